@@ -1,0 +1,100 @@
+use crate::records::{self, Effect, Query};
+use crate::{Colour, Motion, Part, Participant, PeerId, Shape, Time, Timer};
+use serde::de::DeserializeOwned;
+use std::{fmt::Display, io::Write};
+
+/// All that an object can see and do while it handles one event.
+///
+/// What it sets changes this participant's scene alone; every copy draws itself.
+pub struct Context<'a> {
+    pub(crate) now: Time,
+    pub(crate) me: PeerId,
+    pub(crate) is_owner: bool,
+    pub(crate) effects: &'a mut dyn Write,
+    pub(crate) ask: &'a dyn Fn(&[u8]) -> Vec<u8>,
+}
+
+impl Context<'_> {
+    /// The time of this event. Participants' clocks differ, so never put it in a message: send
+    /// what holds now, and the receiver learns when that was from the message's `sent`.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// The participant whose copy this is.
+    pub fn me(&self) -> PeerId {
+        self.me
+    }
+
+    /// Whether this copy speaks for the object.
+    pub fn is_owner(&self) -> bool {
+        self.is_owner
+    }
+
+    /// Everyone in the session, this participant included, in the order of their ids.
+    pub fn participants(&self) -> Vec<Participant> {
+        self.query(Query::Participants).unwrap_or_default()
+    }
+
+    /// How the body of the object with this name moves.
+    pub fn motion_of(&self, name: &str) -> Option<Motion> {
+        self.query(Query::Motion(name)).flatten()
+    }
+
+    /// Sends up to 1,000 bytes to the other copies. They may be lost, and are dropped if a later
+    /// message of the owner has overtaken them.
+    pub fn send(&mut self, bytes: &[u8]) {
+        self.emit(Effect::Send(bytes));
+    }
+
+    /// Sends up to a megabyte to the other copies, once and in the order of sending. A copy that
+    /// has already been restored from a state that this one saved later does not get them.
+    pub fn send_reliably(&mut self, bytes: &[u8]) {
+        self.emit(Effect::SendReliably(bytes));
+    }
+
+    /// Gives a part a shape.
+    pub fn set_shape(&mut self, part: Part, shape: Shape) {
+        self.emit(Effect::Shape(part, shape));
+    }
+
+    /// Paints a part. A model file's own colours are multiplied by it.
+    pub fn set_colour(&mut self, part: Part, colour: Colour) {
+        self.emit(Effect::Colour(part, colour));
+    }
+
+    /// Shows a line of text above a part; an empty one shows nothing.
+    pub fn set_label(&mut self, part: Part, label: &str) {
+        self.emit(Effect::Label(part, label));
+    }
+
+    /// Moves the body in the world, or another part relative to the body.
+    pub fn set_motion(&mut self, part: Part, motion: Motion) {
+        self.emit(Effect::Motion(part, motion));
+    }
+
+    /// Takes a part other than the body out of the scene.
+    pub fn remove(&mut self, part: Part) {
+        self.emit(Effect::Remove(part));
+    }
+
+    /// Has `timer` fire once at `time`, in place of any time set before; `None` cancels it.
+    pub fn set_timer(&mut self, timer: Timer, time: Option<Time>) {
+        self.emit(Effect::Timer(timer, time));
+    }
+
+    /// Tells the local user something.
+    pub fn log(&mut self, text: impl Display) {
+        self.emit(Effect::Log(&text.to_string()));
+    }
+
+    pub(crate) fn emit(&mut self, effect: Effect) {
+        records::write(&mut self.effects, &effect);
+    }
+
+    fn query<T: DeserializeOwned>(&self, query: Query) -> Option<T> {
+        let mut question = Vec::new();
+        records::write(&mut question, &query);
+        records::read(&(self.ask)(&question)).next()
+    }
+}

@@ -1,0 +1,80 @@
+//! Write an object for a Madake session, with a network protocol of its own.
+//!
+//! An object is a state machine with no I/O. Every participant runs a copy; one copy at a time is
+//! the *owner*, and tells the others what happens. Events arrive as calls to [`Object`], and
+//! whatever the object does goes through its [`Context`].
+//!
+//! ```
+//! use madake_object::{Context, Input, Message, Object, Part, Result, Setup, Shape};
+//!
+//! /// A lamp that anyone can switch. Its whole protocol is one byte.
+//! struct Lamp {
+//!     lit: bool,
+//! }
+//!
+//! impl Lamp {
+//!     fn switch(&mut self, context: &mut Context, lit: bool) {
+//!         self.lit = lit;
+//!         context.set_colour(Part::BODY, if lit { [1.0, 0.9, 0.3, 1.0] } else { [0.2, 0.2, 0.2, 1.0] });
+//!     }
+//! }
+//!
+//! impl Object for Lamp {
+//!     fn create(context: &mut Context, _: Setup) -> Result<Self> {
+//!         context.set_shape(Part::BODY, Shape::Sphere { radius: 0.05 });
+//!         Ok(Self { lit: false })
+//!     }
+//!
+//!     fn input(&mut self, context: &mut Context, input: Input) {
+//!         if let Input::Touch { .. } = input {
+//!             self.switch(context, !self.lit);
+//!             context.send(&self.save(context));
+//!         }
+//!     }
+//!
+//!     fn receive(&mut self, context: &mut Context, message: Message) {
+//!         self.switch(context, message.bytes == [1]);
+//!     }
+//!
+//!     fn save(&self, _: &Context) -> Vec<u8> {
+//!         vec![self.lit.into()]
+//!     }
+//! }
+//!
+//! madake_object::export_object!(Lamp);
+//!
+//! let mut pair = madake_object::Pair::<Lamp>::new("{}").unwrap();
+//! pair.input(Input::Touch { part: Part::BODY, point: [0.0; 3] });
+//! assert!(pair.replica().lit);
+//! ```
+//!
+//! Units are metres, seconds and radians. Axes are right-handed, with Y up.
+
+mod context;
+mod instance;
+mod motion;
+mod native;
+mod object;
+mod pair;
+mod shape;
+
+pub mod records;
+
+pub use context::Context;
+pub use madake_module::{Error, Result, Time};
+pub use motion::{Motion, Pose};
+pub use object::{Input, Message, Object, Participant, PeerId, Setup, Timer};
+pub use pair::Pair;
+pub use shape::{Colour, Part, Shape};
+
+/// How a session calls a native object module. Authors need none of it.
+pub mod service {
+    pub use crate::native::{Objects, ObjectsProvider, Queries, QueriesProvider};
+}
+
+/// What the macro expands to. No part of the interface.
+#[doc(hidden)]
+pub mod expansion {
+    pub use crate::native::ObjectModule;
+    pub use madake_module::export_module;
+}

@@ -1,0 +1,65 @@
+//! An [`Object`] as a native module.
+
+use crate::instance::Instance;
+use crate::{Object, Result, Time, records};
+use madake_module::abi::{RSlice, RVec};
+use madake_module::{Host, Module, interface};
+use std::collections::HashMap;
+
+interface! {
+    /// Answers an object while it handles an event.
+    pub struct Queries = "object-queries/1";
+    pub trait QueriesProvider {
+        /// Takes one [`Query`](records::Query) record and returns its answer.
+        fn ask(&mut self, query: RSlice<'_, u8>) -> Result<RVec<u8>>;
+    }
+}
+
+interface! {
+    /// Runs every copy of one kind of object.
+    pub struct Objects = "object/1";
+    pub trait ObjectsProvider {
+        /// Gives [`Event`](records::Event) records to the copy numbered `copy`, and appends its
+        /// [`Effect`](records::Effect) records to `effects`.
+        fn handle(&mut self, copy: u64, now: Time, events: RSlice<'_, u8>, effects: &mut RVec<u8>, queries: &Queries) -> Result<()>;
+    }
+}
+
+/// The module whose objects are `T`s.
+pub struct ObjectModule<T>(HashMap<u64, Instance<T>>);
+
+impl<T: Object> Module for ObjectModule<T> {
+    fn start(host: Host<Self>) -> Result<Self> {
+        host.offer::<Objects>()?;
+        Ok(Self(HashMap::new()))
+    }
+}
+
+impl<T: Object> ObjectsProvider for ObjectModule<T> {
+    fn handle(
+        &mut self,
+        copy: u64,
+        now: Time,
+        events: RSlice<'_, u8>,
+        effects: &mut RVec<u8>,
+        queries: &Queries,
+    ) -> Result<()> {
+        let instance = self.0.entry(copy).or_default();
+        let ask = |query: &[u8]| queries.ask(query.into()).unwrap_or_default().into();
+        for event in records::read(&events) {
+            instance.handle(now, event, effects, &ask);
+        }
+        if instance.object.is_none() {
+            self.0.remove(&copy);
+        }
+        Ok(())
+    }
+}
+
+/// Makes this crate, a `cdylib`, the module of the given [`Object`].
+#[macro_export]
+macro_rules! export_object {
+    ($object:ty) => {
+        $crate::expansion::export_module!($crate::expansion::ObjectModule<$object>);
+    };
+}

@@ -1,0 +1,138 @@
+use crate::{Context, Error, Motion, Part, Pose, Result, Time};
+use abi_stable::StableAbi;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::fmt;
+
+/// One participant's copy of an object.
+///
+/// The session keeps copies alike even where messages were lost or sent before a participant came:
+/// soon after the owner has sent anything, it [`save`](Self::save)s the owner's copy and
+/// [`restore`](Self::restore)s the others from that.
+///
+/// A panic stops the module and turns all its objects into placeholders. The session goes on.
+#[expect(unused_variables, reason = "the defaults ignore their events")]
+pub trait Object: Sized + 'static {
+    /// Makes a copy, not yet the owner, with its body at rest in [`Setup::pose`]. After an error
+    /// the object is a placeholder.
+    fn create(context: &mut Context, setup: Setup) -> Result<Self>;
+
+    /// This copy has become the owner or ceased to be: see [`Context::is_owner`].
+    fn ownership_changed(&mut self, context: &mut Context) {}
+
+    /// Somebody has come or gone: see [`Context::participants`].
+    fn presence_changed(&mut self, context: &mut Context) {}
+
+    /// The local user did something to the object, and has been made its owner first.
+    fn input(&mut self, context: &mut Context, input: Input) {}
+
+    /// Another copy sent bytes. They come from the network: expect anything.
+    fn receive(&mut self, context: &mut Context, message: Message) {}
+
+    /// A timer from [`Context::set_timer`] is due.
+    fn timer(&mut self, context: &mut Context, timer: Timer) {}
+
+    /// All that a new copy needs in order to be like this one, at [`Context::now`]: up to a
+    /// megabyte. If it is empty, nothing is restored.
+    fn save(&self, context: &Context) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Takes on what an owner saved. Unless you say otherwise, a saved state is one more message.
+    fn restore(&mut self, context: &mut Context, state: Message) {
+        self.receive(context, state);
+    }
+}
+
+/// What an object starts from. It is the same for every copy.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Setup<'a> {
+    /// What participants call the object.
+    pub name: &'a str,
+    /// Where it was put.
+    pub pose: Pose,
+    /// For random numbers that every copy agrees on.
+    pub seed: u64,
+    config: &'a str,
+}
+
+impl<'a> Setup<'a> {
+    /// `config` is a JSON object.
+    pub fn new(name: &'a str, pose: Pose, seed: u64, config: &'a str) -> Self {
+        Self { name, pose, seed, config }
+    }
+
+    /// The configuration given by whoever added the object.
+    pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(self.config).map_err(|why| Error::new(format!("bad config: {why}")))
+    }
+}
+
+/// What the local user does to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Input {
+    /// The user has taken hold of it.
+    Touch {
+        /// The part that was hit.
+        part: Part,
+        /// Where, in the world.
+        point: [f64; 3],
+    },
+    /// The user wants its body to move like this: a step of a drag, a spin or a placement.
+    Move(Motion),
+    /// The user has let go.
+    Release,
+}
+
+/// Bytes from another copy of the object.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message<'a> {
+    /// Whose copy.
+    pub from: PeerId,
+    /// That copy's [`Context::now`] when it sent or saved them, on this participant's clock.
+    pub sent: Time,
+    /// What it sent.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Message<'a> {
+    /// A message with these fields.
+    pub fn new(from: PeerId, sent: Time, bytes: &'a [u8]) -> Self {
+        Self { from, sent, bytes }
+    }
+}
+
+/// One of an object's timers. Number them as you like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Timer(pub u32);
+
+/// One run of one participant's program.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct PeerId(pub u64);
+
+impl fmt::Display for PeerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// Somebody in the session.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Participant {
+    /// The `from` of their messages.
+    pub id: PeerId,
+    /// The name that they chose.
+    pub name: String,
+}
+
+impl Participant {
+    /// A participant with these fields.
+    pub fn new(id: PeerId, name: String) -> Self {
+        Self { id, name }
+    }
+}

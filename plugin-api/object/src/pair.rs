@@ -1,0 +1,131 @@
+//! For an object's unit tests.
+
+use crate::instance::Instance;
+use crate::records::{self, Effect, Event};
+use crate::{Input, Message, Motion, Object, Part, PeerId, Pose, Result, Setup, Time, Timer};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const OWNER: usize = 0;
+const REPLICA: usize = 1;
+
+/// An owner and a replica, joined with no network: what one sends, the other receives at once.
+/// Queries find nobody and nothing.
+pub struct Pair<T> {
+    sides: [Side<T>; 2],
+    config: String,
+    now: Time,
+    bytes_sent: usize,
+}
+
+struct Side<T> {
+    instance: Instance<T>,
+    body: Motion,
+    timers: BTreeMap<Timer, Time>,
+}
+
+impl<T: Object> Pair<T> {
+    /// Creates both copies at the origin from `config`, a JSON object.
+    pub fn new(config: &str) -> Result<Self> {
+        let sides = [OWNER, REPLICA].map(|_| Side {
+            instance: Instance::default(),
+            body: Motion::default(),
+            timers: BTreeMap::new(),
+        });
+        let mut pair = Self { sides, config: config.into(), now: Time::default(), bytes_sent: 0 };
+        pair.create(OWNER)?;
+        pair.create(REPLICA)?;
+        pair.handle(OWNER, Event::Ownership(true))?;
+        Ok(pair)
+    }
+
+    /// The owner's user does something.
+    pub fn input(&mut self, input: Input) {
+        self.tell(OWNER, Event::Input(input));
+    }
+
+    /// Lets time pass, and fires the timers that fall due.
+    pub fn wait(&mut self, duration: Duration) {
+        let end = self.now + duration;
+        while let Some((time, side, timer)) = self.next_timer().filter(|(time, ..)| *time <= end) {
+            self.now = self.now.max(time);
+            self.sides[side].timers.remove(&timer);
+            self.tell(side, Event::Timer(timer));
+        }
+        self.now = end;
+    }
+
+    /// Replaces the replica with that of a participant who has only just come.
+    pub fn join_late(&mut self) -> Result<()> {
+        self.create(REPLICA)?;
+        self.handle(OWNER, Event::Save)
+    }
+
+    /// The present time.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// The owner's copy.
+    pub fn owner(&self) -> &T {
+        self.object(OWNER)
+    }
+
+    /// The other copy.
+    pub fn replica(&self) -> &T {
+        self.object(REPLICA)
+    }
+
+    /// Where the owner and the replica now show the body.
+    pub fn poses(&self) -> [Pose; 2] {
+        [OWNER, REPLICA].map(|side| self.sides[side].body.at(self.now))
+    }
+
+    /// How many bytes the two have sent.
+    pub fn bytes_sent(&self) -> usize {
+        self.bytes_sent
+    }
+
+    fn object(&self, side: usize) -> &T {
+        self.sides[side].instance.object.as_ref().expect("a failed `create` was reported")
+    }
+
+    fn next_timer(&self) -> Option<(Time, usize, Timer)> {
+        let of = |side: usize| self.sides[side].timers.iter().map(move |(t, at)| (*at, side, *t));
+        of(OWNER).chain(of(REPLICA)).min()
+    }
+
+    fn create(&mut self, side: usize) -> Result<()> {
+        self.sides[side].body = Motion::default();
+        self.sides[side].timers.clear();
+        let config = self.config.clone();
+        let setup = Setup::new("object", Pose::default(), 0, &config);
+        self.handle(side, Event::Create(PeerId(side as u64), setup))
+    }
+
+    fn tell(&mut self, side: usize, event: Event) {
+        self.handle(side, event).expect("only `create` fails");
+    }
+
+    fn handle(&mut self, side: usize, event: Event) -> Result<()> {
+        let mut effects = Vec::new();
+        self.sides[side].instance.handle(self.now, event, &mut effects, &|_| Vec::new());
+        let (other, now) = (1 - side, self.now);
+        let message = |bytes| Message::new(PeerId(side as u64), now, bytes);
+        for effect in records::read(&effects) {
+            match effect {
+                Effect::Failed(reason) => return Err(reason.into()),
+                Effect::Send(bytes) | Effect::SendReliably(bytes) => {
+                    self.bytes_sent += bytes.len();
+                    self.tell(other, Event::Receive(message(bytes)));
+                }
+                Effect::Saved(bytes) => self.tell(other, Event::Restore(message(bytes))),
+                Effect::Motion(Part::BODY, motion) => self.sides[side].body = motion,
+                Effect::Timer(timer, Some(time)) => _ = self.sides[side].timers.insert(timer, time),
+                Effect::Timer(timer, None) => _ = self.sides[side].timers.remove(&timer),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

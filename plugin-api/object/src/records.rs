@@ -1,0 +1,106 @@
+//! What passes between a session and an object module. Authors need none of it.
+//!
+//! A record is its length in four little-endian bytes, then one of the enums below in postcard's
+//! encoding, which starts with the variant's index: the tag. A reader skips the tags that it does
+//! not know, so variants may be appended, and are never changed or reordered.
+
+use crate::{Colour, Input, Message, Motion, Part, PeerId, Setup, Shape, Time, Timer};
+use serde::{Deserialize, Serialize};
+use std::io::Write;
+
+/// From the session to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The first event of a copy, with the participant whose copy it is.
+    Create(PeerId, #[serde(borrow)] Setup<'a>),
+    /// The last event of a copy.
+    Destroy,
+    /// Whether this copy is now the owner.
+    Ownership(bool),
+    /// Somebody has come or gone.
+    Presence,
+    /// The local user acted.
+    Input(Input),
+    /// Another copy sent bytes.
+    Receive(Message<'a>),
+    /// A timer is due.
+    Timer(Timer),
+    /// Asks for [`Effect::Saved`].
+    Save,
+    /// An owner's saved state.
+    Restore(Message<'a>),
+}
+
+/// From an object to the session. [`Context`](crate::Context) has the contracts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Effect<'a> {
+    /// The copy could not be created, for this reason.
+    Failed(&'a str),
+    /// Send these bytes, which may be lost.
+    Send(&'a [u8]),
+    /// Send these bytes, once and in order.
+    SendReliably(&'a [u8]),
+    /// The answer to [`Event::Save`].
+    Saved(&'a [u8]),
+    /// Set a part's shape.
+    Shape(Part, Shape),
+    /// Set a part's colour.
+    Colour(Part, Colour),
+    /// Set a part's label.
+    Label(Part, &'a str),
+    /// Set a part's motion.
+    Motion(Part, Motion),
+    /// Take a part out of the scene.
+    Remove(Part),
+    /// Set or clear a timer.
+    Timer(Timer, Option<Time>),
+    /// Tell the local user something.
+    Log(&'a str),
+}
+
+/// From an object to the session, answered at once with one record, or none if the tag is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Query<'a> {
+    /// The body's motion of the object with this name: an `Option<Motion>`.
+    Motion(&'a str),
+    /// Who is present: a `Vec<Participant>`.
+    Participants,
+}
+
+/// Appends one record. Nothing is appended of a value that is too long for the length field.
+pub fn write(records: &mut impl Write, value: &impl Serialize) {
+    let length = postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default());
+    if let Some(length) = length.ok().and_then(|length| u32::try_from(length).ok()) {
+        // Records are written to memory, which cannot fail.
+        let _ = records.write_all(&length.to_le_bytes());
+        let _ = postcard::to_io(value, records);
+    }
+}
+
+/// The records that this build understands.
+pub fn read<'a, T: Deserialize<'a>>(mut records: &'a [u8]) -> impl Iterator<Item = T> {
+    let bodies = std::iter::from_fn(move || {
+        let (length, rest) = records.split_first_chunk()?;
+        let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        records = rest;
+        Some(body)
+    });
+    bodies.filter_map(|body| postcard::from_bytes(body).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_tags_and_a_torn_end_are_skipped() {
+        let mut records = vec![3, 0, 0, 0, 99, 1, 2];
+        write(&mut records, &Effect::Log("hi"));
+        assert_eq!(records[7..], [4, 0, 0, 0, 10, 2, b'h', b'i']);
+        records.extend([200, 0, 0, 0, 10]);
+        assert_eq!(read::<Effect>(&records).collect::<Vec<_>>(), [Effect::Log("hi")]);
+    }
+}

@@ -1,0 +1,55 @@
+use abi_stable::StableAbi;
+use serde::{Deserialize, Serialize};
+
+/// Red, green and blue in sRGB, then opacity, each from 0 to 1.
+pub type Colour = [f32; 4];
+
+/// One piece of an object. Number them as you like.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct Part(pub u32);
+
+impl Part {
+    /// The part whose motion is the object's. Every other part moves relative to it.
+    pub const BODY: Self = Self(0);
+}
+
+/// What a part looks like, in metres. Primitives are centred on the part's origin.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Shape {
+    /// A box.
+    Cuboid {
+        /// Its edges along X, Y and Z.
+        size: [f32; 3],
+    },
+    /// A ball.
+    Sphere {
+        /// Half its width.
+        radius: f32,
+    },
+    /// A closed tube along Y.
+    Cylinder {
+        /// Half its width.
+        radius: f32,
+        /// From end to end.
+        length: f32,
+    },
+    /// A model file.
+    File {
+        /// Its path in the bundle that brought the object, or else in the module's own.
+        path: String,
+        /// Metres to one of the file's units.
+        scale: f64,
+        /// Whether the middle of its bounds, and not the file's origin, is the part's origin.
+        centred: bool,
+    },
+    /// Triangles, shaded smoothly wherever they share vertices.
+    Mesh {
+        /// The vertices.
+        positions: Vec<[f32; 3]>,
+        /// Indices into `positions`, anticlockwise as seen from outside.
+        triangles: Vec<[u32; 3]>,
+    },
+}

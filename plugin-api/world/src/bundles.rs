@@ -1,0 +1,119 @@
+//! Fetching, approving and loading bundles. The program itself offers this.
+
+use abi_stable::StableAbi;
+use madake_module::abi::{RStr, RString, RVec};
+use madake_module::{ModuleId, Remote, Reply, Result, interface};
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+/// The SHA-256 of a bundle's manifest: its identity.
+pub type Digest = [u8; 32];
+
+/// One bundle, and where to get it.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, StableAbi)]
+pub struct Pin {
+    /// `owner/name`.
+    pub name: RString,
+    /// An `http` or `https` URL.
+    pub url: RString,
+    /// What must be found there.
+    pub digest: Digest,
+}
+
+/// A bundle, named so that every participant gets the same bytes.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, StableAbi)]
+pub struct Reference {
+    /// `owner/name`.
+    pub name: RString,
+    /// The bundle and its dependencies. Standard modules have no pins: each build has its own.
+    pub pins: RVec<Pin>,
+}
+
+impl Reference {
+    /// A module that comes with the program.
+    pub fn standard(name: &str) -> Self {
+        Self { name: name.into(), pins: RVec::new() }
+    }
+}
+
+/// Reads files by relative path, from any thread. It blocks.
+#[repr(transparent)]
+#[derive(Clone, StableAbi)]
+pub struct Files(Remote<RString, RVec<u8>>);
+
+impl Files {
+    /// The files that `read` gives.
+    pub fn new(read: impl Fn(&str) -> Result<Vec<u8>> + Send + Sync + 'static) -> Self {
+        Self(Remote::new(move |path: RString| read(&path).map(Into::into)))
+    }
+
+    /// The files of the local folder that holds `file`, and its path among them.
+    pub fn around(file: &Path) -> (Self, String) {
+        let folder = file.parent().unwrap_or(file).to_owned();
+        let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        (Self::new(move |path| Ok(std::fs::read(folder.join(path))?)), name)
+    }
+
+    /// A whole file.
+    pub fn read(&self, path: &str) -> Result<RVec<u8>> {
+        self.0.call(path.into())
+    }
+}
+
+/// A verified bundle's files. They stay readable after its module is unloaded.
+#[repr(C)]
+#[derive(Clone, StableAbi)]
+pub struct Archive {
+    /// Its identity.
+    pub digest: Digest,
+    /// The paths that it holds, sorted.
+    pub paths: RVec<RString>,
+    /// Their contents.
+    pub files: Files,
+}
+
+/// Keeps a module loaded until it is dropped.
+#[repr(transparent)]
+#[derive(StableAbi)]
+pub struct Lease(Remote<(), ()>);
+
+impl Lease {
+    /// A lease whose end drops `release`.
+    pub fn new(release: impl Send + Sync + 'static) -> Self {
+        Self(Remote::new(move |()| {
+            let _held = &release;
+            Ok(())
+        }))
+    }
+}
+
+/// A bundle that was approved, and whose module is running.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Loaded {
+    /// For looking up its services.
+    pub module: ModuleId,
+    /// How to announce it to others.
+    pub reference: Reference,
+    /// Its files.
+    pub archive: Archive,
+    /// Its hold on the module.
+    pub lease: Lease,
+}
+
+interface! {
+    /// Brings in bundles under the user's trust rules. An answer may wait for a download or for
+    /// the user.
+    pub struct Bundles = "bundles/1";
+    pub trait BundlesProvider {
+        /// Loads a bundle that anyone may have named. It never reads a local file.
+        fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()>;
+        /// Loads a bundle that the local user named, by URL, path or standard name. What came from
+        /// files is then served to the other participants.
+        fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()>;
+        /// Packs files that the local user named into a bundle, and signs, serves and loads it.
+        fn pack(&mut self, title: RStr<'_>, paths: RVec<RString>, files: Files, reply: Reply<Loaded>) -> Result<()>;
+    }
+}

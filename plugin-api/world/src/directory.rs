@@ -1,0 +1,104 @@
+//! Which objects exist, and who owns them.
+
+use crate::{PeerId, Pose, bundles::Reference};
+use abi_stable::StableAbi;
+use madake_module::abi::{ROption, RSlice, RString, RVec};
+use madake_module::{NodeId, Time, interface};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// The longest saved state of an object.
+pub const MAX_STATE: usize = 1 << 20;
+
+/// An object, the same for every participant.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct ObjectId(pub u64);
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// All that it takes to create an object. It never changes.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, StableAbi)]
+pub struct Description {
+    /// What participants call it.
+    pub name: RString,
+    /// The module that brings it to life.
+    pub module: Reference,
+    /// The bundle that came with it, if that is not the session's.
+    pub assets: ROption<Reference>,
+    /// A JSON object for its module.
+    pub config: RString,
+    /// Where it was put.
+    pub pose: Pose,
+}
+
+/// Who speaks for an object.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
+pub struct Ownership {
+    /// Nobody, only until a listed object is first adopted.
+    pub owner: ROption<PeerId>,
+    /// Whether the owner's user has hold of it, so that nobody else may take it.
+    pub held: bool,
+}
+
+/// An object's state as an owner last saved it.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+pub struct Checkpoint {
+    /// That owner.
+    pub author: PeerId,
+    /// When, on the author's clock.
+    pub stamp: Time,
+    /// The same instant on our clock.
+    pub saved: Time,
+    /// In the object's own format.
+    pub state: RVec<u8>,
+}
+
+/// A change to the directory, by anyone.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub enum Event {
+    /// We have the present state, or have found nobody to ask for it. It comes once.
+    Joined,
+    /// An object has come.
+    Added(ObjectId),
+    /// An object has gone for good.
+    Removed(ObjectId),
+    /// An object's [`Ownership`] has changed.
+    Claimed(ObjectId),
+    /// Another participant has saved a newer [`Checkpoint`].
+    Saved(ObjectId),
+}
+
+interface! {
+    /// The list of objects, kept alike for all participants.
+    pub struct Directory = "directory/1";
+    pub trait DirectoryProvider {
+        /// Runs after every run of the `channels` node, and when there are events.
+        fn node(&mut self) -> Result<NodeId>;
+        /// What this run of `node` has brought.
+        fn events(&mut self) -> Result<RVec<Event>>;
+        /// What an object is, unless it has been removed.
+        fn description(&mut self, id: ObjectId) -> Result<ROption<Description>>;
+        /// Who owns an object.
+        fn ownership(&mut self, id: ObjectId) -> Result<Ownership>;
+        /// An object's newest saved state.
+        fn checkpoint(&mut self, id: ObjectId) -> Result<ROption<Checkpoint>>;
+        /// Adds an object that we own. It fails past a limit.
+        fn add(&mut self, description: Description) -> Result<ObjectId>;
+        /// Removes an object for everyone.
+        fn remove(&mut self, id: ObjectId) -> Result<()>;
+        /// Takes an object for a user's action. It fails while somebody else holds it.
+        fn claim(&mut self, id: ObjectId, hold: bool) -> Result<()>;
+        /// Publishes the present state of an object that we own: at most [`MAX_STATE`] bytes.
+        fn save(&mut self, id: ObjectId, state: RSlice<'_, u8>) -> Result<()>;
+    }
+}

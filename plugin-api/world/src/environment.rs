@@ -1,0 +1,111 @@
+//! The session, as a user interface sees it.
+
+use crate::channels::Peer;
+use crate::directory::{ObjectId, Ownership};
+use crate::{Motion, Part, Pose};
+use abi_stable::StableAbi;
+use madake_module::abi::{ROption, RString, RVec};
+use madake_module::{NodeId, Reply, interface};
+
+/// Whether an object's module runs here.
+#[repr(u8)]
+#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+pub enum Condition {
+    /// A placeholder, until a download ends or the user answers.
+    Waiting,
+    /// It runs.
+    Live,
+    /// A placeholder, for this reason.
+    Failed(RString),
+}
+
+/// An object of the session.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct ObjectInfo {
+    /// Its id.
+    pub id: ObjectId,
+    /// Its name, which two objects share only if they were added at the same moment.
+    pub name: RString,
+    /// Its module's name.
+    pub module: RString,
+    /// Who owns it.
+    pub ownership: Ownership,
+    /// Whether it runs here.
+    pub condition: Condition,
+    /// How its body moves.
+    pub motion: Motion,
+}
+
+/// What the local user brings to the session.
+#[repr(u8)]
+#[derive(Clone, Debug, StableAbi)]
+pub enum Source {
+    /// An object module, by URL, path or standard name, and a JSON object to configure it.
+    Module(RString, RString),
+    /// A model file, and how many metres its unit is, if not as usual for its format.
+    Model(RString, ROption<f64>),
+}
+
+/// An object to add.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct Addition {
+    /// What to call it.
+    pub name: RString,
+    /// What it is.
+    pub source: Source,
+    /// Where to put it. A model otherwise keeps its file's frame, and the rest go to the origin.
+    pub pose: ROption<Pose>,
+}
+
+/// What the local user does to an object. Each takes ownership, unless somebody else holds it.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, StableAbi)]
+pub enum Action {
+    /// Takes hold of this part, at this point of the world.
+    Grab(Part, [f64; 3]),
+    /// Asks for this motion of the body.
+    Move(Motion),
+    /// Lets go.
+    Release,
+}
+
+/// Something that the user may want to hear of.
+#[repr(u8)]
+#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+pub enum Event {
+    /// This participant is in, and has the present state.
+    Joined(Peer),
+    /// Another has come.
+    PeerJoined(Peer),
+    /// Another has gone.
+    PeerLeft(Peer),
+    /// The object with this name has come.
+    Added(ObjectId, RString),
+    /// The object with this name has gone.
+    Removed(ObjectId, RString),
+    /// An object has something to say.
+    Log(ObjectId, RString),
+}
+
+interface! {
+    /// Brings the directory's objects to life.
+    pub struct Environment = "environment/1";
+    pub trait EnvironmentProvider {
+        /// Runs when there are events, and whenever objects may have changed.
+        fn node(&mut self) -> Result<NodeId>;
+        /// What this run of `node` has brought.
+        fn events(&mut self) -> Result<RVec<Event>>;
+        /// Whether [`Event::Joined`] has come.
+        fn has_joined(&mut self) -> Result<bool>;
+        /// Every object, in the order of their ids.
+        fn objects(&mut self) -> Result<RVec<ObjectInfo>>;
+        /// Adds an object for everyone, once it has loaded here.
+        fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()>;
+        /// Removes an object for everyone.
+        fn remove(&mut self, id: ObjectId) -> Result<()>;
+        /// Does something to an object.
+        fn act(&mut self, id: ObjectId, action: Action) -> Result<()>;
+    }
+}

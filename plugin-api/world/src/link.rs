@@ -1,0 +1,36 @@
+//! The session that this process has opened. The program itself offers this.
+
+use crate::bundles::{Archive, Digest};
+use crate::directory::Description;
+use abi_stable::StableAbi;
+use madake_module::abi::{ROption, RString, RVec};
+use madake_module::interface;
+
+/// What the link says.
+#[repr(C)]
+#[derive(Clone, StableAbi)]
+pub struct Invitation {
+    /// The session bundle's digest.
+    pub digest: Digest,
+    /// The secret of a private session. Keep it out of logs.
+    pub key: ROption<[u8; 32]>,
+    /// The link's `via`: participants or relays.
+    pub contacts: RVec<RString>,
+    /// Whether this process has just made the key, so that nobody else can be there yet.
+    pub is_new: bool,
+}
+
+interface! {
+    /// The link and the bundle behind it.
+    pub struct Link = "link/1";
+    pub trait LinkProvider {
+        /// What the link says.
+        fn invitation(&mut self) -> Result<Invitation>;
+        /// The session's bundle.
+        fn archive(&mut self) -> Result<Archive>;
+        /// The objects that the bundle lists, in order.
+        fn objects(&mut self) -> Result<RVec<Description>>;
+        /// Serves the bundle from this process, and returns a link that leads here.
+        fn share(&mut self) -> Result<RString>;
+    }
+}

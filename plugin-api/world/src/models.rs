@@ -1,0 +1,133 @@
+//! Model files, read into triangles.
+
+use crate::bundles::Files;
+use abi_stable::StableAbi;
+use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
+use madake_module::{Reply, interface};
+
+/// A corner of a triangle.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
+pub struct Vertex {
+    /// Relative to the model's [`centre`](Model::centre), so that a far origin costs no precision.
+    pub position: [f32; 3],
+    /// Of unit length.
+    pub normal: [f32; 3],
+    /// Into the texture, from its top left corner.
+    pub uv: [f32; 2],
+    /// In sRGB, with opacity.
+    pub colour: [u8; 4],
+}
+
+/// An image in sRGB.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct Texture {
+    /// In pixels.
+    pub width: u32,
+    /// In pixels.
+    pub height: u32,
+    /// Red, green, blue and opacity, in rows from the top.
+    pub pixels: RVec<u8>,
+}
+
+/// A surface's look. The vertices' colours and the texture are multiplied by `colour`.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct Material {
+    /// In linear light, with opacity; none if the file gives no colour at all.
+    pub colour: ROption<[f32; 4]>,
+    /// Its picture.
+    pub texture: ROption<RArc<Texture>>,
+    /// From 0, polished, to 1, matt.
+    pub roughness: f32,
+    /// From 0 to 1.
+    pub metallic: f32,
+    /// Whether opacity counts. If not, the surface is solid.
+    pub see_through: bool,
+}
+
+impl Default for Material {
+    fn default() -> Self {
+        let (colour, texture) = Default::default();
+        Self { colour, texture, roughness: 0.5, metallic: 0.0, see_through: false }
+    }
+}
+
+/// Triangles of one material.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct Mesh {
+    /// All finite.
+    pub vertices: RVec<Vertex>,
+    /// Indices into `vertices`, all in range.
+    pub triangles: RVec<[u32; 3]>,
+    /// Their look.
+    pub material: Material,
+}
+
+/// A model in its file's units, with its transforms applied.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct Model {
+    /// At least one.
+    pub meshes: RVec<Mesh>,
+    /// The low corner of its bounds.
+    pub min: [f64; 3],
+    /// The high corner of its bounds.
+    pub max: [f64; 3],
+    /// Metres to a unit, as is usual for its format.
+    pub usual_scale: f64,
+    /// The files that it was read from, its own first.
+    pub paths: RVec<RString>,
+    /// What was left out, in words for the user.
+    pub warnings: RVec<RString>,
+}
+
+impl Model {
+    /// The middle of its bounds.
+    pub fn centre(&self) -> [f64; 3] {
+        std::array::from_fn(|axis| self.min[axis].midpoint(self.max[axis]))
+    }
+
+    /// How many triangles it has.
+    pub fn triangles(&self) -> usize {
+        self.meshes.iter().map(|mesh| mesh.triangles.len()).sum()
+    }
+}
+
+/// One channel of an sRGB colour, in linear light.
+pub fn to_linear(srgb: f32) -> f32 {
+    if srgb <= 0.04045 { srgb / 12.92 } else { ((srgb + 0.055) / 1.055).powf(2.4) }
+}
+
+/// A unit of length that a user may name for a model file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Unit {
+    /// How long it is.
+    pub metres: f64,
+}
+
+impl std::str::FromStr for Unit {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let metres = match name {
+            "mm" => 0.001,
+            "cm" => 0.01,
+            "m" => 1.0,
+            "in" => 0.0254,
+            _ => return Err(format!("{name:?} is no unit; use mm, cm, m or in")),
+        };
+        Ok(Self { metres })
+    }
+}
+
+interface! {
+    /// Reads model files, on a thread of its own.
+    pub struct Models = "models/1";
+    pub trait ModelsProvider {
+        /// Reads the model at `path`, and whatever it refers to in its folder or below.
+        fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()>;
+    }
+}

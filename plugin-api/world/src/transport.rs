@@ -1,0 +1,78 @@
+//! Unreliable datagrams to a channel or a peer, by whatever means.
+
+use crate::{Batch, PeerId, udp::Address};
+use abi_stable::StableAbi;
+use madake_module::abi::{RSlice, RString, RVec};
+use madake_module::{NodeId, interface};
+use serde::{Deserialize, Serialize};
+
+/// The most that a transport is asked to carry in one datagram.
+pub const MAX_DATAGRAM: usize = 1200;
+
+/// A part of a session's traffic that a participant can take or leave.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct ChannelId(pub u64);
+
+impl ChannelId {
+    /// Who is present. `channels` keeps it for itself.
+    pub const PRESENCE: Self = Self(0);
+    /// The environment tier: which objects exist, and who owns them.
+    pub const DIRECTORY: Self = Self(1);
+    /// The object tier: the objects' own protocols.
+    pub const OBJECTS: Self = Self(2);
+}
+
+/// Whom a datagram is for.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, StableAbi)]
+pub enum Destination {
+    /// Everyone who has subscribed to the channel.
+    Channel(ChannelId),
+    /// One peer, along its confirmed route.
+    Peer(PeerId),
+}
+
+/// Where a datagram came from. Only its transport reads it.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
+pub struct Route(pub Address);
+
+/// What a transport knows of the session that it carries. It cannot read the payloads.
+#[repr(C)]
+#[derive(Clone, StableAbi)]
+pub struct Carriage {
+    /// The same for every participant and safe to show: addresses derive from it.
+    pub environment: [u8; 16],
+    /// A secret that the participants share, for the transport's own packets.
+    pub key: [u8; 32],
+    /// This participant.
+    pub me: PeerId,
+    /// The link's `via`.
+    pub contacts: RVec<RString>,
+}
+
+interface! {
+    /// Carries one session. It may lose, repeat or reorder datagrams, and deliver ones that nobody
+    /// asked for, our own included.
+    pub struct Transport = "transport/1";
+    pub trait TransportProvider {
+        /// Runs when datagrams have come.
+        fn node(&mut self) -> Result<NodeId>;
+        /// Starts carrying. It is called once, before anything else but `node`.
+        fn open(&mut self, carriage: Carriage) -> Result<()>;
+        /// What a link should say in `via` to lead to this participant.
+        fn contacts(&mut self) -> Result<RVec<RString>>;
+        /// Starts or stops taking a channel's datagrams.
+        fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()>;
+        /// A fresh, authentic datagram of `peer` has come along `route`.
+        fn confirm(&mut self, peer: PeerId, route: Route) -> Result<()>;
+        /// `peer` has left.
+        fn forget(&mut self, peer: PeerId) -> Result<()>;
+        /// Sends at most [`MAX_DATAGRAM`] bytes.
+        fn send(&mut self, to: Destination, datagram: RSlice<'_, u8>) -> Result<()>;
+        /// Appends the datagrams that have come.
+        fn receive(&mut self, into: &mut Batch<Route>) -> Result<()>;
+    }
+}

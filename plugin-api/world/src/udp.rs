@@ -1,0 +1,55 @@
+//! Sockets, for transports to share.
+
+use crate::Batch;
+use abi_stable::StableAbi;
+use madake_module::abi::RSlice;
+use madake_module::{NodeId, interface};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+/// An IP address and a port.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, StableAbi)]
+pub struct Address {
+    ip: [u8; 16],
+    port: u16,
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        let ip = match address.ip() {
+            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+            IpAddr::V6(ip) => ip,
+        };
+        Self { ip: ip.octets(), port: address.port() }
+    }
+}
+
+impl From<Address> for SocketAddr {
+    fn from(address: Address) -> Self {
+        Self::new(Ipv6Addr::from(address.ip).to_canonical(), address.port)
+    }
+}
+
+/// An open socket.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, StableAbi)]
+pub struct SocketId(pub u64);
+
+interface! {
+    /// UDP on the one interface that the user chose: the setting `udp.interface`, or loopback.
+    pub struct Udp = "udp/1";
+    pub trait UdpProvider {
+        /// Opens a socket on the port `udp.port`, or any. `reader` is woken when it has input.
+        fn bind(&mut self, reader: NodeId) -> Result<SocketId>;
+        /// Opens a socket that hears one multicast group, and nothing else.
+        fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId>;
+        /// The address at which others reach a socket from `bind`.
+        fn address(&mut self, socket: SocketId) -> Result<Address>;
+        /// Sends a datagram to a host or a group, or drops it, as the network might have.
+        fn send(&mut self, socket: SocketId, to: Address, datagram: RSlice<'_, u8>) -> Result<()>;
+        /// Appends the datagrams that have come, each with its source.
+        fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()>;
+        /// Closes a socket. A module closes its own when it stops.
+        fn close(&mut self, socket: SocketId) -> Result<()>;
+    }
+}
