@@ -1,0 +1,39 @@
+//! `madake.toml`: what an author writes.
+
+use madake_signing::{About, Dependency, ListedObject, Manifest, ModuleName, parse_toml};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+
+/// What is wrong with a `madake.toml`, starting with the line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ProjectError(String);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Project {
+    module: About,
+    #[serde(default)]
+    pack: Pack,
+    #[serde(default)]
+    dependencies: BTreeMap<ModuleName, Dependency>,
+    #[serde(default)]
+    commands: BTreeMap<String, String>,
+    #[serde(default)]
+    objects: Vec<ListedObject>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pack {
+    #[serde(default)]
+    include: Vec<String>,
+}
+
+/// The manifest that a `madake.toml` describes, with no files yet, and the paths to include.
+pub fn read_project(text: &str) -> Result<(Manifest, Vec<String>), ProjectError> {
+    let Project { module, pack, dependencies, commands, objects } =
+        parse_toml(text).map_err(ProjectError)?;
+    let bare = Manifest::new(module.name.clone(), module.version.clone());
+    Ok((Manifest { module, dependencies, commands, objects, ..bare }, pack.include))
+}

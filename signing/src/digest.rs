@@ -1,0 +1,56 @@
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+use std::io::{self, Read, Write};
+use std::{fmt, str::FromStr};
+
+/// A SHA-256 digest, written in hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
+
+impl Digest {
+    /// The digest of `bytes`.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    /// Copies `from` to `to`, and returns the digest and the number of the bytes copied.
+    pub fn copy(mut from: impl Read, to: impl Write) -> io::Result<(Self, u64)> {
+        struct Hashing<W>(Sha256, W);
+
+        impl<W: Write> Write for Hashing<W> {
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                let written = self.1.write(bytes)?;
+                self.0.update(&bytes[..written]);
+                Ok(written)
+            }
+
+            fn flush(&mut self) -> io::Result<()> {
+                self.1.flush()
+            }
+        }
+
+        let mut hashing = Hashing(Sha256::new(), to);
+        let length = io::copy(&mut from, &mut hashing)?;
+        Ok((Self(hashing.0.finalize().into()), length))
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:.12}")
+    }
+}
+
+impl FromStr for Digest {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}

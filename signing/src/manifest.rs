@@ -1,0 +1,252 @@
+//! `manifest.toml`: what a signature covers.
+
+use crate::files::{format_of, parse_toml};
+use crate::{Digest, ModuleName};
+use semver::{Version, VersionReq};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+/// Why a manifest cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    /// A later release wrote it.
+    #[error("its manifest has format {0}, and this Madake reads format {format}; upgrade Madake", format = Manifest::FORMAT)]
+    Newer(u32),
+    /// It breaks a rule of its format.
+    #[error("its manifest is invalid ({0}); its author must correct it and pack it again")]
+    Invalid(String),
+}
+
+/// Describes a bundle and lists every file in it. The digest of its bytes is the bundle's identity.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    /// The revision of this format.
+    pub format: u32,
+    /// What the module is.
+    pub module: About,
+    /// The modules that must start before it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub dependencies: BTreeMap<ModuleName, Dependency>,
+    /// The commands that it adds to the command line, each with a line of help.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub commands: BTreeMap<String, String>,
+    /// The objects that a session starts with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<ListedObject>,
+    /// Its native code, one library for each target.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub libraries: Vec<Library>,
+    /// Every file, by its path in the bundle.
+    #[serde(default)]
+    pub files: BTreeMap<String, Digest>,
+}
+
+/// The `[module]` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct About {
+    /// `owner/name`.
+    pub name: ModuleName,
+    /// For a standard module, the revision of its protocol.
+    pub version: Version,
+    /// One line for people.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// The tier of the network whose protocol it speaks, if any.
+    pub tier: Option<Tier>,
+    /// The services that it offers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offers: Vec<String>,
+    /// The services that it needs, from whichever module offers them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<String>,
+}
+
+/// The three tiers of a session's traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    /// Which environments exist.
+    Global,
+    /// Who and what is in one environment.
+    Environment,
+    /// One object's own protocol.
+    Object,
+}
+
+/// A module that another needs, and its one source.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dependency {
+    /// The versions that will do.
+    #[serde(default)]
+    pub version: VersionReq,
+    /// Where its bundle is, perhaps relative to the dependant's. A standard module has none.
+    pub url: Option<String>,
+    /// The one bundle that will do.
+    pub digest: Option<Digest>,
+}
+
+/// An object that a session starts with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListedObject {
+    /// What participants call it.
+    pub name: String,
+    /// The module that brings it to life.
+    pub module: ModuleName,
+    /// Where that module is, unless it is a standard one.
+    pub url: Option<String>,
+    /// That module's digest, unless it is a standard one.
+    pub digest: Option<Digest>,
+    /// Where it starts, in metres.
+    #[serde(default)]
+    pub position: [f64; 3],
+    /// How it starts out turned: a quaternion x, y, z, w.
+    pub rotation: Option<[f64; 4]>,
+    /// Whatever its module wants to know.
+    #[serde(default, skip_serializing_if = "toml::Table::is_empty")]
+    pub config: toml::Table,
+}
+
+/// Native code for one target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Library {
+    /// Rust's name for the platform, such as `x86_64-unknown-linux-gnu`.
+    pub target: String,
+    /// The revision of the module interface that it was built against.
+    pub abi: u32,
+    /// The symbol that starts it.
+    pub entry: String,
+    /// Its path in the bundle.
+    pub file: String,
+}
+
+/// What a bundle can do, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Contents {
+    /// Nothing in it runs.
+    Data,
+    /// It runs with the user's full rights.
+    Native,
+}
+
+impl fmt::Display for Contents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Data => "data only",
+            Self::Native => "native code",
+        })
+    }
+}
+
+impl Manifest {
+    /// The format that this release writes.
+    pub const FORMAT: u32 = 1;
+    /// The manifest's own path in a bundle.
+    pub const FILE: &str = "manifest.toml";
+    /// The folder of a bundle that holds its signatures.
+    pub const SIGNATURES: &str = "signatures/";
+
+    /// A manifest with nothing in it but a name and a version.
+    pub fn new(name: ModuleName, version: Version) -> Self {
+        let (description, offers, needs) = Default::default();
+        Self {
+            format: Self::FORMAT,
+            module: About { name, version, description, tier: None, offers, needs },
+            dependencies: BTreeMap::new(),
+            commands: BTreeMap::new(),
+            objects: Vec::new(),
+            libraries: Vec::new(),
+            files: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, ManifestError> {
+        let text = str::from_utf8(bytes).map_err(|why| ManifestError::Invalid(why.to_string()))?;
+        let format = format_of(text).map_err(ManifestError::Invalid)?;
+        if format > Self::FORMAT {
+            return Err(ManifestError::Newer(format));
+        }
+        let manifest: Self = parse_toml(text).map_err(ManifestError::Invalid)?;
+        manifest.check().map_err(ManifestError::Invalid)?;
+        Ok(manifest)
+    }
+
+    /// The bytes to sign, the same for equal manifests, or the rule that this one breaks.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, String> {
+        self.check()?;
+        toml::to_string(self).map(String::into_bytes).map_err(|why| why.to_string())
+    }
+
+    /// What the bundle can do.
+    pub fn contents(&self) -> Contents {
+        if self.libraries.is_empty() { Contents::Data } else { Contents::Native }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if let Some(path) = self.files.keys().find(|path| !is_ordinary_path(path)) {
+            return Err(format!("a bundle cannot hold a file named {path:?}"));
+        }
+        if let Some(library) = self.libraries.iter().find(|l| !self.files.contains_key(&l.file)) {
+            return Err(format!("the library {:?} is not among the files", library.file));
+        }
+        if self.contents() == Contents::Data && !self.module.offers.is_empty() {
+            return Err("it offers services but has no code".into());
+        }
+        let mut names = BTreeSet::new();
+        for object @ ListedObject { name, module, .. } in &self.objects {
+            if !names.insert(name) {
+                return Err(format!("two objects are named {name:?}"));
+            }
+            if !module.is_standard() && (object.url.is_none() || object.digest.is_none()) {
+                return Err(format!(
+                    "the object {name:?} needs the `url` and `digest` of {module}"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether `path` stays inside the bundle on every system, and is not one of the format's own.
+fn is_ordinary_path(path: &str) -> bool {
+    let is_reserved = path == Manifest::FILE
+        || [Manifest::SIGNATURES, "grants/"].iter().any(|folder| path.starts_with(folder));
+    !is_reserved
+        && !path.contains(|c: char| c == '\\' || c.is_control())
+        && path.split('/').all(|part| !matches!(part, "" | "." | ".."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error_of(text: &str) -> String {
+        Manifest::parse(text.as_bytes()).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_later_format_says_who_must_upgrade() {
+        assert!(error_of("format = 2\nunheard = 'of'").contains("upgrade Madake"));
+    }
+
+    #[test]
+    fn a_misspelt_field_is_reported_with_its_line() {
+        let error = error_of("format = 1\n[module]\nname = 'a/b'\nverison = '1.0.0'");
+        assert!(error.contains("line 4: unknown field `verison`"), "{error}");
+    }
+
+    #[test]
+    fn no_file_leaves_the_bundle_or_poses_as_a_signature() {
+        for path in ["../x", "/etc/x", "a//b", "a\\b", "signatures/x.sig", "manifest.toml"] {
+            let mut manifest = Manifest::new("a/b".parse().unwrap(), Version::new(1, 0, 0));
+            manifest.files.insert(path.into(), Digest::of(b""));
+            assert!(manifest.to_bytes().is_err(), "{path}");
+        }
+    }
+}
