@@ -1,0 +1,163 @@
+//! The kernel: a graph of modules, a tree of callbacks, a table of services, and the loop that
+//! runs them. It knows nothing of 3D, peers or protocols.
+//!
+//! The program that owns a [`Kernel`] alternates between [`Kernel::turn`], in which modules run,
+//! and [`Kernel::load`] or [`Kernel::release`]. So no module is ever unloaded under a running call.
+
+mod calls;
+mod graph;
+mod lifecycle;
+mod loader;
+mod plan;
+mod platform;
+mod schedule;
+mod services;
+mod tree;
+mod turn;
+
+pub use loader::{Candidate, TARGET, library_for_this_machine};
+pub use plan::Plan;
+
+use madake_module::{Clock, Level, ModuleId, Time, kernel::Callback};
+use madake_signing::ModuleName;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// Why a module did not load. Nothing that was started for it is left running.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load {name}: {cause}")]
+pub struct LoadError {
+    /// The module at fault, which may be a dependency.
+    pub name: ModuleName,
+    /// What is wrong with it.
+    pub cause: Cause,
+}
+
+/// What can be wrong with a module.
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    /// The modules listed need each other.
+    #[error("its dependencies form a cycle ({0}); their authors must break it")]
+    Cycle(String),
+    /// The plan lacks a dependency.
+    #[error("its dependency {0} is missing; ask its author for a complete set of modules")]
+    Missing(String),
+    /// It has libraries only for the targets listed.
+    #[error(
+        "it is built for {0}, and this machine is {TARGET}; ask its author for a build for this platform"
+    )]
+    Platform(String),
+    /// It was built against another revision of the module interface.
+    #[error("it is built for module interface {0}, and this Madake has {ours}; {remedy}",
+        ours = madake_module::kernel::ABI_VERSION,
+        remedy = if *.0 > madake_module::kernel::ABI_VERSION { "upgrade Madake" } else { "its author must rebuild it" })]
+    Abi(u32),
+    /// It was built against a changed copy of the module interface.
+    #[error(
+        "it is built against a changed copy of the module interface; its author must rebuild it"
+    )]
+    Layout,
+    /// The library on disk is not the one that was approved.
+    #[error("its library differs from the one that was signed; download it again")]
+    Altered,
+    /// The system cannot read or open its library.
+    #[error("its library does not open ({0}); ask its author for a build that runs on this system")]
+    Open(String),
+    /// It returned an error or panicked while starting.
+    #[error("it failed to start: {0}")]
+    Start(madake_module::Error),
+}
+
+/// What the kernel tells the program that owns it.
+#[derive(Clone, Copy, Debug)]
+pub enum Report<'a> {
+    /// The module has started.
+    Loaded,
+    /// The module has stopped, because nothing needs it any more.
+    Unloaded,
+    /// The module has panicked or returned an error, as the text says, and has stopped.
+    Failed(&'a str),
+    /// The module has stopped because a dependency, which the text names, has failed.
+    Stranded(&'a str),
+    /// The module has something to say.
+    Log(Level, &'a str),
+}
+
+/// Hears each [`Report`] with the name of the module that it is about.
+type Observer = Box<dyn Fn(&str, Report<'_>)>;
+
+/// Loads modules and runs their callbacks. Dropping it unloads them all, newest first.
+pub struct Kernel {
+    state: Rc<RefCell<State>>,
+    libraries: loader::Libraries,
+    runtime: tokio::runtime::Runtime,
+}
+
+/// All that modules can reach through their calls. It is never borrowed while module code runs.
+struct State {
+    graph: graph::Graph,
+    tree: tree::Tree<Rc<Callback>>,
+    services: services::Services,
+    schedule: schedule::Schedule,
+    descriptors: platform::Descriptors,
+    settings: BTreeMap<String, String>,
+    observer: Observer,
+    clock: Clock,
+    now: Time,
+    /// Modules to stop as soon as the running root returns.
+    failures: Vec<(ModuleId, String)>,
+    /// Pruned callbacks. Dropping one runs module code, so that waits until nothing is borrowed.
+    pruned: Vec<Rc<Callback>>,
+}
+
+impl Kernel {
+    /// A kernel with no modules. `settings` are the local user's, by `MODULE.KEY`.
+    pub fn new(
+        settings: BTreeMap<String, String>,
+        observer: impl Fn(&str, Report<'_>) + 'static,
+    ) -> std::io::Result<Self> {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+        let state = State {
+            graph: Default::default(),
+            tree: Default::default(),
+            services: Default::default(),
+            schedule: Default::default(),
+            descriptors: platform::Descriptors::new(runtime.handle().clone()),
+            settings,
+            observer: Box::new(observer),
+            clock: Clock::starting_at(Time::default()),
+            now: Time::default(),
+            failures: Vec::new(),
+            pruned: Vec::new(),
+        };
+        Ok(Self { state: Rc::new(RefCell::new(state)), libraries: Default::default(), runtime })
+    }
+
+    /// The present time on the clock that modules see.
+    pub fn now(&self) -> Time {
+        self.state.borrow().clock.now()
+    }
+}
+
+impl State {
+    fn report(&self, module: ModuleId, report: Report<'_>) {
+        if let Some(module) = self.graph.get(module) {
+            (self.observer)(&module.info.name, report);
+        }
+    }
+
+    fn prune(&mut self, node: madake_module::NodeId) {
+        for (node, callback) in self.tree.prune(node) {
+            self.schedule.set_timer(node, None);
+            self.descriptors.forget(node);
+            self.services.unwatch(node);
+            self.pruned.push(callback);
+        }
+    }
+
+    fn wake_watchers(&mut self, service: &str) {
+        self.services.watchers(service).for_each(|node| self.schedule.wake(node));
+    }
+}

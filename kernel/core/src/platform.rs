@@ -1,0 +1,55 @@
+//! All that depends on the operating system.
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use madake_module::{NodeId, kernel::Descriptor};
+use std::os::fd::OwnedFd;
+use std::task::{Context, Poll};
+use std::{io, path::Path};
+use tokio::io::{Interest, unix::AsyncFd};
+use tokio::runtime::Handle;
+
+/// Binds every symbol at once, so that a missing one is an error now and not a crash later, and
+/// shares none with other modules.
+///
+/// # Safety
+///
+/// Opening a library runs its initialisers.
+pub(crate) unsafe fn open_library(path: &Path) -> Result<libloading::Library, libloading::Error> {
+    // SAFETY: the caller's promise.
+    unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map(Into::into)
+}
+
+/// The descriptors whose input wakes a callback.
+pub(crate) struct Descriptors {
+    runtime: Handle,
+    watched: Vec<(NodeId, AsyncFd<OwnedFd>)>,
+}
+
+impl Descriptors {
+    pub(crate) fn new(runtime: Handle) -> Self {
+        Self { runtime, watched: Vec::new() }
+    }
+
+    pub(crate) fn watch(&mut self, node: NodeId, source: Descriptor) -> io::Result<()> {
+        let _inside = self.runtime.enter();
+        // SAFETY: an `OwnedFd` stays open, and the same, until it is dropped.
+        let source = unsafe { AsyncFd::register_with_interest(source.into(), Interest::READABLE) }?;
+        self.watched.push((node, source));
+        Ok(())
+    }
+
+    pub(crate) fn forget(&mut self, node: NodeId) {
+        self.watched.retain(|(watcher, _)| *watcher != node);
+    }
+
+    /// Calls `wake` for each node with new input. Readiness is cleared before the callback reads,
+    /// so input that arrives meanwhile wakes it again.
+    pub(crate) fn poll(&self, context: &mut Context<'_>, mut wake: impl FnMut(NodeId)) {
+        for (node, descriptor) in &self.watched {
+            if let Poll::Ready(Ok(mut readiness)) = descriptor.poll_read_ready(context) {
+                readiness.clear_ready();
+                wake(*node);
+            }
+        }
+    }
+}

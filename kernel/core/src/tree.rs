@@ -1,0 +1,119 @@
+//! The callback tree: every callback has children before it and children after it.
+
+use madake_module::{CallbackInfo, ModuleId, NodeId, Place};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+pub(crate) struct Node<C> {
+    pub(crate) info: CallbackInfo,
+    pub(crate) callback: C,
+    /// Replaced and never edited, so that a run can go through a list that its callbacks change.
+    pub(crate) before: Rc<[NodeId]>,
+    pub(crate) after: Rc<[NodeId]>,
+    /// It would have run, but for a pause.
+    missed: bool,
+}
+
+/// Ids rise and are never reused, so siblings sort in the order in which they run.
+pub(crate) struct Tree<C> {
+    nodes: BTreeMap<NodeId, Node<C>>,
+    last_id: u64,
+}
+
+impl<C> Default for Tree<C> {
+    fn default() -> Self {
+        Self { nodes: BTreeMap::new(), last_id: 0 }
+    }
+}
+
+fn parent(place: Place) -> Option<NodeId> {
+    match place {
+        Place::Root => None,
+        Place::Before(parent) | Place::After(parent) => Some(parent),
+    }
+}
+
+impl<C> Tree<C> {
+    /// Gives the callback back if its parent has gone.
+    pub(crate) fn add(
+        &mut self,
+        module: ModuleId,
+        name: &str,
+        place: Place,
+        callback: C,
+    ) -> Result<NodeId, C> {
+        if parent(place).is_some_and(|parent| !self.contains(parent)) {
+            return Err(callback);
+        }
+        self.last_id += 1;
+        let id = NodeId(self.last_id);
+        if let Some(siblings) = self.siblings(place) {
+            *siblings = siblings.iter().copied().chain([id]).collect();
+        }
+        let info = CallbackInfo { id, place, module, name: name.into(), paused: false, runs: 0 };
+        let (before, after) = Default::default();
+        self.nodes.insert(id, Node { info, callback, before, after, missed: false });
+        Ok(id)
+    }
+
+    /// Removes a subtree and returns its callbacks.
+    pub(crate) fn prune(&mut self, root: NodeId) -> Vec<(NodeId, C)> {
+        let place = self.nodes.get(&root).map(|node| node.info.place);
+        if let Some(siblings) = place.and_then(|place| self.siblings(place)) {
+            *siblings = siblings.iter().copied().filter(|sibling| *sibling != root).collect();
+        }
+        let subtree = self.subtree(root).into_iter();
+        subtree.filter_map(|id| Some((id, self.nodes.remove(&id)?.callback))).collect()
+    }
+
+    pub(crate) fn pause(&mut self, id: NodeId) {
+        if let Some(node) = self.nodes.get_mut(&id) {
+            node.info.paused = true;
+        }
+    }
+
+    /// Returns the nodes of the subtree that missed a run.
+    pub(crate) fn resume(&mut self, id: NodeId) -> Vec<NodeId> {
+        if let Some(node) = self.nodes.get_mut(&id) {
+            node.info.paused = false;
+        }
+        let mut missed = self.subtree(id);
+        missed.retain(|id| self.nodes.get_mut(id).is_some_and(|n| std::mem::take(&mut n.missed)));
+        missed
+    }
+
+    /// The node, unless it is pruned or it or an ancestor is paused. A pause is remembered as a miss.
+    pub(crate) fn runnable(&mut self, id: NodeId) -> Option<&mut Node<C>> {
+        let up = |node: &&Node<C>| self.nodes.get(&parent(node.info.place)?);
+        let paused = std::iter::successors(self.nodes.get(&id), up).any(|node| node.info.paused);
+        let node = self.nodes.get_mut(&id)?;
+        node.missed |= paused;
+        (!paused).then_some(node)
+    }
+
+    pub(crate) fn contains(&self, id: NodeId) -> bool {
+        self.nodes.contains_key(&id)
+    }
+
+    pub(crate) fn nodes_of(&self, module: ModuleId) -> Vec<NodeId> {
+        self.iter().filter(|info| info.module == module).map(|info| info.id).collect()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &CallbackInfo> {
+        self.nodes.values().map(|node| &node.info)
+    }
+
+    fn subtree(&self, root: NodeId) -> Vec<NodeId> {
+        let (mut found, mut next) = (vec![root], 0);
+        while let Some(node) = found.get(next).and_then(|id| self.nodes.get(id)) {
+            found.extend(node.before.iter().chain(node.after.iter()));
+            next += 1;
+        }
+        found
+    }
+
+    fn siblings(&mut self, place: Place) -> Option<&mut Rc<[NodeId]>> {
+        let parent = self.nodes.get_mut(&parent(place)?)?;
+        Some(if matches!(place, Place::Before(_)) { &mut parent.before } else { &mut parent.after })
+    }
+}
