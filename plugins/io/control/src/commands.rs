@@ -1,0 +1,178 @@
+//! What each command does.
+
+use crate::{Control, reports};
+use madake_module::{Reply, Result, Ticket};
+use madake_world::bundles::{Bundles, Loaded, Reference};
+use madake_world::directory::ObjectId;
+use madake_world::environment::{Action, Addition, ObjectInfo, Source};
+use madake_world::{Motion, Part, Pose, link::Link, models::Unit, viewer::Viewer};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+#[derive(Deserialize)]
+#[serde(tag = "do", rename_all = "lowercase", deny_unknown_fields)]
+pub(crate) enum Command {
+    Objects {},
+    Peers {},
+    Modules {},
+    Tree {},
+    Stats {},
+    Spin { object: String, axis: [f64; 3], degrees_per_second: f64 },
+    Place { object: String, position: Option<[f64; 3]>, rotation: Option<[f64; 4]> },
+    Grab { object: String },
+    Release { object: String },
+    Add(Add),
+    Remove { object: String },
+    Screenshot { path: String },
+    Share {},
+    Quit {},
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Add {
+    name: String,
+    module: Option<String>,
+    #[serde(default)]
+    config: Map<String, Value>,
+    model: Option<String>,
+    units: Option<String>,
+    position: Option<[f64; 3]>,
+}
+
+pub(crate) enum Outcome {
+    /// With the reply's further fields, if it is an object.
+    Done(Value),
+    Waiting(Wait),
+}
+
+pub(crate) enum Wait {
+    Addition(Ticket<ObjectId>),
+    Viewer(Ticket<Loaded>, String),
+    Screenshot(Ticket<()>),
+}
+
+const DONE: Outcome = Outcome::Done(Value::Null);
+
+impl Control {
+    pub(crate) fn run(&mut self, command: Command) -> Result<Outcome> {
+        let now = self.host.now();
+        let report = match command {
+            Command::Objects {} => {
+                reports::objects(&self.environment.objects()?, self.host.clock())
+            }
+            Command::Peers {} => reports::peers(&self.channels.me()?, &self.channels.peers()?),
+            Command::Modules {} => reports::modules(&self.host.modules()),
+            Command::Tree {} => reports::tree(&self.host.callbacks(), &self.host.modules()),
+            Command::Stats {} => reports::traffic(self.channels.traffic()?),
+            Command::Share {} => json!({ "url": self.host.service::<Link>()?.share()? }),
+            Command::Spin { object, axis, degrees_per_second } => {
+                let length = Pose::at(axis).distance_to(Pose::default());
+                if !length.is_normal() {
+                    return Err("the axis must have a direction, such as [0,1,0]".into());
+                }
+                let spin = axis.map(|part| part / length * degrees_per_second.to_radians());
+                let motion = |pose| Motion { pose, velocity: [0.0; 3], spin, since: now };
+                return self.act(&object, |pose| Action::Move(motion(pose)));
+            }
+            Command::Place { object, position, rotation } => {
+                return self.act(&object, |pose| {
+                    let position = position.unwrap_or(pose.position);
+                    let pose = Pose { position, rotation: rotation.unwrap_or(pose.rotation) };
+                    Action::Move(Motion { since: now, ..Motion::still(pose) })
+                });
+            }
+            Command::Grab { object } => {
+                return self.act(&object, |pose| Action::Grab(Part::BODY, pose.position));
+            }
+            Command::Release { object } => return self.act(&object, |_| Action::Release),
+            Command::Remove { object } => {
+                return self.environment.remove(self.find(&object)?.id).map(|()| DONE);
+            }
+            Command::Add(add) => {
+                let addition = add.try_into()?;
+                return self.wait(Wait::Addition, |reply| self.environment.add(addition, reply));
+            }
+            Command::Screenshot { path } => return self.screenshot(path),
+            Command::Quit {} => {
+                self.has_quit = true;
+                return self.console.quit().map(|()| DONE);
+            }
+        };
+        Ok(Outcome::Done(report))
+    }
+
+    pub(crate) fn resume(&mut self, wait: Wait) -> Result<Outcome> {
+        let outcome = match &wait {
+            Wait::Addition(ticket) => {
+                ticket.redeem().map(|id| Ok(Outcome::Done(json!({ "id": id?.to_string() }))))
+            }
+            Wait::Viewer(ticket, path) => ticket.redeem().map(|loaded| {
+                self.viewer = Some(loaded?.lease);
+                self.screenshot(path.clone())
+            }),
+            Wait::Screenshot(ticket) => ticket.redeem().map(|saved| saved.map(|()| DONE)),
+        };
+        outcome.unwrap_or(Ok(Outcome::Waiting(wait)))
+    }
+
+    fn wait<T: Send + 'static>(
+        &self,
+        wait: impl FnOnce(Ticket<T>) -> Wait,
+        request: impl FnOnce(Reply<T>) -> Result<()>,
+    ) -> Result<Outcome> {
+        let (reply, ticket) = self.host.ticket(self.node);
+        request(reply).map(|()| Outcome::Waiting(wait(ticket)))
+    }
+
+    /// A headless session loads its viewer only when a picture is wanted.
+    fn screenshot(&mut self, path: String) -> Result<Outcome> {
+        match self.host.providers::<Viewer>().first() {
+            Some(provider) => {
+                let viewer: Viewer = self.host.service_of(*provider)?;
+                self.wait(Wait::Screenshot, |reply| viewer.screenshot(path.as_str().into(), reply))
+            }
+            None => {
+                let (bundles, viewer) =
+                    (self.host.service::<Bundles>()?, Reference::standard("madake/viewer"));
+                self.wait(|ticket| Wait::Viewer(ticket, path), |reply| bundles.load(viewer, reply))
+            }
+        }
+    }
+
+    fn act(&self, object: &str, action: impl FnOnce(Pose) -> Action) -> Result<Outcome> {
+        let object = self.find(object)?;
+        self.environment.act(object.id, action(object.motion.at(self.host.now()))).map(|()| DONE)
+    }
+
+    fn find(&self, wanted: &str) -> Result<ObjectInfo> {
+        let objects = self.environment.objects()?.into_iter();
+        let mut found = objects.filter(|it| it.name == wanted || it.id.to_string() == wanted);
+        match (found.next(), found.next()) {
+            (Some(object), None) => Ok(object),
+            (None, _) => {
+                Err(format!(r#"there is no object {wanted:?}; {{"do":"objects"}} lists them"#)
+                    .into())
+            }
+            _ => Err(format!("several objects are named {wanted:?}; give an id").into()),
+        }
+    }
+}
+
+impl TryFrom<Add> for Addition {
+    type Error = madake_module::Error;
+
+    fn try_from(add: Add) -> Result<Self> {
+        let source = match (add.module, add.model) {
+            (Some(module), None) => {
+                Source::Module(module.into(), Value::Object(add.config).to_string().into())
+            }
+            (None, Some(model)) => {
+                let unit = add.units.map(|name| name.parse::<Unit>()).transpose()?;
+                Source::Model(model.into(), unit.map(|unit| unit.metres).into())
+            }
+            _ => return Err(r#"give either "module" or "model""#.into()),
+        };
+        Ok(Self { name: add.name.into(), source, pose: add.position.map(Pose::at).into() })
+    }
+}

@@ -1,0 +1,104 @@
+//! Drives a session by JSON, one object a line: commands in, and replies and events out.
+
+mod commands;
+mod reports;
+
+use commands::{Command, Outcome, Wait};
+use madake_module::{Host, Module, NodeId, Place, Result};
+use madake_world::{
+    bundles::Lease, channels::Channels, console::Console, environment::Environment,
+};
+use serde_json::{Value, json};
+
+struct Control {
+    host: Host<Self>,
+    console: Console,
+    environment: Environment,
+    channels: Channels,
+    node: NodeId,
+    /// The slow command that the later ones wait for, by its name.
+    waiting: Option<(Value, Wait)>,
+    /// A command that has come before the session has its state.
+    early: Option<String>,
+    has_quit: bool,
+    /// Keeps a viewer that was loaded for screenshots.
+    viewer: Option<Lease>,
+}
+
+impl Module for Control {
+    fn start(host: Host<Self>) -> Result<Self> {
+        let environment: Environment = host.service()?;
+        host.add_callback("events", Place::After(environment.node()?), Self::report_events)?;
+        let node = host.add_callback("commands", Place::Root, Self::take_command)?;
+        host.wake(node);
+        let (console, channels) = (host.service()?, host.service()?);
+        let (waiting, early, has_quit, viewer) = Default::default();
+        Ok(Self { host, console, environment, channels, node, waiting, early, has_quit, viewer })
+    }
+}
+
+impl Control {
+    fn report_events(&mut self) -> Result<()> {
+        let events = self.environment.events()?;
+        if self.early.is_some() && !events.is_empty() {
+            self.host.wake(self.node);
+        }
+        events.iter().try_for_each(|event| self.print(&reports::event(event)))
+    }
+
+    /// Takes one command in a turn, so that its effects are out before the next one is read.
+    fn take_command(&mut self) -> Result<()> {
+        if let Some((name, wait)) = self.waiting.take() {
+            let outcome = self.resume(wait);
+            return self.conclude(name, outcome);
+        }
+        let line = match self.early.take() {
+            _ if self.has_quit => None,
+            None => self.console.read_line(self.node)?.into_option().map(String::from),
+            early => early,
+        };
+        let Some(line) = line else { return Ok(()) };
+        if line.trim().is_empty() {
+            self.host.wake(self.node);
+            return Ok(());
+        }
+        let request = serde_json::from_str::<Value>(line.trim_start_matches('\u{feff}'));
+        let name = request.as_ref().map_or(Value::Null, |request| request["do"].clone());
+        let outcome = match request.and_then(serde_json::from_value) {
+            Ok(command @ Command::Quit {}) => self.run(command),
+            Ok(command) if self.environment.has_joined()? => self.run(command),
+            Ok(_) => {
+                self.early = Some(line);
+                return Ok(());
+            }
+            Err(why) => {
+                Err(format!(r#"this is no command: {why}; write one like {{"do":"objects"}}"#)
+                    .into())
+            }
+        };
+        self.conclude(name, outcome)
+    }
+
+    fn conclude(&mut self, name: Value, outcome: Result<Outcome>) -> Result<()> {
+        let mut reply = json!({ "reply": name, "ok": outcome.is_ok() });
+        match outcome {
+            Ok(Outcome::Done(Value::Object(fields))) => {
+                fields.into_iter().for_each(|(field, value)| reply[field] = value);
+            }
+            Ok(Outcome::Done(_)) => {}
+            Ok(Outcome::Waiting(wait)) => {
+                self.waiting = Some((name, wait));
+                return Ok(());
+            }
+            Err(error) => reply["error"] = error.to_string().into(),
+        }
+        self.host.wake(self.node);
+        self.print(&reply)
+    }
+
+    fn print(&self, value: &Value) -> Result<()> {
+        self.console.print(value.to_string().as_str().into())
+    }
+}
+
+madake_module::export_module!(Control);

@@ -1,0 +1,98 @@
+//! The JSON form of events and of what commands report.
+
+use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place};
+use madake_world::channels::{Peer, Traffic};
+use madake_world::environment::{Condition, Event, ObjectInfo};
+use serde_json::{Value, json};
+use std::time::UNIX_EPOCH;
+
+pub(crate) fn event(event: &Event) -> Value {
+    let peer = |peer: &Peer, state| json!({ "event": "peer", "peer": peer.id.to_string(), "name": peer.name, "state": state });
+    let object = |id: String, name: &str, state| json!({ "event": "object", "id": id, "name": name, "state": state });
+    match event {
+        Event::Joined(me) => json!({ "event": "joined", "peer": me.id.to_string() }),
+        Event::PeerJoined(other) => peer(other, "joined"),
+        Event::PeerLeft(other) => peer(other, "left"),
+        Event::Added(id, name) => object(id.to_string(), name, "added"),
+        Event::Removed(id, name) => object(id.to_string(), name, "removed"),
+        Event::Log(id, text) => {
+            json!({ "event": "object-log", "id": id.to_string(), "text": text })
+        }
+    }
+}
+
+pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {
+    let (now, unix) = (clock.now(), UNIX_EPOCH.elapsed().unwrap_or_default());
+    let describe = |object: &ObjectInfo| {
+        let pose = object.motion.at(now);
+        let (state, reason) = match &object.condition {
+            Condition::Waiting => ("waiting", None),
+            Condition::Live => ("live", None),
+            Condition::Failed(reason) => ("failed", Some(reason)),
+        };
+        json!({
+            "id": object.id.to_string(),
+            "name": object.name,
+            "module": object.module,
+            "owner": object.ownership.owner.map(|owner| owner.to_string()),
+            "held": object.ownership.held,
+            "state": state,
+            "reason": reason,
+            "position": pose.position,
+            "rotation": pose.rotation,
+        })
+    };
+    json!({ "time": unix.as_secs_f64(), "objects": Value::from_iter(objects.iter().map(describe)) })
+}
+
+pub(crate) fn peers(me: &Peer, others: &[Peer]) -> Value {
+    let describe = |peer: &Peer| json!({ "peer": peer.id.to_string(), "name": peer.name });
+    json!({ "me": describe(me), "peers": Value::from_iter(others.iter().map(describe)) })
+}
+
+fn name_of(modules: &[ModuleInfo], id: ModuleId) -> Option<&str> {
+    modules.iter().find(|module| module.id == id).map(|module| module.name.as_str())
+}
+
+pub(crate) fn modules(modules: &[ModuleInfo]) -> Value {
+    let describe = |module: &ModuleInfo| {
+        let dependencies: Vec<_> =
+            module.dependencies.iter().map(|id| name_of(modules, *id)).collect();
+        json!({
+            "name": module.name,
+            "version": module.version,
+            "digest": module.digest,
+            "dependencies": dependencies,
+        })
+    };
+    let loaded = modules.iter().filter(|module| !module.digest.is_empty());
+    json!({ "modules": Value::from_iter(loaded.map(describe)) })
+}
+
+pub(crate) fn tree(callbacks: &[CallbackInfo], modules: &[ModuleInfo]) -> Value {
+    fn at(place: Place, callbacks: &[CallbackInfo], modules: &[ModuleInfo]) -> Value {
+        let describe = |callback: &CallbackInfo| {
+            json!({
+                "module": name_of(modules, callback.module),
+                "name": callback.name,
+                "paused": callback.paused,
+                "runs": callback.runs,
+                "before": at(Place::Before(callback.id), callbacks, modules),
+                "after": at(Place::After(callback.id), callbacks, modules),
+            })
+        };
+        callbacks.iter().filter(|callback| callback.place == place).map(describe).collect()
+    }
+    json!({ "tree": at(Place::Root, callbacks, modules) })
+}
+
+pub(crate) fn traffic(traffic: Traffic) -> Value {
+    json!({
+        "datagrams_sent": traffic.datagrams_sent,
+        "bytes_sent": traffic.bytes_sent,
+        "datagrams_received": traffic.datagrams_received,
+        "bytes_received": traffic.bytes_received,
+        "datagrams_dropped": traffic.datagrams_dropped,
+        "repairs_sent": traffic.repairs_sent,
+    })
+}

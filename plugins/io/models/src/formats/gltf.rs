@@ -1,0 +1,178 @@
+use super::{damaged, to_byte, without_mark};
+use crate::folder::Folder;
+use crate::surface::{MAX_TRIANGLES, Surface, too_many_triangles};
+use base64::Engine;
+use gltf::{Gltf, buffer, image, material::AlphaMode, mesh::Mode};
+use madake_module::Result;
+use madake_world::models::Material;
+use nalgebra::{Matrix3, Matrix4, Point3, Vector3};
+
+/// A valid file visits each node once. This stops one whose nodes contain each other.
+const MAX_NODE_VISITS: usize = 1_000_000;
+
+pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>> {
+    let Gltf { document, mut blob } = open(without_mark(&bytes))?;
+    let read_buffer = |buffer: gltf::Buffer| {
+        let bytes = match buffer.source() {
+            buffer::Source::Bin => blob.take().unwrap_or_default(),
+            buffer::Source::Uri(uri) => read_uri(uri, folder)?,
+        };
+        if bytes.len() < buffer.length() {
+            let (found, wanted) = (bytes.len(), buffer.length());
+            return Err(damaged(format!("a buffer of {wanted} bytes has only {found}")));
+        }
+        Ok(bytes)
+    };
+    let buffers = document.buffers().map(read_buffer).collect::<Result<Vec<_>>>()?;
+
+    let scene = document.default_scene().or_else(|| document.scenes().next());
+    let roots = scene.iter().flat_map(gltf::Scene::nodes);
+    let mut to_visit: Vec<_> = roots.map(|node| (node, Matrix4::identity())).collect();
+    let (mut surfaces, mut corners) = (Vec::new(), 0_usize);
+    for _ in 0..MAX_NODE_VISITS {
+        let Some((node, parent)) = to_visit.pop() else { return Ok(surfaces) };
+        let transform = parent * Matrix4::from(node.transform().matrix()).cast::<f64>();
+        to_visit.extend(node.children().map(|child| (child, transform)));
+        for primitive in node.mesh().iter().flat_map(gltf::Mesh::primitives) {
+            let accessors = primitive.attributes().map(|(_, it)| it).chain(primitive.indices());
+            corners = corners.saturating_add(accessors.map(|it| it.count()).max().unwrap_or(0));
+            if corners > 3 * MAX_TRIANGLES {
+                return Err(too_many_triangles());
+            }
+            let mut surface = surface(&primitive, &buffers, folder)?;
+            // A skinned mesh is already where its joints put it at rest.
+            place(
+                &mut surface,
+                &if node.skin().is_some() { Matrix4::identity() } else { transform },
+            );
+            surfaces.push(surface);
+        }
+    }
+    Err(damaged("its nodes contain each other"))
+}
+
+fn open(bytes: &[u8]) -> Result<Gltf> {
+    let unchecked = Gltf::from_slice_without_validation(bytes).map_err(damaged)?;
+    let is_compression =
+        |name: &&str| ["draco", "meshopt", "quantization"].iter().any(|it| name.contains(it));
+    if let Some(name) = unchecked.extensions_required().find(is_compression) {
+        return Err(format!("it is compressed with {name}; export it without compression").into());
+    }
+    // Other extensions change the look at most.
+    let mut json = unchecked.document.into_json();
+    json.extensions_required.clear();
+    Ok(Gltf { document: gltf::Document::from_json(json).map_err(damaged)?, blob: unchecked.blob })
+}
+
+fn read_uri(uri: &str, folder: &mut Folder) -> Result<Vec<u8>> {
+    match uri.strip_prefix("data:").and_then(|data| data.split_once(";base64,")) {
+        Some((_, encoded)) => base64::prelude::BASE64_STANDARD.decode(encoded).map_err(damaged),
+        None => {
+            Ok(folder.read(&percent_encoding::percent_decode_str(uri).decode_utf8_lossy())?.into())
+        }
+    }
+}
+
+fn surface(
+    primitive: &gltf::Primitive,
+    buffers: &[Vec<u8>],
+    folder: &mut Folder,
+) -> Result<Surface> {
+    let reader = primitive.reader(|buffer| buffers.get(buffer.index()).map(Vec::as_slice));
+    let outside = || damaged("a mesh lies outside its buffer");
+    let positions: Vec<_> =
+        reader.read_positions().ok_or_else(outside)?.map(|p| p.map(f64::from)).collect();
+    let indices: Vec<u32> = match primitive.indices() {
+        Some(_) => reader.read_indices().ok_or_else(outside)?.into_u32().collect(),
+        None => (0..positions.len() as u32).collect(),
+    };
+    let strip = |(nth, w): (usize, &[u32])| {
+        if nth % 2 == 0 { [w[0], w[1], w[2]] } else { [w[1], w[0], w[2]] }
+    };
+    let triangles = match primitive.mode() {
+        Mode::Triangles => indices.as_chunks().0.to_vec(),
+        Mode::TriangleStrip => indices.windows(3).enumerate().map(strip).collect(),
+        Mode::TriangleFan => indices.windows(2).skip(1).map(|w| [indices[0], w[0], w[1]]).collect(),
+        Mode::Points | Mode::Lines | Mode::LineLoop | Mode::LineStrip => Vec::new(),
+    };
+
+    let (material, picture) = material(&primitive.material(), buffers, folder);
+    let uvs = picture.as_ref().and_then(|picture| reader.read_tex_coords(picture.tex_coord()));
+    let mut uvs: Vec<_> = uvs.into_iter().flat_map(|uvs| uvs.into_f32()).collect();
+    if let Some(transform) = picture.and_then(|picture| picture.texture_transform()) {
+        let ([du, dv], [su, sv]) = (transform.offset(), transform.scale());
+        let (sin, cos) = transform.rotation().sin_cos();
+        for [u, v] in &mut uvs {
+            [*u, *v] = [du + cos * su * *u + sin * sv * *v, dv - sin * su * *u + cos * sv * *v];
+        }
+    }
+    let colours = reader.read_colors(0).into_iter().flat_map(|colours| colours.into_rgba_f32());
+    let colours =
+        colours.map(|[r, g, b, a]| [to_srgb(r), to_srgb(g), to_srgb(b), a.into()].map(to_byte));
+    let normals = reader.read_normals().into_iter().flatten().collect();
+    Ok(Surface { positions, normals, uvs, colours: colours.collect(), triangles, material })
+}
+
+fn to_srgb(linear: f32) -> f64 {
+    f64::from(if linear <= 0.003_130_8 {
+        linear * 12.92
+    } else {
+        1.055 * linear.powf(1.0 / 2.4) - 0.055
+    })
+}
+
+fn material<'a>(
+    material: &gltf::Material<'a>,
+    buffers: &[Vec<u8>],
+    folder: &mut Folder,
+) -> (Material, Option<gltf::texture::Info<'a>>) {
+    // The format's default is bare metal, which no one who left it out meant.
+    if material.index().is_none() {
+        return (Material::default(), None);
+    }
+    let pbr = material.pbr_metallic_roughness();
+    let (colour, picture, roughness, metallic) = match material.pbr_specular_glossiness() {
+        Some(old) => {
+            (old.diffuse_factor(), old.diffuse_texture(), 1.0 - old.glossiness_factor(), 0.0)
+        }
+        // These factors only scale the map, which is not read.
+        None if pbr.metallic_roughness_texture().is_some() => {
+            (pbr.base_color_factor(), pbr.base_color_texture(), 0.5, 0.0)
+        }
+        None => (
+            pbr.base_color_factor(),
+            pbr.base_color_texture(),
+            pbr.roughness_factor(),
+            pbr.metallic_factor(),
+        ),
+    };
+    let texture = picture.as_ref().and_then(|picture| {
+        let image = picture.texture().source();
+        folder.texture(&format!("image {}", image.index()), |folder| match image.source() {
+            image::Source::Uri { uri, .. } => read_uri(uri, folder),
+            image::Source::View { view, .. } => {
+                let bytes = buffers[view.buffer().index()].get(view.offset()..);
+                let bytes = bytes.and_then(|bytes| bytes.get(..view.length()));
+                Ok(bytes.ok_or_else(|| damaged("an image lies outside its buffer"))?.to_vec())
+            }
+        })
+    });
+    let see_through = material.alpha_mode() != AlphaMode::Opaque;
+    let (colour, texture) = (Some(colour).into(), texture.into());
+    (Material { colour, texture, roughness, metallic, see_through }, picture)
+}
+
+fn place(surface: &mut Surface, transform: &Matrix4<f64>) {
+    let linear = transform.fixed_view::<3, 3>(0, 0).into_owned();
+    let for_normals = linear.try_inverse().unwrap_or(Matrix3::zeros()).transpose();
+    for position in &mut surface.positions {
+        *position = transform.transform_point(&Point3::from(*position)).into();
+    }
+    for normal in &mut surface.normals {
+        *normal =
+            (for_normals * Vector3::from(normal.map(f64::from))).normalize().cast::<f32>().into();
+    }
+    if linear.determinant() < 0.0 {
+        surface.triangles.iter_mut().for_each(|triangle| triangle.swap(1, 2));
+    }
+}

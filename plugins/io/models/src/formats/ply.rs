@@ -1,0 +1,134 @@
+use super::{damaged, to_byte, without_mark};
+use crate::{folder::Folder, surface::Surface};
+use madake_module::Result;
+use ply_rs_bw::parser::{Parser, Reader};
+use ply_rs_bw::ply::{ElementDef, Header, Property, PropertyAccess, PropertyAccessResult};
+
+struct Vertex {
+    position: [f64; 3],
+    normal: [f32; 3],
+    uv: [f32; 2],
+    colour: [u8; 4],
+}
+
+impl PropertyAccess for Vertex {
+    fn new() -> Self {
+        Self { position: [f64::NAN; 3], normal: [0.0; 3], uv: [0.0; 2], colour: [255; 4] }
+    }
+
+    fn set_property(&mut self, name: &str, property: Property) -> PropertyAccessResult {
+        let number = property.to_f32_lossy().unwrap_or(f32::NAN);
+        let precise = if let Property::Double(double) = property { double } else { number.into() };
+        let channel = || match property {
+            Property::Float(_) | Property::Double(_) => to_byte(precise),
+            Property::UShort(wide) => (wide >> 8) as u8,
+            _ => number as u8,
+        };
+        match name.trim_start_matches("diffuse_").trim_start_matches("texture_") {
+            "x" => self.position[0] = precise,
+            "y" => self.position[1] = precise,
+            "z" => self.position[2] = precise,
+            "nx" => self.normal[0] = number,
+            "ny" => self.normal[1] = number,
+            "nz" => self.normal[2] = number,
+            "s" | "u" => self.uv[0] = number,
+            "t" | "v" => self.uv[1] = 1.0 - number,
+            "red" => self.colour[0] = channel(),
+            "green" => self.colour[1] = channel(),
+            "blue" => self.colour[2] = channel(),
+            _ => return PropertyAccessResult::Ignored,
+        }
+        PropertyAccessResult::Set
+    }
+}
+
+#[derive(Default)]
+struct Face {
+    corners: Vec<u32>,
+    /// Two for each corner, as MeshLab and most scanners write them.
+    uvs: Vec<f32>,
+    colour: Option<[u8; 4]>,
+}
+
+impl PropertyAccess for Face {
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn set_property(&mut self, name: &str, property: Property) -> PropertyAccessResult {
+        match (name, property) {
+            ("vertex_indices" | "vertex_index", list) => {
+                self.corners = list.to_u32_list().unwrap_or(vec![u32::MAX; 3]);
+            }
+            ("texcoord", Property::ListFloat(uvs)) => self.uvs = uvs,
+            ("red", Property::UChar(byte)) => self.colour.get_or_insert([255; 4])[0] = byte,
+            ("green", Property::UChar(byte)) => self.colour.get_or_insert([255; 4])[1] = byte,
+            ("blue", Property::UChar(byte)) => self.colour.get_or_insert([255; 4])[2] = byte,
+            _ => return PropertyAccessResult::Ignored,
+        }
+        PropertyAccessResult::Set
+    }
+}
+
+pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>> {
+    let mut reader = Reader::new(without_mark(&bytes));
+    let header = Parser::<Face>::new().read_header(&mut reader).map_err(damaged)?;
+    let (mut surface, mut faces) = (Surface::default(), Vec::<Face>::new());
+    for element in header.elements.values() {
+        if element.count > bytes.len() {
+            return Err(damaged(format!("it announces {} of {}", element.count, element.name)));
+        }
+        match element.name.as_str() {
+            "vertex" => take_vertices(&mut surface, element, read(&mut reader, element, &header)?),
+            "face" => faces = read(&mut reader, element, &header)?,
+            _ => drop(read::<Face>(&mut reader, element, &header)?),
+        }
+    }
+    let picture = header.comments.iter().find_map(|comment| comment.strip_prefix("TextureFile "));
+    surface.material.texture = picture.and_then(|file| folder.texture_file(file.trim())).into();
+    if faces.iter().any(|face| face.colour.is_some() || !face.uvs.is_empty()) {
+        surface = unshare_corners(&surface, &mut faces)?;
+    }
+    for Face { corners, .. } in &faces {
+        let fan = corners.get(1..).unwrap_or_default().windows(2);
+        surface.triangles.extend(fan.map(|edge| [corners[0], edge[0], edge[1]]));
+    }
+    Ok(vec![surface])
+}
+
+fn read<E: PropertyAccess>(
+    reader: &mut Reader<&[u8]>,
+    element: &ElementDef,
+    header: &Header,
+) -> Result<Vec<E>> {
+    Parser::new().read_payload_for_element(reader, element, header).map_err(damaged)
+}
+
+fn take_vertices(surface: &mut Surface, element: &ElementDef, vertices: Vec<Vertex>) {
+    surface.positions = vertices.iter().map(|vertex| vertex.position).collect();
+    surface.uvs = vertices.iter().map(|vertex| vertex.uv).collect();
+    if element.properties.contains_key("nx") {
+        surface.normals = vertices.iter().map(|vertex| vertex.normal).collect();
+    }
+    if element.properties.keys().any(|name| name.ends_with("red")) {
+        surface.colours = vertices.iter().map(|vertex| vertex.colour).collect();
+    }
+}
+
+/// Gives each corner a vertex of its own, to carry what its face says.
+fn unshare_corners(shared: &Surface, faces: &mut [Face]) -> Result<Surface> {
+    let mut surface = Surface { material: shared.material.clone(), ..Surface::default() };
+    for Face { corners, uvs, colour } in faces {
+        for (nth, corner) in corners.iter_mut().enumerate() {
+            let old = std::mem::replace(corner, surface.positions.len() as u32) as usize;
+            let position = shared.positions.get(old);
+            surface.positions.push(*position.ok_or_else(|| damaged("a face names no vertex"))?);
+            surface.normals.extend(shared.normals.get(old));
+            surface.colours.extend(shared.colours.get(old).or(colour.as_ref()));
+            surface
+                .uvs
+                .push(uvs.as_chunks().0.get(nth).map_or(shared.uvs[old], |&[u, v]| [u, 1.0 - v]));
+        }
+    }
+    Ok(surface)
+}

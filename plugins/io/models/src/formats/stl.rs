@@ -1,0 +1,80 @@
+use super::{damaged, text, without_mark};
+use crate::surface::Surface;
+use madake_module::Result;
+use std::io::Cursor;
+
+const HEADER: usize = 80;
+const FACET: usize = 50;
+
+pub(super) fn parse(mut bytes: Vec<u8>) -> Result<Vec<Surface>> {
+    let mut surface = Surface::default();
+    if is_text(&bytes) {
+        bytes = tidy(&text(&bytes)).into_bytes();
+    } else {
+        let facets = binary_facets(&bytes)?;
+        surface.colours = facet_colours(&bytes[..HEADER], facets);
+        // CAD programs start binary files with "solid" too, which `stl_io` would take for text.
+        bytes[..HEADER].fill(0);
+    }
+    for triangle in stl_io::create_stl_reader(&mut Cursor::new(bytes)).map_err(damaged)? {
+        let first = surface.positions.len() as u32;
+        surface.positions.extend(triangle.map_err(damaged)?.vertices.map(|v| v.0.map(f64::from)));
+        surface.triangles.push([first, first + 1, first + 2]);
+    }
+    Ok(vec![surface])
+}
+
+/// The count in a binary file has a zero byte unless it is over 16 million, and text has none.
+fn is_text(bytes: &[u8]) -> bool {
+    let start = without_mark(bytes).trim_ascii_start().get(..5);
+    start.is_some_and(|word| word.eq_ignore_ascii_case(b"solid"))
+        && !bytes.iter().take(HEADER + 4 + FACET).any(|byte| *byte == 0)
+}
+
+fn binary_facets(bytes: &[u8]) -> Result<&[[u8; FACET]]> {
+    let body = bytes.get(HEADER..).and_then(|rest| rest.split_first_chunk());
+    let (count, facets) =
+        body.ok_or_else(|| damaged(format!("it has only {} bytes", bytes.len())))?;
+    let (count, (facets, _)) = (u32::from_le_bytes(*count) as usize, facets.as_chunks());
+    let found = facets.len();
+    facets
+        .get(..count)
+        .ok_or_else(|| damaged(format!("it announces {count} triangles and holds {found}")))
+}
+
+/// The same facets in the narrow form that `stl_io` reads: one solid, in lowercase, and with no
+/// normals, which are often not numbers. A missing last line stays missing.
+fn tidy(text: &str) -> String {
+    let (mut tidy, mut has_ended) = (String::from("solid model\n"), false);
+    for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
+        let line = line.to_ascii_lowercase();
+        has_ended = line.starts_with("endsolid") || line.starts_with("end solid");
+        if line.starts_with("facet") {
+            tidy.push_str("facet normal 0 0 0\n");
+        } else if !has_ended && !line.starts_with("solid") && !line.starts_with("color") {
+            tidy.extend([&line, "\n"]);
+        }
+    }
+    tidy + if has_ended { "endsolid" } else { "" }
+}
+
+/// A facet's last two bytes may hold five bits for each of red, green and blue. Materialise marks
+/// its files in the header, and turns both the order and the sense of the flag around.
+fn facet_colours(header: &[u8], facets: &[[u8; FACET]]) -> Vec<[u8; 4]> {
+    let mark = header.windows(9).find_map(|window| window.strip_prefix(b"COLOR="));
+    let colour = |facet: &[u8; FACET]| {
+        let bits = u16::from_le_bytes([facet[FACET - 2], facet[FACET - 1]]);
+        let [low, middle, high] = [0, 5, 10].map(|shift| ((bits >> shift & 31) * 255 / 31) as u8);
+        match (mark, bits >> 15 == 1) {
+            (Some(_), false) if bits != 0 => Some([low, middle, high, 255]),
+            (Some(whole), true) => Some([whole[0], whole[1], whole[2], 255]),
+            (None, true) => Some([high, middle, low, 255]),
+            _ => None,
+        }
+    };
+    if facets.iter().any(|facet| colour(facet).is_some()) {
+        facets.iter().flat_map(|facet| [colour(facet).unwrap_or([200, 200, 200, 255]); 3]).collect()
+    } else {
+        Vec::new()
+    }
+}

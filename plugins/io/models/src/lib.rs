@@ -1,0 +1,104 @@
+//! Reads model files into triangles, and offers the command `madake models`.
+
+mod command;
+mod folder;
+mod formats;
+mod normals;
+mod surface;
+#[cfg(test)]
+mod tests;
+
+use madake_module::abi::{RArc, RStr, RString, RVec};
+use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
+use madake_world::bundles::Files;
+use madake_world::console::{Command, CommandProvider, Console, WRONG_USAGE};
+use madake_world::models::{Model, Models, ModelsProvider};
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+
+type Job = (Files, String, Reply<RArc<Model>>);
+
+struct Reader {
+    host: Host<Self>,
+    /// The thread is started by the first job: most headless participants never read a model.
+    worker: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
+    report: NodeId,
+    asked: Option<(command::Info, Ticket<RArc<Model>>, Reply<u8>)>,
+}
+
+impl Module for Reader {
+    fn start(host: Host<Self>) -> Result<Self> {
+        host.offer::<Models>()?;
+        host.offer::<Command>()?;
+        let report = host.add_callback("report", Place::Root, Self::report)?;
+        Ok(Self { host, worker: None, report, asked: None })
+    }
+}
+
+impl ModelsProvider for Reader {
+    fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
+        let (jobs, _) = match &mut self.worker {
+            Some(worker) => worker,
+            none => {
+                let (jobs, queue) = mpsc::channel::<Job>();
+                let work = move || {
+                    for (files, path, reply) in queue {
+                        reply.send(formats::read(&files, &path).map(RArc::new));
+                    }
+                };
+                none.insert((jobs, thread::Builder::new().name("models".into()).spawn(work)?))
+            }
+        };
+        jobs.send((files, path.into(), reply)).map_err(|_| "the model reader has stopped".into())
+    }
+}
+
+impl CommandProvider for Reader {
+    fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
+        match command::Info::parse(&arguments) {
+            Some(info) => {
+                let (reply, ticket) = self.host.ticket(self.report);
+                let (files, path) = Files::around(&info.file);
+                self.read(files, path.as_str().into(), reply)?;
+                self.asked = Some((info, ticket, done));
+            }
+            None if arguments.iter().any(|argument| argument == "--help" || argument == "-h") => {
+                self.host.service::<Console>()?.print(command::USAGE.into())?;
+                done.send(Ok(0));
+            }
+            None => {
+                self.host.info(command::USAGE);
+                done.send(Ok(WRONG_USAGE));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Reader {
+    fn report(&mut self) -> Result<()> {
+        let Some(model) = self.asked.as_ref().and_then(|(_, ticket, _)| ticket.redeem()) else {
+            return Ok(());
+        };
+        let (console, Some((info, _, done))) = (self.host.service::<Console>()?, self.asked.take())
+        else {
+            return Ok(());
+        };
+        done.send(model.and_then(|model| {
+            model.warnings.iter().for_each(|warning| self.host.warn(warning));
+            console.print(info.describe(&model).as_str().into()).map(|()| 0)
+        }));
+        Ok(())
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        if let Some((jobs, thread)) = self.worker.take() {
+            drop(jobs);
+            let _ = thread.join();
+        }
+    }
+}
+
+madake_module::export_module!(Reader);

@@ -1,0 +1,99 @@
+//! From what a parser found to meshes that are safe to draw.
+
+use crate::{formats::damaged, normals};
+use madake_module::{Error, Result, abi::RVec};
+use madake_world::models::{Material, Mesh, Vertex};
+use nalgebra::Vector3;
+
+pub(crate) const MAX_TRIANGLES: usize = 50_000_000;
+
+pub(crate) fn too_many_triangles() -> Error {
+    format!("it has more than {MAX_TRIANGLES} triangles; simplify it").into()
+}
+
+/// Triangles of one material, as a file gives them: nothing has been checked. Normals, texture
+/// coordinates and colours count only if there is one for every position.
+#[derive(Default)]
+pub(crate) struct Surface {
+    pub(crate) positions: Vec<[f64; 3]>,
+    pub(crate) normals: Vec<[f32; 3]>,
+    pub(crate) uvs: Vec<[f32; 2]>,
+    pub(crate) colours: Vec<[u8; 4]>,
+    pub(crate) triangles: Vec<[u32; 3]>,
+    pub(crate) material: Material,
+}
+
+/// The meshes, centred, and their bounds as they were.
+pub(crate) fn finish(
+    mut surfaces: Vec<Surface>,
+    warnings: &mut Vec<String>,
+) -> Result<(RVec<Mesh>, [[f64; 3]; 2])> {
+    if surfaces.iter().map(|surface| surface.triangles.len()).sum::<usize>() > MAX_TRIANGLES {
+        return Err(too_many_triangles());
+    }
+    let dropped = surfaces.iter_mut().map(Surface::drop_unplaced).sum::<Result<usize>>()?;
+    if dropped > 0 {
+        warnings.push(format!("{dropped} triangles are left out: their corners are not numbers"));
+    }
+    surfaces.retain(|surface| !surface.triangles.is_empty());
+    if surfaces.is_empty() {
+        return Err("it has no triangles; export it whole, as a surface and not as points".into());
+    }
+    let (mut min, mut max) = ([f64::INFINITY; 3], [f64::NEG_INFINITY; 3]);
+    for Surface { positions, triangles, .. } in &surfaces {
+        for corner in triangles.as_flattened().iter().map(|index| positions[*index as usize]) {
+            for axis in 0..3 {
+                (min[axis], max[axis]) = (min[axis].min(corner[axis]), max[axis].max(corner[axis]));
+            }
+        }
+    }
+    let centre = std::array::from_fn(|axis| min[axis].midpoint(max[axis]));
+    Ok((surfaces.into_iter().map(|surface| surface.into_mesh(centre)).collect(), [min, max]))
+}
+
+impl Surface {
+    /// Checks the indices, and returns how many triangles had to go.
+    fn drop_unplaced(&mut self) -> Result<usize> {
+        if self.triangles.as_flattened().iter().any(|index| *index as usize >= self.positions.len())
+        {
+            return Err(damaged("a face names no vertex"));
+        }
+        let is_placed =
+            |index: &u32| self.positions[*index as usize].iter().all(|x| (*x as f32).is_finite());
+        let before = self.triangles.len();
+        self.triangles.retain(|triangle| triangle.iter().all(is_placed));
+        Ok(before - self.triangles.len())
+    }
+
+    fn into_mesh(self, centre: [f64; 3]) -> Mesh {
+        let Self { positions, mut normals, mut uvs, mut colours, triangles, mut material } = self;
+        let count = positions.len();
+        if normals.len() != count {
+            normals.clear();
+        }
+        if uvs.len() != count || material.texture.is_none() {
+            uvs.clear();
+        }
+        if colours.len() != count {
+            colours.clear();
+        }
+        if !colours.is_empty() || material.texture.is_some() {
+            material.colour.get_or_insert([1.0; 4]);
+        }
+        let finite = |number: f32| if number.is_finite() { number } else { 0.0 };
+        let vertex = |(index, position): (usize, [f64; 3])| Vertex {
+            position: std::array::from_fn(|axis| finite((position[axis] - centre[axis]) as f32)),
+            normal: normals
+                .get(index)
+                .map_or([f32::NAN; 3], |n| Vector3::from(*n).normalize().into()),
+            uv: uvs.get(index).map_or([0.0; 2], |uv| uv.map(finite)),
+            colour: colours.get(index).copied().unwrap_or([255; 4]),
+        };
+        let mut vertices: Vec<_> = positions.into_iter().enumerate().map(vertex).collect();
+        let mut triangles = triangles;
+        if !vertices.iter().all(|vertex| vertex.normal.iter().all(|x| x.is_finite())) {
+            vertices = normals::smooth(&vertices, &mut triangles);
+        }
+        Mesh { vertices: vertices.into(), triangles: triangles.into(), material }
+    }
+}

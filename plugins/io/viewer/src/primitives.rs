@@ -1,0 +1,139 @@
+//! The figures that need no file. Each is centred, and meant to be scaled.
+
+use crate::layout::Figure;
+use madake_module::abi::{RArc, RVec};
+use madake_world::models::{Material, Mesh, Model, Texture, Vertex};
+use nalgebra::Vector3;
+use std::f32::consts::{PI, TAU};
+use std::sync::Arc;
+
+const AROUND: u32 = 48;
+
+#[derive(Default)]
+struct Builder {
+    vertices: RVec<Vertex>,
+    triangles: RVec<[u32; 3]>,
+}
+
+impl Builder {
+    /// A sheet of `columns` by `rows` squares. `point` maps 0..=1 by 0..=1 to a position and a normal.
+    fn sheet(&mut self, columns: u32, rows: u32, point: impl Fn(f32, f32) -> [Vector3<f32>; 2]) {
+        let first = self.vertices.len() as u32;
+        for (row, column) in
+            (0..=rows).flat_map(|row| (0..=columns).map(move |column| (row, column)))
+        {
+            let uv = [column as f32 / columns as f32, row as f32 / rows as f32];
+            let [position, normal] = point(uv[0], uv[1]).map(Into::into);
+            self.vertices.push(Vertex { position, normal, uv, colour: [255; 4] });
+            if row < rows && column < columns {
+                let here = first + row * (columns + 1) + column;
+                let below = here + columns + 1;
+                self.triangles.extend([[here, below, here + 1], [here + 1, below, below + 1]]);
+            }
+        }
+    }
+
+    fn cuboid(&mut self, centre: Vector3<f32>, size: Vector3<f32>) {
+        for (axis, side) in (0..3).flat_map(|axis| [(axis, -1.0), (axis, 1.0)]) {
+            let [normal, down, across] = [0, 1, 2].map(|step| Vector3::ith((axis + step) % 3, 1.0));
+            self.sheet(1, 1, |u, v| {
+                let unit = normal * side / 2.0 + down * (v - 0.5) + across * side * (u - 0.5);
+                [centre + unit.component_mul(&size), normal * side]
+            });
+        }
+    }
+
+    fn finish(self, material: Material) -> Arc<Figure> {
+        let meshes =
+            vec![Mesh { vertices: self.vertices, triangles: self.triangles, material }].into();
+        // A figure measures itself; only a file's own bounds matter.
+        let (min, max, paths, warnings) = Default::default();
+        Figure::new(RArc::new(Model { meshes, min, max, usual_scale: 1.0, paths, warnings }))
+    }
+}
+
+fn outward(turn: f32) -> Vector3<f32> {
+    Vector3::new((turn * TAU).sin(), 0.0, (turn * TAU).cos())
+}
+
+/// Its edges are 1.
+pub(crate) fn cube() -> Arc<Figure> {
+    let mut builder = Builder::default();
+    builder.cuboid(Vector3::zeros(), Vector3::repeat(1.0));
+    builder.finish(Material::default())
+}
+
+/// Its radius is 1.
+pub(crate) fn sphere() -> Arc<Figure> {
+    let mut builder = Builder::default();
+    builder.sheet(AROUND, AROUND / 2, |u, v| {
+        [outward(u) * (v * PI).sin() + Vector3::y() * (v * PI).cos(); 2]
+    });
+    builder.finish(Material::default())
+}
+
+/// Its radius and its length are 1.
+pub(crate) fn cylinder() -> Arc<Figure> {
+    let (mut builder, up) = (Builder::default(), Vector3::y());
+    builder.sheet(AROUND, 1, |u, v| [outward(u) * v + up / 2.0, up]);
+    builder.sheet(AROUND, 1, |u, v| [outward(u) + up * (0.5 - v), outward(u)]);
+    builder.sheet(AROUND, 1, |u, v| [outward(u) * (1.0 - v) - up / 2.0, -up]);
+    builder.finish(Material::default())
+}
+
+/// The twelve edges of a [`cube`], in amber.
+pub(crate) fn frame() -> Arc<Figure> {
+    const BAR: f32 = 0.05;
+    let mut builder = Builder::default();
+    for axis in 0..3 {
+        for (a, b) in [(-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)] {
+            let centre = Vector3::ith((axis + 1) % 3, a) + Vector3::ith((axis + 2) % 3, b);
+            builder.cuboid(centre, Vector3::repeat(BAR) + Vector3::ith(axis, 1.0));
+        }
+    }
+    builder.finish(Material { colour: Some([0.9, 0.45, 0.05, 1.0]).into(), ..Material::default() })
+}
+
+/// A picture that faces +Z, one unit to a pixel, standing on the origin.
+pub(crate) fn card(texture: Texture) -> Arc<Figure> {
+    let (mut builder, width, height) =
+        (Builder::default(), texture.width as f32, texture.height as f32);
+    builder.sheet(1, 1, |u, v| {
+        [Vector3::new((u - 0.5) * width, (1.0 - v) * height, 0.0), Vector3::z()]
+    });
+    let (colour, texture) = (Some([1.0; 4]).into(), Some(RArc::new(texture)).into());
+    builder.finish(Material { colour, texture, see_through: true, ..Material::default() })
+}
+
+/// An object's own triangles, shaded smoothly where they share vertices.
+pub(crate) fn smooth(positions: &[[f32; 3]], triangles: &[[u32; 3]]) -> Arc<Figure> {
+    let mut normals = vec![Vector3::zeros(); positions.len()];
+    for triangle in triangles {
+        let [a, b, c] = triangle.map(|index| Vector3::from(positions[index as usize]));
+        triangle.iter().for_each(|index| normals[*index as usize] += (b - a).cross(&(c - a)));
+    }
+    let vertex = |(position, normal): (&[f32; 3], Vector3<f32>)| {
+        let normal = normal.try_normalize(0.0).unwrap_or(Vector3::y()).into();
+        Vertex { position: *position, normal, uv: [0.0; 2], colour: [255; 4] }
+    };
+    let vertices = positions.iter().zip(normals).map(vertex).collect();
+    Builder { vertices, triangles: triangles.into() }.finish(Material::default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_triangle_faces_the_way_of_its_normals() {
+        for figure in [cube(), sphere(), cylinder(), frame()] {
+            let Mesh { vertices, triangles, .. } = &figure.model.meshes[0];
+            for triangle in triangles {
+                let [a, b, c] =
+                    triangle.map(|index| Vector3::from(vertices[index as usize].position));
+                let normal = Vector3::from(vertices[triangle[0] as usize].normal);
+                assert!((b - a).cross(&(c - a)).dot(&normal) > -1e-6);
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! One participant's end of the protocol, with no I/O and no clock.
+//!
+//! Give it input with `send` and `handle_datagram`. Then call `poll_datagrams`, and call it again
+//! at `poll_deadline`. What has come is in `take_messages` and `take_events`.
+
+mod receive;
+mod transmit;
+
+use crate::outgoing::Outgoing;
+use crate::packer::Packer;
+use crate::roster::{self, Roster};
+use crate::seal::Secret;
+use crate::wire::{Frame, Lane, Salt, peer_of};
+use madake_module::{Result, Time};
+use madake_world::Batch;
+use madake_world::channels::{
+    ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Peer, Traffic,
+};
+use std::collections::BTreeMap;
+use transmit::{Heartbeat, Pacer};
+
+pub(crate) struct Endpoint {
+    me: Peer,
+    roster: Roster,
+    packer: Packer,
+    outgoing: BTreeMap<Lane, Outgoing>,
+    /// One for each channel that is subscribed to.
+    inboxes: BTreeMap<ChannelId, Batch<Envelope>>,
+    events: Vec<Event>,
+    heartbeat: Heartbeat,
+    pacer: Pacer,
+    /// No timer is due before this, so a busy turn need not look at every peer and stream.
+    deadline: Time,
+    random: fastrand::Rng,
+    traffic: Traffic,
+    scratch: Vec<u8>,
+}
+
+impl Endpoint {
+    /// `salt` must be random: the run's id and key derive from it.
+    pub(crate) fn new(secret: Secret, salt: Salt, name: &str, now: Time) -> Self {
+        let id = peer_of(salt);
+        Self {
+            me: Peer { id, name: roster::shorten(name).into() },
+            packer: Packer::new(salt, secret.sender_key(salt)),
+            roster: Roster::new(secret),
+            outgoing: BTreeMap::new(),
+            inboxes: BTreeMap::new(),
+            events: Vec::new(),
+            heartbeat: Heartbeat::starting_at(now),
+            pacer: Pacer::default(),
+            deadline: now,
+            random: fastrand::Rng::with_seed(id.0),
+            traffic: Traffic::default(),
+            scratch: Vec::new(),
+        }
+    }
+
+    pub(crate) fn me(&self) -> &Peer {
+        &self.me
+    }
+
+    pub(crate) fn peers(&self) -> impl Iterator<Item = Peer> {
+        self.roster.present().map(|sender| sender.peer.clone())
+    }
+
+    pub(crate) fn traffic(&self) -> Traffic {
+        self.traffic
+    }
+
+    pub(crate) fn subscribe(&mut self, channel: ChannelId, wanted: bool) {
+        if wanted {
+            self.inboxes.entry(channel).or_default();
+        } else {
+            self.inboxes.remove(&channel);
+            for sender in self.roster.all_mut() {
+                sender.streams.remove(&Lane { channel, to: None });
+            }
+        }
+    }
+
+    pub(crate) fn send(
+        &mut self,
+        now: Time,
+        channel: ChannelId,
+        delivery: Delivery,
+        message: &[u8],
+    ) -> Result<()> {
+        let (to, limit) = match delivery {
+            Delivery::Unreliable => (None, MAX_UNRELIABLE),
+            Delivery::Reliable => (None, MAX_RELIABLE),
+            Delivery::ReliableTo(peer) => (Some(peer), MAX_RELIABLE),
+        };
+        if message.len() > limit {
+            return Err(format!("a message of {} bytes is over {limit}", message.len()).into());
+        }
+        let lane = Lane { channel, to };
+        if delivery == Delivery::Unreliable {
+            self.packer.push(lane, now, Some(Frame::Message(message)));
+        } else if to.is_none_or(|peer| self.roster.get(peer).is_some_and(|s| s.is_present())) {
+            self.outgoing.entry(lane).or_default().push(now, message);
+            self.deadline = now;
+        }
+        Ok(())
+    }
+
+    /// Says goodbye, with the next `poll_datagrams`.
+    pub(crate) fn leave(&mut self, now: Time) {
+        self.pacer.lift();
+        self.packer.push(Lane::PRESENCE, now, Some(Frame::Goodbye));
+        self.deadline = now;
+    }
+
+    pub(crate) fn poll_deadline(&self) -> Time {
+        self.deadline
+    }
+
+    pub(crate) fn take_messages(&mut self, channel: ChannelId, into: &mut Batch<Envelope>) {
+        if let Some(inbox) = self.inboxes.get_mut(&channel) {
+            into.append(inbox);
+        }
+    }
+
+    pub(crate) fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    pub(crate) fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+}

@@ -1,0 +1,166 @@
+//! Peers, and the messages between them: packed, sealed, and repaired where asked, once for every
+//! transport.
+//!
+//! [`endpoint`] holds the protocol, which does no I/O. This file joins it to the kernel.
+
+mod clock;
+mod endpoint;
+mod incoming;
+mod outgoing;
+mod packer;
+mod roster;
+mod seal;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use endpoint::Endpoint;
+use madake_module::abi::{RSlice, RVec};
+use madake_module::{Host, Module, NodeId, Place, Result};
+use madake_world::channels::{
+    Channels, ChannelsProvider, Delivery, Envelope, Event, Peer, Traffic,
+};
+use madake_world::transport::{Carriage, ChannelId, Destination, Route, Transport};
+use madake_world::{Batch, link::Link};
+use seal::Secret;
+
+struct Carrier {
+    host: Host<Self>,
+    transport: Transport,
+    endpoint: Endpoint,
+    receive: NodeId,
+    flush: NodeId,
+    flush_is_due: bool,
+    events: RVec<Event>,
+    arrived: Batch<Route>,
+    leaving: Batch<Destination>,
+}
+
+impl Module for Carrier {
+    fn start(host: Host<Self>) -> Result<Self> {
+        let invitation = host.service::<Link>()?.invitation()?;
+        let secret = Secret::new(&invitation.digest, invitation.key.into());
+        let salt = ring::rand::generate(&ring::rand::SystemRandom::new());
+        let salt = salt.map_err(|_| "the system gave no random bytes")?.expose();
+        let name: String = host.setting("channels.name")?.unwrap_or_default();
+        let (environment, key) = (secret.environment(), secret.transport_key());
+        let endpoint = Endpoint::new(secret, salt, &name, host.now());
+
+        let transport: Transport = host.service()?;
+        let me = endpoint.me().id;
+        transport.open(Carriage { environment, key, me, contacts: invitation.contacts })?;
+        transport.subscribe(ChannelId::PRESENCE, true)?;
+
+        let receive =
+            host.add_callback("receive", Place::After(transport.node()?), Self::take_in)?;
+        let flush = host.add_callback("flush", Place::Root, Self::flush)?;
+        host.wake_last(flush);
+        host.offer::<Channels>()?;
+        let (events, arrived, leaving) = Default::default();
+        let flush_is_due = true;
+        Ok(Self {
+            host,
+            transport,
+            endpoint,
+            receive,
+            flush,
+            flush_is_due,
+            events,
+            arrived,
+            leaving,
+        })
+    }
+}
+
+impl Carrier {
+    fn take_in(&mut self) -> Result<()> {
+        let now = self.host.now();
+        self.transport.receive(&mut self.arrived)?;
+        for (route, datagram) in self.arrived.iter() {
+            if let Some(peer) = self.endpoint.handle_datagram(now, datagram) {
+                self.transport.confirm(peer, route)?;
+            }
+        }
+        self.arrived.clear();
+        self.events = self.endpoint.take_events().into();
+        for event in &self.events {
+            if let Event::Left(peer) = event {
+                self.transport.forget(peer.id)?;
+            }
+        }
+        self.flush_soon();
+        Ok(())
+    }
+
+    fn flush_soon(&mut self) {
+        if !std::mem::replace(&mut self.flush_is_due, true) {
+            self.host.wake_last(self.flush);
+        }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.flush_is_due = false;
+        self.endpoint.poll_datagrams(self.host.now(), &mut self.leaving);
+        for (destination, datagram) in self.leaving.iter() {
+            self.transport.send(destination, datagram.into())?;
+        }
+        self.leaving.clear();
+        if self.endpoint.has_events() {
+            self.host.wake(self.receive);
+        }
+        self.host.wake_at(self.flush, Some(self.endpoint.poll_deadline()));
+        Ok(())
+    }
+}
+
+impl ChannelsProvider for Carrier {
+    fn node(&mut self) -> Result<NodeId> {
+        Ok(self.receive)
+    }
+
+    fn events(&mut self) -> Result<RVec<Event>> {
+        Ok(self.events.clone())
+    }
+
+    fn me(&mut self) -> Result<Peer> {
+        Ok(self.endpoint.me().clone())
+    }
+
+    fn peers(&mut self) -> Result<RVec<Peer>> {
+        Ok(self.endpoint.peers().collect())
+    }
+
+    fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()> {
+        self.endpoint.subscribe(channel, wanted);
+        self.transport.subscribe(channel, wanted)
+    }
+
+    fn send(
+        &mut self,
+        channel: ChannelId,
+        delivery: Delivery,
+        message: RSlice<'_, u8>,
+    ) -> Result<()> {
+        self.flush_soon();
+        self.endpoint.send(self.host.now(), channel, delivery, &message)
+    }
+
+    fn receive(&mut self, channel: ChannelId, into: &mut Batch<Envelope>) -> Result<()> {
+        self.endpoint.take_messages(channel, into);
+        Ok(())
+    }
+
+    fn traffic(&mut self) -> Result<Traffic> {
+        Ok(self.endpoint.traffic())
+    }
+}
+
+impl Drop for Carrier {
+    fn drop(&mut self) {
+        self.endpoint.leave(self.host.now());
+        // If the goodbye cannot go, the others notice the silence.
+        let _ = self.flush();
+    }
+}
+
+madake_module::export_module!(Carrier);

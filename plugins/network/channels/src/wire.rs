@@ -1,0 +1,138 @@
+//! A datagram: a clear [`Header`], then sealed [`Frame`]s, all in postcard's encoding.
+
+use madake_module::Time;
+use madake_world::PeerId;
+use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM};
+use serde::{Deserialize, Serialize};
+
+/// The first byte of every datagram.
+pub(crate) const VERSION: u8 = 1;
+const MAX_HEADER: usize = 48;
+const TAG: usize = 16;
+/// The room for frames in one datagram.
+pub(crate) const MAX_FRAMES: usize = MAX_DATAGRAM - MAX_HEADER - TAG;
+/// The longest piece of a reliable message: it leaves room for a stamp and its frame's own fields.
+pub(crate) const MAX_SEGMENT: usize = MAX_FRAMES - 32;
+
+/// Drawn afresh by each run of each sender.
+pub(crate) type Salt = [u8; 16];
+
+pub(crate) fn peer_of(salt: Salt) -> PeerId {
+    PeerId(u128::from_be_bytes(salt) as u64)
+}
+
+/// A channel, to all its subscribers or to one. A sender has one reliable stream on each lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Lane {
+    pub(crate) channel: ChannelId,
+    pub(crate) to: Option<PeerId>,
+}
+
+impl Lane {
+    pub(crate) const PRESENCE: Self = Self { channel: ChannelId::PRESENCE, to: None };
+
+    pub(crate) fn destination(self) -> Destination {
+        self.to.map_or(Destination::Channel(self.channel), Destination::Peer)
+    }
+
+    /// The lane on which to answer what `sender` sent on this one.
+    pub(crate) fn back_to(self, sender: PeerId) -> Self {
+        Self { to: self.to.map(|_| sender), ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub(crate) version: u8,
+    pub(crate) salt: Salt,
+    pub(crate) lane: Lane,
+    /// Counts the sender's datagrams on all lanes. It is the nonce.
+    pub(crate) counter: u64,
+}
+
+/// A piece of a reliable message.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Segment<B> {
+    pub(crate) number: u64,
+    pub(crate) starts_message: bool,
+    pub(crate) ends_message: bool,
+    pub(crate) bytes: B,
+}
+
+impl<B> Segment<B> {
+    pub(crate) fn map<'a, C>(&'a self, convert: impl FnOnce(&'a B) -> C) -> Segment<C> {
+        let Self { number, starts_message, ends_message, .. } = *self;
+        Segment { number, starts_message, ends_message, bytes: convert(&self.bytes) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Frame<'a> {
+    /// When the frames after it were first sent, on the sender's clock. Alone, it is a heartbeat.
+    Stamp(Time),
+    /// An unreliable message.
+    Message(&'a [u8]),
+    Segment(Segment<&'a [u8]>),
+    /// The lane's segments from `oldest` and before `end` have been sent and can be sent again.
+    Status {
+        oldest: u64,
+        end: u64,
+    },
+    /// Asks `source` for `count` segments from `first`.
+    Missing {
+        source: PeerId,
+        first: u64,
+        count: u64,
+    },
+    /// Every segment sent to us alone before `end` has come.
+    Received {
+        end: u64,
+    },
+    /// Asks a peer to prove that it is running now.
+    Challenge {
+        to: PeerId,
+        nonce: u64,
+    },
+    Answer {
+        to: PeerId,
+        nonce: u64,
+        name: &'a str,
+    },
+    Goodbye,
+}
+
+/// The frames of an opened datagram, up to the first that does not parse.
+pub(crate) fn frames(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
+    std::iter::from_fn(move || {
+        let (frame, rest) = postcard::take_from_bytes(bytes).ok()?;
+        bytes = rest;
+        Some(frame)
+    })
+}
+
+pub(crate) fn encode(value: &impl Serialize, onto: &mut Vec<u8>) {
+    postcard::to_io(value, onto).expect("our types serialise, and a vector takes any length");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_world::channels::MAX_UNRELIABLE;
+
+    fn length(value: &impl Serialize) -> usize {
+        postcard::to_stdvec(value).unwrap().len()
+    }
+
+    #[test]
+    fn the_longest_of_everything_fits_in_a_datagram() {
+        let lane = Lane { channel: ChannelId(u64::MAX), to: Some(PeerId(u64::MAX)) };
+        let header = Header { version: VERSION, salt: [0; 16], lane, counter: u64::MAX };
+        assert!(length(&header) <= MAX_HEADER);
+
+        let stamp = length(&Frame::Stamp(Time::from_nanos(i64::MIN)));
+        let (number, bytes) = (u64::MAX, &[0; MAX_SEGMENT][..]);
+        let segment = Segment { number, starts_message: true, ends_message: true, bytes };
+        assert!(stamp + length(&Frame::Segment(segment)) <= MAX_FRAMES);
+        assert!(stamp + length(&Frame::Message(&[0; MAX_UNRELIABLE])) <= MAX_FRAMES);
+    }
+}

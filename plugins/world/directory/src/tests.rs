@@ -1,0 +1,146 @@
+//! Replicas joined by channels that deliver at once to whoever is in touch.
+
+use crate::replica::Replica;
+use madake_module::Time;
+use madake_world::channels::{self, Delivery, Envelope, Peer};
+use madake_world::directory::{Description, Event, ObjectId};
+use madake_world::{PeerId, Pose, bundles::Reference};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+const JAW: ObjectId = ObjectId(1);
+const SKULL: ObjectId = ObjectId(2);
+
+fn description(name: &str) -> Description {
+    let (module, pose) = (Reference::standard("madake/rigid"), Pose::default());
+    Description { name: name.into(), module, assets: None.into(), config: "{}".into(), pose }
+}
+
+/// Peer `n` has the id `n`.
+#[derive(Default)]
+struct Session {
+    now: Time,
+    peers: Vec<Replica>,
+    in_touch: BTreeSet<(usize, usize)>,
+    messages: usize,
+}
+
+impl Session {
+    /// Peers that have each opened the bundle and found nobody.
+    fn apart(count: u64) -> Self {
+        let mut session = Self::default();
+        (0..count).for_each(|_| session.open(Duration::ZERO));
+        session.settle();
+        session
+    }
+
+    fn open(&mut self, patience: Duration) {
+        let (id, listed) = (PeerId(self.peers.len() as u64), ["jaw", "skull"].map(description));
+        self.peers.push(Replica::new(id, listed, self.now + patience).unwrap());
+    }
+
+    fn set_in_touch(&mut self, pairs: &[(usize, usize)], in_touch: bool) {
+        for (us, them) in pairs.iter().flat_map(|&(a, b)| [(a, b), (b, a)]) {
+            let peer = Peer { id: PeerId(them as u64), name: "".into() };
+            if in_touch {
+                self.in_touch.insert((us, them));
+                self.peers[us].handle_peer(&channels::Event::Joined(peer));
+            } else {
+                self.in_touch.remove(&(us, them));
+                self.peers[us].handle_peer(&channels::Event::Left(peer));
+            }
+        }
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        let mut is_busy = true;
+        while std::mem::take(&mut is_busy) {
+            for sender in 0..self.peers.len() {
+                self.peers[sender].handle_time(self.now);
+                for (delivery, message) in self.peers[sender].take_messages() {
+                    is_busy = true;
+                    self.messages += 1;
+                    let (from, stamp, sent) = (PeerId(sender as u64), self.now, self.now);
+                    for &(_, to) in self.in_touch.iter().filter(|(us, _)| *us == sender) {
+                        if !matches!(delivery, Delivery::ReliableTo(peer) if peer.0 != to as u64) {
+                            let envelope = Envelope { from, stamp, sent, reliable: true };
+                            self.peers[to].handle_message(self.now, envelope, &message);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// What each peer takes the owner to be.
+    fn owners(&self, id: ObjectId) -> Vec<Option<u64>> {
+        let owner = |peer: &Replica| Some(peer.entry(id).ok()?.claim.owner?.0);
+        self.peers.iter().map(owner).collect()
+    }
+}
+
+#[test]
+fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
+    let mut session = Session::apart(1);
+    let drone = session.peers[0].add(description("drone")).unwrap();
+    session.peers[0].save(session.now, drone, b"flying").unwrap();
+    session.peers[0].remove(SKULL).unwrap();
+    let saved = session.now;
+    session.now = saved + Duration::from_secs(60);
+    session.settle();
+
+    session.open(Duration::from_secs(3));
+    session.set_in_touch(&[(0, 1)], true);
+    let events = session.peers[1].take_events();
+    assert_eq!(events.last(), Some(&Event::Joined));
+    assert!(events.contains(&Event::Removed(SKULL)) && events.contains(&Event::Added(drone)));
+    let checkpoint = session.peers[1].entry(drone).unwrap().checkpoint().unwrap();
+    assert_eq!((checkpoint.saved, checkpoint.state.as_slice()), (saved, &b"flying"[..]));
+}
+
+#[test]
+fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
+    let mut session = Session::apart(2);
+    session.peers[0].claim(JAW, false).unwrap();
+    session.peers[0].save(session.now, JAW, b"turned").unwrap();
+    session.now = session.now + Duration::from_secs(60);
+    session.peers[1].save(session.now, JAW, b"untouched").unwrap();
+    session.peers[1].remove(SKULL).unwrap();
+    session.settle();
+
+    session.set_in_touch(&[(0, 1)], true);
+    assert_eq!(session.owners(JAW), [Some(0); 2]);
+    assert_eq!(session.owners(SKULL), [None; 2]);
+    for peer in &session.peers {
+        assert_eq!(peer.entry(JAW).unwrap().checkpoint().unwrap().state.as_slice(), b"turned");
+    }
+}
+
+#[test]
+fn a_held_object_cannot_be_taken_until_its_holder_leaves() {
+    let mut session = Session::apart(3);
+    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
+    session.peers[0].claim(JAW, true).unwrap();
+    session.peers[2].claim(JAW, true).unwrap();
+    session.settle();
+    assert_eq!(session.owners(JAW), [Some(2); 3], "one of two rivals wins everywhere");
+    assert!(session.peers[0].claim(JAW, true).is_err());
+
+    session.set_in_touch(&[(0, 2), (1, 2)], false);
+    assert_eq!(session.owners(JAW)[..2], [Some(0); 2]);
+    assert!(session.peers[1].claim(JAW, true).is_ok());
+}
+
+#[test]
+fn peers_that_agree_exchange_only_summaries() {
+    let mut session = Session::apart(3);
+    for number in 0..500 {
+        session.peers[0].add(description(&number.to_string())).unwrap();
+    }
+    session.set_in_touch(&[(0, 1), (0, 2)], true);
+    session.set_in_touch(&[(0, 1)], true);
+    session.messages = 0;
+    session.set_in_touch(&[(1, 2)], true);
+    assert_eq!(session.messages, 4, "a question and an empty answer each way");
+}

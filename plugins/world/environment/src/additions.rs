@@ -1,0 +1,147 @@
+//! Objects that the local user is bringing. Each must work here before the others hear of it.
+
+use crate::cast::{Cast, objects_of};
+use crate::{actor::creation, stage::Stage};
+use madake_module::abi::{RArc, RNone, RSome, RString, RVec};
+use madake_module::{Reply, Result, Ticket};
+use madake_object::records::{self, Effect, Event};
+use madake_world::Pose;
+use madake_world::bundles::{Files, Loaded, Reference};
+use madake_world::directory::{Description, ObjectId};
+use madake_world::environment::{Addition, Condition, Source};
+use madake_world::models::{Model, Models};
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::path::Path;
+
+/// No object of the directory has this id: listed ones count from 1.
+const TRIAL: ObjectId = ObjectId(0);
+
+enum Step {
+    Importing(Ticket<Loaded>, RString),
+    Reading(Ticket<RArc<Model>>, Files, Option<f64>),
+    Packing(Ticket<Loaded>, Description),
+    Starting(ObjectId),
+}
+
+struct Pending {
+    name: RString,
+    pose: Option<Pose>,
+    step: Step,
+}
+
+pub(crate) struct Additions {
+    models: Models,
+    pending: Vec<(Pending, Reply<ObjectId>)>,
+}
+
+impl Additions {
+    pub(crate) fn new(models: Models) -> Self {
+        Self { models, pending: Vec::new() }
+    }
+
+    pub(crate) fn begin(
+        &mut self,
+        stage: &Stage,
+        addition: Addition,
+        reply: Reply<ObjectId>,
+    ) -> Result<()> {
+        let Addition { name, source, pose } = addition;
+        if stage.names.find(&name).is_some() {
+            return Err(
+                format!("there is an object named {name:?} already; choose another name").into()
+            );
+        }
+        let step = match source {
+            Source::Module(source, config) => Step::Importing(
+                stage.request(|reply| stage.bundles.import(source.as_rstr(), reply))?,
+                config,
+            ),
+            Source::Model(path, scale) => {
+                let (files, path) = Files::around(Path::new(path.as_str()));
+                let read = |reply| self.models.read(files.clone(), path.as_str().into(), reply);
+                Step::Reading(stage.request(read)?, files, scale.into())
+            }
+        };
+        self.pending.push((Pending { name, pose: pose.into(), step }, reply));
+        Ok(())
+    }
+
+    pub(crate) fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) {
+        for (mut pending, reply) in std::mem::take(&mut self.pending) {
+            match pending.advance(stage, cast) {
+                Ok(Continue(())) => self.pending.push((pending, reply)),
+                Ok(Break(id)) => reply.send(Ok(id)),
+                Err(error) => reply.send(Err(error)),
+            }
+        }
+    }
+}
+
+impl Pending {
+    fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<ControlFlow<ObjectId>> {
+        loop {
+            let next = match &self.step {
+                Step::Importing(ticket, config) => ticket.redeem().map(|loaded| {
+                    let loaded = loaded?;
+                    let description =
+                        self.describe(loaded.reference.clone(), config, Pose::default());
+                    try_out(stage, &loaded, &description)?;
+                    cast.introduce(stage, description, loaded).map(Step::Starting)
+                }),
+                Step::Reading(ticket, files, scale) => {
+                    ticket.redeem().map(|model| self.pack(stage, &*model?, files, *scale))
+                }
+                Step::Packing(ticket, description) => ticket.redeem().map(|loaded| {
+                    let loaded = loaded?;
+                    let assets = RSome(loaded.reference.clone());
+                    cast.introduce(stage, Description { assets, ..description.clone() }, loaded)
+                        .map(Step::Starting)
+                }),
+                Step::Starting(id) if cast.condition(*id)? == Condition::Waiting => None,
+                Step::Starting(id) => return Ok(Break(*id)),
+            };
+            match next {
+                Some(next) => self.step = next?,
+                None => return Ok(Continue(())),
+            }
+        }
+    }
+
+    fn pack(
+        &self,
+        stage: &Stage,
+        model: &Model,
+        files: &Files,
+        scale: Option<f64>,
+    ) -> Result<Step> {
+        let scale = scale.unwrap_or(model.usual_scale);
+        let config =
+            serde_json::json!({ "model": model.paths.first(), "scale": scale }).to_string();
+        let in_its_frame = Pose::at(model.centre().map(|coordinate| coordinate * scale));
+        let description = self.describe(Reference::standard("madake/rigid"), &config, in_its_frame);
+        let (title, paths) = (self.name.as_rstr(), model.paths.clone());
+        let ticket =
+            stage.request(|reply| stage.bundles.pack(title, paths, files.clone(), reply))?;
+        Ok(Step::Packing(ticket, description))
+    }
+
+    fn describe(&self, module: Reference, config: &str, usual_pose: Pose) -> Description {
+        let (name, pose) = (self.name.clone(), self.pose.unwrap_or(usual_pose));
+        Description { name, module, assets: RNone, config: config.into(), pose }
+    }
+}
+
+/// Creates and destroys a copy, so that a bad config is the user's error and not everyone's placeholder.
+fn try_out(stage: &mut Stage, loaded: &Loaded, description: &Description) -> Result<()> {
+    let (module, mut effects) = (objects_of(stage, loaded)?, RVec::new());
+    let failed =
+        |why: &dyn std::fmt::Display| format!("{} cannot create it: {why}", loaded.reference.name);
+    let event = creation(stage, TRIAL, description);
+    stage.call(&module, TRIAL, event, &mut effects).map_err(|why| failed(&why))?;
+    for effect in records::read(&effects) {
+        if let Effect::Failed(why) = effect {
+            return Err(failed(&why).into());
+        }
+    }
+    stage.call(&module, TRIAL, Event::Destroy, &mut effects)
+}

@@ -1,0 +1,205 @@
+//! All the objects, kept in step with the directory.
+
+use crate::stage::{Stage, addressee};
+use crate::{actor::Actor, shelf::Shelf};
+use madake_module::abi::RVec;
+use madake_module::{Result, Time};
+use madake_object::{Input, service::Objects};
+use madake_world::bundles::{Archive, Loaded, Reference};
+use madake_world::channels::Envelope;
+use madake_world::directory::{Description, ObjectId};
+use madake_world::environment::{Action, Condition, Event, ObjectInfo};
+use std::collections::{BTreeSet, HashMap};
+
+#[derive(Default)]
+pub(crate) struct Cast {
+    /// Each with the time of its entry in `alarms`.
+    actors: HashMap<ObjectId, (Actor, Option<Time>)>,
+    /// An entry may be early, and is never late: putting an alarm off costs nothing.
+    alarms: BTreeSet<(Time, ObjectId)>,
+    shelf: Shelf,
+}
+
+fn needs(description: &Description) -> impl Iterator<Item = &Reference> {
+    [&description.module].into_iter().chain(description.assets.as_ref().into_option())
+}
+
+/// The module that runs an object and the bundles that hold its files, once they have all come.
+fn requisites(
+    shelf: &Shelf,
+    stage: &Stage,
+    description: &Description,
+) -> Option<Result<(Objects, [Archive; 2])>> {
+    let module = shelf.get(&description.module)?;
+    let assets = match description.assets.as_ref().into_option() {
+        Some(assets) => shelf.get(assets)?.map(|loaded| &loaded.archive),
+        None => Ok(&stage.session),
+    };
+    Some(module.and_then(|module| {
+        Ok((objects_of(stage, module)?, [assets?.clone(), module.archive.clone()]))
+    }))
+}
+
+pub(crate) fn objects_of(stage: &Stage, loaded: &Loaded) -> Result<Objects> {
+    let objects = stage.host.service_of(loaded.module);
+    objects.map_err(|why| format!("{} is no object module: {why}", loaded.reference.name).into())
+}
+
+impl Cast {
+    /// Makes our copy of an object agree with the directory: created, destroyed, or newly owned.
+    pub(crate) fn refresh(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
+        match (stage.directory.description(id)?.into_option(), self.actors.contains_key(&id)) {
+            (Some(description), false) => {
+                needs(&description).for_each(|reference| self.shelf.hold(stage, reference));
+                stage.names.insert(&description.name, id);
+                stage.events.push(Event::Added(id, description.name.clone()));
+                self.actors.insert(id, (Actor::new(stage, id, description)?, None));
+                self.follow_bundles(stage, id)
+            }
+            (Some(_), true) => self.with(id, |actor| actor.follow_owner(stage)),
+            (None, _) => {
+                let Some((actor, _)) = self.actors.remove(&id) else { return Ok(()) };
+                let description = actor.description.clone();
+                actor.destroy(stage)?;
+                needs(&description).for_each(|reference| self.shelf.release(reference));
+                stage.names.remove(&description.name, id);
+                stage.events.push(Event::Removed(id, description.name));
+                Ok(())
+            }
+        }
+    }
+
+    /// Adds an object for everyone. `brought` is the bundle that the user gave for it.
+    pub(crate) fn introduce(
+        &mut self,
+        stage: &mut Stage,
+        description: Description,
+        brought: Loaded,
+    ) -> Result<ObjectId> {
+        let id = stage.directory.add(description)?;
+        let reference = brought.reference.clone();
+        self.shelf.put(stage, brought);
+        let created = self.refresh(stage, id);
+        self.shelf.release(&reference);
+        created.map(|()| id)
+    }
+
+    pub(crate) fn follow_loads(&mut self, stage: &mut Stage) -> Result<()> {
+        self.shelf.update(stage);
+        self.ids().into_iter().try_for_each(|id| self.follow_bundles(stage, id))
+    }
+
+    fn follow_bundles(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
+        let Some((actor, _)) = self.actors.get(&id) else { return Ok(()) };
+        let found = match actor.condition() {
+            Condition::Waiting => requisites(&self.shelf, stage, &actor.description),
+            Condition::Live => {
+                self.shelf.get(&actor.description.module).and_then(Result::err).map(Err)
+            }
+            Condition::Failed(_) => None,
+        };
+        match found {
+            Some(Ok((module, archives))) => self.with(id, |it| it.enliven(stage, module, archives)),
+            Some(Err(error)) => self.with(id, |actor| actor.fail(stage, error)),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn awaits_standard_module(&self) -> bool {
+        self.shelf.awaits_standard_module()
+    }
+
+    pub(crate) fn condition(&self, id: ObjectId) -> Result<Condition> {
+        let (actor, _) = self.actors.get(&id).ok_or("the object has been removed")?;
+        Ok(actor.condition())
+    }
+
+    pub(crate) fn act(&mut self, stage: &mut Stage, id: ObjectId, action: Action) -> Result<()> {
+        match self.condition(id)? {
+            Condition::Live => {}
+            Condition::Waiting => return Err("it has not loaded here yet; try again soon".into()),
+            Condition::Failed(why) => return Err(format!("it is only a placeholder: {why}").into()),
+        }
+        let ownership = stage.directory.ownership(id)?;
+        let is_in_hand = ownership.held && ownership.owner.into_option() == Some(stage.me.id);
+        let input = match action {
+            Action::Grab(part, point) => {
+                stage.directory.claim(id, true).map(|()| Input::Touch { part, point })
+            }
+            Action::Move(motion) if !motion.is_valid() => {
+                Err("a pose must be finite, and its rotation not zero".into())
+            }
+            Action::Move(motion) if is_in_hand => Ok(Input::Move(motion)),
+            Action::Move(motion) => stage.directory.claim(id, false).map(|()| Input::Move(motion)),
+            Action::Release if is_in_hand => {
+                stage.directory.claim(id, false).map(|()| Input::Release)
+            }
+            Action::Release => Err("you are not holding it".into()),
+        }?;
+        self.with(id, |actor| actor.follow_owner(stage).and_then(|()| actor.input(stage, input)))
+    }
+
+    pub(crate) fn deliver(
+        &mut self,
+        stage: &mut Stage,
+        envelope: Envelope,
+        message: &[u8],
+    ) -> Result<()> {
+        let Some((id, bytes)) = addressee(message) else { return Ok(()) };
+        self.with(id, |actor| actor.receive(stage, envelope, bytes))
+    }
+
+    pub(crate) fn restore(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
+        self.with(id, |actor| actor.restore(stage))
+    }
+
+    pub(crate) fn save_all(&mut self, stage: &mut Stage) -> Result<()> {
+        self.ids().into_iter().try_for_each(|id| self.with(id, |actor| actor.save(stage)))
+    }
+
+    pub(crate) fn announce_presence(&mut self, stage: &mut Stage) -> Result<()> {
+        self.ids().into_iter().try_for_each(|id| self.with(id, |actor| actor.presence(stage)))
+    }
+
+    /// Returns when to call again. An alarm that is set meanwhile waits for that, even if it is due.
+    pub(crate) fn ring_alarms(&mut self, stage: &mut Stage) -> Result<Option<Time>> {
+        let up_to_now = ..=(stage.host.now(), ObjectId(u64::MAX));
+        for (time, id) in self.alarms.extract_if(up_to_now, |_| true).collect::<Vec<_>>() {
+            let alarm = self.actors.get_mut(&id).and_then(|(_, it)| it.take_if(|it| *it == time));
+            if alarm.is_some() {
+                self.with(id, |actor| actor.ring(stage))?;
+            }
+        }
+        Ok(self.alarms.first().map(|(time, _)| *time))
+    }
+
+    pub(crate) fn list(&self, stage: &Stage) -> Result<RVec<ObjectInfo>> {
+        let info = |id| {
+            let (actor, _) = &self.actors[&id];
+            Ok(ObjectInfo {
+                id,
+                name: actor.description.name.clone(),
+                module: actor.description.module.name.clone(),
+                ownership: stage.directory.ownership(id)?,
+                condition: actor.condition(),
+                motion: stage.scene.motion(id)?.unwrap_or_default(),
+            })
+        };
+        self.ids().into_iter().map(info).collect()
+    }
+
+    fn ids(&self) -> BTreeSet<ObjectId> {
+        self.actors.keys().copied().collect()
+    }
+
+    /// Has `work` done on an object, if it exists, and sets its alarm afterwards.
+    fn with(&mut self, id: ObjectId, work: impl FnOnce(&mut Actor) -> Result<()>) -> Result<()> {
+        let Some((actor, alarm)) = self.actors.get_mut(&id) else { return Ok(()) };
+        work(actor)?;
+        if let Some(time) = actor.next_alarm().filter(|time| alarm.is_none_or(|set| *time < set)) {
+            alarm.replace(time).map(|later| self.alarms.remove(&(later, id)));
+            self.alarms.insert((time, id));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! Brings the directory's objects to life: fetches their modules, and carries their events and
+//! effects between the network, the user and the scene.
+
+mod actor;
+mod additions;
+mod cast;
+mod freshness;
+mod queries;
+mod shelf;
+mod stage;
+
+use additions::Additions;
+use cast::Cast;
+use madake_module::abi::RVec;
+use madake_module::{Host, Module, NodeId, Place, Reply, Result};
+use madake_object::service::Objects;
+use madake_world::channels::{self, ChannelId, Channels, Envelope};
+use madake_world::directory::{self, Directory, ObjectId};
+use madake_world::environment::{
+    Action, Addition, Environment, EnvironmentProvider, Event, ObjectInfo,
+};
+use madake_world::{Batch, link::Link};
+use stage::Stage;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arrival {
+    WaitingForState,
+    /// Standard modules load at once, and objects have no true pose before then.
+    WaitingForStandardModules,
+    Joined,
+}
+
+struct Session {
+    stage: Stage,
+    cast: Cast,
+    additions: Additions,
+    arrival: Arrival,
+    update: NodeId,
+    events: RVec<Event>,
+    arrived: Batch<Envelope>,
+}
+
+impl Module for Session {
+    fn start(host: Host<Self>) -> Result<Self> {
+        let (channels, directory): (Channels, Directory) = (host.service()?, host.service()?);
+        channels.subscribe(ChannelId::OBJECTS, true)?;
+        host.add_callback("peers", Place::After(channels.node()?), Self::follow_peers)?;
+        let after_directory = Place::After(directory.node()?);
+        let objects = host.add_callback("objects", after_directory, Self::follow_directory)?;
+        let update = host.add_callback("update", Place::After(objects), Self::update)?;
+        let loads = host.add_callback("loads", Place::Root, Self::follow_loads)?;
+        host.watch::<Objects>(loads);
+        host.offer::<Environment>()?;
+        Ok(Self {
+            additions: Additions::new(host.service()?),
+            stage: Stage::new(host, channels, directory, loads)?,
+            cast: Cast::default(),
+            arrival: Arrival::WaitingForState,
+            update,
+            events: RVec::new(),
+            arrived: Batch::default(),
+        })
+    }
+}
+
+impl Session {
+    fn follow_peers(&mut self) -> Result<()> {
+        for event in self.stage.channels.events()? {
+            match event {
+                channels::Event::Joined(peer) => {
+                    self.stage.host.info(format!("{} is here", peer.name));
+                    self.stage.events.push(Event::PeerJoined(peer));
+                    // The newcomer is about to ask the directory for the present state.
+                    self.cast.save_all(&mut self.stage)?;
+                }
+                channels::Event::Left(peer) => {
+                    self.stage.host.info(format!("{} has left", peer.name));
+                    self.stage.events.push(Event::PeerLeft(peer));
+                }
+                // The next saved state makes up for what was lost.
+                channels::Event::Gap(..) => continue,
+            }
+            self.cast.announce_presence(&mut self.stage)?;
+            self.stage.host.wake(self.update);
+        }
+        Ok(())
+    }
+
+    fn follow_directory(&mut self) -> Result<()> {
+        use directory::Event::{Added, Claimed, Joined, Removed, Saved};
+        for event in self.stage.directory.events()? {
+            match event {
+                Joined => self.arrival = Arrival::WaitingForStandardModules,
+                Added(id) | Removed(id) | Claimed(id) => self.cast.refresh(&mut self.stage, id)?,
+                Saved(id) => self.cast.restore(&mut self.stage, id)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs when a slow request has been answered, and when an object module has come or gone.
+    fn follow_loads(&mut self) -> Result<()> {
+        self.stage.host.wake(self.update);
+        self.cast.follow_loads(&mut self.stage)?;
+        self.additions.advance(&mut self.stage, &mut self.cast);
+        Ok(())
+    }
+
+    fn update(&mut self) -> Result<()> {
+        let stage = &mut self.stage;
+        stage.channels.receive(ChannelId::OBJECTS, &mut self.arrived)?;
+        for (envelope, message) in self.arrived.iter() {
+            self.cast.deliver(stage, envelope, message)?;
+        }
+        self.arrived.clear();
+        let next_alarm = self.cast.ring_alarms(stage)?;
+        stage.host.wake_at(self.update, next_alarm);
+
+        if self.arrival == Arrival::WaitingForStandardModules && !self.cast.awaits_standard_module()
+        {
+            self.arrival = Arrival::Joined;
+            stage.events.push(Event::Joined(stage.me.clone()));
+            let expected_company = !stage.host.service::<Link>()?.invitation()?.contacts.is_empty();
+            if expected_company && stage.channels.peers()?.is_empty() {
+                stage.host.warn(
+                    "nobody else answers: they may have left, or this network may not carry \
+                     multicast between you; whoever turns up will be joined",
+                );
+            }
+        }
+        self.events = std::mem::take(&mut stage.events).into();
+        Ok(())
+    }
+}
+
+impl EnvironmentProvider for Session {
+    fn node(&mut self) -> Result<NodeId> {
+        Ok(self.update)
+    }
+
+    fn events(&mut self) -> Result<RVec<Event>> {
+        Ok(self.events.clone())
+    }
+
+    fn has_joined(&mut self) -> Result<bool> {
+        Ok(self.arrival == Arrival::Joined)
+    }
+
+    fn objects(&mut self) -> Result<RVec<ObjectInfo>> {
+        self.cast.list(&self.stage)
+    }
+
+    fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()> {
+        self.additions.begin(&self.stage, addition, reply)
+    }
+
+    fn remove(&mut self, id: ObjectId) -> Result<()> {
+        self.stage.directory.remove(id)?;
+        self.cast.refresh(&mut self.stage, id)
+    }
+
+    fn act(&mut self, id: ObjectId, action: Action) -> Result<()> {
+        self.stage.host.wake(self.update);
+        self.cast.act(&mut self.stage, id, action)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // So that the heirs carry on from here. If it fails, they have the state before.
+        let _ = self.cast.save_all(&mut self.stage);
+    }
+}
+
+madake_module::export_module!(Session);

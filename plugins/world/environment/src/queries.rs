@@ -1,0 +1,56 @@
+//! What an object may ask while it handles an event.
+
+use madake_module::Result;
+use madake_module::abi::{RSlice, RVec};
+use madake_object::records::{self, Query};
+use madake_object::{Participant, service::QueriesProvider};
+use madake_world::{channels::Channels, directory::ObjectId, scene::Scene};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+/// The objects by name. Two that were added at the same moment can share one.
+#[derive(Clone, Default)]
+pub(crate) struct Names(Rc<RefCell<BTreeSet<(String, ObjectId)>>>);
+
+impl Names {
+    pub(crate) fn insert(&self, name: &str, id: ObjectId) {
+        self.0.borrow_mut().insert((name.into(), id));
+    }
+
+    pub(crate) fn remove(&self, name: &str, id: ObjectId) {
+        self.0.borrow_mut().remove(&(name.into(), id));
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<ObjectId> {
+        let namesakes = (name.to_owned(), ObjectId(0))..=(name.to_owned(), ObjectId(u64::MAX));
+        self.0.borrow().range(namesakes).next().map(|(_, id)| *id)
+    }
+}
+
+pub(crate) struct Answers {
+    pub(crate) channels: Channels,
+    pub(crate) scene: Scene,
+    pub(crate) names: Names,
+}
+
+impl QueriesProvider for Answers {
+    fn ask(&mut self, query: RSlice<'_, u8>) -> Result<RVec<u8>> {
+        let mut answer = RVec::new();
+        match records::read(&query).next() {
+            Some(Query::Motion(name)) => {
+                let motion = self.names.find(name).map(|id| self.scene.motion(id)).transpose()?;
+                records::write(&mut answer, &motion.and_then(|motion| motion.into_option()));
+            }
+            Some(Query::Participants) => {
+                let peers = self.channels.peers()?.into_iter().chain([self.channels.me()?]);
+                let mut all: Vec<_> =
+                    peers.map(|p| Participant::new(p.id, p.name.into())).collect();
+                all.sort_by_key(|participant| participant.id);
+                records::write(&mut answer, &all);
+            }
+            _ => {}
+        }
+        Ok(answer)
+    }
+}
