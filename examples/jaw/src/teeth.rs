@@ -1,0 +1,136 @@
+//! The eight teeth of one side.
+
+use crate::shapes::{ellipsoid, join, meet, rod, rounded};
+use fast_surface_nets::glam::{Vec2, Vec3, Vec3Swizzles, vec3};
+
+/// The height of the teeth's necks.
+pub(crate) const GUM_LINE: f32 = -3.0;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Incisor,
+    Canine,
+    Premolar,
+    Molar,
+}
+
+/// From the midline back: the kind, and the crown's width along the arch, height and thickness.
+const ROW: [(Kind, [f32; 3]); 8] = [
+    (Kind::Incisor, [5.4, 9.4, 5.8]),
+    (Kind::Incisor, [5.9, 9.4, 6.2]),
+    (Kind::Canine, [6.9, 10.4, 7.4]),
+    (Kind::Premolar, [7.0, 8.4, 7.8]),
+    (Kind::Premolar, [7.2, 8.0, 8.3]),
+    (Kind::Molar, [11.0, 7.8, 10.4]),
+    (Kind::Molar, [10.5, 7.6, 10.1]),
+    (Kind::Molar, [9.6, 7.4, 9.5]),
+];
+
+/// The line of the teeth as seen from above: x and z.
+pub(crate) fn arch() -> Vec<Vec2> {
+    rounded(&[[0.0, 39.0], [8.0, 39.0], [16.5, 31.5], [21.5, 18.0], [26.5, 0.0], [31.0, -18.0]])
+}
+
+pub(crate) struct Tooth {
+    kind: Kind,
+    size: Vec3,
+    pub(crate) neck: Vec3,
+    /// The unit vector along the arch; `outward` is across it.
+    along: Vec3,
+    pub(crate) outward: Vec3,
+}
+
+pub(crate) fn row() -> Vec<Tooth> {
+    let (arch, mut covered) = (arch(), 0.0);
+    let point_at = |mut length: f32| {
+        for &[from, to] in arch.array_windows() {
+            if length <= from.distance(to) {
+                return from.move_towards(to, length);
+            }
+            length -= from.distance(to);
+        }
+        arch[arch.len() - 1]
+    };
+    let place = |(kind, size): (Kind, [f32; 3])| {
+        let [from, to] =
+            [covered, covered + size[0]].map(point_at).map(|it| vec3(it.x, GUM_LINE, it.y));
+        covered += size[0];
+        let along = (to - from).normalize();
+        Tooth {
+            kind,
+            size: size.into(),
+            neck: from.midpoint(to),
+            along,
+            outward: along.cross(Vec3::Y),
+        }
+    };
+    ROW.map(place).into()
+}
+
+impl Tooth {
+    pub(crate) fn bounds(&self) -> [Vec3; 2] {
+        let reach = self.size.xz().length() / 2.0 + 1.0;
+        [self.neck - vec3(reach, 5.0, reach), self.neck + vec3(reach, self.size.y + 2.0, reach)]
+    }
+
+    pub(crate) fn radius(&self) -> f32 {
+        self.size.xz().element_sum() / 4.0
+    }
+
+    /// From 0 at the neck to 1 at the tip.
+    pub(crate) fn height_of(&self, at: Vec3) -> f32 {
+        ((at.y - self.neck.y) / self.size.y).clamp(0.0, 1.0)
+    }
+
+    pub(crate) fn distance(&self, at: Vec3) -> f32 {
+        let (offset, rise) = (at - self.neck, self.height_of(at));
+        let at = vec3(offset.dot(self.along), offset.y, offset.dot(self.outward));
+        let (half, tall) = (self.size.xz() / 2.0, self.size.y);
+        let belly = (rise * 2.6).sin();
+        // A column whose section changes with height, squarer as `power` grows.
+        let column = |radii: Vec2, lean: f32, power: f32| {
+            let scaled = ((at.xz() - Vec2::Y * lean) / radii).abs().powf(power);
+            (scaled.element_sum().powf(1.0 / power) - 1.0) * radii.min_element()
+        };
+        let cusp = |x: f32, z: f32, height: f32, radii: Vec3| {
+            ellipsoid(at - vec3(x, height - radii.y, z), radii)
+        };
+        let crown = match self.kind {
+            Kind::Incisor => {
+                let radii =
+                    half * Vec2::new(0.66 + 0.35 * rise.sqrt(), 0.92 - 0.68 * rise * rise.sqrt());
+                meet(column(radii, 1.2 * rise, 2.0 + rise), at.y - tall, 1.2)
+            }
+            Kind::Canine => {
+                let radii = half * Vec2::new(0.7 + 0.31 * belly, 0.92 - 0.58 * rise * rise);
+                meet(column(radii, 0.9 * rise, 2.2), at.y - tall + 0.6 * at.x.hypot(0.8) - 0.6, 1.5)
+            }
+            Kind::Premolar => {
+                let body =
+                    meet(column(half * (0.72 + 0.29 * belly), 0.0, 2.2), at.y - tall + 2.4, 2.0);
+                let outer = cusp(0.0, 1.3, tall + 0.2, vec3(2.4, 3.6, 1.9));
+                join(body, join(outer, cusp(0.0, -1.8, tall - 1.0, vec3(2.0, 2.4, 1.5)), 0.5), 1.2)
+            }
+            Kind::Molar => {
+                let body =
+                    meet(column(half * (0.8 + 0.2 * belly), 0.0, 3.0), at.y - tall + 2.0, 2.2);
+                let corner =
+                    |x: f32, z: f32| cusp(half.x * x, half.y * z, tall, vec3(2.4, 2.8, 2.1));
+                let cusps = [
+                    corner(-0.42, 0.44),
+                    corner(0.42, 0.4),
+                    corner(-0.44, -0.44),
+                    corner(0.4, -0.44),
+                ];
+                join(body, cusps.into_iter().fold(f32::INFINITY, f32::min), 1.0)
+            }
+        };
+        meet(crown, -at.y - 4.0, 1.0)
+    }
+
+    /// The swelling of the bone over its root.
+    pub(crate) fn socket(&self, at: Vec3) -> f32 {
+        let tip = self.neck - Vec3::Y * 14.0 + self.outward * 0.4;
+        meet(rod(at, (self.neck - Vec3::Y, self.radius() + 0.9), (tip, 2.0)), at.y - GUM_LINE, 1.5)
+    }
+}

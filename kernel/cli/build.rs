@@ -1,0 +1,78 @@
+//! Builds the standard modules as shared libraries, for `standard.rs` to carry in the binary.
+//!
+//! Stable cargo cannot depend on a `cdylib`, so this runs a second cargo in a folder of its own.
+
+use sha2::{Digest, Sha256};
+use std::path::{Path, PathBuf};
+use std::{env, error::Error, fs, process::Command};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// What the demo's second participant brings. It is no standard module.
+const EXAMPLE: &str = "examples/drone";
+
+fn main() -> Result<()> {
+    for input in ["plugins", "plugin-api", EXAMPLE, "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let mut standard = Vec::new();
+    for group in fs::read_dir("plugins")? {
+        for folder in fs::read_dir(group?.path())? {
+            let folder = folder?;
+            standard.push((format!("madake-{}", folder.file_name().display()), folder.path()));
+        }
+    }
+    standard.sort();
+
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let built = build(&out, standard.iter().map(|(package, _)| package.as_str()).chain(["drone"]))?;
+    let carry = |package: &str, folder: &Path| carry(package, folder, &built, &out);
+    let list = standard.iter().map(|(package, folder)| carry(package, folder));
+    fs::write(
+        out.join("standard.rs"),
+        format!("[{}]", list.collect::<Result<Vec<_>>>()?.join(",")),
+    )?;
+    fs::write(out.join("example.rs"), carry("drone", Path::new(EXAMPLE))?)?;
+    Ok(())
+}
+
+/// Returns the folder that holds the libraries.
+fn build<'a>(out: &Path, packages: impl Iterator<Item = &'a str>) -> Result<PathBuf> {
+    // Above `OUT_DIR`, which differs between check, clippy and build: they share one nested build.
+    let folder = out.ancestors().nth(3).ok_or("OUT_DIR is too shallow")?.join("modules");
+    let (target, profile) = (env::var("TARGET")?, env::var("PROFILE")?);
+    let status = Command::new(env::var("CARGO")?)
+        .args(["build", "--locked", "--target", &target, "--target-dir"])
+        .arg(&folder)
+        .args((profile == "release").then_some("--release"))
+        .args(packages.flat_map(|package| ["--package", package]))
+        .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .env("CARGO_PROFILE_DEV_STRIP", "true")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CLIPPY_ARGS")
+        .status()?;
+    if !status.success() {
+        return Err("the standard modules do not build".into());
+    }
+    Ok(folder.join(target).join(profile))
+}
+
+/// Copies a library to `out`, and returns the expression that carries it.
+fn carry(package: &str, folder: &Path, built: &Path, out: &Path) -> Result<String> {
+    let (prefix, suffix) = match env::var("CARGO_CFG_TARGET_OS")?.as_str() {
+        "windows" => ("", "dll"),
+        "macos" => ("lib", "dylib"),
+        _ => ("lib", "so"),
+    };
+    let crate_name = package.replace('-', "_");
+    let file = format!("{prefix}{crate_name}.{suffix}");
+    let library = fs::read(built.join(&file))?;
+    fs::write(out.join(&file), &library)?;
+    Ok(format!(
+        "Carried {{ project: {:?}, crate_name: {crate_name:?}, digest: {:?}, library: include_bytes!({:?}) }}",
+        fs::read_to_string(folder.join("madake.toml"))?,
+        Sha256::digest(&library).as_slice(),
+        out.join(&file),
+    ))
+}

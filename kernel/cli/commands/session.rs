@@ -1,0 +1,139 @@
+//! `open`, and the life of a session, which `host` and `demo` share.
+
+use crate::arguments::SessionOptions;
+use crate::loader::{Prepared, Source};
+use crate::runtime::{Options, Runtime};
+use crate::services::{bundles::login, link, link::Admission};
+use crate::terminal::{Terminal, lock};
+use crate::{MainThread, network};
+use anyhow::{Context, Result, ensure};
+use madake_module::{Interface, ModuleId, Time};
+use madake_registry::Link;
+use madake_world::{environment::Environment, link::Link as LinkService, viewer::Viewer};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(super) fn open(
+    text: &str,
+    options: SessionOptions,
+    terminal: &Arc<Terminal>,
+    main_thread: MainThread,
+) -> Result<()> {
+    let link = Link::typed(text)?;
+    let admission = Admission { key: link.key, via: link.via.clone(), is_new: false };
+    let runtime = runtime(&options, &link.via, terminal, main_thread)?;
+    let session = Session::enter(runtime, Source::Link(link), admission, options, terminal)?;
+    terminal.say(format!("Opened {}. Press Ctrl-C to leave.", session.name));
+    session.run()
+}
+
+/// A runtime with the settings that the options stand for. `contacts` are the link's.
+pub(super) fn runtime(
+    options: &SessionOptions,
+    contacts: &[String],
+    terminal: &Arc<Terminal>,
+    main_thread: MainThread,
+) -> Result<Runtime> {
+    let (interface, port) =
+        (network::choose_interface(options, contacts)?, options.port.unwrap_or(0));
+    let mut settings = BTreeMap::from([
+        ("channels.name".to_owned(), options.name.clone().unwrap_or_else(login)),
+        ("udp.interface".to_owned(), interface.to_string()),
+        ("udp.port".to_owned(), port.to_string()),
+        ("viewer.window".to_owned(), (!options.headless).to_string()),
+        ("viewer.size".to_owned(), options.size.unwrap_or_default().to_string()),
+    ]);
+    settings.extend(options.settings.iter().cloned());
+    let (untrusted, address) = (options.untrusted.unwrap_or_default(), (interface, port).into());
+    Runtime::new(
+        Options { settings, untrusted, address, reports_modules: terminal.json },
+        terminal,
+        main_thread,
+    )
+}
+
+pub(super) struct Session {
+    pub(super) runtime: Runtime,
+    pub(super) options: SessionOptions,
+    name: String,
+    root: ModuleId,
+    began: Time,
+}
+
+impl Session {
+    /// Loads the session's bundle, and the modules that the options ask for. None has run yet when
+    /// this returns, so they all see the session from its first event.
+    pub(super) fn enter(
+        mut runtime: Runtime,
+        source: Source,
+        admission: Admission,
+        options: SessionOptions,
+        terminal: &Terminal,
+    ) -> Result<Self> {
+        let wants_viewer = !options.headless || options.screenshot.is_some();
+        let standard = [("madake/control", terminal.json), ("madake/viewer", wants_viewer)];
+        let mut sources = vec![source];
+        sources.extend(
+            standard
+                .iter()
+                .filter(|(_, wanted)| *wanted)
+                .map(|(name, _)| Source::Standard((*name).into())),
+        );
+        sources.extend(
+            options.modules.iter().map(|text| Source::typed(text)).collect::<Result<Vec<_>>>()?,
+        );
+        let Prepared { graph, roots } = runtime.in_background(|shared| shared.prepare(sources))?;
+
+        let (session, shared) = (roots[0].0, runtime.shared.clone());
+        let needed = graph.closure(&[session]);
+        let name = needed[0].signed.name().to_string();
+        ensure!(
+            needed.iter().any(|node| node
+                .signed
+                .manifest()
+                .module
+                .offers
+                .iter()
+                .any(|it| it == Environment::NAME)),
+            r#"{name} is a module and not a session; bring it into one with the command {{"do":"add"}}"#
+        );
+        lock(&shared.loader.base).clone_from(&graph);
+        runtime.kernel.adopt("link", |host| {
+            host.offer::<LinkService>()?;
+            Ok(link::Service { host, shared: shared.clone(), graph, session, admission })
+        })?;
+        let started = roots.iter().map(|(_, plan)| shared.start(&mut runtime.kernel, plan));
+        let root = started.collect::<Result<Vec<_>>>()?[0];
+        Ok(Self { began: runtime.kernel.now(), runtime, options, name, root })
+    }
+
+    pub(super) fn viewer(&self) -> Result<Viewer> {
+        let provider =
+            self.runtime.host.providers::<Viewer>().pop().context("the viewer has stopped")?;
+        Ok(self.runtime.host.service_of(provider)?)
+    }
+
+    pub(super) fn age(&self) -> std::time::Duration {
+        self.runtime.kernel.now().since(self.began)
+    }
+
+    /// Runs until the user leaves or the time is up, and then takes the screenshot.
+    pub(super) fn run(mut self) -> Result<()> {
+        let (root, deadline) =
+            (self.root, self.options.duration.map(|duration| self.began + duration));
+        // Being interrupted is the ordinary way out.
+        let _ = self.runtime.run_until(deadline, |Runtime { kernel, .. }| {
+            (!kernel.is_running(root) || deadline.is_some_and(|time| kernel.now() >= time))
+                .then_some(())
+        });
+        ensure!(
+            self.runtime.kernel.is_running(root),
+            "the session has ended, because a module that it needs has stopped"
+        );
+        if let Some(path) = self.options.screenshot.take() {
+            let viewer = self.viewer()?;
+            self.runtime.wait_for(|reply| viewer.screenshot(path.as_str().into(), reply))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! From a link or a name to a plan that the kernel will load: fetch, resolve, approve, unpack.
+//! It blocks, and so runs on other threads than the kernel's.
+
+use crate::approval::Approver;
+use crate::terminal::lock;
+use crate::{home::Home, standard};
+use anyhow::{Context, Result, anyhow};
+use madake_kernel::{Candidate, Plan, library_for_this_machine};
+use madake_registry::{FetchError, Fetched, Graph, Link, Node, Pins, Resolver};
+use madake_signing::{Approved, Decision, Digest, FileError, ModuleName, TrustStore, replace_file};
+use madake_world::bundles::Reference;
+use std::io::Write;
+use std::sync::Mutex;
+
+/// Something to load.
+pub(crate) enum Source {
+    Standard(String),
+    Link(Link),
+    /// What a participant announced, or the session lists.
+    Pinned(ModuleName, Pins),
+    /// A bundle that is in the cache already.
+    Packed(Fetched),
+}
+
+impl Source {
+    /// What the local user typed: a standard module's name, with or without its owner, a link or a path.
+    pub(crate) fn typed(text: &str) -> Result<Self> {
+        let name = format!("madake/{}", text.trim_start_matches("madake/"));
+        let is_standard = standard::modules().iter().any(|module| module.name().as_str() == name);
+        Ok(if is_standard { Self::Standard(name) } else { Self::Link(Link::typed(text)?) })
+    }
+
+    /// What anyone may have named: only standard modules, and pinned http(s) URLs.
+    pub(crate) fn announced(reference: &Reference) -> Result<Self> {
+        let name: ModuleName = reference.name.parse()?;
+        if name.is_standard() {
+            return Ok(Self::Standard(name.to_string()));
+        }
+        let pins = reference
+            .pins
+            .iter()
+            .map(|pin| Ok((pin.name.parse()?, (pin.url.parse::<Link>()?.url, Digest(pin.digest)))));
+        let pins = pins.collect::<Result<_>>().with_context(|| format!("cannot load {name}"))?;
+        Ok(Self::Pinned(name, pins))
+    }
+
+    /// What to call it before its manifest is known.
+    fn label(&self) -> String {
+        match self {
+            Self::Standard(name) => name.clone(),
+            Self::Link(link) => link.url.to_string(),
+            Self::Pinned(name, _) => name.to_string(),
+            Self::Packed(fetched) => fetched.bundle.signed().name().to_string(),
+        }
+    }
+}
+
+/// Why a module was not even started.
+pub(crate) struct Rejection {
+    pub(crate) name: String,
+    pub(crate) error: anyhow::Error,
+}
+
+impl Rejection {
+    fn of<E: Into<anyhow::Error>>(name: impl ToString) -> impl Fn(E) -> Self {
+        move |error| Self { name: name.to_string(), error: error.into() }
+    }
+
+    /// As the control stream calls it.
+    pub(crate) fn state(&self) -> &'static str {
+        match self.error.downcast_ref() {
+            Some(FetchError::Unreachable { .. } | FetchError::File(_)) => "failed",
+            _ => "refused",
+        }
+    }
+}
+
+/// Modules that are ready to start.
+pub(crate) struct Prepared {
+    pub(crate) graph: Graph,
+    /// One for each source, in order.
+    pub(crate) roots: Vec<(Digest, Plan)>,
+}
+
+pub(crate) struct Loader {
+    pub(crate) home: Home,
+    pub(crate) approver: Approver,
+    /// The modules that the session started with. Later ones use the same providers.
+    pub(crate) base: Mutex<Graph>,
+}
+
+impl Loader {
+    /// Nothing is asked until all has been found and fits this machine, and nothing is unpacked
+    /// until all is approved.
+    pub(crate) fn prepare(&self, sources: Vec<Source>) -> Result<Prepared, Rejection> {
+        let label = sources.first().map(Source::label).unwrap_or_default();
+        let (trust, cache) =
+            (self.approver.trust().map_err(Rejection::of(&label))?, self.home.cache());
+        let graph = lock(&self.base).clone();
+        let mut resolver =
+            Resolver { graph, standard: standard::modules(), cache: &cache, trust: &trust };
+        let roots = sources.into_iter().map(|source| resolve(&mut resolver, source));
+        let roots = roots.collect::<Result<Vec<_>, _>>()?;
+        let graph =
+            resolver.finish().map_err(|error| Rejection::of(error.dependant.clone())(error))?;
+
+        let nodes = graph.closure(&roots);
+        for Node { signed, .. } in &nodes {
+            library_for_this_machine(signed.manifest()).map_err(Rejection::of(signed.name()))?;
+        }
+        let approvals = nodes
+            .iter()
+            .map(|node| self.approve(node, &trust).map_err(Rejection::of(node.signed.name())));
+        let approvals = approvals.collect::<Result<Vec<_>, _>>()?;
+        let candidates = nodes.iter().zip(approvals).map(|(node, approved)| {
+            self.unpack(node, approved).map_err(Rejection::of(node.signed.name()))
+        });
+        let candidates = candidates.collect::<Result<Vec<_>, _>>()?;
+
+        let plan = |root: &Digest| {
+            let index = nodes.iter().position(|node| node.signed.digest() == *root)?;
+            let plan = Plan::new(&candidates[index], &candidates);
+            Some(plan.map(|plan| (*root, plan)).map_err(Rejection::of(nodes[index].signed.name())))
+        };
+        let roots = roots.iter().filter_map(plan).collect::<Result<_, _>>()?;
+        Ok(Prepared { graph, roots })
+    }
+
+    /// What is trusted does not wait behind a question about something else.
+    fn approve(&self, node: &Node, trust: &TrustStore) -> Result<Approved> {
+        match trust.decide(&node.signed) {
+            Ok(Decision::Trusted(approved)) => Ok(approved),
+            _ => self
+                .approver
+                .approve(&node.signed, node.fetched.as_ref().map_or("", |it| it.url.as_str())),
+        }
+    }
+
+    /// Puts a module's library where the kernel looks, unless an intact copy is there.
+    fn unpack(&self, node: &Node, approved: Approved) -> Result<Candidate> {
+        let (folder, manifest) = (self.home.libraries(), node.signed.manifest());
+        let verify = || Candidate::new(approved.clone(), node.dependencies.clone(), &folder);
+        let library = match (verify(), library_for_this_machine(manifest)?) {
+            (Err(_), Some(library)) => library,
+            (verified, _) => return Ok(verified?),
+        };
+        let digest = manifest.files[&library.file];
+        let bytes = match &node.fetched {
+            Some(fetched) => fetched.bundle.read(&library.file)?,
+            None => standard::library(digest).unwrap_or_default().to_vec(),
+        };
+        let path = Candidate::library_path(&folder, digest);
+        replace_file(&path, |file| file.write_all(&bytes).map_err(FileError::of("write", &path)))?;
+        Ok(verify()?)
+    }
+}
+
+fn resolve(resolver: &mut Resolver, source: Source) -> Result<Digest, Rejection> {
+    let label = source.label();
+    let (fetched, pins) = match source {
+        Source::Standard(name) => {
+            let missing = || {
+                Rejection::of(&name)(anyhow!("this Madake has no module {name}; upgrade Madake"))
+            };
+            return resolver.add_standard(&name).ok_or_else(missing);
+        }
+        Source::Packed(fetched) => (Ok(fetched), Pins::new()),
+        Source::Link(link) => {
+            (resolver.fetch(&link.url, link.digest).map_err(Into::into), Pins::new())
+        }
+        Source::Pinned(name, pins) => (fetch_pinned(resolver, &name, &pins), pins),
+    };
+    let fetched = fetched.map_err(Rejection::of(label))?;
+    let name = fetched.bundle.signed().name().clone();
+    resolver.add(fetched, &pins).map_err(Rejection::of(name))
+}
+
+fn fetch_pinned(resolver: &Resolver, name: &ModuleName, pins: &Pins) -> Result<Fetched> {
+    let (url, digest) = pins
+        .get(name)
+        .with_context(|| format!("nobody said where {name} is; add its object again"))?;
+    let fetched = resolver.fetch(url, Some(*digest))?;
+    let found = fetched.bundle.signed().name();
+    anyhow::ensure!(found == name, "refused {name}: {url} holds {found}; add its object again");
+    Ok(fetched)
+}

@@ -1,0 +1,42 @@
+//! The `madake` command: the one place that puts everything together.
+
+mod approval;
+mod arguments;
+mod commands;
+mod home;
+mod loader;
+mod network;
+mod project;
+mod runtime;
+mod services;
+mod sharing;
+mod standard;
+mod terminal;
+
+use madake_module::Remote;
+use std::process::ExitCode;
+use std::sync::mpsc;
+
+/// Lends the main thread to a module.
+type MainThread = mpsc::Sender<Remote<(), ()>>;
+
+fn main() -> ExitCode {
+    let arguments = arguments::parse();
+    let terminal = terminal::Terminal::new(arguments.json);
+    let (main_thread, jobs) = mpsc::channel();
+    // Window systems want the main thread, so everything else leaves it.
+    let outcome = std::thread::scope(|threads| {
+        let command = threads.spawn(|| commands::run(arguments.command, &terminal, main_thread));
+        for job in jobs {
+            if let Err(error) = job.call(()) {
+                terminal.warn(error);
+            }
+        }
+        command.join().unwrap_or(Ok(ExitCode::FAILURE))
+    });
+    terminal.flush();
+    outcome.unwrap_or_else(|error| {
+        terminal.say(format!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}

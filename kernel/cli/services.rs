@@ -1,0 +1,5 @@
+//! The services that the program itself offers to every module.
+
+pub(crate) mod bundles;
+pub(crate) mod console;
+pub(crate) mod link;

@@ -1,0 +1,109 @@
+//! Each request gets a thread, which may wait for a server or for the user as long as it must.
+
+use crate::loader::{Prepared, Source};
+use crate::runtime::{Shared, to_module_error};
+use anyhow::Context;
+use madake_module::abi::{RStr, RString, RVec};
+use madake_module::{Error, ModuleId, Reply, Result};
+use madake_registry::{Content, Draft, Fetched, Node};
+use madake_signing::{Manifest, ModuleName};
+use madake_world::bundles::{Archive, BundlesProvider, Files, Lease, Loaded, Reference};
+use std::sync::{Arc, Weak};
+
+pub(crate) struct Service(pub(crate) Arc<Shared>);
+
+impl BundlesProvider for Service {
+    fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()> {
+        self.bring(reply, move |_| Source::announced(&reference))
+    }
+
+    fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()> {
+        let text = source.to_string();
+        self.bring(reply, move |_| Source::typed(&text))
+    }
+
+    fn pack(
+        &mut self,
+        title: RStr<'_>,
+        paths: RVec<RString>,
+        files: Files,
+        reply: Reply<Loaded>,
+    ) -> Result<()> {
+        let mut draft = draft_titled(&title);
+        self.bring(reply, move |shared| {
+            for path in &paths {
+                draft.add_file(path, Content::Bytes(files.read(path)?.into()))?;
+            }
+            pack(shared, &draft).map(Source::Packed)
+        })
+    }
+}
+
+impl Service {
+    fn bring(
+        &self,
+        reply: Reply<Loaded>,
+        source: impl FnOnce(&Shared) -> anyhow::Result<Source> + Send + 'static,
+    ) -> Result<()> {
+        let shared = self.0.clone();
+        let work = move || {
+            let prepared = source(&shared).and_then(|source| shared.prepare(vec![source]));
+            let announced = prepared
+                .and_then(|it| Ok((shared.sharing.announce(&it.graph, it.roots[0].0)?, it)));
+            shared.clone().between_turns(move |kernel| {
+                let loaded = announced.and_then(|(reference, Prepared { graph, roots })| {
+                    let (digest, plan) = &roots[0];
+                    let archive =
+                        archive_of(graph.get(*digest).context("the module was not resolved")?);
+                    let module = shared.start(kernel, plan)?;
+                    let lease = Lease::new(Release(Arc::downgrade(&shared), module));
+                    Ok(Loaded { module, reference, archive, lease })
+                });
+                reply.send(loaded.map_err(to_module_error));
+            });
+        };
+        Ok(std::thread::Builder::new().name("loading".into()).spawn(work).map(drop)?)
+    }
+}
+
+struct Release(Weak<Shared>, ModuleId);
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        let module = self.1;
+        self.0
+            .upgrade()
+            .inspect(|shared| shared.between_turns(move |kernel| kernel.release(module)));
+    }
+}
+
+pub(crate) fn archive_of(node: &Node) -> Archive {
+    let bundle = node.fetched.as_ref().map(|fetched| fetched.bundle.clone());
+    let paths = bundle.iter().flat_map(|_| node.signed.manifest().files.keys());
+    Archive {
+        digest: node.signed.digest().0,
+        paths: paths.map(|path| path.as_str().into()).collect(),
+        files: Files::new(move |path| {
+            bundle.as_ref().ok_or("it has no files")?.read(path).map_err(Error::new)
+        }),
+    }
+}
+
+pub(crate) fn login() -> String {
+    whoami::username().unwrap_or_else(|_| "someone".into())
+}
+
+/// An empty bundle in the user's name, for files that have no manifest of their own.
+pub(crate) fn draft_titled(title: &str) -> Draft {
+    Draft::new(Manifest::new(ModuleName::nearest(&login(), title), semver::Version::new(1, 0, 0)))
+}
+
+/// Signs a bundle with the user's key, into the cache.
+pub(crate) fn pack(shared: &Shared, draft: &Draft) -> anyhow::Result<Fetched> {
+    let (home, cache) = (&shared.loader.home, shared.loader.home.cache());
+    let bundle = cache.pack(draft, &home.key()?)?;
+    let path = cache.path(bundle.signed().digest());
+    let url =
+        url::Url::from_file_path(&path).ok().context("the cache's folder must be absolute")?;
+    Ok(Fetched { bundle, url })
+}

@@ -1,0 +1,31 @@
+use crate::{MainThread, terminal::Terminal};
+use madake_module::abi::{ROption, RStr, RString};
+use madake_module::{Host, NodeId, Remote, Result};
+use madake_world::console::ConsoleProvider;
+use std::sync::Arc;
+
+pub(crate) struct TerminalService {
+    pub(crate) host: Host<Self>,
+    pub(crate) terminal: Arc<Terminal>,
+    pub(crate) main_thread: MainThread,
+}
+
+impl ConsoleProvider for TerminalService {
+    fn print(&mut self, line: RStr<'_>) -> Result<()> {
+        self.terminal.print(line);
+        Ok(())
+    }
+
+    fn read_line(&mut self, reader: NodeId) -> Result<ROption<RString>> {
+        Ok(self.terminal.read_line(self.host.waker(reader)).map(RString::from).into())
+    }
+
+    fn run_on_main_thread(&mut self, job: Remote<(), ()>) -> Result<()> {
+        self.main_thread.send(job).map_err(|_| "the program is ending".into())
+    }
+
+    fn quit(&mut self) -> Result<()> {
+        self.terminal.quit.request();
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+use crate::runtime::{Shared, to_module_error};
+use crate::services::bundles::archive_of;
+use madake_module::abi::{RNone, RString, RVec};
+use madake_module::{Error, Host, Result};
+use madake_registry::{Graph, Link, Node, SessionKey};
+use madake_signing::{Digest, ListedObject};
+use madake_world::bundles::{Archive, Pin, Reference};
+use madake_world::link::{Invitation, LinkProvider};
+use madake_world::{Pose, directory::Description, transport::Transport};
+use std::sync::Arc;
+
+/// What a link says besides where the bundle is.
+#[derive(Clone)]
+pub(crate) struct Admission {
+    pub(crate) key: Option<SessionKey>,
+    pub(crate) via: Vec<String>,
+    /// Whether the key has just been made here.
+    pub(crate) is_new: bool,
+}
+
+pub(crate) struct Service {
+    pub(crate) host: Host<Self>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) graph: Graph,
+    pub(crate) session: Digest,
+    pub(crate) admission: Admission,
+}
+
+impl Service {
+    fn node(&self) -> Result<&Node> {
+        self.graph.get(self.session).ok_or("the session was not resolved".into())
+    }
+}
+
+impl LinkProvider for Service {
+    fn invitation(&mut self) -> Result<Invitation> {
+        let Admission { key, via, is_new } = self.admission.clone();
+        let (key, contacts) =
+            (key.map(|key| key.0).into(), via.into_iter().map(Into::into).collect());
+        Ok(Invitation { digest: self.session.0, key, contacts, is_new })
+    }
+
+    fn archive(&mut self) -> Result<Archive> {
+        self.node().map(archive_of)
+    }
+
+    fn objects(&mut self) -> Result<RVec<Description>> {
+        self.node()?.signed.manifest().objects.iter().map(describe).collect()
+    }
+
+    fn share(&mut self) -> Result<RString> {
+        let url = self
+            .shared
+            .sharing
+            .serve_session(&self.graph, self.session)
+            .map_err(to_module_error)?;
+        let mut via = Vec::new();
+        for provider in self.host.providers::<Transport>() {
+            via.extend(
+                self.host
+                    .service_of::<Transport>(provider)?
+                    .contacts()?
+                    .into_iter()
+                    .map(String::from),
+            );
+        }
+        Ok(Link { url, digest: Some(self.session), key: self.admission.key, via }
+            .to_string()
+            .into())
+    }
+}
+
+fn describe(object: &ListedObject) -> Result<Description> {
+    let module = RString::from(object.module.as_str());
+    let source = object.url.as_deref().zip(object.digest);
+    let pin =
+        source.map(|(url, digest)| Pin { name: module.clone(), url: url.into(), digest: digest.0 });
+    let upright = Pose::at(object.position);
+    Ok(Description {
+        name: object.name.as_str().into(),
+        module: Reference { name: module, pins: pin.into_iter().collect() },
+        assets: RNone,
+        config: serde_json::to_string(&object.config).map_err(Error::new)?.into(),
+        pose: Pose { rotation: object.rotation.unwrap_or(upright.rotation), ..upright },
+    })
+}

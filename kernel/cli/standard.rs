@@ -1,0 +1,60 @@
+//! The modules that come with the program, as `build.rs` built them.
+
+use madake_module::kernel::ABI_VERSION;
+use madake_signing::{Digest, Library, Manifest, Signed};
+use std::sync::LazyLock;
+
+/// A module's `madake.toml` and library, inside this binary.
+pub(crate) struct Carried {
+    project: &'static str,
+    crate_name: &'static str,
+    digest: [u8; 32],
+    pub(crate) library: &'static [u8],
+}
+
+static STANDARD: &[Carried] = &include!(concat!(env!("OUT_DIR"), "/standard.rs"));
+
+/// A file for the demo's guest to pack, sign and serve. The loader knows nothing of it.
+pub(crate) static EXAMPLE: Carried = include!(concat!(env!("OUT_DIR"), "/example.rs"));
+
+/// How a manifest describes the library that cargo builds of a crate on this machine.
+pub(crate) fn describe_library(crate_name: &str) -> Library {
+    use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+    let target = madake_kernel::TARGET;
+    Library {
+        target: target.into(),
+        abi: ABI_VERSION,
+        entry: format!("madake_entry_{crate_name}"),
+        file: format!("{target}/{DLL_PREFIX}{crate_name}{DLL_SUFFIX}"),
+    }
+}
+
+impl Carried {
+    /// Its manifest with no files yet, and its library's entry for that.
+    pub(crate) fn describe(&self) -> (Manifest, Library) {
+        let (manifest, _) = madake_registry::read_project(self.project).expect("ours are valid");
+        (manifest, describe_library(self.crate_name))
+    }
+
+    fn signed(&self) -> Signed {
+        let (mut manifest, library) = self.describe();
+        manifest.files.insert(library.file.clone(), Digest(self.digest));
+        manifest.libraries.push(library);
+        Signed::check(&manifest.to_bytes().expect("ours are valid"), &[]).expect("ours are valid")
+    }
+}
+
+/// They have no signatures: they are trusted by digest.
+pub(crate) fn modules() -> &'static [Signed] {
+    static MODULES: LazyLock<Vec<Signed>> =
+        LazyLock::new(|| STANDARD.iter().map(Carried::signed).collect());
+    &MODULES
+}
+
+pub(crate) fn library(digest: Digest) -> Option<&'static [u8]> {
+    STANDARD.iter().find(|carried| carried.digest == digest.0).map(|carried| carried.library)
+}
+
+pub(crate) fn offering_command(command: &str) -> Option<&'static Signed> {
+    modules().iter().find(|module| module.manifest().commands.contains_key(command))
+}

@@ -1,0 +1,196 @@
+//! Standard input, output and error, shared by every thread. Results go to standard output, and
+//! all else to standard error.
+
+use madake_module::Waker;
+use serde_json::json;
+use std::fmt::Display;
+use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
+
+/// A reader may fall this far behind before it holds the session up.
+const MAX_UNWRITTEN_LINES: usize = 100_000;
+const MAX_UNREAD_LINES: usize = 64;
+/// A longer line is cut here, and so is no command.
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Names and descriptions come from strangers. This keeps them from moving the cursor, forging a
+/// line or reversing the text around them.
+fn printable(text: &str) -> String {
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}
+
+enum Output {
+    Line(String),
+    Flush(Sender<()>),
+}
+
+#[derive(Default)]
+struct Listeners {
+    /// A question has first call on the next line.
+    question: Option<Sender<String>>,
+    commands: Option<Waker>,
+    has_ended: bool,
+}
+
+pub(crate) struct Terminal {
+    pub(crate) json: bool,
+    pub(crate) quit: Arc<Quit>,
+    output: SyncSender<Output>,
+    listeners: Arc<Mutex<Listeners>>,
+    /// Reading starts only when it must, because it would stop a job in the background.
+    input: OnceLock<Mutex<Receiver<String>>>,
+}
+
+/// A request, from any thread, to leave the session.
+#[derive(Default)]
+pub(crate) struct Quit {
+    is_requested: AtomicBool,
+    pub(crate) waker: OnceLock<Waker>,
+}
+
+impl Quit {
+    pub(crate) fn request(&self) {
+        self.is_requested.store(true, Ordering::SeqCst);
+        self.waker.get().into_iter().for_each(Waker::wake);
+    }
+
+    /// Whether there has been a request since the last call.
+    pub(crate) fn take(&self) -> bool {
+        self.is_requested.swap(false, Ordering::SeqCst)
+    }
+}
+
+impl Terminal {
+    pub(crate) fn new(json: bool) -> Arc<Self> {
+        let (output, queue) = mpsc::sync_channel(MAX_UNWRITTEN_LINES);
+        let terminal = Self {
+            json,
+            quit: Arc::default(),
+            output,
+            listeners: Arc::default(),
+            input: OnceLock::new(),
+        };
+        let quit = terminal.quit.clone();
+        thread::spawn(move || {
+            let mut is_open = true;
+            for output in queue {
+                match output {
+                    // Whoever was driving us has gone.
+                    Output::Line(line) if is_open && writeln!(io::stdout(), "{line}").is_err() => {
+                        is_open = false;
+                        quit.request();
+                    }
+                    Output::Line(_) => {}
+                    Output::Flush(done) => drop(done),
+                }
+            }
+        });
+        Arc::new(terminal)
+    }
+
+    /// Writes a line of results.
+    pub(crate) fn print(&self, line: impl Display) {
+        let _ = self.output.send(Output::Line(line.to_string()));
+    }
+
+    /// Writes a result in the form that was asked for.
+    pub(crate) fn report(&self, json: serde_json::Value, text: impl Display) {
+        self.print(if self.json { json.to_string() } else { printable(&text.to_string()) });
+    }
+
+    /// Returns when all results are written.
+    pub(crate) fn flush(&self) {
+        let (done, wait) = mpsc::channel();
+        let _ = self.output.send(Output::Flush(done));
+        let _ = wait.recv();
+    }
+
+    pub(crate) fn say(&self, line: impl Display) {
+        let _ = io::stderr().write_all(format!("{}\n", printable(&line.to_string())).as_bytes());
+    }
+
+    pub(crate) fn warn(&self, line: impl Display) {
+        self.say(format!("warning: {line}"));
+    }
+
+    /// The control stream's `module` event.
+    pub(crate) fn module_event(&self, name: &str, state: &str, reason: &str) {
+        self.print(json!({ "event": "module", "name": name, "state": state, "reason": reason }));
+    }
+
+    pub(crate) fn can_ask(&self) -> bool {
+        io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
+    /// Blocks until the user has answered, or input has ended. One question at a time.
+    pub(crate) fn ask(&self, prompt: &str) -> Option<String> {
+        let (question, answer) = mpsc::channel();
+        let mut listeners = lock(&self.listeners);
+        listeners.question = (!listeners.has_ended).then_some(question);
+        drop(listeners);
+        let _ = io::stderr().write_all(prompt.as_bytes());
+        self.input();
+        answer.recv().ok()
+    }
+
+    /// The next line that answered no question. `waker` is woken whenever one comes.
+    pub(crate) fn read_line(&self, waker: Waker) -> Option<String> {
+        lock(&self.listeners).commands = Some(waker);
+        lock(self.input()).try_recv().ok()
+    }
+
+    fn input(&self) -> &Mutex<Receiver<String>> {
+        self.input.get_or_init(|| {
+            let ((sender, lines), listeners) =
+                (mpsc::sync_channel(MAX_UNREAD_LINES), self.listeners.clone());
+            thread::spawn(move || read_lines(&listeners, &sender));
+            Mutex::new(lines)
+        })
+    }
+}
+
+fn read_lines(listeners: &Mutex<Listeners>, commands: &SyncSender<String>) {
+    let mut stdin = io::stdin().lock();
+    loop {
+        let mut bytes = Vec::new();
+        match (&mut stdin).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes) {
+            Ok(0) | Err(_) => break,
+            Ok(length) if length as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n") => {
+                _ = stdin.skip_until(b'\n')
+            }
+            Ok(_) => {}
+        }
+        let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
+        let mut listeners = lock(listeners);
+        let (question, waker) = (listeners.question.take(), listeners.commands.clone());
+        drop(listeners);
+        match (question, waker) {
+            (Some(question), _) => _ = question.send(line),
+            (None, Some(waker)) => _ = commands.send(line).map(|()| waker.wake()),
+            // What is typed ahead must not answer a question that has not been seen.
+            (None, None) => {}
+        }
+    }
+    *lock(listeners) = Listeners { has_ended: true, ..Listeners::default() };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn a_strangers_text_stays_text() {
+        assert_eq!(printable("Zoë\u{1b}[2J\n\u{202e}顎"), r"Zoë\u{1b}[2J\n\u{202e}顎");
+    }
+}
