@@ -49,7 +49,7 @@ impl<'a> Bone<'a> {
 
     pub(crate) fn distance(&self, at: Vec3) -> f32 {
         let chin = ellipsoid(at - vec3(0.0, -26.0, 41.5), vec3(11.5, 6.0, 5.5));
-        let bone = join(join(self.body(at), self.ramus(at), 6.0), chin, 5.0);
+        let bone = join(join(self.body(at), self.ramus(at), 7.0), chin, 5.0);
         if bone > 6.0 {
             return bone;
         }
@@ -71,12 +71,13 @@ impl<'a> Bone<'a> {
 
     fn ramus(&self, at: Vec3) -> f32 {
         // The plate flares towards the back, and a little at its top and its angle.
-        let middle = 37.0 - 0.27 * at.z + 0.002 * (at.y + 2.0).powi(2);
+        let middle = 37.0 - 0.27 * at.z + 0.002 * (at.y + 2.0).powi(2)
+            - 0.01 * (at.z + 16.0).max(0.0).powi(2);
         let within = polygon(at.zy(), &self.ramus);
         let half_thickness = (3.3 - 0.05 * at.y.max(-6.0)).max(1.3);
         let plate = meet((at.x - middle).abs() * 0.96 - half_thickness, within, 3.5);
         let neck = rod(at, (vec3(44.0, 0.0, -31.0), 2.8), (vec3(50.0, 31.0, -42.0), 3.4));
-        let ridge = rod(at, (vec3(30.5, -15.0, 13.0), 1.5), (vec3(39.0, -1.0, -9.0), 2.4));
+        let ridge = rod(at, (vec3(27.0, -16.0, 13.0), 1.0), (vec3(38.0, -2.0, -10.0), 2.2));
         let condyle = ellipsoid(at - vec3(49.5, 35.0, -42.5), vec3(10.0, 4.6, 4.8));
         join(join(join(plate, neck, 4.0), ridge, 4.0), condyle, 5.0)
     }

@@ -11,7 +11,7 @@ use fast_surface_nets::glam::{Vec3, vec3};
 use fast_surface_nets::ndshape::{RuntimeShape, Shape};
 use fast_surface_nets::{SurfaceNetsBuffer, surface_nets};
 
-const BONE: Vec3 = vec3(214.0, 196.0, 160.0);
+const BONE: Vec3 = vec3(216.0, 201.0, 172.0);
 const STAINED: Vec3 = vec3(150.0, 116.0, 78.0);
 const ENAMEL: Vec3 = vec3(246.0, 243.0, 232.0);
 const NECK: Vec3 = vec3(222.0, 200.0, 150.0);

@@ -1,6 +1,8 @@
 //! The graphics adapter, and the two things that it draws on: a window and a picture.
 
+mod pipelines;
 mod renderer;
+mod shadow;
 mod upload;
 
 use crate::camera::Camera;

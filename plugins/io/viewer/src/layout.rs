@@ -21,6 +21,12 @@ impl Figure {
         let squares = vertices.map(|it| it.position.iter().map(|x| f64::from(*x).powi(2)).sum());
         Arc::new(Self { radius: squares.fold(0.0, f64::max).sqrt(), model })
     }
+
+    /// A sphere around it, after a transform that scales and then moves it.
+    pub(crate) fn bounds(&self, transform: &Matrix4<f64>) -> Sphere {
+        let scale = (0..3).map(|axis| transform.column(axis).norm()).fold(0.0, f64::max);
+        Sphere { centre: transform.transform_point(&Point3::origin()), radius: self.radius * scale }
+    }
 }
 
 /// How a figure sits on its part.
@@ -51,18 +57,15 @@ impl Item {
 
     fn place(&self, time: Time, placeholder: f64) -> Option<Placed<'_>> {
         let pose = self.body.at(time).then(self.motion.unwrap_or_default().at(time));
-        let (scale, offset, radius) = match &self.figure {
-            Some((it, Stance::Scaled { scale, offset })) => (*scale, *offset, it.radius),
-            Some((it, Stance::Placeholder)) => ([placeholder; 3], [0.0; 3], it.radius),
-            None => ([1.0; 3], [0.0; 3], 0.0),
+        let (scale, offset) = match self.figure {
+            Some((_, Stance::Scaled { scale, offset })) => (scale, offset),
+            _ => ([placeholder; 3], [0.0; 3]),
         };
-        let scale = Vector3::from(scale);
-        let transform = isometry(pose).to_matrix().prepend_nonuniform_scaling(&scale);
+        let transform =
+            isometry(pose).to_matrix().prepend_nonuniform_scaling(&Vector3::from(scale));
         let transform = transform.prepend_translation(&Vector3::from(offset));
-        let bounds = Sphere {
-            centre: transform.transform_point(&Point3::origin()),
-            radius: radius * scale.amax(),
-        };
+        let point = Sphere { centre: pose.position.into(), radius: 0.0 };
+        let bounds = self.figure.as_ref().map_or(point, |(figure, _)| figure.bounds(&transform));
         pose.is_valid().then_some(Placed { item: self, transform, bounds })
     }
 }

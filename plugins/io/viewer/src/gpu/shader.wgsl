@@ -5,7 +5,10 @@ const IVORY = vec3(0.72, 0.65, 0.52);
 
 struct Eye {
     projection: mat4x4f,
+    to_shadow_map: mat4x4f,
     up: vec3f,
+    key_light: vec3f,
+    shadow_texel: f32,
 }
 
 struct Material {
@@ -20,6 +23,8 @@ struct Material {
 @group(1) @binding(0) var<uniform> material: Material;
 @group(1) @binding(1) var picture: texture_2d<f32>;
 @group(1) @binding(2) var picture_sampler: sampler;
+@group(2) @binding(0) var shadow_map: texture_depth_2d;
+@group(2) @binding(1) var shadow_sampler: sampler_comparison;
 
 struct Backdrop {
     @builtin(position) clip: vec4f,
@@ -35,7 +40,10 @@ fn place_backdrop(@builtin(vertex_index) corner: u32) -> Backdrop {
 @fragment
 fn shade_backdrop(in: Backdrop) -> @location(0) vec4f {
     let glow = 1.0 - smoothstep(0.0, 1.7, distance(in.screen, vec2(0.0, 0.25)));
-    return vec4(mix(vec3(0.008, 0.010, 0.015), vec3(0.040, 0.050, 0.068), glow), 1.0);
+    // A little noise keeps so gentle a slope from showing its steps.
+    let noise = fract(52.98 * fract(dot(in.clip.xy, vec2(0.0671, 0.00584)))) - 0.5;
+    let colour = mix(vec3(0.008, 0.010, 0.015), vec3(0.040, 0.050, 0.068), glow);
+    return vec4(colour * (1.0 + 0.05 * noise), 1.0);
 }
 
 struct Corner {
@@ -67,9 +75,19 @@ fn to_linear(srgb: vec3f) -> vec3f {
     return select(pow((srgb + 0.055) / 1.055, vec3(2.4)), srgb / 12.92, srgb <= vec3(0.04045));
 }
 
+fn place(corner: Corner, instance: Instance) -> vec3f {
+    return vec4(corner.position, 1.0) * mat3x4(instance.x, instance.y, instance.z);
+}
+
+@vertex
+fn place_shadow(corner: Corner, instance: Instance) -> @builtin(position) vec4f {
+    let is_solid = instance.flags.y > 0.0 && instance.colour.a >= 1.0 && material.see_through == 0.0;
+    return select(vec4(0.0, 0.0, -1.0, 1.0), eye.to_shadow_map * vec4(place(corner, instance), 1.0), is_solid);
+}
+
 @vertex
 fn place_figure(corner: Corner, instance: Instance) -> Point {
-    let position = vec4(corner.position, 1.0) * mat3x4(instance.x, instance.y, instance.z);
+    let position = place(corner, instance);
     // The cofactors keep a normal upright under uneven scaling.
     let size = length(instance.x.xyz) + length(instance.y.xyz) + length(instance.z.xyz);
     let x = instance.x.xyz / size;
@@ -104,6 +122,19 @@ fn lit_from(surface: Surface, direction: vec3f) -> vec3f {
     return (surface.diffuse + surface.specular * highlight) * saturate(dot(surface.normal, to_light));
 }
 
+// How much of the key light reaches a point. The point is lifted so as not to shade itself.
+fn exposure(position: vec3f, normal: vec3f) -> f32 {
+    let lifted = position + (normal * 7.0 + eye.key_light * 4.0) * eye.shadow_texel;
+    let seen = (eye.to_shadow_map * vec4(lifted, 1.0)).xyz;
+    let texel = 1.0 / vec2f(textureDimensions(shadow_map));
+    var sum = 0.0;
+    for (var tap = 0.5; tap < 12.0; tap += 1.0) {
+        let spiral = vec2(cos(tap * 2.4), sin(tap * 2.4)) * sqrt(tap) * 1.3;
+        sum += textureSampleCompareLevel(shadow_map, shadow_sampler, seen.xy * vec2(0.5, -0.5) + 0.5 + spiral * texel, seen.z);
+    }
+    return sum / 12.0;
+}
+
 fn surroundings(direction: vec3f) -> vec3f {
     return mix(vec3(0.05, 0.04, 0.035), vec3(0.20, 0.22, 0.26), dot(direction, eye.up) * 0.5 + 0.5);
 }
@@ -127,9 +158,9 @@ fn shade_figure(in: Point) -> @location(0) vec4f {
     let metallic = saturate(material.metallic);
     let specular = mix(vec3(0.04), paint.rgb, metallic);
     let surface = Surface(normal, to_eye, paint.rgb * (1.0 - metallic), specular, clamp(material.roughness, 0.2, 1.0));
-    let light = lit_from(surface, vec3(-0.55, 0.65, 0.6)) * vec3(1.05, 1.0, 0.92)
-        + lit_from(surface, vec3(0.8, -0.1, 0.5)) * vec3(0.16, 0.19, 0.24)
-        + lit_from(surface, vec3(0.6, 0.5, -0.7)) * vec3(0.35, 0.4, 0.5)
+    let light = lit_from(surface, eye.key_light) * vec3(1.0, 0.96, 0.88) * exposure(in.position, normal)
+        + lit_from(surface, vec3(0.8, -0.1, 0.5)) * vec3(0.20, 0.22, 0.26)
+        + lit_from(surface, vec3(0.6, 0.5, -0.7)) * vec3(0.25, 0.28, 0.35)
         + surface.diffuse * surroundings(normal)
         + specular * surroundings(reflect(-to_eye, normal)) * 2.0;
     return vec4(mix(paint.rgb, soften(light), in.opacity_and_lit.y), opacity);

@@ -1,6 +1,6 @@
 //! A figure's buffers and textures on the adapter.
 
-use super::{PICTURE_FORMAT, describe_texture};
+use super::{Drawing, PICTURE_FORMAT, describe_texture};
 use bytemuck::{Pod, Zeroable};
 use madake_world::models::{Material, Mesh, Model, Texture};
 use madake_world::viewer::Size;
@@ -22,6 +22,35 @@ pub(super) const VERTEX_LAYOUT: wgpu::VertexBufferLayout = wgpu::VertexBufferLay
     step_mode: wgpu::VertexStepMode::Vertex,
     attributes: &wgpu::vertex_attr_array![0 => Float32x3, 1 => Float32x3, 2 => Float32x2, 3 => Unorm8x4],
 };
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct Instance {
+    /// The rows of the transform to the eye, but for the last.
+    rows: [[f32; 4]; 3],
+    colour: [f32; 4],
+    has_colour: f32,
+    is_lit: f32,
+}
+
+pub(super) const INSTANCE_LAYOUT: wgpu::VertexBufferLayout = wgpu::VertexBufferLayout {
+    array_stride: size_of::<Instance>() as u64,
+    step_mode: wgpu::VertexStepMode::Instance,
+    attributes: &wgpu::vertex_attr_array![
+        4 => Float32x4, 5 => Float32x4, 6 => Float32x4, 7 => Float32x4, 8 => Float32x2,
+    ],
+};
+
+impl From<&Drawing> for Instance {
+    fn from(drawing: &Drawing) -> Self {
+        Self {
+            rows: [0, 1, 2].map(|row| drawing.transform.row(row).transpose().cast().into()),
+            colour: drawing.colour.unwrap_or([1.0; 4]),
+            has_colour: drawing.colour.is_some().into(),
+            is_lit: drawing.is_lit.into(),
+        }
+    }
+}
 
 pub(super) struct UploadedMesh {
     pub(super) vertices: wgpu::Buffer,
@@ -45,7 +74,18 @@ pub(super) fn uniform_entry() -> wgpu::BindGroupLayoutEntry {
     )
 }
 
-fn layout_entry(binding: u32, ty: wgpu::BindingType) -> wgpu::BindGroupLayoutEntry {
+/// Binds resources in order, from 0.
+pub(super) fn bind<const N: usize>(
+    device: &wgpu::Device,
+    layout: &wgpu::BindGroupLayout,
+    resources: [wgpu::BindingResource; N],
+) -> wgpu::BindGroup {
+    let entry = |(binding, resource)| wgpu::BindGroupEntry { binding, resource };
+    let entries: Vec<_> = (0..).zip(resources).map(entry).collect();
+    device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
+}
+
+pub(super) fn layout_entry(binding: u32, ty: wgpu::BindingType) -> wgpu::BindGroupLayoutEntry {
     wgpu::BindGroupLayoutEntry {
         binding,
         visibility: wgpu::ShaderStages::VERTEX_FRAGMENT,
@@ -117,16 +157,7 @@ impl Uploader {
             wgpu::BindingResource::TextureView(texture),
             wgpu::BindingResource::Sampler(&self.sampler),
         ];
-        let entries: Vec<_> = (0..)
-            .zip(resources)
-            .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
-            .collect();
-        let layout = &self.material_layout;
-        self.device.create_bind_group(&wgpu::BindGroupDescriptor {
-            label: None,
-            layout,
-            entries: &entries,
-        })
+        bind(&self.device, &self.material_layout, resources)
     }
 
     /// With every halving of it, starting from the first that the adapter can hold.
