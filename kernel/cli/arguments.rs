@@ -141,7 +141,7 @@ pub(crate) struct SessionOptions {
     /// Be reachable at this address of yours
     #[arg(long, value_name = "IP")]
     pub(crate) interface: Option<Ipv4Addr>,
-    /// One fixed TCP and UDP port, for firewalls
+    /// One fixed TCP and UDP port, for firewalls; multicast also needs UDP port 23253
     #[arg(long, value_name = "N")]
     pub(crate) port: Option<u16>,
     /// Load one more module: a URL, a .bar file or a standard name

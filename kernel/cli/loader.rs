@@ -34,6 +34,10 @@ impl Source {
     pub(crate) fn announced(reference: &Reference) -> Result<Self> {
         let name: ModuleName = reference.name.parse()?;
         if name.is_standard() {
+            let is_local = standard::modules()
+                .iter()
+                .any(|it| *it.name() == name && it.manifest().module.local);
+            anyhow::ensure!(!is_local, "refused {name}: only you may start it, with --with");
             return Ok(Self::Standard(name.to_string()));
         }
         let pins = reference

@@ -6,7 +6,7 @@ use crate::services::{bundles, console::TerminalService};
 use crate::{MainThread, home::Home, sharing::Sharing, terminal::Terminal};
 use anyhow::{Context, Result};
 use madake_kernel::{Kernel, Plan, Report};
-use madake_module::{Host, Level, ModuleId, Reply, Time, Waker};
+use madake_module::{Host, Interface, Level, ModuleId, Reply, Time, Waker};
 use madake_world::{bundles::Bundles, console::Console};
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -94,8 +94,14 @@ impl Runtime {
             tell(&observer, reports_modules, name, report)
         })?;
         terminal.quit.waker.get_or_init(|| kernel.waker());
-        let quit = terminal.quit.clone();
-        ctrlc::set_handler(move || quit.request())?;
+        let (quit, mut has_asked) = (terminal.quit.clone(), false);
+        ctrlc::set_handler(move || {
+            // A second signal does not wait for a module that is slow to stop.
+            if std::mem::replace(&mut has_asked, true) {
+                std::process::exit(1);
+            }
+            quit.request();
+        })?;
 
         let (home, (sender, errands)) = (Home::find()?, mpsc::channel());
         let shared = Arc::new(Shared {
@@ -115,10 +121,13 @@ impl Runtime {
             Ok(TerminalService { host, terminal: terminal.clone(), main_thread })
         })?;
         kernel.adopt("bundles", |host| {
-            host.offer::<Bundles>().map(|()| bundles::Service(shared.clone()))
+            host.offer::<Bundles>().map(|()| bundles::Service::new(shared.clone()))
         })?;
         let mut own = None;
-        kernel.adopt("madake", |host| Ok(own = Some(host)))?;
+        kernel.adopt("madake", |host| {
+            own = Some(host);
+            Ok(())
+        })?;
         Ok(Self { kernel, host: own.context("the kernel did not start")?, shared, errands })
     }
 
@@ -161,6 +170,14 @@ impl Runtime {
                 .spawn(move || reply.send(work(&shared).map_err(to_module_error)))
                 .map(drop)?)
         })
+    }
+
+    /// The service `I` of whichever module offers it.
+    pub(crate) fn service<I: Interface>(&self) -> Result<I> {
+        let provider = self.host.providers::<I>().pop();
+        let provider =
+            provider.with_context(|| format!("the module that offers {} has stopped", I::NAME))?;
+        Ok(self.host.service_of(provider)?)
     }
 
     /// Loads a standard module for the rest of the run.

@@ -11,13 +11,13 @@ use zip::{ZipArchive, result::ZipError};
 pub(crate) const MAX_BYTES: u64 = 4 << 30;
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 const MAX_SIGNATURE_BYTES: u64 = 16 << 10;
-const MAX_SIGNATURES: usize = 256;
+pub(crate) const MAX_SIGNATURES: usize = 256;
 
 /// Why a file is no intact bundle.
 #[derive(Debug, thiserror::Error)]
 pub enum BundleError {
     /// It cannot be read.
-    #[error("{0}")]
+    #[error(transparent)]
     Io(#[from] io::Error),
     /// It is HTML.
     #[error(
@@ -43,6 +43,7 @@ pub enum BundleError {
 pub struct Bundle {
     archive: Arc<Mutex<ZipArchive<File>>>,
     signed: Signed,
+    pub(crate) signatures: Vec<Signature>,
 }
 
 impl Bundle {
@@ -58,6 +59,7 @@ impl Bundle {
         let (signatures, files): (Vec<_>, Vec<_>) = names(&archive)?
             .into_iter()
             .filter(|name| name != Manifest::FILE && !name.ends_with('/'))
+            .filter(|name| !name.starts_with(Manifest::GRANTS))
             .partition(|name| name.starts_with(Manifest::SIGNATURES));
         if signatures.len() > MAX_SIGNATURES {
             return Err(BundleError::TooLarge("256 signatures"));
@@ -70,7 +72,7 @@ impl Bundle {
         if let Some(name) = files.iter().find(|name| !signed.manifest().files.contains_key(*name)) {
             return Err(BundleError::Altered(format!("its manifest does not list {name:?}")));
         }
-        let bundle = Self { archive: Arc::new(Mutex::new(archive)), signed };
+        let bundle = Self { archive: Arc::new(Mutex::new(archive)), signed, signatures };
         let mut budget = MAX_BYTES;
         for name in bundle.signed.manifest().files.keys() {
             budget -= bundle.copy_at_most(name, io::sink(), budget)?;
@@ -88,6 +90,10 @@ impl Bundle {
         let mut bytes = Vec::new();
         self.copy_at_most(name, &mut bytes, MAX_BYTES)?;
         Ok(bytes)
+    }
+
+    pub(crate) fn has_signers_of(&self, other: &Self) -> bool {
+        other.signed.signers().iter().all(|signer| self.signed.signers().contains(signer))
     }
 
     pub(crate) fn manifest_bytes(&self) -> Result<Vec<u8>, BundleError> {
@@ -112,7 +118,7 @@ impl Bundle {
     }
 }
 
-pub(crate) fn names(archive: &ZipArchive<File>) -> Result<Vec<String>, BundleError> {
+fn names(archive: &ZipArchive<File>) -> Result<Vec<String>, BundleError> {
     archive.file_names().map(|name| Ok(name.map_err(altered("a name"))?.into_owned())).collect()
 }
 

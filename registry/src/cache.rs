@@ -1,11 +1,12 @@
 //! Bundles by digest. An entry appears whole or not at all, and is checked whenever it is opened,
 //! so neither a crash nor a second process can leave a bad one in the way.
 
-use crate::{Bundle, BundleError, Draft, PackError, download::download};
+use crate::{Bundle, BundleError, Draft, PackError, bundle::MAX_BYTES, download::download};
 use madake_signing::{Digest, FileError, SigningKey};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
 use url::Url;
 
 /// Why a bundle could not be had.
@@ -77,9 +78,33 @@ impl Cache {
 
     /// Downloads a bundle, or copies a local one, checks it, and keeps it.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        let (fetched, file) = self.obtain(url, digest)?;
+        let (fresh, path) = (&fetched.bundle, self.path(fetched.bundle.signed().digest()));
+        // We may be serving the copy that is there, so a new one only ever adds signatures to it.
+        match self.find(fresh.signed().digest()).filter(|old| !old.signed().has_bad_signature()) {
+            None => {
+                _ = file.persist(&path).map_err(|why| FileError::of("write", &path)(why.error))?
+            }
+            Some(old) if fresh.signed().has_bad_signature() || old.has_signers_of(fresh) => {}
+            // If this fails, the old copy is as good as it was.
+            Some(old) => _ = old.write_with(&path, &fresh.signatures),
+        }
+        Ok(fetched)
+    }
+
+    /// Like [`fetch`](Self::fetch), but keeps nothing.
+    pub fn peek(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        Ok(self.obtain(url, digest)?.0)
+    }
+
+    fn obtain(
+        &self,
+        url: &Url,
+        digest: Option<Digest>,
+    ) -> Result<(Fetched, NamedTempFile), FetchError> {
         let unwritable = FileError::of("write to", &self.folder);
         fs::create_dir_all(&self.folder).map_err(&unwritable)?;
-        let mut partial = tempfile::NamedTempFile::new_in(&self.folder).map_err(&unwritable)?;
+        let mut partial = NamedTempFile::new_in(&self.folder).map_err(&unwritable)?;
         let (name, found_at) = match local_path(url) {
             Some(path) => {
                 copy(&path, partial.as_file_mut()).map_err(FileError::of("read", &path))?;
@@ -95,10 +120,7 @@ impl Cache {
             Ok(_) => return Err(FetchError::Substituted(name)),
             Err(cause) => return Err(FetchError::Unsound { url: name, cause }),
         };
-        partial
-            .persist(self.path(bundle.signed().digest()))
-            .map_err(|why| unwritable(why.error))?;
-        Ok(Fetched { bundle, url: found_at })
+        Ok((Fetched { bundle, url: found_at }, partial))
     }
 }
 
@@ -108,5 +130,10 @@ fn local_path(url: &Url) -> Option<PathBuf> {
 }
 
 fn copy(from: &Path, to: &mut File) -> io::Result<u64> {
-    io::copy(&mut File::open(from)?, to)
+    // A bundle may name any path as a dependency, and a device or a pipe has no end.
+    match from.metadata()? {
+        about if !about.is_file() => Err(io::Error::other("it is no ordinary file")),
+        about if about.len() > MAX_BYTES => Err(io::Error::other("it is over the limit of 4 GiB")),
+        about => io::copy(&mut File::open(from)?.take(about.len()), to),
+    }
 }

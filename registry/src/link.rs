@@ -10,7 +10,7 @@ use url::Url;
 pub enum LinkError {
     /// It does not parse as a URL.
     #[error("the link is malformed ({0}); copy it again, whole")]
-    Malformed(#[from] url::ParseError),
+    Malformed(url::ParseError),
     /// It has a scheme that we do not fetch.
     #[error("a link starts with http:// or https://, and this one with {0}:")]
     Scheme(String),
@@ -63,7 +63,8 @@ impl FromStr for Link {
     type Err = LinkError;
 
     fn from_str(text: &str) -> Result<Self, LinkError> {
-        let mut url = Url::parse(text.trim().trim_start_matches("madake:"))?;
+        let mut url =
+            Url::parse(text.trim().trim_start_matches("madake:")).map_err(LinkError::Malformed)?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(LinkError::Scheme(url.scheme().into()));
         }

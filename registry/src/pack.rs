@@ -1,7 +1,9 @@
 //! Writing and signing a `.bar` file. The same inputs give the same bytes.
 
-use crate::bundle::{self, Bundle, BundleError};
-use madake_signing::{Digest, FileError, KeyError, Library, Manifest, SigningKey, replace_file};
+use crate::bundle::{Bundle, BundleError, MAX_SIGNATURES};
+use madake_signing::{
+    Digest, FileError, KeyError, Library, Manifest, Refusal, Signature, SigningKey, replace_file,
+};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
@@ -18,7 +20,7 @@ pub enum PackError {
     #[error("{0}")]
     Invalid(String),
     /// The archive cannot be written.
-    #[error("cannot write the bundle: {0}")]
+    #[error("cannot write the bundle")]
     Zip(#[from] ZipError),
     /// The key cannot sign.
     #[error(transparent)]
@@ -97,7 +99,7 @@ impl Draft {
                 zip.start_file(name, options())?;
                 content.copy(&mut *zip)?;
             }
-            key.map_or(Ok(()), |key| add_entry(zip, &signature_name(key), &key.sign(&manifest)?.0))
+            key.map_or(Ok(()), |key| add_signature(zip, &key.sign(&manifest)?))
         })
     }
 }
@@ -105,21 +107,37 @@ impl Draft {
 impl Bundle {
     /// Writes this bundle to `path` with one more signature. Its identity stays the same.
     pub fn sign(&self, path: &Path, key: &SigningKey) -> Result<Self, PackError> {
-        let (signature, own_name) = (key.sign(&self.manifest_bytes()?)?, signature_name(key));
+        if self.signed().has_bad_signature() {
+            return Err(PackError::Invalid(Refusal::Altered.to_string()));
+        }
+        self.write_with(path, &[key.sign(&self.manifest_bytes()?)?])
+    }
+
+    /// Writes this bundle to `path`, with those of `signatures` that it does not have.
+    pub(crate) fn write_with(
+        &self,
+        path: &Path,
+        signatures: &[Signature],
+    ) -> Result<Self, PackError> {
+        let new: Vec<_> = signatures.iter().filter(|it| !self.signatures.contains(it)).collect();
+        if self.signatures.len() + new.len() > MAX_SIGNATURES {
+            return Err(BundleError::TooLarge("256 signatures").into());
+        }
         write_zip(path, |zip| {
             let mut archive = self.archive();
-            for (index, name) in bundle::names(&archive)?.iter().enumerate() {
-                if *name != own_name {
-                    zip.raw_copy_file(archive.by_index_raw(index)?)?;
-                }
-            }
-            add_entry(zip, &own_name, &signature.0)
+            (0..archive.len())
+                .try_for_each(|index| zip.raw_copy_file(archive.by_index_raw(index)?))?;
+            new.into_iter().try_for_each(|signature| add_signature(zip, signature))
         })
     }
 }
 
-fn signature_name(key: &SigningKey) -> String {
-    format!("{}{:.16}.sig", Manifest::SIGNATURES, Digest::of(key.public().to_string().as_bytes()))
+fn add_signature(
+    zip: &mut ZipWriter<impl Write + Seek>,
+    signature: &Signature,
+) -> Result<(), PackError> {
+    let name = format!("{}{:.16}.sig", Manifest::SIGNATURES, Digest::of(&signature.0));
+    add_entry(zip, &name, &signature.0)
 }
 
 fn add_entry(

@@ -22,6 +22,8 @@ pub struct ResolveError {
 enum Problem {
     #[error("which this Madake does not have; upgrade Madake")]
     NotStandard,
+    #[error("which only you may start; its author must do without it")]
+    Local,
     #[error("and does not say where that is; its author must give the dependency a `url`")]
     NoSource,
     #[error("at {0:?}, which is no http(s) URL; its author must correct that")]
@@ -188,7 +190,11 @@ impl Resolver<'_> {
         let in_use = self.graph.0.iter().map(|node| &node.signed);
         match in_use.filter(offers).min_by_key(|signed| signed.name().is_standard()) {
             Some(provider) => Some(provider.digest()),
-            None => self.add_standard(self.standard.iter().find(offers)?.name().as_str()),
+            None => {
+                let provider =
+                    self.standard.iter().filter(offers).find(|it| !it.manifest().module.local)?;
+                self.add_standard(provider.name().as_str())
+            }
         }
     }
 
@@ -205,7 +211,11 @@ impl Resolver<'_> {
                     self.add_standard(name.as_str()).and_then(|digest| self.graph.get(digest));
                 let signed = node.ok_or(Problem::NotStandard)?.signed.clone();
                 check(&signed, name, wanted).map_err(|_| Problem::NotStandard)?;
-                return Ok((signed, None));
+                return if signed.manifest().module.local {
+                    Err(Problem::Local)
+                } else {
+                    Ok((signed, None))
+                };
             }
             (Some((url, digest)), _) => self.fetch(url, Some(*digest))?,
             (None, Some(source)) => {

@@ -49,6 +49,11 @@ impl Signed {
         self.digest
     }
 
+    /// Whether a signature does not fit the manifest.
+    pub fn has_bad_signature(&self) -> bool {
+        self.has_bad_signature
+    }
+
     /// The keys whose signatures are good.
     pub fn signers(&self) -> &[PublicKey] {
         &self.signers

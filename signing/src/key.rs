@@ -32,10 +32,10 @@ pub enum KeyError {
     #[error("{} has a passphrase; sign with a key that has none", .0.display())]
     Encrypted(PathBuf),
     /// The system gave no random bytes.
-    #[error("cannot make a key: {0}")]
+    #[error("cannot make a key")]
     Random(#[from] getrandom::Error),
     /// Encoding failed.
-    #[error("cannot encode the key or signature: {0}")]
+    #[error("cannot encode the key or signature")]
     Encoding(#[from] ssh_key::Error),
 }
 

@@ -62,6 +62,9 @@ pub struct About {
     /// The services that it needs, from whichever module offers them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<String>,
+    /// Whether only the local user may start it, and no bundle or peer by naming it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub local: bool,
 }
 
 /// The three tiers of a session's traffic.
@@ -111,6 +114,26 @@ pub struct ListedObject {
     pub config: toml::Table,
 }
 
+impl ListedObject {
+    /// What it lacks, if anything.
+    fn fault(&self) -> Option<&'static str> {
+        let is_web = |url: &String| url.starts_with("http://") || url.starts_with("https://");
+        let is_pinned = self.url.as_ref().is_some_and(is_web) && self.digest.is_some();
+        let square = |numbers: &[f64]| numbers.iter().map(|number| number * number).sum::<f64>();
+        if !(1..=200).contains(&self.name.len()) {
+            Some("a name of 1 to 200 bytes")
+        } else if !self.module.is_standard() && !is_pinned {
+            Some("the http(s) `url` and the `digest` of its module")
+        } else if !square(&self.position).is_finite() {
+            Some("a finite `position`")
+        } else if self.rotation.is_some_and(|rotation| !square(&rotation).is_normal()) {
+            Some("a `rotation` that is a quaternion, such as [0, 0, 0, 1]")
+        } else {
+            None
+        }
+    }
+}
+
 /// Native code for one target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -151,13 +174,15 @@ impl Manifest {
     pub const FILE: &str = "manifest.toml";
     /// The folder of a bundle that holds its signatures.
     pub const SIGNATURES: &str = "signatures/";
+    /// The folder of a bundle that holds the grants behind its signatures.
+    pub const GRANTS: &str = "grants/";
 
     /// A manifest with nothing in it but a name and a version.
     pub fn new(name: ModuleName, version: Version) -> Self {
         let (description, offers, needs) = Default::default();
         Self {
             format: Self::FORMAT,
-            module: About { name, version, description, tier: None, offers, needs },
+            module: About { name, version, description, tier: None, offers, needs, local: false },
             dependencies: BTreeMap::new(),
             commands: BTreeMap::new(),
             objects: Vec::new(),
@@ -199,14 +224,11 @@ impl Manifest {
             return Err("it offers services but has no code".into());
         }
         let mut names = BTreeSet::new();
-        for object @ ListedObject { name, module, .. } in &self.objects {
-            if !names.insert(name) {
-                return Err(format!("two objects are named {name:?}"));
-            }
-            if !module.is_standard() && (object.url.is_none() || object.digest.is_none()) {
-                return Err(format!(
-                    "the object {name:?} needs the `url` and `digest` of {module}"
-                ));
+        for object in &self.objects {
+            let fault =
+                if names.insert(&object.name) { object.fault() } else { Some("a name of its own") };
+            if let Some(needed) = fault {
+                return Err(format!("the object {:?} needs {needed}", object.name));
             }
         }
         Ok(())
@@ -216,7 +238,7 @@ impl Manifest {
 /// Whether `path` stays inside the bundle on every system, and is not one of the format's own.
 fn is_ordinary_path(path: &str) -> bool {
     let is_reserved = path == Manifest::FILE
-        || [Manifest::SIGNATURES, "grants/"].iter().any(|folder| path.starts_with(folder));
+        || [Manifest::SIGNATURES, Manifest::GRANTS].iter().any(|folder| path.starts_with(folder));
     !is_reserved
         && !path.contains(|c: char| c == '\\' || c.is_control())
         && path.split('/').all(|part| !matches!(part, "" | "." | ".."))

@@ -52,7 +52,7 @@ pub(super) fn verify(source: &str, terminal: &Terminal) -> Result<()> {
 /// Fills `report` in as soon as the bundle is known to be intact.
 fn check(source: &str, report: &mut Value) -> Result<String> {
     let (home, link) = (Home::find()?, Link::typed(source)?);
-    let bundle = home.cache().fetch(&link.url, link.digest)?.bundle;
+    let bundle = home.cache().peek(&link.url, link.digest)?.bundle;
     let (signed, title) = (bundle.signed(), title(bundle.signed()));
     *report = describe(signed);
     match home.trust()?.decide(signed).map_err(|why| anyhow!("refused {}: {why}", signed.name()))? {

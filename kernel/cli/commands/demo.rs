@@ -1,7 +1,7 @@
 //! `demo`: hosts a mandible, and starts a second process that opens the link as a stranger would.
 //! That guest turns the jaw, and brings an object whose module the host has to download.
 
-use super::host;
+use super::{host, session::Session};
 use crate::approval::Untrusted;
 use crate::arguments::{HostOptions, SessionOptions};
 use crate::{MainThread, home::Home, standard::EXAMPLE, terminal::Terminal};
@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use madake_registry::{Content, Draft};
 use madake_signing::{Contents, Scope, Trust, TrustStore};
 use madake_world::environment::{Condition, Environment};
+use madake_world::viewer::Viewer;
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -45,7 +46,7 @@ pub(super) fn run(
     if session.options.untrusted.is_none() {
         session.runtime.shared.loader.approver.allow_once(drone_digest);
     }
-    let has_window = match session.viewer() {
+    let has_window = match session.runtime.service::<Viewer>() {
         Ok(viewer) => session.runtime.wait_for(|reply| viewer.has_window(reply))?,
         Err(_) => false,
     };
@@ -63,13 +64,11 @@ pub(super) fn run(
 }
 
 /// With no window and no script, the demo says what there would be to see, and ends.
-fn await_drone(session: &mut super::session::Session, terminal: &Terminal) -> Result<()> {
+fn await_drone(session: &mut Session, terminal: &Terminal) -> Result<()> {
     const PATIENCE: Duration = Duration::from_secs(60);
     let runtime = &mut session.runtime;
-    let provider =
-        runtime.host.providers::<Environment>().pop().context("the session has stopped")?;
     let (environment, deadline) =
-        (runtime.host.service_of::<Environment>(provider)?, runtime.kernel.now() + PATIENCE);
+        (runtime.service::<Environment>()?, runtime.kernel.now() + PATIENCE);
     let condition = runtime.run_until(Some(deadline), |runtime| {
         let objects = environment.objects().unwrap_or_default();
         let drone =
@@ -109,9 +108,9 @@ impl Guest {
     /// Gives the guest its part, which it plays once it has joined, and returns its control stream.
     fn direct(&mut self, drone: &Path) -> Result<ChildStdout> {
         let script = [
-            json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": -12 }),
-            json!({ "do": "add", "name": "drone", "module": drone.to_string_lossy(), "position": [0, 0.045, 0],
-                    "config": { "size": 0.03, "radius": 0.062 } }),
+            json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 12 }),
+            json!({ "do": "add", "name": "drone", "module": drone.to_string_lossy(), "position": [0, 0.05, 0],
+                    "config": { "size": 0.03, "radius": 0.045 } }),
         ];
         let (mut input, output) =
             self.0.stdin.take().zip(self.0.stdout.take()).context("the guest has no pipes")?;

@@ -6,12 +6,15 @@ use crate::runtime::{Options, Runtime};
 use crate::services::{bundles::login, link, link::Admission};
 use crate::terminal::{Terminal, lock};
 use crate::{MainThread, network};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use madake_module::{Interface, ModuleId, Time};
 use madake_registry::Link;
 use madake_world::{environment::Environment, link::Link as LinkService, viewer::Viewer};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
+
+const LONGEST_JOIN: Duration = Duration::from_secs(5);
 
 pub(super) fn open(
     text: &str,
@@ -107,13 +110,7 @@ impl Session {
         Ok(Self { began: runtime.kernel.now(), runtime, options, name, root })
     }
 
-    pub(super) fn viewer(&self) -> Result<Viewer> {
-        let provider =
-            self.runtime.host.providers::<Viewer>().pop().context("the viewer has stopped")?;
-        Ok(self.runtime.host.service_of(provider)?)
-    }
-
-    pub(super) fn age(&self) -> std::time::Duration {
+    pub(super) fn age(&self) -> Duration {
         self.runtime.kernel.now().since(self.began)
     }
 
@@ -131,7 +128,14 @@ impl Session {
             "the session has ended, because a module that it needs has stopped"
         );
         if let Some(path) = self.options.screenshot.take() {
-            let viewer = self.viewer()?;
+            // A session that was left at once has had no time to put its objects in place.
+            let (environment, limit) =
+                (self.runtime.service::<Environment>()?, self.runtime.kernel.now() + LONGEST_JOIN);
+            self.runtime.run_until(Some(limit), |runtime| {
+                (environment.has_joined() != Ok(false) || runtime.kernel.now() >= limit)
+                    .then_some(())
+            })?;
+            let viewer: Viewer = self.runtime.service()?;
             self.runtime.wait_for(|reply| viewer.screenshot(path.as_str().into(), reply))?;
         }
         Ok(())

@@ -10,7 +10,14 @@ use madake_signing::{Manifest, ModuleName};
 use madake_world::bundles::{Archive, BundlesProvider, Files, Lease, Loaded, Reference};
 use std::sync::{Arc, Weak};
 
-pub(crate) struct Service(pub(crate) Arc<Shared>);
+/// So that one member cannot have the others start downloads without end.
+const MAX_REQUESTS: usize = 256;
+
+pub(crate) struct Service {
+    shared: Arc<Shared>,
+    /// Each thread that is at work holds a clone.
+    at_work: Arc<()>,
+}
 
 impl BundlesProvider for Service {
     fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()> {
@@ -40,13 +47,24 @@ impl BundlesProvider for Service {
 }
 
 impl Service {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, at_work: Arc::default() }
+    }
+
     fn bring(
         &self,
         reply: Reply<Loaded>,
         source: impl FnOnce(&Shared) -> anyhow::Result<Source> + Send + 'static,
     ) -> Result<()> {
-        let shared = self.0.clone();
+        if Arc::strong_count(&self.at_work) > MAX_REQUESTS {
+            return Err(format!(
+                "{MAX_REQUESTS} bundles are on their way already; try again later"
+            )
+            .into());
+        }
+        let (shared, at_work) = (self.shared.clone(), self.at_work.clone());
         let work = move || {
+            let _at_work = at_work;
             let prepared = source(&shared).and_then(|source| shared.prepare(vec![source]));
             let announced = prepared
                 .and_then(|it| Ok((shared.sharing.announce(&it.graph, it.roots[0].0)?, it)));

@@ -2,7 +2,7 @@
 
 use crate::{Report, State};
 use madake_module::abi::{ROption, RStr, RString, RVec};
-use madake_module::kernel::{Callback, Descriptor, Kernel, KernelProvider, Offer, Signature};
+use madake_module::kernel::{Callback, Descriptor, Kernel, KernelProvider, Offer};
 use madake_module::{
     CallbackInfo, Level, ModuleId, ModuleInfo, NodeId, Place, Result, Time, Waker, provide,
 };
@@ -61,7 +61,7 @@ impl KernelProvider for Caller {
 
     fn offer(&mut self, offer: Offer) -> Result<()> {
         self.with(|state| {
-            state.wake_watchers(&offer.signature().name);
+            state.wake_watchers(offer.name());
             state.services.offer(self.module, offer);
         })
     }
@@ -70,18 +70,18 @@ impl KernelProvider for Caller {
         self.with(|state| state.services.providers(&name).collect())
     }
 
-    fn look_up(&mut self, wanted: Signature, provider: ROption<ModuleId>) -> Result<Offer> {
-        let (name, provider) = (wanted.name, provider.into_option());
+    fn look_up(&mut self, name: RStr<'_>, provider: ROption<ModuleId>) -> Result<Offer> {
+        let provider = provider.into_option();
         let offer = self.with(|State { services, graph, .. }| {
             let outlives_caller = |module| {
                 graph.get(self.module).is_some_and(|me| me.info.dependencies.contains(&module))
                     || graph.get(module).is_some_and(|module| module.digest.is_none())
             };
-            services.look_up(wanted, |module| match provider {
+            services.look_up(&name, |module| match provider {
                 Some(provider) => module == provider,
                 None => outlives_caller(module),
             })
-        })??;
+        })?;
         offer.ok_or_else(|| match provider {
             Some(_) => format!("it does not offer {name}").into(),
             None => format!("no dependency offers {name}; list it under `needs`").into(),

@@ -137,7 +137,7 @@ impl Kernel {
         let mut state = self.state.borrow_mut();
         state.tree.nodes_of(id).into_iter().for_each(|node| state.prune(node));
         let offers = state.services.withdraw(id);
-        offers.iter().for_each(|offer| state.wake_watchers(&offer.signature().name));
+        offers.iter().for_each(|offer| state.wake_watchers(offer.name()));
         let callbacks = std::mem::take(&mut state.pruned);
         drop(state);
         drop((callbacks, offers));

@@ -1,8 +1,6 @@
 //! Who offers which service, and who wants to hear of changes.
 
-use abi_stable::abi_stability::check_layout_compatibility;
-use madake_module::kernel::{Offer, Signature};
-use madake_module::{ModuleId, NodeId, Result};
+use madake_module::{ModuleId, NodeId, kernel::Offer};
 
 #[derive(Default)]
 pub(crate) struct Services {
@@ -25,26 +23,19 @@ impl Services {
         self.named(name).map(|(provider, _)| *provider)
     }
 
-    /// The oldest offer from an eligible provider. Its handle has the layout that is wanted.
+    /// The oldest offer from an eligible provider.
     pub(crate) fn look_up(
         &self,
-        wanted: Signature,
+        name: &str,
         is_eligible: impl Fn(ModuleId) -> bool,
-    ) -> Result<Option<Offer>> {
-        let name = wanted.name.as_str();
-        let Some((_, offer)) = self.named(name).find(|(provider, _)| is_eligible(*provider)) else {
-            return Ok(None);
-        };
-        // The checker's own account runs to hundreds of lines.
-        if check_layout_compatibility(wanted.layout, offer.signature().layout).is_err() {
-            let advice = "rebuild both against one release";
-            return Err(format!("two modules declare {name} differently; {advice}").into());
-        }
-        Ok(Some(offer.clone()))
+    ) -> Option<Offer> {
+        self.named(name)
+            .find(|(provider, _)| is_eligible(*provider))
+            .map(|(_, offer)| offer.clone())
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = &(ModuleId, Offer)> {
-        self.offers.iter().filter(move |(_, offer)| offer.signature().name == name)
+        self.offers.iter().filter(move |(_, offer)| offer.name() == name)
     }
 
     pub(crate) fn watch(&mut self, name: &str, node: NodeId) {

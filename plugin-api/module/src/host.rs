@@ -1,9 +1,10 @@
-use crate::kernel::{Callback, CallbackProvider, Descriptor, Kernel, Offer, Signature};
+use crate::kernel::{Callback, CallbackProvider, Descriptor, Kernel, Offer};
 use crate::{
     CallbackInfo, Clock, Error, Interface, Level, ModuleId, ModuleInfo, NodeId, Place, ProvidedBy,
     Reply, Result, Ticket, Time, Waker, erased::Erased, guard::Guarded, platform::Watchable,
     provide,
 };
+use abi_stable::abi_stability::abi_checking::check_layout_compatibility;
 use std::fmt::Display;
 use std::rc::Rc;
 use std::str::FromStr;
@@ -59,7 +60,7 @@ impl<M: 'static> Host<M> {
     /// Offers the service `I`, answered by this module's state, until the module stops.
     pub fn offer<I: ProvidedBy<M>>(&self) -> Result<()> {
         let handle = Erased::new(I::bind(self.state.clone()));
-        self.kernel.offer(Offer { signature: Signature::of::<I>(), handle })
+        self.kernel.offer(Offer { name: I::NAME.into(), layout: I::LAYOUT, handle })
     }
 
     /// The service `I` of a dependency, or of the program itself. It outlives this module.
@@ -73,8 +74,13 @@ impl<M: 'static> Host<M> {
     }
 
     fn look_up<I: Interface>(&self, provider: Option<ModuleId>) -> Result<I> {
-        let offer = self.kernel.look_up(Signature::of::<I>(), provider.into())?;
-        // SAFETY: the kernel has checked that the offered handle has the layout of `I`.
+        let offer = self.kernel.look_up(I::NAME.into(), provider.into())?;
+        // The checker's own account runs to hundreds of lines.
+        if check_layout_compatibility(I::LAYOUT, offer.layout).is_err() {
+            let advice = "rebuild both against one release";
+            return Err(format!("two modules declare {} differently; {advice}", I::NAME).into());
+        }
+        // SAFETY: the handle has the layout that was offered with it, and that is the layout of `I`.
         Ok(unsafe { offer.handle.get::<I>() }.clone())
     }
 

@@ -1,7 +1,7 @@
 //! The calls that the kernel answers. Modules make them through [`Host`](crate::Host).
 
 use crate::abi::{ROption, RStr, RString, RVec};
-use crate::{Interface, Time, Waker, erased::Erased, interface};
+use crate::{Time, Waker, erased::Erased, interface};
 use abi_stable::{StableAbi, type_layout::TypeLayout};
 
 pub use crate::entry::{ABI_VERSION, Entry, Instance};
@@ -73,34 +73,20 @@ pub struct CallbackInfo {
     pub runs: u64,
 }
 
-/// An interface's name, and its layout in the library that speaks of it.
-#[repr(C)]
-#[derive(Clone, Copy, StableAbi)]
-pub struct Signature {
-    /// [`Interface::NAME`].
-    pub name: RStr<'static>,
-    /// The layout of the handle, and so of every argument and result.
-    pub layout: &'static TypeLayout,
-}
-
-impl Signature {
-    pub(crate) fn of<I: Interface>() -> Self {
-        Self { name: I::NAME.into(), layout: I::LAYOUT }
-    }
-}
-
 /// A service's handle, as the kernel holds it.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
 pub struct Offer {
-    pub(crate) signature: Signature,
+    pub(crate) name: RStr<'static>,
+    /// Of the handle, and so of every argument and result, as its provider was built.
+    pub(crate) layout: &'static TypeLayout,
     pub(crate) handle: Erased,
 }
 
 impl Offer {
-    /// What the handle is.
-    pub fn signature(&self) -> Signature {
-        self.signature
+    /// The service's name and revision.
+    pub fn name(&self) -> &'static str {
+        self.name.as_str()
     }
 }
 
@@ -134,9 +120,8 @@ interface! {
         fn offer(&mut self, offer: Offer) -> Result<()>;
         /// The modules that offer a service, oldest first.
         fn providers(&mut self, name: RStr<'_>) -> Result<RVec<ModuleId>>;
-        /// The offer of `provider`, or else of one of the caller's dependencies. Its layout has
-        /// been checked against `wanted`.
-        fn look_up(&mut self, wanted: Signature, provider: ROption<ModuleId>) -> Result<Offer>;
+        /// The offer of `provider`, or else of one of the caller's dependencies.
+        fn look_up(&mut self, name: RStr<'_>, provider: ROption<ModuleId>) -> Result<Offer>;
         /// Wakes `node` whenever a service of this name comes or goes.
         fn watch(&mut self, name: RStr<'_>, node: NodeId) -> Result<()>;
 

@@ -53,7 +53,16 @@ impl Files {
     pub fn around(file: &Path) -> (Self, String) {
         let folder = file.parent().unwrap_or(file).to_owned();
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        (Self::new(move |path| Ok(std::fs::read(folder.join(path))?)), name)
+        let read = move |path: &str| {
+            let path = folder.join(path);
+            // Opening a pipe could block for ever.
+            if path.metadata()?.is_file() {
+                Ok(std::fs::read(path)?)
+            } else {
+                Err("it is no ordinary file".into())
+            }
+        };
+        (Self::new(read), name)
     }
 
     /// A whole file.

@@ -42,7 +42,7 @@ pub struct Description {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
 pub struct Ownership {
-    /// Nobody, only until a listed object is first adopted.
+    /// Nobody, until somebody in whose process it runs adopts it.
     pub owner: ROption<PeerId>,
     /// Whether the owner's user has hold of it, so that nobody else may take it.
     pub held: bool,
@@ -98,6 +98,8 @@ interface! {
         fn remove(&mut self, id: ObjectId) -> Result<()>;
         /// Takes an object for a user's action. It fails while somebody else holds it.
         fn claim(&mut self, id: ObjectId, hold: bool) -> Result<()>;
+        /// Says whether an object runs here. Only then do we adopt it, or go on owning it.
+        fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()>;
         /// Publishes the present state of an object that we own: at most [`MAX_STATE`] bytes.
         fn save(&mut self, id: ObjectId, state: RSlice<'_, u8>) -> Result<()>;
     }

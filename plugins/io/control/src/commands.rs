@@ -2,7 +2,7 @@
 
 use crate::{Control, reports};
 use madake_module::{Reply, Result, Ticket};
-use madake_world::bundles::{Bundles, Loaded, Reference};
+use madake_world::bundles::{Bundles, Loaded};
 use madake_world::directory::ObjectId;
 use madake_world::environment::{Action, Addition, ObjectInfo, Source};
 use madake_world::{Motion, Part, Pose, link::Link, models::Unit, viewer::Viewer};
@@ -133,9 +133,11 @@ impl Control {
                 self.wait(Wait::Screenshot, |reply| viewer.screenshot(path.as_str().into(), reply))
             }
             None => {
-                let (bundles, viewer) =
-                    (self.host.service::<Bundles>()?, Reference::standard("madake/viewer"));
-                self.wait(|ticket| Wait::Viewer(ticket, path), |reply| bundles.load(viewer, reply))
+                let bundles: Bundles = self.host.service()?;
+                self.wait(
+                    |ticket| Wait::Viewer(ticket, path),
+                    |reply| bundles.import("madake/viewer".into(), reply),
+                )
             }
         }
     }

@@ -22,11 +22,24 @@ impl<'a> Folder<'a> {
         Self { files, prefix, textures, paths: vec![model.into()].into(), warnings }
     }
 
-    /// Whatever a model refers to gets published with it, so it may not reach out of its folder.
+    /// A file that may have one of `extensions` and no other, because any bytes would pass for it.
+    pub(crate) fn read_as(&mut self, extensions: &[&str], reference: &str) -> Result<RVec<u8>> {
+        if !extensions.iter().any(|it| reference.to_ascii_lowercase().ends_with(it)) {
+            return Err(format!(
+                "it refers to {reference:?}, whose name must end in {}",
+                extensions[0]
+            )
+            .into());
+        }
+        self.read(reference)
+    }
+
+    /// Whatever a model refers to gets published with it, so it may not reach out of its folder,
+    /// or into a hidden one.
     /// A path that does, as exporters often write, is taken to mean a file beside the model.
-    pub(crate) fn read(&mut self, reference: &str) -> Result<RVec<u8>> {
+    fn read(&mut self, reference: &str) -> Result<RVec<u8>> {
         let mut steps: Vec<_> = reference.split(['/', '\\']).filter(|step| *step != ".").collect();
-        if steps.iter().any(|step| matches!(*step, "" | "..") || step.contains(':')) {
+        if steps.iter().any(|step| step.is_empty() || step.starts_with('.') || step.contains(':')) {
             steps.drain(..steps.len() - 1);
         }
         let path = RString::from(format!("{}{}", self.prefix, steps.join("/")));

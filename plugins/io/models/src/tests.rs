@@ -145,6 +145,17 @@ fn gltf_applies_its_transforms_and_refuses_a_loop_of_nodes() {
 }
 
 #[test]
+fn a_model_cannot_have_a_private_file_published_with_it() {
+    for reference in [".ssh/id", ".hidden/a.mtl", "notes.txt", "../a.mtl"] {
+        let obj = format!("mtllib {reference}\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n");
+        let model = read(&[("a.obj", obj.as_bytes()), (reference, b"secret")]).unwrap();
+        assert_eq!(model.paths.as_slice(), ["a.obj"]);
+        let gltf = gltf(reference, r#"[{"mesh":0}]"#);
+        assert!(read(&[("a.gltf", &gltf), (reference, &triangle_bytes())]).is_err());
+    }
+}
+
+#[test]
 fn a_gentle_bend_is_smoothed_and_a_crease_is_kept() {
     let vertices = |height: f64| {
         let obj = format!("v 0 0 0\nv 0 0 1\nv 1 0 0\nv -1 {height} 0\nf 1 2 3\nf 2 1 4\n");

@@ -30,6 +30,7 @@ struct Registrar {
     update: NodeId,
     events: RVec<Event>,
     arrived: Batch<Envelope>,
+    has_warned: bool,
 }
 
 impl Module for Registrar {
@@ -47,7 +48,15 @@ impl Module for Registrar {
         let update = host.add_callback("update", Place::After(receive), Self::update)?;
         host.wake(update);
         host.offer::<Directory>()?;
-        Ok(Self { host, channels, replica, update, events: RVec::new(), arrived: Batch::default() })
+        Ok(Self {
+            host,
+            channels,
+            replica,
+            update,
+            events: RVec::new(),
+            arrived: Batch::default(),
+            has_warned: false,
+        })
     }
 }
 
@@ -64,7 +73,11 @@ impl Registrar {
     }
 
     fn update(&mut self) -> Result<()> {
-        self.replica.handle_time(self.host.now());
+        if self.replica.handle_time(self.host.now()).is_some()
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            self.host.warn("a participant is heard but does not answer; a firewall between you may be blocking UDP (see --port)");
+        }
         self.events = self.replica.take_events().into();
         self.host.wake_at(self.update, self.replica.poll_deadline());
         self.send()
@@ -117,6 +130,11 @@ impl DirectoryProvider for Registrar {
     fn claim(&mut self, id: ObjectId, hold: bool) -> Result<()> {
         let claimed = self.replica.claim(id, hold);
         self.publish(claimed)
+    }
+
+    fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()> {
+        self.replica.set_running(self.host.now(), id, is_running);
+        self.publish(Ok(()))
     }
 
     fn save(&mut self, id: ObjectId, state: RSlice<'_, u8>) -> Result<()> {

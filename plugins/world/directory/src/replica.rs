@@ -33,9 +33,11 @@ pub(crate) struct Replica {
     me: PeerId,
     table: Table,
     present: BTreeSet<PeerId>,
-    /// Whose objects to adopt at once: those who were seen to leave, or nobody's.
+    /// The objects whose modules run here. We own no others.
+    running: BTreeSet<ObjectId>,
+    /// Whose objects the heir adopts at once: those who were seen to leave, or nobody's.
     vacancies: BTreeSet<Option<PeerId>>,
-    /// When to adopt the objects of all who are not present.
+    /// When to adopt, heir or not, the objects that have no owner who is present.
     sweep_at: Option<Time>,
     /// One at a time, so that later peers need not repeat what the first has sent.
     to_ask: VecDeque<PeerId>,
@@ -63,6 +65,7 @@ impl Replica {
             me,
             table,
             present: [me].into(),
+            running: BTreeSet::new(),
             vacancies: [None].into(),
             sweep_at: None,
             to_ask: VecDeque::new(),
@@ -100,6 +103,25 @@ impl Replica {
         let claim =
             Claim { actions: old.actions.saturating_add(1), owner: Some(self.me), held, ..old };
         self.change(id, Entry { claim, ..Entry::default() })
+    }
+
+    pub(crate) fn set_running(&mut self, now: Time, id: ObjectId, is_running: bool) {
+        if is_running {
+            self.running.insert(id)
+        } else {
+            self.running.remove(&id)
+        };
+        let Ok(owner) = self.entry(id).map(|entry| entry.claim.owner) else { return };
+        match (is_running, owner) {
+            (false, Some(owner)) if owner == self.me => self.pass_to(id, None),
+            (true, None) if self.alone_at.is_none() && self.is_heir() => {
+                self.pass_to(id, Some(self.me))
+            }
+            (true, _) if !self.is_present(owner) => {
+                _ = self.sweep_at.get_or_insert(now + MEETING_TIME)
+            }
+            _ => {}
+        }
     }
 
     /// Does nothing if the object has just passed to somebody else.
@@ -144,7 +166,8 @@ impl Replica {
                 if let Some(saved) = &mut change.saved {
                     saved.time = envelope.sent - envelope.stamp.since(saved.time);
                 }
-                if change.claim.owner.is_some_and(|owner| !self.present.contains(&owner)) {
+                if change.claim != Claim::default() && !self.is_present(change.claim.owner) {
+                    self.vacancies.extend(change.claim.owner.is_none().then_some(None));
                     self.sweep_at = Some(now + MEETING_TIME);
                 }
                 // Its sender checked the same limits, unless it is faulty.
@@ -168,10 +191,13 @@ impl Replica {
         }
     }
 
-    /// Does what is due. Call it after any `handle_*`, and at `poll_deadline`.
-    pub(crate) fn handle_time(&mut self, now: Time) {
-        if let Some((slow, _)) = self.asking.take_if(|(_, deadline)| *deadline <= now) {
+    /// Does what is due. Call it after any `handle_*`, and at `poll_deadline`. Returns a peer that
+    /// has failed to answer: it is asked again, but not waited for.
+    pub(crate) fn handle_time(&mut self, now: Time) -> Option<PeerId> {
+        let slow = self.asking.take_if(|(_, deadline)| *deadline <= now).map(|(peer, _)| peer);
+        if let Some(slow) = slow {
             self.ask_later(slow);
+            self.join();
         }
         while let (None, Some(peer)) = (self.asking, self.to_ask.front().copied()) {
             self.to_ask.pop_front();
@@ -187,6 +213,7 @@ impl Replica {
         if self.alone_at.is_none() {
             self.adopt(now);
         }
+        slow
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
@@ -218,29 +245,38 @@ impl Replica {
     }
 
     /// The heir is the present peer with the least id, which needs no discussion.
+    fn is_heir(&self) -> bool {
+        self.present.first() == Some(&self.me)
+    }
+
+    fn is_present(&self, owner: Option<PeerId>) -> bool {
+        owner.is_some_and(|owner| self.present.contains(&owner))
+    }
+
+    /// What the heir leaves, because it cannot run it or has gone too, anyone takes a little later.
     fn adopt(&mut self, now: Time) {
         let vacancies = std::mem::take(&mut self.vacancies);
         let is_sweep = self.sweep_at.take_if(|time| *time <= now).is_some();
         if !vacancies.is_empty() {
-            // In case the heir is the one who left, or leaves before it has adopted.
             self.sweep_at = Some(now + MEETING_TIME);
         } else if !is_sweep {
             return;
         }
-        if self.present.first() != Some(&self.me) {
-            return;
-        }
-        let is_orphan = |owner: Option<PeerId>| {
-            vacancies.contains(&owner)
-                || is_sweep && owner.is_none_or(|it| !self.present.contains(&it))
+        let is_ours = |id: &ObjectId| {
+            self.entry(*id).map(|entry| entry.claim.owner).is_ok_and(|owner| {
+                self.is_heir() && vacancies.contains(&owner) || is_sweep && !self.is_present(owner)
+            })
         };
-        let orphans = self.table.iter().filter(|(_, it)| it.is_live() && is_orphan(it.claim.owner));
-        for (id, old) in orphans.map(|(id, entry)| (id, entry.claim)).collect::<Vec<_>>() {
-            let adoptions = old.adoptions.saturating_add(1);
-            let claim = Claim { adoptions, owner: Some(self.me), held: false, ..old };
-            // A claim to a known object is past no limit.
-            let _ = self.change(id, Entry { claim, ..Entry::default() });
+        for id in self.running.iter().copied().filter(is_ours).collect::<Vec<_>>() {
+            self.pass_to(id, Some(self.me));
         }
+    }
+
+    fn pass_to(&mut self, id: ObjectId, owner: Option<PeerId>) {
+        let Ok(old) = self.entry(id).map(|entry| entry.claim) else { return };
+        let claim = Claim { adoptions: old.adoptions.saturating_add(1), owner, held: false, ..old };
+        // A claim to a known object is past no limit.
+        let _ = self.change(id, Entry { claim, ..Entry::default() });
     }
 
     fn change(&mut self, id: ObjectId, change: Entry) -> Result<()> {

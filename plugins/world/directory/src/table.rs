@@ -1,6 +1,6 @@
 //! Every entry, and a summary by which two tables find where they differ.
 
-use crate::entry::Entry;
+use crate::entry::{Claim, Entry};
 use madake_module::Result;
 use madake_world::directory::{Event, ObjectId};
 use serde::Serialize;
@@ -78,7 +78,7 @@ impl Table {
     pub(crate) fn news_for(&self, summary: &[u64]) -> impl Iterator<Item = (ObjectId, &Entry)> {
         let ours = self.summary();
         self.iter().filter(move |(id, entry)| {
-            let is_touched = entry.removed || entry.claim.owner.is_some();
+            let is_touched = entry.removed || entry.claim != Claim::default();
             is_touched && summary.get(bucket(*id)) != Some(&ours[bucket(*id)])
         })
     }

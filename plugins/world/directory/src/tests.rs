@@ -36,7 +36,9 @@ impl Session {
 
     fn open(&mut self, patience: Duration) {
         let (id, listed) = (PeerId(self.peers.len() as u64), ["jaw", "skull"].map(description));
-        self.peers.push(Replica::new(id, listed, self.now + patience).unwrap());
+        let mut replica = Replica::new(id, listed, self.now + patience).unwrap();
+        [JAW, SKULL].into_iter().for_each(|object| replica.set_running(self.now, object, true));
+        self.peers.push(replica);
     }
 
     fn set_in_touch(&mut self, pairs: &[(usize, usize)], in_touch: bool) {
@@ -143,4 +145,29 @@ fn peers_that_agree_exchange_only_summaries() {
     session.messages = 0;
     session.set_in_touch(&[(1, 2)], true);
     assert_eq!(session.messages, 4, "a question and an empty answer each way");
+}
+
+#[test]
+fn an_object_passes_only_to_a_peer_that_runs_it() {
+    let mut session = Session::apart(3);
+    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
+    session.peers[0].set_running(session.now, JAW, false);
+    session.peers[2].claim(JAW, true).unwrap();
+    session.peers[2].set_running(session.now, JAW, false);
+    session.settle();
+    assert_eq!(session.owners(JAW), [None; 3]);
+    session.now = session.peers[1].poll_deadline().unwrap();
+    session.settle();
+    assert_eq!(session.owners(JAW), [Some(1); 3]);
+}
+
+#[test]
+fn a_peer_that_never_answers_does_not_keep_us_out() {
+    let mut session = Session::default();
+    session.open(Duration::from_secs(3));
+    let (replica, mute) = (&mut session.peers[0], Peer { id: PeerId(9), name: "".into() });
+    replica.handle_peer(&channels::Event::Joined(mute));
+    assert_eq!(replica.handle_time(session.now), None);
+    assert_eq!(replica.handle_time(replica.poll_deadline().unwrap()), Some(PeerId(9)));
+    assert!(replica.take_events().contains(&Event::Joined));
 }

@@ -31,6 +31,9 @@ enum Life {
     Waiting,
     /// With the bundles in which to look for its files, in order.
     Live(Objects, [Archive; 2]),
+    /// Its bundles cannot be had, or its module has stopped. That may change.
+    Lacking(Error),
+    /// Its module refused to create it.
     Failed(Error),
 }
 
@@ -42,7 +45,7 @@ pub(crate) fn creation<'a>(stage: &Stage, id: ObjectId, description: &'a Descrip
 }
 
 impl Actor {
-    /// A placeholder, until `enliven` or `fail`.
+    /// A placeholder, until `enliven`.
     pub(crate) fn new(stage: &Stage, id: ObjectId, description: Description) -> Result<Self> {
         let (freshness, timers, effects) = Default::default();
         let (life, owner, has_complained) = (Life::Waiting, None, false);
@@ -56,7 +59,9 @@ impl Actor {
         match &self.life {
             Life::Waiting => Condition::Waiting,
             Life::Live(..) => Condition::Live,
-            Life::Failed(error) => Condition::Failed(error.to_string().into()),
+            Life::Lacking(error) | Life::Failed(error) => {
+                Condition::Failed(error.to_string().into())
+            }
         }
     }
 
@@ -71,12 +76,22 @@ impl Actor {
         let description = self.description.clone();
         self.handle(stage, creation(stage, self.id, &description))?;
         self.restore(stage)?;
+        stage.directory.set_running(self.id, self.is_live())?;
         self.owner = None;
         self.follow_owner(stage)
     }
 
-    pub(crate) fn fail(&mut self, stage: &mut Stage, error: Error) -> Result<()> {
-        self.life = Life::Failed(error);
+    pub(crate) fn wants_bundles(&self) -> bool {
+        matches!(self.life, Life::Waiting | Life::Lacking(_))
+    }
+
+    pub(crate) fn lack(&mut self, stage: &mut Stage, error: Error) -> Result<()> {
+        self.end(stage, Life::Lacking(error))
+    }
+
+    fn end(&mut self, stage: &mut Stage, life: Life) -> Result<()> {
+        self.life = life;
+        stage.directory.set_running(self.id, false)?;
         self.timers.clear();
         self.freshness = Freshness::default();
         self.show_placeholder(stage, "unavailable")
@@ -84,6 +99,7 @@ impl Actor {
 
     pub(crate) fn destroy(mut self, stage: &mut Stage) -> Result<()> {
         self.handle(stage, Event::Destroy)?;
+        stage.directory.set_running(self.id, false)?;
         stage.scene.change(self.id, Part::BODY, Change::Remove)
     }
 
@@ -152,7 +168,7 @@ impl Actor {
         }
     }
 
-    fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         matches!(self.life, Life::Live(..))
     }
 
@@ -165,7 +181,7 @@ impl Actor {
         let Life::Live(module, _) = &self.life else { return Ok(()) };
         if stage.call(module, self.id, event, &mut self.effects).is_err() {
             return self
-                .fail(stage, format!("{} has stopped", self.description.module.name).into());
+                .lack(stage, format!("{} has stopped", self.description.module.name).into());
         }
         let effects = std::mem::take(&mut self.effects);
         for effect in records::read(&effects) {
@@ -199,7 +215,7 @@ impl Actor {
                 return Ok(());
             }
             Effect::Failed(reason) => {
-                return self.fail(stage, reason.into()).and(Err(reason.into()));
+                return self.end(stage, Life::Failed(reason.into())).and(Err(reason.into()));
             }
             _ => return Ok(()),
         };

@@ -19,7 +19,7 @@ const TRIAL: ObjectId = ObjectId(0);
 enum Step {
     Importing(Ticket<Loaded>, RString),
     Reading(Ticket<RArc<Model>>, Files, Option<f64>),
-    Packing(Ticket<Loaded>, Description),
+    Packing(Ticket<Loaded>, Box<Description>),
     Starting(ObjectId),
 }
 
@@ -94,8 +94,12 @@ impl Pending {
                 Step::Packing(ticket, description) => ticket.redeem().map(|loaded| {
                     let loaded = loaded?;
                     let assets = RSome(loaded.reference.clone());
-                    cast.introduce(stage, Description { assets, ..description.clone() }, loaded)
-                        .map(Step::Starting)
+                    cast.introduce(
+                        stage,
+                        Description { assets, ..Description::clone(description) },
+                        loaded,
+                    )
+                    .map(Step::Starting)
                 }),
                 Step::Starting(id) if cast.condition(*id)? == Condition::Waiting => None,
                 Step::Starting(id) => return Ok(Break(*id)),
@@ -122,7 +126,7 @@ impl Pending {
         let (title, paths) = (self.name.as_rstr(), model.paths.clone());
         let ticket =
             stage.request(|reply| stage.bundles.pack(title, paths, files.clone(), reply))?;
-        Ok(Step::Packing(ticket, description))
+        Ok(Step::Packing(ticket, Box::new(description)))
     }
 
     fn describe(&self, module: Reference, config: &str, usual_pose: Pose) -> Description {

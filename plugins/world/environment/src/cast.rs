@@ -91,16 +91,15 @@ impl Cast {
 
     fn follow_bundles(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
         let Some((actor, _)) = self.actors.get(&id) else { return Ok(()) };
-        let found = match actor.condition() {
-            Condition::Waiting => requisites(&self.shelf, stage, &actor.description),
-            Condition::Live => {
-                self.shelf.get(&actor.description.module).and_then(Result::err).map(Err)
-            }
-            Condition::Failed(_) => None,
+        let found = if actor.wants_bundles() {
+            requisites(&self.shelf, stage, &actor.description)
+        } else {
+            let module = self.shelf.get(&actor.description.module).filter(|_| actor.is_live());
+            module.and_then(Result::err).map(Err)
         };
         match found {
             Some(Ok((module, archives))) => self.with(id, |it| it.enliven(stage, module, archives)),
-            Some(Err(error)) => self.with(id, |actor| actor.fail(stage, error)),
+            Some(Err(error)) => self.with(id, |actor| actor.lack(stage, error)),
             None => Ok(()),
         }
     }

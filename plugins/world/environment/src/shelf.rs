@@ -6,9 +6,6 @@ use madake_object::service::Objects;
 use madake_world::bundles::{Loaded, Reference};
 use std::collections::HashMap;
 
-/// So that one member cannot have the others start downloads without end.
-const MAX_DOWNLOADS: usize = 256;
-
 enum State {
     Coming(Ticket<Loaded>),
     Here(Loaded),
@@ -26,19 +23,18 @@ struct Slot {
 pub(crate) struct Shelf(HashMap<Reference, Slot>);
 
 impl Shelf {
+    /// A bundle that could not be had before is tried again: the user may trust its signer by now.
     pub(crate) fn hold(&mut self, stage: &Stage, reference: &Reference) {
-        if let Some(slot) = self.0.get_mut(reference) {
-            slot.users += 1;
-            return;
-        }
-        let downloads = self.0.values().filter(|slot| matches!(slot.state, State::Coming(_)));
-        let requested = if downloads.count() < MAX_DOWNLOADS {
-            stage.request(|reply| stage.bundles.load(reference.clone(), reply))
-        } else {
-            Err(format!("more than {MAX_DOWNLOADS} bundles are being fetched").into())
+        let request = || {
+            let ticket = stage.request(|reply| stage.bundles.load(reference.clone(), reply));
+            ticket.map_or_else(State::Unavailable, State::Coming)
         };
-        let state = requested.map_or_else(State::Unavailable, State::Coming);
-        self.0.insert(reference.clone(), Slot { state, users: 1, runs_objects: false });
+        let new = || Slot { state: request(), users: 0, runs_objects: false };
+        let slot = self.0.entry(reference.clone()).or_insert_with(new);
+        if slot.users > 0 && matches!(slot.state, State::Unavailable(_)) {
+            slot.state = request();
+        }
+        slot.users += 1;
     }
 
     /// Like `hold`, of a bundle that has been loaded already.

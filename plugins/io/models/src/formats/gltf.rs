@@ -7,15 +7,15 @@ use madake_module::Result;
 use madake_world::models::Material;
 use nalgebra::{Matrix3, Matrix4, Point3, Vector3};
 
-/// A valid file visits each node once. This stops one whose nodes contain each other.
-const MAX_NODE_VISITS: usize = 1_000_000;
+const BUFFERS: &[&str] = &[".bin", ".glbin", ".glbuf"];
+const IMAGES: &[&str] = &[".png", ".jpg", ".jpeg"];
 
 pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>> {
     let Gltf { document, mut blob } = open(without_mark(&bytes))?;
     let read_buffer = |buffer: gltf::Buffer| {
         let bytes = match buffer.source() {
             buffer::Source::Bin => blob.take().unwrap_or_default(),
-            buffer::Source::Uri(uri) => read_uri(uri, folder)?,
+            buffer::Source::Uri(uri) => read_uri(uri, BUFFERS, folder)?,
         };
         if bytes.len() < buffer.length() {
             let (found, wanted) = (bytes.len(), buffer.length());
@@ -29,8 +29,11 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
     let roots = scene.iter().flat_map(gltf::Scene::nodes);
     let mut to_visit: Vec<_> = roots.map(|node| (node, Matrix4::identity())).collect();
     let (mut surfaces, mut corners) = (Vec::new(), 0_usize);
-    for _ in 0..MAX_NODE_VISITS {
-        let Some((node, parent)) = to_visit.pop() else { return Ok(surfaces) };
+    let mut visited = std::collections::HashSet::new();
+    while let Some((node, parent)) = to_visit.pop() {
+        if !visited.insert(node.index()) {
+            return Err(damaged("its nodes contain each other, or one has two parents"));
+        }
         let transform = parent * Matrix4::from(node.transform().matrix()).cast::<f64>();
         to_visit.extend(node.children().map(|child| (child, transform)));
         for primitive in node.mesh().iter().flat_map(gltf::Mesh::primitives) {
@@ -48,7 +51,7 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
             surfaces.push(surface);
         }
     }
-    Err(damaged("its nodes contain each other"))
+    Ok(surfaces)
 }
 
 fn open(bytes: &[u8]) -> Result<Gltf> {
@@ -64,12 +67,12 @@ fn open(bytes: &[u8]) -> Result<Gltf> {
     Ok(Gltf { document: gltf::Document::from_json(json).map_err(damaged)?, blob: unchecked.blob })
 }
 
-fn read_uri(uri: &str, folder: &mut Folder) -> Result<Vec<u8>> {
+fn read_uri(uri: &str, extensions: &[&str], folder: &mut Folder) -> Result<Vec<u8>> {
     match uri.strip_prefix("data:").and_then(|data| data.split_once(";base64,")) {
         Some((_, encoded)) => base64::prelude::BASE64_STANDARD.decode(encoded).map_err(damaged),
-        None => {
-            Ok(folder.read(&percent_encoding::percent_decode_str(uri).decode_utf8_lossy())?.into())
-        }
+        None => Ok(folder
+            .read_as(extensions, &percent_encoding::percent_decode_str(uri).decode_utf8_lossy())?
+            .into()),
     }
 }
 
@@ -149,7 +152,7 @@ fn material<'a>(
     let texture = picture.as_ref().and_then(|picture| {
         let image = picture.texture().source();
         folder.texture(&format!("image {}", image.index()), |folder| match image.source() {
-            image::Source::Uri { uri, .. } => read_uri(uri, folder),
+            image::Source::Uri { uri, .. } => read_uri(uri, IMAGES, folder),
             image::Source::View { view, .. } => {
                 let bytes = buffers[view.buffer().index()].get(view.offset()..);
                 let bytes = bytes.and_then(|bytes| bytes.get(..view.length()));

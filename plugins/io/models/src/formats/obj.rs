@@ -9,7 +9,7 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
     let read_materials = |path: &std::path::Path| {
         let mut folder = shared.borrow_mut();
         let materials = folder
-            .read(&path.to_string_lossy())
+            .read_as(&[".mtl"], &path.to_string_lossy())
             .and_then(|bytes| tobj::load_mtl_buf(&mut text(&bytes).as_bytes()).map_err(damaged));
         Ok(materials.unwrap_or_else(|why| {
             folder.warnings.push(format!("its materials are left out: {why}"));
