@@ -1,1 +1,54 @@
-//! x
+//! A module for tests, which misbehaves as the name that it was packed under says. As an object
+//! module, it panics when a user touches one of its objects.
+
+use madake_module::abi::{RSlice, RVec};
+use madake_module::{Host, Module, Place, Result, Time};
+use madake_object::records::{self, Event};
+use madake_object::service::{Objects, ObjectsProvider, Queries};
+use std::time::Duration;
+
+struct Probe {
+    host: Host<Self>,
+    name: String,
+}
+
+impl Module for Probe {
+    fn start(host: Host<Self>) -> Result<Self> {
+        let name = host.modules().pop().map(|newest| newest.name.into()).unwrap_or_default();
+        host.offer::<Objects>()?;
+        let node = host.add_callback("alarm", Place::Root, |_| panic!("in a callback"))?;
+        match String::as_str(&name) {
+            "test/fails-to-start" => return Err("it has no licence".into()),
+            "test/panics-at-start" => panic!("at the start"),
+            "test/panics-in-callback" => host.wake(node),
+            _ => host.wake_at(node, Some(host.now() + Duration::from_secs(86_400))),
+        }
+        Ok(Self { host, name })
+    }
+}
+
+impl ObjectsProvider for Probe {
+    fn handle(
+        &mut self,
+        _: u64,
+        _: Time,
+        events: RSlice<'_, u8>,
+        _: &mut RVec<u8>,
+        _: &Queries,
+    ) -> Result<()> {
+        assert!(
+            !records::read(&events).any(|event| matches!(event, Event::Input(_))),
+            "do not touch"
+        );
+        Ok(())
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        assert!(self.name != "test/panics-in-drop", "while stopping");
+        self.host.info("dropped");
+    }
+}
+
+madake_module::export_module!(Probe);

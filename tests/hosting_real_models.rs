@@ -1,0 +1,54 @@
+//! Model files as real tools save them. The right answers come from trimesh and VTK.
+
+use crate::support::{User, data};
+use serde_json::Value;
+
+/// The rows of the data's `SOURCES.md` that give a model's triangles and bounds.
+fn right_answers() -> Vec<(String, u64, Vec<f64>)> {
+    let sources = std::fs::read_to_string(data("SOURCES.md")).unwrap();
+    let answer = |row: &str| {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        let at = cells.iter().position(|cell| cell.contains(") to ("))?;
+        let bounds =
+            cells[at].split(['(', ')', ',']).filter_map(|number| number.trim().parse().ok());
+        Some((cells[1].to_owned(), cells[at - 1].parse().ok()?, bounds.collect()))
+    };
+    sources.lines().filter_map(answer).filter(|(file, ..)| !file.ends_with(".wrl")).collect()
+}
+
+#[test]
+#[ignore = "needs MADAKE_TEST_DATA"]
+fn triangles_and_bounds_are_right() {
+    let (user, answers) = (User::new(), right_answers());
+    assert!(answers.len() >= 16);
+    for (file, triangles, bounds) in answers {
+        let info: Value =
+            serde_json::from_str(&user.succeed(&["models", "info", &data(&file), "--json"]))
+                .unwrap();
+        assert_eq!((info["triangles"].as_u64(), bounds.len()), (Some(triangles), 6), "{file}");
+        let found = ["min", "max"].iter().flat_map(|corner| info[corner].as_array().unwrap());
+        for (found, expected) in found.zip(bounds) {
+            // The answers have six significant digits, or six decimals.
+            assert!(
+                (found.as_f64().unwrap() - expected).abs() <= 1e-6 + 5e-6 * expected.abs(),
+                "{file}: {info}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs MADAKE_TEST_DATA"]
+fn a_real_file_cut_in_half_is_refused() {
+    let user = User::new();
+    for file in [
+        "anatomy/hat_jaw.stl",
+        "anatomy/jaw_mm_vtk.ascii.stl",
+        "anatomy/jaw_mm_vtk.ply",
+        "gltf/BoxAnimated.glb",
+    ] {
+        let bytes = std::fs::read(data(file)).unwrap();
+        user.write(file, &bytes[..bytes.len() / 2]);
+        user.run(&["models", "info", file]).failed_saying(&["truncated"]);
+    }
+}

@@ -1,0 +1,41 @@
+//! A newcomer runs the demo, with no files and an empty home.
+
+use crate::support::{User, eventually, participant::pose};
+use serde_json::json;
+
+#[test]
+fn the_guest_turns_the_jaw_and_brings_a_drone_that_the_host_downloads() {
+    let user = User::new();
+    let mut demo = user.start(&["demo"]);
+    demo.link();
+    let guest =
+        demo.expect(json!({ "event": "peer", "name": "Guest", "state": "joined" }))["peer"].clone();
+    let first = pose(&demo.await_object("jaw", "owner", guest.clone()));
+    eventually("the jaw turns", || {
+        (pose(&demo.object("jaw")).angle_to(first) > 0.05).then_some(())
+    });
+    assert_eq!(demo.await_object("drone", "state", "live")["owner"], guest);
+    demo.quit();
+}
+
+#[test]
+fn the_drone_is_no_standard_module() {
+    let user = User::new();
+    let mut demo = user.start(&["demo", "--untrusted", "ignore"]);
+    demo.expect(json!({ "event": "module", "name": "example/drone", "state": "refused" }));
+    assert!(
+        demo.error_of(json!({ "do": "add", "name": "own", "module": "example/drone" }))
+            .contains("no file")
+    );
+    demo.quit();
+}
+
+#[test]
+fn with_no_display_it_tells_the_story_and_ends() {
+    let ran = User::new().run(&["demo"]);
+    assert_eq!(ran.code, Some(0), "{}", ran.stderr);
+    assert!(
+        ran.stdout.starts_with("http://127.0.0.1:")
+            && ran.stderr.contains("downloaded, verified and loaded")
+    );
+}

@@ -1,0 +1,74 @@
+//! Bundles to hand out, good and bad.
+
+use super::User;
+use super::modules::{describe_probe, pack, probe_library};
+use madake_registry::{Content, Draft, read_project};
+use madake_signing::Library;
+use std::io::{Cursor, Read, Write};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+impl User {
+    /// Packs and signs the example object as `drone.bar`.
+    pub(crate) fn make_drone(&self) {
+        static DRONE: LazyLock<PathBuf> = LazyLock::new(|| pack("examples/drone"));
+        std::fs::copy(&*DRONE, self.path("drone.bar")).unwrap();
+        self.succeed(&["sign", "drone.bar"]);
+    }
+
+    /// Writes and signs `NAME.bar`, the module `test/NAME`. `rest` ends its `madake.toml`.
+    pub(crate) fn make_module(
+        &self,
+        name: &str,
+        rest: &str,
+        library: Library,
+        code: &[u8],
+    ) -> Vec<u8> {
+        let project = format!("[module]\nname = 'test/{name}'\nversion = '1.0.0'\n{rest}");
+        let (mut draft, file) =
+            (Draft::new(read_project(&project).unwrap().0), format!("{name}.bar"));
+        draft.add_library(library, Content::Bytes(code.into())).unwrap();
+        draft.write(&self.path(&file), None).unwrap();
+        self.succeed(&["sign", &file]);
+        std::fs::read(self.path(&file)).unwrap()
+    }
+
+    pub(crate) fn make_probe(&self, name: &str, rest: &str) -> Vec<u8> {
+        self.make_module(name, rest, describe_probe(), probe_library())
+    }
+
+    /// A library that creates the file `sprung` as soon as it is opened, and whose entry claims a
+    /// module interface from the future.
+    pub(crate) fn compile_tripwire(&self) -> Vec<u8> {
+        let marker = self.path("sprung");
+        let source = format!(
+            "#include <stdio.h>\nconst unsigned madake_entry_probe[8] = {{99}};\n\
+             __attribute__((constructor)) static void spring(void) {{ fclose(fopen({marker:?}, \"w\")); }}\n"
+        );
+        self.write("tripwire.c", source);
+        let mut compiler = Command::new("cc");
+        compiler
+            .args(["-shared", "-fPIC", "-o"])
+            .args([self.path("tripwire.so"), self.path("tripwire.c")]);
+        assert!(compiler.status().unwrap().success());
+        std::fs::read(self.path("tripwire.so")).unwrap()
+    }
+}
+
+/// The same archive, well formed, with one entry edited.
+pub(crate) fn rezip(bundle: &[u8], entry: &str, edit: impl Fn(&mut Vec<u8>)) -> Vec<u8> {
+    let mut archive = zip::ZipArchive::new(Cursor::new(bundle)).unwrap();
+    let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for index in 0..archive.len() {
+        let (mut file, mut bytes) = (archive.by_index(index).unwrap(), Vec::new());
+        file.read_to_end(&mut bytes).unwrap();
+        let name = file.name().unwrap().into_owned();
+        if name.starts_with(entry) {
+            edit(&mut bytes);
+        }
+        writer.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        writer.write_all(&bytes).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}

@@ -1,0 +1,212 @@
+//! A running session, driven through its control stream.
+
+use super::{PATIENCE, User, eventually};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use serde_json::{Value, json};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+
+pub(crate) struct Participant {
+    child: Child,
+    input: Box<dyn Write>,
+    lines: mpsc::Receiver<Value>,
+    /// Lines that have come and that nothing has expected yet.
+    unclaimed: Vec<Value>,
+    said: Arc<Mutex<Vec<u8>>>,
+}
+
+impl User {
+    /// Starts a headless session.
+    pub(crate) fn start(&self, arguments: &[&str]) -> Participant {
+        Participant::piped(self.command(arguments).args(["--json", "--headless"]))
+    }
+
+    /// Hosts, and returns the link once the host is in.
+    pub(crate) fn host(&self, arguments: &[&str]) -> (Participant, String) {
+        let mut host = self.start(&[&["host"], arguments].concat());
+        let link = host.link();
+        (host, link)
+    }
+
+    /// Joins, loading whatever comes, and returns once in.
+    pub(crate) fn join(&self, link: &str) -> Participant {
+        let mut guest = self.start(&["open", link, "--untrusted", "once"]);
+        guest.expect(json!({ "event": "joined" }));
+        guest
+    }
+
+    /// Starts a headless session in a terminal, where it can ask questions.
+    pub(crate) fn start_in_terminal(&self, arguments: &[&str]) -> Participant {
+        let keyboard =
+            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
+        let name = ptsname(&keyboard, Vec::new()).unwrap();
+        let open = || {
+            File::options()
+                .read(true)
+                .write(true)
+                .open(std::ffi::OsStr::from_bytes(name.as_bytes()))
+                .unwrap()
+        };
+        let mut command = self.command(arguments);
+        command.args(["--json", "--headless"]).stdin(open()).stderr(open()).stdout(Stdio::piped());
+        let keyboard = File::from(keyboard);
+        Participant::new(command.spawn().unwrap(), keyboard.try_clone().unwrap(), keyboard)
+    }
+}
+
+impl Participant {
+    pub(crate) fn piped(command: &mut Command) -> Self {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (input, errors) = (child.stdin.take().unwrap(), child.stderr.take().unwrap());
+        Self::new(child, input, errors)
+    }
+
+    fn new(
+        mut child: Child,
+        input: impl Write + 'static,
+        mut errors: impl Read + Send + 'static,
+    ) -> Self {
+        let ((sender, lines), said) = (mpsc::channel(), Arc::new(Mutex::new(Vec::new())));
+        let (output, record) = (BufReader::new(child.stdout.take().unwrap()), said.clone());
+        std::thread::spawn(move || {
+            output
+                .lines()
+                .try_for_each(|line| sender.send(serde_json::from_str(&line.unwrap()).unwrap()))
+        });
+        std::thread::spawn(move || {
+            let mut bytes = [0; 4096];
+            while let Ok(length @ 1..) = errors.read(&mut bytes) {
+                record.lock().unwrap().extend(&bytes[..length]);
+            }
+        });
+        Self { child, input: Box::new(input), lines, unclaimed: Vec::new(), said }
+    }
+
+    /// Waits for a line with all the fields of `pattern`, and claims it.
+    #[track_caller]
+    pub(crate) fn expect(&mut self, pattern: Value) -> Value {
+        loop {
+            if let Some(index) = self.position(&pattern) {
+                return self.unclaimed.remove(index);
+            }
+            match self.lines.recv_timeout(PATIENCE) {
+                Ok(line) => self.unclaimed.push(line),
+                Err(why) => {
+                    panic!("no {pattern} ({why}) among {:#?}\n{}", self.unclaimed, self.said())
+                }
+            }
+        }
+    }
+
+    /// Whether such a line came before the last one that was waited for, and is unclaimed.
+    pub(crate) fn has_seen(&self, pattern: Value) -> bool {
+        self.position(&pattern).is_some()
+    }
+
+    fn position(&self, pattern: &Value) -> Option<usize> {
+        let fields = pattern.as_object().unwrap();
+        self.unclaimed
+            .iter()
+            .position(|line| fields.iter().all(|(name, value)| line.get(name) == Some(value)))
+    }
+
+    pub(crate) fn link(&mut self) -> String {
+        self.expect(json!({ "event": "joined" }));
+        self.expect(json!({ "event": "link" }))["url"].as_str().unwrap().to_owned()
+    }
+
+    pub(crate) fn type_line(&mut self, line: impl std::fmt::Display) {
+        self.input.write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
+    #[track_caller]
+    pub(crate) fn attempt(&mut self, command: Value) -> Value {
+        self.type_line(&command);
+        self.expect(json!({ "reply": command["do"] }))
+    }
+
+    /// Gives a command that must succeed.
+    #[track_caller]
+    pub(crate) fn tell(&mut self, command: Value) -> Value {
+        let reply = self.attempt(command);
+        assert_eq!(reply["ok"], true, "{reply}");
+        reply
+    }
+
+    /// Gives a command that must fail, and returns why.
+    #[track_caller]
+    pub(crate) fn error_of(&mut self, command: Value) -> String {
+        let reply = self.attempt(command);
+        reply["error"].as_str().unwrap_or_else(|| panic!("{reply}")).to_owned()
+    }
+
+    /// An object as `objects` reports it, with that report's `time`; null if there is none.
+    pub(crate) fn object(&mut self, name: &str) -> Value {
+        let reply = self.tell(json!({ "do": "objects" }));
+        let found =
+            reply["objects"].as_array().unwrap().iter().find(|object| object["name"] == name);
+        let mut object = found.cloned().unwrap_or_default();
+        if let Some(fields) = object.as_object_mut() {
+            fields.insert("time".into(), reply["time"].clone());
+        }
+        object
+    }
+
+    #[track_caller]
+    pub(crate) fn await_object(
+        &mut self,
+        name: &str,
+        field: &str,
+        value: impl Into<Value>,
+    ) -> Value {
+        let value = value.into();
+        eventually(&format!("{name}'s {field} is {value}"), || {
+            Some(self.object(name)).filter(|it| it[field] == value)
+        })
+    }
+
+    /// All that it has written to standard error.
+    pub(crate) fn said(&self) -> String {
+        String::from_utf8_lossy(&self.said.lock().unwrap()).into_owned()
+    }
+
+    #[track_caller]
+    pub(crate) fn await_words(&self, words: &str) {
+        eventually(&format!("it says {words:?}"), || self.said().contains(words).then_some(()));
+    }
+
+    pub(crate) fn interrupt(&self) {
+        let process = rustix::process::Pid::from_child(&self.child);
+        rustix::process::kill_process(process, rustix::process::Signal::INT).unwrap();
+    }
+
+    pub(crate) fn await_exit(&mut self) -> ExitStatus {
+        eventually("it exits", || self.child.try_wait().unwrap())
+    }
+
+    pub(crate) fn quit(&mut self) {
+        self.tell(json!({ "do": "quit" }));
+        assert!(self.await_exit().success(), "{}", self.said());
+    }
+}
+
+impl Drop for Participant {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// The pose of an object from `objects`.
+pub(crate) fn pose(object: &Value) -> madake_world::Pose {
+    serde_json::from_value(object.clone()).unwrap()
+}
