@@ -1,74 +1,31 @@
 //! The trust decision.
 
-use crate::key::Verdict;
+use crate::grant::find_chain;
 use crate::{
-    Digest, Manifest, ManifestError, ModuleName, PublicKey, Scope, Signature, Trust, TrustStore,
+    Date, Grant, PublicKey, Revocable, Revocation, RevocationList, Scope, Signed, Statement, Trust,
+    TrustStore,
 };
-use std::sync::Arc;
-
-/// A manifest, and what its signatures say about it.
-#[derive(Clone, Debug)]
-pub struct Signed {
-    manifest: Arc<Manifest>,
-    digest: Digest,
-    signers: Vec<PublicKey>,
-    has_bad_signature: bool,
-}
-
-impl Signed {
-    /// Parses a manifest and checks each signature against its bytes.
-    pub fn check(manifest: &[u8], signatures: &[Signature]) -> Result<Self, ManifestError> {
-        let mut signed = Self {
-            manifest: Arc::new(Manifest::parse(manifest)?),
-            digest: Digest::of(manifest),
-            signers: Vec::new(),
-            has_bad_signature: false,
-        };
-        for signature in signatures {
-            match signature.check(manifest) {
-                Verdict::Good(key) if !signed.signers.contains(&key) => signed.signers.push(key),
-                Verdict::Good(_) | Verdict::Foreign => {}
-                Verdict::Bad => signed.has_bad_signature = true,
-            }
-        }
-        Ok(signed)
-    }
-
-    /// What was signed.
-    pub fn manifest(&self) -> &Manifest {
-        &self.manifest
-    }
-
-    /// The module's name.
-    pub fn name(&self) -> &ModuleName {
-        &self.manifest.module.name
-    }
-
-    /// The bundle's identity.
-    pub fn digest(&self) -> Digest {
-        self.digest
-    }
-
-    /// Whether a signature does not fit the manifest.
-    pub fn has_bad_signature(&self) -> bool {
-        self.has_bad_signature
-    }
-
-    /// The keys whose signatures are good.
-    pub fn signers(&self) -> &[PublicKey] {
-        &self.signers
-    }
-}
+use std::fmt;
 
 /// A manifest that may be loaded. Only the trust decision makes one.
 #[derive(Clone, Debug)]
-pub struct Approved(Signed);
+pub struct Approved {
+    signed: Signed,
+    chain: Vec<PublicKey>,
+}
+
+impl Approved {
+    /// The keys from the trusted one to the signer; none if it is trusted by digest.
+    pub fn chain(&self) -> &[PublicKey] {
+        &self.chain
+    }
+}
 
 impl std::ops::Deref for Approved {
     type Target = Signed;
 
     fn deref(&self) -> &Signed {
-        &self.0
+        &self.signed
     }
 }
 
@@ -92,106 +49,183 @@ pub enum Refusal {
         "names under madake/ belong to Madake itself; its author must pack it under another owner"
     )]
     Impostor,
+    /// It, or a key behind it, is revoked.
+    #[error("{0} has been revoked; ask its owner for a release that is still trusted")]
+    Revoked(Revocable),
+    /// A grant behind it gives more than its issuer had.
+    #[error(
+        "a grant behind it is wider than its parent, in scope or in depth; its signer needs a narrower grant"
+    )]
+    Overreach,
+    /// It would be a question, and the machine's policy allows none.
+    #[error("{0}, and this machine's policy allows no exceptions; ask your administrator")]
+    Policy(Doubt),
+}
+
+/// Why a bundle is not trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// Nobody has signed it.
+    Unsigned,
+    /// This signer is not trusted for it.
+    Unknown(PublicKey),
+    /// The grant behind its signer ran out then.
+    Expired(Date),
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unsigned => f.write_str("it is not signed"),
+            Self::Unknown(key) => {
+                write!(f, "its signer {} is not trusted for it", key.fingerprint())
+            }
+            Self::Expired(date) => write!(f, "its signer's grant expired at {date}"),
+        }
+    }
 }
 
 /// Whether to trust the signer, load the bundle once, or ignore it. Dropping it ignores.
 #[derive(Debug)]
-pub struct Question(Signed);
+pub struct Question {
+    signed: Signed,
+    /// Why it is asked.
+    pub doubt: Doubt,
+    /// The key that is trusted for this very owner, if the signer is a new one. Somebody may be
+    /// posing as that owner.
+    pub known_key: Option<PublicKey>,
+}
 
 impl Question {
     /// The bundle in question.
     pub fn about(&self) -> &Signed {
-        &self.0
+        &self.signed
     }
 
     /// What the answer "trust" adds to the store: the first signer, for this owner and this kind
     /// of contents alone. An unsigned bundle has nobody to trust.
     pub fn trust(&self) -> Option<Trust> {
         Some(Trust {
-            key: *self.0.signers.first()?,
-            scope: Scope::Owner(self.0.name().owner().to_owned()),
-            allows: self.0.manifest.contents(),
+            key: *self.signed.signers().first()?,
+            scope: Scope::Owner(self.signed.name().owner().to_owned()),
+            allows: self.signed.manifest().contents(),
         })
     }
 
     /// The user has agreed to load it.
     pub fn approve(self) -> Approved {
-        Approved(self.0)
+        Approved { signed: self.signed, chain: Vec::new() }
     }
 }
 
 impl TrustStore {
     /// Decides on a bundle whose files match its manifest. One trusted signature is enough.
     pub fn decide(&self, signed: &Signed) -> Result<Decision, Refusal> {
-        let vouches = |trust: &Trust| {
-            signed.signers.contains(&trust.key)
-                && trust.scope.covers(signed.name())
-                && trust.allows >= signed.manifest.contents()
+        let trusted = |chain| Ok(Decision::Trusted(Approved { signed: signed.clone(), chain }));
+        let revoked = self.revoked_for(signed);
+        if revoked.contains(&Revocable::Digest(signed.digest())) {
+            return Err(Refusal::Revoked(Revocable::Digest(signed.digest())));
+        }
+        if let Some(chain) = self.vouch(signed, signed.signers(), signed.grants(), &revoked) {
+            return trusted(chain);
+        }
+        let granting = signed.grants().iter().flat_map(|grant| [grant.issuer, grant.value.key]);
+        let mut involved = signed.signers().iter().copied().chain(granting).map(Revocable::Key);
+        if let Some(key) = involved.find(|key| revoked.contains(key)) {
+            return Err(Refusal::Revoked(key));
+        }
+        if self.digests.contains(&signed.digest()) {
+            return trusted(Vec::new());
+        }
+        let doubt = self.doubt(signed)?;
+        if !self.stored.questions {
+            return Err(Refusal::Policy(doubt));
+        }
+        let is_new = matches!(doubt, Doubt::Unknown(_));
+        let known_key =
+            self.other_key_of(signed.name().owner(), signed.signers()).filter(|_| is_new);
+        Ok(Decision::Ask(Question { signed: signed.clone(), doubt, known_key }))
+    }
+
+    /// Whether a list's issuer is trusted, or has grants from a key that is, for any names at all.
+    pub fn has_standing(&self, list: &Statement<RevocationList>) -> bool {
+        let roots: Vec<_> = self.stored.trust.iter().map(|trust| trust.key).collect();
+        let grants: Vec<_> = list.value.readable_grants().collect();
+        find_chain(&roots, &[list.issuer], &grants, is_within).is_some()
+    }
+
+    /// The keys that are themselves trusted for this bundle.
+    fn roots(&self, signed: &Signed) -> impl Iterator<Item = PublicKey> {
+        let fits = |it: &&Trust| {
+            it.scope.covers(signed.name()) && it.allows >= signed.manifest().contents()
         };
-        if self.digests.contains(&signed.digest) || self.keys.iter().any(vouches) {
-            Ok(Decision::Trusted(Approved(signed.clone())))
-        } else if signed.has_bad_signature {
-            Err(Refusal::Altered)
+        self.stored.trust.iter().filter(fits).map(|trust| trust.key)
+    }
+
+    /// The keys of a sound chain that lets one of `signers` speak for this bundle.
+    fn vouch(
+        &self,
+        signed: &Signed,
+        signers: &[PublicKey],
+        grants: &[Grant],
+        revoked: &[Revocable],
+    ) -> Option<Vec<PublicKey>> {
+        let stands = |key: &PublicKey| !revoked.contains(&Revocable::Key(*key));
+        let roots: Vec<_> = self.roots(signed).filter(stands).collect();
+        let (root, chain) = find_chain(&roots, signers, grants, |parent, grant| {
+            is_within(parent, grant)
+                && stands(&grant.value.key)
+                && grant.value.scope.covers(signed.name())
+                && !grant.value.expires.has_passed()
+        })?;
+        Some([root].into_iter().chain(chain.iter().map(|grant| grant.value.key)).collect())
+    }
+
+    /// What the user has revoked for this name, and what keys that speak for it have.
+    fn revoked_for(&self, signed: &Signed) -> Vec<Revocable> {
+        let applying = |list: &[Revocation]| {
+            list.iter()
+                .filter(|it| it.scope.covers(signed.name()))
+                .map(|it| it.what)
+                .collect::<Vec<_>>()
+        };
+        let own = applying(&self.stored.revoked);
+        let heeded = self.lists.iter().filter(|list| {
+            let grants: Vec<_> =
+                list.value.readable_grants().chain(signed.grants().iter().cloned()).collect();
+            self.vouch(signed, &[list.issuer], &grants, &own).is_some()
+        });
+        heeded.flat_map(|list| applying(&list.value.revoked)).chain(own.iter().copied()).collect()
+    }
+
+    /// What is wrong with a bundle that nobody vouches for.
+    fn doubt(&self, signed: &Signed) -> Result<Doubt, Refusal> {
+        if signed.has_bad_signature() {
+            return Err(Refusal::Altered);
         } else if signed.name().is_standard() {
-            Err(Refusal::Impostor)
-        } else {
-            Ok(Decision::Ask(Question(signed.clone())))
+            return Err(Refusal::Impostor);
+        }
+        let Some(signer) = signed.signers().first() else { return Ok(Doubt::Unsigned) };
+        let roots: Vec<_> = self.roots(signed).collect();
+        let chain = |allows: &dyn Fn(Option<&Grant>, &Grant) -> bool| {
+            find_chain(&roots, signed.signers(), signed.grants(), allows).map(|(_, chain)| chain)
+        };
+        let covers = |grant: &Grant| grant.value.scope.covers(signed.name());
+        match chain(&|parent, grant| is_within(parent, grant) && covers(grant)) {
+            Some(chain) => Ok(Doubt::Expired(
+                chain.iter().map(|it| it.value.expires).fold(Date::now(), Date::min),
+            )),
+            None if chain(&is_within).is_none() && chain(&|_, _| true).is_some() => {
+                Err(Refusal::Overreach)
+            }
+            None => Ok(Doubt::Unknown(*signer)),
         }
     }
+}
+
+fn is_within(parent: Option<&Grant>, grant: &Grant) -> bool {
+    parent.is_none_or(|parent| grant.value.are_within(&parent.value))
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Contents, Library, SigningKey};
-
-    fn manifest(name: &str, contents: Contents) -> Vec<u8> {
-        let mut manifest = Manifest::new(name.parse().unwrap(), semver::Version::new(1, 0, 0));
-        if contents == Contents::Native {
-            let [target, entry, file] = ["any", "start", "code.so"].map(String::from);
-            manifest.files.insert(file.clone(), Digest::of(b""));
-            manifest.libraries.push(Library { target, abi: 1, entry, file });
-        }
-        manifest.to_bytes().unwrap()
-    }
-
-    fn signed(name: &str, contents: Contents, key: &SigningKey) -> Signed {
-        let manifest = manifest(name, contents);
-        Signed::check(&manifest, &[key.sign(&manifest).unwrap()]).unwrap()
-    }
-
-    #[test]
-    fn trusting_a_jaw_does_not_let_its_signer_run_code() {
-        let (key, mut store) = (SigningKey::generate().unwrap(), TrustStore::default());
-        let Ok(Decision::Ask(question)) = store.decide(&signed("ward/jaw", Contents::Data, &key))
-        else {
-            panic!("a stranger's bundle is a question");
-        };
-        store.assume(question.trust().unwrap());
-
-        let decide = |name, contents| store.decide(&signed(name, contents, &key)).unwrap();
-        assert!(matches!(decide("ward/skull", Contents::Data), Decision::Trusted(_)));
-        assert!(matches!(decide("ward/drone", Contents::Native), Decision::Ask(_)));
-        assert!(matches!(decide("acme/jaw", Contents::Data), Decision::Ask(_)));
-    }
-
-    #[test]
-    fn one_good_signature_is_enough_and_a_bad_one_is_never_a_question() {
-        let (key, mut store) = (SigningKey::generate().unwrap(), TrustStore::default());
-        let bytes = manifest("acme/drone", Contents::Native);
-        let signatures = [key.sign(b"another manifest").unwrap(), key.sign(&bytes).unwrap()];
-        let signed = Signed::check(&bytes, &signatures).unwrap();
-        assert!(matches!(store.decide(&signed), Err(Refusal::Altered)));
-
-        store.assume(Trust { key: key.public(), scope: Scope::Everyone, allows: Contents::Native });
-        assert!(matches!(store.decide(&signed), Ok(Decision::Trusted(_))));
-    }
-
-    #[test]
-    fn a_key_trusted_for_everyone_cannot_sign_standard_modules() {
-        let (key, mut store) = (SigningKey::generate().unwrap(), TrustStore::default());
-        store.assume(Trust { key: key.public(), scope: Scope::Everyone, allows: Contents::Native });
-        let decision = store.decide(&signed("madake/udp", Contents::Native, &key));
-        assert!(matches!(decision, Err(Refusal::Impostor)));
-    }
-}
+mod tests;

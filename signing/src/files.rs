@@ -64,6 +64,21 @@ pub fn replace_file<E: From<FileError>>(
     Ok(())
 }
 
+/// Replaces a file with `bytes`, whole or not at all.
+pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    replace_file(path, |file| {
+        io::Write::write_all(file, bytes).map_err(FileError::of("write", path))
+    })
+}
+
+/// Waits until no other run holds `path`, and holds it until the result is dropped or we die.
+pub fn lock(path: &Path) -> Result<fs::File, FileError> {
+    folder_of(path)?;
+    fs::File::create(path)
+        .and_then(|file| file.lock().map(|()| file))
+        .map_err(FileError::of("lock", path))
+}
+
 /// Writes a new file that only its owner can read, whole or not at all.
 pub(crate) fn create_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     let failed = FileError::of("create", path);
@@ -75,7 +90,7 @@ pub(crate) fn create_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileE
 }
 
 /// The folder that holds `path`, made if need be.
-pub(crate) fn folder_of(path: &Path) -> Result<&Path, FileError> {
+fn folder_of(path: &Path) -> Result<&Path, FileError> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     fs::create_dir_all(folder).map_err(FileError::of("create", folder))?;
     Ok(folder)

@@ -6,10 +6,32 @@ use ssh_key::private::Ed25519Keypair;
 use ssh_key::public::{Ed25519PublicKey, KeyData};
 use ssh_key::{HashAlg, LineEnding, SshSig};
 use std::path::{Path, PathBuf};
-use std::{fmt, str::FromStr};
+use std::process::{Command, Stdio};
+use std::{fmt, fs, io, str::FromStr};
 
-/// Keeps a signature on anything else from passing as one on a manifest.
-const NAMESPACE: &str = "madake-module";
+/// What a signature is for. Each has its own namespace, so that none can pass for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// A bundle's manifest.
+    Module,
+    /// A grant.
+    Grant,
+    /// A registry's index.
+    Index,
+    /// A list of revocations.
+    Revocation,
+}
+
+impl Purpose {
+    fn namespace(self) -> &'static str {
+        match self {
+            Self::Module => "madake-module",
+            Self::Grant => "madake-grant",
+            Self::Index => "madake-index",
+            Self::Revocation => "madake-revocation",
+        }
+    }
+}
 
 /// Why a key cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -23,14 +45,16 @@ pub enum KeyError {
     )]
     NotPublic,
     /// It is no OpenSSH private key.
-    #[error("{} is no OpenSSH private key; make one with `madake key new`", .0.display())]
+    #[error("{} is no OpenSSH ed25519 key; make one with `madake key new`", .0.display())]
     NotPrivate(PathBuf),
     /// It is of another algorithm.
-    #[error("this is an {0} key, and Madake takes only ed25519; make one with `madake key new`")]
+    #[error(
+        "this is a key of the type {0}, and Madake signs and checks only ed25519; make one with `madake key new` or `ssh-keygen -t ed25519`"
+    )]
     Algorithm(String),
-    /// It has a passphrase.
-    #[error("{} has a passphrase; sign with a key that has none", .0.display())]
-    Encrypted(PathBuf),
+    /// It is in an agent or has a passphrase, and OpenSSH did not sign with it.
+    #[error("ssh-keygen, which signs with keys that have a passphrase or are in an agent, failed with {}: {}", .0.display(), .1)]
+    OpenSsh(PathBuf, String),
     /// The system gave no random bytes.
     #[error("cannot make a key")]
     Random(#[from] getrandom::Error),
@@ -93,8 +117,14 @@ impl fmt::Display for PublicKey {
 
 /// A private key.
 pub struct SigningKey {
-    key: ssh_key::PrivateKey,
+    secret: Secret,
     public: PublicKey,
+}
+
+enum Secret {
+    InMemory(Box<ssh_key::PrivateKey>),
+    /// Behind a passphrase or in an agent. `ssh-keygen` signs, as it does for git.
+    WithOpenSsh(PathBuf),
 }
 
 impl SigningKey {
@@ -103,23 +133,38 @@ impl SigningKey {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed)?;
         let pair = Ed25519Keypair::from_seed(&seed);
-        Ok(Self { public: PublicKey(pair.public.0), key: pair.into() })
+        Ok(Self {
+            public: PublicKey(pair.public.0),
+            secret: Secret::InMemory(Box::new(pair.into())),
+        })
     }
 
-    /// Reads a key that we or `ssh-keygen` made.
+    /// Reads a key that we or `ssh-keygen` made. A public key's file stands for the key in an agent.
     pub fn read(path: &Path) -> Result<Self, KeyError> {
-        let key = ssh_key::PrivateKey::from_openssh(read_text(path)?.trim())
-            .map_err(|_| KeyError::NotPrivate(path.to_owned()))?;
+        let (text, elsewhere) = (read_text(path)?, Secret::WithOpenSsh(path.to_owned()));
+        let Ok(key) = ssh_key::PrivateKey::from_openssh(text.trim()) else {
+            return match text.parse() {
+                Err(KeyError::NotPublic) if text.contains("RSA PRIVATE") => {
+                    Err(KeyError::Algorithm("RSA".into()))
+                }
+                Err(KeyError::NotPublic) => Err(KeyError::NotPrivate(path.to_owned())),
+                public => Ok(Self { secret: elsewhere, public: public? }),
+            };
+        };
         let public = PublicKey::from_data(key.public_key().key_data())?;
-        if key.is_encrypted() {
-            return Err(KeyError::Encrypted(path.to_owned()));
-        }
-        Ok(Self { key, public })
+        Ok(Self {
+            secret: if key.is_encrypted() { elsewhere } else { Secret::InMemory(Box::new(key)) },
+            public,
+        })
     }
 
-    /// Saves the key for its owner's eyes alone. It never replaces a file.
-    pub fn save(&self, path: &Path) -> Result<(), KeyError> {
-        Ok(create_private_file(path, self.key.to_openssh(LineEnding::LF)?.as_bytes())?)
+    /// Makes a key and saves it for its owner's eyes alone. It never replaces a file.
+    pub fn create(path: &Path) -> Result<Self, KeyError> {
+        let new = Self::generate()?;
+        if let Secret::InMemory(key) = &new.secret {
+            create_private_file(path, key.to_openssh(LineEnding::LF)?.as_bytes())?;
+        }
+        Ok(new)
     }
 
     /// The half to give to others.
@@ -129,9 +174,33 @@ impl SigningKey {
 
     /// Signs a manifest's exact bytes.
     pub fn sign(&self, manifest: &[u8]) -> Result<Signature, KeyError> {
-        let signature = SshSig::sign(&self.key, NAMESPACE, HashAlg::Sha512, manifest)?;
-        Ok(Signature(signature.to_pem(LineEnding::LF)?.into()))
+        self.sign_for(Purpose::Module, manifest)
     }
+
+    pub(crate) fn sign_for(&self, purpose: Purpose, bytes: &[u8]) -> Result<Signature, KeyError> {
+        match &self.secret {
+            Secret::InMemory(key) => {
+                let signature = SshSig::sign(&**key, purpose.namespace(), HashAlg::Sha512, bytes)?;
+                Ok(Signature(signature.to_pem(LineEnding::LF)?.into()))
+            }
+            Secret::WithOpenSsh(path) => sign_with_openssh(path, purpose, bytes)
+                .map_err(|why| KeyError::OpenSsh(path.clone(), why.to_string())),
+        }
+    }
+}
+
+fn sign_with_openssh(key: &Path, purpose: Purpose, bytes: &[u8]) -> io::Result<Signature> {
+    // In a file, which leaves standard input free for the passphrase.
+    let folder = tempfile::tempdir()?;
+    let message = folder.path().join("message");
+    fs::write(&message, bytes)?;
+    let mut command = Command::new("ssh-keygen");
+    command.args(["-q", "-Y", "sign", "-n", purpose.namespace(), "-f"]).args([key, &message]);
+    let output = command.stdin(Stdio::inherit()).output()?;
+    if !output.status.success() {
+        return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()));
+    }
+    fs::read(message.with_extension("sig")).map(Signature)
 }
 
 /// The bytes of a `.sig` file, not yet checked.
@@ -146,20 +215,21 @@ pub(crate) enum Verdict {
 }
 
 impl Signature {
-    pub(crate) fn check(&self, manifest: &[u8]) -> Verdict {
+    pub(crate) fn check(&self, purpose: Purpose, bytes: &[u8]) -> Verdict {
         let Ok(signature) = SshSig::from_pem(&self.0) else { return Verdict::Bad };
         let Ok(signer) = PublicKey::from_data(signature.public_key()) else {
             return Verdict::Foreign;
         };
         // `ssh-key` would accept small-order keys, under which one signature fits every message.
         let verify_strictly = || {
-            let signed = SshSig::signed_data(NAMESPACE, signature.hash_alg(), manifest).ok()?;
+            let signed =
+                SshSig::signed_data(purpose.namespace(), signature.hash_alg(), bytes).ok()?;
             let proof = ed25519_dalek::Signature::from_slice(signature.signature_bytes()).ok()?;
             let key = ed25519_dalek::VerifyingKey::from_bytes(&signer.0).ok()?;
             key.verify_strict(&signed, &proof).ok()
         };
         match verify_strictly() {
-            Some(()) if signature.namespace() == NAMESPACE => Verdict::Good(signer),
+            Some(()) if signature.namespace() == purpose.namespace() => Verdict::Good(signer),
             _ => Verdict::Bad,
         }
     }
@@ -172,9 +242,8 @@ mod tests {
     #[test]
     fn a_signature_in_another_namespace_is_bad() {
         let key = SigningKey::generate().unwrap();
-        let signature = SshSig::sign(&key.key, "git", HashAlg::Sha512, b"manifest").unwrap();
-        let signature = Signature(signature.to_pem(LineEnding::LF).unwrap().into());
-        assert!(matches!(signature.check(b"manifest"), Verdict::Bad));
+        let signature = key.sign_for(Purpose::Grant, b"manifest").unwrap();
+        assert!(matches!(signature.check(Purpose::Module, b"manifest"), Verdict::Bad));
     }
 
     #[test]
@@ -184,17 +253,17 @@ mod tests {
         let proof =
             ssh_key::Signature::new(ssh_key::Algorithm::Ed25519, [identity, [0; 32]].concat());
         let key = PublicKey(identity).data();
-        let signature = SshSig::new(key, NAMESPACE, HashAlg::Sha512, proof.unwrap()).unwrap();
+        let signature = SshSig::new(key, "madake-module", HashAlg::Sha512, proof.unwrap()).unwrap();
         let signature = Signature(signature.to_pem(LineEnding::LF).unwrap().into());
-        assert!(matches!(signature.check(b"anything"), Verdict::Bad));
+        assert!(matches!(signature.check(Purpose::Module, b"anything"), Verdict::Bad));
     }
 
     #[test]
     fn a_key_saved_by_a_windows_editor_reads() {
         let folder = tempfile::tempdir().unwrap();
-        let (key, path) = (SigningKey::generate().unwrap(), folder.path().join("key"));
-        key.save(&path).unwrap();
-        assert!(SigningKey::generate().unwrap().save(&path).is_err(), "never replaced");
+        let path = folder.path().join("key");
+        let key = SigningKey::create(&path).unwrap();
+        assert!(SigningKey::create(&path).is_err(), "never replaced");
         let text = std::fs::read_to_string(&path).unwrap();
         std::fs::write(&path, format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"))).unwrap();
         assert_eq!(SigningKey::read(&path).unwrap().public(), key.public());

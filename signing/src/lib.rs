@@ -6,17 +6,27 @@
 mod decision;
 mod digest;
 mod files;
+mod grant;
 mod key;
 mod manifest;
 mod name;
+mod revocation;
+mod signed;
+mod statement;
 mod store;
+mod time;
 
-pub use decision::{Approved, Decision, Question, Refusal, Signed};
+pub use decision::{Approved, Decision, Doubt, Question, Refusal};
 pub use digest::Digest;
-pub use files::{FileError, parse_toml, read_text, replace_file};
-pub use key::{KeyError, PublicKey, Signature, SigningKey};
+pub use files::{FileError, lock, parse_toml, read_text, replace_file, write_file};
+pub use grant::{Grant, Terms};
+pub use key::{KeyError, PublicKey, Purpose, Signature, SigningKey};
 pub use manifest::{
-    About, Contents, Dependency, Library, ListedObject, Manifest, ManifestError, Tier,
+    About, Contents, Dependency, Library, ListedObject, Manifest, ManifestError, Pin, Pins, Tier,
 };
 pub use name::{ModuleName, NameError, Scope};
-pub use store::{StoreError, Trust, TrustStore};
+pub use revocation::{Revocable, Revocation, RevocationList};
+pub use signed::Signed;
+pub use statement::{Document, Statement, StatementError};
+pub use store::{Followed, StoreError, Stored, Trust, TrustStore};
+pub use time::Date;

@@ -29,6 +29,9 @@ pub struct Manifest {
     /// The modules that must start before it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub dependencies: BTreeMap<ModuleName, Dependency>,
+    /// What a session's dependencies resolved to when it was packed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pins: Pins,
     /// The commands that it adds to the command line, each with a line of help.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub commands: BTreeMap<String, String>,
@@ -88,9 +91,24 @@ pub struct Dependency {
     pub version: VersionReq,
     /// Where its bundle is, perhaps relative to the dependant's. A standard module has none.
     pub url: Option<String>,
+    /// Or else the registry to choose a version from.
+    pub registry: Option<String>,
     /// The one bundle that will do.
     pub digest: Option<Digest>,
 }
+
+/// The bundle that a name stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    /// Where it is, perhaps relative to the session's bundle.
+    pub url: String,
+    /// What must be found there.
+    pub digest: Digest,
+}
+
+/// Pins by name. They override what manifests say about where their dependencies are.
+pub type Pins = BTreeMap<ModuleName, Pin>;
 
 /// An object that a session starts with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,10 +118,11 @@ pub struct ListedObject {
     pub name: String,
     /// The module that brings it to life.
     pub module: ModuleName,
-    /// Where that module is, unless it is a standard one.
-    pub url: Option<String>,
-    /// That module's digest, unless it is a standard one.
-    pub digest: Option<Digest>,
+    /// Which versions of that module will do, and its source, unless it is a standard one.
+    pub from: Option<Dependency>,
+    /// What that module and its dependencies resolved to when the session was packed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pins: Pins,
     /// Where it starts, in metres.
     #[serde(default)]
     pub position: [f64; 3],
@@ -115,15 +134,19 @@ pub struct ListedObject {
 }
 
 impl ListedObject {
+    /// An object at the origin, with no config.
+    pub fn new(name: &str, module: ModuleName) -> Self {
+        let (from, pins, position, rotation, config) = Default::default();
+        Self { name: name.into(), module, from, pins, position, rotation, config }
+    }
+
     /// What it lacks, if anything.
     fn fault(&self) -> Option<&'static str> {
-        let is_web = |url: &String| url.starts_with("http://") || url.starts_with("https://");
-        let is_pinned = self.url.as_ref().is_some_and(is_web) && self.digest.is_some();
         let square = |numbers: &[f64]| numbers.iter().map(|number| number * number).sum::<f64>();
         if !(1..=200).contains(&self.name.len()) {
             Some("a name of 1 to 200 bytes")
-        } else if !self.module.is_standard() && !is_pinned {
-            Some("the http(s) `url` and the `digest` of its module")
+        } else if !self.module.is_standard() && !self.pins.contains_key(&self.module) {
+            Some("a source for its module, such as from = { url = \"drone.bar\" }")
         } else if !square(&self.position).is_finite() {
             Some("a finite `position`")
         } else if self.rotation.is_some_and(|rotation| !square(&rotation).is_normal()) {
@@ -142,6 +165,8 @@ pub struct Library {
     pub target: String,
     /// The revision of the module interface that it was built against.
     pub abi: u32,
+    /// The oldest glibc that it runs on, as major and minor version, if it needs one.
+    pub glibc: Option<[u32; 2]>,
     /// The symbol that starts it.
     pub entry: String,
     /// Its path in the bundle.
@@ -184,6 +209,7 @@ impl Manifest {
             format: Self::FORMAT,
             module: About { name, version, description, tier: None, offers, needs, local: false },
             dependencies: BTreeMap::new(),
+            pins: Pins::new(),
             commands: BTreeMap::new(),
             objects: Vec::new(),
             libraries: Vec::new(),
@@ -208,6 +234,11 @@ impl Manifest {
         toml::to_string(self).map(String::into_bytes).map_err(|why| why.to_string())
     }
 
+    /// Whether it brings objects to life.
+    pub fn is_object(&self) -> bool {
+        self.module.offers.iter().any(|service| service.starts_with("object/"))
+    }
+
     /// What the bundle can do.
     pub fn contents(&self) -> Contents {
         if self.libraries.is_empty() { Contents::Data } else { Contents::Native }
@@ -222,6 +253,11 @@ impl Manifest {
         }
         if self.contents() == Contents::Data && !self.module.offers.is_empty() {
             return Err("it offers services but has no code".into());
+        }
+        if let Some((name, _)) =
+            self.dependencies.iter().find(|(_, it)| it.url.is_some() && it.registry.is_some())
+        {
+            return Err(format!("the dependency {name} has both a `url` and a `registry`"));
         }
         let mut names = BTreeSet::new();
         for object in &self.objects {

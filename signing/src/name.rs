@@ -46,6 +46,11 @@ impl ModuleName {
         self.0.split('/').next().unwrap_or_default()
     }
 
+    /// The part after the slash.
+    pub fn short(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
     /// Whether this is a name kept for the modules that come with the program.
     pub fn is_standard(&self) -> bool {
         self.owner() == STANDARD_OWNER
@@ -95,6 +100,24 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// The one owner whose names it covers, if it is that narrow.
+    pub fn owner(&self) -> Option<&str> {
+        match self {
+            Self::Everyone => None,
+            Self::Owner(owner) => Some(owner),
+            Self::Module(name) => Some(name.owner()),
+        }
+    }
+
+    /// Whether every name of `other` is within this scope.
+    pub fn contains(&self, other: &Self) -> bool {
+        match (self, other) {
+            (_, Self::Module(name)) => self.covers(name),
+            (Self::Everyone, _) => other.owner() != Some(STANDARD_OWNER),
+            _ => self == other,
+        }
+    }
+
     /// Whether `name` is within this scope.
     pub fn covers(&self, name: &ModuleName) -> bool {
         match self {

@@ -1,15 +1,13 @@
 //! Whom the user trusts, and for what.
 
-use crate::files::{FileError, folder_of, format_of, parse_toml, read_text, replace_file};
-use crate::{Contents, Digest, PublicKey, Scope};
+use crate::files::{FileError, format_of, lock, parse_toml, read_text, write_file};
+use crate::{Contents, Digest, PublicKey, Revocation, RevocationList, Scope, Statement};
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 const FORMAT: u32 = 1;
 
-/// Why the trust store cannot be used.
+/// Why a trust store cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     /// Its file cannot be read or written.
@@ -35,65 +33,144 @@ pub struct Trust {
     pub allows: Contents,
 }
 
-#[derive(Serialize, Deserialize)]
+/// A published list of revocations to keep a copy of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stored {
+pub struct Followed {
+    /// Where it is.
+    pub url: String,
+    /// Who must have signed it.
+    pub key: PublicKey,
+}
+
+/// The file of a user's trust store, of an export, or of a machine's policy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stored {
     format: u32,
-    #[serde(default)]
-    trust: Vec<Trust>,
+    /// If false in a policy, its keys are the only ones, and nobody is asked.
+    pub questions: bool,
+    /// The keys.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trust: Vec<Trust>,
+    /// What is revoked here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revoked: Vec<Revocation>,
+    /// Whose revocations are heeded too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub follow: Vec<Followed>,
+}
+
+impl Default for Stored {
+    fn default() -> Self {
+        Self {
+            format: FORMAT,
+            questions: true,
+            trust: Vec::new(),
+            revoked: Vec::new(),
+            follow: Vec::new(),
+        }
+    }
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
+
+impl Stored {
+    /// Reads the file at `path`.
+    pub fn read(path: &Path) -> Result<Self, StoreError> {
+        let (text, damaged) = (read_text(path)?, |why| StoreError::Damaged(path.to_owned(), why));
+        match format_of(&text).map_err(damaged)? {
+            format if format > FORMAT => Err(StoreError::Newer(path.to_owned(), format)),
+            _ => parse_toml(&text).map_err(damaged),
+        }
+    }
+
+    /// Likewise; with no file there, nobody is trusted.
+    pub fn read_if_any(path: &Path) -> Result<Self, StoreError> {
+        match Self::read(path) {
+            Err(StoreError::File(error)) if error.is_missing() => Ok(Self::default()),
+            stored => stored,
+        }
+    }
+
+    /// Changes the file at `path`. Concurrent runs lose none of each other's changes.
+    pub fn update<T>(path: &Path, change: impl FnOnce(&mut Self) -> T) -> Result<T, StoreError> {
+        let _lock = lock(&path.with_extension("lock"))?;
+        let mut stored = Self::read_if_any(path)?;
+        let outcome = change(&mut stored);
+        write_file(path, stored.to_toml().as_bytes())?;
+        Ok(outcome)
+    }
+
+    /// The file's text.
+    pub fn to_toml(&self) -> String {
+        toml::to_string(self).expect("it is a table of plain values")
+    }
+
+    /// Adds a key, unless it is there.
+    pub fn add(&mut self, trust: Trust) {
+        add_new(&mut self.trust, vec![trust]);
+    }
+
+    /// Adds the keys, revocations and lists of `other` that are not here.
+    pub fn merge(&mut self, other: Self) {
+        add_new(&mut self.trust, other.trust);
+        add_new(&mut self.revoked, other.revoked);
+        add_new(&mut self.follow, other.follow);
+    }
 }
 
 /// Everything that the trust decision goes by.
 #[derive(Clone, Debug, Default)]
 pub struct TrustStore {
-    pub(crate) keys: Vec<Trust>,
+    pub(crate) stored: Stored,
     pub(crate) digests: Vec<Digest>,
+    pub(crate) lists: Vec<Statement<RevocationList>>,
 }
 
 impl TrustStore {
-    /// Reads the store at `path`. With no file there, nobody is trusted.
-    pub fn read(path: &Path) -> Result<Self, StoreError> {
-        let text = match read_text(path) {
-            Err(error) if error.is_missing() => return Ok(Self::default()),
-            text => text?,
-        };
-        let damaged = |why| StoreError::Damaged(path.to_owned(), why);
-        match format_of(&text).map_err(damaged)? {
-            format if format > FORMAT => Err(StoreError::Newer(path.to_owned(), format)),
-            _ => {
-                let stored: Stored = parse_toml(&text).map_err(damaged)?;
-                Ok(Self { keys: stored.trust, digests: Vec::new() })
-            }
+    /// A user's store under a machine's policy. The user can add to the policy's revocations, and
+    /// to its keys only if it allows questions.
+    pub fn new(mut policy: Stored, mut user: Stored) -> Self {
+        if !policy.questions {
+            user.trust.clear();
         }
+        policy.merge(user);
+        Self { stored: policy, ..Self::default() }
     }
 
-    /// Adds to the store at `path`. Concurrent runs lose none of each other's additions.
-    pub fn add(path: &Path, trust: Trust) -> Result<(), StoreError> {
-        folder_of(path)?;
-        let lock_path = path.with_extension("lock");
-        let lock = File::create(&lock_path).map_err(FileError::of("create", &lock_path))?;
-        lock.lock().map_err(FileError::of("lock", &lock_path))?;
-
-        let mut keys = Self::read(path)?.keys;
-        if keys.contains(&trust) {
-            return Ok(());
-        }
-        keys.push(trust);
-        let text = toml::to_string(&Stored { format: FORMAT, trust: keys });
-        Ok(replace_file(path, |file| {
-            let written = text.map_err(io::Error::other).and_then(|t| file.write_all(t.as_bytes()));
-            written.map_err(FileError::of("write", path))
-        })?)
+    /// What is in force.
+    pub fn stored(&self) -> &Stored {
+        &self.stored
     }
 
     /// Trusts a key for as long as this value lives.
     pub fn assume(&mut self, trust: Trust) {
-        self.keys.push(trust);
+        self.stored.add(trust);
     }
 
     /// Trusts one bundle, whoever signed it, for as long as this value lives.
     pub fn assume_digest(&mut self, digest: Digest) {
         self.digests.push(digest);
+    }
+
+    /// Takes a published list into account.
+    pub fn heed(&mut self, list: Statement<RevocationList>) {
+        self.lists.push(list);
+    }
+
+    /// The key that is trusted for this owner in particular, unless one of `keys` is too.
+    pub fn other_key_of(&self, owner: &str, keys: &[PublicKey]) -> Option<PublicKey> {
+        let known = || {
+            self.stored.trust.iter().filter(|it| it.scope.owner() == Some(owner)).map(|it| it.key)
+        };
+        known().next().filter(|_| !known().any(|key| keys.contains(&key)))
     }
 }
 
@@ -110,9 +187,9 @@ mod tests {
             for _ in 0..8 {
                 let key = SigningKey::generate().unwrap().public();
                 let trust = Trust { key, scope: Scope::Everyone, allows: Contents::Data };
-                threads.spawn(|| TrustStore::add(&path, trust).unwrap());
+                threads.spawn(|| Stored::update(&path, |stored| stored.add(trust)).unwrap());
             }
         });
-        assert_eq!(TrustStore::read(&path).unwrap().keys.len(), 8);
+        assert_eq!(Stored::read(&path).unwrap().trust.len(), 8);
     }
 }
