@@ -1,13 +1,21 @@
 //! Bundles by digest. An entry appears whole or not at all, and is checked whenever it is opened,
 //! so neither a crash nor a second process can leave a bad one in the way.
 
-use crate::{Bundle, BundleError, Draft, PackError, bundle::MAX_BYTES, download::download};
-use madake_signing::{Digest, FileError, SigningKey};
+use crate::bundle::MAX_BYTES;
+use crate::http::Failure;
+use crate::link::local_path;
+use crate::{Bundle, BundleError, Draft, PackError, Progress, SessionKey, http};
+use madake_signing::{Digest, FileError, SigningKey, lock, write_file};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use tempfile::NamedTempFile;
+use std::sync::Arc;
+use std::time::Duration;
 use url::Url;
+
+/// How long all but the plain entries are kept. Each private session has a key of its own, so its
+/// entry is soon of no use; and a run that is killed leaves its temporary files.
+const SHELF_LIFE: Duration = Duration::from_secs(30 * 86_400);
 
 /// Why a bundle could not be had.
 #[derive(Debug, thiserror::Error)]
@@ -40,8 +48,15 @@ pub enum FetchError {
     File(#[from] FileError),
 }
 
-/// A bundle in the cache.
-#[derive(Clone, Debug)]
+impl FetchError {
+    /// Whether nothing was found, as against something bad.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::File(_))
+    }
+}
+
+/// A bundle, and where it came from.
+#[derive(Clone)]
 pub struct Fetched {
     /// The bundle.
     pub bundle: Bundle,
@@ -49,84 +64,209 @@ pub struct Fetched {
     pub url: Url,
 }
 
+/// A file of the cache.
+pub struct Cached {
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its bundle, unless it is sealed, damaged or partly downloaded.
+    pub bundle: Option<Bundle>,
+}
+
 /// A folder of bundles.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Cache {
     folder: PathBuf,
+    /// The session's key. Bundles that are sealed with it stay sealed here.
+    pub key: Option<SessionKey>,
+    /// Hears of downloads.
+    pub progress: Progress,
 }
 
 impl Cache {
     /// The cache in `folder`, which is made when it is first needed.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { folder, key: None, progress: Arc::new(|_, _, _, _| ()) }
     }
 
-    /// Where the bundle with this digest is, if it is in the cache.
+    /// Where the bundle with this digest is: its sealed copy, if there is one.
     pub fn path(&self, digest: Digest) -> PathBuf {
-        self.folder.join(format!("{digest}.bar"))
+        Some(self.entry(digest, true))
+            .filter(|sealed| sealed.exists())
+            .unwrap_or(self.entry(digest, false))
+    }
+
+    /// A sealed entry's name tells nothing of its contents to one who lacks the key.
+    fn entry(&self, digest: Digest, is_sealed: bool) -> PathBuf {
+        self.folder.join(match self.key.filter(|_| is_sealed) {
+            Some(key) => format!(
+                "{}.sealed",
+                Digest::of(&[&b"madake cache"[..], &digest.0, &key.0].concat())
+            ),
+            None => format!("{digest}.bar"),
+        })
     }
 
     /// The bundle with this digest, if there is an intact copy.
     pub fn find(&self, digest: Digest) -> Option<Bundle> {
-        Bundle::open(&self.path(digest)).ok().filter(|bundle| bundle.signed().digest() == digest)
+        Bundle::open(&self.path(digest), self.key).ok().filter(|it| it.signed().digest() == digest)
     }
 
-    /// Packs and signs a bundle straight into the cache.
-    pub fn pack(&self, draft: &Draft, key: &SigningKey) -> Result<Bundle, PackError> {
-        draft.write(&self.path(draft.digest()?), Some(key))
+    /// The bundle that was last downloaded from `url`, for when that cannot be reached.
+    pub(crate) fn last_at(&self, url: &Url) -> Option<Digest> {
+        fs::read_to_string(self.note_of(url)).ok()?.parse().ok()
+    }
+
+    fn note_of(&self, url: &Url) -> PathBuf {
+        self.folder
+            .with_file_name("urls")
+            .join(format!("{:.32}", Digest::of(url.as_str().as_bytes())))
+    }
+
+    /// Every file.
+    pub fn list(&self) -> Vec<Cached> {
+        let files = self.folder.read_dir().into_iter().flatten().flatten();
+        let describe = |file: fs::DirEntry| {
+            let is_entry = file.path().extension() == Some("bar".as_ref());
+            let bundle = is_entry.then(|| Bundle::open(&file.path(), None).ok()).flatten();
+            Some(Cached { size: file.metadata().ok()?.len(), bundle })
+        };
+        files.filter_map(describe).collect()
+    }
+
+    /// Removes sealed entries and unfinished files that are a month old.
+    pub fn sweep(&self) {
+        for file in self.folder.read_dir().into_iter().flatten().flatten() {
+            let age =
+                file.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+            if file.path().extension() != Some("bar".as_ref()) && age > Some(SHELF_LIFE) {
+                // Another run may be sweeping too.
+                let _ = fs::remove_file(file.path());
+            }
+        }
+    }
+
+    /// Packs and signs a bundle straight into the cache, sealed if there is a session's key.
+    pub fn pack(&self, draft: &Draft, signer: &SigningKey) -> Result<Bundle, PackError> {
+        draft.write_sealed(&self.entry(draft.digest()?, true), Some(signer), self.key)
+    }
+
+    /// Copies a bundle into the cache, sealed if there is a session's key.
+    pub fn keep(&self, bundle: &Bundle) -> Result<Bundle, PackError> {
+        bundle.write_with(&self.entry(bundle.signed().digest(), true), &[], self.key)
     }
 
     /// Downloads a bundle, or copies a local one, checks it, and keeps it.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
-        let (fetched, file) = self.obtain(url, digest)?;
-        let (fresh, path) = (&fetched.bundle, self.path(fetched.bundle.signed().digest()));
+        let (fetched, partial) = self.obtain(url, digest)?;
+        let fresh = &fetched.bundle;
+        let path = self.entry(fresh.signed().digest(), fresh.is_sealed);
         // We may be serving the copy that is there, so a new one only ever adds signatures to it.
-        match self.find(fresh.signed().digest()).filter(|old| !old.signed().has_bad_signature()) {
-            None => {
-                _ = file.persist(&path).map_err(|why| FileError::of("write", &path)(why.error))?
+        match Bundle::open(&path, self.key).ok().filter(|old| !old.signed().has_bad_signature()) {
+            Some(old) if old.signed().digest() == fresh.signed().digest() => {
+                if !fresh.signed().has_bad_signature() && !old.has_proofs_of(fresh) {
+                    // If this fails, the old copy is as good as it was.
+                    let _ =
+                        old.write_with(&path, &fresh.proofs, self.key.filter(|_| old.is_sealed));
+                }
+                partial.discard();
             }
-            Some(old) if fresh.signed().has_bad_signature() || old.has_signers_of(fresh) => {}
-            // If this fails, the old copy is as good as it was.
-            Some(old) => _ = old.write_with(&path, &fresh.signatures),
+            _ => fs::rename(&partial.path, &path).map_err(FileError::of("write", &path))?,
+        }
+        if digest.is_none() && local_path(url).is_none() {
+            write_file(&self.note_of(url), fresh.signed().digest().to_string().as_bytes())?;
         }
         Ok(fetched)
     }
 
     /// Like [`fetch`](Self::fetch), but keeps nothing.
     pub fn peek(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
-        Ok(self.obtain(url, digest)?.0)
+        let (fetched, partial) = self.obtain(url, digest)?;
+        partial.discard();
+        Ok(fetched)
     }
 
-    fn obtain(
+    fn obtain(&self, url: &Url, digest: Option<Digest>) -> Result<(Fetched, Partial), FetchError> {
+        let mut partial = Partial::claim(&self.folder, url)?;
+        let is_resumed = partial.file.metadata().is_ok_and(|it| it.len() > 0);
+        match self.complete(&mut partial, url, digest) {
+            Ok(fetched) => Ok((fetched, partial)),
+            // What has come so far is kept for the next attempt.
+            Err(error @ FetchError::Unreachable { .. }) if partial.is_worth_keeping() => Err(error),
+            Err(error) => {
+                // What was there may have been damaged, or the start of another file.
+                let is_emptied = partial.file.set_len(0).is_ok();
+                partial.discard();
+                if is_resumed && is_emptied && !error.is_absence() {
+                    self.obtain(url, digest)
+                } else {
+                    Err(error)
+                }
+            }
+        }
+    }
+
+    fn complete(
         &self,
+        partial: &mut Partial,
         url: &Url,
         digest: Option<Digest>,
-    ) -> Result<(Fetched, NamedTempFile), FetchError> {
-        let unwritable = FileError::of("write to", &self.folder);
-        fs::create_dir_all(&self.folder).map_err(&unwritable)?;
-        let mut partial = NamedTempFile::new_in(&self.folder).map_err(&unwritable)?;
+    ) -> Result<Fetched, FetchError> {
         let (name, found_at) = match local_path(url) {
             Some(path) => {
-                copy(&path, partial.as_file_mut()).map_err(FileError::of("read", &path))?;
+                copy(&path, &mut partial.file).map_err(FileError::of("read", &path))?;
                 (path.display().to_string(), url.clone())
             }
             None => {
-                let unreachable = |cause| FetchError::Unreachable { url: url.to_string(), cause };
-                (url.to_string(), download(url, partial.as_file_mut()).map_err(unreachable)?)
+                let failed = |failure| match failure {
+                    Failure::Network(cause) => {
+                        FetchError::Unreachable { url: url.to_string(), cause }
+                    }
+                    Failure::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
+                };
+                (
+                    url.to_string(),
+                    http::download(url, &mut partial.file, &self.progress).map_err(failed)?,
+                )
             }
         };
-        let bundle = match Bundle::open(partial.path()) {
-            Ok(bundle) if digest.is_none_or(|wanted| wanted == bundle.signed().digest()) => bundle,
-            Ok(_) => return Err(FetchError::Substituted(name)),
-            Err(cause) => return Err(FetchError::Unsound { url: name, cause }),
-        };
-        Ok((Fetched { bundle, url: found_at }, partial))
+        match Bundle::open(&partial.path, self.key) {
+            Ok(bundle) if digest.is_none_or(|wanted| wanted == bundle.signed().digest()) => {
+                Ok(Fetched { bundle, url: found_at })
+            }
+            Ok(_) => Err(FetchError::Substituted(name)),
+            Err(cause) => Err(FetchError::Unsound { url: name, cause }),
+        }
     }
 }
 
-/// `Url::to_file_path` alone would also take `http://localhost/…` for a file.
-fn local_path(url: &Url) -> Option<PathBuf> {
-    url.to_file_path().ok().filter(|_| url.scheme() == "file")
+/// A download under way, or broken off.
+struct Partial {
+    path: PathBuf,
+    file: File,
+    /// On a file of its own, which is never renamed or removed from under a second run.
+    _lock: File,
+}
+
+impl Partial {
+    /// Waits while another run is fetching from this URL.
+    fn claim(folder: &Path, url: &Url) -> Result<Self, FileError> {
+        let name = Digest::of(url.as_str().as_bytes());
+        // URLs share 4,096 locks, so that those do not pile up.
+        let _lock = lock(&folder.with_file_name("locks").join(format!("{name:.3}")))?;
+        let path = folder.join(format!("{name:.32}.partial"));
+        let open = |()| File::options().write(true).create(true).truncate(false).open(&path);
+        let file =
+            fs::create_dir_all(folder).and_then(open).map_err(FileError::of("write", &path))?;
+        Ok(Self { path, file, _lock })
+    }
+
+    fn is_worth_keeping(&self) -> bool {
+        self.file.metadata().is_ok_and(|it| (1..MAX_BYTES / 2).contains(&it.len()))
+    }
+
+    fn discard(self) {
+        let _ = fs::remove_file(&self.path);
+    }
 }
 
 fn copy(from: &Path, to: &mut File) -> io::Result<u64> {
@@ -134,6 +274,8 @@ fn copy(from: &Path, to: &mut File) -> io::Result<u64> {
     match from.metadata()? {
         about if !about.is_file() => Err(io::Error::other("it is no ordinary file")),
         about if about.len() > MAX_BYTES => Err(io::Error::other("it is over the limit of 4 GiB")),
-        about => io::copy(&mut File::open(from)?.take(about.len()), to),
+        about => {
+            to.set_len(0).and_then(|()| io::copy(&mut File::open(from)?.take(about.len()), to))
+        }
     }
 }

@@ -1,19 +1,33 @@
-//! Bundles: packing, caching, downloading, resolving and serving them. Everything here blocks, so
-//! it belongs on other threads than the kernel's.
+//! Bundles and registries: packing, sealing, caching, downloading, resolving, publishing and
+//! serving. Everything here blocks, so it belongs on other threads than the kernel's.
 
 mod bundle;
 mod cache;
-mod download;
+mod copies;
+mod folder;
+mod graph;
+mod http;
+mod index;
 mod link;
 mod pack;
+mod pages;
 mod project;
-mod resolve;
-mod server;
+mod resolver;
+mod sealing;
+mod sharing;
+mod solver;
+mod uploads;
 
 pub use bundle::{Bundle, BundleError};
-pub use cache::{Cache, FetchError, Fetched};
+pub use cache::{Cache, Cached, FetchError, Fetched};
+pub use copies::{Copies, CopyError};
+pub use folder::{PublishError, Registry};
+pub use graph::{Graph, Node};
+pub use http::Progress;
+pub use index::{Index, Release};
 pub use link::{Link, LinkError, SessionKey};
 pub use pack::{Content, Draft, PackError};
 pub use project::{ProjectError, read_project};
-pub use resolve::{Graph, Node, Pins, ResolveError, Resolver};
-pub use server::Server;
+pub use resolver::{ResolveError, Resolver};
+pub use sharing::Server;
+pub use uploads::{Judge, serve_registry, upload, upload_private};

@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use madake_signing::Digest;
-use std::{fmt, path::Path, str::FromStr};
+use std::{fmt, path::PathBuf, str::FromStr};
 use url::Url;
 
 /// Why text is no link. It never repeats the text, which may hold a key.
@@ -28,6 +28,16 @@ pub enum LinkError {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SessionKey(pub [u8; 32]);
 
+impl SessionKey {
+    /// A new random key.
+    pub fn generate() -> std::io::Result<Self> {
+        let random = ring::rand::generate(&ring::rand::SystemRandom::new());
+        Ok(Self(
+            random.map_err(|_| std::io::Error::other("the system gave no random bytes"))?.expose(),
+        ))
+    }
+}
+
 /// Where a bundle is, and what its link says about it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Link {
@@ -47,15 +57,62 @@ impl Link {
         Self { url, digest: None, key: None, via: Vec::new() }
     }
 
+    /// The end of a link that says these things, from its `#`; empty if there is nothing to say.
+    pub fn fragment(digest: Option<Digest>, key: Option<SessionKey>, via: &[String]) -> String {
+        let parts = [
+            digest.map(|digest| format!("digest={digest}")),
+            key.map(|key| format!("key={}", BASE64.encode(key.0))),
+            (!via.is_empty()).then(|| format!("via={}", via.join(","))),
+        ];
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
+        if parts.is_empty() { String::new() } else { format!("#{}", parts.join("&")) }
+    }
+
     /// What the local user typed: a link, or the path of a file.
     pub fn typed(text: &str) -> Result<Self, LinkError> {
-        if text.contains("://") {
+        // A desktop hands a file over as a URL.
+        let file = Url::parse(text).ok().as_ref().and_then(local_path);
+        if file.is_none() && text.contains("://") {
             return text.parse();
         }
-        let path = Path::new(text).canonicalize().ok().filter(|path| path.is_file());
-        let url = path.and_then(|path| Url::from_file_path(path).ok());
-        url.map(Self::to).ok_or_else(|| LinkError::NoSuchFile(text.split('#').take(1).collect()))
+        let (path, fragment) =
+            text.split_once('#').filter(|(path, _)| path.ends_with(".bar")).unwrap_or((text, ""));
+        let file = file.unwrap_or(path.into()).canonicalize().ok().filter(|file| file.is_file());
+        let url = file.and_then(|file| Url::from_file_path(file).ok());
+        let missing = || LinkError::NoSuchFile(text.split('#').take(1).collect());
+        Self::to(url.ok_or_else(missing)?).with(fragment)
     }
+
+    fn with(mut self, fragment: &str) -> Result<Self, LinkError> {
+        for (name, value) in url::form_urlencoded::parse(fragment.as_bytes()) {
+            match name.as_ref() {
+                "digest" => {
+                    self.digest = Some(value.parse().or(Err(LinkError::Fragment("digest")))?)
+                }
+                "key" => {
+                    let bytes =
+                        BASE64.decode(value.as_ref()).ok().and_then(|it| it.try_into().ok());
+                    self.key = Some(SessionKey(bytes.ok_or(LinkError::Fragment("key"))?));
+                }
+                "via" => {
+                    self.via.extend(value.split(',').filter(|it| !it.is_empty()).map(String::from))
+                }
+                // A later release may say more.
+                _ => {}
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// `Url::to_file_path` alone would also take `http://localhost/…` for a file.
+pub(crate) fn local_path(url: &Url) -> Option<PathBuf> {
+    url.to_file_path().ok().filter(|_| url.scheme() == "file")
+}
+
+/// What a bundle at `base` means by `source`. Only a local bundle may name a local file.
+pub(crate) fn locate(base: &Url, source: &str) -> Option<Url> {
+    base.join(source).ok().filter(|url| ["http", "https", base.scheme()].contains(&url.scheme()))
 }
 
 /// Only `http` and `https` links parse, so that a peer cannot name a local file.
@@ -70,38 +127,14 @@ impl FromStr for Link {
         }
         let fragment = url.fragment().unwrap_or_default().to_owned();
         url.set_fragment(None);
-        let mut link = Self::to(url);
-        for (name, value) in url::form_urlencoded::parse(fragment.as_bytes()) {
-            match name.as_ref() {
-                "digest" => {
-                    link.digest = Some(value.parse().or(Err(LinkError::Fragment("digest")))?)
-                }
-                "key" => {
-                    let bytes =
-                        BASE64.decode(value.as_ref()).ok().and_then(|it| it.try_into().ok());
-                    link.key = Some(SessionKey(bytes.ok_or(LinkError::Fragment("key"))?));
-                }
-                "via" => {
-                    link.via.extend(value.split(',').filter(|it| !it.is_empty()).map(String::from))
-                }
-                // A later release may say more.
-                _ => {}
-            }
-        }
-        Ok(link)
+        Self::to(url).with(&fragment)
     }
 }
 
 /// The whole link, key included.
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [
-            self.digest.map(|digest| format!("digest={digest}")),
-            self.key.map(|key| format!("key={}", BASE64.encode(key.0))),
-            (!self.via.is_empty()).then(|| format!("via={}", self.via.join(","))),
-        ];
-        let fragment = parts.into_iter().flatten().collect::<Vec<_>>().join("&");
-        write!(f, "{}{}{fragment}", self.url, if fragment.is_empty() { "" } else { "#" })
+        write!(f, "{}{}", self.url, Self::fragment(self.digest, self.key, &self.via))
     }
 }
 

@@ -1,12 +1,14 @@
 //! Writing and signing a `.bar` file. The same inputs give the same bytes.
 
-use crate::bundle::{Bundle, BundleError, MAX_SIGNATURES};
+use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof};
+use crate::{SessionKey, sealing};
 use madake_signing::{
-    Digest, FileError, KeyError, Library, Manifest, Refusal, Signature, SigningKey, replace_file,
+    Digest, FileError, Grant, KeyError, Library, Manifest, Refusal, SigningKey, replace_file,
 };
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use zip::{CompressionMethod, DateTime, ZipWriter, result::ZipError, write::SimpleFileOptions};
 
@@ -20,14 +22,20 @@ pub enum PackError {
     #[error("{0}")]
     Invalid(String),
     /// The archive cannot be written.
-    #[error("cannot write the bundle")]
-    Zip(#[from] ZipError),
+    #[error("cannot write the bundle: {0}")]
+    Zip(ZipError),
     /// The key cannot sign.
     #[error(transparent)]
     Key(#[from] KeyError),
     /// The bundle to sign, or the one just written, does not read.
     #[error(transparent)]
     Bundle(#[from] BundleError),
+}
+
+impl From<ZipError> for PackError {
+    fn from(error: ZipError) -> Self {
+        Self::Zip(error)
+    }
 }
 
 /// What one file of a new bundle holds.
@@ -52,8 +60,12 @@ impl Content {
 pub struct Draft {
     /// Its manifest, but for the files, which [`add_file`](Self::add_file) lists.
     pub manifest: Manifest,
+    /// The grants to put beside its signature.
+    pub grants: Vec<Grant>,
     contents: BTreeMap<String, Content>,
 }
+
+type Writer<'a> = ZipWriter<BufWriter<&'a mut File>>;
 
 /// Nothing of the time or the user goes into an entry.
 fn options() -> SimpleFileOptions {
@@ -68,7 +80,16 @@ fn options() -> SimpleFileOptions {
 impl Draft {
     /// A bundle with no files yet.
     pub fn new(manifest: Manifest) -> Self {
-        Self { manifest, contents: BTreeMap::new() }
+        Self { manifest, grants: Vec::new(), contents: BTreeMap::new() }
+    }
+
+    /// A copy of `bundle` to change, without its signatures.
+    pub fn of(bundle: &Bundle) -> Result<Self, PackError> {
+        let mut draft = Self::new(bundle.signed().manifest().clone());
+        for name in bundle.signed().manifest().files.keys() {
+            draft.add_file(name, Content::Bytes(bundle.read(name)?))?;
+        }
+        Ok(draft)
     }
 
     /// Adds a file under `name`, a relative path with forward slashes.
@@ -82,6 +103,28 @@ impl Draft {
     pub fn add_library(&mut self, library: Library, content: Content) -> Result<(), PackError> {
         self.add_file(&library.file, content)?;
         self.manifest.libraries.push(library);
+        self.manifest.libraries.sort_by(|a, b| a.target.cmp(&b.target));
+        Ok(())
+    }
+
+    /// Takes in the libraries for other targets from another build of the same source.
+    pub fn merge(&mut self, other: &Bundle) -> Result<(), PackError> {
+        let without_code = |manifest: &Manifest| {
+            let mut rest = manifest.clone();
+            rest.libraries.drain(..).for_each(|library| _ = rest.files.remove(&library.file));
+            rest
+        };
+        let theirs = other.signed().manifest();
+        if without_code(theirs) != without_code(&self.manifest) {
+            return Err(PackError::Invalid(
+                "it differs in more than its libraries; pack both from one source".into(),
+            ));
+        }
+        for library in &theirs.libraries {
+            if self.manifest.libraries.iter().all(|ours| ours.target != library.target) {
+                self.add_library(library.clone(), Content::Bytes(other.read(&library.file)?))?;
+            }
+        }
         Ok(())
     }
 
@@ -92,71 +135,94 @@ impl Draft {
 
     /// Writes the bundle, whole or not at all, and signed if there is a key.
     pub fn write(&self, path: &Path, key: Option<&SigningKey>) -> Result<Bundle, PackError> {
+        self.write_sealed(path, key, None)
+    }
+
+    pub(crate) fn write_sealed(
+        &self,
+        path: &Path,
+        key: Option<&SigningKey>,
+        seal: Option<SessionKey>,
+    ) -> Result<Bundle, PackError> {
         let manifest = self.manifest.to_bytes().map_err(PackError::Invalid)?;
-        write_zip(path, |zip| {
+        let proofs = key.map(|key| prove(&manifest, key, &self.grants)).transpose()?;
+        write_zip(path, seal, |zip| {
             add_entry(zip, Manifest::FILE, &manifest)?;
             for (name, content) in &self.contents {
                 zip.start_file(name, options())?;
                 content.copy(&mut *zip)?;
             }
-            key.map_or(Ok(()), |key| add_signature(zip, &key.sign(&manifest)?))
+            proofs.iter().flatten().try_for_each(|proof| add_proof(zip, proof))
         })
     }
 }
 
 impl Bundle {
-    /// Writes this bundle to `path` with one more signature. Its identity stays the same.
-    pub fn sign(&self, path: &Path, key: &SigningKey) -> Result<Self, PackError> {
+    /// Writes this bundle to `path` with one more signature, and the grants behind it. Its identity
+    /// stays the same.
+    pub fn sign(&self, path: &Path, key: &SigningKey, grants: &[Grant]) -> Result<Self, PackError> {
         if self.signed().has_bad_signature() {
             return Err(PackError::Invalid(Refusal::Altered.to_string()));
         }
-        self.write_with(path, &[key.sign(&self.manifest_bytes()?)?])
+        self.write_with(path, &prove(&self.manifest_bytes()?, key, grants)?, None)
     }
 
-    /// Writes this bundle to `path`, with those of `signatures` that it does not have.
+    /// Writes this bundle to `path`, with those of `proofs` that it does not have.
     pub(crate) fn write_with(
         &self,
         path: &Path,
-        signatures: &[Signature],
+        proofs: &[Proof],
+        seal: Option<SessionKey>,
     ) -> Result<Self, PackError> {
-        let new: Vec<_> = signatures.iter().filter(|it| !self.signatures.contains(it)).collect();
-        if self.signatures.len() + new.len() > MAX_SIGNATURES {
-            return Err(BundleError::TooLarge("256 signatures").into());
+        let is_new = |(index, proof): &(usize, &Proof)| {
+            !self.proofs.contains(proof) && !proofs[..*index].contains(proof)
+        };
+        let new: Vec<_> = proofs.iter().enumerate().filter(is_new).collect();
+        if self.proofs.len() + new.len() > MAX_PROOFS {
+            return Err(BundleError::TooLarge("256 signatures and grants").into());
         }
-        write_zip(path, |zip| {
+        write_zip(path, seal, |zip| {
             let mut archive = self.archive();
             (0..archive.len())
                 .try_for_each(|index| zip.raw_copy_file(archive.by_index_raw(index)?))?;
-            new.into_iter().try_for_each(|signature| add_signature(zip, signature))
+            new.into_iter().try_for_each(|(_, proof)| add_proof(zip, proof))
         })
     }
 }
 
-fn add_signature(
-    zip: &mut ZipWriter<impl Write + Seek>,
-    signature: &Signature,
-) -> Result<(), PackError> {
-    let name = format!("{}{:.16}.sig", Manifest::SIGNATURES, Digest::of(&signature.0));
-    add_entry(zip, &name, &signature.0)
+fn prove(manifest: &[u8], key: &SigningKey, grants: &[Grant]) -> Result<Vec<Proof>, KeyError> {
+    let grants = grants.iter().map(|grant| (Manifest::GRANTS, grant.text.clone().into()));
+    Ok([(Manifest::SIGNATURES, key.sign(manifest)?.0)].into_iter().chain(grants).collect())
 }
 
-fn add_entry(
-    zip: &mut ZipWriter<impl Write + Seek>,
-    name: &str,
-    bytes: &[u8],
-) -> Result<(), PackError> {
+fn add_proof(zip: &mut Writer, (folder, bytes): &Proof) -> Result<(), PackError> {
+    let extension = if *folder == Manifest::GRANTS { "grant" } else { "sig" };
+    add_entry(zip, &format!("{folder}{:.16}.{extension}", Digest::of(bytes)), bytes)
+}
+
+fn add_entry(zip: &mut Writer, name: &str, bytes: &[u8]) -> Result<(), PackError> {
     zip.start_file(name, options())?;
     Ok(zip.write_all(bytes).map_err(ZipError::Io)?)
 }
 
 fn write_zip(
     path: &Path,
-    fill: impl FnOnce(&mut ZipWriter<BufWriter<&mut File>>) -> Result<(), PackError>,
+    seal: Option<SessionKey>,
+    fill: impl FnOnce(&mut Writer) -> Result<(), PackError>,
 ) -> Result<Bundle, PackError> {
-    replace_file(path, |file| {
-        let mut zip = ZipWriter::new(BufWriter::new(file));
+    let failed = FileError::of("write", path);
+    let write = |file: &mut File| {
+        // If it were dropped after a failure, it would try to finish, and print its complaint.
+        let mut zip = ManuallyDrop::new(ZipWriter::new(BufWriter::new(file)));
         fill(&mut zip)?;
-        Ok::<_, PackError>(zip.finish()?.flush().map_err(ZipError::Io)?)
+        Ok::<_, PackError>(ManuallyDrop::into_inner(zip).finish()?.flush().map_err(&failed)?)
+    };
+    replace_file(path, |file| {
+        let Some(key) = seal else { return write(file) };
+        // A zip is written out of order, so it passes through a file that never has a name.
+        let mut plain = tempfile::tempfile_in(path.parent().unwrap_or(path)).map_err(&failed)?;
+        write(&mut plain)?;
+        Ok(plain.rewind().and_then(|()| sealing::seal(plain, file, key)).map_err(&failed)?)
     })?;
-    Ok(Bundle::open(path)?)
+    Ok(Bundle::open(path, seal)?)
 }

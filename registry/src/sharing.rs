@@ -1,8 +1,9 @@
 //! Serves bundles to the other participants.
 
+use crate::pages;
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header::CONTENT_TYPE};
-use axum::response::{IntoResponse, Response};
+use axum::http::{StatusCode, header::ACCEPT, header::CONTENT_TYPE};
+use axum::response::{Html, IntoResponse, Response};
 use std::collections::HashMap;
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
@@ -25,12 +26,12 @@ impl Server {
     /// Listens at `address`; with port 0, on any port.
     pub fn start(address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
         let server = Self { address: listener.local_addr()?, routes: Routes::default() };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = runtime()?;
         let app = axum::Router::new().fallback(respond).with_state(server.routes.clone());
-        let serve = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, app).await };
-        thread::Builder::new().name("server".into()).spawn(move || runtime.block_on(serve))?;
+        thread::Builder::new()
+            .name("server".into())
+            .spawn(move || runtime.block_on(serve(listener, app)))?;
         Ok(server)
     }
 
@@ -45,10 +46,33 @@ impl Server {
     }
 }
 
+pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+pub(crate) async fn serve(listener: TcpListener, app: axum::Router) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    axum::serve(tokio::net::TcpListener::from_std(listener)?, app).await
+}
+
 async fn respond(State(routes): State<Routes>, request: Request) -> Response {
     let file =
         routes.lock().unwrap_or_else(PoisonError::into_inner).get(request.uri().path()).cloned();
-    let Some(file) = file else { return StatusCode::NOT_FOUND.into_response() };
+    match file {
+        Some(file) => send_bundle(file, request).await,
+        None => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+/// The bundle, in part if that is asked; or for a browser, a page that offers to open it.
+pub(crate) async fn send_bundle(file: PathBuf, request: Request) -> Response {
+    let accepted = request.headers().get(ACCEPT).and_then(|it| it.to_str().ok());
+    if accepted.is_some_and(|it| it.contains("text/html"))
+        && request.uri().query().is_none()
+        && file.exists()
+    {
+        return Html(pages::invitation()).into_response();
+    }
     match ServeFile::new(file).try_call(request).await {
         Ok(response) => ([(CONTENT_TYPE, MIME_TYPE)], response).into_response(),
         Err(_) => StatusCode::NOT_FOUND.into_response(),

@@ -1,0 +1,176 @@
+//! The newest copy that we have seen of each index and each list of revocations. It is what shows up
+//! a server that goes back in time, and what serves when there is no network.
+
+use crate::link::local_path;
+use crate::{Index, http};
+use madake_signing::{
+    Date, Digest, Document, FileError, PublicKey, RevocationList, Statement, StatementError, lock,
+    write_file,
+};
+use std::collections::HashMap;
+use std::{fs, path::PathBuf, time::Duration};
+use url::Url;
+
+const MAX_BYTES: u64 = 64 << 20;
+/// For a check that a session can start without.
+const BRIEFLY: Duration = Duration::from_secs(3);
+
+/// Why an index or a list is not believed.
+#[derive(Debug, thiserror::Error)]
+#[error("{url} {fault}")]
+pub struct CopyError {
+    url: String,
+    fault: Fault,
+}
+
+impl CopyError {
+    /// Whether nothing was found, as against something bad.
+    pub fn is_absence(&self) -> bool {
+        matches!(self.fault, Fault::Unreachable(_))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("cannot be downloaded: {0}; check the URL")]
+    Unreachable(String),
+    #[error("is refused: {0}")]
+    Unsound(StatementError),
+    #[error(
+        "is refused: it is number {0}, and number {1} has been seen before; tell whoever serves it"
+    )]
+    Older(u64, u64),
+    #[error("is refused: it is signed by a key that is new here, {}; if that is right, trust the key with `madake trust add`", .0.fingerprint())]
+    NewKey(PublicKey),
+    #[error("is refused: it has other bytes under {0} than before; tell whoever serves it")]
+    Rewritten(String),
+    #[error("expired at {0}; whoever runs the registry must run `madake registry refresh`")]
+    Expired(Date),
+    #[error("cannot be kept: {0}")]
+    Unwritable(FileError),
+}
+
+/// A folder of copies.
+#[derive(Clone)]
+pub struct Copies {
+    folder: PathBuf,
+}
+
+impl Copies {
+    /// The copies in `folder`, which is made when it is first needed.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    /// What was last seen at `url`.
+    pub fn last<T: Document>(&self, url: &Url) -> Option<Statement<T>> {
+        T::read(&fs::read(self.path(url)).ok()?).ok()
+    }
+
+    /// Fetches a list of revocations, which must be signed by a key that `is_issuer`.
+    pub fn renew_list(
+        &self,
+        url: &Url,
+        is_issuer: impl Fn(&Statement<RevocationList>) -> bool,
+    ) -> Result<Statement<RevocationList>, CopyError> {
+        self.renew(url, BRIEFLY, |new: &Statement<RevocationList>, old| match old {
+            _ if !is_issuer(new) => Err(Fault::NewKey(new.issuer)),
+            Some(old) if old.issuer == new.issuer => {
+                check_serial(new.value.serial, old.value.serial)
+            }
+            _ => Ok(()),
+        })
+    }
+
+    /// The index at `url` to choose versions from: a fresh one, or with no network the last, and
+    /// never one that has expired. Its key may change only to one that `is_trusted`.
+    pub fn index(
+        &self,
+        url: &Url,
+        is_trusted: impl Fn(PublicKey) -> bool,
+    ) -> Result<Index, CopyError> {
+        let index = match self.renew_index(url, http::STALL_TIME, is_trusted) {
+            Err(error) if error.is_absence() => self.last(url).ok_or(error)?,
+            index => index?,
+        };
+        if index.value.expires.has_passed() {
+            return Err(CopyError {
+                url: url.to_string(),
+                fault: Fault::Expired(index.value.expires),
+            });
+        }
+        Ok(index.value)
+    }
+
+    /// The best that is known of the index at `url`, without waiting long.
+    pub fn glance(&self, url: &Url) -> Option<Index> {
+        self.renew_index(url, BRIEFLY, |_| false)
+            .ok()
+            .or_else(|| self.last(url))
+            .map(|index| index.value)
+    }
+
+    fn renew_index(
+        &self,
+        url: &Url,
+        patience: Duration,
+        is_trusted: impl Fn(PublicKey) -> bool,
+    ) -> Result<Statement<Index>, CopyError> {
+        self.renew(url, patience, |new: &Statement<Index>, old| {
+            // A folder of the user's own may be made anew.
+            let Some(old) = old.filter(|_| local_path(url).is_none()) else { return Ok(()) };
+            if new.issuer != old.issuer {
+                return if is_trusted(new.issuer) {
+                    Ok(())
+                } else {
+                    Err(Fault::NewKey(new.issuer))
+                };
+            }
+            check_serial(new.value.serial, old.value.serial)?;
+            let now: HashMap<_, _> =
+                new.value.releases.iter().map(|it| (it.path(), it.digest)).collect();
+            match old.value.releases.iter().find(|it| now.get(&it.path()) != Some(&it.digest)) {
+                Some(release) => {
+                    Err(Fault::Rewritten(format!("{} {}", release.name, release.version)))
+                }
+                None => Ok(()),
+            }
+        })
+    }
+
+    /// Fetches, has `judge` compare what came with the last copy, and keeps it.
+    fn renew<T: Document>(
+        &self,
+        url: &Url,
+        patience: Duration,
+        judge: impl FnOnce(&Statement<T>, Option<&Statement<T>>) -> Result<(), Fault>,
+    ) -> Result<Statement<T>, CopyError> {
+        let renew = || {
+            let path = self.path(url);
+            let _lock = lock(&path.with_extension("lock")).map_err(Fault::Unwritable)?;
+            let bytes = match local_path(url) {
+                Some(file) if file.is_file() => fs::read(file).map_err(|why| why.to_string()),
+                Some(_) => Err("there is no such file".into()),
+                None => http::read(url, MAX_BYTES, patience),
+            };
+            let (new, old) = (
+                T::read(&bytes.map_err(Fault::Unreachable)?).map_err(Fault::Unsound)?,
+                self.last(url),
+            );
+            judge(&new, old.as_ref())?;
+            if old.is_none_or(|old| old.text != new.text) {
+                write_file(&path, new.text.as_bytes()).map_err(Fault::Unwritable)?;
+            }
+            Ok(new)
+        };
+        renew().map_err(|fault| CopyError { url: url.to_string(), fault })
+    }
+
+    fn path(&self, url: &Url) -> PathBuf {
+        self.folder.join(format!("{:.32}.txt", Digest::of(url.as_str().as_bytes())))
+    }
+}
+
+fn check_serial(new: u64, old: u64) -> Result<(), Fault> {
+    if new < old { Err(Fault::Older(new, old)) } else { Ok(()) }
+}

@@ -1,0 +1,146 @@
+//! The HTTP client. It follows the system's proxy settings and certificates.
+
+use crate::bundle::{MAX_BYTES, check_start};
+use reqwest::blocking::{Client, ClientBuilder, Response};
+use reqwest::{StatusCode, header::RANGE};
+use std::error::Error;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use url::{Host, Url};
+
+/// In each such period a server must send at least [`TRICKLE`] bytes. Within that, a slow download
+/// may take as long as it likes.
+pub(crate) const STALL_TIME: Duration = Duration::from_secs(15);
+const TRICKLE: u64 = 16 << 10;
+/// How often one fetch picks up a download that broke off after making headway.
+const ATTEMPTS: usize = 5;
+
+/// Hears of a download: its URL, how long it has run, the bytes so far and, if known, in all.
+pub type Progress = Arc<dyn Fn(&Url, Duration, u64, Option<u64>) + Send + Sync>;
+
+/// Why a download did not finish.
+pub(crate) enum Failure {
+    Network(String),
+    Disk(io::Error),
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self::Network(cause)
+    }
+}
+
+pub(crate) fn client(url: &Url) -> ClientBuilder {
+    // Fails only if this has been done before.
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum exchange, but needs no second C library"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let client = Client::builder()
+        .user_agent(concat!("madake/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(STALL_TIME);
+    let is_loopback = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    // A proxy's loopback is not ours.
+    if is_loopback { client.no_proxy() } else { client }
+}
+
+fn get(url: &Url, from: u64, patience: Duration) -> Result<Response, String> {
+    let request =
+        client(url).timeout(patience).build().map_err(|why| root_cause(&why))?.get(url.clone());
+    let request = if from > 0 { request.header(RANGE, format!("bytes={from}-")) } else { request };
+    match request.send().map_err(|why| root_cause(&why))? {
+        response if response.status().is_success() => Ok(response),
+        response if from > 0 && response.status() == StatusCode::RANGE_NOT_SATISFIABLE => {
+            get(url, 0, patience)
+        }
+        response => Err(format!("the server answered {}", response.status())),
+    }
+}
+
+/// Hands a body to `take` piece by piece, until it ends, `take` says so, or it passes a limit.
+fn drain<E: From<String>>(
+    mut response: Response,
+    limit: u64,
+    mut take: impl FnMut(&[u8]) -> Result<bool, E>,
+) -> Result<(), E> {
+    let too_large = || format!("it is over the limit of {} MiB", limit >> 20).into();
+    if response.content_length().is_some_and(|length| length > limit) {
+        return Err(too_large());
+    }
+    let (mut buffer, mut total, mut mark) = (vec![0; 64 << 10], 0, (Instant::now(), 0));
+    loop {
+        let count = response.read(&mut buffer).map_err(|why| root_cause(&why))?;
+        total += count as u64;
+        if total > limit {
+            return Err(too_large());
+        } else if count == 0 || !take(&buffer[..count])? {
+            return Ok(());
+        } else if total - mark.1 >= TRICKLE {
+            mark = (Instant::now(), total);
+        } else if mark.0.elapsed() > STALL_TIME {
+            return Err(String::from("the server sends too slowly").into());
+        }
+    }
+}
+
+/// A small file, such as an index.
+pub(crate) fn read(url: &Url, limit: u64, patience: Duration) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    let keep = |piece: &[u8]| {
+        bytes.extend_from_slice(piece);
+        Ok(true)
+    };
+    drain(get(url, 0, patience)?, limit, keep).map(|()| bytes)
+}
+
+/// Completes `file`, which may hold the start of the bundle at `url`, and returns where that was
+/// found after redirects. It stops early at what is plainly no bundle.
+pub(crate) fn download(url: &Url, file: &mut File, progress: &Progress) -> Result<Url, Failure> {
+    let (began, mut attempts) = (Instant::now(), 1..ATTEMPTS);
+    loop {
+        let had = file.seek(SeekFrom::End(0)).map_err(Failure::Disk)?;
+        let response = get(url, had, STALL_TIME)?;
+        let mut done = if response.status() == StatusCode::PARTIAL_CONTENT { had } else { 0 };
+        file.set_len(done)
+            .and_then(|()| file.seek(SeekFrom::Start(done)))
+            .map_err(Failure::Disk)?;
+        let (found_at, total) = (
+            response.url().clone(),
+            response.content_length().map(|rest| rest.saturating_add(done)),
+        );
+        let outcome = drain(response, MAX_BYTES.saturating_sub(done), |piece| {
+            let is_junk = done == 0 && piece.len() >= 16 && check_start(piece).is_err();
+            file.write_all(piece).map_err(Failure::Disk)?;
+            done += piece.len() as u64;
+            progress(url, began.elapsed(), done, total);
+            Ok(!is_junk)
+        });
+        let is_worth_resuming =
+            done >= had + TRICKLE && total.is_some() && attempts.next().is_some();
+        if !matches!(outcome, Err(Failure::Network(_))) || !is_worth_resuming {
+            return outcome.map(|()| found_at);
+        }
+    }
+}
+
+/// The outer errors say only that a request failed.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let cause = std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .unwrap_or(error)
+        .to_string();
+    let is_private = cause.contains("UnknownIssuer");
+    cause
+        + if is_private {
+            " (add its authority to the system's certificates, or name that in SSL_CERT_FILE)"
+        } else {
+            ""
+        }
+}

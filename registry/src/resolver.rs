@@ -1,0 +1,219 @@
+//! From a bundle to everything that it needs. Nothing is approved or run here.
+
+use crate::link::local_path;
+use crate::solver::{Root, Solver};
+use crate::{Cache, Copies, CopyError, FetchError, Fetched, Graph, Index};
+use madake_signing::{
+    Decision, Dependency, Digest, Manifest, ModuleName, Pin, Pins, Signed, TrustStore,
+};
+use url::Url;
+
+/// Why a module's dependencies cannot be found.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load {dependant}: it needs {needed}{problem}")]
+pub struct ResolveError {
+    /// The module that needs something.
+    pub dependant: ModuleName,
+    pub(crate) needed: String,
+    pub(crate) problem: Problem,
+}
+
+impl ResolveError {
+    pub(crate) fn of(
+        dependant: &ModuleName,
+        name: &ModuleName,
+        wanted: &Dependency,
+        problem: Problem,
+    ) -> Box<Self> {
+        let needed = format!("{name} {}", wanted.version).replace(" *", "");
+        Box::new(Self { dependant: dependant.clone(), needed, problem })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error(", which this Madake does not have; upgrade Madake")]
+    NotStandard,
+    #[error(", which only you may start; its author must do without it")]
+    Local,
+    #[error(", and does not say where that is; its author must give it a `url` or a `registry`")]
+    NoSource,
+    #[error(" at {0:?}, which is no http(s) URL; its author must correct that")]
+    BadSource(String),
+    #[error(", which cannot be had: {0}")]
+    Fetch(#[from] FetchError),
+    #[error(", and the index {0}")]
+    Index(#[from] CopyError),
+    #[error(", and found {0} in its place; its author must correct the dependency")]
+    Mismatch(String),
+    #[error(
+        ", and {0} needs other bytes under the same version; their authors must agree on one source"
+    )]
+    Conflict(ModuleName),
+    #[error(": {0}. An author must widen a range, or publish a version that fits")]
+    Unsolvable(String),
+    #[error(", which no module offers; load one that does with --with")]
+    NoProvider,
+    #[error(", which is past the limit of {0} dependencies")]
+    TooMany(usize),
+}
+
+/// Grows a [`Graph`]: add the roots, and then [`finish`](Self::finish).
+pub struct Resolver<'a> {
+    /// What has been resolved before. Its modules' services are preferred to the standard ones.
+    pub graph: Graph,
+    /// The modules that come with the program.
+    pub standard: &'a [Signed],
+    /// Where bundles are kept.
+    pub cache: &'a Cache,
+    /// Where indexes are kept.
+    pub copies: &'a Copies,
+    /// To tell whether a cached copy's signatures will do, and whether an index's new key does.
+    pub trust: &'a TrustStore,
+}
+
+impl Resolver<'_> {
+    /// The bundle at `url`. A trusted copy in the cache saves the download; any other is used only
+    /// if the download fails, because the bundle may have gained a signature since.
+    pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        let cached =
+            digest.or_else(|| self.cache.last_at(url)).and_then(|digest| self.cache.find(digest));
+        let is_trusted = |it: &Fetched| {
+            matches!(self.trust.decide(it.bundle.signed()), Ok(Decision::Trusted(_)))
+        };
+        match cached.map(|bundle| Fetched { bundle, url: url.clone() }) {
+            Some(cached) if digest.is_some() && is_trusted(&cached) => Ok(cached),
+            cached => match self.cache.fetch(url, digest) {
+                Err(error) if error.is_absence() => cached.ok_or(error),
+                fresh => fresh.and_then(|fetched| self.check_against_index(fetched)),
+            },
+        }
+    }
+
+    /// A registry's URL for a version stands for the bytes that its index listed.
+    fn check_against_index(&self, fetched: Fetched) -> Result<Fetched, FetchError> {
+        let signed = fetched.bundle.signed();
+        let index = Index::above(&fetched.url, signed).filter(|url| local_path(url).is_none());
+        let listed =
+            index.and_then(|url| Some(self.copies.last::<Index>(&url)?.value.find(signed)?.digest));
+        match listed {
+            Some(digest) if digest != signed.digest() => {
+                Err(FetchError::Substituted(fetched.url.into()))
+            }
+            _ => Ok(fetched),
+        }
+    }
+
+    /// Adds the standard module of this name, if there is one.
+    pub fn add_standard(&mut self, name: &str) -> Option<Digest> {
+        let signed = self.standard.iter().find(|signed| signed.name().as_str() == name)?;
+        self.graph.insert(signed, None, Vec::new());
+        Some(signed.digest())
+    }
+
+    /// Adds a bundle and the modules that it names, directly or not. Among those, a name stands
+    /// for one module: the one in `pins`, or in the bundle's own, or else the newest that fits.
+    pub fn add(&mut self, root: &Fetched, pins: &Pins) -> Result<Digest, Box<ResolveError>> {
+        let Manifest { module: about, dependencies, pins: own, .. } =
+            root.bundle.signed().manifest();
+        let pins = &own.clone().into_iter().chain(pins.clone()).collect();
+        let mut chosen = Solver::solve(self, Root { about, dependencies, pins, base: &root.url })?;
+        chosen.insert(about.name.clone(), root.clone());
+        for fetched in chosen.values() {
+            let signed = fetched.bundle.signed();
+            let find = |(name, wanted): (&ModuleName, &Dependency)| match chosen
+                .get(name)
+                .filter(|_| !name.is_standard())
+            {
+                Some(dependency) => Ok(dependency.bundle.signed().digest()),
+                None => self
+                    .find_standard(name, wanted)
+                    .map_err(|why| ResolveError::of(signed.name(), name, wanted, why)),
+            };
+            let dependencies =
+                signed.manifest().dependencies.iter().map(find).collect::<Result<_, _>>()?;
+            self.graph.insert(signed, Some(fetched.clone()), dependencies);
+        }
+        Ok(root.bundle.signed().digest())
+    }
+
+    /// Finds a provider for every service that is needed, and lets stand-ins take their places.
+    pub fn finish(mut self) -> Result<Graph, Box<ResolveError>> {
+        while let Some(index) = self.graph.0.iter().position(|node| !node.has_providers) {
+            let (dependant, mut dependencies) =
+                (self.graph.0[index].signed.clone(), self.graph.0[index].dependencies.clone());
+            for service in &dependant.manifest().module.needs {
+                dependencies.push(self.provider(service, &dependant).ok_or_else(|| {
+                    ResolveError {
+                        dependant: dependant.name().clone(),
+                        needed: format!("the service {service}"),
+                        problem: Problem::NoProvider,
+                    }
+                })?);
+            }
+            for dependency in &mut dependencies {
+                // A stand-in may itself build on the module whose place it takes.
+                *dependency = Some(self.graph.stand_in(*dependency))
+                    .filter(|it| *it != dependant.digest())
+                    .unwrap_or(*dependency);
+            }
+            (self.graph.0[index].dependencies, self.graph.0[index].has_providers) =
+                (dependencies, true);
+        }
+        Ok(self.graph)
+    }
+
+    /// Pins a session's dependencies, and the module of each of its objects, to the newest versions
+    /// that fit. `base` is where its relative URLs are meant from.
+    pub fn pin(&self, session: &mut Manifest, base: &Url) -> Result<(), Box<ResolveError>> {
+        let pin = |dependencies: &_| {
+            let chosen = Solver::solve(
+                self,
+                Root { about: &session.module, dependencies, pins: &Pins::new(), base },
+            )?;
+            let pin = |(name, Fetched { bundle, url }): (ModuleName, Fetched)| {
+                // Local files stay relative, so that the session can be moved with them.
+                let url =
+                    local_path(&url).and_then(|_| base.make_relative(&url)).unwrap_or(url.into());
+                (name, Pin { url, digest: bundle.signed().digest() })
+            };
+            Ok::<Pins, Box<ResolveError>>(chosen.into_iter().map(pin).collect())
+        };
+        let own = pin(&session.dependencies)?;
+        let objects = session
+            .objects
+            .iter()
+            .map(|it| pin(&it.from.iter().map(|from| (it.module.clone(), from.clone())).collect()));
+        let objects = objects.collect::<Result<Vec<_>, _>>()?;
+        session.pins = own;
+        session.objects.iter_mut().zip(objects).for_each(|(object, pins)| object.pins = pins);
+        Ok(())
+    }
+
+    fn find_standard(&mut self, name: &ModuleName, wanted: &Dependency) -> Result<Digest, Problem> {
+        let fits = |it: &&Signed| {
+            it.name() == name && wanted.version.matches(&it.manifest().module.version)
+        };
+        match self.standard.iter().find(fits) {
+            Some(signed) if signed.manifest().module.local => Err(Problem::Local),
+            found => {
+                found.and_then(|_| self.add_standard(name.as_str())).ok_or(Problem::NotStandard)
+            }
+        }
+    }
+
+    fn provider(&mut self, service: &String, dependant: &Signed) -> Option<Digest> {
+        let offers = |it: &&Signed| {
+            it.manifest().module.offers.contains(service) && it.digest() != dependant.digest()
+        };
+        let in_use = self.graph.0.iter().map(|node| &node.signed);
+        match in_use.filter(offers).min_by_key(|signed| signed.name().is_standard()) {
+            Some(provider) => Some(provider.digest()),
+            None => {
+                let provider =
+                    self.standard.iter().filter(offers).find(|it| !it.manifest().module.local)?;
+                self.add_standard(provider.name().as_str())
+            }
+        }
+    }
+}

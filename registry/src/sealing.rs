@@ -1,0 +1,150 @@
+//! A private session's bundle, sealed with its link's key.
+//!
+//! A sealed file is [`MARK`], a version byte, a random salt, and chunks of 64 KiB under
+//! ChaCha20-Poly1305. A chunk's nonce is its number and whether it is the last, so chunks cannot be
+//! moved or cut off, and any can be read alone: the bundle is never unsealed onto the disk.
+
+use crate::SessionKey;
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
+use ring::hkdf;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+
+pub(crate) const MARK: &[u8] = b"MADAKE-SEALED";
+pub(crate) const VERSION: u8 = 1;
+const SALT: usize = 32;
+const HEADER: u64 = (MARK.len() + 1 + SALT) as u64;
+const CHUNK: u64 = 64 << 10;
+const TAG: u64 = 16;
+
+fn cipher(key: SessionKey, salt: &[u8]) -> LessSafeKey {
+    let secret = hkdf::Salt::new(hkdf::HKDF_SHA256, salt).extract(&key.0);
+    let material = secret.expand(&[b"madake bundle"], &CHACHA20_POLY1305);
+    LessSafeKey::new(material.expect("one key is short enough").into())
+}
+
+fn nonce(chunk: u64, is_last: bool) -> Nonce {
+    let mut bytes = [0; 12];
+    bytes[..8].copy_from_slice(&chunk.to_be_bytes());
+    bytes[11] = is_last.into();
+    Nonce::assume_unique_for_key(bytes)
+}
+
+/// The last chunk is the first that is not full, and may be empty.
+pub(crate) fn seal(mut from: impl Read, mut to: impl Write, key: SessionKey) -> io::Result<()> {
+    let failed = |_| io::Error::other("sealing failed");
+    let salt: [u8; SALT] =
+        ring::rand::generate(&ring::rand::SystemRandom::new()).map_err(failed)?.expose();
+    to.write_all(&[MARK, &[VERSION], &salt].concat())?;
+    let (cipher, mut chunk) = (cipher(key, &salt), Vec::new());
+    for number in 0.. {
+        chunk.clear();
+        let is_last = (&mut from).take(CHUNK).read_to_end(&mut chunk)? < CHUNK as usize;
+        cipher
+            .seal_in_place_append_tag(nonce(number, is_last), Aad::empty(), &mut chunk)
+            .map_err(failed)?;
+        to.write_all(&chunk)?;
+        if is_last {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Reads a sealed file as if it were not.
+pub(crate) struct Unsealed {
+    file: File,
+    cipher: LessSafeKey,
+    length: u64,
+    position: u64,
+    /// The number and contents of the chunk that was read last.
+    chunk: (u64, Vec<u8>),
+}
+
+impl Unsealed {
+    /// Fails if the key is wrong, or the file is cut.
+    pub(crate) fn open(mut file: File, key: SessionKey) -> io::Result<Self> {
+        let mut header = [0; HEADER as usize];
+        file.rewind().and_then(|()| file.read_exact(&mut header))?;
+        let sealed = file.metadata()?.len().saturating_sub(HEADER);
+        let length = sealed.saturating_sub((sealed / (CHUNK + TAG) + 1) * TAG);
+        let cipher = cipher(key, &header[MARK.len() + 1..]);
+        let mut unsealed = Self { file, cipher, length, position: 0, chunk: Default::default() };
+        unsealed.load(length / CHUNK).map(|()| unsealed)
+    }
+
+    fn load(&mut self, number: u64) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        self.file.seek(SeekFrom::Start(HEADER + number * (CHUNK + TAG)))?;
+        (&mut self.file).take(CHUNK + TAG).read_to_end(&mut bytes)?;
+        let opened = self.cipher.open_in_place(
+            nonce(number, number == self.length / CHUNK),
+            Aad::empty(),
+            &mut bytes,
+        );
+        let length = opened
+            .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "its seal is broken"))?
+            .len();
+        bytes.truncate(length);
+        self.chunk = (number, bytes);
+        Ok(())
+    }
+}
+
+impl Read for Unsealed {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.position >= self.length {
+            return Ok(0);
+        } else if self.chunk.0 != self.position / CHUNK {
+            self.load(self.position / CHUNK)?;
+        }
+        let count =
+            self.chunk.1.get((self.position % CHUNK) as usize..).unwrap_or_default().read(into)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Unsealed {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(offset) => self.length.checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: SessionKey = SessionKey([1; 32]);
+
+    fn unseal(sealed: &[u8], key: SessionKey) -> io::Result<Vec<u8>> {
+        let (mut file, mut plain) = (tempfile::tempfile()?, Vec::new());
+        file.write_all(sealed)?;
+        Unsealed::open(file, key)?.read_to_end(&mut plain).map(|_| plain)
+    }
+
+    #[test]
+    fn only_the_whole_file_opens_and_only_with_its_key() {
+        for length in [0, 1, CHUNK - 1, CHUNK, 2 * CHUNK, 2 * CHUNK + 7] {
+            let (plain, mut sealed): (Vec<u8>, _) =
+                ((0..length).map(|n| (n % 251) as u8).collect(), Vec::new());
+            seal(plain.as_slice(), &mut sealed, KEY).unwrap();
+            assert!(unseal(&sealed, KEY).unwrap() == plain, "{length}");
+            assert!(unseal(&sealed, SessionKey([2; 32])).is_err());
+            for cut in [1, TAG, length % CHUNK + TAG] {
+                assert!(
+                    unseal(&sealed[..sealed.len() - cut as usize], KEY).is_err(),
+                    "{length} less {cut}"
+                );
+            }
+            sealed[HEADER as usize] ^= 1;
+            assert!(unseal(&sealed, KEY).is_err());
+        }
+    }
+}

@@ -1,0 +1,316 @@
+//! Chooses one version of each module that a bundle needs, with pubgrub.
+//!
+//! A dependency has one source, and only what that source offers can satisfy it: nothing is ever
+//! looked for elsewhere.
+
+use crate::link::locate;
+use crate::resolver::{Problem, ResolveError, Resolver};
+use crate::{Fetched, Index};
+use madake_signing::{About, Contents, Dependency, Digest, ModuleName, Pins};
+use pubgrub::{Dependencies, DependencyProvider, DerivationTree, External, PubGrubError, Ranges};
+use semver::Version;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use url::Url;
+
+/// Far above real use, and a stop to a server that invents dependencies without end.
+const MAX_REQUIREMENTS: usize = 1000;
+
+#[derive(Clone)]
+struct Offer {
+    url: Url,
+    digest: Digest,
+}
+
+/// One module's need of another, as found in a manifest.
+struct Requirement {
+    dependant: (ModuleName, Version),
+    name: ModuleName,
+    wanted: Dependency,
+    offers: BTreeMap<Version, Offer>,
+}
+
+impl Requirement {
+    fn describe(&self) -> String {
+        let Self { dependant: (dependant, version), name, wanted, offers } = self;
+        let lack = if offers.is_empty() {
+            ", and its source has no such version that is not yanked"
+        } else {
+            ""
+        };
+        let exactly = offers.iter().next().filter(|_| wanted.registry.is_none());
+        let exactly = exactly
+            .map(|(version, offer)| format!(" ({version} at {})", offer.url))
+            .unwrap_or_default();
+        format!("{dependant} {version} needs {name} {}{exactly}{lack}", wanted.version)
+    }
+}
+
+/// The module to solve for. A session that is being packed has no bundle yet.
+pub(crate) struct Root<'a> {
+    pub(crate) about: &'a About,
+    pub(crate) dependencies: &'a BTreeMap<ModuleName, Dependency>,
+    pub(crate) pins: &'a Pins,
+    /// Where its relative URLs, and those of its pins, are meant from.
+    pub(crate) base: &'a Url,
+}
+
+pub(crate) struct Solver<'a> {
+    resolver: &'a Resolver<'a>,
+    root: Root<'a>,
+    bundles: RefCell<HashMap<Digest, Fetched>>,
+    indexes: RefCell<HashMap<Url, Index>>,
+    requirements: RefCell<Vec<Requirement>>,
+}
+
+impl<'a> Solver<'a> {
+    /// The bundles that `root` needs, directly or not. Standard modules are left to the caller.
+    pub(crate) fn solve(
+        resolver: &'a Resolver<'a>,
+        root: Root<'a>,
+    ) -> Result<BTreeMap<ModuleName, Fetched>, Box<ResolveError>> {
+        let About { name, version, .. } = root.about;
+        let (bundles, indexes, requirements) = Default::default();
+        let solver = Self { resolver, root, bundles, indexes, requirements };
+        match pubgrub::resolve(&solver, name.clone(), version.clone()) {
+            Ok(chosen) => {
+                let needed = chosen.iter().filter(|(chosen, _)| *chosen != name);
+                needed
+                    .map(|(name, version)| Ok((name.clone(), solver.bundle(name, version)?)))
+                    .collect()
+            }
+            Err(PubGrubError::NoSolution(tree)) => Err(solver.conflict(&tree)),
+            Err(
+                PubGrubError::ErrorRetrievingDependencies { source, .. }
+                | PubGrubError::ErrorChoosingVersion { source, .. }
+                | PubGrubError::ErrorInShouldCancel(source),
+            ) => Err(source),
+        }
+    }
+
+    /// What fits a dependency of the bundle at `base`.
+    fn offers(
+        &self,
+        name: &ModuleName,
+        wanted: &Dependency,
+        base: &Url,
+    ) -> Result<BTreeMap<Version, Offer>, Problem> {
+        let at = |base, source: &String| {
+            locate(base, source).ok_or_else(|| Problem::BadSource(source.clone()))
+        };
+        let fetched = match (self.root.pins.get(name), &wanted.url, &wanted.registry) {
+            (Some(pin), ..) => {
+                self.resolver.fetch(&at(self.root.base, &pin.url)?, Some(pin.digest))?
+            }
+            (None, Some(url), _) => self.resolver.fetch(&at(base, url)?, wanted.digest)?,
+            (None, None, Some(registry)) => {
+                return self.releases(
+                    name,
+                    wanted,
+                    &at(base, &format!("{}/{}", registry.trim_end_matches('/'), Index::FILE))?,
+                );
+            }
+            (None, None, None) => return Err(Problem::NoSource),
+        };
+        let (signed, url) = (fetched.bundle.signed().clone(), fetched.url.clone());
+        let (version, digest) = (signed.manifest().module.version.clone(), signed.digest());
+        if signed.name() != name || !fits(wanted, &version, digest) {
+            return Err(Problem::Mismatch(format!("{} {version}", signed.name())));
+        }
+        self.bundles.borrow_mut().entry(digest).or_insert(fetched);
+        Ok([(version, Offer { url, digest })].into())
+    }
+
+    fn releases(
+        &self,
+        name: &ModuleName,
+        wanted: &Dependency,
+        url: &Url,
+    ) -> Result<BTreeMap<Version, Offer>, Problem> {
+        let mut indexes = self.indexes.borrow_mut();
+        if !indexes.contains_key(url) {
+            let is_trusted = |key| {
+                self.resolver
+                    .trust
+                    .stored()
+                    .trust
+                    .iter()
+                    .any(|it| it.key == key && it.allows == Contents::Native)
+            };
+            indexes.insert(url.clone(), self.resolver.copies.index(url, is_trusted)?);
+        }
+        let releases = indexes[url]
+            .releases
+            .iter()
+            .filter(|it| it.name == *name && fits(wanted, &it.version, it.digest));
+        let choosable = releases.filter(|release| !release.yanked || wanted.digest.is_some());
+        Ok(choosable
+            .filter_map(|it| {
+                Some((
+                    it.version.clone(),
+                    Offer { url: url.join(&it.path()).ok()?, digest: it.digest },
+                ))
+            })
+            .collect())
+    }
+
+    fn bundle(&self, name: &ModuleName, version: &Version) -> Result<Fetched, Box<ResolveError>> {
+        let requirements = self.requirements.borrow();
+        let offered = requirements
+            .iter()
+            .filter(|it| it.name == *name)
+            .find_map(|it| Some((it, it.offers.get(version)?)));
+        let (requirement, offer) = offered.expect("only what was offered is chosen");
+        let fault = |problem| {
+            ResolveError::of(&requirement.dependant.0, name, &requirement.wanted, problem)
+        };
+        if let Some(known) =
+            self.bundles.borrow().get(&offer.digest).filter(|it| it.bundle.signed().name() == name)
+        {
+            return Ok(known.clone());
+        }
+        let fetched =
+            self.resolver.fetch(&offer.url, Some(offer.digest)).map_err(|why| fault(why.into()))?;
+        let about = &fetched.bundle.signed().manifest().module;
+        if (&about.name, &about.version) != (name, version) {
+            return Err(fault(Problem::Mismatch(format!("{} {}", about.name, about.version))));
+        }
+        self.bundles.borrow_mut().insert(offer.digest, fetched.clone());
+        Ok(fetched)
+    }
+
+    /// Notes a requirement, and returns the versions that satisfy it.
+    fn require(&self, requirement: Requirement) -> Result<Ranges<Version>, Problem> {
+        let mut requirements = self.requirements.borrow_mut();
+        if requirements.len() >= MAX_REQUIREMENTS {
+            return Err(Problem::TooMany(MAX_REQUIREMENTS));
+        }
+        let is_rival = |other: &&Requirement| {
+            let differs = |(version, offer): (_, &Offer)| {
+                other.offers.get(version).is_some_and(|it| it.digest != offer.digest)
+            };
+            other.name == requirement.name && requirement.offers.iter().any(differs)
+        };
+        if let Some(rival) = requirements.iter().find(is_rival) {
+            return Err(Problem::Conflict(rival.dependant.0.clone()));
+        }
+        let versions = requirement
+            .offers
+            .keys()
+            .fold(Ranges::empty(), |all, it| all.union(&Ranges::singleton(it.clone())));
+        requirements.push(requirement);
+        Ok(versions)
+    }
+
+    /// Names the requirements that cannot all be met.
+    fn conflict(
+        &self,
+        tree: &DerivationTree<ModuleName, Ranges<Version>, String>,
+    ) -> Box<ResolveError> {
+        let (requirements, mut to_visit) = (self.requirements.borrow(), vec![tree]);
+        let (mut culprits, mut visited) = (BTreeSet::new(), BTreeSet::new());
+        while let Some(tree) = to_visit.pop() {
+            match tree {
+                DerivationTree::Derived(step)
+                    if step.shared_id.is_none_or(|id| visited.insert(id)) =>
+                {
+                    to_visit.extend([&*step.cause1, &*step.cause2]);
+                }
+                DerivationTree::External(External::FromDependencyOf(
+                    dependant,
+                    versions,
+                    name,
+                    _,
+                )) => {
+                    let is_it = |it: &Requirement| {
+                        it.name == *name
+                            && it.dependant.0 == *dependant
+                            && versions.contains(&it.dependant.1)
+                    };
+                    culprits.extend(
+                        (0..requirements.len()).filter(|index| is_it(&requirements[*index])),
+                    );
+                }
+                _ => {}
+            }
+        }
+        let reasons: Vec<_> =
+            culprits.into_iter().map(|index| requirements[index].describe()).collect();
+        let (dependant, needed) =
+            (self.root.about.name.clone(), "versions that do not go together".into());
+        Box::new(ResolveError {
+            dependant,
+            needed,
+            problem: Problem::Unsolvable(reasons.join("; ")),
+        })
+    }
+}
+
+fn fits(wanted: &Dependency, version: &Version, digest: Digest) -> bool {
+    // By semver's rules, even `*` leaves out a pre-release; one that is named by its URL is meant.
+    let is_any = wanted.version == semver::VersionReq::STAR && wanted.registry.is_none();
+    (is_any || wanted.version.matches(version))
+        && wanted.digest.is_none_or(|wanted| wanted == digest)
+}
+
+impl DependencyProvider for Solver<'_> {
+    type P = ModuleName;
+    type V = Version;
+    type VS = Ranges<Version>;
+    type Priority = u32;
+    type M = String;
+    type Err = Box<ResolveError>;
+
+    fn prioritize(
+        &self,
+        _: &ModuleName,
+        _: &Self::VS,
+        statistics: &pubgrub::PackageResolutionStatistics,
+    ) -> u32 {
+        statistics.conflict_count()
+    }
+
+    fn choose_version(
+        &self,
+        name: &ModuleName,
+        range: &Self::VS,
+    ) -> Result<Option<Version>, Self::Err> {
+        let (requirements, root) = (self.requirements.borrow(), self.root.about);
+        let offered =
+            requirements.iter().filter(|it| it.name == *name).flat_map(|it| it.offers.keys());
+        let candidates: Vec<_> =
+            if *name == root.name { vec![&root.version] } else { offered.collect() };
+        Ok(candidates.into_iter().filter(|version| range.contains(version)).max().cloned())
+    }
+
+    fn get_dependencies(
+        &self,
+        dependant: &ModuleName,
+        version: &Version,
+    ) -> Result<Dependencies<ModuleName, Self::VS, String>, Self::Err> {
+        let fetched = (*dependant != self.root.about.name)
+            .then(|| self.bundle(dependant, version))
+            .transpose()?;
+        let (dependencies, base) = match &fetched {
+            Some(Fetched { bundle, url }) => (&bundle.signed().manifest().dependencies, url),
+            None => (self.root.dependencies, self.root.base),
+        };
+        let constrain = |(name, wanted): (&ModuleName, &Dependency)| {
+            let versions = self.offers(name, wanted, base).and_then(|offers| {
+                let dependant = (dependant.clone(), version.clone());
+                self.require(Requirement {
+                    dependant,
+                    name: name.clone(),
+                    wanted: wanted.clone(),
+                    offers,
+                })
+            });
+            Ok((
+                name.clone(),
+                versions.map_err(|problem| ResolveError::of(dependant, name, wanted, problem))?,
+            ))
+        };
+        let named = dependencies.iter().filter(|(name, _)| !name.is_standard());
+        named.map(constrain).collect::<Result<_, _>>().map(Dependencies::Available)
+    }
+}
