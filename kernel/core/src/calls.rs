@@ -55,6 +55,12 @@ impl KernelProvider for Caller {
         self.with(|state| state.failures.push((self.module, reason.into())))
     }
 
+    fn me(&mut self) -> Result<ModuleInfo> {
+        let info =
+            self.with(|state| state.graph.get(self.module).map(|module| module.info.clone()))?;
+        info.ok_or("this module has been unloaded".into())
+    }
+
     fn modules(&mut self) -> Result<RVec<ModuleInfo>> {
         self.with(|state| state.graph.iter().map(|module| module.info.clone()).collect())
     }

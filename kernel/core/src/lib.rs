@@ -17,6 +17,7 @@ mod turn;
 
 pub use loader::{Candidate, TARGET, library_for_this_machine};
 pub use plan::Plan;
+pub use platform::glibc_version;
 
 use madake_module::{Clock, Level, ModuleId, Time, kernel::Callback};
 use madake_signing::ModuleName;
@@ -53,6 +54,9 @@ pub enum Cause {
         ours = madake_module::kernel::ABI_VERSION,
         remedy = if *.0 > madake_module::kernel::ABI_VERSION { "upgrade Madake" } else { "its author must rebuild it" })]
     Abi(u32),
+    /// It needs the first version of glibc, and the second is here.
+    #[error("it needs glibc {}.{}, and this system has {}.{}; ask its author for a build made on an older system", .0[0], .0[1], .1[0], .1[1])]
+    Glibc([u32; 2], [u32; 2]),
     /// It was built against a changed copy of the module interface.
     #[error(
         "it is built against a changed copy of the module interface; its author must rebuild it"

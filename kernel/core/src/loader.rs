@@ -16,8 +16,11 @@ pub const TARGET: &str = env!("MADAKE_TARGET");
 pub fn library_for_this_machine(manifest: &Manifest) -> Result<Option<&Library>, LoadError> {
     let libraries = &manifest.libraries;
     let cause = match libraries.iter().find(|library| library.target == TARGET) {
-        Some(library) if library.abi == ABI_VERSION => return Ok(Some(library)),
-        Some(library) => Cause::Abi(library.abi),
+        Some(library) if library.abi != ABI_VERSION => Cause::Abi(library.abi),
+        Some(library) => match library.glibc.zip(platform::glibc_version()) {
+            Some((needed, present)) if needed > present => Cause::Glibc(needed, present),
+            _ => return Ok(Some(library)),
+        },
         None if libraries.is_empty() => return Ok(None),
         None => {
             let targets: Vec<_> = libraries.iter().map(|library| library.target.as_str()).collect();

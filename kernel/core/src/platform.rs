@@ -19,6 +19,17 @@ pub(crate) unsafe fn open_library(path: &Path) -> Result<libloading::Library, li
     unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map(Into::into)
 }
 
+/// The major and minor version of the C library that this process runs on, if that is glibc.
+pub fn glibc_version() -> Option<[u32; 2]> {
+    type Query = unsafe extern "C" fn() -> *const std::ffi::c_char;
+    let this = Library::this();
+    // SAFETY: glibc declares it so, and it returns a static string.
+    let version =
+        unsafe { std::ffi::CStr::from_ptr(this.get::<Query>("gnu_get_libc_version").ok()?()) };
+    let mut numbers = version.to_str().ok()?.split('.').map(|number| number.parse().ok());
+    Some([numbers.next()??, numbers.next()??])
+}
+
 /// The descriptors whose input wakes a callback.
 pub(crate) struct Descriptors {
     runtime: Handle,

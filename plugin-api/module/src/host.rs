@@ -52,6 +52,11 @@ impl<M: 'static> Host<M> {
         self.kernel.setting(key.into())?.into_option().map(|text| parse(&text)).transpose()
     }
 
+    /// This module.
+    pub fn me(&self) -> Result<ModuleInfo> {
+        self.kernel.me()
+    }
+
     /// The loaded modules, in the order in which they started.
     pub fn modules(&self) -> Vec<ModuleInfo> {
         self.kernel.modules().unwrap_or_default().into()

@@ -113,6 +113,8 @@ interface! {
         fn setting(&mut self, key: RStr<'_>) -> Result<ROption<RString>>;
         /// Has the calling module and its dependants stopped.
         fn fail(&mut self, reason: RStr<'_>) -> Result<()>;
+        /// The calling module.
+        fn me(&mut self) -> Result<ModuleInfo>;
         /// The loaded modules, in the order in which they started.
         fn modules(&mut self) -> Result<RVec<ModuleInfo>>;
 

@@ -1,5 +1,5 @@
 use crate::records::{self, Effect, Query};
-use crate::{Colour, Motion, Part, Participant, PeerId, Shape, Time, Timer};
+use crate::{Colour, Motion, Part, Participant, PeerId, Result, Shape, Time, Timer};
 use serde::de::DeserializeOwned;
 use std::{fmt::Display, io::Write};
 
@@ -39,6 +39,12 @@ impl Context<'_> {
     /// How the body of the object with this name moves.
     pub fn motion_of(&self, name: &str) -> Option<Motion> {
         self.query(Query::Motion(name)).flatten()
+    }
+
+    /// Calls a library module, which must be among this module's `[dependencies]`.
+    pub fn call(&self, library: &str, request: &[u8]) -> Result<Vec<u8>> {
+        let answer: Option<Result<_, String>> = self.query(Query::Call(library, request));
+        Ok(answer.ok_or_else(|| format!("there is no library {library} here"))??)
     }
 
     /// Sends up to 1,000 bytes to the other copies. They may be lost, and are dropped if a later

@@ -52,6 +52,7 @@
 
 mod context;
 mod instance;
+mod library;
 mod motion;
 mod native;
 mod object;
@@ -61,6 +62,7 @@ mod shape;
 pub mod records;
 
 pub use context::Context;
+pub use library::Library;
 pub use madake_module::{Error, Result, Time};
 pub use motion::{Motion, Pose};
 pub use object::{Input, Message, Object, Participant, PeerId, Setup, Timer};
@@ -69,12 +71,13 @@ pub use shape::{Colour, Part, Shape};
 
 /// How a session calls a native object module. Authors need none of it.
 pub mod service {
+    pub use crate::library::{Calls, CallsProvider};
     pub use crate::native::{Objects, ObjectsProvider, Queries, QueriesProvider};
 }
 
 /// What the macro expands to. No part of the interface.
 #[doc(hidden)]
 pub mod expansion {
-    pub use crate::native::ObjectModule;
+    pub use crate::{library::LibraryModule, native::ObjectModule};
     pub use madake_module::export_module;
 }

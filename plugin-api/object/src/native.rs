@@ -1,6 +1,7 @@
 //! An [`Object`] as a native module.
 
 use crate::instance::Instance;
+use crate::library::{Libraries, answer_call};
 use crate::{Object, Result, Time, records};
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
@@ -26,12 +27,15 @@ interface! {
 }
 
 /// The module whose objects are `T`s.
-pub struct ObjectModule<T>(HashMap<u64, Instance<T>>);
+pub struct ObjectModule<T> {
+    copies: HashMap<u64, Instance<T>>,
+    libraries: Libraries,
+}
 
 impl<T: Object> Module for ObjectModule<T> {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Objects>()?;
-        Ok(Self(HashMap::new()))
+        Ok(Self { copies: HashMap::new(), libraries: Libraries::of(&host)? })
     }
 }
 
@@ -44,13 +48,16 @@ impl<T: Object> ObjectsProvider for ObjectModule<T> {
         effects: &mut RVec<u8>,
         queries: &Queries,
     ) -> Result<()> {
-        let instance = self.0.entry(copy).or_default();
-        let ask = |query: &[u8]| queries.ask(query.into()).unwrap_or_default().into();
+        let instance = self.copies.entry(copy).or_default();
+        let ask = |query: &[u8]| {
+            let called = answer_call(query, &|name, request| self.libraries.call(name, request));
+            called.unwrap_or_else(|| queries.ask(query.into()).unwrap_or_default().into())
+        };
         for event in records::read(&events) {
             instance.handle(now, event, effects, &ask);
         }
         if instance.object.is_none() {
-            self.0.remove(&copy);
+            self.copies.remove(&copy);
         }
         Ok(())
     }

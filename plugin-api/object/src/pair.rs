@@ -1,6 +1,7 @@
 //! For an object's unit tests.
 
 use crate::instance::Instance;
+use crate::library::{Dispatch, answer_call};
 use crate::records::{self, Effect, Event};
 use crate::{Input, Message, Motion, Object, Part, PeerId, Pose, Result, Setup, Time, Timer};
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ const REPLICA: usize = 1;
 pub struct Pair<T> {
     sides: [Side<T>; 2],
     config: String,
+    libraries: Box<Dispatch<'static>>,
     now: Time,
     bytes_sent: usize,
 }
@@ -27,12 +29,28 @@ struct Side<T> {
 impl<T: Object> Pair<T> {
     /// Creates both copies at the origin from `config`, a JSON object.
     pub fn new(config: &str) -> Result<Self> {
+        Self::with_libraries(config, |name, _| {
+            Err(format!("there is no library {name} here").into())
+        })
+    }
+
+    /// Likewise, with `libraries` to answer [`Context::call`](crate::Context::call).
+    pub fn with_libraries(
+        config: &str,
+        libraries: impl Fn(&str, &[u8]) -> Result<Vec<u8>> + 'static,
+    ) -> Result<Self> {
         let sides = [OWNER, REPLICA].map(|_| Side {
             instance: Instance::default(),
             body: Motion::default(),
             timers: BTreeMap::new(),
         });
-        let mut pair = Self { sides, config: config.into(), now: Time::default(), bytes_sent: 0 };
+        let mut pair = Self {
+            sides,
+            config: config.into(),
+            libraries: Box::new(libraries),
+            now: Time::default(),
+            bytes_sent: 0,
+        };
         pair.create(OWNER)?;
         pair.create(REPLICA)?;
         pair.handle(OWNER, Event::Ownership(true))?;
@@ -109,7 +127,8 @@ impl<T: Object> Pair<T> {
 
     fn handle(&mut self, side: usize, event: Event) -> Result<()> {
         let mut effects = Vec::new();
-        self.sides[side].instance.handle(self.now, event, &mut effects, &|_| Vec::new());
+        let ask = |query: &[u8]| answer_call(query, &*self.libraries).unwrap_or_default();
+        self.sides[side].instance.handle(self.now, event, &mut effects, &ask);
         let (other, now) = (1 - side, self.now);
         let message = |bytes| Message::new(PeerId(side as u64), now, bytes);
         for effect in records::read(&effects) {

@@ -68,6 +68,8 @@ pub enum Query<'a> {
     Motion(&'a str),
     /// Who is present: a `Vec<Participant>`.
     Participants,
+    /// A call to the library of this name: a `Result<Vec<u8>, String>`.
+    Call(&'a str, &'a [u8]),
 }
 
 /// Appends one record. Nothing is appended of a value that is too long for the length field.

@@ -22,7 +22,7 @@ impl fmt::Display for ObjectId {
     }
 }
 
-/// All that it takes to create an object. It never changes.
+/// All that it takes to create an object. Only an upgrade changes it.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, StableAbi)]
 pub struct Description {
@@ -36,6 +36,8 @@ pub struct Description {
     pub config: RString,
     /// Where it was put.
     pub pose: Pose,
+    /// How many times it has been upgraded.
+    pub edition: u32,
 }
 
 /// Who speaks for an object.
@@ -72,6 +74,8 @@ pub enum Event {
     Added(ObjectId),
     /// An object has gone for good.
     Removed(ObjectId),
+    /// An object has a new [`Description`].
+    Upgraded(ObjectId),
     /// An object's [`Ownership`] has changed.
     Claimed(ObjectId),
     /// Another participant has saved a newer [`Checkpoint`].
@@ -94,6 +98,8 @@ interface! {
         fn checkpoint(&mut self, id: ObjectId) -> Result<ROption<Checkpoint>>;
         /// Adds an object that we own. It fails past a limit.
         fn add(&mut self, description: Description) -> Result<ObjectId>;
+        /// Gives an object a description of a later edition. Its saved state stays.
+        fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()>;
         /// Removes an object for everyone.
         fn remove(&mut self, id: ObjectId) -> Result<()>;
         /// Takes an object for a user's action. It fails while somebody else holds it.

@@ -103,6 +103,9 @@ interface! {
         fn objects(&mut self) -> Result<RVec<ObjectInfo>>;
         /// Adds an object for everyone, once it has loaded here.
         fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()>;
+        /// Swaps an object's module for everyone, once the new one has loaded here. The new copies
+        /// are restored from what the old one saves.
+        fn upgrade(&mut self, id: ObjectId, module: RString, reply: Reply<ObjectId>) -> Result<()>;
         /// Removes an object for everyone.
         fn remove(&mut self, id: ObjectId) -> Result<()>;
         /// Does something to an object.

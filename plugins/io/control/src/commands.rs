@@ -22,6 +22,7 @@ pub(crate) enum Command {
     Grab { object: String },
     Release { object: String },
     Add(Add),
+    Upgrade { object: String, module: String },
     Remove { object: String },
     Screenshot { path: String },
     Share {},
@@ -92,6 +93,12 @@ impl Control {
             Command::Add(add) => {
                 let addition = add.try_into()?;
                 return self.wait(Wait::Addition, |reply| self.environment.add(addition, reply));
+            }
+            Command::Upgrade { object, module } => {
+                let id = self.find(&object)?.id;
+                return self.wait(Wait::Addition, |reply| {
+                    self.environment.upgrade(id, module.into(), reply)
+                });
             }
             Command::Screenshot { path } => return self.screenshot(path),
             Command::Quit {} => {

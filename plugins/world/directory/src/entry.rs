@@ -1,6 +1,7 @@
 //! What is known of one object. Each field only ever grows, in an order that everyone shares, so
 //! entries can be merged in any order, any number of times, with the same result.
 
+use crate::table::fingerprint;
 use madake_module::{Result, Time};
 use madake_world::PeerId;
 use madake_world::directory::{Checkpoint, Description, MAX_STATE, Ownership};
@@ -58,6 +59,14 @@ impl Entry {
         self.description.is_some()
     }
 
+    /// The greater wins. The fingerprint decides between two upgrades made at once.
+    pub(crate) fn edition(&self) -> Option<(u32, u64)> {
+        // A listed object's URLs differ with where each participant got the session.
+        let rank =
+            |it: &Description| (it.edition, if it.edition == 0 { 0 } else { fingerprint(it) });
+        self.description.as_ref().map(rank)
+    }
+
     pub(crate) fn version(&self) -> Option<Version> {
         self.saved.as_ref().map(|saved| saved.version)
     }
@@ -73,11 +82,13 @@ impl Entry {
             *self = Self { removed: true, ..Self::default() };
             return;
         }
+        if other.edition() > self.edition() {
+            self.description.clone_from(&other.description);
+        }
         if other.version() > self.version() {
             self.saved = other.saved;
         }
         self.claim = self.claim.max(other.claim);
-        self.description = self.description.take().or(other.description);
     }
 
     /// Refuses what is past a limit, or could not be shown.

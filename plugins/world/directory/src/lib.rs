@@ -122,6 +122,11 @@ impl DirectoryProvider for Registrar {
         self.publish(added)
     }
 
+    fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()> {
+        let upgraded = self.replica.upgrade(id, description);
+        self.publish(upgraded)
+    }
+
     fn remove(&mut self, id: ObjectId) -> Result<()> {
         let removed = self.replica.remove(id);
         self.publish(removed)

@@ -90,6 +90,11 @@ impl Replica {
         Ok(id)
     }
 
+    pub(crate) fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()> {
+        self.entry(id)?;
+        self.change(id, Entry { description: Some(description), ..Entry::default() })
+    }
+
     pub(crate) fn remove(&mut self, id: ObjectId) -> Result<()> {
         self.entry(id)?;
         self.change(id, Entry { removed: true, ..Entry::default() })

@@ -41,12 +41,14 @@ impl Table {
         }
         let entry = self.entries.entry(id).or_default();
         let (was_live, claim, version) = (entry.is_live(), entry.claim, entry.version());
+        let edition = entry.edition();
         entry.merge(change);
         match (was_live, entry.is_live()) {
             (false, false) => {}
             (false, true) => events.push(Event::Added(id)),
             (true, false) => events.push(Event::Removed(id)),
             (true, true) => {
+                events.extend((entry.edition() != edition).then_some(Event::Upgraded(id)));
                 // State first, so that an heir carries on from its predecessor's last.
                 events.extend((entry.version() != version).then_some(Event::Saved(id)));
                 events.extend((entry.claim != claim).then_some(Event::Claimed(id)));
@@ -67,7 +69,7 @@ impl Table {
     pub(crate) fn summary(&self) -> Vec<u64> {
         let mut summary = vec![0; BUCKETS];
         for (id, entry) in self.iter() {
-            let essence = (id, entry.removed, entry.is_live(), entry.claim, entry.version());
+            let essence = (id, entry.removed, entry.edition(), entry.claim, entry.version());
             summary[bucket(id)] ^= fingerprint(&essence);
         }
         summary
@@ -78,7 +80,8 @@ impl Table {
     pub(crate) fn news_for(&self, summary: &[u64]) -> impl Iterator<Item = (ObjectId, &Entry)> {
         let ours = self.summary();
         self.iter().filter(move |(id, entry)| {
-            let is_touched = entry.removed || entry.claim != Claim::default();
+            let is_touched =
+                entry.removed || entry.claim != Claim::default() || entry.edition() > Some((0, 0));
             is_touched && summary.get(bucket(*id)) != Some(&ours[bucket(*id)])
         })
     }

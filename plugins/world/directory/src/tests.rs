@@ -13,7 +13,14 @@ const SKULL: ObjectId = ObjectId(2);
 
 fn description(name: &str) -> Description {
     let (module, pose) = (Reference::standard("madake/rigid"), Pose::default());
-    Description { name: name.into(), module, assets: None.into(), config: "{}".into(), pose }
+    Description {
+        name: name.into(),
+        module,
+        assets: None.into(),
+        config: "{}".into(),
+        pose,
+        edition: 0,
+    }
 }
 
 /// Peer `n` has the id `n`.
@@ -170,4 +177,18 @@ fn a_peer_that_never_answers_does_not_keep_us_out() {
     assert_eq!(replica.handle_time(session.now), None);
     assert_eq!(replica.handle_time(replica.poll_deadline().unwrap()), Some(PeerId(9)));
     assert!(replica.take_events().contains(&Event::Joined));
+}
+
+#[test]
+fn of_two_upgrades_made_apart_the_same_one_wins_everywhere() {
+    let mut session = Session::apart(2);
+    for (peer, module) in session.peers.iter_mut().zip(["a/x", "b/x"]) {
+        let module = Reference::standard(module);
+        peer.upgrade(JAW, Description { module, edition: 1, ..description("jaw") }).unwrap();
+    }
+    session.settle();
+    session.set_in_touch(&[(0, 1)], true);
+    let [first, second] =
+        [0, 1].map(|peer| session.peers[peer].entry(JAW).unwrap().description.clone());
+    assert!(first == second && first.unwrap().edition == 1);
 }

@@ -97,10 +97,9 @@ impl Actor {
         self.show_placeholder(stage, "unavailable")
     }
 
-    pub(crate) fn destroy(mut self, stage: &mut Stage) -> Result<()> {
+    pub(crate) fn destroy(mut self, stage: &mut Stage) -> Result<Description> {
         self.handle(stage, Event::Destroy)?;
-        stage.directory.set_running(self.id, false)?;
-        stage.scene.change(self.id, Part::BODY, Change::Remove)
+        Ok(self.description)
     }
 
     pub(crate) fn follow_owner(&mut self, stage: &mut Stage) -> Result<()> {
@@ -151,6 +150,14 @@ impl Actor {
         if self.freshness.take_unsaved() { self.handle(stage, Event::Save) } else { Ok(()) }
     }
 
+    /// Saves, if this copy is the owner, even if nothing has changed since the last time.
+    pub(crate) fn save_now(&mut self, stage: &mut Stage) -> Result<()> {
+        if self.is_owner(stage) {
+            self.freshness.change(stage.host.now());
+        }
+        self.save(stage)
+    }
+
     pub(crate) fn next_alarm(&self) -> Option<Time> {
         self.timers.values().copied().chain(self.freshness.save_due()).min()
     }
@@ -166,6 +173,11 @@ impl Actor {
         } else {
             Ok(())
         }
+    }
+
+    /// As messages carry it, so that one version of a module never reads another's.
+    pub(crate) fn edition(&self) -> u8 {
+        self.description.edition as u8
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -226,7 +238,7 @@ impl Actor {
         if self.is_owner(stage) {
             self.freshness.speak(stage.me.id, stage.host.now());
         }
-        stage.send(self.id, delivery, bytes)
+        stage.send(self.id, self.edition(), delivery, bytes)
     }
 
     fn set_timer(&mut self, timer: Timer, time: Option<Time>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Objects that the local user is bringing. Each must work here before the others hear of it.
+//! Objects that the local user is bringing or upgrading. Each must work here before the others hear of it.
 
 use crate::cast::{Cast, objects_of};
 use crate::{actor::creation, stage::Stage};
@@ -20,6 +20,7 @@ enum Step {
     Importing(Ticket<Loaded>, RString),
     Reading(Ticket<RArc<Model>>, Files, Option<f64>),
     Packing(Ticket<Loaded>, Box<Description>),
+    Upgrading(Ticket<Loaded>, ObjectId),
     Starting(ObjectId),
 }
 
@@ -66,6 +67,19 @@ impl Additions {
         Ok(())
     }
 
+    pub(crate) fn begin_upgrade(
+        &mut self,
+        stage: &Stage,
+        id: ObjectId,
+        module: &str,
+        reply: Reply<ObjectId>,
+    ) -> Result<()> {
+        let step =
+            Step::Upgrading(stage.request(|reply| stage.bundles.import(module.into(), reply))?, id);
+        self.pending.push((Pending { name: RString::new(), pose: None, step }, reply));
+        Ok(())
+    }
+
     pub(crate) fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) {
         for (mut pending, reply) in std::mem::take(&mut self.pending) {
             match pending.advance(stage, cast) {
@@ -101,6 +115,15 @@ impl Pending {
                     )
                     .map(Step::Starting)
                 }),
+                Step::Upgrading(ticket, id) => ticket.redeem().map(|loaded| {
+                    let (loaded, old) = (loaded?, stage.directory.description(*id)?.into_option());
+                    let old = old.ok_or("the object has been removed")?;
+                    let (module, edition) =
+                        (loaded.reference.clone(), old.edition.saturating_add(1));
+                    let description = Description { module, edition, ..old };
+                    try_out(stage, &loaded, &description)?;
+                    cast.upgrade(stage, *id, description, loaded).map(Step::Starting)
+                }),
                 Step::Starting(id) if cast.condition(*id)? == Condition::Waiting => None,
                 Step::Starting(id) => return Ok(Break(*id)),
             };
@@ -131,7 +154,7 @@ impl Pending {
 
     fn describe(&self, module: Reference, config: &str, usual_pose: Pose) -> Description {
         let (name, pose) = (self.name.clone(), self.pose.unwrap_or(usual_pose));
-        Description { name, module, assets: RNone, config: config.into(), pose }
+        Description { name, module, assets: RNone, config: config.into(), pose, edition: 0 }
     }
 }
 

@@ -9,6 +9,7 @@ use madake_world::bundles::{Archive, Loaded, Reference};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Action, Condition, Event, ObjectInfo};
+use madake_world::{Part, scene::Change};
 use std::collections::{BTreeSet, HashMap};
 
 #[derive(Default)]
@@ -46,27 +47,36 @@ pub(crate) fn objects_of(stage: &Stage, loaded: &Loaded) -> Result<Objects> {
 }
 
 impl Cast {
-    /// Makes our copy of an object agree with the directory: created, destroyed, or newly owned.
+    /// Makes our copy of an object agree with the directory: created, destroyed, made anew by
+    /// another module, or newly owned.
     pub(crate) fn refresh(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
-        match (stage.directory.description(id)?.into_option(), self.actors.contains_key(&id)) {
-            (Some(description), false) => {
-                needs(&description).for_each(|reference| self.shelf.hold(stage, reference));
-                stage.names.insert(&description.name, id);
-                stage.events.push(Event::Added(id, description.name.clone()));
-                self.actors.insert(id, (Actor::new(stage, id, description)?, None));
-                self.follow_bundles(stage, id)
-            }
-            (Some(_), true) => self.with(id, |actor| actor.follow_owner(stage)),
-            (None, _) => {
-                let Some((actor, _)) = self.actors.remove(&id) else { return Ok(()) };
-                let description = actor.description.clone();
-                actor.destroy(stage)?;
-                needs(&description).for_each(|reference| self.shelf.release(reference));
-                stage.names.remove(&description.name, id);
-                stage.events.push(Event::Removed(id, description.name));
-                Ok(())
-            }
+        let new = stage.directory.description(id)?.into_option();
+        if self.actors.get(&id).map(|(actor, _)| &actor.description) == new.as_ref() {
+            return self.with(id, |actor| actor.follow_owner(stage));
         }
+        if new.is_some() {
+            self.with(id, |old| old.save_now(stage))?;
+        }
+        new.iter().flat_map(needs).for_each(|reference| self.shelf.hold(stage, reference));
+        let old = self.actors.remove(&id).map(|(actor, _)| actor.destroy(stage)).transpose()?;
+        old.iter().flat_map(needs).for_each(|reference| self.shelf.release(reference));
+        match (old, &new) {
+            (None, Some(new)) => {
+                stage.names.insert(&new.name, id);
+                stage.events.push(Event::Added(id, new.name.clone()));
+            }
+            (Some(old), None) => {
+                stage.directory.set_running(id, false)?;
+                stage.scene.change(id, Part::BODY, Change::Remove)?;
+                stage.names.remove(&old.name, id);
+                stage.events.push(Event::Removed(id, old.name));
+            }
+            _ => {}
+        }
+        if let Some(description) = new {
+            self.actors.insert(id, (Actor::new(stage, id, description)?, None));
+        }
+        self.follow_bundles(stage, id)
     }
 
     /// Adds an object for everyone. `brought` is the bundle that the user gave for it.
@@ -77,11 +87,32 @@ impl Cast {
         brought: Loaded,
     ) -> Result<ObjectId> {
         let id = stage.directory.add(description)?;
+        self.refresh_with(stage, id, brought)
+    }
+
+    /// Gives an object a new description for everyone, with the state that it has now.
+    pub(crate) fn upgrade(
+        &mut self,
+        stage: &mut Stage,
+        id: ObjectId,
+        description: Description,
+        brought: Loaded,
+    ) -> Result<ObjectId> {
+        stage.directory.upgrade(id, description)?;
+        self.refresh_with(stage, id, brought)
+    }
+
+    fn refresh_with(
+        &mut self,
+        stage: &mut Stage,
+        id: ObjectId,
+        brought: Loaded,
+    ) -> Result<ObjectId> {
         let reference = brought.reference.clone();
         self.shelf.put(stage, brought);
-        let created = self.refresh(stage, id);
+        let refreshed = self.refresh(stage, id);
         self.shelf.release(&reference);
-        created.map(|()| id)
+        refreshed.map(|()| id)
     }
 
     pub(crate) fn follow_loads(&mut self, stage: &mut Stage) -> Result<()> {
@@ -144,8 +175,10 @@ impl Cast {
         envelope: Envelope,
         message: &[u8],
     ) -> Result<()> {
-        let Some((id, bytes)) = addressee(message) else { return Ok(()) };
-        self.with(id, |actor| actor.receive(stage, envelope, bytes))
+        let Some((id, edition, bytes)) = addressee(message) else { return Ok(()) };
+        self.with(id, |actor| {
+            if actor.edition() == edition { actor.receive(stage, envelope, bytes) } else { Ok(()) }
+        })
     }
 
     pub(crate) fn restore(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {

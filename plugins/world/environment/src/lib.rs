@@ -11,7 +11,7 @@ mod stage;
 
 use additions::Additions;
 use cast::Cast;
-use madake_module::abi::RVec;
+use madake_module::abi::{RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result};
 use madake_object::service::Objects;
 use madake_world::channels::{self, ChannelId, Channels, Envelope};
@@ -87,11 +87,13 @@ impl Session {
     }
 
     fn follow_directory(&mut self) -> Result<()> {
-        use directory::Event::{Added, Claimed, Joined, Removed, Saved};
+        use directory::Event::{Added, Claimed, Joined, Removed, Saved, Upgraded};
         for event in self.stage.directory.events()? {
             match event {
                 Joined => self.arrival = Arrival::WaitingForStandardModules,
-                Added(id) | Removed(id) | Claimed(id) => self.cast.refresh(&mut self.stage, id)?,
+                Added(id) | Removed(id) | Upgraded(id) | Claimed(id) => {
+                    self.cast.refresh(&mut self.stage, id)?
+                }
                 Saved(id) => self.cast.restore(&mut self.stage, id)?,
             }
         }
@@ -152,6 +154,10 @@ impl EnvironmentProvider for Session {
 
     fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()> {
         self.additions.begin(&self.stage, addition, reply)
+    }
+
+    fn upgrade(&mut self, id: ObjectId, module: RString, reply: Reply<ObjectId>) -> Result<()> {
+        self.additions.begin_upgrade(&self.stage, id, &module, reply)
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<()> {

@@ -76,17 +76,25 @@ impl Stage {
         module.handle(id.0, self.host.now(), self.scratch.as_slice().into(), effects, &self.queries)
     }
 
-    /// Sends an object's bytes on the object tier, behind its id.
-    pub(crate) fn send(&mut self, id: ObjectId, delivery: Delivery, bytes: &[u8]) -> Result<()> {
+    /// Sends an object's bytes on the object tier, behind its id and edition.
+    pub(crate) fn send(
+        &mut self,
+        id: ObjectId,
+        edition: u8,
+        delivery: Delivery,
+        bytes: &[u8],
+    ) -> Result<()> {
         self.scratch.clear();
         self.scratch.extend(id.0.to_le_bytes());
+        self.scratch.push(edition);
         self.scratch.extend_from_slice(bytes);
         self.channels.send(ChannelId::OBJECTS, delivery, self.scratch.as_slice().into())
     }
 }
 
 /// Undoes [`Stage::send`].
-pub(crate) fn addressee(message: &[u8]) -> Option<(ObjectId, &[u8])> {
-    let (id, bytes) = message.split_first_chunk()?;
-    Some((ObjectId(u64::from_le_bytes(*id)), bytes))
+pub(crate) fn addressee(message: &[u8]) -> Option<(ObjectId, u8, &[u8])> {
+    let (id, rest) = message.split_first_chunk()?;
+    let (edition, bytes) = rest.split_first()?;
+    Some((ObjectId(u64::from_le_bytes(*id)), *edition, bytes))
 }
