@@ -3,7 +3,9 @@
 use crate::home::Home;
 use crate::terminal::{Terminal, lock};
 use anyhow::{Result, anyhow, bail};
-use madake_signing::{Approved, Contents, Decision, Digest, Question, Signed, TrustStore};
+use madake_signing::{
+    Approved, Contents, Decision, Digest, PublicKey, Question, Signed, Stored, TrustStore,
+};
 use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -27,12 +29,19 @@ pub(crate) struct Approver {
     floor: Mutex<()>,
 }
 
+pub(crate) fn new_key_warning(owner: &str, known: PublicKey) -> String {
+    format!(
+        "THIS IS A NEW KEY FOR {owner}, whom you know by {}; somebody may be posing as them",
+        known.fingerprint()
+    )
+}
+
 /// Why a bundle that is only a question does not load unasked.
-pub(crate) fn why_untrusted(signed: &Signed) -> String {
-    match signed.signers().first() {
-        Some(key) => format!("its signer {} is not trusted for it", key.fingerprint()),
-        None => "it is not signed".into(),
-    }
+pub(crate) fn explain(question: &Question) -> String {
+    let warning = question
+        .known_key
+        .map(|known| format!(" ({})", new_key_warning(question.about().name().owner(), known)));
+    format!("{}{}", question.doubt, warning.unwrap_or_default())
 }
 
 impl Approver {
@@ -42,8 +51,10 @@ impl Approver {
 
     /// Read afresh each time, so that `trust add` takes effect in a running session.
     pub(crate) fn trust(&self) -> Result<TrustStore> {
-        let mut store = self.home.trust()?;
-        lock(&self.once).iter().for_each(|digest| store.assume_digest(*digest));
+        let mut store = self.home.current_trust(&self.terminal)?;
+        if store.stored().questions {
+            lock(&self.once).iter().for_each(|digest| store.assume_digest(*digest));
+        }
         Ok(store)
     }
 
@@ -62,12 +73,15 @@ impl Approver {
                 Decision::Ask(question) => question,
             };
         match self.untrusted {
-            Untrusted::Once => {}
+            Untrusted::Once => question
+                .known_key
+                .into_iter()
+                .for_each(|known| self.terminal.warn(new_key_warning(name.owner(), known))),
             Untrusted::Ask if self.terminal.can_ask() => self.ask(&question, origin)?,
             Untrusted::Ask | Untrusted::Ignore => bail!(
                 "ignored {name} ({}): {}; to load it, use `madake trust add` or --untrusted once",
                 signed.manifest().contents(),
-                why_untrusted(signed),
+                explain(&question),
             ),
         }
         self.allow_once(signed.digest());
@@ -79,15 +93,14 @@ impl Approver {
         let (name, about) = (signed.name(), &signed.manifest().module);
         let say = |line: String| self.terminal.say(line);
         say(String::new());
-        say(format!("{name} {} is from nobody that you trust.", about.version));
+        say(format!("{name} {} does not load unasked: {}.", about.version, question.doubt));
+        if let Some(known) = question.known_key {
+            say(format!("  !!! WARNING: {} !!!", new_key_warning(name.owner(), known)));
+        }
         if !about.description.is_empty() {
             say(format!("  It says:   {:.200}", about.description));
         }
         say(format!("  From:      {origin:.200}"));
-        say(format!(
-            "  Signed by: {}",
-            trust.as_ref().map_or("nobody".into(), |it| it.key.fingerprint())
-        ));
         say(match signed.manifest().contents() {
             Contents::Data => "  It holds:  data only; nothing in it runs".into(),
             Contents::Native => {
@@ -105,7 +118,9 @@ impl Approver {
             let answer = self.terminal.ask(&prompt).map(|answer| answer.trim().to_lowercase());
             match (answer.as_deref(), &trust) {
                 (Some("t" | "trust"), Some(it)) => {
-                    return Ok(TrustStore::add(&self.home.trust_path(), it.clone())?);
+                    return Ok(Stored::update(&self.home.trust_path(), |stored| {
+                        stored.add(it.clone())
+                    })?);
                 }
                 (Some("o" | "once"), _) => return Ok(()),
                 (Some("i" | "ignore") | None, _) => bail!("ignored {name}, as you chose"),

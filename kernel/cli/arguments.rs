@@ -1,8 +1,12 @@
 //! The command line.
 
+use crate::commands::{
+    bundles::PackOptions, housekeeping::CacheCommand, key::KeyCommand, new::Kind,
+};
+use crate::commands::{registry::PublishOptions, registry::RegistryCommand, trust::TrustCommand};
 use crate::{approval::Untrusted, standard};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use madake_signing::Scope;
+use madake_signing::ModuleName;
 use madake_world::models::Unit;
 use std::{net::Ipv4Addr, path::PathBuf, time::Duration};
 
@@ -28,7 +32,7 @@ pub(crate) enum Command {
     },
     /// Start a session and print its link
     Host {
-        /// Model files (STL, OBJ, PLY, glTF), or a session's folder or bundle
+        /// Model files (STL, OBJ, PLY, glTF), an object's or a session's folder, or a session's bundle
         #[arg(required = true, value_name = "MODEL")]
         sources: Vec<PathBuf>,
         #[command(flatten)]
@@ -43,25 +47,40 @@ pub(crate) enum Command {
         #[command(flatten)]
         session: SessionOptions,
     },
-    /// Build a module, if it has code, and bundle it, unsigned
-    Pack {
-        /// The folder with its madake.toml
+    /// Start a module that builds and works as it is
+    New {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
-        /// The bundle to write
-        #[arg(short, long, value_name = "FILE.bar")]
-        output: PathBuf,
-        /// Build without optimisation
-        #[arg(long)]
-        debug: bool,
+        /// The owner is you, or your organisation
+        #[arg(long, value_name = "OWNER/NAME")]
+        name: ModuleName,
+        #[arg(long, value_enum, default_value = "object")]
+        kind: Kind,
     },
+    /// Build a module, if it has code, and bundle it, unsigned
+    Pack(PackOptions),
     /// Add a signature to a bundle, in place
     Sign {
         #[arg(value_name = "FILE.bar")]
         bundle: PathBuf,
-        /// An OpenSSH ed25519 private key, in place of your own
+        /// An OpenSSH ed25519 key in place of your own; its .pub file if it is in an agent
         #[arg(long, value_name = "KEYFILE")]
         key: Option<PathBuf>,
+        /// A grant behind the key; give each link of the chain
+        #[arg(long = "grant", value_name = "FILE")]
+        grants: Vec<PathBuf>,
+    },
+    /// Add a signed bundle to a registry, and print its location
+    Publish(PublishOptions),
+    /// Pin a session's modules afresh to their newest fitting versions
+    Update {
+        #[arg(value_name = "FILE.bar")]
+        bundle: PathBuf,
+    },
+    /// Show a bundle's manifest, signers, chain of trust and dependencies
+    Inspect {
+        /// A .bar file or a URL
+        bundle: String,
     },
     /// Exit with 0 only if a bundle is intact and trusted; runs no code
     Verify {
@@ -74,6 +93,18 @@ pub(crate) enum Command {
     /// Whose bundles load without a question
     #[command(subcommand)]
     Trust(TrustCommand),
+    /// Serve and look after a registry
+    #[command(subcommand)]
+    Registry(RegistryCommand),
+    /// The bundles that have been downloaded
+    #[command(subcommand)]
+    Cache(CacheCommand),
+    /// Have this desktop open .bar files and madake: links with Madake
+    Register,
+    /// Check that Madake can work here
+    Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     #[command(external_subcommand)]
     OfModule(Vec<String>),
 }
@@ -84,27 +115,6 @@ pub(crate) enum Demo {
     Jaw,
 }
 
-#[derive(Subcommand)]
-pub(crate) enum KeyCommand {
-    /// Make your key and print its public line; an existing key is never replaced
-    New,
-    /// Print your key's public line, making the key if need be
-    Show,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum TrustCommand {
-    /// Trust a key to sign data and native code
-    Add {
-        /// A file with the line that `madake key show` prints
-        #[arg(value_name = "KEY.pub")]
-        key: PathBuf,
-        /// Only for this owner's names, or for one OWNER/NAME [default: every name but madake/*]
-        #[arg(long = "for", value_name = "OWNER")]
-        scope: Option<Scope>,
-    },
-}
-
 #[derive(Args, Default)]
 pub(crate) struct HostOptions {
     /// The models' unit: mm, cm, m or in [default: mm, but m for glTF]
@@ -113,6 +123,9 @@ pub(crate) struct HostOptions {
     /// Put no key in the link, so that anyone who has the bundle can read the session
     #[arg(long)]
     pub(crate) public: bool,
+    /// With a folder: upgrade its objects for everyone whenever their modules change
+    #[arg(long)]
+    pub(crate) watch: bool,
 }
 
 #[derive(Args)]
@@ -175,4 +188,17 @@ pub(crate) fn parse() -> Arguments {
         }
         arguments => arguments,
     }
+}
+
+pub(crate) fn completions(shell: clap_complete::Shell) -> String {
+    let commands = standard::modules().iter().flat_map(|module| &module.manifest().commands);
+    let commands = commands.map(|(name, about)| clap::Command::new(name.as_str()).about(about));
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut Arguments::command().subcommands(commands),
+        "madake",
+        &mut script,
+    );
+    String::from_utf8_lossy(&script).into_owned()
 }

@@ -33,7 +33,25 @@ fn main() -> Result<()> {
         format!("[{}]", list.collect::<Result<Vec<_>>>()?.join(",")),
     )?;
     fs::write(out.join("example.rs"), carry("drone", Path::new(EXAMPLE))?)?;
+    fs::write(out.join("interface.rs"), format!("{:?}", sources("plugin-api".as_ref())?))?;
     Ok(())
+}
+
+/// Every file below `path`, with its text, for `madake new` to write out.
+fn sources(path: &Path) -> Result<Vec<(String, String)>> {
+    if path.is_file() {
+        return Ok(vec![(path.to_string_lossy().replace('\\', "/"), fs::read_to_string(path)?)]);
+    }
+    let mut all = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?.path();
+        if entry.is_dir() || ["rs", "toml"].iter().any(|it| entry.extension() == Some(it.as_ref()))
+        {
+            all.extend(sources(&entry)?);
+        }
+    }
+    all.sort();
+    Ok(all)
 }
 
 /// Returns the folder that holds the libraries.

@@ -1,16 +1,22 @@
 //! What each command does.
 
-mod bundles;
+pub(crate) mod bundles;
+mod delegation;
 mod demo;
 mod host;
-mod keys;
+pub(crate) mod housekeeping;
+mod inspection;
+pub(crate) mod key;
+pub(crate) mod new;
+pub(crate) mod registry;
 mod session;
+pub(crate) mod trust;
 
-use crate::arguments::{Command, Demo, TrustCommand};
+use crate::arguments::{self, Command, Demo};
 use crate::runtime::{Options, Runtime};
-use crate::{MainThread, home::Home, standard, terminal::Terminal};
+use crate::{MainThread, desktop, home::Home, standard, terminal::Terminal};
 use anyhow::{Context, Result};
-use madake_world::console::Command as ModuleCommand;
+use madake_world::{console::Command as ModuleCommand, viewer::Viewer};
 use std::{process::ExitCode, sync::Arc};
 
 pub(crate) fn run(
@@ -18,19 +24,31 @@ pub(crate) fn run(
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<ExitCode> {
+    let home = &Home::find()?.reporting_to(terminal);
     match command {
         Command::Demo { demo: Demo::Jaw, session } => demo::run(session, terminal, main_thread)?,
         Command::Host { sources, hosting, session } => {
             host::start(&sources, &hosting, session, terminal, main_thread)?.0.run()?;
         }
         Command::Open { link, session } => session::open(&link, session, terminal, main_thread)?,
-        Command::Pack { folder, output, debug } => {
-            bundles::pack(&folder, &output, debug, terminal)?
+        Command::New { folder, name, kind } => new::run(&folder, &name, kind, terminal)?,
+        Command::Pack(options) => bundles::pack(options, home, terminal)?,
+        Command::Sign { bundle, key, grants } => {
+            bundles::sign(&bundle, key.as_deref(), &grants, home, terminal)?
         }
-        Command::Sign { bundle, key } => bundles::sign(&bundle, key.as_deref(), terminal)?,
-        Command::Verify { bundle } => bundles::verify(&bundle, terminal)?,
-        Command::Key(command) => keys::key(&command, &Home::find()?, terminal)?,
-        Command::Trust(TrustCommand::Add { key, scope }) => keys::trust(&key, scope, terminal)?,
+        Command::Update { bundle } => bundles::update(&bundle, home, terminal)?,
+        Command::Verify { bundle } => inspection::verify(&bundle, home, terminal)?,
+        Command::Inspect { bundle } => inspection::inspect(&bundle, home, terminal)?,
+        Command::Publish(options) => registry::publish(&options, home, terminal)?,
+        Command::Registry(command) => registry::run(command, home, terminal)?,
+        Command::Key(command) => key::run(&command, home, terminal)?,
+        Command::Trust(command) => trust::run(command, home, terminal)?,
+        Command::Cache(command) => housekeeping::cache(&command, home, terminal)?,
+        Command::Doctor => {
+            housekeeping::doctor(home, terminal, || draw_a_picture(home, terminal, main_thread))?
+        }
+        Command::Register => register(terminal)?,
+        Command::Completions { shell } => terminal.print(arguments::completions(shell)),
         Command::OfModule(words) => return of_module(words, terminal, main_thread),
     }
     Ok(ExitCode::SUCCESS)
@@ -47,4 +65,38 @@ fn of_module(
     let command: ModuleCommand = runtime.host.service_of(provider)?;
     let words = words.into_iter().chain(terminal.json.then(|| "--json".into()));
     runtime.wait_for(|done| command.run(words.map(Into::into).collect(), done)).map(ExitCode::from)
+}
+
+fn register(terminal: &Terminal) -> Result<()> {
+    let (entry, failed) = desktop::register()?;
+    if !failed.is_empty() {
+        let tools = failed.join(" and ");
+        terminal.warn(format!("{tools} did not run; install xdg-utils, shared-mime-info and desktop-file-utils, and register again"));
+    }
+    let json = serde_json::json!({ "entry": entry.to_string_lossy(), "failed": failed });
+    terminal
+        .report(json, format!("registered .bar files and madake: links in {}", entry.display()));
+    Ok(())
+}
+
+/// Shows that modules load from the cache, and that there is a graphics adapter.
+fn draw_a_picture(
+    home: &Home,
+    terminal: &Arc<Terminal>,
+    main_thread: MainThread,
+) -> Result<String> {
+    let settings = [("viewer.window", "false"), ("viewer.size", "16x16")]
+        .map(|(key, value)| (key.into(), value.into()));
+    let (mut runtime, scratch) = (
+        Runtime::new(
+            Options { settings: settings.into(), ..Options::default() },
+            terminal,
+            main_thread,
+        )?,
+        home.scratch()?,
+    );
+    runtime.load_standard("madake/viewer")?;
+    let (viewer, path) = (runtime.service::<Viewer>()?, scratch.path().join("test.png"));
+    runtime.wait_for(|reply| viewer.screenshot(path.to_string_lossy().as_ref().into(), reply))?;
+    Ok("modules load, and the graphics adapter draws".into())
 }

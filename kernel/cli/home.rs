@@ -1,16 +1,27 @@
-//! Where the user's key, trust store and cache are.
+//! Where the user's key, trust store and cache are, and the machine's policy.
 
 use crate::standard;
+use crate::terminal::{Terminal, lock};
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
-use madake_registry::Cache;
-use madake_signing::{Contents, Scope, SigningKey, Trust, TrustStore};
-use std::path::PathBuf;
+use madake_registry::{Cache, Copies, Graph, Progress, Resolver, SessionKey};
+use madake_signing::{
+    Contents, FileError, Followed, RevocationList, Scope, SigningKey, Stored, Trust, TrustStore,
+};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+const POLICY: &str = "/etc/madake/policy.toml";
+/// How long a process goes by its copies of the followed lists before it asks for them again.
+const LIST_INTERVAL: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub(crate) struct Home {
     config: PathBuf,
     cache: PathBuf,
+    progress: Option<Progress>,
+    lists_renewed: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Home {
@@ -22,13 +33,23 @@ impl Home {
         let system = etcetera::choose_base_strategy()
             .context("set MADAKE_HOME to a folder for Madake's files")?;
         Ok(Self {
-            config: system.config_dir().join("madake"),
             cache: system.cache_dir().join("madake"),
+            ..Self::at(system.config_dir().join("madake"))
         })
     }
 
     pub(crate) fn at(folder: PathBuf) -> Self {
-        Self { cache: folder.join("cache"), config: folder }
+        Self {
+            cache: folder.join("cache"),
+            config: folder,
+            progress: None,
+            lists_renewed: Arc::default(),
+        }
+    }
+
+    /// The same, with the progress of downloads shown.
+    pub(crate) fn reporting_to(self, terminal: &Arc<Terminal>) -> Self {
+        Self { progress: Some(crate::progress::meter(terminal.clone())), ..self }
     }
 
     pub(crate) fn key_path(&self) -> PathBuf {
@@ -39,12 +60,34 @@ impl Home {
         self.config.join("trust.toml")
     }
 
-    pub(crate) fn cache(&self) -> Cache {
-        Cache::new(self.cache.join("bundles"))
+    /// `MADAKE_POLICY` is for trying a policy out. It counts only where the machine has none.
+    pub(crate) fn policy_path(&self) -> PathBuf {
+        let trial = std::env::var_os("MADAKE_POLICY")
+            .filter(|_| matches!(Path::new(POLICY).try_exists(), Ok(false)));
+        trial.map_or(POLICY.into(), PathBuf::from)
+    }
+
+    /// The cache, as a session with this key sees it.
+    pub(crate) fn cache_for(&self, key: Option<SessionKey>) -> Cache {
+        let mut cache = Cache::new(self.cache.join("bundles"));
+        (cache.key, cache.progress) = (key, self.progress.clone().unwrap_or(cache.progress));
+        cache
+    }
+
+    /// Not in the cache: forgetting them would let a server go back in time.
+    pub(crate) fn copies(&self) -> Copies {
+        Copies::new(self.config.join("copies"))
     }
 
     pub(crate) fn libraries(&self) -> PathBuf {
         self.cache.join("libraries")
+    }
+
+    pub(crate) fn empty_cache(&self) -> Result<()> {
+        match std::fs::remove_dir_all(&self.cache).map_err(FileError::of("remove", &self.cache)) {
+            Err(error) if !error.is_missing() => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     /// A folder that goes when it is dropped. Libraries may not run from the system's own.
@@ -57,26 +100,81 @@ impl Home {
     /// The user's key, made on first use.
     pub(crate) fn key(&self) -> Result<SigningKey> {
         let path = self.key_path();
-        if !path.exists() {
-            // Another run may be making it at this moment; then both take the one that is saved.
-            SigningKey::generate()?
-                .save(&path)
-                .or_else(|why| if path.exists() { Ok(()) } else { Err(why) })?;
+        match (!path.exists()).then(|| SigningKey::create(&path)) {
+            Some(Err(error)) if !path.exists() => Err(error.into()),
+            // Another run may have made it at this moment; then both take the one that is saved.
+            _ => Ok(SigningKey::read(&path)?),
         }
-        Ok(SigningKey::read(&path)?)
     }
 
-    /// The stored trust, and what goes without saying: the user's own key and the standard modules.
+    pub(crate) fn existing_key(&self) -> Option<SigningKey> {
+        SigningKey::read(&self.key_path()).ok()
+    }
+
+    /// The key that `--key` names, or else the user's.
+    pub(crate) fn signer(&self, chosen: Option<&Path>) -> Result<SigningKey> {
+        chosen.map_or_else(|| self.key(), |path| Ok(SigningKey::read(path)?))
+    }
+
+    /// The policy, the user's store and the copies of the followed lists, and what goes without
+    /// saying: the user's own key and the standard modules.
     pub(crate) fn trust(&self) -> Result<TrustStore> {
-        let mut store = TrustStore::read(&self.trust_path())?;
-        if let Ok(own) = SigningKey::read(&self.key_path()) {
-            store.assume(Trust {
-                key: own.public(),
-                scope: Scope::Everyone,
-                allows: Contents::Native,
-            });
+        let mut store = TrustStore::new(
+            Stored::read_if_any(&self.policy_path())?,
+            Stored::read_if_any(&self.trust_path())?,
+        );
+        let allows = if store.stored().questions { Contents::Native } else { Contents::Data };
+        if let Some(own) = self.existing_key() {
+            store.assume(Trust { key: own.public(), scope: Scope::Everyone, allows });
         }
         standard::modules().iter().for_each(|module| store.assume_digest(module.digest()));
+        let copy =
+            |followed: &Followed| self.copies().last::<RevocationList>(&followed.url.parse().ok()?);
+        let lists: Vec<_> = store.stored().follow.iter().filter_map(copy).collect();
+        lists.into_iter().for_each(|list| store.heed(list));
         Ok(store)
+    }
+
+    /// Likewise, after asking for the followed lists if it is time to.
+    pub(crate) fn current_trust(&self, terminal: &Terminal) -> Result<TrustStore> {
+        let mut renewed = lock(&self.lists_renewed);
+        if renewed.is_none_or(|time| time.elapsed() > LIST_INTERVAL) {
+            for followed in &self.trust()?.stored().follow {
+                self.renew(followed, terminal)?;
+            }
+            *renewed = Some(Instant::now());
+        }
+        self.trust()
+    }
+
+    /// A copy that has not expired is good enough when its server cannot be reached.
+    fn renew(&self, Followed { url, key }: &Followed, terminal: &Terminal) -> Result<()> {
+        let (copies, url) = (self.copies(), url.parse()?);
+        let failure = copies.renew_list(&url, |list| list.issuer == *key).err();
+        let expiry = copies.last::<RevocationList>(&url).map(|list| list.value.expires);
+        if let Some(error) = failure.filter(|error| !error.is_absence() || expiry.is_none()) {
+            terminal.warn(format!("the list of revocations {error}"));
+        }
+        if let Some(expiry) = expiry.filter(|expiry| expiry.has_passed()) {
+            terminal.warn(format!("your copy of {url} has been stale since {expiry}, and may lack revocations; tell its publisher"));
+        }
+        Ok(())
+    }
+
+    /// Has `work` done with a resolver that has resolved nothing yet.
+    pub(crate) fn resolve<T>(
+        &self,
+        key: Option<SessionKey>,
+        trust: &TrustStore,
+        work: impl FnOnce(Resolver) -> T,
+    ) -> T {
+        let (cache, copies) = (&self.cache_for(key), &self.copies());
+        work(Resolver {
+            graph: Graph::default(),
+            standard: standard::modules(),
+            cache,
+            copies,
+            trust,
+        })
     }
 }

@@ -2,14 +2,13 @@
 //! It blocks, and so runs on other threads than the kernel's.
 
 use crate::approval::Approver;
-use crate::terminal::lock;
+use crate::terminal::{Terminal, lock};
 use crate::{home::Home, standard};
 use anyhow::{Context, Result, anyhow};
 use madake_kernel::{Candidate, Plan, library_for_this_machine};
-use madake_registry::{FetchError, Fetched, Graph, Link, Node, Pins, Resolver};
-use madake_signing::{Approved, Decision, Digest, FileError, ModuleName, TrustStore, replace_file};
+use madake_registry::{FetchError, Fetched, Graph, Index, Link, Node, Resolver, SessionKey};
+use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore, write_file};
 use madake_world::bundles::Reference;
-use std::io::Write;
 use std::sync::Mutex;
 
 /// Something to load.
@@ -37,13 +36,13 @@ impl Source {
             let is_local = standard::modules()
                 .iter()
                 .any(|it| *it.name() == name && it.manifest().module.local);
-            anyhow::ensure!(!is_local, "refused {name}: only you may start it, with --with");
+            anyhow::ensure!(!is_local, only_you(&name));
             return Ok(Self::Standard(name.to_string()));
         }
-        let pins = reference
-            .pins
-            .iter()
-            .map(|pin| Ok((pin.name.parse()?, (pin.url.parse::<Link>()?.url, Digest(pin.digest)))));
+        let pins = reference.pins.iter().map(|pin| {
+            let (url, digest) = (pin.url.parse::<Link>()?.url.into(), Digest(pin.digest));
+            Ok((pin.name.parse()?, Pin { url, digest }))
+        });
         let pins = pins.collect::<Result<_>>().with_context(|| format!("cannot load {name}"))?;
         Ok(Self::Pinned(name, pins))
     }
@@ -57,6 +56,10 @@ impl Source {
             Self::Packed(fetched) => fetched.bundle.signed().name().to_string(),
         }
     }
+}
+
+fn only_you(name: &ModuleName) -> anyhow::Error {
+    anyhow!("refused {name}: only you may start it, with --with")
 }
 
 /// Why a module was not even started.
@@ -73,7 +76,7 @@ impl Rejection {
     /// As the control stream calls it.
     pub(crate) fn state(&self) -> &'static str {
         match self.error.downcast_ref() {
-            Some(FetchError::Unreachable { .. } | FetchError::File(_)) => "failed",
+            Some(error) if FetchError::is_absence(error) => "failed",
             _ => "refused",
         }
     }
@@ -88,6 +91,8 @@ pub(crate) struct Prepared {
 
 pub(crate) struct Loader {
     pub(crate) home: Home,
+    /// The session's, which opens its sealed bundles.
+    pub(crate) key: Option<SessionKey>,
     pub(crate) approver: Approver,
     /// The modules that the session started with. Later ones use the same providers.
     pub(crate) base: Mutex<Graph>,
@@ -98,18 +103,28 @@ impl Loader {
     /// until all is approved.
     pub(crate) fn prepare(&self, sources: Vec<Source>) -> Result<Prepared, Rejection> {
         let label = sources.first().map(Source::label).unwrap_or_default();
-        let (trust, cache) =
-            (self.approver.trust().map_err(Rejection::of(&label))?, self.home.cache());
-        let graph = lock(&self.base).clone();
-        let mut resolver =
-            Resolver { graph, standard: standard::modules(), cache: &cache, trust: &trust };
-        let roots = sources.into_iter().map(|source| resolve(&mut resolver, source));
-        let roots = roots.collect::<Result<Vec<_>, _>>()?;
-        let graph =
-            resolver.finish().map_err(|error| Rejection::of(error.dependant.clone())(error))?;
+        let trust = self.approver.trust().map_err(Rejection::of(&label))?;
+        let is_typed: Vec<_> =
+            sources.iter().map(|it| matches!(it, Source::Link(_) | Source::Standard(_))).collect();
+        let (graph, roots) = self.home.resolve(self.key, &trust, |mut resolver| {
+            resolver.graph = lock(&self.base).clone();
+            let roots = sources.into_iter().map(|source| resolve(&mut resolver, source));
+            let roots = roots.collect::<Result<Vec<_>, _>>()?;
+            let graph =
+                resolver.finish().map_err(|error| Rejection::of(error.dependant.clone())(error))?;
+            Ok((graph, roots))
+        })?;
+        let roots: Vec<_> = roots.into_iter().map(|root| graph.stand_in(root)).collect();
 
         let nodes = graph.closure(&roots);
         for Node { signed, .. } in &nodes {
+            let is_chosen = roots.iter().zip(&is_typed).any(|it| it == (&signed.digest(), &true));
+            if signed.manifest().module.local
+                && !is_chosen
+                && lock(&self.base).get(signed.digest()).is_none()
+            {
+                return Err(Rejection::of(signed.name())(only_you(signed.name())));
+            }
             library_for_this_machine(signed.manifest()).map_err(Rejection::of(signed.name()))?;
         }
         let approvals = nodes
@@ -128,6 +143,28 @@ impl Loader {
         };
         let roots = roots.iter().filter_map(plan).collect::<Result<_, _>>()?;
         Ok(Prepared { graph, roots })
+    }
+
+    /// Copies into the cache the local files that a local session pins for its objects.
+    pub(crate) fn gather_local_pins(&self, Prepared { graph, roots }: &Prepared) -> Result<()> {
+        let Some(Fetched { bundle, url }) =
+            graph.get(roots[0].0).and_then(|node| node.fetched.as_ref())
+        else {
+            return Ok(());
+        };
+        self.home.resolve(self.key, &self.approver.trust()?, |resolver| {
+            for pin in
+                bundle.signed().manifest().objects.iter().flat_map(|object| object.pins.values())
+            {
+                let file = url
+                    .join(&pin.url)
+                    .ok()
+                    .filter(|it| it.scheme() == "file" && url.scheme() == "file");
+                // If it is not there, its object becomes a placeholder that says so.
+                let _ = file.map(|file| resolver.fetch(&file, Some(pin.digest)));
+            }
+        });
+        Ok(())
     }
 
     /// What is trusted does not wait behind a question about something else.
@@ -154,7 +191,7 @@ impl Loader {
             None => standard::library(digest).unwrap_or_default().to_vec(),
         };
         let path = Candidate::library_path(&folder, digest);
-        replace_file(&path, |file| file.write_all(&bytes).map_err(FileError::of("write", &path)))?;
+        write_file(&path, &bytes)?;
         Ok(verify()?)
     }
 }
@@ -176,15 +213,27 @@ fn resolve(resolver: &mut Resolver, source: Source) -> Result<Digest, Rejection>
     };
     let fetched = fetched.map_err(Rejection::of(label))?;
     let name = fetched.bundle.signed().name().clone();
-    resolver.add(fetched, &pins).map_err(Rejection::of(name))
+    resolver.add(&fetched, &pins).map_err(Rejection::of(name))
 }
 
 fn fetch_pinned(resolver: &Resolver, name: &ModuleName, pins: &Pins) -> Result<Fetched> {
-    let (url, digest) = pins
+    let Pin { url, digest } = pins
         .get(name)
         .with_context(|| format!("nobody said where {name} is; add its object again"))?;
-    let fetched = resolver.fetch(url, Some(*digest))?;
+    let fetched = resolver.fetch(&url.parse()?, Some(*digest))?;
     let found = fetched.bundle.signed().name();
     anyhow::ensure!(found == name, "refused {name}: {url} holds {found}; add its object again");
     Ok(fetched)
+}
+
+/// Asks the registry that a bundle came from, if it came from one. It may take a few seconds.
+pub(crate) fn warn_if_yanked(Fetched { bundle, url }: &Fetched, home: &Home, terminal: &Terminal) {
+    let (signed, index) = (bundle.signed(), Index::above(url, bundle.signed()));
+    if index
+        .and_then(|url| home.copies().glance(&url))
+        .is_some_and(|it| it.find(signed).is_some_and(|it| it.yanked))
+    {
+        let (name, version) = (signed.name(), &signed.manifest().module.version);
+        terminal.warn(format!("{name} {version} has been yanked by its publisher; a session moves on with `madake update`"));
+    }
 }

@@ -3,15 +3,19 @@
 mod approval;
 mod arguments;
 mod commands;
+mod compile;
+mod desktop;
 mod home;
 mod loader;
 mod network;
+mod progress;
 mod project;
 mod runtime;
 mod services;
 mod sharing;
 mod standard;
 mod terminal;
+mod watch;
 
 use madake_module::Remote;
 use std::process::ExitCode;

@@ -1,28 +1,32 @@
 //! From an author's folder to a bundle that is ready to write.
 
-use crate::standard::describe_library;
+use crate::{compile, home::Home};
 use anyhow::{Context, Result, anyhow, ensure};
 use madake_registry::{Content, Draft, read_project};
-use madake_signing::{FileError, Manifest, read_text};
-use serde::Deserialize;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use madake_signing::{Dependency, FileError, Manifest, read_text};
+use std::path::Path;
+use url::Url;
 
-pub(crate) const ENVIRONMENT: &str = "madake/environment";
+pub(crate) use compile::BuildOptions;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Profile {
-    Debug,
-    Release,
+const ENVIRONMENT: &str = "madake/environment";
+
+/// What the `madake.toml` in `folder` says: a manifest with no files yet, and the paths to include.
+pub(crate) fn read(folder: &Path) -> Result<(Manifest, Vec<String>)> {
+    let path = folder.join("madake.toml");
+    ensure!(
+        path.exists(),
+        "there is no {}; give a module's folder, or start one with `madake new`",
+        path.display()
+    );
+    read_project(&read_text(&path)?).with_context(|| path.display().to_string())
 }
 
-pub(crate) fn draft(folder: &Path, profile: Profile) -> Result<Draft> {
-    let path = folder.join("madake.toml");
-    ensure!(path.exists(), "there is no {}; give a module's or a session's folder", path.display());
-    let (mut manifest, included) =
-        read_project(&read_text(&path)?).with_context(|| path.display().to_string())?;
-    if !manifest.objects.is_empty() {
+pub(crate) fn draft(folder: &Path, build: &BuildOptions, home: &Home) -> Result<Draft> {
+    let (mut manifest, included) = read(folder)?;
+    if is_session(&manifest) {
         make_session(&mut manifest)?;
+        pin(&mut manifest, &url_of(folder)?, home)?;
     }
     let mut draft = Draft::new(manifest);
     for name in included {
@@ -30,17 +34,33 @@ pub(crate) fn draft(folder: &Path, profile: Profile) -> Result<Draft> {
     }
     let cargo_manifest = folder.join("Cargo.toml");
     if cargo_manifest.exists() {
-        let (crate_name, library) = build(&cargo_manifest, profile)?;
-        draft.add_library(describe_library(&crate_name), Content::File(library))?;
+        for (library, bytes) in compile::libraries(&cargo_manifest, build)? {
+            draft.add_library(library, Content::Bytes(bytes))?;
+        }
     }
     Ok(draft)
 }
 
+/// The base of a folder's relative URLs.
+pub(crate) fn url_of(folder: &Path) -> Result<Url> {
+    Url::from_directory_path(folder.canonicalize()?).ok().context("the folder has no URL")
+}
+
+pub(crate) fn is_session(manifest: &Manifest) -> bool {
+    let needs_environment = manifest.dependencies.keys().any(|name| name.as_str() == ENVIRONMENT);
+    !manifest.objects.is_empty() || needs_environment && manifest.module.offers.is_empty()
+}
+
 /// A session is a bundle that depends on the environment.
 pub(crate) fn make_session(manifest: &mut Manifest) -> Result<()> {
-    let revision = madake_signing::Dependency { version: "1".parse()?, ..Default::default() };
+    let revision = Dependency { version: "1".parse()?, ..Dependency::default() };
     manifest.dependencies.entry(ENVIRONMENT.parse()?).or_insert(revision);
     Ok(())
+}
+
+/// Pins a session's modules to the newest versions that fit.
+pub(crate) fn pin(session: &mut Manifest, base: &Url, home: &Home) -> Result<()> {
+    Ok(home.resolve(None, &home.trust()?, |resolver| resolver.pin(session, base))?)
 }
 
 /// Adds a file, or all of a folder but its hidden files.
@@ -59,49 +79,4 @@ fn include(draft: &mut Draft, root: &Path, name: &str) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The part of cargo's `compiler-artifact` message that matters here.
-#[derive(Deserialize)]
-struct Artifact {
-    manifest_path: PathBuf,
-    target: Target,
-    filenames: Vec<PathBuf>,
-}
-
-#[derive(Deserialize)]
-struct Target {
-    name: String,
-}
-
-/// Returns the crate's name and its shared library.
-fn build(manifest: &Path, profile: Profile) -> Result<(String, PathBuf)> {
-    let manifest = manifest.canonicalize()?;
-    let output = Command::new("cargo")
-        .args(["build", "--lib", "--message-format=json-render-diagnostics"])
-        .args((profile == Profile::Release).then_some("--release"))
-        .current_dir(manifest.parent().unwrap_or(&manifest))
-        .stderr(Stdio::inherit())
-        .output()
-        .context("cannot run cargo; install Rust to pack a module that has code")?;
-    ensure!(
-        output.status.success(),
-        "{} does not build; see cargo's message above",
-        manifest.display()
-    );
-    let messages = output.stdout.split(|byte| *byte == b'\n');
-    let artifacts = messages.filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
-    let is_library =
-        |file: &PathBuf| file.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref());
-    artifacts
-        .filter(|artifact| artifact.manifest_path == manifest)
-        .find_map(|it| {
-            Some((it.target.name.replace('-', "_"), it.filenames.into_iter().find(is_library)?))
-        })
-        .with_context(|| {
-            format!(
-                r#"no shared library was built; put crate-type = ["cdylib"] under [lib] in {}"#,
-                manifest.display()
-            )
-        })
 }

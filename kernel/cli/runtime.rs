@@ -1,12 +1,13 @@
 //! A kernel, with the services that this program gives it, and the loop that drives it.
 
 use crate::approval::{Approver, Untrusted};
-use crate::loader::{Loader, Prepared, Rejection, Source};
+use crate::loader::{Loader, Prepared, Rejection, Source, warn_if_yanked};
 use crate::services::{bundles, console::TerminalService};
 use crate::{MainThread, home::Home, sharing::Sharing, terminal::Terminal};
 use anyhow::{Context, Result};
 use madake_kernel::{Kernel, Plan, Report};
 use madake_module::{Host, Interface, Level, ModuleId, Reply, Time, Waker};
+use madake_registry::SessionKey;
 use madake_world::{bundles::Bundles, console::Console};
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,6 +21,8 @@ pub(crate) struct Interrupted;
 pub(crate) struct Options {
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) untrusted: Untrusted,
+    /// The session's.
+    pub(crate) key: Option<SessionKey>,
     /// Where to serve bundles.
     pub(crate) address: SocketAddr,
     /// Whether standard output is the control stream, which tells of modules.
@@ -28,8 +31,8 @@ pub(crate) struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (settings, untrusted, reports_modules) = Default::default();
-        Self { settings, untrusted, address: (Ipv4Addr::LOCALHOST, 0).into(), reports_modules }
+        let (settings, untrusted, key, reports_modules) = Default::default();
+        Self { settings, untrusted, key, address: (Ipv4Addr::LOCALHOST, 0).into(), reports_modules }
     }
 }
 
@@ -54,10 +57,18 @@ impl Shared {
     }
 
     pub(crate) fn prepare(&self, sources: Vec<Source>) -> Result<Prepared> {
-        self.loader.prepare(sources).map_err(|rejection| {
+        let prepared = self.loader.prepare(sources).map_err(|rejection| {
             let (state, Rejection { name, error }) = (rejection.state(), rejection);
             self.report(&name, state, error)
-        })
+        })?;
+        let roots: Vec<_> = prepared.roots.iter().map(|(root, _)| *root).collect();
+        let fetched: Vec<_> =
+            prepared.graph.closure(&roots).iter().filter_map(|node| node.fetched.clone()).collect();
+        let (home, terminal) = (self.loader.home.clone(), self.terminal.clone());
+        // Nothing waits for this, so a registry that is down costs no time.
+        std::thread::Builder::new()
+            .spawn(move || fetched.iter().for_each(|it| warn_if_yanked(it, &home, &terminal)))?;
+        Ok(prepared)
     }
 
     pub(crate) fn start(&self, kernel: &mut Kernel, plan: &Plan) -> Result<ModuleId> {
@@ -88,7 +99,7 @@ impl Runtime {
         terminal: &Arc<Terminal>,
         main_thread: MainThread,
     ) -> Result<Self> {
-        let Options { settings, untrusted, address, reports_modules } = options;
+        let Options { settings, untrusted, key, address, reports_modules } = options;
         let observer = terminal.clone();
         let mut kernel = Kernel::new(settings, move |name, report| {
             tell(&observer, reports_modules, name, report)
@@ -103,12 +114,14 @@ impl Runtime {
             quit.request();
         })?;
 
-        let (home, (sender, errands)) = (Home::find()?, mpsc::channel());
+        let (home, (sender, errands)) = (Home::find()?.reporting_to(terminal), mpsc::channel());
+        home.cache_for(None).sweep();
         let shared = Arc::new(Shared {
-            sharing: Sharing::new(address, home.cache()),
+            sharing: Sharing::new(address, home.cache_for(key)),
             loader: Loader {
                 approver: Approver::new(home.clone(), terminal.clone(), untrusted),
                 home,
+                key,
                 base: Default::default(),
             },
             terminal: terminal.clone(),

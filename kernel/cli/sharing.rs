@@ -3,7 +3,7 @@
 use crate::terminal::lock;
 use anyhow::{Context, Result};
 use madake_registry::{Cache, Graph, Server};
-use madake_signing::Digest;
+use madake_signing::{Digest, Signed};
 use madake_world::bundles::{Pin, Reference};
 use std::{net::SocketAddr, sync::Mutex};
 use url::Url;
@@ -41,29 +41,25 @@ impl Sharing {
         Ok(Reference { name: name.into(), pins: pins.into() })
     }
 
-    /// Serves a session, and each dependency that it names by a relative URL at that URL.
-    pub(crate) fn serve_session(&self, graph: &Graph, session: Digest) -> Result<Url> {
-        let url = self.serve(session)?;
-        let (mut to_visit, mut visited) = (vec![(session, url.clone())], Vec::new());
-        while let Some((digest, base)) = to_visit.pop() {
-            let Some(node) = graph.get(digest).filter(|_| !visited.contains(&digest)) else {
-                continue;
-            };
-            visited.push(digest);
-            for (wanted, found) in
-                node.signed.manifest().dependencies.values().zip(&node.dependencies)
+    /// Serves a session, and each module that it pins by a relative URL at that URL.
+    pub(crate) fn serve_session(&self, session: &Signed) -> Result<Url> {
+        let (url, manifest) = (self.serve(session.digest())?, session.manifest());
+        for pin in manifest
+            .objects
+            .iter()
+            .flat_map(|object| object.pins.values())
+            .chain(manifest.pins.values())
+        {
+            if let Some(here) = url.join(&pin.url).ok().filter(|here| here.origin() == url.origin())
             {
-                let here = wanted.url.as_ref().and_then(|source| base.join(source).ok());
-                if let Some(here) = here.filter(|here| here.origin() == base.origin()) {
-                    to_visit.push((*found, self.serve_at(here.path(), *found)?));
-                }
+                self.serve_at(here.path(), pin.digest)?;
             }
         }
         Ok(url)
     }
 
     /// At a path that cannot be guessed without the link.
-    fn serve(&self, digest: Digest) -> Result<Url> {
+    pub(crate) fn serve(&self, digest: Digest) -> Result<Url> {
         self.serve_at(&format!("/{digest:.32}.bar"), digest)
     }
 

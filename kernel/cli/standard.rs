@@ -2,6 +2,7 @@
 
 use madake_module::kernel::ABI_VERSION;
 use madake_signing::{Digest, Library, Manifest, Signed};
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::sync::LazyLock;
 
 /// A module's `madake.toml` and library, inside this binary.
@@ -17,23 +18,18 @@ static STANDARD: &[Carried] = &include!(concat!(env!("OUT_DIR"), "/standard.rs")
 /// A file for the demo's guest to pack, sign and serve. The loader knows nothing of it.
 pub(crate) static EXAMPLE: Carried = include!(concat!(env!("OUT_DIR"), "/example.rs"));
 
-/// How a manifest describes the library that cargo builds of a crate on this machine.
-pub(crate) fn describe_library(crate_name: &str) -> Library {
-    use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
-    let target = madake_kernel::TARGET;
-    Library {
-        target: target.into(),
-        abi: ABI_VERSION,
-        entry: format!("madake_entry_{crate_name}"),
-        file: format!("{target}/{DLL_PREFIX}{crate_name}{DLL_SUFFIX}"),
-    }
+/// How a manifest describes the library `file`, which cargo has built of a crate for `target`.
+pub(crate) fn describe_library(crate_name: &str, target: &str, file: &str) -> Library {
+    let (entry, file) = (format!("madake_entry_{crate_name}"), format!("{target}/{file}"));
+    Library { target: target.into(), abi: ABI_VERSION, glibc: None, entry, file }
 }
 
 impl Carried {
     /// Its manifest with no files yet, and its library's entry for that.
     pub(crate) fn describe(&self) -> (Manifest, Library) {
         let (manifest, _) = madake_registry::read_project(self.project).expect("ours are valid");
-        (manifest, describe_library(self.crate_name))
+        let file = format!("{DLL_PREFIX}{}{DLL_SUFFIX}", self.crate_name);
+        (manifest, describe_library(self.crate_name, madake_kernel::TARGET, &file))
     }
 
     fn signed(&self) -> Signed {

@@ -106,7 +106,19 @@ impl Terminal {
 
     /// Writes a result in the form that was asked for.
     pub(crate) fn report(&self, json: serde_json::Value, text: impl Display) {
-        self.print(if self.json { json.to_string() } else { printable(&text.to_string()) });
+        self.report_lines(json, [text]);
+    }
+
+    pub(crate) fn report_lines(
+        &self,
+        json: serde_json::Value,
+        lines: impl IntoIterator<Item: Display>,
+    ) {
+        if self.json {
+            self.print(json);
+        } else {
+            lines.into_iter().for_each(|line| self.print(printable(&line.to_string())));
+        }
     }
 
     /// Returns when all results are written.
@@ -129,8 +141,18 @@ impl Terminal {
         self.print(json!({ "event": "module", "name": name, "state": state, "reason": reason }));
     }
 
+    pub(crate) fn has_screen(&self) -> bool {
+        io::stderr().is_terminal()
+    }
+
+    /// On a screen, the next line overwrites this one, unless it is the last of its kind.
+    pub(crate) fn show_status(&self, line: impl Display, is_last: bool) {
+        let end = if self.has_screen() && !is_last { '\r' } else { '\n' };
+        let _ = io::stderr().write_all(format!("{}{end}", printable(&line.to_string())).as_bytes());
+    }
+
     pub(crate) fn can_ask(&self) -> bool {
-        io::stdin().is_terminal() && io::stderr().is_terminal()
+        io::stdin().is_terminal() && self.has_screen()
     }
 
     /// Blocks until the user has answered, or input has ended. One question at a time.

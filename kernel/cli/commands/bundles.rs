@@ -1,70 +1,114 @@
-//! `pack`, `sign` and `verify`.
+//! `pack`, `sign` and `update`: the commands that write a bundle.
 
-use crate::project::{self, Profile};
-use crate::{approval::why_untrusted, home::Home, terminal::Terminal};
-use anyhow::{Context, Result, anyhow, bail};
-use madake_registry::{Bundle, Link};
-use madake_signing::{Decision, PublicKey, Signed, SigningKey};
+use super::delegation::read_grants;
+use crate::project::{self, BuildOptions};
+use crate::{home::Home, terminal::Terminal};
+use anyhow::{Context, Result, ensure};
+use madake_registry::{Bundle, Draft, Link};
+use madake_signing::{Manifest, ModuleName, PublicKey, Signed};
 use serde_json::{Value, json};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-pub(super) fn pack(folder: &Path, output: &Path, debug: bool, terminal: &Terminal) -> Result<()> {
-    let draft = project::draft(folder, if debug { Profile::Debug } else { Profile::Release })?;
-    let bundle =
-        draft.write(output, None).with_context(|| format!("cannot pack {}", folder.display()))?;
-    let signed = bundle.signed();
-    terminal
-        .report(describe(signed), format!("packed {} into {}", title(signed), output.display()));
-    Ok(())
+#[derive(clap::Args)]
+pub(crate) struct PackOptions {
+    /// The folder with its madake.toml
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// The bundle to write
+    #[arg(short, long, value_name = "FILE.bar")]
+    output: PathBuf,
+    /// Pack it under another name
+    #[arg(long, value_name = "OWNER/NAME")]
+    name: Option<ModuleName>,
+    /// Take in the libraries of this bundle, packed from the same source for other targets
+    #[arg(long, value_name = "FILE.bar")]
+    merge: Vec<PathBuf>,
+    #[command(flatten)]
+    build: BuildOptions,
 }
 
-pub(super) fn sign(path: &Path, key: Option<&Path>, terminal: &Terminal) -> Result<()> {
-    let failed = || format!("cannot sign {}", path.display());
-    let bundle = Bundle::open(path).with_context(failed)?;
-    let key = match key {
-        Some(key) => SigningKey::read(key)?,
-        None => Home::find()?.key()?,
-    };
-    let bundle = bundle.sign(path, &key).with_context(failed)?;
-    let signed = bundle.signed();
+pub(super) fn pack(options: PackOptions, home: &Home, terminal: &Terminal) -> Result<()> {
+    let PackOptions { folder, output, name, merge, build } = options;
+    let mut draft = project::draft(&folder, &build, home)?;
+    draft.manifest.module.name = name.unwrap_or(draft.manifest.module.name);
+    for path in merge {
+        let merged =
+            Bundle::open(&path, None).map_err(Into::into).and_then(|other| draft.merge(&other));
+        merged.with_context(|| format!("cannot merge {}", path.display()))?;
+    }
+    let bundle =
+        draft.write(&output, None).with_context(|| format!("cannot pack {}", folder.display()))?;
     terminal.report(
-        describe(signed),
-        format!("signed {} with {}", title(signed), key.public().fingerprint()),
+        describe(bundle.signed()),
+        format!("packed {} into {}", title(bundle.signed()), output.display()),
     );
     Ok(())
 }
 
-pub(super) fn verify(source: &str, terminal: &Terminal) -> Result<()> {
-    let mut report = json!({});
-    let verdict = check(source, &mut report);
-    report["ok"] = verdict.is_ok().into();
-    match &verdict {
-        Ok(title) => terminal.report(report, format!("{title} is intact and trusted")),
-        Err(error) if terminal.json => {
-            report["error"] = format!("{error:#}").into();
-            terminal.print(report);
+pub(super) fn sign(
+    path: &Path,
+    key: Option<&Path>,
+    grants: &[PathBuf],
+    home: &Home,
+    terminal: &Terminal,
+) -> Result<()> {
+    let failed = || format!("cannot sign {}", path.display());
+    let bundle = Bundle::open(path, None).with_context(failed)?;
+    let (key, grants) = (home.signer(key)?, read_grants(grants)?);
+    ensure!(
+        grants.is_empty() || grants.iter().any(|grant| grant.value.key == key.public()),
+        "none of the grants is to the key that is signing, {}; check --key and --grant",
+        key.public().fingerprint()
+    );
+    let bundle = bundle.sign(path, &key, &grants).with_context(failed)?;
+    terminal.report(
+        describe(bundle.signed()),
+        format!("signed {} with {}", title(bundle.signed()), key.public().fingerprint()),
+    );
+    Ok(())
+}
+
+pub(super) fn update(path: &Path, home: &Home, terminal: &Terminal) -> Result<()> {
+    let old =
+        Bundle::open(path, None).with_context(|| format!("cannot update {}", path.display()))?;
+    ensure!(
+        project::is_session(old.signed().manifest()),
+        "{} is no session, and has no pins",
+        old.signed().name()
+    );
+    let mut draft = Draft::of(&old)?;
+    project::pin(&mut draft.manifest, &Link::typed(&path.to_string_lossy())?.url, home)?;
+
+    let pins = |manifest: &Manifest| {
+        let all = manifest.objects.iter().flat_map(|object| &object.pins).chain(&manifest.pins);
+        all.map(|(name, pin)| (name.clone(), pin.url.clone(), pin.digest))
+            .collect::<std::collections::BTreeSet<_>>()
+    };
+    let (before, after) = (pins(old.signed().manifest()), pins(&draft.manifest));
+    let moved: Vec<_> = after.difference(&before).collect();
+    let mut lines: Vec<_> =
+        moved.iter().map(|(name, url, _)| format!("{name} is now {url}")).collect();
+    if before == after {
+        lines.push("every pin is the newest that fits".into());
+    } else {
+        // No signature fits the new manifest. The user's own can be made again.
+        let own = home.existing_key().filter(|key| old.signed().signers().contains(&key.public()));
+        draft.grants = old.signed().grants().to_vec();
+        draft.write(path, own.as_ref())?;
+        if old.signed().signers().len() > usize::from(own.is_some()) {
+            terminal
+                .warn("other keys' signatures no longer fit, and are gone; have it signed again");
         }
-        Err(_) => {}
     }
-    verdict.map(drop)
+    let moved: Value = moved
+        .iter()
+        .map(|(name, url, digest)| json!({ "name": name, "url": url, "digest": digest }))
+        .collect();
+    terminal.report_lines(json!({ "moved": moved, "digest": draft.digest()? }), lines);
+    Ok(())
 }
 
-/// Fills `report` in as soon as the bundle is known to be intact.
-fn check(source: &str, report: &mut Value) -> Result<String> {
-    let (home, link) = (Home::find()?, Link::typed(source)?);
-    let bundle = home.cache().peek(&link.url, link.digest)?.bundle;
-    let (signed, title) = (bundle.signed(), title(bundle.signed()));
-    *report = describe(signed);
-    match home.trust()?.decide(signed).map_err(|why| anyhow!("refused {}: {why}", signed.name()))? {
-        Decision::Trusted(_) => Ok(title),
-        Decision::Ask(_) => bail!(
-            "{title} is intact, but {}; have it signed by a key that you trust, or use `madake trust add`",
-            why_untrusted(signed)
-        ),
-    }
-}
-
-fn title(signed: &Signed) -> String {
+pub(super) fn title(signed: &Signed) -> String {
     format!(
         "{} {} ({})",
         signed.name(),
@@ -73,7 +117,7 @@ fn title(signed: &Signed) -> String {
     )
 }
 
-fn describe(signed: &Signed) -> Value {
+pub(super) fn describe(signed: &Signed) -> Value {
     json!({
         "name": signed.name(),
         "version": signed.manifest().module.version,

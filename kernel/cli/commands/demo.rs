@@ -7,7 +7,7 @@ use crate::arguments::{HostOptions, SessionOptions};
 use crate::{MainThread, home::Home, standard::EXAMPLE, terminal::Terminal};
 use anyhow::{Context, Result, bail, ensure};
 use madake_registry::{Content, Draft};
-use madake_signing::{Contents, Scope, Trust, TrustStore};
+use madake_signing::{Contents, Scope, Stored, Trust};
 use madake_world::environment::{Condition, Environment};
 use madake_world::viewer::Viewer;
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ pub(super) fn run(
     let guest_files = Home::at(guest_home.clone());
     let drone_digest = draft.write(&drone, Some(&guest_files.key()?))?.signed().digest();
     let trust = Trust { key: home.key()?.public(), scope: Scope::Everyone, allows: Contents::Data };
-    TrustStore::add(&guest_files.trust_path(), trust)?;
+    Stored::update(&guest_files.trust_path(), |stored| stored.add(trust))?;
 
     let (mut session, link) =
         host::start(&[jaw], &HostOptions::default(), options, terminal, main_thread)?;

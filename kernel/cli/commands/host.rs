@@ -2,16 +2,21 @@
 
 use super::session::{self, Session};
 use crate::arguments::{HostOptions, SessionOptions};
-use crate::project::{self, Profile};
+use crate::project::{self, BuildOptions};
+use crate::runtime::{Runtime, Shared};
 use crate::services::{bundles, link::Admission};
-use crate::{MainThread, loader::Source, runtime::Runtime, terminal::Terminal};
-use anyhow::{Context, Result};
-use madake_registry::{Content, Draft, Fetched, Link, SessionKey};
-use madake_signing::ListedObject;
+use crate::watch::{self, Watched};
+use crate::{MainThread, loader::Source, terminal::Terminal};
+use anyhow::{Context, Result, bail};
+use madake_registry::{Bundle, Content, Draft, Fetched, Link, SessionKey};
+use madake_signing::{Dependency, ListedObject};
 use madake_world::models::{Model, Models, Unit};
 use madake_world::{bundles::Files, link::Link as LinkService};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// An object's bundle, while its folder is hosted. It lies there so that its relative URLs hold.
+const HOSTED: &str = ".hosted.bar";
 
 /// Opens the session and prints its link, which is also returned.
 pub(super) fn start(
@@ -21,34 +26,36 @@ pub(super) fn start(
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<(Session, String)> {
-    let mut runtime = session::runtime(&options, &[], terminal, main_thread)?;
-    let source = match sources {
+    let key = (!hosting.public).then(SessionKey::generate).transpose()?;
+    let admission = Admission { key, via: Vec::new(), is_new: key.is_some() };
+    let mut runtime = session::runtime(&options, &admission, terminal, main_thread)?;
+    let (packed, watched) = match sources {
         [folder] if folder.is_dir() => {
             let folder = folder.canonicalize()?;
-            Source::Packed(runtime.in_background(move |shared| {
-                let packed = bundles::pack(shared, &project::draft(&folder, Profile::Release)?)?;
-                // Its relative URLs are meant from its folder.
-                let url =
-                    url::Url::from_directory_path(&folder).ok().context("the folder has no URL")?;
-                Ok(Fetched { url, ..packed })
-            })?)
+            runtime.in_background(move |shared| pack_folder(shared, &folder))?
         }
-        [bundle] if bundle.extension() == Some("bar".as_ref()) => {
-            Source::Link(Link::typed(&bundle.to_string_lossy())?)
+        _ if hosting.watch => {
+            bail!("--watch takes an object's or a session's folder; `madake new` starts one")
+        }
+        [file] if file.extension() == Some("bar".as_ref()) => {
+            let (url, file) = (Link::typed(&file.to_string_lossy())?.url, file.clone());
+            let bundle = runtime.in_background(move |shared| {
+                let bundle = Bundle::open(&file, None)
+                    .with_context(|| format!("refused {}", file.display()))?;
+                Ok(shared.loader.home.cache_for(key).keep(&bundle)?)
+            })?;
+            (Fetched { bundle, url }, Vec::new())
         }
         models => {
             let draft = draft_of_models(&mut runtime, models, hosting.units, terminal)?;
-            Source::Packed(runtime.in_background(move |shared| bundles::pack(shared, &draft))?)
+            (runtime.in_background(move |shared| bundles::pack(shared, &draft))?, Vec::new())
         }
     };
-    let mut key = SessionKey([0; 32]);
-    getrandom::fill(&mut key.0)?;
-    let admission = Admission {
-        key: (!hosting.public).then_some(key),
-        via: Vec::new(),
-        is_new: !hosting.public,
-    };
-    let session = Session::enter(runtime, source, admission, options, terminal)?;
+    let mut session =
+        Session::enter(runtime, Source::Packed(packed), admission, options, terminal)?;
+    if hosting.watch {
+        watch::start(&mut session.runtime, watched, terminal.clone())?;
+    }
 
     let link = String::from(session.runtime.host.service::<LinkService>()?.share()?);
     terminal.report(serde_json::json!({ "event": "link", "url": link }), &link);
@@ -58,6 +65,49 @@ pub(super) fn start(
     let reach = if is_local { " on this machine (--lan reaches others)" } else { "" };
     terminal.say(format!("Join{reach} with: madake open 'LINK'. Press Ctrl-C to leave."));
     Ok((session, link))
+}
+
+/// A session's folder as it is, or an object's as a session of that one object.
+fn pack_folder(shared: &Shared, folder: &Path) -> Result<(Fetched, Vec<Watched>)> {
+    let (home, base, (project, _)) =
+        (shared.loader.home.clone(), project::url_of(folder)?, project::read(folder)?);
+    let (draft, watched) = if project.is_object() {
+        let (object, source) =
+            (project.module.name.short().to_owned(), (folder.to_owned(), watch::stamps(folder)));
+        let (author, folder) = (home.clone(), folder.to_owned());
+        let make = move || {
+            let file = folder.join(HOSTED);
+            project::draft(&folder, &BuildOptions::default(), &author)?
+                .write(&file, Some(&author.key()?))?;
+            Ok(file)
+        };
+        make()?;
+        let mut draft = bundles::draft_titled(&format!("{object} session"));
+        let from = Dependency { url: Some(HOSTED.into()), ..Dependency::default() };
+        draft.manifest.objects.push(ListedObject {
+            from: Some(from),
+            ..ListedObject::new(&object, project.module.name)
+        });
+        project::make_session(&mut draft.manifest)?;
+        project::pin(&mut draft.manifest, &base, &home)?;
+        (draft, vec![Watched { object, source, make: Box::new(make) }])
+    } else {
+        let local = |object: &ListedObject| {
+            let url = base
+                .join(object.from.as_ref()?.url.as_ref()?)
+                .ok()
+                .filter(|url| url.scheme() == "file")?;
+            let file = url.to_file_path().ok()?;
+            Some(Watched {
+                object: object.name.clone(),
+                source: (file.clone(), watch::stamps(&file)),
+                make: Box::new(move || Ok(file.clone())),
+            })
+        };
+        let watched = project.objects.iter().filter_map(local).collect();
+        (project::draft(folder, &BuildOptions::default(), &home)?, watched)
+    };
+    Ok((Fetched { url: base, ..bundles::pack(shared, &draft)? }, watched))
 }
 
 /// Each model becomes a rigid object at its own centre, so that together they keep their frame.
@@ -100,15 +150,11 @@ fn draft_of_models(
 fn rigid(name: String, path: String, model: &Model, unit: Option<Unit>) -> Result<ListedObject> {
     let scale = unit.map_or(model.usual_scale, |unit| unit.metres);
     Ok(ListedObject {
-        name,
-        module: "madake/rigid".parse()?,
-        url: None,
-        digest: None,
         position: model.centre().map(|coordinate| coordinate * scale),
-        rotation: None,
         config: toml::Table::from_iter([
             ("model".into(), path.into()),
             ("scale".into(), scale.into()),
         ]),
+        ..ListedObject::new(&name, "madake/rigid".parse()?)
     })
 }

@@ -24,21 +24,21 @@ pub(super) fn open(
 ) -> Result<()> {
     let link = Link::typed(text)?;
     let admission = Admission { key: link.key, via: link.via.clone(), is_new: false };
-    let runtime = runtime(&options, &link.via, terminal, main_thread)?;
+    let runtime = runtime(&options, &admission, terminal, main_thread)?;
     let session = Session::enter(runtime, Source::Link(link), admission, options, terminal)?;
     terminal.say(format!("Opened {}. Press Ctrl-C to leave.", session.name));
     session.run()
 }
 
-/// A runtime with the settings that the options stand for. `contacts` are the link's.
+/// A runtime with the settings that the options stand for.
 pub(super) fn runtime(
     options: &SessionOptions,
-    contacts: &[String],
+    admission: &Admission,
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<Runtime> {
     let (interface, port) =
-        (network::choose_interface(options, contacts)?, options.port.unwrap_or(0));
+        (network::choose_interface(options, &admission.via)?, options.port.unwrap_or(0));
     let mut settings = BTreeMap::from([
         ("channels.name".to_owned(), options.name.clone().unwrap_or_else(login)),
         ("udp.interface".to_owned(), interface.to_string()),
@@ -49,7 +49,13 @@ pub(super) fn runtime(
     settings.extend(options.settings.iter().cloned());
     let (untrusted, address) = (options.untrusted.unwrap_or_default(), (interface, port).into());
     Runtime::new(
-        Options { settings, untrusted, address, reports_modules: terminal.json },
+        Options {
+            settings,
+            untrusted,
+            key: admission.key,
+            address,
+            reports_modules: terminal.json,
+        },
         terminal,
         main_thread,
     )
@@ -85,7 +91,11 @@ impl Session {
         sources.extend(
             options.modules.iter().map(|text| Source::typed(text)).collect::<Result<Vec<_>>>()?,
         );
-        let Prepared { graph, roots } = runtime.in_background(|shared| shared.prepare(sources))?;
+        let Prepared { graph, roots } = runtime.in_background(|shared| {
+            let prepared = shared.prepare(sources)?;
+            shared.loader.gather_local_pins(&prepared)?;
+            Ok(prepared)
+        })?;
 
         let (session, shared) = (roots[0].0, runtime.shared.clone());
         let needed = graph.closure(&[session]);
@@ -98,7 +108,7 @@ impl Session {
                 .offers
                 .iter()
                 .any(|it| it == Environment::NAME)),
-            r#"{name} is a module and not a session; bring it into one with the command {{"do":"add"}}"#
+            r#"{name} is a module and not a session; bring it into one with {{"do":"add"}}, or try it with `madake host DIR`"#
         );
         lock(&shared.loader.base).clone_from(&graph);
         runtime.kernel.adopt("link", |host| {

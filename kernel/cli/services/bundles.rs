@@ -118,7 +118,7 @@ pub(crate) fn draft_titled(title: &str) -> Draft {
 
 /// Signs a bundle with the user's key, into the cache.
 pub(crate) fn pack(shared: &Shared, draft: &Draft) -> anyhow::Result<Fetched> {
-    let (home, cache) = (&shared.loader.home, shared.loader.home.cache());
+    let (home, cache) = (&shared.loader.home, shared.loader.home.cache_for(shared.loader.key));
     let bundle = cache.pack(draft, &home.key()?)?;
     let path = cache.path(bundle.signed().digest());
     let url =

@@ -45,15 +45,21 @@ impl LinkProvider for Service {
     }
 
     fn objects(&mut self) -> Result<RVec<Description>> {
-        self.node()?.signed.manifest().objects.iter().map(describe).collect()
+        let node = self.node()?;
+        let base = &node.fetched.as_ref().ok_or("the session has no bundle")?.url;
+        let locate = |pin: &madake_signing::Pin| match base.join(&pin.url).map_err(Error::new)? {
+            // Objects' modules come only by HTTP. `Session::enter` has put this one in the cache.
+            url if url.scheme() == "file" && base.scheme() == "file" => {
+                self.shared.sharing.serve(pin.digest).map_err(to_module_error)
+            }
+            url => Ok(url),
+        };
+        node.signed.manifest().objects.iter().map(|object| describe(object, locate)).collect()
     }
 
     fn share(&mut self) -> Result<RString> {
-        let url = self
-            .shared
-            .sharing
-            .serve_session(&self.graph, self.session)
-            .map_err(to_module_error)?;
+        let url =
+            self.shared.sharing.serve_session(&self.node()?.signed).map_err(to_module_error)?;
         let mut via = Vec::new();
         for provider in self.host.providers::<Transport>() {
             via.extend(
@@ -70,17 +76,27 @@ impl LinkProvider for Service {
     }
 }
 
-fn describe(object: &ListedObject) -> Result<Description> {
-    let module = RString::from(object.module.as_str());
-    let source = object.url.as_deref().zip(object.digest);
-    let pin =
-        source.map(|(url, digest)| Pin { name: module.clone(), url: url.into(), digest: digest.0 });
+fn describe(
+    object: &ListedObject,
+    locate: impl Fn(&madake_signing::Pin) -> Result<url::Url>,
+) -> Result<Description> {
+    let pins = object.pins.iter().map(|(name, pin)| {
+        Ok(Pin {
+            name: name.as_str().into(),
+            url: locate(pin)?.as_str().into(),
+            digest: pin.digest.0,
+        })
+    });
     let upright = Pose::at(object.position);
     Ok(Description {
         name: object.name.as_str().into(),
-        module: Reference { name: module, pins: pin.into_iter().collect() },
+        module: Reference {
+            name: object.module.as_str().into(),
+            pins: pins.collect::<Result<_>>()?,
+        },
         assets: RNone,
         config: serde_json::to_string(&object.config).map_err(Error::new)?.into(),
         pose: Pose { rotation: object.rotation.unwrap_or(upright.rotation), ..upright },
+        edition: 0,
     })
 }

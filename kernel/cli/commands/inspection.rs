@@ -1,0 +1,139 @@
+//! `verify` and `inspect`: the commands that read a bundle. Neither runs any of it.
+
+use super::bundles::{describe, title};
+use crate::{approval::explain, home::Home, loader::warn_if_yanked, terminal::Terminal};
+use anyhow::{Result, anyhow, bail};
+use madake_registry::{Fetched, Graph, Link};
+use madake_signing::{Decision, Digest, Pins, PublicKey, Signed, TrustStore};
+use serde_json::{Value, json};
+
+fn fetch(source: &str, home: &Home, terminal: &Terminal) -> Result<Fetched> {
+    let link = Link::typed(source)?;
+    let fetched = home.cache_for(link.key).peek(&link.url, link.digest)?;
+    warn_if_yanked(&fetched, home, terminal);
+    Ok(fetched)
+}
+
+/// The chain of keys that makes a bundle trusted, or why it is not.
+fn judge(signed: &Signed, trust: &TrustStore) -> Result<Vec<String>> {
+    match trust.decide(signed).map_err(|why| anyhow!("refused {}: {why}", signed.name()))? {
+        Decision::Trusted(approved) => {
+            Ok(approved.chain().iter().map(PublicKey::fingerprint).collect())
+        }
+        Decision::Ask(question) => bail!(
+            "{} is intact, but {}; have it signed by a key that you trust, or use `madake trust add`",
+            title(signed),
+            explain(&question)
+        ),
+    }
+}
+
+pub(super) fn verify(source: &str, home: &Home, terminal: &Terminal) -> Result<()> {
+    let mut report = json!({});
+    let verdict = fetch(source, home, terminal).and_then(|Fetched { bundle, .. }| {
+        report = describe(bundle.signed());
+        judge(bundle.signed(), &home.current_trust(terminal)?).map(|_| title(bundle.signed()))
+    });
+    report["ok"] = verdict.is_ok().into();
+    if let Err(error) = &verdict {
+        report["error"] = format!("{error:#}").into();
+    }
+    terminal
+        .report_lines(report, verdict.iter().map(|title| format!("{title} is intact and trusted")));
+    verdict.map(drop)
+}
+
+pub(super) fn inspect(source: &str, home: &Home, terminal: &Terminal) -> Result<()> {
+    let (fetched, trust) = (fetch(source, home, terminal)?, home.current_trust(terminal)?);
+    let (signed, manifest) = (fetched.bundle.signed(), fetched.bundle.signed().manifest());
+    let (mut report, mut lines) = (describe(signed), vec![title(signed)]);
+    let mut field = |name: &str, text: String| lines.push(format!("{name:12} {text}"));
+    field("description", manifest.module.description.clone());
+    field("digest", signed.digest().to_string());
+    for library in &manifest.libraries {
+        let glibc = library.glibc.map(|[major, minor]| format!(", glibc {major}.{minor} or later"));
+        field(
+            "library",
+            format!("{}, interface {}{}", library.target, library.abi, glibc.unwrap_or_default()),
+        );
+    }
+    manifest.module.offers.iter().for_each(|service| field("offers", service.clone()));
+    manifest.files.keys().for_each(|path| field("file", path.clone()));
+    for object in &manifest.objects {
+        let pin = object.pins.get(&object.module).map(|pin| format!(" at {}", pin.url));
+        field("object", format!("{}: {}{}", object.name, object.module, pin.unwrap_or_default()));
+    }
+    signed.signers().iter().for_each(|key| field("signer", key.fingerprint()));
+    let mut grants = Vec::new();
+    for grant in signed.grants() {
+        let (from, to, terms) =
+            (grant.issuer.fingerprint(), grant.value.key.fingerprint(), &grant.value);
+        field(
+            "grant",
+            format!(
+                "{from} → {to} for {}, depth {}, until {}",
+                terms.scope, terms.depth, terms.expires
+            ),
+        );
+        grants.push(json!({ "from": from, "to": to, "scope": terms.scope, "depth": terms.depth, "expires": terms.expires }));
+    }
+    let chain = judge(signed, &trust);
+    field(
+        "trust",
+        chain
+            .as_ref()
+            .map_or_else(ToString::to_string, |keys| format!("trusted: {}", keys.join(" → "))),
+    );
+    (report["manifest"], report["grants"], report["trusted"]) =
+        (json!(manifest), grants.into(), chain.is_ok().into());
+    report["chain"] = chain.unwrap_or_default().into();
+
+    let graph = home.resolve(None, &trust, |mut resolver| {
+        resolver.add(&fetched, &Pins::new()).and_then(|_| resolver.finish())
+    });
+    match graph {
+        Ok(graph) => {
+            report["dependencies"] = tree(&graph, signed.digest(), &mut Vec::new(), 0, &mut lines)
+        }
+        Err(error) => {
+            lines.push(format!("{:12} {error}", "needs"));
+            report["error"] = error.to_string().into();
+        }
+    }
+    terminal.report_lines(report, lines);
+    Ok(())
+}
+
+/// The dependencies of `parent`. A module's own are shown where it first appears.
+fn tree(
+    graph: &Graph,
+    parent: Digest,
+    shown: &mut Vec<Digest>,
+    depth: usize,
+    lines: &mut Vec<String>,
+) -> Value {
+    if shown.contains(&parent) {
+        return json!([]);
+    }
+    shown.push(parent);
+    let children = graph
+        .get(parent)
+        .into_iter()
+        .flat_map(|node| &node.dependencies)
+        .filter_map(|it| graph.get(*it));
+    let describe = |child: &madake_registry::Node| {
+        let (about, url) =
+            (&child.signed.manifest().module, child.fetched.as_ref().map(|it| it.url.as_str()));
+        lines.push(format!(
+            "{:12} {}{} {} ({})",
+            "needs",
+            "  ".repeat(depth),
+            about.name,
+            about.version,
+            url.unwrap_or("standard")
+        ));
+        let dependencies = tree(graph, child.signed.digest(), shown, depth + 1, lines);
+        json!({ "name": about.name, "version": about.version, "url": url, "dependencies": dependencies })
+    };
+    children.map(describe).collect()
+}

@@ -1,0 +1,179 @@
+//! `trust`: the store, and moving it between machines.
+
+use super::delegation::{self, GrantOptions, RevokeOptions};
+use crate::{home::Home, terminal::Terminal};
+use anyhow::{Context, Result, ensure};
+use madake_signing::{Contents, PublicKey, Revocable, Scope, Stored, Trust, read_text, write_file};
+use serde_json::json;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum TrustCommand {
+    /// Trust a key to sign data and native code
+    Add {
+        /// A file with the line that `madake key show` prints
+        #[arg(value_name = "KEY.pub")]
+        key: PathBuf,
+        /// Only for this owner's names, or for one OWNER/NAME [default: every name but madake/*]
+        #[arg(long = "for", value_name = "OWNER")]
+        scope: Option<Scope>,
+    },
+    /// Show the keys, revocations and followed lists that are in force
+    List,
+    /// Forget a key, a revocation or a followed list
+    Remove {
+        /// A .pub file, or a fingerprint, digest or URL as `list` shows it
+        what: String,
+        /// Only where it stands for these names
+        #[arg(long = "for", value_name = "OWNER")]
+        scope: Option<Scope>,
+    },
+    /// Pass part of your key's trust to another key
+    Grant(GrantOptions),
+    /// Stop believing a key or a bundle, here and optionally in a signed list for others
+    Revoke(RevokeOptions),
+    /// Keep a copy of a signed list of revocations, and heed it
+    Follow {
+        /// Where the list is published
+        url: url::Url,
+    },
+    /// Write your trust store out, for other machines
+    Export {
+        /// [default: standard output]
+        file: Option<PathBuf>,
+    },
+    /// Add what `export` wrote to your trust store
+    Import {
+        file: PathBuf,
+        /// Make it this machine's policy, in place of any before; users cannot override it
+        #[arg(long)]
+        machine: bool,
+        /// Let only the policy's keys count, and ask nobody
+        #[arg(long, requires = "machine")]
+        no_questions: bool,
+    },
+}
+
+pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Result<()> {
+    match command {
+        TrustCommand::Add { key, scope } => {
+            add(read_key(&key)?, scope.unwrap_or(Scope::Everyone), home, terminal)
+        }
+        TrustCommand::List => list(home, terminal),
+        TrustCommand::Remove { what, scope } => remove(&what, scope.as_ref(), home, terminal),
+        TrustCommand::Grant(options) => delegation::grant(options, home, terminal),
+        TrustCommand::Revoke(options) => delegation::revoke(options, home, terminal),
+        TrustCommand::Follow { url } => delegation::follow(&url, home, terminal),
+        TrustCommand::Export { file } => {
+            let text = Stored::read_if_any(&home.trust_path())?.to_toml();
+            match file {
+                Some(file) => write_file(&file, text.as_bytes())?,
+                None => terminal.print(text.trim_end()),
+            }
+            Ok(())
+        }
+        TrustCommand::Import { file, machine, no_questions } => {
+            let imported = Stored::read(&file)?;
+            let counts = [imported.trust.len(), imported.revoked.len(), imported.follow.len()];
+            if machine {
+                let mut policy = imported;
+                policy.questions = !no_questions;
+                write_file(&home.policy_path(), policy.to_toml().as_bytes())
+                    .context("a policy takes root's rights")?;
+            } else {
+                imported.trust.iter().try_for_each(|trust| warn_of_rival(trust, home, terminal))?;
+                Stored::update(&home.trust_path(), |stored| stored.merge(imported))?;
+            }
+            let [keys, revoked, lists] = counts;
+            let json = json!({ "keys": keys, "revoked": revoked, "lists": lists });
+            terminal.report(
+                json,
+                format!("imported {keys} keys, {revoked} revocations and {lists} lists to follow"),
+            );
+            Ok(())
+        }
+    }
+}
+
+pub(super) fn read_key(path: &Path) -> Result<PublicKey> {
+    read_text(path)?.parse().with_context(|| path.display().to_string())
+}
+
+fn warn_of_rival(trust: &Trust, home: &Home, terminal: &Terminal) -> Result<()> {
+    let store = home.trust()?;
+    if let Some((owner, known)) =
+        trust.scope.owner().and_then(|it| Some((it, store.other_key_of(it, &[trust.key])?)))
+    {
+        terminal.warn(crate::approval::new_key_warning(owner, known));
+    }
+    Ok(())
+}
+
+fn add(key: PublicKey, scope: Scope, home: &Home, terminal: &Terminal) -> Result<()> {
+    ensure!(
+        home.trust()?.stored().questions,
+        "this machine's policy decides whom to trust; ask your administrator"
+    );
+    let (fingerprint, trust) =
+        (key.fingerprint(), Trust { key, scope: scope.clone(), allows: Contents::Native });
+    warn_of_rival(&trust, home, terminal)?;
+    Stored::update(&home.trust_path(), |stored| stored.add(trust))?;
+    let json = json!({ "key": key, "fingerprint": fingerprint, "scope": scope });
+    terminal
+        .report(json, format!("trusted {fingerprint} to sign data and native code for {scope}"));
+    Ok(())
+}
+
+fn list(home: &Home, terminal: &Terminal) -> Result<()> {
+    let (policy, user) =
+        (Stored::read_if_any(&home.policy_path())?, Stored::read_if_any(&home.trust_path())?);
+    let mut lines = Vec::new();
+    for (stored, whose) in [
+        (&policy, " (policy)"),
+        (&user, if policy.questions { "" } else { " (overruled by policy)" }),
+    ] {
+        lines.extend(stored.trust.iter().map(|it| {
+            format!("trusted  {} for {} ({}){whose}", it.key.fingerprint(), it.scope, it.allows)
+        }));
+    }
+    for (stored, whose) in [(&policy, " (policy)"), (&user, "")] {
+        lines.extend(
+            stored.revoked.iter().map(|it| format!("revoked  {} for {}{whose}", it.what, it.scope)),
+        );
+        lines.extend(
+            stored
+                .follow
+                .iter()
+                .map(|it| format!("followed {} by {}{whose}", it.url, it.key.fingerprint())),
+        );
+    }
+    lines.extend((!policy.questions).then(|| "this machine's policy allows no questions".into()));
+    terminal.report_lines(json!({ "user": user, "policy": policy }), lines);
+    Ok(())
+}
+
+fn remove(what: &str, scope: Option<&Scope>, home: &Home, terminal: &Terminal) -> Result<()> {
+    let name = if Path::new(what).is_file() {
+        read_key(what.as_ref())?.fingerprint()
+    } else {
+        what.to_owned()
+    };
+    let is_meant = |it: Revocable, within: &Scope| {
+        let text = match it {
+            Revocable::Key(key) => key.fingerprint(),
+            Revocable::Digest(digest) => digest.to_string(),
+        };
+        text == name && scope.is_none_or(|scope| scope == within)
+    };
+    let removed = Stored::update(&home.trust_path(), |stored| {
+        let keys =
+            stored.trust.extract_if(.., |it| is_meant(Revocable::Key(it.key), &it.scope)).count();
+        // Forgetting a key must not also forgive it, so a revocation goes only on a second asking.
+        let revocations =
+            stored.revoked.extract_if(.., |it| keys == 0 && is_meant(it.what, &it.scope)).count();
+        keys + revocations + stored.follow.extract_if(.., |it| it.url == name).count()
+    })?;
+    ensure!(removed > 0, "your trust store has no {name}; `madake trust list` shows what it has");
+    terminal.report(json!({ "removed": removed }), format!("removed {name}"));
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! Has cargo build a module's library, and finds out what that needs of a system.
+
+use crate::standard::describe_library;
+use anyhow::{Context, Result, ensure};
+use madake_signing::Library;
+use object::read::elf::{ElfFile64, FileHeader};
+use serde::Deserialize;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct BuildOptions {
+    /// Build without optimisation
+    #[arg(long)]
+    debug: bool,
+    /// Build for this target, whose Rust library and linker must be installed; may be repeated
+    #[arg(long = "target", value_name = "TRIPLE")]
+    targets: Vec<String>,
+}
+
+/// The part of cargo's `compiler-artifact` message that matters here.
+#[derive(Deserialize)]
+struct Artifact {
+    manifest_path: PathBuf,
+    target: Crate,
+    filenames: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Crate {
+    name: String,
+}
+
+/// Each target's library, and its entry for the manifest.
+pub(crate) fn libraries(
+    manifest: &Path,
+    options: &BuildOptions,
+) -> Result<Vec<(Library, Vec<u8>)>> {
+    let manifest = manifest.canonicalize()?;
+    let targets = options.targets.iter().map(|target| Some(target.as_str()));
+    targets
+        .chain(options.targets.is_empty().then_some(None))
+        .map(|target| build(&manifest, target, options.debug))
+        .collect()
+}
+
+fn build(manifest: &Path, target: Option<&str>, debug: bool) -> Result<(Library, Vec<u8>)> {
+    let mut cargo = Command::new("cargo");
+    cargo.args(["build", "--lib", "--message-format=json-render-diagnostics"]);
+    cargo.args(target.iter().flat_map(|target| ["--target", target]));
+    if !debug {
+        cargo.arg("--release").args(["--config", &hide_own_folders()]);
+    }
+    let output = cargo.current_dir(manifest.with_file_name("")).stderr(Stdio::inherit()).output();
+    let output = output.context("cannot run cargo; install Rust to pack a module that has code")?;
+    ensure!(
+        output.status.success(),
+        "{} does not build; see cargo's message above",
+        manifest.display()
+    );
+
+    let messages = output.stdout.split(|byte| *byte == b'\n');
+    let artifacts = messages.filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
+    let is_library = |file: &PathBuf| {
+        ["so", "dylib", "dll"].iter().any(|it| file.extension() == Some(it.as_ref()))
+    };
+    let (name, file) = artifacts
+        .filter(|artifact| artifact.manifest_path == manifest)
+        .find_map(|it| {
+            Some((it.target.name.replace('-', "_"), it.filenames.into_iter().find(is_library)?))
+        })
+        .with_context(|| {
+            format!(
+                r#"no shared library was built; put crate-type = ["cdylib"] under [lib] in {}"#,
+                manifest.display()
+            )
+        })?;
+    let bytes = std::fs::read(&file)?;
+    let described = describe_library(
+        &name,
+        target.unwrap_or(madake_kernel::TARGET),
+        &file.file_name().unwrap_or_default().to_string_lossy(),
+    );
+    Ok((Library { glibc: glibc_needed(&bytes), ..described }, bytes))
+}
+
+/// Panic messages name their source files. This keeps the author's home folder out of them, so that
+/// two authors build the same bytes.
+fn hide_own_folders() -> String {
+    let home = std::env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".cargo")));
+    let sources = home
+        .and_then(|home| home.join("registry/src").read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let flags: Vec<_> = sources
+        .map(|folder| format!("--remap-path-prefix={}=crates", folder.path().display()))
+        .collect();
+    format!(r#"target."cfg(all())".rustflags={}"#, toml::Value::from(flags))
+}
+
+/// The newest version of glibc whose symbols a 64-bit ELF library requires.
+fn glibc_needed(library: &[u8]) -> Option<[u32; 2]> {
+    let elf = ElfFile64::<object::Endianness>::parse(library).ok()?;
+    let (endian, sections) = (elf.elf_header().endian().ok()?, elf.elf_section_table());
+    let (mut needs, link) = sections.gnu_verneed(endian, library).ok()??;
+    let (strings, mut newest) = (sections.strings(endian, library, link).ok()?, None);
+    while let Some((_, mut versions)) = needs.next().ok()? {
+        while let Some(version) = versions.next().ok()? {
+            let name = str::from_utf8(version.name(endian, strings).ok()?).ok()?;
+            let mut numbers = name
+                .strip_prefix("GLIBC_")
+                .unwrap_or_default()
+                .split('.')
+                .map(|it| it.parse().ok());
+            newest =
+                newest.max(numbers.next().flatten().zip(numbers.next().flatten()).map(Into::into));
+        }
+    }
+    newest
+}

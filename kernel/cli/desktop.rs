@@ -1,0 +1,77 @@
+//! The desktop's link handler, by the freedesktop.org conventions. Other systems would differ here.
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+use madake_signing::write_file;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+const ENTRY: &str = "madake.desktop";
+const TYPES: [&str; 2] = ["application/x-bamboo-archive", "x-scheme-handler/madake"];
+const MIME_INFO: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
+<mime-info xmlns="http://www.freedesktop.org/standards/shared-mime-info">
+  <mime-type type="application/x-bamboo-archive">
+    <comment>Madake bundle</comment>
+    <sub-class-of type="application/zip"/>
+    <glob pattern="*.bar"/>
+  </mime-type>
+</mime-info>
+"#;
+
+fn data_folder() -> Result<PathBuf> {
+    Ok(etcetera::choose_base_strategy()?.data_dir())
+}
+
+pub(crate) fn is_registered() -> bool {
+    data_folder().is_ok_and(|data| data.join("applications").join(ENTRY).exists())
+}
+
+/// Has this program open `.bar` files and `madake:` links. Returns the entry's path, and the
+/// desktop's tools that could not be run.
+pub(crate) fn register() -> Result<(PathBuf, Vec<&'static str>)> {
+    let (data, program) = (data_folder()?, std::env::current_exe()?);
+    let (applications, mime) = (data.join("applications"), data.join("mime"));
+    let program = program.to_str().filter(|path| !path.contains(char::is_control));
+    // In a terminal, because that is where the trust question is asked.
+    let entry = format!(
+        "[Desktop Entry]\nType=Application\nName=Madake\nComment=Join a shared 3D session\n\
+         Exec={} open -- %u\nTerminal=true\nNoDisplay=true\nMimeType={};\n",
+        quote(program.context("move this program to a path of plain text")?),
+        TYPES.join(";"),
+    );
+    write_file(&applications.join(ENTRY), entry.as_bytes())?;
+    write_file(&mime.join("packages/madake.xml"), MIME_INFO.as_bytes())?;
+
+    let mut tools = ["update-mime-database", "update-desktop-database", "xdg-mime"]
+        .map(|name| (name, Command::new(name)));
+    tools[0].1.arg(&mime);
+    tools[1].1.arg(&applications);
+    tools[2].1.args(["default", ENTRY]).args(TYPES);
+    std::fs::create_dir_all(etcetera::choose_base_strategy()?.config_dir())?;
+    let has_failed = |command: &mut Command| {
+        !command.stderr(Stdio::null()).status().is_ok_and(|it| it.success())
+    };
+    let failed =
+        tools.iter_mut().filter_map(|(name, command)| has_failed(command).then_some(*name));
+    Ok((applications.join(ENTRY), failed.collect()))
+}
+
+/// One argument of an `Exec` key: escaped once for its quotes, and again as the key's value.
+fn quote(argument: &str) -> String {
+    if argument.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c)) {
+        return argument.to_owned();
+    }
+    let escape = |c: char| if r#""`$\"#.contains(c) { format!("\\{c}") } else { c.into() };
+    format!(
+        "\"{}\"",
+        argument.chars().map(escape).collect::<String>().replace('\\', r"\\").replace('%', "%%")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_path_stays_one_argument() {
+        assert_eq!(super::quote("/my apps/$5%/madake"), r#""/my apps/\\$5%%/madake""#);
+    }
+}
