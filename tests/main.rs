@@ -1,12 +1,20 @@
 //! The real binary in real processes, and real libraries in the real kernel. Each file is a
 //! user's situation; they are one program so that they are linked once.
 
+mod delegating_trust;
+mod downloading;
 mod driving_by_script;
 mod hosting_real_models;
+mod keeping_house;
 mod loading_modules;
 mod looking_at_models;
 mod meeting_bad_input;
+mod reading_the_manual;
+mod resisting_attacks;
+mod running_a_registry;
 mod running_the_demo;
 mod sharing_a_model;
 mod signing_and_trusting;
 mod support;
+mod surviving_interruptions;
+mod writing_a_module;

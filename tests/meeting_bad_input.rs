@@ -3,7 +3,7 @@
 
 use crate::support::bundles::rezip;
 use crate::support::modules::describe_probe;
-use crate::support::{User, systems::Web};
+use crate::support::{User, web::Web};
 use madake_signing::Library;
 use serde_json::json;
 
@@ -28,6 +28,7 @@ fn bad_bundles(author: &User, web: &Web) -> Vec<(String, [&'static str; 2])> {
     flipped[good.len() / 2] ^= 1;
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     needing("egg", "hen");
+    make("tracker", "local = true", describe_probe());
     vec![
         (format!("http://{closed}/a.bar"), ["Connection refused", "check the link"]),
         (web.url("gone.bar"), ["404", "check the link"]),
@@ -75,6 +76,7 @@ fn bad_bundles(author: &User, web: &Web) -> Vec<(String, [&'static str; 2])> {
             make("bossy", "[dependencies]\n'madake/control' = {}", describe_probe()),
             ["madake/control", "only you may start"],
         ),
+        (needing("pushy", "tracker"), ["test/tracker", "only you may start"]),
         (needing("hen", "egg"), ["test/hen → test/egg → test/hen", "must break it"]),
         (
             make("future", "", Library { abi: 99, ..describe_probe() }),
@@ -207,7 +209,7 @@ fn a_damaged_cache_mends_itself() {
 fn a_spoilt_copy_does_not_displace_the_bundle_that_a_host_is_serving() {
     let (surgeon, colleague) = (User::new(), User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
-    let (_host, link) = surgeon.host(&["jaw.stl"]);
+    let (_host, link) = surgeon.host(&["jaw.stl", "--public"]);
     let served = surgeon.path("home/cache/bundles").read_dir().unwrap().next().unwrap().unwrap();
     surgeon.write(
         "spoilt.bar",

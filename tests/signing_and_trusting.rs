@@ -1,6 +1,6 @@
 //! An author packs and signs, and others decide whether to believe it.
 
-use crate::support::{User, systems::Web};
+use crate::support::{User, web::Web};
 use serde_json::{Value, json};
 use std::process::{Command, Stdio};
 
@@ -101,9 +101,11 @@ fn trust_is_remembered_and_once_is_not() {
 
 #[test]
 fn a_hosted_folder_brings_its_dependencies_and_each_is_its_own_question() {
-    let author =
-        author_of(&format!("{SESSION}\n[dependencies]\n'test/tool' = {{ url = '../tool.bar' }}"));
-    let (toolmaker, guest) = (User::new(), User::new());
+    let (author, toolmaker, guest) = (author_of(SESSION), User::new(), User::new());
+    author.write(
+        "rounds/madake.toml",
+        format!("{SESSION}\n[dependencies]\n'test/tool' = {{ url = '../tool.bar' }}"),
+    );
     author.write("tool.bar", toolmaker.make_probe("tool", ""));
     let (_host, link) = author.host(&["rounds", "--untrusted", "once"]);
 

@@ -1,7 +1,7 @@
 //! Bundles to hand out, good and bad.
 
-use super::User;
 use super::modules::{describe_probe, pack, probe_library};
+use super::{Ran, User};
 use madake_registry::{Content, Draft, read_project};
 use madake_signing::Library;
 use std::io::{Cursor, Read, Write};
@@ -12,9 +12,46 @@ use std::sync::LazyLock;
 impl User {
     /// Packs and signs the example object as `drone.bar`.
     pub(crate) fn make_drone(&self) {
-        static DRONE: LazyLock<PathBuf> = LazyLock::new(|| pack("examples/drone"));
+        static DRONE: LazyLock<PathBuf> = LazyLock::new(|| pack("examples/drone", &[]));
         std::fs::copy(&*DRONE, self.path("drone.bar")).unwrap();
         self.succeed(&["sign", "drone.bar"]);
+    }
+
+    /// Packs and signs `SHORT.bar`, a module with no code. `rest` ends its `madake.toml`.
+    pub(crate) fn make_data(&self, name: &str, version: &str, rest: &str) -> String {
+        let short = name.rsplit('/').next().unwrap();
+        let (project, file) = (
+            format!("[module]\nname = '{name}'\nversion = '{version}'\n{rest}"),
+            format!("{short}.bar"),
+        );
+        self.write(&format!("{short}/madake.toml"), project);
+        self.succeed(&["pack", short, "-o", &file]);
+        self.succeed(&["sign", &file]);
+        file
+    }
+
+    /// Likewise, and publishes it in the folder `registry`.
+    pub(crate) fn release(&self, name: &str, version: &str, rest: &str) {
+        self.succeed(&["publish", &self.make_data(name, version, rest), "--to", "registry"]);
+    }
+
+    /// Packs and signs `session.bar`, which depends on these ranges of modules in a registry.
+    pub(crate) fn try_session(&self, registry: &str, needs: &[(&str, &str)]) -> Ran {
+        let head = "[module]\nname = 'ward/session'\nversion = '1.0.0'\n[[objects]]\nname = 'cube'\nmodule = 'madake/rigid'";
+        self.write("session/madake.toml", format!("{head}\n{}", needing(registry, needs)));
+        let packed = self.run(&["pack", "session", "-o", "session.bar"]);
+        if packed.code == Some(0) {
+            self.succeed(&["sign", "session.bar"]);
+        }
+        packed
+    }
+
+    /// The versions that `session.bar` has pinned, as `NAME/VERSION`.
+    pub(crate) fn pins(&self) -> Vec<String> {
+        let report = self.report(&["inspect", "session.bar"]);
+        let pins = report["manifest"]["pins"].as_object().unwrap().values();
+        let tail = |url: &str| url.split_once("/acme/").unwrap().1.replace(".bar", "");
+        pins.map(|pin| tail(pin["url"].as_str().unwrap())).collect()
     }
 
     /// Writes and signs `NAME.bar`, the module `test/NAME`. `rest` ends its `madake.toml`.
@@ -54,6 +91,21 @@ impl User {
         assert!(compiler.status().unwrap().success());
         std::fs::read(self.path("tripwire.so")).unwrap()
     }
+}
+
+/// The `[dependencies]` of a `madake.toml`: these ranges of modules in a registry.
+pub(crate) fn needing(registry: &str, needs: &[(&str, &str)]) -> String {
+    let line = |(name, range): &(&str, &str)| {
+        format!("'{name}' = {{ version = '{range}', registry = '{registry}' }}\n")
+    };
+    format!("[dependencies]\n{}", needs.iter().map(line).collect::<String>())
+}
+
+/// Bytes that do not compress.
+pub(crate) fn noise(length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    bytes
 }
 
 /// The same archive, well formed, with one entry edited.

@@ -4,6 +4,7 @@ pub(crate) mod bundles;
 pub(crate) mod modules;
 pub(crate) mod participant;
 pub(crate) mod systems;
+pub(crate) mod web;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -47,6 +48,20 @@ pub(crate) struct Ran {
 }
 
 impl Ran {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
+    /// Asserts that it exited with 0, and returns what it printed.
+    #[track_caller]
+    pub(crate) fn success(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
     /// Asserts that it exited with 1 and one line, which says all of `phrases`.
     #[track_caller]
     pub(crate) fn failed_saying(&self, phrases: &[&str]) {
@@ -60,6 +75,11 @@ impl Ran {
 impl User {
     pub(crate) fn new() -> Self {
         Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), namespace: None }
+    }
+
+    /// Somebody whose machine is this network namespace.
+    pub(crate) fn on(namespace: &str) -> Self {
+        Self { namespace: Some(namespace.into()), ..Self::new() }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -88,39 +108,76 @@ impl User {
         self.write(name, format!("solid {name}\n{facets}endsolid\n"));
     }
 
+    pub(crate) fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    pub(crate) fn read_text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// Replaces some text that must be in a file.
+    #[track_caller]
+    pub(crate) fn edit(&self, name: &str, old: &str, new: &str) {
+        let text = self.read_text(name);
+        assert!(text.contains(old), "no {old:?} in {name}");
+        self.write(name, text.replacen(old, new, 1));
+    }
+
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
+        self.program(env!("CARGO_BIN_EXE_madake"), arguments)
+    }
+
+    /// Any program, as this user would run it.
+    pub(crate) fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = match &self.namespace {
             Some(namespace) => {
                 let mut command = Command::new("ip");
-                command.args(["netns", "exec", namespace, env!("CARGO_BIN_EXE_madake")]);
+                command.args(["netns", "exec", namespace, program]);
                 command
             }
-            None => Command::new(env!("CARGO_BIN_EXE_madake")),
+            None => Command::new(program),
         };
         command.args(arguments).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("MADAKE_HOME", self.path("home")).env("XDG_RUNTIME_DIR", self.folder.path());
         command.env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
+        command.env("MADAKE_POLICY", self.path("policy.toml"));
+        // Their modules share one build of the crates that the workspace has fetched.
+        command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("authors"));
+        command.env("CARGO_NET_OFFLINE", "true");
         command
     }
 
     pub(crate) fn run(&self, arguments: &[&str]) -> Ran {
-        let output = self.command(arguments).output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
-        Ran { code: output.status.code(), stdout, stderr }
+        Ran::of(&mut self.command(arguments))
     }
 
     /// Runs a command that must succeed, and returns what it printed.
     #[track_caller]
     pub(crate) fn succeed(&self, arguments: &[&str]) -> String {
-        let ran = self.run(arguments);
-        assert_eq!(ran.code, Some(0), "{arguments:?}: {}", ran.stderr);
-        ran.stdout
+        self.run(arguments).success()
+    }
+
+    /// Likewise, with `--json`.
+    #[track_caller]
+    pub(crate) fn report(&self, arguments: &[&str]) -> serde_json::Value {
+        serde_json::from_str(&self.succeed(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    /// Runs a line of shell that must succeed, and returns what it printed.
+    #[track_caller]
+    pub(crate) fn shell(&self, line: &str) -> String {
+        Ran::of(&mut self.program("bash", &["-ec", line])).success()
+    }
+
+    /// Puts another user's public key in `NAME.pub`.
+    pub(crate) fn learn_key(&self, name: &str, other: &Self) {
+        self.write(&format!("{name}.pub"), other.succeed(&["key", "show"]));
     }
 
     /// Trusts another user's key, for every name.
     pub(crate) fn trust(&self, other: &Self) {
-        self.write("other.pub", other.succeed(&["key", "show"]));
+        self.learn_key("other", other);
         self.succeed(&["trust", "add", "other.pub"]);
     }
 }

@@ -9,12 +9,14 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 /// Packs a folder of this repository as its author would, and returns the unsigned bundle.
-pub(crate) fn pack(folder: &str) -> PathBuf {
-    let bundle = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder).with_extension("bar");
+pub(crate) fn pack(folder: &str, options: &[&str]) -> PathBuf {
+    let bundle =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{folder}-{}.bar", options.len()));
     let mut command = Command::new(env!("CARGO_BIN_EXE_madake"));
     command
         .args(["pack", "--debug", folder, "-o"])
         .arg(&bundle)
+        .args(options)
         .current_dir(env!("CARGO_MANIFEST_DIR"));
     let output = command.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -24,7 +26,7 @@ pub(crate) fn pack(folder: &str) -> PathBuf {
 /// The library of `tests/probe`.
 pub(crate) fn probe_library() -> &'static [u8] {
     static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        let bundle = Bundle::open(&pack("tests/probe")).unwrap();
+        let bundle = Bundle::open(&pack("tests/probe", &[]), None).unwrap();
         bundle.read(&bundle.signed().manifest().libraries[0].file).unwrap()
     });
     &LIBRARY
@@ -32,7 +34,7 @@ pub(crate) fn probe_library() -> &'static [u8] {
 
 pub(crate) fn describe_probe() -> Library {
     let [target, entry, file] = [TARGET, "madake_entry_probe", "probe.so"].map(String::from);
-    Library { target, abi: ABI_VERSION, entry, file }
+    Library { target, abi: ABI_VERSION, glibc: None, entry, file }
 }
 
 /// Copies of the probe under any names, all trusted.

@@ -24,6 +24,15 @@ impl User {
         Participant::piped(self.command(arguments).args(["--json", "--headless"]))
     }
 
+    /// Serves the folder `registry`, and returns its URL.
+    pub(crate) fn serve_registry(&self) -> (Participant, String) {
+        let arguments = ["registry", "serve", "registry", "--listen", "127.0.0.1:0", "--json"];
+        let mut server = Participant::piped(&mut self.command(&arguments));
+        let url =
+            server.expect(json!({ "event": "listening" }))["url"].as_str().unwrap().to_owned();
+        (server, url)
+    }
+
     /// Hosts, and returns the link once the host is in.
     pub(crate) fn host(&self, arguments: &[&str]) -> (Participant, String) {
         let mut host = self.start(&[&["host"], arguments].concat());

@@ -1,52 +1,23 @@
-//! What surrounds a session: a web server, a network and a screen.
+//! What surrounds a session: a network and a screen.
 
-use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
 
-/// A plain web server on loopback.
-pub(crate) struct Web {
-    origin: String,
-    responses: Arc<Mutex<HashMap<String, Vec<u8>>>>,
+/// A program that runs until this is dropped, and then ends with all that it has started.
+pub(crate) struct Daemon(pub(crate) Child);
+
+impl Daemon {
+    pub(crate) fn start(command: &mut Command) -> Self {
+        Self(std::os::unix::process::CommandExt::process_group(command, 0).spawn().unwrap())
+    }
 }
 
-impl Web {
-    pub(crate) fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let web = Self {
-            origin: format!("http://{}", listener.local_addr().unwrap()),
-            responses: Arc::default(),
-        };
-        let responses = web.responses.clone();
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                let path =
-                    request.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
-                let response = responses.lock().unwrap().get(path).cloned();
-                let _ =
-                    stream.write_all(&response.unwrap_or(b"HTTP/1.0 404 Not Found\r\n\r\n".into()));
-            }
-        });
-        web
-    }
-
-    pub(crate) fn url(&self, name: &str) -> String {
-        format!("{}/{name}", self.origin)
-    }
-
-    /// Serves `body`, and returns its URL.
-    pub(crate) fn put(&self, name: &str, body: &[u8]) -> String {
-        self.respond(name, &format!("200 OK\r\nContent-Length: {}", body.len()), body)
-    }
-
-    pub(crate) fn respond(&self, name: &str, head: &str, body: &[u8]) -> String {
-        let response = [format!("HTTP/1.0 {head}\r\n\r\n").as_bytes(), body].concat();
-        self.responses.lock().unwrap().insert(format!("/{name}"), response);
-        self.url(name)
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        // Asked, and not killed, so that it removes its sockets.
+        let _ = kill_process_group(Pid::from_child(&self.0), Signal::TERM);
+        let _ = self.0.wait();
     }
 }
 
@@ -90,7 +61,7 @@ impl Drop for TwoMachines {
 
 /// An X server of 640 by 480 pixels, with no window manager.
 pub(crate) struct Screen {
-    server: Child,
+    _server: Daemon,
     pub(crate) display: String,
 }
 
@@ -98,15 +69,11 @@ impl Screen {
     pub(crate) fn start() -> Self {
         let arguments =
             ["-displayfd", "1", "-screen", "0", "640x480x24", "-nolisten", "tcp", "-noreset"];
-        let server = Command::new("Xvfb")
-            .args(arguments)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn();
-        let mut screen = Self { server: server.unwrap(), display: String::new() };
-        let number = BufReader::new(screen.server.stdout.take().unwrap()).lines().next();
-        screen.display = format!(":{}", number.unwrap().unwrap());
-        screen
+        let mut server = Daemon::start(
+            Command::new("Xvfb").args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()),
+        );
+        let number = BufReader::new(server.0.stdout.take().unwrap()).lines().next();
+        Self { _server: server, display: format!(":{}", number.unwrap().unwrap()) }
     }
 
     pub(crate) fn xdotool(&self, line: &str) {
@@ -118,16 +85,5 @@ impl Screen {
                 .unwrap()
                 .success()
         );
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        // Asked, and not killed, so that it removes its socket.
-        let _ = rustix::process::kill_process(
-            rustix::process::Pid::from_child(&self.server),
-            rustix::process::Signal::TERM,
-        );
-        let _ = self.server.wait();
     }
 }

@@ -14,10 +14,10 @@ struct Probe {
 
 impl Module for Probe {
     fn start(host: Host<Self>) -> Result<Self> {
-        let name = host.modules().pop().map(|newest| newest.name.into()).unwrap_or_default();
+        let name = String::from(host.me()?.name);
         host.offer::<Objects>()?;
         let node = host.add_callback("alarm", Place::Root, |_| panic!("in a callback"))?;
-        match String::as_str(&name) {
+        match name.as_str() {
             "test/fails-to-start" => return Err("it has no licence".into()),
             "test/panics-at-start" => panic!("at the start"),
             "test/panics-in-callback" => host.wake(node),

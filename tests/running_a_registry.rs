@@ -1,0 +1,187 @@
+//! Modules are published, chosen by version, withdrawn and updated.
+
+use crate::support::bundles::needing;
+use crate::support::web::{Web, get};
+use crate::support::{Ran, User, eventually, systems::Daemon};
+use serde_json::json;
+
+#[test]
+fn a_server_takes_only_what_it_trusts_for_that_name_and_never_changes_a_version() {
+    let (keeper, author) = (User::new(), User::new());
+    let (_server, url) = keeper.serve_registry();
+    let publish =
+        |name, rest| author.run(&["publish", &author.make_data(name, "1.0.0", rest), "--to", &url]);
+    publish("acme/tool", "").failed_saying(&["is not trusted", "administrator"]);
+
+    keeper.learn_key("author", &author);
+    keeper.succeed(&["trust", "add", "author.pub", "--for", "acme"]);
+    let link = publish("acme/tool", "").success();
+    assert!(link.starts_with(&format!("{url}acme/tool/1.0.0.bar#digest=")), "{link}");
+    assert_eq!(publish("acme/tool", "").success(), link, "publishing again does no harm");
+    publish("acme/tool", "description = 'other'")
+        .failed_saying(&["published already", "raise the version"]);
+    publish("rival/tool", "").failed_saying(&["is not trusted"]);
+    author.succeed(&["verify", link.trim()]);
+}
+
+#[test]
+fn descriptions_stay_text_in_the_page_and_the_terminal() {
+    let author = User::new();
+    author.release(
+        "acme/tool",
+        "1.0.0",
+        r#"description = "<script>x</script>\u001b[2J\nsigner forged""#,
+    );
+    let (_server, url) = author.serve_registry();
+    let page = String::from_utf8(get(&url, "text/html")).unwrap();
+    let signer = author.report(&["key", "show"])["fingerprint"].as_str().unwrap().to_owned();
+    assert!(
+        ["acme/tool", "1.0.0", &signer, "&lt;script&gt;"].iter().all(|it| page.contains(it)),
+        "{page}"
+    );
+
+    let shown = author.succeed(&["inspect", "tool.bar"]);
+    assert!(!shown.contains('\x1b') && !shown.contains("\nsigner forged"), "{shown:?}");
+}
+
+#[test]
+fn a_session_keeps_its_pins_through_a_yank_until_it_is_updated() {
+    let author = User::new();
+    for version in ["1.0.0", "1.1.0", "2.0.0"] {
+        author.release("acme/tool", version, "");
+    }
+    let (_server, url) = author.serve_registry();
+    author.try_session(&url, &[("acme/tool", "1")]).success();
+    assert_eq!(author.pins(), ["tool/1.1.0"]);
+
+    author.succeed(&["registry", "yank", "registry", "acme/tool", "1.1.0"]);
+    let mut session = author.start(&["open", "session.bar"]);
+    session.expect(json!({ "event": "module", "name": "acme/tool", "state": "loaded" }));
+    session.await_words("acme/tool 1.1.0 has been yanked");
+    author.succeed(&["update", "session.bar"]);
+    assert_eq!(author.pins(), ["tool/1.0.0"]);
+
+    author.release("acme/tool", "1.2.0", "");
+    assert_eq!(author.pins(), ["tool/1.0.0"]);
+    author.succeed(&["update", "session.bar"]);
+    assert_eq!(author.pins(), ["tool/1.2.0"]);
+    author.succeed(&["verify", "session.bar"]);
+}
+
+#[test]
+fn a_diamond_gets_versions_that_go_together_or_names_both_requirers() {
+    let (author, web) = (User::new(), Web::start());
+    let url = web.url("registry");
+    for version in ["1.0.0", "1.4.0", "2.0.0"] {
+        author.release("acme/base", version, "");
+    }
+    for (name, version, base) in
+        [("acme/left", "1.0.0", "1"), ("acme/left", "1.1.0", "2"), ("acme/right", "1.0.0", "1.2")]
+    {
+        author.release(name, version, &needing(&url, &[("acme/base", base)]));
+    }
+    web.mirror("registry", &author.path("registry"));
+
+    author.try_session(&url, &[("acme/left", "1"), ("acme/right", "1")]).success();
+    assert_eq!(author.pins(), ["base/1.4.0", "left/1.0.0", "right/1.0.0"]);
+    let conflict = author.try_session(&url, &[("acme/left", "1.1"), ("acme/right", "1")]);
+    conflict.failed_saying(&[
+        "acme/left 1.1.0 needs acme/base ^2",
+        "acme/right 1.0.0 needs acme/base ^1.2",
+    ]);
+}
+
+#[test]
+fn a_session_gets_the_module_of_a_listed_object_from_a_registry() {
+    let (author, guest) = (User::new(), User::new());
+    author.make_drone();
+    author.succeed(&["publish", "drone.bar", "--to", "registry"]);
+    let (_server, url) = author.serve_registry();
+    let object = format!(
+        "[[objects]]\nname = 'scout'\nmodule = 'example/drone'\nfrom = {{ registry = '{url}' }}"
+    );
+    let link =
+        author.succeed(&["publish", &author.make_data("ward/air", "1.0.0", &object), "--to", &url]);
+    guest.trust(&author);
+    guest.start(&["open", link.trim()]).await_object("scout", "state", "live");
+}
+
+const NGINX: &str = "daemon off; master_process off; pid nginx.pid; events {}
+    http { access_log off; server { listen 127.0.0.1:PORT ssl; root registry;
+    ssl_certificate site.crt; ssl_certificate_key site.key; } }";
+
+#[test]
+#[ignore = "needs nginx and openssl"]
+fn a_registry_works_behind_nginx_over_https_with_a_private_authority() {
+    let (author, reader) = (User::new(), User::new());
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let (url, new_key) = (
+        format!("https://localhost:{port}"),
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes",
+    );
+    author.shell(&format!("{new_key} -subj /CN=Hospital -keyout ca.key -out ca.crt"));
+    author.shell(&format!(
+        "{new_key} -subj /CN=localhost -keyout site.key -out site.crt -CA ca.crt -CAkey ca.key \
+         -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:false"
+    ));
+    author.release("acme/base", "1.0.0", "");
+    author.release("acme/tool", "1.0.0", &needing("../..", &[("acme/base", "1")]));
+    author.write("nginx.conf", NGINX.replace("PORT", &port.to_string()));
+    let prefix = author.path("").display().to_string();
+    let _nginx = Daemon::start(
+        &mut author.program("nginx", &["-p", &prefix, "-c", "nginx.conf", "-e", "stderr"]),
+    );
+    eventually("nginx listens", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
+
+    reader.trust(&author);
+    let tool = format!("{url}/acme/tool/1.0.0.bar");
+    reader.run(&["verify", &tool]).failed_saying(&["certificate", "SSL_CERT_FILE"]);
+    reader.write_model("jaw.stl", [0.0; 3], 80.0);
+    let mut host = reader.command(&[
+        "host",
+        "jaw.stl",
+        "--with",
+        &tool,
+        "--headless",
+        "--json",
+        "--for",
+        "0s",
+    ]);
+    let events = Ran::of(host.env("SSL_CERT_FILE", author.path("ca.crt"))).success();
+    assert!(events.contains(r#""name":"acme/base","state":"loaded""#), "{events}");
+}
+
+/// Whether any file below `path` shows the model's name, as the index of a zip would.
+fn shows_the_model(path: &std::path::Path) -> bool {
+    match std::fs::read(path) {
+        Ok(bytes) => String::from_utf8_lossy(&bytes).contains("patient.stl"),
+        Err(_) => path.read_dir().unwrap().any(|entry| shows_the_model(&entry.unwrap().path())),
+    }
+}
+
+#[test]
+fn a_private_session_is_sealed_on_the_server_on_the_wire_and_in_the_cache() {
+    let (keeper, surgeon, colleague) = (User::new(), User::new(), User::new());
+    surgeon.write_model("case/patient.stl", [0.0; 3], 80.0);
+    let rest = "[pack]\ninclude = ['patient.stl']\n[[objects]]\nname = 'patient'\nmodule = 'madake/rigid'\nconfig = { model = 'patient.stl' }";
+    surgeon.make_data("ward/case", "1.0.0", rest);
+    assert!(shows_the_model(&surgeon.path("case.bar")));
+    let (_server, url) = keeper.serve_registry();
+    let publish = || surgeon.run(&["publish", "case.bar", "--to", &url, "--private"]);
+    publish().failed_saying(&["is not trusted"]);
+    keeper.trust(&surgeon);
+
+    let (_host, hosted) = surgeon.host(&["case/patient.stl"]);
+    for link in [publish().success().trim(), &hosted] {
+        colleague.join(link).await_object("patient", "state", "live");
+        let sent = String::from_utf8_lossy(&get(link, "*/*")).into_owned();
+        assert!(sent.contains("200 OK") && !sent.contains("patient.stl"));
+        let keyless = link.split("&key").next().unwrap();
+        colleague
+            .run(&["open", keyless, "--headless"])
+            .failed_saying(&["private", "key is missing"]);
+    }
+    for folder in [keeper.path("registry"), surgeon.path("home"), colleague.path("home")] {
+        assert!(!shows_the_model(&folder), "{}", folder.display());
+    }
+}

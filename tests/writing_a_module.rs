@@ -1,0 +1,225 @@
+//! An author with only the binary and Rust writes a module, and gets it into others' sessions.
+
+use crate::support::modules::{describe_probe, pack};
+use crate::support::participant::Participant;
+use crate::support::systems::{Daemon, TwoMachines};
+use crate::support::{Ran, User, web::Web};
+use madake_registry::{Bundle, Content, Draft};
+use madake_signing::Library;
+use serde_json::json;
+use std::io::{BufRead, BufReader};
+use std::process::{ChildStdout, Stdio};
+
+/// Does what the blocks of a page say, as its reader would.
+struct Reader<'a> {
+    author: &'a User,
+    link: &'a str,
+    /// What is left running in other terminals.
+    terminals: Vec<(Daemon, BufReader<ChildStdout>)>,
+}
+
+impl Reader<'_> {
+    fn follow(&mut self, page: &str) {
+        for block in page.split("```").skip(1).step_by(2) {
+            match block.split_once('\n').unwrap() {
+                ("sh", lines) => lines.lines().for_each(|line| self.type_in(line)),
+                ("diff", hunks) => hunks.split("--- ").skip(1).for_each(|hunk| self.apply(hunk)),
+                (kind, _) => panic!("a reader cannot follow a block of {kind}"),
+            }
+        }
+    }
+
+    fn type_in(&mut self, line: &str) {
+        let mut shell = self.author.program("bash", &["-ec", line]);
+        let path =
+            format!("{}:{}", self.author.path("bin").display(), std::env::var("PATH").unwrap());
+        shell.env("PATH", path).env("LINK", self.link);
+        let sign_of_success = match line {
+            _ if line.contains("registry serve") => "http://",
+            _ if line.contains("madake open") => r#""ok":true"#,
+            _ => return drop(Ran::of(&mut shell).success()),
+        };
+        let mut daemon = Daemon::start(shell.stdout(Stdio::piped()));
+        let mut output = BufReader::new(daemon.0.stdout.take().unwrap());
+        let is_outcome =
+            |said: &String| said.contains(sign_of_success) || said.contains(r#""ok":false"#);
+        let outcome =
+            (&mut output).lines().map(Result::unwrap).find(is_outcome).unwrap_or_default();
+        assert!(outcome.contains(sign_of_success), "{line}: {outcome}");
+        self.terminals.push((daemon, output));
+    }
+
+    fn apply(&self, hunk: &str) {
+        let (file, lines) = hunk.split_once('\n').unwrap();
+        let without = |sign| {
+            lines
+                .lines()
+                .filter(|it| !it.starts_with(sign))
+                .map(|it| format!("{}\n", &it[1..]))
+                .collect::<String>()
+        };
+        self.author.edit(file, &without('+'), &without('-'));
+    }
+}
+
+#[test]
+#[ignore = "needs root, for a network namespace in which the manual's ports are free"]
+fn the_manual_followed_word_for_word_puts_a_result_into_the_session_of_two_others() {
+    let machines = TwoMachines::connect("manual");
+    let [author, surgeon, colleague] = [(); 3].map(|()| User::on(&machines.names[0]));
+    author.shell(concat!("install -D '", env!("CARGO_BIN_EXE_madake"), "' bin/madake"));
+    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+    for (user, other) in
+        [(&surgeon, &author), (&colleague, &author), (&colleague, &surgeon), (&author, &surgeon)]
+    {
+        user.trust(other);
+    }
+    let (host, link) = surgeon.host(&["jaw.stl"]);
+    let guest = colleague.start(&["open", &link]);
+
+    let mut reader = Reader { author: &author, link: &link, terminals: Vec::new() };
+    reader.follow(include_str!("../docs/modules.md"));
+
+    for mut other in [host, guest] {
+        other.expect(json!({ "event": "module", "name": "maths/sum", "state": "loaded" }));
+        other.expect(json!({ "event": "object-log", "text": "the sum is 42" }));
+        assert_eq!(other.object("ball")["state"], "live");
+    }
+}
+
+#[test]
+#[ignore = "needs minutes, to build the interface afresh"]
+fn a_new_service_moves_an_object_of_a_new_session() {
+    let author = User::new();
+    author.succeed(&["new", "nod", "--name", "acme/nod", "--kind", "service"]);
+    author.succeed(&["new", "stage", "--name", "acme/stage", "--kind", "session"]);
+    author.succeed(&["new", "sum", "--name", "trial/sum", "--kind", "library"]);
+    for folder in ["nod", "sum"] {
+        assert!(
+            author
+                .shell(&format!("cd {folder}; cargo fmt --check; cargo test"))
+                .contains("1 passed")
+        );
+    }
+    author.succeed(&["pack", "--debug", "nod", "-o", "nod.bar"]);
+    author.succeed(&["sign", "nod.bar"]);
+
+    let (_host, link) = author.host(&["stage", "--with", "nod.bar", "--set", "nod.object=cube"]);
+    let mut guest = User::new().join(&link);
+    let before = guest.await_object("cube", "state", "live")["rotation"].clone();
+    crate::support::eventually("it nods", || {
+        (guest.object("cube")["rotation"] != before).then_some(())
+    });
+}
+
+#[test]
+#[ignore = "needs minutes, to build the interface afresh"]
+fn two_authors_pack_the_same_bytes() {
+    let bundles = ["ball", "elsewhere/deeper"].map(|folder| {
+        let author = User::new();
+        author.succeed(&["new", folder, "--name", "acme/ball"]);
+        // With a shared build folder, the second would find the first's library.
+        Ran::of(author.command(&["pack", folder, "-o", "ball.bar"]).env_remove("CARGO_TARGET_DIR"))
+            .success();
+        let library = &author.report(&["inspect", "ball.bar"])["manifest"]["libraries"][0];
+        assert_eq!(
+            (&library["target"], &library["glibc"][0]),
+            (&json!(madake_kernel::TARGET), &json!(2))
+        );
+        author.read("ball.bar")
+    });
+    assert!(bundles[0] == bundles[1]);
+}
+
+#[test]
+#[ignore = "needs minutes, to build the interface afresh"]
+fn saving_an_edit_swaps_the_module_for_everyone_and_keeps_its_state() {
+    let (author, colleague) = (User::new(), User::new());
+    author.succeed(&["new", "ball", "--name", "watched/ball"]);
+    author.shell("cd ball; cargo fmt --check; cargo build --release");
+    let show = "self.clicks = clicks;";
+    author.edit(
+        "ball/src/lib.rs",
+        show,
+        &format!(r#"{show} context.log(format!("first {{clicks}}"));"#),
+    );
+    let (mut host, link) = author.host(&["ball", "--watch"]);
+    let mut guest = colleague.join(&link);
+    let sees = |who: &mut Participant, text: &str| {
+        who.expect(json!({ "event": "object-log", "text": text }))
+    };
+    guest.await_object("ball", "state", "live");
+    guest.tell(json!({ "do": "grab", "object": "ball" }));
+    sees(&mut host, "first 1");
+
+    author.edit("ball/src/lib.rs", "first", "\"");
+    host.await_words("ball stays as it was");
+    author.edit("ball/src/lib.rs", "\"\" {", "\"second {");
+    for participant in [&mut host, &mut guest] {
+        sees(participant, "second 1");
+        participant
+            .expect(json!({ "event": "module", "name": "watched/ball", "state": "unloaded" }));
+    }
+    sees(&mut User::new().join(&link), "second 1");
+}
+
+#[test]
+fn a_standard_module_under_another_name_works_in_place_of_the_built_in_one() {
+    let (author, surgeon, web) = (User::new(), User::new(), Web::start());
+    std::fs::copy(
+        pack("plugins/world/directory", &["--name", "acme/directory"]),
+        author.path("ours.bar"),
+    )
+    .unwrap();
+    author.succeed(&["sign", "ours.bar"]);
+    surgeon.trust(&author);
+    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+
+    let (mut host, link) =
+        surgeon.host(&["jaw.stl", "--with", &web.put("ours.bar", &author.read("ours.bar"))]);
+    let modules = host.tell(json!({ "do": "modules" }))["modules"].to_string();
+    assert!(
+        modules.contains("acme/directory") && !modules.contains("madake/directory"),
+        "{modules}"
+    );
+    let mut guest = User::new().join(&link);
+    guest.tell(json!({ "do": "place", "object": "jaw", "position": [0, 1, 0] }));
+    host.await_object("jaw", "position", json!([0.0, 1.0, 0.0]));
+}
+
+#[test]
+fn builds_for_two_targets_merge_only_if_they_are_of_one_source() {
+    let author = User::new();
+    let native = Bundle::open(&pack("tests/probe", &["--name", "test/twin"]), None).unwrap();
+    let mut foreign = Draft::new(native.signed().manifest().clone());
+    (foreign.manifest.libraries, foreign.manifest.files) = Default::default();
+    let library = Library {
+        target: "aarch64-apple-darwin".into(),
+        file: "mac/probe.dylib".into(),
+        ..describe_probe()
+    };
+    foreign.add_library(library, Content::Bytes(b"Mach-O".into())).unwrap();
+    foreign.write(&author.path("mac.bar"), None).unwrap();
+
+    let merged = pack(
+        "tests/probe",
+        &["--name", "test/twin", "--merge", author.path("mac.bar").to_str().unwrap()],
+    );
+    let shown = author.succeed(&["inspect", merged.to_str().unwrap()]);
+    assert!(
+        shown.contains("aarch64-apple-darwin") && shown.contains(madake_kernel::TARGET),
+        "{shown}"
+    );
+
+    author.make_data("test/twin", "1.0.1", "");
+    author
+        .run(&["pack", "twin", "-o", "both.bar", "--merge", "mac.bar"])
+        .failed_saying(&["pack both from one source"]);
+}
+
+#[test]
+fn new_overwrites_nothing() {
+    let author = User::new();
+    author.write("ball/notes.txt", "mine");
+    author.run(&["new", "ball", "--name", "acme/ball"]).failed_saying(&["not empty"]);
+}
