@@ -86,7 +86,10 @@ fn an_authors_code_loads_with_no_question_until_the_middle_key_is_revoked() {
     assert!(
         host.error_of(json!({ "do": "add", "name": "second", "module": url })).contains("revoked")
     );
+    acme.user.run(&["trust", "remove", "team.pub"]).failed_saying(&["--revocation"]);
     acme.user.run(&["verify", &url]).failed_saying(&["refused test/tool", "revoked"]);
+    acme.user.succeed(&["trust", "remove", "team.pub", "--revocation"]);
+    acme.user.succeed(&["verify", &url]);
 }
 
 #[test]
@@ -105,6 +108,9 @@ fn a_followed_list_stops_a_stolen_key_even_from_the_cache_and_cannot_be_taken_ba
         replayed.stderr.contains("has been seen before")
             && replayed.stderr.contains("has been revoked")
     );
+    std::fs::remove_file(acme.company.path("revoked.txt")).unwrap();
+    (0..3).for_each(|_| _ = acme.issue_list(&acme.company, &[]));
+    assert!(acme.open(&link).stderr.contains("lacks revocations"));
     acme.web.clear();
     acme.open(&link).failed_saying(&["revoked"]);
 }
@@ -136,6 +142,22 @@ fn a_team_revokes_one_bundle_within_its_scope_and_a_stale_list_is_a_warning() {
 }
 
 #[test]
+fn a_stolen_key_cannot_revoke_the_company_that_has_revoked_it() {
+    let acme = Company::sound();
+    acme.team.learn_key("company", &acme.company);
+    acme.team.write("team.grant", acme.author.read("team.grant"));
+    acme.issue_list(&acme.team, &["company.pub", "--grant", "team.grant"]);
+    acme.user.succeed(&[
+        "trust",
+        "follow",
+        &acme.web.put("team.txt", &acme.team.read("revoked.txt")),
+    ]);
+    acme.user.succeed(&["trust", "follow", &acme.issue_list(&acme.company, &["team.pub"])]);
+    let own = acme.company.path(&acme.company.make_data("acme/other", "1.0.0", CUBE));
+    acme.user.succeed(&["verify", own.to_str().unwrap()]);
+}
+
+#[test]
 fn a_grant_wider_or_deeper_than_its_parent_is_refused() {
     for (to_team, to_author) in
         [("--for acme/rounds --depth 1", "--for acme"), ("--for acme", "--for acme")]
@@ -151,6 +173,17 @@ fn an_expired_grant_is_a_question() {
     let link = acme.publish("acme/rounds");
     acme.user.run(&["verify", &link]).failed_saying(&["grant expired at 2020"]);
     acme.open(&link).success();
+
+    // Trusting it trusts the key that had the grant, and not a stranger who signed first.
+    let stranger = User::new();
+    acme.author.write("both.bar", stranger.read(&stranger.make_data("acme/rounds", "1.0.0", CUBE)));
+    acme.author.succeed(&["sign", "both.bar", "--grant", "team.grant", "--grant", "author.grant"]);
+    let mut session =
+        acme.user.start_in_terminal(&["open", acme.author.path("both.bar").to_str().unwrap()]);
+    session.await_words("[i]gnore?");
+    session.type_line("t");
+    session.expect(json!({ "event": "joined" }));
+    acme.user.succeed(&["verify", &link]);
 }
 
 #[test]
@@ -228,6 +261,7 @@ fn a_key_may_have_a_passphrase_or_be_in_an_agent_but_not_be_rsa() {
     crate::support::eventually("the agent listens", || author.path("agent").exists().then_some(()));
     author.shell("SSH_AUTH_SOCK=agent ssh-add held; rm held");
 
+    author.write("locked", format!("\u{feff}{}", author.read_text("locked").replace('\n', "\r\n")));
     for key in ["locked", "held.pub"] {
         let mut sign = author.command(&["sign", &file, "--key", key]);
         sign.env("SSH_AUTH_SOCK", "agent")

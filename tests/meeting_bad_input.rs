@@ -211,11 +211,11 @@ fn a_spoilt_copy_does_not_displace_the_bundle_that_a_host_is_serving() {
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     let (_host, link) = surgeon.host(&["jaw.stl", "--public"]);
     let served = surgeon.path("home/cache/bundles").read_dir().unwrap().next().unwrap().unwrap();
-    surgeon.write(
+    let spoilt = Web::start().put(
         "spoilt.bar",
-        rezip(&std::fs::read(served.path()).unwrap(), "signatures", Vec::clear),
+        &rezip(&std::fs::read(served.path()).unwrap(), "signatures", Vec::clear),
     );
-    surgeon.run(&["open", "spoilt.bar", "--headless"]).failed_saying(&["altered"]);
+    surgeon.run(&["open", &spoilt, "--headless"]).failed_saying(&["altered"]);
     colleague.trust(&surgeon);
     colleague.succeed(&["verify", &link]);
 }

@@ -68,9 +68,11 @@ fn a_mirror_cannot_raise_the_number_and_a_new_key_starts_it_afresh() {
 
     heir.succeed(&["publish", scene.author.path("tool.bar").to_str().unwrap(), "--to", "registry"]);
     scene.copy_from(&heir);
-    scene.choose("1").failed_saying(&["a key that is new here", "madake trust add"]);
-    scene.user.trust(&heir);
+    scene.choose("1").failed_saying(&["a key that is new here", "madake trust remove"]);
+    scene.user.succeed(&["trust", "remove", &scene.web.url("registry/index.txt")]);
     scene.choose("1").success();
+    scene.copy_from(&scene.author);
+    scene.choose("1").failed_saying(&["a key that is new here"]);
 }
 
 #[test]
@@ -81,7 +83,9 @@ fn another_bundle_under_a_known_version_is_refused() {
         scene.author.read(&scene.author.make_data("acme/tool", "1.1.0", "description = 'new'"));
     let unrelated = scene.author.read(&scene.author.make_data("acme/toy", "1.1.0", ""));
     for bundle in [older, rewritten, unrelated] {
-        scene.web.put("registry/acme/tool/1.1.0.bar", &bundle);
+        let url = scene.web.put("registry/acme/tool/1.1.0.bar", &bundle);
+        scene.user.run(&["verify", &url]).failed_saying(&["altered or replaced"]);
+        scene.user.run(&["open", &url, "--headless"]).failed_saying(&["altered or replaced"]);
         scene.choose("1").failed_saying(&["altered or replaced"]);
     }
 

@@ -21,7 +21,38 @@ fn a_server_takes_only_what_it_trusts_for_that_name_and_never_changes_a_version(
     publish("acme/tool", "description = 'other'")
         .failed_saying(&["published already", "raise the version"]);
     publish("rival/tool", "").failed_saying(&["is not trusted"]);
-    author.succeed(&["verify", link.trim()]);
+    let stranger = User::new();
+    stranger.write("tool.bar", keeper.read("registry/acme/tool/1.0.0.bar"));
+    stranger.succeed(&["sign", "tool.bar"]);
+    stranger.run(&["publish", "tool.bar", "--to", &url]).failed_saying(&["is not trusted"]);
+    assert_eq!(author.report(&["verify", link.trim()])["signers"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn publishing_overwrites_no_home_page() {
+    let author = User::new();
+    author.write("site/index.html", "Welcome");
+    author
+        .run(&["publish", &author.make_data("acme/tool", "1.0.0", ""), "--to", "site"])
+        .failed_saying(&["in the way"]);
+    assert_eq!(author.read("site/index.html"), b"Welcome");
+}
+
+#[test]
+fn a_session_encloses_the_local_bundles_that_it_names_and_so_opens_anywhere() {
+    let (author, guest) = (User::new(), User::new());
+    author.make_drone();
+    let file = author.make_data(
+        "ward/air",
+        "1.0.0",
+        "[[objects]]\nname = 'scout'\nmodule = 'example/drone'\nfrom = { url = '../drone.bar' }",
+    );
+    std::fs::remove_file(author.path("drone.bar")).unwrap();
+    author.succeed(&["update", &file, "--to-version", "1.0.1"]);
+    guest.trust(&author);
+    guest
+        .start(&["open", &Web::start().put(&file, &author.read(&file))])
+        .await_object("scout", "state", "live");
 }
 
 #[test]
@@ -169,7 +200,8 @@ fn a_private_session_is_sealed_on_the_server_on_the_wire_and_in_the_cache() {
     let (_server, url) = keeper.serve_registry();
     let publish = || surgeon.run(&["publish", "case.bar", "--to", &url, "--private"]);
     publish().failed_saying(&["is not trusted"]);
-    keeper.trust(&surgeon);
+    keeper.learn_key("surgeon", &surgeon);
+    keeper.succeed(&["trust", "add", "surgeon.pub", "--for", "ward/case"]);
 
     let (_host, hosted) = surgeon.host(&["case/patient.stl"]);
     for link in [publish().success().trim(), &hosted] {

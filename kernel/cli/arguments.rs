@@ -76,6 +76,9 @@ pub(crate) enum Command {
     Update {
         #[arg(value_name = "FILE.bar")]
         bundle: PathBuf,
+        /// Give it this version, so that it can be published again
+        #[arg(long = "to-version", value_name = "VERSION")]
+        version: Option<semver::Version>,
     },
     /// Show a bundle's manifest, signers, chain of trust and dependencies
     Inspect {

@@ -36,7 +36,7 @@ pub(crate) fn run(
         Command::Sign { bundle, key, grants } => {
             bundles::sign(&bundle, key.as_deref(), &grants, home, terminal)?
         }
-        Command::Update { bundle } => bundles::update(&bundle, home, terminal)?,
+        Command::Update { bundle, version } => bundles::update(&bundle, version, home, terminal)?,
         Command::Verify { bundle } => inspection::verify(&bundle, home, terminal)?,
         Command::Inspect { bundle } => inspection::inspect(&bundle, home, terminal)?,
         Command::Publish(options) => registry::publish(&options, home, terminal)?,

@@ -49,7 +49,15 @@ fn build(manifest: &Path, target: Option<&str>, debug: bool) -> Result<(Library,
     cargo.args(["build", "--lib", "--message-format=json-render-diagnostics"]);
     cargo.args(target.iter().flat_map(|target| ["--target", target]));
     if !debug {
-        cargo.arg("--release").args(["--config", &hide_own_folders()]);
+        // The folders to hide exist only once the crates are here. If this fails, so will the build.
+        let fetch =
+            ["fetch", "--target", target.unwrap_or(madake_kernel::TARGET), "--manifest-path"];
+        let _ = Command::new("cargo")
+            .args(fetch)
+            .arg(manifest)
+            .current_dir(manifest.with_file_name(""))
+            .status();
+        hide_own_folders(cargo.arg("--release"));
     }
     let output = cargo.current_dir(manifest.with_file_name("")).stderr(Stdio::inherit()).output();
     let output = output.context("cannot run cargo; install Rust to pack a module that has code")?;
@@ -86,7 +94,7 @@ fn build(manifest: &Path, target: Option<&str>, debug: bool) -> Result<(Library,
 
 /// Panic messages name their source files. This keeps the author's home folder out of them, so that
 /// two authors build the same bytes.
-fn hide_own_folders() -> String {
+fn hide_own_folders(cargo: &mut Command) {
     let home = std::env::var_os("CARGO_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".cargo")));
@@ -98,7 +106,18 @@ fn hide_own_folders() -> String {
     let flags: Vec<_> = sources
         .map(|folder| format!("--remap-path-prefix={}=crates", folder.path().display()))
         .collect();
-    format!(r#"target."cfg(all())".rustflags={}"#, toml::Value::from(flags))
+    match std::env::var("RUSTFLAGS") {
+        // Cargo would then ignore the flags of its configuration.
+        Ok(own) => {
+            let all: Vec<_> =
+                own.split_whitespace().chain(flags.iter().map(String::as_str)).collect();
+            cargo.env("CARGO_ENCODED_RUSTFLAGS", all.join("\x1f"))
+        }
+        Err(_) => cargo.args([
+            "--config",
+            &format!(r#"target."cfg(all())".rustflags={}"#, toml::Value::from(flags)),
+        ]),
+    };
 }
 
 /// The newest version of glibc whose symbols a 64-bit ELF library requires.

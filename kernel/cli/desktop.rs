@@ -1,4 +1,5 @@
-//! The desktop's link handler, by the freedesktop.org conventions. Other systems would differ here.
+//! What other systems would do differently: the link handler, by the freedesktop.org conventions, and
+//! file permissions.
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
@@ -54,6 +55,14 @@ pub(crate) fn register() -> Result<(PathBuf, Vec<&'static str>)> {
     let failed =
         tools.iter_mut().filter_map(|(name, command)| has_failed(command).then_some(*name));
     Ok((applications.join(ENTRY), failed.collect()))
+}
+
+pub(crate) fn let_everyone_read(path: &std::path::Path) -> std::io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    std::fs::set_permissions(
+        path,
+        PermissionsExt::from_mode(if path.is_dir() { 0o755 } else { 0o644 }),
+    )
 }
 
 /// One argument of an `Exec` key: escaped once for its quotes, and again as the key's value.

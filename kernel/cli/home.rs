@@ -2,11 +2,12 @@
 
 use crate::standard;
 use crate::terminal::{Terminal, lock};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
 use madake_registry::{Cache, Copies, Graph, Progress, Resolver, SessionKey};
 use madake_signing::{
     Contents, FileError, Followed, RevocationList, Scope, SigningKey, Stored, Trust, TrustStore,
+    write_file,
 };
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -65,6 +66,14 @@ impl Home {
         let trial = std::env::var_os("MADAKE_POLICY")
             .filter(|_| matches!(Path::new(POLICY).try_exists(), Ok(false)));
         trial.map_or(POLICY.into(), PathBuf::from)
+    }
+
+    /// Every user must be able to read it, whatever root's umask.
+    pub(crate) fn write_policy(&self, policy: &Stored) -> Result<()> {
+        let path = self.policy_path();
+        write_file(&path, policy.to_toml().as_bytes())?;
+        let folder = path.parent().filter(|_| path == Path::new(POLICY));
+        Ok(folder.into_iter().chain([&*path]).try_for_each(crate::desktop::let_everyone_read)?)
     }
 
     /// The cache, as a session with this key sees it.
@@ -128,8 +137,11 @@ impl Home {
             store.assume(Trust { key: own.public(), scope: Scope::Everyone, allows });
         }
         standard::modules().iter().for_each(|module| store.assume_digest(module.digest()));
-        let copy =
-            |followed: &Followed| self.copies().last::<RevocationList>(&followed.url.parse().ok()?);
+        let copy = |followed: &Followed| {
+            self.copies()
+                .last::<RevocationList>(&followed.url.parse().ok()?)
+                .filter(|it| it.issuer == followed.key)
+        };
         let lists: Vec<_> = store.stored().follow.iter().filter_map(copy).collect();
         lists.into_iter().for_each(|list| store.heed(list));
         Ok(store)
@@ -152,6 +164,12 @@ impl Home {
         let (copies, url) = (self.copies(), url.parse()?);
         let failure = copies.renew_list(&url, |list| list.issuer == *key).err();
         let expiry = copies.last::<RevocationList>(&url).map(|list| list.value.expires);
+        if let Some(error) = failure.as_ref().filter(|_| expiry.is_none()) {
+            ensure!(
+                self.trust()?.stored().questions,
+                "policy needs the list of revocations, and {error}"
+            );
+        }
         if let Some(error) = failure.filter(|error| !error.is_absence() || expiry.is_none()) {
             terminal.warn(format!("the list of revocations {error}"));
         }

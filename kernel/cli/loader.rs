@@ -6,7 +6,7 @@ use crate::terminal::{Terminal, lock};
 use crate::{home::Home, standard};
 use anyhow::{Context, Result, anyhow};
 use madake_kernel::{Candidate, Plan, library_for_this_machine};
-use madake_registry::{FetchError, Fetched, Graph, Index, Link, Node, Resolver, SessionKey};
+use madake_registry::{FetchError, Fetched, Graph, Link, Node, Resolver, SessionKey};
 use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore, write_file};
 use madake_world::bundles::Reference;
 use std::sync::Mutex;
@@ -145,28 +145,6 @@ impl Loader {
         Ok(Prepared { graph, roots })
     }
 
-    /// Copies into the cache the local files that a local session pins for its objects.
-    pub(crate) fn gather_local_pins(&self, Prepared { graph, roots }: &Prepared) -> Result<()> {
-        let Some(Fetched { bundle, url }) =
-            graph.get(roots[0].0).and_then(|node| node.fetched.as_ref())
-        else {
-            return Ok(());
-        };
-        self.home.resolve(self.key, &self.approver.trust()?, |resolver| {
-            for pin in
-                bundle.signed().manifest().objects.iter().flat_map(|object| object.pins.values())
-            {
-                let file = url
-                    .join(&pin.url)
-                    .ok()
-                    .filter(|it| it.scheme() == "file" && url.scheme() == "file");
-                // If it is not there, its object becomes a placeholder that says so.
-                let _ = file.map(|file| resolver.fetch(&file, Some(pin.digest)));
-            }
-        });
-        Ok(())
-    }
-
     /// What is trusted does not wait behind a question about something else.
     fn approve(&self, node: &Node, trust: &TrustStore) -> Result<Approved> {
         match trust.decide(&node.signed) {
@@ -228,12 +206,8 @@ fn fetch_pinned(resolver: &Resolver, name: &ModuleName, pins: &Pins) -> Result<F
 
 /// Asks the registry that a bundle came from, if it came from one. It may take a few seconds.
 pub(crate) fn warn_if_yanked(Fetched { bundle, url }: &Fetched, home: &Home, terminal: &Terminal) {
-    let (signed, index) = (bundle.signed(), Index::above(url, bundle.signed()));
-    if index
-        .and_then(|url| home.copies().glance(&url))
-        .is_some_and(|it| it.find(signed).is_some_and(|it| it.yanked))
-    {
-        let (name, version) = (signed.name(), &signed.manifest().module.version);
+    let (name, version) = (bundle.signed().name(), &bundle.signed().manifest().module.version);
+    if home.copies().release_at(url).is_some_and(|release| release.yanked) {
         terminal.warn(format!("{name} {version} has been yanked by its publisher; a session moves on with `madake update`"));
     }
 }

@@ -23,12 +23,12 @@ pub(crate) fn read(folder: &Path) -> Result<(Manifest, Vec<String>)> {
 }
 
 pub(crate) fn draft(folder: &Path, build: &BuildOptions, home: &Home) -> Result<Draft> {
-    let (mut manifest, included) = read(folder)?;
-    if is_session(&manifest) {
-        make_session(&mut manifest)?;
-        pin(&mut manifest, &url_of(folder)?, home)?;
-    }
+    let (manifest, included) = read(folder)?;
     let mut draft = Draft::new(manifest);
+    if is_session(&draft.manifest) {
+        make_session(&mut draft.manifest)?;
+        pin(&mut draft, &url_of(folder)?, home)?;
+    }
     for name in included {
         include(&mut draft, folder, name.trim_start_matches("./").trim_end_matches('/'))?;
     }
@@ -59,7 +59,7 @@ pub(crate) fn make_session(manifest: &mut Manifest) -> Result<()> {
 }
 
 /// Pins a session's modules to the newest versions that fit.
-pub(crate) fn pin(session: &mut Manifest, base: &Url, home: &Home) -> Result<()> {
+pub(crate) fn pin(session: &mut Draft, base: &Url, home: &Home) -> Result<()> {
     Ok(home.resolve(None, &home.trust()?, |resolver| resolver.pin(session, base))?)
 }
 

@@ -2,8 +2,8 @@
 
 use crate::terminal::lock;
 use anyhow::{Context, Result};
-use madake_registry::{Cache, Graph, Server};
-use madake_signing::{Digest, Signed};
+use madake_registry::{Bundle, Cache, Graph, Server};
+use madake_signing::Digest;
 use madake_world::bundles::{Pin, Reference};
 use std::{net::SocketAddr, sync::Mutex};
 use url::Url;
@@ -27,6 +27,7 @@ impl Sharing {
         {
             let digest = node.signed.digest();
             let url = if fetched.url.scheme() == "file" {
+                self.cache.keep(&fetched.bundle)?;
                 self.serve(digest)?
             } else {
                 fetched.url.clone()
@@ -41,29 +42,14 @@ impl Sharing {
         Ok(Reference { name: name.into(), pins: pins.into() })
     }
 
-    /// Serves a session, and each module that it pins by a relative URL at that URL.
-    pub(crate) fn serve_session(&self, session: &Signed) -> Result<Url> {
-        let (url, manifest) = (self.serve(session.digest())?, session.manifest());
-        for pin in manifest
-            .objects
-            .iter()
-            .flat_map(|object| object.pins.values())
-            .chain(manifest.pins.values())
-        {
-            if let Some(here) = url.join(&pin.url).ok().filter(|here| here.origin() == url.origin())
-            {
-                self.serve_at(here.path(), pin.digest)?;
-            }
-        }
-        Ok(url)
+    pub(crate) fn serve_session(&self, session: &Bundle) -> Result<Url> {
+        self.cache.keep_if_absent(session)?;
+        self.serve(session.signed().digest())
     }
 
-    /// At a path that cannot be guessed without the link.
+    /// Serves a bundle of the cache, at a path that cannot be guessed without the link.
     pub(crate) fn serve(&self, digest: Digest) -> Result<Url> {
-        self.serve_at(&format!("/{digest:.32}.bar"), digest)
-    }
-
-    fn serve_at(&self, path: &str, digest: Digest) -> Result<Url> {
+        let path = &format!("/{digest:.32}.bar");
         let (mut server, address) = (lock(&self.server), self.address);
         let server = match &mut *server {
             Some(server) => server,

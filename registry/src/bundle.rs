@@ -78,6 +78,17 @@ impl Bundle {
             None if is_sealed => return Err(BundleError::Sealed),
             None => Box::new(file),
         };
+        Self::check(source, size, is_sealed)
+    }
+
+    /// The bundle with this digest that a session holds.
+    pub(crate) fn enclosed(&self, digest: Digest) -> Result<Self, BundleError> {
+        let bytes = self.read(&Manifest::enclosure(digest))?;
+        let size = bytes.len() as u64;
+        Self::check(Box::new(io::Cursor::new(bytes)), size, false)
+    }
+
+    fn check(source: Box<dyn Source>, size: u64, is_sealed: bool) -> Result<Self, BundleError> {
         let (mut archive, names) = open_zip(source, size)?;
         archive.index_for_name(Manifest::FILE).ok_or(BundleError::NotABundle)?;
         let manifest = read_small(&mut archive, Manifest::FILE, MAX_MANIFEST_BYTES)?;

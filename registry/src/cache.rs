@@ -6,8 +6,9 @@ use crate::http::Failure;
 use crate::link::local_path;
 use crate::{Bundle, BundleError, Draft, PackError, Progress, SessionKey, http};
 use madake_signing::{Digest, FileError, SigningKey, lock, write_file};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -151,28 +152,57 @@ impl Cache {
     }
 
     /// Copies a bundle into the cache, sealed if there is a session's key.
-    pub fn keep(&self, bundle: &Bundle) -> Result<Bundle, PackError> {
-        bundle.write_with(&self.entry(bundle.signed().digest(), true), &[], self.key)
+    pub fn keep(&self, bundle: &Bundle) -> Result<(), PackError> {
+        let path = self.entry(bundle.signed().digest(), true);
+        if self.merge(bundle, &path) {
+            Ok(())
+        } else {
+            bundle.write_with(&path, &[], self.key).map(drop)
+        }
     }
 
-    /// Downloads a bundle, or copies a local one, checks it, and keeps it.
+    /// Likewise, for the bundles that a session holds inside itself.
+    pub(crate) fn keep_enclosures(&self, session: &Bundle) -> Result<(), PackError> {
+        let enclosed = session.signed().manifest().all_pins().filter(|(_, pin)| pin.is_enclosed());
+        let digests: BTreeSet<_> = enclosed.map(|(_, pin)| pin.digest).collect();
+        digests.into_iter().try_for_each(|digest| self.keep(&session.enclosed(digest)?))
+    }
+
+    /// Like [`keep`](Self::keep), but takes a file that is there to be a copy.
+    pub fn keep_if_absent(&self, bundle: &Bundle) -> Result<(), PackError> {
+        if self.entry(bundle.signed().digest(), true).exists() { Ok(()) } else { self.keep(bundle) }
+    }
+
+    /// Whether there is a sound copy at `path`. We may be serving it, so a new one only ever adds
+    /// signatures to it.
+    fn merge(&self, fresh: &Bundle, path: &Path) -> bool {
+        let is_sound = |old: &Bundle| {
+            old.signed().digest() == fresh.signed().digest() && !old.signed().has_bad_signature()
+        };
+        let Some(old) = Bundle::open(path, self.key).ok().filter(is_sound) else { return false };
+        if !fresh.signed().has_bad_signature() && !old.has_proofs_of(fresh) {
+            // If this fails, the old copy is as good as it was.
+            let _ = old.write_with(path, &fresh.proofs, self.key.filter(|_| old.is_sealed));
+        }
+        true
+    }
+
+    /// Downloads a bundle, checks it, and keeps it. A local one is only opened and checked.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        if let Some(path) = local_path(url) {
+            return self
+                .open_local(&path, digest)
+                .map(|bundle| Fetched { bundle, url: url.clone() });
+        }
         let (fetched, partial) = self.obtain(url, digest)?;
         let fresh = &fetched.bundle;
         let path = self.entry(fresh.signed().digest(), fresh.is_sealed);
-        // We may be serving the copy that is there, so a new one only ever adds signatures to it.
-        match Bundle::open(&path, self.key).ok().filter(|old| !old.signed().has_bad_signature()) {
-            Some(old) if old.signed().digest() == fresh.signed().digest() => {
-                if !fresh.signed().has_bad_signature() && !old.has_proofs_of(fresh) {
-                    // If this fails, the old copy is as good as it was.
-                    let _ =
-                        old.write_with(&path, &fresh.proofs, self.key.filter(|_| old.is_sealed));
-                }
-                partial.discard();
-            }
-            _ => fs::rename(&partial.path, &path).map_err(FileError::of("write", &path))?,
+        if self.merge(fresh, &path) {
+            partial.discard();
+        } else {
+            fs::rename(&partial.path, &path).map_err(FileError::of("write", &path))?;
         }
-        if digest.is_none() && local_path(url).is_none() {
+        if digest.is_none() {
             write_file(&self.note_of(url), fresh.signed().digest().to_string().as_bytes())?;
         }
         Ok(fetched)
@@ -180,9 +210,37 @@ impl Cache {
 
     /// Like [`fetch`](Self::fetch), but keeps nothing.
     pub fn peek(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        if local_path(url).is_some() {
+            return self.fetch(url, digest);
+        }
         let (fetched, partial) = self.obtain(url, digest)?;
         partial.discard();
         Ok(fetched)
+    }
+
+    fn open_local(&self, path: &Path, digest: Option<Digest>) -> Result<Bundle, FetchError> {
+        // A bundle may name any path as a dependency, and a device or a pipe has no end.
+        let is_file = |about: fs::Metadata| {
+            about.is_file().then_some(()).ok_or(io::Error::other("it is no ordinary file"))
+        };
+        path.metadata().and_then(is_file).map_err(FileError::of("read", path))?;
+        self.open(path, digest, path.display().to_string())
+    }
+
+    /// `origin` is what errors call it.
+    fn open(
+        &self,
+        path: &Path,
+        digest: Option<Digest>,
+        origin: String,
+    ) -> Result<Bundle, FetchError> {
+        match Bundle::open(path, self.key) {
+            Ok(bundle) if digest.is_none_or(|wanted| wanted == bundle.signed().digest()) => {
+                Ok(bundle)
+            }
+            Ok(_) => Err(FetchError::Substituted(origin)),
+            Err(cause) => Err(FetchError::Unsound { url: origin, cause }),
+        }
     }
 
     fn obtain(&self, url: &Url, digest: Option<Digest>) -> Result<(Fetched, Partial), FetchError> {
@@ -211,31 +269,12 @@ impl Cache {
         url: &Url,
         digest: Option<Digest>,
     ) -> Result<Fetched, FetchError> {
-        let (name, found_at) = match local_path(url) {
-            Some(path) => {
-                copy(&path, &mut partial.file).map_err(FileError::of("read", &path))?;
-                (path.display().to_string(), url.clone())
-            }
-            None => {
-                let failed = |failure| match failure {
-                    Failure::Network(cause) => {
-                        FetchError::Unreachable { url: url.to_string(), cause }
-                    }
-                    Failure::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
-                };
-                (
-                    url.to_string(),
-                    http::download(url, &mut partial.file, &self.progress).map_err(failed)?,
-                )
-            }
+        let failed = |failure| match failure {
+            Failure::Network(cause) => FetchError::Unreachable { url: url.to_string(), cause },
+            Failure::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
         };
-        match Bundle::open(&partial.path, self.key) {
-            Ok(bundle) if digest.is_none_or(|wanted| wanted == bundle.signed().digest()) => {
-                Ok(Fetched { bundle, url: found_at })
-            }
-            Ok(_) => Err(FetchError::Substituted(name)),
-            Err(cause) => Err(FetchError::Unsound { url: name, cause }),
-        }
+        let found_at = http::download(url, &mut partial.file, &self.progress).map_err(failed)?;
+        Ok(Fetched { bundle: self.open(&partial.path, digest, url.to_string())?, url: found_at })
     }
 }
 
@@ -266,16 +305,5 @@ impl Partial {
 
     fn discard(self) {
         let _ = fs::remove_file(&self.path);
-    }
-}
-
-fn copy(from: &Path, to: &mut File) -> io::Result<u64> {
-    // A bundle may name any path as a dependency, and a device or a pipe has no end.
-    match from.metadata()? {
-        about if !about.is_file() => Err(io::Error::other("it is no ordinary file")),
-        about if about.len() > MAX_BYTES => Err(io::Error::other("it is over the limit of 4 GiB")),
-        about => {
-            to.set_len(0).and_then(|()| io::copy(&mut File::open(from)?.take(about.len()), to))
-        }
     }
 }

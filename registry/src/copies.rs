@@ -2,7 +2,7 @@
 //! a server that goes back in time, and what serves when there is no network.
 
 use crate::link::local_path;
-use crate::{Index, http};
+use crate::{Index, Release, http};
 use madake_signing::{
     Date, Digest, Document, FileError, PublicKey, RevocationList, Statement, StatementError, lock,
     write_file,
@@ -20,13 +20,13 @@ const BRIEFLY: Duration = Duration::from_secs(3);
 #[error("{url} {fault}")]
 pub struct CopyError {
     url: String,
-    fault: Fault,
+    fault: Box<Fault>,
 }
 
 impl CopyError {
     /// Whether nothing was found, as against something bad.
     pub fn is_absence(&self) -> bool {
-        matches!(self.fault, Fault::Unreachable(_))
+        matches!(*self.fault, Fault::Unreachable(_))
     }
 }
 
@@ -40,8 +40,14 @@ enum Fault {
         "is refused: it is number {0}, and number {1} has been seen before; tell whoever serves it"
     )]
     Older(u64, u64),
-    #[error("is refused: it is signed by a key that is new here, {}; if that is right, trust the key with `madake trust add`", .0.fingerprint())]
-    NewKey(PublicKey),
+    #[error("is refused: it is signed by a key that is new here, {}; if that is right, forget the old one with `madake trust remove {}`", .0.fingerprint(), .1)]
+    NewKey(PublicKey, Url),
+    #[error("is refused: its signer {} is not the one that you follow, or has no grant in it from a key that you trust", .0.fingerprint())]
+    Stranger(PublicKey),
+    #[error(
+        "is refused: it lacks revocations that it had before; its publisher must extend the earlier file"
+    )]
+    Shortened,
     #[error("is refused: it has other bytes under {0} than before; tell whoever serves it")]
     Rewritten(String),
     #[error("expired at {0}; whoever runs the registry must run `madake registry refresh`")]
@@ -74,57 +80,50 @@ impl Copies {
         is_issuer: impl Fn(&Statement<RevocationList>) -> bool,
     ) -> Result<Statement<RevocationList>, CopyError> {
         self.renew(url, BRIEFLY, |new: &Statement<RevocationList>, old| match old {
-            _ if !is_issuer(new) => Err(Fault::NewKey(new.issuer)),
+            _ if !is_issuer(new) => Err(Fault::Stranger(new.issuer)),
             Some(old) if old.issuer == new.issuer => {
-                check_serial(new.value.serial, old.value.serial)
+                check_serial(new.value.serial, old.value.serial)?;
+                let is_whole = old.value.revoked.iter().all(|it| new.value.revoked.contains(it));
+                is_whole.then_some(()).ok_or(Fault::Shortened)
             }
             _ => Ok(()),
         })
     }
 
-    /// The index at `url` to choose versions from: a fresh one, or with no network the last, and
-    /// never one that has expired. Its key may change only to one that `is_trusted`.
-    pub fn index(
-        &self,
-        url: &Url,
-        is_trusted: impl Fn(PublicKey) -> bool,
-    ) -> Result<Index, CopyError> {
-        let index = match self.renew_index(url, http::STALL_TIME, is_trusted) {
-            Err(error) if error.is_absence() => self.last(url).ok_or(error)?,
+    /// The index at `url` to choose versions from: a fresh one, or with no network the last, unless
+    /// it `must_be_fresh`; and never one that has expired.
+    pub(crate) fn index(&self, url: &Url, must_be_fresh: bool) -> Result<Index, CopyError> {
+        let index = match self.renew_index(url, http::STALL_TIME) {
+            Err(error) if error.is_absence() && !must_be_fresh => self.last(url).ok_or(error)?,
             index => index?,
         };
         if index.value.expires.has_passed() {
             return Err(CopyError {
                 url: url.to_string(),
-                fault: Fault::Expired(index.value.expires),
+                fault: Fault::Expired(index.value.expires).into(),
             });
         }
         Ok(index.value)
     }
 
-    /// The best that is known of the index at `url`, without waiting long.
-    pub fn glance(&self, url: &Url) -> Option<Index> {
-        self.renew_index(url, BRIEFLY, |_| false)
-            .ok()
-            .or_else(|| self.last(url))
-            .map(|index| index.value)
+    /// What a registry's index says of the bundle at `url`, if it is in one. It does not wait long.
+    pub fn release_at(&self, url: &Url) -> Option<Release> {
+        let (url, path) = Index::above(url)?;
+        let index = self.renew_index(&url, BRIEFLY).ok().or_else(|| self.last(&url))?;
+        index.value.releases.into_iter().find(|release| release.path() == path)
     }
 
-    fn renew_index(
-        &self,
-        url: &Url,
-        patience: Duration,
-        is_trusted: impl Fn(PublicKey) -> bool,
-    ) -> Result<Statement<Index>, CopyError> {
+    /// Forgets what was seen at `url`, and says whether anything was.
+    pub fn forget(&self, url: &Url) -> bool {
+        fs::remove_file(self.path(url)).is_ok()
+    }
+
+    fn renew_index(&self, url: &Url, patience: Duration) -> Result<Statement<Index>, CopyError> {
         self.renew(url, patience, |new: &Statement<Index>, old| {
             // A folder of the user's own may be made anew.
             let Some(old) = old.filter(|_| local_path(url).is_none()) else { return Ok(()) };
             if new.issuer != old.issuer {
-                return if is_trusted(new.issuer) {
-                    Ok(())
-                } else {
-                    Err(Fault::NewKey(new.issuer))
-                };
+                return Err(Fault::NewKey(new.issuer, url.clone()));
             }
             check_serial(new.value.serial, old.value.serial)?;
             let now: HashMap<_, _> =
@@ -163,7 +162,7 @@ impl Copies {
             }
             Ok(new)
         };
-        renew().map_err(|fault| CopyError { url: url.to_string(), fault })
+        renew().map_err(|fault: Fault| CopyError { url: url.to_string(), fault: fault.into() })
     }
 
     fn path(&self, url: &Url) -> PathBuf {

@@ -12,6 +12,7 @@ use semver::Version;
 use std::path::{Path, PathBuf};
 use std::{fs, io, time::Duration};
 
+const PAGE: &str = "index.html";
 /// How long an index is good for, unless it is told otherwise.
 const LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
@@ -32,6 +33,11 @@ pub enum PublishError {
     /// Another key signs this registry.
     #[error("this registry's index is signed by {}; give that key with --key, or upload to its server", .0.fingerprint())]
     OtherKey(PublicKey),
+    /// One of the registry's own files would overwrite something, or be overwritten.
+    #[error(
+        "{0} is in the way of the registry's own files; choose another folder, or another owner"
+    )]
+    InTheWay(PathBuf),
     /// The index is damaged.
     #[error("the registry's index is refused: {0}")]
     Index(StatementError),
@@ -74,6 +80,9 @@ impl Registry {
         check_signed(bundle)?;
         let release = Release::of(bundle.signed());
         let file = self.folder.join(release.path());
+        if [Index::FILE, PAGE].contains(&release.name.owner()) {
+            return Err(PublishError::InTheWay(file));
+        }
         self.change(None, |releases| {
             let known = releases.iter().position(|known| known.is_version_of(&release));
             let published = match known.map(|index| &releases[index]) {
@@ -92,6 +101,12 @@ impl Registry {
             Ok(())
         })?;
         Ok(release.path())
+    }
+
+    pub(crate) fn lists(&self, path: &str) -> bool {
+        let index =
+            fs::read(self.folder.join(Index::FILE)).ok().and_then(|it| Index::read(&it).ok());
+        index.is_some_and(|it| it.value.releases.iter().any(|release| release.path() == path))
     }
 
     /// Seals a bundle into the folder, and returns its path there.
@@ -169,6 +184,9 @@ impl Registry {
         let _lock = lock(&self.folder.join(".lock"))?;
         let path = self.folder.join(Index::FILE);
         let (issuer, serial, mut releases) = match fs::read(&path) {
+            Err(_) if !path.exists() && self.folder.join(PAGE).exists() => {
+                return Err(PublishError::InTheWay(self.folder.join(PAGE)));
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 (self.key.public(), 0, Vec::new())
             }
@@ -187,7 +205,7 @@ impl Registry {
         };
         let index = index.sign(&self.key)?;
         write_file(&path, index.text.as_bytes())?;
-        write_file(&self.folder.join("index.html"), pages::listing(&index.value).as_bytes())?;
+        write_file(&self.folder.join(PAGE), pages::listing(&index.value).as_bytes())?;
         Ok(index.value)
     }
 }

@@ -20,6 +20,31 @@ const ATTEMPTS: usize = 5;
 /// Hears of a download: its URL, how long it has run, the bytes so far and, if known, in all.
 pub type Progress = Arc<dyn Fn(&Url, Duration, u64, Option<u64>) + Send + Sync>;
 
+/// Notices a transfer that only trickles.
+pub(crate) struct Pace {
+    since: Instant,
+    bytes: u64,
+}
+
+impl Pace {
+    pub(crate) fn new() -> Self {
+        Self { since: Instant::now(), bytes: 0 }
+    }
+
+    pub(crate) fn note(&mut self, bytes: usize) -> Result<(), String> {
+        self.bytes += bytes as u64;
+        if self.bytes >= TRICKLE {
+            *self = Self::new();
+        }
+        if self.since.elapsed() > STALL_TIME { Err("it comes too slowly".into()) } else { Ok(()) }
+    }
+}
+
+/// How long an upload may take: a minute, and its bytes at 100 kB a second.
+pub(crate) fn patience_for(bytes: u64) -> Duration {
+    Duration::from_secs(60 + bytes / 100_000)
+}
+
 /// Why a download did not finish.
 pub(crate) enum Failure {
     Network(String),
@@ -74,7 +99,7 @@ fn drain<E: From<String>>(
     if response.content_length().is_some_and(|length| length > limit) {
         return Err(too_large());
     }
-    let (mut buffer, mut total, mut mark) = (vec![0; 64 << 10], 0, (Instant::now(), 0));
+    let (mut buffer, mut total, mut pace) = (vec![0; 64 << 10], 0, Pace::new());
     loop {
         let count = response.read(&mut buffer).map_err(|why| root_cause(&why))?;
         total += count as u64;
@@ -82,11 +107,8 @@ fn drain<E: From<String>>(
             return Err(too_large());
         } else if count == 0 || !take(&buffer[..count])? {
             return Ok(());
-        } else if total - mark.1 >= TRICKLE {
-            mark = (Instant::now(), total);
-        } else if mark.0.elapsed() > STALL_TIME {
-            return Err(String::from("the server sends too slowly").into());
         }
+        pace.note(count)?;
     }
 }
 

@@ -69,16 +69,12 @@ impl Index {
     /// Its name in the registry's folder.
     pub const FILE: &str = "index.txt";
 
-    /// The index of the registry that a bundle at `url` is in, to judge by its path.
-    pub fn above(url: &Url, signed: &Signed) -> Option<Url> {
-        let path = path_of(signed.name(), &signed.manifest().module.version);
-        let registry = url.as_str().strip_suffix(&path).filter(|rest| rest.ends_with('/'))?;
-        format!("{registry}{}", Self::FILE).parse().ok()
-    }
-
-    /// What it says of the name and version of `signed`.
-    pub fn find(&self, signed: &Signed) -> Option<&Release> {
-        let wanted = Release::of(signed);
-        self.releases.iter().find(|release| release.is_version_of(&wanted))
+    /// If `url` has the form of a release's: its registry's index, and its path there.
+    pub(crate) fn above(url: &Url) -> Option<(Url, String)> {
+        let mut steps = url.path_segments()?.rev();
+        let version = steps.next()?.strip_suffix(".bar")?.parse().ok()?;
+        let (short, owner) = (steps.next()?, steps.next()?);
+        let path = path_of(&format!("{owner}/{short}").parse().ok()?, &version);
+        Some((url.join(&format!("../../{}", Self::FILE)).ok()?, path))
     }
 }

@@ -3,7 +3,7 @@
 use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof};
 use crate::{SessionKey, sealing};
 use madake_signing::{
-    Digest, FileError, Grant, KeyError, Library, Manifest, Refusal, SigningKey, replace_file,
+    Digest, FileError, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey, replace_file,
 };
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -107,6 +107,16 @@ impl Draft {
         Ok(())
     }
 
+    /// Puts a whole bundle inside this one, and returns its pin.
+    pub fn enclose(&mut self, bundle: &Bundle) -> Result<Pin, PackError> {
+        let (digest, mut zip) =
+            (bundle.signed().digest(), ZipWriter::new(io::Cursor::new(Vec::new())));
+        bundle.copy_entries(&mut zip)?;
+        let url = Manifest::enclosure(digest);
+        self.add_file(&url, Content::Bytes(zip.finish()?.into_inner()))?;
+        Ok(Pin { url, digest })
+    }
+
     /// Takes in the libraries for other targets from another build of the same source.
     pub fn merge(&mut self, other: &Bundle) -> Result<(), PackError> {
         let without_code = |manifest: &Manifest| {
@@ -182,11 +192,14 @@ impl Bundle {
             return Err(BundleError::TooLarge("256 signatures and grants").into());
         }
         write_zip(path, seal, |zip| {
-            let mut archive = self.archive();
-            (0..archive.len())
-                .try_for_each(|index| zip.raw_copy_file(archive.by_index_raw(index)?))?;
+            self.copy_entries(zip)?;
             new.into_iter().try_for_each(|(_, proof)| add_proof(zip, proof))
         })
+    }
+
+    fn copy_entries(&self, to: &mut ZipWriter<impl Write + Seek>) -> Result<(), ZipError> {
+        let mut archive = self.archive();
+        (0..archive.len()).try_for_each(|index| to.raw_copy_file(archive.by_index_raw(index)?))
     }
 }
 
@@ -218,11 +231,19 @@ fn write_zip(
         Ok::<_, PackError>(ManuallyDrop::into_inner(zip).finish()?.flush().map_err(&failed)?)
     };
     replace_file(path, |file| {
-        let Some(key) = seal else { return write(file) };
-        // A zip is written out of order, so it passes through a file that never has a name.
-        let mut plain = tempfile::tempfile_in(path.parent().unwrap_or(path)).map_err(&failed)?;
-        write(&mut plain)?;
-        Ok(plain.rewind().and_then(|()| sealing::seal(plain, file, key)).map_err(&failed)?)
-    })?;
-    Ok(Bundle::open(path, seal)?)
+        if let Some(key) = seal {
+            // A zip is written out of order, so it passes through a file that never has a name.
+            let mut plain =
+                tempfile::tempfile_in(path.parent().unwrap_or(path)).map_err(&failed)?;
+            write(&mut plain)?;
+            plain
+                .rewind()
+                .and_then(|()| sealing::seal(plain, file.as_file_mut(), key))
+                .map_err(&failed)?;
+        } else {
+            write(file.as_file_mut())?;
+        }
+        // What does not read back never takes the place of a good bundle.
+        Ok(Bundle::open(file.path(), seal)?)
+    })
 }

@@ -2,9 +2,9 @@
 
 use crate::link::local_path;
 use crate::solver::{Root, Solver};
-use crate::{Cache, Copies, CopyError, FetchError, Fetched, Graph, Index};
+use crate::{Bundle, Cache, Copies, CopyError, Draft, FetchError, Fetched, Graph, PackError};
 use madake_signing::{
-    Decision, Dependency, Digest, Manifest, ModuleName, Pin, Pins, Signed, TrustStore,
+    Decision, Dependency, Digest, ListedObject, Manifest, ModuleName, Pin, Pins, Signed, TrustStore,
 };
 use url::Url;
 
@@ -28,6 +28,16 @@ impl ResolveError {
         let needed = format!("{name} {}", wanted.version).replace(" *", "");
         Box::new(Self { dependant: dependant.clone(), needed, problem })
     }
+
+    fn enclosing(session: &ModuleName) -> impl Fn(PackError) -> Box<Self> {
+        |why| {
+            Box::new(Self {
+                dependant: session.clone(),
+                needed: "an enclosed bundle".into(),
+                problem: Problem::Enclosure(why),
+            })
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +52,8 @@ pub(crate) enum Problem {
     BadSource(String),
     #[error(", which cannot be had: {0}")]
     Fetch(#[from] FetchError),
+    #[error(": {0}")]
+    Enclosure(PackError),
     #[error(", and the index {0}")]
     Index(#[from] CopyError),
     #[error(", and found {0} in its place; its author must correct the dependency")]
@@ -68,14 +80,16 @@ pub struct Resolver<'a> {
     pub cache: &'a Cache,
     /// Where indexes are kept.
     pub copies: &'a Copies,
-    /// To tell whether a cached copy's signatures will do, and whether an index's new key does.
+    /// To tell whether a cached copy's signatures will do.
     pub trust: &'a TrustStore,
 }
 
 impl Resolver<'_> {
     /// The bundle at `url`. A trusted copy in the cache saves the download; any other is used only
-    /// if the download fails, because the bundle may have gained a signature since.
+    /// if the download fails, because the bundle may have gained a signature since. A registry's URL
+    /// stands for the bytes that its index lists.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        let digest = digest.or_else(|| Some(self.copies.release_at(url)?.digest));
         let cached =
             digest.or_else(|| self.cache.last_at(url)).and_then(|digest| self.cache.find(digest));
         let is_trusted = |it: &Fetched| {
@@ -84,23 +98,9 @@ impl Resolver<'_> {
         match cached.map(|bundle| Fetched { bundle, url: url.clone() }) {
             Some(cached) if digest.is_some() && is_trusted(&cached) => Ok(cached),
             cached => match self.cache.fetch(url, digest) {
-                Err(error) if error.is_absence() => cached.ok_or(error),
-                fresh => fresh.and_then(|fetched| self.check_against_index(fetched)),
+                Err(error) if error.is_absence() || digest.is_some() => cached.ok_or(error),
+                fresh => fresh,
             },
-        }
-    }
-
-    /// A registry's URL for a version stands for the bytes that its index listed.
-    fn check_against_index(&self, fetched: Fetched) -> Result<Fetched, FetchError> {
-        let signed = fetched.bundle.signed();
-        let index = Index::above(&fetched.url, signed).filter(|url| local_path(url).is_none());
-        let listed =
-            index.and_then(|url| Some(self.copies.last::<Index>(&url)?.value.find(signed)?.digest));
-        match listed {
-            Some(digest) if digest != signed.digest() => {
-                Err(FetchError::Substituted(fetched.url.into()))
-            }
-            _ => Ok(fetched),
         }
     }
 
@@ -116,8 +116,12 @@ impl Resolver<'_> {
     pub fn add(&mut self, root: &Fetched, pins: &Pins) -> Result<Digest, Box<ResolveError>> {
         let Manifest { module: about, dependencies, pins: own, .. } =
             root.bundle.signed().manifest();
+        self.unpack(&root.bundle)?;
         let pins = &own.clone().into_iter().chain(pins.clone()).collect();
-        let mut chosen = Solver::solve(self, Root { about, dependencies, pins, base: &root.url })?;
+        let mut chosen = Solver::solve(
+            self,
+            Root { about, dependencies, pins, base: &root.url, wants_newest: false },
+        )?;
         chosen.insert(about.name.clone(), root.clone());
         for fetched in chosen.values() {
             let signed = fetched.bundle.signed();
@@ -164,30 +168,43 @@ impl Resolver<'_> {
     }
 
     /// Pins a session's dependencies, and the module of each of its objects, to the newest versions
-    /// that fit. `base` is where its relative URLs are meant from.
-    pub fn pin(&self, session: &mut Manifest, base: &Url) -> Result<(), Box<ResolveError>> {
-        let pin = |dependencies: &_| {
-            let chosen = Solver::solve(
-                self,
-                Root { about: &session.module, dependencies, pins: &Pins::new(), base },
-            )?;
-            let pin = |(name, Fetched { bundle, url }): (ModuleName, Fetched)| {
-                // Local files stay relative, so that the session can be moved with them.
-                let url =
-                    local_path(&url).and_then(|_| base.make_relative(&url)).unwrap_or(url.into());
-                (name, Pin { url, digest: bundle.signed().digest() })
-            };
-            Ok::<Pins, Box<ResolveError>>(chosen.into_iter().map(pin).collect())
+    /// that fit. `base` is where its relative URLs are meant from. What is found in local files is
+    /// enclosed in the session, so that it opens anywhere; and what is enclosed already stays.
+    pub fn pin(&self, session: &mut Draft, base: &Url) -> Result<(), Box<ResolveError>> {
+        let Manifest { module: about, dependencies, pins: own, objects, .. } =
+            session.manifest.clone();
+        let mut pin = |dependencies: &_, mut pins: Pins| {
+            pins.retain(|_, pin| pin.is_enclosed());
+            let root =
+                Root { about: &about, dependencies, pins: &pins.clone(), base, wants_newest: true };
+            for (name, Fetched { bundle, url }) in Solver::solve(self, root)? {
+                let pin = match local_path(&url) {
+                    _ if pins.contains_key(&name) => continue,
+                    Some(_) => {
+                        session.enclose(&bundle).map_err(ResolveError::enclosing(&about.name))?
+                    }
+                    None => Pin { url: url.into(), digest: bundle.signed().digest() },
+                };
+                pins.insert(name, pin);
+            }
+            Ok::<_, Box<ResolveError>>(pins)
         };
-        let own = pin(&session.dependencies)?;
-        let objects = session
-            .objects
-            .iter()
-            .map(|it| pin(&it.from.iter().map(|from| (it.module.clone(), from.clone())).collect()));
-        let objects = objects.collect::<Result<Vec<_>, _>>()?;
-        session.pins = own;
-        session.objects.iter_mut().zip(objects).for_each(|(object, pins)| object.pins = pins);
+        let own = pin(&dependencies, own)?;
+        let objects = objects.into_iter().map(|it| {
+            let dependencies =
+                it.from.iter().map(|from| (it.module.clone(), from.clone())).collect();
+            Ok(ListedObject { pins: pin(&dependencies, it.pins.clone())?, ..it })
+        });
+        let objects = objects.collect::<Result<_, Box<ResolveError>>>()?;
+        (session.manifest.pins, session.manifest.objects) = (own, objects);
         Ok(())
+    }
+
+    /// Makes the bundles that a session encloses known by their digests.
+    pub fn unpack(&self, session: &Bundle) -> Result<(), Box<ResolveError>> {
+        self.cache
+            .keep_enclosures(session)
+            .map_err(ResolveError::enclosing(session.signed().name()))
     }
 
     fn find_standard(&mut self, name: &ModuleName, wanted: &Dependency) -> Result<Digest, Problem> {

@@ -6,7 +6,7 @@
 use crate::link::locate;
 use crate::resolver::{Problem, ResolveError, Resolver};
 use crate::{Fetched, Index};
-use madake_signing::{About, Contents, Dependency, Digest, ModuleName, Pins};
+use madake_signing::{About, Dependency, Digest, ModuleName, Pins};
 use pubgrub::{Dependencies, DependencyProvider, DerivationTree, External, PubGrubError, Ranges};
 use semver::Version;
 use std::cell::RefCell;
@@ -53,6 +53,8 @@ pub(crate) struct Root<'a> {
     pub(crate) pins: &'a Pins,
     /// Where its relative URLs, and those of its pins, are meant from.
     pub(crate) base: &'a Url,
+    /// Whether it is an error if a registry cannot be reached, though we have a copy of its index.
+    pub(crate) wants_newest: bool,
 }
 
 pub(crate) struct Solver<'a> {
@@ -129,15 +131,7 @@ impl<'a> Solver<'a> {
     ) -> Result<BTreeMap<Version, Offer>, Problem> {
         let mut indexes = self.indexes.borrow_mut();
         if !indexes.contains_key(url) {
-            let is_trusted = |key| {
-                self.resolver
-                    .trust
-                    .stored()
-                    .trust
-                    .iter()
-                    .any(|it| it.key == key && it.allows == Contents::Native)
-            };
-            indexes.insert(url.clone(), self.resolver.copies.index(url, is_trusted)?);
+            indexes.insert(url.clone(), self.resolver.copies.index(url, self.root.wants_newest)?);
         }
         let releases = indexes[url]
             .releases

@@ -2,17 +2,17 @@
 //!
 //! An upload is a `POST` of the bundle to the registry's URL. The answer is its path in the registry,
 //! or why not. A sealed bundle cannot be judged, so it comes with a voucher in a header: an empty
-//! bundle of the same owner, signed by the uploader, whose description is the sealed file's path.
+//! bundle of the same name, signed by the uploader, whose description is the sealed file's path.
 
 use crate::bundle::MAX_BYTES;
 use crate::folder::{check_signed, private_path};
-use crate::{Bundle, Draft, PublishError, Registry, SessionKey, http, sharing};
+use crate::{Bundle, Draft, PublishError, Registry, Release, SessionKey, http, sharing};
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use http_body_util::{BodyExt, Limited};
-use madake_signing::{FileError, Manifest, ModuleName, Signed, SigningKey, write_file};
+use madake_signing::{FileError, Manifest, Signed, SigningKey, write_file};
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::{fs, net::TcpListener, sync::Arc, time::Duration};
@@ -81,8 +81,10 @@ async fn receive(service: Arc<Service>, request: Request) -> Result<String, Refu
     let (path, mut body) =
         (scratch.path().join("upload"), Limited::new(request.into_body(), MAX_BYTES as usize));
     let mut file = fs::File::create(&path).map_err(refuse(broken))?;
+    let mut pace = http::Pace::new();
     while let Some(frame) = timeout(http::STALL_TIME, body.frame()).await.map_err(refuse(bad))? {
         let bytes = frame.map_err(refuse(bad))?.into_data().unwrap_or_default();
+        pace.note(bytes.len()).map_err(refuse(bad))?;
         file.write_all(&bytes).map_err(refuse(broken))?;
     }
     let service = service.clone();
@@ -96,7 +98,17 @@ impl Service {
             voucher.as_ref().map_or(upload.to_owned(), |_| upload.with_file_name("voucher"));
         voucher.iter().try_for_each(|bytes| write_file(&judged, bytes)).map_err(refuse(broken))?;
         let bundle = Bundle::open(&judged, None).map_err(refuse(StatusCode::BAD_REQUEST))?;
-        (self.judge)(bundle.signed()).map_err(refuse(StatusCode::FORBIDDEN))?;
+        let (signed, path) = (bundle.signed().clone(), Release::of(bundle.signed()).path());
+        // A published bundle's signatures are no credit to whoever uploads it again.
+        let known = Bundle::open(&self.registry.folder.join(&path), None)
+            .ok()
+            .filter(|it| it.signed().digest() == signed.digest());
+        let new = signed.without(known.as_ref().map_or(&[], |it| it.signed().signers()));
+        if known.is_some() && new.signers().is_empty() && self.registry.lists(&path) {
+            return Ok(path);
+        }
+        let new = if new.signers().is_empty() { bundle.signed() } else { &new };
+        (self.judge)(new).map_err(refuse(StatusCode::FORBIDDEN))?;
         let published = match voucher {
             None => self.registry.publish(&bundle),
             Some(_)
@@ -137,9 +149,8 @@ pub fn upload_private(
     let (sealed, voucher) = (scratch.path().join("sealed"), scratch.path().join("voucher"));
     bundle.write_with(&sealed, &[], Some(key))?;
 
-    let name = format!("{}/private", bundle.signed().name().owner()).parse::<ModuleName>();
-    let mut draft =
-        Draft::new(Manifest::new(name.expect("the owner is valid"), semver::Version::new(1, 0, 0)));
+    let version = "0.0.0-voucher".parse().expect("it is a version");
+    let mut draft = Draft::new(Manifest::new(bundle.signed().name().clone(), version));
     draft.manifest.module.description = private_path(&sealed)?;
     draft.grants = bundle.signed().grants().to_vec();
     draft.write(&voucher, Some(signer))?;
@@ -152,6 +163,7 @@ pub fn upload_private(
 
 fn post(registry: &Url, file: &Path, voucher: Option<String>) -> Result<Url, PublishError> {
     let body = fs::File::open(file).map_err(FileError::of("read", file))?;
+    let patience = http::patience_for(body.metadata().map_or(0, |it| it.len()));
     let failed = |why: String| PublishError::Upload(format!("cannot upload to {registry}: {why}"));
     let send = |client: reqwest::blocking::Client| {
         voucher
@@ -160,7 +172,7 @@ fn post(registry: &Url, file: &Path, voucher: Option<String>) -> Result<Url, Pub
             .body(body)
             .send()
     };
-    let response = http::client(registry).timeout(None).build().and_then(send);
+    let response = http::client(registry).timeout(patience).build().and_then(send);
     let response =
         response.map_err(|why| failed(format!("{}; check the URL", http::root_cause(&why))))?;
     let (status, mut answer) = (response.status(), String::new());

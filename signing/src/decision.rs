@@ -69,8 +69,8 @@ pub enum Doubt {
     Unsigned,
     /// This signer is not trusted for it.
     Unknown(PublicKey),
-    /// The grant behind its signer ran out then.
-    Expired(Date),
+    /// The grant behind this signer ran out then.
+    Expired(PublicKey, Date),
 }
 
 impl fmt::Display for Doubt {
@@ -80,7 +80,9 @@ impl fmt::Display for Doubt {
             Self::Unknown(key) => {
                 write!(f, "its signer {} is not trusted for it", key.fingerprint())
             }
-            Self::Expired(date) => write!(f, "its signer's grant expired at {date}"),
+            Self::Expired(key, date) => {
+                write!(f, "its signer {}'s grant expired at {date}", key.fingerprint())
+            }
         }
     }
 }
@@ -102,11 +104,12 @@ impl Question {
         &self.signed
     }
 
-    /// What the answer "trust" adds to the store: the first signer, for this owner and this kind
+    /// What the answer "trust" adds to the store: the signer in doubt, for this owner and this kind
     /// of contents alone. An unsigned bundle has nobody to trust.
     pub fn trust(&self) -> Option<Trust> {
+        let (Doubt::Unknown(key) | Doubt::Expired(key, _)) = self.doubt else { return None };
         Some(Trust {
-            key: *self.signed.signers().first()?,
+            key,
             scope: Scope::Owner(self.signed.name().owner().to_owned()),
             allows: self.signed.manifest().contents(),
         })
@@ -126,7 +129,9 @@ impl TrustStore {
         if revoked.contains(&Revocable::Digest(signed.digest())) {
             return Err(Refusal::Revoked(Revocable::Digest(signed.digest())));
         }
-        if let Some(chain) = self.vouch(signed, signed.signers(), signed.grants(), &revoked) {
+        let current: Vec<_> =
+            signed.grants().iter().filter(|it| !it.value.expires.has_passed()).cloned().collect();
+        if let Some(chain) = self.vouch(signed, signed.signers(), &current, &revoked) {
             return trusted(chain);
         }
         let granting = signed.grants().iter().flat_map(|grant| [grant.issuer, grant.value.key]);
@@ -141,9 +146,10 @@ impl TrustStore {
         if !self.stored.questions {
             return Err(Refusal::Policy(doubt));
         }
-        let is_new = matches!(doubt, Doubt::Unknown(_));
-        let known_key =
-            self.other_key_of(signed.name().owner(), signed.signers()).filter(|_| is_new);
+        let known_key = match doubt {
+            Doubt::Unknown(key) => self.other_key_of(signed.name().owner(), key),
+            Doubt::Unsigned | Doubt::Expired(..) => None,
+        };
         Ok(Decision::Ask(Question { signed: signed.clone(), doubt, known_key }))
     }
 
@@ -176,7 +182,6 @@ impl TrustStore {
             is_within(parent, grant)
                 && stands(&grant.value.key)
                 && grant.value.scope.covers(signed.name())
-                && !grant.value.expires.has_passed()
         })?;
         Some([root].into_iter().chain(chain.iter().map(|grant| grant.value.key)).collect())
     }
@@ -189,13 +194,22 @@ impl TrustStore {
                 .map(|it| it.what)
                 .collect::<Vec<_>>()
         };
-        let own = applying(&self.stored.revoked);
-        let heeded = self.lists.iter().filter(|list| {
+        // What a key has revoked stays revoked when its grant expires.
+        let distance = |list: &Statement<RevocationList>, revoked: &[Revocable]| {
             let grants: Vec<_> =
                 list.value.readable_grants().chain(signed.grants().iter().cloned()).collect();
-            self.vouch(signed, &[list.issuer], &grants, &own).is_some()
-        });
-        heeded.flat_map(|list| applying(&list.value.revoked)).chain(own.iter().copied()).collect()
+            self.vouch(signed, &[list.issuer], &grants, revoked).map(|chain| chain.len())
+        };
+        let (mut revoked, mut lists) =
+            (applying(&self.stored.revoked), Vec::from_iter(&self.lists));
+        // From the top down, so that a stolen key cannot revoke the one that has revoked it.
+        lists.sort_by_cached_key(|list| distance(list, &revoked));
+        for list in lists {
+            if distance(list, &revoked).is_some() {
+                revoked.extend(applying(&list.value.revoked));
+            }
+        }
+        revoked
     }
 
     /// What is wrong with a bundle that nobody vouches for.
@@ -212,9 +226,13 @@ impl TrustStore {
         };
         let covers = |grant: &Grant| grant.value.scope.covers(signed.name());
         match chain(&|parent, grant| is_within(parent, grant) && covers(grant)) {
-            Some(chain) => Ok(Doubt::Expired(
-                chain.iter().map(|it| it.value.expires).fold(Date::now(), Date::min),
-            )),
+            Some(chain) => {
+                let holder = chain.last().map_or(*signer, |grant| grant.value.key);
+                Ok(Doubt::Expired(
+                    holder,
+                    chain.iter().map(|it| it.value.expires).fold(Date::now(), Date::min),
+                ))
+            }
             None if chain(&is_within).is_none() && chain(&|_, _| true).is_some() => {
                 Err(Refusal::Overreach)
             }

@@ -49,19 +49,23 @@ pub(crate) fn format_of(text: &str) -> Result<u32, String> {
     parse_toml::<Versioned>(text).map(|document| document.format)
 }
 
-/// Has `write` fill a file that then takes the place of `path`, whole or not at all.
-pub fn replace_file<E: From<FileError>>(
+/// Has `write` fill a file that then takes the place of `path`, whole or not at all, and with
+/// its permissions.
+pub fn replace_file<T, E: From<FileError>>(
     path: &Path,
-    write: impl FnOnce(&mut fs::File) -> Result<(), E>,
-) -> Result<(), E> {
+    write: impl FnOnce(&mut NamedTempFile) -> Result<T, E>,
+) -> Result<T, E> {
     let failed = FileError::of("write", path);
     // Created like any file, and not for its owner alone: a web server may have to read it.
     let create = |path: &Path| fs::File::create_new(path);
     let mut file = tempfile::Builder::new().make_in(folder_of(path)?, create).map_err(&failed)?;
-    write(file.as_file_mut())?;
+    if let Ok(old) = path.metadata() {
+        file.as_file().set_permissions(old.permissions()).map_err(&failed)?;
+    }
+    let written = write(&mut file)?;
     file.as_file().sync_all().map_err(&failed)?;
     file.persist(path).map_err(|error| failed(error.error))?;
-    Ok(())
+    Ok(written)
 }
 
 /// Replaces a file with `bytes`, whole or not at all.

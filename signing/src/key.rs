@@ -194,8 +194,11 @@ fn sign_with_openssh(key: &Path, purpose: Purpose, bytes: &[u8]) -> io::Result<S
     let folder = tempfile::tempdir()?;
     let message = folder.path().join("message");
     fs::write(&message, bytes)?;
+    // OpenSSH reads neither CRLF nor a byte-order mark.
+    let (text, clean) = (read_text(key).map_err(io::Error::other)?, folder.path().join("key"));
+    create_private_file(&clean, text.replace('\r', "").as_bytes()).map_err(io::Error::other)?;
     let mut command = Command::new("ssh-keygen");
-    command.args(["-q", "-Y", "sign", "-n", purpose.namespace(), "-f"]).args([key, &message]);
+    command.args(["-q", "-Y", "sign", "-n", purpose.namespace(), "-f"]).args([&clean, &message]);
     let output = command.stdin(Stdio::inherit()).output()?;
     if !output.status.success() {
         return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()));

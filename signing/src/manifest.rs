@@ -101,10 +101,17 @@ pub struct Dependency {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pin {
-    /// Where it is, perhaps relative to the session's bundle.
+    /// Where it is: a URL, or an [enclosure](Manifest::enclosure).
     pub url: String,
     /// What must be found there.
     pub digest: Digest,
+}
+
+impl Pin {
+    /// Whether the session's own bundle holds it.
+    pub fn is_enclosed(&self) -> bool {
+        self.url == Manifest::enclosure(self.digest)
+    }
 }
 
 /// Pins by name. They override what manifests say about where their dependencies are.
@@ -201,6 +208,16 @@ impl Manifest {
     pub const SIGNATURES: &str = "signatures/";
     /// The folder of a bundle that holds the grants behind its signatures.
     pub const GRANTS: &str = "grants/";
+
+    /// Where a session holds the bundle with this digest, if that has no other home.
+    pub fn enclosure(digest: Digest) -> String {
+        format!("bundles/{digest}.bar")
+    }
+
+    /// A session's pins, and those of its objects.
+    pub fn all_pins(&self) -> impl Iterator<Item = (&ModuleName, &Pin)> {
+        self.objects.iter().flat_map(|object| &object.pins).chain(&self.pins)
+    }
 
     /// A manifest with nothing in it but a name and a version.
     pub fn new(name: ModuleName, version: Version) -> Self {

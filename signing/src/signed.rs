@@ -37,6 +37,12 @@ impl Signed {
         Self { grants: grants.into(), ..self }
     }
 
+    /// The same, as if these keys had not signed it.
+    pub fn without(mut self, signers: &[PublicKey]) -> Self {
+        self.signers.retain(|key| !signers.contains(key));
+        self
+    }
+
     /// What was signed.
     pub fn manifest(&self) -> &Manifest {
         &self.manifest

@@ -160,17 +160,23 @@ impl TrustStore {
         self.digests.push(digest);
     }
 
+    /// The same, without the keys that were only trusted to show data.
+    pub fn of_publishers(mut self) -> Self {
+        self.stored.trust.retain(|trust| trust.allows == Contents::Native);
+        self
+    }
+
     /// Takes a published list into account.
     pub fn heed(&mut self, list: Statement<RevocationList>) {
         self.lists.push(list);
     }
 
-    /// The key that is trusted for this owner in particular, unless one of `keys` is too.
-    pub fn other_key_of(&self, owner: &str, keys: &[PublicKey]) -> Option<PublicKey> {
+    /// The key that is trusted for this owner in particular, unless `key` is too.
+    pub fn other_key_of(&self, owner: &str, key: PublicKey) -> Option<PublicKey> {
         let known = || {
             self.stored.trust.iter().filter(|it| it.scope.owner() == Some(owner)).map(|it| it.key)
         };
-        known().next().filter(|_| !known().any(|key| keys.contains(&key)))
+        known().next().filter(|_| !known().any(|known| known == key))
     }
 }
 

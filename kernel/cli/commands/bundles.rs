@@ -5,7 +5,7 @@ use crate::project::{self, BuildOptions};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
 use madake_registry::{Bundle, Draft, Link};
-use madake_signing::{Manifest, ModuleName, PublicKey, Signed};
+use madake_signing::{Manifest, ModuleName, PublicKey, Signed, Terms};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -60,6 +60,13 @@ pub(super) fn sign(
         "none of the grants is to the key that is signing, {}; check --key and --grant",
         key.public().fingerprint()
     );
+    for Terms { scope, expires, .. } in grants.iter().map(|grant| &grant.value) {
+        if expires.has_passed() || !scope.covers(bundle.signed().name()) {
+            terminal.warn(format!(
+                "a grant is only for {scope} until {expires}, so users will be asked; get a new one"
+            ));
+        }
+    }
     let bundle = bundle.sign(path, &key, &grants).with_context(failed)?;
     terminal.report(
         describe(bundle.signed()),
@@ -68,7 +75,12 @@ pub(super) fn sign(
     Ok(())
 }
 
-pub(super) fn update(path: &Path, home: &Home, terminal: &Terminal) -> Result<()> {
+pub(super) fn update(
+    path: &Path,
+    version: Option<semver::Version>,
+    home: &Home,
+    terminal: &Terminal,
+) -> Result<()> {
     let old =
         Bundle::open(path, None).with_context(|| format!("cannot update {}", path.display()))?;
     ensure!(
@@ -77,20 +89,24 @@ pub(super) fn update(path: &Path, home: &Home, terminal: &Terminal) -> Result<()
         old.signed().name()
     );
     let mut draft = Draft::of(&old)?;
-    project::pin(&mut draft.manifest, &Link::typed(&path.to_string_lossy())?.url, home)?;
+    let base = Link::typed(&path.to_string_lossy())?.url;
+    home.resolve(None, &home.trust()?, |resolver| {
+        resolver.unpack(&old).and_then(|()| resolver.pin(&mut draft, &base))
+    })?;
+    draft.manifest.module.version = version.unwrap_or(draft.manifest.module.version);
 
     let pins = |manifest: &Manifest| {
-        let all = manifest.objects.iter().flat_map(|object| &object.pins).chain(&manifest.pins);
-        all.map(|(name, pin)| (name.clone(), pin.url.clone(), pin.digest))
+        manifest
+            .all_pins()
+            .map(|(name, pin)| (name.clone(), pin.url.clone(), pin.digest))
             .collect::<std::collections::BTreeSet<_>>()
     };
     let (before, after) = (pins(old.signed().manifest()), pins(&draft.manifest));
     let moved: Vec<_> = after.difference(&before).collect();
     let mut lines: Vec<_> =
         moved.iter().map(|(name, url, _)| format!("{name} is now {url}")).collect();
-    if before == after {
-        lines.push("every pin is the newest that fits".into());
-    } else {
+    lines.extend((before == after).then(|| "every pin is the newest that fits".into()));
+    if draft.manifest != *old.signed().manifest() {
         // No signature fits the new manifest. The user's own can be made again.
         let own = home.existing_key().filter(|key| old.signed().signers().contains(&key.public()));
         draft.grants = old.signed().grants().to_vec();

@@ -42,7 +42,8 @@ pub(super) fn start(
             let bundle = runtime.in_background(move |shared| {
                 let bundle = Bundle::open(&file, None)
                     .with_context(|| format!("refused {}", file.display()))?;
-                Ok(shared.loader.home.cache_for(key).keep(&bundle)?)
+                shared.loader.home.cache_for(key).keep(&bundle)?;
+                Ok(bundle)
             })?;
             (Fetched { bundle, url }, Vec::new())
         }
@@ -89,7 +90,7 @@ fn pack_folder(shared: &Shared, folder: &Path) -> Result<(Fetched, Vec<Watched>)
             ..ListedObject::new(&object, project.module.name)
         });
         project::make_session(&mut draft.manifest)?;
-        project::pin(&mut draft.manifest, &base, &home)?;
+        project::pin(&mut draft, &base, &home)?;
         (draft, vec![Watched { object, source, make: Box::new(make) }])
     } else {
         let local = |object: &ListedObject| {

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 fn fetch(source: &str, home: &Home, terminal: &Terminal) -> Result<Fetched> {
     let link = Link::typed(source)?;
-    let fetched = home.cache_for(link.key).peek(&link.url, link.digest)?;
+    let digest = link.digest.or_else(|| Some(home.copies().release_at(&link.url)?.digest));
+    let fetched = home.cache_for(link.key).peek(&link.url, digest)?;
     warn_if_yanked(&fetched, home, terminal);
     Ok(fetched)
 }
@@ -60,8 +61,8 @@ pub(super) fn inspect(source: &str, home: &Home, terminal: &Terminal) -> Result<
     manifest.module.offers.iter().for_each(|service| field("offers", service.clone()));
     manifest.files.keys().for_each(|path| field("file", path.clone()));
     for object in &manifest.objects {
-        let pin = object.pins.get(&object.module).map(|pin| format!(" at {}", pin.url));
-        field("object", format!("{}: {}{}", object.name, object.module, pin.unwrap_or_default()));
+        field("object", format!("{}: {}", object.name, object.module));
+        object.pins.iter().for_each(|(name, pin)| field("", format!("  {name} at {}", pin.url)));
     }
     signed.signers().iter().for_each(|key| field("signer", key.fingerprint()));
     let mut grants = Vec::new();
@@ -88,7 +89,7 @@ pub(super) fn inspect(source: &str, home: &Home, terminal: &Terminal) -> Result<
         (json!(manifest), grants.into(), chain.is_ok().into());
     report["chain"] = chain.unwrap_or_default().into();
 
-    let graph = home.resolve(None, &trust, |mut resolver| {
+    let graph = home.resolve(Link::typed(source)?.key, &trust, |mut resolver| {
         resolver.add(&fetched, &Pins::new()).and_then(|_| resolver.finish())
     });
     match graph {

@@ -160,7 +160,11 @@ fn serve(
     terminal.report(json!({ "event": "listening", "url": url }), &url);
 
     let (home, terminal) = (home.clone(), terminal.clone());
-    let judge = move |signed: &Signed| match home.current_trust(&terminal)?.decide(signed)? {
+    let judge = move |signed: &Signed| match home
+        .current_trust(&terminal)?
+        .of_publishers()
+        .decide(signed)?
+    {
         Decision::Trusted(_) => Ok(()),
         Decision::Ask(question) => bail!(
             "for {}, {}; ask the registry's administrator to trust your key",

@@ -91,11 +91,7 @@ impl Session {
         sources.extend(
             options.modules.iter().map(|text| Source::typed(text)).collect::<Result<Vec<_>>>()?,
         );
-        let Prepared { graph, roots } = runtime.in_background(|shared| {
-            let prepared = shared.prepare(sources)?;
-            shared.loader.gather_local_pins(&prepared)?;
-            Ok(prepared)
-        })?;
+        let Prepared { graph, roots } = runtime.in_background(|shared| shared.prepare(sources))?;
 
         let (session, shared) = (roots[0].0, runtime.shared.clone());
         let needed = graph.closure(&[session]);

@@ -20,13 +20,16 @@ pub(crate) enum TrustCommand {
     },
     /// Show the keys, revocations and followed lists that are in force
     List,
-    /// Forget a key, a revocation or a followed list
+    /// Forget a key, a followed list, or the key of a registry's index
     Remove {
         /// A .pub file, or a fingerprint, digest or URL as `list` shows it
         what: String,
         /// Only where it stands for these names
         #[arg(long = "for", value_name = "OWNER")]
         scope: Option<Scope>,
+        /// Take back its revocation instead
+        #[arg(long)]
+        revocation: bool,
     },
     /// Pass part of your key's trust to another key
     Grant(GrantOptions),
@@ -60,7 +63,9 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
             add(read_key(&key)?, scope.unwrap_or(Scope::Everyone), home, terminal)
         }
         TrustCommand::List => list(home, terminal),
-        TrustCommand::Remove { what, scope } => remove(&what, scope.as_ref(), home, terminal),
+        TrustCommand::Remove { what, scope, revocation } => {
+            remove(&what, scope.as_ref(), revocation, home, terminal)
+        }
         TrustCommand::Grant(options) => delegation::grant(options, home, terminal),
         TrustCommand::Revoke(options) => delegation::revoke(options, home, terminal),
         TrustCommand::Follow { url } => delegation::follow(&url, home, terminal),
@@ -77,10 +82,13 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
             let counts = [imported.trust.len(), imported.revoked.len(), imported.follow.len()];
             if machine {
                 let mut policy = imported;
-                policy.questions = !no_questions;
-                write_file(&home.policy_path(), policy.to_toml().as_bytes())
-                    .context("a policy takes root's rights")?;
+                policy.questions &= !no_questions;
+                home.write_policy(&policy).context("a policy takes root's rights")?;
             } else {
+                if !home.trust()?.stored().questions {
+                    terminal
+                        .warn("this machine's policy overrules these keys; the revocations count");
+                }
                 imported.trust.iter().try_for_each(|trust| warn_of_rival(trust, home, terminal))?;
                 Stored::update(&home.trust_path(), |stored| stored.merge(imported))?;
             }
@@ -102,7 +110,7 @@ pub(super) fn read_key(path: &Path) -> Result<PublicKey> {
 fn warn_of_rival(trust: &Trust, home: &Home, terminal: &Terminal) -> Result<()> {
     let store = home.trust()?;
     if let Some((owner, known)) =
-        trust.scope.owner().and_then(|it| Some((it, store.other_key_of(it, &[trust.key])?)))
+        trust.scope.owner().and_then(|it| Some((it, store.other_key_of(it, trust.key)?)))
     {
         terminal.warn(crate::approval::new_key_warning(owner, known));
     }
@@ -152,7 +160,13 @@ fn list(home: &Home, terminal: &Terminal) -> Result<()> {
     Ok(())
 }
 
-fn remove(what: &str, scope: Option<&Scope>, home: &Home, terminal: &Terminal) -> Result<()> {
+fn remove(
+    what: &str,
+    scope: Option<&Scope>,
+    revocation: bool,
+    home: &Home,
+    terminal: &Terminal,
+) -> Result<()> {
     let name = if Path::new(what).is_file() {
         read_key(what.as_ref())?.fingerprint()
     } else {
@@ -165,15 +179,20 @@ fn remove(what: &str, scope: Option<&Scope>, home: &Home, terminal: &Terminal) -
         };
         text == name && scope.is_none_or(|scope| scope == within)
     };
-    let removed = Stored::update(&home.trust_path(), |stored| {
+    let mut removed = Stored::update(&home.trust_path(), |stored| {
+        if revocation {
+            return stored.revoked.extract_if(.., |it| is_meant(it.what, &it.scope)).count();
+        }
         let keys =
             stored.trust.extract_if(.., |it| is_meant(Revocable::Key(it.key), &it.scope)).count();
-        // Forgetting a key must not also forgive it, so a revocation goes only on a second asking.
-        let revocations =
-            stored.revoked.extract_if(.., |it| keys == 0 && is_meant(it.what, &it.scope)).count();
-        keys + revocations + stored.follow.extract_if(.., |it| it.url == name).count()
+        keys + stored.follow.extract_if(.., |it| it.url == name).count()
     })?;
-    ensure!(removed > 0, "your trust store has no {name}; `madake trust list` shows what it has");
-    terminal.report(json!({ "removed": removed }), format!("removed {name}"));
+    removed = removed.max(name.parse().is_ok_and(|url| home.copies().forget(&url)).into());
+    let what = format!("{}{name}", if revocation { "revocation of " } else { "" });
+    ensure!(
+        removed > 0,
+        "your trust store has no {what}; see `madake trust list`, and --revocation"
+    );
+    terminal.report(json!({ "removed": removed }), format!("removed {what}"));
     Ok(())
 }

@@ -2,7 +2,7 @@ use crate::runtime::{Shared, to_module_error};
 use crate::services::bundles::archive_of;
 use madake_module::abi::{RNone, RString, RVec};
 use madake_module::{Error, Host, Result};
-use madake_registry::{Graph, Link, Node, SessionKey};
+use madake_registry::{Fetched, Graph, Link, Node, SessionKey};
 use madake_signing::{Digest, ListedObject};
 use madake_world::bundles::{Archive, Pin, Reference};
 use madake_world::link::{Invitation, LinkProvider};
@@ -30,6 +30,10 @@ impl Service {
     fn node(&self) -> Result<&Node> {
         self.graph.get(self.session).ok_or("the session was not resolved".into())
     }
+
+    fn fetched(&self) -> Result<&Fetched> {
+        self.node()?.fetched.as_ref().ok_or("the session has no bundle".into())
+    }
 }
 
 impl LinkProvider for Service {
@@ -46,9 +50,9 @@ impl LinkProvider for Service {
 
     fn objects(&mut self) -> Result<RVec<Description>> {
         let node = self.node()?;
-        let base = &node.fetched.as_ref().ok_or("the session has no bundle")?.url;
+        let base = &self.fetched()?.url;
         let locate = |pin: &madake_signing::Pin| match base.join(&pin.url).map_err(Error::new)? {
-            // Objects' modules come only by HTTP. `Session::enter` has put this one in the cache.
+            // Objects' modules come only by HTTP. This one was enclosed, and is in the cache.
             url if url.scheme() == "file" && base.scheme() == "file" => {
                 self.shared.sharing.serve(pin.digest).map_err(to_module_error)
             }
@@ -59,7 +63,7 @@ impl LinkProvider for Service {
 
     fn share(&mut self) -> Result<RString> {
         let url =
-            self.shared.sharing.serve_session(&self.node()?.signed).map_err(to_module_error)?;
+            self.shared.sharing.serve_session(&self.fetched()?.bundle).map_err(to_module_error)?;
         let mut via = Vec::new();
         for provider in self.host.providers::<Transport>() {
             via.extend(
