@@ -81,7 +81,8 @@ fn the_tree_shows_the_way_from_the_transport_to_the_control_stream() {
     let mut modules = Vec::new();
     while let Some(here) = node {
         modules.push(here["module"].as_str().unwrap().trim_start_matches("madake/"));
-        node = here["after"].get(0);
+        node =
+            here["after"].as_array().unwrap().iter().find(|next| next["module"] != "madake/blobs");
     }
     modules.dedup();
     assert_eq!(modules, ["multicast", "channels", "directory", "environment", "control"]);

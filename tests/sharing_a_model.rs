@@ -1,7 +1,7 @@
 //! One person hosts models, a second opens the link, and a third brings an object of a new kind.
 
 use crate::support::participant::{Participant, pose};
-use crate::support::systems::TwoMachines;
+use crate::support::systems::Lan;
 use crate::support::{User, eventually};
 use madake_world::Pose;
 use serde_json::json;
@@ -107,22 +107,17 @@ fn three_people_on_one_machine() {
 #[test]
 #[ignore = "needs root and iproute2, for network namespaces"]
 fn three_people_on_two_machines() {
-    let machines = TwoMachines::connect("job");
-    let users = [0, 1, 1].map(|nth| {
-        let mut user = User::new();
-        user.namespace = Some(machines.names[nth].clone());
-        user
-    });
-    let [near, far] = TwoMachines::ADDRESSES;
+    let lan = Lan::of(2, "job");
+    let (users, [near, far]) = ([0, 1, 1].map(|nth| lan.user(nth)), [0, 1].map(Lan::address));
     // The third finds its interface from the link.
-    play_the_whole_job(users, [&["--interface", near], &["--interface", far], &[]]);
+    play_the_whole_job(users, [&["--interface", &near], &["--interface", &far], &[]]);
 }
 
 #[test]
 #[ignore = "needs root and iproute2, for network namespaces"]
 fn a_host_stays_on_loopback_without_lan() {
-    let (machines, mut user) = (TwoMachines::connect("lan"), User::new());
-    user.namespace = Some(machines.names[0].clone());
+    let machines = Lan::of(2, "lan");
+    let user = machines.user(0);
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     let has_group_on_cable = || {
         let mut ip = std::process::Command::new("ip");

@@ -2,13 +2,20 @@
 
 use crate::support::modules::{describe_probe, pack};
 use crate::support::participant::Participant;
-use crate::support::systems::{Daemon, TwoMachines};
+use crate::support::systems::{Daemon, Lan};
 use crate::support::{Ran, User, web::Web};
 use madake_registry::{Bundle, Content, Draft};
 use madake_signing::Library;
 use serde_json::json;
 use std::io::{BufRead, BufReader};
 use std::process::{ChildStdout, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The authors share a build folder, so a session that builds must not start behind a long build.
+fn build_alone() -> MutexGuard<'static, ()> {
+    static BUILDING: Mutex<()> = Mutex::new(());
+    BUILDING.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Does what the blocks of a page say, as its reader would.
 struct Reader<'a> {
@@ -65,7 +72,8 @@ impl Reader<'_> {
 #[test]
 #[ignore = "needs root, for a network namespace in which the manual's ports are free"]
 fn the_manual_followed_word_for_word_puts_a_result_into_the_session_of_two_others() {
-    let machines = TwoMachines::connect("manual");
+    let _alone = build_alone();
+    let machines = Lan::of(1, "manual");
     let [author, surgeon, colleague] = [(); 3].map(|()| User::on(&machines.names[0]));
     author.shell(concat!("install -D '", env!("CARGO_BIN_EXE_madake"), "' bin/madake"));
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -90,6 +98,7 @@ fn the_manual_followed_word_for_word_puts_a_result_into_the_session_of_two_other
 #[test]
 #[ignore = "needs minutes, to build the interface afresh"]
 fn a_new_service_moves_an_object_of_a_new_session() {
+    let _alone = build_alone();
     let author = User::new();
     author.succeed(&["new", "nod", "--name", "acme/nod", "--kind", "service"]);
     author.succeed(&["new", "stage", "--name", "acme/stage", "--kind", "session"]);
@@ -134,9 +143,11 @@ fn two_authors_pack_the_same_bytes() {
 #[test]
 #[ignore = "needs minutes, to build the interface afresh"]
 fn saving_an_edit_swaps_the_module_for_everyone_and_keeps_its_state() {
+    let _alone = build_alone();
     let (author, colleague) = (User::new(), User::new());
     author.succeed(&["new", "ball", "--name", "watched/ball"]);
     author.shell("cd ball; cargo fmt --check; cargo build --release");
+    author.succeed(&["pack", "ball", "-o", "first.bar"]);
     let show = "self.clicks = clicks;";
     author.edit(
         "ball/src/lib.rs",

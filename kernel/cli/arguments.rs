@@ -42,7 +42,7 @@ pub(crate) enum Command {
     },
     /// Join a session
     Open {
-        /// A link, in quotes, or a .bar file
+        /// A link, in quotes, a .bar file, or a public session's name
         link: String,
         #[command(flatten)]
         session: SessionOptions,
@@ -123,7 +123,7 @@ pub(crate) struct HostOptions {
     /// The models' unit: mm, cm, m or in [default: mm, but m for glTF]
     #[arg(long)]
     pub(crate) units: Option<Unit>,
-    /// Put no key in the link, so that anyone who has the bundle can read the session
+    /// Put no key in the link, and let `madake sessions` list it: anyone can then read and join it
     #[arg(long)]
     pub(crate) public: bool,
     /// With a folder: upgrade its objects for everyone whenever their modules change
@@ -151,21 +151,49 @@ pub(crate) struct SessionOptions {
     /// The answer for intact bundles from unknown signers [default: ask]
     #[arg(long, value_enum)]
     pub(crate) untrusted: Option<Untrusted>,
-    /// Be reachable from the local network
-    #[arg(long, conflicts_with = "interface")]
-    pub(crate) lan: bool,
-    /// Be reachable at this address of yours
-    #[arg(long, value_name = "IP")]
-    pub(crate) interface: Option<Ipv4Addr>,
+    #[command(flatten)]
+    pub(crate) local: LocalOptions,
     /// One fixed TCP and UDP port, for firewalls; multicast also needs UDP port 23253
     #[arg(long, value_name = "N")]
     pub(crate) port: Option<u16>,
     /// Load one more module: a URL, a .bar file or a standard name
     #[arg(long = "with", value_name = "MODULE")]
     pub(crate) modules: Vec<String>,
+    /// Degrade what this process sends: any of delay=50ms,jitter=10ms,loss=2%,duplicate=1%,reorder=1%,rate=10Mbit,seed=7
+    #[arg(long, value_name = "FAULTS")]
+    pub(crate) impair: Option<madake_world::Impairment>,
+}
+
+// What sessions and the modules' commands have in common.
+#[derive(Parser)]
+#[command(name = "madake")]
+pub(crate) struct LocalOptions {
+    /// Be reachable from the local network
+    #[arg(long, conflicts_with = "interface")]
+    pub(crate) lan: bool,
+    /// Be reachable at this address of yours
+    #[arg(long, value_name = "IP")]
+    pub(crate) interface: Option<Ipv4Addr>,
     /// A local setting
     #[arg(long = "set", value_name = "MODULE.KEY=VALUE", value_parser = setting)]
     pub(crate) settings: Vec<(String, String)>,
+}
+
+impl LocalOptions {
+    /// Takes these options out of a module's command line. Exits with a message if they are wrong.
+    pub(crate) fn take_from(words: &mut Vec<String>) -> Self {
+        let mut is_value = false;
+        let ours = words.extract_if(.., |word| {
+            let was_value =
+                std::mem::replace(&mut is_value, matches!(word.as_str(), "--interface" | "--set"));
+            was_value || matches!(word.split('=').next(), Some("--lan" | "--interface" | "--set"))
+        });
+        Self::parse_from(["madake".to_owned()].into_iter().chain(ours))
+    }
+
+    pub(crate) fn stays_on_this_machine(&self) -> bool {
+        !self.lan && self.interface.is_none_or(|ip| ip.is_loopback())
+    }
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

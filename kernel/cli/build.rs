@@ -12,7 +12,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const EXAMPLE: &str = "examples/drone";
 
 fn main() -> Result<()> {
-    for input in ["plugins", "plugin-api", EXAMPLE, "Cargo.toml", "Cargo.lock"] {
+    for input in
+        ["plugins", "plugin-api", "kernel/core", "signing", EXAMPLE, "Cargo.toml", "Cargo.lock"]
+    {
         println!("cargo::rerun-if-changed={input}");
     }
     let mut standard = Vec::new();

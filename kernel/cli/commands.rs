@@ -7,12 +7,13 @@ mod host;
 pub(crate) mod housekeeping;
 mod inspection;
 pub(crate) mod key;
+mod lookup;
 pub(crate) mod new;
 pub(crate) mod registry;
 mod session;
 pub(crate) mod trust;
 
-use crate::arguments::{self, Command, Demo};
+use crate::arguments::{self, Command, Demo, LocalOptions};
 use crate::runtime::{Options, Runtime};
 use crate::{MainThread, desktop, home::Home, standard, terminal::Terminal};
 use anyhow::{Context, Result};
@@ -55,12 +56,13 @@ pub(crate) fn run(
 }
 
 fn of_module(
-    words: Vec<String>,
+    mut words: Vec<String>,
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<ExitCode> {
     let module = standard::offering_command(&words[0]).context("there is no such command")?;
-    let mut runtime = Runtime::new(Options::default(), terminal, main_thread)?;
+    let options = Options::local(&LocalOptions::take_from(&mut words), &[], Default::default())?;
+    let mut runtime = Runtime::new(options, terminal, main_thread)?;
     let provider = runtime.load_standard(module.name().as_str())?;
     let command: ModuleCommand = runtime.host.service_of(provider)?;
     let words = words.into_iter().chain(terminal.json.then(|| "--json".into()));

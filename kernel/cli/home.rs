@@ -4,7 +4,7 @@ use crate::standard;
 use crate::terminal::{Terminal, lock};
 use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
-use madake_registry::{Cache, Copies, Graph, Progress, Resolver, SessionKey};
+use madake_registry::{Cache, Copies, Graph, Leash, Progress, Resolver, SessionKey};
 use madake_signing::{
     Contents, FileError, Followed, RevocationList, Scope, SigningKey, Stored, Trust, TrustStore,
     write_file,
@@ -22,6 +22,7 @@ pub(crate) struct Home {
     config: PathBuf,
     cache: PathBuf,
     progress: Option<Progress>,
+    leash: Option<Leash>,
     lists_renewed: Arc<Mutex<Option<Instant>>>,
 }
 
@@ -44,6 +45,7 @@ impl Home {
             cache: folder.join("cache"),
             config: folder,
             progress: None,
+            leash: None,
             lists_renewed: Arc::default(),
         }
     }
@@ -51,6 +53,11 @@ impl Home {
     /// The same, with the progress of downloads shown.
     pub(crate) fn reporting_to(self, terminal: &Arc<Terminal>) -> Self {
         Self { progress: Some(crate::progress::meter(terminal.clone())), ..self }
+    }
+
+    /// The same, for URLs that others have chosen.
+    pub(crate) fn leashed(&self, leash: Leash) -> Self {
+        Self { leash: Some(leash), ..self.clone() }
     }
 
     pub(crate) fn key_path(&self) -> PathBuf {
@@ -80,12 +87,15 @@ impl Home {
     pub(crate) fn cache_for(&self, key: Option<SessionKey>) -> Cache {
         let mut cache = Cache::new(self.cache.join("bundles"));
         (cache.key, cache.progress) = (key, self.progress.clone().unwrap_or(cache.progress));
+        cache.leash.clone_from(&self.leash);
         cache
     }
 
     /// Not in the cache: forgetting them would let a server go back in time.
     pub(crate) fn copies(&self) -> Copies {
-        Copies::new(self.config.join("copies"))
+        let mut copies = Copies::new(self.config.join("copies"));
+        copies.leash.clone_from(&self.leash);
+        copies
     }
 
     pub(crate) fn libraries(&self) -> PathBuf {
@@ -193,6 +203,7 @@ impl Home {
             cache,
             copies,
             trust,
+            fallback: &|_| None,
         })
     }
 }

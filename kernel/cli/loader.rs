@@ -3,10 +3,12 @@
 
 use crate::approval::Approver;
 use crate::terminal::{Terminal, lock};
-use crate::{home::Home, standard};
+use crate::{fallback::Fallback, home::Home, standard};
 use anyhow::{Context, Result, anyhow};
 use madake_kernel::{Candidate, Plan, library_for_this_machine};
-use madake_registry::{FetchError, Fetched, Graph, Link, Node, Resolver, SessionKey};
+use madake_registry::{
+    FetchError, Fetched, Graph, Leash, Link, Node, ResolveError, Resolver, SessionKey,
+};
 use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore, write_file};
 use madake_world::bundles::Reference;
 use std::sync::Mutex;
@@ -75,11 +77,14 @@ impl Rejection {
 
     /// As the control stream calls it.
     pub(crate) fn state(&self) -> &'static str {
-        match self.error.downcast_ref() {
-            Some(error) if FetchError::is_absence(error) => "failed",
-            _ => "refused",
-        }
+        if is_absence(&self.error) { "failed" } else { "refused" }
     }
+}
+
+/// Whether something was not found, which may change, as against something bad.
+pub(crate) fn is_absence(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(FetchError::is_absence)
+        || error.downcast_ref::<Box<ResolveError>>().is_some_and(|it| it.is_absence())
 }
 
 /// Modules that are ready to start.
@@ -94,11 +99,30 @@ pub(crate) struct Loader {
     /// The session's, which opens its sealed bundles.
     pub(crate) key: Option<SessionKey>,
     pub(crate) approver: Approver,
+    pub(crate) leash: Leash,
+    pub(crate) fallback: Fallback,
     /// The modules that the session started with. Later ones use the same providers.
     pub(crate) base: Mutex<Graph>,
 }
 
 impl Loader {
+    /// What came from the network names further URLs, and is kept on the leash.
+    pub(crate) fn home_for(&self, sources: &[Source]) -> Home {
+        let is_foreign = match sources.first() {
+            Some(Source::Link(link)) => link.url.scheme() != "file",
+            first => matches!(first, Some(Source::Pinned(..))),
+        };
+        let allow = |leash: Leash, source: &Source| match source {
+            Source::Link(link) => leash.allowing(&link.url),
+            _ => leash,
+        };
+        if is_foreign {
+            self.home.leashed(sources.iter().fold(self.leash.clone(), allow))
+        } else {
+            self.home.clone()
+        }
+    }
+
     /// Nothing is asked until all has been found and fits this machine, and nothing is unpacked
     /// until all is approved.
     pub(crate) fn prepare(&self, sources: Vec<Source>) -> Result<Prepared, Rejection> {
@@ -106,8 +130,9 @@ impl Loader {
         let trust = self.approver.trust().map_err(Rejection::of(&label))?;
         let is_typed: Vec<_> =
             sources.iter().map(|it| matches!(it, Source::Link(_) | Source::Standard(_))).collect();
-        let (graph, roots) = self.home.resolve(self.key, &trust, |mut resolver| {
-            resolver.graph = lock(&self.base).clone();
+        let (graph, roots) = self.home_for(&sources).resolve(self.key, &trust, |resolver| {
+            let fallback = &|digest| self.fallback.fetch(resolver.cache, digest);
+            let mut resolver = Resolver { graph: lock(&self.base).clone(), fallback, ..resolver };
             let roots = sources.into_iter().map(|source| resolve(&mut resolver, source));
             let roots = roots.collect::<Result<Vec<_>, _>>()?;
             let graph =

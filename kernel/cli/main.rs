@@ -5,6 +5,7 @@ mod arguments;
 mod commands;
 mod compile;
 mod desktop;
+mod fallback;
 mod home;
 mod loader;
 mod network;

@@ -1,6 +1,6 @@
 //! Which interface to use. Nothing leaves the machine unless the user or the link asks for it.
 
-use crate::arguments::SessionOptions;
+use crate::arguments::LocalOptions;
 use anyhow::{Context, Result, ensure};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
@@ -9,7 +9,7 @@ const FAR_AWAY: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 /// Bridges to containers and virtual machines, and tunnels: no colleague is on them.
 const VIRTUAL: [&str; 7] = ["docker", "br-", "virbr", "vboxnet", "tun", "wg", "tailscale"];
 
-pub(crate) fn choose_interface(options: &SessionOptions, contacts: &[String]) -> Result<Ipv4Addr> {
+pub(crate) fn choose_interface(options: &LocalOptions, contacts: &[String]) -> Result<Ipv4Addr> {
     if let Some(chosen) = options.interface {
         let ours = addresses()?;
         let listed: Vec<_> = ours.iter().map(|(name, ip)| format!("{ip} ({name})")).collect();

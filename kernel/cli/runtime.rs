@@ -1,17 +1,24 @@
 //! A kernel, with the services that this program gives it, and the loop that drives it.
 
 use crate::approval::{Approver, Untrusted};
-use crate::loader::{Loader, Prepared, Rejection, Source, warn_if_yanked};
+use crate::loader::{Loader, Prepared, Rejection, Source, is_absence, warn_if_yanked};
 use crate::services::{bundles, console::TerminalService};
-use crate::{MainThread, home::Home, sharing::Sharing, terminal::Terminal};
+use crate::sharing::Sharing;
+use crate::{
+    MainThread, arguments::LocalOptions, fallback::Fallback, home::Home, network,
+    terminal::Terminal,
+};
 use anyhow::{Context, Result};
 use madake_kernel::{Kernel, Plan, Report};
 use madake_module::{Host, Interface, Level, ModuleId, Reply, Time, Waker};
-use madake_registry::SessionKey;
+use madake_registry::{Leash, Link, SessionKey};
 use madake_world::{bundles::Bundles, console::Console};
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, mpsc};
+
+/// How many mebibytes others may have a process download, unless `bundles.allowance` says.
+const ALLOWANCE: u32 = 8192;
 
 /// The user asked to leave before a wait was over.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +30,8 @@ pub(crate) struct Options {
     pub(crate) untrusted: Untrusted,
     /// The session's.
     pub(crate) key: Option<SessionKey>,
+    /// What the user opened, unless this is the host.
+    pub(crate) link: Option<Link>,
     /// Where to serve bundles.
     pub(crate) address: SocketAddr,
     /// Whether standard output is the control stream, which tells of modules.
@@ -31,8 +40,30 @@ pub(crate) struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (settings, untrusted, key, reports_modules) = Default::default();
-        Self { settings, untrusted, key, address: (Ipv4Addr::LOCALHOST, 0).into(), reports_modules }
+        let (settings, untrusted, key, link, reports_modules) = Default::default();
+        Self {
+            settings,
+            untrusted,
+            key,
+            link,
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            reports_modules,
+        }
+    }
+}
+
+impl Options {
+    /// With the interface that the user chose, or else the one that reaches `contacts`. What the
+    /// user has set goes before `settings`.
+    pub(crate) fn local(
+        options: &LocalOptions,
+        contacts: &[String],
+        mut settings: BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let interface = network::choose_interface(options, contacts)?;
+        settings.insert("udp.interface".into(), interface.to_string());
+        settings.extend(options.settings.iter().cloned());
+        Ok(Self { settings, address: (interface, 0).into(), ..Self::default() })
     }
 }
 
@@ -57,6 +88,7 @@ impl Shared {
     }
 
     pub(crate) fn prepare(&self, sources: Vec<Source>) -> Result<Prepared> {
+        let home = self.loader.home_for(&sources);
         let prepared = self.loader.prepare(sources).map_err(|rejection| {
             let (state, Rejection { name, error }) = (rejection.state(), rejection);
             self.report(&name, state, error)
@@ -64,7 +96,7 @@ impl Shared {
         let roots: Vec<_> = prepared.roots.iter().map(|(root, _)| *root).collect();
         let fetched: Vec<_> =
             prepared.graph.closure(&roots).iter().filter_map(|node| node.fetched.clone()).collect();
-        let (home, terminal) = (self.loader.home.clone(), self.terminal.clone());
+        let terminal = self.terminal.clone();
         // Nothing waits for this, so a registry that is down costs no time.
         std::thread::Builder::new()
             .spawn(move || fetched.iter().for_each(|it| warn_if_yanked(it, &home, &terminal)))?;
@@ -99,20 +131,21 @@ impl Runtime {
         terminal: &Arc<Terminal>,
         main_thread: MainThread,
     ) -> Result<Self> {
-        let Options { settings, untrusted, key, address, reports_modules } = options;
+        let Options { settings, untrusted, key, link, address, reports_modules } = options;
         let observer = terminal.clone();
         let mut kernel = Kernel::new(settings, move |name, report| {
             tell(&observer, reports_modules, name, report)
         })?;
-        terminal.quit.waker.get_or_init(|| kernel.waker());
-        let (quit, mut has_asked) = (terminal.quit.clone(), false);
-        ctrlc::set_handler(move || {
-            // A second signal does not wait for a module that is slow to stop.
-            if std::mem::replace(&mut has_asked, true) {
-                std::process::exit(1);
-            }
-            quit.request();
+        terminal.quit.listen(kernel.waker())?;
+        let mut own = None;
+        kernel.adopt("madake", |host| {
+            own = Some(host);
+            Ok(())
         })?;
+        let host = own.context("the kernel did not start")?;
+        let allowance = host.setting("bundles.allowance")?.unwrap_or(ALLOWANCE);
+        let leash = Leash::new(address.ip(), u64::from(allowance) << 20);
+        let leash = link.iter().fold(leash, |leash, link| leash.opened_from(&link.url));
 
         let (home, (sender, errands)) = (Home::find()?.reporting_to(terminal), mpsc::channel());
         home.cache_for(None).sweep();
@@ -122,6 +155,8 @@ impl Runtime {
                 approver: Approver::new(home.clone(), terminal.clone(), untrusted),
                 home,
                 key,
+                leash,
+                fallback: Fallback::new(link),
                 base: Default::default(),
             },
             terminal: terminal.clone(),
@@ -136,12 +171,7 @@ impl Runtime {
         kernel.adopt("bundles", |host| {
             host.offer::<Bundles>().map(|()| bundles::Service::new(shared.clone()))
         })?;
-        let mut own = None;
-        kernel.adopt("madake", |host| {
-            own = Some(host);
-            Ok(())
-        })?;
-        Ok(Self { kernel, host: own.context("the kernel did not start")?, shared, errands })
+        Ok(Self { kernel, host, shared, errands })
     }
 
     /// Runs the modules until `check` has an answer. It is asked after every turn, and at `deadline`.
@@ -201,7 +231,12 @@ impl Runtime {
 }
 
 pub(crate) fn to_module_error(error: anyhow::Error) -> madake_module::Error {
-    madake_module::Error::new(format!("{error:#}"))
+    let message = format!("{error:#}");
+    if is_absence(&error) {
+        madake_module::Error::temporary(message)
+    } else {
+        madake_module::Error::new(message)
+    }
 }
 
 fn tell(terminal: &Terminal, reports_modules: bool, name: &str, report: Report<'_>) {

@@ -3,3 +3,4 @@
 pub(crate) mod bundles;
 pub(crate) mod console;
 pub(crate) mod link;
+mod saving;

@@ -2,21 +2,31 @@
 
 use crate::terminal::lock;
 use anyhow::{Context, Result};
-use madake_registry::{Bundle, Cache, Graph, Server};
+use madake_registry::{Cache, Graph, Server};
 use madake_signing::Digest;
 use madake_world::bundles::{Pin, Reference};
-use std::{net::SocketAddr, sync::Mutex};
+use std::collections::HashMap;
+use std::io::{Read, Seek, SeekFrom};
+use std::{fs::File, net::SocketAddr, sync::Mutex};
 use url::Url;
 
 pub(crate) struct Sharing {
     address: SocketAddr,
     cache: Cache,
     server: Mutex<Option<Server>>,
+    /// The bundles that participants may ask for by digest. A file stays open once it has been asked
+    /// for, so that a new signature does not change it under a download.
+    used: Mutex<HashMap<Digest, Option<File>>>,
+}
+
+/// Where a participant serves a bundle. It cannot be guessed without the digest.
+pub(crate) fn path_of(digest: Digest) -> String {
+    format!("/{digest:.32}.bar")
 }
 
 impl Sharing {
     pub(crate) fn new(address: SocketAddr, cache: Cache) -> Self {
-        Self { address, cache, server: Mutex::default() }
+        Self { address, cache, server: Mutex::default(), used: Mutex::default() }
     }
 
     /// How to announce a module. What came from this machine is served from here.
@@ -32,6 +42,7 @@ impl Sharing {
             } else {
                 fetched.url.clone()
             };
+            lock(&self.used).entry(digest).or_default();
             pins.push(Pin {
                 name: node.signed.name().as_str().into(),
                 url: url.as_str().into(),
@@ -42,14 +53,46 @@ impl Sharing {
         Ok(Reference { name: name.into(), pins: pins.into() })
     }
 
-    pub(crate) fn serve_session(&self, session: &Bundle) -> Result<Url> {
-        self.cache.keep_if_absent(session)?;
-        self.serve(session.signed().digest())
+    /// Serves a session with the modules that it depends on, and returns its URL.
+    pub(crate) fn serve_session(&self, graph: &Graph, session: Digest) -> Result<Url> {
+        for fetched in graph.closure(&[session]).iter().filter_map(|node| node.fetched.as_ref()) {
+            self.cache.keep_if_absent(&fetched.bundle)?;
+            self.serve(fetched.bundle.signed().digest())?;
+        }
+        self.serve(session)
     }
 
-    /// Serves a bundle of the cache, at a path that cannot be guessed without the link.
+    /// Whether an object of this session has had the bundle approved.
+    pub(crate) fn has_used(&self, digest: Digest) -> bool {
+        lock(&self.used).contains_key(&digest)
+    }
+
+    pub(crate) fn size_of(&self, digest: Digest) -> Option<u64> {
+        self.with_file(digest, |file| Ok(file.metadata()?.len()))
+    }
+
+    pub(crate) fn read(&self, digest: Digest, offset: u64, length: u32) -> Option<Vec<u8>> {
+        self.with_file(digest, |mut file| {
+            let mut bytes = Vec::new();
+            file.seek(SeekFrom::Start(offset))?;
+            file.take(length.into()).read_to_end(&mut bytes).map(|_| bytes)
+        })
+    }
+
+    fn with_file<T>(
+        &self,
+        digest: Digest,
+        work: impl FnOnce(&File) -> std::io::Result<T>,
+    ) -> Option<T> {
+        let mut used = lock(&self.used);
+        let file = used.get_mut(&digest)?;
+        *file = file.take().or_else(|| File::open(self.cache.path(digest)).ok());
+        work(file.as_ref()?).ok()
+    }
+
+    /// Serves a bundle of the cache.
     pub(crate) fn serve(&self, digest: Digest) -> Result<Url> {
-        let path = &format!("/{digest:.32}.bar");
+        let path = &path_of(digest);
         let (mut server, address) = (lock(&self.server), self.address);
         let server = match &mut *server {
             Some(server) => server,

@@ -56,13 +56,28 @@ pub(crate) struct Terminal {
 #[derive(Default)]
 pub(crate) struct Quit {
     is_requested: AtomicBool,
-    pub(crate) waker: OnceLock<Waker>,
+    waker: Mutex<Option<Waker>>,
 }
 
 impl Quit {
+    /// From now on Ctrl-C is a request, and a request wakes `waker` and no earlier one.
+    pub(crate) fn listen(self: &Arc<Self>, waker: Waker) -> Result<(), ctrlc::Error> {
+        if lock(&self.waker).replace(waker).is_some() {
+            return Ok(());
+        }
+        let (quit, mut has_asked) = (self.clone(), false);
+        ctrlc::set_handler(move || {
+            // A second signal does not wait for a module that is slow to stop.
+            if std::mem::replace(&mut has_asked, true) {
+                std::process::exit(1);
+            }
+            quit.request();
+        })
+    }
+
     pub(crate) fn request(&self) {
         self.is_requested.store(true, Ordering::SeqCst);
-        self.waker.get().into_iter().for_each(Waker::wake);
+        lock(&self.waker).iter().for_each(Waker::wake);
     }
 
     /// Whether there has been a request since the last call.

@@ -4,11 +4,11 @@
 use crate::bundle::MAX_BYTES;
 use crate::http::Failure;
 use crate::link::local_path;
-use crate::{Bundle, BundleError, Draft, PackError, Progress, SessionKey, http};
+use crate::{Bundle, BundleError, Draft, Leash, PackError, Progress, SessionKey, http};
 use madake_signing::{Digest, FileError, SigningKey, lock, write_file};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -81,12 +81,14 @@ pub struct Cache {
     pub key: Option<SessionKey>,
     /// Hears of downloads.
     pub progress: Progress,
+    /// Holds the downloads back, if others choose the URLs.
+    pub leash: Option<Leash>,
 }
 
 impl Cache {
     /// The cache in `folder`, which is made when it is first needed.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, key: None, progress: Arc::new(|_, _, _, _| ()) }
+        Self { folder, key: None, progress: Arc::new(|_, _, _, _| ()), leash: None }
     }
 
     /// Where the bundle with this digest is: its sealed copy, if there is one.
@@ -196,16 +198,60 @@ impl Cache {
         }
         let (fetched, partial) = self.obtain(url, digest)?;
         let fresh = &fetched.bundle;
+        self.admit(fresh, partial)?;
+        if digest.is_none() {
+            write_file(&self.note_of(url), fresh.signed().digest().to_string().as_bytes())?;
+        }
+        Ok(fetched)
+    }
+
+    /// Takes a bundle's file piece by piece, up to an empty one, checks it, and keeps it.
+    pub fn receive<P: AsRef<[u8]>>(
+        &self,
+        digest: Digest,
+        mut next: impl FnMut() -> Result<P, String>,
+    ) -> Result<Bundle, FetchError> {
+        let origin = format!("the bundle {digest:.12}");
+        let broken = |cause| FetchError::Unreachable { url: origin.clone(), cause };
+        let mut partial = Partial::claim(&self.folder, &origin)?;
+        let mut fill = || {
+            let (unwritable, mut size) = (FileError::of("write to", &self.folder), 0);
+            partial.file.set_len(0).map_err(&unwritable)?;
+            while size <= MAX_BYTES
+                && let piece @ [_, ..] = next().map_err(broken)?.as_ref()
+            {
+                self.leash
+                    .as_ref()
+                    .map_or(Ok(()), |leash| leash.spend(piece.len()))
+                    .map_err(broken)?;
+                partial.file.write_all(piece).map_err(&unwritable)?;
+                size += piece.len() as u64;
+            }
+            match self.open(&partial.path, Some(digest), origin.clone())? {
+                bundle if bundle.signed().has_bad_signature() => {
+                    Err(FetchError::Substituted(origin.clone()))
+                }
+                bundle => Ok(bundle),
+            }
+        };
+        match fill() {
+            Ok(bundle) => self.admit(&bundle, partial).map(|()| bundle),
+            Err(error) => {
+                partial.discard();
+                Err(error)
+            }
+        }
+    }
+
+    /// Makes a finished download an entry.
+    fn admit(&self, fresh: &Bundle, partial: Partial) -> Result<(), FetchError> {
         let path = self.entry(fresh.signed().digest(), fresh.is_sealed);
         if self.merge(fresh, &path) {
             partial.discard();
         } else {
             fs::rename(&partial.path, &path).map_err(FileError::of("write", &path))?;
         }
-        if digest.is_none() {
-            write_file(&self.note_of(url), fresh.signed().digest().to_string().as_bytes())?;
-        }
-        Ok(fetched)
+        Ok(())
     }
 
     /// Like [`fetch`](Self::fetch), but keeps nothing.
@@ -244,7 +290,7 @@ impl Cache {
     }
 
     fn obtain(&self, url: &Url, digest: Option<Digest>) -> Result<(Fetched, Partial), FetchError> {
-        let mut partial = Partial::claim(&self.folder, url)?;
+        let mut partial = Partial::claim(&self.folder, url.as_str())?;
         let is_resumed = partial.file.metadata().is_ok_and(|it| it.len() > 0);
         match self.complete(&mut partial, url, digest) {
             Ok(fetched) => Ok((fetched, partial)),
@@ -273,7 +319,8 @@ impl Cache {
             Failure::Network(cause) => FetchError::Unreachable { url: url.to_string(), cause },
             Failure::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
         };
-        let found_at = http::download(url, &mut partial.file, &self.progress).map_err(failed)?;
+        let found_at = http::download(url, &mut partial.file, &self.progress, self.leash.as_ref())
+            .map_err(failed)?;
         Ok(Fetched { bundle: self.open(&partial.path, digest, url.to_string())?, url: found_at })
     }
 }
@@ -287,10 +334,10 @@ struct Partial {
 }
 
 impl Partial {
-    /// Waits while another run is fetching from this URL.
-    fn claim(folder: &Path, url: &Url) -> Result<Self, FileError> {
-        let name = Digest::of(url.as_str().as_bytes());
-        // URLs share 4,096 locks, so that those do not pile up.
+    /// Waits while another run is fetching from this source.
+    fn claim(folder: &Path, source: &str) -> Result<Self, FileError> {
+        let name = Digest::of(source.as_bytes());
+        // Sources share 4,096 locks, so that those do not pile up.
         let _lock = lock(&folder.with_file_name("locks").join(format!("{name:.3}")))?;
         let path = folder.join(format!("{name:.32}.partial"));
         let open = |()| File::options().write(true).create(true).truncate(false).open(&path);

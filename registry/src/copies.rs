@@ -2,7 +2,7 @@
 //! a server that goes back in time, and what serves when there is no network.
 
 use crate::link::local_path;
-use crate::{Index, Release, http};
+use crate::{Index, Leash, Release, http};
 use madake_signing::{
     Date, Digest, Document, FileError, PublicKey, RevocationList, Statement, StatementError, lock,
     write_file,
@@ -60,12 +60,14 @@ enum Fault {
 #[derive(Clone)]
 pub struct Copies {
     folder: PathBuf,
+    /// Holds the requests back, if others choose the URLs.
+    pub leash: Option<Leash>,
 }
 
 impl Copies {
     /// The copies in `folder`, which is made when it is first needed.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { folder, leash: None }
     }
 
     /// What was last seen at `url`.
@@ -150,7 +152,7 @@ impl Copies {
             let bytes = match local_path(url) {
                 Some(file) if file.is_file() => fs::read(file).map_err(|why| why.to_string()),
                 Some(_) => Err("there is no such file".into()),
-                None => http::read(url, MAX_BYTES, patience),
+                None => http::read(url, MAX_BYTES, patience, self.leash.as_ref()),
             };
             let (new, old) = (
                 T::read(&bytes.map_err(Fault::Unreachable)?).map_err(Fault::Unsound)?,

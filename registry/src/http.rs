@@ -1,8 +1,10 @@
 //! The HTTP client. It follows the system's proxy settings and certificates.
 
+use crate::Leash;
 use crate::bundle::{MAX_BYTES, check_start};
 use reqwest::blocking::{Client, ClientBuilder, Response};
-use reqwest::{StatusCode, header::RANGE};
+use reqwest::header::{LOCATION, RANGE};
+use reqwest::{StatusCode, redirect::Policy};
 use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -16,6 +18,7 @@ pub(crate) const STALL_TIME: Duration = Duration::from_secs(15);
 const TRICKLE: u64 = 16 << 10;
 /// How often one fetch picks up a download that broke off after making headway.
 const ATTEMPTS: usize = 5;
+const MAX_REDIRECTS: usize = 10;
 
 /// Hears of a download: its URL, how long it has run, the bytes so far and, if known, in all.
 pub type Progress = Arc<dyn Fn(&Url, Duration, u64, Option<u64>) + Send + Sync>;
@@ -76,23 +79,45 @@ pub(crate) fn client(url: &Url) -> ClientBuilder {
     if is_loopback { client.no_proxy() } else { client }
 }
 
-fn get(url: &Url, from: u64, patience: Duration) -> Result<Response, String> {
-    let request =
-        client(url).timeout(patience).build().map_err(|why| root_cause(&why))?.get(url.clone());
-    let request = if from > 0 { request.header(RANGE, format!("bytes={from}-")) } else { request };
-    match request.send().map_err(|why| root_cause(&why))? {
-        response if response.status().is_success() => Ok(response),
-        response if from > 0 && response.status() == StatusCode::RANGE_NOT_SATISFIABLE => {
-            get(url, 0, patience)
+/// Redirects are followed here, so that the leash holds at every step.
+fn get(
+    url: &Url,
+    from: u64,
+    patience: Duration,
+    leash: Option<&Leash>,
+) -> Result<Response, String> {
+    let mut url = url.clone();
+    for _ in 0..=MAX_REDIRECTS {
+        let mut client = client(&url).timeout(patience).redirect(Policy::none());
+        if let Some(leash) = leash {
+            client = client
+                .resolve_to_addrs(url.host_str().unwrap_or_default(), &leash.addresses(&url)?);
         }
-        response => Err(format!("the server answered {}", response.status())),
+        let request = client.build().map_err(|why| root_cause(&why))?.get(url.clone());
+        let request =
+            if from > 0 { request.header(RANGE, format!("bytes={from}-")) } else { request };
+        let response = request.send().map_err(|why| root_cause(&why))?;
+        let location = response
+            .headers()
+            .get(LOCATION)
+            .and_then(|it| url.join(str::from_utf8(it.as_bytes()).ok()?).ok());
+        match (response.status(), location) {
+            (status, _) if status.is_success() => return Ok(response),
+            (status, Some(next)) if status.is_redirection() => url = next,
+            (StatusCode::RANGE_NOT_SATISFIABLE, _) if from > 0 => {
+                return get(&url, 0, patience, leash);
+            }
+            (status, _) => return Err(format!("the server answered {status}")),
+        }
     }
+    Err("too many redirects".into())
 }
 
 /// Hands a body to `take` piece by piece, until it ends, `take` says so, or it passes a limit.
 fn drain<E: From<String>>(
     mut response: Response,
     limit: u64,
+    leash: Option<&Leash>,
     mut take: impl FnMut(&[u8]) -> Result<bool, E>,
 ) -> Result<(), E> {
     let too_large = || format!("it is over the limit of {} MiB", limit >> 20).into();
@@ -103,6 +128,7 @@ fn drain<E: From<String>>(
     loop {
         let count = response.read(&mut buffer).map_err(|why| root_cause(&why))?;
         total += count as u64;
+        leash.map_or(Ok(()), |leash| leash.spend(count))?;
         if total > limit {
             return Err(too_large());
         } else if count == 0 || !take(&buffer[..count])? {
@@ -113,22 +139,32 @@ fn drain<E: From<String>>(
 }
 
 /// A small file, such as an index.
-pub(crate) fn read(url: &Url, limit: u64, patience: Duration) -> Result<Vec<u8>, String> {
+pub(crate) fn read(
+    url: &Url,
+    limit: u64,
+    patience: Duration,
+    leash: Option<&Leash>,
+) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     let keep = |piece: &[u8]| {
         bytes.extend_from_slice(piece);
         Ok(true)
     };
-    drain(get(url, 0, patience)?, limit, keep).map(|()| bytes)
+    drain(get(url, 0, patience, leash)?, limit, leash, keep).map(|()| bytes)
 }
 
 /// Completes `file`, which may hold the start of the bundle at `url`, and returns where that was
 /// found after redirects. It stops early at what is plainly no bundle.
-pub(crate) fn download(url: &Url, file: &mut File, progress: &Progress) -> Result<Url, Failure> {
+pub(crate) fn download(
+    url: &Url,
+    file: &mut File,
+    progress: &Progress,
+    leash: Option<&Leash>,
+) -> Result<Url, Failure> {
     let (began, mut attempts) = (Instant::now(), 1..ATTEMPTS);
     loop {
         let had = file.seek(SeekFrom::End(0)).map_err(Failure::Disk)?;
-        let response = get(url, had, STALL_TIME)?;
+        let response = get(url, had, STALL_TIME, leash)?;
         let mut done = if response.status() == StatusCode::PARTIAL_CONTENT { had } else { 0 };
         file.set_len(done)
             .and_then(|()| file.seek(SeekFrom::Start(done)))
@@ -137,7 +173,7 @@ pub(crate) fn download(url: &Url, file: &mut File, progress: &Progress) -> Resul
             response.url().clone(),
             response.content_length().map(|rest| rest.saturating_add(done)),
         );
-        let outcome = drain(response, MAX_BYTES.saturating_sub(done), |piece| {
+        let outcome = drain(response, MAX_BYTES.saturating_sub(done), leash, |piece| {
             let is_junk = done == 0 && piece.len() >= 16 && check_start(piece).is_err();
             file.write_all(piece).map_err(Failure::Disk)?;
             done += piece.len() as u64;

@@ -99,6 +99,12 @@ impl Draft {
         Ok(())
     }
 
+    /// Takes out the files whose names `is_unwanted`.
+    pub fn remove_files(&mut self, is_unwanted: impl Fn(&str) -> bool) {
+        self.manifest.files.retain(|name, _| !is_unwanted(name));
+        self.contents.retain(|name, _| !is_unwanted(name));
+    }
+
     /// Adds a library.
     pub fn add_library(&mut self, library: Library, content: Content) -> Result<(), PackError> {
         self.add_file(&library.file, content)?;
@@ -111,9 +117,11 @@ impl Draft {
     pub fn enclose(&mut self, bundle: &Bundle) -> Result<Pin, PackError> {
         let (digest, mut zip) =
             (bundle.signed().digest(), ZipWriter::new(io::Cursor::new(Vec::new())));
-        bundle.copy_entries(&mut zip)?;
         let url = Manifest::enclosure(digest);
-        self.add_file(&url, Content::Bytes(zip.finish()?.into_inner()))?;
+        if !self.contents.contains_key(&url) {
+            bundle.copy_entries(&mut zip)?;
+            self.add_file(&url, Content::Bytes(zip.finish()?.into_inner()))?;
+        }
         Ok(Pin { url, digest })
     }
 

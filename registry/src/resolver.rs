@@ -19,6 +19,11 @@ pub struct ResolveError {
 }
 
 impl ResolveError {
+    /// Whether something was not found, as against something bad.
+    pub fn is_absence(&self) -> bool {
+        matches!(&self.problem, Problem::Fetch(error) if error.is_absence())
+    }
+
     pub(crate) fn of(
         dependant: &ModuleName,
         name: &ModuleName,
@@ -82,6 +87,8 @@ pub struct Resolver<'a> {
     pub copies: &'a Copies,
     /// To tell whether a cached copy's signatures will do.
     pub trust: &'a TrustStore,
+    /// Looks elsewhere for a bundle that its URL does not give, and puts it in the cache.
+    pub fallback: &'a dyn Fn(Digest) -> Option<Bundle>,
 }
 
 impl Resolver<'_> {
@@ -98,7 +105,12 @@ impl Resolver<'_> {
         match cached.map(|bundle| Fetched { bundle, url: url.clone() }) {
             Some(cached) if digest.is_some() && is_trusted(&cached) => Ok(cached),
             cached => match self.cache.fetch(url, digest) {
-                Err(error) if error.is_absence() || digest.is_some() => cached.ok_or(error),
+                Err(error) if error.is_absence() || digest.is_some() => {
+                    let elsewhere =
+                        || Some(Fetched { bundle: (self.fallback)(digest?)?, url: url.clone() });
+                    let sound = cached.clone().filter(|it| !it.bundle.signed().has_bad_signature());
+                    sound.or_else(elsewhere).or(cached).ok_or(error)
+                }
                 fresh => fresh,
             },
         }

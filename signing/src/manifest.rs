@@ -135,6 +135,12 @@ pub struct ListedObject {
     pub position: [f64; 3],
     /// How it starts out turned: a quaternion x, y, z, w.
     pub rotation: Option<[f64; 4]>,
+    /// The folder of the bundle that holds its files, if they are not at the top.
+    pub folder: Option<String>,
+    /// The file that its state is restored from, in a session that was saved.
+    pub state: Option<String>,
+    /// For its random numbers, if they are not to follow from the session's digest.
+    pub seed: Option<i64>,
     /// Whatever its module wants to know.
     #[serde(default, skip_serializing_if = "toml::Table::is_empty")]
     pub config: toml::Table,
@@ -143,12 +149,23 @@ pub struct ListedObject {
 impl ListedObject {
     /// An object at the origin, with no config.
     pub fn new(name: &str, module: ModuleName) -> Self {
-        let (from, pins, position, rotation, config) = Default::default();
-        Self { name: name.into(), module, from, pins, position, rotation, config }
+        let (from, pins, position, rotation, folder, state, seed, config) = Default::default();
+        Self {
+            name: name.into(),
+            module,
+            from,
+            pins,
+            position,
+            rotation,
+            folder,
+            state,
+            seed,
+            config,
+        }
     }
 
     /// What it lacks, if anything.
-    fn fault(&self) -> Option<&'static str> {
+    fn fault(&self, files: &BTreeMap<String, Digest>) -> Option<&'static str> {
         let square = |numbers: &[f64]| numbers.iter().map(|number| number * number).sum::<f64>();
         if !(1..=200).contains(&self.name.len()) {
             Some("a name of 1 to 200 bytes")
@@ -158,6 +175,8 @@ impl ListedObject {
             Some("a finite `position`")
         } else if self.rotation.is_some_and(|rotation| !square(&rotation).is_normal()) {
             Some("a `rotation` that is a quaternion, such as [0, 0, 0, 1]")
+        } else if self.state.as_ref().is_some_and(|path| !files.contains_key(path)) {
+            Some("its `state` among the files")
         } else {
             None
         }
@@ -278,8 +297,11 @@ impl Manifest {
         }
         let mut names = BTreeSet::new();
         for object in &self.objects {
-            let fault =
-                if names.insert(&object.name) { object.fault() } else { Some("a name of its own") };
+            let fault = if names.insert(&object.name) {
+                object.fault(&self.files)
+            } else {
+                Some("a name of its own")
+            };
             if let Some(needed) = fault {
                 return Err(format!("the object {:?} needs {needed}", object.name));
             }

@@ -183,6 +183,27 @@ impl Participant {
         })
     }
 
+    #[track_caller]
+    pub(crate) fn await_live(&mut self, names: &[&str]) {
+        for name in names {
+            self.await_object(name, "state", "live");
+        }
+    }
+
+    /// Its own id.
+    pub(crate) fn id(&mut self) -> Value {
+        self.tell(json!({ "do": "peers" }))["me"]["peer"].clone()
+    }
+
+    /// One of the counts of `stats`.
+    pub(crate) fn count(&mut self, what: &str) -> u64 {
+        self.tell(json!({ "do": "stats" }))[what].as_u64().unwrap()
+    }
+
+    pub(crate) fn share(&mut self) -> String {
+        self.tell(json!({ "do": "share" }))["url"].as_str().unwrap().to_owned()
+    }
+
     /// All that it has written to standard error.
     pub(crate) fn said(&self) -> String {
         String::from_utf8_lossy(&self.said.lock().unwrap()).into_owned()

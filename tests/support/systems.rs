@@ -1,8 +1,11 @@
 //! What surrounds a session: a network and a screen.
 
+use super::User;
 use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::{fs::File, os::fd::AsFd};
 
 /// A program that runs until this is dropped, and then ends with all that it has started.
 pub(crate) struct Daemon(pub(crate) Child);
@@ -21,39 +24,60 @@ impl Drop for Daemon {
     }
 }
 
-/// Two network namespaces, joined by a cable and to nothing else.
-pub(crate) struct TwoMachines {
-    pub(crate) names: [String; 2],
+/// Network namespaces, each with a `cable` to one switch, and joined to nothing else.
+pub(crate) struct Lan {
+    pub(crate) names: Vec<String>,
+    switch: String,
 }
 
-impl TwoMachines {
-    pub(crate) const ADDRESSES: [&str; 2] = ["10.77.0.1", "10.77.0.2"];
-
-    pub(crate) fn connect(label: &str) -> Self {
-        let machines = Self {
-            names: [0, 1].map(|nth| format!("madake-{}-{label}-{nth}", std::process::id())),
-        };
+impl Lan {
+    pub(crate) fn of(count: usize, label: &str) -> Self {
+        let name =
+            |end: &dyn std::fmt::Display| format!("madake-{}-{label}-{end}", std::process::id());
+        let lan =
+            Self { names: (0..count).map(|nth| name(&nth)).collect(), switch: name(&"switch") };
         let ip = |line: String| {
             assert!(
                 Command::new("ip").args(line.split(' ')).status().unwrap().success(),
                 "ip {line}"
             )
         };
-        let [near, far] = &machines.names;
-        machines.names.iter().for_each(|name| ip(format!("netns add {name}")));
-        ip(format!("link add cable netns {near} type veth peer name cable netns {far}"));
-        for (name, address) in machines.names.iter().zip(Self::ADDRESSES) {
-            ip(format!("-n {name} address add {address}/24 dev cable"));
+        let switch = &lan.switch;
+        ip(format!("netns add {switch}"));
+        ip(format!("-n {switch} link add fabric up type bridge mcast_snooping 0"));
+        for (nth, name) in lan.names.iter().enumerate() {
+            ip(format!("netns add {name}"));
+            ip(format!("link add cable netns {name} type veth peer name port{nth} netns {switch}"));
+            ip(format!("-n {switch} link set port{nth} master fabric up"));
+            ip(format!("-n {name} address add {}/24 dev cable", Self::address(nth)));
             ip(format!("-n {name} link set cable up"));
             ip(format!("-n {name} link set lo up"));
         }
-        machines
+        lan
+    }
+
+    pub(crate) fn address(nth: usize) -> String {
+        format!("10.77.0.{}", nth + 1)
+    }
+
+    pub(crate) fn user(&self, nth: usize) -> User {
+        User::on(&self.names[nth])
+    }
+
+    /// Has `work` done on one of the machines. The sockets that it opens stay there.
+    pub(crate) fn within<T: Send>(&self, nth: usize, work: impl FnOnce() -> T + Send) -> T {
+        let namespace = File::open(format!("/run/netns/{}", self.names[nth])).unwrap();
+        let enter = || {
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
+                .map(|()| work())
+        };
+        std::thread::scope(|threads| threads.spawn(enter).join().unwrap().unwrap())
     }
 }
 
-impl Drop for TwoMachines {
+impl Drop for Lan {
     fn drop(&mut self) {
-        for name in &self.names {
+        for name in self.names.iter().chain([&self.switch]) {
             let _ = Command::new("ip").args(["netns", "delete", name]).status();
         }
     }

@@ -27,8 +27,9 @@ pub(super) fn start(
     main_thread: MainThread,
 ) -> Result<(Session, String)> {
     let key = (!hosting.public).then(SessionKey::generate).transpose()?;
-    let admission = Admission { key, via: Vec::new(), is_new: key.is_some() };
-    let mut runtime = session::runtime(&options, &admission, terminal, main_thread)?;
+    let admission =
+        Admission { key, via: Vec::new(), is_new: key.is_some(), is_public: hosting.public };
+    let mut runtime = session::runtime(&options, key, None, terminal, main_thread)?;
     let (packed, watched) = match sources {
         [folder] if folder.is_dir() => {
             let folder = folder.canonicalize()?;
@@ -61,8 +62,7 @@ pub(super) fn start(
     let link = String::from(session.runtime.host.service::<LinkService>()?.share()?);
     terminal.report(serde_json::json!({ "event": "link", "url": link }), &link);
     terminal.flush();
-    let is_local =
-        !session.options.lan && session.options.interface.is_none_or(|ip| ip.is_loopback());
+    let is_local = session.options.local.stays_on_this_machine();
     let reach = if is_local { " on this machine (--lan reaches others)" } else { "" };
     terminal.say(format!("Join{reach} with: madake open 'LINK'. Press Ctrl-C to leave."));
     Ok((session, link))
@@ -141,7 +141,10 @@ fn draft_of_models(
             .chain(numbered)
             .find(|name| !is_taken(name))
             .unwrap_or_default();
-        draft.manifest.objects.push(rigid(name, format!("{number}/{file}"), &model, unit)?);
+        draft.manifest.objects.push(ListedObject {
+            folder: Some(number.to_string()),
+            ..rigid(name, file, &model, unit)?
+        });
     }
     let names: Vec<_> = draft.manifest.objects.iter().map(|object| object.name.as_str()).collect();
     draft.manifest.module.description = format!("A session with {}", names.join(", "));

@@ -1,15 +1,18 @@
 //! `open`, and the life of a session, which `host` and `demo` share.
 
+use super::lookup;
+use crate::MainThread;
 use crate::arguments::SessionOptions;
 use crate::loader::{Prepared, Source};
 use crate::runtime::{Options, Runtime};
 use crate::services::{bundles::login, link, link::Admission};
 use crate::terminal::{Terminal, lock};
-use crate::{MainThread, network};
 use anyhow::{Result, ensure};
 use madake_module::{Interface, ModuleId, Time};
-use madake_registry::Link;
-use madake_world::{environment::Environment, link::Link as LinkService, viewer::Viewer};
+use madake_registry::{Link, SessionKey};
+use madake_world::{
+    blobs::Blobs, environment::Environment, link::Link as LinkService, viewer::Viewer,
+};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,9 +25,10 @@ pub(super) fn open(
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<()> {
-    let link = Link::typed(text)?;
-    let admission = Admission { key: link.key, via: link.via.clone(), is_new: false };
-    let runtime = runtime(&options, &admission, terminal, main_thread)?;
+    let link = lookup::link(text, &options.local, terminal, main_thread.clone())?;
+    let is_public = link.key.is_none() && link.url.scheme() != "file";
+    let admission = Admission { key: link.key, via: link.via.clone(), is_new: false, is_public };
+    let runtime = runtime(&options, link.key, Some(link.clone()), terminal, main_thread)?;
     let session = Session::enter(runtime, Source::Link(link), admission, options, terminal)?;
     terminal.say(format!("Opened {}. Press Ctrl-C to leave.", session.name));
     session.run()
@@ -33,29 +37,25 @@ pub(super) fn open(
 /// A runtime with the settings that the options stand for.
 pub(super) fn runtime(
     options: &SessionOptions,
-    admission: &Admission,
+    key: Option<SessionKey>,
+    link: Option<Link>,
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<Runtime> {
-    let (interface, port) =
-        (network::choose_interface(options, &admission.via)?, options.port.unwrap_or(0));
+    let port = options.port.unwrap_or(0);
     let mut settings = BTreeMap::from([
         ("channels.name".to_owned(), options.name.clone().unwrap_or_else(login)),
-        ("udp.interface".to_owned(), interface.to_string()),
         ("udp.port".to_owned(), port.to_string()),
         ("viewer.window".to_owned(), (!options.headless).to_string()),
         ("viewer.size".to_owned(), options.size.unwrap_or_default().to_string()),
     ]);
-    settings.extend(options.settings.iter().cloned());
-    let (untrusted, address) = (options.untrusted.unwrap_or_default(), (interface, port).into());
+    settings.extend(options.impair.map(|faults| ("udp.impair".to_owned(), faults.to_string())));
+    let local =
+        Options::local(&options.local, link.as_ref().map_or(&[], |link| &link.via), settings)?;
+    let (untrusted, address) =
+        (options.untrusted.unwrap_or_default(), (local.address.ip(), port).into());
     Runtime::new(
-        Options {
-            settings,
-            untrusted,
-            key: admission.key,
-            address,
-            reports_modules: terminal.json,
-        },
+        Options { untrusted, key, link, address, reports_modules: terminal.json, ..local },
         terminal,
         main_thread,
     )
@@ -113,6 +113,14 @@ impl Session {
         })?;
         let started = roots.iter().map(|(_, plan)| shared.start(&mut runtime.kernel, plan));
         let root = started.collect::<Result<Vec<_>>>()?[0];
+        if let Ok(blobs) = runtime.service::<Blobs>() {
+            let _ = shared.loader.fallback.finder.set(blobs.finder()?);
+        }
+        if runtime.host.setting("discovery.announce")?.unwrap_or(true)
+            && let Err(error) = runtime.load_standard("madake/discovery")
+        {
+            terminal.warn(format!("the session works, but is not announced: {error:#}"));
+        }
         Ok(Self { began: runtime.kernel.now(), runtime, options, name, root })
     }
 

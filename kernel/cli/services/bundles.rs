@@ -3,10 +3,10 @@
 use crate::loader::{Prepared, Source};
 use crate::runtime::{Shared, to_module_error};
 use anyhow::Context;
-use madake_module::abi::{RStr, RString, RVec};
+use madake_module::abi::{ROption, RStr, RString, RVec};
 use madake_module::{Error, ModuleId, Reply, Result};
 use madake_registry::{Content, Draft, Fetched, Node};
-use madake_signing::{Manifest, ModuleName};
+use madake_signing::{Digest, Manifest, ModuleName};
 use madake_world::bundles::{Archive, BundlesProvider, Files, Lease, Loaded, Reference};
 use std::sync::{Arc, Weak};
 
@@ -21,6 +21,11 @@ pub(crate) struct Service {
 
 impl BundlesProvider for Service {
     fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()> {
+        if !reference.pins.is_empty() && Arc::strong_count(&self.at_work) > MAX_REQUESTS {
+            return Err(Error::temporary(format!(
+                "{MAX_REQUESTS} bundles are on their way already; try again later"
+            )));
+        }
         self.bring(reply, move |_| Source::announced(&reference))
     }
 
@@ -44,6 +49,19 @@ impl BundlesProvider for Service {
             pack(shared, &draft).map(Source::Packed)
         })
     }
+
+    fn size_of(&mut self, digest: &[u8; 32]) -> Result<ROption<u64>> {
+        Ok(self.shared.sharing.size_of(Digest(*digest)).into())
+    }
+
+    fn read(&mut self, digest: &[u8; 32], offset: u64, length: u32) -> Result<RVec<u8>> {
+        Ok(self
+            .shared
+            .sharing
+            .read(Digest(*digest), offset, length)
+            .ok_or("the bundle is not here")?
+            .into())
+    }
 }
 
 impl Service {
@@ -56,12 +74,6 @@ impl Service {
         reply: Reply<Loaded>,
         source: impl FnOnce(&Shared) -> anyhow::Result<Source> + Send + 'static,
     ) -> Result<()> {
-        if Arc::strong_count(&self.at_work) > MAX_REQUESTS {
-            return Err(format!(
-                "{MAX_REQUESTS} bundles are on their way already; try again later"
-            )
-            .into());
-        }
         let (shared, at_work) = (self.shared.clone(), self.at_work.clone());
         let work = move || {
             let _at_work = at_work;

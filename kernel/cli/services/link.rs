@@ -1,11 +1,11 @@
 use crate::runtime::{Shared, to_module_error};
-use crate::services::bundles::archive_of;
+use crate::services::{bundles::archive_of, saving};
 use madake_module::abi::{RNone, RString, RVec};
-use madake_module::{Error, Host, Result};
+use madake_module::{Error, Host, Reply, Result};
 use madake_registry::{Fetched, Graph, Link, Node, SessionKey};
 use madake_signing::{Digest, ListedObject};
 use madake_world::bundles::{Archive, Pin, Reference};
-use madake_world::link::{Invitation, LinkProvider};
+use madake_world::link::{Invitation, LinkProvider, Listing};
 use madake_world::{Pose, directory::Description, transport::Transport};
 use std::sync::Arc;
 
@@ -16,6 +16,9 @@ pub(crate) struct Admission {
     pub(crate) via: Vec<String>,
     /// Whether the key has just been made here.
     pub(crate) is_new: bool,
+    /// Whether strangers may be told of the session. A file that the user opens has no key, and yet
+    /// is not public.
+    pub(crate) is_public: bool,
 }
 
 pub(crate) struct Service {
@@ -38,19 +41,20 @@ impl Service {
 
 impl LinkProvider for Service {
     fn invitation(&mut self) -> Result<Invitation> {
-        let Admission { key, via, is_new } = self.admission.clone();
+        let Admission { key, via, is_new, is_public } = self.admission.clone();
         let (key, contacts) =
             (key.map(|key| key.0).into(), via.into_iter().map(Into::into).collect());
-        Ok(Invitation { digest: self.session.0, key, contacts, is_new })
+        let public_name = is_public.then_some(self.node()?.signed.name().as_str().into()).into();
+        Ok(Invitation { digest: self.session.0, key, contacts, is_new, public_name })
     }
 
     fn archive(&mut self) -> Result<Archive> {
         self.node().map(archive_of)
     }
 
-    fn objects(&mut self) -> Result<RVec<Description>> {
+    fn objects(&mut self) -> Result<RVec<Listing>> {
         let node = self.node()?;
-        let base = &self.fetched()?.url;
+        let Fetched { bundle, url: base } = self.fetched()?;
         let locate = |pin: &madake_signing::Pin| match base.join(&pin.url).map_err(Error::new)? {
             // Objects' modules come only by HTTP. This one was enclosed, and is in the cache.
             url if url.scheme() == "file" && base.scheme() == "file" => {
@@ -58,12 +62,30 @@ impl LinkProvider for Service {
             }
             url => Ok(url),
         };
-        node.signed.manifest().objects.iter().map(|object| describe(object, locate)).collect()
+        let list = |object: &ListedObject| {
+            let state = object
+                .state
+                .as_ref()
+                .map(|path| bundle.read(path))
+                .transpose()
+                .map_err(Error::new)?;
+            Ok(Listing {
+                description: describe(object, locate)?,
+                state: state.unwrap_or_default().into(),
+            })
+        };
+        node.signed.manifest().objects.iter().map(list).collect()
     }
 
     fn share(&mut self) -> Result<RString> {
-        let url =
-            self.shared.sharing.serve_session(&self.fetched()?.bundle).map_err(to_module_error)?;
+        let url = self
+            .shared
+            .sharing
+            .serve_session(&self.graph, self.session)
+            .map_err(to_module_error)?;
+        if self.admission.key.is_none() && !self.admission.is_public {
+            self.host.warn("the link has no key, so whoever opens it makes the session public; for a private one, start it with `madake host FILE.bar`");
+        }
         let mut via = Vec::new();
         for provider in self.host.providers::<Transport>() {
             via.extend(
@@ -77,6 +99,20 @@ impl LinkProvider for Service {
         Ok(Link { url, digest: Some(self.session), key: self.admission.key, via }
             .to_string()
             .into())
+    }
+
+    fn save(&mut self, path: RString, objects: RVec<Listing>, done: Reply<()>) -> Result<()> {
+        let (shared, graph, session) = (self.shared.clone(), self.graph.clone(), self.session);
+        let work = move || {
+            let saved = saving::save(&shared, &graph, session, &objects, path.as_str().as_ref());
+            done.send(saved.map_err(|why| format!("cannot save {path}: {why:#}").into()));
+        };
+        Ok(std::thread::Builder::new().name("saving".into()).spawn(work).map(drop)?)
+    }
+
+    fn random(&mut self) -> Result<[u8; 16]> {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).map(|()| bytes).map_err(Error::new)
     }
 }
 
@@ -99,6 +135,13 @@ fn describe(
             pins: pins.collect::<Result<_>>()?,
         },
         assets: RNone,
+        folder: object
+            .folder
+            .as_ref()
+            .map(|it| format!("{}/", it.trim_end_matches('/')))
+            .unwrap_or_default()
+            .into(),
+        seed: object.seed.map(i64::cast_unsigned).into(),
         config: serde_json::to_string(&object.config).map_err(Error::new)?.into(),
         pose: Pose { rotation: object.rotation.unwrap_or(upright.rotation), ..upright },
         edition: 0,

@@ -40,7 +40,7 @@ impl KernelProvider for Caller {
     }
 
     fn read_clock(&mut self) -> Result<Time> {
-        self.with(|state| state.clock.now())
+        self.with(|state| state.read_clock())
     }
 
     fn log(&mut self, level: Level, text: RStr<'_>) -> Result<()> {

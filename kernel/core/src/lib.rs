@@ -107,7 +107,8 @@ struct State {
     descriptors: platform::Descriptors,
     settings: BTreeMap<String, String>,
     observer: Observer,
-    clock: Clock,
+    /// None in a simulation, where `now` is all the time there is.
+    clock: Option<Clock>,
     now: Time,
     /// Modules to stop as soon as the running root returns.
     failures: Vec<(ModuleId, String)>,
@@ -123,6 +124,33 @@ impl Kernel {
     ) -> std::io::Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+        Ok(Self::on(
+            runtime,
+            Some(Clock::starting_at(Time::default())),
+            settings,
+            Box::new(observer),
+        ))
+    }
+
+    /// A kernel for a simulator, which watches no descriptors and whose clock stands at `now`.
+    /// Drive it with [`advance`](Self::advance) in place of [`turn`](Self::turn).
+    pub fn simulated(
+        now: Time,
+        settings: BTreeMap<String, String>,
+        observer: impl Fn(&str, Report<'_>) + 'static,
+    ) -> std::io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        let kernel = Self::on(runtime, None, settings, Box::new(observer));
+        kernel.state.borrow_mut().now = now;
+        Ok(kernel)
+    }
+
+    fn on(
+        runtime: tokio::runtime::Runtime,
+        clock: Option<Clock>,
+        settings: BTreeMap<String, String>,
+        observer: Observer,
+    ) -> Self {
         let state = State {
             graph: Default::default(),
             tree: Default::default(),
@@ -130,22 +158,26 @@ impl Kernel {
             schedule: Default::default(),
             descriptors: platform::Descriptors::new(runtime.handle().clone()),
             settings,
-            observer: Box::new(observer),
-            clock: Clock::starting_at(Time::default()),
+            observer,
+            clock,
             now: Time::default(),
             failures: Vec::new(),
             pruned: Vec::new(),
         };
-        Ok(Self { state: Rc::new(RefCell::new(state)), libraries: Default::default(), runtime })
+        Self { state: Rc::new(RefCell::new(state)), libraries: Default::default(), runtime }
     }
 
     /// The present time on the clock that modules see.
     pub fn now(&self) -> Time {
-        self.state.borrow().clock.now()
+        self.state.borrow().read_clock()
     }
 }
 
 impl State {
+    fn read_clock(&self) -> Time {
+        self.clock.map_or(self.now, |clock| clock.now())
+    }
+
     fn report(&self, module: ModuleId, report: Report<'_>) {
         if let Some(module) = self.graph.get(module) {
             (self.observer)(&module.info.name, report);

@@ -1,7 +1,7 @@
 //! Starting and stopping modules.
 
 use crate::{Candidate, Cause, Kernel, LoadError, Plan, Report, calls};
-use madake_module::kernel::{self, Instance};
+use madake_module::kernel::{self, Entry, Instance};
 use madake_module::{Host, ModuleId};
 use std::collections::BTreeSet;
 
@@ -26,10 +26,22 @@ impl Kernel {
         name: &str,
         start: impl FnOnce(Host<M>) -> madake_module::Result<M>,
     ) -> madake_module::Result<ModuleId> {
+        self.start_own(name, |kernel| Instance::start(kernel, start))
+    }
+
+    /// Likewise, for a module whose crate is linked into the program.
+    pub fn adopt_linked(&mut self, name: &str, entry: &Entry) -> madake_module::Result<ModuleId> {
+        self.start_own(name, |kernel| (entry.start)(kernel).into_result())
+    }
+
+    fn start_own(
+        &mut self,
+        name: &str,
+        start: impl FnOnce(kernel::Kernel) -> madake_module::Result<Instance>,
+    ) -> madake_module::Result<ModuleId> {
         let version = env!("CARGO_PKG_VERSION");
         let id = self.state.borrow_mut().graph.insert(name, version, None, Vec::new());
-        self.start(id, |kernel| Instance::start(kernel, start))?;
-        Ok(id)
+        self.start(id, start).map(|()| id)
     }
 
     /// Undoes one [`load`](Self::load). What nothing else holds is unloaded, newest first.

@@ -3,11 +3,14 @@
 use crate::{Kernel, State};
 use madake_module::{NodeId, Time, Waker};
 use std::future::poll_fn;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 /// Far deadlines are approached in steps, which keeps them within what a timer can express.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+/// So that a callback which always wakes itself does not stop a simulation's clock.
+const TURNS_IN_AN_INSTANT: usize = 64;
 
 impl Kernel {
     /// Waits until a callback is due, a [`waker`](Self::waker) is woken or `deadline` passes, and
@@ -15,6 +18,27 @@ impl Kernel {
     pub fn turn(&mut self, deadline: Option<Time>) {
         self.stop_failed();
         self.wait(deadline);
+        self.run_due();
+    }
+
+    /// Moves a [`simulated`](Self::simulated) kernel's clock on to `now`, and runs all that is due.
+    /// Returns when to call again, unless a module is woken before.
+    pub fn advance(&mut self, now: Time) -> Option<Time> {
+        self.state.borrow_mut().now = now;
+        self.stop_failed();
+        for _ in 0..TURNS_IN_AN_INSTANT {
+            self.run_due();
+            let schedule = &mut self.state.borrow_mut().schedule;
+            schedule.poll_wakes(&mut Context::from_waker(std::task::Waker::noop()));
+            schedule.fire_timers(now);
+            if !schedule.has_work() {
+                return schedule.next_timer();
+            }
+        }
+        Some(now + Duration::from_millis(1))
+    }
+
+    fn run_due(&mut self) {
         let now = self.now();
         self.state.borrow_mut().schedule.fire_timers(now);
         while let Some(node) = self.next_due() {
@@ -52,7 +76,7 @@ impl Kernel {
 
     fn next_due(&self) -> Option<NodeId> {
         let mut state = self.state.borrow_mut();
-        state.now = state.clock.now();
+        state.now = state.read_clock();
         state.schedule.pop()
     }
 

@@ -75,9 +75,8 @@ impl Entry {
 #[macro_export]
 macro_rules! export_module {
     ($module:ty) => {
-        const _: () = {
-            #[unsafe(export_name = concat!("madake_entry_", env!("CARGO_CRATE_NAME")))]
-            static ENTRY: $crate::kernel::Entry = $crate::kernel::Entry::of::<$module>();
-        };
+        /// What starts this module.
+        #[unsafe(export_name = concat!("madake_entry_", env!("CARGO_CRATE_NAME")))]
+        pub static ENTRY: $crate::kernel::Entry = $crate::kernel::Entry::of::<$module>();
     };
 }

@@ -9,22 +9,40 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub struct Error {
     message: RString,
-    stopped: bool,
+    kind: Kind,
+}
+
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+enum Kind {
+    Final,
+    Temporary,
+    Stopped,
 }
 
 impl Error {
     /// A failure. The message should name the cause and the remedy.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string().into(), stopped: false }
+        Self { message: message.to_string().into(), kind: Kind::Final }
+    }
+
+    /// A failure that may pass, such as a server that is down.
+    pub fn temporary(message: impl fmt::Display) -> Self {
+        Self { kind: Kind::Temporary, ..Self::new(message) }
     }
 
     pub(crate) fn stopped() -> Self {
-        Self { message: "the module has stopped".into(), stopped: true }
+        Self { message: "the module has stopped".into(), kind: Kind::Stopped }
     }
 
     /// Whether the module that was called has been unloaded or has panicked.
     pub fn is_stopped(&self) -> bool {
-        self.stopped
+        self.kind == Kind::Stopped
+    }
+
+    /// Whether the same request may succeed later, with nothing changed by the user.
+    pub fn is_temporary(&self) -> bool {
+        self.kind == Kind::Temporary
     }
 }
 

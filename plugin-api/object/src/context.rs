@@ -1,5 +1,5 @@
 use crate::records::{self, Effect, Query};
-use crate::{Colour, Motion, Part, Participant, PeerId, Result, Shape, Time, Timer};
+use crate::{Colour, Fidelity, Motion, Part, Participant, PeerId, Result, Shape, Time, Timer};
 use serde::de::DeserializeOwned;
 use std::{fmt::Display, io::Write};
 
@@ -50,13 +50,25 @@ impl Context<'_> {
     /// Sends up to 1,000 bytes to the other copies. They may be lost, and are dropped if a later
     /// message of the owner has overtaken them.
     pub fn send(&mut self, bytes: &[u8]) {
-        self.emit(Effect::Send(bytes));
+        self.send_at(Fidelity::Low, bytes);
+    }
+
+    /// Likewise, to those who have chosen this fidelity or a higher one.
+    pub fn send_at(&mut self, fidelity: Fidelity, bytes: &[u8]) {
+        self.emit(Effect::Send(fidelity, bytes));
     }
 
     /// Sends up to a megabyte to the other copies, once and in the order of sending. A copy that
     /// has already been restored from a state that this one saved later does not get them.
     pub fn send_reliably(&mut self, bytes: &[u8]) {
         self.emit(Effect::SendReliably(bytes));
+    }
+
+    /// Offers ownership to another participant, with this copy's present state. This copy must be
+    /// the owner, and stays so until [`ownership_changed`](crate::Object::ownership_changed) says
+    /// that the other has accepted; or else [`pass_failed`](crate::Object::pass_failed) comes.
+    pub fn pass_to(&mut self, participant: PeerId) {
+        self.emit(Effect::Pass(participant));
     }
 
     /// Gives a part a shape.

@@ -38,6 +38,7 @@ impl<T: Object> Instance<T> {
             },
             (Event::Destroy, object) | (_, object @ None) => *object = None,
             (Event::Ownership(_), Some(object)) => object.ownership_changed(context),
+            (Event::PassFailed, Some(object)) => object.pass_failed(context),
             (Event::Presence, Some(object)) => object.presence_changed(context),
             (Event::Input(input), Some(object)) => object.input(context, input),
             (Event::Receive(message), Some(object)) => object.receive(context, message),

@@ -51,6 +51,7 @@
 //! Units are metres, seconds and radians. Axes are right-handed, with Y up.
 
 mod context;
+mod fidelity;
 mod instance;
 mod library;
 mod motion;
@@ -62,6 +63,7 @@ mod shape;
 pub mod records;
 
 pub use context::Context;
+pub use fidelity::{Fidelity, Thinning};
 pub use library::Library;
 pub use madake_module::{Error, Result, Time};
 pub use motion::{Motion, Pose};

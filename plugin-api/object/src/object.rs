@@ -19,6 +19,9 @@ pub trait Object: Sized + 'static {
     /// This copy has become the owner or ceased to be: see [`Context::is_owner`].
     fn ownership_changed(&mut self, context: &mut Context) {}
 
+    /// A [`Context::pass_to`] was not accepted within three seconds. This copy is still the owner.
+    fn pass_failed(&mut self, context: &mut Context) {}
+
     /// Somebody has come or gone: see [`Context::participants`].
     fn presence_changed(&mut self, context: &mut Context) {}
 

@@ -7,13 +7,12 @@ use crate::{Input, Message, Motion, Object, Part, PeerId, Pose, Result, Setup, T
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const OWNER: usize = 0;
-const REPLICA: usize = 1;
-
 /// An owner and a replica, joined with no network: what one sends, the other receives at once.
+/// They are the participants 0 and 1, and swap roles when one passes the object to the other.
 /// Queries find nobody and nothing.
 pub struct Pair<T> {
     sides: [Side<T>; 2],
+    owner: usize,
     config: String,
     libraries: Box<Dispatch<'static>>,
     now: Time,
@@ -39,27 +38,28 @@ impl<T: Object> Pair<T> {
         config: &str,
         libraries: impl Fn(&str, &[u8]) -> Result<Vec<u8>> + 'static,
     ) -> Result<Self> {
-        let sides = [OWNER, REPLICA].map(|_| Side {
+        let sides = [(); 2].map(|_| Side {
             instance: Instance::default(),
             body: Motion::default(),
             timers: BTreeMap::new(),
         });
         let mut pair = Self {
             sides,
+            owner: 0,
             config: config.into(),
             libraries: Box::new(libraries),
             now: Time::default(),
             bytes_sent: 0,
         };
-        pair.create(OWNER)?;
-        pair.create(REPLICA)?;
-        pair.handle(OWNER, Event::Ownership(true))?;
+        pair.create(0)?;
+        pair.create(1)?;
+        pair.handle(0, Event::Ownership(true))?;
         Ok(pair)
     }
 
     /// The owner's user does something.
     pub fn input(&mut self, input: Input) {
-        self.tell(OWNER, Event::Input(input));
+        self.tell(self.owner, Event::Input(input));
     }
 
     /// Lets time pass, and fires the timers that fall due.
@@ -75,8 +75,8 @@ impl<T: Object> Pair<T> {
 
     /// Replaces the replica with that of a participant who has only just come.
     pub fn join_late(&mut self) -> Result<()> {
-        self.create(REPLICA)?;
-        self.handle(OWNER, Event::Save)
+        self.create(1 - self.owner)?;
+        self.handle(self.owner, Event::Save)
     }
 
     /// The present time.
@@ -86,17 +86,17 @@ impl<T: Object> Pair<T> {
 
     /// The owner's copy.
     pub fn owner(&self) -> &T {
-        self.object(OWNER)
+        self.object(self.owner)
     }
 
     /// The other copy.
     pub fn replica(&self) -> &T {
-        self.object(REPLICA)
+        self.object(1 - self.owner)
     }
 
     /// Where the owner and the replica now show the body.
     pub fn poses(&self) -> [Pose; 2] {
-        [OWNER, REPLICA].map(|side| self.sides[side].body.at(self.now))
+        [self.owner, 1 - self.owner].map(|side| self.sides[side].body.at(self.now))
     }
 
     /// How many bytes the two have sent.
@@ -110,7 +110,7 @@ impl<T: Object> Pair<T> {
 
     fn next_timer(&self) -> Option<(Time, usize, Timer)> {
         let of = |side: usize| self.sides[side].timers.iter().map(move |(t, at)| (*at, side, *t));
-        of(OWNER).chain(of(REPLICA)).min()
+        of(0).chain(of(1)).min()
     }
 
     fn create(&mut self, side: usize) -> Result<()> {
@@ -134,11 +134,18 @@ impl<T: Object> Pair<T> {
         for effect in records::read(&effects) {
             match effect {
                 Effect::Failed(reason) => return Err(reason.into()),
-                Effect::Send(bytes) | Effect::SendReliably(bytes) => {
+                Effect::Send(_, bytes) | Effect::SendReliably(bytes) => {
                     self.bytes_sent += bytes.len();
                     self.tell(other, Event::Receive(message(bytes)));
                 }
                 Effect::Saved(bytes) => self.tell(other, Event::Restore(message(bytes))),
+                Effect::Pass(to) if side == self.owner && to == PeerId(other as u64) => {
+                    self.tell(side, Event::Save);
+                    self.owner = other;
+                    self.tell(side, Event::Ownership(false));
+                    self.tell(other, Event::Ownership(true));
+                }
+                Effect::Pass(_) if side == self.owner => self.tell(side, Event::PassFailed),
                 Effect::Motion(Part::BODY, motion) => self.sides[side].body = motion,
                 Effect::Timer(timer, Some(time)) => _ = self.sides[side].timers.insert(timer, time),
                 Effect::Timer(timer, None) => _ = self.sides[side].timers.remove(&timer),

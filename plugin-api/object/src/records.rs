@@ -4,7 +4,7 @@
 //! encoding, which starts with the variant's index: the tag. A reader skips the tags that it does
 //! not know, so variants may be appended, and are never changed or reordered.
 
-use crate::{Colour, Input, Message, Motion, Part, PeerId, Setup, Shape, Time, Timer};
+use crate::{Colour, Fidelity, Input, Message, Motion, Part, PeerId, Setup, Shape, Time, Timer};
 use serde::{Deserialize, Serialize};
 use std::io::Write;
 
@@ -30,6 +30,8 @@ pub enum Event<'a> {
     Save,
     /// An owner's saved state.
     Restore(Message<'a>),
+    /// Nobody has accepted an [`Effect::Pass`].
+    PassFailed,
 }
 
 /// From an object to the session. [`Context`](crate::Context) has the contracts.
@@ -39,7 +41,7 @@ pub enum Effect<'a> {
     /// The copy could not be created, for this reason.
     Failed(&'a str),
     /// Send these bytes, which may be lost.
-    Send(&'a [u8]),
+    Send(Fidelity, &'a [u8]),
     /// Send these bytes, once and in order.
     SendReliably(&'a [u8]),
     /// The answer to [`Event::Save`].
@@ -58,6 +60,8 @@ pub enum Effect<'a> {
     Timer(Timer, Option<Time>),
     /// Tell the local user something.
     Log(&'a str),
+    /// Offer ownership to this participant.
+    Pass(PeerId),
 }
 
 /// From an object to the session, answered at once with one record, or none if the tag is unknown.

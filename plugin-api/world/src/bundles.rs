@@ -1,7 +1,7 @@
 //! Fetching, approving and loading bundles. The program itself offers this.
 
 use abi_stable::StableAbi;
-use madake_module::abi::{RStr, RString, RVec};
+use madake_module::abi::{ROption, RStr, RString, RVec};
 use madake_module::{ModuleId, Remote, Reply, Result, interface};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -11,7 +11,8 @@ pub type Digest = [u8; 32];
 
 /// One bundle, and where to get it.
 #[repr(C)]
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, StableAbi)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Pin {
     /// `owner/name`.
     pub name: RString,
@@ -23,7 +24,8 @@ pub struct Pin {
 
 /// A bundle, named so that every participant gets the same bytes.
 #[repr(C)]
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, StableAbi)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Reference {
     /// `owner/name`.
     pub name: RString,
@@ -117,12 +119,18 @@ interface! {
     /// the user.
     pub struct Bundles = "bundles/1";
     pub trait BundlesProvider {
-        /// Loads a bundle that anyone may have named. It never reads a local file.
+        /// Loads a bundle that anyone may have named. It never reads a local file, nor
+        /// contacts an address that only this machine can reach. The error is temporary if nobody
+        /// had the bundle.
         fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()>;
         /// Loads a bundle that the local user named, by URL, path or standard name. What came from
         /// files is then served to the other participants.
         fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()>;
         /// Packs files that the local user named into a bundle, and signs, serves and loads it.
         fn pack(&mut self, title: RStr<'_>, paths: RVec<RString>, files: Files, reply: Reply<Loaded>) -> Result<()>;
+        /// The size of a bundle's file, if it is one that this session has used here.
+        fn size_of(&mut self, digest: &Digest) -> Result<ROption<u64>>;
+        /// Up to `length` bytes of such a file, from `offset`. It may be sealed with the link's key.
+        fn read(&mut self, digest: &Digest, offset: u64, length: u32) -> Result<RVec<u8>>;
     }
 }

@@ -73,8 +73,10 @@ pub struct Traffic {
     pub datagrams_received: u64,
     /// Their size.
     pub bytes_received: u64,
-    /// Datagrams that were malformed, forged or replayed.
+    /// Datagrams that were malformed, forged or replayed, or whose sender had not proved itself.
     pub datagrams_dropped: u64,
+    /// Requests for pieces that did not come.
+    pub requests_sent: u64,
     /// Pieces of reliable messages sent again.
     pub repairs_sent: u64,
 }
@@ -89,13 +91,18 @@ interface! {
         fn events(&mut self) -> Result<RVec<Event>>;
         /// This participant, named by the setting `channels.name`.
         fn me(&mut self) -> Result<Peer>;
-        /// The others who are present.
+        /// What tells this session from all others. It is safe to show.
+        fn environment(&mut self) -> Result<[u8; 16]>;
+        /// The others who are present, and have not said goodbye.
         fn peers(&mut self) -> Result<RVec<Peer>>;
         /// Starts or stops taking a channel's messages. A channel has one consumer.
         fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()>;
         /// Sends a message at the end of this turn, stamped with the present time. It fails only
         /// if the message is too long.
         fn send(&mut self, channel: ChannelId, delivery: Delivery, message: RSlice<'_, u8>) -> Result<()>;
+        /// How many bytes sent to `peer` alone it has not confirmed. Whoever answers requests waits
+        /// while this is high: `node` runs when it falls.
+        fn backlog(&mut self, channel: ChannelId, peer: PeerId) -> Result<usize>;
         /// Appends the messages that have come on a channel.
         fn receive(&mut self, channel: ChannelId, into: &mut Batch<Envelope>) -> Result<()>;
         /// What has been sent and received.

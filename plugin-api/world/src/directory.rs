@@ -32,12 +32,50 @@ pub struct Description {
     pub module: Reference,
     /// The bundle that came with it, if that is not the session's.
     pub assets: ROption<Reference>,
+    /// Where its files are in that bundle: a path that ends in a slash, or nothing.
+    pub folder: RString,
     /// A JSON object for its module.
     pub config: RString,
     /// Where it was put.
     pub pose: Pose,
+    /// For its random numbers, if they are not to follow from its id.
+    pub seed: ROption<u64>,
     /// How many times it has been upgraded.
     pub edition: u32,
+}
+
+impl Description {
+    /// An object of `module` at the origin, with no config and no files of its own.
+    pub fn new(name: &str, module: Reference) -> Self {
+        let (assets, folder, pose, seed, edition) = Default::default();
+        Self { name: name.into(), module, assets, folder, config: "{}".into(), pose, seed, edition }
+    }
+}
+
+/// Counts the changes of an object's ownership. The greater of two rival claims wins. Users'
+/// actions count first, so a peer that sat idle and cut off, adopting everything, never overwrites
+/// the others' work.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct Term {
+    /// Users' actions.
+    pub actions: u64,
+    /// Adoptions and steps of hand-overs.
+    pub adoptions: u64,
+}
+
+/// Orders all that an object's owners have sent or saved, in the same way for everyone.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct Version {
+    /// The author's term as owner.
+    pub term: Term,
+    /// That owner.
+    pub author: PeerId,
+    /// When, on the author's clock.
+    pub stamp: Time,
 }
 
 /// Who speaks for an object.
@@ -48,17 +86,19 @@ pub struct Ownership {
     pub owner: ROption<PeerId>,
     /// Whether the owner's user has hold of it, so that nobody else may take it.
     pub held: bool,
+    /// Whom the owner has asked to take over, until that peer accepts or the offer lapses.
+    pub offered_to: ROption<PeerId>,
+    /// Rises with every change of the other fields.
+    pub term: Term,
 }
 
 /// An object's state as an owner last saved it.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub struct Checkpoint {
-    /// That owner.
-    pub author: PeerId,
-    /// When, on the author's clock.
-    pub stamp: Time,
-    /// The same instant on our clock.
+    /// Who saved it, and when.
+    pub version: Version,
+    /// That instant on our clock.
     pub saved: Time,
     /// In the object's own format.
     pub state: RVec<u8>,
@@ -104,6 +144,9 @@ interface! {
         fn remove(&mut self, id: ObjectId) -> Result<()>;
         /// Takes an object for a user's action. It fails while somebody else holds it.
         fn claim(&mut self, id: ObjectId, hold: bool) -> Result<()>;
+        /// Asks `peer` to take over an object that we own. It accepts if it runs the object. We stay
+        /// the owner until then, and the offer lapses after three seconds.
+        fn offer(&mut self, id: ObjectId, peer: PeerId) -> Result<()>;
         /// Says whether an object runs here. Only then do we adopt it, or go on owning it.
         fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()>;
         /// Publishes the present state of an object that we own: at most [`MAX_STATE`] bytes.

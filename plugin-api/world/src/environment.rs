@@ -2,7 +2,7 @@
 
 use crate::channels::Peer;
 use crate::directory::{ObjectId, Ownership};
-use crate::{Motion, Part, Pose};
+use crate::{Fidelity, Motion, Part, PeerId, Pose};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{NodeId, Reply, interface};
@@ -110,5 +110,13 @@ interface! {
         fn remove(&mut self, id: ObjectId) -> Result<()>;
         /// Does something to an object.
         fn act(&mut self, id: ObjectId, action: Action) -> Result<()>;
+        /// Takes an object as for an action, and passes it to `peer`. The reply comes when that
+        /// participant has accepted, or has failed to.
+        fn hand_over(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()>;
+        /// Chooses how much of the objects' traffic to take. It starts as the setting
+        /// `environment.fidelity`, or high.
+        fn set_fidelity(&mut self, fidelity: Fidelity) -> Result<()>;
+        /// Writes the present state to a local file, as a bundle that opens later.
+        fn save(&mut self, path: RString, done: Reply<()>) -> Result<()>;
     }
 }

@@ -6,11 +6,14 @@
 //! run has brought: read it in a callback that is attached there and is not woken otherwise.
 
 mod batch;
+mod impairment;
 
+pub mod blobs;
 pub mod bundles;
 pub mod channels;
 pub mod console;
 pub mod directory;
+pub mod discovery;
 pub mod environment;
 pub mod link;
 pub mod models;
@@ -20,4 +23,5 @@ pub mod udp;
 pub mod viewer;
 
 pub use batch::Batch;
-pub use madake_object::{Colour, Input, Motion, Part, PeerId, Pose};
+pub use impairment::Impairment;
+pub use madake_object::{Colour, Fidelity, Input, Motion, Part, PeerId, Pose};

@@ -4,7 +4,7 @@ use crate::bundles::{Archive, Digest};
 use crate::directory::Description;
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
-use madake_module::interface;
+use madake_module::{Reply, interface};
 
 /// What the link says.
 #[repr(C)]
@@ -18,6 +18,18 @@ pub struct Invitation {
     pub contacts: RVec<RString>,
     /// Whether this process has just made the key, so that nobody else can be there yet.
     pub is_new: bool,
+    /// The bundle's `owner/name`, if anyone on the network may be told that and the link.
+    pub public_name: ROption<RString>,
+}
+
+/// An object as a session's bundle lists it.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct Listing {
+    /// What it is.
+    pub description: Description,
+    /// What its copies are restored from, unless this is empty.
+    pub state: RVec<u8>,
 }
 
 interface! {
@@ -29,8 +41,13 @@ interface! {
         /// The session's bundle.
         fn archive(&mut self) -> Result<Archive>;
         /// The objects that the bundle lists, in order.
-        fn objects(&mut self) -> Result<RVec<Description>>;
+        fn objects(&mut self) -> Result<RVec<Listing>>;
         /// Serves the bundle from this process, and returns a link that leads here.
         fn share(&mut self) -> Result<RString>;
+        /// Writes a bundle like the session's to a local file, with these objects and all that
+        /// they need. It is not sealed.
+        fn save(&mut self, path: RString, objects: RVec<Listing>, done: Reply<()>) -> Result<()>;
+        /// Fresh bytes, fit for keys. They come from here so that a simulator can seed them.
+        fn random(&mut self) -> Result<[u8; 16]>;
     }
 }

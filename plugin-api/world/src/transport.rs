@@ -1,6 +1,6 @@
 //! Unreliable datagrams to a channel or a peer, by whatever means.
 
-use crate::{Batch, PeerId, udp::Address};
+use crate::{Batch, Fidelity, PeerId, udp::Address};
 use abi_stable::StableAbi;
 use madake_module::abi::{RSlice, RString, RVec};
 use madake_module::{NodeId, interface};
@@ -20,8 +20,13 @@ impl ChannelId {
     pub const PRESENCE: Self = Self(0);
     /// The environment tier: which objects exist, and who owns them.
     pub const DIRECTORY: Self = Self(1);
-    /// The object tier: the objects' own protocols.
-    pub const OBJECTS: Self = Self(2);
+    /// Bundles, from peer to peer.
+    pub const BLOBS: Self = Self(2);
+
+    /// The object tier: what the objects' own protocols send for this fidelity and the higher ones.
+    pub const fn objects(fidelity: Fidelity) -> Self {
+        Self(3 + fidelity as u64)
+    }
 }
 
 /// Whom a datagram is for.
@@ -64,6 +69,8 @@ interface! {
         fn open(&mut self, carriage: Carriage) -> Result<()>;
         /// What a link should say in `via` to lead to this participant.
         fn contacts(&mut self) -> Result<RVec<RString>>;
+        /// The multicast groups that the session may use, in order, if it uses any.
+        fn groups(&mut self) -> Result<RVec<Address>>;
         /// Starts or stops taking a channel's datagrams.
         fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()>;
         /// A fresh, authentic datagram of `peer` has come along `route`.

@@ -37,10 +37,13 @@ pub struct SocketId(pub u64);
 
 interface! {
     /// UDP on the one interface that the user chose: the setting `udp.interface`, or loopback.
+    /// The setting `udp.impair`, an [`Impairment`](crate::Impairment), degrades all that is sent.
     pub struct Udp = "udp/1";
     pub trait UdpProvider {
         /// Opens a socket on the port `udp.port`, or any. `reader` is woken when it has input.
         fn bind(&mut self, reader: NodeId) -> Result<SocketId>;
+        /// Likewise, on a port of the system's choosing.
+        fn bind_any(&mut self, reader: NodeId) -> Result<SocketId>;
         /// Opens a socket that hears one multicast group, and nothing else.
         fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId>;
         /// The address at which others reach a socket from `bind`.

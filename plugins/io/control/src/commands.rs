@@ -5,7 +5,7 @@ use madake_module::{Reply, Result, Ticket};
 use madake_world::bundles::{Bundles, Loaded};
 use madake_world::directory::ObjectId;
 use madake_world::environment::{Action, Addition, ObjectInfo, Source};
-use madake_world::{Motion, Part, Pose, link::Link, models::Unit, viewer::Viewer};
+use madake_world::{Motion, Part, PeerId, Pose, link::Link, models::Unit, viewer::Viewer};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -21,10 +21,13 @@ pub(crate) enum Command {
     Place { object: String, position: Option<[f64; 3]>, rotation: Option<[f64; 4]> },
     Grab { object: String },
     Release { object: String },
+    Pass { object: String, to: String },
+    Fidelity { level: String },
     Add(Add),
     Upgrade { object: String, module: String },
     Remove { object: String },
     Screenshot { path: String },
+    Save { path: String },
     Share {},
     Quit {},
 }
@@ -50,7 +53,7 @@ pub(crate) enum Outcome {
 pub(crate) enum Wait {
     Addition(Ticket<ObjectId>),
     Viewer(Ticket<Loaded>, String),
-    Screenshot(Ticket<()>),
+    Completion(Ticket<()>),
 }
 
 const DONE: Outcome = Outcome::Done(Value::Null);
@@ -87,6 +90,18 @@ impl Control {
                 return self.act(&object, |pose| Action::Grab(Part::BODY, pose.position));
             }
             Command::Release { object } => return self.act(&object, |_| Action::Release),
+            Command::Pass { object, to } => {
+                let (id, peer) = (self.find(&object)?.id, self.find_peer(&to)?);
+                return self
+                    .wait(Wait::Completion, |done| self.environment.hand_over(id, peer, done));
+            }
+            Command::Fidelity { level } => {
+                return self.environment.set_fidelity(level.parse()?).map(|()| DONE);
+            }
+            Command::Save { path } => {
+                return self
+                    .wait(Wait::Completion, |done| self.environment.save(path.into(), done));
+            }
             Command::Remove { object } => {
                 return self.environment.remove(self.find(&object)?.id).map(|()| DONE);
             }
@@ -118,7 +133,7 @@ impl Control {
                 self.viewer = Some(loaded?.lease);
                 self.screenshot(path.clone())
             }),
-            Wait::Screenshot(ticket) => ticket.redeem().map(|saved| saved.map(|()| DONE)),
+            Wait::Completion(ticket) => ticket.redeem().map(|saved| saved.map(|()| DONE)),
         };
         outcome.unwrap_or(Ok(Outcome::Waiting(wait)))
     }
@@ -137,7 +152,7 @@ impl Control {
         match self.host.providers::<Viewer>().first() {
             Some(provider) => {
                 let viewer: Viewer = self.host.service_of(*provider)?;
-                self.wait(Wait::Screenshot, |reply| viewer.screenshot(path.as_str().into(), reply))
+                self.wait(Wait::Completion, |reply| viewer.screenshot(path.as_str().into(), reply))
             }
             None => {
                 let bundles: Bundles = self.host.service()?;
@@ -156,15 +171,30 @@ impl Control {
 
     fn find(&self, wanted: &str) -> Result<ObjectInfo> {
         let objects = self.environment.objects()?.into_iter();
-        let mut found = objects.filter(|it| it.name == wanted || it.id.to_string() == wanted);
-        match (found.next(), found.next()) {
-            (Some(object), None) => Ok(object),
-            (None, _) => {
-                Err(format!(r#"there is no object {wanted:?}; {{"do":"objects"}} lists them"#)
-                    .into())
-            }
-            _ => Err(format!("several objects are named {wanted:?}; give an id").into()),
+        the_one(
+            "object",
+            wanted,
+            objects.filter(|it| it.name == wanted || it.id.to_string() == wanted),
+        )
+    }
+
+    fn find_peer(&self, wanted: &str) -> Result<PeerId> {
+        let peers = self.channels.peers()?.into_iter();
+        the_one(
+            "peer",
+            wanted,
+            peers.filter(|it| it.name == wanted || it.id.to_string() == wanted).map(|it| it.id),
+        )
+    }
+}
+
+fn the_one<T>(kind: &str, wanted: &str, mut found: impl Iterator<Item = T>) -> Result<T> {
+    match (found.next(), found.next()) {
+        (Some(one), None) => Ok(one),
+        (None, _) => {
+            Err(format!(r#"there is no {kind} {wanted:?}; {{"do":"{kind}s"}} lists them"#).into())
         }
+        _ => Err(format!("several {kind}s are named {wanted:?}; give an id").into()),
     }
 }
 

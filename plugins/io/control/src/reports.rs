@@ -93,6 +93,7 @@ pub(crate) fn traffic(traffic: Traffic) -> Value {
         "datagrams_received": traffic.datagrams_received,
         "bytes_received": traffic.bytes_received,
         "datagrams_dropped": traffic.datagrams_dropped,
+        "requests_sent": traffic.requests_sent,
         "repairs_sent": traffic.repairs_sent,
     })
 }

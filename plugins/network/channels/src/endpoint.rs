@@ -12,12 +12,12 @@ use crate::roster::{self, Roster};
 use crate::seal::Secret;
 use crate::wire::{Frame, Lane, Salt, peer_of};
 use madake_module::{Result, Time};
-use madake_world::Batch;
 use madake_world::channels::{
     ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Peer, Traffic,
 };
+use madake_world::{Batch, PeerId};
 use std::collections::BTreeMap;
-use transmit::{Heartbeat, Pacer};
+use transmit::Heartbeat;
 
 pub(crate) struct Endpoint {
     me: Peer,
@@ -28,7 +28,9 @@ pub(crate) struct Endpoint {
     inboxes: BTreeMap<ChannelId, Batch<Envelope>>,
     events: Vec<Event>,
     heartbeat: Heartbeat,
-    pacer: Pacer,
+    is_leaving: bool,
+    /// The last other format that a holder of the link was heard to use.
+    other_version: Option<u8>,
     /// No timer is due before this, so a busy turn need not look at every peer and stream.
     deadline: Time,
     random: fastrand::Rng,
@@ -48,7 +50,8 @@ impl Endpoint {
             inboxes: BTreeMap::new(),
             events: Vec::new(),
             heartbeat: Heartbeat::starting_at(now),
-            pacer: Pacer::default(),
+            is_leaving: false,
+            other_version: None,
             deadline: now,
             random: fastrand::Rng::with_seed(id.0),
             traffic: Traffic::default(),
@@ -61,7 +64,7 @@ impl Endpoint {
     }
 
     pub(crate) fn peers(&self) -> impl Iterator<Item = Peer> {
-        self.roster.present().map(|sender| sender.peer.clone())
+        self.roster.staying().map(|sender| sender.peer.clone())
     }
 
     pub(crate) fn traffic(&self) -> Traffic {
@@ -75,6 +78,7 @@ impl Endpoint {
             self.inboxes.remove(&channel);
             for sender in self.roster.all_mut() {
                 sender.streams.remove(&Lane { channel, to: None });
+                sender.begun_early = sender.begun_early.with(channel);
             }
         }
     }
@@ -97,16 +101,29 @@ impl Endpoint {
         let lane = Lane { channel, to };
         if delivery == Delivery::Unreliable {
             self.packer.push(lane, now, Some(Frame::Message(message)));
-        } else if to.is_none_or(|peer| self.roster.get(peer).is_some_and(|s| s.is_present())) {
-            self.outgoing.entry(lane).or_default().push(now, message);
-            self.deadline = now;
+            return Ok(());
         }
+        let stream = self.outgoing.entry(lane).or_default();
+        stream.push(now, message);
+        if to.is_some_and(|peer| self.roster.get(peer).is_none_or(|it| !it.liveness.is_believed()))
+        {
+            stream.abandon();
+        }
+        self.deadline = now;
         Ok(())
+    }
+
+    pub(crate) fn backlog(&self, channel: ChannelId, peer: PeerId) -> usize {
+        self.outgoing.get(&Lane { channel, to: Some(peer) }).map_or(0, Outgoing::history_bytes)
+    }
+
+    pub(crate) fn other_version(&self) -> Option<u8> {
+        self.other_version
     }
 
     /// Says goodbye, with the next `poll_datagrams`.
     pub(crate) fn leave(&mut self, now: Time) {
-        self.pacer.lift();
+        self.is_leaving = true;
         self.packer.push(Lane::PRESENCE, now, Some(Frame::Goodbye));
         self.deadline = now;
     }

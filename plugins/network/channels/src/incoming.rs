@@ -1,6 +1,9 @@
 //! The receiver's end of a reliable stream.
+//!
+//! While anything is missing it works in rounds: wait a random time and listen, ask for whatever
+//! nobody else has asked for, and allow time for the answer.
 
-use crate::wire::Segment;
+use crate::{backoff::Backoff, outgoing::MAX_REQUESTED, wire::Segment};
 use madake_module::Time;
 use madake_world::channels::MAX_RELIABLE;
 use std::collections::BTreeMap;
@@ -9,12 +12,8 @@ use std::time::Duration;
 
 /// How far past a hole segments are kept. Later ones are asked for again in their turn.
 const WINDOW: u64 = 8192;
-/// How many holes one request names.
-const MAX_HOLES: usize = 32;
-/// A random wait before asking lets a late segment come, and lets one receiver ask for all.
-const PATIENCE_MS: Range<u64> = 2..20;
-/// How long an answer to a request may take, whoever made it.
-const RETRY: Duration = Duration::from_millis(100);
+/// How many holes one round names, and how many requests of others it remembers.
+const MAX_HOLES: usize = 256;
 
 /// What a stream gives its reader.
 pub(crate) enum Arrival<'a> {
@@ -30,9 +29,19 @@ pub(crate) struct Incoming {
     /// The segments before this one are known to have been sent.
     end: u64,
     early: BTreeMap<u64, (Time, Segment<Vec<u8>>)>,
+    early_bytes: usize,
     /// The message being put together, unless its start was missed.
     partial: Option<Vec<u8>>,
-    ask_at: Option<Time>,
+    /// As the sender counts it.
+    pub(crate) audience: u32,
+    round: Option<Round>,
+    /// How many rounds have ended since a segment was last delivered.
+    futile_rounds: u32,
+}
+
+struct Round {
+    ask_at: Time,
+    overheard: Vec<Range<u64>>,
 }
 
 impl Incoming {
@@ -48,8 +57,10 @@ impl Incoming {
                 self.assemble(stamp, segment, deliver);
                 self.deliver_early(deliver);
             }
-            Some(..WINDOW) => {
-                self.early.insert(segment.number, (stamp, segment.map(|bytes| bytes.to_vec())));
+            Some(..WINDOW) if !self.early.contains_key(&segment.number) => {
+                let segment = segment.map(|bytes| bytes.to_vec());
+                self.early_bytes += segment.cost();
+                self.early.insert(segment.number, (stamp, segment));
             }
             _ => {}
         }
@@ -65,7 +76,8 @@ impl Incoming {
         self.end = self.end.max(end);
         if oldest > self.next {
             self.next = oldest;
-            self.early = self.early.split_off(&oldest);
+            let passed = self.early.extract_if(..oldest, |_, _| true);
+            self.early_bytes -= passed.map(|(_, (_, segment))| segment.cost()).sum::<usize>();
             self.partial = None;
             deliver(Arrival::Gap);
             self.deliver_early(deliver);
@@ -73,29 +85,55 @@ impl Incoming {
     }
 
     /// Another receiver has asked for these, and the repair will reach us too.
-    pub(crate) fn overhear_request(&mut self, now: Time, first: u64, count: u64) {
-        if self.ask_at.is_some() && (first..first.saturating_add(count)).contains(&self.next) {
-            self.ask_at = Some(now + RETRY);
+    pub(crate) fn overhear_request(&mut self, first: u64, count: u64) {
+        if let Some(round) = self.round.as_mut().filter(|round| round.overheard.len() < MAX_HOLES) {
+            round.overheard.push(first..first.saturating_add(count.min(MAX_REQUESTED)));
         }
     }
 
     /// When to ask for repairs, if anything is missing.
-    pub(crate) fn poll_deadline(&mut self, now: Time, random: &mut fastrand::Rng) -> Option<Time> {
-        let soon = || now + Duration::from_millis(random.u64(PATIENCE_MS));
-        self.ask_at = (self.next < self.end).then(|| self.ask_at.unwrap_or_else(soon));
-        self.ask_at
+    pub(crate) fn poll_deadline(
+        &mut self,
+        now: Time,
+        round_trip: Duration,
+        random: &mut fastrand::Rng,
+    ) -> Option<Time> {
+        if self.next >= self.end {
+            self.round = None;
+        } else if self.round.is_none() {
+            self.begin_round(now, self.backoff(round_trip), random);
+        }
+        self.round.as_ref().map(|round| round.ask_at)
     }
 
     /// The holes to ask for now.
-    pub(crate) fn poll_holes(&mut self, now: Time, random: &mut fastrand::Rng) -> Vec<Range<u64>> {
-        if self.ask_at.is_none_or(|due| due > now) {
+    pub(crate) fn poll_holes(
+        &mut self,
+        now: Time,
+        round_trip: Duration,
+        random: &mut fastrand::Rng,
+    ) -> Vec<Range<u64>> {
+        let Some(Round { mut overheard, .. }) = self.round.take_if(|round| round.ask_at <= now)
+        else {
             return Vec::new();
+        };
+        // The sender may not hear whoever keeps asking. Then one or two more ask in each round.
+        self.futile_rounds = self.futile_rounds.saturating_add(1);
+        if self.futile_rounds > 2 && random.u32(..self.audience.max(1)) == 0 {
+            overheard.clear();
         }
-        self.ask_at = Some(now + RETRY + Duration::from_millis(random.u64(PATIENCE_MS)));
+        let backoff = self.backoff(round_trip);
+        self.begin_round(now + backoff.answer_time(), backoff, random);
+
         let horizon = self.end.min(self.next.saturating_add(WINDOW));
-        let starts = [self.next].into_iter().chain(self.early.keys().map(|n| n.saturating_add(1)));
-        let ends = self.early.keys().copied().chain([horizon]);
-        let holes = starts.zip(ends).map(|(start, end)| start..end);
+        let held = self.early.keys().map(|number| *number..number.saturating_add(1));
+        let mut covered: Vec<_> = held.chain(overheard).chain(Some(horizon..u64::MAX)).collect();
+        covered.sort_by_key(|range| range.start);
+        let holes = covered.into_iter().scan(self.next, |from, range| {
+            let hole = *from..range.start.min(from.saturating_add(MAX_REQUESTED));
+            *from = range.end.max(*from);
+            Some(hole)
+        });
         holes.filter(|hole| !hole.is_empty()).take(MAX_HOLES).collect()
     }
 
@@ -103,13 +141,32 @@ impl Incoming {
         self.next
     }
 
-    /// Frees what is buffered. It can be asked for again.
+    pub(crate) fn buffered_bytes(&self) -> usize {
+        self.early_bytes + self.partial.as_ref().map_or(0, Vec::len)
+    }
+
+    /// Frees the segments that came early. They can be asked for again.
     pub(crate) fn rest(&mut self) {
-        self.early.clear();
+        (self.early, self.early_bytes) = Default::default();
+    }
+
+    /// Frees everything, and says whether that has cost a message.
+    pub(crate) fn shed(&mut self) -> bool {
+        self.rest();
+        self.partial.take().is_some()
+    }
+
+    fn backoff(&self, round_trip: Duration) -> Backoff {
+        Backoff { round_trip, audience: self.audience }
+    }
+
+    fn begin_round(&mut self, from: Time, backoff: Backoff, random: &mut fastrand::Rng) {
+        self.round = Some(Round { ask_at: from + backoff.draw(random), overheard: Vec::new() });
     }
 
     fn deliver_early(&mut self, deliver: &mut impl FnMut(Arrival)) {
         while let Some((stamp, segment)) = self.early.remove(&self.next) {
+            self.early_bytes -= segment.cost();
             self.assemble(stamp, segment.map(Vec::as_slice), deliver);
         }
     }
@@ -120,7 +177,7 @@ impl Incoming {
         segment: Segment<&[u8]>,
         deliver: &mut impl FnMut(Arrival),
     ) {
-        self.next = self.next.saturating_add(1);
+        (self.next, self.futile_rounds) = (self.next.saturating_add(1), 0);
         if segment.starts_message {
             self.partial = Some(Vec::new());
         }

@@ -3,10 +3,13 @@
 //!
 //! [`endpoint`] holds the protocol, which does no I/O. This file joins it to the kernel.
 
+mod backoff;
 mod clock;
 mod endpoint;
 mod incoming;
+mod liveness;
 mod outgoing;
+mod pacer;
 mod packer;
 mod roster;
 mod seal;
@@ -21,13 +24,18 @@ use madake_world::channels::{
     Channels, ChannelsProvider, Delivery, Envelope, Event, Peer, Traffic,
 };
 use madake_world::transport::{Carriage, ChannelId, Destination, Route, Transport};
-use madake_world::{Batch, link::Link};
+use madake_world::{Batch, PeerId, link::Link};
 use seal::Secret;
+use std::collections::BTreeSet;
+use wire::VERSION;
 
 struct Carrier {
     host: Host<Self>,
     transport: Transport,
     endpoint: Endpoint,
+    environment: [u8; 16],
+    /// The other formats that the user has been told of.
+    told_of: BTreeSet<u8>,
     receive: NodeId,
     flush: NodeId,
     flush_is_due: bool,
@@ -38,10 +46,9 @@ struct Carrier {
 
 impl Module for Carrier {
     fn start(host: Host<Self>) -> Result<Self> {
-        let invitation = host.service::<Link>()?.invitation()?;
+        let link: Link = host.service()?;
+        let (invitation, salt) = (link.invitation()?, link.random()?);
         let secret = Secret::new(&invitation.digest, invitation.key.into());
-        let salt = ring::rand::generate(&ring::rand::SystemRandom::new());
-        let salt = salt.map_err(|_| "the system gave no random bytes")?.expose();
         let name: String = host.setting("channels.name")?.unwrap_or_default();
         let (environment, key) = (secret.environment(), secret.transport_key());
         let endpoint = Endpoint::new(secret, salt, &name, host.now());
@@ -56,12 +63,14 @@ impl Module for Carrier {
         let flush = host.add_callback("flush", Place::Root, Self::flush)?;
         host.wake_last(flush);
         host.offer::<Channels>()?;
-        let (events, arrived, leaving) = Default::default();
+        let (told_of, events, arrived, leaving) = Default::default();
         let flush_is_due = true;
         Ok(Self {
             host,
             transport,
             endpoint,
+            environment,
+            told_of,
             receive,
             flush,
             flush_is_due,
@@ -82,6 +91,10 @@ impl Carrier {
             }
         }
         self.arrived.clear();
+        if let Some(theirs) = self.endpoint.other_version().filter(|it| self.told_of.insert(*it)) {
+            let who = if theirs > VERSION { "you" } else { "they" };
+            self.host.warn(format!("a participant's datagrams have format {theirs} and yours have {VERSION}, so you cannot hear each other; {who} must upgrade Madake"));
+        }
         self.events = self.endpoint.take_events().into();
         for event in &self.events {
             if let Event::Left(peer) = event {
@@ -126,6 +139,10 @@ impl ChannelsProvider for Carrier {
         Ok(self.endpoint.me().clone())
     }
 
+    fn environment(&mut self) -> Result<[u8; 16]> {
+        Ok(self.environment)
+    }
+
     fn peers(&mut self) -> Result<RVec<Peer>> {
         Ok(self.endpoint.peers().collect())
     }
@@ -143,6 +160,10 @@ impl ChannelsProvider for Carrier {
     ) -> Result<()> {
         self.flush_soon();
         self.endpoint.send(self.host.now(), channel, delivery, &message)
+    }
+
+    fn backlog(&mut self, channel: ChannelId, peer: PeerId) -> Result<usize> {
+        Ok(self.endpoint.backlog(channel, peer))
     }
 
     fn receive(&mut self, channel: ChannelId, into: &mut Batch<Envelope>) -> Result<()> {

@@ -1,34 +1,42 @@
 //! The sender's end of a reliable stream. Receivers say only what they miss, so the sender keeps
-//! a bounded history, and says from time to time how far it has come.
+//! a history, and says from time to time how far it has come.
 
+use crate::pacer::Pacer;
 use crate::wire::{Frame, MAX_SEGMENT, Segment};
 use madake_module::Time;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-const MAX_HISTORY_BYTES: usize = 64 << 20;
+/// How long after its first sending a segment for everyone can be repaired.
 const MAX_HISTORY_AGE: Duration = Duration::from_secs(30);
-/// What a segment costs beyond its bytes, in memory and roughly on the wire.
-const OVERHEAD: usize = 32;
 /// The status follows the last segment soon, in case that was lost, and then ever more rarely.
 const FIRST_STATUS: Duration = Duration::from_millis(20);
-const LAST_STATUS: Duration = Duration::from_secs(1);
+const LAST_STATUS: Duration = Duration::from_secs(2);
+/// After this many repairs comes a new segment, so that no receiver can hold up the others.
+const MAX_REPAIRS_IN_A_ROW: u8 = 3;
+/// The most segments that one request is good for.
+pub(crate) const MAX_REQUESTED: u64 = 1024;
 
-pub(crate) fn cost(segment: &Segment<impl AsRef<[u8]>>) -> usize {
-    segment.bytes.as_ref().len() + OVERHEAD
+struct Kept {
+    stamp: Time,
+    /// When it first left, if it has.
+    sent: Option<Time>,
+    segment: Segment<Vec<u8>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Outgoing {
-    history: VecDeque<(Time, Segment<Vec<u8>>)>,
+    history: VecDeque<Kept>,
     history_bytes: usize,
     /// The number of the first segment in `history`.
     oldest: u64,
     /// The number of the first segment that has never been sent.
     end: u64,
     repairs: BTreeSet<u64>,
+    repairs_in_a_row: u8,
     /// When the next status is due, and how long it will have been since the last.
     status: Option<(Time, Duration)>,
+    pacer: Pacer,
 }
 
 impl Outgoing {
@@ -42,18 +50,17 @@ impl Outgoing {
                 ends_message: index + 1 == count,
                 bytes: pieces.next().unwrap_or_default().to_vec(),
             };
-            self.history_bytes += cost(&segment);
-            self.history.push_back((now, segment));
-        }
-        while self.history_bytes > MAX_HISTORY_BYTES {
-            self.forget_before(self.oldest + 1);
+            self.history_bytes += segment.cost();
+            self.history.push_back(Kept { stamp: now, sent: None, segment });
         }
     }
 
     pub(crate) fn handle_missing(&mut self, now: Time, first: u64, count: u64) {
-        self.repairs.extend(first.max(self.oldest)..first.saturating_add(count).min(self.end));
+        let (before, end) = (self.repairs.len(), first.saturating_add(count.min(MAX_REQUESTED)));
+        self.repairs.extend(first.max(self.oldest)..end.min(self.end));
+        self.pacer.note_requested(self.repairs.len() - before);
         if first < self.oldest {
-            self.status = Some((now, FIRST_STATUS));
+            self.report_soon(now);
         }
     }
 
@@ -65,39 +72,75 @@ impl Outgoing {
         }
     }
 
-    /// The only receiver has left. Should it come back, it is told of the gap.
+    /// The only receiver has left. Should it come back, `report_soon` tells it of the gap.
     pub(crate) fn abandon(&mut self) {
         self.forget_before(self.queued_end());
         self.status = None;
     }
 
-    pub(crate) fn has_segments(&self) -> bool {
-        !self.repairs.is_empty() || self.end < self.queued_end()
+    pub(crate) fn report_soon(&mut self, now: Time) {
+        let soon = now + FIRST_STATUS;
+        self.status = Some((self.status.map_or(soon, |(due, _)| due.min(soon)), FIRST_STATUS));
     }
 
-    /// The next segment to send, repairs first, with its stamp and whether it is a repair.
-    pub(crate) fn poll_segment(&mut self, now: Time) -> Option<(Time, Segment<&[u8]>, bool)> {
-        let number = self.repairs.pop_first().unwrap_or(self.end);
-        let (stamp, segment) = self.history.get(usize::try_from(number - self.oldest).ok()?)?;
-        let is_repair = number < self.end;
-        if !is_repair {
-            self.end += 1;
-            self.status = Some((now + FIRST_STATUS, FIRST_STATUS));
+    pub(crate) fn history_bytes(&self) -> usize {
+        self.history_bytes
+    }
+
+    /// Forgets the oldest eighth, sent or not. Whoever lacks it is told of a gap.
+    pub(crate) fn shed(&mut self, now: Time) {
+        self.forget_before(self.oldest + self.history.len().div_ceil(8) as u64);
+        self.report_soon(now);
+    }
+
+    pub(crate) fn forget_stale(&mut self, now: Time) {
+        let is_stale =
+            |kept: &Kept| kept.sent.is_some_and(|sent| now.since(sent) > MAX_HISTORY_AGE);
+        self.forget_before(self.oldest + self.history.partition_point(is_stale) as u64);
+    }
+
+    /// The next segment to send, with its stamp and whether it is a repair. `in_haste` is for the
+    /// last words of a process that will have no later turn.
+    pub(crate) fn poll_segment(
+        &mut self,
+        now: Time,
+        in_haste: bool,
+    ) -> Option<(Time, Segment<&[u8]>, bool)> {
+        if !self.has_segments() || !(in_haste || self.pacer.allows(now)) {
+            return None;
         }
-        Some((*stamp, segment.map(Vec::as_slice), is_repair))
+        let is_time_for_news =
+            self.end < self.queued_end() && self.repairs_in_a_row >= MAX_REPAIRS_IN_A_ROW;
+        let repair = if is_time_for_news { None } else { self.repairs.pop_first() };
+        let number = repair.unwrap_or(self.end);
+        if repair.is_some() {
+            self.repairs_in_a_row = self.repairs_in_a_row.saturating_add(1);
+        } else {
+            (self.end, self.repairs_in_a_row) = (self.end + 1, 0);
+            self.report_soon(now);
+        }
+        let Kept { stamp, sent, segment } =
+            self.history.get_mut(usize::try_from(number - self.oldest).ok()?)?;
+        sent.get_or_insert(now);
+        self.pacer.spend(now, segment.cost());
+        Some((*stamp, segment.map(Vec::as_slice), repair.is_some()))
     }
 
-    pub(crate) fn poll_status(&mut self, now: Time) -> Option<Frame<'static>> {
+    pub(crate) fn poll_status(&mut self, now: Time, audience: u32) -> Option<Frame<'static>> {
+        self.pacer.has_many_receivers = audience > 1;
         let (_, interval) = self.status.filter(|(due, _)| *due <= now)?;
         let interval = (interval * 2).min(LAST_STATUS);
         self.status = Some((now + interval, interval));
-        let stale = self.history.partition_point(|(stamp, _)| now.since(*stamp) > MAX_HISTORY_AGE);
-        self.forget_before(self.end.min(self.oldest + stale as u64));
-        Some(Frame::Status { oldest: self.oldest, end: self.end })
+        Some(Frame::Status { oldest: self.oldest, end: self.end, audience })
     }
 
-    pub(crate) fn status_due(&self) -> Option<Time> {
-        self.status.map(|(due, _)| due)
+    pub(crate) fn poll_deadline(&self) -> Option<Time> {
+        let resumption = self.has_segments().then(|| self.pacer.resumption());
+        self.status.map(|(due, _)| due).into_iter().chain(resumption).min()
+    }
+
+    fn has_segments(&self) -> bool {
+        !self.repairs.is_empty() || self.end < self.queued_end()
     }
 
     fn queued_end(&self) -> u64 {
@@ -105,8 +148,10 @@ impl Outgoing {
     }
 
     fn forget_before(&mut self, number: u64) {
-        while let Some((_, segment)) = self.history.pop_front_if(|(_, old)| old.number < number) {
-            self.history_bytes -= cost(&segment);
+        while let Some(Kept { segment, .. }) =
+            self.history.pop_front_if(|kept| kept.segment.number < number)
+        {
+            self.history_bytes -= segment.cost();
             self.repairs.remove(&segment.number);
             self.oldest += 1;
         }

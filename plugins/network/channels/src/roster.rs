@@ -1,164 +1,110 @@
-//! Who is out there. A sender is believed only once it has answered a challenge of ours, so a
-//! recording of a session cannot be played to a newcomer.
+//! Everyone who has been heard, and the opening of their datagrams.
 
-use crate::clock::PeerClock;
-use crate::incoming::Incoming;
 use crate::seal::{ReplayWindow, Secret, SenderKey};
-use crate::wire::{Frame, Header, Lane, Salt, peer_of};
+use crate::wire::{ChannelSet, Header, Lane, Salt, VERSION, peer_of};
+use crate::{clock::PeerClock, incoming::Incoming, liveness::Liveness};
 use madake_module::Time;
-use madake_world::PeerId;
-use madake_world::channels::Peer;
+use madake_world::{PeerId, channels::Peer};
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 /// Those who have left are remembered too, until their places are needed.
 const MAX_SENDERS: usize = 4096;
 const MAX_NAME_CHARACTERS: usize = 64;
-const SILENCE: Duration = Duration::from_secs(10);
-/// A goodbye can overtake the last messages, which travel on other channels.
-const LINGER: Duration = Duration::from_millis(100);
-const CHALLENGE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(crate) fn shorten(name: &str) -> String {
     name.chars().take(MAX_NAME_CHARACTERS).collect()
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
-    Stranger {
-        nonce: u64,
-        challenged: Option<Time>,
-    },
-    Present,
-    Leaving {
-        since: Time,
-    },
-    /// It fell silent, and may come back.
-    Away,
-    Gone,
-}
-
 pub(crate) struct Sender {
     salt: Salt,
     key: SenderKey,
-    window: ReplayWindow,
-    standing: Standing,
-    last_heard: Time,
+    pub(crate) window: ReplayWindow,
+    pub(crate) liveness: Liveness,
     pub(crate) peer: Peer,
     pub(crate) clock: PeerClock,
+    /// They outlast its absence, so that nothing is delivered twice when it comes back.
     pub(crate) streams: BTreeMap<Lane, Incoming>,
+    /// Where its streams to everyone began before we listened.
+    pub(crate) begun_early: ChannelSet,
 }
 
-impl Sender {
-    pub(crate) fn is_present(&self) -> bool {
-        matches!(self.standing, Standing::Present | Standing::Leaving { .. })
-    }
-
-    /// Whether it was away, and is now present again.
-    pub(crate) fn come_back(&mut self) -> bool {
-        let was_away = self.standing == Standing::Away;
-        if was_away {
-            self.standing = Standing::Present;
-        }
-        was_away
-    }
-
-    pub(crate) fn poll_challenge(&mut self, now: Time) -> Option<Frame<'static>> {
-        let Standing::Stranger { nonce, challenged } = &mut self.standing else { return None };
-        challenged.is_none_or(|last| now.since(last) >= CHALLENGE_INTERVAL).then(|| {
-            *challenged = Some(now);
-            Frame::Challenge { to: self.peer.id, nonce: *nonce }
-        })
-    }
-
-    /// Whether this answer, in the datagram numbered `counter`, makes a stranger present.
-    pub(crate) fn handle_answer(&mut self, answer: u64, name: &str, counter: u64) -> bool {
-        let is_proof = matches!(self.standing, Standing::Stranger { nonce, .. } if nonce == answer);
-        if is_proof {
-            self.standing = Standing::Present;
-            self.peer.name = shorten(name).into();
-            self.window.refuse_before(counter);
-        }
-        is_proof
-    }
-
-    pub(crate) fn handle_goodbye(&mut self, now: Time) {
-        if self.standing == Standing::Present {
-            self.standing = Standing::Leaving { since: now };
-        }
-    }
-
-    /// When it will count as having left, unless it is heard from.
-    pub(crate) fn departure(&self) -> Option<Time> {
-        match self.standing {
-            Standing::Present => Some(self.last_heard + SILENCE),
-            Standing::Leaving { since } => Some(since + LINGER),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn depart(&mut self) {
-        let was_silent = self.standing == Standing::Present;
-        self.standing = if was_silent { Standing::Away } else { Standing::Gone };
-        self.streams.values_mut().for_each(Incoming::rest);
-    }
+/// Why a datagram is dropped.
+pub(crate) enum Refusal {
+    /// It is malformed, forged or replayed, or its sender is one too many.
+    Unsound,
+    /// It comes from a holder of the link whose datagrams have this format.
+    Version(u8),
 }
 
 pub(crate) struct Roster {
     secret: Secret,
     senders: BTreeMap<PeerId, Sender>,
-    /// A counter is fresh enough, because an answer also names our run, which is random.
-    last_nonce: u64,
 }
 
 impl Roster {
     pub(crate) fn new(secret: Secret) -> Self {
-        Self { secret, senders: BTreeMap::new(), last_nonce: 0 }
+        Self { secret, senders: BTreeMap::new() }
     }
 
-    /// The sender and the frames of a datagram that is authentic and has not been seen before.
+    /// The frames of a datagram that is authentic and has not been seen before.
     pub(crate) fn open<'a>(
         &mut self,
         now: Time,
         header: &Header,
         clear: &[u8],
         sealed: &'a mut [u8],
-    ) -> Option<(PeerId, &'a [u8])> {
+    ) -> Result<&'a [u8], Refusal> {
         let id = peer_of(header.salt);
-        let frames = match self.senders.get(&id) {
-            Some(known) if known.salt != header.salt => return None,
-            Some(known) => known.key.open(header, clear, sealed)?,
+        let (frames, new_key) = match self.senders.get(&id) {
+            Some(known) if known.salt != header.salt => (None, None),
+            Some(known) => (known.key.open(header, clear, sealed), None),
             None => {
                 let key = self.secret.sender_key(header.salt);
-                let frames = key.open(header, clear, sealed)?;
-                self.enrol(header.salt, key)?;
-                frames
+                (key.open(header, clear, sealed), Some(key))
             }
         };
-        let sender = self.senders.get_mut(&id)?;
-        sender.window.admit(header.counter).then(|| sender.last_heard = now)?;
-        Some((id, frames))
+        let frames = frames.ok_or(Refusal::Unsound)?;
+        if header.version != VERSION {
+            return Err(Refusal::Version(header.version));
+        }
+        if let Some(key) = new_key {
+            self.enrol(now, header.salt, key);
+        }
+        let sender = self.senders.get_mut(&id).ok_or(Refusal::Unsound)?;
+        if !sender.window.admit(header.counter) {
+            return Err(Refusal::Unsound);
+        }
+        if sender.window.is_newest(header.counter) {
+            sender.liveness.hear(now);
+        }
+        Ok(frames)
     }
 
-    fn enrol(&mut self, salt: Salt, key: SenderKey) -> Option<()> {
+    /// Does nothing if every place is taken by somebody who is present.
+    fn enrol(&mut self, now: Time, salt: Salt, key: SenderKey) {
         if self.senders.len() >= MAX_SENDERS {
-            let absent = self.senders.values().filter(|sender| !sender.is_present());
-            let longest_absent = absent.min_by_key(|sender| sender.last_heard)?.peer.id;
-            self.senders.remove(&longest_absent);
+            let absent = self.senders.values().filter(|sender| !sender.liveness.is_believed());
+            let Some(longest_absent) = absent.min_by_key(|sender| sender.liveness.last_heard())
+            else {
+                return;
+            };
+            self.senders.remove(&{ longest_absent.peer.id });
         }
-        self.last_nonce += 1;
-        let sender = Sender {
-            salt,
-            key,
-            window: ReplayWindow::default(),
-            standing: Standing::Stranger { nonce: self.last_nonce, challenged: None },
-            last_heard: Time::default(),
-            peer: Peer { id: peer_of(salt), name: Default::default() },
-            clock: PeerClock::default(),
-            streams: BTreeMap::new(),
-        };
-        self.senders.insert(sender.peer.id, sender);
-        Some(())
+        let (window, clock, streams, begun_early) = Default::default();
+        let peer = Peer { id: peer_of(salt), name: Default::default() };
+        self.senders.insert(
+            peer.id,
+            Sender {
+                salt,
+                key,
+                window,
+                liveness: Liveness::new(now),
+                peer,
+                clock,
+                streams,
+                begun_early,
+            },
+        );
     }
 
     pub(crate) fn get(&self, id: PeerId) -> Option<&Sender> {
@@ -169,8 +115,8 @@ impl Roster {
         self.senders.get_mut(&id)
     }
 
-    pub(crate) fn present(&self) -> impl Iterator<Item = &Sender> {
-        self.senders.values().filter(|sender| sender.is_present())
+    pub(crate) fn staying(&self) -> impl Iterator<Item = &Sender> {
+        self.senders.values().filter(|sender| sender.liveness.is_staying())
     }
 
     pub(crate) fn all_mut(&mut self) -> impl Iterator<Item = &mut Sender> {

@@ -74,13 +74,13 @@ const WORDS: u64 = 64;
 pub(crate) struct ReplayWindow {
     /// A ring: the bits of counters `64 * n` and up are in the word `n % WORDS`.
     seen: [u64; WORDS as usize],
-    newest_word: u64,
+    newest: u64,
     floor: u64,
 }
 
 impl Default for ReplayWindow {
     fn default() -> Self {
-        Self { seen: [0; WORDS as usize], newest_word: 0, floor: 0 }
+        Self { seen: [0; WORDS as usize], newest: 0, floor: 0 }
     }
 }
 
@@ -88,17 +88,23 @@ impl ReplayWindow {
     /// Whether `counter` is new. Ask only about authentic datagrams.
     pub(crate) fn admit(&mut self, counter: u64) -> bool {
         let (word, bit) = (counter / 64, 1 << (counter % 64));
-        if counter < self.floor || word + WORDS <= self.newest_word {
+        let newest_word = self.newest / 64;
+        if counter < self.floor || word + WORDS <= newest_word {
             return false;
         }
-        for reused in (self.newest_word + 1..=word).take(WORDS as usize) {
+        for reused in (newest_word + 1..=word).take(WORDS as usize) {
             self.seen[(reused % WORDS) as usize] = 0;
         }
-        self.newest_word = self.newest_word.max(word);
+        self.newest = self.newest.max(counter);
         let seen = &mut self.seen[(word % WORDS) as usize];
         let is_new = *seen & bit == 0;
         *seen |= bit;
         is_new
+    }
+
+    /// An older datagram says nothing of where its sender is now: an outsider may have kept it.
+    pub(crate) fn is_newest(&self, counter: u64) -> bool {
+        counter == self.newest
     }
 
     pub(crate) fn refuse_before(&mut self, counter: u64) {

@@ -1,8 +1,9 @@
 //! Endpoints on a pretend network, whose clock jumps from one deadline to the next.
 
+use crate::wire::{Header, Lane, VERSION};
 use crate::{endpoint::Endpoint, seal::Secret};
 use madake_module::Time;
-use madake_world::channels::{ChannelId, Delivery, Envelope, Event, MAX_UNRELIABLE};
+use madake_world::channels::{ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE};
 use madake_world::{Batch, PeerId, transport::Destination};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -144,8 +145,6 @@ fn small_messages_share_datagrams() {
 fn reliable_messages_come_once_and_in_order_through_loss_and_reordering() {
     for seed in 0..20 {
         let mut network = Network::of(&["a", "b", "c"], seed);
-        network.send(0, Delivery::Reliable, b"");
-        network.run(SECOND);
         network.trouble = 0.3;
         let messages: Vec<_> = (1..60).map(|n| vec![n; usize::from(n) * 97]).collect();
         let to_a = Delivery::ReliableTo(network.members[0].id());
@@ -157,7 +156,7 @@ fn reliable_messages_come_once_and_in_order_through_loss_and_reordering() {
         network.run(8 * SECOND);
         assert!(network.members[0].received() == messages, "seed {seed}");
         for member in &network.members[1..] {
-            assert!(member.received()[1..] == messages, "seed {seed}");
+            assert!(member.received() == messages, "seed {seed}");
         }
     }
 }
@@ -243,4 +242,61 @@ fn no_altered_or_truncated_datagram_is_believed() {
     }
     assert!(endpoint.traffic().datagrams_dropped > genuine.len() as u64);
     assert!(endpoint.handle_datagram(now, &genuine).is_some());
+}
+
+#[test]
+fn only_a_holder_of_the_link_can_say_that_it_has_another_format() {
+    let mut network = Network::of(&["a"], 8);
+    let endpoint = &mut network.members[0].endpoint;
+    let before = endpoint.traffic().datagrams_dropped;
+    for (key, heard) in [(Some([8; 32]), None), (KEY, Some(VERSION + 1))] {
+        let (header, mut datagram) = (
+            Header { version: VERSION + 1, salt: [5; 16], lane: Lane::PRESENCE, counter: 0 },
+            Vec::new(),
+        );
+        Secret::new(&[1; 32], key).sender_key(header.salt).seal(
+            &header,
+            b"unheard of",
+            &mut datagram,
+        );
+        assert_eq!(
+            (endpoint.handle_datagram(network.now, &datagram), endpoint.other_version()),
+            (None, heard)
+        );
+    }
+    assert_eq!(endpoint.traffic().datagrams_dropped, before + 2);
+}
+
+#[test]
+fn a_sender_paces_itself_and_keeps_a_bounded_history() {
+    let mut network = Network::of(&["a", "b"], 9);
+    let b = network.members[1].id();
+    network.members[1].is_connected = false;
+    (0..40).for_each(|_| network.send(0, Delivery::ReliableTo(b), &vec![0; MAX_RELIABLE]));
+    network.run(SECOND / 10);
+    let endpoint = &network.members[0].endpoint;
+    assert!((32 << 20..=64 << 20).contains(&endpoint.backlog(CHANNEL, b)));
+    assert!(endpoint.traffic().bytes_sent < 200_000);
+    network.members[1].is_connected = true;
+    network.run(SECOND / 2);
+    assert_eq!(
+        network.members[1].events.last(),
+        Some(&Event::Gap(network.members[0].id(), CHANNEL))
+    );
+}
+
+#[test]
+fn a_datagram_that_an_outsider_kept_back_is_no_sign_of_life() {
+    let mut network = Network::of(&["a", "b", "c"], 10);
+    let to_c = Delivery::ReliableTo(network.members[2].id());
+    network.members[1].is_connected = false;
+    let kept = [Delivery::Unreliable, Delivery::Unreliable, to_c].map(|delivery| {
+        network.send(0, delivery, b"kept back");
+        network.poll(0);
+        network.recording.pop().unwrap()
+    });
+    let Member { endpoint, lead, .. } = &mut network.members[1];
+    let is_fresh =
+        [1, 0, 2].map(|nth| endpoint.handle_datagram(network.now + *lead, &kept[nth]).is_some());
+    assert_eq!(is_fresh, [true, false, false]);
 }

@@ -5,7 +5,8 @@ use madake_world::PeerId;
 use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM};
 use serde::{Deserialize, Serialize};
 
-/// The first byte of every datagram.
+/// The first byte of every datagram. The header and the sealing are the same in every version, so
+/// that a participant with another can be told from noise.
 pub(crate) const VERSION: u8 = 1;
 const MAX_HEADER: usize = 48;
 const TAG: usize = 16;
@@ -50,6 +51,20 @@ pub(crate) struct Header {
     pub(crate) counter: u64,
 }
 
+/// Channels, and perhaps some others that share their bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ChannelSet(u64);
+
+impl ChannelSet {
+    pub(crate) fn with(self, channel: ChannelId) -> Self {
+        Self(self.0 | 1 << (channel.0 % 64))
+    }
+
+    pub(crate) fn may_hold(self, channel: ChannelId) -> bool {
+        self.with(channel) == self
+    }
+}
+
 /// A piece of a reliable message.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Segment<B> {
@@ -66,6 +81,13 @@ impl<B> Segment<B> {
     }
 }
 
+impl Segment<Vec<u8>> {
+    /// Its bytes, and what it takes beyond them: in memory, and at most on the wire.
+    pub(crate) fn cost(&self) -> usize {
+        self.bytes.len() + 64
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Frame<'a> {
     /// When the frames after it were first sent, on the sender's clock. Alone, it is a heartbeat.
@@ -77,6 +99,8 @@ pub(crate) enum Frame<'a> {
     Status {
         oldest: u64,
         end: u64,
+        /// How many peers the sender knows of. The more may ask for a repair, the longer each waits.
+        audience: u32,
     },
     /// Asks `source` for `count` segments from `first`.
     Missing {
@@ -88,15 +112,17 @@ pub(crate) enum Frame<'a> {
     Received {
         end: u64,
     },
-    /// Asks a peer to prove that it is running now.
+    /// Asks a peer to prove that it is running now, by naming our run and this time of ours.
     Challenge {
         to: PeerId,
-        nonce: u64,
+        asked: Time,
     },
     Answer {
         to: PeerId,
-        nonce: u64,
+        asked: Time,
         name: &'a str,
+        /// On the other channels, the asker can follow its streams from their start.
+        spoken_on: ChannelSet,
     },
     Goodbye,
 }

@@ -83,6 +83,10 @@ impl TransportProvider for Multicast {
         Ok(vec![SocketAddr::from(self.address).to_string().into()].into())
     }
 
+    fn groups(&mut self) -> Result<RVec<Address>> {
+        Ok((0..POOL_SIZE).map(|slot| self.pool.group(ChannelId(slot.into()))).collect())
+    }
+
     fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()> {
         match (self.memberships.entry(Pool::slot(channel)), wanted) {
             (Entry::Vacant(_), false) => {}

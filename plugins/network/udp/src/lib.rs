@@ -1,7 +1,12 @@
 //! UDP sockets on the one interface that the user chose.
 
+mod delay;
+mod line;
 mod sockets;
 
+pub use line::Line;
+
+use delay::{Delay, Held};
 use madake_module::abi::RSlice;
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::Batch;
@@ -22,6 +27,9 @@ struct Sockets {
     open: BTreeMap<SocketId, Socket>,
     last_id: u64,
     buffer: Vec<u8>,
+    /// With `udp.impair`.
+    delay: Option<Delay>,
+    release: NodeId,
 }
 
 struct Socket {
@@ -37,6 +45,8 @@ impl Module for Sockets {
         Ok(Self {
             interface: host.setting("udp.interface")?.unwrap_or(Ipv4Addr::LOCALHOST),
             port: host.setting("udp.port")?.unwrap_or(0),
+            delay: host.setting("udp.impair")?.map(Delay::new),
+            release: host.add_callback("impair", Place::Root, Self::release)?,
             host,
             open: BTreeMap::new(),
             last_id: 0,
@@ -46,6 +56,16 @@ impl Module for Sockets {
 }
 
 impl Sockets {
+    fn bind_to(&mut self, port: u16, reader: NodeId) -> Result<SocketId> {
+        let interface = self.interface;
+        let socket = sockets::unicast(interface, port).map_err(|why| {
+            format!(
+                "cannot use UDP on {interface}:{port}: {why}; try another --interface or --port"
+            )
+        })?;
+        self.watch("unicast", socket, reader)
+    }
+
     fn watch(&mut self, name: &str, socket: UdpSocket, reader: NodeId) -> Result<SocketId> {
         self.last_id += 1;
         let id = SocketId(self.last_id);
@@ -74,6 +94,24 @@ impl Sockets {
         Ok(())
     }
 
+    fn transmit(&mut self, socket: SocketId, to: SocketAddr, datagram: &[u8]) -> Result<()> {
+        // A full buffer or a link that is down is loss like any other, for the layers above to mend.
+        let _ = self.socket(socket)?.socket.send_to(datagram, to);
+        Ok(())
+    }
+
+    fn transmit_held(&mut self, take: impl FnOnce(&mut Delay) -> Vec<Held>) -> Result<()> {
+        let Some(delay) = &mut self.delay else { return Ok(()) };
+        let held = take(delay);
+        self.host.wake_at(self.release, delay.deadline());
+        held.into_iter().try_for_each(|held| self.transmit(held.socket, held.to, &held.datagram))
+    }
+
+    fn release(&mut self) -> Result<()> {
+        let now = self.host.now();
+        self.transmit_held(|delay| delay.take_due(now))
+    }
+
     fn socket(&mut self, id: SocketId) -> Result<&mut Socket> {
         self.open.get_mut(&id).ok_or_else(|| "the socket is closed".into())
     }
@@ -81,13 +119,11 @@ impl Sockets {
 
 impl UdpProvider for Sockets {
     fn bind(&mut self, reader: NodeId) -> Result<SocketId> {
-        let (interface, port) = (self.interface, self.port);
-        let socket = sockets::unicast(interface, port).map_err(|why| {
-            format!(
-                "cannot use UDP on {interface}:{port}: {why}; try another --interface or --port"
-            )
-        })?;
-        self.watch("unicast", socket, reader)
+        self.bind_to(self.port, reader)
+    }
+
+    fn bind_any(&mut self, reader: NodeId) -> Result<SocketId> {
+        self.bind_to(0, reader)
     }
 
     fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId> {
@@ -105,9 +141,12 @@ impl UdpProvider for Sockets {
     }
 
     fn send(&mut self, socket: SocketId, to: Address, datagram: RSlice<'_, u8>) -> Result<()> {
-        // A full buffer or a link that is down is loss like any other, for the layers above to mend.
-        let _ = self.socket(socket)?.socket.send_to(&datagram, SocketAddr::from(to));
-        Ok(())
+        self.socket(socket)?;
+        let Some(delay) = &mut self.delay else {
+            return self.transmit(socket, to.into(), &datagram);
+        };
+        delay.hold(self.host.now(), socket, to.into(), &datagram);
+        self.release()
     }
 
     fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()> {
@@ -116,6 +155,8 @@ impl UdpProvider for Sockets {
     }
 
     fn close(&mut self, socket: SocketId) -> Result<()> {
+        // A real network would still deliver them.
+        self.transmit_held(|delay| delay.take_all_of(socket))?;
         if let Some(socket) = self.open.remove(&socket) {
             self.host.prune(socket.node);
         }

@@ -2,7 +2,7 @@
 //! changes, so a steady spin costs nothing.
 
 use madake_object::{
-    Colour, Context, Input, Message, Motion, Object, Part, Pose, Result, Setup, Shape,
+    Colour, Context, Input, Message, Motion, Object, Part, Pose, Result, Setup, Shape, Thinning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,7 @@ struct Packet {
 
 struct Rigid {
     motion: Motion,
+    thinning: Thinning,
 }
 
 impl Rigid {
@@ -51,7 +52,7 @@ impl Object for Rigid {
         if let Some(colour) = colour {
             context.set_colour(Part::BODY, colour);
         }
-        Ok(Self { motion: Motion::still(setup.pose) })
+        Ok(Self { motion: Motion::still(setup.pose), thinning: Thinning::default() })
     }
 
     fn input(&mut self, context: &mut Context, input: Input) {
@@ -61,7 +62,7 @@ impl Object for Rigid {
             _ => return,
         };
         self.set_motion(context, motion);
-        context.send(&self.save(context));
+        context.send_at(self.thinning.pick(context.now()), &self.save(context));
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {

@@ -4,35 +4,38 @@
 use crate::table::fingerprint;
 use madake_module::{Result, Time};
 use madake_world::PeerId;
-use madake_world::directory::{Checkpoint, Description, MAX_STATE, Ownership};
+use madake_world::directory::{Checkpoint, Description, MAX_STATE, Ownership, Term, Version};
 use serde::{Deserialize, Serialize};
 
 const MAX_NAME: usize = 200;
 const MAX_DESCRIPTION: usize = 256 << 10;
 
-/// The greater of two claims wins. Users' actions count first, so a peer that sat idle and cut
-/// off, adopting everything, never overwrites the others' work.
+/// The greater of two claims wins: by term, and then by owner.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Claim {
-    pub(crate) actions: u64,
-    pub(crate) adoptions: u64,
+    pub(crate) term: Term,
     pub(crate) owner: Option<PeerId>,
     pub(crate) held: bool,
+    pub(crate) offered_to: Option<PeerId>,
 }
 
 impl Claim {
     pub(crate) fn ownership(self) -> Ownership {
-        Ownership { owner: self.owner.into(), held: self.held }
+        let Self { term, owner, held, offered_to } = self;
+        Ownership { owner: owner.into(), held, offered_to: offered_to.into(), term }
     }
-}
 
-/// The greater of two versions of a saved state wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Version {
-    /// The author's claim, when it saved.
-    pub(crate) claim: Claim,
-    /// When it saved, on its own clock.
-    pub(crate) stamp: Time,
+    /// What follows this claim when a user acts.
+    pub(crate) fn taken_by(self, owner: PeerId, held: bool) -> Self {
+        let term = Term { actions: self.term.actions.saturating_add(1), ..self.term };
+        Self { term, owner: Some(owner), held, offered_to: None }
+    }
+
+    /// What follows it otherwise.
+    pub(crate) fn passed_to(self, owner: Option<PeerId>) -> Self {
+        let term = Term { adoptions: self.term.adoptions.saturating_add(1), ..self.term };
+        Self { term, owner, held: false, offered_to: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,8 +76,18 @@ impl Entry {
 
     pub(crate) fn checkpoint(&self) -> Option<Checkpoint> {
         let Saved { version, time, state } = self.saved.as_ref()?;
-        let (author, state) = (version.claim.owner?, state.clone().into());
-        Some(Checkpoint { author, stamp: version.stamp, saved: *time, state })
+        Some(Checkpoint { version: *version, saved: *time, state: state.clone().into() })
+    }
+
+    /// The bytes of its description and of its saved state.
+    pub(crate) fn sizes(&self) -> [usize; 2] {
+        let measure =
+            |it| postcard::serialize_with_flavor(it, postcard::ser_flavors::Size::default()).ok();
+        [
+            self.description.as_ref().and_then(measure),
+            self.saved.as_ref().map(|saved| saved.state.len()),
+        ]
+        .map(Option::unwrap_or_default)
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
@@ -93,13 +106,14 @@ impl Entry {
 
     /// Refuses what is past a limit, or could not be shown.
     pub(crate) fn check(&self) -> Result<()> {
-        if self.saved.as_ref().is_some_and(|saved| saved.state.len() > MAX_STATE) {
+        let [description_size, state_size] = self.sizes();
+        if state_size > MAX_STATE {
             return Err(format!("an object's saved state may have {MAX_STATE} bytes").into());
         }
         let Some(description) = &self.description else { return Ok(()) };
         if !(1..=MAX_NAME).contains(&description.name.len()) {
             Err(format!("an object's name must have 1 to {MAX_NAME} bytes").into())
-        } else if !postcard::to_stdvec(description).is_ok_and(|all| all.len() <= MAX_DESCRIPTION) {
+        } else if description_size > MAX_DESCRIPTION {
             Err(format!("an object's config and URLs may have {MAX_DESCRIPTION} bytes").into())
         } else if !description.pose.is_valid() {
             Err("an object's pose must be finite, and its rotation not zero".into())

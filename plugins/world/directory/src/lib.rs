@@ -14,7 +14,7 @@ use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::directory::{
     Checkpoint, Description, Directory, DirectoryProvider, Event, ObjectId, Ownership,
 };
-use madake_world::{Batch, link::Link};
+use madake_world::{Batch, PeerId, link::Link};
 use replica::Replica;
 use std::time::Duration;
 
@@ -41,7 +41,7 @@ impl Module for Registrar {
             invitation if invitation.contacts.is_empty() => PATIENCE,
             _ => PATIENCE_FOR_CONTACTS,
         };
-        let replica = Replica::new(channels.me()?.id, link.objects()?, host.now() + patience)?;
+        let replica = Replica::new(channels.me()?.id, link.objects()?, host.now(), patience)?;
         channels.subscribe(ChannelId::DIRECTORY, true)?;
         let receive =
             host.add_callback("receive", Place::After(channels.node()?), Self::take_in)?;
@@ -68,12 +68,13 @@ impl Registrar {
             self.replica.handle_message(now, envelope, message);
         }
         self.arrived.clear();
-        self.channels.events()?.iter().for_each(|event| self.replica.handle_peer(event));
+        self.channels.events()?.iter().for_each(|event| self.replica.handle_peer(now, event));
         Ok(())
     }
 
     fn update(&mut self) -> Result<()> {
-        if self.replica.handle_time(self.host.now()).is_some()
+        let backlog = |peer| self.channels.backlog(ChannelId::DIRECTORY, peer).unwrap_or(0);
+        if self.replica.handle_time(self.host.now(), backlog).is_some()
             && !std::mem::replace(&mut self.has_warned, true)
         {
             self.host.warn("a participant is heard but does not answer; a firewall between you may be blocking UDP (see --port)");
@@ -133,8 +134,14 @@ impl DirectoryProvider for Registrar {
     }
 
     fn claim(&mut self, id: ObjectId, hold: bool) -> Result<()> {
-        let claimed = self.replica.claim(id, hold);
-        self.publish(claimed)
+        // It is sent with the state that may follow.
+        self.host.wake(self.update);
+        self.replica.claim(id, hold)
+    }
+
+    fn offer(&mut self, id: ObjectId, peer: PeerId) -> Result<()> {
+        let offered = self.replica.offer(self.host.now(), id, peer);
+        self.publish(offered)
     }
 
     fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()> {

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 /// Tombstones count too.
 const MAX_ENTRIES: usize = 250_000;
+const MAX_BYTES: usize = 512 << 20;
 const BUCKETS: usize = 64;
 
 /// A hash that is the same in every build. It need not resist attack: members trust each other's word.
@@ -20,9 +21,22 @@ fn bucket(id: ObjectId) -> usize {
     (id.0 % BUCKETS as u64) as usize
 }
 
-#[derive(Default)]
+/// All that tells two entries for one id apart.
+fn essence(id: ObjectId, entry: &Entry) -> u64 {
+    fingerprint(&(id, entry.removed, entry.edition(), entry.claim, entry.version()))
+}
+
 pub(crate) struct Table {
     entries: BTreeMap<ObjectId, Entry>,
+    /// For each bucket of ids, a fingerprint of its entries.
+    summary: [u64; BUCKETS],
+    bytes: usize,
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self { entries: BTreeMap::new(), summary: [0; BUCKETS], bytes: 0 }
+    }
 }
 
 impl Table {
@@ -39,10 +53,24 @@ impl Table {
                 format!("a session may have {MAX_ENTRIES} objects in all; host a new one").into()
             );
         }
+        let (old_sizes, old_essence) =
+            self.get(id).map(|it| (it.sizes(), essence(id, it))).unwrap_or_default();
+        let growth: usize =
+            change.sizes().iter().zip(old_sizes).map(|(new, old)| new.saturating_sub(old)).sum();
+        if self.bytes + growth > MAX_BYTES {
+            return Err(format!(
+                "a session's configs and saved states may have {} MiB in all; remove some objects",
+                MAX_BYTES >> 20
+            )
+            .into());
+        }
         let entry = self.entries.entry(id).or_default();
         let (was_live, claim, version) = (entry.is_live(), entry.claim, entry.version());
         let edition = entry.edition();
         entry.merge(change);
+        self.summary[bucket(id)] ^= old_essence ^ essence(id, entry);
+        self.bytes =
+            self.bytes + entry.sizes().iter().sum::<usize>() - old_sizes.iter().sum::<usize>();
         match (was_live, entry.is_live()) {
             (false, false) => {}
             (false, true) => events.push(Event::Added(id)),
@@ -61,28 +89,22 @@ impl Table {
         self.entries.get(&id)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (ObjectId, &Entry)> {
-        self.entries.iter().map(|(id, entry)| (*id, entry))
+    pub(crate) fn summary(&self) -> &[u64] {
+        &self.summary
     }
 
-    /// For each bucket of ids, a fingerprint of its entries.
-    pub(crate) fn summary(&self) -> Vec<u64> {
-        let mut summary = vec![0; BUCKETS];
-        for (id, entry) in self.iter() {
-            let essence = (id, entry.removed, entry.edition(), entry.claim, entry.version());
-            summary[bucket(id)] ^= fingerprint(&essence);
-        }
-        summary
-    }
-
-    /// The entries that the table with `summary` may lack. Nobody lacks a listed object that has
-    /// never been touched.
-    pub(crate) fn news_for(&self, summary: &[u64]) -> impl Iterator<Item = (ObjectId, &Entry)> {
-        let ours = self.summary();
-        self.iter().filter(move |(id, entry)| {
-            let is_touched =
-                entry.removed || entry.claim != Claim::default() || entry.edition() > Some((0, 0));
-            is_touched && summary.get(bucket(*id)) != Some(&ours[bucket(*id)])
+    /// The entries, from `first` on, that the table with `summary` may lack. Nobody lacks a listed
+    /// object that has never been touched.
+    pub(crate) fn news_for(
+        &self,
+        summary: &[u64],
+        first: ObjectId,
+    ) -> impl Iterator<Item = (ObjectId, &Entry)> {
+        self.entries.range(first..).map(|(id, entry)| (*id, entry)).filter(move |(id, entry)| {
+            summary.get(bucket(*id)) != Some(&self.summary[bucket(*id)])
+                && (entry.removed
+                    || entry.claim != Claim::default()
+                    || entry.edition() > Some((0, 0)))
         })
     }
 }

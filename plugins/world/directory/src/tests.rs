@@ -4,7 +4,7 @@ use crate::replica::Replica;
 use madake_module::Time;
 use madake_world::channels::{self, Delivery, Envelope, Peer};
 use madake_world::directory::{Description, Event, ObjectId};
-use madake_world::{PeerId, Pose, bundles::Reference};
+use madake_world::{PeerId, bundles::Reference, link::Listing};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -12,15 +12,7 @@ const JAW: ObjectId = ObjectId(1);
 const SKULL: ObjectId = ObjectId(2);
 
 fn description(name: &str) -> Description {
-    let (module, pose) = (Reference::standard("madake/rigid"), Pose::default());
-    Description {
-        name: name.into(),
-        module,
-        assets: None.into(),
-        config: "{}".into(),
-        pose,
-        edition: 0,
-    }
+    Description::new(name, Reference::standard("madake/rigid"))
 }
 
 /// Peer `n` has the id `n`.
@@ -30,6 +22,10 @@ struct Session {
     peers: Vec<Replica>,
     in_touch: BTreeSet<(usize, usize)>,
     messages: usize,
+    /// What the channels say that every peer has yet to receive.
+    backlog: usize,
+    /// The most bytes that a peer has sent in one turn.
+    largest_burst: usize,
 }
 
 impl Session {
@@ -43,7 +39,8 @@ impl Session {
 
     fn open(&mut self, patience: Duration) {
         let (id, listed) = (PeerId(self.peers.len() as u64), ["jaw", "skull"].map(description));
-        let mut replica = Replica::new(id, listed, self.now + patience).unwrap();
+        let listed = listed.map(|description| Listing { description, state: Default::default() });
+        let mut replica = Replica::new(id, listed, self.now, patience).unwrap();
         [JAW, SKULL].into_iter().for_each(|object| replica.set_running(self.now, object, true));
         self.peers.push(replica);
     }
@@ -53,10 +50,10 @@ impl Session {
             let peer = Peer { id: PeerId(them as u64), name: "".into() };
             if in_touch {
                 self.in_touch.insert((us, them));
-                self.peers[us].handle_peer(&channels::Event::Joined(peer));
+                self.peers[us].handle_peer(self.now, &channels::Event::Joined(peer));
             } else {
                 self.in_touch.remove(&(us, them));
-                self.peers[us].handle_peer(&channels::Event::Left(peer));
+                self.peers[us].handle_peer(self.now, &channels::Event::Left(peer));
             }
         }
         self.settle();
@@ -66,8 +63,11 @@ impl Session {
         let mut is_busy = true;
         while std::mem::take(&mut is_busy) {
             for sender in 0..self.peers.len() {
-                self.peers[sender].handle_time(self.now);
-                for (delivery, message) in self.peers[sender].take_messages() {
+                self.peers[sender].handle_time(self.now, |_| self.backlog);
+                let messages = self.peers[sender].take_messages();
+                self.largest_burst =
+                    self.largest_burst.max(messages.iter().map(|(_, bytes)| bytes.len()).sum());
+                for (delivery, message) in messages {
                     is_busy = true;
                     self.messages += 1;
                     let (from, stamp, sent) = (PeerId(sender as u64), self.now, self.now);
@@ -173,9 +173,9 @@ fn a_peer_that_never_answers_does_not_keep_us_out() {
     let mut session = Session::default();
     session.open(Duration::from_secs(3));
     let (replica, mute) = (&mut session.peers[0], Peer { id: PeerId(9), name: "".into() });
-    replica.handle_peer(&channels::Event::Joined(mute));
-    assert_eq!(replica.handle_time(session.now), None);
-    assert_eq!(replica.handle_time(replica.poll_deadline().unwrap()), Some(PeerId(9)));
+    replica.handle_peer(session.now, &channels::Event::Joined(mute));
+    assert_eq!(replica.handle_time(session.now, |_| 0), None);
+    assert_eq!(replica.handle_time(replica.poll_deadline().unwrap(), |_| 0), Some(PeerId(9)));
     assert!(replica.take_events().contains(&Event::Joined));
 }
 
@@ -191,4 +191,57 @@ fn of_two_upgrades_made_apart_the_same_one_wins_everywhere() {
     let [first, second] =
         [0, 1].map(|peer| session.peers[peer].entry(JAW).unwrap().description.clone());
     assert!(first == second && first.unwrap().edition == 1);
+}
+
+#[test]
+fn a_hand_over_takes_effect_only_when_it_is_accepted() {
+    let mut session = Session::apart(3);
+    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
+    session.peers[0].claim(JAW, true).unwrap();
+    session.peers[2].set_running(session.now, JAW, false);
+    session.peers[0].offer(session.now, JAW, PeerId(2)).unwrap();
+    session.settle();
+    assert_eq!(session.owners(JAW), [Some(0); 3], "it does not run the jaw");
+
+    session.now = session.now + Duration::from_secs(3);
+    session.peers[2].set_running(session.now, JAW, true);
+    session.settle();
+    assert_eq!(session.owners(JAW), [Some(0); 3], "it accepted as the offer lapsed");
+
+    session.peers[0].offer(session.now, JAW, PeerId(1)).unwrap();
+    assert!(session.peers[2].offer(session.now, JAW, PeerId(0)).is_err());
+    session.settle();
+    assert_eq!(session.owners(JAW), [Some(1); 3]);
+}
+
+#[test]
+fn last_words_that_only_one_peer_heard_reach_the_others() {
+    let mut session = Session::apart(3);
+    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
+    session.in_touch.remove(&(2, 0));
+    session.peers[2].remove(JAW).unwrap();
+    session.settle();
+    session.set_in_touch(&[(0, 2), (1, 2)], false);
+    assert!(session.peers[0].entry(JAW).is_ok());
+    session.now = session.now + Duration::from_secs(2);
+    session.settle();
+    assert!(session.peers[0].entry(JAW).is_err());
+}
+
+#[test]
+fn a_large_snapshot_comes_in_pages_and_waits_for_a_slow_receiver() {
+    let mut session = Session::apart(2);
+    let ids: Vec<_> = (0..40)
+        .map(|number| session.peers[0].add(description(&number.to_string())).unwrap())
+        .collect();
+    ids.iter().for_each(|id| session.peers[0].save(session.now, *id, &[7; 100_000]).unwrap());
+    session.settle();
+    session.backlog = 1 << 20;
+    session.set_in_touch(&[(0, 1)], true);
+    assert!(ids.iter().all(|id| session.peers[1].entry(*id).is_err()));
+    session.backlog = 0;
+    session.largest_burst = 0;
+    session.settle();
+    assert!(ids.iter().all(|id| session.peers[1].entry(*id).unwrap().saved.is_some()));
+    assert!(session.largest_burst < 400_000);
 }

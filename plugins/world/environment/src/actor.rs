@@ -1,25 +1,28 @@
 //! This participant's copy of one object.
 
-use crate::{freshness::Freshness, stage::Stage};
-use madake_module::abi::{RArc, RVec};
-use madake_module::{Error, Result, Time};
-use madake_object::records::{self, Effect, Event};
-use madake_object::{Input, Message, Setup, Shape, Timer, service::Objects};
-use madake_world::bundles::Archive;
-use madake_world::channels::{Delivery, Envelope};
-use madake_world::directory::{Description, ObjectId};
-use madake_world::environment::{self, Condition};
-use madake_world::scene::{self, Change, ModelFile, Triangles};
-use madake_world::{Motion, Part, PeerId, Pose};
-use std::collections::BTreeMap;
+mod effects;
 
-const MAX_TIMERS: usize = 256;
+use crate::{freshness::Freshness, stage::Stage, traffic::Head};
+use madake_module::abi::{RSome, RVec};
+use madake_module::{Error, Reply, Result, Time};
+use madake_object::records::{self, Effect, Event};
+use madake_object::{Input, Message, Setup, Timer, service::Objects};
+use madake_world::directory::{Description, MAX_STATE, ObjectId, Ownership, Version};
+use madake_world::scene::{self, Change};
+use madake_world::{Motion, Part, PeerId, Pose};
+use madake_world::{bundles::Archive, channels::Envelope, environment::Condition, link::Listing};
+use std::collections::BTreeMap;
 
 pub(crate) struct Actor {
     id: ObjectId,
     pub(crate) description: Description,
     life: Life,
-    owner: Option<PeerId>,
+    /// As the copy has been told.
+    ownership: Ownership,
+    /// When that last changed.
+    pub(crate) claimed_at: Time,
+    /// Whom we are passing it to, and the user who waits for that, unless it was its own idea.
+    passing: Option<(PeerId, Option<Reply<()>>)>,
     freshness: Freshness,
     timers: BTreeMap<Timer, Time>,
     effects: RVec<u8>,
@@ -37,20 +40,38 @@ enum Life {
     Failed(Error),
 }
 
+fn seed(stage: &Stage, id: ObjectId, description: &Description) -> u64 {
+    let mix = |seed: u64, byte: &u8| seed.rotate_left(8) ^ u64::from(*byte);
+    description.seed.unwrap_or_else(|| stage.session.digest.iter().fold(id.0, mix))
+}
+
 pub(crate) fn creation<'a>(stage: &Stage, id: ObjectId, description: &'a Description) -> Event<'a> {
-    let seed =
-        stage.session.digest.iter().fold(id.0, |seed, byte| seed.rotate_left(8) ^ u64::from(*byte));
-    let setup = Setup::new(&description.name, description.pose, seed, &description.config);
+    let setup = Setup::new(
+        &description.name,
+        description.pose,
+        seed(stage, id, description),
+        &description.config,
+    );
     Event::Create(stage.me.id, setup)
 }
 
 impl Actor {
     /// A placeholder, until `enliven`.
     pub(crate) fn new(stage: &Stage, id: ObjectId, description: Description) -> Result<Self> {
-        let (freshness, timers, effects) = Default::default();
-        let (life, owner, has_complained) = (Life::Waiting, None, false);
-        let actor =
-            Self { id, description, life, owner, freshness, timers, effects, has_complained };
+        let (ownership, claimed_at, passing, freshness, timers, effects, has_complained) =
+            Default::default();
+        let actor = Self {
+            id,
+            description,
+            life: Life::Waiting,
+            ownership,
+            claimed_at,
+            passing,
+            freshness,
+            timers,
+            effects,
+            has_complained,
+        };
         actor.show_placeholder(stage, "loading")?;
         Ok(actor)
     }
@@ -75,9 +96,9 @@ impl Actor {
         self.clear_scene(stage, self.description.pose)?;
         let description = self.description.clone();
         self.handle(stage, creation(stage, self.id, &description))?;
+        self.ownership = Ownership::default();
         self.restore(stage)?;
         stage.directory.set_running(self.id, self.is_live())?;
-        self.owner = None;
         self.follow_owner(stage)
     }
 
@@ -103,14 +124,44 @@ impl Actor {
     }
 
     pub(crate) fn follow_owner(&mut self, stage: &mut Stage) -> Result<()> {
-        let was_owner = self.is_owner(stage);
-        self.owner = stage.directory.ownership(self.id)?.owner.into();
+        let (was_owner, ownership) = (self.is_owner(stage), stage.directory.ownership(self.id)?);
+        let has_changed = std::mem::replace(&mut self.ownership, ownership) != ownership;
         let is_owner = self.is_owner(stage);
-        if is_owner {
+        if is_owner && has_changed {
             // A state saved under our claim is what settles a contest.
             self.freshness.change(stage.host.now());
+            self.claimed_at = stage.host.now();
         }
-        if is_owner != was_owner { self.handle(stage, Event::Ownership(is_owner)) } else { Ok(()) }
+        let passed = self.passing.take_if(|(to, _)| ownership.offered_to != RSome(*to));
+        if is_owner != was_owner {
+            self.handle(stage, Event::Ownership(is_owner))?;
+        }
+        match passed {
+            Some((to, Some(user))) if ownership.owner == RSome(to) => user.send(Ok(())),
+            Some((_, Some(user))) if is_owner => user.send(Err(
+                "they have not accepted it; it may not run there, or they may be out of reach"
+                    .into(),
+            )),
+            Some((_, Some(user))) => user.send(Err("somebody else has taken it first".into())),
+            Some((_, None)) if is_owner => self.handle(stage, Event::PassFailed)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Offers the object, which we own, with its present state.
+    pub(crate) fn pass_to(
+        &mut self,
+        stage: &mut Stage,
+        peer: PeerId,
+        user: Option<Reply<()>>,
+    ) -> Result<()> {
+        self.save_now(stage)?;
+        stage.directory.offer(self.id, peer)?;
+        if let Some((_, Some(earlier))) = self.passing.replace((peer, user)) {
+            earlier.send(Err("it has been offered anew".into()));
+        }
+        Ok(())
     }
 
     pub(crate) fn input(&mut self, stage: &mut Stage, input: Input) -> Result<()> {
@@ -125,49 +176,82 @@ impl Actor {
         &mut self,
         stage: &mut Stage,
         envelope: Envelope,
+        head: Head,
         bytes: &[u8],
     ) -> Result<()> {
-        if self.is_live() && self.freshness.admit_message(envelope, self.owner) {
-            self.handle(stage, Event::Receive(Message::new(envelope.from, envelope.sent, bytes)))?;
+        let Envelope { from, stamp, sent, reliable } = envelope;
+        let version = head.term.map(|term| Version { term, author: from, stamp });
+        if !self.is_live()
+            || head.edition != self.description.edition
+            || version.is_some_and(|it| !self.freshness.admit_message(it, reliable))
+        {
+            return Ok(());
         }
-        Ok(())
+        if (head.term, RSome(from)) != (Some(self.ownership.term), self.ownership.owner) {
+            self.freshness.doubt(stage.host.now());
+        }
+        if self.is_owner(stage) {
+            self.freshness.change(stage.host.now());
+        }
+        self.handle(stage, Event::Receive(Message::new(from, sent, bytes)))
     }
 
     pub(crate) fn restore(&mut self, stage: &mut Stage) -> Result<()> {
-        let checkpoint = stage.directory.checkpoint(self.id)?.into_option();
-        let owner = stage.directory.ownership(self.id)?.owner.into();
-        match checkpoint {
-            Some(it)
-                if self.is_live() && self.freshness.admit_state(it.author, it.stamp, owner) =>
-            {
-                self.handle(stage, Event::Restore(Message::new(it.author, it.saved, &it.state)))
-            }
+        // An owner that has lost must know so first. An heir learns afterwards, and carries on.
+        if stage.directory.ownership(self.id)?.owner != RSome(stage.me.id) {
+            self.follow_owner(stage)?;
+        }
+        match stage.directory.checkpoint(self.id)? {
+            RSome(it) if self.is_live() && self.freshness.admit_state(it.version) => self.handle(
+                stage,
+                Event::Restore(Message::new(it.version.author, it.saved, &it.state)),
+            ),
             _ => Ok(()),
         }
     }
 
     pub(crate) fn save(&mut self, stage: &mut Stage) -> Result<()> {
-        if self.freshness.take_unsaved() { self.handle(stage, Event::Save) } else { Ok(()) }
+        if self.freshness.take_unsaved() && self.is_owner(stage) {
+            self.freshness.speak(self.version(stage));
+            self.handle(stage, Event::Save)?;
+        }
+        Ok(())
+    }
+
+    /// What a bundle needs in order to bring the object back as it is here now.
+    pub(crate) fn listing(&self, stage: &mut Stage) -> Result<Listing> {
+        let mut effects = RVec::new();
+        if let Life::Live(module, _) = &self.life {
+            stage.call(module, self.id, Event::Save, &mut effects)?;
+        }
+        let state = match records::read(&effects).next() {
+            Some(Effect::Saved(state)) if state.len() <= MAX_STATE => state.into(),
+            _ => stage.directory.checkpoint(self.id)?.map(|it| it.state).unwrap_or_default(),
+        };
+        let seed = RSome(seed(stage, self.id, &self.description));
+        Ok(Listing { description: Description { seed, ..self.description.clone() }, state })
     }
 
     /// Saves, if this copy is the owner, even if nothing has changed since the last time.
     pub(crate) fn save_now(&mut self, stage: &mut Stage) -> Result<()> {
-        if self.is_owner(stage) {
-            self.freshness.change(stage.host.now());
-        }
+        self.freshness.change(stage.host.now());
         self.save(stage)
     }
 
     pub(crate) fn next_alarm(&self) -> Option<Time> {
-        self.timers.values().copied().chain(self.freshness.save_due()).min()
+        self.timers.values().copied().chain(self.freshness.next_alarm()).min()
     }
 
-    /// Fires the timers that are due, and saves if that is.
+    /// Fires the timers that are due, and saves or goes back to the saved state if that is.
     pub(crate) fn ring(&mut self, stage: &mut Stage) -> Result<()> {
         let now = stage.host.now();
         let mut due: Vec<_> = self.timers.extract_if(.., |_, time| *time <= now).collect();
         due.sort_by_key(|(_, time)| *time);
         due.into_iter().try_for_each(|(timer, _)| self.handle(stage, Event::Timer(timer)))?;
+        let Ownership { term, owner, .. } = self.ownership;
+        if self.freshness.take_review(now, term, owner.into()) && !self.is_owner(stage) {
+            self.restore(stage)?;
+        }
         if self.freshness.save_due().is_some_and(|time| time <= now) {
             self.save(stage)
         } else {
@@ -175,17 +259,17 @@ impl Actor {
         }
     }
 
-    /// As messages carry it, so that one version of a module never reads another's.
-    pub(crate) fn edition(&self) -> u8 {
-        self.description.edition as u8
-    }
-
     pub(crate) fn is_live(&self) -> bool {
         matches!(self.life, Life::Live(..))
     }
 
     fn is_owner(&self, stage: &Stage) -> bool {
-        self.owner == Some(stage.me.id)
+        self.ownership.owner == RSome(stage.me.id)
+    }
+
+    /// Of what this copy, the owner, says now.
+    fn version(&self, stage: &Stage) -> Version {
+        Version { term: self.ownership.term, author: stage.me.id, stamp: stage.host.now() }
     }
 
     /// Fails only if the scene does: what goes wrong in an object stays with that object.
@@ -206,70 +290,6 @@ impl Actor {
         }
         self.effects = effects;
         Ok(())
-    }
-
-    fn apply(&mut self, stage: &mut Stage, effect: Effect) -> Result<()> {
-        let (part, change) = match effect {
-            Effect::Shape(part, shape) => (part, Change::Shape(self.find_shape(shape)?)),
-            Effect::Colour(part, colour) => (part, Change::Colour(colour)),
-            Effect::Label(part, label) => (part, Change::Label(label.into())),
-            Effect::Motion(part, motion) => (part, Change::Motion(motion)),
-            Effect::Remove(part) if part != Part::BODY => (part, Change::Remove),
-            Effect::Send(bytes) => return self.send(stage, Delivery::Unreliable, bytes),
-            Effect::SendReliably(bytes) => return self.send(stage, Delivery::Reliable, bytes),
-            Effect::Saved(state) if !state.is_empty() => {
-                return stage.directory.save(self.id, state.into());
-            }
-            Effect::Timer(timer, time) => return self.set_timer(timer, time),
-            Effect::Log(text) => {
-                stage.host.info(format!("{}: {text}", self.description.name));
-                stage.events.push(environment::Event::Log(self.id, text.into()));
-                return Ok(());
-            }
-            Effect::Failed(reason) => {
-                return self.end(stage, Life::Failed(reason.into())).and(Err(reason.into()));
-            }
-            _ => return Ok(()),
-        };
-        stage.scene.change(self.id, part, change)
-    }
-
-    fn send(&mut self, stage: &mut Stage, delivery: Delivery, bytes: &[u8]) -> Result<()> {
-        if self.is_owner(stage) {
-            self.freshness.speak(stage.me.id, stage.host.now());
-        }
-        stage.send(self.id, self.edition(), delivery, bytes)
-    }
-
-    fn set_timer(&mut self, timer: Timer, time: Option<Time>) -> Result<()> {
-        self.timers.remove(&timer);
-        if self.timers.len() >= MAX_TIMERS {
-            return Err(format!("an object may have {MAX_TIMERS} timers").into());
-        }
-        self.timers.extend(time.map(|time| (timer, time)));
-        Ok(())
-    }
-
-    fn find_shape(&self, shape: Shape) -> Result<scene::Shape> {
-        Ok(match (shape, &self.life) {
-            (Shape::Cuboid { size }, _) => scene::Shape::Cuboid(size),
-            (Shape::Sphere { radius }, _) => scene::Shape::Sphere(radius),
-            (Shape::Cylinder { radius, length }, _) => scene::Shape::Cylinder(radius, length),
-            (Shape::Mesh { positions, triangles }, _) => {
-                let (positions, triangles) = (positions.into(), triangles.into());
-                scene::Shape::Mesh(RArc::new(Triangles { positions, triangles }))
-            }
-            (Shape::File { path, scale, centred }, Life::Live(_, archives)) => {
-                let path = path.into();
-                let archive = archives.iter().find(|it| it.paths.binary_search(&path).is_ok());
-                let Archive { digest, files, .. } = archive.ok_or_else(|| {
-                    format!("no bundle of it holds {path:?}; pack that file with it")
-                })?;
-                let (bundle, files) = (*digest, files.clone());
-                scene::Shape::File(RArc::new(ModelFile { bundle, files, path, scale, centred }))
-            }
-            _ => scene::Shape::Placeholder,
-        })
     }
 
     fn show_placeholder(&self, stage: &Stage, why: &str) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use crate::cast::{Cast, objects_of};
 use crate::{actor::creation, stage::Stage};
-use madake_module::abi::{RArc, RNone, RSome, RString, RVec};
+use madake_module::abi::{RArc, RSome, RString, RVec};
 use madake_module::{Reply, Result, Ticket};
 use madake_object::records::{self, Effect, Event};
 use madake_world::Pose;
@@ -30,16 +30,12 @@ struct Pending {
     step: Step,
 }
 
+#[derive(Default)]
 pub(crate) struct Additions {
-    models: Models,
     pending: Vec<(Pending, Reply<ObjectId>)>,
 }
 
 impl Additions {
-    pub(crate) fn new(models: Models) -> Self {
-        Self { models, pending: Vec::new() }
-    }
-
     pub(crate) fn begin(
         &mut self,
         stage: &Stage,
@@ -59,7 +55,8 @@ impl Additions {
             ),
             Source::Model(path, scale) => {
                 let (files, path) = Files::around(Path::new(path.as_str()));
-                let read = |reply| self.models.read(files.clone(), path.as_str().into(), reply);
+                let models: Models = stage.host.service()?;
+                let read = |reply| models.read(files.clone(), path.as_str().into(), reply);
                 Step::Reading(stage.request(read)?, files, scale.into())
             }
         };
@@ -153,8 +150,8 @@ impl Pending {
     }
 
     fn describe(&self, module: Reference, config: &str, usual_pose: Pose) -> Description {
-        let (name, pose) = (self.name.clone(), self.pose.unwrap_or(usual_pose));
-        Description { name, module, assets: RNone, config: config.into(), pose, edition: 0 }
+        let pose = self.pose.unwrap_or(usual_pose);
+        Description { config: config.into(), pose, ..Description::new(&self.name, module) }
     }
 }
 

@@ -1,16 +1,20 @@
 //! All the objects, kept in step with the directory.
 
-use crate::stage::{Stage, addressee};
-use crate::{actor::Actor, shelf::Shelf};
+use crate::{actor::Actor, shelf::Shelf, stage::Stage, traffic::Head};
 use madake_module::abi::RVec;
-use madake_module::{Result, Time};
+use madake_module::{Reply, Result, Time};
 use madake_object::{Input, service::Objects};
 use madake_world::bundles::{Archive, Loaded, Reference};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Action, Condition, Event, ObjectInfo};
-use madake_world::{Part, scene::Change};
+use madake_world::{Part, PeerId, link::Listing, scene::Change};
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+/// A long drag counts as one action in each such time, so that it outweighs an adoption by a peer
+/// that was cut off meanwhile.
+const ACTION_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Cast {
@@ -76,7 +80,12 @@ impl Cast {
         if let Some(description) = new {
             self.actors.insert(id, (Actor::new(stage, id, description)?, None));
         }
-        self.follow_bundles(stage, id)
+        self.follow_bundles(stage, id)?;
+        // While an upgrade waits for its module, the object is for others to run.
+        match self.actors.get(&id) {
+            Some((actor, _)) if !actor.is_live() => stage.directory.set_running(id, false),
+            _ => Ok(()),
+        }
     }
 
     /// Adds an object for everyone. `brought` is the bundle that the user gave for it.
@@ -116,7 +125,9 @@ impl Cast {
     }
 
     pub(crate) fn follow_loads(&mut self, stage: &mut Stage) -> Result<()> {
-        self.shelf.update(stage);
+        if !self.shelf.update(stage) {
+            return Ok(());
+        }
         self.ids().into_iter().try_for_each(|id| self.follow_bundles(stage, id))
     }
 
@@ -135,6 +146,11 @@ impl Cast {
         }
     }
 
+    /// A newcomer may have what nobody had.
+    pub(crate) fn retry_loads(&mut self, stage: &Stage) {
+        self.shelf.hasten(stage);
+    }
+
     pub(crate) fn awaits_standard_module(&self) -> bool {
         self.shelf.awaits_standard_module()
     }
@@ -144,12 +160,38 @@ impl Cast {
         Ok(actor.condition())
     }
 
-    pub(crate) fn act(&mut self, stage: &mut Stage, id: ObjectId, action: Action) -> Result<()> {
+    fn expect_live(&self, id: ObjectId) -> Result<()> {
         match self.condition(id)? {
-            Condition::Live => {}
-            Condition::Waiting => return Err("it has not loaded here yet; try again soon".into()),
-            Condition::Failed(why) => return Err(format!("it is only a placeholder: {why}").into()),
+            Condition::Live => Ok(()),
+            Condition::Waiting => Err("it has not loaded here yet; try again soon".into()),
+            Condition::Failed(why) => Err(format!("it is only a placeholder: {why}").into()),
         }
+    }
+
+    pub(crate) fn hand_over(
+        &mut self,
+        stage: &mut Stage,
+        id: ObjectId,
+        peer: PeerId,
+        done: Reply<()>,
+    ) -> Result<()> {
+        self.expect_live(id)?;
+        if stage.channels.peers()?.iter().all(|present| present.id != peer) {
+            return Err("it can pass only to somebody else who is here".into());
+        }
+        let ownership = stage.directory.ownership(id)?;
+        if ownership.held && ownership.owner.into_option() == Some(stage.me.id) {
+            self.act(stage, id, Action::Release)?;
+        } else {
+            stage.directory.claim(id, false)?;
+        }
+        self.with(id, |actor| {
+            actor.follow_owner(stage).and_then(|()| actor.pass_to(stage, peer, Some(done)))
+        })
+    }
+
+    pub(crate) fn act(&mut self, stage: &mut Stage, id: ObjectId, action: Action) -> Result<()> {
+        self.expect_live(id)?;
         let ownership = stage.directory.ownership(id)?;
         let is_in_hand = ownership.held && ownership.owner.into_option() == Some(stage.me.id);
         let input = match action {
@@ -159,26 +201,36 @@ impl Cast {
             Action::Move(motion) if !motion.is_valid() => {
                 Err("a pose must be finite, and its rotation not zero".into())
             }
-            Action::Move(motion) if is_in_hand => Ok(Input::Move(motion)),
-            Action::Move(motion) => stage.directory.claim(id, false).map(|()| Input::Move(motion)),
+            Action::Move(motion)
+                if is_in_hand && stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME =>
+            {
+                return self.with(id, |actor| {
+                    actor.follow_owner(stage).and_then(|()| actor.input(stage, Input::Move(motion)))
+                });
+            }
+            Action::Move(motion) => {
+                stage.directory.claim(id, is_in_hand).map(|()| Input::Move(motion))
+            }
             Action::Release if is_in_hand => {
                 stage.directory.claim(id, false).map(|()| Input::Release)
             }
             Action::Release => Err("you are not holding it".into()),
         }?;
-        self.with(id, |actor| actor.follow_owner(stage).and_then(|()| actor.input(stage, input)))
+        self.with(id, |actor| {
+            actor.follow_owner(stage)?;
+            actor.input(stage, input)?;
+            actor.save_now(stage)
+        })
     }
 
     pub(crate) fn deliver(
         &mut self,
         stage: &mut Stage,
         envelope: Envelope,
-        message: &[u8],
+        head: Head,
+        bytes: &[u8],
     ) -> Result<()> {
-        let Some((id, edition, bytes)) = addressee(message) else { return Ok(()) };
-        self.with(id, |actor| {
-            if actor.edition() == edition { actor.receive(stage, envelope, bytes) } else { Ok(()) }
-        })
+        self.with(head.id, |actor| actor.receive(stage, envelope, head, bytes))
     }
 
     pub(crate) fn restore(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
@@ -218,6 +270,10 @@ impl Cast {
             })
         };
         self.ids().into_iter().map(info).collect()
+    }
+
+    pub(crate) fn listings(&self, stage: &mut Stage) -> Result<RVec<Listing>> {
+        self.ids().iter().map(|id| self.actors[id].0.listing(stage)).collect()
     }
 
     fn ids(&self) -> BTreeSet<ObjectId> {

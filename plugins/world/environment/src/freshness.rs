@@ -1,9 +1,10 @@
-//! Keeps an object's copies alike. An owner's messages may be lost, and its saved states travel on
-//! another channel, so either can overtake the other. This decides what is still news, and when
-//! the owner saves.
+//! Keeps an object's copies alike. An owner's messages may be lost, its saved states travel on
+//! another channel, and for a while there may be two owners. This decides what is still news, when
+//! the owner saves, and when a copy goes back to the saved state.
 
 use madake_module::Time;
-use madake_world::{PeerId, channels::Envelope};
+use madake_world::PeerId;
+use madake_world::directory::{Term, Version};
 use std::time::Duration;
 
 /// The owner saves this long after its last message, so that an object that has stopped ends up
@@ -11,54 +12,40 @@ use std::time::Duration;
 const QUIET: Duration = Duration::from_millis(250);
 /// It also saves this often while messages flow.
 const LONGEST_UNSAVED: Duration = Duration::from_secs(2);
-
-/// A moment on one peer's clock.
-type Stamp = (PeerId, Time);
+/// How long the directory has to bear out a message that did not come from the owner.
+const DOUBT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(crate) struct Freshness {
-    /// The owner's last word that this copy has taken in, or spoken.
-    newest: Option<Stamp>,
-    restored: Option<Stamp>,
+    /// The last word of any owner that this copy has taken in, or spoken.
+    newest: Option<Version>,
+    restored: Option<Version>,
     /// When the first and the last of the changes since the last save were made.
     unsaved: Option<(Time, Time)>,
+    review_at: Option<Time>,
 }
 
 impl Freshness {
-    pub(crate) fn admit_message(&mut self, envelope: Envelope, owner: Option<PeerId>) -> bool {
-        let Envelope { from, stamp, reliable, .. } = envelope;
-        let is_saved = self.restored.is_some_and(|(peer, saved)| peer == from && stamp <= saved);
-        let is_overtaken = self.is_overtaken(from, stamp);
-        if Some(from) == owner && !is_overtaken {
-            self.newest = Some((from, stamp));
-        }
+    /// For a message of somebody who took itself for the owner.
+    pub(crate) fn admit_message(&mut self, version: Version, reliable: bool) -> bool {
+        let is_saved =
+            self.restored.is_some_and(|saved| saved.author == version.author && version <= saved);
+        let is_overtaken = Some(version) < self.newest;
+        self.newest = self.newest.max(Some(version));
         !is_saved && (reliable || !is_overtaken)
     }
 
-    pub(crate) fn admit_state(
-        &mut self,
-        author: PeerId,
-        stamp: Time,
-        owner: Option<PeerId>,
-    ) -> bool {
-        let has_heard_successor =
-            Some(author) != owner && self.newest.is_some_and(|(peer, _)| Some(peer) == owner);
-        let is_news = !has_heard_successor && !self.is_overtaken(author, stamp);
+    pub(crate) fn admit_state(&mut self, version: Version) -> bool {
+        let is_news = Some(version) >= self.newest;
         if is_news {
-            self.newest = Some((author, stamp));
-            self.restored = self.newest;
+            (self.newest, self.restored) = (Some(version), Some(version));
         }
         is_news
     }
 
-    fn is_overtaken(&self, from: PeerId, stamp: Time) -> bool {
-        self.newest.is_some_and(|(peer, newest)| peer == from && stamp < newest)
-    }
-
-    /// This copy, the owner, has sent something.
-    pub(crate) fn speak(&mut self, me: PeerId, now: Time) {
-        self.newest = Some((me, now));
-        self.change(now);
+    /// This copy, the owner, has sent or saved something.
+    pub(crate) fn speak(&mut self, version: Version) {
+        self.newest = self.newest.max(Some(version));
     }
 
     /// This copy, the owner, may differ from its saved state.
@@ -66,8 +53,27 @@ impl Freshness {
         self.unsaved = Some((self.unsaved.map_or(now, |(first, _)| first), now));
     }
 
+    /// This copy may have been changed by something that the owner will never hear of.
+    pub(crate) fn doubt(&mut self, now: Time) {
+        self.review_at = Some(now + DOUBT);
+    }
+
+    /// Whether it is time to go back to the saved state. A word from beyond the directory's `term`
+    /// and `owner` no longer stands in the way: the claim behind it was lost with its author.
+    pub(crate) fn take_review(&mut self, now: Time, term: Term, owner: Option<PeerId>) -> bool {
+        let is_due = self.review_at.take_if(|time| *time <= now).is_some();
+        if is_due {
+            self.newest.take_if(|newest| (newest.term, Some(newest.author)) > (term, owner));
+        }
+        is_due
+    }
+
     pub(crate) fn save_due(&self) -> Option<Time> {
         self.unsaved.map(|(first, last)| (first + LONGEST_UNSAVED).min(last + QUIET))
+    }
+
+    pub(crate) fn next_alarm(&self) -> Option<Time> {
+        self.save_due().into_iter().chain(self.review_at).min()
     }
 
     /// Whether there was anything to save.
@@ -80,37 +86,52 @@ impl Freshness {
 mod tests {
     use super::*;
 
-    const OLD: PeerId = PeerId(1);
-    const NEW: PeerId = PeerId(2);
-
     fn at(milliseconds: i64) -> Time {
         Time::from_nanos(milliseconds * 1_000_000)
     }
 
-    fn message(from: PeerId, milliseconds: i64, reliable: bool) -> Envelope {
-        Envelope { from, stamp: at(milliseconds), sent: at(0), reliable }
+    /// A word of the owner whose term and id are both `owner`.
+    fn word(owner: u64, milliseconds: i64) -> Version {
+        Version {
+            term: Term { actions: owner, adoptions: 0 },
+            author: PeerId(owner),
+            stamp: at(milliseconds),
+        }
     }
 
     #[test]
     fn nothing_takes_a_copy_back_in_time() {
         let mut copy = Freshness::default();
-        assert!(copy.admit_message(message(OLD, 20, false), Some(OLD)));
-        assert!(!copy.admit_message(message(OLD, 10, false), Some(OLD)));
-        assert!(copy.admit_message(message(OLD, 10, true), Some(OLD)), "a repair still counts");
-        assert!(!copy.admit_state(OLD, at(15), Some(OLD)));
-        assert!(copy.admit_state(OLD, at(40), Some(OLD)));
-        assert!(!copy.admit_message(message(OLD, 30, true), Some(OLD)), "it is in the state");
+        assert!(copy.admit_message(word(1, 20), false));
+        assert!(!copy.admit_message(word(1, 10), false));
+        assert!(copy.admit_message(word(1, 10), true), "a repair still counts");
+        assert!(!copy.admit_state(word(1, 15)));
+        assert!(copy.admit_state(word(1, 40)));
+        assert!(!copy.admit_message(word(1, 30), true), "it is in the state");
+        assert!(copy.admit_message(word(2, 5), false));
+        assert!(!copy.admit_state(word(1, 50)));
+    }
 
-        assert!(copy.admit_message(message(NEW, 5, false), Some(NEW)));
-        assert!(!copy.admit_state(OLD, at(50), Some(NEW)));
+    #[test]
+    fn the_word_of_an_owner_whose_claim_was_lost_with_it_is_forgotten() {
+        let (mut copy, saved) = (Freshness::default(), word(1, 0));
+        assert!(copy.admit_message(word(2, 0), false));
+        copy.doubt(at(0));
+        assert!(
+            !copy.take_review(at(2_999), saved.term, Some(saved.author))
+                && !copy.admit_state(saved)
+        );
+        assert!(
+            copy.take_review(at(3_000), saved.term, Some(saved.author)) && copy.admit_state(saved)
+        );
     }
 
     #[test]
     fn an_owner_saves_when_it_falls_quiet_and_now_and_then_before() {
         let mut copy = Freshness::default();
-        copy.speak(OLD, at(0));
+        copy.change(at(0));
         assert_eq!(copy.save_due(), Some(at(250)));
-        copy.speak(OLD, at(1900));
+        copy.change(at(1900));
         assert_eq!(copy.save_due(), Some(at(2000)));
         assert!(copy.take_unsaved() && copy.save_due().is_none());
     }

@@ -8,18 +8,19 @@ mod freshness;
 mod queries;
 mod shelf;
 mod stage;
+mod traffic;
 
 use additions::Additions;
 use cast::Cast;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result};
 use madake_object::service::Objects;
-use madake_world::channels::{self, ChannelId, Channels, Envelope};
+use madake_world::channels::{self, Channels, Envelope};
 use madake_world::directory::{self, Directory, ObjectId};
 use madake_world::environment::{
     Action, Addition, Environment, EnvironmentProvider, Event, ObjectInfo,
 };
-use madake_world::{Batch, link::Link};
+use madake_world::{Batch, Fidelity, PeerId, link::Link};
 use stage::Stage;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +44,6 @@ struct Session {
 impl Module for Session {
     fn start(host: Host<Self>) -> Result<Self> {
         let (channels, directory): (Channels, Directory) = (host.service()?, host.service()?);
-        channels.subscribe(ChannelId::OBJECTS, true)?;
         host.add_callback("peers", Place::After(channels.node()?), Self::follow_peers)?;
         let after_directory = Place::After(directory.node()?);
         let objects = host.add_callback("objects", after_directory, Self::follow_directory)?;
@@ -51,9 +51,13 @@ impl Module for Session {
         let loads = host.add_callback("loads", Place::Root, Self::follow_loads)?;
         host.watch::<Objects>(loads);
         host.offer::<Environment>()?;
+        let stage = Stage::new(host, channels, directory, loads)?;
+        stage
+            .traffic
+            .set_fidelity(stage.host.setting("environment.fidelity")?.unwrap_or(Fidelity::High))?;
         Ok(Self {
-            additions: Additions::new(host.service()?),
-            stage: Stage::new(host, channels, directory, loads)?,
+            additions: Additions::default(),
+            stage,
             cast: Cast::default(),
             arrival: Arrival::WaitingForState,
             update,
@@ -72,6 +76,7 @@ impl Session {
                     self.stage.events.push(Event::PeerJoined(peer));
                     // The newcomer is about to ask the directory for the present state.
                     self.cast.save_all(&mut self.stage)?;
+                    self.cast.retry_loads(&self.stage);
                 }
                 channels::Event::Left(peer) => {
                     self.stage.host.info(format!("{} has left", peer.name));
@@ -110,11 +115,9 @@ impl Session {
 
     fn update(&mut self) -> Result<()> {
         let stage = &mut self.stage;
-        stage.channels.receive(ChannelId::OBJECTS, &mut self.arrived)?;
-        for (envelope, message) in self.arrived.iter() {
-            self.cast.deliver(stage, envelope, message)?;
+        for (envelope, head, bytes) in stage.traffic.receive(&mut self.arrived)? {
+            self.cast.deliver(stage, envelope, head, bytes)?;
         }
-        self.arrived.clear();
         let next_alarm = self.cast.ring_alarms(stage)?;
         stage.host.wake_at(self.update, next_alarm);
 
@@ -168,6 +171,20 @@ impl EnvironmentProvider for Session {
     fn act(&mut self, id: ObjectId, action: Action) -> Result<()> {
         self.stage.host.wake(self.update);
         self.cast.act(&mut self.stage, id, action)
+    }
+
+    fn hand_over(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()> {
+        self.stage.host.wake(self.update);
+        self.cast.hand_over(&mut self.stage, id, peer, done)
+    }
+
+    fn set_fidelity(&mut self, fidelity: Fidelity) -> Result<()> {
+        self.stage.traffic.set_fidelity(fidelity)
+    }
+
+    fn save(&mut self, path: RString, done: Reply<()>) -> Result<()> {
+        let objects = self.cast.listings(&mut self.stage)?;
+        self.stage.host.service::<Link>()?.save(path, objects, done)
     }
 }
 

@@ -1,95 +1,143 @@
 //! The bundles that objects need. Each is fetched once, and let go with the last of its objects.
 
 use crate::stage::Stage;
-use madake_module::{Error, Result, Ticket};
+use madake_module::{Error, Result, Ticket, Time};
 use madake_object::service::Objects;
 use madake_world::bundles::{Loaded, Reference};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-enum State {
-    Coming(Ticket<Loaded>),
-    Here(Loaded),
-    Unavailable(Error),
-}
+/// A bundle that nobody had is asked for again after this long, and then ever more rarely.
+const FIRST_RETRY: Duration = Duration::from_secs(5);
+const LAST_RETRY: Duration = Duration::from_secs(300);
 
 struct Slot {
-    state: State,
+    /// Nothing until the first request has been answered.
+    bundle: Option<Result<Loaded>>,
+    request: Option<Ticket<Loaded>>,
+    retry_at: Option<Time>,
+    patience: Duration,
     users: usize,
     /// Whether it offered objects when it came.
     runs_objects: bool,
 }
 
+impl Default for Slot {
+    fn default() -> Self {
+        let (bundle, request, retry_at, users, runs_objects) = Default::default();
+        Self { bundle, request, retry_at, patience: FIRST_RETRY, users, runs_objects }
+    }
+}
+
+impl Slot {
+    fn request(&mut self, stage: &Stage, reference: &Reference) {
+        self.retry_at = None;
+        match stage.request(|reply| stage.bundles.load(reference.clone(), reply)) {
+            Ok(ticket) => self.request = Some(ticket),
+            Err(error) => self.fail(stage, error),
+        }
+    }
+
+    fn fill(&mut self, stage: &Stage, loaded: Loaded) {
+        let runs_objects = stage.host.providers::<Objects>().contains(&loaded.module);
+        *self =
+            Self { bundle: Some(Ok(loaded)), users: self.users, runs_objects, ..Self::default() };
+    }
+
+    fn fail(&mut self, stage: &Stage, error: Error) {
+        if self.bundle.is_none() || !error.is_temporary() {
+            stage.host.warn(format!("{error}. A placeholder stands in."));
+        }
+        if error.is_temporary() {
+            self.retry_at = Some(stage.host.now() + self.patience);
+            self.patience = (self.patience * 2).min(LAST_RETRY);
+            stage.host.wake(stage.loads);
+        }
+        (self.bundle, self.request) = (Some(Err(error)), None);
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Shelf(HashMap<Reference, Slot>);
+pub(crate) struct Shelf {
+    slots: BTreeMap<Reference, Slot>,
+    /// Whether a bundle has come, failed or stopped since the last update.
+    has_news: bool,
+}
 
 impl Shelf {
     /// A bundle that could not be had before is tried again: the user may trust its signer by now.
     pub(crate) fn hold(&mut self, stage: &Stage, reference: &Reference) {
-        let request = || {
-            let ticket = stage.request(|reply| stage.bundles.load(reference.clone(), reply));
-            ticket.map_or_else(State::Unavailable, State::Coming)
-        };
-        let new = || Slot { state: request(), users: 0, runs_objects: false };
-        let slot = self.0.entry(reference.clone()).or_insert_with(new);
-        if slot.users > 0 && matches!(slot.state, State::Unavailable(_)) {
-            slot.state = request();
-        }
+        let slot = self.slots.entry(reference.clone()).or_default();
         slot.users += 1;
+        if slot.request.is_none() && slot.retry_at.is_none() && !matches!(slot.bundle, Some(Ok(_)))
+        {
+            slot.bundle = None;
+            slot.request(stage, reference);
+        }
     }
 
     /// Like `hold`, of a bundle that has been loaded already.
     pub(crate) fn put(&mut self, stage: &Stage, loaded: Loaded) {
-        let users = 1 + self.0.get(&loaded.reference).map_or(0, |slot| slot.users);
-        let runs_objects = stage.host.providers::<Objects>().contains(&loaded.module);
-        self.0.insert(
-            loaded.reference.clone(),
-            Slot { state: State::Here(loaded), users, runs_objects },
-        );
+        let slot = self.slots.entry(loaded.reference.clone()).or_default();
+        if slot.users > 0 && !matches!(slot.bundle, Some(Ok(_))) {
+            self.has_news = true;
+            stage.host.wake(stage.loads);
+        }
+        slot.users += 1;
+        slot.fill(stage, loaded);
     }
 
     pub(crate) fn release(&mut self, reference: &Reference) {
-        let Some(slot) = self.0.get_mut(reference) else { return };
+        let Some(slot) = self.slots.get_mut(reference) else { return };
         slot.users -= 1;
         if slot.users == 0 {
-            self.0.remove(reference);
+            self.slots.remove(reference);
         }
     }
 
-    /// The bundle, or why it cannot be had, or nothing while it is on its way.
+    /// The bundle, or why it cannot be had, or nothing while it is first on its way.
     pub(crate) fn get(&self, reference: &Reference) -> Option<Result<&Loaded>> {
-        match &self.0.get(reference)?.state {
-            State::Coming(_) => None,
-            State::Here(loaded) => Some(Ok(loaded)),
-            State::Unavailable(error) => Some(Err(error.clone())),
-        }
+        Some(self.slots.get(reference)?.bundle.as_ref()?.as_ref().map_err(Error::clone))
     }
 
     pub(crate) fn awaits_standard_module(&self) -> bool {
-        self.0.iter().any(|(it, slot)| it.pins.is_empty() && matches!(slot.state, State::Coming(_)))
+        self.slots
+            .iter()
+            .any(|(reference, slot)| reference.pins.is_empty() && slot.bundle.is_none())
     }
 
-    /// Takes in what has come, and notices the modules that have stopped.
-    pub(crate) fn update(&mut self, stage: &Stage) {
-        let running = stage.host.providers::<Objects>();
-        for (reference, slot) in &mut self.0 {
-            match &slot.state {
-                State::Coming(ticket) => match ticket.redeem() {
-                    Some(Ok(loaded)) => {
-                        slot.runs_objects = running.contains(&loaded.module);
-                        slot.state = State::Here(loaded);
-                    }
-                    Some(Err(error)) => {
-                        stage.host.warn(format!("{error}. A placeholder stands in."));
-                        slot.state = State::Unavailable(error);
-                    }
-                    None => {}
-                },
-                State::Here(loaded) if slot.runs_objects && !running.contains(&loaded.module) => {
-                    slot.state =
-                        State::Unavailable(format!("{} has stopped", reference.name).into());
-                }
-                State::Here(_) | State::Unavailable(_) => {}
+    /// Asks again soon for all that nobody had.
+    pub(crate) fn hasten(&mut self, stage: &Stage) {
+        for slot in self.slots.values_mut() {
+            slot.patience = FIRST_RETRY;
+            if let Some(time) = &mut slot.retry_at {
+                *time = stage.host.now();
+                stage.host.wake(stage.loads);
             }
         }
+    }
+
+    /// Takes in what has come, notices the modules that have stopped, and retries what is due.
+    /// Returns whether there is news.
+    pub(crate) fn update(&mut self, stage: &Stage) -> bool {
+        let running = stage.host.providers::<Objects>();
+        for (reference, slot) in &mut self.slots {
+            match (slot.request.as_ref().and_then(Ticket::redeem), &slot.bundle) {
+                (Some(Ok(loaded)), _) => slot.fill(stage, loaded),
+                (Some(Err(error)), _) => slot.fail(stage, error),
+                (None, Some(Ok(loaded)))
+                    if slot.runs_objects && !running.contains(&loaded.module) =>
+                {
+                    slot.bundle = Some(Err(format!("{} has stopped", reference.name).into()));
+                }
+                _ if slot.retry_at.is_some_and(|time| time <= stage.host.now()) => {
+                    slot.request(stage, reference)
+                }
+                _ => continue,
+            }
+            self.has_news = true;
+        }
+        stage.host.wake_at(stage.loads, self.slots.values().filter_map(|slot| slot.retry_at).min());
+        std::mem::take(&mut self.has_news)
     }
 }

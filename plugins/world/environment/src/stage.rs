@@ -1,11 +1,11 @@
-use crate::Session;
 use crate::queries::{Answers, Names};
+use crate::{Session, traffic::Traffic};
 use madake_module::abi::RVec;
 use madake_module::{Host, NodeId, Reply, Result, Ticket, provide};
 use madake_object::records::{self, Event as ObjectEvent};
 use madake_object::service::{Objects, Queries};
 use madake_world::bundles::{Archive, Bundles};
-use madake_world::channels::{ChannelId, Channels, Delivery, Peer};
+use madake_world::channels::{Channels, Peer};
 use madake_world::directory::{Directory, ObjectId};
 use madake_world::{environment::Event, link::Link, scene::Scene};
 
@@ -13,6 +13,7 @@ use madake_world::{environment::Event, link::Link, scene::Scene};
 pub(crate) struct Stage {
     pub(crate) host: Host<Session>,
     pub(crate) channels: Channels,
+    pub(crate) traffic: Traffic,
     pub(crate) directory: Directory,
     pub(crate) scene: Scene,
     pub(crate) bundles: Bundles,
@@ -21,13 +22,13 @@ pub(crate) struct Stage {
     pub(crate) names: Names,
     /// For the consumers, after the next update.
     pub(crate) events: Vec<Event>,
-    loads: NodeId,
+    /// Is woken by the answers to slow requests.
+    pub(crate) loads: NodeId,
     queries: Queries,
     scratch: Vec<u8>,
 }
 
 impl Stage {
-    /// `loads` is woken by the answers to slow requests.
     pub(crate) fn new(
         host: Host<Session>,
         channels: Channels,
@@ -42,6 +43,7 @@ impl Stage {
             session: host.service::<Link>()?.archive()?,
             me: channels.me()?,
             queries: provide(answers),
+            traffic: Traffic::new(channels.clone()),
             host,
             channels,
             directory,
@@ -75,26 +77,4 @@ impl Stage {
         records::write(&mut self.scratch, &event);
         module.handle(id.0, self.host.now(), self.scratch.as_slice().into(), effects, &self.queries)
     }
-
-    /// Sends an object's bytes on the object tier, behind its id and edition.
-    pub(crate) fn send(
-        &mut self,
-        id: ObjectId,
-        edition: u8,
-        delivery: Delivery,
-        bytes: &[u8],
-    ) -> Result<()> {
-        self.scratch.clear();
-        self.scratch.extend(id.0.to_le_bytes());
-        self.scratch.push(edition);
-        self.scratch.extend_from_slice(bytes);
-        self.channels.send(ChannelId::OBJECTS, delivery, self.scratch.as_slice().into())
-    }
-}
-
-/// Undoes [`Stage::send`].
-pub(crate) fn addressee(message: &[u8]) -> Option<(ObjectId, u8, &[u8])> {
-    let (id, rest) = message.split_first_chunk()?;
-    let (edition, bytes) = rest.split_first()?;
-    Some((ObjectId(u64::from_le_bytes(*id)), *edition, bytes))
 }

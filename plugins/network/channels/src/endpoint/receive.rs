@@ -2,58 +2,73 @@
 
 use super::Endpoint;
 use crate::incoming::{Arrival, Incoming};
-use crate::roster::Sender;
-use crate::wire::{self, Frame, Header, Lane, VERSION, peer_of};
+use crate::roster::{Refusal, Sender, shorten};
+use crate::wire::{self, ChannelSet, Frame, Header, Lane, peer_of};
 use madake_module::Time;
-use madake_world::channels::{Envelope, Event};
+use madake_world::channels::{ChannelId, Envelope, Event};
 use madake_world::{PeerId, transport::MAX_DATAGRAM};
 
 /// What a consumer may leave unread before unreliable messages are dropped.
 const MAX_UNREAD: usize = 16 << 20;
 
 impl Endpoint {
-    /// Returns the sender, if the datagram is fresh and authentic and its sender is believed.
+    /// Returns the sender, if the datagram is authentic and its newest, and the sender is believed.
     pub(crate) fn handle_datagram(&mut self, now: Time, datagram: &[u8]) -> Option<PeerId> {
-        let header = postcard::take_from_bytes::<Header>(datagram).ok();
-        let Some((header, sealed)) = header
-            .filter(|(header, _)| header.version == VERSION && datagram.len() <= MAX_DATAGRAM)
+        let parsed = postcard::take_from_bytes::<Header>(datagram).ok();
+        let Some((header, sealed)) =
+            parsed.filter(|(header, _)| datagram.len() <= MAX_DATAGRAM && self.is_for_us(header))
         else {
             self.traffic.datagrams_dropped += 1;
             return None;
         };
-        let Lane { channel, to } = header.lane;
-        let is_wanted = header.lane == Lane::PRESENCE || self.inboxes.contains_key(&channel);
-        if !is_wanted || to.is_some_and(|to| to != self.me.id) || peer_of(header.salt) == self.me.id
-        {
-            return None;
-        }
-
+        let from = peer_of(header.salt);
         let mut scratch = std::mem::take(&mut self.scratch);
         sealed.clone_into(&mut scratch);
         let clear = &datagram[..datagram.len() - sealed.len()];
-        let sender = match self.roster.open(now, &header, clear, &mut scratch) {
-            Some((from, frames)) => {
-                self.traffic.datagrams_received += 1;
-                self.traffic.bytes_received += datagram.len() as u64;
-                self.handle_frames(now, from, &header, frames).then_some(from)
-            }
-            None => {
-                self.traffic.datagrams_dropped += 1;
-                None
+        let is_believed = match self.roster.open(now, &header, clear, &mut scratch) {
+            Ok(frames) => self.handle_frames(now, from, &header, frames),
+            Err(Refusal::Unsound) => false,
+            Err(Refusal::Version(version)) => {
+                self.other_version = Some(version);
+                false
             }
         };
         self.scratch = scratch;
-        sender
+        if is_believed {
+            self.traffic.datagrams_received += 1;
+            self.traffic.bytes_received += datagram.len() as u64;
+        } else {
+            self.traffic.datagrams_dropped += 1;
+        }
+        let is_newest = self.roster.get(from).is_some_and(|it| it.window.is_newest(header.counter));
+        (is_believed && is_newest).then_some(from)
+    }
+
+    /// What was meant for others has never been seen here, so an outsider could pass it off as fresh.
+    fn is_for_us(&self, Header { salt, lane, .. }: &Header) -> bool {
+        let from = peer_of(*salt);
+        let is_in_use = lane.channel == ChannelId::PRESENCE
+            || self.inboxes.contains_key(&lane.channel)
+            || self.outgoing.contains_key(&lane.back_to(from));
+        from != self.me.id && lane.to.is_none_or(|to| to == self.me.id) && is_in_use
     }
 
     /// Returns whether the sender is believed.
     fn handle_frames(&mut self, now: Time, from: PeerId, header: &Header, frames: &[u8]) -> bool {
-        if !self.handle_presence(now, from, header, frames) {
-            return false;
-        }
         let (lane, mut stamp) = (header.lane, Time::default());
+        let is_presence = lane.channel == ChannelId::PRESENCE;
+        let is_believed =
+            self.handle_presence(now, from, header, if is_presence { frames } else { &[] });
+
         for frame in wire::frames(frames) {
             match frame {
+                // Anyone's request will do: at worst it puts ours off for a while.
+                Frame::Missing { source, first, count } if source != self.me.id => {
+                    let stream =
+                        self.roster.get_mut(source).and_then(|it| it.streams.get_mut(&lane));
+                    stream.into_iter().for_each(|stream| stream.overhear_request(first, count));
+                }
+                _ if !is_believed => {}
                 Frame::Stamp(time) => {
                     stamp = time;
                     self.roster.get_mut(from).into_iter().for_each(|s| s.clock.observe(time, now));
@@ -64,16 +79,21 @@ impl Endpoint {
                         stream.handle_segment(stamp, segment, &mut deliver);
                     });
                 }
-                Frame::Status { oldest, end } => self.handle_status(now, from, lane, oldest, end),
-                Frame::Missing { source, first, count } if source == self.me.id => {
+                Frame::Status { oldest, end, audience } => {
+                    let delivered =
+                        self.with_stream(now, from, lane, end, |stream, mut deliver| {
+                            stream.audience = audience;
+                            stream.handle_status(oldest, end, &mut deliver);
+                        });
+                    if let Some(end) = delivered.filter(|_| lane.to.is_some()) {
+                        self.packer.push(lane.back_to(from), now, Some(Frame::Received { end }));
+                    }
+                }
+                Frame::Missing { first, count, .. } => {
                     if let Some(stream) = self.outgoing.get_mut(&lane.back_to(from)) {
                         stream.handle_missing(now, first, count);
                         self.deadline = now;
                     }
-                }
-                Frame::Missing { source, first, count } => {
-                    let stream = self.roster.get_mut(source).and_then(|s| s.streams.get_mut(&lane));
-                    stream.into_iter().for_each(|s| s.overhear_request(now, first, count));
                 }
                 Frame::Received { end } if lane.to.is_some() => {
                     let stream = self.outgoing.get_mut(&lane.back_to(from));
@@ -82,36 +102,41 @@ impl Endpoint {
                 _ => {}
             }
         }
-        true
+        is_believed
     }
 
     /// The frames that are heard from anyone. Returns whether the sender is believed.
     fn handle_presence(&mut self, now: Time, from: PeerId, header: &Header, frames: &[u8]) -> bool {
         let Some(sender) = self.roster.get_mut(from) else { return false };
-        let mut has_joined = sender.come_back();
-        for frame in wire::frames(if header.lane == Lane::PRESENCE { frames } else { &[] }) {
+        let mut has_answered = false;
+        for frame in wire::frames(frames) {
             match frame {
-                Frame::Challenge { to, nonce } if to == self.me.id => {
-                    let answer = Frame::Answer { to: from, nonce, name: &self.me.name };
+                // To everyone, so that one probe ends every doubt.
+                Frame::Challenge { to, asked }
+                    if to == self.me.id && !std::mem::replace(&mut has_answered, true) =>
+                {
+                    let to_all = self.outgoing.keys().filter(|lane| lane.to.is_none());
+                    let spoken_on =
+                        to_all.fold(ChannelSet::default(), |set, lane| set.with(lane.channel));
+                    let answer = Frame::Answer { to: from, asked, name: &self.me.name, spoken_on };
                     self.packer.push(Lane::PRESENCE, now, Some(answer));
                 }
-                Frame::Answer { to, nonce, name } if to == self.me.id => {
-                    has_joined |= sender.handle_answer(nonce, name, header.counter);
-                }
-                Frame::Goodbye => {
-                    sender.handle_goodbye(now);
+                Frame::Answer { to, asked, name, spoken_on }
+                    if to == self.me.id && sender.liveness.handle_answer(now, asked) =>
+                {
+                    (sender.peer.name, sender.begun_early) = (shorten(name).into(), spoken_on);
+                    sender.window.refuse_before(header.counter);
+                    let to_it = self.outgoing.iter_mut().filter(|(lane, _)| lane.to == Some(from));
+                    to_it.for_each(|(_, stream)| stream.report_soon(now));
+                    self.events.push(Event::Joined(sender.peer.clone()));
                     self.deadline = now;
                 }
+                Frame::Goodbye => sender.liveness.handle_goodbye(now),
                 _ => {}
             }
         }
-        if has_joined {
-            self.events.push(Event::Joined(sender.peer.clone()));
-        }
-        if let Some(challenge) = sender.poll_challenge(now) {
-            self.packer.push(Lane::PRESENCE, now, Some(challenge));
-        }
-        sender.is_present()
+        self.deadline = self.deadline.min(sender.liveness.poll_deadline().unwrap_or(self.deadline));
+        sender.liveness.is_believed()
     }
 
     fn handle_message(&mut self, from: PeerId, lane: Lane, stamp: Time, bytes: &[u8]) {
@@ -122,19 +147,8 @@ impl Endpoint {
         }
     }
 
-    fn handle_status(&mut self, now: Time, from: PeerId, lane: Lane, oldest: u64, end: u64) {
-        let mut delivered = 0;
-        self.with_stream(now, from, lane, end, |stream, mut deliver| {
-            stream.handle_status(oldest, end, &mut deliver);
-            delivered = stream.delivered_end();
-        });
-        if lane.to.is_some() {
-            self.packer.push(lane.back_to(from), now, Some(Frame::Received { end: delivered }));
-        }
-    }
-
-    /// Has `handle` work on a stream, and delivers what comes of it. A stream to everyone that we
-    /// have not heard before is followed from `first_heard`.
+    /// Has `handle` work on a stream, and delivers what comes of it. A stream to everyone that began
+    /// before we listened is followed from `first_heard`. Returns how far it has been delivered.
     fn with_stream(
         &mut self,
         now: Time,
@@ -142,12 +156,9 @@ impl Endpoint {
         lane: Lane,
         first_heard: u64,
         handle: impl FnOnce(&mut Incoming, &mut dyn FnMut(Arrival)),
-    ) {
-        let (Some(Sender { streams, clock, .. }), Some(inbox)) =
-            (self.roster.get_mut(from), self.inboxes.get_mut(&lane.channel))
-        else {
-            return;
-        };
+    ) -> Option<u64> {
+        let Sender { streams, clock, liveness, begun_early, .. } = self.roster.get_mut(from)?;
+        let inbox = self.inboxes.get_mut(&lane.channel)?;
         let mut deliver = |arrival: Arrival| match arrival {
             Arrival::Message(stamp, bytes) => {
                 let sent = clock.to_ours(stamp);
@@ -157,13 +168,14 @@ impl Endpoint {
         };
         let stream = streams.entry(lane).or_insert_with(|| {
             let mut stream = Incoming::default();
-            if lane.to.is_none() {
+            if lane.to.is_none() && begun_early.may_hold(lane.channel) {
                 stream.handle_status(first_heard, first_heard, &mut deliver);
             }
             stream
         });
         handle(stream, &mut deliver);
-        let ask_at = stream.poll_deadline(now, &mut self.random);
+        let ask_at = stream.poll_deadline(now, liveness.round_trip(), &mut self.random);
         self.deadline = self.deadline.min(ask_at.unwrap_or(self.deadline));
+        Some(stream.delivered_end())
     }
 }

@@ -1,0 +1,175 @@
+//! The present state as a new bundle. It holds every model and module, since the URLs that they
+//! came from are mostly those of participants, and die with them.
+
+use super::bundles::login;
+use crate::{runtime::Shared, sharing::path_of};
+use anyhow::{Context, Result, bail};
+use madake_registry::{Bundle, Content, Draft, Graph};
+use madake_signing::{Contents, Dependency, Digest, ListedObject, Manifest, ModuleName, Pin};
+use madake_world::{bundles::Reference, link::Listing};
+use serde_json::Value;
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+pub(super) fn save(
+    shared: &Shared,
+    graph: &Graph,
+    session: Digest,
+    objects: &[Listing],
+    path: &Path,
+) -> Result<()> {
+    let closure = graph.closure(&[session]);
+    let mut bundles = closure.iter().filter_map(|node| Some(&node.fetched.as_ref()?.bundle));
+    let mut draft = Draft::of(bundles.next().context("the session has no bundle")?)?;
+    let stale = stale_paths(&draft.manifest, objects);
+    draft.remove_files(|name| {
+        stale.contains(name) || name.match_indices('/').any(|(at, _)| stale.contains(&name[..at]))
+    });
+    let listed = draft.manifest.all_pins().map(|(_, pin)| pin.digest).collect();
+    draft.manifest.objects.clear();
+    draft.manifest.pins.clear();
+    for dependency in bundles {
+        let pin = draft.enclose(dependency)?;
+        draft.manifest.pins.insert(dependency.signed().name().clone(), pin);
+    }
+    let mut saver = Saver { draft, shared, listed, opened: HashMap::new(), names: BTreeSet::new() };
+    for object in objects {
+        saver.add(object).with_context(|| format!("the object {:?}", object.description.name))?;
+    }
+    // The user vouches for no code by saving. What is enclosed has its own signatures.
+    let mut draft = saver.draft;
+    let key = (draft.manifest.contents() == Contents::Data)
+        .then(|| shared.loader.home.key())
+        .transpose()?;
+    let about = &mut draft.manifest.module;
+    about.description = format!("A saved session of {}", about.name);
+    if key.is_some() {
+        about.name = ModuleName::nearest(&login(), about.name.short());
+    }
+    draft.write(path, key.as_ref())?;
+    Ok(())
+}
+
+/// The files and folders that are written afresh, or whose objects have been removed.
+fn stale_paths(old: &Manifest, objects: &[Listing]) -> BTreeSet<String> {
+    let in_use: BTreeSet<_> = objects
+        .iter()
+        .map(|it| (it.description.folder.as_str(), it.description.config.as_str()))
+        .collect();
+    let is_needed = |old: &&str| {
+        let old = &format!("{old}/");
+        in_use.iter().any(|(folder, config)| {
+            folder.starts_with(old)
+                || old.strip_prefix(folder).is_some_and(|rest| config.contains(rest))
+        })
+    };
+    let folders =
+        old.objects.iter().filter_map(|it| Some(it.folder.as_ref()?.trim_end_matches('/')));
+    let states = old.objects.iter().filter_map(|it| it.state.as_deref());
+    let enclosures =
+        old.all_pins().filter(|(_, pin)| pin.is_enclosed()).map(|(_, pin)| pin.url.as_str());
+    folders.filter(|it| !is_needed(it)).chain(states).chain(enclosures).map(String::from).collect()
+}
+
+struct Saver<'a> {
+    draft: Draft,
+    shared: &'a Shared,
+    /// What the session's own bundle pinned.
+    listed: BTreeSet<Digest>,
+
+    /// Many objects may share a bundle, and opening one checks all of it.
+    opened: HashMap<Digest, Option<Bundle>>,
+    names: BTreeSet<String>,
+}
+
+impl Saver<'_> {
+    fn add(&mut self, Listing { description, state }: &Listing) -> Result<()> {
+        // Two objects that were added at one moment may have one name.
+        let numbered = (2..).map(|nth| format!("{}-{nth}", description.name));
+        let name = [description.name.to_string()]
+            .into_iter()
+            .chain(numbered)
+            .find(|name| self.names.insert(name.clone()));
+        let mut object =
+            ListedObject::new(&name.unwrap_or_default(), description.module.name.parse()?);
+        (object.position, object.rotation) =
+            (description.pose.position, Some(description.pose.rotation));
+        object.seed = description.seed.map(u64::cast_signed).into();
+        let config = without_nulls(serde_json::from_str(&description.config)?);
+        object.config =
+            serde_json::from_value(config).context("its config holds what a manifest cannot")?;
+        self.pin(&mut object, &description.module)?;
+        let assets = description
+            .assets
+            .as_ref()
+            .into_option()
+            .map(|assets| self.copy(assets))
+            .transpose()?;
+        let folder = format!("{}{}", assets.unwrap_or_default(), description.folder);
+        object.folder = folder.strip_suffix('/').map(String::from);
+        if !state.is_empty() {
+            let path = format!("saved/{}.state", self.names.len());
+            self.draft.add_file(&path, Content::Bytes(state.to_vec()))?;
+            object.state = Some(path);
+        }
+        self.draft.manifest.objects.push(object);
+        Ok(())
+    }
+
+    /// A module that has not loaded here keeps its URL, unless that is a participant's.
+    fn pin(&mut self, object: &mut ListedObject, module: &Reference) -> Result<()> {
+        for pin in &module.pins {
+            let (url, digest) = (pin.url.to_string(), Digest(pin.digest));
+            let pinned = match self.open(digest) {
+                Some(bundle) => self.draft.enclose(&bundle)?,
+                None if url.ends_with(&path_of(digest)) => {
+                    bail!("its module has not loaded here; wait for it, or remove the object")
+                }
+                None => Pin { url, digest },
+            };
+            if pin.name == module.name {
+                object.from = Some(Dependency {
+                    url: Some(pinned.url.clone()),
+                    digest: Some(digest),
+                    ..Dependency::default()
+                });
+            }
+            object.pins.insert(pin.name.parse()?, pinned);
+        }
+        Ok(())
+    }
+
+    /// Copies a bundle's files into a folder, and returns that.
+    fn copy(&mut self, assets: &Reference) -> Result<String> {
+        let pin = assets.pins.iter().find(|pin| pin.name == assets.name);
+        let bundle = pin
+            .and_then(|pin| self.open(Digest(pin.digest)))
+            .context("its model has not loaded here; wait for it, or remove the object")?;
+        let folder = format!("saved/{:.16}/", bundle.signed().digest());
+        for name in bundle.signed().manifest().files.keys() {
+            self.draft.add_file(&format!("{folder}{name}"), Content::Bytes(bundle.read(name)?))?;
+        }
+        Ok(folder)
+    }
+
+    /// The cache also holds what the user has refused, and what other sessions have brought.
+    fn open(&mut self, digest: Digest) -> Option<Bundle> {
+        let Shared { loader, sharing, .. } = self.shared;
+        let is_ours = sharing.has_used(digest) || self.listed.contains(&digest);
+        let find = || loader.home.cache_for(loader.key).find(digest);
+        self.opened.entry(digest).or_insert_with(|| is_ours.then(find).flatten()).clone()
+    }
+}
+
+/// TOML has no null, and a module reads a missing field like one.
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, it)| !it.is_null())
+            .map(|(name, it)| (name, without_nulls(it)))
+            .collect(),
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}

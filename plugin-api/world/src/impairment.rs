@@ -1,0 +1,105 @@
+//! A bad network, as `--impair` and the simulator describe it.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+const TIMES: &[(&str, f64)] = &[("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
+const SHARES: &[(&str, f64)] = &[("%", 0.01)];
+const RATES: &[(&str, f64)] = &[("kbit", 1e3), ("Mbit", 1e6), ("Gbit", 1e9), ("bit", 1.0)];
+const LONGEST_SECONDS: f64 = 60.0;
+
+/// What happens to each datagram. It reads and prints as `delay=50ms,jitter=10ms,loss=2%`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Impairment {
+    /// How long it takes on average.
+    pub delay: Duration,
+    /// How much longer or shorter it may take, evenly spread.
+    pub jitter: Duration,
+    /// The share that never come, from 0 to 1.
+    pub loss: f64,
+    /// The share that come twice.
+    pub duplicate: f64,
+    /// The share that are held back, so that later ones overtake them.
+    pub reorder: f64,
+    /// The bandwidth in bits a second, if it is limited.
+    pub rate: Option<f64>,
+    /// The same seed picks the same datagrams.
+    pub seed: Option<u64>,
+}
+
+fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    units.iter().find_map(|(unit, size)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * size))
+}
+
+impl FromStr for Impairment {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut all = Self::default();
+        for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+            let (name, value) = part.split_once('=').unwrap_or((part, ""));
+            let wrong = |what| format!("{name} must be {what}");
+            let seconds = quantity(value, TIMES).filter(|it| (0.0..=LONGEST_SECONDS).contains(it));
+            let time =
+                seconds.map(Duration::from_secs_f64).ok_or(wrong("a time up to 60s, such as 50ms"));
+            let share = quantity(value, SHARES)
+                .filter(|it| (0.0..=1.0).contains(it))
+                .ok_or(wrong("from 0% to 100%"));
+            let rate = quantity(value, RATES).filter(|it| (1e3..=1e12).contains(it));
+            match name {
+                "delay" => all.delay = time?,
+                "jitter" => all.jitter = time?,
+                "loss" => all.loss = share?,
+                "duplicate" => all.duplicate = share?,
+                "reorder" => all.reorder = share?,
+                "rate" => all.rate = Some(rate.ok_or(wrong("1kbit or more, such as 10Mbit"))?),
+                "seed" => all.seed = Some(value.parse().or(Err(wrong("a whole number")))?),
+                _ => {
+                    return Err(format!(
+                        "{name:?} is none of delay, jitter, loss, duplicate, reorder, rate and seed"
+                    ));
+                }
+            }
+        }
+        Ok(all)
+    }
+}
+
+impl fmt::Display for Impairment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [delay, jitter] = [self.delay, self.jitter].map(|time| time.as_micros() as f64 / 1e3);
+        let [loss, duplicate, reorder] =
+            [self.loss, self.duplicate, self.reorder].map(|share| (share * 100.0) as f32);
+        write!(
+            f,
+            "delay={delay}ms,jitter={jitter}ms,loss={loss}%,duplicate={duplicate}%,reorder={reorder}%"
+        )?;
+        self.rate.iter().try_for_each(|rate| write!(f, ",rate={}kbit", rate / 1e3))?;
+        self.seed.iter().try_for_each(|seed| write!(f, ",seed={seed}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_reads_what_it_prints() {
+        let all: Impairment =
+            "delay=0.5s, jitter=250us,loss=2%,rate=1.5Mbit,seed=7".parse().unwrap();
+        assert_eq!(
+            (all.delay.as_millis(), all.jitter.as_micros(), all.loss, all.rate),
+            (500, 250, 0.02, Some(1.5e6))
+        );
+        assert_eq!(all.to_string().parse(), Ok(all));
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for text in
+            ["delay=50", "delay=-1s", "delay=NaNs", "loss=0.02", "loss=101%", "rate=0bit", "lag=1s"]
+        {
+            let name = text.split('=').next().unwrap();
+            assert!(text.parse::<Impairment>().unwrap_err().contains(name), "{text}");
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Whether the survivors see the same session.
+
+use super::users::Users;
+use crate::simulator::{MachineId, Simulator, Witness};
+use madake_module::{Result, Time};
+use madake_world::directory::ObjectId;
+use madake_world::environment::{Condition, ObjectInfo};
+use madake_world::{PeerId, Pose};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+/// In metres, and in radians: rounding alone.
+const SAME_PLACE: f64 = 1e-6;
+/// A copy that got a motion at second hand is late by the delay of each hop. In seconds.
+const MOST_LAG: f64 = 1.0;
+
+struct View {
+    machine: MachineId,
+    me: PeerId,
+    /// With `me`.
+    peers: BTreeSet<PeerId>,
+    now: Time,
+    objects: BTreeMap<ObjectId, ObjectInfo>,
+    witness: Rc<RefCell<Witness>>,
+}
+
+/// Fails with the first difference. Otherwise returns how far apart, in seconds of their motion,
+/// the copies of a spinning object are at most.
+pub(super) fn check(simulator: &mut Simulator, users: &Users) -> Result<f64> {
+    let views = View::of_all(simulator)?;
+    let (survivors, mut lag) = (views.iter().map(|view| view.me).collect(), 0.0_f64);
+    for view in &views {
+        let blame = |error| format!("{} {error}", view.machine);
+        view.check_company(&survivors)
+            .and_then(|()| view.check_objects(&views, users))
+            .map_err(blame)?;
+        for object in view.objects.values() {
+            let owner = views.iter().find(|it| Some(it.me) == object.ownership.owner.into_option());
+            let owner = owner
+                .ok_or_else(|| blame(format!("has no living owner for {}", object.name).into()))?;
+            lag = lag.max(view.compare(object, owner).map_err(blame)?);
+        }
+    }
+    Ok(lag)
+}
+
+/// No stream may be left stuck.
+pub(super) fn check_last_words(simulator: &mut Simulator) -> Result<()> {
+    let views = View::of_all(simulator)?;
+    for (view, other) in views.iter().flat_map(|view| views.iter().map(move |other| (view, other)))
+    {
+        if view.me != other.me
+            && !view.witness.borrow().has_caught_up_with(&other.witness.borrow())?
+        {
+            return Err(
+                format!("{} lacks the last messages of {}", view.machine, other.machine).into()
+            );
+        }
+    }
+    Ok(())
+}
+
+impl View {
+    fn of_all(simulator: &mut Simulator) -> Result<Vec<Self>> {
+        simulator.running().into_iter().map(|id| Self::of(simulator, id)).collect()
+    }
+
+    fn of(simulator: &mut Simulator, id: MachineId) -> Result<Self> {
+        simulator.on(id, |machine| {
+            let (me, objects) = (
+                machine.channels.me()?.id,
+                machine.environment().map_err(|_| format!("{id} has not joined"))?.objects()?,
+            );
+            Ok(Self {
+                machine: id,
+                me,
+                peers: machine.channels.peers()?.iter().map(|peer| peer.id).chain([me]).collect(),
+                now: machine.host.now(),
+                objects: objects.into_iter().map(|object| (object.id, object)).collect(),
+                witness: machine.witness.clone(),
+            })
+        })
+    }
+
+    fn check_company(&self, survivors: &BTreeSet<PeerId>) -> Result<()> {
+        match self.peers.symmetric_difference(survivors).next() {
+            Some(peer) => Err(format!("is wrong about whether {peer} is there").into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Only a change that no survivor knew of may be lost.
+    fn check_objects(&self, views: &[Self], users: &Users) -> Result<()> {
+        let kept = users
+            .keepsakes
+            .iter()
+            .filter(|(_, (keeper, _))| views.iter().any(|it| it.machine == *keeper));
+        for (id, (keeper, pose)) in kept {
+            if self.objects.get(id).is_none_or(|it| it.motion.pose.distance_to(*pose) > SAME_PLACE)
+            {
+                return Err(format!("has lost the work of {keeper} on its keepsake").into());
+            }
+        }
+        for other in views {
+            if let Some(object) =
+                other.witness.borrow().removed.iter().find_map(|id| self.objects.get(id))
+            {
+                return Err(format!(
+                    "still has {}, which {} has seen removed",
+                    object.name, other.machine
+                )
+                .into());
+            }
+            let added = users
+                .added
+                .iter()
+                .filter(|(adder, id)| *adder == other.machine && !users.removed.contains(id));
+            if let Some(id) = other
+                .objects
+                .keys()
+                .chain(added.map(|(_, id)| id))
+                .find(|id| !self.objects.contains_key(id))
+            {
+                return Err(format!("lacks the object {id} of {}", other.machine).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns our copy's lag.
+    fn compare(&self, ours: &ObjectInfo, owner: &Self) -> Result<f64> {
+        let (name, theirs) =
+            (&ours.name, owner.objects.get(&ours.id).ok_or("has an object that its owner lacks")?);
+        if ours.ownership != theirs.ownership || ours.condition != Condition::Live {
+            return Err(format!(
+                "has {name} as {:?}, and {} as {:?}",
+                ours.ownership, owner.machine, theirs.ownership
+            )
+            .into());
+        }
+        let (here, there) = (ours.motion.at(self.now), theirs.motion.at(owner.now));
+        let (angle, speed) =
+            (here.angle_to(there), Pose::at(theirs.motion.spin).distance_to(Pose::default()));
+        if ours.motion.spin != theirs.motion.spin
+            || here.distance_to(there) > SAME_PLACE
+            || angle > SAME_PLACE + speed * MOST_LAG
+        {
+            return Err(format!(
+                "has {name} at {here:.3?}, and its owner {} at {there:.3?}",
+                owner.machine
+            )
+            .into());
+        }
+        Ok(if speed > 0.0 { angle / speed } else { 0.0 })
+    }
+}

@@ -1,0 +1,225 @@
+//! What people do in a session, at random. Any of it may be refused, as it might be for them.
+
+use crate::simulator::{Machine, MachineId, Simulator};
+use madake_module::abi::RNone;
+use madake_module::{Reply, Result, Ticket, Waker};
+use madake_world::directory::ObjectId;
+use madake_world::environment::{Action, Addition, ObjectInfo, Source};
+use madake_world::{Fidelity, Motion, Part, Pose};
+use std::collections::BTreeMap;
+
+/// How many users have an object that nobody else touches.
+const KEEPERS: usize = 3;
+const KEEPSAKE: &str = "keepsake";
+
+/// Something that a user has done.
+pub(super) struct Deed {
+    pub(super) kind: &'static str,
+    pub(super) account: String,
+}
+
+struct Drag {
+    machine: MachineId,
+    object: ObjectId,
+    moves_left: u16,
+}
+
+#[derive(Default)]
+pub(super) struct Users {
+    drags: Vec<Drag>,
+    /// Every object that was added, and by whom.
+    pub(super) added: Vec<(MachineId, ObjectId)>,
+    /// Every object that was removed, by anyone.
+    pub(super) removed: Vec<ObjectId>,
+    /// The objects that only one user moves, with that user and where they last put it.
+    pub(super) keepsakes: BTreeMap<ObjectId, (MachineId, Pose)>,
+}
+
+fn request<T: Send + 'static>(ask: impl FnOnce(Reply<T>) -> Result<()>) -> Result<Ticket<T>> {
+    let (reply, ticket) = madake_module::ticket(Waker::new(|| ()));
+    ask(reply).map(|()| ticket)
+}
+
+fn place(
+    machine: &Machine,
+    object: ObjectId,
+    spin: [f64; 3],
+    random: &mut fastrand::Rng,
+) -> Result<Pose> {
+    let [position, turn] = [(); 2].map(|()| [(); 3].map(|()| random.f64() * 2.0 - 1.0));
+    let motion = Motion {
+        pose: Pose::at(position).turned(turn),
+        spin,
+        since: machine.host.now(),
+        ..Motion::default()
+    };
+    machine.environment()?.act(object, Action::Move(motion)).map(|()| motion.pose)
+}
+
+impl Users {
+    /// One beat: every hand moves on, and somebody may begin something.
+    pub(super) fn act(&mut self, simulator: &mut Simulator) -> Option<Deed> {
+        let mut random = simulator.random.fork();
+        self.drags.retain_mut(|Drag { machine, object, moves_left }| {
+            *moves_left -= 1;
+            let step = |machine: &Machine| match moves_left {
+                0 => machine.environment()?.act(*object, Action::Release),
+                _ => place(machine, *object, [0.0; 3], &mut random).map(|pose| {
+                    self.keepsakes.entry(*object).and_modify(|(_, last)| *last = pose);
+                }),
+            };
+            simulator.on(*machine, step).is_ok() && *moves_left > 0
+        });
+        let mut crowd = simulator.running();
+        random.shuffle(&mut crowd);
+        match random.u8(..10) {
+            0 if crowd.len() > 1 => self
+                .contest(simulator, &crowd[..random.usize(2..=crowd.len().min(5))], &mut random)
+                .ok(),
+            4 if random.u8(..4) == 0 => {
+                self.work_alone(simulator, MachineId(random.usize(..KEEPERS)), &mut random).ok()
+            }
+            1..=3 => self.begin(simulator, crowd[0], &mut random).ok(),
+            _ => None,
+        }
+    }
+
+    /// Several take hold of one object at the same instant.
+    fn contest(
+        &mut self,
+        simulator: &mut Simulator,
+        rivals: &[MachineId],
+        random: &mut fastrand::Rng,
+    ) -> Result<Deed> {
+        let ObjectInfo { id, name, .. } = pick_object(simulator, rivals[0], random)?;
+        let holders: Vec<_> = rivals
+            .iter()
+            .filter(|rival| self.grab(simulator, **rival, id, random.u16(1..40)).is_ok())
+            .map(|rival| rival.0)
+            .collect();
+        let kind = match holders.len() {
+            0 => return Err("nobody got it".into()),
+            1 => "grabs",
+            _ => "contested grabs",
+        };
+        Ok(Deed { kind, account: format!("peers {holders:?} grab {name}") })
+    }
+
+    fn grab(
+        &mut self,
+        simulator: &mut Simulator,
+        machine: MachineId,
+        object: ObjectId,
+        moves: u16,
+    ) -> Result<()> {
+        simulator
+            .on(machine, |it| it.environment()?.act(object, Action::Grab(Part::BODY, [0.0; 3])))?;
+        self.drags.push(Drag { machine, object, moves_left: moves });
+        Ok(())
+    }
+
+    /// A user adds, places or drags a keepsake. A drag may outlast the others' patience with a
+    /// peer that is cut off.
+    fn work_alone(
+        &mut self,
+        simulator: &mut Simulator,
+        user: MachineId,
+        random: &mut fastrand::Rng,
+    ) -> Result<Deed> {
+        let what =
+            match self.keepsakes.iter().find(|(_, (keeper, _))| *keeper == user).map(|(id, _)| *id)
+            {
+                None => {
+                    let id = self.add(simulator, user, &format!("{KEEPSAKE} {}", user.0))?;
+                    self.keepsakes.insert(id, (user, Pose::default()));
+                    "adds"
+                }
+                Some(id) if self.drags.iter().any(|drag| drag.object == id) => {
+                    return Err("it is in hand".into());
+                }
+                Some(id) if random.u8(..8) == 0 => {
+                    self.grab(simulator, user, id, random.u16(1..600)).map(|()| "drags")?
+                }
+                Some(id) => {
+                    self.keepsakes.insert(
+                        id,
+                        (user, simulator.on(user, |it| place(it, id, [0.0; 3], random))?),
+                    );
+                    "places"
+                }
+            };
+        Ok(Deed { kind: "actions on keepsakes", account: format!("{user} {what} its {KEEPSAKE}") })
+    }
+
+    fn add(&mut self, simulator: &mut Simulator, user: MachineId, name: &str) -> Result<ObjectId> {
+        let addition = Addition {
+            name: name.into(),
+            source: Source::Module("madake/rigid".into(), "{}".into()),
+            pose: RNone,
+        };
+        let ticket =
+            simulator.on(user, |it| request(|reply| it.environment()?.add(addition, reply)))?;
+        let id = ticket.redeem().ok_or("it has not loaded")??;
+        self.added.push((user, id));
+        Ok(id)
+    }
+
+    fn begin(
+        &mut self,
+        simulator: &mut Simulator,
+        user: MachineId,
+        random: &mut fastrand::Rng,
+    ) -> Result<Deed> {
+        let object = pick_object(simulator, user, random);
+        let peer = random
+            .choice(simulator.on(user, |it| it.channels.peers())?.into_vec())
+            .map(|peer| peer.id);
+        let (kind, what) = match (random.u8(..20), object) {
+            (0..=6, _) => {
+                let (to, length) = (peer.filter(|_| random.bool()), random.usize(..5000));
+                simulator.on(user, |it| it.witness.borrow_mut().send(to, length))?;
+                ("numbered messages sent", format!("sends {length} bytes"))
+            }
+            (7..=10, Ok(ObjectInfo { id, name, .. })) => {
+                simulator.on(user, |it| place(it, id, [0.0; 3], random))?;
+                ("placings", format!("places {name}"))
+            }
+            (11..=12, Ok(ObjectInfo { id, name, .. })) => {
+                simulator.on(user, |it| place(it, id, [0.0, 0.1 + random.f64(), 0.0], random))?;
+                ("spins", format!("spins {name}"))
+            }
+            (13..=15, Ok(ObjectInfo { id, name, .. })) => {
+                let peer = peer.ok_or("it is alone")?;
+                simulator
+                    .on(user, |it| request(|done| it.environment()?.hand_over(id, peer, done)))?;
+                ("hand-overs offered", format!("offers {name} to {peer}"))
+            }
+            (16, Ok(ObjectInfo { id, name, .. })) => {
+                simulator.on(user, |it| it.environment()?.remove(id))?;
+                self.removed.push(id);
+                ("removals", format!("removes {name}"))
+            }
+            (17, _) => {
+                let fidelity = Fidelity::ALL[random.usize(..Fidelity::ALL.len())];
+                simulator.on(user, |it| it.environment()?.set_fidelity(fidelity))?;
+                ("changes of fidelity", format!("chooses the fidelity {fidelity:?}"))
+            }
+            _ => {
+                let name = format!("extra {}", self.added.len());
+                self.add(simulator, user, &name)?;
+                ("additions", format!("adds {name}"))
+            }
+        };
+        Ok(Deed { kind, account: format!("{user} {what}") })
+    }
+}
+
+fn pick_object(
+    simulator: &mut Simulator,
+    user: MachineId,
+    random: &mut fastrand::Rng,
+) -> Result<ObjectInfo> {
+    let mut objects = simulator.on(user, |it| it.environment()?.objects())?.into_vec();
+    objects.retain(|it| !it.name.starts_with(KEEPSAKE));
+    Ok(random.choice(objects).ok_or("there are no objects")?)
+}

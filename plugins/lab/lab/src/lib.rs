@@ -1,0 +1,157 @@
+//! `madake lab`: the standard modules on a simulated network, and experiments on that.
+
+mod faults;
+mod repair;
+mod simulator;
+
+use clap::{Parser, Subcommand};
+use madake_module::abi::{RString, RVec};
+use madake_module::{Host, Module, Place, Reply, Result, Waker};
+use madake_world::console::{Command, CommandProvider, Console};
+use serde_json::Value;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+/// Run the protocols on a simulated network. The same options give the same results
+#[derive(Parser)]
+#[command(name = "madake lab")]
+struct Arguments {
+    #[command(subcommand)]
+    experiment: Experiment,
+    /// Report in JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Experiment {
+    /// Sessions through loss, partitions, crashes and contested grabs: do the survivors agree?
+    Faults(faults::Options),
+    /// Every receiver misses one packet: how soon is it repaired, and after how many requests?
+    Repair(repair::Options),
+}
+
+struct Findings {
+    json: Value,
+    lines: Vec<String>,
+    has_passed: bool,
+}
+
+enum Note {
+    Progress(String),
+    Result(String),
+    End(Result<u8>),
+}
+
+/// How an experiment's threads reach the user.
+struct Notebook {
+    notes: mpsc::Sender<Note>,
+    waker: Waker,
+    is_cancelled: AtomicBool,
+}
+
+impl Notebook {
+    fn write(&self, note: Note) {
+        // The module reads until it has joined the thread.
+        let _ = self.notes.send(note);
+        self.waker.wake();
+    }
+
+    fn say(&self, line: String) {
+        self.write(Note::Progress(line));
+    }
+
+    /// An experiment asks often, and ends with the error.
+    fn go_on(&self) -> Result<()> {
+        if self.is_cancelled.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
+    }
+}
+
+impl Arguments {
+    fn run(&self, notebook: &Notebook) -> Result<u8> {
+        let Findings { json, lines, has_passed } = match &self.experiment {
+            Experiment::Faults(options) => faults::run(options, notebook)?,
+            Experiment::Repair(options) => repair::run(options, notebook)?,
+        };
+        let lines = if self.json { vec![json.to_string()] } else { lines };
+        lines.into_iter().for_each(|line| notebook.write(Note::Result(line)));
+        Ok(u8::from(!has_passed))
+    }
+}
+
+struct Lab {
+    host: Host<Self>,
+    notebook: Arc<Notebook>,
+    notes: mpsc::Receiver<Note>,
+    running: Option<(JoinHandle<()>, Reply<u8>)>,
+}
+
+impl Module for Lab {
+    fn start(host: Host<Self>) -> Result<Self> {
+        host.offer::<Command>()?;
+        let node = host.add_callback("notes", Place::Root, Self::pass_notes_on)?;
+        let (sender, notes) = mpsc::channel();
+        let notebook = Arc::new(Notebook {
+            notes: sender,
+            waker: host.waker(node),
+            is_cancelled: false.into(),
+        });
+        Ok(Self { host, notebook, notes, running: None })
+    }
+}
+
+impl Lab {
+    fn pass_notes_on(&mut self) -> Result<()> {
+        for note in self.notes.try_iter() {
+            match note {
+                Note::Progress(line) => self.host.info(line),
+                Note::Result(line) => {
+                    self.host.service::<Console>()?.print(line.as_str().into())?
+                }
+                Note::End(code) => {
+                    if let Some((thread, done)) = self.running.take() {
+                        done.send(
+                            thread
+                                .join()
+                                .map_or(Err("the experiment has panicked".into()), |()| code),
+                        );
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl CommandProvider for Lab {
+    fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
+        match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
+            Ok(_) if self.running.is_some() => {
+                done.send(Err("an experiment is running already".into()))
+            }
+            Ok(arguments) => {
+                let notebook = self.notebook.clone();
+                let work = move || {
+                    notebook.write(Note::End(
+                        madake_module::catch_panic(|| arguments.run(&notebook)).flatten(),
+                    ))
+                };
+                self.running = Some((std::thread::Builder::new().spawn(work)?, done));
+            }
+            Err(usage) => {
+                done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into))
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.notebook.is_cancelled.store(true, Ordering::Relaxed);
+        self.running.take().map(|(thread, _)| thread.join());
+    }
+}
+
+madake_module::export_module!(Lab);

@@ -1,0 +1,127 @@
+//! One sender and many receivers, who all miss the same packet.
+
+use crate::simulator::{BROADCAST, MachineId, Setup, Simulator, Stack};
+use crate::{Findings, Notebook};
+use madake_module::Result;
+use madake_world::{Impairment, transport::Transport};
+use serde_json::json;
+use std::time::Duration;
+
+const STEP: Duration = Duration::from_millis(1);
+const REST: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..=4000))]
+    receivers: u16,
+    /// The delay from any machine to any other, in milliseconds
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u64).range(..=1000))]
+    delay: u64,
+    /// How many packets to lose, one after the other
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
+    trials: u32,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+}
+
+struct Audience {
+    simulator: Simulator,
+    line: Impairment,
+    sender: MachineId,
+    receivers: Vec<MachineId>,
+}
+
+pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+    let mut audience = Audience::gather(options, notebook)?;
+    let (mut seconds, mut requests) = (Vec::new(), Vec::new());
+    for trial in 1..=options.trials {
+        notebook.go_on()?;
+        let before = audience.requests()?;
+        seconds.push(audience.lose_a_packet(trial.into())?.as_secs_f64());
+        audience.simulator.run_for(REST)?;
+        requests.push((audience.requests()? - before) as f64);
+    }
+    let [(mean_seconds, most_seconds), (mean_requests, most_requests)] =
+        [seconds, requests].map(|all| {
+            (all.iter().sum::<f64>() / all.len() as f64, all.into_iter().fold(0.0, f64::max))
+        });
+    let Options { receivers, delay, trials, .. } = options;
+    Ok(Findings {
+        json: json!({ "receivers": receivers, "trials": trials, "seconds": { "mean": mean_seconds, "worst": most_seconds }, "requests": { "mean": mean_requests, "worst": most_requests } }),
+        lines: vec![
+            format!("{trials} packets, each missed by all {receivers} receivers at {delay} ms"),
+            format!(
+                "seconds until all had it: {mean_seconds:.3} on average, {most_seconds:.3} at worst"
+            ),
+            format!("requests: {mean_requests:.2} on average, {most_requests} at worst"),
+        ],
+        has_passed: true,
+    })
+}
+
+impl Audience {
+    fn gather(options: &Options, notebook: &Notebook) -> Result<Self> {
+        let (mut simulator, line) = (
+            Simulator::new(options.seed),
+            Impairment { delay: Duration::from_millis(options.delay) / 2, ..Impairment::default() },
+        );
+        let setup = Setup { stack: Stack::UpToChannels, line: [line; 2] };
+        let sender = simulator.start(&setup)?;
+        let groups =
+            simulator.on(sender, |machine| machine.host.service::<Transport>()?.groups())?;
+        let requests = groups[BROADCAST.0 as usize % groups.len()];
+        // Receivers hear each other's requests but not each other's heartbeats, whose number
+        // grows with the square of the audience.
+        simulator.network().barrier = Some(Box::new(move |from, to, group| {
+            from != sender && to != sender && group != requests
+        }));
+        let receivers = (0..options.receivers)
+            .map(|_| notebook.go_on().and_then(|()| simulator.start(&setup)))
+            .collect::<Result<_>>()?;
+        simulator.run_for(REST + line.delay * 8)?;
+        let mut audience = Self { simulator, line, sender, receivers };
+        // The first message tells the receivers where the stream begins.
+        audience.send()?;
+        audience.await_messages(1)?;
+        Ok(audience)
+    }
+
+    /// Returns how long it took from the sending until every receiver had it.
+    fn lose_a_packet(&mut self, earlier_messages: u64) -> Result<Duration> {
+        self.simulator
+            .network()
+            .impair(self.sender, [Impairment { loss: 1.0, ..self.line }, self.line]);
+        self.send()?;
+        self.simulator.network().impair(self.sender, [self.line; 2]);
+        self.await_messages(earlier_messages + 1)
+    }
+
+    fn send(&mut self) -> Result<()> {
+        self.simulator.on(self.sender, |machine| machine.witness.borrow_mut().send(None, 1000))
+    }
+
+    fn await_messages(&mut self, count: u64) -> Result<Duration> {
+        let began = self.simulator.now();
+        for receiver in &self.receivers {
+            while self.simulator.on(*receiver, |machine| Ok(machine.witness.borrow().messages))?
+                < count
+            {
+                if self.simulator.now().since(began) > PATIENCE {
+                    return Err(format!("{receiver} never got message {count}").into());
+                }
+                self.simulator.run_for(STEP)?;
+            }
+        }
+        Ok(self.simulator.now().since(began))
+    }
+
+    fn requests(&mut self) -> Result<u64> {
+        self.receivers
+            .iter()
+            .map(|id| {
+                self.simulator.on(*id, |machine| Ok(machine.channels.traffic()?.requests_sent))
+            })
+            .sum()
+    }
+}

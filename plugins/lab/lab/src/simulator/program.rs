@@ -1,0 +1,101 @@
+//! What the program gives its modules, in a simulation: a session of cubes, and no files.
+
+use madake_module::abi::{RNone, ROption, RSome, RStr, RString, RVec};
+use madake_module::{Host, ModuleId, Reply, Result};
+use madake_world::bundles::{
+    Archive, Bundles, BundlesProvider, Digest, Files, Lease, Loaded, Reference,
+};
+use madake_world::link::{Invitation, Link, LinkProvider, Listing};
+use madake_world::{Pose, directory::Description};
+
+const RIGID: &str = "madake/rigid";
+const NO_FILES: &str = "a simulation has no files";
+
+pub(super) struct Program {
+    pub(super) rigid: ModuleId,
+    pub(super) cubes: u32,
+    pub(super) is_host: bool,
+    pub(super) random: fastrand::Rng,
+}
+
+impl Program {
+    pub(super) fn start(self, host: &Host<Self>) -> Result<Self> {
+        host.offer::<Link>().and(host.offer::<Bundles>()).map(|()| self)
+    }
+}
+
+fn empty_archive() -> Archive {
+    Archive {
+        digest: Digest::default(),
+        paths: RVec::new(),
+        files: Files::new(|_| Err(NO_FILES.into())),
+    }
+}
+
+impl LinkProvider for Program {
+    fn invitation(&mut self) -> Result<Invitation> {
+        let contacts = (!self.is_host).then(|| "the host".into()).into_iter().collect();
+        Ok(Invitation {
+            digest: Digest::default(),
+            key: RSome([1; 32]),
+            contacts,
+            is_new: self.is_host,
+            public_name: RNone,
+        })
+    }
+
+    fn archive(&mut self) -> Result<Archive> {
+        Ok(empty_archive())
+    }
+
+    fn objects(&mut self) -> Result<RVec<Listing>> {
+        let cube = |nth| Description {
+            pose: Pose::at([f64::from(nth), 0.0, 0.0]),
+            ..Description::new(&format!("cube {nth}"), Reference::standard(RIGID))
+        };
+        Ok((0..self.cubes)
+            .map(|nth| Listing { description: cube(nth), state: RVec::new() })
+            .collect())
+    }
+
+    fn share(&mut self) -> Result<RString> {
+        Err(NO_FILES.into())
+    }
+
+    fn save(&mut self, _: RString, _: RVec<Listing>, _: Reply<()>) -> Result<()> {
+        Err(NO_FILES.into())
+    }
+
+    fn random(&mut self) -> Result<[u8; 16]> {
+        Ok(self.random.u128(..).to_be_bytes())
+    }
+}
+
+impl BundlesProvider for Program {
+    fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()> {
+        let loaded = (reference.name == RIGID).then(|| Loaded {
+            module: self.rigid,
+            reference,
+            archive: empty_archive(),
+            lease: Lease::new(()),
+        });
+        reply.send(loaded.ok_or(NO_FILES.into()));
+        Ok(())
+    }
+
+    fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()> {
+        self.load(Reference::standard(&source), reply)
+    }
+
+    fn pack(&mut self, _: RStr<'_>, _: RVec<RString>, _: Files, _: Reply<Loaded>) -> Result<()> {
+        Err(NO_FILES.into())
+    }
+
+    fn size_of(&mut self, _: &Digest) -> Result<ROption<u64>> {
+        Ok(RNone)
+    }
+
+    fn read(&mut self, _: &Digest, _: u64, _: u32) -> Result<RVec<u8>> {
+        Err(NO_FILES.into())
+    }
+}

@@ -1,0 +1,61 @@
+//! `udp/1` on the simulated network.
+
+use super::{MachineId, Network};
+use madake_module::{Host, NodeId, Result, abi::RSlice};
+use madake_world::Batch;
+use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
+use std::cell::RefCell;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::rc::Rc;
+
+const CLOSED: &str = "the socket is closed";
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
+
+pub(super) struct Sockets {
+    host: Host<Self>,
+    network: Rc<RefCell<Network>>,
+    machine: MachineId,
+    last_port: u16,
+}
+
+impl Sockets {
+    pub(super) fn start(
+        host: Host<Self>,
+        network: Rc<RefCell<Network>>,
+        machine: MachineId,
+    ) -> Result<Self> {
+        host.offer::<Udp>().map(|()| Self { host, network, machine, last_port: 0 })
+    }
+}
+
+impl UdpProvider for Sockets {
+    fn bind(&mut self, reader: NodeId) -> Result<SocketId> {
+        self.bind_any(reader)
+    }
+
+    fn bind_any(&mut self, reader: NodeId) -> Result<SocketId> {
+        self.last_port += 1;
+        let ip = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.machine.0 as u32);
+        self.join(SocketAddr::from((ip, self.last_port)).into(), reader)
+    }
+
+    fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId> {
+        Ok(self.network.borrow_mut().open(self.machine, group, self.host.waker(reader)))
+    }
+
+    fn address(&mut self, socket: SocketId) -> Result<Address> {
+        Ok(self.network.borrow_mut().address(socket).ok_or(CLOSED)?)
+    }
+
+    fn send(&mut self, socket: SocketId, to: Address, datagram: RSlice<'_, u8>) -> Result<()> {
+        Ok(self.network.borrow_mut().send(socket, to, &datagram).ok_or(CLOSED)?)
+    }
+
+    fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()> {
+        Ok(self.network.borrow_mut().receive(socket, into).ok_or(CLOSED)?)
+    }
+
+    fn close(&mut self, socket: SocketId) -> Result<()> {
+        Ok(self.network.borrow_mut().close(socket).ok_or(CLOSED)?)
+    }
+}

@@ -1,0 +1,144 @@
+//! A module that sends numbered messages, and fails when it sees a promise broken: a reliable
+//! message that comes twice, out of order, damaged or after an unreported gap, or an object that
+//! comes back after its removal.
+
+use madake_module::{Host, Place, Result};
+use madake_world::channels::{self, ChannelId, Channels, Delivery};
+use madake_world::directory::ObjectId;
+use madake_world::environment::{self, Environment};
+use madake_world::{Batch, PeerId};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+pub(crate) const BROADCAST: ChannelId = ChannelId(14);
+const DIRECT: ChannelId = ChannelId(15);
+
+#[derive(Default)]
+struct Stream {
+    next: u64,
+    /// A gap comes beside the messages and not among them, so it excuses one skip in its own batch
+    /// or in the next.
+    gaps: u64,
+}
+
+pub(crate) struct Witness {
+    channels: Channels,
+    /// How many messages have gone to everyone, and to each peer.
+    sent: BTreeMap<Option<PeerId>, u64>,
+    streams: BTreeMap<(PeerId, ChannelId), Stream>,
+    pub(crate) removed: BTreeSet<ObjectId>,
+    pub(crate) messages: u64,
+    /// Gaps in the directory's streams, which only a snapshot can cover. The first of each peer is
+    /// not counted: it may be no more than a late arrival.
+    pub(crate) directory_gaps: u64,
+}
+
+/// Its bytes follow from its number and its length, so no piece can be lost or moved unnoticed.
+fn message(number: u64, length: usize) -> Vec<u8> {
+    let mut noise = vec![0; length.saturating_sub(8)];
+    fastrand::Rng::with_seed(number << 32 | noise.len() as u64).fill(&mut noise);
+    [&number.to_be_bytes()[..], &noise].concat()
+}
+
+impl Witness {
+    pub(super) fn start(
+        host: &Host<()>,
+        channels: Channels,
+        environment: Option<Environment>,
+    ) -> Result<Rc<RefCell<Self>>> {
+        [BROADCAST, DIRECT]
+            .into_iter()
+            .try_for_each(|channel| channels.subscribe(channel, true))?;
+        let (after_channels, (sent, streams, removed)) =
+            (Place::After(channels.node()?), Default::default());
+        let witness = Rc::new(RefCell::new(Self {
+            channels,
+            sent,
+            streams,
+            removed,
+            messages: 0,
+            directory_gaps: 0,
+        }));
+        let shared = witness.clone();
+        host.add_callback("messages", after_channels, move |()| {
+            shared.borrow_mut().check_messages()
+        })?;
+        if let Some(environment) = environment {
+            let shared = witness.clone();
+            host.add_callback("objects", Place::After(environment.node()?), move |()| {
+                shared.borrow_mut().check_objects(&environment.events()?)
+            })?;
+        }
+        Ok(witness)
+    }
+
+    /// Sends the next message to one peer, or to all.
+    pub(crate) fn send(&mut self, to: Option<PeerId>, length: usize) -> Result<()> {
+        let (channel, delivery) =
+            to.map_or((BROADCAST, Delivery::Reliable), |peer| (DIRECT, Delivery::ReliableTo(peer)));
+        let sent = self.sent.entry(to).or_default();
+        *sent += 1;
+        self.channels.send(channel, delivery, message(*sent - 1, length).as_slice().into())
+    }
+
+    /// Whether the last messages that `sender` has sent us have come.
+    pub(crate) fn has_caught_up_with(&self, sender: &Self) -> Result<bool> {
+        let (me, from) = (self.channels.me()?.id, sender.channels.me()?.id);
+        Ok([(None, BROADCAST), (Some(me), DIRECT)].into_iter().all(|(to, channel)| {
+            let stream = self.streams.get(&(from, channel));
+            sender.sent.get(&to).is_none_or(|sent| stream.is_some_and(|it| it.next == *sent))
+        }))
+    }
+
+    fn check_messages(&mut self) -> Result<()> {
+        let mut fresh_gaps: BTreeMap<_, u64> = BTreeMap::new();
+        for event in self.channels.events()? {
+            if let channels::Event::Gap(peer, channel) = event {
+                let stream = self.streams.entry((peer, channel)).or_default();
+                self.directory_gaps +=
+                    u64::from(channel == ChannelId::DIRECTORY && stream.gaps > 0);
+                stream.gaps += 1;
+                *fresh_gaps.entry((peer, channel)).or_default() += 1;
+            }
+        }
+        for channel in [BROADCAST, DIRECT] {
+            let mut arrived = Batch::default();
+            self.channels.receive(channel, &mut arrived)?;
+            for (envelope, bytes) in arrived.iter() {
+                let (key, number) = (
+                    (envelope.from, channel),
+                    u64::from_be_bytes(*bytes.first_chunk().ok_or("a message is cut")?),
+                );
+                let Stream { next, gaps } = self.streams.entry(key).or_default();
+                if number < *next
+                    || number > *next && *gaps == 0
+                    || bytes != message(number, bytes.len())
+                {
+                    return Err(format!(
+                        "message {number} of {} came where {next} was due, or came damaged",
+                        envelope.from
+                    )
+                    .into());
+                }
+                *gaps = (*gaps - u64::from(number > *next))
+                    .min(fresh_gaps.get(&key).copied().unwrap_or(0));
+                (*next, self.messages) = (number + 1, self.messages + 1);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_objects(&mut self, events: &[environment::Event]) -> Result<()> {
+        for event in events {
+            match event {
+                environment::Event::Removed(id, _) => _ = self.removed.insert(*id),
+                environment::Event::Added(id, name) if self.removed.contains(id) => {
+                    return Err(format!("{name} has come back after its removal").into());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

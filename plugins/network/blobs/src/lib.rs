@@ -1,0 +1,177 @@
+//! Bundles by digest, from peer to peer, for when their URLs are dead or out of reach. A
+//! participant gives only the bundles that this session has used, and the taker verifies them.
+
+mod downloads;
+mod message;
+
+use downloads::{Downloads, Outlet};
+use madake_module::{Host, Module, NodeId, Place, Remote, Result, Waker};
+use madake_world::blobs::{Blobs, BlobsProvider, Finder, Pieces};
+use madake_world::bundles::{Bundles, Digest};
+use madake_world::channels::{ChannelId, Channels, Delivery, Envelope, Event};
+use madake_world::{Batch, PeerId};
+use message::{Message, PIECE};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+
+/// More than an honest peer's downloads can have on their way. Past it, requests go unanswered.
+const MAX_BACKLOG: usize = 8 << 20;
+/// With this much on its way to everyone together, we offer nothing more.
+const BUSY: usize = 32 << 20;
+const STOPPED: &str = "the session has ended";
+
+/// From a reader's thread, about the download with this number.
+enum Note {
+    Begin(u64, Digest, Outlet),
+    Read(u64),
+    Cancel(u64),
+}
+
+#[derive(Clone)]
+struct Desk {
+    notes: mpsc::Sender<Note>,
+    waker: Waker,
+    last_number: Arc<AtomicU64>,
+}
+
+impl Desk {
+    fn note(&self, note: Note) {
+        // If the module has stopped, the reader finds its outlet closed.
+        let _ = self.notes.send(note);
+        self.waker.wake();
+    }
+
+    fn find(&self, digest: Digest) -> Result<Pieces> {
+        let (number, (outlet, pieces)) =
+            (self.last_number.fetch_add(1, Ordering::Relaxed), mpsc::channel());
+        self.note(Note::Begin(number, digest, outlet));
+        let reader = Reader { desk: self.clone(), number, pieces: Mutex::new(pieces) };
+        reader.next()?;
+        Ok(Remote::new(move |()| {
+            let piece = reader.next()?;
+            reader.desk.note(Note::Read(reader.number));
+            Ok(piece.into())
+        }))
+    }
+}
+
+struct Reader {
+    desk: Desk,
+    number: u64,
+    pieces: Mutex<mpsc::Receiver<Result<Vec<u8>>>>,
+}
+
+impl Reader {
+    fn next(&self) -> Result<Vec<u8>> {
+        self.pieces.lock().or(Err(STOPPED))?.recv().or(Err(STOPPED))?
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.desk.note(Note::Cancel(self.number));
+    }
+}
+
+struct Exchange {
+    host: Host<Self>,
+    channels: Channels,
+    bundles: Bundles,
+    downloads: Downloads,
+    update: NodeId,
+    desk: Desk,
+    notes: mpsc::Receiver<Note>,
+}
+
+impl Module for Exchange {
+    fn start(host: Host<Self>) -> Result<Self> {
+        let (channels, bundles): (Channels, Bundles) = (host.service()?, host.service()?);
+        channels.subscribe(ChannelId::BLOBS, true)?;
+        let receive =
+            host.add_callback("receive", Place::After(channels.node()?), Self::take_in)?;
+        let update = host.add_callback("update", Place::After(receive), Self::update)?;
+        host.offer::<Blobs>()?;
+        let (sender, notes) = mpsc::channel();
+        let desk = Desk { notes: sender, waker: host.waker(update), last_number: Arc::default() };
+        Ok(Self { host, channels, bundles, downloads: Downloads::default(), update, desk, notes })
+    }
+}
+
+impl Exchange {
+    fn take_in(&mut self) -> Result<()> {
+        // Before the messages: what follows a gap is not the next piece.
+        for event in self.channels.events()? {
+            match event {
+                Event::Left(peer) => self.downloads.handle_loss(peer.id),
+                Event::Gap(peer, ChannelId::BLOBS) => self.downloads.handle_loss(peer),
+                _ => {}
+            }
+        }
+        let (now, mut arrived) = (self.host.now(), Batch::default());
+        self.channels.receive(ChannelId::BLOBS, &mut arrived)?;
+        for (Envelope { from, reliable, .. }, message) in arrived.iter() {
+            match postcard::from_bytes(message) {
+                Ok(Message::Have { digest, size }) => {
+                    self.downloads.handle_have(now, from, digest, size)
+                }
+                Ok(Message::Piece { download, bytes }) => {
+                    self.downloads.handle_piece(now, from, download, bytes)
+                }
+                Ok(Message::Want(digest)) => self.offer(digest)?,
+                Ok(Message::Get { download, digest, offset }) if reliable => {
+                    self.give(from, download, digest, offset)?
+                }
+                Ok(Message::Get { .. }) | Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Unreliably, or else it would wait behind the pieces of other downloads.
+    fn offer(&self, digest: Digest) -> Result<()> {
+        let Some(size) = self.bundles.size_of(&digest)?.into_option() else { return Ok(()) };
+        let backlogs = self
+            .channels
+            .peers()?
+            .into_iter()
+            .map(|peer| self.channels.backlog(ChannelId::BLOBS, peer.id));
+        if backlogs.sum::<Result<usize>>()? > BUSY {
+            return Ok(());
+        }
+        self.send(Delivery::Unreliable, &Message::Have { digest, size }.encode())
+    }
+
+    fn give(&self, peer: PeerId, download: u64, digest: Digest, offset: u64) -> Result<()> {
+        if self.channels.backlog(ChannelId::BLOBS, peer)? > MAX_BACKLOG {
+            return Ok(());
+        }
+        let bytes = &self.bundles.read(&digest, offset, PIECE).unwrap_or_default();
+        self.send(Delivery::ReliableTo(peer), &Message::Piece { download, bytes }.encode())
+    }
+
+    fn update(&mut self) -> Result<()> {
+        let (now, mut messages) = (self.host.now(), Vec::new());
+        for note in self.notes.try_iter() {
+            match note {
+                Note::Begin(number, digest, outlet) => self.downloads.begin(number, digest, outlet),
+                Note::Read(number) => self.downloads.handle_read(now, number),
+                Note::Cancel(number) => self.downloads.cancel(number),
+            }
+        }
+        self.host.wake_at(self.update, self.downloads.poll(now, &mut messages));
+        messages.iter().try_for_each(|(delivery, message)| self.send(*delivery, message))
+    }
+
+    fn send(&self, delivery: Delivery, message: &[u8]) -> Result<()> {
+        self.channels.send(ChannelId::BLOBS, delivery, message.into())
+    }
+}
+
+impl BlobsProvider for Exchange {
+    fn finder(&mut self) -> Result<Finder> {
+        let desk = self.desk.clone();
+        Ok(Remote::new(move |digest| desk.find(digest)))
+    }
+}
+
+madake_module::export_module!(Exchange);

@@ -1,0 +1,79 @@
+//! Keeps this process's session announced.
+
+use crate::sap::{Announcement, Heard, SessionId};
+use crate::{Herald, turns::Turns};
+use madake_module::{Host, Interface, Result, Time};
+use madake_world::{
+    channels::Channels, discovery::PublicSession, link::Link, transport::Transport,
+};
+use std::net::Ipv4Addr;
+
+pub(crate) struct Announcer {
+    announcement: Announcement,
+    channels: Channels,
+    turns: Turns,
+}
+
+fn service<I: Interface>(host: &Host<Herald>) -> Result<Option<I>> {
+    host.providers::<I>().first().map(|provider| host.service_of(*provider)).transpose()
+}
+
+impl Announcer {
+    /// None outside a session.
+    pub(crate) fn new(host: &Host<Herald>, source: Ipv4Addr) -> Result<Option<Self>> {
+        let (Some(channels), Some(transport), Some(link)) =
+            (service::<Channels>(host)?, service::<Transport>(host)?, service::<Link>(host)?)
+        else {
+            return Ok(None);
+        };
+        let (name, groups) = (link.invitation()?.public_name.into_option(), transport.groups()?);
+        let announcement = Announcement {
+            id: SessionId::of(channels.environment()?),
+            source,
+            groups: groups.first().map(|first| ((*first).into(), groups.len())),
+            public: name
+                .map(|name| link.share().map(|link| PublicSession { name, link }))
+                .transpose()?,
+        };
+        let turns = Turns::starting_at(host.now(), channels.me()?.id.0);
+        Ok(Some(Self { announcement, channels, turns }))
+    }
+
+    pub(crate) fn handle_packet(&mut self, now: Time, packet: &[u8], heard: Option<&Heard>) {
+        match (heard, packet.first_chunk()) {
+            (Some(Heard::Exists(id, _)), _) if *id == self.announcement.id => {
+                self.turns.note_announced(now, packet.len(), false)
+            }
+            (Some(Heard::Withdrawn(id)), _) if *id == self.announcement.id => {
+                self.turns.hasten(now)
+            }
+            // The header holds the source and the message's id.
+            (None | Some(Heard::Exists(..)), Some(header)) => {
+                self.turns.note_other(now, u64::from_be_bytes(*header), packet.len())
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn handle_question(&mut self, now: Time) {
+        self.turns.hasten(now);
+    }
+
+    pub(crate) fn poll_packet(&mut self, now: Time) -> Option<Vec<u8>> {
+        let packet = (self.deadline() <= now).then(|| self.announcement.packet())?;
+        self.turns.note_announced(now, packet.len(), true);
+        Some(packet)
+    }
+
+    pub(crate) fn deadline(&self) -> Time {
+        let (me, peers) = (self.channels.me().ok(), self.channels.peers().unwrap_or_default());
+        self.turns.deadline(
+            peers.iter().filter(|peer| me.as_ref().is_some_and(|me| peer.id < me.id)).count(),
+        )
+    }
+
+    /// What to send on leaving, if we are the last.
+    pub(crate) fn withdrawal(&self) -> Option<Vec<u8>> {
+        self.channels.peers().unwrap_or_default().is_empty().then(|| self.announcement.withdrawal())
+    }
+}

@@ -1,0 +1,157 @@
+//! Our announcements: a SAP packet (RFC 2974) that holds an SDP description (RFC 8866).
+
+use madake_world::discovery::PublicSession;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::{Ipv4Addr, SocketAddr};
+
+/// Version 1, from an IPv4 source, neither encrypted nor compressed.
+const ANNOUNCEMENT: u8 = 0b0010_0000;
+const DELETION: u8 = 0b0010_0100;
+const PAYLOAD_TYPE: &str = "application/sdp\0";
+/// The user name in `o=`. It is the same for all, since any participant may announce.
+const ORIGIN: &str = "o=madake ";
+/// What SDP has in place of a name.
+const NAMELESS: &str = "-";
+
+/// Tells one environment from the others, and nothing about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SessionId(u64);
+
+impl SessionId {
+    /// Below 2^63, as some SDP parsers require.
+    pub(crate) fn of(environment: [u8; 16]) -> Self {
+        Self((u128::from_be_bytes(environment) >> 65) as u64)
+    }
+}
+
+/// What we announce.
+pub(crate) struct Announcement {
+    pub(crate) id: SessionId,
+    pub(crate) source: Ipv4Addr,
+    /// The first of the session's multicast groups, and how many follow from there.
+    pub(crate) groups: Option<(SocketAddr, usize)>,
+    pub(crate) public: Option<PublicSession>,
+}
+
+impl Announcement {
+    pub(crate) fn packet(&self) -> Vec<u8> {
+        self.wrap(ANNOUNCEMENT, &self.description())
+    }
+
+    /// RFC 2974 asks for the `o=` line alone.
+    pub(crate) fn withdrawal(&self) -> Vec<u8> {
+        self.wrap(DELETION, &self.origin())
+    }
+
+    fn origin(&self) -> String {
+        format!("{ORIGIN}{} 1 IN IP4 madake.invalid\r\n", self.id.0)
+    }
+
+    fn description(&self) -> String {
+        let about = match &self.public {
+            Some(PublicSession { name, link }) => format!("s={name}\r\nu={link}"),
+            None => format!("s={NAMELESS}"),
+        };
+        let (address, port) = match self.groups {
+            Some((first, count)) => (format!("{}/1/{count}", first.ip()), first.port()),
+            None => (self.source.to_string(), 0),
+        };
+        let media = format!("m=application {port} udp madake\r\nc=IN IP4 {address}");
+        format!("v=0\r\n{}{about}\r\nt=0 0\r\n{media}\r\n", self.origin())
+    }
+
+    fn wrap(&self, flags: u8, payload: &str) -> Vec<u8> {
+        let mut hasher = DefaultHasher::new();
+        self.description().hash(&mut hasher);
+        let message_id = (hasher.finish() as u16).max(1).to_be_bytes();
+        [
+            &[flags, 0][..],
+            &message_id,
+            &self.source.octets(),
+            PAYLOAD_TYPE.as_bytes(),
+            payload.as_bytes(),
+        ]
+        .concat()
+    }
+}
+
+/// What somebody says of one of our kind of session.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Heard {
+    /// With its name and link, if it is public.
+    Exists(SessionId, Option<PublicSession>),
+    Withdrawn(SessionId),
+}
+
+/// Nothing for another program's packets. A link counts only if it leads to `sender`, so that an
+/// announcement cannot send anyone to a third party.
+pub(crate) fn read(sender: SocketAddr, packet: &[u8]) -> Option<Heard> {
+    let (&[flags, authentication_words, ..], rest) = packet.split_first_chunk::<8>()?;
+    let payload = str::from_utf8(rest.get(usize::from(authentication_words) * 4..)?).ok()?;
+    let field = |start: &str| {
+        payload.trim_start_matches(PAYLOAD_TYPE).lines().find_map(|line| line.strip_prefix(start))
+    };
+    let id = SessionId(field(ORIGIN)?.split(' ').next()?.parse().ok()?);
+    let plain =
+        |start| field(start).filter(|text| text.bytes().all(|byte| byte.is_ascii_graphic()));
+    let leads_to_sender = |link: &&str| {
+        url::Url::parse(link).is_ok_and(|url| {
+            url.scheme() == "http" && url.host_str() == Some(&sender.ip().to_string())
+        })
+    };
+    let public = plain("s=").zip(plain("u=").filter(leads_to_sender));
+    match flags {
+        ANNOUNCEMENT => Some(Heard::Exists(
+            id,
+            public.map(|(name, link)| PublicSession { name: name.into(), link: link.into() }),
+        )),
+        DELETION => Some(Heard::Withdrawn(id)),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ID: SessionId = SessionId(42);
+
+    fn announcement(name: &str, link: &str) -> Announcement {
+        let public = Some(PublicSession { name: name.into(), link: link.into() });
+        Announcement { id: ID, source: [192, 0, 2, 1].into(), groups: None, public }
+    }
+
+    fn heard(packet: &[u8]) -> Option<Heard> {
+        read(([192, 0, 2, 1], 4000).into(), packet)
+    }
+
+    #[test]
+    fn an_announcement_and_its_withdrawal_read_back() {
+        let ours = announcement("ada/jaw", "http://192.0.2.1:80/a.bar#digest=0");
+        assert_eq!(heard(&ours.packet()), Some(Heard::Exists(ID, ours.public.clone())));
+        assert_eq!(heard(&ours.withdrawal()), Some(Heard::Withdrawn(ID)));
+    }
+
+    #[test]
+    fn a_link_to_somewhere_else_or_a_name_that_is_no_plain_text_is_not_listed() {
+        let here = "http://192.0.2.1/a.bar";
+        for (name, link) in [
+            ("a/b", "http://127.0.0.1/a.bar"),
+            ("a/b", "ftp://192.0.2.1/a.bar"),
+            ("a/\u{1b}[2J", here),
+        ] {
+            assert_eq!(heard(&announcement(name, link).packet()), Some(Heard::Exists(ID, None)));
+        }
+    }
+
+    #[test]
+    fn a_cut_header_or_an_unknown_kind_of_packet_is_ignored() {
+        let packet = announcement("a/b", "http://192.0.2.1/a.bar").packet();
+        assert!((0..30).all(|length| heard(&packet[..length]).is_none()));
+        for (index, byte) in [(0, 0b0010_0010), (0, 0b0011_0000), (1, 255)] {
+            let mut altered = packet.clone();
+            altered[index] = byte;
+            assert_eq!(heard(&altered), None);
+        }
+    }
+}

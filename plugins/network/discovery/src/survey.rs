@@ -1,0 +1,58 @@
+//! Listening for a while to which sessions exist.
+
+use crate::sap::{Heard, SessionId};
+use madake_module::{Reply, Time, abi::RVec};
+use madake_world::discovery::PublicSession;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const QUESTION_INTERVAL: Duration = Duration::from_millis(300);
+const QUESTIONS: u8 = 4;
+const MAX_SESSIONS: usize = 4096;
+
+pub(crate) struct Survey {
+    until: Time,
+    /// When to ask next, and how many more times.
+    questions: (Time, u8),
+    sessions: BTreeMap<SessionId, PublicSession>,
+    reply: Reply<RVec<PublicSession>>,
+}
+
+impl Survey {
+    pub(crate) fn new(now: Time, length: Duration, reply: Reply<RVec<PublicSession>>) -> Self {
+        Self { until: now + length, questions: (now, QUESTIONS), sessions: BTreeMap::new(), reply }
+    }
+
+    pub(crate) fn hear(&mut self, heard: &Heard) {
+        match heard {
+            Heard::Exists(id, Some(session)) if self.sessions.len() < MAX_SESSIONS => {
+                _ = self.sessions.insert(*id, session.clone())
+            }
+            Heard::Withdrawn(id) => _ = self.sessions.remove(id),
+            Heard::Exists(..) => {}
+        }
+    }
+
+    /// Whether to ask now.
+    pub(crate) fn poll_question(&mut self, now: Time) -> bool {
+        let is_due = self.questions.1 > 0 && self.questions.0 <= now;
+        if is_due {
+            self.questions = (now + QUESTION_INTERVAL, self.questions.1 - 1);
+        }
+        is_due
+    }
+
+    pub(crate) fn deadline(&self) -> Time {
+        if self.questions.1 > 0 { self.questions.0.min(self.until) } else { self.until }
+    }
+
+    pub(crate) fn is_over(&self, now: Time) -> bool {
+        self.until <= now
+    }
+
+    pub(crate) fn finish(self) {
+        let mut sessions: Vec<_> = self.sessions.into_values().collect();
+        sessions.sort_by(|a, b| a.name.cmp(&b.name));
+        self.reply.send(Ok(sessions.into()));
+    }
+}

@@ -1,0 +1,151 @@
+//! Snapshots. Whenever changes may have been missed, because a peer is new to us or its stream has
+//! a gap, we send that peer a summary and it sends what differs, a page at a time.
+//!
+//! No question is repeated for being slow: its answer comes, or else a gap, which is a reason to ask.
+
+use super::{Message, Replica};
+use madake_module::Time;
+use madake_world::directory::{Event, ObjectId};
+use madake_world::{PeerId, channels::Delivery};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+const FIRST: ObjectId = ObjectId(0);
+/// How long a peer may go without sending any of its answer before the next one is asked.
+const ANSWER_TIME: Duration = Duration::from_secs(5);
+/// After this many peers have been slow, we join with what we have.
+const MAX_SILENCES: usize = 2;
+const PAGE_BYTES: usize = 256 << 10;
+/// A peer that asks faster than it receives waits, and costs us no more than this and a page.
+const MAX_BACKLOG: usize = 1 << 20;
+/// How long after a departure everyone compares summaries. By then the heir has had its say.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct CatchingUp {
+    /// One at a time, so that later peers need not repeat what the first has sent.
+    to_ask: VecDeque<(PeerId, ObjectId)>,
+    asking: Option<(PeerId, Time)>,
+    silences: usize,
+    /// Until we have joined: when to stop waiting for somebody to turn up.
+    alone_at: Option<Time>,
+    /// What others have asked of us.
+    questions: BTreeMap<PeerId, (Vec<u64>, ObjectId)>,
+    compare_at: Option<Time>,
+}
+
+impl CatchingUp {
+    pub(super) fn until(alone_at: Time) -> Self {
+        Self { alone_at: Some(alone_at), ..Self::default() }
+    }
+
+    pub(super) fn has_joined(&self) -> bool {
+        self.alone_at.is_none()
+    }
+
+    pub(super) fn ask_for_all(&mut self, peer: PeerId) {
+        match self.to_ask.iter_mut().find(|(queued, _)| *queued == peer) {
+            Some((_, first)) => *first = FIRST,
+            None => self.to_ask.push_back((peer, FIRST)),
+        }
+    }
+
+    /// Some may have heard last words that others missed.
+    pub(super) fn note_departure(&mut self, now: Time, peer: PeerId) {
+        self.stop_waiting_for(peer);
+        self.compare_at.get_or_insert(now + SETTLING_TIME);
+    }
+
+    pub(super) fn note_progress(&mut self, now: Time, peer: PeerId) {
+        if let Some((_, deadline)) = self.asking.as_mut().filter(|(asked, _)| *asked == peer) {
+            *deadline = now + ANSWER_TIME;
+        }
+    }
+
+    pub(super) fn handle_more(&mut self, peer: PeerId, next: ObjectId) {
+        self.stop_waiting_for(peer);
+        let place = self.to_ask.iter().position(|(queued, _)| *queued == peer);
+        let queued = place.and_then(|place| self.to_ask.remove(place));
+        self.to_ask.push_front((peer, queued.map_or(next, |(_, first)| first.min(next))));
+    }
+
+    pub(super) fn deadline(&self) -> Option<Time> {
+        let waiting = self.asking.map(|(_, deadline)| deadline).or(self.alone_at);
+        waiting.into_iter().chain(self.compare_at).min()
+    }
+
+    fn stop_waiting_for(&mut self, peer: PeerId) {
+        self.asking.take_if(|(asked, _)| *asked == peer);
+    }
+}
+
+impl Replica {
+    pub(super) fn handle_question(&mut self, peer: PeerId, mut summary: Vec<u64>, first: ObjectId) {
+        summary.truncate(self.table.summary().len());
+        summary.shrink_to_fit();
+        let questions = &mut self.catching_up.questions;
+        let first = questions.get(&peer).map_or(first, |(_, earlier)| first.min(*earlier));
+        questions.insert(peer, (summary, first));
+    }
+
+    pub(super) fn handle_answered(&mut self, peer: PeerId, has_joined: bool) {
+        self.catching_up.stop_waiting_for(peer);
+        if has_joined {
+            self.join();
+        }
+    }
+
+    /// Returns a peer that is no longer waited for.
+    pub(super) fn ask(&mut self, now: Time) -> Option<PeerId> {
+        let state = &mut self.catching_up;
+        let slow = state.asking.take_if(|(_, deadline)| *deadline <= now).map(|(peer, _)| peer);
+        state.silences += usize::from(slow.is_some());
+        while state.asking.is_none()
+            && let Some((peer, first)) = state.to_ask.pop_front()
+        {
+            if self.present.contains(&peer) {
+                state.asking = Some((peer, now + ANSWER_TIME));
+                let question = Message::Ask(self.table.summary().into(), first);
+                self.messages.push((Delivery::ReliableTo(peer), question.encode()));
+            }
+        }
+        let is_alone = state.asking.is_none() && state.alone_at.is_some_and(|time| time <= now);
+        if is_alone || state.silences >= MAX_SILENCES {
+            self.join();
+        }
+        slow
+    }
+
+    pub(super) fn answer(&mut self, backlog: impl Fn(PeerId) -> usize) {
+        let has_joined = self.catching_up.has_joined();
+        let ready =
+            self.catching_up.questions.extract_if(.., |peer, _| backlog(*peer) < MAX_BACKLOG);
+        for (peer, (summary, first)) in ready {
+            let (mut end, mut bytes) = (Message::Answered { has_joined }, 0);
+            for (id, entry) in self.table.news_for(&summary, first) {
+                if bytes >= PAGE_BYTES {
+                    end = Message::More(id);
+                    break;
+                }
+                let part = Message::Known(id, Cow::Borrowed(entry)).encode();
+                bytes += part.len();
+                self.messages.push((Delivery::ReliableTo(peer), part));
+            }
+            self.messages.push((Delivery::ReliableTo(peer), end.encode()));
+        }
+    }
+
+    pub(super) fn compare(&mut self, now: Time) {
+        if self.catching_up.compare_at.take_if(|time| *time <= now).is_some() {
+            let ours = Message::Compare(crate::table::fingerprint(&self.table.summary()));
+            self.messages.push((Delivery::Reliable, ours.encode()));
+        }
+    }
+
+    fn join(&mut self) {
+        if self.catching_up.alone_at.take().is_some() {
+            self.events.push(Event::Joined);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! How an object changes hands: a user takes it, its owner hands it over, or its owner goes and
+//! somebody adopts it.
+
+use super::Replica;
+use crate::entry::{Claim, Entry};
+use madake_module::{Result, Time};
+use madake_world::{PeerId, directory::ObjectId};
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+/// How long an owner that we have not met has to show itself before its objects are adopted.
+const MEETING_TIME: Duration = Duration::from_secs(3);
+/// Peers look for orphans in the order of their ids, so that they seldom adopt the same one.
+const STAGGER: Duration = Duration::from_millis(400);
+const MAX_STAGGERS: usize = 8;
+const OFFER_TIME: Duration = Duration::from_secs(3);
+
+pub(super) struct Succession {
+    /// The objects whose modules run here. We own no others.
+    running: BTreeSet<ObjectId>,
+    /// Whose objects the heir adopts at once: those who were seen to leave, or nobody's.
+    vacancies: BTreeSet<Option<PeerId>>,
+    /// When to adopt, heir or not, the objects that have no owner who is present.
+    sweep_at: Option<Time>,
+    /// Our offers, each with when it lapses.
+    offers: VecDeque<(Time, ObjectId, Claim)>,
+}
+
+impl Default for Succession {
+    fn default() -> Self {
+        let (running, sweep_at, offers) = Default::default();
+        Self { running, vacancies: [None].into(), sweep_at, offers }
+    }
+}
+
+impl Succession {
+    pub(super) fn note_arrival(&mut self, peer: PeerId) {
+        self.vacancies.remove(&Some(peer));
+    }
+
+    pub(super) fn note_departure(&mut self, peer: PeerId) {
+        self.vacancies.insert(Some(peer));
+    }
+
+    pub(super) fn deadline(&self) -> Option<Time> {
+        self.offers.front().map(|(lapse, ..)| *lapse).into_iter().chain(self.sweep_at).min()
+    }
+}
+
+impl Replica {
+    pub(crate) fn claim(&mut self, id: ObjectId, held: bool) -> Result<()> {
+        let old = self.entry(id)?.claim;
+        if old.held && old.owner != Some(self.me) && self.is_present(old.owner) {
+            return Err("somebody else is holding it; try again when they let go".into());
+        }
+        self.publish_claim(id, old.taken_by(self.me, held));
+        Ok(())
+    }
+
+    pub(crate) fn offer(&mut self, now: Time, id: ObjectId, peer: PeerId) -> Result<()> {
+        let old = self.entry(id)?.claim;
+        if old.owner != Some(self.me) || peer == self.me {
+            return Err("only an object's owner can pass it on, and only to somebody else".into());
+        }
+        let offer = Claim { offered_to: Some(peer), ..old.passed_to(old.owner) };
+        self.succession.offers.push_back((now + OFFER_TIME, id, offer));
+        self.publish_claim(id, offer);
+        Ok(())
+    }
+
+    pub(crate) fn set_running(&mut self, now: Time, id: ObjectId, is_running: bool) {
+        let running = &mut self.succession.running;
+        if is_running {
+            running.insert(id)
+        } else {
+            running.remove(&id)
+        };
+        let Some(claim) = self.claim_to(id) else { return };
+        match claim.owner {
+            Some(owner) if !is_running && owner == self.me => {
+                self.publish_claim(id, claim.passed_to(None))
+            }
+            None if is_running && self.catching_up.has_joined() && self.rank() == 0 => {
+                self.publish_claim(id, claim.passed_to(Some(self.me)))
+            }
+            _ => self.review_claim(now, id),
+        }
+    }
+
+    /// Accepts an offer to us, and sees to an object whose owner is not here.
+    pub(super) fn review_claim(&mut self, now: Time, id: ObjectId) {
+        let Some(claim) = self.claim_to(id).filter(|_| self.succession.running.contains(&id))
+        else {
+            return;
+        };
+        if claim.offered_to == Some(self.me) {
+            self.publish_claim(id, claim.passed_to(Some(self.me)));
+        } else if !self.is_present(claim.owner) {
+            self.succession.vacancies.extend(claim.owner.is_none().then_some(None));
+            self.sweep_later(now);
+        }
+    }
+
+    pub(super) fn settle_ownership(&mut self, now: Time) {
+        while let Some((_, id, offer)) =
+            self.succession.offers.pop_front_if(|(lapse, ..)| *lapse <= now)
+        {
+            if self.claim_to(id) == Some(offer) {
+                // Two steps, to outweigh an acceptance that is on its way.
+                self.publish_claim(id, offer.passed_to(None).passed_to(Some(self.me)));
+            }
+        }
+        self.adopt(now);
+    }
+
+    /// The heir is the present peer with the least id, which needs no discussion. What it leaves,
+    /// because it cannot run it or has gone too, anyone takes a little later.
+    fn adopt(&mut self, now: Time) {
+        let vacancies = std::mem::take(&mut self.succession.vacancies);
+        let is_sweep = self.succession.sweep_at.take_if(|time| *time <= now).is_some();
+        if !vacancies.is_empty() {
+            self.sweep_later(now);
+        } else if !is_sweep {
+            return;
+        }
+        let is_heir = self.rank() == 0;
+        let is_ours =
+            |owner| is_heir && vacancies.contains(&owner) || is_sweep && !self.is_present(owner);
+        let claims =
+            self.succession.running.iter().filter_map(|id| Some((*id, self.claim_to(*id)?)));
+        for (id, claim) in claims.filter(|(_, claim)| is_ours(claim.owner)).collect::<Vec<_>>() {
+            self.publish_claim(id, claim.passed_to(Some(self.me)));
+        }
+    }
+
+    fn sweep_later(&mut self, now: Time) {
+        self.succession.sweep_at = Some(now + MEETING_TIME + STAGGER * self.rank() as u32);
+    }
+
+    fn rank(&self) -> usize {
+        self.present.range(..self.me).take(MAX_STAGGERS).count()
+    }
+
+    fn is_present(&self, owner: Option<PeerId>) -> bool {
+        owner.is_some_and(|owner| self.present.contains(&owner))
+    }
+
+    fn claim_to(&self, id: ObjectId) -> Option<Claim> {
+        self.entry(id).ok().map(|entry| entry.claim)
+    }
+
+    fn publish_claim(&mut self, id: ObjectId, claim: Claim) {
+        // A claim to a known object is past no limit.
+        let _ = self.change(id, Entry { claim, ..Entry::default() });
+    }
+}

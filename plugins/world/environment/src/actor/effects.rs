@@ -1,0 +1,100 @@
+//! Carries out what an object does.
+
+use super::{Actor, Life};
+use crate::{stage::Stage, traffic::Head};
+use madake_module::{Result, Time, abi::RArc};
+use madake_object::{Shape, Timer, records::Effect};
+use madake_world::scene::{self, Change, ModelFile, Triangles};
+use madake_world::{Fidelity, Part, bundles::Archive, channels::Delivery, environment};
+
+const MAX_TIMERS: usize = 256;
+
+impl Actor {
+    pub(super) fn apply(&mut self, stage: &mut Stage, effect: Effect) -> Result<()> {
+        let (part, change) = match effect {
+            Effect::Shape(part, shape) => (part, Change::Shape(self.find_shape(shape)?)),
+            Effect::Colour(part, colour) => (part, Change::Colour(colour)),
+            Effect::Label(part, label) => (part, Change::Label(label.into())),
+            Effect::Motion(part, motion) => (part, Change::Motion(motion)),
+            Effect::Remove(part) if part != Part::BODY => (part, Change::Remove),
+            Effect::Send(fidelity, bytes) => {
+                return self.send(stage, fidelity, Delivery::Unreliable, bytes);
+            }
+            Effect::SendReliably(bytes) => {
+                return self.send(stage, Fidelity::Low, Delivery::Reliable, bytes);
+            }
+            Effect::Pass(peer) => return self.pass_to(stage, peer, None),
+            Effect::Saved(state) if !state.is_empty() => {
+                return stage.directory.save(self.id, state.into());
+            }
+            Effect::Timer(timer, time) => return self.set_timer(timer, time),
+            Effect::Log(text) => {
+                stage.host.info(format!("{}: {text}", self.description.name));
+                stage.events.push(environment::Event::Log(self.id, text.into()));
+                return Ok(());
+            }
+            Effect::Failed(reason) => {
+                return self.end(stage, Life::Failed(reason.into())).and(Err(reason.into()));
+            }
+            _ => return Ok(()),
+        };
+        stage.scene.change(self.id, part, change)
+    }
+
+    fn send(
+        &mut self,
+        stage: &mut Stage,
+        fidelity: Fidelity,
+        delivery: Delivery,
+        bytes: &[u8],
+    ) -> Result<()> {
+        let is_owner = self.is_owner(stage);
+        if is_owner {
+            self.freshness.speak(self.version(stage));
+            self.freshness.change(stage.host.now());
+        } else {
+            self.freshness.doubt(stage.host.now());
+        }
+        let head = Head {
+            id: self.id,
+            edition: self.description.edition,
+            term: is_owner.then_some(self.ownership.term),
+        };
+        stage.traffic.send(head, fidelity, delivery, bytes)
+    }
+
+    fn set_timer(&mut self, timer: Timer, time: Option<Time>) -> Result<()> {
+        self.timers.remove(&timer);
+        if self.timers.len() >= MAX_TIMERS {
+            return Err(format!("an object may have {MAX_TIMERS} timers").into());
+        }
+        self.timers.extend(time.map(|time| (timer, time)));
+        Ok(())
+    }
+
+    fn find_shape(&self, shape: Shape) -> Result<scene::Shape> {
+        Ok(match (shape, &self.life) {
+            (Shape::Cuboid { size }, _) => scene::Shape::Cuboid(size),
+            (Shape::Sphere { radius }, _) => scene::Shape::Sphere(radius),
+            (Shape::Cylinder { radius, length }, _) => scene::Shape::Cylinder(radius, length),
+            (Shape::Mesh { positions, triangles }, _) => {
+                let (positions, triangles) = (positions.into(), triangles.into());
+                scene::Shape::Mesh(RArc::new(Triangles { positions, triangles }))
+            }
+            (Shape::File { path, scale, centred }, Life::Live(_, archives)) => {
+                let paths =
+                    [format!("{}{path}", self.description.folder).into(), path.as_str().into()];
+                let found = archives
+                    .iter()
+                    .zip(paths)
+                    .find(|(archive, path)| archive.paths.binary_search(path).is_ok());
+                let (Archive { digest, files, .. }, path) = found.ok_or_else(|| {
+                    format!("no bundle of it holds {path:?}; pack that file with it")
+                })?;
+                let (bundle, files) = (*digest, files.clone());
+                scene::Shape::File(RArc::new(ModelFile { bundle, files, path, scale, centred }))
+            }
+            _ => scene::Shape::Placeholder,
+        })
+    }
+}

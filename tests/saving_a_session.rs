@@ -1,0 +1,79 @@
+//! A participant saves the present state, and somebody else opens it when all have gone.
+
+use crate::support::participant::pose;
+use crate::support::{User, eventually};
+use madake_world::Pose;
+use serde_json::json;
+
+#[test]
+fn a_saved_session_opens_elsewhere_with_all_that_was_brought_to_it() {
+    let [surgeon, colleague, student] = [(); 3].map(|()| User::new());
+    for model in ["jaw.stl", "skull.stl", "implant.stl"] {
+        surgeon.write_model(model, [0.0; 3], 80.0);
+    }
+    surgeon.make_drone();
+    let (mut host, link) = surgeon.host(&["jaw.stl", "skull.stl"]);
+    host.tell(json!({ "do": "remove", "object": "skull" }));
+    host.tell(json!({ "do": "add", "name": "implant", "model": "implant.stl" }));
+    host.tell(
+        json!({ "do": "add", "name": "drone", "module": "drone.bar", "config": { "size": 0.03 } }),
+    );
+    host.tell(
+        json!({ "do": "place", "object": "jaw", "position": [1, 2, 3], "rotation": [0, 1, 0, 0] }),
+    );
+    host.tell(
+        json!({ "do": "spin", "object": "implant", "axis": [0, 1, 0], "degrees_per_second": 90 }),
+    );
+    let mut guest = colleague.join(&link);
+    guest.await_live(&["implant", "drone"]);
+    assert!(
+        guest
+            .error_of(json!({ "do": "save", "path": "/proc/saved.bar" }))
+            .contains("cannot save /proc/saved.bar")
+    );
+    guest.tell(json!({ "do": "save", "path": "saved.bar" }));
+    drop((host, guest));
+
+    // A second saving, over the open file, keeps all of it too.
+    student.write("saved.bar", colleague.read("saved.bar"));
+    for _ in 0..2 {
+        student.succeed(&["cache", "clean"]);
+        let mut later = student.join("saved.bar");
+        later.await_live(&["jaw", "implant", "drone"]);
+        assert!(later.object("skull").is_null());
+        assert_eq!(
+            pose(&later.object("jaw")),
+            Pose { position: [1.0, 2.0, 3.0], rotation: [0.0, 1.0, 0.0, 0.0] }
+        );
+        let first = pose(&later.object("implant"));
+        eventually("the implant turns", || {
+            (pose(&later.object("implant")).angle_to(first) > 0.1).then_some(())
+        });
+        later.tell(json!({ "do": "save", "path": "saved.bar" }));
+        assert!(!later.said().contains("warning"), "{}", later.said());
+    }
+    let files = student.report(&["inspect", "saved.bar"])["manifest"]["files"].to_string();
+    assert_eq!(
+        ["jaw.stl", "implant.stl", "skull.stl", "bundles/"].map(|name| files.matches(name).count()),
+        [1, 1, 0, 1],
+        "{files}"
+    );
+}
+
+#[test]
+fn a_model_that_the_user_refused_is_neither_signed_by_saving_nor_lost() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+    let (mut host, link) = surgeon.host(&["jaw.stl"]);
+    colleague.write_model("skull.stl", [0.0; 3], 160.0);
+    let mut guest = colleague.join(&link);
+    guest.tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));
+    host.await_object("skull", "state", "failed");
+    let error = host.error_of(json!({ "do": "save", "path": "saved.bar" }));
+    assert!(
+        error.contains("\"skull\"")
+            && error.contains("remove the object")
+            && !surgeon.path("saved.bar").exists(),
+        "{error}"
+    );
+}
