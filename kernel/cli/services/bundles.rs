@@ -3,7 +3,7 @@
 use crate::loader::{Prepared, Source};
 use crate::runtime::{Shared, to_module_error};
 use anyhow::Context;
-use madake_module::abi::{ROption, RStr, RString, RVec};
+use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Error, ModuleId, Reply, Result};
 use madake_registry::{Content, Draft, Fetched, Node};
 use madake_signing::{Digest, Manifest, ModuleName};
@@ -112,7 +112,7 @@ pub(crate) fn archive_of(node: &Node) -> Archive {
     let paths = bundle.iter().flat_map(|_| node.signed.manifest().files.keys());
     Archive {
         digest: node.signed.digest().0,
-        paths: paths.map(|path| path.as_str().into()).collect(),
+        paths: RArc::new(paths.map(|path| path.as_str().into()).collect()),
         files: Files::new(move |path| {
             bundle.as_ref().ok_or("it has no files")?.read(path).map_err(Error::new)
         }),

@@ -1,7 +1,7 @@
 //! Fetching, approving and loading bundles. The program itself offers this.
 
 use abi_stable::StableAbi;
-use madake_module::abi::{ROption, RStr, RString, RVec};
+use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{ModuleId, Remote, Reply, Result, interface};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -79,8 +79,8 @@ impl Files {
 pub struct Archive {
     /// Its identity.
     pub digest: Digest,
-    /// The paths that it holds, sorted.
-    pub paths: RVec<RString>,
+    /// The paths that it holds, sorted. They are shared, since every object keeps its archives.
+    pub paths: RArc<RVec<RString>>,
     /// Their contents.
     pub files: Files,
 }

@@ -27,7 +27,7 @@ impl Program {
 fn empty_archive() -> Archive {
     Archive {
         digest: Digest::default(),
-        paths: RVec::new(),
+        paths: Default::default(),
         files: Files::new(|_| Err(NO_FILES.into())),
     }
 }
