@@ -1,7 +1,7 @@
 //! A script drives a session through the control stream, and makes mistakes.
 
 use crate::support::User;
-use serde_json::json;
+use serde_json::{Value, json};
 
 fn user_with_jaw() -> User {
     let user = User::new();
@@ -81,8 +81,9 @@ fn the_tree_shows_the_way_from_the_transport_to_the_control_stream() {
     let mut modules = Vec::new();
     while let Some(here) = node {
         modules.push(here["module"].as_str().unwrap().trim_start_matches("madake/"));
-        node =
-            here["after"].as_array().unwrap().iter().find(|next| next["module"] != "madake/blobs");
+        let is_aside =
+            |next: &Value| next["module"] == "madake/asa" || next["module"] == "madake/blobs";
+        node = here["after"].as_array().unwrap().iter().find(|next| !is_aside(next));
     }
     modules.dedup();
     assert_eq!(modules, ["multicast", "channels", "directory", "environment", "control"]);

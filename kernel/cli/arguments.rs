@@ -159,6 +159,15 @@ pub(crate) struct SessionOptions {
     /// Load one more module: a URL, a .bar file or a standard name
     #[arg(long = "with", value_name = "MODULE")]
     pub(crate) modules: Vec<String>,
+    /// Latency compensation: none, event, asa or clock [default: clock]
+    #[arg(long, value_name = "METHOD")]
+    pub(crate) sync: Option<madake_world::asa::Method>,
+    /// Have everyone see your actions at the same instant, this much later: auto, or a time such as 80ms
+    #[arg(long, value_name = "TIME")]
+    pub(crate) lag: Option<madake_world::LagChoice>,
+    /// Log the poses that you see, with their times
+    #[arg(long, value_name = "FILE.csv")]
+    pub(crate) record: Option<String>,
     /// Degrade what this process sends: any of delay=50ms,jitter=10ms,loss=2%,duplicate=1%,reorder=1%,rate=10Mbit,seed=7
     #[arg(long, value_name = "FAULTS")]
     pub(crate) impair: Option<madake_world::Impairment>,
@@ -207,7 +216,7 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
 /// Exits with a message if the command line is wrong, or asks for help.
 pub(crate) fn parse() -> Arguments {
     let commands = standard::modules().iter().flat_map(|module| &module.manifest().commands);
-    let help: String = commands.map(|(name, about)| format!("\n  {name:7} {about}")).collect();
+    let help: String = commands.map(|(name, about)| format!("\n  {name:8} {about}")).collect();
     let mut definition = Arguments::command().after_help(format!("Commands from modules:{help}"));
     let arguments = Arguments::from_arg_matches(&definition.get_matches_mut());
     match arguments.unwrap_or_else(|error| error.exit()) {

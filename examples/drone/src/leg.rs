@@ -58,7 +58,12 @@ impl Leg {
         });
         let velocity =
             std::array::from_fn(|axis| (to.position[axis] - from.position[axis]) / seconds);
-        Motion { pose: from, velocity, spin: [0.0, step / seconds, 0.0], since: self.began }
+        Motion {
+            velocity,
+            spin: [0.0, step / seconds, 0.0],
+            since: self.began,
+            ..Motion::still(from)
+        }
     }
 
     pub(crate) fn encode(self, now: Time) -> Vec<u8> {

@@ -49,7 +49,13 @@ pub(super) fn runtime(
         ("viewer.window".to_owned(), (!options.headless).to_string()),
         ("viewer.size".to_owned(), options.size.unwrap_or_default().to_string()),
     ]);
-    settings.extend(options.impair.map(|faults| ("udp.impair".to_owned(), faults.to_string())));
+    let given = [
+        ("udp.impair", options.impair.map(|faults| faults.to_string())),
+        ("asa.method", options.sync.map(|method| method.to_string())),
+        ("environment.lag", options.lag.map(|lag| lag.to_string())),
+        ("record.file", options.record.clone()),
+    ];
+    settings.extend(given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
     let local =
         Options::local(&options.local, link.as_ref().map_or(&[], |link| &link.via), settings)?;
     let (untrusted, address) =
@@ -80,7 +86,11 @@ impl Session {
         terminal: &Terminal,
     ) -> Result<Self> {
         let wants_viewer = !options.headless || options.screenshot.is_some();
-        let standard = [("madake/control", terminal.json), ("madake/viewer", wants_viewer)];
+        let standard = [
+            ("madake/control", terminal.json),
+            ("madake/viewer", wants_viewer),
+            ("madake/record", options.record.is_some()),
+        ];
         let mut sources = vec![source];
         sources.extend(
             standard

@@ -51,24 +51,31 @@
 //! Units are metres, seconds and radians. Axes are right-handed, with Y up.
 
 mod context;
+mod convergence;
 mod fidelity;
+mod fit;
 mod instance;
 mod library;
 mod motion;
 mod native;
 mod object;
 mod pair;
+mod pose;
+mod reckoning;
 mod shape;
 
 pub mod records;
 
 pub use context::Context;
+pub use convergence::{Convergence, Correction};
 pub use fidelity::{Fidelity, Thinning};
 pub use library::Library;
 pub use madake_module::{Error, Result, Time};
-pub use motion::{Motion, Pose};
+pub use motion::{Motion, MotionUpdate};
 pub use object::{Input, Message, Object, Participant, PeerId, Setup, Timer};
 pub use pair::Pair;
+pub use pose::Pose;
+pub use reckoning::{Order, Reckoner, Tolerance};
 pub use shape::{Colour, Part, Shape};
 
 /// How a session calls a native object module. Authors need none of it.

@@ -1,82 +1,18 @@
-//! Poses and motions. They hold plain arrays, so that authors may use any version of any
-//! linear algebra crate.
-
-use crate::Time;
+use crate::pose::{Step, halves, step};
+use crate::{Convergence, Correction, Pose, Time};
 use abi_stable::StableAbi;
-use nalgebra::{Isometry3, Point3, Quaternion, UnitQuaternion, Vector3};
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
-/// Where something is, and how it is turned.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, StableAbi)]
-pub struct Pose {
-    /// In metres.
-    pub position: [f64; 3],
-    /// A unit quaternion: x, y, z, w.
-    pub rotation: [f64; 4],
-}
-
-impl Default for Pose {
-    fn default() -> Self {
-        Self::at([0.0; 3])
-    }
-}
-
-impl Pose {
-    /// At `position`, and not turned.
-    pub const fn at(position: [f64; 3]) -> Self {
-        Self { position, rotation: [0.0, 0.0, 0.0, 1.0] }
-    }
-
-    /// This pose, turned in place about the direction of `turn` by its length in radians.
-    pub fn turned(self, turn: [f64; 3]) -> Self {
-        let rotation = UnitQuaternion::from_scaled_axis(Vector3::from(turn)) * self.quaternion();
-        Self { rotation: rotation.coords.into(), ..self }
-    }
-
-    /// Where `inner` is, if it is given relative to this pose.
-    pub fn then(self, inner: Self) -> Self {
-        let whole = self.isometry() * inner.isometry();
-        Self { position: whole.translation.into(), rotation: whole.rotation.coords.into() }
-    }
-
-    /// Where `point` is, if it is given relative to this pose.
-    pub fn place(self, point: [f64; 3]) -> [f64; 3] {
-        (self.isometry() * Point3::from(point)).into()
-    }
-
-    /// The angle between two orientations, in radians.
-    pub fn angle_to(self, other: Self) -> f64 {
-        self.quaternion().angle_to(&other.quaternion())
-    }
-
-    /// The distance between two positions, in metres.
-    pub fn distance_to(self, other: Self) -> f64 {
-        Vector3::from(self.position).metric_distance(&Vector3::from(other.position))
-    }
-
-    /// Whether every number is finite, and the rotation can be scaled to unit length.
-    pub fn is_valid(self) -> bool {
-        is_finite(self.position) && Quaternion::from(self.rotation).norm_squared().is_normal()
-    }
-
-    fn quaternion(self) -> UnitQuaternion<f64> {
-        UnitQuaternion::new_normalize(self.rotation.into())
-    }
-
-    fn isometry(self) -> Isometry3<f64> {
-        Isometry3::from_parts(self.position.into(), self.quaternion())
-    }
-}
-
-/// Also false of a vector so long that its length overflows.
-fn is_finite(vector: [f64; 3]) -> bool {
-    Vector3::from(vector).norm_squared().is_finite()
-}
+const NEVER: Time = Time::from_nanos(i64::MAX);
+/// Growth ends at this many times the natural size, and shrinking at its inverse.
+const LARGEST_SCALE: f64 = 1e3;
+/// The greatest rate, so that no pose overflows however long a motion lasts.
+const FASTEST: f64 = 1e9;
 
 /// A pose with its rates of change: it tells where something is at any time.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, StableAbi)]
 pub struct Motion {
     /// The pose at `since`.
     pub pose: Pose,
@@ -84,31 +20,200 @@ pub struct Motion {
     pub velocity: [f64; 3],
     /// The axis of turning, with the speed in radians a second as its length.
     pub spin: [f64; 3],
+    /// What `velocity` gains in a second.
+    pub acceleration: [f64; 3],
+    /// What `spin` gains in a second.
+    pub spin_acceleration: [f64; 3],
+    /// The size at `since`, from 0.001 to 1,000 times the natural one. A body's parts scale with it.
+    pub scale: f64,
+    /// The factor by which `scale` changes in a second.
+    pub growth: f64,
     /// When `pose` held. Start a motion at a message's `sent`, and latency is compensated.
     pub since: Time,
+    /// When it stops. By default it never does.
+    pub until: Time,
+    /// What [`converging`](Self::converging) has added.
+    pub correction: Correction,
+}
+
+impl Default for Motion {
+    fn default() -> Self {
+        Self::still(Pose::default())
+    }
 }
 
 impl Motion {
-    /// At rest in `pose`.
+    /// At rest in `pose`, at the natural size.
     pub fn still(pose: Pose) -> Self {
-        Self { pose, ..Self::default() }
+        let ([velocity, spin, acceleration, spin_acceleration], since, correction) =
+            Default::default();
+        Self {
+            pose,
+            velocity,
+            spin,
+            acceleration,
+            spin_acceleration,
+            scale: 1.0,
+            growth: 1.0,
+            since,
+            until: NEVER,
+            correction,
+        }
     }
 
     /// The pose at `time`.
     pub fn at(&self, time: Time) -> Pose {
-        let seconds = time.seconds_since(self.since);
-        let position = Vector3::from(self.pose.position) + Vector3::from(self.velocity) * seconds;
-        Pose { position: position.into(), ..self.pose }.turned(self.spin.map(|rate| rate * seconds))
+        let seconds = self.seconds_at(time);
+        let pose =
+            self.pose.stepped((self.rates() + self.accelerations() * seconds / 2.0) * seconds);
+        self.correction.at(time).map_or(pose, |[offset, _]| pose.stepped(offset))
     }
 
-    /// Whether the pose is the same at every time.
-    pub fn is_still(&self) -> bool {
-        self.velocity == [0.0; 3] && self.spin == [0.0; 3]
+    /// The velocity at `time`.
+    pub fn velocity_at(&self, time: Time) -> [f64; 3] {
+        halves(self.rates_at(time))[0]
     }
 
-    /// Whether it gives a valid pose. A session ignores any other motion.
+    /// The spin at `time`.
+    pub fn spin_at(&self, time: Time) -> [f64; 3] {
+        halves(self.rates_at(time))[1]
+    }
+
+    /// The size at `time`.
+    pub fn scale_at(&self, time: Time) -> f64 {
+        (self.scale * self.growth.powf(self.seconds_at(time)))
+            .clamp(1.0 / LARGEST_SCALE, LARGEST_SCALE)
+    }
+
+    /// At rest, where this motion is at `time`.
+    pub fn stopped_at(&self, time: Time) -> Self {
+        Self { scale: self.scale_at(time), since: time, ..Self::still(self.at(time)) }
+    }
+
+    /// Goes on from `time` at the rates that this motion has then: the start for changing one of
+    /// them. A motion that has an end stops instead.
+    pub fn continued_at(&self, time: Time) -> Self {
+        let (plain, stopped) = (self.uncorrected(), self.uncorrected().stopped_at(time));
+        let [velocity, spin] = halves(plain.rates_at(time));
+        if self.has_end() {
+            stopped
+        } else {
+            Self { velocity, spin, growth: self.growth, ..stopped }
+        }
+    }
+
+    /// The same motion, so much later.
+    pub fn delayed(self, by: Duration) -> Self {
+        Self {
+            since: self.since + by,
+            until: self.until + by,
+            correction: self.correction.delayed(by),
+            ..self
+        }
+    }
+
+    /// This motion, but starting from where `shown` is `now`, so that nothing is seen to jump.
+    pub fn converging(self, shown: &Self, now: Time, how: Convergence) -> Self {
+        let plain = self.uncorrected();
+        let error =
+            [plain.at(now).step_to(shown.at(now)), shown.rates_at(now) - plain.rates_at(now)];
+        Self { correction: Correction::new(error, now, how), ..plain }
+    }
+
+    /// The motion that this one converges to.
+    pub fn uncorrected(self) -> Self {
+        Self { correction: Correction::default(), ..self }
+    }
+
+    /// Whether it has an [`until`](Self::until).
+    pub fn has_end(&self) -> bool {
+        self.until != NEVER
+    }
+
+    /// Whether nothing changes after `time`.
+    pub fn rests_from(&self, time: Time) -> bool {
+        (self.has_no_rates() || self.until <= time) && self.correction.at(time).is_none()
+    }
+
+    /// Whether it gives a valid pose and size. A session ignores any other motion.
     pub fn is_valid(&self) -> bool {
-        self.pose.is_valid() && is_finite(self.velocity) && is_finite(self.spin)
+        let rates = [self.velocity, self.spin, self.acceleration, self.spin_acceleration];
+        self.pose.is_valid()
+            && rates.as_flattened().iter().all(|rate| rate.abs() <= FASTEST)
+            && (1.0 / LARGEST_SCALE..=LARGEST_SCALE).contains(&self.scale)
+            && (f64::MIN_POSITIVE..f64::INFINITY).contains(&self.growth)
+            && self.correction.is_valid()
+    }
+
+    fn has_no_rates(&self) -> bool {
+        [self.rates(), self.accelerations()] == [Step::zeros(); 2] && self.growth == 1.0
+    }
+
+    fn seconds_at(&self, time: Time) -> f64 {
+        time.min(self.until).seconds_since(self.since)
+    }
+
+    fn rates(&self) -> Step {
+        step(self.velocity, self.spin)
+    }
+
+    fn accelerations(&self) -> Step {
+        step(self.acceleration, self.spin_acceleration)
+    }
+
+    fn rates_at(&self, time: Time) -> Step {
+        let own = (time < self.until)
+            .then(|| self.rates() + self.accelerations() * self.seconds_at(time));
+        own.into_iter().chain(self.correction.at(time).map(|[_, rate]| rate)).sum()
+    }
+}
+
+/// A motion for a message. It holds no reading of the sender's clock, and no rate that is zero.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MotionUpdate {
+    pose: Pose,
+    rates: Option<[[f64; 3]; 2]>,
+    accelerations: Option<[[f64; 3]; 2]>,
+    scale_and_growth: Option<[f64; 2]>,
+    /// In nanoseconds from the sending.
+    since: i64,
+    until: Option<i64>,
+}
+
+impl MotionUpdate {
+    /// For a message that is sent, or a state that is saved, `now`. A correction stays behind.
+    pub fn new(motion: &Motion, now: Time) -> Self {
+        let unless_zero = |step: Step| (step != Step::zeros()).then(|| halves(step));
+        let from_now = |time: Time| time.as_nanos().saturating_sub(now.as_nanos());
+        Self {
+            pose: motion.pose,
+            rates: unless_zero(motion.rates()),
+            accelerations: unless_zero(motion.accelerations()),
+            scale_and_growth: Some([motion.scale, motion.growth]).filter(|it| *it != [1.0; 2]),
+            since: if motion.has_no_rates() { 0 } else { from_now(motion.since) },
+            until: motion.has_end().then(|| from_now(motion.until)),
+        }
+    }
+
+    /// The motion on the receiver's clock, given the message's `sent`; none if it is not valid.
+    pub fn motion(self, sent: Time) -> Option<Motion> {
+        let time = |nanos| Time::from_nanos(sent.as_nanos().saturating_add(nanos));
+        let [velocity, spin] = self.rates.unwrap_or_default();
+        let [acceleration, spin_acceleration] = self.accelerations.unwrap_or_default();
+        let [scale, growth] = self.scale_and_growth.unwrap_or([1.0; 2]);
+        let (since, until) = (time(self.since), self.until.map_or(NEVER, time));
+        Some(Motion {
+            velocity,
+            spin,
+            acceleration,
+            spin_acceleration,
+            scale,
+            growth,
+            since,
+            until,
+            ..Motion::still(self.pose)
+        })
+        .filter(Motion::is_valid)
     }
 }
 
@@ -116,14 +221,74 @@ impl Motion {
 mod tests {
     use super::*;
     use std::f64::consts::FRAC_PI_2;
-    use std::time::Duration;
+
+    fn at(milliseconds: i64) -> Time {
+        Time::from_nanos(milliseconds * 1_000_000)
+    }
 
     #[test]
     fn a_quarter_turn_about_y_takes_x_to_minus_z() {
         let spin = [0.0, FRAC_PI_2 / 2.0, 0.0];
         let motion = Motion { velocity: [0.0, 0.5, 0.0], spin, ..Motion::default() };
-        let point = motion.at(motion.since + Duration::from_secs(2)).place([1.0, 0.0, 0.0]);
+        let point = motion.at(at(2000)).place([1.0, 0.0, 0.0]);
         assert!(Pose::at(point).distance_to(Pose::at([0.0, 1.0, -1.0])) < 1e-12);
+    }
+
+    #[test]
+    fn it_falls_and_grows_until_its_end() {
+        let motion = Motion {
+            acceleration: [0.0, -10.0, 0.0],
+            growth: 2.0,
+            until: at(3000),
+            ..Motion::default()
+        };
+        assert_eq!(
+            (motion.at(at(9000)).position, motion.scale_at(at(9000))),
+            ([0.0, -45.0, 0.0], 8.0)
+        );
+        assert!(!motion.rests_from(at(2999)) && motion.rests_from(at(3000)));
+        assert_eq!(Motion { until: NEVER, ..motion }.scale_at(at(9_000_000)), LARGEST_SCALE);
+    }
+
+    #[test]
+    fn an_update_means_the_same_on_another_clock() {
+        let motion = Motion {
+            spin: [0.0, 1.0, 0.0],
+            acceleration: [1.0, 0.0, 0.0],
+            growth: 2.0,
+            since: at(400),
+            until: at(900),
+            ..Motion::default()
+        };
+        let received = MotionUpdate::new(&motion, at(500)).motion(at(60_500));
+        assert_eq!(received, Some(motion.delayed(Duration::from_secs(60))));
+    }
+
+    #[test]
+    fn only_cubic_convergence_keeps_the_speed_and_only_a_snap_jumps() {
+        let shown =
+            Motion { velocity: [1.0, 0.0, 0.0], spin: [0.0, 1.0, 0.0], ..Motion::default() };
+        let truth =
+            Motion { velocity: [0.0, 1.0, 0.0], ..Motion::still(Pose::at([0.0, 0.0, 0.1])) };
+        let (time, moment) = (Duration::from_millis(200), Duration::from_micros(1));
+        let speed = |motion: &Motion, time| {
+            motion.at(time).step_to(motion.at(time + moment)) / moment.as_secs_f64()
+        };
+        for (how, expected) in [
+            (Convergence::Snap, [false, false, true]),
+            (Convergence::Linear(time), [true, false, false]),
+            (Convergence::Cubic(time), [true, true, true]),
+        ] {
+            let (start, end) = (at(100), at(300));
+            let motion = truth.converging(&shown, start, how);
+            let jumps = [
+                motion.at(start).step_to(shown.at(start)),
+                speed(&motion, start) - speed(&shown, start),
+                speed(&motion, end - moment) - speed(&truth, end),
+            ];
+            assert_eq!(jumps.map(|jump| jump.norm() < 1e-3), expected, "{how:?}");
+            assert_eq!(motion.at(end), truth.at(end));
+        }
     }
 
     #[test]
@@ -131,6 +296,8 @@ mod tests {
         assert!(Motion::default().is_valid());
         assert!(!Motion::still(Pose { rotation: [0.0; 4], ..Pose::default() }).is_valid());
         assert!(!Motion::still(Pose::at([f64::NAN, 0.0, 0.0])).is_valid());
-        assert!(!Motion { spin: [f64::MAX; 3], ..Motion::default() }.is_valid());
+        assert!(!Motion { spin: [1e10; 3], ..Motion::default() }.is_valid());
+        assert!(!Motion { scale: 0.0, ..Motion::default() }.is_valid());
+        assert!(!Motion { growth: -1.0, ..Motion::default() }.is_valid());
     }
 }

@@ -41,6 +41,9 @@ pub trait Object: Sized + 'static {
     }
 
     /// Takes on what an owner saved. Unless you say otherwise, a saved state is one more message.
+    ///
+    /// While the state keeps a part moving and no message follows it, it comes again whenever its
+    /// `sent` is better known or the clocks have drifted apart.
     fn restore(&mut self, context: &mut Context, state: Message) {
         self.receive(context, state);
     }
@@ -82,10 +85,13 @@ pub enum Input {
         /// Where, in the world.
         point: [f64; 3],
     },
-    /// The user wants its body to move like this: a step of a drag, a spin or a placement.
+    /// The user wants its body to move like this: a step of a drag, a spin or a placement. The steps
+    /// of a drag or a tracker come at rest, between `Touch` and `Release`.
     Move(Motion),
     /// The user has let go.
     Release,
+    /// The user wants another part to move like this, relative to the body.
+    MovePart(Part, Motion),
 }
 
 /// Bytes from another copy of the object.

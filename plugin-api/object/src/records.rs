@@ -11,6 +11,7 @@ use std::io::Write;
 /// From the session to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "a box would cost each update an allocation")]
 pub enum Event<'a> {
     /// The first event of a copy, with the participant whose copy it is.
     Create(PeerId, #[serde(borrow)] Setup<'a>),
@@ -37,6 +38,7 @@ pub enum Event<'a> {
 /// From an object to the session. [`Context`](crate::Context) has the contracts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "a box would cost each update an allocation")]
 pub enum Effect<'a> {
     /// The copy could not be created, for this reason.
     Failed(&'a str),

@@ -18,6 +18,8 @@ pub const MAX_RELIABLE: usize = 2 << 20;
 pub enum Delivery {
     /// To every subscriber, once at most.
     Unreliable,
+    /// Likewise to one subscriber.
+    UnreliableTo(PeerId),
     /// To every subscriber, once and in order; or they get a [`Gap`](Event::Gap).
     Reliable,
     /// Likewise to one subscriber, in an order of its own.
@@ -32,8 +34,8 @@ pub struct Envelope {
     pub from: PeerId,
     /// When it was first sent, on the sender's clock. This orders one sender's messages.
     pub stamp: Time,
-    /// The same instant on our clock; late by the least delay seen from that peer.
-    pub sent: Time,
+    /// When it came, on our clock, less any time that it waited for its turn or for a repair.
+    pub arrived: Time,
     /// Whether it came reliably.
     pub reliable: bool,
 }

@@ -1,6 +1,6 @@
 //! Which objects exist, and who owns them.
 
-use crate::{PeerId, Pose, bundles::Reference};
+use crate::{Lag, PeerId, Pose, bundles::Reference};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RSlice, RString, RVec};
 use madake_module::{NodeId, Time, interface};
@@ -98,8 +98,10 @@ pub struct Ownership {
 pub struct Checkpoint {
     /// Who saved it, and when.
     pub version: Version,
-    /// That instant on our clock.
-    pub saved: Time,
+    /// That instant on our clock, late by the delay of each hop that it has made.
+    pub arrived: Time,
+    /// How late the object was being shown.
+    pub lag: Lag,
     /// In the object's own format.
     pub state: RVec<u8>,
 }
@@ -150,6 +152,6 @@ interface! {
         /// Says whether an object runs here. Only then do we adopt it, or go on owning it.
         fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()>;
         /// Publishes the present state of an object that we own: at most [`MAX_STATE`] bytes.
-        fn save(&mut self, id: ObjectId, state: RSlice<'_, u8>) -> Result<()>;
+        fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>) -> Result<()>;
     }
 }

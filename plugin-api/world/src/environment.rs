@@ -33,8 +33,10 @@ pub struct ObjectInfo {
     pub ownership: Ownership,
     /// Whether it runs here.
     pub condition: Condition,
-    /// How its body moves.
+    /// How its body is shown to move.
     pub motion: Motion,
+    /// How many messages a second its owners have sent lately.
+    pub actions_per_second: f64,
 }
 
 /// What the local user brings to the session.
@@ -62,11 +64,12 @@ pub struct Addition {
 /// What the local user does to an object. Each takes ownership, unless somebody else holds it.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, StableAbi)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost each update an allocation")]
 pub enum Action {
     /// Takes hold of this part, at this point of the world.
     Grab(Part, [f64; 3]),
-    /// Asks for this motion of the body.
-    Move(Motion),
+    /// Asks for this motion of a part.
+    Move(Part, Motion),
     /// Lets go.
     Release,
 }
@@ -101,6 +104,9 @@ interface! {
         fn has_joined(&mut self) -> Result<bool>;
         /// Every object, in the order of their ids.
         fn objects(&mut self) -> Result<RVec<ObjectInfo>>;
+        /// How a part goes on from now if nobody acts: the start for an [`Action::Move`] that
+        /// changes one thing. With local lag, it is ahead of what is shown.
+        fn onward(&mut self, id: ObjectId, part: Part) -> Result<Motion>;
         /// Adds an object for everyone, once it has loaded here.
         fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()>;
         /// Swaps an object's module for everyone, once the new one has loaded here. The new copies

@@ -30,6 +30,11 @@ fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     units.iter().find_map(|(unit, size)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * size))
 }
 
+/// A time such as `50ms`, up to a minute.
+pub(crate) fn seconds(text: &str) -> Option<f64> {
+    quantity(text, TIMES).filter(|it| (0.0..=LONGEST_SECONDS).contains(it))
+}
+
 impl FromStr for Impairment {
     type Err = String;
 
@@ -38,9 +43,9 @@ impl FromStr for Impairment {
         for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
             let (name, value) = part.split_once('=').unwrap_or((part, ""));
             let wrong = |what| format!("{name} must be {what}");
-            let seconds = quantity(value, TIMES).filter(|it| (0.0..=LONGEST_SECONDS).contains(it));
-            let time =
-                seconds.map(Duration::from_secs_f64).ok_or(wrong("a time up to 60s, such as 50ms"));
+            let time = seconds(value)
+                .map(Duration::from_secs_f64)
+                .ok_or(wrong("a time up to 60s, such as 50ms"));
             let share = quantity(value, SHARES)
                 .filter(|it| (0.0..=1.0).contains(it))
                 .ok_or(wrong("from 0% to 100%"));

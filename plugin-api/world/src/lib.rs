@@ -7,7 +7,9 @@
 
 mod batch;
 mod impairment;
+mod lag;
 
+pub mod asa;
 pub mod blobs;
 pub mod bundles;
 pub mod channels;
@@ -24,4 +26,5 @@ pub mod viewer;
 
 pub use batch::Batch;
 pub use impairment::Impairment;
+pub use lag::{Lag, LagChoice};
 pub use madake_object::{Colour, Fidelity, Input, Motion, Part, PeerId, Pose};

@@ -5,7 +5,7 @@ use crate::directory::ObjectId;
 use crate::{Colour, Motion, Part};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RString, RVec};
-use madake_module::{NodeId, interface};
+use madake_module::{NodeId, Result, interface};
 
 /// What a part looks like, in metres: the object interface's `Shape`, with its file found.
 #[repr(u8)]
@@ -69,9 +69,20 @@ pub struct Piece {
     pub motion: Motion,
 }
 
+/// Which part of which object.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, StableAbi)]
+pub struct PieceId {
+    /// The object.
+    pub object: ObjectId,
+    /// The part.
+    pub part: Part,
+}
+
 /// A change to one part.
 #[repr(u8)]
 #[derive(Clone, StableAbi)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost each update an allocation")]
 pub enum Change {
     /// A new shape.
     Shape(Shape),
@@ -85,6 +96,29 @@ pub enum Change {
     Remove,
 }
 
+impl Change {
+    /// Fails for numbers that cannot be drawn. Objects compute their effects from what peers send, and
+    /// no reader of the scene should have to check again.
+    pub fn check(&self) -> Result<()> {
+        let are_finite = |numbers: &[f32]| numbers.iter().all(|number| number.is_finite());
+        let is_valid = match self {
+            Self::Shape(Shape::Cuboid(size)) => are_finite(size),
+            Self::Shape(Shape::Sphere(radius)) => radius.is_finite(),
+            Self::Shape(Shape::Cylinder(radius, length)) => are_finite(&[*radius, *length]),
+            Self::Shape(Shape::File(file)) => (file.scale as f32).is_normal(),
+            Self::Shape(Shape::Mesh(mesh)) => {
+                let is_vertex = |index: &u32| (*index as usize) < mesh.positions.len();
+                are_finite(mesh.positions.as_flattened())
+                    && mesh.triangles.as_flattened().iter().all(is_vertex)
+            }
+            Self::Colour(colour) => are_finite(colour),
+            Self::Motion(motion) => motion.is_valid(),
+            Self::Shape(Shape::Placeholder) | Self::Label(_) | Self::Remove => true,
+        };
+        if is_valid { Ok(()) } else { Err("a number is not finite, or is out of range".into()) }
+    }
+}
+
 interface! {
     /// What there is to see. It holds motions and not poses: each reader evaluates them for the
     /// instant that it needs.
@@ -95,9 +129,28 @@ interface! {
         /// Changes a part, which is made if need be. It fails for numbers that cannot be drawn,
         /// and past a limit.
         fn change(&mut self, object: ObjectId, part: Part, change: Change) -> Result<()>;
-        /// How an object's body moves.
-        fn motion(&mut self, object: ObjectId) -> Result<ROption<Motion>>;
+        /// The parts that were given a motion, in the turn that this run of `node` ends.
+        fn moved(&mut self) -> Result<RVec<PieceId>>;
+        /// How a part moves.
+        fn motion(&mut self, object: ObjectId, part: Part) -> Result<ROption<Motion>>;
         /// Every piece, with each object's body first among its parts. It may go to any thread.
         fn snapshot(&mut self) -> Result<RVec<Piece>>;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Pose;
+
+    #[test]
+    fn what_cannot_be_drawn_is_refused() {
+        let mesh = |index| {
+            let (positions, triangles) = (vec![[0.0; 3]; 3].into(), vec![[0, 1, index]].into());
+            Change::Shape(Shape::Mesh(RArc::new(Triangles { positions, triangles })))
+        };
+        assert!(mesh(2).check().is_ok() && mesh(3).check().is_err());
+        assert!((Change::Motion(Motion::still(Pose::at([f64::NAN; 3])))).check().is_err());
+        assert!((Change::Shape(Shape::Sphere(f32::INFINITY))).check().is_err());
     }
 }

@@ -22,10 +22,12 @@ impl ChannelId {
     pub const DIRECTORY: Self = Self(1);
     /// Bundles, from peer to peer.
     pub const BLOBS: Self = Self(2);
+    /// Probes of delays and clocks.
+    pub const PROBES: Self = Self(3);
 
     /// The object tier: what the objects' own protocols send for this fidelity and the higher ones.
     pub const fn objects(fidelity: Fidelity) -> Self {
-        Self(3 + fidelity as u64)
+        Self(4 + fidelity as u64)
     }
 }
 

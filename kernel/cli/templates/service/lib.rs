@@ -7,7 +7,7 @@
 
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::environment::{Action, Condition, Environment};
-use madake_world::{Motion, Pose};
+use madake_world::{Motion, Part, Pose};
 use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_millis(20);
@@ -42,8 +42,9 @@ impl Tracker {
             if object.name == self.object.as_str() && object.condition == Condition::Live {
                 let upright = Pose::at(object.motion.at(now).position);
                 let pose = upright.turned([read_angle(now), 0.0, 0.0]);
+                let action = Action::Move(Part::BODY, Motion::still(pose));
                 // This fails while somebody holds the object, which is as it should be.
-                let _ = self.environment.act(object.id, Action::Move(Motion::still(pose)));
+                let _ = self.environment.act(object.id, action);
             }
         }
         Ok(())

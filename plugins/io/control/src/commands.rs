@@ -5,7 +5,9 @@ use madake_module::{Reply, Result, Ticket};
 use madake_world::bundles::{Bundles, Loaded};
 use madake_world::directory::ObjectId;
 use madake_world::environment::{Action, Addition, ObjectInfo, Source};
-use madake_world::{Motion, Part, PeerId, Pose, link::Link, models::Unit, viewer::Viewer};
+use madake_world::{
+    Motion, Part, PeerId, Pose, link::Link, models::Unit, scene::Scene, viewer::Viewer,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -17,17 +19,59 @@ pub(crate) enum Command {
     Modules {},
     Tree {},
     Stats {},
-    Spin { object: String, axis: [f64; 3], degrees_per_second: f64 },
-    Place { object: String, position: Option<[f64; 3]>, rotation: Option<[f64; 4]> },
-    Grab { object: String },
-    Release { object: String },
-    Pass { object: String, to: String },
-    Fidelity { level: String },
+    Parts {
+        object: String,
+    },
+    Spin {
+        object: String,
+        part: Option<Part>,
+        axis: [f64; 3],
+        degrees_per_second: f64,
+    },
+    Slide {
+        object: String,
+        part: Option<Part>,
+        velocity: [f64; 3],
+    },
+    Scale {
+        object: String,
+        part: Option<Part>,
+        scale: Option<f64>,
+        growth: Option<f64>,
+    },
+    Place {
+        object: String,
+        part: Option<Part>,
+        position: Option<[f64; 3]>,
+        rotation: Option<[f64; 4]>,
+    },
+    Grab {
+        object: String,
+    },
+    Release {
+        object: String,
+    },
+    Pass {
+        object: String,
+        to: String,
+    },
+    Fidelity {
+        level: String,
+    },
     Add(Add),
-    Upgrade { object: String, module: String },
-    Remove { object: String },
-    Screenshot { path: String },
-    Save { path: String },
+    Upgrade {
+        object: String,
+        module: String,
+    },
+    Remove {
+        object: String,
+    },
+    Screenshot {
+        path: String,
+    },
+    Save {
+        path: String,
+    },
     Share {},
     Quit {},
 }
@@ -68,28 +112,55 @@ impl Control {
             Command::Peers {} => reports::peers(&self.channels.me()?, &self.channels.peers()?),
             Command::Modules {} => reports::modules(&self.host.modules()),
             Command::Tree {} => reports::tree(&self.host.callbacks(), &self.host.modules()),
-            Command::Stats {} => reports::traffic(self.channels.traffic()?),
+            Command::Stats {} => self.stats()?,
+            Command::Parts { object } => reports::parts(
+                self.find(&object)?.id,
+                &self.host.service::<Scene>()?.snapshot()?,
+                self.host.clock(),
+            ),
             Command::Share {} => json!({ "url": self.host.service::<Link>()?.share()? }),
-            Command::Spin { object, axis, degrees_per_second } => {
-                let length = Pose::at(axis).distance_to(Pose::default());
+            Command::Spin { object, part, axis, degrees_per_second } => {
+                let length = reports::length(axis);
                 if !length.is_normal() {
                     return Err("the axis must have a direction, such as [0,1,0]".into());
                 }
                 let spin = axis.map(|part| part / length * degrees_per_second.to_radians());
-                let motion = |pose| Motion { pose, velocity: [0.0; 3], spin, since: now };
-                return self.act(&object, |pose| Action::Move(motion(pose)));
+                return self.steer(&object, part, |motion| Motion { spin, ..motion });
             }
-            Command::Place { object, position, rotation } => {
-                return self.act(&object, |pose| {
-                    let position = position.unwrap_or(pose.position);
-                    let pose = Pose { position, rotation: rotation.unwrap_or(pose.rotation) };
-                    Action::Move(Motion { since: now, ..Motion::still(pose) })
+            Command::Slide { object, part, velocity } => {
+                return self.steer(&object, part, |motion| Motion { velocity, ..motion });
+            }
+            Command::Scale { growth: Some(..=0.0), .. } => {
+                return Err("growth is a factor above 0, such as 2 to double in a second".into());
+            }
+            Command::Scale { object, part, scale, growth } => {
+                return self.steer(&object, part, |motion| Motion {
+                    scale: scale.unwrap_or(motion.scale),
+                    growth: growth.unwrap_or(1.0),
+                    ..motion
+                });
+            }
+            Command::Place { object, part, position, rotation } => {
+                return self.steer(&object, part, |motion| {
+                    let position = position.unwrap_or(motion.pose.position);
+                    let pose =
+                        Pose { position, rotation: rotation.unwrap_or(motion.pose.rotation) };
+                    Motion { pose, ..motion.stopped_at(now) }
                 });
             }
             Command::Grab { object } => {
-                return self.act(&object, |pose| Action::Grab(Part::BODY, pose.position));
+                let ObjectInfo { id, motion, .. } = self.find(&object)?;
+                return self
+                    .environment
+                    .act(id, Action::Grab(Part::BODY, motion.at(now).position))
+                    .map(|()| DONE);
             }
-            Command::Release { object } => return self.act(&object, |_| Action::Release),
+            Command::Release { object } => {
+                return self
+                    .environment
+                    .act(self.find(&object)?.id, Action::Release)
+                    .map(|()| DONE);
+            }
             Command::Pass { object, to } => {
                 let (id, peer) = (self.find(&object)?.id, self.find_peer(&to)?);
                 return self
@@ -164,9 +235,15 @@ impl Control {
         }
     }
 
-    fn act(&self, object: &str, action: impl FnOnce(Pose) -> Action) -> Result<Outcome> {
-        let object = self.find(object)?;
-        self.environment.act(object.id, action(object.motion.at(self.host.now()))).map(|()| DONE)
+    fn steer(
+        &self,
+        object: &str,
+        part: Option<Part>,
+        change: impl FnOnce(Motion) -> Motion,
+    ) -> Result<Outcome> {
+        let (id, part) = (self.find(object)?.id, part.unwrap_or(Part::BODY));
+        let motion = change(self.environment.onward(id, part)?);
+        self.environment.act(id, Action::Move(part, motion)).map(|()| DONE)
     }
 
     fn find(&self, wanted: &str) -> Result<ObjectInfo> {

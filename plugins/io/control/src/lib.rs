@@ -2,6 +2,7 @@
 
 mod commands;
 mod reports;
+mod stats;
 
 use commands::{Command, Outcome, Wait};
 use madake_module::{Host, Module, NodeId, Place, Result};

@@ -1,8 +1,8 @@
 //! The JSON form of events and of what commands report.
 
 use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place};
-use madake_world::channels::{Peer, Traffic};
 use madake_world::environment::{Condition, Event, ObjectInfo};
+use madake_world::{Part, Pose, channels::Peer, directory::ObjectId, scene::Piece};
 use serde_json::{Value, json};
 use std::time::UNIX_EPOCH;
 
@@ -40,9 +40,20 @@ pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {
             "reason": reason,
             "position": pose.position,
             "rotation": pose.rotation,
+            "scale": object.motion.scale_at(now),
         })
     };
     json!({ "time": unix.as_secs_f64(), "objects": Value::from_iter(objects.iter().map(describe)) })
+}
+
+pub(crate) fn parts(object: ObjectId, pieces: &[Piece], clock: Clock) -> Value {
+    let (now, unix) = (clock.now(), UNIX_EPOCH.elapsed().unwrap_or_default());
+    let describe = |Piece { part, motion, .. }: &Piece| {
+        let Pose { position, rotation } = motion.at(now);
+        json!({ "part": part, "position": position, "rotation": rotation, "scale": motion.scale_at(now) })
+    };
+    let parts = pieces.iter().filter(|piece| piece.object == object && piece.part != Part::BODY);
+    json!({ "time": unix.as_secs_f64(), "parts": Value::from_iter(parts.map(describe)) })
 }
 
 pub(crate) fn peers(me: &Peer, others: &[Peer]) -> Value {
@@ -86,14 +97,6 @@ pub(crate) fn tree(callbacks: &[CallbackInfo], modules: &[ModuleInfo]) -> Value 
     json!({ "tree": at(Place::Root, callbacks, modules) })
 }
 
-pub(crate) fn traffic(traffic: Traffic) -> Value {
-    json!({
-        "datagrams_sent": traffic.datagrams_sent,
-        "bytes_sent": traffic.bytes_sent,
-        "datagrams_received": traffic.datagrams_received,
-        "bytes_received": traffic.bytes_received,
-        "datagrams_dropped": traffic.datagrams_dropped,
-        "requests_sent": traffic.requests_sent,
-        "repairs_sent": traffic.repairs_sent,
-    })
+pub(crate) fn length(vector: [f64; 3]) -> f64 {
+    Pose::at(vector).distance_to(Pose::default())
 }

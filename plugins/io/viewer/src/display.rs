@@ -23,7 +23,7 @@ pub(crate) enum Request {
     /// Send the scene again when it has changed.
     Snapshot,
     Window(bool),
-    Act(ObjectId, Action),
+    Act(ObjectId, Box<Action>),
     Warn(String),
     Quit,
 }

@@ -2,7 +2,7 @@
 
 use crate::{camera::Camera, layout::Layout};
 use madake_module::Time;
-use madake_world::{Motion, Pose, directory::ObjectId, environment::Action};
+use madake_world::{Motion, Part, directory::ObjectId, environment::Action};
 use nalgebra::{Point2, Point3, Vector3};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub(crate) enum Grip {
 
 struct Held {
     object: ObjectId,
-    pose: Pose,
+    motion: Motion,
     point: Point3<f64>,
 }
 
@@ -38,8 +38,11 @@ impl Gestures {
         now: Time,
     ) -> Option<(ObjectId, Action)> {
         let hit = layout.pick(&camera.ray(self.pointer));
-        let held =
-            hit.map(|(item, point)| Held { object: item.object, pose: item.body.at(now), point });
+        let held = hit.map(|(item, point)| Held {
+            object: item.object,
+            motion: item.body.stopped_at(now),
+            point,
+        });
         self.drag = Some((grip, held));
         hit.map(|(item, point)| (item.object, Action::Grab(item.part, point.into())))
     }
@@ -54,14 +57,17 @@ impl Gestures {
         match self.drag.as_mut()? {
             (Grip::Turn, None) => camera.orbit(drag),
             (Grip::Slide, None) => camera.pan(drag),
-            (Grip::Turn, Some(held)) => held.pose = held.pose.turned(camera.roll(drag).into()),
+            (Grip::Turn, Some(held)) => {
+                held.motion.pose = held.motion.pose.turned(camera.roll(drag).into())
+            }
             (Grip::Slide, Some(held)) => {
-                held.pose.position =
-                    (Vector3::from(held.pose.position) + camera.shift(drag, held.point)).into();
+                held.motion.pose.position = (Vector3::from(held.motion.pose.position)
+                    + camera.shift(drag, held.point))
+                .into();
             }
         }
         let held = self.drag.as_ref()?.1.as_ref()?;
-        Some((held.object, Action::Move(Motion { since: now, ..Motion::still(held.pose) })))
+        Some((held.object, Action::Move(Part::BODY, held.motion.stopped_at(now))))
     }
 
     pub(crate) fn release(&mut self) -> Option<(ObjectId, Action)> {

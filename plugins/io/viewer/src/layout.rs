@@ -51,18 +51,24 @@ pub(crate) struct Item {
 }
 
 impl Item {
-    pub(crate) fn is_moving(&self) -> bool {
-        !self.body.is_still() || self.motion.is_some_and(|motion| !motion.is_still())
+    pub(crate) fn rests_from(&self, time: Time) -> bool {
+        self.body.rests_from(time) && self.motion.is_none_or(|motion| motion.rests_from(time))
     }
 
     fn place(&self, time: Time, placeholder: f64) -> Option<Placed<'_>> {
-        let pose = self.body.at(time).then(self.motion.unwrap_or_default().at(time));
+        let (own, body_scale) = (self.motion.unwrap_or_default(), self.body.scale_at(time));
+        let on_body = own.at(time);
+        let pose = self
+            .body
+            .at(time)
+            .then(Pose { position: on_body.position.map(|it| it * body_scale), ..on_body });
         let (scale, offset) = match self.figure {
             Some((_, Stance::Scaled { scale, offset })) => (scale, offset),
             _ => ([placeholder; 3], [0.0; 3]),
         };
-        let transform =
-            isometry(pose).to_matrix().prepend_nonuniform_scaling(&Vector3::from(scale));
+        let transform = isometry(pose)
+            .to_matrix()
+            .prepend_nonuniform_scaling(&(Vector3::from(scale) * body_scale * own.scale_at(time)));
         let transform = transform.prepend_translation(&Vector3::from(offset));
         let point = Sphere { centre: pose.position.into(), radius: 0.0 };
         let bounds = self.figure.as_ref().map_or(point, |(figure, _)| figure.bounds(&transform));

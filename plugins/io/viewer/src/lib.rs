@@ -81,7 +81,7 @@ impl View {
             match request {
                 Request::Snapshot => self.is_snapshot_wanted = true,
                 Request::Window(has_window) => self.has_window = Some(has_window),
-                Request::Act(object, action) => self.act(object, action),
+                Request::Act(object, action) => self.act(object, *action),
                 Request::Warn(text) => self.host.warn(text),
                 Request::Quit => self.console.quit()?,
             }

@@ -2,7 +2,7 @@
 
 use crate::display::{Display, Request};
 use crate::gestures::{Gestures, Grip};
-use crate::{gpu::Gpu, layout::Item, layout::Layout};
+use crate::{gpu::Gpu, layout::Layout};
 use madake_module::{Error, Result, Waker, catch_panic};
 use madake_world::{directory::ObjectId, environment::Action, viewer::Size};
 use std::sync::{Arc, OnceLock};
@@ -82,6 +82,7 @@ impl App<'_> {
         }
         let (size, began) = (Size { width, height }, Instant::now());
         self.display.camera.size = size;
+        let shown = self.display.clock.now();
         let drawings = self.display.compose();
         let Some(gpu) = &mut self.display.gpu else { return Ok(()) };
         let format = match pane.configured {
@@ -92,7 +93,7 @@ impl App<'_> {
         match pane.surface.get_current_texture() {
             Acquired::Success(frame) | Acquired::Suboptimal(frame) => {
                 gpu.present(frame, format, &self.display.camera, drawings);
-                is_stale = self.display.items.iter().any(Item::is_moving);
+                is_stale = !self.display.items.iter().all(|item| item.rests_from(shown));
             }
             Acquired::Occluded => is_stale = false,
             Acquired::Timeout => {}
@@ -115,7 +116,7 @@ impl App<'_> {
 
     fn act(&self, action: Option<(ObjectId, Action)>) {
         if let Some((object, action)) = action {
-            self.display.requests.send(Request::Act(object, action));
+            self.display.requests.send(Request::Act(object, action.into()));
         }
     }
 

@@ -9,7 +9,6 @@ use crate::{Findings, Notebook};
 use madake_module::Result;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
 use story::{CALM, Outcome};
 
 #[derive(clap::Args)]
@@ -31,32 +30,16 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
-    let next = AtomicU64::new(0);
-    let work = || {
-        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let run = |number: u64| {
-            let seed = options.seed.wrapping_add(number);
-            if number > 0 && number.is_multiple_of(100) {
-                notebook.say(format!("{number} of {} runs", options.runs));
-            }
-            (seed, story::play(seed, options, notebook))
-        };
-        numbers
-            .take_while(|number| *number < options.runs && notebook.go_on().is_ok())
-            .map(run)
-            .collect::<Vec<_>>()
+    let play = |number| {
+        let seed = options.seed.wrapping_add(number);
+        (seed, story::play(seed, options, notebook))
     };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let batches: Result<Vec<_>, _> = std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            (0..if options.verbose { 1 } else { cores }).map(|_| scope.spawn(work)).collect();
-        threads.into_iter().map(|thread| thread.join()).collect()
-    });
-    notebook.go_on()?;
-    Ok(summarise(
-        options,
-        batches.or(Err("the simulator has panicked"))?.into_iter().flatten().collect(),
-    ))
+    let runs = if options.verbose {
+        (0..options.runs).take_while(|_| notebook.go_on().is_ok()).map(play).collect()
+    } else {
+        notebook.share_out(options.runs, play)?
+    };
+    notebook.go_on().map(|()| summarise(options, runs.into_iter().collect()))
 }
 
 fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Findings {

@@ -1,6 +1,11 @@
 //! `madake lab`: the standard modules on a simulated network, and experiments on that.
 
+mod drift;
 mod faults;
+mod hand;
+mod numbers;
+mod probes;
+mod reckoning;
 mod repair;
 mod simulator;
 
@@ -8,14 +13,16 @@ use clap::{Parser, Subcommand};
 use madake_module::abi::{RString, RVec};
 use madake_module::{Host, Module, Place, Reply, Result, Waker};
 use madake_world::console::{Command, CommandProvider, Console};
+use numbers::{amount, length, mean};
 use serde_json::Value;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 /// Run the protocols on a simulated network. The same options give the same results
 #[derive(Parser)]
-#[command(name = "madake lab")]
+#[command(name = "lab", bin_name = "madake lab")]
 struct Arguments {
     #[command(subcommand)]
     experiment: Experiment,
@@ -30,6 +37,12 @@ enum Experiment {
     Faults(faults::Options),
     /// Every receiver misses one packet: how soon is it repaired, and after how many requests?
     Repair(repair::Options),
+    /// Peers turn objects: how far do the others' copies drift, with each method?
+    Drift(Box<drift::Options>),
+    /// The delay doubles: how soon does `asa` know, and for how many probes?
+    Probes(probes::Options),
+    /// A tracked hand makes reaches: how many packets does dead reckoning need?
+    Reckoning(reckoning::Options),
 }
 
 struct Findings {
@@ -66,6 +79,30 @@ impl Notebook {
     fn go_on(&self) -> Result<()> {
         if self.is_cancelled.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
     }
+
+    /// The results of so many runs, in order, made on every core.
+    fn share_out<T: Send>(&self, runs: u64, run: impl Fn(u64) -> T + Sync) -> Result<Vec<T>> {
+        let next = AtomicU64::new(0);
+        let work = || {
+            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let announce = |number: &u64| {
+                if *number > 0 && number.is_multiple_of(100) {
+                    self.say(format!("{number} of {runs} runs"));
+                }
+            };
+            let ours = numbers.take_while(|number| *number < runs && self.go_on().is_ok());
+            ours.inspect(announce).map(|number| (number, run(number))).collect::<Vec<_>>()
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let batches: Result<Vec<_>, _> = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+            threads.into_iter().map(|thread| thread.join()).collect()
+        });
+        self.go_on()?;
+        let all: BTreeMap<_, _> =
+            batches.or(Err("the simulator has panicked"))?.into_iter().flatten().collect();
+        Ok(all.into_values().collect())
+    }
 }
 
 impl Arguments {
@@ -73,6 +110,9 @@ impl Arguments {
         let Findings { json, lines, has_passed } = match &self.experiment {
             Experiment::Faults(options) => faults::run(options, notebook)?,
             Experiment::Repair(options) => repair::run(options, notebook)?,
+            Experiment::Drift(options) => drift::run(options, notebook)?,
+            Experiment::Probes(options) => probes::run(options, notebook)?,
+            Experiment::Reckoning(options) => reckoning::run(options),
         };
         let lines = if self.json { vec![json.to_string()] } else { lines };
         lines.into_iter().for_each(|line| notebook.write(Note::Result(line)));

@@ -42,10 +42,8 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
         audience.simulator.run_for(REST)?;
         requests.push((audience.requests()? - before) as f64);
     }
-    let [(mean_seconds, most_seconds), (mean_requests, most_requests)] =
-        [seconds, requests].map(|all| {
-            (all.iter().sum::<f64>() / all.len() as f64, all.into_iter().fold(0.0, f64::max))
-        });
+    let [(mean_seconds, most_seconds), (mean_requests, most_requests)] = [seconds, requests]
+        .map(|all| (crate::mean(all.iter().copied()), all.into_iter().fold(0.0, f64::max)));
     let Options { receivers, delay, trials, .. } = options;
     Ok(Findings {
         json: json!({ "receivers": receivers, "trials": trials, "seconds": { "mean": mean_seconds, "worst": most_seconds }, "requests": { "mean": mean_requests, "worst": most_requests } }),
@@ -66,7 +64,7 @@ impl Audience {
             Simulator::new(options.seed),
             Impairment { delay: Duration::from_millis(options.delay) / 2, ..Impairment::default() },
         );
-        let setup = Setup { stack: Stack::UpToChannels, line: [line; 2] };
+        let setup = Setup::new(Stack::UpToChannels, [line; 2]);
         let sender = simulator.start(&setup)?;
         let groups =
             simulator.on(sender, |machine| machine.host.service::<Transport>()?.groups())?;

@@ -9,6 +9,7 @@ mod program;
 mod sockets;
 mod witness;
 
+pub(crate) use clock::SkewedClock;
 pub(crate) use machine::{Machine, Setup, Stack};
 pub(crate) use network::Network;
 pub(crate) use witness::{BROADCAST, Witness};

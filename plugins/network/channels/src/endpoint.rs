@@ -92,6 +92,7 @@ impl Endpoint {
     ) -> Result<()> {
         let (to, limit) = match delivery {
             Delivery::Unreliable => (None, MAX_UNRELIABLE),
+            Delivery::UnreliableTo(peer) => (Some(peer), MAX_UNRELIABLE),
             Delivery::Reliable => (None, MAX_RELIABLE),
             Delivery::ReliableTo(peer) => (Some(peer), MAX_RELIABLE),
         };
@@ -99,7 +100,7 @@ impl Endpoint {
             return Err(format!("a message of {} bytes is over {limit}", message.len()).into());
         }
         let lane = Lane { channel, to };
-        if delivery == Delivery::Unreliable {
+        if let Delivery::Unreliable | Delivery::UnreliableTo(_) = delivery {
             self.packer.push(lane, now, Some(Frame::Message(message)));
             return Ok(());
         }

@@ -5,7 +5,7 @@
 
 use crate::{backoff::Backoff, outgoing::MAX_REQUESTED, wire::Segment};
 use madake_module::Time;
-use madake_world::channels::MAX_RELIABLE;
+use madake_world::channels::{Envelope, MAX_RELIABLE};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const MAX_HOLES: usize = 256;
 
 /// What a stream gives its reader.
 pub(crate) enum Arrival<'a> {
-    Message(Time, &'a [u8]),
+    Message(Envelope, &'a [u8]),
     /// Some messages will never come.
     Gap,
 }
@@ -28,7 +28,7 @@ pub(crate) struct Incoming {
     next: u64,
     /// The segments before this one are known to have been sent.
     end: u64,
-    early: BTreeMap<u64, (Time, Segment<Vec<u8>>)>,
+    early: BTreeMap<u64, (Envelope, Segment<Vec<u8>>)>,
     early_bytes: usize,
     /// The message being put together, unless its start was missed.
     partial: Option<Vec<u8>>,
@@ -47,20 +47,20 @@ struct Round {
 impl Incoming {
     pub(crate) fn handle_segment(
         &mut self,
-        stamp: Time,
+        envelope: Envelope,
         segment: Segment<&[u8]>,
         deliver: &mut impl FnMut(Arrival),
     ) {
         self.end = self.end.max(segment.number.saturating_add(1));
         match segment.number.checked_sub(self.next) {
             Some(0) => {
-                self.assemble(stamp, segment, deliver);
+                self.assemble(envelope, segment, deliver);
                 self.deliver_early(deliver);
             }
             Some(..WINDOW) if !self.early.contains_key(&segment.number) => {
                 let segment = segment.map(|bytes| bytes.to_vec());
                 self.early_bytes += segment.cost();
-                self.early.insert(segment.number, (stamp, segment));
+                self.early.insert(segment.number, (envelope, segment));
             }
             _ => {}
         }
@@ -165,15 +165,15 @@ impl Incoming {
     }
 
     fn deliver_early(&mut self, deliver: &mut impl FnMut(Arrival)) {
-        while let Some((stamp, segment)) = self.early.remove(&self.next) {
+        while let Some((envelope, segment)) = self.early.remove(&self.next) {
             self.early_bytes -= segment.cost();
-            self.assemble(stamp, segment.map(Vec::as_slice), deliver);
+            self.assemble(envelope, segment.map(Vec::as_slice), deliver);
         }
     }
 
     fn assemble(
         &mut self,
-        stamp: Time,
+        envelope: Envelope,
         segment: Segment<&[u8]>,
         deliver: &mut impl FnMut(Arrival),
     ) {
@@ -186,7 +186,7 @@ impl Incoming {
             partial.extend_from_slice(segment.bytes);
         }
         if let Some(message) = self.partial.take_if(|_| segment.ends_message) {
-            deliver(Arrival::Message(stamp, &message));
+            deliver(Arrival::Message(envelope, &message));
         }
     }
 }

@@ -4,7 +4,6 @@
 //! [`endpoint`] holds the protocol, which does no I/O. This file joins it to the kernel.
 
 mod backoff;
-mod clock;
 mod endpoint;
 mod incoming;
 mod liveness;

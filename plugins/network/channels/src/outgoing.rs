@@ -48,6 +48,7 @@ impl Outgoing {
                 number: self.queued_end(),
                 starts_message: index == 0,
                 ends_message: index + 1 == count,
+                waited_nanos: 0,
                 bytes: pieces.next().unwrap_or_default().to_vec(),
             };
             self.history_bytes += segment.cost();
@@ -122,6 +123,7 @@ impl Outgoing {
         let Kept { stamp, sent, segment } =
             self.history.get_mut(usize::try_from(number - self.oldest).ok()?)?;
         sent.get_or_insert(now);
+        segment.waited_nanos = now.since(*stamp).as_nanos().try_into().unwrap_or(u64::MAX);
         self.pacer.spend(now, segment.cost());
         Some((*stamp, segment.map(Vec::as_slice), repair.is_some()))
     }

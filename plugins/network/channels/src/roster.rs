@@ -2,7 +2,7 @@
 
 use crate::seal::{ReplayWindow, Secret, SenderKey};
 use crate::wire::{ChannelSet, Header, Lane, Salt, VERSION, peer_of};
-use crate::{clock::PeerClock, incoming::Incoming, liveness::Liveness};
+use crate::{incoming::Incoming, liveness::Liveness};
 use madake_module::Time;
 use madake_world::{PeerId, channels::Peer};
 use std::collections::BTreeMap;
@@ -21,7 +21,6 @@ pub(crate) struct Sender {
     pub(crate) window: ReplayWindow,
     pub(crate) liveness: Liveness,
     pub(crate) peer: Peer,
-    pub(crate) clock: PeerClock,
     /// They outlast its absence, so that nothing is delivered twice when it comes back.
     pub(crate) streams: BTreeMap<Lane, Incoming>,
     /// Where its streams to everyone began before we listened.
@@ -90,20 +89,11 @@ impl Roster {
             };
             self.senders.remove(&{ longest_absent.peer.id });
         }
-        let (window, clock, streams, begun_early) = Default::default();
+        let (window, streams, begun_early) = Default::default();
         let peer = Peer { id: peer_of(salt), name: Default::default() };
         self.senders.insert(
             peer.id,
-            Sender {
-                salt,
-                key,
-                window,
-                liveness: Liveness::new(now),
-                peer,
-                clock,
-                streams,
-                begun_early,
-            },
+            Sender { salt, key, window, liveness: Liveness::new(now), peer, streams, begun_early },
         );
     }
 

@@ -172,7 +172,7 @@ fn a_repaired_message_keeps_its_time_on_the_receivers_clock() {
     network.run(2 * SECOND);
     network.members[1].is_connected = true;
     network.run(2 * SECOND);
-    assert_eq!(network.members[1].messages[1].0.sent, sent + DELAY);
+    assert_eq!(network.members[1].messages[1].0.arrived, sent + DELAY);
 }
 
 #[test]

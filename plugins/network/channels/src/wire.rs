@@ -13,7 +13,7 @@ const TAG: usize = 16;
 /// The room for frames in one datagram.
 pub(crate) const MAX_FRAMES: usize = MAX_DATAGRAM - MAX_HEADER - TAG;
 /// The longest piece of a reliable message: it leaves room for a stamp and its frame's own fields.
-pub(crate) const MAX_SEGMENT: usize = MAX_FRAMES - 32;
+pub(crate) const MAX_SEGMENT: usize = MAX_FRAMES - 40;
 
 /// Drawn afresh by each run of each sender.
 pub(crate) type Salt = [u8; 16];
@@ -71,13 +71,15 @@ pub(crate) struct Segment<B> {
     pub(crate) number: u64,
     pub(crate) starts_message: bool,
     pub(crate) ends_message: bool,
+    /// From its stamp to this sending of it.
+    pub(crate) waited_nanos: u64,
     pub(crate) bytes: B,
 }
 
 impl<B> Segment<B> {
     pub(crate) fn map<'a, C>(&'a self, convert: impl FnOnce(&'a B) -> C) -> Segment<C> {
-        let Self { number, starts_message, ends_message, .. } = *self;
-        Segment { number, starts_message, ends_message, bytes: convert(&self.bytes) }
+        let Self { number, starts_message, ends_message, waited_nanos, .. } = *self;
+        Segment { number, starts_message, ends_message, waited_nanos, bytes: convert(&self.bytes) }
     }
 }
 
@@ -157,7 +159,13 @@ mod tests {
 
         let stamp = length(&Frame::Stamp(Time::from_nanos(i64::MIN)));
         let (number, bytes) = (u64::MAX, &[0; MAX_SEGMENT][..]);
-        let segment = Segment { number, starts_message: true, ends_message: true, bytes };
+        let segment = Segment {
+            number,
+            starts_message: true,
+            ends_message: true,
+            waited_nanos: u64::MAX,
+            bytes,
+        };
         assert!(stamp + length(&Frame::Segment(segment)) <= MAX_FRAMES);
         assert!(stamp + length(&Frame::Message(&[0; MAX_UNRELIABLE])) <= MAX_FRAMES);
     }

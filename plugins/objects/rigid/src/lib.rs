@@ -1,121 +1,197 @@
-//! A solid model that anyone can move and spin. Its owner sends a motion whenever the motion
-//! changes, so a steady spin costs nothing.
+//! A solid model, perhaps with jointed parts, that anyone can move, spin and scale.
+//!
+//! Each part has a control packet: its pose and size with their rates. The owner sends it when it
+//! changes, so a steady spin costs nothing. The poses of a drag go through dead reckoning.
 
+mod config;
+#[cfg(test)]
+mod tests;
+
+use config::Config;
 use madake_object::{
-    Colour, Context, Input, Message, Motion, Object, Part, Pose, Result, Setup, Shape, Thinning,
+    Context, Convergence, Fidelity, Input, Message, Motion, MotionUpdate, Object, Part, Reckoner,
+    Result, Setup, Thinning, Timer,
 };
 use serde::{Deserialize, Serialize};
 
-/// The edge of the cube that stands in where no model is given.
-const CUBE: f32 = 0.1;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Config {
-    /// The model's path in the bundle.
-    model: Option<String>,
-    /// Metres to one of the model's units.
-    scale: Option<f64>,
-    colour: Option<Colour>,
-}
-
-/// A motion as of the message's own time.
+/// A message is one of these, and a saved state is one for each part.
 #[derive(Serialize, Deserialize)]
-struct Packet {
-    pose: Pose,
-    /// Velocity and spin, unless it is at rest.
-    rates: Option<([f64; 3], [f64; 3])>,
+struct ControlPacket {
+    part: Part,
+    update: MotionUpdate,
+    /// Whether it mends a prediction, and so is to be blended in.
+    is_streamed: bool,
 }
 
-struct Rigid {
-    motion: Motion,
+struct Link {
+    shown: Motion,
+    /// What the other copies go by, if it came from a stream: the owner shows the samples themselves.
+    streamed: Option<Motion>,
+    reckoner: Reckoner,
     thinning: Thinning,
 }
 
+struct Rigid {
+    /// By the number of the part. Each has the timer of that number.
+    links: Vec<Link>,
+    convergence: Convergence,
+    is_held: bool,
+}
+
+impl Link {
+    fn show(&mut self, context: &mut Context, part: Part, motion: Motion) {
+        self.shown = motion;
+        context.set_motion(part, motion);
+    }
+
+    fn packet(&self, context: &Context, part: Part) -> Vec<u8> {
+        let update = MotionUpdate::new(&self.streamed.unwrap_or(self.shown), context.now());
+        let packet = ControlPacket { part, update, is_streamed: self.streamed.is_some() };
+        postcard::to_stdvec(&packet).expect("numbers serialise")
+    }
+
+    fn send_thinned(&mut self, context: &mut Context, part: Part) {
+        context.send_at(self.thinning.pick(context.now()), &self.packet(context, part));
+    }
+
+    fn act(&mut self, context: &mut Context, part: Part, motion: Motion) {
+        self.reckoner.finish();
+        self.streamed = None;
+        self.show(context, part, motion);
+        self.send_thinned(context, part);
+    }
+
+    fn follow(&mut self, context: &mut Context, part: Part, sample: Motion) {
+        // With no sample just before it, this may be a placement.
+        let is_streaming = self.reckoner.deadline().is_some();
+        self.show(context, part, sample);
+        if let Some(prediction) = self.reckoner.sample(context.now(), sample.pose) {
+            self.streamed = is_streaming.then_some(Motion { scale: sample.scale, ..prediction });
+            self.send_thinned(context, part);
+        }
+        context.set_timer(Timer(part.0), self.reckoner.deadline());
+    }
+
+    fn come_to_rest(&mut self, context: &mut Context, part: Part) {
+        if self.reckoner.finish().is_some() {
+            self.streamed = Some(self.shown);
+            context.send_at(Fidelity::Low, &self.packet(context, part));
+        }
+    }
+}
+
 impl Rigid {
-    fn set_motion(&mut self, context: &mut Context, motion: Motion) {
-        if motion.is_valid() {
-            self.motion = motion;
-            context.set_motion(Part::BODY, motion);
+    fn links(&mut self) -> impl Iterator<Item = (Part, &mut Link)> {
+        (0..).map(Part).zip(&mut self.links)
+    }
+
+    fn take_move(&mut self, context: &mut Context, part: Part, motion: Motion) {
+        let Some(link) = self.links.get_mut(part.0 as usize).filter(|_| motion.is_valid()) else {
+            return;
+        };
+        let now = context.now();
+        if self.is_held
+            && motion.rests_from(now)
+            && link.shown.rests_from(now)
+            && motion.scale == link.shown.scale
+        {
+            link.follow(context, part, motion.stopped_at(now));
+        } else {
+            link.act(context, part, motion);
+        }
+    }
+
+    /// A saved state may be the first that this copy hears, and then there is nothing to blend from.
+    fn take_packets(&mut self, context: &mut Context, message: Message, is_state: bool) {
+        let (mut bytes, now) = (message.bytes, context.now());
+        while let Ok((ControlPacket { part, update, is_streamed }, rest)) =
+            postcard::take_from_bytes(bytes)
+        {
+            bytes = rest;
+            let Some((link, motion)) =
+                self.links.get_mut(part.0 as usize).zip(update.motion(message.sent))
+            else {
+                continue;
+            };
+            let blends = is_streamed && !(is_state && link.shown.rests_from(now));
+            link.reckoner.finish();
+            link.streamed = is_streamed.then_some(motion);
+            link.show(
+                context,
+                part,
+                if blends { motion.converging(&link.shown, now, self.convergence) } else { motion },
+            );
         }
     }
 }
 
 impl Object for Rigid {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
-        let Config { model, scale, colour } = setup.config()?;
-        let shape = match model {
-            Some(path) => Shape::File { path, scale: scale.unwrap_or(1.0), centred: true },
-            None => Shape::Cuboid { size: [CUBE; 3] },
-        };
-        context.set_shape(Part::BODY, shape);
-        if let Some(colour) = colour {
-            context.set_colour(Part::BODY, colour);
+        let config: Config = setup.config()?;
+        let (reckoner, mut links) = (config.reckoning.reckoner()?, Vec::with_capacity(1));
+        for (part, (shape, colour, pose)) in (0..).map(Part).zip(config.parts(setup.pose)) {
+            let shown = Motion::still(pose);
+            context.set_shape(part, shape);
+            context.set_motion(part, shown);
+            colour.into_iter().for_each(|colour| context.set_colour(part, colour));
+            links.push(Link {
+                shown,
+                streamed: None,
+                reckoner: reckoner.clone(),
+                thinning: Thinning::default(),
+            });
         }
-        Ok(Self { motion: Motion::still(setup.pose), thinning: Thinning::default() })
+        Ok(Self { links, convergence: config.reckoning.convergence(), is_held: false })
+    }
+
+    fn ownership_changed(&mut self, context: &mut Context) {
+        self.is_held = false;
+        // A stream that is cut short ends where the other copies think that it does.
+        for (part, link) in self.links() {
+            link.reckoner.finish();
+            link.streamed.into_iter().for_each(|motion| link.show(context, part, motion));
+        }
     }
 
     fn input(&mut self, context: &mut Context, input: Input) {
-        let motion = match input {
-            Input::Move(motion) => motion,
-            Input::Touch { .. } => Motion::still(self.motion.at(context.now())),
-            _ => return,
-        };
-        self.set_motion(context, motion);
-        context.send_at(self.thinning.pick(context.now()), &self.save(context));
+        match input {
+            Input::Touch { .. } => {
+                self.is_held = true;
+                let body = &mut self.links[0];
+                body.act(context, Part::BODY, body.shown.stopped_at(context.now()));
+            }
+            Input::Move(motion) => self.take_move(context, Part::BODY, motion),
+            Input::MovePart(part, motion) => self.take_move(context, part, motion),
+            Input::Release => {
+                self.is_held = false;
+                self.links().for_each(|(part, link)| link.come_to_rest(context, part));
+            }
+            _ => {}
+        }
+    }
+
+    fn timer(&mut self, context: &mut Context, Timer(number): Timer) {
+        self.links[number as usize].come_to_rest(context, Part(number));
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
         // What reaches an owner is a former owner's last word.
         if !context.is_owner() {
-            self.restore(context, message);
+            self.take_packets(context, message, false);
         }
     }
 
     fn save(&self, context: &Context) -> Vec<u8> {
-        let rates = (!self.motion.is_still()).then_some((self.motion.velocity, self.motion.spin));
-        let packet = Packet { pose: self.motion.at(context.now()), rates };
-        postcard::to_stdvec(&packet).expect("numbers serialise")
+        (0..)
+            .map(Part)
+            .zip(&self.links)
+            .flat_map(|(part, link)| link.packet(context, part))
+            .collect()
     }
 
     fn restore(&mut self, context: &mut Context, state: Message) {
-        if let Ok(Packet { pose, rates }) = postcard::from_bytes(state.bytes) {
-            let (velocity, spin) = rates.unwrap_or_default();
-            self.set_motion(context, Motion { pose, velocity, spin, since: state.sent });
-        }
+        self.take_packets(context, state, true);
     }
 }
 
 madake_object::export_object!(Rigid);
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use madake_object::Pair;
-    use std::time::Duration;
-
-    #[test]
-    fn a_spin_is_sent_once_and_reaches_a_late_joiner() {
-        let mut pair = Pair::<Rigid>::new("{}").unwrap();
-        pair.input(Input::Move(Motion { spin: [0.0, 0.1, 0.0], ..Motion::default() }));
-        let sent = pair.bytes_sent();
-        pair.wait(Duration::from_secs(10));
-        pair.join_late().unwrap();
-        pair.wait(Duration::from_secs(10));
-
-        let [owner, replica] = pair.poses();
-        assert!((owner.angle_to(Pose::default()) - 2.0).abs() < 1e-6);
-        assert!(owner.angle_to(replica) < 1e-6);
-        assert_eq!(pair.bytes_sent(), sent);
-    }
-
-    #[test]
-    fn taking_hold_stops_it_where_it_is() {
-        let mut pair = Pair::<Rigid>::new("{}").unwrap();
-        pair.input(Input::Move(Motion { velocity: [1.0, 0.0, 0.0], ..Motion::default() }));
-        pair.wait(Duration::from_secs(1));
-        pair.input(Input::Touch { part: Part::BODY, point: [0.0; 3] });
-        pair.wait(Duration::from_secs(1));
-        assert_eq!(pair.poses().map(|pose| pose.position), [[1.0, 0.0, 0.0]; 2]);
-    }
-}

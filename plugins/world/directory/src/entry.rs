@@ -3,8 +3,8 @@
 
 use crate::table::fingerprint;
 use madake_module::{Result, Time};
-use madake_world::PeerId;
 use madake_world::directory::{Checkpoint, Description, MAX_STATE, Ownership, Term, Version};
+use madake_world::{Lag, PeerId};
 use serde::{Deserialize, Serialize};
 
 const MAX_NAME: usize = 200;
@@ -43,6 +43,7 @@ pub(crate) struct Saved {
     pub(crate) version: Version,
     /// When it was saved, on the clock of whoever holds or sends this value.
     pub(crate) time: Time,
+    pub(crate) lag: Lag,
     pub(crate) state: Vec<u8>,
 }
 
@@ -75,8 +76,13 @@ impl Entry {
     }
 
     pub(crate) fn checkpoint(&self) -> Option<Checkpoint> {
-        let Saved { version, time, state } = self.saved.as_ref()?;
-        Some(Checkpoint { version: *version, saved: *time, state: state.clone().into() })
+        let Saved { version, time, lag, state } = self.saved.as_ref()?;
+        Some(Checkpoint {
+            version: *version,
+            arrived: *time,
+            lag: *lag,
+            state: state.clone().into(),
+        })
     }
 
     /// The bytes of its description and of its saved state.

@@ -14,7 +14,7 @@ use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::directory::{
     Checkpoint, Description, Directory, DirectoryProvider, Event, ObjectId, Ownership,
 };
-use madake_world::{Batch, PeerId, link::Link};
+use madake_world::{Batch, Lag, PeerId, link::Link};
 use replica::Replica;
 use std::time::Duration;
 
@@ -149,8 +149,8 @@ impl DirectoryProvider for Registrar {
         self.publish(Ok(()))
     }
 
-    fn save(&mut self, id: ObjectId, state: RSlice<'_, u8>) -> Result<()> {
-        let saved = self.replica.save(self.host.now(), id, &state);
+    fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>) -> Result<()> {
+        let saved = self.replica.save(self.host.now(), id, lag, &state);
         self.publish(saved)
     }
 }

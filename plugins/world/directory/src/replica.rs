@@ -12,7 +12,7 @@ use catching_up::CatchingUp;
 use madake_module::{Result, Time};
 use madake_world::channels::{self, ChannelId, Delivery, Envelope};
 use madake_world::directory::{Description, Event, ObjectId, Term, Version};
-use madake_world::{PeerId, link::Listing};
+use madake_world::{Lag, PeerId, link::Listing};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -65,8 +65,12 @@ impl Replica {
         let (mut table, mut events) = (Table::default(), Vec::new());
         let version = Version { term: Term::default(), author: PeerId(0), stamp: Time::default() };
         for (id, Listing { description, state }) in (1..).map(ObjectId).zip(listed) {
-            let saved =
-                (!state.is_empty()).then(|| Saved { version, time: now, state: state.into() });
+            let saved = (!state.is_empty()).then(|| Saved {
+                version,
+                time: now,
+                lag: Lag::default(),
+                state: state.into(),
+            });
             table.merge(
                 id,
                 Entry { description: Some(description), saved, ..Entry::default() },
@@ -109,7 +113,7 @@ impl Replica {
     }
 
     /// Does nothing if the object has just passed to somebody else.
-    pub(crate) fn save(&mut self, now: Time, id: ObjectId, state: &[u8]) -> Result<()> {
+    pub(crate) fn save(&mut self, now: Time, id: ObjectId, lag: Lag, state: &[u8]) -> Result<()> {
         let Some(entry) = self.entry(id).ok().filter(|entry| entry.claim.owner == Some(self.me))
         else {
             return Ok(());
@@ -118,7 +122,7 @@ impl Replica {
         let last = entry.version().filter(|last| last.author == self.me);
         let stamp = last.map_or(now, |last| now.max(last.stamp + Duration::from_nanos(1)));
         let version = Version { term: entry.claim.term, author: self.me, stamp };
-        let saved = Some(Saved { version, time: now, state: state.into() });
+        let saved = Some(Saved { version, time: now, lag, state: state.into() });
         // A claim must not arrive without the state that came with it: its receiver may be cut off
         // next, and adopt the object.
         let bare = Entry { claim: entry.claim, ..Entry::default() };
@@ -198,7 +202,7 @@ impl Replica {
 
     fn take_in(&mut self, now: Time, envelope: Envelope, id: ObjectId, mut change: Entry) {
         if let Some(saved) = &mut change.saved {
-            saved.time = envelope.sent - envelope.stamp.since(saved.time);
+            saved.time = envelope.arrived - envelope.stamp.since(saved.time);
         }
         let claim = self.table.get(id).map(|entry| entry.claim);
         // Its sender checked the same limits, unless it is faulty.

@@ -70,10 +70,10 @@ impl Session {
                 for (delivery, message) in messages {
                     is_busy = true;
                     self.messages += 1;
-                    let (from, stamp, sent) = (PeerId(sender as u64), self.now, self.now);
+                    let (from, stamp, arrived) = (PeerId(sender as u64), self.now, self.now);
                     for &(_, to) in self.in_touch.iter().filter(|(us, _)| *us == sender) {
                         if !matches!(delivery, Delivery::ReliableTo(peer) if peer.0 != to as u64) {
-                            let envelope = Envelope { from, stamp, sent, reliable: true };
+                            let envelope = Envelope { from, stamp, arrived, reliable: true };
                             self.peers[to].handle_message(self.now, envelope, &message);
                         }
                     }
@@ -93,7 +93,7 @@ impl Session {
 fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
     let mut session = Session::apart(1);
     let drone = session.peers[0].add(description("drone")).unwrap();
-    session.peers[0].save(session.now, drone, b"flying").unwrap();
+    session.peers[0].save(session.now, drone, Default::default(), b"flying").unwrap();
     session.peers[0].remove(SKULL).unwrap();
     let saved = session.now;
     session.now = saved + Duration::from_secs(60);
@@ -105,16 +105,16 @@ fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
     assert_eq!(events.last(), Some(&Event::Joined));
     assert!(events.contains(&Event::Removed(SKULL)) && events.contains(&Event::Added(drone)));
     let checkpoint = session.peers[1].entry(drone).unwrap().checkpoint().unwrap();
-    assert_eq!((checkpoint.saved, checkpoint.state.as_slice()), (saved, &b"flying"[..]));
+    assert_eq!((checkpoint.arrived, checkpoint.state.as_slice()), (saved, &b"flying"[..]));
 }
 
 #[test]
 fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
     let mut session = Session::apart(2);
     session.peers[0].claim(JAW, false).unwrap();
-    session.peers[0].save(session.now, JAW, b"turned").unwrap();
+    session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
     session.now = session.now + Duration::from_secs(60);
-    session.peers[1].save(session.now, JAW, b"untouched").unwrap();
+    session.peers[1].save(session.now, JAW, Default::default(), b"untouched").unwrap();
     session.peers[1].remove(SKULL).unwrap();
     session.settle();
 
@@ -234,7 +234,9 @@ fn a_large_snapshot_comes_in_pages_and_waits_for_a_slow_receiver() {
     let ids: Vec<_> = (0..40)
         .map(|number| session.peers[0].add(description(&number.to_string())).unwrap())
         .collect();
-    ids.iter().for_each(|id| session.peers[0].save(session.now, *id, &[7; 100_000]).unwrap());
+    ids.iter().for_each(|id| {
+        session.peers[0].save(session.now, *id, Default::default(), &[7; 100_000]).unwrap()
+    });
     session.settle();
     session.backlog = 1 << 20;
     session.set_in_touch(&[(0, 1)], true);

@@ -2,14 +2,15 @@
 
 mod effects;
 
-use crate::{freshness::Freshness, stage::Stage, traffic::Head};
+use crate::timing::{Activity, Moment};
+use crate::{freshness::Freshness, presenter::Presenter, stage::Stage, traffic::Head};
 use madake_module::abi::{RSome, RVec};
 use madake_module::{Error, Reply, Result, Time};
 use madake_object::records::{self, Effect, Event};
 use madake_object::{Input, Message, Setup, Timer, service::Objects};
 use madake_world::directory::{Description, MAX_STATE, ObjectId, Ownership, Version};
 use madake_world::scene::{self, Change};
-use madake_world::{Motion, Part, PeerId, Pose};
+use madake_world::{Part, PeerId};
 use madake_world::{bundles::Archive, channels::Envelope, environment::Condition, link::Listing};
 use std::collections::BTreeMap;
 
@@ -24,6 +25,10 @@ pub(crate) struct Actor {
     /// Whom we are passing it to, and the user who waits for that, unless it was its own idea.
     passing: Option<(PeerId, Option<Reply<()>>)>,
     freshness: Freshness,
+    /// While a saved state keeps the copy moving: when that was saved, and when to ask again.
+    retiming: Option<(Moment, Time)>,
+    pub(crate) presenter: Presenter,
+    pub(crate) activity: Activity,
     timers: BTreeMap<Timer, Time>,
     effects: RVec<u8>,
     /// A faulty effect tends to repeat, so only the first is reported.
@@ -60,8 +65,11 @@ impl Actor {
     pub(crate) fn new(stage: &Stage, id: ObjectId, description: Description) -> Result<Self> {
         let (ownership, claimed_at, passing, freshness, timers, effects, has_complained) =
             Default::default();
-        let actor = Self {
+        let mut actor = Self {
             id,
+            retiming: None,
+            presenter: Presenter::new(id),
+            activity: Activity::default(),
             description,
             life: Life::Waiting,
             ownership,
@@ -93,7 +101,7 @@ impl Actor {
         archives: [Archive; 2],
     ) -> Result<()> {
         self.life = Life::Live(module, archives);
-        self.clear_scene(stage, self.description.pose)?;
+        self.presenter.clear(stage, self.description.pose)?;
         let description = self.description.clone();
         self.handle(stage, creation(stage, self.id, &description))?;
         self.ownership = Ownership::default();
@@ -114,7 +122,7 @@ impl Actor {
         self.life = life;
         stage.directory.set_running(self.id, false)?;
         self.timers.clear();
-        self.freshness = Freshness::default();
+        (self.freshness, self.retiming) = Default::default();
         self.show_placeholder(stage, "unavailable")
     }
 
@@ -165,6 +173,7 @@ impl Actor {
     }
 
     pub(crate) fn input(&mut self, stage: &mut Stage, input: Input) -> Result<()> {
+        self.choose_lag(stage)?;
         self.handle(stage, Event::Input(input))
     }
 
@@ -179,7 +188,10 @@ impl Actor {
         head: Head,
         bytes: &[u8],
     ) -> Result<()> {
-        let Envelope { from, stamp, sent, reliable } = envelope;
+        let Envelope { from, stamp, arrived, reliable } = envelope;
+        if head.term.is_some() {
+            self.activity.note(stage.host.now());
+        }
         let version = head.term.map(|term| Version { term, author: from, stamp });
         if !self.is_live()
             || head.edition != self.description.edition
@@ -193,7 +205,12 @@ impl Actor {
         if self.is_owner(stage) {
             self.freshness.change(stage.host.now());
         }
-        self.handle(stage, Event::Receive(Message::new(from, sent, bytes)))
+        let word = stage.timing.moment(stage.host.now(), from, stamp, arrived)?;
+        if head.term.is_some() && !self.is_owner(stage) {
+            self.presenter.set_lag(stage, head.lag, word.sent)?;
+        }
+        self.retiming = None;
+        self.handle_word(stage, Some(word), Event::Receive(Message::new(from, word.sent, bytes)))
     }
 
     pub(crate) fn restore(&mut self, stage: &mut Stage) -> Result<()> {
@@ -201,13 +218,40 @@ impl Actor {
         if stage.directory.ownership(self.id)?.owner != RSome(stage.me.id) {
             self.follow_owner(stage)?;
         }
-        match stage.directory.checkpoint(self.id)? {
-            RSome(it) if self.is_live() && self.freshness.admit_state(it.version) => self.handle(
-                stage,
-                Event::Restore(Message::new(it.version.author, it.saved, &it.state)),
-            ),
-            _ => Ok(()),
+        let (now, checkpoint) =
+            (stage.host.now(), stage.directory.checkpoint(self.id)?.into_option());
+        let Some(it) =
+            checkpoint.filter(|it| self.is_live() && self.freshness.admit_state(it.version))
+        else {
+            return Ok(());
+        };
+        let Version { author, stamp, .. } = it.version;
+        let word = stage.timing.moment(now, author, stamp, it.arrived)?;
+        self.presenter.set_lag(stage, it.lag, word.sent)?;
+        self.handle_word(
+            stage,
+            Some(word),
+            Event::Restore(Message::new(author, word.sent, &it.state)),
+        )?;
+        self.review_later(stage, word);
+        Ok(())
+    }
+
+    /// A steady motion sends nothing, so a wrong time would stay wrong, and skew would add to it.
+    fn review_later(&mut self, stage: &Stage, saved: Moment) {
+        let now = stage.host.now();
+        let is_needed = self.presenter.is_moving(now) && !self.is_owner(stage);
+        self.retiming =
+            stage.timing.next_review(now).filter(|_| is_needed).map(|time| (saved, time));
+    }
+
+    fn choose_lag(&mut self, stage: &mut Stage) -> Result<()> {
+        let now = stage.host.now();
+        let lag = stage.timing.lag(now)?;
+        if lag != self.presenter.lag() {
+            self.freshness.change(now);
         }
+        self.presenter.set_lag(stage, lag, now)
     }
 
     pub(crate) fn save(&mut self, stage: &mut Stage) -> Result<()> {
@@ -239,7 +283,12 @@ impl Actor {
     }
 
     pub(crate) fn next_alarm(&self) -> Option<Time> {
-        self.timers.values().copied().chain(self.freshness.next_alarm()).min()
+        let ours = [
+            self.freshness.next_alarm(),
+            self.retiming.map(|(_, time)| time),
+            self.presenter.next_alarm(),
+        ];
+        self.timers.values().copied().chain(ours.into_iter().flatten()).min()
     }
 
     /// Fires the timers that are due, and saves or goes back to the saved state if that is.
@@ -247,10 +296,23 @@ impl Actor {
         let now = stage.host.now();
         let mut due: Vec<_> = self.timers.extract_if(.., |_, time| *time <= now).collect();
         due.sort_by_key(|(_, time)| *time);
+        if let Err(error) = self.presenter.show_due(stage) {
+            self.complain(stage, &error);
+        }
+        if !due.is_empty() && self.is_owner(stage) {
+            self.choose_lag(stage)?;
+        }
         due.into_iter().try_for_each(|(timer, _)| self.handle(stage, Event::Timer(timer)))?;
         let Ownership { term, owner, .. } = self.ownership;
         if self.freshness.take_review(now, term, owner.into()) && !self.is_owner(stage) {
             self.restore(stage)?;
+        }
+        if let Some((saved, _)) = self.retiming.take_if(|(_, time)| *time <= now) {
+            if !self.is_owner(stage) && stage.timing.has_shifted(saved)? {
+                self.restore(stage)?;
+            } else {
+                self.review_later(stage, saved);
+            }
         }
         if self.freshness.save_due().is_some_and(|time| time <= now) {
             self.save(stage)
@@ -272,8 +334,12 @@ impl Actor {
         Version { term: self.ownership.term, author: stage.me.id, stamp: stage.host.now() }
     }
 
-    /// Fails only if the scene does: what goes wrong in an object stays with that object.
     fn handle(&mut self, stage: &mut Stage, event: Event) -> Result<()> {
+        self.handle_word(stage, None, event)
+    }
+
+    /// Fails only if the scene does: what goes wrong in an object stays with that object.
+    fn handle_word(&mut self, stage: &mut Stage, word: Option<Moment>, event: Event) -> Result<()> {
         let Life::Live(module, _) = &self.life else { return Ok(()) };
         if stage.call(module, self.id, event, &mut self.effects).is_err() {
             return self
@@ -281,29 +347,28 @@ impl Actor {
         }
         let effects = std::mem::take(&mut self.effects);
         for effect in records::read(&effects) {
-            if let Err(error) = self.apply(stage, effect)
-                && !std::mem::replace(&mut self.has_complained, true)
-            {
-                let Description { name, module, .. } = &self.description;
-                stage.host.warn(format!("the object {name:?} of {}: {error}", module.name));
+            if let Err(error) = self.apply(stage, word, effect) {
+                self.complain(stage, &error);
             }
         }
         self.effects = effects;
         Ok(())
     }
 
-    fn show_placeholder(&self, stage: &Stage, why: &str) -> Result<()> {
-        let last_pose = stage.scene.motion(self.id)?.map(|motion| motion.at(stage.host.now()));
+    fn complain(&mut self, stage: &Stage, error: &Error) {
+        if !std::mem::replace(&mut self.has_complained, true) {
+            let Description { name, module, .. } = &self.description;
+            stage.host.warn(format!("the object {name:?} of {}: {error}", module.name));
+        }
+    }
+
+    fn show_placeholder(&mut self, stage: &Stage, why: &str) -> Result<()> {
+        let last_pose =
+            stage.scene.motion(self.id, Part::BODY)?.map(|motion| motion.at(stage.host.now()));
         let last_pose = last_pose.into_option().filter(|pose| pose.is_valid());
-        self.clear_scene(stage, last_pose.unwrap_or(self.description.pose))?;
+        self.presenter.clear(stage, last_pose.unwrap_or(self.description.pose))?;
         let label = format!("{} ({why})", self.description.name);
         stage.scene.change(self.id, Part::BODY, Change::Shape(scene::Shape::Placeholder))?;
         stage.scene.change(self.id, Part::BODY, Change::Label(label.into()))
-    }
-
-    /// Leaves only a body, with no shape, at rest.
-    fn clear_scene(&self, stage: &Stage, pose: Pose) -> Result<()> {
-        stage.scene.change(self.id, Part::BODY, Change::Remove)?;
-        stage.scene.change(self.id, Part::BODY, Change::Motion(Motion::still(pose)))
     }
 }

@@ -8,7 +8,7 @@ use madake_world::bundles::{Archive, Loaded, Reference};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Action, Condition, Event, ObjectInfo};
-use madake_world::{Part, PeerId, link::Listing, scene::Change};
+use madake_world::{Motion, Part, PeerId, link::Listing, scene::Change};
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -48,6 +48,10 @@ fn requisites(
 pub(crate) fn objects_of(stage: &Stage, loaded: &Loaded) -> Result<Objects> {
     let objects = stage.host.service_of(loaded.module);
     objects.map_err(|why| format!("{} is no object module: {why}", loaded.reference.name).into())
+}
+
+fn movement(part: Part, motion: Motion) -> Input {
+    if part == Part::BODY { Input::Move(motion) } else { Input::MovePart(part, motion) }
 }
 
 impl Cast {
@@ -168,6 +172,14 @@ impl Cast {
         }
     }
 
+    pub(crate) fn onward(&self, stage: &Stage, id: ObjectId, part: Part) -> Result<Motion> {
+        self.expect_live(id)?;
+        let motion = self.actors[&id].0.presenter.motion(stage, part)?;
+        Ok(motion
+            .ok_or_else(|| format!("it has no part {}", part.0))?
+            .continued_at(stage.host.now()))
+    }
+
     pub(crate) fn hand_over(
         &mut self,
         stage: &mut Stage,
@@ -198,18 +210,21 @@ impl Cast {
             Action::Grab(part, point) => {
                 stage.directory.claim(id, true).map(|()| Input::Touch { part, point })
             }
-            Action::Move(motion) if !motion.is_valid() => {
-                Err("a pose must be finite, and its rotation not zero".into())
-            }
-            Action::Move(motion)
+            Action::Move(_, motion) if !motion.is_valid() => Err(
+                "a pose must be finite, its rotation not zero, its rates under a billion, and its scale from 0.001 to 1,000"
+                    .into(),
+            ),
+            Action::Move(part, motion)
                 if is_in_hand && stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME =>
             {
                 return self.with(id, |actor| {
-                    actor.follow_owner(stage).and_then(|()| actor.input(stage, Input::Move(motion)))
+                    actor
+                        .follow_owner(stage)
+                        .and_then(|()| actor.input(stage, movement(part, motion)))
                 });
             }
-            Action::Move(motion) => {
-                stage.directory.claim(id, is_in_hand).map(|()| Input::Move(motion))
+            Action::Move(part, motion) => {
+                stage.directory.claim(id, is_in_hand).map(|()| movement(part, motion))
             }
             Action::Release if is_in_hand => {
                 stage.directory.claim(id, false).map(|()| Input::Release)
@@ -266,7 +281,8 @@ impl Cast {
                 module: actor.description.module.name.clone(),
                 ownership: stage.directory.ownership(id)?,
                 condition: actor.condition(),
-                motion: stage.scene.motion(id)?.unwrap_or_default(),
+                motion: stage.scene.motion(id, Part::BODY)?.unwrap_or_default(),
+                actions_per_second: actor.activity.per_second(stage.host.now()),
             })
         };
         self.ids().into_iter().map(info).collect()

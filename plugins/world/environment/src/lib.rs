@@ -5,9 +5,11 @@ mod actor;
 mod additions;
 mod cast;
 mod freshness;
+mod presenter;
 mod queries;
 mod shelf;
 mod stage;
+mod timing;
 mod traffic;
 
 use additions::Additions;
@@ -20,7 +22,7 @@ use madake_world::directory::{self, Directory, ObjectId};
 use madake_world::environment::{
     Action, Addition, Environment, EnvironmentProvider, Event, ObjectInfo,
 };
-use madake_world::{Batch, Fidelity, PeerId, link::Link};
+use madake_world::{Batch, Fidelity, Motion, Part, PeerId, link::Link};
 use stage::Stage;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -153,6 +155,10 @@ impl EnvironmentProvider for Session {
 
     fn objects(&mut self) -> Result<RVec<ObjectInfo>> {
         self.cast.list(&self.stage)
+    }
+
+    fn onward(&mut self, id: ObjectId, part: Part) -> Result<Motion> {
+        self.cast.onward(&self.stage, id, part)
     }
 
     fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()> {

@@ -4,7 +4,7 @@ use madake_module::Result;
 use madake_module::abi::{RSlice, RVec};
 use madake_object::records::{self, Query};
 use madake_object::{Participant, service::QueriesProvider};
-use madake_world::{channels::Channels, directory::ObjectId, scene::Scene};
+use madake_world::{Part, channels::Channels, directory::ObjectId, scene::Scene};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -39,7 +39,11 @@ impl QueriesProvider for Answers {
         let mut answer = RVec::new();
         match records::read(&query).next() {
             Some(Query::Motion(name)) => {
-                let motion = self.names.find(name).map(|id| self.scene.motion(id)).transpose()?;
+                let motion = self
+                    .names
+                    .find(name)
+                    .map(|id| self.scene.motion(id, Part::BODY))
+                    .transpose()?;
                 records::write(&mut answer, &motion.and_then(|motion| motion.into_option()));
             }
             Some(Query::Participants) => {

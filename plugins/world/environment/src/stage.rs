@@ -1,5 +1,5 @@
 use crate::queries::{Answers, Names};
-use crate::{Session, traffic::Traffic};
+use crate::{Session, timing::Timing, traffic::Traffic};
 use madake_module::abi::RVec;
 use madake_module::{Host, NodeId, Reply, Result, Ticket, provide};
 use madake_object::records::{self, Event as ObjectEvent};
@@ -14,6 +14,7 @@ pub(crate) struct Stage {
     pub(crate) host: Host<Session>,
     pub(crate) channels: Channels,
     pub(crate) traffic: Traffic,
+    pub(crate) timing: Timing,
     pub(crate) directory: Directory,
     pub(crate) scene: Scene,
     pub(crate) bundles: Bundles,
@@ -44,6 +45,7 @@ impl Stage {
             me: channels.me()?,
             queries: provide(answers),
             traffic: Traffic::new(channels.clone()),
+            timing: Timing::new(&host)?,
             host,
             channels,
             directory,

@@ -3,7 +3,7 @@
 use madake_module::Result;
 use madake_world::channels::{ChannelId, Channels, Delivery, Envelope};
 use madake_world::directory::{ObjectId, Term};
-use madake_world::{Batch, Fidelity};
+use madake_world::{Batch, Fidelity, Lag};
 use serde::{Deserialize, Serialize};
 
 /// What goes before an object's own bytes.
@@ -14,6 +14,7 @@ pub(crate) struct Head {
     pub(crate) edition: u32,
     /// If the sender takes itself for the owner.
     pub(crate) term: Option<Term>,
+    pub(crate) lag: Lag,
 }
 
 pub(crate) struct Traffic {

@@ -3,17 +3,17 @@
 use super::users::Users;
 use crate::simulator::{MachineId, Simulator, Witness};
 use madake_module::{Result, Time};
+use madake_world::PeerId;
 use madake_world::directory::ObjectId;
 use madake_world::environment::{Condition, ObjectInfo};
-use madake_world::{PeerId, Pose};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 /// In metres, and in radians: rounding alone.
 const SAME_PLACE: f64 = 1e-6;
-/// A copy that got a motion at second hand is late by the delay of each hop. In seconds.
-const MOST_LAG: f64 = 1.0;
+/// In seconds: what jitter and an asymmetric path may leave of the delay.
+const MOST_LAG: f64 = 0.1;
 
 struct View {
     machine: MachineId,
@@ -140,8 +140,7 @@ impl View {
             .into());
         }
         let (here, there) = (ours.motion.at(self.now), theirs.motion.at(owner.now));
-        let (angle, speed) =
-            (here.angle_to(there), Pose::at(theirs.motion.spin).distance_to(Pose::default()));
+        let (angle, speed) = (here.angle_to(there), crate::length(theirs.motion.spin));
         if ours.motion.spin != theirs.motion.spin
             || here.distance_to(there) > SAME_PLACE
             || angle > SAME_PLACE + speed * MOST_LAG

@@ -46,10 +46,8 @@ struct Story<'a> {
 pub(super) fn play(seed: u64, options: &Options, notebook: &Notebook) -> Result<Outcome> {
     let mut simulator = Simulator::new(seed);
     let random = &mut simulator.random;
-    let setup = Setup {
-        stack: Stack::Whole { cubes: random.u32(1..=12) },
-        line: draw_lines(random, f64::from(options.loss) / 100.0),
-    };
+    let stack = Stack::Whole { cubes: random.u32(1..=12) };
+    let setup = Setup::new(stack, draw_lines(random, f64::from(options.loss) / 100.0));
     let ticks = random.u32(200..=1600);
     let mishaps = draw_mishaps(random, options.peers, ticks);
     let mut story = Story {

@@ -53,7 +53,7 @@ fn place(
         since: machine.host.now(),
         ..Motion::default()
     };
-    machine.environment()?.act(object, Action::Move(motion)).map(|()| motion.pose)
+    machine.environment()?.act(object, Action::Move(Part::BODY, motion)).map(|()| motion.pose)
 }
 
 impl Users {

@@ -23,14 +23,23 @@ pub(crate) struct Setup {
     pub(crate) stack: Stack,
     /// Up and down.
     pub(crate) line: [Impairment; 2],
+    /// Of its clock, in parts per million, if that is not left to chance.
+    pub(crate) skew: Option<i32>,
+    pub(crate) settings: Vec<(&'static str, String)>,
+}
+
+impl Setup {
+    pub(crate) fn new(stack: Stack, line: [Impairment; 2]) -> Self {
+        Self { stack, line, skew: None, settings: Vec::new() }
+    }
 }
 
 pub(crate) struct Machine {
     pub(crate) channels: Channels,
     pub(crate) witness: Rc<RefCell<Witness>>,
-    pub(crate) host: Host<()>,
+    pub(crate) host: Rc<Host<()>>,
     environment: Option<Environment>,
-    clock: SkewedClock,
+    pub(crate) clock: SkewedClock,
     kernel: Kernel,
 }
 
@@ -42,8 +51,9 @@ impl Machine {
         faults: &Faults,
         mut random: fastrand::Rng,
     ) -> Result<Self> {
-        let (clock, faults) = (SkewedClock::draw(&mut random), faults.clone());
-        let settings = [("channels.name".into(), id.to_string())].into();
+        let (clock, faults) = (SkewedClock::draw(&mut random, setup.skew), faults.clone());
+        let settings = setup.settings.iter().cloned().chain([("channels.name", id.to_string())]);
+        let settings = settings.map(|(key, value)| (key.into(), value)).collect();
         let mut kernel = Kernel::simulated(
             clock.read(network.borrow().now),
             settings,
@@ -65,6 +75,7 @@ impl Machine {
         kernel.adopt_linked("multicast", &madake_multicast::ENTRY)?;
         kernel.adopt_linked("channels", &madake_channels::ENTRY)?;
         if cubes.is_some() {
+            kernel.adopt_linked("asa", &madake_asa::ENTRY)?;
             kernel.adopt_linked("scene", &madake_scene::ENTRY)?;
             kernel.adopt_linked("directory", &madake_directory::ENTRY)?;
             kernel.adopt_linked("environment", &madake_environment::ENTRY)?;
@@ -78,7 +89,7 @@ impl Machine {
             Ok(())
         })?;
         let (host, channels, environment, witness) = adopted.ok_or("the witness did not start")?;
-        Ok(Self { channels, witness, host, environment, clock, kernel })
+        Ok(Self { channels, witness, host: Rc::new(host), environment, clock, kernel })
     }
 
     /// Fails until the participant has joined, since no user can act before then.

@@ -7,6 +7,7 @@ use crate::wire::{self, ChannelSet, Frame, Header, Lane, peer_of};
 use madake_module::Time;
 use madake_world::channels::{ChannelId, Envelope, Event};
 use madake_world::{PeerId, transport::MAX_DATAGRAM};
+use std::time::Duration;
 
 /// What a consumer may leave unread before unreliable messages are dropped.
 const MAX_UNREAD: usize = 16 << 20;
@@ -69,14 +70,18 @@ impl Endpoint {
                     stream.into_iter().for_each(|stream| stream.overhear_request(first, count));
                 }
                 _ if !is_believed => {}
-                Frame::Stamp(time) => {
-                    stamp = time;
-                    self.roster.get_mut(from).into_iter().for_each(|s| s.clock.observe(time, now));
+                Frame::Stamp(time) => stamp = time,
+                Frame::Message(bytes) => {
+                    let inbox =
+                        self.inboxes.get_mut(&lane.channel).filter(|it| it.size() < MAX_UNREAD);
+                    let envelope = Envelope { from, stamp, arrived: now, reliable: false };
+                    inbox.into_iter().for_each(|inbox| inbox.push(envelope, bytes));
                 }
-                Frame::Message(bytes) => self.handle_message(from, lane, stamp, bytes),
                 Frame::Segment(segment) => {
+                    let arrived = now - Duration::from_nanos(segment.waited_nanos);
+                    let envelope = Envelope { from, stamp, arrived, reliable: true };
                     self.with_stream(now, from, lane, segment.number, |stream, mut deliver| {
-                        stream.handle_segment(stamp, segment, &mut deliver);
+                        stream.handle_segment(envelope, segment, &mut deliver);
                     });
                 }
                 Frame::Status { oldest, end, audience } => {
@@ -139,14 +144,6 @@ impl Endpoint {
         sender.liveness.is_believed()
     }
 
-    fn handle_message(&mut self, from: PeerId, lane: Lane, stamp: Time, bytes: &[u8]) {
-        let inbox = self.inboxes.get_mut(&lane.channel).filter(|inbox| inbox.size() < MAX_UNREAD);
-        if let (Some(inbox), Some(sender)) = (inbox, self.roster.get(from)) {
-            let sent = sender.clock.to_ours(stamp);
-            inbox.push(Envelope { from, stamp, sent, reliable: false }, bytes);
-        }
-    }
-
     /// Has `handle` work on a stream, and delivers what comes of it. A stream to everyone that began
     /// before we listened is followed from `first_heard`. Returns how far it has been delivered.
     fn with_stream(
@@ -157,13 +154,10 @@ impl Endpoint {
         first_heard: u64,
         handle: impl FnOnce(&mut Incoming, &mut dyn FnMut(Arrival)),
     ) -> Option<u64> {
-        let Sender { streams, clock, liveness, begun_early, .. } = self.roster.get_mut(from)?;
+        let Sender { streams, liveness, begun_early, .. } = self.roster.get_mut(from)?;
         let inbox = self.inboxes.get_mut(&lane.channel)?;
         let mut deliver = |arrival: Arrival| match arrival {
-            Arrival::Message(stamp, bytes) => {
-                let sent = clock.to_ours(stamp);
-                inbox.push(Envelope { from, stamp, sent, reliable: true }, bytes);
-            }
+            Arrival::Message(envelope, bytes) => inbox.push(envelope, bytes),
             Arrival::Gap => self.events.push(Event::Gap(from, lane.channel)),
         };
         let stream = streams.entry(lane).or_insert_with(|| {

@@ -1,7 +1,7 @@
 //! Carries out what an object does.
 
 use super::{Actor, Life};
-use crate::{stage::Stage, traffic::Head};
+use crate::{stage::Stage, timing::Moment, traffic::Head};
 use madake_module::{Result, Time, abi::RArc};
 use madake_object::{Shape, Timer, records::Effect};
 use madake_world::scene::{self, Change, ModelFile, Triangles};
@@ -10,7 +10,12 @@ use madake_world::{Fidelity, Part, bundles::Archive, channels::Delivery, environ
 const MAX_TIMERS: usize = 256;
 
 impl Actor {
-    pub(super) fn apply(&mut self, stage: &mut Stage, effect: Effect) -> Result<()> {
+    pub(super) fn apply(
+        &mut self,
+        stage: &mut Stage,
+        word: Option<Moment>,
+        effect: Effect,
+    ) -> Result<()> {
         let (part, change) = match effect {
             Effect::Shape(part, shape) => (part, Change::Shape(self.find_shape(shape)?)),
             Effect::Colour(part, colour) => (part, Change::Colour(colour)),
@@ -25,7 +30,7 @@ impl Actor {
             }
             Effect::Pass(peer) => return self.pass_to(stage, peer, None),
             Effect::Saved(state) if !state.is_empty() => {
-                return stage.directory.save(self.id, state.into());
+                return stage.directory.save(self.id, self.presenter.lag(), state.into());
             }
             Effect::Timer(timer, time) => return self.set_timer(timer, time),
             Effect::Log(text) => {
@@ -38,7 +43,7 @@ impl Actor {
             }
             _ => return Ok(()),
         };
-        stage.scene.change(self.id, part, change)
+        self.presenter.show(stage, word, part, change)
     }
 
     fn send(
@@ -49,7 +54,9 @@ impl Actor {
         bytes: &[u8],
     ) -> Result<()> {
         let is_owner = self.is_owner(stage);
+        self.retiming = None;
         if is_owner {
+            self.activity.note(stage.host.now());
             self.freshness.speak(self.version(stage));
             self.freshness.change(stage.host.now());
         } else {
@@ -59,6 +66,7 @@ impl Actor {
             id: self.id,
             edition: self.description.edition,
             term: is_owner.then_some(self.ownership.term),
+            lag: self.presenter.lag(),
         };
         stage.traffic.send(head, fidelity, delivery, bytes)
     }

@@ -1,0 +1,97 @@
+//! The CSV file, and the thread that writes it.
+
+use madake_module::{Result, Time};
+use madake_world::{Motion, scene::PieceId};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::sync::{Arc, mpsc};
+use std::{thread::JoinHandle, time::Duration};
+
+const HEADER: &str = "time,id,name,part,x,y,z,qx,qy,qz,qw,scale,vx,vy,vz,wx,wy,wz\n";
+/// Some seconds' worth.
+const MAX_UNWRITTEN_FRAMES: usize = 256;
+
+/// Rows of one instant.
+pub(crate) struct Frame {
+    pub(crate) now: Time,
+    pub(crate) unix: Duration,
+    pub(crate) pieces: Vec<(PieceId, Arc<str>, Motion)>,
+}
+
+pub(crate) struct Sheet {
+    path: String,
+    writer: Option<(mpsc::SyncSender<Frame>, JoinHandle<csv::Result<()>>)>,
+    has_overflowed: bool,
+}
+
+impl Sheet {
+    /// Replaces an earlier recording, and no other file.
+    pub(crate) fn create(path: String) -> Result<Self> {
+        let file = open(&path)
+            .map_err(|why| format!("cannot record to {path}: {why}; give --record another file"))?;
+        let (frames, unwritten) = mpsc::sync_channel(MAX_UNWRITTEN_FRAMES);
+        let thread = std::thread::Builder::new().spawn(move || write(file, &unwritten))?;
+        Ok(Self { path, writer: Some((frames, thread)), has_overflowed: false })
+    }
+
+    /// Never waits. Returns what the user should be told, each thing once.
+    pub(crate) fn append(&mut self, frame: Frame) -> Option<String> {
+        let (frames, _) = self.writer.as_ref().filter(|_| !frame.pieces.is_empty())?;
+        match frames.try_send(frame).err()? {
+            mpsc::TrySendError::Disconnected(_) => self.close(),
+            mpsc::TrySendError::Full(_) => (!std::mem::replace(&mut self.has_overflowed, true))
+                .then(|| format!("{} is written too slowly, and will lack rows; use a faster disk, or --set record.rate=10", self.path)),
+        }
+    }
+
+    /// Waits until all is written. Returns what the user should be told.
+    pub(crate) fn close(&mut self) -> Option<String> {
+        let (frames, thread) = self.writer.take()?;
+        drop(frames);
+        Some(format!(
+            "the recording in {} has ended early: {}",
+            self.path,
+            thread.join().ok()?.err()?
+        ))
+    }
+}
+
+fn open(path: &str) -> io::Result<File> {
+    if std::fs::metadata(path).is_ok_and(|it| it.is_file()) {
+        let mut start = Vec::new();
+        File::open(path)?.take(HEADER.len() as u64).read_to_end(&mut start)?;
+        if !HEADER.as_bytes().starts_with(&start) {
+            return Err(io::Error::other("it exists, and is no recording"));
+        }
+    }
+    let mut file = File::create(path)?;
+    file.write_all(HEADER.as_bytes()).map(|()| file)
+}
+
+fn write(file: File, frames: &mpsc::Receiver<Frame>) -> csv::Result<()> {
+    let mut sheet = csv::WriterBuilder::new().has_headers(false).from_writer(file);
+    for Frame { now, unix, pieces } in frames {
+        let time = format!("{}.{:06}", unix.as_secs(), unix.subsec_micros());
+        for (id, name, motion) in pieces {
+            let (pose, rates) = (motion.at(now), (motion.velocity_at(now), motion.spin_at(now)));
+            sheet.serialize((
+                &time,
+                id.object.to_string(),
+                as_text(&name),
+                id.part,
+                pose.position,
+                pose.rotation,
+                motion.scale_at(now),
+                rates,
+            ))?;
+        }
+        sheet.flush()?;
+    }
+    Ok(())
+}
+
+/// Any participant can name an object, and a spreadsheet would run a name that looks like a formula.
+fn as_text(name: &str) -> String {
+    let name = name.replace(char::is_control, " ");
+    if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name }
+}

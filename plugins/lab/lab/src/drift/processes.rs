@@ -1,0 +1,145 @@
+//! A script, played by real processes on loopback. Each keeps time by its own clock, which counts
+//! from its start. Only their recordings use the wall clock, which they share.
+
+use super::script::{Deed, Script};
+use super::track::{Track, View};
+use super::{Case, Options};
+use crate::Notebook;
+use madake_module::{Error, Result, Time};
+use madake_world::{Impairment, Motion, Pose};
+use serde_json::{Value, json};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// Beyond the script's length, after which a process leaves by itself.
+const PATIENCE: Duration = Duration::from_secs(120);
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+const SESSION: &str = "[module]\nname = 'lab/drift'\nversion = '1.0.0'\n";
+
+struct Process {
+    child: Child,
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    recording: PathBuf,
+    log: PathBuf,
+}
+
+pub(super) fn play(
+    options: &Options,
+    case: Case,
+    script: &Script,
+    notebook: &Notebook,
+) -> Result<Vec<View>> {
+    let (folder, cubes) = (tempfile::tempdir()?, script.roles.len());
+    let objects: String = (0..cubes)
+        .map(|nth| format!("[[objects]]\nname = '{nth}'\nmodule = 'madake/rigid'\n"))
+        .collect();
+    std::fs::create_dir(folder.path().join("session"))?;
+    std::fs::write(folder.path().join("session/madake.toml"), format!("{SESSION}{objects}"))?;
+    let common = [
+        format!("--sync={}", case.method),
+        format!("--impair={}", Impairment { seed: None, ..options.impair }),
+        format!("--lag={}", options.lag),
+        format!("--for={}s", (script.length + PATIENCE).as_secs()),
+    ];
+    let mut peers = vec![Process::start(folder.path(), 0, ["host", "session"], &common)?];
+    let link = peers[0].expect("event", "link")?["url"].as_str().unwrap_or_default().to_owned();
+    for nth in 1..case.peers {
+        notebook.go_on()?;
+        let mut peer = Process::start(folder.path(), nth, ["open", &link], &common)?;
+        peer.expect("event", "joined")?;
+        peers.push(peer);
+    }
+
+    let began = Instant::now();
+    let wait_until = |time: Duration| {
+        while let Some(left) = time.checked_sub(began.elapsed()) {
+            notebook.go_on()?;
+            std::thread::sleep(left.min(LONGEST_SLEEP));
+        }
+        Ok::<_, Error>(())
+    };
+    for (time, peer, deed) in &script.steps {
+        wait_until(*time)?;
+        let object = peer.to_string();
+        peers[*peer].tell(&match *deed {
+            Deed::Spin { axis, degrees_per_second } => json!({ "do": "spin", "object": object, "axis": axis, "degrees_per_second": degrees_per_second }),
+            Deed::Grab => json!({ "do": "grab", "object": object }),
+            Deed::Place(Pose { position, rotation }) => json!({ "do": "place", "object": object, "position": position, "rotation": rotation }),
+        })?;
+    }
+    wait_until(script.length)?;
+    peers.into_iter().map(|peer| peer.finish(cubes)).collect()
+}
+
+impl Process {
+    fn start(folder: &Path, nth: u16, command: [&str; 2], options: &[String]) -> Result<Self> {
+        let [recording, log] =
+            ["csv", "log"].map(|extension| folder.join(format!("{nth}.{extension}")));
+        let mut child = Command::new(std::env::current_exe()?)
+            .args(command)
+            .args(options)
+            .args(["--json", "--headless", "--set=discovery.announce=false", "--record"])
+            .arg(&recording)
+            .current_dir(folder)
+            .env("MADAKE_HOME", folder.join("home"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(std::fs::File::create(&log)?)
+            .spawn()?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        Ok(Self { child, input, output: BufReader::new(output), recording, log })
+    }
+
+    fn expect(&mut self, field: &str, value: &str) -> Result<Value> {
+        let mut lines = (&mut self.output)
+            .lines()
+            .map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
+        let found = lines.find(|line| line[field] == value);
+        found.ok_or_else(|| {
+            format!(
+                "a peer has ended: {}",
+                std::fs::read_to_string(&self.log).unwrap_or_default().trim()
+            )
+            .into()
+        })
+    }
+
+    fn tell(&mut self, command: &Value) -> Result<()> {
+        // A process that has ended explains itself below.
+        let _ = self.input.write_all(format!("{command}\n").as_bytes());
+        let reply = self.expect("reply", command["do"].as_str().unwrap_or_default())?;
+        reply["error"].as_str().map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    fn finish(mut self, cubes: usize) -> Result<View> {
+        /// Time, id, name, part, pose, scale, velocity and spin.
+        type Row = (f64, String, usize, u32, [f64; 3], [f64; 4], f64, [f64; 3], [f64; 3]);
+        self.tell(&json!({ "do": "quit" }))?;
+        self.child.wait()?;
+        let mut view = vec![Track::default(); cubes];
+        for row in
+            csv::Reader::from_reader(std::fs::File::open(&self.recording)?).deserialize::<Row>()
+        {
+            let (seconds, _, cube, _, position, rotation, _, velocity, spin) =
+                row.map_err(Error::new)?;
+            let since = Time::from_nanos((seconds * 1e9) as i64);
+            let motion =
+                Motion { velocity, spin, since, ..Motion::still(Pose { position, rotation }) };
+            view.get_mut(cube)
+                .ok_or("a recording has an unknown object")?
+                .motions
+                .push((since, motion));
+        }
+        Ok(view)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,155 @@
+//! What each peer showed, and the drift between them.
+
+use super::script::{Role, Script};
+use crate::{mean, simulator::SkewedClock};
+use madake_module::{Result, Time};
+use madake_world::{Motion, Pose};
+use std::time::Duration;
+
+/// The longest step of the integral. Between two changes, drift is all but linear.
+const STEP: Duration = Duration::from_millis(100);
+
+/// How one peer showed one object.
+#[derive(Clone, Default)]
+pub(super) struct Track {
+    /// Each with the true time from which it was shown.
+    pub(super) motions: Vec<(Time, Motion)>,
+    /// What the motions go by.
+    pub(super) clock: SkewedClock,
+}
+
+/// A peer's track of each cube.
+pub(super) type View = Vec<Track>;
+
+impl Track {
+    fn just_before(&self, time: Time) -> Pose {
+        let earlier = &self.motions[..self.motions.partition_point(|(from, _)| *from < time)];
+        earlier.last().map_or_else(Pose::default, |(_, motion)| motion.at(self.clock.read(time)))
+    }
+
+    fn degrees_from(&self, other: &Self, time: Time) -> f64 {
+        self.just_before(time).angle_to(other.just_before(time)).to_degrees()
+    }
+
+    fn changes_of(&self, differ: impl Fn(&Motion, &Motion) -> bool) -> Vec<Time> {
+        self.motions
+            .array_windows()
+            .filter(|[(_, old), (_, new)]| differ(old, new))
+            .map(|[_, (time, _)]| *time)
+            .collect()
+    }
+
+    /// The dissertation's equation 8, with every difference counting, over the time that it spans.
+    fn mean_degrees_from(&self, other: &Self, [first, last]: [Time; 2]) -> f64 {
+        let ticks = std::iter::successors(Some(first), |time| Some(*time + STEP))
+            .take_while(|time| *time < last);
+        let changes = self
+            .motions
+            .iter()
+            .chain(&other.motions)
+            .map(|(time, _)| *time)
+            .filter(|time| (first..last).contains(time));
+        let mut times: Vec<_> = ticks.chain(changes).chain([last]).collect();
+        times.sort();
+        let area = |[from, to]: &[Time; 2]| {
+            self.degrees_from(other, *from + to.since(*from) / 2) * to.seconds_since(*from)
+        };
+        times.array_windows().map(area).sum::<f64>() / last.seconds_since(first)
+    }
+}
+
+/// In degrees, averaged over every pair of an active peer and another.
+pub(super) struct Drift {
+    /// Just before the action that ends each action.
+    pub(super) by_action: Vec<f64>,
+    pub(super) over_time: f64,
+    /// Over time, of the objects that trackers move.
+    pub(super) streamed: Option<f64>,
+}
+
+impl Drift {
+    pub(super) fn measure(script: &Script, views: &[View]) -> Result<Self> {
+        let (mut by_action, mut over_time, mut streamed) = (Vec::new(), Vec::new(), Vec::new());
+        for (actor, role) in script.roles.iter().enumerate() {
+            let own = &views[actor][actor];
+            let copies = views
+                .iter()
+                .enumerate()
+                .filter(|(peer, _)| *peer != actor)
+                .map(|(_, view)| &view[actor]);
+            let times = match role {
+                Role::Panel => own.changes_of(|old, new| old.spin != new.spin),
+                Role::Tracker => own.changes_of(|old, new| old.pose != new.pose),
+            };
+            let span = match times[..] {
+                [first, .., last]
+                    if *role == Role::Tracker || times.len() == script.actions + 1 =>
+                {
+                    [first, last]
+                }
+                _ => return Err(format!("peer {actor} did not show all its own actions").into()),
+            };
+            let averages = copies.clone().map(|copy| copy.mean_degrees_from(own, span));
+            if *role == Role::Tracker {
+                streamed.extend(averages);
+            } else {
+                over_time.extend(averages);
+                by_action.extend(copies.map(|copy| {
+                    times[1..].iter().map(|time| copy.degrees_from(own, *time)).collect()
+                }));
+            }
+        }
+        let by_action = mean_of_each(by_action.iter());
+        Ok(Self {
+            by_action,
+            over_time: mean(over_time),
+            streamed: (!streamed.is_empty()).then(|| mean(streamed)),
+        })
+    }
+
+    pub(super) fn mean(runs: &[Self]) -> Self {
+        Self {
+            by_action: mean_of_each(runs.iter().map(|run| &run.by_action)),
+            over_time: mean(runs.iter().map(|run| run.over_time)),
+            streamed: runs.iter().map(|run| run.streamed).collect::<Option<Vec<_>>>().map(mean),
+        }
+    }
+
+    pub(super) fn before_actions(&self) -> f64 {
+        mean(self.by_action.iter().copied())
+    }
+}
+
+fn mean_of_each<'a>(series: impl Iterator<Item = &'a Vec<f64>> + Clone) -> Vec<f64> {
+    let length = series.clone().map(Vec::len).min().unwrap_or(0);
+    (0..length).map(|nth| mean(series.clone().map(|values| values[nth]))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_that_hears_late_but_knows_when_drifts_only_until_it_hears() {
+        let at = |milliseconds: i64| Time::from_nanos(milliseconds * 1_000_000);
+        let turning =
+            Motion { spin: [0.0, 100_f64.to_radians(), 0.0], since: at(1000), ..Motion::default() };
+        let track = |delay: i64| Track {
+            clock: SkewedClock::default(),
+            motions: vec![
+                (at(0), Motion::default()),
+                (at(1000 + delay), turning),
+                (at(2000 + delay), turning.stopped_at(at(2000))),
+            ],
+        };
+        let script = Script {
+            roles: vec![Role::Panel],
+            steps: Vec::new(),
+            length: Duration::ZERO,
+            actions: 1,
+        };
+        let drift = Drift::measure(&script, &[vec![track(0)], vec![track(50)]]).unwrap();
+        // A triangle, 5° high and 50 ms long, in one second.
+        assert!(drift.before_actions() < 1e-5 && (drift.over_time - 0.125).abs() < 1e-5);
+    }
+}

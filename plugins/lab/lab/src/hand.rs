@@ -1,0 +1,61 @@
+//! A tracked hand that makes one minimum-jerk reach after another.
+
+use madake_world::Pose;
+use std::f64::consts::TAU;
+
+pub(crate) const FRAMES_PER_SECOND: u32 = 60;
+/// Each reach takes a second.
+const REACH_METRES: f64 = 0.2;
+const REACH_DEGREES: f64 = 45.0;
+
+/// The standard deviation of the tracker's error along and about each axis.
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct Noise {
+    /// The tracker's noise along each axis, in millimetres
+    #[arg(id = "noise", long, value_name = "MM", default_value_t = 0.25, value_parser = crate::amount)]
+    millimetres: f64,
+    /// Its noise about each axis, in degrees
+    #[arg(id = "angular-noise", long, value_name = "DEGREES", default_value_t = 0.0, value_parser = crate::amount)]
+    degrees: f64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Frame {
+    pub(crate) truth: Pose,
+    pub(crate) tracked: Pose,
+}
+
+/// From the standard normal distribution, by Box and Muller's method.
+fn gaussian(random: &mut fastrand::Rng) -> [f64; 3] {
+    [(); 3].map(|()| (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos())
+}
+
+fn moved(pose: Pose, shift: [f64; 3], metres: f64, turn: [f64; 3], degrees: f64) -> Pose {
+    let position = std::array::from_fn(|axis| pose.position[axis] + shift[axis] * metres);
+    Pose { position, ..pose }.turned(turn.map(|part| part * degrees.to_radians()))
+}
+
+pub(crate) fn frames(noise: Noise, mut random: fastrand::Rng) -> impl Iterator<Item = Frame> {
+    let mut next_start = Pose::default();
+    let reach = move || {
+        let [direction, axis] = [(); 2].map(|()| {
+            let vector = gaussian(&mut random);
+            vector.map(|part| part / crate::length(vector))
+        });
+        let start = next_start;
+        let at =
+            |done: f64| moved(start, direction, REACH_METRES * done, axis, REACH_DEGREES * done);
+        next_start = at(1.0);
+        let frame = |nth| {
+            let time = f64::from(nth) / f64::from(FRAMES_PER_SECOND);
+            let truth = at(time.powi(3) * (10.0 - 15.0 * time + 6.0 * time * time));
+            let [shift, turn] = [(); 2].map(|()| gaussian(&mut random));
+            Frame {
+                truth,
+                tracked: moved(truth, shift, noise.millimetres / 1e3, turn, noise.degrees),
+            }
+        };
+        (0..FRAMES_PER_SECOND).map(frame).collect::<Vec<_>>()
+    };
+    std::iter::repeat_with(reach).flatten()
+}

@@ -1,0 +1,19 @@
+use madake_world::Pose;
+
+pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (count, sum) =
+        values.into_iter().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    sum / count
+}
+
+pub(crate) fn length(vector: [f64; 3]) -> f64 {
+    Pose::at(vector).distance_to(Pose::default())
+}
+
+/// An option in millimetres or degrees.
+pub(crate) fn amount(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|it| (0.0..=1000.0).contains(it))
+        .ok_or("give a number from 0 to 1,000")
+}

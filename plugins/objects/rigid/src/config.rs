@@ -1,0 +1,89 @@
+use madake_object::{Colour, Convergence, Order, Pose, Reckoner, Result, Shape, Tolerance};
+use serde::Deserialize;
+use std::time::Duration;
+
+/// The edge of the cube that stands in where no model is given.
+const CUBE: f32 = 0.1;
+const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    /// The model's path in the bundle.
+    model: Option<String>,
+    /// Metres to one of the models' units.
+    scale: Option<f64>,
+    colour: Option<Colour>,
+    #[serde(default)]
+    parts: Vec<Limb>,
+    #[serde(default)]
+    pub(crate) reckoning: Reckoning,
+}
+
+/// A part that moves on the body. Its model's origin is its joint.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Limb {
+    model: Option<String>,
+    colour: Option<Colour>,
+    /// Of the joint, on the body.
+    #[serde(default)]
+    position: [f64; 3],
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Reckoning {
+    order: Option<u8>,
+    millimetres: Option<f64>,
+    degrees: Option<f64>,
+    convergence: Option<Curve>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Curve {
+    Snap,
+    Linear,
+    Cubic,
+}
+
+impl Config {
+    /// The body, in `pose`, and then the other parts.
+    pub(crate) fn parts(&self, pose: Pose) -> impl Iterator<Item = (Shape, Option<Colour>, Pose)> {
+        let shape = |model: &Option<String>, centred| match model.clone() {
+            Some(path) => Shape::File { path, scale: self.scale.unwrap_or(1.0), centred },
+            None => Shape::Cuboid { size: [CUBE; 3] },
+        };
+        let limbs = self
+            .parts
+            .iter()
+            .map(move |it| (shape(&it.model, false), it.colour, Pose::at(it.position)));
+        [(shape(&self.model, true), self.colour, pose)].into_iter().chain(limbs)
+    }
+}
+
+impl Reckoning {
+    pub(crate) fn reckoner(&self) -> Result<Reckoner> {
+        let order = match self.order {
+            Some(1) => Order::First,
+            Some(2) | None => Order::Second,
+            Some(_) => return Err("bad config: the order of reckoning is 1 or 2".into()),
+        };
+        let usual = Tolerance::default();
+        let distance = self.millimetres.map_or(usual.distance, |it| it / 1e3);
+        let angle = self.degrees.map_or(usual.angle, f64::to_radians);
+        if distance.min(angle) < 0.0 {
+            return Err("bad config: millimetres and degrees must be 0 or more".into());
+        }
+        Ok(Reckoner::new(order, Tolerance { distance, angle }))
+    }
+
+    pub(crate) fn convergence(&self) -> Convergence {
+        match self.convergence {
+            Some(Curve::Snap) => Convergence::Snap,
+            Some(Curve::Linear) => Convergence::Linear(CONVERGENCE_TIME),
+            Some(Curve::Cubic) | None => Convergence::Cubic(CONVERGENCE_TIME),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The delay history and the probe rate of the Adaptive Synchronization Algorithm (Hamza-Lup,
+//! *Dynamic Shared State Maintenance in Distributed Virtual Environments*, 3.1.4).
+//!
+//! The dissertation leaves open the history's length, the rate's bounds, and how many measurements
+//! make the average delay.
+
+use crate::statistics::mean_and_deviation;
+use madake_module::Time;
+use std::collections::VecDeque;
+use std::{str::FromStr, time::Duration};
+
+const LENGTH: usize = 10;
+/// The whole history would be too slow to follow a change at the lowest rate.
+const AVERAGED: usize = 4;
+const HIGHEST_RATE: u8 = 100;
+/// A longer round trip is no measurement.
+const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(10);
+
+/// The bounds on the probes a second. It reads as `10`, which is a fixed rate, or as `1-10`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Rate {
+    floor: u8,
+    ceiling: u8,
+}
+
+impl Default for Rate {
+    fn default() -> Self {
+        Self { floor: 1, ceiling: 10 }
+    }
+}
+
+impl FromStr for Rate {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (floor, ceiling) = text.split_once('-').unwrap_or((text, text));
+        match (floor.parse(), ceiling.parse()) {
+            (Ok(floor @ 1..), Ok(ceiling @ ..=HIGHEST_RATE)) if floor <= ceiling => {
+                Ok(Self { floor, ceiling })
+            }
+            _ => Err(
+                "give the probes a second, from 1 to 100: fixed, such as 10, or adaptive, such as 1-10",
+            ),
+        }
+    }
+}
+
+pub(crate) struct History {
+    /// One-way, in seconds, the newest first.
+    delays: VecDeque<f64>,
+    bounds: Rate,
+    pub(crate) rate: u8,
+    pub(crate) probes_sent: u64,
+    last_probe: Option<Time>,
+}
+
+impl History {
+    /// The history is built at the highest rate.
+    pub(crate) fn new(bounds: Rate) -> Self {
+        Self {
+            delays: VecDeque::new(),
+            bounds,
+            rate: bounds.ceiling,
+            probes_sent: 0,
+            last_probe: None,
+        }
+    }
+
+    pub(crate) fn next_probe(&self) -> Time {
+        self.last_probe
+            .map_or(Time::default(), |last| last + Duration::from_secs(1) / self.rate.into())
+    }
+
+    /// Whether to send a probe now.
+    pub(crate) fn poll_probe(&mut self, now: Time) -> bool {
+        let is_due = self.next_probe() <= now;
+        if is_due {
+            (self.last_probe, self.probes_sent) = (Some(now), self.probes_sent + 1);
+        }
+        is_due
+    }
+
+    pub(crate) fn handle_answer(&mut self, asked: Time, arrived: Time) {
+        if asked > arrived || arrived.since(asked) > LONGEST_ROUND_TRIP {
+            return;
+        }
+        let newest = arrived.seconds_since(asked) / 2.0;
+        self.delays.push_front(newest);
+        self.delays.truncate(LENGTH);
+        if let Some((mean, deviation)) =
+            mean_and_deviation(self.delays.iter().copied()).filter(|_| self.delays.len() == LENGTH)
+        {
+            let rate =
+                if (newest - mean).abs() <= deviation { self.rate - 1 } else { self.rate + 1 };
+            self.rate = rate.clamp(self.bounds.floor, self.bounds.ceiling);
+        }
+    }
+
+    pub(crate) fn delay(&self) -> Option<Duration> {
+        let (mean, _) = mean_and_deviation(self.delays.iter().copied().take(AVERAGED))?;
+        Some(Duration::from_secs_f64(mean))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rates_after(history: &mut History, round_trips: &[i64]) -> Vec<u8> {
+        let answer = |milliseconds: &i64| {
+            history.handle_answer(Time::default(), Time::from_nanos(milliseconds * 1_000_000));
+            history.rate
+        };
+        round_trips.iter().map(answer).collect()
+    }
+
+    #[test]
+    fn the_rate_falls_by_one_within_a_deviation_of_the_mean_and_rises_by_one_beyond() {
+        let mut history = History::new("2-4".parse().unwrap());
+        assert_eq!(rates_after(&mut history, &[90, 110, 90, 110, 90, 110, 90, 110, 100]), [4; 9]);
+        assert_eq!(rates_after(&mut history, &[100, 101, 99]), [3, 2, 2]);
+        assert_eq!(rates_after(&mut history, &[200, 200, 200, 200]), [3, 4, 4, 4]);
+        assert_eq!(history.delay(), Some(Duration::from_millis(100)));
+    }
+
+    #[test]
+    fn a_rate_has_a_floor_above_zero_and_a_ceiling() {
+        assert_eq!("10".parse(), Ok(Rate { floor: 10, ceiling: 10 }));
+        assert!(
+            ["0", "0-5", "5-1", "101", "1-", "fast"]
+                .iter()
+                .all(|text| text.parse::<Rate>().is_err())
+        );
+    }
+}

@@ -1,0 +1,86 @@
+//! Latency compensation: a peer's time on our clock.
+//!
+//! [`prober`] holds the protocol, which does no I/O. It feeds two estimates: [`history`] is the
+//! Adaptive Synchronization Algorithm as published, and [`clock`] is the default. This file joins
+//! them to the kernel.
+
+mod clock;
+mod history;
+mod prober;
+mod statistics;
+
+use history::Rate;
+use madake_module::abi::{ROption, RVec};
+use madake_module::{Host, Module, NodeId, Place, Result, Time};
+use madake_world::asa::{Asa, AsaProvider, Method, Path};
+use madake_world::channels::{ChannelId, Channels, Envelope};
+use madake_world::{Batch, PeerId};
+use prober::Prober;
+
+struct Timekeeper {
+    host: Host<Self>,
+    channels: Channels,
+    prober: Prober,
+    method: Method,
+    probe: NodeId,
+    arrived: Batch<Envelope>,
+}
+
+impl Module for Timekeeper {
+    fn start(host: Host<Self>) -> Result<Self> {
+        let channels: Channels = host.service()?;
+        let method = host.setting("asa.method")?.unwrap_or_default();
+        let rate: Rate = host.setting("asa.rate")?.unwrap_or_default();
+        let prober =
+            Prober::new(channels.me()?.id, (method == Method::Asa).then_some(rate), host.now());
+        channels.subscribe(ChannelId::PROBES, true)?;
+        host.add_callback("receive", Place::After(channels.node()?), Self::take_in)?;
+        let probe = host.add_callback("probe", Place::Root, Self::probe)?;
+        host.offer::<Asa>()?;
+        Ok(Self { host, channels, prober, method, probe, arrived: Batch::default() })
+    }
+}
+
+impl Timekeeper {
+    fn take_in(&mut self) -> Result<()> {
+        let (now, events) = (self.host.now(), self.channels.events()?);
+        self.channels.receive(ChannelId::PROBES, &mut self.arrived)?;
+        events.iter().for_each(|event| self.prober.handle_peer(now, event));
+        self.arrived
+            .iter()
+            .for_each(|(envelope, message)| self.prober.handle_message(envelope, message));
+        self.arrived.clear();
+        self.probe()
+    }
+
+    fn probe(&mut self) -> Result<()> {
+        for (delivery, message) in self.prober.poll_messages(self.host.now()) {
+            self.channels.send(ChannelId::PROBES, delivery, message.as_slice().into())?;
+        }
+        self.host.wake_at(self.probe, self.prober.poll_deadline());
+        Ok(())
+    }
+}
+
+impl AsaProvider for Timekeeper {
+    fn method(&mut self) -> Result<Method> {
+        Ok(self.method)
+    }
+
+    fn sent(&mut self, from: PeerId, stamp: Time, arrived: Time) -> Result<ROption<Time>> {
+        let sent = match self.method {
+            Method::None | Method::Event => None,
+            Method::Asa => self.prober.history(from).and_then(|it| Some(arrived - it.delay()?)),
+            Method::Clock => {
+                self.prober.clock(from).and_then(|it| it.to_ours(stamp, self.host.now()))
+            }
+        };
+        Ok(sent.into())
+    }
+
+    fn paths(&mut self) -> Result<RVec<Path>> {
+        Ok(self.prober.paths(self.host.now()).collect())
+    }
+}
+
+madake_module::export_module!(Timekeeper);

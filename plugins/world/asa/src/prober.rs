@@ -1,0 +1,287 @@
+//! The probes, with no I/O and no clock.
+//!
+//! Everyone sends a beacon to all, whatever their method and however many they are: its stamp is a
+//! probe to each peer at once. It also echoes, for a few peers in turn, the quickest of their beacons
+//! since their last turn, which is all that [`PeerClock`] needs of the other direction. Those whose
+//! method is `asa` also ping each peer.
+
+use crate::clock::{Direction, PeerClock};
+use crate::history::{History, Rate};
+use madake_module::Time;
+use madake_world::channels::{Delivery, Envelope, Event};
+use madake_world::{PeerId, asa::Path};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const STEADY_INTERVAL: Duration = Duration::from_millis(500);
+/// Beacons are twice as frequent for a while after a newcomer.
+const QUICK_INTERVAL: Duration = Duration::from_millis(250);
+const WELCOME: Duration = Duration::from_secs(5);
+/// A beacon has an echo for each so many peers, up to the limit.
+const PEERS_TO_AN_ECHO: usize = 4;
+const MAX_ECHOES: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Beacon { number: u32, echoes: Vec<Echo> },
+    Ping,
+    Pong { asked: Time },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Echo {
+    peer: PeerId,
+    /// Of that peer's beacon.
+    stamp: Time,
+    /// How long before this beacon that one arrived.
+    held_micros: u32,
+}
+
+/// Which of a peer's last 128 beacons have come.
+#[derive(Default)]
+struct Tally {
+    first_and_last: Option<(u32, u32)>,
+    heard: u128,
+}
+
+impl Tally {
+    fn note(&mut self, number: u32) {
+        let (first, last) = self.first_and_last.get_or_insert((number, number));
+        self.heard = self.heard.unbounded_shl(number.saturating_sub(*last));
+        (*first, *last) = (number.min(*first), number.max(*last));
+        self.heard |= 1_u128.unbounded_shl(*last - number);
+    }
+
+    fn loss(&self) -> f64 {
+        let sent = |(first, last): (u32, u32)| (last - first).min(u128::BITS - 1) + 1;
+        self.first_and_last
+            .map_or(0.0, |span| 1.0 - f64::from(self.heard.count_ones()) / f64::from(sent(span)))
+    }
+}
+
+#[derive(Default)]
+struct Peer {
+    clock: PeerClock,
+    history: Option<History>,
+    tally: Tally,
+    /// The least delayed of its beacons that we have not echoed.
+    quickest: Option<Envelope>,
+    echoed_at: Option<Time>,
+}
+
+pub(crate) struct Prober {
+    me: PeerId,
+    /// Of the pings, if we send any.
+    rate: Option<Rate>,
+    peers: BTreeMap<PeerId, Peer>,
+    beacons_sent: u32,
+    last_beacon: Time,
+    welcome_ends: Time,
+    /// No ping is due before this.
+    next_ping: Option<Time>,
+    outbox: Vec<(Delivery, Message)>,
+}
+
+impl Prober {
+    pub(crate) fn new(me: PeerId, rate: Option<Rate>, now: Time) -> Self {
+        let (peers, beacons_sent, next_ping, outbox) = Default::default();
+        Self {
+            me,
+            rate,
+            peers,
+            beacons_sent,
+            last_beacon: now - QUICK_INTERVAL,
+            welcome_ends: now,
+            next_ping,
+            outbox,
+        }
+    }
+
+    pub(crate) fn clock(&self, peer: PeerId) -> Option<&PeerClock> {
+        Some(&self.peers.get(&peer)?.clock)
+    }
+
+    pub(crate) fn history(&self, peer: PeerId) -> Option<&History> {
+        self.peers.get(&peer)?.history.as_ref()
+    }
+
+    pub(crate) fn paths(&self, now: Time) -> impl Iterator<Item = Path> {
+        self.peers.iter().filter_map(move |(id, peer)| {
+            let (delay, jitter) = peer.clock.delay_and_jitter()?;
+            let (delay, probe_rate, probes_sent) = match &peer.history {
+                Some(history) => {
+                    (history.delay()?.as_secs_f64(), history.rate.into(), history.probes_sent)
+                }
+                None => (
+                    delay.max(0.0),
+                    1.0 / self.interval(now).as_secs_f64(),
+                    self.beacons_sent.into(),
+                ),
+            };
+            Some(Path {
+                peer: *id,
+                delay,
+                jitter,
+                loss: peer.tally.loss(),
+                probe_rate,
+                probes_sent,
+            })
+        })
+    }
+
+    pub(crate) fn handle_peer(&mut self, now: Time, event: &Event) {
+        match event {
+            Event::Joined(peer) => {
+                self.peers.insert(
+                    peer.id,
+                    Peer { history: self.rate.map(History::new), ..Peer::default() },
+                );
+                (self.welcome_ends, self.next_ping) = (now + WELCOME, self.rate.map(|_| now));
+            }
+            Event::Left(peer) => _ = self.peers.remove(&peer.id),
+            Event::Gap(..) => {}
+        }
+    }
+
+    pub(crate) fn handle_message(&mut self, envelope: Envelope, message: &[u8]) {
+        let Envelope { from, stamp, arrived, .. } = envelope;
+        let Some(peer) = self.peers.get_mut(&from) else { return };
+        match postcard::from_bytes(message) {
+            Ok(Message::Beacon { number, echoes }) => {
+                peer.tally.note(number);
+                peer.clock.observe(Direction::FromThem, arrived, stamp);
+                let is_quicker = |other: Envelope| {
+                    arrived.seconds_since(other.arrived) <= stamp.seconds_since(other.stamp)
+                };
+                if peer.quickest.is_none_or(is_quicker) {
+                    peer.quickest = Some(envelope);
+                }
+                if let Some(echo) =
+                    echoes.iter().find(|it| it.peer == self.me && it.stamp <= arrived)
+                {
+                    peer.clock.observe(
+                        Direction::ToThem,
+                        echo.stamp,
+                        stamp - Duration::from_micros(echo.held_micros.into()),
+                    );
+                }
+            }
+            Ok(Message::Ping) => {
+                self.outbox.push((Delivery::UnreliableTo(from), Message::Pong { asked: stamp }))
+            }
+            Ok(Message::Pong { asked }) => {
+                if let Some(history) = &mut peer.history {
+                    history.handle_answer(asked, arrived);
+                    self.next_ping = self.next_ping.min(Some(history.next_probe()));
+                }
+            }
+            Err(_) => {}
+        }
+    }
+
+    /// What to send now. Call it after any `handle_*`, and at `poll_deadline`.
+    pub(crate) fn poll_messages(&mut self, now: Time) -> impl Iterator<Item = (Delivery, Vec<u8>)> {
+        if self.next_beacon().is_some_and(|due| due <= now) {
+            self.send_beacon(now);
+        }
+        if self.next_ping.is_some_and(|due| due <= now) {
+            self.send_pings(now);
+        }
+        let encode = |(delivery, message)| {
+            (delivery, postcard::to_stdvec(&message).expect("our types serialise"))
+        };
+        self.outbox.drain(..).map(encode)
+    }
+
+    pub(crate) fn poll_deadline(&self) -> Option<Time> {
+        self.next_beacon().into_iter().chain(self.next_ping).min()
+    }
+
+    fn interval(&self, time: Time) -> Duration {
+        if time < self.welcome_ends { QUICK_INTERVAL } else { STEADY_INTERVAL }
+    }
+
+    fn next_beacon(&self) -> Option<Time> {
+        (!self.peers.is_empty()).then(|| self.last_beacon + self.interval(self.last_beacon))
+    }
+
+    fn send_beacon(&mut self, now: Time) {
+        let room = self.peers.len().div_ceil(PEERS_TO_AN_ECHO).min(MAX_ECHOES);
+        let mut waiting: Vec<_> =
+            self.peers.values_mut().filter(|peer| peer.quickest.is_some()).collect();
+        waiting.sort_by_key(|peer| peer.echoed_at);
+        let echo = |peer: &mut Peer| {
+            let Envelope { from, stamp, arrived, .. } = peer.quickest.take()?;
+            peer.echoed_at = Some(now);
+            Some(Echo {
+                peer: from,
+                stamp,
+                held_micros: now.since(arrived).as_micros().try_into().ok()?,
+            })
+        };
+        let echoes = waiting.into_iter().take(room).filter_map(echo).collect();
+        self.outbox
+            .push((Delivery::Unreliable, Message::Beacon { number: self.beacons_sent, echoes }));
+        (self.last_beacon, self.beacons_sent) = (now, self.beacons_sent.saturating_add(1));
+    }
+
+    fn send_pings(&mut self, now: Time) {
+        let ping = |(id, peer): (&PeerId, &mut Peer)| {
+            let history = peer.history.as_mut()?;
+            if history.poll_probe(now) {
+                self.outbox.push((Delivery::UnreliableTo(*id), Message::Ping));
+            }
+            Some(history.next_probe())
+        };
+        self.next_ping = self.peers.iter_mut().filter_map(ping).min();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_world::channels;
+
+    /// The beacons that one of so many peers sends in a minute, and their greatest length.
+    fn beacons_among(peers: u64) -> (usize, usize) {
+        let (mut prober, mut lengths) = (Prober::new(PeerId(0), None, Time::default()), Vec::new());
+        let theirs =
+            postcard::to_stdvec(&Message::Beacon { number: 0, echoes: Vec::new() }).unwrap();
+        let others = || (1..peers).map(|nth| PeerId(u64::MAX - nth));
+        others().for_each(|id| {
+            prober.handle_peer(
+                Time::default(),
+                &Event::Joined(channels::Peer { id, name: "".into() }),
+            )
+        });
+        while let Some(now) = prober.poll_deadline().filter(|now| now.as_nanos() < 60_000_000_000) {
+            others().for_each(|from| {
+                prober.handle_message(
+                    Envelope { from, stamp: now, arrived: now, reliable: false },
+                    &theirs,
+                )
+            });
+            lengths.extend(prober.poll_messages(now).map(|(_, message)| message.len()));
+        }
+        assert!(prober.peers.values().all(|peer| peer.echoed_at.is_some()));
+        (lengths.len(), lengths.into_iter().max().unwrap())
+    }
+
+    #[test]
+    fn a_peer_probes_no_more_in_a_crowd() {
+        assert_eq!((beacons_among(2).0, beacons_among(20).0), (130, 130));
+        assert_eq!(beacons_among(400), beacons_among(20));
+    }
+
+    #[test]
+    fn loss_is_counted_among_the_last_beacons_in_any_order() {
+        let mut tally = Tally::default();
+        [8, 7, 10].into_iter().for_each(|number| tally.note(number));
+        assert_eq!(tally.loss(), 0.25);
+        (11..200).chain([0]).for_each(|number| tally.note(number));
+        assert_eq!(tally.loss(), 0.0);
+        tally.note(u32::MAX);
+        assert_eq!(tally.loss(), 127.0 / 128.0);
+    }
+}
