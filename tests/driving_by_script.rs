@@ -77,7 +77,7 @@ fn the_tree_shows_the_way_from_the_transport_to_the_control_stream() {
     let (mut host, _) = user.host(&["jaw.stl"]);
     let tree = host.tell(json!({ "do": "tree" }));
     let mut node =
-        tree["tree"].as_array().unwrap().iter().find(|root| root["module"] == "madake/multicast");
+        tree["tree"].as_array().unwrap().iter().find(|root| root["module"] == "madake/auto");
     let mut modules = Vec::new();
     while let Some(here) = node {
         modules.push(here["module"].as_str().unwrap().trim_start_matches("madake/"));
@@ -86,7 +86,7 @@ fn the_tree_shows_the_way_from_the_transport_to_the_control_stream() {
         node = here["after"].as_array().unwrap().iter().find(|next| !is_aside(next));
     }
     modules.dedup();
-    assert_eq!(modules, ["multicast", "channels", "directory", "environment", "control"]);
+    assert_eq!(modules, ["auto", "channels", "directory", "environment", "control"]);
 }
 
 #[test]

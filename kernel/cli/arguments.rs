@@ -1,14 +1,12 @@
 //! The command line.
 
-use crate::commands::{
-    bundles::PackOptions, housekeeping::CacheCommand, key::KeyCommand, new::Kind,
-};
+use crate::commands::{bundles::PackOptions, cache::CacheCommand, key::KeyCommand, new::Kind};
 use crate::commands::{registry::PublishOptions, registry::RegistryCommand, trust::TrustCommand};
 use crate::{approval::Untrusted, standard};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use madake_signing::ModuleName;
 use madake_world::models::Unit;
-use std::{net::Ipv4Addr, path::PathBuf, time::Duration};
+use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 /// Shared 3D sessions from a link, built of signed modules.
 #[derive(Parser)]
@@ -105,7 +103,7 @@ pub(crate) enum Command {
     /// Have this desktop open .bar files and madake: links with Madake
     Register,
     /// Check that Madake can work here
-    Doctor,
+    Doctor(LocalOptions),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     #[command(external_subcommand)]
@@ -126,6 +124,9 @@ pub(crate) struct HostOptions {
     /// Put no key in the link, and let `madake sessions` list it: anyone can then read and join it
     #[arg(long)]
     pub(crate) public: bool,
+    /// What carries the session: auto, multicast, mesh, cbt, or a module's URL or .bar file [default: auto]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) transport: Option<String>,
     /// With a folder: upgrade its objects for everyone whenever their modules change
     #[arg(long)]
     pub(crate) watch: bool,
@@ -156,6 +157,9 @@ pub(crate) struct SessionOptions {
     /// One fixed TCP and UDP port, for firewalls; multicast also needs UDP port 23253
     #[arg(long, value_name = "N")]
     pub(crate) port: Option<u16>,
+    /// The name or address to put in links, where a router forwards --port to this machine
+    #[arg(long, value_name = "HOST", value_parser = host, requires = "port")]
+    pub(crate) advertise: Option<url::Host>,
     /// Load one more module: a URL, a .bar file or a standard name
     #[arg(long = "with", value_name = "MODULE")]
     pub(crate) modules: Vec<String>,
@@ -174,7 +178,7 @@ pub(crate) struct SessionOptions {
 }
 
 // What sessions and the modules' commands have in common.
-#[derive(Parser)]
+#[derive(Parser, Clone, Default)]
 #[command(name = "madake")]
 pub(crate) struct LocalOptions {
     /// Be reachable from the local network
@@ -182,10 +186,17 @@ pub(crate) struct LocalOptions {
     pub(crate) lan: bool,
     /// Be reachable at this address of yours
     #[arg(long, value_name = "IP")]
-    pub(crate) interface: Option<Ipv4Addr>,
+    pub(crate) interface: Option<IpAddr>,
     /// A local setting
     #[arg(long = "set", value_name = "MODULE.KEY=VALUE", value_parser = setting)]
     pub(crate) settings: Vec<(String, String)>,
+}
+
+impl SessionOptions {
+    /// Whoever advertises an address means to be reached from elsewhere.
+    pub(crate) fn reach(&self) -> LocalOptions {
+        LocalOptions { lan: self.local.lan || self.advertise.is_some(), ..self.local.clone() }
+    }
 }
 
 impl LocalOptions {
@@ -201,8 +212,13 @@ impl LocalOptions {
     }
 
     pub(crate) fn stays_on_this_machine(&self) -> bool {
-        !self.lan && self.interface.is_none_or(|ip| ip.is_loopback())
+        self.interface.map_or(!self.lan, |ip| ip.is_loopback())
     }
+}
+
+fn host(text: &str) -> Result<url::Host, &'static str> {
+    let host = text.parse().map(url::Host::Ipv6).or_else(|_| url::Host::parse(text));
+    host.or(Err("give a host's name or IP address alone; --port gives the port"))
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

@@ -21,9 +21,13 @@ fn main() -> Result<()> {
     for group in fs::read_dir("plugins")? {
         for folder in fs::read_dir(group?.path())? {
             let folder = folder?;
-            standard.push((format!("madake-{}", folder.file_name().display()), folder.path()));
+            // The others are libraries that several modules link.
+            if folder.path().join("madake.toml").exists() {
+                standard.push((format!("madake-{}", folder.file_name().display()), folder.path()));
+            }
         }
     }
+    // This also makes `auto` the first of the transports, and so the default.
     standard.sort();
 
     let out = PathBuf::from(env::var("OUT_DIR")?);

@@ -1,10 +1,11 @@
 //! What each command does.
 
 pub(crate) mod bundles;
+pub(crate) mod cache;
 mod delegation;
 mod demo;
+mod doctor;
 mod host;
-pub(crate) mod housekeeping;
 mod inspection;
 pub(crate) mod key;
 mod lookup;
@@ -17,7 +18,7 @@ use crate::arguments::{self, Command, Demo, LocalOptions};
 use crate::runtime::{Options, Runtime};
 use crate::{MainThread, desktop, home::Home, standard, terminal::Terminal};
 use anyhow::{Context, Result};
-use madake_world::{console::Command as ModuleCommand, viewer::Viewer};
+use madake_world::console::Command as ModuleCommand;
 use std::{process::ExitCode, sync::Arc};
 
 pub(crate) fn run(
@@ -44,10 +45,8 @@ pub(crate) fn run(
         Command::Registry(command) => registry::run(command, home, terminal)?,
         Command::Key(command) => key::run(&command, home, terminal)?,
         Command::Trust(command) => trust::run(command, home, terminal)?,
-        Command::Cache(command) => housekeeping::cache(&command, home, terminal)?,
-        Command::Doctor => {
-            housekeeping::doctor(home, terminal, || draw_a_picture(home, terminal, main_thread))?
-        }
+        Command::Cache(command) => cache::run(&command, home, terminal)?,
+        Command::Doctor(options) => doctor::run(&options, home, terminal, main_thread)?,
         Command::Register => register(terminal)?,
         Command::Completions { shell } => terminal.print(arguments::completions(shell)),
         Command::OfModule(words) => return of_module(words, terminal, main_thread),
@@ -79,26 +78,4 @@ fn register(terminal: &Terminal) -> Result<()> {
     terminal
         .report(json, format!("registered .bar files and madake: links in {}", entry.display()));
     Ok(())
-}
-
-/// Shows that modules load from the cache, and that there is a graphics adapter.
-fn draw_a_picture(
-    home: &Home,
-    terminal: &Arc<Terminal>,
-    main_thread: MainThread,
-) -> Result<String> {
-    let settings = [("viewer.window", "false"), ("viewer.size", "16x16")]
-        .map(|(key, value)| (key.into(), value.into()));
-    let (mut runtime, scratch) = (
-        Runtime::new(
-            Options { settings: settings.into(), ..Options::default() },
-            terminal,
-            main_thread,
-        )?,
-        home.scratch()?,
-    );
-    runtime.load_standard("madake/viewer")?;
-    let (viewer, path) = (runtime.service::<Viewer>()?, scratch.path().join("test.png"));
-    runtime.wait_for(|reply| viewer.screenshot(path.to_string_lossy().as_ref().into(), reply))?;
-    Ok("modules load, and the graphics adapter draws".into())
 }

@@ -3,14 +3,16 @@
 
 use crate::approval::Approver;
 use crate::terminal::{Terminal, lock};
-use crate::{fallback::Fallback, home::Home, standard};
+use crate::{fallback::Fallback, home::Home, sharing::path_of, standard};
 use anyhow::{Context, Result, anyhow};
 use madake_kernel::{Candidate, Plan, library_for_this_machine};
+use madake_module::Interface;
 use madake_registry::{
-    FetchError, Fetched, Graph, Leash, Link, Node, ResolveError, Resolver, SessionKey,
+    FetchError, Fetched, Graph, Leash, Link, LinkError, Node, ResolveError, Resolver, SessionKey,
+    TransportName,
 };
 use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore, write_file};
-use madake_world::bundles::Reference;
+use madake_world::{bundles::Reference, transport::Transport};
 use std::sync::Mutex;
 
 /// Something to load.
@@ -47,6 +49,34 @@ impl Source {
         });
         let pins = pins.collect::<Result<_>>().with_context(|| format!("cannot load {name}"))?;
         Ok(Self::Pinned(name, pins))
+    }
+
+    /// What the local user typed for a transport.
+    pub(crate) fn typed_transport(text: &str) -> Result<Self> {
+        Self::typed(text).map_err(|error| match error.downcast_ref() {
+            Some(LinkError::NoSuchFile(_)) => anyhow!(
+                "there is no transport {text:?}; give {}, or a module's URL or .bar file",
+                standard::offering(Transport::NAME)
+                    .map(|it| it.name().short())
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            ),
+            _ => error,
+        })
+    }
+
+    /// The transport that a link names, if it does.
+    pub(crate) fn transport_of(link: &Link) -> Result<Option<Self>> {
+        Ok(Some(match link.transport.clone() {
+            None => return Ok(None),
+            Some(TransportName::Standard(name)) => {
+                Self::announced(&Reference::standard(name.as_str()))?
+            }
+            Some(TransportName::Other(name, digest)) => {
+                let pin = Pin { url: link.url.join(&path_of(digest))?.into(), digest };
+                Self::Pinned(name.clone(), [(name, pin)].into())
+            }
+        }))
     }
 
     /// What to call it before its manifest is known.

@@ -2,60 +2,91 @@
 
 use crate::arguments::LocalOptions;
 use anyhow::{Context, Result, ensure};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 
 /// Reserved for documentation, and so behind the default route everywhere.
-const FAR_AWAY: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+const FAR_AWAY: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)),
+    IpAddr::V6(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 1)),
+];
 /// Bridges to containers and virtual machines, and tunnels: no colleague is on them.
 const VIRTUAL: [&str; 7] = ["docker", "br-", "virbr", "vboxnet", "tun", "wg", "tailscale"];
+/// A link's further contacts are left out.
+const MAX_CONTACTS: usize = 16;
 
-pub(crate) fn choose_interface(options: &LocalOptions, contacts: &[String]) -> Result<Ipv4Addr> {
+/// One address of this machine.
+pub(crate) struct Interface {
+    name: String,
+    pub(crate) ip: IpAddr,
+}
+
+impl fmt::Display for Interface {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.ip, self.name)
+    }
+}
+
+/// A link's `via`, with each host's name replaced by its addresses. What is no `HOST:PORT`, or
+/// cannot be looked up, is left for the transport to make sense of.
+pub(crate) fn resolve(contacts: &[String]) -> Vec<String> {
+    let look_up = |contact: &String| match contact.to_socket_addrs() {
+        Ok(addresses) => addresses.map(|address| address.to_string()).collect(),
+        Err(_) => vec![contact.clone()],
+    };
+    contacts.iter().take(MAX_CONTACTS).flat_map(look_up).take(MAX_CONTACTS).collect()
+}
+
+/// The one that the user chose, or else one that reaches `contacts`.
+pub(crate) fn choose_interface(options: &LocalOptions, contacts: &[String]) -> Result<IpAddr> {
     if let Some(chosen) = options.interface {
-        let ours = addresses()?;
-        let listed: Vec<_> = ours.iter().map(|(name, ip)| format!("{ip} ({name})")).collect();
+        let ours = interfaces()?;
+        let listed: Vec<_> = ours.iter().map(Interface::to_string).collect();
         ensure!(
-            chosen.is_loopback() || ours.iter().any(|(_, ip)| *ip == chosen),
-            "{chosen} is no address of this machine; choose from {}",
+            chosen.is_loopback() || ours.iter().any(|it| it.ip == chosen),
+            "{chosen} is no address of this machine that others could use; choose from {}",
             listed.join(", ")
         );
         return Ok(chosen);
     }
-    if options.lan {
-        let mut candidates = addresses()?;
-        candidates.retain(|(_, ip)| !ip.is_loopback());
-        let usual = source_for(FAR_AWAY);
-        let rank = |(name, ip): &(String, Ipv4Addr)| {
-            (VIRTUAL.iter().any(|prefix| name.starts_with(prefix)), Some(*ip) != usual)
-        };
-        let (_, ip) = candidates
-            .into_iter()
-            .min_by_key(rank)
-            .context("this machine is on no network; connect it, or leave out --lan")?;
-        return Ok(ip);
+    let contacts = contacts.iter().filter_map(|contact| contact.parse::<SocketAddr>().ok());
+    // Only IPv4 has multicast.
+    let reaching = contacts.filter_map(|it| source_for(it.ip())).min_by_key(IpAddr::is_ipv6);
+    match reaching {
+        Some(ip) if !options.lan || !ip.is_loopback() => Ok(ip),
+        _ if options.lan => Ok(lan_interface()?.ip),
+        _ => Ok(Ipv4Addr::LOCALHOST.into()),
     }
-    let contacts =
-        contacts.iter().filter_map(|contact| contact.parse::<std::net::SocketAddrV4>().ok());
-    Ok(contacts
-        .filter_map(|contact| source_for(*contact.ip()))
-        .next()
-        .unwrap_or(Ipv4Addr::LOCALHOST))
 }
 
-fn addresses() -> Result<Vec<(String, Ipv4Addr)>> {
-    let interfaces = if_addrs::get_if_addrs().context("cannot list the network interfaces")?;
-    let named = interfaces.into_iter().filter_map(|interface| match interface.ip() {
-        IpAddr::V4(ip) => Some((interface.name, ip)),
-        IpAddr::V6(_) => None,
-    });
-    Ok(named.collect())
+/// The one that `--lan` stands for.
+pub(crate) fn lan_interface() -> Result<Interface> {
+    let usual = FAR_AWAY.map(source_for);
+    let rank = |Interface { name, ip }: &Interface| {
+        let is_virtual = VIRTUAL.iter().any(|prefix| name.starts_with(prefix));
+        (is_virtual, ip.is_ipv6(), !usual.contains(&Some(*ip)))
+    };
+    let outward = interfaces()?.into_iter().filter(|interface| !interface.ip.is_loopback());
+    outward
+        .min_by_key(rank)
+        .context("this machine is on no network; connect it, or leave out --lan")
+}
+
+/// A link-local IPv6 address means nothing without the name of the other's interface.
+fn interfaces() -> Result<Vec<Interface>> {
+    let all = if_addrs::get_if_addrs().context("cannot list the network interfaces")?;
+    let usable = all.into_iter().filter(|it| it.ip().is_ipv4() || !it.is_link_local());
+    Ok(usable.map(|it| Interface { ip: it.ip(), name: it.name }).collect())
 }
 
 /// The address from which the system would reach `destination`. Connecting a UDP socket only
 /// consults the routing table: nothing is sent.
-fn source_for(destination: Ipv4Addr) -> Option<Ipv4Addr> {
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).ok()?;
-    match socket.connect((destination, 9)).and_then(|()| socket.local_addr()).ok()? {
-        SocketAddr::V4(source) => Some(*source.ip()),
-        SocketAddr::V6(_) => None,
-    }
+fn source_for(destination: IpAddr) -> Option<IpAddr> {
+    let any: IpAddr = match destination {
+        IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    let socket = UdpSocket::bind((any, 0)).ok()?;
+    let source = socket.connect((destination, 9)).and_then(|()| socket.local_addr()).ok()?;
+    Some(source.ip()).filter(|_| !matches!(source, SocketAddr::V6(it) if it.scope_id() != 0))
 }

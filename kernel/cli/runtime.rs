@@ -34,19 +34,22 @@ pub(crate) struct Options {
     pub(crate) link: Option<Link>,
     /// Where to serve bundles.
     pub(crate) address: SocketAddr,
+    /// What to call this machine in links.
+    pub(crate) advertised: Option<url::Host>,
     /// Whether standard output is the control stream, which tells of modules.
     pub(crate) reports_modules: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        let (settings, untrusted, key, link, reports_modules) = Default::default();
+        let (settings, untrusted, key, link, advertised, reports_modules) = Default::default();
         Self {
             settings,
             untrusted,
             key,
             link,
             address: (Ipv4Addr::LOCALHOST, 0).into(),
+            advertised,
             reports_modules,
         }
     }
@@ -131,7 +134,8 @@ impl Runtime {
         terminal: &Arc<Terminal>,
         main_thread: MainThread,
     ) -> Result<Self> {
-        let Options { settings, untrusted, key, link, address, reports_modules } = options;
+        let Options { settings, untrusted, key, link, address, advertised, reports_modules } =
+            options;
         let observer = terminal.clone();
         let mut kernel = Kernel::new(settings, move |name, report| {
             tell(&observer, reports_modules, name, report)
@@ -150,7 +154,7 @@ impl Runtime {
         let (home, (sender, errands)) = (Home::find()?.reporting_to(terminal), mpsc::channel());
         home.cache_for(None).sweep();
         let shared = Arc::new(Shared {
-            sharing: Sharing::new(address, home.cache_for(key)),
+            sharing: Sharing::new(address, advertised, home.cache_for(key)),
             loader: Loader {
                 approver: Approver::new(home.clone(), terminal.clone(), untrusted),
                 home,

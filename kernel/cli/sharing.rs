@@ -8,10 +8,12 @@ use madake_world::bundles::{Pin, Reference};
 use std::collections::HashMap;
 use std::io::{Read, Seek, SeekFrom};
 use std::{fs::File, net::SocketAddr, sync::Mutex};
-use url::Url;
+use url::{Host, Url};
 
 pub(crate) struct Sharing {
     address: SocketAddr,
+    /// What others call this machine, if not that.
+    advertised: Option<Host>,
     cache: Cache,
     server: Mutex<Option<Server>>,
     /// The bundles that participants may ask for by digest. A file stays open once it has been asked
@@ -25,8 +27,13 @@ pub(crate) fn path_of(digest: Digest) -> String {
 }
 
 impl Sharing {
-    pub(crate) fn new(address: SocketAddr, cache: Cache) -> Self {
-        Self { address, cache, server: Mutex::default(), used: Mutex::default() }
+    pub(crate) fn new(address: SocketAddr, advertised: Option<Host>, cache: Cache) -> Self {
+        Self { address, advertised, cache, server: Mutex::default(), used: Mutex::default() }
+    }
+
+    /// Where those beyond the router reach this participant, by TCP and by UDP.
+    pub(crate) fn advertised(&self) -> Option<String> {
+        self.advertised.as_ref().map(|host| format!("{host}:{}", self.address.port()))
     }
 
     /// How to announce a module. What came from this machine is served from here.
@@ -53,13 +60,13 @@ impl Sharing {
         Ok(Reference { name: name.into(), pins: pins.into() })
     }
 
-    /// Serves a session with the modules that it depends on, and returns its URL.
-    pub(crate) fn serve_session(&self, graph: &Graph, session: Digest) -> Result<Url> {
-        for fetched in graph.closure(&[session]).iter().filter_map(|node| node.fetched.as_ref()) {
+    /// Serves a session or a transport with the modules that it depends on, and returns its URL.
+    pub(crate) fn serve_whole(&self, graph: &Graph, root: Digest) -> Result<Url> {
+        for fetched in graph.closure(&[root]).iter().filter_map(|node| node.fetched.as_ref()) {
             self.cache.keep_if_absent(&fetched.bundle)?;
             self.serve(fetched.bundle.signed().digest())?;
         }
-        self.serve(session)
+        self.serve(root)
     }
 
     /// Whether an object of this session has had the bundle approved.
@@ -101,7 +108,8 @@ impl Sharing {
             })?),
         };
         server.serve(path, self.cache.path(digest));
-        format!("http://{}:{}{path}", address.ip(), server.port())
+        let listening = SocketAddr::new(address.ip(), server.port()).to_string();
+        format!("http://{}{path}", self.advertised().unwrap_or(listening))
             .parse()
             .context("cannot form a link")
     }

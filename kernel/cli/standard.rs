@@ -54,3 +54,9 @@ pub(crate) fn library(digest: Digest) -> Option<&'static [u8]> {
 pub(crate) fn offering_command(command: &str) -> Option<&'static Signed> {
     modules().iter().find(|module| module.manifest().commands.contains_key(command))
 }
+
+pub(crate) fn offering(service: &str) -> impl Iterator<Item = &'static Signed> {
+    modules()
+        .iter()
+        .filter(move |module| module.manifest().module.offers.iter().any(|it| it == service))
+}

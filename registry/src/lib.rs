@@ -27,7 +27,7 @@ pub use graph::{Graph, Node};
 pub use http::Progress;
 pub use index::{Index, Release};
 pub use leash::Leash;
-pub use link::{Link, LinkError, SessionKey};
+pub use link::{Link, LinkError, SessionKey, TransportName};
 pub use pack::{Content, Draft, PackError};
 pub use project::{ProjectError, read_project};
 pub use resolver::{ResolveError, Resolver};

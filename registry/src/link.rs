@@ -1,7 +1,7 @@
-//! `http(s)://HOST/PATH.bar#digest=…&key=…&via=…`. The fragment never reaches a server.
+//! `http(s)://HOST/PATH.bar#digest=…&key=…&transport=…&via=…`. The fragment never reaches a server.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use madake_signing::Digest;
+use madake_signing::{Digest, ModuleName};
 use std::{fmt, path::PathBuf, str::FromStr};
 use url::Url;
 
@@ -38,6 +38,38 @@ impl SessionKey {
     }
 }
 
+/// A transport, as a link names it.
+#[derive(Clone, PartialEq, Eq)]
+pub enum TransportName {
+    /// `mesh`, for `madake/mesh`.
+    Standard(ModuleName),
+    /// `owner/name@digest`. It is served beside the session's bundle.
+    Other(ModuleName, Digest),
+}
+
+impl FromStr for TransportName {
+    type Err = LinkError;
+
+    fn from_str(text: &str) -> Result<Self, LinkError> {
+        let name = match text.split_once('@') {
+            Some((name, digest)) => {
+                name.parse().ok().zip(digest.parse().ok()).map(|(name, it)| Self::Other(name, it))
+            }
+            None => format!("madake/{text}").parse().ok().map(Self::Standard),
+        };
+        name.ok_or(LinkError::Fragment("transport"))
+    }
+}
+
+impl fmt::Display for TransportName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Standard(name) => f.write_str(name.short()),
+            Self::Other(name, digest) => write!(f, "{name}@{digest}"),
+        }
+    }
+}
+
 /// Where a bundle is, and what its link says about it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Link {
@@ -49,23 +81,19 @@ pub struct Link {
     pub key: Option<SessionKey>,
     /// Participants or relays.
     pub via: Vec<String>,
+    /// What carries the session, unless it is the usual.
+    pub transport: Option<TransportName>,
 }
 
 impl Link {
     /// A link that says nothing but where the bundle is.
     pub fn to(url: Url) -> Self {
-        Self { url, digest: None, key: None, via: Vec::new() }
+        Self { url, digest: None, key: None, via: Vec::new(), transport: None }
     }
 
-    /// The end of a link that says these things, from its `#`; empty if there is nothing to say.
-    pub fn fragment(digest: Option<Digest>, key: Option<SessionKey>, via: &[String]) -> String {
-        let parts = [
-            digest.map(|digest| format!("digest={digest}")),
-            key.map(|key| format!("key={}", BASE64.encode(key.0))),
-            (!via.is_empty()).then(|| format!("via={}", via.join(","))),
-        ];
-        let parts: Vec<_> = parts.into_iter().flatten().collect();
-        if parts.is_empty() { String::new() } else { format!("#{}", parts.join("&")) }
+    /// The end of a link to a bundle that no participant serves, from its `#`.
+    pub fn fragment_of(digest: Digest, key: Option<SessionKey>) -> String {
+        fragment(Some(digest), key, [])
     }
 
     /// What the local user typed: a link, or the path of a file.
@@ -97,6 +125,7 @@ impl Link {
                 "via" => {
                     self.via.extend(value.split(',').filter(|it| !it.is_empty()).map(String::from))
                 }
+                "transport" => self.transport = Some(value.parse()?),
                 // A later release may say more.
                 _ => {}
             }
@@ -131,10 +160,26 @@ impl FromStr for Link {
     }
 }
 
+/// Empty if there is nothing to say.
+fn fragment(
+    digest: Option<Digest>,
+    key: Option<SessionKey>,
+    more: impl IntoIterator<Item = String>,
+) -> String {
+    let digest = digest.map(|digest| format!("digest={digest}"));
+    let key = key.map(|key| format!("key={}", BASE64.encode(key.0)));
+    let parts: Vec<_> = digest.into_iter().chain(key).chain(more).collect();
+    if parts.is_empty() { String::new() } else { format!("#{}", parts.join("&")) }
+}
+
 /// The whole link, key included.
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.url, Self::fragment(self.digest, self.key, &self.via))
+        let session = [
+            self.transport.as_ref().map(|name| format!("transport={name}")),
+            (!self.via.is_empty()).then(|| format!("via={}", self.via.join(","))),
+        ];
+        write!(f, "{}{}", self.url, fragment(self.digest, self.key, session.into_iter().flatten()))
     }
 }
 
@@ -148,6 +193,7 @@ mod tests {
             digest: Some(Digest::of(b"")),
             key: Some(SessionKey([251; 32])),
             via: vec!["192.0.2.1:9".into(), "[2001:db8::1]:9".into()],
+            transport: Some(format!("acme/pigeon@{}", Digest::of(b"coo")).parse().unwrap()),
         }
     }
 
@@ -163,7 +209,7 @@ mod tests {
     #[test]
     fn a_cut_key_is_an_error_and_not_a_public_session() {
         let whole = link().to_string();
-        let cut = &whole[..whole.find("&via").unwrap() - 4];
+        let cut = &whole[..whole.find("&transport").unwrap() - 4];
         assert_eq!(cut.parse::<Link>().err(), Some(LinkError::Fragment("key")));
     }
 

@@ -79,7 +79,7 @@ pub(crate) enum Problem {
 pub struct Resolver<'a> {
     /// What has been resolved before. Its modules' services are preferred to the standard ones.
     pub graph: Graph,
-    /// The modules that come with the program.
+    /// The modules that come with the program. Of several that offer a service, the first is the usual.
     pub standard: &'a [Signed],
     /// Where bundles are kept.
     pub cache: &'a Cache,

@@ -27,8 +27,9 @@ pub(super) fn start(
     main_thread: MainThread,
 ) -> Result<(Session, String)> {
     let key = (!hosting.public).then(SessionKey::generate).transpose()?;
-    let admission =
-        Admission { key, via: Vec::new(), is_new: key.is_some(), is_public: hosting.public };
+    let (is_new, is_public) = (key.is_some(), hosting.public);
+    let admission = Admission { key, via: Vec::new(), transport: None, is_new, is_public };
+    let transport = hosting.transport.as_deref().map(Source::typed_transport).transpose()?;
     let mut runtime = session::runtime(&options, key, None, terminal, main_thread)?;
     let (packed, watched) = match sources {
         [folder] if folder.is_dir() => {
@@ -54,7 +55,7 @@ pub(super) fn start(
         }
     };
     let mut session =
-        Session::enter(runtime, Source::Packed(packed), admission, options, terminal)?;
+        Session::enter(runtime, Source::Packed(packed), transport, admission, options, terminal)?;
     if hosting.watch {
         watch::start(&mut session.runtime, watched, terminal.clone())?;
     }
@@ -62,7 +63,7 @@ pub(super) fn start(
     let link = String::from(session.runtime.host.service::<LinkService>()?.share()?);
     terminal.report(serde_json::json!({ "event": "link", "url": link }), &link);
     terminal.flush();
-    let is_local = session.options.local.stays_on_this_machine();
+    let is_local = session.options.reach().stays_on_this_machine();
     let reach = if is_local { " on this machine (--lan reaches others)" } else { "" };
     terminal.say(format!("Join{reach} with: madake open 'LINK'. Press Ctrl-C to leave."));
     Ok((session, link))

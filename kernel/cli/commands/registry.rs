@@ -114,7 +114,7 @@ pub(super) fn publish(options: &PublishOptions, home: &Home, terminal: &Terminal
     let is_link = seal.is_some() || to.contains("://");
     let link = format!(
         "{location}{}",
-        if is_link { Link::fragment(Some(digest), seal, &[]) } else { String::new() }
+        if is_link { Link::fragment_of(digest, seal) } else { String::new() }
     );
     terminal.report(json!({ "location": link, "digest": digest }), &link);
     if seal.is_some() {

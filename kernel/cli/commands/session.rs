@@ -1,19 +1,21 @@
 //! `open`, and the life of a session, which `host` and `demo` share.
 
 use super::lookup;
-use crate::MainThread;
 use crate::arguments::SessionOptions;
 use crate::loader::{Prepared, Source};
 use crate::runtime::{Options, Runtime};
 use crate::services::{bundles::login, link, link::Admission};
 use crate::terminal::{Terminal, lock};
+use crate::{MainThread, network};
 use anyhow::{Result, ensure};
 use madake_module::{Interface, ModuleId, Time};
-use madake_registry::{Link, SessionKey};
+use madake_registry::{Link, Node, SessionKey, TransportName};
 use madake_world::{
-    blobs::Blobs, environment::Environment, link::Link as LinkService, viewer::Viewer,
+    blobs::Blobs, environment::Environment, link::Link as LinkService, transport::Transport,
+    viewer::Viewer,
 };
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,11 +27,14 @@ pub(super) fn open(
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<()> {
-    let link = lookup::link(text, &options.local, terminal, main_thread.clone())?;
+    let mut link = lookup::link(text, &options.local, terminal, main_thread.clone())?;
+    link.via = network::resolve(&link.via);
     let is_public = link.key.is_none() && link.url.scheme() != "file";
-    let admission = Admission { key: link.key, via: link.via.clone(), is_new: false, is_public };
-    let runtime = runtime(&options, link.key, Some(link.clone()), terminal, main_thread)?;
-    let session = Session::enter(runtime, Source::Link(link), admission, options, terminal)?;
+    let (key, via, transport) = (link.key, link.via.clone(), Source::transport_of(&link)?);
+    let admission = Admission { key, via, transport: None, is_new: false, is_public };
+    let runtime = runtime(&options, key, Some(link.clone()), terminal, main_thread)?;
+    let session =
+        Session::enter(runtime, Source::Link(link), transport, admission, options, terminal)?;
     terminal.say(format!("Opened {}. Press Ctrl-C to leave.", session.name));
     session.run()
 }
@@ -57,14 +62,26 @@ pub(super) fn runtime(
     ];
     settings.extend(given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
     let local =
-        Options::local(&options.local, link.as_ref().map_or(&[], |link| &link.via), settings)?;
+        Options::local(&options.reach(), link.as_ref().map_or(&[], |link| &link.via), settings)?;
     let (untrusted, address) =
         (options.untrusted.unwrap_or_default(), (local.address.ip(), port).into());
     Runtime::new(
-        Options { untrusted, key, link, address, reports_modules: terminal.json, ..local },
+        Options {
+            untrusted,
+            key,
+            link,
+            address,
+            advertised: options.advertise.clone(),
+            reports_modules: terminal.json,
+            ..local
+        },
         terminal,
         main_thread,
     )
+}
+
+fn offers<I: Interface>(node: &Node) -> bool {
+    node.signed.manifest().module.offers.iter().any(|service| service == I::NAME)
 }
 
 pub(super) struct Session {
@@ -81,7 +98,8 @@ impl Session {
     pub(super) fn enter(
         mut runtime: Runtime,
         source: Source,
-        admission: Admission,
+        transport: Option<Source>,
+        mut admission: Admission,
         options: SessionOptions,
         terminal: &Terminal,
     ) -> Result<Self> {
@@ -91,7 +109,12 @@ impl Session {
             ("madake/viewer", wants_viewer),
             ("madake/record", options.record.is_some()),
         ];
-        let mut sources = vec![source];
+        let standard_transport = match &transport {
+            Some(Source::Standard(name)) => Some(TransportName::Standard(name.parse()?)),
+            _ => None,
+        };
+        let has_transport = transport.is_some();
+        let mut sources: Vec<_> = [source].into_iter().chain(transport).collect();
         sources.extend(
             standard
                 .iter()
@@ -107,15 +130,18 @@ impl Session {
         let needed = graph.closure(&[session]);
         let name = needed[0].signed.name().to_string();
         ensure!(
-            needed.iter().any(|node| node
-                .signed
-                .manifest()
-                .module
-                .offers
-                .iter()
-                .any(|it| it == Environment::NAME)),
+            needed.iter().any(|node| offers::<Environment>(node)),
             r#"{name} is a module and not a session; bring it into one with {{"do":"add"}}, or try it with `madake host DIR`"#
         );
+        if let Some(node) = roots.get(1).filter(|_| has_transport).and_then(|it| graph.get(it.0)) {
+            let (name, digest) = (node.signed.name().clone(), node.signed.digest());
+            ensure!(
+                offers::<Transport>(node),
+                "{name} is no transport; it does not offer {}",
+                Transport::NAME
+            );
+            admission.transport = standard_transport.or(Some(TransportName::Other(name, digest)));
+        }
         lock(&shared.loader.base).clone_from(&graph);
         runtime.kernel.adopt("link", |host| {
             host.offer::<LinkService>()?;
@@ -126,7 +152,9 @@ impl Session {
         if let Ok(blobs) = runtime.service::<Blobs>() {
             let _ = shared.loader.fallback.finder.set(blobs.finder()?);
         }
-        if runtime.host.setting("discovery.announce")?.unwrap_or(true)
+        let interface = runtime.host.setting::<IpAddr>("udp.interface")?;
+        let can_announce = interface.is_none_or(|ip| ip.is_ipv4());
+        if runtime.host.setting("discovery.announce")?.unwrap_or(can_announce)
             && let Err(error) = runtime.load_standard("madake/discovery")
         {
             terminal.warn(format!("the session works, but is not announced: {error:#}"));

@@ -2,7 +2,7 @@ use crate::runtime::{Shared, to_module_error};
 use crate::services::{bundles::archive_of, saving};
 use madake_module::abi::{RNone, RString, RVec};
 use madake_module::{Error, Host, Reply, Result};
-use madake_registry::{Fetched, Graph, Link, Node, SessionKey};
+use madake_registry::{Fetched, Graph, Link, Node, SessionKey, TransportName};
 use madake_signing::{Digest, ListedObject};
 use madake_world::bundles::{Archive, Pin, Reference};
 use madake_world::link::{Invitation, LinkProvider, Listing};
@@ -14,6 +14,7 @@ use std::sync::Arc;
 pub(crate) struct Admission {
     pub(crate) key: Option<SessionKey>,
     pub(crate) via: Vec<String>,
+    pub(crate) transport: Option<TransportName>,
     /// Whether the key has just been made here.
     pub(crate) is_new: bool,
     /// Whether strangers may be told of the session. A file that the user opens has no key, and yet
@@ -41,7 +42,7 @@ impl Service {
 
 impl LinkProvider for Service {
     fn invitation(&mut self) -> Result<Invitation> {
-        let Admission { key, via, is_new, is_public } = self.admission.clone();
+        let Admission { key, via, is_new, is_public, .. } = self.admission.clone();
         let (key, contacts) =
             (key.map(|key| key.0).into(), via.into_iter().map(Into::into).collect());
         let public_name = is_public.then_some(self.node()?.signed.name().as_str().into()).into();
@@ -78,15 +79,17 @@ impl LinkProvider for Service {
     }
 
     fn share(&mut self) -> Result<RString> {
-        let url = self
-            .shared
-            .sharing
-            .serve_session(&self.graph, self.session)
-            .map_err(to_module_error)?;
-        if self.admission.key.is_none() && !self.admission.is_public {
+        let Admission { key, transport, .. } = self.admission.clone();
+        let serve =
+            |root| self.shared.sharing.serve_whole(&self.graph, root).map_err(to_module_error);
+        let url = serve(self.session)?;
+        if let Some(TransportName::Other(_, digest)) = transport {
+            serve(digest)?;
+        }
+        if key.is_none() && !self.admission.is_public {
             self.host.warn("the link has no key, so whoever opens it makes the session public; for a private one, start it with `madake host FILE.bar`");
         }
-        let mut via = Vec::new();
+        let mut via = Vec::from_iter(self.shared.sharing.advertised());
         for provider in self.host.providers::<Transport>() {
             via.extend(
                 self.host
@@ -96,9 +99,7 @@ impl LinkProvider for Service {
                     .map(String::from),
             );
         }
-        Ok(Link { url, digest: Some(self.session), key: self.admission.key, via }
-            .to_string()
-            .into())
+        Ok(Link { url, digest: Some(self.session), key, via, transport }.to_string().into())
     }
 
     fn save(&mut self, path: RString, objects: RVec<Listing>, done: Reply<()>) -> Result<()> {

@@ -8,7 +8,7 @@ use madake_module::{NodeId, Time, interface};
 pub use crate::transport::ChannelId;
 
 /// The longest unreliable message: it must fit in a datagram.
-pub const MAX_UNRELIABLE: usize = 1100;
+pub const MAX_UNRELIABLE: usize = 1056;
 /// The longest reliable message.
 pub const MAX_RELIABLE: usize = 2 << 20;
 

@@ -2,12 +2,13 @@
 
 use crate::{Batch, Fidelity, PeerId, udp::Address};
 use abi_stable::StableAbi;
-use madake_module::abi::{RSlice, RString, RVec};
+use madake_module::abi::{ROption, RSlice, RString, RVec};
 use madake_module::{NodeId, interface};
 use serde::{Deserialize, Serialize};
 
-/// The most that a transport is asked to carry in one datagram.
-pub const MAX_DATAGRAM: usize = 1200;
+/// The most that a transport is asked to carry in one datagram. With a header of its own, it stays
+/// within the 1,200 bytes that every path carries whole.
+pub const MAX_DATAGRAM: usize = 1136;
 
 /// A part of a session's traffic that a participant can take or leave.
 #[repr(transparent)]
@@ -29,11 +30,17 @@ impl ChannelId {
     pub const fn objects(fidelity: Fidelity) -> Self {
         Self(4 + fidelity as u64)
     }
+
+    /// Whether it belongs to the object tier.
+    pub const fn is_for_objects(self) -> bool {
+        self.0 >= Self::objects(Fidelity::Low).0
+    }
 }
 
 /// Whom a datagram is for.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub enum Destination {
     /// Everyone who has subscribed to the channel.
     Channel(ChannelId),
@@ -60,6 +67,55 @@ pub struct Carriage {
     pub contacts: RVec<RString>,
 }
 
+/// What a participant does for the others (Hamza-Lup's hybrid nodes). It reads as `passive forwarder`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
+pub struct Role {
+    /// Its objects have lately had something to say.
+    pub is_active: bool,
+    /// Some depend on it for the others' datagrams.
+    pub is_forwarder: bool,
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if self.is_active { "active" } else { "passive" })?;
+        f.write_str(if self.is_forwarder { " forwarder" } else { "" })
+    }
+}
+
+/// Where a participant is in a tree.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
+pub struct TreePlace {
+    /// The root.
+    pub core: PeerId,
+    /// None for the core, and for whoever has lost its parent.
+    pub parent: ROption<PeerId>,
+    /// The hops to the core.
+    pub depth: u32,
+    /// The seconds that they take together.
+    pub delay: f64,
+}
+
+/// How a transport is carrying its session now.
+#[repr(C)]
+#[derive(Clone, Debug, Default, StableAbi)]
+pub struct Status {
+    /// A word for the way that datagrams take, such as `multicast`.
+    pub path: RString,
+    /// This participant's.
+    pub role: Role,
+    /// If it is in a tree.
+    pub place: ROption<TreePlace>,
+    /// Whom else than its parent it sends to by unicast: its children, in a tree.
+    pub neighbours: RVec<PeerId>,
+    /// What has gone onto the network since the start, for any reason.
+    pub packets_sent: u64,
+    /// Those of them that carried somebody else's datagram.
+    pub packets_forwarded: u64,
+}
+
 interface! {
     /// Carries one session. It may lose, repeat or reorder datagrams, and deliver ones that nobody
     /// asked for, our own included.
@@ -79,9 +135,13 @@ interface! {
         fn confirm(&mut self, peer: PeerId, route: Route) -> Result<()>;
         /// `peer` has left.
         fn forget(&mut self, peer: PeerId) -> Result<()>;
+        /// An object here has something to say.
+        fn note_action(&mut self) -> Result<()>;
         /// Sends at most [`MAX_DATAGRAM`] bytes.
         fn send(&mut self, to: Destination, datagram: RSlice<'_, u8>) -> Result<()>;
         /// Appends the datagrams that have come.
         fn receive(&mut self, into: &mut Batch<Route>) -> Result<()>;
+        /// For the user to see. Nothing may depend on it.
+        fn status(&mut self) -> Result<Status>;
     }
 }

@@ -4,14 +4,24 @@ use crate::Batch;
 use abi_stable::StableAbi;
 use madake_module::abi::RSlice;
 use madake_module::{NodeId, interface};
+use serde::{Deserialize, Serialize};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 /// An IP address and a port.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, StableAbi)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
+#[serde(from = "SocketAddr", into = "SocketAddr")]
 pub struct Address {
     ip: [u8; 16],
     port: u16,
+}
+
+impl Address {
+    /// Without the port.
+    pub fn ip(self) -> IpAddr {
+        Ipv6Addr::from(self.ip).to_canonical()
+    }
 }
 
 impl From<SocketAddr> for Address {
@@ -26,7 +36,7 @@ impl From<SocketAddr> for Address {
 
 impl From<Address> for SocketAddr {
     fn from(address: Address) -> Self {
-        Self::new(Ipv6Addr::from(address.ip).to_canonical(), address.port)
+        Self::new(address.ip(), address.port)
     }
 }
 
@@ -36,7 +46,7 @@ impl From<Address> for SocketAddr {
 pub struct SocketId(pub u64);
 
 interface! {
-    /// UDP on the one interface that the user chose: the setting `udp.interface`, or loopback.
+    /// UDP on the one address that the user chose: the setting `udp.interface`, or loopback.
     /// The setting `udp.impair`, an [`Impairment`](crate::Impairment), degrades all that is sent.
     pub struct Udp = "udp/1";
     pub trait UdpProvider {
@@ -44,7 +54,7 @@ interface! {
         fn bind(&mut self, reader: NodeId) -> Result<SocketId>;
         /// Likewise, on a port of the system's choosing.
         fn bind_any(&mut self, reader: NodeId) -> Result<SocketId>;
-        /// Opens a socket that hears one multicast group, and nothing else.
+        /// Opens a socket that hears one IPv4 multicast group, and nothing else.
         fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId>;
         /// The address at which others reach a socket from `bind`.
         fn address(&mut self, socket: SocketId) -> Result<Address>;

@@ -3,7 +3,7 @@
 use crate::{Control, reports::length};
 use madake_module::{Result, abi::RSome};
 use madake_world::asa::{Asa, Path};
-use madake_world::{PeerId, channels::Peer, environment::ObjectInfo};
+use madake_world::{PeerId, channels::Peer, environment::ObjectInfo, transport::Transport};
 use serde_json::{Value, json};
 
 impl Control {
@@ -43,7 +43,21 @@ impl Control {
             })
         };
         let moving = objects.iter().filter(|object| !object.motion.rests_from(now));
+        // One that builds on another starts after it.
+        let transport =
+            self.host.providers::<Transport>().pop().ok_or("the transport has stopped")?;
+        let status = self.host.service_of::<Transport>(transport)?.status()?;
+        let place = status.place.into_option();
         Ok(json!({
+            "path": status.path,
+            "role": status.role.to_string(),
+            "parent": place.and_then(|it| it.parent.into_option()).map(|it| it.to_string()),
+            "core": place.map(|it| it.core.to_string()),
+            "depth": place.map(|it| it.depth),
+            "delay_to_core": place.map(|it| it.delay),
+            "neighbours": Value::from_iter(status.neighbours.iter().map(PeerId::to_string)),
+            "packets_sent": status.packets_sent,
+            "packets_forwarded": status.packets_forwarded,
             "datagrams_sent": traffic.datagrams_sent,
             "bytes_sent": traffic.bytes_sent,
             "datagrams_received": traffic.datagrams_received,

@@ -3,9 +3,11 @@
 
 mod agreement;
 mod story;
+mod topology;
 mod users;
 
-use crate::{Findings, Notebook};
+use crate::numbers::{median, most};
+use crate::{Findings, Notebook, simulator::Carrier};
 use madake_module::Result;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -24,6 +26,8 @@ pub(crate) struct Options {
     /// The most loss in a run, in per cent
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u8).range(..=100))]
     loss: u8,
+    #[arg(long, value_enum, default_value = "auto")]
+    transport: Carrier,
     /// Tell what happens, step by step
     #[arg(long)]
     verbose: bool,
@@ -50,16 +54,16 @@ fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Finding
     for (what, count) in passed.iter().flat_map(|run| &run.counts) {
         *totals.entry(*what).or_insert(0) += count;
     }
-    let mut seconds: Vec<_> = passed.iter().map(|run| run.agreed_after.as_secs_f64()).collect();
-    seconds.sort_by(f64::total_cmp);
-    let [median, worst] =
-        [seconds.get(seconds.len() / 2), seconds.last()].map(|it| it.copied().unwrap_or(0.0));
-    let lag = passed.iter().map(|run| run.lag).fold(0.0, f64::max);
+    let seconds = || passed.iter().map(|run| run.agreed_after.as_secs_f64());
+    let (median, worst, lag) =
+        (median(seconds()), most(seconds()), most(passed.iter().map(|run| run.lag)));
     let trace = format!("{:016x}", passed.iter().fold(0, |all, run| all ^ run.trace));
     let replay = |seed| {
         format!(
-            "madake lab faults --runs 1 --seed {seed} --peers {} --loss {} --verbose",
-            options.peers, options.loss
+            "madake lab faults --runs 1 --seed {seed} --peers {} --loss {} --transport {} --verbose",
+            options.peers,
+            options.loss,
+            options.transport.name()
         )
     };
     let mut lines: Vec<_> = failed

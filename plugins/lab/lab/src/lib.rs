@@ -4,10 +4,12 @@ mod drift;
 mod faults;
 mod hand;
 mod numbers;
+mod plots;
 mod probes;
 mod reckoning;
 mod repair;
 mod simulator;
+mod tree;
 
 use clap::{Parser, Subcommand};
 use madake_module::abi::{RString, RVec};
@@ -43,6 +45,8 @@ enum Experiment {
     Probes(probes::Options),
     /// A tracked hand makes reaches: how many packets does dead reckoning need?
     Reckoning(reckoning::Options),
+    /// Multicast, mesh, star and tree: how many packets does each take, and how long?
+    Tree(tree::Options),
 }
 
 struct Findings {
@@ -113,6 +117,7 @@ impl Arguments {
             Experiment::Drift(options) => drift::run(options, notebook)?,
             Experiment::Probes(options) => probes::run(options, notebook)?,
             Experiment::Reckoning(options) => reckoning::run(options),
+            Experiment::Tree(options) => tree::run(options, notebook)?,
         };
         let lines = if self.json { vec![json.to_string()] } else { lines };
         lines.into_iter().for_each(|line| notebook.write(Note::Result(line)));

@@ -3,7 +3,7 @@
 use crate::simulator::{BROADCAST, MachineId, Setup, Simulator, Stack};
 use crate::{Findings, Notebook};
 use madake_module::Result;
-use madake_world::{Impairment, transport::Transport};
+use madake_world::Impairment;
 use serde_json::json;
 use std::time::Duration;
 
@@ -66,8 +66,7 @@ impl Audience {
         );
         let setup = Setup::new(Stack::UpToChannels, [line; 2]);
         let sender = simulator.start(&setup)?;
-        let groups =
-            simulator.on(sender, |machine| machine.host.service::<Transport>()?.groups())?;
+        let groups = simulator.on(sender, |machine| machine.transport.groups())?;
         let requests = groups[BROADCAST.0 as usize % groups.len()];
         // Receivers hear each other's requests but not each other's heartbeats, whose number
         // grows with the square of the audience.

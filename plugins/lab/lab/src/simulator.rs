@@ -3,6 +3,7 @@
 //! follows from the seed.
 
 mod clock;
+mod computer;
 mod machine;
 mod network;
 mod program;
@@ -10,19 +11,35 @@ mod sockets;
 mod witness;
 
 pub(crate) use clock::SkewedClock;
+pub(crate) use computer::{Berth, Carrier, Computer};
 pub(crate) use machine::{Machine, Setup, Stack};
 pub(crate) use network::Network;
 pub(crate) use witness::{BROADCAST, Witness};
 
 use madake_module::{Result, Time};
+use madake_world::Impairment;
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 
 /// Machines are numbered in the order in which they start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct MachineId(pub(crate) usize);
+
+impl MachineId {
+    pub(crate) const HOST: Self = Self(0);
+
+    fn ip(self) -> Ipv4Addr {
+        Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 1).to_bits() + self.0 as u32)
+    }
+
+    /// What its link says in `via`. A machine's first socket is its transport's.
+    pub(crate) fn contact(self) -> String {
+        format!("{}:1", self.ip())
+    }
+}
 
 impl std::fmt::Display for MachineId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -33,16 +50,22 @@ impl std::fmt::Display for MachineId {
 /// What has gone wrong on any machine.
 type Faults = Rc<RefCell<Vec<String>>>;
 
-pub(crate) struct Simulator {
+pub(crate) struct Simulator<M = Machine> {
     pub(crate) random: fastrand::Rng,
     network: Rc<RefCell<Network>>,
     /// Each with its entry in `alarms`.
-    machines: BTreeMap<MachineId, (Machine, Option<Time>)>,
+    machines: BTreeMap<MachineId, (M, Option<Time>)>,
     alarms: BTreeSet<(Time, MachineId)>,
     faults: Faults,
 }
 
 impl Simulator {
+    pub(crate) fn start(&mut self, setup: &Setup) -> Result<MachineId> {
+        self.start_with(setup.line, |berth| Machine::boot(berth, setup))
+    }
+}
+
+impl<M: AsMut<Computer>> Simulator<M> {
     pub(crate) fn new(seed: u64) -> Self {
         let (network, machines, alarms, faults) = Default::default();
         Self { random: fastrand::Rng::with_seed(seed), network, machines, alarms, faults }
@@ -57,9 +80,15 @@ impl Simulator {
         self.network.borrow_mut()
     }
 
-    pub(crate) fn start(&mut self, setup: &Setup) -> Result<MachineId> {
-        let id = self.network.borrow_mut().connect(setup.line, &mut self.random);
-        let machine = Machine::boot(id, setup, &self.network, &self.faults, self.random.fork())?;
+    /// Starts a machine with these lines, up and down.
+    pub(crate) fn start_with(
+        &mut self,
+        line: [Impairment; 2],
+        boot: impl FnOnce(Berth) -> Result<M>,
+    ) -> Result<MachineId> {
+        let id = self.network.borrow_mut().connect(line, &mut self.random);
+        let (network, faults) = (self.network.clone(), self.faults.clone());
+        let machine = boot(Berth { id, random: self.random.fork(), network, faults })?;
         self.machines.insert(id, (machine, None));
         self.advance(id);
         Ok(id)
@@ -82,11 +111,7 @@ impl Simulator {
     }
 
     /// Does what a user would, if the machine is still running.
-    pub(crate) fn on<T>(
-        &mut self,
-        id: MachineId,
-        work: impl FnOnce(&Machine) -> Result<T>,
-    ) -> Result<T> {
+    pub(crate) fn on<T>(&mut self, id: MachineId, work: impl FnOnce(&M) -> Result<T>) -> Result<T> {
         self.advance(id);
         let done = work(&self.machines.get(&id).ok_or("it has stopped")?.0);
         self.advance(id);
@@ -125,7 +150,7 @@ impl Simulator {
     fn advance(&mut self, id: MachineId) {
         let now = self.now();
         let Some((machine, alarm)) = self.machines.get_mut(&id) else { return };
-        let next = machine.advance(now);
+        let next = machine.as_mut().advance(now);
         if let Some(old) = std::mem::replace(alarm, next) {
             self.alarms.remove(&(old, id));
         }

@@ -38,6 +38,8 @@ struct Carrier {
     receive: NodeId,
     flush: NodeId,
     flush_is_due: bool,
+    /// Whether an object has sent anything since the last flush.
+    has_acted: bool,
     events: RVec<Event>,
     arrived: Batch<Route>,
     leaving: Batch<Destination>,
@@ -62,7 +64,7 @@ impl Module for Carrier {
         let flush = host.add_callback("flush", Place::Root, Self::flush)?;
         host.wake_last(flush);
         host.offer::<Channels>()?;
-        let (told_of, events, arrived, leaving) = Default::default();
+        let (told_of, has_acted, events, arrived, leaving) = Default::default();
         let flush_is_due = true;
         Ok(Self {
             host,
@@ -73,6 +75,7 @@ impl Module for Carrier {
             receive,
             flush,
             flush_is_due,
+            has_acted,
             events,
             arrived,
             leaving,
@@ -112,6 +115,9 @@ impl Carrier {
 
     fn flush(&mut self) -> Result<()> {
         self.flush_is_due = false;
+        if std::mem::take(&mut self.has_acted) {
+            self.transport.note_action()?;
+        }
         self.endpoint.poll_datagrams(self.host.now(), &mut self.leaving);
         for (destination, datagram) in self.leaving.iter() {
             self.transport.send(destination, datagram.into())?;
@@ -157,6 +163,7 @@ impl ChannelsProvider for Carrier {
         delivery: Delivery,
         message: RSlice<'_, u8>,
     ) -> Result<()> {
+        self.has_acted |= channel.is_for_objects();
         self.flush_soon();
         self.endpoint.send(self.host.now(), channel, delivery, &message)
     }

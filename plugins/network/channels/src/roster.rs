@@ -1,8 +1,9 @@
 //! Everyone who has been heard, and the opening of their datagrams.
 
-use crate::seal::{ReplayWindow, Secret, SenderKey};
+use crate::seal::{Secret, SenderKey};
 use crate::wire::{ChannelSet, Header, Lane, Salt, VERSION, peer_of};
 use crate::{incoming::Incoming, liveness::Liveness};
+use madake_carrier::ReplayWindow;
 use madake_module::Time;
 use madake_world::{PeerId, channels::Peer};
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ pub(crate) fn shorten(name: &str) -> String {
 pub(crate) struct Sender {
     salt: Salt,
     key: SenderKey,
-    pub(crate) window: ReplayWindow,
+    pub(crate) window: ReplayWindow<64>,
     pub(crate) liveness: Liveness,
     pub(crate) peer: Peer,
     /// They outlast its absence, so that nothing is delivered twice when it comes back.

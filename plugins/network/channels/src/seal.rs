@@ -1,4 +1,4 @@
-//! Keys, sealing, and the window that refuses replays.
+//! Keys and sealing.
 
 use crate::wire::{self, Header, Salt};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
@@ -65,64 +65,5 @@ impl SenderKey {
         sealed: &'a mut [u8],
     ) -> Option<&'a [u8]> {
         Some(self.0.open_in_place(nonce(header), Aad::from(clear), sealed).ok()?)
-    }
-}
-
-const WORDS: u64 = 64;
-
-/// Which of a sender's last 4,000 or so counters have been seen. Older ones count as seen.
-pub(crate) struct ReplayWindow {
-    /// A ring: the bits of counters `64 * n` and up are in the word `n % WORDS`.
-    seen: [u64; WORDS as usize],
-    newest: u64,
-    floor: u64,
-}
-
-impl Default for ReplayWindow {
-    fn default() -> Self {
-        Self { seen: [0; WORDS as usize], newest: 0, floor: 0 }
-    }
-}
-
-impl ReplayWindow {
-    /// Whether `counter` is new. Ask only about authentic datagrams.
-    pub(crate) fn admit(&mut self, counter: u64) -> bool {
-        let (word, bit) = (counter / 64, 1 << (counter % 64));
-        let newest_word = self.newest / 64;
-        if counter < self.floor || word + WORDS <= newest_word {
-            return false;
-        }
-        for reused in (newest_word + 1..=word).take(WORDS as usize) {
-            self.seen[(reused % WORDS) as usize] = 0;
-        }
-        self.newest = self.newest.max(counter);
-        let seen = &mut self.seen[(word % WORDS) as usize];
-        let is_new = *seen & bit == 0;
-        *seen |= bit;
-        is_new
-    }
-
-    /// An older datagram says nothing of where its sender is now: an outsider may have kept it.
-    pub(crate) fn is_newest(&self, counter: u64) -> bool {
-        counter == self.newest
-    }
-
-    pub(crate) fn refuse_before(&mut self, counter: u64) {
-        self.floor = counter;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_counter_is_admitted_once_however_far_the_window_has_moved() {
-        let mut window = ReplayWindow::default();
-        for counter in [5, 3, 4000, 4, 4096 + 5, 100_000, 99_000, u64::MAX] {
-            assert!(window.admit(counter), "{counter}");
-            assert!(!window.admit(counter), "{counter} again");
-        }
-        assert!(!window.admit(5) && !window.admit(6));
     }
 }

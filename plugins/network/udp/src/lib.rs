@@ -13,7 +13,7 @@ use madake_world::Batch;
 use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
 /// More than this in one run would keep a flooded socket's neighbours waiting.
 const DATAGRAMS_PER_RUN: usize = 256;
@@ -22,7 +22,7 @@ const MAX_UNREAD: usize = 4 << 20;
 
 struct Sockets {
     host: Host<Self>,
-    interface: Ipv4Addr,
+    interface: IpAddr,
     port: u16,
     open: BTreeMap<SocketId, Socket>,
     last_id: u64,
@@ -43,7 +43,7 @@ impl Module for Sockets {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Udp>()?;
         Ok(Self {
-            interface: host.setting("udp.interface")?.unwrap_or(Ipv4Addr::LOCALHOST),
+            interface: host.setting("udp.interface")?.unwrap_or(Ipv4Addr::LOCALHOST.into()),
             port: host.setting("udp.port")?.unwrap_or(0),
             delay: host.setting("udp.impair")?.map(Delay::new),
             release: host.add_callback("impair", Place::Root, Self::release)?,
@@ -57,11 +57,9 @@ impl Module for Sockets {
 
 impl Sockets {
     fn bind_to(&mut self, port: u16, reader: NodeId) -> Result<SocketId> {
-        let interface = self.interface;
-        let socket = sockets::unicast(interface, port).map_err(|why| {
-            format!(
-                "cannot use UDP on {interface}:{port}: {why}; try another --interface or --port"
-            )
+        let address = SocketAddr::new(self.interface, port);
+        let socket = sockets::unicast(address).map_err(|why| {
+            format!("cannot use UDP on {address}: {why}; try another --interface or --port")
         })?;
         self.watch("unicast", socket, reader)
     }
@@ -127,8 +125,8 @@ impl UdpProvider for Sockets {
     }
 
     fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId> {
-        let (interface, SocketAddr::V4(group)) = (self.interface, group.into()) else {
-            return Err("only IPv4 multicast groups can be joined".into());
+        let (IpAddr::V4(interface), SocketAddr::V4(group)) = (self.interface, group.into()) else {
+            return Err("multicast needs IPv4; give an IPv4 address with --interface".into());
         };
         let socket = sockets::member(interface, group).map_err(|why| {
             format!("cannot join the group {group} on {interface}: {why}; try another --interface")

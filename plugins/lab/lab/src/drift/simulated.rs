@@ -77,7 +77,7 @@ fn perform(machine: &Machine, cube: ObjectId, deed: Deed) -> Result<()> {
 
 fn watch(machine: &Machine, cubes: usize) -> Result<Rc<RefCell<View>>> {
     let (scene, clock, kernel) =
-        (machine.host.service::<Scene>()?, machine.clock, machine.host.clone());
+        (machine.host.service::<Scene>()?, machine.computer.clock, machine.host.clone());
     let view =
         Rc::new(RefCell::new(vec![Track { motions: vec![Default::default()], clock }; cubes]));
     let shared = view.clone();

@@ -1,7 +1,7 @@
 //! One run: what befalls the network and the machines, and when.
 
 use super::users::{Deed, Users};
-use super::{Options, agreement};
+use super::{Options, agreement, topology::Topology};
 use crate::Notebook;
 use crate::simulator::{Machine, MachineId, Setup, Simulator, Stack};
 use madake_module::{Result, Time};
@@ -38,6 +38,7 @@ enum Mishap {
 struct Story<'a> {
     simulator: Simulator,
     setup: Setup,
+    topology: Topology,
     users: Users,
     counts: BTreeMap<&'static str, u64>,
     narrator: Option<&'a Notebook>,
@@ -47,17 +48,21 @@ pub(super) fn play(seed: u64, options: &Options, notebook: &Notebook) -> Result<
     let mut simulator = Simulator::new(seed);
     let random = &mut simulator.random;
     let stack = Stack::Whole { cubes: random.u32(1..=12) };
-    let setup = Setup::new(stack, draw_lines(random, f64::from(options.loss) / 100.0));
+    let lines = draw_lines(random, f64::from(options.loss) / 100.0);
+    let mut setup = Setup { carrier: options.transport, ..Setup::new(stack, lines) };
+    let topology = Topology::draw(&mut setup, random);
     let ticks = random.u32(200..=1600);
     let mishaps = draw_mishaps(random, options.peers, ticks);
     let mut story = Story {
         simulator,
         setup,
+        topology,
         users: Users::default(),
         counts: BTreeMap::new(),
         narrator: options.verbose.then_some(notebook),
     };
     story.tell(|story| format!("up {}; down {}", story.setup.line[0], story.setup.line[1]));
+    story.tell(|story| story.topology.describe(&story.setup));
     let mut mishaps = mishaps.into_iter().peekable();
     for tick in 0..ticks {
         notebook.go_on()?;
@@ -68,6 +73,7 @@ pub(super) fn play(seed: u64, options: &Options, notebook: &Notebook) -> Result<
             story.record(kind, &account);
         }
         story.simulator.run_for(TICK)?;
+        story.topology.check(&mut story.simulator)?;
     }
     story.end_faults();
     story.await_agreement()
@@ -116,11 +122,15 @@ fn draw_mishaps(random: &mut fastrand::Rng, most_peers: u16, ticks: u32) -> Vec<
 impl Story<'_> {
     fn suffer(&mut self, mishap: Mishap) -> Result<()> {
         let (running, random) = (self.simulator.running(), &mut self.simulator.random);
-        match (mishap, random.choice(&running).filter(|_| running.len() > 2).copied()) {
+        let mortals: Vec<_> = running.iter().filter(|id| self.topology.may_go(**id)).collect();
+        match (mishap, random.choice(mortals).filter(|_| running.len() > 2).copied()) {
             (Mishap::Arrival, _) => {
-                let id = self.simulator.start(&self.setup)?;
+                let id = self.topology.arrive(&mut self.simulator, &mut self.setup)?;
                 let peer = self.simulator.on(id, |machine| machine.channels.me())?.id;
-                self.record("arrivals", &format!("{id} arrives as {peer}"));
+                self.record(
+                    "arrivals",
+                    &format!("{id} arrives as {peer}, by the link of {}", self.setup.inviter),
+                );
             }
             (Mishap::Crash, Some(victim)) => {
                 self.simulator.crash(victim);
@@ -188,6 +198,7 @@ impl Story<'_> {
                 self.say_last_words()?;
             }
             self.simulator.run_for(CHECK_INTERVAL)?;
+            self.topology.check(&mut self.simulator)?;
         };
         agreement::check_last_words(&mut self.simulator)?;
         for id in self.simulator.running() {

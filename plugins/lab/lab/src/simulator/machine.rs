@@ -1,10 +1,8 @@
 //! One participant's process.
 
-use super::{
-    Faults, MachineId, Network, Witness, clock::SkewedClock, program::Program, sockets::Sockets,
-};
-use madake_kernel::{Kernel, Report};
-use madake_module::{Host, Result, Time};
+use super::{Berth, Carrier, Computer, MachineId, SkewedClock, Witness, program::Program};
+use madake_module::{Host, Result};
+use madake_world::transport::Transport;
 use madake_world::{Impairment, channels::Channels, environment::Environment};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -21,6 +19,9 @@ pub(crate) enum Stack {
 
 pub(crate) struct Setup {
     pub(crate) stack: Stack,
+    pub(crate) carrier: Carrier,
+    /// Whose link it opens, unless it is the first.
+    pub(crate) inviter: MachineId,
     /// Up and down.
     pub(crate) line: [Impairment; 2],
     /// Of its clock, in parts per million, if that is not left to chance.
@@ -30,7 +31,8 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub(crate) fn new(stack: Stack, line: [Impairment; 2]) -> Self {
-        Self { stack, line, skew: None, settings: Vec::new() }
+        let (carrier, inviter) = (Carrier::Multicast, MachineId::HOST);
+        Self { stack, carrier, inviter, line, skew: None, settings: Vec::new() }
     }
 }
 
@@ -39,40 +41,30 @@ pub(crate) struct Machine {
     pub(crate) witness: Rc<RefCell<Witness>>,
     pub(crate) host: Rc<Host<()>>,
     environment: Option<Environment>,
-    pub(crate) clock: SkewedClock,
-    kernel: Kernel,
+    pub(crate) transport: Transport,
+    pub(crate) computer: Computer,
+}
+
+impl AsMut<Computer> for Machine {
+    fn as_mut(&mut self) -> &mut Computer {
+        &mut self.computer
+    }
 }
 
 impl Machine {
-    pub(super) fn boot(
-        id: MachineId,
-        setup: &Setup,
-        network: &Rc<RefCell<Network>>,
-        faults: &Faults,
-        mut random: fastrand::Rng,
-    ) -> Result<Self> {
-        let (clock, faults) = (SkewedClock::draw(&mut random, setup.skew), faults.clone());
+    pub(super) fn boot(mut berth: Berth, setup: &Setup) -> Result<Self> {
+        let (id, clock) = (berth.id, SkewedClock::draw(&mut berth.random, setup.skew));
         let settings = setup.settings.iter().cloned().chain([("channels.name", id.to_string())]);
-        let settings = settings.map(|(key, value)| (key.into(), value)).collect();
-        let mut kernel = Kernel::simulated(
-            clock.read(network.borrow().now),
-            settings,
-            move |module, report| {
-                if let Report::Failed(why) = report {
-                    faults.borrow_mut().push(format!("{id}, {module}: {why}"));
-                }
-            },
-        )?;
+        let mut computer = Computer::boot(&berth, clock, setup.carrier, settings)?;
+        let kernel = &mut computer.kernel;
         let cubes = match setup.stack {
             Stack::UpToChannels => None,
             Stack::Whole { cubes } => Some(cubes),
         };
         let rigid = kernel.adopt_linked("rigid", &madake_rigid::ENTRY)?;
-        let program =
-            Program { rigid, cubes: cubes.unwrap_or(0), is_host: id == MachineId(0), random };
+        let inviter = (id != MachineId::HOST).then_some(setup.inviter);
+        let program = Program { rigid, cubes: cubes.unwrap_or(0), inviter, random: berth.random };
         kernel.adopt("program", |host| program.start(&host))?;
-        kernel.adopt("udp", |host| Sockets::start(host, network.clone(), id))?;
-        kernel.adopt_linked("multicast", &madake_multicast::ENTRY)?;
         kernel.adopt_linked("channels", &madake_channels::ENTRY)?;
         if cubes.is_some() {
             kernel.adopt_linked("asa", &madake_asa::ENTRY)?;
@@ -89,7 +81,8 @@ impl Machine {
             Ok(())
         })?;
         let (host, channels, environment, witness) = adopted.ok_or("the witness did not start")?;
-        Ok(Self { channels, witness, host: Rc::new(host), environment, clock, kernel })
+        let transport = host.service()?;
+        Ok(Self { channels, witness, host: Rc::new(host), environment, transport, computer })
     }
 
     /// Fails until the participant has joined, since no user can act before then.
@@ -99,12 +92,5 @@ impl Machine {
             .as_ref()
             .filter(|it| it.has_joined() == Ok(true))
             .ok_or("it has not joined")?)
-    }
-
-    /// Runs what is due at this true time, and returns the true time at which to call again.
-    pub(super) fn advance(&mut self, now: Time) -> Option<Time> {
-        self.kernel
-            .advance(self.clock.read(now))
-            .map(|reading| self.clock.time_of(reading).max(now))
     }
 }

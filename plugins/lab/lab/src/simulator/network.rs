@@ -9,6 +9,7 @@ use madake_world::{Batch, Impairment, udp::Address};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
+use std::time::Duration;
 
 /// Whether the switch drops what the first machine sends to the second, at this address.
 type Barrier = Box<dyn Fn(MachineId, MachineId, Address) -> bool>;
@@ -36,6 +37,13 @@ struct Cable {
 pub(crate) struct Network {
     pub(super) now: Time,
     pub(crate) barrier: Option<Barrier>,
+    /// Multicast passes only between machines with the same number here, or with none.
+    pub(crate) islands: BTreeMap<MachineId, usize>,
+    /// Points on a plane, in seconds. The distance between two machines adds to their lines' delays.
+    pub(crate) places: Vec<[f64; 2]>,
+    /// How many packets each machine has sent of at least `large` bytes.
+    pub(crate) large_packets: BTreeMap<MachineId, u64>,
+    pub(crate) large: Option<usize>,
     /// None once a machine has gone.
     cables: Vec<Option<Cable>>,
     /// None once closed.
@@ -53,6 +61,11 @@ impl Network {
         if let Some(cable) = &mut self.cables[machine.0] {
             (cable.up.impairment, cable.down.impairment) = (up, down);
         }
+    }
+
+    pub(crate) fn distance(&self, from: MachineId, to: MachineId) -> Duration {
+        let places = self.places.get(from.0).zip(self.places.get(to.0));
+        Duration::from_secs_f64(places.map_or(0.0, |(a, b)| (a[0] - b[0]).hypot(a[1] - b[1])))
     }
 
     /// A hash of every datagram so far, with its time.
@@ -97,6 +110,9 @@ impl Network {
     pub(super) fn send(&mut self, id: SocketId, destination: Address, bytes: &[u8]) -> Option<()> {
         let Socket { machine: sender, address: source, .. } = *self.socket(id)?;
         (self.now, destination, bytes).hash(&mut self.trace);
+        if self.large.is_some_and(|least| bytes.len() >= least) {
+            *self.large_packets.entry(sender).or_default() += 1;
+        }
         self.launch(
             sender,
             None,
@@ -134,7 +150,10 @@ impl Network {
         let receivers =
             listeners.filter_map(|id| Some((*id, self.sockets[id.0 as usize].as_ref()?.machine)));
         let is_barred = |to| {
-            to == sender || self.barrier.as_ref().is_some_and(|bars| bars(sender, to, destination))
+            let is_abroad = self.islands.get(&sender) != self.islands.get(&to);
+            to == sender
+                || is_abroad && destination.ip().is_multicast()
+                || self.barrier.as_ref().is_some_and(|bars| bars(sender, to, destination))
         };
         for (socket, machine) in
             receivers.filter(|(_, machine)| !is_barred(*machine)).collect::<Vec<_>>()
@@ -144,12 +163,13 @@ impl Network {
     }
 
     fn launch(&mut self, machine: MachineId, socket: Option<SocketId>, datagram: &Rc<Datagram>) {
+        let distance = self.distance(datagram.sender, machine);
         let Some(Cable { up, down }) = &mut self.cables[machine.0] else { return };
         for time in
             if socket.is_some() { down } else { up }.arrivals(self.now, datagram.bytes.len())
         {
             self.departures += 1;
-            self.in_flight.insert((time, self.departures), (socket, datagram.clone()));
+            self.in_flight.insert((time + distance, self.departures), (socket, datagram.clone()));
         }
     }
 

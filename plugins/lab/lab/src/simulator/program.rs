@@ -1,5 +1,6 @@
 //! What the program gives its modules, in a simulation: a session of cubes, and no files.
 
+use super::MachineId;
 use madake_module::abi::{RNone, ROption, RSome, RStr, RString, RVec};
 use madake_module::{Host, ModuleId, Reply, Result};
 use madake_world::bundles::{
@@ -14,7 +15,8 @@ const NO_FILES: &str = "a simulation has no files";
 pub(super) struct Program {
     pub(super) rigid: ModuleId,
     pub(super) cubes: u32,
-    pub(super) is_host: bool,
+    /// None for the host.
+    pub(super) inviter: Option<MachineId>,
     pub(super) random: fastrand::Rng,
 }
 
@@ -34,12 +36,12 @@ fn empty_archive() -> Archive {
 
 impl LinkProvider for Program {
     fn invitation(&mut self) -> Result<Invitation> {
-        let contacts = (!self.is_host).then(|| "the host".into()).into_iter().collect();
+        let contacts = self.inviter.iter().map(|inviter| inviter.contact().into()).collect();
         Ok(Invitation {
             digest: Digest::default(),
             key: RSome([1; 32]),
             contacts,
-            is_new: self.is_host,
+            is_new: self.inviter.is_none(),
             public_name: RNone,
         })
     }

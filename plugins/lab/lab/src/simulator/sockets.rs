@@ -5,11 +5,10 @@ use madake_module::{Host, NodeId, Result, abi::RSlice};
 use madake_world::Batch;
 use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
 use std::cell::RefCell;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::rc::Rc;
 
 const CLOSED: &str = "the socket is closed";
-const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
 
 pub(super) struct Sockets {
     host: Host<Self>,
@@ -35,8 +34,7 @@ impl UdpProvider for Sockets {
 
     fn bind_any(&mut self, reader: NodeId) -> Result<SocketId> {
         self.last_port += 1;
-        let ip = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.machine.0 as u32);
-        self.join(SocketAddr::from((ip, self.last_port)).into(), reader)
+        self.join(SocketAddr::from((self.machine.ip(), self.last_port)).into(), reader)
     }
 
     fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId> {

@@ -1,0 +1,148 @@
+//! `doctor`.
+
+use crate::runtime::{Options, Runtime};
+use crate::{
+    MainThread, arguments::LocalOptions, desktop, home::Home, network, terminal::Terminal,
+};
+use anyhow::{Context, Result, anyhow, ensure};
+use madake_module::Place;
+use madake_signing::{Contents, SigningKey};
+use madake_world::{Batch, udp::Udp, viewer::Viewer};
+use serde_json::{Value, json};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::{process::Command, sync::Arc, time::Duration};
+
+/// Fails if something is broken. What is only missing, and needed by some users, is a note.
+pub(super) fn run(
+    options: &LocalOptions,
+    home: &Home,
+    terminal: &Arc<Terminal>,
+    main_thread: MainThread,
+) -> Result<()> {
+    let key = || match home.key_path() {
+        path if path.exists() => Ok(SigningKey::read(&path)?.public().fingerprint()),
+        _ => Ok("none yet; it is made on first use".into()),
+    };
+    let trust = || {
+        let store = home.current_trust(terminal)?;
+        let (keys, policy) = (
+            &store.stored().trust,
+            if store.stored().questions { "" } else { "; policy allows no questions" },
+        );
+        let native = keys.iter().filter(|it| it.allows == Contents::Native).count();
+        Ok(format!("{} keys, {native} of them for native code{policy}", keys.len()))
+    };
+    let cargo = || {
+        let output = Command::new("cargo")
+            .arg("--version")
+            .output()
+            .context("install Rust to pack modules that have code")?;
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    };
+    let glibc =
+        madake_kernel::glibc_version().map(|[major, minor]| format!(", glibc {major}.{minor}"));
+    let checks: [(_, _, Result<String>); 9] = [
+        ("platform", true, Ok(format!("{}{}", madake_kernel::TARGET, glibc.unwrap_or_default()))),
+        (
+            "cache",
+            true,
+            home.scratch().map(|it| it.path().with_file_name("").display().to_string()),
+        ),
+        ("key", true, key()),
+        ("trust", true, trust()),
+        ("interface", true, name_interface(options)),
+        ("multicast", false, try_multicast(options, terminal, main_thread.clone())),
+        ("picture", false, draw_a_picture(home, terminal, main_thread)),
+        (
+            "links",
+            false,
+            desktop::is_registered()
+                .then(|| "madake: links open here".into())
+                .ok_or(anyhow!("run `madake register` to open links from a browser")),
+        ),
+        ("authoring", false, cargo()),
+    ];
+    let (mut report, mut lines) = (Vec::<Value>::new(), Vec::new());
+    for (name, is_vital, outcome) in &checks {
+        let (state, text) = match outcome {
+            Ok(text) => ("ok", text.clone()),
+            Err(error) => (if *is_vital { "broken" } else { "note" }, format!("{error:#}")),
+        };
+        lines.push(format!("{state:6} {name:10} {text}"));
+        report.push(json!({ "check": name, "state": state, "text": text }));
+    }
+    terminal.report_lines(json!({ "checks": report }), lines);
+    ensure!(
+        checks.iter().all(|(_, is_vital, outcome)| !is_vital || outcome.is_ok()),
+        "something is broken; see above"
+    );
+    Ok(())
+}
+
+/// Which one a session with these options would use.
+fn name_interface(options: &LocalOptions) -> Result<String> {
+    let chosen = network::choose_interface(options, &[])?;
+    Ok(match network::lan_interface() {
+        Ok(outward) if outward.ip == chosen => outward.to_string(),
+        Ok(outward) if options.interface.is_none() => {
+            format!("{chosen}; with --lan it is {outward}, which `madake doctor --lan` tries")
+        }
+        _ => chosen.to_string(),
+    })
+}
+
+/// Sends to a group as a session would, and listens for that. It finds a firewall or an interface
+/// that stops multicast here; a switch or an access point that does shows only in a session.
+fn try_multicast(
+    options: &LocalOptions,
+    terminal: &Arc<Terminal>,
+    main_thread: MainThread,
+) -> Result<String> {
+    const PATIENCE: Duration = Duration::from_secs(1);
+    const OTHERWISE: &str = "sessions will use unicast, which needs a link and not just a name";
+    let group = SocketAddr::from((Ipv4Addr::new(239, 192, 0, 0), 23253)).into();
+    let options = Options::local(options, &[], Default::default())?;
+    let interface = options.address.ip();
+    ensure!(interface.is_ipv4(), "Madake has none over IPv6; {OTHERWISE}");
+    let mut runtime = Runtime::new(options, terminal, main_thread)?;
+    runtime.load_standard("madake/udp")?;
+    let (udp, reader) =
+        (runtime.service::<Udp>()?, runtime.host.add_callback("doctor", Place::Root, |()| Ok(()))?);
+    let (sender, member) = (udp.bind_any(reader)?, udp.join(group, reader)?);
+    udp.send(sender, group, b"madake doctor"[..].into())?;
+
+    let (ours, deadline) = (udp.address(sender)?, runtime.kernel.now() + PATIENCE);
+    let is_heard = runtime.run_until(Some(deadline), |runtime| {
+        let mut arrived = Batch::default();
+        let is_heard =
+            udp.receive(member, &mut arrived).is_ok() && arrived.iter().any(|it| it.0 == ours);
+        (is_heard || runtime.kernel.now() >= deadline).then_some(is_heard)
+    })?;
+    ensure!(
+        is_heard,
+        "it does not work on {interface}; a firewall must pass UDP port 23253, or {OTHERWISE}"
+    );
+    Ok(format!("works on {interface}; where the network drops it, sessions turn to unicast"))
+}
+
+/// Shows that modules load from the cache, and that there is a graphics adapter.
+fn draw_a_picture(
+    home: &Home,
+    terminal: &Arc<Terminal>,
+    main_thread: MainThread,
+) -> Result<String> {
+    let settings = [("viewer.window", "false"), ("viewer.size", "16x16")]
+        .map(|(key, value)| (key.into(), value.into()));
+    let (mut runtime, scratch) = (
+        Runtime::new(
+            Options { settings: settings.into(), ..Options::default() },
+            terminal,
+            main_thread,
+        )?,
+        home.scratch()?,
+    );
+    runtime.load_standard("madake/viewer")?;
+    let (viewer, path) = (runtime.service::<Viewer>()?, scratch.path().join("test.png"));
+    runtime.wait_for(|reply| viewer.screenshot(path.to_string_lossy().as_ref().into(), reply))?;
+    Ok("modules load, and the graphics adapter draws".into())
+}

@@ -1,0 +1,77 @@
+//! Who can hear whose multicast, who invites whom, and whether the trees are trees.
+
+use crate::simulator::{Carrier, Machine, MachineId, Setup, Simulator};
+use madake_module::Result;
+use madake_world::PeerId;
+use std::collections::BTreeMap;
+
+pub(super) struct Topology {
+    /// How many networks there are, between which no multicast passes.
+    islands: usize,
+    /// Each guest that has yet to meet the participant whose link it opened.
+    invitations: Vec<[MachineId; 2]>,
+}
+
+impl Topology {
+    /// Few children make deep trees even of few peers.
+    pub(super) fn draw(setup: &mut Setup, random: &mut fastrand::Rng) -> Self {
+        if matches!(setup.carrier, Carrier::Auto | Carrier::Cbt) {
+            setup.settings.push(("cbt.children", random.u8(2..=8).to_string()));
+        }
+        let islands = match setup.carrier {
+            Carrier::Auto => random.choice([1, 2, 3, 5, 1000]).unwrap_or(1),
+            _ => 1,
+        };
+        Self { islands, invitations: Vec::new() }
+    }
+
+    pub(super) fn describe(&self, setup: &Setup) -> String {
+        format!("{} multicast networks; {:?}", self.islands, setup.settings)
+    }
+
+    /// Starts a machine, on any network and with anybody's link.
+    pub(super) fn arrive(
+        &mut self,
+        simulator: &mut Simulator,
+        setup: &mut Setup,
+    ) -> Result<MachineId> {
+        let running = simulator.running();
+        setup.inviter = simulator.random.choice(running).unwrap_or(MachineId::HOST);
+        let (id, island) = (simulator.start(setup)?, simulator.random.usize(..self.islands));
+        simulator.network().islands.insert(id, island);
+        if setup.carrier != Carrier::Multicast && id != MachineId::HOST {
+            self.invitations.push([id, setup.inviter]);
+        }
+        Ok(id)
+    }
+
+    /// Without multicast, nothing could find a guest whose only contact has gone before they met.
+    pub(super) fn may_go(&self, machine: MachineId) -> bool {
+        !self.invitations.iter().flatten().any(|it| *it == machine)
+    }
+
+    /// Fails if there is a loop of parents who each count the one before as a child.
+    pub(super) fn check(&mut self, simulator: &mut Simulator) -> Result<()> {
+        let look = |it: &Machine| Ok((it.channels.me()?.id, it.transport.status()?));
+        let running = simulator.running().into_iter();
+        let all: BTreeMap<_, _> =
+            running.map(|id| simulator.on(id, look)).collect::<Result<_>>()?;
+        let parent = |child: &PeerId| {
+            let parent = all[child].place.into_option()?.parent.into_option()?;
+            all.get(&parent)?.neighbours.contains(child).then_some(parent)
+        };
+        let is_in_loop =
+            |peer: &&PeerId| std::iter::successors(Some(**peer), parent).nth(all.len()).is_some();
+        if let Some(peer) = all.keys().find(is_in_loop) {
+            return Err(format!("the parents of {peer} form a loop").into());
+        }
+        let mut knows = |one, other| {
+            let other = simulator.on(other, |it| it.channels.me())?;
+            simulator.on(one, |it| Ok(it.channels.peers()?.iter().any(|it| it.id == other.id)))
+        };
+        self.invitations.retain(|[guest, inviter]| {
+            knows(*guest, *inviter) != Ok(true) || knows(*inviter, *guest) != Ok(true)
+        });
+        Ok(())
+    }
+}

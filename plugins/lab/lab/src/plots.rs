@@ -1,0 +1,108 @@
+//! Curves, as SVG.
+
+use plotters::prelude::*;
+use std::{error::Error, ops::Range, path::Path};
+
+/// Okabe and Ito's, which the colour-blind can tell apart.
+pub(crate) const COLOURS: [RGBColor; 4] =
+    [RGBColor(213, 94, 0), RGBColor(230, 159, 0), RGBColor(0, 114, 178), RGBColor(0, 158, 115)];
+pub(crate) const FONT: &str = "sans-serif";
+
+pub(crate) type Points = Vec<(f64, f64)>;
+
+pub(crate) struct Curve {
+    pub(crate) name: String,
+    pub(crate) colour: RGBColor,
+    pub(crate) points: Points,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Scale {
+    Linear,
+    /// Over whole decades. Less than `foot` is drawn as that.
+    Logarithmic {
+        foot: f64,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Axis<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) unit: &'a str,
+    pub(crate) scale: Scale,
+}
+
+impl Axis<'_> {
+    fn place(self, value: f64) -> f64 {
+        match self.scale {
+            Scale::Linear => value,
+            Scale::Logarithmic { foot } => value.max(foot).log10(),
+        }
+    }
+
+    /// What to show, and about how many marks.
+    fn span(self, places: impl Iterator<Item = f64>) -> (Range<f64>, usize) {
+        let (low, high) =
+            places.fold((f64::MAX, f64::MIN), |(low, high), it| (low.min(it), high.max(it)));
+        let (low, high, marks) = match self.scale {
+            Scale::Linear => (low, high, 6.0),
+            Scale::Logarithmic { .. } => {
+                (low.floor(), high.ceil(), high.ceil() - low.floor() + 2.0)
+            }
+        };
+        let margin = ((high - low) / 25.0).max(0.1);
+        (low - margin..high + margin, marks as usize)
+    }
+
+    fn label(self, place: f64) -> String {
+        match self.scale {
+            _ if place.fract() != 0.0 => String::new(),
+            Scale::Linear => format!("{place}{}", self.unit),
+            Scale::Logarithmic { .. } => format!("{}{}", 10_f64.powf(place) as f32, self.unit),
+        }
+    }
+}
+
+pub(crate) fn draw(
+    path: &Path,
+    title: &str,
+    [across, up]: [Axis; 2],
+    curves: &[Curve],
+) -> Result<(), Box<dyn Error>> {
+    let shown = |&(x, y): &(f64, f64)| (across.place(x), up.place(y));
+    let points = || curves.iter().flat_map(|curve| &curve.points).map(shown);
+    let ((width, columns), (height, rows)) =
+        (across.span(points().map(|it| it.0)), up.span(points().map(|it| it.1)));
+
+    let page = SVGBackend::new(path, (520, 320)).into_drawing_area();
+    page.fill(&WHITE)?;
+    let (graph, key) = page.split_horizontally(420);
+    let mut chart = ChartBuilder::on(&graph)
+        .caption(title, (FONT, 18))
+        .margin(8)
+        .x_label_area_size(40)
+        .y_label_area_size(64)
+        .build_cartesian_2d(width, height)?;
+    chart
+        .configure_mesh()
+        .max_light_lines(0)
+        .bold_line_style(BLACK.mix(0.12))
+        .label_style((FONT, 15))
+        .x_labels(columns)
+        .y_labels(rows)
+        .x_label_formatter(&|place| across.label(*place))
+        .y_label_formatter(&|place| up.label(*place))
+        .x_desc(across.name)
+        .y_desc(up.name)
+        .draw()?;
+    for (row, Curve { name, colour, points }) in (0..).zip(curves) {
+        chart.draw_series(
+            LineSeries::new(points.iter().map(shown), colour.filled().stroke_width(2))
+                .point_size(if points.len() > 10 { 0 } else { 3 }),
+        )?;
+        let height = 50 + 22 * row;
+        key.draw(&PathElement::new([(0, height + 5), (18, height + 5)], colour.stroke_width(3)))?;
+        key.draw(&Text::new(name.as_str(), (24, height), (FONT, 15)))?;
+    }
+    Ok(page.present()?)
+}

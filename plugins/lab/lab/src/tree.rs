@@ -1,0 +1,114 @@
+//! Peers on a plane, where distance is delay: what does each way of joining them cost?
+
+mod crowd;
+mod pictures;
+
+use crate::{Findings, Notebook};
+use crowd::{Costs, Shape};
+use madake_module::Result;
+use serde_json::json;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[arg(long, value_delimiter = ',', default_value = "5,10,20,50,100,200,500,1000")]
+    #[arg(value_parser = clap::value_parser!(u16).range(2..=1000))]
+    peers: Vec<u16>,
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "multicast,mesh,star,tree")]
+    layouts: Vec<Layout>,
+    /// The most that a node of the tree takes
+    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
+    children: u16,
+    /// The delay from corner to corner, in milliseconds. The tree's MaxValue is twice this
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    diagonal: u64,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Where to put the table and the pictures
+    #[arg(long, value_name = "DIR", default_value = "tree")]
+    out: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Layout {
+    Multicast,
+    Mesh,
+    /// A mesh whose host makes no introductions
+    Star,
+    Tree,
+}
+
+impl Layout {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Multicast => "multicast",
+            Self::Mesh => "mesh",
+            Self::Star => "star",
+            Self::Tree => "tree",
+        }
+    }
+}
+
+struct Case {
+    layout: Layout,
+    peers: u16,
+    costs: Costs,
+    /// Of a tree.
+    shape: Option<Shape>,
+}
+
+pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+    let unwritable = |why: Box<dyn std::error::Error>| {
+        format!("cannot write to {}: {why}; give another folder with --out", options.out.display())
+    };
+    std::fs::create_dir_all(&options.out).map_err(|why| unwritable(why.into()))?;
+    let plan =
+        options.peers.iter().flat_map(|peers| options.layouts.iter().map(|it| (*it, *peers)));
+    let plan: Vec<_> = plan.collect();
+    let measure = |number| {
+        let (layout, peers) = plan[number as usize];
+        crowd::measure(layout, peers, options, notebook)
+    };
+    let cases =
+        notebook.share_out(plan.len() as u64, measure)?.into_iter().collect::<Result<Vec<_>>>()?;
+    let findings = summarise(&cases);
+    std::fs::write(options.out.join("table.txt"), findings.lines.join("\n") + "\n")
+        .map_err(Into::into)
+        .and_then(|()| pictures::draw(&options.out, &cases))
+        .map_err(unwritable)?;
+    notebook.say(format!("the table and the pictures are in {}", options.out.display()));
+    Ok(findings)
+}
+
+fn summarise(cases: &[Case]) -> Findings {
+    let mut lines = vec![
+        "                  packets for an update  idle packets   worst     tree".to_owned(),
+        "peers  layout       sender  busiest  all  a peer and s  delay ms  depth  stretch  left out".to_owned(),
+    ];
+    let mut reports = Vec::new();
+    for Case { layout, peers, costs, shape } in cases {
+        let Costs { sender, busiest, packets, upkeep, worst_delay, reached } = *costs;
+        let (layout, milliseconds) = (layout.name(), worst_delay * 1e3);
+        let of_tree =
+            shape.as_ref().map_or(String::new(), |Shape { depth, stretch, unplaced, .. }| {
+                format!("{depth:7} {stretch:8.3} {unplaced:9}")
+            });
+        lines.push(format!(
+            "{peers:5}  {layout:10} {sender:8.1} {busiest:8.0} {packets:4.0} {upkeep:13.1} {milliseconds:9.0}{of_tree}"
+        ));
+        reports.push(json!({
+            "layout": layout, "peers": peers, "packets": packets, "sender": sender, "busiest": busiest,
+            "upkeep": upkeep, "worst_delay": worst_delay, "reached": reached,
+            "depth": shape.as_ref().map(|it| it.depth),
+            "stretch": shape.as_ref().map(|it| it.stretch),
+            "unplaced": shape.as_ref().map(|it| it.unplaced),
+        }));
+    }
+    let incomplete = cases.iter().filter(|case| case.costs.reached < 1.0);
+    let complaints: Vec<_> = incomplete
+        .map(|it| format!("the {} of {} left some without updates", it.layout.name(), it.peers))
+        .collect();
+    let has_passed = complaints.is_empty();
+    lines.extend(complaints);
+    Findings { json: json!({ "cases": reports }), lines, has_passed }
+}

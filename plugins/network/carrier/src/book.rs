@@ -1,0 +1,201 @@
+//! The addresses of participants, so that a session which has been cut in two can find itself again.
+//!
+//! Whoever is not heard through the session is called directly, at intervals that grow.
+
+use madake_module::Time;
+use madake_world::{PeerId, udp::Address};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Everybody sends a heartbeat a second. Whoever has not been heard for this long is missing.
+const ABSENCE: Duration = Duration::from_secs(3);
+/// The interval between calls doubles from the first to the second of these. Much later it grows again.
+const FIRST_INTERVAL: Duration = Duration::from_millis(100);
+const STEADY_INTERVAL: Duration = Duration::from_secs(2);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
+const GIVING_UP: Duration = Duration::from_secs(3600);
+/// In a full book, somebody who has been missing for this long gives way to a newcomer.
+const GIVING_WAY: Duration = Duration::from_secs(60);
+
+/// A participant, and where somebody has reached it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contact {
+    /// Its run.
+    pub peer: PeerId,
+    /// Behind NAT, it may be good only for those whom it has sent to.
+    pub address: Address,
+}
+
+struct Entry {
+    /// A link does not say who its contacts are.
+    peer: Option<PeerId>,
+    missing_from: Time,
+    next_call: Time,
+    /// It is with us, though we do not hear it. Its silence means nothing until it has been heard.
+    is_excused: bool,
+}
+
+impl Entry {
+    fn missing_from(peer: Option<PeerId>, time: Time) -> Self {
+        Self { peer, missing_from: time, next_call: time, is_excused: false }
+    }
+
+    fn hear(&mut self, time: Time) {
+        if time + ABSENCE > self.missing_from {
+            *self = Self::missing_from(self.peer, time + ABSENCE);
+        }
+    }
+
+    fn is_present(&self, now: Time) -> bool {
+        self.is_excused || now < self.missing_from
+    }
+}
+
+/// Whom to call, and when.
+pub struct Book {
+    me: PeerId,
+    capacity: usize,
+    entries: BTreeMap<Address, Entry>,
+    /// No call is due before this.
+    deadline: Option<Time>,
+    random: fastrand::Rng,
+}
+
+impl Book {
+    /// With a link's contacts, who are called from `first_call` on.
+    pub fn new(me: PeerId, capacity: usize, contacts: &[Address], first_call: Time) -> Self {
+        let entry = |address: &Address| (*address, Entry::missing_from(None, first_call));
+        Self {
+            me,
+            capacity,
+            entries: contacts.iter().take(capacity).map(entry).collect(),
+            deadline: contacts.first().map(|_| first_call),
+            random: fastrand::Rng::with_seed(me.0),
+        }
+    }
+
+    /// Adds somebody, if there is room. If they are new, they are missing unless heard in time.
+    pub fn add(&mut self, now: Time, contact: Contact) {
+        self.add_missing_from(now, contact, now + ABSENCE);
+    }
+
+    /// Likewise, but they are missing already. If they are new, the first call is the caller's to make.
+    pub fn add_missing(&mut self, now: Time, contact: Contact) -> bool {
+        self.add_missing_from(now, contact, now + FIRST_INTERVAL)
+    }
+
+    /// Somebody has just been heard through the session, from their own address.
+    pub fn hear(&mut self, now: Time, contact: Contact) {
+        self.add(now, contact);
+        self.entries.get_mut(&contact.address).into_iter().for_each(|entry| entry.hear(now));
+    }
+
+    /// Somebody has answered a call, and is in the same part of the session as we are.
+    pub fn excuse(&mut self, now: Time, address: Address) {
+        if let Some(entry) = self.entries.get_mut(&address) {
+            *entry = Entry { is_excused: true, ..Entry::missing_from(entry.peer, now + ABSENCE) };
+        }
+    }
+
+    /// We are in another part of the session than we were, so no excuse holds.
+    pub fn withdraw_excuses(&mut self) {
+        self.entries.values_mut().for_each(|entry| entry.is_excused = false);
+    }
+
+    /// Somebody has said goodbye.
+    pub fn remove(&mut self, peer: PeerId) {
+        self.entries.retain(|_, entry| entry.peer != Some(peer));
+    }
+
+    /// The session has let somebody go. If they were heard until just now, that was their wish.
+    pub fn note_departure(&mut self, now: Time, peer: PeerId, last_heard: Option<Time>) {
+        let is_heard = last_heard.is_some_and(|time| now < time + ABSENCE);
+        self.entries.retain(|_, it| it.peer != Some(peer) || !is_heard && it.missing_from <= now);
+    }
+
+    /// Up to `count` of those who are not missing, at random, to tell others of.
+    pub fn sample(&mut self, now: Time, count: usize) -> Vec<Contact> {
+        let present = self.entries.iter().filter(|(_, entry)| entry.is_present(now));
+        let contacts =
+            present.filter_map(|(address, it)| Some(Contact { peer: it.peer?, address: *address }));
+        self.random.choose_multiple(contacts, count)
+    }
+
+    /// Up to `count` of those who have not been heard since `time`, at random.
+    pub fn unheard_since(
+        &mut self,
+        time: Time,
+        count: usize,
+        last_heard: impl Fn(PeerId) -> Option<Time>,
+    ) -> Vec<Address> {
+        self.entries.values_mut().for_each(|entry| catch_up(entry, &last_heard));
+        let unheard = self.entries.iter().filter(|(_, it)| it.missing_from <= time + ABSENCE);
+        self.random.choose_multiple(unheard.map(|(address, _)| *address), count)
+    }
+
+    /// When to call `poll_calls`.
+    pub fn deadline(&self) -> Option<Time> {
+        self.deadline
+    }
+
+    /// Whom to call now. `last_heard` tells of those who were heard by way of others.
+    pub fn poll_calls(
+        &mut self,
+        now: Time,
+        last_heard: impl Fn(PeerId) -> Option<Time>,
+    ) -> Vec<Address> {
+        let mut calls = Vec::new();
+        if self.deadline.is_none_or(|deadline| now < deadline) {
+            return calls;
+        }
+        for (address, entry) in self.entries.iter_mut().filter(|(_, it)| it.next_call <= now) {
+            catch_up(entry, &last_heard);
+            if entry.next_call > now {
+                continue;
+            }
+            if entry.is_excused {
+                entry.next_call = now + ABSENCE;
+            } else {
+                calls.push(*address);
+                let absence = now.since(entry.missing_from);
+                let at_first = (absence + FIRST_INTERVAL).min(STEADY_INTERVAL);
+                entry.next_call = now + (absence / 16).clamp(at_first, LONGEST_INTERVAL);
+            }
+        }
+        self.entries.retain(|_, entry| entry.is_excused || now < entry.missing_from + GIVING_UP);
+        // The floor bounds how often a large book is gone through.
+        let next_call = self.entries.values().map(|entry| entry.next_call).min();
+        self.deadline = next_call.map(|time| time.max(now + FIRST_INTERVAL));
+        calls
+    }
+
+    fn add_missing_from(&mut self, now: Time, contact: Contact, time: Time) -> bool {
+        let Contact { peer, address } = contact;
+        match self.entries.get_mut(&address) {
+            _ if peer == self.me => return false,
+            Some(entry) if entry.peer.is_none_or(|known| known == peer) => {
+                entry.peer = Some(peer);
+                return false;
+            }
+            // Another run has the address now.
+            Some(_) => {}
+            None => {
+                if self.entries.len() >= self.capacity && !self.make_room(now) {
+                    return false;
+                }
+            }
+        }
+        self.entries.insert(address, Entry::missing_from(Some(peer), time));
+        self.deadline = Some(self.deadline.map_or(time, |deadline| deadline.min(time)));
+        true
+    }
+
+    fn make_room(&mut self, now: Time) -> bool {
+        self.entries.extract_if(.., |_, it| !it.is_present(now - GIVING_WAY)).next().is_some()
+    }
+}
+
+fn catch_up(entry: &mut Entry, last_heard: impl Fn(PeerId) -> Option<Time>) {
+    entry.peer.and_then(last_heard).into_iter().for_each(|time| entry.hear(time));
+}

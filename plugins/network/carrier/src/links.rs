@@ -1,0 +1,328 @@
+//! Unicast between two participants, each of whom has proved that it holds the key, is running now,
+//! and is at the address that it sends from.
+//!
+//! A link comes of solicitation, as in the MR Toolkit's peer package: whoever is solicited solicits
+//! back, and an end is up once its own solicitation has come back to it. No end keeps anything
+//! before that, so it makes no difference if both begin at once. Every greeting has one length and
+//! gets one answer at most, so one that an outsider replays gains it nothing.
+
+use crate::key::{Key, encode};
+use crate::{Beginning, Outbox, ReplayWindow};
+use madake_module::Time;
+use madake_world::{PeerId, udp::Address};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+const GREETING: u8 = 0xF0;
+const MESSAGE: u8 = 0xF1;
+const GREETING_LENGTH: usize = 112;
+/// An answer that takes longer proves nothing.
+const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(10);
+const SOLICITATION_INTERVAL: Duration = Duration::from_millis(100);
+/// A link that has been idle for this long may be forgotten.
+const IDLE: Duration = Duration::from_secs(30);
+const MAX_LINKS: usize = 4096;
+
+/// Which messages a protocol sends over its links.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dialect {
+    /// Of the protocol.
+    pub letter: u8,
+    /// Of its messages, and of all in a greeting but this.
+    pub version: u8,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Solicitation {
+    from: PeerId,
+    sent: Time,
+    to: Address,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Greeting {
+    dialect: Dialect,
+    solicitation: Solicitation,
+    /// The one that this answers.
+    echo: Option<Solicitation>,
+    wants_answer: bool,
+    /// The sender's later messages have this number or a higher one.
+    next_number: u64,
+}
+
+struct Link {
+    peer: PeerId,
+    /// Our address as the peer sees it. Messages are made for it, and so are good from no other.
+    seen_as: Address,
+    /// When we sent the last solicitation that came back.
+    proved: Time,
+    next_number: u64,
+    window: ReplayWindow,
+    round_trip: Duration,
+    /// Until a message comes, the other end may not be up.
+    last_heard: Option<Time>,
+    last_used: Time,
+    last_solicited: Time,
+}
+
+/// What a packet turned out to be.
+pub enum Received<M> {
+    /// An authentic message, seen for the first time.
+    Message(PeerId, M),
+    /// It needs nothing more.
+    Handled,
+    /// Anything else.
+    Unreadable,
+}
+
+/// One participant's links. They have no timers: whoever wants an answer sends again.
+pub struct Links {
+    me: PeerId,
+    interface: IpAddr,
+    key: Key,
+    dialect: Dialect,
+    /// After so much silence, the other end may have lost the link or have a new address.
+    doubt: Duration,
+    links: BTreeMap<Address, Link>,
+    /// The last message for each address that has no link yet, with its time.
+    held: BTreeMap<Address, (Time, Vec<u8>)>,
+    /// On all links. A new link counts on from here, in case the other end remembers an old one.
+    messages_sent: u64,
+    last_swept: Time,
+    scratch: Vec<u8>,
+}
+
+/// A message is good only between two runs, from one address.
+fn context(from: PeerId, source: Address, to: PeerId) -> [u8; 34] {
+    let source = SocketAddr::from(source);
+    let ip = match source.ip() {
+        IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+        IpAddr::V6(ip) => ip,
+    };
+    let mut context = [0; 34];
+    context[..8].copy_from_slice(&from.0.to_le_bytes());
+    context[8..16].copy_from_slice(&to.0.to_le_bytes());
+    context[16..32].copy_from_slice(&ip.octets());
+    context[32..].copy_from_slice(&source.port().to_le_bytes());
+    context
+}
+
+impl Links {
+    /// With none yet. One that is silent for longer than `doubt` is solicited afresh when it is used.
+    pub fn new(beginning: &Beginning, dialect: Dialect, doubt: Duration) -> Self {
+        Self {
+            me: beginning.me,
+            interface: beginning.address.ip(),
+            key: Key::new(&beginning.secret),
+            dialect,
+            doubt,
+            links: BTreeMap::new(),
+            held: BTreeMap::new(),
+            messages_sent: 0,
+            last_swept: beginning.now,
+            scratch: Vec::new(),
+        }
+    }
+
+    /// If there is no link yet, it is solicited, and the message goes when it is up.
+    pub fn send(&mut self, now: Time, to: Address, message: &impl Serialize, out: &mut Outbox) {
+        let Some(link) = self.links.get_mut(&to) else {
+            if self.may_solicit(to) {
+                let mut bytes = Vec::new();
+                encode(message, &mut bytes);
+                self.sweep(now);
+                self.held.insert(to, (now, bytes));
+                self.greet(now, to, None, true, out);
+            }
+            return;
+        };
+        let context = context(self.me, link.seen_as, link.peer);
+        self.key.write(MESSAGE, &context, &(link.next_number, message), 0, &mut self.scratch);
+        out.packets.push(to, &self.scratch);
+        (link.next_number, link.last_used) = (link.next_number + 1, now);
+        self.messages_sent += 1;
+
+        let is_silent = link.last_heard.is_none_or(|it| now > it + self.doubt + link.round_trip);
+        if is_silent && now >= link.last_solicited + SOLICITATION_INTERVAL + link.round_trip {
+            link.last_solicited = now;
+            self.greet(now, to, None, true, out);
+        }
+    }
+
+    /// Answers a greeting, or opens a message.
+    pub fn receive<'a, M: Deserialize<'a>>(
+        &mut self,
+        now: Time,
+        source: Address,
+        packet: &'a [u8],
+        out: &mut Outbox,
+    ) -> Received<M> {
+        if let Some(link) = self.links.get_mut(&source)
+            && let Some((number, message)) =
+                self.key.read(MESSAGE, &context(link.peer, source, self.me), packet)
+            && link.window.admit(number)
+        {
+            (link.last_heard, link.last_used) = (Some(now), now);
+            return Received::Message(link.peer, message);
+        }
+        match self.key.read::<Dialect>(GREETING, &[], packet) {
+            None => return Received::Unreadable,
+            Some(theirs) if theirs != self.dialect => out.warnings.push(self.mismatch(theirs)),
+            Some(_) => {
+                if let Some(greeting) = self.key.read(GREETING, &[], packet) {
+                    self.handle_greeting(now, source, greeting, out);
+                }
+            }
+        }
+        Received::Handled
+    }
+
+    /// About the least that has lately been measured; zero without a link.
+    pub fn round_trip(&self, to: Address) -> Duration {
+        self.links.get(&to).map_or(Duration::ZERO, |link| link.round_trip)
+    }
+
+    /// An answer has come to what we sent at `sent`.
+    pub fn measure(&mut self, now: Time, to: Address, sent: Time) {
+        if let Some(link) = self.links.get_mut(&to) {
+            link.measure(now.since(sent));
+        }
+    }
+
+    /// Addresses come from links and from peers, and only one that could be a participant's is tried.
+    fn may_solicit(&self, to: Address) -> bool {
+        let (ip, ours) = (to.ip(), self.interface);
+        let is_host = !ip.is_multicast() && !ip.is_unspecified();
+        let is_in_reach = ip.is_ipv4() == ours.is_ipv4() && ip.is_loopback() == ours.is_loopback();
+        is_host && is_in_reach && self.held.len() < MAX_LINKS
+    }
+
+    fn greet(
+        &mut self,
+        now: Time,
+        to: Address,
+        echo: Option<Solicitation>,
+        wants_answer: bool,
+        out: &mut Outbox,
+    ) {
+        let greeting = Greeting {
+            dialect: self.dialect,
+            solicitation: Solicitation { from: self.me, sent: now, to },
+            echo,
+            wants_answer,
+            next_number: self.links.get(&to).map_or(self.messages_sent, |link| link.next_number),
+        };
+        self.key.write(GREETING, &[], &greeting, GREETING_LENGTH, &mut self.scratch);
+        out.packets.push(to, &self.scratch);
+    }
+
+    fn handle_greeting(&mut self, now: Time, source: Address, it: Greeting, out: &mut Outbox) {
+        let is_ours = |echo: Solicitation| {
+            let is_fresh = echo.sent <= now && now < echo.sent + LONGEST_ROUND_TRIP;
+            echo.from == self.me && echo.to == source && is_fresh
+        };
+        if it.solicitation.from == self.me || !it.echo.is_none_or(is_ours) {
+            return;
+        }
+        if let Some(echo) = it.echo {
+            self.prove(now, source, &it, echo.sent);
+        }
+        if it.wants_answer {
+            self.greet(now, source, Some(it.solicitation), it.echo.is_none(), out);
+        }
+        if self.links.contains_key(&source)
+            && let Some((_, bytes)) = self.held.remove(&source)
+        {
+            self.send(now, source, &Encoded(&bytes), out);
+        }
+    }
+
+    fn prove(&mut self, now: Time, source: Address, greeting: &Greeting, sent: Time) {
+        self.sweep(now);
+        let (Solicitation { from: peer, to: seen_as, .. }, is_full) =
+            (greeting.solicitation, self.links.len() >= MAX_LINKS);
+        match self.links.get_mut(&source) {
+            Some(link) if sent <= link.proved => {}
+            Some(link) if link.peer == peer => {
+                (link.proved, link.seen_as, link.last_used) = (sent, seen_as, now);
+                link.measure(now.since(sent));
+            }
+            None if is_full => {}
+            _ => {
+                let link = Link {
+                    peer,
+                    seen_as,
+                    proved: sent,
+                    next_number: self.messages_sent,
+                    window: ReplayWindow::starting_at(greeting.next_number),
+                    round_trip: now.since(sent),
+                    last_heard: None,
+                    last_used: now,
+                    last_solicited: now,
+                };
+                self.links.insert(source, link);
+            }
+        }
+    }
+
+    fn sweep(&mut self, now: Time) {
+        if now > self.last_swept + IDLE {
+            self.last_swept = now;
+            self.links.retain(|_, link| now < link.last_used + IDLE);
+            self.held.retain(|_, (time, _)| now < *time + LONGEST_ROUND_TRIP);
+        }
+    }
+
+    fn mismatch(&self, theirs: Dialect) -> String {
+        let remedy = match theirs.version > self.dialect.version {
+            _ if theirs.letter != self.dialect.letter => "use the whole link, with its `transport`",
+            true => "you must upgrade Madake",
+            false => "they must upgrade Madake",
+        };
+        format!("a participant's transport differs from yours, so you cannot connect; {remedy}")
+    }
+}
+
+impl Link {
+    /// Queues only ever add to a round trip, so a shorter one is believed at once.
+    fn measure(&mut self, sample: Duration) {
+        let sample = sample.min(LONGEST_ROUND_TRIP);
+        self.round_trip = sample.min(self.round_trip + sample.saturating_sub(self.round_trip) / 8);
+    }
+}
+
+/// Serialises as the message that these bytes encode.
+struct Encoded<'a>(&'a [u8]);
+
+impl Serialize for Encoded<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeTuple;
+        let mut tuple = serializer.serialize_tuple(self.0.len())?;
+        self.0.iter().try_for_each(|byte| tuple.serialize_element(byte))?;
+        tuple.end()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_greeting_is_as_long_as_the_shortest() {
+        let to = "[ffff::1]:65535".parse::<SocketAddr>().unwrap().into();
+        let solicitation =
+            Solicitation { from: PeerId(u64::MAX), sent: Time::from_nanos(i64::MIN), to };
+        let greeting = Greeting {
+            dialect: Dialect { letter: u8::MAX, version: u8::MAX },
+            solicitation,
+            echo: Some(solicitation),
+            wants_answer: true,
+            next_number: u64::MAX,
+        };
+        let mut packet = Vec::new();
+        Key::new(&[0; 32]).write(GREETING, &[], &greeting, GREETING_LENGTH, &mut packet);
+        assert_eq!(packet.len(), GREETING_LENGTH);
+    }
+}

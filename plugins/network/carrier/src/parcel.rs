@@ -1,0 +1,140 @@
+//! Datagrams that may pass through several participants.
+
+use crate::ReplayWindow;
+use madake_module::Time;
+use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM};
+use madake_world::{PeerId, udp::Address};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+const MAX_ORIGINS: usize = 4096;
+/// Whoever wants more channels than this is sent all.
+const MAX_WANTED: usize = 64;
+
+/// A datagram, with what a forwarder needs to know of it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Parcel<'a> {
+    /// Who sent it first.
+    pub origin: PeerId,
+    number: u64,
+    /// Whom it is for.
+    pub to: Destination,
+    /// What the origin's consumer gave it.
+    #[serde(serialize_with = "as_bytes")]
+    pub datagram: &'a [u8],
+}
+
+impl Parcel<'_> {
+    /// Whether it is for this participant, who takes these channels.
+    pub fn is_for(&self, me: PeerId, channels: &BTreeSet<ChannelId>) -> bool {
+        match self.to {
+            Destination::Channel(channel) => channels.contains(&channel),
+            Destination::Peer(peer) => peer == me,
+        }
+    }
+}
+
+fn as_bytes<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
+struct Origin {
+    window: ReplayWindow,
+    /// Who brought its newest parcel.
+    via: Address,
+    /// When one for everybody last came. Those for us alone may have found some other way.
+    last_heard: Time,
+}
+
+/// Whose parcels have come, and by way of whom. Each is admitted once, so no datagram can circle,
+/// and one may come by two ways while a participant moves.
+pub struct Origins {
+    me: PeerId,
+    next_number: u64,
+    origins: BTreeMap<PeerId, Origin>,
+}
+
+impl Origins {
+    /// With none yet.
+    pub fn new(me: PeerId) -> Self {
+        Self { me, next_number: 0, origins: BTreeMap::new() }
+    }
+
+    /// One of our own.
+    pub fn wrap<'a>(&mut self, to: Destination, datagram: &'a [u8]) -> Parcel<'a> {
+        self.next_number += 1;
+        Parcel { origin: self.me, number: self.next_number, to, datagram }
+    }
+
+    /// Whether a parcel is new. Ask only about one that a participant is known to have just sent.
+    pub fn admit(&mut self, now: Time, via: Address, parcel: &Parcel) -> bool {
+        if parcel.origin == self.me || parcel.datagram.len() > MAX_DATAGRAM {
+            return false;
+        }
+        if self.origins.len() >= MAX_ORIGINS && !self.origins.contains_key(&parcel.origin) {
+            let longest_silent = self.origins.iter().min_by_key(|(_, it)| it.last_heard);
+            longest_silent.map(|(id, _)| *id).map(|id| self.origins.remove(&id));
+        }
+        let origin = self.origins.entry(parcel.origin).or_insert_with(|| Origin {
+            window: ReplayWindow::default(),
+            via,
+            last_heard: now,
+        });
+        let is_new = origin.window.admit(parcel.number);
+        if is_new && origin.window.is_newest(parcel.number) {
+            origin.via = via;
+        }
+        if is_new && matches!(parcel.to, Destination::Channel(_)) {
+            origin.last_heard = now;
+        }
+        is_new
+    }
+
+    /// The way back to a peer. Everybody's heartbeats keep it fresh.
+    pub fn towards(&self, peer: PeerId) -> Option<Address> {
+        Some(self.origins.get(&peer)?.via)
+    }
+
+    /// When a peer was last heard.
+    pub fn last_heard(&self, peer: PeerId) -> Option<Time> {
+        Some(self.origins.get(&peer)?.last_heard)
+    }
+}
+
+/// The channels that somebody, or anybody behind them, has subscribed to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wants {
+    /// In order.
+    Only(Vec<ChannelId>),
+    /// Too many to list, or not known.
+    All,
+}
+
+impl Wants {
+    /// No channel.
+    pub const NONE: Self = Self::Only(Vec::new());
+
+    /// These channels.
+    pub fn of<'a>(channels: impl IntoIterator<Item = &'a ChannelId>) -> Self {
+        let mut channels: Vec<_> = channels.into_iter().copied().collect();
+        channels.sort_unstable();
+        channels.dedup();
+        if channels.len() > MAX_WANTED { Self::All } else { Self::Only(channels) }
+    }
+
+    /// What either wants.
+    pub fn with(self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Only(ours), Self::Only(theirs)) => Self::of(ours.iter().chain(theirs)),
+            _ => Self::All,
+        }
+    }
+
+    /// Whether a channel is wanted.
+    pub fn includes(&self, channel: ChannelId) -> bool {
+        match self {
+            Self::Only(channels) => channels.binary_search(&channel).is_ok(),
+            Self::All => true,
+        }
+    }
+}

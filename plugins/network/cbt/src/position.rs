@@ -1,0 +1,110 @@
+//! Where a node is, and the order that rules out loops.
+//!
+//! A node takes a parent only if the parent's [`Label`] is greater than its own, and its label then
+//! stays below the parent's. A label never falls while its node has children. So labels rise along
+//! every chain of parents, whatever is lost or late, and no chain can come back to its start.
+
+use madake_world::{PeerId, udp::Address};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::time::Duration;
+
+/// Those of the node that founded a tree hold for all of it, and pass to its later cores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub(crate) depth: u8,
+    /// The dissertation's MaxValue.
+    pub(crate) delay: Duration,
+}
+
+/// A node's claim to be the core. When two trees meet, the greater claim takes both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Core {
+    /// 0 for a node that has found nobody, 1 for a host, and one more for each heir.
+    pub(crate) term: u32,
+    /// Whether the tree has had an active node. Until then, the first one takes over.
+    pub(crate) has_acted: bool,
+    pub(crate) peer: PeerId,
+    pub(crate) limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Label {
+    pub(crate) core: Core,
+    /// The core's clock, as last heard. It stops in a branch that is cut off, so that any node
+    /// outside the branch soon has a greater label.
+    pub(crate) pulse: u32,
+    pub(crate) depth: Reverse<u8>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) label: Label,
+    /// Accumulated on the way to the core.
+    pub(crate) delay: Duration,
+    /// None at the core, which does not know how others reach it.
+    pub(crate) core_address: Option<Address>,
+    /// Whether every node on the way is thought to have a parent.
+    pub(crate) is_rooted: bool,
+}
+
+impl Position {
+    pub(crate) fn of_core(core: Core) -> Self {
+        let label = Label { core, pulse: 0, depth: Reverse(0) };
+        Self { label, delay: Duration::ZERO, core_address: None, is_rooted: true }
+    }
+
+    /// That of a child, which reaches this node at `address`.
+    pub(crate) fn below(self, address: Address, round_trip: Duration) -> Self {
+        Self {
+            label: Label { depth: Reverse(self.depth().saturating_add(1)), ..self.label },
+            delay: self.delay.saturating_add(round_trip / 2),
+            core_address: self.core_address.or(Some(address)),
+            ..self
+        }
+    }
+
+    pub(crate) fn core(self) -> Core {
+        self.label.core
+    }
+
+    pub(crate) fn depth(self) -> u8 {
+        self.label.depth.0
+    }
+
+    /// Why a node here may not forward, if it may not.
+    pub(crate) fn bar(self) -> Option<Refusal> {
+        let limits = self.core().limits;
+        let is_too_deep = self.depth() >= limits.depth;
+        is_too_deep
+            .then_some(Refusal::TooDeep)
+            .or((self.delay > limits.delay).then_some(Refusal::TooFar))
+    }
+}
+
+/// Tells which of two nodes should stay in a tree when one of them is enough.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Rank {
+    /// Of the tree.
+    pub core: Core,
+    pub(crate) depth: Reverse<u8>,
+    pub(crate) peer: PeerId,
+}
+
+/// Why a node does not take a child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Refusal {
+    Full,
+    TooDeep,
+    TooFar,
+}
+
+impl Refusal {
+    pub(crate) fn explain(self) -> &'static str {
+        match self {
+            Self::Full => "have all the children that they allow; they can raise cbt.children",
+            Self::TooDeep => "are full, or as deep in it as allowed; the host can raise cbt.depth",
+            Self::TooFar => "are full, or too far from its core; the host can raise cbt.max_delay",
+        }
+    }
+}

@@ -1,0 +1,48 @@
+use madake_world::{transport::ChannelId, udp::Address};
+use std::net::{Ipv4Addr, SocketAddr};
+
+/// One port for all sessions, so that one firewall rule serves.
+const PORT: u16 = 23253;
+/// 239.192.0.0/14, the scope for use within an organisation (RFC 2365).
+const SCOPE: Ipv4Addr = Ipv4Addr::new(239, 192, 0, 0);
+const SCOPE_SIZE: u32 = 1 << 18;
+/// Switches and network cards track only so many groups.
+const POOL_SIZE: u32 = 16;
+
+/// A session's groups. Two sessions may draw the same pool; neither can open the other's datagrams.
+#[derive(Clone, Copy)]
+pub struct Pool {
+    first: u32,
+}
+
+impl Pool {
+    /// That of the session with this id.
+    pub fn of(environment: [u8; 16]) -> Self {
+        let drawn = u128::from_be_bytes(environment) as u32 % SCOPE_SIZE;
+        Self { first: SCOPE.to_bits() + drawn - drawn % POOL_SIZE }
+    }
+
+    /// The one that carries a channel.
+    pub fn group(self, channel: ChannelId) -> Address {
+        let slot = (channel.0 % u64::from(POOL_SIZE)) as u32;
+        SocketAddr::from((Ipv4Addr::from_bits(self.first + slot), PORT)).into()
+    }
+
+    /// All of them, in order.
+    pub fn groups(self) -> impl Iterator<Item = Address> {
+        (0..POOL_SIZE).map(move |slot| self.group(ChannelId(slot.into())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_group_is_in_the_organisation_local_scope() {
+        let group =
+            |environment, channel| Pool::of(environment).group(ChannelId(channel)).ip().to_string();
+        assert_eq!(group([0; 16], 16), "239.192.0.0");
+        assert_eq!(group([255; 16], u64::MAX), "239.195.255.255");
+    }
+}
