@@ -1,18 +1,21 @@
 //! A URL that is dead, out of reach or out of bounds: the bundle comes from a participant instead.
 
-use crate::support::{User, bundles::noise, eventually, systems::Lan, web::Web};
+use crate::support::{
+    User, bundles::noise, eventually, on_every_transport, systems::Lan, web::Web,
+};
 use serde_json::json;
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-#[test]
-fn a_latecomer_gets_a_module_and_a_model_whose_bringer_has_gone() {
+on_every_transport!(a_latecomer_gets_a_module_and_a_model_whose_bringer_has_gone);
+fn a_latecomer_gets_a_module_and_a_model_whose_bringer_has_gone(transport: &str) {
     let [surgeon, author, latecomer, sceptic] = [(); 4].map(|()| User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     author.write_model("skull.stl", [0.0; 3], 160.0);
     author.make_drone();
-    let (mut host, link) = surgeon.host(&["jaw.stl", "--untrusted", "once"]);
+    let (mut host, link) =
+        surgeon.host(&["jaw.stl", "--untrusted", "once", "--transport", transport]);
     let mut guest = author.join(&link);
     guest.tell(json!({ "do": "add", "name": "drone", "module": "drone.bar" }));
     guest.tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));

@@ -2,7 +2,7 @@
 
 use crate::support::participant::{Participant, pose};
 use crate::support::systems::Lan;
-use crate::support::{User, eventually};
+use crate::support::{User, eventually, on_every_transport};
 use madake_world::Pose;
 use serde_json::json;
 
@@ -26,16 +26,15 @@ fn await_agreement(
     });
 }
 
-/// `reach` is what each passes to be reachable.
-fn play_the_whole_job(users: [User; 3], reach: [&[&str]; 3]) {
+fn play_the_whole_job(users: [User; 3], options: [&[&str]; 3]) {
     let [surgeon, colleague, author] = &users;
     surgeon.write_model("jaw.stl", [0.0, 400.0, 0.0], 80.0);
     surgeon.write_model("skull.stl", [-20.0, 450.0, -40.0], 160.0);
     let (mut host, link) =
-        surgeon.host(&[&["jaw.stl", "skull.stl", "--untrusted", "once"], reach[0]].concat());
+        surgeon.host(&[&["jaw.stl", "skull.stl", "--untrusted", "once"], options[0]].concat());
 
     let mut guest =
-        colleague.start_in_terminal(&[&["open", &link, "--name", "Guest"], reach[1]].concat());
+        colleague.start_in_terminal(&[&["open", &link, "--name", "Guest"], options[1]].concat());
     guest.await_words("[t]rust this signer");
     assert!(guest.said().contains("data only"), "{}", guest.said());
     guest.type_line("trust");
@@ -61,7 +60,7 @@ fn play_the_whole_job(users: [User; 3], reach: [&[&str]; 3]) {
     host.await_object("skull", "owner", guest_id);
 
     author.make_drone();
-    let mut third = author.start(&[&["open", &link, "--untrusted", "once"], reach[2]].concat());
+    let mut third = author.start(&[&["open", &link, "--untrusted", "once"], options[2]].concat());
     third.expect(json!({ "event": "joined" }));
     await_agreement(&mut host, &mut third, "jaw", jaw_spin, 0.0);
     for name in ["drone", "escort"] {
@@ -99,9 +98,9 @@ fn play_the_whole_job(users: [User; 3], reach: [&[&str]; 3]) {
     }
 }
 
-#[test]
-fn three_people_on_one_machine() {
-    play_the_whole_job([(); 3].map(|()| User::new()), [&[]; 3]);
+on_every_transport!(three_people_on_one_machine);
+fn three_people_on_one_machine(transport: &str) {
+    play_the_whole_job([(); 3].map(|()| User::new()), [&["--transport", transport], &[], &[]]);
 }
 
 #[test]
@@ -135,11 +134,11 @@ fn a_host_stays_on_loopback_without_lan() {
     assert!(has_group_on_cable());
 }
 
-#[test]
-fn the_session_outlives_its_host_and_a_shared_link_leads_to_it() {
+on_every_transport!(the_session_outlives_its_host_and_a_shared_link_leads_to_it);
+fn the_session_outlives_its_host_and_a_shared_link_leads_to_it(transport: &str) {
     let [surgeon, colleague, latecomer] = [(); 3].map(|()| User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
-    let (mut host, link) = surgeon.host(&["jaw.stl"]);
+    let (mut host, link) = surgeon.host(&["jaw.stl", "--transport", transport]);
     let mut guest = colleague.join(&link);
     host.tell(json!({ "do": "grab", "object": "jaw" }));
     guest.await_object("jaw", "held", true);
@@ -161,25 +160,27 @@ fn the_session_outlives_its_host_and_a_shared_link_leads_to_it() {
     assert_eq!(pose(&late.object("jaw")), Pose::at([1.0, 2.0, 3.0]));
 }
 
-#[test]
-fn a_model_added_later_reaches_the_others_in_its_own_frame() {
+on_every_transport!(a_model_added_later_reaches_the_others_in_its_own_frame);
+fn a_model_added_later_reaches_the_others_in_its_own_frame(transport: &str) {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     colleague.write_model("scans/skull.stl", [10.0, 0.0, 0.0], 2.0);
     surgeon.trust(&colleague);
-    let (mut host, link) = surgeon.host(&["jaw.stl"]);
+    let (mut host, link) = surgeon.host(&["jaw.stl", "--transport", transport]);
     let mut guest = colleague.join(&link);
     guest.tell(json!({ "do": "add", "name": "skull", "model": "scans/skull.stl", "units": "cm" }));
     let skull = host.await_object("skull", "state", "live");
     assert!(pose(&skull).distance_to(Pose::at([0.11, 0.01, 0.01])) < 1e-9);
 }
 
-#[test]
-fn two_sessions_of_one_model_do_not_meet() {
+on_every_transport!(two_sessions_of_one_model_do_not_meet);
+fn two_sessions_of_one_model_do_not_meet(transport: &str) {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
-    let ((mut first, link), (mut second, other_link)) =
-        (user.host(&["jaw.stl"]), user.host(&["jaw.stl"]));
+    let ((mut first, link), (mut second, other_link)) = (
+        user.host(&["jaw.stl", "--transport", transport]),
+        user.host(&["jaw.stl", "--transport", transport]),
+    );
     let (_guest, _other_guest) = (user.join(&link), user.join(&other_link));
     for host in [&mut first, &mut second] {
         host.expect(json!({ "event": "peer", "state": "joined" }));

@@ -1,11 +1,20 @@
 //! A quick share of the lab's experiments.
 
-use crate::support::User;
+use crate::support::{User, on_every_transport};
 use serde_json::json;
 
-#[test]
-fn survivors_agree_after_loss_partitions_crashes_and_contested_grabs() {
-    let report = User::new().report(&["lab", "faults", "--runs", "24", "--peers", "10"]);
+on_every_transport!(survivors_agree_after_loss_partitions_crashes_and_contested_grabs);
+fn survivors_agree_after_loss_partitions_crashes_and_contested_grabs(transport: &str) {
+    let report = User::new().report(&[
+        "lab",
+        "faults",
+        "--runs",
+        "24",
+        "--peers",
+        "10",
+        "--transport",
+        transport,
+    ]);
     assert_eq!(report["failures"], json!([]));
     for kind in [
         "crashes",
@@ -34,4 +43,26 @@ fn one_request_in_a_crowd_repairs_a_packet_for_all() {
     // These are simulated seconds.
     assert!(report["seconds"]["worst"].as_f64().unwrap() < 1.0, "{report}");
     assert!((1.0..10.0).contains(&report["requests"]["mean"].as_f64().unwrap()), "{report}");
+}
+
+#[test]
+fn a_thousand_peers_find_short_paths_to_the_core() {
+    let user = User::new();
+    let report = user.report(&["lab", "tree", "--peers", "1000", "--layouts", "tree"]);
+    let tree = &report["cases"][0];
+    assert_eq!((&tree["unplaced"], &tree["busiest"]), (&json!(0), &json!(9.0)), "{tree}");
+    assert!(tree["stretch"].as_f64().unwrap() <= 1.2, "{tree}");
+    assert_eq!(user.read_text("tree/tree.svg").matches("<polyline").count(), 999);
+}
+
+#[test]
+fn the_lab_counts_what_each_layout_must_send() {
+    let report = User::new().report(&["lab", "tree", "--peers", "20"]);
+    let of_each = |field| {
+        Vec::from_iter(report["cases"].as_array().unwrap().iter().map(|it| it[field].clone()))
+    };
+    assert_eq!(of_each("layout"), ["multicast", "mesh", "star", "tree"]);
+    assert_eq!(of_each("packets"), [1.0, 19.0, 19.0, 19.0]);
+    // A hub sends to all 19 when it speaks itself, and otherwise to 18.
+    assert_eq!(of_each("busiest")[..3], [1.0, 19.0, 18.05]);
 }

@@ -1,14 +1,14 @@
 //! Participants pass an object between them, and choose how closely to follow it.
 
-use crate::support::User;
+use crate::support::{User, on_every_transport};
 use serde_json::json;
 
-#[test]
-fn an_object_passes_only_to_somebody_who_accepts_it() {
+on_every_transport!(an_object_passes_only_to_somebody_who_accepts_it);
+fn an_object_passes_only_to_somebody_who_accepts_it(transport: &str) {
     let [surgeon, colleague, sceptic] = [(); 3].map(|()| User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     surgeon.make_drone();
-    let (mut host, link) = surgeon.host(&["jaw.stl"]);
+    let (mut host, link) = surgeon.host(&["jaw.stl", "--transport", transport]);
     host.tell(json!({ "do": "add", "name": "drone", "module": "drone.bar" }));
     let mut guest = colleague.start(&["open", &link, "--untrusted", "once", "--name", "Guest"]);
     guest.await_object("drone", "state", "live");
@@ -41,11 +41,11 @@ fn an_object_passes_only_to_somebody_who_accepts_it() {
     assert_eq!(guest.object("jaw")["position"], json!([1.0, 2.0, 3.0]));
 }
 
-#[test]
-fn a_receiver_at_low_fidelity_gets_fewer_updates_and_the_same_last_pose() {
+on_every_transport!(a_receiver_at_low_fidelity_gets_fewer_updates_and_the_same_last_pose);
+fn a_receiver_at_low_fidelity_gets_fewer_updates_and_the_same_last_pose(transport: &str) {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
-    let (mut host, link) = user.host(&["jaw.stl"]);
+    let (mut host, link) = user.host(&["jaw.stl", "--transport", transport]);
     let mut guests = [user.join(&link), user.join(&link)];
     guests[0].tell(json!({ "do": "fidelity", "level": "low" }));
     assert!(

@@ -1,7 +1,7 @@
 //! Real processes on a network that loses, garbles and repeats.
 
 use crate::support::participant::{Participant, pose};
-use crate::support::{User, bundles::noise, eventually, systems::Lan};
+use crate::support::{User, bundles::noise, eventually, on_every_transport, systems::Lan};
 use madake_world::Pose;
 use serde_json::{Value, json};
 use std::net::UdpSocket;
@@ -43,15 +43,21 @@ fn counted(user: &User) -> [u64; 2] {
     })
 }
 
-#[test]
-#[ignore = "needs root, iproute2 and nftables"]
-fn five_agree_through_loss_and_a_sixth_joins_after_the_host_is_killed() {
-    let (_lan, users) =
-        lan_with_rule(6, "loss", "input", "iifname cable numgen random mod 100 < 20 counter drop");
+on_every_transport!(
+    #[ignore = "needs root, iproute2 and nftables"]
+    five_agree_through_loss_and_a_sixth_joins_after_the_host_is_killed
+);
+fn five_agree_through_loss_and_a_sixth_joins_after_the_host_is_killed(transport: &str) {
+    let (_lan, users) = lan_with_rule(
+        6,
+        &format!("loss-{transport}"),
+        "input",
+        "iifname cable numgen random mod 100 < 20 counter drop",
+    );
     users[0].write_model("jaw.stl", [0.0; 3], 80.0);
     users[0].write_model("skull.stl", [0.0; 3], 160.0);
     users[0].write_model("implant.stl", [0.0; 3], 8.0);
-    let (host, link) = users[0].host(&["jaw.stl", "skull.stl", "--lan"]);
+    let (host, link) = users[0].host(&["jaw.stl", "skull.stl", "--lan", "--transport", transport]);
     let mut peers: Vec<_> =
         [host].into_iter().chain(users[1..5].iter().map(|user| user.join(&link))).collect();
 
@@ -133,14 +139,16 @@ fn an_idle_peer_sends_little_however_many_objects_there_are() {
     }
 }
 
-#[test]
-fn an_impaired_process_is_repaired_and_ends_up_in_the_same_place() {
+on_every_transport!(an_impaired_process_is_repaired_and_ends_up_in_the_same_place);
+fn an_impaired_process_is_repaired_and_ends_up_in_the_same_place(transport: &str) {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     let (host, link) = user.host(&[
         "jaw.stl",
         "--impair",
         "delay=20ms,jitter=10ms,loss=30%,duplicate=10%,reorder=10%",
+        "--transport",
+        transport,
     ]);
     let mut peers = [host, user.join(&link)];
     for step in 0..=40 {
@@ -152,11 +160,11 @@ fn an_impaired_process_is_repaired_and_ends_up_in_the_same_place() {
     assert!(mistake.code == Some(2) && mistake.stderr.contains("0% to 100%"), "{}", mistake.stderr);
 }
 
-#[test]
-fn random_and_cut_datagrams_are_dropped_and_counted() {
+on_every_transport!(random_and_cut_datagrams_are_dropped_and_counted);
+fn random_and_cut_datagrams_are_dropped_and_counted(transport: &str) {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
-    let (mut host, link) = user.host(&["jaw.stl"]);
+    let (mut host, link) = user.host(&["jaw.stl", "--transport", transport]);
     let (socket, contact, bytes) =
         (UdpSocket::bind("127.0.0.1:0").unwrap(), link.split_once("via=").unwrap().1, noise(4000));
     let before = host.count("datagrams_dropped");

@@ -155,7 +155,7 @@ pub(crate) struct SessionOptions {
     #[command(flatten)]
     pub(crate) local: LocalOptions,
     /// One fixed TCP and UDP port, for firewalls; multicast also needs UDP port 23253
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub(crate) port: Option<u16>,
     /// The name or address to put in links, where a router forwards --port to this machine
     #[arg(long, value_name = "HOST", value_parser = host, requires = "port")]

@@ -73,7 +73,8 @@ impl Source {
                 Self::announced(&Reference::standard(name.as_str()))?
             }
             Some(TransportName::Other(name, digest)) => {
-                let pin = Pin { url: link.url.join(&path_of(digest))?.into(), digest };
+                let pin =
+                    Pin { url: link.url.join(&format!(".{}", path_of(digest)))?.into(), digest };
                 Self::Pinned(name.clone(), [(name, pin)].into())
             }
         }))

@@ -1,9 +1,12 @@
 //! Which interface to use. Nothing leaves the machine unless the user or the link asks for it.
 
 use crate::arguments::LocalOptions;
-use anyhow::{Context, Result, ensure};
-use std::fmt;
+use anyhow::{Context, Result, bail, ensure};
+use madake_registry::Link;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::time::{Duration, Instant};
+use std::{fmt, sync::mpsc};
+use url::Host;
 
 /// Reserved for documentation, and so behind the default route everywhere.
 const FAR_AWAY: [IpAddr; 2] = [
@@ -14,6 +17,8 @@ const FAR_AWAY: [IpAddr; 2] = [
 const VIRTUAL: [&str; 7] = ["docker", "br-", "virbr", "vboxnet", "tun", "wg", "tailscale"];
 /// A link's further contacts are left out.
 const MAX_CONTACTS: usize = 16;
+/// For all their names together.
+const LOOK_UP: Duration = Duration::from_secs(6);
 
 /// One address of this machine.
 pub(crate) struct Interface {
@@ -27,14 +32,40 @@ impl fmt::Display for Interface {
     }
 }
 
-/// A link's `via`, with each host's name replaced by its addresses. What is no `HOST:PORT`, or
-/// cannot be looked up, is left for the transport to make sense of.
-pub(crate) fn resolve(contacts: &[String]) -> Vec<String> {
-    let look_up = |contact: &String| match contact.to_socket_addrs() {
-        Ok(addresses) => addresses.map(|address| address.to_string()).collect(),
-        Err(_) => vec![contact.clone()],
+/// A link's `via`, with each host's name replaced by its addresses, but those that a link from
+/// elsewhere may not lead to. What is no `HOST:PORT`, or is not looked up in time, stays as it is.
+pub(crate) fn contacts_of(link: &Link) -> Vec<String> {
+    let look_up = |contact: &String| {
+        let ((answer, answered), name) = (mpsc::channel(), contact.clone());
+        // A thread that cannot start is a look-up that failed.
+        let _ = std::thread::Builder::new().spawn(move || answer.send(name.to_socket_addrs()));
+        (contact.clone(), answered)
     };
-    contacts.iter().take(MAX_CONTACTS).flat_map(look_up).take(MAX_CONTACTS).collect()
+    let (pending, deadline): (Vec<_>, _) =
+        (link.via.iter().take(MAX_CONTACTS).map(look_up).collect(), Instant::now() + LOOK_UP);
+    let mut contacts = Vec::new();
+    for (contact, answered) in pending {
+        match answered.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(Ok(addresses)) => contacts
+                .extend(addresses.filter(|it| link.may_lead_to(it.ip())).map(|it| it.to_string())),
+            _ if contact.parse::<SocketAddr>().is_ok() => {}
+            _ => contacts.push(contact),
+        }
+    }
+    contacts.truncate(MAX_CONTACTS);
+    contacts
+}
+
+/// A router forwards a port within one version of IP.
+pub(crate) fn check_advertised(advertised: Option<&Host>, interface: IpAddr) -> Result<()> {
+    if let (Some(host @ Host::Ipv4(_)), IpAddr::V6(_))
+    | (Some(host @ Host::Ipv6(_)), IpAddr::V4(_)) = (advertised, interface)
+    {
+        bail!(
+            "{host} cannot lead to {interface}; give --interface an address of the same IP version"
+        );
+    }
+    Ok(())
 }
 
 /// The one that the user chose, or else one that reaches `contacts`.

@@ -24,6 +24,25 @@ impl Scope {
             _ => Self::Beyond,
         }
     }
+
+    /// None for a file, which the local user has chosen.
+    fn of_link(link: &Url) -> Option<Self> {
+        (link.scheme() != "file").then(|| match link.host() {
+            Some(Host::Ipv4(ip)) => Self::of(ip.into()),
+            Some(Host::Ipv6(ip)) => Self::of(ip.into()),
+            Some(Host::Domain("localhost")) => Self::Machine,
+            _ => Self::Beyond,
+        })
+    }
+}
+
+impl crate::Link {
+    /// Whether a contact may have this address: a loopback or link-local one only if the link's
+    /// own is.
+    pub fn may_lead_to(&self, contact: IpAddr) -> bool {
+        Scope::of_link(&self.url)
+            .is_none_or(|own| [own, Scope::Beyond].contains(&Scope::of(contact)))
+    }
 }
 
 /// Keeps downloads from loopback and link-local addresses, unless the session itself is there, and
@@ -48,14 +67,7 @@ impl Leash {
     /// For a session that was opened from `link`. One from elsewhere is not on this machine or link
     /// just because it names no contact there, or a false one.
     pub fn opened_from(mut self, link: &Url) -> Self {
-        let origin = match link.host() {
-            _ if link.scheme() == "file" => self.session,
-            Some(Host::Ipv4(ip)) => Scope::of(ip.into()),
-            Some(Host::Ipv6(ip)) => Scope::of(ip.into()),
-            Some(Host::Domain("localhost")) => Scope::Machine,
-            _ => Scope::Beyond,
-        };
-        if origin != self.session {
+        if Scope::of_link(link).is_some_and(|origin| origin != self.session) {
             self.session = Scope::Beyond;
         }
         self.allowing(link)
@@ -156,6 +168,18 @@ mod tests {
         assert_eq!(
             ["192.0.2.1", "example.org", "127.0.0.1:81", "localhost"].map(is_allowed),
             [false, false, true, true]
+        );
+    }
+
+    #[test]
+    fn a_link_from_elsewhere_names_no_local_contact() {
+        let leads = |host| {
+            let link = crate::Link::to(url(host));
+            ["127.0.0.1", "169.254.1.2", "10.0.0.1"].map(|it| link.may_lead_to(it.parse().unwrap()))
+        };
+        assert_eq!(
+            [leads("example.org"), leads("localhost")],
+            [[false, false, true], [true, false, true]]
         );
     }
 

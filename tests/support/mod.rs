@@ -14,6 +14,19 @@ use tempfile::TempDir;
 /// How long anything may take before a test gives up on it. Nothing waits this long to pass.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
+/// Makes a test for each standard transport of a function that takes the transport's name.
+macro_rules! on_every_transport {
+    ($(#[$attribute:meta])* $test:ident) => {
+        mod $test {
+            #[test] $(#[$attribute])* fn auto() { super::$test("auto") }
+            #[test] $(#[$attribute])* fn multicast() { super::$test("multicast") }
+            #[test] $(#[$attribute])* fn mesh() { super::$test("mesh") }
+            #[test] $(#[$attribute])* fn cbt() { super::$test("cbt") }
+        }
+    };
+}
+pub(crate) use on_every_transport;
+
 /// Asks until there is an answer.
 #[track_caller]
 pub(crate) fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {

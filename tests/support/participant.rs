@@ -195,9 +195,13 @@ impl Participant {
         self.tell(json!({ "do": "peers" }))["me"]["peer"].clone()
     }
 
+    pub(crate) fn stats(&mut self) -> Value {
+        self.tell(json!({ "do": "stats" }))
+    }
+
     /// One of the counts of `stats`.
     pub(crate) fn count(&mut self, what: &str) -> u64 {
-        self.tell(json!({ "do": "stats" }))[what].as_u64().unwrap()
+        self.stats()[what].as_u64().unwrap()
     }
 
     pub(crate) fn share(&mut self) -> String {

@@ -64,6 +64,11 @@ impl Lan {
         User::on(&self.names[nth])
     }
 
+    /// Its ports are `port0`, `port1` and so on.
+    pub(crate) fn switch(&self) -> User {
+        User::on(&self.switch)
+    }
+
     /// Has `work` done on one of the machines. The sockets that it opens stay there.
     pub(crate) fn within<T: Send>(&self, nth: usize, work: impl FnOnce() -> T + Send) -> T {
         let namespace = File::open(format!("/run/netns/{}", self.names[nth])).unwrap();

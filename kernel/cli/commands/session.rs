@@ -28,7 +28,7 @@ pub(super) fn open(
     main_thread: MainThread,
 ) -> Result<()> {
     let mut link = lookup::link(text, &options.local, terminal, main_thread.clone())?;
-    link.via = network::resolve(&link.via);
+    link.via = network::contacts_of(&link);
     let is_public = link.key.is_none() && link.url.scheme() != "file";
     let (key, via, transport) = (link.key, link.via.clone(), Source::transport_of(&link)?);
     let admission = Admission { key, via, transport: None, is_new: false, is_public };
@@ -63,6 +63,7 @@ pub(super) fn runtime(
     settings.extend(given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
     let local =
         Options::local(&options.reach(), link.as_ref().map_or(&[], |link| &link.via), settings)?;
+    network::check_advertised(options.advertise.as_ref(), local.address.ip())?;
     let (untrusted, address) =
         (options.untrusted.unwrap_or_default(), (local.address.ip(), port).into());
     Runtime::new(
@@ -82,6 +83,15 @@ pub(super) fn runtime(
 
 fn offers<I: Interface>(node: &Node) -> bool {
     node.signed.manifest().module.offers.iter().any(|service| service == I::NAME)
+}
+
+/// The usual transport needs none.
+fn name_in_links(transport: &Node) -> Option<TransportName> {
+    let name = transport.signed.name().clone();
+    match transport.fetched {
+        Some(_) => Some(TransportName::Other(name, transport.signed.digest())),
+        None => (name.as_str() != "madake/auto").then_some(TransportName::Standard(name)),
+    }
 }
 
 pub(super) struct Session {
@@ -109,10 +119,6 @@ impl Session {
             ("madake/viewer", wants_viewer),
             ("madake/record", options.record.is_some()),
         ];
-        let standard_transport = match &transport {
-            Some(Source::Standard(name)) => Some(TransportName::Standard(name.parse()?)),
-            _ => None,
-        };
         let has_transport = transport.is_some();
         let mut sources: Vec<_> = [source].into_iter().chain(transport).collect();
         sources.extend(
@@ -134,14 +140,15 @@ impl Session {
             r#"{name} is a module and not a session; bring it into one with {{"do":"add"}}, or try it with `madake host DIR`"#
         );
         if let Some(node) = roots.get(1).filter(|_| has_transport).and_then(|it| graph.get(it.0)) {
-            let (name, digest) = (node.signed.name().clone(), node.signed.digest());
+            let name = node.signed.name();
             ensure!(
                 offers::<Transport>(node),
                 "{name} is no transport; it does not offer {}",
                 Transport::NAME
             );
-            admission.transport = standard_transport.or(Some(TransportName::Other(name, digest)));
         }
+        let carrier = needed.iter().find(|node| offers::<Transport>(node));
+        admission.transport = carrier.and_then(|node| name_in_links(node));
         lock(&shared.loader.base).clone_from(&graph);
         runtime.kernel.adopt("link", |host| {
             host.offer::<LinkService>()?;

@@ -2,9 +2,10 @@
 //!
 //! A gateway may forward only what it knows to be a member's and fresh, and only to a network that
 //! hears it. So it and its mates send beacons, each echoes the other's, and the mates tag what they
-//! send. Where there is no gateway, none of this is sent.
+//! send. Where there is no gateway, none of this is sent but a newcomer's first beacons.
 
-use madake_carrier::{Beginning, Key, Outbox, Parcel, Received, ReplayWindow, Wants};
+use crate::neighbourhood::Roll;
+use madake_carrier::{Beginning, Key, Outbox, Parcel, ReplayWindow, Wants, sent_from};
 use madake_cbt::{Core, Rank};
 use madake_module::Time;
 use madake_world::{PeerId, udp::Address};
@@ -47,6 +48,21 @@ enum Body<'a> {
         echoes: Vec<(PeerId, Time)>,
         about: Option<About>,
     },
+    Roll(Roll),
+}
+
+/// What a packet from a holder of the key turned out to be.
+pub(crate) enum Heard<'a> {
+    Parcel {
+        sender: PeerId,
+        parcel: Parcel<'a>,
+        /// Whether a mate has just sent it. If not, it may be delivered, but not forwarded.
+        is_proved: bool,
+    },
+    Roll(PeerId, Roll),
+    /// The mates may have changed.
+    Beacon,
+    Repeat,
 }
 
 /// What a beacon says of its sender.
@@ -68,9 +84,12 @@ struct Mate {
 
 pub(crate) struct Lan {
     me: PeerId,
+    address: Address,
     key: Key,
     /// For beacons.
     group: Address,
+    /// Once it is closed, nothing is sent or believed.
+    is_open: bool,
     is_gateway: bool,
     mates: BTreeMap<PeerId, Mate>,
     next_number: u64,
@@ -83,8 +102,10 @@ impl Lan {
     pub(crate) fn new(beginning: &Beginning, group: Address) -> Self {
         Self {
             me: beginning.me,
+            address: beginning.address,
             key: Key::new(&beginning.secret),
             group,
+            is_open: beginning.address.ip().is_ipv4(),
             is_gateway: false,
             mates: BTreeMap::new(),
             next_number: 0,
@@ -92,6 +113,15 @@ impl Lan {
             hails_left: HAILS,
             scratch: Vec::new(),
         }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.is_open = false;
+        self.mates.clear();
     }
 
     pub(crate) fn has_mates(&self) -> bool {
@@ -135,30 +165,37 @@ impl Lan {
         self.write(to, Body::Data(parcel), 0, out);
     }
 
-    /// A parcel comes with whether its sender is a mate that has just sent it. If not, it may be
-    /// delivered, but not forwarded.
+    pub(crate) fn call_roll(&mut self, roll: Roll, out: &mut Outbox) {
+        self.write(self.group, Body::Roll(roll), 0, out);
+    }
+
+    /// None if the packet is of another kind.
     pub(crate) fn receive<'a>(
         &mut self,
         now: Time,
+        source: Address,
         packet: &'a [u8],
         out: &mut Outbox,
-    ) -> Received<(Parcel<'a>, bool)> {
-        let Some(Packet { from, number, body }) = self.key.read(KIND, &[], packet) else {
-            return Received::Unreadable;
-        };
-        let is_fresh = self.mates.get_mut(&from).map(|mate| mate.window.admit(number));
-        match body {
-            _ if from == self.me || is_fresh == Some(false) => {}
-            Body::Data(parcel) => return Received::Message(from, (parcel, is_fresh.is_some())),
-            Body::Beacon { is_gateway, .. } if !is_gateway && !self.is_gateway => {
+    ) -> Option<Heard<'a>> {
+        let Packet { from, number, body } = self.key.read(KIND, &sent_from(source), packet)?;
+        let is_mate = self.mates.contains_key(&from);
+        let is_repeat = self.mates.get_mut(&from).is_some_and(|mate| !mate.window.admit(number));
+        Some(match body {
+            _ if is_repeat || from == self.me => Heard::Repeat,
+            Body::Data(parcel) => Heard::Parcel { sender: from, parcel, is_proved: is_mate },
+            Body::Roll(roll) => Heard::Roll(from, roll),
+            Body::Beacon { is_gateway, .. }
+                if !self.is_open || !(is_gateway || self.is_gateway) =>
+            {
                 self.mates.remove(&from);
+                Heard::Beacon
             }
             Body::Beacon { sent, is_gateway, echoes, about } => {
                 let is_ours = |(peer, time): &(PeerId, Time)| {
                     *peer == self.me && *time <= now && now < *time + BELIEF
                 };
                 let is_echo = echoes.iter().any(is_ours);
-                if is_echo && is_fresh.is_none() {
+                if is_echo && !is_mate {
                     self.enrol(now, from, number);
                 }
                 match self.mates.get_mut(&from) {
@@ -166,17 +203,17 @@ impl Lan {
                     None if about.is_some() => self.beacon(now, vec![(from, sent)], None, out),
                     None => {}
                 }
+                Heard::Beacon
             }
-        }
-        Received::Handled
+        })
     }
 
     pub(crate) fn deadline(&self) -> Option<Time> {
-        self.next_beacon
+        self.next_beacon.filter(|_| self.is_open)
     }
 
     pub(crate) fn poll(&mut self, now: Time, about: impl FnOnce() -> About, out: &mut Outbox) {
-        if self.next_beacon.take_if(|time| *time <= now).is_none() {
+        if !self.is_open || self.next_beacon.take_if(|time| *time <= now).is_none() {
             return;
         }
         let is_of_use = |mate: &Mate| mate.is_gateway || self.is_gateway;
@@ -232,7 +269,7 @@ impl Lan {
     fn write(&mut self, to: Address, body: Body, least: usize, out: &mut Outbox) {
         let packet = Packet { from: self.me, number: self.next_number, body };
         self.next_number += 1;
-        self.key.write(KIND, &[], &packet, least, &mut self.scratch);
+        self.key.write(KIND, &sent_from(self.address), &packet, least, &mut self.scratch);
         out.packets.push(to, &self.scratch);
     }
 }
@@ -247,7 +284,9 @@ impl Mate {
         about: Option<About>,
     ) {
         (self.to_echo, self.is_gateway) = (Some(sent), is_gateway);
-        about.into_iter().for_each(|about| self.about = about);
+        if let Some(about) = about {
+            self.about = about;
+        }
         if is_echo {
             let earlier = if now < self.last_echo + RELIANCE { self.echoes_in_a_row } else { 0 };
             (self.last_echo, self.echoes_in_a_row) = (now, earlier.saturating_add(1));

@@ -4,10 +4,11 @@
 //! Whoever has neighbours in one is a gateway, and forwards between them and its own network.
 
 mod lan;
+mod neighbourhood;
 #[cfg(test)]
 mod tests;
 
-use lan::{About, Lan};
+use lan::{About, Heard, Lan};
 use madake_carrier::{
     Arrival, Beginning, Carrier, Contact, Outbox, Parcel, Protocol, Received, Wants,
 };
@@ -16,13 +17,12 @@ use madake_module::{Host, Result, Time, abi::RNone};
 use madake_multicast::Pool;
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
 use madake_world::{PeerId, udp::Address};
-use std::collections::BTreeMap;
+use neighbourhood::Neighbourhood;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// How long a newcomer listens for its contacts before it calls them.
 const LISTENING: Duration = Duration::from_secs(1);
-/// How long a peer that was heard by multicast is taken to be on our network.
-const NEARNESS: Duration = Duration::from_secs(3);
 /// More than in `cbt`: a host may be the only one whom those behind NAT can reach.
 const SETTINGS: Settings = Settings::with_children(32);
 
@@ -31,37 +31,40 @@ struct Auto {
     pool: Pool,
     tree: Tree,
     lan: Lan,
-    /// Who has been heard by multicast: where from, and when last.
-    near: BTreeMap<PeerId, (Address, Time)>,
-    /// When anybody was.
-    last_near: Option<Time>,
+    near: Neighbourhood,
 }
 
 impl Auto {
     fn new(beginning: Beginning, settings: Settings) -> Self {
-        let pool = Pool::of(beginning.environment);
-        let wait = if beginning.address.ip().is_ipv4() { LISTENING } else { Duration::ZERO };
-        Self {
-            me: beginning.me,
-            pool,
-            lan: Lan::new(&beginning, pool.group(ChannelId::PRESENCE)),
-            tree: Tree::new(beginning, settings, wait),
-            near: BTreeMap::new(),
-            last_near: None,
-        }
+        let (me, pool) = (beginning.me, Pool::of(beginning.environment));
+        let lan = Lan::new(&beginning, pool.group(ChannelId::PRESENCE));
+        let wait = if lan.is_open() { LISTENING } else { Duration::ZERO };
+        Self { me, pool, tree: Tree::new(beginning, settings, wait), lan, near: Default::default() }
     }
 
-    fn has_company(&self, now: Time) -> bool {
-        self.lan.has_mates() || self.last_near.is_some_and(|time| now < time + NEARNESS)
-    }
-
-    /// A gateway cannot know what is wanted above it in the tree, so it hears every group.
+    /// A gateway cannot know what is wanted above it in the tree, so it takes everything.
     fn choose_groups(&self, out: &mut Outbox) {
-        out.groups = Some(if self.tree.has_neighbours() {
+        out.groups = Some(if !self.lan.is_open() {
+            BTreeSet::new()
+        } else if self.tree.has_neighbours() {
             self.pool.groups().collect()
         } else {
             self.tree.channels().iter().map(|channel| self.pool.group(*channel)).collect()
         });
+    }
+
+    /// For good. Our neighbours are then missed, and so called, like any that are out of earshot.
+    fn give_up_multicast(&mut self, now: Time, out: &mut Outbox) {
+        self.lan.close();
+        self.near = Neighbourhood::default();
+        self.choose_groups(out);
+        self.note_lan_change(now, out);
+    }
+
+    /// A lone participant at the far end of a tree does not flood its own network.
+    fn sends_bare(&self, now: Time) -> bool {
+        let is_lone = self.tree.has_neighbours() && self.near.is_empty(now);
+        self.lan.is_open() && !self.lan.has_mates() && !is_lone
     }
 
     fn note_tree_change(&mut self, now: Time, out: &mut Outbox) {
@@ -121,16 +124,15 @@ impl Protocol for Auto {
 
     fn send(&mut self, now: Time, to: Destination, datagram: &[u8], out: &mut Outbox) {
         match to {
-            Destination::Peer(peer) => match self.near.get(&peer) {
-                Some((address, heard)) if now < *heard + NEARNESS => {
-                    return out.packets.push(*address, datagram);
+            Destination::Peer(peer) => {
+                if let Some(address) = self.near.address_of(now, peer) {
+                    return out.packets.push(address, datagram);
                 }
-                _ => {}
-            },
-            Destination::Channel(_) if self.lan.has_mates() => {}
-            // A lone participant at the far end of a tree does not flood its own network.
-            Destination::Channel(_) if self.tree.has_neighbours() && !self.has_company(now) => {}
-            Destination::Channel(channel) => out.packets.push(self.pool.group(channel), datagram),
+            }
+            Destination::Channel(channel) if self.sends_bare(now) => {
+                out.packets.push(self.pool.group(channel), datagram);
+            }
+            Destination::Channel(_) => {}
         }
         let parcel = self.tree.origins().wrap(to, datagram);
         self.pass_on(now, None, parcel, out);
@@ -140,8 +142,8 @@ impl Protocol for Auto {
         let Arrival { source, by_multicast } = arrival;
         // Only a peer's own multicast shows that it is near.
         let route = if by_multicast { Route(source) } else { Route::default() };
-        match self.lan.receive(now, packet, out) {
-            Received::Message(sender, (parcel, is_proved)) => {
+        match self.lan.receive(now, source, packet, out) {
+            Some(Heard::Parcel { sender, parcel, is_proved }) => {
                 if is_proved {
                     if !self.tree.origins().admit(now, source, &parcel) {
                         return;
@@ -151,8 +153,14 @@ impl Protocol for Auto {
                 let route = if sender == parcel.origin { route } else { Route::default() };
                 self.deliver(route, parcel, out);
             }
-            Received::Handled => self.note_lan_change(now, out),
-            Received::Unreadable => match self.tree.receive(now, source, packet, out) {
+            Some(Heard::Roll(from, roll)) => {
+                if self.near.shows_a_gap(self.me, from, &roll) {
+                    self.give_up_multicast(now, out);
+                }
+            }
+            Some(Heard::Beacon) => self.note_lan_change(now, out),
+            Some(Heard::Repeat) => {}
+            None => match self.tree.receive(now, source, packet, out) {
                 Received::Message(_, parcel) => {
                     self.pass_on(now, Some(source), parcel, out);
                     self.deliver(Route::default(), parcel, out);
@@ -164,15 +172,15 @@ impl Protocol for Auto {
     }
 
     fn confirm(&mut self, now: Time, peer: PeerId, route: Route, out: &mut Outbox) {
-        if route != Route::default() {
-            self.near.insert(peer, (route.0, now));
-            self.last_near = Some(now);
-            self.tree.hear(now, Contact { peer, address: route.0 }, out);
+        let address = (route != Route::default() && self.lan.is_open()).then_some(route.0);
+        self.near.hear(now, peer, address);
+        if let Some(address) = address {
+            self.tree.hear(now, Contact { peer, address }, out);
         }
     }
 
     fn forget(&mut self, now: Time, peer: PeerId) {
-        self.near.remove(&peer);
+        self.near.forget(peer);
         self.tree.forget(now, peer);
     }
 
@@ -182,7 +190,7 @@ impl Protocol for Auto {
 
     fn status(&self, now: Time) -> Status {
         let status = self.tree.status(now);
-        if !self.tree.has_neighbours() {
+        if self.lan.is_open() && !self.tree.has_neighbours() {
             return Status { path: "multicast".into(), place: RNone, ..status };
         }
         if !self.lan.has_mates() {
@@ -193,14 +201,24 @@ impl Protocol for Auto {
     }
 
     fn deadline(&self) -> Option<Time> {
-        self.tree.deadline().into_iter().chain(self.lan.deadline()).min()
+        [self.tree.deadline(), self.lan.deadline(), self.near.deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
         self.tree.poll(now, out);
         self.note_tree_change(now, out);
-        let about = || About { rank: self.tree.rank(now), wants: Wants::of(self.tree.channels()) };
+        let about = || {
+            let is_gateway = self.tree.has_neighbours();
+            let wants = if is_gateway { Wants::All } else { Wants::of(self.tree.channels()) };
+            About { rank: self.tree.rank(now), wants }
+        };
         self.lan.poll(now, about, out);
+        if let Some(roll) = self.near.poll_roll(now) {
+            self.lan.call_roll(roll, out);
+        }
         self.note_lan_change(now, out);
     }
 

@@ -56,6 +56,8 @@ impl Entry {
 pub struct Book {
     me: PeerId,
     capacity: usize,
+    /// The link's. Those behind NAT cannot be called back, so they never give these up.
+    contacts: Vec<Address>,
     entries: BTreeMap<Address, Entry>,
     /// No call is due before this.
     deadline: Option<Time>,
@@ -69,6 +71,7 @@ impl Book {
         Self {
             me,
             capacity,
+            contacts: contacts.into(),
             entries: contacts.iter().take(capacity).map(entry).collect(),
             deadline: contacts.first().map(|_| first_call),
             random: fastrand::Rng::with_seed(me.0),
@@ -88,7 +91,9 @@ impl Book {
     /// Somebody has just been heard through the session, from their own address.
     pub fn hear(&mut self, now: Time, contact: Contact) {
         self.add(now, contact);
-        self.entries.get_mut(&contact.address).into_iter().for_each(|entry| entry.hear(now));
+        if let Some(entry) = self.entries.get_mut(&contact.address) {
+            entry.hear(now);
+        }
     }
 
     /// Somebody has answered a call, and is in the same part of the session as we are.
@@ -111,7 +116,8 @@ impl Book {
     /// The session has let somebody go. If they were heard until just now, that was their wish.
     pub fn note_departure(&mut self, now: Time, peer: PeerId, last_heard: Option<Time>) {
         let is_heard = last_heard.is_some_and(|time| now < time + ABSENCE);
-        self.entries.retain(|_, it| it.peer != Some(peer) || !is_heard && it.missing_from <= now);
+        let is_lost = |entry: &Entry| !is_heard && entry.missing_from <= now;
+        self.entries.retain(|_, entry| entry.peer != Some(peer) || is_lost(entry));
     }
 
     /// Up to `count` of those who are not missing, at random, to tell others of.
@@ -163,7 +169,10 @@ impl Book {
                 entry.next_call = now + (absence / 16).clamp(at_first, LONGEST_INTERVAL);
             }
         }
-        self.entries.retain(|_, entry| entry.is_excused || now < entry.missing_from + GIVING_UP);
+        self.entries.retain(|address, entry| {
+            let is_proved_contact = entry.peer.is_some() && self.contacts.contains(address);
+            is_proved_contact || entry.is_present(now - GIVING_UP)
+        });
         // The floor bounds how often a large book is gone through.
         let next_call = self.entries.values().map(|entry| entry.next_call).min();
         self.deadline = next_call.map(|time| time.max(now + FIRST_INTERVAL));
@@ -192,10 +201,15 @@ impl Book {
     }
 
     fn make_room(&mut self, now: Time) -> bool {
-        self.entries.extract_if(.., |_, it| !it.is_present(now - GIVING_WAY)).next().is_some()
+        let gives_way = |address: &Address, entry: &mut Entry| {
+            !entry.is_present(now - GIVING_WAY) && !self.contacts.contains(address)
+        };
+        self.entries.extract_if(.., gives_way).next().is_some()
     }
 }
 
 fn catch_up(entry: &mut Entry, last_heard: impl Fn(PeerId) -> Option<Time>) {
-    entry.peer.and_then(last_heard).into_iter().for_each(|time| entry.hear(time));
+    if let Some(time) = entry.peer.and_then(last_heard) {
+        entry.hear(time);
+    }
 }

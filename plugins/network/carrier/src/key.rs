@@ -3,9 +3,11 @@
 //! The tag is SipHash-2-4 under the session's transport key. Nothing is hidden: the datagrams inside
 //! are sealed already, and the rest is addresses and ids.
 
+use madake_world::udp::Address;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher24;
 use std::hash::Hasher;
+use std::net::{IpAddr, SocketAddr};
 
 const TAG: usize = 8;
 
@@ -56,6 +58,18 @@ impl Key {
         hasher.write(covered);
         hasher.finish()
     }
+}
+
+/// A context in which a packet is good from this address alone.
+pub fn sent_from(source: Address) -> [u8; 18] {
+    let ip = match source.ip() {
+        IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+        IpAddr::V6(ip) => ip,
+    };
+    let mut context = [0; 18];
+    context[..16].copy_from_slice(&ip.octets());
+    context[16..].copy_from_slice(&SocketAddr::from(source).port().to_le_bytes());
+    context
 }
 
 pub(crate) fn encode(value: &impl Serialize, onto: &mut Vec<u8>) {

@@ -6,13 +6,13 @@
 //! before that, so it makes no difference if both begin at once. Every greeting has one length and
 //! gets one answer at most, so one that an outsider replays gains it nothing.
 
-use crate::key::{Key, encode};
+use crate::key::{Key, encode, sent_from};
 use crate::{Beginning, Outbox, ReplayWindow};
 use madake_module::Time;
 use madake_world::{PeerId, udp::Address};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 const GREETING: u8 = 0xF0;
@@ -96,16 +96,10 @@ pub struct Links {
 
 /// A message is good only between two runs, from one address.
 fn context(from: PeerId, source: Address, to: PeerId) -> [u8; 34] {
-    let source = SocketAddr::from(source);
-    let ip = match source.ip() {
-        IpAddr::V4(ip) => ip.to_ipv6_mapped(),
-        IpAddr::V6(ip) => ip,
-    };
     let mut context = [0; 34];
     context[..8].copy_from_slice(&from.0.to_le_bytes());
     context[8..16].copy_from_slice(&to.0.to_le_bytes());
-    context[16..32].copy_from_slice(&ip.octets());
-    context[32..].copy_from_slice(&source.port().to_le_bytes());
+    context[16..].copy_from_slice(&sent_from(source));
     context
 }
 
@@ -169,7 +163,9 @@ impl Links {
         }
         match self.key.read::<Dialect>(GREETING, &[], packet) {
             None => return Received::Unreadable,
-            Some(theirs) if theirs != self.dialect => out.warnings.push(self.mismatch(theirs)),
+            Some(theirs) if theirs != self.dialect => {
+                self.handle_mismatch(source, theirs, packet, out)
+            }
             Some(_) => {
                 if let Some(greeting) = self.key.read(GREETING, &[], packet) {
                     self.handle_greeting(now, source, greeting, out);
@@ -275,13 +271,28 @@ impl Links {
         }
     }
 
-    fn mismatch(&self, theirs: Dialect) -> String {
+    /// Either user may be the one who must act, so both are told. The notice gets no answer.
+    fn handle_mismatch(
+        &mut self,
+        source: Address,
+        theirs: Dialect,
+        packet: &[u8],
+        out: &mut Outbox,
+    ) {
+        self.key.write(GREETING, &[], &self.dialect, 0, &mut self.scratch);
+        if self.scratch.len() < packet.len() {
+            out.packets.push(source, &self.scratch);
+        }
         let remedy = match theirs.version > self.dialect.version {
-            _ if theirs.letter != self.dialect.letter => "use the whole link, with its `transport`",
+            _ if theirs.letter != self.dialect.letter => {
+                "all must open the link as the host gave it"
+            }
             true => "you must upgrade Madake",
             false => "they must upgrade Madake",
         };
-        format!("a participant's transport differs from yours, so you cannot connect; {remedy}")
+        out.warnings.push(format!(
+            "a participant's transport differs from yours, so you cannot connect; {remedy}"
+        ));
     }
 }
 
@@ -311,7 +322,7 @@ mod tests {
 
     #[test]
     fn the_longest_greeting_is_as_long_as_the_shortest() {
-        let to = "[ffff::1]:65535".parse::<SocketAddr>().unwrap().into();
+        let to = "[ffff::1]:65535".parse::<std::net::SocketAddr>().unwrap().into();
         let solicitation =
             Solicitation { from: PeerId(u64::MAX), sent: Time::from_nanos(i64::MIN), to };
         let greeting = Greeting {

@@ -73,7 +73,9 @@ impl Origins {
         }
         if self.origins.len() >= MAX_ORIGINS && !self.origins.contains_key(&parcel.origin) {
             let longest_silent = self.origins.iter().min_by_key(|(_, it)| it.last_heard);
-            longest_silent.map(|(id, _)| *id).map(|id| self.origins.remove(&id));
+            if let Some((&id, _)) = longest_silent {
+                self.origins.remove(&id);
+            }
         }
         let origin = self.origins.entry(parcel.origin).or_insert_with(|| Origin {
             window: ReplayWindow::default(),

@@ -114,10 +114,14 @@ impl<P: Protocol> Network<P> {
         self.delivered.iter().flat_map(|(node, copies)| vec![*node; copies.len()]).collect()
     }
 
-    /// Gives a node a packet, as an outsider could. Returns the bytes that it sends at once.
+    /// Gives a node a packet, as an outsider could, whose datagrams `channels` would refuse. Returns
+    /// the bytes that the node sends at once.
     pub fn inject(&mut self, node: usize, arrival: Arrival, packet: &[u8]) -> usize {
         let before = self.packets.len();
-        self.on(node, |protocol, now, out| protocol.handle_packet(now, arrival, packet, out));
+        self.on(node, |protocol, now, out| {
+            protocol.handle_packet(now, arrival, packet, out);
+            out.datagrams.clear();
+        });
         self.packets[before..].iter().map(|packet| packet.bytes.len()).sum()
     }
 
@@ -131,7 +135,9 @@ impl<P: Protocol> Network<P> {
                 Err(_) => self.delivered.entry(node).or_default().push(datagram.into()),
             }
         }
-        out.groups.into_iter().for_each(|wanted| *groups = wanted);
+        if let Some(wanted) = out.groups {
+            *groups = wanted;
+        }
         self.warnings.entry(node).or_default().extend(out.warnings);
         for (to, bytes) in out.packets.iter() {
             let arrival = Arrival { source: address(node), by_multicast: to.ip().is_multicast() };
@@ -165,7 +171,8 @@ impl<P: Protocol> Network<P> {
         let now = self.now;
         while let Some(entry) = self.in_flight.first_entry().filter(|it| it.key().0 <= now) {
             let ((_, packet, node), arrival) = entry.remove_entry();
-            self.inject(node, arrival, &self.packets[packet].bytes.clone());
+            let packet = self.packets[packet].bytes.clone();
+            self.on(node, |protocol, now, out| protocol.handle_packet(now, arrival, &packet, out));
         }
         for node in Vec::from_iter(self.nodes.keys().copied()) {
             if self.protocol(node).deadline().is_some_and(|time| time <= now) {
@@ -178,11 +185,11 @@ impl<P: Protocol> Network<P> {
         }
     }
 
-    /// Plays every packet so far to `node`, from its own sender's address and from another, whole
+    /// Plays every packet that is over a second old to `node`, from its own sender's address and from another, whole
     /// and damaged. Panics if the node ever sends more than it was given.
     pub fn replay_all_to(&mut self, node: usize) {
-        let is_foreign = |packet: &&Packet| packet.from != node;
-        let recording: Vec<_> = self.packets.iter().filter(is_foreign).cloned().collect();
+        let has_landed = |it: &&Packet| it.from != node && it.time + HEARTBEAT < self.now;
+        let recording: Vec<_> = self.packets.iter().filter(has_landed).cloned().collect();
         for (nth, Packet { from, to, bytes, .. }) in recording.into_iter().enumerate() {
             let mut damaged = bytes.clone();
             damaged[nth % bytes.len()] ^= 1;

@@ -17,11 +17,24 @@ pub(crate) struct Limits {
     pub(crate) delay: Duration,
 }
 
+/// How many cores a tree has had in succession.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Term(u32);
+
+impl Term {
+    /// That of a node that has found nobody.
+    pub(crate) const ALONE: Self = Self(0);
+    pub(crate) const HOST: Self = Self(1);
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
 /// A node's claim to be the core. When two trees meet, the greater claim takes both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Core {
-    /// 0 for a node that has found nobody, 1 for a host, and one more for each heir.
-    pub(crate) term: u32,
+    pub(crate) term: Term,
     /// Whether the tree has had an active node. Until then, the first one takes over.
     pub(crate) has_acted: bool,
     pub(crate) peer: PeerId,

@@ -60,6 +60,7 @@ pub(crate) struct Search {
     candidates: BTreeMap<Address, Candidate>,
     request: Option<Request>,
     opened: u32,
+    pub(crate) began: Time,
     ends: Time,
     pub(crate) deadline: Time,
 }
@@ -69,7 +70,7 @@ impl Search {
     pub(crate) fn new(now: Time, round_trip: Duration) -> Self {
         let (unanswered, candidates, request, opened) = Default::default();
         let ends = now + PATIENCE + round_trip * 3;
-        Self { unanswered, candidates, request, opened, ends, deadline: now }
+        Self { unanswered, candidates, request, opened, began: now, ends, deadline: now }
     }
 
     pub(crate) fn ask(&mut self, now: Time, address: Address) {
@@ -97,7 +98,9 @@ impl Search {
         if known.is_none_or(|it| !it.is_spent) && self.requested(from).is_none() {
             self.candidates.insert(from, Candidate { peer, offer, round_trip, is_spent: false });
         }
-        core_address.into_iter().for_each(|core| self.ask(now, core));
+        if let Some(core) = core_address {
+            self.ask(now, core);
+        }
         self.deadline = now;
     }
 
@@ -109,8 +112,9 @@ impl Search {
                 self.candidates.remove(&from);
                 self.ask(now, from);
                 self.ends = self.ends.max(now + PATIENCE);
+            } else if let Some(candidate) = self.candidates.get_mut(&from) {
+                candidate.is_spent = true;
             }
-            self.candidates.entry(from).and_modify(|it| it.is_spent = true);
             self.deadline = now;
         }
     }

@@ -1,1 +1,332 @@
+use crate::position::Limits;
+use crate::{Settings, Tree};
+use madake_carrier::pretend::{Network, address, node_at, peer};
+use madake_carrier::{Activity, Beginning, Protocol};
+use madake_world::Fidelity;
+use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM, Role};
+use std::time::Duration;
 
+const EVERYONE: Destination = Destination::Channel(ChannelId::PRESENCE);
+const SECOND: Duration = Duration::from_secs(1);
+
+const fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+fn limited(children: usize, depth: u8, delay: Duration) -> Settings {
+    Settings { children, limits: Limits { depth, delay } }
+}
+
+/// Each node is 10 ms from the next.
+fn on_a_line() -> Network<Tree> {
+    Network::new(|from, to, _| Some(ms(10) * from.abs_diff(to) as u32))
+}
+
+/// Node 0 is the host, and everybody's contact.
+fn join(network: &mut Network<Tree>, node: usize, settings: Settings) {
+    let contacts = if node == 0 { &[][..] } else { &[0] };
+    network.start(node, contacts, |it| Tree::new(it, settings, Duration::ZERO));
+    network.run_for(SECOND);
+}
+
+fn grown(nodes: usize, settings: Settings) -> Network<Tree> {
+    let mut network = on_a_line();
+    (0..nodes).for_each(|node| join(&mut network, node, settings));
+    network.run_for(SECOND);
+    network
+}
+
+fn core(network: &Network<Tree>, node: usize) -> usize {
+    network.status(node).place.unwrap().core.0 as usize
+}
+
+/// Everybody hears everybody else once, and all name one core, which is returned.
+#[track_caller]
+fn assert_whole(network: &mut Network<Tree>, nodes: &[usize]) -> usize {
+    for speaker in nodes {
+        let others: Vec<_> = nodes.iter().copied().filter(|node| node != speaker).collect();
+        assert_eq!(network.reached(*speaker, EVERYONE), others, "from {speaker}");
+        assert_eq!(core(network, *speaker), core(network, nodes[0]));
+    }
+    core(network, nodes[0])
+}
+
+#[test]
+fn the_worked_example_of_figure_10() {
+    const CORE: usize = 0;
+    let [p1, p2, p3] = [1, 2, 3];
+    let cache = |network: &Network<Tree>, node| {
+        Vec::from_iter(network.neighbours(node).into_iter().chain(network.parent(node)))
+    };
+    // Every way to the core leads through p2, which has no reason of its own to join.
+    let mut network = Network::new(move |from, to, _| (from == p2 || to == p2).then_some(ms(10)));
+    let after = |wait| move |it| Tree::new(it, Settings::with_children(8), wait);
+    network.start(CORE, &[], after(Duration::ZERO));
+    network.start(p2, &[CORE], after(SECOND * 3600));
+    network.run_for(SECOND * 5);
+    assert!(network.packets.is_empty());
+
+    network.start(p3, &[p2], after(Duration::ZERO));
+    let mut acknowledged = Vec::new();
+    for _ in 0..500 {
+        network.run_for(ms(1));
+        let is_new = |node: &usize| network.parent(*node).is_some() && !acknowledged.contains(node);
+        acknowledged.extend([p3, p2].into_iter().find(is_new));
+    }
+    assert_eq!(acknowledged, [p2, p3], "p2 holds p3's request until it has its own JoinAck");
+    assert_eq!([CORE, p2, p3].map(|it| cache(&network, it)), [vec![p2], vec![p3, CORE], vec![p2]]);
+
+    // p1's request ends at p2, the first node on the tree that it meets.
+    network.start(p1, &[p2], after(Duration::ZERO));
+    network.run_for(SECOND);
+    let caches = [CORE, p2, p1].map(|it| cache(&network, it));
+    assert_eq!(caches, [vec![p2], vec![p1, p3, CORE], vec![p2]]);
+    assert_whole(&mut network, &[CORE, p1, p2, p3]);
+}
+
+#[test]
+fn a_node_makes_all_twelve_transitions_of_table_4() {
+    let become_so = |network: &mut Network<Tree>, role: Role| {
+        // Node 2 cannot reach the core, so it is node 1's child for as long as it runs.
+        match (network.status(1).role.is_forwarder, role.is_forwarder) {
+            (false, true) => network.start(2, &[1], |it| {
+                let rerun = Beginning { me: peer(2 + it.now.as_nanos() as usize), ..it };
+                Tree::new(rerun, Settings::with_children(8), Duration::ZERO)
+            }),
+            (true, false) => network.stop(2),
+            _ => {}
+        }
+        for _ in 0..=Activity::SPELL.as_secs() {
+            network.on(usize::from(role.is_active), Tree::note_action);
+            network.run_for(SECOND);
+        }
+        network.status(1).role.to_string()
+    };
+    let roles = [
+        ("active", true, false),
+        ("passive", false, false),
+        ("active forwarder", true, true),
+        ("passive forwarder", false, true),
+    ]
+    .map(|(name, is_active, is_forwarder)| (name, Role { is_active, is_forwarder }));
+    let pairs = roles.iter().flat_map(|from| roles.iter().map(move |to| [from, to]));
+    let transitions: Vec<_> = pairs.filter(|[from, to]| from != to).collect();
+    assert_eq!(transitions.len(), 12);
+    for transition in transitions {
+        let mut network = Network::new(|from, to, _| (from.abs_diff(to) == 1).then_some(ms(10)));
+        join(&mut network, 0, Settings::with_children(8));
+        network.on(0, Tree::note_action);
+        join(&mut network, 1, Settings::with_children(8));
+        for (name, role) in transition {
+            assert_eq!(become_so(&mut network, *role), *name, "in {transition:?}");
+        }
+    }
+}
+
+#[test]
+fn a_joiner_picks_the_parent_that_brings_it_nearest_the_core() {
+    // The core is in the middle, with room for one on each side.
+    let places = [50_u64, 40, 60, 90, 10];
+    let mut network = Network::new(move |from, to, _| Some(ms(places[from].abs_diff(places[to]))));
+    (0..5).for_each(|node| join(&mut network, node, Settings::with_children(2)));
+    assert_eq!([1, 2, 3, 4].map(|node| network.parent(node)), [0, 0, 2, 1].map(Some));
+    assert_eq!(network.status(3).place.unwrap().delay, 0.040);
+}
+
+#[test]
+fn one_that_cannot_be_placed_is_told_why_and_gets_the_next_free_place() {
+    for (settings, remedy) in [
+        (limited(1, 2, SECOND), "cbt.depth"),
+        // Node 1 is 10 ms from the core, and node 2 is past MaxValue.
+        (limited(1, 12, ms(15)), "cbt.max_delay"),
+    ] {
+        let mut network = grown(4, settings);
+        network.run_for(SECOND * 30);
+        assert_eq!([2, 3].map(|node| network.parent(node)), [Some(1), None]);
+        assert!(network.warnings[&3].last().unwrap().contains(remedy), "{:?}", network.warnings);
+        assert_whole(&mut network, &[0, 1, 2]);
+
+        network.stop(2);
+        network.run_for(SECOND * 5);
+        assert_whole(&mut network, &[0, 1, 3]);
+    }
+}
+
+#[test]
+fn one_that_reaches_only_a_full_node_is_told_so() {
+    let mut network = Network::new(|from, to, _| (from == 0 || to == 0).then_some(ms(10)));
+    (0..3).for_each(|node| join(&mut network, node, Settings::with_children(1)));
+    network.run_for(SECOND * 5);
+    assert!(network.warnings[&2][0].contains("raise cbt.children"), "{:?}", network.warnings);
+}
+
+#[test]
+fn an_orphan_takes_its_branch_along() {
+    let mut network = grown(5, Settings::with_children(1));
+    network.crash(1);
+    network.run_for(SECOND * 2);
+    assert_eq!([2, 3, 4].map(|node| network.parent(node)), [0, 2, 3].map(Some));
+    assert_whole(&mut network, &[0, 2, 3, 4]);
+}
+
+#[test]
+fn a_goodbye_heals_the_tree_without_waiting_for_silence() {
+    for leaver in [0, 1] {
+        let mut network = grown(4, Settings::with_children(1));
+        network.stop(leaver);
+        network.run_for(ms(600));
+        assert_eq!(network.reached(3, EVERYONE), [1 - leaver, 2]);
+    }
+}
+
+#[test]
+fn a_forwarder_that_ends_up_past_max_value_flushes_its_branch() {
+    let mut network = Network::new(|from, to, _| (from.abs_diff(to) == 1).then_some(ms(10)));
+    for node in 0..4_usize {
+        let contacts = Vec::from_iter(node.checked_sub(1));
+        network.start(node, &contacts, |it| Tree::new(it, limited(3, 12, ms(100)), Duration::ZERO));
+        network.run_for(SECOND);
+    }
+    assert_eq!([1, 2, 3].map(|node| network.parent(node)), [0, 1, 2].map(Some));
+    network.delays = Box::new(|from, to, _| Some(ms(if from == 1 || to == 1 { 150 } else { 10 })));
+    network.run_for(SECOND * 10);
+    assert!(network.neighbours(1).is_empty());
+    assert_eq!([2, 3].map(|node| network.parent(node)), [Some(0); 2]);
+    assert_eq!(network.reached(3, EVERYONE), [0, 1, 2]);
+}
+
+#[test]
+fn the_first_active_node_becomes_the_core_and_stays_it() {
+    let mut network = grown(7, Settings::with_children(3));
+    for node in [2, 5, 0] {
+        network.on(node, Tree::note_action);
+        assert_eq!(network.reached(node, EVERYONE).len(), 6, "nothing is lost in the move");
+        network.run_for(SECOND * 10);
+        assert_eq!(assert_whole(&mut network, &[0, 1, 2, 3, 4, 5, 6]), 2);
+    }
+}
+
+#[test]
+fn two_that_act_at_once_are_soon_one_tree_again() {
+    for pair in [[0, 1], [1, 2], [1, 3], [2, 3]] {
+        let mut network = grown(4, Settings::with_children(8));
+        pair.into_iter().for_each(|node| network.on(node, Tree::note_action));
+        for _ in 0..5 {
+            network.run_for(ms(750));
+            assert_eq!(network.reached(pair[0], EVERYONE).len(), 3, "of {pair:?}");
+        }
+        assert_eq!(assert_whole(&mut network, &[0, 1, 2, 3]), pair[1]);
+    }
+}
+
+#[test]
+fn a_guest_behind_nat_finds_its_host_again_after_hours() {
+    let mut network = grown(2, Settings::with_children(8));
+    network.delays = Box::new(|_, _, _| None);
+    network.run_for(SECOND * 3 * 3600);
+    network.delays = Box::new(|_, _, _| Some(ms(10)));
+    network.run_for(SECOND * 65);
+    assert_whole(&mut network, &[0, 1]);
+}
+
+#[test]
+fn the_rest_agree_on_another_core_each_time_that_it_dies() {
+    let mut network = grown(12, limited(2, 4, SECOND));
+    let mut living: Vec<_> = (0..12).collect();
+    while living.len() > 2 {
+        let core = assert_whole(&mut network, &living);
+        network.crash(core);
+        living.retain(|node| *node != core);
+        println!("KILL {core}");
+        for _ in 0..12 { network.run_for(ms(250)); println!("{}", living.iter().map(|n| format!("{n}:{}/{}", network.parent(*n).map_or("-".into(), |p| p.to_string()), network.status(*n).place.into_option().map_or("-".into(), |p| p.core.0.to_string()))).collect::<Vec<_>>().join("\t")); }
+    }
+    assert_whole(&mut network, &living);
+}
+
+#[test]
+fn the_halves_of_a_cut_tree_each_carry_on_and_then_merge() {
+    let mut network = grown(8, Settings::with_children(2));
+    network.delays = Box::new(|from, to, _| (from % 2 == to % 2).then_some(ms(10)));
+    network.run_for(SECOND * 20);
+    assert_whole(&mut network, &[0, 2, 4, 6]);
+    assert_whole(&mut network, &[1, 3, 5, 7]);
+    network.delays = Box::new(|_, _, _| Some(ms(10)));
+    network.run_for(SECOND * 10);
+    assert_whole(&mut network, &[0, 1, 2, 3, 4, 5, 6, 7]);
+}
+
+#[test]
+fn a_branch_receives_only_what_somebody_in_it_wants() {
+    let fine = ChannelId::objects(Fidelity::High);
+    let mut network = grown(4, Settings::with_children(1));
+    let visited = |network: &mut Network<Tree>, to| {
+        network.run_for(ms(100));
+        let before = network.packets.len();
+        network.send(0, to, &[0; MAX_DATAGRAM]);
+        network.run_for(ms(100));
+        let large = network.packets[before..].iter().filter(|it| it.bytes.len() > MAX_DATAGRAM);
+        large.map(|packet| node_at(packet.to)).collect::<Vec<_>>()
+    };
+    assert!(visited(&mut network, Destination::Channel(fine)).is_empty());
+    network.subscribe(2, fine, true);
+    assert_eq!(visited(&mut network, Destination::Channel(fine)), [1, 2]);
+    assert_eq!(network.reached(0, Destination::Channel(fine)), [2], "node 1 only forwards it");
+    network.subscribe(2, fine, false);
+    assert!(visited(&mut network, Destination::Channel(fine)).is_empty());
+    assert_eq!(visited(&mut network, Destination::Peer(peer(2))), [1, 2]);
+}
+
+#[test]
+fn a_child_that_stops_answering_changes_nothing_for_its_siblings() {
+    let mut network = grown(4, Settings::with_children(8));
+    network.delays =
+        Box::new(|from, to, _| Some(if from == 1 || to == 1 { SECOND * 9 } else { ms(10) }));
+    for _ in 0..100 {
+        assert_eq!(network.reached(3, EVERYONE).iter().filter(|node| **node != 1).count(), 2);
+    }
+}
+
+#[test]
+fn nobody_joins_without_the_key_or_gets_an_answer() {
+    let mut network = grown(2, Settings::with_children(8));
+    network.start(2, &[0, 1], |it| {
+        Tree::new(Beginning { secret: [2; 32], ..it }, Settings::with_children(8), Duration::ZERO)
+    });
+    network.run_for(SECOND * 10);
+    assert!(network.packets.iter().any(|packet| packet.from == 2));
+    assert!(network.packets.iter().all(|packet| packet.to != address(2)));
+}
+
+#[test]
+fn a_recording_neither_moves_a_node_nor_makes_it_send_more() {
+    let mut network = grown(6, Settings::with_children(2));
+    network.stop(1);
+    network.run_for(SECOND * 5);
+    let living = [0, 2, 3, 4, 5];
+    let shape =
+        |network: &Network<Tree>| living.map(|it| (network.parent(it), network.neighbours(it)));
+    let before = shape(&network);
+    living.into_iter().for_each(|node| network.replay_all_to(node));
+    network.run_for(SECOND * 3);
+    assert_eq!(shape(&network), before);
+    assert_whole(&mut network, &living);
+}
+
+#[test]
+fn no_packet_is_longer_than_every_path_carries() {
+    let mut network = Network::new(|_, _, _| Some(ms(1)));
+    let mut channels = (1..=64).map(|nth| ChannelId(u64::MAX - nth));
+    for node in 0..40 {
+        let contacts = if node == 0 { &[][..] } else { &[0] };
+        network.start(node, contacts, |it| {
+            let longest = Beginning { me: peer(usize::MAX - node), ..it };
+            Tree::new(longest, Settings::with_children(32), Duration::ZERO)
+        });
+        channels.clone().skip(1).for_each(|channel| network.subscribe(node, channel, true));
+        network.run_for(ms(50));
+    }
+    network.send(39, Destination::Channel(channels.next_back().unwrap()), &[0; MAX_DATAGRAM]);
+    network.run_for(SECOND);
+    let longest = network.packets.iter().map(|packet| packet.bytes.len()).max().unwrap();
+    assert!((MAX_DATAGRAM..=1200).contains(&longest), "{longest}");
+}

@@ -8,7 +8,7 @@ mod succession;
 mod upward;
 
 use crate::message::{DIALECT, Incarnation, Message};
-use crate::position::{Core, Label, Position};
+use crate::position::{Core, Label, Position, Term};
 use crate::{Rank, Settings, search::Search};
 use downward::Child;
 use madake_carrier::{
@@ -111,7 +111,7 @@ impl Tree {
             deadline: Some(now),
         };
         if contacts.is_empty() {
-            tree.found(now, 1, &mut Outbox::default());
+            tree.found(now, Term::HOST, &mut Outbox::default());
         }
         tree
     }
@@ -192,7 +192,7 @@ impl Tree {
     pub fn hear(&mut self, now: Time, contact: Contact, out: &mut Outbox) {
         self.book.hear(now, contact);
         if self.is_new() && self.search.is_none() && self.leads.contains(&contact.address) {
-            self.found(now, 0, out);
+            self.found(now, Term::ALONE, out);
         }
         self.deadline = self.deadline.into_iter().chain(self.book.deadline()).min();
     }
@@ -247,9 +247,7 @@ impl Tree {
                 self.handle_join_request(now, from, incarnation, wants, out);
             }
             Message::JoinAck(news) => self.handle_join_ack(now, from, news, out),
-            Message::JoinNack(refusal) => {
-                self.search.iter_mut().for_each(|it| it.handle_refusal(now, from.address, refusal));
-            }
+            Message::JoinNack(refusal) => self.handle_refusal(now, from.address, refusal),
             Message::KeepAlive { sent, wants, hearsay } => {
                 hearsay.into_iter().for_each(|contact| self.book.add(now, contact));
                 self.handle_keep_alive(now, from, sent, wants, out);
@@ -258,6 +256,10 @@ impl Tree {
             Message::Quit(position) => {
                 self.drop_child(now, from.address);
                 self.compare_trees(now, from.address, position);
+                // Two have taken over at once, and this is the one who must come back.
+                if position.is_some_and(|it| Some(it.core()) < self.position.map(Position::core)) {
+                    self.probe(now, from.address, out);
+                }
             }
             Message::NotYourParent if self.is_parent(from) => self.lose_parent(now, out),
             Message::FlushTree if self.is_parent(from) => self.flush(now, out),

@@ -26,7 +26,11 @@ use madake_world::transport::{Carriage, ChannelId, Destination, Route, Transport
 use madake_world::{Batch, PeerId, link::Link};
 use seal::Secret;
 use std::collections::BTreeSet;
+use std::time::Duration;
 use wire::VERSION;
+
+/// A user whose link leads to nobody is told after this.
+const LONELINESS: Duration = Duration::from_secs(5);
 
 struct Carrier {
     host: Host<Self>,
@@ -56,6 +60,13 @@ impl Module for Carrier {
 
         let transport: Transport = host.service()?;
         let me = endpoint.me().id;
+        if !invitation.contacts.is_empty() {
+            let contacts =
+                invitation.contacts.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");
+            let check = move |this: &mut Self| this.warn_if_alone(&contacts);
+            let alarm = host.add_callback("alone", Place::Root, check)?;
+            host.wake_at(alarm, Some(host.now() + LONELINESS));
+        }
         transport.open(Carriage { environment, key, me, contacts: invitation.contacts })?;
         transport.subscribe(ChannelId::PRESENCE, true)?;
 
@@ -104,6 +115,13 @@ impl Carrier {
             }
         }
         self.flush_soon();
+        Ok(())
+    }
+
+    fn warn_if_alone(&self, contacts: &str) -> Result<()> {
+        if self.endpoint.traffic().datagrams_received == 0 {
+            self.host.warn(format!("nobody has answered at {contacts}, so you are alone for now, and Madake keeps trying; if they are still there, a firewall or port forward must pass UDP as well as TCP"));
+        }
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use crate::sap::{Announcement, Heard, SessionId};
 use crate::{Herald, turns::Turns};
-use madake_module::{Host, Interface, Result, Time};
+use madake_module::{Error, Host, Interface, Result, Time};
 use madake_world::{
     channels::Channels, discovery::PublicSession, link::Link, transport::Transport,
 };
@@ -27,13 +27,17 @@ impl Announcer {
             return Ok(None);
         };
         let (name, groups) = (link.invitation()?.public_name.into_option(), transport.groups()?);
+        // Listeners are on this network, whatever address is advertised beyond it.
+        let describe = |name| -> Result<_> {
+            let mut url = url::Url::parse(&link.share()?).map_err(Error::new)?;
+            url.set_ip_host(source.into()).or(Err("the session's link has no host"))?;
+            Ok(PublicSession { name, link: url.as_str().into() })
+        };
         let announcement = Announcement {
             id: SessionId::of(channels.environment()?),
             source,
             groups: groups.first().map(|first| ((*first).into(), groups.len())),
-            public: name
-                .map(|name| link.share().map(|link| PublicSession { name, link }))
-                .transpose()?,
+            public: name.map(describe).transpose()?,
         };
         let turns = Turns::starting_at(host.now(), channels.me()?.id.0);
         Ok(Some(Self { announcement, channels, turns }))

@@ -172,7 +172,9 @@ impl Mesh {
         match parcel.to {
             Destination::Peer(peer) => {
                 let direct = self.addresses.get(&peer).copied();
-                direct.or(self.origins.towards(peer)).into_iter().for_each(send);
+                if let Some(address) = direct.or(self.origins.towards(peer)) {
+                    send(address);
+                }
             }
             Destination::Channel(channel) => {
                 let wanting = self.neighbours.iter().filter(|(_, it)| it.wants.includes(channel));

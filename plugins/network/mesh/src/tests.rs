@@ -1,1 +1,123 @@
+use super::*;
+use madake_carrier::pretend::{Network, address, peer};
+use madake_world::Fidelity;
 
+const EVERYONE: Destination = Destination::Channel(ChannelId::PRESENCE);
+const SECOND: Duration = Duration::from_secs(1);
+const DELAY: Duration = Duration::from_millis(10);
+
+fn ordinary(beginning: Beginning) -> Mesh {
+    Mesh::new(beginning, false)
+}
+
+/// Node 0 is everybody's contact.
+fn gathered(nodes: usize, is_hub: bool) -> Network<Mesh> {
+    let mut network = Network::new(|_, _, _| Some(DELAY));
+    network.start(0, &[], |it| Mesh::new(it, is_hub));
+    (1..nodes).for_each(|node| network.start(node, &[0], ordinary));
+    network.run_for(SECOND * 2);
+    network
+}
+
+#[track_caller]
+fn assert_complete(network: &mut Network<Mesh>, nodes: &[usize]) {
+    for node in nodes {
+        let others: Vec<_> = nodes.iter().copied().filter(|other| other != node).collect();
+        assert_eq!(network.neighbours(*node), others);
+        assert_eq!(network.reached(*node, EVERYONE), others);
+    }
+}
+
+#[test]
+fn a_peer_that_is_not_there_yet_is_solicited_ever_more_rarely() {
+    let mut network = Network::new(|_, _, _| Some(DELAY));
+    network.start(1, &[0], ordinary);
+    network.run_for(SECOND * 10);
+    let intervals = network.packets.windows(2).map(|it| it[1].time.since(it[0].time).as_millis());
+    assert_eq!(Vec::from_iter(intervals), [100, 200, 400, 800, 1600, 2000, 2000, 2000]);
+
+    network.start(0, &[], ordinary);
+    network.run_for(SECOND * 2);
+    assert_complete(&mut network, &[0, 1]);
+}
+
+#[test]
+fn two_that_solicit_each_other_connect_however_their_packets_cross() {
+    for head_start in (0..50).map(Duration::from_millis) {
+        let mut network = Network::new(|_, _, _| Some(DELAY));
+        network.start(0, &[1], ordinary);
+        network.run_for(head_start);
+        network.start(1, &[0], ordinary);
+        network.run_for(DELAY * 6);
+        assert_complete(&mut network, &[0, 1]);
+    }
+}
+
+#[test]
+fn introductions_complete_the_graph_and_it_outlives_the_contact() {
+    let mut network = gathered(40, false);
+    assert_complete(&mut network, &Vec::from_iter(0..40));
+    network.stop(0);
+    network.run_for(DELAY);
+    assert_complete(&mut network, &Vec::from_iter(1..40));
+    assert_eq!(network.status(1).role.to_string(), "passive");
+}
+
+#[test]
+fn two_that_missed_their_introduction_get_another() {
+    let mut network = Network::new(|from, to, _| (from == 0 || to == 0).then_some(DELAY));
+    network.start(0, &[], ordinary);
+    network.start(1, &[0], ordinary);
+    network.run_for(SECOND);
+    network.start(2, &[0], ordinary);
+    // For so long that both have given the other up.
+    network.run_for(SECOND * 3700);
+    network.delays = Box::new(|_, _, _| Some(DELAY));
+    network.run_for(SECOND * 10);
+    assert_complete(&mut network, &[0, 1, 2]);
+}
+
+#[test]
+fn without_introductions_the_hub_forwards_between_its_spokes() {
+    let mut network = gathered(4, true);
+    network.run_for(SECOND * 20);
+    assert_eq!([1, 2, 3].map(|spoke| network.neighbours(spoke)), [[0]; 3]);
+    assert_eq!(network.reached(1, EVERYONE), [0, 2, 3]);
+    assert_eq!(network.reached(1, Destination::Peer(peer(3))), [3]);
+    assert_eq!(network.status(0).role.to_string(), "passive forwarder");
+}
+
+#[test]
+fn an_idle_connection_ends_after_ten_seconds_and_can_come_back() {
+    let mut network = gathered(2, false);
+    network.delays = Box::new(|_, _, _| None);
+    network.run_for(SECOND * 8);
+    assert_eq!(network.neighbours(0), [1]);
+    network.run_for(SECOND * 4);
+    assert!(network.neighbours(0).is_empty());
+    network.delays = Box::new(|_, _, _| Some(DELAY));
+    network.run_for(SECOND * 3);
+    assert_complete(&mut network, &[0, 1]);
+}
+
+#[test]
+fn a_channel_goes_only_to_those_who_want_it() {
+    let (mut network, fine) = (gathered(4, false), ChannelId::objects(Fidelity::High));
+    network.subscribe(2, fine, true);
+    network.run_for(DELAY * 2);
+    let before = network.packets.len();
+    network.send(0, Destination::Channel(fine), b"detail");
+    assert_eq!(Vec::from_iter(network.packets[before..].iter().map(|it| it.to)), [address(2)]);
+}
+
+#[test]
+fn a_recording_adds_no_neighbour_and_makes_nobody_send_more() {
+    for is_hub in [false, true] {
+        let mut network = gathered(4, is_hub);
+        network.stop(3);
+        network.run_for(SECOND);
+        (0..3).for_each(|node| network.replay_all_to(node));
+        network.run_for(SECOND);
+        assert_eq!(network.neighbours(0), [1, 2]);
+    }
+}

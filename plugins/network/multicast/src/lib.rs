@@ -52,7 +52,9 @@ impl Protocol for Multicast {
             Destination::Channel(channel) => Some(self.pool.group(channel)),
             Destination::Peer(peer) => self.routes.get(&peer).copied(),
         };
-        address.into_iter().for_each(|address| out.packets.push(address, datagram));
+        if let Some(address) = address {
+            out.packets.push(address, datagram);
+        }
     }
 
     fn handle_packet(&mut self, _: Time, arrival: Arrival, packet: &[u8], out: &mut Outbox) {

@@ -126,7 +126,10 @@ impl UdpProvider for Sockets {
 
     fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId> {
         let (IpAddr::V4(interface), SocketAddr::V4(group)) = (self.interface, group.into()) else {
-            return Err("multicast needs IPv4; give an IPv4 address with --interface".into());
+            return Err(
+                "multicast needs IPv4; give an IPv4 --interface, or host with another --transport"
+                    .into(),
+            );
         };
         let socket = sockets::member(interface, group).map_err(|why| {
             format!("cannot join the group {group} on {interface}: {why}; try another --interface")

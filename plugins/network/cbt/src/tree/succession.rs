@@ -2,14 +2,14 @@
 //! any other. Rival claims need no vote, since everybody goes over to the greater when they meet.
 
 use super::{Standing, Tree};
-use crate::position::{Core, Position};
+use crate::position::{Core, Position, Term};
 use crate::search::{Candidate, Search};
 use madake_carrier::Outbox;
 use madake_module::Time;
 use std::time::Duration;
 
-/// How long an orphan lets a sibling that was nearer the core claim first.
-const DEFERENCE: Duration = Duration::from_millis(700);
+/// A sibling that was nearer the core may miss it this much later, and is given a round to claim first.
+const DEFERENCE: Duration = Duration::from_millis(500);
 /// How long a node looks for a parent before it starts a tree of its own.
 const GIVING_UP: Duration = Duration::from_millis(1500);
 const MAX_FORSAKEN: usize = 8;
@@ -19,10 +19,10 @@ impl Tree {
     pub fn withdraw(&mut self, now: Time, out: &mut Outbox) {
         self.quit_parent(now);
         self.let_label_fall(now, out);
-        self.found(now, 0, out);
+        self.found(now, Term::ALONE, out);
     }
 
-    pub(super) fn found(&mut self, now: Time, term: u32, out: &mut Outbox) {
+    pub(super) fn found(&mut self, now: Time, term: Term, out: &mut Outbox) {
         let core = Core { term, has_acted: false, peer: self.me, limits: self.settings.limits };
         self.claim(now, core, out);
     }
@@ -82,8 +82,8 @@ impl Tree {
             (theirs.core(), theirs.depth()) == (ours.core(), 1)
                 && (theirs.delay, peer) < (ours.delay, self.me)
         });
-        let must_wait = has_elder && now < since + DEFERENCE;
-        let term = ours.core().term.saturating_add(1);
+        let must_wait = has_elder && search.began < since + DEFERENCE;
+        let term = ours.core().term.next();
         (!is_cut_off && !is_core_alive && !must_wait).then_some(Core {
             term,
             peer: self.me,

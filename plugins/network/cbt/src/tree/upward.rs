@@ -2,7 +2,7 @@
 
 use super::{DOUBT, SILENCE, Standing, Tree};
 use crate::message::{Incarnation, Message, News, Offer};
-use crate::position::{Label, Position};
+use crate::position::{Label, Position, Refusal};
 use crate::search::{Candidate, Search, Step};
 use madake_carrier::{Contact, Outbox, Wants};
 use madake_module::Time;
@@ -81,7 +81,7 @@ impl Tree {
         if !is_as_asked || !self.may_join(now, news.position) {
             if !self.is_parent(from) {
                 self.links.send(now, from.address, &Message::Quit(None), out);
-                self.search.iter_mut().for_each(|it| it.handle_refusal(now, from.address, None));
+                self.handle_refusal(now, from.address, None);
             }
             return;
         }
@@ -100,6 +100,12 @@ impl Tree {
         });
         self.follow(now, from.address, news, out);
         (self.search, self.improve_at) = (None, None);
+    }
+
+    pub(super) fn handle_refusal(&mut self, now: Time, from: Address, refusal: Option<Refusal>) {
+        if let Some(search) = &mut self.search {
+            search.handle_refusal(now, from, refusal);
+        }
     }
 
     pub(super) fn handle_news(
@@ -154,7 +160,9 @@ impl Tree {
         let (address, round_trip) = (contact.address, *round_trip);
         self.linger(now, address, Wants::All, None);
         self.add_lead(address);
-        self.position.and_then(|it| it.core_address).into_iter().for_each(|it| self.add_lead(it));
+        if let Some(core) = self.position.and_then(|it| it.core_address) {
+            self.add_lead(core);
+        }
         (self.standing, self.search) = (Standing::Adrift { since: now, round_trip }, None);
         self.tell_children(now, out);
     }

@@ -1,0 +1,215 @@
+//! Routers, NAT, port forwards, IPv6 and Wi-Fi lie between the participants, who need not know.
+
+use crate::support::modules::pack;
+use crate::support::participant::Participant;
+use crate::support::{User, eventually, systems::Lan};
+use serde_json::json;
+
+/// A network of one machine, behind machine `router` of another.
+struct Home {
+    lan: Lan,
+    router: User,
+    subnet: String,
+}
+
+impl Home {
+    fn behind(outer: &Lan, router: usize, label: &str) -> Self {
+        let (lan, subnet) = (Lan::of(1, label), format!("10.78.{router}"));
+        let (inside, router) = (&lan.names[0], outer.user(router));
+        router.shell(&format!(
+            "ip link add inside type veth peer name uplink netns {inside}
+            ip address add {subnet}.1/24 dev inside; ip link set inside up
+            echo 1 > /proc/sys/net/ipv4/ip_forward"
+        ));
+        lan.user(0).shell(&format!(
+            "ip link delete cable; ip address add {subnet}.2/24 dev uplink; ip link set uplink up
+            ip route add default via {subnet}.1"
+        ));
+        Self { lan, router, subnet }
+    }
+
+    /// The strictest kind: a new port for each destination, and nothing in that was not asked for.
+    fn with_nat(self) -> Self {
+        self.router.shell(
+            "nft 'add table ip nat
+            add chain ip nat out { type nat hook postrouting priority srcnat; }
+            add chain ip nat in { type nat hook prerouting priority dstnat; }
+            add rule ip nat out oifname cable masquerade fully-random'",
+        );
+        self
+    }
+
+    fn user(&self) -> User {
+        self.lan.user(0)
+    }
+}
+
+/// Each in turn moves the jaw, and all the others see it.
+fn take_turns(peers: &mut [Participant]) {
+    for mover in 0..peers.len() {
+        let position = json!([mover as f64, peers.len() as f64, 0.0]);
+        peers[mover].tell(json!({ "do": "place", "object": "jaw", "position": position }));
+        let owner = peers[mover].id();
+        for peer in peers.iter_mut() {
+            peer.await_object("jaw", "position", position.clone());
+            peer.await_object("jaw", "owner", owner.clone());
+        }
+    }
+}
+
+#[track_caller]
+fn await_paths(peers: &mut [Participant], paths: &[&str]) {
+    eventually(&format!("the paths are {paths:?}"), || {
+        peers.iter_mut().zip(paths).all(|(peer, path)| peer.stats()["path"] == *path).then_some(())
+    });
+}
+
+fn host_a_jaw(user: &User, options: &[&str]) -> (Participant, String) {
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    user.host(&[&["jaw.stl", "--untrusted", "once"], options].concat())
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn two_on_a_lan_one_behind_a_router_and_one_behind_nat() {
+    let lan = Lan::of(4, "anywhere");
+    let (routed, hidden) =
+        (Home::behind(&lan, 2, "routed"), Home::behind(&lan, 3, "nat").with_nat());
+    let users = [lan.user(0), lan.user(1), routed.user(), hidden.user()];
+    for user in [&users[0], &users[1], &hidden.router] {
+        user.shell(&format!("ip route add {}.0/24 via {}", routed.subnet, Lan::address(2)));
+    }
+    let (host, link) = host_a_jaw(&users[0], &["--lan"]);
+    let mut peers = vec![host];
+    peers.extend(users[1..].iter().map(|user| user.join(&link)));
+    await_paths(&mut peers, &["multicast+tree", "multicast", "tree", "tree"]);
+    let host = peers[0].id();
+    assert!(peers[2..].iter_mut().all(|peer| peer.stats()["parent"] == host));
+    assert_eq!(peers[0].stats()["role"], "passive forwarder");
+    take_turns(&mut peers);
+
+    // Nobody can download from behind NAT, so this comes through the session.
+    users[3].write_model("skull.stl", [0.0; 3], 160.0);
+    peers[3].tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));
+    peers.iter_mut().for_each(|peer| peer.await_live(&["skull"]));
+
+    peers.remove(0);
+    peers.iter_mut().for_each(|peer| _ = peer.expect(json!({ "state": "left", "peer": host })));
+    take_turns(&mut peers);
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_host_behind_a_port_forward_is_joined_from_behind_another_nat() {
+    let lan = Lan::of(2, "forward");
+    let [ours, theirs] =
+        [0, 1].map(|nth| Home::behind(&lan, nth, &format!("forward{nth}")).with_nat());
+    let inside = format!("{}.2", ours.subnet);
+    ours.router.shell(&format!(
+        "nft 'add rule ip nat in iifname cable meta l4proto {{ tcp, udp }} th dport 4000 dnat to {inside}'"
+    ));
+    let (surgeon, neighbour, colleague) = (ours.user(), ours.user(), theirs.user());
+    let outside = Lan::address(0);
+    let (host, link) =
+        host_a_jaw(&surgeon, &["--port", "4000", "--advertise", &outside, "--public"]);
+    assert!(link.starts_with(&format!("http://{outside}:4000/")), "{link}");
+
+    let mut near = neighbour.start(&["open", "jaw", "--lan", "--untrusted", "once"]);
+    near.expect(json!({ "event": "joined" }));
+    let mut peers = [host, near, colleague.join(&link)];
+    await_paths(&mut peers, &["multicast+tree", "multicast", "tree"]);
+    take_turns(&mut peers);
+}
+
+#[test]
+#[ignore = "needs root and iproute2, for network namespaces"]
+fn a_session_runs_on_a_network_that_has_only_ipv6() {
+    let lan = Lan::of(3, "six");
+    let users = [0, 1, 2].map(|nth| lan.user(nth));
+    for (nth, user) in (1..).zip(&users) {
+        user.shell(&format!(
+            "ip -4 address flush dev cable; ip address add fd77::{nth}/64 dev cable nodad"
+        ));
+    }
+    for (transport, path) in [("auto", "tree"), ("cbt", "tree"), ("mesh", "mesh")] {
+        let (host, link) = host_a_jaw(&users[0], &["--lan", "--transport", transport]);
+        assert!(link.starts_with("http://[fd77::1]:"), "{link}");
+        let mut peers = [host, users[1].join(&link), users[2].join(&link)];
+        await_paths(&mut peers, &[path; 3]);
+        take_turns(&mut peers);
+    }
+    users[0]
+        .run(&["host", "jaw.stl", "--lan", "--headless", "--transport", "multicast"])
+        .failed_saying(&["IPv4", "--transport"]);
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn when_multicast_stops_the_session_goes_on_and_doctor_says_so() {
+    let lan = Lan::of(2, "wifi");
+    let users = [0, 1].map(|nth| lan.user(nth));
+    let doctor = |check: &str| {
+        let report = users[1].succeed(&["doctor", "--lan"]);
+        report.lines().find(|line| line.contains(check)).unwrap().to_owned()
+    };
+    assert!(doctor("interface").ends_with("10.77.0.2 (cable)"));
+    assert!(doctor("multicast").starts_with("ok"));
+    let (host, link) = host_a_jaw(&users[0], &["--lan"]);
+    let mut peers = [host, users[1].join(&link)];
+    take_turns(&mut peers);
+    await_paths(&mut peers, &["multicast"; 2]);
+
+    users[1].shell(
+        "nft 'add table ip test; add chain ip test in { type filter hook input priority 0; }
+        add rule ip test in ip daddr 224.0.0.0/4 drop'",
+    );
+    take_turns(&mut peers);
+    await_paths(&mut peers, &["tree"; 2]);
+    assert!(doctor("multicast").contains("does not work on 10.77.0.2"));
+}
+
+#[test]
+#[ignore = "needs root and iproute2, for network namespaces"]
+fn guests_on_wifi_that_isolates_its_clients_see_each_other() {
+    let lan = Lan::of(3, "isolated");
+    for port in ["port1", "port2"] {
+        lan.switch().shell(&format!("bridge link set dev {port} isolated on"));
+    }
+    let users = [0, 1, 2].map(|nth| lan.user(nth));
+    let (host, link) = host_a_jaw(&users[0], &["--lan"]);
+    take_turns(&mut [host, users[1].join(&link), users[2].join(&link)]);
+}
+
+#[test]
+fn a_link_brings_a_third_partys_transport_along() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let bundle = madake_registry::Bundle::open(&pack("plugins/network/mesh", &[]), None).unwrap();
+    let library = bundle.signed().manifest().libraries[0].clone();
+    let code = bundle.read(&library.file).unwrap();
+    surgeon.make_module("pigeon", "offers = ['transport/1']\nneeds = ['udp/1']", library, &code);
+    let (host, link) = host_a_jaw(&surgeon, &["--transport", "pigeon.bar"]);
+
+    colleague.run(&["open", &link, "--headless"]).failed_saying(&["ignored"]);
+    let mut peers = [host, colleague.join(&link)];
+    let modules = peers[1].tell(json!({ "do": "modules" })).to_string();
+    assert!(modules.contains("test/pigeon") && !modules.contains("madake/auto"), "{modules}");
+    take_turns(&mut peers);
+}
+
+#[test]
+fn a_mistaken_transport_or_setting_is_explained() {
+    let user = User::new();
+    let (_host, link) = host_a_jaw(&user, &["--with", "cbt"]);
+    user.make_probe("mute", "");
+    let host = |options: &[&str]| user.run(&[&["host", "jaw.stl", "--headless"], options].concat());
+    host(&["--transport", "tree"]).failed_saying(&["auto, cbt, mesh, multicast"]);
+    host(&["--transport", "mute.bar"]).failed_saying(&["test/mute", "transport/1"]);
+    host(&["--set", "cbt.children=0"]).failed_saying(&["cbt.children"]);
+    user.run(&["open", &link.replace("=cbt", "=warp"), "--headless"])
+        .failed_saying(&["warp", "upgrade Madake"]);
+
+    let mut astray = user.start(&["open", &link.replace("=cbt", "=mesh")]);
+    astray.await_words("transport differs from yours");
+    astray.await_words("nobody has answered at 127.0.0.1:");
+    astray.quit();
+}

@@ -1,0 +1,90 @@
+//! A tree of real processes loses a forwarder, and then its core.
+
+use crate::support::{User, eventually, modules::pack, participant::Participant};
+use serde_json::{Value, json};
+
+/// Which participant is whose parent, once they form one tree.
+fn await_parents(peers: &mut [Participant]) -> Vec<Option<usize>> {
+    let ids: Vec<_> = peers.iter_mut().map(Participant::id).collect();
+    eventually("they form one tree", || {
+        let stats: Vec<_> = peers.iter_mut().map(Participant::stats).collect();
+        let number = |id: &Value| ids.iter().position(|it| it == id);
+        let parents: Vec<_> = stats.iter().map(|it| number(&it["parent"])).collect();
+        let core = number(&stats[0]["core"])?;
+        let is_placed = |nth: usize| {
+            stats[nth]["core"] == ids[core] && (parents[nth].is_none() == (nth == core))
+        };
+        (0..ids.len()).all(is_placed).then_some(parents)
+    })
+}
+
+struct Count {
+    object: Value,
+    owner: Value,
+}
+
+/// Has everybody hear the next `numbers` of a count that is not their own, each once and in order.
+/// Returns the most seconds that one took.
+fn hear(peers: &mut [Participant], count: &Count, numbers: std::ops::Range<u64>) -> f64 {
+    let mut longest = 0_f64;
+    for peer in peers.iter_mut() {
+        if peer.id() == count.owner {
+            continue;
+        }
+        for expected in numbers.clone() {
+            let line = peer.expect(json!({ "event": "object-log", "id": count.object }));
+            let (number, seconds) = line["text"].as_str().unwrap().split_once(' ').unwrap();
+            assert_eq!(number.parse(), Ok(expected));
+            longest = longest.max(seconds.parse().unwrap());
+        }
+    }
+    longest
+}
+
+#[test]
+fn twelve_lose_no_reliable_message_with_a_forwarder_or_the_core() {
+    /// Five seconds of counting.
+    const SPELL: u64 = 100;
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    std::fs::copy(pack("tests/counter", &[]), user.path("counter.bar")).unwrap();
+    user.succeed(&["sign", "counter.bar"]);
+    let narrow = ["--set", "cbt.children=2", "--set", "cbt.depth=3"];
+    let (mut host, link) = user.host(&[&["jaw.stl", "--transport", "cbt"], &narrow[..]].concat());
+    host.tell(json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 9 }));
+    let mut peers = vec![host];
+    for _ in 1..12 {
+        peers.push(user.start(&[&["open", &link], &narrow[..]].concat()));
+        await_parents(&mut peers);
+    }
+
+    // One counts below each child of the core, as deep as there is anybody.
+    let parents = await_parents(&mut peers);
+    let mut ways: Vec<Vec<_>> =
+        (0..12).map(|nth| std::iter::successors(Some(nth), |it| parents[*it]).collect()).collect();
+    ways.sort_by_key(|way| std::cmp::Reverse(way.len()));
+    let [deepest, _, forwarder, core] = ways[0][..] else { panic!("not three deep: {parents:?}") };
+    let other = ways.iter().find(|way| !way.contains(&forwarder)).unwrap()[0];
+    let counts = [deepest, other].map(|nth| {
+        let name = nth.to_string();
+        let added = peers[nth].tell(json!({ "do": "add", "name": name, "module": "counter.bar" }));
+        peers.iter_mut().for_each(|peer| peer.await_live(&[&name]));
+        Count { object: added["id"].clone(), owner: peers[nth].id() }
+    });
+    for (nth, count) in [deepest, other].into_iter().zip(&counts) {
+        peers[nth].tell(json!({ "do": "grab", "object": count.object }));
+    }
+
+    let victims = [("a forwarder", peers[forwarder].id()), ("the core", peers[core].id())];
+    let mut spells = (0..).map(|nth| nth * SPELL..(nth + 1) * SPELL);
+    let mut listen = |peers: &mut [Participant]| {
+        let numbers = spells.next().unwrap();
+        counts.iter().map(|count| hear(peers, count, numbers.clone())).fold(0.0, f64::max)
+    };
+    println!("at first, the slowest message took {:.2} s", listen(&mut peers));
+    for (what, victim) in victims {
+        peers.retain_mut(|peer| peer.id() != victim);
+        println!("after killing {what}, it took {:.2} s", listen(&mut peers));
+        await_parents(&mut peers);
+    }
+}
