@@ -15,7 +15,7 @@ fn every_test_and_source_that_it_names_is_there() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     for quoted in manual.split('`').filter(|it| !it.contains([' ', '*'])) {
         if quoted.matches('_').count() > 3 {
-            assert!(tests.contains(&format!("fn {quoted}()")), "there is no test {quoted}");
+            assert!(tests.contains(&format!("fn {quoted}(")), "there is no test {quoted}");
         }
         if quoted.split_once('/').is_some_and(|(top, _)| {
             !top.is_empty() && !top.starts_with('.') && root.join(top).exists()

@@ -50,7 +50,8 @@ fn a_thousand_peers_find_short_paths_to_the_core() {
     let user = User::new();
     let report = user.report(&["lab", "tree", "--peers", "1000", "--layouts", "tree"]);
     let tree = &report["cases"][0];
-    assert_eq!((&tree["unplaced"], &tree["busiest"]), (&json!(0), &json!(9.0)), "{tree}");
+    assert_eq!(tree["unplaced"], 0, "{tree}");
+    assert!(tree["busiest"].as_f64().unwrap() <= 9.0, "8 children and a parent: {tree}");
     assert!(tree["stretch"].as_f64().unwrap() <= 1.2, "{tree}");
     assert_eq!(user.read_text("tree/tree.svg").matches("<polyline").count(), 999);
 }

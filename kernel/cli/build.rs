@@ -69,6 +69,9 @@ fn build<'a>(out: &Path, packages: impl Iterator<Item = &'a str>) -> Result<Path
         .args(["build", "--locked", "--target", &target, "--target-dir"])
         .arg(&folder)
         .args((profile == "release").then_some("--release"))
+        // Tests spend minutes in the simulator and the viewer. Our crates are quick to optimise.
+        .args(["--config", "profile.dev.opt-level=1"])
+        .args(["--config", r#"profile.dev.package."*".opt-level=0"#])
         .args(packages.flat_map(|package| ["--package", package]))
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .env("CARGO_PROFILE_DEV_DEBUG", "false")

@@ -231,16 +231,20 @@ fn a_guest_behind_nat_finds_its_host_again_after_hours() {
 
 #[test]
 fn the_rest_agree_on_another_core_each_time_that_it_dies() {
-    let mut network = grown(12, limited(2, 4, SECOND));
-    let mut living: Vec<_> = (0..12).collect();
-    while living.len() > 2 {
-        let core = assert_whole(&mut network, &living);
-        network.crash(core);
-        living.retain(|node| *node != core);
-        println!("KILL {core}");
-        for _ in 0..12 { network.run_for(ms(250)); println!("{}", living.iter().map(|n| format!("{n}:{}/{}", network.parent(*n).map_or("-".into(), |p| p.to_string()), network.status(*n).place.into_option().map_or("-".into(), |p| p.core.0.to_string()))).collect::<Vec<_>>().join("\t")); }
+    // Each round of looking waits a few round trips, which are up to 22 times the spacing.
+    for (spacing, repair) in [(ms(1), SECOND * 3), (ms(10), SECOND * 6)] {
+        let mut network = Network::new(move |from, to, _| Some(spacing * from.abs_diff(to) as u32));
+        let mut living: Vec<_> = (0..12).collect();
+        living.iter().for_each(|node| join(&mut network, *node, limited(2, 4, SECOND)));
+        network.run_for(SECOND);
+        while living.len() > 2 {
+            let core = assert_whole(&mut network, &living);
+            network.crash(core);
+            living.retain(|node| *node != core);
+            network.run_for(repair);
+        }
+        assert_whole(&mut network, &living);
     }
-    assert_whole(&mut network, &living);
 }
 
 #[test]
