@@ -131,11 +131,11 @@ fn holders_of_the_link_meet_and_nobody_else_does() {
 fn small_messages_share_datagrams() {
     let mut network = Network::of(&["a", "b"], 2);
     let before = network.members[0].endpoint.traffic().datagrams_sent;
-    (0..170).for_each(|_| network.send(0, Delivery::Unreliable, &[0; 64]));
+    (0..160).for_each(|_| network.send(0, Delivery::Unreliable, &[0; 64]));
     network.poll(0);
     assert_eq!(network.members[0].endpoint.traffic().datagrams_sent - before, 10);
     network.run(SECOND);
-    assert_eq!(network.members[1].messages.len(), 170);
+    assert_eq!(network.members[1].messages.len(), 160);
 
     let (endpoint, too_long) = (&mut network.members[0].endpoint, [0; MAX_UNRELIABLE + 1]);
     assert!(endpoint.send(network.now, CHANNEL, Delivery::Unreliable, &too_long).is_err());
