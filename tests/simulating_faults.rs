@@ -9,7 +9,7 @@ fn survivors_agree_after_loss_partitions_crashes_and_contested_grabs(transport: 
         "lab",
         "faults",
         "--runs",
-        "24",
+        "56",
         "--peers",
         "10",
         "--transport",
