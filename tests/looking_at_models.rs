@@ -1,32 +1,11 @@
-//! What a participant sees, in a picture and in a window.
+//! What a participant sees, in a picture.
 
 use crate::support::participant::{Participant, pose};
-use crate::support::systems::Screen;
-use crate::support::{User, data, eventually};
+use crate::support::pictures::{self, find, is_bone};
+use crate::support::{User, data};
 use image::RgbImage;
 use madake_world::Pose;
 use serde_json::json;
-
-fn picture(user: &User, name: &str) -> RgbImage {
-    image::open(user.path(name)).unwrap().into_rgb8()
-}
-
-/// The pixels that `is_wanted`: their share of the picture, and their bounds as shares of its sides.
-fn find(picture: &RgbImage, is_wanted: impl Fn([u8; 3]) -> bool) -> (f64, [f64; 4]) {
-    let (width, height) = (f64::from(picture.width()), f64::from(picture.height()));
-    let (mut count, mut bounds) = (0.0, [1.0, 1.0, 0.0, 0.0_f64]);
-    for (x, y, _) in picture.enumerate_pixels().filter(|(.., pixel)| is_wanted(pixel.0)) {
-        let (x, y) = (f64::from(x) / width, f64::from(y) / height);
-        bounds = [bounds[0].min(x), bounds[1].min(y), bounds[2].max(x), bounds[3].max(y)];
-        count += 1.0;
-    }
-    (count / (width * height), bounds)
-}
-
-/// The backdrop is dark and bluish.
-fn is_bone([red, _, blue]: [u8; 3]) -> bool {
-    red > 80 && red >= blue
-}
 
 #[test]
 fn with_no_display_one_line_says_so_and_the_session_goes_on() {
@@ -76,7 +55,7 @@ fn a_model_of_any_size_and_offset_gives_the_same_picture() {
                 "--screenshot",
                 "a.png",
             ]);
-            picture(&user, "a.png")
+            pictures::open(&user, "a.png")
         });
     let (share, [left, top, right, bottom]) = find(&shots[0], is_bone);
     assert!(share > 0.05 && left > 0.0 && top > 0.0 && right < 0.99 && bottom < 0.99, "{share}");
@@ -98,7 +77,7 @@ fn the_joiner_sees_a_lit_skull_with_its_jaw_in_place() {
     ]);
     let mut guest = colleague.join(&link);
     guest.tell(json!({ "do": "screenshot", "path": "skull.png" }));
-    let picture = picture(&colleague, "skull.png");
+    let picture = pictures::open(&colleague, "skull.png");
     let (share, [_, top, _, bottom]) = find(&picture, is_bone);
     assert!(
         share > 0.1 && top > 0.02 && bottom < 0.98 && bottom - top > 0.6,
@@ -132,7 +111,7 @@ fn the_joiner_sees_a_texture_the_right_way_up() {
     let (_host, link) = surgeon.host(&["card.obj"]);
     colleague.join(&link).tell(json!({ "do": "screenshot", "path": "card.png" }));
 
-    let picture = picture(&colleague, "card.png");
+    let picture = pictures::open(&colleague, "card.png");
     let (red, [_, red_top, ..]) = find(&picture, |[red, green, _]| red > 120 && green < 70);
     let (green, [_, green_top, ..]) = find(&picture, |[red, green, _]| green > 120 && red < 70);
     assert!(
@@ -142,39 +121,59 @@ fn the_joiner_sees_a_texture_the_right_way_up() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan driver, Xvfb and xdotool"]
-fn dragging_in_a_window_turns_and_moves_the_model_for_everyone() {
-    let (surgeon, colleague, screen) = (User::new(), User::new(), Screen::start());
-    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
-    let (mut host, link) = surgeon.host(&["jaw.stl"]);
-    let mut command =
-        colleague.command(&["open", &link, "--json", "--untrusted", "once", "--size", "640x480"]);
-    let mut guest = Participant::piped(command.env("DISPLAY", &screen.display));
-    let guest_id = guest.expect(json!({ "event": "joined" }))["peer"].clone();
-    guest.tell(json!({ "do": "screenshot", "path": "before.png" }));
-    let rest = pose(&host.object("jaw"));
+#[ignore = "needs a Vulkan driver"]
+fn triangles_with_no_area_or_no_numbers_change_nothing() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    let sound = pictures::take(&user, &mut user.host(&["jaw.stl", "--size", "320x200"]).0);
+    let facet = |corners: [&str; 3]| {
+        format!(
+            "facet normal 0 0 0\nouter loop\n{}endloop\nendfacet\n",
+            corners.map(|it| format!("vertex {it}\n")).concat()
+        )
+    };
+    let flaws = [
+        ["0 0 0", "0 0 0", "0 0 0"],
+        ["0 0 0", "40 0 0", "80 0 0"],
+        ["0 0 0", "NaN 0 0", "0 inf 0"],
+    ];
+    user.edit("jaw.stl", "endsolid", &(flaws.map(facet).concat() + "endsolid"));
+    assert!(pictures::take(&user, &mut user.host(&["jaw.stl", "--size", "320x200"]).0) == sound);
+}
 
-    screen.xdotool("mousemove 320 260 mousedown 1 mousemove 360 260 mousemove 400 260");
-    assert_eq!(host.await_object("jaw", "held", true)["owner"], guest_id);
-    screen.xdotool("mouseup 1");
-    host.await_object("jaw", "held", false);
-    // A drag across the window's height is half a turn.
-    let is_turned = |pose: &Pose| (pose.angle_to(rest).to_degrees() - 30.0).abs() < 0.01;
-    let turned = eventually("it has turned", || Some(pose(&host.object("jaw"))).filter(is_turned));
-    assert_eq!(turned.position, rest.position, "it turns about its own centre");
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn what_is_out_of_view_is_not_drawn() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    let (mut host, _) = user.host(&["jaw.stl", "--size", "64x64"]);
+    for (ahead, triangles) in [(0.0, 4), (2.0, 0)] {
+        host.tell(json!({ "do": "view", "eye": [0, 0, 1], "target": [0, 0, ahead] }));
+        pictures::take(&user, &mut host);
+        assert_eq!(host.tell(json!({ "do": "view" }))["triangles"], triangles);
+    }
+    assert!(
+        host.error_of(json!({ "do": "view", "eye": [1, 1, 1], "target": [1, 1, 1] }))
+            .contains("two finite points")
+    );
+}
 
-    screen.xdotool("mousemove 320 260 mousedown 3 mousemove 320 200 mouseup 3");
-    eventually("it has risen", || {
-        (pose(&host.object("jaw")).position[1] > rest.position[1] + 0.005).then_some(())
-    });
-
-    // Dragging the backdrop moves only this participant's eye.
-    guest.tell(json!({ "do": "screenshot", "path": "before.png" }));
-    screen.xdotool("mousemove 10 10 mousedown 1 mousemove 130 10 mouseup 1");
-    eventually("the view has changed", || {
-        guest.tell(json!({ "do": "screenshot", "path": "after.png" }));
-        (picture(&colleague, "before.png") != picture(&colleague, "after.png")).then_some(())
-    });
-    assert!(is_turned(&pose(&guest.object("jaw"))));
-    guest.quit();
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn the_bench_names_the_adapter_and_times_each_scene() {
+    let arguments = "lab bench render --eye 64x64 --frames 1 --triangles 200 --objects 30";
+    let report = &User::new().report(&Vec::from_iter(arguments.split(' ')))["render"];
+    assert_ne!(report["adapter"], "");
+    let cases = report["cases"].as_array().unwrap();
+    let names = Vec::from_iter(cases.iter().map(|it| json!([it["scene"], it["eyes"]])));
+    assert_eq!(
+        json!(names),
+        json!([
+            ["200 triangles", "mono"],
+            ["200 triangles", "stereo"],
+            ["30 objects", "mono"],
+            ["30 objects", "stereo"]
+        ])
+    );
+    assert!(cases.iter().all(|it| it["frame_ms"].as_f64() > it["preparing_ms"].as_f64()));
 }

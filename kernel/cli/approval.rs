@@ -1,16 +1,18 @@
 //! The trust decision, with its question. It blocks, and so runs on a loading thread.
 
 use crate::home::Home;
-use crate::terminal::{Terminal, lock};
+use crate::terminal::{Terminal, lock, printable};
 use anyhow::{Result, anyhow, bail};
+use madake_module::Waker;
 use madake_signing::{
     Approved, Contents, Decision, Digest, PublicKey, Question, Signed, Stored, TrustStore,
 };
-use std::sync::{Arc, Mutex};
+use madake_world::console::{self, Answer, Word};
+use std::sync::{Arc, Mutex, mpsc};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Untrusted {
-    /// Ask in the terminal; with nobody to ask, ignore
+    /// Ask in the window, or else in the terminal; with nobody to ask, ignore
     #[default]
     Ask,
     /// Load them, for this run
@@ -77,7 +79,9 @@ impl Approver {
                 .known_key
                 .into_iter()
                 .for_each(|known| self.terminal.warn(new_key_warning(name.owner(), known))),
-            Untrusted::Ask if self.terminal.can_ask() => self.ask(&question, origin)?,
+            Untrusted::Ask if self.terminal.has_window() || self.terminal.can_ask() => {
+                self.ask(&question, origin)?
+            }
             Untrusted::Ask | Untrusted::Ignore => bail!(
                 "ignored {name} ({}): {}; to load it, use `madake trust add` or --untrusted once",
                 signed.manifest().contents(),
@@ -89,43 +93,70 @@ impl Approver {
     }
 
     fn ask(&self, question: &Question, origin: &str) -> Result<()> {
-        let (signed, trust) = (question.about(), question.trust());
-        let (name, about) = (signed.name(), &signed.manifest().module);
-        let say = |line: String| self.terminal.say(line);
-        say(String::new());
-        say(format!("{name} {} does not load unasked: {}.", about.version, question.doubt));
-        if let Some(known) = question.known_key {
-            say(format!("  !!! WARNING: {} !!!", new_key_warning(name.owner(), known)));
-        }
-        if !about.description.is_empty() {
-            say(format!("  It says:   {:.200}", about.description));
-        }
-        say(format!("  From:      {origin:.200}"));
-        say(match signed.manifest().contents() {
-            Contents::Data => "  It holds:  data only; nothing in it runs".into(),
-            Contents::Native => {
-                "  It holds:  NATIVE CODE, which can do anything that you can".into()
+        let words = put_in_words(question, origin);
+        let answer = if self.terminal.has_window() {
+            self.terminal.say(format!("{} Answer in the window.", words.headline));
+            self.ask_in_window(words)
+        } else {
+            self.ask_in_terminal(&words)
+        };
+        match (answer, question.trust()) {
+            (Answer::Trust, Some(it)) => {
+                Ok(Stored::update(&self.home.trust_path(), |stored| stored.add(it))?)
             }
-        });
-        let prompt = match &trust {
-            Some(it) => format!(
-                "[t]rust this signer for {} ({}), load [o]nce, or [i]gnore? ",
-                it.scope, it.allows
-            ),
+            (Answer::Trust | Answer::Once, _) => Ok(()),
+            (Answer::Ignore, _) => bail!("ignored {}, as you chose", question.about().name()),
+        }
+    }
+
+    fn ask_in_window(&self, words: console::Question) -> Answer {
+        let (wake, woken) = mpsc::channel();
+        let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
+        self.terminal.show(Word::Ask(words, reply));
+        woken.recv().ok().and_then(|()| ticket.redeem()?.ok()).unwrap_or(Answer::Ignore)
+    }
+
+    fn ask_in_terminal(&self, words: &console::Question) -> Answer {
+        self.terminal.say("");
+        self.terminal.say(&words.headline);
+        if let Some(warning) = words.warning.as_ref().into_option() {
+            self.terminal.say(format!("  !!! WARNING: {warning} !!!"));
+        }
+        for [caption, text] in &words.facts {
+            self.terminal.say(format!("  {:10} {text}", format!("{caption}:")));
+        }
+        let prompt = match words.trust.as_ref().into_option() {
+            Some(what) => format!("[t]rust this signer for {what}, load [o]nce, or [i]gnore? "),
             None => "Load [o]nce, or [i]gnore? ".into(),
         };
         loop {
-            let answer = self.terminal.ask(&prompt).map(|answer| answer.trim().to_lowercase());
-            match (answer.as_deref(), &trust) {
-                (Some("t" | "trust"), Some(it)) => {
-                    return Ok(Stored::update(&self.home.trust_path(), |stored| {
-                        stored.add(it.clone())
-                    })?);
-                }
-                (Some("o" | "once"), _) => return Ok(()),
-                (Some("i" | "ignore") | None, _) => bail!("ignored {name}, as you chose"),
+            match self.terminal.ask(&prompt).map(|answer| answer.trim().to_lowercase()).as_deref() {
+                Some("t" | "trust") if words.trust.is_some() => return Answer::Trust,
+                Some("o" | "once") => return Answer::Once,
+                Some("i" | "ignore") | None => return Answer::Ignore,
                 _ => {}
             }
         }
+    }
+}
+
+fn put_in_words(question: &Question, origin: &str) -> console::Question {
+    let (name, manifest) = (question.about().name(), question.about().manifest());
+    let about = &manifest.module;
+    let holds = match manifest.contents() {
+        Contents::Data => "data only; nothing in it runs",
+        Contents::Native => "NATIVE CODE, which can do anything that you can",
+    };
+    let facts = [("It says", about.description.as_str()), ("From", origin), ("It holds", holds)];
+    let facts = facts.into_iter().filter(|(_, text)| !text.is_empty());
+    console::Question {
+        headline: format!("{name} {} does not load unasked: {}.", about.version, question.doubt)
+            .into(),
+        warning: question.known_key.map(|known| new_key_warning(name.owner(), known).into()).into(),
+        facts: facts
+            .map(|(caption, text)| [caption.into(), printable(&format!("{text:.200}")).into()])
+            .collect(),
+        is_native: manifest.contents() == Contents::Native,
+        trust: question.trust().map(|it| format!("{} ({})", it.scope, it.allows).into()).into(),
     }
 }

@@ -149,6 +149,15 @@ pub(crate) struct SessionOptions {
     /// The size of the window or picture [default: 1280x720]
     #[arg(long, value_name = "WIDTHxHEIGHT")]
     pub(crate) size: Option<madake_world::viewer::Size>,
+    /// How to show two eyes: off, side-by-side, top-bottom, anaglyph, or xr for a headset [default: off]
+    #[arg(long, value_name = "MODE")]
+    pub(crate) stereo: Option<madake_world::viewer::Stereo>,
+    /// The distance between your pupils [default: 63mm]
+    #[arg(long, value_name = "LENGTH")]
+    pub(crate) ipd: Option<madake_world::viewer::Length>,
+    /// Appear as an object module of your own, by URL or .bar file, or as `none` [default: a head]
+    #[arg(long, value_name = "MODULE")]
+    pub(crate) avatar: Option<String>,
     /// The answer for intact bundles from unknown signers [default: ask]
     #[arg(long, value_enum)]
     pub(crate) untrusted: Option<Untrusted>,
@@ -193,6 +202,11 @@ pub(crate) struct LocalOptions {
 }
 
 impl SessionOptions {
+    /// Whether somebody looks on, in a window or a headset.
+    pub(crate) fn is_watched(&self) -> bool {
+        !self.headless || self.stereo == Some(madake_world::viewer::Stereo::Xr)
+    }
+
     /// Whoever advertises an address means to be reached from elsewhere.
     pub(crate) fn reach(&self) -> LocalOptions {
         LocalOptions { lan: self.local.lan || self.advertise.is_some(), ..self.local.clone() }

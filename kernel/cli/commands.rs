@@ -13,6 +13,7 @@ pub(crate) mod new;
 pub(crate) mod registry;
 mod session;
 pub(crate) mod trust;
+mod window;
 
 use crate::arguments::{self, Command, Demo, LocalOptions};
 use crate::runtime::{Options, Runtime};

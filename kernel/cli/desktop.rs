@@ -33,10 +33,9 @@ pub(crate) fn register() -> Result<(PathBuf, Vec<&'static str>)> {
     let (data, program) = (data_folder()?, std::env::current_exe()?);
     let (applications, mime) = (data.join("applications"), data.join("mime"));
     let program = program.to_str().filter(|path| !path.contains(char::is_control));
-    // In a terminal, because that is where the trust question is asked.
     let entry = format!(
         "[Desktop Entry]\nType=Application\nName=Madake\nComment=Join a shared 3D session\n\
-         Exec={} open -- %u\nTerminal=true\nNoDisplay=true\nMimeType={};\n",
+         Exec={} open -- %u\nTerminal=false\nNoDisplay=true\nMimeType={};\n",
         quote(program.context("move this program to a path of plain text")?),
         TYPES.join(";"),
     );

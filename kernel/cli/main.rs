@@ -7,6 +7,7 @@ mod compile;
 mod desktop;
 mod fallback;
 mod home;
+mod ledger;
 mod loader;
 mod network;
 mod progress;

@@ -1,6 +1,7 @@
 //! A kernel, with the services that this program gives it, and the loop that drives it.
 
 use crate::approval::{Approver, Untrusted};
+use crate::ledger::Ledger;
 use crate::loader::{Loader, Prepared, Rejection, Source, is_absence, warn_if_yanked};
 use crate::services::{bundles, console::TerminalService};
 use crate::sharing::Sharing;
@@ -9,8 +10,8 @@ use crate::{
     terminal::Terminal,
 };
 use anyhow::{Context, Result};
-use madake_kernel::{Kernel, Plan, Report};
-use madake_module::{Host, Interface, Level, ModuleId, Reply, Time, Waker};
+use madake_kernel::{Kernel, Plan};
+use madake_module::{Host, Interface, ModuleId, Reply, Time, Waker};
 use madake_registry::{Leash, Link, SessionKey};
 use madake_world::{bundles::Bundles, console::Console};
 use std::collections::BTreeMap;
@@ -76,8 +77,8 @@ type Errand = Box<dyn FnOnce(&mut Kernel) + Send>;
 pub(crate) struct Shared {
     pub(crate) loader: Loader,
     pub(crate) sharing: Sharing,
-    terminal: Arc<Terminal>,
-    reports_modules: bool,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) terminal: Arc<Terminal>,
     errands: mpsc::Sender<Errand>,
     waker: Waker,
 }
@@ -97,8 +98,9 @@ impl Shared {
             self.report(&name, state, error)
         })?;
         let roots: Vec<_> = prepared.roots.iter().map(|(root, _)| *root).collect();
-        let fetched: Vec<_> =
-            prepared.graph.closure(&roots).iter().filter_map(|node| node.fetched.clone()).collect();
+        let nodes = prepared.graph.closure(&roots);
+        nodes.iter().for_each(|node| self.ledger.note_approval(node));
+        let fetched: Vec<_> = nodes.iter().filter_map(|node| node.fetched.clone()).collect();
         let terminal = self.terminal.clone();
         // Nothing waits for this, so a registry that is down costs no time.
         std::thread::Builder::new()
@@ -113,9 +115,7 @@ impl Shared {
     }
 
     fn report(&self, name: &str, state: &str, error: anyhow::Error) -> anyhow::Error {
-        if self.reports_modules {
-            self.terminal.module_event(name, state, &format!("{error:#}"));
-        }
+        self.ledger.note_state(name, state, &format!("{error:#}"));
         error
     }
 }
@@ -136,10 +136,10 @@ impl Runtime {
     ) -> Result<Self> {
         let Options { settings, untrusted, key, link, address, advertised, reports_modules } =
             options;
-        let observer = terminal.clone();
-        let mut kernel = Kernel::new(settings, move |name, report| {
-            tell(&observer, reports_modules, name, report)
-        })?;
+        let ledger = Arc::new(Ledger::new(terminal.clone(), reports_modules));
+        let observer = ledger.clone();
+        let mut kernel =
+            Kernel::new(settings, move |name, report| observer.handle_report(name, report))?;
         terminal.quit.listen(kernel.waker())?;
         let mut own = None;
         kernel.adopt("madake", |host| {
@@ -164,7 +164,7 @@ impl Runtime {
                 base: Default::default(),
             },
             terminal: terminal.clone(),
-            reports_modules,
+            ledger,
             errands: sender,
             waker: kernel.waker(),
         });
@@ -240,22 +240,5 @@ pub(crate) fn to_module_error(error: anyhow::Error) -> madake_module::Error {
         madake_module::Error::temporary(message)
     } else {
         madake_module::Error::new(message)
-    }
-}
-
-fn tell(terminal: &Terminal, reports_modules: bool, name: &str, report: Report<'_>) {
-    let (state, reason) = match report {
-        Report::Log(Level::Info, text) => return terminal.say(text),
-        Report::Log(Level::Warning, text) => return terminal.warn(text),
-        Report::Loaded => ("loaded", ""),
-        Report::Unloaded => ("unloaded", ""),
-        Report::Stranded(reason) => ("failed", reason),
-        Report::Failed(reason) => {
-            terminal.warn(format!("{name} has been stopped: {reason}; report that to its author"));
-            ("failed", reason)
-        }
-    };
-    if reports_modules {
-        terminal.module_event(name, state, reason);
     }
 }

@@ -1,7 +1,8 @@
 //! Standard input, output and error, shared by every thread. Results go to standard output, and
-//! all else to standard error.
+//! all else to standard error. A window, if there is one, hears what matters too.
 
-use madake_module::Waker;
+use madake_module::{Level, Remote, Waker};
+use madake_world::console::Word;
 use serde_json::json;
 use std::fmt::Display;
 use std::io::{self, BufRead, IsTerminal, Read, Write};
@@ -22,7 +23,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Names and descriptions come from strangers. This keeps them from moving the cursor, forging a
 /// line or reversing the text around them.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars()
@@ -50,6 +51,7 @@ pub(crate) struct Terminal {
     listeners: Arc<Mutex<Listeners>>,
     /// Reading starts only when it must, because it would stop a job in the background.
     input: OnceLock<Mutex<Receiver<String>>>,
+    window: Mutex<Option<Remote<Word, ()>>>,
 }
 
 /// A request, from any thread, to leave the session.
@@ -95,6 +97,7 @@ impl Terminal {
             output,
             listeners: Arc::default(),
             input: OnceLock::new(),
+            window: Mutex::default(),
         };
         let quit = terminal.quit.clone();
         thread::spawn(move || {
@@ -147,8 +150,28 @@ impl Terminal {
         let _ = io::stderr().write_all(format!("{}\n", printable(&line.to_string())).as_bytes());
     }
 
+    /// Like `say`, of what happens in a session.
+    pub(crate) fn note(&self, line: impl Display) {
+        self.say(&line);
+        self.show(Word::Note(Level::Info, printable(&line.to_string()).into()));
+    }
+
     pub(crate) fn warn(&self, line: impl Display) {
         self.say(format!("warning: {line}"));
+        self.show(Word::Note(Level::Warning, printable(&line.to_string()).into()));
+    }
+
+    pub(crate) fn set_window(&self, window: Option<Remote<Word, ()>>) {
+        *lock(&self.window) = window;
+    }
+
+    pub(crate) fn has_window(&self) -> bool {
+        lock(&self.window).is_some()
+    }
+
+    /// Does nothing without a window.
+    pub(crate) fn show(&self, word: Word) {
+        let _ = lock(&self.window).as_ref().map(|window| window.call(word));
     }
 
     /// The control stream's `module` event.

@@ -3,6 +3,8 @@
 pub(crate) mod bundles;
 pub(crate) mod modules;
 pub(crate) mod participant;
+pub(crate) mod pictures;
+pub(crate) mod screen;
 pub(crate) mod systems;
 pub(crate) mod web;
 
@@ -119,6 +121,26 @@ impl User {
         };
         let facets = [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]].map(facet).concat();
         self.write(name, format!("solid {name}\n{facets}endsolid\n"));
+    }
+
+    /// Writes a binary STL of a rippled sheet, with twice `side` squared triangles.
+    pub(crate) fn write_large_model(&self, name: &str, side: u16) {
+        let mut bytes = [&[0; 80][..], &(2 * u32::from(side).pow(2)).to_le_bytes()].concat();
+        for (row, column) in (0..side).flat_map(|row| (0..side).map(move |column| (row, column))) {
+            let [a, b, c, d] = [[0, 0], [1, 0], [1, 1], [0, 1]].map(|[i, j]| {
+                let [x, y] =
+                    [column + i, row + j].map(|step| 100.0 * f32::from(step) / f32::from(side));
+                [x, y, x.sin() * y.sin()]
+            });
+            for facet in [[[0.0; 3], a, b, c], [[0.0; 3], a, c, d]] {
+                facet
+                    .as_flattened()
+                    .iter()
+                    .for_each(|number| bytes.extend_from_slice(&number.to_le_bytes()));
+                bytes.extend([0, 0]);
+            }
+        }
+        self.write(name, bytes);
     }
 
     pub(crate) fn read(&self, name: &str) -> Vec<u8> {

@@ -1,10 +1,9 @@
-//! What surrounds a session: a network and a screen.
+//! What surrounds a session: other programs, and a network.
 
 use super::User;
 use rustix::process::{Pid, Signal, kill_process_group};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::{fs::File, os::fd::AsFd};
 
 /// A program that runs until this is dropped, and then ends with all that it has started.
@@ -85,34 +84,5 @@ impl Drop for Lan {
         for name in self.names.iter().chain([&self.switch]) {
             let _ = Command::new("ip").args(["netns", "delete", name]).status();
         }
-    }
-}
-
-/// An X server of 640 by 480 pixels, with no window manager.
-pub(crate) struct Screen {
-    _server: Daemon,
-    pub(crate) display: String,
-}
-
-impl Screen {
-    pub(crate) fn start() -> Self {
-        let arguments =
-            ["-displayfd", "1", "-screen", "0", "640x480x24", "-nolisten", "tcp", "-noreset"];
-        let mut server = Daemon::start(
-            Command::new("Xvfb").args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()),
-        );
-        let number = BufReader::new(server.0.stdout.take().unwrap()).lines().next();
-        Self { _server: server, display: format!(":{}", number.unwrap().unwrap()) }
-    }
-
-    pub(crate) fn xdotool(&self, line: &str) {
-        assert!(
-            Command::new("xdotool")
-                .args(line.split(' '))
-                .env("DISPLAY", &self.display)
-                .status()
-                .unwrap()
-                .success()
-        );
     }
 }

@@ -96,7 +96,8 @@ impl Guest {
     fn start(link: &str, home: &Path, has_window: bool) -> Result<Self> {
         let child = Command::new(std::env::current_exe()?)
             .args(["open", link, "--json", "--name", "Guest", "--untrusted", "ignore"])
-            .args(if has_window { &["--size", "640x480"][..] } else { &["--headless"] })
+            .args(["--size", "640x480", "--avatar", "madake/avatar"])
+            .args((!has_window).then_some("--headless"))
             .env("MADAKE_HOME", home)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -111,6 +112,7 @@ impl Guest {
             json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 12 }),
             json!({ "do": "add", "name": "drone", "module": drone.to_string_lossy(), "position": [0, 0.05, 0],
                     "config": { "size": 0.03, "radius": 0.045 } }),
+            json!({ "do": "view", "eye": [0.16, 0.1, -0.26], "target": [0, 0.02, 0] }),
         ];
         let (mut input, output) =
             self.0.stdin.take().zip(self.0.stdout.take()).context("the guest has no pipes")?;

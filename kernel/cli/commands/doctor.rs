@@ -131,8 +131,7 @@ fn draw_a_picture(
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<String> {
-    let settings = [("viewer.window", "false"), ("viewer.size", "16x16")]
-        .map(|(key, value)| (key.into(), value.into()));
+    let settings = [("viewer.size", "16x16")].map(|(key, value)| (key.into(), value.into()));
     let (mut runtime, scratch) = (
         Runtime::new(
             Options { settings: settings.into(), ..Options::default() },

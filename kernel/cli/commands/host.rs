@@ -55,7 +55,7 @@ pub(super) fn start(
         }
     };
     let mut session =
-        Session::enter(runtime, Source::Packed(packed), transport, admission, options, terminal)?;
+        Session::enter(runtime, Source::Packed(packed), transport, admission, options)?;
     if hosting.watch {
         watch::start(&mut session.runtime, watched, terminal.clone())?;
     }

@@ -1,13 +1,13 @@
 //! `open`, and the life of a session, which `host` and `demo` share.
 
-use super::lookup;
+use super::{lookup, window};
 use crate::arguments::SessionOptions;
 use crate::loader::{Prepared, Source};
 use crate::runtime::{Options, Runtime};
 use crate::services::{bundles::login, link, link::Admission};
 use crate::terminal::{Terminal, lock};
 use crate::{MainThread, network};
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId, Time};
 use madake_registry::{Link, Node, SessionKey, TransportName};
 use madake_world::{
@@ -27,14 +27,22 @@ pub(super) fn open(
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<()> {
-    let mut link = lookup::link(text, &options.local, terminal, main_thread.clone())?;
-    link.via = network::contacts_of(&link);
+    let find = || {
+        let mut link = lookup::link(text, &options.local, terminal, main_thread.clone())?;
+        link.via = network::contacts_of(&link);
+        let runtime =
+            runtime(&options, link.key, Some(link.clone()), terminal, main_thread.clone())?;
+        anyhow::Ok((Source::transport_of(&link)?, link, runtime))
+    };
+    let (transport, link, runtime) = find().inspect_err(|error| {
+        if window::is_only_voice(&options, terminal) {
+            window::report_early(error, terminal, main_thread.clone());
+        }
+    })?;
     let is_public = link.key.is_none() && link.url.scheme() != "file";
-    let (key, via, transport) = (link.key, link.via.clone(), Source::transport_of(&link)?);
+    let (key, via) = (link.key, link.via.clone());
     let admission = Admission { key, via, transport: None, is_new: false, is_public };
-    let runtime = runtime(&options, key, Some(link.clone()), terminal, main_thread)?;
-    let session =
-        Session::enter(runtime, Source::Link(link), transport, admission, options, terminal)?;
+    let session = Session::enter(runtime, Source::Link(link), transport, admission, options)?;
     terminal.say(format!("Opened {}. Press Ctrl-C to leave.", session.name));
     session.run()
 }
@@ -54,7 +62,11 @@ pub(super) fn runtime(
         ("viewer.window".to_owned(), (!options.headless).to_string()),
         ("viewer.size".to_owned(), options.size.unwrap_or_default().to_string()),
     ]);
+    let usual_avatar = options.is_watched().then(|| "madake/avatar".to_owned());
     let given = [
+        ("environment.avatar", options.avatar.clone().or(usual_avatar).filter(|it| it != "none")),
+        ("viewer.stereo", options.stereo.map(|stereo| stereo.to_string())),
+        ("viewer.ipd", options.ipd.map(|ipd| ipd.to_string())),
         ("udp.impair", options.impair.map(|faults| faults.to_string())),
         ("asa.method", options.sync.map(|method| method.to_string())),
         ("environment.lag", options.lag.map(|lag| lag.to_string())),
@@ -94,6 +106,12 @@ fn name_in_links(transport: &Node) -> Option<TransportName> {
     }
 }
 
+fn report(runtime: &mut Runtime, options: &SessionOptions, error: &anyhow::Error) {
+    if window::is_only_voice(options, &runtime.shared.terminal) {
+        window::report(runtime, error);
+    }
+}
+
 pub(super) struct Session {
     pub(super) runtime: Runtime,
     pub(super) options: SessionOptions,
@@ -103,22 +121,34 @@ pub(super) struct Session {
 }
 
 impl Session {
-    /// Loads the session's bundle, and the modules that the options ask for. None has run yet when
-    /// this returns, so they all see the session from its first event.
+    /// Opens any window, and then loads the session's bundle and the modules that the options ask
+    /// for. Those have not run yet when this returns, so they all see the session from its first event.
     pub(super) fn enter(
         mut runtime: Runtime,
         source: Source,
         transport: Option<Source>,
-        mut admission: Admission,
+        admission: Admission,
         options: SessionOptions,
-        terminal: &Terminal,
     ) -> Result<Self> {
-        let wants_viewer = !options.headless || options.screenshot.is_some();
-        let standard = [
-            ("madake/control", terminal.json),
-            ("madake/viewer", wants_viewer),
-            ("madake/record", options.record.is_some()),
-        ];
+        if options.is_watched() || options.screenshot.is_some() {
+            window::open(&mut runtime)?;
+        }
+        let loaded = Self::load(&mut runtime, source, transport, admission, &options);
+        let (name, root) = loaded.inspect_err(|error| report(&mut runtime, &options, error))?;
+        Ok(Self { began: runtime.kernel.now(), runtime, options, name, root })
+    }
+
+    /// Returns the session's name and module.
+    fn load(
+        runtime: &mut Runtime,
+        source: Source,
+        transport: Option<Source>,
+        mut admission: Admission,
+        options: &SessionOptions,
+    ) -> Result<(String, ModuleId)> {
+        let terminal = runtime.shared.terminal.clone();
+        let standard =
+            [("madake/control", terminal.json), ("madake/record", options.record.is_some())];
         let has_transport = transport.is_some();
         let mut sources: Vec<_> = [source].into_iter().chain(transport).collect();
         sources.extend(
@@ -166,7 +196,7 @@ impl Session {
         {
             terminal.warn(format!("the session works, but is not announced: {error:#}"));
         }
-        Ok(Self { began: runtime.kernel.now(), runtime, options, name, root })
+        Ok((name, root))
     }
 
     pub(super) fn age(&self) -> Duration {
@@ -182,10 +212,12 @@ impl Session {
             (!kernel.is_running(root) || deadline.is_some_and(|time| kernel.now() >= time))
                 .then_some(())
         });
-        ensure!(
-            self.runtime.kernel.is_running(root),
-            "the session has ended, because a module that it needs has stopped"
-        );
+        if !self.runtime.kernel.is_running(root) {
+            let error =
+                anyhow!("the session has ended, because a module that it needs has stopped");
+            report(&mut self.runtime, &self.options, &error);
+            return Err(error);
+        }
         if let Some(path) = self.options.screenshot.take() {
             // A session that was left at once has had no time to put its objects in place.
             let (environment, limit) =

@@ -7,7 +7,7 @@ use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Error, ModuleId, Reply, Result};
 use madake_registry::{Content, Draft, Fetched, Node};
 use madake_signing::{Digest, Manifest, ModuleName};
-use madake_world::bundles::{Archive, BundlesProvider, Files, Lease, Loaded, Reference};
+use madake_world::bundles::{Archive, BundlesProvider, Files, Lease, Loaded, Reference, Standing};
 use std::sync::{Arc, Weak};
 
 /// So that one member cannot have the others start downloads without end.
@@ -48,6 +48,10 @@ impl BundlesProvider for Service {
             }
             pack(shared, &draft).map(Source::Packed)
         })
+    }
+
+    fn standings(&mut self) -> Result<RVec<Standing>> {
+        Ok(self.shared.ledger.standings())
     }
 
     fn size_of(&mut self, digest: &[u8; 32]) -> Result<ROption<u64>> {

@@ -1,7 +1,7 @@
 use crate::{MainThread, terminal::Terminal};
 use madake_module::abi::{ROption, RStr, RString};
 use madake_module::{Host, NodeId, Remote, Result};
-use madake_world::console::ConsoleProvider;
+use madake_world::console::{ConsoleProvider, Word};
 use std::sync::Arc;
 
 pub(crate) struct TerminalService {
@@ -22,6 +22,11 @@ impl ConsoleProvider for TerminalService {
 
     fn run_on_main_thread(&mut self, job: Remote<(), ()>) -> Result<()> {
         self.main_thread.send(job).map_err(|_| "the program is ending".into())
+    }
+
+    fn attend(&mut self, window: ROption<Remote<Word, ()>>) -> Result<()> {
+        self.terminal.set_window(window.into());
+        Ok(())
     }
 
     fn quit(&mut self) -> Result<()> {

@@ -136,6 +136,7 @@ fn describe(
             pins: pins.collect::<Result<_>>()?,
         },
         assets: RNone,
+        avatar_of: RNone,
         folder: object
             .folder
             .as_ref()

@@ -91,6 +91,19 @@ impl Context<'_> {
         self.emit(Effect::Motion(part, motion));
     }
 
+    /// Deforms a morphing shape, or a glTF file with morph targets, by up to
+    /// [`MAX_WEIGHTS`](crate::MAX_WEIGHTS) weights. The rest are 0.
+    pub fn set_weights(&mut self, part: Part, weights: &[f32]) {
+        let weights = std::array::from_fn(|nth| weights.get(nth).copied().unwrap_or(0.0));
+        self.emit(Effect::Weights(part, weights));
+    }
+
+    /// Has a part move relative to the part `to` of the object with this name. It is not shown
+    /// while there is no such object.
+    pub fn attach(&mut self, part: Part, object: &str, to: Part) {
+        self.emit(Effect::Attach(part, object, to));
+    }
+
     /// Takes a part other than the body out of the scene.
     pub fn remove(&mut self, part: Part) {
         self.emit(Effect::Remove(part));

@@ -1,4 +1,4 @@
-use crate::{Context, Error, Motion, Part, Pose, Result, Time};
+use crate::{Colour, Context, Error, Motion, Part, Pose, Result, Time};
 use abi_stable::StableAbi;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fmt;
@@ -86,12 +86,17 @@ pub enum Input {
         point: [f64; 3],
     },
     /// The user wants its body to move like this: a step of a drag, a spin or a placement. The steps
-    /// of a drag or a tracker come at rest, between `Touch` and `Release`.
+    /// of a drag or a tracker come at rest, between `Touch` and `Release`. An avatar is told where
+    /// its user's head is: that looks along -Z, at something as many metres away as its scale.
     Move(Motion),
     /// The user has let go.
     Release,
     /// The user wants another part to move like this, relative to the body.
     MovePart(Part, Motion),
+    /// The user wants it in this colour.
+    Paint(Colour),
+    /// The user whose avatar it is points from one point of the world at another, or at nothing.
+    Point(Option<[[f64; 3]; 2]>),
 }
 
 /// Bytes from another copy of the object.

@@ -43,10 +43,21 @@ impl Pose {
         Self { rotation: rotation.coords.into(), ..self }
     }
 
+    /// At `position`, and turned the shortest way so that its Y axis is along `direction`.
+    pub fn standing(position: [f64; 3], direction: [f64; 3]) -> Self {
+        let upside_down = [1.0, 0.0, 0.0, 0.0];
+        let turn = UnitQuaternion::rotation_between(&Vector3::y(), &direction.into());
+        Self { position, rotation: turn.map_or(upside_down, |it| it.coords.into()) }
+    }
+
+    /// The pose that undoes this one.
+    pub fn inverse(self) -> Self {
+        Self::of(self.isometry().inverse())
+    }
+
     /// Where `inner` is, if it is given relative to this pose.
     pub fn then(self, inner: Self) -> Self {
-        let whole = self.isometry() * inner.isometry();
-        Self { position: whole.translation.into(), rotation: whole.rotation.coords.into() }
+        Self::of(self.isometry() * inner.isometry())
     }
 
     /// Where `point` is, if it is given relative to this pose.
@@ -79,6 +90,10 @@ impl Pose {
     pub(crate) fn step_to(self, other: Self) -> Step {
         let shift = Vector3::from(other.position) - Vector3::from(self.position);
         step(shift.into(), self.quaternion().rotation_to(&other.quaternion()).scaled_axis().into())
+    }
+
+    fn of(isometry: Isometry3<f64>) -> Self {
+        Self { position: isometry.translation.into(), rotation: isometry.rotation.coords.into() }
     }
 
     fn quaternion(self) -> UnitQuaternion<f64> {

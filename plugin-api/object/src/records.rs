@@ -64,6 +64,10 @@ pub enum Effect<'a> {
     Log(&'a str),
     /// Offer ownership to this participant.
     Pass(PeerId),
+    /// Set a part's morph weights.
+    Weights(Part, [f32; crate::MAX_WEIGHTS]),
+    /// Attach a part to a part of the object with this name.
+    Attach(Part, &'a str, Part),
 }
 
 /// From an object to the session, answered at once with one record, or none if the tag is unknown.

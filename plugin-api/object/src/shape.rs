@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 /// Red, green and blue in sRGB, then opacity, each from 0 to 1.
 pub type Colour = [f32; 4];
 
+/// How many morph targets a shape may have.
+pub const MAX_WEIGHTS: usize = 8;
+
 /// One piece of an object. Number them as you like.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,11 +48,33 @@ pub enum Shape {
         /// Whether the middle of its bounds, and not the file's origin, is the part's origin.
         centred: bool,
     },
-    /// Triangles, shaded smoothly wherever they share vertices.
+    /// Triangles, shaded smoothly wherever they share vertices. To change these, set it again.
     Mesh {
         /// The vertices.
         positions: Vec<[f32; 3]>,
         /// Indices into `positions`, anticlockwise as seen from outside.
         triangles: Vec<[u32; 3]>,
     },
+    /// A mesh that [`set_weights`](crate::Context::set_weights) deforms, at next to no cost.
+    Morphing {
+        /// The vertices, while every weight is 0.
+        positions: Vec<[f32; 3]>,
+        /// As for a mesh.
+        triangles: Vec<[u32; 3]>,
+        /// For each weight, how far each vertex moves when that is 1.
+        targets: Vec<Vec<[f32; 3]>>,
+    },
+    /// A marker that keeps its size on the screen. It stands on the part's origin, along Y.
+    Pin,
+    /// A line from the part's origin, with its length in millimetres.
+    Ruler {
+        /// The part of the same object at whose origin it ends.
+        to: Part,
+    },
+    /// A plane that takes away what is on its +Y side: of the object that the part is
+    /// [attached](crate::Context::attach) to, or else of all.
+    Cut,
+    /// Nothing itself. Its colour goes to the object that the part is attached to, where white
+    /// leaves the colours as they are, and an opacity of 0 hides it.
+    Tint,
 }

@@ -114,6 +114,20 @@ pub struct Loaded {
     pub lease: Lease,
 }
 
+/// What has become of a module that was wanted here, in words for the user.
+#[repr(C)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, StableAbi)]
+pub struct Standing {
+    /// `owner/name`, or the URL if it never came.
+    pub name: RString,
+    /// Its signers' fingerprints, `built in` or `unsigned`; empty if it was not approved.
+    pub signer: RString,
+    /// `loaded`, `unloaded`, `refused` or `failed`.
+    pub state: RString,
+    /// Why it was refused or has failed.
+    pub reason: RString,
+}
+
 interface! {
     /// Brings in bundles under the user's trust rules. An answer may wait for a download or for
     /// the user.
@@ -128,6 +142,8 @@ interface! {
         fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()>;
         /// Packs files that the local user named into a bundle, and signs, serves and loads it.
         fn pack(&mut self, title: RStr<'_>, paths: RVec<RString>, files: Files, reply: Reply<Loaded>) -> Result<()>;
+        /// Every module that was wanted here, by name.
+        fn standings(&mut self) -> Result<RVec<Standing>>;
         /// The size of a bundle's file, if it is one that this session has used here.
         fn size_of(&mut self, digest: &Digest) -> Result<ROption<u64>>;
         /// Up to `length` bytes of such a file, from `offset`. It may be sealed with the link's key.

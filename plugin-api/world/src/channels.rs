@@ -50,14 +50,24 @@ pub struct Peer {
     pub name: RString,
 }
 
+/// How a peer has gone.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub enum Parting {
+    /// It has said so.
+    Goodbye,
+    /// It is no longer heard, and may come back.
+    Silence,
+}
+
 /// A change among the peers.
 #[repr(u8)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub enum Event {
     /// A peer has proved that it is here now and holds the link, or has come back.
     Joined(Peer),
-    /// A peer has said goodbye or fallen silent.
-    Left(Peer),
+    /// A peer has gone.
+    Left(Peer, Parting),
     /// Reliable messages of this peer on this channel are beyond repair, or are from before we
     /// listened. Whatever the peer sends from now on will come.
     Gap(PeerId, ChannelId),

@@ -42,13 +42,25 @@ pub struct Description {
     pub seed: ROption<u64>,
     /// How many times it has been upgraded.
     pub edition: u32,
+    /// The participant whom it stands for. Nobody else owns it, and it is there only while they are.
+    pub avatar_of: ROption<PeerId>,
 }
 
 impl Description {
     /// An object of `module` at the origin, with no config and no files of its own.
     pub fn new(name: &str, module: Reference) -> Self {
-        let (assets, folder, pose, seed, edition) = Default::default();
-        Self { name: name.into(), module, assets, folder, config: "{}".into(), pose, seed, edition }
+        let (assets, folder, pose, seed, edition, avatar_of) = Default::default();
+        Self {
+            name: name.into(),
+            module,
+            assets,
+            folder,
+            config: "{}".into(),
+            pose,
+            seed,
+            edition,
+            avatar_of,
+        }
     }
 }
 
@@ -144,7 +156,8 @@ interface! {
         fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()>;
         /// Removes an object for everyone.
         fn remove(&mut self, id: ObjectId) -> Result<()>;
-        /// Takes an object for a user's action. It fails while somebody else holds it.
+        /// Takes an object for a user's action. It fails while somebody else holds it, and for
+        /// their avatar.
         fn claim(&mut self, id: ObjectId, hold: bool) -> Result<()>;
         /// Asks `peer` to take over an object that we own. It accepts if it runs the object. We stay
         /// the owner until then, and the offer lapses after three seconds.

@@ -2,7 +2,7 @@
 
 use crate::channels::Peer;
 use crate::directory::{ObjectId, Ownership};
-use crate::{Fidelity, Motion, Part, PeerId, Pose};
+use crate::{Colour, Fidelity, Motion, Part, PeerId, Pose};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{NodeId, Reply, interface};
@@ -37,6 +37,8 @@ pub struct ObjectInfo {
     pub motion: Motion,
     /// How many messages a second its owners have sent lately.
     pub actions_per_second: f64,
+    /// The participant whom it stands for.
+    pub avatar_of: ROption<PeerId>,
 }
 
 /// What the local user brings to the session.
@@ -72,6 +74,18 @@ pub enum Action {
     Move(Part, Motion),
     /// Lets go.
     Release,
+    /// Asks for this colour.
+    Paint(Colour),
+}
+
+/// How the local user is to appear.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
+pub struct Posture {
+    /// It looks along -Z, at something as many metres away as its scale.
+    pub head: Motion,
+    /// The points of the world from which and at which they point.
+    pub pointer: ROption<[[f64; 3]; 2]>,
 }
 
 /// Something that the user may want to hear of.
@@ -102,6 +116,10 @@ interface! {
         fn events(&mut self) -> Result<RVec<Event>>;
         /// Whether [`Event::Joined`] has come.
         fn has_joined(&mut self) -> Result<bool>;
+        /// Whether this participant is alone, because the last of the others fell silent.
+        fn is_cut_off(&mut self) -> Result<bool>;
+        /// Moves this participant's avatar, if the setting `environment.avatar` names a module for it.
+        fn set_posture(&mut self, posture: Posture) -> Result<()>;
         /// Every object, in the order of their ids.
         fn objects(&mut self) -> Result<RVec<ObjectInfo>>;
         /// How a part goes on from now if nobody acts: the start for an [`Action::Move`] that

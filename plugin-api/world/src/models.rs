@@ -19,7 +19,7 @@ pub struct Vertex {
     pub colour: [u8; 4],
 }
 
-/// An image in sRGB.
+/// An image.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Texture {
@@ -37,8 +37,12 @@ pub struct Texture {
 pub struct Material {
     /// In linear light, with opacity; none if the file gives no colour at all.
     pub colour: ROption<[f32; 4]>,
-    /// Its picture.
+    /// Its picture, in sRGB.
     pub texture: ROption<RArc<Texture>>,
+    /// Its green multiplies `roughness`, and its blue `metallic`.
+    pub finish: ROption<RArc<Texture>>,
+    /// Its normals, with red to the texture's right and green to its top.
+    pub relief: ROption<RArc<Texture>>,
     /// From 0, polished, to 1, matt.
     pub roughness: f32,
     /// From 0 to 1.
@@ -49,9 +53,27 @@ pub struct Material {
 
 impl Default for Material {
     fn default() -> Self {
-        let (colour, texture) = Default::default();
-        Self { colour, texture, roughness: 0.5, metallic: 0.0, see_through: false }
+        let (colour, texture, finish, relief, see_through) = Default::default();
+        Self { colour, texture, finish, relief, roughness: 0.5, metallic: 0.0, see_through }
     }
+}
+
+impl Material {
+    /// Its texture, finish and relief.
+    pub fn maps(&self) -> [Option<&Texture>; 3] {
+        [&self.texture, &self.finish, &self.relief]
+            .map(|it| it.as_ref().into_option().map(|it| &**it))
+    }
+}
+
+/// What a morph target adds to a vertex at a weight of 1.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, StableAbi)]
+pub struct Displacement {
+    /// To its position.
+    pub position: [f32; 3],
+    /// To its normal.
+    pub normal: [f32; 3],
 }
 
 /// Triangles of one material.
@@ -64,6 +86,8 @@ pub struct Mesh {
     pub triangles: RVec<[u32; 3]>,
     /// Their look.
     pub material: Material,
+    /// Up to [`MAX_WEIGHTS`](crate::MAX_WEIGHTS) morph targets, finite and as long as `vertices`.
+    pub targets: RVec<RVec<Displacement>>,
 }
 
 /// A model in its file's units, with its transforms applied.

@@ -2,7 +2,7 @@
 
 use crate::bundles::{Digest, Files};
 use crate::directory::ObjectId;
-use crate::{Colour, Motion, Part};
+use crate::{Colour, MAX_WEIGHTS, Motion, Part, PeerId};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RString, RVec};
 use madake_module::{NodeId, Result, interface};
@@ -23,7 +23,18 @@ pub enum Shape {
     Mesh(RArc<Triangles>),
     /// A stand-in for an object that cannot be shown. The reader chooses its look and size.
     Placeholder,
+    /// A marker along Y. The reader chooses its look and size.
+    Pin,
+    /// A line to this part of the same object, with its length.
+    Ruler(Part),
+    /// Takes away what is on its +Y side: of its anchor's object, or else of all.
+    Cut,
+    /// Gives its colour to its anchor's object. White changes nothing but the opacity.
+    Tint,
 }
+
+/// How much of each morph target shows.
+pub type Weights = [f32; MAX_WEIGHTS];
 
 /// A model in a bundle.
 #[repr(C)]
@@ -49,6 +60,8 @@ pub struct Triangles {
     pub positions: RVec<[f32; 3]>,
     /// Indices into `positions`.
     pub triangles: RVec<[u32; 3]>,
+    /// For each weight, how far each vertex moves when that is 1.
+    pub targets: RVec<RVec<[f32; 3]>>,
 }
 
 /// One part of one object.
@@ -65,8 +78,27 @@ pub struct Piece {
     pub colour: ROption<Colour>,
     /// Text to show above it; often empty.
     pub label: RString,
-    /// In the world for a body, and relative to the body for any other part.
+    /// Relative to its anchor. With none: in the world for a body, and else relative to the body.
     pub motion: Motion,
+    /// Of its morph targets.
+    pub weights: Weights,
+    /// The piece that it is attached to.
+    pub anchor: ROption<PieceId>,
+    /// The participant whom its object stands for.
+    pub avatar_of: ROption<PeerId>,
+}
+
+impl Piece {
+    /// With no shape, at rest at the origin.
+    pub fn new(object: ObjectId, part: Part) -> Self {
+        let (shape, colour, label, motion, weights, anchor, avatar_of) = Default::default();
+        Self { object, part, shape, colour, label, motion, weights, anchor, avatar_of }
+    }
+
+    /// Which it is.
+    pub fn id(&self) -> PieceId {
+        PieceId { object: self.object, part: self.part }
+    }
 }
 
 /// Which part of which object.
@@ -92,6 +124,12 @@ pub enum Change {
     Label(RString),
     /// A new motion.
     Motion(Motion),
+    /// New morph weights.
+    Weights(Weights),
+    /// The part is attached to this part of the object with this name.
+    Attach(RString, Part),
+    /// The object has this name, and stands for this participant.
+    Identity(RString, ROption<PeerId>),
     /// The part goes; with the body goes the whole object.
     Remove,
 }
@@ -108,12 +146,19 @@ impl Change {
             Self::Shape(Shape::File(file)) => (file.scale as f32).is_normal(),
             Self::Shape(Shape::Mesh(mesh)) => {
                 let is_vertex = |index: &u32| (*index as usize) < mesh.positions.len();
+                let fits = |target: &RVec<[f32; 3]>| {
+                    target.len() == mesh.positions.len() && are_finite(target.as_flattened())
+                };
                 are_finite(mesh.positions.as_flattened())
+                    && mesh.targets.len() <= MAX_WEIGHTS
+                    && mesh.targets.iter().all(fits)
                     && mesh.triangles.as_flattened().iter().all(is_vertex)
             }
             Self::Colour(colour) => are_finite(colour),
             Self::Motion(motion) => motion.is_valid(),
-            Self::Shape(Shape::Placeholder) | Self::Label(_) | Self::Remove => true,
+            Self::Weights(weights) => are_finite(weights),
+            Self::Shape(_) | Self::Label(_) | Self::Remove => true,
+            Self::Attach(..) | Self::Identity(..) => true,
         };
         if is_valid { Ok(()) } else { Err("a number is not finite, or is out of range".into()) }
     }
@@ -133,7 +178,8 @@ interface! {
         fn moved(&mut self) -> Result<RVec<PieceId>>;
         /// How a part moves.
         fn motion(&mut self, object: ObjectId, part: Part) -> Result<ROption<Motion>>;
-        /// Every piece, with each object's body first among its parts. It may go to any thread.
+        /// Every piece in the order of their ids, but those attached to an object that is not there.
+        /// It may go to any thread.
         fn snapshot(&mut self) -> Result<RVec<Piece>>;
     }
 }
@@ -147,7 +193,11 @@ mod tests {
     fn what_cannot_be_drawn_is_refused() {
         let mesh = |index| {
             let (positions, triangles) = (vec![[0.0; 3]; 3].into(), vec![[0, 1, index]].into());
-            Change::Shape(Shape::Mesh(RArc::new(Triangles { positions, triangles })))
+            Change::Shape(Shape::Mesh(RArc::new(Triangles {
+                positions,
+                triangles,
+                targets: RVec::new(),
+            })))
         };
         assert!(mesh(2).check().is_ok() && mesh(3).check().is_err());
         assert!((Change::Motion(Motion::still(Pose::at([f64::NAN; 3])))).check().is_err());

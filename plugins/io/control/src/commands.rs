@@ -1,12 +1,13 @@
 //! What each command does.
 
+use crate::viewing::{View, Viewing};
 use crate::{Control, reports};
 use madake_module::{Reply, Result, Ticket};
 use madake_world::bundles::{Bundles, Loaded};
 use madake_world::directory::ObjectId;
 use madake_world::environment::{Action, Addition, ObjectInfo, Source};
 use madake_world::{
-    Motion, Part, PeerId, Pose, link::Link, models::Unit, scene::Scene, viewer::Viewer,
+    Motion, Part, PeerId, Pose, link::Link, models::Unit, scene::Scene, viewer::Outlook,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -69,6 +70,11 @@ pub(crate) enum Command {
     Screenshot {
         path: String,
     },
+    View(View),
+    Head {
+        position: Option<[f64; 3]>,
+        rotation: Option<[f64; 4]>,
+    },
     Save {
         path: String,
     },
@@ -96,7 +102,8 @@ pub(crate) enum Outcome {
 
 pub(crate) enum Wait {
     Addition(Ticket<ObjectId>),
-    Viewer(Ticket<Loaded>, String),
+    Viewer(Ticket<Loaded>, Viewing),
+    Outlook(Ticket<Outlook>),
     Completion(Ticket<()>),
 }
 
@@ -110,7 +117,10 @@ impl Control {
                 reports::objects(&self.environment.objects()?, self.host.clock())
             }
             Command::Peers {} => reports::peers(&self.channels.me()?, &self.channels.peers()?),
-            Command::Modules {} => reports::modules(&self.host.modules()),
+            Command::Modules {} => {
+                let standings = self.host.service::<Bundles>()?.standings()?;
+                reports::modules(&self.host.modules(), &standings)
+            }
             Command::Tree {} => reports::tree(&self.host.callbacks(), &self.host.modules()),
             Command::Stats {} => self.stats()?,
             Command::Parts { object } => reports::parts(
@@ -186,7 +196,13 @@ impl Control {
                     self.environment.upgrade(id, module.into(), reply)
                 });
             }
-            Command::Screenshot { path } => return self.screenshot(path),
+            Command::Screenshot { path } => return self.view(Viewing::Screenshot(path)),
+            Command::View(view) => return self.view(Viewing::Look(self.aim(view)?)),
+            Command::Head { position, rotation } => {
+                let rotation = rotation.unwrap_or(Pose::default().rotation);
+                return self
+                    .view(Viewing::Head(position.map(|position| Pose { position, rotation })));
+            }
             Command::Quit {} => {
                 self.has_quit = true;
                 return self.console.quit().map(|()| DONE);
@@ -200,39 +216,27 @@ impl Control {
             Wait::Addition(ticket) => {
                 ticket.redeem().map(|id| Ok(Outcome::Done(json!({ "id": id?.to_string() }))))
             }
-            Wait::Viewer(ticket, path) => ticket.redeem().map(|loaded| {
+            Wait::Viewer(ticket, viewing) => ticket.redeem().map(|loaded| {
                 self.viewer = Some(loaded?.lease);
-                self.screenshot(path.clone())
+                self.view(viewing.clone())
+            }),
+            Wait::Outlook(ticket) => ticket.redeem().map(|outlook| {
+                let Outlook { eye, target, frames, triangles } = outlook?;
+                let report = json!({ "eye": eye, "target": target, "frames": frames, "triangles": triangles });
+                Ok(Outcome::Done(report))
             }),
             Wait::Completion(ticket) => ticket.redeem().map(|saved| saved.map(|()| DONE)),
         };
         outcome.unwrap_or(Ok(Outcome::Waiting(wait)))
     }
 
-    fn wait<T: Send + 'static>(
+    pub(crate) fn wait<T: Send + 'static>(
         &self,
         wait: impl FnOnce(Ticket<T>) -> Wait,
         request: impl FnOnce(Reply<T>) -> Result<()>,
     ) -> Result<Outcome> {
         let (reply, ticket) = self.host.ticket(self.node);
         request(reply).map(|()| Outcome::Waiting(wait(ticket)))
-    }
-
-    /// A headless session loads its viewer only when a picture is wanted.
-    fn screenshot(&mut self, path: String) -> Result<Outcome> {
-        match self.host.providers::<Viewer>().first() {
-            Some(provider) => {
-                let viewer: Viewer = self.host.service_of(*provider)?;
-                self.wait(Wait::Completion, |reply| viewer.screenshot(path.as_str().into(), reply))
-            }
-            None => {
-                let bundles: Bundles = self.host.service()?;
-                self.wait(
-                    |ticket| Wait::Viewer(ticket, path),
-                    |reply| bundles.import("madake/viewer".into(), reply),
-                )
-            }
-        }
     }
 
     fn steer(
@@ -247,15 +251,18 @@ impl Control {
     }
 
     fn find(&self, wanted: &str) -> Result<ObjectInfo> {
-        let objects = self.environment.objects()?.into_iter();
+        let mut found = self.environment.objects()?;
+        found.retain(|it| it.name == wanted || it.id.to_string() == wanted);
+        // Somebody who takes an object's name does not hide it.
+        let has_thing = found.iter().any(|it| it.avatar_of.is_none());
         the_one(
             "object",
             wanted,
-            objects.filter(|it| it.name == wanted || it.id.to_string() == wanted),
+            found.into_iter().filter(|it| it.avatar_of.is_none() == has_thing),
         )
     }
 
-    fn find_peer(&self, wanted: &str) -> Result<PeerId> {
+    pub(crate) fn find_peer(&self, wanted: &str) -> Result<PeerId> {
         let peers = self.channels.peers()?.into_iter();
         the_one(
             "peer",

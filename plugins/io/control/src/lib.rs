@@ -3,6 +3,7 @@
 mod commands;
 mod reports;
 mod stats;
+mod viewing;
 
 use commands::{Command, Outcome, Wait};
 use madake_module::{Host, Module, NodeId, Place, Result};
@@ -22,7 +23,7 @@ struct Control {
     /// A command that has come before the session has its state.
     early: Option<String>,
     has_quit: bool,
-    /// Keeps a viewer that was loaded for screenshots.
+    /// Keeps a viewer that was loaded for a command.
     viewer: Option<Lease>,
 }
 

@@ -1,6 +1,7 @@
 //! The JSON form of events and of what commands report.
 
 use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place};
+use madake_world::bundles::Standing;
 use madake_world::environment::{Condition, Event, ObjectInfo};
 use madake_world::{Part, Pose, channels::Peer, directory::ObjectId, scene::Piece};
 use serde_json::{Value, json};
@@ -36,6 +37,7 @@ pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {
             "module": object.module,
             "owner": object.ownership.owner.map(|owner| owner.to_string()),
             "held": object.ownership.held,
+            "avatar_of": object.avatar_of.map(|peer| peer.to_string()),
             "state": state,
             "reason": reason,
             "position": pose.position,
@@ -65,7 +67,7 @@ fn name_of(modules: &[ModuleInfo], id: ModuleId) -> Option<&str> {
     modules.iter().find(|module| module.id == id).map(|module| module.name.as_str())
 }
 
-pub(crate) fn modules(modules: &[ModuleInfo]) -> Value {
+pub(crate) fn modules(modules: &[ModuleInfo], standings: &[Standing]) -> Value {
     let describe = |module: &ModuleInfo| {
         let dependencies: Vec<_> =
             module.dependencies.iter().map(|id| name_of(modules, *id)).collect();
@@ -73,6 +75,7 @@ pub(crate) fn modules(modules: &[ModuleInfo]) -> Value {
             "name": module.name,
             "version": module.version,
             "digest": module.digest,
+            "signer": standings.iter().find(|it| it.name == module.name).map(|it| &it.signer),
             "dependencies": dependencies,
         })
     };

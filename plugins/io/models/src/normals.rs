@@ -8,8 +8,13 @@ const CREASE: f32 = 0.72;
 /// Comparing the faces around a point with each other is quadratic. Past this they stay flat.
 const MAX_FAN: usize = 200;
 
-/// Returns new vertices, and makes `triangles` refer to them. Corners that come out alike share one.
-pub(crate) fn smooth(vertices: &[Vertex], triangles: &mut [[u32; 3]]) -> Vec<Vertex> {
+/// Returns new vertices, each with the index of its original, and makes `triangles` refer to them.
+/// Corners that come out alike share one, unless they `may_part` by morphing.
+pub(crate) fn smooth(
+    vertices: &[Vertex],
+    triangles: &mut [[u32; 3]],
+    may_part: bool,
+) -> Vec<(Vertex, u32)> {
     let point = |index: u32| Vector3::from(vertices[index as usize].position).cast::<f64>();
     // Each face's direction, and its area as its weight.
     let faces: Vec<(Vector3<f32>, f64)> = triangles
@@ -26,7 +31,7 @@ pub(crate) fn smooth(vertices: &[Vertex], triangles: &mut [[u32; 3]]) -> Vec<Ver
     let mut corners: Vec<([u32; 3], u32)> = indices.iter().map(place).zip(0..).collect();
     corners.sort_unstable();
 
-    let mut smoothed: Vec<Vertex> = Vec::new();
+    let mut smoothed: Vec<(Vertex, u32)> = Vec::new();
     for fan in corners
         .chunk_by(|a, b| a.0 == b.0)
         .flat_map(|fan| fan.chunks(if fan.len() > MAX_FAN { 1 } else { fan.len() }))
@@ -38,10 +43,12 @@ pub(crate) fn smooth(vertices: &[Vertex], triangles: &mut [[u32; 3]]) -> Vec<Ver
             let gentle = neighbours.filter(|(direction, _)| direction.dot(&own) >= CREASE);
             let sum: Vector3<f64> = gentle.map(|(direction, area)| direction.cast() * area).sum();
             let normal = sum.try_normalize(0.0).map_or(own, |normal| normal.cast()).into();
-            let vertex = Vertex { normal, ..vertices[indices[corner as usize] as usize] };
-            let twin = smoothed[first_here..].iter().position(|other| *other == vertex);
+            let original = indices[corner as usize];
+            let vertex = Vertex { normal, ..vertices[original as usize] };
+            let is_twin = |it: &(Vertex, u32)| it.0 == vertex && (it.1 == original || !may_part);
+            let twin = smoothed[first_here..].iter().position(is_twin);
             indices[corner as usize] = twin.map_or(smoothed.len(), |nth| first_here + nth) as u32;
-            smoothed.extend(twin.is_none().then_some(vertex));
+            smoothed.extend(twin.is_none().then_some((vertex, original)));
         }
     }
     smoothed

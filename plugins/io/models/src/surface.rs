@@ -2,7 +2,7 @@
 
 use crate::{formats::damaged, normals};
 use madake_module::{Error, Result, abi::RVec};
-use madake_world::models::{Material, Mesh, Vertex};
+use madake_world::models::{Displacement, Material, Mesh, Vertex};
 use nalgebra::Vector3;
 
 pub(crate) const MAX_TRIANGLES: usize = 50_000_000;
@@ -21,6 +21,8 @@ pub(crate) struct Surface {
     pub(crate) colours: Vec<[u8; 4]>,
     pub(crate) triangles: Vec<[u32; 3]>,
     pub(crate) material: Material,
+    /// Each has one for every position.
+    pub(crate) targets: Vec<Vec<Displacement>>,
 }
 
 /// The meshes, centred, and their bounds as they were.
@@ -66,12 +68,20 @@ impl Surface {
     }
 
     fn into_mesh(self, centre: [f64; 3]) -> Mesh {
-        let Self { positions, mut normals, mut uvs, mut colours, triangles, mut material } = self;
+        let Self {
+            positions,
+            mut normals,
+            mut uvs,
+            mut colours,
+            triangles,
+            mut material,
+            mut targets,
+        } = self;
         let count = positions.len();
         if normals.len() != count {
             normals.clear();
         }
-        if uvs.len() != count || material.texture.is_none() {
+        if uvs.len() != count || material.maps().iter().all(Option::is_none) {
             uvs.clear();
         }
         if colours.len() != count {
@@ -92,8 +102,17 @@ impl Surface {
         let mut vertices: Vec<_> = positions.into_iter().enumerate().map(vertex).collect();
         let mut triangles = triangles;
         if !vertices.iter().all(|vertex| vertex.normal.iter().all(|x| x.is_finite())) {
-            vertices = normals::smooth(&vertices, &mut triangles);
+            let smoothed = normals::smooth(&vertices, &mut triangles, !targets.is_empty());
+            for target in &mut targets {
+                *target = smoothed.iter().map(|(_, original)| target[*original as usize]).collect();
+            }
+            vertices = smoothed.into_iter().map(|(vertex, _)| vertex).collect();
         }
-        Mesh { vertices: vertices.into(), triangles: triangles.into(), material }
+        let clean = |Displacement { position, normal }| Displacement {
+            position: position.map(finite),
+            normal: normal.map(finite),
+        };
+        let targets = targets.into_iter().map(|it| it.into_iter().map(clean).collect()).collect();
+        Mesh { vertices: vertices.into(), triangles: triangles.into(), material, targets }
     }
 }

@@ -1,175 +1,215 @@
 //! The viewer's half on the main thread, with or without a window.
 
+mod shoots;
+
+use crate::bridge::{Order, Orders, Request, Requests, Shoot};
 use crate::camera::Camera;
-use crate::gpu::{Drawing, Gpu};
-use crate::labels::Labels;
-use crate::layout::{Item, Layout, Sphere};
-use crate::window;
-use madake_module::{Clock, Remote, Reply, Result, Waker, catch_panic};
-use madake_world::{directory::ObjectId, environment::Action, viewer::Size};
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, OnceLock};
-
-/// From the kernel's thread.
-pub(crate) enum Order {
-    Show(Vec<Item>),
-    Screenshot(PathBuf, Reply<()>),
-    Stop,
-}
-
-/// To the kernel's thread.
-pub(crate) enum Request {
-    /// Send the scene again when it has changed.
-    Snapshot,
-    Window(bool),
-    Act(ObjectId, Box<Action>),
-    Warn(String),
-    Quit,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Settings {
-    pub(crate) window: bool,
-    pub(crate) size: Size,
-}
-
-pub(crate) struct Orders {
-    sender: Sender<Order>,
-    /// Set once there is a window, whose loop waits on the window system and not on the channel.
-    nudge: Arc<OnceLock<Waker>>,
-}
-
-impl Orders {
-    pub(crate) fn send(&self, order: Order) {
-        // If the display has ended, any reply in the order answers that it has stopped.
-        let _ = self.sender.send(order);
-        self.nudge.get().into_iter().for_each(Waker::wake);
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Requests {
-    sender: Sender<Request>,
-    waker: Waker,
-}
-
-impl Requests {
-    pub(crate) fn send(&self, request: Request) {
-        let _ = self.sender.send(request);
-        self.waker.wake();
-    }
-}
-
-/// The job for the main thread, and the two ways between it and the caller.
-pub(crate) fn prepare(
-    settings: Settings,
-    clock: Clock,
-    waker: Waker,
-) -> (Remote<(), ()>, Orders, Receiver<Request>) {
-    let ((sender, orders), (requests, requested)) = (mpsc::channel(), mpsc::channel());
-    let (requests, nudge) = (Requests { sender: requests, waker }, Arc::new(OnceLock::new()));
-    let (orders, outgoing) = (Mutex::new(Some(orders)), Orders { sender, nudge: nudge.clone() });
-    let job = Remote::new(move |()| {
-        let orders =
-            orders.lock().ok().and_then(|mut it| it.take()).ok_or("the display runs once")?;
-        let (items, bounds, labels, gpu) = Default::default();
-        let (requests, camera) = (requests.clone(), Camera::new(settings.size));
-        let display = Display {
-            orders,
-            requests,
-            clock,
-            items,
-            camera,
-            is_framing: true,
-            bounds,
-            labels,
-            gpu,
-            has_stopped: false,
-        };
-        display.run(settings, &nudge);
-        Ok(())
-    });
-    (job, outgoing, requested)
-}
+use crate::geometry::resting;
+use crate::gpu::Gpu;
+use crate::guide::{Course, Guide};
+use crate::immersion::Immersion;
+use crate::labels::Cards;
+use crate::notices::Notices;
+use crate::picture::{Highlights, Picture};
+use crate::settings::Settings;
+use crate::shot::{Shot, Vantage};
+use crate::{roster::Roster, scenery, scenery::Scenery, wardrobe::Wardrobe, window};
+use madake_module::abi::RVec;
+use madake_module::{Clock, Result, Time, Waker};
+use madake_world::viewer::{Aim, Outlook, Stereo};
+use madake_world::{environment::Posture, scene::Piece};
+use nalgebra::{Point3, Similarity3};
+use std::sync::OnceLock;
+use std::sync::mpsc::Receiver;
 
 pub(crate) struct Display {
-    pub(crate) orders: Receiver<Order>,
-    pub(crate) requests: Requests,
+    /// With the size that the window has now.
+    pub(crate) settings: Settings,
     pub(crate) clock: Clock,
-    pub(crate) items: Vec<Item>,
-    pub(crate) camera: Camera,
-    /// Until the user takes over, the camera keeps the whole scene in view.
-    pub(crate) is_framing: bool,
-    /// Around all that has been seen of the present figures, so that a moving one does not make
-    /// the view breathe.
-    pub(crate) bounds: Option<Sphere>,
-    labels: Labels,
+    pub(crate) requests: Requests,
+    pub(crate) scenery: Scenery,
+    pub(crate) roster: Roster,
+    pub(crate) guide: Guide,
+    pub(crate) highlights: Highlights,
+    pub(crate) notices: Notices,
     pub(crate) gpu: Option<Gpu>,
+    pub(crate) frames: u64,
     pub(crate) has_stopped: bool,
+    inbox: Receiver<Order>,
+    pieces: RVec<Piece>,
+    wardrobe: Wardrobe,
+    cards: Cards,
+    /// What the adapter's pictures show, so that the panel can change without them.
+    drawn: Option<(u64, Vantage, Highlights)>,
+    triangles: u64,
+    shoots: Vec<Shoot>,
+    posture: Option<Posture>,
+    is_watched: bool,
 }
 
 impl Display {
-    fn run(mut self, settings: Settings, nudge: &OnceLock<Waker>) {
-        if settings.window
-            && let Err(why) = window::run(&mut self, nudge)
+    pub(crate) fn new(
+        settings: Settings,
+        clock: Clock,
+        orders: &Orders,
+        inbox: Receiver<Order>,
+        requests: Requests,
+    ) -> Self {
+        Self {
+            wardrobe: Wardrobe::new(requests.clone(), orders.clone()),
+            guide: Guide::new(Camera::new(settings.eye_size(), settings.screen)),
+            settings,
+            clock,
+            requests,
+            scenery: Scenery::default(),
+            roster: Roster::default(),
+            highlights: Highlights::default(),
+            notices: Notices::default(),
+            gpu: None,
+            frames: 0,
+            has_stopped: false,
+            inbox,
+            pieces: RVec::new(),
+            cards: Cards::default(),
+            drawn: None,
+            triangles: 0,
+            shoots: Vec::new(),
+            posture: None,
+            is_watched: true,
+        }
+    }
+
+    pub(crate) fn run(mut self, nudge: &OnceLock<Waker>) {
+        let mut immersion =
+            (self.settings.stereo == Stereo::Xr).then(|| Immersion::begin(&mut self)).flatten();
+        if self.settings.window
+            && let Err(why) = window::run(&mut self, &mut immersion, nudge)
         {
-            self.requests
-                .send(Request::Warn(format!("{why}; the session goes on in the terminal")));
+            self.requests.warn(format!("{why}; the session goes on in the terminal"));
         }
         self.requests.send(Request::Window(false));
-        while !self.has_stopped
-            && let Ok(order) = self.orders.recv()
-        {
-            // Nobody has watched the scene move, so each picture is framed afresh.
-            self.bounds = None;
+        while !self.has_stopped && immersion.is_some() {
+            self.obey_waiting();
+            self.notices = Notices::default();
+            Immersion::step(&mut immersion, &mut self);
+        }
+        drop(immersion);
+        self.is_watched = false;
+        while !self.has_stopped {
+            self.notices = Notices::default();
+            let Ok(order) = self.inbox.recv() else { return };
             self.obey(order);
         }
     }
 
-    pub(crate) fn obey(&mut self, order: Order) {
+    /// Returns whether there is anything new to show.
+    pub(crate) fn obey_waiting(&mut self) -> bool {
+        let orders = Vec::from_iter(self.inbox.try_iter());
+        orders.into_iter().map(|order| self.obey(order)).fold(false, std::ops::BitOr::bitor)
+    }
+
+    fn obey(&mut self, order: Order) -> bool {
         match order {
-            Order::Show(items) => {
-                let cast = |item: &Item| {
-                    (item.object, item.figure.as_ref().map(|(it, _)| Arc::as_ptr(it)))
-                };
-                if !items.iter().map(cast).eq(self.items.iter().map(cast)) {
-                    self.bounds = None;
+            Order::Show(pieces) if scenery::are_alike(&pieces, &self.pieces) => {
+                if self.is_watched {
+                    self.requests.send(Request::Snapshot);
                 }
-                self.items = items;
+                return false;
             }
-            Order::Screenshot(path, reply) => {
-                let saved = catch_panic(|| self.screenshot(&path)).flatten();
-                reply.send(
-                    saved.map_err(|why| format!("cannot save {}: {why}", path.display()).into()),
-                );
+            Order::Show(pieces) => {
+                self.scenery.set(&pieces, &mut self.wardrobe);
+                self.pieces = pieces;
             }
+            Order::Figure(file, figure) => {
+                self.wardrobe.take_in(&file, figure);
+                self.scenery.set(&self.pieces, &mut self.wardrobe);
+            }
+            Order::Roster(roster) => (self.roster, self.drawn) = (roster, None),
+            Order::Head(head) => self.guide.head = head.map(|it| *it),
+            Order::Word(word) => self.notices.take_in(word),
+            Order::Copy(link) => self.notices.to_copy = Some(link),
+            Order::Look(aim, reply) => {
+                reply.send(self.look(aim));
+                return aim.is_some();
+            }
+            Order::Shoot(shoot) => self.shoots.push(shoot),
             Order::Stop => self.has_stopped = true,
         }
-    }
-
-    /// What to draw at this moment, relative to the eye.
-    pub(crate) fn compose(&mut self) -> Vec<Drawing> {
-        let layout = Layout::at(&self.items, self.clock.now());
-        self.bounds = self.bounds.into_iter().chain(layout.bounds()).reduce(Sphere::with);
-        if let Some(bounds) = self.bounds.filter(|_| self.is_framing) {
-            self.camera.frame(bounds);
+        if !self.wardrobe.is_reading() {
+            std::mem::take(&mut self.shoots).into_iter().for_each(|shoot| self.shoot(shoot));
         }
-        let view = self.camera.view();
-        let figures = layout.0.iter().filter_map(|placed| {
-            let (figure, colour) = (placed.item.figure.as_ref()?.0.clone(), placed.item.colour);
-            Some(Drawing { figure, transform: view * placed.transform, colour, is_lit: true })
-        });
-        figures.chain(self.labels.draw(&layout, &self.camera)).collect()
+        true
     }
 
-    fn screenshot(&mut self, path: &Path) -> Result<()> {
-        let drawings = self.compose();
+    fn look(&mut self, aim: Option<Aim>) -> Result<Outlook> {
+        if let Some(aim) = aim {
+            self.advance(self.clock.now());
+            self.guide.aim(aim, &self.scenery)?;
+        }
+        if aim.is_some() || !self.is_watched {
+            self.advance(self.clock.now());
+        }
+        if aim.is_some() {
+            self.appear(self.guide.camera.presence(), None);
+        }
+        let [eye, target] = self.guide.camera.line_of_sight().map(Into::into);
+        Ok(Outlook { eye, target, frames: self.frames, triangles: self.triangles })
+    }
+
+    pub(crate) fn advance(&mut self, time: Time) {
+        if !self.is_watched {
+            // Nobody has seen the scene move, so each picture is framed afresh.
+            self.scenery.forget_extent();
+        }
+        self.scenery.advance(time);
+        self.guide.advance(&self.scenery, time);
+    }
+
+    pub(crate) fn frame_all(&mut self) {
+        self.scenery.forget_extent();
+        self.guide.course = Course::Framing;
+    }
+
+    /// Shows the others where the user is. A follower stays behind, or two could chase each other.
+    pub(crate) fn appear(&mut self, head: Similarity3<f64>, pointer: Option<[Point3<f64>; 2]>) {
+        let last = self.posture.filter(|_| matches!(self.guide.course, Course::Following(_)));
+        let pointer = pointer.map(|ends| ends.map(Into::into)).into();
+        let posture = Posture { head: last.map_or(resting(head), |it| it.head), pointer };
+        if posture.head.is_valid() && self.posture.replace(posture) != Some(posture) {
+            self.requests.send(Request::Posture(posture.into()));
+        }
+    }
+
+    /// Brings the adapter's pictures up to date. `covered` is as the camera's.
+    pub(crate) fn render(&mut self, vantage: Vantage, covered: f64) -> Result<&mut Gpu> {
         let gpu = match &mut self.gpu {
             Some(gpu) => gpu,
-            none => none.insert(Gpu::open(&Gpu::instance(), None, self.requests.clone())?),
+            none => none.insert(Gpu::new(
+                Gpu::find(Gpu::instance(), None)?,
+                self.settings.two_passes,
+                &self.requests,
+            )),
         };
-        let picture = gpu.photograph(&self.camera, drawings)?;
-        picture.save_with_format(path, image::ImageFormat::Png).map_err(madake_module::Error::new)
+        let wanted = (self.scenery.epoch, vantage, self.highlights);
+        if self.drawn.as_ref() != Some(&wanted) {
+            let (scenery, roster, primitives, vantage) =
+                (&self.scenery, &self.roster, &self.wardrobe.primitives, &wanted.1);
+            let mut picture = Picture {
+                scenery,
+                roster,
+                primitives,
+                vantage,
+                drawings: Vec::new(),
+                labels: Vec::new(),
+            };
+            picture.paint(&self.highlights);
+            let Picture { mut drawings, labels, .. } = picture;
+            drawings.extend(self.cards.draw(labels, vantage, covered));
+            let (background, extent, epoch) =
+                (self.settings.background, scenery.extent, scenery.epoch);
+            self.triangles = gpu.render(&Shot { vantage, drawings, background, extent, epoch });
+            self.drawn = Some(wanted);
+        }
+        Ok(gpu)
     }
 }

@@ -1,65 +1,157 @@
-//! Lines of text, as cards that face the eye and keep their size on the screen.
+//! Lines of text, as cards that face the eye and keep their size on the screen. Each is as deep as
+//! what it names, so that the eyes need not converge anew to read it.
 
-use crate::camera::Camera;
-use crate::gpu::Drawing;
-use crate::layout::{Figure, Layout};
+use crate::figure::Figure;
+use crate::geometry::Sphere;
 use crate::primitives;
+use crate::shot::{Drawing, Role, Vantage};
 use ab_glyph::{Font, FontRef, ScaleFont, point};
-use madake_world::models::Texture;
-use nalgebra::{Matrix4, Vector3};
+use madake_world::{Colour, models::Texture};
+use nalgebra::{Matrix4, Point2, Vector2, Vector3};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-const TEXT_HEIGHT: f32 = 20.0;
+/// In points.
+const TEXT_HEIGHT: f32 = 17.0;
 const PADDING: [f32; 2] = [9.0, 4.0];
-/// Cards are drawn for a view this many pixels high, and scaled up for a taller one.
-const VIEW_HEIGHT: f64 = 900.0;
-/// In front of nearly everything, in the units of [`Camera::view`].
-const DEPTH: f64 = 0.01;
+const GAP: f64 = 4.0;
+/// More could not be read. The nearest are shown.
+const MAX_CARDS: usize = 60;
 
-#[derive(Default)]
-pub(crate) struct Labels {
-    cards: HashMap<String, Arc<Figure>>,
+pub(crate) struct Label {
+    pub(crate) text: String,
+    /// What it stands above, in the world.
+    pub(crate) bounds: Sphere,
+    pub(crate) dot: Option<Colour>,
+    pub(crate) is_faint: bool,
+    /// Whether it waits at the picture's edge while what it names is beyond that.
+    pub(crate) stays_in_view: bool,
 }
 
-impl Labels {
-    pub(crate) fn draw(&mut self, layout: &Layout, camera: &Camera) -> Vec<Drawing> {
-        let (mut before, view) = (std::mem::take(&mut self.cards), camera.view());
-        let size = DEPTH * camera.pixel() * (f64::from(camera.size.height) / VIEW_HEIGHT).max(1.0);
-        let mut drawings = Vec::new();
-        for placed in layout.0.iter().filter(|placed| !placed.item.label.is_empty()) {
-            let radius = view.transform_vector(&(Vector3::x() * placed.bounds.radius)).norm();
-            let top =
-                view.transform_point(&placed.bounds.centre).coords + Vector3::y() * radius * 0.85;
-            if top.z < -DEPTH {
-                let text = &placed.item.label;
-                let make = || before.remove(text).unwrap_or_else(|| primitives::card(paint(text)));
-                let figure = self.cards.entry(text.clone()).or_insert_with(make).clone();
-                let transform =
-                    Matrix4::new_scaling(size).append_translation(&(top * DEPTH / -top.z));
-                drawings.push(Drawing { figure, transform, colour: None, is_lit: false });
-            }
+impl Label {
+    pub(crate) fn above(bounds: Sphere, text: &str) -> Self {
+        Self { text: text.into(), bounds, dot: None, is_faint: false, stays_in_view: false }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Design {
+    text: String,
+    dot: Option<[u8; 4]>,
+    /// The magnification, in quarters.
+    quarters: u8,
+}
+
+#[derive(Default)]
+pub(crate) struct Cards(HashMap<Design, (Arc<Figure>, Vector2<f64>)>);
+
+impl Cards {
+    /// Places here are in pixels from the line of sight, with Y up. `covered` is as the camera's.
+    pub(crate) fn draw(
+        &mut self,
+        labels: Vec<Label>,
+        vantage: &Vantage,
+        covered: f64,
+    ) -> Vec<Drawing> {
+        let (head, pixel) = (vantage.head(), Vector2::from(vantage.pixel()));
+        let ([left, right, down, up], gap) =
+            (vantage.middle().edges, (GAP * vantage.magnification).round());
+        let (low, high) = (
+            Point2::new(left / pixel.x, down / pixel.y),
+            Point2::new(right / pixel.x - covered, up / pixel.y),
+        );
+        let screen = vantage.middle().position().coords.norm();
+        let locate = |label: Label| {
+            let Sphere { centre, radius } = label.bounds.seen_by(&head.inverse());
+            let depth = (-centre.z).max(screen * 1e-3);
+            let foot = Point2::new(centre.x / pixel.x, (centre.y + radius) / pixel.y) / depth;
+            let is_in_view = centre.z < 0.0 && low < foot && foot < high;
+            (is_in_view || label.stays_in_view).then_some((
+                label,
+                foot,
+                if is_in_view { depth } else { screen },
+            ))
+        };
+        let mut located = Vec::from_iter(labels.into_iter().filter_map(locate));
+        located.sort_by(|a, b| b.0.stays_in_view.cmp(&a.0.stays_in_view).then(a.2.total_cmp(&b.2)));
+        located.truncate(MAX_CARDS);
+
+        let (mut before, mut taken, mut drawings) =
+            (std::mem::take(&mut self.0), Vec::new(), Vec::new());
+        for (label, foot, depth) in located {
+            let dot = label.dot.map(|colour| colour.map(|channel| (channel * 255.0) as u8));
+            let design = Design {
+                text: label.text,
+                dot,
+                quarters: (vantage.magnification * 4.0).round() as u8,
+            };
+            let (figure, size) = self.0.entry(design).or_insert_with_key(|design| {
+                before.remove(design).unwrap_or_else(|| {
+                    let texture = paint(design);
+                    let size = Vector2::new(texture.width, texture.height).cast();
+                    (primitives::card(texture), size)
+                })
+            });
+            let wanted = foot + Vector2::new(-size.x / 2.0, gap);
+            let corner =
+                wanted.inf(&(high - size.add_scalar(gap))).sup(&(low + Vector2::repeat(gap)));
+            // On whole pixels, its text is sharp.
+            let corner = clear_of(&taken, low + (corner - low).map(f64::round), *size, high.y);
+            taken.push([corner, corner + *size]);
+            let place =
+                Vector3::new((corner.x + size.x / 2.0) * pixel.x, corner.y * pixel.y, -1.0) * depth;
+            let card = Matrix4::new_nonuniform_scaling(&(pixel.push(pixel.y) * depth))
+                .append_translation(&place);
+            let colour = [1.0, 1.0, 1.0, if label.is_faint { 0.4 } else { 1.0 }];
+            drawings.push(Drawing::new(
+                figure,
+                head.to_homogeneous() * card,
+                Role::Overlay,
+                colour,
+            ));
         }
         drawings
     }
 }
 
+/// Stacks a card on those that it would hide, or beneath them where that would pass the `ceiling`.
+fn clear_of(
+    taken: &[[Point2<f64>; 2]],
+    corner: Point2<f64>,
+    size: Vector2<f64>,
+    ceiling: f64,
+) -> Point2<f64> {
+    let steps =
+        (0..MAX_CARDS).flat_map(|rows| [1.0, -1.0].map(|way| way * rows as f64 * (size.y + 2.0)));
+    let is_free = |it: &Point2<f64>| {
+        it.y + size.y <= ceiling && !taken.iter().any(|[low, high]| it < high && *low < it + size)
+    };
+    steps.map(|step| corner + Vector2::y() * step).find(is_free).unwrap_or(corner)
+}
+
 /// Light text on a dark lozenge.
-fn paint(text: &str) -> Texture {
+fn paint(design: &Design) -> Texture {
+    let scale = f32::from(design.quarters.max(1)) / 4.0;
     let font = FontRef::try_from_slice(epaint_default_fonts::UBUNTU_LIGHT).expect("it is a font");
-    let font = font.into_scaled(TEXT_HEIGHT);
-    let (mut glyphs, mut right) = (Vec::new(), PADDING[0]);
-    for mut glyph in text.chars().map(|character| font.scaled_glyph(character)) {
-        glyph.position = point(right, PADDING[1] + font.ascent());
+    let (font, padding) = (font.into_scaled(TEXT_HEIGHT * scale), PADDING.map(|it| it * scale));
+    let height = (TEXT_HEIGHT * scale + 2.0 * padding[1]) as u32;
+    let radius = height as f32 / 2.0;
+    let (mut glyphs, mut right) =
+        (Vec::new(), if design.dot.is_some() { radius * 1.8 } else { padding[0] });
+    for mut glyph in design.text.chars().map(|character| font.scaled_glyph(character)) {
+        glyph.position = point(right, (padding[1] + font.ascent()).round());
         right += font.h_advance(glyph.id);
         glyphs.extend(font.outline_glyph(glyph));
     }
-    let (width, height) = ((right + PADDING[0]) as u32, (TEXT_HEIGHT + 2.0 * PADDING[1]) as u32);
-    let radius = height as f32 / 2.0;
+    let width = (right + padding[0]) as u32;
     let mut card = image::RgbaImage::from_fn(width, height, |x, y| {
-        let into_end = (radius - (x.min(width - 1 - x) as f32 + 0.5)).max(0.0);
-        let inside = radius - into_end.hypot(y as f32 + 0.5 - radius) + 0.5;
-        image::Rgba([20, 22, 26, (inside.clamp(0.0, 1.0) * 255.0) as u8])
+        let (across, down) = (x as f32 + 0.5, y as f32 + 0.5 - radius);
+        let into_end = (radius - across.min(width as f32 - across)).max(0.0);
+        let inside = (radius - into_end.hypot(down) + 0.5).clamp(0.0, 1.0);
+        let mut pixel = [20, 22, 26, (inside * 235.0) as u8];
+        let in_dot = (radius * 0.4 - (across - radius).hypot(down) + 0.5).clamp(0.0, 1.0);
+        ink(&mut pixel, design.dot.unwrap_or_default(), in_dot);
+        image::Rgba(pixel)
     });
     for glyph in glyphs {
         let corner = glyph.px_bounds().min;
@@ -67,10 +159,15 @@ fn paint(text: &str) -> Texture {
             if let Some(pixel) =
                 card.get_pixel_mut_checked(corner.x as u32 + x, corner.y as u32 + y)
             {
-                let ink = (coverage.sqrt() * 255.0) as u8;
-                pixel.0[..3].iter_mut().for_each(|channel| *channel = ink.max(*channel));
+                ink(&mut pixel.0, [255; 4], coverage.sqrt());
             }
         });
     }
     Texture { width, height, pixels: card.into_raw().into() }
+}
+
+fn ink(pixel: &mut [u8; 4], colour: [u8; 4], coverage: f32) {
+    for (channel, ink) in pixel.iter_mut().zip(colour).take(3) {
+        *channel = (*channel).max((f32::from(ink) * coverage) as u8);
+    }
 }

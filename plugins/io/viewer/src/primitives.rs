@@ -1,8 +1,9 @@
 //! The figures that need no file. Each is centred, and meant to be scaled.
 
-use crate::layout::Figure;
+use crate::figure::Figure;
 use madake_module::abi::{RArc, RVec};
-use madake_world::models::{Material, Mesh, Model, Texture, Vertex};
+use madake_world::models::{Displacement, Material, Mesh, Model, Texture, Vertex};
+use madake_world::scene::Triangles;
 use nalgebra::Vector3;
 use std::f32::consts::{PI, TAU};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ const AROUND: u32 = 48;
 struct Builder {
     vertices: RVec<Vertex>,
     triangles: RVec<[u32; 3]>,
+    targets: RVec<RVec<Displacement>>,
 }
 
 impl Builder {
@@ -44,11 +46,24 @@ impl Builder {
     }
 
     fn finish(self, material: Material) -> Arc<Figure> {
-        let meshes =
-            vec![Mesh { vertices: self.vertices, triangles: self.triangles, material }].into();
+        let Self { vertices, triangles, targets } = self;
+        let meshes = vec![Mesh { vertices, triangles, material, targets }].into();
         // A figure measures itself; only a file's own bounds matter.
         let (min, max, paths, warnings) = Default::default();
         Figure::new(RArc::new(Model { meshes, min, max, usual_scale: 1.0, paths, warnings }))
+    }
+}
+
+pub(crate) struct Primitives {
+    pub(crate) cube: Arc<Figure>,
+    pub(crate) sphere: Arc<Figure>,
+    pub(crate) cylinder: Arc<Figure>,
+    pub(crate) frame: Arc<Figure>,
+}
+
+impl Default for Primitives {
+    fn default() -> Self {
+        Self { cube: cube(), sphere: sphere(), cylinder: cylinder(), frame: frame() }
     }
 }
 
@@ -57,14 +72,14 @@ fn outward(turn: f32) -> Vector3<f32> {
 }
 
 /// Its edges are 1.
-pub(crate) fn cube() -> Arc<Figure> {
+fn cube() -> Arc<Figure> {
     let mut builder = Builder::default();
     builder.cuboid(Vector3::zeros(), Vector3::repeat(1.0));
     builder.finish(Material::default())
 }
 
 /// Its radius is 1.
-pub(crate) fn sphere() -> Arc<Figure> {
+fn sphere() -> Arc<Figure> {
     let mut builder = Builder::default();
     builder.sheet(AROUND, AROUND / 2, |u, v| {
         [outward(u) * (v * PI).sin() + Vector3::y() * (v * PI).cos(); 2]
@@ -73,7 +88,7 @@ pub(crate) fn sphere() -> Arc<Figure> {
 }
 
 /// Its radius and its length are 1.
-pub(crate) fn cylinder() -> Arc<Figure> {
+fn cylinder() -> Arc<Figure> {
     let (mut builder, up) = (Builder::default(), Vector3::y());
     builder.sheet(AROUND, 1, |u, v| [outward(u) * v + up / 2.0, up]);
     builder.sheet(AROUND, 1, |u, v| [outward(u) + up * (0.5 - v), outward(u)]);
@@ -82,7 +97,7 @@ pub(crate) fn cylinder() -> Arc<Figure> {
 }
 
 /// The twelve edges of a [`cube`], in amber.
-pub(crate) fn frame() -> Arc<Figure> {
+fn frame() -> Arc<Figure> {
     const BAR: f32 = 0.05;
     let mut builder = Builder::default();
     for axis in 0..3 {
@@ -106,18 +121,40 @@ pub(crate) fn card(texture: Texture) -> Arc<Figure> {
 }
 
 /// An object's own triangles, shaded smoothly where they share vertices.
-pub(crate) fn smooth(positions: &[[f32; 3]], triangles: &[[u32; 3]]) -> Arc<Figure> {
-    let mut normals = vec![Vector3::zeros(); positions.len()];
-    for triangle in triangles {
-        let [a, b, c] = triangle.map(|index| Vector3::from(positions[index as usize]));
-        triangle.iter().for_each(|index| normals[*index as usize] += (b - a).cross(&(c - a)));
-    }
-    let vertex = |(position, normal): (&[f32; 3], Vector3<f32>)| {
-        let normal = normal.try_normalize(0.0).unwrap_or(Vector3::y()).into();
-        Vertex { position: *position, normal, uv: [0.0; 2], colour: [255; 4] }
+pub(crate) fn smooth(Triangles { positions, triangles, targets }: &Triangles) -> Arc<Figure> {
+    let normals_of = |position: &dyn Fn(usize) -> Vector3<f32>| {
+        let mut sums = vec![Vector3::<f64>::zeros(); positions.len()];
+        for triangle in triangles {
+            let [a, b, c] = triangle.map(|index| position(index as usize).cast::<f64>());
+            triangle.iter().for_each(|index| sums[*index as usize] += (b - a).cross(&(c - a)));
+        }
+        Vec::from_iter(
+            sums.iter().map(|it| it.try_normalize(0.0).unwrap_or(Vector3::y()).cast::<f32>()),
+        )
     };
-    let vertices = positions.iter().zip(normals).map(vertex).collect();
-    Builder { vertices, triangles: triangles.into() }.finish(Material::default())
+    let normals = normals_of(&|index| positions[index].into());
+    let displace = |shifts: &RVec<[f32; 3]>| {
+        let turned =
+            normals_of(&|index| Vector3::from(positions[index]) + Vector3::from(shifts[index]));
+        let turns = turned.into_iter().zip(&normals).map(|(new, old)| (new - old).into());
+        shifts
+            .iter()
+            .zip(turns)
+            .map(|(shift, normal)| Displacement { position: *shift, normal })
+            .collect()
+    };
+    let vertex = |(position, normal): (&[f32; 3], &Vector3<f32>)| Vertex {
+        position: *position,
+        normal: (*normal).into(),
+        uv: [0.0; 2],
+        colour: [255; 4],
+    };
+    Builder {
+        vertices: positions.iter().zip(&normals).map(vertex).collect(),
+        triangles: triangles.clone(),
+        targets: targets.iter().map(displace).collect(),
+    }
+    .finish(Material::default())
 }
 
 #[cfg(test)]

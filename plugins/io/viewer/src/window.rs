@@ -1,26 +1,32 @@
-//! The window, and the user's hand in it.
+//! The window's loop. It draws a frame only when something has changed.
 
-use crate::display::{Display, Request};
-use crate::gestures::{Gestures, Grip};
-use crate::{gpu::Gpu, layout::Layout};
+mod input;
+mod pane;
+
+use crate::bridge::Request;
+use crate::{display::Display, immersion::Immersion, interface::Interface};
+use input::Input;
 use madake_module::{Error, Result, Waker, catch_panic};
-use madake_world::{directory::ObjectId, environment::Action, viewer::Size};
-use std::sync::{Arc, OnceLock};
+use pane::{Pane, Sheet};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
-use wgpu::CurrentSurfaceTexture as Acquired;
+use wgpu::PresentMode;
 use winit::application::ApplicationHandler;
-use winit::dpi::PhysicalSize;
-use winit::event::{ElementState, MouseButton, MouseScrollDelta, WindowEvent};
+use winit::event::WindowEvent;
 use winit::event_loop::{ActiveEventLoop, ControlFlow, EventLoop};
-use winit::window::{Window, WindowId};
+use winit::window::WindowId;
 
-/// A touchpad's pixels to one click of a wheel.
-const PIXELS_PER_STEP: f64 = 50.0;
 /// Where presenting does not wait for the screen, this keeps a moving scene from taking every core.
 const SHORTEST_FRAME: Duration = Duration::from_millis(7);
+/// The same beside a headset, whose frames matter more.
+const SHORTEST_MIRRORED_FRAME: Duration = Duration::from_millis(33);
 
 /// Shows the window until the viewer stops, or says why there can be none.
-pub(crate) fn run(display: &mut Display, nudge: &OnceLock<Waker>) -> Result<()> {
+pub(crate) fn run(
+    display: &mut Display,
+    immersion: &mut Option<Immersion>,
+    nudge: &OnceLock<Waker>,
+) -> Result<()> {
     let no_display =
         "no window, because there is no display (to make one on a server, install xvfb)";
     let no_library = |why| {
@@ -35,149 +41,90 @@ pub(crate) fn run(display: &mut Display, nudge: &OnceLock<Waker>) -> Result<()> 
     })?;
     let proxy = events.create_proxy();
     nudge.get_or_init(|| Waker::new(move || _ = proxy.send_event(())));
-    let (pane, gestures, is_shift_down, next_frame, failure) = Default::default();
-    let mut app = App { display, pane, gestures, is_shift_down, next_frame, failure };
+    let (shown, input, last_frame, failure) = Default::default();
+    let mut app = App { display, immersion, shown, input, last_frame, next_frame: None, failure };
     let ended = catch_panic(|| events.run_app(&mut app)).and_then(|it| it.map_err(Error::new));
-    app.release();
+    app.input.gestures.release(app.display);
     ended.map_err(|why| format!("the window has failed: {why}"))?;
     app.failure.map_or(Ok(()), Err)
 }
 
-struct Pane {
-    window: Arc<Window>,
-    instance: wgpu::Instance,
-    surface: wgpu::Surface<'static>,
-    /// The size and format that the surface is set up for.
-    configured: Option<(Size, wgpu::TextureFormat)>,
-}
-
 struct App<'a> {
     display: &'a mut Display,
-    pane: Option<Pane>,
-    gestures: Gestures,
-    is_shift_down: bool,
-    /// Set while something moves. A still scene draws no frames.
+    /// With one, the window mirrors its left eye.
+    immersion: &'a mut Option<Immersion>,
+    /// The interface holds the clipboard, which must go before the window.
+    shown: Option<(Interface, Pane)>,
+    input: Input,
+    last_frame: Option<Instant>,
     next_frame: Option<Instant>,
     failure: Option<Error>,
 }
 
 impl App<'_> {
-    fn open(&mut self, events: &ActiveEventLoop) -> Result<Pane> {
-        let Size { width, height } = self.display.camera.size;
-        let attributes = Window::default_attributes().with_title("Madake");
-        let attributes = attributes.with_inner_size(PhysicalSize::new(width, height));
-        let window = Arc::new(events.create_window(attributes).map_err(Error::new)?);
-        let instance = Gpu::instance();
-        let surface = instance.create_surface(window.clone()).map_err(|_| Gpu::NO_ADAPTER)?;
-        self.display.gpu =
-            Some(Gpu::open(&instance, Some(&surface), self.display.requests.clone())?);
-        Ok(Pane { window, instance, surface, configured: None })
-    }
-
     fn draw(&mut self) -> Result<()> {
-        let Some(pane) = &mut self.pane else { return Ok(()) };
-        let PhysicalSize { width, height } = pane.window.inner_size();
-        if width == 0 || height == 0 {
-            return Ok(());
-        }
-        let (size, began) = (Size { width, height }, Instant::now());
-        self.display.camera.size = size;
-        let shown = self.display.clock.now();
-        let drawings = self.display.compose();
-        let Some(gpu) = &mut self.display.gpu else { return Ok(()) };
-        let format = match pane.configured {
-            Some((configured, format)) if configured == size => format,
-            _ => pane.configured.insert((size, gpu.configure(&pane.surface, size)?)).1,
+        let Some((interface, pane)) = &mut self.shown else { return Ok(()) };
+        let Some(size) = pane.size() else { return Ok(()) };
+        let (display, gestures, is_mirror) =
+            (&mut *self.display, &mut self.input.gestures, self.immersion.is_some());
+        self.last_frame = Some(Instant::now());
+        let sheet = match pane.acquire(
+            size,
+            if is_mirror { PresentMode::AutoNoVsync } else { PresentMode::AutoVsync },
+        )? {
+            Sheet::Ready(sheet) => sheet,
+            Sheet::TryAgain => {
+                self.redraw();
+                return Ok(());
+            }
+            Sheet::Hidden => return Ok(()),
         };
-        let mut is_stale = true;
-        match pane.surface.get_current_texture() {
-            Acquired::Success(frame) | Acquired::Suboptimal(frame) => {
-                gpu.present(frame, format, &self.display.camera, drawings);
-                is_stale = !self.display.items.iter().all(|item| item.rests_from(shown));
-            }
-            Acquired::Occluded => is_stale = false,
-            Acquired::Timeout => {}
-            Acquired::Outdated => pane.configured = None,
-            Acquired::Lost => {
-                pane.surface =
-                    pane.instance.create_surface(pane.window.clone()).map_err(Error::new)?;
-                pane.configured = None;
-            }
-            Acquired::Validation => return Err("the graphics driver refuses to draw in it".into()),
+        display.settings.size = size;
+        let now = display.clock.now();
+        if !is_mirror {
+            (display.guide.camera.size, display.guide.camera.covered) =
+                (display.settings.eye_size(), interface.covered());
+            display.advance(now);
         }
-        self.next_frame = is_stale.then_some(began + SHORTEST_FRAME);
-        self.display.requests.send(Request::Snapshot);
+        let (overlay, changes_at) = interface.run(&pane.window, display, gestures);
+        if !is_mirror {
+            gestures.show(display);
+            let (camera, has_two_eyes) = (display.guide.camera, display.settings.has_two_eyes());
+            display.render(
+                camera.vantage(has_two_eyes, overlay.pixels_per_point.into()),
+                camera.covered,
+            )?;
+            display.frames += 1;
+        }
+        if let Some(gpu) = &mut display.gpu {
+            gpu.compose(&sheet.texture, 0, display.settings.stereo.into(), Some(&overlay));
+        }
+        std::thread::sleep(display.settings.stall);
+        pane.present(sheet);
+        display.requests.send(Request::Snapshot);
+
+        self.next_frame = changes_at;
+        if display.scenery.is_moving() || !display.guide.rests_from(now) {
+            self.redraw();
+        }
         Ok(())
     }
 
-    fn redraw(&self) {
-        self.pane.iter().for_each(|pane| pane.window.request_redraw());
-    }
-
-    fn act(&self, action: Option<(ObjectId, Action)>) {
-        if let Some((object, action)) = action {
-            self.display.requests.send(Request::Act(object, action.into()));
-        }
-    }
-
-    fn release(&mut self) {
-        let action = self.gestures.release();
-        self.act(action);
+    fn redraw(&mut self) {
+        self.next_frame = Some(Instant::now());
     }
 
     fn fail(&mut self, events: &ActiveEventLoop, why: Error) {
         self.failure = Some(format!("no window, because {why}").into());
         events.exit();
     }
-
-    fn handle_input(&mut self, event: WindowEvent) {
-        let Display { camera, items, clock, is_framing, bounds, .. } = &mut *self.display;
-        let now = clock.now();
-        let action = match event {
-            WindowEvent::MouseInput { state: ElementState::Released, .. }
-            | WindowEvent::Focused(false) => self.gestures.release(),
-            WindowEvent::MouseInput { button, .. } if !self.gestures.is_dragging() => {
-                let is_turn = button == MouseButton::Left && !self.is_shift_down;
-                let grip = if is_turn { Grip::Turn } else { Grip::Slide };
-                self.gestures.press(grip, camera, &Layout::at(items, now), now)
-            }
-            WindowEvent::CursorMoved { position, .. } => {
-                let action = self.gestures.point_at([position.x, position.y].into(), camera, now);
-                if !self.gestures.is_dragging() {
-                    return;
-                }
-                *is_framing = false;
-                action
-            }
-            WindowEvent::MouseWheel { delta, .. } => {
-                *is_framing = false;
-                camera.zoom(match delta {
-                    MouseScrollDelta::LineDelta(_, steps) => steps.into(),
-                    MouseScrollDelta::PixelDelta(pixels) => pixels.y / PIXELS_PER_STEP,
-                });
-                None
-            }
-            WindowEvent::KeyboardInput { event, .. }
-                if matches!(event.text.as_deref(), Some("f" | "F")) =>
-            {
-                (*is_framing, *bounds) = (true, None);
-                None
-            }
-            WindowEvent::ModifiersChanged(keys) => {
-                return self.is_shift_down = keys.state().shift_key();
-            }
-            _ => return,
-        };
-        self.act(action);
-        self.redraw();
-    }
 }
 
 impl ApplicationHandler for App<'_> {
     fn resumed(&mut self, events: &ActiveEventLoop) {
-        if self.pane.is_none() {
-            match self.open(events) {
-                Ok(pane) => self.pane = Some(pane),
+        if self.shown.is_none() {
+            match Pane::open(events, self.display) {
+                Ok(pane) => self.shown = Some((Interface::new(&pane.window), pane)),
                 Err(why) => return self.fail(events, why),
             }
             self.display.requests.send(Request::Window(true));
@@ -186,27 +133,38 @@ impl ApplicationHandler for App<'_> {
     }
 
     fn window_event(&mut self, events: &ActiveEventLoop, _: WindowId, event: WindowEvent) {
+        let Some((interface, pane)) = &mut self.shown else { return };
         match event {
             WindowEvent::CloseRequested => self.display.requests.send(Request::Quit),
-            WindowEvent::Resized(_) | WindowEvent::Occluded(false) => self.redraw(),
+            WindowEvent::Destroyed => self.fail(events, "another program has destroyed it".into()),
             WindowEvent::RedrawRequested => {
                 self.draw().unwrap_or_else(|why| self.fail(events, why))
             }
-            input => self.handle_input(input),
+            event => {
+                let event = self.input.handle(event, interface, self.display);
+                if interface.take_in(&pane.window, &event) {
+                    self.redraw();
+                }
+            }
         }
     }
 
     fn about_to_wait(&mut self, events: &ActiveEventLoop) {
-        while let Ok(order) = self.display.orders.try_recv() {
-            self.display.obey(order);
+        let is_immersed = self.immersion.is_some();
+        if self.display.obey_waiting() || is_immersed {
             self.redraw();
         }
         if self.display.has_stopped {
-            events.exit();
+            return events.exit();
         }
+        Immersion::step(self.immersion, self.display);
+        let shortest = if is_immersed { SHORTEST_MIRRORED_FRAME } else { SHORTEST_FRAME };
+        self.next_frame =
+            self.next_frame.map(|due| self.last_frame.map_or(due, |last| due.max(last + shortest)));
         if self.next_frame.take_if(|due| *due <= Instant::now()).is_some() {
-            self.redraw();
+            self.shown.iter().for_each(|(_, pane)| pane.window.request_redraw());
         }
-        events.set_control_flow(self.next_frame.map_or(ControlFlow::Wait, ControlFlow::WaitUntil));
+        let rest = self.next_frame.map_or(ControlFlow::Wait, ControlFlow::WaitUntil);
+        events.set_control_flow(if is_immersed { ControlFlow::Poll } else { rest });
     }
 }

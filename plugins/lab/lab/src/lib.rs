@@ -1,5 +1,6 @@
 //! `madake lab`: the standard modules on a simulated network, and experiments on that.
 
+mod bench;
 mod drift;
 mod faults;
 mod hand;
@@ -20,7 +21,7 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
+use std::{thread::JoinHandle, time::Duration};
 
 /// Run the protocols on a simulated network. The same options give the same results
 #[derive(Parser)]
@@ -47,6 +48,8 @@ enum Experiment {
     Reckoning(reckoning::Options),
     /// Multicast, mesh, star and tree: how many packets does each take, and how long?
     Tree(tree::Options),
+    /// How fast is this machine? Unlike the rest, this uses the real clock
+    Bench(bench::Options),
 }
 
 struct Findings {
@@ -58,8 +61,11 @@ struct Findings {
 enum Note {
     Progress(String),
     Result(String),
+    Errand(Errand),
     End(Result<u8>),
 }
+
+type Errand = Box<dyn FnOnce(&Host<Lab>) -> Result<()> + Send>;
 
 /// How an experiment's threads reach the user.
 struct Notebook {
@@ -82,6 +88,23 @@ impl Notebook {
     /// An experiment asks often, and ends with the error.
     fn go_on(&self) -> Result<()> {
         if self.is_cancelled.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
+    }
+
+    /// Has `errand` run on the kernel's thread, and waits for what it replies.
+    fn ask<T: Send + 'static>(
+        &self,
+        errand: impl FnOnce(&Host<Lab>, Reply<T>) -> Result<()> + Send + 'static,
+    ) -> Result<T> {
+        let (wake, woken) = mpsc::channel();
+        let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
+        self.write(Note::Errand(Box::new(|host| errand(host, reply))));
+        loop {
+            let _ = woken.recv_timeout(Duration::from_millis(100));
+            if let Some(outcome) = ticket.redeem() {
+                return outcome;
+            }
+            self.go_on()?;
+        }
     }
 
     /// The results of so many runs, in order, made on every core.
@@ -118,6 +141,7 @@ impl Arguments {
             Experiment::Probes(options) => probes::run(options, notebook)?,
             Experiment::Reckoning(options) => reckoning::run(options),
             Experiment::Tree(options) => tree::run(options, notebook)?,
+            Experiment::Bench(options) => bench::run(options, notebook)?,
         };
         let lines = if self.json { vec![json.to_string()] } else { lines };
         lines.into_iter().for_each(|line| notebook.write(Note::Result(line)));
@@ -153,6 +177,9 @@ impl Lab {
                 Note::Progress(line) => self.host.info(line),
                 Note::Result(line) => {
                     self.host.service::<Console>()?.print(line.as_str().into())?
+                }
+                Note::Errand(errand) => {
+                    errand(&self.host).unwrap_or_else(|why| self.host.warn(why))
                 }
                 Note::End(code) => {
                     if let Some((thread, done)) = self.running.take() {

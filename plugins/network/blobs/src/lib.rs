@@ -102,7 +102,7 @@ impl Exchange {
         // Before the messages: what follows a gap is not the next piece.
         for event in self.channels.events()? {
             match event {
-                Event::Left(peer) => self.downloads.handle_loss(peer.id),
+                Event::Left(peer, _) => self.downloads.handle_loss(peer.id),
                 Event::Gap(peer, ChannelId::BLOBS) => self.downloads.handle_loss(peer),
                 _ => {}
             }

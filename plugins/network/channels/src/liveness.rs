@@ -2,6 +2,7 @@
 //! recording of a session cannot be played to a newcomer, or bring back somebody who has gone.
 
 use madake_module::Time;
+use madake_world::channels::Parting;
 use std::time::Duration;
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -32,7 +33,7 @@ pub(crate) enum Step {
     Challenge,
     /// A challenge to that peer alone.
     Probe,
-    Departure,
+    Departure(Parting),
 }
 
 pub(crate) struct Liveness {
@@ -124,11 +125,11 @@ impl Liveness {
             }
             Standing::Present => {
                 *self = Self { last_heard: self.last_heard, ..Self::new(now) };
-                Step::Departure
+                Step::Departure(Parting::Silence)
             }
             Standing::Leaving { .. } | Standing::Gone => {
                 self.standing = Standing::Gone;
-                Step::Departure
+                Step::Departure(Parting::Goodbye)
             }
         })
     }

@@ -206,7 +206,7 @@ fn last_words_come_before_the_goodbye() {
     network.members[0].is_connected = false;
     network.run(SECOND);
     assert_eq!(network.members[1].received(), [b"last words"]);
-    assert!(matches!(network.members[1].events[..], [Event::Joined(_), Event::Left(_)]));
+    assert!(matches!(network.members[1].events[..], [Event::Joined(_), Event::Left(..)]));
 }
 
 #[test]

@@ -139,7 +139,7 @@ impl Prober {
                 );
                 (self.welcome_ends, self.next_ping) = (now + WELCOME, self.rate.map(|_| now));
             }
-            Event::Left(peer) => _ = self.peers.remove(&peer.id),
+            Event::Left(peer, _) => _ = self.peers.remove(&peer.id),
             Event::Gap(..) => {}
         }
     }

@@ -143,7 +143,7 @@ impl Replica {
                 self.succession.note_arrival(peer.id);
                 self.catching_up.ask_for_all(peer.id);
             }
-            channels::Event::Left(peer) => {
+            channels::Event::Left(peer, _) => {
                 self.present.remove(&peer.id);
                 self.succession.note_departure(peer.id);
                 self.catching_up.note_departure(now, peer.id);

@@ -53,7 +53,10 @@ impl Session {
                 self.peers[us].handle_peer(self.now, &channels::Event::Joined(peer));
             } else {
                 self.in_touch.remove(&(us, them));
-                self.peers[us].handle_peer(self.now, &channels::Event::Left(peer));
+                self.peers[us].handle_peer(
+                    self.now,
+                    &channels::Event::Left(peer, channels::Parting::Silence),
+                );
             }
         }
         self.settle();

@@ -101,7 +101,7 @@ impl Actor {
         archives: [Archive; 2],
     ) -> Result<()> {
         self.life = Life::Live(module, archives);
-        self.presenter.clear(stage, self.description.pose)?;
+        self.presenter.clear(stage, &self.description, self.description.pose)?;
         let description = self.description.clone();
         self.handle(stage, creation(stage, self.id, &description))?;
         self.ownership = Ownership::default();
@@ -366,7 +366,16 @@ impl Actor {
         let last_pose =
             stage.scene.motion(self.id, Part::BODY)?.map(|motion| motion.at(stage.host.now()));
         let last_pose = last_pose.into_option().filter(|pose| pose.is_valid());
-        self.presenter.clear(stage, last_pose.unwrap_or(self.description.pose))?;
+        self.presenter.clear(
+            stage,
+            &self.description,
+            last_pose.unwrap_or(self.description.pose),
+        )?;
+        // A standard module comes so soon that its placeholder would only flicker.
+        let Description { module, assets, .. } = &self.description;
+        if matches!(self.life, Life::Waiting) && module.pins.is_empty() && assets.is_none() {
+            return Ok(());
+        }
         let label = format!("{} ({why})", self.description.name);
         stage.scene.change(self.id, Part::BODY, Change::Shape(scene::Shape::Placeholder))?;
         stage.scene.change(self.id, Part::BODY, Change::Label(label.into()))

@@ -5,11 +5,11 @@ use crate::{actor::creation, stage::Stage};
 use madake_module::abi::{RArc, RSome, RString, RVec};
 use madake_module::{Reply, Result, Ticket};
 use madake_object::records::{self, Effect, Event};
-use madake_world::Pose;
 use madake_world::bundles::{Files, Loaded, Reference};
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Addition, Condition, Source};
 use madake_world::models::{Model, Models};
+use madake_world::{PeerId, Pose};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;
 
@@ -27,6 +27,7 @@ enum Step {
 struct Pending {
     name: RString,
     pose: Option<Pose>,
+    avatar_of: Option<PeerId>,
     step: Step,
 }
 
@@ -60,7 +61,21 @@ impl Additions {
                 Step::Reading(stage.request(read)?, files, scale.into())
             }
         };
-        self.pending.push((Pending { name, pose: pose.into(), step }, reply));
+        self.pending.push((Pending { name, pose: pose.into(), avatar_of: None, step }, reply));
+        Ok(())
+    }
+
+    /// An avatar has its participant's name, whoever else does.
+    pub(crate) fn begin_avatar(
+        &mut self,
+        stage: &Stage,
+        module: &str,
+        reply: Reply<ObjectId>,
+    ) -> Result<()> {
+        let ticket = stage.request(|reply| stage.bundles.import(module.into(), reply))?;
+        let name = if stage.me.name.is_empty() { "someone".into() } else { stage.me.name.clone() };
+        let (avatar_of, step) = (Some(stage.me.id), Step::Importing(ticket, "{}".into()));
+        self.pending.push((Pending { name, pose: None, avatar_of, step }, reply));
         Ok(())
     }
 
@@ -73,7 +88,8 @@ impl Additions {
     ) -> Result<()> {
         let step =
             Step::Upgrading(stage.request(|reply| stage.bundles.import(module.into(), reply))?, id);
-        self.pending.push((Pending { name: RString::new(), pose: None, step }, reply));
+        self.pending
+            .push((Pending { name: RString::new(), pose: None, avatar_of: None, step }, reply));
         Ok(())
     }
 
@@ -150,8 +166,13 @@ impl Pending {
     }
 
     fn describe(&self, module: Reference, config: &str, usual_pose: Pose) -> Description {
-        let pose = self.pose.unwrap_or(usual_pose);
-        Description { config: config.into(), pose, ..Description::new(&self.name, module) }
+        let (pose, avatar_of) = (self.pose.unwrap_or(usual_pose), self.avatar_of.into());
+        Description {
+            config: config.into(),
+            pose,
+            avatar_of,
+            ..Description::new(&self.name, module)
+        }
     }
 }
 

@@ -22,6 +22,8 @@ pub(crate) struct Cast {
     actors: HashMap<ObjectId, (Actor, Option<Time>)>,
     /// An entry may be early, and is never late: putting an alarm off costs nothing.
     alarms: BTreeSet<(Time, ObjectId)>,
+    /// Those of the absent too, who may come back.
+    avatars: BTreeSet<ObjectId>,
     shelf: Shelf,
 }
 
@@ -58,7 +60,7 @@ impl Cast {
     /// Makes our copy of an object agree with the directory: created, destroyed, made anew by
     /// another module, or newly owned.
     pub(crate) fn refresh(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
-        let new = stage.directory.description(id)?.into_option();
+        let new = self.present_description(stage, id)?;
         if self.actors.get(&id).map(|(actor, _)| &actor.description) == new.as_ref() {
             return self.with(id, |actor| actor.follow_owner(stage));
         }
@@ -70,7 +72,9 @@ impl Cast {
         old.iter().flat_map(needs).for_each(|reference| self.shelf.release(reference));
         match (old, &new) {
             (None, Some(new)) => {
-                stage.names.insert(&new.name, id);
+                if new.avatar_of.is_none() {
+                    stage.names.insert(&new.name, id);
+                }
                 stage.events.push(Event::Added(id, new.name.clone()));
             }
             (Some(old), None) => {
@@ -90,6 +94,18 @@ impl Cast {
             Some((actor, _)) if !actor.is_live() => stage.directory.set_running(id, false),
             _ => Ok(()),
         }
+    }
+
+    /// None for an object that has been removed, and for the avatar of somebody who is not here.
+    fn present_description(&mut self, stage: &Stage, id: ObjectId) -> Result<Option<Description>> {
+        let description = stage.directory.description(id)?.into_option();
+        let Some(peer) = description.as_ref().and_then(|it| it.avatar_of.into_option()) else {
+            self.avatars.remove(&id);
+            return Ok(description);
+        };
+        self.avatars.insert(id);
+        let is_here = peer == stage.me.id || stage.channels.peers()?.iter().any(|it| it.id == peer);
+        Ok(description.filter(|_| is_here))
     }
 
     /// Adds an object for everyone. `brought` is the bundle that the user gave for it.
@@ -217,11 +233,7 @@ impl Cast {
             Action::Move(part, motion)
                 if is_in_hand && stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME =>
             {
-                return self.with(id, |actor| {
-                    actor
-                        .follow_owner(stage)
-                        .and_then(|()| actor.input(stage, movement(part, motion)))
-                });
+                return self.input(stage, id, movement(part, motion));
             }
             Action::Move(part, motion) => {
                 stage.directory.claim(id, is_in_hand).map(|()| movement(part, motion))
@@ -229,13 +241,18 @@ impl Cast {
             Action::Release if is_in_hand => {
                 stage.directory.claim(id, false).map(|()| Input::Release)
             }
+            Action::Paint(colour) => {
+                stage.directory.claim(id, is_in_hand).map(|()| Input::Paint(colour))
+            }
             Action::Release => Err("you are not holding it".into()),
         }?;
-        self.with(id, |actor| {
-            actor.follow_owner(stage)?;
-            actor.input(stage, input)?;
-            actor.save_now(stage)
-        })
+        self.input(stage, id, input)?;
+        self.with(id, |actor| actor.save_now(stage))
+    }
+
+    /// For an object that we own.
+    pub(crate) fn input(&mut self, stage: &mut Stage, id: ObjectId, input: Input) -> Result<()> {
+        self.with(id, |actor| actor.follow_owner(stage).and_then(|()| actor.input(stage, input)))
     }
 
     pub(crate) fn deliver(
@@ -257,6 +274,7 @@ impl Cast {
     }
 
     pub(crate) fn announce_presence(&mut self, stage: &mut Stage) -> Result<()> {
+        self.avatars.clone().into_iter().try_for_each(|id| self.refresh(stage, id))?;
         self.ids().into_iter().try_for_each(|id| self.with(id, |actor| actor.presence(stage)))
     }
 
@@ -283,13 +301,14 @@ impl Cast {
                 condition: actor.condition(),
                 motion: stage.scene.motion(id, Part::BODY)?.unwrap_or_default(),
                 actions_per_second: actor.activity.per_second(stage.host.now()),
+                avatar_of: actor.description.avatar_of,
             })
         };
         self.ids().into_iter().map(info).collect()
     }
 
     pub(crate) fn listings(&self, stage: &mut Stage) -> Result<RVec<Listing>> {
-        self.ids().iter().map(|id| self.actors[id].0.listing(stage)).collect()
+        self.ids().difference(&self.avatars).map(|id| self.actors[id].0.listing(stage)).collect()
     }
 
     fn ids(&self) -> BTreeSet<ObjectId> {

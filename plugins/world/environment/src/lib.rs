@@ -4,6 +4,7 @@
 mod actor;
 mod additions;
 mod cast;
+mod embodiment;
 mod freshness;
 mod presenter;
 mod queries;
@@ -14,13 +15,14 @@ mod traffic;
 
 use additions::Additions;
 use cast::Cast;
+use embodiment::Embodiment;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result};
 use madake_object::service::Objects;
-use madake_world::channels::{self, Channels, Envelope};
+use madake_world::channels::{self, Channels, Envelope, Parting};
 use madake_world::directory::{self, Directory, ObjectId};
 use madake_world::environment::{
-    Action, Addition, Environment, EnvironmentProvider, Event, ObjectInfo,
+    Action, Addition, Environment, EnvironmentProvider, Event, ObjectInfo, Posture,
 };
 use madake_world::{Batch, Fidelity, Motion, Part, PeerId, link::Link};
 use stage::Stage;
@@ -37,7 +39,9 @@ struct Session {
     stage: Stage,
     cast: Cast,
     additions: Additions,
+    embodiment: Embodiment,
     arrival: Arrival,
+    last_parting: Parting,
     update: NodeId,
     events: RVec<Event>,
     arrived: Batch<Envelope>,
@@ -61,7 +65,9 @@ impl Module for Session {
             additions: Additions::default(),
             stage,
             cast: Cast::default(),
+            embodiment: Embodiment::default(),
             arrival: Arrival::WaitingForState,
+            last_parting: Parting::Goodbye,
             update,
             events: RVec::new(),
             arrived: Batch::default(),
@@ -80,8 +86,12 @@ impl Session {
                     self.cast.save_all(&mut self.stage)?;
                     self.cast.retry_loads(&self.stage);
                 }
-                channels::Event::Left(peer) => {
-                    self.stage.host.info(format!("{} has left", peer.name));
+                channels::Event::Left(peer, parting) => {
+                    self.last_parting = parting;
+                    self.stage.host.info(match parting {
+                        Parting::Goodbye => format!("{} has left", peer.name),
+                        Parting::Silence => format!("{} has left or is cut off", peer.name),
+                    });
                     self.stage.events.push(Event::PeerLeft(peer));
                 }
                 // The next saved state makes up for what was lost.
@@ -120,6 +130,7 @@ impl Session {
         for (envelope, head, bytes) in stage.traffic.receive(&mut self.arrived)? {
             self.cast.deliver(stage, envelope, head, bytes)?;
         }
+        self.embodiment.update(stage, &mut self.cast)?;
         let next_alarm = self.cast.ring_alarms(stage)?;
         stage.host.wake_at(self.update, next_alarm);
 
@@ -127,6 +138,7 @@ impl Session {
         {
             self.arrival = Arrival::Joined;
             stage.events.push(Event::Joined(stage.me.clone()));
+            self.embodiment.begin(stage, &mut self.additions)?;
             let expected_company = !stage.host.service::<Link>()?.invitation()?.contacts.is_empty();
             if expected_company && stage.channels.peers()?.is_empty() {
                 stage.host.warn(
@@ -151,6 +163,15 @@ impl EnvironmentProvider for Session {
 
     fn has_joined(&mut self) -> Result<bool> {
         Ok(self.arrival == Arrival::Joined)
+    }
+
+    fn is_cut_off(&mut self) -> Result<bool> {
+        Ok(self.last_parting == Parting::Silence && self.stage.channels.peers()?.is_empty())
+    }
+
+    fn set_posture(&mut self, posture: Posture) -> Result<()> {
+        self.stage.host.wake(self.update);
+        self.embodiment.set_posture(posture)
     }
 
     fn objects(&mut self) -> Result<RVec<ObjectInfo>> {
@@ -197,7 +218,7 @@ impl EnvironmentProvider for Session {
 impl Drop for Session {
     fn drop(&mut self) {
         // So that the heirs carry on from here. If it fails, they have the state before.
-        let _ = self.cast.save_all(&mut self.stage);
+        let _ = self.cast.save_all(&mut self.stage).and(self.embodiment.end(&self.stage));
     }
 }
 

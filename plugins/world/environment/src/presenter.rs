@@ -3,8 +3,9 @@
 
 use crate::{stage::Stage, timing::Moment};
 use madake_module::{Result, Time};
+use madake_world::directory::{Description, ObjectId};
 use madake_world::scene::Change;
-use madake_world::{Lag, Motion, Part, Pose, asa::Method, directory::ObjectId};
+use madake_world::{Lag, Motion, Part, Pose, asa::Method};
 use std::collections::{BTreeMap, VecDeque};
 
 /// Past this, changes are shown before their time.
@@ -29,9 +30,10 @@ impl Presenter {
     }
 
     /// Leaves only a body, with no shape, at rest.
-    pub(crate) fn clear(&mut self, stage: &Stage, pose: Pose) -> Result<()> {
+    pub(crate) fn clear(&mut self, stage: &Stage, of: &Description, pose: Pose) -> Result<()> {
         *self = Self::new(self.id);
         stage.scene.change(self.id, Part::BODY, Change::Remove)?;
+        stage.scene.change(self.id, Part::BODY, Change::Identity(of.name.clone(), of.avatar_of))?;
         stage.scene.change(self.id, Part::BODY, Change::Motion(Motion::still(pose)))
     }
 

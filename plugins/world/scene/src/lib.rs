@@ -1,17 +1,26 @@
 //! Shapes and motions, for any reader.
 
-use madake_module::abi::{RNone, ROption, RSome, RString, RVec};
+use madake_module::abi::{ROption, RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::scene::{Change, Piece, PieceId, Scene, SceneProvider};
-use madake_world::{Motion, Part, directory::ObjectId};
+use madake_world::{Motion, Part, PeerId, directory::ObjectId};
 use std::collections::{BTreeMap, HashMap};
 
 const MAX_PARTS: usize = 4096;
 const MAX_LABEL_CHARACTERS: usize = 120;
 
+#[derive(Default)]
+struct Object {
+    name: RString,
+    avatar_of: ROption<PeerId>,
+    parts: BTreeMap<Part, Box<Piece>>,
+    /// By name, since the other object may come later, and has another id in a saved session.
+    attachments: BTreeMap<Part, (RString, Part)>,
+}
+
 struct Stage {
     host: Host<Self>,
-    objects: HashMap<ObjectId, BTreeMap<Part, Box<Piece>>>,
+    objects: HashMap<ObjectId, Object>,
     changed: NodeId,
     has_changed: bool,
     /// In this turn, and in the last that changed anything.
@@ -48,14 +57,12 @@ impl SceneProvider for Stage {
         if !std::mem::replace(&mut self.has_changed, true) {
             self.host.wake_last(self.changed);
         }
-        let parts = self.objects.entry(object).or_default();
+        let Object { name, avatar_of, parts, attachments } =
+            self.objects.entry(object).or_default();
         if parts.len() >= MAX_PARTS && !parts.contains_key(&part) {
             return Err(format!("an object may have {MAX_PARTS} parts").into());
         }
-        let piece = parts.entry(part).or_insert_with(|| {
-            let (label, motion) = (RString::new(), Motion::default());
-            Box::new(Piece { object, part, shape: RNone, colour: RNone, label, motion })
-        });
+        let piece = parts.entry(part).or_insert_with(|| Box::new(Piece::new(object, part)));
         match change {
             Change::Shape(shape) => piece.shape = RSome(shape),
             Change::Colour(colour) => piece.colour = RSome(colour),
@@ -64,8 +71,11 @@ impl SceneProvider for Stage {
                 piece.motion = motion;
                 self.moved[0].push(PieceId { object, part });
             }
+            Change::Weights(weights) => piece.weights = weights,
+            Change::Attach(other, to) => _ = attachments.insert(part, (other, to)),
+            Change::Identity(called, peer) => (*name, *avatar_of) = (called, peer),
             Change::Remove if part == Part::BODY => _ = self.objects.remove(&object),
-            Change::Remove => _ = parts.remove(&part),
+            Change::Remove => _ = (parts.remove(&part), attachments.remove(&part)),
         }
         Ok(())
     }
@@ -78,18 +88,27 @@ impl SceneProvider for Stage {
     }
 
     fn motion(&mut self, object: ObjectId, part: Part) -> Result<ROption<Motion>> {
-        let piece = self.objects.get(&object).and_then(|parts| parts.get(&part));
+        let piece = self.objects.get(&object).and_then(|it| it.parts.get(&part));
         Ok(piece.map(|piece| piece.motion).into())
     }
 
     fn snapshot(&mut self) -> Result<RVec<Piece>> {
-        let mut pieces: RVec<_> = self
-            .objects
-            .values()
-            .flat_map(BTreeMap::values)
-            .map(|piece| Piece::clone(piece))
-            .collect();
-        pieces.sort_unstable_by_key(|piece| (piece.object, piece.part));
+        let mut objects = Vec::from_iter(&self.objects);
+        objects.sort_unstable_by_key(|(id, _)| **id);
+        let names = std::cell::LazyCell::new(|| {
+            let things = objects.iter().rev().filter(|(_, it)| it.avatar_of.is_none());
+            HashMap::<_, _>::from_iter(things.map(|(id, it)| (&it.name, **id)))
+        });
+        let mut pieces = RVec::with_capacity(objects.len());
+        for (_, Object { avatar_of, parts, attachments, .. }) in &objects {
+            pieces.extend(parts.values().filter_map(|piece| {
+                let anchor = match attachments.get(&piece.part) {
+                    Some((name, part)) => Some(PieceId { object: *names.get(name)?, part: *part }),
+                    None => None,
+                };
+                Some(Piece { anchor: anchor.into(), avatar_of: *avatar_of, ..Piece::clone(piece) })
+            }));
+        }
         Ok(pieces)
     }
 }

@@ -4,7 +4,8 @@ use crate::surface::{MAX_TRIANGLES, Surface, too_many_triangles};
 use base64::Engine;
 use gltf::{Gltf, buffer, image, material::AlphaMode, mesh::Mode};
 use madake_module::Result;
-use madake_world::models::Material;
+use madake_world::MAX_WEIGHTS;
+use madake_world::models::{Displacement, Material};
 use nalgebra::{Matrix3, Matrix4, Point3, Vector3};
 
 const BUFFERS: &[&str] = &[".bin", ".glbin", ".glbuf"];
@@ -43,6 +44,8 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
                 return Err(too_many_triangles());
             }
             let mut surface = surface(&primitive, &buffers, folder)?;
+            let weights = node.weights().or(node.mesh().and_then(|mesh| mesh.weights()));
+            morph(&mut surface, &primitive, &buffers, weights.unwrap_or_default());
             // A skinned mesh is already where its joints put it at rest.
             place(
                 &mut surface,
@@ -100,7 +103,7 @@ fn surface(
     };
 
     let (material, picture) = material(&primitive.material(), buffers, folder);
-    let uvs = picture.as_ref().and_then(|picture| reader.read_tex_coords(picture.tex_coord()));
+    let uvs = reader.read_tex_coords(picture.as_ref().map_or(0, |picture| picture.tex_coord()));
     let mut uvs: Vec<_> = uvs.into_iter().flat_map(|uvs| uvs.into_f32()).collect();
     if let Some(transform) = picture.and_then(|picture| picture.texture_transform()) {
         let ([du, dv], [su, sv]) = (transform.offset(), transform.scale());
@@ -113,7 +116,32 @@ fn surface(
     let colours =
         colours.map(|[r, g, b, a]| [to_srgb(r), to_srgb(g), to_srgb(b), a.into()].map(to_byte));
     let normals = reader.read_normals().into_iter().flatten().collect();
-    Ok(Surface { positions, normals, uvs, colours: colours.collect(), triangles, material })
+    let (colours, targets) = (colours.collect(), Vec::new());
+    Ok(Surface { positions, normals, uvs, colours, triangles, material, targets })
+}
+
+/// Reads the first morph targets, and deforms the surface by the file's own `weights`.
+fn morph(surface: &mut Surface, primitive: &gltf::Primitive, buffers: &[Vec<u8>], weights: &[f32]) {
+    let reader = primitive.reader(|buffer| buffers.get(buffer.index()).map(Vec::as_slice));
+    for (nth, (positions, normals, _)) in reader.read_morph_targets().take(MAX_WEIGHTS).enumerate()
+    {
+        let [positions, normals] = [positions, normals]
+            .map(|it| it.into_iter().flatten().chain(std::iter::repeat([0.0; 3])));
+        let target = positions.zip(normals).take(surface.positions.len());
+        let target =
+            Vec::from_iter(target.map(|(position, normal)| Displacement { position, normal }));
+        if let Some(weight) = weights.get(nth).copied().filter(|it| it.is_normal()) {
+            for (position, shift) in surface.positions.iter_mut().zip(&target) {
+                *position = (Vector3::from(*position)
+                    + (Vector3::from(shift.position) * weight).cast())
+                .into();
+            }
+            for (normal, shift) in surface.normals.iter_mut().zip(&target) {
+                *normal = (Vector3::from(*normal) + Vector3::from(shift.normal) * weight).into();
+            }
+        }
+        surface.targets.push(target);
+    }
 }
 
 fn to_srgb(linear: f32) -> f64 {
@@ -138,10 +166,6 @@ fn material<'a>(
         Some(old) => {
             (old.diffuse_factor(), old.diffuse_texture(), 1.0 - old.glossiness_factor(), 0.0)
         }
-        // These factors only scale the map, which is not read.
-        None if pbr.metallic_roughness_texture().is_some() => {
-            (pbr.base_color_factor(), pbr.base_color_texture(), 0.5, 0.0)
-        }
         None => (
             pbr.base_color_factor(),
             pbr.base_color_texture(),
@@ -149,8 +173,14 @@ fn material<'a>(
             pbr.metallic_factor(),
         ),
     };
-    let texture = picture.as_ref().and_then(|picture| {
-        let image = picture.texture().source();
+    let is_metal_or_not = material.pbr_specular_glossiness().is_none();
+    let maps = [
+        picture.as_ref().map(gltf::texture::Info::texture),
+        pbr.metallic_roughness_texture().filter(|_| is_metal_or_not).map(|it| it.texture()),
+        material.normal_texture().map(|it| it.texture()),
+    ];
+    let mut read = |texture: gltf::Texture| {
+        let image = texture.source();
         folder.texture(&format!("image {}", image.index()), |folder| match image.source() {
             image::Source::Uri { uri, .. } => read_uri(uri, IMAGES, folder),
             image::Source::View { view, .. } => {
@@ -159,10 +189,10 @@ fn material<'a>(
                 Ok(bytes.ok_or_else(|| damaged("an image lies outside its buffer"))?.to_vec())
             }
         })
-    });
-    let see_through = material.alpha_mode() != AlphaMode::Opaque;
-    let (colour, texture) = (Some(colour).into(), texture.into());
-    (Material { colour, texture, roughness, metallic, see_through }, picture)
+    };
+    let [texture, finish, relief] = maps.map(|map| map.and_then(&mut read).into());
+    let (colour, see_through) = (Some(colour).into(), material.alpha_mode() != AlphaMode::Opaque);
+    (Material { colour, texture, finish, relief, roughness, metallic, see_through }, picture)
 }
 
 fn place(surface: &mut Surface, transform: &Matrix4<f64>) {
@@ -174,6 +204,11 @@ fn place(surface: &mut Surface, transform: &Matrix4<f64>) {
     for normal in &mut surface.normals {
         *normal =
             (for_normals * Vector3::from(normal.map(f64::from))).normalize().cast::<f32>().into();
+    }
+    let turn_normals = (for_normals * linear.determinant().abs().cbrt()).cast::<f32>();
+    for Displacement { position, normal } in surface.targets.iter_mut().flatten() {
+        *position = (linear.cast::<f32>() * Vector3::from(*position)).into();
+        *normal = (turn_normals * Vector3::from(*normal)).into();
     }
     if linear.determinant() < 0.0 {
         surface.triangles.iter_mut().for_each(|triangle| triangle.swap(1, 2));

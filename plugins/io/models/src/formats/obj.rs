@@ -38,6 +38,7 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
                 .map(|&[u, v]| [u as f32, 1.0 - v as f32])
                 .collect(),
             colours: mesh.vertex_color.as_chunks().0.iter().map(colour).collect(),
+            targets: Vec::new(),
             triangles: mesh.indices.as_chunks().0.to_vec(),
             material: material.map(|material| convert(material, folder)).unwrap_or_default(),
         }

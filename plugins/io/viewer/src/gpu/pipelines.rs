@@ -1,75 +1,99 @@
-//! The three ways in which `shader.wgsl` draws.
+//! The ways in which `stage.wgsl` and `figure.wgsl` draw.
 
-use super::upload::{INSTANCE_LAYOUT, VERTEX_LAYOUT};
-use wgpu::{BindGroupLayout, ColorWrites, RenderPipeline, TextureFormat};
+use super::batches::Instance;
+use super::plumbing::{self, Recipe};
+use super::upload::Vertex;
+use madake_headset::FORMAT;
+use std::num::NonZeroU32;
+use wgpu::CompareFunction::{Always, Greater, GreaterEqual};
+use wgpu::{BindGroupLayout, Face, RenderPipeline};
 
 pub(super) const SAMPLES: u32 = 4;
-pub(super) const DEPTH_FORMAT: TextureFormat = TextureFormat::Depth32Float;
+pub(super) const BOTH_EYES: Option<NonZeroU32> = NonZeroU32::new(0b11);
 
-/// For one format of target.
+/// How a vertex shader learns its eye. Only some adapters can compile the second.
+const ONE_VIEW: &str = "struct Call { @builtin(vertex_index) corner: u32 }
+    fn view_of(call: Call) -> u32 { return 0u; }";
+const TWO_VIEWS: &str =
+    "struct Call { @builtin(vertex_index) corner: u32, @builtin(view_index) view: u32 }
+    fn view_of(call: Call) -> u32 { return call.view; }";
+
+/// Each pair is for whole figures and for carved ones, which cost more.
 pub(super) struct Pipelines {
-    pub(super) shadow: RenderPipeline,
+    pub(super) casters: [RenderPipeline; 2],
+    pub(super) solids: [RenderPipeline; 2],
     pub(super) backdrop: RenderPipeline,
-    pub(super) figure: RenderPipeline,
+    pub(super) ground: RenderPipeline,
+    /// The far side, and then the near.
+    pub(super) glass: [RenderPipeline; 2],
+    pub(super) overlay: RenderPipeline,
 }
 
 impl Pipelines {
-    /// `layouts` are those of the eye, a material and the shadow map.
     pub(super) fn new(
         device: &wgpu::Device,
-        format: TextureFormat,
-        layouts: [&BindGroupLayout; 3],
+        is_multiview: bool,
+        [frame, material, lights]: [&BindGroupLayout; 3],
     ) -> Self {
-        let module = &device.create_shader_module(wgpu::include_wgsl!("shader.wgsl"));
-        let create =
-            |name: &str, bind_group_layouts: &[_], buffers: &[_], writes: Option<ColorWrites>| {
-                let layout =
-                    wgpu::PipelineLayoutDescriptor { bind_group_layouts, ..Default::default() };
-                let (vertex, fragment) = (format!("place_{name}"), format!("shade_{name}"));
-                let targets = &[writes.map(|write_mask| wgpu::ColorTargetState {
-                    format,
-                    blend: None,
-                    write_mask,
-                })];
-                // Opacity becomes coverage, which needs no sorting.
-                let multisample = wgpu::MultisampleState {
-                    count: SAMPLES,
-                    mask: !0,
-                    alpha_to_coverage_enabled: true,
-                };
-                device.create_render_pipeline(&wgpu::RenderPipelineDescriptor {
-                    label: Some(name),
-                    layout: Some(&device.create_pipeline_layout(&layout)),
-                    vertex: wgpu::VertexState {
-                        module,
-                        entry_point: Some(&vertex),
-                        compilation_options: Default::default(),
-                        buffers,
-                    },
-                    primitive: wgpu::PrimitiveState::default(),
-                    depth_stencil: Some(wgpu::DepthStencilState {
-                        format: DEPTH_FORMAT,
-                        depth_write_enabled: Some(true),
-                        depth_compare: Some(wgpu::CompareFunction::GreaterEqual),
-                        stencil: Default::default(),
-                        bias: Default::default(),
-                    }),
-                    multisample: writes.map(|_| multisample).unwrap_or_default(),
-                    fragment: writes.map(|_| wgpu::FragmentState {
-                        module,
-                        entry_point: Some(&fragment),
-                        compilation_options: Default::default(),
-                        targets,
-                    }),
-                    multiview_mask: None,
-                    cache: None,
-                })
-            };
-        let (layouts, buffers) = (layouts.map(Some), [Some(VERTEX_LAYOUT), Some(INSTANCE_LAYOUT)]);
+        let [single, module] =
+            [ONE_VIEW, if is_multiview { TWO_VIEWS } else { ONE_VIEW }].map(|call| {
+                plumbing::shader(
+                    device,
+                    &[call, include_str!("stage.wgsl"), include_str!("figure.wgsl")],
+                )
+            });
+        let create = |recipe: Recipe| recipe.create(device, &module);
+        let caster = Recipe {
+            place: "place_caster",
+            layouts: &[Some(frame), Some(material)],
+            buffers: &[Some(Vertex::LAYOUT), Some(Instance::LAYOUT)],
+            depth: Some((GreaterEqual, true)),
+            ..Default::default()
+        };
+        let solid = Recipe {
+            place: "place_figure",
+            layouts: &[Some(frame), Some(material), Some(lights)],
+            target: Some(FORMAT.into()),
+            multisample: wgpu::MultisampleState { count: SAMPLES, ..Default::default() },
+            views: BOTH_EYES.filter(|_| is_multiview),
+            ..caster.clone()
+        };
+        let glass = Recipe {
+            shade: Some("shade_glass"),
+            target: Some(wgpu::ColorTargetState {
+                blend: Some(wgpu::BlendState::ALPHA_BLENDING),
+                ..FORMAT.into()
+            }),
+            depth: Some((Greater, false)),
+            ..solid.clone()
+        };
+        let ground = Recipe {
+            place: "place_ground",
+            shade: Some("shade_ground"),
+            layouts: &[Some(frame), None, Some(lights)],
+            buffers: &[],
+            ..glass.clone()
+        };
         Self {
-            shadow: create("shadow", &layouts[..2], &buffers, None),
-            backdrop: create("backdrop", &[], &[], Some(ColorWrites::ALL)),
-            figure: create("figure", &layouts, &buffers, Some(ColorWrites::COLOR)),
+            casters: [None, Some("carve_caster")]
+                .map(|shade| Recipe { shade, ..caster.clone() }.create(device, &single)),
+            solids: ["shade_solid", "shade_carved"]
+                .map(|name| create(Recipe { shade: Some(name), ..solid.clone() })),
+            backdrop: create(Recipe {
+                place: "place_backdrop",
+                shade: Some("shade_backdrop"),
+                target: Some(FORMAT.into()),
+                depth: Some((GreaterEqual, false)),
+                ..ground.clone()
+            }),
+            ground: create(ground),
+            glass: [Face::Front, Face::Back]
+                .map(|face| create(Recipe { cull: Some(face), ..glass.clone() })),
+            overlay: create(Recipe {
+                shade: Some("shade_overlay"),
+                depth: Some((Always, false)),
+                ..glass
+            }),
         }
     }
 }

@@ -93,6 +93,10 @@ impl BundlesProvider for Program {
         Err(NO_FILES.into())
     }
 
+    fn standings(&mut self) -> Result<RVec<madake_world::bundles::Standing>> {
+        Ok(RVec::new())
+    }
+
     fn size_of(&mut self, _: &Digest) -> Result<ROption<u64>> {
         Ok(RNone)
     }

@@ -64,12 +64,12 @@ impl Endpoint {
                     now,
                     challenge,
                 ),
-                Some(Step::Departure) => {
+                Some(Step::Departure(parting)) => {
                     sender.streams.values_mut().for_each(|stream| stream.rest());
                     let to_it =
                         self.outgoing.iter_mut().filter(|(lane, _)| lane.to == Some(source));
                     to_it.for_each(|(_, stream)| stream.abandon());
-                    self.events.push(Event::Left(sender.peer.clone()));
+                    self.events.push(Event::Left(sender.peer.clone(), parting));
                 }
                 None => {}
             }

@@ -50,6 +50,9 @@ impl Succession {
 impl Replica {
     pub(crate) fn claim(&mut self, id: ObjectId, held: bool) -> Result<()> {
         let old = self.entry(id)?.claim;
+        if !self.may_own(id, self.me) {
+            return Err("it is somebody else's avatar, which only they can move".into());
+        }
         if old.held && old.owner != Some(self.me) && self.is_present(old.owner) {
             return Err("somebody else is holding it; try again when they let go".into());
         }
@@ -62,6 +65,9 @@ impl Replica {
         if old.owner != Some(self.me) || peer == self.me {
             return Err("only an object's owner can pass it on, and only to somebody else".into());
         }
+        if !self.may_own(id, peer) {
+            return Err("an avatar stays with its participant".into());
+        }
         let offer = Claim { offered_to: Some(peer), ..old.passed_to(old.owner) };
         self.succession.offers.push_back((now + OFFER_TIME, id, offer));
         self.publish_claim(id, offer);
@@ -69,6 +75,7 @@ impl Replica {
     }
 
     pub(crate) fn set_running(&mut self, now: Time, id: ObjectId, is_running: bool) {
+        let is_running = is_running && self.may_own(id, self.me);
         let running = &mut self.succession.running;
         if is_running {
             running.insert(id)
@@ -143,6 +150,11 @@ impl Replica {
 
     fn is_present(&self, owner: Option<PeerId>) -> bool {
         owner.is_some_and(|owner| self.present.contains(&owner))
+    }
+
+    fn may_own(&self, id: ObjectId, peer: PeerId) -> bool {
+        let description = self.entry(id).ok().and_then(|entry| entry.description.as_ref());
+        description.and_then(|it| it.avatar_of.into_option()).is_none_or(|only| only == peer)
     }
 
     fn claim_to(&self, id: ObjectId) -> Option<Claim> {

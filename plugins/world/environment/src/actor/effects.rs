@@ -21,6 +21,8 @@ impl Actor {
             Effect::Colour(part, colour) => (part, Change::Colour(colour)),
             Effect::Label(part, label) => (part, Change::Label(label.into())),
             Effect::Motion(part, motion) => (part, Change::Motion(motion)),
+            Effect::Weights(part, weights) => (part, Change::Weights(weights)),
+            Effect::Attach(part, object, to) => (part, Change::Attach(object.into(), to)),
             Effect::Remove(part) if part != Part::BODY => (part, Change::Remove),
             Effect::Send(fidelity, bytes) => {
                 return self.send(stage, fidelity, Delivery::Unreliable, bytes);
@@ -85,10 +87,14 @@ impl Actor {
             (Shape::Cuboid { size }, _) => scene::Shape::Cuboid(size),
             (Shape::Sphere { radius }, _) => scene::Shape::Sphere(radius),
             (Shape::Cylinder { radius, length }, _) => scene::Shape::Cylinder(radius, length),
-            (Shape::Mesh { positions, triangles }, _) => {
-                let (positions, triangles) = (positions.into(), triangles.into());
-                scene::Shape::Mesh(RArc::new(Triangles { positions, triangles }))
+            (Shape::Mesh { positions, triangles }, _) => mesh(positions, triangles, Vec::new()),
+            (Shape::Morphing { positions, triangles, targets }, _) => {
+                mesh(positions, triangles, targets)
             }
+            (Shape::Pin, _) => scene::Shape::Pin,
+            (Shape::Ruler { to }, _) => scene::Shape::Ruler(to),
+            (Shape::Cut, _) => scene::Shape::Cut,
+            (Shape::Tint, _) => scene::Shape::Tint,
             (Shape::File { path, scale, centred }, Life::Live(_, archives)) => {
                 let paths =
                     [format!("{}{path}", self.description.folder).into(), path.as_str().into()];
@@ -105,4 +111,13 @@ impl Actor {
             _ => scene::Shape::Placeholder,
         })
     }
+}
+
+fn mesh(
+    positions: Vec<[f32; 3]>,
+    faces: Vec<[u32; 3]>,
+    targets: Vec<Vec<[f32; 3]>>,
+) -> scene::Shape {
+    let (positions, targets) = (positions.into(), targets.into_iter().map(Into::into).collect());
+    scene::Shape::Mesh(RArc::new(Triangles { positions, triangles: faces.into(), targets }))
 }

@@ -1,0 +1,70 @@
+//! What has become of each module, for the user to look up.
+
+use crate::terminal::{Terminal, lock};
+use madake_kernel::Report;
+use madake_module::{Level, abi::RVec};
+use madake_registry::Node;
+use madake_world::bundles::Standing;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+/// Others can name modules without end.
+const MAX_NAMES: usize = 4096;
+
+pub(crate) struct Ledger {
+    terminal: Arc<Terminal>,
+    /// Whether standard output is the control stream, which tells of modules.
+    reports_modules: bool,
+    standings: Mutex<BTreeMap<String, Standing>>,
+}
+
+impl Ledger {
+    pub(crate) fn new(terminal: Arc<Terminal>, reports_modules: bool) -> Self {
+        Self { terminal, reports_modules, standings: Mutex::default() }
+    }
+
+    pub(crate) fn note_approval(&self, node: &Node) {
+        let signers =
+            Vec::from_iter(node.signed.signers().iter().map(|key| key.fingerprint().to_string()));
+        let signer = match node.fetched {
+            None => "built in".into(),
+            Some(_) if signers.is_empty() => "unsigned".into(),
+            Some(_) => signers.join(", "),
+        };
+        self.change(node.signed.name().as_str(), |standing| standing.signer = signer.into());
+    }
+
+    pub(crate) fn note_state(&self, name: &str, state: &str, reason: &str) {
+        self.change(name, |it| (it.state, it.reason) = (state.into(), reason.into()));
+        if self.reports_modules {
+            self.terminal.module_event(name, state, reason);
+        }
+    }
+
+    pub(crate) fn handle_report(&self, name: &str, report: Report<'_>) {
+        match report {
+            Report::Log(Level::Info, text) => self.terminal.note(text),
+            Report::Log(Level::Warning, text) => self.terminal.warn(text),
+            Report::Loaded => self.note_state(name, "loaded", ""),
+            Report::Unloaded => self.note_state(name, "unloaded", ""),
+            Report::Stranded(reason) => self.note_state(name, "failed", reason),
+            Report::Failed(reason) => {
+                self.terminal
+                    .warn(format!("{name} has been stopped: {reason}; report that to its author"));
+                self.note_state(name, "failed", reason);
+            }
+        }
+    }
+
+    pub(crate) fn standings(&self) -> RVec<Standing> {
+        lock(&self.standings).values().filter(|it| !it.state.is_empty()).cloned().collect()
+    }
+
+    fn change(&self, name: &str, change: impl FnOnce(&mut Standing)) {
+        let mut standings = lock(&self.standings);
+        if standings.len() < MAX_NAMES || standings.contains_key(name) {
+            let blank = Standing { name: name.into(), ..Standing::default() };
+            change(standings.entry(name.into()).or_insert(blank));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The commands for the viewer, which a headless session loads only when one of them comes.
+
+use crate::Control;
+use crate::commands::{Outcome, Wait};
+use madake_module::Result;
+use madake_world::viewer::{Aim, Viewer};
+use madake_world::{Motion, Pose, bundles::Bundles};
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Clone)]
+pub(crate) enum Viewing {
+    Screenshot(String),
+    Look(Option<Aim>),
+    Head(Option<Pose>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct View {
+    eye: Option<[f64; 3]>,
+    target: Option<[f64; 3]>,
+    follow: Option<String>,
+}
+
+impl Control {
+    pub(crate) fn aim(&self, view: View) -> Result<Option<Aim>> {
+        match (view.eye, view.target, view.follow) {
+            (None, None, None) => Ok(None),
+            (Some(eye), Some(target), None) => Ok(Some(Aim::From(eye, target))),
+            (None, None, Some(peer)) => Ok(Some(Aim::Follow(self.find_peer(&peer)?))),
+            _ => Err(r#"give "eye" and "target", or "follow", or nothing"#.into()),
+        }
+    }
+
+    pub(crate) fn view(&self, viewing: Viewing) -> Result<Outcome> {
+        let Some(provider) = self.host.providers::<Viewer>().pop() else {
+            let bundles: Bundles = self.host.service()?;
+            return self.wait(
+                |ticket| Wait::Viewer(ticket, viewing),
+                |reply| bundles.import("madake/viewer".into(), reply),
+            );
+        };
+        let viewer: Viewer = self.host.service_of(provider)?;
+        match viewing {
+            Viewing::Screenshot(path) => {
+                self.wait(Wait::Completion, |reply| viewer.screenshot(path.as_str().into(), reply))
+            }
+            Viewing::Look(aim) => self.wait(Wait::Outlook, |reply| viewer.look(aim.into(), reply)),
+            Viewing::Head(pose) => {
+                viewer.set_head(pose.map(Motion::still).into()).map(|()| Outcome::Done(Value::Null))
+            }
+        }
+    }
+}

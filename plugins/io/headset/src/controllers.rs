@@ -1,0 +1,71 @@
+//! Where each hand points, and whether it grips.
+
+use madake_world::Pose;
+use openxr as xr;
+
+const HANDS: [&str; 2] = ["/user/hand/left", "/user/hand/right"];
+/// Each with the input that grips. A runtime maps other controllers onto one of these.
+const PROFILES: [(&str, &str); 5] = [
+    ("khr/simple_controller", "select/click"),
+    ("oculus/touch_controller", "trigger/value"),
+    ("valve/index_controller", "trigger/click"),
+    ("htc/vive_controller", "trigger/click"),
+    ("microsoft/motion_controller", "trigger/value"),
+];
+
+/// A controller.
+#[derive(Clone, Copy)]
+pub struct Hand {
+    /// It points along -Z.
+    pub aim: Pose,
+    /// Whether its trigger is pulled.
+    pub grips: bool,
+}
+
+pub(crate) struct Controllers {
+    actions: xr::ActionSet,
+    grip: xr::Action<bool>,
+    hands: [(xr::Path, xr::Space); 2],
+}
+
+impl Controllers {
+    pub(crate) fn new(session: &xr::Session<xr::Vulkan>) -> xr::Result<Self> {
+        let runtime = session.instance();
+        let hands = [runtime.string_to_path(HANDS[0])?, runtime.string_to_path(HANDS[1])?];
+        let actions = runtime.create_action_set("session", "Session", 0)?;
+        let aim = actions.create_action::<xr::Posef>("point", "Point", &hands)?;
+        let grip = actions.create_action::<bool>("grab", "Grab", &hands)?;
+        for (profile, trigger) in PROFILES {
+            let mut bindings = Vec::new();
+            for hand in HANDS {
+                let input = |name| runtime.string_to_path(&format!("{hand}/input/{name}"));
+                bindings.extend([
+                    xr::Binding::new(&aim, input("aim/pose")?),
+                    xr::Binding::new(&grip, input(trigger)?),
+                ]);
+            }
+            let profile = runtime.string_to_path(&format!("/interaction_profiles/{profile}"))?;
+            runtime.suggest_interaction_profile_bindings(profile, &bindings)?;
+        }
+        session.attach_action_sets(&[&actions])?;
+        let [left, right] = hands.map(|hand| aim.create_space(session, hand, xr::Posef::IDENTITY));
+        Ok(Self { actions, grip, hands: [(hands[0], left?), (hands[1], right?)] })
+    }
+
+    pub(crate) fn read(
+        &self,
+        session: &xr::Session<xr::Vulkan>,
+        room: &xr::Space,
+        time: xr::Time,
+    ) -> xr::Result<[Option<Hand>; 2]> {
+        session.sync_actions(&[(&self.actions).into()])?;
+        let tracked =
+            xr::SpaceLocationFlags::POSITION_VALID | xr::SpaceLocationFlags::ORIENTATION_VALID;
+        let [left, right] = self.hands.each_ref().map(|(path, space)| {
+            let (location, grip) = (space.locate(room, time)?, self.grip.state(session, *path)?);
+            let hand = Hand { aim: crate::pose(location.pose), grips: grip.current_state };
+            Ok((location.location_flags.contains(tracked) && hand.aim.is_valid()).then_some(hand))
+        });
+        Ok([left?, right?])
+    }
+}

@@ -1,0 +1,225 @@
+//! A headset, through OpenXR. It is apart from the viewer because it needs unsafe code.
+//!
+//! Poses are in metres from where the user's head was at the start, with Y up.
+
+mod controllers;
+mod vulkan;
+
+pub use controllers::Hand;
+pub use vulkan::{FORMAT, Graphics};
+
+use controllers::Controllers;
+use madake_module::{Error, Result};
+use madake_world::Pose;
+use openxr as xr;
+use std::time::Duration;
+
+const VIEWS: xr::ViewConfigurationType = xr::ViewConfigurationType::PRIMARY_STEREO;
+
+/// What one eye sees.
+#[derive(Clone, Copy)]
+pub struct Sight {
+    /// It looks along -Z.
+    pub pose: Pose,
+    /// The tangents of its field's left, right, lower and upper edges.
+    pub edges: [f64; 4],
+}
+
+/// How things will be when the next picture is seen. Left comes before right.
+pub struct Frame<'a> {
+    /// How long from now that is.
+    pub lead: Duration,
+    /// The eyes.
+    pub sights: [Sight; 2],
+    /// The controllers that are tracked.
+    pub hands: [Option<Hand>; 2],
+    /// What to draw on, as the last use of it: a layer of [`FORMAT`] for each eye.
+    pub target: &'a wgpu::Texture,
+}
+
+/// How a call to [`Headset::show`] has gone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    /// It has waited for the headset's next frame.
+    Running,
+    /// The runtime wants no frames for now.
+    Resting,
+    /// The user or the runtime has ended the session.
+    Ended,
+}
+
+/// A session with a runtime. Its fields are dropped in order, the device last.
+pub struct Headset {
+    images: Vec<wgpu::Texture>,
+    swapchain: xr::Swapchain<xr::Vulkan>,
+    controllers: Controllers,
+    room: xr::Space,
+    waiter: xr::FrameWaiter,
+    stream: xr::FrameStream<xr::Vulkan>,
+    session: xr::Session<xr::Vulkan>,
+    blend_mode: xr::EnvironmentBlendMode,
+    is_running: bool,
+    device: wgpu::Device,
+}
+
+impl Headset {
+    /// Opens the adapter that drives the headset, with what `wishes` asks of it.
+    pub fn connect(
+        wishes: impl FnOnce(&wgpu::Adapter) -> wgpu::DeviceDescriptor<'static>,
+    ) -> Result<(Self, Graphics)> {
+        let runtime = find_runtime()?;
+        let system = runtime.system(xr::FormFactor::HEAD_MOUNTED_DISPLAY).map_err(|why| {
+            format!("the OpenXR runtime has no headset ({why}); plug one in and switch it on")
+        })?;
+        let (graphics, session) = vulkan::open(&runtime, system, wishes)?;
+        let headset = Self::new(system, session, &graphics.device).map_err(failure)?;
+        Ok((headset, graphics))
+    }
+
+    fn new(
+        system: xr::SystemId,
+        session: vulkan::Session,
+        device: &wgpu::Device,
+    ) -> xr::Result<Self> {
+        let (session, waiter, stream) = session;
+        let views = session.instance().enumerate_view_configuration_views(system, VIEWS)?;
+        let view =
+            views.first().ok_or(xr::sys::Result::ERROR_VIEW_CONFIGURATION_TYPE_UNSUPPORTED)?;
+        let size = [view.recommended_image_rect_width, view.recommended_image_rect_height];
+        let (swapchain, images) = vulkan::create_swapchain(&session, device, size)?;
+        let blend_modes = session.instance().enumerate_environment_blend_modes(system, VIEWS)?;
+        Ok(Self {
+            images,
+            swapchain,
+            controllers: Controllers::new(&session)?,
+            room: session
+                .create_reference_space(xr::ReferenceSpaceType::LOCAL, xr::Posef::IDENTITY)?,
+            waiter,
+            stream,
+            session,
+            blend_mode: blend_modes.first().copied().unwrap_or(xr::EnvironmentBlendMode::OPAQUE),
+            is_running: false,
+            device: device.clone(),
+        })
+    }
+
+    /// Whether its picture is added to the user's surroundings, so that black is clear.
+    pub fn is_see_through(&self) -> bool {
+        self.blend_mode == xr::EnvironmentBlendMode::ADDITIVE
+    }
+
+    /// Waits until the headset wants a frame, and has `draw` submit it if it will be seen.
+    pub fn show(&mut self, draw: impl FnOnce(Frame)) -> Result<State> {
+        let state = self.follow_events().map_err(failure)?;
+        if state == State::Running {
+            self.show_frame(draw).map_err(failure)?;
+        }
+        Ok(state)
+    }
+
+    fn follow_events(&mut self) -> xr::Result<State> {
+        let mut buffer = xr::EventDataBuffer::new();
+        while let Some(event) = self.session.instance().poll_event(&mut buffer)? {
+            let state = match event {
+                xr::Event::SessionStateChanged(change) => change.state(),
+                xr::Event::InstanceLossPending(_) => xr::SessionState::LOSS_PENDING,
+                _ => continue,
+            };
+            match state {
+                xr::SessionState::READY => {
+                    self.is_running = self.session.begin(VIEWS).map(|_| true)?
+                }
+                xr::SessionState::STOPPING => {
+                    self.is_running = self.session.end().map(|_| false)?
+                }
+                xr::SessionState::EXITING | xr::SessionState::LOSS_PENDING => {
+                    return Ok(State::Ended);
+                }
+                _ => {}
+            }
+        }
+        Ok(if self.is_running { State::Running } else { State::Resting })
+    }
+
+    fn show_frame(&mut self, draw: impl FnOnce(Frame)) -> xr::Result<()> {
+        let timing = self.waiter.wait()?;
+        let time = timing.predicted_display_time;
+        self.stream.begin()?;
+        let (flags, views) = self.session.locate_views(VIEWS, time, &self.room)?;
+        let is_seen = timing.should_render && flags.contains(xr::ViewStateFlags::ORIENTATION_VALID);
+        let Some(views) = <[xr::View; 2]>::try_from(views).ok().filter(|_| is_seen) else {
+            return self.stream.end(time, self.blend_mode, &[]);
+        };
+        let hands = self.controllers.read(&self.session, &self.room, time)?;
+        let target = &self.images[self.swapchain.acquire_image()? as usize];
+        self.swapchain.wait_image(xr::Duration::INFINITE)?;
+        // A runtime that cannot read its clock for us is taken to be one frame ahead.
+        let runtime = self.session.instance();
+        let now = runtime.exts().khr_convert_timespec_time.and_then(|_| runtime.now().ok());
+        let lead = now.map_or(timing.predicted_display_period, |now| time - now);
+        let lead = Duration::from_nanos(lead.as_nanos().try_into().unwrap_or(0));
+        draw(Frame { lead, sights: views.map(sight), hands, target });
+        self.swapchain.release_image()?;
+
+        let extent = xr::Extent2Di { width: target.width() as i32, height: target.height() as i32 };
+        let describe = |eye: usize| {
+            let image = xr::SwapchainSubImage::new()
+                .swapchain(&self.swapchain)
+                .image_array_index(eye as u32)
+                .image_rect(xr::Rect2Di { offset: xr::Offset2Di::default(), extent });
+            xr::CompositionLayerProjectionView::new()
+                .pose(views[eye].pose)
+                .fov(views[eye].fov)
+                .sub_image(image)
+        };
+        let views = [0, 1].map(describe);
+        let layer = xr::CompositionLayerProjection::new().space(&self.room).views(&views);
+        self.stream.end(time, self.blend_mode, &[&layer])
+    }
+}
+
+impl Drop for Headset {
+    fn drop(&mut self) {
+        // The swapchain's images must be out of use before they go.
+        let _ = self.device.poll(wgpu::PollType::wait_indefinitely());
+    }
+}
+
+fn find_runtime() -> Result<xr::Instance> {
+    let no_runtime = |why: xr::sys::Result| {
+        format!(
+            "there is no OpenXR runtime ({why}); install and start one, such as Monado or SteamVR"
+        )
+    };
+    // SAFETY: this is the system's loader, which conforms to OpenXR.
+    let entry = unsafe { xr::Entry::load(&()) }.or(Err(
+        "there is no OpenXR loader; install libopenxr-loader1, and a runtime such as Monado or SteamVR",
+    ))?;
+    let (offered, mut wanted) =
+        (entry.enumerate_extensions().map_err(no_runtime)?, xr::ExtensionSet::default());
+    wanted.khr_vulkan_enable = true;
+    wanted.khr_convert_timespec_time = offered.khr_convert_timespec_time;
+    let about = xr::ApplicationInfo {
+        application_name: "Madake",
+        api_version: xr::Version::new(1, 0, 0),
+        ..Default::default()
+    };
+    Ok(entry.create_instance(&about, &wanted, &[], &()).map_err(no_runtime)?)
+}
+
+fn failure(why: impl std::fmt::Display) -> Error {
+    format!("the headset has failed ({why}); restart its OpenXR runtime").into()
+}
+
+fn pose(xr::Posef { position: at, orientation: turn }: xr::Posef) -> Pose {
+    Pose {
+        position: [at.x, at.y, at.z].map(f64::from),
+        rotation: [turn.x, turn.y, turn.z, turn.w].map(f64::from),
+    }
+}
+
+fn sight(view: xr::View) -> Sight {
+    let xr::Fovf { angle_left, angle_right, angle_down, angle_up } = view.fov;
+    let edges = [angle_left, angle_right, angle_down, angle_up].map(|angle| f64::from(angle).tan());
+    Sight { pose: pose(view.pose), edges }
+}

@@ -1,0 +1,120 @@
+//! Spheres, rays and planes.
+
+use madake_world::{Motion, Pose};
+use nalgebra::{Isometry3, Matrix4, Point3, Similarity3, UnitQuaternion, Vector3, Vector4};
+
+pub(crate) fn isometry(pose: Pose) -> Isometry3<f64> {
+    Isometry3::from_parts(pose.position.into(), UnitQuaternion::new_normalize(pose.rotation.into()))
+}
+
+pub(crate) fn pose(isometry: Isometry3<f64>) -> Pose {
+    Pose { position: isometry.translation.into(), rotation: isometry.rotation.coords.into() }
+}
+
+/// At rest, at the nearest scale that a motion can have.
+pub(crate) fn resting(frame: Similarity3<f64>) -> Motion {
+    Motion { scale: frame.scaling().clamp(1e-3, 1e3), ..Motion::still(pose(frame.isometry)) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Sphere {
+    pub(crate) centre: Point3<f64>,
+    pub(crate) radius: f64,
+}
+
+impl Sphere {
+    /// The least sphere around both.
+    pub(crate) fn with(self, other: Self) -> Self {
+        let apart = other.centre - self.centre;
+        let radius = (apart.norm() + self.radius + other.radius) / 2.0;
+        match () {
+            () if radius <= self.radius => self,
+            () if radius <= other.radius => other,
+            () => Self { centre: self.centre + apart.normalize() * (radius - self.radius), radius },
+        }
+    }
+
+    /// After a transform that scales, turns and moves it.
+    pub(crate) fn transformed(self, transform: &Matrix4<f64>) -> Self {
+        let squares = (0..3).map(|axis| transform.column(axis).norm_squared());
+        let centre = (transform * self.centre.to_homogeneous()).xyz().into();
+        Self { centre, radius: self.radius * squares.fold(0.0, f64::max).sqrt() }
+    }
+
+    pub(crate) fn seen_by(self, frame: &Similarity3<f64>) -> Self {
+        Self { centre: frame * self.centre, radius: self.radius * frame.scaling() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Plane {
+    /// Of unit length.
+    pub(crate) normal: Vector3<f64>,
+    offset: f64,
+}
+
+impl Plane {
+    /// Through a frame's origin, facing along its Y.
+    pub(crate) fn of(frame: &Similarity3<f64>) -> Self {
+        let normal = frame.isometry.rotation * Vector3::y();
+        Self { normal, offset: -normal.dot(&frame.isometry.translation.vector) }
+    }
+
+    pub(crate) fn seen_by(self, frame: &Similarity3<f64>) -> Self {
+        let normal = frame.isometry.rotation * self.normal;
+        Self {
+            normal,
+            offset: -normal.dot(&(frame * Point3::from(-self.offset * self.normal)).coords),
+        }
+    }
+
+    pub(crate) fn height_of(&self, point: Point3<f64>) -> f64 {
+        self.normal.dot(&point.coords) + self.offset
+    }
+
+    pub(crate) fn coefficients(&self) -> Vector4<f64> {
+        self.normal.push(self.offset)
+    }
+}
+
+/// Distances along it are in lengths of its direction.
+#[derive(Clone, Copy)]
+pub(crate) struct Ray {
+    pub(crate) origin: Point3<f64>,
+    pub(crate) direction: Vector3<f64>,
+}
+
+impl Ray {
+    /// Along a frame's -Z.
+    pub(crate) fn of(frame: &Similarity3<f64>) -> Self {
+        Self { origin: frame * Point3::origin(), direction: frame * -Vector3::z() }
+    }
+
+    pub(crate) fn at(&self, distance: f64) -> Point3<f64> {
+        self.origin + self.direction * distance
+    }
+
+    pub(crate) fn passes_through(&self, sphere: Sphere) -> bool {
+        let miss = (sphere.centre - self.origin).cross(&self.direction).norm_squared();
+        miss <= sphere.radius.powi(2) * self.direction.norm_squared()
+    }
+
+    /// Where it meets either side of a triangle (Möller and Trumbore).
+    pub(crate) fn hit(&self, [a, b, c]: [Point3<f64>; 3]) -> Option<f64> {
+        let (ab, ac, from_a) = (b - a, c - a, self.origin - a);
+        let (p, q) = (self.direction.cross(&ac), from_a.cross(&ab));
+        let [u, v, distance] =
+            [from_a.dot(&p), self.direction.dot(&q), ac.dot(&q)].map(|it| it / ab.dot(&p));
+        (u >= 0.0 && v >= 0.0 && u + v <= 1.0 && distance > 0.0).then_some(distance)
+    }
+
+    /// The distances at which it is below a plane.
+    pub(crate) fn span_below(&self, plane: Plane) -> std::ops::Range<f64> {
+        let (height, climb) = (plane.height_of(self.origin), plane.normal.dot(&self.direction));
+        if climb < 0.0 {
+            (-height / climb).max(0.0)..f64::INFINITY
+        } else {
+            0.0..-height / climb.abs()
+        }
+    }
+}

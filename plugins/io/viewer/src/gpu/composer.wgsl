@@ -1,0 +1,45 @@
+// Puts an eye's picture, or both as an anaglyph, on the target.
+
+// The instance's number is an eye, or this, and may have the flag after it.
+const ANAGLYPH = 2u;
+const WITH_OVERLAY = 4u;
+
+@group(0) @binding(0) var eyes: texture_2d_array<f32>;
+// In sRGB, multiplied by its opacity.
+@group(0) @binding(1) var overlay: texture_2d<f32>;
+@group(0) @binding(2) var smooth_sampler: sampler;
+
+struct Point {
+    @builtin(position) clip: vec4f,
+    @location(0) on_overlay: vec2f,
+    @location(1) on_eye: vec2f,
+    @location(2) @interpolate(flat) order: u32,
+}
+
+@vertex
+fn place(@builtin(vertex_index) corner: u32, @builtin(instance_index) order: u32) -> Point {
+    // A headset's picture is not of its window's shape, and is cropped to that.
+    let stretch = vec2f(textureDimensions(overlay)) / vec2f(textureDimensions(eyes));
+    let crop = select(vec2(1.0), stretch / max(stretch.x, stretch.y), (order & WITH_OVERLAY) != 0u);
+    return Point(vec4(cover(corner), 0.0, 1.0), to_uv(cover(corner)), to_uv(cover(corner) * crop), order);
+}
+
+fn seen(in: Point, eye: u32) -> vec3f {
+    let scene = textureSampleLevel(eyes, smooth_sampler, in.on_eye, eye, 0.0).rgb;
+    let panel = textureSampleLevel(overlay, smooth_sampler, in.on_overlay, 0.0);
+    if (in.order & WITH_OVERLAY) == 0u || panel.a == 0.0 {
+        return scene;
+    }
+    return to_linear(panel.rgb + to_srgb(scene) * (1.0 - panel.a));
+}
+
+// Red shows the left eye's brightness, and not its red, so that nothing is seen by one eye alone.
+@fragment
+fn shade(in: Point) -> @location(0) vec4f {
+    if (in.order & ANAGLYPH) != 0u {
+        let brightness = vec3(0.2126, 0.7152, 0.0722);
+        let right = seen(in, 1u);
+        return vec4(dot(seen(in, 0u), brightness), mix(right.gb, vec2(dot(right, brightness)), 0.5), 1.0);
+    }
+    return vec4(seen(in, in.order & 1u), 1.0);
+}

@@ -1,0 +1,173 @@
+//! What needs an answer: a failure, the trust question, or a line of text. One shows at a time.
+
+use super::style::{self, WARNING, primary_button};
+use crate::bridge::Request;
+use crate::scenery::Hit;
+use crate::{display::Display, errands::Errand, gestures::Gestures};
+use egui::{Align, Id, Key, Label, Layout, Modal, RichText, TextEdit, Ui};
+use madake_module::abi::RSome;
+use madake_world::console::{Answer, Question};
+use std::time::{Duration, Instant};
+
+/// A question can come at any time. So long, no click that was meant for something else answers it.
+const GUARD: Duration = Duration::from_millis(500);
+const WIDTH: f32 = 460.0;
+
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Pin(Hit),
+    Save,
+    Add,
+}
+
+#[derive(Default)]
+pub(super) struct Dialogs {
+    prompt: Option<(Purpose, String)>,
+    asked: Option<Instant>,
+}
+
+impl Dialogs {
+    pub(super) fn prompt(&mut self, purpose: Purpose) {
+        let folder = || std::env::home_dir().unwrap_or_default();
+        let text = match purpose {
+            Purpose::Pin(_) => Default::default(),
+            Purpose::Save => {
+                let mut paths = (1..).map(|nth| folder().join(format!("session-{nth}.bar")));
+                paths.find(|path| !path.exists()).unwrap_or_default()
+            }
+            Purpose::Add => folder().join(""),
+        };
+        self.prompt = Some((purpose, text.display().to_string()));
+    }
+
+    /// Returns whether there is one.
+    pub(super) fn show(&mut self, ui: &Ui, display: &mut Display, gestures: &mut Gestures) -> bool {
+        gestures.pin.take().into_iter().for_each(|hit| self.prompt(Purpose::Pin(hit)));
+        let Display { notices, requests, .. } = display;
+        if let Some(text) = &notices.failure {
+            if modal(ui, "failure", |ui| failure(ui, text)) {
+                requests.send(Request::Quit);
+            }
+        } else if let Some((question, _)) = notices.questions.front() {
+            let wait = GUARD.saturating_sub(self.asked.get_or_insert_with(Instant::now).elapsed());
+            if !wait.is_zero() {
+                ui.request_repaint_after(wait);
+            }
+            if let Some(answer) = modal(ui, "question", |ui| ask(ui, question, wait.is_zero())) {
+                notices
+                    .questions
+                    .pop_front()
+                    .into_iter()
+                    .for_each(|(_, reply)| reply.send(Ok(answer)));
+                self.asked = None;
+            }
+        } else if let Some((purpose, text)) = &mut self.prompt {
+            let Some(is_accepted) = modal(ui, "prompt", |ui| prompt(ui, *purpose, text)) else {
+                return true;
+            };
+            if is_accepted {
+                requests.ask_for(match *purpose {
+                    Purpose::Pin(hit) => Errand::Pin(hit, text.trim().into()),
+                    Purpose::Save => Errand::Save(text.trim().into()),
+                    Purpose::Add => Errand::Add(text.trim().into()),
+                });
+            }
+            self.prompt = None;
+        } else {
+            return false;
+        }
+        true
+    }
+}
+
+fn modal<T>(ui: &Ui, name: &str, contents: impl FnOnce(&mut Ui) -> T) -> T {
+    let width = WIDTH.min(ui.content_rect().width() - 60.0).max(0.0);
+    let modal = Modal::new(Id::unique(name)).frame(style::card().inner_margin(20));
+    let sized = |ui: &mut Ui| {
+        ui.set_width(width);
+        ui.spacing_mut().item_spacing.y = 10.0;
+        contents(ui)
+    };
+    modal.show(ui, sized).inner
+}
+
+/// From the right.
+fn buttons<T>(ui: &mut Ui, contents: impl FnOnce(&mut Ui) -> T) -> T {
+    ui.spacing_mut().button_padding = egui::vec2(14.0, 6.0);
+    ui.horizontal(|ui| ui.with_layout(Layout::right_to_left(Align::Center), contents).inner).inner
+}
+
+fn failure(ui: &mut Ui, text: &str) -> bool {
+    ui.heading("Madake cannot go on");
+    ui.add(Label::new(text).selectable(true));
+    buttons(ui, |ui| primary_button(ui, "Close").clicked())
+}
+
+fn ask(ui: &mut Ui, question: &Question, is_armed: bool) -> Option<Answer> {
+    ui.heading(if question.is_native {
+        "Run code that you do not trust?"
+    } else {
+        "Load a bundle that you do not trust?"
+    });
+    ui.add(Label::new(question.headline.as_str()).selectable(true));
+    if let RSome(warning) = &question.warning {
+        ui.colored_label(WARNING, format!("Warning: {warning}"));
+    }
+    egui::Grid::new("facts").num_columns(2).spacing([14.0, 0.0]).show(ui, |ui| {
+        for [caption, text] in &question.facts {
+            ui.label(RichText::new(caption.as_str()).weak());
+            ui.add(Label::new(text.as_str()).wrap());
+            ui.end_row();
+        }
+    });
+    if let RSome(what) = &question.trust {
+        ui.weak(format!("Trusting the signer covers {what} from now on."));
+    }
+    let advised = if question.is_native { Answer::Ignore } else { Answer::Once };
+    let choices = [
+        (Answer::Ignore, "Ignore"),
+        (Answer::Once, "Load once"),
+        (Answer::Trust, "Trust the signer"),
+    ];
+    let offered = choices
+        .into_iter()
+        .filter(|(answer, _)| *answer != Answer::Trust || question.trust.is_some());
+    let chosen = buttons(ui, |ui| {
+        if !is_armed {
+            ui.disable();
+        }
+        let mut button = |answer, name| {
+            if answer == advised { primary_button(ui, name) } else { ui.button(name) }
+        };
+        offered.fold(None, |chosen, (answer, name)| {
+            button(answer, name).clicked().then_some(answer).or(chosen)
+        })
+    });
+    chosen.or((is_armed && ui.input(|it| it.key_pressed(Key::Escape))).then_some(Answer::Ignore))
+}
+
+/// Returns whether the text is accepted, once that is known.
+fn prompt(ui: &mut Ui, purpose: Purpose, text: &mut String) -> Option<bool> {
+    let (title, help, verb) = match purpose {
+        Purpose::Pin(_) => ("New pin", "Everyone will see this text.", "Pin"),
+        Purpose::Save => {
+            ("Save the session", "As a bundle that opens later, marks and all.", "Save")
+        }
+        Purpose::Add => (
+            "Add for everyone",
+            "The path of a model or a .bar. You can also drop one on the window.",
+            "Add",
+        ),
+    };
+    ui.heading(title);
+    ui.weak(help);
+    let field = ui.add(TextEdit::singleline(text).desired_width(f32::INFINITY).margin(6));
+    let [is_entered, is_escaped] =
+        [Key::Enter, Key::Escape].map(|key| ui.input(|it| it.key_pressed(key)));
+    if ui.memory(|it| it.focused().is_none()) {
+        field.request_focus();
+    }
+    let (accepts, cancels) =
+        buttons(ui, |ui| (primary_button(ui, verb).clicked(), ui.button("Cancel").clicked()));
+    if cancels || is_escaped { Some(false) } else { (accepts || is_entered).then_some(true) }
+}

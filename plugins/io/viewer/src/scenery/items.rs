@@ -1,0 +1,171 @@
+//! From the scene's pieces to what is drawn of them, with tints and cuts given to their objects.
+
+use crate::figure::Figure;
+use crate::wardrobe::{File, Wardrobe};
+use madake_module::abi::RString;
+use madake_world::scene::{Piece, PieceId, Shape, Weights};
+use madake_world::{Colour, Motion, Part, PeerId, directory::ObjectId};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub(crate) const UNTINTED: Colour = [1.0; 4];
+
+pub(crate) enum Look {
+    Nothing,
+    /// Moved by `offset`, in its own units, and then scaled.
+    Solid {
+        figure: Arc<Figure>,
+        scale: [f64; 3],
+        offset: [f64; 3],
+    },
+    /// Sized to be seen among the rest.
+    Placeholder(Arc<Figure>),
+    Pin,
+    Ruler(Part),
+    Cut,
+    Tint,
+}
+
+impl Look {
+    pub(crate) fn figure(&self) -> Option<&Arc<Figure>> {
+        match self {
+            Self::Solid { figure, .. } | Self::Placeholder(figure) => Some(figure),
+            _ => None,
+        }
+    }
+}
+
+/// One part of one object.
+pub(crate) struct Item {
+    pub(crate) id: PieceId,
+    pub(crate) look: Look,
+    pub(crate) colour: Option<Colour>,
+    /// It stands in for the colour's own.
+    pub(crate) opacity: f32,
+    pub(crate) label: RString,
+    pub(crate) weights: Weights,
+    pub(crate) motion: Motion,
+    /// The object that it is attached to.
+    pub(crate) anchor: Option<ObjectId>,
+    pub(crate) avatar_of: Option<PeerId>,
+    /// The item that its motion is relative to. It is itself if that is missing.
+    pub(super) parent: Option<usize>,
+    /// The item that cuts it.
+    pub(super) cut: Option<usize>,
+}
+
+impl Item {
+    /// Whether it is part of what the session is about, and can be seen.
+    pub(crate) fn is_furniture(&self) -> bool {
+        self.look.figure().is_some() && self.avatar_of.is_none()
+    }
+
+    fn tint(&mut self, tint: Colour) {
+        self.opacity *= tint[3];
+        if tint[..3] != UNTINTED[..3] {
+            self.colour = Some(tint);
+        }
+        if tint[3] <= 0.0 {
+            (self.look, self.label) = (Look::Nothing, RString::new());
+        }
+    }
+}
+
+/// Whether two snapshots show the same.
+pub(crate) fn are_alike(these: &[Piece], those: &[Piece]) -> bool {
+    let is_same_shape = |a: Option<&Shape>, b: Option<&Shape>| match (a, b) {
+        (Some(Shape::File(a)), Some(Shape::File(b))) => std::ptr::eq(&**a, &**b),
+        (Some(Shape::Mesh(a)), Some(Shape::Mesh(b))) => std::ptr::eq(&**a, &**b),
+        (Some(Shape::Cuboid(a)), Some(Shape::Cuboid(b))) => a == b,
+        (Some(Shape::Sphere(a)), Some(Shape::Sphere(b))) => a == b,
+        (Some(Shape::Cylinder(a, c)), Some(Shape::Cylinder(b, d))) => (a, c) == (b, d),
+        (Some(Shape::Ruler(a)), Some(Shape::Ruler(b))) => a == b,
+        _ => a.map(std::mem::discriminant) == b.map(std::mem::discriminant),
+    };
+    let rest = |it: &Piece| (it.id(), it.colour, it.motion, it.weights, it.anchor, it.avatar_of);
+    let is_same = |(a, b): (&Piece, &Piece)| {
+        rest(a) == rest(b)
+            && a.label == b.label
+            && is_same_shape(a.shape.as_ref().into(), b.shape.as_ref().into())
+    };
+    these.len() == those.len() && these.iter().zip(those).all(is_same)
+}
+
+pub(super) fn dress(pieces: &[Piece], wardrobe: &mut Wardrobe) -> Vec<Item> {
+    let index_of = |id| pieces.binary_search_by_key(&id, Piece::id).ok();
+    let item = |(index, piece): (usize, &Piece)| {
+        let anchor = piece.anchor.into_option();
+        let body = (piece.part != Part::BODY).then_some(PieceId { part: Part::BODY, ..piece.id() });
+        let (look, label) = look(piece, wardrobe);
+        Item {
+            id: piece.id(),
+            look,
+            colour: piece.colour.into(),
+            opacity: piece.colour.map_or(1.0, |[.., opacity]| opacity),
+            label,
+            weights: piece.weights,
+            motion: piece.motion,
+            anchor: anchor.map(|it| it.object),
+            avatar_of: piece.avatar_of.into(),
+            parent: anchor.or(body).map(|id| index_of(id).unwrap_or(index)),
+            cut: None,
+        }
+    };
+    let mut items = Vec::from_iter(pieces.iter().enumerate().map(item));
+    wardrobe.tidy();
+
+    // Of two marks on one object, the last wins, for everyone alike.
+    let (mut cuts, mut tints) = (HashMap::new(), HashMap::new());
+    for (index, item) in items.iter().enumerate() {
+        match item.look {
+            Look::Cut => _ = cuts.insert(item.anchor, index),
+            Look::Tint => tints.extend(item.anchor.zip(item.colour)),
+            _ => {}
+        }
+    }
+    for item in items.iter_mut().filter(|item| item.is_furniture()) {
+        item.cut = cuts.get(&Some(item.id.object)).or(cuts.get(&None)).copied();
+        tints.get(&item.id.object).into_iter().for_each(|tint| item.tint(*tint));
+    }
+    items
+}
+
+fn look(piece: &Piece, wardrobe: &mut Wardrobe) -> (Look, RString) {
+    let scaled = |figure: &Arc<Figure>, size: [f32; 3]| Look::Solid {
+        figure: figure.clone(),
+        scale: size.map(f64::from),
+        offset: [0.0; 3],
+    };
+    let placeholder = |wardrobe: &Wardrobe| Look::Placeholder(wardrobe.primitives.frame.clone());
+    let look = match piece.shape.as_ref().into_option() {
+        None => Look::Nothing,
+        // It would not be where its participant is.
+        Some(Shape::Placeholder) if piece.avatar_of.is_some() => {
+            return (Look::Nothing, RString::new());
+        }
+        Some(Shape::Placeholder) => placeholder(wardrobe),
+        Some(Shape::Cuboid(size)) => scaled(&wardrobe.primitives.cube, *size),
+        Some(Shape::Sphere(radius)) => scaled(&wardrobe.primitives.sphere, [*radius; 3]),
+        Some(&Shape::Cylinder(radius, length)) => {
+            scaled(&wardrobe.primitives.cylinder, [radius, length, radius])
+        }
+        Some(Shape::Mesh(mesh)) => scaled(&wardrobe.mesh(mesh), [1.0; 3]),
+        Some(Shape::File(file)) => match wardrobe.file(file) {
+            File::Read(figure) => {
+                let offset = if file.centred { [0.0; 3] } else { figure.model.centre() };
+                Look::Solid { figure, scale: [file.scale; 3], offset }
+            }
+            File::Reading => {
+                return (placeholder(wardrobe), format!("{} (loading)", file.path).into());
+            }
+            File::Unreadable => {
+                return (placeholder(wardrobe), format!("{} (unreadable)", file.path).into());
+            }
+        },
+        Some(Shape::Pin) => Look::Pin,
+        Some(Shape::Ruler(to)) => Look::Ruler(*to),
+        Some(Shape::Cut) => Look::Cut,
+        Some(Shape::Tint) => Look::Tint,
+    };
+    (look, piece.label.clone())
+}

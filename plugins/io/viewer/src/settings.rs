@@ -1,0 +1,70 @@
+//! The local user's settings.
+
+use crate::{camera::Screen, gpu::Arrangement};
+use madake_module::{Host, Result};
+use madake_world::viewer::{Length, Size, Stereo};
+use std::str::FromStr;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Background {
+    #[default]
+    Studio,
+    /// Which a see-through display shows as nothing.
+    Black,
+}
+
+impl FromStr for Background {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "studio" => Ok(Self::Studio),
+            "black" => Ok(Self::Black),
+            _ => Err("it is studio or black"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Settings {
+    pub(crate) window: bool,
+    pub(crate) size: Size,
+    pub(crate) stereo: Stereo,
+    pub(crate) screen: Screen,
+    pub(crate) background: Background,
+    /// Whether to draw each eye by itself though the adapter has multiview.
+    pub(crate) two_passes: bool,
+    /// What each frame in the window takes besides, to show how a slow machine would do.
+    pub(crate) stall: Duration,
+}
+
+impl Settings {
+    /// Whether the window and screenshots do.
+    pub(crate) fn has_two_eyes(&self) -> bool {
+        !matches!(self.stereo, Stereo::Off | Stereo::Xr)
+    }
+
+    pub(crate) fn eye_size(&self) -> Size {
+        Arrangement::from(self.stereo).share_of(self.size)
+    }
+
+    pub(crate) fn read<M: 'static>(host: &Host<M>) -> Result<Self> {
+        let metres = |key| host.setting::<Length>(key).map(|it| it.map(|it| it.metres));
+        let usual = Screen::default();
+        Ok(Self {
+            window: host.setting("viewer.window")?.unwrap_or(false),
+            size: host.setting("viewer.size")?.unwrap_or_default(),
+            stereo: host.setting("viewer.stereo")?.unwrap_or_default(),
+            screen: Screen {
+                width: metres("viewer.screen_width")?,
+                height: metres("viewer.screen_height")?,
+                distance: metres("viewer.screen_distance")?.unwrap_or(usual.distance),
+                ipd: metres("viewer.ipd")?.unwrap_or(usual.ipd),
+            },
+            background: host.setting("viewer.background")?.unwrap_or_default(),
+            two_passes: !host.setting("viewer.multiview")?.unwrap_or(true),
+            stall: Duration::from_millis(host.setting("viewer.stall_ms")?.unwrap_or(0)),
+        })
+    }
+}

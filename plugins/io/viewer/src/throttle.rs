@@ -1,0 +1,33 @@
+//! A callback that runs soon after it is asked to, but only so often.
+
+use madake_module::{Host, NodeId, Place, Result, Time};
+use std::time::Duration;
+
+pub(crate) struct Throttle {
+    node: NodeId,
+    interval: Duration,
+    /// When it runs next, or else last ran.
+    turn: Time,
+}
+
+impl Throttle {
+    pub(crate) fn new<M: 'static>(
+        host: &Host<M>,
+        name: &str,
+        interval: Duration,
+        callback: fn(&mut M) -> Result<()>,
+    ) -> Result<Self> {
+        Ok(Self {
+            node: host.add_callback(name, Place::Root, callback)?,
+            interval,
+            turn: host.now(),
+        })
+    }
+
+    pub(crate) fn ask<M: 'static>(&mut self, host: &Host<M>) {
+        if self.turn <= host.now() {
+            self.turn = host.now().max(self.turn + self.interval);
+            host.wake_at(self.node, Some(self.turn));
+        }
+    }
+}

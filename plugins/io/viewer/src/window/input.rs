@@ -1,0 +1,79 @@
+//! Gives each of the window's events to the panel or to the scene.
+
+use crate::display::Display;
+use crate::errands::Errand;
+use crate::gestures::{Gestures, Grip};
+use crate::interface::Interface;
+use nalgebra::{Point2, Vector2};
+use winit::event::{ElementState, MouseButton, MouseScrollDelta, WindowEvent};
+use winit::keyboard::ModifiersState;
+
+/// A touchpad's pixels to one click of a wheel.
+const PIXELS_PER_STEP: f64 = 50.0;
+
+#[derive(Default)]
+pub(super) struct Input {
+    pub(super) gestures: Gestures,
+    modifiers: ModifiersState,
+    /// The corner of the eye's picture that the pointer is in, or began to drag in.
+    corner: Vector2<f64>,
+    is_panel_pressed: bool,
+}
+
+impl Input {
+    /// Returns the event as the panel is to have it, in one eye's pixels.
+    pub(super) fn handle(
+        &mut self,
+        mut event: WindowEvent,
+        interface: &Interface,
+        display: &mut Display,
+    ) -> WindowEvent {
+        match &mut event {
+            WindowEvent::CursorMoved { position, .. } => {
+                let (on_window, eye) =
+                    (Point2::new(position.x, position.y), display.settings.eye_size());
+                if !self.gestures.is_dragging() && !self.is_panel_pressed {
+                    let eye = Vector2::new(eye.width, eye.height).cast();
+                    self.corner = on_window
+                        .coords
+                        .zip_map(&eye, |at, side| if at < side { 0.0 } else { side });
+                }
+                let pointer = on_window - self.corner;
+                (position.x, position.y) = (pointer.x, pointer.y);
+                let is_on_scene = self.gestures.is_dragging()
+                    || !(self.is_panel_pressed || interface.covers(pointer));
+                self.gestures.point_at(is_on_scene.then_some(pointer), display);
+            }
+            WindowEvent::CursorLeft { .. } if !self.gestures.is_dragging() => {
+                self.gestures.point_at(None, display)
+            }
+            WindowEvent::MouseInput { state: ElementState::Released, .. }
+            | WindowEvent::Focused(false) => {
+                self.is_panel_pressed = false;
+                self.gestures.release(display);
+            }
+            WindowEvent::MouseInput { button, .. } => {
+                let is_turn = *button == MouseButton::Left && !self.modifiers.shift_key();
+                let spares_objects = *button == MouseButton::Middle || self.modifiers.control_key();
+                if !interface.has_dialog() {
+                    self.gestures.press(
+                        if is_turn { Grip::Turn } else { Grip::Slide },
+                        spares_objects,
+                        display,
+                    );
+                }
+                self.is_panel_pressed = !self.gestures.is_dragging();
+            }
+            WindowEvent::MouseWheel { delta: MouseScrollDelta::LineDelta(_, steps), .. } => {
+                self.gestures.zoom((*steps).into(), display);
+            }
+            WindowEvent::MouseWheel { delta: MouseScrollDelta::PixelDelta(pixels), .. } => {
+                self.gestures.zoom(pixels.y / PIXELS_PER_STEP, display);
+            }
+            WindowEvent::ModifiersChanged(keys) => self.modifiers = keys.state(),
+            WindowEvent::DroppedFile(path) => display.requests.ask_for(Errand::Add(path.clone())),
+            _ => {}
+        }
+        event
+    }
+}

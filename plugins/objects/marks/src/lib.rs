@@ -1,0 +1,157 @@
+//! What participants put on other objects: pins, rulers, cutting planes and tints.
+//!
+//! Anyone can move or paint a mark. Each message is its whole state.
+
+use madake_object::{
+    Colour, Context, Input, Message, Motion, Object, Part, Pose, Result, Setup, Shape,
+};
+use serde::{Deserialize, Serialize};
+
+const FAR_END: Part = Part(1);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    kind: Kind,
+    at: Spot,
+    /// A ruler's other end.
+    to: Option<Spot>,
+    #[serde(default)]
+    text: String,
+    colour: Option<Colour>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Pin,
+    Ruler,
+    Cut,
+    Tint,
+}
+
+/// A point on a part of the object with this name, or else in the world.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Spot {
+    object: Option<String>,
+    part: Option<Part>,
+    #[serde(default)]
+    position: [f64; 3],
+    normal: Option<[f64; 3]>,
+}
+
+impl Spot {
+    fn put(&self, context: &mut Context, part: Part) -> Result<Pose> {
+        let pose = Pose::standing(self.position, self.normal.unwrap_or([0.0, 1.0, 0.0]));
+        if !pose.is_valid() {
+            return Err("bad config: a position or normal is too large".into());
+        }
+        if let Some(object) = &self.object {
+            context.attach(part, object, self.part.unwrap_or(Part::BODY));
+        }
+        context.set_motion(part, Motion::still(pose));
+        Ok(pose)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Mark {
+    pose: Pose,
+    colour: Option<Colour>,
+}
+
+impl Mark {
+    fn show(&self, context: &mut Context) {
+        context.set_motion(Part::BODY, Motion::still(self.pose));
+        self.colour.into_iter().for_each(|colour| context.set_colour(Part::BODY, colour));
+    }
+}
+
+impl Object for Mark {
+    fn create(context: &mut Context, setup: Setup) -> Result<Self> {
+        let Config { kind, at, to, text, colour } = setup.config()?;
+        let shape = match (kind, to) {
+            (Kind::Ruler, Some(to)) if to.object.is_some() == at.object.is_some() => {
+                let end = to.put(context, FAR_END)?;
+                if to.object.is_none() {
+                    let start = at.put(context, Part::BODY)?;
+                    context.set_motion(FAR_END, Motion::still(start.inverse().then(end)));
+                }
+                Shape::Ruler { to: FAR_END }
+            }
+            (Kind::Ruler, _) => {
+                return Err(
+                    r#"bad config: a ruler needs "at" and "to", both on objects or neither"#.into(),
+                );
+            }
+            (Kind::Pin, _) => Shape::Pin,
+            (Kind::Cut, _) => Shape::Cut,
+            (Kind::Tint, _) => Shape::Tint,
+        };
+        let mark = Self { pose: at.put(context, Part::BODY)?, colour };
+        context.set_shape(Part::BODY, shape);
+        context.set_label(Part::BODY, &text);
+        mark.show(context);
+        Ok(mark)
+    }
+
+    fn input(&mut self, context: &mut Context, input: Input) {
+        match input {
+            Input::Move(motion) => self.pose = motion.at(context.now()),
+            Input::Paint(colour) => self.colour = Some(colour),
+            _ => return,
+        }
+        self.show(context);
+        context.send(&self.save(context));
+    }
+
+    fn receive(&mut self, context: &mut Context, message: Message) {
+        // What reaches an owner is a former owner's last word.
+        if !context.is_owner() {
+            self.restore(context, message);
+        }
+    }
+
+    fn save(&self, _: &Context) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("numbers serialise")
+    }
+
+    fn restore(&mut self, context: &mut Context, state: Message) {
+        if let Ok(mark) = postcard::from_bytes::<Self>(state.bytes)
+            && mark.pose.is_valid()
+        {
+            *self = mark;
+            self.show(context);
+        }
+    }
+}
+
+madake_object::export_object!(Mark);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_object::Pair;
+
+    #[test]
+    fn a_late_joiner_finds_a_mark_as_it_was_left() {
+        let mut pair = Pair::<Mark>::new(r#"{"kind":"cut","at":{"object":"jaw"}}"#).unwrap();
+        let (pose, colour) =
+            (Pose::standing([0.0, 0.1, 0.0], [1.0, 0.0, 0.0]), [1.0, 0.0, 0.0, 0.5]);
+        pair.input(Input::Move(Motion::still(pose)));
+        pair.input(Input::Paint(colour));
+        pair.join_late().unwrap();
+        assert!(pair.replica().pose.angle_to(pose) < 1e-6);
+        assert_eq!(
+            (pair.replica().pose.position, pair.replica().colour),
+            (pose.position, Some(colour))
+        );
+    }
+
+    #[test]
+    fn a_ruler_with_one_end_is_refused() {
+        let refusal = Pair::<Mark>::new(r#"{"kind":"ruler","at":{}}"#).err().unwrap();
+        assert!(refusal.to_string().contains(r#"needs "at" and "to""#));
+    }
+}

@@ -1,0 +1,30 @@
+//! Screenshots, and what is in them.
+
+use super::{User, participant::Participant};
+use image::RgbImage;
+
+pub(crate) fn open(user: &User, name: &str) -> RgbImage {
+    image::open(user.path(name)).unwrap().into_rgb8()
+}
+
+pub(crate) fn take(user: &User, session: &mut Participant) -> RgbImage {
+    session.tell(serde_json::json!({ "do": "screenshot", "path": "screenshot.png" }));
+    open(user, "screenshot.png")
+}
+
+/// The pixels that `is_wanted`: their share of the picture, and their bounds as shares of its sides.
+pub(crate) fn find(picture: &RgbImage, is_wanted: impl Fn([u8; 3]) -> bool) -> (f64, [f64; 4]) {
+    let (width, height) = (f64::from(picture.width()), f64::from(picture.height()));
+    let (mut count, mut bounds) = (0.0, [1.0, 1.0, 0.0, 0.0_f64]);
+    for (x, y, _) in picture.enumerate_pixels().filter(|(.., pixel)| is_wanted(pixel.0)) {
+        let (x, y) = (f64::from(x) / width, f64::from(y) / height);
+        bounds = [bounds[0].min(x), bounds[1].min(y), bounds[2].max(x), bounds[3].max(y)];
+        count += 1.0;
+    }
+    (count / (width * height), bounds)
+}
+
+/// The backdrop is dark and bluish.
+pub(crate) fn is_bone([red, _, blue]: [u8; 3]) -> bool {
+    red > 80 && red >= blue
+}

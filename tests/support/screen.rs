@@ -1,0 +1,65 @@
+//! A display for real windows, with a mouse and a keyboard.
+
+use super::participant::Participant;
+use super::{User, eventually, pictures, systems::Daemon};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+/// The colour of a dialog's advised button, once that can be pressed.
+const ACCENT: [u8; 3] = [38, 118, 222];
+
+/// An X server of 1,280 by 720 pixels, with no window manager.
+pub(crate) struct Screen {
+    _server: Daemon,
+    pub(crate) display: String,
+}
+
+impl Screen {
+    pub(crate) fn start() -> Self {
+        let arguments =
+            ["-displayfd", "1", "-screen", "0", "1280x720x24", "-nolisten", "tcp", "-noreset"];
+        let mut server = Daemon::start(
+            Command::new("Xvfb").args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()),
+        );
+        let number = BufReader::new(server.0.stdout.take().unwrap()).lines().next();
+        Self { _server: server, display: format!(":{}", number.unwrap().unwrap()) }
+    }
+
+    pub(crate) fn xdotool(&self, line: &str) {
+        assert!(
+            Command::new("xdotool")
+                .args(line.split(' '))
+                .env("DISPLAY", &self.display)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    /// Starts a session in a window at the top left.
+    pub(crate) fn show(&self, user: &User, arguments: &[&str]) -> Participant {
+        Participant::piped(user.command(arguments).arg("--json").env("DISPLAY", &self.display))
+    }
+
+    /// What is on it, by another program's account.
+    pub(crate) fn grab(&self) -> image::RgbImage {
+        let mut command = Command::new("ffmpeg");
+        command.args(["-v", "error", "-f", "x11grab", "-draw_mouse", "0", "-i", &self.display]);
+        let output =
+            command.args("-frames:v 1 -f rawvideo -pix_fmt rgb24 -".split(' ')).output().unwrap();
+        image::RgbImage::from_raw(1280, 720, output.stdout).unwrap()
+    }
+
+    /// Waits for a dialog, and returns the middle of its advised button.
+    pub(crate) fn await_dialog(&self) -> [f64; 2] {
+        eventually("a dialog shows", || {
+            let (share, [left, top, right, bottom]) =
+                pictures::find(&self.grab(), |pixel| pixel == ACCENT);
+            (share > 5e-4).then(|| [left.midpoint(right) * 1280.0, top.midpoint(bottom) * 720.0])
+        })
+    }
+
+    pub(crate) fn click(&self, [x, y]: [f64; 2]) {
+        self.xdotool(&format!("mousemove {x:.0} {y:.0} click 1"));
+    }
+}

@@ -1,0 +1,196 @@
+//! A participant with a real window, a mouse and a keyboard.
+
+use crate::support::participant::{Participant, pose};
+use crate::support::pictures::{self, find, is_bone};
+use crate::support::{User, eventually, screen::Screen};
+use madake_world::Pose;
+use serde_json::{Value, json};
+
+/// A headless host with a model, and a guest who sees that in a window too narrow for the panel.
+struct Pair {
+    host: Participant,
+    guest: Participant,
+    screen: Screen,
+    colleague: User,
+    _surgeon: User,
+}
+
+impl Pair {
+    fn start(options: &[&str]) -> Self {
+        let (surgeon, colleague, screen) = (User::new(), User::new(), Screen::start());
+        surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+        let (host, link) = surgeon.host(&["jaw.stl"]);
+        let guest =
+            screen.show(&colleague, &[&["open", &link, "--size", "640x480"], options].concat());
+        Self { host, guest, screen, colleague, _surgeon: surgeon }
+    }
+
+    fn seated() -> Self {
+        let mut pair = Self::start(&["--untrusted", "once"]);
+        pair.await_model();
+        pair
+    }
+
+    fn await_model(&mut self) {
+        self.guest.await_live(&["jaw"]);
+        pictures::take(&self.colleague, &mut self.guest);
+        eventually("the model shows", || is_bone(self.screen.grab()[(320, 260)].0).then_some(()));
+    }
+}
+
+fn view(session: &mut Participant) -> Value {
+    session.tell(json!({ "do": "view" }))
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn answering_the_dialog_and_dragging_moves_the_model_for_everyone() {
+    let mut pair = Pair::start(&[]);
+    let button = pair.screen.await_dialog();
+    assert_eq!(
+        pair.host.tell(json!({ "do": "peers" }))["peers"],
+        json!([]),
+        "it waits for the answer"
+    );
+    pair.screen.click(button);
+    pair.await_model();
+    let Pair { host, guest, screen, .. } = &mut pair;
+    let rest = pose(&host.object("jaw"));
+
+    screen.xdotool("mousemove 320 260 mousedown 1 mousemove 360 260 mousemove 400 260");
+    assert_eq!(host.await_object("jaw", "held", true)["owner"], guest.id());
+    screen.xdotool("mouseup 1");
+    host.await_object("jaw", "held", false);
+    // A drag across the window's height is half a turn.
+    let is_turned = |pose: &Pose| (pose.angle_to(rest).to_degrees() - 30.0).abs() < 0.01;
+    let turned = eventually("it has turned", || Some(pose(&host.object("jaw"))).filter(is_turned));
+    assert_eq!(turned.position, rest.position, "it turns about its own centre");
+
+    screen.xdotool("mousemove 320 260 mousedown 3 mousemove 320 200 mouseup 3");
+    eventually("it has risen", || {
+        (pose(&host.object("jaw")).position[1] > rest.position[1] + 0.005).then_some(())
+    });
+
+    // Dragging the backdrop moves only this participant's eye.
+    let before = view(guest);
+    screen.xdotool("mousemove 10 100 mousedown 1 mousemove 130 100 mouseup 1");
+    eventually("the view has changed", || (view(guest)["eye"] != before["eye"]).then_some(()));
+    assert!(is_turned(&pose(&guest.object("jaw"))));
+    guest.quit();
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn escape_ignores_a_bundle_and_from_a_browser_the_window_says_so() {
+    let (surgeon, colleague, screen) = (User::new(), User::new(), Screen::start());
+    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+    let (_host, link) = surgeon.host(&["jaw.stl"]);
+    let mut guest =
+        Participant::piped(colleague.command(&["open", &link]).env("DISPLAY", &screen.display));
+    let question = screen.await_dialog();
+    screen.xdotool("mousemove 9 9 key Escape");
+    screen.click(eventually("the failure shows", || {
+        Some(screen.await_dialog()).filter(|it| *it != question)
+    }));
+    assert_eq!(guest.await_exit().code(), Some(1));
+    guest.await_words("as you chose");
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn from_a_browser_a_bad_link_is_explained_in_a_window() {
+    let (user, screen) = (User::new(), Screen::start());
+    let mut guest =
+        Participant::piped(user.command(&["open", "madake://%"]).env("DISPLAY", &screen.display));
+    screen.click(screen.await_dialog());
+    assert_eq!(guest.await_exit().code(), Some(1));
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn pins_and_rulers_are_put_down_for_everyone() {
+    let Pair { host, screen, .. } = &mut Pair::seated();
+    screen.xdotool("mousemove 320 260 key p");
+    eventually("a click asks for the pin's text", || {
+        screen.click([320.0, 260.0]);
+        (!is_bone(screen.grab()[(320, 260)].0)).then_some(())
+    });
+    screen.await_dialog();
+    screen.xdotool("key c u t Return");
+    host.await_live(&["pin-1"]);
+
+    screen.xdotool("key m");
+    eventually("two clicks have laid a ruler", || {
+        screen.xdotool("mousemove 300 270 click 1 mousemove 340 270 click 1");
+        (host.object("ruler-1")["state"] == "live").then_some(())
+    });
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn a_still_scene_draws_no_frames() {
+    let Pair { host, guest, .. } = &mut Pair::seated();
+    let mut frames_over_some_heartbeats = |host: &mut Participant| {
+        let (frames, heard) =
+            (view(guest)["frames"].as_u64().unwrap(), host.count("datagrams_received"));
+        eventually("the guest has been heard", || {
+            (host.count("datagrams_received") > heard + 12).then_some(())
+        });
+        view(guest)["frames"].as_u64().unwrap() - frames
+    };
+    for degrees in [30, 0] {
+        host.tell(json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": degrees }));
+        eventually("frames follow motion", || {
+            ((frames_over_some_heartbeats(host) == 0) == (degrees == 0)).then_some(())
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver and Xvfb"]
+fn a_frame_that_never_ends_delays_nothing_in_the_session() {
+    let Pair { host, guest, .. } =
+        &mut Pair::start(&["--untrusted", "once", "--set", "viewer.stall_ms=3600000"]);
+    guest.await_live(&["jaw"]);
+    host.tell(json!({ "do": "pass", "object": "jaw", "to": guest.id() }));
+    guest.tell(json!({ "do": "place", "object": "jaw", "position": [1, 2, 3] }));
+    host.await_object("jaw", "position", json!([1.0, 2.0, 3.0]));
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb and xdotool"]
+fn the_window_answers_the_mouse_while_two_million_triangles_load() {
+    let (user, screen) = (User::new(), Screen::start());
+    user.write_large_model("scan.stl", 1000);
+    let mut host = screen.show(&user, &["host", "scan.stl", "--size", "320x240"]);
+    host.link();
+    let mut places = Vec::new();
+    eventually("the model shows", || {
+        screen.xdotool("mousemove 160 120 click 5");
+        let outlook = view(&mut host);
+        places.push([outlook["frames"].clone(), outlook["eye"].clone()]);
+        (outlook["triangles"].as_u64() >= Some(2_000_000)).then_some(())
+    });
+    places.dedup_by(|a, b| a[0] == b[0] || a[1] == b[1]);
+    assert!(places.len() > 2, "{places:?}");
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn a_window_that_is_hidden_shrunk_or_destroyed_does_not_end_the_session() {
+    let Pair { host, guest, screen, .. } = &mut Pair::seated();
+    host.tell(
+        json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 30 }),
+    );
+    screen.xdotool("search --name Madake windowunmap --sync windowsize 1 1 windowmap --sync");
+    let frames = view(guest)["frames"].clone();
+    eventually("it draws a pixel", || (view(guest)["frames"] != frames).then_some(()));
+    screen.xdotool("search --name Madake windowsize 1200 700");
+    eventually("it fills the new size", || {
+        (find(&screen.grab(), is_bone).1[3] > 0.7).then_some(())
+    });
+    screen.xdotool("search --name Madake windowclose");
+    guest.await_words("goes on in the terminal");
+    host.tell(json!({ "do": "pass", "object": "jaw", "to": guest.id() }));
+    guest.quit();
+}
