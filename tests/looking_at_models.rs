@@ -124,21 +124,14 @@ fn the_joiner_sees_a_texture_the_right_way_up() {
 #[ignore = "needs a Vulkan driver"]
 fn triangles_with_no_area_or_no_numbers_change_nothing() {
     let user = User::new();
-    user.write_model("jaw.stl", [0.0; 3], 80.0);
-    let sound = pictures::take(&user, &mut user.host(&["jaw.stl", "--size", "320x200"]).0);
-    let facet = |corners: [&str; 3]| {
-        format!(
-            "facet normal 0 0 0\nouter loop\n{}endloop\nendfacet\n",
-            corners.map(|it| format!("vertex {it}\n")).concat()
-        )
-    };
-    let flaws = [
-        ["0 0 0", "0 0 0", "0 0 0"],
-        ["0 0 0", "40 0 0", "80 0 0"],
-        ["0 0 0", "NaN 0 0", "0 inf 0"],
-    ];
-    user.edit("jaw.stl", "endsolid", &(flaws.map(facet).concat() + "endsolid"));
-    assert!(pictures::take(&user, &mut user.host(&["jaw.stl", "--size", "320x200"]).0) == sound);
+    let sound = "v 0 0 0\nv 8 0 0\nv 0 8 0\nf 1 2 3\n";
+    let flawed =
+        format!("{sound}v 4 0 0\nv NaN 0 0\nv 0 inf 0\nf 1 1 1\nf 1 4 2\nf 1 2 5\nf 1 6 3\n");
+    let [sound, flawed] = [sound, &flawed].map(|text| {
+        user.write("card.obj", text);
+        pictures::take(&user, &mut user.host(&["card.obj", "--size", "320x200"]).0)
+    });
+    assert!(find(&sound, is_bone).0 > 0.02 && sound == flawed);
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn escape_ignores_a_bundle_and_from_a_browser_the_window_says_so() {
     let mut guest =
         Participant::piped(colleague.command(&["open", &link]).env("DISPLAY", &screen.display));
     let question = screen.await_dialog();
-    screen.xdotool("mousemove 9 9 key Escape");
+    screen.press("Escape");
     screen.click(eventually("the failure shows", || {
         Some(screen.await_dialog()).filter(|it| *it != question)
     }));
@@ -110,16 +110,16 @@ fn from_a_browser_a_bad_link_is_explained_in_a_window() {
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn pins_and_rulers_are_put_down_for_everyone() {
     let Pair { host, screen, .. } = &mut Pair::seated();
-    screen.xdotool("mousemove 320 260 key p");
+    screen.press("p");
     eventually("a click asks for the pin's text", || {
         screen.click([320.0, 260.0]);
         (!is_bone(screen.grab()[(320, 260)].0)).then_some(())
     });
     screen.await_dialog();
-    screen.xdotool("key c u t Return");
+    screen.press("c u t Return");
     host.await_live(&["pin-1"]);
 
-    screen.xdotool("key m");
+    screen.press("m");
     eventually("two clicks have laid a ruler", || {
         screen.xdotool("mousemove 300 270 click 1 mousemove 340 270 click 1");
         (host.object("ruler-1")["state"] == "live").then_some(())

@@ -36,6 +36,12 @@ impl Screen {
         );
     }
 
+    /// Presses these keys in turn. With no window manager, nothing else gives a window the focus.
+    pub(crate) fn press(&self, keys: &str) {
+        self.xdotool("search --name Madake windowfocus --sync");
+        self.xdotool(&format!("key {keys}"));
+    }
+
     /// Starts a session in a window at the top left.
     pub(crate) fn show(&self, user: &User, arguments: &[&str]) -> Participant {
         Participant::piped(user.command(arguments).arg("--json").env("DISPLAY", &self.display))

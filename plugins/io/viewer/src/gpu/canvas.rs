@@ -15,11 +15,11 @@ pub(super) struct Format {
 
 pub(super) struct Canvas {
     pub(super) format: Format,
-    /// A layer for each eye.
-    pub(super) pictures: TextureView,
+    /// The left eye's and the right's, which may be the same.
+    pub(super) pictures: [TextureView; 2],
     colour: TextureView,
     depth: TextureView,
-    /// Of `pictures`, for each pass.
+    /// For each pass, what holds its `pictures`.
     resolved: Vec<TextureView>,
 }
 
@@ -31,19 +31,17 @@ impl Canvas {
                 (layers, sample_count);
             device.create_texture(&descriptor)
         };
+        let layers = if format.is_multiview { format.eyes } else { 1 };
+        let whole = |texture: &wgpu::Texture| texture.create_view(&Default::default());
         let [colour, depth] = [FORMAT, DEPTH_FORMAT].map(|texels| {
-            let layers = if format.is_multiview { format.eyes } else { 1 };
-            create(texels, TextureUsages::RENDER_ATTACHMENT, layers, SAMPLES)
-                .create_view(&Default::default())
+            whole(&create(texels, TextureUsages::RENDER_ATTACHMENT, layers, SAMPLES))
         });
-        let (texture, dimension) =
-            (create(FORMAT, PASSED_ON, format.eyes, 1), Some(wgpu::TextureViewDimension::D2Array));
-        let pictures =
-            texture.create_view(&wgpu::TextureViewDescriptor { dimension, ..Default::default() });
-        let resolved = match format.is_multiview {
-            true => vec![pictures.clone()],
-            false => (0..format.eyes).map(|eye| plumbing::layer(&texture, eye)).collect(),
-        };
+        // Each pass has a texture to itself, because some drivers resolve only to a first layer.
+        let textures =
+            Vec::from_iter((0..format.eyes / layers).map(|_| create(FORMAT, PASSED_ON, layers, 1)));
+        let pictures = [0, format.eyes - 1]
+            .map(|eye| plumbing::layer(&textures[(eye / layers) as usize], eye % layers));
+        let resolved = textures.iter().map(whole).collect();
         Self { format, pictures, colour, depth, resolved }
     }
 

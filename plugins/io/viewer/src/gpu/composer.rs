@@ -1,6 +1,6 @@
 //! Arranges the eyes' pictures on a window, a headset or a screenshot.
 
-use super::plumbing::{self, PICTURE, PICTURES, Recipe, SAMPLER, Targets};
+use super::plumbing::{self, PICTURE, Recipe, SAMPLER, Targets};
 use madake_world::viewer::{Size, Stereo};
 use std::collections::HashMap;
 use wgpu::{BindingResource, TextureFormat, TextureView};
@@ -72,7 +72,7 @@ impl Composer {
         Self {
             device: device.clone(),
             queue: queue.clone(),
-            layout: plumbing::layout(device, &[PICTURES, PICTURE, SAMPLER]),
+            layout: plumbing::layout(device, &[PICTURE, PICTURE, PICTURE, SAMPLER]),
             sampler: device.create_sampler(&plumbing::smooth_sampler()),
             pipelines: HashMap::new(),
             painter: egui_wgpu::Renderer::new(device, OVERLAY_FORMAT, Default::default()),
@@ -82,7 +82,7 @@ impl Composer {
 
     pub(super) fn compose(
         &mut self,
-        eyes: &TextureView,
+        [left, right]: &[TextureView; 2],
         target: &wgpu::Texture,
         layer: u32,
         arrangement: Arrangement,
@@ -105,11 +105,11 @@ impl Composer {
                     &plumbing::shader(&self.device, &[include_str!("composer.wgsl")]),
                 )
             });
-        let [eyes, panel] = [eyes, &self.overlay.1].map(BindingResource::TextureView);
+        let [left, right, panel] = [left, right, &self.overlay.1].map(BindingResource::TextureView);
         let inputs = plumbing::bind(
             &self.device,
             &self.layout,
-            [eyes, panel, BindingResource::Sampler(&self.sampler)],
+            [left, right, panel, BindingResource::Sampler(&self.sampler)],
         );
 
         let whole = Size { width: target.width(), height: target.height() };

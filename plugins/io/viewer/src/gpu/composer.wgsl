@@ -4,10 +4,11 @@
 const ANAGLYPH = 2u;
 const WITH_OVERLAY = 4u;
 
-@group(0) @binding(0) var eyes: texture_2d_array<f32>;
+@group(0) @binding(0) var left: texture_2d<f32>;
+@group(0) @binding(1) var right: texture_2d<f32>;
 // In sRGB, multiplied by its opacity.
-@group(0) @binding(1) var overlay: texture_2d<f32>;
-@group(0) @binding(2) var smooth_sampler: sampler;
+@group(0) @binding(2) var overlay: texture_2d<f32>;
+@group(0) @binding(3) var smooth_sampler: sampler;
 
 struct Point {
     @builtin(position) clip: vec4f,
@@ -19,13 +20,13 @@ struct Point {
 @vertex
 fn place(@builtin(vertex_index) corner: u32, @builtin(instance_index) order: u32) -> Point {
     // A headset's picture is not of its window's shape, and is cropped to that.
-    let stretch = vec2f(textureDimensions(overlay)) / vec2f(textureDimensions(eyes));
+    let stretch = vec2f(textureDimensions(overlay)) / vec2f(textureDimensions(left));
     let crop = select(vec2(1.0), stretch / max(stretch.x, stretch.y), (order & WITH_OVERLAY) != 0u);
     return Point(vec4(cover(corner), 0.0, 1.0), to_uv(cover(corner)), to_uv(cover(corner) * crop), order);
 }
 
-fn seen(in: Point, eye: u32) -> vec3f {
-    let scene = textureSampleLevel(eyes, smooth_sampler, in.on_eye, eye, 0.0).rgb;
+fn seen(in: Point, eye: texture_2d<f32>) -> vec3f {
+    let scene = textureSampleLevel(eye, smooth_sampler, in.on_eye, 0.0).rgb;
     let panel = textureSampleLevel(overlay, smooth_sampler, in.on_overlay, 0.0);
     if (in.order & WITH_OVERLAY) == 0u || panel.a == 0.0 {
         return scene;
@@ -38,8 +39,11 @@ fn seen(in: Point, eye: u32) -> vec3f {
 fn shade(in: Point) -> @location(0) vec4f {
     if (in.order & ANAGLYPH) != 0u {
         let brightness = vec3(0.2126, 0.7152, 0.0722);
-        let right = seen(in, 1u);
-        return vec4(dot(seen(in, 0u), brightness), mix(right.gb, vec2(dot(right, brightness)), 0.5), 1.0);
+        let cyan = seen(in, right);
+        return vec4(dot(seen(in, left), brightness), mix(cyan.gb, vec2(dot(cyan, brightness)), 0.5), 1.0);
     }
-    return vec4(seen(in, in.order & 1u), 1.0);
+    if (in.order & 1u) != 0u {
+        return vec4(seen(in, right), 1.0);
+    }
+    return vec4(seen(in, left), 1.0);
 }

@@ -32,6 +32,8 @@ struct Material {
 @group(1) @binding(3) var picture: texture_2d<f32>;
 @group(1) @binding(4) var finish: texture_2d<f32>;
 @group(1) @binding(5) var relief: texture_2d<f32>;
+@group(2) @binding(0) var shadow_map: texture_depth_2d;
+@group(2) @binding(1) var shadow_sampler: sampler_comparison;
 
 struct Corner {
     @location(0) position: vec3f,

@@ -61,8 +61,9 @@ pub(super) fn ground_frame(Extent { bounds, floor }: Extent) -> Matrix4<f64> {
 }
 
 pub(super) struct Lights {
-    pub(super) layout: wgpu::BindGroupLayout,
-    pub(super) binding: wgpu::BindGroup,
+    /// How the figures read the key light's map, and the ground its own.
+    pub(super) shadow: (wgpu::BindGroupLayout, wgpu::BindGroup),
+    pub(super) ground: (wgpu::BindGroupLayout, wgpu::BindGroup),
     pub(super) shadow_map: TextureView,
     pub(super) underside: TextureView,
     ground_map: TextureView,
@@ -83,22 +84,21 @@ impl Lights {
                     ..plumbing::smooth_sampler()
                 })
             });
-        let layout = plumbing::layout(device, &[DEPTHS, COMPARER, PICTURE, SAMPLER]);
-        let resources = [
-            BindingResource::TextureView(&shadow_map),
-            BindingResource::Sampler(&comparer),
-            BindingResource::TextureView(&ground_map),
-            BindingResource::Sampler(&sampler),
-        ];
-        let (binding, inputs) =
-            (plumbing::bind(device, &layout, resources), plumbing::layout(device, &[DEPTHS]));
+        let sampled = |kinds, map, sampler| {
+            let layout = plumbing::layout(device, kinds);
+            let resources = [BindingResource::TextureView(map), BindingResource::Sampler(sampler)];
+            (layout.clone(), plumbing::bind(device, &layout, resources))
+        };
+        let shadow = sampled(&[DEPTHS, COMPARER], &shadow_map, &comparer);
+        let ground = sampled(&[PICTURE, SAMPLER], &ground_map, &sampler);
+        let inputs = plumbing::layout(device, &[DEPTHS]);
         let (layouts, target) = (&[Some(&inputs)], Some(TextureFormat::R8Unorm.into()));
         let occlusion = (
             Recipe { place: "place", shade: Some("shade"), layouts, target, ..Default::default() }
                 .create(device, &plumbing::shader(device, &[include_str!("occlusion.wgsl")])),
             plumbing::bind(device, &inputs, [BindingResource::TextureView(&underside)]),
         );
-        Self { layout, binding, shadow_map, underside, ground_map, occlusion }
+        Self { shadow, ground, shadow_map, underside, ground_map, occlusion }
     }
 
     /// From `underside`.

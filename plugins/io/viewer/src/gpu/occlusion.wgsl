@@ -19,10 +19,12 @@ fn place(@builtin(vertex_index) corner: u32) -> Point {
 @fragment
 fn shade(in: Point) -> @location(0) vec4f {
     let side = vec2f(textureDimensions(underside));
+    // The taps turn once in each 4 by 4 pixels, which is what the ground averages.
+    let turn = dot(floor(in.clip.xy) % 4.0, vec2(4.0, 1.0)) / 16.0;
     var hidden = 0.0;
     for (var ring = 0.0; ring < RINGS; ring += 1.0) {
         let radii = pow(vec2(ring, ring + 1.0) / RINGS, vec2(2.0)) * 0.7;
-        let angle = ring * GOLDEN_ANGLE + noise(in.clip.xy) * 6.283;
+        let angle = ring * GOLDEN_ANGLE + turn * 6.283;
         let tap = in.on_ground + vec2(cos(angle), sin(angle)) * radii.y;
         let depth = textureLoad(underside, vec2i(clamp(to_uv(tap) * side, vec2(0.0), side - 1.0)), 0);
         let height = 1.02 - depth;

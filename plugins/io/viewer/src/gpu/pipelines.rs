@@ -33,7 +33,7 @@ impl Pipelines {
     pub(super) fn new(
         device: &wgpu::Device,
         is_multiview: bool,
-        [frame, material, lights]: [&BindGroupLayout; 3],
+        [frame, material, shadow, ground]: [&BindGroupLayout; 4],
     ) -> Self {
         let [single, module] =
             [ONE_VIEW, if is_multiview { TWO_VIEWS } else { ONE_VIEW }].map(|call| {
@@ -52,7 +52,7 @@ impl Pipelines {
         };
         let solid = Recipe {
             place: "place_figure",
-            layouts: &[Some(frame), Some(material), Some(lights)],
+            layouts: &[Some(frame), Some(material), Some(shadow)],
             target: Some(FORMAT.into()),
             multisample: wgpu::MultisampleState { count: SAMPLES, ..Default::default() },
             views: BOTH_EYES.filter(|_| is_multiview),
@@ -70,7 +70,7 @@ impl Pipelines {
         let ground = Recipe {
             place: "place_ground",
             shade: Some("shade_ground"),
-            layouts: &[Some(frame), None, Some(lights)],
+            layouts: &[Some(frame), Some(ground)],
             buffers: &[],
             ..glass.clone()
         };

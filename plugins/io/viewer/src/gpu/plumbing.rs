@@ -19,21 +19,20 @@ pub(super) const STORAGE: BindingType =
     buffer_binding(wgpu::BufferBindingType::Storage { read_only: true });
 pub(super) const SAMPLER: BindingType = BindingType::Sampler(wgpu::SamplerBindingType::Filtering);
 pub(super) const COMPARER: BindingType = BindingType::Sampler(wgpu::SamplerBindingType::Comparison);
-pub(super) const PICTURE: BindingType = texture_binding(COLOURS, TextureViewDimension::D2);
-pub(super) const PICTURES: BindingType = texture_binding(COLOURS, TextureViewDimension::D2Array);
-pub(super) const DEPTHS: BindingType =
-    texture_binding(wgpu::TextureSampleType::Depth, TextureViewDimension::D2);
-const COLOURS: wgpu::TextureSampleType = wgpu::TextureSampleType::Float { filterable: true };
+pub(super) const PICTURE: BindingType =
+    texture_binding(wgpu::TextureSampleType::Float { filterable: true });
+pub(super) const DEPTHS: BindingType = texture_binding(wgpu::TextureSampleType::Depth);
 
 const fn buffer_binding(ty: wgpu::BufferBindingType) -> BindingType {
     BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None }
 }
 
-const fn texture_binding(
-    sample_type: wgpu::TextureSampleType,
-    view_dimension: TextureViewDimension,
-) -> BindingType {
-    BindingType::Texture { sample_type, view_dimension, multisampled: false }
+const fn texture_binding(sample_type: wgpu::TextureSampleType) -> BindingType {
+    BindingType::Texture {
+        sample_type,
+        view_dimension: TextureViewDimension::D2,
+        multisampled: false,
+    }
 }
 
 /// Numbers the bindings in order, from 0.

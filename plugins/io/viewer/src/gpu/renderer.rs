@@ -88,8 +88,8 @@ impl Renderer {
         }
     }
 
-    /// The last that were drawn, a layer for each eye.
-    pub(super) fn pictures(&self) -> Option<&wgpu::TextureView> {
+    /// The last that were drawn, for the left eye and the right.
+    pub(super) fn pictures(&self) -> Option<&[wgpu::TextureView; 2]> {
         self.canvas.as_ref().map(|canvas| &canvas.pictures)
     }
 
@@ -103,7 +103,12 @@ impl Renderer {
         };
         let canvas = self.canvas.take().filter(|canvas| canvas.format == format);
         let canvas = canvas.unwrap_or_else(|| Canvas::new(&self.device, format));
-        let layouts = [&self.frame_layout, &self.uploads.material_layout, &self.lights.layout];
+        let layouts = [
+            &self.frame_layout,
+            &self.uploads.material_layout,
+            &self.lights.shadow.0,
+            &self.lights.ground.0,
+        ];
         self.pipelines
             .entry(format.is_multiview)
             .or_insert_with(|| Pipelines::new(&self.device, format.is_multiview, layouts));
@@ -228,7 +233,7 @@ impl Painter<'_> {
     fn show(&self, pass: &mut RenderPass, has_backdrop: bool, has_ground: bool) {
         let (Pipelines { solids, backdrop, ground, glass, overlay, .. }, uploads) =
             (self.pipelines, &self.renderer.uploads);
-        pass.set_bind_group(2, &self.renderer.lights.binding, &[]);
+        pass.set_bind_group(2, &self.renderer.lights.shadow.1, &[]);
         for batch in &self.batches.solids {
             for mesh in uploads.of(batch.figure) {
                 mesh.draw(
@@ -242,6 +247,7 @@ impl Painter<'_> {
             [has_backdrop.then_some(backdrop), has_ground.then_some(ground)].into_iter().flatten()
         {
             pass.set_pipeline(pipeline);
+            pass.set_bind_group(1, &self.renderer.lights.ground.1, &[]);
             pass.draw(0..3, 0..1);
         }
         let mut draw = |mesh: &UploadedMesh, pipeline: &RenderPipeline, nth: u32| {

@@ -17,10 +17,8 @@ struct Frame {
 }
 
 @group(0) @binding(0) var<uniform> frame: Frame;
-@group(2) @binding(0) var shadow_map: texture_depth_2d;
-@group(2) @binding(1) var shadow_sampler: sampler_comparison;
-@group(2) @binding(2) var ground_map: texture_2d<f32>;
-@group(2) @binding(3) var ground_sampler: sampler;
+@group(1) @binding(0) var ground_map: texture_2d<f32>;
+@group(1) @binding(1) var ground_sampler: sampler;
 
 // How far the ground is lit, in half-widths of its map.
 const POOL = 1.5;
