@@ -30,7 +30,8 @@ pub(super) fn report(runtime: &mut Runtime, error: &Error) {
 
 /// Likewise, before there is a runtime.
 pub(super) fn report_early(error: &Error, terminal: &Arc<Terminal>, main_thread: MainThread) {
-    let settings = [("viewer.window", "true"), ("viewer.size", "640x400")];
+    let settings =
+        [("viewer.window", "true"), ("viewer.optional", "true"), ("viewer.size", "640x400")];
     let settings = settings.map(|(key, value)| (key.into(), value.into())).into();
     if let Ok(mut runtime) =
         Runtime::new(Options { settings, ..Options::default() }, terminal, main_thread)

@@ -84,6 +84,7 @@ impl Display {
             (self.settings.stereo == Stereo::Xr).then(|| Immersion::begin(&mut self)).flatten();
         if self.settings.window
             && let Err(why) = window::run(&mut self, &mut immersion, nudge)
+            && !self.settings.is_optional
         {
             self.requests.warn(format!("{why}; the session goes on in the terminal"));
         }

@@ -29,6 +29,8 @@ impl FromStr for Background {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Settings {
     pub(crate) window: bool,
+    /// Whether a window that cannot be had is worth no warning.
+    pub(crate) is_optional: bool,
     pub(crate) size: Size,
     pub(crate) stereo: Stereo,
     pub(crate) screen: Screen,
@@ -54,6 +56,7 @@ impl Settings {
         let usual = Screen::default();
         Ok(Self {
             window: host.setting("viewer.window")?.unwrap_or(false),
+            is_optional: host.setting("viewer.optional")?.unwrap_or(false),
             size: host.setting("viewer.size")?.unwrap_or_default(),
             stereo: host.setting("viewer.stereo")?.unwrap_or_default(),
             screen: Screen {
