@@ -54,6 +54,11 @@ impl Interface {
         self.input.on_window_event(window, event).repaint
     }
 
+    pub(crate) fn has_unread_keys(&self) -> bool {
+        let mut events = self.input.egui_input().events.iter();
+        events.any(|event| matches!(event, egui::Event::Key { pressed: true, .. }))
+    }
+
     pub(crate) fn has_dialog(&self) -> bool {
         self.has_dialog
     }

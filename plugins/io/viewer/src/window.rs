@@ -133,7 +133,7 @@ impl ApplicationHandler for App<'_> {
     }
 
     fn window_event(&mut self, events: &ActiveEventLoop, _: WindowId, event: WindowEvent) {
-        let Some((interface, pane)) = &mut self.shown else { return };
+        let Some((interface, _)) = &self.shown else { return };
         match event {
             WindowEvent::CloseRequested => self.display.requests.send(Request::Quit),
             WindowEvent::Destroyed => self.fail(events, "another program has destroyed it".into()),
@@ -141,6 +141,11 @@ impl ApplicationHandler for App<'_> {
                 self.draw().unwrap_or_else(|why| self.fail(events, why))
             }
             event => {
+                // Keys take effect in a frame, and a click must find the tool that they chose.
+                if matches!(event, WindowEvent::MouseInput { .. }) && interface.has_unread_keys() {
+                    self.draw().unwrap_or_else(|why| self.fail(events, why));
+                }
+                let Some((interface, pane)) = &mut self.shown else { return };
                 let event = self.input.handle(event, interface, self.display);
                 if interface.take_in(&pane.window, &event) {
                     self.redraw();

@@ -73,6 +73,8 @@ impl Dialogs {
                 });
             }
             self.prompt = None;
+            // Or else the field would swallow the next frame's keys.
+            ui.memory_mut(egui::Memory::stop_text_input);
         } else {
             return false;
         }
