@@ -70,13 +70,19 @@ pub(crate) fn open(
 
     let for_device = runtime.vulkan_legacy_device_extensions(system).map_err(failure)?;
     let wishes = wishes(&adapter);
-    // SAFETY: nothing of the adapter is destroyed, and the callback only adds extensions.
+    // SAFETY: nothing of the adapter is destroyed, and the callback keeps wgpu's extensions.
     let opened = unsafe {
-        adapter.as_hal::<Vulkan>().ok_or("the adapter is not Vulkan's")?.open_with_callback(
+        let adapter = adapter.as_hal::<Vulkan>().ok_or("the adapter is not Vulkan's")?;
+        let driver = adapter.physical_device_capabilities();
+        adapter.open_with_callback(
             wishes.required_features,
             &wishes.required_limits,
             &wishes.memory_hints,
-            Some(Box::new(|it| extend(it.extensions, &for_device))),
+            Some(Box::new(|it| {
+                extend(it.extensions, &for_device);
+                // Monado names extensions that it can do without, whether the driver has them or not.
+                it.extensions.retain(|name| driver.supports_extension(name));
+            })),
         )
     };
     let opened = opened.map_err(failure)?;
