@@ -93,9 +93,7 @@ impl Gpu {
         arrangement: Arrangement,
         overlay: Option<&Overlay>,
     ) {
-        if let Some(eyes) = self.renderer.pictures() {
-            self.composer.compose(eyes, target, layer, arrangement, overlay);
-        }
+        self.composer.compose(self.renderer.pictures(), target, layer, arrangement, overlay);
     }
 
     /// Waits until the adapter has done all its work.

@@ -64,6 +64,8 @@ pub(super) struct Composer {
     pipelines: HashMap<TextureFormat, wgpu::RenderPipeline>,
     painter: egui_wgpu::Renderer,
     overlay: (Size, TextureView),
+    /// Behind the dialogs until a headset has asked for its first frame.
+    blank: TextureView,
 }
 
 impl Composer {
@@ -77,12 +79,13 @@ impl Composer {
             pipelines: HashMap::new(),
             painter: egui_wgpu::Renderer::new(device, OVERLAY_FORMAT, Default::default()),
             overlay: (dot, plumbing::passed_on(device, dot, OVERLAY_FORMAT)),
+            blank: plumbing::passed_on(device, dot, OVERLAY_FORMAT),
         }
     }
 
     pub(super) fn compose(
         &mut self,
-        [left, right]: &[TextureView; 2],
+        eyes: Option<&[TextureView; 2]>,
         target: &wgpu::Texture,
         layer: u32,
         arrangement: Arrangement,
@@ -105,6 +108,7 @@ impl Composer {
                     &plumbing::shader(&self.device, &[include_str!("composer.wgsl")]),
                 )
             });
+        let [left, right] = eyes.map_or([&self.blank; 2], <[_; 2]>::each_ref);
         let [left, right, panel] = [left, right, &self.overlay.1].map(BindingResource::TextureView);
         let inputs = plumbing::bind(
             &self.device,
