@@ -66,7 +66,13 @@ impl Scenery {
         if !old.iter().filter_map(cast).eq(self.items.iter().filter_map(cast)) {
             self.extent = None;
         }
-        self.spots = vec![None; self.items.len()];
+        // A click before the next frame must find what is on the screen.
+        let mut shown = old.iter().zip(&self.spots).peekable();
+        let spots = self.items.iter().map(|item| {
+            while shown.next_if(|(it, _)| it.id < item.id).is_some() {}
+            *shown.next_if(|(it, _)| it.id == item.id)?.1
+        });
+        self.spots = spots.collect();
         self.stir();
         self.epoch += 1;
     }
@@ -195,6 +201,7 @@ impl Scenery {
         };
         let is_rooted = self.lineage(index).any(|item| item.parent.is_none());
         let frame = self.lineage(index).map(own).reduce(|inner, outer| outer * inner);
+        self.spots[index] = None;
         let Some(frame) = frame.filter(|_| is_rooted) else { return };
         let item = &self.items[index];
         let transform = match item.look {

@@ -3,6 +3,7 @@
 use crate::bridge::{Order, Orders, Request, Requests};
 use crate::display::Display;
 use crate::errands::Errand;
+use crate::geometry::Ray;
 use crate::gpu::{Arrangement, Gpu};
 use crate::hands::{Hand, Hands};
 use crate::primitives;
@@ -14,7 +15,7 @@ use madake_world::models::Texture;
 use madake_world::scene::{Piece, Shape, Triangles};
 use madake_world::viewer::Size;
 use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, environment::Action};
-use nalgebra::{Isometry3, Point3};
+use nalgebra::{Isometry3, Point3, Vector3};
 use std::sync::mpsc::Receiver;
 
 const SIZE: Size = Size { width: 128, height: 128 };
@@ -87,6 +88,19 @@ fn a_snapshot_that_shows_the_same_calls_for_no_frame() {
     assert!(!rig.show(vec![ball(1, [0.0; 3], [1.0; 4])]));
     assert!(rig.show(vec![piece(1, Shape::Sphere(0.06), [0.0; 3], [1.0; 4])]));
     assert!(!rig.display.scenery.is_moving());
+}
+
+#[test]
+fn a_click_between_a_snapshot_and_its_frame_finds_what_is_on_the_screen() {
+    let balls = |ids: [u64; 2]| ids.map(|id| ball(id, [id as f64, 0.0, 0.0], [1.0; 4])).to_vec();
+    let mut rig = Rig::new(balls([1, 3]));
+    rig.orders.send(Order::Show(balls([2, 3]).into()));
+    assert!(rig.display.obey_waiting());
+    let found = [1.001, 2.001, 3.001].map(|x| {
+        let ray = Ray { origin: Point3::new(x, 0.001, 1.0), direction: -Vector3::z() };
+        rig.display.scenery.pick(&ray).map(|hit| hit.piece.object)
+    });
+    assert_eq!(found, [None, None, Some(ObjectId(3))]);
 }
 
 #[test]
