@@ -122,6 +122,19 @@ fn a_tracked_head_looks_through_the_screen_as_through_a_window() {
 }
 
 #[test]
+#[ignore = "needs a Vulkan driver"]
+fn both_eyes_see_the_backdrop_and_the_ground() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    let (mut host, _) = user.host(&["jaw.stl", "--stereo", "side-by-side", "--size", "400x150"]);
+    let picture = pictures::take(&user, &mut host);
+    for y in [5, 145] {
+        let [left, right] = [20, 220].map(|x| picture[(x, y)].0[2]);
+        assert!(left > 20 && left.abs_diff(right) < 8, "{left} and {right}");
+    }
+}
+
+#[test]
 fn with_no_openxr_runtime_one_line_says_so_and_the_session_goes_on() {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);

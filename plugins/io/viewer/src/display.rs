@@ -187,7 +187,7 @@ impl Display {
             Some(gpu) => gpu,
             none => none.insert(Gpu::new(
                 Gpu::find(Gpu::instance(), None)?,
-                self.settings.two_passes,
+                self.settings.multiview,
                 &self.requests,
             )),
         };

@@ -20,7 +20,7 @@ use madake_world::viewer::Size;
 use renderer::Renderer;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
-use wgpu::{Features, TextureUsages as Usages};
+use wgpu::{DeviceType, Features, TextureUsages as Usages};
 
 /// Two anti-aliased eyes in one pass need both.
 const MULTIVIEW: Features = Features::MULTIVIEW.union(Features::MULTISAMPLE_ARRAY);
@@ -62,8 +62,11 @@ impl Gpu {
         Ok(Graphics { instance, adapter, device, queue })
     }
 
-    pub(crate) fn new(graphics: Graphics, two_passes: bool, requests: &Requests) -> Self {
-        let Graphics { device, queue, .. } = &graphics;
+    pub(crate) fn new(graphics: Graphics, multiview: Option<bool>, requests: &Requests) -> Self {
+        let Graphics { adapter, device, queue, .. } = &graphics;
+        // In software it saves nothing, and Mesa 22.3 gives a clipped triangle to the wrong eye.
+        let wants_multiview =
+            multiview.unwrap_or(adapter.get_info().device_type != DeviceType::Cpu);
         // By default wgpu panics. An error tends to come back with every frame, so one is told.
         let (has_told, listener) = (AtomicBool::new(false), requests.clone());
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
@@ -75,7 +78,7 @@ impl Gpu {
         Self {
             renderer: Renderer::new(device, queue, requests.clone()),
             composer: Composer::new(device, queue),
-            has_multiview: !two_passes && device.features().contains(MULTIVIEW),
+            has_multiview: wants_multiview && device.features().contains(MULTIVIEW),
             graphics,
         }
     }

@@ -29,7 +29,7 @@ impl Immersion {
     pub(crate) fn begin(display: &mut Display) -> Option<Self> {
         let connected = catch_panic(|| Headset::connect(Gpu::wishes)).flatten();
         let (headset, graphics) = connected.inspect_err(|why| go_without(display, why)).ok()?;
-        display.gpu = Some(Gpu::new(graphics, display.settings.two_passes, &display.requests));
+        display.gpu = Some(Gpu::new(graphics, display.settings.multiview, &display.requests));
         if headset.is_see_through() {
             display.settings.background = Background::Black;
         }

@@ -35,8 +35,8 @@ pub(crate) struct Settings {
     pub(crate) stereo: Stereo,
     pub(crate) screen: Screen,
     pub(crate) background: Background,
-    /// Whether to draw each eye by itself though the adapter has multiview.
-    pub(crate) two_passes: bool,
+    /// Whether to draw both eyes in one pass where the adapter can, if the user has said.
+    pub(crate) multiview: Option<bool>,
     /// What each frame in the window takes besides, to show how a slow machine would do.
     pub(crate) stall: Duration,
 }
@@ -66,7 +66,7 @@ impl Settings {
                 ipd: metres("viewer.ipd")?.unwrap_or(usual.ipd),
             },
             background: host.setting("viewer.background")?.unwrap_or_default(),
-            two_passes: !host.setting("viewer.multiview")?.unwrap_or(true),
+            multiview: host.setting("viewer.multiview")?,
             stall: Duration::from_millis(host.setting("viewer.stall_ms")?.unwrap_or(0)),
         })
     }

@@ -168,6 +168,8 @@ fn prompt(ui: &mut Ui, purpose: Purpose, text: &mut String) -> Option<bool> {
         [Key::Enter, Key::Escape].map(|key| ui.input(|it| it.key_pressed(key)));
     if ui.memory(|it| it.focused().is_none()) {
         field.request_focus();
+        // It still has the last prompt's cursor.
+        TextEdit::store_state(ui, field.id, Default::default());
     }
     let (accepts, cancels) =
         buttons(ui, |ui| (primary_button(ui, verb).clicked(), ui.button("Cancel").clicked()));

@@ -40,7 +40,7 @@ impl Pane {
             Some(gpu) => gpu,
             none => none.insert(Gpu::new(
                 Gpu::find(instance, Some(&surface))?,
-                display.settings.two_passes,
+                display.settings.multiview,
                 &display.requests,
             )),
         };
