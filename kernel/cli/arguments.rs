@@ -132,7 +132,7 @@ pub(crate) struct HostOptions {
     pub(crate) watch: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct SessionOptions {
     /// The name that others see [default: your login]
     #[arg(long)]
@@ -184,6 +184,26 @@ pub(crate) struct SessionOptions {
     /// Degrade what this process sends: any of delay=50ms,jitter=10ms,loss=2%,duplicate=1%,reorder=1%,rate=10Mbit,seed=7
     #[arg(long, value_name = "FAULTS")]
     pub(crate) impair: Option<madake_world::Impairment>,
+    /// Whether it is joined for a module's command, which has the standard streams.
+    #[arg(skip)]
+    pub(crate) serves_command: bool,
+}
+
+// What a module's command takes besides its own options.
+#[derive(Parser)]
+#[command(name = "madake")]
+pub(crate) struct CommandOptions {
+    #[command(flatten)]
+    pub(crate) local: LocalOptions,
+    /// Load one more module: a URL, a .bar file or a standard name
+    #[arg(long = "with", value_name = "MODULE")]
+    pub(crate) modules: Vec<String>,
+    /// Join this session first
+    #[arg(long, value_name = "LINK")]
+    pub(crate) session: Option<String>,
+    /// The answer for intact bundles from unknown signers [default: ask]
+    #[arg(long, value_enum)]
+    pub(crate) untrusted: Option<Untrusted>,
 }
 
 // What sessions and the modules' commands have in common.
@@ -207,24 +227,32 @@ impl SessionOptions {
         !self.headless || self.stereo == Some(madake_world::viewer::Stereo::Xr)
     }
 
+    /// Whether the standard streams are the control stream.
+    pub(crate) fn is_scripted(&self, json: bool) -> bool {
+        json && !self.serves_command
+    }
+
     /// Whoever advertises an address means to be reached from elsewhere.
     pub(crate) fn reach(&self) -> LocalOptions {
         LocalOptions { lan: self.local.lan || self.advertise.is_some(), ..self.local.clone() }
     }
 }
 
-impl LocalOptions {
+impl CommandOptions {
     /// Takes these options out of a module's command line. Exits with a message if they are wrong.
     pub(crate) fn take_from(words: &mut Vec<String>) -> Self {
-        let mut is_value = false;
+        let (definition, mut is_value) = (Self::command(), false);
         let ours = words.extract_if(.., |word| {
-            let was_value =
-                std::mem::replace(&mut is_value, matches!(word.as_str(), "--interface" | "--set"));
-            was_value || matches!(word.split('=').next(), Some("--lan" | "--interface" | "--set"))
+            let name = word.split('=').next().and_then(|it| it.strip_prefix("--"));
+            let option = definition.get_arguments().find(|it| it.get_long() == name);
+            let awaits_value = option.is_some_and(|it| it.get_action().takes_values()) && !word.contains('=');
+            std::mem::replace(&mut is_value, awaits_value) || option.is_some()
         });
         Self::parse_from(["madake".to_owned()].into_iter().chain(ours))
     }
+}
 
+impl LocalOptions {
     pub(crate) fn stays_on_this_machine(&self) -> bool {
         self.interface.map_or(!self.lan, |ip| ip.is_loopback())
     }

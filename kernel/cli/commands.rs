@@ -10,16 +10,15 @@ mod inspection;
 pub(crate) mod key;
 mod lookup;
 pub(crate) mod new;
+mod of_module;
 pub(crate) mod registry;
 mod session;
 pub(crate) mod trust;
 mod window;
 
-use crate::arguments::{self, Command, Demo, LocalOptions};
-use crate::runtime::{Options, Runtime};
-use crate::{MainThread, desktop, home::Home, standard, terminal::Terminal};
-use anyhow::{Context, Result};
-use madake_world::console::Command as ModuleCommand;
+use crate::arguments::{self, Command, Demo};
+use crate::{MainThread, desktop, home::Home, terminal::Terminal};
+use anyhow::Result;
 use std::{process::ExitCode, sync::Arc};
 
 pub(crate) fn run(
@@ -50,23 +49,9 @@ pub(crate) fn run(
         Command::Doctor(options) => doctor::run(&options, home, terminal, main_thread)?,
         Command::Register => register(terminal)?,
         Command::Completions { shell } => terminal.print(arguments::completions(shell)),
-        Command::OfModule(words) => return of_module(words, terminal, main_thread),
+        Command::OfModule(words) => return of_module::run(words, terminal, main_thread),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn of_module(
-    mut words: Vec<String>,
-    terminal: &Arc<Terminal>,
-    main_thread: MainThread,
-) -> Result<ExitCode> {
-    let module = standard::offering_command(&words[0]).context("there is no such command")?;
-    let options = Options::local(&LocalOptions::take_from(&mut words), &[], Default::default())?;
-    let mut runtime = Runtime::new(options, terminal, main_thread)?;
-    let provider = runtime.load_standard(module.name().as_str())?;
-    let command: ModuleCommand = runtime.host.service_of(provider)?;
-    let words = words.into_iter().chain(terminal.json.then(|| "--json".into()));
-    runtime.wait_for(|done| command.run(words.map(Into::into).collect(), done)).map(ExitCode::from)
 }
 
 fn register(terminal: &Terminal) -> Result<()> {

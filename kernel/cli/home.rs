@@ -60,6 +60,13 @@ impl Home {
         Self { leash: Some(leash), ..self.clone() }
     }
 
+    /// With `madake.home`, which tells modules where to keep the user's files.
+    pub(crate) fn settings(&self) -> Result<std::collections::BTreeMap<String, String>> {
+        let mut settings = crate::settings::read(&self.config.join("settings.toml"))?;
+        settings.insert("madake.home".into(), self.config.to_string_lossy().into());
+        Ok(settings)
+    }
+
     pub(crate) fn key_path(&self) -> PathBuf {
         self.config.join("key")
     }

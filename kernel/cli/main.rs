@@ -14,6 +14,7 @@ mod progress;
 mod project;
 mod runtime;
 mod services;
+mod settings;
 mod sharing;
 mod standard;
 mod terminal;

@@ -57,14 +57,16 @@ impl Default for Options {
 }
 
 impl Options {
-    /// With the interface that the user chose, or else the one that reaches `contacts`. What the
-    /// user has set goes before `settings`.
+    /// With the interface that the user chose, or else the one that reaches `contacts`. `--set` goes
+    /// before `given`, and that before the settings file.
     pub(crate) fn local(
         options: &LocalOptions,
         contacts: &[String],
-        mut settings: BTreeMap<String, String>,
+        given: BTreeMap<String, String>,
     ) -> Result<Self> {
         let interface = network::choose_interface(options, contacts)?;
+        let mut settings = Home::find()?.settings()?;
+        settings.extend(given);
         settings.insert("udp.interface".into(), interface.to_string());
         settings.extend(options.settings.iter().cloned());
         Ok(Self { settings, address: (interface, 0).into(), ..Self::default() })

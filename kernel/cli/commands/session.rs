@@ -11,10 +11,9 @@ use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId, Time};
 use madake_registry::{Link, Node, SessionKey, TransportName};
 use madake_world::{
-    blobs::Blobs, environment::Environment, link::Link as LinkService, transport::Transport,
+    blobs::Blobs, environment::Environment, link::Link as LinkService, tracker::Tracker, tracking::Tracking, transport::Transport,
     viewer::Viewer,
 };
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +26,17 @@ pub(super) fn open(
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<()> {
+    let session = join(text, options, terminal, main_thread)?;
+    terminal.say(format!("Opened {}. Press Ctrl-C to leave.", session.name));
+    session.run()
+}
+
+pub(super) fn join(
+    text: &str,
+    options: SessionOptions,
+    terminal: &Arc<Terminal>,
+    main_thread: MainThread,
+) -> Result<Session> {
     let find = || {
         let mut link = lookup::link(text, &options.local, terminal, main_thread.clone())?;
         link.via = network::contacts_of(&link);
@@ -42,9 +52,7 @@ pub(super) fn open(
     let is_public = link.key.is_none() && link.url.scheme() != "file";
     let (key, via) = (link.key, link.via.clone());
     let admission = Admission { key, via, transport: None, is_new: false, is_public };
-    let session = Session::enter(runtime, Source::Link(link), transport, admission, options)?;
-    terminal.say(format!("Opened {}. Press Ctrl-C to leave.", session.name));
-    session.run()
+    Session::enter(runtime, Source::Link(link), transport, admission, options)
 }
 
 /// A runtime with the settings that the options stand for.
@@ -56,15 +64,12 @@ pub(super) fn runtime(
     main_thread: MainThread,
 ) -> Result<Runtime> {
     let port = options.port.unwrap_or(0);
-    let mut settings = BTreeMap::from([
-        ("channels.name".to_owned(), options.name.clone().unwrap_or_else(login)),
-        ("udp.port".to_owned(), port.to_string()),
-        ("viewer.window".to_owned(), (!options.headless).to_string()),
-        ("viewer.size".to_owned(), options.size.unwrap_or_default().to_string()),
-    ]);
-    let usual_avatar = options.is_watched().then(|| "madake/avatar".to_owned());
     let given = [
-        ("environment.avatar", options.avatar.clone().or(usual_avatar).filter(|it| it != "none")),
+        ("channels.name", options.name.clone()),
+        ("udp.port", Some(port.to_string())),
+        ("viewer.window", Some((!options.headless).to_string())),
+        ("viewer.size", options.size.map(|size| size.to_string())),
+        ("environment.avatar", options.avatar.clone()),
         ("viewer.stereo", options.stereo.map(|stereo| stereo.to_string())),
         ("viewer.ipd", options.ipd.map(|ipd| ipd.to_string())),
         ("udp.impair", options.impair.map(|faults| faults.to_string())),
@@ -72,9 +77,14 @@ pub(super) fn runtime(
         ("environment.lag", options.lag.map(|lag| lag.to_string())),
         ("record.file", options.record.clone()),
     ];
-    settings.extend(given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
-    let local =
-        Options::local(&options.reach(), link.as_ref().map_or(&[], |link| &link.via), settings)?;
+    let given = given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    let contacts = link.as_ref().map_or(&[][..], |link| &link.via);
+    let mut local = Options::local(&options.reach(), contacts, given.collect())?;
+    local.settings.entry("channels.name".into()).or_insert_with(login);
+    if options.is_watched() {
+        local.settings.entry("environment.avatar".into()).or_insert("madake/avatar".into());
+    }
+    local.settings.retain(|key, value| (key.as_str(), value.as_str()) != ("environment.avatar", "none"));
     network::check_advertised(options.advertise.as_ref(), local.address.ip())?;
     let (untrusted, address) =
         (options.untrusted.unwrap_or_default(), (local.address.ip(), port).into());
@@ -85,7 +95,7 @@ pub(super) fn runtime(
             link,
             address,
             advertised: options.advertise.clone(),
-            reports_modules: terminal.json,
+            reports_modules: options.is_scripted(terminal.json),
             ..local
         },
         terminal,
@@ -148,7 +158,7 @@ impl Session {
     ) -> Result<(String, ModuleId)> {
         let terminal = runtime.shared.terminal.clone();
         let standard =
-            [("madake/control", terminal.json), ("madake/record", options.record.is_some())];
+            [("madake/control", options.is_scripted(terminal.json)), ("madake/record", options.record.is_some())];
         let has_transport = transport.is_some();
         let mut sources: Vec<_> = [source].into_iter().chain(transport).collect();
         sources.extend(
@@ -189,6 +199,9 @@ impl Session {
         if let Ok(blobs) = runtime.service::<Blobs>() {
             let _ = shared.loader.fallback.finder.set(blobs.finder()?);
         }
+        if runtime.service::<Tracker>().is_ok() && runtime.service::<Tracking>().is_err() {
+            runtime.load_standard("madake/tracking")?;
+        }
         let interface = runtime.host.setting::<IpAddr>("udp.interface")?;
         let can_announce = interface.is_none_or(|ip| ip.is_ipv4());
         if runtime.host.setting("discovery.announce")?.unwrap_or(can_announce)
@@ -201,6 +214,14 @@ impl Session {
 
     pub(super) fn age(&self) -> Duration {
         self.runtime.kernel.now().since(self.began)
+    }
+
+    /// Runs until this participant has the present state, or should have had it.
+    pub(super) fn await_state(&mut self) -> Result<()> {
+        let (environment, limit) = (self.runtime.service::<Environment>()?, self.runtime.kernel.now() + LONGEST_JOIN);
+        Ok(self.runtime.run_until(Some(limit), |runtime| {
+            (environment.has_joined() != Ok(false) || runtime.kernel.now() >= limit).then_some(())
+        })?)
     }
 
     /// Runs until the user leaves or the time is up, and then takes the screenshot.
@@ -220,12 +241,7 @@ impl Session {
         }
         if let Some(path) = self.options.screenshot.take() {
             // A session that was left at once has had no time to put its objects in place.
-            let (environment, limit) =
-                (self.runtime.service::<Environment>()?, self.runtime.kernel.now() + LONGEST_JOIN);
-            self.runtime.run_until(Some(limit), |runtime| {
-                (environment.has_joined() != Ok(false) || runtime.kernel.now() >= limit)
-                    .then_some(())
-            })?;
+            self.await_state()?;
             let viewer: Viewer = self.runtime.service()?;
             self.runtime.wait_for(|reply| viewer.screenshot(path.as_str().into(), reply))?;
         }

@@ -136,7 +136,8 @@ fn describe(
             pins: pins.collect::<Result<_>>()?,
         },
         assets: RNone,
-        avatar_of: RNone,
+        belongs_to: RNone,
+        is_avatar: false,
         folder: object
             .folder
             .as_ref()

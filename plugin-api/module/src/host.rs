@@ -78,6 +78,11 @@ impl<M: 'static> Host<M> {
         self.look_up(Some(provider))
     }
 
+    /// The service `I` of the newest module that offers it, if any does. The handle is weak too.
+    pub fn find<I: Interface>(&self) -> Option<I> {
+        self.service_of(self.providers::<I>().pop()?).ok()
+    }
+
     fn look_up<I: Interface>(&self, provider: Option<ModuleId>) -> Result<I> {
         let offer = self.kernel.look_up(I::NAME.into(), provider.into())?;
         // The checker's own account runs to hundreds of lines.

@@ -21,6 +21,7 @@ impl Part {
 /// What a part looks like, in metres. Primitives are centred on the part's origin.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[serde(rename_all = "lowercase")]
 pub enum Shape {
     /// A box.
     Cuboid {

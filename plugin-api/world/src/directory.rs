@@ -42,14 +42,16 @@ pub struct Description {
     pub seed: ROption<u64>,
     /// How many times it has been upgraded.
     pub edition: u32,
-    /// The participant whom it stands for. Nobody else owns it, and it is there only while they are.
-    pub avatar_of: ROption<PeerId>,
+    /// Whose own it is. Nobody else owns it, it is there only while they are, and it is not saved.
+    pub belongs_to: ROption<PeerId>,
+    /// Whether it stands for that participant.
+    pub is_avatar: bool,
 }
 
 impl Description {
     /// An object of `module` at the origin, with no config and no files of its own.
     pub fn new(name: &str, module: Reference) -> Self {
-        let (assets, folder, pose, seed, edition, avatar_of) = Default::default();
+        let (assets, folder, pose, seed, edition, belongs_to, is_avatar) = Default::default();
         Self {
             name: name.into(),
             module,
@@ -59,8 +61,14 @@ impl Description {
             pose,
             seed,
             edition,
-            avatar_of,
+            belongs_to,
+            is_avatar,
         }
+    }
+
+    /// The participant whom it stands for.
+    pub fn avatar_of(&self) -> ROption<PeerId> {
+        self.belongs_to.filter(|_| self.is_avatar)
     }
 }
 
@@ -90,18 +98,39 @@ pub struct Version {
     pub stamp: Time,
 }
 
+/// Whether an owner's user has hold of an object, so that nobody else may take it.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub enum Grip {
+    /// They do not.
+    #[default]
+    None,
+    /// They do.
+    Firm,
+    /// With a tool that is out of sight, so its pose is the last that was known.
+    Stale,
+}
+
 /// Who speaks for an object.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
 pub struct Ownership {
     /// Nobody, until somebody in whose process it runs adopts it.
     pub owner: ROption<PeerId>,
-    /// Whether the owner's user has hold of it, so that nobody else may take it.
-    pub held: bool,
+    /// The owner's.
+    pub grip: Grip,
     /// Whom the owner has asked to take over, until that peer accepts or the offer lapses.
     pub offered_to: ROption<PeerId>,
     /// Rises with every change of the other fields.
     pub term: Term,
+}
+
+impl Ownership {
+    /// How this participant holds it.
+    pub fn grip_of(&self, peer: PeerId) -> Grip {
+        if self.owner == ROption::RSome(peer) { self.grip } else { Grip::None }
+    }
 }
 
 /// An object's state as an owner last saved it.
@@ -157,8 +186,8 @@ interface! {
         /// Removes an object for everyone.
         fn remove(&mut self, id: ObjectId) -> Result<()>;
         /// Takes an object for a user's action. It fails while somebody else holds it, and for
-        /// their avatar.
-        fn claim(&mut self, id: ObjectId, hold: bool) -> Result<()>;
+        /// what belongs to them.
+        fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()>;
         /// Asks `peer` to take over an object that we own. It accepts if it runs the object. We stay
         /// the owner until then, and the offer lapses after three seconds.
         fn offer(&mut self, id: ObjectId, peer: PeerId) -> Result<()>;

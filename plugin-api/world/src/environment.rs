@@ -61,6 +61,9 @@ pub struct Addition {
     pub source: Source,
     /// Where to put it. A model otherwise keeps its file's frame, and the rest go to the origin.
     pub pose: ROption<Pose>,
+    /// Whether it [belongs](crate::directory::Description::belongs_to) to this participant. Then
+    /// its name need not be new.
+    pub is_personal: bool,
 }
 
 /// What the local user does to an object. Each takes ownership, unless somebody else holds it.
@@ -72,6 +75,8 @@ pub enum Action {
     Grab(Part, [f64; 3]),
     /// Asks for this motion of a part.
     Move(Part, Motion),
+    /// Keeps hold, and shows everyone that the pose is stale, until the next move.
+    LoseSight,
     /// Lets go.
     Release,
     /// Asks for this colour.

@@ -20,6 +20,8 @@ pub mod environment;
 pub mod link;
 pub mod models;
 pub mod scene;
+pub mod tracker;
+pub mod tracking;
 pub mod transport;
 pub mod udp;
 pub mod viewer;

@@ -76,6 +76,11 @@ pub struct Length {
     pub metres: f64,
 }
 
+impl Length {
+    /// From the eyes, unless the setting `viewer.screen_distance` says.
+    pub const TO_SCREEN: Self = Self { metres: 0.6 };
+}
+
 impl FromStr for Length {
     type Err = &'static str;
 

@@ -1,7 +1,7 @@
 //! What each command does.
 
 use crate::viewing::{View, Viewing};
-use crate::{Control, reports};
+use crate::{Control, reports, tools::Assign};
 use madake_module::{Reply, Result, Ticket};
 use madake_world::bundles::{Bundles, Loaded};
 use madake_world::directory::ObjectId;
@@ -78,6 +78,8 @@ pub(crate) enum Command {
     Save {
         path: String,
     },
+    Tools {},
+    Assign(Assign),
     Share {},
     Quit {},
 }
@@ -128,6 +130,8 @@ impl Control {
                 &self.host.service::<Scene>()?.snapshot()?,
                 self.host.clock(),
             ),
+            Command::Tools {} => self.tools()?,
+            Command::Assign(assign) => return self.assign(assign).map(|()| DONE),
             Command::Share {} => json!({ "url": self.host.service::<Link>()?.share()? }),
             Command::Spin { object, part, axis, degrees_per_second } => {
                 let length = reports::length(axis);
@@ -250,7 +254,7 @@ impl Control {
         self.environment.act(id, Action::Move(part, motion)).map(|()| DONE)
     }
 
-    fn find(&self, wanted: &str) -> Result<ObjectInfo> {
+    pub(crate) fn find(&self, wanted: &str) -> Result<ObjectInfo> {
         let mut found = self.environment.objects()?;
         found.retain(|it| it.name == wanted || it.id.to_string() == wanted);
         // Somebody who takes an object's name does not hide it.
@@ -296,6 +300,6 @@ impl TryFrom<Add> for Addition {
             }
             _ => return Err(r#"give either "module" or "model""#.into()),
         };
-        Ok(Self { name: add.name.into(), source, pose: add.position.map(Pose::at).into() })
+        Ok(Self { name: add.name.into(), source, pose: add.position.map(Pose::at).into(), is_personal: false })
     }
 }

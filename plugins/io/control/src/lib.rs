@@ -3,6 +3,7 @@
 mod commands;
 mod reports;
 mod stats;
+mod tools;
 mod viewing;
 
 use commands::{Command, Outcome, Wait};

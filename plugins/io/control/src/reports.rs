@@ -3,7 +3,8 @@
 use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place};
 use madake_world::bundles::Standing;
 use madake_world::environment::{Condition, Event, ObjectInfo};
-use madake_world::{Part, Pose, channels::Peer, directory::ObjectId, scene::Piece};
+use madake_world::directory::{Grip, ObjectId};
+use madake_world::{Part, Pose, channels::Peer, scene::Piece};
 use serde_json::{Value, json};
 use std::time::UNIX_EPOCH;
 
@@ -36,7 +37,8 @@ pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {
             "name": object.name,
             "module": object.module,
             "owner": object.ownership.owner.map(|owner| owner.to_string()),
-            "held": object.ownership.held,
+            "held": object.ownership.grip != Grip::None,
+            "stale": object.ownership.grip == Grip::Stale,
             "avatar_of": object.avatar_of.map(|peer| peer.to_string()),
             "state": state,
             "reason": reason,

@@ -8,6 +8,7 @@ use madake_module::abi::RNone;
 use madake_module::{Host, NodeId, Result, Ticket};
 use madake_world::environment::{Action, Addition, Environment, ObjectInfo, Source};
 use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, link::Link};
+use madake_world::tracking::{Calibration, Duty, Tracking};
 use nalgebra::Vector3;
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -26,6 +27,11 @@ pub(crate) enum Errand {
     Add(PathBuf),
     Save(String),
     CopyLink,
+    /// These two name a tool.
+    Assign(String, Duty),
+    Calibrate(String, Calibration),
+    Capture,
+    GiveUp,
 }
 
 /// Gives its outcome once, with anything that is then to be said.
@@ -93,6 +99,7 @@ impl Errands {
                 None,
             )
         };
+        let tracking = || roster::service::<Tracking>(host);
         let (name, source, news) = match errand {
             Errand::Act(id, action) => return environment.act(id, action),
             Errand::Spin(id, spin) => {
@@ -108,6 +115,15 @@ impl Errands {
                 let (done, ticket) = host.ticket(self.node);
                 environment.save(path.as_str().into(), done)?;
                 self.await_end(ticket, Some(format!("Saved {path}")));
+                return Ok(());
+            }
+            Errand::Assign(tool, duty) => return tracking()?.assign(tool.as_str().into(), duty),
+            Errand::Capture => return tracking()?.capture(),
+            Errand::GiveUp => return tracking()?.cancel(),
+            Errand::Calibrate(tool, calibration) => {
+                let (done, ticket) = host.ticket(self.node);
+                tracking()?.calibrate(tool.as_str().into(), calibration, done)?;
+                self.await_end(ticket, None);
                 return Ok(());
             }
             Errand::Pin(at, text) => mark("pin", json!({ "at": spot(at)?, "text": text })),
@@ -142,7 +158,7 @@ impl Errands {
             }
         };
         let (reply, ticket) = host.ticket(self.node);
-        environment.add(Addition { name: name.into(), source, pose: RNone }, reply)?;
+        environment.add(Addition { name: name.into(), source, pose: RNone, is_personal: false }, reply)?;
         self.await_end(ticket, news);
         Ok(())
     }

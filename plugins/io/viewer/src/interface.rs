@@ -6,6 +6,7 @@ mod panel;
 mod style;
 mod toasts;
 mod toolbar;
+mod tools;
 
 use crate::{display::Display, gestures::Gestures, gpu::Overlay};
 use dialogs::Dialogs;
@@ -127,6 +128,7 @@ impl Interface {
             if toolbar::show(ui, self.scene, has_panel, takes_keys, display, gestures) {
                 self.wants_panel = Some(!has_panel);
             }
+            tools::guide(ui, self.scene, takes_keys, display);
         }
         toasts::show(ui, self.scene, display, self.has_dialog);
     }

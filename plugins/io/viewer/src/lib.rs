@@ -37,7 +37,7 @@ use madake_module::abi::{ROption, RStr};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
 use madake_world::environment::{Environment, Posture};
 use madake_world::viewer::{Aim, Outlook, Size, Timing, Viewer, ViewerProvider};
-use madake_world::{Motion, console::Console, models::Models, scene::Scene};
+use madake_world::{Motion, console::Console, models::Models, scene::Scene, tracking::Tracking};
 use roster::Roster;
 use settings::Settings;
 use std::sync::Mutex;
@@ -83,6 +83,8 @@ impl Module for View {
         let session = host.add_callback("session", Place::Root, Self::find_session)?;
         host.watch::<Environment>(session);
         host.wake(session);
+        let tools = host.add_callback("tools", Place::Root, Self::find_tools)?;
+        host.watch::<Tracking>(tools);
 
         let (settings, clock) = (Settings::read(&host)?, host.clock());
         let ((orders, inbox), (outbox, requests)) =
@@ -119,17 +121,25 @@ impl Module for View {
 
 impl View {
     fn find_session(&mut self) -> Result<()> {
-        let provider = self.host.providers::<Environment>().pop();
-        let found = provider.map(|it| self.host.service_of::<Environment>(it)).transpose()?;
+        let found = self.host.find::<Environment>();
         if let (Some(environment), None) = (&found, &self.environment) {
-            self.host.add_callback("changes", Place::After(environment.node()?), |this| {
-                this.roll_call.ask(&this.host);
-                Ok(())
-            })?;
-            self.roll_call.ask(&self.host);
+            self.call_roll_after(environment.node()?)?;
             self.posing.ask(&self.host);
         }
         self.environment = found;
+        Ok(())
+    }
+
+    fn find_tools(&mut self) -> Result<()> {
+        self.host.find::<Tracking>().map_or(Ok(()), |it| self.call_roll_after(it.node()?))
+    }
+
+    fn call_roll_after(&mut self, node: NodeId) -> Result<()> {
+        self.host.add_callback("changes", Place::After(node), |this| {
+            this.roll_call.ask(&this.host);
+            Ok(())
+        })?;
+        self.roll_call.ask(&self.host);
         Ok(())
     }
 

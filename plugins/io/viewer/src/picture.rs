@@ -6,13 +6,15 @@ use crate::primitives::Primitives;
 use crate::roster::Roster;
 use crate::scenery::{Item, Look, Scenery, Spot};
 use crate::shot::{Drawing, Role, Vantage, ball, rod};
-use madake_world::{Colour, Part, directory::ObjectId};
+use madake_world::directory::{Grip, ObjectId};
+use madake_world::{Colour, Part};
 use nalgebra::{Point3, Vector3};
 
 pub(crate) const PIN: Colour = [0.93, 0.24, 0.22, 1.0];
 pub(crate) const RULER: Colour = [1.0, 0.8, 0.2, 1.0];
 const CUT: Colour = [0.35, 0.7, 1.0, 1.0];
 const STEEL: Colour = [0.8, 0.82, 0.85, 1.0];
+const STALE_OPACITY: f32 = 0.5;
 /// In points.
 const PIN_LENGTH: f64 = 34.0;
 const PIN_HEAD: f64 = 6.5;
@@ -61,17 +63,7 @@ impl Picture<'_> {
                 }
                 Look::Cut => self.outline(item, spot),
                 _ if item.avatar_of.is_some() => self.avatar(item, spot),
-                _ => {
-                    self.figure(
-                        item,
-                        spot,
-                        Role::Furniture,
-                        highlights.selected == Some(item.id.object),
-                    );
-                    if !item.label.is_empty() {
-                        self.labels.push(Label::above(spot.bounds, &item.label));
-                    }
-                }
+                _ => self.thing(item, spot, highlights.selected == Some(item.id.object)),
             }
         }
         highlights.ruler.into_iter().for_each(|ends| self.ruler(ends, RULER, ""));
@@ -107,6 +99,20 @@ impl Picture<'_> {
             cut: self.scenery.cut_of(item).map(Plane::of),
             is_selected,
         }));
+    }
+
+    fn thing(&mut self, item: &Item, spot: &Spot, is_selected: bool) {
+        let first = self.drawings.len();
+        self.figure(item, spot, Role::Furniture, is_selected);
+        let is_stale = self.roster.object(item.id.object).is_some_and(|it| it.grip == Grip::Stale);
+        if is_stale {
+            self.drawings[first..].iter_mut().for_each(|it| it.opacity *= STALE_OPACITY);
+        }
+        if is_stale && item.id.part == Part::BODY {
+            self.labels.push(Label { dot: Some(RULER), ..Label::above(spot.bounds, "Tracking lost") });
+        } else if !item.label.is_empty() {
+            self.labels.push(Label::above(spot.bounds, &item.label));
+        }
     }
 
     fn avatar(&mut self, item: &Item, spot: &Spot) {

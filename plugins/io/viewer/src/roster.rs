@@ -5,7 +5,9 @@ use madake_module::{Host, Interface, Result};
 use madake_world::bundles::{Bundles, Standing};
 use madake_world::environment::{Condition, Environment, ObjectInfo};
 use madake_world::transport::{Status, Transport};
-use madake_world::{PeerId, asa::Asa, channels::Channels, directory::ObjectId};
+use madake_world::directory::{Grip, ObjectId};
+use madake_world::tracking::{Duty, Guidance, Tool, Tracking};
+use madake_world::{PeerId, asa::Asa, channels::Channels, tracker::Sighting};
 
 pub(crate) const MARKS: &str = "madake/marks";
 /// A delay is shown anew when it has changed by this share and these seconds. Else noise would redraw
@@ -36,8 +38,17 @@ pub(crate) struct Entry {
     pub(crate) id: ObjectId,
     pub(crate) name: String,
     pub(crate) owner: Option<PeerId>,
-    pub(crate) is_held: bool,
+    pub(crate) grip: Grip,
     pub(crate) condition: Condition,
+}
+
+/// A tracked tool, without its pose, which would redraw a still scene.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Instrument {
+    pub(crate) name: String,
+    /// Why it drives nothing just now.
+    pub(crate) trouble: Option<&'static str>,
+    pub(crate) duty: Duty,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -49,11 +60,13 @@ pub(crate) struct Roster {
     pub(crate) objects: Vec<Entry>,
     pub(crate) marks: Vec<ObjectId>,
     pub(crate) modules: Vec<Standing>,
+    pub(crate) tools: Vec<Instrument>,
+    pub(crate) guidance: Option<Guidance>,
 }
 
 /// The viewer depends on none of the session's modules.
 pub(crate) fn service<I: Interface>(host: &Host<View>) -> Result<I> {
-    host.service_of(host.providers::<I>().pop().ok_or("the session has not begun")?)
+    Ok(host.find().ok_or("the session has not begun")?)
 }
 
 pub(crate) fn me(host: &Host<View>) -> Option<PeerId> {
@@ -98,10 +111,13 @@ impl Roster {
             id: it.id,
             name: it.name.to_string(),
             owner: it.ownership.owner.into(),
-            is_held: it.ownership.held,
+            grip: it.ownership.grip,
             condition: it.condition.clone(),
         };
+        let tracking = host.find::<Tracking>();
         Ok(Self {
+            tools: tracking.iter().flat_map(Tracking::tools).flatten().map(instrument).collect(),
+            guidance: tracking.and_then(|it| it.guidance().ok()?.into()),
             phase: match (environment.has_joined()?, environment.is_cut_off()?) {
                 (false, _) => Phase::Joining,
                 (true, false) => Phase::Joined,
@@ -117,6 +133,16 @@ impl Roster {
             modules: host.service::<Bundles>()?.standings()?.into(),
         })
     }
+}
+
+fn instrument(Tool { name, sighting, duty, .. }: Tool) -> Instrument {
+    let trouble = match sighting {
+        Sighting::Valid(_) => None,
+        Sighting::OutOfVolume(_) => Some("out of range"),
+        Sighting::Missing => Some("not seen"),
+        Sighting::Disabled => Some("disabled"),
+    };
+    Instrument { name: name.into(), trouble, duty }
 }
 
 /// As far as it can be told from here.

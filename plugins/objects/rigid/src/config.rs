@@ -11,6 +11,8 @@ const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
 pub(crate) struct Config {
     /// The model's path in the bundle.
     model: Option<String>,
+    /// In place of a model.
+    shape: Option<Shape>,
     /// Metres to one of the models' units.
     scale: Option<f64>,
     colour: Option<Colour>,
@@ -25,6 +27,7 @@ pub(crate) struct Config {
 #[serde(deny_unknown_fields)]
 struct Limb {
     model: Option<String>,
+    shape: Option<Shape>,
     colour: Option<Colour>,
     /// Of the joint, on the body.
     #[serde(default)]
@@ -51,15 +54,15 @@ enum Curve {
 impl Config {
     /// The body, in `pose`, and then the other parts.
     pub(crate) fn parts(&self, pose: Pose) -> impl Iterator<Item = (Shape, Option<Colour>, Pose)> {
-        let shape = |model: &Option<String>, centred| match model.clone() {
+        let shape = |model: &Option<String>, shape: &Option<Shape>, centred| match model.clone() {
             Some(path) => Shape::File { path, scale: self.scale.unwrap_or(1.0), centred },
-            None => Shape::Cuboid { size: [CUBE; 3] },
+            None => shape.clone().unwrap_or(Shape::Cuboid { size: [CUBE; 3] }),
         };
         let limbs = self
             .parts
             .iter()
-            .map(move |it| (shape(&it.model, false), it.colour, Pose::at(it.position)));
-        [(shape(&self.model, true), self.colour, pose)].into_iter().chain(limbs)
+            .map(move |it| (shape(&it.model, &it.shape, false), it.colour, Pose::at(it.position)));
+        [(shape(&self.model, &self.shape, true), self.colour, pose)].into_iter().chain(limbs)
     }
 }
 

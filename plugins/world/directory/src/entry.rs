@@ -3,7 +3,7 @@
 
 use crate::table::fingerprint;
 use madake_module::{Result, Time};
-use madake_world::directory::{Checkpoint, Description, MAX_STATE, Ownership, Term, Version};
+use madake_world::directory::{Checkpoint, Description, Grip, MAX_STATE, Ownership, Term, Version};
 use madake_world::{Lag, PeerId};
 use serde::{Deserialize, Serialize};
 
@@ -15,26 +15,26 @@ const MAX_DESCRIPTION: usize = 256 << 10;
 pub(crate) struct Claim {
     pub(crate) term: Term,
     pub(crate) owner: Option<PeerId>,
-    pub(crate) held: bool,
+    pub(crate) grip: Grip,
     pub(crate) offered_to: Option<PeerId>,
 }
 
 impl Claim {
     pub(crate) fn ownership(self) -> Ownership {
-        let Self { term, owner, held, offered_to } = self;
-        Ownership { owner: owner.into(), held, offered_to: offered_to.into(), term }
+        let Self { term, owner, grip, offered_to } = self;
+        Ownership { owner: owner.into(), grip, offered_to: offered_to.into(), term }
     }
 
     /// What follows this claim when a user acts.
-    pub(crate) fn taken_by(self, owner: PeerId, held: bool) -> Self {
+    pub(crate) fn taken_by(self, owner: PeerId, grip: Grip) -> Self {
         let term = Term { actions: self.term.actions.saturating_add(1), ..self.term };
-        Self { term, owner: Some(owner), held, offered_to: None }
+        Self { term, owner: Some(owner), grip, offered_to: None }
     }
 
     /// What follows it otherwise.
     pub(crate) fn passed_to(self, owner: Option<PeerId>) -> Self {
         let term = Term { adoptions: self.term.adoptions.saturating_add(1), ..self.term };
-        Self { term, owner, held: false, offered_to: None }
+        Self { term, owner, grip: Grip::None, offered_to: None }
     }
 }
 

@@ -12,7 +12,7 @@ use madake_module::abi::{ROption, RSlice, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::directory::{
-    Checkpoint, Description, Directory, DirectoryProvider, Event, ObjectId, Ownership,
+    Grip, Checkpoint, Description, Directory, DirectoryProvider, Event, ObjectId, Ownership,
 };
 use madake_world::{Batch, Lag, PeerId, link::Link};
 use replica::Replica;
@@ -133,10 +133,10 @@ impl DirectoryProvider for Registrar {
         self.publish(removed)
     }
 
-    fn claim(&mut self, id: ObjectId, hold: bool) -> Result<()> {
+    fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()> {
         // It is sent with the state that may follow.
         self.host.wake(self.update);
-        self.replica.claim(id, hold)
+        self.replica.claim(id, grip)
     }
 
     fn offer(&mut self, id: ObjectId, peer: PeerId) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::table::{Table, fingerprint};
 use catching_up::CatchingUp;
 use madake_module::{Result, Time};
 use madake_world::channels::{self, ChannelId, Delivery, Envelope};
-use madake_world::directory::{Description, Event, ObjectId, Term, Version};
+use madake_world::directory::{Grip, Description, Event, ObjectId, Term, Version};
 use madake_world::{Lag, PeerId, link::Listing};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -97,7 +97,7 @@ impl Replica {
     pub(crate) fn add(&mut self, description: Description) -> Result<ObjectId> {
         self.added += 1;
         let id = ObjectId(fingerprint(&(self.me, self.added)));
-        let claim = Claim::default().taken_by(self.me, false);
+        let claim = Claim::default().taken_by(self.me, Grip::None);
         self.change(id, Entry { description: Some(description), claim, ..Entry::default() })?;
         Ok(id)
     }

@@ -3,7 +3,7 @@
 use crate::replica::Replica;
 use madake_module::Time;
 use madake_world::channels::{self, Delivery, Envelope, Peer};
-use madake_world::directory::{Description, Event, ObjectId};
+use madake_world::directory::{Grip, Description, Event, ObjectId};
 use madake_world::{PeerId, bundles::Reference, link::Listing};
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -114,7 +114,7 @@ fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
 #[test]
 fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
     let mut session = Session::apart(2);
-    session.peers[0].claim(JAW, false).unwrap();
+    session.peers[0].claim(JAW, Grip::None).unwrap();
     session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
     session.now = session.now + Duration::from_secs(60);
     session.peers[1].save(session.now, JAW, Default::default(), b"untouched").unwrap();
@@ -133,15 +133,15 @@ fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
 fn a_held_object_cannot_be_taken_until_its_holder_leaves() {
     let mut session = Session::apart(3);
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
-    session.peers[0].claim(JAW, true).unwrap();
-    session.peers[2].claim(JAW, true).unwrap();
+    session.peers[0].claim(JAW, Grip::Firm).unwrap();
+    session.peers[2].claim(JAW, Grip::Firm).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(2); 3], "one of two rivals wins everywhere");
-    assert!(session.peers[0].claim(JAW, true).is_err());
+    assert!(session.peers[0].claim(JAW, Grip::Firm).is_err());
 
     session.set_in_touch(&[(0, 2), (1, 2)], false);
     assert_eq!(session.owners(JAW)[..2], [Some(0); 2]);
-    assert!(session.peers[1].claim(JAW, true).is_ok());
+    assert!(session.peers[1].claim(JAW, Grip::Firm).is_ok());
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn an_object_passes_only_to_a_peer_that_runs_it() {
     let mut session = Session::apart(3);
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
     session.peers[0].set_running(session.now, JAW, false);
-    session.peers[2].claim(JAW, true).unwrap();
+    session.peers[2].claim(JAW, Grip::Firm).unwrap();
     session.peers[2].set_running(session.now, JAW, false);
     session.settle();
     assert_eq!(session.owners(JAW), [None; 3]);
@@ -200,14 +200,14 @@ fn of_two_upgrades_made_apart_the_same_one_wins_everywhere() {
 fn a_hand_over_takes_effect_only_when_it_is_accepted() {
     let mut session = Session::apart(3);
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
-    session.peers[0].claim(JAW, true).unwrap();
+    session.peers[0].claim(JAW, Grip::Firm).unwrap();
     session.peers[2].set_running(session.now, JAW, false);
     session.peers[0].offer(session.now, JAW, PeerId(2)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3], "it does not run the jaw");
 
     session.now = session.now + Duration::from_secs(3);
-    session.peers[2].set_running(session.now, JAW, true);
+    session.peers[2].set_running(session.now, JAW, Grip::Firm);
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3], "it accepted as the offer lapsed");
 

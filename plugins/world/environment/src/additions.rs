@@ -27,7 +27,8 @@ enum Step {
 struct Pending {
     name: RString,
     pose: Option<Pose>,
-    avatar_of: Option<PeerId>,
+    belongs_to: Option<PeerId>,
+    is_avatar: bool,
     step: Step,
 }
 
@@ -43,8 +44,8 @@ impl Additions {
         addition: Addition,
         reply: Reply<ObjectId>,
     ) -> Result<()> {
-        let Addition { name, source, pose } = addition;
-        if stage.names.find(&name).is_some() {
+        let Addition { name, source, pose, is_personal } = addition;
+        if !is_personal && stage.names.find(&name).is_some() {
             return Err(
                 format!("there is an object named {name:?} already; choose another name").into()
             );
@@ -61,7 +62,8 @@ impl Additions {
                 Step::Reading(stage.request(read)?, files, scale.into())
             }
         };
-        self.pending.push((Pending { name, pose: pose.into(), avatar_of: None, step }, reply));
+        let belongs_to = is_personal.then_some(stage.me.id);
+ self.pending.push((Pending { pose: pose.into(), belongs_to, ..Pending::new(name, step) }, reply));
         Ok(())
     }
 
@@ -74,8 +76,8 @@ impl Additions {
     ) -> Result<()> {
         let ticket = stage.request(|reply| stage.bundles.import(module.into(), reply))?;
         let name = if stage.me.name.is_empty() { "someone".into() } else { stage.me.name.clone() };
-        let (avatar_of, step) = (Some(stage.me.id), Step::Importing(ticket, "{}".into()));
-        self.pending.push((Pending { name, pose: None, avatar_of, step }, reply));
+        let (belongs_to, step) = (Some(stage.me.id), Step::Importing(ticket, "{}".into()));
+        self.pending.push((Pending { belongs_to, is_avatar: true, ..Pending::new(name, step) }, reply));
         Ok(())
     }
 
@@ -89,7 +91,7 @@ impl Additions {
         let step =
             Step::Upgrading(stage.request(|reply| stage.bundles.import(module.into(), reply))?, id);
         self.pending
-            .push((Pending { name: RString::new(), pose: None, avatar_of: None, step }, reply));
+            .push((Pending::new(RString::new(), step), reply));
         Ok(())
     }
 
@@ -105,6 +107,10 @@ impl Additions {
 }
 
 impl Pending {
+    fn new(name: RString, step: Step) -> Self {
+        Self { name, pose: None, belongs_to: None, is_avatar: false, step }
+    }
+
     fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<ControlFlow<ObjectId>> {
         loop {
             let next = match &self.step {
@@ -166,11 +172,11 @@ impl Pending {
     }
 
     fn describe(&self, module: Reference, config: &str, usual_pose: Pose) -> Description {
-        let (pose, avatar_of) = (self.pose.unwrap_or(usual_pose), self.avatar_of.into());
         Description {
             config: config.into(),
-            pose,
-            avatar_of,
+            pose: self.pose.unwrap_or(usual_pose),
+            belongs_to: self.belongs_to.into(),
+            is_avatar: self.is_avatar,
             ..Description::new(&self.name, module)
         }
     }

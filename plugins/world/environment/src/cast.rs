@@ -6,7 +6,7 @@ use madake_module::{Reply, Result, Time};
 use madake_object::{Input, service::Objects};
 use madake_world::bundles::{Archive, Loaded, Reference};
 use madake_world::channels::Envelope;
-use madake_world::directory::{Description, ObjectId};
+use madake_world::directory::{Description, Grip, ObjectId};
 use madake_world::environment::{Action, Condition, Event, ObjectInfo};
 use madake_world::{Motion, Part, PeerId, link::Listing, scene::Change};
 use std::collections::{BTreeSet, HashMap};
@@ -22,8 +22,8 @@ pub(crate) struct Cast {
     actors: HashMap<ObjectId, (Actor, Option<Time>)>,
     /// An entry may be early, and is never late: putting an alarm off costs nothing.
     alarms: BTreeSet<(Time, ObjectId)>,
-    /// Those of the absent too, who may come back.
-    avatars: BTreeSet<ObjectId>,
+    /// What belongs to a participant: to the absent too, who may come back.
+    belongings: BTreeSet<ObjectId>,
     shelf: Shelf,
 }
 
@@ -72,7 +72,7 @@ impl Cast {
         old.iter().flat_map(needs).for_each(|reference| self.shelf.release(reference));
         match (old, &new) {
             (None, Some(new)) => {
-                if new.avatar_of.is_none() {
+                if new.belongs_to.is_none() {
                     stage.names.insert(&new.name, id);
                 }
                 stage.events.push(Event::Added(id, new.name.clone()));
@@ -96,14 +96,14 @@ impl Cast {
         }
     }
 
-    /// None for an object that has been removed, and for the avatar of somebody who is not here.
+    /// None for an object that has been removed, and for that of somebody who is not here.
     fn present_description(&mut self, stage: &Stage, id: ObjectId) -> Result<Option<Description>> {
         let description = stage.directory.description(id)?.into_option();
-        let Some(peer) = description.as_ref().and_then(|it| it.avatar_of.into_option()) else {
-            self.avatars.remove(&id);
+        let Some(peer) = description.as_ref().and_then(|it| it.belongs_to.into_option()) else {
+            self.belongings.remove(&id);
             return Ok(description);
         };
-        self.avatars.insert(id);
+        self.belongings.insert(id);
         let is_here = peer == stage.me.id || stage.channels.peers()?.iter().any(|it| it.id == peer);
         Ok(description.filter(|_| is_here))
     }
@@ -207,11 +207,10 @@ impl Cast {
         if stage.channels.peers()?.iter().all(|present| present.id != peer) {
             return Err("it can pass only to somebody else who is here".into());
         }
-        let ownership = stage.directory.ownership(id)?;
-        if ownership.held && ownership.owner.into_option() == Some(stage.me.id) {
+        if stage.directory.ownership(id)?.grip_of(stage.me.id) != Grip::None {
             self.act(stage, id, Action::Release)?;
         } else {
-            stage.directory.claim(id, false)?;
+            stage.directory.claim(id, Grip::None)?;
         }
         self.with(id, |actor| {
             actor.follow_owner(stage).and_then(|()| actor.pass_to(stage, peer, Some(done)))
@@ -220,31 +219,35 @@ impl Cast {
 
     pub(crate) fn act(&mut self, stage: &mut Stage, id: ObjectId, action: Action) -> Result<()> {
         self.expect_live(id)?;
-        let ownership = stage.directory.ownership(id)?;
-        let is_in_hand = ownership.held && ownership.owner.into_option() == Some(stage.me.id);
+        let grip = stage.directory.ownership(id)?.grip_of(stage.me.id);
+        let is_in_hand = grip != Grip::None;
         let input = match action {
             Action::Grab(part, point) => {
-                stage.directory.claim(id, true).map(|()| Input::Touch { part, point })
+                stage.directory.claim(id, Grip::Firm).map(|()| Input::Touch { part, point })
             }
             Action::Move(_, motion) if !motion.is_valid() => Err(
                 "a pose must be finite, its rotation not zero, its rates under a billion, and its scale from 0.001 to 1,000"
                     .into(),
             ),
             Action::Move(part, motion)
-                if is_in_hand && stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME =>
+                if grip == Grip::Firm && stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME =>
             {
                 return self.input(stage, id, movement(part, motion));
             }
             Action::Move(part, motion) => {
-                stage.directory.claim(id, is_in_hand).map(|()| movement(part, motion))
+                stage.directory.claim(id, if is_in_hand { Grip::Firm } else { grip }).map(|()| movement(part, motion))
             }
             Action::Release if is_in_hand => {
-                stage.directory.claim(id, false).map(|()| Input::Release)
+                stage.directory.claim(id, Grip::None).map(|()| Input::Release)
             }
             Action::Paint(colour) => {
-                stage.directory.claim(id, is_in_hand).map(|()| Input::Paint(colour))
+                stage.directory.claim(id, grip).map(|()| Input::Paint(colour))
             }
-            Action::Release => Err("you are not holding it".into()),
+            Action::LoseSight if is_in_hand => {
+                stage.directory.claim(id, Grip::Stale)?;
+                return self.with(id, |actor| actor.follow_owner(stage));
+            }
+            Action::Release | Action::LoseSight => Err("you are not holding it".into()),
         }?;
         self.input(stage, id, input)?;
         self.with(id, |actor| actor.save_now(stage))
@@ -274,7 +277,7 @@ impl Cast {
     }
 
     pub(crate) fn announce_presence(&mut self, stage: &mut Stage) -> Result<()> {
-        self.avatars.clone().into_iter().try_for_each(|id| self.refresh(stage, id))?;
+        self.belongings.clone().into_iter().try_for_each(|id| self.refresh(stage, id))?;
         self.ids().into_iter().try_for_each(|id| self.with(id, |actor| actor.presence(stage)))
     }
 
@@ -301,14 +304,14 @@ impl Cast {
                 condition: actor.condition(),
                 motion: stage.scene.motion(id, Part::BODY)?.unwrap_or_default(),
                 actions_per_second: actor.activity.per_second(stage.host.now()),
-                avatar_of: actor.description.avatar_of,
+                avatar_of: actor.description.avatar_of(),
             })
         };
         self.ids().into_iter().map(info).collect()
     }
 
     pub(crate) fn listings(&self, stage: &mut Stage) -> Result<RVec<Listing>> {
-        self.ids().difference(&self.avatars).map(|id| self.actors[id].0.listing(stage)).collect()
+        self.ids().difference(&self.belongings).map(|id| self.actors[id].0.listing(stage)).collect()
     }
 
     fn ids(&self) -> BTreeSet<ObjectId> {

@@ -3,12 +3,13 @@
 use super::dialogs::{Dialogs, Purpose};
 use super::inspector::{Inspector, Marks};
 use super::style::{ROW, WARNING, aside, dot, row};
+use super::tools;
 use crate::guide::Course;
 use crate::roster::{Entry, Person};
 use crate::scenery::{Look, UNTINTED};
 use crate::{display::Display, errands::Errand, picture};
 use egui::{CollapsingHeader, Label, RichText, ScrollArea, Sense, Ui};
-use madake_world::environment::Condition;
+use madake_world::{directory::Grip, environment::Condition};
 
 /// A longer list scrolls by itself.
 const MAX_ROWS: f32 = 8.5;
@@ -39,6 +40,7 @@ pub(super) fn show(
             object(ui, display.roster.objects[nth].clone(), &marks, display)
         });
         inspector.show(ui, &marks, display);
+        list(ui, "Tools", display.roster.tools.len(), true, |ui, nth| tools::tool(ui, &display.roster.tools[nth], display));
         annotations(ui, display);
         list(ui, "Modules", display.roster.modules.len(), false, |ui, nth| {
             let module = &display.roster.modules[nth];
@@ -134,7 +136,8 @@ fn object(ui: &mut Ui, entry: Entry, marks: &Marks, display: &mut Display) {
                 .on_hover_text(why.as_str())
         }
         (Condition::Waiting, _) => _ = aside(ui, "loading"),
-        (_, Some(owner)) if entry.is_held => _ = aside(ui, format!("held by {owner}")),
+        _ if entry.grip == Grip::Stale => _ = ui.label(RichText::new("tracking lost").small().color(WARNING)),
+        (_, Some(owner)) if entry.grip == Grip::Firm => _ = aside(ui, format!("held by {owner}")),
         (_, owner) => _ = aside(ui, owner.unwrap_or_default()).on_hover_text("Its owner"),
     };
     if row(ui, left, right).0 {

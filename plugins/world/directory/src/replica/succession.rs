@@ -1,6 +1,7 @@
 //! How an object changes hands: a user takes it, its owner hands it over, or its owner goes and
 //! somebody adopts it.
 
+use madake_world::directory::Grip;
 use super::Replica;
 use crate::entry::{Claim, Entry};
 use madake_module::{Result, Time};
@@ -48,15 +49,15 @@ impl Succession {
 }
 
 impl Replica {
-    pub(crate) fn claim(&mut self, id: ObjectId, held: bool) -> Result<()> {
+    pub(crate) fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()> {
         let old = self.entry(id)?.claim;
         if !self.may_own(id, self.me) {
-            return Err("it is somebody else's avatar, which only they can move".into());
+            return Err("it is somebody else's avatar or tool, which only they can move".into());
         }
-        if old.held && old.owner != Some(self.me) && self.is_present(old.owner) {
+        if old.grip != Grip::None && old.owner != Some(self.me) && self.is_present(old.owner) {
             return Err("somebody else is holding it; try again when they let go".into());
         }
-        self.publish_claim(id, old.taken_by(self.me, held));
+        self.publish_claim(id, old.taken_by(self.me, grip));
         Ok(())
     }
 
@@ -154,7 +155,7 @@ impl Replica {
 
     fn may_own(&self, id: ObjectId, peer: PeerId) -> bool {
         let description = self.entry(id).ok().and_then(|entry| entry.description.as_ref());
-        description.and_then(|it| it.avatar_of.into_option()).is_none_or(|only| only == peer)
+        description.and_then(|it| it.belongs_to.into_option()).is_none_or(|only| only == peer)
     }
 
     fn claim_to(&self, id: ObjectId) -> Option<Claim> {

@@ -1,0 +1,53 @@
+//! Between the session's poses, in metres, and OpenIGTLink's matrices, in millimetres.
+
+use madake_world::Pose;
+use nalgebra::{Matrix3, Matrix3x4, Rotation3, Similarity3, UnitQuaternion, Vector3};
+
+/// How far a matrix may be from a rotation by rounding.
+const RIGID: f64 = 0.01;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Axes {
+    /// Whether the other end has X and Y the other way, as Slicer has those of a model file.
+    pub(crate) are_flipped: bool,
+}
+
+impl Axes {
+    /// The same motion in the other's axes. It undoes itself.
+    fn convert(self, pose: Pose) -> Pose {
+        let flip = Pose { position: [0.0; 3], rotation: [0.0, 0.0, 1.0, 0.0] };
+        if self.are_flipped { flip.then(pose).then(flip) } else { pose }
+    }
+
+    pub(crate) fn matrix(self, pose: Pose, scale: f64) -> Matrix3x4<f32> {
+        let Pose { position, rotation } = self.convert(pose);
+        let whole = Similarity3::from_parts(position.map(|it| it * 1e3).into(), UnitQuaternion::new_normalize(rotation.into()), scale);
+        whole.to_homogeneous().fixed_rows::<3>(0).map(|it| it as f32)
+    }
+
+    /// None for a matrix that stretches, shears or mirrors.
+    pub(crate) fn pose(self, matrix: Matrix3x4<f32>) -> Option<Pose> {
+        let matrix = matrix.cast::<f64>();
+        let (turn, shift): (Matrix3<f64>, Vector3<f64>) = (matrix.fixed_columns::<3>(0).into(), matrix.column(3).into());
+        let is_rigid = (turn.tr_mul(&turn) - Matrix3::identity()).norm() < RIGID && turn.determinant() > 0.0;
+        let rotation = UnitQuaternion::from(Rotation3::from_matrix_unchecked(turn)).coords.normalize().into();
+        Some(self.convert(Pose { position: (shift / 1e3).into(), rotation })).filter(|it| is_rigid && it.is_valid())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_rigid_matrix_is_a_pose() {
+        let (axes, pose) = (Axes { are_flipped: true }, Pose::at([0.1, 0.2, 0.3]).turned([1.0, 2.0, 0.5]));
+        let matrix = axes.matrix(pose, 1.0);
+        assert_eq!(matrix.column(3), Vector3::new(-100.0, -200.0, 300.0));
+        let back = axes.pose(matrix).unwrap();
+        assert!(back.distance_to(pose) < 1e-7 && back.angle_to(pose) < 1e-6);
+        for wrong in [axes.matrix(pose, 2.0), -matrix, matrix * f32::NAN, Matrix3x4::zeros()] {
+            assert_eq!(axes.pose(wrong), None);
+        }
+    }
+}

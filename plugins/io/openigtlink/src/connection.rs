@@ -1,0 +1,49 @@
+//! One other program. Nothing here waits, so one that stops reading holds up nobody.
+
+use crate::message::{Decoder, Transform};
+use madake_module::{NodeId, Result};
+use madake_world::directory::ObjectId;
+use nalgebra::Matrix3x4;
+use std::collections::HashMap;
+use std::io::{ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+
+pub(crate) struct Connection {
+    stream: TcpStream,
+    pub(crate) peer: SocketAddr,
+    /// Is woken by input.
+    pub(crate) node: NodeId,
+    pub(crate) was_dialled: bool,
+    decoder: Decoder,
+    pub(crate) output: Vec<u8>,
+    /// What it has last been told of each object.
+    pub(crate) told: HashMap<ObjectId, Matrix3x4<f32>>,
+}
+
+impl Connection {
+    pub(crate) fn new(stream: TcpStream, node: NodeId, was_dialled: bool) -> Result<Self> {
+        stream.set_nodelay(true).and_then(|()| stream.set_nonblocking(true))?;
+        let (decoder, output, told) = Default::default();
+        Ok(Self { peer: stream.peer_addr()?, stream, node, was_dialled, decoder, output, told })
+    }
+
+    /// None if nothing has come. Otherwise there may be more.
+    pub(crate) fn receive(&mut self) -> Result<Option<Vec<Option<Transform>>>> {
+        let mut bytes = [0; 1 << 16];
+        match self.stream.read(&mut bytes) {
+            Ok(0) => Err("it has hung up".into()),
+            Ok(length) => self.decoder.feed(&bytes[..length]).map(Some),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Returns whether all is out. A failure shows in the next `receive`.
+    pub(crate) fn flush(&mut self) -> bool {
+        if !self.output.is_empty() {
+            let written = self.stream.write(&self.output).unwrap_or(0);
+            self.output.drain(..written);
+        }
+        self.output.is_empty()
+    }
+}

@@ -1,0 +1,57 @@
+//! Keeps trying to connect, on a thread, since names and far hosts take their time.
+
+use madake_module::{Result, Waker};
+use std::io;
+use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+const CONNECTING_TIME: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// It ends with its first connection.
+pub(crate) struct Dialler {
+    /// The first failure, and the success.
+    pub(crate) outcomes: Receiver<io::Result<TcpStream>>,
+    running: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+fn connect(address: &str) -> io::Result<TcpStream> {
+    let mut attempts = address.to_socket_addrs()?.map(|it| TcpStream::connect_timeout(&it, CONNECTING_TIME));
+    let first = attempts.next().unwrap_or(Err(io::ErrorKind::NotFound.into()));
+    first.or_else(|why| attempts.find_map(io::Result::ok).ok_or(why))
+}
+
+impl Dialler {
+    /// It begins with a pause if `is_retry`, so that a peer that hangs up at once causes no spin.
+    pub(crate) fn start(address: String, is_retry: bool, waker: Waker) -> Result<Self> {
+        let ((report, outcomes), (alive, stopped)) = (mpsc::channel(), mpsc::channel());
+        let dial = move || {
+            for attempt in 0_u64.. {
+                let pause = if attempt > 0 || is_retry { PAUSE } else { Duration::ZERO };
+                if stopped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
+                    return;
+                }
+                let outcome = connect(&address);
+                let is_connected = outcome.is_ok();
+                if (is_connected || attempt == 0) && report.send(outcome).is_ok() {
+                    waker.wake();
+                }
+                if is_connected {
+                    return;
+                }
+            }
+        };
+        Ok(Self { outcomes, running: Some((alive, std::thread::Builder::new().spawn(dial)?)) })
+    }
+}
+
+impl Drop for Dialler {
+    fn drop(&mut self) {
+        if let Some((alive, thread)) = self.running.take() {
+            drop(alive);
+            let _ = thread.join();
+        }
+    }
+}

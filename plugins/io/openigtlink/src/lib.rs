@@ -1,0 +1,209 @@
+//! OpenIGTLink: objects go out as transforms, and transforms come in as tools.
+
+mod axes;
+mod catalogue;
+mod connection;
+mod dialler;
+mod inflow;
+mod message;
+
+use axes::Axes;
+use catalogue::Catalogue;
+use connection::Connection;
+use dialler::Dialler;
+use inflow::Inflow;
+use madake_module::abi::RVec;
+use madake_module::{Host, Module, NodeId, Place, Result, Time};
+use madake_world::tracker::{Reading, Tracker, TrackerProvider};
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::time::{Duration, UNIX_EPOCH};
+
+const USUAL_PORT: u16 = 18944;
+const USUAL_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_CONNECTIONS: usize = 16;
+/// The least time between two sendings, and between two looks at which objects there are.
+const INTERVAL: Duration = Duration::from_micros(16_667);
+const LISTING_INTERVAL: Duration = Duration::from_millis(250);
+
+struct Bridge {
+    host: Host<Self>,
+    receiving: NodeId,
+    sending: NodeId,
+    listener: Option<TcpListener>,
+    server: Option<(String, Dialler)>,
+    connections: Vec<Connection>,
+    axes: Axes,
+    timeout: Option<Duration>,
+    inflow: Inflow,
+    /// So that each is made once.
+    complaints: BTreeSet<String>,
+    catalogue: Option<Catalogue>,
+    /// Whether the scene has changed since the catalogue was renewed.
+    is_outdated: bool,
+    next_listing: Time,
+    next_sending: Time,
+}
+
+impl Module for Bridge {
+    fn start(host: Host<Self>) -> Result<Self> {
+        host.offer::<Tracker>()?;
+        let receiving = host.add_callback("receive", Place::Root, Self::receive)?;
+        let sending = host.add_callback("send", Place::Root, Self::send)?;
+        let catalogue = Catalogue::find(&host);
+        if let Some(catalogue) = &catalogue {
+            host.add_callback("scene", Place::After(catalogue.scene.node()?), |this| {
+                this.is_outdated = true;
+                this.host.wake_at(this.sending, Some(this.next_sending));
+                Ok(())
+            })?;
+        }
+        let server = host.setting::<String>("openigtlink.connect")?.map(|it| if it.contains(':') { it } else { format!("{it}:{USUAL_PORT}") });
+        let usual = server.is_none().then_some((Ipv4Addr::LOCALHOST, USUAL_PORT).into());
+        let listener = host.setting("openigtlink.listen")?.or(usual).map(|it| listen(&host, it, receiving));
+        let timeout = host.setting::<humantime::Duration>("openigtlink.timeout")?.map_or(USUAL_TIMEOUT, Into::into);
+        let (connections, inflow, complaints, next_listing, next_sending) = Default::default();
+        Ok(Self {
+            listener: listener.transpose()?,
+            server: server.map(|it| Dialler::start(it.clone(), false, host.waker(receiving)).map(|dialler| (it, dialler))).transpose()?,
+            axes: Axes { are_flipped: host.setting("openigtlink.ras")?.unwrap_or(false) },
+            timeout: Some(timeout).filter(|it| !it.is_zero()),
+            is_outdated: true,
+            host,
+            receiving,
+            sending,
+            connections,
+            inflow,
+            complaints,
+            catalogue,
+            next_listing,
+            next_sending,
+        })
+    }
+}
+
+fn listen(host: &Host<Bridge>, address: SocketAddr, node: NodeId) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address).map_err(|why| format!("cannot listen at {address}: {why}; choose another with openigtlink.listen"))?;
+    listener.set_nonblocking(true)?;
+    host.info(format!("OpenIGTLink listens at {}", listener.local_addr()?));
+    host.wake_when_readable(node, &listener).map(|()| listener)
+}
+
+impl Bridge {
+    fn receive(&mut self) -> Result<()> {
+        self.inflow.readings.clear();
+        self.take_connections();
+        for mut connection in std::mem::take(&mut self.connections) {
+            match self.hear(&mut connection) {
+                Ok(()) => self.connections.push(connection),
+                Err(why) => self.part(connection, why)?,
+            }
+        }
+        let deadline = self.timeout.and_then(|it| self.inflow.expire(self.host.now(), it));
+        self.host.wake_at(self.receiving, deadline);
+        Ok(())
+    }
+
+    fn take_connections(&mut self) {
+        let accepted = std::iter::from_fn(|| self.listener.as_ref()?.accept().ok());
+        let mut streams = Vec::from_iter(accepted.map(|(stream, _)| (stream, false)));
+        streams.truncate(MAX_CONNECTIONS.saturating_sub(self.connections.len()));
+        if let Some((address, dialler)) = &self.server {
+            for outcome in dialler.outcomes.try_iter() {
+                match outcome {
+                    Ok(stream) => streams.push((stream, true)),
+                    Err(why) => self.host.warn(format!("cannot reach an OpenIGTLink server at {address}: {why}. Trying again")),
+                }
+            }
+        }
+        for (stream, was_dialled) in streams {
+            if let Err(why) = self.adopt(stream, was_dialled) {
+                self.host.warn(format!("an OpenIGTLink connection has failed at once: {why}"));
+            }
+        }
+    }
+
+    fn adopt(&mut self, stream: TcpStream, was_dialled: bool) -> Result<()> {
+        let node = self.host.add_callback("connection", Place::Root, |this| {
+            this.host.wake(this.receiving);
+            Ok(())
+        })?;
+        let watched = self.host.wake_when_readable(node, &stream);
+        let connection = watched.and_then(|()| Connection::new(stream, node, was_dialled));
+        let connection = connection.or_else(|why| self.close(node, was_dialled).and(Err(why)))?;
+        self.host.info(format!("OpenIGTLink is connected with {}", connection.peer));
+        self.connections.push(connection);
+        self.host.wake(self.sending);
+        Ok(())
+    }
+
+    fn hear(&mut self, connection: &mut Connection) -> Result<()> {
+        let Some(transforms) = connection.receive()? else { return Ok(()) };
+        self.host.wake(self.receiving);
+        for transform in transforms {
+            let taken = transform.ok_or("a damaged transform".into()).and_then(|it| self.inflow.take(it, connection.peer, self.host.now(), self.axes));
+            if let Err(what) = taken
+                && self.complaints.insert(what.to_string())
+            {
+                self.host.warn(format!("{} has sent {what}; such are ignored", connection.peer));
+            }
+        }
+        Ok(())
+    }
+
+    fn part(&mut self, connection: Connection, why: madake_module::Error) -> Result<()> {
+        self.host.info(format!("OpenIGTLink has lost {}: {why}", connection.peer));
+        self.inflow.lose(self.host.now(), |from, _| from == connection.peer);
+        self.close(connection.node, connection.was_dialled)
+    }
+
+    fn close(&mut self, node: NodeId, was_dialled: bool) -> Result<()> {
+        self.host.prune(node);
+        if let Some((address, dialler)) = self.server.as_mut().filter(|_| was_dialled) {
+            *dialler = Dialler::start(address.clone(), true, self.host.waker(self.receiving))?;
+        }
+        Ok(())
+    }
+
+    /// A connection that is behind gets nothing new, and the latest of everything when it has caught up.
+    fn send(&mut self) -> Result<()> {
+        let (now, unix) = (self.host.now(), UNIX_EPOCH.elapsed().unwrap_or_default());
+        let Some(catalogue) = self.catalogue.as_mut().filter(|_| !self.connections.is_empty()) else { return Ok(()) };
+        if self.is_outdated && now >= self.next_listing {
+            (self.is_outdated, self.next_listing) = (false, now + LISTING_INTERVAL);
+            catalogue.renew(&self.host, self.sending)?;
+        }
+        let placements = catalogue.placements(now);
+        let mut is_done = !self.is_outdated && placements.iter().all(|it| it.rests);
+        for connection in &mut self.connections {
+            if connection.flush() {
+                let told = std::mem::take(&mut connection.told);
+                for placement in &placements {
+                    let matrix = self.axes.matrix(placement.pose, placement.scale);
+                    if told.get(&placement.id) != Some(&matrix) {
+                        connection.output.extend(message::encode(placement.name, matrix, unix));
+                    }
+                    connection.told.insert(placement.id, matrix);
+                }
+            } else {
+                is_done = false;
+            }
+            is_done &= connection.flush();
+        }
+        self.next_sending = now + INTERVAL;
+        self.host.wake_at(self.sending, (!is_done).then_some(self.next_sending));
+        Ok(())
+    }
+}
+
+impl TrackerProvider for Bridge {
+    fn node(&mut self) -> Result<NodeId> {
+        Ok(self.receiving)
+    }
+
+    fn readings(&mut self) -> Result<RVec<Reading>> {
+        Ok(self.inflow.readings.clone())
+    }
+}
+
+madake_module::export_module!(Bridge);

@@ -1,0 +1,168 @@
+//! The cable: a serial port or a TCP connection.
+
+use crate::platform;
+use madake_module::Result;
+use serial2::{KeepSettings, SerialPort};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{IpAddr, TcpStream, ToSocketAddrs};
+use std::time::Duration;
+use std::{fmt, str::FromStr};
+
+/// The longest that a read waits.
+pub(crate) const MOMENT: Duration = Duration::from_millis(50);
+const TCP_PORT: u16 = 8765;
+const CONNECTING_TIME: Duration = Duration::from_secs(2);
+const BREAK_TIME: Duration = Duration::from_millis(300);
+/// With the characters that stand for them in `COMM`.
+const BAUD_RATES: [(u32, char); 9] = [
+    (9600, '0'),
+    (14_400, '1'),
+    (19_200, '2'),
+    (38_400, '3'),
+    (57_600, '4'),
+    (115_200, '5'),
+    (230_400, 'A'),
+    (921_600, '6'),
+    (1_228_739, '7'),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Baud {
+    pub(crate) rate: u32,
+    pub(crate) code: char,
+}
+
+impl Baud {
+    pub(crate) const AFTER_RESET: Self = Self { rate: 9600, code: '0' };
+    pub(crate) const USUAL: Self = Self { rate: 115_200, code: '5' };
+
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        BAUD_RATES.into_iter().map(|(rate, code)| Self { rate, code })
+    }
+}
+
+impl FromStr for Baud {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::all().find(|it| Ok(it.rate) == text.parse());
+        found.ok_or_else(|| format!("give one of {:?}", BAUD_RATES.map(|(rate, _)| rate)))
+    }
+}
+
+/// Reads give up after a [`MOMENT`].
+pub(crate) trait Line: Read + Write {
+    fn serial(&mut self) -> Option<&mut dyn Serial>;
+}
+
+pub(crate) trait Serial {
+    fn set_baud(&mut self, baud: Baud) -> io::Result<()>;
+    fn send_break(&mut self) -> io::Result<()>;
+}
+
+impl Line for TcpStream {
+    fn serial(&mut self) -> Option<&mut dyn Serial> {
+        None
+    }
+}
+
+impl Line for SerialPort {
+    fn serial(&mut self) -> Option<&mut dyn Serial> {
+        Some(self)
+    }
+}
+
+impl Serial for SerialPort {
+    fn set_baud(&mut self, baud: Baud) -> io::Result<()> {
+        let mut settings = self.get_configuration()?;
+        settings.set_raw();
+        settings.set_baud_rate(baud.rate)?;
+        self.set_configuration(&settings).and_then(|()| self.discard_input_buffer())
+    }
+
+    fn send_break(&mut self) -> io::Result<()> {
+        self.set_break(true)?;
+        std::thread::sleep(BREAK_TIME);
+        self.set_break(false)
+    }
+}
+
+/// Appends what comes within a [`MOMENT`], and returns whether anything did.
+pub(crate) fn receive(line: &mut (impl Read + ?Sized), input: &mut Vec<u8>) -> io::Result<bool> {
+    use ErrorKind::{Interrupted, TimedOut, WouldBlock};
+    let mut bytes = [0; 4096];
+    match line.read(&mut bytes) {
+        Ok(0) => Err(io::Error::other("the other end has hung up")),
+        Ok(length) => input.write_all(&bytes[..length]).map(|()| true),
+        Err(error) if matches!(error.kind(), Interrupted | TimedOut | WouldBlock) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+pub(crate) fn prepare(stream: TcpStream) -> io::Result<TcpStream> {
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(MOMENT))?;
+    stream.set_write_timeout(Some(CONNECTING_TIME)).map(|()| stream)
+}
+
+/// Where a device is, as the user typed it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Address {
+    Serial(String),
+    /// A host and a port.
+    Tcp(String),
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let host = text.strip_prefix("tcp://").unwrap_or(text);
+        let is_com_port = text.strip_prefix("COM").is_some_and(|it| it.parse::<u8>().is_ok());
+        Ok(match host.parse::<IpAddr>() {
+            _ if host.is_empty() => return Err("give a serial port's path, or HOST or HOST:PORT"),
+            _ if host.contains('/') || is_com_port => Self::Serial(text.into()),
+            Ok(ip) => Self::Tcp(std::net::SocketAddr::new(ip, TCP_PORT).to_string()),
+            Err(_) if host.contains(':') => Self::Tcp(host.into()),
+            Err(_) => Self::Tcp(format!("{host}:{TCP_PORT}")),
+        })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Serial(text) | Self::Tcp(text)) = self;
+        f.write_str(text)
+    }
+}
+
+impl Address {
+    pub(crate) fn open(&self) -> Result<Box<dyn Line>> {
+        match self {
+            Self::Serial(path) => Ok(Box::new(open_port(path).map_err(|why| match why.kind() {
+                ErrorKind::PermissionDenied => format!("you may not use {path}; {}", platform::HOW_TO_GET_ACCESS),
+                ErrorKind::ResourceBusy | ErrorKind::WouldBlock => format!("{path} is busy; close the program that is using it"),
+                ErrorKind::NotFound => format!("there is no port {path}; plug the tracker in, and check the name"),
+                _ => format!("cannot use {path} as a serial port: {why}"),
+            })?)),
+            Self::Tcp(host) => Ok(Box::new(connect(host).map_err(|why| {
+                format!("cannot reach a tracker at {host}: {why}; check its cable, power and address")
+            })?)),
+        }
+    }
+}
+
+fn open_port(path: &str) -> io::Result<SerialPort> {
+    // Its speed is another program's until the lock is ours.
+    let mut port = SerialPort::open(path, KeepSettings)?;
+    platform::lock(&port)?;
+    port.set_read_timeout(MOMENT).map(|()| port)
+}
+
+fn connect(host: &str) -> io::Result<TcpStream> {
+    let unknown = Err(io::Error::other("the name has no address"));
+    let attempt = |last: io::Result<_>, address| {
+        last.or_else(|_| TcpStream::connect_timeout(&address, CONNECTING_TIME))
+    };
+    prepare(host.to_socket_addrs()?.fold(unknown, attempt)?)
+}

@@ -1,0 +1,182 @@
+//! The replies to BX and TX: where each tool is.
+
+use crate::wire::{Reply, number};
+use madake_module::abi::RSome;
+use madake_world::Pose;
+use madake_world::tracker::{Fix, Sighting};
+
+/// The options of BX and TX are bits.
+pub(crate) const POSES: u16 = 0x0001;
+const MARKERS: u16 = 0x0002;
+const STRAY_MARKER: u16 = 0x0004;
+pub(crate) const BEYOND_VOLUME: u16 = 0x0800;
+
+/// Bits of a port's status: wholly or partly outside.
+const OUT_OF_VOLUME: u32 = 0xC0;
+/// Bits of the system's status.
+pub(crate) const PLUGGED_IN: u16 = 0x40;
+pub(crate) const UNPLUGGED: u16 = 0x80;
+
+/// Of q0, qx, qy, qz, x, y, z and the error in TX: the characters, and how many make a unit.
+pub(crate) const FIELDS: [(usize, f64); 8] =
+    [(6, 1e4), (6, 1e4), (6, 1e4), (6, 1e4), (7, 1e2), (7, 1e2), (7, 1e2), (6, 1e4)];
+
+/// The device's number for a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Handle(pub(crate) u8);
+
+impl std::fmt::Display for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:02X}", self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Record {
+    pub(crate) handle: Handle,
+    /// A disabled tool has none.
+    pub(crate) frame: Option<u32>,
+    /// In the tracker's own axes.
+    pub(crate) sighting: Sighting,
+}
+
+#[derive(Debug)]
+pub(crate) struct Report {
+    pub(crate) records: Vec<Record>,
+    pub(crate) system_status: u16,
+}
+
+impl Record {
+    pub(crate) fn disabled(handle: Handle) -> Self {
+        Self { handle, frame: None, sighting: Sighting::Disabled }
+    }
+
+    fn new(handle: Handle, numbers: Option<[f64; 8]>, [status, frame]: [u32; 2]) -> Self {
+        let sighting = match numbers.and_then(fix) {
+            None => Sighting::Missing,
+            Some(fix) if status & OUT_OF_VOLUME != 0 => Sighting::OutOfVolume(fix),
+            Some(fix) => Sighting::Valid(fix),
+        };
+        Self { handle, frame: Some(frame), sighting }
+    }
+}
+
+/// None for numbers that are no pose, whatever the device says of them.
+fn fix([w, x, y, z, position @ .., error]: [f64; 8]) -> Option<Fix> {
+    let length = w.hypot(x).hypot(y).hypot(z);
+    let (position, rotation) = (position.map(|it| it / 1e3), [x, y, z, w].map(|it| it / length));
+    let is_sound = (length - 1.0).abs() < 0.01 && error.is_finite();
+    Some(Fix { pose: Pose { position, rotation }, error: RSome(error / 1e3) })
+        .filter(|it| is_sound && it.pose.is_valid())
+}
+
+impl Report {
+    /// `options` are those that were asked for. What they add about single markers is skipped.
+    pub(crate) fn read(reply: &Reply, options: u16) -> Option<Self> {
+        match reply {
+            Reply::Binary(body) => binary(body, options),
+            Reply::Text(text) => textual(text, options),
+            _ => None,
+        }
+    }
+}
+
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    bytes.split_off(..N)?.try_into().ok()
+}
+
+fn words<const N: usize>(bytes: &mut &[u8]) -> Option<[u32; N]> {
+    let (words, _) = bytes.split_off(..4 * N)?.as_chunks();
+    Some(std::array::from_fn(|nth| u32::from_le_bytes(words[nth])))
+}
+
+fn binary(body: &[u8], options: u16) -> Option<Report> {
+    let (mut rest, system_status) = body.split_last_chunk()?;
+    let ([count], mut records) = (take(&mut rest)?, Vec::new());
+    for _ in 0..count {
+        let [handle, state] = take(&mut rest)?;
+        let handle = Handle(handle);
+        match state {
+            4 => {
+                records.push(Record::disabled(handle));
+                continue;
+            }
+            1 | 2 if options & POSES == 0 => {}
+            1 => {
+                let numbers = words(&mut rest)?.map(|bits| f32::from_bits(bits).into());
+                records.push(Record::new(handle, Some(numbers), words(&mut rest)?));
+            }
+            2 => records.push(Record::new(handle, None, words(&mut rest)?)),
+            _ => return None,
+        }
+        if options & MARKERS != 0 {
+            take::<11>(&mut rest)?;
+        }
+        if options & STRAY_MARKER != 0 && take::<1>(&mut rest)?[0] & 1 != 0 {
+            words::<3>(&mut rest)?;
+        }
+    }
+    Some(Report { records, system_status: u16::from_le_bytes(*system_status) })
+}
+
+fn textual(text: &str, options: u16) -> Option<Report> {
+    let (count, rest) = text.split_at_checked(2)?;
+    let mut lines = Vec::from_iter(rest.split('\n'));
+    let last = lines.pop().filter(|_| number(count) == Some(lines.len()))?;
+    let system_status = number(last.get(last.len().checked_sub(4)?..)?)?;
+    let records = lines.into_iter().filter(|_| options & POSES != 0).map(line);
+    Some(Report { records: records.collect::<Option<_>>()?, system_status })
+}
+
+fn line(line: &str) -> Option<Record> {
+    let (handle, mut rest) = line.split_at_checked(2)?;
+    let handle = Handle(number(handle)?);
+    if rest.starts_with("DISABLED") || rest.starts_with("UNOCCUPIED") {
+        return Some(Record::disabled(handle));
+    }
+    let is_missing = rest.starts_with("MISSING");
+    let mut field = |width| rest.split_at_checked(width).map(|(field, after)| (rest = after, field).1);
+    let numbers = if is_missing {
+        field("MISSING".len()).map(|_| None)?
+    } else {
+        let values = FIELDS.map(|(width, unit)| Some(f64::from(field(width)?.parse::<i32>().ok()?) / unit));
+        Some(values.into_iter().collect::<Option<Vec<_>>>()?.try_into().ok()?)
+    };
+    Some(Record::new(handle, numbers, [number(field(8)?)?, number(field(8)?)?]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sightings(text: &str) -> Option<Vec<String>> {
+        let report = textual(text, POSES)?;
+        Some(report.records.iter().map(|it| it.sighting.to_string()).collect())
+    }
+
+    #[test]
+    fn the_four_states_stay_apart_and_a_zero_rotation_is_no_pose() {
+        let pose = |q0| format!("{q0}+00000+00000+00000+000100+000200-150000+01000");
+        let (sound, zero) = (pose("+10000"), pose("+00000"));
+        let text = format!(
+            "0501{sound}0000003100000001\n02{sound}000000B100000001\n03MISSING0000003100000001\n\
+             04DISABLED\n05{zero}0000003100000001\n0000"
+        );
+        assert_eq!(sightings(&text).unwrap(), ["valid", "out-of-volume", "missing", "disabled", "missing"]);
+        assert!((0..text.len()).all(|end| sightings(&text[..end]).is_none()));
+    }
+
+    #[test]
+    fn no_bytes_cause_a_panic_or_an_invalid_pose() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let noise = Vec::from_iter((0..random.usize(..60)).map(|_| random.u8(..)));
+            let reports = [
+                binary(&[&[1, 1, 1], &noise[..]].concat(), random.u16(..8)),
+                textual(&format!("0101{}\n0000", String::from_utf8_lossy(&noise)), POSES),
+            ];
+            let mut records = reports.into_iter().flatten().flat_map(|it| it.records);
+            assert!(records.all(|it| it.sighting.fix().is_none_or(|fix| fix.pose.is_valid())));
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Tells a tool's new frames from repeats, and counts those that were never seen.
+
+/// A minute. A greater jump is the counter starting afresh.
+const LONGEST_GAP: u32 = 3600;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) delivered: u64,
+    last: Option<u32>,
+    /// How far the counter has gone, and in how many gaps between frames.
+    span: u64,
+    gaps: u64,
+    /// The counter may step by more than one for a frame: this divides all the gaps.
+    step: u32,
+}
+
+impl Tally {
+    /// Returns whether the frame is new.
+    pub(crate) fn admit(&mut self, frame: u32) -> bool {
+        let last = self.last.replace(frame);
+        // The first reply may say 0, whatever the counter is.
+        let gap = last.filter(|it| *it != 0).map(|last| frame.wrapping_sub(last));
+        if let Some(gap @ 1..=LONGEST_GAP) = gap {
+            self.span += u64::from(gap);
+            self.gaps += 1;
+            self.step = common_divisor(self.step, gap);
+        }
+        let is_new = last != Some(frame);
+        self.delivered += u64::from(is_new);
+        is_new
+    }
+
+    /// Tracking has stopped, and the counter may go on from anywhere.
+    pub(crate) fn interrupt(&mut self) {
+        self.last = None;
+    }
+
+    pub(crate) fn skipped(&self) -> u64 {
+        self.span.checked_div(self.step.into()).map_or(0, |frames| frames - self.gaps)
+    }
+}
+
+fn common_divisor(a: u32, b: u32) -> u32 {
+    if a == 0 { b } else { common_divisor(b % a, a) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn counts(frames: &[u32]) -> (u64, u64) {
+        let mut tally = Tally::default();
+        frames.iter().for_each(|frame| _ = tally.admit(*frame));
+        (tally.delivered, tally.skipped())
+    }
+
+    #[test]
+    fn only_frames_that_the_device_measured_count_as_skipped() {
+        assert_eq!(counts(&[0, 0, 296, 298, 298, 299, 303]), (5, 4));
+        assert_eq!(counts(&[3, 6, 9, 15]), (4, 1));
+        assert_eq!(counts(&[7, 8, 4_294_967_170, 9, 10]), (5, 0));
+        assert_eq!(counts(&[u32::MAX - 1, u32::MAX, 1]), (3, 1));
+    }
+}

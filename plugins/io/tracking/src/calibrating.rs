@@ -1,0 +1,67 @@
+//! Runs a calibration on the tools' readings, and saves what it finds.
+
+use crate::Tracked;
+use crate::procedure::{Finding, Procedure, millimetres};
+use crate::store::{Registration, Tip};
+use madake_module::Result;
+use madake_world::tracking::{Calibration, Duty, Guidance};
+use std::time::SystemTime;
+
+impl Tracked {
+    pub(crate) fn plan(&self, tool: &str, calibration: &Calibration) -> Result<Procedure> {
+        let reference = self.tools.with_duty(&Duty::Reference).filter(|it| *it != tool);
+        let Calibration::Registration(object) = calibration else {
+            return Ok(Procedure::pivot(tool, reference.map(Into::into)));
+        };
+        let frame = self.tools.with_duty(&Duty::Object(object.clone())).or(self.tools.with_duty(&Duty::Reference));
+        if frame == Some(tool) {
+            return Err(format!("{tool} is taken to be fixed to {object}; touch the pins with another tool").into());
+        }
+        let stage = self.stage.as_ref().ok_or("the pins are in a session; give its link or file with --session")?;
+        let tip = self.store.all.tip(tool).unwrap_or_default();
+        Procedure::pivot(tool, frame.map(Into::into)).registration(object, tip, stage.landmarks(object)?)
+    }
+
+    pub(crate) fn guide(&self) -> Option<Guidance> {
+        let (procedure, _) = self.calibration.as_ref()?;
+        let mut needed = [&procedure.tool].into_iter().chain(&procedure.frame);
+        let Some(lost) = needed.find(|it| self.tools.is_lost(it, self.host.now())) else {
+            return Some(procedure.guidance());
+        };
+        let doubt = self.tools.doubt(lost).map(|it| format!(": {it}")).unwrap_or_default();
+        Some(Guidance { text: format!("Bring {lost} into the tracker's view{doubt}").into(), awaits_capture: false })
+    }
+
+    pub(crate) fn advance_calibration(&mut self) {
+        let Some((procedure, _)) = &mut self.calibration else { return };
+        let is_fresh = self.tools.0.get(&procedure.tool).is_some_and(|it| it.is_fresh);
+        let pose = self.tools.locate(&procedure.tool, procedure.frame.as_deref()).filter(|_| is_fresh);
+        if let Some(outcome) = pose.and_then(|pose| procedure.take(pose))
+            && let Some((procedure, done)) = self.calibration.take()
+        {
+            done.send(outcome.and_then(|finding| self.save(procedure, finding)));
+        }
+    }
+
+    /// Returns the residual.
+    fn save(&mut self, Procedure { tool, frame, .. }: Procedure, finding: Finding) -> Result<f64> {
+        let (news, residual) = match finding {
+            Finding::Tip(solved) => {
+                let (tip, length) = (Tip { position: solved.answer.into(), residual: solved.residual }, solved.answer.norm());
+                self.store.change(|all| _ = all.tips.insert(tool.clone(), tip))?;
+                (format!("The tip of {tool} is {} from its origin", millimetres(length)), solved.residual)
+            }
+            Finding::Registration(object, solved) => {
+                let (news, date) = (format!("{object} is registered"), humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+                let new = Registration { object, frame, residual: solved.residual, date, pose: solved.answer };
+                self.store.change(|all| {
+                    all.registrations.retain(|it| (&it.object, &it.frame) != (&new.object, &new.frame));
+                    all.registrations.insert(0, new);
+                })?;
+                (news, solved.residual)
+            }
+        };
+        self.host.info(format!("{news}, with a residual of {}", millimetres(residual)));
+        Ok(residual)
+    }
+}

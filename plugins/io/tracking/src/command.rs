@@ -1,0 +1,95 @@
+//! `madake tracking`: a calibration, guided in the terminal.
+
+use crate::Tracked;
+use clap::{Parser, Subcommand};
+use madake_module::abi::{RString, RVec};
+use madake_module::{Reply, Result, Ticket};
+use madake_world::console::{CommandProvider, Console};
+use madake_world::tracker::Tracker;
+use madake_world::tracking::{Calibration, Guidance, TrackingProvider};
+use serde_json::json;
+
+/// Find a probe's tip, or register a model to the real object. Name the tracker with --with, such as
+/// --with polaris --set polaris.device=/dev/ttyUSB0
+#[derive(Parser)]
+#[command(name = "tracking", bin_name = "madake tracking")]
+struct Arguments {
+    #[command(subcommand)]
+    job: Job,
+    /// Report in JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Job {
+    /// Find a tool's tip, while you swivel the tool about it
+    Pivot { tool: String },
+    /// Touch the pins of an object with a tool; --session LINK or FILE.bar says where they are
+    Register { object: String, tool: String },
+}
+
+pub(crate) struct Running {
+    arguments: Arguments,
+    residual: Ticket<f64>,
+    done: Reply<u8>,
+    shown: Option<Guidance>,
+}
+
+impl CommandProvider for Tracked {
+    fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
+        let arguments = match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
+            Ok(arguments) => arguments,
+            Err(usage) => {
+                done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into));
+                return Ok(());
+            }
+        };
+        if self.host.providers::<Tracker>().is_empty() {
+            return Err("name a tracker, such as --with polaris".into());
+        }
+        let (tool, calibration) = match &arguments.job {
+            Job::Pivot { tool } => (tool, Calibration::Pivot),
+            Job::Register { object, tool } => (tool, Calibration::Registration(object.as_str().into())),
+        };
+        let (reply, residual) = self.host.ticket(self.node);
+        self.calibrate(tool.as_str().into(), calibration, reply)?;
+        self.command = Some(Running { arguments, residual, done, shown: None });
+        Ok(())
+    }
+}
+
+impl Tracked {
+    pub(crate) fn converse(&mut self) -> Result<()> {
+        let Some(mut running) = self.command.take() else { return Ok(()) };
+        let console: Console = self.host.service()?;
+        if let Some(outcome) = running.residual.redeem() {
+            let report = outcome.map(|residual| self.report(&running.arguments, residual));
+            running.done.send(report.and_then(|it| console.print(it.as_str().into())).map(|()| 0));
+            return Ok(());
+        }
+        let guidance = self.guide();
+        if let Some(Guidance { text, awaits_capture }) = &guidance {
+            if running.shown != guidance {
+                self.host.info(format!("{text}{}", if *awaits_capture { ". Press Enter." } else { "…" }));
+            }
+            if *awaits_capture && console.read_line(self.node)?.is_some() {
+                self.capture()?;
+            }
+        }
+        self.command = Some(Running { shown: guidance, ..running });
+        Ok(())
+    }
+
+    fn report(&self, Arguments { job, json }: &Arguments, residual: f64) -> String {
+        let (all, residual) = (&self.store.all, residual * 1e3);
+        match job {
+            _ if !json => format!("saved in {}", self.store.path.display()),
+            Job::Pivot { tool } => json!({ "tool": tool, "tip": all.tip(tool), "residual_mm": residual }).to_string(),
+            Job::Register { object, .. } => {
+                let (frame, pose) = all.registrations.first().map(|it| (&it.frame, it.pose)).unzip();
+                json!({ "object": object, "frame": frame, "pose": pose, "residual_mm": residual }).to_string()
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! From a tool's pose to what it drives.
+
+use crate::procedure::millimetres;
+use crate::stage::Stage;
+use crate::store::Registration;
+use crate::tools::Work;
+use crate::Tracked;
+use madake_module::abi::{RNone, RSome};
+use madake_module::{Result, Ticket};
+use madake_world::directory::Grip;
+use madake_world::viewer::Viewer;
+use madake_world::{Motion, Pose, environment::Action, tracking::Duty};
+
+/// The way from the tools' frame into the world.
+#[derive(Default)]
+struct Room {
+    /// Of that frame on a model.
+    on_model: Pose,
+    model: Pose,
+    /// The model's, if there is one.
+    scale: Option<f64>,
+}
+
+impl Room {
+    fn place(&self, pose: Pose) -> Pose {
+        let (pose, scale) = (self.on_model.then(pose), self.scale.unwrap_or(1.0));
+        self.model.then(Pose { position: pose.position.map(|it| it * scale), ..pose })
+    }
+}
+
+impl Tracked {
+    /// Has a tool do its duty. What goes wrong is said once, and tried again with the next reading.
+    pub(crate) fn drive(&self, tool: &str, work: &mut Work) {
+        let duty = &self.tools.0[tool].duty;
+        if let Some(doubt) = self.tools.doubt(tool).filter(|_| *duty != Duty::Idle && work.remarks.is_empty()) {
+            self.remark(work, doubt);
+        }
+        let outcome = match (duty, &self.stage) {
+            (Duty::Head, _) => self.move_head(tool, work),
+            (Duty::Pointer | Duty::Object(_), Some(stage)) => self.move_object(stage, tool, work),
+            _ => Ok(()),
+        };
+        if let Err(why) = outcome {
+            self.remark(work, format!("the tool {tool} cannot do its duty: {why}"));
+        }
+    }
+
+    /// Undoes what a duty has left in the session.
+    pub(crate) fn dismiss(&self, duty: &Duty, work: Work) {
+        // Each fails only if there is nothing left to undo.
+        let _ = match (duty, self.stage.as_ref().zip(work.object)) {
+            (Duty::Pointer, Some((stage, id))) => stage.environment.remove(id),
+            (Duty::Object(_), Some((stage, id))) => stage.environment.act(id, Action::Release),
+            (Duty::Head, _) => self.host.find::<Viewer>().map_or(Ok(()), |it| it.set_head(RNone)),
+            _ => Ok(()),
+        };
+    }
+
+    fn remark(&self, work: &mut Work, text: String) {
+        if !work.remarks.contains(&text) {
+            self.host.warn(&text);
+            work.remarks.push(text);
+        }
+    }
+
+    fn move_head(&self, tool: &str, work: &mut Work) -> Result<()> {
+        let (now, Some(pose)) = (self.host.now(), self.tools.locate(tool, None)) else { return Ok(()) };
+        let (pose, straight) = (work.steadier.smooth(now, pose, self.smoothing), *work.straight.get_or_insert(pose));
+        if !work.steadier.is_moving(now, pose) {
+            return Ok(());
+        }
+        let ahead = [0.0, 0.0, self.screen_distance];
+        let position = [0, 1, 2].map(|axis| ahead[axis] + pose.position[axis] - straight.position[axis]);
+        let head = Motion::still(Pose { position, ..pose.then(straight.inverse()) });
+        self.host.find::<Viewer>().ok_or("there is no viewer")?.set_head(RSome(head))
+    }
+
+    fn move_object(&self, stage: &Stage, tool: &str, work: &mut Work) -> Result<()> {
+        let (now, state, reference) = (self.host.now(), &self.tools.0[tool], self.tools.with_duty(&Duty::Reference));
+        if !stage.environment.has_joined()? {
+            return Ok(());
+        }
+        if let Duty::Object(name) = &state.duty {
+            work.object = Some(*stage.ids.get(name.as_str()).ok_or_else(|| format!("the session has no object {name:?}"))?);
+        } else if work.object.is_none() {
+            work.object = work.stylus.as_ref().and_then(Ticket::redeem).transpose()?;
+        }
+        let Some(pose) = self.tools.locate(tool, reference) else {
+            let is_lost = reference.into_iter().chain([tool]).any(|it| self.tools.is_lost(it, now));
+            let held = work.object.filter(|id| is_lost && stage.grip(*id) == Grip::Firm);
+            return held.map_or(Ok(()), |id| stage.environment.act(id, Action::LoseSight));
+        };
+        let (room, pose) = (self.room(stage, reference, work), pose.then(self.offset(tool, work)));
+        let pose = room.place(work.steadier.smooth(now, pose, self.smoothing));
+        let Some(id) = work.object else {
+            if work.stylus.is_none() {
+                let (reply, ticket) = self.host.ticket(self.node);
+                work.stylus = Some(ticket);
+                stage.add_stylus(tool, pose, reply)?;
+            }
+            return Ok(());
+        };
+        let is_due = work.steadier.is_moving(now, pose) || stage.grip(id) != Grip::Firm;
+        let Some(Motion { scale, .. }) = stage.motion(id).filter(|_| is_due) else { return Ok(()) };
+        stage.carry(id, Motion { scale: room.scale.unwrap_or(scale), ..Motion::still(pose) })
+    }
+
+    /// Of what a tool drives, from the tool.
+    fn offset(&self, tool: &str, work: &mut Work) -> Pose {
+        let tip = self.store.all.tip(tool);
+        let Duty::Object(object) = &self.tools.0[tool].duty else {
+            let shaft = tip.map_or([0.0, 0.0, 1.0], |tip| tip.map(|it| -it));
+            return Pose::standing(tip.unwrap_or_default(), shaft);
+        };
+        let mut registrations = self.store.all.registrations.iter();
+        let own = registrations.find(|it| *object == it.object && it.frame.as_deref() == Some(tool));
+        own.map_or(Pose::at(tip.unwrap_or_default()), |it| self.rely_on(it, work))
+    }
+
+    /// Tools move relative to a registered model that no tool drives, wherever that is put.
+    fn room(&self, stage: &Stage, reference: Option<&str>, work: &mut Work) -> Room {
+        let found = self.store.all.registrations.iter().find_map(|it| {
+            let is_driven = self.tools.with_duty(&Duty::Object(it.object.as_str().into())).is_some();
+            let id = stage.ids.get(&it.object).filter(|_| it.frame.as_deref() == reference && !is_driven)?;
+            let Motion { pose, scale, .. } = stage.motion(*id)?;
+            Some(Room { on_model: self.rely_on(it, work).inverse(), model: pose, scale: Some(scale) })
+        });
+        found.unwrap_or_default()
+    }
+
+    /// A registration goes by the object's name, and may be another day's, so the user is told.
+    fn rely_on(&self, registration: &Registration, work: &mut Work) -> Pose {
+        let Registration { object, date, residual, pose, .. } = registration;
+        if !work.remarks.contains(date) {
+            self.host.info(format!("Using the registration of {object} of {date}, whose residual is {}", millimetres(*residual)));
+            work.remarks.push(date.clone());
+        }
+        *pose
+    }
+}

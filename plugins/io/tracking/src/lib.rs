@@ -1,0 +1,180 @@
+//! Has the trackers' tools drive objects, the pointer and the head, and calibrates them.
+
+mod calibrating;
+mod command;
+mod driving;
+mod procedure;
+mod solving;
+mod stage;
+mod steadying;
+mod store;
+mod tools;
+
+use madake_module::abi::{ROption, RStr, RVec};
+use madake_module::{Host, Module, ModuleId, NodeId, Place, Reply, Result};
+use madake_world::console::Command;
+use madake_world::environment::Event;
+use madake_world::tracker::{Sighting, Tracker};
+use madake_world::tracking::{Calibration, Duty, Guidance, Tool, Tracking, TrackingProvider};
+use madake_world::viewer::Length;
+use procedure::Procedure;
+use stage::Stage;
+use std::{path::PathBuf, time::Duration};
+use store::Store;
+use tools::Tools;
+
+struct Tracked {
+    host: Host<Self>,
+    node: NodeId,
+    trackers: Vec<ModuleId>,
+    stage: Option<Stage>,
+    tools: Tools,
+    store: Store,
+    smoothing: Duration,
+    /// In metres.
+    screen_distance: f64,
+    calibration: Option<(Procedure, Reply<f64>)>,
+    command: Option<command::Running>,
+}
+
+impl Module for Tracked {
+    fn start(host: Host<Self>) -> Result<Self> {
+        host.offer::<Tracking>().and_then(|()| host.offer::<Command>())?;
+        let trackers = host.add_callback("trackers", Place::Root, Self::find_trackers)?;
+        host.watch::<Tracker>(trackers);
+        host.wake(trackers);
+        let mut stage = Stage::find(&host);
+        if let Some(stage) = &mut stage {
+            host.add_callback("objects", Place::After(stage.environment.node()?), Self::follow_objects)?;
+            stage.list_objects()?;
+        }
+        let home: PathBuf = host.setting("madake.home")?.unwrap_or_default();
+        let mut this = Self {
+            node: host.add_callback("update", Place::Root, Self::update)?,
+            trackers: Vec::new(),
+            stage,
+            tools: Tools::default(),
+            store: Store::open(home.join("calibrations.toml"))?,
+            smoothing: host.setting::<humantime::Duration>("tracking.smoothing")?.map(Into::into).unwrap_or_default(),
+            screen_distance: host.setting("viewer.screen_distance")?.unwrap_or(Length::TO_SCREEN).metres,
+            calibration: None,
+            command: None,
+            host,
+        };
+        for (tool, duty) in tools::duties(&this.host)? {
+            this.assign(tool.as_str().into(), duty)?;
+        }
+        Ok(this)
+    }
+}
+
+impl Tracked {
+    fn find_trackers(&mut self) -> Result<()> {
+        let all = self.host.providers::<Tracker>();
+        for module in all.iter().filter(|it| !self.trackers.contains(it)) {
+            let tracker: Tracker = self.host.service_of(*module)?;
+            self.host.add_callback("readings", Place::After(tracker.node()?), move |this| {
+                tracker.readings().into_iter().flatten().for_each(|it| this.tools.take_in(it));
+                this.host.wake(this.node);
+                Ok(())
+            })?;
+        }
+        // A tracker that has stopped cannot say that its tools are missing. The others' will be back.
+        if self.trackers.iter().any(|it| !all.contains(it)) {
+            self.tools.0.values_mut().for_each(|it| it.sighting = it.sighting.and(Some(Sighting::Missing)));
+            self.host.wake(self.node);
+        }
+        self.trackers = all;
+        Ok(())
+    }
+
+    fn follow_objects(&mut self) -> Result<()> {
+        let Some(stage) = &mut self.stage else { return Ok(()) };
+        let events = stage.environment.events()?;
+        if events.iter().any(|it| matches!(it, Event::Joined(_) | Event::Added(..) | Event::Removed(..))) {
+            stage.list_objects()?;
+            self.host.wake(self.node);
+        }
+        for event in events {
+            let is_stylus = |id| self.tools.0.values().any(|it| it.duty == Duty::Pointer && it.work.object == Some(id));
+            if matches!(event, Event::Removed(id, _) if is_stylus(id)) {
+                self.relieve(|_, duty| *duty == Duty::Pointer);
+            }
+        }
+        Ok(())
+    }
+
+    fn update(&mut self) -> Result<()> {
+        self.advance_calibration();
+        for name in Vec::from_iter(self.tools.0.keys().cloned()) {
+            let mut work = std::mem::take(&mut self.tools.get(&name).work);
+            self.drive(&name, &mut work);
+            let tool = self.tools.get(&name);
+            (tool.work, tool.is_fresh) = (work, false);
+        }
+        self.host.wake_at(self.node, self.tools.deadline(self.host.now()));
+        self.converse()
+    }
+
+    /// Makes the chosen tools idle.
+    fn relieve(&mut self, is_chosen: impl Fn(&str, &Duty) -> bool) {
+        let chosen = self.tools.0.iter_mut().filter(|(name, it)| is_chosen(name, &it.duty));
+        let ended = Vec::from_iter(chosen.map(|(_, it)| (std::mem::take(&mut it.duty), std::mem::take(&mut it.work))));
+        ended.into_iter().for_each(|(duty, work)| self.dismiss(&duty, work));
+        self.host.wake(self.node);
+    }
+}
+
+impl TrackingProvider for Tracked {
+    fn node(&mut self) -> Result<NodeId> {
+        Ok(self.node)
+    }
+
+    fn tools(&mut self) -> Result<RVec<Tool>> {
+        let tools = self.tools.0.iter().map(|(name, it)| Tool {
+            name: name.as_str().into(),
+            sighting: it.sighting.unwrap_or(Sighting::Disabled),
+            duty: it.duty.clone(),
+            tip: self.store.all.tip(name).into(),
+        });
+        Ok(tools.collect())
+    }
+
+    fn assign(&mut self, tool: RStr<'_>, duty: Duty) -> Result<()> {
+        self.relieve(|name, old| name == tool.as_str() || *old == duty);
+        self.tools.get(&tool).duty = duty;
+        Ok(())
+    }
+
+    fn calibrate(&mut self, tool: RStr<'_>, calibration: Calibration, done: Reply<f64>) -> Result<()> {
+        let procedure = self.plan(&tool, &calibration)?;
+        self.cancel().map(|()| self.calibration = Some((procedure, done)))
+    }
+
+    fn guidance(&mut self) -> Result<ROption<Guidance>> {
+        Ok(self.guide().into())
+    }
+
+    fn capture(&mut self) -> Result<()> {
+        self.host.wake(self.node);
+        let (procedure, _) = self.calibration.as_mut().ok_or("no calibration is under way")?;
+        procedure.capture();
+        Ok(())
+    }
+
+    fn cancel(&mut self) -> Result<()> {
+        self.host.wake(self.node);
+        if let Some((_, done)) = self.calibration.take() {
+            done.send(Err("the calibration was given up, and nothing was saved".into()));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        self.relieve(|_, _| true);
+    }
+}
+
+madake_module::export_module!(Tracked);

@@ -1,0 +1,89 @@
+//! The session, as tools act on it. A calibration may also run with none.
+
+use crate::procedure::Landmark;
+use madake_module::abi::RSome;
+use madake_module::{Host, Reply, Result};
+use madake_world::channels::{Channels, Peer};
+use madake_world::directory::{Directory, Grip, ObjectId};
+use madake_world::environment::{Action, Addition, Environment, Source};
+use madake_world::scene::{PieceId, Scene, Shape};
+use madake_world::{Motion, Part, Pose};
+use serde_json::json;
+use std::collections::BTreeMap;
+
+pub(crate) struct Stage {
+    pub(crate) environment: Environment,
+    directory: Directory,
+    scene: Scene,
+    me: Peer,
+    pub(crate) ids: BTreeMap<String, ObjectId>,
+}
+
+impl Stage {
+    pub(crate) fn find<M: 'static>(host: &Host<M>) -> Option<Self> {
+        let me = host.find::<Channels>()?.me().ok()?;
+        Some(Self { environment: host.find()?, directory: host.find()?, scene: host.find()?, me, ids: BTreeMap::new() })
+    }
+
+    pub(crate) fn list_objects(&mut self) -> Result<()> {
+        let things = self.environment.objects()?.into_iter().rev().filter(|it| it.avatar_of.is_none());
+        self.ids = things.map(|it| (it.name.into(), it.id)).collect();
+        Ok(())
+    }
+
+    /// None unless it runs here.
+    pub(crate) fn motion(&self, id: ObjectId) -> Option<Motion> {
+        self.environment.onward(id, Part::BODY).ok()
+    }
+
+    /// How we hold it.
+    pub(crate) fn grip(&self, id: ObjectId) -> Grip {
+        self.directory.ownership(id).map_or(Grip::None, |it| it.grip_of(self.me.id))
+    }
+
+    pub(crate) fn carry(&self, id: ObjectId, to: Motion) -> Result<()> {
+        if self.grip(id) == Grip::None {
+            self.environment.act(id, Action::Grab(Part::BODY, to.pose.position))?;
+        }
+        self.environment.act(id, Action::Move(Part::BODY, to))
+    }
+
+    /// It stands along Y, with its tip at the origin.
+    pub(crate) fn add_stylus(&self, tool: &str, pose: Pose, reply: Reply<ObjectId>) -> Result<()> {
+        let rod = |radius: f64, [from, to]: [f64; 2], colour: [f64; 4]| {
+            let shape = json!({ "cylinder": { "radius": radius, "length": to - from } });
+            json!({ "shape": shape, "position": [0.0, from.midpoint(to), 0.0], "colour": colour })
+        };
+        let (green, steel) = ([0.2, 0.8, 0.45, 1.0], [0.8, 0.82, 0.85, 1.0]);
+        let config = json!({
+            "shape": { "sphere": { "radius": 0.0015 } },
+            "colour": green,
+            "parts": [rod(0.0008, [0.0, 0.06], steel), rod(0.003, [0.06, 0.12], green)],
+            // A tip is pointed with, so it is worth more packets than a model.
+            "reckoning": { "millimetres": 0.5 },
+        });
+        let addition = Addition {
+            name: format!("{:.80}'s {tool:.40}", self.me.name.as_str()).into(),
+            source: Source::Module("madake/rigid".into(), config.to_string().into()),
+            pose: RSome(pose),
+            is_personal: true,
+        };
+        self.environment.add(addition, reply)
+    }
+
+    /// The pins on an object's body, in the order in which they are numbered.
+    pub(crate) fn landmarks(&self, object: &str) -> Result<Vec<Landmark>> {
+        let id = self.ids.get(object).ok_or_else(|| format!("the session has no object {object:?}"))?;
+        let body = RSome(PieceId { object: *id, part: Part::BODY });
+        let names = BTreeMap::from_iter(self.ids.iter().map(|(name, id)| (*id, name.as_str())));
+        let mut pins = self.scene.snapshot()?;
+        pins.retain(|it| it.anchor == body && matches!(it.shape, RSome(Shape::Pin)));
+        let name_of = |id| names.get(&id).copied().unwrap_or_default();
+        pins.sort_by_key(|pin| (name_of(pin.object).len(), name_of(pin.object)));
+        let landmarks = pins.iter().map(|pin| {
+            let text = if pin.label.is_empty() { name_of(pin.object) } else { &pin.label };
+            (text.into(), pin.motion.pose.position.into())
+        });
+        Ok(landmarks.collect())
+    }
+}

@@ -1,0 +1,107 @@
+//! The tools that are known, and what each is for.
+
+use crate::steadying::Steadier;
+use madake_module::{Host, Result, Ticket, Time};
+use madake_world::tracker::{Reading, Sighting};
+use madake_world::{Pose, directory::ObjectId, tracking::Duty};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// A tool that is hidden for less than this has only flickered.
+pub(crate) const GRACE: Duration = Duration::from_millis(150);
+const MAX_TOOLS: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Tool {
+    /// None until a tracker has reported it.
+    pub(crate) sighting: Option<Sighting>,
+    pub(crate) last_valid: Option<Time>,
+    /// Whether it has a reading that nothing has acted on.
+    pub(crate) is_fresh: bool,
+    pub(crate) duty: Duty,
+    pub(crate) work: Work,
+}
+
+/// What a tool has done in its present duty.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub(crate) steadier: Steadier,
+    pub(crate) object: Option<ObjectId>,
+    pub(crate) stylus: Option<Ticket<ObjectId>>,
+    /// Where a head was first seen, which counts as straight in front of the screen.
+    pub(crate) straight: Option<Pose>,
+    /// So that each is said once.
+    pub(crate) remarks: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Tools(pub(crate) BTreeMap<String, Tool>);
+
+/// The duties that the user's settings give.
+pub(crate) fn duties<M: 'static>(host: &Host<M>) -> Result<Vec<(String, Duty)>> {
+    let mut all = Vec::new();
+    for (key, duty) in [("reference", Duty::Reference), ("pointer", Duty::Pointer), ("head", Duty::Head)] {
+        all.extend(host.setting(&format!("tracking.{key}"))?.map(|tool| (tool, duty)));
+    }
+    for pair in host.setting::<String>("tracking.objects")?.unwrap_or_default().split_terminator(',') {
+        let (object, tool) = pair.rsplit_once(':').ok_or_else(|| format!("tracking.objects cannot have {pair:?}: write OBJECT:TOOL"))?;
+        all.push((tool.trim().into(), Duty::Object(object.trim().into())));
+    }
+    let is_repeated = |(tool, _): &&(String, Duty)| all.iter().filter(|(it, _)| it == tool).count() > 1;
+    match all.iter().find(is_repeated) {
+        Some((tool, _)) => Err(format!("the settings give the tool {tool:?} two duties; choose one").into()),
+        None => Ok(all),
+    }
+}
+
+impl Tools {
+    pub(crate) fn get(&mut self, name: &str) -> &mut Tool {
+        self.0.entry(name.into()).or_default()
+    }
+
+    pub(crate) fn take_in(&mut self, Reading { tool, time, mut sighting }: Reading) {
+        if self.0.len() >= MAX_TOOLS && !self.0.contains_key(tool.as_str()) {
+            return;
+        }
+        let tool = self.get(&tool);
+        match sighting {
+            Sighting::Valid(fix) if fix.pose.is_valid() => tool.last_valid = Some(time),
+            Sighting::Valid(_) => sighting = Sighting::Missing,
+            _ => {}
+        }
+        (tool.sighting, tool.is_fresh) = (Some(sighting), true);
+    }
+
+    pub(crate) fn with_duty(&self, duty: &Duty) -> Option<&str> {
+        self.0.iter().find(|(_, it)| it.duty == *duty).map(|(name, _)| name.as_str())
+    }
+
+    fn pose(&self, tool: &str) -> Option<Pose> {
+        let Sighting::Valid(fix) = self.0.get(tool)?.sighting? else { return None };
+        Some(fix.pose)
+    }
+
+    /// Where `tool` is, if both it and `frame` are seen as accurately as their tracker promises.
+    pub(crate) fn locate(&self, tool: &str, frame: Option<&str>) -> Option<Pose> {
+        let frame = frame.map_or(Some(Pose::default()), |it| self.pose(it))?;
+        Some(frame.inverse().then(self.pose(tool)?))
+    }
+
+    /// Whether it is out of sight, and not just for a moment.
+    pub(crate) fn is_lost(&self, tool: &str, now: Time) -> bool {
+        let last_valid = self.0.get(tool).and_then(|it| it.last_valid);
+        self.pose(tool).is_none() && last_valid.is_none_or(|time| time + GRACE <= now)
+    }
+
+    /// When one that flickers now will count as lost.
+    pub(crate) fn deadline(&self, now: Time) -> Option<Time> {
+        let hidden = self.0.iter().filter(|(name, _)| self.pose(name).is_none());
+        hidden.filter_map(|(_, it)| Some(it.last_valid? + GRACE)).filter(|time| *time > now).min()
+    }
+
+    /// Advice for a name that no tracker has reported, once others have been.
+    pub(crate) fn doubt(&self, tool: &str) -> Option<String> {
+        let reported = Vec::from_iter(self.0.iter().filter(|(_, it)| it.sighting.is_some()).map(|(name, _)| name.as_str()));
+        (!reported.is_empty() && !reported.contains(&tool)).then(|| format!("no tracker has reported {tool:?} yet, only {}", reported.join(", ")))
+    }
+}

@@ -1,0 +1,68 @@
+//! Tracked tools: what each drives, and the steps of a calibration.
+
+use super::style::{self, WARNING, row};
+use crate::{display::Display, errands::Errand, roster::Instrument};
+use egui::{Align2, Area, Id, Key, Label, Rect, RichText, Ui};
+use madake_world::tracking::{Calibration, Duty};
+
+/// In points from the top, which leaves room for the toolbar.
+const GUIDE_TOP: f32 = 64.0;
+
+fn caption(duty: &Duty) -> String {
+    match duty {
+        Duty::Idle => "Unused".into(),
+        Duty::Reference => "Reference".into(),
+        Duty::Pointer => "Pointer".into(),
+        Duty::Head => "My head".into(),
+        Duty::Object(name) => format!("Moves {:.12}", name.as_str()),
+    }
+}
+
+pub(super) fn tool(ui: &mut Ui, tool: &Instrument, display: &Display) {
+    let selected = display.highlights.selected.and_then(|id| display.roster.object(id)).map(|it| it.name.as_str());
+    let menu = |ui: &mut Ui| {
+        let duties = [Duty::Idle, Duty::Pointer, Duty::Head, Duty::Reference];
+        for duty in duties.into_iter().chain(selected.map(|it| Duty::Object(it.into()))) {
+            if ui.selectable_label(duty == tool.duty, caption(&duty)).clicked() {
+                display.requests.ask_for(Errand::Assign(tool.name.clone(), duty));
+            }
+        }
+        ui.separator();
+        let registration = selected.map(|it| (format!("Register {it:.12}…"), Calibration::Registration(it.into())));
+        for (text, calibration) in [("Find its tip…".into(), Calibration::Pivot)].into_iter().chain(registration) {
+            if ui.button(text).clicked() {
+                display.requests.ask_for(Errand::Calibrate(tool.name.clone(), calibration));
+            }
+        }
+        if selected.is_none() {
+            ui.weak("Select an object to move or register it.");
+        }
+    };
+    row(
+        ui,
+        |ui| ui.add(Label::new(&tool.name).truncate()),
+        |ui| {
+            ui.menu_button(RichText::new(caption(&tool.duty)).small(), menu);
+            tool.trouble.map(|it| ui.label(RichText::new(it).small().color(WARNING)))
+        },
+    );
+}
+
+pub(super) fn guide(ui: &Ui, scene: Rect, takes_keys: bool, display: &Display) {
+    let Some(guidance) = &display.roster.guidance else { return };
+    let area = Area::new(Id::unique("guidance")).fade_in(false).pivot(Align2::CENTER_TOP);
+    area.fixed_pos(scene.center_top() + egui::vec2(0.0, GUIDE_TOP)).show(ui, |ui| {
+        style::card().show(ui, |ui| {
+            ui.horizontal(|ui| {
+                ui.label(guidance.text.as_str());
+                let is_pressed = takes_keys && ui.input(|input| input.key_pressed(Key::Enter));
+                if guidance.awaits_capture && (style::primary_button(ui, "Capture").on_hover_text("Enter").clicked() || is_pressed) {
+                    display.requests.ask_for(Errand::Capture);
+                }
+                if ui.button("Cancel").clicked() {
+                    display.requests.ask_for(Errand::GiveUp);
+                }
+            });
+        });
+    });
+}
