@@ -1,6 +1,7 @@
 //! The real binary in real processes, and real libraries in the real kernel. Each file is a
 //! user's situation; they are one program so that they are linked once.
 
+mod calibrating_tools;
 mod delegating_trust;
 mod downloading;
 mod driving_by_script;
@@ -14,7 +15,9 @@ mod looking_at_models;
 mod losing_forwarders;
 mod measuring_drift;
 mod meeting_bad_input;
+mod moving_by_tool;
 mod outliving_servers;
+mod reading_a_tracker;
 mod reading_the_manual;
 mod recording_poses;
 mod resisting_attacks;
@@ -29,6 +32,7 @@ mod simulating_faults;
 mod support;
 mod surviving_interruptions;
 mod taking_turns;
+mod talking_to_other_programs;
 mod weathering_the_network;
 mod working_in_a_window;
 mod writing_a_module;

@@ -6,6 +6,7 @@ pub(crate) mod participant;
 pub(crate) mod pictures;
 pub(crate) mod screen;
 pub(crate) mod systems;
+pub(crate) mod trackers;
 pub(crate) mod web;
 
 use std::path::{Path, PathBuf};

@@ -116,6 +116,18 @@ impl Participant {
         }
     }
 
+    /// Every line that is unclaimed or still to come, once it has exited.
+    pub(crate) fn last_lines(&mut self) -> Vec<Value> {
+        self.await_exit();
+        self.unclaimed.drain(..).chain(self.lines.iter()).collect()
+    }
+
+    /// Forgets the lines that have come so far.
+    pub(crate) fn catch_up(&mut self) {
+        self.unclaimed.clear();
+        self.lines.try_iter().for_each(drop);
+    }
+
     /// Whether such a line came before the last one that was waited for, and is unclaimed.
     pub(crate) fn has_seen(&self, pattern: Value) -> bool {
         self.position(&pattern).is_some()

@@ -119,6 +119,7 @@ impl<'a> Dialogue<'a> {
     }
 
     pub(crate) fn exchange(&mut self, command: &str, patience: Duration) -> Outcome<Reply> {
+        self.go_on()?;
         self.line.write_all(&wire::seal(command))?;
         match self.listen(patience)? {
             Reply::Reset => Err(Trouble::Reset),
@@ -159,9 +160,11 @@ impl<'a> Dialogue<'a> {
     }
 
     fn receive(&mut self) -> Outcome<bool> {
-        if self.is_stopped.load(Ordering::Relaxed) {
-            return Err(Trouble::Stopped);
-        }
+        self.go_on()?;
         Ok(line::receive(&mut *self.line, &mut self.input)?)
+    }
+
+    fn go_on(&self) -> Outcome<()> {
+        if self.is_stopped.load(Ordering::Relaxed) { Err(Trouble::Stopped) } else { Ok(()) }
     }
 }

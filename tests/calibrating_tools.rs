@@ -1,0 +1,146 @@
+//! Finding a probe's tip, and where the real object is.
+
+use crate::support::participant::{Participant, pose};
+use crate::support::pictures::{self, find};
+use crate::support::trackers::{Emulator, TCP, TIP, distance};
+use crate::support::{User, eventually};
+use madake_world::Pose;
+use serde_json::{Value, json};
+
+const MANUAL: &str = include_str!("../docs/tracking.md");
+/// On the body of the model.
+const PINS: [[f64; 3]; 4] = [[-0.04; 3], [0.04, -0.04, -0.04], [-0.04, 0.04, -0.04], [-0.04, -0.04, 0.04]];
+
+/// The arguments of a command that the manual gives.
+fn quoted(line: &str) -> Vec<&str> {
+    assert!(MANUAL.contains(&format!("\nmadake {line}")), "the manual does not have {line}");
+    line.split(' ').collect()
+}
+
+/// Somebody who has followed the manual as far as the settings.
+fn equipped() -> (User, Emulator) {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    user.write_rom("probe.rom");
+    let emulator = user.emulate(&TCP, &["--noise", "0.25"]);
+    let settings = MANUAL.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    user.write("home/settings.toml", settings.replace("127.0.0.1:8765", &emulator.device));
+    (user, emulator)
+}
+
+fn guided(user: &User, line: &str) -> Participant {
+    Participant::piped(user.command(&quoted(line)).arg("--json"))
+}
+
+fn pivot(user: &User, emulator: &mut Emulator, cue: &str) -> Participant {
+    let mut command = guided(user, "tracking pivot probe --with polaris");
+    emulator.cue(cue);
+    command.await_words("Press Enter");
+    command.type_line("");
+    command
+}
+
+fn find_tip(user: &User, emulator: &mut Emulator) {
+    let [result] = &pivot(user, emulator, "pivot 1").last_lines()[..] else { panic!("no result") };
+    assert!(distance(&result["tip"], TIP) < 0.5, "{result}");
+    assert!((0.2..0.3).contains(&result["residual_mm"].as_f64().unwrap()), "{result}");
+}
+
+fn touch(emulator: &mut Emulator, point: [f64; 3]) {
+    let [x, y, z] = point.map(|it| it * 1e3);
+    emulator.cue(&format!("touch 1 {x} {y} {z}"));
+}
+
+#[track_caller]
+fn await_tip(session: &mut Participant, place: [f64; 3]) {
+    session.await_live(&["Host's probe"]);
+    eventually("the tip is there", || (distance(&session.object("Host's probe")["position"], place) < 0.7).then_some(()));
+}
+
+fn host(user: &User, line: &str) -> (Participant, String) {
+    let mut host = user.start(&[&quoted(line)[..], &["--name", "Host"]].concat());
+    host.expect(json!({ "event": "joined" }));
+    let link = host.share();
+    (host, link)
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
+    let ((surgeon, mut emulator), colleague) = (equipped(), User::new());
+    let line = quoted("polaris track 127.0.0.1:8765 --rom probe.rom --count 3");
+    let poses = surgeon.succeed(&[&line[..2], &[&emulator.device], &line[3..]].concat());
+    assert_eq!(poses.lines().filter(|it| it.starts_with("probe") && it.contains("valid")).count(), 3);
+    find_tip(&surgeon, &mut emulator);
+
+    let (_host, link) = host(&surgeon, "host jaw.stl --with polaris");
+    let mut guest = colleague.start(&["open", &link, "--untrusted", "once", "--size", "400x400"]);
+    guest.tell(json!({ "do": "view", "eye": [0, 0, 0.4], "target": [0, 0, 0.1] }));
+    // The picture is 162 mm high at the target.
+    for (x, y) in [(-0.03, -0.04), (0.05, -0.06)] {
+        touch(&mut emulator, [-y, -x, -1.6]);
+        await_tip(&mut guest, [x, y, 0.1]);
+        let is_green = |[red, green, _]: [u8; 3]| green > red.saturating_add(50);
+        let (_, [.., bottom]) = find(&pictures::take(&colleague, &mut guest), is_green);
+        let picture = pictures::open(&colleague, "screenshot.png");
+        let [column, row] = [0.5 + x / 0.162, 0.5 - y / 0.162];
+        assert!(is_green(picture[((column * 400.0) as u32, (row * 400.0) as u32)].0));
+        assert!((bottom - row).abs() < 0.02, "{bottom} is not {row}");
+    }
+}
+
+fn pin(session: &mut Participant, nth: usize, position: [f64; 3]) {
+    let config = json!({ "kind": "pin", "at": { "object": "jaw", "position": position } });
+    session.tell(json!({ "do": "add", "name": format!("pin-{nth}"), "module": "madake/marks", "config": config }));
+}
+
+#[test]
+fn after_registration_the_probe_is_on_the_model_where_it_is_on_the_real_object() {
+    let (surgeon, mut emulator) = equipped();
+    let register = || guided(&surgeon, "tracking register jaw probe --session plan.bar --with polaris");
+    let (mut planning, _) = surgeon.host(&["jaw.stl"]);
+    for (nth, position) in [PINS[0], PINS[1], [0.0, -0.04, -0.04]].into_iter().enumerate() {
+        pin(&mut planning, nth + 1, position);
+    }
+    planning.tell(json!({ "do": "save", "path": "plan.bar" }));
+    register().await_words("the pins on jaw lie on one line");
+    planning.tell(json!({ "do": "remove", "object": "pin-3" }));
+    [2, 3].into_iter().for_each(|nth| pin(&mut planning, nth + 8, PINS[nth]));
+    planning.tell(json!({ "do": "save", "path": "plan.bar" }));
+    planning.quit();
+
+    find_tip(&surgeon, &mut emulator);
+    let (real, mut command) = (Pose::at([0.1, -0.05, -1.3]).turned([0.3, -1.0, 2.0]), register());
+    for (nth, place) in PINS.into_iter().enumerate() {
+        command.await_words(&format!("({} of 4)", nth + 1));
+        touch(&mut emulator, real.place(place));
+        command.type_line("");
+    }
+    let results: Vec<Value> = command.last_lines();
+    assert!(results[0]["residual_mm"].as_f64().unwrap() < 0.5, "{results:?}");
+
+    let (mut session, _) = host(&surgeon, "open plan.bar --with polaris");
+    let target = [0.01, 0.02, -0.03];
+    touch(&mut emulator, real.place(target));
+    for position in [[0.0; 3], [1.0, 2.0, 3.0]] {
+        session.tell(json!({ "do": "place", "object": "jaw", "position": position, "rotation": [0.5, 0.5, 0.5, 0.5] }));
+        let on_model = pose(&session.object("jaw")).place(target);
+        await_tip(&mut session, on_model);
+    }
+    session.await_words("Using the registration of jaw");
+}
+
+#[test]
+fn a_pivot_without_motion_is_refused_and_a_damaged_store_is_kept() {
+    let (user, mut emulator) = equipped();
+    let mut command = pivot(&user, &mut emulator, "touch 1 0 0 -1500");
+    assert_eq!(command.await_exit().code(), Some(1));
+    command.await_words("too little motion");
+    assert!(!user.path("home/calibrations.toml").exists());
+
+    for (text, words) in [("format = 2", "newer Madake"), ("format = 1\n[tips.probe]\nposition = [nan, 0, 0]\nresidual = 0", "not finite")] {
+        user.write("home/calibrations.toml", text);
+        user.run(&["tracking", "pivot", "probe"]).failed_saying(&["calibrations.toml", words]);
+        assert_eq!(user.read_text("home/calibrations.toml"), text);
+    }
+}

@@ -1,0 +1,146 @@
+//! A tracked tool in a session.
+
+use crate::support::participant::{Participant, pose};
+use crate::support::pictures::{self, find, is_bone};
+use crate::support::trackers::{Emulator, TCP};
+use crate::support::{User, eventually};
+use madake_world::Pose;
+use serde_json::json;
+
+const FIRST: &str = "E0000001";
+const SECOND: &str = "E0000002";
+
+/// A host with a model and two tools at rest, and a guest.
+struct Theatre {
+    emulator: Emulator,
+    host: Participant,
+    guest: Participant,
+    surgeon: User,
+    _colleague: User,
+}
+
+impl Theatre {
+    fn start(settings: &str) -> Self {
+        let (surgeon, colleague) = (User::new(), User::new());
+        let emulator = surgeon.emulate(&TCP, &["--wired", "2", "--motion", "still"]);
+        surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+        surgeon.plug_in(&emulator, &format!("[tracking]\n{settings}"));
+        let (host, link) = surgeon.host(&["jaw.stl", "--with", "polaris", "--name", "Host", "--size", "320x240"]);
+        host.await_words("Tracking E");
+        let mut guest = colleague.join(&link);
+        guest.await_live(&["jaw"]);
+        Self { emulator, host, guest, surgeon, _colleague: colleague }
+    }
+}
+
+#[track_caller]
+fn await_pose(session: &mut Participant, name: &str, wanted: Pose) {
+    let is_there = |it: Pose| it.distance_to(wanted) < 1e-3 && it.angle_to(wanted) < 0.01;
+    eventually("it is in place", || is_there(pose(&session.object(name))).then_some(()));
+}
+
+#[test]
+fn a_tool_holds_an_object_for_everyone_and_a_hidden_one_is_stale() {
+    let Theatre { emulator, host, guest, .. } = &mut Theatre::start(&format!("objects = ['jaw:{FIRST}']"));
+    let grab = || json!({ "do": "grab", "object": "jaw" });
+    guest.await_object("jaw", "held", true);
+    assert!(guest.error_of(grab()).contains("holding it"));
+
+    // The tracker's X is down.
+    let (rest, mut raised) = (pose(&host.object("jaw")), pose(&host.object("jaw")));
+    raised.position[1] += 0.1;
+    emulator.cue("touch 1 -100 0 -1500");
+    await_pose(guest, "jaw", raised);
+
+    for cue in ["hide 1", "stray 1", "unplug"] {
+        emulator.cue(cue);
+        guest.await_object("jaw", "stale", true);
+        emulator.cue("touch 1 0 0 -1500");
+        assert!(guest.error_of(grab()).contains("holding it"));
+        await_pose(guest, "jaw", raised);
+        ["show 1", "plug"].into_iter().for_each(|cue| emulator.cue(cue));
+        await_pose(guest, "jaw", rest);
+        guest.await_object("jaw", "stale", false);
+        emulator.cue("touch 1 -100 0 -1500");
+        await_pose(guest, "jaw", raised);
+    }
+
+    host.tell(json!({ "do": "assign", "tool": FIRST, "duty": "idle" }));
+    guest.await_object("jaw", "held", false);
+    guest.tell(grab());
+    host.await_object("jaw", "owner", guest.id());
+    host.tell(json!({ "do": "assign", "tool": SECOND, "object": "jaw" }));
+    host.await_words("somebody else is holding it");
+    guest.tell(json!({ "do": "release", "object": "jaw" }));
+    guest.await_object("jaw", "owner", host.id());
+}
+
+#[test]
+fn a_moving_tool_makes_its_participant_active_and_sends_only_corrections() {
+    let Theatre { emulator, host, .. } = &mut Theatre::start(&format!("objects = 'jaw:{FIRST}'"));
+    let await_role = |host: &mut Participant, role: &str| {
+        eventually(role, || host.stats()["role"].as_str().unwrap().starts_with(role).then_some(()));
+    };
+    await_role(host, "passive");
+    emulator.cue("wander 1");
+    await_role(host, "active");
+    let sent = host.count("datagrams_sent");
+    eventually("it has moved for a while", || (host.count("datagrams_sent") > sent + 60).then_some(()));
+    let rate = host.stats()["actions_per_second"].as_f64().unwrap();
+    assert!(rate > 0.5 && rate < 20.0, "{rate} messages for 60 poses");
+}
+
+#[test]
+fn with_a_reference_only_the_motion_between_two_tools_counts() {
+    let Theatre { emulator, guest, .. } = &mut Theatre::start(&format!("reference = '{SECOND}'\nobjects = 'jaw:{FIRST}'"));
+    let apart = Pose::at([0.0, -0.12, 0.0]);
+    await_pose(guest, "jaw", apart);
+    emulator.cue("touch 2 50 0 -1200");
+    eventually("it has left", || (pose(&guest.object("jaw")).distance_to(apart) > 0.1).then_some(()));
+    emulator.cue("touch 1 50 -120 -1200");
+    await_pose(guest, "jaw", apart);
+    emulator.cue("hide 2");
+    guest.await_object("jaw", "stale", true);
+}
+
+#[test]
+fn a_pointer_is_its_participants_own_and_goes_with_them() {
+    let mut theatre = Theatre::start(&format!("pointer = '{FIRST}'\nhead = 'visor'"));
+    let stylus = format!("Host's {FIRST}");
+    theatre.host.await_words(&format!(r#"no tracker has reported "visor" yet, only {FIRST}"#));
+    theatre.guest.await_live(&[&stylus]);
+    assert!(theatre.guest.error_of(json!({ "do": "grab", "object": stylus })).contains("only they can move"));
+    drop(theatre.host);
+    theatre.guest.expect(json!({ "event": "object", "name": stylus, "state": "removed" }));
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn a_tool_on_the_head_makes_the_screen_a_window() {
+    let Theatre { emulator, host, surgeon, .. } = &mut Theatre::start("");
+    // The model is well behind the screen, so it seems to go along with the head.
+    host.tell(json!({ "do": "view", "eye": [0.04, 0.04, 0.7], "target": [0.04, 0.04, 0.4] }));
+    host.tell(json!({ "do": "assign", "tool": FIRST, "duty": "head" }));
+    let left_edge = |host: &mut Participant| find(&pictures::take(surgeon, host), is_bone).1[0];
+    let before = left_edge(host);
+    emulator.cue("touch 1 0 -100 -1500");
+    eventually("the model has gone to the right", || (left_edge(host) > before + 0.08).then_some(()));
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused_with_the_reason() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    let cases = [
+        ("", "polaris.device"),
+        ("device = 'x'", "under its module's heading"),
+        ("[polaris]\ndevice = ", "line 2"),
+        ("\u{feff}[polaris]\r\ndevice = './tty'\r\nbaud = 1234\r\n", "115200"),
+        ("[tracking]\nobjects = ['jaw']", "OBJECT:TOOL"),
+        ("[tracking]\npointer = 'a'\nhead = 'a'", "two duties"),
+    ];
+    for (settings, words) in cases {
+        user.write("home/settings.toml", settings);
+        user.run(&["host", "jaw.stl", "--headless", "--with", "tracking", "--with", "polaris"]).failed_saying(&[words]);
+    }
+}
