@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 const MANUAL: &str = include_str!("../docs/tracking.md");
 /// On the body of the model.
-const PINS: [[f64; 3]; 4] = [[-0.04; 3], [0.04, -0.04, -0.04], [-0.04, 0.04, -0.04], [-0.04, -0.04, 0.04]];
+const PINS: [[f64; 3]; 4] =
+    [[-0.04; 3], [0.04, -0.04, -0.04], [-0.04, 0.04, -0.04], [-0.04, -0.04, 0.04]];
 
 /// The arguments of a command that the manual gives.
 fn quoted(line: &str) -> Vec<&str> {
@@ -54,7 +55,9 @@ fn touch(emulator: &mut Emulator, point: [f64; 3]) {
 #[track_caller]
 fn await_tip(session: &mut Participant, place: [f64; 3]) {
     session.await_live(&["Host's probe"]);
-    eventually("the tip is there", || (distance(&session.object("Host's probe")["position"], place) < 0.7).then_some(()));
+    eventually("the tip is there", || {
+        (distance(&session.object("Host's probe")["position"], place) < 0.7).then_some(())
+    });
 }
 
 fn host(user: &User, line: &str) -> (Participant, String) {
@@ -70,7 +73,10 @@ fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
     let ((surgeon, mut emulator), colleague) = (equipped(), User::new());
     let line = quoted("polaris track 127.0.0.1:8765 --rom probe.rom --count 3");
     let poses = surgeon.succeed(&[&line[..2], &[&emulator.device], &line[3..]].concat());
-    assert_eq!(poses.lines().filter(|it| it.starts_with("probe") && it.contains("valid")).count(), 3);
+    assert_eq!(
+        poses.lines().filter(|it| it.starts_with("probe") && it.contains("valid")).count(),
+        3
+    );
     find_tip(&surgeon, &mut emulator);
 
     let (_host, link) = host(&surgeon, "host jaw.stl --with polaris");
@@ -97,7 +103,8 @@ fn pin(session: &mut Participant, nth: usize, position: [f64; 3]) {
 #[test]
 fn after_registration_the_probe_is_on_the_model_where_it_is_on_the_real_object() {
     let (surgeon, mut emulator) = equipped();
-    let register = || guided(&surgeon, "tracking register jaw probe --session plan.bar --with polaris");
+    let register =
+        || guided(&surgeon, "tracking register jaw probe --session plan.bar --with polaris");
     let (mut planning, _) = surgeon.host(&["jaw.stl"]);
     for (nth, position) in [PINS[0], PINS[1], [0.0, -0.04, -0.04]].into_iter().enumerate() {
         pin(&mut planning, nth + 1, position);
@@ -138,7 +145,10 @@ fn a_pivot_without_motion_is_refused_and_a_damaged_store_is_kept() {
     command.await_words("too little motion");
     assert!(!user.path("home/calibrations.toml").exists());
 
-    for (text, words) in [("format = 2", "newer Madake"), ("format = 1\n[tips.probe]\nposition = [nan, 0, 0]\nresidual = 0", "not finite")] {
+    for (text, words) in [
+        ("format = 2", "newer Madake"),
+        ("format = 1\n[tips.probe]\nposition = [nan, 0, 0]\nresidual = 0", "not finite"),
+    ] {
         user.write("home/calibrations.toml", text);
         user.run(&["tracking", "pivot", "probe"]).failed_saying(&["calibrations.toml", words]);
         assert_eq!(user.read_text("home/calibrations.toml"), text);

@@ -25,7 +25,8 @@ impl Theatre {
         let emulator = surgeon.emulate(&TCP, &["--wired", "2", "--motion", "still"]);
         surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
         surgeon.plug_in(&emulator, &format!("[tracking]\n{settings}"));
-        let (host, link) = surgeon.host(&["jaw.stl", "--with", "polaris", "--name", "Host", "--size", "320x240"]);
+        let (host, link) =
+            surgeon.host(&["jaw.stl", "--with", "polaris", "--name", "Host", "--size", "320x240"]);
         host.await_words("Tracking E");
         let mut guest = colleague.join(&link);
         guest.await_live(&["jaw"]);
@@ -41,7 +42,8 @@ fn await_pose(session: &mut Participant, name: &str, wanted: Pose) {
 
 #[test]
 fn a_tool_holds_an_object_for_everyone_and_a_hidden_one_is_stale() {
-    let Theatre { emulator, host, guest, .. } = &mut Theatre::start(&format!("objects = ['jaw:{FIRST}']"));
+    let Theatre { emulator, host, guest, .. } =
+        &mut Theatre::start(&format!("objects = ['jaw:{FIRST}']"));
     let grab = || json!({ "do": "grab", "object": "jaw" });
     guest.await_object("jaw", "held", true);
     assert!(guest.error_of(grab()).contains("holding it"));
@@ -85,18 +87,23 @@ fn a_moving_tool_makes_its_participant_active_and_sends_only_corrections() {
     emulator.cue("wander 1");
     await_role(host, "active");
     let sent = host.count("datagrams_sent");
-    eventually("it has moved for a while", || (host.count("datagrams_sent") > sent + 60).then_some(()));
+    eventually("it has moved for a while", || {
+        (host.count("datagrams_sent") > sent + 60).then_some(())
+    });
     let rate = host.stats()["actions_per_second"].as_f64().unwrap();
     assert!(rate > 0.5 && rate < 20.0, "{rate} messages for 60 poses");
 }
 
 #[test]
 fn with_a_reference_only_the_motion_between_two_tools_counts() {
-    let Theatre { emulator, guest, .. } = &mut Theatre::start(&format!("reference = '{SECOND}'\nobjects = 'jaw:{FIRST}'"));
+    let Theatre { emulator, guest, .. } =
+        &mut Theatre::start(&format!("reference = '{SECOND}'\nobjects = 'jaw:{FIRST}'"));
     let apart = Pose::at([0.0, -0.12, 0.0]);
     await_pose(guest, "jaw", apart);
     emulator.cue("touch 2 50 0 -1200");
-    eventually("it has left", || (pose(&guest.object("jaw")).distance_to(apart) > 0.1).then_some(()));
+    eventually("it has left", || {
+        (pose(&guest.object("jaw")).distance_to(apart) > 0.1).then_some(())
+    });
     emulator.cue("touch 1 50 -120 -1200");
     await_pose(guest, "jaw", apart);
     emulator.cue("hide 2");
@@ -109,7 +116,12 @@ fn a_pointer_is_its_participants_own_and_goes_with_them() {
     let stylus = format!("Host's {FIRST}");
     theatre.host.await_words(&format!(r#"no tracker has reported "visor" yet, only {FIRST}"#));
     theatre.guest.await_live(&[&stylus]);
-    assert!(theatre.guest.error_of(json!({ "do": "grab", "object": stylus })).contains("only they can move"));
+    assert!(
+        theatre
+            .guest
+            .error_of(json!({ "do": "grab", "object": stylus }))
+            .contains("only they can move")
+    );
     drop(theatre.host);
     theatre.guest.expect(json!({ "event": "object", "name": stylus, "state": "removed" }));
 }
@@ -124,7 +136,9 @@ fn a_tool_on_the_head_makes_the_screen_a_window() {
     let left_edge = |host: &mut Participant| find(&pictures::take(surgeon, host), is_bone).1[0];
     let before = left_edge(host);
     emulator.cue("touch 1 0 -100 -1500");
-    eventually("the model has gone to the right", || (left_edge(host) > before + 0.08).then_some(()));
+    eventually("the model has gone to the right", || {
+        (left_edge(host) > before + 0.08).then_some(())
+    });
 }
 
 #[test]
@@ -141,6 +155,7 @@ fn settings_that_cannot_work_are_refused_with_the_reason() {
     ];
     for (settings, words) in cases {
         user.write("home/settings.toml", settings);
-        user.run(&["host", "jaw.stl", "--headless", "--with", "tracking", "--with", "polaris"]).failed_saying(&[words]);
+        user.run(&["host", "jaw.stl", "--headless", "--with", "tracking", "--with", "polaris"])
+            .failed_saying(&[words]);
     }
 }

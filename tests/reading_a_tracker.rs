@@ -6,7 +6,9 @@ use crate::support::{Ran, User, data};
 use serde_json::{Value, json};
 
 fn track(user: &User, emulator: &Emulator, options: &[&str]) -> Participant {
-    Participant::piped(user.command(&["polaris", "track", &emulator.device, "--json"]).args(options))
+    Participant::piped(
+        user.command(&["polaris", "track", &emulator.device, "--json"]).args(options),
+    )
 }
 
 /// Waits for a line that is newer than all so far.
@@ -20,18 +22,27 @@ fn compare_with_what_was_served(line: &[&str], options: &[&str], frames: u32) {
     let user = User::new();
     let mut emulator = user.emulate(line, &["--wired", "4", "--verbose"]);
     let count = frames.to_string();
-    let ran = user.run(&[&["polaris", "track", &emulator.device, "--json", "--count", &count], options].concat());
+    let ran = user.run(
+        &[&["polaris", "track", &emulator.device, "--json", "--count", &count], options].concat(),
+    );
     emulator.process.interrupt();
     let served = emulator.process.last_lines();
     assert!(emulator.process.await_exit().success());
 
-    let delivered = Vec::from_iter(ran.stdout.lines().map(|it| serde_json::from_str::<Value>(it).unwrap()));
+    let delivered =
+        Vec::from_iter(ran.stdout.lines().map(|it| serde_json::from_str::<Value>(it).unwrap()));
     assert_eq!([served.len(), delivered.len()], [4 * frames as usize; 2], "{}", ran.stderr);
     for (theirs, ours) in served.iter().zip(&delivered) {
         assert_eq!((&theirs["tool"], &theirs["frame"]), (&ours["tool"], &ours["frame"]));
-        assert!(distance(&ours["position"], serde_json::from_value(theirs["position"].clone()).unwrap()) < 0.01);
+        assert!(
+            distance(
+                &ours["position"],
+                serde_json::from_value(theirs["position"].clone()).unwrap()
+            ) < 0.01
+        );
     }
-    let [first, last] = [served.first(), served.last()].map(|it| it.unwrap()["frame"].as_u64().unwrap());
+    let [first, last] =
+        [served.first(), served.last()].map(|it| it.unwrap()["frame"].as_u64().unwrap());
     let summary = format!(": {frames} frames, {} skipped", last - first + 1 - u64::from(frames));
     println!("{}", ran.stderr);
     assert_eq!(ran.stderr.matches(&summary).count(), 4, "{summary} in {}", ran.stderr);
@@ -58,7 +69,12 @@ fn outlast_every_fault(line: &[&str]) {
     await_status(tracking, "probe", "valid");
     tracking.await_words("probe works, with a warning");
 
-    for (cue, status) in [("stray 1", "out-of-volume"), ("hide 1", "missing"), ("disable 1", "disabled"), ("show 1", "valid")] {
+    for (cue, status) in [
+        ("stray 1", "out-of-volume"),
+        ("hide 1", "missing"),
+        ("disable 1", "disabled"),
+        ("show 1", "valid"),
+    ] {
         emulator.cue(cue);
         let line = tracking.expect(json!({ "status": status }));
         assert_eq!(line["position"].is_null(), matches!(status, "missing" | "disabled"));
@@ -115,7 +131,9 @@ fn what_keeps_tracking_from_starting_is_said_in_words() {
     user.write_model("jaw.rom", [0.0; 3], 1.0);
     user.write_rom("probe.rom");
     user.write("torn.rom", &user.read("probe.rom")[..700]);
-    for (file, words) in [("jaw.rom", "no tool definition"), ("torn.rom", "damaged"), ("none.rom", "cannot read")] {
+    for (file, words) in
+        [("jaw.rom", "no tool definition"), ("torn.rom", "damaged"), ("none.rom", "cannot read")]
+    {
         refusal(&[&emulator.device, "--rom", file]).failed_saying(&[file, words]);
     }
     refusal(&["./ttyUSB9"]).failed_saying(&["there is no port"]);
@@ -135,7 +153,13 @@ fn a_forbidden_port_is_explained() {
     let user = User::new();
     let emulator = user.emulate(&PTY, &[]);
     user.shell(&format!("chmod 0 {}", emulator.device));
-    let mortal = ["--bounding-set=-dac_override", env!("CARGO_BIN_EXE_madake"), "polaris", "track", &emulator.device];
+    let mortal = [
+        "--bounding-set=-dac_override",
+        env!("CARGO_BIN_EXE_madake"),
+        "polaris",
+        "track",
+        &emulator.device,
+    ];
     Ran::of(&mut user.program("setpriv", &mortal)).failed_saying(&["you may not use", "dialout"]);
 }
 
@@ -143,7 +167,10 @@ fn a_forbidden_port_is_explained() {
 #[ignore = "needs MADAKE_TEST_DATA"]
 fn real_tool_files_load_and_name_their_tools() {
     let (user, names) = (User::new(), ["8700339", "8700340", "8700449", "P4_001"]);
-    let (emulator, roms) = (user.emulate(&PTY, &[]), names.map(|it| format!("--rom={}", data(&format!("polaris/{it}.rom")))));
+    let (emulator, roms) = (
+        user.emulate(&PTY, &[]),
+        names.map(|it| format!("--rom={}", data(&format!("polaris/{it}.rom")))),
+    );
     let mut tracking = track(&user, &emulator, &roms.each_ref().map(String::as_str));
     names.iter().for_each(|name| drop(await_status(&mut tracking, name, "valid")));
 }

@@ -16,7 +16,8 @@ fn python(user: &User, script: &str, arguments: &[&str]) -> Participant {
 fn disagreement(matrix: &Value, pose: Pose) -> f64 {
     let rows: [[f64; 4]; 4] = serde_json::from_value(matrix.clone()).unwrap();
     let at = |point: [f64; 3]| {
-        let theirs = rows.map(|row| (0..3).map(|axis| row[axis] * point[axis]).sum::<f64>() + row[3] / 1e3);
+        let theirs =
+            rows.map(|row| (0..3).map(|axis| row[axis] * point[axis]).sum::<f64>() + row[3] / 1e3);
         distance(&json!(theirs[..3]), pose.place(point))
     };
     [[0.1, 0.0, 0.0], [0.0, 0.1, 0.0], [0.0, 0.0, 0.1]].map(at).into_iter().fold(0.0, f64::max)
@@ -26,14 +27,17 @@ fn disagreement(matrix: &Value, pose: Pose) -> f64 {
 #[ignore = "needs root, ping, MADAKE_TEST_DATA and MADAKE_TEST_PYTHON"]
 fn scikit_surgery_gets_the_emulators_poses() {
     let lan = Lan::of(1, "ndi");
-    let (user, roms) = (lan.user(0), ["8700339", "8700340"].map(|it| data(&format!("polaris/{it}.rom"))));
+    let (user, roms) =
+        (lan.user(0), ["8700339", "8700340"].map(|it| data(&format!("polaris/{it}.rom"))));
     for line in [&TCP[..], &PTY] {
         let mut emulator = user.emulate(line, &["--verbose"]);
         let mut client = python(&user, "ndi_track.py", &[&emulator.device, &roms[0], &roms[1]]);
         let poses = client.last_lines();
         assert_eq!(poses.len(), 60, "{}", client.said());
         for theirs in poses {
-            let served = emulator.process.expect(json!({ "tool": theirs["tool"], "frame": theirs["frame"] }));
+            let served = emulator
+                .process
+                .expect(json!({ "tool": theirs["tool"], "frame": theirs["frame"] }));
             assert!(disagreement(&theirs["matrix"], pose(&served)) < 0.001, "{theirs} {served}");
         }
     }
@@ -44,7 +48,12 @@ fn exchange_transforms(role: &str, setting: &str) {
     let user = lan.user(0);
     user.write_model("jaw.stl", [100.0, 0.0, 0.0], 80.0);
     user.write_model("tool.stl", [0.0; 3], 10.0);
-    user.write("home/settings.toml", format!("[openigtlink]\n{setting}\ntimeout = '0s'\n[tracking]\nobjects = 'tool:ProbeToTracker'"));
+    user.write(
+        "home/settings.toml",
+        format!(
+            "[openigtlink]\n{setting}\ntimeout = '0s'\n[tracking]\nobjects = 'tool:ProbeToTracker'"
+        ),
+    );
     let (_host, link) = user.host(&["jaw.stl", "tool.stl", "--with", "openigtlink"]);
     let (mut guest, mut peer) = (user.join(&link), python(&user, "igtl_peer.py", &[role, "18944"]));
     guest.await_live(&["jaw", "tool"]);
@@ -52,25 +61,31 @@ fn exchange_transforms(role: &str, setting: &str) {
     // A transform takes a model's file to the world, so it starts as none.
     let mut await_transform = |wanted: Pose| {
         eventually("the transform comes", || {
-            (disagreement(&peer.tell(json!({ "do": "receive", "name": "jaw" }))["matrix"], wanted) < 0.001).then_some(())
+            (disagreement(&peer.tell(json!({ "do": "receive", "name": "jaw" }))["matrix"], wanted)
+                < 0.001)
+                .then_some(())
         })
     };
     await_transform(Pose::default());
-    let (first, moved) = (pose(&guest.object("jaw")), Pose::at([0.1, 0.2, 0.3]).turned([1.0, 0.5, -0.2]));
+    let (first, moved) =
+        (pose(&guest.object("jaw")), Pose::at([0.1, 0.2, 0.3]).turned([1.0, 0.5, -0.2]));
     guest.tell(json!({ "do": "place", "object": "jaw", "position": moved.position, "rotation": moved.rotation }));
     await_transform(moved.then(first.inverse()));
 
     let matrix = json!([[0, 0, 1, 10], [1, 0, 0, -20], [0, 1, 0, 30], [0, 0, 0, 1]]);
     let send = |status: &str| json!({ "do": "send", "name": "ProbeToTracker", "matrix": matrix, "status": status });
     peer.tell(json!({ "do": "send", "name": "ProbeToTracker", "matrix": matrix }));
-    eventually("the tool has moved", || (disagreement(&matrix, pose(&guest.object("tool"))) < 0.001).then_some(()));
+    eventually("the tool has moved", || {
+        (disagreement(&matrix, pose(&guest.object("tool"))) < 0.001).then_some(())
+    });
     for (status, is_stale) in [("MISSING", true), ("OK", false)] {
         peer.tell(send(status));
         guest.await_object("tool", "stale", is_stale);
     }
     drop(peer);
     guest.await_object("tool", "stale", true);
-    python(&user, "igtl_peer.py", &[role, "18944"]).tell(json!({ "do": "receive", "name": "tool" }));
+    python(&user, "igtl_peer.py", &[role, "18944"])
+        .tell(json!({ "do": "receive", "name": "tool" }));
 }
 
 #[test]

@@ -245,7 +245,8 @@ impl CommandOptions {
         let ours = words.extract_if(.., |word| {
             let name = word.split('=').next().and_then(|it| it.strip_prefix("--"));
             let option = definition.get_arguments().find(|it| it.get_long() == name);
-            let awaits_value = option.is_some_and(|it| it.get_action().takes_values()) && !word.contains('=');
+            let awaits_value =
+                option.is_some_and(|it| it.get_action().takes_values()) && !word.contains('=');
             std::mem::replace(&mut is_value, awaits_value) || option.is_some()
         });
         Self::parse_from(["madake".to_owned()].into_iter().chain(ours))

@@ -16,10 +16,14 @@ pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, String>> {
 fn parse(text: &str) -> Result<BTreeMap<String, String>> {
     let mut settings = BTreeMap::new();
     for (module, keys) in parse_toml::<Table>(text).map_err(|why| anyhow!(why))? {
-        let Value::Table(keys) = keys else { bail!("put {module} under its module's heading, such as [viewer]") };
+        let Value::Table(keys) = keys else {
+            bail!("put {module} under its module's heading, such as [viewer]")
+        };
         for (key, value) in keys {
             let key = format!("{module}.{key}");
-            let value = as_typed(value).with_context(|| format!("{key} must be a text, a number, true, false or a list"))?;
+            let value = as_typed(value).with_context(|| {
+                format!("{key} must be a text, a number, true, false or a list")
+            })?;
             settings.insert(key, value);
         }
     }
@@ -29,7 +33,9 @@ fn parse(text: &str) -> Result<BTreeMap<String, String>> {
 fn as_typed(value: Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text),
-        Value::Array(items) => Some(items.into_iter().map(as_typed).collect::<Option<Vec<_>>>()?.join(",")),
+        Value::Array(items) => {
+            Some(items.into_iter().map(as_typed).collect::<Option<Vec<_>>>()?.join(","))
+        }
         Value::Table(_) => None,
         plain => Some(plain.to_string()),
     }

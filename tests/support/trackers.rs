@@ -16,8 +16,11 @@ pub(crate) struct Emulator {
 
 impl User {
     pub(crate) fn emulate(&self, line: &[&str], options: &[&str]) -> Emulator {
-        let mut process = Participant::piped(&mut self.command(&[&["polaris", "emulate", "--json"], line, options].concat()));
-        let device = process.expect(json!({ "event": "listening" }))["device"].as_str().unwrap().into();
+        let mut process = Participant::piped(
+            &mut self.command(&[&["polaris", "emulate", "--json"], line, options].concat()),
+        );
+        let device =
+            process.expect(json!({ "event": "listening" }))["device"].as_str().unwrap().into();
         Emulator { process, device }
     }
 
@@ -28,7 +31,10 @@ impl User {
 
     /// Has `--with polaris` use this emulator. `more` is the rest of the settings.
     pub(crate) fn plug_in(&self, emulator: &Emulator, more: &str) {
-        self.write("home/settings.toml", format!("[polaris]\ndevice = {:?}\n{more}", emulator.device));
+        self.write(
+            "home/settings.toml",
+            format!("[polaris]\ndevice = {:?}\n{more}", emulator.device),
+        );
     }
 }
 

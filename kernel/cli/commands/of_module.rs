@@ -9,7 +9,11 @@ use anyhow::{Context, Result};
 use madake_world::console::Command;
 use std::{process::ExitCode, sync::Arc};
 
-pub(super) fn run(mut words: Vec<String>, terminal: &Arc<Terminal>, main_thread: MainThread) -> Result<ExitCode> {
+pub(super) fn run(
+    mut words: Vec<String>,
+    terminal: &Arc<Terminal>,
+    main_thread: MainThread,
+) -> Result<ExitCode> {
     let module = standard::offering_command(&words[0]).context("there is no such command")?;
     let mut options = CommandOptions::take_from(&mut words);
     options.local.settings.push(("madake.command".into(), words[0].clone()));
@@ -26,14 +30,28 @@ pub(super) fn run(mut words: Vec<String>, terminal: &Arc<Terminal>, main_thread:
     Ok(outcome??.into())
 }
 
-fn prepare(options: CommandOptions, terminal: &Arc<Terminal>, main_thread: MainThread) -> Result<Runtime> {
+fn prepare(
+    options: CommandOptions,
+    terminal: &Arc<Terminal>,
+    main_thread: MainThread,
+) -> Result<Runtime> {
     let CommandOptions { local, modules, session, untrusted } = options;
     if let Some(link) = session {
-        let options = SessionOptions { local, modules, untrusted, headless: true, serves_command: true, ..Default::default() };
+        let options = SessionOptions {
+            local,
+            modules,
+            untrusted,
+            headless: true,
+            serves_command: true,
+            ..Default::default()
+        };
         let mut session = session::join(&link, options, terminal, main_thread)?;
         return session.await_state().map(|()| session.runtime);
     }
-    let options = Options { untrusted: untrusted.unwrap_or_default(), ..Options::local(&local, &[], Default::default())? };
+    let options = Options {
+        untrusted: untrusted.unwrap_or_default(),
+        ..Options::local(&local, &[], Default::default())?
+    };
     let mut runtime = Runtime::new(options, terminal, main_thread)?;
     let sources = modules.iter().map(|text| Source::typed(text)).collect::<Result<_>>()?;
     for (_, plan) in runtime.in_background(|shared| shared.prepare(sources))?.roots {

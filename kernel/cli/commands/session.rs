@@ -11,8 +11,8 @@ use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId, Time};
 use madake_registry::{Link, Node, SessionKey, TransportName};
 use madake_world::{
-    blobs::Blobs, environment::Environment, link::Link as LinkService, tracker::Tracker, tracking::Tracking, transport::Transport,
-    viewer::Viewer,
+    blobs::Blobs, environment::Environment, link::Link as LinkService, tracker::Tracker,
+    tracking::Tracking, transport::Transport, viewer::Viewer,
 };
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -84,7 +84,9 @@ pub(super) fn runtime(
     if options.is_watched() {
         local.settings.entry("environment.avatar".into()).or_insert("madake/avatar".into());
     }
-    local.settings.retain(|key, value| (key.as_str(), value.as_str()) != ("environment.avatar", "none"));
+    local
+        .settings
+        .retain(|key, value| (key.as_str(), value.as_str()) != ("environment.avatar", "none"));
     network::check_advertised(options.advertise.as_ref(), local.address.ip())?;
     let (untrusted, address) =
         (options.untrusted.unwrap_or_default(), (local.address.ip(), port).into());
@@ -157,8 +159,10 @@ impl Session {
         options: &SessionOptions,
     ) -> Result<(String, ModuleId)> {
         let terminal = runtime.shared.terminal.clone();
-        let standard =
-            [("madake/control", options.is_scripted(terminal.json)), ("madake/record", options.record.is_some())];
+        let standard = [
+            ("madake/control", options.is_scripted(terminal.json)),
+            ("madake/record", options.record.is_some()),
+        ];
         let has_transport = transport.is_some();
         let mut sources: Vec<_> = [source].into_iter().chain(transport).collect();
         sources.extend(
@@ -218,7 +222,8 @@ impl Session {
 
     /// Runs until this participant has the present state, or should have had it.
     pub(super) fn await_state(&mut self) -> Result<()> {
-        let (environment, limit) = (self.runtime.service::<Environment>()?, self.runtime.kernel.now() + LONGEST_JOIN);
+        let (environment, limit) =
+            (self.runtime.service::<Environment>()?, self.runtime.kernel.now() + LONGEST_JOIN);
         Ok(self.runtime.run_until(Some(limit), |runtime| {
             (environment.has_joined() != Ok(false) || runtime.kernel.now() >= limit).then_some(())
         })?)

@@ -300,6 +300,11 @@ impl TryFrom<Add> for Addition {
             }
             _ => return Err(r#"give either "module" or "model""#.into()),
         };
-        Ok(Self { name: add.name.into(), source, pose: add.position.map(Pose::at).into(), is_personal: false })
+        Ok(Self {
+            name: add.name.into(),
+            source,
+            pose: add.position.map(Pose::at).into(),
+            is_personal: false,
+        })
     }
 }

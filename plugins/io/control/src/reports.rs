@@ -2,8 +2,8 @@
 
 use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place};
 use madake_world::bundles::Standing;
-use madake_world::environment::{Condition, Event, ObjectInfo};
 use madake_world::directory::{Grip, ObjectId};
+use madake_world::environment::{Condition, Event, ObjectInfo};
 use madake_world::{Part, Pose, channels::Peer, scene::Piece};
 use serde_json::{Value, json};
 use std::time::UNIX_EPOCH;

@@ -6,8 +6,12 @@ use madake_world::tracking::{Duty, Tool, Tracking};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const DUTIES: [(&str, Duty); 4] =
-    [("idle", Duty::Idle), ("reference", Duty::Reference), ("pointer", Duty::Pointer), ("head", Duty::Head)];
+const DUTIES: [(&str, Duty); 4] = [
+    ("idle", Duty::Idle),
+    ("reference", Duty::Reference),
+    ("pointer", Duty::Pointer),
+    ("head", Duty::Head),
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,7 +22,8 @@ pub(crate) struct Assign {
 }
 
 fn describe(Tool { name, sighting, duty, tip }: Tool) -> Value {
-    let (fix, object) = (sighting.fix(), if let Duty::Object(it) = &duty { Some(it) } else { None });
+    let (fix, object) =
+        (sighting.fix(), if let Duty::Object(it) = &duty { Some(it) } else { None });
     json!({
         "name": name,
         "status": sighting.to_string(),
@@ -37,16 +42,21 @@ impl Control {
     }
 
     pub(crate) fn tools(&self) -> Result<Value> {
-        Ok(json!({ "tools": Value::from_iter(self.tracking()?.tools()?.into_iter().map(describe)) }))
+        Ok(
+            json!({ "tools": Value::from_iter(self.tracking()?.tools()?.into_iter().map(describe)) }),
+        )
     }
 
     pub(crate) fn assign(&self, Assign { tool, duty, object }: Assign) -> Result<()> {
         let duty = match (duty.as_deref(), object) {
             (None | Some("object"), Some(object)) => Some(Duty::Object(self.find(&object)?.name)),
-            (Some(duty), None) => DUTIES.into_iter().find(|(word, _)| *word == duty).map(|(_, it)| it),
+            (Some(duty), None) => {
+                DUTIES.into_iter().find(|(word, _)| *word == duty).map(|(_, it)| it)
+            }
             _ => None,
         };
-        let duty = duty.ok_or(r#"give an "object", or a "duty": idle, reference, pointer or head"#)?;
+        let duty =
+            duty.ok_or(r#"give an "object", or a "duty": idle, reference, pointer or head"#)?;
         let tracking = self.tracking()?;
         if tracking.tools()?.iter().all(|it| it.name != tool) {
             return Err(format!(r#"there is no tool {tool:?}; {{"do":"tools"}} lists them"#).into());

@@ -21,17 +21,25 @@ impl Axes {
 
     pub(crate) fn matrix(self, pose: Pose, scale: f64) -> Matrix3x4<f32> {
         let Pose { position, rotation } = self.convert(pose);
-        let whole = Similarity3::from_parts(position.map(|it| it * 1e3).into(), UnitQuaternion::new_normalize(rotation.into()), scale);
+        let whole = Similarity3::from_parts(
+            position.map(|it| it * 1e3).into(),
+            UnitQuaternion::new_normalize(rotation.into()),
+            scale,
+        );
         whole.to_homogeneous().fixed_rows::<3>(0).map(|it| it as f32)
     }
 
     /// None for a matrix that stretches, shears or mirrors.
     pub(crate) fn pose(self, matrix: Matrix3x4<f32>) -> Option<Pose> {
         let matrix = matrix.cast::<f64>();
-        let (turn, shift): (Matrix3<f64>, Vector3<f64>) = (matrix.fixed_columns::<3>(0).into(), matrix.column(3).into());
-        let is_rigid = (turn.tr_mul(&turn) - Matrix3::identity()).norm() < RIGID && turn.determinant() > 0.0;
-        let rotation = UnitQuaternion::from(Rotation3::from_matrix_unchecked(turn)).coords.normalize().into();
-        Some(self.convert(Pose { position: (shift / 1e3).into(), rotation })).filter(|it| is_rigid && it.is_valid())
+        let (turn, shift): (Matrix3<f64>, Vector3<f64>) =
+            (matrix.fixed_columns::<3>(0).into(), matrix.column(3).into());
+        let is_rigid =
+            (turn.tr_mul(&turn) - Matrix3::identity()).norm() < RIGID && turn.determinant() > 0.0;
+        let rotation =
+            UnitQuaternion::from(Rotation3::from_matrix_unchecked(turn)).coords.normalize().into();
+        Some(self.convert(Pose { position: (shift / 1e3).into(), rotation }))
+            .filter(|it| is_rigid && it.is_valid())
     }
 }
 
@@ -41,7 +49,8 @@ mod tests {
 
     #[test]
     fn only_a_rigid_matrix_is_a_pose() {
-        let (axes, pose) = (Axes { are_flipped: true }, Pose::at([0.1, 0.2, 0.3]).turned([1.0, 2.0, 0.5]));
+        let (axes, pose) =
+            (Axes { are_flipped: true }, Pose::at([0.1, 0.2, 0.3]).turned([1.0, 2.0, 0.5]));
         let matrix = axes.matrix(pose, 1.0);
         assert_eq!(matrix.column(3), Vector3::new(-100.0, -200.0, 300.0));
         let back = axes.pose(matrix).unwrap();

@@ -35,26 +35,36 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     /// None outside a session.
     pub(crate) fn find<M: 'static>(host: &Host<M>) -> Option<Self> {
-        Some(Self { scene: host.find()?, environment: host.find()?, models: host.find()?, objects: BTreeMap::new() })
+        Some(Self {
+            scene: host.find()?,
+            environment: host.find()?,
+            models: host.find()?,
+            objects: BTreeMap::new(),
+        })
     }
 
     /// Lists all but avatars and what is attached to another object. `node` is woken when a file has been read.
     pub(crate) fn renew<M: 'static>(&mut self, host: &Host<M>, node: NodeId) -> Result<()> {
-        let bodies = self.scene.snapshot()?.into_iter().filter(|it| it.part == Part::BODY && it.anchor.is_none());
+        let bodies = self
+            .scene
+            .snapshot()?
+            .into_iter()
+            .filter(|it| it.part == Part::BODY && it.anchor.is_none());
         let mut shapes = HashMap::<_, _>::from_iter(bodies.map(|it| (it.object, it.shape)));
         let mut known = std::mem::take(&mut self.objects);
         for object in self.environment.objects()? {
             let is_listed = object.condition == Condition::Live && object.avatar_of.is_none();
-            let origin = match (known.remove(&object.id), shapes.remove(&object.id).filter(|_| is_listed)) {
-                (_, None) => continue,
-                (Some((_, origin)), _) => origin,
-                (None, Some(RSome(Shape::File(file)))) if file.centred => {
-                    let (reply, ticket) = host.ticket(node);
-                    self.models.read(file.files.clone(), file.path.as_rstr(), reply)?;
-                    Origin::Reading(ticket, file.scale)
-                }
-                _ => Origin::At([0.0; 3]),
-            };
+            let origin =
+                match (known.remove(&object.id), shapes.remove(&object.id).filter(|_| is_listed)) {
+                    (_, None) => continue,
+                    (Some((_, origin)), _) => origin,
+                    (None, Some(RSome(Shape::File(file)))) if file.centred => {
+                        let (reply, ticket) = host.ticket(node);
+                        self.models.read(file.files.clone(), file.path.as_rstr(), reply)?;
+                        Origin::Reading(ticket, file.scale)
+                    }
+                    _ => Origin::At([0.0; 3]),
+                };
             self.objects.insert(object.id, (object.name, origin));
         }
         Ok(())
@@ -65,7 +75,11 @@ impl Catalogue {
             if let Origin::Reading(ticket, unit) = origin {
                 *origin = Origin::At(ticket.redeem()?.ok()?.centre().map(|it| -it * *unit));
             }
-            let (Origin::At(origin), motion) = (origin, self.scene.motion(*id, Part::BODY).ok()?.into_option()?) else { return None };
+            let (Origin::At(origin), motion) =
+                (origin, self.scene.motion(*id, Part::BODY).ok()?.into_option()?)
+            else {
+                return None;
+            };
             let scale = motion.scale_at(now);
             let pose = motion.at(now).then(Pose::at(origin.map(|it| it * scale)));
             Some(Placement { id: *id, name, pose, scale, rests: motion.rests_from(now) })

@@ -18,7 +18,8 @@ pub(crate) struct Dialler {
 }
 
 fn connect(address: &str) -> io::Result<TcpStream> {
-    let mut attempts = address.to_socket_addrs()?.map(|it| TcpStream::connect_timeout(&it, CONNECTING_TIME));
+    let mut attempts =
+        address.to_socket_addrs()?.map(|it| TcpStream::connect_timeout(&it, CONNECTING_TIME));
     let first = attempts.next().unwrap_or(Err(io::ErrorKind::NotFound.into()));
     first.or_else(|why| attempts.find_map(io::Result::ok).ok_or(why))
 }

@@ -18,7 +18,13 @@ pub(crate) struct Inflow {
 
 impl Inflow {
     /// After an error, the tool is missing.
-    pub(crate) fn take(&mut self, transform: Transform, from: SocketAddr, now: Time, axes: Axes) -> Result<()> {
+    pub(crate) fn take(
+        &mut self,
+        transform: Transform,
+        from: SocketAddr,
+        now: Time,
+        axes: Axes,
+    ) -> Result<()> {
         let Transform { name, matrix, status } = transform;
         if self.heard.len() >= MAX_TOOLS && !self.heard.contains_key(&name) {
             return Err(format!("more than {MAX_TOOLS} names").into());
@@ -26,7 +32,11 @@ impl Inflow {
         // Beside any other status, the matrix may be a filler.
         let is_seen = status.is_none_or(|it| it == "OK");
         let fix = axes.pose(matrix).filter(|_| is_seen).map(|pose| Fix { pose, error: RNone });
-        self.readings.push(Reading { tool: name.as_str().into(), time: now, sighting: fix.map_or(Sighting::Missing, Sighting::Valid) });
+        self.readings.push(Reading {
+            tool: name.as_str().into(),
+            time: now,
+            sighting: fix.map_or(Sighting::Missing, Sighting::Valid),
+        });
         self.heard.insert(name, (from, now));
         if is_seen && fix.is_none() { Err("a transform that is not rigid".into()) } else { Ok(()) }
     }
@@ -34,7 +44,11 @@ impl Inflow {
     /// Reports as missing the tools that were last heard from there, or then.
     pub(crate) fn lose(&mut self, now: Time, is_lost: impl Fn(SocketAddr, Time) -> bool) {
         let lost = self.heard.extract_if(.., |_, (from, time)| is_lost(*from, *time));
-        self.readings.extend(lost.map(|(name, _)| Reading { tool: name.into(), time: now, sighting: Sighting::Missing }));
+        self.readings.extend(lost.map(|(name, _)| Reading {
+            tool: name.into(),
+            time: now,
+            sighting: Sighting::Missing,
+        }));
     }
 
     /// Loses those that have been silent for `timeout`, and returns when to call again.

@@ -58,14 +58,24 @@ impl Module for Bridge {
                 Ok(())
             })?;
         }
-        let server = host.setting::<String>("openigtlink.connect")?.map(|it| if it.contains(':') { it } else { format!("{it}:{USUAL_PORT}") });
+        let server = host
+            .setting::<String>("openigtlink.connect")?
+            .map(|it| if it.contains(':') { it } else { format!("{it}:{USUAL_PORT}") });
         let usual = server.is_none().then_some((Ipv4Addr::LOCALHOST, USUAL_PORT).into());
-        let listener = host.setting("openigtlink.listen")?.or(usual).map(|it| listen(&host, it, receiving));
-        let timeout = host.setting::<humantime::Duration>("openigtlink.timeout")?.map_or(USUAL_TIMEOUT, Into::into);
+        let listener =
+            host.setting("openigtlink.listen")?.or(usual).map(|it| listen(&host, it, receiving));
+        let timeout = host
+            .setting::<humantime::Duration>("openigtlink.timeout")?
+            .map_or(USUAL_TIMEOUT, Into::into);
         let (connections, inflow, complaints, next_listing, next_sending) = Default::default();
         Ok(Self {
             listener: listener.transpose()?,
-            server: server.map(|it| Dialler::start(it.clone(), false, host.waker(receiving)).map(|dialler| (it, dialler))).transpose()?,
+            server: server
+                .map(|it| {
+                    Dialler::start(it.clone(), false, host.waker(receiving))
+                        .map(|dialler| (it, dialler))
+                })
+                .transpose()?,
             axes: Axes { are_flipped: host.setting("openigtlink.ras")?.unwrap_or(false) },
             timeout: Some(timeout).filter(|it| !it.is_zero()),
             is_outdated: true,
@@ -83,7 +93,9 @@ impl Module for Bridge {
 }
 
 fn listen(host: &Host<Bridge>, address: SocketAddr, node: NodeId) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).map_err(|why| format!("cannot listen at {address}: {why}; choose another with openigtlink.listen"))?;
+    let listener = TcpListener::bind(address).map_err(|why| {
+        format!("cannot listen at {address}: {why}; choose another with openigtlink.listen")
+    })?;
     listener.set_nonblocking(true)?;
     host.info(format!("OpenIGTLink listens at {}", listener.local_addr()?));
     host.wake_when_readable(node, &listener).map(|()| listener)
@@ -112,7 +124,9 @@ impl Bridge {
             for outcome in dialler.outcomes.try_iter() {
                 match outcome {
                     Ok(stream) => streams.push((stream, true)),
-                    Err(why) => self.host.warn(format!("cannot reach an OpenIGTLink server at {address}: {why}. Trying again")),
+                    Err(why) => self.host.warn(format!(
+                        "cannot reach an OpenIGTLink server at {address}: {why}. Trying again"
+                    )),
                 }
             }
         }
@@ -141,7 +155,9 @@ impl Bridge {
         let Some(transforms) = connection.receive()? else { return Ok(()) };
         self.host.wake(self.receiving);
         for transform in transforms {
-            let taken = transform.ok_or("a damaged transform".into()).and_then(|it| self.inflow.take(it, connection.peer, self.host.now(), self.axes));
+            let taken = transform
+                .ok_or("a damaged transform".into())
+                .and_then(|it| self.inflow.take(it, connection.peer, self.host.now(), self.axes));
             if let Err(what) = taken
                 && self.complaints.insert(what.to_string())
             {
@@ -168,7 +184,10 @@ impl Bridge {
     /// A connection that is behind gets nothing new, and the latest of everything when it has caught up.
     fn send(&mut self) -> Result<()> {
         let (now, unix) = (self.host.now(), UNIX_EPOCH.elapsed().unwrap_or_default());
-        let Some(catalogue) = self.catalogue.as_mut().filter(|_| !self.connections.is_empty()) else { return Ok(()) };
+        let Some(catalogue) = self.catalogue.as_mut().filter(|_| !self.connections.is_empty())
+        else {
+            return Ok(());
+        };
         if self.is_outdated && now >= self.next_listing {
             (self.is_outdated, self.next_listing) = (false, now + LISTING_INTERVAL);
             catalogue.renew(&self.host, self.sending)?;

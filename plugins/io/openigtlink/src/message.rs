@@ -85,8 +85,11 @@ fn transform(name: &[u8], version: u64, mut body: &[u8]) -> Option<Transform> {
 fn status(mut metadata: &[u8]) -> Option<String> {
     let count = number(&mut metadata, 2)? as usize;
     for mut entry in metadata.split_off(..8 * count)?.chunks(8) {
-        let [key, _, value] = [2, 2, 4].map(|width| number(&mut entry, width).map(|it| it as usize));
-        if let (b"TransformStatus", value) = (metadata.split_off(..key?)?, metadata.split_off(..value?)?) {
+        let [key, _, value] =
+            [2, 2, 4].map(|width| number(&mut entry, width).map(|it| it as usize));
+        if let (b"TransformStatus", value) =
+            (metadata.split_off(..key?)?, metadata.split_off(..value?)?)
+        {
             return Some(String::from_utf8_lossy(value).into());
         }
     }
@@ -108,8 +111,15 @@ mod tests {
         let stream = [image, vec![7; 100_000], damaged, sound].concat();
         for size in [1, 57, 4096, stream.len()] {
             let mut decoder = Decoder::default();
-            let found = Vec::from_iter(stream.chunks(size).flat_map(|it| decoder.feed(it).unwrap()));
-            assert_eq!(found, [None, Some(Transform { name: "a name that ends in".into(), matrix, status: None })]);
+            let found =
+                Vec::from_iter(stream.chunks(size).flat_map(|it| decoder.feed(it).unwrap()));
+            assert_eq!(
+                found,
+                [
+                    None,
+                    Some(Transform { name: "a name that ends in".into(), matrix, status: None })
+                ]
+            );
         }
         assert!(Decoder::default().feed(&b"GET / HTTP/1.1\r\n".repeat(4)).is_err());
     }

@@ -72,7 +72,11 @@ impl Track {
             }
         })?;
         for (name, tally) in driver.tallies() {
-            bench.tell(News::Note(format!("{name}: {} frames, {} skipped", tally.delivered, tally.skipped())));
+            bench.tell(News::Note(format!(
+                "{name}: {} frames, {} skipped",
+                tally.delivered,
+                tally.skipped()
+            )));
         }
         Ok(())
     }

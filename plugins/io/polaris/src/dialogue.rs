@@ -42,14 +42,20 @@ pub(crate) struct Dialogue<'a> {
 
 impl<'a> Dialogue<'a> {
     /// Brings a device from any state to its set-up mode, at `baud` if the line is serial.
-    pub(crate) fn begin(line: Box<dyn Line>, baud: Baud, is_stopped: &'a AtomicBool) -> Outcome<Self> {
+    pub(crate) fn begin(
+        line: Box<dyn Line>,
+        baud: Baud,
+        is_stopped: &'a AtomicBool,
+    ) -> Outcome<Self> {
         let mut this = Self { line, input: Vec::new(), is_stopped };
         if this.line.serial().is_some() {
             this.find_speed(baud)?;
             this.change_speed(baud, SLOW)?;
         }
         match this.ask("INIT:") {
-            Err(Trouble::Refused { code: WRONG_MODE, .. }) => this.ask("TSTOP:").and_then(|_| this.ask("INIT:")),
+            Err(Trouble::Refused { code: WRONG_MODE, .. }) => {
+                this.ask("TSTOP:").and_then(|_| this.ask("INIT:"))
+            }
             outcome => outcome,
         }?;
         std::thread::sleep(SETTLING);
@@ -113,7 +119,11 @@ impl<'a> Dialogue<'a> {
     }
 
     /// Asks, and makes something of the text that comes back.
-    pub(crate) fn query<T>(&mut self, command: &str, read: impl FnOnce(&str) -> Option<T>) -> Outcome<T> {
+    pub(crate) fn query<T>(
+        &mut self,
+        command: &str,
+        read: impl FnOnce(&str) -> Option<T>,
+    ) -> Outcome<T> {
         let Reply::Text(text) = self.ask(command)? else { return Err(Trouble::Garbled) };
         read(&text).ok_or(Trouble::Garbled)
     }
@@ -144,7 +154,9 @@ impl<'a> Dialogue<'a> {
             } else if heard.elapsed() > patience && self.input.is_empty() {
                 return Err(Trouble::Silent);
             }
-            if !self.input.is_empty() && (heard.elapsed() > PROMPT || began.elapsed() > patience + SLOW) {
+            if !self.input.is_empty()
+                && (heard.elapsed() > PROMPT || began.elapsed() > patience + SLOW)
+            {
                 self.input.clear();
                 return Ok(Reply::Garbled);
             }

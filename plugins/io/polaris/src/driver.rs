@@ -51,7 +51,11 @@ impl<'a> Driver<'a> {
     }
 
     /// Tracks over one connection, until that fails or the bench is stopped.
-    pub(crate) fn connect(&mut self, line: Box<dyn Line>, deliver: &mut dyn FnMut(Vec<Row>)) -> Result<()> {
+    pub(crate) fn connect(
+        &mut self,
+        line: Box<dyn Line>,
+        deliver: &mut dyn FnMut(Vec<Row>),
+    ) -> Result<()> {
         let trouble = match Dialogue::begin(line, self.settings.baud, &self.bench.is_stopped) {
             Ok(mut device) => {
                 let Err(trouble) = self.track(&mut device, deliver);
@@ -70,8 +74,14 @@ impl<'a> Driver<'a> {
     }
 
     /// Connects again and again. It gives up only if `is_impatient`, on a device that has never worked.
-    pub(crate) fn run(&mut self, is_impatient: bool, deliver: &mut dyn FnMut(Vec<Row>)) -> Result<()> {
-        while let Err(why) = self.settings.address.open().and_then(|line| self.connect(line, deliver)) {
+    pub(crate) fn run(
+        &mut self,
+        is_impatient: bool,
+        deliver: &mut dyn FnMut(Vec<Row>),
+    ) -> Result<()> {
+        while let Err(why) =
+            self.settings.address.open().and_then(|line| self.connect(line, deliver))
+        {
             if is_impatient && !self.has_tracked {
                 return Err(why);
             }
@@ -83,7 +93,11 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    fn track(&mut self, device: &mut Dialogue, deliver: &mut dyn FnMut(Vec<Row>)) -> Outcome<std::convert::Infallible> {
+    fn track(
+        &mut self,
+        device: &mut Dialogue,
+        deliver: &mut dyn FnMut(Vec<Row>),
+    ) -> Outcome<std::convert::Infallible> {
         let mut ports = Ports::load(device, &self.settings.roms)?;
         loop {
             ports.warnings.drain(..).for_each(|warning| self.bench.tell(News::Warning(warning)));
@@ -101,41 +115,59 @@ impl<'a> Driver<'a> {
         let working = ports.names.iter().filter(|(handle, _)| !ports.faulty.contains(handle));
         let names = Vec::from_iter(working.map(|(_, name)| name.as_str()));
         self.bench.tell(News::Note(match names.join(", ") {
-            none if none.is_empty() => "The tracker has no tools; plug one in, or give a .rom file".into(),
+            none if none.is_empty() => {
+                "The tracker has no tools; plug one in, or give a .rom file".into()
+            }
             names => format!("Tracking {names}"),
         }));
         let gone = self.tools.iter().filter(|(name, _)| !names.contains(&name.as_str()));
         let gone = gone.map(|(name, (_, last))| (name.clone(), last.handle));
         let faulty = ports.faulty.iter().map(|handle| (ports.name(*handle), *handle));
-        let rows = gone.chain(faulty).map(|(name, handle)| (name, Record::disabled(handle))).collect();
+        let rows =
+            gone.chain(faulty).map(|(name, handle)| (name, Record::disabled(handle))).collect();
         self.pass_on(rows, deliver);
     }
 
     /// Returns when a tool has been plugged in or out.
-    fn poll(&mut self, device: &mut Dialogue, ports: &Ports, deliver: &mut dyn FnMut(Vec<Row>)) -> Outcome<()> {
-        let command = format!("{}:{OPTIONS:04X}", if self.settings.is_textual { "TX" } else { "BX" });
+    fn poll(
+        &mut self,
+        device: &mut Dialogue,
+        ports: &Ports,
+        deliver: &mut dyn FnMut(Vec<Row>),
+    ) -> Outcome<()> {
+        let command =
+            format!("{}:{OPTIONS:04X}", if self.settings.is_textual { "TX" } else { "BX" });
         let (mut failures, mut status) = (0, 0);
         loop {
             let (asked, reply) = (Instant::now(), device.exchange(&command, PROMPT));
-            let report = match reply.and_then(|it| Report::read(&it, OPTIONS).ok_or(Trouble::Garbled)) {
-                Err(trouble @ (Trouble::Garbled | Trouble::Refused { .. })) if failures < FAILED_POLLS => {
-                    failures += 1;
-                    if let Trouble::Refused { .. } = trouble {
-                        self.complain(self.describe(trouble));
+            let report =
+                match reply.and_then(|it| Report::read(&it, OPTIONS).ok_or(Trouble::Garbled)) {
+                    Err(trouble @ (Trouble::Garbled | Trouble::Refused { .. }))
+                        if failures < FAILED_POLLS =>
+                    {
+                        failures += 1;
+                        if let Trouble::Refused { .. } = trouble {
+                            self.complain(self.describe(trouble));
+                        }
+                        continue;
                     }
-                    continue;
-                }
-                outcome => outcome?,
-            };
+                    outcome => outcome?,
+                };
             (failures, self.complaint, self.has_tracked) = (0, None, true);
-            let raised = report.system_status & !std::mem::replace(&mut status, report.system_status);
-            codes::alerts(raised).for_each(|alert| self.bench.tell(News::Warning(self.describe(alert))));
+            let raised =
+                report.system_status & !std::mem::replace(&mut status, report.system_status);
+            codes::alerts(raised)
+                .for_each(|alert| self.bench.tell(News::Warning(self.describe(alert))));
             let rows = report.records.into_iter().map(|it| (ports.name(it.handle), it)).collect();
             let is_new = self.pass_on(rows, deliver);
             if status & (PLUGGED_IN | UNPLUGGED) != 0 {
                 return Ok(());
             }
-            let pause = if is_new || ports.names.is_empty() { self.settings.interval.saturating_sub(MARGIN) } else { MARGIN };
+            let pause = if is_new || ports.names.is_empty() {
+                self.settings.interval.saturating_sub(MARGIN)
+            } else {
+                MARGIN
+            };
             std::thread::sleep(pause.saturating_sub(asked.elapsed()));
         }
     }
@@ -144,7 +176,8 @@ impl<'a> Driver<'a> {
     fn pass_on(&mut self, mut rows: Vec<Row>, deliver: &mut dyn FnMut(Vec<Row>)) -> bool {
         rows.retain(|(name, record)| {
             let is_known = self.tools.contains_key(name);
-            let (tally, last) = self.tools.entry(name.clone()).or_insert((Tally::default(), *record));
+            let (tally, last) =
+                self.tools.entry(name.clone()).or_insert((Tally::default(), *record));
             let has_changed = std::mem::replace(last, *record).sighting != record.sighting;
             match record.frame {
                 Some(frame) => tally.admit(frame),
@@ -164,7 +197,10 @@ impl<'a> Driver<'a> {
     fn lose_sight(&mut self, deliver: &mut dyn FnMut(Vec<Row>)) {
         let sought = self.tools.iter().filter(|(_, (_, last))| last.sighting != Sighting::Disabled);
         let missing = |last: &Record| Record { frame: None, sighting: Sighting::Missing, ..*last };
-        self.pass_on(sought.map(|(name, (_, last))| (name.clone(), missing(last))).collect(), deliver);
+        self.pass_on(
+            sought.map(|(name, (_, last))| (name.clone(), missing(last))).collect(),
+            deliver,
+        );
     }
 
     fn describe(&self, trouble: impl std::fmt::Display) -> String {

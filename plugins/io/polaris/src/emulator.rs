@@ -109,10 +109,25 @@ impl Emulate {
         let hand = Hand::new(self.motion, self.noise / 1e3);
         let device = Device::new(hand, self.wired, command::interval(self.rate));
         let (output, is_unplugged, corrupts, splits) = Default::default();
-        let mut emulator = Emulator { device, options: self, json, bench, typed, began: Instant::now(), output, is_unplugged, corrupts, splits };
+        let mut emulator = Emulator {
+            device,
+            options: self,
+            json,
+            bench,
+            typed,
+            began: Instant::now(),
+            output,
+            is_unplugged,
+            corrupts,
+            splits,
+        };
         match self.tcp {
-            Some(address) => emulator.listen(address).map_err(|why| format!("cannot listen at {address}: {why}").into()),
-            None => emulator.attend_terminal().map_err(|why| format!("the pseudo-terminal has failed: {why}").into()),
+            Some(address) => emulator
+                .listen(address)
+                .map_err(|why| format!("cannot listen at {address}: {why}").into()),
+            None => emulator
+                .attend_terminal()
+                .map_err(|why| format!("the pseudo-terminal has failed: {why}").into()),
         }
     }
 }
@@ -127,7 +142,8 @@ impl Emulator<'_> {
             self.output.clear();
             if let Ok((stream, _)) = listener.accept() {
                 // However one host leaves, the next is welcome.
-                let _ = stream.set_nonblocking(false).and_then(|()| self.serve(line::prepare(stream)?));
+                let _ =
+                    stream.set_nonblocking(false).and_then(|()| self.serve(line::prepare(stream)?));
             }
         }
         Ok(())
@@ -148,7 +164,9 @@ impl Emulator<'_> {
             true => json!({ "event": "listening", "device": device }).to_string(),
             false => device.into(),
         }));
-        self.bench.tell(News::Note(format!("Try `madake polaris track {device}`. Type help to see what can go wrong.")));
+        self.bench.tell(News::Note(format!(
+            "Try `madake polaris track {device}`. Type help to see what can go wrong."
+        )));
     }
 
     fn serve(&mut self, mut line: impl Read + Write) -> io::Result<()> {
@@ -164,7 +182,10 @@ impl Emulator<'_> {
                 input.drain(..=end);
             }
             for record in self.device.served.drain(..).filter(|_| self.options.verbose) {
-                self.bench.tell(News::Result(command::describe(&(record.handle.0.to_string(), record), self.json)));
+                self.bench.tell(News::Result(command::describe(
+                    &(record.handle.0.to_string(), record),
+                    self.json,
+                )));
             }
             self.send(&mut line)?;
         }
@@ -201,7 +222,9 @@ impl Emulator<'_> {
         match cue {
             Cue::Wander { tool } => device.hand.direct(Handle(tool), Movement::Wander),
             Cue::Pivot { tool } => device.hand.direct(Handle(tool), Movement::Pivot),
-            Cue::Touch { tool, x, y, z } => device.hand.direct(Handle(tool), Movement::Touch([x, y, z].map(|it| it / 1e3))),
+            Cue::Touch { tool, x, y, z } => {
+                device.hand.direct(Handle(tool), Movement::Touch([x, y, z].map(|it| it / 1e3)))
+            }
             Cue::Hide { tool } => _ = device.views.insert(Handle(tool), View::Hidden),
             Cue::Stray { tool } => _ = device.views.insert(Handle(tool), View::OutOfVolume),
             Cue::Disable { tool } => _ = device.views.insert(Handle(tool), View::Disabled),

@@ -24,15 +24,16 @@ use driver::{Driver, Row, Settings};
 use line::Baud;
 use madake_module::abi::{RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
+use madake_world::Pose;
 use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::tracker::{Reading, Sighting, Tracker, TrackerProvider};
-use madake_world::Pose;
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::sync::mpsc;
 use worker::{News, Worker};
 
 /// How a tracker stands in the room: it faces the user with its X down, 1.5 m from their tools.
-const MOUNTING: Pose = Pose { position: [0.0, 0.0, -1.5], rotation: [FRAC_1_SQRT_2, -FRAC_1_SQRT_2, 0.0, 0.0] };
+const MOUNTING: Pose =
+    Pose { position: [0.0, 0.0, -1.5], rotation: [FRAC_1_SQRT_2, -FRAC_1_SQRT_2, 0.0, 0.0] };
 
 struct Polaris {
     host: Host<Self>,
@@ -66,20 +67,24 @@ fn reading((name, record): Row, time: Time) -> Reading {
 
 /// Starts on the device that the user's settings name.
 fn track(host: &Host<Polaris>, node: NodeId) -> Result<Worker> {
-        let roms = host.setting::<String>("polaris.roms")?.unwrap_or_default();
-        let settings = Settings {
-            address: host.setting("polaris.device")?.ok_or("say where the tracker is, such as --set polaris.device=/dev/ttyUSB0")?,
-            roms: rom::Rom::read_all(roms.split_terminator(',').map(str::trim))?,
-            baud: host.setting("polaris.baud")?.unwrap_or(Baud::USUAL),
-            is_textual: host.setting("polaris.text")?.unwrap_or(false),
-            interval: command::interval(host.setting("polaris.rate")?),
-        };
-        let clock = host.clock();
-        Worker::start(host.waker(node), move |bench| {
-            Driver::new(&settings, bench).run(false, &mut |rows| {
-                bench.tell(News::Readings(rows.into_iter().map(|row| reading(row, clock.now())).collect()));
-            })
+    let roms = host.setting::<String>("polaris.roms")?.unwrap_or_default();
+    let settings = Settings {
+        address: host
+            .setting("polaris.device")?
+            .ok_or("say where the tracker is, such as --set polaris.device=/dev/ttyUSB0")?,
+        roms: rom::Rom::read_all(roms.split_terminator(',').map(str::trim))?,
+        baud: host.setting("polaris.baud")?.unwrap_or(Baud::USUAL),
+        is_textual: host.setting("polaris.text")?.unwrap_or(false),
+        interval: command::interval(host.setting("polaris.rate")?),
+    };
+    let clock = host.clock();
+    Worker::start(host.waker(node), move |bench| {
+        Driver::new(&settings, bench).run(false, &mut |rows| {
+            bench.tell(News::Readings(
+                rows.into_iter().map(|row| reading(row, clock.now())).collect(),
+            ));
         })
+    })
 }
 
 impl Polaris {
@@ -118,13 +123,14 @@ impl TrackerProvider for Polaris {
 
 impl CommandProvider for Polaris {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Arguments { job, json } = match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
-            Ok(arguments) => arguments,
-            Err(usage) => {
-                done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into));
-                return Ok(());
-            }
-        };
+        let Arguments { job, json } =
+            match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
+                Ok(arguments) => arguments,
+                Err(usage) => {
+                    done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into));
+                    return Ok(());
+                }
+            };
         let (waker, (keyboard, typed)) = (self.host.waker(self.node), mpsc::channel());
         self.keyboard = matches!(job, Job::Emulate(_)).then_some(keyboard);
         self.worker = Some(Worker::start(waker, move |bench| match job {

@@ -139,14 +139,24 @@ impl fmt::Display for Address {
 impl Address {
     pub(crate) fn open(&self) -> Result<Box<dyn Line>> {
         match self {
-            Self::Serial(path) => Ok(Box::new(open_port(path).map_err(|why| match why.kind() {
-                ErrorKind::PermissionDenied => format!("you may not use {path}; {}", platform::HOW_TO_GET_ACCESS),
-                ErrorKind::ResourceBusy | ErrorKind::WouldBlock => format!("{path} is busy; close the program that is using it"),
-                ErrorKind::NotFound => format!("there is no port {path}; plug the tracker in, and check the name"),
-                _ => format!("cannot use {path} as a serial port: {why}"),
-            })?)),
+            Self::Serial(path) => {
+                Ok(Box::new(open_port(path).map_err(|why| match why.kind() {
+                    ErrorKind::PermissionDenied => {
+                        format!("you may not use {path}; {}", platform::HOW_TO_GET_ACCESS)
+                    }
+                    ErrorKind::ResourceBusy | ErrorKind::WouldBlock => {
+                        format!("{path} is busy; close the program that is using it")
+                    }
+                    ErrorKind::NotFound => {
+                        format!("there is no port {path}; plug the tracker in, and check the name")
+                    }
+                    _ => format!("cannot use {path} as a serial port: {why}"),
+                })?))
+            }
             Self::Tcp(host) => Ok(Box::new(connect(host).map_err(|why| {
-                format!("cannot reach a tracker at {host}: {why}; check its cable, power and address")
+                format!(
+                    "cannot reach a tracker at {host}: {why}; check its cable, power and address"
+                )
             })?)),
         }
     }

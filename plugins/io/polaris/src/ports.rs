@@ -44,7 +44,8 @@ impl Ports {
             let handle = Handle(device.query("PHRQ:*********1****", number)?);
             ports.names.insert(handle, rom.name.clone());
             for (nth, block) in rom.bytes.chunks(BLOCK).enumerate() {
-                let command = format!("PVWR:{handle}{:04X}{}", nth * BLOCK, hex::encode_upper(block));
+                let command =
+                    format!("PVWR:{handle}{:04X}{}", nth * BLOCK, hex::encode_upper(block));
                 ports.attempt(device, handle, &command)?;
             }
         }
@@ -68,7 +69,9 @@ impl Ports {
     fn enable(&mut self, device: &mut Dialogue) -> Outcome<()> {
         // A tool with two channels shows its second only after the first is initialised.
         let mut tried = BTreeSet::new();
-        while let Some(handle) = list(device, Stage::Uninitialised)?.into_iter().find(|it| tried.insert(*it)) {
+        while let Some(handle) =
+            list(device, Stage::Uninitialised)?.into_iter().find(|it| tried.insert(*it))
+        {
             self.attempt(device, handle, &format!("PINIT:{handle}"))?;
         }
         for handle in list(device, Stage::Initialised)? {
@@ -88,7 +91,9 @@ impl Ports {
             Ok(_) | Err(Trouble::Refused { .. }) => None,
             Err(trouble) => return Err(trouble),
         };
-        let is_telling = |it: &String| it.chars().any(|c| c != '0') && self.names.values().all(|name| name != it);
+        let is_telling = |it: &String| {
+            it.chars().any(|c| c != '0') && self.names.values().all(|name| name != it)
+        };
         Ok(serial.filter(is_telling).unwrap_or_else(|| self.name(handle)))
     }
 
@@ -103,7 +108,9 @@ impl Ports {
         }
         let name = self.name(handle);
         match device.ask(command) {
-            Ok(Reply::Warning(code)) => self.warnings.push(format!("the tool {name} works, with a warning: {}", codes::warning(code))),
+            Ok(Reply::Warning(code)) => self
+                .warnings
+                .push(format!("the tool {name} works, with a warning: {}", codes::warning(code))),
             Err(Trouble::Refused { code, .. }) => {
                 self.faulty.insert(handle);
                 self.warnings.push(format!("the tool {name} is left out: {}", codes::error(code)));

@@ -27,15 +27,21 @@ fn exchanges(file: &str) -> Vec<Exchange> {
     let log = std::fs::read_to_string(Path::new(&folder).join("polaris").join(file)).unwrap();
     let entries: Vec<(bool, Vec<u8>)> = if log.starts_with("recv:") {
         let log = log.replace("\nsent:", "\r\0sent:").replace("\nrecv:", "\r\0recv:");
-        log.split('\0').map(|it| (it.starts_with("sent"), it.split_once("= ").unwrap().1.into())).collect()
+        log.split('\0')
+            .map(|it| (it.starts_with("sent"), it.split_once("= ").unwrap().1.into()))
+            .collect()
     } else {
         let entries = log.lines().filter_map(|line| line.split_once("] "));
         entries.map(|(head, bytes)| (head.contains("command["), unescape(bytes))).collect()
     };
     let mut all = vec![Exchange::default()];
-    for (is_command, bytes) in entries.into_iter().filter(|(is_command, it)| !is_command || !it.trim_ascii().is_empty()) {
+    for (is_command, bytes) in
+        entries.into_iter().filter(|(is_command, it)| !is_command || !it.trim_ascii().is_empty())
+    {
         match is_command {
-            true => all.push((unseal(bytes.trim_ascii_end()).expect("its CRC is right"), Vec::new())),
+            true => {
+                all.push((unseal(bytes.trim_ascii_end()).expect("its CRC is right"), Vec::new()))
+            }
             false => all.last_mut().unwrap().1.extend(bytes),
         }
     }
@@ -70,14 +76,21 @@ fn recorded_poses_are_those_that_ndicapi_decodes() {
     polls.retain(|it| report(it).is_some_and(|report| !report.records.is_empty()));
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../tests/clients/ndicapi_decode.py");
     let mut oracle = Command::new("unshare")
-        .args(["--net", "sh", "-ec", r#"ip link set lo up; exec "$MADAKE_TEST_PYTHON" "$0""#, script])
+        .args([
+            "--net",
+            "sh",
+            "-ec",
+            r#"ip link set lo up; exec "$MADAKE_TEST_PYTHON" "$0""#,
+            script,
+        ])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
     let lines = polls.iter().map(|(command, bytes)| format!("{command} {}\n", hex::encode(bytes)));
     oracle.stdin.take().unwrap().write_all(String::from_iter(lines).as_bytes()).unwrap();
-    let decoded: Vec<Value> = serde_json::from_slice(&oracle.wait_with_output().unwrap().stdout).unwrap();
+    let decoded: Vec<Value> =
+        serde_json::from_slice(&oracle.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!(decoded.len(), polls.len());
 
     let (mut poses, mut worst) = (0, 0.0_f64);
@@ -89,7 +102,8 @@ fn recorded_poses_are_those_that_ndicapi_decodes() {
             let Some(fix) = record.sighting.fix() else { continue };
             let theirs: [f64; 8] = serde_json::from_value(theirs["numbers"].clone()).unwrap();
             let length = theirs[..4].iter().map(|it| it * it).sum::<f64>().sqrt();
-            let ([i, j, k, w], [x, y, z]) = (fix.pose.rotation.map(|it| it * length), fix.pose.position.map(|it| it * 1e3));
+            let ([i, j, k, w], [x, y, z]) =
+                (fix.pose.rotation.map(|it| it * length), fix.pose.position.map(|it| it * 1e3));
             let ours = [w, i, j, k, x, y, z, fix.error.unwrap() * 1e3];
             worst = ours.iter().zip(theirs).map(|(a, b)| (a - b).abs()).fold(worst, f64::max);
             poses += 1;

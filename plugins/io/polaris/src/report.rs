@@ -135,11 +135,13 @@ fn line(line: &str) -> Option<Record> {
         return Some(Record::disabled(handle));
     }
     let is_missing = rest.starts_with("MISSING");
-    let mut field = |width| rest.split_at_checked(width).map(|(field, after)| (rest = after, field).1);
+    let mut field =
+        |width| rest.split_at_checked(width).map(|(field, after)| (rest = after, field).1);
     let numbers = if is_missing {
         field("MISSING".len()).map(|_| None)?
     } else {
-        let values = FIELDS.map(|(width, unit)| Some(f64::from(field(width)?.parse::<i32>().ok()?) / unit));
+        let values =
+            FIELDS.map(|(width, unit)| Some(f64::from(field(width)?.parse::<i32>().ok()?) / unit));
         Some(values.into_iter().collect::<Option<Vec<_>>>()?.try_into().ok()?)
     };
     Some(Record::new(handle, numbers, [number(field(8)?)?, number(field(8)?)?]))
@@ -162,7 +164,10 @@ mod tests {
             "0501{sound}0000003100000001\n02{sound}000000B100000001\n03MISSING0000003100000001\n\
              04DISABLED\n05{zero}0000003100000001\n0000"
         );
-        assert_eq!(sightings(&text).unwrap(), ["valid", "out-of-volume", "missing", "disabled", "missing"]);
+        assert_eq!(
+            sightings(&text).unwrap(),
+            ["valid", "out-of-volume", "missing", "disabled", "missing"]
+        );
         assert!((0..text.len()).all(|end| sightings(&text[..end]).is_none()));
     }
 

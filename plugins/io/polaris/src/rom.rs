@@ -33,9 +33,13 @@ impl Rom {
             .and_then(|file| file.take(SIZE as u64 + 1).read_to_end(&mut bytes))
             .map_err(|why| format!("cannot read {shown}: {why}"))?;
         if !bytes.starts_with(b"NDI\0") || !(CHECKSUM_END..=SIZE).contains(&bytes.len()) {
-            return Err(format!("{shown} is no tool definition; give the .rom file that came with the tool").into());
+            return Err(format!(
+                "{shown} is no tool definition; give the .rom file that came with the tool"
+            )
+            .into());
         }
-        let sum = bytes[CHECKSUM_END..].iter().fold(0_u16, |sum, byte| sum.wrapping_add((*byte).into()));
+        let sum =
+            bytes[CHECKSUM_END..].iter().fold(0_u16, |sum, byte| sum.wrapping_add((*byte).into()));
         if bytes[4..CHECKSUM_END] != sum.to_le_bytes() {
             return Err(format!("{shown} is damaged: its checksum is wrong; copy it again").into());
         }

@@ -82,7 +82,13 @@ impl Serial for Cable {
 /// Connects once, and calls `each` with every frame. Returns the statuses, and how it ended.
 fn track(unit: &Rc<RefCell<Unit>>, mut each: impl FnMut(&Bench)) -> (Vec<String>, Option<String>) {
     let address = Address::Serial("the cable".into());
-    let settings = Settings { address, roms: Vec::new(), baud: Baud::USUAL, is_textual: false, interval: interval(None) };
+    let settings = Settings {
+        address,
+        roms: Vec::new(),
+        baud: Baud::USUAL,
+        is_textual: false,
+        interval: interval(None),
+    };
     let ((bench, _news), mut seen) = (Bench::new(Waker::new(|| ())), Vec::new());
     let line = Box::new(Cable(unit.clone(), Baud::AFTER_RESET));
     let outcome = Driver::new(&settings, &bench).connect(line, &mut |rows| {

@@ -91,7 +91,10 @@ mod tests {
         let mut input = b"WARNING7423\rERROR016BC2\r\0RESETBE6F\rOKAYA897\rOKAYA896\rOK".to_vec();
         let replies = Vec::from_iter(std::iter::from_fn(|| Reply::take(&mut input)));
         let okay = Reply::Text("OKAY".into());
-        assert_eq!(replies, [Reply::Warning(None), Reply::Error(1), Reply::Reset, Reply::Garbled, okay]);
+        assert_eq!(
+            replies,
+            [Reply::Warning(None), Reply::Error(1), Reply::Reset, Reply::Garbled, okay]
+        );
         assert_eq!(input, b"OK");
     }
 

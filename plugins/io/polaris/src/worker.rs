@@ -53,12 +53,19 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub(crate) fn start(waker: Waker, work: impl FnOnce(&Bench) -> Result<()> + Send + 'static) -> Result<Self> {
+    pub(crate) fn start(
+        waker: Waker,
+        work: impl FnOnce(&Bench) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
         let (bench, news) = Bench::new(waker);
         let bench = Arc::new(bench);
         let theirs = bench.clone();
         let run = move || theirs.tell(News::End(catch_panic(|| work(&theirs)).flatten()));
-        Ok(Self { news, bench, thread: Some(thread::Builder::new().name("polaris".into()).spawn(run)?) })
+        Ok(Self {
+            news,
+            bench,
+            thread: Some(thread::Builder::new().name("polaris".into()).spawn(run)?),
+        })
     }
 
     /// Its last words are then in `news`.

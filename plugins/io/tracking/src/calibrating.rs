@@ -13,13 +13,26 @@ impl Tracked {
         let Calibration::Registration(object) = calibration else {
             return Ok(Procedure::pivot(tool, reference.map(Into::into)));
         };
-        let frame = self.tools.with_duty(&Duty::Object(object.clone())).or(self.tools.with_duty(&Duty::Reference));
+        let frame = self
+            .tools
+            .with_duty(&Duty::Object(object.clone()))
+            .or(self.tools.with_duty(&Duty::Reference));
         if frame == Some(tool) {
-            return Err(format!("{tool} is taken to be fixed to {object}; touch the pins with another tool").into());
+            return Err(format!(
+                "{tool} is taken to be fixed to {object}; touch the pins with another tool"
+            )
+            .into());
         }
-        let stage = self.stage.as_ref().ok_or("the pins are in a session; give its link or file with --session")?;
+        let stage = self
+            .stage
+            .as_ref()
+            .ok_or("the pins are in a session; give its link or file with --session")?;
         let tip = self.store.all.tip(tool).unwrap_or_default();
-        Procedure::pivot(tool, frame.map(Into::into)).registration(object, tip, stage.landmarks(object)?)
+        Procedure::pivot(tool, frame.map(Into::into)).registration(
+            object,
+            tip,
+            stage.landmarks(object)?,
+        )
     }
 
     pub(crate) fn guide(&self) -> Option<Guidance> {
@@ -29,13 +42,17 @@ impl Tracked {
             return Some(procedure.guidance());
         };
         let doubt = self.tools.doubt(lost).map(|it| format!(": {it}")).unwrap_or_default();
-        Some(Guidance { text: format!("Bring {lost} into the tracker's view{doubt}").into(), awaits_capture: false })
+        Some(Guidance {
+            text: format!("Bring {lost} into the tracker's view{doubt}").into(),
+            awaits_capture: false,
+        })
     }
 
     pub(crate) fn advance_calibration(&mut self) {
         let Some((procedure, _)) = &mut self.calibration else { return };
         let is_fresh = self.tools.0.get(&procedure.tool).is_some_and(|it| it.is_fresh);
-        let pose = self.tools.locate(&procedure.tool, procedure.frame.as_deref()).filter(|_| is_fresh);
+        let pose =
+            self.tools.locate(&procedure.tool, procedure.frame.as_deref()).filter(|_| is_fresh);
         if let Some(outcome) = pose.and_then(|pose| procedure.take(pose))
             && let Some((procedure, done)) = self.calibration.take()
         {
@@ -47,15 +64,31 @@ impl Tracked {
     fn save(&mut self, Procedure { tool, frame, .. }: Procedure, finding: Finding) -> Result<f64> {
         let (news, residual) = match finding {
             Finding::Tip(solved) => {
-                let (tip, length) = (Tip { position: solved.answer.into(), residual: solved.residual }, solved.answer.norm());
+                let (tip, length) = (
+                    Tip { position: solved.answer.into(), residual: solved.residual },
+                    solved.answer.norm(),
+                );
                 self.store.change(|all| _ = all.tips.insert(tool.clone(), tip))?;
-                (format!("The tip of {tool} is {} from its origin", millimetres(length)), solved.residual)
+                (
+                    format!("The tip of {tool} is {} from its origin", millimetres(length)),
+                    solved.residual,
+                )
             }
             Finding::Registration(object, solved) => {
-                let (news, date) = (format!("{object} is registered"), humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
-                let new = Registration { object, frame, residual: solved.residual, date, pose: solved.answer };
+                let (news, date) = (
+                    format!("{object} is registered"),
+                    humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+                );
+                let new = Registration {
+                    object,
+                    frame,
+                    residual: solved.residual,
+                    date,
+                    pose: solved.answer,
+                };
                 self.store.change(|all| {
-                    all.registrations.retain(|it| (&it.object, &it.frame) != (&new.object, &new.frame));
+                    all.registrations
+                        .retain(|it| (&it.object, &it.frame) != (&new.object, &new.frame));
                     all.registrations.insert(0, new);
                 })?;
                 (news, solved.residual)

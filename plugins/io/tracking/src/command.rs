@@ -50,7 +50,9 @@ impl CommandProvider for Tracked {
         }
         let (tool, calibration) = match &arguments.job {
             Job::Pivot { tool } => (tool, Calibration::Pivot),
-            Job::Register { object, tool } => (tool, Calibration::Registration(object.as_str().into())),
+            Job::Register { object, tool } => {
+                (tool, Calibration::Registration(object.as_str().into()))
+            }
         };
         let (reply, residual) = self.host.ticket(self.node);
         self.calibrate(tool.as_str().into(), calibration, reply)?;
@@ -71,7 +73,10 @@ impl Tracked {
         let guidance = self.guide();
         if let Some(Guidance { text, awaits_capture }) = &guidance {
             if running.shown != guidance {
-                self.host.info(format!("{text}{}", if *awaits_capture { ". Press Enter." } else { "…" }));
+                self.host.info(format!(
+                    "{text}{}",
+                    if *awaits_capture { ". Press Enter." } else { "…" }
+                ));
             }
             if *awaits_capture && console.read_line(self.node)?.is_some() {
                 self.capture()?;
@@ -85,10 +90,14 @@ impl Tracked {
         let (all, residual) = (&self.store.all, residual * 1e3);
         match job {
             _ if !json => format!("saved in {}", self.store.path.display()),
-            Job::Pivot { tool } => json!({ "tool": tool, "tip": all.tip(tool), "residual_mm": residual }).to_string(),
+            Job::Pivot { tool } => {
+                json!({ "tool": tool, "tip": all.tip(tool), "residual_mm": residual }).to_string()
+            }
             Job::Register { object, .. } => {
-                let (frame, pose) = all.registrations.first().map(|it| (&it.frame, it.pose)).unzip();
-                json!({ "object": object, "frame": frame, "pose": pose, "residual_mm": residual }).to_string()
+                let (frame, pose) =
+                    all.registrations.first().map(|it| (&it.frame, it.pose)).unzip();
+                json!({ "object": object, "frame": frame, "pose": pose, "residual_mm": residual })
+                    .to_string()
             }
         }
     }

@@ -1,10 +1,10 @@
 //! From a tool's pose to what it drives.
 
+use crate::Tracked;
 use crate::procedure::millimetres;
 use crate::stage::Stage;
 use crate::store::Registration;
 use crate::tools::Work;
-use crate::Tracked;
 use madake_module::abi::{RNone, RSome};
 use madake_module::{Result, Ticket};
 use madake_world::directory::Grip;
@@ -32,7 +32,9 @@ impl Tracked {
     /// Has a tool do its duty. What goes wrong is said once, and tried again with the next reading.
     pub(crate) fn drive(&self, tool: &str, work: &mut Work) {
         let duty = &self.tools.0[tool].duty;
-        if let Some(doubt) = self.tools.doubt(tool).filter(|_| *duty != Duty::Idle && work.remarks.is_empty()) {
+        if let Some(doubt) =
+            self.tools.doubt(tool).filter(|_| *duty != Duty::Idle && work.remarks.is_empty())
+        {
             self.remark(work, doubt);
         }
         let outcome = match (duty, &self.stage) {
@@ -64,24 +66,34 @@ impl Tracked {
     }
 
     fn move_head(&self, tool: &str, work: &mut Work) -> Result<()> {
-        let (now, Some(pose)) = (self.host.now(), self.tools.locate(tool, None)) else { return Ok(()) };
-        let (pose, straight) = (work.steadier.smooth(now, pose, self.smoothing), *work.straight.get_or_insert(pose));
+        let (now, Some(pose)) = (self.host.now(), self.tools.locate(tool, None)) else {
+            return Ok(());
+        };
+        let (pose, straight) =
+            (work.steadier.smooth(now, pose, self.smoothing), *work.straight.get_or_insert(pose));
         if !work.steadier.is_moving(now, pose) {
             return Ok(());
         }
         let ahead = [0.0, 0.0, self.screen_distance];
-        let position = [0, 1, 2].map(|axis| ahead[axis] + pose.position[axis] - straight.position[axis]);
+        let position =
+            [0, 1, 2].map(|axis| ahead[axis] + pose.position[axis] - straight.position[axis]);
         let head = Motion::still(Pose { position, ..pose.then(straight.inverse()) });
         self.host.find::<Viewer>().ok_or("there is no viewer")?.set_head(RSome(head))
     }
 
     fn move_object(&self, stage: &Stage, tool: &str, work: &mut Work) -> Result<()> {
-        let (now, state, reference) = (self.host.now(), &self.tools.0[tool], self.tools.with_duty(&Duty::Reference));
+        let (now, state, reference) =
+            (self.host.now(), &self.tools.0[tool], self.tools.with_duty(&Duty::Reference));
         if !stage.environment.has_joined()? {
             return Ok(());
         }
         if let Duty::Object(name) = &state.duty {
-            work.object = Some(*stage.ids.get(name.as_str()).ok_or_else(|| format!("the session has no object {name:?}"))?);
+            work.object = Some(
+                *stage
+                    .ids
+                    .get(name.as_str())
+                    .ok_or_else(|| format!("the session has no object {name:?}"))?,
+            );
         } else if work.object.is_none() {
             work.object = work.stylus.as_ref().and_then(Ticket::redeem).transpose()?;
         }
@@ -113,17 +125,26 @@ impl Tracked {
             return Pose::standing(tip.unwrap_or_default(), shaft);
         };
         let mut registrations = self.store.all.registrations.iter();
-        let own = registrations.find(|it| *object == it.object && it.frame.as_deref() == Some(tool));
+        let own =
+            registrations.find(|it| *object == it.object && it.frame.as_deref() == Some(tool));
         own.map_or(Pose::at(tip.unwrap_or_default()), |it| self.rely_on(it, work))
     }
 
     /// Tools move relative to a registered model that no tool drives, wherever that is put.
     fn room(&self, stage: &Stage, reference: Option<&str>, work: &mut Work) -> Room {
         let found = self.store.all.registrations.iter().find_map(|it| {
-            let is_driven = self.tools.with_duty(&Duty::Object(it.object.as_str().into())).is_some();
-            let id = stage.ids.get(&it.object).filter(|_| it.frame.as_deref() == reference && !is_driven)?;
+            let is_driven =
+                self.tools.with_duty(&Duty::Object(it.object.as_str().into())).is_some();
+            let id = stage
+                .ids
+                .get(&it.object)
+                .filter(|_| it.frame.as_deref() == reference && !is_driven)?;
             let Motion { pose, scale, .. } = stage.motion(*id)?;
-            Some(Room { on_model: self.rely_on(it, work).inverse(), model: pose, scale: Some(scale) })
+            Some(Room {
+                on_model: self.rely_on(it, work).inverse(),
+                model: pose,
+                scale: Some(scale),
+            })
         });
         found.unwrap_or_default()
     }
@@ -132,7 +153,10 @@ impl Tracked {
     fn rely_on(&self, registration: &Registration, work: &mut Work) -> Pose {
         let Registration { object, date, residual, pose, .. } = registration;
         if !work.remarks.contains(date) {
-            self.host.info(format!("Using the registration of {object} of {date}, whose residual is {}", millimetres(*residual)));
+            self.host.info(format!(
+                "Using the registration of {object} of {date}, whose residual is {}",
+                millimetres(*residual)
+            ));
             work.remarks.push(date.clone());
         }
         *pose

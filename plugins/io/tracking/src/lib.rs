@@ -45,7 +45,11 @@ impl Module for Tracked {
         host.wake(trackers);
         let mut stage = Stage::find(&host);
         if let Some(stage) = &mut stage {
-            host.add_callback("objects", Place::After(stage.environment.node()?), Self::follow_objects)?;
+            host.add_callback(
+                "objects",
+                Place::After(stage.environment.node()?),
+                Self::follow_objects,
+            )?;
             stage.list_objects()?;
         }
         let home: PathBuf = host.setting("madake.home")?.unwrap_or_default();
@@ -55,8 +59,14 @@ impl Module for Tracked {
             stage,
             tools: Tools::default(),
             store: Store::open(home.join("calibrations.toml"))?,
-            smoothing: host.setting::<humantime::Duration>("tracking.smoothing")?.map(Into::into).unwrap_or_default(),
-            screen_distance: host.setting("viewer.screen_distance")?.unwrap_or(Length::TO_SCREEN).metres,
+            smoothing: host
+                .setting::<humantime::Duration>("tracking.smoothing")?
+                .map(Into::into)
+                .unwrap_or_default(),
+            screen_distance: host
+                .setting("viewer.screen_distance")?
+                .unwrap_or(Length::TO_SCREEN)
+                .metres,
             calibration: None,
             command: None,
             host,
@@ -81,7 +91,10 @@ impl Tracked {
         }
         // A tracker that has stopped cannot say that its tools are missing. The others' will be back.
         if self.trackers.iter().any(|it| !all.contains(it)) {
-            self.tools.0.values_mut().for_each(|it| it.sighting = it.sighting.and(Some(Sighting::Missing)));
+            self.tools
+                .0
+                .values_mut()
+                .for_each(|it| it.sighting = it.sighting.and(Some(Sighting::Missing)));
             self.host.wake(self.node);
         }
         self.trackers = all;
@@ -91,12 +104,20 @@ impl Tracked {
     fn follow_objects(&mut self) -> Result<()> {
         let Some(stage) = &mut self.stage else { return Ok(()) };
         let events = stage.environment.events()?;
-        if events.iter().any(|it| matches!(it, Event::Joined(_) | Event::Added(..) | Event::Removed(..))) {
+        if events
+            .iter()
+            .any(|it| matches!(it, Event::Joined(_) | Event::Added(..) | Event::Removed(..)))
+        {
             stage.list_objects()?;
             self.host.wake(self.node);
         }
         for event in events {
-            let is_stylus = |id| self.tools.0.values().any(|it| it.duty == Duty::Pointer && it.work.object == Some(id));
+            let is_stylus = |id| {
+                self.tools
+                    .0
+                    .values()
+                    .any(|it| it.duty == Duty::Pointer && it.work.object == Some(id))
+            };
             if matches!(event, Event::Removed(id, _) if is_stylus(id)) {
                 self.relieve(|_, duty| *duty == Duty::Pointer);
             }
@@ -119,7 +140,9 @@ impl Tracked {
     /// Makes the chosen tools idle.
     fn relieve(&mut self, is_chosen: impl Fn(&str, &Duty) -> bool) {
         let chosen = self.tools.0.iter_mut().filter(|(name, it)| is_chosen(name, &it.duty));
-        let ended = Vec::from_iter(chosen.map(|(_, it)| (std::mem::take(&mut it.duty), std::mem::take(&mut it.work))));
+        let ended = Vec::from_iter(
+            chosen.map(|(_, it)| (std::mem::take(&mut it.duty), std::mem::take(&mut it.work))),
+        );
         ended.into_iter().for_each(|(duty, work)| self.dismiss(&duty, work));
         self.host.wake(self.node);
     }
@@ -146,7 +169,12 @@ impl TrackingProvider for Tracked {
         Ok(())
     }
 
-    fn calibrate(&mut self, tool: RStr<'_>, calibration: Calibration, done: Reply<f64>) -> Result<()> {
+    fn calibrate(
+        &mut self,
+        tool: RStr<'_>,
+        calibration: Calibration,
+        done: Reply<f64>,
+    ) -> Result<()> {
         let procedure = self.plan(&tool, &calibration)?;
         self.cancel().map(|()| self.calibration = Some((procedure, done)))
     }

@@ -26,7 +26,13 @@ pub(crate) enum Finding {
 
 enum Goal {
     Tip,
-    Registration { object: String, tip: [f64; 3], landmarks: Vec<Landmark>, touched: Vec<Point>, has_slipped: bool },
+    Registration {
+        object: String,
+        tip: [f64; 3],
+        landmarks: Vec<Landmark>,
+        touched: Vec<Point>,
+        has_slipped: bool,
+    },
 }
 
 pub(crate) struct Procedure {
@@ -45,7 +51,11 @@ fn places(landmarks: &[Landmark]) -> Vec<Point> {
 fn within<T>(solved: Solved<T>, worst: f64, advice: &str) -> Result<Solved<T>> {
     match solved.residual <= worst {
         true => Ok(solved),
-        false => Err(format!("the residual is {}, which is too much to save; {advice}", millimetres(solved.residual)).into()),
+        false => Err(format!(
+            "the residual is {}, which is too much to save; {advice}",
+            millimetres(solved.residual)
+        )
+        .into()),
     }
 }
 
@@ -54,20 +64,38 @@ impl Procedure {
         Self { tool: tool.into(), frame, goal: Goal::Tip, gathered: None }
     }
 
-    pub(crate) fn registration(self, object: &str, tip: [f64; 3], landmarks: Vec<Landmark>) -> Result<Self> {
+    pub(crate) fn registration(
+        self,
+        object: &str,
+        tip: [f64; 3],
+        landmarks: Vec<Landmark>,
+    ) -> Result<Self> {
         solving::check_landmarks(&places(&landmarks), &format!("pins on {object}"))?;
-        let goal = Goal::Registration { object: object.into(), tip, landmarks, touched: Vec::new(), has_slipped: false };
+        let goal = Goal::Registration {
+            object: object.into(),
+            tip,
+            landmarks,
+            touched: Vec::new(),
+            has_slipped: false,
+        };
         Ok(Self { goal, ..self })
     }
 
     pub(crate) fn guidance(&self) -> Guidance {
         let (tool, awaits_capture) = (&self.tool, self.gathered.is_none());
         let text = match (&self.goal, awaits_capture) {
-            (Goal::Tip, true) => format!("Rest the tip of {tool} in a dent, and swivel it in a wide cone"),
+            (Goal::Tip, true) => {
+                format!("Rest the tip of {tool} in a dent, and swivel it in a wide cone")
+            }
             (Goal::Tip, false) => "Go on swivelling".into(),
             (Goal::Registration { landmarks, touched, has_slipped, .. }, true) => {
-                let ((name, _), again) = (&landmarks[touched.len()], if *has_slipped { "It moved. " } else { "" });
-                format!("{again}Touch {name:?} with {tool} ({} of {})", touched.len() + 1, landmarks.len())
+                let ((name, _), again) =
+                    (&landmarks[touched.len()], if *has_slipped { "It moved. " } else { "" });
+                format!(
+                    "{again}Touch {name:?} with {tool} ({} of {})",
+                    touched.len() + 1,
+                    landmarks.len()
+                )
             }
             (Goal::Registration { .. }, false) => "Hold still".into(),
         };
@@ -83,8 +111,10 @@ impl Procedure {
         self.gathered.as_mut()?.push(pose);
         let needed = if let Goal::Tip = self.goal { PIVOT_POSES } else { TOUCH_POSES };
         let poses = self.gathered.take_if(|it| it.len() >= needed)?;
-        let Goal::Registration { object, tip, landmarks, touched, has_slipped } = &mut self.goal else {
-            let solved = solving::pivot(&poses).and_then(|it| within(it, WORST_PIVOT, "keep the tip from sliding"));
+        let Goal::Registration { object, tip, landmarks, touched, has_slipped } = &mut self.goal
+        else {
+            let solved = solving::pivot(&poses)
+                .and_then(|it| within(it, WORST_PIVOT, "keep the tip from sliding"));
             return Some(solved.map(Finding::Tip));
         };
         let tips = Vec::from_iter(poses.iter().map(|pose| pose.place(*tip).into()));
@@ -92,7 +122,11 @@ impl Procedure {
         touched.extend((!*has_slipped).then(|| solving::mean(&tips)));
         (touched.len() == landmarks.len()).then(|| {
             let advice = "touch the pins in the order asked for, with a calibrated tip";
-            let solved = within(solving::register(&places(landmarks), touched)?, WORST_REGISTRATION, advice)?;
+            let solved = within(
+                solving::register(&places(landmarks), touched)?,
+                WORST_REGISTRATION,
+                advice,
+            )?;
             Ok(Finding::Registration(object.clone(), solved))
         })
     }
@@ -105,11 +139,15 @@ mod tests {
     const PINS: [[f64; 3]; 3] = [[0.0; 3], [0.1, 0.0, 0.0], [0.0, 0.05, 0.0]];
 
     fn registration() -> Procedure {
-        let landmarks = ["a", "b", "c"].into_iter().zip(PINS).map(|(name, it)| (name.into(), it.into()));
+        let landmarks =
+            ["a", "b", "c"].into_iter().zip(PINS).map(|(name, it)| (name.into(), it.into()));
         Procedure::pivot("probe", None).registration("jaw", [0.0; 3], landmarks.collect()).unwrap()
     }
 
-    fn touch(procedure: &mut Procedure, place: impl Fn(f64) -> [f64; 3]) -> Option<Result<Finding>> {
+    fn touch(
+        procedure: &mut Procedure,
+        place: impl Fn(f64) -> [f64; 3],
+    ) -> Option<Result<Finding>> {
         procedure.capture();
         (0..TOUCH_POSES).find_map(|nth| procedure.take(Pose::at(place(nth as f64))))
     }

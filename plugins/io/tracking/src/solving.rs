@@ -40,7 +40,9 @@ fn placed(pose: Pose, point: Point) -> Point {
 
 /// The point of a tool that has moved least through these poses.
 pub(crate) fn pivot(poses: &[Pose]) -> Result<Solved<Point>> {
-    let turn = |pose: &Pose| UnitQuaternion::new_normalize(pose.rotation.into()).to_rotation_matrix().into_inner();
+    let turn = |pose: &Pose| {
+        UnitQuaternion::new_normalize(pose.rotation.into()).to_rotation_matrix().into_inner()
+    };
     let count = poses.len().max(1) as f64;
     let mean_turn = poses.iter().map(turn).sum::<Matrix3<f64>>() / count;
     // Of the normal equations for (turn - mean turn) · tip = mean position - position.
@@ -58,7 +60,10 @@ pub(crate) fn pivot(poses: &[Pose]) -> Result<Solved<Point>> {
         .into());
     };
     let tip = solver.solve(&moments);
-    Ok(Solved { answer: tip, residual: spread(&Vec::from_iter(poses.iter().map(|it| placed(*it, tip)))) })
+    Ok(Solved {
+        answer: tip,
+        residual: spread(&Vec::from_iter(poses.iter().map(|it| placed(*it, tip)))),
+    })
 }
 
 /// Fails unless the points fix a pose. `what` names them.
@@ -82,9 +87,13 @@ pub(crate) fn register(landmarks: &[Point], touched: &[Point]) -> Result<Solved<
     let parts = covariance(touched, landmarks).svd(true, true);
     let (left, right) = parts.u.zip(parts.v_t).expect("both were asked for");
     // If the best fit mirrors, the best rotation differs along the axis that matters least.
-    let unmirror = Matrix3::from_diagonal(&Vector3::new(1.0, 1.0, (left * right).determinant().signum()));
+    let unmirror =
+        Matrix3::from_diagonal(&Vector3::new(1.0, 1.0, (left * right).determinant().signum()));
     let turn = UnitQuaternion::from(Rotation3::from_matrix_unchecked(left * unmirror * right));
-    let pose = Pose { position: (mean(touched) - turn * mean(landmarks)).into(), rotation: turn.coords.into() };
+    let pose = Pose {
+        position: (mean(touched) - turn * mean(landmarks)).into(),
+        rotation: turn.coords.into(),
+    };
     let misses = landmarks.iter().zip(touched).map(|(landmark, it)| placed(pose, *landmark) - it);
     Ok(Solved { answer: pose, residual: spread(&Vec::from_iter(misses)) })
 }
@@ -99,7 +108,9 @@ mod tests {
     const NOISE: f64 = 0.25e-3;
 
     fn normal(random: &mut Rng) -> Point {
-        Point::from_fn(|_, _| (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos())
+        Point::from_fn(|_, _| {
+            (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos()
+        })
     }
 
     fn anywhere(random: &mut Rng) -> Pose {
@@ -115,7 +126,8 @@ mod tests {
     fn swivel(random: &mut Rng, tip: Point, cone: f64) -> Vec<Pose> {
         let divot = anywhere(random);
         Vec::from_iter((0..300).map(|_| {
-            let (tilt, bearing) = (cone.to_radians() / 2.0 * random.f64().sqrt(), TAU * random.f64());
+            let (tilt, bearing) =
+                (cone.to_radians() / 2.0 * random.f64().sqrt(), TAU * random.f64());
             let tilted = Pose::default().turned([tilt * bearing.cos(), tilt * bearing.sin(), 0.0]);
             let pose = divot.then(tilted).then(Pose::at((-tip).into()));
             Pose { position: (Point::from(pose.position) + normal(random) * NOISE).into(), ..pose }
@@ -141,7 +153,8 @@ mod tests {
     #[test]
     fn a_narrow_cone_or_a_swing_about_one_axis_is_refused() {
         let narrow = swivel(&mut Rng::with_seed(1), Point::z(), 5.0);
-        let swing = (0..300).map(|step| Pose::default().turned([f64::from(step) / 300.0, 0.0, 0.0]));
+        let swing =
+            (0..300).map(|step| Pose::default().turned([f64::from(step) / 300.0, 0.0, 0.0]));
         for poses in [narrow, swing.collect(), Vec::new()] {
             assert!(pivot(&poses).unwrap_err().to_string().contains("too little motion"));
         }
@@ -151,7 +164,8 @@ mod tests {
     fn a_registration_finds_the_pose_through_noise() {
         let error = rms_over_seeds(|random| {
             let (truth, pins) = (anywhere(random), landmarks(random));
-            let touched = Vec::from_iter(pins.iter().map(|it| placed(truth, *it) + normal(random) * NOISE));
+            let touched =
+                Vec::from_iter(pins.iter().map(|it| placed(truth, *it) + normal(random) * NOISE));
             let found = register(&pins, &touched).unwrap().answer;
             // At a point of the model that took no part in the fit.
             let target = landmarks(random)[0];
@@ -166,9 +180,13 @@ mod tests {
         for seed in 0..100 {
             let random = &mut Rng::with_seed(seed);
             let (truth, pins) = (anywhere(random), landmarks(random));
-            let mirror = |pins: &[Point]| Vec::from_iter(pins.iter().map(|it| placed(truth, Point::new(it.x, it.y, -it.z))));
+            let mirror = |pins: &[Point]| {
+                Vec::from_iter(pins.iter().map(|it| placed(truth, Point::new(it.x, it.y, -it.z))))
+            };
             let thinnest = covariance(&pins, &pins).symmetric_eigenvalues().min().sqrt();
-            assert!((register(&pins, &mirror(&pins)).unwrap().residual - 2.0 * thinnest).abs() < 1e-9);
+            assert!(
+                (register(&pins, &mirror(&pins)).unwrap().residual - 2.0 * thinnest).abs() < 1e-9
+            );
             // Points in a plane fit their mirror image as well as they fit a rotation.
             let flat = Vec::from_iter(pins.iter().map(|it| Point::new(it.x, it.y, 0.0)));
             assert!(register(&flat, &mirror(&flat)).unwrap().answer.angle_to(truth) < 1e-6);
@@ -178,8 +196,11 @@ mod tests {
     #[test]
     fn points_on_a_line_are_refused() {
         let random = &mut Rng::with_seed(1);
-        let line = Vec::from_iter((0..6).map(|nth| Point::x() * 0.02 * f64::from(nth) + normal(random) * NOISE));
-        let refusal = |pins: &[Point], touched: &[Point]| register(pins, touched).unwrap_err().to_string();
+        let line = Vec::from_iter(
+            (0..6).map(|nth| Point::x() * 0.02 * f64::from(nth) + normal(random) * NOISE),
+        );
+        let refusal =
+            |pins: &[Point], touched: &[Point]| register(pins, touched).unwrap_err().to_string();
         assert!(refusal(&line, &line).contains("pins lie on one line"));
         assert!(refusal(&landmarks(random), &line).contains("touched points lie on one line"));
         assert!(refusal(&line[..2], &line[..2]).contains("three pins"));

@@ -22,11 +22,18 @@ pub(crate) struct Stage {
 impl Stage {
     pub(crate) fn find<M: 'static>(host: &Host<M>) -> Option<Self> {
         let me = host.find::<Channels>()?.me().ok()?;
-        Some(Self { environment: host.find()?, directory: host.find()?, scene: host.find()?, me, ids: BTreeMap::new() })
+        Some(Self {
+            environment: host.find()?,
+            directory: host.find()?,
+            scene: host.find()?,
+            me,
+            ids: BTreeMap::new(),
+        })
     }
 
     pub(crate) fn list_objects(&mut self) -> Result<()> {
-        let things = self.environment.objects()?.into_iter().rev().filter(|it| it.avatar_of.is_none());
+        let things =
+            self.environment.objects()?.into_iter().rev().filter(|it| it.avatar_of.is_none());
         self.ids = things.map(|it| (it.name.into(), it.id)).collect();
         Ok(())
     }
@@ -73,7 +80,8 @@ impl Stage {
 
     /// The pins on an object's body, in the order in which they are numbered.
     pub(crate) fn landmarks(&self, object: &str) -> Result<Vec<Landmark>> {
-        let id = self.ids.get(object).ok_or_else(|| format!("the session has no object {object:?}"))?;
+        let id =
+            self.ids.get(object).ok_or_else(|| format!("the session has no object {object:?}"))?;
         let body = RSome(PieceId { object: *id, part: Part::BODY });
         let names = BTreeMap::from_iter(self.ids.iter().map(|(name, id)| (*id, name.as_str())));
         let mut pins = self.scene.snapshot()?;

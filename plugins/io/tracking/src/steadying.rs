@@ -20,9 +20,21 @@ impl Steadier {
     /// An exponential mean, which lags by `time`.
     pub(crate) fn smooth(&mut self, now: Time, pose: Pose, time: Duration) -> Pose {
         let blend = |(then, old): (Time, Pose)| {
-            let [old, new] = [old, pose].map(|it| Isometry3::from_parts(it.position.into(), UnitQuaternion::new_normalize(it.rotation.into())));
-            let between = old.try_lerp_slerp(&new, 1.0 - (-now.since(then).div_duration_f64(time)).exp(), 0.0)?;
-            Some(Pose { position: between.translation.into(), rotation: between.rotation.coords.into() })
+            let [old, new] = [old, pose].map(|it| {
+                Isometry3::from_parts(
+                    it.position.into(),
+                    UnitQuaternion::new_normalize(it.rotation.into()),
+                )
+            });
+            let between = old.try_lerp_slerp(
+                &new,
+                1.0 - (-now.since(then).div_duration_f64(time)).exp(),
+                0.0,
+            )?;
+            Some(Pose {
+                position: between.translation.into(),
+                rotation: between.rotation.coords.into(),
+            })
         };
         let blended = self.smoothed.filter(|_| !time.is_zero()).and_then(blend);
         self.smoothed.insert((now, blended.unwrap_or(pose))).1
@@ -30,7 +42,9 @@ impl Steadier {
 
     /// A tool at rest says nothing, so its participant is passive and no frame is drawn for it.
     pub(crate) fn is_moving(&mut self, now: Time, pose: Pose) -> bool {
-        self.station.take_if(|(_, it)| it.distance_to(pose) > REST.0 || it.angle_to(pose).to_degrees() > REST.1);
+        self.station.take_if(|(_, it)| {
+            it.distance_to(pose) > REST.0 || it.angle_to(pose).to_degrees() > REST.1
+        });
         now < self.station.get_or_insert((now, pose)).0 + SETTLING
     }
 }
@@ -58,7 +72,11 @@ mod tests {
     fn a_tremble_is_rest_and_a_creep_is_not() {
         let moves = |path: fn(f64) -> f64| {
             let mut steadier = Steadier::default();
-            (0..1000).filter(|nth| steadier.is_moving(frame(*nth), Pose::at([path(*nth as f64), 0.0, 0.0]))).count()
+            (0..1000)
+                .filter(|nth| {
+                    steadier.is_moving(frame(*nth), Pose::at([path(*nth as f64), 0.0, 0.0]))
+                })
+                .count()
         };
         assert_eq!([moves(|nth| 2e-4 * nth.sin()), moves(|nth| 2e-5 * nth)], [30, 1000]);
     }

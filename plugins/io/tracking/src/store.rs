@@ -42,7 +42,9 @@ pub(crate) struct Calibrations {
 impl Calibrations {
     fn parse(text: &str) -> Result<Self, String> {
         let table: toml::Table = toml::from_str(text).map_err(|why| why.message().to_owned())?;
-        if let Some(newer) = table.get("format").and_then(toml::Value::as_integer).filter(|it| *it > FORMAT) {
+        if let Some(newer) =
+            table.get("format").and_then(toml::Value::as_integer).filter(|it| *it > FORMAT)
+        {
             return Err(format!("its format {newer} is of a newer Madake"));
         }
         let all: Self = table.try_into().map_err(|why| why.message().to_owned())?;
@@ -67,7 +69,12 @@ impl Store {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Calibrations::default()),
             text => text.map_err(|why| why.to_string()).and_then(|it| Calibrations::parse(&it)),
         };
-        let all = all.map_err(|why| format!("cannot read {}: {why}; mend it, or move it away and calibrate again", path.display()))?;
+        let all = all.map_err(|why| {
+            format!(
+                "cannot read {}: {why}; mend it, or move it away and calibrate again",
+                path.display()
+            )
+        })?;
         Ok(Self { path, all })
     }
 

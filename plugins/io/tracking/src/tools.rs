@@ -40,16 +40,25 @@ pub(crate) struct Tools(pub(crate) BTreeMap<String, Tool>);
 /// The duties that the user's settings give.
 pub(crate) fn duties<M: 'static>(host: &Host<M>) -> Result<Vec<(String, Duty)>> {
     let mut all = Vec::new();
-    for (key, duty) in [("reference", Duty::Reference), ("pointer", Duty::Pointer), ("head", Duty::Head)] {
+    for (key, duty) in
+        [("reference", Duty::Reference), ("pointer", Duty::Pointer), ("head", Duty::Head)]
+    {
         all.extend(host.setting(&format!("tracking.{key}"))?.map(|tool| (tool, duty)));
     }
-    for pair in host.setting::<String>("tracking.objects")?.unwrap_or_default().split_terminator(',') {
-        let (object, tool) = pair.rsplit_once(':').ok_or_else(|| format!("tracking.objects cannot have {pair:?}: write OBJECT:TOOL"))?;
+    for pair in
+        host.setting::<String>("tracking.objects")?.unwrap_or_default().split_terminator(',')
+    {
+        let (object, tool) = pair
+            .rsplit_once(':')
+            .ok_or_else(|| format!("tracking.objects cannot have {pair:?}: write OBJECT:TOOL"))?;
         all.push((tool.trim().into(), Duty::Object(object.trim().into())));
     }
-    let is_repeated = |(tool, _): &&(String, Duty)| all.iter().filter(|(it, _)| it == tool).count() > 1;
+    let is_repeated =
+        |(tool, _): &&(String, Duty)| all.iter().filter(|(it, _)| it == tool).count() > 1;
     match all.iter().find(is_repeated) {
-        Some((tool, _)) => Err(format!("the settings give the tool {tool:?} two duties; choose one").into()),
+        Some((tool, _)) => {
+            Err(format!("the settings give the tool {tool:?} two duties; choose one").into())
+        }
         None => Ok(all),
     }
 }
@@ -101,7 +110,10 @@ impl Tools {
 
     /// Advice for a name that no tracker has reported, once others have been.
     pub(crate) fn doubt(&self, tool: &str) -> Option<String> {
-        let reported = Vec::from_iter(self.0.iter().filter(|(_, it)| it.sighting.is_some()).map(|(name, _)| name.as_str()));
-        (!reported.is_empty() && !reported.contains(&tool)).then(|| format!("no tracker has reported {tool:?} yet, only {}", reported.join(", ")))
+        let reported = Vec::from_iter(
+            self.0.iter().filter(|(_, it)| it.sighting.is_some()).map(|(name, _)| name.as_str()),
+        );
+        (!reported.is_empty() && !reported.contains(&tool))
+            .then(|| format!("no tracker has reported {tool:?} yet, only {}", reported.join(", ")))
     }
 }

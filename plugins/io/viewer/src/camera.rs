@@ -33,7 +33,12 @@ pub(crate) struct Screen {
 
 impl Default for Screen {
     fn default() -> Self {
-        Self { width: None, height: None, distance: madake_world::viewer::Length::TO_SCREEN.metres, ipd: 0.063 }
+        Self {
+            width: None,
+            height: None,
+            distance: madake_world::viewer::Length::TO_SCREEN.metres,
+            ipd: 0.063,
+        }
     }
 }
 

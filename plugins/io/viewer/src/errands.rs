@@ -7,8 +7,8 @@ use crate::scenery::Hit;
 use madake_module::abi::RNone;
 use madake_module::{Host, NodeId, Result, Ticket};
 use madake_world::environment::{Action, Addition, Environment, ObjectInfo, Source};
-use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, link::Link};
 use madake_world::tracking::{Calibration, Duty, Tracking};
+use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, link::Link};
 use nalgebra::Vector3;
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -158,7 +158,8 @@ impl Errands {
             }
         };
         let (reply, ticket) = host.ticket(self.node);
-        environment.add(Addition { name: name.into(), source, pose: RNone, is_personal: false }, reply)?;
+        environment
+            .add(Addition { name: name.into(), source, pose: RNone, is_personal: false }, reply)?;
         self.await_end(ticket, news);
         Ok(())
     }

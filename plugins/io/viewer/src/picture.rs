@@ -109,7 +109,8 @@ impl Picture<'_> {
             self.drawings[first..].iter_mut().for_each(|it| it.opacity *= STALE_OPACITY);
         }
         if is_stale && item.id.part == Part::BODY {
-            self.labels.push(Label { dot: Some(RULER), ..Label::above(spot.bounds, "Tracking lost") });
+            self.labels
+                .push(Label { dot: Some(RULER), ..Label::above(spot.bounds, "Tracking lost") });
         } else if !item.label.is_empty() {
             self.labels.push(Label::above(spot.bounds, &item.label));
         }

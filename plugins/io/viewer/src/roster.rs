@@ -3,10 +3,10 @@
 use crate::View;
 use madake_module::{Host, Interface, Result};
 use madake_world::bundles::{Bundles, Standing};
-use madake_world::environment::{Condition, Environment, ObjectInfo};
-use madake_world::transport::{Status, Transport};
 use madake_world::directory::{Grip, ObjectId};
+use madake_world::environment::{Condition, Environment, ObjectInfo};
 use madake_world::tracking::{Duty, Guidance, Tool, Tracking};
+use madake_world::transport::{Status, Transport};
 use madake_world::{PeerId, asa::Asa, channels::Channels, tracker::Sighting};
 
 pub(crate) const MARKS: &str = "madake/marks";

@@ -12,7 +12,7 @@ use madake_module::abi::{ROption, RSlice, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::directory::{
-    Grip, Checkpoint, Description, Directory, DirectoryProvider, Event, ObjectId, Ownership,
+    Checkpoint, Description, Directory, DirectoryProvider, Event, Grip, ObjectId, Ownership,
 };
 use madake_world::{Batch, Lag, PeerId, link::Link};
 use replica::Replica;

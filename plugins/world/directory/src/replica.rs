@@ -11,7 +11,7 @@ use crate::table::{Table, fingerprint};
 use catching_up::CatchingUp;
 use madake_module::{Result, Time};
 use madake_world::channels::{self, ChannelId, Delivery, Envelope};
-use madake_world::directory::{Grip, Description, Event, ObjectId, Term, Version};
+use madake_world::directory::{Description, Event, Grip, ObjectId, Term, Version};
 use madake_world::{Lag, PeerId, link::Listing};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;

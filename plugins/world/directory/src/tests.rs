@@ -3,7 +3,7 @@
 use crate::replica::Replica;
 use madake_module::Time;
 use madake_world::channels::{self, Delivery, Envelope, Peer};
-use madake_world::directory::{Grip, Description, Event, ObjectId};
+use madake_world::directory::{Description, Event, Grip, ObjectId};
 use madake_world::{PeerId, bundles::Reference, link::Listing};
 use std::collections::BTreeSet;
 use std::time::Duration;

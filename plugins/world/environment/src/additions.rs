@@ -63,7 +63,8 @@ impl Additions {
             }
         };
         let belongs_to = is_personal.then_some(stage.me.id);
- self.pending.push((Pending { pose: pose.into(), belongs_to, ..Pending::new(name, step) }, reply));
+        self.pending
+            .push((Pending { pose: pose.into(), belongs_to, ..Pending::new(name, step) }, reply));
         Ok(())
     }
 
@@ -77,7 +78,8 @@ impl Additions {
         let ticket = stage.request(|reply| stage.bundles.import(module.into(), reply))?;
         let name = if stage.me.name.is_empty() { "someone".into() } else { stage.me.name.clone() };
         let (belongs_to, step) = (Some(stage.me.id), Step::Importing(ticket, "{}".into()));
-        self.pending.push((Pending { belongs_to, is_avatar: true, ..Pending::new(name, step) }, reply));
+        self.pending
+            .push((Pending { belongs_to, is_avatar: true, ..Pending::new(name, step) }, reply));
         Ok(())
     }
 
@@ -90,8 +92,7 @@ impl Additions {
     ) -> Result<()> {
         let step =
             Step::Upgrading(stage.request(|reply| stage.bundles.import(module.into(), reply))?, id);
-        self.pending
-            .push((Pending::new(RString::new(), step), reply));
+        self.pending.push((Pending::new(RString::new(), step), reply));
         Ok(())
     }
 

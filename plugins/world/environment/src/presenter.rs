@@ -33,7 +33,11 @@ impl Presenter {
     pub(crate) fn clear(&mut self, stage: &Stage, of: &Description, pose: Pose) -> Result<()> {
         *self = Self::new(self.id);
         stage.scene.change(self.id, Part::BODY, Change::Remove)?;
-        stage.scene.change(self.id, Part::BODY, Change::Identity(of.name.clone(), of.avatar_of()))?;
+        stage.scene.change(
+            self.id,
+            Part::BODY,
+            Change::Identity(of.name.clone(), of.avatar_of()),
+        )?;
         stage.scene.change(self.id, Part::BODY, Change::Motion(Motion::still(pose)))
     }
 

@@ -71,7 +71,19 @@ impl Device {
     pub(crate) fn new(hand: Hand, wired: Option<u8>, interval: Duration) -> Self {
         let (views, refusal, warns, served, ports, system_status) = Default::default();
         let wired = wired.map(|count| (1..=count.into()).collect());
-        Self { hand, views, refusal, warns, served, baud: Baud::AFTER_RESET, interval, mode: Mode::Fresh, ports, wired, system_status }
+        Self {
+            hand,
+            views,
+            refusal,
+            warns,
+            served,
+            baud: Baud::AFTER_RESET,
+            interval,
+            mode: Mode::Fresh,
+            ports,
+            wired,
+            system_status,
+        }
     }
 
     /// Returns the banner.
@@ -105,7 +117,9 @@ impl Device {
         let reply = text.ok_or(WRONG_CRC).and_then(|text| {
             let (name, parameters) = text.split_once([':', ' ']).unwrap_or((&text, ""));
             let name = name.to_uppercase();
-            let refusal = self.refusal.take_if(|(_, only)| only.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(&name)));
+            let refusal = self
+                .refusal
+                .take_if(|(_, only)| only.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(&name)));
             refusal.map_or_else(|| self.obey(&name, parameters, age), |(code, _)| Err(code))
         });
         reply.unwrap_or_else(|code| seal(&format!("ERROR{code:02X}")))
@@ -117,21 +131,36 @@ impl Device {
             ("VER", _) => return Ok(seal(VERSION)),
             ("APIREV", _) => return Ok(seal("G.001.005")),
             ("BEEP", _) => return Ok(seal("1")),
-            ("COMM", _) => self.baud = Baud::all().find(|it| parameters.starts_with(it.code)).ok_or(BAD_BAUD)?,
+            ("COMM", _) => {
+                self.baud =
+                    Baud::all().find(|it| parameters.starts_with(it.code)).ok_or(BAD_BAUD)?
+            }
             ("INIT", _) | ("TSTOP", Mode::Tracking) => self.mode = Mode::Setup,
             ("TSTART", Mode::Setup) => self.mode = Mode::Tracking,
             ("BX" | "TX", Mode::Tracking) => {
                 let options = if parameters.is_empty() { Some(POSES) } else { number(parameters) };
-                let options = options.filter(|it| it & !BEYOND_VOLUME == POSES).ok_or(BAD_PARAMETER)?;
+                let options =
+                    options.filter(|it| it & !BEYOND_VOLUME == POSES).ok_or(BAD_PARAMETER)?;
                 let records = self.measure(options, age);
-                return Ok(if name == "BX" { binary(&records, self.system_status) } else { textual(&records, self.system_status) });
+                return Ok(if name == "BX" {
+                    binary(&records, self.system_status)
+                } else {
+                    textual(&records, self.system_status)
+                });
             }
-            ("PHSR", Mode::Setup) => return self.list(number(parameters).unwrap_or(0)).map(|it| seal(&it)),
+            ("PHSR", Mode::Setup) => {
+                return self.list(number(parameters).unwrap_or(0)).map(|it| seal(&it));
+            }
             ("PHRQ", Mode::Setup) => return Ok(seal(&self.allocate(Port::default())?.to_string())),
-            ("PVWR" | "PINIT" | "PENA" | "PDIS" | "PHF", Mode::Setup) | ("PHINF", Mode::Setup | Mode::Tracking) => {
+            ("PVWR" | "PINIT" | "PENA" | "PDIS" | "PHF", Mode::Setup)
+            | ("PHINF", Mode::Setup | Mode::Tracking) => {
                 return self.configure(name, parameters).map(|it| seal(&it));
             }
-            ("TSTART" | "TSTOP" | "BX" | "TX" | "PHSR" | "PHRQ" | "PVWR" | "PINIT" | "PENA" | "PDIS" | "PHF" | "PHINF", mode) => {
+            (
+                "TSTART" | "TSTOP" | "BX" | "TX" | "PHSR" | "PHRQ" | "PVWR" | "PINIT" | "PENA"
+                | "PDIS" | "PHF" | "PHINF",
+                mode,
+            ) => {
                 return Err(if mode == Mode::Fresh { NOT_INITIALISED } else { WRONG_MODE });
             }
             _ => return Err(UNKNOWN_COMMAND),
@@ -140,7 +169,10 @@ impl Device {
     }
 
     fn allocate(&mut self, port: Port) -> Result<Handle, u8> {
-        let handle = (1..=u8::MAX).map(Handle).find(|it| !self.ports.contains_key(it)).ok_or(NO_HANDLES_LEFT)?;
+        let handle = (1..=u8::MAX)
+            .map(Handle)
+            .find(|it| !self.ports.contains_key(it))
+            .ok_or(NO_HANDLES_LEFT)?;
         self.ports.insert(handle, port);
         Ok(handle)
     }
@@ -150,7 +182,11 @@ impl Device {
             let usual = self.ports.is_empty().then_some(1);
             for serial in self.wired.clone().unwrap_or_else(|| usual.into_iter().collect()) {
                 if self.ports.values().all(|port| port.serial != Some(serial)) {
-                    self.allocate(Port { status: OCCUPIED, serial: Some(serial), last_frame: None })?;
+                    self.allocate(Port {
+                        status: OCCUPIED,
+                        serial: Some(serial),
+                        last_frame: None,
+                    })?;
                 }
             }
             self.system_status = 0;
@@ -161,8 +197,10 @@ impl Device {
             _ if status & ENABLED == 0 => 3,
             _ => 4,
         };
-        let listed = self.ports.iter().filter(|(_, port)| option == 0 || stage(port.status) == option);
-        let entries = Vec::from_iter(listed.map(|(handle, port)| format!("{handle}{:03X}", port.status)));
+        let listed =
+            self.ports.iter().filter(|(_, port)| option == 0 || stage(port.status) == option);
+        let entries =
+            Vec::from_iter(listed.map(|(handle, port)| format!("{handle}{:03X}", port.status)));
         Ok(format!("{:02X}{}", entries.len(), entries.concat()))
     }
 
@@ -175,13 +213,21 @@ impl Device {
             "PINIT" if *status & OCCUPIED == 0 => return Err(NO_TOOL),
             "PINIT" => {
                 *status |= INITIALISED;
-                return Ok(if std::mem::take(&mut self.warns) { "WARNING02" } else { "OKAY" }.into());
+                return Ok(
+                    if std::mem::take(&mut self.warns) { "WARNING02" } else { "OKAY" }.into()
+                );
             }
             "PENA" if *status & INITIALISED == 0 => return Err(TOOL_NOT_INITIALISED),
             "PENA" => *status |= ENABLED,
             "PDIS" => *status &= !ENABLED,
             "PHF" => _ = self.ports.remove(&handle),
-            _ => return Ok(format!("02000000{:12}001E{:07}{status:02X}", "Madake", serial.unwrap_or(0))),
+            _ => {
+                return Ok(format!(
+                    "02000000{:12}001E{:07}{status:02X}",
+                    "Madake",
+                    serial.unwrap_or(0)
+                ));
+            }
         }
         Ok("OKAY".into())
     }
@@ -195,7 +241,9 @@ impl Device {
             let sighting = match self.views.get(&handle) {
                 _ if port.status & OCCUPIED == 0 => return Record::disabled(handle),
                 Some(View::Disabled) => return Record::disabled(handle),
-                Some(View::OutOfVolume) if options & BEYOND_VOLUME != 0 => Sighting::OutOfVolume(fix),
+                Some(View::OutOfVolume) if options & BEYOND_VOLUME != 0 => {
+                    Sighting::OutOfVolume(fix)
+                }
                 Some(View::OutOfVolume | View::Hidden) => Sighting::Missing,
                 None => Sighting::Valid(fix),
             };
@@ -213,16 +261,28 @@ fn numbers(fix: Fix) -> [f64; 8] {
 }
 
 fn status(record: &Record) -> u32 {
-    OCCUPIED | INITIALISED | ENABLED | if let Sighting::OutOfVolume(_) = record.sighting { OUTSIDE } else { 0 }
+    OCCUPIED
+        | INITIALISED
+        | ENABLED
+        | if let Sighting::OutOfVolume(_) = record.sighting { OUTSIDE } else { 0 }
 }
 
 fn binary(records: &[Record], system_status: u16) -> Vec<u8> {
     let mut body = vec![records.len() as u8];
     for record in records {
         let fix = record.sighting.fix();
-        body.extend([record.handle.0, if fix.is_some() { 1 } else { record.frame.map_or(4, |_| 2) }]);
+        body.extend([
+            record.handle.0,
+            if fix.is_some() { 1 } else { record.frame.map_or(4, |_| 2) },
+        ]);
         body.extend(fix.into_iter().flat_map(numbers).flat_map(|it| (it as f32).to_le_bytes()));
-        body.extend(record.frame.into_iter().flat_map(|frame| [status(record), frame]).flat_map(u32::to_le_bytes));
+        body.extend(
+            record
+                .frame
+                .into_iter()
+                .flat_map(|frame| [status(record), frame])
+                .flat_map(u32::to_le_bytes),
+        );
     }
     body.extend(system_status.to_le_bytes());
     seal_binary(&body)
@@ -235,8 +295,20 @@ fn textual(records: &[Record], system_status: u16) -> Vec<u8> {
     };
     let line = |record: &Record| {
         let Some(frame) = record.frame else { return format!("{}DISABLED\n", record.handle) };
-        let pose = record.sighting.fix().map(|fix| numbers(fix).into_iter().zip(FIELDS).map(field).collect());
-        format!("{}{}{:08X}{frame:08X}\n", record.handle, pose.unwrap_or("MISSING".to_owned()), status(record))
+        let pose = record
+            .sighting
+            .fix()
+            .map(|fix| numbers(fix).into_iter().zip(FIELDS).map(field).collect());
+        format!(
+            "{}{}{:08X}{frame:08X}\n",
+            record.handle,
+            pose.unwrap_or("MISSING".to_owned()),
+            status(record)
+        )
     };
-    seal(&format!("{:02X}{}{system_status:04X}", records.len(), String::from_iter(records.iter().map(line))))
+    seal(&format!(
+        "{:02X}{}{system_status:04X}",
+        records.len(),
+        String::from_iter(records.iter().map(line))
+    ))
 }

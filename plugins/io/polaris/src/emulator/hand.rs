@@ -50,9 +50,14 @@ impl Hand {
         let (tip, turn) = match (self.movements.get(&tool), self.habit) {
             (Some(Movement::Wander), _) | (None, Habit::Wander) => {
                 let stray = [0.03 * wave(1.1), 0.05 * wave(0.7), 0.04 * wave(0.9)];
-                ([0, 1, 2].map(|axis| home[axis] + stray[axis]), [0.4, 0.6, 0.8].map(|pace| 0.3 * wave(pace)))
+                (
+                    [0, 1, 2].map(|axis| home[axis] + stray[axis]),
+                    [0.4, 0.6, 0.8].map(|pace| 0.3 * wave(pace)),
+                )
             }
-            (Some(Movement::Pivot), _) | (None, Habit::Pivot) => (home, [0.0, SWIVEL * wave(2.3), SWIVEL * wave(3.1)]),
+            (Some(Movement::Pivot), _) | (None, Habit::Pivot) => {
+                (home, [0.0, SWIVEL * wave(2.3), SWIVEL * wave(3.1)])
+            }
             (Some(Movement::Touch(point)), _) => (*point, [0.0; 3]),
             (None, Habit::Still) => (home, [0.0; 3]),
         };

@@ -40,7 +40,9 @@ pub(super) fn show(
             object(ui, display.roster.objects[nth].clone(), &marks, display)
         });
         inspector.show(ui, &marks, display);
-        list(ui, "Tools", display.roster.tools.len(), true, |ui, nth| tools::tool(ui, &display.roster.tools[nth], display));
+        list(ui, "Tools", display.roster.tools.len(), true, |ui, nth| {
+            tools::tool(ui, &display.roster.tools[nth], display)
+        });
         annotations(ui, display);
         list(ui, "Modules", display.roster.modules.len(), false, |ui, nth| {
             let module = &display.roster.modules[nth];
@@ -136,7 +138,9 @@ fn object(ui: &mut Ui, entry: Entry, marks: &Marks, display: &mut Display) {
                 .on_hover_text(why.as_str())
         }
         (Condition::Waiting, _) => _ = aside(ui, "loading"),
-        _ if entry.grip == Grip::Stale => _ = ui.label(RichText::new("tracking lost").small().color(WARNING)),
+        _ if entry.grip == Grip::Stale => {
+            _ = ui.label(RichText::new("tracking lost").small().color(WARNING))
+        }
         (_, Some(owner)) if entry.grip == Grip::Firm => _ = aside(ui, format!("held by {owner}")),
         (_, owner) => _ = aside(ui, owner.unwrap_or_default()).on_hover_text("Its owner"),
     };

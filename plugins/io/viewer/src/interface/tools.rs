@@ -19,7 +19,11 @@ fn caption(duty: &Duty) -> String {
 }
 
 pub(super) fn tool(ui: &mut Ui, tool: &Instrument, display: &Display) {
-    let selected = display.highlights.selected.and_then(|id| display.roster.object(id)).map(|it| it.name.as_str());
+    let selected = display
+        .highlights
+        .selected
+        .and_then(|id| display.roster.object(id))
+        .map(|it| it.name.as_str());
     let menu = |ui: &mut Ui| {
         let duties = [Duty::Idle, Duty::Pointer, Duty::Head, Duty::Reference];
         for duty in duties.into_iter().chain(selected.map(|it| Duty::Object(it.into()))) {
@@ -28,8 +32,11 @@ pub(super) fn tool(ui: &mut Ui, tool: &Instrument, display: &Display) {
             }
         }
         ui.separator();
-        let registration = selected.map(|it| (format!("Register {it:.12}…"), Calibration::Registration(it.into())));
-        for (text, calibration) in [("Find its tip…".into(), Calibration::Pivot)].into_iter().chain(registration) {
+        let registration = selected
+            .map(|it| (format!("Register {it:.12}…"), Calibration::Registration(it.into())));
+        for (text, calibration) in
+            [("Find its tip…".into(), Calibration::Pivot)].into_iter().chain(registration)
+        {
             if ui.button(text).clicked() {
                 display.requests.ask_for(Errand::Calibrate(tool.name.clone(), calibration));
             }
@@ -56,7 +63,10 @@ pub(super) fn guide(ui: &Ui, scene: Rect, takes_keys: bool, display: &Display) {
             ui.horizontal(|ui| {
                 ui.label(guidance.text.as_str());
                 let is_pressed = takes_keys && ui.input(|input| input.key_pressed(Key::Enter));
-                if guidance.awaits_capture && (style::primary_button(ui, "Capture").on_hover_text("Enter").clicked() || is_pressed) {
+                if guidance.awaits_capture
+                    && (style::primary_button(ui, "Capture").on_hover_text("Enter").clicked()
+                        || is_pressed)
+                {
                     display.requests.ask_for(Errand::Capture);
                 }
                 if ui.button("Cancel").clicked() {

@@ -156,7 +156,7 @@ impl Users {
             name: name.into(),
             source: Source::Module("madake/rigid".into(), "{}".into()),
             pose: RNone,
-is_personal: false,
+            is_personal: false,
         };
         let ticket =
             simulator.on(user, |it| request(|reply| it.environment()?.add(addition, reply)))?;

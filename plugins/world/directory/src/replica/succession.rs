@@ -1,10 +1,10 @@
 //! How an object changes hands: a user takes it, its owner hands it over, or its owner goes and
 //! somebody adopts it.
 
-use madake_world::directory::Grip;
 use super::Replica;
 use crate::entry::{Claim, Entry};
 use madake_module::{Result, Time};
+use madake_world::directory::Grip;
 use madake_world::{PeerId, directory::ObjectId};
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
