@@ -193,7 +193,7 @@ fn what_is_beyond_the_adapter_costs_a_warning_and_nothing_else() {
     (graphics.device, graphics.queue) =
         pollster::block_on(graphics.adapter.request_device(&modest)).unwrap();
     let rig = Rig::new(Vec::new());
-    let mut gpu = Gpu::new(graphics, false, &rig.display.requests);
+    let mut gpu = Gpu::new(graphics, None, &rig.display.requests);
 
     let banner = primitives::card(Texture {
         width: 5000,
