@@ -63,7 +63,7 @@ impl CommandProvider for Tracked {
 
 impl Tracked {
     pub(crate) fn converse(&mut self) -> Result<()> {
-        let Some(mut running) = self.command.take() else { return Ok(()) };
+        let Some(running) = self.command.take() else { return Ok(()) };
         let console: Console = self.host.service()?;
         if let Some(outcome) = running.residual.redeem() {
             let report = outcome.map(|residual| self.report(&running.arguments, residual));

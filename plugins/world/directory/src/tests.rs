@@ -207,7 +207,7 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
     assert_eq!(session.owners(JAW), [Some(0); 3], "it does not run the jaw");
 
     session.now = session.now + Duration::from_secs(3);
-    session.peers[2].set_running(session.now, JAW, Grip::Firm);
+    session.peers[2].set_running(session.now, JAW, true);
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3], "it accepted as the offer lapsed");
 
