@@ -23,7 +23,7 @@ poses = {}
 while len(poses) < 60:
     handles, _, frames, matrices, _ = tracker.get_frame()
     for handle, frame, matrix in zip(handles, frames, matrices):
-        poses[handle, frame] = matrix.tolist()
+        poses[handle, int(frame)] = matrix.tolist()
 tracker.close()
 for (handle, frame), matrix in poses.items():
     print(json.dumps({"tool": handle, "frame": frame, "matrix": matrix}), file=results)

@@ -1,7 +1,7 @@
 //! The parsers against recordings of real units, and against NDI's usual client library.
 
 use crate::report::Report;
-use crate::wire::{Reply, number, unseal};
+use crate::wire::{Reply, number, seal, unseal};
 use serde_json::Value;
 use std::io::Write;
 use std::path::Path;
@@ -17,7 +17,8 @@ const FILES: [&str; 3] = [
 type Exchange = (String, Vec<u8>);
 
 fn unescape(text: &str) -> Vec<u8> {
-    let mut pieces = text.split("\\x");
+    let text = text.replace(r"\\", r"\x5C");
+    let mut pieces = text.split(r"\x");
     let first = pieces.next().unwrap().bytes();
     first.chain(pieces.flat_map(|it| number(&it[..2]).into_iter().chain(it[2..].bytes()))).collect()
 }
@@ -34,7 +35,7 @@ fn exchanges(file: &str) -> Vec<Exchange> {
         let entries = log.lines().filter_map(|line| line.split_once("] "));
         entries.map(|(head, bytes)| (head.contains("command["), unescape(bytes))).collect()
     };
-    let mut all = vec![Exchange::default()];
+    let mut all = Vec::<Exchange>::new();
     for (is_command, bytes) in
         entries.into_iter().filter(|(is_command, it)| !is_command || !it.trim_ascii().is_empty())
     {
@@ -42,6 +43,7 @@ fn exchanges(file: &str) -> Vec<Exchange> {
             true => {
                 all.push((unseal(bytes.trim_ascii_end()).expect("its CRC is right"), Vec::new()))
             }
+            false if bytes == seal("RESET") => all.push((String::new(), bytes)),
             false => all.last_mut().unwrap().1.extend(bytes),
         }
     }
