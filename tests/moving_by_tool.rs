@@ -78,6 +78,27 @@ fn a_tool_holds_an_object_for_everyone_and_a_hidden_one_is_stale() {
 }
 
 #[test]
+fn its_own_user_cannot_part_an_object_from_its_tool() {
+    let Theatre { emulator, host, guest, .. } =
+        &mut Theatre::start(&format!("objects = 'jaw:{FIRST}'"));
+    guest.await_object("jaw", "held", true);
+    let rest = pose(&host.object("jaw"));
+    for (cue, is_stale) in [("show 1", false), ("unplug", true)] {
+        emulator.cue(cue);
+        host.await_object("jaw", "stale", is_stale);
+        for deed in [
+            json!({ "do": "place", "object": "jaw", "position": [1, 2, 3] }),
+            json!({ "do": "release", "object": "jaw" }),
+        ] {
+            host.tell(deed);
+            host.await_object("jaw", "held", true);
+            host.await_object("jaw", "stale", is_stale);
+            await_pose(host, "jaw", rest);
+        }
+    }
+}
+
+#[test]
 fn a_moving_tool_makes_its_participant_active_and_sends_only_corrections() {
     let Theatre { emulator, host, .. } = &mut Theatre::start(&format!("objects = 'jaw:{FIRST}'"));
     let await_role = |host: &mut Participant, role: &str| {

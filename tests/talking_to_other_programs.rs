@@ -90,6 +90,17 @@ fn exchange_transforms(role: &str, setting: &str) {
 
 #[test]
 #[ignore = "needs root and MADAKE_TEST_PYTHON"]
+fn a_transform_has_the_unit_of_its_models_file() {
+    let lan = Lan::of(1, "unit");
+    let user = lan.user(0);
+    user.write_model("jaw.stl", [0.0; 3], 8.0);
+    let _host = user.host(&["jaw.stl", "--units", "cm", "--with", "openigtlink"]);
+    let mut peer = python(&user, "igtl_peer.py", &["client", "18944"]);
+    assert_eq!(peer.tell(json!({ "do": "receive", "name": "jaw" }))["matrix"][0][0], 10.0);
+}
+
+#[test]
+#[ignore = "needs root and MADAKE_TEST_PYTHON"]
 fn pyigtl_exchanges_transforms_as_a_client() {
     exchange_transforms("client", "");
 }

@@ -66,7 +66,7 @@ pub(super) fn runtime(
     let port = options.port.unwrap_or(0);
     let given = [
         ("channels.name", options.name.clone()),
-        ("udp.port", Some(port.to_string())),
+        ("udp.port", options.port.map(|port| port.to_string())),
         ("viewer.window", Some((!options.headless).to_string())),
         ("viewer.size", options.size.map(|size| size.to_string())),
         ("environment.avatar", options.avatar.clone()),

@@ -86,13 +86,16 @@ pub struct Piece {
     pub anchor: ROption<PieceId>,
     /// The participant whom its object stands for.
     pub avatar_of: ROption<PeerId>,
+    /// Whether its object is one participant's own, as an avatar or a stylus is.
+    pub is_personal: bool,
 }
 
 impl Piece {
     /// With no shape, at rest at the origin.
     pub fn new(object: ObjectId, part: Part) -> Self {
-        let (shape, colour, label, motion, weights, anchor, avatar_of) = Default::default();
-        Self { object, part, shape, colour, label, motion, weights, anchor, avatar_of }
+        let (shape, colour, label, motion, weights, anchor, avatar_of, is_personal) =
+            Default::default();
+        Self { object, part, shape, colour, label, motion, weights, anchor, avatar_of, is_personal }
     }
 
     /// Which it is.
@@ -128,8 +131,8 @@ pub enum Change {
     Weights(Weights),
     /// The part is attached to this part of the object with this name.
     Attach(RString, Part),
-    /// The object has this name, and stands for this participant.
-    Identity(RString, ROption<PeerId>),
+    /// The object has this name, stands for this participant, and is or is not personal.
+    Identity(RString, ROption<PeerId>, bool),
     /// The part goes; with the body goes the whole object.
     Remove,
 }

@@ -1,7 +1,7 @@
 //! Between the session's poses, in metres, and OpenIGTLink's matrices, in millimetres.
 
 use madake_world::Pose;
-use nalgebra::{Matrix3, Matrix3x4, Rotation3, Similarity3, UnitQuaternion, Vector3};
+use nalgebra::{Isometry3, Matrix3, Matrix3x4, Rotation3, UnitQuaternion, Vector3};
 
 /// How far a matrix may be from a rotation by rounding.
 const RIGID: f64 = 0.01;
@@ -21,12 +21,11 @@ impl Axes {
 
     pub(crate) fn matrix(self, pose: Pose, scale: f64) -> Matrix3x4<f32> {
         let Pose { position, rotation } = self.convert(pose);
-        let whole = Similarity3::from_parts(
+        let whole = Isometry3::from_parts(
             position.map(|it| it * 1e3).into(),
             UnitQuaternion::new_normalize(rotation.into()),
-            scale,
         );
-        whole.to_homogeneous().fixed_rows::<3>(0).map(|it| it as f32)
+        whole.to_homogeneous().prepend_scaling(scale).fixed_rows::<3>(0).map(|it| it as f32)
     }
 
     /// None for a matrix that stretches, shears or mirrors.

@@ -9,11 +9,13 @@ use madake_world::scene::{Scene, Shape};
 use madake_world::{Part, Pose};
 use std::collections::{BTreeMap, HashMap};
 
-/// Of an object's model file, on its body. Other programs have the file, and know nothing of bodies.
+const MILLIMETRE: f64 = 1e-3;
+
+/// Of an object's model file, on its body, with the metres to one of its units. Other programs have
+/// the file, and know nothing of bodies.
 enum Origin {
-    /// With the metres to one of its units.
     Reading(Ticket<RArc<Model>>, f64),
-    At([f64; 3]),
+    At([f64; 3], f64),
 }
 
 /// Where an object's file is in the world.
@@ -21,6 +23,7 @@ pub(crate) struct Placement<'a> {
     pub(crate) id: ObjectId,
     pub(crate) name: &'a str,
     pub(crate) pose: Pose,
+    /// The millimetres to one of its units.
     pub(crate) scale: f64,
     pub(crate) rests: bool,
 }
@@ -63,7 +66,8 @@ impl Catalogue {
                         self.models.read(file.files.clone(), file.path.as_rstr(), reply)?;
                         Origin::Reading(ticket, file.scale)
                     }
-                    _ => Origin::At([0.0; 3]),
+                    (None, Some(RSome(Shape::File(file)))) => Origin::At([0.0; 3], file.scale),
+                    _ => Origin::At([0.0; 3], MILLIMETRE),
                 };
             self.objects.insert(object.id, (object.name, origin));
         }
@@ -73,15 +77,16 @@ impl Catalogue {
     pub(crate) fn placements(&mut self, now: Time) -> Vec<Placement<'_>> {
         let placements = self.objects.iter_mut().filter_map(|(id, (name, origin))| {
             if let Origin::Reading(ticket, unit) = origin {
-                *origin = Origin::At(ticket.redeem()?.ok()?.centre().map(|it| -it * *unit));
+                *origin = Origin::At(ticket.redeem()?.ok()?.centre().map(|it| -it * *unit), *unit);
             }
-            let (Origin::At(origin), motion) =
+            let (Origin::At(origin, unit), motion) =
                 (origin, self.scene.motion(*id, Part::BODY).ok()?.into_option()?)
             else {
                 return None;
             };
             let scale = motion.scale_at(now);
             let pose = motion.at(now).then(Pose::at(origin.map(|it| it * scale)));
+            let scale = scale * *unit / MILLIMETRE;
             Some(Placement { id: *id, name, pose, scale, rests: motion.rests_from(now) })
         });
         placements.collect()

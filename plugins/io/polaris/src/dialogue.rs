@@ -24,6 +24,8 @@ pub(crate) enum Trouble {
     Silent,
     #[error("sends what cannot be read; check its cable, or try a lower baud rate")]
     Garbled,
+    #[error("answers, but has stopped measuring")]
+    Frozen,
     #[error("has been reset")]
     Reset,
     #[error("refuses {command}: {}", codes::error(*code))]

@@ -137,7 +137,7 @@ impl<'a> Driver<'a> {
     ) -> Outcome<()> {
         let command =
             format!("{}:{OPTIONS:04X}", if self.settings.is_textual { "TX" } else { "BX" });
-        let (mut failures, mut status) = (0, 0);
+        let (mut failures, mut status, mut measured) = (0, 0, Instant::now());
         loop {
             let (asked, reply) = (Instant::now(), device.exchange(&command, PROMPT));
             let report =
@@ -158,8 +158,14 @@ impl<'a> Driver<'a> {
                 report.system_status & !std::mem::replace(&mut status, report.system_status);
             codes::alerts(raised)
                 .for_each(|alert| self.bench.tell(News::Warning(self.describe(alert))));
+            let has_frames = report.records.iter().any(|it| it.frame.is_some());
             let rows = report.records.into_iter().map(|it| (ports.name(it.handle), it)).collect();
             let is_new = self.pass_on(rows, deliver);
+            if is_new || !has_frames {
+                measured = Instant::now();
+            } else if asked > measured + self.settings.interval + PROMPT {
+                return Err(Trouble::Frozen);
+            }
             if status & (PLUGGED_IN | UNPLUGGED) != 0 {
                 return Ok(());
             }

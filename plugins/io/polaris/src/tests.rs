@@ -9,11 +9,14 @@ use madake_module::Waker;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
-use std::{rc::Rc, time::Instant};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 struct Unit {
     device: Device,
     began: Instant,
+    /// The age at which its frame counter sticks.
+    lifetime: Duration,
     /// With the speed at which each byte was sent.
     output: VecDeque<(u8, Baud)>,
     breaks: u32,
@@ -23,7 +26,16 @@ impl Unit {
     fn left_at(rate: char) -> Rc<RefCell<Self>> {
         let mut device = Device::new(Hand::new(Habit::Wander, 0.0), Some(2), interval(None));
         device.answer(format!("COMM {rate}0000").as_bytes(), Default::default());
-        Rc::new(Self { device, began: Instant::now(), output: VecDeque::new(), breaks: 0 }.into())
+        Rc::new(
+            Self {
+                device,
+                began: Instant::now(),
+                lifetime: Duration::MAX,
+                output: VecDeque::new(),
+                breaks: 0,
+            }
+            .into(),
+        )
     }
 
     fn reset(&mut self) {
@@ -46,9 +58,9 @@ impl Read for Cable {
 
 impl Write for Cable {
     fn write(&mut self, command: &[u8]) -> io::Result<usize> {
-        let Unit { device, began, output, .. } = &mut *self.0.borrow_mut();
+        let Unit { device, began, lifetime, output, .. } = &mut *self.0.borrow_mut();
         if device.baud == self.1 {
-            let reply = device.answer(command.trim_ascii_end(), began.elapsed());
+            let reply = device.answer(command.trim_ascii_end(), began.elapsed().min(*lifetime));
             output.extend(reply.into_iter().map(|byte| (byte, self.1)));
         }
         Ok(command.len())
@@ -120,4 +132,13 @@ fn after_a_reset_that_comes_as_noise_the_tools_are_missing_until_the_next_connec
     assert_eq!(seen[2..], ["E0000001 missing", "E0000002 missing"]);
     assert!(trouble.unwrap().contains("does not answer"));
     assert_eq!(track(&unit, Bench::stop).0, BOTH_SEEN);
+}
+
+#[test]
+fn the_pose_of_a_device_that_repeats_one_frame_does_not_stay_valid() {
+    let unit = Unit::left_at('0');
+    unit.borrow_mut().lifetime = Duration::ZERO;
+    let (seen, trouble) = track(&unit, |_| ());
+    assert_eq!(seen, [BOTH_SEEN, ["E0000001 missing", "E0000002 missing"]].concat());
+    assert!(trouble.unwrap().contains("has stopped measuring"));
 }

@@ -78,8 +78,11 @@ impl Tracked {
                     if *awaits_capture { ". Press Enter." } else { "…" }
                 ));
             }
-            if *awaits_capture && console.read_line(self.node)?.is_some() {
-                self.capture()?;
+            // An Enter that nobody has asked for must not capture the next pin.
+            while console.read_line(self.node)?.is_some() {
+                if *awaits_capture {
+                    self.capture()?;
+                }
             }
         }
         self.command = Some(Running { shown: guidance, ..running });

@@ -11,6 +11,9 @@ use madake_world::directory::Grip;
 use madake_world::viewer::Viewer;
 use madake_world::{Motion, Pose, environment::Action, tracking::Duty};
 
+/// An object so many metres or degrees from its tool has been moved by something else, and is put back.
+const ASTRAY: (f64, f64) = (0.003, 2.0);
+
 /// The way from the tools' frame into the world.
 #[derive(Default)]
 struct Room {
@@ -99,22 +102,31 @@ impl Tracked {
         }
         let Some(pose) = self.tools.locate(tool, reference) else {
             let is_lost = reference.into_iter().chain([tool]).any(|it| self.tools.is_lost(it, now));
-            let held = work.object.filter(|id| is_lost && stage.grip(*id) == Grip::Firm);
-            return held.map_or(Ok(()), |id| stage.environment.act(id, Action::LoseSight));
+            let id = work.object.filter(|id| is_lost && stage.grip(*id) != Grip::Stale);
+            let Some((id, last)) = id.zip(work.last_place) else { return Ok(()) };
+            // The user's own mouse may have moved it, or let go of it.
+            stage.carry(id, last)?;
+            return stage.environment.act(id, Action::LoseSight);
         };
         let (room, pose) = (self.room(stage, reference, work), pose.then(self.offset(tool, work)));
         let pose = room.place(work.steadier.smooth(now, pose, self.smoothing));
         let Some(id) = work.object else {
             if work.stylus.is_none() {
                 let (reply, ticket) = self.host.ticket(self.node);
-                work.stylus = Some(ticket);
+                (work.stylus, work.last_place) = (Some(ticket), Some(Motion::still(pose)));
                 stage.add_stylus(tool, pose, reply)?;
             }
             return Ok(());
         };
-        let is_due = work.steadier.is_moving(now, pose) || stage.grip(id) != Grip::Firm;
-        let Some(Motion { scale, .. }) = stage.motion(id).filter(|_| is_due) else { return Ok(()) };
-        stage.carry(id, Motion { scale: room.scale.unwrap_or(scale), ..Motion::still(pose) })
+        let Some(Motion { pose: shown, scale, .. }) = stage.motion(id) else { return Ok(()) };
+        let is_astray =
+            shown.distance_to(pose) > ASTRAY.0 || shown.angle_to(pose).to_degrees() > ASTRAY.1;
+        if work.steadier.is_moving(now, pose) || is_astray || stage.grip(id) != Grip::Firm {
+            let place = Motion { scale: room.scale.unwrap_or(scale), ..Motion::still(pose) };
+            stage.carry(id, place)?;
+            work.last_place = Some(place);
+        }
+        Ok(())
     }
 
     /// Of what a tool drives, from the tool.

@@ -11,7 +11,7 @@ mod store;
 mod tools;
 
 use madake_module::abi::{ROption, RStr, RVec};
-use madake_module::{Host, Module, ModuleId, NodeId, Place, Reply, Result};
+use madake_module::{Host, Module, ModuleId, NodeId, Place, Reply, Result, Time};
 use madake_world::console::Command;
 use madake_world::environment::Event;
 use madake_world::tracker::{Sighting, Tracker};
@@ -23,9 +23,13 @@ use std::{path::PathBuf, time::Duration};
 use store::Store;
 use tools::Tools;
 
+/// Without readings for this long, a change in the session makes the tools do their duties again.
+const LULL: Duration = Duration::from_millis(100);
+
 struct Tracked {
     host: Host<Self>,
     node: NodeId,
+    updated: Time,
     trackers: Vec<ModuleId>,
     stage: Option<Stage>,
     tools: Tools,
@@ -55,6 +59,7 @@ impl Module for Tracked {
         let home: PathBuf = host.setting("madake.home")?.unwrap_or_default();
         let mut this = Self {
             node: host.add_callback("update", Place::Root, Self::update)?,
+            updated: host.now(),
             trackers: Vec::new(),
             stage,
             tools: Tools::default(),
@@ -122,10 +127,14 @@ impl Tracked {
                 self.relieve(|_, duty| *duty == Duty::Pointer);
             }
         }
+        if self.tools.0.values().any(|it| it.work.object.is_some()) {
+            self.host.wake_at(self.node, Some(self.updated + LULL));
+        }
         Ok(())
     }
 
     fn update(&mut self) -> Result<()> {
+        self.updated = self.host.now();
         self.advance_calibration();
         for name in Vec::from_iter(self.tools.0.keys().cloned()) {
             let mut work = std::mem::take(&mut self.tools.get(&name).work);

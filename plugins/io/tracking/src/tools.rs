@@ -3,7 +3,7 @@
 use crate::steadying::Steadier;
 use madake_module::{Host, Result, Ticket, Time};
 use madake_world::tracker::{Reading, Sighting};
-use madake_world::{Pose, directory::ObjectId, tracking::Duty};
+use madake_world::{Motion, Pose, directory::ObjectId, tracking::Duty};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -27,6 +27,8 @@ pub(crate) struct Tool {
 pub(crate) struct Work {
     pub(crate) steadier: Steadier,
     pub(crate) object: Option<ObjectId>,
+    /// Where it has last put that.
+    pub(crate) last_place: Option<Motion>,
     pub(crate) stylus: Option<Ticket<ObjectId>>,
     /// Where a head was first seen, which counts as straight in front of the screen.
     pub(crate) straight: Option<Pose>,

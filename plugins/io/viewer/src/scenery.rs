@@ -38,7 +38,7 @@ pub(crate) struct Hit {
 }
 
 /// Around all that has been seen of the present objects, so that a moving one makes neither the view
-/// nor the ground breathe. Avatars and marks do not count.
+/// nor the ground breathe. Avatars, styluses and marks do not count.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Extent {
     pub(crate) bounds: Sphere,
@@ -156,7 +156,7 @@ impl Scenery {
         Some((end.bounds.centre, (end.bounds.centre - start.bounds.centre).norm() / scale))
     }
 
-    /// The first surface that a ray meets. It passes through avatars, marks and what is cut away.
+    /// The first surface that a ray meets. It passes through avatars, styluses, marks and what is cut away.
     pub(crate) fn pick(&self, ray: &Ray) -> Option<Hit> {
         let candidates =
             self.placed().filter(|(it, spot)| it.is_furniture() && ray.passes_through(spot.bounds));

@@ -104,6 +104,13 @@ fn a_click_between_a_snapshot_and_its_frame_finds_what_is_on_the_screen() {
 }
 
 #[test]
+fn a_stylus_across_the_room_does_not_widen_the_view() {
+    let stylus = Piece { is_personal: true, ..ball(2, [2.0, 0.0, 0.0], [1.0; 4]) };
+    let rig = Rig::new(vec![ball(1, [0.0; 3], [1.0; 4]), stylus]);
+    assert!(rig.display.scenery.extent.unwrap().bounds.radius < 0.1);
+}
+
+#[test]
 fn a_controller_carries_what_it_points_at_until_it_is_lost() {
     let (mut rig, mut hands) = (Rig::new(vec![ball(1, [0.0; 3], [1.0; 4])]), Hands::default());
     let [_, tip] =

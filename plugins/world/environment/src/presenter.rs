@@ -36,7 +36,7 @@ impl Presenter {
         stage.scene.change(
             self.id,
             Part::BODY,
-            Change::Identity(of.name.clone(), of.avatar_of()),
+            Change::Identity(of.name.clone(), of.avatar_of(), of.belongs_to.is_some()),
         )?;
         stage.scene.change(self.id, Part::BODY, Change::Motion(Motion::still(pose)))
     }

@@ -13,6 +13,7 @@ const MAX_LABEL_CHARACTERS: usize = 120;
 struct Object {
     name: RString,
     avatar_of: ROption<PeerId>,
+    is_personal: bool,
     parts: BTreeMap<Part, Box<Piece>>,
     /// By name, since the other object may come later, and has another id in a saved session.
     attachments: BTreeMap<Part, (RString, Part)>,
@@ -57,7 +58,7 @@ impl SceneProvider for Stage {
         if !std::mem::replace(&mut self.has_changed, true) {
             self.host.wake_last(self.changed);
         }
-        let Object { name, avatar_of, parts, attachments } =
+        let Object { name, avatar_of, is_personal, parts, attachments } =
             self.objects.entry(object).or_default();
         if parts.len() >= MAX_PARTS && !parts.contains_key(&part) {
             return Err(format!("an object may have {MAX_PARTS} parts").into());
@@ -73,7 +74,9 @@ impl SceneProvider for Stage {
             }
             Change::Weights(weights) => piece.weights = weights,
             Change::Attach(other, to) => _ = attachments.insert(part, (other, to)),
-            Change::Identity(called, peer) => (*name, *avatar_of) = (called, peer),
+            Change::Identity(called, peer, is_own) => {
+                (*name, *avatar_of, *is_personal) = (called, peer, is_own)
+            }
             Change::Remove if part == Part::BODY => _ = self.objects.remove(&object),
             Change::Remove => _ = (parts.remove(&part), attachments.remove(&part)),
         }
@@ -100,13 +103,18 @@ impl SceneProvider for Stage {
             HashMap::<_, _>::from_iter(things.map(|(id, it)| (&it.name, **id)))
         });
         let mut pieces = RVec::with_capacity(objects.len());
-        for (_, Object { avatar_of, parts, attachments, .. }) in &objects {
+        for (_, Object { avatar_of, is_personal, parts, attachments, .. }) in &objects {
             pieces.extend(parts.values().filter_map(|piece| {
                 let anchor = match attachments.get(&piece.part) {
                     Some((name, part)) => Some(PieceId { object: *names.get(name)?, part: *part }),
                     None => None,
                 };
-                Some(Piece { anchor: anchor.into(), avatar_of: *avatar_of, ..Piece::clone(piece) })
+                Some(Piece {
+                    anchor: anchor.into(),
+                    avatar_of: *avatar_of,
+                    is_personal: *is_personal,
+                    ..Piece::clone(piece)
+                })
             }));
         }
         Ok(pieces)

@@ -48,6 +48,7 @@ pub(crate) struct Item {
     /// The object that it is attached to.
     pub(crate) anchor: Option<ObjectId>,
     pub(crate) avatar_of: Option<PeerId>,
+    is_personal: bool,
     /// The item that its motion is relative to. It is itself if that is missing.
     pub(super) parent: Option<usize>,
     /// The item that cuts it.
@@ -57,7 +58,7 @@ pub(crate) struct Item {
 impl Item {
     /// Whether it is part of what the session is about, and can be seen.
     pub(crate) fn is_furniture(&self) -> bool {
-        self.look.figure().is_some() && self.avatar_of.is_none()
+        self.look.figure().is_some() && !self.is_personal
     }
 
     fn tint(&mut self, tint: Colour) {
@@ -107,6 +108,7 @@ pub(super) fn dress(pieces: &[Piece], wardrobe: &mut Wardrobe) -> Vec<Item> {
             motion: piece.motion,
             anchor: anchor.map(|it| it.object),
             avatar_of: piece.avatar_of.into(),
+            is_personal: piece.is_personal,
             parent: anchor.or(body).map(|id| index_of(id).unwrap_or(index)),
             cut: None,
         }
