@@ -7,6 +7,8 @@ const LONGEST_GAP: u32 = 3600;
 pub(crate) struct Tally {
     pub(crate) delivered: u64,
     last: Option<u32>,
+    /// Whether that may be no count: a first reply can say 0, and a later one something wild.
+    is_doubtful: bool,
     /// How far the counter has gone, and in how many gaps between frames.
     span: u64,
     gaps: u64,
@@ -18,16 +20,18 @@ impl Tally {
     /// Returns whether the frame is new.
     pub(crate) fn admit(&mut self, frame: u32) -> bool {
         let last = self.last.replace(frame);
-        // The first reply may say 0, whatever the counter is.
-        let gap = last.filter(|it| *it != 0).map(|last| frame.wrapping_sub(last));
-        if let Some(gap @ 1..=LONGEST_GAP) = gap {
+        if last == Some(frame) {
+            return false;
+        }
+        let gap = last.filter(|_| !self.is_doubtful).map(|last| frame.wrapping_sub(last));
+        self.is_doubtful = gap.map_or(frame == 0, |gap| gap > LONGEST_GAP);
+        if let Some(gap @ ..=LONGEST_GAP) = gap {
             self.span += u64::from(gap);
             self.gaps += 1;
             self.step = common_divisor(self.step, gap);
         }
-        let is_new = last != Some(frame);
-        self.delivered += u64::from(is_new);
-        is_new
+        self.delivered += 1;
+        true
     }
 
     /// Tracking has stopped, and the counter may go on from anywhere.
