@@ -89,10 +89,13 @@ fn escape_ignores_a_bundle_and_from_a_browser_the_window_says_so() {
         Participant::piped(colleague.command(&["open", &link]).env("DISPLAY", &screen.display));
     let question = screen.await_dialog();
     screen.press("Escape");
-    screen.click(eventually("the failure shows", || {
-        Some(screen.await_dialog()).filter(|it| *it != question)
-    }));
-    assert_eq!(guest.await_exit().code(), Some(1));
+    // A grab can hold parts of two frames, so the button is sought anew. The question's is never pressed.
+    let status = eventually("the failure is shown, and closed", || {
+        let is_another = |[x, y]: &[f64; 2]| (x - question[0]).hypot(y - question[1]) > 30.0;
+        screen.dialog().filter(is_another).into_iter().for_each(|button| screen.click(button));
+        guest.exit()
+    });
+    assert_eq!(status.code(), Some(1));
     guest.await_words("as you chose");
 }
 

@@ -235,8 +235,12 @@ impl Participant {
         rustix::process::kill_process(process, rustix::process::Signal::INT).unwrap();
     }
 
+    pub(crate) fn exit(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
     pub(crate) fn await_exit(&mut self) -> ExitStatus {
-        eventually("it exits", || self.child.try_wait().unwrap())
+        eventually("it exits", || self.exit())
     }
 
     pub(crate) fn quit(&mut self) {

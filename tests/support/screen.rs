@@ -56,13 +56,15 @@ impl Screen {
         image::RgbImage::from_raw(1280, 720, output.stdout).unwrap()
     }
 
-    /// Waits for a dialog, and returns the middle of its advised button.
+    /// The middle of a dialog's advised button, if one shows.
+    pub(crate) fn dialog(&self) -> Option<[f64; 2]> {
+        let (share, [left, top, right, bottom]) =
+            pictures::find(&self.grab(), |pixel| pixel == ACCENT);
+        (share > 5e-4).then(|| [left.midpoint(right) * 1280.0, top.midpoint(bottom) * 720.0])
+    }
+
     pub(crate) fn await_dialog(&self) -> [f64; 2] {
-        eventually("a dialog shows", || {
-            let (share, [left, top, right, bottom]) =
-                pictures::find(&self.grab(), |pixel| pixel == ACCENT);
-            (share > 5e-4).then(|| [left.midpoint(right) * 1280.0, top.midpoint(bottom) * 720.0])
-        })
+        eventually("a dialog shows", || self.dialog())
     }
 
     pub(crate) fn click(&self, [x, y]: [f64; 2]) {
