@@ -38,7 +38,7 @@ pub(crate) struct Driver<'a> {
     tools: BTreeMap<String, (Tally, Record)>,
     /// What the user has been told is wrong, so that a lasting trouble is told once.
     complaint: Option<String>,
-    pub(crate) has_tracked: bool,
+    has_tracked: bool,
 }
 
 impl<'a> Driver<'a> {

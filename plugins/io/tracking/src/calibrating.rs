@@ -28,11 +28,7 @@ impl Tracked {
             .as_ref()
             .ok_or("the pins are in a session; give its link or file with --session")?;
         let tip = self.store.all.tip(tool).unwrap_or_default();
-        Procedure::pivot(tool, frame.map(Into::into)).registration(
-            object,
-            tip,
-            stage.landmarks(object)?,
-        )
+        Procedure::registration(tool, frame.map(Into::into), object, tip, stage.landmarks(object)?)
     }
 
     pub(crate) fn guide(&self) -> Option<Guidance> {

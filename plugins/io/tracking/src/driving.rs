@@ -35,8 +35,9 @@ impl Tracked {
     /// Has a tool do its duty. What goes wrong is said once, and tried again with the next reading.
     pub(crate) fn drive(&self, tool: &str, work: &mut Work) {
         let duty = &self.tools.0[tool].duty;
-        if let Some(doubt) =
-            self.tools.doubt(tool).filter(|_| *duty != Duty::Idle && work.remarks.is_empty())
+        if *duty != Duty::Idle
+            && work.remarks.is_empty()
+            && let Some(doubt) = self.tools.doubt(tool)
         {
             self.remark(work, doubt);
         }

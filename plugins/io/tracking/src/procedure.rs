@@ -65,7 +65,8 @@ impl Procedure {
     }
 
     pub(crate) fn registration(
-        self,
+        tool: &str,
+        frame: Option<String>,
         object: &str,
         tip: [f64; 3],
         landmarks: Vec<Landmark>,
@@ -78,7 +79,7 @@ impl Procedure {
             touched: Vec::new(),
             has_slipped: false,
         };
-        Ok(Self { goal, ..self })
+        Ok(Self { tool: tool.into(), frame, goal, gathered: None })
     }
 
     pub(crate) fn guidance(&self) -> Guidance {
@@ -141,7 +142,7 @@ mod tests {
     fn registration() -> Procedure {
         let landmarks =
             ["a", "b", "c"].into_iter().zip(PINS).map(|(name, it)| (name.into(), it.into()));
-        Procedure::pivot("probe", None).registration("jaw", [0.0; 3], landmarks.collect()).unwrap()
+        Procedure::registration("probe", None, "jaw", [0.0; 3], landmarks.collect()).unwrap()
     }
 
     fn touch(

@@ -112,10 +112,13 @@ impl Tools {
 
     /// Advice for a name that no tracker has reported, once others have been.
     pub(crate) fn doubt(&self, tool: &str) -> Option<String> {
+        if self.0.get(tool).is_some_and(|it| it.sighting.is_some()) {
+            return None;
+        }
         let reported = Vec::from_iter(
             self.0.iter().filter(|(_, it)| it.sighting.is_some()).map(|(name, _)| name.as_str()),
         );
-        (!reported.is_empty() && !reported.contains(&tool))
+        (!reported.is_empty())
             .then(|| format!("no tracker has reported {tool:?} yet, only {}", reported.join(", ")))
     }
 }
