@@ -1,9 +1,11 @@
 //! The command line.
 
-use crate::commands::{bundles::PackOptions, cache::CacheCommand, key::KeyCommand, new::Kind};
+use crate::commands::{
+    bundles::PackOptions, cache::CacheCommand, demo, key::KeyCommand, new::Kind,
+};
 use crate::commands::{registry::PublishOptions, registry::RegistryCommand, trust::TrustCommand};
 use crate::{approval::Untrusted, standard};
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use madake_signing::ModuleName;
 use madake_world::models::Unit;
 use std::{net::IpAddr, path::PathBuf, time::Duration};
@@ -22,12 +24,7 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Host a built-in session, and join it from a second process
-    Demo {
-        #[arg(value_enum, value_name = "NAME", default_value = "jaw")]
-        demo: Demo,
-        #[command(flatten)]
-        session: SessionOptions,
-    },
+    Demo(demo::Options),
     /// Start a session and print its link
     Host {
         /// Model files (STL, OBJ, PLY, glTF), an object's or a session's folder, or a session's bundle
@@ -108,12 +105,6 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(external_subcommand)]
     OfModule(Vec<String>),
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Demo {
-    /// A guest turns a mandible and brings a drone
-    Jaw,
 }
 
 #[derive(Args, Default)]
@@ -224,7 +215,11 @@ pub(crate) struct LocalOptions {
 impl SessionOptions {
     /// Whether somebody looks on, in a window or a headset.
     pub(crate) fn is_watched(&self) -> bool {
-        !self.headless || self.stereo == Some(madake_world::viewer::Stereo::Xr)
+        !self.headless || self.is_immersed()
+    }
+
+    pub(crate) fn is_immersed(&self) -> bool {
+        self.stereo == Some(madake_world::viewer::Stereo::Xr)
     }
 
     /// Whether the standard streams are the control stream.

@@ -8,12 +8,12 @@ use std::{env, error::Error, fs, process::Command};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// What the demo's second participant brings. It is no standard module.
-const EXAMPLE: &str = "examples/drone";
+/// What the demos pack and serve. They are no standard modules.
+const EXAMPLES: [&str; 4] = ["breath", "drone", "handball", "lung"];
 
 fn main() -> Result<()> {
     for input in
-        ["plugins", "plugin-api", "kernel/core", "signing", EXAMPLE, "Cargo.toml", "Cargo.lock"]
+        ["plugins", "plugin-api", "kernel/core", "signing", "examples", "Cargo.toml", "Cargo.lock"]
     {
         println!("cargo::rerun-if-changed={input}");
     }
@@ -31,14 +31,17 @@ fn main() -> Result<()> {
     standard.sort();
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let built = build(&out, standard.iter().map(|(package, _)| package.as_str()).chain(["drone"]))?;
+    let built = build(&out, standard.iter().map(|(package, _)| package.as_str()).chain(EXAMPLES))?;
     let carry = |package: &str, folder: &Path| carry(package, folder, &built, &out);
     let list = standard.iter().map(|(package, folder)| carry(package, folder));
     fs::write(
         out.join("standard.rs"),
         format!("[{}]", list.collect::<Result<Vec<_>>>()?.join(",")),
     )?;
-    fs::write(out.join("example.rs"), carry("drone", Path::new(EXAMPLE))?)?;
+    for example in EXAMPLES {
+        let carried = carry(example, &Path::new("examples").join(example))?;
+        fs::write(out.join(example).with_extension("rs"), carried)?;
+    }
     fs::write(out.join("interface.rs"), format!("{:?}", sources("plugin-api".as_ref())?))?;
     Ok(())
 }

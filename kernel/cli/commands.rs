@@ -3,7 +3,7 @@
 pub(crate) mod bundles;
 pub(crate) mod cache;
 mod delegation;
-mod demo;
+pub(crate) mod demo;
 mod doctor;
 mod host;
 mod inspection;
@@ -16,7 +16,7 @@ mod session;
 pub(crate) mod trust;
 mod window;
 
-use crate::arguments::{self, Command, Demo};
+use crate::arguments::{self, Command};
 use crate::{MainThread, desktop, home::Home, terminal::Terminal};
 use anyhow::Result;
 use std::{process::ExitCode, sync::Arc};
@@ -28,7 +28,7 @@ pub(crate) fn run(
 ) -> Result<ExitCode> {
     let home = &Home::find()?.reporting_to(terminal);
     match command {
-        Command::Demo { demo: Demo::Jaw, session } => demo::run(session, terminal, main_thread)?,
+        Command::Demo(options) => demo::run(options, terminal, main_thread)?,
         Command::Host { sources, hosting, session } => {
             host::start(&sources, &hosting, session, terminal, main_thread)?.0.run()?;
         }

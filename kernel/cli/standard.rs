@@ -15,8 +15,15 @@ pub(crate) struct Carried {
 
 static STANDARD: &[Carried] = &include!(concat!(env!("OUT_DIR"), "/standard.rs"));
 
-/// A file for the demo's guest to pack, sign and serve. The loader knows nothing of it.
-pub(crate) static EXAMPLE: Carried = include!(concat!(env!("OUT_DIR"), "/example.rs"));
+/// Files for the demos to pack, sign and serve. The loader knows nothing of them.
+pub(crate) mod examples {
+    use super::Carried;
+
+    pub(crate) static BREATH: Carried = include!(concat!(env!("OUT_DIR"), "/breath.rs"));
+    pub(crate) static DRONE: Carried = include!(concat!(env!("OUT_DIR"), "/drone.rs"));
+    pub(crate) static HANDBALL: Carried = include!(concat!(env!("OUT_DIR"), "/handball.rs"));
+    pub(crate) static LUNG: Carried = include!(concat!(env!("OUT_DIR"), "/lung.rs"));
+}
 
 /// How a manifest describes the library `file`, which cargo has built of a crate for `target`.
 pub(crate) fn describe_library(crate_name: &str, target: &str, file: &str) -> Library {

@@ -1,147 +1,145 @@
-//! `demo`: hosts a mandible, and starts a second process that opens the link as a stranger would.
-//! That guest turns the jaw, and brings an object whose module the host has to download.
+//! `demo`: hosts a built-in session, and starts other processes that open its link as strangers would.
+
+mod guest;
+mod handball;
+mod jaw;
+mod lung;
 
 use super::{host, session::Session};
-use crate::approval::Untrusted;
 use crate::arguments::{HostOptions, SessionOptions};
-use crate::{MainThread, home::Home, standard::EXAMPLE, terminal::Terminal};
-use anyhow::{Context, Result, bail, ensure};
+use crate::{MainThread, home::Home, standard::Carried, terminal::Terminal};
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use madake_module::Place;
 use madake_registry::{Content, Draft};
-use madake_signing::{Contents, Scope, Stored, Trust};
-use madake_world::environment::{Condition, Environment};
+use madake_signing::Digest;
+use madake_world::environment::{Environment, Event};
 use madake_world::viewer::Viewer;
-use serde_json::{Value, json};
-use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{cell::Cell, rc::Rc, sync::Arc};
 
-/// How long a demo with nothing to look at goes on after the guest has done its part.
+/// How long a demo with nothing to look at goes on after its guests have done their part.
 const ENCORE: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Name {
+    /// A guest turns a mandible and brings a drone
+    Jaw,
+    /// Knock out 64 bricks, in turns with bots and whoever joins
+    Handball,
+    /// A trainee puts a tube into breathing lungs
+    Lung,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[arg(value_enum, value_name = "NAME", default_value = "jaw")]
+    demo: Name,
+    /// How many bots play handball, each in a process of its own [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=10))]
+    bots: Option<u8>,
+    #[command(flatten)]
+    session: SessionOptions,
+}
+
 pub(super) fn run(
-    options: SessionOptions,
+    options: Options,
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
 ) -> Result<()> {
-    let (home, scratch) = Home::find().and_then(|home| Ok((home.clone(), home.scratch()?)))?;
-    let (jaw, drone, guest_home) = (
-        scratch.path().join("jaw.ply"),
-        scratch.path().join("drone.bar"),
-        scratch.path().join("guest"),
-    );
-    std::fs::write(&jaw, madake_jaw::ply())?;
-    let (manifest, library) = EXAMPLE.describe();
-    let mut draft = Draft::new(manifest);
-    draft.add_library(library, Content::Bytes(EXAMPLE.library.into()))?;
-    let guest_files = Home::at(guest_home.clone());
-    let drone_digest = draft.write(&drone, Some(&guest_files.key()?))?.signed().digest();
-    let trust = Trust { key: home.key()?.public(), scope: Scope::Everyone, allows: Contents::Data };
-    Stored::update(&guest_files.trust_path(), |stored| stored.add(trust))?;
-
-    let (mut session, link) =
-        host::start(&[jaw], &HostOptions::default(), options, terminal, main_thread)?;
-    // The demo has just made this bundle itself. Giving --untrusted shows what a stranger's gets.
-    if session.options.untrusted.is_none() {
-        session.runtime.shared.loader.approver.allow_once(drone_digest);
-    }
-    let has_window = match session.runtime.service::<Viewer>() {
-        Ok(viewer) => session.runtime.wait_for(|reply| viewer.has_window(reply))?,
-        Err(_) => false,
-    };
-    let mut guest = Guest::start(&link, &guest_home, has_window)?;
-    let output = guest.direct(&drone)?;
-    let reporter = terminal.clone();
-    std::thread::spawn(move || {
-        narrate(output, &reporter).unwrap_or_else(|why| reporter.warn(format!("{why:#}")))
-    });
-
-    if !has_window && !terminal.json && session.options.duration.is_none() {
-        await_drone(&mut session, terminal)?;
-    }
-    session.run()
-}
-
-/// With no window and no script, the demo says what there would be to see, and ends.
-fn await_drone(session: &mut Session, terminal: &Terminal) -> Result<()> {
-    const PATIENCE: Duration = Duration::from_secs(60);
-    let runtime = &mut session.runtime;
-    let (environment, deadline) =
-        (runtime.service::<Environment>()?, runtime.kernel.now() + PATIENCE);
-    let condition = runtime.run_until(Some(deadline), |runtime| {
-        let objects = environment.objects().unwrap_or_default();
-        let drone =
-            objects.into_iter().find(|it| it.name == "drone" && it.condition != Condition::Waiting);
-        (drone.is_some() || runtime.kernel.now() >= deadline).then(|| drone.map(|it| it.condition))
-    })?;
-    match condition {
-        Some(Condition::Live) => terminal
-            .say("The drone's module was downloaded, verified and loaded here, and it flies."),
-        Some(_) => ensure!(
-            session.options.untrusted.is_some_and(|it| it != Untrusted::Once),
-            "the drone did not load"
-        ),
-        None => bail!("the guest did not bring the drone"),
-    }
-    terminal.say("With no window to watch, the demo ends; --screenshot demo.png shows it, and --for 10m keeps it.");
-    session.options.duration = Some(session.age() + ENCORE);
-    Ok(())
-}
-
-/// The second participant. It is ended when this is dropped.
-struct Guest(Child);
-
-impl Guest {
-    fn start(link: &str, home: &Path, has_window: bool) -> Result<Self> {
-        let child = Command::new(std::env::current_exe()?)
-            .args(["open", link, "--json", "--name", "Guest", "--untrusted", "ignore"])
-            .args(["--size", "640x480", "--avatar", "madake/avatar"])
-            .args((!has_window).then_some("--headless"))
-            .env("MADAKE_HOME", home)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn();
-        child.map(Self).context("cannot start the demo's second process")
-    }
-
-    /// Gives the guest its part, which it plays once it has joined, and returns its control stream.
-    fn direct(&mut self, drone: &Path) -> Result<ChildStdout> {
-        let script = [
-            json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 12 }),
-            json!({ "do": "add", "name": "drone", "module": drone.to_string_lossy(), "position": [0, 0.05, 0],
-                    "config": { "size": 0.03, "radius": 0.045 } }),
-            json!({ "do": "view", "eye": [0.16, 0.1, -0.26], "target": [0, 0.02, 0] }),
-        ];
-        let (mut input, output) =
-            self.0.stdin.take().zip(self.0.stdout.take()).context("the guest has no pipes")?;
-        script.iter().try_for_each(|command| writeln!(input, "{command}"))?;
-        Ok(output)
+    let Options { demo, bots, session } = options;
+    ensure!(bots.is_none() || demo == Name::Handball, "--bots is for `madake demo handball`");
+    let home = Home::find()?;
+    let scratch = home.scratch()?;
+    let stage = Stage { home, folder: scratch.path(), terminal, main_thread };
+    match demo {
+        Name::Jaw => jaw::run(&stage, session),
+        Name::Handball => handball::run(&stage, session, bots.unwrap_or(1)),
+        Name::Lung => lung::run(&stage, session),
     }
 }
 
-impl Drop for Guest {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
+struct Stage<'a> {
+    home: Home,
+    /// It goes when the demo ends.
+    folder: &'a Path,
+    terminal: &'a Arc<Terminal>,
+    main_thread: MainThread,
 }
 
-fn narrate(output: ChildStdout, terminal: &Terminal) -> Result<()> {
-    for line in BufReader::new(output).lines() {
-        let line: Value = serde_json::from_str(&line?)?;
-        ensure!(line["ok"] != false, "the guest cannot {}: {}", line["reply"], line["error"]);
-        ensure!(
-            line["state"] != "failed" && line["state"] != "refused",
-            "the guest cannot join: {}",
-            line["reason"]
+struct Hosted {
+    session: Session,
+    link: String,
+    has_window: bool,
+}
+
+impl Stage<'_> {
+    /// Writes an example's bundle, and signs it.
+    fn pack(&self, example: &Carried, signer: &Home) -> Result<(PathBuf, Digest)> {
+        let (manifest, library) = example.describe();
+        let path = self.folder.join(manifest.module.name.short()).with_extension("bar");
+        let mut draft = Draft::new(manifest);
+        draft.add_library(library, Content::Bytes(example.library.into()))?;
+        let digest = draft.write(&path, Some(&signer.key()?))?.signed().digest();
+        Ok((path, digest))
+    }
+
+    /// Hosts one object of an example that has been packed. `config` is a TOML table.
+    fn host_object(&self, name: &str, config: &str, options: SessionOptions) -> Result<Hosted> {
+        let project = format!(
+            "[module]\nname = 'demo/{name}'\nversion = '1.0.0'\n[[objects]]\nname = '{name}'\n\
+             module = 'example/{name}'\nfrom = {{ url = '{name}.bar' }}\nconfig = {config}"
         );
-        match line["reply"].as_str() {
-            Some("spin") => terminal.say("Guest sets the jaw turning"),
-            Some("add") => terminal.say("Guest brings a drone, and serves its module at a URL"),
-            _ => {}
-        }
+        std::fs::write(self.folder.join("madake.toml"), project)?;
+        self.host(self.folder.into(), options)
     }
-    Ok(())
+
+    fn host(&self, source: PathBuf, options: SessionOptions) -> Result<Hosted> {
+        let (mut session, link) = host::start(
+            &[source],
+            &HostOptions::default(),
+            options,
+            self.terminal,
+            self.main_thread.clone(),
+        )?;
+        let has_window = match session.runtime.service::<Viewer>() {
+            Ok(viewer) => session.runtime.wait_for(|reply| viewer.has_window(reply))?,
+            Err(_) => false,
+        };
+        Ok(Hosted { session, link, has_window })
+    }
+
+    /// With no window, no script and no time limit, a demo says what there would be to see, and ends.
+    fn is_only_told(&self, hosted: &Hosted) -> bool {
+        !hosted.has_window
+            && !self.terminal.json
+            && !hosted.session.options.is_immersed()
+            && hosted.session.options.duration.is_none()
+    }
+
+    fn end_soon(&self, session: &mut Session) {
+        self.terminal.say("With no window to watch, the demo ends; --screenshot demo.png shows it, and --for 10m keeps it.");
+        session.options.duration = Some(session.age() + ENCORE);
+    }
+
+    /// Runs until an object's log begins so, if the demo is only told, and then to its end.
+    fn run_until_logged(&self, mut hosted: Hosted, words: &'static str) -> Result<()> {
+        if self.is_only_told(&hosted) && await_log(&mut hosted.session, words)? {
+            self.end_soon(&mut hosted.session);
+        }
+        hosted.session.run()
+    }
+}
+
+/// Returns false if the user has left first.
+fn await_log(session: &mut Session, words: &'static str) -> Result<bool> {
+    let (runtime, is_logged) = (&mut session.runtime, Rc::new(Cell::new(false)));
+    let (environment, flag) = (runtime.service::<Environment>()?, is_logged.clone());
+    runtime.host.add_callback("demo", Place::After(environment.node()?), move |_| {
+        let is_it = |event: &Event| matches!(event, Event::Log(_, text) if text.starts_with(words));
+        flag.set(flag.get() || environment.events()?.iter().any(is_it));
+        Ok(())
+    })?;
+    Ok(runtime.run_until(None, |_| is_logged.get().then_some(())).is_ok())
 }

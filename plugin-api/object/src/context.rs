@@ -1,7 +1,7 @@
 use crate::records::{self, Effect, Query};
 use crate::{Colour, Fidelity, Motion, Part, Participant, PeerId, Result, Shape, Time, Timer};
 use serde::de::DeserializeOwned;
-use std::{fmt::Display, io::Write};
+use std::{fmt::Display, io::Write, str::FromStr};
 
 /// All that an object can see and do while it handles one event.
 ///
@@ -41,6 +41,17 @@ impl Context<'_> {
         self.query(Query::Motion(name)).flatten()
     }
 
+    /// What the local user has chosen with `--set OWNER/NAME.KEY=VALUE`, where `OWNER/NAME` is this
+    /// module. Unlike the config, it differs from copy to copy.
+    pub fn setting<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
+        let text: Option<String> = self.query(Query::Setting(key)).flatten();
+        let parse = |text: String| {
+            text.parse()
+                .map_err(|why| format!("the setting {key} cannot be {text:?}: {why}").into())
+        };
+        text.map(parse).transpose()
+    }
+
     /// Calls a library module, which must be among this module's `[dependencies]`.
     pub fn call(&self, library: &str, request: &[u8]) -> Result<Vec<u8>> {
         let answer: Option<Result<_, String>> = self.query(Query::Call(library, request));
@@ -69,6 +80,21 @@ impl Context<'_> {
     /// that the other has accepted; or else [`pass_failed`](crate::Object::pass_failed) comes.
     pub fn pass_to(&mut self, participant: PeerId) {
         self.emit(Effect::Pass(participant));
+    }
+
+    /// Makes this copy the owner, unless somebody holds the object. It is for a protocol that knows
+    /// its owner to be dead before the session does, which takes ten seconds. Of several copies that
+    /// do so at once, one stays the owner.
+    pub fn take_over(&mut self) {
+        self.emit(Effect::TakeOver);
+    }
+
+    /// Makes this an object that everyone uses at once. Whatever takes hold of it then moves this part
+    /// and not the body, by [`Input::MovePart`](crate::Input::MovePart): a mouse slides it along the
+    /// body's X and Y, and a controller or a tracked tool carries it. No input takes ownership, so tell
+    /// the other copies what they need to know.
+    pub fn set_handle(&mut self, part: Part) {
+        self.emit(Effect::Handle(part));
     }
 
     /// Gives a part a shape.
@@ -124,8 +150,6 @@ impl Context<'_> {
     }
 
     fn query<T: DeserializeOwned>(&self, query: Query) -> Option<T> {
-        let mut question = Vec::new();
-        records::write(&mut question, &query);
-        records::read(&(self.ask)(&question)).next()
+        records::read(&(self.ask)(&records::one(&query))).next()
     }
 }

@@ -76,7 +76,7 @@ pub use object::{Input, Message, Object, Participant, PeerId, Setup, Timer};
 pub use pair::Pair;
 pub use pose::Pose;
 pub use reckoning::{Order, Reckoner, Tolerance};
-pub use shape::{Colour, MAX_WEIGHTS, Part, Shape};
+pub use shape::{Align, Colour, MAX_WEIGHTS, Part, Shape};
 
 /// How a session calls a native object module. Authors need none of it.
 pub mod service {

@@ -1,7 +1,6 @@
 //! Modules that objects call: bytes in, bytes out.
 
-use crate::Result;
-use crate::records::{self, Query};
+use crate::{Result, records};
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
 use std::{collections::HashMap, marker::PhantomData};
@@ -67,13 +66,7 @@ impl Libraries {
     }
 }
 
-/// Calls a library by name.
-pub(crate) type Dispatch<'a> = dyn Fn(&str, &[u8]) -> Result<Vec<u8>> + 'a;
-
-/// The answer to a query, if it is a call.
-pub(crate) fn answer_call(query: &[u8], dispatch: &Dispatch) -> Option<Vec<u8>> {
-    let Query::Call(name, request) = records::read(query).next()? else { return None };
-    let mut answer = Vec::new();
-    records::write(&mut answer, &dispatch(name, request).map_err(|error| error.to_string()));
-    Some(answer)
+/// The record that answers a call.
+pub(crate) fn answer(outcome: Result<Vec<u8>>) -> Vec<u8> {
+    records::one(&outcome.map_err(|error| error.to_string()))
 }

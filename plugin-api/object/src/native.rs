@@ -1,8 +1,9 @@
 //! An [`Object`] as a native module.
 
 use crate::instance::Instance;
-use crate::library::{Libraries, answer_call};
-use crate::{Object, Result, Time, records};
+use crate::library::{Libraries, answer};
+use crate::records::{self, Query};
+use crate::{Object, Result, Time};
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
 use std::collections::HashMap;
@@ -11,7 +12,7 @@ interface! {
     /// Answers an object while it handles an event.
     pub struct Queries = "object-queries/1";
     pub trait QueriesProvider {
-        /// Takes one [`Query`](records::Query) record and returns its answer.
+        /// Takes one [`Query`] record and returns its answer.
         fn ask(&mut self, query: RSlice<'_, u8>) -> Result<RVec<u8>>;
     }
 }
@@ -30,12 +31,15 @@ interface! {
 pub struct ObjectModule<T> {
     copies: HashMap<u64, Instance<T>>,
     libraries: Libraries,
+    host: Host<Self>,
+    name: String,
 }
 
 impl<T: Object> Module for ObjectModule<T> {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Objects>()?;
-        Ok(Self { copies: HashMap::new(), libraries: Libraries::of(&host)? })
+        let (libraries, name) = (Libraries::of(&host)?, host.me()?.name.into());
+        Ok(Self { copies: HashMap::new(), libraries, host, name })
     }
 }
 
@@ -49,9 +53,13 @@ impl<T: Object> ObjectsProvider for ObjectModule<T> {
         queries: &Queries,
     ) -> Result<()> {
         let instance = self.copies.entry(copy).or_default();
-        let ask = |query: &[u8]| {
-            let called = answer_call(query, &|name, request| self.libraries.call(name, request));
-            called.unwrap_or_else(|| queries.ask(query.into()).unwrap_or_default().into())
+        let ask = |query: &[u8]| match records::read(query).next() {
+            Some(Query::Call(name, request)) => answer(self.libraries.call(name, request)),
+            Some(Query::Setting(key)) => {
+                let setting = self.host.setting::<String>(&format!("{}.{key}", self.name));
+                records::one(&setting.unwrap_or_default())
+            }
+            _ => queries.ask(query.into()).unwrap_or_default().into(),
         };
         for event in records::read(&events) {
             instance.handle(now, event, effects, &ask);

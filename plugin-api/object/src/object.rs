@@ -19,13 +19,15 @@ pub trait Object: Sized + 'static {
     /// This copy has become the owner or ceased to be: see [`Context::is_owner`].
     fn ownership_changed(&mut self, context: &mut Context) {}
 
-    /// A [`Context::pass_to`] was not accepted within three seconds. This copy is still the owner.
+    /// A [`Context::pass_to`] was not accepted within three seconds and three round trips. This copy
+    /// is still the owner.
     fn pass_failed(&mut self, context: &mut Context) {}
 
     /// Somebody has come or gone: see [`Context::participants`].
     fn presence_changed(&mut self, context: &mut Context) {}
 
-    /// The local user did something to the object, and has been made its owner first.
+    /// The local user did something to the object. Unless it has a [handle](Context::set_handle),
+    /// they have been made its owner first.
     fn input(&mut self, context: &mut Context, input: Input) {}
 
     /// Another copy sent bytes. They come from the network: expect anything.
@@ -42,8 +44,8 @@ pub trait Object: Sized + 'static {
 
     /// Takes on what an owner saved. Unless you say otherwise, a saved state is one more message.
     ///
-    /// While the state keeps a part moving and no message follows it, it comes again whenever its
-    /// `sent` is better known or the clocks have drifted apart.
+    /// While a part moves or a timer is set, and no message has followed the state, it comes again
+    /// whenever its `sent` is better known or the clocks have drifted apart.
     fn restore(&mut self, context: &mut Context, state: Message) {
         self.receive(context, state);
     }
@@ -97,6 +99,8 @@ pub enum Input {
     Paint(Colour),
     /// The user whose avatar it is points from one point of the world at another, or at nothing.
     Point(Option<[[f64; 3]; 2]>),
+    /// The tracked tool that moves its [handle](Context::set_handle) is out of sight, until the next move.
+    LoseSight,
 }
 
 /// Bytes from another copy of the object.

@@ -1,20 +1,25 @@
 //! For an object's unit tests.
 
 use crate::instance::Instance;
-use crate::library::{Dispatch, answer_call};
-use crate::records::{self, Effect, Event};
-use crate::{Input, Message, Motion, Object, Part, PeerId, Pose, Result, Setup, Time, Timer};
+use crate::library::answer;
+use crate::records::{self, Effect, Event, Query};
+use crate::{
+    Input, Message, Motion, Object, Part, Participant, PeerId, Pose, Result, Setup, Time, Timer,
+};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+/// Calls a library by name.
+type Dispatch = dyn Fn(&str, &[u8]) -> Result<Vec<u8>>;
+
 /// An owner and a replica, joined with no network: what one sends, the other receives at once.
 /// They are the participants 0 and 1, and swap roles when one passes the object to the other.
-/// Queries find nobody and nothing.
+/// Queries find those two, and no other object and no setting.
 pub struct Pair<T> {
     sides: [Side<T>; 2],
     owner: usize,
     config: String,
-    libraries: Box<Dispatch<'static>>,
+    libraries: Box<Dispatch>,
     now: Time,
     bytes_sent: usize,
 }
@@ -60,6 +65,11 @@ impl<T: Object> Pair<T> {
     /// The owner's user does something.
     pub fn input(&mut self, input: Input) {
         self.tell(self.owner, Event::Input(input));
+    }
+
+    /// The other's user does something, as it can to an object with a handle.
+    pub fn replica_input(&mut self, input: Input) {
+        self.tell(1 - self.owner, Event::Input(input));
     }
 
     /// Lets time pass, and fires the timers that fall due.
@@ -121,13 +131,26 @@ impl<T: Object> Pair<T> {
         self.handle(side, Event::Create(PeerId(side as u64), setup))
     }
 
+    fn swap_roles(&mut self) {
+        let old = self.owner;
+        self.owner = 1 - old;
+        self.tell(old, Event::Ownership(false));
+        self.tell(1 - old, Event::Ownership(true));
+    }
+
     fn tell(&mut self, side: usize, event: Event) {
         self.handle(side, event).expect("only `create` fails");
     }
 
     fn handle(&mut self, side: usize, event: Event) -> Result<()> {
         let mut effects = Vec::new();
-        let ask = |query: &[u8]| answer_call(query, &*self.libraries).unwrap_or_default();
+        let ask = |query: &[u8]| match records::read(query).next() {
+            Some(Query::Call(name, request)) => answer((self.libraries)(name, request)),
+            Some(Query::Participants) => records::one(&Vec::from(
+                [0, 1].map(|id| Participant::new(PeerId(id), id.to_string())),
+            )),
+            _ => Vec::new(),
+        };
         self.sides[side].instance.handle(self.now, event, &mut effects, &ask);
         let (other, now) = (1 - side, self.now);
         let message = |bytes| Message::new(PeerId(side as u64), now, bytes);
@@ -141,10 +164,9 @@ impl<T: Object> Pair<T> {
                 Effect::Saved(bytes) => self.tell(other, Event::Restore(message(bytes))),
                 Effect::Pass(to) if side == self.owner && to == PeerId(other as u64) => {
                     self.tell(side, Event::Save);
-                    self.owner = other;
-                    self.tell(side, Event::Ownership(false));
-                    self.tell(other, Event::Ownership(true));
+                    self.swap_roles();
                 }
+                Effect::TakeOver if side != self.owner => self.swap_roles(),
                 Effect::Pass(_) if side == self.owner => self.tell(side, Event::PassFailed),
                 Effect::Motion(Part::BODY, motion) => self.sides[side].body = motion,
                 Effect::Timer(timer, Some(time)) => _ = self.sides[side].timers.insert(timer, time),

@@ -68,6 +68,10 @@ pub enum Effect<'a> {
     Weights(Part, [f32; crate::MAX_WEIGHTS]),
     /// Attach a part to a part of the object with this name.
     Attach(Part, &'a str, Part),
+    /// Become the owner.
+    TakeOver,
+    /// Have users move this part, and take no ownership.
+    Handle(Part),
 }
 
 /// From an object to the session, answered at once with one record, or none if the tag is unknown.
@@ -80,6 +84,8 @@ pub enum Query<'a> {
     Participants,
     /// A call to the library of this name: a `Result<Vec<u8>, String>`.
     Call(&'a str, &'a [u8]),
+    /// The module's local setting with this key: an `Option<String>`.
+    Setting(&'a str),
 }
 
 /// Appends one record. Nothing is appended of a value that is too long for the length field.
@@ -90,6 +96,12 @@ pub fn write(records: &mut impl Write, value: &impl Serialize) {
         let _ = records.write_all(&length.to_le_bytes());
         let _ = postcard::to_io(value, records);
     }
+}
+
+pub(crate) fn one(value: &impl Serialize) -> Vec<u8> {
+    let mut record = Vec::new();
+    write(&mut record, value);
+    record
 }
 
 /// The records that this build understands.

@@ -78,4 +78,29 @@ pub enum Shape {
     /// Nothing itself. Its colour goes to the object that the part is attached to, where white
     /// leaves the colours as they are, and an opacity of 0 hides it.
     Tint,
+    /// A line of up to 120 characters that faces +Z. Unlike a label, it lies in the scene.
+    Text {
+        /// What it says.
+        text: String,
+        /// Of the line, whose middle is level with the part's origin.
+        height: f32,
+        /// Where along it that origin is.
+        align: Align,
+    },
+    /// Nothing itself. A view starts from its +Z side.
+    Viewpoint {
+        /// How far around its origin the view reaches.
+        radius: f32,
+    },
+}
+
+/// A place along a line of text.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, StableAbi)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "they are as named")]
+pub enum Align {
+    Left,
+    Centre,
+    Right,
 }

@@ -189,8 +189,10 @@ interface! {
         /// what belongs to them.
         fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()>;
         /// Asks `peer` to take over an object that we own. It accepts if it runs the object. We stay
-        /// the owner until then, and the offer lapses after three seconds.
-        fn offer(&mut self, id: ObjectId, peer: PeerId) -> Result<()>;
+        /// the owner until then, or until the offer lapses.
+        fn offer(&mut self, id: ObjectId, peer: PeerId, lapse: Time) -> Result<()>;
+        /// Takes an object as if its owner had left. It fails as `claim` does.
+        fn take_over(&mut self, id: ObjectId) -> Result<()>;
         /// Says whether an object runs here. Only then do we adopt it, or go on owning it.
         fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()>;
         /// Publishes the present state of an object that we own: at most [`MAX_STATE`] bytes.

@@ -1,7 +1,7 @@
 //! The session, as a user interface sees it.
 
 use crate::channels::Peer;
-use crate::directory::{ObjectId, Ownership};
+use crate::directory::{Grip, ObjectId, Ownership};
 use crate::{Colour, Fidelity, Motion, Part, PeerId, Pose};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
@@ -66,7 +66,18 @@ pub struct Addition {
     pub is_personal: bool,
 }
 
-/// What the local user does to an object. Each takes ownership, unless somebody else holds it.
+/// The part that moves when a user takes hold of an object that everyone uses at once.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub struct Handle {
+    /// Which part.
+    pub part: Part,
+    /// How the local user holds it.
+    pub grip: Grip,
+}
+
+/// What the local user does to an object. Unless that has a [`Handle`], each takes ownership, and
+/// fails while somebody else holds it.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, StableAbi)]
 #[expect(clippy::large_enum_variant, reason = "a box would cost each update an allocation")]
@@ -130,6 +141,8 @@ interface! {
         /// How a part goes on from now if nobody acts: the start for an [`Action::Move`] that
         /// changes one thing. With local lag, it is ahead of what is shown.
         fn onward(&mut self, id: ObjectId, part: Part) -> Result<Motion>;
+        /// An object's handle, if it has one.
+        fn handle(&mut self, id: ObjectId) -> Result<ROption<Handle>>;
         /// Adds an object for everyone, once it has loaded here.
         fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()>;
         /// Swaps an object's module for everyone, once the new one has loaded here. The new copies

@@ -2,7 +2,7 @@
 
 use crate::bundles::{Digest, Files};
 use crate::directory::ObjectId;
-use crate::{Colour, MAX_WEIGHTS, Motion, Part, PeerId};
+use crate::{Align, Colour, MAX_WEIGHTS, Motion, Part, PeerId};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RString, RVec};
 use madake_module::{NodeId, Result, interface};
@@ -31,6 +31,10 @@ pub enum Shape {
     Cut,
     /// Gives its colour to its anchor's object. White changes nothing but the opacity.
     Tint,
+    /// A line of this height that faces +Z, with the origin at this place along its middle.
+    Text(RString, f32, Align),
+    /// A view starts from its +Z side, and reaches this far around it.
+    Viewpoint(f32),
 }
 
 /// How much of each morph target shows.
@@ -88,14 +92,28 @@ pub struct Piece {
     pub avatar_of: ROption<PeerId>,
     /// Whether its object is one participant's own, as an avatar or a stylus is.
     pub is_personal: bool,
+    /// Whether it is what moves when a user takes hold of its object.
+    pub is_handle: bool,
 }
 
 impl Piece {
     /// With no shape, at rest at the origin.
     pub fn new(object: ObjectId, part: Part) -> Self {
-        let (shape, colour, label, motion, weights, anchor, avatar_of, is_personal) =
+        let (shape, colour, label, motion, weights, anchor, avatar_of, is_personal, is_handle) =
             Default::default();
-        Self { object, part, shape, colour, label, motion, weights, anchor, avatar_of, is_personal }
+        Self {
+            object,
+            part,
+            shape,
+            colour,
+            label,
+            motion,
+            weights,
+            anchor,
+            avatar_of,
+            is_personal,
+            is_handle,
+        }
     }
 
     /// Which it is.
@@ -133,6 +151,8 @@ pub enum Change {
     Attach(RString, Part),
     /// The object has this name, stands for this participant, and is or is not personal.
     Identity(RString, ROption<PeerId>, bool),
+    /// The part is its object's handle.
+    Handle,
     /// The part goes; with the body goes the whole object.
     Remove,
 }
@@ -146,6 +166,9 @@ impl Change {
             Self::Shape(Shape::Cuboid(size)) => are_finite(size),
             Self::Shape(Shape::Sphere(radius)) => radius.is_finite(),
             Self::Shape(Shape::Cylinder(radius, length)) => are_finite(&[*radius, *length]),
+            Self::Shape(Shape::Text(_, size, _) | Shape::Viewpoint(size)) => {
+                size.is_normal() && *size > 0.0
+            }
             Self::Shape(Shape::File(file)) => (file.scale as f32).is_normal(),
             Self::Shape(Shape::Mesh(mesh)) => {
                 let is_vertex = |index: &u32| (*index as usize) < mesh.positions.len();
@@ -161,7 +184,7 @@ impl Change {
             Self::Motion(motion) => motion.is_valid(),
             Self::Weights(weights) => are_finite(weights),
             Self::Shape(_) | Self::Label(_) | Self::Remove => true,
-            Self::Attach(..) | Self::Identity(..) => true,
+            Self::Attach(..) | Self::Identity(..) | Self::Handle => true,
         };
         if is_valid { Ok(()) } else { Err("a number is not finite, or is out of range".into()) }
     }

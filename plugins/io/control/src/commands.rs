@@ -48,6 +48,7 @@ pub(crate) enum Command {
     },
     Grab {
         object: String,
+        part: Option<Part>,
     },
     Release {
         object: String,
@@ -162,11 +163,11 @@ impl Control {
                     Motion { pose, ..motion.stopped_at(now) }
                 });
             }
-            Command::Grab { object } => {
+            Command::Grab { object, part } => {
                 let ObjectInfo { id, motion, .. } = self.find(&object)?;
                 return self
                     .environment
-                    .act(id, Action::Grab(Part::BODY, motion.at(now).position))
+                    .act(id, Action::Grab(self.part_of(id, part)?, motion.at(now).position))
                     .map(|()| DONE);
             }
             Command::Release { object } => {
@@ -249,9 +250,15 @@ impl Control {
         part: Option<Part>,
         change: impl FnOnce(Motion) -> Motion,
     ) -> Result<Outcome> {
-        let (id, part) = (self.find(object)?.id, part.unwrap_or(Part::BODY));
+        let id = self.find(object)?.id;
+        let part = self.part_of(id, part)?;
         let motion = change(self.environment.onward(id, part)?);
         self.environment.act(id, Action::Move(part, motion)).map(|()| DONE)
+    }
+
+    /// The part that a command names, or else the one that a user would take hold of.
+    fn part_of(&self, id: ObjectId, named: Option<Part>) -> Result<Part> {
+        Ok(named.unwrap_or(self.environment.handle(id)?.map_or(Part::BODY, |it| it.part)))
     }
 
     pub(crate) fn find(&self, wanted: &str) -> Result<ObjectInfo> {

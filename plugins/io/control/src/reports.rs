@@ -1,10 +1,11 @@
 //! The JSON form of events and of what commands report.
 
-use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place};
+use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place, abi::RSome};
 use madake_world::bundles::Standing;
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::environment::{Condition, Event, ObjectInfo};
-use madake_world::{Part, Pose, channels::Peer, scene::Piece};
+use madake_world::scene::{Piece, Shape};
+use madake_world::{Part, Pose, channels::Peer};
 use serde_json::{Value, json};
 use std::time::UNIX_EPOCH;
 
@@ -52,10 +53,24 @@ pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {
 
 pub(crate) fn parts(object: ObjectId, pieces: &[Piece], clock: Clock) -> Value {
     let (now, unix) = (clock.now(), UNIX_EPOCH.elapsed().unwrap_or_default());
-    let describe = |Piece { part, motion, .. }: &Piece| {
-        let Pose { position, rotation } = motion.at(now);
-        json!({ "part": part, "position": position, "rotation": rotation, "scale": motion.scale_at(now) })
-    };
+    let describe =
+        |Piece { part, motion, colour, weights, shape, label, is_handle, .. }: &Piece| {
+            let text = match shape {
+                RSome(Shape::Text(text, ..)) => text,
+                _ => label,
+            };
+            let Pose { position, rotation } = motion.at(now);
+            json!({
+                "part": part,
+                "position": position,
+                "rotation": rotation,
+                "scale": motion.scale_at(now),
+                "colour": colour,
+                "weights": weights,
+                "text": text,
+                "handle": is_handle,
+            })
+        };
     let parts = pieces.iter().filter(|piece| piece.object == object && piece.part != Part::BODY);
     json!({ "time": unix.as_secs_f64(), "parts": Value::from_iter(parts.map(describe)) })
 }

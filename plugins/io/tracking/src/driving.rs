@@ -31,6 +31,13 @@ impl Room {
     }
 }
 
+/// Moves and turns `home` as a tool has moved and turned.
+fn imitate(home: Pose, [from, to]: [Pose; 2]) -> Pose {
+    let position =
+        [0, 1, 2].map(|axis| home.position[axis] + to.position[axis] - from.position[axis]);
+    Pose { position, ..to.then(from.inverse()).then(home) }
+}
+
 impl Tracked {
     /// Has a tool do its duty. What goes wrong is said once, and tried again with the next reading.
     pub(crate) fn drive(&self, tool: &str, work: &mut Work) {
@@ -78,10 +85,8 @@ impl Tracked {
         if !work.steadier.is_moving(now, pose) {
             return Ok(());
         }
-        let ahead = [0.0, 0.0, self.screen_distance];
-        let position =
-            [0, 1, 2].map(|axis| ahead[axis] + pose.position[axis] - straight.position[axis]);
-        let head = Motion::still(Pose { position, ..pose.then(straight.inverse()) });
+        let head =
+            Motion::still(imitate(Pose::at([0.0, 0.0, self.screen_distance]), [straight, pose]));
         self.host.find::<Viewer>().ok_or("there is no viewer")?.set_head(RSome(head))
     }
 
@@ -120,8 +125,18 @@ impl Tracked {
             return Ok(());
         };
         let Some(Motion { pose: shown, scale, .. }) = stage.motion(id) else { return Ok(()) };
-        let is_astray =
-            shown.distance_to(pose) > ASTRAY.0 || shown.angle_to(pose).to_degrees() > ASTRAY.1;
+        let handle = stage.pose_of_handle(id);
+        let pose = match handle {
+            // With no registration, the tracker's frame may be metres from the object.
+            Some(handle) if room.scale.is_none() => imitate(
+                *work.home.get_or_insert(handle),
+                [*work.straight.get_or_insert(pose), pose],
+            ),
+            _ => pose,
+        };
+        // A handle goes only where its object lets it.
+        let is_astray = handle.is_none()
+            && (shown.distance_to(pose) > ASTRAY.0 || shown.angle_to(pose).to_degrees() > ASTRAY.1);
         if work.steadier.is_moving(now, pose) || is_astray || stage.grip(id) != Grip::Firm {
             let place = Motion { scale: room.scale.unwrap_or(scale), ..Motion::still(pose) };
             stage.carry(id, place)?;
@@ -143,15 +158,15 @@ impl Tracked {
         own.map_or(Pose::at(tip.unwrap_or_default()), |it| self.rely_on(it, work))
     }
 
-    /// Tools move relative to a registered model that no tool drives, wherever that is put.
+    /// Tools move relative to a registered model that no tool carries, wherever that is put.
     fn room(&self, stage: &Stage, reference: Option<&str>, work: &mut Work) -> Room {
         let found = self.store.all.registrations.iter().find_map(|it| {
+            let id = stage.ids.get(&it.object).filter(|_| it.frame.as_deref() == reference)?;
             let is_driven =
                 self.tools.with_duty(&Duty::Object(it.object.as_str().into())).is_some();
-            let id = stage
-                .ids
-                .get(&it.object)
-                .filter(|_| it.frame.as_deref() == reference && !is_driven)?;
+            if is_driven && stage.handle(*id).is_none() {
+                return None;
+            }
             let Motion { pose, scale, .. } = stage.motion(*id)?;
             Some(Room {
                 on_model: self.rely_on(it, work).inverse(),

@@ -5,7 +5,7 @@ use madake_module::abi::RSome;
 use madake_module::{Host, Reply, Result};
 use madake_world::channels::{Channels, Peer};
 use madake_world::directory::{Directory, Grip, ObjectId};
-use madake_world::environment::{Action, Addition, Environment, Source};
+use madake_world::environment::{Action, Addition, Environment, Handle, Source};
 use madake_world::scene::{PieceId, Scene, Shape};
 use madake_world::{Motion, Part, Pose};
 use serde_json::json;
@@ -43,16 +43,32 @@ impl Stage {
         self.environment.onward(id, Part::BODY).ok()
     }
 
-    /// How we hold it.
-    pub(crate) fn grip(&self, id: ObjectId) -> Grip {
-        self.directory.ownership(id).map_or(Grip::None, |it| it.grip_of(self.me.id))
+    pub(crate) fn handle(&self, id: ObjectId) -> Option<Handle> {
+        self.environment.handle(id).ok()?.into()
     }
 
+    /// In the world.
+    pub(crate) fn pose_of_handle(&self, id: ObjectId) -> Option<Pose> {
+        let handle = self.environment.onward(id, self.handle(id)?.part).ok()?;
+        Some(self.motion(id)?.pose.then(handle.pose))
+    }
+
+    /// How we hold it.
+    pub(crate) fn grip(&self, id: ObjectId) -> Grip {
+        let as_owner = || Some(self.directory.ownership(id).ok()?.grip_of(self.me.id));
+        self.handle(id).map(|it| it.grip).or_else(as_owner).unwrap_or_default()
+    }
+
+    /// Takes an object, or its handle if it has one, to a place in the world.
     pub(crate) fn carry(&self, id: ObjectId, to: Motion) -> Result<()> {
+        let (part, motion) = match self.handle(id).zip(self.motion(id)) {
+            Some((handle, body)) => (handle.part, Motion::still(body.pose.inverse().then(to.pose))),
+            None => (Part::BODY, to),
+        };
         if self.grip(id) == Grip::None {
-            self.environment.act(id, Action::Grab(Part::BODY, to.pose.position))?;
+            self.environment.act(id, Action::Grab(part, to.pose.position))?;
         }
-        self.environment.act(id, Action::Move(Part::BODY, to))
+        self.environment.act(id, Action::Move(part, motion))
     }
 
     /// It stands along Y, with its tip at the origin.

@@ -30,8 +30,10 @@ pub(crate) struct Work {
     /// Where it has last put that.
     pub(crate) last_place: Option<Motion>,
     pub(crate) stylus: Option<Ticket<ObjectId>>,
-    /// Where a head was first seen, which counts as straight in front of the screen.
+    /// Where it was first seen. For a head, that counts as straight in front of the screen.
     pub(crate) straight: Option<Pose>,
+    /// Where the handle that it moves was then.
+    pub(crate) home: Option<Pose>,
     /// So that each is said once.
     pub(crate) remarks: Vec<String>,
 }

@@ -2,8 +2,8 @@
 
 use crate::display::Display;
 use crate::errands::Errand;
+use crate::held::Held;
 use crate::scenery::Hit;
-use madake_world::{Motion, Part, directory::ObjectId, environment::Action};
 use nalgebra::{Point2, Point3, Vector2};
 
 /// A press that strays no more pixels than this is a click.
@@ -26,34 +26,6 @@ pub(crate) enum Grip {
     Turn,
     /// Slides an object, or the eye, across the view.
     Slide,
-}
-
-/// An object in the user's hand.
-pub(crate) struct Held {
-    object: ObjectId,
-    /// Of its body, at rest where the user has put it.
-    pub(crate) motion: Motion,
-}
-
-impl Held {
-    pub(crate) fn grab(hit: Hit, display: &mut Display) -> Option<Self> {
-        let object = hit.piece.object;
-        let motion = display.scenery.motion_of(object)?.stopped_at(display.clock.now());
-        display.highlights.selected = Some(object);
-        display
-            .requests
-            .ask_for(Errand::Act(object, Action::Grab(hit.piece.part, hit.point.into())));
-        Some(Self { object, motion })
-    }
-
-    pub(crate) fn report(&self, display: &Display) {
-        let motion = self.motion.stopped_at(display.clock.now());
-        display.requests.ask_for(Errand::Act(self.object, Action::Move(Part::BODY, motion)));
-    }
-
-    pub(crate) fn release(self, display: &Display) {
-        display.requests.ask_for(Errand::Act(self.object, Action::Release));
-    }
 }
 
 enum Drag {
@@ -107,12 +79,16 @@ impl Gestures {
             if step.norm() <= SLACK {
                 return;
             }
-            let take = |hit| Some(Drag::Object(Held::grab(hit, display)?.into(), hit));
+            let take = |hit| Some(Drag::Object(Held::drag(hit, display)?.into(), hit));
             *drag = hit.filter(|_| self.tool == Tool::Move).and_then(take).unwrap_or(Drag::View);
         }
         *last = pointer;
         let camera = display.guide.steer();
         match (drag, *grip) {
+            (Drag::Object(held, _), _) if held.is_handle() => {
+                held.slide_onto(&camera.ray(pointer));
+                held.report(display);
+            }
             (Drag::Object(held, hit), grip) => {
                 let pose = &mut held.motion.pose;
                 match grip {
@@ -149,6 +125,7 @@ impl Gestures {
     pub(crate) fn show(&self, display: &mut Display) {
         let placed = |hit: Hit| Some(display.scenery.get(hit.piece)?.1.frame * hit.local);
         let tip = match &self.drag {
+            Some((_, _, Drag::Object(held, _))) if held.is_handle() => None,
             Some((_, _, Drag::Object(_, hit))) => placed(*hit),
             Some((_, _, Drag::View)) => None,
             _ => self.pick(display).map(|hit| hit.point),
@@ -167,6 +144,9 @@ impl Gestures {
     fn click(&mut self, hit: Option<Hit>, display: &mut Display) {
         match (self.tool, hit) {
             (Tool::Move, None) => display.highlights.selected = None,
+            (Tool::Move, Some(hit)) if display.scenery.handle_of(hit.piece.object).is_some() => {
+                Held::grab(hit, display).into_iter().for_each(|held| held.release(display));
+            }
             (Tool::Move, Some(hit)) => {
                 // A touch presses an object's buttons, but would also stop it, so a moving one takes two.
                 let (object, now) = (hit.piece.object, display.clock.now());

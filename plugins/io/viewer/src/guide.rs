@@ -7,7 +7,7 @@ use madake_world::{Motion, PeerId, viewer::Aim};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Course {
-    /// Keeps the whole scene in view.
+    /// Keeps the whole scene in view, or what an object asks to be.
     Framing,
     Free,
     Following(PeerId),
@@ -46,9 +46,13 @@ impl Guide {
     pub(crate) fn advance(&mut self, scenery: &Scenery, time: Time) {
         self.camera.head = self.head.map(|head| crate::geometry::isometry(head.at(time)));
         match self.course {
-            Course::Framing => {
-                scenery.extent.into_iter().for_each(|it| self.camera.frame(it.bounds))
-            }
+            Course::Framing => match scenery.viewpoint() {
+                Some((side, view)) => {
+                    self.camera.aim(view.centre + side, view.centre);
+                    self.camera.frame(view);
+                }
+                None => scenery.extent.into_iter().for_each(|it| self.camera.frame(it.bounds)),
+            },
             Course::Following(peer) => match scenery.head_of(peer) {
                 Some((_, head)) => self.camera.follow(&head.frame),
                 None => self.course = Course::Free,

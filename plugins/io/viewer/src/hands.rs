@@ -3,7 +3,7 @@
 
 use crate::display::Display;
 use crate::geometry::{Ray, isometry, pose};
-use crate::gestures::Held;
+use crate::held::Held;
 use nalgebra::{Isometry3, Point3};
 
 /// In the room, of a beam that meets nothing.

@@ -3,9 +3,9 @@
 
 use crate::figure::Figure;
 use crate::geometry::Sphere;
+use crate::lettering::Line;
 use crate::primitives;
 use crate::shot::{Drawing, Role, Vantage};
-use ab_glyph::{Font, FontRef, ScaleFont, point};
 use madake_world::{Colour, models::Texture};
 use nalgebra::{Matrix4, Point2, Vector2, Vector3};
 use std::collections::HashMap;
@@ -132,18 +132,12 @@ fn clear_of(
 /// Light text on a dark lozenge.
 fn paint(design: &Design) -> Texture {
     let scale = f32::from(design.quarters.max(1)) / 4.0;
-    let font = FontRef::try_from_slice(epaint_default_fonts::UBUNTU_LIGHT).expect("it is a font");
-    let (font, padding) = (font.into_scaled(TEXT_HEIGHT * scale), PADDING.map(|it| it * scale));
+    let padding = PADDING.map(|it| it * scale);
     let height = (TEXT_HEIGHT * scale + 2.0 * padding[1]) as u32;
     let radius = height as f32 / 2.0;
-    let (mut glyphs, mut right) =
-        (Vec::new(), if design.dot.is_some() { radius * 1.8 } else { padding[0] });
-    for mut glyph in design.text.chars().map(|character| font.scaled_glyph(character)) {
-        glyph.position = point(right, (padding[1] + font.ascent()).round());
-        right += font.h_advance(glyph.id);
-        glyphs.extend(font.outline_glyph(glyph));
-    }
-    let width = (right + padding[0]) as u32;
+    let left = if design.dot.is_some() { radius * 1.8 } else { padding[0] };
+    let line = Line::new(&design.text, TEXT_HEIGHT * scale, [left, padding[1]]);
+    let width = (line.right + padding[0]) as u32;
     let mut card = image::RgbaImage::from_fn(width, height, |x, y| {
         let (across, down) = (x as f32 + 0.5, y as f32 + 0.5 - radius);
         let into_end = (radius - across.min(width as f32 - across)).max(0.0);
@@ -153,16 +147,7 @@ fn paint(design: &Design) -> Texture {
         ink(&mut pixel, design.dot.unwrap_or_default(), in_dot);
         image::Rgba(pixel)
     });
-    for glyph in glyphs {
-        let corner = glyph.px_bounds().min;
-        glyph.draw(|x, y, coverage| {
-            if let Some(pixel) =
-                card.get_pixel_mut_checked(corner.x as u32 + x, corner.y as u32 + y)
-            {
-                ink(&mut pixel.0, [255; 4], coverage.sqrt());
-            }
-        });
-    }
+    line.draw(&mut card, |pixel, coverage| ink(pixel, [255; 4], coverage.sqrt()));
     Texture { width, height, pixels: card.into_raw().into() }
 }
 

@@ -103,7 +103,12 @@ impl Picture<'_> {
 
     fn thing(&mut self, item: &Item, spot: &Spot, is_selected: bool) {
         let first = self.drawings.len();
-        self.figure(item, spot, Role::Furniture, is_selected);
+        self.figure(
+            item,
+            spot,
+            if item.is_text { Role::Prop } else { Role::Furniture },
+            is_selected,
+        );
         let is_stale = self.roster.object(item.id.object).is_some_and(|it| it.grip == Grip::Stale);
         if is_stale {
             self.drawings[first..].iter_mut().for_each(|it| it.opacity *= STALE_OPACITY);

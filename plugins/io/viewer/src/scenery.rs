@@ -142,6 +142,20 @@ impl Scenery {
         bodies.find(|(item, _)| item.avatar_of == Some(peer) && item.look.figure().is_some())
     }
 
+    /// What moves when the user takes hold of an object, if that is not its body.
+    pub(crate) fn handle_of(&self, object: ObjectId) -> Option<(&Item, &Spot)> {
+        self.placed().find(|(item, _)| item.id.object == object && item.is_handle)
+    }
+
+    /// The direction from which the scene asks to be seen, and what is then to be in view.
+    pub(crate) fn viewpoint(&self) -> Option<(Vector3<f64>, Sphere)> {
+        self.placed().find_map(|(item, Spot { frame, .. })| {
+            let Look::Viewpoint(radius) = item.look else { return None };
+            let view = Sphere { centre: Point3::origin(), radius }.seen_by(frame);
+            Some((frame * Vector3::z(), view)).filter(|_| !item.is_personal)
+        })
+    }
+
     /// The frame of the plane that cuts an item.
     pub(crate) fn cut_of(&self, item: &Item) -> Option<&Similarity3<f64>> {
         self.at(item.cut?).map(|(_, spot)| &spot.frame)

@@ -2,6 +2,7 @@
 
 use crate::bridge::{Order, Orders, Request, Requests};
 use crate::figure::Figure;
+use crate::lettering;
 use crate::primitives::{self, Primitives};
 use madake_module::Waker;
 use madake_module::abi::{RArc, RString};
@@ -22,6 +23,7 @@ struct Stock {
     files: HashMap<(Digest, RString), File>,
     /// By address, which stays unique while the mesh is held here.
     meshes: HashMap<*const Triangles, (RArc<Triangles>, Arc<Figure>)>,
+    texts: HashMap<String, (Arc<Figure>, [f64; 2])>,
 }
 
 pub(crate) struct Wardrobe {
@@ -61,6 +63,17 @@ impl Wardrobe {
             .or_insert_with_key(|key| self.spare.meshes.remove(key).unwrap_or_else(convert))
             .1
             .clone()
+    }
+
+    /// A line in white, and its width and height in its own units.
+    pub(crate) fn text(&mut self, text: &str) -> (Arc<Figure>, [f64; 2]) {
+        let write = || {
+            let texture = lettering::in_white(text);
+            let size = [texture.width, texture.height].map(f64::from);
+            (primitives::card(texture), size)
+        };
+        let entry = self.in_use.texts.entry(text.into());
+        entry.or_insert_with_key(|key| self.spare.texts.remove(key).unwrap_or_else(write)).clone()
     }
 
     pub(crate) fn file(&mut self, file: &RArc<ModelFile>) -> File {

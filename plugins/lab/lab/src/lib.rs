@@ -4,6 +4,7 @@ mod bench;
 mod drift;
 mod faults;
 mod hand;
+mod handball;
 mod numbers;
 mod plots;
 mod probes;
@@ -48,6 +49,8 @@ enum Experiment {
     Reckoning(reckoning::Options),
     /// Multicast, mesh, star and tree: how many packets does each take, and how long?
     Tree(tree::Options),
+    /// Bots play handball, and the owner of the ball dies: does the game finish, and alike for all?
+    Handball(self::handball::Options),
     /// How fast is this machine? Unlike the rest, this uses the real clock
     Bench(bench::Options),
 }
@@ -141,6 +144,7 @@ impl Arguments {
             Experiment::Probes(options) => probes::run(options, notebook)?,
             Experiment::Reckoning(options) => reckoning::run(options),
             Experiment::Tree(options) => tree::run(options, notebook)?,
+            Experiment::Handball(options) => self::handball::run(options, notebook)?,
             Experiment::Bench(options) => bench::run(options, notebook)?,
         };
         let lines = if self.json { vec![json.to_string()] } else { lines };

@@ -36,6 +36,11 @@ impl Claim {
         let term = Term { adoptions: self.term.adoptions.saturating_add(1), ..self.term };
         Self { term, owner, grip: Grip::None, offered_to: None }
     }
+
+    /// Two steps, to outweigh an acceptance that is on its way.
+    pub(crate) fn seized_by(self, owner: PeerId) -> Self {
+        self.passed_to(None).passed_to(Some(owner))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

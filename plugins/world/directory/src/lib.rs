@@ -9,7 +9,7 @@ mod table;
 mod tests;
 
 use madake_module::abi::{ROption, RSlice, RVec};
-use madake_module::{Host, Module, NodeId, Place, Result};
+use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::directory::{
     Checkpoint, Description, Directory, DirectoryProvider, Event, Grip, ObjectId, Ownership,
@@ -139,9 +139,14 @@ impl DirectoryProvider for Registrar {
         self.replica.claim(id, grip)
     }
 
-    fn offer(&mut self, id: ObjectId, peer: PeerId) -> Result<()> {
-        let offered = self.replica.offer(self.host.now(), id, peer);
+    fn offer(&mut self, id: ObjectId, peer: PeerId, lapse: Time) -> Result<()> {
+        let offered = self.replica.offer(id, peer, lapse);
         self.publish(offered)
+    }
+
+    fn take_over(&mut self, id: ObjectId) -> Result<()> {
+        let taken = self.replica.take_over(id);
+        self.publish(taken)
     }
 
     fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()> {

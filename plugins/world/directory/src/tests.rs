@@ -202,7 +202,7 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
     session.peers[0].claim(JAW, Grip::Firm).unwrap();
     session.peers[2].set_running(session.now, JAW, false);
-    session.peers[0].offer(session.now, JAW, PeerId(2)).unwrap();
+    session.peers[0].offer(JAW, PeerId(2), session.now + Duration::from_secs(3)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3], "it does not run the jaw");
 
@@ -211,8 +211,8 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3], "it accepted as the offer lapsed");
 
-    session.peers[0].offer(session.now, JAW, PeerId(1)).unwrap();
-    assert!(session.peers[2].offer(session.now, JAW, PeerId(0)).is_err());
+    session.peers[0].offer(JAW, PeerId(1), session.now + Duration::from_secs(3)).unwrap();
+    assert!(session.peers[2].offer(JAW, PeerId(0), session.now + Duration::from_secs(3)).is_err());
     session.settle();
     assert_eq!(session.owners(JAW), [Some(1); 3]);
 }

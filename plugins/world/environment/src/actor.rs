@@ -9,9 +9,10 @@ use madake_module::{Error, Reply, Result, Time};
 use madake_object::records::{self, Effect, Event};
 use madake_object::{Input, Message, Setup, Timer, service::Objects};
 use madake_world::directory::{Description, MAX_STATE, ObjectId, Ownership, Version};
+use madake_world::environment::{Condition, Handle};
 use madake_world::scene::{self, Change};
 use madake_world::{Part, PeerId};
-use madake_world::{bundles::Archive, channels::Envelope, environment::Condition, link::Listing};
+use madake_world::{bundles::Archive, channels::Envelope, link::Listing};
 use std::collections::BTreeMap;
 
 pub(crate) struct Actor {
@@ -27,6 +28,7 @@ pub(crate) struct Actor {
     freshness: Freshness,
     /// While a saved state keeps the copy moving: when that was saved, and when to ask again.
     retiming: Option<(Moment, Time)>,
+    pub(crate) handle: Option<Handle>,
     pub(crate) presenter: Presenter,
     pub(crate) activity: Activity,
     timers: BTreeMap<Timer, Time>,
@@ -68,6 +70,7 @@ impl Actor {
         let mut actor = Self {
             id,
             retiming: None,
+            handle: None,
             presenter: Presenter::new(id),
             activity: Activity::default(),
             description,
@@ -103,7 +106,7 @@ impl Actor {
         self.life = Life::Live(module, archives);
         self.presenter.clear(stage, &self.description, self.description.pose)?;
         let description = self.description.clone();
-        self.handle(stage, creation(stage, self.id, &description))?;
+        self.tell(stage, creation(stage, self.id, &description))?;
         self.ownership = Ownership::default();
         self.restore(stage)?;
         stage.directory.set_running(self.id, self.is_live())?;
@@ -122,12 +125,12 @@ impl Actor {
         self.life = life;
         stage.directory.set_running(self.id, false)?;
         self.timers.clear();
-        (self.freshness, self.retiming) = Default::default();
+        (self.freshness, self.retiming, self.handle) = Default::default();
         self.show_placeholder(stage, "unavailable")
     }
 
     pub(crate) fn destroy(mut self, stage: &mut Stage) -> Result<Description> {
-        self.handle(stage, Event::Destroy)?;
+        self.tell(stage, Event::Destroy)?;
         Ok(self.description)
     }
 
@@ -142,7 +145,7 @@ impl Actor {
         }
         let passed = self.passing.take_if(|(to, _)| ownership.offered_to != RSome(*to));
         if is_owner != was_owner {
-            self.handle(stage, Event::Ownership(is_owner))?;
+            self.tell(stage, Event::Ownership(is_owner))?;
         }
         match passed {
             Some((to, Some(user))) if ownership.owner == RSome(to) => user.send(Ok(())),
@@ -151,7 +154,7 @@ impl Actor {
                     .into(),
             )),
             Some((_, Some(user))) => user.send(Err("somebody else has taken it first".into())),
-            Some((_, None)) if is_owner => self.handle(stage, Event::PassFailed)?,
+            Some((_, None)) if is_owner => self.tell(stage, Event::PassFailed)?,
             _ => {}
         }
         Ok(())
@@ -165,7 +168,7 @@ impl Actor {
         user: Option<Reply<()>>,
     ) -> Result<()> {
         self.save_now(stage)?;
-        stage.directory.offer(self.id, peer)?;
+        stage.directory.offer(self.id, peer, stage.timing.lapse(stage.host.now(), peer)?)?;
         if let Some((_, Some(earlier))) = self.passing.replace((peer, user)) {
             earlier.send(Err("it has been offered anew".into()));
         }
@@ -173,12 +176,14 @@ impl Actor {
     }
 
     pub(crate) fn input(&mut self, stage: &mut Stage, input: Input) -> Result<()> {
-        self.choose_lag(stage)?;
-        self.handle(stage, Event::Input(input))
+        if self.is_owner(stage) {
+            self.choose_lag(stage)?;
+        }
+        self.tell(stage, Event::Input(input))
     }
 
     pub(crate) fn presence(&mut self, stage: &mut Stage) -> Result<()> {
-        self.handle(stage, Event::Presence)
+        self.tell(stage, Event::Presence)
     }
 
     pub(crate) fn receive(
@@ -199,8 +204,12 @@ impl Actor {
         {
             return Ok(());
         }
-        if (head.term, RSome(from)) != (Some(self.ownership.term), self.ownership.owner) {
-            self.freshness.doubt(stage.host.now());
+        match head.term {
+            None => self.freshness.doubt(stage.host.now()),
+            Some(term) if (term, RSome(from)) != (self.ownership.term, self.ownership.owner) => {
+                self.freshness.doubt_claim(stage.host.now())
+            }
+            Some(_) => {}
         }
         if self.is_owner(stage) {
             self.freshness.change(stage.host.now());
@@ -210,7 +219,7 @@ impl Actor {
             self.presenter.set_lag(stage, head.lag, word.sent)?;
         }
         self.retiming = None;
-        self.handle_word(stage, Some(word), Event::Receive(Message::new(from, word.sent, bytes)))
+        self.tell_word(stage, Some(word), Event::Receive(Message::new(from, word.sent, bytes)))
     }
 
     pub(crate) fn restore(&mut self, stage: &mut Stage) -> Result<()> {
@@ -228,7 +237,7 @@ impl Actor {
         let Version { author, stamp, .. } = it.version;
         let word = stage.timing.moment(now, author, stamp, it.arrived)?;
         self.presenter.set_lag(stage, it.lag, word.sent)?;
-        self.handle_word(
+        self.tell_word(
             stage,
             Some(word),
             Event::Restore(Message::new(author, word.sent, &it.state)),
@@ -240,7 +249,8 @@ impl Actor {
     /// A steady motion sends nothing, so a wrong time would stay wrong, and skew would add to it.
     fn review_later(&mut self, stage: &Stage, saved: Moment) {
         let now = stage.host.now();
-        let is_needed = self.presenter.is_moving(now) && !self.is_owner(stage);
+        let is_animated = self.presenter.is_moving(now) || !self.timers.is_empty();
+        let is_needed = is_animated && !self.is_owner(stage);
         self.retiming =
             stage.timing.next_review(now).filter(|_| is_needed).map(|time| (saved, time));
     }
@@ -257,7 +267,7 @@ impl Actor {
     pub(crate) fn save(&mut self, stage: &mut Stage) -> Result<()> {
         if self.freshness.take_unsaved() && self.is_owner(stage) {
             self.freshness.speak(self.version(stage));
-            self.handle(stage, Event::Save)?;
+            self.tell(stage, Event::Save)?;
         }
         Ok(())
     }
@@ -302,7 +312,7 @@ impl Actor {
         if !due.is_empty() && self.is_owner(stage) {
             self.choose_lag(stage)?;
         }
-        due.into_iter().try_for_each(|(timer, _)| self.handle(stage, Event::Timer(timer)))?;
+        due.into_iter().try_for_each(|(timer, _)| self.tell(stage, Event::Timer(timer)))?;
         let Ownership { term, owner, .. } = self.ownership;
         if self.freshness.take_review(now, term, owner.into()) && !self.is_owner(stage) {
             self.restore(stage)?;
@@ -334,12 +344,12 @@ impl Actor {
         Version { term: self.ownership.term, author: stage.me.id, stamp: stage.host.now() }
     }
 
-    fn handle(&mut self, stage: &mut Stage, event: Event) -> Result<()> {
-        self.handle_word(stage, None, event)
+    fn tell(&mut self, stage: &mut Stage, event: Event) -> Result<()> {
+        self.tell_word(stage, None, event)
     }
 
     /// Fails only if the scene does: what goes wrong in an object stays with that object.
-    fn handle_word(&mut self, stage: &mut Stage, word: Option<Moment>, event: Event) -> Result<()> {
+    fn tell_word(&mut self, stage: &mut Stage, word: Option<Moment>, event: Event) -> Result<()> {
         let Life::Live(module, _) = &self.life else { return Ok(()) };
         if stage.call(module, self.id, event, &mut self.effects).is_err() {
             return self

@@ -7,7 +7,7 @@ use madake_object::{Input, service::Objects};
 use madake_world::bundles::{Archive, Loaded, Reference};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, Grip, ObjectId};
-use madake_world::environment::{Action, Condition, Event, ObjectInfo};
+use madake_world::environment::{Action, Condition, Event, Handle, ObjectInfo};
 use madake_world::{Motion, Part, PeerId, link::Listing, scene::Change};
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -15,6 +15,8 @@ use std::time::Duration;
 /// A long drag counts as one action in each such time, so that it outweighs an adoption by a peer
 /// that was cut off meanwhile.
 const ACTION_TIME: Duration = Duration::from_secs(1);
+
+const NOT_HELD: &str = "you are not holding it";
 
 #[derive(Default)]
 pub(crate) struct Cast {
@@ -219,38 +221,66 @@ impl Cast {
 
     pub(crate) fn act(&mut self, stage: &mut Stage, id: ObjectId, action: Action) -> Result<()> {
         self.expect_live(id)?;
+        if matches!(action, Action::Move(_, motion) if !motion.is_valid()) {
+            return Err("a pose must be finite, its rotation not zero, its rates under a billion, and its scale from 0.001 to 1,000".into());
+        }
+        if let Some(handle) = self.handle(id) {
+            return self.act_by_handle(stage, id, handle, action);
+        }
         let grip = stage.directory.ownership(id)?.grip_of(stage.me.id);
         let is_in_hand = grip != Grip::None;
         let input = match action {
             Action::Grab(part, point) => {
                 stage.directory.claim(id, Grip::Firm).map(|()| Input::Touch { part, point })
             }
-            Action::Move(_, motion) if !motion.is_valid() => Err(
-                "a pose must be finite, its rotation not zero, its rates under a billion, and its scale from 0.001 to 1,000"
-                    .into(),
-            ),
             Action::Move(part, motion)
-                if grip == Grip::Firm && stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME =>
+                if grip == Grip::Firm
+                    && stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME =>
             {
                 return self.input(stage, id, movement(part, motion));
             }
-            Action::Move(part, motion) => {
-                stage.directory.claim(id, if is_in_hand { Grip::Firm } else { grip }).map(|()| movement(part, motion))
-            }
+            Action::Move(part, motion) => stage
+                .directory
+                .claim(id, if is_in_hand { Grip::Firm } else { grip })
+                .map(|()| movement(part, motion)),
             Action::Release if is_in_hand => {
                 stage.directory.claim(id, Grip::None).map(|()| Input::Release)
             }
-            Action::Paint(colour) => {
-                stage.directory.claim(id, grip).map(|()| Input::Paint(colour))
-            }
+            Action::Paint(colour) => stage.directory.claim(id, grip).map(|()| Input::Paint(colour)),
             Action::LoseSight if is_in_hand => {
                 stage.directory.claim(id, Grip::Stale)?;
                 return self.with(id, |actor| actor.follow_owner(stage));
             }
-            Action::Release | Action::LoseSight => Err("you are not holding it".into()),
+            Action::Release | Action::LoseSight => Err(NOT_HELD.into()),
         }?;
         self.input(stage, id, input)?;
         self.with(id, |actor| actor.save_now(stage))
+    }
+
+    pub(crate) fn handle(&self, id: ObjectId) -> Option<Handle> {
+        self.actors.get(&id)?.0.handle
+    }
+
+    fn act_by_handle(
+        &mut self,
+        stage: &mut Stage,
+        id: ObjectId,
+        handle: Handle,
+        action: Action,
+    ) -> Result<()> {
+        let is_in_hand = handle.grip != Grip::None;
+        let (grip, input) = match action {
+            Action::Grab(part, point) => (Grip::Firm, Input::Touch { part, point }),
+            Action::Move(part, motion) => (handle.grip.min(Grip::Firm), movement(part, motion)),
+            Action::Paint(colour) => (handle.grip, Input::Paint(colour)),
+            Action::Release if is_in_hand => (Grip::None, Input::Release),
+            Action::LoseSight if is_in_hand => (Grip::Stale, Input::LoseSight),
+            Action::Release | Action::LoseSight => return Err(NOT_HELD.into()),
+        };
+        self.with(id, |actor| {
+            actor.handle = Some(Handle { grip, ..handle });
+            actor.input(stage, input)
+        })
     }
 
     /// For an object that we own.

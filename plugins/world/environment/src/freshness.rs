@@ -23,6 +23,8 @@ pub(crate) struct Freshness {
     /// When the first and the last of the changes since the last save were made.
     unsaved: Option<(Time, Time)>,
     review_at: Option<Time>,
+    /// Apart from that, so that a stream of other copies' messages cannot put it off for ever.
+    claim_review_at: Option<Time>,
 }
 
 impl Freshness {
@@ -58,14 +60,20 @@ impl Freshness {
         self.review_at = Some(now + DOUBT);
     }
 
+    /// Somebody has spoken as the owner, of whose claim the directory knows nothing yet.
+    pub(crate) fn doubt_claim(&mut self, now: Time) {
+        self.claim_review_at = Some(now + DOUBT);
+    }
+
     /// Whether it is time to go back to the saved state. A word from beyond the directory's `term`
     /// and `owner` no longer stands in the way: the claim behind it was lost with its author.
     pub(crate) fn take_review(&mut self, now: Time, term: Term, owner: Option<PeerId>) -> bool {
-        let is_due = self.review_at.take_if(|time| *time <= now).is_some();
-        if is_due {
+        let [of_message, of_claim] = [&mut self.review_at, &mut self.claim_review_at]
+            .map(|review| review.take_if(|time| *time <= now).is_some());
+        if of_claim {
             self.newest.take_if(|newest| (newest.term, Some(newest.author)) > (term, owner));
         }
-        is_due
+        of_message || of_claim
     }
 
     pub(crate) fn save_due(&self) -> Option<Time> {
@@ -73,7 +81,7 @@ impl Freshness {
     }
 
     pub(crate) fn next_alarm(&self) -> Option<Time> {
-        self.save_due().into_iter().chain(self.review_at).min()
+        [self.save_due(), self.review_at, self.claim_review_at].into_iter().flatten().min()
     }
 
     /// Whether there was anything to save.
@@ -116,7 +124,8 @@ mod tests {
     fn the_word_of_an_owner_whose_claim_was_lost_with_it_is_forgotten() {
         let (mut copy, saved) = (Freshness::default(), word(1, 0));
         assert!(copy.admit_message(word(2, 0), false));
-        copy.doubt(at(0));
+        copy.doubt_claim(at(0));
+        copy.doubt(at(2_000));
         assert!(
             !copy.take_review(at(2_999), saved.term, Some(saved.author))
                 && !copy.admit_state(saved)

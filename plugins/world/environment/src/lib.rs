@@ -16,13 +16,13 @@ mod traffic;
 use additions::Additions;
 use cast::Cast;
 use embodiment::Embodiment;
-use madake_module::abi::{RString, RVec};
+use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result};
 use madake_object::service::Objects;
 use madake_world::channels::{self, Channels, Envelope, Parting};
 use madake_world::directory::{self, Directory, ObjectId};
 use madake_world::environment::{
-    Action, Addition, Environment, EnvironmentProvider, Event, ObjectInfo, Posture,
+    Action, Addition, Environment, EnvironmentProvider, Event, Handle, ObjectInfo, Posture,
 };
 use madake_world::{Batch, Fidelity, Motion, Part, PeerId, link::Link};
 use stage::Stage;
@@ -180,6 +180,10 @@ impl EnvironmentProvider for Session {
 
     fn onward(&mut self, id: ObjectId, part: Part) -> Result<Motion> {
         self.cast.onward(&self.stage, id, part)
+    }
+
+    fn handle(&mut self, id: ObjectId) -> Result<ROption<Handle>> {
+        Ok(self.cast.handle(id).into())
     }
 
     fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()> {

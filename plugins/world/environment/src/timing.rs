@@ -13,6 +13,9 @@ const NEGLIGIBLE: f64 = 0.0002;
 const JITTERS: f64 = 3.0;
 /// It is a multiple of this, in seconds, since each change makes a moving object jump.
 const LAG_STEP: f64 = 0.02;
+/// An offer stands for this long, and for so many round trips: enough to repair it and its answer.
+const OFFER_TIME: Duration = Duration::from_secs(3);
+const OFFER_ROUND_TRIPS: f64 = 3.0;
 /// Actions count for about this many seconds.
 const ACTIVITY_MEMORY: f64 = 2.0;
 
@@ -64,6 +67,13 @@ impl Timing {
     pub(crate) fn has_shifted(&self, moment: Moment) -> Result<bool> {
         let sent = self.asa.sent(moment.from, moment.stamp, moment.arrived)?.into_option();
         Ok(sent.is_some_and(|sent| sent.seconds_since(moment.sent).abs() > NEGLIGIBLE))
+    }
+
+    /// When an offer that is made to `peer` now is to lapse.
+    pub(crate) fn lapse(&self, now: Time, peer: PeerId) -> Result<Time> {
+        let delay = self.asa.paths()?.iter().find(|it| it.peer == peer).map_or(0.0, |it| it.delay);
+        let travel = Duration::try_from_secs_f64(2.0 * delay * OFFER_ROUND_TRIPS);
+        Ok(now + OFFER_TIME + travel.unwrap_or_default())
     }
 
     /// For the objects that we own.

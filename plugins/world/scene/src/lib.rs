@@ -2,18 +2,23 @@
 
 use madake_module::abi::{ROption, RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
-use madake_world::scene::{Change, Piece, PieceId, Scene, SceneProvider};
+use madake_world::scene::{Change, Piece, PieceId, Scene, SceneProvider, Shape};
 use madake_world::{Motion, Part, PeerId, directory::ObjectId};
 use std::collections::{BTreeMap, HashMap};
 
 const MAX_PARTS: usize = 4096;
-const MAX_LABEL_CHARACTERS: usize = 120;
+const MAX_CHARACTERS: usize = 120;
+
+fn shorten(text: &str) -> RString {
+    text.chars().take(MAX_CHARACTERS).collect()
+}
 
 #[derive(Default)]
 struct Object {
     name: RString,
     avatar_of: ROption<PeerId>,
     is_personal: bool,
+    handle: Option<Part>,
     parts: BTreeMap<Part, Box<Piece>>,
     /// By name, since the other object may come later, and has another id in a saved session.
     attachments: BTreeMap<Part, (RString, Part)>,
@@ -58,16 +63,19 @@ impl SceneProvider for Stage {
         if !std::mem::replace(&mut self.has_changed, true) {
             self.host.wake_last(self.changed);
         }
-        let Object { name, avatar_of, is_personal, parts, attachments } =
+        let Object { name, avatar_of, is_personal, handle, parts, attachments } =
             self.objects.entry(object).or_default();
         if parts.len() >= MAX_PARTS && !parts.contains_key(&part) {
             return Err(format!("an object may have {MAX_PARTS} parts").into());
         }
         let piece = parts.entry(part).or_insert_with(|| Box::new(Piece::new(object, part)));
         match change {
+            Change::Shape(Shape::Text(text, height, align)) => {
+                piece.shape = RSome(Shape::Text(shorten(&text), height, align))
+            }
             Change::Shape(shape) => piece.shape = RSome(shape),
             Change::Colour(colour) => piece.colour = RSome(colour),
-            Change::Label(text) => piece.label = text.chars().take(MAX_LABEL_CHARACTERS).collect(),
+            Change::Label(text) => piece.label = shorten(&text),
             Change::Motion(motion) => {
                 piece.motion = motion;
                 self.moved[0].push(PieceId { object, part });
@@ -77,6 +85,7 @@ impl SceneProvider for Stage {
             Change::Identity(called, peer, is_own) => {
                 (*name, *avatar_of, *is_personal) = (called, peer, is_own)
             }
+            Change::Handle => *handle = Some(part),
             Change::Remove if part == Part::BODY => _ = self.objects.remove(&object),
             Change::Remove => _ = (parts.remove(&part), attachments.remove(&part)),
         }
@@ -103,7 +112,7 @@ impl SceneProvider for Stage {
             HashMap::<_, _>::from_iter(things.map(|(id, it)| (&it.name, **id)))
         });
         let mut pieces = RVec::with_capacity(objects.len());
-        for (_, Object { avatar_of, is_personal, parts, attachments, .. }) in &objects {
+        for (_, Object { avatar_of, is_personal, handle, parts, attachments, .. }) in &objects {
             pieces.extend(parts.values().filter_map(|piece| {
                 let anchor = match attachments.get(&piece.part) {
                     Some((name, part)) => Some(PieceId { object: *names.get(name)?, part: *part }),
@@ -113,6 +122,7 @@ impl SceneProvider for Stage {
                     anchor: anchor.into(),
                     avatar_of: *avatar_of,
                     is_personal: *is_personal,
+                    is_handle: *handle == Some(piece.part),
                     ..Piece::clone(piece)
                 })
             }));

@@ -2,9 +2,9 @@
 
 use crate::figure::Figure;
 use crate::wardrobe::{File, Wardrobe};
-use madake_module::abi::RString;
+use madake_module::abi::{RSome, RString};
 use madake_world::scene::{Piece, PieceId, Shape, Weights};
-use madake_world::{Colour, Motion, Part, PeerId, directory::ObjectId};
+use madake_world::{Align, Colour, Motion, Part, PeerId, directory::ObjectId};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -24,6 +24,8 @@ pub(crate) enum Look {
     Ruler(Part),
     Cut,
     Tint,
+    /// With its reach.
+    Viewpoint(f64),
 }
 
 impl Look {
@@ -48,7 +50,10 @@ pub(crate) struct Item {
     /// The object that it is attached to.
     pub(crate) anchor: Option<ObjectId>,
     pub(crate) avatar_of: Option<PeerId>,
-    is_personal: bool,
+    pub(super) is_personal: bool,
+    pub(super) is_handle: bool,
+    /// Its shadow would be that of its whole sheet.
+    pub(crate) is_text: bool,
     /// The item that its motion is relative to. It is itself if that is missing.
     pub(super) parent: Option<usize>,
     /// The item that cuts it.
@@ -79,11 +84,15 @@ pub(crate) fn are_alike(these: &[Piece], those: &[Piece]) -> bool {
         (Some(Shape::Mesh(a)), Some(Shape::Mesh(b))) => std::ptr::eq(&**a, &**b),
         (Some(Shape::Cuboid(a)), Some(Shape::Cuboid(b))) => a == b,
         (Some(Shape::Sphere(a)), Some(Shape::Sphere(b))) => a == b,
+        (Some(Shape::Viewpoint(a)), Some(Shape::Viewpoint(b))) => a == b,
+        (Some(Shape::Text(a, c, e)), Some(Shape::Text(b, d, f))) => (a, c, e) == (b, d, f),
         (Some(Shape::Cylinder(a, c)), Some(Shape::Cylinder(b, d))) => (a, c) == (b, d),
         (Some(Shape::Ruler(a)), Some(Shape::Ruler(b))) => a == b,
         _ => a.map(std::mem::discriminant) == b.map(std::mem::discriminant),
     };
-    let rest = |it: &Piece| (it.id(), it.colour, it.motion, it.weights, it.anchor, it.avatar_of);
+    let rest = |it: &Piece| {
+        (it.id(), it.colour, it.motion, it.weights, it.anchor, it.avatar_of, it.is_handle)
+    };
     let is_same = |(a, b): (&Piece, &Piece)| {
         rest(a) == rest(b)
             && a.label == b.label
@@ -109,6 +118,8 @@ pub(super) fn dress(pieces: &[Piece], wardrobe: &mut Wardrobe) -> Vec<Item> {
             anchor: anchor.map(|it| it.object),
             avatar_of: piece.avatar_of.into(),
             is_personal: piece.is_personal,
+            is_handle: piece.is_handle,
+            is_text: matches!(piece.shape, RSome(Shape::Text(..))),
             parent: anchor.or(body).map(|id| index_of(id).unwrap_or(index)),
             cut: None,
         }
@@ -168,6 +179,18 @@ fn look(piece: &Piece, wardrobe: &mut Wardrobe) -> (Look, RString) {
         Some(Shape::Ruler(to)) => Look::Ruler(*to),
         Some(Shape::Cut) => Look::Cut,
         Some(Shape::Tint) => Look::Tint,
+        Some(Shape::Text(text, height, align)) => {
+            let (figure, [across, down]) = wardrobe.text(text);
+            let shift = match align {
+                Align::Left => 0.5,
+                Align::Centre => 0.0,
+                Align::Right => -0.5,
+            };
+            let (scale, offset) =
+                ([f64::from(*height) / down; 3], [shift * across, -down / 2.0, 0.0]);
+            Look::Solid { figure, scale, offset }
+        }
+        Some(Shape::Viewpoint(radius)) => Look::Viewpoint((*radius).into()),
     };
     (look, piece.label.clone())
 }

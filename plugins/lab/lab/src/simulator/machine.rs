@@ -7,6 +7,8 @@ use madake_world::{Impairment, channels::Channels, environment::Environment};
 use std::cell::RefCell;
 use std::rc::Rc;
 
+const RIGID: &str = "madake/rigid";
+
 /// How many of the standard modules a machine runs.
 #[derive(Clone, Copy)]
 pub(crate) enum Stack {
@@ -14,6 +16,10 @@ pub(crate) enum Stack {
     /// With this many objects listed in the session's bundle.
     Whole {
         cubes: u32,
+    },
+    /// Likewise, with a court that waits for so many players.
+    Handball {
+        players: u8,
     },
 }
 
@@ -57,16 +63,21 @@ impl Machine {
         let settings = setup.settings.iter().cloned().chain([("channels.name", id.to_string())]);
         let mut computer = Computer::boot(&berth, clock, setup.carrier, settings)?;
         let kernel = &mut computer.kernel;
-        let cubes = match setup.stack {
-            Stack::UpToChannels => None,
-            Stack::Whole { cubes } => Some(cubes),
+        let (name, entry, configs) = match setup.stack {
+            Stack::UpToChannels => (RIGID, &madake_rigid::ENTRY, Vec::new()),
+            Stack::Whole { cubes } => {
+                (RIGID, &madake_rigid::ENTRY, vec!["{}".into(); cubes as usize])
+            }
+            Stack::Handball { players } => {
+                ("example/handball", &handball::ENTRY, vec![format!(r#"{{"players":{players}}}"#)])
+            }
         };
-        let rigid = kernel.adopt_linked("rigid", &madake_rigid::ENTRY)?;
+        let module = (name, kernel.adopt_linked(name, entry)?);
         let inviter = (id != MachineId::HOST).then_some(setup.inviter);
-        let program = Program { rigid, cubes: cubes.unwrap_or(0), inviter, random: berth.random };
+        let program = Program { module, configs, inviter, random: berth.random };
         kernel.adopt("program", |host| program.start(&host))?;
         kernel.adopt_linked("channels", &madake_channels::ENTRY)?;
-        if cubes.is_some() {
+        if !matches!(setup.stack, Stack::UpToChannels) {
             kernel.adopt_linked("asa", &madake_asa::ENTRY)?;
             kernel.adopt_linked("scene", &madake_scene::ENTRY)?;
             kernel.adopt_linked("directory", &madake_directory::ENTRY)?;

@@ -1,4 +1,4 @@
-//! What the program gives its modules, in a simulation: a session of cubes, and no files.
+//! What the program gives its modules, in a simulation: a session of one kind of object, and no files.
 
 use super::MachineId;
 use madake_module::abi::{RNone, ROption, RSome, RStr, RString, RVec};
@@ -9,12 +9,13 @@ use madake_world::bundles::{
 use madake_world::link::{Invitation, Link, LinkProvider, Listing};
 use madake_world::{Pose, directory::Description};
 
-const RIGID: &str = "madake/rigid";
 const NO_FILES: &str = "a simulation has no files";
 
 pub(super) struct Program {
-    pub(super) rigid: ModuleId,
-    pub(super) cubes: u32,
+    /// The objects' module, with its name.
+    pub(super) module: (&'static str, ModuleId),
+    /// One for each object.
+    pub(super) configs: Vec<String>,
     /// None for the host.
     pub(super) inviter: Option<MachineId>,
     pub(super) random: fastrand::Rng,
@@ -51,12 +52,14 @@ impl LinkProvider for Program {
     }
 
     fn objects(&mut self) -> Result<RVec<Listing>> {
-        let cube = |nth| Description {
+        let cube = |nth: u32, config: &str| Description {
+            config: config.into(),
             pose: Pose::at([f64::from(nth), 0.0, 0.0]),
-            ..Description::new(&format!("cube {nth}"), Reference::standard(RIGID))
+            ..Description::new(&format!("cube {nth}"), Reference::standard(self.module.0))
         };
-        Ok((0..self.cubes)
-            .map(|nth| Listing { description: cube(nth), state: RVec::new() })
+        Ok((0..)
+            .zip(&self.configs)
+            .map(|(nth, config)| Listing { description: cube(nth, config), state: RVec::new() })
             .collect())
     }
 
@@ -75,8 +78,8 @@ impl LinkProvider for Program {
 
 impl BundlesProvider for Program {
     fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()> {
-        let loaded = (reference.name == RIGID).then(|| Loaded {
-            module: self.rigid,
+        let loaded = (reference.name == self.module.0).then(|| Loaded {
+            module: self.module.1,
             reference,
             archive: empty_archive(),
             lease: Lease::new(()),

@@ -28,6 +28,8 @@ pub(crate) struct Witness {
     sent: BTreeMap<Option<PeerId>, u64>,
     streams: BTreeMap<(PeerId, ChannelId), Stream>,
     pub(crate) removed: BTreeSet<ObjectId>,
+    /// What objects have logged.
+    pub(crate) log: Vec<String>,
     pub(crate) messages: u64,
     /// Gaps in the directory's streams, which only a snapshot can cover. The first of each peer is
     /// not counted: it may be no more than a late arrival.
@@ -57,6 +59,7 @@ impl Witness {
             sent,
             streams,
             removed,
+            log: Vec::new(),
             messages: 0,
             directory_gaps: 0,
         }));
@@ -133,6 +136,7 @@ impl Witness {
         for event in events {
             match event {
                 environment::Event::Removed(id, _) => _ = self.removed.insert(*id),
+                environment::Event::Log(_, text) => self.log.push(text.to_string()),
                 environment::Event::Added(id, name) if self.removed.contains(id) => {
                     return Err(format!("{name} has come back after its removal").into());
                 }

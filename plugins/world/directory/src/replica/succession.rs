@@ -6,7 +6,7 @@ use crate::entry::{Claim, Entry};
 use madake_module::{Result, Time};
 use madake_world::directory::Grip;
 use madake_world::{PeerId, directory::ObjectId};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// How long an owner that we have not met has to show itself before its objects are adopted.
@@ -14,7 +14,6 @@ const MEETING_TIME: Duration = Duration::from_secs(3);
 /// Peers look for orphans in the order of their ids, so that they seldom adopt the same one.
 const STAGGER: Duration = Duration::from_millis(400);
 const MAX_STAGGERS: usize = 8;
-const OFFER_TIME: Duration = Duration::from_secs(3);
 
 pub(super) struct Succession {
     /// The objects whose modules run here. We own no others.
@@ -24,7 +23,7 @@ pub(super) struct Succession {
     /// When to adopt, heir or not, the objects that have no owner who is present.
     sweep_at: Option<Time>,
     /// Our offers, each with when it lapses.
-    offers: VecDeque<(Time, ObjectId, Claim)>,
+    offers: BTreeSet<(Time, ObjectId, Claim)>,
 }
 
 impl Default for Succession {
@@ -44,12 +43,22 @@ impl Succession {
     }
 
     pub(super) fn deadline(&self) -> Option<Time> {
-        self.offers.front().map(|(lapse, ..)| *lapse).into_iter().chain(self.sweep_at).min()
+        self.offers.first().map(|(lapse, ..)| *lapse).into_iter().chain(self.sweep_at).min()
     }
 }
 
 impl Replica {
     pub(crate) fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()> {
+        self.open_claim(id).map(|old| self.publish_claim(id, old.taken_by(self.me, grip)))
+    }
+
+    /// It counts as no action, so a peer that does it because it is cut off outweighs nobody's work.
+    pub(crate) fn take_over(&mut self, id: ObjectId) -> Result<()> {
+        self.open_claim(id).map(|old| self.publish_claim(id, old.seized_by(self.me)))
+    }
+
+    /// The present claim, unless it keeps us out.
+    fn open_claim(&self, id: ObjectId) -> Result<Claim> {
         let old = self.entry(id)?.claim;
         if !self.may_own(id, self.me) {
             return Err("it is somebody else's avatar or tool, which only they can move".into());
@@ -57,11 +66,10 @@ impl Replica {
         if old.grip != Grip::None && old.owner != Some(self.me) && self.is_present(old.owner) {
             return Err("somebody else is holding it; try again when they let go".into());
         }
-        self.publish_claim(id, old.taken_by(self.me, grip));
-        Ok(())
+        Ok(old)
     }
 
-    pub(crate) fn offer(&mut self, now: Time, id: ObjectId, peer: PeerId) -> Result<()> {
+    pub(crate) fn offer(&mut self, id: ObjectId, peer: PeerId, lapse: Time) -> Result<()> {
         let old = self.entry(id)?.claim;
         if old.owner != Some(self.me) || peer == self.me {
             return Err("only an object's owner can pass it on, and only to somebody else".into());
@@ -70,7 +78,7 @@ impl Replica {
             return Err("an avatar stays with its participant".into());
         }
         let offer = Claim { offered_to: Some(peer), ..old.passed_to(old.owner) };
-        self.succession.offers.push_back((now + OFFER_TIME, id, offer));
+        self.succession.offers.insert((lapse, id, offer));
         self.publish_claim(id, offer);
         Ok(())
     }
@@ -110,12 +118,11 @@ impl Replica {
     }
 
     pub(super) fn settle_ownership(&mut self, now: Time) {
-        while let Some((_, id, offer)) =
-            self.succession.offers.pop_front_if(|(lapse, ..)| *lapse <= now)
+        while self.succession.offers.first().is_some_and(|(lapse, ..)| *lapse <= now)
+            && let Some((_, id, offer)) = self.succession.offers.pop_first()
         {
             if self.claim_to(id) == Some(offer) {
-                // Two steps, to outweigh an acceptance that is on its way.
-                self.publish_claim(id, offer.passed_to(None).passed_to(Some(self.me)));
+                self.publish_claim(id, offer.seized_by(self.me));
             }
         }
         self.adopt(now);

@@ -4,8 +4,9 @@ use super::{Actor, Life};
 use crate::{stage::Stage, timing::Moment, traffic::Head};
 use madake_module::{Result, Time, abi::RArc};
 use madake_object::{Shape, Timer, records::Effect};
+use madake_world::environment::{self, Handle};
 use madake_world::scene::{self, Change, ModelFile, Triangles};
-use madake_world::{Fidelity, Part, bundles::Archive, channels::Delivery, environment};
+use madake_world::{Fidelity, Part, bundles::Archive, channels::Delivery, directory::Grip};
 
 const MAX_TIMERS: usize = 256;
 
@@ -23,6 +24,11 @@ impl Actor {
             Effect::Motion(part, motion) => (part, Change::Motion(motion)),
             Effect::Weights(part, weights) => (part, Change::Weights(weights)),
             Effect::Attach(part, object, to) => (part, Change::Attach(object.into(), to)),
+            Effect::Handle(part) => {
+                self.handle =
+                    Some(Handle { part, grip: self.handle.map_or(Grip::None, |it| it.grip) });
+                (part, Change::Handle)
+            }
             Effect::Remove(part) if part != Part::BODY => (part, Change::Remove),
             Effect::Send(fidelity, bytes) => {
                 return self.send(stage, fidelity, Delivery::Unreliable, bytes);
@@ -31,6 +37,8 @@ impl Actor {
                 return self.send(stage, Fidelity::Low, Delivery::Reliable, bytes);
             }
             Effect::Pass(peer) => return self.pass_to(stage, peer, None),
+            // To fail is its answer while somebody holds the object.
+            Effect::TakeOver => return stage.directory.take_over(self.id).or(Ok(())),
             Effect::Saved(state) if !state.is_empty() => {
                 return stage.directory.save(self.id, self.presenter.lag(), state.into());
             }
@@ -95,6 +103,10 @@ impl Actor {
             (Shape::Ruler { to }, _) => scene::Shape::Ruler(to),
             (Shape::Cut, _) => scene::Shape::Cut,
             (Shape::Tint, _) => scene::Shape::Tint,
+            (Shape::Text { text, height, align }, _) => {
+                scene::Shape::Text(text.into(), height, align)
+            }
+            (Shape::Viewpoint { radius }, _) => scene::Shape::Viewpoint(radius),
             (Shape::File { path, scale, centred }, Life::Live(_, archives)) => {
                 let paths =
                     [format!("{}{path}", self.description.folder).into(), path.as_str().into()];

@@ -1,0 +1,60 @@
+//! The waveform of one breath, as a library that objects call.
+//!
+//! A request is phases, each from 0 to 1 through a breath. The answer is how full the lungs are at
+//! each, from 0 to 1. All are little-endian `f32`s.
+
+use madake_object::{Library, Result};
+use std::f32::consts::PI;
+
+/// The share of a breath that is spent breathing in.
+const INSPIRATION: f32 = 1.0 / 3.0;
+/// How many time constants the lungs have to empty in.
+const RECOIL: f32 = 6.0;
+
+/// Air is driven in smoothly, and then escapes as the chest springs back.
+fn fullness(phase: f32) -> f32 {
+    if phase < INSPIRATION {
+        return (1.0 - (PI * phase / INSPIRATION).cos()) / 2.0;
+    }
+    let left = |time: f32| (1.0 + time) * (-time).exp();
+    let time = RECOIL * (phase - INSPIRATION) / (1.0 - INSPIRATION);
+    (left(time) - left(RECOIL)) / (1.0 - left(RECOIL))
+}
+
+struct Breath;
+
+impl Library for Breath {
+    fn call(request: &[u8]) -> Result<Vec<u8>> {
+        let (phases, []) = request.as_chunks() else {
+            return Err("send phases of four bytes each".into());
+        };
+        let answer = |phase: &[u8; 4]| fullness(f32::from_le_bytes(*phase).rem_euclid(1.0));
+        Ok(phases.iter().map(answer).flat_map(f32::to_le_bytes).collect())
+    }
+}
+
+madake_object::export_library!(Breath);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lungs_fill_and_empty_with_no_jump() {
+        let curve = Vec::from_iter((0..=300).map(|step| fullness(step as f32 / 300.0)));
+        assert_eq!(
+            [curve[0], curve[100], curve[300]].map(|it| (it * 1e4).round()),
+            [0.0, 1e4, 0.0]
+        );
+        assert!(curve.array_windows().all(|[a, b]| (a - b).abs() < 0.02));
+    }
+
+    #[test]
+    fn it_answers_each_phase_and_refuses_a_torn_one() {
+        assert_eq!(
+            Breath::call([0.0f32, 2.0].map(f32::to_le_bytes).as_flattened()).unwrap(),
+            [0; 8]
+        );
+        assert!(Breath::call(&[0; 5]).is_err());
+    }
+}

@@ -1,0 +1,223 @@
+//! The rules, and all that the players must agree on.
+
+use crate::court::{Ball, Bricks, Contact};
+use madake_object::{PeerId, Pose};
+use serde::{Deserialize, Serialize};
+
+pub(crate) const MAX_PLAYERS: u8 = 10;
+pub(crate) const BALLS: u8 = 10;
+/// So that the whole game fits in one message.
+const MAX_NAME_BYTES: usize = 24;
+/// In seconds, before the first ball and before the others.
+const COUNTDOWN: f64 = 3.0;
+const BREATHER: f64 = 1.0;
+/// The share of its speed that the ball keeps while it is handed over.
+const CREEP: f64 = 0.05;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Player {
+    pub(crate) id: PeerId,
+    pub(crate) name: String,
+    /// The least number that was free when they came.
+    pub(crate) seat: u8,
+    pub(crate) bricks: u8,
+    pub(crate) balls_lost: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Game {
+    pub(crate) number: u32,
+    pub(crate) bricks: Bricks,
+    pub(crate) balls_left: u8,
+    pub(crate) ball: Ball,
+    /// The seconds until the ball is shot.
+    pub(crate) pause: f64,
+    /// In the order of their ids, which is that of their turns.
+    pub(crate) players: Vec<Player>,
+    /// How many players it waits for before the first ball.
+    pub(crate) quorum: u8,
+    /// Who is to hit the ball, and so to simulate it.
+    pub(crate) turn: Option<PeerId>,
+    /// For whom bricks score.
+    hitter: Option<PeerId>,
+    /// Whether the ball has glanced off a hand, and is not yet clear of it.
+    is_glancing: bool,
+}
+
+/// What has come of some play.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum News {
+    /// The ball went as foreseen.
+    None,
+    Bounce,
+    /// The player has hit it, or lost it.
+    TurnOver,
+}
+
+impl Game {
+    pub(crate) fn new(number: u32, quorum: u8, ball: Ball) -> Self {
+        let (bricks, balls_left, pause) = (Bricks::ALL, BALLS, COUNTDOWN);
+        let (players, turn, hitter, is_glancing) = Default::default();
+        Self { number, bricks, balls_left, ball, pause, players, quorum, turn, hitter, is_glancing }
+    }
+
+    pub(crate) fn is_valid(&self) -> bool {
+        let is_sound = |it: &Player| it.seat < MAX_PLAYERS && it.name.len() <= MAX_NAME_BYTES;
+        self.ball.is_valid()
+            && (0.0..=COUNTDOWN).contains(&self.pause)
+            && self.balls_left <= BALLS
+            && self.players.len() <= MAX_PLAYERS.into()
+            && self.players.iter().all(is_sound)
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.bricks.count() == 0 || self.balls_left == 0
+    }
+
+    pub(crate) fn player(&self, id: PeerId) -> Option<&Player> {
+        self.players.iter().find(|it| it.id == id)
+    }
+
+    /// Does nothing if the court is full.
+    pub(crate) fn admit(&mut self, id: PeerId, name: &str) {
+        let is_free = |seat: &u8| self.players.iter().all(|it| it.seat != *seat);
+        if let Some(seat) = (0..MAX_PLAYERS).find(is_free) {
+            let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].into();
+            self.players.push(Player { id, name, seat, bricks: 0, balls_lost: 0 });
+            self.players.sort_by_key(|it| it.id);
+        }
+        if self.players.len() >= self.quorum.into() {
+            self.quorum = 0;
+        }
+    }
+
+    /// Round robin, with `id` last if it plays.
+    pub(crate) fn players_after(&self, id: PeerId) -> impl Iterator<Item = PeerId> {
+        let (earlier, later) =
+            self.players.split_at(self.players.partition_point(|it| it.id <= id));
+        later.iter().chain(earlier).map(|it| it.id)
+    }
+
+    /// The share of its speed at which the ball moves, while this participant simulates it.
+    pub(crate) fn pace(&self, simulator: PeerId) -> f64 {
+        match self.turn {
+            _ if self.pause > 0.0 || self.is_over() => 0.0,
+            Some(player) if player == simulator => 1.0,
+            Some(_) => CREEP,
+            None => 0.0,
+        }
+    }
+
+    /// Lets time pass during a hand-over. Nothing may happen, since the next player has the game as it was.
+    pub(crate) fn creep(&mut self, seconds: f64) {
+        let mut ball = self.ball;
+        if self.pause == 0.0 && ball.step(seconds * CREEP, self.bricks).is_none() {
+            self.ball = ball;
+        }
+    }
+
+    /// Lets time pass for the player whose turn it is. Nobody else's hand counts.
+    pub(crate) fn play(
+        &mut self,
+        mut seconds: f64,
+        hand: Pose,
+        mut serve: impl FnMut() -> Ball,
+    ) -> News {
+        if self.pause > 0.0 {
+            self.pause = (self.pause - seconds).max(0.0);
+            return if self.pause == 0.0 { News::Bounce } else { News::None };
+        }
+        let mut news = News::None;
+        while seconds > 0.0 && news < News::TurnOver && !self.is_over() {
+            let step = seconds.min(self.ball.step_time());
+            seconds -= step;
+            news = news.max(match self.ball.step(step, self.bricks) {
+                Some(Contact::Wall) => News::Bounce,
+                Some(Contact::Brick(brick)) => self.score(brick),
+                Some(Contact::YellowWall) => self.lose_ball(serve()),
+                None => self.meet(hand),
+            });
+        }
+        news
+    }
+
+    pub(crate) fn summary(&self) -> String {
+        let score =
+            |it: &Player| format!("{} scored {} and lost {}", it.name, it.bricks, it.balls_lost);
+        let (bricks, balls) = (self.bricks.count(), self.balls_left);
+        let scores = self.players.iter().map(|it| format!("; {}", score(it))).collect::<String>();
+        format!("game over with {bricks} of 64 bricks and {balls} of {BALLS} balls left{scores}")
+    }
+
+    fn meet(&mut self, hand: Pose) -> News {
+        let touches = self.ball.is_coming_back() && self.ball.touches(hand);
+        if std::mem::replace(&mut self.is_glancing, touches) || !touches {
+            return News::None;
+        }
+        self.ball.reflect(hand);
+        if self.ball.is_coming_back() {
+            return News::Bounce;
+        }
+        self.hitter = self.turn;
+        News::TurnOver
+    }
+
+    fn score(&mut self, brick: u32) -> News {
+        self.bricks.knock_out(brick);
+        self.count(self.hitter, |player| &mut player.bricks);
+        News::Bounce
+    }
+
+    fn lose_ball(&mut self, next: Ball) -> News {
+        self.count(self.turn, |player| &mut player.balls_lost);
+        (self.ball, self.pause, self.hitter) = (next, BREATHER, None);
+        self.balls_left -= 1;
+        News::TurnOver
+    }
+
+    fn count(&mut self, id: Option<PeerId>, tally: impl Fn(&mut Player) -> &mut u8) {
+        if let Some(count) = self.players.iter_mut().find(|it| Some(it.id) == id).map(tally) {
+            *count = count.saturating_add(1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STRAIGHT: Ball = Ball { position: [0.1, 0.0, 0.0], velocity: [0.0, 0.0, 1.0] };
+
+    fn game_of(players: u64) -> Game {
+        let mut game = Game { pause: 0.0, turn: Some(PeerId(0)), ..Game::new(1, 1, STRAIGHT) };
+        (0..players).for_each(|id| game.admit(PeerId(id), &"é".repeat(64)));
+        game
+    }
+
+    #[test]
+    fn a_brick_scores_for_the_last_hitter_and_a_lost_ball_counts_against_the_owner() {
+        let mut game = game_of(2);
+        assert_eq!(game.play(1.0, Pose::at([0.1, 0.0, 0.8]), || STRAIGHT), News::TurnOver);
+        game.turn = Some(PeerId(1));
+        assert_eq!(game.play(9.0, Pose::at([0.9, 0.9, 0.8]), || STRAIGHT), News::TurnOver);
+        let scores = Vec::from_iter(game.players.iter().map(|it| (it.bricks, it.balls_lost)));
+        assert_eq!((scores, game.bricks.count(), game.balls_left), (vec![(1, 0), (0, 1)], 63, 9));
+    }
+
+    #[test]
+    fn a_ball_that_is_handed_over_slows_and_touches_nothing() {
+        let mut game = game_of(2);
+        (0..60).for_each(|_| game.creep(1.0 / 60.0));
+        assert!((game.ball.position[2] - 0.05).abs() < 1e-9);
+        (0..6000).for_each(|_| game.creep(1.0 / 60.0));
+        assert_eq!((game.balls_left, game.ball.velocity), (BALLS, STRAIGHT.velocity));
+    }
+
+    #[test]
+    fn ten_play_in_turn_and_fit_in_one_message() {
+        let game = game_of(11);
+        let order = Vec::from_iter(game.players_after(PeerId(7)).map(|id| id.0));
+        assert_eq!(order, [8, 9, 0, 1, 2, 3, 4, 5, 6, 7]);
+        assert!(game.is_valid() && postcard::to_stdvec(&game).unwrap().len() < 600);
+    }
+}

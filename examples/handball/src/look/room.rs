@@ -1,0 +1,86 @@
+//! The floor, the walls and the bricks. The left wall and the ceiling are only edges, to be looked through.
+
+use super::{dress, turned};
+use crate::court::{BRICK, Bricks, HALF};
+use madake_object::{Colour, Context, Motion, Part, Pose, Shape};
+use std::time::Duration;
+
+const SPLASH: Part = Part(99);
+const FIRST_BRICK: u32 = 100;
+const FIRST_FIXTURE: u32 = 200;
+
+const YELLOW: Colour = [1.0, 0.82, 0.1, 1.0];
+const TILES: [Colour; 2] = [[0.82, 0.8, 0.75, 1.0], [0.6, 0.62, 0.64, 1.0]];
+const WALL: Colour = [0.2, 0.23, 0.3, 1.0];
+const EDGE: Colour = [0.55, 0.6, 0.68, 1.0];
+const ROWS: [Colour; 8] = [
+    [0.93, 0.22, 0.3, 1.0],
+    [0.98, 0.42, 0.2, 1.0],
+    [0.99, 0.63, 0.16, 1.0],
+    [0.78, 0.8, 0.2, 1.0],
+    [0.35, 0.78, 0.35, 1.0],
+    [0.15, 0.76, 0.68, 1.0],
+    [0.6, 0.45, 0.92, 1.0],
+    [0.88, 0.38, 0.78, 1.0],
+];
+const SLAB: f64 = 0.04;
+const BAR: f64 = 0.02;
+const MORTAR: f64 = 0.012;
+
+fn cuboid(size: [f64; 3]) -> Shape {
+    Shape::Cuboid { size: size.map(|it| it as f32) }
+}
+
+pub(super) fn build(context: &mut Context) {
+    let mut fixtures = Vec::new();
+    let mut add = |shape, colour, pose| fixtures.push((shape, colour, pose));
+    let (side, outside) = (2.0 * HALF, HALF + SLAB / 2.0);
+    for (column, row) in (0..8u8).flat_map(|column| (0..8u8).map(move |row| (column, row))) {
+        let [x, z] = [column, row].map(|nth| (f64::from(nth) - 3.5) * side / 8.0);
+        let colour = TILES[usize::from(column + row) % 2];
+        add(cuboid([side / 8.0, SLAB, side / 8.0]), colour, Pose::at([x, -outside, z]));
+    }
+    add(cuboid([side, side, SLAB]), WALL, Pose::at([0.0, 0.0, -outside]));
+    add(cuboid([SLAB, side, side]), WALL, Pose::at([outside, 0.0, 0.0]));
+    add(cuboid([BAR, BAR, side]), EDGE, Pose::at([-HALF, HALF, 0.0]));
+
+    // The players look in through the yellow wall.
+    add(cuboid([side, side, 0.002]), [1.0, 0.85, 0.2, 0.04], Pose::at([0.0, 0.0, HALF]));
+    for edge in [-outside, outside] {
+        add(cuboid([side + 2.0 * SLAB, SLAB, SLAB]), YELLOW, Pose::at([0.0, edge, outside]));
+        add(cuboid([SLAB, side, SLAB]), YELLOW, Pose::at([edge, 0.0, outside]));
+    }
+    let view = Pose::at([0.0, -0.12, 0.1]).turned([-0.2, 0.0, 0.0]).turned([0.0, -0.36, 0.0]);
+    add(Shape::Viewpoint { radius: 1.42 }, WALL, view);
+    for (part, (shape, colour, pose)) in (FIRST_FIXTURE..).map(Part).zip(fixtures) {
+        dress(context, part, shape, colour, pose);
+    }
+}
+
+/// Builds the bricks that have come, and sends those that have gone tumbling away to nothing.
+pub(super) fn show_bricks(context: &mut Context, old: Bricks, new: Bricks) {
+    let place = |brick| (Part(FIRST_BRICK + brick), Pose::at(Bricks::centre(brick)));
+    for brick in Bricks(new.0 & !old.0).each() {
+        let (part, pose) = place(brick);
+        dress(context, part, cuboid(BRICK.map(|it| it - MORTAR)), ROWS[brick as usize / 8], pose);
+    }
+    for brick in Bricks(old.0 & !new.0).each() {
+        let (part, pose) = place(brick);
+        let spin = [7.0, f64::from(brick % 5) - 2.0, f64::from(brick % 7) - 3.0];
+        let tumble = Motion { velocity: [0.0, 0.3, 0.7], spin, ..vanishing(context, pose, 1.0) };
+        context.set_motion(part, tumble);
+    }
+}
+
+/// Marks where a ball has hit the yellow wall.
+pub(super) fn splash(context: &mut Context, [x, y, _]: [f64; 3]) {
+    context.set_shape(SPLASH, turned(|angle| [0.1 + 0.012 * angle.cos(), 0.004 * angle.sin()]));
+    context.set_colour(SPLASH, YELLOW);
+    context.set_motion(SPLASH, vanishing(context, Pose::at([x, y, HALF]), 4.0));
+}
+
+/// It ends too small to be seen.
+fn vanishing(context: &Context, pose: Pose, scale: f64) -> Motion {
+    let (since, until) = (context.now(), context.now() + Duration::from_secs(2));
+    Motion { scale, growth: 0.03, since, until, ..Motion::still(pose) }
+}

@@ -1,0 +1,220 @@
+//! An airway trainer, after Hamza-Lup, *Dynamic Shared State Maintenance in Distributed Virtual
+//! Environments*, 7.2. It is a demonstration, and no medical device.
+//!
+//! Every copy breathes by itself. A message goes only when an instructor changes the breathing, or a
+//! trainee moves the tube, and both may do so at once.
+
+mod airway;
+mod anatomy;
+mod breathing;
+mod monitor;
+mod patient;
+mod shared;
+mod surface;
+
+use airway::Tip;
+use breathing::{Breathing, waveform};
+use madake_object::{Context, Input, Message, Object, Result, Setup, Time, Timer};
+use patient::{HANDLE, Patient};
+use serde::{Deserialize, Serialize};
+use shared::Shared;
+use std::time::Duration;
+
+const FRAME: Timer = Timer(0);
+const FRAME_TIME: Duration = Duration::from_micros(16_667);
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    rate: u16,
+    depth: u16,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { rate: 14, depth: 600 }
+    }
+}
+
+/// A message has one of the two, and a saved state both. The phase is that at its sending.
+#[derive(Default, Serialize, Deserialize)]
+struct Word {
+    breathing: Option<Shared<Breathing>>,
+    tip: Option<Shared<Tip>>,
+}
+
+impl Word {
+    fn encode(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).unwrap_or_default()
+    }
+}
+
+struct Trainer {
+    breathing: Shared<Breathing>,
+    /// When that had its phase.
+    since: Time,
+    tip: Shared<Tip>,
+    patient: Patient,
+    shown: Option<Tip>,
+    last_frame: Time,
+}
+
+impl Trainer {
+    fn breathing_at(&self, time: Time) -> Shared<Breathing> {
+        let mut breathing = self.breathing;
+        breathing.value = breathing.value.after(time.seconds_since(self.since));
+        breathing
+    }
+
+    fn tell_breathing(&self, context: &mut Context) {
+        let breathing = Some(self.breathing_at(context.now()));
+        context.send_reliably(&Word { breathing, tip: None }.encode());
+    }
+
+    fn tell_tip(&self, context: &mut Context) {
+        context.send_reliably(&Word { breathing: None, tip: Some(self.tip) }.encode());
+    }
+
+    fn move_tip(&mut self, context: &mut Context, tip: Tip) {
+        if tip != self.tip.value {
+            self.tip.change(tip, context.me());
+            self.tell_tip(context);
+        }
+    }
+
+    fn show_tube(&mut self, context: &mut Context) {
+        let tip = self.tip.value;
+        let old = self.shown.replace(tip);
+        if old != Some(tip) {
+            self.patient.show_tube(context, tip);
+            monitor::show_tube(context, tip);
+        }
+        if old.is_some_and(|old| old.verdict() != tip.verdict()) {
+            context.log(tip.verdict());
+        }
+    }
+}
+
+impl Object for Trainer {
+    fn create(context: &mut Context, setup: Setup) -> Result<Self> {
+        let Config { rate, depth } = setup.config()?;
+        let breathing = Breathing { rate, depth, phase: 0.0 };
+        if !breathing.is_valid() {
+            return Err("give a rate from 6 to 40 a minute, and a depth from 200 to 800 ml".into());
+        }
+        monitor::build(context)?;
+        monitor::show_settings(context, breathing);
+        context.log(monitor::DISCLAIMER);
+        let mut trainer = Self {
+            breathing: Shared::new(breathing),
+            since: context.now(),
+            tip: Shared::new(Tip::WELL_PLACED),
+            patient: Patient::new(context),
+            shown: None,
+            last_frame: context.now(),
+        };
+        trainer.timer(context, FRAME);
+        Ok(trainer)
+    }
+
+    fn timer(&mut self, context: &mut Context, _: Timer) {
+        let now = context.now();
+        let breathing = self.breathing_at(now).value;
+        let seconds = now.seconds_since(std::mem::replace(&mut self.last_frame, now));
+        if let Ok(&[fullness]) = waveform(context, &[breathing.phase as f32]).as_deref() {
+            self.patient.breathe(context, breathing, self.tip.value, fullness, seconds);
+        }
+        monitor::show_phase(context, breathing);
+        self.show_tube(context);
+        context.set_timer(FRAME, Some(now + FRAME_TIME));
+    }
+
+    fn input(&mut self, context: &mut Context, input: Input) {
+        match input {
+            Input::Touch { part, .. } => {
+                if let Some(new) = monitor::press(part, self.breathing_at(context.now()).value) {
+                    self.breathing.change(new, context.me());
+                    self.since = context.now();
+                    self.tell_breathing(context);
+                    monitor::show_settings(context, new);
+                }
+            }
+            Input::MovePart(HANDLE, motion) => self.move_tip(context, Tip::nearest(motion.pose)),
+            Input::LoseSight => self.move_tip(context, Tip { is_stale: true, ..self.tip.value }),
+            _ => {}
+        }
+    }
+
+    fn receive(&mut self, context: &mut Context, message: Message) {
+        let word: Word = postcard::from_bytes(message.bytes).unwrap_or_default();
+        if word.breathing.is_some_and(|it| it.value.is_valid() && self.breathing.merge(it)) {
+            // This one line is the latency compensation.
+            self.since = message.sent;
+            monitor::show_settings(context, self.breathing.value);
+        }
+        if let Some(tip) = word.tip.filter(|it| it.value.is_valid()) {
+            self.tip.merge(tip);
+        }
+    }
+
+    /// Whoever has come may have been cut off when we made a change.
+    fn presence_changed(&mut self, context: &mut Context) {
+        if self.breathing.is_by(context.me()) {
+            self.tell_breathing(context);
+        }
+        if self.tip.is_by(context.me()) {
+            self.tell_tip(context);
+        }
+    }
+
+    fn save(&self, context: &Context) -> Vec<u8> {
+        Word { breathing: Some(self.breathing_at(context.now())), tip: Some(self.tip) }.encode()
+    }
+}
+
+madake_object::export_object!(Trainer);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_object::{Motion, Pair, Part, Pose};
+
+    const FASTER: Input = Input::Touch { part: Part(12), point: [0.0; 3] };
+
+    fn pair() -> Pair<Trainer> {
+        Pair::with_libraries("{}", |_, phases| Ok(phases.into())).unwrap()
+    }
+
+    #[test]
+    fn only_a_change_is_sent_and_a_late_copy_is_in_phase() {
+        let mut pair = pair();
+        pair.wait(Duration::from_secs(15));
+        assert_eq!(pair.bytes_sent(), 0);
+        pair.replica_input(FASTER);
+        pair.wait(Duration::from_secs(15));
+        pair.join_late().unwrap();
+        let Breathing { rate, phase, .. } = pair.replica().breathing_at(pair.now()).value;
+        assert!(rate == 16 && (phase - 0.5).abs() < 1e-9, "3.5 breaths and then 4: {phase}");
+        assert!(pair.bytes_sent() < 24);
+    }
+
+    #[test]
+    fn the_tip_decides_which_lungs_inflate() {
+        let mut pair = pair();
+        for (hand, verdict) in [
+            ([0.0, 0.5, 0.0], "Neither lung inflates"),
+            ([0.02, 0.05, 0.0], "Both lungs inflate"),
+            ([-0.01, -0.02, 0.0], "Only the right lung inflates"),
+            ([1.0, -1.0, 0.0], "Only the left lung inflates"),
+        ] {
+            pair.replica_input(Input::MovePart(HANDLE, Motion::still(Pose::at(hand))));
+            assert_eq!(pair.owner().tip.value.verdict(), verdict);
+        }
+    }
+
+    #[test]
+    fn it_says_what_it_lacks() {
+        let error = Pair::<Trainer>::new("{}").err().unwrap();
+        assert!(error.to_string().contains("example/breath"));
+    }
+}

@@ -1,0 +1,70 @@
+//! Shows the lungs and the tube.
+
+use crate::airway::{Side, Tip};
+use crate::anatomy;
+use crate::breathing::{Breathing, DEPTHS};
+use madake_object::{Colour, Context, Motion, Part, Pose, Shape};
+
+/// The tip of the tube.
+pub(crate) const HANDLE: Part = Part(1);
+const TUBE: Part = Part(2);
+const TRACHEA: Part = Part(3);
+/// The right one's, and the left one's.
+const LUNGS: [Part; 2] = [Part(4), Part(5)];
+const TREES: [Part; 2] = [Part(6), Part(7)];
+
+const PINK: Colour = [0.96, 0.5, 0.52, 0.5];
+const AIRLESS: Colour = [0.5, 0.45, 0.66, 0.5];
+/// The seconds in which a lung has mostly followed a change of depth, or of the tube.
+const RESPONSE: f64 = 0.2;
+
+pub(crate) struct Patient {
+    /// For each lung, its share of the deepest breath.
+    tides: [f32; 2],
+}
+
+impl Patient {
+    pub(crate) fn new(context: &mut Context) -> Self {
+        let mut dress = |part, shape, colour| {
+            context.set_shape(part, shape);
+            context.set_colour(part, colour);
+        };
+        dress(HANDLE, Shape::Sphere { radius: 0.0056 }, [0.2, 1.0, 0.45, 1.0]);
+        dress(TRACHEA, anatomy::trachea(), [0.95, 0.9, 0.86, 0.4]);
+        for (nth, side) in Side::BOTH.into_iter().enumerate() {
+            dress(LUNGS[nth], anatomy::lung(side), PINK);
+            dress(TREES[nth], anatomy::bronchial_tree(side), [0.98, 0.93, 0.86, 1.0]);
+        }
+        context.set_colour(TUBE, [0.15, 0.6, 1.0, 1.0]);
+        context.set_handle(HANDLE);
+        Self { tides: [0.0; 2] }
+    }
+
+    pub(crate) fn show_tube(&self, context: &mut Context, tip: Tip) {
+        context.set_shape(TUBE, anatomy::tube(tip));
+        context.set_motion(HANDLE, Motion::still(Pose::at(tip.position().into())));
+        for (part, side) in LUNGS.into_iter().zip(Side::BOTH) {
+            context.set_colour(part, if tip.inflates(side) { PINK } else { AIRLESS });
+        }
+    }
+
+    /// `fullness` is the waveform's now, and `seconds` have passed since the last call.
+    pub(crate) fn breathe(
+        &mut self,
+        context: &mut Context,
+        breathing: Breathing,
+        tip: Tip,
+        fullness: f32,
+        seconds: f64,
+    ) {
+        let depth = f32::from(breathing.depth) / f32::from(*DEPTHS.end());
+        for (nth, side) in Side::BOTH.into_iter().enumerate() {
+            let (tide, wanted) =
+                (&mut self.tides[nth], if tip.inflates(side) { depth } else { 0.0 });
+            *tide = wanted + (*tide - wanted) * (-seconds / RESPONSE).exp() as f32;
+            context.set_weights(LUNGS[nth], &[*tide * fullness]);
+            context.set_weights(TREES[nth], &[*tide * fullness]);
+        }
+        context.set_weights(TRACHEA, &[self.tides[0].max(self.tides[1]) * fullness]);
+    }
+}

@@ -1,0 +1,34 @@
+//! A value that anyone may change, with no owner to ask.
+
+use madake_object::PeerId;
+use serde::{Deserialize, Serialize};
+
+/// Of two changes, all copies keep the one with the greater count, and then the greater author.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shared<T> {
+    pub(crate) value: T,
+    revision: (u64, Option<PeerId>),
+}
+
+impl<T> Shared<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self { value, revision: (0, None) }
+    }
+
+    pub(crate) fn change(&mut self, value: T, author: PeerId) {
+        *self = Self { value, revision: (self.revision.0.saturating_add(1), Some(author)) };
+    }
+
+    /// Returns whether it has taken the other. It takes an equal one too, whose time may be better known.
+    pub(crate) fn merge(&mut self, other: Self) -> bool {
+        let is_news = other.revision >= self.revision;
+        if is_news {
+            *self = other;
+        }
+        is_news
+    }
+
+    pub(crate) fn is_by(&self, author: PeerId) -> bool {
+        self.revision.1 == Some(author)
+    }
+}

@@ -1,0 +1,66 @@
+//! Triangles from rings of points.
+
+use madake_object::{Pose, Shape};
+use nalgebra::Vector3;
+use std::f64::consts::TAU;
+
+pub(crate) type Point = Vector3<f64>;
+
+#[derive(Default)]
+pub(crate) struct Surface {
+    points: Vec<Point>,
+    triangles: Vec<[u32; 3]>,
+}
+
+fn single(point: Point) -> [f32; 3] {
+    point.cast().into()
+}
+
+impl Surface {
+    /// Adds `rings` of so many points `around`. `point` takes a ring's number and an angle.
+    pub(crate) fn add(&mut self, rings: u32, around: u32, point: impl Fn(u32, f64) -> Point) {
+        for (ring, step) in (0..rings).flat_map(|ring| (0..around).map(move |step| (ring, step))) {
+            let here = self.points.len() as u32;
+            self.points.push(point(ring, f64::from(step) * TAU / f64::from(around)));
+            if ring + 1 < rings {
+                let beside = here - step + (step + 1) % around;
+                self.triangles.extend([
+                    [here, beside, here + around],
+                    [beside, beside + around, here + around],
+                ]);
+            }
+        }
+    }
+
+    /// Adds a pipe through these points, each with its radius.
+    pub(crate) fn add_pipe(&mut self, path: &[(Point, f64)], around: u32) {
+        self.add(path.len() as u32, around, |ring, angle| {
+            let (nth, last) = (ring as usize, path.len() - 1);
+            let ((centre, radius), along) =
+                (path[nth], path[last.min(nth + 1)].0 - path[nth.saturating_sub(1)].0);
+            let section = Pose::standing(centre.into(), along.into());
+            section.place([radius * angle.sin(), 0.0, radius * angle.cos()]).into()
+        });
+    }
+
+    pub(crate) fn rigid(self) -> Shape {
+        Shape::Mesh {
+            positions: self.points.into_iter().map(single).collect(),
+            triangles: self.triangles,
+        }
+    }
+
+    /// `swelling` is how far a point has moved at the deepest breath.
+    pub(crate) fn morphing(self, swelling: impl Fn(Point) -> Point) -> Shape {
+        Shape::Morphing {
+            positions: self.points.iter().copied().map(single).collect(),
+            triangles: self.triangles,
+            targets: vec![self.points.into_iter().map(swelling).map(single).collect()],
+        }
+    }
+}
+
+/// Even steps from one number to another, both included.
+pub(crate) fn steps(from: f64, to: f64, count: u32) -> impl Iterator<Item = f64> {
+    (0..=count).map(move |step| from + (to - from) * f64::from(step) / f64::from(count))
+}

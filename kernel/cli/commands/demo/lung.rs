@@ -1,0 +1,54 @@
+//! A trainee pushes the tube too far, and then draws it back. The user is the instructor.
+
+use super::Stage;
+use crate::{arguments::SessionOptions, standard::examples};
+use anyhow::Result;
+use madake_signing::Contents;
+use serde_json::json;
+use std::io::{self, Write};
+use std::time::Duration;
+
+const STEP: Duration = Duration::from_millis(50);
+/// Where the trainee's hand goes, and in how many steps.
+const MOVES: [([f64; 2], u8); 5] = [
+    ([0.0, 0.04], 80),
+    ([-0.016, -0.026], 40),
+    ([-0.016, -0.026], 140),
+    ([0.0, 0.0], 20),
+    ([0.0, 0.04], 20),
+];
+
+pub(super) fn run(stage: &Stage, options: SessionOptions) -> Result<()> {
+    stage.pack(&examples::BREATH, &stage.home)?;
+    stage.pack(&examples::LUNG, &stage.home)?;
+    let hosted = stage.host_object("lung", "{}", options)?;
+    let (_trainee, commands) =
+        stage.invite(&hosted, "Trainee", Contents::Native, &["--headless"], |_| None)?;
+    std::thread::spawn(move || intubate(commands));
+    if hosted.has_window {
+        stage
+            .terminal
+            .say("Drag on the lungs to move the tube, and click − or + to change the breathing.");
+    }
+    stage.run_until_logged(hosted, "Both lungs")
+}
+
+/// It fails only when the trainee has gone.
+fn intubate(mut commands: impl Write) -> io::Result<()> {
+    let mut from = MOVES[0].0;
+    for (to, steps) in MOVES {
+        for share in (1..=steps).map(|step| f64::from(step) / f64::from(steps)) {
+            std::thread::sleep(STEP);
+            let [x, y] = [0, 1].map(|axis| from[axis] + (to[axis] - from[axis]) * share);
+            if from != to {
+                writeln!(
+                    commands,
+                    "{}",
+                    json!({ "do": "place", "object": "lung", "position": [x, y, 0] })
+                )?;
+            }
+        }
+        from = to;
+    }
+    Ok(())
+}

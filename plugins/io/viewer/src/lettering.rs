@@ -1,0 +1,56 @@
+//! From a line of text to pixels.
+
+use ab_glyph::{Font, FontRef, OutlinedGlyph, ScaleFont, point};
+use image::{Rgba, RgbaImage};
+use madake_world::models::Texture;
+
+/// In pixels, of a line that lies in the scene.
+const HEIGHT: f32 = 64.0;
+
+pub(crate) struct Line {
+    glyphs: Vec<OutlinedGlyph>,
+    /// Where it ends, in pixels.
+    pub(crate) right: f32,
+}
+
+impl Line {
+    pub(crate) fn new(text: &str, height: f32, [mut right, top]: [f32; 2]) -> Self {
+        let font =
+            FontRef::try_from_slice(epaint_default_fonts::UBUNTU_LIGHT).expect("it is a font");
+        let (font, mut glyphs) = (font.into_scaled(height), Vec::new());
+        for mut glyph in text.chars().map(|character| font.scaled_glyph(character)) {
+            glyph.position = point(right, (top + font.ascent()).round());
+            right += font.h_advance(glyph.id);
+            glyphs.extend(font.outline_glyph(glyph));
+        }
+        Self { glyphs, right }
+    }
+
+    /// Gives `ink` each pixel that the line touches, and how much of it is covered.
+    pub(crate) fn draw(&self, picture: &mut RgbaImage, ink: impl Fn(&mut [u8; 4], f32)) {
+        for glyph in &self.glyphs {
+            let corner = glyph.px_bounds().min;
+            glyph.draw(|x, y, coverage| {
+                if let Some(pixel) =
+                    picture.get_pixel_mut_checked(corner.x as u32 + x, corner.y as u32 + y)
+                {
+                    ink(&mut pixel.0, coverage);
+                }
+            });
+        }
+    }
+}
+
+/// On a clear ground. It is struck several times, since the font is too light to read from afar.
+pub(crate) fn in_white(text: &str) -> Texture {
+    let strokes =
+        [[1.0, 0.0], [3.0, 0.0], [1.0, -1.0], [3.0, -1.0]].map(|at| Line::new(text, HEIGHT, at));
+    let (width, height) = (strokes[1].right as u32 + 2, HEIGHT as u32);
+    let mut picture = RgbaImage::from_pixel(width, height, Rgba([255, 255, 255, 0]));
+    for stroke in strokes {
+        stroke.draw(&mut picture, |[.., opacity], coverage| {
+            *opacity = (*opacity).max((coverage * 255.0) as u8)
+        });
+    }
+    Texture { width, height, pixels: picture.into_raw().into() }
+}

@@ -1,0 +1,144 @@
+//! Bots play the example's handball on a bad network, while an onlooker watches every player's scene.
+
+use crate::numbers::{length, mean, most};
+use crate::simulator::{Carrier, Machine, MachineId, Setup, Simulator, Stack};
+use crate::{Findings, Notebook};
+use madake_module::{Result, Time};
+use madake_world::{Impairment, directory::ObjectId, scene::Scene};
+use serde_json::json;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+const GLANCE: Duration = Duration::from_millis(50);
+const LONGEST_GAME: Duration = Duration::from_secs(1800);
+/// For the last word to reach everyone, and for any that would contradict it.
+const AFTERMATH: Duration = Duration::from_secs(30);
+const COURT: ObjectId = ObjectId(1);
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=10))]
+    bots: u8,
+    /// What happens to each datagram on its way to each receiver
+    #[arg(long, value_name = "FAULTS", default_value = "delay=150ms,loss=10%")]
+    impair: Impairment,
+    /// Kill nobody
+    #[arg(long)]
+    spare: bool,
+    #[arg(long, value_enum, default_value = "auto")]
+    transport: Carrier,
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    games: u64,
+    /// The first game's seed; the others count on from it
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+}
+
+/// Times are in seconds.
+#[derive(Default)]
+struct Outcome {
+    seconds: f64,
+    turns: f64,
+    /// The longest for which the ball moved in nobody's scene, once it had been served.
+    longest_still: f64,
+    /// For how long two players saw it blue.
+    doubled: f64,
+}
+
+/// What one player sees.
+struct Sight {
+    is_blue: bool,
+    is_moving: bool,
+    is_over: bool,
+}
+
+pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+    let seed = |nth: u64| options.seed.wrapping_add(nth);
+    let games = notebook.share_out(options.games, |nth| play(options, seed(nth)))?;
+    let failed = (0..)
+        .zip(&games)
+        .filter_map(|(nth, it)| Some(format!("seed {}: {}", seed(nth), it.as_ref().err()?)));
+    let (failures, finished) = (Vec::from_iter(failed), || games.iter().flatten());
+    let (seconds, turns) =
+        (mean(finished().map(|it| it.seconds)), mean(finished().map(|it| it.turns)));
+    let (still, doubled) =
+        (most(finished().map(|it| it.longest_still)), most(finished().map(|it| it.doubled)));
+    let mut lines = failures.clone();
+    lines.extend([
+        format!("{} of {} games finished, with the survivors agreeing on bricks and scores", finished().count(), games.len()),
+        format!("a game took {seconds:.0} s and {turns:.0} turns on average"),
+        format!("the ball stood still for at most {still:.2} s at a time, and was two players' for at most {doubled:.2} s of a game"),
+    ]);
+    let json = json!({ "games": games.len(), "failures": failures, "seconds": seconds, "turns": turns, "longest_still": still, "doubled": doubled });
+    Ok(Findings { json, lines, has_passed: failures.is_empty() })
+}
+
+fn play(options: &Options, seed: u64) -> Result<Outcome> {
+    let line = [Impairment::default(), options.impair];
+    let setup = Setup {
+        carrier: options.transport,
+        settings: vec![("example/handball.bot", "true".into())],
+        ..Setup::new(Stack::Handball { players: options.bots }, line)
+    };
+    let mut simulator = Simulator::new(seed);
+    (0..options.bots).try_for_each(|_| simulator.start(&setup).map(drop))?;
+    let spares = options.spare || options.bots == 1;
+    let mut murder =
+        (!spares).then(|| Duration::from_secs_f64(5.0 + 30.0 * simulator.random.f64()));
+
+    let (mut outcome, mut owner) = (Outcome::default(), None);
+    let (start, mut served, mut moved) = (simulator.now(), None::<Time>, None::<Time>);
+    loop {
+        simulator.run_for(GLANCE)?;
+        let (now, sights) = (simulator.now(), look_at_all(&mut simulator)?);
+        if sights.iter().any(|(_, it)| it.is_over) {
+            outcome.seconds = now.seconds_since(served.unwrap_or(start));
+            break;
+        } else if now.since(start) > LONGEST_GAME {
+            return Err("the game has not finished".into());
+        }
+        if sights.iter().any(|(_, it)| it.is_moving) {
+            (served, moved) = (served.or(Some(now)), Some(now));
+        }
+        outcome.longest_still =
+            outcome.longest_still.max(moved.map_or(0.0, |it| now.seconds_since(it)));
+        match Vec::from_iter(sights.iter().filter(|(_, it)| it.is_blue).map(|(id, _)| *id))[..] {
+            [] => {}
+            [id] => {
+                outcome.turns += f64::from(owner.replace(id) != Some(id));
+                if murder
+                    .take_if(|after| served.is_some_and(|it| now.since(it) >= *after))
+                    .is_some()
+                {
+                    simulator.crash(id);
+                }
+            }
+            _ => outcome.doubled += GLANCE.as_secs_f64(),
+        }
+    }
+    simulator.run_for(AFTERMATH)?;
+    let mut results = BTreeSet::new();
+    for id in simulator.running() {
+        let log = simulator.on(id, |machine| Ok(machine.witness.borrow().log.clone()))?;
+        results.extend(if log.is_empty() { vec!["nothing".into()] } else { log });
+    }
+    match () {
+        () if murder.is_some() => Err("it was over before anyone was killed".into()),
+        () if results.len() > 1 => Err(format!("the survivors report {results:?}").into()),
+        () => Ok(outcome),
+    }
+}
+
+fn look_at_all(simulator: &mut Simulator) -> Result<Vec<(MachineId, Sight)>> {
+    simulator.running().into_iter().map(|id| Ok((id, simulator.on(id, look)?))).collect()
+}
+
+fn look(machine: &Machine) -> Result<Sight> {
+    let pieces = machine.host.service::<Scene>()?.snapshot()?;
+    let ball = pieces.iter().find(|it| (it.object, it.part) == (COURT, handball::BALL));
+    Ok(Sight {
+        is_blue: ball.is_some_and(|it| it.colour == Some(handball::BLUE).into()),
+        is_moving: ball.is_some_and(|it| length(it.motion.velocity_at(machine.host.now())) > 0.0),
+        is_over: !machine.witness.borrow().log.is_empty(),
+    })
+}
