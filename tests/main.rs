@@ -1,6 +1,7 @@
 //! The real binary in real processes, and real libraries in the real kernel. Each file is a
 //! user's situation; they are one program so that they are linked once.
 
+mod breathing_together;
 mod calibrating_tools;
 mod delegating_trust;
 mod downloading;
@@ -17,6 +18,7 @@ mod measuring_drift;
 mod meeting_bad_input;
 mod moving_by_tool;
 mod outliving_servers;
+mod playing_handball;
 mod reading_a_tracker;
 mod reading_the_manual;
 mod recording_poses;

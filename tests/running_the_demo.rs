@@ -39,3 +39,24 @@ fn with_no_display_it_tells_the_story_and_ends() {
             && ran.stderr.contains("downloaded, verified and loaded")
     );
 }
+
+#[test]
+fn the_bots_of_the_handball_demo_take_turns() {
+    let user = User::new();
+    let mut demo = user.start(&["demo", "handball", "--bots", "2"]);
+    for _ in 0..2 {
+        let bot = demo.expect(json!({ "event": "peer", "state": "joined" }))["peer"].clone();
+        demo.await_object("handball", "owner", bot);
+    }
+    demo.quit();
+    user.run(&["demo", "lung", "--bots", "2"]).failed_saying(&["madake demo handball"]);
+}
+
+#[test]
+fn the_trainee_of_the_lung_demo_goes_too_far_and_comes_back() {
+    let ran = User::new().run(&["demo", "lung"]);
+    assert_eq!(ran.code, Some(0), "{}", ran.stderr);
+    for words in ["Not a medical device", "Only the right lung inflates", "Both lungs inflate"] {
+        assert!(ran.stderr.contains(words), "{}", ran.stderr);
+    }
+}

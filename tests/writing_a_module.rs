@@ -2,13 +2,10 @@
 
 use crate::support::modules::{describe_probe, pack};
 use crate::support::participant::Participant;
-use crate::support::systems::{Daemon, Lan};
-use crate::support::{Ran, User, web::Web};
+use crate::support::{Ran, User, eventually, reader::Reader, systems::Lan, web::Web};
 use madake_registry::{Bundle, Content, Draft};
 use madake_signing::Library;
 use serde_json::json;
-use std::io::{BufRead, BufReader};
-use std::process::{ChildStdout, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The authors share a build folder, so a session that builds must not start behind a long build.
@@ -17,65 +14,12 @@ fn build_alone() -> MutexGuard<'static, ()> {
     BUILDING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Does what the blocks of a page say, as its reader would.
-struct Reader<'a> {
-    author: &'a User,
-    link: &'a str,
-    /// What is left running in other terminals.
-    terminals: Vec<(Daemon, BufReader<ChildStdout>)>,
-}
-
-impl Reader<'_> {
-    fn follow(&mut self, page: &str) {
-        for block in page.split("```").skip(1).step_by(2) {
-            match block.split_once('\n').unwrap() {
-                ("sh", lines) => lines.lines().for_each(|line| self.type_in(line)),
-                ("diff", hunks) => hunks.split("--- ").skip(1).for_each(|hunk| self.apply(hunk)),
-                (kind, _) => panic!("a reader cannot follow a block of {kind}"),
-            }
-        }
-    }
-
-    fn type_in(&mut self, line: &str) {
-        let mut shell = self.author.program("bash", &["-ec", line]);
-        let path =
-            format!("{}:{}", self.author.path("bin").display(), std::env::var("PATH").unwrap());
-        shell.env("PATH", path).env("LINK", self.link);
-        let sign_of_success = match line {
-            _ if line.contains("registry serve") => "http://",
-            _ if line.contains("madake open") => r#""ok":true"#,
-            _ => return drop(Ran::of(&mut shell).success()),
-        };
-        let mut daemon = Daemon::start(shell.stdout(Stdio::piped()));
-        let mut output = BufReader::new(daemon.0.stdout.take().unwrap());
-        let is_outcome =
-            |said: &String| said.contains(sign_of_success) || said.contains(r#""ok":false"#);
-        let outcome =
-            (&mut output).lines().map(Result::unwrap).find(is_outcome).unwrap_or_default();
-        assert!(outcome.contains(sign_of_success), "{line}: {outcome}");
-        self.terminals.push((daemon, output));
-    }
-
-    fn apply(&self, hunk: &str) {
-        let (file, lines) = hunk.split_once('\n').unwrap();
-        let without = |sign| {
-            lines
-                .lines()
-                .filter(|it| !it.starts_with(sign))
-                .map(|it| format!("{}\n", &it[1..]))
-                .collect::<String>()
-        };
-        self.author.edit(file, &without('+'), &without('-'));
-    }
-}
-
 #[test]
 #[ignore = "needs root, for a network namespace in which the manual's ports are free"]
 fn the_manual_followed_word_for_word_puts_a_result_into_the_session_of_two_others() {
     let _alone = build_alone();
     let machines = Lan::of(1, "manual");
     let [author, surgeon, colleague] = [(); 3].map(|()| User::on(&machines.names[0]));
-    author.shell(concat!("install -D '", env!("CARGO_BIN_EXE_madake"), "' bin/madake"));
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     for (user, other) in
         [(&surgeon, &author), (&colleague, &author), (&colleague, &surgeon), (&author, &surgeon)]
@@ -85,7 +29,7 @@ fn the_manual_followed_word_for_word_puts_a_result_into_the_session_of_two_other
     let (host, link) = surgeon.host(&["jaw.stl"]);
     let guest = colleague.start(&["open", &link]);
 
-    let mut reader = Reader { author: &author, link: &link, terminals: Vec::new() };
+    let mut reader = Reader::new(&author, &link);
     reader.follow(include_str!("../docs/modules.md"));
 
     for mut other in [host, guest] {
@@ -93,6 +37,32 @@ fn the_manual_followed_word_for_word_puts_a_result_into_the_session_of_two_other
         other.expect(json!({ "event": "object-log", "text": "the sum is 42" }));
         assert_eq!(other.object("ball")["state"], "live");
     }
+}
+
+#[test]
+#[ignore = "needs root, for a network namespace in which the manual's ports are free"]
+fn the_guide_followed_step_by_step_builds_a_trainer_that_works() {
+    let _alone = build_alone();
+    let machines = Lan::of(1, "guide");
+    let [author, instructor, trainee] = [(); 3].map(|()| User::on(&machines.names[0]));
+    instructor.write_model("jaw.stl", [0.0; 3], 80.0);
+    instructor.trust(&author);
+    author.trust(&instructor);
+    let (mut host, link) = instructor.host(&["jaw.stl"]);
+
+    let mut reader = Reader::new(&author, &link);
+    for step in include_str!("../docs/trainer.md").split("\n## ") {
+        reader.follow(step);
+        author.shell("test ! -d lung || bin/madake pack lung -o step.bar");
+    }
+
+    host.await_live(&["lung"]);
+    host.tell(json!({ "do": "grab", "object": "lung", "part": 12 }));
+    let mut guest = trainee.join(&link);
+    guest.await_live(&["lung"]);
+    guest.await_text("lung", "Rate 16 /min");
+    guest.tell(json!({ "do": "place", "object": "lung", "position": [-0.01, -0.02, 0] }));
+    host.await_text("lung", "Only the right lung inflates");
 }
 
 #[test]
@@ -116,9 +86,7 @@ fn a_new_service_moves_an_object_of_a_new_session() {
     let (_host, link) = author.host(&["stage", "--with", "nod.bar", "--set", "nod.object=cube"]);
     let mut guest = User::new().join(&link);
     let before = guest.await_object("cube", "state", "live")["rotation"].clone();
-    crate::support::eventually("it nods", || {
-        (guest.object("cube")["rotation"] != before).then_some(())
-    });
+    eventually("it nods", || (guest.object("cube")["rotation"] != before).then_some(()));
 }
 
 #[test]

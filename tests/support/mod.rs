@@ -4,6 +4,7 @@ pub(crate) mod bundles;
 pub(crate) mod modules;
 pub(crate) mod participant;
 pub(crate) mod pictures;
+pub(crate) mod reader;
 pub(crate) mod screen;
 pub(crate) mod systems;
 pub(crate) mod trackers;

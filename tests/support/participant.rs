@@ -202,6 +202,28 @@ impl Participant {
         }
     }
 
+    /// An object's parts as `parts` reports them, each with that report's `time`.
+    pub(crate) fn parts(&mut self, object: &str) -> Vec<Value> {
+        let reply = self.tell(json!({ "do": "parts", "object": object }));
+        let mut parts = reply["parts"].as_array().unwrap().clone();
+        parts.iter_mut().for_each(|part| part["time"] = reply["time"].clone());
+        parts
+    }
+
+    #[track_caller]
+    pub(crate) fn part(&mut self, object: &str, number: u32) -> Value {
+        self.parts(object).into_iter().find(|it| it["part"] == number).unwrap()
+    }
+
+    /// Waits until a part of an object shows these words.
+    #[track_caller]
+    pub(crate) fn await_text(&mut self, object: &str, words: &str) {
+        let has_them = |part: &Value| part["text"].as_str().unwrap().contains(words);
+        eventually(&format!("{object} shows {words:?}"), || {
+            self.parts(object).into_iter().find(has_them)
+        });
+    }
+
     /// Its own id.
     pub(crate) fn id(&mut self) -> Value {
         self.tell(json!({ "do": "peers" }))["me"]["peer"].clone()

@@ -218,6 +218,21 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
 }
 
 #[test]
+fn of_two_who_take_over_one_stays_and_neither_outweighs_a_user() {
+    let mut session = Session::apart(3);
+    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
+    (1..3).for_each(|peer| session.peers[peer].take_over(JAW).unwrap());
+    session.settle();
+    assert_eq!(session.owners(JAW), [Some(2); 3]);
+
+    session.peers[1].take_over(JAW).unwrap();
+    session.peers[0].claim(JAW, Grip::Firm).unwrap();
+    session.settle();
+    assert_eq!(session.owners(JAW), [Some(0); 3]);
+    assert!(session.peers[1].take_over(JAW).is_err(), "it is held");
+}
+
+#[test]
 fn last_words_that_only_one_peer_heard_reach_the_others() {
     let mut session = Session::apart(3);
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);

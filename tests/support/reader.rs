@@ -1,0 +1,69 @@
+//! Somebody who follows the manual.
+
+use super::{Ran, User, systems::Daemon};
+use std::io::{BufRead, BufReader};
+use std::process::{ChildStdout, Stdio};
+
+/// Does what the blocks of a page say, as its reader would.
+pub(crate) struct Reader<'a> {
+    author: &'a User,
+    link: &'a str,
+    /// What is left running in other terminals.
+    terminals: Vec<(Daemon, BufReader<ChildStdout>)>,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(author: &'a User, link: &'a str) -> Self {
+        author.shell(concat!("install -D '", env!("CARGO_BIN_EXE_madake"), "' bin/madake"));
+        Self { author, link, terminals: Vec::new() }
+    }
+
+    pub(crate) fn follow(&mut self, page: &str) {
+        for block in page.split("```").skip(1).step_by(2) {
+            match block.split_once('\n').unwrap() {
+                ("sh", lines) => lines.lines().for_each(|line| self.type_in(line)),
+                ("diff", hunks) => hunks.split("--- ").skip(1).for_each(|hunk| self.apply(hunk)),
+                ("rust", file) => self.write(file),
+                (kind, _) => panic!("a reader cannot follow a block of {kind}"),
+            }
+        }
+    }
+
+    fn type_in(&mut self, line: &str) {
+        let mut shell = self.author.program("bash", &["-ec", line]);
+        let path =
+            format!("{}:{}", self.author.path("bin").display(), std::env::var("PATH").unwrap());
+        shell.env("PATH", path).env("LINK", self.link).env("MADAKE", env!("CARGO_MANIFEST_DIR"));
+        let sign_of_success = match line {
+            _ if line.contains("registry serve") => "http://",
+            _ if line.contains("madake open") => r#""ok":true"#,
+            _ => return drop(Ran::of(&mut shell).success()),
+        };
+        let mut daemon = Daemon::start(shell.stdout(Stdio::piped()));
+        let mut output = BufReader::new(daemon.0.stdout.take().unwrap());
+        let is_outcome =
+            |said: &String| said.contains(sign_of_success) || said.contains(r#""ok":false"#);
+        let outcome =
+            (&mut output).lines().map(Result::unwrap).find(is_outcome).unwrap_or_default();
+        assert!(outcome.contains(sign_of_success), "{line}: {outcome}");
+        self.terminals.push((daemon, output));
+    }
+
+    /// Its first line names it.
+    fn write(&self, file: &str) {
+        let (name, text) = file.split_once('\n').unwrap();
+        self.author.write(name.strip_prefix("// ").unwrap(), text);
+    }
+
+    fn apply(&self, hunk: &str) {
+        let (file, lines) = hunk.split_once('\n').unwrap();
+        let without = |sign| {
+            lines
+                .lines()
+                .filter(|it| !it.starts_with(sign))
+                .map(|it| format!("{}\n", &it[1..]))
+                .collect::<String>()
+        };
+        self.author.edit(file, &without('+'), &without('-'));
+    }
+}
