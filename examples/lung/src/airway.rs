@@ -64,7 +64,7 @@ impl Tip {
         let all = steps.flat_map(|step| {
             Side::BOTH.map(|side| Self { height: f64::from(step) * GRAIN, side, is_stale: false })
         });
-        let distance = |tip: &Self| tip.position().metric_distance(&hand.position.into());
+        let distance = |tip: &Self| (tip.position() - Vector3::from(hand.position)).norm();
         all.min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(Self::WELL_PLACED)
     }
 

@@ -49,7 +49,7 @@ fn banner(game: &Game, is_playing: bool, is_admitted: bool) -> String {
     match () {
         () if game.bricks.count() == 0 => "All clear! Click for more".into(),
         () if game.is_over() => "Game over. Click for more".into(),
-        () if !is_admitted && game.players.len() == MAX_PLAYERS.into() => {
+        () if !is_admitted && game.players.len() == usize::from(MAX_PLAYERS) => {
             "The court is full".into()
         }
         () if !is_playing => "Drag here to play".into(),
