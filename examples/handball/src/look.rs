@@ -73,7 +73,9 @@ fn turned(outline: impl Fn(f32) -> [f32; 2]) -> Shape {
 
 fn hand() -> Shape {
     let [radius, depth] = [HAND_RADIUS, HAND_THICKNESS / 2.0].map(|it| it as f32);
-    turned(|angle| [radius * (angle / 2.0).sin(), -depth * (angle / 2.0).cos()])
+    // The outline ends early, on the axis, where the way back to its start has no area.
+    let latitude = |angle: f32| (angle * 0.52).min(TAU / 2.0);
+    turned(|angle| [radius * latitude(angle).sin().max(0.0), -depth * latitude(angle).cos()])
 }
 
 /// Has a part glide from how it is `shown` onto a new motion.

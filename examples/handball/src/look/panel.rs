@@ -1,16 +1,18 @@
-//! The words: the scores on the right wall, and a banner in the court.
+//! The words: the scores on a board beside the court, and a banner in it.
 
+use super::room::{BOARD_LEFT, BOARD_WIDTH, SLAB};
 use super::{WHITE, dress, team_colour};
 use crate::court::HALF;
 use crate::game::{Game, MAX_PLAYERS};
 use madake_object::{Align, Colour, Context, Part, Pose, Shape};
-use std::f64::consts::FRAC_PI_2;
 
 const FIRST_WORDS: u32 = 20;
 const GREY: Colour = [0.7, 0.75, 0.82, 1.0];
-/// Where the names, the bricks and the lost balls are along the wall.
-const COLUMNS: [(f64, Align); 3] = [(-0.62, Align::Left), (0.5, Align::Right), (0.9, Align::Right)];
-const HEADING: f64 = 0.8;
+/// Where the names, the bricks and the lost balls are across the board, as shares of its width.
+const COLUMNS: [(f64, Align); 3] =
+    [(0.06, Align::Left), (0.73, Align::Right), (0.94, Align::Right)];
+const HEADING: f64 = 0.86;
+const SPACING: f64 = 0.155;
 
 #[derive(PartialEq)]
 struct Words {
@@ -28,7 +30,7 @@ impl Panel {
     /// Sets only what has changed.
     pub(super) fn show(&mut self, context: &mut Context, game: &Game, is_playing: bool) {
         let mut all = scores(game);
-        let pose = Pose::at([0.0, -0.74, -0.8]);
+        let pose = Pose::at([0.0, -0.76, -0.8]);
         let text = banner(game, is_playing, game.player(context.me()).is_some());
         all.insert(0, Words { text, height: 0.19, align: Align::Centre, colour: WHITE, pose });
         for (nth, part) in (0..all.len().max(self.0.len())).zip((FIRST_WORDS..).map(Part)) {
@@ -63,7 +65,6 @@ fn banner(game: &Game, is_playing: bool, is_admitted: bool) -> String {
 fn scores(game: &Game) -> Vec<Words> {
     let mut players = Vec::from_iter(&game.players);
     players.sort_by_key(|it| (std::cmp::Reverse(it.bricks), it.balls_lost, it.seat));
-    let spacing = (1.45 / (players.len() + 1) as f64).min(0.2);
     let balls = format!("Balls: {}", game.balls_left);
     let heading = [
         ([balls, String::new(), String::new()], WHITE),
@@ -71,15 +72,15 @@ fn scores(game: &Game) -> Vec<Words> {
     ];
     let rows = players.iter().map(|it| {
         (
-            [format!("{:.11}", it.name), it.bricks.to_string(), it.balls_lost.to_string()],
+            [format!("{:.10}", it.name), it.bricks.to_string(), it.balls_lost.to_string()],
             team_colour(it.seat, 1.0),
         )
     });
     let row = |(nth, (cells, colour)): (u8, ([String; 3], Colour))| {
-        cells.into_iter().zip(COLUMNS).map(move |(text, (z, align))| {
-            let position = [HALF - 0.004, HEADING - spacing * f64::from(nth), z];
-            let pose = Pose::at(position).turned([0.0, -FRAC_PI_2, 0.0]);
-            Words { text, height: 0.9 * spacing as f32, align, colour, pose }
+        cells.into_iter().zip(COLUMNS).map(move |(text, (share, align))| {
+            let [x, y] = [BOARD_LEFT + BOARD_WIDTH * share, HEADING - SPACING * f64::from(nth)];
+            let height = [0.15, 0.08].get(usize::from(nth)).copied().unwrap_or(0.11);
+            Words { text, height, align, colour, pose: Pose::at([x, y, HALF + SLAB * 0.6]) }
         })
     };
     (0..)

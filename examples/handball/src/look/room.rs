@@ -1,4 +1,4 @@
-//! The floor, the walls and the bricks. The left wall and the ceiling are only edges, to be looked through.
+//! The floor, the walls and the bricks. The ceiling is left out, to let the light in.
 
 use super::{dress, turned};
 use crate::court::{BRICK, Bricks, HALF};
@@ -12,6 +12,8 @@ const FIRST_FIXTURE: u32 = 200;
 const YELLOW: Colour = [1.0, 0.82, 0.1, 1.0];
 const TILES: [Colour; 2] = [[0.82, 0.8, 0.75, 1.0], [0.6, 0.62, 0.64, 1.0]];
 const WALL: Colour = [0.2, 0.23, 0.3, 1.0];
+const GLASS: Colour = [0.2, 0.23, 0.3, 0.6];
+const BOARD: Colour = [0.09, 0.11, 0.14, 1.0];
 const EDGE: Colour = [0.55, 0.6, 0.68, 1.0];
 const ROWS: [Colour; 8] = [
     [0.93, 0.22, 0.3, 1.0],
@@ -23,7 +25,9 @@ const ROWS: [Colour; 8] = [
     [0.6, 0.45, 0.92, 1.0],
     [0.88, 0.38, 0.78, 1.0],
 ];
-const SLAB: f64 = 0.04;
+pub(super) const BOARD_LEFT: f64 = HALF + 0.1;
+pub(super) const BOARD_WIDTH: f64 = 1.0;
+pub(super) const SLAB: f64 = 0.04;
 const BAR: f64 = 0.02;
 const MORTAR: f64 = 0.012;
 
@@ -42,16 +46,22 @@ pub(super) fn build(context: &mut Context) {
     }
     add(cuboid([side, side, SLAB]), WALL, Pose::at([0.0, 0.0, -outside]));
     add(cuboid([SLAB, side, side]), WALL, Pose::at([outside, 0.0, 0.0]));
+    add(cuboid([SLAB, side, side]), GLASS, Pose::at([-outside, 0.0, 0.0]));
     add(cuboid([BAR, BAR, side]), EDGE, Pose::at([-HALF, HALF, 0.0]));
+    add(
+        cuboid([BOARD_WIDTH, side, SLAB]),
+        BOARD,
+        Pose::at([BOARD_LEFT + BOARD_WIDTH / 2.0, 0.0, HALF]),
+    );
 
     // The players look in through the yellow wall.
-    add(cuboid([side, side, 0.002]), [1.0, 0.85, 0.2, 0.04], Pose::at([0.0, 0.0, HALF]));
+    add(cuboid([side, side, 0.002]), [1.0, 0.85, 0.2, 0.008], Pose::at([0.0, 0.0, HALF]));
     for edge in [-outside, outside] {
         add(cuboid([side + 2.0 * SLAB, SLAB, SLAB]), YELLOW, Pose::at([0.0, edge, outside]));
         add(cuboid([SLAB, side, SLAB]), YELLOW, Pose::at([edge, 0.0, outside]));
     }
-    let view = Pose::at([0.0, -0.12, 0.1]).turned([-0.2, 0.0, 0.0]).turned([0.0, -0.36, 0.0]);
-    add(Shape::Viewpoint { radius: 1.42 }, WALL, view);
+    let view = Pose::at([0.45, -0.06, 0.6]).turned([-0.12, 0.0, 0.0]).turned([0.0, -0.07, 0.0]);
+    add(Shape::Viewpoint { radius: 1.3 }, WALL, view);
     for (part, (shape, colour, pose)) in (FIRST_FIXTURE..).map(Part).zip(fixtures) {
         dress(context, part, shape, colour, pose);
     }

@@ -5,7 +5,9 @@ use image::{Rgba, RgbaImage};
 use madake_world::models::Texture;
 
 /// In pixels, of a line that lies in the scene.
-const HEIGHT: f32 = 64.0;
+pub(crate) const HEIGHT: f32 = 64.0;
+/// Clear pixels around it, since a texture's edges blend with the opposite ones.
+pub(crate) const MARGIN: f32 = 8.0;
 
 pub(crate) struct Line {
     glyphs: Vec<OutlinedGlyph>,
@@ -43,9 +45,9 @@ impl Line {
 
 /// On a clear ground. It is struck several times, since the font is too light to read from afar.
 pub(crate) fn in_white(text: &str) -> Texture {
-    let strokes =
-        [[1.0, 0.0], [3.0, 0.0], [1.0, -1.0], [3.0, -1.0]].map(|at| Line::new(text, HEIGHT, at));
-    let (width, height) = (strokes[1].right as u32 + 2, HEIGHT as u32);
+    let strike = |shift: [f32; 2]| Line::new(text, HEIGHT, shift.map(|it| it + MARGIN));
+    let strokes = [[-1.0, 0.0], [1.0, 0.0], [-1.0, -1.0], [1.0, -1.0]].map(strike);
+    let [width, height] = [strokes[0].right + MARGIN, HEIGHT + 2.0 * MARGIN].map(|it| it as u32);
     let mut picture = RgbaImage::from_pixel(width, height, Rgba([255, 255, 255, 0]));
     for stroke in strokes {
         stroke.draw(&mut picture, |[.., opacity], coverage| {

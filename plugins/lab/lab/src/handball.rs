@@ -22,6 +22,9 @@ pub(crate) struct Options {
     /// What happens to each datagram on its way to each receiver
     #[arg(long, value_name = "FAULTS", default_value = "delay=150ms,loss=10%")]
     impair: Impairment,
+    /// Of a new ball, in metres a second
+    #[arg(long, default_value_t = 1.3)]
+    speed: f64,
     /// Kill nobody
     #[arg(long)]
     spare: bool,
@@ -39,8 +42,8 @@ pub(crate) struct Options {
 struct Outcome {
     seconds: f64,
     turns: f64,
-    /// The longest for which the ball moved in nobody's scene, once it had been served.
-    longest_still: f64,
+    /// The longest for which nobody saw the ball both blue and moving, once it had been served.
+    longest_wait: f64,
     /// For how long two players saw it blue.
     doubled: f64,
 }
@@ -61,15 +64,15 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
     let (failures, finished) = (Vec::from_iter(failed), || games.iter().flatten());
     let (seconds, turns) =
         (mean(finished().map(|it| it.seconds)), mean(finished().map(|it| it.turns)));
-    let (still, doubled) =
-        (most(finished().map(|it| it.longest_still)), most(finished().map(|it| it.doubled)));
+    let (wait, doubled) =
+        (most(finished().map(|it| it.longest_wait)), most(finished().map(|it| it.doubled)));
     let mut lines = failures.clone();
     lines.extend([
         format!("{} of {} games finished, with the survivors agreeing on bricks and scores", finished().count(), games.len()),
         format!("a game took {seconds:.0} s and {turns:.0} turns on average"),
-        format!("the ball stood still for at most {still:.2} s at a time, and was two players' for at most {doubled:.2} s of a game"),
+        format!("the ball was out of play for at most {wait:.2} s at a time, and was two players' for at most {doubled:.2} s of a game"),
     ]);
-    let json = json!({ "games": games.len(), "failures": failures, "seconds": seconds, "turns": turns, "longest_still": still, "doubled": doubled });
+    let json = json!({ "games": games.len(), "failures": failures, "seconds": seconds, "turns": turns, "longest_wait": wait, "doubled": doubled });
     Ok(Findings { json, lines, has_passed: failures.is_empty() })
 }
 
@@ -78,7 +81,7 @@ fn play(options: &Options, seed: u64) -> Result<Outcome> {
     let setup = Setup {
         carrier: options.transport,
         settings: vec![("example/handball.bot", "true".into())],
-        ..Setup::new(Stack::Handball { players: options.bots }, line)
+        ..Setup::new(Stack::Handball { players: options.bots, speed: options.speed }, line)
     };
     let mut simulator = Simulator::new(seed);
     (0..options.bots).try_for_each(|_| simulator.start(&setup).map(drop))?;
@@ -97,11 +100,11 @@ fn play(options: &Options, seed: u64) -> Result<Outcome> {
         } else if now.since(start) > LONGEST_GAME {
             return Err("the game has not finished".into());
         }
-        if sights.iter().any(|(_, it)| it.is_moving) {
+        if sights.iter().any(|(_, it)| it.is_blue && it.is_moving) {
             (served, moved) = (served.or(Some(now)), Some(now));
         }
-        outcome.longest_still =
-            outcome.longest_still.max(moved.map_or(0.0, |it| now.seconds_since(it)));
+        outcome.longest_wait =
+            outcome.longest_wait.max(moved.map_or(0.0, |it| now.seconds_since(it)));
         match Vec::from_iter(sights.iter().filter(|(_, it)| it.is_blue).map(|(id, _)| *id))[..] {
             [] => {}
             [id] => {

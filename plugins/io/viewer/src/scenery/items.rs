@@ -1,6 +1,7 @@
 //! From the scene's pieces to what is drawn of them, with tints and cuts given to their objects.
 
 use crate::figure::Figure;
+use crate::lettering;
 use crate::wardrobe::{File, Wardrobe};
 use madake_module::abi::{RSome, RString};
 use madake_world::scene::{Piece, PieceId, Shape, Weights};
@@ -186,8 +187,10 @@ fn look(piece: &Piece, wardrobe: &mut Wardrobe) -> (Look, RString) {
                 Align::Centre => 0.0,
                 Align::Right => -0.5,
             };
-            let (scale, offset) =
-                ([f64::from(*height) / down; 3], [shift * across, -down / 2.0, 0.0]);
+            let (scale, offset) = (
+                [f64::from(*height / lettering::HEIGHT); 3],
+                [shift * (across - 2.0 * f64::from(lettering::MARGIN)), -down / 2.0, 0.0],
+            );
             Look::Solid { figure, scale, offset }
         }
         Some(Shape::Viewpoint(radius)) => Look::Viewpoint((*radius).into()),

@@ -17,9 +17,10 @@ pub(crate) enum Stack {
     Whole {
         cubes: u32,
     },
-    /// Likewise, with a court that waits for so many players.
+    /// Likewise, with a court that waits for so many players, and serves at this speed.
     Handball {
         players: u8,
+        speed: f64,
     },
 }
 
@@ -68,9 +69,11 @@ impl Machine {
             Stack::Whole { cubes } => {
                 (RIGID, &madake_rigid::ENTRY, vec!["{}".into(); cubes as usize])
             }
-            Stack::Handball { players } => {
-                ("example/handball", &handball::ENTRY, vec![format!(r#"{{"players":{players}}}"#)])
-            }
+            Stack::Handball { players, speed } => (
+                "example/handball",
+                &handball::ENTRY,
+                vec![format!(r#"{{"players":{players},"speed":{speed}}}"#)],
+            ),
         };
         let module = (name, kernel.adopt_linked(name, entry)?);
         let inviter = (id != MachineId::HOST).then_some(setup.inviter);
