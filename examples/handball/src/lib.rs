@@ -25,6 +25,8 @@ const TICK: Timer = Timer(0);
 const TICK_TIME: Duration = Duration::from_micros(16_667);
 /// A longer stall of this process stops the ball, and does not throw it past the player.
 const LONGEST_TICK: f64 = 0.1;
+/// A player who sits through so many seconds of their own turns has stopped playing.
+const LONGEST_IDLE: f64 = 10.0;
 /// Between two messages: from a moving hand, from the owner, and from a still hand.
 const INTERVALS: [Duration; 3] =
     [Duration::from_millis(50), Duration::from_millis(83), Duration::from_millis(200)];
@@ -70,6 +72,8 @@ struct Handball {
     look: Look,
     /// None while the local user only watches.
     hand: Option<Pose>,
+    /// For how many seconds of their own turns they have not moved it.
+    idle: f64,
     bot: Option<Bot>,
     again: Option<u32>,
     /// When the last tick was, while they go on.
@@ -86,6 +90,10 @@ impl Handball {
         if let Some((bot, hand)) = self.bot.as_mut().zip(self.hand) {
             self.hand = Some(bot.advance(hand, seconds, &self.referee.game, me));
         }
+        if self.bot.is_none() && self.referee.game.turn == Some(me) {
+            self.idle += seconds;
+            self.hand.take_if(|_| self.idle > LONGEST_IDLE);
+        }
         if let Some(hand) = self.hand {
             self.referee.roll.hear(me, now);
             if self.told.1 != self.hand {
@@ -95,18 +103,23 @@ impl Handball {
         self.again.take_if(|finished| *finished != self.referee.game.number);
         self.again.into_iter().for_each(|finished| self.referee.play_again(finished));
 
-        let news = self.referee.advance(context, seconds, self.hand.unwrap_or_default());
-        let reasons = [self.told.1 != self.hand, self.referee.leads(), self.hand.is_some()];
+        let news = self.referee.advance(context, seconds, self.hand);
+        let is_waiting = self.hand.is_some() || self.again.is_some();
+        let reasons = [self.told.1 != self.hand, self.referee.leads(), is_waiting];
         let mut intervals = reasons.into_iter().zip(INTERVALS);
         if news != News::None
             || intervals.any(|(holds, wait)| holds && now.since(self.told.0) >= wait)
         {
-            let game = self.referee.leads().then(|| self.referee.game.clone());
-            context.send(&Report { hand: self.hand, again: self.again, game }.encode());
-            self.told = (now, self.hand);
-            if self.referee.leads() {
-                self.show(context);
-            }
+            self.tell(context);
+        }
+    }
+
+    fn tell(&mut self, context: &mut Context) {
+        let game = self.referee.leads().then(|| self.referee.game.clone());
+        context.send(&Report { hand: self.hand, again: self.again, game }.encode());
+        self.told = (context.now(), self.hand);
+        if self.referee.leads() {
+            self.show(context);
         }
     }
 
@@ -145,6 +158,7 @@ impl Object for Handball {
             referee: Referee::new(context, players, speed, setup.seed),
             look: Look::new(context, start),
             hand: bot.is_some().then_some(start),
+            idle: 0.0,
             bot,
             again: None,
             ticked: None,
@@ -158,6 +172,10 @@ impl Object for Handball {
 
     fn ownership_changed(&mut self, context: &mut Context) {
         self.referee.ownership_changed(context);
+        // From our first word on, the session drops the old owner's that are still on their way.
+        if context.is_owner() && !self.referee.game.players.is_empty() {
+            self.tell(context);
+        }
         self.show(context);
         self.keep_ticking(context);
     }
@@ -175,7 +193,8 @@ impl Object for Handball {
         match input {
             Input::MovePart(look::OWN_HAND, motion) if motion.is_valid() => {
                 let position = motion.pose.position.map(|it| it.clamp(-HALF, HALF));
-                (self.hand, self.bot) = (Some(Pose { position, ..motion.pose }), None);
+                self.hand = Some(Pose { position, ..motion.pose });
+                (self.idle, self.bot) = (0.0, None);
             }
             Input::Touch { .. } if self.referee.game.is_over() => {
                 self.again = Some(self.referee.game.number)
@@ -194,6 +213,10 @@ impl Object for Handball {
         if let Some(hand) = hand {
             self.referee.roll.hear(message.from, context.now());
             self.look.show_hand(context, &self.referee.game, message.from, hand);
+            // They may have missed the end, and would take our silence for death.
+            if self.referee.leads() && self.referee.game.is_over() {
+                self.tell(context);
+            }
         }
         again.into_iter().for_each(|finished| self.referee.play_again(finished));
         self.keep_ticking(context);
@@ -239,8 +262,11 @@ mod tests {
         pair.wait(MINUTE);
         assert_eq!(pair.replica().referee.game.balls_left, 10, "it waits for the second");
 
-        pair.replica_input(hand_at(1.0));
-        pair.wait(5 * MINUTE);
+        for _ in 0..20 {
+            pair.input(hand_at(-1.0));
+            pair.replica_input(hand_at(1.0));
+            pair.wait(MINUTE / 10);
+        }
         let result = &pair.replica().result;
         assert!(result.ends_with("0 scored 0 and lost 5; 1 scored 0 and lost 5"), "{result}");
         assert_eq!(*result, pair.owner().result);
@@ -252,6 +278,17 @@ mod tests {
         pair.wait(Duration::from_secs(1));
         let game = &pair.replica().referee.game;
         assert_eq!((game.number, game.balls_left, game.players.len()), (2, 10, 2));
+    }
+
+    #[test]
+    fn a_player_who_stops_moving_becomes_a_watcher_and_the_rest_of_the_balls_are_kept() {
+        let mut pair = Pair::<Handball>::new("{}").unwrap();
+        pair.replica_input(hand_at(1.0));
+        pair.wait(MINUTE);
+        let (game, sent) = (pair.owner().referee.game.clone(), pair.bytes_sent());
+        assert!(game.players.is_empty() && game.balls_left >= 7, "{game:?}");
+        pair.wait(MINUTE);
+        assert_eq!(pair.bytes_sent(), sent);
     }
 
     #[test]

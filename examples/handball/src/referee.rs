@@ -78,7 +78,10 @@ impl Referee {
 
     pub(crate) fn pass_failed(&mut self, context: &Context) {
         self.role = Role::Simulating;
-        self.pass_turn(context);
+        // It may have gone and come back while we heard nothing.
+        if self.game.turn != Some(context.me()) {
+            self.pass_turn(context);
+        }
     }
 
     /// Begins the game after this one, unless somebody else has asked first.
@@ -89,7 +92,12 @@ impl Referee {
         }
     }
 
-    pub(crate) fn advance(&mut self, context: &mut Context, seconds: f64, hand: Pose) -> News {
+    pub(crate) fn advance(
+        &mut self,
+        context: &mut Context,
+        seconds: f64,
+        hand: Option<Pose>,
+    ) -> News {
         match self.role {
             _ if self.game.is_over() => return News::None,
             Role::Simulating => return self.simulate(context, seconds, hand),
@@ -99,11 +107,11 @@ impl Referee {
         News::None
     }
 
-    fn simulate(&mut self, context: &mut Context, seconds: f64, hand: Pose) -> News {
+    fn simulate(&mut self, context: &mut Context, seconds: f64, hand: Option<Pose>) -> News {
         let (me, turn) = (context.me(), self.game.turn);
         self.call_roll(context);
         let mut news = News::None;
-        if self.game.turn == Some(me) {
+        if let Some(hand) = hand.filter(|_| self.game.turn == Some(me)) {
             news = self.game.play(seconds, hand, || Ball::served(self.speed, &mut self.random));
         }
         if news == News::TurnOver {

@@ -47,6 +47,10 @@ impl Word {
     fn encode(&self) -> Vec<u8> {
         postcard::to_stdvec(self).unwrap_or_default()
     }
+
+    fn decode(bytes: &[u8]) -> Self {
+        postcard::from_bytes(bytes).unwrap_or_default()
+    }
 }
 
 struct Trainer {
@@ -146,7 +150,7 @@ impl Object for Trainer {
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
-        let word: Word = postcard::from_bytes(message.bytes).unwrap_or_default();
+        let word = Word::decode(message.bytes);
         if word.breathing.is_some_and(|it| it.value.is_valid() && self.breathing.merge(it)) {
             // This one line is the latency compensation.
             self.since = message.sent;
@@ -157,12 +161,14 @@ impl Object for Trainer {
         }
     }
 
-    /// Whoever has come may have been cut off when we made a change.
-    fn presence_changed(&mut self, context: &mut Context) {
-        if self.breathing.is_by(context.me()) {
+    /// The owner may have missed a change, if it was cut off or the author crashed.
+    fn restore(&mut self, context: &mut Context, state: Message) {
+        self.receive(context, state);
+        let saved = Word::decode(state.bytes);
+        if saved.breathing.is_some_and(|it| it.is_older_than(&self.breathing)) {
             self.tell_breathing(context);
         }
-        if self.tip.is_by(context.me()) {
+        if saved.tip.is_some_and(|it| it.is_older_than(&self.tip)) {
             self.tell_tip(context);
         }
     }

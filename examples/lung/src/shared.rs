@@ -21,14 +21,14 @@ impl<T> Shared<T> {
 
     /// Returns whether it has taken the other. It takes an equal one too, whose time may be better known.
     pub(crate) fn merge(&mut self, other: Self) -> bool {
-        let is_news = other.revision >= self.revision;
+        let is_news = !other.is_older_than(self);
         if is_news {
             *self = other;
         }
         is_news
     }
 
-    pub(crate) fn is_by(&self, author: PeerId) -> bool {
-        self.revision.1 == Some(author)
+    pub(crate) fn is_older_than(&self, other: &Self) -> bool {
+        self.revision < other.revision
     }
 }

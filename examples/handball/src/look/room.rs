@@ -14,7 +14,6 @@ const TILES: [Colour; 2] = [[0.82, 0.8, 0.75, 1.0], [0.6, 0.62, 0.64, 1.0]];
 const WALL: Colour = [0.2, 0.23, 0.3, 1.0];
 const GLASS: Colour = [0.2, 0.23, 0.3, 0.6];
 const BOARD: Colour = [0.09, 0.11, 0.14, 1.0];
-const EDGE: Colour = [0.55, 0.6, 0.68, 1.0];
 const ROWS: [Colour; 8] = [
     [0.93, 0.22, 0.3, 1.0],
     [0.98, 0.42, 0.2, 1.0],
@@ -28,7 +27,6 @@ const ROWS: [Colour; 8] = [
 pub(super) const BOARD_LEFT: f64 = HALF + 0.1;
 pub(super) const BOARD_WIDTH: f64 = 1.0;
 pub(super) const SLAB: f64 = 0.04;
-const BAR: f64 = 0.02;
 const MORTAR: f64 = 0.012;
 
 fn cuboid(size: [f64; 3]) -> Shape {
@@ -47,7 +45,6 @@ pub(super) fn build(context: &mut Context) {
     add(cuboid([side, side, SLAB]), WALL, Pose::at([0.0, 0.0, -outside]));
     add(cuboid([SLAB, side, side]), WALL, Pose::at([outside, 0.0, 0.0]));
     add(cuboid([SLAB, side, side]), GLASS, Pose::at([-outside, 0.0, 0.0]));
-    add(cuboid([BAR, BAR, side]), EDGE, Pose::at([-HALF, HALF, 0.0]));
     add(
         cuboid([BOARD_WIDTH, side, SLAB]),
         BOARD,

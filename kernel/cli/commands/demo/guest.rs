@@ -17,14 +17,14 @@ impl Stage<'_> {
     }
 
     /// Starts a guest that trusts the host for these contents, on the same bad network if there is one.
-    /// Returns the way to give it commands. `narrate` is given the name of each that it has carried out.
+    /// Returns the way to give it commands. `narrate` is given each line of its control stream.
     pub(super) fn invite(
         &self,
         hosted: &Hosted,
         name: &str,
         allows: Contents,
         options: &[&str],
-        narrate: fn(&str) -> Option<&'static str>,
+        narrate: impl Fn(&Value) -> Option<&'static str> + Send + 'static,
     ) -> Result<(Guest, ChildStdin)> {
         let trust = Trust { key: self.home.key()?.public(), scope: Scope::Everyone, allows };
         Stored::update(&self.home_of(name).trust_path(), |stored| stored.add(trust))?;
@@ -60,7 +60,7 @@ impl Drop for Guest {
 fn follow(
     output: ChildStdout,
     terminal: &Terminal,
-    narrate: fn(&str) -> Option<&'static str>,
+    narrate: impl Fn(&Value) -> Option<&'static str>,
 ) -> Result<()> {
     for line in BufReader::new(output).lines() {
         let line: Value = serde_json::from_str(&line?)?;
@@ -70,7 +70,7 @@ fn follow(
             "the guest cannot join: {}",
             line["reason"]
         );
-        line["reply"].as_str().and_then(narrate).into_iter().for_each(|text| terminal.say(text));
+        narrate(&line).into_iter().for_each(|text| terminal.say(text));
     }
     Ok(())
 }

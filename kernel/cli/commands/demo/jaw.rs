@@ -22,10 +22,12 @@ pub(super) fn run(stage: &Stage, options: SessionOptions) -> Result<()> {
     let mut options = vec!["--size", "640x480", "--avatar", "madake/avatar"];
     options.extend((!hosted.has_window).then_some("--headless"));
     let (_guest, mut commands) =
-        stage.invite(&hosted, "Guest", Contents::Data, &options, |done| match done {
-            "spin" => Some("Guest sets the jaw turning"),
-            "add" => Some("Guest brings a drone, and serves its module at a URL"),
-            _ => None,
+        stage.invite(&hosted, "Guest", Contents::Data, &options, |line| {
+            match line["reply"].as_str()? {
+                "spin" => Some("Guest sets the jaw turning"),
+                "add" => Some("Guest brings a drone, and serves its module at a URL"),
+                _ => None,
+            }
         })?;
     let script = [
         json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 12 }),

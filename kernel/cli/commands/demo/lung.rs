@@ -22,9 +22,16 @@ pub(super) fn run(stage: &Stage, options: SessionOptions) -> Result<()> {
     stage.pack(&examples::BREATH, &stage.home)?;
     stage.pack(&examples::LUNG, &stage.home)?;
     let hosted = stage.host_object("lung", "{}", options)?;
+    // The lung's first words say that it has loaded there.
+    let (logged, log) = std::sync::mpsc::channel();
     let (_trainee, commands) =
-        stage.invite(&hosted, "Trainee", Contents::Native, &["--headless"], |_| None)?;
-    std::thread::spawn(move || intubate(commands));
+        stage.invite(&hosted, "Trainee", Contents::Native, &["--headless"], move |line| {
+            if line["event"] == "object-log" {
+                let _ = logged.send(());
+            }
+            None
+        })?;
+    std::thread::spawn(move || log.recv().map(|()| intubate(commands)));
     if hosted.has_window {
         stage
             .terminal
