@@ -58,11 +58,11 @@ fn four_bots_finish_on_a_bad_network_though_the_owner_is_killed() {
 #[test]
 fn in_the_simulator_the_ball_is_never_stuck_or_doubled() {
     // A ball rests for a second before it is served, and a dead owner is given a second and a half.
-    for (faults, longest_rest) in [("delay=150ms,loss=10%", 5.0), ("delay=2s", 15.0)] {
+    for (faults, games) in [("delay=150ms,loss=10%", "2"), ("delay=2s", "1")] {
         let report = User::new()
-            .report(&["lab", "handball", "--games", "2", "--speed", "6", "--impair", faults]);
+            .report(&["lab", "handball", "--games", games, "--speed", "6", "--impair", faults]);
         assert_eq!((&report["failures"], &report["doubled"]), (&json!([]), &json!(0.0)));
-        assert!(report["longest_wait"].as_f64().unwrap() < longest_rest, "{report}");
+        assert!(report["longest_wait"].as_f64().unwrap() < 5.0, "{report}");
     }
 }
 
