@@ -38,7 +38,7 @@ fn phase(session: &mut Participant, rate: f64) -> f64 {
 }
 
 /// As a share of a breath.
-fn gap(one: &mut Participant, other: &mut Participant, rate: f64) -> f64 {
+pub(crate) fn gap(one: &mut Participant, other: &mut Participant, rate: f64) -> f64 {
     let breaths = phase(one, rate) - phase(other, rate);
     (breaths - breaths.round()).abs()
 }

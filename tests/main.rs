@@ -35,6 +35,7 @@ mod support;
 mod surviving_interruptions;
 mod taking_turns;
 mod talking_to_other_programs;
+mod trying_a_strangers_object;
 mod weathering_the_network;
 mod working_in_a_window;
 mod writing_a_module;

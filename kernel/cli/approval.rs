@@ -25,6 +25,8 @@ pub(crate) struct Approver {
     home: Home,
     terminal: Arc<Terminal>,
     untrusted: Untrusted,
+    /// Whether what cannot leave the sandbox is asked about too.
+    asks_of_all: bool,
     /// What the user has agreed to for this run.
     once: Mutex<Vec<Digest>>,
     /// Held while asking: the threads that wait for it are the queue of questions.
@@ -47,8 +49,20 @@ pub(crate) fn explain(question: &Question) -> String {
 }
 
 impl Approver {
-    pub(crate) fn new(home: Home, terminal: Arc<Terminal>, untrusted: Untrusted) -> Self {
-        Self { home, terminal, untrusted, once: Mutex::default(), floor: Mutex::default() }
+    pub(crate) fn new(
+        home: Home,
+        terminal: Arc<Terminal>,
+        untrusted: Untrusted,
+        asks_of_all: bool,
+    ) -> Self {
+        Self {
+            home,
+            terminal,
+            untrusted,
+            asks_of_all,
+            once: Mutex::default(),
+            floor: Mutex::default(),
+        }
     }
 
     /// Read afresh each time, so that `trust add` takes effect in a running session.
@@ -74,7 +88,10 @@ impl Approver {
                 Decision::Trusted(approved) => return Ok(approved),
                 Decision::Ask(question) => question,
             };
-        match self.untrusted {
+        let contents = signed.manifest().least_contents();
+        let is_waived =
+            self.untrusted == Untrusted::Ask && !self.asks_of_all && contents < Contents::Native;
+        match if is_waived { Untrusted::Once } else { self.untrusted } {
             Untrusted::Once => question
                 .known_key
                 .into_iter()
@@ -83,8 +100,7 @@ impl Approver {
                 self.ask(&question, origin)?
             }
             Untrusted::Ask | Untrusted::Ignore => bail!(
-                "ignored {name} ({}): {}; to load it, use `madake trust add` or --untrusted once",
-                signed.manifest().contents(),
+                "ignored {name} ({contents}): {}; to load it, use `madake trust add` or --untrusted once",
                 explain(&question),
             ),
         }
@@ -143,8 +159,9 @@ impl Approver {
 fn put_in_words(question: &Question, origin: &str) -> console::Question {
     let (name, manifest) = (question.about().name(), question.about().manifest());
     let about = &manifest.module;
-    let holds = match manifest.contents() {
+    let holds = match manifest.least_contents() {
         Contents::Data => "data only; nothing in it runs",
+        Contents::Sandboxed => "sandboxed code, which can only be an object in this session",
         Contents::Native => "NATIVE CODE, which can do anything that you can",
     };
     let facts = [("It says", about.description.as_str()), ("From", origin), ("It holds", holds)];
@@ -156,7 +173,7 @@ fn put_in_words(question: &Question, origin: &str) -> console::Question {
         facts: facts
             .map(|(caption, text)| [caption.into(), printable(&format!("{text:.200}")).into()])
             .collect(),
-        is_native: manifest.contents() == Contents::Native,
+        is_native: manifest.least_contents() == Contents::Native,
         trust: question.trust().map(|it| format!("{} ({})", it.scope, it.allows).into()).into(),
     }
 }

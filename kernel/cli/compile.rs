@@ -5,17 +5,24 @@ use anyhow::{Context, Result, ensure};
 use madake_signing::Library;
 use object::read::elf::{ElfFile64, FileHeader};
 use serde::Deserialize;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct BuildOptions {
-    /// Build without optimisation
+    /// Build native code without optimisation
     #[arg(long)]
     debug: bool,
     /// Build for this target, whose Rust library and linker must be installed; may be repeated
     #[arg(long = "target", value_name = "TRIPLE")]
     targets: Vec<String>,
+    /// Build WebAssembly, which runs in the sandbox on any platform
+    #[arg(long)]
+    pub(crate) wasm: bool,
+    /// With --wasm, also build for this machine
+    #[arg(long)]
+    native: bool,
 }
 
 /// The part of cargo's `compiler-artifact` message that matters here.
@@ -37,18 +44,47 @@ pub(crate) fn libraries(
     options: &BuildOptions,
 ) -> Result<Vec<(Library, Vec<u8>)>> {
     let manifest = manifest.canonicalize()?;
-    let targets = options.targets.iter().map(|target| Some(target.as_str()));
-    targets
-        .chain(options.targets.is_empty().then_some(None))
-        .map(|target| build(&manifest, target, options.debug))
-        .collect()
+    let is_native = options.native || options.targets.is_empty() && !options.wasm;
+    let mut targets = BTreeSet::from_iter(options.targets.iter().map(|it| Some(it.as_str())));
+    targets.extend(options.wasm.then_some(Some(Library::SANDBOX)));
+    targets.extend(is_native.then_some(None));
+    targets.iter().flatten().try_for_each(|target| expect_installed(target, &manifest))?;
+    targets.into_iter().map(|target| build(&manifest, target, options.debug)).collect()
+}
+
+/// How a manifest describes the sandboxed form.
+pub(crate) fn describe_sandboxed() -> Library {
+    Library {
+        entry: "madake_handle".into(),
+        ..describe_library("", Library::SANDBOX, "module.wasm")
+    }
+}
+
+fn expect_installed(target: &str, manifest: &Path) -> Result<()> {
+    let mut rustc = Command::new("rustc");
+    rustc.args(["--print", "target-libdir", "--target", target]);
+    let output = rustc.current_dir(manifest.with_file_name("")).output();
+    let output = output.context("cannot run rustc; install Rust to pack a module that has code")?;
+    ensure!(
+        Path::new(String::from_utf8_lossy(&output.stdout).trim()).exists(),
+        "Rust's target {target} is not installed; install it with: rustup target add {target}"
+    );
+    Ok(())
 }
 
 fn build(manifest: &Path, target: Option<&str>, debug: bool) -> Result<(Library, Vec<u8>)> {
     let mut cargo = Command::new("cargo");
     cargo.args(["build", "--lib", "--message-format=json-render-diagnostics"]);
     cargo.args(target.iter().flat_map(|target| ["--target", target]));
-    if !debug {
+    let is_sandboxed = target == Some(Library::SANDBOX);
+    if is_sandboxed {
+        // An interpreter pays for every call that is not inlined.
+        cargo
+            .env("CARGO_PROFILE_RELEASE_LTO", "true")
+            .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1");
+    }
+    // Unoptimised, a guest would pass the sandbox's limits.
+    if !debug || is_sandboxed {
         // The folders to hide exist only once the crates are here. If this fails, so will the build.
         let fetch =
             ["fetch", "--target", target.unwrap_or(madake_kernel::TARGET), "--manifest-path"];
@@ -70,7 +106,7 @@ fn build(manifest: &Path, target: Option<&str>, debug: bool) -> Result<(Library,
     let messages = output.stdout.split(|byte| *byte == b'\n');
     let artifacts = messages.filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
     let is_library = |file: &PathBuf| {
-        ["so", "dylib", "dll"].iter().any(|it| file.extension() == Some(it.as_ref()))
+        ["so", "dylib", "dll", "wasm"].iter().any(|it| file.extension() == Some(it.as_ref()))
     };
     let (name, file) = artifacts
         .filter(|artifact| artifact.manifest_path == manifest)
@@ -84,6 +120,9 @@ fn build(manifest: &Path, target: Option<&str>, debug: bool) -> Result<(Library,
             )
         })?;
     let bytes = std::fs::read(&file)?;
+    if is_sandboxed {
+        return Ok((describe_sandboxed(), bytes));
+    }
     let described = describe_library(
         &name,
         target.unwrap_or(madake_kernel::TARGET),

@@ -16,11 +16,13 @@ pub(crate) struct Ledger {
     /// Whether standard output is the control stream, which tells of modules.
     reports_modules: bool,
     standings: Mutex<BTreeMap<String, Standing>>,
+    /// How many hold each module that is in the sandbox. The kernel knows nothing of these.
+    guests: Mutex<BTreeMap<String, usize>>,
 }
 
 impl Ledger {
     pub(crate) fn new(terminal: Arc<Terminal>, reports_modules: bool) -> Self {
-        Self { terminal, reports_modules, standings: Mutex::default() }
+        Self { terminal, reports_modules, standings: Mutex::default(), guests: Mutex::default() }
     }
 
     pub(crate) fn note_approval(&self, node: &Node) {
@@ -39,6 +41,17 @@ impl Ledger {
         if self.reports_modules {
             self.terminal.module_event(name, state, reason);
         }
+    }
+
+    pub(crate) fn note_guest(&self, name: &str, is_held: bool) {
+        let mut guests = lock(&self.guests);
+        let count = guests.entry(name.into()).or_default();
+        *count = if is_held { *count + 1 } else { count.saturating_sub(1) };
+        if *count == usize::from(is_held) {
+            self.change(name, |standing| standing.is_sandboxed = is_held);
+            self.note_state(name, if is_held { "loaded" } else { "unloaded" }, "");
+        }
+        guests.retain(|_, count| *count > 0);
     }
 
     pub(crate) fn handle_report(&self, name: &str, report: Report<'_>) {

@@ -2,6 +2,7 @@
 //! It blocks, and so runs on other threads than the kernel's.
 
 use crate::approval::Approver;
+use crate::form::{Forms, program_of};
 use crate::terminal::{Terminal, lock};
 use crate::{fallback::Fallback, home::Home, sharing::path_of, standard};
 use anyhow::{Context, Result, anyhow};
@@ -12,7 +13,7 @@ use madake_registry::{
     TransportName,
 };
 use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore, write_file};
-use madake_world::{bundles::Reference, transport::Transport};
+use madake_world::{bundles::Reference, sandbox::Program, transport::Transport};
 use std::sync::Mutex;
 
 /// Something to load.
@@ -102,7 +103,7 @@ pub(crate) struct Rejection {
 }
 
 impl Rejection {
-    fn of<E: Into<anyhow::Error>>(name: impl ToString) -> impl Fn(E) -> Self {
+    pub(crate) fn of<E: Into<anyhow::Error>>(name: impl ToString) -> impl Fn(E) -> Self {
         move |error| Self { name: name.to_string(), error: error.into() }
     }
 
@@ -123,6 +124,8 @@ pub(crate) struct Prepared {
     pub(crate) graph: Graph,
     /// One for each source, in order.
     pub(crate) roots: Vec<(Digest, Plan)>,
+    /// If the one source is an object for the sandbox. Its plan is then the sandbox's.
+    pub(crate) programs: Vec<Program>,
 }
 
 pub(crate) struct Loader {
@@ -161,6 +164,7 @@ impl Loader {
         let trust = self.approver.trust().map_err(Rejection::of(&label))?;
         let is_typed: Vec<_> =
             sources.iter().map(|it| matches!(it, Source::Link(_) | Source::Standard(_))).collect();
+        let is_announced = sources.iter().any(|it| matches!(it, Source::Pinned(..)));
         let (graph, roots) = self.home_for(&sources).resolve(self.key, &trust, |resolver| {
             let fallback = &|digest| self.fallback.fetch(resolver.cache, digest);
             let mut resolver = Resolver { graph: lock(&self.base).clone(), fallback, ..resolver };
@@ -181,12 +185,24 @@ impl Loader {
             {
                 return Err(Rejection::of(signed.name())(only_you(signed.name())));
             }
-            library_for_this_machine(signed.manifest()).map_err(Rejection::of(signed.name()))?;
         }
-        let approvals = nodes
-            .iter()
-            .map(|node| self.approve(node, &trust).map_err(Rejection::of(node.signed.name())));
-        let approvals = approvals.collect::<Result<Vec<_>, _>>()?;
+        let is_local = |node: &Node| {
+            node.fetched.as_ref().is_none_or(|it| it.url.scheme() == "file" && !is_announced)
+        };
+        let mut forms =
+            Forms::of(&nodes, roots.len(), |node| trust.stored().native || is_local(node))?;
+        let mut approvals = Vec::new();
+        for node in &nodes {
+            let approved = self.approve(node, &trust).map_err(Rejection::of(node.signed.name()))?;
+            forms = forms.narrowed_by(approvals.push_mut(approved))?;
+        }
+        if !forms.is_native() {
+            let programs =
+                nodes.iter().filter_map(|node| program_of(node)).collect::<Result<_, _>>()?;
+            let sandbox = self.prepare(vec![Source::Standard("madake/sandbox".into())])?.roots;
+            let roots = roots.into_iter().zip(sandbox).map(|(root, (_, plan))| (root, plan));
+            return Ok(Prepared { roots: roots.collect(), graph, programs });
+        }
         let candidates = nodes.iter().zip(approvals).map(|(node, approved)| {
             self.unpack(node, approved).map_err(Rejection::of(node.signed.name()))
         });
@@ -198,7 +214,7 @@ impl Loader {
             Some(plan.map(|plan| (*root, plan)).map_err(Rejection::of(nodes[index].signed.name())))
         };
         let roots = roots.iter().filter_map(plan).collect::<Result<_, _>>()?;
-        Ok(Prepared { graph, roots })
+        Ok(Prepared { graph, roots, programs: Vec::new() })
     }
 
     /// What is trusted does not wait behind a question about something else.

@@ -6,6 +6,7 @@ mod commands;
 mod compile;
 mod desktop;
 mod fallback;
+mod form;
 mod home;
 mod ledger;
 mod loader;

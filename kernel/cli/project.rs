@@ -2,7 +2,7 @@
 
 use crate::{compile, home::Home};
 use anyhow::{Context, Result, anyhow, ensure};
-use madake_registry::{Content, Draft, read_project};
+use madake_registry::{Content, Draft, Pack, read_project};
 use madake_signing::{Dependency, FileError, Manifest, read_text};
 use std::path::Path;
 use url::Url;
@@ -11,8 +11,8 @@ pub(crate) use compile::BuildOptions;
 
 const ENVIRONMENT: &str = "madake/environment";
 
-/// What the `madake.toml` in `folder` says: a manifest with no files yet, and the paths to include.
-pub(crate) fn read(folder: &Path) -> Result<(Manifest, Vec<String>)> {
+/// What the `madake.toml` in `folder` says: a manifest with no files yet, and what to pack.
+pub(crate) fn read(folder: &Path) -> Result<(Manifest, Pack)> {
     let path = folder.join("madake.toml");
     ensure!(
         path.exists(),
@@ -23,7 +23,13 @@ pub(crate) fn read(folder: &Path) -> Result<(Manifest, Vec<String>)> {
 }
 
 pub(crate) fn draft(folder: &Path, build: &BuildOptions, home: &Home) -> Result<Draft> {
-    let (manifest, included) = read(folder)?;
+    let (manifest, Pack { include: included, wasm }) = read(folder)?;
+    let fits_sandbox = |service: &String| ["object/1", "library/1"].contains(&service.as_str());
+    ensure!(
+        !build.wasm && wasm.is_none() || manifest.module.offers.iter().any(fits_sandbox),
+        "only an object or a library can run in the sandbox; pack {} without WebAssembly",
+        manifest.module.name
+    );
     let mut draft = Draft::new(manifest);
     if is_session(&draft.manifest) {
         make_session(&mut draft.manifest)?;
@@ -32,8 +38,11 @@ pub(crate) fn draft(folder: &Path, build: &BuildOptions, home: &Home) -> Result<
     for name in included {
         include(&mut draft, folder, name.trim_start_matches("./").trim_end_matches('/'))?;
     }
+    if let Some(file) = &wasm {
+        draft.add_library(compile::describe_sandboxed(), Content::File(folder.join(file)))?;
+    }
     let cargo_manifest = folder.join("Cargo.toml");
-    if cargo_manifest.exists() {
+    if cargo_manifest.exists() && wasm.is_none() {
         for (library, bytes) in compile::libraries(&cargo_manifest, build)? {
             draft.add_library(library, Content::Bytes(bytes))?;
         }

@@ -150,6 +150,7 @@ impl Runtime {
         })?;
         let host = own.context("the kernel did not start")?;
         let allowance = host.setting("bundles.allowance")?.unwrap_or(ALLOWANCE);
+        let asks_of_all = host.setting("sandbox.ask")?.unwrap_or(true);
         let leash = Leash::new(address.ip(), u64::from(allowance) << 20);
         let leash = link.iter().fold(leash, |leash, link| leash.opened_from(&link.url));
 
@@ -158,7 +159,7 @@ impl Runtime {
         let shared = Arc::new(Shared {
             sharing: Sharing::new(address, advertised, home.cache_for(key)),
             loader: Loader {
-                approver: Approver::new(home.clone(), terminal.clone(), untrusted),
+                approver: Approver::new(home.clone(), terminal.clone(), untrusted, asks_of_all),
                 home,
                 key,
                 leash,

@@ -134,6 +134,11 @@ impl Bundle {
         self.copy(name, &mut bytes).map(|()| bytes)
     }
 
+    /// The bytes that a file unpacks to.
+    pub fn size_of(&self, name: &str) -> Result<u64, BundleError> {
+        Ok(self.archive().by_name(name)?.size())
+    }
+
     /// Whether `other`, a copy of this bundle, has no signature or grant that this one lacks.
     pub(crate) fn has_proofs_of(&self, other: &Self) -> bool {
         other.proofs.iter().all(|proof| self.proofs.contains(proof))

@@ -29,7 +29,7 @@ pub use index::{Index, Release};
 pub use leash::Leash;
 pub use link::{Link, LinkError, SessionKey, TransportName};
 pub use pack::{Content, Draft, PackError};
-pub use project::{ProjectError, read_project};
+pub use project::{Pack, ProjectError, read_project};
 pub use resolver::{ResolveError, Resolver};
 pub use sharing::Server;
 pub use uploads::{Judge, serve_registry, upload, upload_private};

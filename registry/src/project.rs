@@ -23,17 +23,21 @@ struct Project {
     objects: Vec<ListedObject>,
 }
 
+/// The `[pack]` table. Its paths are relative to the project's folder.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Pack {
+pub struct Pack {
+    /// Files and folders to put in the bundle.
     #[serde(default)]
-    include: Vec<String>,
+    pub include: Vec<String>,
+    /// The sandboxed form, if something other than cargo has built it.
+    pub wasm: Option<String>,
 }
 
-/// The manifest that a `madake.toml` describes, with no files yet, and the paths to include.
-pub fn read_project(text: &str) -> Result<(Manifest, Vec<String>), ProjectError> {
+/// The manifest that a `madake.toml` describes, with no files yet, and what to pack.
+pub fn read_project(text: &str) -> Result<(Manifest, Pack), ProjectError> {
     let Project { module, pack, dependencies, commands, objects } =
         parse_toml(text).map_err(ProjectError)?;
     let bare = Manifest::new(module.name.clone(), module.version.clone());
-    Ok((Manifest { module, dependencies, commands, objects, ..bare }, pack.include))
+    Ok((Manifest { module, dependencies, commands, objects, ..bare }, pack))
 }

@@ -2,8 +2,8 @@
 
 use crate::grant::find_chain;
 use crate::{
-    Date, Grant, PublicKey, Revocable, Revocation, RevocationList, Scope, Signed, Statement, Trust,
-    TrustStore,
+    Contents, Date, Grant, PublicKey, Revocable, Revocation, RevocationList, Scope, Signed,
+    Statement, Trust, TrustStore,
 };
 use std::fmt;
 
@@ -12,9 +12,15 @@ use std::fmt;
 pub struct Approved {
     signed: Signed,
     chain: Vec<PublicKey>,
+    contents: Contents,
 }
 
 impl Approved {
+    /// The most that it may do. Of two forms, the native one takes a signer who is trusted for that.
+    pub fn contents(&self) -> Contents {
+        self.contents
+    }
+
     /// The keys from the trusted one to the signer; none if it is trusted by digest.
     pub fn chain(&self) -> &[PublicKey] {
         &self.chain
@@ -111,28 +117,35 @@ impl Question {
         Some(Trust {
             key,
             scope: Scope::Owner(self.signed.name().owner().to_owned()),
-            allows: self.signed.manifest().contents(),
+            allows: self.signed.manifest().least_contents(),
         })
     }
 
-    /// The user has agreed to load it.
+    /// The user has agreed to load it, in its safest form.
     pub fn approve(self) -> Approved {
-        Approved { signed: self.signed, chain: Vec::new() }
+        let contents = self.signed.manifest().least_contents();
+        Approved { signed: self.signed, chain: Vec::new(), contents }
     }
 }
 
 impl TrustStore {
     /// Decides on a bundle whose files match its manifest. One trusted signature is enough.
     pub fn decide(&self, signed: &Signed) -> Result<Decision, Refusal> {
-        let trusted = |chain| Ok(Decision::Trusted(Approved { signed: signed.clone(), chain }));
+        let trusted = |chain, contents| {
+            Ok(Decision::Trusted(Approved { signed: signed.clone(), chain, contents }))
+        };
+        let least = signed.manifest().least_contents();
         let revoked = self.revoked_for(signed);
         if revoked.contains(&Revocable::Digest(signed.digest())) {
             return Err(Refusal::Revoked(Revocable::Digest(signed.digest())));
         }
         let current: Vec<_> =
             signed.grants().iter().filter(|it| !it.value.expires.has_passed()).cloned().collect();
-        if let Some(chain) = self.vouch(signed, signed.signers(), &current, &revoked) {
-            return trusted(chain);
+        for contents in [signed.manifest().contents(), least] {
+            if let Some(chain) = self.vouch(signed, contents, signed.signers(), &current, &revoked)
+            {
+                return trusted(chain, contents);
+            }
         }
         let granting = signed.grants().iter().flat_map(|grant| [grant.issuer, grant.value.key]);
         let mut involved = signed.signers().iter().copied().chain(granting).map(Revocable::Key);
@@ -140,7 +153,7 @@ impl TrustStore {
             return Err(Refusal::Revoked(key));
         }
         if self.digests.contains(&signed.digest()) {
-            return trusted(Vec::new());
+            return trusted(Vec::new(), least);
         }
         let doubt = self.doubt(signed)?;
         if !self.stored.questions {
@@ -160,11 +173,9 @@ impl TrustStore {
         find_chain(&roots, &[list.issuer], &grants, is_within).is_some()
     }
 
-    /// The keys that are themselves trusted for this bundle.
-    fn roots(&self, signed: &Signed) -> impl Iterator<Item = PublicKey> {
-        let fits = |it: &&Trust| {
-            it.scope.covers(signed.name()) && it.allows >= signed.manifest().contents()
-        };
+    /// The keys that are themselves trusted for this bundle's name, and these contents.
+    fn roots(&self, signed: &Signed, contents: Contents) -> impl Iterator<Item = PublicKey> {
+        let fits = move |it: &&Trust| it.scope.covers(signed.name()) && it.allows >= contents;
         self.stored.trust.iter().filter(fits).map(|trust| trust.key)
     }
 
@@ -172,12 +183,13 @@ impl TrustStore {
     fn vouch(
         &self,
         signed: &Signed,
+        contents: Contents,
         signers: &[PublicKey],
         grants: &[Grant],
         revoked: &[Revocable],
     ) -> Option<Vec<PublicKey>> {
         let stands = |key: &PublicKey| !revoked.contains(&Revocable::Key(*key));
-        let roots: Vec<_> = self.roots(signed).filter(stands).collect();
+        let roots: Vec<_> = self.roots(signed, contents).filter(stands).collect();
         let (root, chain) = find_chain(&roots, signers, grants, |parent, grant| {
             is_within(parent, grant)
                 && stands(&grant.value.key)
@@ -198,7 +210,8 @@ impl TrustStore {
         let distance = |list: &Statement<RevocationList>, revoked: &[Revocable]| {
             let grants: Vec<_> =
                 list.value.readable_grants().chain(signed.grants().iter().cloned()).collect();
-            self.vouch(signed, &[list.issuer], &grants, revoked).map(|chain| chain.len())
+            self.vouch(signed, signed.manifest().least_contents(), &[list.issuer], &grants, revoked)
+                .map(|chain| chain.len())
         };
         let (mut revoked, mut lists) =
             (applying(&self.stored.revoked), Vec::from_iter(&self.lists));
@@ -220,7 +233,7 @@ impl TrustStore {
             return Err(Refusal::Impostor);
         }
         let Some(signer) = signed.signers().first() else { return Ok(Doubt::Unsigned) };
-        let roots: Vec<_> = self.roots(signed).collect();
+        let roots: Vec<_> = self.roots(signed, signed.manifest().least_contents()).collect();
         let chain = |allows: &dyn Fn(Option<&Grant>, &Grant) -> bool| {
             find_chain(&roots, signed.signers(), signed.grants(), allows).map(|(_, chain)| chain)
         };

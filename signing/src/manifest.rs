@@ -38,7 +38,7 @@ pub struct Manifest {
     /// The objects that a session starts with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ListedObject>,
-    /// Its native code, one library for each target.
+    /// Its code, one library for each target.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub libraries: Vec<Library>,
     /// Every file, by its path in the bundle.
@@ -183,7 +183,7 @@ impl ListedObject {
     }
 }
 
-/// Native code for one target.
+/// Code for one target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Library {
@@ -199,12 +199,23 @@ pub struct Library {
     pub file: String,
 }
 
+impl Library {
+    /// The target of the form that runs in the sandbox, on any platform.
+    pub const SANDBOX: &str = "wasm32-unknown-unknown";
+
+    fn contents(&self) -> Contents {
+        if self.target == Self::SANDBOX { Contents::Sandboxed } else { Contents::Native }
+    }
+}
+
 /// What a bundle can do, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Contents {
     /// Nothing in it runs.
     Data,
+    /// It can only be an object in a session.
+    Sandboxed,
     /// It runs with the user's full rights.
     Native,
 }
@@ -213,6 +224,7 @@ impl fmt::Display for Contents {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Data => "data only",
+            Self::Sandboxed => "sandboxed code",
             Self::Native => "native code",
         })
     }
@@ -275,9 +287,19 @@ impl Manifest {
         self.module.offers.iter().any(|service| service.starts_with("object/"))
     }
 
-    /// What the bundle can do.
+    /// The most that the bundle can do.
     pub fn contents(&self) -> Contents {
-        if self.libraries.is_empty() { Contents::Data } else { Contents::Native }
+        self.libraries.iter().map(Library::contents).max().unwrap_or(Contents::Data)
+    }
+
+    /// The least that it must be allowed in order to work.
+    pub fn least_contents(&self) -> Contents {
+        self.libraries.iter().map(Library::contents).min().unwrap_or(Contents::Data)
+    }
+
+    /// Its sandboxed form, if it has one.
+    pub fn sandboxed(&self) -> Option<&Library> {
+        self.libraries.iter().find(|library| library.contents() == Contents::Sandboxed)
     }
 
     fn check(&self) -> Result<(), String> {

@@ -50,6 +50,8 @@ pub struct Stored {
     format: u32,
     /// If false in a policy, its keys are the only ones, and nobody is asked.
     pub questions: bool,
+    /// If false, no native code from the network runs, whoever signed it.
+    pub native: bool,
     /// The keys.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trust: Vec<Trust>,
@@ -66,6 +68,7 @@ impl Default for Stored {
         Self {
             format: FORMAT,
             questions: true,
+            native: true,
             trust: Vec::new(),
             revoked: Vec::new(),
             follow: Vec::new(),
@@ -141,6 +144,7 @@ impl TrustStore {
         if !policy.questions {
             user.trust.clear();
         }
+        policy.native &= user.native;
         policy.merge(user);
         Self { stored: policy, ..Self::default() }
     }
@@ -160,7 +164,7 @@ impl TrustStore {
         self.digests.push(digest);
     }
 
-    /// The same, without the keys that were only trusted to show data.
+    /// The same, without the keys that were not trusted for native code.
     pub fn of_publishers(mut self) -> Self {
         self.stored.trust.retain(|trust| trust.allows == Contents::Native);
         self

@@ -1,6 +1,7 @@
 //! What the situations share.
 
 pub(crate) mod bundles;
+pub(crate) mod guests;
 pub(crate) mod modules;
 pub(crate) mod participant;
 pub(crate) mod pictures;

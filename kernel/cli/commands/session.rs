@@ -174,7 +174,8 @@ impl Session {
         sources.extend(
             options.modules.iter().map(|text| Source::typed(text)).collect::<Result<Vec<_>>>()?,
         );
-        let Prepared { graph, roots } = runtime.in_background(|shared| shared.prepare(sources))?;
+        let Prepared { graph, roots, .. } =
+            runtime.in_background(|shared| shared.prepare(sources))?;
 
         let (session, shared) = (roots[0].0, runtime.shared.clone());
         let needed = graph.closure(&[session]);

@@ -54,6 +54,9 @@ pub(crate) enum TrustCommand {
         /// Let only the policy's keys count, and ask nobody
         #[arg(long, requires = "machine")]
         no_questions: bool,
+        /// Run no native code from the network, whoever signed it
+        #[arg(long, requires = "machine")]
+        no_native: bool,
     },
 }
 
@@ -77,12 +80,13 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
             }
             Ok(())
         }
-        TrustCommand::Import { file, machine, no_questions } => {
+        TrustCommand::Import { file, machine, no_questions, no_native } => {
             let imported = Stored::read(&file)?;
             let counts = [imported.trust.len(), imported.revoked.len(), imported.follow.len()];
             if machine {
                 let mut policy = imported;
                 policy.questions &= !no_questions;
+                policy.native &= !no_native;
                 home.write_policy(&policy).context("a policy takes root's rights")?;
             } else {
                 if !home.trust()?.stored().questions {

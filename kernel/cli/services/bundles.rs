@@ -85,14 +85,18 @@ impl Service {
             let announced = prepared
                 .and_then(|it| Ok((shared.sharing.announce(&it.graph, it.roots[0].0)?, it)));
             shared.clone().between_turns(move |kernel| {
-                let loaded = announced.and_then(|(reference, Prepared { graph, roots })| {
-                    let (digest, plan) = &roots[0];
-                    let archive =
-                        archive_of(graph.get(*digest).context("the module was not resolved")?);
-                    let module = shared.start(kernel, plan)?;
-                    let lease = Lease::new(Release(Arc::downgrade(&shared), module));
-                    Ok(Loaded { module, reference, archive, lease })
-                });
+                let loaded =
+                    announced.and_then(|(reference, Prepared { graph, roots, programs })| {
+                        let (digest, plan) = &roots[0];
+                        let archive =
+                            archive_of(graph.get(*digest).context("the module was not resolved")?);
+                        let module = shared.start(kernel, plan)?;
+                        let guests = Vec::from_iter(programs.iter().map(|it| it.name.to_string()));
+                        guests.iter().rev().for_each(|name| shared.ledger.note_guest(name, true));
+                        let lease =
+                            Lease::new(Release { shared: Arc::downgrade(&shared), module, guests });
+                        Ok(Loaded { module, programs: programs.into(), reference, archive, lease })
+                    });
                 reply.send(loaded.map_err(to_module_error));
             });
         };
@@ -100,14 +104,17 @@ impl Service {
     }
 }
 
-struct Release(Weak<Shared>, ModuleId);
+struct Release {
+    shared: Weak<Shared>,
+    module: ModuleId,
+    guests: Vec<String>,
+}
 
 impl Drop for Release {
     fn drop(&mut self) {
-        let module = self.1;
-        self.0
-            .upgrade()
-            .inspect(|shared| shared.between_turns(move |kernel| kernel.release(module)));
+        let (Some(shared), module) = (self.shared.upgrade(), self.module) else { return };
+        self.guests.iter().for_each(|name| shared.ledger.note_guest(name, false));
+        shared.between_turns(move |kernel| kernel.release(module));
     }
 }
 

@@ -62,6 +62,9 @@ pub enum Cause {
         "it is built against a changed copy of the module interface; its author must rebuild it"
     )]
     Layout,
+    /// It is approved only in a form that is not the kernel's to load.
+    #[error("its native code runs only for a trusted signer; see `madake trust add`")]
+    Unapproved,
     /// The library on disk is not the one that was approved.
     #[error("its library differs from the one that was signed; download it again")]
     Altered,

@@ -53,6 +53,9 @@ impl Candidate {
         folder: &Path,
     ) -> Result<Self, LoadError> {
         let manifest = approved.manifest();
+        if approved.contents() < manifest.contents() {
+            return Err(LoadError { name: approved.name().clone(), cause: Cause::Unapproved });
+        }
         let verify = |library: &Library| {
             let expected = manifest.files[&library.file];
             let path = Self::library_path(folder, expected);

@@ -1,19 +1,24 @@
-use abi_stable::{StableAbi, std_types::RString};
+#[cfg(not(target_family = "wasm"))]
+use abi_stable::std_types::RString as Text;
 use std::fmt;
+#[cfg(target_family = "wasm")]
+use std::string::String as Text;
 
 /// The result of any call between modules.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed, in words meant for the user.
 #[repr(C)]
-#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Error {
-    message: RString,
+    message: Text,
     kind: Kind,
 }
 
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 enum Kind {
     Final,
     Temporary,
@@ -31,6 +36,7 @@ impl Error {
         Self { kind: Kind::Temporary, ..Self::new(message) }
     }
 
+    #[cfg(not(target_family = "wasm"))]
     pub(crate) fn stopped() -> Self {
         Self { message: "the module has stopped".into(), kind: Kind::Stopped }
     }

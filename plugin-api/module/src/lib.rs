@@ -30,35 +30,14 @@
 //!
 //! To write an object for a 3D session, use `madake-object` instead.
 
-mod entry;
-mod erased;
 mod error;
-mod guard;
-mod host;
-mod interface;
-mod platform;
-mod remote;
+#[cfg(not(target_family = "wasm"))]
+mod native;
+#[cfg(target_family = "wasm")]
+pub mod sandboxed;
 mod time;
 
-pub mod kernel;
-
-pub use entry::Module;
 pub use error::{Error, Result};
-pub use guard::catch_panic;
-pub use host::Host;
-pub use interface::{Interface, ProvidedBy, provide};
-pub use kernel::{CallbackInfo, Level, ModuleId, ModuleInfo, NodeId, Place};
-pub use remote::{Remote, Reply, Ticket, Waker, ticket};
+#[cfg(not(target_family = "wasm"))]
+pub use native::*;
 pub use time::{Clock, Time};
-
-/// The counterparts of standard types whose layout is the same in every build.
-pub mod abi {
-    pub use abi_stable::std_types::{RArc, RNone, ROption, RSlice, RSome, RStr, RString, RVec};
-}
-
-/// What the macros expand to. No part of the interface.
-#[doc(hidden)]
-pub mod expansion {
-    pub use crate::{erased::Erased, guard::Guarded};
-    pub use abi_stable::{StableAbi, std_types::RResult};
-}

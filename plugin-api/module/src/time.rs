@@ -1,4 +1,3 @@
-use abi_stable::StableAbi;
 use serde::{Deserialize, Serialize};
 use std::ops::{Add, Sub};
 use std::time::{Duration, Instant};
@@ -8,7 +7,8 @@ use std::time::{Duration, Instant};
 /// Arithmetic saturates, so no time that a peer claims can cause a panic.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize, StableAbi)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Time(i64);
 
 impl Time {

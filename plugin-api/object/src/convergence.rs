@@ -2,7 +2,6 @@
 
 use crate::Time;
 use crate::pose::{Step, halves, is_finite};
-use abi_stable::StableAbi;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -27,7 +26,8 @@ impl Default for Convergence {
 
 /// An error that fades. The default is none.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, StableAbi)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Correction {
     /// The offset at the beginning, and its rate of change then.
     error: [[f64; 6]; 2],

@@ -1,5 +1,4 @@
 use crate::Time;
-use abi_stable::StableAbi;
 use serde::{Deserialize, Serialize};
 use std::{str::FromStr, time::Duration};
 
@@ -7,7 +6,8 @@ use std::{str::FromStr, time::Duration};
 /// the rest never reaches that participant's link.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize, StableAbi)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub enum Fidelity {
     /// What everyone needs.
     Low,

@@ -57,11 +57,14 @@ mod fit;
 mod instance;
 mod library;
 mod motion;
+#[cfg(not(target_family = "wasm"))]
 mod native;
 mod object;
 mod pair;
 mod pose;
 mod reckoning;
+#[cfg(target_family = "wasm")]
+mod sandboxed;
 mod shape;
 
 pub mod records;
@@ -78,15 +81,24 @@ pub use pose::Pose;
 pub use reckoning::{Order, Reckoner, Tolerance};
 pub use shape::{Align, Colour, MAX_WEIGHTS, Part, Shape};
 
-/// How a session calls a native object module. Authors need none of it.
+/// How a session calls an object module. Authors need none of it.
+#[cfg(not(target_family = "wasm"))]
 pub mod service {
-    pub use crate::library::{Calls, CallsProvider};
-    pub use crate::native::{Objects, ObjectsProvider, Queries, QueriesProvider};
+    pub use crate::native::libraries::{Calls, CallsProvider};
+    pub use crate::native::{Objects, ObjectsProvider, Progress, Queries, QueriesProvider};
 }
 
-/// What the macro expands to. No part of the interface.
+/// What the macros expand to. No part of the interface.
 #[doc(hidden)]
 pub mod expansion {
-    pub use crate::{library::LibraryModule, native::ObjectModule};
-    pub use madake_module::export_module;
+    #[cfg(not(target_family = "wasm"))]
+    pub use {
+        crate::native::{ObjectModule, libraries::LibraryModule},
+        madake_module::export_module,
+    };
+    #[cfg(target_family = "wasm")]
+    pub use {
+        crate::sandboxed::{ObjectGuest, call},
+        madake_module::sandboxed::Input,
+    };
 }

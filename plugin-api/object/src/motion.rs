@@ -1,6 +1,5 @@
 use crate::pose::{Step, halves, step};
 use crate::{Convergence, Correction, Pose, Time};
-use abi_stable::StableAbi;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -12,7 +11,8 @@ const FASTEST: f64 = 1e9;
 
 /// A pose with its rates of change: it tells where something is at any time.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Motion {
     /// The pose at `since`.
     pub pose: Pose,

@@ -1,9 +1,12 @@
 //! An [`Object`] as a native module.
 
+pub(crate) mod libraries;
+
 use crate::instance::Instance;
-use crate::library::{Libraries, answer};
+use crate::library::answer;
 use crate::records::{self, Query};
 use crate::{Object, Result, Time};
+use libraries::Libraries;
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
 use std::collections::HashMap;
@@ -17,13 +20,23 @@ interface! {
     }
 }
 
+/// How far a copy has come with the events that it was given.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, abi_stable::StableAbi)]
+pub enum Progress {
+    /// All their effects have been given.
+    Done,
+    /// Call again soon, with no events if there are none, for the rest.
+    Pending,
+}
+
 interface! {
     /// Runs every copy of one kind of object.
     pub struct Objects = "object/1";
     pub trait ObjectsProvider {
         /// Gives [`Event`](records::Event) records to the copy numbered `copy`, and appends its
-        /// [`Effect`](records::Effect) records to `effects`.
-        fn handle(&mut self, copy: u64, now: Time, events: RSlice<'_, u8>, effects: &mut RVec<u8>, queries: &Queries) -> Result<()>;
+        /// [`Effect`](records::Effect) records to `effects`. An error means that the module has stopped.
+        fn handle(&mut self, copy: u64, now: Time, events: RSlice<'_, u8>, effects: &mut RVec<u8>, queries: &Queries) -> Result<Progress>;
     }
 }
 
@@ -51,7 +64,7 @@ impl<T: Object> ObjectsProvider for ObjectModule<T> {
         events: RSlice<'_, u8>,
         effects: &mut RVec<u8>,
         queries: &Queries,
-    ) -> Result<()> {
+    ) -> Result<Progress> {
         let instance = self.copies.entry(copy).or_default();
         let ask = |query: &[u8]| match records::read(query).next() {
             Some(Query::Call(name, request)) => answer(self.libraries.call(name, request)),
@@ -67,7 +80,7 @@ impl<T: Object> ObjectsProvider for ObjectModule<T> {
         if instance.object.is_none() {
             self.copies.remove(&copy);
         }
-        Ok(())
+        Ok(Progress::Done)
     }
 }
 

@@ -1,5 +1,4 @@
 use crate::{Colour, Context, Error, Motion, Part, Pose, Result, Time};
-use abi_stable::StableAbi;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fmt;
 
@@ -129,7 +128,8 @@ pub struct Timer(pub u32);
 /// One run of one participant's program.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize, StableAbi)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct PeerId(pub u64);
 
 impl fmt::Display for PeerId {

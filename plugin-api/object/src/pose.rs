@@ -1,6 +1,5 @@
 //! Poses hold plain arrays, so that authors may use any version of any linear algebra crate.
 
-use abi_stable::StableAbi;
 use nalgebra::{Isometry3, Point3, Quaternion, UnitQuaternion, Vector3, Vector6};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +16,8 @@ pub(crate) fn halves(step: Step) -> [[f64; 3]; 2] {
 
 /// Where something is, and how it is turned.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Pose {
     /// In metres.
     pub position: [f64; 3],

@@ -90,29 +90,38 @@ pub enum Query<'a> {
 
 /// Appends one record. Nothing is appended of a value that is too long for the length field.
 pub fn write(records: &mut impl Write, value: &impl Serialize) {
+    // Most are short, and take one pass and one write. Records go to memory, which cannot fail.
+    let mut short = [0; 512];
+    if let Ok(length) = postcard::to_slice(value, &mut short[4..]).map(|body| body.len()) {
+        short[..4].copy_from_slice(&(length as u32).to_le_bytes());
+        let _ = records.write_all(&short[..4 + length]);
+        return;
+    }
     let length = postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default());
     if let Some(length) = length.ok().and_then(|length| u32::try_from(length).ok()) {
-        // Records are written to memory, which cannot fail.
         let _ = records.write_all(&length.to_le_bytes());
         let _ = postcard::to_io(value, records);
     }
 }
 
-pub(crate) fn one(value: &impl Serialize) -> Vec<u8> {
+/// One record by itself.
+pub fn one(value: &impl Serialize) -> Vec<u8> {
     let mut record = Vec::new();
     write(&mut record, value);
     record
 }
 
 /// The records that this build understands.
-pub fn read<'a, T: Deserialize<'a>>(mut records: &'a [u8]) -> impl Iterator<Item = T> {
-    let bodies = std::iter::from_fn(move || {
-        let (length, rest) = records.split_first_chunk()?;
-        let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-        records = rest;
-        Some(body)
-    });
-    bodies.filter_map(|body| postcard::from_bytes(body).ok())
+pub fn read<'a, T: Deserialize<'a>>(records: &'a [u8]) -> impl Iterator<Item = T> {
+    split(records).filter_map(|record| postcard::from_bytes(&record[4..]).ok())
+}
+
+/// Each whole record, with its length.
+pub fn split(mut records: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = u32::from_le_bytes(*records.first_chunk()?) as usize;
+        records.split_off(..length.checked_add(4)?)
+    })
 }
 
 #[cfg(test)]

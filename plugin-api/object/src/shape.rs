@@ -1,4 +1,3 @@
-use abi_stable::StableAbi;
 use serde::{Deserialize, Serialize};
 
 /// Red, green and blue in sRGB, then opacity, each from 0 to 1.
@@ -10,7 +9,8 @@ pub const MAX_WEIGHTS: usize = 8;
 /// One piece of an object. Number them as you like.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize, StableAbi)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Part(pub u32);
 
 impl Part {
@@ -96,7 +96,8 @@ pub enum Shape {
 
 /// A place along a line of text.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "they are as named")]
 pub enum Align {

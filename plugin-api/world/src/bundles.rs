@@ -1,5 +1,6 @@
 //! Fetching, approving and loading bundles. The program itself offers this.
 
+use crate::sandbox::Program;
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{ModuleId, Remote, Reply, Result, interface};
@@ -104,8 +105,10 @@ impl Lease {
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Loaded {
-    /// For looking up its services.
+    /// For looking up its services. If it has `programs`, this is the sandbox that is to run them.
     pub module: ModuleId,
+    /// If it runs sandboxed: its own, and then its libraries'.
+    pub programs: RVec<Program>,
     /// How to announce it to others.
     pub reference: Reference,
     /// Its files.
@@ -126,6 +129,8 @@ pub struct Standing {
     pub state: RString,
     /// Why it was refused or has failed.
     pub reason: RString,
+    /// Whether it is in the sandbox now.
+    pub is_sandboxed: bool,
 }
 
 interface! {

@@ -19,6 +19,7 @@ pub mod discovery;
 pub mod environment;
 pub mod link;
 pub mod models;
+pub mod sandbox;
 pub mod scene;
 pub mod tracker;
 pub mod tracking;

@@ -4,7 +4,7 @@
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, Place, Result, Time};
 use madake_object::records::{self, Event};
-use madake_object::service::{Objects, ObjectsProvider, Queries};
+use madake_object::service::{Objects, ObjectsProvider, Progress, Queries};
 use std::time::Duration;
 
 struct Probe {
@@ -35,12 +35,12 @@ impl ObjectsProvider for Probe {
         events: RSlice<'_, u8>,
         _: &mut RVec<u8>,
         _: &Queries,
-    ) -> Result<()> {
+    ) -> Result<Progress> {
         assert!(
             !records::read(&events).any(|event| matches!(event, Event::Input(_))),
             "do not touch"
         );
-        Ok(())
+        Ok(Progress::Done)
     }
 }
 

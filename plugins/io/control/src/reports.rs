@@ -97,7 +97,8 @@ pub(crate) fn modules(modules: &[ModuleInfo], standings: &[Standing]) -> Value {
         })
     };
     let loaded = modules.iter().filter(|module| !module.digest.is_empty());
-    json!({ "modules": Value::from_iter(loaded.map(describe)) })
+    let guests = standings.iter().filter(|it| it.is_sandboxed).map(|it| it.name.as_str());
+    json!({ "modules": Value::from_iter(loaded.map(describe)), "sandboxed": Value::from_iter(guests) })
 }
 
 pub(crate) fn tree(callbacks: &[CallbackInfo], modules: &[ModuleInfo]) -> Value {

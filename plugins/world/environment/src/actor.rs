@@ -2,12 +2,14 @@
 
 mod effects;
 
+use crate::stage::{BREATHER, Stage};
 use crate::timing::{Activity, Moment};
-use crate::{freshness::Freshness, presenter::Presenter, stage::Stage, traffic::Head};
+use crate::{freshness::Freshness, presenter::Presenter, traffic::Head};
 use madake_module::abi::{RSome, RVec};
 use madake_module::{Error, Reply, Result, Time};
 use madake_object::records::{self, Effect, Event};
-use madake_object::{Input, Message, Setup, Timer, service::Objects};
+use madake_object::service::{Objects, Progress};
+use madake_object::{Input, Message, Setup, Timer};
 use madake_world::directory::{Description, MAX_STATE, ObjectId, Ownership, Version};
 use madake_world::environment::{Condition, Handle};
 use madake_world::scene::{self, Change};
@@ -33,6 +35,10 @@ pub(crate) struct Actor {
     pub(crate) activity: Activity,
     timers: BTreeMap<Timer, Time>,
     effects: RVec<u8>,
+    /// When to call again for the effects that are pending.
+    pending: Option<Time>,
+    /// Whether it has been through its first event.
+    is_created: bool,
     /// A faulty effect tends to repeat, so only the first is reported.
     has_complained: bool,
 }
@@ -71,6 +77,8 @@ impl Actor {
             id,
             retiming: None,
             handle: None,
+            pending: None,
+            is_created: false,
             presenter: Presenter::new(id),
             activity: Activity::default(),
             description,
@@ -90,6 +98,7 @@ impl Actor {
     pub(crate) fn condition(&self) -> Condition {
         match &self.life {
             Life::Waiting => Condition::Waiting,
+            Life::Live(..) if !self.is_created => Condition::Waiting,
             Life::Live(..) => Condition::Live,
             Life::Lacking(error) | Life::Failed(error) => {
                 Condition::Failed(error.to_string().into())
@@ -103,7 +112,7 @@ impl Actor {
         module: Objects,
         archives: [Archive; 2],
     ) -> Result<()> {
-        self.life = Life::Live(module, archives);
+        (self.life, self.is_created) = (Life::Live(module, archives), false);
         self.presenter.clear(stage, &self.description, self.description.pose)?;
         let description = self.description.clone();
         self.tell(stage, creation(stage, self.id, &description))?;
@@ -122,10 +131,13 @@ impl Actor {
     }
 
     fn end(&mut self, stage: &mut Stage, life: Life) -> Result<()> {
-        self.life = life;
+        if let Life::Live(module, _) = std::mem::replace(&mut self.life, life) {
+            // It fails if that is why we are here.
+            let _ = stage.call(&module, self.id, Some(Event::Destroy), &mut RVec::new());
+        }
         stage.directory.set_running(self.id, false)?;
         self.timers.clear();
-        (self.freshness, self.retiming, self.handle) = Default::default();
+        (self.freshness, self.retiming, self.handle, self.pending) = Default::default();
         self.show_placeholder(stage, "unavailable")
     }
 
@@ -219,7 +231,7 @@ impl Actor {
             self.presenter.set_lag(stage, head.lag, word.sent)?;
         }
         self.retiming = None;
-        self.tell_word(stage, Some(word), Event::Receive(Message::new(from, word.sent, bytes)))
+        self.call(stage, Some(word), Some(Event::Receive(Message::new(from, word.sent, bytes))))
     }
 
     pub(crate) fn restore(&mut self, stage: &mut Stage) -> Result<()> {
@@ -237,10 +249,10 @@ impl Actor {
         let Version { author, stamp, .. } = it.version;
         let word = stage.timing.moment(now, author, stamp, it.arrived)?;
         self.presenter.set_lag(stage, it.lag, word.sent)?;
-        self.tell_word(
+        self.call(
             stage,
             Some(word),
-            Event::Restore(Message::new(author, word.sent, &it.state)),
+            Some(Event::Restore(Message::new(author, word.sent, &it.state))),
         )?;
         self.review_later(stage, word);
         Ok(())
@@ -249,7 +261,8 @@ impl Actor {
     /// A steady motion sends nothing, so a wrong time would stay wrong, and skew would add to it.
     fn review_later(&mut self, stage: &Stage, saved: Moment) {
         let now = stage.host.now();
-        let is_animated = self.presenter.is_moving(now) || !self.timers.is_empty();
+        let is_animated =
+            self.presenter.is_moving(now) || !self.timers.is_empty() || self.pending.is_some();
         let is_needed = is_animated && !self.is_owner(stage);
         self.retiming =
             stage.timing.next_review(now).filter(|_| is_needed).map(|time| (saved, time));
@@ -275,8 +288,8 @@ impl Actor {
     /// What a bundle needs in order to bring the object back as it is here now.
     pub(crate) fn listing(&self, stage: &mut Stage) -> Result<Listing> {
         let mut effects = RVec::new();
-        if let Life::Live(module, _) = &self.life {
-            stage.call(module, self.id, Event::Save, &mut effects)?;
+        if let (Life::Live(module, _), None) = (&self.life, self.pending) {
+            stage.call(module, self.id, Some(Event::Save), &mut effects)?;
         }
         let state = match records::read(&effects).next() {
             Some(Effect::Saved(state)) if state.len() <= MAX_STATE => state.into(),
@@ -297,6 +310,7 @@ impl Actor {
             self.freshness.next_alarm(),
             self.retiming.map(|(_, time)| time),
             self.presenter.next_alarm(),
+            self.pending,
         ];
         self.timers.values().copied().chain(ours.into_iter().flatten()).min()
     }
@@ -304,6 +318,9 @@ impl Actor {
     /// Fires the timers that are due, and saves or goes back to the saved state if that is.
     pub(crate) fn ring(&mut self, stage: &mut Stage) -> Result<()> {
         let now = stage.host.now();
+        if self.pending.is_some_and(|time| time <= now) {
+            self.call(stage, None, None)?;
+        }
         let mut due: Vec<_> = self.timers.extract_if(.., |_, time| *time <= now).collect();
         due.sort_by_key(|(_, time)| *time);
         if let Err(error) = self.presenter.show_due(stage) {
@@ -345,18 +362,40 @@ impl Actor {
     }
 
     fn tell(&mut self, stage: &mut Stage, event: Event) -> Result<()> {
-        self.tell_word(stage, None, event)
+        self.call(stage, None, Some(event))
     }
 
     /// Fails only if the scene does: what goes wrong in an object stays with that object.
-    fn tell_word(&mut self, stage: &mut Stage, word: Option<Moment>, event: Event) -> Result<()> {
+    fn call(
+        &mut self,
+        stage: &mut Stage,
+        word: Option<Moment>,
+        event: Option<Event>,
+    ) -> Result<()> {
         let Life::Live(module, _) = &self.life else { return Ok(()) };
-        if stage.call(module, self.id, event, &mut self.effects).is_err() {
-            return self
-                .lack(stage, format!("{} has stopped", self.description.module.name).into());
+        let progress = match stage.call(module, self.id, event, &mut self.effects) {
+            Ok(progress) => progress,
+            Err(why) => {
+                // The shelf tells the user, and the module's other objects.
+                stage.host.wake(stage.loads);
+                let plainly = || format!("{} has stopped", self.description.module.name).into();
+                return self.lack(stage, if why.is_stopped() { plainly() } else { why });
+            }
+        };
+        let was_pending = self.pending.is_some();
+        self.pending = (progress == Progress::Pending).then(|| stage.host.now() + BREATHER);
+        if !self.is_created && (self.pending.is_none() || !self.effects.is_empty()) {
+            self.is_created = true;
+            // Whoever added it may be waiting.
+            if was_pending {
+                stage.host.wake(stage.loads);
+            }
         }
         let effects = std::mem::take(&mut self.effects);
         for effect in records::read(&effects) {
+            if !self.is_live() {
+                break;
+            }
             if let Err(error) = self.apply(stage, word, effect) {
                 self.complain(stage, &error);
             }

@@ -1,10 +1,11 @@
 //! Objects that the local user is bringing or upgrading. Each must work here before the others hear of it.
 
-use crate::cast::{Cast, objects_of};
-use crate::{actor::creation, stage::Stage};
+use crate::stage::{BREATHER, Stage, TRIAL};
+use crate::{actor::creation, cast::Cast};
 use madake_module::abi::{RArc, RSome, RString, RVec};
 use madake_module::{Reply, Result, Ticket};
 use madake_object::records::{self, Effect, Event};
+use madake_object::service::{Objects, Progress};
 use madake_world::bundles::{Files, Loaded, Reference};
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Addition, Condition, Source};
@@ -13,15 +14,24 @@ use madake_world::{PeerId, Pose};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;
 
-/// No object of the directory has this id: listed ones count from 1.
-const TRIAL: ObjectId = ObjectId(0);
-
 enum Step {
     Importing(Ticket<Loaded>, RString),
     Reading(Ticket<RArc<Model>>, Files, Option<f64>),
     Packing(Ticket<Loaded>, Box<Description>),
     Upgrading(Ticket<Loaded>, ObjectId),
+    Trying(Box<Trial>),
     Starting(ObjectId),
+}
+
+/// Creates and destroys a copy, so that a bad config is the user's error and not everyone's placeholder.
+struct Trial {
+    module: Objects,
+    has_begun: bool,
+    /// Until it has passed.
+    loaded: Option<Loaded>,
+    description: Description,
+    /// The object that it is to replace.
+    old: Option<ObjectId>,
 }
 
 struct Pending {
@@ -114,13 +124,17 @@ impl Pending {
 
     fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<ControlFlow<ObjectId>> {
         loop {
+            if let Step::Trying(trial) = &mut self.step
+                && let Some(id) = trial.advance(stage, cast)?
+            {
+                self.step = Step::Starting(id);
+            }
             let next = match &self.step {
                 Step::Importing(ticket, config) => ticket.redeem().map(|loaded| {
                     let loaded = loaded?;
                     let description =
                         self.describe(loaded.reference.clone(), config, Pose::default());
-                    try_out(stage, &loaded, &description)?;
-                    cast.introduce(stage, description, loaded).map(Step::Starting)
+                    Trial::begin(stage, loaded, description, None)
                 }),
                 Step::Reading(ticket, files, scale) => {
                     ticket.redeem().map(|model| self.pack(stage, &*model?, files, *scale))
@@ -140,10 +154,9 @@ impl Pending {
                     let old = old.ok_or("the object has been removed")?;
                     let (module, edition) =
                         (loaded.reference.clone(), old.edition.saturating_add(1));
-                    let description = Description { module, edition, ..old };
-                    try_out(stage, &loaded, &description)?;
-                    cast.upgrade(stage, *id, description, loaded).map(Step::Starting)
+                    Trial::begin(stage, loaded, Description { module, edition, ..old }, Some(*id))
                 }),
+                Step::Trying(_) => None,
                 Step::Starting(id) if cast.condition(*id)? == Condition::Waiting => None,
                 Step::Starting(id) => return Ok(Break(*id)),
             };
@@ -183,17 +196,41 @@ impl Pending {
     }
 }
 
-/// Creates and destroys a copy, so that a bad config is the user's error and not everyone's placeholder.
-fn try_out(stage: &mut Stage, loaded: &Loaded, description: &Description) -> Result<()> {
-    let (module, mut effects) = (objects_of(stage, loaded)?, RVec::new());
-    let failed =
-        |why: &dyn std::fmt::Display| format!("{} cannot create it: {why}", loaded.reference.name);
-    let event = creation(stage, TRIAL, description);
-    stage.call(&module, TRIAL, event, &mut effects).map_err(|why| failed(&why))?;
-    for effect in records::read(&effects) {
-        if let Effect::Failed(why) = effect {
-            return Err(failed(&why).into());
+impl Trial {
+    fn begin(
+        stage: &Stage,
+        loaded: Loaded,
+        description: Description,
+        old: Option<ObjectId>,
+    ) -> Result<Step> {
+        let (module, loaded) = (stage.objects_of(&loaded)?, Some(loaded));
+        Ok(Step::Trying(Box::new(Self { module, has_begun: false, loaded, description, old })))
+    }
+
+    /// Returns the object, once it has passed and is in the session.
+    fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<Option<ObjectId>> {
+        let (description, mut effects) = (self.description.clone(), RVec::new());
+        let failed = |why: &dyn std::fmt::Display| {
+            format!("{} cannot create it: {why}", description.module.name)
+        };
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        let event = is_first.then(|| creation(stage, TRIAL, &description));
+        let progress = stage.call(&self.module, TRIAL, event, &mut effects);
+        let progress =
+            progress.map_err(|why| if why.is_stopped() { failed(&why).into() } else { why })?;
+        for effect in records::read(&effects) {
+            if let Effect::Failed(why) = effect {
+                return Err(failed(&why).into());
+            }
+        }
+        let Some(loaded) = self.loaded.take_if(|_| progress == Progress::Done) else {
+            stage.host.wake_at(stage.loads, Some(stage.host.now() + BREATHER));
+            return Ok(None);
+        };
+        stage.call(&self.module, TRIAL, Some(Event::Destroy), &mut effects)?;
+        match self.old {
+            Some(id) => cast.upgrade(stage, id, description, loaded).map(Some),
+            None => cast.introduce(stage, description, loaded).map(Some),
         }
     }
-    stage.call(&module, TRIAL, Event::Destroy, &mut effects)
 }

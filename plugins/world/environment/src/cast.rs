@@ -39,19 +39,12 @@ fn requisites(
     stage: &Stage,
     description: &Description,
 ) -> Option<Result<(Objects, [Archive; 2])>> {
-    let module = shelf.get(&description.module)?;
+    let (module, objects) = (shelf.get(&description.module)?, shelf.objects(&description.module)?);
     let assets = match description.assets.as_ref().into_option() {
         Some(assets) => shelf.get(assets)?.map(|loaded| &loaded.archive),
         None => Ok(&stage.session),
     };
-    Some(module.and_then(|module| {
-        Ok((objects_of(stage, module)?, [assets?.clone(), module.archive.clone()]))
-    }))
-}
-
-pub(crate) fn objects_of(stage: &Stage, loaded: &Loaded) -> Result<Objects> {
-    let objects = stage.host.service_of(loaded.module);
-    objects.map_err(|why| format!("{} is no object module: {why}", loaded.reference.name).into())
+    Some(module.and_then(|module| Ok((objects?, [assets?.clone(), module.archive.clone()]))))
 }
 
 fn movement(part: Part, motion: Motion) -> Input {

@@ -18,14 +18,15 @@ struct Slot {
     retry_at: Option<Time>,
     patience: Duration,
     users: usize,
-    /// Whether it offered objects when it came.
-    runs_objects: bool,
+    /// What runs its objects, if it has come and is an object module.
+    objects: Result<Objects>,
 }
 
 impl Default for Slot {
     fn default() -> Self {
-        let (bundle, request, retry_at, users, runs_objects) = Default::default();
-        Self { bundle, request, retry_at, patience: FIRST_RETRY, users, runs_objects }
+        let (bundle, request, retry_at, users) = Default::default();
+        let objects = Err("it has not come".into());
+        Self { bundle, request, retry_at, patience: FIRST_RETRY, users, objects }
     }
 }
 
@@ -39,9 +40,8 @@ impl Slot {
     }
 
     fn fill(&mut self, stage: &Stage, loaded: Loaded) {
-        let runs_objects = stage.host.providers::<Objects>().contains(&loaded.module);
-        *self =
-            Self { bundle: Some(Ok(loaded)), users: self.users, runs_objects, ..Self::default() };
+        let objects = stage.objects_of(&loaded);
+        *self = Self { bundle: Some(Ok(loaded)), users: self.users, objects, ..Self::default() };
     }
 
     fn fail(&mut self, stage: &Stage, error: Error) {
@@ -53,7 +53,21 @@ impl Slot {
             self.patience = (self.patience * 2).min(LAST_RETRY);
             stage.host.wake(stage.loads);
         }
-        (self.bundle, self.request) = (Some(Err(error)), None);
+        (self.bundle, self.request, self.objects) = (Some(Err(error.clone())), None, Err(error));
+    }
+
+    /// Returns whether its module has just been found to have stopped.
+    fn notice_stop(&mut self, stage: &Stage, name: &str) -> bool {
+        match self.objects.as_ref().map(|objects| stage.health_of(objects)) {
+            // The kernel has said why.
+            Ok(Err(error)) if error.is_stopped() => {
+                let error = Error::new(format!("{name} has stopped"));
+                (self.bundle, self.objects) = (Some(Err(error.clone())), Err(error));
+            }
+            Ok(Err(error)) => self.fail(stage, error),
+            _ => return false,
+        }
+        true
     }
 }
 
@@ -79,12 +93,12 @@ impl Shelf {
     /// Like `hold`, of a bundle that has been loaded already.
     pub(crate) fn put(&mut self, stage: &Stage, loaded: Loaded) {
         let slot = self.slots.entry(loaded.reference.clone()).or_default();
-        if slot.users > 0 && !matches!(slot.bundle, Some(Ok(_))) {
-            self.has_news = true;
+        slot.users += 1;
+        if !matches!(slot.bundle, Some(Ok(_))) {
+            slot.fill(stage, loaded);
+            self.has_news |= slot.users > 1;
             stage.host.wake(stage.loads);
         }
-        slot.users += 1;
-        slot.fill(stage, loaded);
     }
 
     pub(crate) fn release(&mut self, reference: &Reference) {
@@ -98,6 +112,14 @@ impl Shelf {
     /// The bundle, or why it cannot be had, or nothing while it is first on its way.
     pub(crate) fn get(&self, reference: &Reference) -> Option<Result<&Loaded>> {
         Some(self.slots.get(reference)?.bundle.as_ref()?.as_ref().map_err(Error::clone))
+    }
+
+    /// Likewise, what runs its objects.
+    pub(crate) fn objects(&self, reference: &Reference) -> Option<Result<Objects>> {
+        self.slots
+            .get(reference)
+            .filter(|slot| slot.bundle.is_some())
+            .map(|slot| slot.objects.clone())
     }
 
     pub(crate) fn awaits_standard_module(&self) -> bool {
@@ -120,16 +142,11 @@ impl Shelf {
     /// Takes in what has come, notices the modules that have stopped, and retries what is due.
     /// Returns whether there is news.
     pub(crate) fn update(&mut self, stage: &Stage) -> bool {
-        let running = stage.host.providers::<Objects>();
         for (reference, slot) in &mut self.slots {
-            match (slot.request.as_ref().and_then(Ticket::redeem), &slot.bundle) {
-                (Some(Ok(loaded)), _) => slot.fill(stage, loaded),
-                (Some(Err(error)), _) => slot.fail(stage, error),
-                (None, Some(Ok(loaded)))
-                    if slot.runs_objects && !running.contains(&loaded.module) =>
-                {
-                    slot.bundle = Some(Err(format!("{} has stopped", reference.name).into()));
-                }
+            match slot.request.as_ref().and_then(Ticket::redeem) {
+                Some(Ok(loaded)) => slot.fill(stage, loaded),
+                Some(Err(error)) => slot.fail(stage, error),
+                None if slot.notice_stop(stage, &reference.name) => {}
                 _ if slot.retry_at.is_some_and(|time| time <= stage.host.now()) => {
                     slot.request(stage, reference)
                 }

@@ -1,13 +1,19 @@
 use crate::queries::{Answers, Names};
 use crate::{Session, timing::Timing, traffic::Traffic};
-use madake_module::abi::RVec;
+use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, NodeId, Reply, Result, Ticket, provide};
 use madake_object::records::{self, Event as ObjectEvent};
-use madake_object::service::{Objects, Queries};
-use madake_world::bundles::{Archive, Bundles};
+use madake_object::service::{Objects, Progress, Queries};
+use madake_world::bundles::{Archive, Bundles, Loaded};
 use madake_world::channels::{Channels, Peer};
 use madake_world::directory::{Directory, ObjectId};
-use madake_world::{environment::Event, link::Link, scene::Scene};
+use madake_world::{environment::Event, link::Link, sandbox::Sandbox, scene::Scene};
+use std::time::Duration;
+
+/// No object of the directory has this id: listed ones count from 1.
+pub(crate) const TRIAL: ObjectId = ObjectId(0);
+/// How soon a copy is called again while its effects are pending.
+pub(crate) const BREATHER: Duration = Duration::from_millis(1);
 
 /// What every object works with: the services below, and the way to the consumers above.
 pub(crate) struct Stage {
@@ -66,17 +72,36 @@ impl Stage {
         ask(reply).map(|()| ticket)
     }
 
-    /// Gives one event to one object, and replaces `effects` with what it does.
+    /// Gives one object an event, if there is one, and replaces `effects` with what it has done.
     pub(crate) fn call(
         &mut self,
         module: &Objects,
         id: ObjectId,
-        event: ObjectEvent,
+        event: Option<ObjectEvent>,
         effects: &mut RVec<u8>,
-    ) -> Result<()> {
+    ) -> Result<Progress> {
         self.scratch.clear();
         effects.clear();
-        records::write(&mut self.scratch, &event);
+        event.inspect(|event| records::write(&mut self.scratch, event));
         module.handle(id.0, self.host.now(), self.scratch.as_slice().into(), effects, &self.queries)
+    }
+
+    /// Why a module has stopped, if it has.
+    pub(crate) fn health_of(&self, module: &Objects) -> Result<()> {
+        let (nothing, mut effects) = (RSlice::default(), RVec::new());
+        module.handle(TRIAL.0, self.host.now(), nothing, &mut effects, &self.queries).map(drop)
+    }
+
+    /// What runs a bundle's objects. In the sandbox, each is a guest of its own.
+    pub(crate) fn objects_of(&self, loaded: &Loaded) -> Result<Objects> {
+        match loaded.programs.split_first() {
+            Some((object, libraries)) => self
+                .host
+                .service_of::<Sandbox>(loaded.module)?
+                .admit(object.clone(), libraries.into()),
+            None => self.host.service_of(loaded.module).map_err(|why| {
+                format!("{} is no object module: {why}", loaded.reference.name).into()
+            }),
+        }
     }
 }

@@ -47,7 +47,8 @@ pub(super) fn show(
         list(ui, "Modules", display.roster.modules.len(), false, |ui, nth| {
             let module = &display.roster.modules[nth];
             let is_sound = module.reason.is_empty();
-            let state = format!("{:.15} · {}", module.signer.as_str(), module.state);
+            let state = if module.is_sandboxed { "sandboxed" } else { &module.state };
+            let state = format!("{:.15} · {state}", module.signer.as_str());
             let (name, _) = row(
                 ui,
                 |ui| name(ui, &module.name, is_sound),

@@ -80,6 +80,7 @@ impl BundlesProvider for Program {
     fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()> {
         let loaded = (reference.name == self.module.0).then(|| Loaded {
             module: self.module.1,
+            programs: RVec::new(),
             reference,
             archive: empty_archive(),
             lease: Lease::new(()),

@@ -39,7 +39,7 @@ impl Actor {
             Effect::Pass(peer) => return self.pass_to(stage, peer, None),
             // To fail is its answer while somebody holds the object.
             Effect::TakeOver => return stage.directory.take_over(self.id).or(Ok(())),
-            Effect::Saved(state) if !state.is_empty() => {
+            Effect::Saved(state) if !state.is_empty() && self.is_owner(stage) => {
                 return stage.directory.save(self.id, self.presenter.lag(), state.into());
             }
             Effect::Timer(timer, time) => return self.set_timer(timer, time),

@@ -4,7 +4,7 @@ use crate::abi::{ROption, RStr, RString, RVec};
 use crate::{Time, Waker, erased::Erased, interface};
 use abi_stable::{StableAbi, type_layout::TypeLayout};
 
-pub use crate::entry::{ABI_VERSION, Entry, Instance};
+pub use super::entry::{ABI_VERSION, Entry, Instance};
 pub use crate::platform::Descriptor;
 
 /// One load of a module. Never reused: the same module loaded again gets another.

@@ -1,0 +1,128 @@
+//! What the sandbox costs a real process, and what a bad guest costs the others. It needs Rust's
+//! WebAssembly target.
+
+#[path = "../tests/support/mod.rs"]
+#[expect(unused, reason = "the tests use the rest")]
+mod support;
+
+use serde_json::json;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use support::guests::{Misdeed, greeter, misdeeds, misfits};
+use support::participant::{Participant, pose};
+use support::{Ran, User};
+
+const OBJECTS: u32 = 1000;
+const GUESTS: u32 = 2000;
+const SPELL: Duration = Duration::from_secs(10);
+
+fn start(user: &User) -> Participant {
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    user.host(&["jaw.stl", "--untrusted", "once"]).0
+}
+
+/// The first number after a label in one of Linux's files about a process.
+fn figure(session: &Participant, file: &str, label: &str) -> f64 {
+    let text = session.about(file);
+    text.split_once(label).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// Of all its threads, in seconds.
+fn processor_time(session: &Participant) -> f64 {
+    let stat = session.about("stat");
+    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+/// The share of a core that the tickers of this bundle take, and the microseconds of an update.
+fn cost(user: &User, bundle: &str) -> [f64; 2] {
+    let object = |nth| {
+        format!(
+            "[[objects]]\nname = '{nth}'\nmodule = 'test/ticker'\nfrom = {{ url = '../{bundle}' }}\n"
+        )
+    };
+    let objects = String::from_iter((0..OBJECTS).map(object));
+    user.write(
+        "crowd/madake.toml",
+        format!("[module]\nname = 'test/crowd'\nversion = '1.0.0'\n{objects}"),
+    );
+    let (mut host, _) = user.host(&["crowd", "--untrusted", "once"]);
+    let last = (OBJECTS - 1).to_string();
+    host.await_live(&[&last]);
+    let ticks = pose(&host.object(&last)).position[0];
+    let (began, spent) = (Instant::now(), processor_time(&host));
+    std::thread::sleep(SPELL);
+    let (seconds, spent) = (began.elapsed().as_secs_f64(), processor_time(&host) - spent);
+    let ticks = pose(&host.object(&last)).position[0] - ticks;
+    assert!(ticks / seconds > 59.0, "{ticks} updates in {seconds} s");
+    [spent / seconds, spent * 1e6 / ticks / f64::from(OBJECTS)]
+}
+
+/// The longest time between two updates of a native ticker, in seconds, while each bad guest is tried.
+fn longest_gap(user: &User) -> f64 {
+    let mut host = start(user);
+    let ticker =
+        host.tell(json!({ "do": "add", "name": "ticker", "module": "native.bar" }))["id"].clone();
+    let gap = |host: &mut Participant| {
+        host.tell(json!({ "do": "grab", "object": "ticker" }));
+        host.expect(json!({ "event": "object-log", "id": ticker }))["text"]
+            .as_str()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    };
+    let gaps = misdeeds().into_iter().chain(misfits()).map(|Misdeed { name, code, .. }| {
+        let bundle = user.make_guest(name, code);
+        gap(&mut host);
+        if host.attempt(json!({ "do": "add", "name": name, "module": bundle }))["ok"] == true {
+            host.tell(json!({ "do": "grab", "object": name }));
+            host.await_object(name, "state", "failed");
+        }
+        // So that the ticker has run since.
+        std::thread::sleep(Duration::from_millis(100));
+        let seconds = gap(&mut host);
+        println!("  {name:8} {:.0} ms", seconds * 1e3);
+        seconds
+    });
+    gaps.fold(0.0, f64::max)
+}
+
+/// Of resident memory, in megabytes.
+fn growth(user: &User) -> f64 {
+    let (mut host, mut before) = (start(user), 0.0);
+    // The first maps the sandbox's own library, which stays.
+    for nth in 0..=GUESTS {
+        let name = format!("guest{nth}");
+        let bundle = user.make_guest(&name, greeter(&name));
+        host.tell(json!({ "do": "add", "name": name, "module": bundle }));
+        host.tell(json!({ "do": "remove", "object": name }));
+        host.expect(
+            json!({ "event": "module", "name": format!("test/{name}"), "state": "unloaded" }),
+        );
+        host.catch_up();
+        if nth == 0 {
+            before = figure(&host, "status", "VmRSS:");
+        }
+    }
+    (figure(&host, "status", "VmRSS:") - before) / 1e3
+}
+
+fn main() {
+    let (user, ticker) = (User::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/ticker"));
+    Ran::of(&mut user.command(&["pack", ticker.to_str().unwrap(), "-o", "native.bar"])).success();
+    user.pack_wasm(&ticker, &["-o", "sandboxed.bar"]);
+
+    let [native, sandboxed] = ["native", "sandboxed"].map(|form| {
+        let [share, microseconds] = cost(&user, &format!("{form}.bar"));
+        println!(
+            "{form}: {microseconds:.2} µs an update; {OBJECTS} at 60 Hz take {:.1}% of a core",
+            share * 100.0
+        );
+        share
+    });
+    println!("sandboxed over native: {:.1}", sandboxed / native);
+    let gap = longest_gap(&user);
+    println!("longest gap of a 60 Hz object beside a bad guest: {:.0} ms", gap * 1e3);
+    let growth = growth(&user);
+    println!("growth after {GUESTS} distinct guests: {growth:.1} MB");
+    assert!(sandboxed < 0.25 && gap < 0.05 && growth < 10.0, "a goal is missed");
+}

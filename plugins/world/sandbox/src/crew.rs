@@ -1,0 +1,65 @@
+//! A guest's machines: the object module's, and one of its own for each library.
+
+use crate::limits::LIBRARIES;
+use crate::machine::{Machine, Step};
+use madake_module::{Result, Time};
+use madake_object::records::{self, Query};
+use madake_world::sandbox::Program;
+
+pub(crate) struct Crew {
+    pub(crate) object: Machine,
+    libraries: Vec<(String, Machine)>,
+    /// The library for whose answer the object waits.
+    calling: Option<usize>,
+}
+
+fn in_library(name: &str) -> impl Fn(madake_module::Error) -> String {
+    move |why| format!("in its library {name}, {why}")
+}
+
+impl Crew {
+    pub(crate) fn new(object: &Program, libraries: &[Program]) -> Result<Self> {
+        LIBRARIES.check(libraries.len())?;
+        let build = |Program { name, code }: &Program| {
+            Ok((name.to_string(), Machine::new(code).map_err(in_library(name))?))
+        };
+        let libraries = libraries.iter().map(build).collect::<Result<_>>()?;
+        Ok(Self { object: Machine::new(&object.code)?, libraries, calling: None })
+    }
+
+    /// A step of whichever is running. It is the object's that it returns: a library's is a pause.
+    pub(crate) fn step(&mut self) -> Result<(Step, u64)> {
+        if let Some((name, library)) = self.calling.map(|nth| &mut self.libraries[nth]) {
+            let (step, instructions) = library.step().map_err(in_library(name))?;
+            match step {
+                Step::Paused => {}
+                Step::Asked(_) => library.answer(Vec::new()),
+                Step::Done => {
+                    self.object.answer(library.output().into());
+                    self.calling = None;
+                }
+            }
+            return Ok((Step::Paused, instructions));
+        }
+        let (step, instructions) = self.object.step()?;
+        if let Step::Asked(question) = &step
+            && let Some(Query::Call(name, request)) = records::read(question).next()
+        {
+            self.call(name, request);
+            return Ok((Step::Paused, instructions));
+        }
+        Ok((step, instructions))
+    }
+
+    fn call(&mut self, name: &str, request: &[u8]) {
+        self.calling = self.libraries.iter().position(|(known, _)| known == name);
+        match self.calling {
+            Some(nth) => self.libraries[nth].1.begin(0, Time::default(), request.iter().copied()),
+            None => {
+                let why =
+                    format!("{name} is no library of this module; list it under [dependencies]");
+                self.object.answer(records::one(&Err::<(), _>(why)));
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a guest may use. A guest is one module, with all its objects and its libraries.
+
+use madake_module::{Result, Time};
+use std::fmt;
+
+/// An amount that a guest is stopped for passing.
+#[derive(Clone, Copy)]
+pub(crate) struct Limit(pub(crate) u64, &'static str);
+
+pub(crate) const CALL: Limit = Limit(1_000_000_000, "instructions for one event");
+pub(crate) const MEMORY: Limit = Limit(32 << 20, "bytes of memory");
+pub(crate) const TABLE: Limit = Limit(100_000, "entries in a table");
+pub(crate) const DEPTH: Limit = Limit(1000, "nested calls");
+pub(crate) const LIBRARIES: Limit = Limit(8, "libraries");
+pub(crate) const OUTPUT: Limit = Limit(4 << 20, "bytes of output for one event");
+pub(crate) const EFFECTS: Limit = Limit(16_384, "effects of one event");
+pub(crate) const BACKLOG: Limit = Limit(16 << 20, "bytes of events that wait for it");
+pub(crate) const PARTS: Limit = Limit(4096, "parts of one object");
+pub(crate) const ALL_PARTS: Limit = Limit(65_536, "parts in all");
+pub(crate) const SHAPES: Limit = Limit(64 << 20, "bytes of shapes");
+pub(crate) const TIMERS: Limit = Limit(256, "timers of one object");
+pub(crate) const TEXT: Limit = Limit(2048, "bytes in a line of text");
+
+pub(crate) const INSTRUCTIONS: Allowance =
+    Allowance::new(Limit(400_000_000, "instructions"), 2_000_000_000);
+pub(crate) const SENT: Allowance = Allowance::new(Limit(2_000_000, "bytes sent"), 2_500_000);
+pub(crate) const LOG: Allowance = Allowance::new(Limit(10, "lines logged"), 1000);
+
+impl Limit {
+    pub(crate) fn check(self, amount: impl TryInto<u64>) -> Result<()> {
+        match amount.try_into() {
+            Ok(amount) if amount <= self.0 => Ok(()),
+            _ => Err(self.to_string().into()),
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "it passed the limit of {} {}", self.0, self.1)
+    }
+}
+
+/// So much a second, and a reserve for bursts.
+pub(crate) struct Allowance {
+    each_second: Limit,
+    reserve: u64,
+    /// What has been spent of the reserve, as of that time.
+    debt: (f64, Time),
+}
+
+impl Allowance {
+    const fn new(each_second: Limit, reserve: u64) -> Self {
+        Self { each_second, reserve, debt: (0.0, Time::from_nanos(0)) }
+    }
+
+    pub(crate) fn spend(&mut self, now: Time, amount: u64) -> Result<()> {
+        let (debt, since) = self.debt;
+        let repaid = now.seconds_since(since).max(0.0) * self.each_second.0 as f64;
+        self.debt = ((debt - repaid).max(0.0) + amount as f64, now);
+        if self.debt.0 > self.reserve as f64 {
+            return Err(format!("{} a second", self.each_second).into());
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    #[test]
+    fn an_allowance_bears_one_burst_and_its_rate_for_ever_and_saves_nothing_up() {
+        let (mut lines, at) = (LOG, |seconds| Time::default() + Duration::from_secs(seconds));
+        lines.spend(at(0), 1000).unwrap();
+        (1..1000).try_for_each(|second| lines.spend(at(second), 10)).unwrap();
+        let error = lines.spend(at(1_000_000), 1001).unwrap_err();
+        assert_eq!(error.to_string(), "it passed the limit of 10 lines logged a second");
+    }
+}

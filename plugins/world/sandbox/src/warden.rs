@@ -1,0 +1,120 @@
+//! Holds a guest's effects to its limits, before the session sees any of them.
+
+use crate::limits::{self, Allowance};
+use madake_module::{Result, Time};
+use madake_object::records::{self, Effect};
+use madake_object::{Part, Shape, Timer};
+use std::collections::BTreeMap;
+
+/// What a message counts for beside its bytes, and what a change of owner counts for.
+const ENVELOPE: usize = 32;
+const CLAIM: usize = 1000;
+/// Of a viewer's texture, for each character of a text.
+const GLYPH: usize = 10_000;
+
+/// What one copy has in the session.
+#[derive(Default)]
+pub(crate) struct Holdings {
+    /// With the bytes of their shapes.
+    parts: BTreeMap<Part, usize>,
+    timers: BTreeMap<Timer, Time>,
+}
+
+pub(crate) struct Warden {
+    parts: usize,
+    shapes: usize,
+    sent: Allowance,
+    log: Allowance,
+}
+
+impl Warden {
+    pub(crate) fn new() -> Self {
+        Self { parts: 0, shapes: 0, sent: limits::SENT, log: limits::LOG }
+    }
+
+    /// Returns how many effects there are.
+    pub(crate) fn inspect(
+        &mut self,
+        now: Time,
+        copy: &mut Holdings,
+        effects: &[u8],
+    ) -> Result<usize> {
+        let mut count = 0;
+        for record in records::split(effects) {
+            count += 1;
+            limits::EFFECTS.check(count)?;
+            if let Some(effect) = records::read(record).next() {
+                self.allow(now, copy, effect, record.len())?;
+            }
+        }
+        Ok(count)
+    }
+
+    pub(crate) fn forget(&mut self, copy: &Holdings) {
+        self.parts -= copy.parts.len();
+        self.shapes -= copy.parts.values().sum::<usize>();
+    }
+
+    fn allow(
+        &mut self,
+        now: Time,
+        copy: &mut Holdings,
+        effect: Effect,
+        length: usize,
+    ) -> Result<()> {
+        match effect {
+            Effect::Send(_, bytes) | Effect::SendReliably(bytes) | Effect::Saved(bytes) => {
+                self.sent.spend(now, (bytes.len() + ENVELOPE) as u64)
+            }
+            Effect::Pass(_) | Effect::TakeOver => self.sent.spend(now, CLAIM as u64),
+            Effect::Log(text) | Effect::Failed(text) => {
+                limits::TEXT.check(text.len()).and(self.log.spend(now, 1))
+            }
+            Effect::Motion(_, motion) if !motion.is_valid() => {
+                Err("it gave a pose that is not finite, or is out of range".into())
+            }
+            Effect::Motion(part, _)
+            | Effect::Colour(part, _)
+            | Effect::Weights(part, _)
+            | Effect::Handle(part) => self.hold(copy, part, None),
+            Effect::Label(part, text) | Effect::Attach(part, text, _) => {
+                limits::TEXT.check(text.len()).and(self.hold(copy, part, None))
+            }
+            Effect::Shape(part, Shape::Text { text, .. }) => {
+                self.hold(copy, part, Some(text.chars().count() * GLYPH))
+            }
+            Effect::Shape(part, _) => self.hold(copy, part, Some(length)),
+            Effect::Remove(part) if part != Part::BODY => {
+                if let Some(shape) = copy.parts.remove(&part) {
+                    (self.parts, self.shapes) = (self.parts - 1, self.shapes - shape);
+                }
+                Ok(())
+            }
+            Effect::Timer(timer, Some(time)) => {
+                // Those that were due before now have fired.
+                if copy.timers.insert(timer, time).is_none() {
+                    copy.timers.retain(|_, time| *time > now);
+                }
+                limits::TIMERS.check(copy.timers.len())
+            }
+            Effect::Timer(timer, None) => {
+                copy.timers.remove(&timer);
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn hold(&mut self, copy: &mut Holdings, part: Part, shape: Option<usize>) -> Result<()> {
+        let held = copy.parts.entry(part).or_insert_with(|| {
+            self.parts += 1;
+            0
+        });
+        if let Some(new) = shape {
+            self.shapes = self.shapes + new - std::mem::replace(held, new);
+        }
+        limits::PARTS.check(copy.parts.len())?;
+        limits::ALL_PARTS.check(self.parts)?;
+        limits::SHAPES.check(self.shapes)
+    }
+}

@@ -1,0 +1,148 @@
+//! WebAssembly guests: small ones in its text format, and Rust crates of this repository.
+
+use super::{Ran, User};
+use madake_object::records::{self, Effect};
+use madake_object::{Motion, Part, Pose, Shape, Time, Timer};
+use madake_registry::{Content, Draft, read_project};
+use madake_signing::Library;
+use std::path::Path;
+
+/// What a guest does when it is touched, and some words of the message that then stops it.
+pub(crate) struct Misdeed {
+    pub(crate) name: &'static str,
+    pub(crate) code: Vec<u8>,
+    pub(crate) words: &'static str,
+}
+
+/// A guest with these items, that runs `touched` for every input and timer. The memory holds `effects`
+/// from address 1024, and `(call $act)` writes them.
+pub(crate) fn guest(items: &str, touched: &str, effects: &[Effect]) -> Vec<u8> {
+    let bytes = effects.iter().flat_map(records::one).collect::<Vec<_>>();
+    let (length, data) =
+        (bytes.len(), String::from_iter(bytes.iter().map(|it| format!("\\{it:02x}"))));
+    let text = format!(
+        r#"(module
+            (import "madake" "read" (func $read (param i32)))
+            (import "madake" "write" (func $write (param i32 i32)))
+            (import "madake" "ask" (func $ask (param i32 i32) (result i32)))
+            {items}
+            (memory (export "memory") 80)
+            (data (i32.const 1024) "{data}")
+            (func $act (call $write (i32.const 1024) (i32.const {length})))
+            (func (export "madake_handle") (param i32 i64 i32) (local $count i32)
+                (call $read (i32.const 0))
+                (if (i32.or (i32.eq (i32.load8_u (i32.const 4)) (i32.const 4))
+                            (i32.eq (i32.load8_u (i32.const 4)) (i32.const 6)))
+                    (then {touched}))))"#
+    );
+    wat::parse_str(text).unwrap()
+}
+
+/// Logs its text when it is touched.
+pub(crate) fn greeter(text: &str) -> Vec<u8> {
+    guest("", "(call $act)", &[Effect::Log(text)])
+}
+
+pub(crate) fn misdeeds() -> Vec<Misdeed> {
+    let misdeed = |name, code, words| Misdeed { name, code, words };
+    let running = |code| guest("", code, &[]);
+    let doing = |effects: &[Effect]| guest("", "(call $act)", effects);
+    let again = || Effect::Timer(Timer(0), Some(Time::default()));
+    let numbered =
+        |count, effect: fn(u32) -> Effect<'static>| doing(&Vec::from_iter((0..count).map(effect)));
+    let busy =
+        "(loop (br_if 0 (i32.lt_u (local.tee $count (i32.add (local.get $count) (i32.const 1)))
+                (i32.const 5000000)))) (call $act)";
+    let wide = format!("(func $wide (local {}))", "i64 ".repeat(25_000));
+    let mesh = Shape::Mesh { positions: vec![[0.0; 3]; 200_000], triangles: Vec::new() };
+    let nan = Motion::still(Pose::at([f64::NAN; 3]));
+    let next_part = "(i32.store8 (i32.const 1029) (i32.add (i32.load8_u (i32.const 1029)) (i32.const 1))) (call $act)";
+    vec![
+        misdeed("endless", running("(loop (br 0))"), "instructions for one event"),
+        misdeed("busy", guest("", busy, &[again()]), "instructions a second"),
+        misdeed("wide", guest(&wide, "(loop (call $wide) (br 0))", &[]), "instructions"),
+        misdeed(
+            "greedy",
+            running("(loop (drop (memory.grow (i32.const 1))) (br 0))"),
+            "bytes of memory",
+        ),
+        misdeed("deep", guest("(func $down (call $down))", "(call $down)", &[]), "nested calls"),
+        misdeed("stray", running("(i32.store (i32.const -4) (i32.const 0))"), "out of bounds"),
+        misdeed("liar", running("(call $write (i32.const 8) (i32.const -1))"), "out of bounds"),
+        misdeed(
+            "nosy",
+            running("(drop (call $ask (i32.const -1) (i32.const 2)))"),
+            "out of bounds",
+        ),
+        misdeed(
+            "verbose",
+            running("(loop (call $write (i32.const 0) (i32.const 65536)) (br 0))"),
+            "bytes of output",
+        ),
+        misdeed("nan", doing(&[Effect::Motion(Part::BODY, nan)]), "not finite"),
+        misdeed(
+            "flood",
+            doing(&[vec![Effect::SendReliably(&[7; 900]); 200], vec![again()]].concat()),
+            "bytes sent a second",
+        ),
+        misdeed("chatty", doing(&[Effect::Log("hello"), again()]), "lines logged a second"),
+        misdeed(
+            "parts",
+            numbered(4097, |nth| Effect::Colour(Part(nth), [1.0; 4])),
+            "parts of one object",
+        ),
+        misdeed(
+            "timers",
+            numbered(257, |nth| Effect::Timer(Timer(nth), Some(Time::from_nanos(i64::MAX)))),
+            "timers",
+        ),
+        misdeed(
+            "meshes",
+            guest("", next_part, &[Effect::Shape(Part(0), mesh), again()]),
+            "bytes of shapes",
+        ),
+    ]
+}
+
+/// These never get as far as running.
+pub(crate) fn misfits() -> Vec<Misdeed> {
+    let misfit = |name, code, words| Misdeed { name, code, words };
+    let text = |text| wat::parse_str(text).unwrap();
+    let wasi = r#"(import "wasi_snapshot_preview1" "fd_write" (func))"#;
+    vec![
+        misfit("wasi", guest(wasi, "", &[]), "imports wasi_snapshot_preview1.fd_write"),
+        misfit("eager", guest("(func $spin (loop (br 0))) (start $spin)", "", &[]), "start"),
+        misfit("torn", greeter("hello")[..90].into(), "no WebAssembly"),
+        misfit("mute", text("(module)"), "must export"),
+        misfit("vast", text("(module (memory 60000))"), "bytes of memory"),
+        misfit("huge", vec![0; 9 << 20], "8 MiB"),
+    ]
+}
+
+impl User {
+    /// Writes `NAME.bar`, the unsigned object module `test/NAME`, and returns that file's name.
+    pub(crate) fn make_guest(&self, name: &str, code: Vec<u8>) -> String {
+        let project =
+            format!("[module]\nname = 'test/{name}'\nversion = '1.0.0'\noffers = ['object/1']");
+        let (mut draft, bundle) =
+            (Draft::new(read_project(&project).unwrap().0), format!("{name}.bar"));
+        let [target, entry, file] =
+            [Library::SANDBOX, "madake_handle", "module.wasm"].map(String::from);
+        draft
+            .add_library(Library { target, abi: 1, glibc: None, entry, file }, Content::Bytes(code))
+            .unwrap();
+        draft.write(&self.path(&bundle), None).unwrap();
+        bundle
+    }
+
+    /// Runs `madake pack --wasm` with the Rust whose programs are in `MADAKE_TEST_WASM_RUST`, if that is set.
+    pub(crate) fn pack_wasm(&self, folder: &Path, options: &[&str]) {
+        let mut command =
+            self.command(&[&["pack", "--wasm", folder.to_str().unwrap()], options].concat());
+        command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("guests"));
+        if let Ok(rust) = std::env::var("MADAKE_TEST_WASM_RUST") {
+            command.env("PATH", format!("{rust}:{}", std::env::var("PATH").unwrap()));
+        }
+        Ran::of(&mut command).success();
+    }
+}
