@@ -21,15 +21,19 @@ fn start(user: &User) -> Participant {
     user.host(&["jaw.stl", "--untrusted", "once"]).0
 }
 
-/// The first number after a label in one of Linux's files about a process.
-fn figure(session: &Participant, file: &str, label: &str) -> f64 {
-    let text = session.about(file);
-    text.split_once(label).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+/// One of the files that Linux keeps about a process.
+fn about(session: &Participant, file: &str) -> String {
+    std::fs::read_to_string(format!("/proc/{}/{file}", session.process().as_raw_nonzero())).unwrap()
+}
+
+fn resident_kilobytes(session: &Participant) -> f64 {
+    let status = about(session, "status");
+    status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 /// Of all its threads, in seconds.
 fn processor_time(session: &Participant) -> f64 {
-    let stat = session.about("stat");
+    let stat = about(session, "stat");
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
@@ -100,10 +104,10 @@ fn growth(user: &User) -> f64 {
         );
         host.catch_up();
         if nth == 0 {
-            before = figure(&host, "status", "VmRSS:");
+            before = resident_kilobytes(&host);
         }
     }
-    (figure(&host, "status", "VmRSS:") - before) / 1e3
+    (resident_kilobytes(&host) - before) / 1e3
 }
 
 fn main() {

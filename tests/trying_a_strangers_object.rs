@@ -34,11 +34,9 @@ fn publish(author: &User, name: &str, code: &[u8], rest: &str, is_native: bool) 
     author.write(&format!("{name}/a.wasm"), code);
     let mut line = vec!["pack", name, "-o", &bundle];
     if is_native {
-        author.write(
-            "native.bar",
-            author.make_module(name, &rest, describe_probe(), probe_library()),
-        );
-        line.extend(["--merge", "native.bar"]);
+        author
+            .write("half.bar", author.make_module(name, &rest, describe_probe(), probe_library()));
+        line.extend(["--merge", "half.bar"]);
     }
     author.succeed(&line);
     author.succeed(&["sign", &bundle]);

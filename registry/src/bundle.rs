@@ -136,7 +136,7 @@ impl Bundle {
 
     /// The bytes that a file unpacks to.
     pub fn size_of(&self, name: &str) -> Result<u64, BundleError> {
-        Ok(self.archive().by_name(name)?.size())
+        Ok(self.archive().by_name(name).map_err(altered(name))?.size())
     }
 
     /// Whether `other`, a copy of this bundle, has no signature or grant that this one lacks.

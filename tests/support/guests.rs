@@ -52,7 +52,7 @@ pub(crate) fn misdeeds() -> Vec<Misdeed> {
         |count, effect: fn(u32) -> Effect<'static>| doing(&Vec::from_iter((0..count).map(effect)));
     let busy =
         "(loop (br_if 0 (i32.lt_u (local.tee $count (i32.add (local.get $count) (i32.const 1)))
-                (i32.const 5000000)))) (call $act)";
+                (i32.const 50000000)))) (call $act)";
     let wide = format!("(func $wide (local {}))", "i64 ".repeat(25_000));
     let mesh = Shape::Mesh { positions: vec![[0.0; 3]; 200_000], triangles: Vec::new() };
     let nan = Motion::still(Pose::at([f64::NAN; 3]));

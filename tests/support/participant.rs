@@ -252,14 +252,12 @@ impl Participant {
         eventually(&format!("it says {words:?}"), || self.said().contains(words).then_some(()));
     }
 
-    /// One of the files that Linux keeps about it.
-    pub(crate) fn about(&self, file: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{file}", self.child.id())).unwrap()
+    pub(crate) fn process(&self) -> rustix::process::Pid {
+        rustix::process::Pid::from_child(&self.child)
     }
 
     pub(crate) fn interrupt(&self) {
-        let process = rustix::process::Pid::from_child(&self.child);
-        rustix::process::kill_process(process, rustix::process::Signal::INT).unwrap();
+        rustix::process::kill_process(self.process(), rustix::process::Signal::INT).unwrap();
     }
 
     pub(crate) fn exit(&mut self) -> Option<ExitStatus> {

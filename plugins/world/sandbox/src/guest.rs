@@ -15,8 +15,9 @@ const SLICE: Duration = Duration::from_millis(8);
 /// What the session takes to carry out an effect, which counts towards the slice.
 const EFFECT_TIME: Duration = Duration::from_micros(1);
 const EFFECT_BYTE_TIME: Duration = Duration::from_nanos(2);
-/// Time counts as an instruction at least this often, so that slow instructions and questions are paid for.
-const SLOWEST_INSTRUCTION: Duration = Duration::from_nanos(20);
+/// The fewest and the most instructions that a nanosecond counts as. So slow instructions and questions
+/// are paid for, and those that the engine counts but skips are not.
+const PACE: [u64; 2] = [1, 2];
 
 /// The local user's setting for this module, by its key.
 type Settings = Box<dyn Fn(&str) -> Option<String>>;
@@ -119,7 +120,8 @@ impl Life {
             // More than a slice means that the process was not running.
             time += (clock - began).min(SLICE);
             self.slice.1 = self.slice.1.saturating_sub(time);
-            let cost = instructions.max(time.div_duration_f32(SLOWEST_INSTRUCTION) as u64);
+            let [least, most] = PACE.map(|pace| pace * time.as_nanos() as u64);
+            let cost = instructions.clamp(least, most);
             limits::CALL.check(spent + cost)?;
             self.instructions.spend(now, cost)?;
             self.task = (!matches!(step, Step::Done)).then_some((task, spent + cost));

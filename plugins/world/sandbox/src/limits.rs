@@ -7,7 +7,7 @@ use std::fmt;
 #[derive(Clone, Copy)]
 pub(crate) struct Limit(pub(crate) u64, &'static str);
 
-pub(crate) const CALL: Limit = Limit(1_000_000_000, "instructions for one event");
+pub(crate) const CALL: Limit = Limit(4_000_000_000, "instructions for one event");
 pub(crate) const MEMORY: Limit = Limit(32 << 20, "bytes of memory");
 pub(crate) const TABLE: Limit = Limit(100_000, "entries in a table");
 pub(crate) const DEPTH: Limit = Limit(1000, "nested calls");
@@ -22,7 +22,7 @@ pub(crate) const TIMERS: Limit = Limit(256, "timers of one object");
 pub(crate) const TEXT: Limit = Limit(2048, "bytes in a line of text");
 
 pub(crate) const INSTRUCTIONS: Allowance =
-    Allowance::new(Limit(400_000_000, "instructions"), 2_000_000_000);
+    Allowance::new(Limit(600_000_000, "instructions"), 5_000_000_000);
 pub(crate) const SENT: Allowance = Allowance::new(Limit(2_000_000, "bytes sent"), 2_500_000);
 pub(crate) const LOG: Allowance = Allowance::new(Limit(10, "lines logged"), 1000);
 

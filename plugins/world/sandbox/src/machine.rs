@@ -12,7 +12,7 @@ use wasmi::{
 const ENTRY: &str = "madake_handle";
 const IMPORTS: [&str; 4] = ["read", "write", "ask", "fail"];
 /// The instructions of a step: few enough that the slowest kind makes no gap.
-const STEP: u64 = 5000;
+const STEP: u64 = 200_000;
 const OUT_OF_BOUNDS: &str = "it gave a pointer that is out of bounds";
 
 /// A slot, the time in nanoseconds, and the length of the input.
@@ -103,7 +103,7 @@ impl Machine {
         &self.store.data().output
     }
 
-    /// Also returns how many instructions it has run.
+    /// Also returns its instructions. The engine counts all those of a function, even if it skips most.
     pub(crate) fn step(&mut self) -> Result<(Step, u64)> {
         let (store, Some(call)) = (&mut self.store, self.call.take()) else {
             return Ok((Step::Done, 0));
