@@ -88,6 +88,19 @@ fn a_guest_that_cannot_run_is_not_added() {
 }
 
 #[test]
+fn a_guest_that_answers_everything_with_a_hand_over_does_not_end_the_session() {
+    let user = User::new();
+    let (mut host, _) = start(&user);
+    let text = r#"(module (import "madake" "write" (func $write (param i32 i32)))
+        (memory (export "memory") 1) (data (i32.const 0) "\02\00\00\00\0b\07")
+        (func (export "madake_handle") (param i32 i64 i32) (call $write (i32.const 0) (i32.const 6))))"#;
+    host.tell(add("potato", &user.make_guest("potato", wat::parse_str(text).unwrap())));
+    host.tell(json!({ "do": "grab", "object": "potato" }));
+    host.await_words(r#"the object "potato" of test/potato"#);
+    host.quit();
+}
+
+#[test]
 fn of_two_forms_only_a_trusted_signers_native_code_runs() {
     let (author, friend, stranger) = (User::new(), User::new(), User::new());
     let bundle = publish(&author, "both", &greeter("from the sandbox"), "", true);

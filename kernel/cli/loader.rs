@@ -186,9 +186,12 @@ impl Loader {
                 return Err(Rejection::of(signed.name())(only_you(signed.name())));
             }
         }
-        let is_local = |node: &Node| {
-            node.fetched.as_ref().is_none_or(|it| it.url.scheme() == "file" && !is_announced)
+        // What is missing at its URL may have come from a participant.
+        let is_file = |url: &url::Url| {
+            url.scheme() == "file" && url.to_file_path().is_ok_and(|it| it.exists())
         };
+        let is_local =
+            |node: &Node| node.fetched.as_ref().is_none_or(|it| !is_announced && is_file(&it.url));
         let mut forms =
             Forms::of(&nodes, roots.len(), |node| trust.stored().native || is_local(node))?;
         let mut approvals = Vec::new();

@@ -54,6 +54,10 @@ pub(crate) fn misdeeds() -> Vec<Misdeed> {
         "(loop (br_if 0 (i32.lt_u (local.tee $count (i32.add (local.get $count) (i32.const 1)))
                 (i32.const 50000000)))) (call $act)";
     let wide = format!("(func $wide (local {}))", "i64 ".repeat(25_000));
+    let unwinding = format!(
+        "(func $down (param i32) (if (local.get 0) (then (call $down (i32.sub (local.get 0) (i32.const 1))))) {})",
+        "(i32.store (local.get 0) (local.get 0))".repeat(100_000)
+    );
     let mesh = Shape::Mesh { positions: vec![[0.0; 3]; 200_000], triangles: Vec::new() };
     let nan = Motion::still(Pose::at([f64::NAN; 3]));
     let next_part = "(i32.store8 (i32.const 1029) (i32.add (i32.load8_u (i32.const 1029)) (i32.const 1))) (call $act)";
@@ -78,6 +82,12 @@ pub(crate) fn misdeeds() -> Vec<Misdeed> {
             "verbose",
             running("(loop (call $write (i32.const 0) (i32.const 65536)) (br 0))"),
             "bytes of output",
+        ),
+        misdeed("ragged", running("(call $write (i32.const 0) (i32.const 4))"), "torn record"),
+        misdeed(
+            "prepaid",
+            guest(&unwinding, "(loop (call $down (i32.const 990)) (br 0))", &[]),
+            "nested calls",
         ),
         misdeed("nan", doing(&[Effect::Motion(Part::BODY, nan)]), "not finite"),
         misdeed(

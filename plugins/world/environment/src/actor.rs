@@ -13,7 +13,7 @@ use madake_object::{Input, Message, Setup, Timer};
 use madake_world::directory::{Description, MAX_STATE, ObjectId, Ownership, Version};
 use madake_world::environment::{Condition, Handle};
 use madake_world::scene::{self, Change};
-use madake_world::{Part, PeerId};
+use madake_world::{Lag, Part, PeerId};
 use madake_world::{bundles::Archive, channels::Envelope, link::Listing};
 use std::collections::BTreeMap;
 
@@ -27,6 +27,7 @@ pub(crate) struct Actor {
     pub(crate) claimed_at: Time,
     /// Whom we are passing it to, and the user who waits for that, unless it was its own idea.
     passing: Option<(PeerId, Option<Reply<()>>)>,
+    is_saving_to_pass: bool,
     freshness: Freshness,
     /// While a saved state keeps the copy moving: when that was saved, and when to ask again.
     retiming: Option<(Moment, Time)>,
@@ -79,6 +80,7 @@ impl Actor {
             handle: None,
             pending: None,
             is_created: false,
+            is_saving_to_pass: false,
             presenter: Presenter::new(id),
             activity: Activity::default(),
             description,
@@ -179,7 +181,13 @@ impl Actor {
         peer: PeerId,
         user: Option<Reply<()>>,
     ) -> Result<()> {
-        self.save_now(stage)?;
+        // A guest that answers the saving with another pass would go round for ever.
+        if std::mem::replace(&mut self.is_saving_to_pass, true) {
+            return Err("it cannot be passed on while it is being saved".into());
+        }
+        let saved = self.save_now(stage);
+        self.is_saving_to_pass = false;
+        saved?;
         stage.directory.offer(self.id, peer, stage.timing.lapse(stage.host.now(), peer)?)?;
         if let Some((_, Some(earlier))) = self.passing.replace((peer, user)) {
             earlier.send(Err("it has been offered anew".into()));
@@ -228,7 +236,7 @@ impl Actor {
         }
         let word = stage.timing.moment(stage.host.now(), from, stamp, arrived)?;
         if head.term.is_some() && !self.is_owner(stage) {
-            self.presenter.set_lag(stage, head.lag, word.sent)?;
+            self.set_lag(stage, head.lag, word.sent);
         }
         self.retiming = None;
         self.call(stage, Some(word), Some(Event::Receive(Message::new(from, word.sent, bytes))))
@@ -248,7 +256,7 @@ impl Actor {
         };
         let Version { author, stamp, .. } = it.version;
         let word = stage.timing.moment(now, author, stamp, it.arrived)?;
-        self.presenter.set_lag(stage, it.lag, word.sent)?;
+        self.set_lag(stage, it.lag, word.sent);
         self.call(
             stage,
             Some(word),
@@ -274,7 +282,14 @@ impl Actor {
         if lag != self.presenter.lag() {
             self.freshness.change(now);
         }
-        self.presenter.set_lag(stage, lag, now)
+        self.set_lag(stage, lag, now);
+        Ok(())
+    }
+
+    fn set_lag(&mut self, stage: &Stage, lag: Lag, from: Time) {
+        if let Err(error) = self.presenter.set_lag(stage, lag, from) {
+            self.complain(stage, &error);
+        }
     }
 
     pub(crate) fn save(&mut self, stage: &mut Stage) -> Result<()> {
@@ -288,10 +303,13 @@ impl Actor {
     /// What a bundle needs in order to bring the object back as it is here now.
     pub(crate) fn listing(&self, stage: &mut Stage) -> Result<Listing> {
         let mut effects = RVec::new();
-        if let (Life::Live(module, _), None) = (&self.life, self.pending) {
-            stage.call(module, self.id, Some(Event::Save), &mut effects)?;
+        if let (Life::Live(module, _), None) = (&self.life, self.pending)
+            && stage.call(module, self.id, Some(Event::Save), &mut effects).is_err()
+        {
+            stage.host.wake(stage.loads);
         }
-        let state = match records::read(&effects).next() {
+        // A guest that is behind, or has just stopped, is saved as its owner last saved it.
+        let state = match records::read(&effects).last() {
             Some(Effect::Saved(state)) if state.len() <= MAX_STATE => state.into(),
             _ => stage.directory.checkpoint(self.id)?.map(|it| it.state).unwrap_or_default(),
         };
@@ -312,7 +330,8 @@ impl Actor {
             self.presenter.next_alarm(),
             self.pending,
         ];
-        self.timers.values().copied().chain(ours.into_iter().flatten()).min()
+        let timers = self.timers.values().copied().filter(|_| self.pending.is_none());
+        timers.chain(ours.into_iter().flatten()).min()
     }
 
     /// Fires the timers that are due, and saves or goes back to the saved state if that is.
@@ -321,7 +340,9 @@ impl Actor {
         if self.pending.is_some_and(|time| time <= now) {
             self.call(stage, None, None)?;
         }
-        let mut due: Vec<_> = self.timers.extract_if(.., |_, time| *time <= now).collect();
+        // The effects that are pending may cancel a timer.
+        let is_due = |_: &Timer, time: &mut Time| *time <= now && self.pending.is_none();
+        let mut due: Vec<_> = self.timers.extract_if(.., is_due).collect();
         due.sort_by_key(|(_, time)| *time);
         if let Err(error) = self.presenter.show_due(stage) {
             self.complain(stage, &error);

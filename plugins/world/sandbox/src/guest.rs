@@ -7,11 +7,13 @@ use madake_module::abi::{RSlice, RVec};
 use madake_module::{Error, Result, Time};
 use madake_object::records::{self, Query};
 use madake_object::service::{ObjectsProvider, Progress, Queries};
+use std::rc::{Rc, Weak};
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
-/// How long a guest may run in one turn of the kernel.
+/// How long a guest may run in one turn of the kernel, and how long all the busy ones together.
 const SLICE: Duration = Duration::from_millis(8);
+const ALL_SLICES: Duration = Duration::from_millis(16);
 /// What the session takes to carry out an effect, which counts towards the slice.
 const EFFECT_TIME: Duration = Duration::from_micros(1);
 const EFFECT_BYTE_TIME: Duration = Duration::from_nanos(2);
@@ -21,6 +23,9 @@ const PACE: [u64; 2] = [1, 2];
 
 /// The local user's setting for this module, by its key.
 type Settings = Box<dyn Fn(&str) -> Option<String>>;
+
+/// Counts the guests that used up their last slices: each holds a `Weak` of it.
+pub(crate) type Throng = Rc<()>;
 
 pub(crate) struct Guest {
     name: String,
@@ -39,16 +44,34 @@ struct Life {
     task: Option<(Task, u64)>,
     /// The time that stands still during this turn, and what is left of its slice.
     slice: (Time, Duration),
+    throng: Throng,
+    place_in_throng: Option<Weak<()>>,
 }
 
 impl Guest {
-    pub(crate) fn new(name: String, compiler: Receiver<Result<Crew>>, settings: Settings) -> Self {
-        let (crew, copies, task) = Default::default();
+    pub(crate) fn new(
+        name: String,
+        compiler: Receiver<Result<Crew>>,
+        settings: Settings,
+        throng: Throng,
+    ) -> Self {
+        let (crew, copies, task, place_in_throng) = Default::default();
         let (warden, instructions, slice) =
             (Warden::new(), limits::INSTRUCTIONS, (Time::default(), SLICE));
         Self {
             name,
-            life: Ok(Life { compiler, crew, settings, copies, warden, instructions, task, slice }),
+            life: Ok(Life {
+                compiler,
+                crew,
+                settings,
+                copies,
+                warden,
+                instructions,
+                task,
+                slice,
+                throng,
+                place_in_throng,
+            }),
         }
     }
 }
@@ -89,7 +112,8 @@ impl Life {
             },
         };
         if self.slice.0 != now {
-            self.slice = (now, SLICE);
+            let rivals = Rc::weak_count(&self.throng).max(1) as u32;
+            self.slice = (now, SLICE.min(ALL_SLICES / rivals));
         }
         let mut clock = Instant::now();
         while !self.slice.1.is_zero() {
@@ -126,6 +150,7 @@ impl Life {
             self.instructions.spend(now, cost)?;
             self.task = (!matches!(step, Step::Done)).then_some((task, spent + cost));
         }
+        self.place_in_throng = self.slice.1.is_zero().then(|| Rc::downgrade(&self.throng));
         Ok(())
     }
 }

@@ -9,22 +9,20 @@ mod machine;
 mod warden;
 
 use crew::Crew;
-use guest::Guest;
+use guest::{Guest, Throng};
 use madake_module::{Host, Module, Result, abi::RVec, provide};
 use madake_object::service::Objects;
 use madake_world::sandbox::{Program, Sandbox, SandboxProvider};
-use std::thread::JoinHandle;
 use std::{rc::Rc, sync::mpsc};
 
 struct Pen {
     host: Rc<Host<Self>>,
-    /// Checking and translating a large program takes longer than a turn may.
-    compilers: Vec<JoinHandle<()>>,
+    throng: Throng,
 }
 
 impl Module for Pen {
     fn start(host: Host<Self>) -> Result<Self> {
-        host.offer::<Sandbox>().map(|()| Self { host: host.into(), compilers: Vec::new() })
+        host.offer::<Sandbox>().map(|()| Self { host: host.into(), throng: Throng::default() })
     }
 }
 
@@ -34,15 +32,10 @@ impl SandboxProvider for Pen {
         let setting = move |key: &str| host.setting(&format!("{name}.{key}")).unwrap_or_default();
         let ((sender, crew), name) = (mpsc::channel(), object.name.to_string());
         let compile = move || _ = sender.send(Crew::new(&object, &libraries));
-        self.compilers.retain(|thread| !thread.is_finished());
-        self.compilers.push(std::thread::Builder::new().name("sandbox".into()).spawn(compile)?);
-        Ok(provide(Guest::new(name, crew, Box::new(setting))))
-    }
-}
-
-impl Drop for Pen {
-    fn drop(&mut self) {
-        self.compilers.drain(..).for_each(|thread| _ = thread.join());
+        // Checking a large program takes longer than a turn may, so not even unloading waits for
+        // this thread. It touches nothing of the kernel's.
+        std::thread::Builder::new().name("sandbox".into()).spawn(compile)?;
+        Ok(provide(Guest::new(name, crew, Box::new(setting), self.throng.clone())))
     }
 }
 

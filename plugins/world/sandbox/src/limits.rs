@@ -10,23 +10,31 @@ pub(crate) struct Limit(pub(crate) u64, &'static str);
 pub(crate) const CALL: Limit = Limit(4_000_000_000, "instructions for one event");
 pub(crate) const MEMORY: Limit = Limit(32 << 20, "bytes of memory");
 pub(crate) const TABLE: Limit = Limit(100_000, "entries in a table");
-pub(crate) const DEPTH: Limit = Limit(1000, "nested calls");
+pub(crate) const STRETCH: Limit = Limit(100, "ms of work that cannot be suspended");
 pub(crate) const LIBRARIES: Limit = Limit(8, "libraries");
 pub(crate) const OUTPUT: Limit = Limit(4 << 20, "bytes of output for one event");
 pub(crate) const EFFECTS: Limit = Limit(16_384, "effects of one event");
-pub(crate) const BACKLOG: Limit = Limit(16 << 20, "bytes of events that wait for it");
+pub(crate) const BACKLOG: Limit = Limit(64 << 20, "bytes of events that wait for it");
 pub(crate) const PARTS: Limit = Limit(4096, "parts of one object");
 pub(crate) const ALL_PARTS: Limit = Limit(65_536, "parts in all");
 pub(crate) const SHAPES: Limit = Limit(64 << 20, "bytes of shapes");
+pub(crate) const TARGETS: Limit = Limit(madake_object::MAX_WEIGHTS as u64, "morph targets");
 pub(crate) const TIMERS: Limit = Limit(256, "timers of one object");
 pub(crate) const TEXT: Limit = Limit(2048, "bytes in a line of text");
 
 pub(crate) const INSTRUCTIONS: Allowance =
     Allowance::new(Limit(600_000_000, "instructions"), 5_000_000_000);
 pub(crate) const SENT: Allowance = Allowance::new(Limit(2_000_000, "bytes sent"), 2_500_000);
+pub(crate) const SAVED: Allowance = Allowance::new(Limit(2_000_000, "bytes saved"), 32_000_000);
 pub(crate) const LOG: Allowance = Allowance::new(Limit(10, "lines logged"), 1000);
 
 impl Limit {
+    /// A function is paid for as it is entered, so nothing suspends a guest while it returns through
+    /// all of its calls. This keeps that short, given the bytes of its longest function.
+    pub(crate) fn on_depth(longest: usize) -> Self {
+        Self(((64 << 20) / longest.max(1) as u64).min(1000), "nested calls")
+    }
+
     pub(crate) fn check(self, amount: impl TryInto<u64>) -> Result<()> {
         match amount.try_into() {
             Ok(amount) if amount <= self.0 => Ok(()),

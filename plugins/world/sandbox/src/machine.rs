@@ -1,7 +1,8 @@
 //! One WebAssembly instance, which runs a few instructions at a time. Only this file knows the engine.
 
-use crate::limits::{DEPTH, MEMORY, OUTPUT, TABLE};
+use crate::limits::{Limit, MEMORY, OUTPUT, STRETCH, TABLE};
 use madake_module::{Error, Result, Time};
+use rustix::time::{ClockId, clock_gettime};
 use wasmi::errors::LimiterError;
 use wasmi::{
     Caller, CompilationMode, Config, EnforcedLimits, Engine, Linker, Memory, Module,
@@ -46,11 +47,13 @@ pub(crate) struct Machine {
     store: Store<Ports>,
     entry: TypedFunc<Arguments, ()>,
     call: Option<Call>,
+    depth: Limit,
 }
 
 impl Machine {
     /// It runs none of the code.
     pub(crate) fn new(code: &[u8]) -> Result<Self> {
+        let depth = Limit::on_depth(longest_function(code));
         let mut config = Config::default();
         config
             .consume_fuel(true)
@@ -58,7 +61,7 @@ impl Machine {
             .ignore_custom_sections(true)
             .compilation_mode(CompilationMode::Eager)
             .enforced_limits(EnforcedLimits::strict())
-            .set_max_recursion_depth(DEPTH.0 as usize);
+            .set_max_recursion_depth(depth.0 as usize);
         // An engine keeps the code of all its modules until it goes itself.
         let engine = Engine::new(&config);
         let module = Module::new(&engine, code).map_err(|why| {
@@ -78,13 +81,13 @@ impl Machine {
         let mut store = Store::new(&engine, Ports::default());
         store.limiter(|ports| &mut ports.limiter);
         let instance = linker(&engine).and_then(|it| it.instantiate_and_start(&mut store, &module));
-        let instance = instance.map_err(|why| explain(&mut store, &why))?;
+        let instance = instance.map_err(|why| explain(&mut store, &why, depth))?;
         store.data_mut().memory = instance.get_memory(&store, "memory");
         let entry =
             instance.get_typed_func(&store, ENTRY).ok().filter(|_| store.data().memory.is_some());
         let entry =
             entry.ok_or(format!("it must export `memory`, and `{ENTRY}(i32, i64, i32)`"))?;
-        Ok(Self { store, entry, call: None })
+        Ok(Self { store, entry, call: None, depth })
     }
 
     pub(crate) fn begin(&mut self, slot: u32, now: Time, input: impl IntoIterator<Item = u8>) {
@@ -112,12 +115,15 @@ impl Machine {
         let fuel = STEP + if let Call::Paused(call) = &call { call.required_fuel() } else { 0 };
         store.set_fuel(fuel).map_err(Error::new)?;
         let length = Val::I32(store.data().input.len() as i32);
+        // Only a call that is resumed can have paid in advance.
+        let began = (!matches!(call, Call::New(_))).then(working_milliseconds);
         let outcome = match call {
             Call::New(arguments) => self.entry.call_resumable(&mut *store, arguments),
             Call::Paused(call) => call.resume(&mut *store),
             Call::Asking(call) => call.resume(&mut *store, &[length]),
         };
-        let (step, rest) = match outcome.map_err(|why| explain(store, &why))? {
+        STRETCH.check(began.map_or(0, |began| working_milliseconds() - began))?;
+        let (step, rest) = match outcome.map_err(|why| explain(store, &why, self.depth))? {
             TypedResumableCall::Finished(()) => (Step::Done, None),
             TypedResumableCall::OutOfFuel(call) => (Step::Paused, Some(Call::Paused(call))),
             TypedResumableCall::HostTrap(call) => match store.data_mut().question.take() {
@@ -130,9 +136,24 @@ impl Machine {
     }
 }
 
-fn explain(store: &mut Store<Ports>, error: &wasmi::Error) -> Error {
+/// In bytes. What is wrong with the code is for the engine to say.
+fn longest_function(code: &[u8]) -> usize {
+    let length = |section| match section {
+        wasmparser::Payload::CodeSectionEntry(body) => body.range().len(),
+        _ => 0,
+    };
+    wasmparser::Parser::new(0).parse_all(code).map_while(Result::ok).map(length).max().unwrap_or(0)
+}
+
+/// Of this thread. A busy or a sleeping machine adds nothing to them.
+fn working_milliseconds() -> i64 {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    time.tv_sec * 1000 + time.tv_nsec / 1_000_000
+}
+
+fn explain(store: &mut Store<Ports>, error: &wasmi::Error, depth: Limit) -> Error {
     store.data_mut().limiter.refusal.take().unwrap_or_else(|| match error.as_trap_code() {
-        Some(TrapCode::StackOverflow) => Error::new(DEPTH),
+        Some(TrapCode::StackOverflow) => Error::new(depth),
         Some(trap) => format!("it trapped ({trap})").into(),
         None => format!("it does not fit the sandbox ({:.200})", error.to_string()).into(),
     })

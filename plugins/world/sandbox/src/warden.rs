@@ -24,12 +24,13 @@ pub(crate) struct Warden {
     parts: usize,
     shapes: usize,
     sent: Allowance,
+    saved: Allowance,
     log: Allowance,
 }
 
 impl Warden {
     pub(crate) fn new() -> Self {
-        Self { parts: 0, shapes: 0, sent: limits::SENT, log: limits::LOG }
+        Self { parts: 0, shapes: 0, sent: limits::SENT, saved: limits::SAVED, log: limits::LOG }
     }
 
     /// Returns how many effects there are.
@@ -39,15 +40,16 @@ impl Warden {
         copy: &mut Holdings,
         effects: &[u8],
     ) -> Result<usize> {
-        let mut count = 0;
+        let (mut count, mut length) = (0, 0);
         for record in records::split(effects) {
-            count += 1;
+            (count, length) = (count + 1, length + record.len());
             limits::EFFECTS.check(count)?;
             if let Some(effect) = records::read(record).next() {
-                self.allow(now, copy, effect, record.len())?;
+                self.allow(now, copy, effect)?;
             }
         }
-        Ok(count)
+        // The next event's output would complete it, into effects that were not seen here.
+        (length == effects.len()).then_some(count).ok_or_else(|| "it wrote a torn record".into())
     }
 
     pub(crate) fn forget(&mut self, copy: &Holdings) {
@@ -55,17 +57,12 @@ impl Warden {
         self.shapes -= copy.parts.values().sum::<usize>();
     }
 
-    fn allow(
-        &mut self,
-        now: Time,
-        copy: &mut Holdings,
-        effect: Effect,
-        length: usize,
-    ) -> Result<()> {
+    fn allow(&mut self, now: Time, copy: &mut Holdings, effect: Effect) -> Result<()> {
         match effect {
-            Effect::Send(_, bytes) | Effect::SendReliably(bytes) | Effect::Saved(bytes) => {
+            Effect::Send(_, bytes) | Effect::SendReliably(bytes) => {
                 self.sent.spend(now, (bytes.len() + ENVELOPE) as u64)
             }
+            Effect::Saved(state) => self.saved.spend(now, (state.len() + ENVELOPE) as u64),
             Effect::Pass(_) | Effect::TakeOver => self.sent.spend(now, CLAIM as u64),
             Effect::Log(text) | Effect::Failed(text) => {
                 limits::TEXT.check(text.len()).and(self.log.spend(now, 1))
@@ -80,10 +77,7 @@ impl Warden {
             Effect::Label(part, text) | Effect::Attach(part, text, _) => {
                 limits::TEXT.check(text.len()).and(self.hold(copy, part, None))
             }
-            Effect::Shape(part, Shape::Text { text, .. }) => {
-                self.hold(copy, part, Some(text.chars().count() * GLYPH))
-            }
-            Effect::Shape(part, _) => self.hold(copy, part, Some(length)),
+            Effect::Shape(part, shape) => self.hold(copy, part, Some(size_of_shape(&shape)?)),
             Effect::Remove(part) if part != Part::BODY => {
                 if let Some(shape) = copy.parts.remove(&part) {
                     (self.parts, self.shapes) = (self.parts - 1, self.shapes - shape);
@@ -117,4 +111,20 @@ impl Warden {
         limits::ALL_PARTS.check(self.parts)?;
         limits::SHAPES.check(self.shapes)
     }
+}
+
+/// In bytes, as the session keeps it.
+fn size_of_shape(shape: &Shape) -> Result<usize> {
+    Ok(match shape {
+        Shape::Text { text, .. } => text.chars().count() * GLYPH,
+        Shape::Mesh { positions, triangles } => {
+            size_of_val(&**positions) + size_of_val(&**triangles)
+        }
+        Shape::Morphing { positions, triangles, targets } => {
+            limits::TARGETS.check(targets.len())?;
+            let points = targets.iter().chain([positions]).map(|it| size_of_val(&**it));
+            points.sum::<usize>() + size_of_val(&**triangles)
+        }
+        _ => 0,
+    })
 }
