@@ -125,6 +125,7 @@ impl Kernel {
         settings: BTreeMap<String, String>,
         observer: impl Fn(&str, Report<'_>) + 'static,
     ) -> std::io::Result<Self> {
+        platform::return_large_blocks();
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         Ok(Self::on(

@@ -2,6 +2,7 @@
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use madake_module::{NodeId, kernel::Descriptor};
+use std::ffi::c_int;
 use std::os::fd::OwnedFd;
 use std::task::{Context, Poll};
 use std::{io, path::Path};
@@ -28,6 +29,20 @@ pub fn glibc_version() -> Option<[u32; 2]> {
         unsafe { std::ffi::CStr::from_ptr(this.get::<Query>("gnu_get_libc_version").ok()?()) };
     let mut numbers = version.to_str().ok()?.split('.').map(|number| number.parse().ok());
     Some([numbers.next()??, numbers.next()??])
+}
+
+/// Has the allocator give each large block back to the system when it is freed. Otherwise glibc learns to
+/// keep them, one for every thread that has loaded something.
+pub(crate) fn return_large_blocks() {
+    const M_MMAP_THRESHOLD: c_int = -3;
+    // SAFETY: glibc declares it so, and it only sets a parameter.
+    unsafe {
+        if let Ok(set) =
+            Library::this().get::<unsafe extern "C" fn(c_int, c_int) -> c_int>("mallopt")
+        {
+            set(M_MMAP_THRESHOLD, 1 << 20);
+        }
+    }
 }
 
 /// The descriptors whose input wakes a callback.

@@ -113,8 +113,13 @@ impl Context<'_> {
     }
 
     /// Moves the body in the world, or another part relative to the body.
+    #[inline]
     pub fn set_motion(&mut self, part: Part, motion: Motion) {
-        self.emit(Effect::Motion(part, motion));
+        if motion == Motion::still(motion.pose) {
+            self.emit(Effect::Rest(part, motion.pose));
+        } else {
+            self.emit(Effect::Motion(part, motion));
+        }
     }
 
     /// Deforms a morphing shape, or a glTF file with morph targets, by up to

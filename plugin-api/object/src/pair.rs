@@ -169,6 +169,7 @@ impl<T: Object> Pair<T> {
                 Effect::TakeOver if side != self.owner => self.swap_roles(),
                 Effect::Pass(_) if side == self.owner => self.tell(side, Event::PassFailed),
                 Effect::Motion(Part::BODY, motion) => self.sides[side].body = motion,
+                Effect::Rest(Part::BODY, pose) => self.sides[side].body = Motion::still(pose),
                 Effect::Timer(timer, Some(time)) => _ = self.sides[side].timers.insert(timer, time),
                 Effect::Timer(timer, None) => _ = self.sides[side].timers.remove(&timer),
                 _ => {}

@@ -4,7 +4,9 @@
 //! encoding, which starts with the variant's index: the tag. A reader skips the tags that it does
 //! not know, so variants may be appended, and are never changed or reordered.
 
-use crate::{Colour, Fidelity, Input, Message, Motion, Part, PeerId, Setup, Shape, Time, Timer};
+use crate::{
+    Colour, Fidelity, Input, Message, Motion, Part, PeerId, Pose, Setup, Shape, Time, Timer,
+};
 use serde::{Deserialize, Serialize};
 use std::io::Write;
 
@@ -72,6 +74,8 @@ pub enum Effect<'a> {
     TakeOver,
     /// Have users move this part, and take no ownership.
     Handle(Part),
+    /// Put a part at rest: a fifth of the bytes of the same `Motion`.
+    Rest(Part, Pose),
 }
 
 /// From an object to the session, answered at once with one record, or none if the tag is unknown.
@@ -91,7 +95,7 @@ pub enum Query<'a> {
 /// Appends one record. Nothing is appended of a value that is too long for the length field.
 pub fn write(records: &mut impl Write, value: &impl Serialize) {
     // Most are short, and take one pass and one write. Records go to memory, which cannot fail.
-    let mut short = [0; 512];
+    let mut short = [0; 384];
     if let Ok(length) = postcard::to_slice(value, &mut short[4..]).map(|body| body.len()) {
         short[..4].copy_from_slice(&(length as u32).to_le_bytes());
         let _ = records.write_all(&short[..4 + length]);

@@ -197,7 +197,7 @@ impl Actor {
 
     pub(crate) fn input(&mut self, stage: &mut Stage, input: Input) -> Result<()> {
         if self.is_owner(stage) {
-            self.choose_lag(stage)?;
+            self.choose_lag(stage, stage.host.now())?;
         }
         self.tell(stage, Event::Input(input))
     }
@@ -276,8 +276,7 @@ impl Actor {
             stage.timing.next_review(now).filter(|_| is_needed).map(|time| (saved, time));
     }
 
-    fn choose_lag(&mut self, stage: &mut Stage) -> Result<()> {
-        let now = stage.host.now();
+    fn choose_lag(&mut self, stage: &mut Stage, now: Time) -> Result<()> {
         let lag = stage.timing.lag(now)?;
         if lag != self.presenter.lag() {
             self.freshness.change(now);
@@ -342,15 +341,17 @@ impl Actor {
         }
         // The effects that are pending may cancel a timer.
         let is_due = |_: &Timer, time: &mut Time| *time <= now && self.pending.is_none();
-        let mut due: Vec<_> = self.timers.extract_if(.., is_due).collect();
+        let mut due = std::mem::take(&mut stage.due_timers);
+        due.extend(self.timers.extract_if(.., is_due));
         due.sort_by_key(|(_, time)| *time);
         if let Err(error) = self.presenter.show_due(stage) {
             self.complain(stage, &error);
         }
         if !due.is_empty() && self.is_owner(stage) {
-            self.choose_lag(stage)?;
+            self.choose_lag(stage, now)?;
         }
-        due.into_iter().try_for_each(|(timer, _)| self.tell(stage, Event::Timer(timer)))?;
+        due.drain(..).try_for_each(|(timer, _)| self.tell(stage, Event::Timer(timer)))?;
+        stage.due_timers = due;
         let Ownership { term, owner, .. } = self.ownership;
         if self.freshness.take_review(now, term, owner.into()) && !self.is_owner(stage) {
             self.restore(stage)?;

@@ -306,11 +306,15 @@ impl Cast {
 
     /// Returns when to call again. An alarm that is set meanwhile waits for that, even if it is due.
     pub(crate) fn ring_alarms(&mut self, stage: &mut Stage) -> Result<Option<Time>> {
-        let up_to_now = ..=(stage.host.now(), ObjectId(u64::MAX));
-        for (time, id) in self.alarms.extract_if(up_to_now, |_| true).collect::<Vec<_>>() {
-            let alarm = self.actors.get_mut(&id).and_then(|(_, it)| it.take_if(|it| *it == time));
-            if alarm.is_some() {
-                self.with(id, |actor| actor.ring(stage))?;
+        let later =
+            self.alarms.split_off(&(stage.host.now() + Duration::from_nanos(1), ObjectId(0)));
+        for (time, id) in std::mem::replace(&mut self.alarms, later) {
+            if let Some((actor, alarm)) = self.actors.get_mut(&id)
+                && alarm.take_if(|it| *it == time).is_some()
+            {
+                actor.ring(stage)?;
+                *alarm = actor.next_alarm();
+                self.alarms.extend(alarm.map(|time| (time, id)));
             }
         }
         Ok(self.alarms.first().map(|(time, _)| *time))

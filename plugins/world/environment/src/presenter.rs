@@ -79,6 +79,14 @@ impl Presenter {
         part: Part,
         mut change: Change,
     ) -> Result<()> {
+        // The usual change is shown at once, and leaves nothing to remember.
+        let is_plain =
+            self.lag == Lag::default() && self.waiting.is_empty() && self.moving.is_empty();
+        let rests =
+            matches!(&change, Change::Motion(motion) if *motion == Motion::still(motion.pose));
+        if is_plain && rests && word.is_none() && stage.timing.method != Method::None {
+            return stage.scene.change(self.id, part, change);
+        }
         let now = stage.host.now();
         change.check()?;
         if let Change::Motion(motion) = &mut change {
@@ -106,9 +114,9 @@ impl Presenter {
     }
 
     pub(crate) fn show_due(&mut self, stage: &Stage) -> Result<()> {
-        let (now, mut excess) = (stage.host.now(), self.waiting.len().saturating_sub(MAX_WAITING));
+        let mut excess = self.waiting.len().saturating_sub(MAX_WAITING);
         while let Some((_, part, change)) =
-            self.waiting.pop_front_if(|(due, ..)| *due <= now || excess > 0)
+            self.waiting.pop_front_if(|(due, ..)| *due <= stage.host.now() || excess > 0)
         {
             excess = excess.saturating_sub(1);
             stage.scene.change(self.id, part, change)?;

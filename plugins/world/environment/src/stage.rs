@@ -1,7 +1,8 @@
 use crate::queries::{Answers, Names};
 use crate::{Session, timing::Timing, traffic::Traffic};
 use madake_module::abi::{RSlice, RVec};
-use madake_module::{Host, NodeId, Reply, Result, Ticket, provide};
+use madake_module::{Host, NodeId, Reply, Result, Ticket, Time, provide};
+use madake_object::Timer;
 use madake_object::records::{self, Event as ObjectEvent};
 use madake_object::service::{Objects, Progress, Queries};
 use madake_world::bundles::{Archive, Bundles, Loaded};
@@ -31,6 +32,8 @@ pub(crate) struct Stage {
     pub(crate) events: Vec<Event>,
     /// Is woken by the answers to slow requests.
     pub(crate) loads: NodeId,
+    /// Empty between uses; it only saves an allocation.
+    pub(crate) due_timers: Vec<(Timer, Time)>,
     queries: Queries,
     scratch: Vec<u8>,
 }
@@ -59,6 +62,7 @@ impl Stage {
             names,
             events: Vec::new(),
             loads,
+            due_timers: Vec::new(),
             scratch: Vec::new(),
         })
     }

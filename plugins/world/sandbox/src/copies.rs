@@ -8,9 +8,11 @@ use madake_module::{Result, abi::RVec};
 use madake_object::records::{self, Event};
 use madake_object::service::Progress;
 use std::collections::{HashMap, VecDeque};
+use std::sync::LazyLock;
 
 /// What an event counts for in the backlog, beside its bytes.
 const OVERHEAD: usize = 16;
+static DESTROY: LazyLock<Vec<u8>> = LazyLock::new(|| records::one(&Event::Destroy));
 
 #[derive(Default)]
 pub(crate) struct Copy {
@@ -37,23 +39,30 @@ pub(crate) struct Copies {
 }
 
 impl Copies {
-    pub(crate) fn enqueue(&mut self, copy: u64, events: &[u8]) -> Result<()> {
+    /// Returns the copy's slot, unless it has none or these events are its end.
+    pub(crate) fn enqueue(&mut self, copy: u64, events: &[u8]) -> Result<Option<u32>> {
+        let mut known = self.slots.get(&copy).copied();
         for event in records::split(events) {
-            let slot = *self.slots.entry(copy).or_insert_with(|| {
-                self.vacant.pop().unwrap_or_else(|| {
-                    self.copies.push(Copy::default());
-                    self.copies.len() as u32 - 1
-                })
-            });
-            let is_last = matches!(records::read(event).next(), Some(Event::Destroy));
+            let slot = *known.get_or_insert_with(|| self.seat(copy));
+            let is_last = event == *DESTROY;
             if is_last {
                 self.slots.remove(&copy);
+                known = None;
             }
             self.copies[slot as usize].unfinished += 1;
             self.tasks.push_back(Task { slot, length: event.len(), is_last });
             self.events.extend(event);
         }
-        BACKLOG.check(self.events.len() + OVERHEAD * self.tasks.len())
+        BACKLOG.check(self.events.len() + OVERHEAD * self.tasks.len()).map(|()| known)
+    }
+
+    fn seat(&mut self, copy: u64) -> u32 {
+        let slot = self.vacant.pop().unwrap_or_else(|| {
+            self.copies.push(Copy::default());
+            self.copies.len() as u32 - 1
+        });
+        self.slots.insert(copy, slot);
+        slot
     }
 
     /// The oldest task, with its event.
@@ -74,13 +83,13 @@ impl Copies {
         })
     }
 
-    pub(crate) fn collect(&mut self, copy: u64, effects: &mut RVec<u8>) -> Progress {
-        let Some(slot) = self.slots.get(&copy) else { return Progress::Done };
-        let copy = &mut self.copies[*slot as usize];
-        effects.extend_from_copy_slice(&copy.effects);
-        copy.effects.clear();
-        // A mesh is rare, and must not leave its size behind in every copy.
-        copy.effects.shrink_to(1024);
-        if copy.unfinished == 0 { Progress::Done } else { Progress::Pending }
+    /// Hands over the effects that have had to wait.
+    pub(crate) fn collect(&mut self, slot: u32, effects: &mut RVec<u8>) {
+        effects.extend_from_copy_slice(&std::mem::take(&mut self.copies[slot as usize].effects));
+    }
+
+    pub(crate) fn progress(&self, slot: Option<u32>) -> Progress {
+        let is_done = slot.is_none_or(|slot| self.copies[slot as usize].unfinished == 0);
+        if is_done { Progress::Done } else { Progress::Pending }
     }
 }

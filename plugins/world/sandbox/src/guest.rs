@@ -86,8 +86,12 @@ impl ObjectsProvider for Guest {
         queries: &Queries,
     ) -> Result<Progress> {
         let life = self.life.as_mut().map_err(|why| why.clone())?;
-        match life.copies.enqueue(copy, &events).and_then(|()| life.run(now, queries)) {
-            Ok(()) => Ok(life.copies.collect(copy, effects)),
+        let progress = life.copies.enqueue(copy, &events).and_then(|slot| {
+            slot.inspect(|slot| life.copies.collect(*slot, effects));
+            life.run(now, queries, slot, effects).map(|()| life.copies.progress(slot))
+        });
+        match progress {
+            Ok(progress) => Ok(progress),
             Err(why) => {
                 let error = Error::new(format!(
                     "{} was stopped: {why}; report that to its author",
@@ -101,8 +105,15 @@ impl ObjectsProvider for Guest {
 }
 
 impl Life {
-    /// Works through the events, until there are none or the slice is over.
-    fn run(&mut self, now: Time, queries: &Queries) -> Result<()> {
+    /// Works through the events, until there are none or the slice is over. The effects of the slot
+    /// `caller` go to `given`, and the others' wait.
+    fn run(
+        &mut self,
+        now: Time,
+        queries: &Queries,
+        caller: Option<u32>,
+        given: &mut RVec<u8>,
+    ) -> Result<()> {
         let crew = match &mut self.crew {
             Some(crew) => crew,
             None => match self.compiler.try_recv() {
@@ -135,7 +146,11 @@ impl Life {
                 Step::Done => {
                     let (copy, effects) = (self.copies.of(task), crew.object.output());
                     let count = self.warden.inspect(now, &mut copy.holdings, effects)?;
-                    copy.effects.extend_from_slice(effects);
+                    if caller == Some(task.slot) {
+                        given.extend_from_copy_slice(effects);
+                    } else {
+                        copy.effects.extend_from_slice(effects);
+                    }
                     time = EFFECT_TIME * count as u32 + EFFECT_BYTE_TIME * effects.len() as u32;
                     self.copies.finish(task).inspect(|holdings| self.warden.forget(holdings));
                 }

@@ -12,6 +12,8 @@ const CLAIM: usize = 1000;
 /// Of a viewer's texture, for each character of a text.
 const GLYPH: usize = 10_000;
 
+const BAD_POSE: &str = "it gave a pose that is not finite, or is out of range";
+
 /// What one copy has in the session.
 #[derive(Default)]
 pub(crate) struct Holdings {
@@ -67,10 +69,10 @@ impl Warden {
             Effect::Log(text) | Effect::Failed(text) => {
                 limits::TEXT.check(text.len()).and(self.log.spend(now, 1))
             }
-            Effect::Motion(_, motion) if !motion.is_valid() => {
-                Err("it gave a pose that is not finite, or is out of range".into())
-            }
+            Effect::Motion(_, motion) if !motion.is_valid() => Err(BAD_POSE.into()),
+            Effect::Rest(_, pose) if !pose.is_valid() => Err(BAD_POSE.into()),
             Effect::Motion(part, _)
+            | Effect::Rest(part, _)
             | Effect::Colour(part, _)
             | Effect::Weights(part, _)
             | Effect::Handle(part) => self.hold(copy, part, None),
@@ -100,6 +102,10 @@ impl Warden {
     }
 
     fn hold(&mut self, copy: &mut Holdings, part: Part, shape: Option<usize>) -> Result<()> {
+        if part == Part::BODY && shape.is_none() {
+            // The session has given it one.
+            return Ok(());
+        }
         let held = copy.parts.entry(part).or_insert_with(|| {
             self.parts += 1;
             0
@@ -107,7 +113,8 @@ impl Warden {
         if let Some(new) = shape {
             self.shapes = self.shapes + new - std::mem::replace(held, new);
         }
-        limits::PARTS.check(copy.parts.len())?;
+        limits::PARTS
+            .check(copy.parts.len() + usize::from(!copy.parts.contains_key(&Part::BODY)))?;
         limits::ALL_PARTS.check(self.parts)?;
         limits::SHAPES.check(self.shapes)
     }

@@ -6,7 +6,7 @@ use madake_module::{Result, Time, abi::RArc};
 use madake_object::{Shape, Timer, records::Effect};
 use madake_world::environment::{self, Handle};
 use madake_world::scene::{self, Change, ModelFile, Triangles};
-use madake_world::{Fidelity, Part, bundles::Archive, channels::Delivery, directory::Grip};
+use madake_world::{Fidelity, Motion, Part, bundles::Archive, channels::Delivery, directory::Grip};
 
 const MAX_TIMERS: usize = 256;
 
@@ -22,6 +22,7 @@ impl Actor {
             Effect::Colour(part, colour) => (part, Change::Colour(colour)),
             Effect::Label(part, label) => (part, Change::Label(label.into())),
             Effect::Motion(part, motion) => (part, Change::Motion(motion)),
+            Effect::Rest(part, pose) => (part, Change::Motion(Motion::still(pose))),
             Effect::Weights(part, weights) => (part, Change::Weights(weights)),
             Effect::Attach(part, object, to) => (part, Change::Attach(object.into(), to)),
             Effect::Handle(part) => {
