@@ -1,6 +1,7 @@
 //! What the situations share.
 
 pub(crate) mod bundles;
+mod examples;
 pub(crate) mod guests;
 pub(crate) mod modules;
 pub(crate) mod participant;

@@ -1,6 +1,5 @@
 //! Real libraries in a kernel inside this process.
 
-use super::{User, web::Web};
 use madake_kernel::{Candidate, Kernel, Plan, Report, TARGET};
 use madake_module::kernel::ABI_VERSION;
 use madake_registry::Bundle;
@@ -22,33 +21,6 @@ pub(crate) fn pack(folder: &str, options: &[&str]) -> PathBuf {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     bundle
-}
-
-/// Has somebody whom nobody trusts pack and sign the examples, once, and serves one's bundle.
-pub(crate) fn example_url(name: &str) -> String {
-    static WEB: LazyLock<Web> = LazyLock::new(|| {
-        let (stranger, web) = (User::new(), Web::start());
-        for name in ["breath", "handball", "lung"] {
-            let file = format!("{name}.bar");
-            std::fs::copy(pack(&format!("examples/{name}"), &[]), stranger.path(&file)).unwrap();
-            stranger.succeed(&["sign", &file]);
-            web.put(&file, &stranger.read(&file));
-        }
-        web
-    });
-    WEB.url(&format!("{name}.bar"))
-}
-
-impl User {
-    /// Writes a session of one object of an example into a folder, and names both after that. `config` is TOML.
-    pub(crate) fn write_session_of(&self, example: &str, config: &str) {
-        let url = example_url(example);
-        let project = format!(
-            "[module]\nname = 'test/session'\nversion = '1.0.0'\n[[objects]]\nname = '{example}'\n\
-             module = 'example/{example}'\nfrom = {{ url = '{url}' }}\nconfig = {{ {config} }}"
-        );
-        self.write(&format!("{example}/madake.toml"), project);
-    }
 }
 
 /// The library of `tests/probe`.
