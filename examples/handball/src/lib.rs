@@ -286,6 +286,7 @@ mod tests {
         pair.replica_input(hand_at(1.0));
         pair.wait(MINUTE);
         let (game, sent) = (pair.owner().referee.game.clone(), pair.bytes_sent());
+        assert_eq!(game, pair.replica().referee.game);
         assert!(game.players.is_empty() && game.balls_left >= 7, "{game:?}");
         pair.wait(MINUTE);
         assert_eq!(pair.bytes_sent(), sent);

@@ -108,7 +108,7 @@ impl Referee {
     }
 
     fn simulate(&mut self, context: &mut Context, seconds: f64, hand: Option<Pose>) -> News {
-        let (me, turn) = (context.me(), self.game.turn);
+        let (me, before) = (context.me(), (self.game.turn, self.game.players.len()));
         self.call_roll(context);
         let mut news = News::None;
         if let Some(hand) = hand.filter(|_| self.game.turn == Some(me)) {
@@ -121,7 +121,7 @@ impl Referee {
             self.role = Role::HandingOver;
             context.pass_to(next);
         }
-        if self.game.turn == turn { news } else { News::TurnOver }
+        if (self.game.turn, self.game.players.len()) == before { news } else { News::TurnOver }
     }
 
     fn call_roll(&mut self, context: &Context) {
