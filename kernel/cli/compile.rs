@@ -55,7 +55,7 @@ pub(crate) fn libraries(
 /// How a manifest describes the sandboxed form.
 pub(crate) fn describe_sandboxed() -> Library {
     Library {
-        entry: "madake_handle".into(),
+        entry: madake_world::sandbox::ENTRY.into(),
         ..describe_library("", Library::SANDBOX, "module.wasm")
     }
 }

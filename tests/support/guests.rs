@@ -137,7 +137,7 @@ impl User {
         let (mut draft, bundle) =
             (Draft::new(read_project(&project).unwrap().0), format!("{name}.bar"));
         let [target, entry, file] =
-            [Library::SANDBOX, "madake_handle", "module.wasm"].map(String::from);
+            [Library::SANDBOX, madake_world::sandbox::ENTRY, "module.wasm"].map(String::from);
         draft
             .add_library(Library { target, abi: 1, glibc: None, entry, file }, Content::Bytes(code))
             .unwrap();

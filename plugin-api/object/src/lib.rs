@@ -75,11 +75,11 @@ pub use fidelity::{Fidelity, Thinning};
 pub use library::Library;
 pub use madake_module::{Error, Result, Time};
 pub use motion::{Motion, MotionUpdate};
-pub use object::{Input, Message, Object, Participant, PeerId, Setup, Timer};
+pub use object::{Input, MAX_TIMERS, Message, Object, Participant, PeerId, Setup, Timer};
 pub use pair::Pair;
 pub use pose::Pose;
 pub use reckoning::{Order, Reckoner, Tolerance};
-pub use shape::{Align, Colour, MAX_WEIGHTS, Part, Shape};
+pub use shape::{Align, Colour, MAX_PARTS, MAX_WEIGHTS, Part, Shape};
 
 /// How a session calls an object module. Authors need none of it.
 #[cfg(not(target_family = "wasm"))]

@@ -121,6 +121,9 @@ impl<'a> Message<'a> {
     }
 }
 
+/// How many timers an object may have set at once.
+pub const MAX_TIMERS: usize = 256;
+
 /// One of an object's timers. Number them as you like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Timer(pub u32);

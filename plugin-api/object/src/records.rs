@@ -92,6 +92,11 @@ pub enum Query<'a> {
     Setting(&'a str),
 }
 
+/// Why a [`Query::Call`] fails that names no dependency.
+pub fn unknown_library(name: &str) -> String {
+    format!("{name} is no library of this module; list it under [dependencies]")
+}
+
 /// Appends one record. Nothing is appended of a value that is too long for the length field.
 pub fn write(records: &mut impl Write, value: &impl Serialize) {
     // Most are short, and take one pass and one write. Records go to memory, which cannot fail.

@@ -3,6 +3,9 @@ use serde::{Deserialize, Serialize};
 /// Red, green and blue in sRGB, then opacity, each from 0 to 1.
 pub type Colour = [f32; 4];
 
+/// How many parts an object may have, with its body.
+pub const MAX_PARTS: usize = 4096;
+
 /// How many morph targets a shape may have.
 pub const MAX_WEIGHTS: usize = 8;
 

@@ -30,4 +30,6 @@ pub mod viewer;
 pub use batch::Batch;
 pub use impairment::Impairment;
 pub use lag::{Lag, LagChoice};
-pub use madake_object::{Align, Colour, Fidelity, Input, MAX_WEIGHTS, Motion, Part, PeerId, Pose};
+pub use madake_object::{
+    Align, Colour, Fidelity, Input, MAX_PARTS, MAX_WEIGHTS, Motion, Part, PeerId, Pose,
+};

@@ -5,6 +5,8 @@ use madake_module::abi::{RArc, RString, RVec};
 use madake_module::interface;
 use madake_object::service::Objects;
 
+/// The function that every program exports.
+pub const ENTRY: &str = "madake_handle";
 /// The most bytes of one program.
 pub const MAX_CODE: u64 = 8 << 20;
 

@@ -1,6 +1,6 @@
 //! A [`Library`] as a native module.
 
-use crate::{Library, Result};
+use crate::{Library, Result, records::unknown_library};
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
 use std::{collections::HashMap, marker::PhantomData};
@@ -53,8 +53,7 @@ impl Libraries {
     }
 
     pub(crate) fn call(&self, name: &str, request: &[u8]) -> Result<Vec<u8>> {
-        let missing =
-            || format!("{name} is no library of this module; list it under [dependencies]");
-        Ok(self.0.get(name).ok_or_else(missing)?.call(request.into())?.into())
+        let library = self.0.get(name).ok_or_else(|| unknown_library(name))?;
+        Ok(library.call(request.into())?.into())
     }
 }

@@ -4,7 +4,7 @@ mod effects;
 
 use crate::stage::{BREATHER, Stage};
 use crate::timing::{Activity, Moment};
-use crate::{freshness::Freshness, presenter::Presenter, traffic::Head};
+use crate::{freshness::Freshness, presenter::Presenter, shelf::stop_of, traffic::Head};
 use madake_module::abi::{RSome, RVec};
 use madake_module::{Error, Reply, Result, Time};
 use madake_object::records::{self, Effect, Event};
@@ -15,11 +15,14 @@ use madake_world::environment::{Condition, Handle};
 use madake_world::scene::{self, Change};
 use madake_world::{Lag, Part, PeerId};
 use madake_world::{bundles::Archive, channels::Envelope, link::Listing};
-use std::collections::BTreeMap;
+use smallvec::SmallVec;
+use std::rc::Rc;
+
+type Timers = SmallVec<[(Timer, Time); 2]>;
 
 pub(crate) struct Actor {
     id: ObjectId,
-    pub(crate) description: Description,
+    pub(crate) description: Box<Description>,
     life: Life,
     /// As the copy has been told.
     ownership: Ownership,
@@ -34,8 +37,7 @@ pub(crate) struct Actor {
     pub(crate) handle: Option<Handle>,
     pub(crate) presenter: Presenter,
     pub(crate) activity: Activity,
-    timers: BTreeMap<Timer, Time>,
-    effects: RVec<u8>,
+    timers: Timers,
     /// When to call again for the effects that are pending.
     pending: Option<Time>,
     /// Whether it has been through its first event.
@@ -47,7 +49,7 @@ pub(crate) struct Actor {
 enum Life {
     Waiting,
     /// With the bundles in which to look for its files, in order.
-    Live(Objects, [Archive; 2]),
+    Live(Rc<Objects>, Box<[Archive; 2]>),
     /// Its bundles cannot be had, or its module has stopped. That may change.
     Lacking(Error),
     /// Its module refused to create it.
@@ -72,7 +74,7 @@ pub(crate) fn creation<'a>(stage: &Stage, id: ObjectId, description: &'a Descrip
 impl Actor {
     /// A placeholder, until `enliven`.
     pub(crate) fn new(stage: &Stage, id: ObjectId, description: Description) -> Result<Self> {
-        let (ownership, claimed_at, passing, freshness, timers, effects, has_complained) =
+        let (ownership, claimed_at, passing, freshness, timers, has_complained) =
             Default::default();
         let mut actor = Self {
             id,
@@ -83,14 +85,13 @@ impl Actor {
             is_saving_to_pass: false,
             presenter: Presenter::new(id),
             activity: Activity::default(),
-            description,
+            description: description.into(),
             life: Life::Waiting,
             ownership,
             claimed_at,
             passing,
             freshness,
             timers,
-            effects,
             has_complained,
         };
         actor.show_placeholder(stage, "loading")?;
@@ -111,10 +112,10 @@ impl Actor {
     pub(crate) fn enliven(
         &mut self,
         stage: &mut Stage,
-        module: Objects,
+        module: Rc<Objects>,
         archives: [Archive; 2],
     ) -> Result<()> {
-        (self.life, self.is_created) = (Life::Live(module, archives), false);
+        (self.life, self.is_created) = (Life::Live(module, archives.into()), false);
         self.presenter.clear(stage, &self.description, self.description.pose)?;
         let description = self.description.clone();
         self.tell(stage, creation(stage, self.id, &description))?;
@@ -145,7 +146,7 @@ impl Actor {
 
     pub(crate) fn destroy(mut self, stage: &mut Stage) -> Result<Description> {
         self.tell(stage, Event::Destroy)?;
-        Ok(self.description)
+        Ok(*self.description)
     }
 
     pub(crate) fn follow_owner(&mut self, stage: &mut Stage) -> Result<()> {
@@ -313,7 +314,7 @@ impl Actor {
             _ => stage.directory.checkpoint(self.id)?.map(|it| it.state).unwrap_or_default(),
         };
         let seed = RSome(seed(stage, self.id, &self.description));
-        Ok(Listing { description: Description { seed, ..self.description.clone() }, state })
+        Ok(Listing { description: Description { seed, ..*self.description.clone() }, state })
     }
 
     /// Saves, if this copy is the owner, even if nothing has changed since the last time.
@@ -329,7 +330,7 @@ impl Actor {
             self.presenter.next_alarm(),
             self.pending,
         ];
-        let timers = self.timers.values().copied().filter(|_| self.pending.is_none());
+        let timers = self.timers.iter().map(|(_, time)| *time).filter(|_| self.pending.is_none());
         timers.chain(ours.into_iter().flatten()).min()
     }
 
@@ -340,18 +341,17 @@ impl Actor {
             self.call(stage, None, None)?;
         }
         // The effects that are pending may cancel a timer.
-        let is_due = |_: &Timer, time: &mut Time| *time <= now && self.pending.is_none();
-        let mut due = std::mem::take(&mut stage.due_timers);
-        due.extend(self.timers.extract_if(.., is_due));
-        due.sort_by_key(|(_, time)| *time);
+        let is_due = |(_, time): &(Timer, Time)| *time <= now && self.pending.is_none();
+        let mut due: Timers;
+        (due, self.timers) = self.timers.iter().copied().partition(is_due);
+        due.sort_unstable_by_key(|(timer, time)| (*time, *timer));
         if let Err(error) = self.presenter.show_due(stage) {
             self.complain(stage, &error);
         }
         if !due.is_empty() && self.is_owner(stage) {
             self.choose_lag(stage, now)?;
         }
-        due.drain(..).try_for_each(|(timer, _)| self.tell(stage, Event::Timer(timer)))?;
-        stage.due_timers = due;
+        due.into_iter().try_for_each(|(timer, _)| self.tell(stage, Event::Timer(timer)))?;
         let Ownership { term, owner, .. } = self.ownership;
         if self.freshness.take_review(now, term, owner.into()) && !self.is_owner(stage) {
             self.restore(stage)?;
@@ -395,25 +395,25 @@ impl Actor {
         event: Option<Event>,
     ) -> Result<()> {
         let Life::Live(module, _) = &self.life else { return Ok(()) };
-        let progress = match stage.call(module, self.id, event, &mut self.effects) {
+        let mut effects = std::mem::take(&mut stage.spare_effects);
+        let progress = match stage.call(module, self.id, event, &mut effects) {
             Ok(progress) => progress,
             Err(why) => {
                 // The shelf tells the user, and the module's other objects.
                 stage.host.wake(stage.loads);
-                let plainly = || format!("{} has stopped", self.description.module.name).into();
-                return self.lack(stage, if why.is_stopped() { plainly() } else { why });
+                let module = &self.description.module.name;
+                return self.lack(stage, if why.is_stopped() { stop_of(module) } else { why });
             }
         };
         let was_pending = self.pending.is_some();
         self.pending = (progress == Progress::Pending).then(|| stage.host.now() + BREATHER);
-        if !self.is_created && (self.pending.is_none() || !self.effects.is_empty()) {
+        if !self.is_created && (self.pending.is_none() || !effects.is_empty()) {
             self.is_created = true;
             // Whoever added it may be waiting.
             if was_pending {
                 stage.host.wake(stage.loads);
             }
         }
-        let effects = std::mem::take(&mut self.effects);
         for effect in records::read(&effects) {
             if !self.is_live() {
                 break;
@@ -422,13 +422,13 @@ impl Actor {
                 self.complain(stage, &error);
             }
         }
-        self.effects = effects;
+        stage.spare_effects = effects;
         Ok(())
     }
 
     fn complain(&mut self, stage: &Stage, error: &Error) {
         if !std::mem::replace(&mut self.has_complained, true) {
-            let Description { name, module, .. } = &self.description;
+            let Description { name, module, .. } = &*self.description;
             stage.host.warn(format!("the object {name:?} of {}: {error}", module.name));
         }
     }
@@ -443,7 +443,7 @@ impl Actor {
             last_pose.unwrap_or(self.description.pose),
         )?;
         // A standard module comes so soon that its placeholder would only flicker.
-        let Description { module, assets, .. } = &self.description;
+        let Description { module, assets, .. } = &*self.description;
         if matches!(self.life, Life::Waiting) && module.pins.is_empty() && assets.is_none() {
             return Ok(());
         }

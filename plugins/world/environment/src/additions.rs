@@ -209,12 +209,12 @@ impl Trial {
 
     /// Returns the object, once it has passed and is in the session.
     fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<Option<ObjectId>> {
-        let (description, mut effects) = (self.description.clone(), RVec::new());
+        let (description, mut effects) = (&self.description, RVec::new());
         let failed = |why: &dyn std::fmt::Display| {
             format!("{} cannot create it: {why}", description.module.name)
         };
         let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let event = is_first.then(|| creation(stage, TRIAL, &description));
+        let event = is_first.then(|| creation(stage, TRIAL, description));
         let progress = stage.call(&self.module, TRIAL, event, &mut effects);
         let progress =
             progress.map_err(|why| if why.is_stopped() { failed(&why).into() } else { why })?;
@@ -229,8 +229,8 @@ impl Trial {
         };
         stage.call(&self.module, TRIAL, Some(Event::Destroy), &mut effects)?;
         match self.old {
-            Some(id) => cast.upgrade(stage, id, description, loaded).map(Some),
-            None => cast.introduce(stage, description, loaded).map(Some),
+            Some(id) => cast.upgrade(stage, id, description.clone(), loaded).map(Some),
+            None => cast.introduce(stage, description.clone(), loaded).map(Some),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! All the objects, kept in step with the directory.
 
 use crate::{actor::Actor, shelf::Shelf, stage::Stage, traffic::Head};
+use indexmap::IndexMap;
 use madake_module::abi::RVec;
 use madake_module::{Reply, Result, Time};
 use madake_object::{Input, service::Objects};
@@ -9,8 +10,8 @@ use madake_world::channels::Envelope;
 use madake_world::directory::{Description, Grip, ObjectId};
 use madake_world::environment::{Action, Condition, Event, Handle, ObjectInfo};
 use madake_world::{Motion, Part, PeerId, link::Listing, scene::Change};
-use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::{rc::Rc, time::Duration};
 
 /// A long drag counts as one action in each such time, so that it outweighs an adoption by a peer
 /// that was cut off meanwhile.
@@ -20,8 +21,8 @@ const NOT_HELD: &str = "you are not holding it";
 
 #[derive(Default)]
 pub(crate) struct Cast {
-    /// Each with the time of its entry in `alarms`.
-    actors: HashMap<ObjectId, (Actor, Option<Time>)>,
+    /// Each with the time of its entry in `alarms`. They lie close together, for the processor's cache.
+    actors: IndexMap<ObjectId, (Actor, Option<Time>)>,
     /// An entry may be early, and is never late: putting an alarm off costs nothing.
     alarms: BTreeSet<(Time, ObjectId)>,
     /// What belongs to a participant: to the absent too, who may come back.
@@ -38,7 +39,7 @@ fn requisites(
     shelf: &Shelf,
     stage: &Stage,
     description: &Description,
-) -> Option<Result<(Objects, [Archive; 2])>> {
+) -> Option<Result<(Rc<Objects>, [Archive; 2])>> {
     let (module, objects) = (shelf.get(&description.module)?, shelf.objects(&description.module)?);
     let assets = match description.assets.as_ref().into_option() {
         Some(assets) => shelf.get(assets)?.map(|loaded| &loaded.archive),
@@ -56,14 +57,15 @@ impl Cast {
     /// another module, or newly owned.
     pub(crate) fn refresh(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
         let new = self.present_description(stage, id)?;
-        if self.actors.get(&id).map(|(actor, _)| &actor.description) == new.as_ref() {
+        if self.actors.get(&id).map(|(actor, _)| &*actor.description) == new.as_ref() {
             return self.with(id, |actor| actor.follow_owner(stage));
         }
         if new.is_some() {
             self.with(id, |old| old.save_now(stage))?;
         }
         new.iter().flat_map(needs).for_each(|reference| self.shelf.hold(stage, reference));
-        let old = self.actors.remove(&id).map(|(actor, _)| actor.destroy(stage)).transpose()?;
+        let old =
+            self.actors.swap_remove(&id).map(|(actor, _)| actor.destroy(stage)).transpose()?;
         old.iter().flat_map(needs).for_each(|reference| self.shelf.release(reference));
         match (old, &new) {
             (None, Some(new)) => {
@@ -309,12 +311,9 @@ impl Cast {
         let later =
             self.alarms.split_off(&(stage.host.now() + Duration::from_nanos(1), ObjectId(0)));
         for (time, id) in std::mem::replace(&mut self.alarms, later) {
-            if let Some((actor, alarm)) = self.actors.get_mut(&id)
-                && alarm.take_if(|it| *it == time).is_some()
-            {
-                actor.ring(stage)?;
-                *alarm = actor.next_alarm();
-                self.alarms.extend(alarm.map(|time| (time, id)));
+            let alarm = self.actors.get_mut(&id).map(|(_, alarm)| alarm);
+            if alarm.and_then(|alarm| alarm.take_if(|it| *it == time)).is_some() {
+                self.with(id, |actor| actor.ring(stage))?;
             }
         }
         Ok(self.alarms.first().map(|(time, _)| *time))

@@ -5,11 +5,15 @@ use madake_module::{Error, Result, Ticket, Time};
 use madake_object::service::Objects;
 use madake_world::bundles::{Loaded, Reference};
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{rc::Rc, time::Duration};
 
 /// A bundle that nobody had is asked for again after this long, and then ever more rarely.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LAST_RETRY: Duration = Duration::from_secs(300);
+
+pub(crate) fn stop_of(module: &str) -> Error {
+    format!("{module} has stopped").into()
+}
 
 struct Slot {
     /// Nothing until the first request has been answered.
@@ -18,8 +22,9 @@ struct Slot {
     retry_at: Option<Time>,
     patience: Duration,
     users: usize,
-    /// What runs its objects, if it has come and is an object module.
-    objects: Result<Objects>,
+    /// What runs its objects, if it has come and is an object module. They share the one handle,
+    /// which so stays in the processor's cache.
+    objects: Result<Rc<Objects>>,
 }
 
 impl Default for Slot {
@@ -40,7 +45,7 @@ impl Slot {
     }
 
     fn fill(&mut self, stage: &Stage, loaded: Loaded) {
-        let objects = stage.objects_of(&loaded);
+        let objects = stage.objects_of(&loaded).map(Rc::new);
         *self = Self { bundle: Some(Ok(loaded)), users: self.users, objects, ..Self::default() };
     }
 
@@ -61,7 +66,7 @@ impl Slot {
         match self.objects.as_ref().map(|objects| stage.health_of(objects)) {
             // The kernel has said why.
             Ok(Err(error)) if error.is_stopped() => {
-                let error = Error::new(format!("{name} has stopped"));
+                let error = stop_of(name);
                 (self.bundle, self.objects) = (Some(Err(error.clone())), Err(error));
             }
             Ok(Err(error)) => self.fail(stage, error),
@@ -115,7 +120,7 @@ impl Shelf {
     }
 
     /// Likewise, what runs its objects.
-    pub(crate) fn objects(&self, reference: &Reference) -> Option<Result<Objects>> {
+    pub(crate) fn objects(&self, reference: &Reference) -> Option<Result<Rc<Objects>>> {
         self.slots
             .get(reference)
             .filter(|slot| slot.bundle.is_some())

@@ -1,8 +1,7 @@
 use crate::queries::{Answers, Names};
 use crate::{Session, timing::Timing, traffic::Traffic};
 use madake_module::abi::{RSlice, RVec};
-use madake_module::{Host, NodeId, Reply, Result, Ticket, Time, provide};
-use madake_object::Timer;
+use madake_module::{Host, NodeId, Reply, Result, Ticket, provide};
 use madake_object::records::{self, Event as ObjectEvent};
 use madake_object::service::{Objects, Progress, Queries};
 use madake_world::bundles::{Archive, Bundles, Loaded};
@@ -32,8 +31,8 @@ pub(crate) struct Stage {
     pub(crate) events: Vec<Event>,
     /// Is woken by the answers to slow requests.
     pub(crate) loads: NodeId,
-    /// Empty between uses; it only saves an allocation.
-    pub(crate) due_timers: Vec<(Timer, Time)>,
+    /// It only saves an allocation.
+    pub(crate) spare_effects: RVec<u8>,
     queries: Queries,
     scratch: Vec<u8>,
 }
@@ -62,7 +61,7 @@ impl Stage {
             names,
             events: Vec::new(),
             loads,
-            due_timers: Vec::new(),
+            spare_effects: RVec::new(),
             scratch: Vec::new(),
         })
     }

@@ -4,10 +4,11 @@
 
 use crate::limits::BACKLOG;
 use crate::warden::Holdings;
+use indexmap::IndexMap;
 use madake_module::{Result, abi::RVec};
 use madake_object::records::{self, Event};
 use madake_object::service::Progress;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 /// What an event counts for in the backlog, beside its bytes.
@@ -30,7 +31,7 @@ pub(crate) struct Task {
 
 #[derive(Default)]
 pub(crate) struct Copies {
-    slots: HashMap<u64, u32>,
+    slots: IndexMap<u64, u32>,
     copies: Vec<Copy>,
     vacant: Vec<u32>,
     tasks: VecDeque<Task>,
@@ -46,7 +47,7 @@ impl Copies {
             let slot = *known.get_or_insert_with(|| self.seat(copy));
             let is_last = event == *DESTROY;
             if is_last {
-                self.slots.remove(&copy);
+                self.slots.swap_remove(&copy);
                 known = None;
             }
             self.copies[slot as usize].unfinished += 1;

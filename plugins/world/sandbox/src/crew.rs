@@ -55,11 +55,7 @@ impl Crew {
         self.calling = self.libraries.iter().position(|(known, _)| known == name);
         match self.calling {
             Some(nth) => self.libraries[nth].1.begin(0, Time::default(), request.iter().copied()),
-            None => {
-                let why =
-                    format!("{name} is no library of this module; list it under [dependencies]");
-                self.object.answer(records::one(&Err::<(), _>(why)));
-            }
+            None => self.object.answer(records::one(&Err::<(), _>(records::unknown_library(name)))),
         }
     }
 }

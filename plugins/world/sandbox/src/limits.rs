@@ -1,6 +1,7 @@
 //! What a guest may use. A guest is one module, with all its objects and its libraries.
 
 use madake_module::{Result, Time};
+use madake_object::{MAX_PARTS, MAX_TIMERS, MAX_WEIGHTS};
 use std::fmt;
 
 /// An amount that a guest is stopped for passing.
@@ -15,11 +16,11 @@ pub(crate) const LIBRARIES: Limit = Limit(8, "libraries");
 pub(crate) const OUTPUT: Limit = Limit(4 << 20, "bytes of output for one event");
 pub(crate) const EFFECTS: Limit = Limit(16_384, "effects of one event");
 pub(crate) const BACKLOG: Limit = Limit(64 << 20, "bytes of events that wait for it");
-pub(crate) const PARTS: Limit = Limit(4096, "parts of one object");
+pub(crate) const PARTS: Limit = Limit(MAX_PARTS as u64, "parts of one object");
 pub(crate) const ALL_PARTS: Limit = Limit(65_536, "parts in all");
 pub(crate) const SHAPES: Limit = Limit(64 << 20, "bytes of shapes");
-pub(crate) const TARGETS: Limit = Limit(madake_object::MAX_WEIGHTS as u64, "morph targets");
-pub(crate) const TIMERS: Limit = Limit(256, "timers of one object");
+pub(crate) const TARGETS: Limit = Limit(MAX_WEIGHTS as u64, "morph targets");
+pub(crate) const TIMERS: Limit = Limit(MAX_TIMERS as u64, "timers of one object");
 pub(crate) const TEXT: Limit = Limit(2048, "bytes in a line of text");
 
 pub(crate) const INSTRUCTIONS: Allowance =

@@ -2,6 +2,7 @@
 
 use crate::limits::{Limit, MEMORY, OUTPUT, STRETCH, TABLE};
 use madake_module::{Error, Result, Time};
+use madake_world::sandbox::ENTRY;
 use rustix::time::{ClockId, clock_gettime};
 use wasmi::errors::LimiterError;
 use wasmi::{
@@ -10,7 +11,6 @@ use wasmi::{
     TypedResumableCallOutOfFuel, Val,
 };
 
-const ENTRY: &str = "madake_handle";
 const IMPORTS: [&str; 4] = ["read", "write", "ask", "fail"];
 /// The instructions of a step: few enough that the slowest kind makes no gap.
 const STEP: u64 = 200_000;

@@ -4,6 +4,7 @@ use crate::limits::{self, Allowance};
 use madake_module::{Result, Time};
 use madake_object::records::{self, Effect};
 use madake_object::{Part, Shape, Timer};
+use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
 /// What a message counts for beside its bytes, and what a change of owner counts for.
@@ -19,7 +20,7 @@ const BAD_POSE: &str = "it gave a pose that is not finite, or is out of range";
 pub(crate) struct Holdings {
     /// With the bytes of their shapes.
     parts: BTreeMap<Part, usize>,
-    timers: BTreeMap<Timer, Time>,
+    timers: SmallVec<[(Timer, Time); 2]>,
 }
 
 pub(crate) struct Warden {
@@ -86,16 +87,11 @@ impl Warden {
                 }
                 Ok(())
             }
-            Effect::Timer(timer, Some(time)) => {
+            Effect::Timer(timer, time) => {
                 // Those that were due before now have fired.
-                if copy.timers.insert(timer, time).is_none() {
-                    copy.timers.retain(|_, time| *time > now);
-                }
+                copy.timers.retain(|(other, due)| *other != timer && *due > now);
+                copy.timers.extend(time.map(|time| (timer, time)));
                 limits::TIMERS.check(copy.timers.len())
-            }
-            Effect::Timer(timer, None) => {
-                copy.timers.remove(&timer);
-                Ok(())
             }
             _ => Ok(()),
         }

@@ -1,12 +1,12 @@
 //! Shapes and motions, for any reader.
 
+use indexmap::IndexMap;
 use madake_module::abi::{ROption, RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::scene::{Change, Piece, PieceId, Scene, SceneProvider, Shape};
-use madake_world::{Motion, Part, PeerId, directory::ObjectId};
+use madake_world::{MAX_PARTS, Motion, Part, PeerId, directory::ObjectId};
 use std::collections::{BTreeMap, HashMap};
 
-const MAX_PARTS: usize = 4096;
 const MAX_CHARACTERS: usize = 120;
 
 fn shorten(text: &str) -> RString {
@@ -19,14 +19,16 @@ struct Object {
     avatar_of: ROption<PeerId>,
     is_personal: bool,
     handle: Option<Part>,
-    parts: BTreeMap<Part, Box<Piece>>,
+    /// Apart from the other parts, since most changes are to it, and each indirection misses the cache.
+    body: Option<Piece>,
+    limbs: BTreeMap<Part, Box<Piece>>,
     /// By name, since the other object may come later, and has another id in a saved session.
     attachments: BTreeMap<Part, (RString, Part)>,
 }
 
 struct Stage {
     host: Host<Self>,
-    objects: HashMap<ObjectId, Object>,
+    objects: IndexMap<ObjectId, Object>,
     changed: NodeId,
     has_changed: bool,
     /// In this turn, and in the last that changed anything.
@@ -45,7 +47,7 @@ impl Module for Stage {
         host.offer::<Scene>()?;
         Ok(Self {
             host,
-            objects: HashMap::new(),
+            objects: IndexMap::new(),
             changed,
             has_changed: false,
             moved: Default::default(),
@@ -63,12 +65,15 @@ impl SceneProvider for Stage {
         if !std::mem::replace(&mut self.has_changed, true) {
             self.host.wake_last(self.changed);
         }
-        let Object { name, avatar_of, is_personal, handle, parts, attachments } =
+        let Object { name, avatar_of, is_personal, handle, body, limbs, attachments } =
             self.objects.entry(object).or_default();
-        if parts.len() >= MAX_PARTS && !parts.contains_key(&part) {
+        let piece = if part == Part::BODY {
+            body.get_or_insert_with(|| Piece::new(object, part))
+        } else if limbs.len() + 1 < MAX_PARTS || limbs.contains_key(&part) {
+            limbs.entry(part).or_insert_with(|| Box::new(Piece::new(object, part)))
+        } else {
             return Err(format!("an object may have {MAX_PARTS} parts").into());
-        }
-        let piece = parts.entry(part).or_insert_with(|| Box::new(Piece::new(object, part)));
+        };
         match change {
             Change::Shape(Shape::Text(text, height, align)) => {
                 piece.shape = RSome(Shape::Text(shorten(&text), height, align))
@@ -86,8 +91,8 @@ impl SceneProvider for Stage {
                 (*name, *avatar_of, *is_personal) = (called, peer, is_own)
             }
             Change::Handle => *handle = Some(part),
-            Change::Remove if part == Part::BODY => _ = self.objects.remove(&object),
-            Change::Remove => _ = (parts.remove(&part), attachments.remove(&part)),
+            Change::Remove if part == Part::BODY => _ = self.objects.swap_remove(&object),
+            Change::Remove => _ = (limbs.remove(&part), attachments.remove(&part)),
         }
         Ok(())
     }
@@ -100,7 +105,10 @@ impl SceneProvider for Stage {
     }
 
     fn motion(&mut self, object: ObjectId, part: Part) -> Result<ROption<Motion>> {
-        let piece = self.objects.get(&object).and_then(|it| it.parts.get(&part));
+        let piece = self.objects.get(&object).and_then(|it| match part {
+            Part::BODY => it.body.as_ref(),
+            _ => it.limbs.get(&part).map(Box::as_ref),
+        });
         Ok(piece.map(|piece| piece.motion).into())
     }
 
@@ -112,8 +120,9 @@ impl SceneProvider for Stage {
             HashMap::<_, _>::from_iter(things.map(|(id, it)| (&it.name, **id)))
         });
         let mut pieces = RVec::with_capacity(objects.len());
-        for (_, Object { avatar_of, is_personal, handle, parts, attachments, .. }) in &objects {
-            pieces.extend(parts.values().filter_map(|piece| {
+        for (_, Object { avatar_of, is_personal, handle, body, limbs, attachments, .. }) in &objects
+        {
+            pieces.extend(body.iter().chain(limbs.values().map(Box::as_ref)).filter_map(|piece| {
                 let anchor = match attachments.get(&piece.part) {
                     Some((name, part)) => Some(PieceId { object: *names.get(name)?, part: *part }),
                     None => None,

@@ -3,12 +3,10 @@
 use super::{Actor, Life};
 use crate::{stage::Stage, timing::Moment, traffic::Head};
 use madake_module::{Result, Time, abi::RArc};
-use madake_object::{Shape, Timer, records::Effect};
+use madake_object::{MAX_TIMERS, Shape, Timer, records::Effect};
 use madake_world::environment::{self, Handle};
 use madake_world::scene::{self, Change, ModelFile, Triangles};
 use madake_world::{Fidelity, Motion, Part, bundles::Archive, channels::Delivery, directory::Grip};
-
-const MAX_TIMERS: usize = 256;
 
 impl Actor {
     pub(super) fn apply(
@@ -83,7 +81,7 @@ impl Actor {
     }
 
     fn set_timer(&mut self, timer: Timer, time: Option<Time>) -> Result<()> {
-        self.timers.remove(&timer);
+        self.timers.retain(|(it, _)| *it != timer);
         if self.timers.len() >= MAX_TIMERS {
             return Err(format!("an object may have {MAX_TIMERS} timers").into());
         }
