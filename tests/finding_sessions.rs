@@ -1,9 +1,8 @@
 //! The global tier: listing sessions, joining one by name, and sharing a group with other programs.
 
-use crate::support::systems::{Daemon, Lan};
+use crate::support::systems::{Daemon, Lan, Tshark};
 use crate::support::{User, eventually};
 use serde_json::{Value, json};
-use std::fs::File;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::process::Stdio;
 
@@ -65,35 +64,16 @@ fn tshark_decodes_announcements_and_a_private_one_reveals_nothing() {
         "_ws.malformed",
         "udp.payload",
     ];
-    let mut tshark = observer.program(
-        "tshark",
-        &["-i", "cable", "-f", "udp port 9875", "-l", "-T", "fields", "-a", "duration:300"],
-    );
-    tshark.args(fields.iter().flat_map(|field| ["-e", field]));
-    let [decoded, log] = ["decoded", "log"].map(|name| File::create(observer.path(name)).unwrap());
-    let _tshark = Daemon::start(tshark.stdout(decoded).stderr(log));
-    eventually("tshark listens", || {
-        observer.read_text("log").contains("Capture started").then_some(())
-    });
-    let await_packet = |what: &str, is_it: &dyn Fn(&[&str]) -> bool| {
-        let find = || {
-            observer
-                .read_text("decoded")
-                .lines()
-                .map(|line| line.split('\t').collect::<Vec<_>>())
-                .find(|it| it.len() == fields.len() && is_it(it))
-                .map(|it| it.into_iter().map(String::from).collect::<Vec<_>>())
-        };
-        eventually(what, find)
-    };
+    let tshark = Tshark::start(&observer, "udp port 9875", &fields);
     let is_deletion = |packet: &[&str]| ["1", "True"].contains(&packet[0]);
 
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut public, link) = surgeon.host(&["jaw.stl", "--lan", "--public"]);
-    let announced = await_packet("the public one is announced", &|packet| packet[3] == link);
+    let announced = tshark.await_packet("the public one is announced", |packet| packet[3] == link);
     assert!(announced[2].ends_with("/jaw") && announced[4].starts_with("239.19"), "{announced:?}");
     let (mut private, link) = surgeon.host(&["jaw.stl", "--lan"]);
-    let hidden = await_packet("the private one is announced", &|packet| packet[1] != announced[1]);
+    let hidden =
+        tshark.await_packet("the private one is announced", |packet| packet[1] != announced[1]);
     assert!(
         hidden[2] == "-" && hidden[3].is_empty() && hidden[4].starts_with("239.19"),
         "{hidden:?}"
@@ -109,7 +89,7 @@ fn tshark_decodes_announcements_and_a_private_one_reveals_nothing() {
     let mut guest = observer.join(&link);
     private.quit();
     public.quit();
-    await_packet("the public one is withdrawn", &|packet| {
+    tshark.await_packet("the public one is withdrawn", |packet| {
         is_deletion(packet) && packet[1] == announced[1]
     });
     let deletions = observer
@@ -120,7 +100,7 @@ fn tshark_decodes_announcements_and_a_private_one_reveals_nothing() {
     assert_eq!(deletions, 1, "somebody is still in the private one");
     guest.expect(json!({ "event": "peer", "state": "left" }));
     guest.quit();
-    await_packet("the private one is withdrawn", &|packet| {
+    tshark.await_packet("the private one is withdrawn", |packet| {
         is_deletion(packet) && packet[1] == hidden[1]
     });
     for line in observer.read_text("decoded").lines() {

@@ -1,7 +1,7 @@
 //! Model files as real tools save them. The right answers come from trimesh and VTK.
 
 use crate::support::{User, data};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The rows of the data's `SOURCES.md` that give a model's triangles and bounds.
 fn right_answers() -> Vec<(String, u64, Vec<f64>)> {
@@ -13,14 +13,14 @@ fn right_answers() -> Vec<(String, u64, Vec<f64>)> {
             cells[at].split(['(', ')', ',']).filter_map(|number| number.trim().parse().ok());
         Some((cells[1].to_owned(), cells[at - 1].parse().ok()?, bounds.collect()))
     };
-    sources.lines().filter_map(answer).filter(|(file, ..)| !file.ends_with(".wrl")).collect()
+    sources.lines().filter_map(answer).collect()
 }
 
 #[test]
 #[ignore = "needs MADAKE_TEST_DATA"]
 fn triangles_and_bounds_are_right() {
     let (user, answers) = (User::new(), right_answers());
-    assert!(answers.len() >= 16);
+    assert!(answers.len() >= 20);
     for (file, triangles, bounds) in answers {
         let info: Value =
             serde_json::from_str(&user.succeed(&["models", "info", &data(&file), "--json"]))
@@ -39,12 +39,26 @@ fn triangles_and_bounds_are_right() {
 
 #[test]
 #[ignore = "needs MADAKE_TEST_DATA"]
+fn a_robots_floor_is_found_inside_its_prototypes_and_a_fragment_needs_a_header() {
+    let user = User::new();
+    let floor = user.report(&["models", "info", &data("vrml/floor.wrl")]);
+    assert_eq!(
+        floor,
+        json!({ "triangles": 12, "min": [-5.0, -5.0, -0.1], "max": [5.0, 5.0, 0.0] })
+    );
+    user.run(&["models", "info", &data("vrml/J1.no-header.wrl")])
+        .failed_saying(&["#VRML V2.0 utf8"]);
+}
+
+#[test]
+#[ignore = "needs MADAKE_TEST_DATA"]
 fn a_real_file_cut_in_half_is_refused() {
     let user = User::new();
     for file in [
         "anatomy/hat_jaw.stl",
         "anatomy/jaw_mm_vtk.ascii.stl",
         "anatomy/jaw_mm_vtk.ply",
+        "anatomy/jaw_mm_vtk.wrl",
         "gltf/BoxAnimated.glb",
     ] {
         let bytes = std::fs::read(data(file)).unwrap();

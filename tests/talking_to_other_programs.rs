@@ -1,16 +1,10 @@
 //! The programs that users of trackers already have.
 
-use crate::support::participant::{Participant, pose};
+use crate::support::participant::pose;
 use crate::support::trackers::{PTY, TCP, distance};
-use crate::support::{User, data, eventually, systems::Lan};
+use crate::support::{data, eventually, systems::Lan};
 use madake_world::Pose;
 use serde_json::{Value, json};
-
-fn python(user: &User, script: &str, arguments: &[&str]) -> Participant {
-    let interpreter = std::env::var("MADAKE_TEST_PYTHON").expect("set MADAKE_TEST_PYTHON");
-    let script = format!("{}/tests/clients/{script}", env!("CARGO_MANIFEST_DIR"));
-    Participant::piped(user.program(&interpreter, &[&script]).args(arguments))
-}
 
 /// In millimetres, between where a matrix and a pose put some points.
 fn disagreement(matrix: &Value, pose: Pose) -> f64 {
@@ -31,7 +25,7 @@ fn scikit_surgery_gets_the_emulators_poses() {
         (lan.user(0), ["8700339", "8700340"].map(|it| data(&format!("polaris/{it}.rom"))));
     for line in [&TCP[..], &PTY] {
         let mut emulator = user.emulate(line, &["--verbose"]);
-        let mut client = python(&user, "ndi_track.py", &[&emulator.device, &roms[0], &roms[1]]);
+        let mut client = user.python("ndi_track.py", &[&emulator.device, &roms[0], &roms[1]]);
         let poses = client.last_lines();
         assert_eq!(poses.len(), 60, "{}", client.said());
         for theirs in poses {
@@ -55,7 +49,7 @@ fn exchange_transforms(role: &str, setting: &str) {
         ),
     );
     let (_host, link) = user.host(&["jaw.stl", "tool.stl", "--with", "openigtlink"]);
-    let (mut guest, mut peer) = (user.join(&link), python(&user, "igtl_peer.py", &[role, "18944"]));
+    let (mut guest, mut peer) = (user.join(&link), user.python("igtl_peer.py", &[role, "18944"]));
     guest.await_live(&["jaw", "tool"]);
 
     // A transform takes a model's file to the world, so it starts as none.
@@ -84,8 +78,7 @@ fn exchange_transforms(role: &str, setting: &str) {
     }
     drop(peer);
     guest.await_object("tool", "stale", true);
-    python(&user, "igtl_peer.py", &[role, "18944"])
-        .tell(json!({ "do": "receive", "name": "tool" }));
+    user.python("igtl_peer.py", &[role, "18944"]).tell(json!({ "do": "receive", "name": "tool" }));
 }
 
 #[test]
@@ -95,7 +88,7 @@ fn a_transform_has_the_unit_of_its_models_file() {
     let user = lan.user(0);
     user.write_model("jaw.stl", [0.0; 3], 8.0);
     let _host = user.host(&["jaw.stl", "--units", "cm", "--with", "openigtlink"]);
-    let mut peer = python(&user, "igtl_peer.py", &["client", "18944"]);
+    let mut peer = user.python("igtl_peer.py", &["client", "18944"]);
     assert_eq!(peer.tell(json!({ "do": "receive", "name": "jaw" }))["matrix"][0][0], 10.0);
 }
 

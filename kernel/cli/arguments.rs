@@ -27,7 +27,7 @@ pub(crate) enum Command {
     Demo(demo::Options),
     /// Start a session and print its link
     Host {
-        /// Model files (STL, OBJ, PLY, glTF), an object's or a session's folder, or a session's bundle
+        /// Model files (STL, OBJ, PLY, glTF, VRML), an object's or a session's folder, or a session's bundle
         #[arg(required = true, value_name = "MODEL")]
         sources: Vec<PathBuf>,
         #[command(flatten)]
@@ -109,7 +109,7 @@ pub(crate) enum Command {
 
 #[derive(Args, Default)]
 pub(crate) struct HostOptions {
-    /// The models' unit: mm, cm, m or in [default: mm, but m for glTF]
+    /// The models' unit: mm, cm, m or in [default: mm, but m for glTF and VRML]
     #[arg(long)]
     pub(crate) units: Option<Unit>,
     /// Put no key in the link, and let `madake sessions` list it: anyone can then read and join it

@@ -5,6 +5,7 @@ mod arguments;
 mod commands;
 mod compile;
 mod desktop;
+mod exhibition;
 mod fallback;
 mod form;
 mod home;

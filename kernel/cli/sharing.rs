@@ -7,7 +7,7 @@ use madake_signing::Digest;
 use madake_world::bundles::{Pin, Reference};
 use std::collections::HashMap;
 use std::io::{Read, Seek, SeekFrom};
-use std::{fs::File, net::SocketAddr, sync::Mutex};
+use std::{fs::File, net::SocketAddr, path::PathBuf, sync::Mutex};
 use url::{Host, Url};
 
 pub(crate) struct Sharing {
@@ -97,9 +97,24 @@ impl Sharing {
         work(file.as_ref()?).ok()
     }
 
+    /// Makes a pin lead to an unsealed copy, if the cache has the bundle sealed.
+    pub(crate) fn expose(&self, pin: &mut Pin) -> Result<()> {
+        let (digest, mut plain) = (Digest(pin.digest), self.cache.clone());
+        plain.key = None;
+        if self.cache.path(digest) != plain.path(digest) {
+            plain.keep(&self.cache.find(digest).context("its bundle has gone from the cache")?)?;
+            let url = self.serve_at(&format!("/open{}", path_of(digest)), plain.path(digest))?;
+            pin.url = url.as_str().into();
+        }
+        Ok(())
+    }
+
     /// Serves a bundle of the cache.
     pub(crate) fn serve(&self, digest: Digest) -> Result<Url> {
-        let path = &path_of(digest);
+        self.serve_at(&path_of(digest), self.cache.path(digest))
+    }
+
+    fn serve_at(&self, path: &str, file: PathBuf) -> Result<Url> {
         let (mut server, address) = (lock(&self.server), self.address);
         let server = match &mut *server {
             Some(server) => server,
@@ -107,7 +122,7 @@ impl Sharing {
                 anyhow::anyhow!("cannot serve on {address}: {why}; try another --port")
             })?),
         };
-        server.serve(path, self.cache.path(digest));
+        server.serve(path, file);
         let listening = SocketAddr::new(address.ip(), server.port()).to_string();
         format!("http://{}{path}", self.advertised().unwrap_or(listening))
             .parse()

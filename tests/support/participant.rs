@@ -24,6 +24,13 @@ impl User {
         Participant::piped(self.command(arguments).args(["--json", "--headless"]))
     }
 
+    /// Starts one of the scripts in `tests/clients`.
+    pub(crate) fn python(&self, script: &str, arguments: &[&str]) -> Participant {
+        let interpreter = std::env::var("MADAKE_TEST_PYTHON").expect("set MADAKE_TEST_PYTHON");
+        let script = format!("{}/tests/clients/{script}", env!("CARGO_MANIFEST_DIR"));
+        Participant::piped(self.program(&interpreter, &[&script]).args(arguments))
+    }
+
     /// Serves the folder `registry`, and returns its URL.
     pub(crate) fn serve_registry(&self) -> (Participant, String) {
         let arguments = ["registry", "serve", "registry", "--listen", "127.0.0.1:0", "--json"];

@@ -1,6 +1,6 @@
 //! What surrounds a session: other programs, and a network.
 
-use super::User;
+use super::{User, eventually};
 use rustix::process::{Pid, Signal, kill_process_group};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use std::process::{Child, Command};
@@ -20,6 +20,39 @@ impl Drop for Daemon {
         // Asked, and not killed, so that it removes its sockets.
         let _ = kill_process_group(Pid::from_child(&self.0), Signal::TERM);
         let _ = self.0.wait();
+    }
+}
+
+/// Decodes the packets on a machine's cable.
+pub(crate) struct Tshark<'a> {
+    observer: &'a User,
+    fields: usize,
+    _process: Daemon,
+}
+
+impl<'a> Tshark<'a> {
+    pub(crate) fn start(observer: &'a User, filter: &str, fields: &[&str]) -> Self {
+        let options = ["-i", "cable", "-f", filter, "-l", "-T", "fields", "-a", "duration:300"];
+        let mut tshark = observer.program("tshark", &options);
+        tshark.args(fields.iter().flat_map(|field| ["-e", field]));
+        let [decoded, log] =
+            ["decoded", "log"].map(|name| File::create(observer.path(name)).unwrap());
+        let _process = Daemon::start(tshark.stdout(decoded).stderr(log));
+        eventually("tshark listens", || {
+            observer.read_text("log").contains("Capture started").then_some(())
+        });
+        Self { observer, fields: fields.len(), _process }
+    }
+
+    /// The fields of the first packet that `is_it`.
+    #[track_caller]
+    pub(crate) fn await_packet(&self, what: &str, is_it: impl Fn(&[&str]) -> bool) -> Vec<String> {
+        eventually(what, || {
+            let decoded = self.observer.read_text("decoded");
+            let mut packets = decoded.lines().map(|line| Vec::from_iter(line.split('\t')));
+            let packet = packets.find(|it| it.len() == self.fields && is_it(it))?;
+            Some(packet.into_iter().map(String::from).collect())
+        })
     }
 }
 

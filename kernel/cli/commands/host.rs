@@ -2,16 +2,16 @@
 
 use super::session::{self, Session};
 use crate::arguments::{HostOptions, SessionOptions};
+use crate::exhibition::Exhibition;
 use crate::project::{self, BuildOptions};
-use crate::runtime::{Runtime, Shared};
+use crate::runtime::Shared;
 use crate::services::{bundles, link::Admission};
 use crate::watch::{self, Watched};
 use crate::{MainThread, loader::Source, terminal::Terminal};
 use anyhow::{Context, Result, bail};
-use madake_registry::{Bundle, Content, Draft, Fetched, Link, SessionKey};
+use madake_registry::{Bundle, Fetched, Link, SessionKey};
 use madake_signing::{Dependency, ListedObject};
-use madake_world::models::{Model, Models, Unit};
-use madake_world::{bundles::Files, link::Link as LinkService};
+use madake_world::link::Link as LinkService;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -50,8 +50,8 @@ pub(super) fn start(
             (Fetched { bundle, url }, Vec::new())
         }
         models => {
-            let draft = draft_of_models(&mut runtime, models, hosting.units, terminal)?;
-            (runtime.in_background(move |shared| bundles::pack(shared, &draft))?, Vec::new())
+            let exhibition = Exhibition::of(&mut runtime, models, hosting.units)?;
+            (runtime.in_background(move |shared| exhibition.pack(shared))?, Vec::new())
         }
     };
     let mut session =
@@ -110,56 +110,4 @@ fn pack_folder(shared: &Shared, folder: &Path) -> Result<(Fetched, Vec<Watched>)
         (project::draft(folder, &BuildOptions::default(), &home)?, watched)
     };
     Ok((Fetched { url: base, ..bundles::pack(shared, &draft)? }, watched))
-}
-
-/// Each model becomes a rigid object at its own centre, so that together they keep their frame.
-fn draft_of_models(
-    runtime: &mut Runtime,
-    paths: &[PathBuf],
-    unit: Option<Unit>,
-    terminal: &Terminal,
-) -> Result<Draft> {
-    let provider = runtime.load_standard("madake/models")?;
-    let models: Models = runtime.host.service_of(provider)?;
-    let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let mut draft = bundles::draft_titled(&stem(&paths[0]));
-    project::make_session(&mut draft.manifest)?;
-    for (number, path) in (1..).zip(paths) {
-        let (files, file) = Files::around(path);
-        let model = runtime.wait_for(|reply| models.read(files, file.as_str().into(), reply))?;
-        model.warnings.iter().for_each(|warning| terminal.warn(warning));
-        for file in &model.paths {
-            draft.add_file(
-                &format!("{number}/{file}"),
-                Content::File(path.with_file_name(file.as_str())),
-            )?;
-        }
-        let is_taken =
-            |name: &String| draft.manifest.objects.iter().any(|object| object.name == *name);
-        let numbered = (2..).map(|nth| format!("{}-{nth}", stem(path)));
-        let name = [stem(path)]
-            .into_iter()
-            .chain(numbered)
-            .find(|name| !is_taken(name))
-            .unwrap_or_default();
-        draft.manifest.objects.push(ListedObject {
-            folder: Some(number.to_string()),
-            ..rigid(name, file, &model, unit)?
-        });
-    }
-    let names: Vec<_> = draft.manifest.objects.iter().map(|object| object.name.as_str()).collect();
-    draft.manifest.module.description = format!("A session with {}", names.join(", "));
-    Ok(draft)
-}
-
-fn rigid(name: String, path: String, model: &Model, unit: Option<Unit>) -> Result<ListedObject> {
-    let scale = unit.map_or(model.usual_scale, |unit| unit.metres);
-    Ok(ListedObject {
-        position: model.centre().map(|coordinate| coordinate * scale),
-        config: toml::Table::from_iter([
-            ("model".into(), path.into()),
-            ("scale".into(), scale.into()),
-        ]),
-        ..ListedObject::new(&name, "madake/rigid".parse()?)
-    })
 }

@@ -50,6 +50,15 @@ impl BundlesProvider for Service {
         })
     }
 
+    fn expose(&mut self, mut reference: Reference, reply: Reply<Reference>) -> Result<()> {
+        let shared = self.shared.clone();
+        let work = move || {
+            let exposed = reference.pins.iter_mut().try_for_each(|pin| shared.sharing.expose(pin));
+            reply.send(exposed.map(|()| reference).map_err(to_module_error));
+        };
+        Ok(std::thread::Builder::new().name("exposing".into()).spawn(work).map(drop)?)
+    }
+
     fn standings(&mut self) -> Result<RVec<Standing>> {
         Ok(self.shared.ledger.standings())
     }

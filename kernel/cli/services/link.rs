@@ -138,6 +138,7 @@ fn describe(
         assets: RNone,
         belongs_to: RNone,
         is_avatar: false,
+        foreign_id: RNone,
         folder: object
             .folder
             .as_ref()

@@ -147,6 +147,9 @@ interface! {
         fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()>;
         /// Packs files that the local user named into a bundle, and signs, serves and loads it.
         fn pack(&mut self, title: RStr<'_>, paths: RVec<RString>, files: Files, reply: Reply<Loaded>) -> Result<()>;
+        /// How those who lack the link can get a module of the session. Whatever of it is sealed is
+        /// served unsealed from now on, so call this only at the local user's wish.
+        fn expose(&mut self, reference: Reference, reply: Reply<Reference>) -> Result<()>;
         /// Every module that was wanted here, by name.
         fn standings(&mut self) -> Result<RVec<Standing>>;
         /// The size of a bundle's file, if it is one that this session has used here.

@@ -46,12 +46,16 @@ pub struct Description {
     pub belongs_to: ROption<PeerId>,
     /// Whether it stands for that participant.
     pub is_avatar: bool,
+    /// What it stands for in another system, if a bridge has brought it from there. No bridge
+    /// passes such an object on.
+    pub foreign_id: ROption<RString>,
 }
 
 impl Description {
     /// An object of `module` at the origin, with no config and no files of its own.
     pub fn new(name: &str, module: Reference) -> Self {
-        let (assets, folder, pose, seed, edition, belongs_to, is_avatar) = Default::default();
+        let (assets, folder, pose, seed, edition, belongs_to, is_avatar, foreign_id) =
+            Default::default();
         Self {
             name: name.into(),
             module,
@@ -63,6 +67,7 @@ impl Description {
             edition,
             belongs_to,
             is_avatar,
+            foreign_id,
         }
     }
 

@@ -1,8 +1,8 @@
 //! The session, as a user interface sees it.
 
-use crate::channels::Peer;
 use crate::directory::{Grip, ObjectId, Ownership};
 use crate::{Colour, Fidelity, Motion, Part, PeerId, Pose};
+use crate::{bundles::Reference, channels::Peer};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{NodeId, Reply, interface};
@@ -47,6 +47,8 @@ pub struct ObjectInfo {
 pub enum Source {
     /// An object module, by URL, path or standard name, and a JSON object to configure it.
     Module(RString, RString),
+    /// Likewise, but anyone may have named it: see [`Bundles::load`](crate::bundles::Bundles::load).
+    Announced(Reference, RString),
     /// A model file, and how many metres its unit is, if not as usual for its format.
     Model(RString, ROption<f64>),
 }
@@ -61,9 +63,20 @@ pub struct Addition {
     pub source: Source,
     /// Where to put it. A model otherwise keeps its file's frame, and the rest go to the origin.
     pub pose: ROption<Pose>,
-    /// Whether it [belongs](crate::directory::Description::belongs_to) to this participant. Then
-    /// its name need not be new.
-    pub is_personal: bool,
+    /// Whose it is to be.
+    pub tenure: Tenure,
+}
+
+/// Whose a new object is. Only a shared one needs a name that is new.
+#[repr(u8)]
+#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+pub enum Tenure {
+    /// Everyone's.
+    Shared,
+    /// It [belongs](crate::directory::Description::belongs_to) to this participant.
+    Personal,
+    /// Likewise, with this [id in another system](crate::directory::Description::foreign_id).
+    Foreign(RString),
 }
 
 /// The part that moves when a user takes hold of an object that everyone uses at once.

@@ -14,6 +14,7 @@ pub mod blobs;
 pub mod bundles;
 pub mod channels;
 pub mod console;
+pub mod counters;
 pub mod directory;
 pub mod discovery;
 pub mod environment;

@@ -1,6 +1,6 @@
 //! Model files, read into triangles.
 
-use crate::bundles::Files;
+use crate::{Pose, bundles::Files};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Reply, interface};
@@ -90,12 +90,28 @@ pub struct Mesh {
     pub targets: RVec<RVec<Displacement>>,
 }
 
+/// A node of a model that an object module is to stand in for.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, StableAbi)]
+pub struct Inhabitant {
+    /// The node's name, or nothing.
+    pub name: RString,
+    /// The module's bundle: a link, or a path among the model's files.
+    pub source: RString,
+    /// A JSON object for that module.
+    pub config: RString,
+    /// Where the node is, in the file's units.
+    pub pose: Pose,
+}
+
 /// A model in its file's units, with its transforms applied.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Model {
-    /// At least one.
+    /// At least one, unless it has inhabitants.
     pub meshes: RVec<Mesh>,
+    /// Their nodes add nothing to `meshes`.
+    pub inhabitants: RVec<Inhabitant>,
     /// The low corner of its bounds.
     pub min: [f64; 3],
     /// The high corner of its bounds.

@@ -5,7 +5,7 @@ use crate::{Control, reports, tools::Assign};
 use madake_module::{Reply, Result, Ticket};
 use madake_world::bundles::{Bundles, Loaded};
 use madake_world::directory::ObjectId;
-use madake_world::environment::{Action, Addition, ObjectInfo, Source};
+use madake_world::environment::{Action, Addition, ObjectInfo, Source, Tenure};
 use madake_world::{
     Motion, Part, PeerId, Pose, link::Link, models::Unit, scene::Scene, viewer::Outlook,
 };
@@ -311,7 +311,7 @@ impl TryFrom<Add> for Addition {
             name: add.name.into(),
             source,
             pose: add.position.map(Pose::at).into(),
-            is_personal: false,
+            tenure: Tenure::Shared,
         })
     }
 }

@@ -3,6 +3,7 @@
 use crate::{Control, reports::length};
 use madake_module::{Result, abi::RSome};
 use madake_world::asa::{Asa, Path};
+use madake_world::counters::Counters;
 use madake_world::{PeerId, channels::Peer, environment::ObjectInfo, transport::Transport};
 use serde_json::{Value, json};
 
@@ -69,7 +70,17 @@ impl Control {
             "actions_per_second": ours,
             "peers": Value::from_iter(peers.iter().zip(&paths).map(describe_peer)),
             "drift": Value::from_iter(moving.map(describe_drift)),
+            "counters": self.counters(),
         }))
+    }
+
+    /// By module.
+    fn counters(&self) -> Value {
+        let counters = self.host.modules().into_iter().filter_map(|module| {
+            let counts = self.host.service_of::<Counters>(module.id).ok()?.counts().ok()?;
+            Some((module.name, Value::from_iter(counts.into_iter().map(|it| (it.name, it.value)))))
+        });
+        counters.collect()
     }
 }
 

@@ -1,8 +1,8 @@
-//! The files that a model refers to: buffers, materials and textures.
+//! The files that a model refers to: buffers, materials, textures, other worlds and modules.
 
 use madake_module::Result;
 use madake_module::abi::{RArc, RString, RVec};
-use madake_world::{bundles::Files, models::Texture};
+use madake_world::{bundles::Files, models::Inhabitant, models::Texture};
 use std::collections::HashMap;
 
 pub(crate) struct Folder<'a> {
@@ -13,13 +13,14 @@ pub(crate) struct Folder<'a> {
     /// What has been read, the model first.
     pub(crate) paths: RVec<RString>,
     pub(crate) warnings: Vec<String>,
+    pub(crate) inhabitants: RVec<Inhabitant>,
 }
 
 impl<'a> Folder<'a> {
     pub(crate) fn of(files: &'a Files, model: &'a str) -> Self {
         let prefix = model.trim_end_matches(|c| c != '/');
-        let (textures, warnings) = Default::default();
-        Self { files, prefix, textures, paths: vec![model.into()].into(), warnings }
+        let (textures, warnings, inhabitants) = Default::default();
+        Self { files, prefix, textures, paths: vec![model.into()].into(), warnings, inhabitants }
     }
 
     /// A file that may have one of `extensions` and no other, because any bytes would pass for it.
@@ -34,15 +35,24 @@ impl<'a> Folder<'a> {
         self.read(reference)
     }
 
+    /// The model's own name.
+    pub(crate) fn model(&self) -> &str {
+        &self.paths[0][self.prefix.len()..]
+    }
+
     /// Whatever a model refers to gets published with it, so it may not reach out of its folder,
     /// or into a hidden one.
     /// A path that does, as exporters often write, is taken to mean a file beside the model.
-    fn read(&mut self, reference: &str) -> Result<RVec<u8>> {
+    pub(crate) fn locate(&self, reference: &str) -> RString {
         let mut steps: Vec<_> = reference.split(['/', '\\']).filter(|step| *step != ".").collect();
         if steps.iter().any(|step| step.is_empty() || step.starts_with('.') || step.contains(':')) {
             steps.drain(..steps.len() - 1);
         }
-        let path = RString::from(format!("{}{}", self.prefix, steps.join("/")));
+        format!("{}{}", self.prefix, steps.join("/")).into()
+    }
+
+    fn read(&mut self, reference: &str) -> Result<RVec<u8>> {
+        let path = self.locate(reference);
         let bytes = self.files.read(&path).map_err(|why| {
             format!("it needs {reference:?} ({why}); put that file in the model's folder")
         })?;

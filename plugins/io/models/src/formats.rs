@@ -4,6 +4,7 @@ mod gltf;
 mod obj;
 mod ply;
 mod stl;
+mod vrml;
 
 use crate::{folder::Folder, surface};
 use madake_module::{Result, catch_panic};
@@ -11,6 +12,7 @@ use madake_world::{bundles::Files, models::Model};
 
 const MILLIMETRE: f64 = 0.001;
 const METRE: f64 = 1.0;
+const ENDINGS: &str = ".stl, .obj, .ply, .gltf, .glb, .wrl or .wrz";
 
 pub(crate) fn read(files: &Files, path: &str) -> Result<Model> {
     // The parsers are others' code, and not all of them check what they index.
@@ -19,23 +21,29 @@ pub(crate) fn read(files: &Files, path: &str) -> Result<Model> {
 }
 
 fn read_unguarded(files: &Files, path: &str) -> Result<Model> {
-    let extension = path.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
-    let (parse, usual_scale): (fn(_, &mut Folder) -> _, _) =
-        match extension.as_str() {
-            "stl" => (|bytes, _| stl::parse(bytes), MILLIMETRE),
-            "obj" => (obj::parse, MILLIMETRE),
-            "ply" => (ply::parse, MILLIMETRE),
-            "gltf" | "glb" => (gltf::parse, METRE),
-            _ => return Err(
-                "its name must end in .stl, .obj, .ply, .gltf or .glb; export it as one of those"
-                    .into(),
-            ),
-        };
+    let name = path.to_ascii_lowercase().replace(".wrl.gz", ".wrz");
+    let extension = name.rsplit('.').next().unwrap_or_default();
+    let (parse, usual_scale): (fn(_, &mut Folder) -> _, _) = match extension {
+        "stl" => (|bytes, _| stl::parse(bytes), MILLIMETRE),
+        "obj" => (obj::parse, MILLIMETRE),
+        "ply" => (ply::parse, MILLIMETRE),
+        "gltf" | "glb" => (gltf::parse, METRE),
+        "wrl" | "wrz" | "vrml" => (vrml::parse, METRE),
+        _ => {
+            return Err(format!("its name must end in {ENDINGS}; export it as one of those").into());
+        }
+    };
     let mut folder = Folder::of(files, path);
     let surfaces = parse(Vec::from(files.read(path)?), &mut folder)?;
     let (meshes, [min, max]) = surface::finish(surfaces, &mut folder.warnings)?;
-    let warnings = folder.warnings.iter().map(|text| format!("{path}: {text}").into()).collect();
-    Ok(Model { meshes, min, max, usual_scale, paths: folder.paths, warnings })
+    let Folder { paths, warnings, inhabitants, .. } = folder;
+    if meshes.is_empty() && inhabitants.is_empty() {
+        let losses = String::from_iter(warnings.iter().take(3).map(|it| format!(" ({it})")));
+        let advice = "export it whole, as a surface and not as points";
+        return Err(format!("it has no triangles{losses}; {advice}").into());
+    }
+    let warnings = warnings.iter().map(|text| format!("{path}: {text}").into()).collect();
+    Ok(Model { meshes, inhabitants, min, max, usual_scale, paths, warnings })
 }
 
 /// The error for a file that breaks its format.

@@ -3,6 +3,7 @@
 mod command;
 mod folder;
 mod formats;
+mod inhabitants;
 mod normals;
 mod surface;
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use crate::{formats::damaged, normals};
 use madake_module::{Error, Result, abi::RVec};
 use madake_world::models::{Displacement, Material, Mesh, Vertex};
-use nalgebra::Vector3;
+use nalgebra::{Matrix3, Matrix4, Point3, Vector3};
 
 pub(crate) const MAX_TRIANGLES: usize = 50_000_000;
 
@@ -39,7 +39,7 @@ pub(crate) fn finish(
     }
     surfaces.retain(|surface| !surface.triangles.is_empty());
     if surfaces.is_empty() {
-        return Err("it has no triangles; export it whole, as a surface and not as points".into());
+        return Ok(Default::default());
     }
     let (mut min, mut max) = ([f64::INFINITY; 3], [f64::NEG_INFINITY; 3]);
     for Surface { positions, triangles, .. } in &surfaces {
@@ -54,6 +54,38 @@ pub(crate) fn finish(
 }
 
 impl Surface {
+    pub(crate) fn place(&mut self, transform: &Matrix4<f64>) {
+        let linear = transform.fixed_view::<3, 3>(0, 0).into_owned();
+        let for_normals = linear.try_inverse().unwrap_or(Matrix3::zeros()).transpose();
+        for position in &mut self.positions {
+            *position = transform.transform_point(&Point3::from(*position)).into();
+        }
+        for normal in &mut self.normals {
+            *normal = (for_normals * Vector3::from(normal.map(f64::from)))
+                .normalize()
+                .cast::<f32>()
+                .into();
+        }
+        let turn_normals = (for_normals * linear.determinant().abs().cbrt()).cast::<f32>();
+        for Displacement { position, normal } in self.targets.iter_mut().flatten() {
+            *position = (linear.cast::<f32>() * Vector3::from(*position)).into();
+            *normal = (turn_normals * Vector3::from(*normal)).into();
+        }
+        if linear.determinant() < 0.0 {
+            self.triangles.iter_mut().for_each(|triangle| triangle.swap(1, 2));
+        }
+    }
+
+    /// Both must have the same of normals, texture coordinates and colours, and no targets.
+    pub(crate) fn append(&mut self, other: Self) {
+        let first = self.positions.len() as u32;
+        self.triangles.extend(other.triangles.iter().map(|it| it.map(|index| first + index)));
+        self.positions.extend(other.positions);
+        self.normals.extend(other.normals);
+        self.uvs.extend(other.uvs);
+        self.colours.extend(other.colours);
+    }
+
     /// Checks the indices, and returns how many triangles had to go.
     fn drop_unplaced(&mut self) -> Result<usize> {
         if self.triangles.as_flattened().iter().any(|index| *index as usize >= self.positions.len())

@@ -3,7 +3,8 @@
 use crate::formats;
 use base64::Engine;
 use madake_module::Result;
-use madake_world::{bundles::Files, models::Model};
+use madake_world::bundles::Files;
+use madake_world::models::{Inhabitant, Model};
 use std::collections::HashMap;
 
 const TRIANGLE: [[f32; 3]; 3] = [[0.0, 0.0, 0.0], [2.0, 0.0, 0.0], [0.0, 4.0, 0.0]];
@@ -11,7 +12,7 @@ const FACET: &str =
     "facet normal 0 0 1\nouter loop\nvertex 0 0 0\nvertex 2 0 0\nvertex 0 4 0\nendloop\nendfacet\n";
 
 /// Reads the first of the files.
-fn read(files: &[(&str, &[u8])]) -> Result<Model> {
+pub(crate) fn read(files: &[(&str, &[u8])]) -> Result<Model> {
     let all: HashMap<_, _> =
         files.iter().map(|(path, bytes)| (path.to_string(), bytes.to_vec())).collect();
     let folder = Files::new(move |path| all.get(path).cloned().ok_or("no such file".into()));
@@ -50,7 +51,7 @@ fn embedded_gltf(nodes: &str) -> Vec<u8> {
     gltf(&format!("data:application/octet-stream;base64,{encoded}"), nodes)
 }
 
-fn red_png() -> Vec<u8> {
+pub(crate) fn red_png() -> Vec<u8> {
     let mut png = std::io::Cursor::new(Vec::new());
     let image = image::RgbImage::from_pixel(2, 1, image::Rgb([255, 0, 0]));
     image.write_to(&mut png, image::ImageFormat::Png).unwrap();
@@ -142,6 +143,23 @@ fn gltf_applies_its_transforms_and_refuses_a_loop_of_nodes() {
 
     let error = read(&[("loop.gltf", &embedded_gltf(r#"[{"children":[0]}]"#))]).unwrap_err();
     assert!(error.to_string().contains("contain each other"));
+}
+
+#[test]
+fn a_gltf_node_names_a_module_in_its_extras() {
+    let nodes = |config: &str| {
+        let extras = format!(r#"{{"madake_module":"drone.bar","madake_config":{config}}}"#);
+        let node =
+            format!(r#"{{"name":"scout","mesh":0,"translation":[1,2,3],"extras":{extras}}}"#);
+        embedded_gltf(&format!(r#"[{{"mesh":0,"children":[1],"extras":7}},{node}]"#))
+    };
+    for config in [r#"{"size":2}"#, r#""{\"size\":2}""#] {
+        let model = read(&[("a.gltf", &nodes(config))]).unwrap();
+        let Inhabitant { name, source, config, pose } = &model.inhabitants[0];
+        assert_eq!([name, source, config], ["scout", "drone.bar", r#"{"size":2}"#]);
+        assert_eq!((model.triangles(), pose.position), (1, [1.0, 2.0, 3.0]));
+    }
+    assert!(read(&[("a.gltf", &nodes("[]"))]).unwrap_err().to_string().contains("node 1"));
 }
 
 #[test]

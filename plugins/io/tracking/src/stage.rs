@@ -5,7 +5,7 @@ use madake_module::abi::RSome;
 use madake_module::{Host, Reply, Result};
 use madake_world::channels::{Channels, Peer};
 use madake_world::directory::{Directory, Grip, ObjectId};
-use madake_world::environment::{Action, Addition, Environment, Handle, Source};
+use madake_world::environment::{Action, Addition, Environment, Handle, Source, Tenure};
 use madake_world::scene::{PieceId, Scene, Shape};
 use madake_world::{Motion, Part, Pose};
 use serde_json::json;
@@ -89,7 +89,7 @@ impl Stage {
             name: format!("{:.80}'s {tool:.40}", self.me.name.as_str()).into(),
             source: Source::Module("madake/rigid".into(), config.to_string().into()),
             pose: RSome(pose),
-            is_personal: true,
+            tenure: Tenure::Personal,
         };
         self.environment.add(addition, reply)
     }

@@ -6,7 +6,7 @@ use crate::roster::{self, MARKS};
 use crate::scenery::Hit;
 use madake_module::abi::RNone;
 use madake_module::{Host, NodeId, Result, Ticket};
-use madake_world::environment::{Action, Addition, Environment, ObjectInfo, Source};
+use madake_world::environment::{Action, Addition, Environment, ObjectInfo, Source, Tenure};
 use madake_world::tracking::{Calibration, Duty, Tracking};
 use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, link::Link};
 use nalgebra::Vector3;
@@ -158,8 +158,10 @@ impl Errands {
             }
         };
         let (reply, ticket) = host.ticket(self.node);
-        environment
-            .add(Addition { name: name.into(), source, pose: RNone, is_personal: false }, reply)?;
+        environment.add(
+            Addition { name: name.into(), source, pose: RNone, tenure: Tenure::Shared },
+            reply,
+        )?;
         self.await_end(ticket, news);
         Ok(())
     }

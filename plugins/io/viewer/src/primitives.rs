@@ -49,8 +49,9 @@ impl Builder {
         let Self { vertices, triangles, targets } = self;
         let meshes = vec![Mesh { vertices, triangles, material, targets }].into();
         // A figure measures itself; only a file's own bounds matter.
-        let (min, max, paths, warnings) = Default::default();
-        Figure::new(RArc::new(Model { meshes, min, max, usual_scale: 1.0, paths, warnings }))
+        let (inhabitants, min, max, paths, warnings) = Default::default();
+        let model = Model { meshes, inhabitants, min, max, usual_scale: 1.0, paths, warnings };
+        Figure::new(RArc::new(model))
     }
 }
 

@@ -16,6 +16,7 @@ pub(crate) struct Config {
     /// Metres to one of the models' units.
     scale: Option<f64>,
     colour: Option<Colour>,
+    pub(crate) label: Option<String>,
     #[serde(default)]
     parts: Vec<Limb>,
     #[serde(default)]

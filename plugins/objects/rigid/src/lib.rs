@@ -141,6 +141,7 @@ impl Object for Rigid {
                 thinning: Thinning::default(),
             });
         }
+        config.label.iter().for_each(|label| context.set_label(Part::BODY, label));
         Ok(Self { links, convergence: config.reckoning.convergence(), is_held: false })
     }
 

@@ -8,7 +8,7 @@ use madake_object::records::{self, Effect, Event};
 use madake_object::service::{Objects, Progress};
 use madake_world::bundles::{Files, Loaded, Reference};
 use madake_world::directory::{Description, ObjectId};
-use madake_world::environment::{Addition, Condition, Source};
+use madake_world::environment::{Addition, Condition, Source, Tenure};
 use madake_world::models::{Model, Models};
 use madake_world::{PeerId, Pose};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -39,6 +39,7 @@ struct Pending {
     pose: Option<Pose>,
     belongs_to: Option<PeerId>,
     is_avatar: bool,
+    foreign_id: Option<RString>,
     step: Step,
 }
 
@@ -54,8 +55,8 @@ impl Additions {
         addition: Addition,
         reply: Reply<ObjectId>,
     ) -> Result<()> {
-        let Addition { name, source, pose, is_personal } = addition;
-        if !is_personal && stage.names.find(&name).is_some() {
+        let Addition { name, source, pose, tenure } = addition;
+        if tenure == Tenure::Shared && stage.names.find(&name).is_some() {
             return Err(
                 format!("there is an object named {name:?} already; choose another name").into()
             );
@@ -65,6 +66,9 @@ impl Additions {
                 stage.request(|reply| stage.bundles.import(source.as_rstr(), reply))?,
                 config,
             ),
+            Source::Announced(module, config) => {
+                Step::Importing(stage.request(|reply| stage.bundles.load(module, reply))?, config)
+            }
             Source::Model(path, scale) => {
                 let (files, path) = Files::around(Path::new(path.as_str()));
                 let models: Models = stage.host.service()?;
@@ -72,9 +76,10 @@ impl Additions {
                 Step::Reading(stage.request(read)?, files, scale.into())
             }
         };
-        let belongs_to = is_personal.then_some(stage.me.id);
+        let (pose, belongs_to) = (pose.into(), (tenure != Tenure::Shared).then_some(stage.me.id));
+        let foreign_id = if let Tenure::Foreign(id) = tenure { Some(id) } else { None };
         self.pending
-            .push((Pending { pose: pose.into(), belongs_to, ..Pending::new(name, step) }, reply));
+            .push((Pending { pose, belongs_to, foreign_id, ..Pending::new(name, step) }, reply));
         Ok(())
     }
 
@@ -119,7 +124,7 @@ impl Additions {
 
 impl Pending {
     fn new(name: RString, step: Step) -> Self {
-        Self { name, pose: None, belongs_to: None, is_avatar: false, step }
+        Self { name, pose: None, belongs_to: None, is_avatar: false, foreign_id: None, step }
     }
 
     fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<ControlFlow<ObjectId>> {
@@ -174,6 +179,14 @@ impl Pending {
         files: &Files,
         scale: Option<f64>,
     ) -> Result<Step> {
+        if !model.inhabitants.is_empty() {
+            let advice = "`madake host` installs those, and `add` takes each by itself";
+            let text = format!("the modules that {} names are left out; {advice}", model.paths[0]);
+            if model.meshes.is_empty() {
+                return Err(text.into());
+            }
+            stage.host.warn(text);
+        }
         let scale = scale.unwrap_or(model.usual_scale);
         let config =
             serde_json::json!({ "model": model.paths.first(), "scale": scale }).to_string();
@@ -191,6 +204,7 @@ impl Pending {
             pose: self.pose.unwrap_or(usual_pose),
             belongs_to: self.belongs_to.into(),
             is_avatar: self.is_avatar,
+            foreign_id: self.foreign_id.clone().into(),
             ..Description::new(&self.name, module)
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::{actor::Actor, shelf::Shelf, stage::Stage, traffic::Head};
 use indexmap::IndexMap;
-use madake_module::abi::RVec;
+use madake_module::abi::{RSome, RVec};
 use madake_module::{Reply, Result, Time};
 use madake_object::{Input, service::Objects};
 use madake_world::bundles::{Archive, Loaded, Reference};
@@ -222,16 +222,20 @@ impl Cast {
         if let Some(handle) = self.handle(id) {
             return self.act_by_handle(stage, id, handle, action);
         }
-        let grip = stage.directory.ownership(id)?.grip_of(stage.me.id);
+        let ownership = stage.directory.ownership(id)?;
+        let grip = ownership.grip_of(stage.me.id);
         let is_in_hand = grip != Grip::None;
+        let is_claim_good = match grip {
+            Grip::Firm => stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME,
+            // Nobody can contest what belongs to us.
+            Grip::None => self.belongings.contains(&id) && ownership.owner == RSome(stage.me.id),
+            Grip::Stale => false,
+        };
         let input = match action {
             Action::Grab(part, point) => {
                 stage.directory.claim(id, Grip::Firm).map(|()| Input::Touch { part, point })
             }
-            Action::Move(part, motion)
-                if grip == Grip::Firm
-                    && stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME =>
-            {
+            Action::Move(part, motion) if is_claim_good => {
                 return self.input(stage, id, movement(part, motion));
             }
             Action::Move(part, motion) => stage

@@ -33,11 +33,10 @@ impl Presenter {
     pub(crate) fn clear(&mut self, stage: &Stage, of: &Description, pose: Pose) -> Result<()> {
         *self = Self::new(self.id);
         stage.scene.change(self.id, Part::BODY, Change::Remove)?;
-        stage.scene.change(
-            self.id,
-            Part::BODY,
-            Change::Identity(of.name.clone(), of.avatar_of(), of.belongs_to.is_some()),
-        )?;
+        // What a bridge brings is part of the world.
+        let is_personal = of.belongs_to.is_some() && of.foreign_id.is_none();
+        let identity = Change::Identity(of.name.clone(), of.avatar_of(), is_personal);
+        stage.scene.change(self.id, Part::BODY, identity)?;
         stage.scene.change(self.id, Part::BODY, Change::Motion(Motion::still(pose)))
     }
 

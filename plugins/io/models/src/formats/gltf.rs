@@ -6,7 +6,8 @@ use gltf::{Gltf, buffer, image, material::AlphaMode, mesh::Mode};
 use madake_module::Result;
 use madake_world::MAX_WEIGHTS;
 use madake_world::models::{Displacement, Material};
-use nalgebra::{Matrix3, Matrix4, Point3, Vector3};
+use nalgebra::{Matrix4, Vector3};
+use serde_json::{Map, Value};
 
 const BUFFERS: &[&str] = &[".bin", ".glbin", ".glbuf"];
 const IMAGES: &[&str] = &[".png", ".jpg", ".jpeg"];
@@ -36,6 +37,10 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
             return Err(damaged("its nodes contain each other, or one has two parents"));
         }
         let transform = parent * Matrix4::from(node.transform().matrix()).cast::<f64>();
+        if let Some((source, config)) = module_of(&node)? {
+            folder.settle(node.name().unwrap_or_default(), &source, config, &transform)?;
+            continue;
+        }
         to_visit.extend(node.children().map(|child| (child, transform)));
         for primitive in node.mesh().iter().flat_map(gltf::Mesh::primitives) {
             let accessors = primitive.attributes().map(|(_, it)| it).chain(primitive.indices());
@@ -47,10 +52,7 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
             let weights = node.weights().or(node.mesh().and_then(|mesh| mesh.weights()));
             morph(&mut surface, &primitive, &buffers, weights.unwrap_or_default());
             // A skinned mesh is already where its joints put it at rest.
-            place(
-                &mut surface,
-                &if node.skin().is_some() { Matrix4::identity() } else { transform },
-            );
+            surface.place(&if node.skin().is_some() { Matrix4::identity() } else { transform });
             surfaces.push(surface);
         }
     }
@@ -68,6 +70,27 @@ fn open(bytes: &[u8]) -> Result<Gltf> {
     let mut json = unchecked.document.into_json();
     json.extensions_required.clear();
     Ok(Gltf { document: gltf::Document::from_json(json).map_err(damaged)?, blob: unchecked.blob })
+}
+
+/// The source and the config that a node's `extras` give.
+fn module_of(node: &gltf::Node) -> Result<Option<(String, Map<String, Value>)>> {
+    let extras = node.extras().as_ref().and_then(|it| serde_json::from_str(it.get()).ok());
+    let extras: Value = extras.unwrap_or_default();
+    let config = match &extras["madake_config"] {
+        Value::Null => Ok(Map::new()),
+        // Modellers' custom properties are flat.
+        Value::String(text) => serde_json::from_str(text),
+        config => serde_json::from_value(config.clone()),
+    };
+    match (&extras["madake_module"], config) {
+        (Value::Null, _) => Ok(None),
+        (Value::String(source), Ok(config)) => Ok(Some((source.clone(), config))),
+        _ => Err(format!(
+            "in the extras of node {}, madake_module must be a URL and madake_config an object",
+            node.index()
+        )
+        .into()),
+    }
 }
 
 fn read_uri(uri: &str, extensions: &[&str], folder: &mut Folder) -> Result<Vec<u8>> {
@@ -193,24 +216,4 @@ fn material<'a>(
     let [texture, finish, relief] = maps.map(|map| map.and_then(&mut read).into());
     let (colour, see_through) = (Some(colour).into(), material.alpha_mode() != AlphaMode::Opaque);
     (Material { colour, texture, finish, relief, roughness, metallic, see_through }, picture)
-}
-
-fn place(surface: &mut Surface, transform: &Matrix4<f64>) {
-    let linear = transform.fixed_view::<3, 3>(0, 0).into_owned();
-    let for_normals = linear.try_inverse().unwrap_or(Matrix3::zeros()).transpose();
-    for position in &mut surface.positions {
-        *position = transform.transform_point(&Point3::from(*position)).into();
-    }
-    for normal in &mut surface.normals {
-        *normal =
-            (for_normals * Vector3::from(normal.map(f64::from))).normalize().cast::<f32>().into();
-    }
-    let turn_normals = (for_normals * linear.determinant().abs().cbrt()).cast::<f32>();
-    for Displacement { position, normal } in surface.targets.iter_mut().flatten() {
-        *position = (linear.cast::<f32>() * Vector3::from(*position)).into();
-        *normal = (turn_normals * Vector3::from(*normal)).into();
-    }
-    if linear.determinant() < 0.0 {
-        surface.triangles.iter_mut().for_each(|triangle| triangle.swap(1, 2));
-    }
 }

@@ -4,7 +4,7 @@ use crate::simulator::{Machine, MachineId, Simulator};
 use madake_module::abi::RNone;
 use madake_module::{Reply, Result, Ticket, Waker};
 use madake_world::directory::ObjectId;
-use madake_world::environment::{Action, Addition, ObjectInfo, Source};
+use madake_world::environment::{Action, Addition, ObjectInfo, Source, Tenure};
 use madake_world::{Fidelity, Motion, Part, Pose};
 use std::collections::BTreeMap;
 
@@ -156,7 +156,7 @@ impl Users {
             name: name.into(),
             source: Source::Module("madake/rigid".into(), "{}".into()),
             pose: RNone,
-            is_personal: false,
+            tenure: Tenure::Shared,
         };
         let ticket =
             simulator.on(user, |it| request(|reply| it.environment()?.add(addition, reply)))?;

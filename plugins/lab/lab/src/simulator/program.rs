@@ -97,6 +97,10 @@ impl BundlesProvider for Program {
         Err(NO_FILES.into())
     }
 
+    fn expose(&mut self, _: Reference, _: Reply<Reference>) -> Result<()> {
+        Err(NO_FILES.into())
+    }
+
     fn standings(&mut self) -> Result<RVec<madake_world::bundles::Standing>> {
         Ok(RVec::new())
     }

@@ -1,0 +1,125 @@
+//! The session that `host` makes of model files. They keep their common frame.
+
+use crate::runtime::{Runtime, Shared};
+use crate::{project, services::bundles};
+use anyhow::{Context, Result, ensure};
+use madake_registry::{Content, Draft, Fetched, Link};
+use madake_signing::{Dependency, ListedObject};
+use madake_world::bundles::Files;
+use madake_world::models::{Inhabitant, Model, Models, Unit};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
+use std::path::{Path, PathBuf};
+
+pub(crate) struct Exhibition {
+    draft: Draft,
+    /// With their models' paths, and the metres to a unit there.
+    inhabitants: Vec<(Inhabitant, PathBuf, f64)>,
+}
+
+fn stem(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    Path::new(name.trim_end_matches(".gz")).file_stem().unwrap_or_default().display().to_string()
+}
+
+impl Exhibition {
+    pub(crate) fn of(runtime: &mut Runtime, paths: &[PathBuf], unit: Option<Unit>) -> Result<Self> {
+        let provider = runtime.load_standard("madake/models")?;
+        let models: Models = runtime.host.service_of(provider)?;
+        let mut this =
+            Self { draft: bundles::draft_titled(&stem(&paths[0])), inhabitants: Vec::new() };
+        project::make_session(&mut this.draft.manifest)?;
+        for (number, path) in (1..).zip(paths) {
+            let (files, file) = Files::around(path);
+            let model =
+                runtime.wait_for(|reply| models.read(files, file.as_str().into(), reply))?;
+            model.warnings.iter().for_each(|warning| runtime.shared.terminal.warn(warning));
+            let scale = unit.map_or(model.usual_scale, |unit| unit.metres);
+            if !model.meshes.is_empty() {
+                this.add_rigid(number, path, &model, scale)?;
+            }
+            this.inhabitants
+                .extend(model.inhabitants.iter().map(|it| (it.clone(), path.clone(), scale)));
+        }
+        Ok(this)
+    }
+
+    /// Its files go in the folder of that number.
+    fn add_rigid(&mut self, number: u32, path: &Path, model: &Model, scale: f64) -> Result<()> {
+        for file in &model.paths {
+            let content = Content::File(path.with_file_name(file.as_str()));
+            self.draft.add_file(&format!("{number}/{file}"), content)?;
+        }
+        self.draft.manifest.objects.push(ListedObject {
+            folder: Some(number.to_string()),
+            position: model.centre().map(|coordinate| coordinate * scale),
+            config: toml::Table::from_iter([
+                ("model".into(), model.paths[0].as_str().into()),
+                ("scale".into(), scale.into()),
+            ]),
+            ..ListedObject::new(&stem(path), "madake/rigid".parse()?)
+        });
+        Ok(())
+    }
+
+    /// The modules that the models name are fetched and pinned here, and approved like any object's.
+    pub(crate) fn pack(mut self, shared: &Shared) -> Result<Fetched> {
+        let mut patterns = HashMap::new();
+        for (Inhabitant { name, source, config, pose }, model, scale) in self.inhabitants {
+            let context = || format!("{} names the module {source:?}", model.display());
+            let pattern = match patterns.entry((source.clone(), model.clone())) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let pinned =
+                        link(&source, &model).and_then(|it| pin(it, &mut self.draft, shared));
+                    new.insert(pinned.with_context(context)?)
+                }
+            };
+            self.draft.manifest.objects.push(ListedObject {
+                name: if name.is_empty() { pattern.name.clone() } else { name.into() },
+                position: pose.position.map(|coordinate| coordinate * scale),
+                rotation: Some(pose.rotation),
+                config: serde_json::from_str(&config).with_context(context)?,
+                ..pattern.clone()
+            });
+        }
+        let manifest = &mut self.draft.manifest;
+        number_namesakes(&mut manifest.objects);
+        let names = Vec::from_iter(manifest.objects.iter().take(20).map(|it| it.name.as_str()));
+        manifest.module.description = format!("A session with {}", names.join(", "));
+        bundles::pack(shared, &self.draft)
+    }
+}
+
+fn link(source: &str, model: &Path) -> Result<Link> {
+    let file = || Link::typed(&model.with_file_name(source).to_string_lossy());
+    Ok(if source.contains("://") { source.parse() } else { file() }?)
+}
+
+/// An object of the module at `link`, for `session`, which encloses it if it is a local file.
+fn pin(link: Link, session: &mut Draft, shared: &Shared) -> Result<ListedObject> {
+    let (home, Link { url, digest, .. }) = (&shared.loader.home, link);
+    let Fetched { bundle, .. } = home.resolve(None, &home.trust()?, |it| it.fetch(&url, digest))?;
+    let (name, digest) = (bundle.signed().name(), Some(bundle.signed().digest()));
+    ensure!(bundle.signed().manifest().is_object(), "{name} is no object module; name one that is");
+
+    let from = Some(Dependency { url: Some(url.to_string()), digest, ..Dependency::default() });
+    let alone = vec![ListedObject { from, ..ListedObject::new(name.short(), name.clone()) }];
+    let others = std::mem::replace(&mut session.manifest.objects, alone);
+    project::pin(session, &url, home)?;
+    let mut object = std::mem::replace(&mut session.manifest.objects, others).remove(0);
+    // The others need not know our folders.
+    object.from.take_if(|_| url.scheme() == "file");
+    Ok(object)
+}
+
+/// The second `jaw` becomes `jaw-2`.
+fn number_namesakes(objects: &mut [ListedObject]) {
+    let (mut taken, mut counts) = (HashSet::new(), HashMap::new());
+    for object in objects {
+        let (stem, count) = (object.name.clone(), counts.entry(object.name.clone()).or_insert(1));
+        while !taken.insert(object.name.clone()) {
+            *count += 1;
+            object.name = format!("{stem}-{count}");
+        }
+    }
+}

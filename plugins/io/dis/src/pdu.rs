@@ -1,0 +1,300 @@
+//! From datagrams to what the bridge needs of them, and back.
+
+use crate::track::{self, Track};
+use crate::{kind::Kind, settings::Exercise};
+use bytes::BytesMut;
+use dis_rs::data::model::Data;
+use dis_rs::entity_state::model::{EntityAppearance, EntityMarking, EntityState};
+use dis_rs::enumerations::PduType;
+use dis_rs::model::{EntityId, EntityType, Pdu, PduBody, PduHeader, VariableDatum};
+use madake_module::Time;
+use madake_world::Motion;
+
+const HEADER: usize = 12;
+const MAX_LENGTH: usize = 8192;
+/// Of a Data PDU, around its one datum.
+const DATA_OVERHEAD: usize = 48;
+const MARKING: usize = 11;
+/// The variable datum that makes a Data PDU a Dynamic Protocol PDU.
+const DYNAMIC_PROTOCOL: u32 = u32::from_be_bytes(*b"MADK");
+const EVERYONE: u16 = 0xffff;
+const FROZEN: u32 = 1 << 21;
+const DEACTIVATED: u32 = 1 << 23;
+/// A timestamp goes round once in so many nanoseconds.
+const HOUR: i128 = 3_600_000_000_000;
+
+/// A simulator: its site and application.
+pub(crate) type Address = [u16; 2];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Id(pub(crate) Address, pub(crate) u16);
+
+impl std::fmt::Display for Id {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self([site, application], entity) = self;
+        write!(f, "{site}:{application}:{entity}")
+    }
+}
+
+impl From<EntityId> for Id {
+    fn from(EntityId { simulation_address: it, entity_id }: EntityId) -> Self {
+        Self([it.site_id, it.application_id], entity_id)
+    }
+}
+
+impl From<Id> for EntityId {
+    fn from(Id([site, application], entity): Id) -> Self {
+        Self::new(site, application, entity)
+    }
+}
+
+/// What an entity is, in the standard's numbers.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Identity {
+    pub(crate) marking: String,
+    pub(crate) kind: u8,
+    pub(crate) domain: u8,
+    pub(crate) force: u8,
+}
+
+/// A fraction of an hour, on its sender's clock.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stamp(u32);
+
+impl Stamp {
+    /// Whether the network has swapped the two. Further back, the sender has started again.
+    pub(crate) fn is_just_before(self, other: Self) -> bool {
+        (1..u32::MAX / 3600).contains(&other.0.wrapping_sub(self.0))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Report {
+    pub(crate) identity: Identity,
+    pub(crate) track: Track,
+    pub(crate) stamp: Stamp,
+}
+
+#[derive(Debug)]
+pub(crate) enum News {
+    State(Box<Report>),
+    Gone,
+    Protocol(Kind),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Skip {
+    OtherVersion,
+    OtherExercise,
+    OtherType,
+    Malformed,
+}
+
+impl Exercise {
+    pub(crate) fn read(&self, mut datagram: &[u8], now: Time) -> Vec<Result<(Id, News), Skip>> {
+        let mut all = Vec::new();
+        loop {
+            let Some(pdu) = take_pdu(&mut datagram) else {
+                all.push(Err(Skip::Malformed));
+                return all;
+            };
+            all.push(self.decode(pdu, now));
+            // Version 7 pads between PDUs, and none starts with a zero.
+            datagram = &datagram[datagram.iter().take_while(|byte| **byte == 0).count()..];
+            if datagram.is_empty() {
+                return all;
+            }
+        }
+    }
+
+    fn decode(&self, pdu: &[u8], now: Time) -> Result<(Id, News), Skip> {
+        match (pdu[0], pdu[1], pdu[2].into()) {
+            (..6, ..) => return Err(Skip::OtherVersion),
+            (_, exercise, _) if exercise != self.number => return Err(Skip::OtherExercise),
+            (.., PduType::EntityState | PduType::Data) => {}
+            _ => return Err(Skip::OtherType),
+        }
+        let parsed = dis_rs::parse(pdu).ok().and_then(|pdus| pdus.into_iter().next());
+        let Pdu { header, body } = parsed.ok_or(Skip::Malformed)?;
+        match body {
+            PduBody::EntityState(state) => {
+                let news = self.news(&state, Stamp(header.timestamp.into()), now);
+                Ok((state.entity_id.into(), news.ok_or(Skip::Malformed)?))
+            }
+            PduBody::Data(data) => {
+                let mut datums = data.variable_datum_records.iter();
+                let ours = datums.find(|it| u32::from(it.datum_id) == DYNAMIC_PROTOCOL);
+                let kind = Kind::decode(&ours.ok_or(Skip::OtherType)?.datum_value);
+                Ok((data.originating_id.into(), News::Protocol(kind.ok_or(Skip::Malformed)?)))
+            }
+            _ => Err(Skip::OtherType),
+        }
+    }
+
+    fn news(&self, state: &EntityState, stamp: Stamp, now: Time) -> Option<News> {
+        let appearance = u32::from(&state.entity_appearance);
+        if appearance & DEACTIVATED != 0 {
+            return Some(News::Gone);
+        }
+        let track = Track::of(state, appearance & FROZEN != 0, &self.origin, now)?;
+        let marking = state.entity_marking.marking_string.split(char::is_control).next()?.trim();
+        let identity = Identity {
+            marking: if marking.is_empty() {
+                Id::from(state.entity_id).to_string()
+            } else {
+                marking.into()
+            },
+            kind: state.entity_type.kind.into(),
+            domain: state.entity_type.domain.into(),
+            force: state.force_id.into(),
+        };
+        Some(News::State(Box::new(Report { identity, track, stamp })))
+    }
+
+    /// `motion` is a [`track::tangent`].
+    pub(crate) fn state(
+        &self,
+        id: Id,
+        identity: &Identity,
+        motion: &Motion,
+        is_last: bool,
+    ) -> BytesMut {
+        let ascii = |letter: char| if (' '..='~').contains(&letter) { letter } else { '?' };
+        // The library would pad it with spaces, and the standard asks for zeros.
+        let marking =
+            identity.marking.chars().map(ascii).chain(std::iter::repeat('\0')).take(MARKING);
+        let (kind, domain) = (identity.kind.into(), identity.domain.into());
+        let entity_type = EntityType { kind, domain, ..EntityType::default() };
+        let state = EntityState {
+            entity_id: id.into(),
+            force_id: identity.force.into(),
+            entity_type,
+            alternative_entity_type: entity_type,
+            entity_appearance: EntityAppearance::Unspecified(
+                (u32::from(is_last) * DEACTIVATED).to_be_bytes(),
+            ),
+            entity_marking: EntityMarking::new_ascii(String::from_iter(marking)),
+            ..track::report(motion, &self.origin)
+        };
+        self.encode(PduBody::EntityState(state), motion.since)
+    }
+
+    /// None if the kind's URLs and config do not fit.
+    pub(crate) fn protocol(&self, id: Id, kind: &Kind, now: Time) -> Option<BytesMut> {
+        let value = Some(kind.encode()).filter(|it| it.len() <= MAX_LENGTH - DATA_OVERHEAD)?;
+        let data = Data {
+            originating_id: id.into(),
+            receiving_id: Id([EVERYONE; 2], EVERYONE).into(),
+            variable_datum_records: vec![VariableDatum::new(DYNAMIC_PROTOCOL.into(), value)],
+            ..Data::default()
+        };
+        Some(self.encode(PduBody::Data(data), now))
+    }
+
+    fn encode(&self, body: PduBody, now: Time) -> BytesMut {
+        // Its last bit, which is 0, says that our clock is nobody else's.
+        let stamp = ((i128::from(now.as_nanos()).rem_euclid(HOUR) << 31) / HOUR) as u32 * 2;
+        let header = PduHeader::new(self.version.into(), self.number, PduType::Other);
+        let pdu = Pdu::finalize_from_parts(header, body, stamp.into());
+        let mut bytes = BytesMut::with_capacity(pdu.pdu_length().into());
+        pdu.serialize(&mut bytes).expect("there is room");
+        bytes
+    }
+}
+
+/// One that gives no length, as some libraries' do, is taken to be the last.
+fn take_pdu<'a>(datagram: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let header = datagram.first_chunk::<HEADER>().filter(|header| (1..=7).contains(&header[0]))?;
+    match u16::from_be_bytes([header[8], header[9]]).into() {
+        0 => datagram.split_off(..datagram.len()),
+        1..HEADER => None,
+        length => datagram.split_off(..length),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::origin::Origin;
+    use madake_world::bundles::{Pin, Reference};
+
+    const ID: Id = Id([1, 2], 3);
+
+    fn exercise(version: u8, number: u8) -> Exercise {
+        Exercise { version, number, origin: Origin::at(1.0, 2.0, 3.0) }
+    }
+
+    fn state(version: u8, number: u8, marking: &str) -> Vec<u8> {
+        let identity = Identity { marking: marking.into(), ..Identity::default() };
+        exercise(version, number).state(ID, &identity, &Motion::default(), false).into()
+    }
+
+    fn protocol(name: &str, config: &str) -> Option<Vec<u8>> {
+        let pin =
+            Pin { name: name.into(), url: "http://example.org/a.bar".into(), digest: [7; 32] };
+        let module = Reference { name: name.into(), pins: vec![pin].into() };
+        exercise(7, 1)
+            .protocol(ID, &Kind { module, config: config.into() }, Time::default())
+            .map(Into::into)
+    }
+
+    fn read(datagram: &[u8]) -> Vec<Result<String, Skip>> {
+        let summary = |(_, news)| match news {
+            News::State(report) => report.identity.marking,
+            News::Protocol(kind) => format!("{} {}", kind.module.name, kind.config),
+            News::Gone => "gone".into(),
+        };
+        exercise(7, 1)
+            .read(datagram, Time::default())
+            .into_iter()
+            .map(|it| it.map(summary))
+            .collect()
+    }
+
+    #[test]
+    fn every_pdu_of_a_datagram_is_read_whatever_comes_before_it() {
+        let fire = [&[7, 1, 2, 2, 0, 0, 0, 0, 0, 13][..], &[9; 3], &[0; 3]].concat();
+        let mut nowhere = state(7, 1, "nan");
+        nowhere[48..56].copy_from_slice(&f64::NAN.to_be_bytes());
+        let pdus = [
+            (fire, Err(Skip::OtherType)),
+            (state(6, 1, "Unterkiefer links"), Ok("Unterkiefer")),
+            (state(7, 2, "b"), Err(Skip::OtherExercise)),
+            (state(5, 1, "c"), Err(Skip::OtherVersion)),
+            (nowhere, Err(Skip::Malformed)),
+            (protocol("acme/drone", r#"{"a":1}"#).unwrap(), Ok(r#"acme/drone {"a":1}"#)),
+            (protocol("madake/viewer", "{}").unwrap(), Err(Skip::Malformed)),
+            (state(7, 1, ""), Ok("1:2:3")),
+            (state(7, 1, "cut")[..100].into(), Err(Skip::Malformed)),
+        ];
+        let datagram = Vec::from_iter(pdus.iter().flat_map(|(bytes, _)| bytes.clone()));
+        assert_eq!(read(&datagram), pdus.map(|(_, it)| it.map(String::from)));
+        assert_eq!(
+            protocol("acme/drone", &format!(r#"{{"a":"{}"}}"#, "x".repeat(MAX_LENGTH))),
+            None
+        );
+    }
+
+    #[test]
+    fn whatever_the_damage_each_datagram_counts_for_something() {
+        for whole in [state(7, 1, "é"), state(6, 1, "a"), protocol("acme/drone", "{}").unwrap()] {
+            for (place, byte) in
+                (0..whole.len()).flat_map(|it| [0, 1, 0x7f, 0xff].map(|byte| (it, byte)))
+            {
+                let mut damaged = whole.clone();
+                damaged[place] = byte;
+                assert!(!read(&damaged).is_empty());
+                assert_eq!(read(&whole[..place]), [Err(Skip::Malformed)]);
+            }
+        }
+    }
+
+    #[test]
+    fn stamps_are_ordered_across_the_hour() {
+        assert!(Stamp(u32::MAX - 9).is_just_before(Stamp(10)));
+        assert!(
+            !Stamp(10).is_just_before(Stamp(u32::MAX - 9)) && !Stamp(0).is_just_before(Stamp(0))
+        );
+        assert!(!Stamp(0).is_just_before(Stamp(u32::MAX / 60)));
+    }
+}

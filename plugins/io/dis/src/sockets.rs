@@ -1,0 +1,73 @@
+//! The exercise's network: hosts, broadcasts and groups alike.
+
+use crate::settings::Settings;
+use madake_module::Result;
+use socket2::{Domain, Socket, Type};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+
+/// Simulators send a heartbeat of all their entities in one burst.
+const BUFFER: usize = 4 << 20;
+
+pub(crate) struct Sockets {
+    pub(crate) listener: UdpSocket,
+    senders: Vec<(UdpSocket, SocketAddrV4)>,
+}
+
+impl Sockets {
+    pub(crate) fn open(settings: &Settings) -> Result<Self> {
+        let Settings { listen, interface, .. } = *settings;
+        let listener = listener(listen, interface).map_err(|why| {
+            format!("cannot listen at {listen}: {why}; choose another with dis.listen")
+        })?;
+        let senders = settings.send.iter().map(|to| Ok((sender(*to, interface)?, *to)));
+        Ok(Self { listener, senders: senders.collect::<Result<_>>()? })
+    }
+
+    /// Sends to every destination, even after one has failed.
+    pub(crate) fn send(&self, datagram: &[u8]) -> Result<()> {
+        let outcomes = self.senders.iter().map(|(socket, to)| match socket.send_to(datagram, to) {
+            Err(why) if why.kind() != io::ErrorKind::WouldBlock => {
+                Err(format!("cannot send DIS to {to}: {why}; check dis.send").into())
+            }
+            _ => Ok(()),
+        });
+        Vec::from_iter(outcomes).into_iter().collect()
+    }
+}
+
+fn open() -> io::Result<Socket> {
+    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    socket.set_nonblocking(true)?;
+    socket.set_recv_buffer_size(BUFFER)?;
+    socket.set_send_buffer_size(BUFFER)?;
+    Ok(socket)
+}
+
+/// The simulators of one machine share the exercise's port.
+fn listener(address: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
+    let socket = open()?;
+    socket.set_reuse_address(true)?;
+    // Linux would also deliver what other sockets have joined on other interfaces.
+    #[cfg(target_os = "linux")]
+    socket.set_multicast_all_v4(false)?;
+    socket.bind(&address.into())?;
+    if address.ip().is_multicast() {
+        socket.join_multicast_v4(address.ip(), &interface)?;
+    }
+    Ok(socket.into())
+}
+
+fn sender(to: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
+    let from = match *to.ip() {
+        ip if ip.is_loopback() => Ipv4Addr::LOCALHOST,
+        // These go wherever their source is, and name no network themselves.
+        ip if ip.is_multicast() || ip.is_broadcast() => interface,
+        _ => Ipv4Addr::UNSPECIFIED,
+    };
+    let socket = open()?;
+    socket.set_broadcast(true)?;
+    socket.set_multicast_if_v4(&interface)?;
+    socket.bind(&SocketAddrV4::new(from, 0).into())?;
+    Ok(socket.into())
+}

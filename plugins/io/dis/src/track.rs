@@ -1,0 +1,190 @@
+//! The standard's dead-reckoning models.
+
+use crate::origin::{Origin, attitude};
+use dis_rs::entity_state::model::{DrParameters, EntityState};
+use dis_rs::model::{Location, Orientation, VectorF32};
+use madake_module::Time;
+use madake_world::{Motion, Pose};
+use nalgebra::Vector3;
+
+const STATIC: u8 = 1;
+const ROTATING_VELOCITY_WORLD: u8 = 4;
+/// In metres from the origin: beyond the Moon.
+const FARTHEST: f64 = 1e10;
+/// In radians a second. A slower turn bends no path, and its formulas lose their precision.
+const SLOWEST_TURN: f64 = 1e-4;
+
+/// How an entity goes on from its last report.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Track {
+    start: Motion,
+    /// Whether its velocity and acceleration turn with it, so that no one motion can describe it.
+    pub(crate) is_curved: bool,
+}
+
+fn vector(of: VectorF32) -> Vector3<f64> {
+    Vector3::new(of.first_vector_component, of.second_vector_component, of.third_vector_component)
+        .cast()
+}
+
+fn field(of: Vector3<f64>) -> VectorF32 {
+    VectorF32::new(of.x as f32, of.y as f32, of.z as f32)
+}
+
+impl Track {
+    /// None if its numbers give no motion.
+    pub(crate) fn of(
+        state: &EntityState,
+        is_frozen: bool,
+        origin: &Origin,
+        now: Time,
+    ) -> Option<Self> {
+        let Location { x_coordinate: x, y_coordinate: y, z_coordinate: z } = state.entity_location;
+        let Orientation { psi, theta, phi } = state.entity_orientation;
+        let pose = origin.pose([x, y, z], [psi, theta, phi].map(f64::from));
+
+        let rates = &state.dead_reckoning_parameters;
+        let model = if is_frozen { STATIC } else { rates.algorithm.into() };
+        let (moves, is_in_body_axes) = (matches!(model, 2..=9), matches!(model, 6..=9));
+        let (turns, accelerates) = (matches!(model, 3 | 4 | 7 | 8), matches!(model, 4 | 5 | 8 | 9));
+        let axes = if is_in_body_axes { attitude(pose) } else { origin.axes().inverse() };
+        let rate = |applies: bool, rate: Vector3<f64>| if applies { rate.into() } else { [0.0; 3] };
+        let start = Motion {
+            velocity: rate(moves, axes * vector(state.entity_linear_velocity)),
+            acceleration: rate(accelerates, axes * vector(rates.linear_acceleration)),
+            spin: rate(turns, attitude(pose) * vector(rates.angular_velocity)),
+            since: now,
+            ..Motion::still(pose)
+        };
+        let is_curved = is_in_body_axes && Vector3::from(start.spin).norm() > SLOWEST_TURN;
+        let is_near = pose.distance_to(Pose::default()) < FARTHEST;
+        (start.is_valid() && is_near).then_some(Self { start, is_curved })
+    }
+
+    /// The motion that is right at `now`.
+    pub(crate) fn motion(&self, now: Time) -> Motion {
+        if !self.is_curved {
+            return self.start;
+        }
+        let [velocity, acceleration, spin] =
+            [self.start.velocity, self.start.acceleration, self.start.spin].map(Vector3::from);
+        let (time, rate, axis) =
+            (now.seconds_since(self.start.since), spin.norm(), spin.normalize());
+        let (sin, cos) = (rate * time).sin_cos();
+        // A vector's parts along the axis, across it, and a quarter turn on, with these weights.
+        let mix = |it: Vector3<f64>, along: f64, across: f64, onward: f64| {
+            let axial = axis * axis.dot(&it);
+            axial * along + (it - axial) * across + axis.cross(&it) * onward
+        };
+        let turned = |it| mix(it, 1.0, cos, sin);
+        // The integrals of `turned(velocity)` and of `turned(acceleration) * time`.
+        let (sine, versine) = (sin / rate, (1.0 - cos) / rate);
+        let shift = mix(velocity, time, sine, versine)
+            + mix(
+                acceleration,
+                time * time / 2.0,
+                time * sine - versine / rate,
+                (sine - time * cos) / rate,
+            );
+        let velocity = turned(velocity + acceleration * time);
+        let position = (Vector3::from(self.start.pose.position) + shift).into();
+        Motion {
+            pose: Pose { position, ..self.start.at(now) },
+            velocity: velocity.into(),
+            acceleration: (turned(acceleration) + spin.cross(&velocity)).into(),
+            since: now,
+            ..self.start
+        }
+    }
+}
+
+/// What others can be told of a motion at `now`.
+pub(crate) fn tangent(motion: &Motion, now: Time) -> Motion {
+    let (motion, still) = (motion.uncorrected(), motion.uncorrected().stopped_at(now));
+    let acceleration = if now < motion.until { motion.acceleration } else { [0.0; 3] };
+    Motion { velocity: motion.velocity_at(now), spin: motion.spin_at(now), acceleration, ..still }
+}
+
+/// The fields that tell of a [`tangent`].
+pub(crate) fn report(motion: &Motion, origin: &Origin) -> EntityState {
+    let [[x, y, z], [psi, theta, phi]] = origin.location_and_angles(motion.pose);
+    let model = if motion.rests_from(motion.since) { STATIC } else { ROTATING_VELOCITY_WORLD };
+    EntityState {
+        entity_location: Location::new(x, y, z),
+        entity_orientation: Orientation::new(psi as f32, theta as f32, phi as f32),
+        entity_linear_velocity: field(origin.axes() * Vector3::from(motion.velocity)),
+        dead_reckoning_parameters: DrParameters {
+            algorithm: model.into(),
+            linear_acceleration: field(origin.axes() * Vector3::from(motion.acceleration)),
+            angular_velocity: field(attitude(motion.pose).inverse() * Vector3::from(motion.spin)),
+            ..DrParameters::default()
+        },
+        ..EntityState::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use nalgebra::UnitQuaternion;
+    use std::time::Duration;
+
+    const SECONDS: f64 = 4.0;
+
+    fn later(seconds: f64) -> Time {
+        Time::default() + Duration::from_secs_f64(seconds)
+    }
+
+    #[test]
+    fn every_model_agrees_with_small_steps_in_the_earths_axes() {
+        let origin = Origin::at(48.0, 11.0, 500.0);
+        let [velocity, acceleration, spin] =
+            [[200.0, 4.0, -3.0], [2.0, -1.0, 0.5], [0.125, -0.0625, 0.25]].map(Vector3::from);
+        let names = ["other", "static", "FPW", "RPW", "RVW", "FVW", "FPB", "RPB", "RVB", "FVB"];
+        for (model, name) in (0..).zip(names) {
+            let mut state =
+                report(&Motion::still(Pose::at([5.0; 3]).turned([0.4, 1.0, -0.2])), &origin);
+            state.entity_linear_velocity = field(velocity);
+            state.dead_reckoning_parameters = DrParameters {
+                algorithm: u8::into(model),
+                linear_acceleration: field(acceleration),
+                angular_velocity: field(spin),
+                ..DrParameters::default()
+            };
+            let Location { x_coordinate: x, y_coordinate: y, z_coordinate: z } =
+                state.entity_location;
+            let Orientation { psi, theta, phi } = state.entity_orientation;
+            let first = UnitQuaternion::from_euler_angles(phi.into(), theta.into(), psi.into());
+            let has = |letter| f64::from(u8::from(name.contains(letter)));
+            let attitude = |time: f64| first * UnitQuaternion::new(spin * time * has('R'));
+            let steps = (0..4000).map(|nth| {
+                let time = (f64::from(nth) + 0.5) * SECONDS / 4000.0;
+                let velocity = velocity + acceleration * time * has('V');
+                (attitude(time) * velocity * has('B') + velocity * has('W')) * SECONDS / 4000.0
+            });
+            let (phi, theta, psi) = attitude(SECONDS).euler_angles();
+            let location = Vector3::new(x, y, z) + steps.sum::<Vector3<f64>>();
+            let expected = origin.pose(location.into(), [psi, theta, phi]);
+
+            let track = Track::of(&state, false, &origin, later(0.0)).unwrap();
+            let found = track.motion(later(SECONDS - 0.05)).at(later(SECONDS));
+            assert!(
+                found.distance_to(expected) < 1e-3 && found.angle_to(expected) < 1e-6,
+                "{name}"
+            );
+            let frozen = Track::of(&state, true, &origin, later(0.0)).unwrap();
+            assert!(frozen.motion(later(1.0)).rests_from(later(1.0)));
+        }
+    }
+
+    #[test]
+    fn what_is_reported_is_reckoned_back() {
+        let (origin, [velocity, acceleration, spin]) =
+            (Origin::at(-20.0, 57.5, 0.0), [[1.0, 2.0, 3.0], [0.0, -9.8, 0.0], [0.5, 0.1, 0.0]]);
+        let motion = Motion { velocity, acceleration, spin, ..Motion::default() };
+        let state = report(&tangent(&motion, later(1.0)), &origin);
+        let track = Track::of(&state, false, &origin, later(1.0)).unwrap();
+        let [ours, theirs] = [motion, track.motion(later(1.0))].map(|it| it.at(later(SECONDS)));
+        assert!(ours.distance_to(theirs) < 1e-4 && ours.angle_to(theirs) < 1e-5);
+    }
+}

@@ -1,0 +1,77 @@
+//! `Appearance`, `Material` and `ImageTexture`.
+
+use super::{Unsupported, files, graph::Instance};
+use crate::{folder::Folder, surface::Surface};
+use madake_module::Result;
+use madake_world::models::{Material, to_linear};
+
+/// Surfaces with the same look can be one mesh.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Look {
+    colour: Option<[u32; 4]>,
+    roughness: u32,
+    texture: Option<String>,
+    has_normals: bool,
+    has_colours: bool,
+}
+
+impl Look {
+    /// Gives a surface its shape's material, and returns how it then looks.
+    pub(super) fn of(
+        shape: &Instance,
+        surface: &mut Surface,
+        folder: &mut Folder,
+        unsupported: &mut Unsupported,
+    ) -> Result<Self> {
+        let appearance = shape.child("appearance")?;
+        let mut part = |field, kind: &str| {
+            let node = appearance.as_ref().map_or(Ok(None), |it| it.child(field))?;
+            unsupported
+                .extend(node.iter().map(Instance::kind).filter(|it| *it != kind).map(Into::into));
+            Result::<_>::Ok(node.filter(|it| it.kind() == kind))
+        };
+        let (paint, picture) = (part("material", "Material")?, part("texture", "ImageTexture")?);
+        part("textureTransform", "")?;
+
+        let path = picture.filter(|_| !surface.uvs.is_empty()).and_then(|node| {
+            let urls = node.texts("url");
+            let url = urls.iter().find(|it| !files::is_remote(it)).or(urls.first())?;
+            Some(files::resolve(&node.graph.path, url))
+        });
+        let texture = path.as_ref().and_then(|path| folder.texture_file(path));
+        if texture.is_none() {
+            surface.uvs.clear();
+        }
+        let is_coloured = texture.is_some() || !surface.colours.is_empty();
+        let plain = paint.map_or(Ok(Material::default()), |it| material(&it, is_coloured))?;
+        surface.material = Material { texture: texture.into(), ..plain };
+        Ok(Self {
+            colour: surface.material.colour.map(|it| it.map(f32::to_bits)).into(),
+            roughness: surface.material.roughness.to_bits(),
+            texture: path.filter(|_| surface.material.texture.is_some()),
+            has_normals: !surface.normals.is_empty(),
+            has_colours: !surface.colours.is_empty(),
+        })
+    }
+}
+
+/// A texture or the vertices' colours take the place of the material's own.
+fn material(node: &Instance, is_coloured: bool) -> Result<Material> {
+    let fraction = |number: f64| if number.is_nan() { 0.0 } else { number.clamp(0.0, 1.0) as f32 };
+    let (diffuse, glow) =
+        (node.vector("diffuseColor", [0.8; 3])?, node.vector("emissiveColor", [0.0; 3])?);
+    let channel =
+        |nth: usize| if is_coloured { 1.0 } else { to_linear(fraction(diffuse[nth] + glow[nth])) };
+    let opacity = 1.0 - fraction(node.number("transparency", 0.0)?);
+    let mut material = Material {
+        colour: Some([channel(0), channel(1), channel(2), opacity]).into(),
+        see_through: opacity < 1.0,
+        ..Material::default()
+    };
+    if node.vector("specularColor", [0.0; 3])? != [0.0; 3] {
+        // The roughness whose highlight is as wide as that of this Phong exponent.
+        let exponent = 128.0 * fraction(node.number("shininess", 0.2)?);
+        material.roughness = (2.0 / (exponent + 2.0)).powf(0.25);
+    }
+    Ok(material)
+}

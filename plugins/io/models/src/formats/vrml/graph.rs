@@ -1,0 +1,149 @@
+//! A file's nodes, and their fields as prototypes fill them in.
+
+use madake_module::{Error, Result};
+use std::rc::Rc;
+
+/// Of nodes within nodes, through `USE`, `PROTO` and `Inline` too.
+pub(super) const MAX_DEPTH: usize = 200;
+
+/// Nodes are kept in one list, since a long chain of `USE` would overflow the stack as it was dropped.
+pub(super) type NodeId = usize;
+
+/// The syntax does not say which type a field has, so a single value is a list of one.
+pub(super) enum Value {
+    Numbers(Vec<f64>),
+    Texts(Vec<String>),
+    Flag(bool),
+    Nodes(Vec<NodeId>),
+    /// That of this field of the prototype.
+    Is(String),
+}
+
+pub(super) enum Role {
+    Plain,
+    /// A prototype, whose fields are the defaults, with the node that its instances stand for.
+    Prototype(Option<NodeId>),
+    InstanceOf(NodeId),
+}
+
+pub(super) struct Node {
+    pub(super) kind: String,
+    /// From `DEF`, or empty.
+    pub(super) name: String,
+    pub(super) line: usize,
+    pub(super) role: Role,
+    /// Sorted.
+    pub(super) fields: Vec<(String, Value)>,
+}
+
+pub(super) struct Graph {
+    /// From the model's folder.
+    pub(super) path: String,
+    pub(super) nodes: Vec<Node>,
+    pub(super) roots: Vec<NodeId>,
+}
+
+pub(super) fn fault(path: &str, line: usize, what: impl std::fmt::Display) -> Error {
+    format!("line {line} of {path} has {what}; correct it, or export it again").into()
+}
+
+pub(super) fn too_deep() -> String {
+    format!("nodes nested more than {MAX_DEPTH} deep")
+}
+
+/// A node where it is used.
+#[derive(Clone)]
+pub(super) struct Instance {
+    pub(super) graph: Rc<Graph>,
+    id: NodeId,
+    /// The instance of the prototype in whose body it is, and how many of those lie around it.
+    scope: Option<(Rc<Instance>, usize)>,
+}
+
+impl Instance {
+    pub(super) fn roots(graph: &Rc<Graph>) -> impl Iterator<Item = Self> {
+        graph.roots.iter().map(|id| Self { graph: graph.clone(), id: *id, scope: None })
+    }
+
+    pub(super) fn node(&self) -> &Node {
+        &self.graph.nodes[self.id]
+    }
+
+    pub(super) fn kind(&self) -> &str {
+        &self.node().kind
+    }
+
+    pub(super) fn fault(&self, what: impl std::fmt::Display) -> Error {
+        fault(&self.graph.path, self.node().line, what)
+    }
+
+    /// What it stands for, if it is an instance of a prototype.
+    pub(super) fn expanded(mut self) -> Result<Self> {
+        while let Role::InstanceOf(prototype) = self.node().role
+            && let Role::Prototype(Some(id)) = self.graph.nodes[prototype].role
+        {
+            let depth = self.scope.as_ref().map_or(1, |(_, depth)| depth + 1);
+            if depth > MAX_DEPTH {
+                return Err(self.fault(too_deep()));
+            }
+            self = Self { graph: self.graph.clone(), id, scope: Some((self.into(), depth)) };
+        }
+        Ok(self)
+    }
+
+    /// A field's value, and the instance in which that is written.
+    fn field(&self, name: &str) -> Option<(&Value, &Self)> {
+        let of = |id: NodeId| {
+            let fields = &self.graph.nodes[id].fields;
+            Some(&fields[fields.binary_search_by(|(it, _)| it.as_str().cmp(name)).ok()?].1)
+        };
+        let default = || match self.node().role {
+            Role::InstanceOf(prototype) => of(prototype),
+            _ => None,
+        };
+        match of(self.id).or_else(default)? {
+            Value::Is(outer) => self.scope.as_ref()?.0.field(outer),
+            value => Some((value, self)),
+        }
+    }
+
+    pub(super) fn numbers(&self, name: &str) -> &[f64] {
+        if let Some((Value::Numbers(numbers), _)) = self.field(name) { numbers } else { &[] }
+    }
+
+    pub(super) fn vector<const N: usize>(&self, name: &str, default: [f64; N]) -> Result<[f64; N]> {
+        match self.numbers(name) {
+            [] => Ok(default),
+            given => given.try_into().map_err(|_| {
+                let (kind, count) = (self.kind(), given.len());
+                self.fault(format!("a {kind} whose {name} has {count} numbers and not {N}"))
+            }),
+        }
+    }
+
+    pub(super) fn number(&self, name: &str, default: f64) -> Result<f64> {
+        self.vector(name, [default]).map(|[number]| number)
+    }
+
+    pub(super) fn texts(&self, name: &str) -> &[String] {
+        if let Some((Value::Texts(texts), _)) = self.field(name) { texts } else { &[] }
+    }
+
+    /// Every flag that matters here is true by default.
+    pub(super) fn flag(&self, name: &str) -> bool {
+        !matches!(self.field(name), Some((Value::Flag(false), _)))
+    }
+
+    /// They are not yet [`expanded`](Self::expanded).
+    pub(super) fn children(&self, name: &str) -> impl Iterator<Item = Self> + use<'_> {
+        let (ids, writer) = match self.field(name) {
+            Some((Value::Nodes(ids), writer)) => (&ids[..], writer),
+            _ => (&[][..], self),
+        };
+        ids.iter().map(|id| Self { id: *id, ..writer.clone() })
+    }
+
+    pub(super) fn child(&self, name: &str) -> Result<Option<Self>> {
+        self.children(name).next().map(Self::expanded).transpose()
+    }
+}

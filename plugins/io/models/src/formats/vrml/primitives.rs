@@ -1,0 +1,118 @@
+//! `Box`, `Sphere`, `Cylinder` and `Cone`, with the standard's texture coordinates.
+
+use super::graph::Instance;
+use crate::surface::Surface;
+use madake_module::Result;
+use std::f64::consts::{PI, TAU};
+
+/// Around the Y axis: a multiple of four, so that the bounds are exact.
+const SEGMENTS: usize = 32;
+const PARALLELS: usize = SEGMENTS / 2;
+
+pub(super) enum Primitive {
+    Box([f64; 3]),
+    Sphere(f64),
+    /// Its radii at the bottom and the top, and whether it has a bottom, a side and a top.
+    Frustum {
+        radii: [f64; 2],
+        height: f64,
+        parts: [bool; 3],
+    },
+}
+
+impl Primitive {
+    pub(super) fn of(node: &Instance) -> Result<Option<Self>> {
+        let frustum = |radii| {
+            let parts = ["bottom", "side", "top"].map(|part| node.flag(part));
+            node.number("height", 2.0).map(|height| Self::Frustum { radii, height, parts })
+        };
+        Ok(Some(match node.kind() {
+            "Box" => Self::Box(node.vector("size", [2.0; 3])?),
+            "Sphere" => Self::Sphere(node.number("radius", 1.0)?),
+            "Cylinder" => frustum([node.number("radius", 1.0)?; 2])?,
+            "Cone" => frustum([node.number("bottomRadius", 1.0)?, 0.0])?,
+            _ => return Ok(None),
+        }))
+    }
+
+    pub(super) fn most_triangles(&self) -> usize {
+        match self {
+            Self::Box(_) => 12,
+            Self::Sphere(_) => 2 * SEGMENTS * PARALLELS,
+            Self::Frustum { .. } => 4 * SEGMENTS,
+        }
+    }
+
+    pub(super) fn surface(&self) -> Surface {
+        let mut surface = Surface::default();
+        match *self {
+            Self::Box(size) => {
+                let [x, y, z] = size.map(|edge| edge / 2.0);
+                for side in [1.0, -1.0] {
+                    let mut face = |at: &dyn Fn(f64, f64) -> [f64; 3]| {
+                        sheet(&mut surface, [1, 1], |u, v| {
+                            (at(2.0 * u - 1.0, 2.0 * v - 1.0), [u, v])
+                        });
+                    };
+                    face(&|u, v| [side * u * x, v * y, side * z]);
+                    face(&|u, v| [side * x, v * y, -side * u * z]);
+                    face(&|u, v| [u * x, side * y, -side * v * z]);
+                }
+            }
+            Self::Sphere(radius) => sheet(&mut surface, [SEGMENTS, PARALLELS], |u, v| {
+                // The sine of π is not quite 0.
+                let from_axis = (v.min(1.0 - v) * PI).sin();
+                (around(u, radius * from_axis, -radius * (v * PI).cos()), [u, v])
+            }),
+            Self::Frustum { radii: [below, above], height, parts: [bottom, side, top] } => {
+                let cap = |u, out: f64, radius: f64, side: f64| {
+                    let [x, _, z] = around(u, out / 2.0, 0.0);
+                    (around(u, out * radius, side * height / 2.0), [0.5 + x, 0.5 - side * z])
+                };
+                if bottom {
+                    sheet(&mut surface, [SEGMENTS, 1], |u, v| cap(u, v, below, -1.0));
+                }
+                if side {
+                    sheet(&mut surface, [SEGMENTS, 1], |u, v| {
+                        (around(u, below * (1.0 - v) + above * v, height * (v - 0.5)), [u, v])
+                    });
+                }
+                if top {
+                    sheet(&mut surface, [SEGMENTS, 1], |u, v| cap(u, 1.0 - v, above, 1.0));
+                }
+            }
+        }
+        surface
+    }
+}
+
+/// So much of a turn from the back, anticlockwise as seen from above.
+fn around(turn: f64, radius: f64, height: f64) -> [f64; 3] {
+    let (sin, cos) = (turn.fract() * TAU).sin_cos();
+    [-radius * sin, height, -radius * cos]
+}
+
+/// Adds a grid. `at` gives the position and the texture coordinates for two fractions, which run to
+/// the right and upwards as seen from outside.
+fn sheet(
+    surface: &mut Surface,
+    [columns, rows]: [usize; 2],
+    at: impl Fn(f64, f64) -> ([f64; 3], [f64; 2]),
+) {
+    let (first, stride) = (surface.positions.len(), columns + 1);
+    for (row, column) in (0..=rows).flat_map(|row| (0..=columns).map(move |column| (row, column))) {
+        let (position, [u, v]) = at(column as f64 / columns as f64, row as f64 / rows as f64);
+        surface.positions.push(position);
+        surface.uvs.push([u as f32, 1.0 - v as f32]);
+        if row > 0 && column > 0 {
+            let here = first + row * stride + column;
+            let below = here - stride;
+            for triangle in [[below - 1, below, here], [below - 1, here, here - 1]] {
+                let [a, b, c] = triangle.map(|index| surface.positions[index]);
+                if a != b && b != c && c != a {
+                    surface.triangles.push(triangle.map(|index| index as u32));
+                }
+            }
+        }
+    }
+}

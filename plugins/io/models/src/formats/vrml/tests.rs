@@ -1,0 +1,255 @@
+use crate::tests::{read, red_png};
+use madake_world::models::Model;
+use nalgebra::Vector3;
+use std::io::Write;
+
+const HEADER: &str = "#VRML V2.0 utf8\n";
+const CUBE: &str = "Shape { geometry Box {} }";
+
+fn file(text: &str) -> Vec<u8> {
+    format!("{HEADER}{text}").into_bytes()
+}
+
+fn world(text: &str) -> Model {
+    read(&[("a.wrl", &file(text))]).unwrap()
+}
+
+fn error_of(text: &str) -> String {
+    read(&[("a.wrl", &file(text))]).unwrap_err().to_string()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[track_caller]
+fn assert_bounds(model: &Model, expected: [[f64; 3]; 2]) {
+    let found = [model.min, model.max];
+    let mut errors = found.as_flattened().iter().zip(expected.as_flattened());
+    assert!(errors.all(|(a, b)| (a - b).abs() < 1e-6), "{found:?}");
+}
+
+/// Twice the area of each triangle, along its normal, and its first corner.
+fn triangles(model: &Model) -> impl Iterator<Item = [Vector3<f32>; 2]> {
+    model.meshes.iter().flat_map(|mesh| {
+        mesh.triangles.iter().map(|triangle| {
+            let [a, b, c] = triangle.map(|it| Vector3::from(mesh.vertices[it as usize].position));
+            [(b - a).cross(&(c - a)), a]
+        })
+    })
+}
+
+#[test]
+fn a_transform_scales_turns_and_shifts_about_its_centre() {
+    let fields = "center 1 0 0 scale 3 1 1 scaleOrientation 0 0 2 1.5707963 \
+        rotation 1 0 0 1.5707963 translation 10 0 0";
+    let model = world(&format!("Transform {{ {fields} children {CUBE} }}"));
+    assert_bounds(&model, [[9.0, -1.0, -3.0], [11.0, 1.0, 3.0]]);
+    let model = world(&format!(
+        "Transform {{ center 1 0 0 scale 3 1 1 rotation 0 0 0 0 children {CUBE} }}"
+    ));
+    assert_bounds(&model, [[-5.0, -1.0, -1.0], [1.0, 1.0, 1.0]]);
+}
+
+#[test]
+fn primitives_are_closed_face_outwards_and_have_their_volumes() {
+    use std::f32::consts::PI;
+    for (geometry, volume, corner) in [
+        ("Box { size 1 2 3 }", 6.0, [0.5, 1.0, 1.5]),
+        ("Sphere { radius 2 }", 32.0 * PI / 3.0, [2.0; 3]),
+        ("Cylinder { radius 2 height 1 }", 4.0 * PI, [2.0, 0.5, 2.0]),
+        ("Cone { height 3 }", PI, [1.0, 1.5, 1.0]),
+    ] {
+        let model = world(&format!("Shape {{ geometry {geometry} }}"));
+        assert_bounds(&model, [corner.map(|it: f64| -it), corner]);
+        let found: f32 = triangles(&model).map(|[area, corner]| area.dot(&corner) / 6.0).sum();
+        assert!((found / volume - 1.0).abs() < 0.02, "{geometry}: {found}");
+        assert!(triangles(&model).all(|[area, corner]| area.dot(&corner) > 0.0), "{geometry}");
+    }
+    assert_eq!(world("Shape { geometry Cylinder { side FALSE top FALSE } }").triangles(), 32);
+}
+
+#[test]
+fn prototypes_nest_pass_their_fields_on_and_keep_their_own_names() {
+    let model = world(
+        "DEF part Shape { geometry Sphere {} }
+        PROTO Brick [ field SFVec3f size 2 2 2 eventIn SFBool poke ] {
+            DEF part Shape { geometry Box { size IS size } } TimeSensor {}
+        }
+        PROTO Shelf [ exposedField SFVec3f at 0 5 0 field SFVec3f size 4 4 4 field MFNode load [] ] {
+            Transform { translation IS at children [ Brick { size IS size } Group { children IS load } ] }
+        }
+        Shelf { at 20 0 0 load Shelf { size 2 2 2 load USE part } }",
+    );
+    assert_bounds(&model, [[-1.0, -2.0, -2.0], [22.0, 6.0, 2.0]]);
+    assert_eq!((model.triangles(), model.meshes.len(), model.warnings.len()), (2 * 960 + 24, 1, 0));
+}
+
+#[test]
+fn only_the_chosen_and_the_finest_are_shown_and_what_is_left_out_is_named() {
+    let model = world(&format!(
+        r#"EXTERNPROTO Nurbs [ field SFInt32 order ] "nurbs.wrl"
+        Switch {{ choice {CUBE} }} Switch {{ whichChoice 1 choice [ Fog {{}} {CUBE} ] }}
+        LOD {{ level [ {CUBE} {CUBE} ] }} Nurbs {{}} Shape {{ geometry Text {{ string "a \"}} # b" }} }}
+        DEF 1st Script {{ eventIn SFTime go field SFNode me USE 1st url "javascript: {{" }}
+        Inline {{ url "http://example.org/b.wrl" }} ROUTE 1st.a TO 1st . go"#
+    ));
+    assert_eq!(model.triangles(), 24);
+    let warning = "a.wrl: these nodes are left out: Inline from the web, Nurbs, Script, Text";
+    assert_eq!(model.warnings.as_slice(), [warning]);
+    assert!(error_of("Shape { geometry PointSet {} }").contains("PointSet"));
+}
+
+#[test]
+fn a_concave_face_keeps_its_area_and_its_side() {
+    for (ccw, sign) in [("TRUE", 1.0), ("FALSE", -1.0)] {
+        for (order, side) in [("0 1 2 3 4 5", 1.0), ("0 5 4 3 2 1", -1.0)] {
+            let model = world(&format!(
+                "Shape {{ geometry IndexedFaceSet {{ convex FALSE ccw {ccw} coordIndex [ {order} ]
+                coord Coordinate {{ point [ 2 1 0, 1 1 0, 1 2 0, 0 2 0, 0 0 0, 2 0 0 ] }} }} }}"
+            ));
+            let areas =
+                Vec::from_iter(triangles(&model).map(|[area, _]| area.z * sign * side / 2.0));
+            assert!(
+                areas.iter().all(|it| *it >= 0.0) && areas.iter().sum::<f32>() == 3.0,
+                "{areas:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn colours_go_by_corner_or_by_face_with_indices_or_without() {
+    let colours = |binding: &str| {
+        let model = world(&format!(
+            "Shape {{ appearance Appearance {{ material Material {{ diffuseColor 0 0 1 transparency .25 }} }}
+            geometry IndexedFaceSet {{ coord Coordinate {{ point [ 0 0 0 1 0 0 0 1 0 ] }} {binding}
+            color Color {{ color [ 0 0 0, .2 0 0, 1 0 0 ] }} coordIndex [ 0 1 2 -1 2 1 0 -1 ] }} }}"
+        ));
+        let mesh = &model.meshes[0];
+        let reds =
+            mesh.triangles.as_flattened().iter().map(|it| mesh.vertices[*it as usize].colour[0]);
+        (Vec::from_iter(reds), mesh.material.colour.unwrap(), model.warnings.len())
+    };
+    let white = [1.0, 1.0, 1.0, 0.75];
+    assert_eq!(colours(""), (vec![0, 51, 255, 255, 51, 0], white, 0));
+    assert_eq!(colours("colorIndex [ 2 2 1 -1 0 0 1 ]").0, [255, 255, 51, 0, 0, 51]);
+    assert_eq!(colours("colorPerVertex FALSE").0, [0, 0, 0, 51, 51, 51]);
+    assert_eq!(colours("colorPerVertex FALSE colorIndex [ 2 0 ]").0, [255, 255, 255, 0, 0, 0]);
+    assert_eq!(colours("colorIndex [ 7 ]"), (vec![255; 6], [0.0, 0.0, 1.0, 0.75], 1));
+}
+
+#[test]
+fn inlined_files_and_textures_are_found_from_the_file_that_names_them() {
+    let textured = r#"Shape { geometry Box {} appearance Appearance { texture ImageTexture { url "..\red.png" } } }"#;
+    let model = read(&[
+        ("m/a.wrl.gz", &gzip(&file(r#"Inline { url [ "gone.wrl" "parts/my%20b.wrz" ] }"#))),
+        ("m/parts/my b.wrz", &gzip(&file(r#"DEF c Inline { url "./c.wrl" } USE c"#))),
+        ("m/parts/c.wrl", textured.as_bytes()),
+        ("m/red.png", &red_png()),
+    ]);
+    let model = model.unwrap();
+    assert_eq!(
+        model.paths.as_slice(),
+        ["m/a.wrl.gz", "m/parts/my b.wrz", "m/parts/c.wrl", "m/red.png"]
+    );
+    assert!(model.triangles() == 24 && model.meshes[0].material.texture.is_some());
+    assert!(error_of(r#"Inline { url "gone.wrl" }"#).contains("gone.wrl"));
+    for private in ["../b.wrl", ".hidden/b.wrl", "b.txt"] {
+        let inline = file(&format!("Inline {{ url {private:?} }}"));
+        assert!(read(&[("a.wrl", &inline), (private, &file(CUBE))]).is_err());
+    }
+}
+
+#[test]
+fn a_node_names_a_module_and_its_children_are_for_other_viewers() {
+    let model = world(&format!(
+        r#"Transform {{ translation 1 2 3 rotation 0 1 0 1 scale 5 5 5 children [
+        DEF scout Anchor {{ url "https://example.org/drone.bar#digest=00" parameter [ "size=0.5" "hue=red" ] children {CUBE} }}
+        Inline {{ url "modules/ball.bar" }} ] }}"#
+    ));
+    let [scout, ball] = model.inhabitants.as_slice() else { panic!("{model:?}") };
+    assert_eq!([&scout.name, &scout.config], ["scout", r#"{"size":0.5,"hue":"red"}"#]);
+    assert_eq!(
+        [&scout.source, &ball.source],
+        ["https://example.org/drone.bar#digest=00", "modules/ball.bar"]
+    );
+    let expected = madake_world::Pose::at([1.0, 2.0, 3.0]).turned([0.0, 1.0, 0.0]);
+    assert!(ball.pose.distance_to(expected).max(ball.pose.angle_to(expected)) < 1e-7);
+    assert_eq!(model.triangles(), 0);
+}
+
+#[test]
+fn errors_give_the_line_however_lines_end() {
+    for (text, fault) in [
+        ("Group {\n children [\n Shape { ] }", "line 4 of a.wrl has \"]\""),
+        ("WorldInfo { info \"a\nb\" }\n# c\nUSE nobody", "line 5 of a.wrl has \"nobody\""),
+        ("Coordinate { point [ 1 2\n3,0.0.1 ] }", "line 3 of a.wrl has \"0.0.1\""),
+        ("\nTransform { scale 1 2 }", "line 3 of a.wrl has a Transform whose scale has 2"),
+        (
+            "Shape {\ngeometry IndexedFaceSet { coordIndex [ 0 1 2 ] } }",
+            "line 3 of a.wrl has a face set",
+        ),
+        ("WorldInfo {\ntitle \"a }", "line 3 of a.wrl has a string with no end"),
+    ] {
+        for end in ["\n", "\r\n", "\r"] {
+            let saved = format!("\u{feff}{HEADER}{text}").replace('\n', end);
+            let error = read(&[("a.wrl", saved.as_bytes())]).unwrap_err().to_string();
+            assert!(error.contains(fault), "{error}");
+        }
+    }
+    for (bytes, remedy) in [(CUBE, "#VRML V2.0 utf8"), ("#VRML V1.0 ascii", "VRML V1.0; export")] {
+        assert!(read(&[("a.wrl", bytes.as_bytes())]).unwrap_err().to_string().contains(remedy));
+    }
+}
+
+#[test]
+fn cycles_runaway_nesting_and_bombs_are_refused() {
+    let inline = |name: &str| file(&format!("Inline {{ url {name:?} }}"));
+    let error = read(&[("a.wrl", &inline("b.wrl")), ("b.wrl", &inline("a.wrl"))]).unwrap_err();
+    assert!(error.to_string().contains("a.wrl > b.wrl > a.wrl"), "{error}");
+
+    let chain = |count, link: &dyn Fn(usize) -> String| String::from_iter((0..count).map(link));
+    let nest = |depth| format!("{}{CUBE}{}", "Group { children ".repeat(depth), "}".repeat(depth));
+    assert_eq!(world(&nest(198)).triangles(), 12);
+    let doubling = |leaf: &str, count| {
+        let link = |n| format!("DEF n{} Group {{ children [ USE n{n} USE n{n} ] }}", n + 1);
+        format!("DEF n0 {leaf} {}", chain(count, &link))
+    };
+    let uses = chain(50_000, &|n| format!("DEF n{} Group {{ children USE n{n} }}", n + 1));
+    let prototypes = chain(1000, &|n| format!("PROTO P{} [] {{ P{n} {{}} }}", n + 1));
+    for (text, fault) in [
+        (nest(100_000), "200 deep"),
+        ("PROTO P [] { ".repeat(100_000), "200 deep"),
+        (format!("DEF n0 {CUBE} {uses}"), "200 deep"),
+        (format!("{prototypes} P1000 {{}}"), "200 deep"),
+        (doubling("Group {}", 60), "1000000 groups and shapes"),
+        (doubling("Shape { geometry Sphere {} }", 16), "50000000 triangles"),
+    ] {
+        assert!(error_of(&text).contains(fault), "{fault}");
+    }
+    let bomb = gzip(&vec![b' '; 1 << 20]).repeat(400);
+    assert!(read(&[("a.wrz", &bomb)]).unwrap_err().to_string().contains("100 times its size"));
+}
+
+#[test]
+fn no_damage_causes_a_panic() {
+    let whole = file(
+        r#"PROTO P [ field MFNode c [] ] { Transform { children IS c rotation 0 1 0 1 } }
+        P { c [ DEF s Shape { geometry IndexedFaceSet { convex FALSE coordIndex [ 0 1 2 3 -1 ]
+        coord Coordinate { point [ 0 0 0 1 0 0 1 1 0 0 1 0 ] } normalPerVertex FALSE
+        normal Normal { vector 0 0 1 } } } USE s Inline { url "é.bar" } ] } ROUTE a.b TO c.d"#,
+    );
+    for place in HEADER.len()..whole.len() {
+        let (before, after) = whole.split_at(place);
+        let splices = ["", "-", "9e99 ", " nan ", "\"", "]", "}", "\\", "#"];
+        let spliced = splices.map(|it| [before, it.as_bytes(), &after[1..]].concat());
+        for bytes in spliced.iter().map(Vec::as_slice).chain([before]) {
+            let error =
+                read(&[("a.wrl", bytes)]).err().map(|it| it.to_string()).unwrap_or_default();
+            assert!(!error.contains("panicked"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! Sessions and simulators that share a DIS exercise.
+
+use crate::support::participant::{Participant, pose};
+use crate::support::systems::{Lan, Tshark};
+use crate::support::{User, data, eventually};
+use madake_world::Pose;
+use serde_json::{Value, json};
+use std::net::UdpSocket;
+
+const ORIGIN: &str = "36.5953,-121.8767,12";
+const BROADCAST: &str = "10.77.0.255";
+
+/// `settings` are those of `dis`.
+fn configure(user: &User, settings: &str) {
+    user.write("home/settings.toml", format!("[dis]\n{settings}"));
+}
+
+/// Hosts a model of this name, with a bridge.
+fn bridge(user: &User, name: &str, settings: &str, options: &[&str]) -> (Participant, String) {
+    let file = format!("{name}.stl");
+    configure(user, settings);
+    user.write_model(&file, [0.0; 3], 80.0);
+    let (mut host, link) = user.host(&[&[&file, "--with", "dis"], options].concat());
+    host.await_live(&[name]);
+    (host, link)
+}
+
+/// Settings for an exercise on loopback that no other test hears, with a fast heartbeat.
+fn private_exercise(ip: &str) -> (String, UdpSocket) {
+    // The port stays ours while this socket lives.
+    let reservation = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = format!("{ip}:{}", reservation.local_addr().unwrap().port());
+    let settings = format!("listen = '{address}'\nsend = '{address}'\norigin = '{ORIGIN}'\n");
+    (settings + "heartbeat = '250ms'\ntimeout = '5s'\n", reservation)
+}
+
+fn listening_address(bridge: &Participant) -> String {
+    bridge.await_words("listens at ");
+    bridge.said().split("listens at ").nth(1).unwrap().split(',').next().unwrap().into()
+}
+
+fn count(bridge: &mut Participant, what: &str) -> u64 {
+    bridge.stats()["counters"]["madake/dis"][what].as_u64().unwrap()
+}
+
+#[track_caller]
+fn await_count(bridge: &mut Participant, what: &str, wanted: u64) {
+    eventually(&format!("{what} is {wanted}"), || (count(bridge, what) == wanted).then_some(()));
+}
+
+#[track_caller]
+fn await_names(participant: &mut Participant, wanted: &[&str]) {
+    eventually(&format!("the objects are {wanted:?}"), || {
+        let reply = participant.tell(json!({ "do": "objects" }));
+        let objects = reply["objects"].as_array().unwrap().iter();
+        let mut names = Vec::from_iter(objects.map(|it| it["name"].as_str().unwrap()));
+        names.sort();
+        (names == wanted).then_some(())
+    });
+}
+
+/// In metres and degrees, between a pose and a position with the directions of a nose and a right wing.
+fn disagreement(theirs: &Value, pose: Pose) -> [f64; 2] {
+    let point = |value: &Value| Pose::at(serde_json::from_value(value.clone()).unwrap());
+    let turn = Pose { position: [0.0; 3], ..pose };
+    let [nose, wing] = [(0, [0.0, 0.0, -1.0]), (1, [1.0, 0.0, 0.0])]
+        .map(|(nth, axis)| point(&theirs["axes"][nth]).distance_to(Pose::at(turn.place(axis))));
+    [point(&theirs["position"]).distance_to(pose), nose.max(wing).to_degrees()]
+}
+
+#[test]
+fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_entity() {
+    let ((exercise, _port), users) =
+        (private_exercise("239.255.77.1"), [(); 5].map(|()| User::new()));
+    let [a, b, c, wary, newcomer] = &users;
+    newcomer.make_drone();
+    let mut peers = [(a, "a"), (b, "b"), (c, "c")].map(|(user, name)| {
+        user.trust(newcomer);
+        bridge(user, name, &exercise, &[]).0
+    });
+    let (mut doubter, _) = bridge(wary, "d", &exercise, &[]);
+    peers.iter_mut().for_each(|peer| await_names(peer, &["a", "b", "c", "d"]));
+
+    let (mut newcomer, _) = bridge(newcomer, "e", &exercise, &[]);
+    let config = json!({ "radius": 0 });
+    newcomer.tell(json!({ "do": "add", "name": "scout", "module": "drone.bar", "config": config }));
+    newcomer.tell(json!({ "do": "place", "object": "scout", "position": [40, 5, 0] }));
+    for peer in &mut peers {
+        peer.expect(json!({ "event": "module", "name": "example/drone", "state": "loaded" }));
+        peer.await_object("scout", "module", "example/drone");
+        eventually("it is in its place", || {
+            let x = peer.object("scout")["position"][0].as_f64()?;
+            ((x - 40.0).abs() < 0.01).then_some(())
+        });
+        await_names(peer, &["a", "b", "c", "d", "e", "scout"]);
+        assert_eq!(peer.tell(json!({ "do": "peers" }))["peers"], json!([]));
+        assert_eq!(count(peer, "entities_out"), 1, "what has come in does not go out");
+    }
+    doubter.await_words("Its DIS entities are shown plain");
+    doubter.await_object("scout", "module", "madake/rigid");
+
+    // It is killed, and so says no farewell.
+    drop(newcomer);
+    for peer in &mut peers {
+        peer.expect(json!({ "event": "module", "name": "example/drone", "state": "unloaded" }));
+        await_names(peer, &["a", "b", "c", "d"]);
+    }
+}
+
+#[test]
+fn two_bridges_of_one_session_show_and_send_each_thing_once_and_one_takes_over() {
+    let (exercise, _port) = private_exercise("127.255.255.255");
+    let (first, second, outsider) = (User::new(), User::new(), User::new());
+    let (host, link) = bridge(&first, "jaw", &exercise, &[]);
+    configure(&second, &exercise);
+    let mut pair = [host, second.start(&["open", &link, "--untrusted", "once", "--with", "dis"])];
+    let (mut outsider, _) = bridge(&outsider, "skull", &exercise, &[]);
+
+    pair.iter_mut()
+        .for_each(|it| _ = eventually("they meet", || it.stats()["peers"].get(0).cloned()));
+    let ids = pair.each_mut().map(|it| it.id().to_string());
+    pair.rotate_left(usize::from(ids[1] < ids[0]));
+    let [speaker, other] = &mut pair;
+    await_count(speaker, "entities_out", 1);
+    await_count(other, "entities_out", 0);
+    for participant in [&mut *speaker, other, &mut outsider] {
+        await_names(participant, &["jaw", "skull"]);
+    }
+    other.await_object("skull", "owner", speaker.id());
+
+    speaker.quit();
+    let heir = other.id();
+    other.await_object("skull", "owner", heir);
+    other.tell(json!({ "do": "place", "object": "jaw", "position": [7, 0, 0] }));
+    await_names(&mut outsider, &["jaw", "skull"]);
+    eventually("the jaw has moved", || {
+        ((outsider.object("jaw")["position"][0].as_f64()? - 7.0).abs() < 1e-6).then_some(())
+    });
+}
+
+#[test]
+fn a_steady_motion_is_sent_once_and_reckoned_for_the_whole_session_until_the_farewell() {
+    let (sender, receiver, colleague) = (User::new(), User::new(), User::new());
+    let common = "listen = '127.0.0.1:0'\nheartbeat = '1h'\nversion = 6";
+    let (host, link) = bridge(&receiver, "table", common, &[]);
+    let mut colleague = colleague.join(&link);
+    let (mut sender, _) =
+        bridge(&sender, "jaw", &format!("{common}\nsend = '{}'", listening_address(&host)), &[]);
+    colleague.await_live(&["jaw"]);
+
+    let before = count(&mut sender, "sent");
+    sender.tell(json!({ "do": "slide", "object": "jaw", "velocity": [1, 0, 0] }));
+    eventually("it has gone far", || {
+        (pose(&colleague.object("jaw")).position[0] > 2.0).then_some(())
+    });
+    assert_eq!(count(&mut sender, "sent") - before, 1);
+    assert!(
+        colleague.error_of(json!({ "do": "grab", "object": "jaw" })).contains("only they can move")
+    );
+
+    let there = Pose::at([1.0, 2.0, 3.0]).turned([0.3, 0.2, 0.1]);
+    sender.tell(json!({ "do": "place", "object": "jaw", "position": there.position, "rotation": there.rotation }));
+    eventually("it rests there", || {
+        let found = pose(&colleague.object("jaw"));
+        (found.distance_to(there).max(found.angle_to(there)) < 1e-5).then_some(())
+    });
+    sender.quit();
+    await_names(&mut colleague, &["table"]);
+}
+
+#[test]
+fn a_bad_setting_is_named_with_its_remedy() {
+    let (user, (_, taken)) = (User::new(), private_exercise(""));
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    for (setting, remedy) in [
+        ("dis.origin=200,0,0", "latitude and longitude in degrees"),
+        ("dis.exercise=300", "dis.exercise must be from 1 to 255"),
+        ("dis.send=simulator", "IPv4 address"),
+        ("dis.heartbeat=0s", "from 100ms"),
+        (&format!("dis.listen={}", taken.local_addr().unwrap()), "another with dis.listen"),
+    ] {
+        user.run(&["host", "jaw.stl", "--headless", "--with", "dis", "--set", setting])
+            .failed_saying(&[remedy]);
+    }
+}
+
+#[test]
+#[ignore = "needs MADAKE_TEST_DATA"]
+fn every_sample_is_shown_or_counted() {
+    let folders = ["dis/v6", "dis/v7"].map(|it| std::fs::read_dir(data(it)).unwrap());
+    let samples = Vec::from_iter(
+        folders.into_iter().flatten().map(|it| std::fs::read(it.unwrap().path()).unwrap()),
+    );
+    assert_eq!(samples.len(), 33);
+    let simulator = UdpSocket::bind("127.0.0.1:0").unwrap();
+    // With a marking and the geocentric X that tshark reads, which is up from this origin.
+    for (exercise, [taken, others, types], (marking, x)) in [
+        (1, [3, 3, 26], ("13", 3_999_544.803_879_47)),
+        (7, [1, 31, 0], ("26", 4_374_082.804_855_89)),
+    ] {
+        let settings = format!("listen = '127.0.0.1:0'\nexercise = {exercise}\ntimeout = '1h'");
+        let user = User::new();
+        let (mut host, _) = bridge(&user, "jaw", &settings, &[]);
+        let address = listening_address(&host);
+        samples.iter().for_each(|sample| _ = simulator.send_to(sample, &address).unwrap());
+        // The Ethernet frame, and the bytes behind an aggregate's declared end.
+        for (what, wanted) in [
+            ("taken", taken),
+            ("other_exercises", others),
+            ("other_types", types),
+            ("malformed", 2),
+        ] {
+            await_count(&mut host, what, wanted);
+        }
+        host.await_live(&[marking]);
+        assert!((pose(&host.object(marking)).position[1] + 6_378_137.0 - x).abs() < 0.01);
+        host.await_words("to be near it, use --set dis.origin=");
+    }
+}
+
+#[test]
+#[ignore = "needs root and MADAKE_TEST_PYTHON"]
+fn an_entity_of_opendis_appears_where_pymap3d_puts_it() {
+    let lan = Lan::of(2, "dis-in");
+    let (user, other) = (lan.user(0), lan.user(1));
+    let (mut host, _) = bridge(&user, "jaw", &format!("origin = '{ORIGIN}'"), &["--lan"]);
+    let mut simulator = other.python("dis_peer.py", &[ORIGIN, BROADCAST]);
+    for (entity, version, place, angles) in [
+        (1, 7, [36.5954, -121.8765, 14.0], [0, 0, 0]),
+        (2, 6, [36.9, -121.2, 3000.0], [135, 20, -60]),
+        (3, 7, [-33.86, 151.21, 58.0], [-70, -85, 170]),
+    ] {
+        let marking = format!("Eagle {entity}");
+        let theirs = simulator.tell(json!({
+            "do": "send", "entity": entity, "version": version, "marking": marking, "place": place, "angles": angles,
+        }));
+        let [metres, degrees] =
+            disagreement(&theirs, pose(&host.await_object(&marking, "state", "live")));
+        println!("{marking}: {metres:.1e} m, {degrees:.1e} degrees");
+        assert!(metres < 0.01 && degrees < 0.1);
+    }
+    // After the standard's twelve seconds.
+    await_names(&mut host, &["jaw"]);
+}
+
+#[test]
+#[ignore = "needs root, tshark and MADAKE_TEST_PYTHON"]
+fn tshark_and_opendis_read_our_entities() {
+    for version in ["6", "7"] {
+        let lan = Lan::of(2, &format!("dis-out{version}"));
+        let (user, other) = (lan.user(0), lan.user(1));
+        let fields = [
+            "dis.proto_ver",
+            "dis.pdu_type",
+            "dis.entity_marking",
+            "dis.entity_location.x",
+            "_ws.expert",
+            "_ws.malformed",
+        ];
+        let tshark = Tshark::start(&other, "udp port 3000", &fields);
+        let mut simulator = other.python("dis_peer.py", &[ORIGIN, BROADCAST]);
+        simulator.expect(json!({ "event": "listening" }));
+        let settings = format!("origin = '{ORIGIN}'\nsend = '{BROADCAST}'\nversion = {version}");
+        let (mut host, _) = bridge(&user, "jaw", &settings, &["--lan"]);
+
+        let there = Pose::at([120.0, 30.0, -2500.0]).turned([0.4, -2.0, 0.9]);
+        host.tell(json!({ "do": "place", "object": "jaw", "position": there.position, "rotation": there.rotation }));
+        let mut next = |pdu_type| simulator.tell(json!({ "do": "receive", "type": pdu_type }));
+        let state = eventually("it is there", || {
+            Some(next(1)).filter(|it| disagreement(it, there)[0] < 0.01)
+        });
+        assert!(state["marking"] == "jaw" && disagreement(&state, there)[1] < 0.1, "{state}");
+        host.tell(json!({ "do": "slide", "object": "jaw", "velocity": [3, 0, 0] }));
+        eventually("it moves", || {
+            ((next(1)["velocity"][0].as_f64()? - 3.0).abs() < 1e-5).then_some(())
+        });
+        user.make_drone();
+        host.tell(json!({ "do": "add", "name": "drone", "module": "drone.bar" }));
+        let bundle = next(20)["datum"]["bundles"][0].clone();
+        assert_eq!(bundle["digest"], user.report(&["inspect", "drone.bar"])["digest"]);
+        other.trust(&user);
+        other.succeed(&["verify", bundle["url"].as_str().unwrap()]);
+
+        let state = tshark.await_packet("it has the jaw", |it| it[2] == "jaw");
+        assert!((state[3].parse::<f64>().unwrap() + 2_707_000.0).abs() < 5e3, "{state:?}");
+        for packet in [state, tshark.await_packet("it has the drone's module", |it| it[1] == "20")]
+        {
+            assert_eq!([&packet[0], &packet[4], &packet[5]], [version, "", ""]);
+        }
+    }
+}
