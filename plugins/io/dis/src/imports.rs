@@ -1,16 +1,18 @@
 //! The exercise's entities, as objects that belong to this participant.
 
 use crate::loans::{Availability, Loans};
-use crate::pdu::{Id, Identity, News, Report};
+use crate::pdu::{Id, Identity, News, Report, Stamp};
 use crate::{MAX_ENTITIES, kind::Kind, likeness, session::Session, settings::Settings};
 use madake_module::{Ticket, Time};
 use madake_world::environment::{Action, Addition, Source, Tenure};
 use madake_world::{Motion, Part, Pose, directory::ObjectId};
 use std::collections::{BTreeMap, btree_map::Entry};
-use std::rc::Rc;
+use std::{rc::Rc, time::Duration};
 
 /// Each addition takes a thread.
 const MAX_ADDITIONS: usize = 16;
+/// An entity that has gone is remembered for so long, in case an earlier state is still on its way.
+const MEMORY: Duration = Duration::from_secs(1);
 /// In metres: how far an object may stray from a curved track before it is put back.
 const STRAY: f64 = 0.005;
 /// In metres. An entity that is further off suggests that the origin is wrong.
@@ -35,6 +37,8 @@ struct Entity {
     report: Option<Box<Report>>,
     kind: Option<Rc<Kind>>,
     heard: Time,
+    /// Of its newest state, or its end.
+    stamp: Option<Stamp>,
     body: Body,
     /// What could not be made of it: plain, and with a module.
     failures: [Option<Guise>; 2],
@@ -68,20 +72,18 @@ impl Imports {
         };
         let now = session.host.now();
         match news {
-            News::State(new)
-                if entity
-                    .report
-                    .as_ref()
-                    .is_some_and(|old| new.stamp.is_just_before(old.stamp)) => {}
+            News::State(new) if entity.stamp.is_some_and(|old| new.stamp.is_just_before(old)) => {}
             News::State(report) => {
                 let motion = report.track.motion(now);
                 if !std::mem::replace(&mut self.has_checked_origin, true) {
                     check_origin(session, settings, &report.identity, motion.pose);
                 }
-                (entity.report, entity.heard) = (Some(report), now);
+                (entity.stamp, entity.report, entity.heard) = (Some(report.stamp), Some(report), now);
                 entity.steer(session, motion);
             }
-            News::Gone => (entity.report, entity.kind) = (None, None),
+            News::Gone(stamp) => {
+                (entity.stamp, entity.report, entity.kind, entity.heard) = (Some(stamp), None, None, now)
+            }
             News::Protocol(kind) if settings.has_modules => {
                 entity.kind = Some(kind.into());
                 if entity.report.is_none() {
@@ -117,7 +119,8 @@ impl Imports {
                 additions += 1;
                 entity.embody(session, guise, foreign_id(settings, *id));
             }
-            entity.report.is_some() || entity.kind.is_some() || !matches!(entity.body, Body::None)
+            let is_known = entity.report.is_some() || entity.kind.is_some();
+            is_known || now < entity.heard + MEMORY || !matches!(entity.body, Body::None)
         });
     }
 

@@ -15,6 +15,7 @@ const MAX_LENGTH: usize = 8192;
 /// Of a Data PDU, around its one datum.
 const DATA_OVERHEAD: usize = 48;
 const MARKING: usize = 11;
+const MARKING_AT: usize = 129;
 /// The variable datum that makes a Data PDU a Dynamic Protocol PDU.
 const DYNAMIC_PROTOCOL: u32 = u32::from_be_bytes(*b"MADK");
 const EVERYONE: u16 = 0xffff;
@@ -78,7 +79,7 @@ pub(crate) struct Report {
 #[derive(Debug)]
 pub(crate) enum News {
     State(Box<Report>),
-    Gone,
+    Gone(Stamp),
     Protocol(Kind),
 }
 
@@ -114,11 +115,15 @@ impl Exercise {
             (.., PduType::EntityState | PduType::Data) => {}
             _ => return Err(Skip::OtherType),
         }
+        // The library would read what follows the body as further PDUs, of any type.
+        let pdu = length_of_body(pdu).and_then(|it| pdu.get(..it)).ok_or(Skip::Malformed)?;
         let parsed = dis_rs::parse(pdu).ok().and_then(|pdus| pdus.into_iter().next());
         let Pdu { header, body } = parsed.ok_or(Skip::Malformed)?;
         match body {
             PduBody::EntityState(state) => {
-                let news = self.news(&state, Stamp(header.timestamp.into()), now);
+                // The library drops the punctuation at the end of a marking.
+                let marking = String::from_utf8_lossy(&pdu[MARKING_AT..][..MARKING]);
+                let news = self.news(&state, &marking, Stamp(header.timestamp.into()), now);
                 Ok((state.entity_id.into(), news.ok_or(Skip::Malformed)?))
             }
             PduBody::Data(data) => {
@@ -131,13 +136,13 @@ impl Exercise {
         }
     }
 
-    fn news(&self, state: &EntityState, stamp: Stamp, now: Time) -> Option<News> {
+    fn news(&self, state: &EntityState, marking: &str, stamp: Stamp, now: Time) -> Option<News> {
         let appearance = u32::from(&state.entity_appearance);
         if appearance & DEACTIVATED != 0 {
-            return Some(News::Gone);
+            return Some(News::Gone(stamp));
         }
         let track = Track::of(state, appearance & FROZEN != 0, &self.origin, now)?;
-        let marking = state.entity_marking.marking_string.split(char::is_control).next()?.trim();
+        let marking = marking.split(char::is_control).next()?.trim();
         let identity = Identity {
             marking: if marking.is_empty() {
                 Id::from(state.entity_id).to_string()
@@ -202,6 +207,16 @@ impl Exercise {
     }
 }
 
+/// Of an Entity State PDU or a Data PDU, by its own counts of records.
+fn length_of_body(pdu: &[u8]) -> Option<usize> {
+    if pdu[2] == u8::from(PduType::EntityState) {
+        return Some(144 + 16 * usize::from(*pdu.get(19)?));
+    }
+    let number = |at: usize| Some(u32::from_be_bytes(*pdu.get(at..)?.first_chunk()?) as usize);
+    let after_fixed = 40 + 8 * number(32)?.min(pdu.len());
+    (0..number(36)?).try_fold(after_fixed, |at, _| Some(at + 8 + (number(at + 4)? / 8).next_multiple_of(8)))
+}
+
 /// One that gives no length, as some libraries' do, is taken to be the last.
 fn take_pdu<'a>(datagram: &mut &'a [u8]) -> Option<&'a [u8]> {
     let header = datagram.first_chunk::<HEADER>().filter(|header| (1..=7).contains(&header[0]))?;
@@ -242,7 +257,7 @@ mod tests {
         let summary = |(_, news)| match news {
             News::State(report) => report.identity.marking,
             News::Protocol(kind) => format!("{} {}", kind.module.name, kind.config),
-            News::Gone => "gone".into(),
+            News::Gone(_) => "gone".into(),
         };
         exercise(7, 1)
             .read(datagram, Time::default())
@@ -259,6 +274,7 @@ mod tests {
         let pdus = [
             (fire, Err(Skip::OtherType)),
             (state(6, 1, "Unterkiefer links"), Ok("Unterkiefer")),
+            (state(7, 1, "T-72 (A)"), Ok("T-72 (A)")),
             (state(7, 2, "b"), Err(Skip::OtherExercise)),
             (state(5, 1, "c"), Err(Skip::OtherVersion)),
             (nowhere, Err(Skip::Malformed)),
@@ -286,6 +302,13 @@ mod tests {
                 assert!(!read(&damaged).is_empty());
                 assert_eq!(read(&whole[..place]), [Err(Skip::Malformed)]);
             }
+        }
+    }
+
+    #[test]
+    fn what_follows_a_body_within_its_pdu_is_never_parsed() {
+        for whole in [state(7, 1, "a"), protocol("acme/drone", "{}").unwrap()] {
+            assert_eq!(length_of_body(&[&whole[..], &whole].concat()), Some(whole.len()));
         }
     }
 

@@ -52,7 +52,9 @@ impl Settings {
         let send = host.setting::<String>("dis.send")?.unwrap_or_default();
         let send = send.split(',').filter(|it| !it.trim().is_empty());
         let time = |key, usual: Duration| {
-            let time = host.setting::<humantime::Duration>(key)?.map_or(usual, Into::into);
+            let Some(time) = host.setting::<humantime::Duration>(key)?.map(Duration::from) else {
+                return Ok(usual);
+            };
             let is_sound =
                 (Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(&time);
             is_sound.then_some(time).ok_or_else(|| out_of_range(key, "100ms", "1day"))

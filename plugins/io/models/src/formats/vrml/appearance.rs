@@ -5,6 +5,9 @@ use crate::{folder::Folder, surface::Surface};
 use madake_module::Result;
 use madake_world::models::{Material, to_linear};
 
+/// Of the alternatives for one picture.
+const MAX_URLS: usize = 4;
+
 /// Surfaces with the same look can be one mesh.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Look {
@@ -33,12 +36,14 @@ impl Look {
         let (paint, picture) = (part("material", "Material")?, part("texture", "ImageTexture")?);
         part("textureTransform", "")?;
 
-        let path = picture.filter(|_| !surface.uvs.is_empty()).and_then(|node| {
-            let urls = node.texts("url");
-            let url = urls.iter().find(|it| !files::is_remote(it)).or(urls.first())?;
-            Some(files::resolve(&node.graph.path, url))
+        if picture.is_some() && surface.uvs.is_empty() {
+            unsupported.insert("ImageTexture with no texCoord".into());
+        }
+        let found = picture.filter(|_| !surface.uvs.is_empty()).and_then(|node| {
+            let mut paths = node.texts("url").iter().take(MAX_URLS).map(|it| files::resolve(&node.graph.path, it));
+            paths.find_map(|path| Some((folder.texture_file(&path)?, path)))
         });
-        let texture = path.as_ref().and_then(|path| folder.texture_file(path));
+        let (texture, path) = found.unzip();
         if texture.is_none() {
             surface.uvs.clear();
         }

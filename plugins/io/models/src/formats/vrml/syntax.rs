@@ -7,8 +7,8 @@ use madake_module::{Error, Result};
 use std::collections::HashMap;
 
 pub(super) fn parse(path: &str, text: &str) -> Result<Graph> {
-    let (nodes, names, prototypes) = Default::default();
-    let mut parser = Parser { path, tokens: Tokens::of(text), nodes, names, prototypes, depth: 0 };
+    let (nodes, names, prototypes, shadowed) = Default::default();
+    let mut parser = Parser { path, tokens: Tokens::of(text), nodes, names, prototypes, shadowed, depth: 0 };
     let roots = parser.nodes_until(End)?;
     Ok(Graph { path: path.into(), nodes: parser.nodes, roots })
 }
@@ -20,6 +20,8 @@ struct Parser<'a> {
     /// A name stands for nothing while its node is being read, so the graph has no cycle.
     names: HashMap<&'a str, Option<NodeId>>,
     prototypes: HashMap<&'a str, NodeId>,
+    /// What each prototype's name stood for before, to be so again outside the one that holds it.
+    shadowed: Vec<(&'a str, Option<NodeId>)>,
     depth: usize,
 }
 
@@ -44,8 +46,10 @@ impl<'a> Parser<'a> {
                 }
                 // There may be spaces around the dot.
                 let mut target = String::new();
-                while !target.trim_end_matches('.').contains('.') {
-                    target += self.name("a node and its field")?;
+                for _ in 0..3 {
+                    if !target.trim_end_matches('.').contains('.') {
+                        target += self.name("a node and its field")?;
+                    }
                 }
             }
             _ => return Ok(false),
@@ -57,6 +61,7 @@ impl<'a> Parser<'a> {
     fn prototype(&mut self) -> Result<()> {
         let (line, is_external) = (self.tokens.line, self.name("PROTO")? == "EXTERNPROTO");
         let (kind, mut fields) = (self.name("the prototype's name")?, Vec::new());
+        let (outer_names, outer_prototypes) = (std::mem::take(&mut self.names), self.shadowed.len());
         self.expect('[')?;
         while !self.tokens.skip(Bracket(']')) {
             let has_default = self.name("a field or \"]\"")?.to_lowercase().ends_with("field");
@@ -66,14 +71,17 @@ impl<'a> Parser<'a> {
             }
         }
         if is_external {
+            self.names = outer_names;
             return self.value().map(drop);
         }
         self.expect('{')?;
-        let outer_names = std::mem::take(&mut self.names);
         let body = self.nodes_until(Bracket('}'))?.first().copied();
         self.names = outer_names;
+        for (inner, outer) in self.shadowed.drain(outer_prototypes..).rev() {
+            self.prototypes.extend(outer.map(|id| (inner, id)));
+        }
         let id = self.add(kind, line, Role::Prototype(body), fields);
-        self.prototypes.insert(kind, id);
+        self.shadowed.push((kind, self.prototypes.insert(kind, id)));
         Ok(())
     }
 

@@ -226,7 +226,9 @@ fn cycles_runaway_nesting_and_bombs_are_refused() {
         (format!("DEF n0 {CUBE} {uses}"), "200 deep"),
         (format!("{prototypes} P1000 {{}}"), "200 deep"),
         (doubling("Group {}", 60), "1000000 groups and shapes"),
-        (doubling("Shape { geometry Sphere {} }", 16), "50000000 triangles"),
+        (doubling(&format!("Anchor {{ url [{}] }}", "\"\" ".repeat(9999)), 10), "1000000 groups"),
+        (format!("ROUTE a.b TO {}", ". ".repeat(100_000)), "in place of a node"),
+        (doubling("Shape { geometry Sphere {} }", 16), "5000000 triangles"),
     ] {
         assert!(error_of(&text).contains(fault), "{fault}");
     }
@@ -252,4 +254,24 @@ fn no_damage_causes_a_panic() {
             assert!(!error.contains("panicked"), "{error}");
         }
     }
+}
+
+#[test]
+fn the_habits_of_other_programs_change_nothing() {
+    let triangle = |points: &str, end: &str| {
+        let coord = format!("coord Coordinate {{ point [ {points} ] }}");
+        format!("Shape {{ geometry IndexedFaceSet {{ {coord} coordIndex [ 0 2 3 {end} ] }} }}")
+    };
+    for text in [
+        triangle("0 0 0,\n-1.#IND 1.#QNAN0 -nan(ind),\n1 0 0,\n0 1 0,\n5 6 7", "-1"),
+        format!("DEF 部品\u{3000}1 {}", triangle("0 0 0 9 9 9 1 0 0 0 1 0", "0xFFFFFFFF")),
+        format!("LOD {{ children {} }}", triangle("0 0 0 9 9 9 1 0 0 0 1 0", "")),
+        format!(
+            "PROTO A [] {{ {} }} PROTO B [] {{ PROTO A [] {{ {CUBE} }} A {{}} }} A {{}}",
+            triangle("0 0 0 9 9 9 1 0 0 0 1 0", "")
+        ),
+    ] {
+        assert_bounds(&world(&text), [[0.0; 3], [1.0, 1.0, 0.0]]);
+    }
+    assert!(error_of(&triangle("0 0 0 9 9 9 1 0 0 0 1 0 1", "")).contains("three numbers"));
 }

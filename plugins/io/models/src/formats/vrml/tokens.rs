@@ -35,7 +35,7 @@ pub(super) struct Tokens<'a> {
 }
 
 fn is_space(letter: char) -> bool {
-    letter.is_whitespace() || letter.is_ascii_control() || letter == ','
+    letter == ' ' || letter.is_ascii_control() || letter == ','
 }
 
 impl<'a> Tokens<'a> {
@@ -81,7 +81,12 @@ fn first_of(text: &str) -> (Token<'_>, usize) {
         Some(_) => {
             let ends =
                 |letter| is_space(letter) || matches!(letter, '[' | ']' | '{' | '}' | '"' | '#');
-            let word = &text[..text.find(ends).unwrap_or(text.len())];
+            let end = |from: usize| text[from..].find(ends).map_or(text.len(), |it| from + it);
+            let word = &text[..end(0)];
+            // Programs for Windows print what is no number as -1.#IND or 1.#QNAN.
+            if word.trim_start_matches('-') == "1." && text[word.len()..].starts_with('#') {
+                return (Token::Number(f64::NAN), end(word.len() + 1));
+            }
             (number(word).map_or(Token::Word(word), Token::Number), word.len())
         }
     }
@@ -89,8 +94,8 @@ fn first_of(text: &str) -> (Token<'_>, usize) {
 
 fn number(word: &str) -> Option<f64> {
     match word.strip_prefix("0x").or(word.strip_prefix("0X")) {
-        Some(digits) => u32::from_str_radix(digits, 16).ok().map(f64::from),
-        None => word.parse().ok(),
+        Some(digits) => u32::from_str_radix(digits, 16).ok().map(|it| it.cast_signed().into()),
+        None => word.trim_end_matches("(ind)").parse().ok(),
     }
 }
 

@@ -12,6 +12,10 @@ use std::rc::Rc;
 
 /// Of groups and shapes. A few lines of `USE` can stand for any number of them.
 const MAX_NODES: usize = 1_000_000;
+/// URLs and parameters are gone through at each use, so they count too.
+const BYTES_TO_A_NODE: usize = 64;
+/// Of spheres, cones and the like, which cost a file next to nothing.
+const MAX_GENERATED: usize = 5_000_000;
 
 pub(super) enum Geometry {
     Faces(Instance),
@@ -26,8 +30,8 @@ pub(super) struct Shape {
 
 pub(super) fn shapes(bytes: &[u8], folder: &mut Folder) -> Result<(Vec<Shape>, Unsupported)> {
     let (files, graph) = Files::of(bytes, folder)?;
-    let (open, shapes, unsupported, nodes, triangles) = Default::default();
-    let mut walk = Walk { folder, files, open, shapes, unsupported, nodes, triangles };
+    let (open, shapes, unsupported, nodes, triangles, generated) = Default::default();
+    let mut walk = Walk { folder, files, open, shapes, unsupported, nodes, triangles, generated };
     walk.enter(&graph, &Matrix4::identity(), 0)?;
     Ok((walk.shapes, walk.unsupported))
 }
@@ -41,6 +45,7 @@ struct Walk<'a, 'f> {
     unsupported: Unsupported,
     nodes: usize,
     triangles: usize,
+    generated: usize,
 }
 
 impl Walk<'_, '_> {
@@ -70,6 +75,8 @@ impl Walk<'_, '_> {
             return Err(written.fault(too_deep()));
         }
         let node = written.clone().expanded()?;
+        let texts = node.texts("url").iter().chain(node.texts("parameter"));
+        self.nodes += texts.map(|text| 1 + text.len() / BYTES_TO_A_NODE).sum::<usize>();
         match node.kind() {
             "Anchor" | "Inline"
                 if let Some(url) = node.texts("url").iter().find(|it| is_module(it)) =>
@@ -83,10 +90,13 @@ impl Walk<'_, '_> {
             "Group" | "Anchor" | "Billboard" | "Collision" => {
                 self.visit_all(node.children("children"), transform, depth)
             }
-            "LOD" => self.visit_all(node.children("level").take(1), transform, depth),
+            "LOD" => {
+                let levels = node.children("level").chain(node.children("children"));
+                self.visit_all(levels.take(1), transform, depth)
+            },
             "Switch" => {
                 let choice = usize::try_from(node.number("whichChoice", -1.0)? as i64);
-                let chosen = choice.ok().and_then(|nth| node.children("choice").nth(nth));
+                let chosen = choice.ok().and_then(|nth| node.children("choice").chain(node.children("children")).nth(nth));
                 self.visit_all(chosen.into_iter(), transform, depth)
             }
             "Shape" => self.shape(node, transform),
@@ -111,6 +121,10 @@ impl Walk<'_, '_> {
             }
         };
         self.triangles += triangles;
+        self.generated += if matches!(geometry, Geometry::Primitive(_)) { triangles } else { 0 };
+        if self.generated > MAX_GENERATED {
+            return Err(format!("its primitives make over {MAX_GENERATED} triangles; simplify it").into());
+        }
         self.shapes.push(Shape { node, geometry, transform: *transform });
         if self.triangles > MAX_TRIANGLES { Err(too_many_triangles()) } else { Ok(()) }
     }
@@ -130,6 +144,7 @@ impl Walk<'_, '_> {
         }
         if node.texts("url").iter().any(|url| is_remote(url)) {
             self.unsupported.insert("Inline from the web".into());
+            self.folder.warnings.extend(failure.map(|why| format!("an Inline is left out: {why}")));
             return Ok(());
         }
         failure.map_or(Ok(()), Err)
