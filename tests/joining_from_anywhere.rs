@@ -213,3 +213,38 @@ fn a_mistaken_transport_or_setting_is_explained() {
     astray.await_words("nobody has answered at 127.0.0.1:");
     astray.quit();
 }
+
+#[test]
+#[ignore = "needs --features zenoh, root, iproute2 and nftables"]
+fn two_sites_behind_nat_with_udp_blocked_meet_through_a_relay() {
+    let lan = Lan::of(3, "relayed");
+    let sites = [0, 1].map(|nth| Home::behind(&lan, nth, &format!("relayed{nth}")).with_nat());
+    for site in &sites {
+        site.router.shell(
+            "nft 'add chain ip nat through { type filter hook forward priority 0; }
+            add rule ip nat through meta l4proto udp drop'",
+        );
+    }
+    let (operator, relay) = (lan.user(2), format!("tcp/{}:7447", Lan::address(2)));
+    let _relay = operator.start_relay(&relay, &[]);
+    let [surgeon, colleague] = sites.each_ref().map(Home::user);
+    // Its bundle comes in several pieces.
+    surgeon.write_large_model("jaw.stl", 200);
+    let setting = format!("zenoh.relays={relay}");
+    let (host, link) = surgeon.host(&[
+        "jaw.stl",
+        "--untrusted",
+        "once",
+        "--transport",
+        "zenoh",
+        "--set",
+        &setting,
+    ]);
+    let mut peers = [host, colleague.join(&link)];
+    await_paths(&mut peers, &["relay", "relay"]);
+    take_turns(&mut peers);
+
+    colleague.write_model("skull.stl", [0.0; 3], 160.0);
+    peers[1].tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));
+    peers[0].await_live(&["skull"]);
+}

@@ -38,6 +38,8 @@ mod surviving_interruptions;
 mod taking_turns;
 mod talking_to_other_programs;
 mod trying_a_strangers_object;
+mod using_relays;
+mod walking_in_a_large_world;
 mod weathering_the_network;
 mod working_in_a_window;
 mod writing_a_module;

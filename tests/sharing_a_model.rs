@@ -140,6 +140,8 @@ fn the_session_outlives_its_host_and_a_shared_link_leads_to_it(transport: &str) 
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut host, link) = surgeon.host(&["jaw.stl", "--transport", transport]);
     let mut guest = colleague.join(&link);
+    // So a quick drag is thinned out, and its end comes only with the host's last words.
+    guest.tell(json!({ "do": "fidelity", "level": "low" }));
     host.tell(json!({ "do": "grab", "object": "jaw" }));
     guest.await_object("jaw", "held", true);
     assert!(

@@ -1,9 +1,9 @@
 //! A quick share of the lab's experiments.
 
-use crate::support::{User, on_every_transport};
+use crate::support::{User, on_every_udp_transport};
 use serde_json::json;
 
-on_every_transport!(survivors_agree_after_loss_partitions_crashes_and_contested_grabs);
+on_every_udp_transport!(survivors_agree_after_loss_partitions_crashes_and_contested_grabs);
 fn survivors_agree_after_loss_partitions_crashes_and_contested_grabs(transport: &str) {
     let report = User::new().report(&[
         "lab",

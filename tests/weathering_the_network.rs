@@ -1,7 +1,9 @@
 //! Real processes on a network that loses, garbles and repeats.
 
 use crate::support::participant::{Participant, pose};
-use crate::support::{User, bundles::noise, eventually, on_every_transport, systems::Lan};
+use crate::support::{
+    User, bundles::noise, eventually, on_every_transport, on_every_udp_transport, systems::Lan,
+};
 use madake_world::Pose;
 use serde_json::{Value, json};
 use std::net::UdpSocket;
@@ -43,7 +45,7 @@ fn counted(user: &User) -> [u64; 2] {
     })
 }
 
-on_every_transport!(
+on_every_udp_transport!(
     #[ignore = "needs root, iproute2 and nftables"]
     five_agree_through_loss_and_a_sixth_joins_after_the_host_is_killed
 );
@@ -160,7 +162,7 @@ fn an_impaired_process_is_repaired_and_ends_up_in_the_same_place(transport: &str
     assert!(mistake.code == Some(2) && mistake.stderr.contains("0% to 100%"), "{}", mistake.stderr);
 }
 
-on_every_transport!(random_and_cut_datagrams_are_dropped_and_counted);
+on_every_udp_transport!(random_and_cut_datagrams_are_dropped_and_counted);
 fn random_and_cut_datagrams_are_dropped_and_counted(transport: &str) {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);

@@ -1,7 +1,7 @@
 //! The command line.
 
 use crate::commands::{
-    bundles::PackOptions, cache::CacheCommand, demo, key::KeyCommand, new::Kind,
+    bots, bundles::PackOptions, cache::CacheCommand, demo, key::KeyCommand, new::Kind,
 };
 use crate::commands::{registry::PublishOptions, registry::RegistryCommand, trust::TrustCommand};
 use crate::{approval::Untrusted, standard};
@@ -42,6 +42,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         session: SessionOptions,
     },
+    /// Fill a session with participants who walk about, to try what it can carry
+    Bots(bots::Options),
     /// Start a module that builds and works as it is
     New {
         #[arg(value_name = "DIR")]
@@ -115,9 +117,12 @@ pub(crate) struct HostOptions {
     /// Put no key in the link, and let `madake sessions` list it: anyone can then read and join it
     #[arg(long)]
     pub(crate) public: bool,
-    /// What carries the session: auto, multicast, mesh, cbt, or a module's URL or .bar file [default: auto]
+    /// What carries the session: auto, multicast, mesh, cbt, zenoh, or a module's URL or .bar file [default: auto]
     #[arg(long, value_name = "NAME")]
     pub(crate) transport: Option<String>,
+    /// With models: cut the world into cells this wide, so that each participant has only what is near
+    #[arg(long, value_name = "METRES")]
+    pub(crate) cell: Option<madake_world::cells::Grid>,
     /// With a folder: upgrade its objects for everyone whenever their modules change
     #[arg(long)]
     pub(crate) watch: bool,

@@ -31,7 +31,17 @@ fn main() -> Result<()> {
     standard.sort();
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let built = build(&out, standard.iter().map(|(package, _)| package.as_str()).chain(EXAMPLES))?;
+    let packages = standard.iter().map(|(package, _)| package.as_str()).chain(EXAMPLES);
+    let has_zenoh = env::var_os("CARGO_FEATURE_ZENOH").is_some();
+    let (mut cargo, built) = nested_cargo(&out)?;
+    // Clippy sees these by itself.
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CLIPPY_ARGS");
+    run(cargo.args(packages.flat_map(|package| ["--package", package])))?;
+    if has_zenoh {
+        // Apart, so that its dependencies' features do not have every other module built again. Under
+        // clippy, this is also where it is linted, which saves checking Zenoh a second time.
+        run(nested_cargo(&out)?.0.args(["--package", "madake-zenoh", "--features", "engine"]))?;
+    }
     let carry = |package: &str, folder: &Path| carry(package, folder, &built, &out);
     let list = standard.iter().map(|(package, folder)| carry(package, folder));
     fs::write(
@@ -63,29 +73,27 @@ fn sources(path: &Path) -> Result<Vec<(String, String)>> {
     Ok(all)
 }
 
-/// Returns the folder that holds the libraries.
-fn build<'a>(out: &Path, packages: impl Iterator<Item = &'a str>) -> Result<PathBuf> {
+/// A build with no packages yet, and the folder that will hold its libraries.
+fn nested_cargo(out: &Path) -> Result<(Command, PathBuf)> {
     // Above `OUT_DIR`, which differs between check, clippy and build: they share one nested build.
     let folder = out.ancestors().nth(3).ok_or("OUT_DIR is too shallow")?.join("modules");
     let (target, profile) = (env::var("TARGET")?, env::var("PROFILE")?);
-    let status = Command::new(env::var("CARGO")?)
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo
         .args(["build", "--locked", "--target", &target, "--target-dir"])
         .arg(&folder)
         .args((profile == "release").then_some("--release"))
         // Tests spend minutes in the simulator and the viewer. Our crates are quick to optimise.
         .args(["--config", "profile.dev.opt-level=1"])
         .args(["--config", r#"profile.dev.package."*".opt-level=0"#])
-        .args(packages.flat_map(|package| ["--package", package]))
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
-        .env("CARGO_PROFILE_DEV_STRIP", "true")
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .env_remove("CLIPPY_ARGS")
-        .status()?;
-    if !status.success() {
-        return Err("the standard modules do not build".into());
-    }
-    Ok(folder.join(target).join(profile))
+        .env("CARGO_PROFILE_DEV_STRIP", "true");
+    Ok((cargo, folder.join(target).join(profile)))
+}
+
+fn run(cargo: &mut Command) -> Result<()> {
+    if cargo.status()?.success() { Ok(()) } else { Err("the standard modules do not build".into()) }
 }
 
 /// Copies a library to `out`, and returns the expression that carries it.

@@ -1,5 +1,6 @@
 //! What each command does.
 
+pub(crate) mod bots;
 pub(crate) mod bundles;
 pub(crate) mod cache;
 mod delegation;
@@ -33,6 +34,7 @@ pub(crate) fn run(
             host::start(&sources, &hosting, session, terminal, main_thread)?.0.run()?;
         }
         Command::Open { link, session } => session::open(&link, session, terminal, main_thread)?,
+        Command::Bots(options) => bots::run(&options, terminal, &main_thread)?,
         Command::New { folder, name, kind } => new::run(&folder, &name, kind, terminal)?,
         Command::Pack(options) => bundles::pack(options, home, terminal)?,
         Command::Sign { bundle, key, grants } => {

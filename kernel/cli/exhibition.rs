@@ -4,9 +4,9 @@ use crate::runtime::{Runtime, Shared};
 use crate::{project, services::bundles};
 use anyhow::{Context, Result, ensure};
 use madake_registry::{Content, Draft, Fetched, Link};
-use madake_signing::{Dependency, ListedObject};
-use madake_world::bundles::Files;
+use madake_signing::{Dependency, ListedObject, World};
 use madake_world::models::{Inhabitant, Model, Models, Unit};
+use madake_world::{bundles::Files, cells::Grid};
 use std::collections::{HashMap, HashSet, hash_map::Entry};
 use std::path::{Path, PathBuf};
 
@@ -41,6 +41,11 @@ impl Exhibition {
                 .extend(model.inhabitants.iter().map(|it| (it.clone(), path.clone(), scale)));
         }
         Ok(this)
+    }
+
+    pub(crate) fn in_cells(mut self, grid: Option<Grid>) -> Self {
+        self.draft.manifest.world = grid.map(|grid| World { cell: grid.metres() });
+        self
     }
 
     /// Its files go in the folder of that number.

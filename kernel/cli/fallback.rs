@@ -1,9 +1,9 @@
 //! Where to find a bundle whose URL is dead or out of reach: at the other participants.
 
 use crate::{sharing::path_of, terminal::lock};
-use madake_registry::{Bundle, Cache, Link};
+use madake_registry::{Bundle, Cache, FetchError, Link, SessionKey};
 use madake_signing::Digest;
-use madake_world::blobs::Finder;
+use madake_world::{blobs::Finder, blobs::Pieces, relays::Label};
 use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
 use url::Url;
@@ -13,10 +13,22 @@ const MAX_HOLDERS: usize = 3;
 /// After this many bad copies of a bundle no more are taken, or they would use up the allowance.
 const MAX_BAD_COPIES: usize = 6;
 
+/// What a courier knows a session's bundle by. Two sessions of one bundle seal it differently.
+pub(crate) fn label_of(digest: Digest, key: Option<SessionKey>) -> Label {
+    Digest::of(
+        &[&b"madake courier"[..], &digest.0, &key.map(|it| it.0).unwrap_or_default()].concat(),
+    )
+    .0
+}
+
 pub(crate) struct Fallback {
     /// The link, if a participant serves it. The session's own dependencies are needed before
     /// anyone can be asked, so they are served beside it.
     sharer: Option<Url>,
+    /// Until the session runs, if its transport has one.
+    pub(crate) courier: OnceLock<Finder>,
+    /// Why that has brought nothing.
+    pub(crate) excuse: OnceLock<String>,
     /// Once the session runs.
     pub(crate) finder: OnceLock<Finder>,
     bad_copies: Mutex<HashMap<Digest, usize>>,
@@ -28,6 +40,8 @@ impl Fallback {
             link.filter(|link| link.digest.is_some_and(|it| link.url.path() == path_of(it)));
         Self {
             sharer: shared.map(|link| link.url),
+            courier: OnceLock::new(),
+            excuse: OnceLock::new(),
             finder: OnceLock::new(),
             bad_copies: Mutex::default(),
         }
@@ -35,6 +49,13 @@ impl Fallback {
 
     pub(crate) fn fetch(&self, cache: &Cache, digest: Digest) -> Option<Bundle> {
         let Some(finder) = self.finder.get() else {
+            if let Some(courier) = self.courier.get() {
+                let pieces =
+                    courier.call(label_of(digest, cache.key)).map_err(|why| why.to_string());
+                let bundle = pieces
+                    .and_then(|it| receive(cache, digest, &it).map_err(|why| why.to_string()));
+                return bundle.map_err(|why| self.excuse.set(why)).ok();
+            }
             let url = self.sharer.as_ref()?.join(&path_of(digest)).ok()?;
             return cache.fetch(&url, Some(digest)).ok().map(|fetched| fetched.bundle);
         };
@@ -43,7 +64,7 @@ impl Fallback {
                 break;
             }
             let pieces = finder.call(digest.0).ok()?;
-            match cache.receive(digest, || pieces.call(()).map_err(|why| why.to_string())) {
+            match receive(cache, digest, &pieces) {
                 Ok(bundle) => return Some(bundle),
                 Err(error) => {
                     *lock(&self.bad_copies).entry(digest).or_default() +=
@@ -53,4 +74,8 @@ impl Fallback {
         }
         None
     }
+}
+
+fn receive(cache: &Cache, digest: Digest, pieces: &Pieces) -> Result<Bundle, FetchError> {
+    cache.receive(digest, || pieces.call(()).map_err(|why| why.to_string()))
 }

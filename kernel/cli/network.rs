@@ -3,13 +3,14 @@
 use crate::arguments::LocalOptions;
 use anyhow::{Context, Result, bail, ensure};
 use madake_registry::Link;
+use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::time::{Duration, Instant};
 use std::{fmt, sync::mpsc};
 use url::Host;
 
 /// Reserved for documentation, and so behind the default route everywhere.
-const FAR_AWAY: [IpAddr; 2] = [
+pub(crate) const FAR_AWAY: [IpAddr; 2] = [
     IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)),
     IpAddr::V6(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 1)),
 ];
@@ -17,6 +18,9 @@ const FAR_AWAY: [IpAddr; 2] = [
 const VIRTUAL: [&str; 7] = ["docker", "br-", "virbr", "vboxnet", "tun", "wg", "tailscale"];
 /// A link's further contacts are left out.
 const MAX_CONTACTS: usize = 16;
+const MAX_RELAYS: usize = 64;
+/// What a relay's address starts with.
+const RELAY: &str = "tcp/";
 /// For all their names together.
 const LOOK_UP: Duration = Duration::from_secs(6);
 
@@ -34,26 +38,49 @@ impl fmt::Display for Interface {
 
 /// A link's `via`, with each host's name replaced by its addresses, but those that a link from
 /// elsewhere may not lead to. What is no `HOST:PORT`, or is not looked up in time, stays as it is.
+/// So does a relay, if all its addresses will do.
 pub(crate) fn contacts_of(link: &Link) -> Vec<String> {
     let look_up = |contact: &String| {
-        let ((answer, answered), name) = (mpsc::channel(), contact.clone());
+        let ((answer, answered), name) = (mpsc::channel(), address_of(contact).to_owned());
         // A thread that cannot start is a look-up that failed.
         let _ = std::thread::Builder::new().spawn(move || answer.send(name.to_socket_addrs()));
         (contact.clone(), answered)
     };
+    let most =
+        if link.via.iter().all(|it| it.starts_with(RELAY)) { MAX_RELAYS } else { MAX_CONTACTS };
     let (pending, deadline): (Vec<_>, _) =
-        (link.via.iter().take(MAX_CONTACTS).map(look_up).collect(), Instant::now() + LOOK_UP);
+        (link.via.iter().take(most).map(look_up).collect(), Instant::now() + LOOK_UP);
     let mut contacts = Vec::new();
     for (contact, answered) in pending {
         match answered.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(Ok(mut addresses)) if contact.starts_with(RELAY) => {
+                contacts.extend(addresses.all(|it| link.may_lead_to(it.ip())).then_some(contact))
+            }
             Ok(Ok(addresses)) => contacts
                 .extend(addresses.filter(|it| link.may_lead_to(it.ip())).map(|it| it.to_string())),
             _ if contact.parse::<SocketAddr>().is_ok() => {}
+            // A relay has a port, and this one would otherwise escape the check.
+            Ok(Err(why)) if contact.starts_with(RELAY) && why.kind() == ErrorKind::InvalidInput => {
+            }
             _ => contacts.push(contact),
         }
     }
-    contacts.truncate(MAX_CONTACTS);
+    contacts.truncate(most);
     contacts
+}
+
+fn address_of(contact: &str) -> &str {
+    contact.strip_prefix(RELAY).unwrap_or(contact)
+}
+
+/// Whether a session reaches other machines through a relay: one of a link's, or of those that the
+/// user has listed.
+pub(crate) fn is_relayed_afar(via: &[String], listed: Option<&String>) -> bool {
+    let named = via.iter().map(String::as_str).filter(|contact| contact.starts_with(RELAY));
+    let mut relays = named.chain(listed.into_iter().flat_map(|it| it.split(',')));
+    relays.any(|relay| {
+        !address_of(relay.trim()).parse::<SocketAddr>().is_ok_and(|it| it.ip().is_loopback())
+    })
 }
 
 /// A router forwards a port within one version of IP.

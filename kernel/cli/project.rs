@@ -57,7 +57,9 @@ pub(crate) fn url_of(folder: &Path) -> Result<Url> {
 
 pub(crate) fn is_session(manifest: &Manifest) -> bool {
     let needs_environment = manifest.dependencies.keys().any(|name| name.as_str() == ENVIRONMENT);
-    !manifest.objects.is_empty() || needs_environment && manifest.module.offers.is_empty()
+    manifest.world.is_some()
+        || !manifest.objects.is_empty()
+        || needs_environment && manifest.module.offers.is_empty()
 }
 
 /// A session is a bundle that depends on the environment.

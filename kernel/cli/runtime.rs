@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use madake_kernel::{Kernel, Plan};
 use madake_module::{Host, Interface, ModuleId, Reply, Time, Waker};
 use madake_registry::{Leash, Link, SessionKey};
-use madake_world::{bundles::Bundles, console::Console};
+use madake_world::{bundles::Bundles, console::Console, environment::Environment};
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, mpsc};
@@ -138,6 +138,10 @@ impl Runtime {
     ) -> Result<Self> {
         let Options { settings, untrusted, key, link, address, advertised, reports_modules } =
             options;
+        let via = link.as_ref().map_or(&[][..], |link| &link.via);
+        // Such a session is not on loopback, though this process listens nowhere else.
+        let is_afar = network::is_relayed_afar(via, settings.get("zenoh.relays"));
+        let scope = if is_afar { network::FAR_AWAY[0] } else { address.ip() };
         let ledger = Arc::new(Ledger::new(terminal.clone(), reports_modules));
         let observer = ledger.clone();
         let mut kernel =
@@ -151,7 +155,7 @@ impl Runtime {
         let host = own.context("the kernel did not start")?;
         let allowance = host.setting("bundles.allowance")?.unwrap_or(ALLOWANCE);
         let asks_of_all = host.setting("sandbox.ask")?.unwrap_or(true);
-        let leash = Leash::new(address.ip(), u64::from(allowance) << 20);
+        let leash = Leash::new(scope, u64::from(allowance) << 20);
         let leash = link.iter().fold(leash, |leash, link| leash.opened_from(&link.url));
 
         let (home, (sender, errands)) = (Home::find()?.reporting_to(terminal), mpsc::channel());
@@ -243,5 +247,12 @@ pub(crate) fn to_module_error(error: anyhow::Error) -> madake_module::Error {
         madake_module::Error::temporary(message)
     } else {
         madake_module::Error::new(message)
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        // If it fails, the heirs have the state before.
+        let _ = self.service::<Environment>().map(|environment| environment.take_leave());
     }
 }

@@ -47,6 +47,8 @@ struct Listeners {
 pub(crate) struct Terminal {
     pub(crate) json: bool,
     pub(crate) quit: Arc<Quit>,
+    /// Whether only warnings are worth telling.
+    is_terse: bool,
     output: SyncSender<Output>,
     listeners: Arc<Mutex<Listeners>>,
     /// Reading starts only when it must, because it would stop a job in the background.
@@ -94,6 +96,7 @@ impl Terminal {
         let terminal = Self {
             json,
             quit: Arc::default(),
+            is_terse: false,
             output,
             listeners: Arc::default(),
             input: OnceLock::new(),
@@ -115,6 +118,14 @@ impl Terminal {
             }
         });
         Arc::new(terminal)
+    }
+
+    /// For one of many sessions in this process. It tells only warnings, and Ctrl-C does not reach it.
+    pub(crate) fn aside(&self) -> Arc<Self> {
+        let quit = Quit { waker: Mutex::new(Some(Waker::new(|| ()))), ..Quit::default() };
+        let (json, listeners, input, window) = Default::default();
+        let (quit, output) = (Arc::new(quit), self.output.clone());
+        Arc::new(Self { json, quit, is_terse: true, output, listeners, input, window })
     }
 
     /// Writes a line of results.
@@ -152,7 +163,9 @@ impl Terminal {
 
     /// Like `say`, of what happens in a session.
     pub(crate) fn note(&self, line: impl Display) {
-        self.say(&line);
+        if !self.is_terse {
+            self.say(&line);
+        }
         self.show(Word::Note(Level::Info, printable(&line.to_string()).into()));
     }
 

@@ -1,6 +1,6 @@
 //! `madake.toml`: what an author writes.
 
-use madake_signing::{About, Dependency, ListedObject, Manifest, ModuleName, parse_toml};
+use madake_signing::{About, Dependency, ListedObject, Manifest, ModuleName, World, parse_toml};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
@@ -19,6 +19,7 @@ struct Project {
     dependencies: BTreeMap<ModuleName, Dependency>,
     #[serde(default)]
     commands: BTreeMap<String, String>,
+    world: Option<World>,
     #[serde(default)]
     objects: Vec<ListedObject>,
 }
@@ -36,8 +37,8 @@ pub struct Pack {
 
 /// The manifest that a `madake.toml` describes, with no files yet, and what to pack.
 pub fn read_project(text: &str) -> Result<(Manifest, Pack), ProjectError> {
-    let Project { module, pack, dependencies, commands, objects } =
+    let Project { module, pack, dependencies, commands, world, objects } =
         parse_toml(text).map_err(ProjectError)?;
     let bare = Manifest::new(module.name.clone(), module.version.clone());
-    Ok((Manifest { module, dependencies, commands, objects, ..bare }, pack))
+    Ok((Manifest { module, dependencies, commands, world, objects, ..bare }, pack))
 }

@@ -23,6 +23,7 @@ pub use grant::{Grant, Terms};
 pub use key::{KeyError, PublicKey, Purpose, Signature, SigningKey};
 pub use manifest::{
     About, Contents, Dependency, Library, ListedObject, Manifest, ManifestError, Pin, Pins, Tier,
+    World,
 };
 pub use name::{ModuleName, NameError, Scope};
 pub use revocation::{Revocable, Revocation, RevocationList};

@@ -35,6 +35,8 @@ pub struct Manifest {
     /// The commands that it adds to the command line, each with a line of help.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub commands: BTreeMap<String, String>,
+    /// If a session is too large for everybody to have all of it.
+    pub world: Option<World>,
     /// The objects that a session starts with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ListedObject>,
@@ -68,6 +70,14 @@ pub struct About {
     /// Whether only the local user may start it, and no bundle or peer by naming it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
+}
+
+/// The `[world]` table.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct World {
+    /// The width of its cells, in metres.
+    pub cell: f64,
 }
 
 /// The three tiers of a session's traffic.
@@ -259,6 +269,7 @@ impl Manifest {
             dependencies: BTreeMap::new(),
             pins: Pins::new(),
             commands: BTreeMap::new(),
+            world: None,
             objects: Vec::new(),
             libraries: Vec::new(),
             files: BTreeMap::new(),
@@ -316,6 +327,9 @@ impl Manifest {
             self.dependencies.iter().find(|(_, it)| it.url.is_some() && it.registry.is_some())
         {
             return Err(format!("the dependency {name} has both a `url` and a `registry`"));
+        }
+        if self.world.is_some_and(|world| !(0.01..=1e7).contains(&world.cell)) {
+            return Err("`world.cell` must be from 0.01 to 10000000 metres".into());
         }
         let mut names = BTreeSet::new();
         for object in &self.objects {

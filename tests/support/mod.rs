@@ -7,6 +7,7 @@ pub(crate) mod modules;
 pub(crate) mod participant;
 pub(crate) mod pictures;
 pub(crate) mod reader;
+pub(crate) mod relays;
 pub(crate) mod screen;
 pub(crate) mod systems;
 pub(crate) mod trackers;
@@ -20,14 +21,35 @@ use tempfile::TempDir;
 /// How long anything may take before a test gives up on it. Nothing waits this long to pass.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
-/// Makes a test for each standard transport of a function that takes the transport's name.
-macro_rules! on_every_transport {
-    ($(#[$attribute:meta])* $test:ident) => {
+/// Makes a test for each standard transport on UDP of a function that takes the transport's name.
+macro_rules! on_every_udp_transport {
+    ($(#[$attribute:meta])* $test:ident $(, $($more:tt)*)?) => {
         mod $test {
+            $($($more)*)?
             #[test] $(#[$attribute])* fn auto() { super::$test("auto") }
             #[test] $(#[$attribute])* fn multicast() { super::$test("multicast") }
             #[test] $(#[$attribute])* fn mesh() { super::$test("mesh") }
             #[test] $(#[$attribute])* fn cbt() { super::$test("cbt") }
+        }
+    };
+}
+pub(crate) use on_every_udp_transport;
+
+/// Likewise, and over Zenoh, where whoever hosts meanwhile is given two relays.
+macro_rules! on_every_transport {
+    ($test:ident) => {
+        crate::support::on_every_udp_transport! {
+            $test,
+            #[test]
+            #[ignore = "needs --features zenoh"]
+            fn zenoh() {
+                crate::support::relays::with_ours(|| super::$test("zenoh"))
+            }
+            #[test]
+            #[ignore = "needs --features zenoh, root and MADAKE_TEST_PYTHON"]
+            fn zenoh_through_a_stock_router() {
+                crate::support::relays::with_a_stock_router(|| super::$test("zenoh"))
+            }
         }
     };
 }

@@ -42,7 +42,9 @@ impl User {
 
     /// Hosts, and returns the link once the host is in.
     pub(crate) fn host(&self, arguments: &[&str]) -> (Participant, String) {
-        let mut host = self.start(&[&["host"], arguments].concat());
+        let mut command = self.command(&["host", "--json", "--headless"]);
+        let mut host =
+            Participant::piped(command.args(arguments).args(super::relays::usual_options()));
         let link = host.link();
         (host, link)
     }

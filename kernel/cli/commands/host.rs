@@ -11,7 +11,7 @@ use crate::{MainThread, loader::Source, terminal::Terminal};
 use anyhow::{Context, Result, bail};
 use madake_registry::{Bundle, Fetched, Link, SessionKey};
 use madake_signing::{Dependency, ListedObject};
-use madake_world::link::Link as LinkService;
+use madake_world::{link::Link as LinkService, relays::Relays};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -32,6 +32,12 @@ pub(super) fn start(
     let transport = hosting.transport.as_deref().map(Source::typed_transport).transpose()?;
     let mut runtime = session::runtime(&options, key, None, terminal, main_thread)?;
     let (packed, watched) = match sources {
+        [one]
+            if hosting.cell.is_some()
+                && (one.is_dir() || one.extension() == Some("bar".as_ref())) =>
+        {
+            bail!("--cell goes with model files; give a session its `[world] cell` in madake.toml")
+        }
         [folder] if folder.is_dir() => {
             let folder = folder.canonicalize()?;
             runtime.in_background(move |shared| pack_folder(shared, &folder))?
@@ -50,7 +56,8 @@ pub(super) fn start(
             (Fetched { bundle, url }, Vec::new())
         }
         models => {
-            let exhibition = Exhibition::of(&mut runtime, models, hosting.units)?;
+            let exhibition =
+                Exhibition::of(&mut runtime, models, hosting.units)?.in_cells(hosting.cell);
             (runtime.in_background(move |shared| exhibition.pack(shared))?, Vec::new())
         }
     };
@@ -63,7 +70,8 @@ pub(super) fn start(
     let link = String::from(session.runtime.host.service::<LinkService>()?.share()?);
     terminal.report(serde_json::json!({ "event": "link", "url": link }), &link);
     terminal.flush();
-    let is_local = session.options.reach().stays_on_this_machine();
+    let is_local = session.options.reach().stays_on_this_machine()
+        && session.runtime.host.find::<Relays>().is_none();
     let reach = if is_local { " on this machine (--lan reaches others)" } else { "" };
     terminal.say(format!("Join{reach} with: madake open 'LINK'. Press Ctrl-C to leave."));
     Ok((session, link))

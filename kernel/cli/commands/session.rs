@@ -6,10 +6,11 @@ use crate::loader::{Prepared, Source};
 use crate::runtime::{Options, Runtime};
 use crate::services::{bundles::login, link, link::Admission};
 use crate::terminal::{Terminal, lock};
-use crate::{MainThread, network};
+use crate::{MainThread, network, standard};
 use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId, Time};
 use madake_registry::{Link, Node, SessionKey, TransportName};
+use madake_world::relays::{Courier, Relays};
 use madake_world::{
     blobs::Blobs, environment::Environment, link::Link as LinkService, tracker::Tracker,
     tracking::Tracking, transport::Transport, viewer::Viewer,
@@ -118,6 +119,17 @@ fn name_in_links(transport: &Node) -> Option<TransportName> {
     }
 }
 
+/// Starts a standard transport early, if it can bring the session's bundle.
+fn summon_courier(runtime: &mut Runtime, transport: &str, via: &[String]) -> Result<()> {
+    if standard::offering(Courier::NAME).any(|module| module.name().as_str() == transport) {
+        let provider = runtime.load_standard(transport)?;
+        let contacts = via.iter().map(|contact| contact.as_str().into()).collect();
+        let finder = runtime.host.service_of::<Courier>(provider)?.finder(contacts)?;
+        let _ = runtime.shared.loader.fallback.courier.set(finder);
+    }
+    Ok(())
+}
+
 fn report(runtime: &mut Runtime, options: &SessionOptions, error: &anyhow::Error) {
     if window::is_only_voice(options, &runtime.shared.terminal) {
         window::report(runtime, error);
@@ -159,14 +171,17 @@ impl Session {
         options: &SessionOptions,
     ) -> Result<(String, ModuleId)> {
         let terminal = runtime.shared.terminal.clone();
-        let standard = [
+        let optional = [
             ("madake/control", options.is_scripted(terminal.json)),
             ("madake/record", options.record.is_some()),
         ];
         let has_transport = transport.is_some();
+        if let Some(Source::Standard(name)) = &transport {
+            summon_courier(runtime, name, &admission.via)?;
+        }
         let mut sources: Vec<_> = [source].into_iter().chain(transport).collect();
         sources.extend(
-            standard
+            optional
                 .iter()
                 .filter(|(_, wanted)| *wanted)
                 .map(|(name, _)| Source::Standard((*name).into())),
@@ -174,8 +189,12 @@ impl Session {
         sources.extend(
             options.modules.iter().map(|text| Source::typed(text)).collect::<Result<Vec<_>>>()?,
         );
-        let Prepared { graph, roots, .. } =
-            runtime.in_background(|shared| shared.prepare(sources))?;
+        let prepared = runtime.in_background(|shared| shared.prepare(sources));
+        let excuse = runtime.shared.loader.fallback.excuse.get();
+        let Prepared { graph, roots, .. } = prepared.map_err(|error| {
+            excuse
+                .map_or(error, |why| anyhow!("cannot get the session: {why}; ask for a fresh link"))
+        })?;
 
         let (session, shared) = (roots[0].0, runtime.shared.clone());
         let needed = graph.closure(&[session]);
@@ -207,8 +226,12 @@ impl Session {
         if runtime.service::<Tracker>().is_ok() && runtime.service::<Tracking>().is_err() {
             runtime.load_standard("madake/tracking")?;
         }
+        let is_relayed = runtime.service::<Relays>().is_ok();
+        if is_relayed {
+            runtime.load_standard("madake/partition")?;
+        }
         let interface = runtime.host.setting::<IpAddr>("udp.interface")?;
-        let can_announce = interface.is_none_or(|ip| ip.is_ipv4());
+        let can_announce = interface.is_none_or(|ip| ip.is_ipv4()) && !is_relayed;
         if runtime.host.setting("discovery.announce")?.unwrap_or(can_announce)
             && let Err(error) = runtime.load_standard("madake/discovery")
         {

@@ -1,3 +1,4 @@
+use crate::fallback::label_of;
 use crate::runtime::{Shared, to_module_error};
 use crate::services::{bundles::archive_of, saving};
 use madake_module::abi::{RNone, RString, RVec};
@@ -6,7 +7,9 @@ use madake_registry::{Fetched, Graph, Link, Node, SessionKey, TransportName};
 use madake_signing::{Digest, ListedObject};
 use madake_world::bundles::{Archive, Pin, Reference};
 use madake_world::link::{Invitation, LinkProvider, Listing};
-use madake_world::{Pose, directory::Description, transport::Transport};
+use madake_world::{
+    Pose, cells::Grid, directory::Description, relays::Courier, transport::Transport,
+};
 use std::sync::Arc;
 
 /// What a link says besides where the bundle is.
@@ -46,7 +49,8 @@ impl LinkProvider for Service {
         let (key, contacts) =
             (key.map(|key| key.0).into(), via.into_iter().map(Into::into).collect());
         let public_name = is_public.then_some(self.node()?.signed.name().as_str().into()).into();
-        Ok(Invitation { digest: self.session.0, key, contacts, is_new, public_name })
+        let grid = self.node()?.signed.manifest().world.and_then(|it| Grid::new(it.cell)).into();
+        Ok(Invitation { digest: self.session.0, key, contacts, is_new, public_name, grid })
     }
 
     fn archive(&mut self) -> Result<Archive> {
@@ -85,6 +89,17 @@ impl LinkProvider for Service {
         let url = serve(self.session)?;
         if let Some(TransportName::Other(_, digest)) = transport {
             serve(digest)?;
+        }
+        if let Some(courier) = self.host.find::<Courier>() {
+            let cache = self.shared.loader.home.cache_for(key);
+            for node in self.graph.closure(&[self.session]).iter().filter(|it| it.fetched.is_some())
+            {
+                let digest = node.signed.digest();
+                courier.serve(
+                    &label_of(digest, key),
+                    cache.path(digest).to_string_lossy().as_ref().into(),
+                )?;
+            }
         }
         if key.is_none() && !self.admission.is_public {
             self.host.warn("the link has no key, so whoever opens it makes the session public; for a private one, start it with `madake host FILE.bar`");

@@ -58,6 +58,8 @@ pub enum Parting {
     Goodbye,
     /// It is no longer heard, and may come back.
     Silence,
+    /// Likewise in a world with cells, where it has most likely moved out of range.
+    Distance,
 }
 
 /// A change among the peers.
@@ -91,6 +93,8 @@ pub struct Traffic {
     pub requests_sent: u64,
     /// Pieces of reliable messages sent again.
     pub repairs_sent: u64,
+    /// See [`Event::Gap`].
+    pub gaps: u64,
 }
 
 interface! {
@@ -105,8 +109,13 @@ interface! {
         fn me(&mut self) -> Result<Peer>;
         /// What tells this session from all others. It is safe to show.
         fn environment(&mut self) -> Result<[u8; 16]>;
-        /// The others who are present, and have not said goodbye.
+        /// The others who are present, and have not said goodbye. In a world with cells they are
+        /// only those who are near, and messages may also come from others.
         fn peers(&mut self) -> Result<RVec<Peer>>;
+        /// Whether the world has cells or a crowd, so that nobody should ask something of everybody.
+        fn is_large(&mut self) -> Result<bool>;
+        /// In a world with cells, makes us a peer of those who take any of these channels.
+        fn appear_on(&mut self, channels: RSlice<'_, ChannelId>) -> Result<()>;
         /// Starts or stops taking a channel's messages. A channel has one consumer.
         fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()>;
         /// Sends a message at the end of this turn, stamped with the present time. It fails only

@@ -1,6 +1,6 @@
 //! Which objects exist, and who owns them.
 
-use crate::{Lag, PeerId, Pose, bundles::Reference};
+use crate::{Lag, PeerId, Pose, bundles::Reference, cells::Cell};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RSlice, RString, RVec};
 use madake_module::{NodeId, Time, interface};
@@ -158,10 +158,12 @@ pub struct Checkpoint {
 pub enum Event {
     /// We have the present state, or have found nobody to ask for it. It comes once.
     Joined,
-    /// An object has come.
+    /// An object has come, or has come into range with its present state.
     Added(ObjectId),
-    /// An object has gone for good.
+    /// An object has gone for good, or out of range.
     Removed(ObjectId),
+    /// An object is in another cell.
+    Moved(ObjectId),
     /// An object has a new [`Description`].
     Upgraded(ObjectId),
     /// An object's [`Ownership`] has changed.
@@ -178,7 +180,7 @@ interface! {
         fn node(&mut self) -> Result<NodeId>;
         /// What this run of `node` has brought.
         fn events(&mut self) -> Result<RVec<Event>>;
-        /// What an object is, unless it has been removed.
+        /// What an object is, unless it has been removed or is out of range.
         fn description(&mut self, id: ObjectId) -> Result<ROption<Description>>;
         /// Who owns an object.
         fn ownership(&mut self, id: ObjectId) -> Result<Ownership>;
@@ -200,6 +202,13 @@ interface! {
         fn take_over(&mut self, id: ObjectId) -> Result<()>;
         /// Says whether an object runs here. Only then do we adopt it, or go on owning it.
         fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()>;
+        /// The cell that an object is in.
+        fn cell(&mut self, id: ObjectId) -> Result<Cell>;
+        /// Puts an object that we own in another cell.
+        fn relocate(&mut self, id: ObjectId, cell: Cell) -> Result<()>;
+        /// In a world with cells, chooses those whose objects we are told of. What belongs to us is
+        /// always in range.
+        fn set_range(&mut self, cells: RSlice<'_, Cell>) -> Result<()>;
         /// Publishes the present state of an object that we own: at most [`MAX_STATE`] bytes.
         fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>) -> Result<()>;
     }

@@ -117,6 +117,18 @@ pub struct Posture {
     pub pointer: ROption<[[f64; 3]; 2]>,
 }
 
+impl Posture {
+    /// At a point, and concerned with what is around it.
+    pub fn standing(position: [f64; 3]) -> Self {
+        Self { head: Motion::still(Pose::at(position)), pointer: ROption::RNone }
+    }
+
+    /// The point that the head looks at.
+    pub fn focus(&self) -> [f64; 3] {
+        self.head.pose.place([0.0, 0.0, -self.head.scale])
+    }
+}
+
 /// Something that the user may want to hear of.
 #[repr(u8)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
@@ -148,6 +160,7 @@ interface! {
         /// Whether this participant is alone, because the last of the others fell silent.
         fn is_cut_off(&mut self) -> Result<bool>;
         /// Moves this participant's avatar, if the setting `environment.avatar` names a module for it.
+        /// In a world with cells, what is in range follows the point that it looks at.
         fn set_posture(&mut self, posture: Posture) -> Result<()>;
         /// Every object, in the order of their ids.
         fn objects(&mut self) -> Result<RVec<ObjectInfo>>;
@@ -171,6 +184,11 @@ interface! {
         /// Chooses how much of the objects' traffic to take. It starts as the setting
         /// `environment.fidelity`, or high.
         fn set_fidelity(&mut self, fidelity: Fidelity) -> Result<()>;
+        /// Takes the objects' traffic at low fidelity whatever was chosen, or ends that.
+        fn economise(&mut self, is_needed: bool) -> Result<()>;
+        /// Saves what we own, so that the heirs carry on from here. The program calls it before it
+        /// stops, since the objects' modules are the first to go.
+        fn take_leave(&mut self) -> Result<()>;
         /// Writes the present state to a local file, as a bundle that opens later.
         fn save(&mut self, path: RString, done: Reply<()>) -> Result<()>;
     }

@@ -1,7 +1,7 @@
 //! The session that this process has opened. The program itself offers this.
 
 use crate::bundles::{Archive, Digest};
-use crate::directory::Description;
+use crate::{cells::Grid, directory::Description};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Reply, interface};
@@ -20,6 +20,8 @@ pub struct Invitation {
     pub is_new: bool,
     /// The bundle's `owner/name`, if anyone on the network may be told that and the link.
     pub public_name: ROption<RString>,
+    /// If the bundle says that the world is large.
+    pub grid: ROption<Grid>,
 }
 
 /// An object as a session's bundle lists it.

@@ -1,6 +1,6 @@
 //! Unreliable datagrams to a channel or a peer, by whatever means.
 
-use crate::{Batch, Fidelity, PeerId, udp::Address};
+use crate::{Batch, Fidelity, PeerId, cells::Cell, udp::Address};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RSlice, RString, RVec};
 use madake_module::{NodeId, interface};
@@ -25,15 +25,34 @@ impl ChannelId {
     pub const BLOBS: Self = Self(2);
     /// Probes of delays and clocks.
     pub const PROBES: Self = Self(3);
+    /// Which relay each participant is to use.
+    pub const PARTITION: Self = Self(7);
+    /// This and all above it belong to the cells of a grid, four to each. The channels of any 32 by
+    /// 32 cells leave different remainders when divided by it.
+    pub const FIRST_OF_CELLS: Self = Self(4096);
 
-    /// The object tier: what the objects' own protocols send for this fidelity and the higher ones.
-    pub const fn objects(fidelity: Fidelity) -> Self {
-        Self(4 + fidelity as u64)
+    /// A cell's part of the environment tier.
+    pub const fn directory(cell: Cell) -> Self {
+        if cell.0 == Cell::WHOLE.0 { Self::DIRECTORY } else { Self(cell.0 << 2) }
+    }
+
+    /// The object tier: what the objects in a cell send for this fidelity and the higher ones.
+    pub const fn objects(cell: Cell, fidelity: Fidelity) -> Self {
+        let first = if cell.0 == Cell::WHOLE.0 { 4 } else { cell.0 << 2 | 1 };
+        Self(first + fidelity as u64)
+    }
+
+    /// The cell of a grid that it belongs to, if any.
+    pub const fn cell(self) -> Option<Cell> {
+        if self.0 >= Self::FIRST_OF_CELLS.0 { Some(Cell(self.0 >> 2)) } else { None }
     }
 
     /// Whether it belongs to the object tier.
     pub const fn is_for_objects(self) -> bool {
-        self.0 >= Self::objects(Fidelity::Low).0
+        match self.cell() {
+            Some(cell) => self.0 != Self::directory(cell).0,
+            None => self.0 > Self::PROBES.0 && self.0 != Self::PARTITION.0,
+        }
     }
 }
 
@@ -65,6 +84,8 @@ pub struct Carriage {
     pub me: PeerId,
     /// The link's `via`.
     pub contacts: RVec<RString>,
+    /// Whether the world has cells, so that most participants never hear each other.
+    pub has_cells: bool,
 }
 
 /// What a participant does for the others (Hamza-Lup's hybrid nodes). It reads as `passive forwarder`.
@@ -135,6 +156,9 @@ interface! {
         fn confirm(&mut self, peer: PeerId, route: Route) -> Result<()>;
         /// `peer` has left.
         fn forget(&mut self, peer: PeerId) -> Result<()>;
+        /// From now on a participant may say nothing to everyone for so many seconds. It is one
+        /// at first, and more in a crowd. A peer may then be sent to before it has been heard.
+        fn note_beat(&mut self, seconds: f64) -> Result<()>;
         /// An object here has something to say.
         fn note_action(&mut self) -> Result<()>;
         /// Sends at most [`MAX_DATAGRAM`] bytes.

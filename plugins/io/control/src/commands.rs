@@ -5,9 +5,10 @@ use crate::{Control, reports, tools::Assign};
 use madake_module::{Reply, Result, Ticket};
 use madake_world::bundles::{Bundles, Loaded};
 use madake_world::directory::ObjectId;
-use madake_world::environment::{Action, Addition, ObjectInfo, Source, Tenure};
+use madake_world::environment::{Action, Addition, ObjectInfo, Posture, Source, Tenure};
 use madake_world::{
-    Motion, Part, PeerId, Pose, link::Link, models::Unit, scene::Scene, viewer::Outlook,
+    Motion, Part, PeerId, Pose, link::Link, models::Unit, relays::Relays, scene::Scene,
+    viewer::Outlook,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -59,6 +60,12 @@ pub(crate) enum Command {
     },
     Fidelity {
         level: String,
+    },
+    Go {
+        position: [f64; 3],
+    },
+    Relay {
+        to: String,
     },
     Add(Add),
     Upgrade {
@@ -183,6 +190,13 @@ impl Control {
             }
             Command::Fidelity { level } => {
                 return self.environment.set_fidelity(level.parse()?).map(|()| DONE);
+            }
+            Command::Go { position } => {
+                return self.environment.set_posture(Posture::standing(position)).map(|()| DONE);
+            }
+            Command::Relay { to } => {
+                let relays: Relays = self.host.find().ok_or("this session uses no relays")?;
+                return self.wait(Wait::Completion, |done| relays.move_to(to.into(), done));
             }
             Command::Save { path } => {
                 return self

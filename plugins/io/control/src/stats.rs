@@ -4,7 +4,9 @@ use crate::{Control, reports::length};
 use madake_module::{Result, abi::RSome};
 use madake_world::asa::{Asa, Path};
 use madake_world::counters::Counters;
-use madake_world::{PeerId, channels::Peer, environment::ObjectInfo, transport::Transport};
+use madake_world::{
+    PeerId, channels::Peer, environment::ObjectInfo, relays::Relays, transport::Transport,
+};
 use serde_json::{Value, json};
 
 impl Control {
@@ -49,8 +51,12 @@ impl Control {
             self.host.providers::<Transport>().pop().ok_or("the transport has stopped")?;
         let status = self.host.service_of::<Transport>(transport)?.status()?;
         let place = status.place.into_option();
+        let attachment = self.host.find::<Relays>().map(|it| it.attachment()).transpose()?;
+        let attachment = attachment.and_then(|it| it.into_option());
         Ok(json!({
             "path": status.path,
+            "relay": attachment.as_ref().map(|it| &it.relay),
+            "relay_load": attachment.as_ref().and_then(|it| it.load.into_option()),
             "role": status.role.to_string(),
             "parent": place.and_then(|it| it.parent.into_option()).map(|it| it.to_string()),
             "core": place.map(|it| it.core.to_string()),
@@ -66,6 +72,7 @@ impl Control {
             "datagrams_dropped": traffic.datagrams_dropped,
             "requests_sent": traffic.requests_sent,
             "repairs_sent": traffic.repairs_sent,
+            "gaps": traffic.gaps,
             "sync": asa.method()?.to_string(),
             "actions_per_second": ours,
             "peers": Value::from_iter(peers.iter().zip(&paths).map(describe_peer)),

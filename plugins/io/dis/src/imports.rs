@@ -78,11 +78,13 @@ impl Imports {
                 if !std::mem::replace(&mut self.has_checked_origin, true) {
                     check_origin(session, settings, &report.identity, motion.pose);
                 }
-                (entity.stamp, entity.report, entity.heard) = (Some(report.stamp), Some(report), now);
+                (entity.stamp, entity.report, entity.heard) =
+                    (Some(report.stamp), Some(report), now);
                 entity.steer(session, motion);
             }
             News::Gone(stamp) => {
-                (entity.stamp, entity.report, entity.kind, entity.heard) = (Some(stamp), None, None, now)
+                (entity.stamp, entity.report, entity.kind, entity.heard) =
+                    (Some(stamp), None, None, now)
             }
             News::Protocol(kind) if settings.has_modules => {
                 entity.kind = Some(kind.into());

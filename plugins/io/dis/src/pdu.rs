@@ -214,7 +214,8 @@ fn length_of_body(pdu: &[u8]) -> Option<usize> {
     }
     let number = |at: usize| Some(u32::from_be_bytes(*pdu.get(at..)?.first_chunk()?) as usize);
     let after_fixed = 40 + 8 * number(32)?.min(pdu.len());
-    (0..number(36)?).try_fold(after_fixed, |at, _| Some(at + 8 + (number(at + 4)? / 8).next_multiple_of(8)))
+    (0..number(36)?)
+        .try_fold(after_fixed, |at, _| Some(at + 8 + (number(at + 4)? / 8).next_multiple_of(8)))
 }
 
 /// One that gives no length, as some libraries' do, is taken to be the last.

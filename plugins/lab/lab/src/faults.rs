@@ -28,6 +28,9 @@ pub(crate) struct Options {
     loss: u8,
     #[arg(long, value_enum, default_value = "auto")]
     transport: Carrier,
+    /// Above so many, the peers behave as a crowd
+    #[arg(long, default_value_t = 50)]
+    crowd: u16,
     /// Tell what happens, step by step
     #[arg(long)]
     verbose: bool,
@@ -60,10 +63,11 @@ fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Finding
     let trace = format!("{:016x}", passed.iter().fold(0, |all, run| all ^ run.trace));
     let replay = |seed| {
         format!(
-            "madake lab faults --runs 1 --seed {seed} --peers {} --loss {} --transport {} --verbose",
+            "madake lab faults --runs 1 --seed {seed} --peers {} --loss {} --transport {} --crowd {} --verbose",
             options.peers,
             options.loss,
-            options.transport.name()
+            options.transport.name(),
+            options.crowd
         )
     };
     let mut lines: Vec<_> = failed

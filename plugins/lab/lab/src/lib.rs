@@ -6,12 +6,14 @@ mod faults;
 mod hand;
 mod handball;
 mod numbers;
+mod partition;
 mod plots;
 mod probes;
 mod reckoning;
 mod repair;
 mod simulator;
 mod tree;
+mod world;
 
 use clap::{Parser, Subcommand};
 use madake_module::abi::{RString, RVec};
@@ -51,6 +53,10 @@ enum Experiment {
     Tree(tree::Options),
     /// Bots play handball, and the owner of the ball dies: does the game finish, and alike for all?
     Handball(self::handball::Options),
+    /// Avatars walk in a world with cells: does a participant's traffic grow with their number?
+    World(world::Options),
+    /// Avatars are shared among servers: how many get quality of service, with each method?
+    Partition(partition::Options),
     /// How fast is this machine? Unlike the rest, this uses the real clock
     Bench(bench::Options),
 }
@@ -145,6 +151,8 @@ impl Arguments {
             Experiment::Reckoning(options) => reckoning::run(options),
             Experiment::Tree(options) => tree::run(options, notebook)?,
             Experiment::Handball(options) => self::handball::run(options, notebook)?,
+            Experiment::World(options) => world::run(options, notebook)?,
+            Experiment::Partition(options) => partition::run(options, notebook)?,
             Experiment::Bench(options) => bench::run(options, notebook)?,
         };
         let lines = if self.json { vec![json.to_string()] } else { lines };

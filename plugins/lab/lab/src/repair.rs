@@ -64,12 +64,14 @@ impl Audience {
             Simulator::new(options.seed),
             Impairment { delay: Duration::from_millis(options.delay) / 2, ..Impairment::default() },
         );
-        let setup = Setup::new(Stack::UpToChannels, [line; 2]);
+        let mut setup = Setup::new(Stack::UpToChannels, [line; 2]);
+        // Or else the sender would tell each receiver of all the others.
+        setup.settings.push(("channels.crowd", u16::MAX.to_string()));
         let sender = simulator.start(&setup)?;
         let groups = simulator.on(sender, |machine| machine.transport.groups())?;
         let requests = groups[BROADCAST.0 as usize % groups.len()];
-        // Receivers hear each other's requests but not each other's heartbeats, whose number
-        // grows with the square of the audience.
+        // Receivers hear each other's requests but not each other's heartbeats, since a
+        // million acquaintances would not fit in one process.
         simulator.network().barrier = Some(Box::new(move |from, to, group| {
             from != sender && to != sender && group != requests
         }));

@@ -12,7 +12,7 @@ mod witness;
 
 pub(crate) use clock::SkewedClock;
 pub(crate) use computer::{Berth, Carrier, Computer};
-pub(crate) use machine::{Machine, Setup, Stack};
+pub(crate) use machine::{AVATAR, Machine, Setup, Stack};
 pub(crate) use network::Network;
 pub(crate) use witness::{BROADCAST, Witness};
 

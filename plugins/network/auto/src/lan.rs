@@ -105,7 +105,8 @@ impl Lan {
             address: beginning.address,
             key: Key::new(&beginning.secret),
             group,
-            is_open: beginning.address.ip().is_ipv4(),
+            // Among cells, not to hear somebody says nothing of the network.
+            is_open: beginning.address.ip().is_ipv4() && !beginning.has_cells,
             is_gateway: false,
             mates: BTreeMap::new(),
             next_number: 0,

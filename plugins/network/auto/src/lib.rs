@@ -128,6 +128,10 @@ impl Protocol for Auto {
                 if let Some(address) = self.near.address_of(now, peer) {
                     return out.packets.push(address, datagram);
                 }
+                let is_unheard = self.tree.origins().towards(peer).is_none();
+                if is_unheard && self.near.is_crowded() && self.sends_bare(now) {
+                    out.packets.push(self.pool.group(ChannelId::PRESENCE), datagram);
+                }
             }
             Destination::Channel(channel) if self.sends_bare(now) => {
                 out.packets.push(self.pool.group(channel), datagram);
@@ -182,6 +186,11 @@ impl Protocol for Auto {
     fn forget(&mut self, now: Time, peer: PeerId) {
         self.near.forget(peer);
         self.tree.forget(now, peer);
+    }
+
+    fn note_beat(&mut self, beat: Duration) {
+        self.near.note_beat(beat);
+        self.tree.note_beat(beat);
     }
 
     fn note_action(&mut self, now: Time, out: &mut Outbox) {

@@ -10,8 +10,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// How long a peer that was heard by multicast is taken to be on our network.
-const NEARNESS: Duration = Duration::from_secs(3);
+const USUAL_BEAT: Duration = Duration::from_secs(1);
+/// For so many beats, a peer that was heard by multicast is taken to be on our network.
+const NEAR_BEATS: u32 = 3;
 const ROLL_INTERVAL: Duration = Duration::from_secs(1);
 /// For how long after an arrival the roll is called.
 const NOVELTY: Duration = Duration::from_secs(10);
@@ -43,9 +44,24 @@ pub(crate) struct Neighbourhood {
     /// For each who calls the roll: somebody on it whom we have not met, and since when by its clock.
     unmet: BTreeMap<PeerId, (PeerId, Time)>,
     next_roll: Option<Time>,
+    /// Between two beats, while a crowd makes that longer than usual.
+    slow_beat: Option<Duration>,
 }
 
 impl Neighbourhood {
+    pub(crate) fn note_beat(&mut self, beat: Duration) {
+        self.slow_beat = (beat > USUAL_BEAT).then_some(beat);
+    }
+
+    /// Then a neighbour may well not have been heard yet.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.slow_beat.is_some()
+    }
+
+    fn nearness(&self) -> Duration {
+        self.slow_beat.unwrap_or(USUAL_BEAT) * NEAR_BEATS
+    }
+
     /// `by_multicast` has the peer's address, if that is how it was heard.
     pub(crate) fn hear(&mut self, now: Time, peer: PeerId, by_multicast: Option<Address>) {
         self.met.insert(peer);
@@ -67,11 +83,11 @@ impl Neighbourhood {
 
     /// If the peer is on our network.
     pub(crate) fn address_of(&self, now: Time, peer: PeerId) -> Option<Address> {
-        self.near.get(&peer).filter(|it| now < it.last_heard + NEARNESS).map(|it| it.address)
+        self.near.get(&peer).filter(|it| now < it.last_heard + self.nearness()).map(|it| it.address)
     }
 
     pub(crate) fn is_empty(&self, now: Time) -> bool {
-        self.last_heard.is_none_or(|time| time + NEARNESS <= now)
+        self.last_heard.is_none_or(|time| time + self.nearness() <= now)
     }
 
     pub(crate) fn deadline(&self) -> Option<Time> {
@@ -79,8 +95,8 @@ impl Neighbourhood {
     }
 
     pub(crate) fn poll_roll(&mut self, now: Time) -> Option<Roll> {
-        self.next_roll.take_if(|time| *time <= now)?;
-        let present = self.near.iter().filter(|(_, it)| now < it.last_heard + NEARNESS);
+        self.next_roll.take_if(|time| *time <= now).filter(|_| !self.is_crowded())?;
+        let present = self.near.iter().filter(|(_, it)| now < it.last_heard + self.nearness());
         let mut present: Vec<_> =
             present.map(|(peer, it)| (Reverse(it.first_heard), *peer)).collect();
         present.sort_unstable();
@@ -93,7 +109,7 @@ impl Neighbourhood {
     /// Whether a neighbour has long heard both us and somebody whom we have not met. A roll that
     /// names us is no recording from before we came.
     pub(crate) fn shows_a_gap(&mut self, me: PeerId, from: PeerId, roll: &Roll) -> bool {
-        if !roll.peers.contains(&me) || !self.near.contains_key(&from) {
+        if self.is_crowded() || !roll.peers.contains(&me) || !self.near.contains_key(&from) {
             return false;
         }
         let unmet = roll.peers.iter().find(|peer| **peer != me && !self.met.contains(peer));

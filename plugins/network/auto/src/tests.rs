@@ -122,7 +122,7 @@ fn guests_whom_wifi_keeps_apart_meet_by_way_of_the_wired_host() {
 
 #[test]
 fn a_gateway_gets_for_its_branch_what_its_own_network_does_not_want() {
-    let fine = ChannelId::objects(madake_world::Fidelity::High);
+    let fine = ChannelId::objects(madake_world::cells::Cell::WHOLE, madake_world::Fidelity::High);
     // Node 20 reaches only node 11, which reaches only node 10, by multicast.
     let chain = [0, 10, 11, 20];
     let mut network = Network::new(move |from, to, by_multicast| {

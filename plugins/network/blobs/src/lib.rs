@@ -18,6 +18,8 @@ use std::sync::{Arc, Mutex, mpsc};
 const MAX_BACKLOG: usize = 8 << 20;
 /// With this much on its way to everyone together, we offer nothing more.
 const BUSY: usize = 32 << 20;
+/// In a large session, so many are asked at a time who has a bundle.
+const FEW: usize = 8;
 const STOPPED: &str = "the session has ended";
 
 /// From a reader's thread, about the download with this number.
@@ -78,6 +80,8 @@ struct Exchange {
     channels: Channels,
     bundles: Bundles,
     downloads: Downloads,
+    /// Where among the peers the last few began.
+    asked: usize,
     update: NodeId,
     desk: Desk,
     notes: mpsc::Receiver<Note>,
@@ -93,7 +97,16 @@ impl Module for Exchange {
         host.offer::<Blobs>()?;
         let (sender, notes) = mpsc::channel();
         let desk = Desk { notes: sender, waker: host.waker(update), last_number: Arc::default() };
-        Ok(Self { host, channels, bundles, downloads: Downloads::default(), update, desk, notes })
+        Ok(Self {
+            host,
+            channels,
+            bundles,
+            downloads: Downloads::default(),
+            asked: 0,
+            update,
+            desk,
+            notes,
+        })
     }
 }
 
@@ -117,7 +130,7 @@ impl Exchange {
                 Ok(Message::Piece { download, bytes }) => {
                     self.downloads.handle_piece(now, from, download, bytes)
                 }
-                Ok(Message::Want(digest)) => self.offer(digest)?,
+                Ok(Message::Want(digest)) => self.offer(from, digest)?,
                 Ok(Message::Get { download, digest, offset }) if reliable => {
                     self.give(from, download, digest, offset)?
                 }
@@ -128,7 +141,7 @@ impl Exchange {
     }
 
     /// Unreliably, or else it would wait behind the pieces of other downloads.
-    fn offer(&self, digest: Digest) -> Result<()> {
+    fn offer(&self, to: PeerId, digest: Digest) -> Result<()> {
         let Some(size) = self.bundles.size_of(&digest)?.into_option() else { return Ok(()) };
         let backlogs = self
             .channels
@@ -138,7 +151,9 @@ impl Exchange {
         if backlogs.sum::<Result<usize>>()? > BUSY {
             return Ok(());
         }
-        self.send(Delivery::Unreliable, &Message::Have { digest, size }.encode())
+        let is_large = self.channels.is_large()?;
+        let delivery = if is_large { Delivery::UnreliableTo(to) } else { Delivery::Unreliable };
+        self.send(delivery, &Message::Have { digest, size }.encode())
     }
 
     fn give(&self, peer: PeerId, download: u64, digest: Digest, offset: u64) -> Result<()> {
@@ -159,7 +174,18 @@ impl Exchange {
             }
         }
         self.host.wake_at(self.update, self.downloads.poll(now, &mut messages));
-        messages.iter().try_for_each(|(delivery, message)| self.send(*delivery, message))
+        messages.iter().try_for_each(|(delivery, message)| match delivery {
+            Delivery::Unreliable if self.channels.is_large()? => self.ask_a_few(message),
+            _ => self.send(*delivery, message),
+        })
+    }
+
+    /// Others each time, since a search is repeated.
+    fn ask_a_few(&mut self, message: &[u8]) -> Result<()> {
+        let peers = self.channels.peers()?;
+        self.asked = (self.asked + FEW) % peers.len().max(1);
+        let mut few = peers.iter().cycle().skip(self.asked).take(FEW.min(peers.len()));
+        few.try_for_each(|peer| self.send(Delivery::UnreliableTo(peer.id), message))
     }
 
     fn send(&self, delivery: Delivery, message: &[u8]) -> Result<()> {

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// Everybody sends a heartbeat a second. Whoever has not been heard for this long is missing.
-const ABSENCE: Duration = Duration::from_secs(3);
+/// Whoever has not been heard for so many beats is missing.
+const MISSED_BEATS: u32 = 3;
+/// That long, unless there is a crowd.
+const ABSENCE: Duration = Duration::from_secs(MISSED_BEATS as u64);
 /// The interval between calls doubles from the first to the second of these. Much later it grows again.
 const FIRST_INTERVAL: Duration = Duration::from_millis(100);
 const STEADY_INTERVAL: Duration = Duration::from_secs(2);
@@ -41,9 +43,9 @@ impl Entry {
         Self { peer, missing_from: time, next_call: time, is_excused: false }
     }
 
-    fn hear(&mut self, time: Time) {
-        if time + ABSENCE > self.missing_from {
-            *self = Self::missing_from(self.peer, time + ABSENCE);
+    fn expect_until(&mut self, time: Time) {
+        if time > self.missing_from {
+            *self = Self::missing_from(self.peer, time);
         }
     }
 
@@ -56,6 +58,7 @@ impl Entry {
 pub struct Book {
     me: PeerId,
     capacity: usize,
+    absence: Duration,
     /// The link's. Those behind NAT cannot be called back, so they never give these up.
     contacts: Vec<Address>,
     entries: BTreeMap<Address, Entry>,
@@ -71,6 +74,7 @@ impl Book {
         Self {
             me,
             capacity,
+            absence: ABSENCE,
             contacts: contacts.into(),
             entries: contacts.iter().take(capacity).map(entry).collect(),
             deadline: contacts.first().map(|_| first_call),
@@ -78,9 +82,14 @@ impl Book {
         }
     }
 
+    /// Participants may be silent for this long from now on.
+    pub fn note_beat(&mut self, beat: Duration) {
+        self.absence = beat * MISSED_BEATS;
+    }
+
     /// Adds somebody, if there is room. If they are new, they are missing unless heard in time.
     pub fn add(&mut self, now: Time, contact: Contact) {
-        self.add_missing_from(now, contact, now + ABSENCE);
+        self.add_missing_from(now, contact, now + self.absence);
     }
 
     /// Likewise, but they are missing already. If they are new, the first call is the caller's to make.
@@ -92,7 +101,7 @@ impl Book {
     pub fn hear(&mut self, now: Time, contact: Contact) {
         self.add(now, contact);
         if let Some(entry) = self.entries.get_mut(&contact.address) {
-            entry.hear(now);
+            entry.expect_until(now + self.absence);
         }
     }
 
@@ -135,8 +144,8 @@ impl Book {
         count: usize,
         last_heard: impl Fn(PeerId) -> Option<Time>,
     ) -> Vec<Address> {
-        self.entries.values_mut().for_each(|entry| catch_up(entry, &last_heard));
-        let unheard = self.entries.iter().filter(|(_, it)| it.missing_from <= time + ABSENCE);
+        self.entries.values_mut().for_each(|entry| catch_up(entry, self.absence, &last_heard));
+        let unheard = self.entries.iter().filter(|(_, it)| it.missing_from <= time + self.absence);
         self.random.choose_multiple(unheard.map(|(address, _)| *address), count)
     }
 
@@ -156,7 +165,7 @@ impl Book {
             return calls;
         }
         for (address, entry) in self.entries.iter_mut().filter(|(_, it)| it.next_call <= now) {
-            catch_up(entry, &last_heard);
+            catch_up(entry, self.absence, &last_heard);
             if entry.next_call > now {
                 continue;
             }
@@ -208,8 +217,8 @@ impl Book {
     }
 }
 
-fn catch_up(entry: &mut Entry, last_heard: impl Fn(PeerId) -> Option<Time>) {
+fn catch_up(entry: &mut Entry, absence: Duration, last_heard: impl Fn(PeerId) -> Option<Time>) {
     if let Some(time) = entry.peer.and_then(last_heard) {
-        entry.hear(time);
+        entry.expect_until(time + absence);
     }
 }

@@ -9,7 +9,7 @@ use madake_world::transport::{
 use madake_world::udp::{Address, SocketId, Udp};
 use madake_world::{Batch, PeerId};
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 /// What the consumer may leave unread before it is dropped. Forwarding goes on all the same.
 const MAX_UNREAD: usize = 16 << 20;
@@ -128,11 +128,13 @@ impl<P: Protocol> TransportProvider for Carrier<P> {
         Ok(self.arrivals)
     }
 
-    fn open(&mut self, Carriage { environment, key, me, contacts }: Carriage) -> Result<()> {
+    fn open(&mut self, carriage: Carriage) -> Result<()> {
+        let Carriage { environment, key, me, contacts, has_cells } = carriage;
         let contacts = contacts.iter().filter_map(|it| it.parse::<SocketAddr>().ok());
         let (now, address, contacts) =
             (self.host.now(), self.address, contacts.map(Into::into).collect());
-        let beginning = Beginning { now, me, address, environment, secret: key, contacts };
+        let beginning =
+            Beginning { now, me, address, environment, secret: key, contacts, has_cells };
         self.protocol = Some(P::open(beginning, &self.host)?);
         self.drive(|_, _, _| ())
     }
@@ -155,6 +157,11 @@ impl<P: Protocol> TransportProvider for Carrier<P> {
 
     fn forget(&mut self, peer: PeerId) -> Result<()> {
         self.drive(|protocol, now, _| protocol.forget(now, peer))
+    }
+
+    fn note_beat(&mut self, seconds: f64) -> Result<()> {
+        let beat = Duration::try_from_secs_f64(seconds).map_err(madake_module::Error::new)?;
+        self.drive(|protocol, _, _| protocol.note_beat(beat))
     }
 
     fn note_action(&mut self) -> Result<()> {

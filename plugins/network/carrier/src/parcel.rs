@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_ORIGINS: usize = 4096;
-/// Whoever wants more channels than this is sent all.
+/// So many channels can be listed in a packet.
 const MAX_WANTED: usize = 64;
+/// The channels of cells that are near each other differ in their remainders by this.
+const REMAINDERS: u64 = ChannelId::FIRST_OF_CELLS.0;
 
 /// A datagram, with what a forwarder needs to know of it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -108,8 +110,15 @@ impl Origins {
 pub enum Wants {
     /// In order.
     Only(Vec<ChannelId>),
-    /// Too many to list, or not known.
+    /// Too many to list: a bit for each remainder.
+    Like(Vec<u8>),
+    /// Also if they are not known.
     All,
+}
+
+/// The byte and the bit that stand for a channel.
+fn bit_of(channel: ChannelId) -> (usize, u8) {
+    ((channel.0 % REMAINDERS / 8) as usize, 1 << (channel.0 % 8))
 }
 
 impl Wants {
@@ -121,14 +130,31 @@ impl Wants {
         let mut channels: Vec<_> = channels.into_iter().copied().collect();
         channels.sort_unstable();
         channels.dedup();
-        if channels.len() > MAX_WANTED { Self::All } else { Self::Only(channels) }
+        if channels.len() <= MAX_WANTED {
+            return Self::Only(channels);
+        }
+        Self::Like(Vec::new()).with(&Self::Only(channels))
     }
 
     /// What either wants.
     pub fn with(self, other: &Self) -> Self {
         match (self, other) {
             (Self::Only(ours), Self::Only(theirs)) => Self::of(ours.iter().chain(theirs)),
-            _ => Self::All,
+            (Self::All, _) | (_, Self::All) => Self::All,
+            (ours, theirs) => {
+                let mut bits = vec![0; REMAINDERS as usize / 8];
+                for wants in [&ours, theirs] {
+                    match wants {
+                        Self::Only(channels) => channels
+                            .iter()
+                            .map(|it| bit_of(*it))
+                            .for_each(|(at, bit)| bits[at] |= bit),
+                        Self::Like(more) => bits.iter_mut().zip(more).for_each(|(a, b)| *a |= b),
+                        Self::All => {}
+                    }
+                }
+                Self::Like(bits)
+            }
         }
     }
 
@@ -136,7 +162,26 @@ impl Wants {
     pub fn includes(&self, channel: ChannelId) -> bool {
         match self {
             Self::Only(channels) => channels.binary_search(&channel).is_ok(),
+            Self::Like(bits) => {
+                let (at, bit) = bit_of(channel);
+                bits.get(at).is_some_and(|byte| byte & bit != 0)
+            }
             Self::All => true,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_world::cells::Cell;
+
+    #[test]
+    fn whoever_wants_many_cells_is_not_sent_those_beside_them() {
+        let column = |x| Vec::from_iter((0..32).map(|z| ChannelId::directory(Cell::at([x, z]))));
+        let wants =
+            (0..4).map(|x| Wants::of(&column(x))).fold(Wants::NONE, |all, it| all.with(&it));
+        assert!(matches!(wants, Wants::Like(_)));
+        assert!((0..32).all(|x| column(x).iter().all(|it| wants.includes(*it) == (x < 4))));
     }
 }

@@ -62,6 +62,7 @@ impl<P: Protocol> Network<P> {
 
     pub fn start(&mut self, node: usize, contacts: &[usize], open: impl FnOnce(Beginning) -> P) {
         let protocol = open(Beginning {
+            has_cells: false,
             now: self.now,
             me: peer(node),
             address: address(node),

@@ -21,6 +21,8 @@ pub struct Beginning {
     pub secret: [u8; 32],
     /// The link's `via`.
     pub contacts: Vec<Address>,
+    /// Whether most participants never hear each other.
+    pub has_cells: bool,
 }
 
 /// How a packet came.
@@ -68,6 +70,7 @@ pub trait Protocol: Sized + 'static {
     }
     fn confirm(&mut self, _: Time, _: PeerId, _: Route, _: &mut Outbox) {}
     fn forget(&mut self, _: Time, _: PeerId) {}
+    fn note_beat(&mut self, _: Duration) {}
     /// Nothing is due before this. It is asked after every input, so it must be quick.
     fn deadline(&self) -> Option<Time> {
         None

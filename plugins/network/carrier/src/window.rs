@@ -40,6 +40,11 @@ impl<const WORDS: usize> ReplayWindow<WORDS> {
         counter == self.newest
     }
 
+    /// The greatest that has been admitted.
+    pub fn newest(&self) -> u64 {
+        self.newest
+    }
+
     /// Counts all before `counter` as seen.
     pub fn refuse_before(&mut self, counter: u64) {
         self.floor = counter;

@@ -261,7 +261,7 @@ fn the_halves_of_a_cut_tree_each_carry_on_and_then_merge() {
 
 #[test]
 fn a_branch_receives_only_what_somebody_in_it_wants() {
-    let fine = ChannelId::objects(Fidelity::High);
+    let fine = ChannelId::objects(madake_world::cells::Cell::WHOLE, Fidelity::High);
     let mut network = grown(4, Settings::with_children(1));
     let visited = |network: &mut Network<Tree>, to| {
         network.run_for(ms(100));

@@ -335,6 +335,10 @@ impl Protocol for Tree {
         self.book.note_departure(now, peer, self.origins.last_heard(peer));
     }
 
+    fn note_beat(&mut self, beat: Duration) {
+        self.book.note_beat(beat);
+    }
+
     fn note_action(&mut self, now: Time, out: &mut Outbox) {
         self.activity.note(now);
         if self.should_take_over(now) {

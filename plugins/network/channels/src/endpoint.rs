@@ -3,6 +3,7 @@
 //! Give it input with `send` and `handle_datagram`. Then call `poll_datagrams`, and call it again
 //! at `poll_deadline`. What has come is in `take_messages` and `take_events`.
 
+mod presence;
 mod receive;
 mod transmit;
 
@@ -16,18 +17,37 @@ use madake_world::channels::{
     ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Peer, Traffic,
 };
 use madake_world::{Batch, PeerId};
+use presence::Presence;
 use std::collections::BTreeMap;
-use transmit::Heartbeat;
+use std::time::Duration;
+
+/// How large a session is, or is to count as.
+#[derive(Clone, Copy)]
+pub(crate) struct Scale {
+    pub(crate) has_cells: bool,
+    /// Above so many, the participants are a crowd.
+    pub(crate) crowd: usize,
+}
+
+impl Default for Scale {
+    fn default() -> Self {
+        Self { has_cells: false, crowd: 50 }
+    }
+}
 
 pub(crate) struct Endpoint {
     me: Peer,
     roster: Roster,
     packer: Packer,
     outgoing: BTreeMap<Lane, Outgoing>,
+    /// How far our streams had come in the cells where they have been idle for long.
+    retired: BTreeMap<ChannelId, u64>,
     /// One for each channel that is subscribed to.
     inboxes: BTreeMap<ChannelId, Batch<Envelope>>,
+    /// When each of those was.
+    subscribed_at: BTreeMap<ChannelId, Time>,
     events: Vec<Event>,
-    heartbeat: Heartbeat,
+    presence: Presence,
     is_leaving: bool,
     /// The last other format that a holder of the link was heard to use.
     other_version: Option<u8>,
@@ -40,16 +60,18 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     /// `salt` must be random: the run's id and key derive from it.
-    pub(crate) fn new(secret: Secret, salt: Salt, name: &str, now: Time) -> Self {
+    pub(crate) fn new(secret: Secret, salt: Salt, name: &str, scale: Scale, now: Time) -> Self {
         let id = peer_of(salt);
         Self {
             me: Peer { id, name: roster::shorten(name).into() },
             packer: Packer::new(salt, secret.sender_key(salt)),
-            roster: Roster::new(secret),
+            roster: Roster::new(secret, scale.has_cells),
+            retired: BTreeMap::new(),
             outgoing: BTreeMap::new(),
             inboxes: BTreeMap::new(),
+            subscribed_at: BTreeMap::new(),
             events: Vec::new(),
-            heartbeat: Heartbeat::starting_at(now),
+            presence: Presence::new(now, scale.has_cells, scale.crowd),
             is_leaving: false,
             other_version: None,
             deadline: now,
@@ -67,17 +89,33 @@ impl Endpoint {
         self.roster.staying().map(|sender| sender.peer.clone())
     }
 
+    pub(crate) fn is_large(&self) -> bool {
+        self.presence.is_large()
+    }
+
+    /// Between two of our beats.
+    pub(crate) fn beat_interval(&self) -> Duration {
+        self.presence.interval()
+    }
+
+    fn takes(&self, channel: ChannelId) -> bool {
+        channel == ChannelId::PRESENCE || self.inboxes.contains_key(&channel)
+    }
+
     pub(crate) fn traffic(&self) -> Traffic {
         self.traffic
     }
 
-    pub(crate) fn subscribe(&mut self, channel: ChannelId, wanted: bool) {
+    pub(crate) fn subscribe(&mut self, now: Time, channel: ChannelId, wanted: bool) {
+        self.presence.note_subscription(channel, wanted);
         if wanted {
             self.inboxes.entry(channel).or_default();
+            self.subscribed_at.entry(channel).or_insert(now);
         } else {
             self.inboxes.remove(&channel);
+            self.subscribed_at.remove(&channel);
             for sender in self.roster.all_mut() {
-                sender.streams.remove(&Lane { channel, to: None });
+                sender.streams.remove(&Lane::to_all(channel));
                 sender.begun_early = sender.begun_early.with(channel);
             }
         }
@@ -101,10 +139,13 @@ impl Endpoint {
         }
         let lane = Lane { channel, to };
         if let Delivery::Unreliable | Delivery::UnreliableTo(_) = delivery {
-            self.packer.push(lane, now, Some(Frame::Message(message)));
+            self.packer.push(lane, now, Frame::Message(message));
             return Ok(());
         }
-        let stream = self.outgoing.entry(lane).or_default();
+        let stream = self.outgoing.entry(lane).or_insert_with(|| match (channel.cell(), to) {
+            (Some(_), None) => Outgoing::in_cell(now, self.retired.remove(&channel).unwrap_or(0)),
+            _ => Outgoing::default(),
+        });
         stream.push(now, message);
         if to.is_some_and(|peer| self.roster.get(peer).is_none_or(|it| !it.liveness.is_believed()))
         {
@@ -122,13 +163,6 @@ impl Endpoint {
         self.other_version
     }
 
-    /// Says goodbye, with the next `poll_datagrams`.
-    pub(crate) fn leave(&mut self, now: Time) {
-        self.is_leaving = true;
-        self.packer.push(Lane::PRESENCE, now, Some(Frame::Goodbye));
-        self.deadline = now;
-    }
-
     pub(crate) fn poll_deadline(&self) -> Time {
         self.deadline
     }
@@ -144,6 +178,8 @@ impl Endpoint {
     }
 
     pub(crate) fn take_events(&mut self) -> Vec<Event> {
+        let gaps = self.events.iter().filter(|event| matches!(event, Event::Gap(..)));
+        self.traffic.gaps += gaps.count() as u64;
         std::mem::take(&mut self.events)
     }
 }

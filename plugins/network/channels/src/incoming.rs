@@ -45,6 +45,11 @@ struct Round {
 }
 
 impl Incoming {
+    /// One that begins with this segment.
+    pub(crate) fn from(first: u64) -> Self {
+        Self { next: first, end: first, ..Self::default() }
+    }
+
     pub(crate) fn handle_segment(
         &mut self,
         envelope: Envelope,

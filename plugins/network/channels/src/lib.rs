@@ -16,14 +16,14 @@ mod seal;
 mod tests;
 mod wire;
 
-use endpoint::Endpoint;
+use endpoint::{Endpoint, Scale};
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::channels::{
     Channels, ChannelsProvider, Delivery, Envelope, Event, Peer, Traffic,
 };
 use madake_world::transport::{Carriage, ChannelId, Destination, Route, Transport};
-use madake_world::{Batch, PeerId, link::Link};
+use madake_world::{Batch, PeerId, link::Link, relays::Relays};
 use seal::Secret;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -44,6 +44,8 @@ struct Carrier {
     flush_is_due: bool,
     /// Whether an object has sent anything since the last flush.
     has_acted: bool,
+    /// As the transport has been told.
+    beat: Duration,
     events: RVec<Event>,
     arrived: Batch<Route>,
     leaving: Batch<Destination>,
@@ -56,18 +58,27 @@ impl Module for Carrier {
         let secret = Secret::new(&invitation.digest, invitation.key.into());
         let name: String = host.setting("channels.name")?.unwrap_or_default();
         let (environment, key) = (secret.environment(), secret.transport_key());
-        let endpoint = Endpoint::new(secret, salt, &name, host.now());
+        let (has_cells, crowd) = (invitation.grid.is_some(), host.setting("channels.crowd")?);
+        let scale = Scale { has_cells, crowd: crowd.unwrap_or(Scale::default().crowd) };
+        let endpoint = Endpoint::new(secret, salt, &name, scale, host.now());
 
         let transport: Transport = host.service()?;
         let me = endpoint.me().id;
-        if !invitation.contacts.is_empty() {
+        // Among cells it is no fault to be alone, and a relay's absence is its transport's to tell.
+        if !invitation.contacts.is_empty() && !has_cells && host.find::<Relays>().is_none() {
             let contacts =
                 invitation.contacts.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");
             let check = move |this: &mut Self| this.warn_if_alone(&contacts);
             let alarm = host.add_callback("alone", Place::Root, check)?;
             host.wake_at(alarm, Some(host.now() + LONELINESS));
         }
-        transport.open(Carriage { environment, key, me, contacts: invitation.contacts })?;
+        transport.open(Carriage {
+            environment,
+            key,
+            me,
+            contacts: invitation.contacts,
+            has_cells,
+        })?;
         transport.subscribe(ChannelId::PRESENCE, true)?;
 
         let receive =
@@ -78,6 +89,7 @@ impl Module for Carrier {
         let (told_of, has_acted, events, arrived, leaving) = Default::default();
         let flush_is_due = true;
         Ok(Self {
+            beat: endpoint.beat_interval(),
             host,
             transport,
             endpoint,
@@ -137,6 +149,9 @@ impl Carrier {
             self.transport.note_action()?;
         }
         self.endpoint.poll_datagrams(self.host.now(), &mut self.leaving);
+        if std::mem::replace(&mut self.beat, self.endpoint.beat_interval()) != self.beat {
+            self.transport.note_beat(self.beat.as_secs_f64())?;
+        }
         for (destination, datagram) in self.leaving.iter() {
             self.transport.send(destination, datagram.into())?;
         }
@@ -170,8 +185,18 @@ impl ChannelsProvider for Carrier {
         Ok(self.endpoint.peers().collect())
     }
 
+    fn is_large(&mut self) -> Result<bool> {
+        Ok(self.endpoint.is_large())
+    }
+
+    fn appear_on(&mut self, channels: RSlice<'_, ChannelId>) -> Result<()> {
+        self.endpoint.appear_on(self.host.now(), &channels);
+        self.flush_soon();
+        Ok(())
+    }
+
     fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()> {
-        self.endpoint.subscribe(channel, wanted);
+        self.endpoint.subscribe(self.host.now(), channel, wanted);
         self.transport.subscribe(channel, wanted)
     }
 

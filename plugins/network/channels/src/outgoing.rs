@@ -11,7 +11,10 @@ use std::time::Duration;
 const MAX_HISTORY_AGE: Duration = Duration::from_secs(30);
 /// The status follows the last segment soon, in case that was lost, and then ever more rarely.
 const FIRST_STATUS: Duration = Duration::from_millis(20);
-const LAST_STATUS: Duration = Duration::from_secs(2);
+/// In a cell many are heard at once, so it is later and thins out sooner.
+const FIRST_STATUS_IN_CELL: Duration = Duration::from_millis(100);
+/// For so long, a stream in a cell says when it began.
+const YOUTH: Duration = Duration::from_secs(3);
 /// After this many repairs comes a new segment, so that no receiver can hold up the others.
 const MAX_REPAIRS_IN_A_ROW: u8 = 3;
 /// The most segments that one request is good for.
@@ -37,9 +40,36 @@ pub(crate) struct Outgoing {
     /// When the next status is due, and how long it will have been since the last.
     status: Option<(Time, Duration)>,
     pacer: Pacer,
+    /// In a cell: when it began, and with which segment.
+    beginning: Option<(Time, u64)>,
 }
 
 impl Outgoing {
+    /// One to everyone in a cell, whose first segment has this number.
+    pub(crate) fn in_cell(now: Time, first: u64) -> Self {
+        Self { oldest: first, end: first, beginning: Some((now, first)), ..Self::default() }
+    }
+
+    fn is_in_cell(&self) -> bool {
+        self.beginning.is_some()
+    }
+
+    /// What is to go before each of its frames.
+    pub(crate) fn preface(&self, now: Time) -> Option<Frame<'static>> {
+        let (at, first) = self.beginning.filter(|(at, _)| now < *at + YOUTH)?;
+        Some(Frame::Begun { at, first })
+    }
+
+    /// We would hear no more requests. The last status ends those that are being made.
+    pub(crate) fn give_up_repairs(&mut self) {
+        self.forget_before(self.end);
+    }
+
+    /// Whether it is in a cell, and has nothing more to say or repair.
+    pub(crate) fn can_retire(&self) -> bool {
+        self.is_in_cell() && self.history.is_empty() && self.status.is_none()
+    }
+
     pub(crate) fn push(&mut self, now: Time, message: &[u8]) {
         let count = message.len().div_ceil(MAX_SEGMENT).max(1);
         let mut pieces = message.chunks(MAX_SEGMENT);
@@ -80,8 +110,8 @@ impl Outgoing {
     }
 
     pub(crate) fn report_soon(&mut self, now: Time) {
-        let soon = now + FIRST_STATUS;
-        self.status = Some((self.status.map_or(soon, |(due, _)| due.min(soon)), FIRST_STATUS));
+        let wait = if self.is_in_cell() { FIRST_STATUS_IN_CELL } else { FIRST_STATUS };
+        self.status = Some((self.status.map_or(now + wait, |(due, _)| due.min(now + wait)), wait));
     }
 
     pub(crate) fn history_bytes(&self) -> usize {
@@ -128,11 +158,19 @@ impl Outgoing {
         Some((*stamp, segment.map(Vec::as_slice), repair.is_some()))
     }
 
-    pub(crate) fn poll_status(&mut self, now: Time, audience: u32) -> Option<Frame<'static>> {
+    /// In the end it comes once in a few of our beats, which are `beat` apart.
+    pub(crate) fn poll_status(
+        &mut self,
+        now: Time,
+        audience: u32,
+        beat: Duration,
+    ) -> Option<Frame<'static>> {
         self.pacer.has_many_receivers = audience > 1;
         let (_, interval) = self.status.filter(|(due, _)| *due <= now)?;
-        let interval = (interval * 2).min(LAST_STATUS);
-        self.status = Some((now + interval, interval));
+        let growth = if self.is_in_cell() { 4 } else { 2 };
+        let interval = (interval * growth).min(beat * growth);
+        let is_last = self.is_in_cell() && self.history.is_empty();
+        self.status = (!is_last).then_some((now + interval, interval));
         Some(Frame::Status { oldest: self.oldest, end: self.end, audience })
     }
 
@@ -145,7 +183,7 @@ impl Outgoing {
         !self.repairs.is_empty() || self.end < self.queued_end()
     }
 
-    fn queued_end(&self) -> u64 {
+    pub(crate) fn queued_end(&self) -> u64 {
         self.oldest + self.history.len() as u64
     }
 

@@ -40,14 +40,14 @@ impl Packer {
         Self { open: BTreeMap::new(), sealer: Sealer { salt, key, counter: 0, datagram, sealed } }
     }
 
-    /// Adds a frame that was first sent at `stamp`. With no frame, the stamp goes alone.
-    pub(crate) fn push(&mut self, lane: Lane, stamp: Time, frame: Option<Frame>) {
+    /// Adds a frame that was first sent at `stamp`.
+    pub(crate) fn push(&mut self, lane: Lane, stamp: Time, frame: Frame) {
         let open = self.open.entry(lane).or_default();
         let write = |open: &mut Open| {
             if open.stamp.replace(stamp) != Some(stamp) {
                 wire::encode(&Frame::Stamp(stamp), &mut open.frames);
             }
-            frame.iter().for_each(|frame| wire::encode(frame, &mut open.frames));
+            wire::encode(&frame, &mut open.frames);
         };
         let before = open.frames.len();
         write(open);

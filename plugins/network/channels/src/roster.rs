@@ -5,7 +5,7 @@ use crate::wire::{ChannelSet, Header, Lane, Salt, VERSION, peer_of};
 use crate::{incoming::Incoming, liveness::Liveness};
 use madake_carrier::ReplayWindow;
 use madake_module::Time;
-use madake_world::{PeerId, channels::Peer};
+use madake_world::{PeerId, cells::Cell, channels::Peer};
 use std::collections::BTreeMap;
 
 /// Those who have left are remembered too, until their places are needed.
@@ -17,7 +17,7 @@ pub(crate) fn shorten(name: &str) -> String {
 }
 
 pub(crate) struct Sender {
-    salt: Salt,
+    pub(crate) salt: Salt,
     key: SenderKey,
     pub(crate) window: ReplayWindow<64>,
     pub(crate) liveness: Liveness,
@@ -26,6 +26,8 @@ pub(crate) struct Sender {
     pub(crate) streams: BTreeMap<Lane, Incoming>,
     /// Where its streams to everyone began before we listened.
     pub(crate) begun_early: ChannelSet,
+    /// The cell in which it last spoke to everyone.
+    pub(crate) heard_in: Option<Cell>,
 }
 
 /// Why a datagram is dropped.
@@ -38,12 +40,13 @@ pub(crate) enum Refusal {
 
 pub(crate) struct Roster {
     secret: Secret,
+    has_cells: bool,
     senders: BTreeMap<PeerId, Sender>,
 }
 
 impl Roster {
-    pub(crate) fn new(secret: Secret) -> Self {
-        Self { secret, senders: BTreeMap::new() }
+    pub(crate) fn new(secret: Secret, has_cells: bool) -> Self {
+        Self { secret, has_cells, senders: BTreeMap::new() }
     }
 
     /// The frames of a datagram that is authentic and has not been seen before.
@@ -76,8 +79,19 @@ impl Roster {
         }
         if sender.window.is_newest(header.counter) {
             sender.liveness.hear(now);
+            if header.lane.to.is_none() {
+                sender.heard_in = header.lane.channel.cell();
+            }
         }
         Ok(frames)
+    }
+
+    /// Somebody whom we may not have heard.
+    pub(crate) fn hear_of(&mut self, now: Time, salt: Salt) -> Option<&mut Sender> {
+        if !self.senders.contains_key(&peer_of(salt)) {
+            self.enrol(now, salt, self.secret.sender_key(salt));
+        }
+        self.get_mut(peer_of(salt)).filter(|sender| sender.salt == salt)
     }
 
     /// Does nothing if every place is taken by somebody who is present.
@@ -90,11 +104,12 @@ impl Roster {
             };
             self.senders.remove(&{ longest_absent.peer.id });
         }
-        let (window, streams, begun_early) = Default::default();
+        let (window, streams, begun_early, heard_in) = Default::default();
+        let liveness = Liveness::new(now, self.has_cells);
         let peer = Peer { id: peer_of(salt), name: Default::default() };
         self.senders.insert(
             peer.id,
-            Sender { salt, key, window, liveness: Liveness::new(now), peer, streams, begun_early },
+            Sender { salt, key, window, liveness, peer, streams, begun_early, heard_in },
         );
     }
 
@@ -108,6 +123,12 @@ impl Roster {
 
     pub(crate) fn staying(&self) -> impl Iterator<Item = &Sender> {
         self.senders.values().filter(|sender| sender.liveness.is_staying())
+    }
+
+    /// In the order of their ids, from the one after `id` and round again.
+    pub(crate) fn ring_from(&self, id: PeerId) -> impl DoubleEndedIterator<Item = &Sender> {
+        let later = self.senders.range(id..).filter(move |(other, _)| **other != id);
+        later.chain(self.senders.range(..id)).map(|(_, sender)| sender)
     }
 
     pub(crate) fn all_mut(&mut self) -> impl Iterator<Item = &mut Sender> {

@@ -1,14 +1,17 @@
 //! Endpoints on a pretend network, whose clock jumps from one deadline to the next.
 
+use crate::endpoint::{Endpoint, Scale};
+use crate::seal::Secret;
 use crate::wire::{Header, Lane, VERSION};
-use crate::{endpoint::Endpoint, seal::Secret};
 use madake_module::Time;
-use madake_world::channels::{ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE};
-use madake_world::{Batch, PeerId, transport::Destination};
+use madake_world::channels::{
+    ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Parting,
+};
+use madake_world::{Batch, PeerId, cells::Cell, transport::Destination};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const CHANNEL: ChannelId = ChannelId(7);
+const CHANNEL: ChannelId = ChannelId(8);
 const KEY: Option<[u8; 32]> = Some([9; 32]);
 const DELAY: Duration = Duration::from_millis(10);
 const SECOND: Duration = Duration::from_secs(1);
@@ -45,13 +48,14 @@ struct Network {
     random: fastrand::Rng,
     /// The share of datagrams that are lost, and of those that come twice.
     trouble: f64,
+    scale: Scale,
 }
 
 impl Network {
     fn of(names: &[&str], seed: u64) -> Self {
-        let (now, members, in_flight, recording) = Default::default();
+        let (now, members, in_flight, recording, scale) = Default::default();
         let random = fastrand::Rng::with_seed(seed);
-        let mut network = Self { now, members, in_flight, recording, random, trouble: 0.0 };
+        let mut network = Self { now, members, in_flight, recording, random, trouble: 0.0, scale };
         names.iter().for_each(|name| network.join(name, KEY));
         network.run(SECOND);
         network
@@ -59,10 +63,40 @@ impl Network {
 
     fn join(&mut self, name: &str, key: Option<[u8; 32]>) {
         let (salt, lead) = (self.random.u128(..).to_be_bytes(), SECOND * self.random.u32(..600));
-        let mut endpoint = Endpoint::new(Secret::new(&[1; 32], key), salt, name, self.now + lead);
-        endpoint.subscribe(CHANNEL, true);
+        let mut endpoint =
+            Endpoint::new(Secret::new(&[1; 32], key), salt, name, self.scale, self.now + lead);
+        endpoint.subscribe(self.now + lead, CHANNEL, true);
         let (messages, events) = Default::default();
         self.members.push(Member { endpoint, lead, is_connected: true, messages, events });
+    }
+
+    /// Of so many, who are a crowd above six.
+    fn crowd(count: usize) -> Self {
+        let mut network = Self::of(&[], 11);
+        network.scale.crowd = 6;
+        for nth in 0..count {
+            network.join(&nth.to_string(), KEY);
+            network.run(SECOND / 4);
+        }
+        // Until the last newcomer's beats have thinned out.
+        network.run(20 * SECOND);
+        network
+    }
+
+    fn all_have(&self, peers: usize) -> bool {
+        let connected = self.members.iter().filter(|member| member.is_connected);
+        connected.map(|member| member.endpoint.peers().count()).all(|count| count == peers)
+    }
+
+    /// The most datagrams that any of the first so many members takes in while this happens.
+    fn burden(&mut self, members: usize, happen: impl FnOnce(&mut Self)) -> u64 {
+        let count = |member: &Member| {
+            let traffic = member.endpoint.traffic();
+            traffic.datagrams_received + traffic.datagrams_sent
+        };
+        let before = Vec::from_iter(self.members[..members].iter().map(count));
+        happen(self);
+        self.members.iter().zip(before).map(|(it, before)| count(it) - before).max().unwrap()
     }
 
     fn send(&mut self, from: usize, delivery: Delivery, message: &[u8]) {
@@ -299,4 +333,99 @@ fn a_datagram_that_an_outsider_kept_back_is_no_sign_of_life() {
     let is_fresh =
         [1, 0, 2].map(|nth| endpoint.handle_datagram(network.now + *lead, &kept[nth]).is_some());
     assert_eq!(is_fresh, [true, false, false]);
+}
+
+#[test]
+fn a_member_of_a_crowd_does_no_more_in_a_larger_one() {
+    // In both, beats are so rare that the watchers probe between them.
+    let [small, large] = [40, 100].map(|count| {
+        let mut network = Network::crowd(count);
+        assert!(network.all_have(count - 1));
+        let idling = network.burden(count, |network| network.run(10 * SECOND));
+        let joining = network.burden(count, |network| {
+            network.join("newcomer", KEY);
+            network.run(2 * SECOND);
+        });
+        assert!(network.all_have(count));
+        [idling, joining]
+    });
+    assert!((0..2).all(|nth| large[nth] * 2 < small[nth] * 3), "{small:?} and {large:?}");
+}
+
+#[test]
+fn a_crowd_learns_of_a_crash_from_the_watchers_and_drops_nobody_else() {
+    let mut network = Network::crowd(60);
+    network.trouble = 0.1;
+    network.members[17].is_connected = false;
+    network.run(16 * SECOND);
+    assert!(network.all_have(58));
+    let partings =
+        |it: &Member| it.events.iter().filter(|it| matches!(it, Event::Left(..))).count();
+    assert!(network.members.iter().filter(|it| it.is_connected).all(|it| partings(it) == 1));
+    assert!(network.members[17].peer_names().is_empty());
+
+    network.members[17].is_connected = true;
+    network.run(10 * SECOND);
+    assert!(network.all_have(59));
+}
+
+#[test]
+fn a_crowd_that_comes_all_at_once_meets() {
+    let mut network = Network::crowd(0);
+    (0..60).for_each(|nth| network.join(&nth.to_string(), KEY));
+    network.run(15 * SECOND);
+    assert!(network.all_have(59));
+}
+
+#[test]
+fn among_cells_only_those_who_are_near_are_peers_and_a_recording_brings_nobody_back() {
+    let [here, there] = [0, 9].map(|x| ChannelId::directory(Cell::at([x, 0])));
+    let mut network = Network::of(&[], 12);
+    network.scale.has_cells = true;
+    ["a", "b"].iter().for_each(|name| network.join(name, KEY));
+    let go = |network: &mut Network, nth: usize, place: ChannelId| {
+        let Member { endpoint, lead, .. } = &mut network.members[nth];
+        [here, there]
+            .into_iter()
+            .for_each(|it| endpoint.subscribe(network.now + *lead, it, it == place));
+        endpoint.appear_on(network.now + *lead, &[place]);
+        network.run(12 * SECOND);
+        network.members[0].peer_names()
+    };
+    assert!(go(&mut network, 0, here).is_empty());
+    assert_eq!(go(&mut network, 1, here), ["b"]);
+    assert!(go(&mut network, 1, there).is_empty());
+    assert!(matches!(network.members[0].events.last(), Some(Event::Left(_, Parting::Distance))));
+    assert_eq!(go(&mut network, 0, there), ["b"]);
+
+    assert!(go(&mut network, 0, here).is_empty());
+    network.members[1].is_connected = false;
+    let unheard = network.recording.clone();
+    go(&mut network, 0, there);
+    let Member { endpoint, lead, .. } = &mut network.members[0];
+    assert!(unheard.iter().all(|it| endpoint.handle_datagram(network.now + *lead, it).is_none()));
+}
+
+#[test]
+fn the_first_reliable_message_in_a_cell_is_repaired_for_those_who_were_there() {
+    let here = ChannelId::directory(Cell::at([0, 0]));
+    let mut network = Network::of(&["a", "b", "late"], 13);
+    let subscribe = |network: &mut Network, nth: usize| {
+        let Member { endpoint, lead, .. } = &mut network.members[nth];
+        endpoint.subscribe(network.now + *lead, here, true);
+    };
+    (0..2).for_each(|nth| subscribe(&mut network, nth));
+    let Member { endpoint, lead, .. } = &mut network.members[0];
+    endpoint.send(network.now + *lead, here, Delivery::Reliable, b"first").unwrap();
+    network.poll(0);
+    network.in_flight.clear();
+    network.run(5 * DELAY);
+    subscribe(&mut network, 2);
+    network.run(SECOND);
+    let counts = [1, 2].map(|nth| {
+        let mut inbox = Batch::default();
+        network.members[nth].endpoint.take_messages(here, &mut inbox);
+        inbox.iter().count()
+    });
+    assert_eq!(counts, [1, 0]);
 }

@@ -4,6 +4,7 @@ use madake_module::Time;
 use madake_world::PeerId;
 use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM};
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 /// The first byte of every datagram. The header and the sealing are the same in every version, so
 /// that a participant with another can be told from noise.
@@ -30,7 +31,16 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
-    pub(crate) const PRESENCE: Self = Self { channel: ChannelId::PRESENCE, to: None };
+    pub(crate) const PRESENCE: Self = Self::to_all(ChannelId::PRESENCE);
+
+    pub(crate) const fn to_all(channel: ChannelId) -> Self {
+        Self { channel, to: None }
+    }
+
+    /// For a word about presence with one peer.
+    pub(crate) fn aside(peer: PeerId) -> Self {
+        Self { to: Some(peer), ..Self::PRESENCE }
+    }
 
     pub(crate) fn destination(self) -> Destination {
         self.to.map_or(Destination::Channel(self.channel), Destination::Peer)
@@ -56,8 +66,11 @@ pub(crate) struct Header {
 pub(crate) struct ChannelSet(u64);
 
 impl ChannelSet {
+    pub(crate) const ALL: Self = Self(u64::MAX);
+
+    /// Those of cells are too many to count, and are always taken to be in the set.
     pub(crate) fn with(self, channel: ChannelId) -> Self {
-        Self(self.0 | 1 << (channel.0 % 64))
+        Self(self.0 | u64::from(channel.cell().is_none()) << (channel.0 % 64))
     }
 
     pub(crate) fn may_hold(self, channel: ChannelId) -> bool {
@@ -92,7 +105,7 @@ impl Segment<Vec<u8>> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Frame<'a> {
-    /// When the frames after it were first sent, on the sender's clock. Alone, it is a heartbeat.
+    /// When the frames after it were first sent, on the sender's clock.
     Stamp(Time),
     /// An unreliable message.
     Message(&'a [u8]),
@@ -127,6 +140,38 @@ pub(crate) enum Frame<'a> {
         spoken_on: ChannelSet,
     },
     Goodbye,
+    /// The sender is present, for those who take this channel.
+    Beat {
+        /// Until the next, at most.
+        interval: Duration,
+        /// How many others it hears beat.
+        company: u32,
+    },
+    #[serde(borrow)]
+    Vouch(Vouch<'a>),
+    /// Asks for a [`Vouch`] for everyone who beats on this channel.
+    CallRoll(ChannelId),
+    /// A peer whom the sender watches does not answer.
+    Absent(PeerId),
+    /// The lane's stream began lately, at this time and with this segment. In a cell, nothing else
+    /// tells whether a receiver was there before it.
+    Begun {
+        at: Time,
+        first: u64,
+    },
+}
+
+/// Somebody whom the sender believes to be present. In a crowd, it saves each challenging each.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Vouch<'a> {
+    pub(crate) salt: Salt,
+    pub(crate) name: &'a str,
+    /// Of its newest datagram.
+    pub(crate) counter: u64,
+    pub(crate) spoken_on: ChannelSet,
+    /// Where it beats, and how often.
+    pub(crate) channel: ChannelId,
+    pub(crate) interval: Duration,
 }
 
 /// The frames of an opened datagram, up to the first that does not parse.

@@ -102,7 +102,8 @@ fn an_idle_connection_ends_after_ten_seconds_and_can_come_back() {
 
 #[test]
 fn a_channel_goes_only_to_those_who_want_it() {
-    let (mut network, fine) = (gathered(4, false), ChannelId::objects(Fidelity::High));
+    let (mut network, fine) =
+        (gathered(4, false), ChannelId::objects(madake_world::cells::Cell::WHOLE, Fidelity::High));
     network.subscribe(2, fine, true);
     network.run_for(DELAY * 2);
     let before = network.packets.len();

@@ -1,5 +1,5 @@
-//! Carries a session by IP multicast. Each channel goes to one of a small pool of groups, and a
-//! datagram for one peer goes to the address that it last sent from.
+//! Carries a session by IP multicast. Each channel goes to one of a bounded pool of groups. A
+//! datagram for one peer goes to the address that it last sent from, or else to everyone.
 
 mod pool;
 
@@ -49,12 +49,13 @@ impl Protocol for Multicast {
 
     fn send(&mut self, _: Time, to: Destination, datagram: &[u8], out: &mut Outbox) {
         let address = match to {
-            Destination::Channel(channel) => Some(self.pool.group(channel)),
-            Destination::Peer(peer) => self.routes.get(&peer).copied(),
+            Destination::Channel(channel) => self.pool.group(channel),
+            Destination::Peer(peer) => match self.routes.get(&peer) {
+                Some(address) => *address,
+                None => self.pool.group(ChannelId::PRESENCE),
+            },
         };
-        if let Some(address) = address {
-            out.packets.push(address, datagram);
-        }
+        out.packets.push(address, datagram);
     }
 
     fn handle_packet(&mut self, _: Time, arrival: Arrival, packet: &[u8], out: &mut Outbox) {

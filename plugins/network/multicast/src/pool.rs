@@ -6,7 +6,7 @@ const PORT: u16 = 23253;
 /// 239.192.0.0/14, the scope for use within an organisation (RFC 2365).
 const SCOPE: Ipv4Addr = Ipv4Addr::new(239, 192, 0, 0);
 const SCOPE_SIZE: u32 = 1 << 18;
-/// Switches and network cards track only so many groups.
+/// Switches and network cards track only so many groups. A world with cells has 4,096 more.
 const POOL_SIZE: u32 = 16;
 
 /// A session's groups. Two sessions may draw the same pool; neither can open the other's datagrams.
@@ -19,16 +19,20 @@ impl Pool {
     /// That of the session with this id.
     pub fn of(environment: [u8; 16]) -> Self {
         let drawn = u128::from_be_bytes(environment) as u32 % SCOPE_SIZE;
-        Self { first: SCOPE.to_bits() + drawn - drawn % POOL_SIZE }
+        Self { first: drawn - drawn % POOL_SIZE }
     }
 
     /// The one that carries a channel.
     pub fn group(self, channel: ChannelId) -> Address {
-        let slot = (channel.0 % u64::from(POOL_SIZE)) as u32;
-        SocketAddr::from((Ipv4Addr::from_bits(self.first + slot), PORT)).into()
+        let slot = match channel.cell() {
+            None => (channel.0 % u64::from(POOL_SIZE)) as u32,
+            Some(_) => POOL_SIZE + (channel.0 % ChannelId::FIRST_OF_CELLS.0) as u32,
+        };
+        let ip = Ipv4Addr::from_bits(SCOPE.to_bits() + (self.first + slot) % SCOPE_SIZE);
+        SocketAddr::from((ip, PORT)).into()
     }
 
-    /// All of them, in order.
+    /// Those that are not for cells, in order.
     pub fn groups(self) -> impl Iterator<Item = Address> {
         (0..POOL_SIZE).map(move |slot| self.group(ChannelId(slot.into())))
     }
@@ -43,6 +47,7 @@ mod tests {
         let group =
             |environment, channel| Pool::of(environment).group(ChannelId(channel)).ip().to_string();
         assert_eq!(group([0; 16], 16), "239.192.0.0");
-        assert_eq!(group([255; 16], u64::MAX), "239.195.255.255");
+        assert_eq!(group([255; 16], 4095), "239.195.255.255");
+        assert_eq!(group([255; 16], u64::MAX), "239.192.15.255");
     }
 }

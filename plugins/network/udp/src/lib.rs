@@ -4,9 +4,9 @@ mod delay;
 mod line;
 mod sockets;
 
+pub use delay::Delay;
 pub use line::Line;
 
-use delay::{Delay, Held};
 use madake_module::abi::RSlice;
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::Batch;
@@ -20,6 +20,9 @@ const DATAGRAMS_PER_RUN: usize = 256;
 /// What a reader may leave unread before further datagrams are dropped.
 const MAX_UNREAD: usize = 4 << 20;
 
+/// From which socket, and where to.
+type Way = (SocketId, SocketAddr);
+
 struct Sockets {
     host: Host<Self>,
     interface: IpAddr,
@@ -28,7 +31,7 @@ struct Sockets {
     last_id: u64,
     buffer: Vec<u8>,
     /// With `udp.impair`.
-    delay: Option<Delay>,
+    delay: Option<Delay<Way>>,
     release: NodeId,
 }
 
@@ -98,11 +101,15 @@ impl Sockets {
         Ok(())
     }
 
-    fn transmit_held(&mut self, take: impl FnOnce(&mut Delay) -> Vec<Held>) -> Result<()> {
+    fn transmit_held(
+        &mut self,
+        take: impl FnOnce(&mut Delay<Way>) -> Vec<(Way, Vec<u8>)>,
+    ) -> Result<()> {
         let Some(delay) = &mut self.delay else { return Ok(()) };
         let held = take(delay);
         self.host.wake_at(self.release, delay.deadline());
-        held.into_iter().try_for_each(|held| self.transmit(held.socket, held.to, &held.datagram))
+        held.into_iter()
+            .try_for_each(|((socket, to), datagram)| self.transmit(socket, to, &datagram))
     }
 
     fn release(&mut self) -> Result<()> {
@@ -146,7 +153,7 @@ impl UdpProvider for Sockets {
         let Some(delay) = &mut self.delay else {
             return self.transmit(socket, to.into(), &datagram);
         };
-        delay.hold(self.host.now(), socket, to.into(), &datagram);
+        delay.hold(self.host.now(), (socket, to.into()), &datagram);
         self.release()
     }
 
@@ -157,7 +164,7 @@ impl UdpProvider for Sockets {
 
     fn close(&mut self, socket: SocketId) -> Result<()> {
         // A real network would still deliver them.
-        self.transmit_held(|delay| delay.take_all_of(socket))?;
+        self.transmit_held(|delay| delay.take_all(|(from, _)| from == socket))?;
         if let Some(socket) = self.open.remove(&socket) {
             self.host.prune(socket.node);
         }

@@ -6,6 +6,7 @@ mod body;
 
 use madake_object::{
     Colour, Context, Convergence, Input, Message, Motion, Object, Part, Pose, Result, Setup,
+    Thinning,
 };
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -54,6 +55,7 @@ struct Avatar {
     /// As they are shown.
     head: Option<Motion>,
     stylus: Option<Motion>,
+    thinning: Thinning,
 }
 
 impl Avatar {
@@ -88,7 +90,13 @@ impl Avatar {
 
 impl Object for Avatar {
     fn create(_: &mut Context, setup: Setup) -> Result<Self> {
-        Ok(Self { name: setup.name.into(), posture: None, head: None, stylus: None })
+        Ok(Self {
+            name: setup.name.into(),
+            posture: None,
+            head: None,
+            stylus: None,
+            thinning: Thinning::default(),
+        })
     }
 
     fn input(&mut self, context: &mut Context, input: Input) {
@@ -104,7 +112,7 @@ impl Object for Avatar {
             _ => return,
         };
         self.show(context, posture);
-        context.send(&self.save(context));
+        context.send_at(self.thinning.pick(context.now()), &self.save(context));
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {

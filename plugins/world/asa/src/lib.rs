@@ -54,6 +54,7 @@ impl Timekeeper {
     }
 
     fn probe(&mut self) -> Result<()> {
+        self.prober.is_large = self.channels.is_large()?;
         for (delivery, message) in self.prober.poll_messages(self.host.now()) {
             self.channels.send(ChannelId::PROBES, delivery, message.as_slice().into())?;
         }
@@ -68,6 +69,9 @@ impl AsaProvider for Timekeeper {
     }
 
     fn sent(&mut self, from: PeerId, stamp: Time, arrived: Time) -> Result<ROption<Time>> {
+        if self.prober.follow(self.host.now(), from) {
+            self.host.wake(self.probe);
+        }
         let sent = match self.method {
             Method::None | Method::Event => None,
             Method::Asa => self.prober.history(from).and_then(|it| Some(arrived - it.delay()?)),

@@ -1,9 +1,12 @@
 //! The probes, with no I/O and no clock.
 //!
-//! Everyone sends a beacon to all, whatever their method and however many they are: its stamp is a
+//! Everyone sends a beacon to all, whatever their method: its stamp is a
 //! probe to each peer at once. It also echoes, for a few peers in turn, the quickest of their beacons
 //! since their last turn, which is all that [`PeerClock`] needs of the other direction. Those whose
 //! method is `asa` also ping each peer.
+//!
+//! In a large session there are no beacons. A participant pings, in turn, only those whose times it
+//! has lately needed.
 
 use crate::clock::{Direction, PeerClock};
 use crate::history::{History, Rate};
@@ -21,6 +24,14 @@ const WELCOME: Duration = Duration::from_secs(5);
 /// A beacon has an echo for each so many peers, up to the limit.
 const PEERS_TO_AN_ECHO: usize = 4;
 const MAX_ECHOES: usize = 4;
+/// A peer is followed for this long after its time was last needed.
+const INTEREST: Duration = Duration::from_secs(10);
+/// One that has sent no beacon for this long takes the session to be large.
+const BEACONLESS: Duration = Duration::from_secs(3);
+/// The first so many soundings of a peer come this quickly.
+const FIRST_SOUNDINGS: (u32, Duration) = (3, Duration::from_millis(100));
+/// Soundings are rarer by this much for each peer, since all may be following the same one.
+const INTERVAL_PER_PEER: Duration = Duration::from_millis(5);
 
 #[derive(Serialize, Deserialize)]
 enum Message {
@@ -68,6 +79,38 @@ struct Peer {
     /// The least delayed of its beacons that we have not echoed.
     quickest: Option<Envelope>,
     echoed_at: Option<Time>,
+    /// Of its last beacon, or else of itself.
+    last_arrival: Time,
+    followed_until: Option<Time>,
+    soundings: Soundings,
+}
+
+/// Pings that measure a clock.
+#[derive(Default)]
+struct Soundings {
+    sent: u32,
+    answered: u32,
+    last: Option<Time>,
+    is_awaited: bool,
+}
+
+impl Soundings {
+    /// In one direction.
+    fn loss(&self) -> f64 {
+        1.0 - (f64::from(self.answered + u32::from(self.is_awaited)) / f64::from(self.sent))
+            .min(1.0)
+            .sqrt()
+    }
+}
+
+impl Peer {
+    fn is_followed(&self, now: Time) -> bool {
+        self.followed_until.is_some_and(|until| now < until)
+    }
+
+    fn needs_sounding(&self, now: Time, is_large: bool) -> bool {
+        self.is_followed(now) && (is_large || now >= self.last_arrival + BEACONLESS)
+    }
 }
 
 pub(crate) struct Prober {
@@ -80,6 +123,9 @@ pub(crate) struct Prober {
     welcome_ends: Time,
     /// No ping is due before this.
     next_ping: Option<Time>,
+    /// Some while anybody may need one.
+    next_sounding: Option<Time>,
+    pub(crate) is_large: bool,
     outbox: Vec<(Delivery, Message)>,
 }
 
@@ -94,8 +140,26 @@ impl Prober {
             last_beacon: now - QUICK_INTERVAL,
             welcome_ends: now,
             next_ping,
+            next_sounding: None,
+            is_large: false,
             outbox,
         }
+    }
+
+    /// A peer's time is needed. Returns whether that may have changed the deadline.
+    pub(crate) fn follow(&mut self, now: Time, id: PeerId) -> bool {
+        let Some(peer) = self.peers.get_mut(&id) else { return false };
+        let is_new = !peer.is_followed(now);
+        peer.followed_until = Some(now + INTEREST);
+        let is_due = peer.needs_sounding(now, self.is_large) && self.next_sounding.is_none();
+        if is_due {
+            self.next_sounding = Some(now);
+        }
+        let is_to_ping = is_new && self.is_large && self.rate.is_some();
+        if is_to_ping {
+            self.next_ping = Some(now);
+        }
+        is_due || is_to_ping
     }
 
     pub(crate) fn clock(&self, peer: PeerId) -> Option<&PeerClock> {
@@ -113,6 +177,12 @@ impl Prober {
                 Some(history) => {
                     (history.delay()?.as_secs_f64(), history.rate.into(), history.probes_sent)
                 }
+                None if self.is_large => {
+                    let sounded = self.peers.values().filter(|it| it.is_followed(now)).count();
+                    let share = f64::from(peer.is_followed(now)) / sounded.max(1) as f64;
+                    let rate = share / self.sounding_interval().as_secs_f64();
+                    (delay.max(0.0), rate, peer.soundings.sent.into())
+                }
                 None => (
                     delay.max(0.0),
                     1.0 / self.interval(now).as_secs_f64(),
@@ -123,7 +193,7 @@ impl Prober {
                 peer: *id,
                 delay,
                 jitter,
-                loss: peer.tally.loss(),
+                loss: if self.is_large { peer.soundings.loss() } else { peer.tally.loss() },
                 probe_rate,
                 probes_sent,
             })
@@ -135,7 +205,11 @@ impl Prober {
             Event::Joined(peer) => {
                 self.peers.insert(
                     peer.id,
-                    Peer { history: self.rate.map(History::new), ..Peer::default() },
+                    Peer {
+                        history: self.rate.map(History::new),
+                        last_arrival: now,
+                        ..Peer::default()
+                    },
                 );
                 (self.welcome_ends, self.next_ping) = (now + WELCOME, self.rate.map(|_| now));
             }
@@ -146,9 +220,15 @@ impl Prober {
 
     pub(crate) fn handle_message(&mut self, envelope: Envelope, message: &[u8]) {
         let Envelope { from, stamp, arrived, .. } = envelope;
+        let message = postcard::from_bytes(message);
+        // Among cells, one who is no peer of ours may have us for a peer.
+        if let Ok(Message::Ping) = message {
+            self.outbox.push((Delivery::UnreliableTo(from), Message::Pong { asked: stamp }));
+        }
         let Some(peer) = self.peers.get_mut(&from) else { return };
-        match postcard::from_bytes(message) {
+        match message {
             Ok(Message::Beacon { number, echoes }) => {
+                peer.last_arrival = arrived;
                 peer.tally.note(number);
                 peer.clock.observe(Direction::FromThem, arrived, stamp);
                 let is_quicker = |other: Envelope| {
@@ -167,16 +247,20 @@ impl Prober {
                     );
                 }
             }
-            Ok(Message::Ping) => {
-                self.outbox.push((Delivery::UnreliableTo(from), Message::Pong { asked: stamp }))
-            }
             Ok(Message::Pong { asked }) => {
+                if peer.soundings.last == Some(asked)
+                    && std::mem::take(&mut peer.soundings.is_awaited)
+                {
+                    peer.soundings.answered += 1;
+                    peer.clock.observe(Direction::FromThem, arrived, stamp);
+                    peer.clock.observe(Direction::ToThem, asked, stamp);
+                }
                 if let Some(history) = &mut peer.history {
                     history.handle_answer(asked, arrived);
                     self.next_ping = self.next_ping.min(Some(history.next_probe()));
                 }
             }
-            Err(_) => {}
+            Ok(Message::Ping) | Err(_) => {}
         }
     }
 
@@ -188,6 +272,9 @@ impl Prober {
         if self.next_ping.is_some_and(|due| due <= now) {
             self.send_pings(now);
         }
+        if self.next_sounding.is_some_and(|due| due <= now) {
+            self.sound(now);
+        }
         let encode = |(delivery, message)| {
             (delivery, postcard::to_stdvec(&message).expect("our types serialise"))
         };
@@ -195,7 +282,7 @@ impl Prober {
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
-        self.next_beacon().into_iter().chain(self.next_ping).min()
+        self.next_beacon().into_iter().chain(self.next_ping).chain(self.next_sounding).min()
     }
 
     fn interval(&self, time: Time) -> Duration {
@@ -203,7 +290,8 @@ impl Prober {
     }
 
     fn next_beacon(&self) -> Option<Time> {
-        (!self.peers.is_empty()).then(|| self.last_beacon + self.interval(self.last_beacon))
+        (!self.peers.is_empty() && !self.is_large)
+            .then(|| self.last_beacon + self.interval(self.last_beacon))
     }
 
     fn send_beacon(&mut self, now: Time) {
@@ -226,9 +314,32 @@ impl Prober {
         (self.last_beacon, self.beacons_sent) = (now, self.beacons_sent.saturating_add(1));
     }
 
+    fn sounding_interval(&self) -> Duration {
+        STEADY_INTERVAL.max(INTERVAL_PER_PEER * self.peers.len() as u32)
+    }
+
+    /// Pings whoever has waited longest for it.
+    fn sound(&mut self, now: Time) {
+        let (interval, (first, quickly)) = (self.sounding_interval(), FIRST_SOUNDINGS);
+        let needy = self.peers.iter_mut().filter(|(_, it)| it.needs_sounding(now, self.is_large));
+        let next = needy.min_by_key(|(_, peer)| peer.soundings.last);
+        self.next_sounding = next.map(|(id, Peer { soundings, .. })| {
+            // A round trip may be longer than the interval, and only the last ping counts.
+            let is_awaited = soundings.is_awaited
+                && soundings.last.is_some_and(|last| now < last + BEACONLESS / 2);
+            if !is_awaited {
+                (soundings.sent, soundings.last) = (soundings.sent.saturating_add(1), Some(now));
+                soundings.is_awaited = true;
+                self.outbox.push((Delivery::UnreliableTo(*id), Message::Ping));
+            }
+            now + if soundings.sent < first { quickly } else { interval }
+        });
+    }
+
     fn send_pings(&mut self, now: Time) {
         let ping = |(id, peer): (&PeerId, &mut Peer)| {
-            let history = peer.history.as_mut()?;
+            let is_wanted = !self.is_large || peer.is_followed(now);
+            let history = peer.history.as_mut().filter(|_| is_wanted)?;
             if history.poll_probe(now) {
                 self.outbox.push((Delivery::UnreliableTo(*id), Message::Ping));
             }
@@ -272,6 +383,30 @@ mod tests {
     fn a_peer_probes_no_more_in_a_crowd() {
         assert_eq!((beacons_among(2).0, beacons_among(20).0), (130, 130));
         assert_eq!(beacons_among(400), beacons_among(20));
+    }
+
+    #[test]
+    fn in_a_large_session_only_those_whose_times_are_needed_are_measured() {
+        let (start, lead, delay) =
+            (Time::default(), Duration::from_secs(7), Duration::from_millis(20));
+        let mut prober = Prober { is_large: true, ..Prober::new(PeerId(0), None, start) };
+        for id in (1..100).map(PeerId) {
+            prober.handle_peer(start, &Event::Joined(channels::Peer { id, name: "".into() }));
+        }
+        assert_eq!(prober.poll_deadline(), None);
+        assert!(prober.follow(start, PeerId(5)));
+        while let Some(now) = prober.poll_deadline() {
+            for (delivery, _) in Vec::from_iter(prober.poll_messages(now)) {
+                assert_eq!(delivery, Delivery::UnreliableTo(PeerId(5)));
+                let (stamp, arrived) = (now + delay + lead, now + delay * 2);
+                prober.handle_message(
+                    Envelope { from: PeerId(5), stamp, arrived, reliable: false },
+                    &postcard::to_stdvec(&Message::Pong { asked: now }).unwrap(),
+                );
+            }
+        }
+        let theirs = prober.clock(PeerId(5)).unwrap().to_ours(start + lead, start).unwrap();
+        assert!(theirs.seconds_since(start).abs() < 1e-4);
     }
 
     #[test]

@@ -4,7 +4,7 @@
 use crate::table::fingerprint;
 use madake_module::{Result, Time};
 use madake_world::directory::{Checkpoint, Description, Grip, MAX_STATE, Ownership, Term, Version};
-use madake_world::{Lag, PeerId};
+use madake_world::{Lag, PeerId, cells::Cell};
 use serde::{Deserialize, Serialize};
 
 const MAX_NAME: usize = 200;
@@ -52,6 +52,13 @@ pub(crate) struct Saved {
     pub(crate) state: Vec<u8>,
 }
 
+/// The cell that an object has moved to. The greater wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Whereabouts {
+    pub(crate) moves: u64,
+    pub(crate) cell: Cell,
+}
+
 /// Also the form of a change: an entry with only the fields that changed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entry {
@@ -61,9 +68,30 @@ pub(crate) struct Entry {
     pub(crate) description: Option<Description>,
     pub(crate) claim: Claim,
     pub(crate) saved: Option<Saved>,
+    /// None while it is where it was put. In a cell that it has left, little else remains.
+    pub(crate) whereabouts: Option<Whereabouts>,
+    /// Whether it belongs to a participant, and so need not outlast them.
+    pub(crate) is_personal: bool,
 }
 
 impl Entry {
+    pub(crate) fn has_left(&self, cell: Cell) -> bool {
+        self.whereabouts.is_some_and(|it| it.cell != cell)
+    }
+
+    /// What says no more than where it is.
+    pub(crate) fn trace(&self) -> Self {
+        Self { whereabouts: self.whereabouts, is_personal: self.is_personal, ..Self::default() }
+    }
+
+    /// Whether it differs from what any participant reads in the session's bundle.
+    pub(crate) fn is_news(&self) -> bool {
+        self.removed
+            || self.claim != Claim::default()
+            || self.edition() > Some((0, 0))
+            || self.whereabouts.is_some()
+    }
+
     pub(crate) fn is_live(&self) -> bool {
         self.description.is_some()
     }
@@ -102,10 +130,12 @@ impl Entry {
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
+        self.is_personal |= other.is_personal;
         if self.removed || other.removed {
-            *self = Self { removed: true, ..Self::default() };
+            *self = Self { removed: true, is_personal: self.is_personal, ..Self::default() };
             return;
         }
+        self.whereabouts = self.whereabouts.max(other.whereabouts);
         if other.edition() > self.edition() {
             self.description.clone_from(&other.description);
         }

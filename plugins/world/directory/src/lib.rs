@@ -1,22 +1,24 @@
 //! Which objects exist, and who owns them.
 //!
-//! [`replica`] holds the protocol, which does no I/O. This file joins it to the kernel.
+//! [`atlas`] and [`replica`] hold the protocol, which does no I/O. This file joins it to the kernel.
 
+mod atlas;
 mod entry;
+mod message;
 mod replica;
 mod table;
 #[cfg(test)]
 mod tests;
 
+use atlas::Atlas;
 use madake_module::abi::{ROption, RSlice, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
-use madake_world::channels::{ChannelId, Channels, Envelope};
+use madake_world::channels::{ChannelId, Channels, Delivery, Envelope};
 use madake_world::directory::{
     Checkpoint, Description, Directory, DirectoryProvider, Event, Grip, ObjectId, Ownership,
 };
-use madake_world::{Batch, Lag, PeerId, link::Link};
-use replica::Replica;
-use std::time::Duration;
+use madake_world::{Batch, Lag, PeerId, cells::Cell, link::Link};
+use std::{collections::BTreeSet, time::Duration};
 
 /// How long to listen before concluding that nobody else is there.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -26,7 +28,8 @@ const PATIENCE_FOR_CONTACTS: Duration = Duration::from_secs(3);
 struct Registrar {
     host: Host<Self>,
     channels: Channels,
-    replica: Replica,
+    atlas: Atlas,
+    taken: BTreeSet<ChannelId>,
     update: NodeId,
     events: RVec<Event>,
     arrived: Batch<Envelope>,
@@ -36,12 +39,14 @@ struct Registrar {
 impl Module for Registrar {
     fn start(host: Host<Self>) -> Result<Self> {
         let (channels, link): (Channels, Link) = (host.service()?, host.service()?);
-        let patience = match link.invitation()? {
-            invitation if invitation.is_new => Duration::ZERO,
-            invitation if invitation.contacts.is_empty() => PATIENCE,
+        let invitation = link.invitation()?;
+        let patience = match &invitation.contacts[..] {
+            _ if invitation.is_new => Duration::ZERO,
+            [] => PATIENCE,
             _ => PATIENCE_FOR_CONTACTS,
         };
-        let replica = Replica::new(channels.me()?.id, link.objects()?, host.now(), patience)?;
+        let (me, grid) = (channels.me()?.id, invitation.grid.into());
+        let atlas = Atlas::new(me, grid, link.objects()?, host.now(), patience)?;
         channels.subscribe(ChannelId::DIRECTORY, true)?;
         let receive =
             host.add_callback("receive", Place::After(channels.node()?), Self::take_in)?;
@@ -51,7 +56,8 @@ impl Module for Registrar {
         Ok(Self {
             host,
             channels,
-            replica,
+            atlas,
+            taken: [ChannelId::DIRECTORY].into(),
             update,
             events: RVec::new(),
             arrived: Batch::default(),
@@ -63,31 +69,47 @@ impl Module for Registrar {
 impl Registrar {
     fn take_in(&mut self) -> Result<()> {
         let now = self.host.now();
-        self.channels.receive(ChannelId::DIRECTORY, &mut self.arrived)?;
+        self.taken.iter().try_for_each(|it| self.channels.receive(*it, &mut self.arrived))?;
         for (envelope, message) in self.arrived.iter() {
-            self.replica.handle_message(now, envelope, message);
+            self.atlas.handle_message(now, envelope, message);
         }
         self.arrived.clear();
-        self.channels.events()?.iter().for_each(|event| self.replica.handle_peer(now, event));
+        self.channels.events()?.iter().for_each(|event| self.atlas.handle_peer(now, event));
         Ok(())
     }
 
     fn update(&mut self) -> Result<()> {
+        let (now, is_large) = (self.host.now(), self.channels.is_large()?);
         let backlog = |peer| self.channels.backlog(ChannelId::DIRECTORY, peer).unwrap_or(0);
-        if self.replica.handle_time(self.host.now(), backlog).is_some()
+        if self.atlas.handle_time(now, is_large, backlog).is_some()
             && !std::mem::replace(&mut self.has_warned, true)
         {
             self.host.warn("a participant is heard but does not answer; a firewall between you may be blocking UDP (see --port)");
         }
-        self.events = self.replica.take_events().into();
-        self.host.wake_at(self.update, self.replica.poll_deadline());
+        self.events = self.atlas.take_events().into();
+        self.host.wake_at(self.update, self.atlas.poll_deadline(now));
         self.send()
     }
 
     fn send(&mut self) -> Result<()> {
-        self.replica.take_messages().into_iter().try_for_each(|(delivery, message)| {
-            self.channels.send(ChannelId::DIRECTORY, delivery, message.as_slice().into())
+        self.subscribe()?;
+        self.atlas.take_messages().into_iter().try_for_each(|(channel, delivery, message)| {
+            self.channels.send(channel, delivery, message.as_slice().into())
         })
+    }
+
+    /// To the channels of the cells that we hold, and to that for what is said to us alone.
+    fn subscribe(&mut self) -> Result<()> {
+        let of_cells =
+            || self.atlas.cells().map(ChannelId::directory).filter(|it| it.cell().is_some());
+        let wanted = || [ChannelId::DIRECTORY].into_iter().chain(of_cells());
+        if !wanted().eq(self.taken.iter().copied()) {
+            let wanted = BTreeSet::from_iter(wanted());
+            let mut changed = self.taken.symmetric_difference(&wanted);
+            changed.try_for_each(|it| self.channels.subscribe(*it, wanted.contains(it)))?;
+            self.taken = wanted;
+        }
+        Ok(())
     }
 
     /// Sends what a local change has brought about, and lets the consumers hear of it.
@@ -107,56 +129,81 @@ impl DirectoryProvider for Registrar {
     }
 
     fn description(&mut self, id: ObjectId) -> Result<ROption<Description>> {
-        Ok(self.replica.entry(id).ok().and_then(|entry| entry.description.clone()).into())
+        Ok(self.atlas.entry(id).and_then(|entry| entry.description.clone()).into())
     }
 
     fn ownership(&mut self, id: ObjectId) -> Result<Ownership> {
-        Ok(self.replica.entry(id).map(|entry| entry.claim.ownership()).unwrap_or_default())
+        Ok(self.atlas.entry(id).map(|entry| entry.claim.ownership()).unwrap_or_default())
     }
 
     fn checkpoint(&mut self, id: ObjectId) -> Result<ROption<Checkpoint>> {
-        Ok(self.replica.entry(id).ok().and_then(|entry| entry.checkpoint()).into())
+        Ok(self.atlas.entry(id).and_then(|entry| entry.checkpoint()).into())
     }
 
     fn add(&mut self, description: Description) -> Result<ObjectId> {
-        let added = self.replica.add(description);
+        let added = self.atlas.add(self.host.now(), description);
         self.publish(added)
     }
 
     fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()> {
-        let upgraded = self.replica.upgrade(id, description);
+        let upgraded = self.atlas.at(id, |replica| replica.upgrade(id, description));
         self.publish(upgraded)
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<()> {
-        let removed = self.replica.remove(id);
+        let removed = self.atlas.at(id, |replica| replica.remove(id));
         self.publish(removed)
     }
 
     fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()> {
         // It is sent with the state that may follow.
         self.host.wake(self.update);
-        self.replica.claim(id, grip)
+        self.atlas.at(id, |replica| replica.claim(id, grip))
     }
 
     fn offer(&mut self, id: ObjectId, peer: PeerId, lapse: Time) -> Result<()> {
-        let offered = self.replica.offer(id, peer, lapse);
+        let offered = self.atlas.at(id, |replica| replica.offer(id, peer, lapse));
         self.publish(offered)
     }
 
     fn take_over(&mut self, id: ObjectId) -> Result<()> {
-        let taken = self.replica.take_over(id);
+        let taken = self.atlas.at(id, |replica| replica.take_over(id));
         self.publish(taken)
     }
 
     fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()> {
-        self.replica.set_running(self.host.now(), id, is_running);
+        self.atlas.set_running(self.host.now(), id, is_running);
         self.publish(Ok(()))
     }
 
+    fn cell(&mut self, id: ObjectId) -> Result<Cell> {
+        self.atlas.cell_of(id)
+    }
+
+    fn relocate(&mut self, id: ObjectId, cell: Cell) -> Result<()> {
+        let moved = self.atlas.relocate(self.host.now(), id, cell);
+        self.publish(moved)
+    }
+
+    fn set_range(&mut self, cells: RSlice<'_, Cell>) -> Result<()> {
+        let set = self.atlas.set_range(self.host.now(), &cells);
+        self.publish(set)
+    }
+
     fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>) -> Result<()> {
-        let saved = self.replica.save(self.host.now(), id, lag, &state);
+        let saved = self.atlas.save(self.host.now(), id, lag, &state);
         self.publish(saved)
+    }
+}
+
+impl Drop for Registrar {
+    fn drop(&mut self) {
+        let Some((heir, messages)) = self.atlas.bequest() else { return };
+        for message in messages {
+            let (delivery, message) = (Delivery::ReliableTo(heir), message.as_slice().into());
+            // It fails only if the channels have stopped.
+            let _ = self.channels.send(ChannelId::DIRECTORY, delivery, message);
+        }
     }
 }
 

@@ -1,92 +1,64 @@
-//! One participant's copy of the directory, with no I/O and no clock.
+//! One participant's copy of a cell's directory, with no I/O and no clock.
 //!
-//! Changes go reliably to everyone. [`catching_up`] fetches those that were missed, and
-//! [`succession`] sees that every object has an owner.
+//! Changes go reliably to everyone. [`comparing`] finds that some were missed, [`catching_up`]
+//! fetches them, and [`succession`] sees that every object has an owner.
 
 mod catching_up;
+mod comparing;
 mod succession;
 
 use crate::entry::{Claim, Entry, Saved};
-use crate::table::{Table, fingerprint};
+use crate::{message::Message, table::Table};
 use catching_up::CatchingUp;
+use comparing::Comparing;
 use madake_module::{Result, Time};
-use madake_world::channels::{self, ChannelId, Delivery, Envelope};
-use madake_world::directory::{Description, Event, Grip, ObjectId, Term, Version};
-use madake_world::{Lag, PeerId, link::Listing};
-use serde::{Deserialize, Serialize};
+use madake_world::channels::{self, ChannelId, Delivery};
+use madake_world::directory::{Description, Event, Grip, ObjectId, Version};
+use madake_world::{Lag, PeerId, cells::Cell};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use succession::Succession;
 
-#[derive(Serialize, Deserialize)]
-enum Message<'a> {
-    /// To everyone.
-    Change(ObjectId, Cow<'a, Entry>),
-    /// To everyone: whose summary has another fingerprint than this should ask.
-    Compare(u64),
-    /// Asks for what differs from this summary, from this id on.
-    Ask(Vec<u64>, ObjectId),
-    /// A part of an answer.
-    Known(ObjectId, Cow<'a, Entry>),
-    /// Ends a page of an answer: ask again from this id.
-    More(ObjectId),
-    /// Ends an answer.
-    Answered { has_joined: bool },
-}
-
-impl Message<'_> {
-    fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("our types serialise")
-    }
-}
-
 pub(crate) struct Replica {
     me: PeerId,
-    table: Table,
+    pub(crate) table: Table,
     /// Ourselves included.
     present: BTreeSet<PeerId>,
+    /// As the channels have it.
+    pub(crate) is_large: bool,
     catching_up: CatchingUp,
+    pub(crate) comparing: Comparing,
     succession: Succession,
-    added: u64,
     messages: Vec<(Delivery, Vec<u8>)>,
     events: Vec<Event>,
 }
 
 impl Replica {
-    /// Listed objects are numbered from 1, so that everyone who opens the bundle has the same ones.
     /// `patience` is how long to wait for somebody to turn up.
     pub(crate) fn new(
         me: PeerId,
-        listed: impl IntoIterator<Item = Listing>,
+        cell: Cell,
+        present: BTreeSet<PeerId>,
         now: Time,
         patience: Duration,
-    ) -> Result<Self> {
-        let (mut table, mut events) = (Table::default(), Vec::new());
-        let version = Version { term: Term::default(), author: PeerId(0), stamp: Time::default() };
-        for (id, Listing { description, state }) in (1..).map(ObjectId).zip(listed) {
-            let saved = (!state.is_empty()).then(|| Saved {
-                version,
-                time: now,
-                lag: Lag::default(),
-                state: state.into(),
-            });
-            table.merge(
-                id,
-                Entry { description: Some(description), saved, ..Entry::default() },
-                &mut events,
-            )?;
-        }
-        Ok(Self {
+    ) -> Self {
+        let (succession, messages, events) = Default::default();
+        Self {
             me,
-            table,
-            present: [me].into(),
+            table: Table::new(cell),
+            present,
+            is_large: false,
             catching_up: CatchingUp::until(now + patience),
-            succession: Succession::default(),
-            added: 0,
-            messages: Vec::new(),
+            comparing: Comparing::new(me, cell, now),
+            succession,
+            messages,
             events,
-        })
+        }
+    }
+
+    pub(crate) fn has_joined(&self) -> bool {
+        self.catching_up.has_joined()
     }
 
     pub(crate) fn entry(&self, id: ObjectId) -> Result<&Entry> {
@@ -94,22 +66,20 @@ impl Replica {
         entry.ok_or_else(|| "the object has been removed".into())
     }
 
-    pub(crate) fn add(&mut self, description: Description) -> Result<ObjectId> {
-        self.added += 1;
-        let id = ObjectId(fingerprint(&(self.me, self.added)));
+    pub(crate) fn add(&mut self, id: ObjectId, description: Description) -> Result<()> {
         let claim = Claim::default().taken_by(self.me, Grip::None);
-        self.change(id, Entry { description: Some(description), claim, ..Entry::default() })?;
-        Ok(id)
+        let (is_personal, description) = (description.belongs_to.is_some(), Some(description));
+        self.change(id, Entry { description, claim, is_personal, ..Entry::default() })
     }
 
     pub(crate) fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()> {
         self.entry(id)?;
-        self.change(id, Entry { description: Some(description), ..Entry::default() })
+        self.change(id, Entry { description: Some(description), ..self.blank(id) })
     }
 
     pub(crate) fn remove(&mut self, id: ObjectId) -> Result<()> {
         self.entry(id)?;
-        self.change(id, Entry { removed: true, ..Entry::default() })
+        self.change(id, Entry { removed: true, ..self.blank(id) })
     }
 
     /// Does nothing if the object has just passed to somebody else.
@@ -125,8 +95,8 @@ impl Replica {
         let saved = Some(Saved { version, time: now, lag, state: state.into() });
         // A claim must not arrive without the state that came with it: its receiver may be cut off
         // next, and adopt the object.
-        let bare = Entry { claim: entry.claim, ..Entry::default() };
-        let alone = Message::Change(id, Cow::Borrowed(&bare)).encode();
+        let bare = Entry { claim: entry.claim, ..entry.trace() };
+        let alone = Message::Change(id, Cow::Borrowed(&bare)).encode(self.table.cell);
         let earlier = self.messages.len();
         self.change(id, Entry { saved, ..bare })?;
         if earlier > 0 && self.messages[earlier - 1].1 == alone {
@@ -137,37 +107,44 @@ impl Replica {
     }
 
     pub(crate) fn handle_peer(&mut self, now: Time, event: &channels::Event) {
+        let is_whole = self.table.cell == Cell::WHOLE;
         match event {
             channels::Event::Joined(peer) => {
                 self.present.insert(peer.id);
                 self.succession.note_arrival(peer.id);
-                self.catching_up.ask_for_all(peer.id);
+                if is_whole {
+                    self.catching_up.greet(peer.id);
+                } else if self.present.len() == 2 {
+                    // We may have been cut off.
+                    self.comparing.hail(now);
+                }
             }
             channels::Event::Left(peer, _) => {
                 self.present.remove(&peer.id);
                 self.succession.note_departure(peer.id);
-                self.catching_up.note_departure(now, peer.id);
+                self.catching_up.stop_waiting_for(peer.id);
+                // Some may have heard last words that others missed.
+                self.compare_later(now);
             }
-            channels::Event::Gap(peer, ChannelId::DIRECTORY) => self.catching_up.ask_for_all(*peer),
-            channels::Event::Gap(..) => {}
+            channels::Event::Gap(peer, channel) => {
+                let is_of_answer =
+                    *channel == ChannelId::DIRECTORY && self.catching_up.is_waiting_for(*peer);
+                if is_of_answer || *channel == ChannelId::directory(self.table.cell) {
+                    self.catching_up.ask_for_all(*peer);
+                }
+            }
         }
     }
 
-    pub(crate) fn handle_message(&mut self, now: Time, envelope: Envelope, message: &[u8]) {
-        let from = envelope.from;
-        match postcard::from_bytes(message) {
-            Ok(Message::Change(id, change)) => self.take_in(now, envelope, id, change.into_owned()),
-            Ok(Message::Compare(theirs)) if theirs != fingerprint(&self.table.summary()) => {
-                self.catching_up.ask_for_all(from)
-            }
-            Ok(Message::Ask(summary, first)) => self.handle_question(from, summary, first),
-            Ok(Message::Known(id, entry)) => {
-                self.catching_up.note_progress(now, from);
-                self.take_in(now, envelope, id, entry.into_owned());
-            }
-            Ok(Message::More(next)) => self.catching_up.handle_more(from, next),
-            Ok(Message::Answered { has_joined }) => self.handle_answered(from, has_joined),
-            Ok(Message::Compare(_)) | Err(_) => {}
+    /// The entries in messages are for [`take_in`](Self::take_in).
+    pub(crate) fn handle_message(&mut self, now: Time, from: PeerId, message: &Message) {
+        match message {
+            Message::Compare(theirs) => self.handle_comparison(now, from, *theirs),
+            Message::Ask(summary, first) => self.handle_question(from, summary, *first),
+            Message::Known(..) => self.catching_up.note_progress(now, from),
+            Message::More(next) => self.catching_up.handle_more(from, *next),
+            Message::Answered { has_joined } => self.handle_answered(from, *has_joined),
+            Message::Change(..) | Message::Bequest(..) => {}
         }
     }
 
@@ -189,7 +166,10 @@ impl Replica {
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
         let succession = self.succession.deadline().filter(|_| self.catching_up.has_joined());
-        self.catching_up.deadline().into_iter().chain(succession).min()
+        [self.catching_up.deadline(), self.comparing.deadline(), succession]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub(crate) fn take_messages(&mut self) -> Vec<(Delivery, Vec<u8>)> {
@@ -200,20 +180,28 @@ impl Replica {
         std::mem::take(&mut self.events)
     }
 
-    fn take_in(&mut self, now: Time, envelope: Envelope, id: ObjectId, mut change: Entry) {
-        if let Some(saved) = &mut change.saved {
-            saved.time = envelope.arrived - envelope.stamp.since(saved.time);
-        }
+    /// Merges what the others know already.
+    pub(crate) fn take_in(&mut self, now: Time, id: ObjectId, change: Entry) -> Result<()> {
         let claim = self.table.get(id).map(|entry| entry.claim);
-        // Its sender checked the same limits, unless it is faulty.
-        let _ = self.table.merge(id, change, &mut self.events);
+        self.table.merge(id, change, &mut self.events)?;
         if self.table.get(id).map(|entry| entry.claim) != claim {
             self.review_claim(now, id);
         }
+        Ok(())
+    }
+
+    pub(crate) fn say(&mut self, delivery: Delivery, message: &Message) {
+        self.messages.push((delivery, message.encode(self.table.cell)));
+    }
+
+    /// A change that says nothing yet. Like every other, it says where the object is, since it may
+    /// overtake the news that the object has come back to this cell.
+    fn blank(&self, id: ObjectId) -> Entry {
+        self.table.get(id).map(Entry::trace).unwrap_or_default()
     }
 
     fn change(&mut self, id: ObjectId, change: Entry) -> Result<()> {
-        let message = Message::Change(id, Cow::Borrowed(&change)).encode();
+        let message = Message::Change(id, Cow::Borrowed(&change)).encode(self.table.cell);
         self.table.merge(id, change, &mut self.events)?;
         self.messages.push((Delivery::Reliable, message));
         Ok(())

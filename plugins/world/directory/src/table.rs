@@ -1,7 +1,8 @@
-//! Every entry, and a summary by which two tables find where they differ.
+//! Every entry of a cell, and a summary by which two tables find where they differ.
 
-use crate::entry::{Claim, Entry};
+use crate::entry::Entry;
 use madake_module::Result;
+use madake_world::cells::Cell;
 use madake_world::directory::{Event, ObjectId};
 use serde::Serialize;
 use siphasher::sip::SipHasher13;
@@ -21,25 +22,38 @@ fn bucket(id: ObjectId) -> usize {
     (id.0 % BUCKETS as u64) as usize
 }
 
-/// All that tells two entries for one id apart.
-fn essence(id: ObjectId, entry: &Entry) -> u64 {
-    fingerprint(&(id, entry.removed, entry.edition(), entry.claim, entry.version()))
+/// Whether only those who saw it go need know. Otherwise a cell would hold all who ever passed.
+fn is_passing(cell: Cell, entry: &Entry) -> bool {
+    entry.is_personal && entry.has_left(cell)
 }
 
-pub(crate) struct Table {
-    entries: BTreeMap<ObjectId, Entry>,
-    /// For each bucket of ids, a fingerprint of its entries.
-    summary: [u64; BUCKETS],
-    bytes: usize,
-}
-
-impl Default for Table {
-    fn default() -> Self {
-        Self { entries: BTreeMap::new(), summary: [0; BUCKETS], bytes: 0 }
+/// All that tells two entries for one id apart; and the same but for an avatar's saved state.
+fn essences(cell: Cell, id: ObjectId, entry: &Entry) -> [u64; 2] {
+    let Entry { removed, claim, whereabouts, is_personal, .. } = entry;
+    let with = |version| fingerprint(&(id, removed, entry.edition(), claim, version, whereabouts));
+    if is_passing(cell, entry) {
+        [0; 2]
+    } else if *is_personal {
+        [entry.version(), None].map(with)
+    } else {
+        [with(entry.version()); 2]
     }
 }
 
+pub(crate) struct Table {
+    pub(crate) cell: Cell,
+    entries: BTreeMap<ObjectId, Entry>,
+    /// For each bucket of ids, a fingerprint of its entries.
+    summary: [u64; BUCKETS],
+    gist: u64,
+    bytes: usize,
+}
+
 impl Table {
+    pub(crate) fn new(cell: Cell) -> Self {
+        Self { cell, entries: BTreeMap::new(), summary: [0; BUCKETS], gist: 0, bytes: 0 }
+    }
+
     /// Merges a change in, and tells what it changed.
     pub(crate) fn merge(
         &mut self,
@@ -53,8 +67,8 @@ impl Table {
                 format!("a session may have {MAX_ENTRIES} objects in all; host a new one").into()
             );
         }
-        let (old_sizes, old_essence) =
-            self.get(id).map(|it| (it.sizes(), essence(id, it))).unwrap_or_default();
+        let (old_sizes, [old_essence, old_gist]) =
+            self.get(id).map(|it| (it.sizes(), essences(self.cell, id, it))).unwrap_or_default();
         let growth: usize =
             change.sizes().iter().zip(old_sizes).map(|(new, old)| new.saturating_sub(old)).sum();
         if self.bytes + growth > MAX_BYTES {
@@ -68,7 +82,12 @@ impl Table {
         let (was_live, claim, version) = (entry.is_live(), entry.claim, entry.version());
         let edition = entry.edition();
         entry.merge(change);
-        self.summary[bucket(id)] ^= old_essence ^ essence(id, entry);
+        if entry.has_left(self.cell) {
+            *entry = entry.trace();
+        }
+        let [essence, gist] = essences(self.cell, id, entry);
+        self.summary[bucket(id)] ^= old_essence ^ essence;
+        self.gist ^= old_gist ^ gist;
         self.bytes =
             self.bytes + entry.sizes().iter().sum::<usize>() - old_sizes.iter().sum::<usize>();
         match (was_live, entry.is_live()) {
@@ -93,6 +112,11 @@ impl Table {
         &self.summary
     }
 
+    /// One fingerprint of it all. It leaves out avatars' states: in a crowd, some are always on their way.
+    pub(crate) fn gist(&self) -> u64 {
+        self.gist
+    }
+
     /// The entries, from `first` on, that the table with `summary` may lack. Nobody lacks a listed
     /// object that has never been touched.
     pub(crate) fn news_for(
@@ -102,9 +126,17 @@ impl Table {
     ) -> impl Iterator<Item = (ObjectId, &Entry)> {
         self.entries.range(first..).map(|(id, entry)| (*id, entry)).filter(move |(id, entry)| {
             summary.get(bucket(*id)) != Some(&self.summary[bucket(*id)])
-                && (entry.removed
-                    || entry.claim != Claim::default()
-                    || entry.edition() > Some((0, 0)))
+                && entry.is_news()
+                && !is_passing(self.cell, entry)
         })
+    }
+
+    /// All that a participant who has only the bundle lacks.
+    pub(crate) fn news(&self) -> impl Iterator<Item = (ObjectId, &Entry)> {
+        self.news_for(&[], ObjectId(0))
+    }
+
+    pub(crate) fn live(&self) -> impl Iterator<Item = ObjectId> {
+        self.entries.iter().filter(|(_, entry)| entry.is_live()).map(|(id, _)| *id)
     }
 }

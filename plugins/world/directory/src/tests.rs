@@ -1,7 +1,8 @@
 //! Replicas joined by channels that deliver at once to whoever is in touch.
 
-use crate::replica::Replica;
+use crate::atlas::Atlas;
 use madake_module::Time;
+use madake_world::cells::{Cell, Grid};
 use madake_world::channels::{self, Delivery, Envelope, Peer};
 use madake_world::directory::{Description, Event, Grip, ObjectId};
 use madake_world::{PeerId, bundles::Reference, link::Listing};
@@ -19,13 +20,15 @@ fn description(name: &str) -> Description {
 #[derive(Default)]
 struct Session {
     now: Time,
-    peers: Vec<Replica>,
+    peers: Vec<Atlas>,
     in_touch: BTreeSet<(usize, usize)>,
     messages: usize,
     /// What the channels say that every peer has yet to receive.
     backlog: usize,
     /// The most bytes that a peer has sent in one turn.
     largest_burst: usize,
+    grid: Option<Grid>,
+    is_large: bool,
 }
 
 impl Session {
@@ -40,7 +43,7 @@ impl Session {
     fn open(&mut self, patience: Duration) {
         let (id, listed) = (PeerId(self.peers.len() as u64), ["jaw", "skull"].map(description));
         let listed = listed.map(|description| Listing { description, state: Default::default() });
-        let mut replica = Replica::new(id, listed, self.now, patience).unwrap();
+        let mut replica = Atlas::new(id, self.grid, listed, self.now, patience).unwrap();
         [JAW, SKULL].into_iter().for_each(|object| replica.set_running(self.now, object, true));
         self.peers.push(replica);
     }
@@ -66,11 +69,11 @@ impl Session {
         let mut is_busy = true;
         while std::mem::take(&mut is_busy) {
             for sender in 0..self.peers.len() {
-                self.peers[sender].handle_time(self.now, |_| self.backlog);
+                self.peers[sender].handle_time(self.now, self.is_large, |_| self.backlog);
                 let messages = self.peers[sender].take_messages();
                 self.largest_burst =
-                    self.largest_burst.max(messages.iter().map(|(_, bytes)| bytes.len()).sum());
-                for (delivery, message) in messages {
+                    self.largest_burst.max(messages.iter().map(|(.., bytes)| bytes.len()).sum());
+                for (_, delivery, message) in messages {
                     is_busy = true;
                     self.messages += 1;
                     let (from, stamp, arrived) = (PeerId(sender as u64), self.now, self.now);
@@ -85,9 +88,41 @@ impl Session {
         }
     }
 
+    /// So many in a world with cells, all in touch, and all at the origin, where the objects are.
+    fn among_cells(count: usize) -> Self {
+        let mut session = Self { grid: Grid::new(10.0), is_large: true, ..Self::default() };
+        (0..count).for_each(|_| session.open(Duration::ZERO));
+        session.set_in_touch(
+            &Vec::from_iter((0..count).flat_map(|a| (0..a).map(move |b| (a, b)))),
+            true,
+        );
+        (0..count).for_each(|peer| session.go(peer, 0));
+        session
+    }
+
+    /// To this column, and then a few seconds pass.
+    fn go(&mut self, peer: usize, column: i32) {
+        let range = Vec::from_iter(Cell::at([column, 0]).neighbourhood());
+        self.peers[peer].set_range(self.now, &range).unwrap();
+        self.run(Duration::from_secs(4));
+    }
+
+    fn run(&mut self, duration: Duration) {
+        let end = self.now + duration;
+        while self.now < end {
+            self.settle();
+            let deadlines = self.peers.iter().filter_map(|it| it.poll_deadline(self.now));
+            self.now = deadlines.fold(end, Time::min);
+        }
+    }
+
+    fn holds(&self, peer: usize, column: i32) -> bool {
+        self.peers[peer].cells().any(|cell| cell == Cell::at([column, 0]))
+    }
+
     /// What each peer takes the owner to be.
     fn owners(&self, id: ObjectId) -> Vec<Option<u64>> {
-        let owner = |peer: &Replica| Some(peer.entry(id).ok()?.claim.owner?.0);
+        let owner = |peer: &Atlas| Some(peer.entry(id)?.claim.owner?.0);
         self.peers.iter().map(owner).collect()
     }
 }
@@ -95,9 +130,9 @@ impl Session {
 #[test]
 fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
     let mut session = Session::apart(1);
-    let drone = session.peers[0].add(description("drone")).unwrap();
+    let drone = session.peers[0].add(session.now, description("drone")).unwrap();
     session.peers[0].save(session.now, drone, Default::default(), b"flying").unwrap();
-    session.peers[0].remove(SKULL).unwrap();
+    session.peers[0].at(SKULL, |it| it.remove(SKULL)).unwrap();
     let saved = session.now;
     session.now = saved + Duration::from_secs(60);
     session.settle();
@@ -114,11 +149,11 @@ fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
 #[test]
 fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
     let mut session = Session::apart(2);
-    session.peers[0].claim(JAW, Grip::None).unwrap();
+    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
     session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
     session.now = session.now + Duration::from_secs(60);
     session.peers[1].save(session.now, JAW, Default::default(), b"untouched").unwrap();
-    session.peers[1].remove(SKULL).unwrap();
+    session.peers[1].at(SKULL, |it| it.remove(SKULL)).unwrap();
     session.settle();
 
     session.set_in_touch(&[(0, 1)], true);
@@ -133,22 +168,22 @@ fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
 fn a_held_object_cannot_be_taken_until_its_holder_leaves() {
     let mut session = Session::apart(3);
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
-    session.peers[0].claim(JAW, Grip::Firm).unwrap();
-    session.peers[2].claim(JAW, Grip::Firm).unwrap();
+    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[2].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(2); 3], "one of two rivals wins everywhere");
-    assert!(session.peers[0].claim(JAW, Grip::Firm).is_err());
+    assert!(session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).is_err());
 
     session.set_in_touch(&[(0, 2), (1, 2)], false);
     assert_eq!(session.owners(JAW)[..2], [Some(0); 2]);
-    assert!(session.peers[1].claim(JAW, Grip::Firm).is_ok());
+    assert!(session.peers[1].at(JAW, |it| it.claim(JAW, Grip::Firm)).is_ok());
 }
 
 #[test]
 fn peers_that_agree_exchange_only_summaries() {
     let mut session = Session::apart(3);
     for number in 0..500 {
-        session.peers[0].add(description(&number.to_string())).unwrap();
+        session.peers[0].add(session.now, description(&number.to_string())).unwrap();
     }
     session.set_in_touch(&[(0, 1), (0, 2)], true);
     session.set_in_touch(&[(0, 1)], true);
@@ -162,11 +197,11 @@ fn an_object_passes_only_to_a_peer_that_runs_it() {
     let mut session = Session::apart(3);
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
     session.peers[0].set_running(session.now, JAW, false);
-    session.peers[2].claim(JAW, Grip::Firm).unwrap();
+    session.peers[2].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.peers[2].set_running(session.now, JAW, false);
     session.settle();
     assert_eq!(session.owners(JAW), [None; 3]);
-    session.now = session.peers[1].poll_deadline().unwrap();
+    session.now = session.peers[1].poll_deadline(session.now).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(1); 3]);
 }
@@ -177,8 +212,11 @@ fn a_peer_that_never_answers_does_not_keep_us_out() {
     session.open(Duration::from_secs(3));
     let (replica, mute) = (&mut session.peers[0], Peer { id: PeerId(9), name: "".into() });
     replica.handle_peer(session.now, &channels::Event::Joined(mute));
-    assert_eq!(replica.handle_time(session.now, |_| 0), None);
-    assert_eq!(replica.handle_time(replica.poll_deadline().unwrap(), |_| 0), Some(PeerId(9)));
+    assert_eq!(replica.handle_time(session.now, false, |_| 0), None);
+    assert_eq!(
+        replica.handle_time(replica.poll_deadline(session.now).unwrap(), false, |_| 0),
+        Some(PeerId(9))
+    );
     assert!(replica.take_events().contains(&Event::Joined));
 }
 
@@ -187,7 +225,10 @@ fn of_two_upgrades_made_apart_the_same_one_wins_everywhere() {
     let mut session = Session::apart(2);
     for (peer, module) in session.peers.iter_mut().zip(["a/x", "b/x"]) {
         let module = Reference::standard(module);
-        peer.upgrade(JAW, Description { module, edition: 1, ..description("jaw") }).unwrap();
+        peer.at(JAW, |it| {
+            it.upgrade(JAW, Description { module, edition: 1, ..description("jaw") })
+        })
+        .unwrap();
     }
     session.settle();
     session.set_in_touch(&[(0, 1)], true);
@@ -200,9 +241,11 @@ fn of_two_upgrades_made_apart_the_same_one_wins_everywhere() {
 fn a_hand_over_takes_effect_only_when_it_is_accepted() {
     let mut session = Session::apart(3);
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
-    session.peers[0].claim(JAW, Grip::Firm).unwrap();
+    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.peers[2].set_running(session.now, JAW, false);
-    session.peers[0].offer(JAW, PeerId(2), session.now + Duration::from_secs(3)).unwrap();
+    session.peers[0]
+        .at(JAW, |it| it.offer(JAW, PeerId(2), session.now + Duration::from_secs(3)))
+        .unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3], "it does not run the jaw");
 
@@ -211,8 +254,14 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3], "it accepted as the offer lapsed");
 
-    session.peers[0].offer(JAW, PeerId(1), session.now + Duration::from_secs(3)).unwrap();
-    assert!(session.peers[2].offer(JAW, PeerId(0), session.now + Duration::from_secs(3)).is_err());
+    session.peers[0]
+        .at(JAW, |it| it.offer(JAW, PeerId(1), session.now + Duration::from_secs(3)))
+        .unwrap();
+    assert!(
+        session.peers[2]
+            .at(JAW, |it| it.offer(JAW, PeerId(0), session.now + Duration::from_secs(3)))
+            .is_err()
+    );
     session.settle();
     assert_eq!(session.owners(JAW), [Some(1); 3]);
 }
@@ -221,15 +270,15 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
 fn of_two_who_take_over_one_stays_and_neither_outweighs_a_user() {
     let mut session = Session::apart(3);
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
-    (1..3).for_each(|peer| session.peers[peer].take_over(JAW).unwrap());
+    (1..3).for_each(|peer| session.peers[peer].at(JAW, |it| it.take_over(JAW)).unwrap());
     session.settle();
     assert_eq!(session.owners(JAW), [Some(2); 3]);
 
-    session.peers[1].take_over(JAW).unwrap();
-    session.peers[0].claim(JAW, Grip::Firm).unwrap();
+    session.peers[1].at(JAW, |it| it.take_over(JAW)).unwrap();
+    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3]);
-    assert!(session.peers[1].take_over(JAW).is_err(), "it is held");
+    assert!(session.peers[1].at(JAW, |it| it.take_over(JAW)).is_err(), "it is held");
 }
 
 #[test]
@@ -237,20 +286,20 @@ fn last_words_that_only_one_peer_heard_reach_the_others() {
     let mut session = Session::apart(3);
     session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
     session.in_touch.remove(&(2, 0));
-    session.peers[2].remove(JAW).unwrap();
+    session.peers[2].at(JAW, |it| it.remove(JAW)).unwrap();
     session.settle();
     session.set_in_touch(&[(0, 2), (1, 2)], false);
-    assert!(session.peers[0].entry(JAW).is_ok());
+    assert!(session.peers[0].entry(JAW).is_some());
     session.now = session.now + Duration::from_secs(2);
     session.settle();
-    assert!(session.peers[0].entry(JAW).is_err());
+    assert!(session.peers[0].entry(JAW).is_none());
 }
 
 #[test]
 fn a_large_snapshot_comes_in_pages_and_waits_for_a_slow_receiver() {
     let mut session = Session::apart(2);
     let ids: Vec<_> = (0..40)
-        .map(|number| session.peers[0].add(description(&number.to_string())).unwrap())
+        .map(|number| session.peers[0].add(session.now, description(&number.to_string())).unwrap())
         .collect();
     ids.iter().for_each(|id| {
         session.peers[0].save(session.now, *id, Default::default(), &[7; 100_000]).unwrap()
@@ -258,10 +307,114 @@ fn a_large_snapshot_comes_in_pages_and_waits_for_a_slow_receiver() {
     session.settle();
     session.backlog = 1 << 20;
     session.set_in_touch(&[(0, 1)], true);
-    assert!(ids.iter().all(|id| session.peers[1].entry(*id).is_err()));
+    assert!(ids.iter().all(|id| session.peers[1].entry(*id).is_none()));
     session.backlog = 0;
     session.largest_burst = 0;
     session.settle();
     assert!(ids.iter().all(|id| session.peers[1].entry(*id).unwrap().saved.is_some()));
     assert!(session.largest_burst < 400_000);
+}
+
+#[test]
+fn a_crowd_compares_a_few_times_after_a_departure_and_still_hears_last_words() {
+    let mut session = Session::apart(40);
+    let pairs = Vec::from_iter((0..40).flat_map(|a| (0..a).map(move |b| (a, b))));
+    session.set_in_touch(&pairs, true);
+    session.run(Duration::from_secs(10));
+    session.is_large = true;
+    session.in_touch.retain(|&(from, to)| from != 39 || to == 20);
+    session.peers[39].at(JAW, |it| it.remove(JAW)).unwrap();
+    session.settle();
+    session.set_in_touch(&Vec::from_iter((0..39).map(|peer| (peer, 39))), false);
+    session.messages = 0;
+    session.run(Duration::from_secs(5));
+    assert!(session.peers.iter().all(|peer| peer.entry(JAW).is_none()));
+    assert!(session.messages < 4 * 40, "{}", session.messages);
+}
+
+#[test]
+fn the_last_to_leave_a_cell_keeps_it_until_somebody_comes() {
+    let mut session = Session::among_cells(2);
+    session.go(1, 50);
+    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
+    session.peers[0].at(SKULL, |it| it.remove(SKULL)).unwrap();
+    session.go(0, -50);
+    assert!(session.peers[0].entry(JAW).is_none() && session.holds(0, 0) && !session.holds(0, 1));
+
+    session.peers[1].take_events();
+    session.go(1, 1);
+    assert_eq!(session.peers[1].take_events(), [Event::Added(JAW)], "the skull is never seen");
+    assert_eq!(session.peers[1].entry(JAW).unwrap().saved.as_ref().unwrap().state, b"turned");
+    session.run(Duration::from_secs(15));
+    assert!(!session.holds(0, 0));
+}
+
+#[test]
+fn of_two_who_leave_a_cell_together_one_keeps_it_and_bequeaths_it() {
+    let mut session = Session::among_cells(3);
+    session.go(2, 50);
+    session.peers[1].at(JAW, |it| it.remove(JAW)).unwrap();
+    session.settle();
+    session.peers[1].set_range(session.now, &[Cell::at([9, 9])]).unwrap();
+    session.go(0, -50);
+    assert_eq!([0, 1].map(|peer| session.holds(peer, 0)), [true, false]);
+
+    let (heir, messages) = session.peers[0].bequest().unwrap();
+    let envelope =
+        Envelope { from: PeerId(0), stamp: session.now, arrived: session.now, reliable: true };
+    messages
+        .iter()
+        .for_each(|it| session.peers[heir.0 as usize].handle_message(session.now, envelope, it));
+    session.set_in_touch(&[(0, 1), (0, 2)], false);
+    session.go(2, 0);
+    assert!(session.peers[2].entry(JAW).is_none() && session.peers[2].entry(SKULL).is_some());
+}
+
+#[test]
+fn an_object_crosses_cells_without_a_flicker_and_leaves_no_double_behind() {
+    let mut session = Session::among_cells(3);
+    session.go(2, 3);
+    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.settle();
+    let mut relocate = |column| {
+        session.peers.iter_mut().for_each(|peer| _ = peer.take_events());
+        session.peers[0].relocate(session.now, JAW, Cell::at([column, 0])).unwrap();
+        session.run(Duration::from_secs(4));
+        [1, 2].map(|peer| session.peers[peer].take_events())
+    };
+    assert_eq!(relocate(1), [vec![Event::Moved(JAW)], vec![]]);
+    assert_eq!(relocate(2), [[Event::Removed(JAW)], [Event::Added(JAW)]]);
+    session.go(2, 0);
+    assert!(session.peers[2].entry(JAW).is_none() && session.peers[2].entry(SKULL).is_some());
+}
+
+#[test]
+fn an_orphan_is_adopted_however_many_pass_by() {
+    let mut session = Session::among_cells(4);
+    session.go(0, 50);
+    session.peers[1].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[2].set_running(session.now, JAW, true);
+    session.settle();
+    session.set_in_touch(&[(1, 2)], false);
+    for is_near in [false, true].repeat(4) {
+        session.set_in_touch(&[(2, 3)], is_near);
+        session.run(Duration::from_secs(1));
+    }
+    assert_eq!(session.owners(JAW)[2], Some(2));
+}
+
+#[test]
+fn whoever_takes_an_object_as_it_leaves_their_range_can_give_it_up() {
+    let mut session = Session::among_cells(2);
+    session.go(1, -1);
+    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.settle();
+    session.peers[0].relocate(session.now, JAW, Cell::at([1, 0])).unwrap();
+    session.peers[1].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.settle();
+    assert_eq!(session.owners(JAW), [Some(1), None]);
+    session.peers[1].set_running(session.now, JAW, false);
+    session.settle();
+    assert!(session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).is_ok());
 }

@@ -10,10 +10,10 @@ use madake_module::{Error, Reply, Result, Time};
 use madake_object::records::{self, Effect, Event};
 use madake_object::service::{Objects, Progress};
 use madake_object::{Input, Message, Setup, Timer};
-use madake_world::directory::{Description, MAX_STATE, ObjectId, Ownership, Version};
+use madake_world::directory::{Description, Grip, MAX_STATE, ObjectId, Ownership, Version};
 use madake_world::environment::{Condition, Handle};
 use madake_world::scene::{self, Change};
-use madake_world::{Lag, Part, PeerId};
+use madake_world::{Lag, Part, PeerId, cells::Cell};
 use madake_world::{bundles::Archive, channels::Envelope, link::Listing};
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -23,6 +23,7 @@ type Timers = SmallVec<[(Timer, Time); 2]>;
 pub(crate) struct Actor {
     id: ObjectId,
     pub(crate) description: Box<Description>,
+    pub(crate) cell: Cell,
     life: Life,
     /// As the copy has been told.
     ownership: Ownership,
@@ -78,6 +79,7 @@ impl Actor {
             Default::default();
         let mut actor = Self {
             id,
+            cell: stage.directory.cell(id)?,
             retiming: None,
             handle: None,
             pending: None,
@@ -374,7 +376,16 @@ impl Actor {
         matches!(self.life, Life::Live(..))
     }
 
-    fn is_owner(&self, stage: &Stage) -> bool {
+    /// Whether it has effects to come, so that the scene may not show where it is.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    pub(crate) fn is_held(&self, stage: &Stage) -> bool {
+        self.ownership.grip_of(stage.me.id) != Grip::None
+    }
+
+    pub(crate) fn is_owner(&self, stage: &Stage) -> bool {
         self.ownership.owner == RSome(stage.me.id)
     }
 

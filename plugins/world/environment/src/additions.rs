@@ -88,13 +88,16 @@ impl Additions {
         &mut self,
         stage: &Stage,
         module: &str,
+        pose: Option<Pose>,
         reply: Reply<ObjectId>,
     ) -> Result<()> {
         let ticket = stage.request(|reply| stage.bundles.import(module.into(), reply))?;
         let name = if stage.me.name.is_empty() { "someone".into() } else { stage.me.name.clone() };
         let (belongs_to, step) = (Some(stage.me.id), Step::Importing(ticket, "{}".into()));
-        self.pending
-            .push((Pending { belongs_to, is_avatar: true, ..Pending::new(name, step) }, reply));
+        self.pending.push((
+            Pending { pose, belongs_to, is_avatar: true, ..Pending::new(name, step) },
+            reply,
+        ));
         Ok(())
     }
 
@@ -162,6 +165,12 @@ impl Pending {
                     Trial::begin(stage, loaded, Description { module, edition, ..old }, Some(*id))
                 }),
                 Step::Trying(_) => None,
+                // It has been put somewhere out of range.
+                Step::Starting(id)
+                    if cast.condition(*id).is_err() && stage.directory.cell(*id).is_ok() =>
+                {
+                    return Ok(Break(*id));
+                }
                 Step::Starting(id) if cast.condition(*id)? == Condition::Waiting => None,
                 Step::Starting(id) => return Ok(Break(*id)),
             };

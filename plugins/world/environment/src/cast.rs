@@ -6,11 +6,12 @@ use madake_module::abi::{RSome, RVec};
 use madake_module::{Reply, Result, Time};
 use madake_object::{Input, service::Objects};
 use madake_world::bundles::{Archive, Loaded, Reference};
+use madake_world::cells::{Cell, Grid};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, Grip, ObjectId};
 use madake_world::environment::{Action, Condition, Event, Handle, ObjectInfo};
 use madake_world::{Motion, Part, PeerId, link::Listing, scene::Change};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::{rc::Rc, time::Duration};
 
 /// A long drag counts as one action in each such time, so that it outweighs an adoption by a peer
@@ -26,8 +27,15 @@ pub(crate) struct Cast {
     /// An entry may be early, and is never late: putting an alarm off costs nothing.
     alarms: BTreeSet<(Time, ObjectId)>,
     /// What belongs to a participant: to the absent too, who may come back.
-    belongings: BTreeSet<ObjectId>,
+    belongings: BTreeMap<ObjectId, PeerId>,
     shelf: Shelf,
+}
+
+/// An object of ours.
+pub(crate) struct Owned {
+    pub(crate) cell: Cell,
+    /// Whether it must stay in range: it belongs to us, or is in our hand.
+    pub(crate) is_bound: bool,
 }
 
 fn needs(description: &Description) -> impl Iterator<Item = &Reference> {
@@ -58,7 +66,10 @@ impl Cast {
     pub(crate) fn refresh(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
         let new = self.present_description(stage, id)?;
         if self.actors.get(&id).map(|(actor, _)| &*actor.description) == new.as_ref() {
-            return self.with(id, |actor| actor.follow_owner(stage));
+            return self.with(id, |actor| {
+                actor.cell = stage.directory.cell(id)?;
+                actor.follow_owner(stage)
+            });
         }
         if new.is_some() {
             self.with(id, |old| old.save_now(stage))?;
@@ -100,9 +111,33 @@ impl Cast {
             self.belongings.remove(&id);
             return Ok(description);
         };
-        self.belongings.insert(id);
-        let is_here = peer == stage.me.id || stage.channels.peers()?.iter().any(|it| it.id == peer);
-        Ok(description.filter(|_| is_here))
+        self.belongings.insert(id, peer);
+        Ok(description.filter(|_| stage.present.contains(&peer)))
+    }
+
+    /// Puts each of our objects in the cell that it has moved to.
+    pub(crate) fn follow_owned(&mut self, stage: &mut Stage, grid: Grid) -> Result<Vec<Owned>> {
+        let ours = self.actors.iter().filter(|(_, (actor, _))| actor.is_owner(stage));
+        let mut owned = Vec::new();
+        for id in Vec::from_iter(ours.map(|(id, _)| *id)) {
+            let (motion, is_personal) =
+                (stage.scene.motion(id, Part::BODY)?, self.belongings.contains_key(&id));
+            self.with(id, |actor| {
+                let position = motion.map(|it| it.at(stage.host.now()).position);
+                let cell = position.map_or(actor.cell, |it| grid.follow(actor.cell, it));
+                if cell != actor.cell && !actor.is_behind() {
+                    actor.save(stage)?;
+                    // It stays where it is if that cell is full, or if it is being passed on or removed.
+                    actor.cell = stage.directory.relocate(id, cell).map_or(actor.cell, |()| cell);
+                }
+                owned.push(Owned {
+                    cell: actor.cell,
+                    is_bound: is_personal || actor.is_held(stage),
+                });
+                Ok(())
+            })?;
+        }
+        Ok(owned)
     }
 
     /// Adds an object for everyone. `brought` is the bundle that the user gave for it.
@@ -173,7 +208,8 @@ impl Cast {
     }
 
     pub(crate) fn condition(&self, id: ObjectId) -> Result<Condition> {
-        let (actor, _) = self.actors.get(&id).ok_or("the object has been removed")?;
+        let (actor, _) =
+            self.actors.get(&id).ok_or("the object has been removed, or is out of range")?;
         Ok(actor.condition())
     }
 
@@ -228,7 +264,9 @@ impl Cast {
         let is_claim_good = match grip {
             Grip::Firm => stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME,
             // Nobody can contest what belongs to us.
-            Grip::None => self.belongings.contains(&id) && ownership.owner == RSome(stage.me.id),
+            Grip::None => {
+                self.belongings.contains_key(&id) && ownership.owner == RSome(stage.me.id)
+            }
             Grip::Stale => false,
         };
         let input = match action {
@@ -305,8 +343,19 @@ impl Cast {
         self.ids().into_iter().try_for_each(|id| self.with(id, |actor| actor.save(stage)))
     }
 
+    /// Shows or hides what belongs to those who have just come or gone.
+    pub(crate) fn follow_peers(
+        &mut self,
+        stage: &mut Stage,
+        peers: &BTreeSet<PeerId>,
+    ) -> Result<()> {
+        let theirs = self.belongings.iter().filter(|(_, peer)| peers.contains(peer));
+        Vec::from_iter(theirs.map(|(id, _)| *id))
+            .into_iter()
+            .try_for_each(|id| self.refresh(stage, id))
+    }
+
     pub(crate) fn announce_presence(&mut self, stage: &mut Stage) -> Result<()> {
-        self.belongings.clone().into_iter().try_for_each(|id| self.refresh(stage, id))?;
         self.ids().into_iter().try_for_each(|id| self.with(id, |actor| actor.presence(stage)))
     }
 
@@ -341,7 +390,8 @@ impl Cast {
     }
 
     pub(crate) fn listings(&self, stage: &mut Stage) -> Result<RVec<Listing>> {
-        self.ids().difference(&self.belongings).map(|id| self.actors[id].0.listing(stage)).collect()
+        let shared = self.ids().into_iter().filter(|id| !self.belongings.contains_key(id));
+        shared.map(|id| self.actors[&id].0.listing(stage)).collect()
     }
 
     fn ids(&self) -> BTreeSet<ObjectId> {

@@ -3,7 +3,7 @@
 use crate::{additions::Additions, cast::Cast, stage::Stage};
 use madake_module::{Result, Ticket};
 use madake_object::Input;
-use madake_world::{directory::ObjectId, environment::Posture};
+use madake_world::{Pose, directory::ObjectId, environment::Posture};
 
 #[derive(Default)]
 pub(crate) struct Embodiment {
@@ -15,9 +15,15 @@ pub(crate) struct Embodiment {
 
 impl Embodiment {
     /// Brings the avatar that the user has chosen, if any.
-    pub(crate) fn begin(&mut self, stage: &Stage, additions: &mut Additions) -> Result<()> {
+    pub(crate) fn begin(
+        &mut self,
+        stage: &Stage,
+        additions: &mut Additions,
+        pose: Option<Pose>,
+    ) -> Result<()> {
         if let Some(module) = stage.host.setting::<String>("environment.avatar")? {
-            self.arriving = Some(stage.request(|it| additions.begin_avatar(stage, &module, it))?);
+            self.arriving =
+                Some(stage.request(|it| additions.begin_avatar(stage, &module, pose, it))?);
         }
         Ok(())
     }

@@ -22,6 +22,8 @@ pub(crate) struct Freshness {
     restored: Option<Version>,
     /// When the first and the last of the changes since the last save were made.
     unsaved: Option<(Time, Time)>,
+    /// When this copy last sent something, and how long that was after the time before.
+    pace: Option<(Time, Duration)>,
     review_at: Option<Time>,
     /// Apart from that, so that a stream of other copies' messages cannot put it off for ever.
     claim_review_at: Option<Time>,
@@ -55,6 +57,13 @@ impl Freshness {
         self.unsaved = Some((self.unsaved.map_or(now, |(first, _)| first), now));
     }
 
+    /// This copy, the owner, has sent something where many are heard. A slow, steady stream is then
+    /// not taken to end after every message.
+    pub(crate) fn note_pace(&mut self, now: Time) {
+        let pause = self.pace.map(|(last, _)| now.since(last)).filter(|it| *it < LONGEST_UNSAVED);
+        self.pace = Some((now, pause.unwrap_or_default()));
+    }
+
     /// This copy may have been changed by something that the owner will never hear of.
     pub(crate) fn doubt(&mut self, now: Time) {
         self.review_at = Some(now + DOUBT);
@@ -77,7 +86,8 @@ impl Freshness {
     }
 
     pub(crate) fn save_due(&self) -> Option<Time> {
-        self.unsaved.map(|(first, last)| (first + LONGEST_UNSAVED).min(last + QUIET))
+        let quiet = self.pace.map_or(QUIET, |(_, pause)| QUIET.max(pause * 3 / 2));
+        self.unsaved.map(|(first, last)| (first + LONGEST_UNSAVED).min(last + quiet))
     }
 
     pub(crate) fn next_alarm(&self) -> Option<Time> {

@@ -6,6 +6,7 @@ mod additions;
 mod cast;
 mod embodiment;
 mod freshness;
+mod interest;
 mod presenter;
 mod queries;
 mod shelf;
@@ -16,16 +17,21 @@ mod traffic;
 use additions::Additions;
 use cast::Cast;
 use embodiment::Embodiment;
+use interest::Interest;
 use madake_module::abi::{ROption, RString, RVec};
-use madake_module::{Host, Module, NodeId, Place, Reply, Result};
+use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_object::service::Objects;
 use madake_world::channels::{self, Channels, Envelope, Parting};
 use madake_world::directory::{self, Directory, ObjectId};
 use madake_world::environment::{
     Action, Addition, Environment, EnvironmentProvider, Event, Handle, ObjectInfo, Posture,
 };
-use madake_world::{Batch, Fidelity, Motion, Part, PeerId, link::Link};
+use madake_world::{Batch, Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link};
 use stage::Stage;
+use std::{collections::BTreeSet, time::Duration};
+
+/// In a large session, objects hear of comings and goings no more often.
+const NOTICE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Arrival {
@@ -35,16 +41,34 @@ enum Arrival {
     Joined,
 }
 
+/// What the objects have yet to hear about who is here.
+#[derive(Default)]
+struct Company {
+    has_changed: bool,
+    has_grown: bool,
+    next_notice: Time,
+}
+
 struct Session {
     stage: Stage,
     cast: Cast,
     additions: Additions,
     embodiment: Embodiment,
+    /// In a world with cells.
+    interest: Option<Interest>,
+    company: Company,
     arrival: Arrival,
     last_parting: Parting,
     update: NodeId,
     events: RVec<Event>,
     arrived: Batch<Envelope>,
+}
+
+/// Where the user's attention is at first.
+fn start(host: &Host<Session>) -> Result<[f64; 3]> {
+    let Some(text) = host.setting::<String>("environment.start")? else { return Ok([0.0; 3]) };
+    serde_json::from_str(&format!("[{text}]"))
+        .map_err(|_| format!("environment.start cannot be {text:?}; give X,Y,Z in metres").into())
 }
 
 impl Module for Session {
@@ -57,7 +81,12 @@ impl Module for Session {
         let loads = host.add_callback("loads", Place::Root, Self::follow_loads)?;
         host.watch::<Objects>(loads);
         host.offer::<Environment>()?;
-        let stage = Stage::new(host, channels, directory, loads)?;
+        let (grid, start) = (host.service::<Link>()?.invitation()?.grid, start(&host)?);
+        let interest = grid.map(|grid| Interest::new(grid, start, host.now())).into_option();
+        let mut stage = Stage::new(host, channels, directory, loads)?;
+        if interest.is_none() {
+            stage.traffic.set_cells([(Cell::WHOLE, Fidelity::High)].into())?;
+        }
         stage
             .traffic
             .set_fidelity(stage.host.setting("environment.fidelity")?.unwrap_or(Fidelity::High))?;
@@ -66,6 +95,8 @@ impl Module for Session {
             stage,
             cast: Cast::default(),
             embodiment: Embodiment::default(),
+            interest,
+            company: Company::default(),
             arrival: Arrival::WaitingForState,
             last_parting: Parting::Goodbye,
             update,
@@ -77,38 +108,64 @@ impl Module for Session {
 
 impl Session {
     fn follow_peers(&mut self) -> Result<()> {
-        for event in self.stage.channels.events()? {
+        let (stage, mut changed) = (&mut self.stage, BTreeSet::new());
+        for event in stage.channels.events()? {
             match event {
                 channels::Event::Joined(peer) => {
-                    self.stage.host.info(format!("{} is here", peer.name));
-                    self.stage.events.push(Event::PeerJoined(peer));
-                    // The newcomer is about to ask the directory for the present state.
-                    self.cast.save_all(&mut self.stage)?;
-                    self.cast.retry_loads(&self.stage);
+                    if !stage.channels.is_large()? {
+                        stage.host.info(format!("{} is here", peer.name));
+                    }
+                    stage.present.insert(peer.id);
+                    changed.insert(peer.id);
+                    stage.events.push(Event::PeerJoined(peer));
+                    self.company.has_grown = true;
                 }
                 channels::Event::Left(peer, parting) => {
                     self.last_parting = parting;
-                    self.stage.host.info(match parting {
-                        Parting::Goodbye => format!("{} has left", peer.name),
-                        Parting::Silence => format!("{} has left or is cut off", peer.name),
-                    });
-                    self.stage.events.push(Event::PeerLeft(peer));
+                    match parting {
+                        _ if stage.channels.is_large()? => {}
+                        Parting::Goodbye => stage.host.info(format!("{} has left", peer.name)),
+                        _ => stage.host.info(format!("{} has left or is cut off", peer.name)),
+                    }
+                    stage.present.remove(&peer.id);
+                    changed.insert(peer.id);
+                    stage.events.push(Event::PeerLeft(peer));
                 }
                 // The next saved state makes up for what was lost.
-                channels::Event::Gap(..) => continue,
+                channels::Event::Gap(..) => {}
             }
-            self.cast.announce_presence(&mut self.stage)?;
-            self.stage.host.wake(self.update);
+        }
+        if !changed.is_empty() {
+            self.company.has_changed = true;
+            stage.host.wake(self.update);
+            self.cast.follow_peers(stage, &changed)?;
+            self.follow_company()?;
         }
         Ok(())
     }
 
+    /// Tells every object who is here. Returns when to call again, if that has to wait.
+    fn follow_company(&mut self) -> Result<Option<Time>> {
+        let (stage, company) = (&mut self.stage, &mut self.company);
+        if !company.has_changed || stage.host.now() < company.next_notice {
+            return Ok(company.has_changed.then_some(company.next_notice));
+        }
+        let pause = if stage.channels.is_large()? { NOTICE_INTERVAL } else { Duration::ZERO };
+        let next = Company { next_notice: stage.host.now() + pause, ..Company::default() };
+        if std::mem::replace(company, next).has_grown {
+            // The newcomer is about to ask the directory for the present state.
+            self.cast.save_all(stage)?;
+            self.cast.retry_loads(stage);
+        }
+        self.cast.announce_presence(stage).map(|()| None)
+    }
+
     fn follow_directory(&mut self) -> Result<()> {
-        use directory::Event::{Added, Claimed, Joined, Removed, Saved, Upgraded};
+        use directory::Event::{Added, Claimed, Joined, Moved, Removed, Saved, Upgraded};
         for event in self.stage.directory.events()? {
             match event {
                 Joined => self.arrival = Arrival::WaitingForStandardModules,
-                Added(id) | Removed(id) | Upgraded(id) | Claimed(id) => {
+                Added(id) | Removed(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
                     self.cast.refresh(&mut self.stage, id)?
                 }
                 Saved(id) => self.cast.restore(&mut self.stage, id)?,
@@ -126,21 +183,28 @@ impl Session {
     }
 
     fn update(&mut self) -> Result<()> {
-        let stage = &mut self.stage;
+        let (next_notice, stage) = (self.follow_company()?, &mut self.stage);
         for (envelope, head, bytes) in stage.traffic.receive(&mut self.arrived)? {
             self.cast.deliver(stage, envelope, head, bytes)?;
         }
         self.embodiment.update(stage, &mut self.cast)?;
+        let next_review =
+            self.interest.as_mut().map(|it| it.update(stage, &mut self.cast)).transpose()?;
         let next_alarm = self.cast.ring_alarms(stage)?;
-        stage.host.wake_at(self.update, next_alarm);
+        stage.host.wake_at(
+            self.update,
+            [next_notice, next_review, next_alarm].into_iter().flatten().min(),
+        );
 
         if self.arrival == Arrival::WaitingForStandardModules && !self.cast.awaits_standard_module()
         {
             self.arrival = Arrival::Joined;
             stage.events.push(Event::Joined(stage.me.clone()));
-            self.embodiment.begin(stage, &mut self.additions)?;
-            let expected_company = !stage.host.service::<Link>()?.invitation()?.contacts.is_empty();
-            if expected_company && stage.channels.peers()?.is_empty() {
+            let place = self.interest.as_ref().map(|it| Pose::at(it.focus));
+            self.embodiment.begin(stage, &mut self.additions, place)?;
+            let invitation = stage.host.service::<Link>()?.invitation()?;
+            let expected_company = !invitation.contacts.is_empty() && !invitation.is_new;
+            if expected_company && place.is_none() && stage.channels.peers()?.is_empty() {
                 stage.host.warn(
                     "nobody else answers: they may have left, or this network may not carry \
                      multicast between you; whoever turns up will be joined",
@@ -171,7 +235,9 @@ impl EnvironmentProvider for Session {
 
     fn set_posture(&mut self, posture: Posture) -> Result<()> {
         self.stage.host.wake(self.update);
-        self.embodiment.set_posture(posture)
+        self.embodiment.set_posture(posture)?;
+        self.interest.iter_mut().for_each(|interest| interest.focus = posture.focus());
+        Ok(())
     }
 
     fn objects(&mut self) -> Result<RVec<ObjectInfo>> {
@@ -213,7 +279,18 @@ impl EnvironmentProvider for Session {
         self.stage.traffic.set_fidelity(fidelity)
     }
 
+    fn economise(&mut self, is_needed: bool) -> Result<()> {
+        self.stage.traffic.economise(is_needed)
+    }
+
+    fn take_leave(&mut self) -> Result<()> {
+        self.cast.save_all(&mut self.stage)
+    }
+
     fn save(&mut self, path: RString, done: Reply<()>) -> Result<()> {
+        if self.interest.is_some() {
+            return Err("a world with cells cannot be saved, since nobody has all of it".into());
+        }
         let objects = self.cast.listings(&mut self.stage)?;
         self.stage.host.service::<Link>()?.save(path, objects, done)
     }
@@ -221,8 +298,8 @@ impl EnvironmentProvider for Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        // So that the heirs carry on from here. If it fails, they have the state before.
-        let _ = self.cast.save_all(&mut self.stage).and(self.embodiment.end(&self.stage));
+        // If it fails, the heirs have the state before.
+        let _ = self.take_leave().and(self.embodiment.end(&self.stage));
     }
 }
 

@@ -7,8 +7,8 @@ use madake_object::service::{Objects, Progress, Queries};
 use madake_world::bundles::{Archive, Bundles, Loaded};
 use madake_world::channels::{Channels, Peer};
 use madake_world::directory::{Directory, ObjectId};
-use madake_world::{environment::Event, link::Link, sandbox::Sandbox, scene::Scene};
-use std::time::Duration;
+use madake_world::{PeerId, environment::Event, link::Link, sandbox::Sandbox, scene::Scene};
+use std::{collections::BTreeSet, time::Duration};
 
 /// No object of the directory has this id: listed ones count from 1.
 pub(crate) const TRIAL: ObjectId = ObjectId(0);
@@ -26,6 +26,8 @@ pub(crate) struct Stage {
     pub(crate) bundles: Bundles,
     pub(crate) session: Archive,
     pub(crate) me: Peer,
+    /// Ourselves included.
+    pub(crate) present: BTreeSet<PeerId>,
     pub(crate) names: Names,
     /// For the consumers, after the next update.
     pub(crate) events: Vec<Event>,
@@ -51,6 +53,12 @@ impl Stage {
             bundles: host.service()?,
             session: host.service::<Link>()?.archive()?,
             me: channels.me()?,
+            present: channels
+                .peers()?
+                .into_iter()
+                .chain([channels.me()?])
+                .map(|it| it.id)
+                .collect(),
             queries: provide(answers),
             traffic: Traffic::new(channels.clone()),
             timing: Timing::new(&host)?,

@@ -50,6 +50,7 @@ pub(super) fn play(seed: u64, options: &Options, notebook: &Notebook) -> Result<
     let stack = Stack::Whole { cubes: random.u32(1..=12) };
     let lines = draw_lines(random, f64::from(options.loss) / 100.0);
     let mut setup = Setup { carrier: options.transport, ..Setup::new(stack, lines) };
+    setup.settings.push(("channels.crowd", options.crowd.to_string()));
     let topology = Topology::draw(&mut setup, random);
     let ticks = random.u32(200..=1600);
     let mishaps = draw_mishaps(random, options.peers, ticks);

@@ -3,10 +3,11 @@
 use super::{Berth, Carrier, Computer, MachineId, SkewedClock, Witness, program::Program};
 use madake_module::{Host, Result};
 use madake_world::transport::Transport;
-use madake_world::{Impairment, channels::Channels, environment::Environment};
+use madake_world::{Impairment, cells::Grid, channels::Channels, environment::Environment};
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub(crate) const AVATAR: &str = "madake/avatar";
 const RIGID: &str = "madake/rigid";
 
 /// How many of the standard modules a machine runs.
@@ -22,6 +23,8 @@ pub(crate) enum Stack {
         players: u8,
         speed: f64,
     },
+    /// Likewise, with only the participants' avatars.
+    Avatars(Option<Grid>),
 }
 
 pub(crate) struct Setup {
@@ -69,6 +72,7 @@ impl Machine {
             Stack::Whole { cubes } => {
                 (RIGID, &madake_rigid::ENTRY, vec!["{}".into(); cubes as usize])
             }
+            Stack::Avatars(_) => (AVATAR, &madake_avatar::ENTRY, Vec::new()),
             Stack::Handball { players, speed } => (
                 "example/handball",
                 &handball::ENTRY,
@@ -76,8 +80,9 @@ impl Machine {
             ),
         };
         let module = (name, kernel.adopt_linked(name, entry)?);
+        let grid = if let Stack::Avatars(grid) = setup.stack { grid } else { None };
         let inviter = (id != MachineId::HOST).then_some(setup.inviter);
-        let program = Program { module, configs, inviter, random: berth.random };
+        let program = Program { module, configs, grid, inviter, random: berth.random };
         kernel.adopt("program", |host| program.start(&host))?;
         kernel.adopt_linked("channels", &madake_channels::ENTRY)?;
         if !matches!(setup.stack, Stack::UpToChannels) {

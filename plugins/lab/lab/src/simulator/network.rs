@@ -44,6 +44,8 @@ pub(crate) struct Network {
     /// How many packets each machine has sent of at least `large` bytes.
     pub(crate) large_packets: BTreeMap<MachineId, u64>,
     pub(crate) large: Option<usize>,
+    /// For each machine, the bytes that it has sent and that have reached it, without IP headers.
+    pub(crate) bytes: Vec<[u64; 2]>,
     /// None once a machine has gone.
     cables: Vec<Option<Cable>>,
     /// None once closed.
@@ -80,6 +82,7 @@ impl Network {
     ) -> MachineId {
         let [up, down] = lines.map(|impairment| Line::new(impairment, random.u64(..)));
         self.cables.push(Some(Cable { up, down }));
+        self.bytes.push([0; 2]);
         MachineId(self.cables.len() - 1)
     }
 
@@ -110,6 +113,7 @@ impl Network {
     pub(super) fn send(&mut self, id: SocketId, destination: Address, bytes: &[u8]) -> Option<()> {
         let Socket { machine: sender, address: source, .. } = *self.socket(id)?;
         (self.now, destination, bytes).hash(&mut self.trace);
+        self.bytes[sender.0][0] += bytes.len() as u64;
         if self.large.is_some_and(|least| bytes.len() >= least) {
             *self.large_packets.entry(sender).or_default() += 1;
         }
@@ -136,7 +140,9 @@ impl Network {
                     if let Some(socket) = self.socket(id) {
                         socket.unread.push(datagram.source, &datagram.bytes);
                         socket.reader.wake();
-                        woken.insert(socket.machine);
+                        let machine = socket.machine;
+                        woken.insert(machine);
+                        self.bytes[machine.0][1] += datagram.bytes.len() as u64;
                     }
                 }
             }

@@ -7,7 +7,7 @@ use madake_world::bundles::{
     Archive, Bundles, BundlesProvider, Digest, Files, Lease, Loaded, Reference,
 };
 use madake_world::link::{Invitation, Link, LinkProvider, Listing};
-use madake_world::{Pose, directory::Description};
+use madake_world::{Pose, cells::Grid, directory::Description};
 
 const NO_FILES: &str = "a simulation has no files";
 
@@ -16,6 +16,7 @@ pub(super) struct Program {
     pub(super) module: (&'static str, ModuleId),
     /// One for each object.
     pub(super) configs: Vec<String>,
+    pub(super) grid: Option<Grid>,
     /// None for the host.
     pub(super) inviter: Option<MachineId>,
     pub(super) random: fastrand::Rng,
@@ -44,6 +45,7 @@ impl LinkProvider for Program {
             contacts,
             is_new: self.inviter.is_none(),
             public_name: RNone,
+            grid: self.grid.into(),
         })
     }
 

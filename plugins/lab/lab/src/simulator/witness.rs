@@ -6,7 +6,7 @@ use madake_module::{Host, Place, Result};
 use madake_world::channels::{self, ChannelId, Channels, Delivery};
 use madake_world::directory::ObjectId;
 use madake_world::environment::{self, Environment};
-use madake_world::{Batch, PeerId};
+use madake_world::{Batch, PeerId, link::Link};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -31,6 +31,8 @@ pub(crate) struct Witness {
     /// What objects have logged.
     pub(crate) log: Vec<String>,
     pub(crate) messages: u64,
+    /// Then objects come back into range.
+    has_cells: bool,
     /// Gaps in the directory's streams, which only a snapshot can cover. The first of each peer is
     /// not counted: it may be no more than a late arrival.
     pub(crate) directory_gaps: u64,
@@ -61,6 +63,7 @@ impl Witness {
             removed,
             log: Vec::new(),
             messages: 0,
+            has_cells: host.service::<Link>()?.invitation()?.grid.is_some(),
             directory_gaps: 0,
         }));
         let shared = witness.clone();
@@ -137,7 +140,9 @@ impl Witness {
             match event {
                 environment::Event::Removed(id, _) => _ = self.removed.insert(*id),
                 environment::Event::Log(_, text) => self.log.push(text.to_string()),
-                environment::Event::Added(id, name) if self.removed.contains(id) => {
+                environment::Event::Added(id, name)
+                    if self.removed.contains(id) && !self.has_cells =>
+                {
                     return Err(format!("{name} has come back after its removal").into());
                 }
                 _ => {}

@@ -19,7 +19,7 @@ const PATIENCE: u32 = 60;
 const SETTLING: Duration = Duration::from_secs(5);
 const IDLING: Duration = Duration::from_secs(4);
 const MAX_SPEAKERS: usize = 100;
-const CHANNEL: ChannelId = ChannelId::objects(Fidelity::High);
+const CHANNEL: ChannelId = ChannelId::objects(madake_world::cells::Cell::WHOLE, Fidelity::High);
 /// Nothing else is as long, which is how the network tells updates from upkeep.
 const UPDATE: [u8; 1000] = [0; 1000];
 
@@ -119,7 +119,13 @@ impl Peer {
             let transport: Transport = opened.insert(host.service::<Transport>()?).clone();
             let contacts =
                 (!is_host).then(|| MachineId::HOST.contact().into()).into_iter().collect();
-            transport.open(Carriage { environment: [0; 16], key: [1; 32], me: id, contacts })?;
+            transport.open(Carriage {
+                environment: [0; 16],
+                key: [1; 32],
+                me: id,
+                contacts,
+                has_cells: false,
+            })?;
             transport.subscribe(CHANNEL, true)?;
             let (place, host) = (Place::After(transport.node()?), Rc::new(host));
             host.clone().add_callback("listen", place, move |()| {

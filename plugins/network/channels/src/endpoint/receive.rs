@@ -2,10 +2,10 @@
 
 use super::Endpoint;
 use crate::incoming::{Arrival, Incoming};
-use crate::roster::{Refusal, Sender, shorten};
-use crate::wire::{self, ChannelSet, Frame, Header, Lane, peer_of};
+use crate::roster::{Refusal, Sender};
+use crate::wire::{self, Frame, Header, Lane, peer_of};
 use madake_module::Time;
-use madake_world::channels::{ChannelId, Envelope, Event};
+use madake_world::channels::{Envelope, Event};
 use madake_world::{PeerId, transport::MAX_DATAGRAM};
 use std::time::Duration;
 
@@ -48,21 +48,38 @@ impl Endpoint {
     /// What was meant for others has never been seen here, so an outsider could pass it off as fresh.
     fn is_for_us(&self, Header { salt, lane, .. }: &Header) -> bool {
         let from = peer_of(*salt);
-        let is_in_use = lane.channel == ChannelId::PRESENCE
-            || self.inboxes.contains_key(&lane.channel)
-            || self.outgoing.contains_key(&lane.back_to(from));
+        let is_in_use = self.takes(lane.channel) || self.outgoing.contains_key(&lane.back_to(from));
         from != self.me.id && lane.to.is_none_or(|to| to == self.me.id) && is_in_use
     }
 
     /// Returns whether the sender is believed.
     fn handle_frames(&mut self, now: Time, from: PeerId, header: &Header, frames: &[u8]) -> bool {
         let (lane, mut stamp) = (header.lane, Time::default());
-        let is_presence = lane.channel == ChannelId::PRESENCE;
-        let is_believed =
-            self.handle_presence(now, from, header, if is_presence { frames } else { &[] });
+        let believes =
+            |this: &Self| this.roster.get(from).is_some_and(|it| it.liveness.is_believed());
+        let (mut is_believed, mut has_answered) = (believes(self), false);
 
         for frame in wire::frames(frames) {
+            if let Frame::Stamp(time) = frame {
+                stamp = time;
+            }
             match frame {
+                Frame::Stamp(_) if is_believed => {}
+                Frame::Challenge { to, asked } => {
+                    if to == self.me.id && !std::mem::replace(&mut has_answered, true) {
+                        self.answer(now, header, asked);
+                    }
+                }
+                Frame::Stamp(_)
+                | Frame::Answer { .. }
+                | Frame::Goodbye
+                | Frame::Beat { .. }
+                | Frame::Vouch(_)
+                | Frame::CallRoll(_)
+                | Frame::Absent(_) => {
+                    self.handle_presence(now, header, stamp, frame);
+                    is_believed = believes(self);
+                }
                 // Anyone's request will do: at worst it puts ours off for a while.
                 Frame::Missing { source, first, count } if source != self.me.id => {
                     let stream =
@@ -70,7 +87,6 @@ impl Endpoint {
                     stream.into_iter().for_each(|stream| stream.overhear_request(first, count));
                 }
                 _ if !is_believed => {}
-                Frame::Stamp(time) => stamp = time,
                 Frame::Message(bytes) => {
                     let inbox =
                         self.inboxes.get_mut(&lane.channel).filter(|it| it.size() < MAX_UNREAD);
@@ -84,6 +100,14 @@ impl Endpoint {
                         stream.handle_segment(envelope, segment, &mut deliver);
                     });
                 }
+                Frame::Begun { at, first } => {
+                    let begun = now - stamp.since(at);
+                    if self.subscribed_at.get(&lane.channel).is_some_and(|it| *it <= begun)
+                        && let Some(sender) = self.roster.get_mut(from)
+                    {
+                        sender.streams.entry(lane).or_insert_with(|| Incoming::from(first));
+                    }
+                }
                 Frame::Status { oldest, end, audience } => {
                     let delivered =
                         self.with_stream(now, from, lane, end, |stream, mut deliver| {
@@ -91,7 +115,7 @@ impl Endpoint {
                             stream.handle_status(oldest, end, &mut deliver);
                         });
                     if let Some(end) = delivered.filter(|_| lane.to.is_some()) {
-                        self.packer.push(lane.back_to(from), now, Some(Frame::Received { end }));
+                        self.packer.push(lane.back_to(from), now, Frame::Received { end });
                     }
                 }
                 Frame::Missing { first, count, .. } => {
@@ -104,44 +128,12 @@ impl Endpoint {
                     let stream = self.outgoing.get_mut(&lane.back_to(from));
                     stream.into_iter().for_each(|stream| stream.handle_received(end));
                 }
-                _ => {}
+                Frame::Received { .. } => {}
             }
         }
+        let due = self.roster.get(from).and_then(|it| it.liveness.poll_deadline());
+        self.deadline = self.deadline.min(due.unwrap_or(self.deadline));
         is_believed
-    }
-
-    /// The frames that are heard from anyone. Returns whether the sender is believed.
-    fn handle_presence(&mut self, now: Time, from: PeerId, header: &Header, frames: &[u8]) -> bool {
-        let Some(sender) = self.roster.get_mut(from) else { return false };
-        let mut has_answered = false;
-        for frame in wire::frames(frames) {
-            match frame {
-                // To everyone, so that one probe ends every doubt.
-                Frame::Challenge { to, asked }
-                    if to == self.me.id && !std::mem::replace(&mut has_answered, true) =>
-                {
-                    let to_all = self.outgoing.keys().filter(|lane| lane.to.is_none());
-                    let spoken_on =
-                        to_all.fold(ChannelSet::default(), |set, lane| set.with(lane.channel));
-                    let answer = Frame::Answer { to: from, asked, name: &self.me.name, spoken_on };
-                    self.packer.push(Lane::PRESENCE, now, Some(answer));
-                }
-                Frame::Answer { to, asked, name, spoken_on }
-                    if to == self.me.id && sender.liveness.handle_answer(now, asked) =>
-                {
-                    (sender.peer.name, sender.begun_early) = (shorten(name).into(), spoken_on);
-                    sender.window.refuse_before(header.counter);
-                    let to_it = self.outgoing.iter_mut().filter(|(lane, _)| lane.to == Some(from));
-                    to_it.for_each(|(_, stream)| stream.report_soon(now));
-                    self.events.push(Event::Joined(sender.peer.clone()));
-                    self.deadline = now;
-                }
-                Frame::Goodbye => sender.liveness.handle_goodbye(now),
-                _ => {}
-            }
-        }
-        self.deadline = self.deadline.min(sender.liveness.poll_deadline().unwrap_or(self.deadline));
-        sender.liveness.is_believed()
     }
 
     /// Has `handle` work on a stream, and delivers what comes of it. A stream to everyone that began

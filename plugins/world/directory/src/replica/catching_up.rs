@@ -3,10 +3,11 @@
 //!
 //! No question is repeated for being slow: its answer comes, or else a gap, which is a reason to ask.
 
-use super::{Message, Replica};
+use super::Replica;
+use crate::message::Message;
 use madake_module::Time;
 use madake_world::directory::{Event, ObjectId};
-use madake_world::{PeerId, channels::Delivery};
+use madake_world::{PeerId, cells::Cell, channels::Delivery};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -16,23 +17,24 @@ const FIRST: ObjectId = ObjectId(0);
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 /// After this many peers have been slow, we join with what we have.
 const MAX_SILENCES: usize = 2;
+/// More than so many at once are a crowd.
+const MAX_GREETED_AT_ONCE: usize = 16;
 const PAGE_BYTES: usize = 256 << 10;
 /// A peer that asks faster than it receives waits, and costs us no more than this and a page.
 const MAX_BACKLOG: usize = 1 << 20;
-/// How long after a departure everyone compares summaries. By then the heir has had its say.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct CatchingUp {
     /// One at a time, so that later peers need not repeat what the first has sent.
     to_ask: VecDeque<(PeerId, ObjectId)>,
+    /// Those who are new to us.
+    to_greet: Vec<PeerId>,
     asking: Option<(PeerId, Time)>,
     silences: usize,
     /// Until we have joined: when to stop waiting for somebody to turn up.
     alone_at: Option<Time>,
     /// What others have asked of us.
     questions: BTreeMap<PeerId, (Vec<u64>, ObjectId)>,
-    compare_at: Option<Time>,
 }
 
 impl CatchingUp {
@@ -51,10 +53,12 @@ impl CatchingUp {
         }
     }
 
-    /// Some may have heard last words that others missed.
-    pub(super) fn note_departure(&mut self, now: Time, peer: PeerId) {
-        self.stop_waiting_for(peer);
-        self.compare_at.get_or_insert(now + SETTLING_TIME);
+    pub(super) fn greet(&mut self, peer: PeerId) {
+        self.to_greet.push(peer);
+    }
+
+    pub(super) fn is_waiting_for(&self, peer: PeerId) -> bool {
+        self.asking.is_some_and(|(asked, _)| asked == peer)
     }
 
     pub(super) fn note_progress(&mut self, now: Time, peer: PeerId) {
@@ -71,19 +75,17 @@ impl CatchingUp {
     }
 
     pub(super) fn deadline(&self) -> Option<Time> {
-        let waiting = self.asking.map(|(_, deadline)| deadline).or(self.alone_at);
-        waiting.into_iter().chain(self.compare_at).min()
+        self.asking.map(|(_, deadline)| deadline).or(self.alone_at)
     }
 
-    fn stop_waiting_for(&mut self, peer: PeerId) {
+    pub(super) fn stop_waiting_for(&mut self, peer: PeerId) {
         self.asking.take_if(|(asked, _)| *asked == peer);
     }
 }
 
 impl Replica {
-    pub(super) fn handle_question(&mut self, peer: PeerId, mut summary: Vec<u64>, first: ObjectId) {
-        summary.truncate(self.table.summary().len());
-        summary.shrink_to_fit();
+    pub(super) fn handle_question(&mut self, peer: PeerId, summary: &[u64], first: ObjectId) {
+        let summary = summary.iter().copied().take(self.table.summary().len()).collect();
         let questions = &mut self.catching_up.questions;
         let first = questions.get(&peer).map_or(first, |(_, earlier)| first.min(*earlier));
         questions.insert(peer, (summary, first));
@@ -98,16 +100,18 @@ impl Replica {
 
     /// Returns a peer that is no longer waited for.
     pub(super) fn ask(&mut self, now: Time) -> Option<PeerId> {
-        let state = &mut self.catching_up;
+        self.greet(now);
+        let (state, cell) = (&mut self.catching_up, self.table.cell);
         let slow = state.asking.take_if(|(_, deadline)| *deadline <= now).map(|(peer, _)| peer);
         state.silences += usize::from(slow.is_some());
         while state.asking.is_none()
             && let Some((peer, first)) = state.to_ask.pop_front()
         {
-            if self.present.contains(&peer) {
+            // In a cell, some who speak are too far away to be present.
+            if self.present.contains(&peer) || cell != Cell::WHOLE {
                 state.asking = Some((peer, now + ANSWER_TIME));
                 let question = Message::Ask(self.table.summary().into(), first);
-                self.messages.push((Delivery::ReliableTo(peer), question.encode()));
+                self.messages.push((Delivery::ReliableTo(peer), question.encode(cell)));
             }
         }
         let is_alone = state.asking.is_none() && state.alone_at.is_some_and(|time| time <= now);
@@ -128,22 +132,30 @@ impl Replica {
                     end = Message::More(id);
                     break;
                 }
-                let part = Message::Known(id, Cow::Borrowed(entry)).encode();
+                let part = Message::Known(id, Cow::Borrowed(entry)).encode(self.table.cell);
                 bytes += part.len();
                 self.messages.push((Delivery::ReliableTo(peer), part));
             }
-            self.messages.push((Delivery::ReliableTo(peer), end.encode()));
+            self.messages.push((Delivery::ReliableTo(peer), end.encode(self.table.cell)));
         }
     }
 
-    pub(super) fn compare(&mut self, now: Time) {
-        if self.catching_up.compare_at.take_if(|time| *time <= now).is_some() {
-            let ours = Message::Compare(crate::table::fingerprint(&self.table.summary()));
-            self.messages.push((Delivery::Reliable, ours.encode()));
+    /// In a crowd a newcomer asks a few, and the others only compare.
+    fn greet(&mut self, now: Time) {
+        let state = &mut self.catching_up;
+        let mut strangers = std::mem::take(&mut state.to_greet);
+        if self.is_large || strangers.len() > MAX_GREETED_AT_ONCE {
+            let few = MAX_SILENCES.saturating_sub(state.to_ask.len());
+            let few = if state.has_joined() { 0 } else { few };
+            if strangers.len() > few {
+                strangers.truncate(few);
+                self.compare_later(now);
+            }
         }
+        strangers.into_iter().for_each(|peer| self.catching_up.ask_for_all(peer));
     }
 
-    fn join(&mut self) {
+    pub(super) fn join(&mut self) {
         if self.catching_up.alone_at.take().is_some() {
             self.events.push(Event::Joined);
         }

@@ -6,7 +6,7 @@ use crate::entry::{Claim, Entry};
 use madake_module::{Result, Time};
 use madake_world::directory::Grip;
 use madake_world::{PeerId, directory::ObjectId};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// How long an owner that we have not met has to show itself before its objects are adopted.
@@ -20,22 +20,23 @@ pub(super) struct Succession {
     running: BTreeSet<ObjectId>,
     /// Whose objects the heir adopts at once: those who were seen to leave, or nobody's.
     vacancies: BTreeSet<Option<PeerId>>,
-    /// When to adopt, heir or not, the objects that have no owner who is present.
-    sweep_at: Option<Time>,
+    /// When to adopt, heir or not, the objects of each owner who is absent.
+    sweeps: BTreeMap<Option<PeerId>, Time>,
     /// Our offers, each with when it lapses.
     offers: BTreeSet<(Time, ObjectId, Claim)>,
 }
 
 impl Default for Succession {
     fn default() -> Self {
-        let (running, sweep_at, offers) = Default::default();
-        Self { running, vacancies: [None].into(), sweep_at, offers }
+        let (running, sweeps, offers) = Default::default();
+        Self { running, vacancies: [None].into(), sweeps, offers }
     }
 }
 
 impl Succession {
     pub(super) fn note_arrival(&mut self, peer: PeerId) {
         self.vacancies.remove(&Some(peer));
+        self.sweeps.remove(&Some(peer));
     }
 
     pub(super) fn note_departure(&mut self, peer: PeerId) {
@@ -43,7 +44,7 @@ impl Succession {
     }
 
     pub(super) fn deadline(&self) -> Option<Time> {
-        self.offers.first().map(|(lapse, ..)| *lapse).into_iter().chain(self.sweep_at).min()
+        self.sweeps.values().chain(self.offers.first().map(|(lapse, ..)| lapse)).min().copied()
     }
 }
 
@@ -103,6 +104,11 @@ impl Replica {
         }
     }
 
+    /// For an object that goes on to another cell. Returns whether it was running.
+    pub(crate) fn stop_running(&mut self, id: ObjectId) -> bool {
+        self.succession.running.remove(&id)
+    }
+
     /// Accepts an offer to us, and sees to an object whose owner is not here.
     pub(super) fn review_claim(&mut self, now: Time, id: ObjectId) {
         let Some(claim) = self.claim_to(id).filter(|_| self.succession.running.contains(&id))
@@ -113,7 +119,7 @@ impl Replica {
             self.publish_claim(id, claim.passed_to(Some(self.me)));
         } else if !self.is_present(claim.owner) {
             self.succession.vacancies.extend(claim.owner.is_none().then_some(None));
-            self.sweep_later(now);
+            self.sweep_later(now, claim.owner);
         }
     }
 
@@ -132,24 +138,25 @@ impl Replica {
     /// because it cannot run it or has gone too, anyone takes a little later.
     fn adopt(&mut self, now: Time) {
         let vacancies = std::mem::take(&mut self.succession.vacancies);
-        let is_sweep = self.succession.sweep_at.take_if(|time| *time <= now).is_some();
-        if !vacancies.is_empty() {
-            self.sweep_later(now);
-        } else if !is_sweep {
+        let due = self.succession.sweeps.extract_if(.., |_, time| *time <= now);
+        let mut absent = BTreeSet::from_iter(due.map(|(owner, _)| owner));
+        vacancies.iter().for_each(|owner| self.sweep_later(now, *owner));
+        absent.extend(vacancies.into_iter().filter(|_| self.rank() == 0));
+        if absent.is_empty() {
             return;
         }
-        let is_heir = self.rank() == 0;
-        let is_ours =
-            |owner| is_heir && vacancies.contains(&owner) || is_sweep && !self.is_present(owner);
         let claims =
             self.succession.running.iter().filter_map(|id| Some((*id, self.claim_to(*id)?)));
-        for (id, claim) in claims.filter(|(_, claim)| is_ours(claim.owner)).collect::<Vec<_>>() {
+        for (id, claim) in
+            claims.filter(|(_, claim)| absent.contains(&claim.owner)).collect::<Vec<_>>()
+        {
             self.publish_claim(id, claim.passed_to(Some(self.me)));
         }
     }
 
-    fn sweep_later(&mut self, now: Time) {
-        self.succession.sweep_at = Some(now + MEETING_TIME + STAGGER * self.rank() as u32);
+    fn sweep_later(&mut self, now: Time, owner: Option<PeerId>) {
+        let time = now + MEETING_TIME + STAGGER * self.rank() as u32;
+        self.succession.sweeps.entry(owner).or_insert(time);
     }
 
     fn rank(&self) -> usize {
@@ -171,6 +178,6 @@ impl Replica {
 
     fn publish_claim(&mut self, id: ObjectId, claim: Claim) {
         // A claim to a known object is past no limit.
-        let _ = self.change(id, Entry { claim, ..Entry::default() });
+        let _ = self.change(id, Entry { claim, ..self.blank(id) });
     }
 }

@@ -6,7 +6,8 @@ use madake_module::{Result, Time, abi::RArc};
 use madake_object::{MAX_TIMERS, Shape, Timer, records::Effect};
 use madake_world::environment::{self, Handle};
 use madake_world::scene::{self, Change, ModelFile, Triangles};
-use madake_world::{Fidelity, Motion, Part, bundles::Archive, channels::Delivery, directory::Grip};
+use madake_world::{Fidelity, Motion, Part, bundles::Archive, directory::Grip};
+use madake_world::{cells::Cell, channels::ChannelId, channels::Delivery};
 
 impl Actor {
     pub(super) fn apply(
@@ -67,6 +68,9 @@ impl Actor {
         if is_owner {
             self.activity.note(stage.host.now());
             self.freshness.speak(self.version(stage));
+            if self.cell != Cell::WHOLE {
+                self.freshness.note_pace(stage.host.now());
+            }
             self.freshness.change(stage.host.now());
         } else {
             self.freshness.doubt(stage.host.now());
@@ -77,7 +81,7 @@ impl Actor {
             term: is_owner.then_some(self.ownership.term),
             lag: self.presenter.lag(),
         };
-        stage.traffic.send(head, fidelity, delivery, bytes)
+        stage.traffic.send(head, ChannelId::objects(self.cell, fidelity), delivery, bytes)
     }
 
     fn set_timer(&mut self, timer: Timer, time: Option<Time>) -> Result<()> {

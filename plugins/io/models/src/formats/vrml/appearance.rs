@@ -40,7 +40,11 @@ impl Look {
             unsupported.insert("ImageTexture with no texCoord".into());
         }
         let found = picture.filter(|_| !surface.uvs.is_empty()).and_then(|node| {
-            let mut paths = node.texts("url").iter().take(MAX_URLS).map(|it| files::resolve(&node.graph.path, it));
+            let mut paths = node
+                .texts("url")
+                .iter()
+                .take(MAX_URLS)
+                .map(|it| files::resolve(&node.graph.path, it));
             paths.find_map(|path| Some((folder.texture_file(&path)?, path)))
         });
         let (texture, path) = found.unzip();

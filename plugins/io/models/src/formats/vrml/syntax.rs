@@ -8,7 +8,8 @@ use std::collections::HashMap;
 
 pub(super) fn parse(path: &str, text: &str) -> Result<Graph> {
     let (nodes, names, prototypes, shadowed) = Default::default();
-    let mut parser = Parser { path, tokens: Tokens::of(text), nodes, names, prototypes, shadowed, depth: 0 };
+    let mut parser =
+        Parser { path, tokens: Tokens::of(text), nodes, names, prototypes, shadowed, depth: 0 };
     let roots = parser.nodes_until(End)?;
     Ok(Graph { path: path.into(), nodes: parser.nodes, roots })
 }
@@ -61,7 +62,8 @@ impl<'a> Parser<'a> {
     fn prototype(&mut self) -> Result<()> {
         let (line, is_external) = (self.tokens.line, self.name("PROTO")? == "EXTERNPROTO");
         let (kind, mut fields) = (self.name("the prototype's name")?, Vec::new());
-        let (outer_names, outer_prototypes) = (std::mem::take(&mut self.names), self.shadowed.len());
+        let (outer_names, outer_prototypes) =
+            (std::mem::take(&mut self.names), self.shadowed.len());
         self.expect('[')?;
         while !self.tokens.skip(Bracket(']')) {
             let has_default = self.name("a field or \"]\"")?.to_lowercase().ends_with("field");

@@ -93,10 +93,12 @@ impl Walk<'_, '_> {
             "LOD" => {
                 let levels = node.children("level").chain(node.children("children"));
                 self.visit_all(levels.take(1), transform, depth)
-            },
+            }
             "Switch" => {
                 let choice = usize::try_from(node.number("whichChoice", -1.0)? as i64);
-                let chosen = choice.ok().and_then(|nth| node.children("choice").chain(node.children("children")).nth(nth));
+                let chosen = choice.ok().and_then(|nth| {
+                    node.children("choice").chain(node.children("children")).nth(nth)
+                });
                 self.visit_all(chosen.into_iter(), transform, depth)
             }
             "Shape" => self.shape(node, transform),
@@ -123,7 +125,9 @@ impl Walk<'_, '_> {
         self.triangles += triangles;
         self.generated += if matches!(geometry, Geometry::Primitive(_)) { triangles } else { 0 };
         if self.generated > MAX_GENERATED {
-            return Err(format!("its primitives make over {MAX_GENERATED} triangles; simplify it").into());
+            return Err(
+                format!("its primitives make over {MAX_GENERATED} triangles; simplify it").into()
+            );
         }
         self.shapes.push(Shape { node, geometry, transform: *transform });
         if self.triangles > MAX_TRIANGLES { Err(too_many_triangles()) } else { Ok(()) }

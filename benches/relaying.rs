@@ -1,0 +1,188 @@
+//! Relays under 250 bots: what a message costs them, what partitioning saves, and how soon a dead
+//! one is replaced. It needs `--features zenoh`.
+
+#[path = "../tests/support/mod.rs"]
+#[expect(unused, reason = "the tests use the rest")]
+mod support;
+
+use serde_json::{Value, json};
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+use support::{User, eventually, participant::Participant, relays::Relays};
+
+const PROCESSES: u32 = 5;
+const BOTS: u32 = 250;
+/// In metres. With cells of 20 m, a bot then has about ten neighbours.
+const FIELD: u32 = 440;
+const SPELL: Duration = Duration::from_secs(20);
+/// Until partitioning has had some eight runs. Every trial is measured at this age.
+const SETTLING_TIME: Duration = Duration::from_secs(45);
+/// In bytes: about what Zenoh adds to a datagram between two routers.
+const FRAMING: f64 = 25.0;
+
+struct Trial {
+    relays: Relays,
+    bots: Vec<Participant>,
+    /// Between the relays.
+    bytes: Arc<AtomicU64>,
+    _host: (Participant, User),
+}
+
+/// All in a second.
+struct Rates {
+    processor: f64,
+    sent: f64,
+    received: f64,
+    bytes_sent: f64,
+    bytes_between: f64,
+}
+
+/// A way to a relay that counts the bytes in both directions.
+fn meter(locator: &str, bytes: Arc<AtomicU64>) -> String {
+    let (listener, far) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), locator["tcp/".len()..].to_owned());
+    let way = format!("tcp/{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let ends = [listener.accept().unwrap().0, TcpStream::connect(far).unwrap()];
+        for [mut from, mut to] in
+            [[0, 1], [1, 0]].map(|way| way.map(|end| ends[end].try_clone().unwrap()))
+        {
+            let (bytes, mut buffer) = (bytes.clone(), vec![0; 1 << 16]);
+            to.set_nodelay(true).unwrap();
+            std::thread::spawn(move || {
+                while let Ok(length @ 1..) = from.read(&mut buffer)
+                    && to.write_all(&buffer[..length]).is_ok()
+                {
+                    bytes.fetch_add(length as u64, Ordering::Relaxed);
+                }
+                to.shutdown(std::net::Shutdown::Both)
+            });
+        }
+    });
+    way
+}
+
+fn next(process: &mut Participant, event: &str) -> Value {
+    process.catch_up();
+    process.expect(json!({ "event": event }))
+}
+
+impl Trial {
+    fn begin(relays: usize, field: u32, options: &[&str]) -> Self {
+        let (user, bytes) = (User::new(), Arc::<AtomicU64>::default());
+        let relays = Relays::start_linked(relays, &[], |locator| meter(locator, bytes.clone()));
+        user.write_model("well.stl", [0.0; 3], 80.0);
+        let (host, link) = user.host(&[
+            "well.stl",
+            "--cell",
+            "20",
+            "--transport",
+            "zenoh",
+            "--set",
+            &relays.setting(),
+        ]);
+        let start = |nth: u32| {
+            let count = BOTS / PROCESSES;
+            let own = [
+                format!("--count={count}"),
+                format!("--first={}", nth * count),
+                format!("--field={field}"),
+            ];
+            let mut bots = Participant::piped(
+                user.command(&["bots", &link, "--json"]).args(own).args(options),
+            );
+            bots.expect(json!({ "count": count }));
+            bots
+        };
+        let bots = (0..PROCESSES).map(start).collect();
+        std::thread::sleep(SETTLING_TIME);
+        Self { relays, bots, bytes, _host: (host, user) }
+    }
+
+    fn reports(&mut self) -> Vec<Value> {
+        self.bots.iter_mut().for_each(Participant::catch_up);
+        self.bots.iter_mut().map(|it| it.expect(json!({ "event": "bots" }))).collect()
+    }
+
+    fn populations(&mut self) -> Vec<u64> {
+        let reports = self.reports();
+        let at =
+            |relay: &String| reports.iter().filter_map(|it| it["relays"][relay].as_u64()).sum();
+        self.relays.locators.iter().map(at).collect()
+    }
+
+    fn totals(&mut self) -> (Instant, [f64; 5]) {
+        let spent = |relay| next(relay, "load")["processor_seconds"].as_f64().unwrap();
+        let (processor, reports) =
+            (self.relays.processes.iter_mut().map(spent).sum(), self.reports());
+        let [sent, received, bytes] = ["datagrams_sent", "datagrams_received", "bytes_sent"]
+            .map(|what| reports.iter().map(|it| it[what].as_f64().unwrap()).sum());
+        (
+            Instant::now(),
+            [processor, sent, received, bytes, self.bytes.load(Ordering::Relaxed) as f64],
+        )
+    }
+
+    fn measure(&mut self, title: &str) -> Rates {
+        let (began, before) = self.totals();
+        std::thread::sleep(SPELL);
+        let (ended, after) = self.totals();
+        let [processor, sent, received, bytes_sent, bytes_between] =
+            std::array::from_fn(|nth| (after[nth] - before[nth]) / (ended - began).as_secs_f64());
+        let neighbours =
+            self.reports().iter().map(|it| it["neighbours"].as_f64().unwrap()).sum::<f64>();
+        println!(
+            "{title}: {:?} bots with {:.1} neighbours send {sent:.0} datagrams a second of {:.0} bytes and get {received:.0}; \
+             the relays take {:.1}% of a core, and {:.0} kB a second pass between them",
+            self.populations(),
+            neighbours / f64::from(PROCESSES),
+            bytes_sent / sent,
+            processor * 100.0,
+            bytes_between / 1e3,
+        );
+        Rates { processor, sent, received, bytes_sent, bytes_between }
+    }
+}
+
+fn costs(spread: &Rates) {
+    let apart = Trial::begin(1, 1_000_000, &["--rate=4"]).measure("one relay, bots far apart");
+    let together = Trial::begin(1, FIELD, &[]).measure("one relay");
+    let take = apart.processor / apart.sent;
+    let give = (together.processor - take * together.sent) / together.received;
+    let crossings = spread.bytes_between / (spread.bytes_sent / spread.sent + FRAMING);
+    let pass = (spread.processor - take * spread.sent - give * spread.received) / crossings / 2.0;
+    let [take, give, pass] = [take, give, pass].map(|seconds| seconds * 1e6);
+    println!(
+        "microseconds to take a message: {take:.1}; to give it: {give:.1}; to pass it, at each end: {pass:.1}"
+    );
+}
+
+fn partitioning(round_robin: f64) {
+    let mut trial = Trial::begin(3, FIELD, &[]);
+    let partitioned = trial.measure("partitioned").bytes_between;
+    println!("partitioned over round-robin: {:.2}", partitioned / round_robin);
+
+    let orphans = trial.populations()[2];
+    let (_, killed) = (trial.relays.processes.pop(), Instant::now());
+    eventually("all are back", || {
+        (trial.populations()[..2].iter().sum::<u64>() == u64::from(BOTS)).then_some(())
+    });
+    println!(
+        "the {orphans} bots of a relay that was killed are back within {:.1} s",
+        killed.elapsed().as_secs_f64()
+    );
+}
+
+fn main() {
+    let is_wanted = |part| std::env::args().skip(1).all(|it| it.starts_with('-') || it == part);
+    let spread = Trial::begin(3, FIELD, &["--set=partition.enabled=false"]).measure("round-robin");
+    if is_wanted("costs") {
+        costs(&spread);
+    }
+    if is_wanted("partitioning") {
+        partitioning(spread.bytes_between);
+    }
+}

@@ -1,0 +1,193 @@
+//! The QoS paper's experiments: avatars move, and are shared among servers again and again.
+
+mod contest;
+mod maps;
+mod scenario;
+
+use crate::numbers::mean;
+use crate::{Findings, Notebook};
+use madake_module::Result;
+use madake_partition::{Placement, USUAL_THRESHOLD, balance, plan};
+use scenario::{Distribution, Kind, MOVES, Pattern, Point, SIZES, Scenario, Size};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+const LARGE: Size = Size { name: "large", avatars: 10_000, servers: 32 };
+
+/// The paper's Tables I and II, for ALB and GRASP: the highest load, the mean round trip, the avatars
+/// with QoS, and the migrations.
+const PUBLISHED: [(&str, Kind, [[f64; 4]; 2]); 4] = [
+    (
+        "MEDIUM1",
+        Kind(Pattern::Hpa, Distribution::Uniform),
+        [[97.0, 219.2, 168.0, 21.0], [97.0, 167.6, 238.0, 81.0]],
+    ),
+    (
+        "MEDIUM1",
+        Kind(Pattern::Hpn, Distribution::Clustered),
+        [[99.0, 247.5, 170.0, 48.0], [98.0, 189.4, 235.0, 121.0]],
+    ),
+    (
+        "MEDIUM2",
+        Kind(Pattern::Hpn, Distribution::Uniform),
+        [[98.0, 278.7, 214.0, 56.0], [98.0, 233.9, 404.0, 139.0]],
+    ),
+    (
+        "MEDIUM2",
+        Kind(Pattern::Hpa, Distribution::Skewed),
+        [[100.0, 411.8, 101.0, 103.0], [100.0, 259.2, 240.0, 271.0]],
+    ),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Part {
+    /// The paper's tables, and maps
+    Tables,
+    /// ALB, GRASP and annealing from the same moments
+    Contest,
+    /// 10,000 avatars on 32 servers, by the real clock
+    Speed,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "tables,contest,speed")]
+    parts: Vec<Part>,
+    /// The folder for the table and the maps
+    #[arg(long, value_name = "DIR", default_value = "partition")]
+    out: PathBuf,
+    /// Of the contest, for each size
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    seeds: u64,
+    /// The moves that annealing tries for each avatar
+    #[arg(long, default_value_t = 5000)]
+    sweeps: u32,
+    /// Have METIS take part in the contest; it needs gpmetis
+    #[arg(long)]
+    metis: bool,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+}
+
+/// Of one method over a whole scenario.
+struct Outcome {
+    /// As [`PUBLISHED`] has them.
+    figures: [f64; 4],
+    servers: Vec<usize>,
+    are_late: Vec<bool>,
+}
+
+struct Case {
+    size: Size,
+    kind: Kind,
+    /// At the end, as shares of the world's side.
+    places: Vec<Point>,
+    /// Of ALB and GRASP.
+    outcomes: [Outcome; 2],
+}
+
+pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+    let mut findings = Findings { json: json!({}), lines: Vec::new(), has_passed: true };
+    let mut cases = Vec::new();
+    if options.parts.contains(&Part::Tables) {
+        let play = |nth: u64| {
+            play(
+                SIZES[nth as usize / 9],
+                Kind::all()[nth as usize % 9],
+                options.seed.wrapping_add(nth),
+            )
+        };
+        cases = notebook.share_out(18, play)?;
+        findings.json["cases"] = tabulate(&cases, &mut findings.lines);
+    }
+    for size in SIZES.into_iter().filter(|_| options.parts.contains(&Part::Contest)) {
+        let hold = |nth| {
+            contest::hold(size, options.seed.wrapping_add(nth), options.sweeps, options.metis)
+        };
+        let rounds: Vec<_> =
+            notebook.share_out(options.seeds, hold)?.into_iter().collect::<Result<_>>()?;
+        let (report, has_passed) = contest::summarise(size, &rounds, &mut findings.lines);
+        (findings.json["contest"][size.name], findings.has_passed) =
+            (report, findings.has_passed && has_passed);
+    }
+    if options.parts.contains(&Part::Speed) {
+        let seconds @ [first, later] = contest::time(LARGE);
+        findings.json["seconds"] = json!(seconds);
+        findings.lines.push(format!("\n10,000 avatars on 32 servers: {first:.2} s from round-robin, and {later:.2} s for a later run"));
+    }
+    if !cases.is_empty() {
+        write(options, &cases, &findings.lines).map_err(|why| {
+            format!(
+                "cannot write to {}: {why}; give another folder with --out",
+                options.out.display()
+            )
+        })?;
+        notebook.say(format!("the table and the maps are in {}", options.out.display()));
+    }
+    Ok(findings)
+}
+
+fn write(
+    options: &Options,
+    cases: &[Case],
+    lines: &[String],
+) -> Result<(), Box<dyn std::error::Error>> {
+    std::fs::create_dir_all(&options.out)?;
+    std::fs::write(options.out.join("table.txt"), lines.join("\n") + "\n")?;
+    SIZES.into_iter().try_for_each(|size| {
+        let file = options.out.join(size.name.to_lowercase()).with_extension("svg");
+        maps::draw(&file, size, &Vec::from_iter(cases.iter().filter(|case| case.size == size)))
+    })
+}
+
+/// Each method runs after every move, as it would live.
+fn play(size: Size, kind: Kind, seed: u64) -> Case {
+    let scenario = Scenario::draw(size, kind, &mut fastrand::Rng::with_seed(seed));
+    let (first, threshold) = (scenario.balanced(0), USUAL_THRESHOLD.as_secs_f64());
+    let outcomes = [false, true].map(|has_grasp| {
+        let (mut servers, mut sums, mut are_late) =
+            (first.clone(), vec![0.0; size.avatars], Vec::new());
+        let (mut highest, mut migrations) = (0.0_f64, 0);
+        for step in 1..=MOVES {
+            let (world, random) =
+                (scenario.world(step, &servers), &mut fastrand::Rng::with_seed(0));
+            let present = Placement::new(&world, &servers);
+            let next = if has_grasp { plan(&present, random) } else { balance(&present, random) };
+            let round_trips = scenario.round_trips(&world, &next);
+            sums.iter_mut().zip(&round_trips).for_each(|(sum, it)| *sum += it / MOVES as f64);
+            are_late = round_trips.iter().map(|it| *it > threshold).collect();
+            (highest, migrations) =
+                (highest.max(next.highest_load()), migrations + next.migrations());
+            servers = next.servers().into();
+        }
+        let served = sums.iter().filter(|it| **it <= threshold).count();
+        Outcome {
+            figures: [highest * 100.0, mean(sums) * 1e3, served as f64, migrations as f64],
+            servers,
+            are_late,
+        }
+    });
+    let places =
+        scenario.places(MOVES).iter().map(|place| place.map(|it| it / scenario.side)).collect();
+    Case { size, kind, places, outcomes }
+}
+
+fn tabulate(cases: &[Case], lines: &mut Vec<String>) -> Value {
+    lines.push(format!("{:23}  highest load %  round trip ms   avatars with QoS  migrations", ""));
+    lines.push(format!("{:23}{}", "", "     ALB   GRASP".repeat(4)));
+    let row = |title: &str, figures: [[f64; 4]; 2]| {
+        let pairs = (0..4).map(|nth| format!("{:8.0}{:8.0}", figures[0][nth], figures[1][nth]));
+        format!("{title:23}{}", String::from_iter(pairs))
+    };
+    let report = |Case { size, kind, outcomes, .. }: &Case| {
+        let figures = outcomes.each_ref().map(|it| it.figures);
+        lines.push(row(&format!("{} {kind}", size.name), figures));
+        let published = PUBLISHED.iter().find(|it| (it.0, it.1) == (size.name, *kind));
+        lines.extend(published.map(|it| row("        the paper", it.2)));
+        let [alb, grasp] = figures.map(|[load, milliseconds, served, migrations]| {
+            json!({ "highest_load": load / 100.0, "round_trip": milliseconds / 1e3, "served": served, "migrations": migrations })
+        });
+        json!({ "size": size.name, "kind": kind.to_string(), "alb": alb, "grasp": grasp })
+    };
+    cases.iter().map(report).collect()
+}

@@ -1,0 +1,136 @@
+//! The methods side by side, each from the same moment of a scenario; and the time that a run takes.
+
+use super::scenario::{Distribution, Kind, MOVES, Pattern, Scenario, Size};
+use crate::numbers::{mean, most};
+use madake_module::Result;
+use madake_partition::{
+    MAX_LOAD, MAX_MIGRATION, Placement, USUAL_THRESHOLD, World, anneal, balance, grasp, plan,
+    rename,
+};
+use serde_json::{Value, json};
+use std::{process::Command, time::Instant};
+
+const METHODS: [&str; 4] = ["ALB", "GRASP", "annealing", "METIS"];
+/// The avatars have made so many moves since they were last balanced.
+const DRIFT: usize = 5;
+
+struct Entry {
+    served: f64,
+    quality: f64,
+    highest_load: f64,
+    migrations: f64,
+}
+
+/// By method. METIS may be absent.
+pub(super) struct Round {
+    entries: Vec<Entry>,
+    /// That no run may raise a server above.
+    ceiling: f64,
+}
+
+pub(super) fn hold(size: Size, seed: u64, sweeps: u32, has_metis: bool) -> Result<Round> {
+    let random = &mut fastrand::Rng::with_seed(seed);
+    let scenario = Scenario::draw(size, Kind::all()[seed as usize % 9], random);
+    let step = random.usize(DRIFT..=MOVES);
+    let servers = scenario.balanced(step - DRIFT);
+    let world = scenario.world(step, &servers);
+    let present = Placement::new(&world, &servers);
+    let balanced = balance(&present, random);
+    let is_served = |round_trip: &&f64| **round_trip <= USUAL_THRESHOLD.as_secs_f64();
+    let entry = |placement: &Placement| Entry {
+        served: scenario.round_trips(&world, placement).iter().filter(is_served).count() as f64,
+        quality: placement.quality(),
+        highest_load: placement.highest_load(),
+        migrations: placement.migrations() as f64,
+    };
+    let mut entries = vec![
+        entry(&balanced),
+        entry(&grasp(&balanced, random)),
+        entry(&anneal(&balanced, sweeps, random)),
+    ];
+    if has_metis {
+        entries.push(entry(&present.with(&rename(&metis(&world)?, &servers, size.servers))));
+    }
+    Ok(Round { entries, ceiling: present.highest_load().max(MAX_LOAD) })
+}
+
+/// Its partition of the same graph, for equal work and the fewest messages between the parts.
+fn metis(world: &World) -> Result<Vec<usize>> {
+    let (folder, edges) = (
+        tempfile::tempdir()?,
+        world.avatars.iter().map(|it| it.neighbours.len()).sum::<usize>() / 2,
+    );
+    let mut text = format!("{} {edges} 010\n", world.avatars.len());
+    for (nth, avatar) in world.avatars.iter().enumerate() {
+        let neighbours =
+            String::from_iter(avatar.neighbours.iter().map(|other| format!(" {}", other + 1)));
+        text += &format!("{:.0}{neighbours}\n", world.work_of(nth) * 1e6);
+    }
+    let (file, parts) = (folder.path().join("graph"), world.slowness.len().to_string());
+    std::fs::write(&file, text)?;
+    let ran =
+        Command::new("gpmetis").args(["-objtype=vol", "-seed=1"]).arg(&file).arg(&parts).output();
+    ran.map_err(|why| format!("cannot run gpmetis: {why}; install METIS, or leave out --metis"))?;
+    let answer = std::fs::read_to_string(file.with_extension(format!("part.{parts}")))?;
+    let parts = Vec::from_iter(
+        answer.lines().filter_map(|it| it.parse().ok()).filter(|it| *it < world.slowness.len()),
+    );
+    (parts.len() == world.avatars.len())
+        .then_some(parts)
+        .ok_or("gpmetis has left some avatars out".into())
+}
+
+/// Adds a table to `lines`. Also returns whether GRASP has kept its promises.
+pub(super) fn summarise(size: Size, rounds: &[Round], lines: &mut Vec<String>) -> (Value, bool) {
+    lines.push(format!(
+        "\n{}, {} seeds   QoS       F  highest load  migrations: mean  most",
+        size.name,
+        rounds.len()
+    ));
+    let mut methods = serde_json::Map::new();
+    for (nth, name) in METHODS.into_iter().enumerate().take(rounds[0].entries.len()) {
+        let all = |of: fn(&Entry) -> f64| rounds.iter().map(move |round| of(&round.entries[nth]));
+        let [served, quality, migrations] =
+            [mean(all(|it| it.served)), mean(all(|it| it.quality)), mean(all(|it| it.migrations))];
+        let [load, most_migrations] =
+            [most(all(|it| it.highest_load)), most(all(|it| it.migrations))];
+        lines.push(format!(
+            "{name:16} {served:6.1} {quality:7.1} {:12.0}% {migrations:17.1} {most_migrations:5}",
+            load * 100.0
+        ));
+        let figures = json!({ "served": served, "quality": quality, "highest_load": load, "migrations": migrations, "most_migrations": most_migrations });
+        methods.insert(name.into(), figures);
+    }
+    let shares = Vec::from_iter(
+        rounds.iter().map(|it| it.entries[1].served / it.entries[2].served.max(1.0)),
+    );
+    let (share, least) =
+        (mean(shares.iter().copied()), shares.iter().copied().fold(f64::MAX, f64::min));
+    let count = |is_so: &dyn Fn(&Round, &Entry) -> bool| {
+        rounds.iter().filter(|it| is_so(it, &it.entries[1])).count()
+    };
+    let worse = count(&|round, ours| ours.quality > round.entries[0].quality + 1e-6);
+    let beyond = count(&|round, ours| {
+        ours.highest_load > round.ceiling + 1e-6
+            || ours.migrations > size.avatars as f64 * MAX_MIGRATION
+    });
+    lines.push(format!(
+        "GRASP serves {:.1}% of what annealing does, and {:.1}% at worst; it worsens F in {worse}, and passes a limit in {beyond}",
+        share * 100.0,
+        least * 100.0
+    ));
+    let report = json!({ "size": size.name, "methods": methods, "share": share, "least_share": least, "worsened": worse, "past_limits": beyond });
+    (report, worse + beyond == 0)
+}
+
+/// The seconds that ALB and GRASP take together: from round-robin, and from a balanced partition
+/// that has drifted.
+pub(super) fn time(size: Size) -> [f64; 2] {
+    let random = &mut fastrand::Rng::with_seed(1);
+    let scenario = Scenario::draw(size, Kind(Pattern::Hpn, Distribution::Uniform), random);
+    [scenario.round_robin(), scenario.balanced(MOVES / 2 - DRIFT)].map(|servers| {
+        let (world, began) = (scenario.world(MOVES / 2, &servers), Instant::now());
+        std::hint::black_box(plan(&Placement::new(&world, &servers), random));
+        began.elapsed().as_secs_f64()
+    })
+}

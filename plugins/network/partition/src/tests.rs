@@ -1,0 +1,221 @@
+//! Councils on a pretend network, whose participants stand in a row and hear the nearest few.
+
+use crate::council::Council;
+use crate::survey::{MAX_NEIGHBOURS, Report, Survey};
+use crate::{Avatar, Costs, Placement, World, quality::Search};
+use madake_module::Time;
+use madake_world::PeerId;
+use madake_world::channels::{Delivery, MAX_UNRELIABLE};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const RELAYS: [&str; 3] = ["a", "b", "c"];
+const STEP: Duration = Duration::from_millis(100);
+
+struct Member {
+    council: Council,
+    relay: usize,
+}
+
+struct Row {
+    now: Time,
+    members: BTreeMap<u64, Member>,
+    /// What is said of each relay's load, from the number of its members.
+    load: fn(usize, usize) -> Option<f32>,
+    unreachable: Option<usize>,
+    /// Those that were tried.
+    moves: usize,
+}
+
+impl Row {
+    /// On the relays by turns.
+    fn of(count: u64) -> Self {
+        let (now, relays) = (Time::default(), Vec::from(RELAYS.map(String::from)));
+        let member = |id| {
+            (
+                id,
+                Member {
+                    council: Council::new(PeerId(id), relays.clone(), now),
+                    relay: id as usize % 3,
+                },
+            )
+        };
+        Self {
+            now,
+            members: (0..count).map(member).collect(),
+            load: |_, _| None,
+            unreachable: None,
+            moves: 0,
+        }
+    }
+
+    fn population(&self, relay: usize) -> usize {
+        self.members.values().filter(|it| it.relay == relay).count()
+    }
+
+    fn report(&self, id: u64) -> Report {
+        let (relay, near) =
+            (self.members[&id].relay, self.members.range(id.saturating_sub(3)..=id + 3));
+        Report {
+            relay: RELAYS[relay].into(),
+            load: (self.load)(relay, self.population(relay)),
+            rate: 5.0,
+            threshold: 0.25,
+            neighbours: near.map(|(other, _)| (PeerId(*other), Some(0.01))).collect(),
+        }
+    }
+
+    /// Returns how many moves were tried meanwhile.
+    fn run(&mut self, seconds: u32) -> usize {
+        let before = self.moves;
+        for _ in 0..seconds * 10 {
+            self.now = self.now + STEP;
+            Vec::from_iter(self.members.keys().copied()).into_iter().for_each(|id| self.turn(id));
+        }
+        self.moves - before
+    }
+
+    fn turn(&mut self, id: u64) {
+        let (now, report) = (self.now, self.report(id));
+        let Member { council, relay } = self.members.get_mut(&id).unwrap();
+        if let Some(survey) = council.handle_time(now, || Some(report)) {
+            let moves = survey.solve(0);
+            assert!(moves.len() * 10 <= survey.peers.len() * 3 || moves.len() == 1);
+            council.handle_plan(now, moves);
+        }
+        if let Some(order) = council.take_order() {
+            self.moves += 1;
+            *relay = RELAYS
+                .iter()
+                .position(|it| *it == order)
+                .filter(|it| Some(*it) != self.unreachable)
+                .unwrap_or(*relay);
+        }
+        for (delivery, message) in Vec::from_iter(council.take_messages()) {
+            let is_for = |other: u64| {
+                other != id
+                    && [Delivery::Unreliable, Delivery::UnreliableTo(PeerId(other))]
+                        .contains(&delivery)
+            };
+            let receivers = self.members.iter_mut().filter(|(other, _)| is_for(**other));
+            receivers.for_each(|(_, it)| it.council.handle_message(now, PeerId(id), &message));
+        }
+    }
+
+    /// How often the relay changes along the row.
+    fn borders(&self) -> usize {
+        let relays = Vec::from_iter(self.members.values().map(|it| it.relay));
+        relays.windows(2).filter(|pair| pair[0] != pair[1]).count()
+    }
+
+    fn coordinators(&self) -> Vec<u64> {
+        self.members
+            .iter()
+            .filter(|(_, it)| it.council.is_coordinator())
+            .map(|(id, _)| *id)
+            .collect()
+    }
+}
+
+#[test]
+fn neighbours_gather_on_relays_and_then_stay_though_the_coordinator_dies() {
+    let mut row = Row::of(60);
+    row.run(14);
+    let [first] = row.coordinators()[..] else { panic!("{:?}", row.coordinators()) };
+    row.members.remove(&first);
+    row.run(60);
+    assert_eq!(row.coordinators().len(), 1);
+    assert!(row.borders() <= 3, "{}", row.borders());
+    assert!((0..3).all(|relay| (15..25).contains(&row.population(relay))));
+    assert_eq!(row.run(60), 0);
+}
+
+#[test]
+fn a_relay_that_cannot_be_reached_is_tried_only_now_and_then() {
+    let mut row = Row::of(60);
+    row.members.values_mut().for_each(|it| it.relay %= 2);
+    row.unreachable = Some(2);
+    row.run(120);
+    assert!(row.borders() <= 4, "{}", row.borders());
+    assert!(row.run(120) <= 60 * 2);
+    row.unreachable = None;
+    row.run(120);
+    assert!(row.population(2) >= 15);
+}
+
+#[test]
+fn a_slow_relay_is_relieved_and_is_not_filled_again() {
+    let mut row = Row::of(60);
+    row.load = |relay, members| Some(members as f32 * if relay == 0 { 0.08 } else { 0.001 });
+    row.run(90);
+    assert!(row.population(0) < 10);
+    assert_eq!(row.run(120), 0);
+}
+
+#[test]
+fn nobody_is_moved_when_every_relay_is_overloaded() {
+    let mut row = Row::of(60);
+    row.load = |relay, _| Some(1.0 + relay as f32);
+    assert_eq!(row.run(60), 0);
+}
+
+#[test]
+fn absurd_reports_give_a_plan_within_the_limits() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        let mut absurd = || {
+            random.choice([f32::NAN, f32::INFINITY, -1.0, 0.0, 1e-30, 0.7, 99.0, f32::MAX]).unwrap()
+        };
+        let mut report = |id: u64| Report {
+            relay: ["a", "b", "c", "elsewhere"][id as usize % 4].into(),
+            load: Some(absurd()),
+            rate: absurd(),
+            threshold: absurd(),
+            neighbours: [id, id + 1, id + 1, id * 7 % 20, u64::MAX]
+                .map(|it| (PeerId(it), Some(absurd())))
+                .into(),
+        };
+        let reports = Vec::from_iter((0..20).map(&mut report));
+        let reports = (0..).zip(&reports).map(|(id, report)| (PeerId(id), report, false));
+        let survey = Survey::of(reports, RELAYS.map(String::from).into(), &mut BTreeMap::new());
+        assert!(survey.is_none_or(|it| it.solve(0).len() <= 4));
+    }
+}
+
+#[test]
+fn the_longest_report_fits_in_a_message() {
+    let neighbours = vec![(PeerId(u64::MAX), Some(0.0)); MAX_NEIGHBOURS];
+    let report =
+        Report { relay: "x".repeat(270), load: Some(0.0), rate: 0.0, threshold: 0.0, neighbours };
+    assert!(postcard::to_stdvec(&report).unwrap().len() < MAX_UNRELIABLE);
+}
+
+#[test]
+fn what_is_kept_up_move_by_move_equals_a_fresh_count() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let avatar = |nth: u32| Avatar {
+        neighbours: [1, 2, 7, 33, 38, 39].map(|step| (nth + step) % 40).into(),
+        rate: f64::from(1 + nth % 5),
+        round_trip: 0.15,
+        detour: 0.2,
+        threshold: 0.2 + f64::from(nth % 3) / 20.0,
+        is_pinned: false,
+    };
+    let world = World {
+        avatars: (0..40).map(avatar).collect(),
+        slowness: vec![1.0, 9.0, 3.0, 4.0],
+        costs: Costs::MEASURED,
+    };
+    let mut search = Search::from(&Placement::new(&world, &[0; 40]));
+    for _ in 0..500 {
+        let undo = search.shift(random.usize(..40), random.usize(..4));
+        if random.bool() {
+            search.undo(undo);
+        }
+        let (kept, fresh) = (&search.placement, Placement::new(&world, search.placement.servers()));
+        assert!(kept.loads().zip(fresh.loads()).all(|(a, b)| (a - b).abs() < 1e-9));
+        assert!((kept.crossings() - fresh.crossings()).abs() < 1e-9 && kept.cut() == fresh.cut());
+        assert_eq!(kept.migrations(), kept.servers().iter().filter(|it| **it != 0).count());
+        assert!((search.quality() - kept.quality()).abs() < 1e-6);
+    }
+}
