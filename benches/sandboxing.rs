@@ -5,6 +5,9 @@
 #[expect(unused, reason = "the tests use the rest")]
 mod support;
 
+mod meters;
+
+use meters::{megabytes, processor_time};
 use serde_json::json;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -19,22 +22,6 @@ const SPELL: Duration = Duration::from_secs(10);
 fn start(user: &User) -> Participant {
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     user.host(&["jaw.stl", "--untrusted", "once"]).0
-}
-
-/// One of the files that Linux keeps about a process.
-fn about(session: &Participant, file: &str) -> String {
-    std::fs::read_to_string(format!("/proc/{}/{file}", session.process().as_raw_nonzero())).unwrap()
-}
-
-fn resident_kilobytes(session: &Participant) -> f64 {
-    let status = about(session, "status");
-    status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
-}
-
-/// Of all its threads, in seconds.
-fn processor_time(session: &Participant) -> f64 {
-    let stat = about(session, "stat");
-    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
 /// The share of a core that the tickers of this bundle take, and the microseconds of an update.
@@ -104,10 +91,10 @@ fn growth(user: &User) -> f64 {
         );
         host.catch_up();
         if nth == 0 {
-            before = resident_kilobytes(&host);
+            before = megabytes(&host, "VmRSS");
         }
     }
-    (resident_kilobytes(&host) - before) / 1e3
+    megabytes(&host, "VmRSS") - before
 }
 
 fn main() {

@@ -108,8 +108,8 @@ fn try_multicast(
     runtime.load_standard("madake/udp")?;
     let (udp, reader) =
         (runtime.service::<Udp>()?, runtime.host.add_callback("doctor", Place::Root, |()| Ok(()))?);
-    let (sender, member) = (udp.bind_any(reader)?, udp.join(group, reader)?);
-    udp.send(sender, group, b"madake doctor"[..].into())?;
+    let (sender, member) = (udp.bind_any(reader)?, udp.join(group, None.into(), reader)?);
+    udp.send(sender, &Batch::of(group, b"madake doctor"))?;
 
     let (ours, deadline) = (udp.address(sender)?, runtime.kernel.now() + PATIENCE);
     let is_heard = runtime.run_until(Some(deadline), |runtime| {

@@ -18,11 +18,13 @@ pub(crate) struct Node<C> {
 pub(crate) struct Tree<C> {
     nodes: BTreeMap<NodeId, Node<C>>,
     last_id: u64,
+    /// Until then, no node's ancestors need be looked at.
+    has_ever_paused: bool,
 }
 
 impl<C> Default for Tree<C> {
     fn default() -> Self {
-        Self { nodes: BTreeMap::new(), last_id: 0 }
+        Self { nodes: BTreeMap::new(), last_id: 0, has_ever_paused: false }
     }
 }
 
@@ -68,7 +70,7 @@ impl<C> Tree<C> {
 
     pub(crate) fn pause(&mut self, id: NodeId) {
         if let Some(node) = self.nodes.get_mut(&id) {
-            node.info.paused = true;
+            (node.info.paused, self.has_ever_paused) = (true, true);
         }
     }
 
@@ -85,7 +87,8 @@ impl<C> Tree<C> {
     /// The node, unless it is pruned or it or an ancestor is paused. A pause is remembered as a miss.
     pub(crate) fn runnable(&mut self, id: NodeId) -> Option<&mut Node<C>> {
         let up = |node: &&Node<C>| self.nodes.get(&parent(node.info.place)?);
-        let paused = std::iter::successors(self.nodes.get(&id), up).any(|node| node.info.paused);
+        let paused = self.has_ever_paused
+            && std::iter::successors(self.nodes.get(&id), up).any(|node| node.info.paused);
         let node = self.nodes.get_mut(&id)?;
         node.missed |= paused;
         (!paused).then_some(node)

@@ -66,6 +66,7 @@ mod reckoning;
 #[cfg(target_family = "wasm")]
 mod sandboxed;
 mod shape;
+mod update;
 
 pub mod records;
 
@@ -74,12 +75,13 @@ pub use convergence::{Convergence, Correction};
 pub use fidelity::{Fidelity, Thinning};
 pub use library::Library;
 pub use madake_module::{Error, Result, Time};
-pub use motion::{Motion, MotionUpdate};
+pub use motion::Motion;
 pub use object::{Input, MAX_TIMERS, Message, Object, Participant, PeerId, Setup, Timer};
 pub use pair::Pair;
 pub use pose::Pose;
 pub use reckoning::{Order, Reckoner, Tolerance};
 pub use shape::{Align, Colour, MAX_PARTS, MAX_WEIGHTS, Part, Shape};
+pub use update::MotionUpdate;
 
 /// How a session calls an object module. Authors need none of it.
 #[cfg(not(target_family = "wasm"))]

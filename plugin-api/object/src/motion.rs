@@ -145,7 +145,7 @@ impl Motion {
             && self.correction.is_valid()
     }
 
-    fn has_no_rates(&self) -> bool {
+    pub(crate) fn has_no_rates(&self) -> bool {
         [self.rates(), self.accelerations()] == [Step::zeros(); 2] && self.growth == 1.0
     }
 
@@ -153,11 +153,11 @@ impl Motion {
         time.min(self.until).seconds_since(self.since)
     }
 
-    fn rates(&self) -> Step {
+    pub(crate) fn rates(&self) -> Step {
         step(self.velocity, self.spin)
     }
 
-    fn accelerations(&self) -> Step {
+    pub(crate) fn accelerations(&self) -> Step {
         step(self.acceleration, self.spin_acceleration)
     }
 
@@ -165,55 +165,6 @@ impl Motion {
         let own = (time < self.until)
             .then(|| self.rates() + self.accelerations() * self.seconds_at(time));
         own.into_iter().chain(self.correction.at(time).map(|[_, rate]| rate)).sum()
-    }
-}
-
-/// A motion for a message. It holds no reading of the sender's clock, and no rate that is zero.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MotionUpdate {
-    pose: Pose,
-    rates: Option<[[f64; 3]; 2]>,
-    accelerations: Option<[[f64; 3]; 2]>,
-    scale_and_growth: Option<[f64; 2]>,
-    /// In nanoseconds from the sending.
-    since: i64,
-    until: Option<i64>,
-}
-
-impl MotionUpdate {
-    /// For a message that is sent, or a state that is saved, `now`. A correction stays behind.
-    pub fn new(motion: &Motion, now: Time) -> Self {
-        let unless_zero = |step: Step| (step != Step::zeros()).then(|| halves(step));
-        let from_now = |time: Time| time.as_nanos().saturating_sub(now.as_nanos());
-        Self {
-            pose: motion.pose,
-            rates: unless_zero(motion.rates()),
-            accelerations: unless_zero(motion.accelerations()),
-            scale_and_growth: Some([motion.scale, motion.growth]).filter(|it| *it != [1.0; 2]),
-            since: if motion.has_no_rates() { 0 } else { from_now(motion.since) },
-            until: motion.has_end().then(|| from_now(motion.until)),
-        }
-    }
-
-    /// The motion on the receiver's clock, given the message's `sent`; none if it is not valid.
-    pub fn motion(self, sent: Time) -> Option<Motion> {
-        let time = |nanos| Time::from_nanos(sent.as_nanos().saturating_add(nanos));
-        let [velocity, spin] = self.rates.unwrap_or_default();
-        let [acceleration, spin_acceleration] = self.accelerations.unwrap_or_default();
-        let [scale, growth] = self.scale_and_growth.unwrap_or([1.0; 2]);
-        let (since, until) = (time(self.since), self.until.map_or(NEVER, time));
-        Some(Motion {
-            velocity,
-            spin,
-            acceleration,
-            spin_acceleration,
-            scale,
-            growth,
-            since,
-            until,
-            ..Motion::still(self.pose)
-        })
-        .filter(Motion::is_valid)
     }
 }
 
@@ -248,20 +199,6 @@ mod tests {
         );
         assert!(!motion.rests_from(at(2999)) && motion.rests_from(at(3000)));
         assert_eq!(Motion { until: NEVER, ..motion }.scale_at(at(9_000_000)), LARGEST_SCALE);
-    }
-
-    #[test]
-    fn an_update_means_the_same_on_another_clock() {
-        let motion = Motion {
-            spin: [0.0, 1.0, 0.0],
-            acceleration: [1.0, 0.0, 0.0],
-            growth: 2.0,
-            since: at(400),
-            until: at(900),
-            ..Motion::default()
-        };
-        let received = MotionUpdate::new(&motion, at(500)).motion(at(60_500));
-        assert_eq!(received, Some(motion.delayed(Duration::from_secs(60))));
     }
 
     #[test]

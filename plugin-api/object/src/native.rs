@@ -42,7 +42,7 @@ interface! {
 
 /// The module whose objects are `T`s.
 pub struct ObjectModule<T> {
-    copies: HashMap<u64, Instance<T>>,
+    copies: HashMap<u64, Instance<T>, foldhash::fast::RandomState>,
     libraries: Libraries,
     host: Host<Self>,
     name: String,
@@ -52,7 +52,7 @@ impl<T: Object> Module for ObjectModule<T> {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Objects>()?;
         let (libraries, name) = (Libraries::of(&host)?, host.me()?.name.into());
-        Ok(Self { copies: HashMap::new(), libraries, host, name })
+        Ok(Self { copies: HashMap::default(), libraries, host, name })
     }
 }
 

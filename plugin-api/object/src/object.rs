@@ -111,6 +111,7 @@ pub struct Message<'a> {
     /// That copy's [`Context::now`] when it sent or saved them, on this participant's clock.
     pub sent: Time,
     /// What it sent.
+    #[serde(with = "serde_bytes")]
     pub bytes: &'a [u8],
 }
 

@@ -45,11 +45,11 @@ pub enum Effect<'a> {
     /// The copy could not be created, for this reason.
     Failed(&'a str),
     /// Send these bytes, which may be lost.
-    Send(Fidelity, &'a [u8]),
+    Send(Fidelity, #[serde(with = "serde_bytes")] &'a [u8]),
     /// Send these bytes, once and in order.
-    SendReliably(&'a [u8]),
+    SendReliably(#[serde(with = "serde_bytes")] &'a [u8]),
     /// The answer to [`Event::Save`].
-    Saved(&'a [u8]),
+    Saved(#[serde(with = "serde_bytes")] &'a [u8]),
     /// Set a part's shape.
     Shape(Part, Shape),
     /// Set a part's colour.
@@ -87,7 +87,7 @@ pub enum Query<'a> {
     /// Who is present: a `Vec<Participant>`.
     Participants,
     /// A call to the library of this name: a `Result<Vec<u8>, String>`.
-    Call(&'a str, &'a [u8]),
+    Call(&'a str, #[serde(with = "serde_bytes")] &'a [u8]),
     /// The module's local setting with this key: an `Option<String>`.
     Setting(&'a str),
 }

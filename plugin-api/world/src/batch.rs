@@ -24,6 +24,13 @@ impl<H> Default for Batch<H> {
 }
 
 impl<H: Copy> Batch<H> {
+    /// Of one item.
+    pub fn of(head: H, bytes: &[u8]) -> Self {
+        let mut this = Self::default();
+        this.push(head, bytes);
+        this
+    }
+
     /// Adds one item.
     pub fn push(&mut self, head: H, bytes: &[u8]) {
         self.items.push(Item { head, length: bytes.len() });
@@ -45,6 +52,16 @@ impl<H: Copy> Batch<H> {
         self.items.iter().scan(self.bytes.as_slice(), |rest, item| {
             Some((item.head, rest.split_off(..item.length)?))
         })
+    }
+
+    /// The bytes of all items, end to end.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// How many items there are.
+    pub fn len(&self) -> usize {
+        self.items.len()
     }
 
     /// How many bytes the items hold.

@@ -2,7 +2,7 @@
 
 use crate::{Batch, Fidelity, PeerId, cells::Cell, udp::Address};
 use abi_stable::StableAbi;
-use madake_module::abi::{ROption, RSlice, RString, RVec};
+use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{NodeId, interface};
 use serde::{Deserialize, Serialize};
 
@@ -161,8 +161,8 @@ interface! {
         fn note_beat(&mut self, seconds: f64) -> Result<()>;
         /// An object here has something to say.
         fn note_action(&mut self) -> Result<()>;
-        /// Sends at most [`MAX_DATAGRAM`] bytes.
-        fn send(&mut self, to: Destination, datagram: RSlice<'_, u8>) -> Result<()>;
+        /// Each has at most [`MAX_DATAGRAM`] bytes.
+        fn send(&mut self, datagrams: &Batch<Destination>) -> Result<()>;
         /// Appends the datagrams that have come.
         fn receive(&mut self, into: &mut Batch<Route>) -> Result<()>;
         /// For the user to see. Nothing may depend on it.

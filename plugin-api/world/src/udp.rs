@@ -2,7 +2,7 @@
 
 use crate::Batch;
 use abi_stable::StableAbi;
-use madake_module::abi::RSlice;
+use madake_module::abi::ROption;
 use madake_module::{NodeId, interface};
 use serde::{Deserialize, Serialize};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
@@ -54,12 +54,13 @@ interface! {
         fn bind(&mut self, reader: NodeId) -> Result<SocketId>;
         /// Likewise, on a port of the system's choosing.
         fn bind_any(&mut self, reader: NodeId) -> Result<SocketId>;
-        /// Opens a socket that hears one IPv4 multicast group, and nothing else.
-        fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId>;
+        /// Opens a socket that hears one IPv4 multicast group, and nothing else. Where the system
+        /// can, it is spared the echo of what is sent from `own`.
+        fn join(&mut self, group: Address, own: ROption<Address>, reader: NodeId) -> Result<SocketId>;
         /// The address at which others reach a socket from `bind`.
         fn address(&mut self, socket: SocketId) -> Result<Address>;
-        /// Sends a datagram to a host or a group, or drops it, as the network might have.
-        fn send(&mut self, socket: SocketId, to: Address, datagram: RSlice<'_, u8>) -> Result<()>;
+        /// Sends datagrams to hosts or groups, or drops them, as the network might have.
+        fn send(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()>;
         /// Appends the datagrams that have come, each with its source.
         fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()>;
         /// Closes a socket. A module closes its own when it stops.

@@ -14,6 +14,7 @@ pub(crate) use clock::SkewedClock;
 pub(crate) use computer::{Berth, Carrier, Computer};
 pub(crate) use machine::{AVATAR, Machine, Setup, Stack};
 pub(crate) use network::Network;
+pub(crate) use program::Program;
 pub(crate) use witness::{BROADCAST, Witness};
 
 use madake_module::{Result, Time};

@@ -1,7 +1,7 @@
 //! Joins a protocol to the sockets and the kernel.
 
 use crate::{Arrival, Beginning, Outbox, Protocol};
-use madake_module::abi::{RSlice, RString, RVec};
+use madake_module::abi::{RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::transport::{
     Carriage, ChannelId, Destination, Route, Status, Transport, TransportProvider,
@@ -92,11 +92,11 @@ impl<P: Protocol> Carrier<P> {
         if let Some(groups) = self.outbox.groups.take() {
             self.hear(&groups)?;
         }
-        for (to, packet) in self.outbox.packets.iter() {
-            self.udp.send(self.socket, to, packet.into())?;
-            self.packets_sent += 1;
+        if !self.outbox.packets.is_empty() {
+            self.udp.send(self.socket, &self.outbox.packets)?;
+            self.packets_sent += self.outbox.packets.len() as u64;
+            self.outbox.packets.clear();
         }
-        self.outbox.packets.clear();
         let warnings = self.outbox.warnings.drain(..);
         warnings.filter(|it| self.warned.insert(it.clone())).for_each(|it| self.host.warn(it));
         Ok(())
@@ -108,7 +108,7 @@ impl<P: Protocol> Carrier<P> {
         }
         for group in groups {
             if !self.groups.contains_key(group) {
-                match self.udp.join(*group, self.arrivals) {
+                match self.udp.join(*group, RSome(self.address), self.arrivals) {
                     Ok(socket) => _ = self.groups.insert(*group, socket),
                     Err(error) if P::NEEDS_GROUPS => return Err(error),
                     Err(_) => {}
@@ -168,8 +168,10 @@ impl<P: Protocol> TransportProvider for Carrier<P> {
         self.drive(P::note_action)
     }
 
-    fn send(&mut self, to: Destination, datagram: RSlice<'_, u8>) -> Result<()> {
-        self.drive(|protocol, now, out| protocol.send(now, to, &datagram, out))
+    fn send(&mut self, datagrams: &Batch<Destination>) -> Result<()> {
+        self.drive(|protocol, now, out| {
+            datagrams.iter().for_each(|(to, datagram)| protocol.send(now, to, datagram, out))
+        })
     }
 
     fn receive(&mut self, into: &mut Batch<Route>) -> Result<()> {

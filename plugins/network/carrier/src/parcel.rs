@@ -22,7 +22,7 @@ pub struct Parcel<'a> {
     /// Whom it is for.
     pub to: Destination,
     /// What the origin's consumer gave it.
-    #[serde(serialize_with = "as_bytes")]
+    #[serde(with = "serde_bytes")]
     pub datagram: &'a [u8],
 }
 
@@ -34,10 +34,6 @@ impl Parcel<'_> {
             Destination::Peer(peer) => peer == me,
         }
     }
-}
-
-fn as_bytes<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(bytes)
 }
 
 struct Origin {

@@ -152,10 +152,10 @@ impl Carrier {
         if std::mem::replace(&mut self.beat, self.endpoint.beat_interval()) != self.beat {
             self.transport.note_beat(self.beat.as_secs_f64())?;
         }
-        for (destination, datagram) in self.leaving.iter() {
-            self.transport.send(destination, datagram.into())?;
+        if !self.leaving.is_empty() {
+            self.transport.send(&self.leaving)?;
+            self.leaving.clear();
         }
-        self.leaving.clear();
         if self.endpoint.has_events() {
             self.host.wake(self.receive);
         }

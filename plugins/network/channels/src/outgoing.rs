@@ -12,7 +12,7 @@ const MAX_HISTORY_AGE: Duration = Duration::from_secs(30);
 /// The status follows the last segment soon, in case that was lost, and then ever more rarely.
 const FIRST_STATUS: Duration = Duration::from_millis(20);
 /// In a cell many are heard at once, so it is later and thins out sooner.
-const FIRST_STATUS_IN_CELL: Duration = Duration::from_millis(100);
+const FIRST_STATUS_IN_CELL: Duration = Duration::from_millis(250);
 /// For so long, a stream in a cell says when it began.
 const YOUTH: Duration = Duration::from_secs(3);
 /// After this many repairs comes a new segment, so that no receiver can hold up the others.
@@ -167,7 +167,7 @@ impl Outgoing {
     ) -> Option<Frame<'static>> {
         self.pacer.has_many_receivers = audience > 1;
         let (_, interval) = self.status.filter(|(due, _)| *due <= now)?;
-        let growth = if self.is_in_cell() { 4 } else { 2 };
+        let growth = if self.is_in_cell() { 8 } else { 2 };
         let interval = (interval * growth).min(beat * growth);
         let is_last = self.is_in_cell() && self.history.is_empty();
         self.status = (!is_last).then_some((now + interval, interval));

@@ -1,17 +1,18 @@
 //! Gathers frames into as few datagrams as will hold them, and seals those.
 
 use crate::seal::SenderKey;
-use crate::wire::{self, Frame, Header, Lane, MAX_FRAMES, Salt, VERSION};
+use crate::wire::{Frame, Header, Lane, MAX_FRAMES, Salt, VERSION};
 use madake_module::Time;
 use madake_world::{Batch, transport::Destination};
 use std::collections::BTreeMap;
 
 pub(crate) struct Packer {
     open: BTreeMap<Lane, Open>,
+    /// The buffers of earlier turns.
+    spare: Vec<Vec<u8>>,
     sealer: Sealer,
 }
 
-#[derive(Default)]
 struct Open {
     frames: Vec<u8>,
     stamp: Option<Time>,
@@ -36,18 +37,19 @@ impl Sealer {
 
 impl Packer {
     pub(crate) fn new(salt: Salt, key: SenderKey) -> Self {
-        let (datagram, sealed) = Default::default();
-        Self { open: BTreeMap::new(), sealer: Sealer { salt, key, counter: 0, datagram, sealed } }
+        let (open, spare, datagram, sealed) = Default::default();
+        Self { open, spare, sealer: Sealer { salt, key, counter: 0, datagram, sealed } }
     }
 
     /// Adds a frame that was first sent at `stamp`.
     pub(crate) fn push(&mut self, lane: Lane, stamp: Time, frame: Frame) {
-        let open = self.open.entry(lane).or_default();
+        let blank = || Open { frames: self.spare.pop().unwrap_or_default(), stamp: None };
+        let open = self.open.entry(lane).or_insert_with(blank);
         let write = |open: &mut Open| {
             if open.stamp.replace(stamp) != Some(stamp) {
-                wire::encode(&Frame::Stamp(stamp), &mut open.frames);
+                Frame::Stamp(stamp).encode(&mut open.frames);
             }
-            wire::encode(&frame, &mut open.frames);
+            frame.encode(&mut open.frames);
         };
         let before = open.frames.len();
         write(open);
@@ -61,15 +63,11 @@ impl Packer {
 
     /// Seals what has gathered, presence first, and hands over every datagram.
     pub(crate) fn finish(&mut self, into: &mut Batch<Destination>) {
-        // A lane keeps its buffer while it is busy, and gives it up after one idle turn.
-        self.open.retain(|lane, open| {
-            let is_busy = open.stamp.take().is_some();
-            if is_busy {
-                self.sealer.seal(*lane, &open.frames);
-                open.frames.clear();
-            }
-            is_busy
-        });
+        while let Some((lane, Open { mut frames, .. })) = self.open.pop_first() {
+            self.sealer.seal(lane, &frames);
+            frames.clear();
+            self.spare.push(frames);
+        }
         into.append(&mut self.sealer.sealed);
     }
 }

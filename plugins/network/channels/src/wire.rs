@@ -1,4 +1,5 @@
-//! A datagram: a clear [`Header`], then sealed [`Frame`]s, all in postcard's encoding.
+//! A datagram: a clear [`Header`], then sealed [`Frame`]s, all in postcard's encoding, but that
+//! a short message has one byte for both its kind and its length.
 
 use madake_module::Time;
 use madake_world::PeerId;
@@ -15,6 +16,9 @@ const TAG: usize = 16;
 pub(crate) const MAX_FRAMES: usize = MAX_DATAGRAM - MAX_HEADER - TAG;
 /// The longest piece of a reliable message: it leaves room for a stamp and its frame's own fields.
 pub(crate) const MAX_SEGMENT: usize = MAX_FRAMES - 40;
+
+/// A frame that starts with this or more is a message, of as many bytes as that is greater.
+const SHORT_MESSAGE: u8 = 0x80;
 
 /// Drawn afresh by each run of each sender.
 pub(crate) type Salt = [u8; 16];
@@ -80,12 +84,14 @@ impl ChannelSet {
 
 /// A piece of a reliable message.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound(serialize = "B: serde_bytes::Serialize"))]
 pub(crate) struct Segment<B> {
     pub(crate) number: u64,
     pub(crate) starts_message: bool,
     pub(crate) ends_message: bool,
     /// From its stamp to this sending of it.
     pub(crate) waited_nanos: u64,
+    #[serde(serialize_with = "serde_bytes::serialize")]
     pub(crate) bytes: B,
 }
 
@@ -108,7 +114,7 @@ pub(crate) enum Frame<'a> {
     /// When the frames after it were first sent, on the sender's clock.
     Stamp(Time),
     /// An unreliable message.
-    Message(&'a [u8]),
+    Message(#[serde(with = "serde_bytes")] &'a [u8]),
     Segment(Segment<&'a [u8]>),
     /// The lane's segments from `oldest` and before `end` have been sent and can be sent again.
     Status {
@@ -174,9 +180,24 @@ pub(crate) struct Vouch<'a> {
     pub(crate) interval: Duration,
 }
 
+impl Frame<'_> {
+    pub(crate) fn encode(&self, onto: &mut Vec<u8>) {
+        match self {
+            Self::Message(bytes) if bytes.len() < SHORT_MESSAGE.into() => {
+                onto.push(SHORT_MESSAGE + bytes.len() as u8);
+                onto.extend_from_slice(bytes);
+            }
+            _ => encode(self, onto),
+        }
+    }
+}
+
 /// The frames of an opened datagram, up to the first that does not parse.
 pub(crate) fn frames(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
     std::iter::from_fn(move || {
+        if let Some(length) = bytes.first()?.checked_sub(SHORT_MESSAGE) {
+            return Some(Frame::Message(&bytes.split_off(..=usize::from(length))?[1..]));
+        }
         let (frame, rest) = postcard::take_from_bytes(bytes).ok()?;
         bytes = rest;
         Some(frame)

@@ -9,7 +9,7 @@ mod turns;
 use announcer::Announcer;
 use clap::Parser;
 use command::Sessions;
-use madake_module::abi::{RString, RVec};
+use madake_module::abi::{RNone, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
 use madake_world::Batch;
 use madake_world::console::{Command, CommandProvider, Console};
@@ -44,8 +44,8 @@ impl Module for Herald {
             (host.service::<Udp>()?, host.add_callback("update", Place::Root, Self::update)?);
         let sockets = [
             udp.bind_any(node)?,
-            udp.join(ANNOUNCEMENTS.into(), node)?,
-            udp.join(QUESTIONS.into(), node)?,
+            udp.join(ANNOUNCEMENTS.into(), RNone, node)?,
+            udp.join(QUESTIONS.into(), RNone, node)?,
         ];
         let SocketAddr::V4(source) = udp.address(sockets[0])?.into() else {
             return Err("sessions are announced only by IPv4".into());
@@ -118,7 +118,7 @@ impl Herald {
     }
 
     fn send(&self, to: SocketAddr, packet: &[u8]) -> Result<()> {
-        self.udp.send(self.sockets[0], to.into(), packet.into())
+        self.udp.send(self.sockets[0], &Batch::of(to.into(), packet))
     }
 }
 

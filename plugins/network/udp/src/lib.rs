@@ -2,26 +2,27 @@
 
 mod delay;
 mod line;
+mod offload;
 mod sockets;
 
 pub use delay::Delay;
 pub use line::Line;
 
-use madake_module::abi::RSlice;
+use madake_module::abi::ROption;
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::Batch;
 use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
+use offload::{Buffers, Offloaded};
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
 /// More than this in one run would keep a flooded socket's neighbours waiting.
-const DATAGRAMS_PER_RUN: usize = 256;
+const READS_PER_RUN: usize = 64;
 /// What a reader may leave unread before further datagrams are dropped.
 const MAX_UNREAD: usize = 4 << 20;
 
 /// From which socket, and where to.
-type Way = (SocketId, SocketAddr);
+type Way = (SocketId, Address);
 
 struct Sockets {
     host: Host<Self>,
@@ -29,14 +30,14 @@ struct Sockets {
     port: u16,
     open: BTreeMap<SocketId, Socket>,
     last_id: u64,
-    buffer: Vec<u8>,
+    buffers: Buffers,
     /// With `udp.impair`.
     delay: Option<Delay<Way>>,
     release: NodeId,
 }
 
 struct Socket {
-    socket: UdpSocket,
+    socket: Offloaded,
     node: NodeId,
     reader: NodeId,
     unread: Batch<Address>,
@@ -53,7 +54,7 @@ impl Module for Sockets {
             host,
             open: BTreeMap::new(),
             last_id: 0,
-            buffer: vec![0; usize::from(u16::MAX)],
+            buffers: Buffers::default(),
         })
     }
 }
@@ -69,9 +70,9 @@ impl Sockets {
 
     fn watch(&mut self, name: &str, socket: UdpSocket, reader: NodeId) -> Result<SocketId> {
         self.last_id += 1;
-        let id = SocketId(self.last_id);
+        let (id, socket) = (SocketId(self.last_id), Offloaded::new(socket)?);
         let node = self.host.add_callback(name, Place::Root, move |this| this.read(id))?;
-        self.host.wake_when_readable(node, &socket)?;
+        self.host.wake_when_readable(node, &socket.socket)?;
         self.open.insert(id, Socket { socket, node, reader, unread: Batch::default() });
         Ok(id)
     }
@@ -81,24 +82,19 @@ impl Sockets {
             return Ok(());
         };
         self.host.wake(*reader);
-        for _ in 0..DATAGRAMS_PER_RUN {
-            match socket.recv_from(&mut self.buffer) {
-                Ok((length, source)) if unread.size() < MAX_UNREAD => {
-                    unread.push(source.into(), &self.buffer[..length]);
-                }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
-                // Any other error is news of an earlier datagram that did not arrive.
-                Ok(_) | Err(_) => {}
+        let mut keep = |source, datagram: &[u8]| {
+            if unread.size() < MAX_UNREAD {
+                unread.push(source, datagram);
             }
+        };
+        if (0..READS_PER_RUN).all(|_| socket.receive(&mut self.buffers, &mut keep)) {
+            self.host.wake(*node);
         }
-        self.host.wake(*node);
         Ok(())
     }
 
-    fn transmit(&mut self, socket: SocketId, to: SocketAddr, datagram: &[u8]) -> Result<()> {
-        // A full buffer or a link that is down is loss like any other, for the layers above to mend.
-        let _ = self.socket(socket)?.socket.send_to(datagram, to);
-        Ok(())
+    fn transmit(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
+        self.socket(socket).map(|it| it.socket.send(datagrams))
     }
 
     fn transmit_held(
@@ -108,8 +104,9 @@ impl Sockets {
         let Some(delay) = &mut self.delay else { return Ok(()) };
         let held = take(delay);
         self.host.wake_at(self.release, delay.deadline());
-        held.into_iter()
-            .try_for_each(|((socket, to), datagram)| self.transmit(socket, to, &datagram))
+        held.into_iter().try_for_each(|((socket, to), datagram)| {
+            self.transmit(socket, &Batch::of(to, &datagram))
+        })
     }
 
     fn release(&mut self) -> Result<()> {
@@ -131,29 +128,33 @@ impl UdpProvider for Sockets {
         self.bind_to(0, reader)
     }
 
-    fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId> {
+    fn join(&mut self, group: Address, own: ROption<Address>, reader: NodeId) -> Result<SocketId> {
         let (IpAddr::V4(interface), SocketAddr::V4(group)) = (self.interface, group.into()) else {
             return Err(
                 "multicast needs IPv4; give an IPv4 --interface, or host with another --transport"
                     .into(),
             );
         };
-        let socket = sockets::member(interface, group).map_err(|why| {
-            format!("cannot join the group {group} on {interface}: {why}; try another --interface")
-        })?;
+        let socket = sockets::member(interface, group, own.into_option().map(Into::into)).map_err(
+            |why| {
+                format!(
+                    "cannot join the group {group} on {interface}: {why}; try another --interface"
+                )
+            },
+        )?;
         self.watch(&format!("group {}", group.ip()), socket, reader)
     }
 
     fn address(&mut self, socket: SocketId) -> Result<Address> {
-        Ok(self.socket(socket)?.socket.local_addr()?.into())
+        Ok(self.socket(socket)?.socket.socket.local_addr()?.into())
     }
 
-    fn send(&mut self, socket: SocketId, to: Address, datagram: RSlice<'_, u8>) -> Result<()> {
+    fn send(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
         self.socket(socket)?;
         let Some(delay) = &mut self.delay else {
-            return self.transmit(socket, to.into(), &datagram);
+            return self.transmit(socket, datagrams);
         };
-        delay.hold(self.host.now(), (socket, to.into()), &datagram);
+        datagrams.iter().for_each(|(to, it)| delay.hold(self.host.now(), (socket, to), it));
         self.release()
     }
 

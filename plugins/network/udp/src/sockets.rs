@@ -28,13 +28,43 @@ pub(crate) fn unicast(address: SocketAddr) -> io::Result<UdpSocket> {
 }
 
 /// A socket that hears one group on one interface. Every process on the machine may have one.
-pub(crate) fn member(interface: Ipv4Addr, group: SocketAddrV4) -> io::Result<UdpSocket> {
+pub(crate) fn member(
+    interface: Ipv4Addr,
+    group: SocketAddrV4,
+    own: Option<SocketAddr>,
+) -> io::Result<UdpSocket> {
     let socket = open(Domain::IPV4)?;
     socket.set_reuse_address(true)?;
     // Linux would also deliver what other sockets have joined on other interfaces.
     #[cfg(target_os = "linux")]
     socket.set_multicast_all_v4(false)?;
+    // It only saves work, so it may fail.
+    #[cfg(target_os = "linux")]
+    if let Some(SocketAddr::V4(own)) = own {
+        let _ = socket.attach_filter(&deafness_to(own));
+    }
     socket.bind(&group.into())?;
     socket.join_multicast_v4(group.ip(), &interface)?;
     Ok(socket.into())
+}
+
+/// A classic BPF program. Multicast must loop back for the other processes on a machine, and would
+/// wake its sender too.
+#[cfg(target_os = "linux")]
+fn deafness_to(source: SocketAddrV4) -> [socket2::SockFilter; 6] {
+    const LOAD_16: u16 = 0x28;
+    const LOAD_32: u16 = 0x20;
+    const SKIP_UNLESS: u16 = 0x15;
+    const KEEP_BYTES: u16 = 0x06;
+    /// Offsets count from the UDP header, and from this in the IP header.
+    const IP_HEADER: u32 = -0x10_0000_i32 as u32;
+    [
+        (LOAD_16, 0, 0),
+        (SKIP_UNLESS, 3, source.port().into()),
+        (LOAD_32, 0, IP_HEADER + 12),
+        (SKIP_UNLESS, 1, source.ip().to_bits()),
+        (KEEP_BYTES, 0, 0),
+        (KEEP_BYTES, 0, u32::MAX),
+    ]
+    .map(|(code, skipped, operand)| socket2::SockFilter::new(code, 0, skipped, operand))
 }

@@ -9,7 +9,7 @@ mod worker;
 use clap::Parser;
 use locator::Locator;
 use madake_carrier::Activity;
-use madake_module::abi::{ROption, RSlice, RString, RVec};
+use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
 use madake_udp::Delay;
 use madake_world::console::{Command, CommandProvider, Console};
@@ -91,20 +91,20 @@ impl Zenoh {
         orders.send(order).map_err(|_| "Zenoh has stopped".into())
     }
 
-    fn transmit(&mut self, to: Destination, datagram: Vec<u8>) -> Result<()> {
-        if self.desk.unsent.load(Ordering::Relaxed) >= MAX_UNSENT {
+    fn transmit(&mut self, datagrams: Vec<(Destination, Vec<u8>)>) -> Result<()> {
+        if datagrams.is_empty() || self.desk.unsent.load(Ordering::Relaxed) >= MAX_UNSENT {
             return Ok(());
         }
-        self.desk.unsent.fetch_add(1, Ordering::Relaxed);
-        self.packets_sent += 1;
-        self.order(Order::Send(to, datagram))
+        self.desk.unsent.fetch_add(datagrams.len(), Ordering::Relaxed);
+        self.packets_sent += datagrams.len() as u64;
+        self.order(Order::Send(datagrams))
     }
 
     fn release(&mut self) -> Result<()> {
         let Some(delay) = &mut self.delay else { return Ok(()) };
         let due = delay.take_due(self.host.now());
         self.host.wake_at(self.release, delay.deadline());
-        due.into_iter().try_for_each(|(to, datagram)| self.transmit(to, datagram))
+        self.transmit(due)
     }
 
     fn report(&mut self) -> Result<()> {
@@ -169,9 +169,11 @@ impl TransportProvider for Zenoh {
         Ok(())
     }
 
-    fn send(&mut self, to: Destination, datagram: RSlice<'_, u8>) -> Result<()> {
-        let Some(delay) = &mut self.delay else { return self.transmit(to, datagram.to_vec()) };
-        delay.hold(self.host.now(), to, &datagram);
+    fn send(&mut self, datagrams: &Batch<Destination>) -> Result<()> {
+        let Some(delay) = &mut self.delay else {
+            return self.transmit(datagrams.iter().map(|(to, it)| (to, it.to_vec())).collect());
+        };
+        datagrams.iter().for_each(|(to, datagram)| delay.hold(self.host.now(), to, datagram));
         self.release()
     }
 
@@ -265,7 +267,7 @@ impl Drop for Zenoh {
         self.relay.take().into_iter().for_each(|(_, done)| done.send(Ok(0)));
         // A real network would still deliver them.
         let held = self.delay.take().map(|mut delay| delay.take_all(|_| true)).unwrap_or_default();
-        let _ = held.into_iter().try_for_each(|(to, datagram)| self.transmit(to, datagram));
+        let _ = self.transmit(held);
         let _ = self.order(Order::Stop);
         self.worker.take().map(|(_, thread)| thread.join());
     }

@@ -83,6 +83,11 @@ impl Reckoning {
         Ok(Reckoner::new(order, Tolerance { distance, angle }))
     }
 
+    /// Whether rounding would use up over a fifth of the tolerance.
+    pub(crate) fn is_fine(&self) -> bool {
+        self.millimetres.is_some_and(|it| it < 0.5) || self.degrees.is_some_and(|it| it < 0.1)
+    }
+
     pub(crate) fn convergence(&self) -> Convergence {
         match self.convergence {
             Some(Curve::Snap) => Convergence::Snap,

@@ -10,18 +10,20 @@ mod tests;
 use config::Config;
 use madake_object::{
     Context, Convergence, Fidelity, Input, Message, Motion, MotionUpdate, Object, Part, Reckoner,
-    Result, Setup, Thinning, Timer,
+    Result, Setup, Thinning, Time, Timer,
 };
 use serde::{Deserialize, Serialize};
 
 /// A message is one of these, and a saved state is one for each part.
 #[derive(Serialize, Deserialize)]
 struct ControlPacket {
-    part: Part,
+    /// Twice the part's number; and one more if it mends a prediction, and so is to be blended in.
+    subject: u32,
     update: MotionUpdate,
-    /// Whether it mends a prediction, and so is to be blended in.
-    is_streamed: bool,
 }
+
+/// Exact or rounded.
+type Encoding = fn(&Motion, Time) -> MotionUpdate;
 
 struct Link {
     shown: Motion,
@@ -29,6 +31,8 @@ struct Link {
     streamed: Option<Motion>,
     reckoner: Reckoner,
     thinning: Thinning,
+    /// For the predictions of a stream.
+    encoding: Encoding,
 }
 
 struct Rigid {
@@ -44,14 +48,16 @@ impl Link {
         context.set_motion(part, motion);
     }
 
-    fn packet(&self, context: &Context, part: Part) -> Vec<u8> {
-        let update = MotionUpdate::new(&self.streamed.unwrap_or(self.shown), context.now());
-        let packet = ControlPacket { part, update, is_streamed: self.streamed.is_some() };
+    fn packet(&self, context: &Context, part: Part, encoding: Encoding) -> Vec<u8> {
+        let update = encoding(&self.streamed.unwrap_or(self.shown), context.now());
+        let packet =
+            ControlPacket { subject: 2 * part.0 + u32::from(self.streamed.is_some()), update };
         postcard::to_stdvec(&packet).expect("numbers serialise")
     }
 
     fn send_thinned(&mut self, context: &mut Context, part: Part) {
-        context.send_at(self.thinning.pick(context.now()), &self.packet(context, part));
+        let encoding = if self.streamed.is_some() { self.encoding } else { MotionUpdate::new };
+        context.send_at(self.thinning.pick(context.now()), &self.packet(context, part, encoding));
     }
 
     fn act(&mut self, context: &mut Context, part: Part, motion: Motion) {
@@ -75,7 +81,7 @@ impl Link {
     fn come_to_rest(&mut self, context: &mut Context, part: Part) {
         if self.reckoner.finish().is_some() {
             self.streamed = Some(self.shown);
-            context.send_at(Fidelity::Low, &self.packet(context, part));
+            context.send_at(Fidelity::Low, &self.packet(context, part, MotionUpdate::new));
         }
     }
 }
@@ -104,10 +110,9 @@ impl Rigid {
     /// A saved state may be the first that this copy hears, and then there is nothing to blend from.
     fn take_packets(&mut self, context: &mut Context, message: Message, is_state: bool) {
         let (mut bytes, now) = (message.bytes, context.now());
-        while let Ok((ControlPacket { part, update, is_streamed }, rest)) =
-            postcard::take_from_bytes(bytes)
-        {
+        while let Ok((ControlPacket { subject, update }, rest)) = postcard::take_from_bytes(bytes) {
             bytes = rest;
+            let (part, is_streamed) = (Part(subject / 2), subject % 2 == 1);
             let Some((link, motion)) =
                 self.links.get_mut(part.0 as usize).zip(update.motion(message.sent))
             else {
@@ -129,6 +134,8 @@ impl Object for Rigid {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
         let config: Config = setup.config()?;
         let (reckoner, mut links) = (config.reckoning.reckoner()?, Vec::with_capacity(1));
+        let encoding =
+            if config.reckoning.is_fine() { MotionUpdate::new } else { MotionUpdate::rounded };
         for (part, (shape, colour, pose)) in (0..).map(Part).zip(config.parts(setup.pose)) {
             let shown = Motion::still(pose);
             context.set_shape(part, shape);
@@ -139,6 +146,7 @@ impl Object for Rigid {
                 streamed: None,
                 reckoner: reckoner.clone(),
                 thinning: Thinning::default(),
+                encoding,
             });
         }
         config.label.iter().for_each(|label| context.set_label(Part::BODY, label));
@@ -186,7 +194,7 @@ impl Object for Rigid {
         (0..)
             .map(Part)
             .zip(&self.links)
-            .flat_map(|(part, link)| link.packet(context, part))
+            .flat_map(|(part, link)| link.packet(context, part, MotionUpdate::new))
             .collect()
     }
 

@@ -45,6 +45,9 @@ impl Timekeeper {
     fn take_in(&mut self) -> Result<()> {
         let (now, events) = (self.host.now(), self.channels.events()?);
         self.channels.receive(ChannelId::PROBES, &mut self.arrived)?;
+        if events.is_empty() && self.arrived.is_empty() {
+            return Ok(());
+        }
         events.iter().for_each(|event| self.prober.handle_peer(now, event));
         self.arrived
             .iter()

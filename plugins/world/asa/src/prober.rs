@@ -29,7 +29,9 @@ const INTEREST: Duration = Duration::from_secs(10);
 /// One that has sent no beacon for this long takes the session to be large.
 const BEACONLESS: Duration = Duration::from_secs(3);
 /// The first so many soundings of a peer come this quickly.
-const FIRST_SOUNDINGS: (u32, Duration) = (3, Duration::from_millis(100));
+const FIRST_SOUNDINGS: (u32, Duration) = (2, Duration::from_millis(100));
+/// Later ones are twice as far apart as beacons, since each has an answer.
+const SOUNDING_INTERVAL: Duration = Duration::from_secs(1);
 /// Soundings are rarer by this much for each peer, since all may be following the same one.
 const INTERVAL_PER_PEER: Duration = Duration::from_millis(5);
 
@@ -151,7 +153,9 @@ impl Prober {
         let Some(peer) = self.peers.get_mut(&id) else { return false };
         let is_new = !peer.is_followed(now);
         peer.followed_until = Some(now + INTEREST);
-        let is_due = peer.needs_sounding(now, self.is_large) && self.next_sounding.is_none();
+        let is_unknown = is_new && peer.soundings.sent == 0;
+        let is_due =
+            peer.needs_sounding(now, self.is_large) && (is_unknown || self.next_sounding.is_none());
         if is_due {
             self.next_sounding = Some(now);
         }
@@ -315,7 +319,7 @@ impl Prober {
     }
 
     fn sounding_interval(&self) -> Duration {
-        STEADY_INTERVAL.max(INTERVAL_PER_PEER * self.peers.len() as u32)
+        SOUNDING_INTERVAL.max(INTERVAL_PER_PEER * self.peers.len() as u32)
     }
 
     /// Pings whoever has waited longest for it.

@@ -257,6 +257,11 @@ impl Atlas {
         slow.filter(|_| self.grid.is_none())
     }
 
+    /// Whether an answer waits for a peer to have received more.
+    pub(crate) fn has_questions(&self) -> bool {
+        self.held.values().any(|held| held.replica.has_questions())
+    }
+
     pub(crate) fn poll_deadline(&self, now: Time) -> Option<Time> {
         let deadlines = self.held.values().flat_map(|Held { replica, left }| {
             [replica.poll_deadline(), left.map(|time| time + LINGER).filter(|time| *time > now)]

@@ -49,6 +49,7 @@ pub(crate) struct Saved {
     /// When it was saved, on the clock of whoever holds or sends this value.
     pub(crate) time: Time,
     pub(crate) lag: Lag,
+    #[serde(with = "serde_bytes")]
     pub(crate) state: Vec<u8>,
 }
 

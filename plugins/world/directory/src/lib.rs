@@ -31,6 +31,8 @@ struct Registrar {
     atlas: Atlas,
     taken: BTreeSet<ChannelId>,
     update: NodeId,
+    /// When that has work. Most datagrams are for objects, and bring none.
+    due: Option<Time>,
     events: RVec<Event>,
     arrived: Batch<Envelope>,
     has_warned: bool,
@@ -54,6 +56,7 @@ impl Module for Registrar {
         host.wake(update);
         host.offer::<Directory>()?;
         Ok(Self {
+            due: Some(host.now()),
             host,
             channels,
             atlas,
@@ -73,13 +76,22 @@ impl Registrar {
         for (envelope, message) in self.arrived.iter() {
             self.atlas.handle_message(now, envelope, message);
         }
+        let events = self.channels.events()?;
+        events.iter().for_each(|event| self.atlas.handle_peer(now, event));
+        if !self.arrived.is_empty() || !events.is_empty() || self.atlas.has_questions() {
+            self.due = Some(now);
+        }
         self.arrived.clear();
-        self.channels.events()?.iter().for_each(|event| self.atlas.handle_peer(now, event));
         Ok(())
     }
 
     fn update(&mut self) -> Result<()> {
-        let (now, is_large) = (self.host.now(), self.channels.is_large()?);
+        let now = self.host.now();
+        if self.due.is_none_or(|time| now < time) {
+            self.events.clear();
+            return Ok(());
+        }
+        let is_large = self.channels.is_large()?;
         let backlog = |peer| self.channels.backlog(ChannelId::DIRECTORY, peer).unwrap_or(0);
         if self.atlas.handle_time(now, is_large, backlog).is_some()
             && !std::mem::replace(&mut self.has_warned, true)
@@ -87,7 +99,8 @@ impl Registrar {
             self.host.warn("a participant is heard but does not answer; a firewall between you may be blocking UDP (see --port)");
         }
         self.events = self.atlas.take_events().into();
-        self.host.wake_at(self.update, self.atlas.poll_deadline(now));
+        self.due = self.atlas.poll_deadline(now);
+        self.host.wake_at(self.update, self.due);
         self.send()
     }
 
@@ -114,8 +127,13 @@ impl Registrar {
 
     /// Sends what a local change has brought about, and lets the consumers hear of it.
     fn publish<T>(&mut self, changed: Result<T>) -> Result<T> {
-        self.host.wake(self.update);
+        self.update_soon();
         self.send().and(changed)
+    }
+
+    fn update_soon(&mut self) {
+        self.due = Some(self.host.now());
+        self.host.wake(self.update);
     }
 }
 
@@ -157,7 +175,7 @@ impl DirectoryProvider for Registrar {
 
     fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()> {
         // It is sent with the state that may follow.
-        self.host.wake(self.update);
+        self.update_soon();
         self.atlas.at(id, |replica| replica.claim(id, grip))
     }
 

@@ -2,9 +2,10 @@
 
 mod effects;
 
+use crate::heads::{Alias, Head};
 use crate::stage::{BREATHER, Stage};
 use crate::timing::{Activity, Moment};
-use crate::{freshness::Freshness, presenter::Presenter, shelf::stop_of, traffic::Head};
+use crate::{freshness::Freshness, presenter::Presenter, shelf::stop_of};
 use madake_module::abi::{RSome, RVec};
 use madake_module::{Error, Reply, Result, Time};
 use madake_object::records::{self, Effect, Event};
@@ -33,6 +34,7 @@ pub(crate) struct Actor {
     passing: Option<(PeerId, Option<Reply<()>>)>,
     is_saving_to_pass: bool,
     freshness: Freshness,
+    alias: Option<Alias>,
     /// While a saved state keeps the copy moving: when that was saved, and when to ask again.
     retiming: Option<(Moment, Time)>,
     pub(crate) handle: Option<Handle>,
@@ -80,6 +82,7 @@ impl Actor {
         let mut actor = Self {
             id,
             cell: stage.directory.cell(id)?,
+            alias: None,
             retiming: None,
             handle: None,
             pending: None,
@@ -217,8 +220,9 @@ impl Actor {
         bytes: &[u8],
     ) -> Result<()> {
         let Envelope { from, stamp, arrived, reliable } = envelope;
+        let now = stage.host.now();
         if head.term.is_some() {
-            self.activity.note(stage.host.now());
+            self.activity.note(now);
         }
         let version = head.term.map(|term| Version { term, author: from, stamp });
         if !self.is_live()
@@ -228,16 +232,16 @@ impl Actor {
             return Ok(());
         }
         match head.term {
-            None => self.freshness.doubt(stage.host.now()),
+            None => self.freshness.doubt(now),
             Some(term) if (term, RSome(from)) != (self.ownership.term, self.ownership.owner) => {
-                self.freshness.doubt_claim(stage.host.now())
+                self.freshness.doubt_claim(now)
             }
             Some(_) => {}
         }
         if self.is_owner(stage) {
-            self.freshness.change(stage.host.now());
+            self.freshness.change(now);
         }
-        let word = stage.timing.moment(stage.host.now(), from, stamp, arrived)?;
+        let word = stage.timing.moment(now, from, stamp, arrived)?;
         if head.term.is_some() && !self.is_owner(stage) {
             self.set_lag(stage, head.lag, word.sent);
         }

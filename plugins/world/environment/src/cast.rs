@@ -1,6 +1,6 @@
 //! All the objects, kept in step with the directory.
 
-use crate::{actor::Actor, shelf::Shelf, stage::Stage, traffic::Head};
+use crate::{actor::Actor, heads::Head, shelf::Shelf, stage::Stage};
 use indexmap::IndexMap;
 use madake_module::abi::{RSome, RVec};
 use madake_module::{Reply, Result, Time};
@@ -23,7 +23,7 @@ const NOT_HELD: &str = "you are not holding it";
 #[derive(Default)]
 pub(crate) struct Cast {
     /// Each with the time of its entry in `alarms`. They lie close together, for the processor's cache.
-    actors: IndexMap<ObjectId, (Actor, Option<Time>)>,
+    actors: IndexMap<ObjectId, (Actor, Option<Time>), foldhash::fast::RandomState>,
     /// An entry may be early, and is never late: putting an alarm off costs nothing.
     alarms: BTreeSet<(Time, ObjectId)>,
     /// What belongs to a participant: to the absent too, who may come back.
@@ -361,8 +361,11 @@ impl Cast {
 
     /// Returns when to call again. An alarm that is set meanwhile waits for that, even if it is due.
     pub(crate) fn ring_alarms(&mut self, stage: &mut Stage) -> Result<Option<Time>> {
-        let later =
-            self.alarms.split_off(&(stage.host.now() + Duration::from_nanos(1), ObjectId(0)));
+        let (now, next) = (stage.host.now(), self.alarms.first().map(|(time, _)| *time));
+        if next.is_none_or(|time| now < time) {
+            return Ok(next);
+        }
+        let later = self.alarms.split_off(&(now + Duration::from_nanos(1), ObjectId(0)));
         for (time, id) in std::mem::replace(&mut self.alarms, later) {
             let alarm = self.actors.get_mut(&id).map(|(_, alarm)| alarm);
             if alarm.and_then(|alarm| alarm.take_if(|it| *it == time)).is_some() {

@@ -6,6 +6,7 @@ mod additions;
 mod cast;
 mod embodiment;
 mod freshness;
+mod heads;
 mod interest;
 mod presenter;
 mod queries;
@@ -21,14 +22,15 @@ use interest::Interest;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_object::service::Objects;
-use madake_world::channels::{self, Channels, Envelope, Parting};
+use madake_world::channels::{self, Channels, Parting};
 use madake_world::directory::{self, Directory, ObjectId};
 use madake_world::environment::{
     Action, Addition, Environment, EnvironmentProvider, Event, Handle, ObjectInfo, Posture,
 };
-use madake_world::{Batch, Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link};
+use madake_world::{Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link};
 use stage::Stage;
 use std::{collections::BTreeSet, time::Duration};
+use traffic::Inbox;
 
 /// In a large session, objects hear of comings and goings no more often.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(1);
@@ -61,7 +63,7 @@ struct Session {
     last_parting: Parting,
     update: NodeId,
     events: RVec<Event>,
-    arrived: Batch<Envelope>,
+    inbox: Inbox,
 }
 
 /// Where the user's attention is at first.
@@ -101,7 +103,7 @@ impl Module for Session {
             last_parting: Parting::Goodbye,
             update,
             events: RVec::new(),
-            arrived: Batch::default(),
+            inbox: Inbox::default(),
         })
     }
 }
@@ -127,6 +129,7 @@ impl Session {
                         Parting::Goodbye => stage.host.info(format!("{} has left", peer.name)),
                         _ => stage.host.info(format!("{} has left or is cut off", peer.name)),
                     }
+                    self.inbox.heads.forget(peer.id);
                     stage.present.remove(&peer.id);
                     changed.insert(peer.id);
                     stage.events.push(Event::PeerLeft(peer));
@@ -184,7 +187,8 @@ impl Session {
 
     fn update(&mut self) -> Result<()> {
         let (next_notice, stage) = (self.follow_company()?, &mut self.stage);
-        for (envelope, head, bytes) in stage.traffic.receive(&mut self.arrived)? {
+        stage.traffic.receive(&mut self.inbox)?;
+        for (envelope, head, bytes) in self.inbox.messages() {
             self.cast.deliver(stage, envelope, head, bytes)?;
         }
         self.embodiment.update(stage, &mut self.cast)?;

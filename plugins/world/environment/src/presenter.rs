@@ -83,7 +83,7 @@ impl Presenter {
             self.lag == Lag::default() && self.waiting.is_empty() && self.moving.is_empty();
         let rests =
             matches!(&change, Change::Motion(motion) if *motion == Motion::still(motion.pose));
-        if is_plain && rests && word.is_none() && stage.timing.method != Method::None {
+        if is_plain && rests && stage.timing.method != Method::None {
             return stage.scene.change(self.id, part, change);
         }
         let now = stage.host.now();
@@ -95,7 +95,7 @@ impl Presenter {
             if motion.rests_from(now) {
                 self.moving.remove(&part);
             } else {
-                self.moving.insert(part, Box::new(*motion));
+                **self.moving.entry(part).or_default() = *motion;
             }
         } else if let Change::Remove = change {
             self.moving.remove(&part);

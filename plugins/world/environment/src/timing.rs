@@ -36,24 +36,31 @@ pub(crate) struct Timing {
     choice: LagChoice,
     /// The automatic lag, and when to measure it again.
     automatic: (Lag, Time),
+    /// The last that was worked out, and when. The messages of a datagram share it.
+    last: Option<(Moment, Time)>,
 }
 
 impl Timing {
     pub(crate) fn new<M: 'static>(host: &Host<M>) -> Result<Self> {
         let (asa, choice) =
             (host.service::<Asa>()?, host.setting("environment.lag")?.unwrap_or_default());
-        Ok(Self { method: asa.method()?, asa, choice, automatic: Default::default() })
+        Ok(Self { method: asa.method()?, asa, choice, automatic: Default::default(), last: None })
     }
 
     pub(crate) fn moment(
-        &self,
+        &mut self,
         now: Time,
         from: PeerId,
         stamp: Time,
         arrived: Time,
     ) -> Result<Moment> {
+        if let Some((last, then)) = self.last
+            && (last.from, last.stamp, last.arrived, then) == (from, stamp, arrived, now)
+        {
+            return Ok(last);
+        }
         let sent = self.asa.sent(from, stamp, arrived)?.unwrap_or(arrived).min(now);
-        Ok(Moment { from, stamp, arrived, sent })
+        Ok(self.last.insert((Moment { from, stamp, arrived, sent }, now)).0)
     }
 
     /// When to ask [`has_shifted`](Self::has_shifted), if estimates can change. It is the same time

@@ -1,22 +1,11 @@
 //! The object tier's messages, and the choice of how many of them to take.
 
-use madake_module::Result;
+use crate::heads::{Alias, Head, Reader, Writer};
+use madake_module::{Result, Time};
 use madake_world::channels::{ChannelId, Channels, Delivery, Envelope};
-use madake_world::directory::{ObjectId, Term};
-use madake_world::{Batch, Fidelity, Lag, cells::Cell};
-use serde::{Deserialize, Serialize};
+use madake_world::{Batch, Fidelity, cells::Cell};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// What goes before an object's own bytes.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Head {
-    pub(crate) id: ObjectId,
-    /// So that one version of a module never reads another's.
-    pub(crate) edition: u32,
-    /// If the sender takes itself for the owner.
-    pub(crate) term: Option<Term>,
-    pub(crate) lag: Lag,
-}
+use std::ops::Range;
 
 pub(crate) struct Traffic {
     channels: Channels,
@@ -25,13 +14,14 @@ pub(crate) struct Traffic {
     chosen: Fidelity,
     is_economising: bool,
     taken: BTreeSet<ChannelId>,
+    writer: Writer,
     scratch: Vec<u8>,
 }
 
 impl Traffic {
     pub(crate) fn new(channels: Channels) -> Self {
-        let (cells, is_economising, taken, scratch) = Default::default();
-        Self { channels, cells, chosen: Fidelity::High, is_economising, taken, scratch }
+        let (cells, is_economising, taken, writer, scratch) = Default::default();
+        Self { channels, cells, chosen: Fidelity::High, is_economising, taken, writer, scratch }
     }
 
     pub(crate) fn set_cells(&mut self, cells: BTreeMap<Cell, Fidelity>) -> Result<()> {
@@ -64,30 +54,59 @@ impl Traffic {
 
     pub(crate) fn send(
         &mut self,
+        now: Time,
         head: Head,
-        channel: ChannelId,
-        delivery: Delivery,
+        alias: &mut Option<Alias>,
+        cell: Cell,
+        fidelity: Fidelity,
         bytes: &[u8],
     ) -> Result<()> {
         self.scratch.clear();
-        postcard::to_io(&head, &mut self.scratch).expect("a vector takes any length");
+        self.writer.write(now, head, alias, fidelity, &mut self.scratch);
+        self.finish(ChannelId::objects(cell, fidelity), Delivery::Unreliable, bytes)
+    }
+
+    pub(crate) fn send_reliably(&mut self, head: Head, cell: Cell, bytes: &[u8]) -> Result<()> {
+        self.scratch.clear();
+        Writer::write_whole(head, &mut self.scratch);
+        self.finish(ChannelId::objects(cell, Fidelity::Low), Delivery::Reliable, bytes)
+    }
+
+    fn finish(&mut self, channel: ChannelId, delivery: Delivery, bytes: &[u8]) -> Result<()> {
         self.scratch.extend_from_slice(bytes);
         self.channels.send(channel, delivery, self.scratch.as_slice().into())
     }
 
-    /// What has come on every channel, with each sender's in the order of sending. `buffer` holds
-    /// the bytes.
-    pub(crate) fn receive<'a>(
-        &self,
-        buffer: &'a mut Batch<Envelope>,
-    ) -> Result<Vec<(Envelope, Head, &'a [u8])>> {
-        buffer.clear();
-        self.taken.iter().try_for_each(|channel| self.channels.receive(*channel, buffer))?;
-        let parse = |(envelope, message)| {
-            postcard::take_from_bytes(message).ok().map(|(head, bytes)| (envelope, head, bytes))
-        };
-        let mut messages: Vec<(Envelope, _, _)> = buffer.iter().filter_map(parse).collect();
-        messages.sort_by_key(|(envelope, ..)| (envelope.from, envelope.stamp));
-        Ok(messages)
+    /// Replaces what is in the inbox with what has come on every channel.
+    pub(crate) fn receive(&self, Inbox { batch, order, .. }: &mut Inbox) -> Result<()> {
+        batch.clear();
+        order.clear();
+        self.taken.iter().try_for_each(|channel| self.channels.receive(*channel, batch))?;
+        order.extend(batch.iter().scan(0, |end, (envelope, message)| {
+            *end += message.len();
+            Some((envelope, *end - message.len()..*end))
+        }));
+        order
+            .sort_unstable_by_key(|(envelope, bytes)| (envelope.from, envelope.stamp, bytes.start));
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    batch: Batch<Envelope>,
+    /// Each message's place among the batch's bytes.
+    order: Vec<(Envelope, Range<usize>)>,
+    pub(crate) heads: Reader,
+}
+
+impl Inbox {
+    /// Each sender's come in the order of sending.
+    pub(crate) fn messages(&mut self) -> impl Iterator<Item = (Envelope, Head, &[u8])> {
+        let (heads, all) = (&mut self.heads, self.batch.bytes());
+        self.order.drain(..).filter_map(move |(envelope, place)| {
+            let (head, bytes) = heads.read(envelope.from, envelope.stamp, &all[place])?;
+            Some((envelope, head, bytes))
+        })
     }
 }

@@ -28,7 +28,7 @@ struct Object {
 
 struct Stage {
     host: Host<Self>,
-    objects: IndexMap<ObjectId, Object>,
+    objects: IndexMap<ObjectId, Object, foldhash::fast::RandomState>,
     changed: NodeId,
     has_changed: bool,
     /// In this turn, and in the last that changed anything.
@@ -47,7 +47,7 @@ impl Module for Stage {
         host.offer::<Scene>()?;
         Ok(Self {
             host,
-            objects: IndexMap::new(),
+            objects: IndexMap::default(),
             changed,
             has_changed: false,
             moved: Default::default(),

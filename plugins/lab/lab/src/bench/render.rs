@@ -21,15 +21,12 @@ pub(super) struct Options {
     /// The size of the large model
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(100..=20_000_000))]
     triangles: u32,
-    /// How many objects the crowd has
-    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=250_000))]
-    objects: u32,
 }
 
 /// The changes that make each object.
 type Cast = Vec<Vec<Change>>;
 
-pub(super) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+pub(super) fn run(objects: u32, options: &Options, notebook: &Notebook) -> Result<Findings> {
     let _viewer = notebook
         .ask(|host, reply| host.service::<Bundles>()?.import("madake/viewer".into(), reply))?;
     let model = ring(options.triangles);
@@ -38,7 +35,7 @@ pub(super) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
             format!("{} triangles", model.triangles.len()),
             vec![vec![Change::Shape(Shape::Mesh(RArc::new(model)))]],
         ),
-        (format!("{} objects", options.objects), crowd(options.objects)),
+        (format!("{objects} objects"), crowd(objects)),
     ];
     let (mut lines, mut cases, mut heading) = (Vec::new(), Vec::new(), (String::new(), false));
     for (name, cast) in scenes {

@@ -15,7 +15,7 @@ pub(crate) struct SkewedClock {
 }
 
 impl SkewedClock {
-    pub(super) fn draw(random: &mut fastrand::Rng, skew: Option<i32>) -> Self {
+    pub(crate) fn draw(random: &mut fastrand::Rng, skew: Option<i32>) -> Self {
         Self {
             origin: random.i64(0..DAY_IN_NANOS),
             skew: skew.unwrap_or_else(|| random.i32(-WORST_SKEW..=WORST_SKEW)),

@@ -23,6 +23,17 @@ impl Carrier {
             Self::Cbt => "cbt",
         }
     }
+
+    /// On a kernel that has sockets.
+    pub(crate) fn start(self, kernel: &mut Kernel) -> Result<()> {
+        let entry = match self {
+            Self::Auto => &madake_auto::ENTRY,
+            Self::Multicast => &madake_multicast::ENTRY,
+            Self::Mesh => &madake_mesh::ENTRY,
+            Self::Cbt => &madake_cbt::ENTRY,
+        };
+        kernel.adopt_linked(self.name(), entry).map(drop)
+    }
 }
 
 /// What the simulator gives a machine that starts.
@@ -54,13 +65,7 @@ impl Computer {
             }
         })?;
         kernel.adopt("udp", |host| Sockets::start(host, network.clone(), id))?;
-        let entry = match carrier {
-            Carrier::Auto => &madake_auto::ENTRY,
-            Carrier::Multicast => &madake_multicast::ENTRY,
-            Carrier::Mesh => &madake_mesh::ENTRY,
-            Carrier::Cbt => &madake_cbt::ENTRY,
-        };
-        kernel.adopt_linked(carrier.name(), entry)?;
+        carrier.start(&mut kernel)?;
         Ok(Self { clock, kernel })
     }
 

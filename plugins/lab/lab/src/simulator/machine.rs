@@ -1,6 +1,6 @@
 //! One participant's process.
 
-use super::{Berth, Carrier, Computer, MachineId, SkewedClock, Witness, program::Program};
+use super::{Berth, Carrier, Computer, MachineId, Program, SkewedClock, Witness};
 use madake_module::{Host, Result};
 use madake_world::transport::Transport;
 use madake_world::{Impairment, cells::Grid, channels::Channels, environment::Environment};
@@ -81,16 +81,13 @@ impl Machine {
         };
         let module = (name, kernel.adopt_linked(name, entry)?);
         let grid = if let Stack::Avatars(grid) = setup.stack { grid } else { None };
-        let inviter = (id != MachineId::HOST).then_some(setup.inviter);
-        let program = Program { module, configs, grid, inviter, random: berth.random };
-        kernel.adopt("program", |host| program.start(&host))?;
-        kernel.adopt_linked("channels", &madake_channels::ENTRY)?;
-        if !matches!(setup.stack, Stack::UpToChannels) {
-            kernel.adopt_linked("asa", &madake_asa::ENTRY)?;
-            kernel.adopt_linked("scene", &madake_scene::ENTRY)?;
-            kernel.adopt_linked("directory", &madake_directory::ENTRY)?;
-            kernel.adopt_linked("environment", &madake_environment::ENTRY)?;
-        }
+        let contact = (id != MachineId::HOST).then(|| setup.inviter.contact());
+        let program =
+            Program { module, configs, grid, contact, key: [1; 32], random: berth.random };
+        match setup.stack {
+            Stack::UpToChannels => program.start_channels(kernel),
+            _ => program.start(kernel),
+        }?;
         let mut adopted = None;
         kernel.adopt("witness", |host| {
             let (channels, environment) =

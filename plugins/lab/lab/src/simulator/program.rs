@@ -1,6 +1,6 @@
 //! What the program gives its modules, in a simulation: a session of one kind of object, and no files.
 
-use super::MachineId;
+use madake_kernel::Kernel;
 use madake_module::abi::{RNone, ROption, RSome, RStr, RString, RVec};
 use madake_module::{Host, ModuleId, Reply, Result};
 use madake_world::bundles::{
@@ -11,20 +11,33 @@ use madake_world::{Pose, cells::Grid, directory::Description};
 
 const NO_FILES: &str = "a simulation has no files";
 
-pub(super) struct Program {
+pub(crate) struct Program {
     /// The objects' module, with its name.
-    pub(super) module: (&'static str, ModuleId),
+    pub(crate) module: (&'static str, ModuleId),
     /// One for each object.
-    pub(super) configs: Vec<String>,
-    pub(super) grid: Option<Grid>,
+    pub(crate) configs: Vec<String>,
+    pub(crate) grid: Option<Grid>,
     /// None for the host.
-    pub(super) inviter: Option<MachineId>,
-    pub(super) random: fastrand::Rng,
+    pub(crate) contact: Option<String>,
+    pub(crate) key: [u8; 32],
+    pub(crate) random: fastrand::Rng,
 }
 
 impl Program {
-    pub(super) fn start(self, host: &Host<Self>) -> Result<Self> {
-        host.offer::<Link>().and(host.offer::<Bundles>()).map(|()| self)
+    /// With `channels`, on a kernel that has a transport.
+    pub(super) fn start_channels(self, kernel: &mut Kernel) -> Result<()> {
+        let offer = |host: Host<Self>| host.offer::<Link>().and(host.offer::<Bundles>());
+        kernel.adopt("program", |host| offer(host).map(|()| self))?;
+        kernel.adopt_linked("channels", &madake_channels::ENTRY).map(drop)
+    }
+
+    /// Likewise, and with all that is above that.
+    pub(crate) fn start(self, kernel: &mut Kernel) -> Result<()> {
+        self.start_channels(kernel)?;
+        kernel.adopt_linked("asa", &madake_asa::ENTRY)?;
+        kernel.adopt_linked("scene", &madake_scene::ENTRY)?;
+        kernel.adopt_linked("directory", &madake_directory::ENTRY)?;
+        kernel.adopt_linked("environment", &madake_environment::ENTRY).map(drop)
     }
 }
 
@@ -38,12 +51,12 @@ fn empty_archive() -> Archive {
 
 impl LinkProvider for Program {
     fn invitation(&mut self) -> Result<Invitation> {
-        let contacts = self.inviter.iter().map(|inviter| inviter.contact().into()).collect();
+        let contacts = self.contact.iter().map(|contact| contact.as_str().into()).collect();
         Ok(Invitation {
             digest: Digest::default(),
-            key: RSome([1; 32]),
+            key: RSome(self.key),
             contacts,
-            is_new: self.inviter.is_none(),
+            is_new: self.contact.is_none(),
             public_name: RNone,
             grid: self.grid.into(),
         })

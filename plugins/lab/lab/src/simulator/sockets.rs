@@ -1,7 +1,7 @@
 //! `udp/1` on the simulated network.
 
 use super::{MachineId, Network};
-use madake_module::{Host, NodeId, Result, abi::RSlice};
+use madake_module::{Host, NodeId, Result, abi::ROption};
 use madake_world::Batch;
 use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
 use std::cell::RefCell;
@@ -34,10 +34,10 @@ impl UdpProvider for Sockets {
 
     fn bind_any(&mut self, reader: NodeId) -> Result<SocketId> {
         self.last_port += 1;
-        self.join(SocketAddr::from((self.machine.ip(), self.last_port)).into(), reader)
+        self.join(SocketAddr::from((self.machine.ip(), self.last_port)).into(), None.into(), reader)
     }
 
-    fn join(&mut self, group: Address, reader: NodeId) -> Result<SocketId> {
+    fn join(&mut self, group: Address, _: ROption<Address>, reader: NodeId) -> Result<SocketId> {
         Ok(self.network.borrow_mut().open(self.machine, group, self.host.waker(reader)))
     }
 
@@ -45,8 +45,9 @@ impl UdpProvider for Sockets {
         Ok(self.network.borrow_mut().address(socket).ok_or(CLOSED)?)
     }
 
-    fn send(&mut self, socket: SocketId, to: Address, datagram: RSlice<'_, u8>) -> Result<()> {
-        Ok(self.network.borrow_mut().send(socket, to, &datagram).ok_or(CLOSED)?)
+    fn send(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
+        let mut network = self.network.borrow_mut();
+        Ok(datagrams.iter().try_for_each(|(to, it)| network.send(socket, to, it)).ok_or(CLOSED)?)
     }
 
     fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()> {

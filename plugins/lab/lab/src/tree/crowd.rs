@@ -146,7 +146,7 @@ impl Crowd {
     fn speak(&mut self, speaker: MachineId, diagonal: Duration) -> Result<Vec<f64>> {
         let (sent, audience) = (self.simulator.now(), self.simulator.running().len() - 1);
         self.simulator.on(speaker, |it| {
-            it.transport.send(Destination::Channel(CHANNEL), UPDATE[..].into())
+            it.transport.send(&Batch::of(Destination::Channel(CHANNEL), &UPDATE[..]))
         })?;
         // No way through the tree is longer than twice MaxValue and a hop.
         while self.arrivals.borrow().len() < audience && self.simulator.now() < sent + diagonal * 6

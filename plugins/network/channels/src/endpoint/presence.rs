@@ -137,12 +137,14 @@ impl Endpoint {
             (sender.liveness.is_believed(), sender.liveness.round_trip());
         match frame {
             Frame::Stamp(_) if sender.window.is_newest(header.counter) => {
-                if sender.liveness.handle_stamp(now, stamp) {
+                let is_news = sender.liveness.handle_stamp(now, stamp);
+                if is_news {
                     self.welcome(now, from, header.counter);
                 }
             }
             Frame::Answer { to, asked, name, spoken_on } if to == self.me.id => {
-                if sender.liveness.handle_answer(now, asked, stamp) {
+                let is_news = sender.liveness.handle_answer(now, asked, stamp);
+                if is_news {
                     (sender.peer.name, sender.begun_early) = (shorten(name).into(), spoken_on);
                     self.welcome(now, from, header.counter);
                     let vouch = self.roster.get(from).and_then(|it| vouch_for(it, now));

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 /// What a consumer may leave unread before unreliable messages are dropped.
 const MAX_UNREAD: usize = 16 << 20;
+const ARRIVING: Duration = Duration::from_secs(3);
 
 impl Endpoint {
     /// Returns the sender, if the datagram is authentic and its newest, and the sender is believed.
@@ -148,6 +149,7 @@ impl Endpoint {
     ) -> Option<u64> {
         let Sender { streams, liveness, begun_early, .. } = self.roster.get_mut(from)?;
         let inbox = self.inboxes.get_mut(&lane.channel)?;
+        let subscribed_at = *self.subscribed_at.get(&lane.channel)?;
         let mut deliver = |arrival: Arrival| match arrival {
             Arrival::Message(envelope, bytes) => inbox.push(envelope, bytes),
             Arrival::Gap => self.events.push(Event::Gap(from, lane.channel)),
@@ -155,7 +157,13 @@ impl Endpoint {
         let stream = streams.entry(lane).or_insert_with(|| {
             let mut stream = Incoming::default();
             if lane.to.is_none() && begun_early.may_hold(lane.channel) {
-                stream.handle_status(first_heard, first_heard, &mut deliver);
+                // Whoever has just come to a cell expects to have missed its past.
+                let is_newcomer = lane.channel.cell().is_some() && now < subscribed_at + ARRIVING;
+                stream.handle_status(first_heard, first_heard, &mut |gap| {
+                    if !is_newcomer {
+                        deliver(gap)
+                    }
+                });
             }
             stream
         });

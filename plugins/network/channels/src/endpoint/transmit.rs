@@ -20,9 +20,9 @@ impl Endpoint {
             let next = [self.poll_presence(now), self.poll_holes(now), self.poll_streams(now)];
             self.deadline = next.into_iter().flatten().min().unwrap_or(now + USUAL_INTERVAL);
         }
-        let (count, size) = (into.iter().count(), into.size());
+        let (count, size) = (into.len(), into.size());
         self.packer.finish(into);
-        self.traffic.datagrams_sent += (into.iter().count() - count) as u64;
+        self.traffic.datagrams_sent += (into.len() - count) as u64;
         self.traffic.bytes_sent += (into.size() - size) as u64;
     }
 

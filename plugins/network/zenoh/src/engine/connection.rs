@@ -72,7 +72,8 @@ impl Connection {
             .background()
             .wait()
             .map_err(plain)?;
-        let prefix = format!("madake/{}", hex::encode(environment));
+        // Routers spell it out to each other in every subscription. Sessions that share it are still sealed.
+        let prefix = format!("madake/{}", hex::encode(&environment[..6]));
         let prefix = session.declare_keyexpr(prefix).wait().map_err(plain)?;
         Ok(Self { relay, router, prefix, subscribers: BTreeMap::new(), session })
     }
@@ -101,13 +102,14 @@ impl Connection {
         self.session.put(self.key(to)?, datagram).allowed_destination(Locality::Remote).wait()
     }
 
+    /// A router compares a new key with every sibling, so numbers are cut into three levels.
     fn key(&self, to: Destination) -> zenoh::Result<KeyExpr<'static>> {
-        self.prefix.join(&match to {
-            Destination::Peer(peer) => format!("peer/{peer}"),
-            Destination::Channel(it @ ChannelId(id)) if it.is_for_objects() => {
-                format!("object/{id:x}")
-            }
-            Destination::Channel(ChannelId(id)) => format!("environment/{id:x}"),
-        })
+        let (tier, number) = match to {
+            Destination::Peer(peer) => ("peer", peer.0),
+            Destination::Channel(it @ ChannelId(id)) if it.is_for_objects() => ("object", id),
+            Destination::Channel(ChannelId(id)) => ("environment", id),
+        };
+        let [first, second, rest] = [number >> 6 & 63, number & 63, number >> 12];
+        self.prefix.join(&format!("{tier}/{first:x}/{second:x}/{rest:x}"))
     }
 }

@@ -28,7 +28,7 @@ const MAX_UNREAD: usize = 16 << 20;
 const ABSURD_LOAD: f64 = 100.0;
 
 pub(super) enum Order {
-    Send(Destination, Vec<u8>),
+    Send(Vec<(Destination, Vec<u8>)>),
     Subscribe(Destination, bool),
     Serve(Label, File),
     Move(Locator, Reply<()>),
@@ -174,10 +174,10 @@ impl Worker {
 
     fn obey(&mut self, order: Order) -> zenoh::Result<()> {
         match order {
-            Order::Send(to, datagram) => {
-                self.desk.unsent.fetch_sub(1, Ordering::Relaxed);
+            Order::Send(datagrams) => {
+                self.desk.unsent.fetch_sub(datagrams.len(), Ordering::Relaxed);
                 if let Some(connection) = &self.current {
-                    connection.send(to, datagram)?;
+                    datagrams.into_iter().try_for_each(|(to, it)| connection.send(to, it))?;
                 }
             }
             Order::Subscribe(to, is_wanted) => {

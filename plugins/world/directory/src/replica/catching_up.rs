@@ -91,6 +91,10 @@ impl Replica {
         questions.insert(peer, (summary, first));
     }
 
+    pub(crate) fn has_questions(&self) -> bool {
+        !self.catching_up.questions.is_empty()
+    }
+
     pub(super) fn handle_answered(&mut self, peer: PeerId, has_joined: bool) {
         self.catching_up.stop_waiting_for(peer);
         if has_joined {

@@ -1,13 +1,13 @@
 //! Carries out what an object does.
 
 use super::{Actor, Life};
-use crate::{stage::Stage, timing::Moment, traffic::Head};
+use crate::{heads::Head, stage::Stage, timing::Moment};
 use madake_module::{Result, Time, abi::RArc};
 use madake_object::{MAX_TIMERS, Shape, Timer, records::Effect};
+use madake_world::directory::{Grip, Version};
 use madake_world::environment::{self, Handle};
 use madake_world::scene::{self, Change, ModelFile, Triangles};
-use madake_world::{Fidelity, Motion, Part, bundles::Archive, directory::Grip};
-use madake_world::{cells::Cell, channels::ChannelId, channels::Delivery};
+use madake_world::{Motion, Part, bundles::Archive, cells::Cell};
 
 impl Actor {
     pub(super) fn apply(
@@ -31,10 +31,13 @@ impl Actor {
             }
             Effect::Remove(part) if part != Part::BODY => (part, Change::Remove),
             Effect::Send(fidelity, bytes) => {
-                return self.send(stage, fidelity, Delivery::Unreliable, bytes);
+                let now = stage.host.now();
+                let head = self.speak(stage, now);
+                return stage.traffic.send(now, head, &mut self.alias, self.cell, fidelity, bytes);
             }
             Effect::SendReliably(bytes) => {
-                return self.send(stage, Fidelity::Low, Delivery::Reliable, bytes);
+                let head = self.speak(stage, stage.host.now());
+                return stage.traffic.send_reliably(head, self.cell, bytes);
             }
             Effect::Pass(peer) => return self.pass_to(stage, peer, None),
             // To fail is its answer while somebody holds the object.
@@ -56,32 +59,22 @@ impl Actor {
         self.presenter.show(stage, word, part, change)
     }
 
-    fn send(
-        &mut self,
-        stage: &mut Stage,
-        fidelity: Fidelity,
-        delivery: Delivery,
-        bytes: &[u8],
-    ) -> Result<()> {
-        let is_owner = self.is_owner(stage);
+    /// Notes that this copy is about to send something.
+    fn speak(&mut self, stage: &Stage, now: Time) -> Head {
+        let (is_owner, term) = (self.is_owner(stage), self.ownership.term);
         self.retiming = None;
         if is_owner {
-            self.activity.note(stage.host.now());
-            self.freshness.speak(self.version(stage));
+            self.activity.note(now);
+            self.freshness.speak(Version { term, author: stage.me.id, stamp: now });
             if self.cell != Cell::WHOLE {
-                self.freshness.note_pace(stage.host.now());
+                self.freshness.note_pace(now);
             }
-            self.freshness.change(stage.host.now());
+            self.freshness.change(now);
         } else {
-            self.freshness.doubt(stage.host.now());
+            self.freshness.doubt(now);
         }
-        let head = Head {
-            id: self.id,
-            edition: self.description.edition,
-            term: is_owner.then_some(self.ownership.term),
-            lag: self.presenter.lag(),
-        };
-        stage.traffic.send(head, ChannelId::objects(self.cell, fidelity), delivery, bytes)
+        let (edition, lag) = (self.description.edition, self.presenter.lag());
+        Head { id: self.id, edition, term: is_owner.then_some(term), lag }
     }
 
     fn set_timer(&mut self, timer: Timer, time: Option<Time>) -> Result<()> {

@@ -82,7 +82,7 @@ pub(super) fn surface(set: &Instance, warnings: &mut Vec<String>) -> Result<Surf
     let colours = Attribute::<3>::of(set, "color", values(&colour, "color"), warnings);
     let uvs = Attribute::<2>::of(set, "texCoord", values(&uv, "point"), warnings);
 
-    if values(&coord, "point").len() % 3 != 0 {
+    if !values(&coord, "point").len().is_multiple_of(3) {
         return Err(set.fault("a face set whose points do not each have three numbers"));
     }
     let (mut surface, mut known, mut ring) = (Surface::default(), HashMap::new(), Vec::new());

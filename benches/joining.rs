@@ -1,0 +1,122 @@
+//! What it takes to join and to idle, and how that grows with a session.
+
+#[path = "../tests/support/mod.rs"]
+#[expect(unused, reason = "the tests use the rest")]
+mod support;
+
+mod meters;
+
+use meters::{megabytes, processor_time};
+use serde_json::json;
+use std::time::{Duration, Instant};
+use support::{User, eventually, guests::greeter, participant::Participant};
+
+const JOINS: usize = 9;
+const IDLE_SPELL: Duration = Duration::from_secs(30);
+
+/// In seconds and megabytes.
+type Cost = [f64; 2];
+
+fn medians(costs: impl Iterator<Item = Cost>) -> Cost {
+    let costs = Vec::from_iter(costs);
+    [0, 1].map(|nth| {
+        let mut all = Vec::from_iter(costs.iter().map(|cost| cost[nth]));
+        all.sort_by(f64::total_cmp);
+        all[all.len() / 2]
+    })
+}
+
+fn cost(start: impl FnOnce() -> Participant) -> (Participant, Cost) {
+    let (began, participant) = (Instant::now(), start());
+    let cost = [began.elapsed().as_secs_f64(), megabytes(&participant, "VmHWM")];
+    (participant, cost)
+}
+
+fn joining_and_idling() {
+    let (surgeon, colleague) = (User::new(), User::new());
+    surgeon.write_large_model("jaw.stl", 224);
+    let (_host, link) = surgeon.host(&["jaw.stl"]);
+    colleague.join(&link).quit();
+    let [seconds, memory] = medians((0..JOINS).map(|_| {
+        let (mut guest, cost) = cost(|| colleague.join(&link));
+        guest.quit();
+        cost
+    }));
+    println!("from a cached link to joined: {:.0} ms and {memory:.1} MB", seconds * 1e3);
+
+    let guest = colleague.join(&link);
+    std::thread::sleep(IDLE_SPELL / 3);
+    let before = processor_time(&guest);
+    std::thread::sleep(IDLE_SPELL);
+    let share = (processor_time(&guest) - before) / IDLE_SPELL.as_secs_f64();
+    println!("idle: {:.2}% of a core", share * 100.0);
+}
+
+fn write_session(user: &User, modules: impl Iterator<Item = String>) -> &'static str {
+    let object = |(nth, module)| format!("[[objects]]\nname = '{nth}'\n{module}\n");
+    let objects = String::from_iter(modules.enumerate().map(object));
+    user.write(
+        "plan/madake.toml",
+        format!("[module]\nname = 'a/plan'\nversion = '1.0.0'\n{objects}"),
+    );
+    "plan"
+}
+
+/// `make` writes a session of a size, and returns what to host.
+fn growth(what: &str, size: u32, make: impl Fn(&User, u32) -> &'static str) {
+    let is_ready = |mut participant: Participant| {
+        eventually("all objects are live", || {
+            let reply = participant.tell(json!({ "do": "objects" }));
+            reply["objects"].as_array()?.iter().all(|it| it["state"] == "live").then_some(())
+        });
+        participant
+    };
+    let [small, large] = [size, 10 * size].map(|size| {
+        let (author, mut link) = (User::new(), String::new());
+        let source = make(&author, size);
+        let (_host, hosting) = cost(|| {
+            let host;
+            (host, link) = author.host(&[source, "--untrusted", "once"]);
+            host
+        });
+        let join = |guest: User| cost(|| is_ready(guest.join(&link))).1;
+        [hosting, medians((0..3).map(|_| join(User::new())))]
+    });
+    for (deed, ([seconds, memory], [longer, more])) in
+        ["host", "join"].iter().zip(small.into_iter().zip(large))
+    {
+        println!(
+            "to {deed} {size} {what}: {seconds:.2} s and {memory:.0} MB; ten times as many: {:.1} and {:.1} times that",
+            longer / seconds,
+            more / memory
+        );
+    }
+}
+
+fn main() {
+    let is_wanted = |part| std::env::args().skip(1).all(|it| it.starts_with('-') || it == part);
+    if is_wanted("idle") {
+        joining_and_idling();
+    }
+    if is_wanted("modules") {
+        growth("modules", 50, |user, count| {
+            let module = |nth| {
+                let name = format!("guest{nth}");
+                let bundle = user.make_guest(&name, greeter(&name));
+                format!("module = 'test/{name}'\nfrom = {{ url = '../{bundle}' }}")
+            };
+            write_session(user, (0..count).map(module))
+        });
+    }
+    if is_wanted("objects") {
+        growth("objects", 5000, |user, count| {
+            write_session(user, (0..count).map(|_| "module = 'madake/rigid'".into()))
+        });
+    }
+    if is_wanted("triangles") {
+        growth("triangles", 500_000, |user, count| {
+            user.write_large_model("scan.stl", (count / 2).isqrt() as u16);
+            "scan.stl"
+        });
+    }
+}

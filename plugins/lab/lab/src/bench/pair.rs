@@ -1,0 +1,144 @@
+//! A session of two real processes on loopback. The other is this same command, with `--host`, and
+//! owns the objects.
+
+use crate::simulator::{Carrier, Program};
+use crate::{Findings, Note, Notebook};
+use madake_kernel::{Kernel, Report};
+use madake_module::{Error, Module, Result, Time};
+use madake_object::{Object, expansion::ObjectModule};
+use madake_world::{channels::Channels, transport::Transport};
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::{cell::RefCell, rc::Rc, time::Duration};
+
+const MODULE: &str = "madake/bench";
+/// How often the user's wish to stop is looked at.
+const GLANCE: Duration = Duration::from_millis(200);
+/// Beyond the time that a measurement should take.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[group(id = "pair")]
+pub(super) struct Options {
+    #[arg(long, value_enum, default_value = "auto")]
+    transport: Carrier,
+    /// Of each measurement between two processes
+    #[arg(long, default_value = "3s", value_parser = humantime::parse_duration)]
+    pub(super) spell: Duration,
+    /// Be the other process, with this key, until the input ends
+    #[arg(long, hide = true)]
+    host: Option<u128>,
+}
+
+pub(super) struct Participant<'a> {
+    pub(super) kernel: Kernel,
+    pub(super) channels: Channels,
+    /// The numbers that its objects have logged.
+    logged: Rc<RefCell<Vec<f64>>>,
+    notebook: &'a Notebook,
+    contact: String,
+    other: Option<Child>,
+}
+
+/// Has `measure` work on the guest; or, in the other process, hosts. Each object gets `config`.
+pub(super) fn session<T: Object>(
+    subject: &str,
+    (objects, config): (u32, &str),
+    options: &Options,
+    notebook: &Notebook,
+    measure: impl FnOnce(&mut Participant) -> Result<Findings>,
+) -> Result<Findings> {
+    let key = options.host.unwrap_or_else(|| fastrand::u128(..));
+    let start = |contact| {
+        let configs = vec![config.to_owned(); objects as usize];
+        Participant::start::<T>(configs, key, contact, options.transport, notebook)
+    };
+    if options.host.is_some() {
+        return start(None)?.host();
+    }
+    let mut other = Command::new(std::env::current_exe()?)
+        .args(["lab", "bench", subject, "--transport", options.transport.name()])
+        .args([format!("--objects={objects}"), format!("--host={key}")])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let contact = other.stdout.as_mut().and_then(|it| BufReader::new(it).lines().next());
+    let mut guest = start(Some(contact.ok_or("the other process has failed")??))?;
+    guest.other = Some(other);
+    measure(&mut guest)
+}
+
+impl<'a> Participant<'a> {
+    fn start<T: Object>(
+        configs: Vec<String>,
+        key: u128,
+        contact: Option<String>,
+        transport: Carrier,
+        notebook: &'a Notebook,
+    ) -> Result<Self> {
+        let logged = Rc::<RefCell<Vec<f64>>>::default();
+        let log = logged.clone();
+        let mut kernel = Kernel::new(Default::default(), move |_, report| {
+            if let Report::Log(_, line) = report {
+                log.borrow_mut()
+                    .extend(line.split_once(": ").and_then(|it| it.1.parse::<f64>().ok()));
+            }
+        })?;
+        kernel.adopt_linked("udp", &madake_udp::ENTRY)?;
+        transport.start(&mut kernel)?;
+        let module = (MODULE, kernel.adopt(MODULE, ObjectModule::<T>::start)?);
+        let (key, random) =
+            (std::array::from_fn(|nth| key.to_le_bytes()[nth % 16]), fastrand::Rng::new());
+        Program { module, configs, grid: None, contact, key, random }.start(&mut kernel)?;
+        let mut services = None;
+        kernel.adopt("bench", |host| {
+            services = Some((host.service()?, host.service::<Transport>()?.contacts()?.pop()));
+            Ok(())
+        })?;
+        let (channels, contact) = services.ok_or("the benchmark did not start")?;
+        let contact = contact.unwrap_or_default().into();
+        Ok(Self { kernel, channels, logged, notebook, contact, other: None })
+    }
+
+    fn host(mut self) -> Result<Findings> {
+        let listening = std::thread::Builder::new().spawn(|| std::io::stdin().lines().count())?;
+        self.run_until(self.kernel.now() + GLANCE)?;
+        self.notebook.write(Note::Result(self.contact.clone()));
+        while !listening.is_finished() {
+            self.run_until(self.kernel.now() + GLANCE)?;
+        }
+        Ok(Findings { json: ().into(), lines: Vec::new(), has_passed: true })
+    }
+
+    pub(super) fn run_until(&mut self, end: Time) -> Result<()> {
+        while self.kernel.now() < end {
+            let glance = end.min(self.kernel.now() + GLANCE);
+            while self.kernel.now() < glance {
+                self.kernel.turn(Some(glance));
+            }
+            self.notebook.go_on()?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the objects have logged so many numbers, which should take so long.
+    pub(super) fn numbers(&mut self, count: usize, expected: Duration) -> Result<Vec<f64>> {
+        let deadline = self.kernel.now() + expected + PATIENCE;
+        while self.logged.borrow().len() < count {
+            if self.kernel.now() > deadline {
+                return Err(Error::new(
+                    "the two processes do not hear each other; see `madake doctor`",
+                ));
+            }
+            self.run_until(self.kernel.now() + GLANCE)?;
+        }
+        Ok(self.logged.take())
+    }
+}
+
+impl Drop for Participant<'_> {
+    fn drop(&mut self) {
+        // Waiting closes its input.
+        self.other.take().map(|mut other| other.wait());
+    }
+}

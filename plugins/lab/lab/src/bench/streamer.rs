@@ -1,0 +1,155 @@
+//! `lab bench scene`: objects whose owner sends a pose 60 times a second, and whose guests show it.
+
+use super::pair;
+use crate::{Findings, Notebook};
+use cpu_time::ThreadTime;
+use madake_object::{
+    Context, Message, Motion, MotionUpdate, Object, Part, Pose, Result, Setup, Shape, Time, Timer,
+};
+use serde_json::json;
+use std::ops::Range;
+use std::time::Duration;
+
+const FRAME_NANOS: i64 = 16_666_667;
+const FRAME: Timer = Timer(0);
+const REPORT: Timer = Timer(1);
+/// From the guest's start, in which it joins.
+const SETTLING_TIME: Duration = Duration::from_secs(5);
+/// The objects report so much later, so that this is not measured.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) fn run(objects: u32, options: &pair::Options, notebook: &Notebook) -> Result<Findings> {
+    let from = Time::default() + SETTLING_TIME;
+    let (until, seconds) = (from + options.spell, options.spell.as_secs_f64());
+    let config = json!(from..until).to_string();
+    pair::session::<Streamer>("scene", (objects, &config), options, notebook, |guest| {
+        guest.run_until(from)?;
+        let (began, before) = (ThreadTime::try_now()?, guest.channels.traffic()?.bytes_received);
+        guest.run_until(until)?;
+        let spent = began.try_elapsed()?.as_secs_f64();
+        let bytes = (guest.channels.traffic()?.bytes_received - before) as f64;
+        let updates: f64 = guest.numbers(objects as usize, PAUSE)?.iter().sum();
+        let [rate, share] = [updates / f64::from(objects) / seconds, spent / seconds];
+        let [microseconds, bytes] = [spent * 1e6 / updates, bytes / updates];
+        let scene = json!({ "objects": objects, "rate": rate, "core": share, "update_us": microseconds, "update_bytes": bytes });
+        let line = format!(
+            "{objects} objects at {rate:.1} Hz take {:.1}% of a core to receive: {microseconds:.2} µs and {bytes:.1} bytes an update",
+            share * 100.0
+        );
+        Ok(Findings { json: json!({ "scene": scene }), lines: vec![line], has_passed: true })
+    })
+}
+
+struct Streamer {
+    pose: Pose,
+    /// When messages count.
+    spell: Range<Time>,
+    count: u32,
+}
+
+impl Streamer {
+    fn encode<'a>(&self, now: Time, room: &'a mut [u8; 16]) -> &'a [u8] {
+        let update = MotionUpdate::rounded(&Motion::still(self.pose), now);
+        postcard::to_slice(&update, room).expect("it stays in a room")
+    }
+}
+
+impl Object for Streamer {
+    fn create(context: &mut Context, setup: Setup) -> Result<Self> {
+        let spell: Range<Time> = setup.config()?;
+        context.set_shape(Part::BODY, Shape::Sphere { radius: 0.01 });
+        context.set_timer(REPORT, Some(spell.end + PAUSE));
+        let place = setup.pose.position[0];
+        let pose = Pose::at([0.0, place.sin(), place.cos()]).turned([place, 1.0, 0.0]);
+        Ok(Self { pose, spell, count: 0 })
+    }
+
+    fn ownership_changed(&mut self, context: &mut Context) {
+        context.set_timer(FRAME, context.is_owner().then(|| context.now()));
+    }
+
+    fn timer(&mut self, context: &mut Context, timer: Timer) {
+        if timer == REPORT {
+            return context.log(self.count);
+        }
+        let frame = context.now().as_nanos() / FRAME_NANOS;
+        self.pose.position[0] = (frame % 600) as f64 / 100.0;
+        context.send(self.encode(context.now(), &mut [0; 16]));
+        context.set_timer(FRAME, Some(Time::from_nanos((frame + 1) * FRAME_NANOS)));
+    }
+
+    fn receive(&mut self, context: &mut Context, message: Message) {
+        self.count += u32::from(self.spell.contains(&context.now()));
+        self.restore(context, message);
+    }
+
+    fn save(&self, context: &Context) -> Vec<u8> {
+        self.encode(context.now(), &mut [0; 16]).into()
+    }
+
+    fn restore(&mut self, context: &mut Context, Message { bytes, sent, .. }: Message) {
+        if let Some(motion) =
+            postcard::from_bytes(bytes).ok().and_then(|it: MotionUpdate| it.motion(sent))
+        {
+            context.set_motion(Part::BODY, motion);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simulator::{Carrier, Computer, MachineId, Program, Simulator, SkewedClock};
+    use madake_module::Module;
+    use madake_object::expansion::ObjectModule;
+
+    struct Machine(Computer);
+
+    impl AsMut<Computer> for Machine {
+        fn as_mut(&mut self) -> &mut Computer {
+            &mut self.0
+        }
+    }
+
+    #[test]
+    fn a_received_update_allocates_nothing() {
+        const OBJECTS: usize = 1000;
+        let allocations = |machines: usize| {
+            let mut simulator = Simulator::new(1);
+            for _ in 0..machines {
+                let boot = |mut berth: crate::simulator::Berth| {
+                    let clock = SkewedClock::draw(&mut berth.random, Some(0));
+                    let mut computer = Computer::boot(&berth, clock, Carrier::Multicast, [])?;
+                    let module = (
+                        "streamer",
+                        computer.kernel.adopt("streamer", ObjectModule::<Streamer>::start)?,
+                    );
+                    let configs =
+                        vec![json!(Time::default()..Time::default()).to_string(); OBJECTS];
+                    let contact = (berth.id != MachineId::HOST).then(|| MachineId::HOST.contact());
+                    let program = Program {
+                        module,
+                        configs,
+                        grid: None,
+                        contact,
+                        key: [1; 32],
+                        random: berth.random,
+                    };
+                    program.start(&mut computer.kernel).map(|()| Machine(computer))
+                };
+                simulator.start_with(Default::default(), boot).unwrap();
+                simulator.run_for(Duration::from_millis(500)).unwrap();
+            }
+            simulator.network().bytes.fill([0; 2]);
+            let counts =
+                allocation_counter::measure(|| simulator.run_for(Duration::from_secs(2)).unwrap());
+            (counts.count_total as f64, simulator.network().bytes[machines - 1][1] as f64)
+        };
+        let ([(alone, _), (together, bytes)], updates) =
+            ([1, 2].map(allocations), OBJECTS as f64 * 120.0);
+        // What remains is for each datagram of the simulated network, and for each saved state.
+        let [each, bytes] = [(together - alone) / updates, bytes / updates];
+        println!("{each:.3} allocations and {bytes:.1} bytes an update");
+        assert!(each < 0.2 && (13.0..20.0).contains(&bytes));
+    }
+}
