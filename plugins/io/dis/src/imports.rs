@@ -96,6 +96,13 @@ impl Imports {
         }
     }
 
+    /// For what has turned out to be the session's own. It would come back when its bridge leaves.
+    pub(crate) fn disown(&mut self, is_echo: impl Fn(Id) -> bool) {
+        for (_, entity) in self.entities.iter_mut().filter(|(id, _)| is_echo(**id)) {
+            (entity.report, entity.kind) = (None, None);
+        }
+    }
+
     /// Gives each entity the object that it should have now. Those that are `is_covered` get none.
     pub(crate) fn tend(
         &mut self,

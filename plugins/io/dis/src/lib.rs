@@ -176,6 +176,7 @@ impl Bridge {
         // We come last, and so keep an address that was assigned to all alike.
         let everyone = others.into_iter().chain([self.session.me]);
         self.addresses = everyone.map(|peer| (self.settings.address_of(peer), peer)).collect();
+        self.imports.disown(|id| self.addresses.contains_key(&id.0));
 
         let Census { natives, brought } = self.session.census()?;
         let is_speaker = self.speaker.is_none() && !self.settings.send.is_empty();
