@@ -92,6 +92,10 @@ fn the_mouse_moves_a_hand_and_not_the_court() {
     let (user, screen) = (User::new(), Screen::start());
     let mut demo = screen.show(&user, &["demo", "handball", "--bots", "0", "--size", "400x300"]);
     demo.await_live(&["handball"]);
+    // A drag through an empty window would turn the view away.
+    eventually("the court is drawn", || {
+        (demo.tell(json!({ "do": "view" }))["triangles"].as_u64()? > 0).then_some(())
+    });
     let rest = pose(&demo.part("handball", OWN_HAND)).position;
     let [_, y, z] = eventually("the hand has risen", || {
         screen

@@ -93,17 +93,11 @@ fn a_new_service_moves_an_object_of_a_new_session() {
 #[ignore = "needs minutes, to build the interface afresh"]
 fn two_authors_pack_the_same_bytes() {
     let bundles = ["ball", "elsewhere/deeper"].map(|folder| {
-        let alone = (folder == "ball").then(build_alone);
         let author = User::new();
         author.succeed(&["new", folder, "--name", "acme/ball"]);
         // With a shared build folder, the second would find the first's library.
-        let mut packing = author.command(&["pack", folder, "-o", "ball.bar"]);
-        Ran::of(if alone.is_some() {
-            &mut packing
-        } else {
-            packing.env_remove("CARGO_TARGET_DIR")
-        })
-        .success();
+        Ran::of(author.command(&["pack", folder, "-o", "ball.bar"]).env_remove("CARGO_TARGET_DIR"))
+            .success();
         let library = &author.report(&["inspect", "ball.bar"])["manifest"]["libraries"][0];
         assert_eq!(
             (&library["target"], &library["glibc"][0]),
