@@ -18,6 +18,10 @@ pub(crate) struct Participant {
     said: Arc<Mutex<Vec<u8>>>,
 }
 
+fn fits(line: &Value, pattern: &Value) -> bool {
+    pattern.as_object().unwrap().iter().all(|(name, value)| line.get(name) == Some(value))
+}
+
 impl User {
     /// Starts a headless session.
     pub(crate) fn start(&self, arguments: &[&str]) -> Participant {
@@ -112,11 +116,12 @@ impl Participant {
     /// Waits for a line with all the fields of `pattern`, and claims it.
     #[track_caller]
     pub(crate) fn expect(&mut self, pattern: Value) -> Value {
+        if let Some(index) = self.unclaimed.iter().position(|line| fits(line, &pattern)) {
+            return self.unclaimed.remove(index);
+        }
         loop {
-            if let Some(index) = self.position(&pattern) {
-                return self.unclaimed.remove(index);
-            }
             match self.lines.recv_timeout(PATIENCE) {
+                Ok(line) if fits(&line, &pattern) => return line,
                 Ok(line) => self.unclaimed.push(line),
                 Err(why) => {
                     panic!("no {pattern} ({why}) among {:#?}\n{}", self.unclaimed, self.said())
@@ -139,14 +144,7 @@ impl Participant {
 
     /// Whether such a line came before the last one that was waited for, and is unclaimed.
     pub(crate) fn has_seen(&self, pattern: Value) -> bool {
-        self.position(&pattern).is_some()
-    }
-
-    fn position(&self, pattern: &Value) -> Option<usize> {
-        let fields = pattern.as_object().unwrap();
-        self.unclaimed
-            .iter()
-            .position(|line| fields.iter().all(|(name, value)| line.get(name) == Some(value)))
+        self.unclaimed.iter().any(|line| fits(line, &pattern))
     }
 
     pub(crate) fn link(&mut self) -> String {

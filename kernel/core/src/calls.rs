@@ -2,7 +2,7 @@
 
 use crate::{Report, State};
 use madake_module::abi::{ROption, RStr, RString, RVec};
-use madake_module::kernel::{Callback, Descriptor, Kernel, KernelProvider, Offer};
+use madake_module::kernel::{Callback, Descriptor, Kernel, KernelProvider, Offer, Present};
 use madake_module::{
     CallbackInfo, Level, ModuleId, ModuleInfo, NodeId, Place, Result, Time, Waker, provide,
 };
@@ -10,18 +10,20 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
 pub(crate) fn kernel_for(module: ModuleId, state: &Rc<RefCell<State>>) -> Kernel {
-    provide(Caller { module, state: Rc::downgrade(state) })
+    let pulse = state.borrow().graph.get(module).map(|it| Rc::downgrade(&it.pulse));
+    provide(Caller { module, pulse: pulse.unwrap_or_default(), state: Rc::downgrade(state) })
 }
 
 struct Caller {
     module: ModuleId,
+    pulse: Weak<()>,
     state: Weak<RefCell<State>>,
 }
 
 impl Caller {
     /// A handle can outlive its module, and must then change nothing.
     fn with<R>(&self, call: impl FnOnce(&mut State) -> R) -> Result<R> {
-        let state = self.state.upgrade().filter(|s| s.borrow().graph.get(self.module).is_some());
+        let state = self.state.upgrade().filter(|_| self.pulse.strong_count() > 0);
         Ok(call(&mut state.ok_or("this module has been unloaded")?.borrow_mut()))
     }
 
@@ -35,8 +37,8 @@ impl Caller {
 }
 
 impl KernelProvider for Caller {
-    fn now(&mut self) -> Result<Time> {
-        self.with(|state| state.now)
+    fn present(&mut self) -> Result<Present> {
+        self.with(|state| state.now.clone())
     }
 
     fn read_clock(&mut self) -> Result<Time> {

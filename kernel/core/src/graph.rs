@@ -3,6 +3,7 @@
 use madake_module::{ModuleId, ModuleInfo, kernel::Instance};
 use madake_signing::Digest;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
 pub(crate) struct Loaded {
     pub(crate) info: ModuleInfo,
@@ -10,6 +11,8 @@ pub(crate) struct Loaded {
     pub(crate) digest: Option<Digest>,
     /// None for a bundle with no code, and while the module starts or stops.
     pub(crate) instance: Option<Instance>,
+    /// Its handles to the kernel work while this lives.
+    pub(crate) pulse: Rc<()>,
     /// How many loads and dependants hold it.
     references: usize,
 }
@@ -42,7 +45,8 @@ impl Graph {
             digest: digest.map(|digest| digest.to_string()).unwrap_or_default().into(),
             dependencies: dependencies.into(),
         };
-        self.modules.insert(id, Loaded { info, digest, instance: None, references: 1 });
+        self.modules
+            .insert(id, Loaded { info, digest, instance: None, pulse: Rc::new(()), references: 1 });
         id
     }
 

@@ -19,7 +19,8 @@ pub use loader::{Candidate, TARGET, library_for_this_machine};
 pub use plan::Plan;
 pub use platform::glibc_version;
 
-use madake_module::{Clock, Level, ModuleId, Time, kernel::Callback};
+use madake_module::kernel::{Callback, Present};
+use madake_module::{Clock, Level, ModuleId, Time};
 use madake_signing::ModuleName;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -98,6 +99,7 @@ type Observer = Box<dyn Fn(&str, Report<'_>)>;
 pub struct Kernel {
     state: Rc<RefCell<State>>,
     libraries: loader::Libraries,
+    alarm: turn::Alarm,
     runtime: tokio::runtime::Runtime,
 }
 
@@ -112,7 +114,7 @@ struct State {
     observer: Observer,
     /// None in a simulation, where `now` is all the time there is.
     clock: Option<Clock>,
-    now: Time,
+    now: Present,
     /// Modules to stop as soon as the running root returns.
     failures: Vec<(ModuleId, String)>,
     /// Pruned callbacks. Dropping one runs module code, so that waits until nothing is borrowed.
@@ -145,7 +147,7 @@ impl Kernel {
     ) -> std::io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().build()?;
         let kernel = Self::on(runtime, None, settings, Box::new(observer));
-        kernel.state.borrow_mut().now = now;
+        kernel.state.borrow().now.set(now);
         Ok(kernel)
     }
 
@@ -164,11 +166,12 @@ impl Kernel {
             settings,
             observer,
             clock,
-            now: Time::default(),
+            now: Present::default(),
             failures: Vec::new(),
             pruned: Vec::new(),
         };
-        Self { state: Rc::new(RefCell::new(state)), libraries: Default::default(), runtime }
+        let (libraries, alarm) = Default::default();
+        Self { state: Rc::new(RefCell::new(state)), libraries, alarm, runtime }
     }
 
     /// The present time on the clock that modules see.
@@ -179,7 +182,7 @@ impl Kernel {
 
 impl State {
     fn read_clock(&self) -> Time {
-        self.clock.map_or(self.now, |clock| clock.now())
+        self.clock.map_or_else(|| self.now.get(), |clock| clock.now())
     }
 
     fn report(&self, module: ModuleId, report: Report<'_>) {

@@ -85,7 +85,7 @@ impl Kernel {
         id: ModuleId,
         start: impl FnOnce(kernel::Kernel) -> madake_module::Result<Instance>,
     ) -> madake_module::Result<()> {
-        self.state.borrow_mut().now = self.now();
+        self.state.borrow().now.set(self.now());
         let instance = start(calls::kernel_for(id, &self.state));
         let instance = instance.inspect_err(|_| drop(self.stop(id, None)))?;
         if let Some(module) = self.state.borrow_mut().graph.get_mut(id) {
@@ -127,7 +127,7 @@ impl Kernel {
     /// Removes a module's callbacks, withdraws its services and drops its state, in that order.
     /// Returns the dependencies that nothing holds any more.
     fn stop(&mut self, id: ModuleId, report: Option<Report<'_>>) -> Vec<ModuleId> {
-        self.state.borrow_mut().now = self.now();
+        self.state.borrow().now.set(self.now());
         self.detach(id);
         let instance = self.state.borrow_mut().graph.get_mut(id).and_then(|m| m.instance.take());
         drop(instance);

@@ -2,7 +2,7 @@
 
 use crate::{Candidate, Cause, LoadError};
 use madake_signing::Digest;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// A module with all its dependencies, each after those that it needs. Making one runs no code.
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ impl Plan {
     pub fn new(root: &Candidate, available: &[Candidate]) -> Result<Self, LoadError> {
         let mut walk = Walk {
             unvisited: available.iter().map(|one| (one.approved.digest(), one)).collect(),
+            placed: HashSet::new(),
             path: Vec::new(),
             order: Vec::new(),
         };
@@ -26,6 +27,7 @@ impl Plan {
 
 struct Walk<'a> {
     unvisited: HashMap<Digest, &'a Candidate>,
+    placed: HashSet<Digest>,
     path: Vec<&'a Candidate>,
     order: Vec<&'a Candidate>,
 }
@@ -43,7 +45,8 @@ impl<'a> Walk<'a> {
             } else if let Some(dependency) = self.unvisited.remove(digest) {
                 self.visit_dependencies_of(dependency)?;
                 self.order.push(dependency);
-            } else if !self.order.iter().any(is_it) {
+                self.placed.insert(*digest);
+            } else if !self.placed.contains(digest) {
                 return Err(fault(Cause::Missing(format!("{digest:.12}"))));
             }
         }

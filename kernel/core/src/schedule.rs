@@ -8,7 +8,7 @@ pub(crate) struct Schedule {
     first: Queue,
     last: Queue,
     timers: BTreeSet<(Time, NodeId)>,
-    timer_of: HashMap<NodeId, Time>,
+    timer_of: HashMap<NodeId, Time, foldhash::fast::FixedState>,
     /// Wakes from other threads. `None` only ends the wait.
     wakes: UnboundedReceiver<Option<NodeId>>,
     waker: UnboundedSender<Option<NodeId>>,

@@ -1,7 +1,7 @@
 //! The callback tree: every callback has children before it and children after it.
 
 use madake_module::{CallbackInfo, ModuleId, NodeId, Place};
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 pub(crate) struct Node<C> {
@@ -16,7 +16,7 @@ pub(crate) struct Node<C> {
 
 /// Ids rise and are never reused, so siblings sort in the order in which they run.
 pub(crate) struct Tree<C> {
-    nodes: BTreeMap<NodeId, Node<C>>,
+    nodes: HashMap<NodeId, Node<C>, foldhash::fast::FixedState>,
     last_id: u64,
     /// Until then, no node's ancestors need be looked at.
     has_ever_paused: bool,
@@ -24,7 +24,7 @@ pub(crate) struct Tree<C> {
 
 impl<C> Default for Tree<C> {
     fn default() -> Self {
-        Self { nodes: BTreeMap::new(), last_id: 0, has_ever_paused: false }
+        Self { nodes: HashMap::default(), last_id: 0, has_ever_paused: false }
     }
 }
 
@@ -102,8 +102,11 @@ impl<C> Tree<C> {
         self.iter().filter(|info| info.module == module).map(|info| info.id).collect()
     }
 
+    /// Oldest first.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &CallbackInfo> {
-        self.nodes.values().map(|node| &node.info)
+        let mut all = Vec::from_iter(self.nodes.values().map(|node| &node.info));
+        all.sort_unstable_by_key(|info| info.id);
+        all.into_iter()
     }
 
     fn subtree(&self, root: NodeId) -> Vec<NodeId> {

@@ -34,6 +34,7 @@ mod error;
 #[cfg(not(target_family = "wasm"))]
 mod native;
 #[cfg(target_family = "wasm")]
+#[doc(hidden)]
 pub mod sandboxed;
 mod time;
 

@@ -8,6 +8,7 @@ mod interface;
 pub(crate) mod platform;
 mod remote;
 
+#[doc(hidden)]
 pub mod kernel;
 
 pub use entry::Module;
@@ -22,9 +23,9 @@ pub mod abi {
     pub use abi_stable::std_types::{RArc, RNone, ROption, RSlice, RSome, RStr, RString, RVec};
 }
 
-/// What the macros expand to. No part of the interface.
+/// What the macros expand to, and what the crates beside this one need. No part of the interface.
 #[doc(hidden)]
 pub mod expansion {
-    pub use crate::{erased::Erased, guard::Guarded};
+    pub use crate::{erased::Erased, guard::Guarded, platform::prefetch};
     pub use abi_stable::{StableAbi, std_types::RResult};
 }

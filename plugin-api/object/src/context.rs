@@ -150,6 +150,7 @@ impl Context<'_> {
         self.emit(Effect::Log(&text.to_string()));
     }
 
+    #[inline]
     pub(crate) fn emit(&mut self, effect: Effect) {
         records::write(&mut self.effects, &effect);
     }

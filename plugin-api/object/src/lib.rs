@@ -63,6 +63,8 @@ mod object;
 mod pair;
 mod pose;
 mod reckoning;
+#[cfg(not(target_family = "wasm"))]
+mod rota;
 #[cfg(target_family = "wasm")]
 mod sandboxed;
 mod shape;
@@ -88,6 +90,8 @@ pub use update::MotionUpdate;
 pub mod service {
     pub use crate::native::libraries::{Calls, CallsProvider};
     pub use crate::native::{Objects, ObjectsProvider, Progress, Queries, QueriesProvider};
+    #[doc(hidden)]
+    pub use crate::rota::Rota;
 }
 
 /// What the macros expand to. No part of the interface.

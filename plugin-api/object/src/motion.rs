@@ -44,6 +44,7 @@ impl Default for Motion {
 
 impl Motion {
     /// At rest in `pose`, at the natural size.
+    #[inline]
     pub fn still(pose: Pose) -> Self {
         let ([velocity, spin, acceleration, spin_acceleration], since, correction) =
             Default::default();

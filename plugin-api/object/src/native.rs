@@ -5,11 +5,10 @@ pub(crate) mod libraries;
 use crate::instance::Instance;
 use crate::library::answer;
 use crate::records::{self, Query};
-use crate::{Object, Result, Time};
+use crate::{Object, Result, Time, rota::Rota};
 use libraries::Libraries;
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
-use std::collections::HashMap;
 
 interface! {
     /// Answers an object while it handles an event.
@@ -42,7 +41,7 @@ interface! {
 
 /// The module whose objects are `T`s.
 pub struct ObjectModule<T> {
-    copies: HashMap<u64, Instance<T>, foldhash::fast::RandomState>,
+    copies: Rota<u64, Instance<T>>,
     libraries: Libraries,
     host: Host<Self>,
     name: String,
@@ -52,7 +51,7 @@ impl<T: Object> Module for ObjectModule<T> {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Objects>()?;
         let (libraries, name) = (Libraries::of(&host)?, host.me()?.name.into());
-        Ok(Self { copies: HashMap::default(), libraries, host, name })
+        Ok(Self { copies: Rota::default(), libraries, host, name })
     }
 }
 
@@ -65,7 +64,7 @@ impl<T: Object> ObjectsProvider for ObjectModule<T> {
         effects: &mut RVec<u8>,
         queries: &Queries,
     ) -> Result<Progress> {
-        let instance = self.copies.entry(copy).or_default();
+        let instance = self.copies.get_or_insert_with(copy, Instance::default);
         let ask = |query: &[u8]| match records::read(query).next() {
             Some(Query::Call(name, request)) => answer(self.libraries.call(name, request)),
             Some(Query::Setting(key)) => {
@@ -74,11 +73,9 @@ impl<T: Object> ObjectsProvider for ObjectModule<T> {
             }
             _ => queries.ask(query.into()).unwrap_or_default().into(),
         };
-        for event in records::read(&events) {
-            instance.handle(now, event, effects, &ask);
-        }
+        records::visit(&events, |event| instance.handle(now, event, effects, &ask));
         if instance.object.is_none() {
-            self.copies.remove(&copy);
+            self.copies.remove(copy);
         }
         Ok(Progress::Done)
     }

@@ -151,7 +151,7 @@ impl<T: Object> Pair<T> {
             )),
             _ => Vec::new(),
         };
-        self.sides[side].instance.handle(self.now, event, &mut effects, &ask);
+        self.sides[side].instance.handle(self.now, &event, &mut effects, &ask);
         let (other, now) = (1 - side, self.now);
         let message = |bytes| Message::new(PeerId(side as u64), now, bytes);
         for effect in records::read(&effects) {

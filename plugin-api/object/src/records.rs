@@ -2,7 +2,7 @@
 //!
 //! A record is its length in four little-endian bytes, then one of the enums below in postcard's
 //! encoding, which starts with the variant's index: the tag. A reader skips the tags that it does
-//! not know, so variants may be appended, and are never changed or reordered.
+//! not know, so variants may be appended. None is ever changed or reordered, nor is a type that one holds.
 
 use crate::{
     Colour, Fidelity, Input, Message, Motion, Part, PeerId, Pose, Setup, Shape, Time, Timer,
@@ -123,6 +123,20 @@ pub fn one(value: &impl Serialize) -> Vec<u8> {
 /// The records that this build understands.
 pub fn read<'a, T: Deserialize<'a>>(records: &'a [u8]) -> impl Iterator<Item = T> {
     split(records).filter_map(|record| postcard::from_bytes(&record[4..]).ok())
+}
+
+/// Likewise, but each stays where it was decoded: events and effects are large, and moving them would
+/// be a tenth of an update's cost. Returns how many were not understood.
+#[inline]
+pub fn visit<'a, T: Deserialize<'a>>(records: &'a [u8], mut visitor: impl FnMut(&mut T)) -> usize {
+    let mut skipped = 0;
+    for record in split(records) {
+        match &mut T::deserialize(&mut postcard::Deserializer::from_bytes(&record[4..])) {
+            Ok(value) => visitor(value),
+            Err(_) => skipped += 1,
+        }
+    }
+    skipped
 }
 
 /// Each whole record, with its length.

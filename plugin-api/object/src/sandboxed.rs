@@ -23,9 +23,8 @@ impl<T: Object> ObjectGuest<T> {
         input.read_into(&mut self.events);
         self.copies.resize_with(self.copies.len().max(slot + 1), Instance::default);
         self.effects.clear();
-        for event in records::read(&self.events) {
-            self.copies[slot].handle(now, event, &mut self.effects, &answer_to);
-        }
+        let (copy, effects) = (&mut self.copies[slot], &mut self.effects);
+        records::visit(&self.events, |event| copy.handle(now, event, effects, &answer_to));
         output(&self.effects);
     }
 }

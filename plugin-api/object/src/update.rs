@@ -113,6 +113,7 @@ impl MotionUpdate {
     }
 
     /// The motion on the receiver's clock, given the message's `sent`; none if it is not valid.
+    #[inline]
     pub fn motion(self, sent: Time) -> Option<Motion> {
         let unround = |steps: i32| f64::from(steps) / STEPS;
         match self.0 {

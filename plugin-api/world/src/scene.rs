@@ -2,7 +2,7 @@
 
 use crate::bundles::{Digest, Files};
 use crate::directory::ObjectId;
-use crate::{Align, Colour, MAX_WEIGHTS, Motion, Part, PeerId};
+use crate::{Align, Colour, MAX_WEIGHTS, Motion, Part, PeerId, Pose};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RString, RVec};
 use madake_module::{NodeId, Result, interface};
@@ -200,6 +200,8 @@ interface! {
         /// Changes a part, which is made if need be. It fails for numbers that cannot be drawn,
         /// and past a limit.
         fn change(&mut self, object: ObjectId, part: Part, change: Change) -> Result<()>;
+        /// Puts a part at rest. It is a cheaper way to the same [`Change::Motion`].
+        fn rest(&mut self, object: ObjectId, part: Part, pose: &Pose) -> Result<()>;
         /// The parts that were given a motion, in the turn that this run of `node` ends.
         fn moved(&mut self) -> Result<RVec<PieceId>>;
         /// How a part moves.
@@ -213,7 +215,6 @@ interface! {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Pose;
 
     #[test]
     fn what_cannot_be_drawn_is_refused() {

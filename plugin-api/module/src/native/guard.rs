@@ -2,6 +2,7 @@
 //! caught on the side where it happens.
 
 use crate::{Error, Result};
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
@@ -13,17 +14,23 @@ thread_local! {
 }
 
 /// Runs `work`, and turns a panic into an error that says what and where it was.
+#[inline]
 pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R> {
-    let was_catching = CATCHING.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    CATCHING.set(was_catching);
-    outcome.map_err(|payload| {
-        let literal = payload.downcast_ref::<&str>().copied();
-        let formatted = payload.downcast_ref::<String>().map(String::as_str);
-        let message = literal.or(formatted).unwrap_or("no message");
-        let location = LOCATION.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        Error::new(format!("panicked{location}: {message}"))
+    CATCHING.with(|catching| {
+        let was_catching = catching.replace(true);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+        catching.set(was_catching);
+        outcome.map_err(describe)
     })
+}
+
+#[cold]
+fn describe(payload: Box<dyn Any + Send>) -> Error {
+    let literal = payload.downcast_ref::<&str>().copied();
+    let formatted = payload.downcast_ref::<String>().map(String::as_str);
+    let message = literal.or(formatted).unwrap_or("no message");
+    let location = LOCATION.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    Error::new(format!("panicked{location}: {message}"))
 }
 
 /// Keeps this library's standard hook from printing the panics that [`catch_panic`] reports.
@@ -60,6 +67,7 @@ impl<T> Guarded<T> {
     }
 
     /// Calls the value, unless it has stopped or is in a call already.
+    #[inline]
     pub fn enter<R>(&self, call: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         let mut slot = self.value.try_borrow_mut().map_err(|_| {
             Error::new("a module was called from inside its own call; wake a callback instead")

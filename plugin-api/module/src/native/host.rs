@@ -1,4 +1,4 @@
-use crate::kernel::{Callback, CallbackProvider, Descriptor, Kernel, Offer};
+use crate::kernel::{Callback, CallbackProvider, Descriptor, Kernel, Offer, Present};
 use crate::{
     CallbackInfo, Clock, Error, Interface, Level, ModuleId, ModuleInfo, NodeId, Place, ProvidedBy,
     Reply, Result, Ticket, Time, Waker, erased::Erased, guard::Guarded, platform::Watchable,
@@ -15,18 +15,19 @@ use std::str::FromStr;
 /// nothing.
 pub struct Host<M> {
     kernel: Kernel,
+    present: Present,
     state: Rc<Guarded<M>>,
 }
 
 impl<M: 'static> Host<M> {
     pub(crate) fn new(kernel: Kernel, state: Rc<Guarded<M>>) -> Self {
-        Self { kernel, state }
+        Self { present: kernel.present().unwrap_or_default(), kernel, state }
     }
 
     /// The time. It stands still while one woken callback and its subtree run, so that all which
     /// follows from one cause happens at one instant.
     pub fn now(&self) -> Time {
-        self.kernel.now().unwrap_or_default()
+        self.present.get()
     }
 
     /// A running copy of the kernel's clock, for other threads.

@@ -88,6 +88,7 @@ macro_rules! interface {
         impl $handle {
             $(
                 $(#[$contract])*
+                #[inline]
                 pub fn $method(&self $(, $argument: $type)*) -> $crate::Result<$output> {
                     // SAFETY: `bind` paired this function with this provider.
                     unsafe { (self.$method)(&self.provider $(, $argument)*) }.into_result()

@@ -1,8 +1,9 @@
 //! The calls that the kernel answers. Modules make them through [`Host`](crate::Host).
 
-use crate::abi::{ROption, RStr, RString, RVec};
+use crate::abi::{RArc, ROption, RStr, RString, RVec};
 use crate::{Time, Waker, erased::Erased, interface};
 use abi_stable::{StableAbi, type_layout::TypeLayout};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 pub use super::entry::{ABI_VERSION, Entry, Instance};
 pub use crate::platform::Descriptor;
@@ -73,6 +74,24 @@ pub struct CallbackInfo {
     pub runs: u64,
 }
 
+/// A time that the kernel sets and every module reads, without a call.
+#[repr(transparent)]
+#[derive(Clone, Default, StableAbi)]
+pub struct Present(RArc<AtomicI64>);
+
+impl Present {
+    /// As last set.
+    #[inline]
+    pub fn get(&self) -> Time {
+        Time::from_nanos(self.0.load(Relaxed))
+    }
+
+    /// For every copy.
+    pub fn set(&self, time: Time) {
+        self.0.store(time.as_nanos(), Relaxed);
+    }
+}
+
 /// A service's handle, as the kernel holds it.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
@@ -103,8 +122,8 @@ interface! {
     /// The kernel, as one module sees it. [`Host`](crate::Host) has each call's contract.
     pub struct Kernel = "kernel/1";
     pub trait KernelProvider {
-        /// The time at which the running root was started.
-        fn now(&mut self) -> Result<Time>;
+        /// Where the kernel keeps the time at which the running root was started.
+        fn present(&mut self) -> Result<Present>;
         /// The time at this very moment.
         fn read_clock(&mut self) -> Result<Time>;
         /// Tells the user something.

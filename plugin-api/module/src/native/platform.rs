@@ -1,4 +1,4 @@
-//! All that depends on the operating system.
+//! All that depends on the operating system or the processor.
 
 use abi_stable::StableAbi;
 use std::io;
@@ -30,5 +30,19 @@ impl From<Descriptor> for OwnedFd {
 impl Drop for Descriptor {
     fn drop(&mut self) {
         drop(OwnedFd::from(Self(self.0)));
+    }
+}
+
+/// Has the processor begin to fetch a value that will soon be wanted.
+#[inline]
+pub fn prefetch<T>(value: &T) {
+    const CACHE_LINE: usize = 64;
+    for offset in (0..size_of::<T>() + CACHE_LINE).step_by(CACHE_LINE) {
+        let _address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every such processor has the instruction, and it faults at no address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(_address, std::arch::x86_64::_MM_HINT_T0);
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod effects;
 
+use crate::alarms::earliest;
 use crate::heads::{Alias, Head};
 use crate::stage::{BREATHER, Stage};
 use crate::timing::{Activity, Moment};
@@ -24,6 +25,8 @@ type Timers = SmallVec<[(Timer, Time); 2]>;
 pub(crate) struct Actor {
     id: ObjectId,
     pub(crate) description: Box<Description>,
+    /// As there, where it is further to fetch for every message.
+    edition: u32,
     pub(crate) cell: Cell,
     life: Life,
     /// As the copy has been told.
@@ -90,6 +93,7 @@ impl Actor {
             is_saving_to_pass: false,
             presenter: Presenter::new(id),
             activity: Activity::default(),
+            edition: description.edition,
             description: description.into(),
             life: Life::Waiting,
             ownership,
@@ -141,7 +145,7 @@ impl Actor {
     fn end(&mut self, stage: &mut Stage, life: Life) -> Result<()> {
         if let Life::Live(module, _) = std::mem::replace(&mut self.life, life) {
             // It fails if that is why we are here.
-            let _ = stage.call(&module, self.id, Some(Event::Destroy), &mut RVec::new());
+            let _ = stage.call(&module, self.id, Some(&Event::Destroy), &mut RVec::new());
         }
         stage.directory.set_running(self.id, false)?;
         self.timers.clear();
@@ -151,6 +155,9 @@ impl Actor {
 
     pub(crate) fn destroy(mut self, stage: &mut Stage) -> Result<Description> {
         self.tell(stage, Event::Destroy)?;
+        if let Some((_, Some(user))) = self.passing {
+            user.send(Err("it has been removed or upgraded meanwhile".into()));
+        }
         Ok(*self.description)
     }
 
@@ -226,7 +233,7 @@ impl Actor {
         }
         let version = head.term.map(|term| Version { term, author: from, stamp });
         if !self.is_live()
-            || head.edition != self.description.edition
+            || head.edition != self.edition
             || version.is_some_and(|it| !self.freshness.admit_message(it, reliable))
         {
             return Ok(());
@@ -246,7 +253,7 @@ impl Actor {
             self.set_lag(stage, head.lag, word.sent);
         }
         self.retiming = None;
-        self.call(stage, Some(word), Some(Event::Receive(Message::new(from, word.sent, bytes))))
+        self.call(stage, Some(word), Some(&Event::Receive(Message::new(from, word.sent, bytes))))
     }
 
     pub(crate) fn restore(&mut self, stage: &mut Stage) -> Result<()> {
@@ -267,7 +274,7 @@ impl Actor {
         self.call(
             stage,
             Some(word),
-            Some(Event::Restore(Message::new(author, word.sent, &it.state))),
+            Some(&Event::Restore(Message::new(author, word.sent, &it.state))),
         )?;
         self.review_later(stage, word);
         Ok(())
@@ -310,7 +317,7 @@ impl Actor {
     pub(crate) fn listing(&self, stage: &mut Stage) -> Result<Listing> {
         let mut effects = RVec::new();
         if let (Life::Live(module, _), None) = (&self.life, self.pending)
-            && stage.call(module, self.id, Some(Event::Save), &mut effects).is_err()
+            && stage.call(module, self.id, Some(&Event::Save), &mut effects).is_err()
         {
             stage.host.wake(stage.loads);
         }
@@ -330,14 +337,12 @@ impl Actor {
     }
 
     pub(crate) fn next_alarm(&self) -> Option<Time> {
-        let ours = [
+        earliest([
             self.freshness.next_alarm(),
             self.retiming.map(|(_, time)| time),
             self.presenter.next_alarm(),
-            self.pending,
-        ];
-        let timers = self.timers.iter().map(|(_, time)| *time).filter(|_| self.pending.is_none());
-        timers.chain(ours.into_iter().flatten()).min()
+            self.pending.or_else(|| self.timers.iter().map(|(_, time)| *time).min()),
+        ])
     }
 
     /// Fires the timers that are due, and saves or goes back to the saved state if that is.
@@ -347,9 +352,14 @@ impl Actor {
             self.call(stage, None, None)?;
         }
         // The effects that are pending may cancel a timer.
-        let is_due = |(_, time): &(Timer, Time)| *time <= now && self.pending.is_none();
-        let mut due: Timers;
-        (due, self.timers) = self.timers.iter().copied().partition(is_due);
+        let mut due = Timers::new();
+        self.timers.retain(|&mut (timer, time)| {
+            let is_due = time <= now && self.pending.is_none();
+            if is_due {
+                due.push((timer, time));
+            }
+            !is_due
+        });
         due.sort_unstable_by_key(|(timer, time)| (*time, *timer));
         if let Err(error) = self.presenter.show_due(stage) {
             self.complain(stage, &error);
@@ -398,8 +408,9 @@ impl Actor {
         Version { term: self.ownership.term, author: stage.me.id, stamp: stage.host.now() }
     }
 
+    #[inline]
     fn tell(&mut self, stage: &mut Stage, event: Event) -> Result<()> {
-        self.call(stage, None, Some(event))
+        self.call(stage, None, Some(&event))
     }
 
     /// Fails only if the scene does: what goes wrong in an object stays with that object.
@@ -407,7 +418,7 @@ impl Actor {
         &mut self,
         stage: &mut Stage,
         word: Option<Moment>,
-        event: Option<Event>,
+        event: Option<&Event>,
     ) -> Result<()> {
         let Life::Live(module, _) = &self.life else { return Ok(()) };
         let mut effects = std::mem::take(&mut stage.spare_effects);
@@ -429,13 +440,15 @@ impl Actor {
                 stage.host.wake(stage.loads);
             }
         }
-        for effect in records::read(&effects) {
-            if !self.is_live() {
-                break;
-            }
-            if let Err(error) = self.apply(stage, word, effect) {
+        let skipped = records::visit(&effects, |effect| {
+            if self.is_live()
+                && let Err(error) = self.apply(stage, word, effect)
+            {
                 self.complain(stage, &error);
             }
+        });
+        if skipped > 0 {
+            self.complain(stage, &"it has an effect that is unknown here; upgrade Madake".into());
         }
         stage.spare_effects = effects;
         Ok(())

@@ -238,7 +238,7 @@ impl Trial {
         };
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         let event = is_first.then(|| creation(stage, TRIAL, description));
-        let progress = stage.call(&self.module, TRIAL, event, &mut effects);
+        let progress = stage.call(&self.module, TRIAL, event.as_ref(), &mut effects);
         let progress =
             progress.map_err(|why| if why.is_stopped() { failed(&why).into() } else { why })?;
         for effect in records::read(&effects) {
@@ -250,7 +250,7 @@ impl Trial {
             stage.host.wake_at(stage.loads, Some(stage.host.now() + BREATHER));
             return Ok(None);
         };
-        stage.call(&self.module, TRIAL, Some(Event::Destroy), &mut effects)?;
+        stage.call(&self.module, TRIAL, Some(&Event::Destroy), &mut effects)?;
         match self.old {
             Some(id) => cast.upgrade(stage, id, description.clone(), loaded).map(Some),
             None => cast.introduce(stage, description.clone(), loaded).map(Some),

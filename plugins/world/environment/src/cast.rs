@@ -1,31 +1,25 @@
 //! All the objects, kept in step with the directory.
 
-use crate::{actor::Actor, heads::Head, shelf::Shelf, stage::Stage};
-use indexmap::IndexMap;
-use madake_module::abi::{RSome, RVec};
-use madake_module::{Reply, Result, Time};
-use madake_object::{Input, service::Objects};
+mod acting;
+
+use crate::{actor::Actor, alarms::Alarms, heads::Head, shelf::Shelf, stage::Stage};
+use madake_module::{Result, Time, abi::RVec};
+use madake_object::service::{Objects, Rota};
 use madake_world::bundles::{Archive, Loaded, Reference};
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::Envelope;
-use madake_world::directory::{Description, Grip, ObjectId};
-use madake_world::environment::{Action, Condition, Event, Handle, ObjectInfo};
-use madake_world::{Motion, Part, PeerId, link::Listing, scene::Change};
+use madake_world::directory::{Description, ObjectId};
+use madake_world::environment::{Condition, Event, ObjectInfo};
+use madake_world::{Part, PeerId, link::Listing, scene::Change};
 use std::collections::{BTreeMap, BTreeSet};
-use std::{rc::Rc, time::Duration};
-
-/// A long drag counts as one action in each such time, so that it outweighs an adoption by a peer
-/// that was cut off meanwhile.
-const ACTION_TIME: Duration = Duration::from_secs(1);
-
-const NOT_HELD: &str = "you are not holding it";
+use std::rc::Rc;
 
 #[derive(Default)]
 pub(crate) struct Cast {
-    /// Each with the time of its entry in `alarms`. They lie close together, for the processor's cache.
-    actors: IndexMap<ObjectId, (Actor, Option<Time>), foldhash::fast::RandomState>,
+    /// Each with the time of its entry in `alarms`.
+    actors: Rota<ObjectId, (Actor, Option<Time>)>,
     /// An entry may be early, and is never late: putting an alarm off costs nothing.
-    alarms: BTreeSet<(Time, ObjectId)>,
+    alarms: Alarms,
     /// What belongs to a participant: to the absent too, who may come back.
     belongings: BTreeMap<ObjectId, PeerId>,
     shelf: Shelf,
@@ -56,16 +50,12 @@ fn requisites(
     Some(module.and_then(|module| Ok((objects?, [assets?.clone(), module.archive.clone()]))))
 }
 
-fn movement(part: Part, motion: Motion) -> Input {
-    if part == Part::BODY { Input::Move(motion) } else { Input::MovePart(part, motion) }
-}
-
 impl Cast {
     /// Makes our copy of an object agree with the directory: created, destroyed, made anew by
     /// another module, or newly owned.
     pub(crate) fn refresh(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
         let new = self.present_description(stage, id)?;
-        if self.actors.get(&id).map(|(actor, _)| &*actor.description) == new.as_ref() {
+        if self.actors.get(id).map(|(actor, _)| &*actor.description) == new.as_ref() {
             return self.with(id, |actor| {
                 actor.cell = stage.directory.cell(id)?;
                 actor.follow_owner(stage)
@@ -75,8 +65,7 @@ impl Cast {
             self.with(id, |old| old.save_now(stage))?;
         }
         new.iter().flat_map(needs).for_each(|reference| self.shelf.hold(stage, reference));
-        let old =
-            self.actors.swap_remove(&id).map(|(actor, _)| actor.destroy(stage)).transpose()?;
+        let old = self.actors.remove(id).map(|(actor, _)| actor.destroy(stage)).transpose()?;
         old.iter().flat_map(needs).for_each(|reference| self.shelf.release(reference));
         match (old, &new) {
             (None, Some(new)) => {
@@ -94,11 +83,12 @@ impl Cast {
             _ => {}
         }
         if let Some(description) = new {
-            self.actors.insert(id, (Actor::new(stage, id, description)?, None));
+            let actor = Actor::new(stage, id, description)?;
+            self.actors.get_or_insert_with(id, || (actor, None));
         }
         self.follow_bundles(stage, id)?;
         // While an upgrade waits for its module, the object is for others to run.
-        match self.actors.get(&id) {
+        match self.actors.get(id) {
             Some((actor, _)) if !actor.is_live() => stage.directory.set_running(id, false),
             _ => Ok(()),
         }
@@ -119,7 +109,7 @@ impl Cast {
     pub(crate) fn follow_owned(&mut self, stage: &mut Stage, grid: Grid) -> Result<Vec<Owned>> {
         let ours = self.actors.iter().filter(|(_, (actor, _))| actor.is_owner(stage));
         let mut owned = Vec::new();
-        for id in Vec::from_iter(ours.map(|(id, _)| *id)) {
+        for id in Vec::from_iter(ours.map(|(id, _)| id)) {
             let (motion, is_personal) =
                 (stage.scene.motion(id, Part::BODY)?, self.belongings.contains_key(&id));
             self.with(id, |actor| {
@@ -184,7 +174,7 @@ impl Cast {
     }
 
     fn follow_bundles(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
-        let Some((actor, _)) = self.actors.get(&id) else { return Ok(()) };
+        let Some((actor, _)) = self.actors.get(id) else { return Ok(()) };
         let found = if actor.wants_bundles() {
             requisites(&self.shelf, stage, &actor.description)
         } else {
@@ -208,121 +198,11 @@ impl Cast {
     }
 
     pub(crate) fn condition(&self, id: ObjectId) -> Result<Condition> {
-        let (actor, _) =
-            self.actors.get(&id).ok_or("the object has been removed, or is out of range")?;
-        Ok(actor.condition())
+        self.actor(id).map(Actor::condition)
     }
 
-    fn expect_live(&self, id: ObjectId) -> Result<()> {
-        match self.condition(id)? {
-            Condition::Live => Ok(()),
-            Condition::Waiting => Err("it has not loaded here yet; try again soon".into()),
-            Condition::Failed(why) => Err(format!("it is only a placeholder: {why}").into()),
-        }
-    }
-
-    pub(crate) fn onward(&self, stage: &Stage, id: ObjectId, part: Part) -> Result<Motion> {
-        self.expect_live(id)?;
-        let motion = self.actors[&id].0.presenter.motion(stage, part)?;
-        Ok(motion
-            .ok_or_else(|| format!("it has no part {}", part.0))?
-            .continued_at(stage.host.now()))
-    }
-
-    pub(crate) fn hand_over(
-        &mut self,
-        stage: &mut Stage,
-        id: ObjectId,
-        peer: PeerId,
-        done: Reply<()>,
-    ) -> Result<()> {
-        self.expect_live(id)?;
-        if stage.channels.peers()?.iter().all(|present| present.id != peer) {
-            return Err("it can pass only to somebody else who is here".into());
-        }
-        if stage.directory.ownership(id)?.grip_of(stage.me.id) != Grip::None {
-            self.act(stage, id, Action::Release)?;
-        } else {
-            stage.directory.claim(id, Grip::None)?;
-        }
-        self.with(id, |actor| {
-            actor.follow_owner(stage).and_then(|()| actor.pass_to(stage, peer, Some(done)))
-        })
-    }
-
-    pub(crate) fn act(&mut self, stage: &mut Stage, id: ObjectId, action: Action) -> Result<()> {
-        self.expect_live(id)?;
-        if matches!(action, Action::Move(_, motion) if !motion.is_valid()) {
-            return Err("a pose must be finite, its rotation not zero, its rates under a billion, and its scale from 0.001 to 1,000".into());
-        }
-        if let Some(handle) = self.handle(id) {
-            return self.act_by_handle(stage, id, handle, action);
-        }
-        let ownership = stage.directory.ownership(id)?;
-        let grip = ownership.grip_of(stage.me.id);
-        let is_in_hand = grip != Grip::None;
-        let is_claim_good = match grip {
-            Grip::Firm => stage.host.now() < self.actors[&id].0.claimed_at + ACTION_TIME,
-            // Nobody can contest what belongs to us.
-            Grip::None => {
-                self.belongings.contains_key(&id) && ownership.owner == RSome(stage.me.id)
-            }
-            Grip::Stale => false,
-        };
-        let input = match action {
-            Action::Grab(part, point) => {
-                stage.directory.claim(id, Grip::Firm).map(|()| Input::Touch { part, point })
-            }
-            Action::Move(part, motion) if is_claim_good => {
-                return self.input(stage, id, movement(part, motion));
-            }
-            Action::Move(part, motion) => stage
-                .directory
-                .claim(id, if is_in_hand { Grip::Firm } else { grip })
-                .map(|()| movement(part, motion)),
-            Action::Release if is_in_hand => {
-                stage.directory.claim(id, Grip::None).map(|()| Input::Release)
-            }
-            Action::Paint(colour) => stage.directory.claim(id, grip).map(|()| Input::Paint(colour)),
-            Action::LoseSight if is_in_hand => {
-                stage.directory.claim(id, Grip::Stale)?;
-                return self.with(id, |actor| actor.follow_owner(stage));
-            }
-            Action::Release | Action::LoseSight => Err(NOT_HELD.into()),
-        }?;
-        self.input(stage, id, input)?;
-        self.with(id, |actor| actor.save_now(stage))
-    }
-
-    pub(crate) fn handle(&self, id: ObjectId) -> Option<Handle> {
-        self.actors.get(&id)?.0.handle
-    }
-
-    fn act_by_handle(
-        &mut self,
-        stage: &mut Stage,
-        id: ObjectId,
-        handle: Handle,
-        action: Action,
-    ) -> Result<()> {
-        let is_in_hand = handle.grip != Grip::None;
-        let (grip, input) = match action {
-            Action::Grab(part, point) => (Grip::Firm, Input::Touch { part, point }),
-            Action::Move(part, motion) => (handle.grip.min(Grip::Firm), movement(part, motion)),
-            Action::Paint(colour) => (handle.grip, Input::Paint(colour)),
-            Action::Release if is_in_hand => (Grip::None, Input::Release),
-            Action::LoseSight if is_in_hand => (Grip::Stale, Input::LoseSight),
-            Action::Release | Action::LoseSight => return Err(NOT_HELD.into()),
-        };
-        self.with(id, |actor| {
-            actor.handle = Some(Handle { grip, ..handle });
-            actor.input(stage, input)
-        })
-    }
-
-    /// For an object that we own.
-    pub(crate) fn input(&mut self, stage: &mut Stage, id: ObjectId, input: Input) -> Result<()> {
-        self.with(id, |actor| actor.follow_owner(stage).and_then(|()| actor.input(stage, input)))
+    fn actor(&self, id: ObjectId) -> Result<&Actor> {
+        Ok(&self.actors.get(id).ok_or("the object has been removed, or is out of range")?.0)
     }
 
     pub(crate) fn deliver(
@@ -361,23 +241,24 @@ impl Cast {
 
     /// Returns when to call again. An alarm that is set meanwhile waits for that, even if it is due.
     pub(crate) fn ring_alarms(&mut self, stage: &mut Stage) -> Result<Option<Time>> {
-        let (now, next) = (stage.host.now(), self.alarms.first().map(|(time, _)| *time));
-        if next.is_none_or(|time| now < time) {
-            return Ok(next);
-        }
-        let later = self.alarms.split_off(&(now + Duration::from_nanos(1), ObjectId(0)));
-        for (time, id) in std::mem::replace(&mut self.alarms, later) {
-            let alarm = self.actors.get_mut(&id).map(|(_, alarm)| alarm);
+        for (time, id) in self.alarms.take_due(stage.host.now()) {
+            let alarm = self.actors.get_mut(id).map(|(_, alarm)| alarm);
             if alarm.and_then(|alarm| alarm.take_if(|it| *it == time)).is_some() {
                 self.with(id, |actor| actor.ring(stage))?;
             }
         }
-        Ok(self.alarms.first().map(|(time, _)| *time))
+        if self.alarms.count() > 2 * self.actors.iter().len() {
+            self.alarms = Alarms::default();
+            for (id, (_, alarm)) in self.actors.iter() {
+                alarm.inspect(|time| self.alarms.add(*time, id));
+            }
+        }
+        Ok(self.alarms.next())
     }
 
     pub(crate) fn list(&self, stage: &Stage) -> Result<RVec<ObjectInfo>> {
         let info = |id| {
-            let (actor, _) = &self.actors[&id];
+            let actor = self.actor(id)?;
             Ok(ObjectInfo {
                 id,
                 name: actor.description.name.clone(),
@@ -394,20 +275,20 @@ impl Cast {
 
     pub(crate) fn listings(&self, stage: &mut Stage) -> Result<RVec<Listing>> {
         let shared = self.ids().into_iter().filter(|id| !self.belongings.contains_key(id));
-        shared.map(|id| self.actors[&id].0.listing(stage)).collect()
+        shared.map(|id| self.actor(id)?.listing(stage)).collect()
     }
 
     fn ids(&self) -> BTreeSet<ObjectId> {
-        self.actors.keys().copied().collect()
+        self.actors.iter().map(|(id, _)| id).collect()
     }
 
     /// Has `work` done on an object, if it exists, and sets its alarm afterwards.
     fn with(&mut self, id: ObjectId, work: impl FnOnce(&mut Actor) -> Result<()>) -> Result<()> {
-        let Some((actor, alarm)) = self.actors.get_mut(&id) else { return Ok(()) };
+        let Some((actor, alarm)) = self.actors.get_mut(id) else { return Ok(()) };
         work(actor)?;
         if let Some(time) = actor.next_alarm().filter(|time| alarm.is_none_or(|set| *time < set)) {
-            alarm.replace(time).map(|later| self.alarms.remove(&(later, id)));
-            self.alarms.insert((time, id));
+            *alarm = Some(time);
+            self.alarms.add(time, id);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 //! another channel, and for a while there may be two owners. This decides what is still news, when
 //! the owner saves, and when a copy goes back to the saved state.
 
+use crate::alarms::earliest;
 use madake_module::Time;
 use madake_world::PeerId;
 use madake_world::directory::{Term, Version};
@@ -91,7 +92,7 @@ impl Freshness {
     }
 
     pub(crate) fn next_alarm(&self) -> Option<Time> {
-        [self.save_due(), self.review_at, self.claim_review_at].into_iter().flatten().min()
+        earliest([self.save_due(), self.review_at, self.claim_review_at])
     }
 
     /// Whether there was anything to save.

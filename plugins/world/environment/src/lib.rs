@@ -3,6 +3,7 @@
 
 mod actor;
 mod additions;
+mod alarms;
 mod cast;
 mod embodiment;
 mod freshness;
@@ -195,10 +196,7 @@ impl Session {
         let next_review =
             self.interest.as_mut().map(|it| it.update(stage, &mut self.cast)).transpose()?;
         let next_alarm = self.cast.ring_alarms(stage)?;
-        stage.host.wake_at(
-            self.update,
-            [next_notice, next_review, next_alarm].into_iter().flatten().min(),
-        );
+        stage.host.wake_at(self.update, alarms::earliest([next_notice, next_review, next_alarm]));
 
         if self.arrival == Arrival::WaitingForStandardModules && !self.cast.awaits_standard_module()
         {

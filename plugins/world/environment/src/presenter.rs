@@ -70,6 +70,12 @@ impl Presenter {
         Ok(self.moving.get(&part).map(|motion| **motion).or(waiting).or(shown))
     }
 
+    /// Whether a part that is put at rest is shown at once, and leaves nothing to remember.
+    pub(crate) fn is_plain(&self, stage: &Stage) -> bool {
+        let is_idle = self.waiting.is_empty() && self.moving.is_empty();
+        is_idle && self.lag == Lag::default() && stage.timing.method != Method::None
+    }
+
     /// Shows a change that another copy's word has caused, or else one of this moment.
     pub(crate) fn show(
         &mut self,
@@ -78,14 +84,6 @@ impl Presenter {
         part: Part,
         mut change: Change,
     ) -> Result<()> {
-        // The usual change is shown at once, and leaves nothing to remember.
-        let is_plain =
-            self.lag == Lag::default() && self.waiting.is_empty() && self.moving.is_empty();
-        let rests =
-            matches!(&change, Change::Motion(motion) if *motion == Motion::still(motion.pose));
-        if is_plain && rests && stage.timing.method != Method::None {
-            return stage.scene.change(self.id, part, change);
-        }
         let now = stage.host.now();
         change.check()?;
         if let Change::Motion(motion) = &mut change {

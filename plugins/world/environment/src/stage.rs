@@ -88,7 +88,7 @@ impl Stage {
         &mut self,
         module: &Objects,
         id: ObjectId,
-        event: Option<ObjectEvent>,
+        event: Option<&ObjectEvent>,
         effects: &mut RVec<u8>,
     ) -> Result<Progress> {
         self.scratch.clear();

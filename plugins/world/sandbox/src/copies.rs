@@ -4,10 +4,9 @@
 
 use crate::limits::BACKLOG;
 use crate::warden::Holdings;
-use indexmap::IndexMap;
 use madake_module::{Result, abi::RVec};
 use madake_object::records::{self, Event};
-use madake_object::service::Progress;
+use madake_object::service::{Progress, Rota};
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 
@@ -31,7 +30,7 @@ pub(crate) struct Task {
 
 #[derive(Default)]
 pub(crate) struct Copies {
-    slots: IndexMap<u64, u32>,
+    slots: Rota<u64, u32>,
     copies: Vec<Copy>,
     vacant: Vec<u32>,
     tasks: VecDeque<Task>,
@@ -42,12 +41,12 @@ pub(crate) struct Copies {
 impl Copies {
     /// Returns the copy's slot, unless it has none or these events are its end.
     pub(crate) fn enqueue(&mut self, copy: u64, events: &[u8]) -> Result<Option<u32>> {
-        let mut known = self.slots.get(&copy).copied();
+        let mut known = self.slots.get_mut(copy).copied();
         for event in records::split(events) {
             let slot = *known.get_or_insert_with(|| self.seat(copy));
             let is_last = event == *DESTROY;
             if is_last {
-                self.slots.swap_remove(&copy);
+                self.slots.remove(copy);
                 known = None;
             }
             self.copies[slot as usize].unfinished += 1;
@@ -62,8 +61,7 @@ impl Copies {
             self.copies.push(Copy::default());
             self.copies.len() as u32 - 1
         });
-        self.slots.insert(copy, slot);
-        slot
+        *self.slots.get_or_insert_with(copy, || slot)
     }
 
     /// The oldest task, with its event.

@@ -47,9 +47,9 @@ impl Warden {
         for record in records::split(effects) {
             (count, length) = (count + 1, length + record.len());
             limits::EFFECTS.check(count)?;
-            if let Some(effect) = records::read(record).next() {
-                self.allow(now, copy, effect)?;
-            }
+            let mut verdict = Ok(());
+            records::visit(record, |effect| verdict = self.allow(now, copy, effect));
+            verdict?;
         }
         // The next event's output would complete it, into effects that were not seen here.
         (length == effects.len()).then_some(count).ok_or_else(|| "it wrote a torn record".into())
@@ -60,8 +60,8 @@ impl Warden {
         self.shapes -= copy.parts.values().sum::<usize>();
     }
 
-    fn allow(&mut self, now: Time, copy: &mut Holdings, effect: Effect) -> Result<()> {
-        match effect {
+    fn allow(&mut self, now: Time, copy: &mut Holdings, effect: &Effect) -> Result<()> {
+        match *effect {
             Effect::Send(_, bytes) | Effect::SendReliably(bytes) => {
                 self.sent.spend(now, (bytes.len() + ENVELOPE) as u64)
             }
@@ -70,7 +70,7 @@ impl Warden {
             Effect::Log(text) | Effect::Failed(text) => {
                 limits::TEXT.check(text.len()).and(self.log.spend(now, 1))
             }
-            Effect::Motion(_, motion) if !motion.is_valid() => Err(BAD_POSE.into()),
+            Effect::Motion(_, ref motion) if !motion.is_valid() => Err(BAD_POSE.into()),
             Effect::Rest(_, pose) if !pose.is_valid() => Err(BAD_POSE.into()),
             Effect::Motion(part, _)
             | Effect::Rest(part, _)
@@ -80,7 +80,7 @@ impl Warden {
             Effect::Label(part, text) | Effect::Attach(part, text, _) => {
                 limits::TEXT.check(text.len()).and(self.hold(copy, part, None))
             }
-            Effect::Shape(part, shape) => self.hold(copy, part, Some(size_of_shape(&shape)?)),
+            Effect::Shape(part, ref shape) => self.hold(copy, part, Some(size_of_shape(shape)?)),
             Effect::Remove(part) if part != Part::BODY => {
                 if let Some(shape) = copy.parts.remove(&part) {
                     (self.parts, self.shapes) = (self.parts - 1, self.shapes - shape);

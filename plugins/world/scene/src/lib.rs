@@ -1,10 +1,10 @@
 //! Shapes and motions, for any reader.
 
-use indexmap::IndexMap;
 use madake_module::abi::{ROption, RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
+use madake_object::service::Rota;
 use madake_world::scene::{Change, Piece, PieceId, Scene, SceneProvider, Shape};
-use madake_world::{MAX_PARTS, Motion, Part, PeerId, directory::ObjectId};
+use madake_world::{MAX_PARTS, Motion, Part, PeerId, Pose, directory::ObjectId};
 use std::collections::{BTreeMap, HashMap};
 
 const MAX_CHARACTERS: usize = 120;
@@ -26,9 +26,22 @@ struct Object {
     attachments: BTreeMap<Part, (RString, Part)>,
 }
 
+impl Object {
+    /// Makes it, if need be.
+    fn piece(&mut self, object: ObjectId, part: Part) -> Result<&mut Piece> {
+        if part == Part::BODY {
+            Ok(self.body.get_or_insert_with(|| Piece::new(object, part)))
+        } else if self.limbs.len() + 1 < MAX_PARTS || self.limbs.contains_key(&part) {
+            Ok(self.limbs.entry(part).or_insert_with(|| Box::new(Piece::new(object, part))))
+        } else {
+            Err(format!("an object may have {MAX_PARTS} parts").into())
+        }
+    }
+}
+
 struct Stage {
     host: Host<Self>,
-    objects: IndexMap<ObjectId, Object, foldhash::fast::RandomState>,
+    objects: Rota<ObjectId, Object>,
     changed: NodeId,
     has_changed: bool,
     /// In this turn, and in the last that changed anything.
@@ -47,11 +60,19 @@ impl Module for Stage {
         host.offer::<Scene>()?;
         Ok(Self {
             host,
-            objects: IndexMap::default(),
+            objects: Rota::default(),
             changed,
             has_changed: false,
             moved: Default::default(),
         })
+    }
+}
+
+impl Stage {
+    fn note_change(&mut self) {
+        if !std::mem::replace(&mut self.has_changed, true) {
+            self.host.wake_last(self.changed);
+        }
     }
 }
 
@@ -62,18 +83,9 @@ impl SceneProvider for Stage {
 
     fn change(&mut self, object: ObjectId, part: Part, change: Change) -> Result<()> {
         change.check()?;
-        if !std::mem::replace(&mut self.has_changed, true) {
-            self.host.wake_last(self.changed);
-        }
-        let Object { name, avatar_of, is_personal, handle, body, limbs, attachments } =
-            self.objects.entry(object).or_default();
-        let piece = if part == Part::BODY {
-            body.get_or_insert_with(|| Piece::new(object, part))
-        } else if limbs.len() + 1 < MAX_PARTS || limbs.contains_key(&part) {
-            limbs.entry(part).or_insert_with(|| Box::new(Piece::new(object, part)))
-        } else {
-            return Err(format!("an object may have {MAX_PARTS} parts").into());
-        };
+        self.note_change();
+        let whole = self.objects.get_or_insert_with(object, Object::default);
+        let piece = whole.piece(object, part)?;
         match change {
             Change::Shape(Shape::Text(text, height, align)) => {
                 piece.shape = RSome(Shape::Text(shorten(&text), height, align))
@@ -86,14 +98,25 @@ impl SceneProvider for Stage {
                 self.moved[0].push(PieceId { object, part });
             }
             Change::Weights(weights) => piece.weights = weights,
-            Change::Attach(other, to) => _ = attachments.insert(part, (other, to)),
+            Change::Attach(other, to) => _ = whole.attachments.insert(part, (other, to)),
             Change::Identity(called, peer, is_own) => {
-                (*name, *avatar_of, *is_personal) = (called, peer, is_own)
+                (whole.name, whole.avatar_of, whole.is_personal) = (called, peer, is_own)
             }
-            Change::Handle => *handle = Some(part),
-            Change::Remove if part == Part::BODY => _ = self.objects.swap_remove(&object),
-            Change::Remove => _ = (limbs.remove(&part), attachments.remove(&part)),
+            Change::Handle => whole.handle = Some(part),
+            Change::Remove if part == Part::BODY => _ = self.objects.remove(object),
+            Change::Remove => _ = (whole.limbs.remove(&part), whole.attachments.remove(&part)),
         }
+        Ok(())
+    }
+
+    fn rest(&mut self, object: ObjectId, part: Part, pose: &Pose) -> Result<()> {
+        if !pose.is_valid() {
+            return Change::Motion(Motion::still(*pose)).check();
+        }
+        self.note_change();
+        let piece = self.objects.get_or_insert_with(object, Object::default).piece(object, part)?;
+        piece.motion = Motion::still(*pose);
+        self.moved[0].push(PieceId { object, part });
         Ok(())
     }
 
@@ -105,7 +128,7 @@ impl SceneProvider for Stage {
     }
 
     fn motion(&mut self, object: ObjectId, part: Part) -> Result<ROption<Motion>> {
-        let piece = self.objects.get(&object).and_then(|it| match part {
+        let piece = self.objects.get(object).and_then(|it| match part {
             Part::BODY => it.body.as_ref(),
             _ => it.limbs.get(&part).map(Box::as_ref),
         });
@@ -113,11 +136,11 @@ impl SceneProvider for Stage {
     }
 
     fn snapshot(&mut self) -> Result<RVec<Piece>> {
-        let mut objects = Vec::from_iter(&self.objects);
-        objects.sort_unstable_by_key(|(id, _)| **id);
+        let mut objects = Vec::from_iter(self.objects.iter());
+        objects.sort_unstable_by_key(|(id, _)| *id);
         let names = std::cell::LazyCell::new(|| {
             let things = objects.iter().rev().filter(|(_, it)| it.avatar_of.is_none());
-            HashMap::<_, _>::from_iter(things.map(|(id, it)| (&it.name, **id)))
+            HashMap::<_, _>::from_iter(things.map(|(id, it)| (&it.name, *id)))
         });
         let mut pieces = RVec::with_capacity(objects.len());
         for (_, Object { avatar_of, is_personal, handle, body, limbs, attachments, .. }) in &objects

@@ -14,13 +14,18 @@ impl Actor {
         &mut self,
         stage: &mut Stage,
         word: Option<Moment>,
-        effect: Effect,
+        effect: &mut Effect,
     ) -> Result<()> {
-        let (part, change) = match effect {
-            Effect::Shape(part, shape) => (part, Change::Shape(self.find_shape(shape)?)),
+        let (part, change) = match *effect {
+            Effect::Shape(part, ref mut shape) => {
+                (part, Change::Shape(self.find_shape(std::mem::replace(shape, Shape::Pin))?))
+            }
             Effect::Colour(part, colour) => (part, Change::Colour(colour)),
             Effect::Label(part, label) => (part, Change::Label(label.into())),
             Effect::Motion(part, motion) => (part, Change::Motion(motion)),
+            Effect::Rest(part, ref pose) if self.presenter.is_plain(stage) => {
+                return stage.scene.rest(self.id, part, pose);
+            }
             Effect::Rest(part, pose) => (part, Change::Motion(Motion::still(pose))),
             Effect::Weights(part, weights) => (part, Change::Weights(weights)),
             Effect::Attach(part, object, to) => (part, Change::Attach(object.into(), to)),
@@ -73,7 +78,7 @@ impl Actor {
         } else {
             self.freshness.doubt(now);
         }
-        let (edition, lag) = (self.description.edition, self.presenter.lag());
+        let (edition, lag) = (self.edition, self.presenter.lag());
         Head { id: self.id, edition, term: is_owner.then_some(term), lag }
     }
 
@@ -82,7 +87,7 @@ impl Actor {
         if self.timers.len() >= MAX_TIMERS {
             return Err(format!("an object may have {MAX_TIMERS} timers").into());
         }
-        self.timers.extend(time.map(|time| (timer, time)));
+        time.inspect(|time| self.timers.push((timer, *time)));
         Ok(())
     }
 
