@@ -200,12 +200,7 @@ impl TrustStore {
 
     /// What the user has revoked for this name, and what keys that speak for it have.
     fn revoked_for(&self, signed: &Signed) -> Vec<Revocable> {
-        let applying = |list: &[Revocation]| {
-            list.iter()
-                .filter(|it| it.scope.covers(signed.name()))
-                .map(|it| it.what)
-                .collect::<Vec<_>>()
-        };
+        let applying = |it: &Revocation| it.scope.covers(signed.name()).then_some(it.what);
         // What a key has revoked stays revoked when its grant expires.
         let distance = |list: &Statement<RevocationList>, revoked: &[Revocable]| {
             let grants: Vec<_> =
@@ -213,13 +208,13 @@ impl TrustStore {
             self.vouch(signed, signed.manifest().least_contents(), &[list.issuer], &grants, revoked)
                 .map(|chain| chain.len())
         };
-        let (mut revoked, mut lists) =
-            (applying(&self.stored.revoked), Vec::from_iter(&self.lists));
+        let mut revoked: Vec<_> = self.stored.revoked.iter().filter_map(applying).collect();
+        let mut lists = Vec::from_iter(&self.lists);
         // From the top down, so that a stolen key cannot revoke the one that has revoked it.
         lists.sort_by_cached_key(|list| distance(list, &revoked));
         for list in lists {
             if distance(list, &revoked).is_some() {
-                revoked.extend(applying(&list.value.revoked));
+                revoked.extend(list.value.known().filter_map(applying));
             }
         }
         revoked

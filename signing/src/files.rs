@@ -1,6 +1,5 @@
 //! Reading the files that people edit, and replacing stored ones safely.
 
-use serde::de::DeserializeOwned;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 use tempfile::NamedTempFile;
@@ -30,23 +29,6 @@ impl FileError {
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     let text = fs::read_to_string(path).map_err(FileError::of("read", path))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-/// Parses TOML. The error is one line that starts with the line's number.
-pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    toml::from_str(text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        format!("line {}: {}", before.matches('\n').count() + 1, error.message())
-    })
-}
-
-/// The `format` of a TOML document, whatever else it holds.
-pub(crate) fn format_of(text: &str) -> Result<u32, String> {
-    #[derive(serde::Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-    parse_toml::<Versioned>(text).map(|document| document.format)
 }
 
 /// Has `write` fill a file that then takes the place of `path`, whole or not at all, and with

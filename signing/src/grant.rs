@@ -3,9 +3,10 @@
 //! A grant's text is a line of OpenSSH's `allowed_signers`, so `ssh-keygen` can check each link.
 
 use crate::key::Purpose;
-use crate::statement::FORMAT;
-use crate::{Date, KeyError, PublicKey, Scope, SigningKey, Statement, StatementError};
+use crate::{Date, Format, KeyError, PublicKey, Scope, SigningKey, Statement, StatementError};
 use std::collections::VecDeque;
+
+const FORMAT: Format = Format::required(1);
 
 /// What a grant allows.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,35 +27,38 @@ pub type Grant = Statement<Terms>;
 impl Terms {
     /// Signs them.
     pub fn sign(self, issuer: &SigningKey) -> Result<Grant, KeyError> {
-        let Self { key, scope, expires, depth } = &self;
-        let onward = if *depth > 0 { ",madake-grant" } else { "" };
-        let until = expires.to_string().replace(['-', ':', 'T'], "");
-        let options = format!(
-            r#"namespaces="madake-module,madake-revocation{onward}",valid-before="{until}""#
-        );
-        let line = format!("{scope} {options} {key} format={FORMAT} depth={depth}\n");
+        let line = self.to_line();
         Statement::seal(self, &line, issuer, Purpose::Grant)
     }
 
     /// Reads a grant and checks its signature.
     pub fn read(bytes: &[u8]) -> Result<Grant, StatementError> {
-        Statement::open(bytes, Purpose::Grant, |line| {
-            let number = |name| {
-                line.split_whitespace().find_map(|it| it.strip_prefix(name)?.parse::<u32>().ok())
-            };
-            match number("format=") {
-                Some(format) if format > FORMAT => Err(StatementError::Newer(format)),
-                _ => Self::parse(line, number("depth="))
-                    .ok_or(StatementError::Malformed("no grant".into())),
-            }
-        })
+        Statement::open(bytes, Purpose::Grant, Self::parse)
     }
 
-    fn parse(line: &str, depth: Option<u32>) -> Option<Self> {
-        let [scope, options, algorithm, key, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
+    fn to_line(&self) -> String {
+        let Self { key, scope, expires, depth } = self;
+        let onward = if *depth > 0 { ",madake-grant" } else { "" };
+        let until = expires.to_string().replace(['-', ':', 'T'], "");
+        let options = format!(
+            r#"namespaces="madake-module,madake-revocation{onward}",valid-before="{until}""#
+        );
+        format!("{scope} {options} {key} format={} depth={depth}\n", FORMAT.number)
+    }
+
+    fn parse(line: &str) -> Result<Self, StatementError> {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let number =
+            |name: &str| words.iter().find_map(|it| it.strip_prefix(name)?.parse::<u32>().ok());
+        FORMAT.check(number("format="))?;
+        if words.get(2).is_some_and(|algorithm| *algorithm != "ssh-ed25519") {
+            return Err(StatementError::Foreign);
+        }
+        Self::of_words(&words, number("depth=")).ok_or(StatementError::Malformed("no grant".into()))
+    }
+
+    fn of_words(words: &[&str], depth: Option<u32>) -> Option<Self> {
+        let [scope, options, algorithm, key, ..] = words else { return None };
         let until = options.split_once(r#"valid-before=""#)?.1;
         let [year, month, day, hour, minute, second] =
             [0..4, 4..6, 6..8, 8..10, 10..12, 12..14].map(|digits| until.get(digits));
@@ -68,7 +72,7 @@ impl Terms {
     }
 
     /// Whether the holder of `parent` may issue these terms.
-    pub fn are_within(&self, parent: &Self) -> bool {
+    pub(crate) fn are_within(&self, parent: &Self) -> bool {
         self.depth < parent.depth && parent.scope.contains(&self.scope)
     }
 }
@@ -94,4 +98,47 @@ pub(crate) fn find_chain<'a>(
         chains.extend(next.map(|grant| (root, chain.iter().copied().chain([grant]).collect())));
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn terms() -> Terms {
+        let (scope, expires) = ("acme".parse().unwrap(), "2030-01-31".parse().unwrap());
+        Terms { key: SigningKey::from_seed([2; 32]).public(), scope, expires, depth: 1 }
+    }
+
+    fn signed(line: &str) -> String {
+        Statement::seal((), line, &SigningKey::from_seed([1; 32]), Purpose::Grant).unwrap().text
+    }
+
+    #[test]
+    fn a_later_format_or_kind_of_key_is_told_from_a_fault() {
+        let line = terms().to_line();
+        let error = |text: String| Terms::read(text.as_bytes()).unwrap_err();
+        let newer = error(signed("unheard=of format=2\n"));
+        assert!(newer.to_string().contains("format 2, and this Madake reads format 1; upgrade"));
+        assert!(newer.is_beyond_us());
+        assert!(error(signed(&line.replace("ssh-ed25519", "ssh-future"))).is_beyond_us());
+        // In base64, the signer's algorithm starts with `ssh-xx` in place of `ssh-ed`.
+        assert!(error(signed(&line).replace("c3NoLWVk", "c3NoLXh4")).is_beyond_us());
+        assert!(!error(signed(&line.replace("format=1", ""))).is_beyond_us());
+    }
+
+    #[test]
+    fn a_damaged_grant_is_refused_or_gives_the_same_terms() {
+        madake_fuzz::bytes(&[signed(&terms().to_line())], 200, |bytes| {
+            Terms::read(bytes).map(|grant| assert_eq!(grant.value, terms())).is_ok()
+        });
+    }
+
+    #[test]
+    fn damaged_terms_are_refused_or_print_as_themselves() {
+        madake_fuzz::text(&[terms().to_line()], 500, |line| {
+            let Ok(terms) = Terms::parse(line) else { return false };
+            assert_eq!(Terms::parse(&terms.to_line()).unwrap(), terms);
+            true
+        });
+    }
 }

@@ -4,7 +4,7 @@ use crate::files::{FileError, create_private_file, read_text};
 use serde::{Deserialize, Serialize};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::public::{Ed25519PublicKey, KeyData};
-use ssh_key::{HashAlg, LineEnding, SshSig};
+use ssh_key::{HashAlg, LineEnding, SshSig, encoding};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fmt, fs, io, str::FromStr};
@@ -64,7 +64,7 @@ pub enum KeyError {
 }
 
 /// A signer's identity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct PublicKey([u8; 32]);
 
@@ -129,14 +129,15 @@ enum Secret {
 
 impl SigningKey {
     /// A new random key.
-    pub fn generate() -> Result<Self, KeyError> {
+    pub(crate) fn generate() -> Result<Self, KeyError> {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed)?;
+        Ok(Self::from_seed(seed))
+    }
+
+    pub(crate) fn from_seed(seed: [u8; 32]) -> Self {
         let pair = Ed25519Keypair::from_seed(&seed);
-        Ok(Self {
-            public: PublicKey(pair.public.0),
-            secret: Secret::InMemory(Box::new(pair.into())),
-        })
+        Self { public: PublicKey(pair.public.0), secret: Secret::InMemory(Box::new(pair.into())) }
     }
 
     /// Reads a key that we or `ssh-keygen` made. A public key's file stands for the key in an agent.
@@ -219,7 +220,12 @@ pub(crate) enum Verdict {
 
 impl Signature {
     pub(crate) fn check(&self, purpose: Purpose, bytes: &[u8]) -> Verdict {
-        let Ok(signature) = SshSig::from_pem(&self.0) else { return Verdict::Bad };
+        let signature = match SshSig::from_pem(&self.0) {
+            Ok(signature) => signature,
+            // It names an algorithm that `ssh-key` has not heard of.
+            Err(ssh_key::Error::Encoding(encoding::Error::Label(_))) => return Verdict::Foreign,
+            Err(_) => return Verdict::Bad,
+        };
         let Ok(signer) = PublicKey::from_data(signature.public_key()) else {
             return Verdict::Foreign;
         };
@@ -270,5 +276,26 @@ mod tests {
         let text = std::fs::read_to_string(&path).unwrap();
         std::fs::write(&path, format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"))).unwrap();
         assert_eq!(SigningKey::read(&path).unwrap().public(), key.public());
+    }
+
+    #[test]
+    fn a_damaged_key_line_is_refused_or_prints_as_itself() {
+        let line = format!("{} zoe@ward", SigningKey::from_seed([1; 32]).public());
+        madake_fuzz::text(&[line], 500, |text| {
+            let Ok(key) = text.parse::<PublicKey>() else { return false };
+            assert_eq!(key.to_string().parse::<PublicKey>().unwrap(), key);
+            true
+        });
+    }
+
+    #[test]
+    fn a_damaged_signature_never_speaks_for_another_key() {
+        let key = SigningKey::from_seed([1; 32]);
+        madake_fuzz::bytes(&[key.sign(b"manifest").unwrap().0], 300, |bytes| {
+            let verdict = Signature(bytes.into()).check(Purpose::Module, b"manifest");
+            let Verdict::Good(signer) = verdict else { return false };
+            assert_eq!(signer, key.public());
+            true
+        });
     }
 }

@@ -6,6 +6,7 @@
 mod decision;
 mod digest;
 mod files;
+mod format;
 mod grant;
 mod key;
 mod manifest;
@@ -18,15 +19,16 @@ mod time;
 
 pub use decision::{Approved, Decision, Doubt, Question, Refusal};
 pub use digest::Digest;
-pub use files::{FileError, lock, parse_toml, read_text, replace_file, write_file};
+pub use files::{FileError, lock, read_text, replace_file, write_file};
+pub use format::{Format, FormatError, Newer};
 pub use grant::{Grant, Terms};
 pub use key::{KeyError, PublicKey, Purpose, Signature, SigningKey};
 pub use manifest::{
-    About, Contents, Dependency, Library, ListedObject, Manifest, ManifestError, Pin, Pins, Tier,
-    World,
+    About, Contents, Dependency, Library, ListedObject, Manifest, ManifestError, Metadata, Pin,
+    Pins, Tier, World,
 };
 pub use name::{ModuleName, NameError, Scope};
-pub use revocation::{Revocable, Revocation, RevocationList};
+pub use revocation::{ListedRevocation, Revocable, Revocation, RevocationList};
 pub use signed::Signed;
 pub use statement::{Document, Statement, StatementError};
 pub use store::{Followed, StoreError, Stored, Trust, TrustStore};

@@ -1,18 +1,22 @@
 //! `manifest.toml`: what a signature covers.
 
-use crate::files::{format_of, parse_toml};
-use crate::{Digest, ModuleName};
+use crate::{Digest, Format, FormatError, ModuleName, Newer};
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+/// That a module may offer, and that it may need.
+const MAX_SERVICES: usize = 256;
+/// Of a service's name, and of a module's version.
+const MAX_LABEL_BYTES: usize = 128;
+
 /// Why a manifest cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum ManifestError {
     /// A later release wrote it.
-    #[error("its manifest has format {0}, and this Madake reads format {format}; upgrade Madake", format = Manifest::FORMAT)]
-    Newer(u32),
+    #[error("its manifest has {0}")]
+    Newer(Newer),
     /// It breaks a rule of its format.
     #[error("its manifest is invalid ({0}); its author must correct it and pack it again")]
     Invalid(String),
@@ -40,13 +44,19 @@ pub struct Manifest {
     /// The objects that a session starts with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ListedObject>,
-    /// Its code, one library for each target.
+    /// Whatever its author wants other tools to know.
+    #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
+    /// Its code, one library for each target and revision of the module interface.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub libraries: Vec<Library>,
     /// Every file, by its path in the bundle.
     #[serde(default)]
     pub files: BTreeMap<String, Digest>,
 }
+
+/// The `[metadata]` table, which Madake carries and never reads.
+pub type Metadata = toml::Table;
 
 /// The `[module]` table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,7 +103,7 @@ pub enum Tier {
 }
 
 /// A module that another needs, and its one source.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dependency {
     /// The versions that will do.
@@ -108,7 +118,7 @@ pub struct Dependency {
 }
 
 /// The bundle that a name stands for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pin {
     /// Where it is: a URL, or an [enclosure](Manifest::enclosure).
@@ -241,8 +251,7 @@ impl fmt::Display for Contents {
 }
 
 impl Manifest {
-    /// The format that this release writes.
-    pub const FORMAT: u32 = 1;
+    const FORMAT: Format = Format::required(1);
     /// The manifest's own path in a bundle.
     pub const FILE: &str = "manifest.toml";
     /// The folder of a bundle that holds its signatures.
@@ -264,13 +273,14 @@ impl Manifest {
     pub fn new(name: ModuleName, version: Version) -> Self {
         let (description, offers, needs) = Default::default();
         Self {
-            format: Self::FORMAT,
+            format: Self::FORMAT.number,
             module: About { name, version, description, tier: None, offers, needs, local: false },
             dependencies: BTreeMap::new(),
             pins: Pins::new(),
             commands: BTreeMap::new(),
             world: None,
             objects: Vec::new(),
+            metadata: Metadata::new(),
             libraries: Vec::new(),
             files: BTreeMap::new(),
         }
@@ -278,11 +288,10 @@ impl Manifest {
 
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, ManifestError> {
         let text = str::from_utf8(bytes).map_err(|why| ManifestError::Invalid(why.to_string()))?;
-        let format = format_of(text).map_err(ManifestError::Invalid)?;
-        if format > Self::FORMAT {
-            return Err(ManifestError::Newer(format));
-        }
-        let manifest: Self = parse_toml(text).map_err(ManifestError::Invalid)?;
+        let manifest: Self = Self::FORMAT.parse(text).map_err(|error| match error {
+            FormatError::Newer(newer) => ManifestError::Newer(newer),
+            FormatError::Malformed(why) => ManifestError::Invalid(why),
+        })?;
         manifest.check().map_err(ManifestError::Invalid)?;
         Ok(manifest)
     }
@@ -291,6 +300,11 @@ impl Manifest {
     pub fn to_bytes(&self) -> Result<Vec<u8>, String> {
         self.check()?;
         toml::to_string(self).map(String::into_bytes).map_err(|why| why.to_string())
+    }
+
+    /// Whether it offers this revision of a service.
+    pub fn offers(&self, service: &str) -> bool {
+        self.module.offers.iter().any(|offered| offered == service)
     }
 
     /// Whether it brings objects to life.
@@ -308,12 +322,24 @@ impl Manifest {
         self.libraries.iter().map(Library::contents).min().unwrap_or(Contents::Data)
     }
 
-    /// Its sandboxed form, if it has one.
-    pub fn sandboxed(&self) -> Option<&Library> {
-        self.libraries.iter().find(|library| library.contents() == Contents::Sandboxed)
+    /// Its library for `target`: the one for this revision of the module interface, or else any.
+    pub fn library(&self, target: &str, abi: u32) -> Option<&Library> {
+        self.libraries.iter().filter(|it| it.target == target).min_by_key(|it| it.abi != abi)
     }
 
     fn check(&self) -> Result<(), String> {
+        let About { version, offers, needs, .. } = &self.module;
+        if offers.len().max(needs.len()) > MAX_SERVICES {
+            return Err(format!("`offers` and `needs` may each list {MAX_SERVICES} services"));
+        }
+        if offers
+            .iter()
+            .chain(needs)
+            .chain([&version.to_string()])
+            .any(|it| it.len() > MAX_LABEL_BYTES)
+        {
+            return Err(format!("a version or a service's name may have {MAX_LABEL_BYTES} bytes"));
+        }
         if let Some(path) = self.files.keys().find(|path| !is_ordinary_path(path)) {
             return Err(format!("a bundle cannot hold a file named {path:?}"));
         }
@@ -356,30 +382,4 @@ fn is_ordinary_path(path: &str) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn error_of(text: &str) -> String {
-        Manifest::parse(text.as_bytes()).unwrap_err().to_string()
-    }
-
-    #[test]
-    fn a_later_format_says_who_must_upgrade() {
-        assert!(error_of("format = 2\nunheard = 'of'").contains("upgrade Madake"));
-    }
-
-    #[test]
-    fn a_misspelt_field_is_reported_with_its_line() {
-        let error = error_of("format = 1\n[module]\nname = 'a/b'\nverison = '1.0.0'");
-        assert!(error.contains("line 4: unknown field `verison`"), "{error}");
-    }
-
-    #[test]
-    fn no_file_leaves_the_bundle_or_poses_as_a_signature() {
-        for path in ["../x", "/etc/x", "a//b", "a\\b", "signatures/x.sig", "manifest.toml"] {
-            let mut manifest = Manifest::new("a/b".parse().unwrap(), Version::new(1, 0, 0));
-            manifest.files.insert(path.into(), Digest::of(b""));
-            assert!(manifest.to_bytes().is_err(), "{path}");
-        }
-    }
-}
+mod tests;

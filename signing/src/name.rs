@@ -88,7 +88,7 @@ impl fmt::Display for ModuleName {
 }
 
 /// The names that a key is trusted for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Scope {
     /// `*`: every name but the standard ones.
@@ -110,7 +110,7 @@ impl Scope {
     }
 
     /// Whether every name of `other` is within this scope.
-    pub fn contains(&self, other: &Self) -> bool {
+    pub(crate) fn contains(&self, other: &Self) -> bool {
         match (self, other) {
             (_, Self::Module(name)) => self.covers(name),
             (Self::Everyone, _) => other.owner() != Some(STANDARD_OWNER),
@@ -190,5 +190,24 @@ mod tests {
     fn any_login_and_file_give_a_name() {
         assert_eq!(ModuleName::nearest("Dr. A", "Jaw (1)").as_str(), "dr-a/jaw-1");
         assert_eq!(ModuleName::nearest("madake", "下顎").as_str(), "user/model");
+    }
+
+    #[test]
+    fn a_damaged_name_or_scope_is_refused_or_prints_as_itself() {
+        madake_fuzz::text(&["acme/drone-2.x", "acme/*", "acme", "*"], 2000, |text| {
+            assert!(
+                !ModuleName::nearest(text, text)
+                    .as_str()
+                    .parse::<ModuleName>()
+                    .unwrap()
+                    .is_standard()
+            );
+            if let Ok(name) = text.parse::<ModuleName>() {
+                assert_eq!(format!("{}/{}", name.owner(), name.short()), text);
+            }
+            let Ok(scope) = text.parse::<Scope>() else { return false };
+            assert_eq!(scope.to_string().parse::<Scope>().unwrap(), scope);
+            true
+        });
     }
 }

@@ -1,12 +1,12 @@
 //! Keys and bundles that must not be believed any more.
 
 use crate::key::Purpose;
-use crate::{Date, Digest, Document, Grant, PublicKey, Scope, Terms};
+use crate::{Date, Digest, Document, Format, Grant, PublicKey, Scope, Terms};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// What can be revoked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Revocable {
     /// All that a key has signed or granted.
@@ -25,13 +25,28 @@ impl fmt::Display for Revocable {
 }
 
 /// One thing that is revoked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Revocation {
     /// What.
     #[serde(flatten)]
     pub what: Revocable,
     /// For which names.
     pub scope: Scope,
+}
+
+/// An entry of a [`RevocationList`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum ListedRevocation {
+    /// One that this release can heed.
+    Known(Revocation),
+    /// Of a key that this release cannot read, and so never trusts. It is kept for those that can.
+    Foreign {
+        /// Its public line.
+        key: String,
+        /// For which names.
+        scope: Scope,
+    },
 }
 
 /// A key's published revocations. They count for the names that the key is trusted for.
@@ -46,15 +61,85 @@ pub struct RevocationList {
     pub grants: Vec<String>,
     /// What is revoked.
     #[serde(default)]
-    pub revoked: Vec<Revocation>,
+    pub revoked: Vec<ListedRevocation>,
 }
 
 impl Document for RevocationList {
     const PURPOSE: Purpose = Purpose::Revocation;
+    const FORMAT: Format = Format::required(1);
 }
 
 impl RevocationList {
+    pub(crate) fn known(&self) -> impl Iterator<Item = &Revocation> {
+        self.revoked.iter().filter_map(|entry| match entry {
+            ListedRevocation::Known(revocation) => Some(revocation),
+            ListedRevocation::Foreign { .. } => None,
+        })
+    }
+
     pub(crate) fn readable_grants(&self) -> impl Iterator<Item = Grant> {
         self.grants.iter().filter_map(|text| Terms::read(text.as_bytes()).ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{SigningKey, Statement, StatementError};
+
+    fn key() -> SigningKey {
+        SigningKey::from_seed([1; 32])
+    }
+
+    fn body() -> String {
+        format!(
+            "format = 1\nserial = 7\nexpires = '2030-01-31T00:00:00Z'\ngrants = ['none']\nrevoked = [\n\
+             {{ key = '{}', scope = '*' }},\n{{ digest = '{}', scope = 'acme' }},\n\
+             {{ key = 'ssh-future AAAA', scope = 'acme/ball' }}]\n",
+            key().public(),
+            Digest::of(b"")
+        )
+    }
+
+    fn read(body: &str) -> Result<Statement<RevocationList>, StatementError> {
+        let signed = Statement::seal((), body, &key(), Purpose::Revocation).unwrap();
+        RevocationList::read(signed.text.as_bytes())
+    }
+
+    #[test]
+    fn a_list_needs_a_format_and_a_later_one_says_who_must_upgrade() {
+        let error = |body: &str| read(body).unwrap_err().to_string();
+        assert!(
+            error("format = 2\nunheard = 'of'\n")
+                .contains("format 2, and this Madake reads format 1; upgrade")
+        );
+        assert!(error(&body().replace("format = 1", "")).contains("`format` must be 1"));
+    }
+
+    #[test]
+    fn an_unknown_kind_of_key_spoils_no_list_and_outlasts_its_renewal() {
+        let list = read(&body()).unwrap().value;
+        assert_eq!(list.known().count(), 2);
+        assert!(list.sign(&key()).unwrap().text.contains("ssh-future AAAA"));
+    }
+
+    #[test]
+    fn a_damaged_list_is_refused_or_says_the_same() {
+        let list = read(&body()).unwrap();
+        madake_fuzz::text(&[&list.text], 200, |text| {
+            RevocationList::read(text.as_bytes()).map(|it| assert_eq!(it.value, list.value)).is_ok()
+        });
+    }
+
+    #[test]
+    fn a_damaged_body_is_refused_or_is_issued_as_itself() {
+        madake_fuzz::text(&[body()], 200, |body| {
+            let Ok(list) = RevocationList::FORMAT.parse::<RevocationList>(body) else {
+                return false;
+            };
+            let issued = list.sign(&key()).unwrap();
+            assert_eq!(RevocationList::read(issued.text.as_bytes()).unwrap(), issued);
+            true
+        });
     }
 }

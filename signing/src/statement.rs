@@ -1,13 +1,10 @@
 //! Text with its signature at its end, so that the two are one file and change together.
 
-use crate::files::{format_of, parse_toml};
 use crate::key::{Purpose, Verdict};
-use crate::{KeyError, PublicKey, Signature, SigningKey};
+use crate::{Format, FormatError, KeyError, Newer, PublicKey, Signature, SigningKey};
 use serde::{Serialize, de::DeserializeOwned};
 
 const ARMOUR: &str = "-----BEGIN SSH SIGNATURE-----";
-/// Of every kind of statement.
-pub(crate) const FORMAT: u32 = 1;
 
 /// Why a signed statement cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -16,11 +13,32 @@ pub enum StatementError {
     #[error("it is not signed, or was altered after it was signed; get a fresh copy")]
     Unsigned,
     /// A later release wrote it.
-    #[error("it has format {0}, and this Madake reads format {FORMAT}; upgrade Madake")]
-    Newer(u32),
+    #[error("it has {0}")]
+    Newer(Newer),
+    /// It is by a key of another algorithm, or grants to one.
+    #[error(
+        "it rests on a kind of key that this Madake cannot check; upgrade Madake, or have it issued with ed25519 keys"
+    )]
+    Foreign,
     /// It does not parse.
     #[error("it is malformed ({0}); have it issued again")]
     Malformed(String),
+}
+
+impl StatementError {
+    /// Whether a later release may find it sound.
+    pub fn is_beyond_us(&self) -> bool {
+        matches!(self, Self::Newer(_) | Self::Foreign)
+    }
+}
+
+impl From<FormatError> for StatementError {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::Newer(newer) => Self::Newer(newer),
+            FormatError::Malformed(why) => Self::Malformed(why),
+        }
+    }
 }
 
 /// A value and who has signed it.
@@ -60,7 +78,8 @@ impl<T> Statement<T> {
         let (body, signature) = text.split_at(text.rfind(ARMOUR).ok_or(StatementError::Unsigned)?);
         match Signature(signature.trim_end().into()).check(purpose, body.as_bytes()) {
             Verdict::Good(issuer) => Ok(Self { value: parse(body)?, issuer, text }),
-            Verdict::Foreign | Verdict::Bad => Err(StatementError::Unsigned),
+            Verdict::Foreign => Err(StatementError::Foreign),
+            Verdict::Bad => Err(StatementError::Unsigned),
         }
     }
 }
@@ -69,18 +88,18 @@ impl<T> Statement<T> {
 pub trait Document: Serialize + DeserializeOwned {
     /// Keeps one kind from passing for another.
     const PURPOSE: Purpose;
+    /// The revision of this kind.
+    const FORMAT: Format;
 
     /// Signs it.
     fn sign(self, key: &SigningKey) -> Result<Statement<Self>, KeyError> {
         let fields = toml::to_string(&self).expect("documents are tables of plain values");
-        Statement::seal(self, &format!("format = {FORMAT}\n{fields}"), key, Self::PURPOSE)
+        let body = format!("format = {}\n{fields}", Self::FORMAT.number);
+        Statement::seal(self, &body, key, Self::PURPOSE)
     }
 
     /// Reads one and checks its signature. Whether its issuer counts is for the caller to say.
     fn read(bytes: &[u8]) -> Result<Statement<Self>, StatementError> {
-        Statement::open(bytes, Self::PURPOSE, |body| match format_of(body) {
-            Ok(format) if format > FORMAT => Err(StatementError::Newer(format)),
-            _ => parse_toml(body).map_err(StatementError::Malformed),
-        })
+        Statement::open(bytes, Self::PURPOSE, |body| Ok(Self::FORMAT.parse(body)?))
     }
 }

@@ -1,11 +1,14 @@
 //! Whom the user trusts, and for what.
 
-use crate::files::{FileError, format_of, lock, parse_toml, read_text, write_file};
-use crate::{Contents, Digest, PublicKey, Revocation, RevocationList, Scope, Statement};
+use crate::files::{FileError, lock, read_text, write_file};
+use crate::{
+    Contents, Digest, Format, FormatError, Newer, PublicKey, Revocation, RevocationList, Scope,
+    Statement,
+};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
-const FORMAT: u32 = 1;
+const FORMAT: Format = Format::required(1);
 
 /// Why a trust store cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -14,8 +17,8 @@ pub enum StoreError {
     #[error(transparent)]
     File(#[from] FileError),
     /// A later release wrote it.
-    #[error("the trust store {} has format {}, and this Madake reads format {FORMAT}; upgrade Madake", .0.display(), .1)]
-    Newer(PathBuf, u32),
+    #[error("the trust store {} has {}", .0.display(), .1)]
+    Newer(PathBuf, Newer),
     /// It does not parse.
     #[error("the trust store {} is damaged ({}); correct it, or move it away to start afresh", .0.display(), .1)]
     Damaged(PathBuf, String),
@@ -66,7 +69,7 @@ pub struct Stored {
 impl Default for Stored {
     fn default() -> Self {
         Self {
-            format: FORMAT,
+            format: FORMAT.number,
             questions: true,
             native: true,
             trust: Vec::new(),
@@ -87,11 +90,10 @@ fn add_new<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>) {
 impl Stored {
     /// Reads the file at `path`.
     pub fn read(path: &Path) -> Result<Self, StoreError> {
-        let (text, damaged) = (read_text(path)?, |why| StoreError::Damaged(path.to_owned(), why));
-        match format_of(&text).map_err(damaged)? {
-            format if format > FORMAT => Err(StoreError::Newer(path.to_owned(), format)),
-            _ => parse_toml(&text).map_err(damaged),
-        }
+        FORMAT.parse(&read_text(path)?).map_err(|error| match error {
+            FormatError::Newer(newer) => StoreError::Newer(path.to_owned(), newer),
+            FormatError::Malformed(why) => StoreError::Damaged(path.to_owned(), why),
+        })
     }
 
     /// Likewise; with no file there, nobody is trusted.
@@ -201,5 +203,29 @@ mod tests {
             }
         });
         assert_eq!(Stored::read(&path).unwrap().trust.len(), 8);
+    }
+
+    #[test]
+    fn a_later_store_says_who_must_upgrade_and_is_not_overwritten() {
+        let (folder, text) = (tempfile::tempdir().unwrap(), "format = 2\nunheard = 'of'");
+        let path = folder.path().join("trust.toml");
+        std::fs::write(&path, text).unwrap();
+        let error = Stored::update(&path, |_| ()).unwrap_err().to_string();
+        assert!(error.ends_with("has format 2, and this Madake reads format 1; upgrade Madake"));
+        assert_eq!(read_text(&path).unwrap(), text);
+    }
+
+    #[test]
+    fn a_damaged_store_is_refused_or_prints_as_itself() {
+        let key = SigningKey::from_seed([1; 32]).public();
+        let store = format!(
+            "format = 1\nnative = false\n[[trust]]\nkey = '{key}'\nscope = 'acme'\nallows = 'data'\n\
+             [[revoked]]\nkey = '{key}'\nscope = '*'\n[[follow]]\nurl = 'https://a.example'\nkey = '{key}'"
+        );
+        madake_fuzz::text(&[store], 200, |text| {
+            let Ok(stored) = FORMAT.parse::<Stored>(text) else { return false };
+            assert_eq!(FORMAT.parse::<Stored>(&stored.to_toml()).unwrap(), stored);
+            true
+        });
     }
 }

@@ -12,7 +12,7 @@ pub struct Date(u64);
 
 impl Date {
     /// By the system's clock.
-    pub fn now() -> Self {
+    pub(crate) fn now() -> Self {
         Self::after(Duration::ZERO)
     }
 

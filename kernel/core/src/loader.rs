@@ -15,7 +15,7 @@ pub const TARGET: &str = env!("MADAKE_TARGET");
 /// The manifest's library that this kernel can load, or none if the bundle has no code.
 pub fn library_for_this_machine(manifest: &Manifest) -> Result<Option<&Library>, LoadError> {
     let libraries = &manifest.libraries;
-    let cause = match libraries.iter().find(|library| library.target == TARGET) {
+    let cause = match manifest.library(TARGET, ABI_VERSION) {
         Some(library) if library.abi != ABI_VERSION => Cause::Abi(library.abi),
         Some(library) => match library.glibc.zip(platform::glibc_version()) {
             Some((needed, present)) if needed > present => Cause::Glibc(needed, present),

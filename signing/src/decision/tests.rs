@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Contents, Digest, Document, Library, Manifest, SigningKey, Terms};
+use crate::{Contents, Digest, Document, Library, ListedRevocation, Manifest, SigningKey, Terms};
 
 fn manifest(name: &str, contents: Contents) -> Vec<u8> {
     let mut manifest = Manifest::new(name.parse().unwrap(), semver::Version::new(1, 0, 0));
@@ -110,8 +110,8 @@ fn a_chain_holds_only_within_every_scope_depth_and_date() {
 fn a_list_counts_only_where_its_issuer_is_trusted() {
     let (mut firm, stranger) = (Firm::new(), SigningKey::generate().unwrap());
     let grants = [firm.grant(0, "acme", 1, "1y"), firm.grant(1, "acme", 0, "1y")];
-    let revoked =
-        vec![Revocation { what: Revocable::Key(firm.keys[2].public()), scope: Scope::Everyone }];
+    let what = Revocable::Key(firm.keys[2].public());
+    let revoked = vec![ListedRevocation::Known(Revocation { what, scope: Scope::Everyone })];
     let list = RevocationList { serial: 1, expires: Date::now(), grants: Vec::new(), revoked };
 
     firm.store.assume(Trust {

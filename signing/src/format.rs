@@ -1,0 +1,83 @@
+//! Every format has a number. It is read before all else, since a later format may hold anything.
+
+use serde::de::DeserializeOwned;
+
+/// A later release wrote something. It displays as what follows "it has".
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("format {found}, and this Madake reads format {ours}; upgrade Madake")]
+pub struct Newer {
+    found: u32,
+    ours: u32,
+}
+
+/// Why something is not of our format.
+#[derive(Debug, thiserror::Error)]
+pub enum FormatError {
+    /// A later release wrote it.
+    #[error("it has {0}")]
+    Newer(Newer),
+    /// It does not parse, for the reason that this one line gives.
+    #[error("{0}")]
+    Malformed(String),
+}
+
+/// The revision of a format that this release reads and writes.
+#[derive(Clone, Copy)]
+pub struct Format {
+    /// From 1.
+    pub number: u32,
+    is_optional: bool,
+}
+
+impl Format {
+    /// For what programs write.
+    pub const fn required(number: u32) -> Self {
+        Self { number, is_optional: false }
+    }
+
+    /// For what people write. No number means 1.
+    pub const fn optional(number: u32) -> Self {
+        Self { number, is_optional: true }
+    }
+
+    /// Refuses any number but ours.
+    pub fn check(self, found: Option<u32>) -> Result<(), FormatError> {
+        let ours = self.number;
+        match found.or(self.is_optional.then_some(1)) {
+            Some(found) if found == ours => Ok(()),
+            Some(found) if found > ours => Err(FormatError::Newer(Newer { found, ours })),
+            _ => Err(FormatError::Malformed(format!("its `format` must be {ours}"))),
+        }
+    }
+
+    /// Checks the `format` of a TOML document, and then parses all of it.
+    pub fn parse<T: DeserializeOwned>(self, text: &str) -> Result<T, FormatError> {
+        #[derive(serde::Deserialize)]
+        struct Numbered {
+            format: Option<u32>,
+        }
+        self.check(parse_toml::<Numbered>(text)?.format)?;
+        parse_toml(text)
+    }
+}
+
+fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, FormatError> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        FormatError::Malformed(format!("line {line}: {}", error.message()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_number_will_do_and_only_people_may_leave_it_out() {
+        let allowed =
+            |format: Format| [None, Some(0), Some(1), Some(2)].map(|it| format.check(it).is_ok());
+        assert_eq!(allowed(Format::required(1)), [false, false, true, false]);
+        assert_eq!(allowed(Format::optional(1)), [true, false, true, false]);
+    }
+}
