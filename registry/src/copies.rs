@@ -7,13 +7,17 @@ use madake_signing::{
     Date, Digest, Document, FileError, PublicKey, RevocationList, Statement, StatementError, lock,
     write_file,
 };
-use std::collections::HashMap;
-use std::{fs, path::PathBuf, time::Duration};
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, path::PathBuf};
 use url::Url;
 
 const MAX_BYTES: u64 = 64 << 20;
 /// For a check that a session can start without.
 const BRIEFLY: Duration = Duration::from_secs(3);
+/// For so long, one look at an index tells what is yanked: a session may load hundreds of its modules.
+const YANK_MEMORY: Duration = Duration::from_secs(60);
 
 /// Why an index or a list is not believed.
 #[derive(Debug, thiserror::Error)]
@@ -52,14 +56,26 @@ enum Fault {
     Rewritten(String),
     #[error("expired at {0}; whoever runs the registry must run `madake registry refresh`")]
     Expired(Date),
+    #[error("was last seen here by a later Madake: {0}")]
+    KeptByLater(StatementError),
     #[error("cannot be kept: {0}")]
     Unwritable(FileError),
 }
+
+impl Fault {
+    fn at(self, url: &Url) -> CopyError {
+        CopyError { url: url.to_string(), fault: self.into() }
+    }
+}
+
+/// When an index was looked at, and the paths that it had yanked.
+type Yanked = (Instant, HashSet<String>);
 
 /// A folder of copies.
 #[derive(Clone)]
 pub struct Copies {
     folder: PathBuf,
+    yanked: Arc<Mutex<HashMap<Url, Yanked>>>,
     /// Holds the requests back, if others choose the URLs.
     pub leash: Option<Leash>,
 }
@@ -67,12 +83,20 @@ pub struct Copies {
 impl Copies {
     /// The copies in `folder`, which is made when it is first needed.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, leash: None }
+        Self { folder, yanked: Arc::default(), leash: None }
     }
 
-    /// What was last seen at `url`.
-    pub fn last<T: Document>(&self, url: &Url) -> Option<Statement<T>> {
-        T::read(&fs::read(self.path(url)).ok()?).ok()
+    /// What was last seen at `url`. A copy that only a later release can read is an error: to do
+    /// without it would undo what it revokes, and let its server go back in time.
+    pub fn last<T: Document>(&self, url: &Url) -> Result<Option<Statement<T>>, CopyError> {
+        self.kept(url).map_err(|fault| fault.at(url))
+    }
+
+    fn kept<T: Document>(&self, url: &Url) -> Result<Option<Statement<T>>, Fault> {
+        match T::read(&fs::read(self.path(url)).unwrap_or_default()) {
+            Err(why) if why.is_beyond_us() => Err(Fault::KeptByLater(why)),
+            copy => Ok(copy.ok()),
+        }
     }
 
     /// Fetches a list of revocations, which must be signed by a key that `is_issuer`.
@@ -85,7 +109,8 @@ impl Copies {
             _ if !is_issuer(new) => Err(Fault::Stranger(new.issuer)),
             Some(old) if old.issuer == new.issuer => {
                 check_serial(new.value.serial, old.value.serial)?;
-                let is_whole = old.value.revoked.iter().all(|it| new.value.revoked.contains(it));
+                let now: HashSet<_> = new.value.revoked.iter().collect();
+                let is_whole = old.value.revoked.iter().all(|it| now.contains(it));
                 is_whole.then_some(()).ok_or(Fault::Shortened)
             }
             _ => Ok(()),
@@ -96,23 +121,38 @@ impl Copies {
     /// it `must_be_fresh`; and never one that has expired.
     pub(crate) fn index(&self, url: &Url, must_be_fresh: bool) -> Result<Index, CopyError> {
         let index = match self.renew_index(url, http::STALL_TIME) {
-            Err(error) if error.is_absence() && !must_be_fresh => self.last(url).ok_or(error)?,
+            Err(error) if error.is_absence() && !must_be_fresh => self.last(url)?.ok_or(error)?,
             index => index?,
         };
         if index.value.expires.has_passed() {
-            return Err(CopyError {
-                url: url.to_string(),
-                fault: Fault::Expired(index.value.expires).into(),
-            });
+            return Err(Fault::Expired(index.value.expires).at(url));
         }
         Ok(index.value)
     }
 
-    /// What a registry's index says of the bundle at `url`, if it is in one. It does not wait long.
-    pub fn release_at(&self, url: &Url) -> Option<Release> {
-        let (url, path) = Index::above(url)?;
-        let index = self.renew_index(&url, BRIEFLY).ok().or_else(|| self.last(&url))?;
-        index.value.releases.into_iter().find(|release| release.path() == path)
+    /// The bundle that must be at `url`: the one that is `named`, or else the one that a registry's
+    /// index lists there. It does not wait long.
+    pub fn digest_at(&self, url: &Url, named: Option<Digest>) -> Result<Option<Digest>, CopyError> {
+        let (None, Some((url, path))) = (named, Index::above(url)) else { return Ok(named) };
+        Ok(self.releases(&url)?.into_iter().find(|it| it.path() == path).map(|it| it.digest))
+    }
+
+    /// Whether a registry has withdrawn the bundle at `url`, as far as can soon be told.
+    pub fn is_yanked(&self, url: &Url) -> bool {
+        let Some((url, path)) = Index::above(url) else { return false };
+        let mut recent = self.yanked.lock().unwrap_or_else(PoisonError::into_inner);
+        recent.retain(|_, (since, _)| since.elapsed() < YANK_MEMORY);
+        let (_, paths) = recent.entry(url).or_insert_with_key(|url| {
+            let releases = self.releases(url).unwrap_or_default();
+            (Instant::now(), releases.iter().filter(|it| it.yanked).map(Release::path).collect())
+        });
+        paths.contains(&path)
+    }
+
+    /// Those of a fresh index, or else of the last.
+    fn releases(&self, url: &Url) -> Result<Vec<Release>, CopyError> {
+        let index = self.renew_index(url, BRIEFLY).map(Some).or_else(|_| self.last(url))?;
+        Ok(index.map(|it| it.value.releases).unwrap_or_default())
     }
 
     /// Forgets what was seen at `url`, and says whether anything was.
@@ -156,7 +196,7 @@ impl Copies {
             };
             let (new, old) = (
                 T::read(&bytes.map_err(Fault::Unreachable)?).map_err(Fault::Unsound)?,
-                self.last(url),
+                self.kept::<T>(url)?,
             );
             judge(&new, old.as_ref())?;
             if old.is_none_or(|old| old.text != new.text) {
@@ -164,7 +204,7 @@ impl Copies {
             }
             Ok(new)
         };
-        renew().map_err(|fault: Fault| CopyError { url: url.to_string(), fault: fault.into() })
+        renew().map_err(|fault: Fault| fault.at(url))
     }
 
     fn path(&self, url: &Url) -> PathBuf {
@@ -174,4 +214,61 @@ impl Copies {
 
 fn check_serial(new: u64, old: u64) -> Result<(), Fault> {
     if new < old { Err(Fault::Older(new, old)) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{draft, key, web};
+    use madake_signing::{Format, Purpose};
+
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct LaterIndex {
+        unheard: bool,
+    }
+
+    impl Document for LaterIndex {
+        const PURPOSE: Purpose = Purpose::Index;
+        const FORMAT: Format = Format::required(2);
+    }
+
+    const UPGRADE: &str = "it has format 2, and this Madake reads format 1; upgrade Madake";
+
+    fn index(releases: Vec<Release>) -> Index {
+        Index { serial: 1, expires: "1y".parse().unwrap(), releases }
+    }
+
+    #[test]
+    fn a_later_index_says_who_must_upgrade_and_its_copy_is_not_taken_for_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let (key, file) = (key(folder.path(), "key"), folder.path().join(Index::FILE));
+        let (copies, url) =
+            (Copies::new(folder.path().join("copies")), Url::from_file_path(&file).unwrap());
+        let later = LaterIndex { unheard: true }.sign(&key).unwrap().text;
+        fs::write(&file, &later).unwrap();
+        assert!(copies.index(&url, true).unwrap_err().to_string().ends_with(UPGRADE));
+
+        fs::write(copies.path(&url), &later).unwrap();
+        fs::write(&file, index(Vec::new()).sign(&key).unwrap().text).unwrap();
+        assert!(copies.index(&url, true).unwrap_err().to_string().ends_with(UPGRADE));
+        assert!(copies.digest_at(&url.join("a/b/1.0.0.bar").unwrap(), None).is_err());
+        assert_eq!(fs::read_to_string(copies.path(&url)).unwrap(), later);
+    }
+
+    #[test]
+    fn one_look_at_an_index_tells_of_all_that_it_has_yanked() {
+        let folder = tempfile::tempdir().unwrap();
+        let bundle = draft("a/b").write(&folder.path().join("b.bar"), None).unwrap();
+        let releases = vec![Release { yanked: true, ..Release::of(bundle.signed()) }];
+        let text = index(releases).sign(&key(folder.path(), "key")).unwrap().text;
+        let (ask, asked) = std::sync::mpsc::channel();
+        let registry = web(move |_| {
+            ask.send(()).unwrap();
+            ("200 OK".into(), text.clone().into())
+        });
+        let copies = Copies::new(folder.path().join("copies"));
+        let is_yanked = |path: &str| copies.is_yanked(&registry.join(path).unwrap());
+        assert_eq!(["a/b/1.0.0.bar", "a/c/1.0.0.bar"].map(is_yanked), [true, false]);
+        assert_eq!(asked.try_iter().count(), 1);
+    }
 }

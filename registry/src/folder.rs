@@ -3,6 +3,7 @@
 //! Each file is replaced whole, and a bundle is in place before the index names it. So whenever a
 //! change is cut off, the registry is as it was before.
 
+use crate::bundle::Proof;
 use crate::{Bundle, Index, PackError, Release, SessionKey, pages};
 use madake_signing::{
     Date, Digest, Document, FileError, KeyError, ModuleName, PublicKey, SigningKey, StatementError,
@@ -77,6 +78,15 @@ pub(crate) fn private_path(sealed: &Path) -> Result<String, FileError> {
 impl Registry {
     /// Adds a bundle, or more signatures for one that is there, and returns its path in the folder.
     pub fn publish(&self, bundle: &Bundle) -> Result<String, PublishError> {
+        self.publish_with(bundle, &bundle.proofs)
+    }
+
+    /// Likewise, but one that is there gains only `proofs`.
+    pub(crate) fn publish_with(
+        &self,
+        bundle: &Bundle,
+        proofs: &[Proof],
+    ) -> Result<String, PublishError> {
         check_signed(bundle)?;
         let release = Release::of(bundle.signed());
         let file = self.folder.join(release.path());
@@ -94,8 +104,7 @@ impl Registry {
                     .filter(|it| it.signed().digest() == release.digest),
                 None => None,
             };
-            let written =
-                published.as_ref().unwrap_or(bundle).write_with(&file, &bundle.proofs, None)?;
+            let written = published.as_ref().unwrap_or(bundle).write_with(&file, proofs, None)?;
             let yanked = known.is_some_and(|index| releases.remove(index).yanked);
             releases.push(Release { yanked, ..Release::of(written.signed()) });
             Ok(())

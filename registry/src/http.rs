@@ -1,7 +1,7 @@
 //! The HTTP client. It follows the system's proxy settings and certificates.
 
 use crate::Leash;
-use crate::bundle::{MAX_BYTES, check_start};
+use crate::{archive::MAX_BYTES, bundle::check_start};
 use reqwest::blocking::{Client, ClientBuilder, Response};
 use reqwest::header::{LOCATION, RANGE};
 use reqwest::{StatusCode, redirect::Policy};
@@ -60,6 +60,7 @@ impl From<String> for Failure {
     }
 }
 
+/// For one request. It follows no redirect, since the next URL may need other settings.
 pub(crate) fn client(url: &Url) -> ClientBuilder {
     // Fails only if this has been done before.
     #[expect(
@@ -67,16 +68,29 @@ pub(crate) fn client(url: &Url) -> ClientBuilder {
         reason = "ring has no post-quantum exchange, but needs no second C library"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = Client::builder()
+    let mut client = Client::builder()
         .user_agent(concat!("madake/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none())
         .connect_timeout(STALL_TIME);
     let is_loopback = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         host => host == Some(Host::Domain("localhost")),
     };
+    // The system's certificates are slow to read, and a machine may have none.
+    if url.scheme() == "http" && (is_loopback || !has_proxy_with_tls()) {
+        client = client.tls_certs_only([]);
+    }
     // A proxy's loopback is not ours.
     if is_loopback { client.no_proxy() } else { client }
+}
+
+/// Whether plain HTTP may go to a proxy that is itself reached by HTTPS.
+fn has_proxy_with_tls() -> bool {
+    ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .any(|proxy| proxy.to_ascii_lowercase().starts_with("https:"))
 }
 
 /// Redirects are followed here, so that the leash holds at every step.
@@ -88,7 +102,7 @@ fn get(
 ) -> Result<Response, String> {
     let mut url = url.clone();
     for _ in 0..=MAX_REDIRECTS {
-        let mut client = client(&url).timeout(patience).redirect(Policy::none());
+        let mut client = client(&url).timeout(patience);
         if let Some(leash) = leash {
             client = client
                 .resolve_to_addrs(url.host_str().unwrap_or_default(), &leash.addresses(&url)?);
@@ -201,4 +215,40 @@ pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
         } else {
             ""
         }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::web;
+
+    #[test]
+    fn ten_redirects_are_followed_and_no_more() {
+        let url = web(|path| match path.parse::<u32>().unwrap() {
+            0 => ("200 OK".into(), b"here".into()),
+            left => (format!("302 Found\r\nLocation: {}", left - 1), Vec::new()),
+        });
+        let follow = |count: &str| read(&url.join(count).unwrap(), 4, STALL_TIME, None);
+        assert_eq!(follow("10").unwrap(), b"here");
+        assert_eq!(follow("11").unwrap_err(), "too many redirects");
+    }
+
+    #[test]
+    fn a_body_may_reach_its_limit_whether_or_not_it_declares_its_length() {
+        for head in ["200 OK", "200 OK\r\nContent-Length: 100"] {
+            let url = web(move |_| (head.into(), vec![0; 100]));
+            let fits = |limit| read(&url, limit, STALL_TIME, None).is_ok();
+            assert_eq!([100, 99].map(fits), [true, false], "{head}");
+        }
+    }
+
+    #[test]
+    fn a_transfer_has_15_seconds_for_each_16_kib() {
+        let is_in_time = |seconds, bytes| {
+            let since = Instant::now() - Duration::from_secs(seconds);
+            Pace { since, bytes: 0 }.note(bytes).is_ok()
+        };
+        assert!(is_in_time(10, 1) && is_in_time(16, 16 << 10));
+        assert!(!is_in_time(16, (16 << 10) - 1));
+    }
 }

@@ -1,8 +1,8 @@
 //! A registry's list of what it holds.
 
-use madake_signing::{Date, Digest, Document, ModuleName, PublicKey, Purpose, Signed};
+use madake_signing::{Date, Digest, Document, Format, ModuleName, PublicKey, Purpose, Signed};
 use semver::Version;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
 /// One version of one module.
@@ -17,9 +17,15 @@ pub struct Release {
     /// For people.
     pub description: String,
     /// For people too: the trust decision goes by the bundle itself.
+    #[serde(deserialize_with = "readable_keys")]
     pub signers: Vec<PublicKey>,
     /// It is no longer chosen, and still loads where it is pinned.
     pub yanked: bool,
+}
+
+/// A later release may know other kinds of key.
+fn readable_keys<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PublicKey>, D::Error> {
+    Ok(Vec::<String>::deserialize(from)?.iter().filter_map(|line| line.parse().ok()).collect())
 }
 
 fn path_of(name: &ModuleName, version: &Version) -> String {
@@ -63,6 +69,7 @@ pub struct Index {
 
 impl Document for Index {
     const PURPOSE: Purpose = Purpose::Index;
+    const FORMAT: Format = Format::required(1);
 }
 
 impl Index {
@@ -76,5 +83,47 @@ impl Index {
         let (short, owner) = (steps.next()?, steps.next()?);
         let path = path_of(&format!("{owner}/{short}").parse().ok()?, &version);
         Some((url.join(&format!("../../{}", Self::FILE)).ok()?, path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::key;
+
+    fn body(signer: PublicKey) -> String {
+        format!(
+            "format = 1\nserial = 7\nexpires = '2030-01-31T00:00:00Z'\n[[releases]]\nname = 'a/b'\n\
+             version = '1.0.0-rc.1'\ndigest = '{}'\ndescription = 'A ball'\nyanked = false\n\
+             signers = ['ssh-future AAAA', '{signer}']\n",
+            Digest::of(b"")
+        )
+    }
+
+    #[test]
+    fn an_unknown_kind_of_key_spoils_no_index() {
+        let signer = key(tempfile::tempdir().unwrap().path(), "key").public();
+        let index: Index = Index::FORMAT.parse(&body(signer)).unwrap();
+        assert_eq!(index.releases[0].signers, [signer]);
+    }
+
+    #[test]
+    fn a_damaged_index_is_refused_or_says_the_same() {
+        let key = key(tempfile::tempdir().unwrap().path(), "key");
+        let index = Index::FORMAT.parse::<Index>(&body(key.public())).unwrap().sign(&key).unwrap();
+        madake_fuzz::text(&[&index.text], 200, |text| {
+            Index::read(text.as_bytes()).map(|it| assert_eq!(it.value, index.value)).is_ok()
+        });
+    }
+
+    #[test]
+    fn a_damaged_body_is_refused_or_is_issued_as_itself() {
+        let key = key(tempfile::tempdir().unwrap().path(), "key");
+        madake_fuzz::text(&[body(key.public())], 200, |body| {
+            let Ok(index) = Index::FORMAT.parse::<Index>(body) else { return false };
+            let issued = index.sign(&key).unwrap();
+            assert_eq!(Index::read(issued.text.as_bytes()).unwrap(), issued);
+            true
+        });
     }
 }

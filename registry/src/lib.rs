@@ -1,6 +1,7 @@
 //! Bundles and registries: packing, sealing, caching, downloading, resolving, publishing and
 //! serving. Everything here blocks, so it belongs on other threads than the kernel's.
 
+mod archive;
 mod bundle;
 mod cache;
 mod copies;
@@ -15,8 +16,11 @@ mod pages;
 mod project;
 mod resolver;
 mod sealing;
+mod server;
 mod sharing;
 mod solver;
+#[cfg(test)]
+mod testing;
 mod uploads;
 
 pub use bundle::{Bundle, BundleError};
@@ -27,9 +31,10 @@ pub use graph::{Graph, Node};
 pub use http::Progress;
 pub use index::{Index, Release};
 pub use leash::Leash;
-pub use link::{Link, LinkError, SessionKey, TransportName};
+pub use link::{Link, LinkError, SessionKey, TransportName, local_path};
 pub use pack::{Content, Draft, PackError};
-pub use project::{Pack, ProjectError, read_project};
+pub use project::{Pack, read_project};
 pub use resolver::{ResolveError, Resolver};
+pub use server::{Judge, serve_registry};
 pub use sharing::Server;
-pub use uploads::{Judge, serve_registry, upload, upload_private};
+pub use uploads::{upload, upload_private};

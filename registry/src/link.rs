@@ -1,9 +1,12 @@
 //! `http(s)://HOST/PATH.bar#digest=…&key=…&transport=…&via=…`. The fragment never reaches a server.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use madake_signing::{Digest, ModuleName};
+use madake_signing::{Digest, Format, FormatError, ModuleName, Newer};
 use std::{fmt, path::PathBuf, str::FromStr};
 use url::Url;
+
+/// A link of format 1 is written without its number.
+const FORMAT: Format = Format::optional(1);
 
 /// Why text is no link. It never repeats the text, which may hold a key.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +22,9 @@ pub enum LinkError {
         "the link's {0} is cut short or garbled; copy the link again, whole, and put it in quotes"
     )]
     Fragment(&'static str),
+    /// A later release made it.
+    #[error("the link has {0}")]
+    Newer(Newer),
     /// It is no URL, and no file either.
     #[error("there is no file {0:?}, and a link would start with http:// or https://")]
     NoSuchFile(String),
@@ -31,10 +37,8 @@ pub struct SessionKey(pub [u8; 32]);
 impl SessionKey {
     /// A new random key.
     pub fn generate() -> std::io::Result<Self> {
-        let random = ring::rand::generate(&ring::rand::SystemRandom::new());
-        Ok(Self(
-            random.map_err(|_| std::io::Error::other("the system gave no random bytes"))?.expose(),
-        ))
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes).map(|()| Self(bytes)).map_err(std::io::Error::other)
     }
 }
 
@@ -87,7 +91,7 @@ pub struct Link {
 
 impl Link {
     /// A link that says nothing but where the bundle is.
-    pub fn to(url: Url) -> Self {
+    pub(crate) fn to(url: Url) -> Self {
         Self { url, digest: None, key: None, via: Vec::new(), transport: None }
     }
 
@@ -112,7 +116,15 @@ impl Link {
     }
 
     fn with(mut self, fragment: &str) -> Result<Self, LinkError> {
-        for (name, value) in url::form_urlencoded::parse(fragment.as_bytes()) {
+        let fields = url::form_urlencoded::parse(fragment.as_bytes());
+        for (_, number) in fields.filter(|(name, _)| name == "format") {
+            let number = number.parse().or(Err(LinkError::Fragment("format")))?;
+            FORMAT.check(Some(number)).map_err(|error| match error {
+                FormatError::Newer(newer) => LinkError::Newer(newer),
+                FormatError::Malformed(_) => LinkError::Fragment("format"),
+            })?;
+        }
+        for (name, value) in fields {
             match name.as_ref() {
                 "digest" => {
                     self.digest = Some(value.parse().or(Err(LinkError::Fragment("digest")))?)
@@ -126,7 +138,7 @@ impl Link {
                     self.via.extend(value.split(',').filter(|it| !it.is_empty()).map(String::from))
                 }
                 "transport" => self.transport = Some(value.parse()?),
-                // A later release may say more.
+                // A later release may say more, if that is safe to ignore.
                 _ => {}
             }
         }
@@ -134,8 +146,8 @@ impl Link {
     }
 }
 
-/// `Url::to_file_path` alone would also take `http://localhost/…` for a file.
-pub(crate) fn local_path(url: &Url) -> Option<PathBuf> {
+/// The file that a `file:` URL names. `Url::to_file_path` would also take `http://localhost/…`.
+pub fn local_path(url: &Url) -> Option<PathBuf> {
     url.to_file_path().ok().filter(|_| url.scheme() == "file")
 }
 
@@ -172,12 +184,21 @@ fn fragment(
     if parts.is_empty() { String::new() } else { format!("#{}", parts.join("&")) }
 }
 
+/// Escapes no more than a fragment's value must, so that addresses stay readable.
+fn escape(value: &str) -> String {
+    let escape = |byte: u8| {
+        let is_plain = byte.is_ascii_graphic() && !b"%&+".contains(&byte);
+        if is_plain { char::from(byte).to_string() } else { format!("%{byte:02X}") }
+    };
+    value.bytes().map(escape).collect()
+}
+
 /// The whole link, key included.
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let session = [
             self.transport.as_ref().map(|name| format!("transport={name}")),
-            (!self.via.is_empty()).then(|| format!("via={}", self.via.join(","))),
+            (!self.via.is_empty()).then(|| format!("via={}", escape(&self.via.join(",")))),
         ];
         write!(f, "{}{}", self.url, fragment(self.digest, self.key, session.into_iter().flatten()))
     }
@@ -216,5 +237,26 @@ mod tests {
     #[test]
     fn no_link_names_a_local_file() {
         assert_eq!("file:///a.bar".parse::<Link>().err(), Some(LinkError::Scheme("file".into())));
+    }
+
+    #[test]
+    fn a_later_link_says_who_must_upgrade_whatever_else_it_holds() {
+        assert!(format!("{}&format=1", link()).parse::<Link>().unwrap() == link());
+        let later = "https://example.org/a.bar#key=longer&unheard=of&format=2".parse::<Link>();
+        assert_eq!(
+            later.map(drop).unwrap_err().to_string(),
+            "the link has format 2, and this Madake reads format 1; upgrade Madake"
+        );
+    }
+
+    #[test]
+    fn a_damaged_link_is_refused_or_prints_as_itself() {
+        let other = "madake:http://[::1]:80/a.bar?b#format=1&transport=mesh&via=tcp/a:1,b%26key=c";
+        madake_fuzz::text(&[link().to_string().as_str(), other], 1000, |text| {
+            let Ok(link) = text.parse::<Link>() else { return false };
+            assert!(link.to_string().parse::<Link>().unwrap() == link);
+            assert_eq!(local_path(&link.url), None);
+            true
+        });
     }
 }

@@ -1,6 +1,6 @@
 //! Writing and signing a `.bar` file. The same inputs give the same bytes.
 
-use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof};
+use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, extension_in};
 use crate::{SessionKey, sealing};
 use madake_signing::{
     Digest, FileError, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey, replace_file,
@@ -207,7 +207,11 @@ impl Bundle {
 
     fn copy_entries(&self, to: &mut ZipWriter<impl Write + Seek>) -> Result<(), ZipError> {
         let mut archive = self.archive();
-        (0..archive.len()).try_for_each(|index| to.raw_copy_file(archive.by_index_raw(index)?))
+        (0..archive.len()).try_for_each(|index| {
+            let entry = archive.by_index_raw(index)?;
+            // Nothing checks what a folder's entry holds.
+            if entry.is_dir() { Ok(()) } else { to.raw_copy_file(entry) }
+        })
     }
 }
 
@@ -217,8 +221,7 @@ fn prove(manifest: &[u8], key: &SigningKey, grants: &[Grant]) -> Result<Vec<Proo
 }
 
 fn add_proof(zip: &mut Writer, (folder, bytes): &Proof) -> Result<(), PackError> {
-    let extension = if *folder == Manifest::GRANTS { "grant" } else { "sig" };
-    add_entry(zip, &format!("{folder}{:.16}.{extension}", Digest::of(bytes)), bytes)
+    add_entry(zip, &format!("{folder}{:.16}{}", Digest::of(bytes), extension_in(folder)), bytes)
 }
 
 fn add_entry(zip: &mut Writer, name: &str, bytes: &[u8]) -> Result<(), PackError> {

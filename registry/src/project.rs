@@ -1,17 +1,18 @@
 //! `madake.toml`: what an author writes.
 
-use madake_signing::{About, Dependency, ListedObject, Manifest, ModuleName, World, parse_toml};
+use madake_signing::{
+    About, Dependency, Format, FormatError, ListedObject, Manifest, Metadata, ModuleName, World,
+};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
-/// What is wrong with a `madake.toml`, starting with the line.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ProjectError(String);
+const FORMAT: Format = Format::optional(1);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Project {
+    #[serde(rename = "format")]
+    _format: Option<u32>,
     module: About,
     #[serde(default)]
     pack: Pack,
@@ -22,6 +23,8 @@ struct Project {
     world: Option<World>,
     #[serde(default)]
     objects: Vec<ListedObject>,
+    #[serde(default)]
+    metadata: Metadata,
 }
 
 /// The `[pack]` table. Its paths are relative to the project's folder.
@@ -36,9 +39,40 @@ pub struct Pack {
 }
 
 /// The manifest that a `madake.toml` describes, with no files yet, and what to pack.
-pub fn read_project(text: &str) -> Result<(Manifest, Pack), ProjectError> {
-    let Project { module, pack, dependencies, commands, world, objects } =
-        parse_toml(text).map_err(ProjectError)?;
+pub fn read_project(text: &str) -> Result<(Manifest, Pack), FormatError> {
+    let Project { module, pack, dependencies, commands, world, objects, metadata, .. } =
+        FORMAT.parse(text)?;
     let bare = Manifest::new(module.name.clone(), module.version.clone());
-    Ok((Manifest { module, dependencies, commands, world, objects, ..bare }, pack))
+    Ok((Manifest { module, dependencies, commands, world, objects, metadata, ..bare }, pack))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_signing::Signed;
+
+    const PROJECT: &str = "[module]\nname = 'a/b'\nversion = '1.0.0'\n[pack]\ninclude = ['models']\n\
+        [dependencies]\n'a/c' = { version = '1.2', registry = '..' }\n[metadata]\nlicence = 'MIT'\n\
+        [[objects]]\nname = 'jaw'\nmodule = 'madake/rigid'\nposition = [0, 1.5, 0]\n";
+
+    #[test]
+    fn the_format_may_be_left_out_and_a_later_one_says_who_must_upgrade() {
+        let (manifest, _) = read_project(&format!("format = 1\n{PROJECT}")).unwrap();
+        assert_eq!(manifest, read_project(PROJECT).unwrap().0);
+        assert_eq!(manifest.metadata["licence"].as_str(), Some("MIT"));
+        assert_eq!(
+            read_project("format = 2\nunheard = 'of'").map(drop).unwrap_err().to_string(),
+            "it has format 2, and this Madake reads format 1; upgrade Madake"
+        );
+    }
+
+    #[test]
+    fn a_damaged_project_is_refused_or_gives_a_manifest_that_reads_back() {
+        madake_fuzz::text(&[PROJECT], 200, |text| {
+            let Ok((manifest, _)) = read_project(text) else { return false };
+            let Ok(bytes) = manifest.to_bytes() else { return false };
+            assert_eq!(Signed::check(&bytes, &[]).unwrap().manifest().to_bytes().unwrap(), bytes);
+            true
+        });
+    }
 }

@@ -1,11 +1,12 @@
 //! From a bundle to everything that it needs. Nothing is approved or run here.
 
 use crate::link::local_path;
-use crate::solver::{Root, Solver};
+use crate::solver::{Indexes, Root, Solver};
 use crate::{Bundle, Cache, Copies, CopyError, Draft, FetchError, Fetched, Graph, PackError};
 use madake_signing::{
-    Decision, Dependency, Digest, ListedObject, Manifest, ModuleName, Pin, Pins, Signed, TrustStore,
+    Decision, Dependency, Digest, Manifest, ModuleName, Pin, Pins, Signed, TrustStore,
 };
+use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 use url::Url;
 
 /// Why a module's dependencies cannot be found.
@@ -69,11 +70,14 @@ pub(crate) enum Problem {
     Conflict(ModuleName),
     #[error(": {0}. An author must widen a range, or publish a version that fits")]
     Unsolvable(String),
-    #[error(", which no module offers; load one that does with --with")]
+    #[error(", which no module offers; load one that does with --with, or upgrade Madake")]
     NoProvider,
     #[error(", which is past the limit of {0} dependencies")]
     TooMany(usize),
 }
+
+/// What a session or one of its objects depends on, and the pins that it has.
+type Wanted = (BTreeMap<ModuleName, Dependency>, Pins);
 
 /// Grows a [`Graph`]: add the roots, and then [`finish`](Self::finish).
 pub struct Resolver<'a> {
@@ -96,18 +100,17 @@ impl Resolver<'_> {
     /// if the download fails, because the bundle may have gained a signature since. A registry's URL
     /// stands for the bytes that its index lists.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
-        let digest = digest.or_else(|| Some(self.copies.release_at(url)?.digest));
+        let digest = self.copies.digest_at(url, digest).map_err(FetchError::Index)?;
         let cached =
             digest.or_else(|| self.cache.last_at(url)).and_then(|digest| self.cache.find(digest));
         let is_trusted = |it: &Fetched| {
             matches!(self.trust.decide(it.bundle.signed()), Ok(Decision::Trusted(_)))
         };
-        match cached.map(|bundle| Fetched { bundle, url: url.clone() }) {
+        match cached.map(|bundle| Fetched::at(url.clone(), bundle)) {
             Some(cached) if digest.is_some() && is_trusted(&cached) => Ok(cached),
             cached => match self.cache.fetch(url, digest) {
                 Err(error) if error.is_absence() || digest.is_some() => {
-                    let elsewhere =
-                        || Some(Fetched { bundle: (self.fallback)(digest?)?, url: url.clone() });
+                    let elsewhere = || Some(Fetched::at(url.clone(), (self.fallback)(digest?)?));
                     let sound = cached.clone().filter(|it| !it.bundle.signed().has_bad_signature());
                     sound.or_else(elsewhere).or(cached).ok_or(error)
                 }
@@ -130,9 +133,10 @@ impl Resolver<'_> {
             root.bundle.signed().manifest();
         self.unpack(&root.bundle)?;
         let pins = &own.clone().into_iter().chain(pins.clone()).collect();
+        let indexes = &Indexes::default();
         let mut chosen = Solver::solve(
             self,
-            Root { about, dependencies, pins, base: &root.url, wants_newest: false },
+            Root { about, dependencies, pins, base: &root.base, indexes, wants_newest: false },
         )?;
         chosen.insert(about.name.clone(), root.clone());
         for fetched in chosen.values() {
@@ -155,9 +159,8 @@ impl Resolver<'_> {
 
     /// Finds a provider for every service that is needed, and lets stand-ins take their places.
     pub fn finish(mut self) -> Result<Graph, Box<ResolveError>> {
-        while let Some(index) = self.graph.0.iter().position(|node| !node.has_providers) {
-            let (dependant, mut dependencies) =
-                (self.graph.0[index].signed.clone(), self.graph.0[index].dependencies.clone());
+        while let Some(node) = self.graph.nodes.get(self.graph.finished) {
+            let (dependant, mut dependencies) = (node.signed.clone(), node.dependencies.clone());
             for service in &dependant.manifest().module.needs {
                 dependencies.push(self.provider(service, &dependant).ok_or_else(|| {
                     ResolveError {
@@ -173,8 +176,8 @@ impl Resolver<'_> {
                     .filter(|it| *it != dependant.digest())
                     .unwrap_or(*dependency);
             }
-            (self.graph.0[index].dependencies, self.graph.0[index].has_providers) =
-                (dependencies, true);
+            self.graph.nodes[self.graph.finished].dependencies = dependencies;
+            self.graph.finished += 1;
         }
         Ok(self.graph)
     }
@@ -183,13 +186,22 @@ impl Resolver<'_> {
     /// that fit. `base` is where its relative URLs are meant from. What is found in local files is
     /// enclosed in the session, so that it opens anywhere; and what is enclosed already stays.
     pub fn pin(&self, session: &mut Draft, base: &Url) -> Result<(), Box<ResolveError>> {
-        let Manifest { module: about, dependencies, pins: own, objects, .. } =
-            session.manifest.clone();
-        let mut pin = |dependencies: &_, mut pins: Pins| {
-            pins.retain(|_, pin| pin.is_enclosed());
+        let Manifest { module, dependencies, pins, objects, .. } = &session.manifest;
+        let (about, own, mut objects) =
+            (&module.clone(), (dependencies.clone(), pins.clone()), objects.clone());
+        // Many objects share a module, and many modules a registry.
+        let (mut solved, indexes) = (HashMap::<Wanted, Pins>::new(), &Indexes::default());
+        let mut pin = |mut wanted: Wanted| -> Result<Pins, Box<ResolveError>> {
+            wanted.1.retain(|_, pin| pin.is_enclosed());
+            let unsolved = match solved.entry(wanted) {
+                Entry::Occupied(known) => return Ok(known.get().clone()),
+                Entry::Vacant(unsolved) => unsolved,
+            };
+            let (dependencies, enclosed) = unsolved.key();
             let root =
-                Root { about: &about, dependencies, pins: &pins.clone(), base, wants_newest: true };
-            for (name, Fetched { bundle, url }) in Solver::solve(self, root)? {
+                Root { about, dependencies, pins: enclosed, base, indexes, wants_newest: true };
+            let mut pins = enclosed.clone();
+            for (name, Fetched { bundle, url, .. }) in Solver::solve(self, root)? {
                 let pin = match local_path(&url) {
                     _ if pins.contains_key(&name) => continue,
                     Some(_) => {
@@ -199,15 +211,14 @@ impl Resolver<'_> {
                 };
                 pins.insert(name, pin);
             }
-            Ok::<_, Box<ResolveError>>(pins)
+            Ok(unsolved.insert(pins).clone())
         };
-        let own = pin(&dependencies, own)?;
-        let objects = objects.into_iter().map(|it| {
+        let own = pin(own)?;
+        for object in &mut objects {
             let dependencies =
-                it.from.iter().map(|from| (it.module.clone(), from.clone())).collect();
-            Ok(ListedObject { pins: pin(&dependencies, it.pins.clone())?, ..it })
-        });
-        let objects = objects.collect::<Result<_, Box<ResolveError>>>()?;
+                object.from.iter().map(|from| (object.module.clone(), from.clone())).collect();
+            object.pins = pin((dependencies, std::mem::take(&mut object.pins)))?;
+        }
         (session.manifest.pins, session.manifest.objects) = (own, objects);
         Ok(())
     }
@@ -231,18 +242,17 @@ impl Resolver<'_> {
         }
     }
 
-    fn provider(&mut self, service: &String, dependant: &Signed) -> Option<Digest> {
-        let offers = |it: &&Signed| {
-            it.manifest().module.offers.contains(service) && it.digest() != dependant.digest()
-        };
-        let in_use = self.graph.0.iter().map(|node| &node.signed);
-        match in_use.filter(offers).min_by_key(|signed| signed.name().is_standard()) {
-            Some(provider) => Some(provider.digest()),
-            None => {
-                let provider =
-                    self.standard.iter().filter(offers).find(|it| !it.manifest().module.local)?;
-                self.add_standard(provider.name().as_str())
-            }
+    fn provider(&mut self, service: &str, dependant: &Signed) -> Option<Digest> {
+        let is_other = |it: &&Signed| it.digest() != dependant.digest();
+        let in_use = self.graph.offering(service).map(|node| &node.signed).filter(is_other);
+        if let Some(provider) = in_use.min_by_key(|signed| signed.name().is_standard()) {
+            return Some(provider.digest());
         }
+        let fits = |it: &&Signed| it.manifest().offers(service) && !it.manifest().module.local;
+        let provider = self.standard.iter().filter(is_other).find(fits)?;
+        self.add_standard(provider.name().as_str())
     }
 }
+
+#[cfg(test)]
+mod tests;

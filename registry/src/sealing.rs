@@ -1,17 +1,18 @@
 //! A private session's bundle, sealed with its link's key.
 //!
-//! A sealed file is [`MARK`], a version byte, a random salt, and chunks of 64 KiB under
+//! A sealed file is [`MARK`], its format's number in a byte, a random salt, and chunks of 64 KiB under
 //! ChaCha20-Poly1305. A chunk's nonce is its number and whether it is the last, so chunks cannot be
 //! moved or cut off, and any can be read alone: the bundle is never unsealed onto the disk.
 
 use crate::SessionKey;
+use madake_signing::Format;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
 use ring::hkdf;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
 pub(crate) const MARK: &[u8] = b"MADAKE-SEALED";
-pub(crate) const VERSION: u8 = 1;
+pub(crate) const FORMAT: Format = Format::required(1);
 const SALT: usize = 32;
 const HEADER: u64 = (MARK.len() + 1 + SALT) as u64;
 const CHUNK: u64 = 64 << 10;
@@ -32,17 +33,16 @@ fn nonce(chunk: u64, is_last: bool) -> Nonce {
 
 /// The last chunk is the first that is not full, and may be empty.
 pub(crate) fn seal(mut from: impl Read, mut to: impl Write, key: SessionKey) -> io::Result<()> {
-    let failed = |_| io::Error::other("sealing failed");
-    let salt: [u8; SALT] =
-        ring::rand::generate(&ring::rand::SystemRandom::new()).map_err(failed)?.expose();
-    to.write_all(&[MARK, &[VERSION], &salt].concat())?;
+    let mut salt = [0; SALT];
+    getrandom::fill(&mut salt).map_err(io::Error::other)?;
+    to.write_all(&[MARK, &[FORMAT.number as u8], &salt].concat())?;
     let (cipher, mut chunk) = (cipher(key, &salt), Vec::new());
     for number in 0.. {
         chunk.clear();
         let is_last = (&mut from).take(CHUNK).read_to_end(&mut chunk)? < CHUNK as usize;
         cipher
             .seal_in_place_append_tag(nonce(number, is_last), Aad::empty(), &mut chunk)
-            .map_err(failed)?;
+            .map_err(|_| io::Error::other("sealing failed"))?;
         to.write_all(&chunk)?;
         if is_last {
             break;

@@ -11,6 +11,7 @@ use pubgrub::{Dependencies, DependencyProvider, DerivationTree, External, PubGru
 use semver::Version;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound::Included;
 use url::Url;
 
 /// Far above real use, and a stop to a server that invents dependencies without end.
@@ -46,6 +47,9 @@ impl Requirement {
     }
 }
 
+/// The indexes that have been fetched so far.
+pub(crate) type Indexes = RefCell<HashMap<Url, Index>>;
+
 /// The module to solve for. A session that is being packed has no bundle yet.
 pub(crate) struct Root<'a> {
     pub(crate) about: &'a About,
@@ -53,6 +57,7 @@ pub(crate) struct Root<'a> {
     pub(crate) pins: &'a Pins,
     /// Where its relative URLs, and those of its pins, are meant from.
     pub(crate) base: &'a Url,
+    pub(crate) indexes: &'a Indexes,
     /// Whether it is an error if a registry cannot be reached, though we have a copy of its index.
     pub(crate) wants_newest: bool,
 }
@@ -61,7 +66,6 @@ pub(crate) struct Solver<'a> {
     resolver: &'a Resolver<'a>,
     root: Root<'a>,
     bundles: RefCell<HashMap<Digest, Fetched>>,
-    indexes: RefCell<HashMap<Url, Index>>,
     requirements: RefCell<Vec<Requirement>>,
 }
 
@@ -72,8 +76,8 @@ impl<'a> Solver<'a> {
         root: Root<'a>,
     ) -> Result<BTreeMap<ModuleName, Fetched>, Box<ResolveError>> {
         let About { name, version, .. } = root.about;
-        let (bundles, indexes, requirements) = Default::default();
-        let solver = Self { resolver, root, bundles, indexes, requirements };
+        let (bundles, requirements) = Default::default();
+        let solver = Self { resolver, root, bundles, requirements };
         match pubgrub::resolve(&solver, name.clone(), version.clone()) {
             Ok(chosen) => {
                 let needed = chosen.iter().filter(|(chosen, _)| *chosen != name);
@@ -129,7 +133,7 @@ impl<'a> Solver<'a> {
         wanted: &Dependency,
         url: &Url,
     ) -> Result<BTreeMap<Version, Offer>, Problem> {
-        let mut indexes = self.indexes.borrow_mut();
+        let mut indexes = self.root.indexes.borrow_mut();
         if !indexes.contains_key(url) {
             indexes.insert(url.clone(), self.resolver.copies.index(url, self.root.wants_newest)?);
         }
@@ -158,13 +162,10 @@ impl<'a> Solver<'a> {
         let fault = |problem| {
             ResolveError::of(&requirement.dependant.0, name, &requirement.wanted, problem)
         };
-        if let Some(known) =
-            self.bundles.borrow().get(&offer.digest).filter(|it| it.bundle.signed().name() == name)
-        {
-            return Ok(known.clone());
-        }
-        let fetched =
-            self.resolver.fetch(&offer.url, Some(offer.digest)).map_err(|why| fault(why.into()))?;
+        let known = self.bundles.borrow().get(&offer.digest).cloned();
+        let fetched = known
+            .map_or_else(|| self.resolver.fetch(&offer.url, Some(offer.digest)), Ok)
+            .map_err(|why| fault(why.into()))?;
         let about = &fetched.bundle.signed().manifest().module;
         if (&about.name, &about.version) != (name, version) {
             return Err(fault(Problem::Mismatch(format!("{} {}", about.name, about.version))));
@@ -188,10 +189,8 @@ impl<'a> Solver<'a> {
         if let Some(rival) = requirements.iter().find(is_rival) {
             return Err(Problem::Conflict(rival.dependant.0.clone()));
         }
-        let versions = requirement
-            .offers
-            .keys()
-            .fold(Ranges::empty(), |all, it| all.union(&Ranges::singleton(it.clone())));
+        let alone = |version: &Version| (Included(version.clone()), Included(version.clone()));
+        let versions = requirement.offers.keys().map(alone).collect();
         requirements.push(requirement);
         Ok(versions)
     }
@@ -286,7 +285,7 @@ impl DependencyProvider for Solver<'_> {
             .then(|| self.bundle(dependant, version))
             .transpose()?;
         let (dependencies, base) = match &fetched {
-            Some(Fetched { bundle, url }) => (&bundle.signed().manifest().dependencies, url),
+            Some(Fetched { bundle, base, .. }) => (&bundle.signed().manifest().dependencies, base),
             None => (self.root.dependencies, self.root.base),
         };
         let constrain = |(name, wanted): (&ModuleName, &Dependency)| {

@@ -1,0 +1,132 @@
+//! The zip under a bundle: of bounded size, and such that every unzipper would read it alike.
+
+use crate::BundleError;
+use std::io::{Read, Seek, SeekFrom};
+use zip::ZipArchive;
+
+/// The most that a bundle may take, packed or unpacked.
+pub(crate) const MAX_BYTES: u64 = 4 << 30;
+/// Past this size, a bundle may unpack to only so many times its own. Text models reach 15.
+const MAX_SWELLING: (u64, u64) = (64 << 20, 200);
+/// One more would take ZIP64.
+const MAX_ENTRIES: u64 = 65_534;
+const MAX_DIRECTORY_BYTES: u64 = 16 << 20;
+
+pub(crate) trait Source: Read + Seek + Send {}
+impl<T: Read + Seek + Send> Source for T {}
+pub(crate) type Archive = ZipArchive<Box<dyn Source>>;
+
+/// The bytes that an archive of `size` may unpack to.
+pub(crate) fn allowance_for(size: u64) -> u64 {
+    size.saturating_mul(MAX_SWELLING.1).clamp(MAX_SWELLING.0, MAX_BYTES)
+}
+
+pub(crate) fn altered<E: std::fmt::Display>(name: &str) -> impl Fn(E) -> BundleError {
+    move |cause| BundleError::Altered(format!("{name}: {cause}"))
+}
+
+fn broken() -> BundleError {
+    BundleError::Altered("its index is missing or broken, as in a cut-off download".into())
+}
+
+/// Opens an archive and lists its entries, but for empty folders. The sizes that they declare are
+/// taken off `allowance`.
+pub(crate) fn open(
+    mut source: Box<dyn Source>,
+    allowance: &mut u64,
+) -> Result<(Archive, Vec<String>), BundleError> {
+    check_end(&mut source)?;
+    let (mut archive, mut names) = (ZipArchive::new(source).map_err(|_| broken())?, Vec::new());
+    if archive.has_duplicate_names() {
+        return Err(BundleError::Altered("two entries have one name".into()));
+    }
+    for index in 0..archive.len() {
+        let entry = archive.by_index_data(index).map_err(altered("an entry"))?;
+        let name = str::from_utf8(entry.name_raw()).map_err(altered("a name"))?;
+        if entry.is_symlink()
+            || name.starts_with('/')
+            || name.split(['/', '\\']).any(|step| step == "..")
+        {
+            return Err(BundleError::Altered(format!(
+                "{name:?} is a link, or leads out of the bundle"
+            )));
+        }
+        *allowance = allowance
+            .checked_sub(entry.size())
+            .ok_or(BundleError::TooLarge("4 GiB unpacked, or of 200 times its packed size"))?;
+        if !name.ends_with('/') || entry.size() > 0 {
+            names.push(name.to_owned());
+        }
+    }
+    // Entries that overlap would make a copy of the archive larger without bound.
+    archive.validate_header_consistency().map_err(altered("its entries"))?;
+    Ok((archive, names))
+}
+
+/// `zip` takes a whole central directory into memory, and if the last record will not do, it looks
+/// for another. So that record must be a plain one, right behind a directory within our limits.
+fn check_end(source: &mut impl Source) -> Result<(), BundleError> {
+    let (mut end, mut first) = ([0; 22], [0; 4]);
+    let at = source.seek(SeekFrom::End(-22)).map_err(|_| broken())?;
+    source.read_exact(&mut end).map_err(|_| broken())?;
+    let [count_on_disk, count, size, start, comment] = [8..10, 10..12, 12..16, 16..20, 20..22]
+        .map(|field| end[field].iter().rfold(0_u64, |sum, byte| (sum << 8) | u64::from(*byte)));
+    if !end.starts_with(b"PK\x05\x06\0\0\0\0") || count_on_disk != count || comment != 0 {
+        return Err(broken());
+    }
+    if count > MAX_ENTRIES || size > MAX_DIRECTORY_BYTES || at + 22 > MAX_BYTES {
+        return Err(BundleError::TooLarge(
+            "4 GiB, of 65,534 entries, or of 16 MiB for their index",
+        ));
+    }
+    let read = source.seek(SeekFrom::Start(start)).and_then(|_| source.read_exact(&mut first));
+    let is_sound = read.is_ok() && first == *b"PK\x01\x02" && start + size == at;
+    is_sound.then_some(()).ok_or_else(broken)
+}
+
+/// An entry that the manifest does not cover.
+pub(crate) fn read_small(
+    archive: &mut Archive,
+    name: &str,
+    limit: u64,
+) -> Result<Vec<u8>, BundleError> {
+    let file = archive.get_by_raw_name(name.as_bytes()).map_err(altered(name))?;
+    let (declared, mut bytes) = (file.size(), Vec::new());
+    if declared > limit {
+        return Err(BundleError::TooLarge(
+            "16 MiB for a manifest, or 16 KiB for a signature or grant",
+        ));
+    }
+    let length = file.take(declared + 1).read_to_end(&mut bytes).map_err(altered(name))?;
+    if length as u64 != declared {
+        return Err(BundleError::Altered(format!("{name} is not of the size that it declares")));
+    }
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Cursor;
+
+    #[test]
+    fn a_bundle_may_unpack_to_200_times_its_size_from_64_mib_to_4_gib() {
+        assert_eq!([1, 1 << 20, 1 << 30].map(allowance_for), [64 << 20, 200 << 20, 4 << 30]);
+    }
+
+    #[test]
+    fn a_directory_past_its_limits_is_refused_before_it_is_read() {
+        let check = |count: u16, size: u32| {
+            let mut zip = vec![0; size as usize];
+            zip[..4].copy_from_slice(b"PK\x01\x02");
+            zip.extend(b"PK\x05\x06\0\0\0\0");
+            zip.extend(count.to_le_bytes().repeat(2));
+            zip.extend(size.to_le_bytes());
+            zip.extend([0_u8; 6]);
+            check_end(&mut Cursor::new(zip))
+        };
+        assert!(check(65_534, 16 << 20).is_ok());
+        assert!(matches!(check(65_535, 46), Err(BundleError::TooLarge(_))));
+        assert!(matches!(check(1, (16 << 20) + 1), Err(BundleError::TooLarge(_))));
+    }
+}

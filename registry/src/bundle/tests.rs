@@ -1,0 +1,167 @@
+use super::*;
+use crate::testing::{draft, key};
+use crate::{Cache, Content, Draft};
+use madake_signing::Pin;
+use std::io::Cursor;
+use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
+
+type Writer = ZipWriter<Cursor<Vec<u8>>>;
+
+fn add(zip: &mut Writer, name: &str, bytes: &[u8]) {
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    zip.start_file(name, stored).unwrap();
+    zip.write_all(bytes).unwrap();
+}
+
+fn zip_of(fill: impl FnOnce(&mut Writer)) -> Box<dyn Source> {
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    fill(&mut zip);
+    Box::new(zip.finish().unwrap())
+}
+
+/// Opens an empty bundle with further entries.
+fn open_with(fill: impl FnOnce(&mut Writer)) -> Result<Bundle, BundleError> {
+    let source = zip_of(|zip| {
+        add(zip, Manifest::FILE, &draft("a/b").manifest.to_bytes().unwrap());
+        fill(zip);
+    });
+    Bundle::check(source, &mut archive::allowance_for(0), false)
+}
+
+fn error_of(outcome: Result<Bundle, BundleError>) -> String {
+    outcome.map(drop).unwrap_err().to_string()
+}
+
+fn with_model() -> Draft {
+    let mut draft = draft("a/b");
+    draft.add_file("jaw.stl", Content::Bytes(b"solid jaw".repeat(100))).unwrap();
+    draft
+}
+
+#[test]
+fn entries_may_not_overlap_and_folders_hold_nothing() {
+    let overlapping = open_with(|zip| zip.shallow_copy_file(Manifest::FILE, "grants/a").unwrap());
+    assert!(error_of(overlapping).contains("its entries"));
+    assert!(error_of(open_with(|zip| add(zip, "a/", b"hidden"))).contains("does not list"));
+
+    let bundle = open_with(|zip| zip.add_directory("a", SimpleFileOptions::default()).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let copy = bundle.unwrap().write_with(&folder.path().join("copy"), &[], None).unwrap();
+    assert_eq!(copy.archive().len(), 1);
+}
+
+#[test]
+fn a_bundle_may_have_256_proofs_of_16_kib() {
+    let open = |count: usize, size: usize| {
+        open_with(|zip| {
+            for nth in 0..count {
+                add(zip, &format!("signatures/{nth}.sig"), &vec![0; size]);
+            }
+        })
+    };
+    assert!(open(256, 1).is_ok() && open(1, 16 << 10).is_ok());
+    assert!(error_of(open(257, 1)).contains("256 signatures"));
+    assert!(error_of(open(1, (16 << 10) + 1)).contains("16 KiB"));
+}
+
+#[test]
+fn a_manifest_may_have_16_mib() {
+    let read = |size: usize| {
+        let source = zip_of(|zip| add(zip, Manifest::FILE, &vec![0; size]));
+        let (mut archive, _) = archive::open(source, &mut archive::allowance_for(0)).unwrap();
+        read_small(&mut archive, Manifest::FILE, MAX_MANIFEST_BYTES).is_ok()
+    };
+    assert_eq!([16 << 20, (16 << 20) + 1].map(read), [true, false]);
+}
+
+#[test]
+fn a_proof_that_is_beyond_us_is_skipped_and_an_altered_grant_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let issuer = key(folder.path(), "issuer");
+    let (scope, expires) = ("a".parse().unwrap(), "1y".parse().unwrap());
+    let terms = Terms { key: issuer.public(), scope, expires, depth: 0 };
+    let grant = terms.sign(&issuer).unwrap().text;
+
+    let bundle = open_with(|zip| {
+        add(zip, "signatures/a.future", b"?");
+        add(zip, "grants/a.future", grant.as_bytes());
+        // In base64, its signer's algorithm starts with `ssh-xx` in place of `ssh-ed`.
+        add(zip, "grants/a.grant", grant.replace("c3NoLWVk", "c3NoLXh4").as_bytes());
+    });
+    let signed = bundle.unwrap().signed;
+    assert!(signed.grants().is_empty() && !signed.has_bad_signature());
+    let deeper = grant.replace("depth=0", "depth=1");
+    let bundle = open_with(|zip| add(zip, "grants/a.grant", deeper.as_bytes()));
+    assert!(error_of(bundle).contains("a grant does not fit"));
+}
+
+#[test]
+fn a_later_seal_says_who_must_upgrade() {
+    let check = |format: u8| check_start(&[sealing::MARK, &[format], b"unheard of"].concat());
+    assert!(check(0).is_err() && check(1).unwrap());
+    assert_eq!(
+        check(2).unwrap_err().to_string(),
+        "its seal has format 2, and this Madake reads format 1; upgrade Madake"
+    );
+}
+
+#[test]
+fn enclosures_share_one_allowance() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut session, mut unpacked) = (draft("a/session"), 0);
+    for name in ["a/one", "a/two"] {
+        let bundle = draft(name).write(&folder.path().join(name), None).unwrap();
+        let pin = session.enclose(&bundle).unwrap();
+        session.manifest.pins.insert(name.parse().unwrap(), pin);
+        unpacked += bundle.manifest_bytes().unwrap().len() as u64;
+    }
+    let session = session.write(&folder.path().join("session"), None).unwrap();
+    let cache = Cache::new(folder.path().join("cache"));
+    let keep = |allowance| cache.keep_enclosures(&Bundle { allowance, ..session.clone() });
+    assert!(keep(unpacked - 1).unwrap_err().to_string().contains("200 times"));
+    keep(unpacked).unwrap();
+}
+
+#[test]
+fn an_enclosure_is_the_bundle_that_its_pin_names() {
+    let (folder, digest) = (tempfile::tempdir().unwrap(), Digest::of(b"another"));
+    let (inner, url) = (folder.path().join("inner"), Manifest::enclosure(digest));
+    draft("a/b").write(&inner, None).unwrap();
+    let mut session = draft("a/session");
+    session.add_file(&url, Content::File(inner)).unwrap();
+    session.manifest.pins.insert("a/b".parse().unwrap(), Pin { url, digest });
+    let session = session.write(&folder.path().join("session"), None).unwrap();
+
+    let cache = Cache::new(folder.path().join("cache"));
+    assert!(cache.keep_enclosures(&session).unwrap_err().to_string().contains("is pinned"));
+    assert!(cache.list().is_empty());
+}
+
+#[test]
+fn a_damaged_bundle_never_has_other_contents_under_its_digest() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("bundle");
+    let digest = with_model().write(&path, None).unwrap().signed().digest();
+    madake_fuzz::bytes(&[std::fs::read(&path).unwrap()], 500, |bytes| {
+        std::fs::write(&path, bytes).unwrap();
+        let Ok(bundle) = Bundle::open(&path, None) else { return false };
+        if bundle.signed().digest() == digest {
+            assert_eq!(bundle.read("jaw.stl").unwrap(), b"solid jaw".repeat(100));
+        }
+        true
+    });
+}
+
+#[test]
+fn a_damaged_sealed_bundle_does_not_open() {
+    let (folder, key) = (tempfile::tempdir().unwrap(), Some(SessionKey([1; 32])));
+    let path = folder.path().join("bundle");
+    with_model().write_sealed(&path, None, key).unwrap();
+    let sealed = std::fs::read(&path).unwrap();
+    madake_fuzz::bytes(&[&sealed], 300, |bytes| {
+        std::fs::write(&path, bytes).unwrap();
+        let opens = Bundle::open(&path, key).is_ok();
+        assert_eq!(opens, bytes == sealed);
+        opens
+    });
+}

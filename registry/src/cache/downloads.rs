@@ -1,0 +1,177 @@
+//! How bundles come into the cache. A download that breaks off is resumed, also by a later run.
+
+use super::{Cache, FetchError, Fetched};
+use crate::archive::MAX_BYTES;
+use crate::http::{self, Failure};
+use crate::{Bundle, local_path};
+use madake_signing::{Digest, FileError, lock, write_file};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use url::Url;
+
+impl Cache {
+    /// Downloads a bundle, checks it, and keeps it. A local one is only opened and checked.
+    pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        if let Some(path) = local_path(url) {
+            return self.open_local(&path, digest).map(|bundle| Fetched::at(url.clone(), bundle));
+        }
+        let (fetched, partial) = self.obtain(url, digest)?;
+        let fresh = &fetched.bundle;
+        self.admit(fresh, partial)?;
+        if digest.is_none() {
+            write_file(&self.note_of(url), fresh.signed().digest().to_string().as_bytes())?;
+        }
+        Ok(fetched)
+    }
+
+    /// Takes a bundle's file piece by piece, up to an empty one, checks it, and keeps it.
+    pub fn receive<P: AsRef<[u8]>>(
+        &self,
+        digest: Digest,
+        mut next: impl FnMut() -> Result<P, String>,
+    ) -> Result<Bundle, FetchError> {
+        let origin = format!("the bundle {digest:.12}");
+        let broken = |cause| FetchError::Unreachable { url: origin.clone(), cause };
+        let mut partial = Partial::claim(&self.folder, &origin)?;
+        let mut fill = || {
+            let (unwritable, mut size) = (FileError::of("write to", &self.folder), 0);
+            partial.file.set_len(0).map_err(&unwritable)?;
+            while size <= MAX_BYTES
+                && let piece @ [_, ..] = next().map_err(broken)?.as_ref()
+            {
+                self.leash
+                    .as_ref()
+                    .map_or(Ok(()), |leash| leash.spend(piece.len()))
+                    .map_err(broken)?;
+                partial.file.write_all(piece).map_err(&unwritable)?;
+                size += piece.len() as u64;
+            }
+            match self.open(&partial.path, Some(digest), origin.clone())? {
+                bundle if bundle.signed().has_bad_signature() => {
+                    Err(FetchError::Substituted(origin.clone()))
+                }
+                bundle => Ok(bundle),
+            }
+        };
+        match fill() {
+            Ok(bundle) => self.admit(&bundle, partial).map(|()| bundle),
+            Err(error) => {
+                partial.discard();
+                Err(error)
+            }
+        }
+    }
+
+    /// Makes a finished download an entry.
+    fn admit(&self, fresh: &Bundle, partial: Partial) -> Result<(), FetchError> {
+        let path = self.entry(fresh.signed().digest(), fresh.is_sealed);
+        if self.merge(fresh, &path) {
+            partial.discard();
+        } else {
+            fs::rename(&partial.path, &path).map_err(FileError::of("write", &path))?;
+        }
+        Ok(())
+    }
+
+    /// Like [`fetch`](Self::fetch), but keeps nothing.
+    pub fn peek(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        if local_path(url).is_some() {
+            return self.fetch(url, digest);
+        }
+        let (fetched, partial) = self.obtain(url, digest)?;
+        partial.discard();
+        Ok(fetched)
+    }
+
+    fn open_local(&self, path: &Path, digest: Option<Digest>) -> Result<Bundle, FetchError> {
+        // A bundle may name any path as a dependency, and a device or a pipe has no end.
+        let is_file = |about: fs::Metadata| {
+            about.is_file().then_some(()).ok_or(io::Error::other("it is no ordinary file"))
+        };
+        path.metadata().and_then(is_file).map_err(FileError::of("read", path))?;
+        self.open(path, digest, path.display().to_string())
+    }
+
+    /// `origin` is what errors call it.
+    fn open(
+        &self,
+        path: &Path,
+        digest: Option<Digest>,
+        origin: String,
+    ) -> Result<Bundle, FetchError> {
+        match Bundle::open(path, self.key) {
+            Ok(bundle) if digest.is_none_or(|wanted| wanted == bundle.signed().digest()) => {
+                Ok(bundle)
+            }
+            Ok(_) => Err(FetchError::Substituted(origin)),
+            Err(cause) => Err(FetchError::Unsound { url: origin, cause }),
+        }
+    }
+
+    fn obtain(&self, url: &Url, digest: Option<Digest>) -> Result<(Fetched, Partial), FetchError> {
+        let mut partial = Partial::claim(&self.folder, url.as_str())?;
+        let is_resumed = partial.file.metadata().is_ok_and(|it| it.len() > 0);
+        match self.complete(&mut partial, url, digest) {
+            Ok(fetched) => Ok((fetched, partial)),
+            // What has come so far is kept for the next attempt.
+            Err(error @ FetchError::Unreachable { .. }) if partial.is_worth_keeping() => Err(error),
+            Err(error) => {
+                // What was there may have been damaged, or the start of another file.
+                let is_emptied = partial.file.set_len(0).is_ok();
+                partial.discard();
+                if is_resumed && is_emptied && !error.is_absence() {
+                    self.obtain(url, digest)
+                } else {
+                    Err(error)
+                }
+            }
+        }
+    }
+
+    fn complete(
+        &self,
+        partial: &mut Partial,
+        url: &Url,
+        digest: Option<Digest>,
+    ) -> Result<Fetched, FetchError> {
+        let failed = |failure| match failure {
+            Failure::Network(cause) => FetchError::Unreachable { url: url.to_string(), cause },
+            Failure::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
+        };
+        let base = http::download(url, &mut partial.file, &self.progress, self.leash.as_ref())
+            .map_err(failed)?;
+        let bundle = self.open(&partial.path, digest, url.to_string())?;
+        Ok(Fetched { bundle, url: url.clone(), base })
+    }
+}
+
+/// A download under way, or broken off.
+struct Partial {
+    path: PathBuf,
+    file: File,
+    /// On a file of its own, which is never renamed or removed from under a second run.
+    _lock: File,
+}
+
+impl Partial {
+    /// Waits while another run is fetching from this source.
+    fn claim(folder: &Path, source: &str) -> Result<Self, FileError> {
+        let name = Digest::of(source.as_bytes());
+        // Sources share 4,096 locks, so that those do not pile up.
+        let _lock = lock(&folder.with_file_name("locks").join(format!("{name:.3}")))?;
+        let path = folder.join(format!("{name:.32}.partial"));
+        let open = |()| File::options().write(true).create(true).truncate(false).open(&path);
+        let file =
+            fs::create_dir_all(folder).and_then(open).map_err(FileError::of("write", &path))?;
+        Ok(Self { path, file, _lock })
+    }
+
+    fn is_worth_keeping(&self) -> bool {
+        self.file.metadata().is_ok_and(|it| (1..MAX_BYTES / 2).contains(&it.len()))
+    }
+
+    fn discard(self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}

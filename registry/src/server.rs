@@ -1,0 +1,187 @@
+//! A registry over HTTP: its files, and the uploads that `uploads.rs` describes.
+
+use crate::folder::private_path;
+use crate::{Bundle, PublishError, Registry, Release, http, sharing};
+use crate::{archive::MAX_BYTES, bundle::Proof, uploads::VOUCHER};
+use axum::extract::{Request, State};
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
+use http_body_util::{BodyExt, Limited};
+use madake_signing::{Grant, Manifest, Signed, write_file};
+use std::io::{self, Write};
+use std::path::Path;
+use std::{fs, net::TcpListener, sync::Arc, time::Duration};
+use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+use tower_http::services::ServeDir;
+
+const MAX_UPLOADS: usize = 8;
+const REFRESH_INTERVAL: Duration = Duration::from_secs(86_400);
+
+/// Says why a bundle is not trusted, if it is not.
+pub type Judge = Box<dyn Fn(&Signed) -> Result<(), String> + Send + Sync>;
+
+struct Service {
+    registry: Registry,
+    judge: Judge,
+    uploads: Semaphore,
+}
+
+/// Serves a registry until the process ends, and keeps its index from expiring.
+pub fn serve_registry(registry: Registry, listener: TcpListener, judge: Judge) -> io::Result<()> {
+    let service = Arc::new(Service { registry, judge, uploads: Semaphore::new(MAX_UPLOADS) });
+    let keeper = service.clone();
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(REFRESH_INTERVAL);
+            // It has a month's worth of attempts.
+            let _ = keeper.registry.refresh(None);
+        }
+    });
+    sharing::runtime()?.block_on(sharing::serve(
+        listener,
+        axum::Router::new().fallback(respond).with_state(service),
+        http::STALL_TIME,
+    ))
+}
+
+async fn respond(State(service): State<Arc<Service>>, request: Request) -> Response {
+    let (path, folder) = (request.uri().path().trim_start_matches('/'), &service.registry.folder);
+    if request.method() == Method::POST {
+        return receive(service, request).await.into_response();
+    } else if path.split('/').any(|step| step.starts_with('.')) || path.contains(['%', '\\']) {
+        return StatusCode::NOT_FOUND.into_response();
+    } else if path.ends_with(".bar") {
+        return sharing::send_bundle(folder.join(path), request).await;
+    }
+    ServeDir::new(folder).try_call(request).await.or(Err(StatusCode::NOT_FOUND)).into_response()
+}
+
+type Refusal = (StatusCode, String);
+
+fn refuse<E: ToString>(status: StatusCode) -> impl Fn(E) -> Refusal {
+    move |why| (status, why.to_string())
+}
+
+async fn receive(service: Arc<Service>, request: Request) -> Result<String, Refusal> {
+    let (bad, broken) = (StatusCode::BAD_REQUEST, StatusCode::INTERNAL_SERVER_ERROR);
+    let _turn = service.uploads.acquire().await.map_err(refuse(broken))?;
+    let scratch = service.registry.scratch().map_err(refuse(broken))?;
+    let voucher = request
+        .headers()
+        .get(VOUCHER)
+        .map(|text| BASE64.decode(text))
+        .transpose()
+        .map_err(refuse(bad))?;
+    let (path, mut body) =
+        (scratch.path().join("upload"), Limited::new(request.into_body(), MAX_BYTES as usize));
+    let mut file = fs::File::create(&path).map_err(refuse(broken))?;
+    let mut pace = http::Pace::new();
+    while let Some(frame) = timeout(http::STALL_TIME, body.frame()).await.map_err(refuse(bad))? {
+        let bytes = frame.map_err(refuse(bad))?.into_data().unwrap_or_default();
+        pace.note(bytes.len()).map_err(refuse(bad))?;
+        file.write_all(&bytes).map_err(refuse(broken))?;
+    }
+    let service = service.clone();
+    spawn_blocking(move || service.accept(&path, voucher)).await.map_err(refuse(broken))?
+}
+
+impl Service {
+    fn accept(&self, upload: &Path, voucher: Option<Vec<u8>>) -> Result<String, Refusal> {
+        let broken = StatusCode::INTERNAL_SERVER_ERROR;
+        let judged =
+            voucher.as_ref().map_or(upload.to_owned(), |_| upload.with_file_name("voucher"));
+        voucher.iter().try_for_each(|bytes| write_file(&judged, bytes)).map_err(refuse(broken))?;
+        let bundle = Bundle::open(&judged, None).map_err(refuse(StatusCode::BAD_REQUEST))?;
+        let (signed, path) = (bundle.signed().clone(), Release::of(bundle.signed()).path());
+        // A published bundle's signatures are no credit to whoever uploads it again.
+        let known = Bundle::open(&self.registry.folder.join(&path), None)
+            .ok()
+            .filter(|it| it.signed().digest() == signed.digest());
+        let new = signed.without(known.as_ref().map_or(&[], |it| it.signed().signers()));
+        let mut proofs = bundle.proofs.to_vec();
+        if let Some(known) = known
+            && new.signers().is_empty()
+            && self.registry.lists(&path)
+        {
+            proofs = renewals(known.signed(), &new).map_err(refuse(StatusCode::CONFLICT))?;
+            if proofs.is_empty() {
+                return Ok(path);
+            }
+        }
+        let new = if new.signers().is_empty() { bundle.signed() } else { &new };
+        (self.judge)(new).map_err(refuse(StatusCode::FORBIDDEN))?;
+        let published = match voucher {
+            None => self.registry.publish_with(&bundle, &proofs),
+            Some(_)
+                if private_path(upload)
+                    .is_ok_and(|it| it == bundle.signed().manifest().module.description) =>
+            {
+                self.registry.take_sealed(upload)
+            }
+            Some(_) => {
+                return Err((StatusCode::FORBIDDEN, "the voucher is for another file".into()));
+            }
+        };
+        published.map_err(|why| {
+            refuse(if matches!(why, PublishError::Taken(..)) {
+                StatusCode::CONFLICT
+            } else {
+                broken
+            })(why)
+        })
+    }
+}
+
+/// The grants of `upload` that outlast a published one of the same issuer, holder and scope. Anybody
+/// can attach a grant to a published bundle, but only its issuer can make one of these.
+fn renewals(published: &Signed, upload: &Signed) -> Result<Vec<Proof>, &'static str> {
+    let mut held: Vec<&Grant> = published.grants().iter().collect();
+    let mut proofs = Vec::new();
+    for grant in upload.grants() {
+        let (issuer, terms) = (grant.issuer, &grant.value);
+        let alike = held.iter().filter(|it| {
+            it.issuer == issuer && it.value.key == terms.key && it.value.scope == terms.scope
+        });
+        let until = alike.map(|it| it.value.expires).max().ok_or(
+            "it is published already, and one of its grants is new and no renewal; raise the version",
+        )?;
+        if terms.expires > until {
+            held.push(grant);
+            proofs.push((Manifest::GRANTS, grant.text.clone().into_bytes()));
+        }
+    }
+    Ok(proofs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{draft, key};
+    use madake_signing::{SigningKey, Terms};
+
+    #[test]
+    fn a_published_bundle_gains_a_renewed_grant_and_no_strangers() {
+        let folder = tempfile::tempdir().unwrap();
+        let [keeper, company, author, stranger] =
+            ["keeper", "company", "author", "stranger"].map(|name| key(folder.path(), name));
+        let service = Service {
+            registry: Registry { folder: folder.path().join("registry"), key: keeper },
+            judge: Box::new(|_| Ok(())),
+            uploads: Semaphore::new(1),
+        };
+        let grants_after = |issuer: &SigningKey, expires: &str| {
+            let (scope, expires) = ("a".parse().unwrap(), expires.parse().unwrap());
+            let terms = Terms { key: author.public(), scope, expires, depth: 0 };
+            let (mut draft, file) = (draft("a/b"), folder.path().join("upload"));
+            draft.grants.push(terms.sign(issuer).unwrap());
+            draft.write(&file, Some(&author)).unwrap();
+            let published = service.registry.folder.join(service.accept(&file, None).ok()?);
+            Some(Bundle::open(&published, None).unwrap().signed().grants().len())
+        };
+        assert_eq!(grants_after(&company, "2030-01-01"), Some(1));
+        assert_eq!(grants_after(&company, "2031-01-01"), Some(2));
+        assert_eq!(grants_after(&company, "2030-06-01"), Some(2));
+        assert_eq!(grants_after(&stranger, "2032-01-01"), None);
+    }
+}
