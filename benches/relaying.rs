@@ -94,7 +94,7 @@ impl Trial {
             let mut bots = Participant::piped(
                 user.command(&["bots", &link, "--json"]).args(own).args(options),
             );
-            bots.expect(json!({ "count": count }));
+            bots.expect(json!({ "bot_count": count }));
             bots
         };
         let bots = (0..PROCESSES).map(start).collect();
@@ -110,7 +110,7 @@ impl Trial {
     fn populations(&mut self) -> Vec<u64> {
         let reports = self.reports();
         let at =
-            |relay: &String| reports.iter().filter_map(|it| it["relays"][relay].as_u64()).sum();
+            |relay: &String| reports.iter().filter_map(|it| it["by_relay"][relay].as_u64()).sum();
         self.relays.locators.iter().map(at).collect()
     }
 
@@ -133,7 +133,7 @@ impl Trial {
         let [processor, sent, received, bytes_sent, bytes_between] =
             std::array::from_fn(|nth| (after[nth] - before[nth]) / (ended - began).as_secs_f64());
         let neighbours =
-            self.reports().iter().map(|it| it["neighbours"].as_f64().unwrap()).sum::<f64>();
+            self.reports().iter().map(|it| it["mean_neighbours"].as_f64().unwrap()).sum::<f64>();
         println!(
             "{title}: {:?} bots with {:.1} neighbours send {sent:.0} datagrams a second of {:.0} bytes and get {received:.0}; \
              the relays take {:.1}% of a core, and {:.0} kB a second pass between them",

@@ -217,8 +217,16 @@ fn an_imported_key_is_trusted_until_it_is_removed() {
     let (acme, colleague) = (Company::sound(), User::new());
     let link = acme.publish("acme/rounds");
     colleague.write("ours.toml", acme.user.succeed(&["trust", "export"]));
-    colleague.succeed(&["trust", "import", "ours.toml"]);
-    colleague.succeed(&["verify", &link]);
+    assert_eq!(colleague.report(&["trust", "import", "ours.toml"])["key_count"], 1);
+    assert_eq!(colleague.report(&["verify", &link])["trusted"], true);
+
+    let (store, key) =
+        (colleague.report(&["trust", "export"]), acme.company.report(&["key", "show"]));
+    let keys = json!([
+        { "key": key["key"], "fingerprint": key["fingerprint"], "scope": "acme/*", "allows": "native" }
+    ]);
+    assert_eq!((&store["keys"], &store["revocations"]), (&keys, &json!([])));
+    assert_eq!(colleague.report(&["trust", "list"])["user"], store);
 
     let listed = colleague.succeed(&["trust", "list"]);
     colleague.succeed(&["trust", "remove", listed.split_whitespace().nth(1).unwrap()]);

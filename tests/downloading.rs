@@ -84,6 +84,14 @@ fn a_proxy_is_used() {
 }
 
 #[test]
+fn plain_http_needs_no_certificates() {
+    let ((bundle, user), web) = (session(), Web::start());
+    let mut verify = user.command(&["verify", &web.put("a.bar", &bundle)]);
+    Ran::of(verify.env("SSL_CERT_FILE", user.path("none")).env("SSL_CERT_DIR", user.path("none")))
+        .success();
+}
+
+#[test]
 fn what_is_cached_opens_offline_until_the_cache_is_cleaned() {
     let ((bundle, user), web) = (session(), Web::start());
     let url = web.put("a.bar", &bundle);

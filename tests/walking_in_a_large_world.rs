@@ -98,7 +98,7 @@ fn a_session_says_in_its_project_that_it_has_cells() {
     let mut bots = Participant::piped(
         &mut user.command(&["bots", &link, "--count", "3", "--field", "10", "--json"]),
     );
-    bots.expect(json!({ "count": 3, "neighbours": 2.0 }));
+    bots.expect(json!({ "bot_count": 3, "mean_neighbours": 2.0 }));
     go(&mut host, 0, &["bot 0", "bot 1", "bot 2", "near"]);
     bots.interrupt();
     assert!(bots.await_exit().success());

@@ -83,7 +83,8 @@ fn a_new_service_moves_an_object_of_a_new_session() {
     author.succeed(&["pack", "--debug", "nod", "-o", "nod.bar"]);
     author.succeed(&["sign", "nod.bar"]);
 
-    let (_host, link) = author.host(&["stage", "--with", "nod.bar", "--set", "nod.object=cube"]);
+    let (_host, link) =
+        author.host(&["stage", "--with", "nod.bar", "--set", "acme/nod.object=cube"]);
     let mut guest = User::new().join(&link);
     let before = guest.await_object("cube", "state", "live")["rotation"].clone();
     eventually("it nods", || (guest.object("cube")["rotation"] != before).then_some(()));
@@ -201,4 +202,11 @@ fn new_overwrites_nothing() {
     let author = User::new();
     author.write("ball/notes.txt", "mine");
     author.run(&["new", "ball", "--name", "acme/ball"]).failed_saying(&["not empty"]);
+}
+
+#[test]
+fn a_new_service_says_which_abi_stable_an_interface_needs() {
+    let author = User::new();
+    author.succeed(&["new", "nod", "--name", "acme/nod", "--kind", "service"]);
+    assert!(author.read_text("nod/Cargo.toml").contains("# abi_stable = { version = \"=0.11.3\""));
 }

@@ -1,13 +1,13 @@
 //! The session that `host` makes of model files. They keep their common frame.
 
 use crate::runtime::{Runtime, Shared};
-use crate::{project, services::bundles};
+use crate::{drafts, project};
 use anyhow::{Context, Result, ensure};
 use madake_registry::{Content, Draft, Fetched, Link};
 use madake_signing::{Dependency, ListedObject, World};
 use madake_world::models::{Inhabitant, Model, Models, Unit};
 use madake_world::{bundles::Files, cells::Grid};
-use std::collections::{HashMap, HashSet, hash_map::Entry};
+use std::collections::{HashMap, hash_map::Entry};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Exhibition {
@@ -25,8 +25,7 @@ impl Exhibition {
     pub(crate) fn of(runtime: &mut Runtime, paths: &[PathBuf], unit: Option<Unit>) -> Result<Self> {
         let provider = runtime.load_standard("madake/models")?;
         let models: Models = runtime.host.service_of(provider)?;
-        let mut this =
-            Self { draft: bundles::draft_titled(&stem(&paths[0])), inhabitants: Vec::new() };
+        let mut this = Self { draft: drafts::titled(&stem(&paths[0])), inhabitants: Vec::new() };
         project::make_session(&mut this.draft.manifest)?;
         for (number, path) in (1..).zip(paths) {
             let (files, file) = Files::around(path);
@@ -88,10 +87,10 @@ impl Exhibition {
             });
         }
         let manifest = &mut self.draft.manifest;
-        number_namesakes(&mut manifest.objects);
+        drafts::number_namesakes(&mut manifest.objects);
         let names = Vec::from_iter(manifest.objects.iter().take(20).map(|it| it.name.as_str()));
         manifest.module.description = format!("A session with {}", names.join(", "));
-        bundles::pack(shared, &self.draft)
+        drafts::pack(shared, &self.draft)
     }
 }
 
@@ -115,16 +114,4 @@ fn pin(link: Link, session: &mut Draft, shared: &Shared) -> Result<ListedObject>
     // The others need not know our folders.
     object.from.take_if(|_| url.scheme() == "file");
     Ok(object)
-}
-
-/// The second `jaw` becomes `jaw-2`.
-fn number_namesakes(objects: &mut [ListedObject]) {
-    let (mut taken, mut counts) = (HashSet::new(), HashMap::new());
-    for object in objects {
-        let (stem, count) = (object.name.clone(), counts.entry(object.name.clone()).or_insert(1));
-        while !taken.insert(object.name.clone()) {
-            *count += 1;
-            object.name = format!("{stem}-{count}");
-        }
-    }
 }

@@ -2,10 +2,10 @@
 
 use crate::loader::Rejection;
 use anyhow::{Result, anyhow, ensure};
-use madake_kernel::library_for_this_machine;
+use madake_kernel::{Cause, library_for_this_machine};
 use madake_module::{abi::RArc, kernel::ABI_VERSION};
 use madake_registry::Node;
-use madake_signing::{Approved, Contents};
+use madake_signing::{Approved, Contents, Library, Manifest};
 use madake_world::sandbox::{MAX_CODE, Program};
 
 /// The forms that are still open to some modules, or else why not.
@@ -42,7 +42,7 @@ impl Forms {
             Some(_) => all(&fits_sandbox),
             None => Err(Rejection::of("")(anyhow!("only an object runs in the sandbox"))),
         };
-        let is_meant_for_sandbox = object.is_some_and(|it| it.sandboxed().is_some());
+        let is_meant_for_sandbox = object.and_then(sandboxed_form).is_some();
         Self { native, sandboxed, is_meant_for_sandbox }.unless_none()
     }
 
@@ -70,20 +70,20 @@ impl Forms {
     }
 }
 
+fn sandboxed_form(manifest: &Manifest) -> Option<&Library> {
+    manifest.library(Library::SANDBOX, ABI_VERSION)
+}
+
 fn fits_sandbox(node: &Node) -> Result<()> {
     let (name, manifest) = (node.signed.name(), node.signed.manifest());
-    let Some((library, fetched)) = manifest.sandboxed().zip(node.fetched.as_ref()) else {
+    let Some((library, fetched)) = sandboxed_form(manifest).zip(node.fetched.as_ref()) else {
         ensure!(
             manifest.contents() == Contents::Data,
             "cannot load {name}: a sandboxed object calls only sandboxed libraries; ask its author to pack it with --wasm"
         );
         return Ok(());
     };
-    ensure!(
-        library.abi == ABI_VERSION,
-        "cannot load {name}: it is built for module interface {}, and this Madake has {ABI_VERSION}; upgrade the older one",
-        library.abi
-    );
+    ensure!(library.abi == ABI_VERSION, "cannot load {name}: {}", Cause::Abi(library.abi));
     ensure!(
         fetched.bundle.size_of(&library.file)? <= MAX_CODE,
         "cannot load {name}: its WebAssembly passes the limit of {} MiB; its author must keep models in files of their own",
@@ -94,7 +94,7 @@ fn fits_sandbox(node: &Node) -> Result<()> {
 
 /// Nothing for a bundle of data.
 pub(crate) fn program_of(node: &Node) -> Option<Result<Program, Rejection>> {
-    let (library, name) = (node.signed.manifest().sandboxed()?, node.signed.name());
+    let (library, name) = (sandboxed_form(node.signed.manifest())?, node.signed.name());
     let code = node.fetched.as_ref()?.bundle.read(&library.file).map_err(Rejection::of(name));
     Some(code.map(|code| Program { name: name.as_str().into(), code: RArc::new(code.into()) }))
 }

@@ -21,6 +21,8 @@ const LIST_INTERVAL: Duration = Duration::from_secs(600);
 pub(crate) struct Home {
     config: PathBuf,
     cache: PathBuf,
+    /// Not in the cache: forgetting them would let a server go back in time.
+    copies: Copies,
     progress: Option<Progress>,
     leash: Option<Leash>,
     lists_renewed: Arc<Mutex<Option<Instant>>>,
@@ -43,6 +45,7 @@ impl Home {
     pub(crate) fn at(folder: PathBuf) -> Self {
         Self {
             cache: folder.join("cache"),
+            copies: Copies::new(folder.join("copies")),
             config: folder,
             progress: None,
             leash: None,
@@ -98,9 +101,8 @@ impl Home {
         cache
     }
 
-    /// Not in the cache: forgetting them would let a server go back in time.
     pub(crate) fn copies(&self) -> Copies {
-        let mut copies = Copies::new(self.config.join("copies"));
+        let mut copies = self.copies.clone();
         copies.leash.clone_from(&self.leash);
         copies
     }
@@ -154,13 +156,11 @@ impl Home {
             store.assume(Trust { key: own.public(), scope: Scope::Everyone, allows });
         }
         standard::modules().iter().for_each(|module| store.assume_digest(module.digest()));
-        let copy = |followed: &Followed| {
-            self.copies()
-                .last::<RevocationList>(&followed.url.parse().ok()?)
-                .filter(|it| it.issuer == followed.key)
-        };
-        let lists: Vec<_> = store.stored().follow.iter().filter_map(copy).collect();
-        lists.into_iter().for_each(|list| store.heed(list));
+        for Followed { url, key } in store.stored().follow.clone() {
+            let Ok(url) = url.parse() else { continue };
+            let copy = self.copies.last::<RevocationList>(&url)?;
+            copy.into_iter().filter(|it| it.issuer == key).for_each(|list| store.heed(list));
+        }
         Ok(store)
     }
 
@@ -180,7 +180,7 @@ impl Home {
     fn renew(&self, Followed { url, key }: &Followed, terminal: &Terminal) -> Result<()> {
         let (copies, url) = (self.copies(), url.parse()?);
         let failure = copies.renew_list(&url, |list| list.issuer == *key).err();
-        let expiry = copies.last::<RevocationList>(&url).map(|list| list.value.expires);
+        let expiry = copies.last::<RevocationList>(&url)?.map(|list| list.value.expires);
         if let Some(error) = failure.as_ref().filter(|_| expiry.is_none()) {
             ensure!(
                 self.trust()?.stored().questions,

@@ -51,7 +51,9 @@ impl Ledger {
             self.change(name, |standing| standing.is_sandboxed = is_held);
             self.note_state(name, if is_held { "loaded" } else { "unloaded" }, "");
         }
-        guests.retain(|_, count| *count > 0);
+        if *count == 0 {
+            guests.remove(name);
+        }
     }
 
     pub(crate) fn handle_report(&self, name: &str, report: Report<'_>) {

@@ -3,98 +3,17 @@
 
 use crate::approval::Approver;
 use crate::form::{Forms, program_of};
+use crate::source::{Source, only_you};
 use crate::terminal::{Terminal, lock};
-use crate::{fallback::Fallback, home::Home, sharing::path_of, standard};
+use crate::{fallback::Fallback, home::Home, standard};
 use anyhow::{Context, Result, anyhow};
 use madake_kernel::{Candidate, Plan, library_for_this_machine};
-use madake_module::Interface;
 use madake_registry::{
-    FetchError, Fetched, Graph, Leash, Link, LinkError, Node, ResolveError, Resolver, SessionKey,
-    TransportName,
+    FetchError, Fetched, Graph, Leash, Node, ResolveError, Resolver, SessionKey, local_path,
 };
 use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore, write_file};
-use madake_world::{bundles::Reference, sandbox::Program, transport::Transport};
+use madake_world::sandbox::Program;
 use std::sync::Mutex;
-
-/// Something to load.
-pub(crate) enum Source {
-    Standard(String),
-    Link(Link),
-    /// What a participant announced, or the session lists.
-    Pinned(ModuleName, Pins),
-    /// A bundle that is in the cache already.
-    Packed(Fetched),
-}
-
-impl Source {
-    /// What the local user typed: a standard module's name, with or without its owner, a link or a path.
-    pub(crate) fn typed(text: &str) -> Result<Self> {
-        let name = format!("madake/{}", text.trim_start_matches("madake/"));
-        let is_standard = standard::modules().iter().any(|module| module.name().as_str() == name);
-        Ok(if is_standard { Self::Standard(name) } else { Self::Link(Link::typed(text)?) })
-    }
-
-    /// What anyone may have named: only standard modules, and pinned http(s) URLs.
-    pub(crate) fn announced(reference: &Reference) -> Result<Self> {
-        let name: ModuleName = reference.name.parse()?;
-        if name.is_standard() {
-            let is_local = standard::modules()
-                .iter()
-                .any(|it| *it.name() == name && it.manifest().module.local);
-            anyhow::ensure!(!is_local, only_you(&name));
-            return Ok(Self::Standard(name.to_string()));
-        }
-        let pins = reference.pins.iter().map(|pin| {
-            let (url, digest) = (pin.url.parse::<Link>()?.url.into(), Digest(pin.digest));
-            Ok((pin.name.parse()?, Pin { url, digest }))
-        });
-        let pins = pins.collect::<Result<_>>().with_context(|| format!("cannot load {name}"))?;
-        Ok(Self::Pinned(name, pins))
-    }
-
-    /// What the local user typed for a transport.
-    pub(crate) fn typed_transport(text: &str) -> Result<Self> {
-        Self::typed(text).map_err(|error| match error.downcast_ref() {
-            Some(LinkError::NoSuchFile(_)) => anyhow!(
-                "there is no transport {text:?}; give {}, or a module's URL or .bar file",
-                standard::offering(Transport::NAME)
-                    .map(|it| it.name().short())
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            ),
-            _ => error,
-        })
-    }
-
-    /// The transport that a link names, if it does.
-    pub(crate) fn transport_of(link: &Link) -> Result<Option<Self>> {
-        Ok(Some(match link.transport.clone() {
-            None => return Ok(None),
-            Some(TransportName::Standard(name)) => {
-                Self::announced(&Reference::standard(name.as_str()))?
-            }
-            Some(TransportName::Other(name, digest)) => {
-                let pin =
-                    Pin { url: link.url.join(&format!(".{}", path_of(digest)))?.into(), digest };
-                Self::Pinned(name.clone(), [(name, pin)].into())
-            }
-        }))
-    }
-
-    /// What to call it before its manifest is known.
-    fn label(&self) -> String {
-        match self {
-            Self::Standard(name) => name.clone(),
-            Self::Link(link) => link.url.to_string(),
-            Self::Pinned(name, _) => name.to_string(),
-            Self::Packed(fetched) => fetched.bundle.signed().name().to_string(),
-        }
-    }
-}
-
-fn only_you(name: &ModuleName) -> anyhow::Error {
-    anyhow!("refused {name}: only you may start it, with --with")
-}
 
 /// Why a module was not even started.
 pub(crate) struct Rejection {
@@ -187,9 +106,7 @@ impl Loader {
             }
         }
         // What is missing at its URL may have come from a participant.
-        let is_file = |url: &url::Url| {
-            url.scheme() == "file" && url.to_file_path().is_ok_and(|it| it.exists())
-        };
+        let is_file = |url: &url::Url| local_path(url).is_some_and(|it| it.exists());
         let is_local =
             |node: &Node| node.fetched.as_ref().is_none_or(|it| !is_announced && is_file(&it.url));
         let mut forms =
@@ -226,7 +143,7 @@ impl Loader {
             Ok(Decision::Trusted(approved)) => Ok(approved),
             _ => self
                 .approver
-                .approve(&node.signed, node.fetched.as_ref().map_or("", |it| it.url.as_str())),
+                .approve(&node.signed, node.fetched.as_ref().map_or("", |it| it.base.as_str())),
         }
     }
 
@@ -280,9 +197,10 @@ fn fetch_pinned(resolver: &Resolver, name: &ModuleName, pins: &Pins) -> Result<F
 }
 
 /// Asks the registry that a bundle came from, if it came from one. It may take a few seconds.
-pub(crate) fn warn_if_yanked(Fetched { bundle, url }: &Fetched, home: &Home, terminal: &Terminal) {
+pub(crate) fn warn_if_yanked(fetched: &Fetched, home: &Home, terminal: &Terminal) {
+    let Fetched { bundle, url, base } = fetched;
     let (name, version) = (bundle.signed().name(), &bundle.signed().manifest().module.version);
-    if home.copies().release_at(url).is_some_and(|release| release.yanked) {
+    if [url, base].into_iter().any(|it| home.copies().is_yanked(it)) {
         terminal.warn(format!("{name} {version} has been yanked by its publisher; a session moves on with `madake update`"));
     }
 }

@@ -1,9 +1,8 @@
 //! Which interface to use. Nothing leaves the machine unless the user or the link asks for it.
 
-use crate::arguments::LocalOptions;
+use crate::{arguments::LocalOptions, terminal::Terminal};
 use anyhow::{Context, Result, bail, ensure};
 use madake_registry::Link;
-use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::time::{Duration, Instant};
 use std::{fmt, sync::mpsc};
@@ -38,8 +37,8 @@ impl fmt::Display for Interface {
 
 /// A link's `via`, with each host's name replaced by its addresses, but those that a link from
 /// elsewhere may not lead to. What is no `HOST:PORT`, or is not looked up in time, stays as it is.
-/// So does a relay, if all its addresses will do.
-pub(crate) fn contacts_of(link: &Link) -> Vec<String> {
+/// A relay stays only if it is looked up, and all its addresses will do.
+pub(crate) fn contacts_of(link: &Link, terminal: &Terminal) -> Vec<String> {
     let look_up = |contact: &String| {
         let ((answer, answered), name) = (mpsc::channel(), address_of(contact).to_owned());
         // A thread that cannot start is a look-up that failed.
@@ -59,9 +58,9 @@ pub(crate) fn contacts_of(link: &Link) -> Vec<String> {
             Ok(Ok(addresses)) => contacts
                 .extend(addresses.filter(|it| link.may_lead_to(it.ip())).map(|it| it.to_string())),
             _ if contact.parse::<SocketAddr>().is_ok() => {}
-            // A relay has a port, and this one would otherwise escape the check.
-            Ok(Err(why)) if contact.starts_with(RELAY) && why.kind() == ErrorKind::InvalidInput => {
-            }
+            _ if contact.starts_with(RELAY) => terminal.warn(format!(
+                "the relay {contact} cannot be looked up, and is left out; check the link and the network"
+            )),
             _ => contacts.push(contact),
         }
     }
@@ -147,4 +146,32 @@ fn source_for(destination: IpAddr) -> Option<IpAddr> {
     let socket = UdpSocket::bind((any, 0)).ok()?;
     let source = socket.connect((destination, 9)).and_then(|()| socket.local_addr()).ok()?;
     Some(source.ip()).filter(|_| !matches!(source, SocketAddr::V6(it) if it.scope_id() != 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// None of the tests' contacts is a name, so nothing is asked of a name server.
+    fn contacts(via: impl IntoIterator<Item = String>) -> Vec<String> {
+        let link: Link = "https://example.org/a.bar".parse().unwrap();
+        contacts_of(&Link { via: via.into_iter().collect(), ..link }, &Terminal::new(false))
+    }
+
+    #[test]
+    fn a_link_gives_16_contacts_or_64_relays() {
+        let kept = |prefix: &str, count: u16| {
+            contacts((1..=count).map(|port| format!("{prefix}192.0.2.1:{port}"))).len()
+        };
+        assert_eq!(
+            [kept("", 16), kept("", 17), kept(RELAY, 64), kept(RELAY, 65)],
+            [16, 16, 64, 64]
+        );
+    }
+
+    #[test]
+    fn a_relay_that_is_local_or_cannot_be_looked_up_is_left_out() {
+        let via = ["tcp/127.0.0.1:7447", "tcp/no-port", "tcp/192.0.2.1:7447"];
+        assert_eq!(contacts(via.map(String::from)), ["tcp/192.0.2.1:7447"]);
+    }
 }

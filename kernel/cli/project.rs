@@ -24,9 +24,9 @@ pub(crate) fn read(folder: &Path) -> Result<(Manifest, Pack)> {
 
 pub(crate) fn draft(folder: &Path, build: &BuildOptions, home: &Home) -> Result<Draft> {
     let (manifest, Pack { include: included, wasm }) = read(folder)?;
-    let fits_sandbox = |service: &String| ["object/1", "library/1"].contains(&service.as_str());
+    let fits_sandbox = manifest.offers("object/1") || manifest.offers("library/1");
     ensure!(
-        !build.wasm && wasm.is_none() || manifest.module.offers.iter().any(fits_sandbox),
+        !build.wasm && wasm.is_none() || fits_sandbox,
         "only an object or a library can run in the sandbox; pack {} without WebAssembly",
         manifest.module.name
     );
@@ -36,7 +36,7 @@ pub(crate) fn draft(folder: &Path, build: &BuildOptions, home: &Home) -> Result<
         pin(&mut draft, &url_of(folder)?, home)?;
     }
     for name in included {
-        include(&mut draft, folder, name.trim_start_matches("./").trim_end_matches('/'))?;
+        include(&mut draft, folder, &path_in_bundle(&name)?)?;
     }
     if let Some(file) = &wasm {
         draft.add_library(compile::describe_sandboxed(), Content::File(folder.join(file)))?;
@@ -74,6 +74,16 @@ pub(crate) fn pin(session: &mut Draft, base: &Url, home: &Home) -> Result<()> {
     Ok(home.resolve(None, &home.trust()?, |resolver| resolver.pin(session, base))?)
 }
 
+/// What `pack.include` means by `name`. The project's own folder is the empty path.
+fn path_in_bundle(name: &str) -> Result<String> {
+    let steps: Vec<_> = name.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
+    ensure!(
+        !name.starts_with('/') && !steps.contains(&".."),
+        "cannot include {name:?}: it leads out of the project's folder; copy it there"
+    );
+    Ok(steps.join("/"))
+}
+
 /// Adds a file, or all of a folder but its hidden files.
 fn include(draft: &mut Draft, root: &Path, name: &str) -> Result<()> {
     let path = root.join(name);
@@ -86,8 +96,25 @@ fn include(draft: &mut Draft, root: &Path, name: &str) -> Result<()> {
             .into_string()
             .map_err(|name| anyhow!("rename {name:?}: it is not Unicode"))?;
         if !entry.starts_with('.') {
-            include(draft, root, &format!("{name}/{entry}"))?;
+            include(draft, root, format!("{name}/{entry}").trim_start_matches('/'))?;
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_of_a_project_may_be_included_and_nothing_outside_it() {
+        let folder = tempfile::tempdir().unwrap();
+        madake_signing::write_file(&folder.path().join("models/jaw.stl"), b"").unwrap();
+        for name in [".", "./", "./models/"] {
+            let mut draft = crate::drafts::titled("test");
+            include(&mut draft, folder.path(), &path_in_bundle(name).unwrap()).unwrap();
+            assert_eq!(Vec::from_iter(draft.manifest.files.into_keys()), ["models/jaw.stl"]);
+        }
+        assert!(["/", "/a", "a/../.."].into_iter().all(|name| path_in_bundle(name).is_err()));
+    }
 }

@@ -2,13 +2,13 @@
 
 use crate::approval::{Approver, Untrusted};
 use crate::ledger::Ledger;
-use crate::loader::{Loader, Prepared, Rejection, Source, is_absence, warn_if_yanked};
+use crate::loader::{Loader, Prepared, Rejection, is_absence, warn_if_yanked};
 use crate::services::{bundles, console::TerminalService};
-use crate::sharing::Sharing;
 use crate::{
     MainThread, arguments::LocalOptions, fallback::Fallback, home::Home, network,
     terminal::Terminal,
 };
+use crate::{sharing::Sharing, source::Source};
 use anyhow::{Context, Result};
 use madake_kernel::{Kernel, Plan};
 use madake_module::{Host, Interface, ModuleId, Reply, Time, Waker};

@@ -1,9 +1,11 @@
 //! The user's `settings.toml`: a table for each module, with what `--set` would give.
 
-use anyhow::{Context, Result, anyhow, bail};
-use madake_signing::{parse_toml, read_text};
+use anyhow::{Context, Result, bail};
+use madake_signing::{Format, read_text};
 use std::{collections::BTreeMap, path::Path};
 use toml::{Table, Value};
+
+const FORMAT: Format = Format::optional(1);
 
 /// A file that is not there sets nothing.
 pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, String>> {
@@ -14,8 +16,9 @@ pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, String>> {
 }
 
 fn parse(text: &str) -> Result<BTreeMap<String, String>> {
-    let mut settings = BTreeMap::new();
-    for (module, keys) in parse_toml::<Table>(text).map_err(|why| anyhow!(why))? {
+    let (mut settings, mut modules) = (BTreeMap::new(), FORMAT.parse::<Table>(text)?);
+    modules.remove("format");
+    for (module, keys) in modules {
         let Value::Table(keys) = keys else {
             bail!("put {module} under its module's heading, such as [viewer]")
         };
@@ -38,5 +41,31 @@ fn as_typed(value: Value) -> Option<String> {
         }
         Value::Table(_) => None,
         plain => Some(plain.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SETTINGS: &str =
+        "[viewer]\nsize = '640x400'\n['acme/nod']\naxis = [0, 1.5, 0]\non = true";
+
+    #[test]
+    fn the_format_may_be_left_out_and_a_later_one_says_who_must_upgrade() {
+        let settings = parse(&format!("format = 1\n{SETTINGS}")).unwrap();
+        assert_eq!(settings, parse(SETTINGS).unwrap());
+        assert_eq!(settings["acme/nod.axis"], "0,1.5,0");
+        assert_eq!(
+            parse("unheard = 'of'\nformat = 2").unwrap_err().to_string(),
+            "it has format 2, and this Madake reads format 1; upgrade Madake"
+        );
+    }
+
+    #[test]
+    fn damaged_settings_are_refused_or_each_belongs_to_a_module() {
+        madake_fuzz::text(&[SETTINGS], 300, |text| {
+            parse(text).map(|settings| assert!(settings.keys().all(|it| it.contains('.')))).is_ok()
+        });
     }
 }

@@ -63,7 +63,5 @@ pub(crate) fn offering_command(command: &str) -> Option<&'static Signed> {
 }
 
 pub(crate) fn offering(service: &str) -> impl Iterator<Item = &'static Signed> {
-    modules()
-        .iter()
-        .filter(move |module| module.manifest().module.offers.iter().any(|it| it == service))
+    modules().iter().filter(move |module| module.manifest().offers(service))
 }

@@ -1,12 +1,12 @@
 //! Standard input, output and error, shared by every thread. Results go to standard output, and
 //! all else to standard error. A window, if there is one, hears what matters too.
 
+use crate::quit::Quit;
 use madake_module::{Level, Remote, Waker};
 use madake_world::console::Word;
 use serde_json::json;
 use std::fmt::Display;
 use std::io::{self, BufRead, IsTerminal, Read, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
@@ -56,40 +56,6 @@ pub(crate) struct Terminal {
     window: Mutex<Option<Remote<Word, ()>>>,
 }
 
-/// A request, from any thread, to leave the session.
-#[derive(Default)]
-pub(crate) struct Quit {
-    is_requested: AtomicBool,
-    waker: Mutex<Option<Waker>>,
-}
-
-impl Quit {
-    /// From now on Ctrl-C is a request, and a request wakes `waker` and no earlier one.
-    pub(crate) fn listen(self: &Arc<Self>, waker: Waker) -> Result<(), ctrlc::Error> {
-        if lock(&self.waker).replace(waker).is_some() {
-            return Ok(());
-        }
-        let (quit, mut has_asked) = (self.clone(), false);
-        ctrlc::set_handler(move || {
-            // A second signal does not wait for a module that is slow to stop.
-            if std::mem::replace(&mut has_asked, true) {
-                std::process::exit(1);
-            }
-            quit.request();
-        })
-    }
-
-    pub(crate) fn request(&self) {
-        self.is_requested.store(true, Ordering::SeqCst);
-        lock(&self.waker).iter().for_each(Waker::wake);
-    }
-
-    /// Whether there has been a request since the last call.
-    pub(crate) fn take(&self) -> bool {
-        self.is_requested.swap(false, Ordering::SeqCst)
-    }
-}
-
 impl Terminal {
     pub(crate) fn new(json: bool) -> Arc<Self> {
         let (output, queue) = mpsc::sync_channel(MAX_UNWRITTEN_LINES);
@@ -122,9 +88,8 @@ impl Terminal {
 
     /// For one of many sessions in this process. It tells only warnings, and Ctrl-C does not reach it.
     pub(crate) fn aside(&self) -> Arc<Self> {
-        let quit = Quit { waker: Mutex::new(Some(Waker::new(|| ()))), ..Quit::default() };
         let (json, listeners, input, window) = Default::default();
-        let (quit, output) = (Arc::new(quit), self.output.clone());
+        let (quit, output) = (Arc::new(Quit::aside()), self.output.clone());
         Arc::new(Self { json, quit, is_terse: true, output, listeners, input, window })
     }
 
@@ -233,18 +198,18 @@ impl Terminal {
     }
 }
 
+fn next_line(input: &mut impl BufRead) -> Option<String> {
+    let mut bytes = Vec::new();
+    let length = input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).ok()?;
+    if length as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n") {
+        let _ = input.skip_until(b'\n');
+    }
+    (length > 0).then(|| String::from_utf8_lossy(&bytes).trim_end().to_owned())
+}
+
 fn read_lines(listeners: &Mutex<Listeners>, commands: &SyncSender<String>) {
     let mut stdin = io::stdin().lock();
-    loop {
-        let mut bytes = Vec::new();
-        match (&mut stdin).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes) {
-            Ok(0) | Err(_) => break,
-            Ok(length) if length as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n") => {
-                _ = stdin.skip_until(b'\n')
-            }
-            Ok(_) => {}
-        }
-        let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
+    while let Some(line) = next_line(&mut stdin) {
         let mut listeners = lock(listeners);
         let (question, waker) = (listeners.question.take(), listeners.commands.clone());
         drop(listeners);
@@ -260,10 +225,18 @@ fn read_lines(listeners: &Mutex<Listeners>, commands: &SyncSender<String>) {
 
 #[cfg(test)]
 mod tests {
-    use super::printable;
+    use super::{next_line, printable};
 
     #[test]
     fn a_strangers_text_stays_text() {
         assert_eq!(printable("Zoë\u{1b}[2J\n\u{202e}顎"), r"Zoë\u{1b}[2J\n\u{202e}顎");
+    }
+
+    #[test]
+    fn a_line_is_cut_at_a_mebibyte_and_spares_the_next() {
+        let text = format!("{0}\n{0}y\nquit\n", "x".repeat(1 << 20));
+        let mut input = text.as_bytes();
+        let lengths = std::iter::from_fn(|| next_line(&mut input)).map(|line| line.len());
+        assert_eq!(Vec::from_iter(lengths), [1 << 20, 1 << 20, 4]);
     }
 }

@@ -4,7 +4,7 @@ use super::session::{self, Session};
 use crate::arguments::{LocalOptions, SessionOptions};
 use crate::terminal::{Terminal, lock};
 use crate::{MainThread, approval::Untrusted, runtime::Runtime};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use madake_module::Waker;
 use madake_world::channels::{Channels, Traffic};
 use madake_world::environment::{Environment, Posture};
@@ -142,7 +142,9 @@ pub(super) fn run(
             });
         }
         bots.iter().for_each(|(quit, _)| quit.request());
-        bots.into_iter().try_for_each(|(_, bot)| bot.join().unwrap_or(Ok(())))
+        let panicked = |_| Err(anyhow!("a bot has panicked; report that as a fault of Madake"));
+        let outcomes = Vec::from_iter(bots.into_iter().map(|(_, bot)| bot.join()));
+        outcomes.into_iter().try_for_each(|outcome| outcome.unwrap_or_else(panicked))
     })
 }
 
@@ -205,9 +207,9 @@ fn report(standings: &BTreeMap<u32, Standing>, terminal: &Terminal, told: &mut S
     if terminal.json || std::mem::replace(told, line.clone()) != line {
         let report = json!({
             "event": "bots",
-            "count": standings.len(),
-            "neighbours": neighbours,
-            "relays": relays,
+            "bot_count": standings.len(),
+            "mean_neighbours": neighbours,
+            "by_relay": relays,
             "datagrams_sent": sum(|it| it.traffic.datagrams_sent),
             "bytes_sent": sum(|it| it.traffic.bytes_sent),
             "datagrams_received": sum(|it| it.traffic.datagrams_received),

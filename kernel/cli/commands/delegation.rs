@@ -1,12 +1,12 @@
 //! `trust grant`, `trust revoke` and `trust follow`: what one key says about others.
 
-use super::trust::read_key;
+use super::trust::{describe_revocation, read_key};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
 use madake_registry::Bundle;
 use madake_signing::{
-    Date, Document, FileError, Followed, Grant, Revocable, Revocation, RevocationList, Scope,
-    Statement, Stored, Terms, lock, write_file,
+    Date, Document, FileError, Followed, Grant, ListedRevocation, Revocable, Revocation,
+    RevocationList, Scope, Statement, Stored, Terms, lock, write_file,
 };
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -70,7 +70,7 @@ pub(super) fn grant(options: GrantOptions, home: &Home, terminal: &Terminal) -> 
     let GrantOptions { grantee, scope, expires, depth, output, key } = options;
     let terms = Terms { key: read_key(&grantee)?, scope: scope.clone(), expires, depth };
     let (grantee, grant) = (terms.key.fingerprint(), terms.sign(&home.signer(key.as_deref())?)?);
-    let json = json!({ "key": grantee, "scope": scope, "expires": expires, "depth": depth, "grant": grant.text });
+    let json = json!({ "key": grant.value.key, "fingerprint": grantee, "scope": scope, "expires": expires, "depth": depth, "grant": grant.text });
     match output {
         Some(path) => {
             write_file(&path, grant.text.as_bytes())?;
@@ -104,8 +104,8 @@ pub(super) fn revoke(options: RevokeOptions, home: &Home, terminal: &Terminal) -
     let mut addition = Stored::default();
     addition.revoked.extend(revocation.clone());
     Stored::update(&home.trust_path(), |stored| stored.merge(addition))?;
-    terminal
-        .report_lines(json!({ "revoked": revocation, "serial": list.map(|it| it.serial) }), lines);
+    let revoked = revocation.as_ref().map(describe_revocation);
+    terminal.report_lines(json!({ "revoked": revoked, "serial": list.map(|it| it.serial) }), lines);
     Ok(())
 }
 
@@ -149,7 +149,8 @@ fn extend_list(
         }
     };
     (list.serial, list.expires) = (list.serial + 1, options.expires);
-    list.revoked.extend(revocation.filter(|it| !list.revoked.contains(it)));
+    let new = revocation.map(ListedRevocation::Known).filter(|it| !list.revoked.contains(it));
+    list.revoked.extend(new);
     if !options.grants.is_empty() {
         list.grants = read_grants(&options.grants)?.into_iter().map(|grant| grant.text).collect();
     }
@@ -168,7 +169,13 @@ pub(super) fn follow(url: &url::Url, home: &Home, terminal: &Terminal) -> Result
         stored.follow.push(followed);
     })?;
     let (issuer, count) = (list.issuer.fingerprint(), list.value.revoked.len());
-    let json = json!({ "url": url, "key": issuer, "serial": list.value.serial, "revoked": count });
+    let json = json!({
+        "url": url,
+        "key": list.issuer,
+        "fingerprint": issuer,
+        "serial": list.value.serial,
+        "revocation_count": count,
+    });
     terminal.report(json, format!("following {url}: {count} revocations by {issuer}"));
     Ok(())
 }

@@ -5,11 +5,11 @@ use crate::arguments::{HostOptions, SessionOptions};
 use crate::exhibition::Exhibition;
 use crate::project::{self, BuildOptions};
 use crate::runtime::Shared;
-use crate::services::{bundles, link::Admission};
+use crate::services::link::Admission;
 use crate::watch::{self, Watched};
-use crate::{MainThread, loader::Source, terminal::Terminal};
+use crate::{MainThread, drafts, source::Source, terminal::Terminal};
 use anyhow::{Context, Result, bail};
-use madake_registry::{Bundle, Fetched, Link, SessionKey};
+use madake_registry::{Bundle, Fetched, Link, SessionKey, local_path};
 use madake_signing::{Dependency, ListedObject};
 use madake_world::{link::Link as LinkService, relays::Relays};
 use std::path::{Path, PathBuf};
@@ -53,7 +53,7 @@ pub(super) fn start(
                 shared.loader.home.cache_for(key).keep(&bundle)?;
                 Ok(bundle)
             })?;
-            (Fetched { bundle, url }, Vec::new())
+            (Fetched::at(url, bundle), Vec::new())
         }
         models => {
             let exhibition =
@@ -92,7 +92,7 @@ fn pack_folder(shared: &Shared, folder: &Path) -> Result<(Fetched, Vec<Watched>)
             Ok(file)
         };
         make()?;
-        let mut draft = bundles::draft_titled(&format!("{object} session"));
+        let mut draft = drafts::titled(&format!("{object} session"));
         let from = Dependency { url: Some(HOSTED.into()), ..Dependency::default() };
         draft.manifest.objects.push(ListedObject {
             from: Some(from),
@@ -103,11 +103,7 @@ fn pack_folder(shared: &Shared, folder: &Path) -> Result<(Fetched, Vec<Watched>)
         (draft, vec![Watched { object, source, make: Box::new(make) }])
     } else {
         let local = |object: &ListedObject| {
-            let url = base
-                .join(object.from.as_ref()?.url.as_ref()?)
-                .ok()
-                .filter(|url| url.scheme() == "file")?;
-            let file = url.to_file_path().ok()?;
+            let file = local_path(&base.join(object.from.as_ref()?.url.as_ref()?).ok()?)?;
             Some(Watched {
                 object: object.name.clone(),
                 source: (file.clone(), watch::stamps(&file)),
@@ -117,5 +113,5 @@ fn pack_folder(shared: &Shared, folder: &Path) -> Result<(Fetched, Vec<Watched>)
         let watched = project.objects.iter().filter_map(local).collect();
         (project::draft(folder, &BuildOptions::default(), &home)?, watched)
     };
-    Ok((Fetched { url: base, ..bundles::pack(shared, &draft)? }, watched))
+    Ok((Fetched::at(base, drafts::pack(shared, &draft)?.bundle), watched))
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 fn fetch(source: &str, home: &Home, terminal: &Terminal) -> Result<Fetched> {
     let link = Link::typed(source)?;
-    let digest = link.digest.or_else(|| Some(home.copies().release_at(&link.url)?.digest));
+    let digest = home.copies().digest_at(&link.url, link.digest)?;
     let fetched = home.cache_for(link.key).peek(&link.url, digest)?;
     warn_if_yanked(&fetched, home, terminal);
     Ok(fetched)
@@ -36,6 +36,7 @@ pub(super) fn verify(source: &str, home: &Home, terminal: &Terminal) -> Result<(
         judge(bundle.signed(), &home.current_trust(terminal)?).map(|_| title(bundle.signed()))
     });
     report["ok"] = verdict.is_ok().into();
+    report["trusted"] = verdict.is_ok().into();
     if let Err(error) = &verdict {
         report["error"] = format!("{error:#}").into();
     }
@@ -98,7 +99,7 @@ pub(super) fn inspect(source: &str, home: &Home, terminal: &Terminal) -> Result<
         }
         Err(error) => {
             lines.push(format!("{:12} {error}", "needs"));
-            report["error"] = error.to_string().into();
+            report["dependencies_error"] = error.to_string().into();
         }
     }
     terminal.report_lines(report, lines);

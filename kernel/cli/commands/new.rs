@@ -80,10 +80,16 @@ fn cargo_manifest(name: &ModuleName, crates: &[&str]) -> String {
     let package = format!("module-{}", name.as_str().replace(['/', '.'], "-"));
     let dependency =
         |name: &&str| format!("madake-{name} = {{ path = \"{SDK}/plugin-api/{name}\" }}\n");
+    // An interface's types derive `StableAbi`, which must be the kernel's very version.
+    let abi =
+        WORKSPACE.lines().find(|it| it.starts_with("abi_stable") && crates.contains(&"module"));
+    let hint = abi
+        .map(|line| format!("# To declare an interface of your own, you also need:\n# {line}\n"));
     format!(
         "[package]\nname = \"{package}\"\nedition = \"2024\"\n\n[lib]\ncrate-type = [\"cdylib\"]\n\n\
-         [dependencies]\n{}\n[profile.release]\nstrip = true\n\n[workspace]\nexclude = [\"{SDK}\"]\n",
-        crates.iter().map(dependency).collect::<String>()
+         [dependencies]\n{}{}\n[profile.release]\nstrip = true\n\n[workspace]\nexclude = [\"{SDK}\"]\n",
+        crates.iter().map(dependency).collect::<String>(),
+        hint.unwrap_or_default()
     )
 }
 

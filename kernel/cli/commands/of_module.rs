@@ -2,9 +2,8 @@
 
 use super::session;
 use crate::arguments::{CommandOptions, SessionOptions};
-use crate::loader::Source;
 use crate::runtime::{Interrupted, Options, Runtime};
-use crate::{MainThread, standard, terminal::Terminal};
+use crate::{MainThread, source::Source, standard, terminal::Terminal};
 use anyhow::{Context, Result};
 use madake_world::console::Command;
 use std::{process::ExitCode, sync::Arc};

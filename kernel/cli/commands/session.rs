@@ -2,11 +2,10 @@
 
 use super::{lookup, window};
 use crate::arguments::SessionOptions;
-use crate::loader::{Prepared, Source};
 use crate::runtime::{Options, Runtime};
-use crate::services::{bundles::login, link, link::Admission};
+use crate::services::{link, link::Admission};
 use crate::terminal::{Terminal, lock};
-use crate::{MainThread, network, standard};
+use crate::{MainThread, drafts::login, loader::Prepared, network, source::Source, standard};
 use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId, Time};
 use madake_registry::{Link, Node, SessionKey, TransportName};
@@ -40,7 +39,7 @@ pub(super) fn join(
 ) -> Result<Session> {
     let find = || {
         let mut link = lookup::link(text, &options.local, terminal, main_thread.clone())?;
-        link.via = network::contacts_of(&link);
+        link.via = network::contacts_of(&link, terminal);
         let runtime =
             runtime(&options, link.key, Some(link.clone()), terminal, main_thread.clone())?;
         anyhow::Ok((Source::transport_of(&link)?, link, runtime))
@@ -107,7 +106,7 @@ pub(super) fn runtime(
 }
 
 fn offers<I: Interface>(node: &Node) -> bool {
-    node.signed.manifest().module.offers.iter().any(|service| service == I::NAME)
+    node.signed.manifest().offers(I::NAME)
 }
 
 /// The usual transport needs none.

@@ -3,8 +3,11 @@
 use super::delegation::{self, GrantOptions, RevokeOptions};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
-use madake_signing::{Contents, PublicKey, Revocable, Scope, Stored, Trust, read_text, write_file};
-use serde_json::json;
+use madake_signing::{
+    Contents, Followed, PublicKey, Revocable, Revocation, Scope, Stored, Trust, read_text,
+    write_file,
+};
+use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Subcommand)]
@@ -73,10 +76,13 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
         TrustCommand::Revoke(options) => delegation::revoke(options, home, terminal),
         TrustCommand::Follow { url } => delegation::follow(&url, home, terminal),
         TrustCommand::Export { file } => {
-            let text = Stored::read_if_any(&home.trust_path())?.to_toml();
-            match file {
-                Some(file) => write_file(&file, text.as_bytes())?,
-                None => terminal.print(text.trim_end()),
+            let stored = Stored::read_if_any(&home.trust_path())?;
+            let text = stored.to_toml();
+            file.iter().try_for_each(|file| write_file(file, text.as_bytes()))?;
+            if terminal.json {
+                terminal.print(describe(&stored));
+            } else if file.is_none() {
+                terminal.print(text.trim_end());
             }
             Ok(())
         }
@@ -97,7 +103,8 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
                 Stored::update(&home.trust_path(), |stored| stored.merge(imported))?;
             }
             let [keys, revoked, lists] = counts;
-            let json = json!({ "keys": keys, "revoked": revoked, "lists": lists });
+            let json =
+                json!({ "key_count": keys, "revocation_count": revoked, "list_count": lists });
             terminal.report(
                 json,
                 format!("imported {keys} keys, {revoked} revocations and {lists} lists to follow"),
@@ -109,6 +116,31 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
 
 pub(super) fn read_key(path: &Path) -> Result<PublicKey> {
     read_text(path)?.parse().with_context(|| path.display().to_string())
+}
+
+fn describe(stored: &Stored) -> Value {
+    let keys = stored.trust.iter().map(|Trust { key, scope, allows }| {
+        json!({ "key": key, "fingerprint": key.fingerprint(), "scope": scope, "allows": allows })
+    });
+    let lists = stored.follow.iter().map(
+        |Followed { url, key }| json!({ "url": url, "key": key, "fingerprint": key.fingerprint() }),
+    );
+    json!({
+        "keys": Value::from_iter(keys),
+        "revocations": Value::from_iter(stored.revoked.iter().map(describe_revocation)),
+        "lists": Value::from_iter(lists),
+        "questions": stored.questions,
+        "native": stored.native,
+    })
+}
+
+pub(super) fn describe_revocation(Revocation { what, scope }: &Revocation) -> Value {
+    match what {
+        Revocable::Key(key) => {
+            json!({ "key": key, "fingerprint": key.fingerprint(), "scope": scope })
+        }
+        Revocable::Digest(digest) => json!({ "digest": digest, "scope": scope }),
+    }
 }
 
 fn warn_of_rival(trust: &Trust, home: &Home, terminal: &Terminal) -> Result<()> {
@@ -160,7 +192,7 @@ fn list(home: &Home, terminal: &Terminal) -> Result<()> {
         );
     }
     lines.extend((!policy.questions).then(|| "this machine's policy allows no questions".into()));
-    terminal.report_lines(json!({ "user": user, "policy": policy }), lines);
+    terminal.report_lines(json!({ "user": describe(&user), "policy": describe(&policy) }), lines);
     Ok(())
 }
 
@@ -197,6 +229,6 @@ fn remove(
         removed > 0,
         "your trust store has no {what}; see `madake trust list`, and --revocation"
     );
-    terminal.report(json!({ "removed": removed }), format!("removed {what}"));
+    terminal.report(json!({ "removed_count": removed }), format!("removed {what}"));
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! Each request gets a thread, which may wait for a server or for the user as long as it must.
 
-use crate::loader::{Prepared, Source};
 use crate::runtime::{Shared, to_module_error};
+use crate::{drafts, loader::Prepared, source::Source};
 use anyhow::Context;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Error, ModuleId, Reply, Result};
-use madake_registry::{Content, Draft, Fetched, Node};
-use madake_signing::{Digest, Manifest, ModuleName};
+use madake_registry::{Content, Node};
+use madake_signing::Digest;
 use madake_world::bundles::{Archive, BundlesProvider, Files, Lease, Loaded, Reference, Standing};
 use std::sync::{Arc, Weak};
 
@@ -41,12 +41,12 @@ impl BundlesProvider for Service {
         files: Files,
         reply: Reply<Loaded>,
     ) -> Result<()> {
-        let mut draft = draft_titled(&title);
+        let mut draft = drafts::titled(&title);
         self.bring(reply, move |shared| {
             for path in &paths {
                 draft.add_file(path, Content::Bytes(files.read(path)?.into()))?;
             }
-            pack(shared, &draft).map(Source::Packed)
+            drafts::pack(shared, &draft).map(Source::Packed)
         })
     }
 
@@ -137,23 +137,4 @@ pub(crate) fn archive_of(node: &Node) -> Archive {
             bundle.as_ref().ok_or("it has no files")?.read(path).map_err(Error::new)
         }),
     }
-}
-
-pub(crate) fn login() -> String {
-    whoami::username().unwrap_or_else(|_| "someone".into())
-}
-
-/// An empty bundle in the user's name, for files that have no manifest of their own.
-pub(crate) fn draft_titled(title: &str) -> Draft {
-    Draft::new(Manifest::new(ModuleName::nearest(&login(), title), semver::Version::new(1, 0, 0)))
-}
-
-/// Signs a bundle with the user's key, into the cache.
-pub(crate) fn pack(shared: &Shared, draft: &Draft) -> anyhow::Result<Fetched> {
-    let (home, cache) = (&shared.loader.home, shared.loader.home.cache_for(shared.loader.key));
-    let bundle = cache.pack(draft, &home.key()?)?;
-    let path = cache.path(bundle.signed().digest());
-    let url =
-        url::Url::from_file_path(&path).ok().context("the cache's folder must be absolute")?;
-    Ok(Fetched { bundle, url })
 }

@@ -6,11 +6,13 @@ use madake_module::{Error, Host, Reply, Result};
 use madake_registry::{Fetched, Graph, Link, Node, SessionKey, TransportName};
 use madake_signing::{Digest, ListedObject};
 use madake_world::bundles::{Archive, Pin, Reference};
+use madake_world::directory::{Description, MAX_STATE};
 use madake_world::link::{Invitation, LinkProvider, Listing};
-use madake_world::{
-    Pose, cells::Grid, directory::Description, relays::Courier, transport::Transport,
-};
+use madake_world::{Pose, cells::Grid, relays::Courier, transport::Transport};
 use std::sync::Arc;
+
+/// As much as a session holds. Many objects may name one file.
+const MAX_STATES: u64 = 512 << 20;
 
 /// What a link says besides where the bundle is.
 #[derive(Clone)]
@@ -59,7 +61,10 @@ impl LinkProvider for Service {
 
     fn objects(&mut self) -> Result<RVec<Listing>> {
         let node = self.node()?;
-        let Fetched { bundle, url: base } = self.fetched()?;
+        let Fetched { bundle, base, .. } = self.fetched()?;
+        let states = node.signed.manifest().objects.iter().filter_map(|it| it.state.as_ref());
+        let sizes = states.map(|path| bundle.size_of(path).map_err(Error::new));
+        check_states(&sizes.collect::<Result<Vec<_>>>()?)?;
         let locate = |pin: &madake_signing::Pin| match base.join(&pin.url).map_err(Error::new)? {
             // Objects' modules come only by HTTP. This one was enclosed, and is in the cache.
             url if url.scheme() == "file" && base.scheme() == "file" => {
@@ -132,6 +137,17 @@ impl LinkProvider for Service {
     }
 }
 
+fn check_states(sizes: &[u64]) -> Result<()> {
+    if sizes.iter().any(|size| *size > MAX_STATE as u64) || sizes.iter().sum::<u64>() > MAX_STATES {
+        return Err(Error::new(format!(
+            "the session's saved states are over the limit of {} MiB each, or of {} MiB in all; its author must make them smaller",
+            MAX_STATE >> 20,
+            MAX_STATES >> 20
+        )));
+    }
+    Ok(())
+}
+
 fn describe(
     object: &ListedObject,
     locate: impl Fn(&madake_signing::Pin) -> Result<url::Url>,
@@ -165,4 +181,17 @@ fn describe(
         pose: Pose { rotation: object.rotation.unwrap_or(upright.rotation), ..upright },
         edition: 0,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_states;
+
+    #[test]
+    fn saved_states_may_have_a_mebibyte_each_and_512_in_all() {
+        let mut sizes = vec![1 << 20; 512];
+        assert!(check_states(&sizes).is_ok());
+        sizes.push(1);
+        assert!(check_states(&sizes).is_err() && check_states(&[(1 << 20) + 1]).is_err());
+    }
 }

@@ -1,14 +1,14 @@
 //! The present state as a new bundle. It holds every model and module, since the URLs that they
 //! came from are mostly those of participants, and die with them.
 
-use super::bundles::login;
+use crate::drafts::{login, number_namesakes};
 use crate::{runtime::Shared, sharing::path_of};
 use anyhow::{Context, Result, bail};
 use madake_registry::{Bundle, Content, Draft, Graph};
 use madake_signing::{Contents, Dependency, Digest, ListedObject, Manifest, ModuleName, Pin};
 use madake_world::{bundles::Reference, link::Listing};
 use serde_json::Value;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 pub(super) fn save(
@@ -21,7 +21,9 @@ pub(super) fn save(
     let closure = graph.closure(&[session]);
     let mut bundles = closure.iter().filter_map(|node| Some(&node.fetched.as_ref()?.bundle));
     let mut draft = Draft::of(bundles.next().context("the session has no bundle")?)?;
-    let stale = stale_paths(&draft.manifest, objects);
+    let in_use =
+        objects.iter().map(|it| (it.description.folder.as_str(), it.description.config.as_str()));
+    let stale = stale_paths(&draft.manifest, in_use);
     draft.remove_files(|name| {
         stale.contains(name) || name.match_indices('/').any(|(at, _)| stale.contains(&name[..at]))
     });
@@ -32,12 +34,14 @@ pub(super) fn save(
         let pin = draft.enclose(dependency)?;
         draft.manifest.pins.insert(dependency.signed().name().clone(), pin);
     }
-    let mut saver = Saver { draft, shared, listed, opened: HashMap::new(), names: BTreeSet::new() };
+    let mut saver = Saver { draft, shared, listed, opened: HashMap::new(), copied: HashSet::new() };
     for object in objects {
         saver.add(object).with_context(|| format!("the object {:?}", object.description.name))?;
     }
-    // The user vouches for no code by saving. What is enclosed has its own signatures.
     let mut draft = saver.draft;
+    // Two objects that were added at one moment may have one name.
+    number_namesakes(&mut draft.manifest.objects);
+    // The user vouches for no code by saving. What is enclosed has its own signatures.
     let key = (draft.manifest.contents() == Contents::Data)
         .then(|| shared.loader.home.key())
         .transpose()?;
@@ -50,18 +54,22 @@ pub(super) fn save(
     Ok(())
 }
 
-/// The files and folders that are written afresh, or whose objects have been removed.
-fn stale_paths(old: &Manifest, objects: &[Listing]) -> BTreeSet<String> {
-    let in_use: BTreeSet<_> = objects
-        .iter()
-        .map(|it| (it.description.folder.as_str(), it.description.config.as_str()))
-        .collect();
-    let is_needed = |old: &&str| {
-        let old = &format!("{old}/");
-        in_use.iter().any(|(folder, config)| {
-            folder.starts_with(old)
-                || old.strip_prefix(folder).is_some_and(|rest| config.contains(rest))
-        })
+/// The files and folders that are written afresh, or whose objects have been removed. `in_use` has
+/// the folder and config of each object that is left.
+fn stale_paths<'a>(
+    old: &Manifest,
+    in_use: impl Iterator<Item = (&'a str, &'a str)>,
+) -> BTreeSet<String> {
+    let (mut occupied, mut mentioned) = (HashSet::<&str>::new(), HashSet::<(&str, &str)>::new());
+    for (folder, config) in in_use {
+        occupied.extend(folder.match_indices('/').map(|(at, _)| &folder[..at]));
+        // Only its module knows where a config has paths, so a word before any slash counts.
+        mentioned
+            .extend(config.match_indices('/').map(|(at, _)| (folder, last_word(&config[..at]))));
+    }
+    let is_needed = |old: &str| {
+        let mut above = old.match_indices('/').map(|(at, _)| &old[..=at]).chain([""]);
+        occupied.contains(old) || above.any(|folder| mentioned.contains(&(folder, last_word(old))))
     };
     let folders =
         old.objects.iter().filter_map(|it| Some(it.folder.as_ref()?.trim_end_matches('/')));
@@ -71,27 +79,24 @@ fn stale_paths(old: &Manifest, objects: &[Listing]) -> BTreeSet<String> {
     folders.filter(|it| !is_needed(it)).chain(states).chain(enclosures).map(String::from).collect()
 }
 
+fn last_word(text: &str) -> &str {
+    text.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default()
+}
+
 struct Saver<'a> {
     draft: Draft,
     shared: &'a Shared,
     /// What the session's own bundle pinned.
     listed: BTreeSet<Digest>,
-
     /// Many objects may share a bundle, and opening one checks all of it.
     opened: HashMap<Digest, Option<Bundle>>,
-    names: BTreeSet<String>,
+    /// The bundles whose files are in the draft.
+    copied: HashSet<Digest>,
 }
 
 impl Saver<'_> {
     fn add(&mut self, Listing { description, state }: &Listing) -> Result<()> {
-        // Two objects that were added at one moment may have one name.
-        let numbered = (2..).map(|nth| format!("{}-{nth}", description.name));
-        let name = [description.name.to_string()]
-            .into_iter()
-            .chain(numbered)
-            .find(|name| self.names.insert(name.clone()));
-        let mut object =
-            ListedObject::new(&name.unwrap_or_default(), description.module.name.parse()?);
+        let mut object = ListedObject::new(&description.name, description.module.name.parse()?);
         (object.position, object.rotation) =
             (description.pose.position, Some(description.pose.rotation));
         object.seed = description.seed.map(u64::cast_signed).into();
@@ -108,7 +113,7 @@ impl Saver<'_> {
         let folder = format!("{}{}", assets.unwrap_or_default(), description.folder);
         object.folder = folder.strip_suffix('/').map(String::from);
         if !state.is_empty() {
-            let path = format!("saved/{}.state", self.names.len());
+            let path = format!("saved/{}.state", self.draft.manifest.objects.len() + 1);
             self.draft.add_file(&path, Content::Bytes(state.to_vec()))?;
             object.state = Some(path);
         }
@@ -146,8 +151,11 @@ impl Saver<'_> {
             .and_then(|pin| self.open(Digest(pin.digest)))
             .context("its model has not loaded here; wait for it, or remove the object")?;
         let folder = format!("saved/{:.16}/", bundle.signed().digest());
-        for name in bundle.signed().manifest().files.keys() {
-            self.draft.add_file(&format!("{folder}{name}"), Content::Bytes(bundle.read(name)?))?;
+        if self.copied.insert(bundle.signed().digest()) {
+            for name in bundle.signed().manifest().files.keys() {
+                self.draft
+                    .add_file(&format!("{folder}{name}"), Content::Bytes(bundle.read(name)?))?;
+            }
         }
         Ok(folder)
     }
@@ -171,5 +179,21 @@ fn without_nulls(value: Value) -> Value {
             .collect(),
         Value::Array(items) => items.into_iter().map(without_nulls).collect(),
         other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_stays_while_an_object_is_in_it_or_a_config_leads_into_it() {
+        let mut old = crate::drafts::titled("test").manifest;
+        for folder in ["1", "2", "3", "3/parts", "11", "parts"] {
+            let object = ListedObject::new(folder, "madake/rigid".parse().unwrap());
+            old.objects.push(ListedObject { folder: Some(folder.into()), ..object });
+        }
+        let in_use = [("1/", "{}"), ("", r#"{"model":"2/a"}"#), ("3/", r#"{"model":"parts/a"}"#)];
+        assert_eq!(Vec::from_iter(stale_paths(&old, in_use.into_iter())), ["11", "parts"]);
     }
 }

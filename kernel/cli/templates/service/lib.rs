@@ -1,6 +1,6 @@
 //! A service that moves an object, as a tracker would. Start it in any session:
 //!
-//!     madake open 'LINK' --with {short}.bar --set {short}.object=jaw
+//!     madake open 'LINK' --with {short}.bar --set {name}.object=jaw
 //!
 //! To read a real device, do so on a thread of your own, and wake the callback with `host.waker`.
 //! `cargo doc -p madake-module -p madake-world --open` lists the kernel's calls and the services.
@@ -11,6 +11,8 @@ use madake_world::{Motion, Part, Pose};
 use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_millis(20);
+/// Names the object to move. A setting starts with its module's full name.
+const SETTING: &str = "{name}.object";
 
 struct Tracker {
     host: Host<Self>,
@@ -26,7 +28,7 @@ fn read_angle(now: Time) -> f64 {
 
 impl Module for Tracker {
     fn start(host: Host<Self>) -> Result<Self> {
-        let object = host.setting("{short}.object")?.unwrap_or_else(|| "jaw".into());
+        let object = host.setting(SETTING)?.unwrap_or_else(|| "jaw".into());
         let tick = host.add_callback("tick", Place::Root, Self::tick)?;
         host.wake(tick);
         // `madake.toml` lists this service under `needs`.

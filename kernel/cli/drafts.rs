@@ -1,0 +1,51 @@
+//! Bundles that the program makes in the user's name.
+
+use crate::runtime::Shared;
+use anyhow::Context;
+use madake_registry::{Draft, Fetched};
+use madake_signing::{ListedObject, Manifest, ModuleName};
+use std::collections::{HashMap, HashSet};
+
+pub(crate) fn login() -> String {
+    whoami::username().unwrap_or_else(|_| "someone".into())
+}
+
+/// An empty bundle in the user's name, for files that have no manifest of their own.
+pub(crate) fn titled(title: &str) -> Draft {
+    Draft::new(Manifest::new(ModuleName::nearest(&login(), title), semver::Version::new(1, 0, 0)))
+}
+
+/// Signs a bundle with the user's key, into the cache.
+pub(crate) fn pack(shared: &Shared, draft: &Draft) -> anyhow::Result<Fetched> {
+    let (home, cache) = (&shared.loader.home, shared.loader.home.cache_for(shared.loader.key));
+    let bundle = cache.pack(draft, &home.key()?)?;
+    let path = cache.path(bundle.signed().digest());
+    let url =
+        url::Url::from_file_path(&path).ok().context("the cache's folder must be absolute")?;
+    Ok(Fetched::at(url, bundle))
+}
+
+/// The second `jaw` becomes `jaw-2`.
+pub(crate) fn number_namesakes(objects: &mut [ListedObject]) {
+    let (mut taken, mut counts) = (HashSet::new(), HashMap::new());
+    for object in objects {
+        let (stem, count) = (object.name.clone(), counts.entry(object.name.clone()).or_insert(1));
+        while !taken.insert(object.name.clone()) {
+            *count += 1;
+            object.name = format!("{stem}-{count}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn namesakes_get_numbers_that_nothing_else_has() {
+        let mut objects = ["jaw", "jaw-2", "jaw", "jaw"]
+            .map(|name| ListedObject::new(name, "madake/rigid".parse().unwrap()));
+        number_namesakes(&mut objects);
+        assert_eq!(objects.map(|it| it.name), ["jaw", "jaw-2", "jaw-3", "jaw-4"]);
+    }
+}
