@@ -4,9 +4,10 @@
 #[expect(unused, reason = "the tests use the rest")]
 mod support;
 
+#[expect(unused, reason = "the other benchmarks use the rest")]
 mod meters;
 
-use meters::{megabytes, processor_time};
+use meters::{is_wanted, megabytes, processor_time};
 use serde_json::json;
 use std::time::{Duration, Instant};
 use support::{User, eventually, guests::greeter, participant::Participant};
@@ -94,7 +95,6 @@ fn growth(what: &str, size: u32, make: impl Fn(&User, u32) -> &'static str) {
 }
 
 fn main() {
-    let is_wanted = |part| std::env::args().skip(1).all(|it| it.starts_with('-') || it == part);
     if is_wanted("idle") {
         joining_and_idling();
     }

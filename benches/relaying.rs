@@ -5,6 +5,10 @@
 #[expect(unused, reason = "the tests use the rest")]
 mod support;
 
+#[expect(unused, reason = "the other benchmarks use the rest")]
+mod meters;
+
+use meters::is_wanted;
 use serde_json::{Value, json};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -177,7 +181,6 @@ fn partitioning(round_robin: f64) {
 }
 
 fn main() {
-    let is_wanted = |part| std::env::args().skip(1).all(|it| it.starts_with('-') || it == part);
     let spread = Trial::begin(3, FIELD, &["--set=partition.enabled=false"]).measure("round-robin");
     if is_wanted("costs") {
         costs(&spread);

@@ -5,6 +5,7 @@
 #[expect(unused, reason = "the tests use the rest")]
 mod support;
 
+#[expect(unused, reason = "the other benchmarks use the rest")]
 mod meters;
 
 use meters::{megabytes, processor_time};

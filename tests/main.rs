@@ -9,6 +9,7 @@ mod driving_by_script;
 mod examining_together;
 mod finding_sessions;
 mod hosting_real_models;
+mod installing_a_release;
 mod joining_an_exercise;
 mod joining_from_anywhere;
 mod keeping_house;

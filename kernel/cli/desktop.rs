@@ -9,22 +9,16 @@ use std::process::{Command, Stdio};
 
 const ENTRY: &str = "madake.desktop";
 const TYPES: [&str; 2] = ["application/x-bamboo-archive", "x-scheme-handler/madake"];
-const MIME_INFO: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
-<mime-info xmlns="http://www.freedesktop.org/standards/shared-mime-info">
-  <mime-type type="application/x-bamboo-archive">
-    <comment>Madake bundle</comment>
-    <sub-class-of type="application/zip"/>
-    <glob pattern="*.bar"/>
-  </mime-type>
-</mime-info>
-"#;
+const LAUNCHER: &str = include_str!("../../packaging/madake.desktop");
+const MIME_INFO: &str = include_str!("../../packaging/madake.xml");
 
 fn data_folder() -> Result<PathBuf> {
     Ok(etcetera::choose_base_strategy()?.data_dir())
 }
 
 pub(crate) fn is_registered() -> bool {
-    data_folder().is_ok_and(|data| data.join("applications").join(ENTRY).exists())
+    let mut folders = data_folder().into_iter().chain(["/usr/share".into()]);
+    folders.any(|data| data.join("applications").join(ENTRY).exists())
 }
 
 /// Has this program open `.bar` files and `madake:` links. Returns the entry's path, and the
@@ -33,12 +27,8 @@ pub(crate) fn register() -> Result<(PathBuf, Vec<&'static str>)> {
     let (data, program) = (data_folder()?, std::env::current_exe()?);
     let (applications, mime) = (data.join("applications"), data.join("mime"));
     let program = program.to_str().filter(|path| !path.contains(char::is_control));
-    let entry = format!(
-        "[Desktop Entry]\nType=Application\nName=Madake\nComment=Join a shared 3D session\n\
-         Exec={} open -- %u\nTerminal=false\nNoDisplay=true\nMimeType={};\n",
-        quote(program.context("move this program to a path of plain text")?),
-        TYPES.join(";"),
-    );
+    let program = quote(program.context("move this program to a path of plain text")?);
+    let entry = LAUNCHER.replace("Exec=madake", &format!("Exec={program}"));
     write_file(&applications.join(ENTRY), entry.as_bytes())?;
     write_file(&mime.join("packages/madake.xml"), MIME_INFO.as_bytes())?;
 

@@ -8,6 +8,7 @@ use crate::folder::{check_signed, private_path};
 use crate::{Bundle, Draft, PublishError, SessionKey, http};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use madake_signing::{FileError, Manifest, SigningKey};
+use reqwest::StatusCode;
 use std::{fs, io::Read, path::Path};
 use url::Url;
 

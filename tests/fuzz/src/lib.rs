@@ -1,4 +1,4 @@
-//! Seeded damage for the tests of parsers.
+//! For the tests of formats: seeded damage, and bytes that must never change.
 //!
 //! A test makes a fixed number of attempts from a fixed seed. With `MADAKE_FUZZ_SECONDS` it goes on
 //! for that long instead, from the seed `MADAKE_FUZZ_SEED`.
@@ -54,6 +54,25 @@ pub fn bytes(samples: &[impl AsRef<[u8]>], attempts: u64, mut accepts: impl FnMu
 pub fn text(samples: &[impl AsRef<str>], attempts: u64, mut accepts: impl FnMut(&str) -> bool) {
     let samples = Vec::from_iter(samples.iter().map(|sample| sample.as_ref()));
     bytes(&samples, attempts, |input| accepts(&String::from_utf8_lossy(input)));
+}
+
+/// Compares `text` with what a release has put on record, in a file of the crate that is being tested.
+/// A file that is not there yet is written, for committing.
+///
+/// # Panics
+///
+/// If a recorded line is not among those of `text`, or there was no record.
+pub fn pin(path: &str, text: &str) {
+    let Ok(recorded) = std::fs::read_to_string(path) else {
+        std::fs::write(path, text).expect("the crate's folder is writable");
+        panic!("{path} is new: read it, and commit it");
+    };
+    for line in recorded.lines() {
+        assert!(
+            text.lines().any(|it| it == line),
+            "released programs rely on\n{line}\nbut now:\n{text}"
+        );
+    }
 }
 
 fn attempt(input: &[u8], accepts: &mut impl FnMut(&[u8]) -> bool) -> bool {

@@ -1,0 +1,158 @@
+//! Fifty real processes for twenty minutes, or for as many as the argument says. Five move objects at a
+//! time, while others join, leave and are killed, and modules come and go.
+
+#[path = "../tests/support/mod.rs"]
+#[expect(unused, reason = "the tests use the rest")]
+mod support;
+
+#[expect(unused, reason = "the other benchmarks use the rest")]
+mod meters;
+
+use meters::{descriptors, megabytes};
+use serde_json::{Value, json};
+use std::time::{Duration, Instant};
+use support::{User, eventually, guests::greeter, participant::Participant};
+
+const PARTICIPANTS: usize = 50;
+/// So many stay from the beginning to the end, and are measured.
+const WITNESSES: usize = 10;
+const MOVERS: usize = 5;
+const STEP: Duration = Duration::from_millis(50);
+/// The movers change after each round, and so does one participant or module.
+const ROUND: Duration = Duration::from_secs(5);
+
+struct Member {
+    session: Participant,
+    user: User,
+}
+
+impl Member {
+    fn join(link: &str) -> Self {
+        let user = User::new();
+        let mut session = user.start(&["open", link, "--untrusted", "once", "--avatar", "avatar"]);
+        session.expect(json!({ "event": "joined" }));
+        Self { session, user }
+    }
+}
+
+struct Crowd {
+    members: Vec<Member>,
+    random: fastrand::Rng,
+    moves: u32,
+    refusals: u32,
+}
+
+impl Crowd {
+    fn gather() -> Self {
+        let (user, models) = (User::new(), (0..MOVERS).map(|nth| format!("{nth}.stl")));
+        let models = Vec::from_iter(models.inspect(|it| user.write_model(it, [0.0; 3], 80.0)));
+        let arguments = models.iter().map(String::as_str).chain(["--untrusted", "once"]);
+        let (session, link) = user.host(&Vec::from_iter(arguments));
+        let mut members = Vec::from_iter((1..PARTICIPANTS).map(|_| Member::join(&link)));
+        // The host is among those who may be killed.
+        members.push(Member { session, user });
+        Self { members, random: fastrand::Rng::with_seed(1), moves: 0, refusals: 0 }
+    }
+
+    /// The movers are left holding their objects.
+    fn drag(&mut self) -> Vec<usize> {
+        let (movers, began) =
+            (self.random.choose_multiple(0..PARTICIPANTS, MOVERS), Instant::now());
+        for (object, mover) in movers.iter().enumerate() {
+            self.members[*mover]
+                .session
+                .attempt(json!({ "do": "grab", "object": object.to_string() }));
+        }
+        while began.elapsed() < ROUND {
+            for (object, mover) in movers.iter().enumerate() {
+                let position = [(); 3].map(|()| self.random.f64());
+                let place =
+                    json!({ "do": "place", "object": object.to_string(), "position": position });
+                // One who was killed holds its object until the others have noticed.
+                let is_done = self.members[*mover].session.attempt(place)["ok"] == true;
+                *if is_done { &mut self.moves } else { &mut self.refusals } += 1;
+            }
+            std::thread::sleep(STEP);
+        }
+        movers
+    }
+
+    fn replace(&mut self, is_kind: bool) {
+        let link = self.members[self.random.usize(..WITNESSES)].session.share();
+        let leaver = &mut self.members[self.random.usize(WITNESSES..PARTICIPANTS)];
+        if is_kind {
+            leaver.session.quit();
+        }
+        *leaver = Member::join(&link);
+    }
+
+    /// Native code stays mapped, so it is the same each time. Each guest is new.
+    fn bring(&mut self, round: u32) {
+        let Member { session, user } = &mut self.members[self.random.usize(..PARTICIPANTS)];
+        let module = if round.is_multiple_of(2) {
+            user.make_drone();
+            "drone.bar".into()
+        } else {
+            user.make_guest(&format!("guest{round}"), greeter("hello"))
+        };
+        session.tell(json!({ "do": "add", "name": "visitor", "module": module }));
+    }
+
+    fn play(&mut self, round: u32) {
+        let movers = self.drag();
+        match round % 5 {
+            0 => self.bring(round),
+            4 => _ = self.members[0].session.tell(json!({ "do": "remove", "object": "visitor" })),
+            turn => self.replace(turn == 1),
+        }
+        for (object, mover) in movers.into_iter().enumerate() {
+            self.members[mover]
+                .session
+                .attempt(json!({ "do": "release", "object": object.to_string() }));
+        }
+        self.members.iter_mut().for_each(|member| member.session.catch_up());
+    }
+
+    /// The witnesses' mean megabytes and descriptors.
+    fn measure(&self) -> [f64; 2] {
+        let mean = |meter: fn(&Participant) -> f64| {
+            self.members[..WITNESSES].iter().map(|it| meter(&it.session)).sum::<f64>()
+                / WITNESSES as f64
+        };
+        [mean(|it| megabytes(it, "VmRSS")), mean(|it| descriptors(it) as f64)]
+    }
+
+    /// The objects that all see, and their peers.
+    fn agreement(&mut self) -> Option<Value> {
+        let mut views = self.members.iter_mut().map(|Member { session, .. }| {
+            let peers = session.tell(json!({ "do": "peers" }))["peers"].as_array().map(Vec::len);
+            json!([session.tell(json!({ "do": "objects" }))["objects"], peers])
+        });
+        views.next().filter(|first| first[1] == PARTICIPANTS - 1 && views.all(|it| it == *first))
+    }
+}
+
+fn main() {
+    let minutes = std::env::args().find_map(|it| it.parse().ok()).unwrap_or(20);
+    let (mut crowd, mut rounds, mut readings) = (Crowd::gather(), 0.., Vec::new());
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_mins(minutes) {
+        // Every reading is at the same point of the cycle.
+        rounds.by_ref().take(10).for_each(|round| crowd.play(round));
+        let [memory, files] = crowd.measure();
+        println!("{:4} s: {memory:.1} MB, {files:.1} descriptors", began.elapsed().as_secs());
+        readings.push([memory, files]);
+    }
+    let (ended, Crowd { moves, refusals, .. }) = (Instant::now(), &crowd);
+    println!("{} rounds, with {moves} moves and {refusals} refused", rounds.start);
+    let agreed = eventually("all agree", || crowd.agreement());
+    let (objects, seconds) = (agreed[0].as_array().unwrap().len(), ended.elapsed().as_secs_f64());
+    println!("all {PARTICIPANTS} agree on {objects} objects after {seconds:.1} s");
+
+    let [early, late] = [readings.len() / 4, readings.len() - 1].map(|nth| readings[nth]);
+    let [memory, files] = [0, 1].map(|nth| late[nth] / early[nth]);
+    println!(
+        "over the last three quarters: {memory:.3} times the memory, {files:.3} times the descriptors"
+    );
+    assert!(memory < 1.05 && files < 1.05, "they are not flat");
+}

@@ -1,0 +1,24 @@
+//! Somebody without the checkout unpacks a release.
+
+use crate::support::{Ran, User};
+use std::process::Command;
+
+#[test]
+#[ignore = "needs dpkg-deb, and root to hide the checkout"]
+fn the_archive_and_the_package_run_the_demo_with_no_checkout() {
+    let (user, checkout) = (User::new(), env!("CARGO_MANIFEST_DIR"));
+    let mut build = Command::new(format!("{checkout}/packaging/build"));
+    Ran::of(build.arg(user.path("")).env("MADAKE", env!("CARGO_BIN_EXE_madake"))).success();
+    let elsewhere = tempfile::tempdir().unwrap();
+    let away = elsewhere.path().display();
+    user.shell(&format!(
+        "tar -xzf *.tar.gz --strip-components 1 -C {away}; dpkg-deb -x *.deb {away}; cd {away}
+        desktop-file-validate usr/share/applications/madake.desktop
+        grep -q '= wgpu v' THIRD-PARTY"
+    ));
+    for program in ["./madake", "usr/bin/madake"] {
+        let demo = format!("mount -t tmpfs none {checkout}; env -i HOME=$PWD {program} demo 2>&1");
+        let story = user.shell(&format!("cd {away}; unshare --mount bash -ec '{demo}'"));
+        assert!(story.contains("downloaded, verified and loaded"), "{story}");
+    }
+}
