@@ -1,26 +1,30 @@
 //! `madake models info`.
 
-use madake_module::abi::RString;
+use clap::{Parser, Subcommand};
 use madake_world::models::Model;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-pub(crate) const USAGE: &str = "Usage: madake models info FILE [--json]";
-
-pub(crate) struct Info {
-    pub(crate) file: PathBuf,
+/// Look into a model file
+#[derive(Parser)]
+#[command(name = "models", bin_name = "madake models")]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    job: Job,
+    /// Report in JSON
+    #[arg(long, global = true)]
     json: bool,
 }
 
-impl Info {
-    pub(crate) fn parse(arguments: &[RString]) -> Option<Self> {
-        let (json, words): (Vec<_>, Vec<_>) =
-            arguments.iter().map(RString::as_str).partition(|word| *word == "--json");
-        match words[..] {
-            [_, "info", file] if !file.starts_with('-') => {
-                Some(Self { file: file.into(), json: !json.is_empty() })
-            }
-            _ => None,
-        }
+#[derive(Subcommand)]
+enum Job {
+    /// Count its triangles and measure its bounds, in its own units
+    Info { file: PathBuf },
+}
+
+impl Arguments {
+    pub(crate) fn file(&self) -> &Path {
+        let Job::Info { file } = &self.job;
+        file
     }
 
     pub(crate) fn describe(&self, model: &Model) -> String {

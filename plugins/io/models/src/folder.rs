@@ -1,15 +1,20 @@
 //! The files that a model refers to: buffers, materials, textures, other worlds and modules.
 
+use image::{ImageError, ImageFormat, ImageReader};
 use madake_module::Result;
 use madake_module::abi::{RArc, RString, RVec};
 use madake_world::{bundles::Files, models::Inhabitant, models::Texture};
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap, io::Cursor};
+
+/// Of all a model's textures: as many as eight of 8,192 by 8,192 have.
+const MAX_PIXELS: u64 = 1 << 29;
 
 pub(crate) struct Folder<'a> {
     files: &'a Files,
     /// The model's own folder: empty, or ending in a slash.
     prefix: &'a str,
     textures: HashMap<String, Option<RArc<Texture>>>,
+    spare_pixels: u64,
     /// What has been read, the model first.
     pub(crate) paths: RVec<RString>,
     pub(crate) warnings: Vec<String>,
@@ -20,7 +25,8 @@ impl<'a> Folder<'a> {
     pub(crate) fn of(files: &'a Files, model: &'a str) -> Self {
         let prefix = model.trim_end_matches(|c| c != '/');
         let (textures, warnings, inhabitants) = Default::default();
-        Self { files, prefix, textures, paths: vec![model.into()].into(), warnings, inhabitants }
+        let paths = vec![model.into()].into();
+        Self { files, prefix, textures, spare_pixels: MAX_PIXELS, paths, warnings, inhabitants }
     }
 
     /// A file that may have one of `extensions` and no other, because any bytes would pass for it.
@@ -40,15 +46,9 @@ impl<'a> Folder<'a> {
         &self.paths[0][self.prefix.len()..]
     }
 
-    /// Whatever a model refers to gets published with it, so it may not reach out of its folder,
-    /// or into a hidden one.
-    /// A path that does, as exporters often write, is taken to mean a file beside the model.
+    /// The path of what a reference means. It tells files apart, however they are spelt.
     pub(crate) fn locate(&self, reference: &str) -> RString {
-        let mut steps: Vec<_> = reference.split(['/', '\\']).filter(|step| *step != ".").collect();
-        if steps.iter().any(|step| step.is_empty() || step.starts_with('.') || step.contains(':')) {
-            steps.drain(..steps.len() - 1);
-        }
-        format!("{}{}", self.prefix, steps.join("/")).into()
+        format!("{}{}", self.prefix, confine(reference)).into()
     }
 
     fn read(&mut self, reference: &str) -> Result<RVec<u8>> {
@@ -64,32 +64,69 @@ impl<'a> Folder<'a> {
 
     /// The picture in a file. A model is still worth seeing without it.
     pub(crate) fn texture_file(&mut self, reference: &str) -> Option<RArc<Texture>> {
-        self.texture(reference, |folder| Ok(folder.read(reference)?.into()))
+        self.texture(
+            &self.locate(reference),
+            |folder| Ok(Vec::from(folder.read(reference)?).into()),
+        )
     }
 
     /// The picture called `name`, read by `bytes` the first time that it is asked for.
-    pub(crate) fn texture(
+    pub(crate) fn texture<'b>(
         &mut self,
         name: &str,
-        bytes: impl FnOnce(&mut Self) -> Result<Vec<u8>>,
+        bytes: impl FnOnce(&mut Self) -> Result<Cow<'b, [u8]>>,
     ) -> Option<RArc<Texture>> {
         if let Some(known) = self.textures.get(name) {
             return known.clone();
         }
         let read_before = self.paths.len();
-        let texture = bytes(self).and_then(|bytes| decode(name, &bytes)).inspect_err(|why| {
+        let texture = bytes(self).and_then(|bytes| self.decode(name, &bytes)).inspect_err(|why| {
             self.paths.truncate(read_before);
             self.warnings.push(format!("a texture is left out: {why}"));
         });
         self.textures.entry(name.to_owned()).or_insert(texture.ok()).clone()
     }
+
+    fn decode(&mut self, name: &str, bytes: &[u8]) -> Result<RArc<Texture>> {
+        let broken = |why: ImageError| format!("{name:?} does not decode ({why}); save it as PNG");
+        // A TGA file has no mark to know it by.
+        let format =
+            image::guess_format(bytes).or_else(|_| ImageFormat::from_path(name)).map_err(broken)?;
+        let reader = || ImageReader::with_format(Cursor::new(bytes), format);
+        let (width, height) = reader().into_dimensions().map_err(broken)?;
+        let spare = self.spare_pixels.checked_sub(u64::from(width) * u64::from(height));
+        self.spare_pixels = spare.ok_or_else(|| {
+            format!("with {name:?}, the textures have over {MAX_PIXELS} pixels; make them smaller")
+        })?;
+        let pixels = reader().decode().map_err(broken)?.into_rgba8().into_raw().into();
+        Ok(RArc::new(Texture { width, height, pixels }))
+    }
 }
 
-fn decode(name: &str, bytes: &[u8]) -> Result<RArc<Texture>> {
-    // A TGA file has no mark to know it by.
-    let format = image::guess_format(bytes).or_else(|_| image::ImageFormat::from_path(name));
-    let image = format.and_then(|format| image::load_from_memory_with_format(bytes, format));
-    let image = image.map_err(|why| format!("{name:?} does not decode ({why}); save it as PNG"))?;
-    let (width, height) = (image.width(), image.height());
-    Ok(RArc::new(Texture { width, height, pixels: image.into_rgba8().into_raw().into() }))
+/// A reference as a path from the model's folder. Whatever a model refers to gets published with it,
+/// so it may not reach out of that folder, or into a hidden one. A path that does, as exporters
+/// often write, is taken to mean a file beside the model.
+pub(crate) fn confine(reference: &str) -> String {
+    let mut steps: Vec<_> = reference.split(['/', '\\']).filter(|step| *step != ".").collect();
+    if steps.iter().any(|step| step.is_empty() || step.starts_with('.') || step.contains(':')) {
+        steps.drain(..steps.len() - 1);
+    }
+    steps.join("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn textures_share_a_budget_and_each_file_counts_once() {
+        let files = Files::new(|_| Ok(crate::tests::red_png()));
+        for (spare_pixels, has_room) in [(4, true), (3, false)] {
+            let mut folder = Folder { spare_pixels, ..Folder::of(&files, "a.obj") };
+            let names = ["a.png", "./a.png", "C:/a.png", "b.png"];
+            let found = names.map(|name| folder.texture_file(name).is_some());
+            assert_eq!(found, [true, true, true, has_room]);
+            assert_eq!(folder.warnings.concat().contains("make them smaller"), !has_room);
+        }
+    }
 }

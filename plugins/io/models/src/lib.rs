@@ -9,10 +9,12 @@ mod surface;
 #[cfg(test)]
 mod tests;
 
+use clap::Parser;
+use command::Arguments;
 use madake_module::abi::{RArc, RStr, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
 use madake_world::bundles::Files;
-use madake_world::console::{Command, CommandProvider, Console, WRONG_USAGE};
+use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::models::{Model, Models, ModelsProvider};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -24,7 +26,7 @@ struct Reader {
     /// The thread is started by the first job: most headless participants never read a model.
     worker: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
     report: NodeId,
-    asked: Option<(command::Info, Ticket<RArc<Model>>, Reply<u8>)>,
+    asked: Option<(Arguments, Ticket<RArc<Model>>, Reply<u8>)>,
 }
 
 impl Module for Reader {
@@ -56,20 +58,15 @@ impl ModelsProvider for Reader {
 
 impl CommandProvider for Reader {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        match command::Info::parse(&arguments) {
-            Some(info) => {
+        match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
+            Ok(info) => {
                 let (reply, ticket) = self.host.ticket(self.report);
-                let (files, path) = Files::around(&info.file);
+                let (files, path) = Files::around(info.file());
                 self.read(files, path.as_str().into(), reply)?;
                 self.asked = Some((info, ticket, done));
             }
-            None if arguments.iter().any(|argument| argument == "--help" || argument == "-h") => {
-                self.host.service::<Console>()?.print(command::USAGE.into())?;
-                done.send(Ok(0));
-            }
-            None => {
-                self.host.info(command::USAGE);
-                done.send(Ok(WRONG_USAGE));
+            Err(usage) => {
+                done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into))
             }
         }
         Ok(())

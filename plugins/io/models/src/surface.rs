@@ -123,11 +123,17 @@ impl Surface {
             material.colour.get_or_insert([1.0; 4]);
         }
         let finite = |number: f32| if number.is_finite() { number } else { 0.0 };
+        let fraction = |number: f32| finite(number).clamp(0.0, 1.0);
+        material.colour = material.colour.map(|colour| colour.map(fraction));
+        (material.roughness, material.metallic) =
+            (fraction(material.roughness), fraction(material.metallic));
+        // Its square may be too much for single precision.
+        let unit = |normal: &[f32; 3]| -> [f32; 3] {
+            Vector3::from(normal.map(f64::from)).normalize().cast::<f32>().into()
+        };
         let vertex = |(index, position): (usize, [f64; 3])| Vertex {
             position: std::array::from_fn(|axis| finite((position[axis] - centre[axis]) as f32)),
-            normal: normals
-                .get(index)
-                .map_or([f32::NAN; 3], |n| Vector3::from(*n).normalize().into()),
+            normal: normals.get(index).map_or([f32::NAN; 3], unit),
             uv: uvs.get(index).map_or([0.0; 2], |uv| uv.map(finite)),
             colour: colours.get(index).copied().unwrap_or([255; 4]),
         };

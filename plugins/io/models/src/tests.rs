@@ -1,11 +1,16 @@
 //! Small files, written here the ways that real tools write them.
 
+mod damage;
+
 use crate::formats;
 use base64::Engine;
 use madake_module::Result;
 use madake_world::bundles::Files;
 use madake_world::models::{Inhabitant, Model};
+use serde_json::{Value, json};
 use std::collections::HashMap;
+use std::io::Write;
+use std::sync::mpsc;
 
 const TRIANGLE: [[f32; 3]; 3] = [[0.0, 0.0, 0.0], [2.0, 0.0, 0.0], [0.0, 4.0, 0.0]];
 const FACET: &str =
@@ -36,7 +41,7 @@ fn binary_ply() -> Vec<u8> {
     [header.as_bytes(), &triangle_bytes(), &[3, 0, 1, 2]].concat()
 }
 
-fn gltf(uri: &str, nodes: &str) -> Vec<u8> {
+pub(crate) fn gltf(uri: &str, nodes: &str) -> Vec<u8> {
     format!(
         r#"{{"asset":{{"version":"2.0"}},"scenes":[{{"nodes":[0]}}],"nodes":{nodes},
         "meshes":[{{"primitives":[{{"attributes":{{"POSITION":0}}}}]}}],
@@ -56,6 +61,12 @@ pub(crate) fn red_png() -> Vec<u8> {
     let image = image::RgbImage::from_pixel(2, 1, image::Rgb([255, 0, 0]));
     image.write_to(&mut png, image::ImageFormat::Png).unwrap();
     png.into_inner()
+}
+
+pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 #[test]
@@ -180,4 +191,67 @@ fn a_gentle_bend_is_smoothed_and_a_crease_is_kept() {
         read(&[("roof.obj", obj.as_bytes())]).unwrap().meshes[0].vertices.len()
     };
     assert_eq!((vertices(0.3), vertices(1.0)), (4, 6));
+}
+
+#[test]
+fn a_file_is_read_once_however_often_it_is_named_or_fails() {
+    let gltf = String::from_utf8(gltf("b.bin", r#"[{"mesh":0}]"#)).unwrap();
+    let gltf = gltf.replace(r#""buffers":["#, r#""buffers":[{"uri":"../%62.bin","byteLength":1},"#);
+    let obj = "mtllib b.mtl\nmtllib ./b.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n";
+    let world = r#"#VRML V2.0 utf8
+        Inline { url [ "broken.wrl" "b.wrl" ] } Inline { url [ "/broken.wrl" "../b.wrl" ] }"#;
+    for (model, text, expected) in [
+        ("a.gltf", gltf, &["a.gltf", "b.bin"][..]),
+        ("a.obj", obj.to_owned(), &["a.obj", "b.mtl"][..]),
+        ("a.wrl", world.to_owned(), &["a.wrl", "broken.wrl", "b.wrl"][..]),
+    ] {
+        let (note, asked) = mpsc::channel();
+        let files = Files::new(move |path| {
+            note.send(path.to_owned()).unwrap();
+            Ok(match path {
+                "b.bin" => triangle_bytes(),
+                "b.mtl" => b"newmtl bone".to_vec(),
+                "b.wrl" => b"Shape { geometry Box {} }".to_vec(),
+                "broken.wrl" => b"]".to_vec(),
+                _ => text.clone().into_bytes(),
+            })
+        });
+        formats::read(&files, model).unwrap();
+        assert_eq!(Vec::from_iter(asked.try_iter()), expected);
+    }
+}
+
+#[test]
+fn a_gltf_keeps_eight_morph_targets_and_cannot_claim_vertices_that_it_does_not_store() {
+    let mut file: Value = serde_json::from_slice(&embedded_gltf(r#"[{"mesh":0}]"#)).unwrap();
+    let read = |file: &Value| read(&[("a.gltf", file.to_string().as_bytes())]);
+    for count in [8_usize, 9] {
+        file["meshes"][0]["primitives"][0]["targets"] =
+            vec![json!({ "POSITION": 0 }); count].into();
+        assert_eq!(read(&file).unwrap().meshes[0].targets.len(), 8);
+    }
+    let indices = json!({ "bufferView": 0, "componentType": 5121 });
+    file["accessors"][0] = json!({
+        "componentType": 5126, "count": 10_000_000, "type": "VEC3", "min": [0, 0, 0], "max": [0, 0, 0],
+        "sparse": { "count": 1, "indices": indices, "values": { "bufferView": 0 } },
+    });
+    assert!(read(&file).unwrap_err().to_string().contains("outside its buffer"));
+}
+
+#[test]
+fn ply_passes_over_elements_that_have_no_properties() {
+    let empty = String::from_iter((0..2000).map(|nth| format!("element e{nth} 10000000\r\n")));
+    let mut ply = binary_ply();
+    let start = "ply\r\nformat binary_little_endian 1.0\r\n".len();
+    ply.splice(start..start, empty.bytes());
+    ply.append(&mut vec![0; 10_000_000]);
+    assert_eq!(read(&[("a.ply", &ply)]).unwrap().triangles(), 1);
+}
+
+#[test]
+fn the_name_of_an_obj_group_has_a_limit() {
+    for (length, fits) in [(4094, true), (4095, false)] {
+        let obj = format!("g {}\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n", "a".repeat(length));
+        assert_eq!(read(&[("a.obj", obj.as_bytes())]).is_ok(), fits);
+    }
 }

@@ -1,37 +1,78 @@
+mod size;
+
 use super::{damaged, to_byte, without_mark};
-use crate::folder::Folder;
-use crate::surface::{MAX_TRIANGLES, Surface, too_many_triangles};
+use crate::{folder::Folder, surface::Surface};
 use base64::Engine;
-use gltf::{Gltf, buffer, image, material::AlphaMode, mesh::Mode};
-use madake_module::Result;
+use gltf::{Document, Gltf, Node, buffer, image, material::AlphaMode, mesh::Mode};
+use madake_module::{Result, abi::RString};
 use madake_world::MAX_WEIGHTS;
 use madake_world::models::{Displacement, Material};
 use nalgebra::{Matrix4, Vector3};
 use serde_json::{Map, Value};
+use std::collections::{HashMap, HashSet};
+use std::{borrow::Cow, rc::Rc};
 
 const BUFFERS: &[&str] = &[".bin", ".glbin", ".glbuf"];
 const IMAGES: &[&str] = &[".png", ".jpg", ".jpeg"];
 
+/// Those that name one file share its bytes.
+type Buffer = Rc<Vec<u8>>;
+
 pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>> {
-    let Gltf { document, mut blob } = open(without_mark(&bytes))?;
-    let read_buffer = |buffer: gltf::Buffer| {
+    let Gltf { document, blob } = open(without_mark(&bytes))?;
+    let (buffers, nodes) = (read_buffers(&document, blob, folder)?, walk(&document, folder)?);
+    let largest = buffers.iter().map(|buffer| buffer.len()).max().unwrap_or(0);
+    size::check(&document, nodes.iter().filter_map(|(node, _)| node.mesh()), largest)?;
+
+    let mut surfaces = Vec::new();
+    for (node, transform) in nodes {
+        let Some(mesh) = node.mesh() else { continue };
+        let weights = node.weights().or(mesh.weights()).unwrap_or_default();
+        for primitive in mesh.primitives() {
+            let mut surface = surface(&primitive, &buffers, folder)?;
+            morph(&mut surface, &primitive, &buffers, weights);
+            // A skinned mesh is already where its joints put it at rest.
+            surface.place(&if node.skin().is_some() { Matrix4::identity() } else { transform });
+            surfaces.push(surface);
+        }
+    }
+    Ok(surfaces)
+}
+
+fn read_buffers(
+    document: &Document,
+    mut blob: Option<Vec<u8>>,
+    folder: &mut Folder,
+) -> Result<Vec<Buffer>> {
+    let (mut buffers, mut files) = (Vec::new(), HashMap::<RString, Buffer>::new());
+    for buffer in document.buffers() {
         let bytes = match buffer.source() {
-            buffer::Source::Bin => blob.take().unwrap_or_default(),
-            buffer::Source::Uri(uri) => read_uri(uri, BUFFERS, folder)?,
+            buffer::Source::Bin => Rc::new(blob.take().unwrap_or_default()),
+            buffer::Source::Uri(uri) => {
+                let path = path_of(uri, folder);
+                let bytes = match path.as_ref().and_then(|path| files.get(path)) {
+                    Some(known) => known.clone(),
+                    None => Rc::new(read_uri(uri, BUFFERS, folder)?),
+                };
+                files.extend(path.map(|path| (path, bytes.clone())));
+                bytes
+            }
         };
         if bytes.len() < buffer.length() {
             let (found, wanted) = (bytes.len(), buffer.length());
             return Err(damaged(format!("a buffer of {wanted} bytes has only {found}")));
         }
-        Ok(bytes)
-    };
-    let buffers = document.buffers().map(read_buffer).collect::<Result<Vec<_>>>()?;
+        buffers.push(bytes);
+    }
+    Ok(buffers)
+}
 
+/// The scene's nodes and where they are. Those that name modules are settled instead.
+fn walk<'a>(document: &'a Document, folder: &mut Folder) -> Result<Vec<(Node<'a>, Matrix4<f64>)>> {
     let scene = document.default_scene().or_else(|| document.scenes().next());
     let roots = scene.iter().flat_map(gltf::Scene::nodes);
     let mut to_visit: Vec<_> = roots.map(|node| (node, Matrix4::identity())).collect();
-    let (mut surfaces, mut corners) = (Vec::new(), 0_usize);
-    let mut visited = std::collections::HashSet::new();
+    let (mut nodes, mut visited) = (Vec::new(), HashSet::new());
     while let Some((node, parent)) = to_visit.pop() {
         if !visited.insert(node.index()) {
             return Err(damaged("its nodes contain each other, or one has two parents"));
@@ -39,24 +80,12 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
         let transform = parent * Matrix4::from(node.transform().matrix()).cast::<f64>();
         if let Some((source, config)) = module_of(&node)? {
             folder.settle(node.name().unwrap_or_default(), &source, config, &transform)?;
-            continue;
-        }
-        to_visit.extend(node.children().map(|child| (child, transform)));
-        for primitive in node.mesh().iter().flat_map(gltf::Mesh::primitives) {
-            let accessors = primitive.attributes().map(|(_, it)| it).chain(primitive.indices());
-            corners = corners.saturating_add(accessors.map(|it| it.count()).max().unwrap_or(0));
-            if corners > 3 * MAX_TRIANGLES {
-                return Err(too_many_triangles());
-            }
-            let mut surface = surface(&primitive, &buffers, folder)?;
-            let weights = node.weights().or(node.mesh().and_then(|mesh| mesh.weights()));
-            morph(&mut surface, &primitive, &buffers, weights.unwrap_or_default());
-            // A skinned mesh is already where its joints put it at rest.
-            surface.place(&if node.skin().is_some() { Matrix4::identity() } else { transform });
-            surfaces.push(surface);
+        } else {
+            to_visit.extend(node.children().map(|child| (child, transform)));
+            nodes.push((node, transform));
         }
     }
-    Ok(surfaces)
+    Ok(nodes)
 }
 
 fn open(bytes: &[u8]) -> Result<Gltf> {
@@ -69,11 +98,11 @@ fn open(bytes: &[u8]) -> Result<Gltf> {
     // Other extensions change the look at most.
     let mut json = unchecked.document.into_json();
     json.extensions_required.clear();
-    Ok(Gltf { document: gltf::Document::from_json(json).map_err(damaged)?, blob: unchecked.blob })
+    Ok(Gltf { document: Document::from_json(json).map_err(damaged)?, blob: unchecked.blob })
 }
 
 /// The source and the config that a node's `extras` give.
-fn module_of(node: &gltf::Node) -> Result<Option<(String, Map<String, Value>)>> {
+fn module_of(node: &Node) -> Result<Option<(String, Map<String, Value>)>> {
     let extras = node.extras().as_ref().and_then(|it| serde_json::from_str(it.get()).ok());
     let extras: Value = extras.unwrap_or_default();
     let config = match &extras["madake_config"] {
@@ -93,21 +122,32 @@ fn module_of(node: &gltf::Node) -> Result<Option<(String, Map<String, Value>)>> 
     }
 }
 
+/// What a URI holds itself, in base64.
+fn embedded(uri: &str) -> Option<&str> {
+    Some(uri.strip_prefix("data:")?.split_once(";base64,")?.1)
+}
+
+fn unescape(uri: &str) -> Cow<'_, str> {
+    percent_encoding::percent_decode_str(uri).decode_utf8_lossy()
+}
+
+fn path_of(uri: &str, folder: &Folder) -> Option<RString> {
+    embedded(uri).is_none().then(|| folder.locate(&unescape(uri)))
+}
+
 fn read_uri(uri: &str, extensions: &[&str], folder: &mut Folder) -> Result<Vec<u8>> {
-    match uri.strip_prefix("data:").and_then(|data| data.split_once(";base64,")) {
-        Some((_, encoded)) => base64::prelude::BASE64_STANDARD.decode(encoded).map_err(damaged),
-        None => Ok(folder
-            .read_as(extensions, &percent_encoding::percent_decode_str(uri).decode_utf8_lossy())?
-            .into()),
+    match embedded(uri) {
+        Some(encoded) => base64::prelude::BASE64_STANDARD.decode(encoded).map_err(damaged),
+        None => Ok(folder.read_as(extensions, &unescape(uri))?.into()),
     }
 }
 
 fn surface(
     primitive: &gltf::Primitive,
-    buffers: &[Vec<u8>],
+    buffers: &[Buffer],
     folder: &mut Folder,
 ) -> Result<Surface> {
-    let reader = primitive.reader(|buffer| buffers.get(buffer.index()).map(Vec::as_slice));
+    let reader = primitive.reader(|buffer| buffers.get(buffer.index()).map(|it| it.as_slice()));
     let outside = || damaged("a mesh lies outside its buffer");
     let positions: Vec<_> =
         reader.read_positions().ok_or_else(outside)?.map(|p| p.map(f64::from)).collect();
@@ -144,8 +184,8 @@ fn surface(
 }
 
 /// Reads the first morph targets, and deforms the surface by the file's own `weights`.
-fn morph(surface: &mut Surface, primitive: &gltf::Primitive, buffers: &[Vec<u8>], weights: &[f32]) {
-    let reader = primitive.reader(|buffer| buffers.get(buffer.index()).map(Vec::as_slice));
+fn morph(surface: &mut Surface, primitive: &gltf::Primitive, buffers: &[Buffer], weights: &[f32]) {
+    let reader = primitive.reader(|buffer| buffers.get(buffer.index()).map(|it| it.as_slice()));
     for (nth, (positions, normals, _)) in reader.read_morph_targets().take(MAX_WEIGHTS).enumerate()
     {
         let [positions, normals] = [positions, normals]
@@ -177,7 +217,7 @@ fn to_srgb(linear: f32) -> f64 {
 
 fn material<'a>(
     material: &gltf::Material<'a>,
-    buffers: &[Vec<u8>],
+    buffers: &[Buffer],
     folder: &mut Folder,
 ) -> (Material, Option<gltf::texture::Info<'a>>) {
     // The format's default is bare metal, which no one who left it out meant.
@@ -204,12 +244,17 @@ fn material<'a>(
     ];
     let mut read = |texture: gltf::Texture| {
         let image = texture.source();
-        folder.texture(&format!("image {}", image.index()), |folder| match image.source() {
-            image::Source::Uri { uri, .. } => read_uri(uri, IMAGES, folder),
+        let path = match image.source() {
+            image::Source::Uri { uri, .. } => path_of(uri, folder),
+            image::Source::View { .. } => None,
+        };
+        let name = path.map_or_else(|| format!("image {}", image.index()), String::from);
+        folder.texture(&name, |folder| match image.source() {
+            image::Source::Uri { uri, .. } => read_uri(uri, IMAGES, folder).map(Cow::Owned),
             image::Source::View { view, .. } => {
                 let bytes = buffers[view.buffer().index()].get(view.offset()..);
                 let bytes = bytes.and_then(|bytes| bytes.get(..view.length()));
-                Ok(bytes.ok_or_else(|| damaged("an image lies outside its buffer"))?.to_vec())
+                bytes.map(Cow::Borrowed).ok_or_else(|| damaged("an image lies outside its buffer"))
             }
         })
     };

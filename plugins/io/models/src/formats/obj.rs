@@ -1,15 +1,22 @@
 use super::{damaged, text, to_byte};
 use crate::{folder::Folder, surface::Surface};
-use madake_module::Result;
+use madake_module::{Result, abi::RString};
 use madake_world::models::{Material, to_linear};
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::HashSet};
+
+/// Of a group's line, in bytes. `tobj` copies the name with each change of material.
+const MAX_GROUP: usize = 4096;
 
 pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>> {
-    let shared = RefCell::new(&mut *folder);
+    let shared = RefCell::new((&mut *folder, HashSet::<RString>::new()));
     let read_materials = |path: &std::path::Path| {
-        let mut folder = shared.borrow_mut();
+        let (reference, mut shared) = (path.to_string_lossy(), shared.borrow_mut());
+        let (folder, known) = &mut *shared;
+        if !known.insert(folder.locate(&reference)) {
+            return Ok(Default::default());
+        }
         let materials = folder
-            .read_as(&[".mtl"], &path.to_string_lossy())
+            .read_as(&[".mtl"], &reference)
             .and_then(|bytes| tobj::load_mtl_buf(&mut text(&bytes).as_bytes()).map_err(damaged));
         Ok(materials.unwrap_or_else(|why| {
             folder.warnings.push(format!("its materials are left out: {why}"));
@@ -18,6 +25,9 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
     };
     let text = text(&bytes);
     check_last_line(&text)?;
+    if text.lines().any(|it| it.len() > MAX_GROUP && it.trim_start().starts_with(['g', 'o'])) {
+        return Err(format!("a group's name has over {MAX_GROUP} bytes; shorten it").into());
+    }
     let (models, materials) =
         tobj::load_obj_buf(&mut text.as_bytes(), &tobj::GPU_LOAD_OPTIONS, read_materials)
             .map_err(damaged)?;

@@ -2,7 +2,9 @@ use super::{damaged, to_byte, without_mark};
 use crate::{folder::Folder, surface::Surface};
 use madake_module::Result;
 use ply_rs_bw::parser::{Parser, Reader};
-use ply_rs_bw::ply::{ElementDef, Header, Property, PropertyAccess, PropertyAccessResult};
+use ply_rs_bw::ply::{
+    ElementDef, Encoding, Header, Property, PropertyAccess, PropertyAccessResult,
+};
 
 struct Vertex {
     position: [f64; 3],
@@ -24,7 +26,7 @@ impl PropertyAccess for Vertex {
             Property::UShort(wide) => (wide >> 8) as u8,
             _ => number as u8,
         };
-        match name.trim_start_matches("diffuse_").trim_start_matches("texture_") {
+        match name.strip_prefix("diffuse_").or(name.strip_prefix("texture_")).unwrap_or(name) {
             "x" => self.position[0] = precise,
             "y" => self.position[1] = precise,
             "z" => self.position[2] = precise,
@@ -79,6 +81,8 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
             return Err(damaged(format!("it announces {} of {}", element.count, element.name)));
         }
         match element.name.as_str() {
+            // Any number of these would take time, and no bytes.
+            _ if element.properties.is_empty() && header.encoding != Encoding::Ascii => {}
             "vertex" => take_vertices(&mut surface, element, read(&mut reader, element, &header)?),
             "face" => faces = read(&mut reader, element, &header)?,
             _ => drop(read::<Face>(&mut reader, element, &header)?),

@@ -1,7 +1,7 @@
 //! The files of a world. Each is read once, however often it is inlined.
 
 use super::{graph::Graph, syntax};
-use crate::folder::Folder;
+use crate::folder::{Folder, confine};
 use crate::formats::{damaged, text};
 use madake_module::Result;
 use std::{collections::HashMap, io::Read, rc::Rc};
@@ -14,7 +14,8 @@ const MAX_RATIO: usize = 100;
 const SPARE: usize = 64 << 20;
 
 pub(super) struct Files {
-    graphs: HashMap<String, Rc<Graph>>,
+    /// By their paths from the model's folder.
+    graphs: HashMap<String, Result<Rc<Graph>>>,
     spare: usize,
 }
 
@@ -22,14 +23,18 @@ impl Files {
     /// Also returns the model's own graph.
     pub(super) fn of(bytes: &[u8], folder: &Folder) -> Result<(Self, Rc<Graph>)> {
         let mut files = Self { graphs: HashMap::new(), spare: SPARE };
-        files.parse(folder.model(), bytes).map(|graph| (files, graph))
+        let graph = files.parse(folder.model(), bytes)?;
+        files.graphs.insert(graph.path.clone(), Ok(graph.clone()));
+        Ok((files, graph))
     }
 
-    pub(super) fn inlined(&mut self, path: &str, folder: &mut Folder) -> Result<Rc<Graph>> {
-        match self.graphs.get(path) {
-            Some(graph) => Ok(graph.clone()),
-            None => self.parse(path, &folder.read_as(WORLDS, path)?),
+    pub(super) fn inlined(&mut self, reference: &str, folder: &mut Folder) -> Result<Rc<Graph>> {
+        let path = confine(reference);
+        if let Some(known) = self.graphs.get(&path) {
+            return known.clone();
         }
+        let graph = folder.read_as(WORLDS, reference).and_then(|bytes| self.parse(&path, &bytes));
+        self.graphs.entry(path).or_insert(graph).clone()
     }
 
     fn parse(&mut self, path: &str, bytes: &[u8]) -> Result<Rc<Graph>> {
@@ -46,18 +51,21 @@ impl Files {
             let advice = format!("if it is VRML97, make its first line \"{HEADER} utf8\"");
             return Err(format!("line 1 has no VRML header; {advice}").into());
         }
-        let graph = Rc::new(syntax::parse(path, &text)?);
-        self.graphs.insert(path.into(), graph.clone());
-        Ok(graph)
+        syntax::parse(path, &text).map(Rc::new)
     }
 
     fn unpack(&mut self, path: &str, bytes: &[u8]) -> Result<Vec<u8>> {
         let (room, mut unpacked) = (self.spare + MAX_RATIO * bytes.len(), Vec::new());
         let mut stream = flate2::read::MultiGzDecoder::new(bytes).take(room as u64 + 1);
-        stream.read_to_end(&mut unpacked).map_err(damaged)?;
-        self.spare = room.checked_sub(unpacked.len()).ok_or_else(|| {
-            format!("{path} unpacks to over {MAX_RATIO} times its size; unpack it with gunzip")
-        })?;
+        let outcome = stream.read_to_end(&mut unpacked);
+        // One that fails has spent it too, or each of many could.
+        self.spare = room.saturating_sub(unpacked.len());
+        if outcome.map_err(damaged)? > room {
+            let advice = "unpack it with gunzip";
+            return Err(
+                format!("{path} unpacks to over {MAX_RATIO} times its size; {advice}").into()
+            );
+        }
         Ok(unpacked)
     }
 }
@@ -80,4 +88,19 @@ pub(super) fn resolve(from: &str, url: &str) -> String {
 
 pub(super) fn is_remote(url: &str) -> bool {
     url.contains("://") && !url.starts_with("file:")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_unpacks_to_a_hundred_times_its_size_and_what_is_spare() {
+        let packed = crate::tests::gzip(&vec![b' '; 1 << 20]);
+        let needed = (1 << 20) - MAX_RATIO * packed.len();
+        for (spare, fits) in [(needed, true), (needed - 1, false)] {
+            let mut files = Files { graphs: HashMap::new(), spare };
+            assert_eq!((files.unpack("a.wrz", &packed).is_ok(), files.spare), (fits, 0));
+        }
+    }
 }

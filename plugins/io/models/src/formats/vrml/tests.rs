@@ -1,7 +1,6 @@
-use crate::tests::{read, red_png};
+use crate::tests::{gzip, read, red_png};
 use madake_world::models::Model;
 use nalgebra::Vector3;
-use std::io::Write;
 
 const HEADER: &str = "#VRML V2.0 utf8\n";
 const CUBE: &str = "Shape { geometry Box {} }";
@@ -16,12 +15,6 @@ fn world(text: &str) -> Model {
 
 fn error_of(text: &str) -> String {
     read(&[("a.wrl", &file(text))]).unwrap_err().to_string()
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }
 
 #[track_caller]
@@ -221,11 +214,11 @@ fn cycles_runaway_nesting_and_bombs_are_refused() {
     let uses = chain(50_000, &|n| format!("DEF n{} Group {{ children USE n{n} }}", n + 1));
     let prototypes = chain(1000, &|n| format!("PROTO P{} [] {{ P{n} {{}} }}", n + 1));
     for (text, fault) in [
+        (nest(199), "200 deep"),
         (nest(100_000), "200 deep"),
         ("PROTO P [] { ".repeat(100_000), "200 deep"),
         (format!("DEF n0 {CUBE} {uses}"), "200 deep"),
         (format!("{prototypes} P1000 {{}}"), "200 deep"),
-        (doubling("Group {}", 60), "1000000 groups and shapes"),
         (doubling(&format!("Anchor {{ url [{}] }}", "\"\" ".repeat(9999)), 10), "1000000 groups"),
         (format!("ROUTE a.b TO {}", ". ".repeat(100_000)), "in place of a node"),
         (doubling("Shape { geometry Sphere {} }", 16), "5000000 triangles"),
@@ -237,23 +230,18 @@ fn cycles_runaway_nesting_and_bombs_are_refused() {
 }
 
 #[test]
-fn no_damage_causes_a_panic() {
-    let whole = file(
-        r#"PROTO P [ field MFNode c [] ] { Transform { children IS c rotation 0 1 0 1 } }
-        P { c [ DEF s Shape { geometry IndexedFaceSet { convex FALSE coordIndex [ 0 1 2 3 -1 ]
-        coord Coordinate { point [ 0 0 0 1 0 0 1 1 0 0 1 0 ] } normalPerVertex FALSE
-        normal Normal { vector 0 0 1 } } } USE s Inline { url "é.bar" } ] } ROUTE a.b TO c.d"#,
-    );
-    for place in HEADER.len()..whole.len() {
-        let (before, after) = whole.split_at(place);
-        let splices = ["", "-", "9e99 ", " nan ", "\"", "]", "}", "\\", "#"];
-        let spliced = splices.map(|it| [before, it.as_bytes(), &after[1..]].concat());
-        for bytes in spliced.iter().map(Vec::as_slice).chain([before]) {
-            let error =
-                read(&[("a.wrl", bytes)]).err().map(|it| it.to_string()).unwrap_or_default();
-            assert!(!error.contains("panicked"), "{error}");
-        }
-    }
+fn a_world_holds_a_million_nodes_and_names_ten_thousand_modules() {
+    let uses = |name: &str, count| format!("USE {name} ").repeat(count);
+    let nodes = |last: usize| {
+        let row = format!("DEF row Group {{ children [ {} ] }}", uses("one", 999));
+        format!("{CUBE} DEF one Group {{}} {row} {} {}", uses("row", 998), uses("one", last))
+    };
+    assert_eq!(world(&nodes(998)).triangles(), 12);
+    assert!(error_of(&nodes(999)).contains("1000000 groups and shapes"));
+
+    let modules = |more: usize| format!(r#"DEF a Inline {{ url "a.bar" }} {}"#, uses("a", more));
+    assert_eq!(world(&modules(9999)).inhabitants.len(), 10_000);
+    assert!(error_of(&modules(10_000)).contains("10000 modules"));
 }
 
 #[test]

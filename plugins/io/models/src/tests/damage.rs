@@ -1,0 +1,133 @@
+//! Whatever is made of a damaged file keeps the promises of a [`Model`].
+
+use super::{FACET, binary_ply, binary_stl, read, red_png, triangle_bytes};
+use madake_module::Result;
+use madake_world::models::{Mesh, Model};
+use nalgebra::Vector3;
+use std::sync::LazyLock;
+
+const OBJ: &str = "mtllib a.mtl\no jaw\nv 0 0 0 1 0 0\nv 1 0 0 0 1 0\nv 1 1 0 0 0 1\nv 0 1 0 1 1 1\n\
+    vt 0 0\nvt 1 1\nvn 0 0 1\nusemtl bone\nf 1/1/1 2/1/1 3/2/1 4/2/1\ng teeth\nusemtl tooth\nf -1 -2 -3\n";
+const MTL: &str = "newmtl bone\nmap_Kd -s 1 1 1 red.png\nnewmtl tooth\nKd 0 1 0.5\nd 0.5\n";
+
+const PLY: &str = "ply\nformat ascii 1.0\ncomment TextureFile red.png\nelement vertex 3\n\
+    property double x\nproperty float y\nproperty int z\nproperty float nx\nproperty uchar red\n\
+    element face 1\nproperty list uchar int vertex_indices\nproperty list uint float texcoord\n\
+    end_header\n0 0 0 1 9\n2 0 0 1 9\n0 4 0 1 9\n3 0 1 2 6 0 0 1 0 0 1\n";
+
+const GLTF: &str = r#"{"asset":{"version":"2.0"},"scenes":[{"nodes":[0]}],
+"nodes":[{"children":[1,2],"translation":[1,2,3],"rotation":[0,1,0,0]},{"mesh":0,"scale":[-1,2,1]},
+{"name":"scout","extras":{"madake_module":"a.bar","madake_config":{"size":2}}}],
+"meshes":[{"weights":[0.5],"primitives":[{"attributes":{"POSITION":0},"mode":5},
+{"attributes":{"POSITION":0,"NORMAL":0,"COLOR_0":0,"TEXCOORD_0":3},"indices":1,"material":0,"targets":[{"POSITION":2}]}]}],
+"materials":[{"pbrMetallicRoughness":{"baseColorFactor":[1,1,0,1],"roughnessFactor":0.5,
+"baseColorTexture":{"index":0,"extensions":{"KHR_texture_transform":{"scale":[2,2]}}}}}],
+"textures":[{"source":0}],"images":[{"uri":"red.png"}],
+"accessors":[{"bufferView":0,"componentType":5126,"count":3,"type":"VEC3","min":[0,0,0],"max":[2,4,0]},
+{"bufferView":1,"componentType":5121,"count":3,"type":"SCALAR"},
+{"componentType":5126,"count":3,"type":"VEC3",
+"sparse":{"count":2,"indices":{"bufferView":1,"componentType":5121},"values":{"bufferView":0}}},
+{"bufferView":0,"componentType":5126,"count":3,"type":"VEC2"}],
+"bufferViews":[{"buffer":0,"byteLength":36},{"buffer":0,"byteOffset":36,"byteLength":3}],
+"buffers":[{"uri":"a.bin","byteLength":40}]}"#;
+
+const FACE_SETS: &str = r#"#VRML V2.0 utf8
+PROTO Part [ field MFNode load [] exposedField SFVec3f at 0 5 0 ] {
+Transform { children IS load translation IS at rotation 0 1 0 1 scale 1 -2 1 center 1 0 0 } }
+Part { at 2 0 0 load [ DEF face Shape {
+appearance Appearance { material Material { diffuseColor 1 0 0 specularColor 1 1 1 shininess .3 }
+texture ImageTexture { url "red.png" } }
+geometry IndexedFaceSet { convex FALSE ccw FALSE coordIndex [ 0 1 2 3 4 -1 0 1 3 -1 ]
+coord DEF points Coordinate { point [ 0 0 0, 2 0 0, 2 2 0, 1 1 0, 0 2 0 ] }
+normalPerVertex FALSE normal Normal { vector [ 0 0 1, 0 1 0 ] }
+colorPerVertex FALSE colorIndex [ 0 0 ] color Color { color 0 1 0 }
+texCoord TextureCoordinate { point [ 0 0, 1 0, 1 1, .5 .5, 0 1 ] } } }
+Switch { whichChoice 0 choice USE face } Inline { url "b.wrl" } ] }
+LOD { level Shape { geometry IndexedFaceSet { coord USE points coordIndex [ 0 1 2 ] } } }
+DEF scout Anchor { url "é.bar" parameter "size=2" } ROUTE a.b TO c.d"#;
+
+const PRIMITIVES: &str = "#VRML V2.0 utf8
+Shape { geometry Box { size 1 2 3 } } Shape { geometry Sphere { radius 2 } }
+Shape { geometry Cylinder { radius 2 height 1 top FALSE } } Shape { geometry Cone { bottomRadius 3 } }";
+
+fn buffer() -> Vec<u8> {
+    [triangle_bytes(), vec![0, 1, 2, 0]].concat()
+}
+
+fn glb() -> Vec<u8> {
+    let (mut json, buffer) = (GLTF.replace(r#""uri":"a.bin","#, "").into_bytes(), buffer());
+    json.resize(json.len().next_multiple_of(4), b' ');
+    let word = |number: usize| (number as u32).to_le_bytes();
+    let header = [*b"glTF", word(2), word(28 + json.len() + buffer.len()), word(json.len())];
+    [header.as_flattened(), b"JSON", &json, &word(buffer.len()), b"BIN\0", &buffer].concat()
+}
+
+/// Reads `model`, which is the OBJ unless `changed` takes its place, and checks the outcome.
+fn read_with(model: &str, changed: (&str, &[u8])) -> Result<Model> {
+    static PNG: LazyLock<Vec<u8>> = LazyLock::new(red_png);
+    let buffer = buffer();
+    let files: [(&str, &[u8]); 6] = [
+        (model, OBJ.as_bytes()),
+        ("a.mtl", MTL.as_bytes()),
+        ("a.bin", buffer.as_slice()),
+        ("b.wrl", b"Shape { geometry Box {} }".as_slice()),
+        ("red.png", PNG.as_slice()),
+        changed,
+    ];
+    read(&files).inspect(check)
+}
+
+fn check(model: &Model) {
+    assert!(model.min.iter().chain(&model.max).all(|it| it.is_finite()));
+    assert!(model.inhabitants.iter().all(|it| it.pose.is_valid()));
+    let is_finite = |numbers: &[f32]| numbers.iter().all(|it| it.is_finite());
+    for Mesh { vertices, triangles, material, targets } in model.meshes.iter() {
+        assert!(triangles.as_flattened().iter().all(|it| (*it as usize) < vertices.len()));
+        assert!(vertices.iter().all(|it| is_finite(&it.position) && is_finite(&it.uv)));
+        assert!(vertices.iter().all(|it| (Vector3::from(it.normal).norm() - 1.0).abs() < 1e-3));
+        for target in targets.iter() {
+            assert_eq!(target.len(), vertices.len());
+            assert!(target.iter().all(|it| is_finite(&it.position) && is_finite(&it.normal)));
+        }
+        let [red, green, blue, opacity] = material.colour.unwrap_or([1.0; 4]);
+        let fractions = [red, green, blue, opacity, material.roughness, material.metallic];
+        assert!(fractions.iter().all(|it| (0.0..=1.0).contains(it)));
+    }
+}
+
+fn damage(path: &str, samples: &[&[u8]], attempts: u64) {
+    madake_fuzz::bytes(samples, attempts, |bytes| read_with(path, (path, bytes)).is_ok());
+}
+
+#[test]
+fn a_damaged_stl_is_refused_or_sound() {
+    let text = format!("solid a\n{FACET}{FACET}endsolid a\n");
+    damage("a.stl", &[text.as_bytes(), &binary_stl("COLOR=aaaa", 0x001f)], 2000);
+}
+
+#[test]
+fn a_damaged_obj_is_refused_or_sound() {
+    damage("a.obj", &[OBJ.as_bytes()], 1000);
+    madake_fuzz::bytes(&[MTL], 500, |bytes| {
+        read_with("a.obj", ("a.mtl", bytes)).is_ok_and(|model| model.warnings.is_empty())
+    });
+}
+
+#[test]
+fn a_damaged_ply_is_refused_or_sound() {
+    damage("a.ply", &[PLY.as_bytes(), &binary_ply()], 2000);
+}
+
+#[test]
+fn a_damaged_gltf_is_refused_or_sound() {
+    damage("a.glb", &[GLTF.as_bytes(), &glb()], 2000);
+}
+
+/// This parser is ours, so it must not need the guard.
+#[test]
+fn a_damaged_world_is_refused_or_sound() {
+    madake_fuzz::bytes(&[FACE_SETS, PRIMITIVES], 1000, |bytes| {
+        let outcome = read_with("a.wrl", ("a.wrl", bytes));
+        outcome.inspect_err(|why| assert!(!why.to_string().contains("panicked"), "{why}")).is_ok()
+    });
+}
