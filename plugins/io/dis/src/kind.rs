@@ -1,5 +1,6 @@
 //! What a Dynamic Protocol PDU says: the module that brings an entity to life.
 
+use crate::pdu::Skip;
 use madake_module::abi::RString;
 use madake_world::bundles::{Digest, Pin, Reference};
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,12 @@ pub(crate) struct Kind {
     pub(crate) module: Reference,
     /// A JSON object.
     pub(crate) config: RString,
+}
+
+/// All that every format has.
+#[derive(Deserialize)]
+struct Preamble {
+    format: u32,
 }
 
 /// It is JSON, so that any simulator can write one.
@@ -33,13 +40,19 @@ struct Bundle {
 }
 
 impl Kind {
-    /// None also for a standard module: outsiders have no business starting those.
-    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
-        let Datum { format, bundles, config } = serde_json::from_slice(bytes).ok()?;
-        let name = bundles.first()?.name.clone();
+    /// A standard module counts as malformed: outsiders have no business starting those.
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Skip> {
+        let Preamble { format } = serde_json::from_slice(bytes).or(Err(Skip::Malformed))?;
+        if format != FORMAT {
+            return Err(Skip::OtherVersion);
+        }
+        let Datum { bundles, config, .. } =
+            serde_json::from_slice(bytes).or(Err(Skip::Malformed))?;
+        let name = bundles.first().map(|it| it.name.clone());
+        let name = name.filter(|it| !it.starts_with("madake/")).ok_or(Skip::Malformed)?;
         let pins =
             bundles.into_iter().map(|Bundle { name, url, digest }| Pin { name, url, digest });
-        (format == FORMAT && !name.starts_with("madake/")).then(|| Self {
+        Ok(Self {
             module: Reference { name, pins: pins.collect() },
             config: Value::Object(config).to_string().into(),
         })

@@ -11,9 +11,9 @@ use madake_module::Time;
 use madake_world::Motion;
 
 const HEADER: usize = 12;
+/// Of a Dynamic Protocol PDU, and of the one datum in it.
 const MAX_LENGTH: usize = 8192;
-/// Of a Data PDU, around its one datum.
-const DATA_OVERHEAD: usize = 48;
+const MAX_DATUM: usize = MAX_LENGTH - 48;
 const MARKING: usize = 11;
 const MARKING_AT: usize = 129;
 /// The variable datum that makes a Data PDU a Dynamic Protocol PDU.
@@ -129,8 +129,11 @@ impl Exercise {
             PduBody::Data(data) => {
                 let mut datums = data.variable_datum_records.iter();
                 let ours = datums.find(|it| u32::from(it.datum_id) == DYNAMIC_PROTOCOL);
-                let kind = Kind::decode(&ours.ok_or(Skip::OtherType)?.datum_value);
-                Ok((data.originating_id.into(), News::Protocol(kind.ok_or(Skip::Malformed)?)))
+                let value = &ours.ok_or(Skip::OtherType)?.datum_value;
+                if value.len() > MAX_DATUM {
+                    return Err(Skip::Malformed);
+                }
+                Ok((data.originating_id.into(), News::Protocol(Kind::decode(value)?)))
             }
             _ => Err(Skip::OtherType),
         }
@@ -186,14 +189,18 @@ impl Exercise {
 
     /// None if the kind's URLs and config do not fit.
     pub(crate) fn protocol(&self, id: Id, kind: &Kind, now: Time) -> Option<BytesMut> {
-        let value = Some(kind.encode()).filter(|it| it.len() <= MAX_LENGTH - DATA_OVERHEAD)?;
+        let value = kind.encode();
+        (value.len() <= MAX_DATUM).then(|| self.data(id, value, now))
+    }
+
+    fn data(&self, id: Id, value: Vec<u8>, now: Time) -> BytesMut {
         let data = Data {
             originating_id: id.into(),
             receiving_id: Id([EVERYONE; 2], EVERYONE).into(),
             variable_datum_records: vec![VariableDatum::new(DYNAMIC_PROTOCOL.into(), value)],
             ..Data::default()
         };
-        Some(self.encode(PduBody::Data(data), now))
+        self.encode(PduBody::Data(data), now)
     }
 
     fn encode(&self, body: PduBody, now: Time) -> BytesMut {
@@ -286,10 +293,59 @@ mod tests {
         ];
         let datagram = Vec::from_iter(pdus.iter().flat_map(|(bytes, _)| bytes.clone()));
         assert_eq!(read(&datagram), pdus.map(|(_, it)| it.map(String::from)));
-        assert_eq!(
-            protocol("acme/drone", &format!(r#"{{"a":"{}"}}"#, "x".repeat(MAX_LENGTH))),
-            None
-        );
+    }
+
+    #[test]
+    fn a_dynamic_protocol_pdu_has_one_limit_in_both_directions() {
+        let sent = |length: usize| protocol("a/b", &format!(r#"{{"a":"{}"}}"#, "x".repeat(length)));
+        let bits = u32::from_be_bytes(*sent(0).unwrap()[44..].first_chunk().unwrap());
+        let room = MAX_DATUM - bits as usize / 8;
+        let longest = sent(room).unwrap();
+        assert_eq!((longest.len(), sent(room + 1)), (MAX_LENGTH, None));
+        assert!(read(&longest)[0].is_ok());
+
+        let padded = [&longest[48..], b" "].concat();
+        assert_eq!(read(&exercise(7, 1).data(ID, padded, Time::default())), [Err(Skip::Malformed)]);
+    }
+
+    #[test]
+    fn a_datum_of_a_later_format_is_another_version_whatever_it_holds() {
+        let pdu = exercise(7, 1).data(ID, br#"{"format":2,"bundles":7}"#.to_vec(), Time::default());
+        assert_eq!(read(&pdu), [Err(Skip::OtherVersion)]);
+    }
+
+    #[test]
+    fn a_damaged_datagram_gives_only_valid_motions_and_kinds() {
+        let (exercise, now) = (exercise(7, 1), Time::default());
+        let rates = [1.0, 2.0, 3.0];
+        let motion =
+            Motion { velocity: rates, acceleration: rates, spin: rates, ..Motion::default() };
+        let straight = Vec::from(exercise.state(ID, &Identity::default(), &motion, false));
+        let mut curved = straight.clone();
+        // Dead reckoning in the body's axes.
+        curved[88] = 8;
+        let both = [protocol("acme/drone", r#"{"a":[1]}"#).unwrap(), state(6, 1, "a")].concat();
+        madake_fuzz::bytes(&[straight, curved, both], 5000, |datagram| {
+            let all = exercise.read(datagram, now);
+            for (_, news) in all.iter().flatten() {
+                match news {
+                    News::State(report) => {
+                        let Report { identity: Identity { marking, .. }, track, .. } = &**report;
+                        assert!(!marking.is_empty() && !marking.contains(char::is_control));
+                        assert!(track.is_curved || track.motion(now).is_valid());
+                        let later = now + std::time::Duration::from_secs(12);
+                        assert!(
+                            [now, later].iter().all(|it| track.motion(*it).at(later).is_valid())
+                        );
+                    }
+                    News::Protocol(Kind { module, config }) => {
+                        assert!(module.name == module.pins[0].name && config.starts_with('{'));
+                    }
+                    News::Gone(_) => {}
+                }
+            }
+            all.iter().all(Result::is_ok)
+        });
     }
 
     #[test]
