@@ -44,7 +44,7 @@ fn pivot(user: &User, emulator: &mut Emulator, cue: &str) -> Participant {
 fn find_tip(user: &User, emulator: &mut Emulator) {
     let [result] = &pivot(user, emulator, "pivot 1").last_lines()[..] else { panic!("no result") };
     assert!(distance(&result["tip"], TIP) < 0.5, "{result}");
-    assert!((0.2..0.3).contains(&result["residual_mm"].as_f64().unwrap()), "{result}");
+    assert!((0.2e-3..0.3e-3).contains(&result["residual"].as_f64().unwrap()), "{result}");
 }
 
 fn touch(emulator: &mut Emulator, point: [f64; 3]) {
@@ -124,7 +124,8 @@ fn after_registration_the_probe_is_on_the_model_where_it_is_on_the_real_object()
         command.type_line("");
     }
     let results: Vec<Value> = command.last_lines();
-    assert!(results[0]["residual_mm"].as_f64().unwrap() < 0.5, "{results:?}");
+    assert!(results[0]["residual"].as_f64().unwrap() < 0.5e-3, "{results:?}");
+    assert!(results[0]["position"].is_array() && results[0]["rotation"].is_array(), "{results:?}");
 
     let (mut session, _) = host(&surgeon, "open plan.bar --with polaris");
     let target = [0.01, 0.02, -0.03];
@@ -138,15 +139,18 @@ fn after_registration_the_probe_is_on_the_model_where_it_is_on_the_real_object()
 }
 
 #[test]
-fn a_pivot_without_motion_is_refused_and_a_damaged_store_is_kept() {
+fn a_pivot_without_motion_or_input_is_refused_and_a_damaged_store_is_kept() {
     let (user, mut emulator) = equipped();
     let mut command = pivot(&user, &mut emulator, "touch 1 0 0 -1500");
     assert_eq!(command.await_exit().code(), Some(1));
     command.await_words("too little motion");
+    let unattended = user.run(&quoted("tracking pivot probe --with polaris"));
+    assert_eq!(unattended.code, Some(1));
+    assert!(unattended.stderr.contains("the input has ended"), "{}", unattended.stderr);
     assert!(!user.path("home/calibrations.toml").exists());
 
     for (text, words) in [
-        ("format = 2", "newer Madake"),
+        ("format = 2", "upgrade Madake"),
         ("format = 1\n[tips.probe]\nposition = [nan, 0, 0]\nresidual = 0", "not finite"),
     ] {
         user.write("home/calibrations.toml", text);

@@ -74,10 +74,23 @@ impl Catalogue {
         Ok(())
     }
 
-    pub(crate) fn placements(&mut self, now: Time) -> Vec<Placement<'_>> {
+    pub(crate) fn placements<M: 'static>(
+        &mut self,
+        host: &Host<M>,
+        now: Time,
+    ) -> Vec<Placement<'_>> {
         let placements = self.objects.iter_mut().filter_map(|(id, (name, origin))| {
             if let Origin::Reading(ticket, unit) = origin {
-                *origin = Origin::At(ticket.redeem()?.ok()?.centre().map(|it| -it * *unit), *unit);
+                let centre = match ticket.redeem()? {
+                    Ok(model) => model.centre(),
+                    Err(why) => {
+                        host.warn(format!(
+                            "{why}. OpenIGTLink is sent the middle of {name}, and not its file's origin"
+                        ));
+                        [0.0; 3]
+                    }
+                };
+                *origin = Origin::At(centre.map(|it| -it * *unit), *unit);
             }
             let (Origin::At(origin, unit), motion) =
                 (origin, self.scene.motion(*id, Part::BODY).ok()?.into_option()?)

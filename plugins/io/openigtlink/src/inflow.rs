@@ -57,3 +57,23 @@ impl Inflow {
         self.heard.values().map(|(_, time)| *time + timeout).min()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_so_many_tools_are_heard_at_once() {
+        let (mut inflow, now) = (Inflow::default(), Time::default());
+        let (from, axes) = (SocketAddr::from(([127, 0, 0, 1], 1)), Axes { are_flipped: false });
+        let take = |inflow: &mut Inflow, number: usize| {
+            let matrix = nalgebra::Matrix3x4::identity();
+            let transform = Transform { name: number.to_string(), matrix, status: None };
+            inflow.take(transform, from, now, axes).is_ok()
+        };
+        assert!((0..MAX_TOOLS).all(|number| take(&mut inflow, number)));
+        assert!(!take(&mut inflow, MAX_TOOLS));
+        inflow.lose(now, |_, _| true);
+        assert!(take(&mut inflow, MAX_TOOLS));
+    }
+}

@@ -16,7 +16,7 @@ use madake_module::abi::RVec;
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::tracker::{Reading, Tracker, TrackerProvider};
 use std::collections::BTreeSet;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::{Duration, UNIX_EPOCH};
 
 const USUAL_PORT: u16 = 18944;
@@ -58,9 +58,7 @@ impl Module for Bridge {
                 Ok(())
             })?;
         }
-        let server = host
-            .setting::<String>("openigtlink.connect")?
-            .map(|it| if it.contains(':') { it } else { format!("{it}:{USUAL_PORT}") });
+        let server = host.setting::<String>("openigtlink.connect")?.map(with_port);
         let usual = server.is_none().then_some((Ipv4Addr::LOCALHOST, USUAL_PORT).into());
         let listener =
             host.setting("openigtlink.listen")?.or(usual).map(|it| listen(&host, it, receiving));
@@ -89,6 +87,14 @@ impl Module for Bridge {
             next_listing,
             next_sending,
         })
+    }
+}
+
+fn with_port(server: String) -> String {
+    match server.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(ip) => SocketAddr::new(ip, USUAL_PORT).to_string(),
+        Err(_) if server.contains(':') => server,
+        Err(_) => format!("{server}:{USUAL_PORT}"),
     }
 }
 
@@ -192,7 +198,7 @@ impl Bridge {
             (self.is_outdated, self.next_listing) = (false, now + LISTING_INTERVAL);
             catalogue.renew(&self.host, self.sending)?;
         }
-        let placements = catalogue.placements(now);
+        let placements = catalogue.placements(&self.host, now);
         let mut is_done = !self.is_outdated && placements.iter().all(|it| it.rests);
         for connection in &mut self.connections {
             if connection.flush() {
@@ -226,3 +232,13 @@ impl TrackerProvider for Bridge {
 }
 
 madake_module::export_module!(Bridge);
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_server_without_a_port_gets_the_usual_one() {
+        let found =
+            ["::1", "[::1]", "[::1]:7", "plus", "plus:7"].map(|it| super::with_port(it.into()));
+        assert_eq!(found, ["[::1]:18944", "[::1]:18944", "[::1]:7", "plus:18944", "plus:7"]);
+    }
+}

@@ -99,6 +99,7 @@ fn status(mut metadata: &[u8]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::axes::Axes;
 
     #[test]
     fn transforms_are_found_in_any_pieces_among_other_and_damaged_messages() {
@@ -122,5 +123,39 @@ mod tests {
             );
         }
         assert!(Decoder::default().feed(&b"GET / HTTP/1.1\r\n".repeat(4)).is_err());
+    }
+
+    /// Makes the size and the CRC in a header true of all that follows it.
+    fn mend(message: &[u8]) -> Vec<u8> {
+        let Some((header, body)) = message.split_at_checked(HEADER) else { return message.into() };
+        let numbers = [body.len() as u64, CRC.checksum(body)].map(u64::to_be_bytes);
+        [&header[..42], numbers.as_flattened(), body].concat()
+    }
+
+    #[test]
+    fn a_damaged_message_gives_no_pose_or_the_one_that_its_matrix_means() {
+        let axes = Axes { are_flipped: false };
+        let pose = madake_world::Pose::at([0.1, 0.2, 0.3]).turned([1.0, 2.0, 0.5]);
+        let plain = encode("probe", axes.matrix(pose, 1.0), Duration::ZERO);
+        let extension = b"\0\x0c\0\x0a\0\0\0\x11\0\0\0\0";
+        let metadata = b"\0\x01\0\x0f\0\x03\0\0\0\x02TransformStatusOK";
+        let mut extended = [&plain[..HEADER], extension, &plain[HEADER..], metadata].concat();
+        extended[1] = 2;
+        let found = Decoder::default().feed(&mend(&extended)).unwrap();
+        assert_eq!(found[0].as_ref().unwrap().status.as_deref(), Some("OK"));
+
+        madake_fuzz::bytes(&[plain, extended], 5000, |bytes| {
+            let streams = [bytes.to_vec(), mend(bytes)];
+            let found =
+                streams.iter().flat_map(|it| Decoder::default().feed(it).unwrap_or_default());
+            let mut has_pose = false;
+            for Transform { matrix, .. } in found.flatten() {
+                let Some(pose) = axes.pose(matrix) else { continue };
+                let difference = axes.matrix(pose, 1.0) - matrix;
+                assert!(pose.is_valid() && difference.fixed_columns::<3>(0).norm() < 0.1);
+                has_pose = true;
+            }
+            has_pose
+        });
     }
 }

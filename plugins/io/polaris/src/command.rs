@@ -92,7 +92,7 @@ pub(crate) fn describe((name, record): &Row, json: bool) -> String {
             "status": status.to_string(),
             "position": fix.map(|it| it.pose.position),
             "rotation": fix.map(|it| it.pose.rotation),
-            "error": fix.map(|it| it.error),
+            "residual": fix.map(|it| it.error),
         });
         return line.to_string();
     }

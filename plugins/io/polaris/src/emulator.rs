@@ -2,6 +2,7 @@
 
 pub(crate) mod device;
 pub(crate) mod hand;
+mod replies;
 
 use crate::line::{self, Baud, MOMENT, Serial};
 use crate::report::Handle;

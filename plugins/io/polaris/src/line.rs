@@ -119,7 +119,7 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let host = text.strip_prefix("tcp://").unwrap_or(text);
         let is_com_port = text.strip_prefix("COM").is_some_and(|it| it.parse::<u8>().is_ok());
-        Ok(match host.parse::<IpAddr>() {
+        Ok(match host.trim_matches(['[', ']']).parse::<IpAddr>() {
             _ if host.is_empty() => return Err("give a serial port's path, or HOST or HOST:PORT"),
             _ if host.contains('/') || is_com_port => Self::Serial(text.into()),
             Ok(ip) => Self::Tcp(std::net::SocketAddr::new(ip, TCP_PORT).to_string()),

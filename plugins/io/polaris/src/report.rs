@@ -170,18 +170,4 @@ mod tests {
         );
         assert!((0..text.len()).all(|end| sightings(&text[..end]).is_none()));
     }
-
-    #[test]
-    fn no_bytes_cause_a_panic_or_an_invalid_pose() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..20_000 {
-            let noise = Vec::from_iter((0..random.usize(..60)).map(|_| random.u8(..)));
-            let reports = [
-                binary(&[&[1, 1, 1], &noise[..]].concat(), random.u16(..8)),
-                textual(&format!("0101{}\n0000", String::from_utf8_lossy(&noise)), POSES),
-            ];
-            let mut records = reports.into_iter().flatten().flat_map(|it| it.records);
-            assert!(records.all(|it| it.sighting.fix().is_none_or(|fix| fix.pose.is_valid())));
-        }
-    }
 }

@@ -32,18 +32,44 @@ impl Rom {
         File::open(path)
             .and_then(|file| file.take(SIZE as u64 + 1).read_to_end(&mut bytes))
             .map_err(|why| format!("cannot read {shown}: {why}"))?;
+        let bytes = Self::check(&bytes).map_err(|fault| format!("{shown} {fault}"))?;
+        Ok(Self { name: path.file_stem().unwrap_or_default().to_string_lossy().into(), bytes })
+    }
+
+    /// Returns what the device is to store. An error continues the file's name.
+    fn check(bytes: &[u8]) -> Result<[u8; SIZE], &'static str> {
         if !bytes.starts_with(b"NDI\0") || !(CHECKSUM_END..=SIZE).contains(&bytes.len()) {
-            return Err(format!(
-                "{shown} is no tool definition; give the .rom file that came with the tool"
-            )
-            .into());
+            return Err("is no tool definition; give the .rom file that came with the tool");
         }
-        let sum =
-            bytes[CHECKSUM_END..].iter().fold(0_u16, |sum, byte| sum.wrapping_add((*byte).into()));
-        if bytes[4..CHECKSUM_END] != sum.to_le_bytes() {
-            return Err(format!("{shown} is damaged: its checksum is wrong; copy it again").into());
+        if bytes[4..CHECKSUM_END] != checksum(&bytes[CHECKSUM_END..]) {
+            return Err("is damaged: its checksum is wrong; copy it again");
         }
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
-        Ok(Self { name, bytes: std::array::from_fn(|nth| bytes.get(nth).copied().unwrap_or(0)) })
+        Ok(std::array::from_fn(|nth| bytes.get(nth).copied().unwrap_or(0)))
+    }
+}
+
+fn checksum(body: &[u8]) -> [u8; 2] {
+    body.iter().fold(0_u16, |sum, byte| sum.wrapping_add((*byte).into())).to_le_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(body: &[u8]) -> Vec<u8> {
+        [&b"NDI\0"[..], &checksum(body), body].concat()
+    }
+
+    #[test]
+    fn a_damaged_definition_is_refused_or_stored_whole() {
+        let fullest = file(&[7; SIZE - CHECKSUM_END]);
+        assert!(Rom::check(&file(&[7; SIZE - CHECKSUM_END + 1])).is_err());
+        madake_fuzz::bytes(&[file(b"markers"), fullest], 2000, |bytes| {
+            let mended = file(bytes.get(CHECKSUM_END..).unwrap_or_default());
+            for bytes in [bytes, mended.as_slice()] {
+                assert!(Rom::check(bytes).ok().is_none_or(|stored| stored.starts_with(bytes)));
+            }
+            Rom::check(bytes).is_ok()
+        });
     }
 }

@@ -1,5 +1,7 @@
 //! The driver on a serial line that has speeds and breaks, which a pseudo-terminal lacks.
 
+mod damage;
+
 use crate::driver::{Driver, Settings};
 use crate::emulator::device::Device;
 use crate::emulator::hand::{Habit, Hand};

@@ -78,11 +78,18 @@ impl Tracked {
                     if *awaits_capture { ". Press Enter." } else { "…" }
                 ));
             }
+            // Asked first, since a last line may come just before the end.
+            let (has_ended, mut is_waiting) = (console.has_input_ended()?, *awaits_capture);
             // An Enter that nobody has asked for must not capture the next pin.
             while console.read_line(self.node)?.is_some() {
-                if *awaits_capture {
+                if std::mem::take(&mut is_waiting) {
                     self.capture()?;
                 }
+            }
+            if is_waiting && has_ended {
+                let why = "the input has ended before Enter was pressed; run this in a terminal";
+                running.done.send(Err(why.into()));
+                return self.cancel();
             }
         }
         self.command = Some(Running { shown: guidance, ..running });
@@ -90,17 +97,22 @@ impl Tracked {
     }
 
     fn report(&self, Arguments { job, json }: &Arguments, residual: f64) -> String {
-        let (all, residual) = (&self.store.all, residual * 1e3);
+        let all = &self.store.all;
         match job {
             _ if !json => format!("saved in {}", self.store.path.display()),
             Job::Pivot { tool } => {
-                json!({ "tool": tool, "tip": all.tip(tool), "residual_mm": residual }).to_string()
+                json!({ "tool": tool, "tip": all.tip(tool), "residual": residual }).to_string()
             }
             Job::Register { object, .. } => {
-                let (frame, pose) =
-                    all.registrations.first().map(|it| (&it.frame, it.pose)).unzip();
-                json!({ "object": object, "frame": frame, "pose": pose, "residual_mm": residual })
-                    .to_string()
+                let saved = all.registrations.first();
+                let report = json!({
+                    "object": object,
+                    "frame": saved.map(|it| &it.frame),
+                    "position": saved.map(|it| it.pose.position),
+                    "rotation": saved.map(|it| it.pose.rotation),
+                    "residual": residual,
+                });
+                report.to_string()
             }
         }
     }

@@ -103,8 +103,9 @@ impl Tracked {
                     .get(name.as_str())
                     .ok_or_else(|| format!("the session has no object {name:?}"))?,
             );
-        } else if work.object.is_none() {
-            work.object = work.stylus.as_ref().and_then(Ticket::redeem).transpose()?;
+        } else if let Some(added) = work.stylus.as_ref().and_then(Ticket::redeem) {
+            work.stylus = None;
+            work.object = Some(added?);
         }
         let Some(pose) = self.tools.locate(tool, reference) else {
             let is_lost = reference.into_iter().chain([tool]).any(|it| self.tools.is_lost(it, now));
@@ -117,10 +118,12 @@ impl Tracked {
         let (room, pose) = (self.room(stage, reference, work), pose.then(self.offset(tool, work)));
         let pose = room.place(work.steadier.smooth(now, pose, self.smoothing));
         let Some(id) = work.object else {
-            if work.stylus.is_none() {
+            // A failure wakes us too, so the next attempt waits for a reading.
+            if work.stylus.is_none() && (state.is_fresh || work.last_place.is_none()) {
                 let (reply, ticket) = self.host.ticket(self.node);
-                (work.stylus, work.last_place) = (Some(ticket), Some(Motion::still(pose)));
+                work.last_place = Some(Motion::still(pose));
                 stage.add_stylus(tool, pose, reply)?;
+                work.stylus = Some(ticket);
             }
             return Ok(());
         };

@@ -39,18 +39,26 @@ pub(crate) struct Calibrations {
     pub(crate) registrations: Vec<Registration>,
 }
 
+fn damaged(why: impl std::fmt::Display) -> String {
+    format!("{why}; mend it, or move it away and calibrate again")
+}
+
 impl Calibrations {
     fn parse(text: &str) -> Result<Self, String> {
-        let table: toml::Table = toml::from_str(text).map_err(|why| why.message().to_owned())?;
+        let table: toml::Table = toml::from_str(text).map_err(|why| damaged(why.message()))?;
         if let Some(newer) =
             table.get("format").and_then(toml::Value::as_integer).filter(|it| *it > FORMAT)
         {
-            return Err(format!("its format {newer} is of a newer Madake"));
+            return Err(format!(
+                "it has format {newer}, and this Madake reads format {FORMAT}; upgrade Madake"
+            ));
         }
-        let all: Self = table.try_into().map_err(|why| why.message().to_owned())?;
+        let all: Self = table.try_into().map_err(|why| damaged(why.message()))?;
         let tips = all.tips.values().map(|it| Pose::at(it.position));
         let is_valid = tips.chain(all.registrations.iter().map(|it| it.pose)).all(Pose::is_valid);
-        is_valid.then_some(all).ok_or("a number is not finite, or a rotation is zero".into())
+        is_valid
+            .then_some(all)
+            .ok_or_else(|| damaged("a number is not finite, or a rotation is zero"))
     }
 
     pub(crate) fn tip(&self, tool: &str) -> Option<[f64; 3]> {
@@ -67,14 +75,9 @@ impl Store {
     pub(crate) fn open(path: PathBuf) -> Result<Self> {
         let all = match std::fs::read_to_string(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Calibrations::default()),
-            text => text.map_err(|why| why.to_string()).and_then(|it| Calibrations::parse(&it)),
+            text => text.map_err(damaged).and_then(|it| Calibrations::parse(&it)),
         };
-        let all = all.map_err(|why| {
-            format!(
-                "cannot read {}: {why}; mend it, or move it away and calibrate again",
-                path.display()
-            )
-        })?;
+        let all = all.map_err(|why| format!("cannot read {}: {why}", path.display()))?;
         Ok(Self { path, all })
     }
 
@@ -93,5 +96,33 @@ impl Store {
         file.write_all(toml::to_string(&self.all).map_err(io::Error::other)?.as_bytes())?;
         file.as_file().sync_all()?;
         Ok(file.persist(&self.path).map(drop)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = r#"format = 1
+        [tips.probe]
+        position = [-0.018, 0.001, -0.158]
+        residual = 0.0002
+        [[registrations]]
+        object = "jaw"
+        frame = "reference"
+        residual = 0.0003
+        date = "2026-01-02T03:04:05Z"
+        pose = { position = [0.1, 0.2, 0.3], rotation = [0.0, 0.0, 0.0, 1.0] }"#;
+
+    #[test]
+    fn damaged_calibrations_are_refused_or_valid_and_can_be_saved_again() {
+        madake_fuzz::text(&[SAMPLE], 3000, |text| {
+            let Ok(all) = Calibrations::parse(text) else { return false };
+            assert!(all.tips.values().flat_map(|it| it.position).all(f64::is_finite));
+            assert!(all.registrations.iter().all(|it| it.pose.is_valid()));
+            let again = Calibrations::parse(&toml::to_string(&all).unwrap()).unwrap();
+            assert!(again.tips.keys().eq(all.tips.keys()));
+            true
+        });
     }
 }

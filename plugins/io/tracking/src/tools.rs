@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// A tool that is hidden for less than this has only flickered.
-pub(crate) const GRACE: Duration = Duration::from_millis(150);
+const GRACE: Duration = Duration::from_millis(150);
 const MAX_TOOLS: usize = 256;
 
 #[derive(Default)]
@@ -72,9 +72,16 @@ impl Tools {
         self.0.entry(name.into()).or_default()
     }
 
+    /// When there are too many, a new tool takes the place of the idle one that is longest out of sight.
     pub(crate) fn take_in(&mut self, Reading { tool, time, mut sighting }: Reading) {
         if self.0.len() >= MAX_TOOLS && !self.0.contains_key(tool.as_str()) {
-            return;
+            let spare = self
+                .0
+                .iter()
+                .filter(|(name, it)| it.duty == Duty::Idle && self.pose(name).is_none());
+            let oldest = spare.min_by_key(|(_, it)| it.last_valid).map(|(name, _)| name.clone());
+            let Some(oldest) = oldest else { return };
+            self.0.remove(&oldest);
         }
         let tool = self.get(&tool);
         match sighting {
@@ -122,5 +129,33 @@ impl Tools {
         );
         (!reported.is_empty())
             .then(|| format!("no tracker has reported {tool:?} yet, only {}", reported.join(", ")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_module::abi::RNone;
+    use madake_world::tracker::Fix;
+
+    /// Returns whether the tool is then known.
+    fn report(tools: &mut Tools, number: usize, sighting: Sighting) -> bool {
+        let name = number.to_string();
+        tools.take_in(Reading { tool: name.as_str().into(), time: Time::default(), sighting });
+        tools.0.contains_key(&name)
+    }
+
+    #[test]
+    fn beyond_the_limit_a_tool_takes_the_place_only_of_one_that_is_idle_and_missing() {
+        let mut tools = Tools::default();
+        let seen = Sighting::Valid(Fix { pose: Pose::default(), error: RNone });
+        assert!((0..MAX_TOOLS).all(|number| report(&mut tools, number, seen)));
+        tools.get("0").duty = Duty::Pointer;
+        report(&mut tools, 0, Sighting::Missing);
+        assert!(!report(&mut tools, MAX_TOOLS, seen));
+
+        report(&mut tools, 1, Sighting::Missing);
+        assert!(report(&mut tools, MAX_TOOLS, seen));
+        assert_eq!((tools.0.len(), tools.0.contains_key("1")), (MAX_TOOLS, false));
     }
 }

@@ -1,21 +1,17 @@
 //! What a Polaris answers to each command, with no I/O.
 
 use super::hand::Hand;
+use super::replies::{ENABLED, INITIALISED, OCCUPIED, binary, textual};
 use crate::codes::{UNKNOWN_COMMAND, WRONG_CRC, WRONG_MODE};
 use crate::line::Baud;
-use crate::report::{BEYOND_VOLUME, FIELDS, Handle, PLUGGED_IN, POSES, Record, UNPLUGGED};
-use crate::wire::{number, seal, seal_binary, unseal};
+use crate::report::{BEYOND_VOLUME, Handle, PLUGGED_IN, POSES, Record, UNPLUGGED};
+use crate::wire::{number, seal, unseal};
 use madake_module::abi::RSome;
 use madake_world::tracker::{Fix, Sighting};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 const VERSION: &str = "Polaris Control Firmware\nFreeze Tag: Madake emulator\n";
-/// Bits of a port's status.
-const OCCUPIED: u32 = 0x01;
-const INITIALISED: u32 = 0x10;
-const ENABLED: u32 = 0x20;
-const OUTSIDE: u32 = 0x40;
 /// Error codes.
 const BAD_BAUD: u8 = 0x06;
 const BAD_HANDLE: u8 = 0x08;
@@ -233,10 +229,12 @@ impl Device {
     }
 
     fn measure(&mut self, options: u16, age: Duration) -> Vec<Record> {
-        let frame = age.div_duration_f64(self.interval) as u32 + 1;
+        let count = age.div_duration_f64(self.interval).floor() + 1.0;
+        // The counter goes round, as a real one does.
+        let frame = count as u64 as u32;
         let enabled = self.ports.iter_mut().filter(|(_, port)| port.status & ENABLED != 0);
         let records = enabled.map(|(&handle, port)| {
-            let pose = self.hand.pose(handle, self.interval.as_secs_f64() * f64::from(frame));
+            let pose = self.hand.pose(handle, self.interval.as_secs_f64() * count);
             let fix = Fix { pose, error: RSome(FIT_ERROR) };
             let sighting = match self.views.get(&handle) {
                 _ if port.status & OCCUPIED == 0 => return Record::disabled(handle),
@@ -253,62 +251,4 @@ impl Device {
         });
         records.collect()
     }
-}
-
-fn numbers(fix: Fix) -> [f64; 8] {
-    let ([x, y, z], [i, j, k, w]) = (fix.pose.position.map(|it| it * 1e3), fix.pose.rotation);
-    [w, i, j, k, x, y, z, fix.error.unwrap_or_default() * 1e3]
-}
-
-fn status(record: &Record) -> u32 {
-    OCCUPIED
-        | INITIALISED
-        | ENABLED
-        | if let Sighting::OutOfVolume(_) = record.sighting { OUTSIDE } else { 0 }
-}
-
-fn binary(records: &[Record], system_status: u16) -> Vec<u8> {
-    let mut body = vec![records.len() as u8];
-    for record in records {
-        let fix = record.sighting.fix();
-        body.extend([
-            record.handle.0,
-            if fix.is_some() { 1 } else { record.frame.map_or(4, |_| 2) },
-        ]);
-        body.extend(fix.into_iter().flat_map(numbers).flat_map(|it| (it as f32).to_le_bytes()));
-        body.extend(
-            record
-                .frame
-                .into_iter()
-                .flat_map(|frame| [status(record), frame])
-                .flat_map(u32::to_le_bytes),
-        );
-    }
-    body.extend(system_status.to_le_bytes());
-    seal_binary(&body)
-}
-
-fn textual(records: &[Record], system_status: u16) -> Vec<u8> {
-    let field = |(value, (width, unit)): (f64, (usize, f64))| {
-        let limit = 10_f64.powi(width as i32 - 1) - 1.0;
-        format!("{:+0width$.0}", (value * unit).clamp(-limit, limit))
-    };
-    let line = |record: &Record| {
-        let Some(frame) = record.frame else { return format!("{}DISABLED\n", record.handle) };
-        let pose = record
-            .sighting
-            .fix()
-            .map(|fix| numbers(fix).into_iter().zip(FIELDS).map(field).collect());
-        format!(
-            "{}{}{:08X}{frame:08X}\n",
-            record.handle,
-            pose.unwrap_or("MISSING".to_owned()),
-            status(record)
-        )
-    };
-    seal(&format!(
-        "{:02X}{}{system_status:04X}",
-        records.len(),
-        String::from_iter(records.iter().map(line))
-    ))
 }
