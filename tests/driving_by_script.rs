@@ -90,6 +90,21 @@ fn the_tree_shows_the_way_from_the_transport_to_the_control_stream() {
 }
 
 #[test]
+fn the_stream_gives_its_format_and_who_vouches_for_each_module() {
+    let user = user_with_jaw();
+    let mut host = user.start(&["host", "jaw.stl"]);
+    assert_eq!(host.expect(json!({ "event": "joined" }))["format"], 1);
+    let reply = host.tell(json!({ "do": "modules" }));
+    let (standard, others): (Vec<_>, Vec<_>) =
+        reply["modules"].as_array().unwrap().iter().partition(|it| it["standard"] == true);
+    assert!(standard.iter().any(|it| it["name"] == "madake/control"), "{reply}");
+    assert!(standard.iter().all(|it| it["signers"] == json!([])), "{reply}");
+    let is_signed =
+        |it: &&Value| it["signers"][0].as_str().is_some_and(|it| it.starts_with("SHA256:"));
+    assert!(others.iter().any(is_signed), "{reply}");
+}
+
+#[test]
 fn wrong_usage_exits_with_two() {
     let user = user_with_jaw();
     for arguments in [

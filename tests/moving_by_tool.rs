@@ -101,12 +101,12 @@ fn its_own_user_cannot_part_an_object_from_its_tool() {
 #[test]
 fn a_moving_tool_makes_its_participant_active_and_sends_only_corrections() {
     let Theatre { emulator, host, .. } = &mut Theatre::start(&format!("objects = 'jaw:{FIRST}'"));
-    let await_role = |host: &mut Participant, role: &str| {
-        eventually(role, || host.stats()["role"].as_str().unwrap().starts_with(role).then_some(()));
+    let await_activity = |host: &mut Participant, is_active: bool| {
+        eventually("its role follows", || (host.stats()["active"] == is_active).then_some(()));
     };
-    await_role(host, "passive");
+    await_activity(host, false);
     emulator.cue("wander 1");
-    await_role(host, "active");
+    await_activity(host, true);
     let sent = host.count("datagrams_sent");
     eventually("it has moved for a while", || {
         (host.count("datagrams_sent") > sent + 60).then_some(())

@@ -1,108 +1,14 @@
 //! What each command does.
 
-use crate::viewing::{View, Viewing};
-use crate::{Control, reports, tools::Assign};
+use crate::{Control, reports, requests::Command, viewing::Viewing};
 use madake_module::{Reply, Result, Ticket};
 use madake_world::bundles::{Bundles, Loaded};
 use madake_world::directory::ObjectId;
-use madake_world::environment::{Action, Addition, ObjectInfo, Posture, Source, Tenure};
+use madake_world::environment::{Action, ObjectInfo, Posture};
 use madake_world::{
-    Motion, Part, PeerId, Pose, link::Link, models::Unit, relays::Relays, scene::Scene,
-    viewer::Outlook,
+    Motion, Part, PeerId, Pose, link::Link, relays::Relays, scene::Scene, viewer::Outlook,
 };
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-
-#[derive(Deserialize)]
-#[serde(tag = "do", rename_all = "lowercase", deny_unknown_fields)]
-pub(crate) enum Command {
-    Objects {},
-    Peers {},
-    Modules {},
-    Tree {},
-    Stats {},
-    Parts {
-        object: String,
-    },
-    Spin {
-        object: String,
-        part: Option<Part>,
-        axis: [f64; 3],
-        degrees_per_second: f64,
-    },
-    Slide {
-        object: String,
-        part: Option<Part>,
-        velocity: [f64; 3],
-    },
-    Scale {
-        object: String,
-        part: Option<Part>,
-        scale: Option<f64>,
-        growth: Option<f64>,
-    },
-    Place {
-        object: String,
-        part: Option<Part>,
-        position: Option<[f64; 3]>,
-        rotation: Option<[f64; 4]>,
-    },
-    Grab {
-        object: String,
-        part: Option<Part>,
-    },
-    Release {
-        object: String,
-    },
-    Pass {
-        object: String,
-        to: String,
-    },
-    Fidelity {
-        level: String,
-    },
-    Go {
-        position: [f64; 3],
-    },
-    Relay {
-        to: String,
-    },
-    Add(Add),
-    Upgrade {
-        object: String,
-        module: String,
-    },
-    Remove {
-        object: String,
-    },
-    Screenshot {
-        path: String,
-    },
-    View(View),
-    Head {
-        position: Option<[f64; 3]>,
-        rotation: Option<[f64; 4]>,
-    },
-    Save {
-        path: String,
-    },
-    Tools {},
-    Assign(Assign),
-    Share {},
-    Quit {},
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Add {
-    name: String,
-    module: Option<String>,
-    #[serde(default)]
-    config: Map<String, Value>,
-    model: Option<String>,
-    units: Option<String>,
-    position: Option<[f64; 3]>,
-}
+use serde_json::{Value, json};
 
 pub(crate) enum Outcome {
     /// With the reply's further fields, if it is an object.
@@ -217,11 +123,7 @@ impl Control {
             }
             Command::Screenshot { path } => return self.view(Viewing::Screenshot(path)),
             Command::View(view) => return self.view(Viewing::Look(self.aim(view)?)),
-            Command::Head { position, rotation } => {
-                let rotation = rotation.unwrap_or(Pose::default().rotation);
-                return self
-                    .view(Viewing::Head(position.map(|position| Pose { position, rotation })));
-            }
+            Command::Head(head) => return self.view(Viewing::Head(head.pose()?)),
             Command::Quit {} => {
                 self.has_quit = true;
                 return self.console.quit().map(|()| DONE);
@@ -304,28 +206,5 @@ fn the_one<T>(kind: &str, wanted: &str, mut found: impl Iterator<Item = T>) -> R
             Err(format!(r#"there is no {kind} {wanted:?}; {{"do":"{kind}s"}} lists them"#).into())
         }
         _ => Err(format!("several {kind}s are named {wanted:?}; give an id").into()),
-    }
-}
-
-impl TryFrom<Add> for Addition {
-    type Error = madake_module::Error;
-
-    fn try_from(add: Add) -> Result<Self> {
-        let source = match (add.module, add.model) {
-            (Some(module), None) => {
-                Source::Module(module.into(), Value::Object(add.config).to_string().into())
-            }
-            (None, Some(model)) => {
-                let unit = add.units.map(|name| name.parse::<Unit>()).transpose()?;
-                Source::Model(model.into(), unit.map(|unit| unit.metres).into())
-            }
-            _ => return Err(r#"give either "module" or "model""#.into()),
-        };
-        Ok(Self {
-            name: add.name.into(),
-            source,
-            pose: add.position.map(Pose::at).into(),
-            tenure: Tenure::Shared,
-        })
     }
 }

@@ -2,15 +2,17 @@
 
 mod commands;
 mod reports;
+mod requests;
 mod stats;
 mod tools;
 mod viewing;
 
-use commands::{Command, Outcome, Wait};
+use commands::{Outcome, Wait};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::{
     bundles::Lease, channels::Channels, console::Console, environment::Environment,
 };
+use requests::Command;
 use serde_json::{Value, json};
 
 struct Control {
@@ -65,19 +67,15 @@ impl Control {
             self.host.wake(self.node);
             return Ok(());
         }
-        let request = serde_json::from_str::<Value>(line.trim_start_matches('\u{feff}'));
-        let name = request.as_ref().map_or(Value::Null, |request| request["do"].clone());
-        let outcome = match request.and_then(serde_json::from_value) {
+        let (name, command) = requests::parse(&line);
+        let outcome = match command {
             Ok(command @ Command::Quit {}) => self.run(command),
             Ok(command) if self.environment.has_joined()? => self.run(command),
             Ok(_) => {
                 self.early = Some(line);
                 return Ok(());
             }
-            Err(why) => {
-                Err(format!(r#"this is no command: {why}; write one like {{"do":"objects"}}"#)
-                    .into())
-            }
+            Err(why) => Err(why),
         };
         self.conclude(name, outcome)
     }

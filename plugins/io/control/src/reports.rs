@@ -9,11 +9,16 @@ use madake_world::{Part, Pose, channels::Peer};
 use serde_json::{Value, json};
 use std::time::UNIX_EPOCH;
 
+/// It rises only when something that the stream had is changed or taken away.
+const FORMAT: u32 = 1;
+
 pub(crate) fn event(event: &Event) -> Value {
     let peer = |peer: &Peer, state| json!({ "event": "peer", "peer": peer.id.to_string(), "name": peer.name, "state": state });
     let object = |id: String, name: &str, state| json!({ "event": "object", "id": id, "name": name, "state": state });
     match event {
-        Event::Joined(me) => json!({ "event": "joined", "peer": me.id.to_string() }),
+        Event::Joined(me) => {
+            json!({ "event": "joined", "format": FORMAT, "peer": me.id.to_string() })
+        }
         Event::PeerJoined(other) => peer(other, "joined"),
         Event::PeerLeft(other) => peer(other, "left"),
         Event::Added(id, name) => object(id.to_string(), name, "added"),
@@ -88,11 +93,18 @@ pub(crate) fn modules(modules: &[ModuleInfo], standings: &[Standing]) -> Value {
     let describe = |module: &ModuleInfo| {
         let dependencies: Vec<_> =
             module.dependencies.iter().map(|id| name_of(modules, *id)).collect();
+        let standing = standings.iter().find(|it| it.name == module.name);
+        let (signers, is_standard) = match standing.map_or("", |it| it.signer.as_str()) {
+            "built in" => (Vec::new(), true),
+            "" | "unsigned" => (Vec::new(), false),
+            fingerprints => (Vec::from_iter(fingerprints.split(", ")), false),
+        };
         json!({
             "name": module.name,
             "version": module.version,
             "digest": module.digest,
-            "signer": standings.iter().find(|it| it.name == module.name).map(|it| &it.signer),
+            "signers": signers,
+            "standard": is_standard,
             "dependencies": dependencies,
         })
     };

@@ -32,7 +32,7 @@ fn describe(Tool { name, sighting, duty, tip }: Tool) -> Value {
         "tip": tip,
         "position": fix.map(|it| it.pose.position),
         "rotation": fix.map(|it| it.pose.rotation),
-        "error": fix.map(|it| it.error),
+        "residual": fix.map(|it| it.error),
     })
 }
 

@@ -1,0 +1,204 @@
+//! What a line may say.
+
+use crate::{tools::Assign, viewing::View};
+use madake_module::Result;
+use madake_world::environment::{Addition, Source, Tenure};
+use madake_world::{Part, Pose, models::Unit};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+#[derive(Deserialize)]
+#[serde(tag = "do", rename_all = "lowercase", deny_unknown_fields)]
+pub(crate) enum Command {
+    Objects {},
+    Peers {},
+    Modules {},
+    Tree {},
+    Stats {},
+    Parts {
+        object: String,
+    },
+    Spin {
+        object: String,
+        part: Option<Part>,
+        axis: [f64; 3],
+        degrees_per_second: f64,
+    },
+    Slide {
+        object: String,
+        part: Option<Part>,
+        velocity: [f64; 3],
+    },
+    Scale {
+        object: String,
+        part: Option<Part>,
+        scale: Option<f64>,
+        growth: Option<f64>,
+    },
+    Place {
+        object: String,
+        part: Option<Part>,
+        position: Option<[f64; 3]>,
+        rotation: Option<[f64; 4]>,
+    },
+    Grab {
+        object: String,
+        part: Option<Part>,
+    },
+    Release {
+        object: String,
+    },
+    Pass {
+        object: String,
+        to: String,
+    },
+    Fidelity {
+        level: String,
+    },
+    Go {
+        position: [f64; 3],
+    },
+    Relay {
+        to: String,
+    },
+    Add(Add),
+    Upgrade {
+        object: String,
+        module: String,
+    },
+    Remove {
+        object: String,
+    },
+    Screenshot {
+        path: String,
+    },
+    View(View),
+    Head(Head),
+    Save {
+        path: String,
+    },
+    Tools {},
+    Assign(Assign),
+    Share {},
+    Quit {},
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Add {
+    name: String,
+    module: Option<String>,
+    config: Option<Map<String, Value>>,
+    model: Option<String>,
+    units: Option<String>,
+    position: Option<[f64; 3]>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Head {
+    position: Option<[f64; 3]>,
+    rotation: Option<[f64; 4]>,
+}
+
+/// Also returns the name that the reply is to bear.
+pub(crate) fn parse(line: &str) -> (Value, Result<Command>) {
+    let request = serde_json::from_str::<Value>(line.trim_start_matches('\u{feff}'));
+    let name = request.as_ref().map_or(Value::Null, |request| request["do"].clone());
+    let command = request.and_then(serde_json::from_value::<Command>).map_err(|why| {
+        format!(r#"this is no command: {why}; write one like {{"do":"objects"}}"#).into()
+    });
+    (name, command)
+}
+
+impl Head {
+    /// None for straight in front of the screen.
+    pub(crate) fn pose(self) -> Result<Option<Pose>> {
+        if self.position.is_none() && self.rotation.is_some() {
+            return Err(r#"a "rotation" alone places no head; give its "position" too"#.into());
+        }
+        let rotation = self.rotation.unwrap_or(Pose::default().rotation);
+        Ok(self.position.map(|position| Pose { position, rotation }))
+    }
+}
+
+impl TryFrom<Add> for Addition {
+    type Error = madake_module::Error;
+
+    fn try_from(add: Add) -> Result<Self> {
+        let source = match (add.module, add.model) {
+            (Some(_), None) if add.units.is_some() => {
+                return Err(r#"only a "model" has "units"; leave them out"#.into());
+            }
+            (None, Some(_)) if add.config.is_some() => {
+                return Err(r#"only a "module" has a "config"; leave it out"#.into());
+            }
+            (Some(module), None) => {
+                let config = Value::Object(add.config.unwrap_or_default());
+                Source::Module(module.into(), config.to_string().into())
+            }
+            (None, Some(model)) => {
+                let unit = add.units.map(|name| name.parse::<Unit>()).transpose()?;
+                Source::Model(model.into(), unit.map(|unit| unit.metres).into())
+            }
+            _ => return Err(r#"give either "module" or "model""#.into()),
+        };
+        Ok(Self {
+            name: add.name.into(),
+            source,
+            pose: add.position.map(Pose::at).into(),
+            tenure: Tenure::Shared,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The numbers that the session would be given.
+    fn numbers(line: &str) -> Result<Vec<f64>> {
+        let of = |pose: Option<Pose>| {
+            pose.map_or(Vec::new(), |it| [&it.position[..], &it.rotation[..]].concat())
+        };
+        Ok(match parse(line).1? {
+            Command::Add(add) => of(Addition::try_from(add)?.pose.into_option()),
+            Command::Head(head) => of(head.pose()?),
+            Command::Spin { axis: [x, y, z], degrees_per_second, .. } => {
+                vec![x, y, z, degrees_per_second]
+            }
+            Command::Scale { scale, growth, .. } => scale.into_iter().chain(growth).collect(),
+            _ => Vec::new(),
+        })
+    }
+
+    #[test]
+    fn a_field_that_would_be_ignored_is_an_error() {
+        for (line, field) in [
+            (r#"{"do":"head","rotation":[0,0,0,1]}"#, "rotation"),
+            (r#"{"do":"add","name":"a","model":"a.stl","config":{}}"#, "config"),
+            (r#"{"do":"add","name":"a","module":"a.bar","units":"mm"}"#, "units"),
+        ] {
+            let error = numbers(line).unwrap_err().to_string();
+            assert!(error.contains(field) && !error.contains("no command"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_damaged_line_is_refused_or_has_a_name_and_finite_numbers() {
+        let samples = [
+            r#"{"do":"spin","object":"jaw","part":1,"axis":[0,1,0],"degrees_per_second":100}"#,
+            r#"{"do":"scale","object":"jaw","scale":2,"growth":0.5}"#,
+            r#"{"do":"add","name":"a","module":"a.bar","config":{"a":[1]},"position":[0,1,0]}"#,
+            r#"{"do":"add","name":"a","model":"a.stl","units":"cm"}"#,
+            r#"{"do":"head","position":[0,0,0.6],"rotation":[0,0,0,1]}"#,
+            r#"{"do":"view","eye":[0,0,1],"target":[0,0,0]}"#,
+            r#"{"do":"assign","tool":"probe","duty":"head"}"#,
+        ];
+        madake_fuzz::text(&samples, 10_000, |line| {
+            let Ok(numbers) = numbers(line) else { return false };
+            assert!(parse(line).0.is_string() && numbers.iter().all(|it| it.is_finite()));
+            true
+        });
+    }
+}
