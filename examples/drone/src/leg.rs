@@ -81,8 +81,9 @@ impl Leg {
         else {
             return None;
         };
-        Some(Self {
-            home: [x, y, z].map(f32::from_le_bytes),
+        let home = [x, y, z].map(f32::from_le_bytes);
+        home.iter().all(|metres| metres.is_finite()).then(|| Self {
+            home,
             stop: stop % STOPS,
             heights: [from, to].map(u8::cast_signed),
             began: sent - TICK * u16::from_le_bytes([low, high]).into(),

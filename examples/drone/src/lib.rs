@@ -106,6 +106,13 @@ mod tests {
     }
 
     #[test]
+    fn a_home_that_is_no_number_is_refused() {
+        let now = madake_object::Time::default();
+        let decode = |x: f64| Leg::decode(&Leg::first([x, 0.0, 0.0], now).encode(now), now);
+        assert!(decode(1.0).is_some() && decode(f64::NAN).is_none());
+    }
+
+    #[test]
     fn it_goes_where_it_is_put() {
         let mut pair = Pair::<Drone>::new("{}").unwrap();
         let there = Pose::at([1.0, 2.0, 3.0]);

@@ -13,7 +13,8 @@ pub(crate) const HAND_THICKNESS: f64 = 0.04;
 /// The Z at which a mouse or a bot moves its hand.
 pub(crate) const HAND_LINE: f64 = 0.8;
 pub(crate) const BRICK: [f64; 3] = [0.25, 0.16, 0.06];
-pub(crate) const SPEEDS: std::ops::RangeInclusive<f64> = 0.2..=10.0;
+/// That a ball may be served at, in metres a second.
+pub const SPEEDS: std::ops::RangeInclusive<f64> = 0.2..=10.0;
 
 const BEHIND_BRICKS: f64 = 0.15;
 /// What a hit adds to the speed.

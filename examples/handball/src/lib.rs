@@ -11,7 +11,7 @@ mod referee;
 mod roll;
 
 use bot::Bot;
-use court::{HALF, HAND_LINE, SPEEDS};
+use court::{HALF, HAND_LINE};
 use game::{Game, MAX_PLAYERS, News};
 use look::Look;
 use madake_object::{Context, Input, Message, Object, Pose, Result, Setup, Time, Timer};
@@ -19,6 +19,7 @@ use referee::Referee;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
+pub use court::SPEEDS;
 pub use look::{BALL, BLUE};
 
 const TICK: Timer = Timer(0);

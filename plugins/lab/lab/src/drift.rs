@@ -8,7 +8,7 @@ mod script;
 mod simulated;
 mod track;
 
-use crate::{Findings, Notebook, hand::Noise};
+use crate::{Findings, Notebook, hand::Noise, out};
 use madake_module::Result;
 use madake_world::{Impairment, LagChoice, asa::Method};
 use script::Script;
@@ -125,10 +125,7 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
     if runs > MAX_RUNS {
         return Err(format!("{runs} runs are over {MAX_RUNS}; ask for fewer cases or seeds").into());
     }
-    let unwritable = |why| {
-        format!("cannot write to {}: {why}; give another folder with --out", options.out.display())
-    };
-    std::fs::create_dir_all(&options.out).map_err(|why| unwritable(why.into()))?;
+    out::create(&options.out)?;
     let play = |nth: u64| {
         options.play(
             cases[(nth / seeds) as usize],
@@ -142,7 +139,7 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
     let findings = report::findings(&results);
     report::write(&options.out, &results, &findings.lines)
         .and_then(|()| plots::draw(&options.out, &results))
-        .map_err(unwritable)?;
+        .map_err(|why| out::unwritable(&options.out, why))?;
     notebook
         .say(format!("the table, the CSV files and the plots are in {}", options.out.display()));
     Ok(findings)

@@ -3,6 +3,7 @@
 use crate::numbers::{length, mean, most};
 use crate::simulator::{Carrier, Machine, MachineId, Setup, Simulator, Stack};
 use crate::{Findings, Notebook};
+use handball::SPEEDS;
 use madake_module::{Result, Time};
 use madake_world::{Impairment, directory::ObjectId, scene::Scene};
 use serde_json::json;
@@ -23,7 +24,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "FAULTS", default_value = "delay=150ms,loss=10%")]
     impair: Impairment,
     /// Of a new ball, in metres a second
-    #[arg(long, default_value_t = 1.3)]
+    #[arg(long, default_value_t = 1.3, value_parser = speed)]
     speed: f64,
     /// Kill nobody
     #[arg(long)]
@@ -35,6 +36,11 @@ pub(crate) struct Options {
     /// The first game's seed; the others count on from it
     #[arg(long, default_value_t = 1)]
     seed: u64,
+}
+
+fn speed(text: &str) -> Result<f64, String> {
+    let speed = text.parse().ok().filter(|it: &f64| SPEEDS.contains(it));
+    speed.ok_or_else(|| format!("give a number from {} to {}", SPEEDS.start(), SPEEDS.end()))
 }
 
 /// Times are in seconds.

@@ -5,7 +5,9 @@ mod drift;
 mod faults;
 mod hand;
 mod handball;
+mod notebook;
 mod numbers;
+mod out;
 mod partition;
 mod plots;
 mod probes;
@@ -17,14 +19,13 @@ mod world;
 
 use clap::{Parser, Subcommand};
 use madake_module::abi::{RString, RVec};
-use madake_module::{Host, Module, Place, Reply, Result, Waker};
+use madake_module::{Host, Module, Place, Reply, Result};
 use madake_world::console::{Command, CommandProvider, Console};
+use notebook::{Note, Notebook};
 use numbers::{amount, length, mean};
 use serde_json::Value;
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
-use std::{thread::JoinHandle, time::Duration};
+use std::thread::JoinHandle;
 
 /// Run the protocols on a simulated network. The same options give the same results
 #[derive(Parser)]
@@ -67,80 +68,6 @@ struct Findings {
     has_passed: bool,
 }
 
-enum Note {
-    Progress(String),
-    Result(String),
-    Errand(Errand),
-    End(Result<u8>),
-}
-
-type Errand = Box<dyn FnOnce(&Host<Lab>) -> Result<()> + Send>;
-
-/// How an experiment's threads reach the user.
-struct Notebook {
-    notes: mpsc::Sender<Note>,
-    waker: Waker,
-    is_cancelled: AtomicBool,
-}
-
-impl Notebook {
-    fn write(&self, note: Note) {
-        // The module reads until it has joined the thread.
-        let _ = self.notes.send(note);
-        self.waker.wake();
-    }
-
-    fn say(&self, line: String) {
-        self.write(Note::Progress(line));
-    }
-
-    /// An experiment asks often, and ends with the error.
-    fn go_on(&self) -> Result<()> {
-        if self.is_cancelled.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
-    }
-
-    /// Has `errand` run on the kernel's thread, and waits for what it replies.
-    fn ask<T: Send + 'static>(
-        &self,
-        errand: impl FnOnce(&Host<Lab>, Reply<T>) -> Result<()> + Send + 'static,
-    ) -> Result<T> {
-        let (wake, woken) = mpsc::channel();
-        let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
-        self.write(Note::Errand(Box::new(|host| errand(host, reply))));
-        loop {
-            let _ = woken.recv_timeout(Duration::from_millis(100));
-            if let Some(outcome) = ticket.redeem() {
-                return outcome;
-            }
-            self.go_on()?;
-        }
-    }
-
-    /// The results of so many runs, in order, made on every core.
-    fn share_out<T: Send>(&self, runs: u64, run: impl Fn(u64) -> T + Sync) -> Result<Vec<T>> {
-        let next = AtomicU64::new(0);
-        let work = || {
-            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let announce = |number: &u64| {
-                if *number > 0 && number.is_multiple_of(100) {
-                    self.say(format!("{number} of {runs} runs"));
-                }
-            };
-            let ours = numbers.take_while(|number| *number < runs && self.go_on().is_ok());
-            ours.inspect(announce).map(|number| (number, run(number))).collect::<Vec<_>>()
-        };
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let batches: Result<Vec<_>, _> = std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-            threads.into_iter().map(|thread| thread.join()).collect()
-        });
-        self.go_on()?;
-        let all: BTreeMap<_, _> =
-            batches.or(Err("the simulator has panicked"))?.into_iter().flatten().collect();
-        Ok(all.into_values().collect())
-    }
-}
-
 impl Arguments {
     fn run(&self, notebook: &Notebook) -> Result<u8> {
         let Findings { json, lines, has_passed } = match &self.experiment {
@@ -172,13 +99,8 @@ impl Module for Lab {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Command>()?;
         let node = host.add_callback("notes", Place::Root, Self::pass_notes_on)?;
-        let (sender, notes) = mpsc::channel();
-        let notebook = Arc::new(Notebook {
-            notes: sender,
-            waker: host.waker(node),
-            is_cancelled: false.into(),
-        });
-        Ok(Self { host, notebook, notes, running: None })
+        let (notebook, notes) = Notebook::open(host.waker(node));
+        Ok(Self { host, notebook: Arc::new(notebook), notes, running: None })
     }
 }
 
@@ -233,9 +155,31 @@ impl CommandProvider for Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        self.notebook.is_cancelled.store(true, Ordering::Relaxed);
+        self.notebook.cancel();
         self.running.take().map(|(thread, _)| thread.join());
     }
 }
 
 madake_module::export_module!(Lab);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_are_taken_up_to_their_limits() {
+        for (option, within, beyond) in [
+            ("bench --spell", "10ms", "9ms"),
+            ("bench --spell", "1h", "61min"),
+            ("reckoning --reaches", "10000", "10001"),
+            ("handball --speed", "0.2", "nan"),
+            ("handball --speed", "10", "10.1"),
+            ("partition --sweeps", "100000", "100001"),
+        ] {
+            let is_taken = |value: &str| {
+                Arguments::try_parse_from(format!("lab {option} {value}").split(' ')).is_ok()
+            };
+            assert!(is_taken(within) && !is_taken(beyond), "{option}");
+        }
+    }
+}

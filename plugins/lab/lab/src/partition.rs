@@ -5,7 +5,7 @@ mod maps;
 mod scenario;
 
 use crate::numbers::mean;
-use crate::{Findings, Notebook};
+use crate::{Findings, Notebook, out};
 use madake_module::Result;
 use madake_partition::{Placement, USUAL_THRESHOLD, balance, plan};
 use scenario::{Distribution, Kind, MOVES, Pattern, Point, SIZES, Scenario, Size};
@@ -60,7 +60,7 @@ pub(crate) struct Options {
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=10_000))]
     seeds: u64,
     /// The moves that annealing tries for each avatar
-    #[arg(long, default_value_t = 5000)]
+    #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     sweeps: u32,
     /// Have METIS take part in the contest; it needs gpmetis
     #[arg(long)]
@@ -90,6 +90,7 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
     let mut findings = Findings { json: json!({}), lines: Vec::new(), has_passed: true };
     let mut cases = Vec::new();
     if options.parts.contains(&Part::Tables) {
+        out::create(&options.out)?;
         let play = |nth: u64| {
             play(
                 SIZES[nth as usize / 9],
@@ -116,12 +117,8 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
         findings.lines.push(format!("\n10,000 avatars on 32 servers: {first:.2} s from round-robin, and {later:.2} s for a later run"));
     }
     if !cases.is_empty() {
-        write(options, &cases, &findings.lines).map_err(|why| {
-            format!(
-                "cannot write to {}: {why}; give another folder with --out",
-                options.out.display()
-            )
-        })?;
+        write(options, &cases, &findings.lines)
+            .map_err(|why| out::unwritable(&options.out, why))?;
         notebook.say(format!("the table and the maps are in {}", options.out.display()));
     }
     Ok(findings)
@@ -132,7 +129,6 @@ fn write(
     cases: &[Case],
     lines: &[String],
 ) -> Result<(), Box<dyn std::error::Error>> {
-    std::fs::create_dir_all(&options.out)?;
     std::fs::write(options.out.join("table.txt"), lines.join("\n") + "\n")?;
     SIZES.into_iter().try_for_each(|size| {
         let file = options.out.join(size.name.to_lowercase()).with_extension("svg");

@@ -1,7 +1,8 @@
 //! The fixed and the adaptive probe rate of `asa`, when the delay suddenly doubles.
 
+use crate::numbers::{mean, most};
 use crate::simulator::{Setup, Simulator, Stack};
-use crate::{Findings, Notebook, mean};
+use crate::{Findings, Notebook};
 use madake_module::Result;
 use madake_world::Impairment;
 use madake_world::asa::{Asa, Path};
@@ -45,7 +46,7 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
             mean(runs.iter().map(|it| it.probes as f64)),
             runs.iter().map(|it| it.settling.as_secs_f64()),
         );
-        let (usual, worst) = (mean(seconds.clone()), seconds.fold(0.0, f64::max));
+        let (usual, worst) = (mean(seconds.clone()), most(seconds));
         findings.lines.push(format!("{name}, {rate} a second: {probes:.0} probes; within 10 ms after {usual:.2} s on average, {worst:.2} s at worst"));
         findings.json[name] =
             json!({ "probes": probes, "seconds": { "mean": usual, "worst": worst } });

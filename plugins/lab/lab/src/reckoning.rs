@@ -1,7 +1,8 @@
 //! Dead reckoning of a tracked hand: how many packets it saves, and what that costs.
 
+use crate::Findings;
 use crate::hand::{self, FRAMES_PER_SECOND, Frame, Noise};
-use crate::{Findings, mean};
+use crate::numbers::{mean, most};
 use madake_module::Time;
 use madake_object::{Convergence, Motion, Order, Reckoner, Tolerance};
 use serde_json::json;
@@ -12,7 +13,7 @@ const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// How many reaches of 200 mm and 45° in 1 s
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     reaches: u32,
     /// How far a prediction may stray, in millimetres
     #[arg(long, default_value_t = 1.0, value_parser = crate::amount)]
@@ -45,7 +46,7 @@ pub(crate) fn run(options: &Options) -> Findings {
             .collect();
         let share = packets.len() as f64 / frames.len() as f64;
         let predicted = follow(&frames, &packets, Duration::ZERO, Convergence::Snap);
-        let worst = |error: &dyn Fn(&Shown) -> f64| predicted.iter().map(error).fold(0.0, f64::max);
+        let worst = |error: &dyn Fn(&Shown) -> f64| most(predicted.iter().map(error));
         let millimetres = worst(&|it| it.motion.at(it.now).distance_to(it.frame.tracked)) * 1e3;
         let degrees = worst(&|it| it.motion.at(it.now).angle_to(it.frame.tracked)).to_degrees();
         lines.push(format!("{name} order: {:.1}% of the packets; at the sender within {millimetres:.3} mm and {degrees:.3}° of every sample", share * 100.0));

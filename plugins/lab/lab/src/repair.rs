@@ -1,5 +1,6 @@
 //! One sender and many receivers, who all miss the same packet.
 
+use crate::numbers::{mean, most};
 use crate::simulator::{BROADCAST, MachineId, Setup, Simulator, Stack};
 use crate::{Findings, Notebook};
 use madake_module::Result;
@@ -42,8 +43,8 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
         audience.simulator.run_for(REST)?;
         requests.push((audience.requests()? - before) as f64);
     }
-    let [(mean_seconds, most_seconds), (mean_requests, most_requests)] = [seconds, requests]
-        .map(|all| (crate::mean(all.iter().copied()), all.into_iter().fold(0.0, f64::max)));
+    let [(mean_seconds, most_seconds), (mean_requests, most_requests)] =
+        [seconds, requests].map(|all| (mean(all.iter().copied()), most(all)));
     let Options { receivers, delay, trials, .. } = options;
     Ok(Findings {
         json: json!({ "receivers": receivers, "trials": trials, "seconds": { "mean": mean_seconds, "worst": most_seconds }, "requests": { "mean": mean_requests, "worst": most_requests } }),

@@ -3,7 +3,7 @@
 mod crowd;
 mod pictures;
 
-use crate::{Findings, Notebook};
+use crate::{Findings, Notebook, out};
 use crowd::{Costs, Shape};
 use madake_module::Result;
 use serde_json::json;
@@ -58,10 +58,7 @@ struct Case {
 }
 
 pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
-    let unwritable = |why: Box<dyn std::error::Error>| {
-        format!("cannot write to {}: {why}; give another folder with --out", options.out.display())
-    };
-    std::fs::create_dir_all(&options.out).map_err(|why| unwritable(why.into()))?;
+    out::create(&options.out)?;
     let plan =
         options.peers.iter().flat_map(|peers| options.layouts.iter().map(|it| (*it, *peers)));
     let plan: Vec<_> = plan.collect();
@@ -75,7 +72,7 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
     std::fs::write(options.out.join("table.txt"), findings.lines.join("\n") + "\n")
         .map_err(Into::into)
         .and_then(|()| pictures::draw(&options.out, &cases))
-        .map_err(unwritable)?;
+        .map_err(|why| out::unwritable(&options.out, why))?;
     notebook.say(format!("the table and the pictures are in {}", options.out.display()));
     Ok(findings)
 }

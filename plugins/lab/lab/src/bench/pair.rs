@@ -23,11 +23,17 @@ pub(super) struct Options {
     #[arg(long, value_enum, default_value = "auto")]
     transport: Carrier,
     /// Of each measurement between two processes
-    #[arg(long, default_value = "3s", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "3s", value_parser = spell)]
     pub(super) spell: Duration,
     /// Be the other process, with this key, until the input ends
     #[arg(long, hide = true)]
     host: Option<u128>,
+}
+
+fn spell(text: &str) -> Result<Duration, &'static str> {
+    let sound = Duration::from_millis(10)..=Duration::from_secs(3600);
+    let time = humantime::parse_duration(text).ok();
+    time.filter(|it| sound.contains(it)).ok_or("give a time from 10ms to 1h")
 }
 
 pub(super) struct Participant<'a> {

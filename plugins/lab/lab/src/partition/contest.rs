@@ -8,7 +8,8 @@ use madake_partition::{
     rename,
 };
 use serde_json::{Value, json};
-use std::{process::Command, time::Instant};
+use std::process::{Command, Output};
+use std::time::Instant;
 
 const METHODS: [&str; 4] = ["ALB", "GRASP", "annealing", "METIS"];
 /// The avatars have made so many moves since they were last balanced.
@@ -70,7 +71,14 @@ fn metis(world: &World) -> Result<Vec<usize>> {
     std::fs::write(&file, text)?;
     let ran =
         Command::new("gpmetis").args(["-objtype=vol", "-seed=1"]).arg(&file).arg(&parts).output();
-    ran.map_err(|why| format!("cannot run gpmetis: {why}; install METIS, or leave out --metis"))?;
+    let Output { status, stdout, stderr } = ran
+        .map_err(|why| format!("cannot run gpmetis: {why}; install METIS, or leave out --metis"))?;
+    if !status.success() {
+        let said =
+            String::from_utf8_lossy(if stderr.is_empty() { &stdout[..] } else { &stderr[..] });
+        let last = said.trim().lines().next_back().unwrap_or_default();
+        return Err(format!("gpmetis has failed ({status}): {last}; leave out --metis").into());
+    }
     let answer = std::fs::read_to_string(file.with_extension(format!("part.{parts}")))?;
     let parts = Vec::from_iter(
         answer.lines().filter_map(|it| it.parse().ok()).filter(|it| *it < world.slowness.len()),

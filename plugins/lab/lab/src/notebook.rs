@@ -1,0 +1,94 @@
+//! How an experiment's threads reach the user.
+
+use crate::Lab;
+use madake_module::{Host, Reply, Result, Waker};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::{sync::mpsc, time::Duration};
+
+pub(crate) enum Note {
+    Progress(String),
+    Result(String),
+    Errand(Errand),
+    End(Result<u8>),
+}
+
+type Errand = Box<dyn FnOnce(&Host<Lab>) -> Result<()> + Send>;
+
+pub(crate) struct Notebook {
+    notes: mpsc::Sender<Note>,
+    waker: Waker,
+    is_cancelled: AtomicBool,
+}
+
+impl Notebook {
+    /// `waker` is woken with each note.
+    pub(crate) fn open(waker: Waker) -> (Self, mpsc::Receiver<Note>) {
+        let (notes, reader) = mpsc::channel();
+        (Self { notes, waker, is_cancelled: false.into() }, reader)
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.is_cancelled.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn write(&self, note: Note) {
+        // The module reads until it has joined the thread.
+        let _ = self.notes.send(note);
+        self.waker.wake();
+    }
+
+    pub(crate) fn say(&self, line: String) {
+        self.write(Note::Progress(line));
+    }
+
+    /// An experiment asks often, and ends with the error.
+    pub(crate) fn go_on(&self) -> Result<()> {
+        if self.is_cancelled.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
+    }
+
+    /// Has `errand` run on the kernel's thread, and waits for what it replies.
+    pub(crate) fn ask<T: Send + 'static>(
+        &self,
+        errand: impl FnOnce(&Host<Lab>, Reply<T>) -> Result<()> + Send + 'static,
+    ) -> Result<T> {
+        let (wake, woken) = mpsc::channel();
+        let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
+        self.write(Note::Errand(Box::new(|host| errand(host, reply))));
+        loop {
+            let _ = woken.recv_timeout(Duration::from_millis(100));
+            if let Some(outcome) = ticket.redeem() {
+                return outcome;
+            }
+            self.go_on()?;
+        }
+    }
+
+    /// The results of so many runs, in order, made on every core.
+    pub(crate) fn share_out<T: Send>(
+        &self,
+        runs: u64,
+        run: impl Fn(u64) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let next = AtomicU64::new(0);
+        let work = || {
+            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let announce = |number: &u64| {
+                if *number > 0 && number.is_multiple_of(100) {
+                    self.say(format!("{number} of {runs} runs"));
+                }
+            };
+            let ours = numbers.take_while(|number| *number < runs && self.go_on().is_ok());
+            ours.inspect(announce).map(|number| (number, run(number))).collect::<Vec<_>>()
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let batches: Result<Vec<_>, _> = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+            threads.into_iter().map(|thread| thread.join()).collect()
+        });
+        self.go_on()?;
+        let all: BTreeMap<_, _> =
+            batches.or(Err("the simulator has panicked"))?.into_iter().flatten().collect();
+        Ok(all.into_values().collect())
+    }
+}
