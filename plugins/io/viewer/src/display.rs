@@ -183,14 +183,8 @@ impl Display {
 
     /// Brings the adapter's pictures up to date. `covered` is as the camera's.
     pub(crate) fn render(&mut self, vantage: Vantage, covered: f64) -> Result<&mut Gpu> {
-        let gpu = match &mut self.gpu {
-            Some(gpu) => gpu,
-            none => none.insert(Gpu::new(
-                Gpu::find(Gpu::instance(), None)?,
-                self.settings.multiview,
-                &self.requests,
-            )),
-        };
+        let find = || Gpu::find(Gpu::instance(), None);
+        let gpu = Gpu::get_or_find(&mut self.gpu, &self.settings, &self.requests, find)?;
         let wanted = (self.scenery.epoch, vantage, self.highlights);
         if self.drawn.as_ref() != Some(&wanted) {
             let (scenery, roster, primitives, vantage) =

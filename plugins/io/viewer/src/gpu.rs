@@ -12,6 +12,7 @@ mod upload;
 pub(crate) use composer::{Arrangement, Overlay};
 
 use crate::bridge::Requests;
+use crate::settings::Settings;
 use crate::shot::Shot;
 use composer::Composer;
 use madake_headset::{FORMAT, Graphics};
@@ -81,6 +82,19 @@ impl Gpu {
             has_multiview: wants_multiview && device.features().contains(MULTIVIEW),
             graphics,
         }
+    }
+
+    /// The one in `slot`, which the first caller fills.
+    pub(crate) fn get_or_find<'a>(
+        slot: &'a mut Option<Self>,
+        settings: &Settings,
+        requests: &Requests,
+        find: impl FnOnce() -> Result<Graphics>,
+    ) -> Result<&'a mut Self> {
+        Ok(match slot {
+            Some(gpu) => gpu,
+            none => none.insert(Self::new(find()?, settings.multiview, requests)),
+        })
     }
 
     /// Draws the eyes' pictures, and returns how many triangles are in view.

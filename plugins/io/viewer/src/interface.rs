@@ -2,6 +2,7 @@
 
 mod dialogs;
 mod inspector;
+mod marks;
 mod panel;
 mod style;
 mod toasts;

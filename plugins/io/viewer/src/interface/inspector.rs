@@ -1,14 +1,13 @@
 //! What can be done to the selected object, for everyone: spin it, colour it, cut it and remove it.
 
+use super::marks::Marks;
 use super::style::{dot, row};
 use crate::bridge::Requests;
 use crate::geometry::{Sphere, isometry};
-use crate::scenery::{Look, Scenery, UNTINTED};
 use crate::{display::Display, errands::Errand};
 use egui::{Button, Grid, RichText, Sense, Slider, Ui};
-use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, environment::Action};
+use madake_world::{Pose, directory::ObjectId};
 use nalgebra::{Point3, Vector3};
-use std::collections::HashMap;
 
 const AXES: [(&str, Vector3<f64>); 3] = [
     ("X", Vector3::new(1.0, 0.0, 0.0)),
@@ -23,52 +22,6 @@ const PALETTE: [[f32; 3]; 6] = [
     [0.32, 0.58, 0.9],
     [0.66, 0.47, 0.85],
 ];
-
-/// The marks that tint and cut each object.
-pub(super) struct Marks {
-    tints: HashMap<ObjectId, (ObjectId, Colour)>,
-    cuts: HashMap<ObjectId, (ObjectId, Pose)>,
-}
-
-impl Marks {
-    pub(super) fn of(scenery: &Scenery) -> Self {
-        let (mut tints, mut cuts) = (HashMap::new(), HashMap::new());
-        for (item, _) in scenery.placed() {
-            match (&item.look, item.anchor) {
-                (Look::Tint, Some(object)) => {
-                    _ = tints.insert(object, (item.id.object, item.colour.unwrap_or(UNTINTED)))
-                }
-                (Look::Cut, Some(object)) => {
-                    _ = cuts.insert(object, (item.id.object, item.motion.pose))
-                }
-                _ => {}
-            }
-        }
-        Self { tints, cuts }
-    }
-
-    pub(super) fn tint_of(&self, object: ObjectId) -> Colour {
-        self.tints.get(&object).map_or(UNTINTED, |(_, colour)| *colour)
-    }
-
-    pub(super) fn tint(&self, object: ObjectId, colour: Colour, requests: &Requests) {
-        requests.ask_for(match self.tints.get(&object) {
-            Some((mark, _)) => Errand::Act(*mark, Action::Paint(colour)),
-            None => Errand::Tint(object, colour),
-        });
-    }
-
-    fn cut(&self, object: ObjectId, plane: Option<Pose>, requests: &Requests) {
-        requests.ask_for(match (self.cuts.get(&object), plane) {
-            (Some((mark, _)), Some(plane)) => {
-                Errand::Act(*mark, Action::Move(Part::BODY, Motion::still(plane)))
-            }
-            (Some((mark, _)), None) => Errand::Remove(*mark),
-            (None, Some(plane)) => Errand::Cut(object, plane),
-            (None, None) => return,
-        });
-    }
-}
 
 pub(super) struct Inspector {
     degrees_per_second: f64,
@@ -164,9 +117,7 @@ fn colour(ui: &mut Ui, object: ObjectId, marks: &Marks, requests: &Requests) {
         ui.add(Slider::new(&mut percent, 0.0..=100.0).integer().suffix("%"))
     });
     // A drag would otherwise add a mark with each frame until the first has come.
-    if slider.changed()
-        && (marks.tints.contains_key(&object) || !slider.dragged() || slider.drag_started())
-    {
+    if slider.changed() && (marks.is_tinted(object) || !slider.dragged() || slider.drag_started()) {
         marks.tint(object, [red, green, blue, percent / 100.0], requests);
     }
 }
@@ -181,7 +132,7 @@ fn cut(ui: &mut Ui, object: ObjectId, marks: &Marks, display: &Display) {
     let Sphere { centre, radius } = bounds.seen_by(&body.frame.inverse());
     let to_eye =
         body.frame.inverse_transform_point(&display.guide.camera.line_of_sight()[0]) - centre;
-    let plane = marks.cuts.get(&object).map(|(_, plane)| isometry(*plane));
+    let plane = marks.cut_of(object).map(isometry);
     let normal = plane.map(|plane| plane * Vector3::y());
     let put = |normal: Option<Vector3<f64>>, height: f64| {
         let plane =

@@ -1,7 +1,8 @@
 //! The lists at the right: people, objects, marks and modules.
 
 use super::dialogs::{Dialogs, Purpose};
-use super::inspector::{Inspector, Marks};
+use super::inspector::Inspector;
+use super::marks::Marks;
 use super::style::{ROW, WARNING, aside, dot, row};
 use super::tools;
 use crate::guide::Course;

@@ -36,14 +36,8 @@ impl Pane {
         let instance =
             display.gpu.as_ref().map_or_else(Gpu::instance, |gpu| gpu.graphics.instance.clone());
         let surface = instance.create_surface(window.clone()).or(Err(Gpu::NO_ADAPTER))?;
-        let gpu = match &mut display.gpu {
-            Some(gpu) => gpu,
-            none => none.insert(Gpu::new(
-                Gpu::find(instance, Some(&surface))?,
-                display.settings.multiview,
-                &display.requests,
-            )),
-        };
+        let find = || Gpu::find(instance, Some(&surface));
+        let gpu = Gpu::get_or_find(&mut display.gpu, &display.settings, &display.requests, find)?;
         Ok(Self { window, surface, graphics: gpu.graphics.clone(), configured: None })
     }
 
