@@ -72,6 +72,7 @@ pub fn sent_from(source: Address) -> [u8; 18] {
     context
 }
 
-pub(crate) fn encode(value: &impl Serialize, onto: &mut Vec<u8>) {
+/// Appends a value in postcard's encoding.
+pub fn encode(value: &impl Serialize, onto: &mut Vec<u8>) {
     postcard::to_io(value, onto).expect("our types serialise, and a vector takes any length");
 }

@@ -35,6 +35,11 @@ impl Default for Scale {
     }
 }
 
+struct Inbox {
+    subscribed_at: Time,
+    messages: Batch<Envelope>,
+}
+
 pub(crate) struct Endpoint {
     me: Peer,
     roster: Roster,
@@ -43,9 +48,7 @@ pub(crate) struct Endpoint {
     /// How far our streams had come in the cells where they have been idle for long.
     retired: BTreeMap<ChannelId, u64>,
     /// One for each channel that is subscribed to.
-    inboxes: BTreeMap<ChannelId, Batch<Envelope>>,
-    /// When each of those was.
-    subscribed_at: BTreeMap<ChannelId, Time>,
+    inboxes: BTreeMap<ChannelId, Inbox>,
     events: Vec<Event>,
     presence: Presence,
     is_leaving: bool,
@@ -69,7 +72,6 @@ impl Endpoint {
             retired: BTreeMap::new(),
             outgoing: BTreeMap::new(),
             inboxes: BTreeMap::new(),
-            subscribed_at: BTreeMap::new(),
             events: Vec::new(),
             presence: Presence::new(now, scale.has_cells, scale.crowd),
             is_leaving: false,
@@ -109,11 +111,10 @@ impl Endpoint {
     pub(crate) fn subscribe(&mut self, now: Time, channel: ChannelId, wanted: bool) {
         self.presence.note_subscription(channel, wanted);
         if wanted {
-            self.inboxes.entry(channel).or_default();
-            self.subscribed_at.entry(channel).or_insert(now);
+            let empty = Inbox { subscribed_at: now, messages: Batch::default() };
+            self.inboxes.entry(channel).or_insert(empty);
         } else {
             self.inboxes.remove(&channel);
-            self.subscribed_at.remove(&channel);
             for sender in self.roster.all_mut() {
                 sender.streams.remove(&Lane::to_all(channel));
                 sender.begun_early = sender.begun_early.with(channel);
@@ -142,16 +143,21 @@ impl Endpoint {
             self.packer.push(lane, now, Frame::Message(message));
             return Ok(());
         }
+        self.deadline = now;
+        if let Some(peer) = to {
+            let Some(receiver) = self.roster.get_mut(peer) else { return Ok(()) };
+            if !receiver.liveness.is_believed() {
+                let stream = receiver.abandoned.entry(lane).or_default();
+                stream.push(now, message);
+                stream.abandon();
+                return Ok(());
+            }
+        }
         let stream = self.outgoing.entry(lane).or_insert_with(|| match (channel.cell(), to) {
             (Some(_), None) => Outgoing::in_cell(now, self.retired.remove(&channel).unwrap_or(0)),
             _ => Outgoing::default(),
         });
         stream.push(now, message);
-        if to.is_some_and(|peer| self.roster.get(peer).is_none_or(|it| !it.liveness.is_believed()))
-        {
-            stream.abandon();
-        }
-        self.deadline = now;
         Ok(())
     }
 
@@ -169,8 +175,13 @@ impl Endpoint {
 
     pub(crate) fn take_messages(&mut self, channel: ChannelId, into: &mut Batch<Envelope>) {
         if let Some(inbox) = self.inboxes.get_mut(&channel) {
-            into.append(inbox);
+            into.append(&mut inbox.messages);
         }
+    }
+
+    /// Those of whom nothing is known any more. Among cells, some were heard but never were peers.
+    pub(crate) fn take_forgotten(&mut self) -> Vec<PeerId> {
+        std::mem::take(&mut self.roster.forgotten)
     }
 
     pub(crate) fn has_events(&self) -> bool {

@@ -32,6 +32,8 @@ pub(crate) struct Incoming {
     early_bytes: usize,
     /// The message being put together, unless its start was missed.
     partial: Option<Vec<u8>>,
+    /// The number of its first segment.
+    partial_from: u64,
     /// As the sender counts it.
     pub(crate) audience: u32,
     round: Option<Round>,
@@ -150,14 +152,16 @@ impl Incoming {
         self.early_bytes + self.partial.as_ref().map_or(0, Vec::len)
     }
 
-    /// Frees the segments that came early. They can be asked for again.
+    /// Frees all that has not been delivered. It can be asked for again.
     pub(crate) fn rest(&mut self) {
-        (self.early, self.early_bytes) = Default::default();
+        if self.shed() {
+            self.next = self.partial_from;
+        }
     }
 
     /// Frees everything, and says whether that has cost a message.
     pub(crate) fn shed(&mut self) -> bool {
-        self.rest();
+        (self.early, self.early_bytes) = Default::default();
         self.partial.take().is_some()
     }
 
@@ -184,7 +188,7 @@ impl Incoming {
     ) {
         (self.next, self.futile_rounds) = (self.next.saturating_add(1), 0);
         if segment.starts_message {
-            self.partial = Some(Vec::new());
+            (self.partial, self.partial_from) = (Some(Vec::new()), segment.number);
         }
         self.partial.take_if(|partial| partial.len() + segment.bytes.len() > MAX_RELIABLE);
         if let Some(partial) = &mut self.partial {
@@ -193,5 +197,33 @@ impl Incoming {
         if let Some(message) = self.partial.take_if(|_| segment.ends_message) {
             deliver(Arrival::Message(envelope, &message));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_world::PeerId;
+
+    #[test]
+    fn a_half_assembled_message_is_freed_at_rest_and_asked_for_again() {
+        let (now, mut stream, mut messages) = (Time::default(), Incoming::from(7), Vec::new());
+        let mut give = |stream: &mut Incoming, number: u64| {
+            let (starts_message, ends_message, bytes) = (number == 7, number == 8, &b"half"[..]);
+            stream.handle_segment(
+                Envelope { from: PeerId(1), stamp: now, arrived: now, reliable: true },
+                Segment { number, starts_message, ends_message, waited_nanos: 0, bytes },
+                &mut |arrival: Arrival| match arrival {
+                    Arrival::Message(_, bytes) => messages.push(bytes.to_vec()),
+                    Arrival::Gap => panic!("a gap"),
+                },
+            );
+        };
+        give(&mut stream, 7);
+        stream.rest();
+        assert_eq!((stream.buffered_bytes(), stream.delivered_end()), (0, 7));
+        give(&mut stream, 8);
+        give(&mut stream, 7);
+        assert_eq!(messages, [b"halfhalf"]);
     }
 }

@@ -126,6 +126,7 @@ impl Carrier {
                 self.transport.forget(peer.id)?;
             }
         }
+        self.endpoint.take_forgotten().into_iter().try_for_each(|id| self.transport.forget(id))?;
         self.flush_soon();
         Ok(())
     }

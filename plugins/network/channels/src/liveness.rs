@@ -125,6 +125,14 @@ impl Liveness {
         self.beat.filter(|_| self.is_staying() || is_awaited)
     }
 
+    /// Whether it counts for nothing, and nothing is due for it, until it is heard of again.
+    pub(crate) fn is_dormant(&self, now: Time) -> bool {
+        !self.is_believed()
+            && !self.is_peer
+            && self.beat(now).is_none()
+            && self.next_step().is_none()
+    }
+
     pub(crate) fn is_in_doubt(&self, now: Time) -> bool {
         matches!(self.attention, Attention::Doubting(_)) || now >= self.silent_since() + ALARM.start
     }

@@ -198,3 +198,22 @@ impl Outgoing {
         self.end = self.end.max(self.oldest);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_segment_is_repaired_for_thirty_seconds() {
+        let (start, mut stream) = (Time::default(), Outgoing::default());
+        stream.push(start, b"once");
+        assert!(stream.poll_segment(start, false).is_some());
+        let is_repaired = [30_000, 30_001].map(|milliseconds| {
+            let now = start + Duration::from_millis(milliseconds);
+            stream.forget_stale(now);
+            stream.handle_missing(now, 0, 1);
+            stream.poll_segment(now, false).is_some()
+        });
+        assert_eq!(is_repaired, [true, false]);
+    }
+}

@@ -84,3 +84,21 @@ impl Pacer {
         Duration::from_secs_f64(bytes / self.rate)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_goes_as_far_as_its_bounds_and_no_further() {
+        let rates = [0, 100].map(|requested| {
+            let mut pacer = Pacer::default();
+            for period in 0..20 {
+                (0..100).for_each(|_| pacer.spend(Time::default() + PERIOD * period, 100_000));
+                pacer.note_requested(requested);
+            }
+            pacer.rate
+        });
+        assert_eq!(rates, [8e6, 64e3]);
+    }
+}

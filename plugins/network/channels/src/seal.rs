@@ -1,6 +1,6 @@
 //! Keys and sealing.
 
-use crate::wire::{self, Header, Salt};
+use crate::wire::{Header, Salt};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
 use ring::hkdf::{self, HKDF_SHA256};
 
@@ -49,7 +49,7 @@ impl SenderKey {
     /// Replaces `datagram` with the header and the sealed frames.
     pub(crate) fn seal(&self, header: &Header, frames: &[u8], datagram: &mut Vec<u8>) {
         datagram.clear();
-        wire::encode(header, datagram);
+        madake_carrier::encode(header, datagram);
         let clear_length = datagram.len();
         datagram.extend_from_slice(frames);
         let (clear, sealed) = datagram.split_at_mut(clear_length);

@@ -1,5 +1,7 @@
 //! Endpoints on a pretend network, whose clock jumps from one deadline to the next.
 
+mod format;
+
 use crate::endpoint::{Endpoint, Scale};
 use crate::seal::Secret;
 use crate::wire::{Header, Lane, VERSION};
@@ -226,6 +228,24 @@ fn a_silent_peer_is_dropped_and_learns_of_the_gap_when_it_comes_back() {
     network.run(3 * SECOND);
     let [a, b] = &network.members[..] else { unreachable!() };
     assert_eq!(a.peer_names(), ["b"]);
+    assert_eq!(b.received(), [&b"before"[..], b"after"]);
+    assert_eq!(b.events.last(), Some(&Event::Gap(a.id(), CHANNEL)));
+}
+
+#[test]
+fn a_dropped_peer_learns_of_the_gap_in_what_was_sent_to_it_alone() {
+    let mut network = Network::of(&["a", "b"], 14);
+    let to_b = Delivery::ReliableTo(network.members[1].id());
+    network.send(0, to_b, b"before");
+    network.run(SECOND);
+    network.members[1].is_connected = false;
+    network.run(15 * SECOND);
+    network.send(0, to_b, b"meanwhile");
+    network.members[1].is_connected = true;
+    network.run(3 * SECOND);
+    network.send(0, to_b, b"after");
+    network.run(SECOND);
+    let [a, b] = &network.members[..] else { unreachable!() };
     assert_eq!(b.received(), [&b"before"[..], b"after"]);
     assert_eq!(b.events.last(), Some(&Event::Gap(a.id(), CHANNEL)));
 }

@@ -1,6 +1,7 @@
 //! A datagram: a clear [`Header`], then sealed [`Frame`]s, all in postcard's encoding, but that
 //! a short message has one byte for both its kind and its length.
 
+use madake_carrier::encode;
 use madake_module::Time;
 use madake_world::PeerId;
 use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM};
@@ -165,6 +166,12 @@ pub(crate) enum Frame<'a> {
         at: Time,
         first: u64,
     },
+    /// Skipped. Later kinds of frame go in this, since an unknown variant ends a datagram.
+    Extension {
+        kind: u32,
+        #[serde(with = "serde_bytes")]
+        bytes: &'a [u8],
+    },
 }
 
 /// Somebody whom the sender believes to be present. In a crowd, it saves each challenging each.
@@ -202,10 +209,6 @@ pub(crate) fn frames(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
         bytes = rest;
         Some(frame)
     })
-}
-
-pub(crate) fn encode(value: &impl Serialize, onto: &mut Vec<u8>) {
-    postcard::to_io(value, onto).expect("our types serialise, and a vector takes any length");
 }
 
 #[cfg(test)]

@@ -202,9 +202,10 @@ impl Endpoint {
 
     /// Somebody is believed, from the datagram with this counter on.
     fn welcome(&mut self, now: Time, id: PeerId, counter: u64) {
-        self.roster.get_mut(id).into_iter().for_each(|it| it.window.refuse_before(counter));
-        let to_it = self.outgoing.iter_mut().filter(|(lane, _)| lane.to == Some(id));
-        to_it.for_each(|(_, stream)| stream.report_soon(now));
+        let Some(Sender { window, abandoned, .. }) = self.roster.get_mut(id) else { return };
+        window.refuse_before(counter);
+        abandoned.values_mut().for_each(|stream| stream.report_soon(now));
+        self.outgoing.extend(std::mem::take(abandoned));
         self.deadline = now;
         self.introduce(now, id);
     }
@@ -257,7 +258,7 @@ impl Endpoint {
         // A crowd is never quiet for so long, so it is we who are cut off.
         let is_cut_off = is_crowded && now >= self.presence.last_beat_heard + SUSPICION * 2;
 
-        for Sender { peer, liveness, streams, heard_in, .. } in self.roster.all_mut() {
+        for Sender { peer, liveness, streams, abandoned, heard_in, .. } in self.roster.awake_mut() {
             let (id, challenge) = (peer.id, Frame::Challenge { to: peer.id, asked: now });
             liveness.set_watched(now, liveness.is_staying() && ours.contains(&id));
             if is_cut_off && liveness.is_staying() {
@@ -292,14 +293,15 @@ impl Endpoint {
                 }
                 Some(Step::Loss) => {
                     streams.values_mut().for_each(|stream| stream.rest());
-                    let to_it = self.outgoing.iter_mut().filter(|(lane, _)| lane.to == Some(id));
-                    to_it.for_each(|(_, stream)| stream.abandon());
+                    abandoned.extend(self.outgoing.extract_if(.., |lane, _| lane.to == Some(id)));
+                    abandoned.values_mut().for_each(|stream| stream.abandon());
                 }
                 None => {}
             }
             self.events.extend(liveness.take_parting(now).map(|it| Event::Left(peer.clone(), it)));
             deadline = deadline.into_iter().chain(liveness.poll_deadline()).min();
         }
+        self.roster.set_dormant_aside(now);
         deadline
     }
 }

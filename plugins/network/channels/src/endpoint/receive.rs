@@ -1,6 +1,6 @@
 //! From a datagram to messages and events.
 
-use super::Endpoint;
+use super::{Endpoint, Inbox};
 use crate::incoming::{Arrival, Incoming};
 use crate::roster::{Refusal, Sender};
 use crate::wire::{self, Frame, Header, Lane, peer_of};
@@ -89,8 +89,8 @@ impl Endpoint {
                 }
                 _ if !is_believed => {}
                 Frame::Message(bytes) => {
-                    let inbox =
-                        self.inboxes.get_mut(&lane.channel).filter(|it| it.size() < MAX_UNREAD);
+                    let inbox = self.inboxes.get_mut(&lane.channel).map(|it| &mut it.messages);
+                    let inbox = inbox.filter(|it| it.size() < MAX_UNREAD);
                     let envelope = Envelope { from, stamp, arrived: now, reliable: false };
                     inbox.into_iter().for_each(|inbox| inbox.push(envelope, bytes));
                 }
@@ -103,7 +103,7 @@ impl Endpoint {
                 }
                 Frame::Begun { at, first } => {
                     let begun = now - stamp.since(at);
-                    if self.subscribed_at.get(&lane.channel).is_some_and(|it| *it <= begun)
+                    if self.inboxes.get(&lane.channel).is_some_and(|it| it.subscribed_at <= begun)
                         && let Some(sender) = self.roster.get_mut(from)
                     {
                         sender.streams.entry(lane).or_insert_with(|| Incoming::from(first));
@@ -129,7 +129,7 @@ impl Endpoint {
                     let stream = self.outgoing.get_mut(&lane.back_to(from));
                     stream.into_iter().for_each(|stream| stream.handle_received(end));
                 }
-                Frame::Received { .. } => {}
+                Frame::Received { .. } | Frame::Extension { .. } => {}
             }
         }
         let due = self.roster.get(from).and_then(|it| it.liveness.poll_deadline());
@@ -148,17 +148,16 @@ impl Endpoint {
         handle: impl FnOnce(&mut Incoming, &mut dyn FnMut(Arrival)),
     ) -> Option<u64> {
         let Sender { streams, liveness, begun_early, .. } = self.roster.get_mut(from)?;
-        let inbox = self.inboxes.get_mut(&lane.channel)?;
-        let subscribed_at = *self.subscribed_at.get(&lane.channel)?;
+        let Inbox { subscribed_at, messages } = self.inboxes.get_mut(&lane.channel)?;
         let mut deliver = |arrival: Arrival| match arrival {
-            Arrival::Message(envelope, bytes) => inbox.push(envelope, bytes),
+            Arrival::Message(envelope, bytes) => messages.push(envelope, bytes),
             Arrival::Gap => self.events.push(Event::Gap(from, lane.channel)),
         };
         let stream = streams.entry(lane).or_insert_with(|| {
             let mut stream = Incoming::default();
             if lane.to.is_none() && begun_early.may_hold(lane.channel) {
                 // Whoever has just come to a cell expects to have missed its past.
-                let is_newcomer = lane.channel.cell().is_some() && now < subscribed_at + ARRIVING;
+                let is_newcomer = lane.channel.cell().is_some() && now < *subscribed_at + ARRIVING;
                 stream.handle_status(first_heard, first_heard, &mut |gap| {
                     if !is_newcomer {
                         deliver(gap)

@@ -29,7 +29,7 @@ impl Endpoint {
     /// Asks the others for repairs.
     fn poll_holes(&mut self, now: Time) -> Option<Time> {
         let mut deadline = None;
-        for sender in self.roster.all_mut().filter(|sender| sender.liveness.is_believed()) {
+        for sender in self.roster.awake_mut().filter(|sender| sender.liveness.is_believed()) {
             let (source, round_trip) = (sender.peer.id, sender.liveness.round_trip());
             for (lane, stream) in &mut sender.streams {
                 for hole in stream.poll_holes(now, round_trip, &mut self.random) {
@@ -47,7 +47,6 @@ impl Endpoint {
 
     /// Sends what each stream's pace allows, and its status.
     fn poll_streams(&mut self, now: Time) -> Option<Time> {
-        self.outgoing.retain(|lane, _| lane.to.is_none_or(|peer| self.roster.get(peer).is_some()));
         let (everyone, beat) = (self.roster.staying().count() as u32, self.presence.interval());
         for (lane, stream) in &mut self.outgoing {
             let preface = stream.preface(now);
@@ -80,7 +79,7 @@ impl Endpoint {
     }
 
     fn trim_buffers(&mut self) {
-        let streams = self.roster.all_mut().flat_map(|sender| {
+        let streams = self.roster.awake_mut().flat_map(|sender| {
             let from = sender.peer.id;
             sender.streams.iter_mut().map(move |(lane, stream)| (from, lane.channel, stream))
         });
@@ -94,5 +93,50 @@ impl Endpoint {
                 self.events.push(Event::Gap(from, channel));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::{Lane, Segment};
+    use crate::{endpoint::Scale, incoming::Arrival, seal::Secret};
+    use madake_world::PeerId;
+    use madake_world::channels::{Delivery, Envelope, MAX_RELIABLE};
+
+    const NOW: Time = Time::from_nanos(0);
+
+    fn alone() -> Endpoint {
+        Endpoint::new(Secret::new(&[1; 32], None), [1; 16], "", Scale::default(), NOW)
+    }
+
+    #[test]
+    fn history_is_kept_up_to_its_limit() {
+        let (mut endpoint, message) = (alone(), vec![0; MAX_RELIABLE]);
+        let [below, above] = [30, 1].map(|count| {
+            for _ in 0..count {
+                endpoint.send(NOW, ChannelId(8), Delivery::Reliable, &message).unwrap();
+            }
+            endpoint.poll_streams(NOW);
+            endpoint.outgoing.values().map(Outgoing::history_bytes).sum::<usize>()
+        });
+        assert!((63 << 20..=64 << 20).contains(&below) && above < below, "{below}, {above}");
+    }
+
+    #[test]
+    fn past_the_limit_on_reassembly_one_greedy_stream_has_a_gap() {
+        let (mut endpoint, longest) = (alone(), vec![0; MAX_RELIABLE]);
+        let envelope = Envelope { from: PeerId(0), stamp: NOW, arrived: NOW, reliable: true };
+        let mut begin = |channel: u64, bytes: &[u8]| {
+            let sender = endpoint.roster.hear_of(NOW, [0; 16]).unwrap();
+            let stream = sender.streams.entry(Lane::to_all(ChannelId(channel))).or_default();
+            let (starts_message, ends_message) = (true, false);
+            let first = Segment { number: 0, starts_message, ends_message, waited_nanos: 0, bytes };
+            stream.handle_segment(envelope, first, &mut |_: Arrival| ());
+            endpoint.trim_buffers();
+            endpoint.take_events()
+        };
+        assert!((0..32).all(|channel| begin(channel, &longest).is_empty()));
+        assert_eq!(begin(32, &[0]), [Event::Gap(PeerId(0), ChannelId(31))]);
     }
 }
