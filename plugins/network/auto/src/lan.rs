@@ -5,7 +5,7 @@
 //! send. Where there is no gateway, none of this is sent but a newcomer's first beacons.
 
 use crate::neighbourhood::Roll;
-use madake_carrier::{Beginning, Key, Outbox, Parcel, ReplayWindow, Wants, sent_from};
+use madake_carrier::{Beginning, Dialect, Key, Outbox, Parcel, ReplayWindow, Wants, sent_from};
 use madake_cbt::{Core, Rank};
 use madake_module::Time;
 use madake_world::{PeerId, udp::Address};
@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const KIND: u8 = 0xF2;
+pub(crate) const KIND: u8 = 0xF2;
+/// Of these packets. Its version follows the kind in every one, and its letter is not sent.
+const DIALECT: Dialect = Dialect { letter: b'l', version: 1 };
 /// A reply fits in this, and no beacon is shorter, so replaying one gains an outsider nothing.
 const LEAST_BEACON: usize = 72;
 const MAX_ECHOES: usize = 20;
@@ -32,6 +34,7 @@ const STEADY: u8 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Packet<'a> {
+    version: u8,
     from: PeerId,
     number: u64,
     #[serde(borrow)]
@@ -62,7 +65,8 @@ pub(crate) enum Heard<'a> {
     Roll(PeerId, Roll),
     /// The mates may have changed.
     Beacon,
-    Repeat,
+    /// It is a repeat, or of another version.
+    Nothing,
 }
 
 /// What a beacon says of its sender.
@@ -178,11 +182,20 @@ impl Lan {
         packet: &'a [u8],
         out: &mut Outbox,
     ) -> Option<Heard<'a>> {
-        let Packet { from, number, body } = self.key.read(KIND, &sent_from(source), packet)?;
+        let context = sent_from(source);
+        let read = self.key.read::<Packet>(KIND, &context, packet);
+        let Some(Packet { from, number, body, .. }) =
+            read.filter(|it| it.version == DIALECT.version)
+        else {
+            let version = self.key.read::<u8>(KIND, &context, packet);
+            let version = version.filter(|it| *it != DIALECT.version)?;
+            out.warnings.push(DIALECT.explain(Dialect { version, ..DIALECT }));
+            return Some(Heard::Nothing);
+        };
         let is_mate = self.mates.contains_key(&from);
         let is_repeat = self.mates.get_mut(&from).is_some_and(|mate| !mate.window.admit(number));
         Some(match body {
-            _ if is_repeat || from == self.me => Heard::Repeat,
+            _ if is_repeat || from == self.me => Heard::Nothing,
             Body::Data(parcel) => Heard::Parcel { sender: from, parcel, is_proved: is_mate },
             Body::Roll(roll) => Heard::Roll(from, roll),
             Body::Beacon { is_gateway, .. }
@@ -268,7 +281,8 @@ impl Lan {
     }
 
     fn write(&mut self, to: Address, body: Body, least: usize, out: &mut Outbox) {
-        let packet = Packet { from: self.me, number: self.next_number, body };
+        let packet =
+            Packet { version: DIALECT.version, from: self.me, number: self.next_number, body };
         self.next_number += 1;
         self.key.write(KIND, &sent_from(self.address), &packet, least, &mut self.scratch);
         out.packets.push(to, &self.scratch);

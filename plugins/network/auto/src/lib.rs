@@ -163,7 +163,7 @@ impl Protocol for Auto {
                 }
             }
             Some(Heard::Beacon) => self.note_lan_change(now, out),
-            Some(Heard::Repeat) => {}
+            Some(Heard::Nothing) => {}
             None => match self.tree.receive(now, source, packet, out) {
                 Received::Message(_, parcel) => {
                     self.pass_on(now, Some(source), parcel, out);

@@ -1,5 +1,6 @@
 use super::*;
-use madake_carrier::pretend::{Network, address, peer};
+use madake_carrier::pretend::{Forger, Network, SECRET, address, peer};
+use madake_carrier::{Key, sent_from};
 
 const EVERYONE: Destination = Destination::Channel(ChannelId::PRESENCE);
 const SECOND: Duration = Duration::from_secs(1);
@@ -147,4 +148,32 @@ fn a_gateway_forwards_nothing_for_an_outsider() {
     }
     network.run_for(SECOND * 2);
     assert_whole(&mut network, &[0, 1, 10, 20]);
+}
+
+#[test]
+fn only_a_holder_of_the_link_can_say_that_it_has_a_newer_version() {
+    let mut network = islands();
+    join(&mut network, 0, &[]);
+    let (source, mut packet) = (address(1), Vec::new());
+    for secret in [[2; 32], SECRET] {
+        Key::new(&secret).write(lan::KIND, &sent_from(source), &2_u8, 0, &mut packet);
+        assert_eq!(network.inject(0, Arrival { source, by_multicast: true }, &packet), 0);
+    }
+    let [warning] = &network.warnings[&0][..] else { panic!("{:?}", network.warnings) };
+    assert!(warning.contains("version 2 and yours has 1") && warning.contains("you must upgrade"));
+}
+
+#[test]
+fn damaged_packets_of_a_gateway_or_its_mates_cause_no_panic() {
+    fn with_a_gateway() -> Network<Auto> {
+        let mut network = islands();
+        join(&mut network, 0, &[]);
+        [1, 2, 10].into_iter().for_each(|node| join(&mut network, node, &[0]));
+        network.run_for(SECOND);
+        network
+    }
+    for (from, to) in [(0, 1), (1, 0), (10, 0)] {
+        let mut forger = Forger::new(with_a_gateway, from, to);
+        madake_fuzz::bytes(&forger.drafts(), 400, |draft| forger.send(draft));
+    }
 }

@@ -19,6 +19,8 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 const GIVING_UP: Duration = Duration::from_secs(3600);
 /// In a full book, somebody who has been missing for this long gives way to a newcomer.
 const GIVING_WAY: Duration = Duration::from_secs(60);
+/// Whoever was excused so long ago is called again: it may have gone without our hearing of it.
+const EXCUSE: Duration = Duration::from_secs(600);
 
 /// A participant, and where somebody has reached it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,6 +171,7 @@ impl Book {
             if entry.next_call > now {
                 continue;
             }
+            entry.is_excused &= now < entry.missing_from + EXCUSE;
             if entry.is_excused {
                 entry.next_call = now + ABSENCE;
             } else {
@@ -220,5 +223,22 @@ impl Book {
 fn catch_up(entry: &mut Entry, absence: Duration, last_heard: impl Fn(PeerId) -> Option<Time>) {
     if let Some(time) = entry.peer.and_then(last_heard) {
         entry.expect_until(time + absence);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whoever_is_excused_and_never_heard_is_called_again_and_then_given_up() {
+        let (start, address) = (Time::default(), Address::default());
+        let mut book = Book::new(PeerId(0), 1, &[], start);
+        book.add(start, Contact { peer: PeerId(1), address });
+        book.excuse(start, address);
+        assert!(book.poll_calls(start + EXCUSE, |_| None).is_empty());
+        assert_eq!(book.poll_calls(start + EXCUSE + ABSENCE, |_| None), [address]);
+        book.poll_calls(start + GIVING_UP + ABSENCE, |_| None);
+        assert_eq!(book.deadline(), None);
     }
 }

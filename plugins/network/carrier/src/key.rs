@@ -9,7 +9,7 @@ use siphasher::sip::SipHasher24;
 use std::hash::Hasher;
 use std::net::{IpAddr, SocketAddr};
 
-const TAG: usize = 8;
+pub(crate) const TAG: usize = 8;
 
 /// Makes and checks packets. One is good only in the `context` that it was made for, which both
 /// ends know and which is not sent.
@@ -51,7 +51,7 @@ impl Key {
         is_authentic.then(|| postcard::from_bytes(value).ok())?
     }
 
-    fn tag(&self, context: &[u8], covered: &[u8]) -> u64 {
+    pub(crate) fn tag(&self, context: &[u8], covered: &[u8]) -> u64 {
         let mut hasher = self.0;
         hasher.write_u8(context.len() as u8);
         hasher.write(context);

@@ -15,8 +15,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-const GREETING: u8 = 0xF0;
-const MESSAGE: u8 = 0xF1;
+pub(crate) const GREETING: u8 = 0xF0;
+pub(crate) const MESSAGE: u8 = 0xF1;
 const GREETING_LENGTH: usize = 112;
 /// An answer that takes longer proves nothing.
 const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(10);
@@ -32,6 +32,20 @@ pub struct Dialect {
     pub letter: u8,
     /// Of its messages, and of all in a greeting but this.
     pub version: u8,
+}
+
+impl Dialect {
+    /// Tells the user why we cannot talk with somebody who has another, and who must act.
+    pub fn explain(self, theirs: Self) -> String {
+        if theirs.letter != self.letter {
+            return "a participant's transport differs from yours, so you cannot connect; all must open the link as the host gave it".into();
+        }
+        let (theirs, ours) = (theirs.version, self.version);
+        let who = if theirs > ours { "you" } else { "they" };
+        format!(
+            "a participant's transport has version {theirs} and yours has {ours}, so you cannot connect; {who} must upgrade Madake"
+        )
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -95,7 +109,7 @@ pub struct Links {
 }
 
 /// A message is good only between two runs, from one address.
-fn context(from: PeerId, source: Address, to: PeerId) -> [u8; 34] {
+pub(crate) fn context(from: PeerId, source: Address, to: PeerId) -> [u8; 34] {
     let mut context = [0; 34];
     context[..8].copy_from_slice(&from.0.to_le_bytes());
     context[8..16].copy_from_slice(&to.0.to_le_bytes());
@@ -123,10 +137,10 @@ impl Links {
     /// If there is no link yet, it is solicited, and the message goes when it is up.
     pub fn send(&mut self, now: Time, to: Address, message: &impl Serialize, out: &mut Outbox) {
         let Some(link) = self.links.get_mut(&to) else {
+            self.sweep(now);
             if self.may_solicit(to) {
                 let mut bytes = Vec::new();
                 encode(message, &mut bytes);
-                self.sweep(now);
                 self.held.insert(to, (now, bytes));
                 self.greet(now, to, None, true, out);
             }
@@ -283,16 +297,7 @@ impl Links {
         if self.scratch.len() < packet.len() {
             out.packets.push(source, &self.scratch);
         }
-        let remedy = match theirs.version > self.dialect.version {
-            _ if theirs.letter != self.dialect.letter => {
-                "all must open the link as the host gave it"
-            }
-            true => "you must upgrade Madake",
-            false => "they must upgrade Madake",
-        };
-        out.warnings.push(format!(
-            "a participant's transport differs from yours, so you cannot connect; {remedy}"
-        ));
+        out.warnings.push(self.dialect.explain(theirs));
     }
 }
 
@@ -319,10 +324,89 @@ impl Serialize for Encoded<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Contact, Origins, Wants};
+    use madake_world::transport::{ChannelId, Destination};
+    use std::net::SocketAddr;
+
+    const NOW: Time = Time::from_nanos(300);
+
+    fn address(port: u16) -> Address {
+        SocketAddr::from(([192, 0, 2, 1], port)).into()
+    }
+
+    fn links(port: u16, version: u8) -> Links {
+        let beginning = Beginning {
+            now: NOW,
+            me: PeerId(port.into()),
+            address: address(port),
+            environment: [0; 16],
+            secret: std::array::from_fn(|nth| nth as u8),
+            contacts: Vec::new(),
+            has_cells: false,
+        };
+        Links::new(&beginning, Dialect { letter: b'x', version }, IDLE)
+    }
+
+    /// One of the first version sends a message to one of this. Returns their packets and warnings.
+    fn exchange(version: u8) -> (Vec<Vec<u8>>, Vec<String>) {
+        let (mut ends, mut out) = ([links(1000, 1), links(1001, version)], Outbox::default());
+        ends[0].send(NOW, address(1001), &"message", &mut out);
+        let mut packets = Vec::new();
+        while !out.packets.is_empty() {
+            for (to, packet) in std::mem::take(&mut out.packets).iter() {
+                let (end, from) = if to == address(1000) { (0, 1001) } else { (1, 1000) };
+                ends[end].receive::<&str>(NOW, address(from), packet, &mut out);
+                packets.push(packet.to_vec());
+            }
+        }
+        (packets, out.warnings)
+    }
+
+    #[test]
+    fn both_ends_are_told_of_a_newer_version_and_who_must_upgrade() {
+        let warnings = exchange(2).1;
+        let [newer, older] = &warnings[..] else { panic!("{warnings:?}") };
+        assert!(newer.contains("version 1 and yours has 2") && newer.contains("they must upgrade"));
+        assert!(older.contains("version 2 and yours has 1") && older.contains("you must upgrade"));
+    }
+
+    #[test]
+    fn addresses_that_never_answer_keep_others_out_only_for_a_while() {
+        let (mut links, mut out) = (links(0, 1), Outbox::default());
+        (0..=MAX_LINKS as u16).for_each(|port| links.send(NOW, address(port), &(), &mut out));
+        assert_eq!(out.packets.len(), MAX_LINKS);
+        links.send(NOW + IDLE * 2, address(u16::MAX), &(), &mut out);
+        assert_eq!(out.packets.len(), MAX_LINKS + 1);
+    }
+
+    #[test]
+    fn packets_and_their_parts_are_as_released() {
+        fn encoded(value: &impl Serialize) -> Vec<u8> {
+            postcard::to_stdvec(value).unwrap()
+        }
+        let (peer, channel, mut origins) = (PeerId(300), ChannelId(200), Origins::new(PeerId(1)));
+        let v6 = Address::from("[2001:db8::1]:1000".parse::<SocketAddr>().unwrap());
+        let many = Vec::from_iter((0..65).map(|nth| ChannelId(nth * 99)));
+        let parts = [
+            ("other-dialect", exchange(2).0.remove(1)),
+            ("parcel-to-all", encoded(&origins.wrap(Destination::Channel(channel), b"bytes"))),
+            ("parcel-to-one", encoded(&origins.wrap(Destination::Peer(peer), b"bytes"))),
+            ("wants-only", encoded(&Wants::of(&[channel]))),
+            ("wants-like", encoded(&Wants::of(&many))),
+            ("wants-all", encoded(&Wants::All)),
+            ("contact", encoded(&Contact { peer, address: address(1000) })),
+            ("contact-v6", encoded(&Contact { peer, address: v6 })),
+            ("sent-from-v6", sent_from(v6).to_vec()),
+        ];
+        let names = ["solicitation", "answer", "last-answer", "message"];
+        let all = names.into_iter().zip(exchange(1).0).chain(parts);
+        let lines = all.map(|(name, bytes)| format!("{name} {}\n", hex::encode(bytes)));
+        madake_fuzz::pin("src/links.pinned", &String::from_iter(lines));
+    }
 
     #[test]
     fn the_longest_greeting_is_as_long_as_the_shortest() {
-        let to = "[ffff::1]:65535".parse::<std::net::SocketAddr>().unwrap().into();
+        let to = "[ffff::1]:65535".parse::<SocketAddr>().unwrap().into();
         let solicitation =
             Solicitation { from: PeerId(u64::MAX), sent: Time::from_nanos(i64::MIN), to };
         let greeting = Greeting {

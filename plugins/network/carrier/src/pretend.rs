@@ -1,6 +1,10 @@
 //! Protocols on a pretend network, whose clock jumps from one event to the next.
 #![expect(missing_docs, reason = "only tests use it")]
 
+mod forger;
+
+pub use forger::Forger;
+
 use crate::{Arrival, Beginning, Outbox, Protocol};
 use madake_module::Time;
 use madake_world::transport::{ChannelId, Destination, Status};
@@ -10,6 +14,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
+pub const SECRET: [u8; 32] = [1; 32];
 
 pub fn address(node: usize) -> Address {
     SocketAddr::from((Ipv4Addr::from_bits(0x0A00_0000 + node as u32), 1)).into()
@@ -48,7 +53,7 @@ pub struct Network<P> {
     /// All that has been sent.
     pub packets: Vec<Packet>,
     /// What each node has been given, but heartbeats.
-    pub delivered: BTreeMap<usize, Vec<Vec<u8>>>,
+    delivered: BTreeMap<usize, Vec<Vec<u8>>>,
     pub warnings: BTreeMap<usize, Vec<String>>,
     nodes: BTreeMap<usize, Node<P>>,
     in_flight: BTreeMap<(Time, usize, usize), Arrival>,
@@ -67,7 +72,7 @@ impl<P: Protocol> Network<P> {
             me: peer(node),
             address: address(node),
             environment: [0; 16],
-            secret: [1; 32],
+            secret: SECRET,
             contacts: contacts.iter().copied().map(address).collect(),
         });
         self.nodes.insert(node, Node { protocol, groups: BTreeSet::new(), heartbeat: self.now });
@@ -83,7 +88,7 @@ impl<P: Protocol> Network<P> {
         self.crash(node);
     }
 
-    pub fn protocol(&self, node: usize) -> &P {
+    fn protocol(&self, node: usize) -> &P {
         &self.nodes[&node].protocol
     }
 

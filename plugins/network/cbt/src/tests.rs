@@ -1,6 +1,6 @@
 use crate::position::Limits;
 use crate::{Settings, Tree};
-use madake_carrier::pretend::{Network, address, node_at, peer};
+use madake_carrier::pretend::{Forger, Network, address, node_at, peer};
 use madake_carrier::{Activity, Beginning, Protocol};
 use madake_world::Fidelity;
 use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM, Role};
@@ -333,4 +333,12 @@ fn no_packet_is_longer_than_every_path_carries() {
     network.run_for(SECOND);
     let longest = network.packets.iter().map(|packet| packet.bytes.len()).max().unwrap();
     assert!((MAX_DATAGRAM..=1200).contains(&longest), "{longest}");
+}
+
+#[test]
+fn damaged_packets_of_a_parent_or_a_child_cause_no_panic() {
+    for from in [0, 2] {
+        let mut forger = Forger::new(|| grown(3, Settings::with_children(1)), from, 1);
+        madake_fuzz::bytes(&forger.drafts(), 800, |draft| forger.send(draft));
+    }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use madake_carrier::pretend::{Network, address, peer};
+use madake_carrier::pretend::{Forger, Network, address, peer};
 use madake_world::Fidelity;
 
 const EVERYONE: Destination = Destination::Channel(ChannelId::PRESENCE);
@@ -120,5 +120,25 @@ fn a_recording_adds_no_neighbour_and_makes_nobody_send_more() {
         (0..3).for_each(|node| network.replay_all_to(node));
         network.run_for(SECOND);
         assert_eq!(network.neighbours(0), [1, 2]);
+    }
+}
+
+#[test]
+fn a_neighbour_past_the_limit_is_not_taken() {
+    let mut network = gathered(1, false);
+    let mut taken = Vec::new();
+    network.on(0, |mesh, now, _| {
+        let contacts = (1..=1025).map(|node| Contact { peer: peer(node), address: address(node) });
+        taken.extend(contacts.map(|contact| mesh.connect(now, contact)));
+    });
+    assert_eq!(taken.iter().position(|is_taken| !is_taken), Some(1024));
+}
+
+#[test]
+fn damaged_packets_of_a_member_cause_no_panic() {
+    for mut forger in
+        [Forger::new(|| gathered(3, false), 0, 1), Forger::new(|| gathered(3, true), 1, 0)]
+    {
+        madake_fuzz::bytes(&forger.drafts(), 1000, |draft| forger.send(draft));
     }
 }

@@ -50,4 +50,12 @@ mod tests {
         assert_eq!(group([255; 16], 4095), "239.195.255.255");
         assert_eq!(group([255; 16], u64::MAX), "239.192.15.255");
     }
+
+    #[test]
+    fn groups_are_as_released() {
+        let pool = Pool::of(std::array::from_fn(|nth| nth as u8));
+        let groups =
+            [1, 4096 + 300].map(|it| SocketAddr::from(pool.group(ChannelId(it))).to_string());
+        assert_eq!(groups, ["239.193.14.1:23253", "239.193.15.60:23253"]);
+    }
 }
