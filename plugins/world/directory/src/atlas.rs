@@ -20,6 +20,9 @@ const PATIENCE: Duration = Duration::from_millis(1200);
 const LINGER: Duration = Duration::from_secs(2);
 /// Past this, the longest kept is forgotten: first of those that no user has changed.
 const MAX_KEPT: usize = 256;
+/// Past this, nobody's word has us hold another, for each may cost a socket. It leaves room for a
+/// bequest, which may be worth more than what we keep.
+const MAX_HELD: usize = 2 * MAX_KEPT;
 const MAX_BEQUEST: usize = 1 << 20;
 const REMOVED: &str = "the object has been removed";
 
@@ -196,6 +199,7 @@ impl Atlas {
     pub(crate) fn handle_message(&mut self, now: Time, envelope: Envelope, bytes: &[u8]) {
         let Some((cell, message)) = Message::decode(bytes) else { return };
         if let (Message::Bequest(..), Some(_), Some(_)) = (&message, self.grid, cell.coordinates())
+            && self.has_room_for(cell)
         {
             // It fails only past a limit.
             let _ = self.keep(now, cell);
@@ -306,6 +310,10 @@ impl Atlas {
         self.grid.map_or(Cell::WHOLE, |grid| grid.cell_at(description.pose.position))
     }
 
+    fn has_room_for(&self, cell: Cell) -> bool {
+        self.held.len() < MAX_HELD || self.held.contains_key(&cell)
+    }
+
     /// As one that is near, if it is new.
     fn hold(&mut self, now: Time, cell: Cell) -> Result<()> {
         if self.held.contains_key(&cell) {
@@ -364,7 +372,8 @@ impl Atlas {
         whole.merge(change);
         let new = whole.whereabouts.map_or(old, |it| it.cell);
         let is_saved_anew = whole.version() != version;
-        if new != old && new.coordinates().is_some() && whole.claim.owner == Some(self.me) {
+        let is_ours = whole.claim.owner == Some(self.me);
+        if new != old && new.coordinates().is_some() && is_ours && self.has_room_for(new) {
             // We took it as it left. If we cannot run it there, we must be able to say so.
             self.keep(now, new)?;
         }

@@ -140,3 +140,29 @@ impl Table {
         self.entries.iter().filter(|(_, entry)| entry.is_live()).map(|(id, _)| *id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_world::{bundles::Reference, directory::Description};
+
+    #[test]
+    fn a_table_takes_objects_up_to_its_limit() {
+        let entries = (2..=250_000).map(|id| (ObjectId(id), Entry::default())).collect();
+        let mut table = Table { entries, ..Table::new(Cell::WHOLE) };
+        let mut takes = |id| table.merge(ObjectId(id), Entry::default(), &mut Vec::new()).is_ok();
+        assert_eq!([takes(1), takes(0), takes(1)], [true, false, true]);
+    }
+
+    #[test]
+    fn a_table_takes_bytes_up_to_its_limit() {
+        let description = Some(Description::new("jaw", Reference::standard("madake/rigid")));
+        let entry = Entry { description, ..Entry::default() };
+        let are_taken = [0, 1].map(|excess: usize| {
+            let bytes = (512 << 20) - entry.sizes()[0] + excess;
+            let mut table = Table { bytes, ..Table::new(Cell::WHOLE) };
+            table.merge(ObjectId(1), entry.clone(), &mut Vec::new()).is_ok()
+        });
+        assert_eq!(are_taken, [true, false]);
+    }
+}

@@ -1,11 +1,14 @@
 //! Replicas joined by channels that deliver at once to whoever is in touch.
 
-use crate::atlas::Atlas;
+mod format;
+
+use crate::{atlas::Atlas, entry::Entry, message::Message};
 use madake_module::Time;
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::{self, Delivery, Envelope, Peer};
 use madake_world::directory::{Description, Event, Grip, ObjectId};
 use madake_world::{PeerId, bundles::Reference, link::Listing};
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -23,6 +26,8 @@ struct Session {
     peers: Vec<Atlas>,
     in_touch: BTreeSet<(usize, usize)>,
     messages: usize,
+    /// All that has been sent, if that is wanted.
+    recording: Option<BTreeSet<Vec<u8>>>,
     /// What the channels say that every peer has yet to receive.
     backlog: usize,
     /// The most bytes that a peer has sent in one turn.
@@ -83,9 +88,19 @@ impl Session {
                             self.peers[to].handle_message(self.now, envelope, &message);
                         }
                     }
+                    if let Some(recording) = &mut self.recording {
+                        recording.insert(message);
+                    }
                 }
             }
         }
+    }
+
+    /// Gives a peer a message as if from the first.
+    fn tell(&mut self, peer: usize, message: &[u8]) {
+        let (from, stamp, arrived) = (PeerId(0), self.now, self.now);
+        let envelope = Envelope { from, stamp, arrived, reliable: true };
+        self.peers[peer].handle_message(self.now, envelope, message);
     }
 
     /// So many in a world with cells, all in touch, and all at the origin, where the objects are.
@@ -361,14 +376,52 @@ fn of_two_who_leave_a_cell_together_one_keeps_it_and_bequeaths_it() {
     assert_eq!([0, 1].map(|peer| session.holds(peer, 0)), [true, false]);
 
     let (heir, messages) = session.peers[0].bequest().unwrap();
-    let envelope =
-        Envelope { from: PeerId(0), stamp: session.now, arrived: session.now, reliable: true };
-    messages
-        .iter()
-        .for_each(|it| session.peers[heir.0 as usize].handle_message(session.now, envelope, it));
+    messages.iter().for_each(|it| session.tell(heir.0 as usize, it));
     session.set_in_touch(&[(0, 1), (0, 2)], false);
     session.go(2, 0);
     assert!(session.peers[2].entry(JAW).is_none() && session.peers[2].entry(SKULL).is_some());
+}
+
+#[test]
+fn bequests_open_only_so_many_cells_and_half_as_many_are_kept() {
+    let (mut session, gone) =
+        (Session::among_cells(2), Entry { removed: true, ..Entry::default() });
+    for column in 100..1100 {
+        let bequest = Message::Bequest(ObjectId(column as u64), Cow::Borrowed(&gone));
+        session.tell(1, &bequest.encode(Cell::at([column, 0])));
+    }
+    assert_eq!(session.peers[1].cells().count(), 512);
+    session.run(Duration::from_secs(3));
+    assert_eq!(session.peers[1].cells().count(), 9 + 256);
+}
+
+#[test]
+fn a_bequest_leaves_out_what_would_take_it_past_a_mebibyte() {
+    let mut session = Session::among_cells(2);
+    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    let is_included = [(1 << 20) - 500, 1 << 20].map(|size| {
+        session.peers[0].save(session.now, JAW, Default::default(), &vec![0; size]).unwrap();
+        session.peers[0].bequest().unwrap().1.iter().any(|message| message.len() > size)
+    });
+    assert_eq!(is_included, [true, false]);
+}
+
+#[test]
+fn a_name_a_description_and_a_state_may_reach_their_limits_and_not_pass_them() {
+    let mut session = Session::apart(1);
+    let (now, atlas) = (session.now, &mut session.peers[0]);
+    let configured = |size| Description { config: " ".repeat(size).into(), ..description("x") };
+    let large = Entry { description: Some(configured(100_000)), ..Entry::default() };
+    let longest_config = (256 << 10) - (large.sizes()[0] - 100_000);
+    atlas.at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    for excess in [0, 1] {
+        let are_taken = [
+            atlas.add(now, description(&"x".repeat(200 + excess))).is_ok(),
+            atlas.add(now, configured(longest_config + excess)).is_ok(),
+            atlas.save(now, JAW, Default::default(), &vec![0; (1 << 20) + excess]).is_ok(),
+        ];
+        assert_eq!(are_taken, [excess == 0; 3]);
+    }
 }
 
 #[test]
