@@ -57,7 +57,7 @@ impl Timekeeper {
     }
 
     fn probe(&mut self) -> Result<()> {
-        self.prober.is_large = self.channels.is_large()?;
+        self.prober.set_large(self.host.now(), self.channels.is_large()?);
         for (delivery, message) in self.prober.poll_messages(self.host.now()) {
             self.channels.send(ChannelId::PROBES, delivery, message.as_slice().into())?;
         }

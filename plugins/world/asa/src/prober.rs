@@ -127,7 +127,7 @@ pub(crate) struct Prober {
     next_ping: Option<Time>,
     /// Some while anybody may need one.
     next_sounding: Option<Time>,
-    pub(crate) is_large: bool,
+    is_large: bool,
     outbox: Vec<(Delivery, Message)>,
 }
 
@@ -145,6 +145,13 @@ impl Prober {
             next_sounding: None,
             is_large: false,
             outbox,
+        }
+    }
+
+    /// As the channels have it. In a session that is small again, everybody is pinged again.
+    pub(crate) fn set_large(&mut self, now: Time, is_large: bool) {
+        if std::mem::replace(&mut self.is_large, is_large) && !is_large {
+            self.next_ping = self.rate.map(|_| now);
         }
     }
 
@@ -422,5 +429,47 @@ mod tests {
         assert_eq!(tally.loss(), 0.0);
         tally.note(u32::MAX);
         assert_eq!(tally.loss(), 127.0 / 128.0);
+    }
+
+    /// One that pings, and has met `other`.
+    fn pinging(me: PeerId, other: PeerId) -> Prober {
+        let mut prober = Prober::new(me, Some(Rate::default()), Time::default());
+        let other = channels::Peer { id: other, name: "".into() };
+        prober.handle_peer(Time::default(), &Event::Joined(other));
+        prober
+    }
+
+    #[test]
+    fn pings_resume_when_a_large_session_becomes_small() {
+        let (now, mut prober) = (Time::default(), pinging(PeerId(0), PeerId(1)));
+        let pings = [true, false].map(|is_large| {
+            prober.set_large(now, is_large);
+            prober.poll_messages(now).filter(|it| it.0 == Delivery::UnreliableTo(PeerId(1))).count()
+        });
+        assert_eq!(pings, [0, 1]);
+    }
+
+    #[test]
+    fn damaged_probes_leave_every_estimate_a_number() {
+        let ids = [PeerId(0), PeerId(1)];
+        let mut probers = [pinging(ids[0], ids[1]), pinging(ids[1], ids[0])];
+        let (mut now, mut samples) = (Time::default(), Vec::<Vec<u8>>::new());
+        let envelope = |from, now| Envelope { from, stamp: now, arrived: now, reliable: false };
+        for from in [0_usize, 1].repeat(4) {
+            now = now + QUICK_INTERVAL;
+            for (_, message) in Vec::from_iter(probers[from].poll_messages(now)) {
+                probers[1 - from].handle_message(envelope(ids[from], now), &message);
+                samples.extend((from == 1).then_some(message));
+            }
+        }
+        let prober = &mut probers[0];
+        madake_fuzz::bytes(&samples, 3000, |input| {
+            now = now + STEADY_INTERVAL;
+            prober.handle_message(envelope(ids[1], now), input);
+            prober.follow(now, ids[1]);
+            prober.poll_messages(now).for_each(drop);
+            assert!(prober.paths(now).all(|it| (it.delay + it.jitter + it.loss).is_finite()));
+            postcard::from_bytes::<Message>(input).is_ok()
+        });
     }
 }
