@@ -102,7 +102,12 @@ impl Downloads {
         }
     }
 
-    /// The peer has left, or some of its pieces will never come.
+    pub(crate) fn handle_departure(&mut self, peer: PeerId) {
+        self.tried.retain(|(_, holder)| *holder != peer);
+        self.handle_loss(peer);
+    }
+
+    /// Some of the peer's pieces will never come.
     pub(crate) fn handle_loss(&mut self, peer: PeerId) {
         let is_from_it = |_: &u64, it: &mut Download| matches!(&it.step, Step::Fetching(transfer) if transfer.holder == peer);
         for (_, download) in self.all.extract_if(.., is_from_it) {
@@ -243,5 +248,39 @@ mod tests {
         assert_eq!(requests(&mut downloads, NOW + SEARCH_TIME), [Delivery::Unreliable]);
         let failed = readers.iter().filter(|pieces| matches!(pieces.try_recv(), Ok(Err(_))));
         assert_eq!(failed.count(), MAX_AT_ONCE);
+    }
+
+    #[test]
+    fn a_holder_that_leaves_fails_its_downloads_and_is_forgotten() {
+        let mut downloads = Downloads::default();
+        let pieces = searching(&mut downloads, 1);
+        downloads.handle_have(NOW, PeerId(5), DIGEST, 10);
+        downloads.handle_departure(PeerId(5));
+        assert!(pieces.try_iter().any(|piece| piece.is_err()) && downloads.tried.is_empty());
+    }
+
+    #[test]
+    fn damaged_messages_bring_no_more_than_was_asked_for() {
+        let samples = [
+            Message::Want(DIGEST),
+            Message::Have { digest: DIGEST, size: 10 },
+            Message::Get { download: 1, digest: DIGEST, offset: 0 },
+            Message::Piece { download: 1, bytes: &[7; 10] },
+        ];
+        madake_fuzz::bytes(&samples.map(|it| it.encode()), 20_000, |input| {
+            let Ok(message) = postcard::from_bytes::<Message>(input) else { return false };
+            let mut downloads = Downloads::default();
+            let pieces = searching(&mut downloads, 1);
+            if let Message::Have { digest, size } = message {
+                downloads.handle_have(NOW, PeerId(5), digest, size);
+            }
+            downloads.handle_have(NOW, PeerId(5), DIGEST, 10);
+            assert!(requests(&mut downloads, NOW).len() <= WINDOW as usize);
+            if let Message::Piece { download, bytes } = message {
+                downloads.handle_piece(NOW, PeerId(5), download, bytes);
+            }
+            assert!(pieces.try_iter().flatten().map(|piece| piece.len()).sum::<usize>() <= 10);
+            true
+        });
     }
 }

@@ -3,16 +3,17 @@
 
 mod downloads;
 mod message;
+mod reader;
 
-use downloads::{Downloads, Outlet};
-use madake_module::{Host, Module, NodeId, Place, Remote, Result, Waker};
-use madake_world::blobs::{Blobs, BlobsProvider, Finder, Pieces};
+use downloads::Downloads;
+use madake_module::{Host, Module, NodeId, Place, Remote, Result};
+use madake_world::blobs::{Blobs, BlobsProvider, Finder};
 use madake_world::bundles::{Bundles, Digest};
 use madake_world::channels::{ChannelId, Channels, Delivery, Envelope, Event};
 use madake_world::{Batch, PeerId};
 use message::{Message, PIECE};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use reader::{Desk, Note};
+use std::sync::mpsc;
 
 /// More than an honest peer's downloads can have on their way. Past it, requests go unanswered.
 const MAX_BACKLOG: usize = 8 << 20;
@@ -20,60 +21,6 @@ const MAX_BACKLOG: usize = 8 << 20;
 const BUSY: usize = 32 << 20;
 /// In a large session, so many are asked at a time who has a bundle.
 const FEW: usize = 8;
-const STOPPED: &str = "the session has ended";
-
-/// From a reader's thread, about the download with this number.
-enum Note {
-    Begin(u64, Digest, Outlet),
-    Read(u64),
-    Cancel(u64),
-}
-
-#[derive(Clone)]
-struct Desk {
-    notes: mpsc::Sender<Note>,
-    waker: Waker,
-    last_number: Arc<AtomicU64>,
-}
-
-impl Desk {
-    fn note(&self, note: Note) {
-        // If the module has stopped, the reader finds its outlet closed.
-        let _ = self.notes.send(note);
-        self.waker.wake();
-    }
-
-    fn find(&self, digest: Digest) -> Result<Pieces> {
-        let (number, (outlet, pieces)) =
-            (self.last_number.fetch_add(1, Ordering::Relaxed), mpsc::channel());
-        self.note(Note::Begin(number, digest, outlet));
-        let reader = Reader { desk: self.clone(), number, pieces: Mutex::new(pieces) };
-        reader.next()?;
-        Ok(Remote::new(move |()| {
-            let piece = reader.next()?;
-            reader.desk.note(Note::Read(reader.number));
-            Ok(piece.into())
-        }))
-    }
-}
-
-struct Reader {
-    desk: Desk,
-    number: u64,
-    pieces: Mutex<mpsc::Receiver<Result<Vec<u8>>>>,
-}
-
-impl Reader {
-    fn next(&self) -> Result<Vec<u8>> {
-        self.pieces.lock().or(Err(STOPPED))?.recv().or(Err(STOPPED))?
-    }
-}
-
-impl Drop for Reader {
-    fn drop(&mut self) {
-        self.desk.note(Note::Cancel(self.number));
-    }
-}
 
 struct Exchange {
     host: Host<Self>,
@@ -96,7 +43,7 @@ impl Module for Exchange {
         let update = host.add_callback("update", Place::After(receive), Self::update)?;
         host.offer::<Blobs>()?;
         let (sender, notes) = mpsc::channel();
-        let desk = Desk { notes: sender, waker: host.waker(update), last_number: Arc::default() };
+        let desk = Desk::new(sender, host.waker(update));
         Ok(Self {
             host,
             channels,
@@ -115,7 +62,7 @@ impl Exchange {
         // Before the messages: what follows a gap is not the next piece.
         for event in self.channels.events()? {
             match event {
-                Event::Left(peer, _) => self.downloads.handle_loss(peer.id),
+                Event::Left(peer, _) => self.downloads.handle_departure(peer.id),
                 Event::Gap(peer, ChannelId::BLOBS) => self.downloads.handle_loss(peer),
                 _ => {}
             }

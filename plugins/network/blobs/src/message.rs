@@ -21,6 +21,7 @@ pub(crate) enum Message<'a> {
     /// An empty one says that the holder cannot give it.
     Piece {
         download: u64,
+        #[serde(with = "serde_bytes")]
         bytes: &'a [u8],
     },
 }

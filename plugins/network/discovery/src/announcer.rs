@@ -1,6 +1,6 @@
 //! Keeps this process's session announced.
 
-use crate::sap::{Announcement, Heard, SessionId};
+use crate::sap::{Announcement, Heard, MAX_PACKET, SessionId};
 use crate::{Herald, turns::Turns};
 use madake_module::{Error, Host, Interface, Result, Time};
 use madake_world::{
@@ -39,6 +39,9 @@ impl Announcer {
             groups: groups.first().map(|first| ((*first).into(), groups.len())),
             public: name.map(describe).transpose()?,
         };
+        if announcement.packet().len() > MAX_PACKET {
+            return Err("its link is too long; name fewer relays or contacts".into());
+        }
         let turns = Turns::starting_at(host.now(), channels.me()?.id.0);
         Ok(Some(Self { announcement, channels, turns }))
     }

@@ -12,6 +12,8 @@ const PAYLOAD_TYPE: &str = "application/sdp\0";
 const ORIGIN: &str = "o=madake ";
 /// What SDP has in place of a name.
 const NAMELESS: &str = "-";
+/// A longer announcement is neither sent nor read. The longest names and address take a third of it.
+pub(crate) const MAX_PACKET: usize = 4096;
 
 /// Tells one environment from the others, and nothing about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,6 +88,9 @@ pub(crate) enum Heard {
 /// Nothing for another program's packets. A link counts only if it leads to `sender`, so that an
 /// announcement cannot send anyone to a third party.
 pub(crate) fn read(sender: SocketAddr, packet: &[u8]) -> Option<Heard> {
+    if packet.len() > MAX_PACKET {
+        return None;
+    }
     let (&[flags, authentication_words, ..], rest) = packet.split_first_chunk::<8>()?;
     let payload = str::from_utf8(rest.get(usize::from(authentication_words) * 4..)?).ok()?;
     let field = |start: &str| {
@@ -153,5 +158,28 @@ mod tests {
             altered[index] = byte;
             assert_eq!(heard(&altered), None);
         }
+    }
+
+    #[test]
+    fn an_announcement_past_the_limit_is_ignored() {
+        let packet = |length| announcement(&"a".repeat(length), "http://192.0.2.1/a.bar").packet();
+        let longest = MAX_PACKET - packet(0).len();
+        assert!(heard(&packet(longest)).is_some() && heard(&packet(longest + 1)).is_none());
+    }
+
+    #[test]
+    fn no_damaged_announcement_lists_a_link_to_somewhere_else() {
+        let public = announcement("ada/jaw", "http://192.0.2.1:80/a.bar#digest=0&via=192.0.2.1:80");
+        let groups = Some((SocketAddr::from(([239, 192, 0, 0], 23253)), 16));
+        let private = Announcement { groups, public: None, ..announcement("", "") };
+        let samples = [public.packet(), public.withdrawal(), private.packet()];
+        madake_fuzz::bytes(&samples, 20_000, |packet| {
+            let outcome = heard(packet);
+            if let Some(Heard::Exists(_, Some(PublicSession { name, link }))) = &outcome {
+                assert_eq!(url::Url::parse(link.as_str()).unwrap().host_str(), Some("192.0.2.1"));
+                assert!(!name.as_str().contains(char::is_control));
+            }
+            outcome.is_some()
+        });
     }
 }

@@ -56,3 +56,24 @@ impl Survey {
         self.reply.send(Ok(sessions.into()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_module::{Waker, ticket};
+
+    #[test]
+    fn sessions_past_the_limit_are_not_listed() {
+        let listed = [4096, 4097].map(|count: u128| {
+            let (reply, ticket) = ticket(Waker::new(|| ()));
+            let mut survey = Survey::new(Time::default(), Duration::ZERO, reply);
+            for id in (0..count).map(|nth| SessionId::of((nth << 65).to_be_bytes())) {
+                let session = PublicSession { name: "a/b".into(), link: "".into() };
+                survey.hear(&Heard::Exists(id, Some(session)));
+            }
+            survey.finish();
+            ticket.redeem().unwrap().unwrap().len()
+        });
+        assert_eq!(listed, [4096; 2]);
+    }
+}

@@ -2,12 +2,13 @@
 
 mod connection;
 mod courier;
-mod locator;
+mod desk;
 mod relay;
 mod worker;
 
+use crate::locator::Locator;
 use clap::Parser;
-use locator::Locator;
+use desk::Desk;
 use madake_carrier::Activity;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
@@ -23,7 +24,7 @@ use relay::{Arguments, Relay};
 use std::collections::VecDeque;
 use std::sync::{Arc, atomic::Ordering, mpsc};
 use std::{fs::File, thread, time::Duration};
-use worker::{Desk, Order, Worker};
+use worker::{Order, Worker};
 
 /// Past so many that wait for the worker, datagrams are dropped.
 const MAX_UNSENT: usize = 8192;
@@ -81,8 +82,7 @@ impl Zenoh {
     /// The user's own relays go before those of a link.
     fn choose_relays(&mut self, contacts: &[RString]) {
         if self.relays.is_empty() {
-            let named = contacts.iter().filter(|contact| contact.starts_with("tcp/"));
-            self.relays.extend(named.filter_map(|contact| contact.parse().ok()));
+            self.relays = Locator::among(contacts.iter().map(RString::as_str));
         }
     }
 

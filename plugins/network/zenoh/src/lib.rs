@@ -6,6 +6,8 @@ extern crate eclipse_zenoh as zenoh;
 
 #[cfg(feature = "engine")]
 mod engine;
+#[cfg(any(feature = "engine", test))]
+mod locator;
 
 #[cfg(feature = "engine")]
 use engine::Zenoh;

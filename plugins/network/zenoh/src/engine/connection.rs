@@ -1,6 +1,6 @@
 //! A Zenoh session with one relay, and the key expressions that it uses.
 
-use super::locator::Locator;
+use crate::locator::Locator;
 use madake_module::{Error, Result};
 use madake_world::transport::{ChannelId, Destination};
 use serde_json::{Value, json};

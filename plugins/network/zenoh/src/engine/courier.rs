@@ -2,7 +2,7 @@
 //! web server would send it: sealed, if the session is private.
 
 use super::connection::{self, plain};
-use super::locator::Locator;
+use crate::locator::Locator;
 use madake_module::{Remote, Result};
 use madake_world::{PeerId, blobs::Pieces, relays::Label};
 use std::collections::HashMap;

@@ -1,7 +1,7 @@
 //! `madake relay`: a stock Zenoh router, which also says how busy it is.
 
 use super::connection::{self, load_key, plain};
-use super::locator::Locator;
+use crate::locator::Locator;
 use cpu_time::ProcessTime;
 use madake_module::Result;
 use serde_json::json;

@@ -5,11 +5,11 @@ const MAX_RELAYS: usize = 64;
 
 /// Where a relay is: `tcp/HOST:PORT`. Zenoh's own would also let a link configure the connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Locator(String);
+pub(crate) struct Locator(String);
 
 impl Locator {
     /// Those in a list with commas.
-    pub(super) fn list(text: &str) -> Result<Vec<Self>, String> {
+    pub(crate) fn list(text: &str) -> Result<Vec<Self>, String> {
         let parts = text.split(',').map(str::trim).filter(|part| !part.is_empty());
         let all: Vec<_> = parts.map(str::parse).collect::<Result<_, _>>()?;
         if all.len() > MAX_RELAYS {
@@ -17,6 +17,12 @@ impl Locator {
         } else {
             Ok(all)
         }
+    }
+
+    /// Those among a link's contacts, up to the limit.
+    pub(crate) fn among<'a>(contacts: impl Iterator<Item = &'a str>) -> Vec<Self> {
+        let named = contacts.filter(|contact| contact.starts_with("tcp/"));
+        named.filter_map(|contact| contact.parse().ok()).take(MAX_RELAYS).collect()
     }
 }
 
@@ -42,5 +48,31 @@ impl FromStr for Locator {
 impl fmt::Display for Locator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn relays_past_the_limit_are_refused_of_a_user_and_left_out_of_a_link() {
+        let relays = Vec::from_iter((0..65).map(|port| format!("tcp/relay.invalid:{port}")));
+        assert_eq!(Locator::list(&relays[..64].join(",")).unwrap().len(), 64);
+        assert!(Locator::list(&relays.join(",")).unwrap_err().contains("at most 64"));
+        assert_eq!(Locator::among(relays.iter().map(String::as_str)).len(), 64);
+    }
+
+    #[test]
+    fn no_damaged_locator_configures_a_connection() {
+        let samples = ["tcp/relay.invalid:7447", "192.0.2.1, tcp/[2001:db8::1]:9", "[2001:db8::1]"];
+        madake_fuzz::text(&samples, 30_000, |text| {
+            let Ok(relays) = Locator::list(text) else { return false };
+            for relay in relays {
+                assert!(!relay.0["tcp/".len()..].contains(['/', '?', '#', '=', ';']));
+                assert_eq!(relay.to_string().parse::<Locator>(), Ok(relay));
+            }
+            true
+        });
     }
 }
