@@ -1,6 +1,6 @@
 //! Simulated annealing, to compare with.
 
-use crate::{placement::Placement, quality::Search};
+use crate::{placement::Placement, search::Search};
 
 /// In F's units, at the start and at the end.
 const TEMPERATURES: [f64; 2] = [0.6, 0.005];

@@ -25,7 +25,7 @@ const ARRIVAL_TIME: Duration = Duration::from_millis(4500);
 const SHUNNING: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
-enum Message {
+pub(crate) enum Message {
     Lead,
     Report(Report),
     Move(String),

@@ -4,7 +4,7 @@
 //! and either moves it or draws neighbours to it. The local search then tries single moves among all
 //! whom that has touched. The paper leaves both steps to another, and moves critical avatars only.
 
-use crate::quality::{Search, Undo};
+use crate::search::{Search, Undo};
 use crate::{placement::Placement, world::MAX_LOAD, world::Server};
 use std::cmp::Reverse;
 

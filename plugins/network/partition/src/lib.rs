@@ -11,6 +11,7 @@ mod council;
 mod grasp;
 mod placement;
 mod quality;
+mod search;
 mod survey;
 #[cfg(test)]
 mod tests;

@@ -15,8 +15,6 @@ pub struct Placement<'w> {
     near: Vec<u32>,
     /// For each server, in seconds a second.
     work: Vec<f64>,
-    /// The messages a second between servers.
-    crossings: f64,
     /// The pairs of neighbours who are apart.
     cut: usize,
     migrations: usize,
@@ -33,7 +31,6 @@ impl<'w> Placement<'w> {
             servers: servers.into(),
             near: vec![0; servers.len() * count],
             work: vec![0.0; count],
-            crossings: 0.0,
             cut: 0,
             migrations: 0,
         };
@@ -72,22 +69,12 @@ impl<'w> Placement<'w> {
         self.loads().fold(0.0, f64::max)
     }
 
-    /// The messages a second that pass between servers.
-    pub fn crossings(&self) -> f64 {
-        self.crossings
-    }
-
     /// How many avatars are not where they were.
     pub fn migrations(&self) -> usize {
         self.migrations
     }
 
-    /// The share of an avatar's neighbours who are on other servers.
-    pub fn remoteness(&self, avatar: usize) -> f64 {
-        self.remoteness_with(avatar, self.near(avatar, self.servers[avatar]))
-    }
-
-    /// Likewise, if so many were on its own.
+    /// The share of an avatar's neighbours who are on other servers, if so many are on its own.
     pub(crate) fn remoteness_with(&self, avatar: usize, local: u32) -> f64 {
         let all = self.world.avatars[avatar].neighbours.len() as f64;
         (all - f64::from(local)) / all.max(1.0)
@@ -173,7 +160,6 @@ impl<'w> Placement<'w> {
         if from != to {
             self.work[from] += rate * self.world.costs.pass;
             self.work[to] += rate * self.world.costs.pass;
-            self.crossings += rate;
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Councils on a pretend network, whose participants stand in a row and hear the nearest few.
 
-use crate::council::Council;
+use crate::council::{Council, Message};
 use crate::survey::{MAX_NEIGHBOURS, Report, Survey};
-use crate::{Avatar, Costs, Placement, World, quality::Search};
+use crate::{Avatar, Costs, Placement, World, search::Search};
 use madake_module::Time;
 use madake_world::PeerId;
 use madake_world::channels::{Delivery, MAX_UNRELIABLE};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 const RELAYS: [&str; 3] = ["a", "b", "c"];
@@ -25,6 +25,7 @@ struct Row {
     unreachable: Option<usize>,
     /// Those that were tried.
     moves: usize,
+    recording: BTreeSet<Vec<u8>>,
 }
 
 impl Row {
@@ -46,6 +47,7 @@ impl Row {
             load: |_, _| None,
             unreachable: None,
             moves: 0,
+            recording: BTreeSet::new(),
         }
     }
 
@@ -99,6 +101,7 @@ impl Row {
             };
             let receivers = self.members.iter_mut().filter(|(other, _)| is_for(**other));
             receivers.for_each(|(_, it)| it.council.handle_message(now, PeerId(id), &message));
+            self.recording.insert(message);
         }
     }
 
@@ -183,6 +186,21 @@ fn absurd_reports_give_a_plan_within_the_limits() {
 }
 
 #[test]
+fn damaged_messages_give_plans_within_the_limits() {
+    let mut row = Row::of(6);
+    row.run(14);
+    let samples = Vec::from_iter(row.recording.clone());
+    madake_fuzz::bytes(&samples, 1000, |input| {
+        for member in row.members.values_mut() {
+            member.council.handle_message(row.now, PeerId(6), input);
+        }
+        row.run(1);
+        postcard::from_bytes::<Message>(input).is_ok()
+    });
+    assert_eq!(row.coordinators().len(), 1);
+}
+
+#[test]
 fn the_longest_report_fits_in_a_message() {
     let neighbours = vec![(PeerId(u64::MAX), Some(0.0)); MAX_NEIGHBOURS];
     let report =
@@ -214,7 +232,7 @@ fn what_is_kept_up_move_by_move_equals_a_fresh_count() {
         }
         let (kept, fresh) = (&search.placement, Placement::new(&world, search.placement.servers()));
         assert!(kept.loads().zip(fresh.loads()).all(|(a, b)| (a - b).abs() < 1e-9));
-        assert!((kept.crossings() - fresh.crossings()).abs() < 1e-9 && kept.cut() == fresh.cut());
+        assert_eq!(kept.cut(), fresh.cut());
         assert_eq!(kept.migrations(), kept.servers().iter().filter(|it| **it != 0).count());
         assert!((search.quality() - kept.quality()).abs() < 1e-6);
     }
