@@ -132,7 +132,7 @@ madake_object::export_object!(Avatar);
 #[cfg(test)]
 mod tests {
     use super::*;
-    use madake_object::Pair;
+    use madake_object::{Pair, PeerId};
 
     #[test]
     fn the_others_see_the_stylus_touch_what_is_pointed_at() {
@@ -150,5 +150,29 @@ mod tests {
         assert!(pair.replica().stylus.is_none());
         pair.input(Input::Move(Motion::still(Pose::at([f64::NAN; 3]))));
         assert_eq!(pair.replica().posture.unwrap().head, head);
+    }
+
+    #[test]
+    fn a_damaged_posture_shows_only_valid_motions() {
+        const BEFORE: Posture =
+            Posture { colour: 0, head: Pose::at([0.0; 3]), scale: 1.0, pointer: None };
+        /// A copy that is shown already, and has received the bytes that its config lists.
+        struct Told(Avatar);
+        impl Object for Told {
+            fn create(context: &mut Context, setup: Setup) -> Result<Self> {
+                let (bytes, now) = (setup.config::<Vec<u8>>()?, context.now());
+                let mut avatar = Avatar::create(context, setup)?;
+                (avatar.posture, avatar.head) = (Some(BEFORE), Some(BEFORE.head()));
+                avatar.receive(context, Message::new(PeerId(0), now, &bytes));
+                Ok(Self(avatar))
+            }
+        }
+        let sample = Posture { pointer: Some([[0.0; 3], [0.5, 0.0, -1.0]]), ..BEFORE };
+        madake_fuzz::bytes(&[postcard::to_stdvec(&sample).unwrap()], 600, |bytes| {
+            let pair = Pair::<Told>::new(&format!("{bytes:?}")).unwrap();
+            let Avatar { posture, head, stylus, .. } = &pair.replica().0;
+            assert!(head.iter().chain(stylus).all(Motion::is_valid));
+            *posture != Some(BEFORE)
+        });
     }
 }

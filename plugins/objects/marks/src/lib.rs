@@ -132,7 +132,7 @@ madake_object::export_object!(Mark);
 #[cfg(test)]
 mod tests {
     use super::*;
-    use madake_object::Pair;
+    use madake_object::{Pair, PeerId};
 
     #[test]
     fn a_late_joiner_finds_a_mark_as_it_was_left() {
@@ -153,5 +153,38 @@ mod tests {
     fn a_ruler_with_one_end_is_refused() {
         let refusal = Pair::<Mark>::new(r#"{"kind":"ruler","at":{}}"#).err().unwrap();
         assert!(refusal.to_string().contains(r#"needs "at" and "to""#));
+    }
+
+    #[test]
+    fn a_damaged_config_is_refused_or_gives_a_valid_pose() {
+        let samples = [
+            r#"{"kind":"pin","at":{"object":"jaw","part":1,"normal":[0,0.5,1]},"text":"here"}"#,
+            r#"{"kind":"ruler","at":{"position":[1,2,3]},"to":{},"colour":[1,0.5,0,1]}"#,
+        ];
+        madake_fuzz::text(&samples, 5000, |config| {
+            let Ok(pair) = Pair::<Mark>::new(config) else { return false };
+            assert!(pair.replica().pose.is_valid());
+            true
+        });
+    }
+
+    #[test]
+    fn a_damaged_message_gives_a_valid_pose_or_nothing() {
+        const BEFORE: Mark = Mark { pose: Pose::at([0.0; 3]), colour: None };
+        /// A copy that has received the bytes that its config lists.
+        struct Told(Mark);
+        impl Object for Told {
+            fn create(context: &mut Context, setup: Setup) -> Result<Self> {
+                let (bytes, now, mut mark) = (setup.config::<Vec<u8>>()?, context.now(), BEFORE);
+                mark.receive(context, Message::new(PeerId(0), now, &bytes));
+                Ok(Self(mark))
+            }
+        }
+        let sample = Mark { pose: Pose::at([1.0, 2.0, 3.0]), colour: Some([0.5; 4]) };
+        madake_fuzz::bytes(&[postcard::to_stdvec(&sample).unwrap()], 3000, |bytes| {
+            let mark = Pair::<Told>::new(&format!("{bytes:?}")).unwrap().replica().0;
+            assert!(mark.pose.is_valid());
+            mark != BEFORE
+        });
     }
 }

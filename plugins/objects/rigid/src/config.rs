@@ -18,7 +18,7 @@ pub(crate) struct Config {
     colour: Option<Colour>,
     pub(crate) label: Option<String>,
     #[serde(default)]
-    parts: Vec<Limb>,
+    pub(crate) parts: Vec<Limb>,
     #[serde(default)]
     pub(crate) reckoning: Reckoning,
 }
@@ -26,7 +26,7 @@ pub(crate) struct Config {
 /// A part that moves on the body. Its model's origin is its joint.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Limb {
+pub(crate) struct Limb {
     model: Option<String>,
     shape: Option<Shape>,
     colour: Option<Colour>,

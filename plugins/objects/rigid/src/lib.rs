@@ -9,8 +9,8 @@ mod tests;
 
 use config::Config;
 use madake_object::{
-    Context, Convergence, Fidelity, Input, Message, Motion, MotionUpdate, Object, Part, Reckoner,
-    Result, Setup, Thinning, Time, Timer,
+    Context, Convergence, Fidelity, Input, MAX_PARTS, Message, Motion, MotionUpdate, Object, Part,
+    Reckoner, Result, Setup, Thinning, Time, Timer,
 };
 use serde::{Deserialize, Serialize};
 
@@ -133,6 +133,9 @@ impl Rigid {
 impl Object for Rigid {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
         let config: Config = setup.config()?;
+        if config.parts.len() >= MAX_PARTS {
+            return Err(format!("bad config: an object may have {MAX_PARTS} parts, with its body; make several objects of it").into());
+        }
         let (reckoner, mut links) = (config.reckoning.reckoner()?, Vec::with_capacity(1));
         let encoding =
             if config.reckoning.is_fine() { MotionUpdate::new } else { MotionUpdate::rounded };

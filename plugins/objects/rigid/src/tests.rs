@@ -1,5 +1,5 @@
 use super::*;
-use madake_object::{Pair, Pose};
+use madake_object::{Pair, PeerId, Pose};
 use std::time::Duration;
 
 const TOUCH: Input = Input::Touch { part: Part::BODY, point: [0.0; 3] };
@@ -82,4 +82,55 @@ fn a_mistake_in_the_config_is_named() {
     ] {
         assert!(Pair::<Rigid>::new(config).err().unwrap().to_string().contains(word), "{config}");
     }
+}
+
+#[test]
+fn parts_past_the_limit_are_refused() {
+    let with =
+        |count| Pair::<Rigid>::new(&format!(r#"{{"parts": [{}]}}"#, vec!["{}"; count].join(",")));
+    assert_eq!(with(MAX_PARTS - 1).unwrap().replica().links.len(), MAX_PARTS);
+    assert!(with(MAX_PARTS).err().unwrap().to_string().contains("4096 parts"));
+}
+
+#[test]
+fn a_damaged_config_is_refused_or_works() {
+    let samples = [
+        r#"{"model": "jaw.stl", "scale": 0.001, "colour": [1, 0.5, 0, 1], "label": "jaw"}"#,
+        r#"{"parts": [{"shape": {"sphere": {"radius": 0.1}}, "position": [0, 1.5, 2]}]}"#,
+        r#"{"reckoning": {"order": 1, "millimetres": 2, "degrees": 1, "convergence": "linear"}}"#,
+    ];
+    madake_fuzz::text(&samples, 3000, |config| {
+        let Ok(mut pair) = Pair::<Rigid>::new(config) else { return false };
+        pair.input(TOUCH);
+        pair.input(Input::Move(Motion::still(Pose::at([1.0, 0.0, 0.0]))));
+        pair.wait(SECOND);
+        assert!(pair.poses().iter().all(|pose| pose.is_valid()));
+        true
+    });
+}
+
+#[test]
+fn damaged_packets_show_only_valid_motions() {
+    /// A copy that has received the bytes that its config lists.
+    struct Told(Rigid);
+    impl Object for Told {
+        fn create(context: &mut Context, setup: Setup) -> Result<Self> {
+            let (bytes, now) = (setup.config::<Vec<u8>>()?, context.now());
+            let mut rigid = Rigid::create(context, Setup::new("rigid", setup.pose, 0, "{}"))?;
+            rigid.receive(context, Message::new(PeerId(0), now, &bytes));
+            Ok(Self(rigid))
+        }
+    }
+    let (still, now) = (Motion::still(Pose::at([1.0, 2.0, 3.0])), Time::default());
+    let moving = Motion { spin: [0.0, 1.0, 0.0], growth: 2.0, until: now + SECOND, ..still };
+    let packets = [
+        ControlPacket { subject: 0, update: MotionUpdate::new(&moving, now) },
+        ControlPacket { subject: 1, update: MotionUpdate::rounded(&moving, now) },
+        ControlPacket { subject: 1, update: MotionUpdate::rounded(&still, now) },
+    ];
+    madake_fuzz::bytes(&packets.map(|it| postcard::to_stdvec(&it).unwrap()), 1500, |bytes| {
+        let shown = Pair::<Told>::new(&format!("{bytes:?}")).unwrap().replica().0.links[0].shown;
+        assert!(shown.is_valid());
+        shown != Motion::default()
+    });
 }
