@@ -85,7 +85,8 @@ fn two_on_a_lan_one_behind_a_router_and_one_behind_nat() {
     await_paths(&mut peers, &["multicast+tree", "multicast", "tree", "tree"]);
     let host = peers[0].id();
     assert!(peers[2..].iter_mut().all(|peer| peer.stats()["parent"] == host));
-    assert_eq!(peers[0].stats()["role"], "passive forwarder");
+    let stats = peers[0].stats();
+    assert!(stats["active"] == false && stats["forwarder"] == true, "{stats}");
     take_turns(&mut peers);
 
     // Nobody can download from behind NAT, so this comes through the session.

@@ -6,8 +6,8 @@ use crate::commands::{
 use crate::commands::{registry::PublishOptions, registry::RegistryCommand, trust::TrustCommand};
 use crate::{approval::Untrusted, standard};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use madake_kit::Unit;
 use madake_signing::ModuleName;
-use madake_world::models::Unit;
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 /// Shared 3D sessions from a link, built of signed modules.
@@ -147,10 +147,10 @@ pub(crate) struct SessionOptions {
     pub(crate) size: Option<madake_world::viewer::Size>,
     /// How to show two eyes: off, side-by-side, top-bottom, anaglyph, or xr for a headset [default: off]
     #[arg(long, value_name = "MODE")]
-    pub(crate) stereo: Option<madake_world::viewer::Stereo>,
+    pub(crate) stereo: Option<madake_kit::Stereo>,
     /// The distance between your pupils [default: 63mm]
     #[arg(long, value_name = "LENGTH")]
-    pub(crate) ipd: Option<madake_world::viewer::Length>,
+    pub(crate) ipd: Option<madake_kit::Length>,
     /// Appear as an object module of your own, by URL or .bar file, or as `none` [default: a head]
     #[arg(long, value_name = "MODULE")]
     pub(crate) avatar: Option<String>,
@@ -173,13 +173,13 @@ pub(crate) struct SessionOptions {
     pub(crate) sync: Option<madake_world::asa::Method>,
     /// Have everyone see your actions at the same instant, this much later: auto, or a time such as 80ms
     #[arg(long, value_name = "TIME")]
-    pub(crate) lag: Option<madake_world::LagChoice>,
+    pub(crate) lag: Option<madake_kit::LagChoice>,
     /// Log the poses that you see, with their times
     #[arg(long, value_name = "FILE.csv")]
     pub(crate) record: Option<String>,
     /// Degrade what this process sends: any of delay=50ms,jitter=10ms,loss=2%,duplicate=1%,reorder=1%,rate=10Mbit,seed=7
     #[arg(long, value_name = "FAULTS")]
-    pub(crate) impair: Option<madake_world::Impairment>,
+    pub(crate) impair: Option<madake_kit::Impairment>,
     /// Whether it is joined for a module's command, which has the standard streams.
     #[arg(skip)]
     pub(crate) serves_command: bool,
@@ -224,7 +224,7 @@ impl SessionOptions {
     }
 
     pub(crate) fn is_immersed(&self) -> bool {
-        self.stereo == Some(madake_world::viewer::Stereo::Xr)
+        self.stereo == Some(madake_kit::Stereo::Xr)
     }
 
     /// Whether the standard streams are the control stream.

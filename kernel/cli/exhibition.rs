@@ -3,9 +3,10 @@
 use crate::runtime::{Runtime, Shared};
 use crate::{drafts, project};
 use anyhow::{Context, Result, ensure};
+use madake_kit::Unit;
 use madake_registry::{Content, Draft, Fetched, Link};
 use madake_signing::{Dependency, ListedObject, World};
-use madake_world::models::{Inhabitant, Model, Models, Unit};
+use madake_world::models::{Inhabitant, Model, Models};
 use madake_world::{bundles::Files, cells::Grid};
 use std::collections::{HashMap, hash_map::Entry};
 use std::path::{Path, PathBuf};

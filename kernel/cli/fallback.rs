@@ -3,7 +3,7 @@
 use crate::{sharing::path_of, terminal::lock};
 use madake_registry::{Bundle, Cache, FetchError, Link, SessionKey};
 use madake_signing::Digest;
-use madake_world::{blobs::Finder, blobs::Pieces, relays::Label};
+use madake_world::{blobs::Chunks, blobs::Finder, relays::Label};
 use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
 use url::Url;
@@ -50,9 +50,9 @@ impl Fallback {
     pub(crate) fn fetch(&self, cache: &Cache, digest: Digest) -> Option<Bundle> {
         let Some(finder) = self.finder.get() else {
             if let Some(courier) = self.courier.get() {
-                let pieces =
+                let chunks =
                     courier.call(label_of(digest, cache.key)).map_err(|why| why.to_string());
-                let bundle = pieces
+                let bundle = chunks
                     .and_then(|it| receive(cache, digest, &it).map_err(|why| why.to_string()));
                 return bundle.map_err(|why| self.excuse.set(why)).ok();
             }
@@ -63,8 +63,8 @@ impl Fallback {
             if lock(&self.bad_copies).get(&digest) >= Some(&MAX_BAD_COPIES) {
                 break;
             }
-            let pieces = finder.call(digest.0).ok()?;
-            match receive(cache, digest, &pieces) {
+            let chunks = finder.call(digest.0).ok()?;
+            match receive(cache, digest, &chunks) {
                 Ok(bundle) => return Some(bundle),
                 Err(error) => {
                     *lock(&self.bad_copies).entry(digest).or_default() +=
@@ -76,6 +76,6 @@ impl Fallback {
     }
 }
 
-fn receive(cache: &Cache, digest: Digest, pieces: &Pieces) -> Result<Bundle, FetchError> {
-    cache.receive(digest, || pieces.call(()).map_err(|why| why.to_string()))
+fn receive(cache: &Cache, digest: Digest, chunks: &Chunks) -> Result<Bundle, FetchError> {
+    cache.receive(digest, || chunks.call(()).map_err(|why| why.to_string()))
 }

@@ -2,7 +2,8 @@
 
 use crate::terminal::{Terminal, lock};
 use madake_kernel::Report;
-use madake_module::{Level, abi::RVec};
+use madake_module::Level;
+use madake_module::abi::{RSome, RVec};
 use madake_registry::Node;
 use madake_world::bundles::Standing;
 use std::collections::BTreeMap;
@@ -26,14 +27,11 @@ impl Ledger {
     }
 
     pub(crate) fn note_approval(&self, node: &Node) {
-        let signers =
-            Vec::from_iter(node.signed.signers().iter().map(|key| key.fingerprint().to_string()));
-        let signer = match node.fetched {
-            None => "built in".into(),
-            Some(_) if signers.is_empty() => "unsigned".into(),
-            Some(_) => signers.join(", "),
-        };
-        self.change(node.signed.name().as_str(), |standing| standing.signer = signer.into());
+        let signers = node.signed.signers().iter().map(|key| key.fingerprint().to_string().into());
+        self.change(node.signed.name().as_str(), |standing| {
+            (standing.signers, standing.is_standard) =
+                (RSome(signers.collect()), node.fetched.is_none())
+        });
     }
 
     pub(crate) fn note_state(&self, name: &str, state: &str, reason: &str) {

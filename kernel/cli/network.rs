@@ -2,6 +2,7 @@
 
 use crate::{arguments::LocalOptions, terminal::Terminal};
 use anyhow::{Context, Result, bail, ensure};
+use madake_kit::{MAX_RELAYS, RELAY_PREFIX};
 use madake_registry::Link;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::time::{Duration, Instant};
@@ -17,9 +18,6 @@ pub(crate) const FAR_AWAY: [IpAddr; 2] = [
 const VIRTUAL: [&str; 7] = ["docker", "br-", "virbr", "vboxnet", "tun", "wg", "tailscale"];
 /// A link's further contacts are left out.
 const MAX_CONTACTS: usize = 16;
-const MAX_RELAYS: usize = 64;
-/// What a relay's address starts with.
-const RELAY: &str = "tcp/";
 /// For all their names together.
 const LOOK_UP: Duration = Duration::from_secs(6);
 
@@ -45,20 +43,23 @@ pub(crate) fn contacts_of(link: &Link, terminal: &Terminal) -> Vec<String> {
         let _ = std::thread::Builder::new().spawn(move || answer.send(name.to_socket_addrs()));
         (contact.clone(), answered)
     };
-    let most =
-        if link.via.iter().all(|it| it.starts_with(RELAY)) { MAX_RELAYS } else { MAX_CONTACTS };
+    let most = if link.via.iter().all(|it| it.starts_with(RELAY_PREFIX)) {
+        MAX_RELAYS
+    } else {
+        MAX_CONTACTS
+    };
     let (pending, deadline): (Vec<_>, _) =
         (link.via.iter().take(most).map(look_up).collect(), Instant::now() + LOOK_UP);
     let mut contacts = Vec::new();
     for (contact, answered) in pending {
         match answered.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(Ok(mut addresses)) if contact.starts_with(RELAY) => {
+            Ok(Ok(mut addresses)) if contact.starts_with(RELAY_PREFIX) => {
                 contacts.extend(addresses.all(|it| link.may_lead_to(it.ip())).then_some(contact))
             }
             Ok(Ok(addresses)) => contacts
                 .extend(addresses.filter(|it| link.may_lead_to(it.ip())).map(|it| it.to_string())),
             _ if contact.parse::<SocketAddr>().is_ok() => {}
-            _ if contact.starts_with(RELAY) => terminal.warn(format!(
+            _ if contact.starts_with(RELAY_PREFIX) => terminal.warn(format!(
                 "the relay {contact} cannot be looked up, and is left out; check the link and the network"
             )),
             _ => contacts.push(contact),
@@ -69,13 +70,13 @@ pub(crate) fn contacts_of(link: &Link, terminal: &Terminal) -> Vec<String> {
 }
 
 fn address_of(contact: &str) -> &str {
-    contact.strip_prefix(RELAY).unwrap_or(contact)
+    contact.strip_prefix(RELAY_PREFIX).unwrap_or(contact)
 }
 
 /// Whether a session reaches other machines through a relay: one of a link's, or of those that the
 /// user has listed.
 pub(crate) fn is_relayed_afar(via: &[String], listed: Option<&String>) -> bool {
-    let named = via.iter().map(String::as_str).filter(|contact| contact.starts_with(RELAY));
+    let named = via.iter().map(String::as_str).filter(|contact| contact.starts_with(RELAY_PREFIX));
     let mut relays = named.chain(listed.into_iter().flat_map(|it| it.split(',')));
     relays.any(|relay| {
         !address_of(relay.trim()).parse::<SocketAddr>().is_ok_and(|it| it.ip().is_loopback())
@@ -164,7 +165,7 @@ mod tests {
             contacts((1..=count).map(|port| format!("{prefix}192.0.2.1:{port}"))).len()
         };
         assert_eq!(
-            [kept("", 16), kept("", 17), kept(RELAY, 64), kept(RELAY, 65)],
+            [kept("", 16), kept("", 17), kept(RELAY_PREFIX, 64), kept(RELAY_PREFIX, 65)],
             [16, 16, 64, 64]
         );
     }

@@ -188,6 +188,10 @@ impl Terminal {
         lock(self.input()).try_recv().ok()
     }
 
+    pub(crate) fn has_input_ended(&self) -> bool {
+        lock(&self.listeners).has_ended
+    }
+
     fn input(&self) -> &Mutex<Receiver<String>> {
         self.input.get_or_init(|| {
             let ((sender, lines), listeners) =
@@ -220,7 +224,9 @@ fn read_lines(listeners: &Mutex<Listeners>, commands: &SyncSender<String>) {
             (None, None) => {}
         }
     }
-    *lock(listeners) = Listeners { has_ended: true, ..Listeners::default() };
+    let ended = Listeners { has_ended: true, ..Listeners::default() };
+    let last = std::mem::replace(&mut *lock(listeners), ended);
+    last.commands.inspect(Waker::wake);
 }
 
 #[cfg(test)]

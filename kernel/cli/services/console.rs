@@ -20,6 +20,10 @@ impl ConsoleProvider for TerminalService {
         Ok(self.terminal.read_line(self.host.waker(reader)).map(RString::from).into())
     }
 
+    fn has_input_ended(&mut self) -> Result<bool> {
+        Ok(self.terminal.has_input_ended())
+    }
+
     fn run_on_main_thread(&mut self, job: Remote<(), ()>) -> Result<()> {
         self.main_thread.send(job).map_err(|_| "the program is ending".into())
     }

@@ -52,7 +52,7 @@ impl<C> Tree<C> {
         if let Some(siblings) = self.siblings(place) {
             *siblings = siblings.iter().copied().chain([id]).collect();
         }
-        let info = CallbackInfo { id, place, module, name: name.into(), paused: false, runs: 0 };
+        let info = CallbackInfo { id, place, module, name: name.into(), is_paused: false, runs: 0 };
         let (before, after) = Default::default();
         self.nodes.insert(id, Node { info, callback, before, after, missed: false });
         Ok(id)
@@ -70,14 +70,14 @@ impl<C> Tree<C> {
 
     pub(crate) fn pause(&mut self, id: NodeId) {
         if let Some(node) = self.nodes.get_mut(&id) {
-            (node.info.paused, self.has_ever_paused) = (true, true);
+            (node.info.is_paused, self.has_ever_paused) = (true, true);
         }
     }
 
     /// Returns the nodes of the subtree that missed a run.
     pub(crate) fn resume(&mut self, id: NodeId) -> Vec<NodeId> {
         if let Some(node) = self.nodes.get_mut(&id) {
-            node.info.paused = false;
+            node.info.is_paused = false;
         }
         let mut missed = self.subtree(id);
         missed.retain(|id| self.nodes.get_mut(id).is_some_and(|n| std::mem::take(&mut n.missed)));
@@ -88,7 +88,7 @@ impl<C> Tree<C> {
     pub(crate) fn runnable(&mut self, id: NodeId) -> Option<&mut Node<C>> {
         let up = |node: &&Node<C>| self.nodes.get(&parent(node.info.place)?);
         let paused = self.has_ever_paused
-            && std::iter::successors(self.nodes.get(&id), up).any(|node| node.info.paused);
+            && std::iter::successors(self.nodes.get(&id), up).any(|node| node.info.is_paused);
         let node = self.nodes.get_mut(&id)?;
         node.missed |= paused;
         (!paused).then_some(node)

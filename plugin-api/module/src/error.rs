@@ -16,39 +16,42 @@ pub struct Error {
     kind: Kind,
 }
 
-#[repr(u8)]
+/// No enum, so that a later release may add to it.
+#[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
-enum Kind {
-    Final,
-    Temporary,
-    Stopped,
+struct Kind(u8);
+
+impl Kind {
+    const FINAL: Self = Self(0);
+    const TEMPORARY: Self = Self(1);
+    const STOPPED: Self = Self(2);
 }
 
 impl Error {
     /// A failure. The message should name the cause and the remedy.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string().into(), kind: Kind::Final }
+        Self { message: message.to_string().into(), kind: Kind::FINAL }
     }
 
     /// A failure that may pass, such as a server that is down.
     pub fn temporary(message: impl fmt::Display) -> Self {
-        Self { kind: Kind::Temporary, ..Self::new(message) }
+        Self { kind: Kind::TEMPORARY, ..Self::new(message) }
     }
 
     #[cfg(not(target_family = "wasm"))]
     pub(crate) fn stopped() -> Self {
-        Self { message: "the module has stopped".into(), kind: Kind::Stopped }
+        Self { message: "the module has stopped".into(), kind: Kind::STOPPED }
     }
 
     /// Whether the module that was called has been unloaded or has panicked.
     pub fn is_stopped(&self) -> bool {
-        self.kind == Kind::Stopped
+        self.kind == Kind::STOPPED
     }
 
     /// Whether the same request may succeed later, with nothing changed by the user.
     pub fn is_temporary(&self) -> bool {
-        self.kind == Kind::Temporary
+        self.kind == Kind::TEMPORARY
     }
 }
 

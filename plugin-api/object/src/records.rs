@@ -93,6 +93,7 @@ pub enum Query<'a> {
 }
 
 /// Why a [`Query::Call`] fails that names no dependency.
+#[doc(hidden)]
 pub fn unknown_library(name: &str) -> String {
     format!("{name} is no library of this module; list it under [dependencies]")
 }

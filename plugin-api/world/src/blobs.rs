@@ -4,13 +4,13 @@ use crate::bundles::Digest;
 use madake_module::abi::RVec;
 use madake_module::{Remote, interface};
 
-/// Gives the next piece of a bundle's file, and an empty one at the end. It blocks. The bytes are
+/// Gives the next chunk of a bundle's file, and an empty one at the end. It blocks. The bytes are
 /// only a participant's word: verify them.
-pub type Pieces = Remote<(), RVec<u8>>;
+pub type Chunks = Remote<(), RVec<u8>>;
 
 /// Finds a participant who has a bundle, or fails after a few seconds. It blocks. Asked again, it
 /// prefers another participant.
-pub type Finder = Remote<Digest, Pieces>;
+pub type Finder = Remote<Digest, Chunks>;
 
 interface! {
     /// Fetches bundles from participants, and gives them ours.

@@ -35,7 +35,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// A module that comes with the program.
+    /// A module that comes with the program. Its protocol never changes: a new one has a new name.
     pub fn standard(name: &str) -> Self {
         Self { name: name.into(), pins: RVec::new() }
     }
@@ -123,8 +123,10 @@ pub struct Loaded {
 pub struct Standing {
     /// `owner/name`, or the URL if it never came.
     pub name: RString,
-    /// Its signers' fingerprints, `built in` or `unsigned`; empty if it was not approved.
-    pub signer: RString,
+    /// Its signers' fingerprints, if it was approved.
+    pub signers: ROption<RVec<RString>>,
+    /// Whether it comes with the program, and so needs no signer.
+    pub is_standard: bool,
     /// `loaded`, `unloaded`, `refused` or `failed`.
     pub state: RString,
     /// Why it was refused or has failed.

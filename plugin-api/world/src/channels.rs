@@ -37,7 +37,7 @@ pub struct Envelope {
     /// When it came, on our clock, less any time that it waited for its turn or for a repair.
     pub arrived: Time,
     /// Whether it came reliably.
-    pub reliable: bool,
+    pub is_reliable: bool,
 }
 
 /// A participant.
@@ -67,9 +67,9 @@ pub enum Parting {
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub enum Event {
     /// A peer has proved that it is here now and holds the link, or has come back.
-    Joined(Peer),
+    PeerJoined(Peer),
     /// A peer has gone.
-    Left(Peer, Parting),
+    PeerLeft(Peer, Parting),
     /// Reliable messages of this peer on this channel are beyond repair, or are from before we
     /// listened. Whatever the peer sends from now on will come.
     Gap(PeerId, ChannelId),

@@ -55,6 +55,9 @@ interface! {
         fn print(&mut self, line: RStr<'_>) -> Result<()>;
         /// The next line of standard input, if one has come; `reader` is woken when one does.
         fn read_line(&mut self, reader: NodeId) -> Result<ROption<RString>>;
+        /// Whether no more lines will come, beyond those that are still to be read. The last `reader`
+        /// is woken when that becomes so.
+        fn has_input_ended(&mut self) -> Result<bool>;
         /// Runs `job` on the main thread, where window systems want to be. It must return once the
         /// caller has stopped.
         fn run_on_main_thread(&mut self, job: Remote<(), ()>) -> Result<()>;
@@ -66,14 +69,11 @@ interface! {
     }
 }
 
-/// A command's exit code for wrong usage.
-pub const WRONG_USAGE: u8 = 2;
-
 interface! {
     /// Offered by a module whose manifest lists `[commands]`.
     pub struct Command = "command/1";
     pub trait CommandProvider {
-        /// Runs `madake ARGUMENTS…`, the command's name first. The reply is its exit code, or an
+        /// Runs `madake ARGUMENTS…`, the command's name first. The reply is its exit code, 2 for wrong usage, or an
         /// error to print before exiting with 1.
         fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()>;
     }

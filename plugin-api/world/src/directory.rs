@@ -49,6 +49,8 @@ pub struct Description {
     /// What it stands for in another system, if a bridge has brought it from there. No bridge
     /// passes such an object on.
     pub foreign_id: ROption<RString>,
+    /// Room for later releases, since this struct cannot grow. Pass it on as it is.
+    pub extra: RVec<u8>,
 }
 
 impl Description {
@@ -68,6 +70,7 @@ impl Description {
             belongs_to,
             is_avatar,
             foreign_id,
+            extra: RVec::new(),
         }
     }
 

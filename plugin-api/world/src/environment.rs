@@ -180,7 +180,7 @@ interface! {
         fn act(&mut self, id: ObjectId, action: Action) -> Result<()>;
         /// Takes an object as for an action, and passes it to `peer`. The reply comes when that
         /// participant has accepted, or has failed to.
-        fn hand_over(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()>;
+        fn pass(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()>;
         /// Chooses how much of the objects' traffic to take. It starts as the setting
         /// `environment.fidelity`, or high.
         fn set_fidelity(&mut self, fidelity: Fidelity) -> Result<()>;

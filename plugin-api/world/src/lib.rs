@@ -6,7 +6,6 @@
 //! run has brought: read it in a callback that is attached there and is not woken otherwise.
 
 mod batch;
-mod impairment;
 mod lag;
 
 pub mod asa;
@@ -31,8 +30,7 @@ pub mod udp;
 pub mod viewer;
 
 pub use batch::Batch;
-pub use impairment::Impairment;
-pub use lag::{Lag, LagChoice};
+pub use lag::Lag;
 pub use madake_object::{
-    Align, Colour, Fidelity, Input, MAX_PARTS, MAX_WEIGHTS, Motion, Part, PeerId, Pose,
+    Align, Colour, Fidelity, MAX_PARTS, MAX_WEIGHTS, Motion, Part, PeerId, Pose,
 };

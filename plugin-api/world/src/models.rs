@@ -48,13 +48,13 @@ pub struct Material {
     /// From 0 to 1.
     pub metallic: f32,
     /// Whether opacity counts. If not, the surface is solid.
-    pub see_through: bool,
+    pub is_see_through: bool,
 }
 
 impl Default for Material {
     fn default() -> Self {
-        let (colour, texture, finish, relief, see_through) = Default::default();
-        Self { colour, texture, finish, relief, roughness: 0.5, metallic: 0.0, see_through }
+        let (colour, texture, finish, relief, is_see_through) = Default::default();
+        Self { colour, texture, finish, relief, roughness: 0.5, metallic: 0.0, is_see_through }
     }
 }
 
@@ -133,33 +133,6 @@ impl Model {
     /// How many triangles it has.
     pub fn triangles(&self) -> usize {
         self.meshes.iter().map(|mesh| mesh.triangles.len()).sum()
-    }
-}
-
-/// One channel of an sRGB colour, in linear light.
-pub fn to_linear(srgb: f32) -> f32 {
-    if srgb <= 0.04045 { srgb / 12.92 } else { ((srgb + 0.055) / 1.055).powf(2.4) }
-}
-
-/// A unit of length that a user may name for a model file.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Unit {
-    /// How long it is.
-    pub metres: f64,
-}
-
-impl std::str::FromStr for Unit {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let metres = match name {
-            "mm" => 0.001,
-            "cm" => 0.01,
-            "m" => 1.0,
-            "in" => 0.0254,
-            _ => return Err(format!("{name:?} is no unit; use mm, cm, m or in")),
-        };
-        Ok(Self { metres })
     }
 }
 

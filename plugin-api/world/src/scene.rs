@@ -149,8 +149,15 @@ pub enum Change {
     Weights(Weights),
     /// The part is attached to this part of the object with this name.
     Attach(RString, Part),
-    /// The object has this name, stands for this participant, and is or is not personal.
-    Identity(RString, ROption<PeerId>, bool),
+    /// What the whole object is.
+    Identity {
+        /// What attachments call it.
+        name: RString,
+        /// As in [`Piece`].
+        avatar_of: ROption<PeerId>,
+        /// As in [`Piece`].
+        is_personal: bool,
+    },
     /// The part is its object's handle.
     Handle,
     /// The part goes; with the body goes the whole object.
@@ -184,7 +191,7 @@ impl Change {
             Self::Motion(motion) => motion.is_valid(),
             Self::Weights(weights) => are_finite(weights),
             Self::Shape(_) | Self::Label(_) | Self::Remove => true,
-            Self::Attach(..) | Self::Identity(..) | Self::Handle => true,
+            Self::Attach(..) | Self::Identity { .. } | Self::Handle => true,
         };
         if is_valid { Ok(()) } else { Err("a number is not finite, or is out of range".into()) }
     }

@@ -27,6 +27,8 @@ impl ChannelId {
     pub const PROBES: Self = Self(3);
     /// Which relay each participant is to use.
     pub const PARTITION: Self = Self(7);
+    /// Madake never uses this, nor those between it and the cells'. They are for other people's services.
+    pub const FIRST_FREE: Self = Self(1024);
     /// This and all above it belong to the cells of a grid, four to each. The channels of any 32 by
     /// 32 cells leave different remainders when divided by it.
     pub const FIRST_OF_CELLS: Self = Self(4096);
@@ -51,7 +53,7 @@ impl ChannelId {
     pub const fn is_for_objects(self) -> bool {
         match self.cell() {
             Some(cell) => self.0 != Self::directory(cell).0,
-            None => self.0 > Self::PROBES.0 && self.0 != Self::PARTITION.0,
+            None => Self::PROBES.0 < self.0 && self.0 < Self::PARTITION.0,
         }
     }
 }

@@ -47,7 +47,7 @@ pub struct SocketId(pub u64);
 
 interface! {
     /// UDP on the one address that the user chose: the setting `udp.interface`, or loopback.
-    /// The setting `udp.impair`, an [`Impairment`](crate::Impairment), degrades all that is sent.
+    /// The setting `udp.impair`, written like `--impair`, degrades all that is sent.
     pub struct Udp = "udp/1";
     pub trait UdpProvider {
         /// Opens a socket on the port `udp.port`, or any. `reader` is woken when it has input.

@@ -24,7 +24,8 @@ pub fn provide<I: ProvidedBy<T>, T>(provider: T) -> I {
 
 /// Declares an interface: the trait that its provider implements, and the handle that others call.
 ///
-/// Arguments and results must implement `abi_stable::StableAbi`. Every call is guarded: once the
+/// The crate that uses it must depend on `abi_stable` 0.11, and both sides must share that crate at one
+/// major version. Arguments and results must implement `abi_stable::StableAbi`. Every call is guarded: once the
 /// provider has panicked or been unloaded, it answers with an error that
 /// [`is_stopped`](crate::Error::is_stopped).
 ///

@@ -69,7 +69,7 @@ pub struct CallbackInfo {
     /// The name that the module gave it.
     pub name: RString,
     /// Whether it was paused itself; it also rests while an ancestor is paused.
-    pub paused: bool,
+    pub is_paused: bool,
     /// How often it has run.
     pub runs: u64,
 }

@@ -48,7 +48,7 @@ impl Control {
             Command::Assign(assign) => return self.assign(assign).map(|()| DONE),
             Command::Share {} => json!({ "url": self.host.service::<Link>()?.share()? }),
             Command::Spin { object, part, axis, degrees_per_second } => {
-                let length = reports::length(axis);
+                let length = madake_kit::length(axis);
                 if !length.is_normal() {
                     return Err("the axis must have a direction, such as [0,1,0]".into());
                 }
@@ -91,8 +91,7 @@ impl Control {
             }
             Command::Pass { object, to } => {
                 let (id, peer) = (self.find(&object)?.id, self.find_peer(&to)?);
-                return self
-                    .wait(Wait::Completion, |done| self.environment.hand_over(id, peer, done));
+                return self.wait(Wait::Completion, |done| self.environment.pass(id, peer, done));
             }
             Command::Fidelity { level } => {
                 return self.environment.set_fidelity(level.parse()?).map(|()| DONE);

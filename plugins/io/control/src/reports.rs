@@ -94,17 +94,12 @@ pub(crate) fn modules(modules: &[ModuleInfo], standings: &[Standing]) -> Value {
         let dependencies: Vec<_> =
             module.dependencies.iter().map(|id| name_of(modules, *id)).collect();
         let standing = standings.iter().find(|it| it.name == module.name);
-        let (signers, is_standard) = match standing.map_or("", |it| it.signer.as_str()) {
-            "built in" => (Vec::new(), true),
-            "" | "unsigned" => (Vec::new(), false),
-            fingerprints => (Vec::from_iter(fingerprints.split(", ")), false),
-        };
         json!({
             "name": module.name,
             "version": module.version,
             "digest": module.digest,
-            "signers": signers,
-            "standard": is_standard,
+            "signers": standing.and_then(|it| it.signers.clone().into_option()).unwrap_or_default(),
+            "standard": standing.is_some_and(|it| it.is_standard),
             "dependencies": dependencies,
         })
     };
@@ -119,7 +114,7 @@ pub(crate) fn tree(callbacks: &[CallbackInfo], modules: &[ModuleInfo]) -> Value 
             json!({
                 "module": name_of(modules, callback.module),
                 "name": callback.name,
-                "paused": callback.paused,
+                "paused": callback.is_paused,
                 "runs": callback.runs,
                 "before": at(Place::Before(callback.id), callbacks, modules),
                 "after": at(Place::After(callback.id), callbacks, modules),
@@ -128,8 +123,4 @@ pub(crate) fn tree(callbacks: &[CallbackInfo], modules: &[ModuleInfo]) -> Value 
         callbacks.iter().filter(|callback| callback.place == place).map(describe).collect()
     }
     json!({ "tree": at(Place::Root, callbacks, modules) })
-}
-
-pub(crate) fn length(vector: [f64; 3]) -> f64 {
-    Pose::at(vector).distance_to(Pose::default())
 }

@@ -1,9 +1,10 @@
 //! What a line may say.
 
 use crate::{tools::Assign, viewing::View};
+use madake_kit::Unit;
 use madake_module::Result;
 use madake_world::environment::{Addition, Source, Tenure};
-use madake_world::{Part, Pose, models::Unit};
+use madake_world::{Part, Pose};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

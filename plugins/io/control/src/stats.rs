@@ -1,6 +1,7 @@
 //! The reply to `stats`.
 
-use crate::{Control, reports::length};
+use crate::Control;
+use madake_kit::length;
 use madake_module::{Result, abi::RSome};
 use madake_world::asa::{Asa, Path};
 use madake_world::counters::Counters;

@@ -9,8 +9,8 @@ mod surface;
 #[cfg(test)]
 mod tests;
 
-use clap::Parser;
 use command::Arguments;
+use madake_kit::parse_command;
 use madake_module::abi::{RArc, RStr, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
 use madake_world::bundles::Files;
@@ -58,17 +58,13 @@ impl ModelsProvider for Reader {
 
 impl CommandProvider for Reader {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
-            Ok(info) => {
-                let (reply, ticket) = self.host.ticket(self.report);
-                let (files, path) = Files::around(info.file());
-                self.read(files, path.as_str().into(), reply)?;
-                self.asked = Some((info, ticket, done));
-            }
-            Err(usage) => {
-                done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into))
-            }
-        }
+        let Some((info, done)) = parse_command::<Arguments>(&arguments, done) else {
+            return Ok(());
+        };
+        let (reply, ticket) = self.host.ticket(self.report);
+        let (files, path) = Files::around(info.file());
+        self.read(files, path.as_str().into(), reply)?;
+        self.asked = Some((info, ticket, done));
         Ok(())
     }
 }

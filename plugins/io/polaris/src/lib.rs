@@ -18,10 +18,10 @@ mod tests;
 mod wire;
 mod worker;
 
-use clap::Parser;
 use command::{Arguments, Job};
 use driver::{Driver, Row, Settings};
 use line::Baud;
+use madake_kit::parse_command;
 use madake_module::abi::{RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_world::Pose;
@@ -123,14 +123,10 @@ impl TrackerProvider for Polaris {
 
 impl CommandProvider for Polaris {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Arguments { job, json } =
-            match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
-                Ok(arguments) => arguments,
-                Err(usage) => {
-                    done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into));
-                    return Ok(());
-                }
-            };
+        let Some((Arguments { job, json }, done)) = parse_command::<Arguments>(&arguments, done)
+        else {
+            return Ok(());
+        };
         let (waker, (keyboard, typed)) = (self.host.waker(self.node), mpsc::channel());
         self.keyboard = matches!(job, Job::Emulate(_)).then_some(keyboard);
         self.worker = Some(Worker::start(waker, move |bench| match job {

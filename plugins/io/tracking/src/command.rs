@@ -2,6 +2,7 @@
 
 use crate::Tracked;
 use clap::{Parser, Subcommand};
+use madake_kit::parse_command;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Reply, Result, Ticket};
 use madake_world::console::{CommandProvider, Console};
@@ -38,12 +39,8 @@ pub(crate) struct Running {
 
 impl CommandProvider for Tracked {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let arguments = match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
-            Ok(arguments) => arguments,
-            Err(usage) => {
-                done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into));
-                return Ok(());
-            }
+        let Some((arguments, done)) = parse_command::<Arguments>(&arguments, done) else {
+            return Ok(());
         };
         if self.host.providers::<Tracker>().is_empty() {
             return Err("name a tracker, such as --with polaris".into());

@@ -10,13 +10,13 @@ mod steadying;
 mod store;
 mod tools;
 
+use madake_kit::Length;
 use madake_module::abi::{ROption, RStr, RVec};
 use madake_module::{Host, Module, ModuleId, NodeId, Place, Reply, Result, Time};
 use madake_world::console::Command;
 use madake_world::environment::Event;
 use madake_world::tracker::{Sighting, Tracker};
 use madake_world::tracking::{Calibration, Duty, Guidance, Tool, Tracking, TrackingProvider};
-use madake_world::viewer::Length;
 use procedure::Procedure;
 use stage::Stage;
 use std::{path::PathBuf, time::Duration};

@@ -1,10 +1,11 @@
 //! The two ways between the kernel's thread and the display's. Neither ever waits for the other.
 
 use crate::{errands::Errand, roster::Roster, wardrobe::File};
+use madake_kit::Timing;
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Reply, Waker};
 use madake_world::scene::{ModelFile, Piece};
-use madake_world::viewer::{Aim, Outlook, Size, Timing};
+use madake_world::viewer::{Aim, Outlook, Size};
 use madake_world::{Motion, console::Word, environment::Posture, models::Model};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};

@@ -36,7 +36,7 @@ impl Default for Screen {
         Self {
             width: None,
             height: None,
-            distance: madake_world::viewer::Length::TO_SCREEN.metres,
+            distance: madake_kit::Length::TO_SCREEN.metres,
             ipd: 0.063,
         }
     }

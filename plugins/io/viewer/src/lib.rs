@@ -35,10 +35,11 @@ mod window;
 use bridge::{Order, Orders, Request, Requests, Shoot};
 use display::Display;
 use errands::Errands;
+use madake_kit::{Stopwatch, StopwatchProvider, Timing};
 use madake_module::abi::{ROption, RStr};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
 use madake_world::environment::{Environment, Posture};
-use madake_world::viewer::{Aim, Outlook, Size, Timing, Viewer, ViewerProvider};
+use madake_world::viewer::{Aim, Outlook, Size, Viewer, ViewerProvider};
 use madake_world::{Motion, console::Console, models::Models, scene::Scene, tracking::Tracking};
 use roster::Roster;
 use settings::Settings;
@@ -99,6 +100,7 @@ impl Module for View {
             Ok(())
         }))?;
         host.offer::<Viewer>()?;
+        host.offer::<Stopwatch>()?;
         Ok(Self {
             models: host.service()?,
             errands: Errands::new(node, orders.clone()),
@@ -252,7 +254,9 @@ impl ViewerProvider for View {
         self.orders.send(Order::Head(head.into_option().map(Box::new)));
         Ok(())
     }
+}
 
+impl StopwatchProvider for View {
     fn time_frames(
         &mut self,
         eye: Size,

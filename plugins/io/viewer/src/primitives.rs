@@ -118,7 +118,7 @@ pub(crate) fn card(texture: Texture) -> Arc<Figure> {
         [Vector3::new((u - 0.5) * width, (1.0 - v) * height, 0.0), Vector3::z()]
     });
     let (colour, texture) = (Some([1.0; 4]).into(), Some(RArc::new(texture)).into());
-    builder.finish(Material { colour, texture, see_through: true, ..Material::default() })
+    builder.finish(Material { colour, texture, is_see_through: true, ..Material::default() })
 }
 
 /// An object's own triangles, shaded smoothly where they share vertices.

@@ -1,8 +1,9 @@
 //! The local user's settings.
 
 use crate::{camera::Screen, gpu::Arrangement};
+use madake_kit::{Length, Stereo};
 use madake_module::{Host, Result};
-use madake_world::viewer::{Length, Size, Stereo};
+use madake_world::viewer::Size;
 use std::str::FromStr;
 use std::time::Duration;
 

@@ -9,8 +9,9 @@ mod simulated;
 mod track;
 
 use crate::{Findings, Notebook, hand::Noise, out};
+use madake_kit::{Impairment, LagChoice};
 use madake_module::Result;
-use madake_world::{Impairment, LagChoice, asa::Method};
+use madake_world::asa::Method;
 use script::Script;
 use std::path::PathBuf;
 use track::Drift;

@@ -40,7 +40,7 @@ pub(crate) fn frames(noise: Noise, mut random: fastrand::Rng) -> impl Iterator<I
     let reach = move || {
         let [direction, axis] = [(); 2].map(|()| {
             let vector = gaussian(&mut random);
-            vector.map(|part| part / crate::length(vector))
+            vector.map(|part| part / madake_kit::length(vector))
         });
         let start = next_start;
         let at =

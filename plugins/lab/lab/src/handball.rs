@@ -1,11 +1,12 @@
 //! Bots play the example's handball on a bad network, while an onlooker watches every player's scene.
 
-use crate::numbers::{length, mean, most};
+use crate::numbers::{mean, most};
 use crate::simulator::{Carrier, Machine, MachineId, Setup, Simulator, Stack};
 use crate::{Findings, Notebook};
 use handball::SPEEDS;
+use madake_kit::{Impairment, length};
 use madake_module::{Result, Time};
-use madake_world::{Impairment, directory::ObjectId, scene::Scene};
+use madake_world::{directory::ObjectId, scene::Scene};
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::time::Duration;

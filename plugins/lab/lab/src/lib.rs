@@ -18,11 +18,12 @@ mod tree;
 mod world;
 
 use clap::{Parser, Subcommand};
+use madake_kit::parse_command;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Host, Module, Place, Reply, Result};
 use madake_world::console::{Command, CommandProvider, Console};
 use notebook::{Note, Notebook};
-use numbers::{amount, length, mean};
+use numbers::{amount, mean};
 use serde_json::Value;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -132,23 +133,18 @@ impl Lab {
 
 impl CommandProvider for Lab {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
-            Ok(_) if self.running.is_some() => {
-                done.send(Err("an experiment is running already".into()))
-            }
-            Ok(arguments) => {
-                let notebook = self.notebook.clone();
-                let work = move || {
-                    notebook.write(Note::End(
-                        madake_module::catch_panic(|| arguments.run(&notebook)).flatten(),
-                    ))
-                };
-                self.running = Some((std::thread::Builder::new().spawn(work)?, done));
-            }
-            Err(usage) => {
-                done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into))
-            }
+        let Some((arguments, done)) = parse_command::<Arguments>(&arguments, done) else {
+            return Ok(());
+        };
+        if self.running.is_some() {
+            return Err("an experiment is running already".into());
         }
+        let notebook = self.notebook.clone();
+        let work = move || {
+            notebook
+                .write(Note::End(madake_module::catch_panic(|| arguments.run(&notebook)).flatten()))
+        };
+        self.running = Some((std::thread::Builder::new().spawn(work)?, done));
         Ok(())
     }
 }

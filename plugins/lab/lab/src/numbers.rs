@@ -1,5 +1,3 @@
-use madake_world::Pose;
-
 pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (count, sum) =
         values.into_iter().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
@@ -15,10 +13,6 @@ pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 
 pub(crate) fn most(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(0.0, f64::max)
-}
-
-pub(crate) fn length(vector: [f64; 3]) -> f64 {
-    Pose::at(vector).distance_to(Pose::default())
 }
 
 /// An option in millimetres or degrees.

@@ -63,7 +63,7 @@ pub(crate) fn run(options: &Options) -> Findings {
                 shown.iter().zip(&positions).map(|(it, pose)| pose.distance_to(it.frame.truth)),
             ) * 1e3;
             let kink = |[a, b, c]: &[madake_world::Pose; 3]| {
-                crate::length(std::array::from_fn(|axis| {
+                madake_kit::length(std::array::from_fn(|axis| {
                     a.position[axis] - 2.0 * b.position[axis] + c.position[axis]
                 }))
             };

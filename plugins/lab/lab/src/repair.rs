@@ -3,8 +3,8 @@
 use crate::numbers::{mean, most};
 use crate::simulator::{BROADCAST, MachineId, Setup, Simulator, Stack};
 use crate::{Findings, Notebook};
+use madake_kit::Impairment;
 use madake_module::Result;
-use madake_world::Impairment;
 use serde_json::json;
 use std::time::Duration;
 

@@ -17,8 +17,8 @@ pub(crate) use network::Network;
 pub(crate) use program::Program;
 pub(crate) use witness::{BROADCAST, Witness};
 
+use madake_kit::Impairment;
 use madake_module::{Result, Time};
-use madake_world::Impairment;
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;

@@ -3,8 +3,9 @@
 use crate::numbers::{mean, most};
 use crate::simulator::{AVATAR, Carrier, MachineId, Setup, Simulator, Stack};
 use crate::{Findings, Notebook};
+use madake_kit::Impairment;
 use madake_module::Result;
-use madake_world::{Impairment, Pose, cells::Grid, environment::Posture};
+use madake_world::{Pose, cells::Grid, environment::Posture};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::time::Duration;

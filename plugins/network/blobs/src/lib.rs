@@ -62,14 +62,14 @@ impl Exchange {
         // Before the messages: what follows a gap is not the next piece.
         for event in self.channels.events()? {
             match event {
-                Event::Left(peer, _) => self.downloads.handle_departure(peer.id),
+                Event::PeerLeft(peer, _) => self.downloads.handle_departure(peer.id),
                 Event::Gap(peer, ChannelId::BLOBS) => self.downloads.handle_loss(peer),
                 _ => {}
             }
         }
         let (now, mut arrived) = (self.host.now(), Batch::default());
         self.channels.receive(ChannelId::BLOBS, &mut arrived)?;
-        for (Envelope { from, reliable, .. }, message) in arrived.iter() {
+        for (Envelope { from, is_reliable, .. }, message) in arrived.iter() {
             match postcard::from_bytes(message) {
                 Ok(Message::Have { digest, size }) => {
                     self.downloads.handle_have(now, from, digest, size)
@@ -78,7 +78,7 @@ impl Exchange {
                     self.downloads.handle_piece(now, from, download, bytes)
                 }
                 Ok(Message::Want(digest)) => self.offer(from, digest)?,
-                Ok(Message::Get { download, digest, offset }) if reliable => {
+                Ok(Message::Get { download, digest, offset }) if is_reliable => {
                     self.give(from, download, digest, offset)?
                 }
                 Ok(Message::Get { .. }) | Err(_) => {}

@@ -28,6 +28,6 @@ pub(crate) enum Message<'a> {
 
 impl Message<'_> {
     pub(crate) fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("our types serialise")
+        madake_kit::encoded(self)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::downloads::Outlet;
 use madake_module::{Remote, Result, Waker};
-use madake_world::{blobs::Pieces, bundles::Digest};
+use madake_world::{blobs::Chunks, bundles::Digest};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
@@ -34,7 +34,7 @@ impl Desk {
         self.waker.wake();
     }
 
-    pub(crate) fn find(&self, digest: Digest) -> Result<Pieces> {
+    pub(crate) fn find(&self, digest: Digest) -> Result<Chunks> {
         let (number, (outlet, pieces)) =
             (self.last_number.fetch_add(1, Ordering::Relaxed), mpsc::channel());
         self.note(Note::Begin(number, digest, outlet));

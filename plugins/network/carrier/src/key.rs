@@ -3,6 +3,7 @@
 //! The tag is SipHash-2-4 under the session's transport key. Nothing is hidden: the datagrams inside
 //! are sealed already, and the rest is addresses and ids.
 
+use madake_kit::encode;
 use madake_world::udp::Address;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher24;
@@ -70,9 +71,4 @@ pub fn sent_from(source: Address) -> [u8; 18] {
     context[..16].copy_from_slice(&ip.octets());
     context[16..].copy_from_slice(&SocketAddr::from(source).port().to_le_bytes());
     context
-}
-
-/// Appends a value in postcard's encoding.
-pub fn encode(value: &impl Serialize, onto: &mut Vec<u8>) {
-    postcard::to_io(value, onto).expect("our types serialise, and a vector takes any length");
 }

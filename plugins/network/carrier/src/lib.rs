@@ -14,7 +14,7 @@ mod protocol;
 mod window;
 
 pub use book::{Book, Contact};
-pub use key::{Key, encode, sent_from};
+pub use key::{Key, sent_from};
 pub use links::{Dialect, Links, Received};
 pub use module::Carrier;
 pub use parcel::{Origins, Parcel, Wants};

@@ -6,8 +6,9 @@
 //! before that, so it makes no difference if both begin at once. Every greeting has one length and
 //! gets one answer at most, so one that an outsider replays gains it nothing.
 
-use crate::key::{Key, encode, sent_from};
+use crate::key::{Key, sent_from};
 use crate::{Beginning, Outbox, ReplayWindow};
+use madake_kit::encode;
 use madake_module::Time;
 use madake_world::{PeerId, udp::Address};
 use serde::{Deserialize, Serialize};
@@ -381,9 +382,7 @@ mod tests {
 
     #[test]
     fn packets_and_their_parts_are_as_released() {
-        fn encoded(value: &impl Serialize) -> Vec<u8> {
-            postcard::to_stdvec(value).unwrap()
-        }
+        use madake_kit::encoded;
         let (peer, channel, mut origins) = (PeerId(300), ChannelId(200), Origins::new(PeerId(1)));
         let v6 = Address::from("[2001:db8::1]:1000".parse::<SocketAddr>().unwrap());
         let many = Vec::from_iter((0..65).map(|nth| ChannelId(nth * 99)));

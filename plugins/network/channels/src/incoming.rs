@@ -211,7 +211,7 @@ mod tests {
         let mut give = |stream: &mut Incoming, number: u64| {
             let (starts_message, ends_message, bytes) = (number == 7, number == 8, &b"half"[..]);
             stream.handle_segment(
-                Envelope { from: PeerId(1), stamp: now, arrived: now, reliable: true },
+                Envelope { from: PeerId(1), stamp: now, arrived: now, is_reliable: true },
                 Segment { number, starts_message, ends_message, waited_nanos: 0, bytes },
                 &mut |arrival: Arrival| match arrival {
                     Arrival::Message(_, bytes) => messages.push(bytes.to_vec()),

@@ -122,7 +122,7 @@ impl Carrier {
         }
         self.events = self.endpoint.take_events().into();
         for event in &self.events {
-            if let Event::Left(peer, _) = event {
+            if let Event::PeerLeft(peer, _) = event {
                 self.transport.forget(peer.id)?;
             }
         }

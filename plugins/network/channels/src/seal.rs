@@ -49,7 +49,7 @@ impl SenderKey {
     /// Replaces `datagram` with the header and the sealed frames.
     pub(crate) fn seal(&self, header: &Header, frames: &[u8], datagram: &mut Vec<u8>) {
         datagram.clear();
-        madake_carrier::encode(header, datagram);
+        madake_kit::encode(header, datagram);
         let clear_length = datagram.len();
         datagram.extend_from_slice(frames);
         let (clear, sealed) = datagram.split_at_mut(clear_length);

@@ -260,7 +260,7 @@ fn last_words_come_before_the_goodbye() {
     network.members[0].is_connected = false;
     network.run(SECOND);
     assert_eq!(network.members[1].received(), [b"last words"]);
-    assert!(matches!(network.members[1].events[..], [Event::Joined(_), Event::Left(..)]));
+    assert!(matches!(network.members[1].events[..], [Event::PeerJoined(_), Event::PeerLeft(..)]));
 }
 
 #[test]
@@ -380,7 +380,7 @@ fn a_crowd_learns_of_a_crash_from_the_watchers_and_drops_nobody_else() {
     network.run(16 * SECOND);
     assert!(network.all_have(58));
     let partings =
-        |it: &Member| it.events.iter().filter(|it| matches!(it, Event::Left(..))).count();
+        |it: &Member| it.events.iter().filter(|it| matches!(it, Event::PeerLeft(..))).count();
     assert!(network.members.iter().filter(|it| it.is_connected).all(|it| partings(it) == 1));
     assert!(network.members[17].peer_names().is_empty());
 
@@ -415,7 +415,10 @@ fn among_cells_only_those_who_are_near_are_peers_and_a_recording_brings_nobody_b
     assert!(go(&mut network, 0, here).is_empty());
     assert_eq!(go(&mut network, 1, here), ["b"]);
     assert!(go(&mut network, 1, there).is_empty());
-    assert!(matches!(network.members[0].events.last(), Some(Event::Left(_, Parting::Distance))));
+    assert!(matches!(
+        network.members[0].events.last(),
+        Some(Event::PeerLeft(_, Parting::Distance))
+    ));
     assert_eq!(go(&mut network, 0, there), ["b"]);
 
     assert!(go(&mut network, 0, here).is_empty());

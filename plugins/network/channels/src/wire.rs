@@ -1,7 +1,7 @@
 //! A datagram: a clear [`Header`], then sealed [`Frame`]s, all in postcard's encoding, but that
 //! a short message has one byte for both its kind and its length.
 
-use madake_carrier::encode;
+use madake_kit::encode;
 use madake_module::Time;
 use madake_world::PeerId;
 use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM};

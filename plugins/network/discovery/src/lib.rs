@@ -7,8 +7,8 @@ mod survey;
 mod turns;
 
 use announcer::Announcer;
-use clap::Parser;
 use command::Sessions;
+use madake_kit::parse_command;
 use madake_module::abi::{RNone, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
 use madake_world::Batch;
@@ -131,16 +131,12 @@ impl DiscoveryProvider for Herald {
 
 impl CommandProvider for Herald {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        match Sessions::try_parse_from(arguments.iter().map(RString::as_str)) {
-            Ok(command) => {
-                let (reply, ticket) = self.host.ticket(self.node);
-                self.survey(command.length.unwrap_or(SURVEY_TIME), reply);
-                self.command = Some((command, ticket, done));
-            }
-            Err(usage) => {
-                done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into))
-            }
-        }
+        let Some((command, done)) = parse_command::<Sessions>(&arguments, done) else {
+            return Ok(());
+        };
+        let (reply, ticket) = self.host.ticket(self.node);
+        self.survey(command.length.unwrap_or(SURVEY_TIME), reply);
+        self.command = Some((command, ticket, done));
         Ok(())
     }
 }

@@ -161,8 +161,7 @@ impl Council {
     }
 
     pub(crate) fn take_messages(&mut self) -> impl Iterator<Item = (Delivery, Vec<u8>)> {
-        let encode =
-            |(to, message)| (to, postcard::to_stdvec(&message).expect("our types serialise"));
+        let encode = |(to, message)| (to, madake_kit::encoded(&message));
         self.outbox.drain(..).map(encode)
     }
 

@@ -1,8 +1,8 @@
 //! The datagrams that `--impair` is holding back.
 
 use crate::Line;
+use madake_kit::Impairment;
 use madake_module::Time;
-use madake_world::Impairment;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 

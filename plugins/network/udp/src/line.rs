@@ -1,5 +1,5 @@
+use madake_kit::Impairment;
 use madake_module::Time;
-use madake_world::Impairment;
 use std::time::Duration;
 
 /// A line of limited bandwidth drops what would wait longer than this.

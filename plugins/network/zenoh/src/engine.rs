@@ -7,9 +7,9 @@ mod relay;
 mod worker;
 
 use crate::locator::Locator;
-use clap::Parser;
 use desk::Desk;
 use madake_carrier::Activity;
+use madake_kit::parse_command;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
 use madake_udp::Delay;
@@ -247,17 +247,13 @@ impl CountersProvider for Zenoh {
 
 impl CommandProvider for Zenoh {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        match Arguments::try_parse_from(arguments.iter().map(RString::as_str)) {
-            Ok(arguments) => {
-                let (relay, line) = Relay::start(arguments)?;
-                self.relay = Some((relay, done));
-                self.host.wake_at(self.report, Some(self.host.now() + REPORT_INTERVAL));
-                self.print(&line)?;
-            }
-            Err(usage) => {
-                done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into))
-            }
-        }
+        let Some((arguments, done)) = parse_command::<Arguments>(&arguments, done) else {
+            return Ok(());
+        };
+        let (relay, line) = Relay::start(arguments)?;
+        self.relay = Some((relay, done));
+        self.host.wake_at(self.report, Some(self.host.now() + REPORT_INTERVAL));
+        self.print(&line)?;
         Ok(())
     }
 }

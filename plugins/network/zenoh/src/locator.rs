@@ -1,7 +1,7 @@
+use madake_kit::{MAX_RELAYS, RELAY_PREFIX};
 use std::{fmt, str::FromStr};
 
 const USUAL_PORT: u16 = 7447;
-const MAX_RELAYS: usize = 64;
 
 /// Where a relay is: `tcp/HOST:PORT`. Zenoh's own would also let a link configure the connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl Locator {
 
     /// Those among a link's contacts, up to the limit.
     pub(crate) fn among<'a>(contacts: impl Iterator<Item = &'a str>) -> Vec<Self> {
-        let named = contacts.filter(|contact| contact.starts_with("tcp/"));
+        let named = contacts.filter(|contact| contact.starts_with(RELAY_PREFIX));
         named.filter_map(|contact| contact.parse().ok()).take(MAX_RELAYS).collect()
     }
 }
@@ -30,7 +30,7 @@ impl FromStr for Locator {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let address = text.strip_prefix("tcp/").unwrap_or(text);
+        let address = text.strip_prefix(RELAY_PREFIX).unwrap_or(text);
         let split = address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
         let (host, port) =
             split.map_or((address, Ok(USUAL_PORT)), |(host, port)| (host, port.parse()));
@@ -39,7 +39,7 @@ impl FromStr for Locator {
             && host.chars().all(is_plain)
             && host.contains(':') == host.starts_with('[');
         match port {
-            Ok(port) if is_host => Ok(Self(format!("tcp/{host}:{port}"))),
+            Ok(port) if is_host => Ok(Self(format!("{RELAY_PREFIX}{host}:{port}"))),
             _ => Err(format!("a relay cannot be at {text:?}; write tcp/HOST:PORT")),
         }
     }

@@ -213,7 +213,7 @@ impl Prober {
 
     pub(crate) fn handle_peer(&mut self, now: Time, event: &Event) {
         match event {
-            Event::Joined(peer) => {
+            Event::PeerJoined(peer) => {
                 self.peers.insert(
                     peer.id,
                     Peer {
@@ -224,7 +224,7 @@ impl Prober {
                 );
                 (self.welcome_ends, self.next_ping) = (now + WELCOME, self.rate.map(|_| now));
             }
-            Event::Left(peer, _) => _ = self.peers.remove(&peer.id),
+            Event::PeerLeft(peer, _) => _ = self.peers.remove(&peer.id),
             Event::Gap(..) => {}
         }
     }
@@ -286,9 +286,7 @@ impl Prober {
         if self.next_sounding.is_some_and(|due| due <= now) {
             self.sound(now);
         }
-        let encode = |(delivery, message)| {
-            (delivery, postcard::to_stdvec(&message).expect("our types serialise"))
-        };
+        let encode = |(delivery, message)| (delivery, madake_kit::encoded(&message));
         self.outbox.drain(..).map(encode)
     }
 
@@ -374,13 +372,13 @@ mod tests {
         others().for_each(|id| {
             prober.handle_peer(
                 Time::default(),
-                &Event::Joined(channels::Peer { id, name: "".into() }),
+                &Event::PeerJoined(channels::Peer { id, name: "".into() }),
             )
         });
         while let Some(now) = prober.poll_deadline().filter(|now| now.as_nanos() < 60_000_000_000) {
             others().for_each(|from| {
                 prober.handle_message(
-                    Envelope { from, stamp: now, arrived: now, reliable: false },
+                    Envelope { from, stamp: now, arrived: now, is_reliable: false },
                     &theirs,
                 )
             });
@@ -402,7 +400,7 @@ mod tests {
             (Time::default(), Duration::from_secs(7), Duration::from_millis(20));
         let mut prober = Prober { is_large: true, ..Prober::new(PeerId(0), None, start) };
         for id in (1..100).map(PeerId) {
-            prober.handle_peer(start, &Event::Joined(channels::Peer { id, name: "".into() }));
+            prober.handle_peer(start, &Event::PeerJoined(channels::Peer { id, name: "".into() }));
         }
         assert_eq!(prober.poll_deadline(), None);
         assert!(prober.follow(start, PeerId(5)));
@@ -411,7 +409,7 @@ mod tests {
                 assert_eq!(delivery, Delivery::UnreliableTo(PeerId(5)));
                 let (stamp, arrived) = (now + delay + lead, now + delay * 2);
                 prober.handle_message(
-                    Envelope { from: PeerId(5), stamp, arrived, reliable: false },
+                    Envelope { from: PeerId(5), stamp, arrived, is_reliable: false },
                     &postcard::to_stdvec(&Message::Pong { asked: now }).unwrap(),
                 );
             }
@@ -435,7 +433,7 @@ mod tests {
     fn pinging(me: PeerId, other: PeerId) -> Prober {
         let mut prober = Prober::new(me, Some(Rate::default()), Time::default());
         let other = channels::Peer { id: other, name: "".into() };
-        prober.handle_peer(Time::default(), &Event::Joined(other));
+        prober.handle_peer(Time::default(), &Event::PeerJoined(other));
         prober
     }
 
@@ -454,7 +452,7 @@ mod tests {
         let ids = [PeerId(0), PeerId(1)];
         let mut probers = [pinging(ids[0], ids[1]), pinging(ids[1], ids[0])];
         let (mut now, mut samples) = (Time::default(), Vec::<Vec<u8>>::new());
-        let envelope = |from, now| Envelope { from, stamp: now, arrived: now, reliable: false };
+        let envelope = |from, now| Envelope { from, stamp: now, arrived: now, is_reliable: false };
         for from in [0_usize, 1].repeat(4) {
             now = now + QUICK_INTERVAL;
             for (_, message) in Vec::from_iter(probers[from].poll_messages(now)) {

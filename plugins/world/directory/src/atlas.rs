@@ -189,8 +189,8 @@ impl Atlas {
 
     pub(crate) fn handle_peer(&mut self, now: Time, event: &channels::Event) {
         match event {
-            channels::Event::Joined(peer) => _ = self.present.insert(peer.id),
-            channels::Event::Left(peer, _) => _ = self.present.remove(&peer.id),
+            channels::Event::PeerJoined(peer) => _ = self.present.insert(peer.id),
+            channels::Event::PeerLeft(peer, _) => _ = self.present.remove(&peer.id),
             channels::Event::Gap(..) => {}
         }
         self.held.values_mut().for_each(|held| held.replica.handle_peer(now, event));

@@ -11,6 +11,7 @@ mod table;
 mod tests;
 
 use atlas::Atlas;
+use madake_kit::Subscriptions;
 use madake_module::abi::{ROption, RSlice, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::channels::{ChannelId, Channels, Delivery, Envelope};
@@ -18,7 +19,7 @@ use madake_world::directory::{
     Checkpoint, Description, Directory, DirectoryProvider, Event, Grip, ObjectId, Ownership,
 };
 use madake_world::{Batch, Lag, PeerId, cells::Cell, link::Link};
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 /// How long to listen before concluding that nobody else is there.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -29,7 +30,7 @@ struct Registrar {
     host: Host<Self>,
     channels: Channels,
     atlas: Atlas,
-    taken: BTreeSet<ChannelId>,
+    taken: Subscriptions,
     update: NodeId,
     /// When that has work. Most datagrams are for objects, and bring none.
     due: Option<Time>,
@@ -49,7 +50,8 @@ impl Module for Registrar {
         };
         let (me, grid) = (channels.me()?.id, invitation.grid.into());
         let atlas = Atlas::new(me, grid, link.objects()?, host.now(), patience)?;
-        channels.subscribe(ChannelId::DIRECTORY, true)?;
+        let mut taken = Subscriptions::default();
+        taken.set(&channels, [ChannelId::DIRECTORY].into())?;
         let receive =
             host.add_callback("receive", Place::After(channels.node()?), Self::take_in)?;
         let update = host.add_callback("update", Place::After(receive), Self::update)?;
@@ -60,7 +62,7 @@ impl Module for Registrar {
             host,
             channels,
             atlas,
-            taken: [ChannelId::DIRECTORY].into(),
+            taken,
             update,
             events: RVec::new(),
             arrived: Batch::default(),
@@ -72,7 +74,7 @@ impl Module for Registrar {
 impl Registrar {
     fn take_in(&mut self) -> Result<()> {
         let now = self.host.now();
-        self.taken.iter().try_for_each(|it| self.channels.receive(*it, &mut self.arrived))?;
+        self.taken.iter().try_for_each(|it| self.channels.receive(it, &mut self.arrived))?;
         for (envelope, message) in self.arrived.iter() {
             self.atlas.handle_message(now, envelope, message);
         }
@@ -116,11 +118,8 @@ impl Registrar {
         let of_cells =
             || self.atlas.cells().map(ChannelId::directory).filter(|it| it.cell().is_some());
         let wanted = || [ChannelId::DIRECTORY].into_iter().chain(of_cells());
-        if !wanted().eq(self.taken.iter().copied()) {
-            let wanted = BTreeSet::from_iter(wanted());
-            let mut changed = self.taken.symmetric_difference(&wanted);
-            changed.try_for_each(|it| self.channels.subscribe(*it, wanted.contains(it)))?;
-            self.taken = wanted;
+        if !wanted().eq(self.taken.iter()) {
+            self.taken.set(&self.channels, wanted().collect())?;
         }
         Ok(())
     }

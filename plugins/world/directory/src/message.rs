@@ -36,7 +36,7 @@ pub(crate) struct Comparison {
 
 impl Message<'_> {
     pub(crate) fn encode(&self, cell: Cell) -> Vec<u8> {
-        postcard::to_stdvec(&(cell, self)).expect("our types serialise")
+        madake_kit::encoded(&(cell, self))
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Option<(Cell, Self)> {

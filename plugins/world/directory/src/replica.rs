@@ -109,7 +109,7 @@ impl Replica {
     pub(crate) fn handle_peer(&mut self, now: Time, event: &channels::Event) {
         let is_whole = self.table.cell == Cell::WHOLE;
         match event {
-            channels::Event::Joined(peer) => {
+            channels::Event::PeerJoined(peer) => {
                 self.present.insert(peer.id);
                 self.succession.note_arrival(peer.id);
                 if is_whole {
@@ -119,7 +119,7 @@ impl Replica {
                     self.comparing.hail(now);
                 }
             }
-            channels::Event::Left(peer, _) => {
+            channels::Event::PeerLeft(peer, _) => {
                 self.present.remove(&peer.id);
                 self.succession.note_departure(peer.id);
                 self.catching_up.stop_waiting_for(peer.id);

@@ -15,7 +15,7 @@ const BUCKETS: usize = 64;
 
 /// A hash that is the same in every build. It need not resist attack: members trust each other's word.
 pub(crate) fn fingerprint(value: &impl Serialize) -> u64 {
-    SipHasher13::new().hash(&postcard::to_stdvec(value).unwrap_or_default())
+    SipHasher13::new().hash(&madake_kit::encoded(value))
 }
 
 fn bucket(id: ObjectId) -> usize {

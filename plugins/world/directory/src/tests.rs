@@ -58,12 +58,12 @@ impl Session {
             let peer = Peer { id: PeerId(them as u64), name: "".into() };
             if in_touch {
                 self.in_touch.insert((us, them));
-                self.peers[us].handle_peer(self.now, &channels::Event::Joined(peer));
+                self.peers[us].handle_peer(self.now, &channels::Event::PeerJoined(peer));
             } else {
                 self.in_touch.remove(&(us, them));
                 self.peers[us].handle_peer(
                     self.now,
-                    &channels::Event::Left(peer, channels::Parting::Silence),
+                    &channels::Event::PeerLeft(peer, channels::Parting::Silence),
                 );
             }
         }
@@ -84,7 +84,7 @@ impl Session {
                     let (from, stamp, arrived) = (PeerId(sender as u64), self.now, self.now);
                     for &(_, to) in self.in_touch.iter().filter(|(us, _)| *us == sender) {
                         if !matches!(delivery, Delivery::ReliableTo(peer) if peer.0 != to as u64) {
-                            let envelope = Envelope { from, stamp, arrived, reliable: true };
+                            let envelope = Envelope { from, stamp, arrived, is_reliable: true };
                             self.peers[to].handle_message(self.now, envelope, &message);
                         }
                     }
@@ -99,7 +99,7 @@ impl Session {
     /// Gives a peer a message as if from the first.
     fn tell(&mut self, peer: usize, message: &[u8]) {
         let (from, stamp, arrived) = (PeerId(0), self.now, self.now);
-        let envelope = Envelope { from, stamp, arrived, reliable: true };
+        let envelope = Envelope { from, stamp, arrived, is_reliable: true };
         self.peers[peer].handle_message(self.now, envelope, message);
     }
 
@@ -226,7 +226,7 @@ fn a_peer_that_never_answers_does_not_keep_us_out() {
     let mut session = Session::default();
     session.open(Duration::from_secs(3));
     let (replica, mute) = (&mut session.peers[0], Peer { id: PeerId(9), name: "".into() });
-    replica.handle_peer(session.now, &channels::Event::Joined(mute));
+    replica.handle_peer(session.now, &channels::Event::PeerJoined(mute));
     assert_eq!(replica.handle_time(session.now, false, |_| 0), None);
     assert_eq!(
         replica.handle_time(replica.poll_deadline(session.now).unwrap(), false, |_| 0),

@@ -226,7 +226,7 @@ impl Actor {
         head: Head,
         bytes: &[u8],
     ) -> Result<()> {
-        let Envelope { from, stamp, arrived, reliable } = envelope;
+        let Envelope { from, stamp, arrived, is_reliable } = envelope;
         let now = stage.host.now();
         if head.term.is_some() {
             self.activity.note(now);
@@ -234,7 +234,7 @@ impl Actor {
         let version = head.term.map(|term| Version { term, author: from, stamp });
         if !self.is_live()
             || head.edition != self.edition
-            || version.is_some_and(|it| !self.freshness.admit_message(it, reliable))
+            || version.is_some_and(|it| !self.freshness.admit_message(it, is_reliable))
         {
             return Ok(());
         }

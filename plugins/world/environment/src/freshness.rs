@@ -32,12 +32,12 @@ pub(crate) struct Freshness {
 
 impl Freshness {
     /// For a message of somebody who took itself for the owner.
-    pub(crate) fn admit_message(&mut self, version: Version, reliable: bool) -> bool {
+    pub(crate) fn admit_message(&mut self, version: Version, is_reliable: bool) -> bool {
         let is_saved =
             self.restored.is_some_and(|saved| saved.author == version.author && version <= saved);
         let is_overtaken = Some(version) < self.newest;
         self.newest = self.newest.max(Some(version));
-        !is_saved && (reliable || !is_overtaken)
+        !is_saved && (is_reliable || !is_overtaken)
     }
 
     pub(crate) fn admit_state(&mut self, version: Version) -> bool {

@@ -3,6 +3,7 @@
 //! A head is longer than a pose, so a stream goes by an alias: a small number, which a whole head
 //! defines four times a second. Stamps tell a definition from an earlier one of the same number.
 
+use madake_kit::encode;
 use madake_module::Time;
 use madake_world::directory::{ObjectId, Term};
 use madake_world::{Fidelity, Lag, PeerId};
@@ -57,14 +58,10 @@ pub(crate) struct Writer {
     cursor: usize,
 }
 
-fn append(value: &impl Serialize, onto: &mut Vec<u8>) {
-    postcard::to_io(value, onto).expect("a vector takes any length");
-}
-
 impl Writer {
     /// For a message that must be understood whatever else was lost.
     pub(crate) fn write_whole(head: Head, onto: &mut Vec<u8>) {
-        append(&(0_u16, head, None::<Alias>), onto);
+        encode(&(0_u16, head, None::<Alias>), onto);
     }
 
     /// The object keeps `alias` from one message to the next.
@@ -87,11 +84,11 @@ impl Writer {
             *stream = fresh();
         }
         if stream.repeats_left == 0 && now < stream.refresh_at[fidelity as usize] {
-            return append(&alias, onto);
+            return encode(&alias, onto);
         }
         stream.repeats_left = stream.repeats_left.saturating_sub(1);
         stream.refresh_at[fidelity as usize..].fill(now + REFRESH);
-        append(&(0_u16, head, Some(alias)), onto);
+        encode(&(0_u16, head, Some(alias)), onto);
     }
 
     fn allot(&mut self, now: Time, stream: Stream) -> Option<Alias> {

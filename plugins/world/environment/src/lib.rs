@@ -114,7 +114,7 @@ impl Session {
         let (stage, mut changed) = (&mut self.stage, BTreeSet::new());
         for event in stage.channels.events()? {
             match event {
-                channels::Event::Joined(peer) => {
+                channels::Event::PeerJoined(peer) => {
                     if !stage.channels.is_large()? {
                         stage.host.info(format!("{} is here", peer.name));
                     }
@@ -123,7 +123,7 @@ impl Session {
                     stage.events.push(Event::PeerJoined(peer));
                     self.company.has_grown = true;
                 }
-                channels::Event::Left(peer, parting) => {
+                channels::Event::PeerLeft(peer, parting) => {
                     self.last_parting = parting;
                     match parting {
                         _ if stage.channels.is_large()? => {}
@@ -272,9 +272,9 @@ impl EnvironmentProvider for Session {
         self.cast.act(&mut self.stage, id, action)
     }
 
-    fn hand_over(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()> {
+    fn pass(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()> {
         self.stage.host.wake(self.update);
-        self.cast.hand_over(&mut self.stage, id, peer, done)
+        self.cast.pass(&mut self.stage, id, peer, done)
     }
 
     fn set_fidelity(&mut self, fidelity: Fidelity) -> Result<()> {

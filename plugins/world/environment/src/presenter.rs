@@ -35,7 +35,8 @@ impl Presenter {
         stage.scene.change(self.id, Part::BODY, Change::Remove)?;
         // What a bridge brings is part of the world.
         let is_personal = of.belongs_to.is_some() && of.foreign_id.is_none();
-        let identity = Change::Identity(of.name.clone(), of.avatar_of(), is_personal);
+        let identity =
+            Change::Identity { name: of.name.clone(), avatar_of: of.avatar_of(), is_personal };
         stage.scene.change(self.id, Part::BODY, identity)?;
         stage.scene.change(self.id, Part::BODY, Change::Motion(Motion::still(pose)))
     }

@@ -1,8 +1,9 @@
 //! When the others' words were spoken, and how late to show our own.
 
+use madake_kit::LagChoice;
 use madake_module::{Host, Result, Time};
 use madake_world::asa::{Asa, Method, Path};
-use madake_world::{Lag, LagChoice, PeerId};
+use madake_world::{Lag, PeerId};
 use std::time::Duration;
 
 /// How often estimates are looked at again.

@@ -1,6 +1,7 @@
 //! The object tier's messages, and the choice of how many of them to take.
 
 use crate::heads::{Alias, Head, Reader, Writer};
+use madake_kit::Subscriptions;
 use madake_module::{Result, Time};
 use madake_world::channels::{ChannelId, Channels, Delivery, Envelope};
 use madake_world::{Batch, Fidelity, cells::Cell};
@@ -13,7 +14,7 @@ pub(crate) struct Traffic {
     /// The most that the user wants of any.
     chosen: Fidelity,
     is_economising: bool,
-    taken: BTreeSet<ChannelId>,
+    taken: Subscriptions,
     writer: Writer,
     scratch: Vec<u8>,
 }
@@ -45,11 +46,7 @@ impl Traffic {
             let levels = Fidelity::ALL.into_iter().filter(|level| *level <= ceiling.min(*most));
             levels.map(|level| ChannelId::objects(*cell, level))
         }));
-        let mut changed = self.taken.symmetric_difference(&wanted);
-        changed
-            .try_for_each(|channel| self.channels.subscribe(*channel, wanted.contains(channel)))?;
-        self.taken = wanted;
-        Ok(())
+        self.taken.set(&self.channels, wanted)
     }
 
     pub(crate) fn send(
@@ -81,7 +78,7 @@ impl Traffic {
     pub(crate) fn receive(&self, Inbox { batch, order, .. }: &mut Inbox) -> Result<()> {
         batch.clear();
         order.clear();
-        self.taken.iter().try_for_each(|channel| self.channels.receive(*channel, batch))?;
+        self.taken.iter().try_for_each(|channel| self.channels.receive(channel, batch))?;
         order.extend(batch.iter().scan(0, |end, (envelope, message)| {
             *end += message.len();
             Some((envelope, *end - message.len()..*end))

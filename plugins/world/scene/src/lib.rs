@@ -99,8 +99,8 @@ impl SceneProvider for Stage {
             }
             Change::Weights(weights) => piece.weights = weights,
             Change::Attach(other, to) => _ = whole.attachments.insert(part, (other, to)),
-            Change::Identity(called, peer, is_own) => {
-                (whole.name, whole.avatar_of, whole.is_personal) = (called, peer, is_own)
+            Change::Identity { name, avatar_of, is_personal } => {
+                (whole.name, whole.avatar_of, whole.is_personal) = (name, avatar_of, is_personal)
             }
             Change::Handle => whole.handle = Some(part),
             Change::Remove if part == Part::BODY => _ = self.objects.remove(object),

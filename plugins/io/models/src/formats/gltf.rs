@@ -259,6 +259,7 @@ fn material<'a>(
         })
     };
     let [texture, finish, relief] = maps.map(|map| map.and_then(&mut read).into());
-    let (colour, see_through) = (Some(colour).into(), material.alpha_mode() != AlphaMode::Opaque);
-    (Material { colour, texture, finish, relief, roughness, metallic, see_through }, picture)
+    let (colour, is_see_through) =
+        (Some(colour).into(), material.alpha_mode() != AlphaMode::Opaque);
+    (Material { colour, texture, finish, relief, roughness, metallic, is_see_through }, picture)
 }

@@ -1,7 +1,8 @@
 use super::{damaged, text, to_byte};
 use crate::{folder::Folder, surface::Surface};
+use madake_kit::to_linear;
 use madake_module::{Result, abi::RString};
-use madake_world::models::{Material, to_linear};
+use madake_world::models::Material;
 use std::{cell::RefCell, collections::HashSet};
 
 /// Of a group's line, in bytes. `tobj` copies the name with each change of material.
@@ -77,7 +78,7 @@ fn convert(material: &tobj::Material, folder: &mut Folder) -> Material {
     Material {
         colour: colour.map(|[r, g, b]| [r, g, b, opacity]).into(),
         texture: texture.into(),
-        see_through: opacity < 1.0,
+        is_see_through: opacity < 1.0,
         ..Material::default()
     }
 }

@@ -3,8 +3,9 @@
 use super::Display;
 use crate::bridge::Shoot;
 use crate::camera::Camera;
+use madake_kit::Timing;
 use madake_module::{Error, Result, catch_panic};
-use madake_world::viewer::{Size, Timing};
+use madake_world::viewer::Size;
 use std::path::Path;
 use std::time::Instant;
 

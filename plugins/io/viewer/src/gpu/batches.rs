@@ -127,7 +127,7 @@ impl<'a> Batches<'a> {
                 if drawing.role == Role::Overlay {
                     batches.overlays.push((drawing, add(&mut batches.instances, drawing)));
                 } else if !is_opaque
-                    || drawing.figure.model.meshes.iter().any(|it| it.material.see_through)
+                    || drawing.figure.model.meshes.iter().any(|it| it.material.is_see_through)
                 {
                     batches.glass.push((drawing, add(&mut batches.instances, drawing)));
                 }

@@ -1,7 +1,8 @@
 //! Arranges the eyes' pictures on a window, a headset or a screenshot.
 
 use super::plumbing::{self, PICTURE, Recipe, SAMPLER, Targets};
-use madake_world::viewer::{Size, Stereo};
+use madake_kit::Stereo;
+use madake_world::viewer::Size;
 use std::collections::HashMap;
 use wgpu::{BindingResource, TextureFormat, TextureView};
 

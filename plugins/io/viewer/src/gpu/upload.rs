@@ -175,7 +175,7 @@ impl Uploads {
             metallic: material.metallic,
             flags: flags([
                 material.colour.is_some(),
-                material.see_through,
+                material.is_see_through,
                 has_picture,
                 has_finish,
                 has_relief,
@@ -223,7 +223,7 @@ impl Uploads {
             indices: plumbing::buffer(&self.device, BufferUsages::INDEX, triangles),
             index_count: triangles.len() as u32 * 3,
             material: plumbing::bind(&self.device, &self.material_layout, resources),
-            is_see_through: material.see_through,
+            is_see_through: material.is_see_through,
         }
     }
 

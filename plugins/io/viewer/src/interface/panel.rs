@@ -49,13 +49,18 @@ pub(super) fn show(
             let module = &display.roster.modules[nth];
             let is_sound = module.reason.is_empty();
             let state = if module.is_sandboxed { "sandboxed" } else { &module.state };
-            let state = format!("{:.15} · {state}", module.signer.as_str());
+            let signers = match module.signers.as_ref().into_option() {
+                _ if module.is_standard => "built in".into(),
+                Some(all) if all.is_empty() => "unsigned".into(),
+                all => all.map(|all| all.join(", ")).unwrap_or_default(),
+            };
+            let state = format!("{signers:.15} · {state}");
             let (name, _) = row(
                 ui,
                 |ui| name(ui, &module.name, is_sound),
                 |ui| aside(ui, state.trim_start_matches(" · ")),
             );
-            name.on_hover_text(format!("{}\n{}", module.signer, module.reason).trim());
+            name.on_hover_text(format!("{signers}\n{}", module.reason).trim());
         });
     });
 }

@@ -1,10 +1,11 @@
 //! Frame times of the standard viewer, with shadows and anti-aliasing, on scenes in which all moves.
 
 use crate::{Findings, Lab, Notebook};
+use madake_kit::{Stopwatch, Timing};
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Host, Interface, Result};
 use madake_world::scene::{Change, Scene, Shape, Triangles};
-use madake_world::viewer::{Size, Timing, Viewer};
+use madake_world::viewer::Size;
 use madake_world::{Motion, Part, Pose, bundles::Bundles, directory::ObjectId};
 use serde_json::json;
 use std::f32::consts::TAU;
@@ -45,7 +46,7 @@ pub(super) fn run(objects: u32, options: &Options, notebook: &Notebook) -> Resul
             let Options { eye, frames, .. } = *options;
             let Timing { adapter, has_multiview, seconds, preparing } =
                 notebook.ask(move |host, reply| {
-                    service::<Viewer>(host)?.time_frames(eye, is_stereo, frames, reply)
+                    service::<Stopwatch>(host)?.time_frames(eye, is_stereo, frames, reply)
                 })?;
             let [frame, preparing] = [seconds * 1e3, preparing * 1e3];
             lines.push(format!(

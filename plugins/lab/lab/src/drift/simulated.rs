@@ -5,10 +5,9 @@ use super::track::{Track, View};
 use super::{Case, Options};
 use crate::Notebook;
 use crate::simulator::{Machine, Setup, Simulator, Stack};
+use madake_kit::Impairment;
 use madake_module::{Place, Result};
-use madake_world::{
-    Impairment, Motion, Part, directory::ObjectId, environment::Action, scene::Scene,
-};
+use madake_world::{Motion, Part, directory::ObjectId, environment::Action, scene::Scene};
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
 /// Each clock is this many parts in a million fast or slow.

@@ -140,7 +140,7 @@ impl View {
             .into());
         }
         let (here, there) = (ours.motion.at(self.now), theirs.motion.at(owner.now));
-        let (angle, speed) = (here.angle_to(there), crate::length(theirs.motion.spin));
+        let (angle, speed) = (here.angle_to(there), madake_kit::length(theirs.motion.spin));
         if ours.motion.spin != theirs.motion.spin
             || here.distance_to(there) > SAME_PLACE
             || angle > SAME_PLACE + speed * MOST_LAG

@@ -4,8 +4,8 @@ use super::users::{Deed, Users};
 use super::{Options, agreement, topology::Topology};
 use crate::Notebook;
 use crate::simulator::{Machine, MachineId, Setup, Simulator, Stack};
+use madake_kit::Impairment;
 use madake_module::{Result, Time};
-use madake_world::Impairment;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 

@@ -191,8 +191,7 @@ impl Users {
             }
             (13..=15, Ok(ObjectInfo { id, name, .. })) => {
                 let peer = peer.ok_or("it is alone")?;
-                simulator
-                    .on(user, |it| request(|done| it.environment()?.hand_over(id, peer, done)))?;
+                simulator.on(user, |it| request(|done| it.environment()?.pass(id, peer, done)))?;
                 ("hand-overs offered", format!("offers {name} to {peer}"))
             }
             (16, Ok(ObjectInfo { id, name, .. })) => {

@@ -1,9 +1,10 @@
 //! One participant's process.
 
 use super::{Berth, Carrier, Computer, MachineId, Program, SkewedClock, Witness};
+use madake_kit::Impairment;
 use madake_module::{Host, Result};
 use madake_world::transport::Transport;
-use madake_world::{Impairment, cells::Grid, channels::Channels, environment::Environment};
+use madake_world::{cells::Grid, channels::Channels, environment::Environment};
 use std::cell::RefCell;
 use std::rc::Rc;
 

@@ -2,10 +2,11 @@
 //! receiver, and what is lost on the way down, to one.
 
 use super::MachineId;
+use madake_kit::Impairment;
 use madake_module::{Time, Waker};
 use madake_udp::Line;
 use madake_world::udp::SocketId;
-use madake_world::{Batch, Impairment, udp::Address};
+use madake_world::{Batch, udp::Address};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;

@@ -1,9 +1,10 @@
 //! A member that holds the key, and says anything at all.
 
 use super::{Network, SECRET, address, peer};
-use crate::key::{Key, TAG, encode, sent_from};
+use crate::key::{Key, TAG, sent_from};
 use crate::links::{GREETING, MESSAGE, context};
 use crate::{Arrival, Protocol};
+use madake_kit::encode;
 use std::collections::BTreeSet;
 use std::time::Duration;
 

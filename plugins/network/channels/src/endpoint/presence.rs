@@ -213,7 +213,7 @@ impl Endpoint {
     fn introduce(&mut self, now: Time, id: PeerId) {
         let Some(sender) = self.roster.get_mut(id) else { return };
         if sender.liveness.take_arrival(now) {
-            self.events.push(Event::Joined(sender.peer.clone()));
+            self.events.push(Event::PeerJoined(sender.peer.clone()));
             self.deadline = now;
         }
     }
@@ -298,7 +298,8 @@ impl Endpoint {
                 }
                 None => {}
             }
-            self.events.extend(liveness.take_parting(now).map(|it| Event::Left(peer.clone(), it)));
+            self.events
+                .extend(liveness.take_parting(now).map(|it| Event::PeerLeft(peer.clone(), it)));
             deadline = deadline.into_iter().chain(liveness.poll_deadline()).min();
         }
         self.roster.set_dormant_aside(now);

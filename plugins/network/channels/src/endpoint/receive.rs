@@ -91,12 +91,12 @@ impl Endpoint {
                 Frame::Message(bytes) => {
                     let inbox = self.inboxes.get_mut(&lane.channel).map(|it| &mut it.messages);
                     let inbox = inbox.filter(|it| it.size() < MAX_UNREAD);
-                    let envelope = Envelope { from, stamp, arrived: now, reliable: false };
+                    let envelope = Envelope { from, stamp, arrived: now, is_reliable: false };
                     inbox.into_iter().for_each(|inbox| inbox.push(envelope, bytes));
                 }
                 Frame::Segment(segment) => {
                     let arrived = now - Duration::from_nanos(segment.waited_nanos);
-                    let envelope = Envelope { from, stamp, arrived, reliable: true };
+                    let envelope = Envelope { from, stamp, arrived, is_reliable: true };
                     self.with_stream(now, from, lane, segment.number, |stream, mut deliver| {
                         stream.handle_segment(envelope, segment, &mut deliver);
                     });

@@ -126,7 +126,7 @@ mod tests {
     #[test]
     fn past_the_limit_on_reassembly_one_greedy_stream_has_a_gap() {
         let (mut endpoint, longest) = (alone(), vec![0; MAX_RELIABLE]);
-        let envelope = Envelope { from: PeerId(0), stamp: NOW, arrived: NOW, reliable: true };
+        let envelope = Envelope { from: PeerId(0), stamp: NOW, arrived: NOW, is_reliable: true };
         let mut begin = |channel: u64, bytes: &[u8]| {
             let sender = endpoint.roster.hear_of(NOW, [0; 16]).unwrap();
             let stream = sender.streams.entry(Lane::to_all(ChannelId(channel))).or_default();

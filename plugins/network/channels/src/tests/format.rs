@@ -3,7 +3,7 @@
 use super::{CHANNEL, DELAY, KEY, Network, SECOND};
 use crate::seal::Secret;
 use crate::wire::{ChannelSet, Frame, Header, Lane, Salt, Segment, VERSION, Vouch, peer_of};
-use madake_carrier::encode;
+use madake_kit::encode;
 use madake_module::Time;
 use madake_world::channels::{ChannelId, Delivery};
 use madake_world::{Fidelity, PeerId, cells::Cell};

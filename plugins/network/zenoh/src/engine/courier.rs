@@ -4,7 +4,7 @@
 use super::connection::{self, plain};
 use crate::locator::Locator;
 use madake_module::{Remote, Result};
-use madake_world::{PeerId, blobs::Pieces, relays::Label};
+use madake_world::{PeerId, blobs::Chunks, relays::Label};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -76,7 +76,7 @@ impl Counter {
 }
 
 /// Blocks until somebody has sent the first piece.
-pub(super) fn find(relays: &[Locator], label: &Label) -> Result<Pieces> {
+pub(super) fn find(relays: &[Locator], label: &Label) -> Result<Chunks> {
     let mut failure = "its link names no relay".into();
     for relay in relays {
         match connection::connect(relay, CONNECTING_TIME).and_then(|it| begin(it, label)) {
@@ -87,7 +87,7 @@ pub(super) fn find(relays: &[Locator], label: &Label) -> Result<Pieces> {
     Err(failure)
 }
 
-fn begin(session: Session, label: &Label) -> Result<Pieces> {
+fn begin(session: Session, label: &Label) -> Result<Chunks> {
     let (holder, first) = ask(&session, &key(label, "*"), 0)?;
     let (offset, first) = (AtomicU64::new(0), Mutex::new(Some(first)));
     Ok(Remote::new(move |()| {

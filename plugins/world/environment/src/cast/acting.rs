@@ -36,7 +36,7 @@ impl Cast {
             .continued_at(stage.host.now()))
     }
 
-    pub(crate) fn hand_over(
+    pub(crate) fn pass(
         &mut self,
         stage: &mut Stage,
         id: ObjectId,

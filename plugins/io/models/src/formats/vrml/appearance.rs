@@ -2,8 +2,9 @@
 
 use super::{Unsupported, files, graph::Instance};
 use crate::{folder::Folder, surface::Surface};
+use madake_kit::to_linear;
 use madake_module::Result;
-use madake_world::models::{Material, to_linear};
+use madake_world::models::Material;
 
 /// Of the alternatives for one picture.
 const MAX_URLS: usize = 4;
@@ -74,7 +75,7 @@ fn material(node: &Instance, is_coloured: bool) -> Result<Material> {
     let opacity = 1.0 - fraction(node.number("transparency", 0.0)?);
     let mut material = Material {
         colour: Some([channel(0), channel(1), channel(2), opacity]).into(),
-        see_through: opacity < 1.0,
+        is_see_through: opacity < 1.0,
         ..Material::default()
     };
     if node.vector("specularColor", [0.0; 3])? != [0.0; 3] {

@@ -1,0 +1,39 @@
+use crate::impairment::seconds;
+use madake_world::Lag;
+use std::{fmt, str::FromStr};
+
+/// A participant's lag for the objects that it owns. It reads and prints as `auto` or `80ms`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LagChoice {
+    /// Enough for the farthest peer.
+    Auto,
+    /// This much; by default none.
+    Fixed(Lag),
+}
+
+impl Default for LagChoice {
+    fn default() -> Self {
+        Self::Fixed(Lag::default())
+    }
+}
+
+impl FromStr for LagChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match seconds(text).filter(|it| *it <= Lag::LONGEST.as_secs_f64()) {
+            Some(seconds) => Ok(Self::Fixed(Lag::from_seconds(seconds))),
+            None if text == "auto" => Ok(Self::Auto),
+            None => Err("a lag is auto, or a time up to 1s such as 80ms"),
+        }
+    }
+}
+
+impl fmt::Display for LagChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Fixed(lag) => write!(f, "{}ms", lag.duration().as_millis()),
+        }
+    }
+}

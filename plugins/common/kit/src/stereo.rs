@@ -1,0 +1,30 @@
+use std::{fmt, str::FromStr};
+
+/// The setting `viewer.stereo`. The left eye comes first, is on top, or is red.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs, reason = "they are as named")]
+pub enum Stereo {
+    #[default]
+    Off,
+    SideBySide,
+    TopBottom,
+    Anaglyph,
+    Xr,
+}
+
+impl fmt::Display for Stereo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["off", "side-by-side", "top-bottom", "anaglyph", "xr"][*self as usize])
+    }
+}
+
+impl FromStr for Stereo {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        [Self::Off, Self::SideBySide, Self::TopBottom, Self::Anaglyph, Self::Xr]
+            .into_iter()
+            .find(|it| it.to_string() == text)
+            .ok_or("stereo is off, side-by-side, top-bottom, anaglyph or xr")
+    }
+}

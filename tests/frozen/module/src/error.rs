@@ -1,0 +1,82 @@
+#[cfg(not(target_family = "wasm"))]
+use abi_stable::std_types::RString as Text;
+use std::fmt;
+#[cfg(target_family = "wasm")]
+use std::string::String as Text;
+
+/// The result of any call between modules.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed, in words meant for the user.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+pub struct Error {
+    message: Text,
+    kind: Kind,
+}
+
+/// No enum, so that a later release may add to it.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+struct Kind(u8);
+
+impl Kind {
+    const FINAL: Self = Self(0);
+    const TEMPORARY: Self = Self(1);
+    const STOPPED: Self = Self(2);
+}
+
+impl Error {
+    /// A failure. The message should name the cause and the remedy.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self { message: message.to_string().into(), kind: Kind::FINAL }
+    }
+
+    /// A failure that may pass, such as a server that is down.
+    pub fn temporary(message: impl fmt::Display) -> Self {
+        Self { kind: Kind::TEMPORARY, ..Self::new(message) }
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn stopped() -> Self {
+        Self { message: "the module has stopped".into(), kind: Kind::STOPPED }
+    }
+
+    /// Whether the module that was called has been unloaded or has panicked.
+    pub fn is_stopped(&self) -> bool {
+        self.kind == Kind::STOPPED
+    }
+
+    /// Whether the same request may succeed later, with nothing changed by the user.
+    pub fn is_temporary(&self) -> bool {
+        self.kind == Kind::TEMPORARY
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Self::new(message)
+    }
+}
+
+impl From<&str> for Error {
+    fn from(message: &str) -> Self {
+        Self::new(message)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(error)
+    }
+}

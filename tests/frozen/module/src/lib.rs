@@ -1,0 +1,44 @@
+//! The binary interface between Madake's kernel and its modules.
+//!
+//! A module is one struct. It implements [`Module`] to start, the provider trait of each service
+//! that it offers, and `Drop` to stop. Its callbacks and services all receive `&mut self`, on the
+//! kernel's thread, one at a time.
+//!
+//! ```
+//! use madake_module::{Host, Module, NodeId, Place, Result};
+//! use std::time::Duration;
+//!
+//! struct Metronome {
+//!     host: Host<Self>,
+//!     beat: NodeId,
+//! }
+//!
+//! impl Module for Metronome {
+//!     fn start(host: Host<Self>) -> Result<Self> {
+//!         let beat = host.add_callback("beat", Place::Root, |this| {
+//!             this.host.info("tick");
+//!             this.host.wake_at(this.beat, Some(this.host.now() + Duration::from_secs(1)));
+//!             Ok(())
+//!         })?;
+//!         host.wake(beat);
+//!         Ok(Self { host, beat })
+//!     }
+//! }
+//!
+//! madake_module::export_module!(Metronome);
+//! ```
+//!
+//! To write an object for a 3D session, use `madake-object` instead.
+
+mod error;
+#[cfg(not(target_family = "wasm"))]
+mod native;
+#[cfg(target_family = "wasm")]
+#[doc(hidden)]
+pub mod sandboxed;
+mod time;
+
+pub use error::{Error, Result};
+#[cfg(not(target_family = "wasm"))]
+pub use native::*;
+pub use time::{Clock, Time};

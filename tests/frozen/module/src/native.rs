@@ -1,0 +1,31 @@
+//! What a shared library and the kernel know of each other.
+
+mod entry;
+pub(crate) mod erased;
+pub(crate) mod guard;
+mod host;
+mod interface;
+pub(crate) mod platform;
+mod remote;
+
+#[doc(hidden)]
+pub mod kernel;
+
+pub use entry::Module;
+pub use guard::catch_panic;
+pub use host::Host;
+pub use interface::{Interface, ProvidedBy, provide};
+pub use kernel::{CallbackInfo, Level, ModuleId, ModuleInfo, NodeId, Place};
+pub use remote::{Remote, Reply, Ticket, Waker, ticket};
+
+/// The counterparts of standard types whose layout is the same in every build.
+pub mod abi {
+    pub use abi_stable::std_types::{RArc, RNone, ROption, RSlice, RSome, RStr, RString, RVec};
+}
+
+/// What the macros expand to, and what the crates beside this one need. No part of the interface.
+#[doc(hidden)]
+pub mod expansion {
+    pub use crate::{erased::Erased, guard::Guarded, platform::prefetch};
+    pub use abi_stable::{StableAbi, std_types::RResult};
+}

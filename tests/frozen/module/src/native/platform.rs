@@ -1,0 +1,48 @@
+//! All that depends on the operating system or the processor.
+
+use abi_stable::StableAbi;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+
+/// What the kernel can watch for input.
+pub(crate) use std::os::fd::AsFd as Watchable;
+
+/// An open file descriptor on its way to the kernel. It is a duplicate, so the module may close
+/// its own at any time.
+#[repr(transparent)]
+#[derive(StableAbi)]
+pub struct Descriptor(RawFd);
+
+impl Descriptor {
+    pub(crate) fn duplicate(source: &impl AsFd) -> io::Result<Self> {
+        Ok(Self(source.as_fd().try_clone_to_owned()?.into_raw_fd()))
+    }
+}
+
+impl From<Descriptor> for OwnedFd {
+    fn from(descriptor: Descriptor) -> Self {
+        // SAFETY: it is open and ours, and `ManuallyDrop` keeps it from being closed twice.
+        unsafe { Self::from_raw_fd(ManuallyDrop::new(descriptor).0) }
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        drop(OwnedFd::from(Self(self.0)));
+    }
+}
+
+/// Has the processor begin to fetch a value that will soon be wanted.
+#[inline]
+pub fn prefetch<T>(value: &T) {
+    const CACHE_LINE: usize = 64;
+    for offset in (0..size_of::<T>() + CACHE_LINE).step_by(CACHE_LINE) {
+        let _address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every such processor has the instruction, and it faults at no address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(_address, std::arch::x86_64::_MM_HINT_T0);
+        }
+    }
+}

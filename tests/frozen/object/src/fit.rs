@@ -1,0 +1,59 @@
+use crate::pose::{Step, step};
+use nalgebra::{Matrix4, Matrix4x6, Vector4};
+
+/// In metres: a turn counts as much as it moves a point this far from its axis.
+const REACH: f64 = 0.1;
+/// The share of an acceleration that is kept however quickly it changes.
+const LEAST_LASTING: f64 = 0.5;
+
+fn size(of: Step) -> f64 {
+    of.component_mul(&step([1.0; 3], [REACH; 3])).norm()
+}
+
+/// The least-squares polynomial through some samples of a pose, as of time zero.
+pub(crate) struct Fit {
+    pub(crate) offset: Step,
+    pub(crate) rates: Step,
+    accelerations: Step,
+    jerks: Step,
+    /// The variance that is left, raised where few samples could have fitted well by chance.
+    pub(crate) misfit: f64,
+}
+
+impl Fit {
+    /// Of seconds and steps: a cubic, or less where that would put all their noise into its terms.
+    pub(crate) fn of(samples: &[(f64, Step)]) -> Option<Self> {
+        let terms = match samples.len() {
+            0..2 => return None,
+            2..4 => 2,
+            4..8 => 3,
+            _ => 4,
+        };
+        let is_used = Vector4::from_fn(|term, _| f64::from(term < terms));
+        let powers = |time: f64| {
+            Vector4::new(1.0, time, time * time / 2.0, time.powi(3) / 6.0).component_mul(&is_used)
+        };
+        let (mut normal, mut moments) =
+            (Matrix4::from_diagonal(&is_used.map(|it| 1.0 - it)), Matrix4x6::zeros());
+        for (time, sample) in samples {
+            normal += powers(*time) * powers(*time).transpose();
+            moments += powers(*time) * sample.transpose();
+        }
+        let polynomial = normal.cholesky()?.solve(&moments).transpose();
+        let residue =
+            |(time, sample): &(f64, Step)| size(polynomial * powers(*time) - sample).powi(2);
+        let freedom = (samples.len() - terms).max(1) as f64;
+        let misfit = samples.iter().map(residue).sum::<f64>() / freedom
+            * (1.0 + 2.0 * terms as f64 / freedom);
+        let [offset, rates, accelerations, jerks] =
+            [0, 1, 2, 3].map(|term| polynomial.column(term).into());
+        Some(Self { offset, rates, accelerations, jerks, misfit })
+    }
+
+    /// What to count on over the next `seconds`: all of a steady acceleration, such as a fall's,
+    /// and only a part of one that is changing, such as a hand's.
+    pub(crate) fn lasting_accelerations(&self, seconds: f64) -> Step {
+        let change = (size(self.jerks) * seconds / size(self.accelerations)).min(1.0);
+        self.accelerations * (1.0 - (1.0 - LEAST_LASTING) * change)
+    }
+}

@@ -1,0 +1,50 @@
+//! Turns event records into calls to an [`Object`].
+
+use crate::records::{Effect, Event};
+use crate::{Context, Object, PeerId, Time};
+use std::io::Write;
+
+/// One copy of an object, from its `Create` to its `Destroy`.
+pub(crate) struct Instance<T> {
+    pub(crate) object: Option<T>,
+    me: PeerId,
+    is_owner: bool,
+}
+
+impl<T> Default for Instance<T> {
+    fn default() -> Self {
+        Self { object: None, me: PeerId(0), is_owner: false }
+    }
+}
+
+impl<T: Object> Instance<T> {
+    pub(crate) fn handle(
+        &mut self,
+        now: Time,
+        event: &Event,
+        effects: &mut dyn Write,
+        ask: &dyn Fn(&[u8]) -> Vec<u8>,
+    ) {
+        match *event {
+            Event::Create(me, _) => *self = Self { me, ..Self::default() },
+            Event::Ownership(is_owner) => self.is_owner = is_owner,
+            _ => {}
+        }
+        let context = &mut Context { now, me: self.me, is_owner: self.is_owner, effects, ask };
+        match (event, &mut self.object) {
+            (&Event::Create(_, setup), object) => match T::create(context, setup) {
+                Ok(created) => *object = Some(created),
+                Err(error) => context.emit(Effect::Failed(&error.to_string())),
+            },
+            (Event::Destroy, object) | (_, object @ None) => *object = None,
+            (Event::Ownership(_), Some(object)) => object.ownership_changed(context),
+            (Event::PassFailed, Some(object)) => object.pass_failed(context),
+            (Event::Presence, Some(object)) => object.presence_changed(context),
+            (&Event::Input(input), Some(object)) => object.input(context, input),
+            (&Event::Receive(message), Some(object)) => object.receive(context, message),
+            (&Event::Timer(timer), Some(object)) => object.timer(context, timer),
+            (Event::Save, Some(object)) => context.emit(Effect::Saved(&object.save(context))),
+            (&Event::Restore(state), Some(object)) => object.restore(context, state),
+        }
+    }
+}

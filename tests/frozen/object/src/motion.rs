@@ -1,0 +1,241 @@
+use crate::pose::{Step, halves, step};
+use crate::{Convergence, Correction, Pose, Time};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+const NEVER: Time = Time::from_nanos(i64::MAX);
+/// Growth ends at this many times the natural size, and shrinking at its inverse.
+const LARGEST_SCALE: f64 = 1e3;
+/// The greatest rate, so that no pose overflows however long a motion lasts.
+const FASTEST: f64 = 1e9;
+
+/// A pose with its rates of change: it tells where something is at any time.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+pub struct Motion {
+    /// The pose at `since`.
+    pub pose: Pose,
+    /// In metres a second.
+    pub velocity: [f64; 3],
+    /// The axis of turning, with the speed in radians a second as its length.
+    pub spin: [f64; 3],
+    /// What `velocity` gains in a second.
+    pub acceleration: [f64; 3],
+    /// What `spin` gains in a second.
+    pub spin_acceleration: [f64; 3],
+    /// The size at `since`, from 0.001 to 1,000 times the natural one. A body's parts scale with it.
+    pub scale: f64,
+    /// The factor by which `scale` changes in a second.
+    pub growth: f64,
+    /// When `pose` held. Start a motion at a message's `sent`, and latency is compensated.
+    pub since: Time,
+    /// When it stops. By default it never does.
+    pub until: Time,
+    /// What [`converging`](Self::converging) has added.
+    pub correction: Correction,
+}
+
+impl Default for Motion {
+    fn default() -> Self {
+        Self::still(Pose::default())
+    }
+}
+
+impl Motion {
+    /// At rest in `pose`, at the natural size.
+    #[inline]
+    pub fn still(pose: Pose) -> Self {
+        let ([velocity, spin, acceleration, spin_acceleration], since, correction) =
+            Default::default();
+        Self {
+            pose,
+            velocity,
+            spin,
+            acceleration,
+            spin_acceleration,
+            scale: 1.0,
+            growth: 1.0,
+            since,
+            until: NEVER,
+            correction,
+        }
+    }
+
+    /// The pose at `time`.
+    pub fn at(&self, time: Time) -> Pose {
+        let seconds = self.seconds_at(time);
+        let pose =
+            self.pose.stepped((self.rates() + self.accelerations() * seconds / 2.0) * seconds);
+        self.correction.at(time).map_or(pose, |[offset, _]| pose.stepped(offset))
+    }
+
+    /// The velocity at `time`.
+    pub fn velocity_at(&self, time: Time) -> [f64; 3] {
+        halves(self.rates_at(time))[0]
+    }
+
+    /// The spin at `time`.
+    pub fn spin_at(&self, time: Time) -> [f64; 3] {
+        halves(self.rates_at(time))[1]
+    }
+
+    /// The size at `time`.
+    pub fn scale_at(&self, time: Time) -> f64 {
+        (self.scale * self.growth.powf(self.seconds_at(time)))
+            .clamp(1.0 / LARGEST_SCALE, LARGEST_SCALE)
+    }
+
+    /// At rest, where this motion is at `time`.
+    pub fn stopped_at(&self, time: Time) -> Self {
+        Self { scale: self.scale_at(time), since: time, ..Self::still(self.at(time)) }
+    }
+
+    /// Goes on from `time` at the rates that this motion has then: the start for changing one of
+    /// them. A motion that has an end stops instead.
+    pub fn continued_at(&self, time: Time) -> Self {
+        let (plain, stopped) = (self.uncorrected(), self.uncorrected().stopped_at(time));
+        let [velocity, spin] = halves(plain.rates_at(time));
+        if self.has_end() {
+            stopped
+        } else {
+            Self { velocity, spin, growth: self.growth, ..stopped }
+        }
+    }
+
+    /// The same motion, so much later.
+    pub fn delayed(self, by: Duration) -> Self {
+        Self {
+            since: self.since + by,
+            until: self.until + by,
+            correction: self.correction.delayed(by),
+            ..self
+        }
+    }
+
+    /// This motion, but starting from where `shown` is `now`, so that nothing is seen to jump.
+    pub fn converging(self, shown: &Self, now: Time, how: Convergence) -> Self {
+        let plain = self.uncorrected();
+        let error =
+            [plain.at(now).step_to(shown.at(now)), shown.rates_at(now) - plain.rates_at(now)];
+        Self { correction: Correction::new(error, now, how), ..plain }
+    }
+
+    /// The motion that this one converges to.
+    pub fn uncorrected(self) -> Self {
+        Self { correction: Correction::default(), ..self }
+    }
+
+    /// Whether it has an [`until`](Self::until).
+    pub fn has_end(&self) -> bool {
+        self.until != NEVER
+    }
+
+    /// Whether nothing changes after `time`.
+    pub fn rests_from(&self, time: Time) -> bool {
+        (self.has_no_rates() || self.until <= time) && self.correction.at(time).is_none()
+    }
+
+    /// Whether it gives a valid pose and size. A session ignores any other motion.
+    pub fn is_valid(&self) -> bool {
+        let rates = [self.velocity, self.spin, self.acceleration, self.spin_acceleration];
+        self.pose.is_valid()
+            && rates.as_flattened().iter().all(|rate| rate.abs() <= FASTEST)
+            && (1.0 / LARGEST_SCALE..=LARGEST_SCALE).contains(&self.scale)
+            && (f64::MIN_POSITIVE..f64::INFINITY).contains(&self.growth)
+            && self.correction.is_valid()
+    }
+
+    pub(crate) fn has_no_rates(&self) -> bool {
+        [self.rates(), self.accelerations()] == [Step::zeros(); 2] && self.growth == 1.0
+    }
+
+    fn seconds_at(&self, time: Time) -> f64 {
+        time.min(self.until).seconds_since(self.since)
+    }
+
+    pub(crate) fn rates(&self) -> Step {
+        step(self.velocity, self.spin)
+    }
+
+    pub(crate) fn accelerations(&self) -> Step {
+        step(self.acceleration, self.spin_acceleration)
+    }
+
+    fn rates_at(&self, time: Time) -> Step {
+        let own = (time < self.until)
+            .then(|| self.rates() + self.accelerations() * self.seconds_at(time));
+        own.into_iter().chain(self.correction.at(time).map(|[_, rate]| rate)).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::f64::consts::FRAC_PI_2;
+
+    fn at(milliseconds: i64) -> Time {
+        Time::from_nanos(milliseconds * 1_000_000)
+    }
+
+    #[test]
+    fn a_quarter_turn_about_y_takes_x_to_minus_z() {
+        let spin = [0.0, FRAC_PI_2 / 2.0, 0.0];
+        let motion = Motion { velocity: [0.0, 0.5, 0.0], spin, ..Motion::default() };
+        let point = motion.at(at(2000)).place([1.0, 0.0, 0.0]);
+        assert!(Pose::at(point).distance_to(Pose::at([0.0, 1.0, -1.0])) < 1e-12);
+    }
+
+    #[test]
+    fn it_falls_and_grows_until_its_end() {
+        let motion = Motion {
+            acceleration: [0.0, -10.0, 0.0],
+            growth: 2.0,
+            until: at(3000),
+            ..Motion::default()
+        };
+        assert_eq!(
+            (motion.at(at(9000)).position, motion.scale_at(at(9000))),
+            ([0.0, -45.0, 0.0], 8.0)
+        );
+        assert!(!motion.rests_from(at(2999)) && motion.rests_from(at(3000)));
+        assert_eq!(Motion { until: NEVER, ..motion }.scale_at(at(9_000_000)), LARGEST_SCALE);
+    }
+
+    #[test]
+    fn only_cubic_convergence_keeps_the_speed_and_only_a_snap_jumps() {
+        let shown =
+            Motion { velocity: [1.0, 0.0, 0.0], spin: [0.0, 1.0, 0.0], ..Motion::default() };
+        let truth =
+            Motion { velocity: [0.0, 1.0, 0.0], ..Motion::still(Pose::at([0.0, 0.0, 0.1])) };
+        let (time, moment) = (Duration::from_millis(200), Duration::from_micros(1));
+        let speed = |motion: &Motion, time| {
+            motion.at(time).step_to(motion.at(time + moment)) / moment.as_secs_f64()
+        };
+        for (how, expected) in [
+            (Convergence::Snap, [false, false, true]),
+            (Convergence::Linear(time), [true, false, false]),
+            (Convergence::Cubic(time), [true, true, true]),
+        ] {
+            let (start, end) = (at(100), at(300));
+            let motion = truth.converging(&shown, start, how);
+            let jumps = [
+                motion.at(start).step_to(shown.at(start)),
+                speed(&motion, start) - speed(&shown, start),
+                speed(&motion, end - moment) - speed(&truth, end),
+            ];
+            assert_eq!(jumps.map(|jump| jump.norm() < 1e-3), expected, "{how:?}");
+            assert_eq!(motion.at(end), truth.at(end));
+        }
+    }
+
+    #[test]
+    fn numbers_that_give_no_pose_are_invalid() {
+        assert!(Motion::default().is_valid());
+        assert!(!Motion::still(Pose { rotation: [0.0; 4], ..Pose::default() }).is_valid());
+        assert!(!Motion::still(Pose::at([f64::NAN, 0.0, 0.0])).is_valid());
+        assert!(!Motion { spin: [1e10; 3], ..Motion::default() }.is_valid());
+        assert!(!Motion { scale: 0.0, ..Motion::default() }.is_valid());
+        assert!(!Motion { growth: -1.0, ..Motion::default() }.is_valid());
+    }
+}

@@ -1,0 +1,90 @@
+//! An [`Object`] as a native module.
+
+pub(crate) mod libraries;
+
+use crate::instance::Instance;
+use crate::library::answer;
+use crate::records::{self, Query};
+use crate::{Object, Result, Time, rota::Rota};
+use libraries::Libraries;
+use madake_module::abi::{RSlice, RVec};
+use madake_module::{Host, Module, interface};
+
+interface! {
+    /// Answers an object while it handles an event.
+    pub struct Queries = "object-queries/1";
+    pub trait QueriesProvider {
+        /// Takes one [`Query`] record and returns its answer.
+        fn ask(&mut self, query: RSlice<'_, u8>) -> Result<RVec<u8>>;
+    }
+}
+
+/// How far a copy has come with the events that it was given.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, abi_stable::StableAbi)]
+pub enum Progress {
+    /// All their effects have been given.
+    Done,
+    /// Call again soon, with no events if there are none, for the rest.
+    Pending,
+}
+
+interface! {
+    /// Runs every copy of one kind of object.
+    pub struct Objects = "object/1";
+    pub trait ObjectsProvider {
+        /// Gives [`Event`](records::Event) records to the copy numbered `copy`, and appends its
+        /// [`Effect`](records::Effect) records to `effects`. An error means that the module has stopped.
+        fn handle(&mut self, copy: u64, now: Time, events: RSlice<'_, u8>, effects: &mut RVec<u8>, queries: &Queries) -> Result<Progress>;
+    }
+}
+
+/// The module whose objects are `T`s.
+pub struct ObjectModule<T> {
+    copies: Rota<u64, Instance<T>>,
+    libraries: Libraries,
+    host: Host<Self>,
+    name: String,
+}
+
+impl<T: Object> Module for ObjectModule<T> {
+    fn start(host: Host<Self>) -> Result<Self> {
+        host.offer::<Objects>()?;
+        let (libraries, name) = (Libraries::of(&host)?, host.me()?.name.into());
+        Ok(Self { copies: Rota::default(), libraries, host, name })
+    }
+}
+
+impl<T: Object> ObjectsProvider for ObjectModule<T> {
+    fn handle(
+        &mut self,
+        copy: u64,
+        now: Time,
+        events: RSlice<'_, u8>,
+        effects: &mut RVec<u8>,
+        queries: &Queries,
+    ) -> Result<Progress> {
+        let instance = self.copies.get_or_insert_with(copy, Instance::default);
+        let ask = |query: &[u8]| match records::read(query).next() {
+            Some(Query::Call(name, request)) => answer(self.libraries.call(name, request)),
+            Some(Query::Setting(key)) => {
+                let setting = self.host.setting::<String>(&format!("{}.{key}", self.name));
+                records::one(&setting.unwrap_or_default())
+            }
+            _ => queries.ask(query.into()).unwrap_or_default().into(),
+        };
+        records::visit(&events, |event| instance.handle(now, event, effects, &ask));
+        if instance.object.is_none() {
+            self.copies.remove(copy);
+        }
+        Ok(Progress::Done)
+    }
+}
+
+/// Makes this crate, a `cdylib`, the module of the given [`Object`].
+#[macro_export]
+macro_rules! export_object {
+    ($object:ty) => {
+        $crate::expansion::export_module!($crate::expansion::ObjectModule<$object>);
+    };
+}

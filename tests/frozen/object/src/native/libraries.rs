@@ -1,0 +1,59 @@
+//! A [`Library`] as a native module.
+
+use crate::{Library, Result, records::unknown_library};
+use madake_module::abi::{RSlice, RVec};
+use madake_module::{Host, Module, interface};
+use std::{collections::HashMap, marker::PhantomData};
+
+interface! {
+    /// A [`Library`] as a service.
+    pub struct Calls = "library/1";
+    pub trait CallsProvider {
+        /// See [`Library::call`].
+        fn call(&mut self, request: RSlice<'_, u8>) -> Result<RVec<u8>>;
+    }
+}
+
+/// The module of the library `T`.
+pub struct LibraryModule<T>(PhantomData<T>);
+
+impl<T: Library> Module for LibraryModule<T> {
+    fn start(host: Host<Self>) -> Result<Self> {
+        host.offer::<Calls>().map(|()| Self(PhantomData))
+    }
+}
+
+impl<T: Library> CallsProvider for LibraryModule<T> {
+    fn call(&mut self, request: RSlice<'_, u8>) -> Result<RVec<u8>> {
+        T::call(&request).map(Into::into)
+    }
+}
+
+/// Makes this crate, a `cdylib`, the module of the given [`Library`].
+#[macro_export]
+macro_rules! export_library {
+    ($library:ty) => {
+        $crate::expansion::export_module!($crate::expansion::LibraryModule<$library>);
+    };
+}
+
+/// The libraries among a module's dependencies, by name.
+pub(crate) struct Libraries(HashMap<String, Calls>);
+
+impl Libraries {
+    pub(crate) fn of<M: 'static>(host: &Host<M>) -> Result<Self> {
+        let (dependencies, libraries) = (host.me()?.dependencies, host.providers::<Calls>());
+        let ours = host
+            .modules()
+            .into_iter()
+            .filter(|it| dependencies.contains(&it.id) && libraries.contains(&it.id));
+        ours.map(|it| Ok((it.name.into(), host.service_of(it.id)?)))
+            .collect::<Result<_>>()
+            .map(Self)
+    }
+
+    pub(crate) fn call(&self, name: &str, request: &[u8]) -> Result<Vec<u8>> {
+        let library = self.0.get(name).ok_or_else(|| unknown_library(name))?;
+        Ok(library.call(request.into())?.into())
+    }
+}

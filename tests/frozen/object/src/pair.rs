@@ -1,0 +1,180 @@
+//! For an object's unit tests.
+
+use crate::instance::Instance;
+use crate::library::answer;
+use crate::records::{self, Effect, Event, Query};
+use crate::{
+    Input, Message, Motion, Object, Part, Participant, PeerId, Pose, Result, Setup, Time, Timer,
+};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Calls a library by name.
+type Dispatch = dyn Fn(&str, &[u8]) -> Result<Vec<u8>>;
+
+/// An owner and a replica, joined with no network: what one sends, the other receives at once.
+/// They are the participants 0 and 1, and swap roles when one passes the object to the other.
+/// Queries find those two, and no other object and no setting.
+pub struct Pair<T> {
+    sides: [Side<T>; 2],
+    owner: usize,
+    config: String,
+    libraries: Box<Dispatch>,
+    now: Time,
+    bytes_sent: usize,
+}
+
+struct Side<T> {
+    instance: Instance<T>,
+    body: Motion,
+    timers: BTreeMap<Timer, Time>,
+}
+
+impl<T: Object> Pair<T> {
+    /// Creates both copies at the origin from `config`, a JSON object.
+    pub fn new(config: &str) -> Result<Self> {
+        Self::with_libraries(config, |name, _| {
+            Err(format!("there is no library {name} here").into())
+        })
+    }
+
+    /// Likewise, with `libraries` to answer [`Context::call`](crate::Context::call).
+    pub fn with_libraries(
+        config: &str,
+        libraries: impl Fn(&str, &[u8]) -> Result<Vec<u8>> + 'static,
+    ) -> Result<Self> {
+        let sides = [(); 2].map(|_| Side {
+            instance: Instance::default(),
+            body: Motion::default(),
+            timers: BTreeMap::new(),
+        });
+        let mut pair = Self {
+            sides,
+            owner: 0,
+            config: config.into(),
+            libraries: Box::new(libraries),
+            now: Time::default(),
+            bytes_sent: 0,
+        };
+        pair.create(0)?;
+        pair.create(1)?;
+        pair.handle(0, Event::Ownership(true))?;
+        Ok(pair)
+    }
+
+    /// The owner's user does something.
+    pub fn input(&mut self, input: Input) {
+        self.tell(self.owner, Event::Input(input));
+    }
+
+    /// The other's user does something, as it can to an object with a handle.
+    pub fn replica_input(&mut self, input: Input) {
+        self.tell(1 - self.owner, Event::Input(input));
+    }
+
+    /// Lets time pass, and fires the timers that fall due.
+    pub fn wait(&mut self, duration: Duration) {
+        let end = self.now + duration;
+        while let Some((time, side, timer)) = self.next_timer().filter(|(time, ..)| *time <= end) {
+            self.now = self.now.max(time);
+            self.sides[side].timers.remove(&timer);
+            self.tell(side, Event::Timer(timer));
+        }
+        self.now = end;
+    }
+
+    /// Replaces the replica with that of a participant who has only just come.
+    pub fn join_late(&mut self) -> Result<()> {
+        self.create(1 - self.owner)?;
+        self.handle(self.owner, Event::Save)
+    }
+
+    /// The present time.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// The owner's copy.
+    pub fn owner(&self) -> &T {
+        self.object(self.owner)
+    }
+
+    /// The other copy.
+    pub fn replica(&self) -> &T {
+        self.object(1 - self.owner)
+    }
+
+    /// Where the owner and the replica now show the body.
+    pub fn poses(&self) -> [Pose; 2] {
+        [self.owner, 1 - self.owner].map(|side| self.sides[side].body.at(self.now))
+    }
+
+    /// How many bytes the two have sent.
+    pub fn bytes_sent(&self) -> usize {
+        self.bytes_sent
+    }
+
+    fn object(&self, side: usize) -> &T {
+        self.sides[side].instance.object.as_ref().expect("a failed `create` was reported")
+    }
+
+    fn next_timer(&self) -> Option<(Time, usize, Timer)> {
+        let of = |side: usize| self.sides[side].timers.iter().map(move |(t, at)| (*at, side, *t));
+        of(0).chain(of(1)).min()
+    }
+
+    fn create(&mut self, side: usize) -> Result<()> {
+        self.sides[side].body = Motion::default();
+        self.sides[side].timers.clear();
+        let config = self.config.clone();
+        let setup = Setup::new("object", Pose::default(), 0, &config);
+        self.handle(side, Event::Create(PeerId(side as u64), setup))
+    }
+
+    fn swap_roles(&mut self) {
+        let old = self.owner;
+        self.owner = 1 - old;
+        self.tell(old, Event::Ownership(false));
+        self.tell(1 - old, Event::Ownership(true));
+    }
+
+    fn tell(&mut self, side: usize, event: Event) {
+        self.handle(side, event).expect("only `create` fails");
+    }
+
+    fn handle(&mut self, side: usize, event: Event) -> Result<()> {
+        let mut effects = Vec::new();
+        let ask = |query: &[u8]| match records::read(query).next() {
+            Some(Query::Call(name, request)) => answer((self.libraries)(name, request)),
+            Some(Query::Participants) => records::one(&Vec::from(
+                [0, 1].map(|id| Participant::new(PeerId(id), id.to_string())),
+            )),
+            _ => Vec::new(),
+        };
+        self.sides[side].instance.handle(self.now, &event, &mut effects, &ask);
+        let (other, now) = (1 - side, self.now);
+        let message = |bytes| Message::new(PeerId(side as u64), now, bytes);
+        for effect in records::read(&effects) {
+            match effect {
+                Effect::Failed(reason) => return Err(reason.into()),
+                Effect::Send(_, bytes) | Effect::SendReliably(bytes) => {
+                    self.bytes_sent += bytes.len();
+                    self.tell(other, Event::Receive(message(bytes)));
+                }
+                Effect::Saved(bytes) => self.tell(other, Event::Restore(message(bytes))),
+                Effect::Pass(to) if side == self.owner && to == PeerId(other as u64) => {
+                    self.tell(side, Event::Save);
+                    self.swap_roles();
+                }
+                Effect::TakeOver if side != self.owner => self.swap_roles(),
+                Effect::Pass(_) if side == self.owner => self.tell(side, Event::PassFailed),
+                Effect::Motion(Part::BODY, motion) => self.sides[side].body = motion,
+                Effect::Rest(Part::BODY, pose) => self.sides[side].body = Motion::still(pose),
+                Effect::Timer(timer, Some(time)) => _ = self.sides[side].timers.insert(timer, time),
+                Effect::Timer(timer, None) => _ = self.sides[side].timers.remove(&timer),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

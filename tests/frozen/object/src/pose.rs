@@ -1,0 +1,111 @@
+//! Poses hold plain arrays, so that authors may use any version of any linear algebra crate.
+
+use nalgebra::{Isometry3, Point3, Quaternion, UnitQuaternion, Vector3, Vector6};
+use serde::{Deserialize, Serialize};
+
+/// A shift and then a turn, or a rate of both.
+pub(crate) type Step = Vector6<f64>;
+
+pub(crate) fn step(shift: [f64; 3], turn: [f64; 3]) -> Step {
+    Step::from_iterator(shift.into_iter().chain(turn))
+}
+
+pub(crate) fn halves(step: Step) -> [[f64; 3]; 2] {
+    [0, 3].map(|first| step.fixed_rows::<3>(first).into())
+}
+
+/// Where something is, and how it is turned.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+pub struct Pose {
+    /// In metres.
+    pub position: [f64; 3],
+    /// A unit quaternion: x, y, z, w.
+    pub rotation: [f64; 4],
+}
+
+impl Default for Pose {
+    fn default() -> Self {
+        Self::at([0.0; 3])
+    }
+}
+
+impl Pose {
+    /// At `position`, and not turned.
+    pub const fn at(position: [f64; 3]) -> Self {
+        Self { position, rotation: [0.0, 0.0, 0.0, 1.0] }
+    }
+
+    /// This pose, turned in place about the direction of `turn` by its length in radians.
+    pub fn turned(self, turn: [f64; 3]) -> Self {
+        let rotation = UnitQuaternion::from_scaled_axis(Vector3::from(turn)) * self.quaternion();
+        Self { rotation: rotation.coords.into(), ..self }
+    }
+
+    /// At `position`, and turned the shortest way so that its Y axis is along `direction`.
+    pub fn standing(position: [f64; 3], direction: [f64; 3]) -> Self {
+        let upside_down = [1.0, 0.0, 0.0, 0.0];
+        let turn = UnitQuaternion::rotation_between(&Vector3::y(), &direction.into());
+        Self { position, rotation: turn.map_or(upside_down, |it| it.coords.into()) }
+    }
+
+    /// The pose that undoes this one.
+    pub fn inverse(self) -> Self {
+        Self::of(self.isometry().inverse())
+    }
+
+    /// Where `inner` is, if it is given relative to this pose.
+    pub fn then(self, inner: Self) -> Self {
+        Self::of(self.isometry() * inner.isometry())
+    }
+
+    /// Where `point` is, if it is given relative to this pose.
+    pub fn place(self, point: [f64; 3]) -> [f64; 3] {
+        (self.isometry() * Point3::from(point)).into()
+    }
+
+    /// The angle between two orientations, in radians.
+    pub fn angle_to(self, other: Self) -> f64 {
+        self.quaternion().angle_to(&other.quaternion())
+    }
+
+    /// The distance between two positions, in metres.
+    pub fn distance_to(self, other: Self) -> f64 {
+        Vector3::from(self.position).metric_distance(&Vector3::from(other.position))
+    }
+
+    /// Whether every number is finite, and the rotation can be scaled to unit length.
+    pub fn is_valid(self) -> bool {
+        is_finite(self.position) && Quaternion::from(self.rotation).norm_squared().is_normal()
+    }
+
+    pub(crate) fn stepped(self, step: Step) -> Self {
+        let [shift, turn] = halves(step);
+        let position = Vector3::from(self.position) + Vector3::from(shift);
+        Self { position: position.into(), ..self }.turned(turn)
+    }
+
+    /// The shortest step that leads to `other`.
+    pub(crate) fn step_to(self, other: Self) -> Step {
+        let shift = Vector3::from(other.position) - Vector3::from(self.position);
+        step(shift.into(), self.quaternion().rotation_to(&other.quaternion()).scaled_axis().into())
+    }
+
+    fn of(isometry: Isometry3<f64>) -> Self {
+        Self { position: isometry.translation.into(), rotation: isometry.rotation.coords.into() }
+    }
+
+    fn quaternion(self) -> UnitQuaternion<f64> {
+        UnitQuaternion::new_normalize(self.rotation.into())
+    }
+
+    fn isometry(self) -> Isometry3<f64> {
+        Isometry3::from_parts(self.position.into(), self.quaternion())
+    }
+}
+
+/// Also false of a vector so long that its length overflows.
+pub(crate) fn is_finite(vector: [f64; 3]) -> bool {
+    Vector3::from(vector).norm_squared().is_finite()
+}

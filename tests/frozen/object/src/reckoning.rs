@@ -1,0 +1,191 @@
+//! The sender's half of dead reckoning: from a stream of poses to a few motions.
+
+use crate::pose::{Step, halves};
+use crate::{Motion, Pose, Time, fit::Fit};
+use std::collections::VecDeque;
+use std::time::Duration;
+
+/// Rates are fitted to the samples of each of these, in seconds, and the best fit counts. A long one
+/// averages out noise, and a short one keeps up with a hand that changes its pace.
+const WINDOWS: [f64; 4] = [0.16, 0.22, 0.31, 0.44];
+/// Samples that are closer than this came in one burst, and only the last counts.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
+/// The stream has ended when this many samples have failed to come, within these bounds.
+const MISSED_SAMPLES: f64 = 2.5;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(30);
+const LONGEST_PAUSE: Duration = Duration::from_millis(125);
+/// A prediction is renewed after this long, and ends after twice as long, so that nothing flies
+/// away when packets are lost.
+const RENEWAL: Duration = Duration::from_millis(400);
+
+/// How a pose is predicted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Order {
+    /// By its velocity and spin.
+    First,
+    /// By their accelerations too.
+    #[default]
+    Second,
+}
+
+/// How far a prediction may stray from a sample.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tolerance {
+    /// In metres.
+    pub distance: f64,
+    /// In radians.
+    pub angle: f64,
+}
+
+impl Default for Tolerance {
+    /// 1 mm and half a degree.
+    fn default() -> Self {
+        Self { distance: 0.001, angle: 0.5_f64.to_radians() }
+    }
+}
+
+impl Tolerance {
+    fn allows(self, a: Pose, b: Pose) -> bool {
+        a.distance_to(b) <= self.distance && a.angle_to(b) <= self.angle
+    }
+}
+
+/// Dead reckoning for a streamed pose, such as a drag or a tracker's. It runs the prediction that
+/// the other copies run, and gives a new one only when that has strayed.
+///
+/// Send what it gives as a [`MotionUpdate`](crate::MotionUpdate), and have the receivers show it
+/// [`converging`](Motion::converging).
+///
+/// ```
+/// use madake_object::{Pose, Reckoner, Time};
+///
+/// let mut reckoner = Reckoner::default();
+/// let updates = (0..20).filter_map(|frame| {
+///     let pose = Pose::at([0.01 * frame as f64, 0.0, 0.0]);
+///     reckoner.sample(Time::from_nanos(frame * 16_666_667), pose)
+/// });
+/// assert_eq!(updates.count(), 2);
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Reckoner {
+    order: Order,
+    tolerance: Tolerance,
+    samples: VecDeque<(Time, Pose)>,
+    sent: Option<Motion>,
+}
+
+impl Reckoner {
+    /// One that has sent nothing yet.
+    pub fn new(order: Order, tolerance: Tolerance) -> Self {
+        Self { order, tolerance, ..Self::default() }
+    }
+
+    /// Takes the next pose of the stream. Returns the motion to send, if one is needed.
+    pub fn sample(&mut self, now: Time, pose: Pose) -> Option<Motion> {
+        let has_paused =
+            self.samples.back().is_some_and(|(last, _)| now.since(*last) > LONGEST_PAUSE);
+        self.samples.retain(|(time, _)| {
+            !has_paused && now.seconds_since(*time) <= WINDOWS[WINDOWS.len() - 1]
+        });
+        let tick = |time: Time| time.as_nanos() / SHORTEST_INTERVAL.as_nanos() as i64;
+        self.samples.pop_back_if(|(time, _)| tick(*time) == tick(now));
+        self.samples.push_back((now, pose));
+        let holds = self.sent.is_some_and(|sent| {
+            self.tolerance.allows(sent.at(now), pose)
+                && (!sent.has_end() || now.since(sent.since) < RENEWAL)
+        });
+        (!holds).then(|| *self.sent.insert(self.predict(now, pose)))
+    }
+
+    /// When to [`finish`](Self::finish), unless another sample comes first: a hand that stops says
+    /// nothing.
+    pub fn deadline(&self) -> Option<Time> {
+        let ((first, _), (last, _)) = (self.samples.front()?, self.samples.back()?);
+        let pause = match self.samples.len() - 1 {
+            0 => LONGEST_PAUSE,
+            intervals => last.since(*first).mul_f64(MISSED_SAMPLES / intervals as f64),
+        };
+        Some(*last + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+    }
+
+    /// Ends the stream. Returns the motion to send so that every copy rests in exactly its last
+    /// pose, if one is needed.
+    pub fn finish(&mut self) -> Option<Motion> {
+        let (sent, rest) = (self.sent.take(), self.samples.drain(..).next_back());
+        rest.map(|(_, pose)| Motion::still(pose)).filter(|rest| Some(*rest) != sent)
+    }
+
+    fn predict(&self, now: Time, pose: Pose) -> Motion {
+        let steps: Vec<_> = self
+            .samples
+            .iter()
+            .map(|(time, it)| (time.seconds_since(now), pose.step_to(*it)))
+            .collect();
+        let fits = WINDOWS.iter().filter_map(|window| {
+            Fit::of(&steps[steps.partition_point(|(time, _)| *time < -window)..])
+        });
+        let Some(fit) = fits.min_by(|a, b| a.misfit.total_cmp(&b.misfit)) else {
+            return Motion::still(pose);
+        };
+        let accelerations = match self.order {
+            Order::First => Step::zeros(),
+            Order::Second => fit.lasting_accelerations(RENEWAL.as_secs_f64()),
+        };
+        let ([velocity, spin], [acceleration, spin_acceleration]) =
+            (halves(fit.rates), halves(accelerations));
+        let smoothed = Some(pose.stepped(fit.offset)).filter(|it| self.tolerance.allows(*it, pose));
+        let rest = Motion::still(smoothed.unwrap_or(pose));
+        let motion = Motion {
+            velocity,
+            spin,
+            acceleration,
+            spin_acceleration,
+            since: now,
+            until: now + RENEWAL * 2,
+            ..rest
+        };
+        let is_noise = self.tolerance.allows(motion.at(now + LONGEST_PAUSE), rest.pose);
+        if motion.is_valid() && !is_noise { motion } else { rest }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is sent of so many frames at 100 Hz.
+    fn updates(reckoner: &mut Reckoner, frames: i64, path: impl Fn(f64) -> Pose) -> Vec<Motion> {
+        let times = (0..frames).map(|frame| Time::from_nanos(frame * 10_000_000));
+        times
+            .filter_map(|now| reckoner.sample(now, path(now.seconds_since(Time::default()))))
+            .collect()
+    }
+
+    #[test]
+    fn the_second_order_follows_a_fall_that_the_first_must_keep_correcting() {
+        let fall = |seconds: f64| {
+            Pose::at([0.0, -seconds * seconds, 0.0]).turned([seconds * seconds, 0.0, 0.0])
+        };
+        let [first, second] = [Order::First, Order::Second]
+            .map(|order| updates(&mut Reckoner::new(order, Tolerance::default()), 100, fall).len());
+        assert!(first > 20 && second <= 5, "{first} and {second}");
+    }
+
+    #[test]
+    fn a_trembling_rest_is_sent_once_and_ends_in_the_last_pose() {
+        let mut reckoner = Reckoner::default();
+        let tremble = |seconds: f64| Pose::at([0.0004 * (seconds * 300.0).sin(), 0.0, 0.0]);
+        assert_eq!(updates(&mut reckoner, 500, tremble).len(), 1);
+        assert_eq!(reckoner.deadline(), Some(Time::from_nanos(4_990_000_000) + SHORTEST_PAUSE));
+        assert!(reckoner.finish().unwrap().pose.distance_to(tremble(4.99)) < 1e-12);
+        assert_eq!((reckoner.finish(), reckoner.deadline()), (None, None));
+    }
+
+    #[test]
+    fn a_prediction_that_is_not_renewed_stops() {
+        let sent = updates(&mut Reckoner::default(), 100, |seconds| Pose::at([seconds, 0.0, 0.0]));
+        assert_eq!(sent.len(), 4);
+        assert!(sent[3].at(Time::from_nanos(i64::MAX / 2)).position[0] < 2.0);
+    }
+}

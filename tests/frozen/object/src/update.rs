@@ -1,0 +1,220 @@
+//! Motions as they travel.
+
+use crate::pose::{Step, halves};
+use crate::{Motion, Pose, Time};
+use serde::{Deserialize, Serialize};
+use std::f64::consts::FRAC_1_SQRT_2;
+
+/// Rounded positions are multiples of a ten-thousandth of a metre, and rates of so much in a second.
+const STEPS: f64 = 1e4;
+/// Of a coordinate in a room, which so reaches 6.5 m from the origin.
+const COORDINATE_BITS: u32 = 17;
+/// Of each of a quaternion's three least components. The greatest follows from them.
+const COMPONENT_BITS: u32 = 14;
+const ROTATION_BITS: u32 = 2 + 3 * COMPONENT_BITS;
+/// A component is so many steps from zero at most.
+const COMPONENT_STEPS: f64 = ((1 << (COMPONENT_BITS - 1)) - 1) as f64;
+
+/// A motion for a message. It holds no reading of the sender's clock, and no rate that is zero.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MotionUpdate(Form);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Form {
+    Exact([f64; 4], Rest<f64>),
+    Rounded([u8; 6], Rest<i32>),
+    /// Rounded, in a room, and with nothing but its pose.
+    Still([u8; 12]),
+}
+
+/// All but the rotation.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Rest<N> {
+    position: [N; 3],
+    rates: Option<[[N; 3]; 2]>,
+    accelerations: Option<[[N; 3]; 2]>,
+    scale_and_growth: Option<[f64; 2]>,
+    /// In nanoseconds from the sending.
+    since: i64,
+    until: Option<i64>,
+}
+
+impl<N> Rest<N> {
+    fn map<M>(self, mut convert: impl FnMut(N) -> M) -> Rest<M> {
+        let Self { scale_and_growth, since, until, .. } = self;
+        let position = self.position.map(&mut convert);
+        let [rates, accelerations] = [self.rates, self.accelerations]
+            .map(|pair| pair.map(|pair| pair.map(|vector| vector.map(&mut convert))));
+        Rest { position, rates, accelerations, scale_and_growth, since, until }
+    }
+}
+
+impl Rest<f64> {
+    fn of(motion: &Motion, now: Time) -> Self {
+        let unless_zero = |step: Step| (step != Step::zeros()).then(|| halves(step));
+        let from_now = |time: Time| time.as_nanos().saturating_sub(now.as_nanos());
+        Self {
+            position: motion.pose.position,
+            rates: unless_zero(motion.rates()),
+            accelerations: unless_zero(motion.accelerations()),
+            scale_and_growth: Some([motion.scale, motion.growth]).filter(|it| *it != [1.0; 2]),
+            since: if motion.has_no_rates() { 0 } else { from_now(motion.since) },
+            until: motion.has_end().then(|| from_now(motion.until)),
+        }
+    }
+
+    fn motion(self, rotation: [f64; 4], sent: Time) -> Option<Motion> {
+        let time = |nanos| Time::from_nanos(sent.as_nanos().saturating_add(nanos));
+        let still = Motion::still(Pose { position: self.position, rotation });
+        let [velocity, spin] = self.rates.unwrap_or_default();
+        let [acceleration, spin_acceleration] = self.accelerations.unwrap_or_default();
+        let [scale, growth] = self.scale_and_growth.unwrap_or([1.0; 2]);
+        let (since, until) = (time(self.since), self.until.map_or(still.until, time));
+        Some(Motion {
+            velocity,
+            spin,
+            acceleration,
+            spin_acceleration,
+            scale,
+            growth,
+            since,
+            until,
+            ..still
+        })
+        .filter(Motion::is_valid)
+    }
+}
+
+impl MotionUpdate {
+    /// For a message that is sent, or a state that is saved, `now`. A correction stays behind.
+    pub fn new(motion: &Motion, now: Time) -> Self {
+        Self(Form::Exact(motion.pose.rotation, Rest::of(motion, now)))
+    }
+
+    /// Likewise, for a stream: to 0.1 mm and 0.02°, and its rates to so much in a second. A pose at
+    /// rest within 6.5 m of the origin takes 13 bytes in postcard, where [`new`](Self::new) takes 62.
+    pub fn rounded(motion: &Motion, now: Time) -> Self {
+        let mut fits = motion.pose.is_valid();
+        let rest = Rest::of(motion, now).map(|number| {
+            fits &= (number * STEPS).abs() < f64::from(i32::MAX);
+            (number * STEPS).round() as i32
+        });
+        if !fits {
+            return Self::new(motion, now);
+        }
+        let rotation = u128::from(pack_rotation(motion.pose.rotation));
+        let is_in_room = rest.position.iter().all(|it| it.abs() < 1 << (COORDINATE_BITS - 1));
+        Self(if is_in_room && motion.has_no_rates() && motion.scale == 1.0 && !motion.has_end() {
+            let position = u128::from(pack(rest.position, COORDINATE_BITS));
+            Form::Still(low_bytes(position << ROTATION_BITS | rotation))
+        } else {
+            Form::Rounded(low_bytes(rotation), rest)
+        })
+    }
+
+    /// The motion on the receiver's clock, given the message's `sent`; none if it is not valid.
+    #[inline]
+    pub fn motion(self, sent: Time) -> Option<Motion> {
+        let unround = |steps: i32| f64::from(steps) / STEPS;
+        match self.0 {
+            Form::Exact(rotation, rest) => rest.motion(rotation, sent),
+            Form::Rounded(bytes, rest) => {
+                rest.map(unround).motion(unpack_rotation(number(bytes) as u64), sent)
+            }
+            Form::Still(bytes) => {
+                let bits = number(bytes);
+                let position = unpack((bits >> ROTATION_BITS) as u64, COORDINATE_BITS).map(unround);
+                Some(Motion::still(Pose { position, rotation: unpack_rotation(bits as u64) }))
+            }
+        }
+    }
+}
+
+fn low_bytes<const N: usize>(number: u128) -> [u8; N] {
+    std::array::from_fn(|nth| number.to_le_bytes()[nth])
+}
+
+fn number<const N: usize>(low_bytes: [u8; N]) -> u128 {
+    let mut bytes = [0; 16];
+    bytes[..N].copy_from_slice(&low_bytes);
+    u128::from_le_bytes(bytes)
+}
+
+/// Each in so many bits of two's complement, the first lowest.
+fn pack(numbers: [i32; 3], bits: u32) -> u64 {
+    numbers.iter().rev().fold(0, |all, number| all << bits | *number as u64 & ((1 << bits) - 1))
+}
+
+fn unpack(all: u64, bits: u32) -> [i32; 3] {
+    [1, 2, 3].map(|nth| ((all << (64 - nth * bits)) as i64 >> (64 - bits)) as i32)
+}
+
+/// Which component is the greatest, and the three that follow it, as if that one were positive.
+fn pack_rotation(rotation: [f64; 4]) -> u64 {
+    let greatest =
+        (0..4).max_by(|a, b| rotation[*a].abs().total_cmp(&rotation[*b].abs())).unwrap_or(3);
+    let length = rotation.iter().map(|it| it * it).sum::<f64>().sqrt().copysign(rotation[greatest]);
+    let factor = COMPONENT_STEPS / FRAC_1_SQRT_2 / length;
+    let others = [1, 2, 3].map(|nth| (rotation[(greatest + nth) % 4] * factor).round() as i32);
+    pack(others, COMPONENT_BITS) << 2 | greatest as u64
+}
+
+fn unpack_rotation(bits: u64) -> [f64; 4] {
+    let step = FRAC_1_SQRT_2 / COMPONENT_STEPS;
+    let [a, b, c] = unpack(bits >> 2, COMPONENT_BITS).map(|it| f64::from(it) * step);
+    let turned = [(1.0 - a * a - b * b - c * c).max(0.0).sqrt(), a, b, c];
+    std::array::from_fn(|nth| turned[(nth + 4 - bits as usize % 4) % 4])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    fn at(milliseconds: i64) -> Time {
+        Time::from_nanos(milliseconds * 1_000_000)
+    }
+
+    fn size(update: MotionUpdate) -> usize {
+        postcard::to_stdvec(&update).unwrap().len()
+    }
+
+    #[test]
+    fn an_update_means_the_same_on_another_clock() {
+        let motion = Motion {
+            spin: [0.0, 1.0, 0.0],
+            acceleration: [-1.0, 0.0, 0.0],
+            growth: 2.0,
+            since: at(400),
+            until: at(900),
+            ..Motion::default()
+        };
+        for update in [MotionUpdate::new, MotionUpdate::rounded] {
+            let received = update(&motion, at(500)).motion(at(60_500));
+            assert_eq!(received, Some(motion.delayed(Duration::from_secs(60))));
+        }
+    }
+
+    #[test]
+    fn a_rounded_pose_is_close_wherever_it_is_and_short_in_a_room() {
+        let noise = |nth: u32| (f64::from(nth) * 12.9898).sin();
+        for nth in 0..30_000 {
+            let reach = [6.5, 1e4, 1e9][nth as usize % 3];
+            let [position, turn] =
+                [reach, 3.0].map(|most| [1, 2, 3].map(|it| most * noise(nth * it + it)));
+            // Rounding does most harm where all components are alike.
+            let alike = [0, 1, 2, 3].map(|it| noise(nth + it) / 100.0 - 2.0);
+            let pose = if nth % 2 == 0 {
+                Pose::at(position).turned(turn)
+            } else {
+                Pose { position, rotation: alike }
+            };
+            let update = MotionUpdate::rounded(&Motion::still(pose), at(0));
+            let received = update.motion(at(9)).unwrap().pose;
+            assert!(received.distance_to(pose) < 1e-4, "{pose:?}");
+            assert!(received.angle_to(pose).to_degrees() < 0.02, "{pose:?}");
+            assert!(reach > 6.5 || size(update) == 13);
+        }
+        assert_eq!(size(MotionUpdate::new(&Motion::default(), at(0))), 62);
+    }
+}

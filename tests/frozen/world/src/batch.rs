@@ -1,0 +1,82 @@
+use abi_stable::StableAbi;
+use madake_module::abi::RVec;
+
+/// Many byte strings, each with a head. The consumer owns it, lends it to be filled and clears it,
+/// so a steady flow allocates nothing.
+#[repr(C)]
+#[derive(Debug, StableAbi)]
+pub struct Batch<H> {
+    items: RVec<Item<H>>,
+    bytes: RVec<u8>,
+}
+
+#[repr(C)]
+#[derive(Debug, StableAbi)]
+struct Item<H> {
+    head: H,
+    length: usize,
+}
+
+impl<H> Default for Batch<H> {
+    fn default() -> Self {
+        Self { items: RVec::new(), bytes: RVec::new() }
+    }
+}
+
+impl<H: Copy> Batch<H> {
+    /// Of one item.
+    pub fn of(head: H, bytes: &[u8]) -> Self {
+        let mut this = Self::default();
+        this.push(head, bytes);
+        this
+    }
+
+    /// Adds one item.
+    pub fn push(&mut self, head: H, bytes: &[u8]) {
+        self.items.push(Item { head, length: bytes.len() });
+        self.bytes.extend_from_copy_slice(bytes);
+    }
+
+    /// Moves every item of `other` to the end of this batch.
+    pub fn append(&mut self, other: &mut Self) {
+        if self.is_empty() {
+            std::mem::swap(self, other);
+        } else {
+            other.iter().for_each(|(head, bytes)| self.push(head, bytes));
+        }
+        other.clear();
+    }
+
+    /// The items, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (H, &[u8])> {
+        self.items.iter().scan(self.bytes.as_slice(), |rest, item| {
+            Some((item.head, rest.split_off(..item.length)?))
+        })
+    }
+
+    /// The bytes of all items, end to end.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// How many items there are.
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// How many bytes the items hold.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Whether there are no items.
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// Removes the items and keeps the memory.
+    pub fn clear(&mut self) {
+        self.items.clear();
+        self.bytes.clear();
+    }
+}

@@ -1,0 +1,126 @@
+//! The parts of a large world. A small session is the one cell [`Cell::WHOLE`].
+
+use abi_stable::StableAbi;
+use serde::{Deserialize, Serialize};
+use std::str::FromStr;
+
+/// Within a tile of 32 by 32 cells, the low bits of the numbers all differ.
+const TILE_BITS: u32 = 5;
+/// For each coordinate of a tile.
+const TILE_NUMBER_BITS: u32 = 20;
+/// The outermost cells reach to infinity.
+const FURTHEST: i32 = (1 << (TILE_BITS + TILE_NUMBER_BITS - 1)) - 1;
+/// Of the first cell that is not the whole.
+const FIRST_NUMBER: u64 = 1 << (2 * TILE_BITS);
+/// In cells' widths: how far something must be outside its cell before it is in the next.
+const MARGIN: f64 = 0.125;
+
+/// A square column of space, which has its own channels.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct Cell(pub(crate) u64);
+
+impl Cell {
+    /// All of a session that has no grid.
+    pub const WHOLE: Self = Self(0);
+
+    /// The one so many cells along X and Z from that which begins at the origin.
+    pub fn at(coordinates: [i32; 2]) -> Self {
+        let [x, z] = coordinates.map(|it| {
+            let it = it.clamp(-FURTHEST, FURTHEST);
+            let tile = it >> TILE_BITS;
+            // Tiles near the origin get small numbers, which are short on the wire.
+            ((tile << 1 ^ tile >> 31) as u64, (it - (tile << TILE_BITS)) as u64)
+        });
+        let tile = x.0 << TILE_NUMBER_BITS | z.0;
+        Self(FIRST_NUMBER + ((tile << TILE_BITS | x.1) << TILE_BITS | z.1))
+    }
+
+    /// As [`at`](Self::at) takes them. The whole has none.
+    pub fn coordinates(self) -> Option<[i32; 2]> {
+        let number = self.0.checked_sub(FIRST_NUMBER)?;
+        let bits = |from: u32, count: u32| (number >> from & ((1 << count) - 1)) as i32;
+        Some([1, 0].map(|nth| {
+            let tile = bits(2 * TILE_BITS + nth * TILE_NUMBER_BITS, TILE_NUMBER_BITS);
+            (tile >> 1 ^ -(tile & 1)) << TILE_BITS | bits(nth * TILE_BITS, TILE_BITS)
+        }))
+    }
+
+    /// It, and those that touch it.
+    pub fn neighbourhood(self) -> impl Iterator<Item = Self> {
+        let around = |[x, z]: [i32; 2]| (0..9).map(move |nth| [x + nth / 3 - 1, z + nth % 3 - 1]);
+        let others = self.coordinates().into_iter().flat_map(around).map(Self::at);
+        others.filter(move |other| *other != self).chain([self])
+    }
+}
+
+/// How a large world is cut into cells. It reads as their width in metres.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
+pub struct Grid(f64);
+
+impl Grid {
+    /// None unless the width is from a centimetre to 10,000 km.
+    pub fn new(metres: f64) -> Option<Self> {
+        (0.01..=1e7).contains(&metres).then_some(Self(metres))
+    }
+
+    /// The width of a cell.
+    pub fn metres(self) -> f64 {
+        self.0
+    }
+
+    /// The cell that holds a point.
+    pub fn cell_at(self, [x, _, z]: [f64; 3]) -> Cell {
+        Cell::at([x, z].map(|it| (it / self.0).floor() as i32))
+    }
+
+    /// How many cells' widths a point is from the nearest of a cell.
+    pub fn distance(self, cell: Cell, [x, _, z]: [f64; 3]) -> f64 {
+        let Some([column, row]) = cell.coordinates() else { return 0.0 };
+        let outside =
+            |at: f64, nth: i32| ((at / self.0 - f64::from(nth) - 0.5).abs() - 0.5).max(0.0);
+        outside(x, column).hypot(outside(z, row))
+    }
+
+    /// The cell of something that was in `cell` and has come to `position`. What hovers at a border
+    /// stays on one side.
+    pub fn follow(self, cell: Cell, position: [f64; 3]) -> Cell {
+        if self.distance(cell, position) > MARGIN { self.cell_at(position) } else { cell }
+    }
+}
+
+impl FromStr for Grid {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let grid = text.strip_suffix('m').unwrap_or(text).parse().ok().and_then(Self::new);
+        grid.ok_or("give a width in metres, from 0.01 to 10000000")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cell_has_a_number_of_its_own() {
+        let some = [-FURTHEST, -33, -32, -1, 0, 1, 31, 32, 70_000, FURTHEST];
+        for coordinates in some.into_iter().flat_map(|x| some.map(|z| [x, z])) {
+            assert_eq!(Cell::at(coordinates).coordinates(), Some(coordinates));
+        }
+        assert_eq!(Cell::at([0, 0]).neighbourhood().count(), 9);
+        assert_eq!(Vec::from_iter(Cell::WHOLE.neighbourhood()), [Cell::WHOLE]);
+    }
+
+    #[test]
+    fn what_hovers_at_a_border_stays_on_one_side() {
+        let (grid, mut cell) = (Grid(10.0), Cell::at([0, -1]));
+        let columns = [9.0, 11.0, 9.0, 11.5, 9.0, 8.5, 1e300].map(|x| {
+            cell = grid.follow(cell, [x, 500.0, -5.0]);
+            cell.coordinates().unwrap()[0]
+        });
+        assert_eq!(columns, [0, 0, 0, 1, 1, 0, FURTHEST]);
+    }
+}
