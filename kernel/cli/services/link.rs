@@ -170,6 +170,7 @@ fn describe(
         belongs_to: RNone,
         is_avatar: false,
         foreign_id: RNone,
+        extra: RVec::new(),
         folder: object
             .folder
             .as_ref()
