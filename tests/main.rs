@@ -39,6 +39,7 @@ mod surviving_interruptions;
 mod taking_turns;
 mod talking_to_other_programs;
 mod trying_a_strangers_object;
+mod upgrading_madake;
 mod using_relays;
 mod walking_in_a_large_world;
 mod weathering_the_network;

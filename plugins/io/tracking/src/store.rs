@@ -125,4 +125,12 @@ mod tests {
             true
         });
     }
+
+    #[test]
+    fn those_of_the_first_release_are_read_whole() {
+        let text = include_str!("../../../../tests/samples/home/calibrations.toml");
+        let all = Calibrations::parse(text).unwrap();
+        assert_eq!(all.tips["probe"].position, [0.0, 0.0, 0.15]);
+        assert_eq!(all.registrations[0].pose, Pose::at([0.0, 0.1, 0.0]));
+    }
 }
