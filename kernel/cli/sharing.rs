@@ -5,10 +5,14 @@ use anyhow::{Context, Result};
 use madake_registry::{Cache, Graph, Server};
 use madake_signing::Digest;
 use madake_world::bundles::{Pin, Reference};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet, hash_map::Entry};
 use std::io::{Read, Seek, SeekFrom};
+use std::time::{Duration, Instant};
 use std::{fs::File, net::SocketAddr, path::PathBuf, sync::Mutex};
 use url::{Host, Url};
+
+/// A file that nobody has asked for in so long is closed when another is.
+const IDLE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Sharing {
     address: SocketAddr,
@@ -16,9 +20,10 @@ pub(crate) struct Sharing {
     advertised: Option<Host>,
     cache: Cache,
     server: Mutex<Option<Server>>,
-    /// The bundles that participants may ask for by digest. A file stays open once it has been asked
-    /// for, so that a new signature does not change it under a download.
-    used: Mutex<HashMap<Digest, Option<File>>>,
+    /// The bundles that participants may ask for by digest.
+    used: Mutex<HashSet<Digest>>,
+    /// With when each was last asked for. Being open, a new signature does not change it under a download.
+    open: Mutex<HashMap<Digest, (File, Instant)>>,
 }
 
 /// Where a participant serves a bundle. It cannot be guessed without the digest.
@@ -28,7 +33,8 @@ pub(crate) fn path_of(digest: Digest) -> String {
 
 impl Sharing {
     pub(crate) fn new(address: SocketAddr, advertised: Option<Host>, cache: Cache) -> Self {
-        Self { address, advertised, cache, server: Mutex::default(), used: Mutex::default() }
+        let (server, used, open) = Default::default();
+        Self { address, advertised, cache, server, used, open }
     }
 
     /// Where those beyond the router reach this participant, by TCP and by UDP.
@@ -49,7 +55,7 @@ impl Sharing {
             } else {
                 fetched.url.clone()
             };
-            lock(&self.used).entry(digest).or_default();
+            lock(&self.used).insert(digest);
             pins.push(Pin {
                 name: node.signed.name().as_str().into(),
                 url: url.as_str().into(),
@@ -71,7 +77,7 @@ impl Sharing {
 
     /// Whether an object of this session has had the bundle approved.
     pub(crate) fn has_used(&self, digest: Digest) -> bool {
-        lock(&self.used).contains_key(&digest)
+        lock(&self.used).contains(&digest)
     }
 
     pub(crate) fn size_of(&self, digest: Digest) -> Option<u64> {
@@ -91,10 +97,15 @@ impl Sharing {
         digest: Digest,
         work: impl FnOnce(&File) -> std::io::Result<T>,
     ) -> Option<T> {
-        let mut used = lock(&self.used);
-        let file = used.get_mut(&digest)?;
-        *file = file.take().or_else(|| File::open(self.cache.path(digest)).ok());
-        work(file.as_ref()?).ok()
+        let (mut open, now) = (lock(&self.open), Instant::now());
+        open.retain(|other, (_, asked)| *other == digest || now < *asked + IDLE);
+        let (file, asked) = match open.entry(digest) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(_) if !self.has_used(digest) => return None,
+            Entry::Vacant(new) => new.insert((File::open(self.cache.path(digest)).ok()?, now)),
+        };
+        *asked = now;
+        work(file).ok()
     }
 
     /// Makes a pin lead to an unsealed copy, if the cache has the bundle sealed.
