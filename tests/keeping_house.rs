@@ -55,3 +55,10 @@ fn bash_completes_our_commands_and_those_of_modules() {
     };
     assert_eq!([complete("pub"), complete("mod")], ["publish\n", "models\n"]);
 }
+
+#[test]
+fn a_setting_of_a_misspelt_module_is_wrong_usage() {
+    let ran = User::new().run(&["demo", "--set", "viewr.ipd=60mm"]);
+    assert_eq!(ran.code, Some(2));
+    assert!(ran.stderr.contains("there is no module viewr"), "{}", ran.stderr);
+}

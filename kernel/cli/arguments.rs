@@ -264,11 +264,16 @@ fn host(text: &str) -> Result<url::Host, &'static str> {
     host.or(Err("give a host's name or IP address alone; --port gives the port"))
 }
 
-fn setting(text: &str) -> Result<(String, String), &'static str> {
+fn setting(text: &str) -> Result<(String, String), String> {
     let (key, value) = text
         .split_once('=')
         .filter(|(key, _)| key.contains('.'))
         .ok_or("write MODULE.KEY=VALUE")?;
+    let mut ours = standard::modules().iter().map(|it| it.name().short()).chain(["bundles"]);
+    let module = key.split('.').next().unwrap_or_default();
+    if !key.contains('/') && !ours.any(|it| it == module) {
+        return Err(format!("there is no module {module}; write somebody else's as OWNER/NAME"));
+    }
     Ok((key.into(), value.into()))
 }
 

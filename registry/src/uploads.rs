@@ -56,8 +56,11 @@ fn post(registry: &Url, file: &Path, voucher: Option<String>) -> Result<Url, Pub
             .send()
     };
     let response = http::client(registry).timeout(patience).build().and_then(send);
-    let response =
-        response.map_err(|why| failed(format!("{}; check the URL", http::root_cause(&why))))?;
+    let response = response.map_err(|why| {
+        // With a body to send, reqwest may say only that it had nobody to give that to.
+        let cause = if why.is_body() { "no server took it".into() } else { http::root_cause(&why) };
+        failed(format!("{cause}; check the URL, and that `madake registry serve` runs there"))
+    })?;
     let (status, mut answer) = (response.status(), String::new());
     response.take(1000).read_to_string(&mut answer).map_err(|why| failed(why.to_string()))?;
     match status {

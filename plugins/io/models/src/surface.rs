@@ -5,7 +5,8 @@ use madake_module::{Error, Result, abi::RVec};
 use madake_world::models::{Displacement, Material, Mesh, Vertex};
 use nalgebra::{Matrix3, Matrix4, Point3, Vector3};
 
-pub(crate) const MAX_TRIANGLES: usize = 50_000_000;
+/// Reading one takes up to 400 bytes.
+pub(crate) const MAX_TRIANGLES: usize = 20_000_000;
 
 pub(crate) fn too_many_triangles() -> Error {
     format!("it has more than {MAX_TRIANGLES} triangles; simplify it").into()

@@ -1,5 +1,5 @@
 use super::{damaged, text, without_mark};
-use crate::surface::Surface;
+use crate::surface::{MAX_TRIANGLES, Surface, too_many_triangles};
 use madake_module::Result;
 use std::io::Cursor;
 
@@ -12,6 +12,9 @@ pub(super) fn parse(mut bytes: Vec<u8>) -> Result<Vec<Surface>> {
         bytes = tidy(&text(&bytes)).into_bytes();
     } else {
         let facets = binary_facets(&bytes)?;
+        if facets.len() > MAX_TRIANGLES {
+            return Err(too_many_triangles());
+        }
         surface.colours = facet_colours(&bytes[..HEADER], facets);
         // CAD programs start binary files with "solid" too, which `stl_io` would take for text.
         bytes[..HEADER].fill(0);

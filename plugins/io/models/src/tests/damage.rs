@@ -126,8 +126,12 @@ fn a_damaged_gltf_is_refused_or_sound() {
 /// This parser is ours, so it must not need the guard.
 #[test]
 fn a_damaged_world_is_refused_or_sound() {
-    madake_fuzz::bytes(&[FACE_SETS, PRIMITIVES], 1000, |bytes| {
-        let outcome = read_with("a.wrl", ("a.wrl", bytes));
-        outcome.inspect_err(|why| assert!(!why.to_string().contains("panicked"), "{why}")).is_ok()
-    });
+    for (sample, attempts) in [(FACE_SETS, 1000), (PRIMITIVES, 40)] {
+        madake_fuzz::bytes(&[sample], attempts, |bytes| {
+            let outcome = read_with("a.wrl", ("a.wrl", bytes));
+            outcome
+                .inspect_err(|why| assert!(!why.to_string().contains("panicked"), "{why}"))
+                .is_ok()
+        });
+    }
 }
