@@ -144,8 +144,9 @@ impl Incoming {
         holes.filter(|hole| !hole.is_empty()).take(MAX_HOLES).collect()
     }
 
+    /// Half a message does not count, so that its sender keeps what `rest` may free.
     pub(crate) fn delivered_end(&self) -> u64 {
-        self.next
+        if self.partial.is_some() { self.partial_from } else { self.next }
     }
 
     pub(crate) fn buffered_bytes(&self) -> usize {
@@ -220,6 +221,7 @@ mod tests {
             );
         };
         give(&mut stream, 7);
+        assert_eq!(stream.delivered_end(), 7);
         stream.rest();
         assert_eq!((stream.buffered_bytes(), stream.delivered_end()), (0, 7));
         give(&mut stream, 8);

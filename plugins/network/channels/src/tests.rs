@@ -452,3 +452,20 @@ fn the_first_reliable_message_in_a_cell_is_repaired_for_those_who_were_there() {
     });
     assert_eq!(counts, [1, 0]);
 }
+
+#[test]
+fn one_who_comes_back_to_a_retired_stream_learns_of_the_gap() {
+    let (here, mut network) =
+        (ChannelId::directory(Cell::at([0, 0])), Network::of(&["a", "b"], 15));
+    for Member { endpoint, lead, .. } in &mut network.members {
+        endpoint.subscribe(network.now + *lead, here, true);
+    }
+    let Member { endpoint, lead, .. } = &mut network.members[0];
+    endpoint.send(network.now + *lead, here, Delivery::Reliable, &[7; MAX_RELIABLE]).unwrap();
+    network.run(2 * DELAY);
+    network.members[1].is_connected = false;
+    network.run(120 * SECOND);
+    network.members[1].is_connected = true;
+    network.run(5 * SECOND);
+    assert!(network.members[1].events.contains(&Event::Gap(network.members[0].id(), here)));
+}

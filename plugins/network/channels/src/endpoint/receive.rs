@@ -123,6 +123,9 @@ impl Endpoint {
                     if let Some(stream) = self.outgoing.get_mut(&lane.back_to(from)) {
                         stream.handle_missing(now, first, count);
                         self.deadline = now;
+                    } else if let (None, Some(&end)) = (lane.to, self.retired.get(&lane.channel)) {
+                        let audience = self.roster.staying().count() as u32;
+                        self.packer.push(lane, now, Frame::Status { oldest: end, end, audience });
                     }
                 }
                 Frame::Received { end } if lane.to.is_some() => {
