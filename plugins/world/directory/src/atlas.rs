@@ -273,12 +273,12 @@ impl Atlas {
         deadlines.flatten().min()
     }
 
-    /// For when we leave the session: somebody near, and what we hold, the kept cells first.
+    /// For when we leave the session: somebody near, and what we hold, the edited cells first.
     pub(crate) fn bequest(&self) -> Option<(PeerId, Vec<Vec<u8>>)> {
         let heir = self.present.iter().find(|peer| **peer != self.me);
         let heir = heir.filter(|_| self.grid.is_some())?;
         let (mut held, mut room) = (Vec::from_iter(&self.held), MAX_BEQUEST);
-        held.sort_by_cached_key(|(_, held)| (held.left.is_none(), !held.replica.is_edited()));
+        held.sort_by_cached_key(|(_, held)| (!held.replica.is_edited(), held.left.is_none()));
         let messages = held.into_iter().flat_map(|(cell, held)| {
             let lasting = held.replica.table.news().filter(|(_, entry)| !entry.is_personal);
             lasting.map(|(id, entry)| Message::Bequest(id, Cow::Borrowed(entry)).encode(*cell))
