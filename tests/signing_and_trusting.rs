@@ -135,6 +135,11 @@ fn relative_urls_follow_a_redirect_and_a_trusted_copy_opens_without_its_server()
     guest.join(&link).quit();
     host.quit();
     guest.succeed(&["open", &link, "--headless", "--for", "0s"]);
+
+    let digest = author.report(&["inspect", "top.bar"])["digest"].clone();
+    let cached = format!("{latest}#digest={}", digest.as_str().unwrap());
+    let (mut host, _) = author.host(&["rounds", "--with", &cached]);
+    host.expect(json!({ "event": "module", "name": "test/tool", "state": "loaded" }));
 }
 
 #[test]

@@ -150,7 +150,8 @@ fn a_setting_waives_the_question_and_a_policy_forbids_native_code() {
 
     trusting.write("home/settings.toml", "[sandbox]\nask = false");
     careful.trust(&author);
-    careful.write("policy.toml", "format = 1\nnative = false");
+    careful.write("ours.toml", careful.succeed(&["trust", "export"]));
+    careful.succeed(&["trust", "import", "ours.toml", "--machine", "--no-native"]);
     for (user, words) in [
         (&trusting, "ignored test/native (native code)"),
         (&careful, "policy allows no native code"),

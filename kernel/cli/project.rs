@@ -84,6 +84,11 @@ fn path_in_bundle(name: &str) -> Result<String> {
     Ok(steps.join("/"))
 }
 
+/// Whether it is what building or packing leaves in a project's own folder.
+fn is_product(name: &str) -> bool {
+    ["target", "madake-sdk"].contains(&name) || name.ends_with(".bar")
+}
+
 /// Adds a file, or all of a folder but its hidden files.
 fn include(draft: &mut Draft, root: &Path, name: &str) -> Result<()> {
     let path = root.join(name);
@@ -95,7 +100,7 @@ fn include(draft: &mut Draft, root: &Path, name: &str) -> Result<()> {
             .file_name()
             .into_string()
             .map_err(|name| anyhow!("rename {name:?}: it is not Unicode"))?;
-        if !entry.starts_with('.') {
+        if !(entry.starts_with('.') || name.is_empty() && is_product(&entry)) {
             include(draft, root, format!("{name}/{entry}").trim_start_matches('/'))?;
         }
     }
@@ -109,7 +114,9 @@ mod tests {
     #[test]
     fn all_of_a_project_may_be_included_and_nothing_outside_it() {
         let folder = tempfile::tempdir().unwrap();
-        madake_signing::write_file(&folder.path().join("models/jaw.stl"), b"").unwrap();
+        for file in ["models/jaw.stl", "target/a.so", "last.bar"] {
+            madake_signing::write_file(&folder.path().join(file), b"").unwrap();
+        }
         for name in [".", "./", "./models/"] {
             let mut draft = crate::drafts::titled("test");
             include(&mut draft, folder.path(), &path_in_bundle(name).unwrap()).unwrap();

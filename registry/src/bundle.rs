@@ -6,6 +6,7 @@ use crate::sealing::{self, Unsealed};
 use madake_signing::{
     Digest, FormatError, Manifest, ManifestError, Newer, Signature, Signed, Terms,
 };
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -82,21 +83,26 @@ impl Bundle {
         Self::check(source, &mut archive::allowance_for(size), is_sealed)
     }
 
-    /// The bundle with this digest that a session holds, copied into the empty file `scratch`. What
-    /// it unpacks to is taken off `allowance`.
-    pub(crate) fn enclosed(
+    /// The bundles that a session holds. Each is copied into a file in `folder` that never has a name,
+    /// so what is private does not stay behind unsealed.
+    pub(crate) fn enclosures(
         &self,
-        digest: Digest,
-        mut scratch: File,
-        allowance: &mut u64,
-    ) -> Result<Self, BundleError> {
-        let name = Manifest::enclosure(digest);
-        self.copy(&name, &mut scratch)?;
-        let bundle = Self::check(Box::new(scratch), allowance, false)?;
-        if bundle.signed.digest() != digest {
-            return Err(BundleError::Altered(format!("{name} is not the bundle that is pinned")));
-        }
-        Ok(bundle)
+        folder: &Path,
+    ) -> impl Iterator<Item = Result<Self, BundleError>> {
+        let enclosed = self.signed.manifest().all_pins().filter(|(_, pin)| pin.is_enclosed());
+        let mut allowance = self.allowance;
+        BTreeSet::from_iter(enclosed.map(|(_, pin)| pin.digest)).into_iter().map(move |digest| {
+            std::fs::create_dir_all(folder)?;
+            let (name, mut scratch) = (Manifest::enclosure(digest), tempfile::tempfile_in(folder)?);
+            self.copy(&name, &mut scratch)?;
+            let bundle = Self::check(Box::new(scratch), &mut allowance, false)?;
+            if bundle.signed.digest() != digest {
+                return Err(BundleError::Altered(format!(
+                    "{name} is not the bundle that is pinned"
+                )));
+            }
+            Ok(bundle)
+        })
     }
 
     fn check(
@@ -115,17 +121,18 @@ impl Bundle {
                 .into_iter()
                 .find(|it| name.starts_with(it))
             {
-                // A later release may know other kinds of proof.
-                Some(folder) if !name.ends_with(extension_in(folder)) => {}
                 Some(_) if proofs.len() == MAX_PROOFS => {
                     return Err(BundleError::TooLarge("256 signatures and grants"));
                 }
                 Some(folder) => {
-                    proofs.push((folder, read_small(&mut archive, &name, MAX_PROOF_BYTES)?))
+                    let bytes = read_small(&mut archive, &name, MAX_PROOF_BYTES)?;
+                    proofs.push(name.ends_with(extension_in(folder)).then_some((folder, bytes)));
                 }
                 None => files.push(name),
             }
         }
+        // A later release may know other kinds of proof.
+        let proofs = Vec::from_iter(proofs.into_iter().flatten());
         let signed = check_proofs(&manifest, &proofs)?;
         if let Some(name) = files.iter().find(|name| !signed.manifest().files.contains_key(*name)) {
             return Err(BundleError::Altered(format!("its manifest does not list {name:?}")));

@@ -5,7 +5,6 @@ mod downloads;
 
 use crate::{Bundle, BundleError, CopyError, Draft, Leash, PackError, Progress, SessionKey};
 use madake_signing::{Digest, FileError, SigningKey};
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -129,6 +128,12 @@ impl Cache {
         fs::read_to_string(self.note_of(url)).ok()?.parse().ok()
     }
 
+    /// Where `url` led when it was last downloaded.
+    pub(crate) fn last_base_of(&self, url: &Url) -> Url {
+        let note = fs::read_to_string(self.note_of(url).with_extension("base"));
+        note.ok().and_then(|it| it.parse().ok()).unwrap_or(url.clone())
+    }
+
     fn note_of(&self, url: &Url) -> PathBuf {
         self.folder
             .with_file_name("urls")
@@ -175,17 +180,7 @@ impl Cache {
 
     /// Likewise, for the bundles that a session holds inside itself.
     pub(crate) fn keep_enclosures(&self, session: &Bundle) -> Result<(), PackError> {
-        let enclosed = session.signed().manifest().all_pins().filter(|(_, pin)| pin.is_enclosed());
-        let digests: BTreeSet<_> = enclosed.map(|(_, pin)| pin.digest).collect();
-        let mut allowance = session.allowance;
-        for digest in digests {
-            // It never has a name, so what is private does not stay behind unsealed.
-            let scratch = fs::create_dir_all(&self.folder)
-                .and_then(|()| tempfile::tempfile_in(&self.folder))
-                .map_err(FileError::of("write to", &self.folder))?;
-            self.keep(&session.enclosed(digest, scratch, &mut allowance)?)?;
-        }
-        Ok(())
+        session.enclosures(&self.folder).try_for_each(|bundle| self.keep(&bundle?))
     }
 
     /// Like [`keep`](Self::keep), but takes a file that is there to be a copy.

@@ -164,13 +164,17 @@ impl Draft {
     ) -> Result<Bundle, PackError> {
         let manifest = self.manifest.to_bytes().map_err(PackError::Invalid)?;
         let proofs = key.map(|key| prove(&manifest, key, &self.grants)).transpose()?;
-        write_zip(path, seal, |zip| {
+        let fill = |zip: &mut Writer| {
             add_entry(zip, Manifest::FILE, &manifest)?;
             for (name, content) in &self.contents {
                 zip.start_file(name, options())?;
                 content.copy(&mut *zip)?;
             }
             proofs.iter().flatten().try_for_each(|proof| add_proof(zip, proof))
+        };
+        // Modules that each fit may be too much together.
+        write_zip(path, seal, fill, |new| {
+            new.enclosures(&path.with_file_name(".")).try_for_each(|it| it.map(drop))
         })
     }
 }
@@ -199,10 +203,11 @@ impl Bundle {
         if self.proofs.len() + new.len() > MAX_PROOFS {
             return Err(BundleError::TooLarge("256 signatures and grants").into());
         }
-        write_zip(path, seal, |zip| {
+        let fill = |zip: &mut Writer| {
             self.copy_entries(zip)?;
             new.into_iter().try_for_each(|(_, proof)| add_proof(zip, proof))
-        })
+        };
+        write_zip(path, seal, fill, |_| Ok(()))
     }
 
     fn copy_entries(&self, to: &mut ZipWriter<impl Write + Seek>) -> Result<(), ZipError> {
@@ -233,6 +238,7 @@ fn write_zip(
     path: &Path,
     seal: Option<SessionKey>,
     fill: impl FnOnce(&mut Writer) -> Result<(), PackError>,
+    check: impl FnOnce(&Bundle) -> Result<(), BundleError>,
 ) -> Result<Bundle, PackError> {
     let failed = FileError::of("write", path);
     let write = |file: &mut File| {
@@ -255,6 +261,8 @@ fn write_zip(
             write(file.as_file_mut())?;
         }
         // What does not read back never takes the place of a good bundle.
-        Ok(Bundle::open(file.path(), seal)?)
+        let bundle = Bundle::open(file.path(), seal)?;
+        check(&bundle)?;
+        Ok(bundle)
     })
 }

@@ -106,7 +106,9 @@ impl Resolver<'_> {
         let is_trusted = |it: &Fetched| {
             matches!(self.trust.decide(it.bundle.signed()), Ok(Decision::Trusted(_)))
         };
-        match cached.map(|bundle| Fetched::at(url.clone(), bundle)) {
+        let as_fetched =
+            |bundle| Fetched { bundle, url: url.clone(), base: self.cache.last_base_of(url) };
+        match cached.map(as_fetched) {
             Some(cached) if digest.is_some() && is_trusted(&cached) => Ok(cached),
             cached => match self.cache.fetch(url, digest) {
                 Err(error) if error.is_absence() || digest.is_some() => {

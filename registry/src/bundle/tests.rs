@@ -60,6 +60,8 @@ fn a_bundle_may_have_256_proofs_of_16_kib() {
         })
     };
     assert!(open(256, 1).is_ok() && open(1, 16 << 10).is_ok());
+    let unknown = open_with(|zip| add(zip, "signatures/a.future", &[0; (16 << 10) + 1]));
+    assert!(error_of(unknown).contains("16 KiB"));
     assert!(error_of(open(257, 1)).contains("256 signatures"));
     assert!(error_of(open(1, (16 << 10) + 1)).contains("16 KiB"));
 }
@@ -130,11 +132,9 @@ fn an_enclosure_is_the_bundle_that_its_pin_names() {
     let mut session = draft("a/session");
     session.add_file(&url, Content::File(inner)).unwrap();
     session.manifest.pins.insert("a/b".parse().unwrap(), Pin { url, digest });
-    let session = session.write(&folder.path().join("session"), None).unwrap();
-
-    let cache = Cache::new(folder.path().join("cache"));
-    assert!(cache.keep_enclosures(&session).unwrap_err().to_string().contains("is pinned"));
-    assert!(cache.list().is_empty());
+    let path = folder.path().join("session");
+    assert!(session.write(&path, None).err().unwrap().to_string().contains("is pinned"));
+    assert!(!path.exists());
 }
 
 #[test]

@@ -22,6 +22,12 @@ impl Cache {
         if digest.is_none() {
             write_file(&self.note_of(url), fresh.signed().digest().to_string().as_bytes())?;
         }
+        if fetched.base != self.last_base_of(url) {
+            write_file(
+                &self.note_of(url).with_extension("base"),
+                fetched.base.as_str().as_bytes(),
+            )?;
+        }
         Ok(fetched)
     }
 
