@@ -62,3 +62,12 @@ fn a_setting_of_a_misspelt_module_is_wrong_usage() {
     assert_eq!(ran.code, Some(2));
     assert!(ran.stderr.contains("there is no module viewr"), "{}", ran.stderr);
 }
+
+#[test]
+fn a_misspelt_setting_gets_a_warning_and_a_sound_one_does_not() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    let (host, _) = user.host(&["jaw.stl", "--set=asa.method=none", "--set=asa.metod=none"]);
+    host.await_words("--set asa.metod has no effect");
+    assert!(!host.said().contains("asa.method"), "{}", host.said());
+}

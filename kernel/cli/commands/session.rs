@@ -135,6 +135,16 @@ fn report(runtime: &mut Runtime, options: &SessionOptions, error: &anyhow::Error
     }
 }
 
+/// The standard modules read theirs as they start. Other people's may come later.
+fn warn_of_unread_settings(runtime: &Runtime, options: &SessionOptions) {
+    let keys = options.local.settings.iter().map(|(key, _)| key);
+    for key in keys.filter(|key| !key.contains('/') && runtime.kernel.is_unread(key)) {
+        runtime.shared.terminal.warn(format!(
+            "--set {key} has no effect; check its spelling, and that its module is in this session"
+        ));
+    }
+}
+
 pub(super) struct Session {
     pub(super) runtime: Runtime,
     pub(super) options: SessionOptions,
@@ -158,6 +168,7 @@ impl Session {
         }
         let loaded = Self::load(&mut runtime, source, transport, admission, &options);
         let (name, root) = loaded.inspect_err(|error| report(&mut runtime, &options, error))?;
+        warn_of_unread_settings(&runtime, &options);
         Ok(Self { began: runtime.kernel.now(), runtime, options, name, root })
     }
 

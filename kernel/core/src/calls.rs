@@ -50,7 +50,10 @@ impl KernelProvider for Caller {
     }
 
     fn setting(&mut self, key: RStr<'_>) -> Result<ROption<RString>> {
-        self.with(|state| state.settings.get(key.as_str()).map(|text| text.as_str().into()).into())
+        self.with(|state| {
+            state.unread_settings.remove(key.as_str());
+            state.settings.get(key.as_str()).map(|text| text.as_str().into()).into()
+        })
     }
 
     fn fail(&mut self, reason: RStr<'_>) -> Result<()> {

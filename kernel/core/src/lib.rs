@@ -23,7 +23,7 @@ use madake_module::kernel::{Callback, Present};
 use madake_module::{Clock, Level, ModuleId, Time};
 use madake_signing::ModuleName;
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 /// Why a module did not load. Nothing that was started for it is left running.
@@ -111,6 +111,7 @@ struct State {
     schedule: schedule::Schedule,
     descriptors: platform::Descriptors,
     settings: BTreeMap<String, String>,
+    unread_settings: BTreeSet<String>,
     observer: Observer,
     /// None in a simulation, where `now` is all the time there is.
     clock: Option<Clock>,
@@ -163,6 +164,7 @@ impl Kernel {
             services: Default::default(),
             schedule: Default::default(),
             descriptors: platform::Descriptors::new(runtime.handle().clone()),
+            unread_settings: settings.keys().cloned().collect(),
             settings,
             observer,
             clock,
@@ -177,6 +179,11 @@ impl Kernel {
     /// The present time on the clock that modules see.
     pub fn now(&self) -> Time {
         self.state.borrow().read_clock()
+    }
+
+    /// Whether the user has made this setting, and no module has asked for it so far.
+    pub fn is_unread(&self, setting: &str) -> bool {
+        self.state.borrow().unread_settings.contains(setting)
     }
 }
 

@@ -71,7 +71,7 @@ impl Module for Partition {
             (host.service()?, host.service()?, host.now());
         let (all, me) =
             (Vec::from_iter(relays.all()?.into_iter().map(String::from)), channels.me()?.id);
-        let is_wanted = all.len() > 1 && host.setting("partition.enabled")?.unwrap_or(true);
+        let is_wanted = host.setting("partition.enabled")?.unwrap_or(true) && all.len() > 1;
         channels.subscribe(ChannelId::PARTITION, is_wanted)?;
         let update = host.add_callback("update", Place::After(channels.node()?), Self::update)?;
         let watch = host.add_callback("load", Place::Root, Self::watch_load)?;

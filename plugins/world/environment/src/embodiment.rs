@@ -7,6 +7,8 @@ use madake_world::{Pose, directory::ObjectId, environment::Posture};
 
 #[derive(Default)]
 pub(crate) struct Embodiment {
+    /// The user's choice, if any.
+    module: Option<String>,
     arriving: Option<Ticket<ObjectId>>,
     id: Option<ObjectId>,
     wanted: Option<Posture>,
@@ -14,16 +16,20 @@ pub(crate) struct Embodiment {
 }
 
 impl Embodiment {
-    /// Brings the avatar that the user has chosen, if any.
+    pub(crate) fn by(module: Option<String>) -> Self {
+        Self { module, ..Self::default() }
+    }
+
+    /// Brings the avatar.
     pub(crate) fn begin(
         &mut self,
         stage: &Stage,
         additions: &mut Additions,
         pose: Option<Pose>,
     ) -> Result<()> {
-        if let Some(module) = stage.host.setting::<String>("environment.avatar")? {
+        if let Some(module) = &self.module {
             self.arriving =
-                Some(stage.request(|it| additions.begin_avatar(stage, &module, pose, it))?);
+                Some(stage.request(|it| additions.begin_avatar(stage, module, pose, it))?);
         }
         Ok(())
     }

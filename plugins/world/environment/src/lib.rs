@@ -95,9 +95,9 @@ impl Module for Session {
             .set_fidelity(stage.host.setting("environment.fidelity")?.unwrap_or(Fidelity::High))?;
         Ok(Self {
             additions: Additions::default(),
+            embodiment: Embodiment::by(stage.host.setting("environment.avatar")?),
             stage,
             cast: Cast::default(),
-            embodiment: Embodiment::default(),
             interest,
             company: Company::default(),
             arrival: Arrival::WaitingForState,
