@@ -4,6 +4,9 @@
 //! for that long instead, from the seed `MADAKE_FUZZ_SEED`.
 
 mod damage;
+mod pinning;
+
+pub use pinning::{pin, pin_serialised};
 
 use fastrand::Rng;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -54,25 +57,6 @@ pub fn bytes(samples: &[impl AsRef<[u8]>], attempts: u64, mut accepts: impl FnMu
 pub fn text(samples: &[impl AsRef<str>], attempts: u64, mut accepts: impl FnMut(&str) -> bool) {
     let samples = Vec::from_iter(samples.iter().map(|sample| sample.as_ref()));
     bytes(&samples, attempts, |input| accepts(&String::from_utf8_lossy(input)));
-}
-
-/// Compares `text` with what a release has put on record, in a file of the crate that is being tested.
-/// A file that is not there yet is written, for committing.
-///
-/// # Panics
-///
-/// If a recorded line is not among those of `text`, or there was no record.
-pub fn pin(path: &str, text: &str) {
-    let Ok(recorded) = std::fs::read_to_string(path) else {
-        std::fs::write(path, text).expect("the crate's folder is writable");
-        panic!("{path} is new: read it, and commit it");
-    };
-    for line in recorded.lines() {
-        assert!(
-            text.lines().any(|it| it == line),
-            "released programs rely on\n{line}\nbut now:\n{text}"
-        );
-    }
 }
 
 fn attempt(input: &[u8], accepts: &mut impl FnMut(&[u8]) -> bool) -> bool {

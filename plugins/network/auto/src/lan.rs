@@ -308,3 +308,25 @@ impl Mate {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_carrier::Origins;
+    use madake_world::transport::Destination;
+
+    #[test]
+    fn packets_are_as_released() {
+        let (from, sent) = (PeerId(300), Time::from_nanos(500));
+        // Only a tree can make one.
+        let rank = postcard::from_bytes(&[2, 1, 3, 4, 5, 6, 7, 8]).unwrap();
+        let about = Some(About { rank: Some(rank), wants: Wants::All });
+        let bodies = [
+            ("data", Body::Data(Origins::new(from).wrap(Destination::Peer(from), b"bytes"))),
+            ("beacon", Body::Beacon { sent, is_gateway: true, echoes: vec![(from, sent)], about }),
+            ("roll", Body::Roll(Roll { sent, peers: vec![from] })),
+        ];
+        let packet = |body| Packet { version: DIALECT.version, from, number: 9, body };
+        madake_fuzz::pin_serialised("src/lan.pinned", &bodies.map(|(name, it)| (name, packet(it))));
+    }
+}

@@ -24,8 +24,8 @@ const MAX_CALLED: usize = 100;
 /// The last to arrive of those whom the sender hears.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Roll {
-    sent: Time,
-    peers: Vec<PeerId>,
+    pub(crate) sent: Time,
+    pub(crate) peers: Vec<PeerId>,
 }
 
 struct Neighbour {

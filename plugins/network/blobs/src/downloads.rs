@@ -259,15 +259,21 @@ mod tests {
         assert!(pieces.try_iter().any(|piece| piece.is_err()) && downloads.tried.is_empty());
     }
 
+    const SAMPLES: [(&str, Message); 4] = [
+        ("want", Message::Want(DIGEST)),
+        ("have", Message::Have { digest: DIGEST, size: 10 }),
+        ("get", Message::Get { download: 1, digest: DIGEST, offset: 0 }),
+        ("piece", Message::Piece { download: 1, bytes: &[7; 10] }),
+    ];
+
+    #[test]
+    fn messages_are_as_released() {
+        madake_fuzz::pin_serialised("src/message.pinned", &SAMPLES);
+    }
+
     #[test]
     fn damaged_messages_bring_no_more_than_was_asked_for() {
-        let samples = [
-            Message::Want(DIGEST),
-            Message::Have { digest: DIGEST, size: 10 },
-            Message::Get { download: 1, digest: DIGEST, offset: 0 },
-            Message::Piece { download: 1, bytes: &[7; 10] },
-        ];
-        madake_fuzz::bytes(&samples.map(|it| it.encode()), 20_000, |input| {
+        madake_fuzz::bytes(&SAMPLES.map(|(_, it)| it.encode()), 20_000, |input| {
             let Ok(message) = postcard::from_bytes::<Message>(input) else { return false };
             let mut downloads = Downloads::default();
             let pieces = searching(&mut downloads, 1);

@@ -398,9 +398,7 @@ mod tests {
             ("sent-from-v6", sent_from(v6).to_vec()),
         ];
         let names = ["solicitation", "answer", "last-answer", "message"];
-        let all = names.into_iter().zip(exchange(1).0).chain(parts);
-        let lines = all.map(|(name, bytes)| format!("{name} {}\n", hex::encode(bytes)));
-        madake_fuzz::pin("src/links.pinned", &String::from_iter(lines));
+        madake_fuzz::pin("src/links.pinned", names.into_iter().zip(exchange(1).0).chain(parts));
     }
 
     #[test]

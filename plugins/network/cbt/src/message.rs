@@ -67,3 +67,41 @@ pub(crate) struct News {
     /// Whom to turn to if the parent goes.
     pub(crate) hearsay: Vec<Contact>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::position::{Core, Limits, Term};
+    use madake_carrier::{Origins, pretend::address};
+    use madake_world::{PeerId, transport::Destination};
+    use std::time::Duration;
+
+    #[test]
+    fn messages_are_as_released() {
+        let (peer, sent, incarnation) = (PeerId(300), Time::from_nanos(500), Incarnation(6));
+        let limits = Limits { depth: 7, delay: Duration::from_millis(8) };
+        let core = Core { term: Term::HOST.next(), has_acted: true, peer, limits };
+        let position = Position::of_core(core).below(address(1), Duration::from_millis(10));
+        let hearsay = vec![Contact { peer, address: address(2) }];
+        let news = News { incarnation, position, hearsay: hearsay.clone() };
+        let (position, children) = (Some(position), hearsay.clone());
+        let offer =
+            Offer { answers: sent, incarnation, position, refusal: Some(Refusal::Full), children };
+        let messages = [
+            ("data", Message::Data(Origins::new(peer).wrap(Destination::Peer(peer), b"bytes"))),
+            ("probe", Message::Probe { sent, position }),
+            ("offer", Message::Offer(offer)),
+            ("join-request", Message::JoinRequest { incarnation, wants: Wants::All }),
+            ("join-ack", Message::JoinAck(news.clone())),
+            ("too-deep", Message::JoinNack(Some(Refusal::TooDeep))),
+            ("too-far", Message::JoinNack(Some(Refusal::TooFar))),
+            ("keep-alive", Message::KeepAlive { sent, wants: Wants::All, hearsay }),
+            ("news", Message::News { answers: Some(sent), news }),
+            ("not-your-parent", Message::NotYourParent),
+            ("quit", Message::Quit(position)),
+            ("flush-tree", Message::FlushTree),
+            ("goodbye", Message::Goodbye),
+        ];
+        madake_fuzz::pin_serialised("src/message.pinned", &messages);
+    }
+}

@@ -142,3 +142,15 @@ fn damaged_packets_of_a_member_cause_no_panic() {
         madake_fuzz::bytes(&forger.drafts(), 1000, |draft| forger.send(draft));
     }
 }
+
+#[test]
+fn messages_are_as_released() {
+    let peer = PeerId(300);
+    let messages = [
+        ("data", Message::Data(Origins::new(peer).wrap(Destination::Peer(peer), b"bytes"))),
+        ("hello", Message::Hello(Hello { wants: Wants::All, company: 500, is_calling: true })),
+        ("introduction", Message::Introduction(vec![Contact { peer, address: address(1) }])),
+        ("goodbye", Message::Goodbye),
+    ];
+    madake_fuzz::pin_serialised("src/message.pinned", &messages);
+}

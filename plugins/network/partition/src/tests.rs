@@ -237,3 +237,16 @@ fn what_is_kept_up_move_by_move_equals_a_fresh_count() {
         assert!((search.quality() - kept.quality()).abs() < 1e-6);
     }
 }
+
+#[test]
+fn messages_are_as_released() {
+    let neighbours = vec![(PeerId(300), Some(0.125))];
+    let report =
+        Report { relay: "a".into(), load: Some(0.5), rate: 12.0, threshold: 0.25, neighbours };
+    let messages = [
+        ("lead", Message::Lead),
+        ("report", Message::Report(report)),
+        ("move", Message::Move("b".into())),
+    ];
+    madake_fuzz::pin_serialised("src/message.pinned", &messages);
+}

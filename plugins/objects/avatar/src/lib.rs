@@ -175,4 +175,11 @@ mod tests {
             *posture != Some(BEFORE)
         });
     }
+
+    #[test]
+    fn a_state_is_as_released() {
+        let (head, pointer) = (Pose::at([1.0, 2.0, 3.0]), Some([[4.0; 3], [5.0; 3]]));
+        let posture = Posture { colour: 6, head, scale: 7.0, pointer };
+        madake_fuzz::pin_serialised("src/state.pinned", &[("posture", posture)]);
+    }
 }

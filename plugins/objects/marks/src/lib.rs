@@ -187,4 +187,10 @@ mod tests {
             mark != BEFORE
         });
     }
+
+    #[test]
+    fn a_state_is_as_released() {
+        let mark = Mark { pose: Pose::at([1.0, 2.0, 3.0]), colour: Some([1.0, 0.5, 0.25, 0.125]) };
+        madake_fuzz::pin_serialised("src/state.pinned", &[("mark", mark)]);
+    }
 }

@@ -134,3 +134,20 @@ fn damaged_packets_show_only_valid_motions() {
         shown != Motion::default()
     });
 }
+
+#[test]
+fn packets_are_as_released() {
+    let still = Motion::still(Pose::at([1.0, 2.0, 3.0]));
+    let moving = Motion { velocity: [4.0; 3], spin: [0.5; 3], scale: 2.0, ..still };
+    let packet = |encoding: Encoding, motion| ControlPacket {
+        subject: 5,
+        update: encoding(motion, Time::default()),
+    };
+    let packets = [
+        ("still", packet(MotionUpdate::new, &still)),
+        ("still-rounded", packet(MotionUpdate::rounded, &still)),
+        ("moving", packet(MotionUpdate::new, &moving)),
+        ("moving-rounded", packet(MotionUpdate::rounded, &moving)),
+    ];
+    madake_fuzz::pin_serialised("src/packet.pinned", &packets);
+}

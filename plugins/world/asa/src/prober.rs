@@ -470,4 +470,15 @@ mod tests {
             postcard::from_bytes::<Message>(input).is_ok()
         });
     }
+
+    #[test]
+    fn messages_are_as_released() {
+        let echo = Echo { peer: PeerId(300), stamp: Time::from_nanos(500), held_micros: 6 };
+        let messages = [
+            ("beacon", Message::Beacon { number: 7, echoes: vec![echo] }),
+            ("ping", Message::Ping),
+            ("pong", Message::Pong { asked: Time::from_nanos(500) }),
+        ];
+        madake_fuzz::pin_serialised("src/message.pinned", &messages);
+    }
 }

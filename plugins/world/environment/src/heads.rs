@@ -201,4 +201,26 @@ mod tests {
             assert!(reader.read(PeerId(1), *stamp, message).is_none());
         }
     }
+
+    #[test]
+    fn heads_are_as_released() {
+        let (term, lag) = (Some(Term { actions: 2, adoptions: 3 }), Lag::from_seconds(0.5));
+        let (mut whole, mut messages) = (Vec::new(), stream(&mut Writer::default(), 300, 0, 4));
+        Writer::write_whole(Head { edition: 1, term, lag, ..head(300) }, &mut whole);
+        let [alias, definition] = [3, 0].map(|nth| messages.remove(nth).1);
+        let samples = [("whole", whole), ("definition", definition), ("alias", alias)];
+        madake_fuzz::pin("src/heads.pinned", samples);
+    }
+
+    #[test]
+    fn a_damaged_head_defines_no_more_aliases_than_a_sender_has() {
+        let (stamps, samples): (Vec<_>, Vec<_>) =
+            stream(&mut Writer::default(), u64::MAX, 0, 4).into_iter().unzip();
+        let mut reader = Reader::default();
+        madake_fuzz::bytes(&samples, 20_000, |message| {
+            let is_read = reader.read(PeerId(1), stamps[0], message).is_some();
+            assert!(reader.count <= MAX_ALIASES);
+            is_read
+        });
+    }
 }

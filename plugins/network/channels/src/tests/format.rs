@@ -93,8 +93,8 @@ fn is_heard(network: &mut Network, datagram: &[u8]) -> bool {
 
 #[test]
 fn frames_keys_and_ids_are_as_released() {
-    let mut text = String::new();
-    let mut line = |name: &str, bytes: &[u8]| text += &format!("{name} {}\n", hex::encode(bytes));
+    let mut samples = Vec::new();
+    let mut line = |name: &str, bytes: &[u8]| samples.push((name.to_owned(), bytes.to_vec()));
     for (name, frame) in one_of_each(PeerId(300)) {
         let mut bytes = Vec::new();
         frame.encode(&mut bytes);
@@ -118,7 +118,7 @@ fn frames_keys_and_ids_are_as_released() {
         let objects = Fidelity::ALL.map(|it| ChannelId::objects(cell, it).0.to_be_bytes());
         line(&format!("{name}-objects"), objects.as_flattened());
     }
-    madake_fuzz::pin("src/wire.pinned", &text);
+    madake_fuzz::pin("src/wire.pinned", samples);
 }
 
 #[test]

@@ -84,9 +84,7 @@ fn messages_ids_and_fingerprints_are_as_released() {
         ("gist", bytes(&[table.gist()])),
         ("summary", bytes(table.summary())),
     ];
-    let all = one_of_each(cell).into_iter().chain(derived);
-    let lines = all.map(|(name, bytes)| format!("{name} {}\n", hex::encode(bytes)));
-    madake_fuzz::pin("src/message.pinned", &String::from_iter(lines));
+    madake_fuzz::pin("src/message.pinned", one_of_each(cell).into_iter().chain(derived));
 }
 
 /// Two peers, the second of whom is told all sorts of things about `cell`.
