@@ -10,6 +10,8 @@ use std::{rc::Rc, time::Duration};
 /// A bundle that nobody had is asked for again after this long, and then ever more rarely.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LAST_RETRY: Duration = Duration::from_secs(300);
+/// Further bundles wait their turn. This is fewer than the service takes, which would refuse them.
+const MAX_ON_THEIR_WAY: usize = 200;
 
 pub(crate) fn stop_of(module: &str) -> Error {
     format!("{module} has stopped").into()
@@ -81,6 +83,8 @@ pub(crate) struct Shelf {
     slots: BTreeMap<Reference, Slot>,
     /// Whether a bundle has come, failed or stopped since the last update.
     has_news: bool,
+    /// The requests that were open at the last update, and those made since.
+    on_their_way: usize,
 }
 
 impl Shelf {
@@ -91,7 +95,12 @@ impl Shelf {
         if slot.request.is_none() && slot.retry_at.is_none() && !matches!(slot.bundle, Some(Ok(_)))
         {
             slot.bundle = None;
-            slot.request(stage, reference);
+            if self.on_their_way < MAX_ON_THEIR_WAY || reference.pins.is_empty() {
+                self.on_their_way += 1;
+                slot.request(stage, reference);
+            } else {
+                stage.host.wake(stage.loads);
+            }
         }
     }
 
@@ -159,7 +168,19 @@ impl Shelf {
             }
             self.has_news = true;
         }
+        self.request_those_in_turn(stage);
         stage.host.wake_at(stage.loads, self.slots.values().filter_map(|slot| slot.retry_at).min());
         std::mem::take(&mut self.has_news)
+    }
+
+    fn request_those_in_turn(&mut self, stage: &Stage) {
+        self.on_their_way = self.slots.values().filter(|slot| slot.request.is_some()).count();
+        let waiting =
+            self.slots.iter_mut().filter(|(_, it)| it.bundle.is_none() && it.request.is_none());
+        for (reference, slot) in waiting.take(MAX_ON_THEIR_WAY.saturating_sub(self.on_their_way)) {
+            self.on_their_way += 1;
+            slot.request(stage, reference);
+            self.has_news |= slot.bundle.is_some();
+        }
     }
 }
