@@ -8,6 +8,7 @@ use crate::{approval::Untrusted, standard};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use madake_kit::Unit;
 use madake_signing::ModuleName;
+use madake_world::Axes;
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 /// Shared 3D sessions from a link, built of signed modules.
@@ -114,6 +115,9 @@ pub(crate) struct HostOptions {
     /// The models' unit: mm, cm, m or in [default: mm, but m for glTF and VRML]
     #[arg(long)]
     pub(crate) units: Option<Unit>,
+    /// Which axis of the files is up: x, y or z. A file from 3D Slicer says so itself [default: y]
+    #[arg(long, value_name = "AXIS", value_parser = up_axis)]
+    pub(crate) up: Option<Axes>,
     /// Put no key in the link, and let `madake sessions` list it: anyone can then read and join it
     #[arg(long)]
     pub(crate) public: bool,
@@ -262,6 +266,15 @@ impl LocalOptions {
 fn host(text: &str) -> Result<url::Host, &'static str> {
     let host = text.parse().map(url::Host::Ipv6).or_else(|_| url::Host::parse(text));
     host.or(Err("give a host's name or IP address alone; --port gives the port"))
+}
+
+fn up_axis(text: &str) -> Result<Axes, &'static str> {
+    match text {
+        "x" | "X" => Ok(Axes::XUp),
+        "y" | "Y" => Ok(Axes::YUp),
+        "z" | "Z" => Ok(Axes::ZUp),
+        _ => Err("give x, y or z"),
+    }
 }
 
 fn setting(text: &str) -> Result<(String, String), String> {

@@ -12,9 +12,16 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const EXAMPLES: [&str; 4] = ["breath", "drone", "handball", "lung"];
 
 fn main() -> Result<()> {
-    for input in
-        ["plugins", "plugin-api", "kernel/core", "signing", "examples", "Cargo.toml", "Cargo.lock"]
-    {
+    for input in [
+        "plugins",
+        "plugin-api",
+        "kernel/core",
+        "signing",
+        "files",
+        "examples",
+        "Cargo.toml",
+        "Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed={input}");
     }
     let mut standard = Vec::new();

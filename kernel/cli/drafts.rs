@@ -3,8 +3,7 @@
 use crate::runtime::Shared;
 use anyhow::Context;
 use madake_registry::{Draft, Fetched};
-use madake_signing::{ListedObject, Manifest, ModuleName};
-use std::collections::{HashMap, HashSet};
+use madake_signing::{Manifest, ModuleName};
 
 pub(crate) fn login() -> String {
     whoami::username().unwrap_or_else(|_| "someone".into())
@@ -23,29 +22,4 @@ pub(crate) fn pack(shared: &Shared, draft: &Draft) -> anyhow::Result<Fetched> {
     let url =
         url::Url::from_file_path(&path).ok().context("the cache's folder must be absolute")?;
     Ok(Fetched::at(url, bundle))
-}
-
-/// The second `jaw` becomes `jaw-2`.
-pub(crate) fn number_namesakes(objects: &mut [ListedObject]) {
-    let (mut taken, mut counts) = (HashSet::new(), HashMap::new());
-    for object in objects {
-        let (stem, count) = (object.name.clone(), counts.entry(object.name.clone()).or_insert(1));
-        while !taken.insert(object.name.clone()) {
-            *count += 1;
-            object.name = format!("{stem}-{count}");
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn namesakes_get_numbers_that_nothing_else_has() {
-        let mut objects = ["jaw", "jaw-2", "jaw", "jaw"]
-            .map(|name| ListedObject::new(name, "madake/rigid".parse().unwrap()));
-        number_namesakes(&mut objects);
-        assert_eq!(objects.map(|it| it.name), ["jaw", "jaw-2", "jaw-3", "jaw-4"]);
-    }
 }

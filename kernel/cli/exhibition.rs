@@ -3,18 +3,21 @@
 use crate::runtime::{Runtime, Shared};
 use crate::{drafts, project};
 use anyhow::{Context, Result, ensure};
-use madake_kit::Unit;
+use madake_kit::{Conventions, ModelConfig, describe_model, number_namesakes};
+use madake_module::abi::RVec;
 use madake_registry::{Content, Draft, Fetched, Link};
 use madake_signing::{Dependency, ListedObject, World};
 use madake_world::models::{Inhabitant, Model, Models};
-use madake_world::{bundles::Files, cells::Grid};
+use madake_world::{Pose, bundles::Files, cells::Grid};
 use std::collections::{HashMap, hash_map::Entry};
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Exhibition {
     draft: Draft,
-    /// With their models' paths, and the metres to a unit there.
-    inhabitants: Vec<(Inhabitant, PathBuf, f64)>,
+    /// Each where it is in the world, with its model's path.
+    inhabitants: Vec<(Inhabitant, PathBuf)>,
+    /// A sentence for each model, on its size and unit.
+    pub(crate) sizes: Vec<String>,
 }
 
 fn stem(path: &Path) -> String {
@@ -23,22 +26,49 @@ fn stem(path: &Path) -> String {
 }
 
 impl Exhibition {
-    pub(crate) fn of(runtime: &mut Runtime, paths: &[PathBuf], unit: Option<Unit>) -> Result<Self> {
+    /// `chosen` is what the user has said of the files.
+    pub(crate) fn of(
+        runtime: &mut Runtime,
+        paths: &[PathBuf],
+        chosen: Conventions,
+    ) -> Result<Self> {
         let provider = runtime.load_standard("madake/models")?;
-        let models: Models = runtime.host.service_of(provider)?;
-        let mut this = Self { draft: drafts::titled(&stem(&paths[0])), inhabitants: Vec::new() };
-        project::make_session(&mut this.draft.manifest)?;
-        for (number, path) in (1..).zip(paths) {
+        let reader: Models = runtime.host.service_of(provider)?;
+        let mut models = Vec::new();
+        for path in paths {
             let (files, file) = Files::around(path);
             let model =
-                runtime.wait_for(|reply| models.read(files, file.as_str().into(), reply))?;
+                runtime.wait_for(|reply| reader.read(files, file.as_str().into(), reply))?;
             model.warnings.iter().for_each(|warning| runtime.shared.terminal.warn(warning));
-            let scale = unit.map_or(model.usual_scale, |unit| unit.metres);
-            if !model.meshes.is_empty() {
-                this.add_rigid(number, path, &model, scale)?;
+            // The triangles of all the files might not fit in memory together.
+            let has_meshes = !model.meshes.is_empty();
+            let outline = Model {
+                meshes: RVec::new(),
+                inhabitants: model.inhabitants.clone(),
+                paths: model.paths.clone(),
+                warnings: RVec::new(),
+                ..*model
+            };
+            models.push((outline, has_meshes));
+        }
+        let alone = |model: &Model| ModelConfig::choose(model, chosen, Conventions::default());
+        let session = Conventions::among(&Vec::from_iter(models.iter().map(|(it, _)| alone(it))));
+
+        let draft = drafts::titled(&stem(&paths[0]));
+        let mut this = Self { draft, inhabitants: Vec::new(), sizes: Vec::new() };
+        project::make_session(&mut this.draft.manifest)?;
+        for ((number, path), (model, has_meshes)) in (1..).zip(paths).zip(models) {
+            let config = ModelConfig::choose(&model, chosen, session);
+            if has_meshes {
+                this.add_rigid(number, path, &model, &config)?;
+                this.sizes.push(describe_model(&stem(path), config.size(&model)));
             }
-            this.inhabitants
-                .extend(model.inhabitants.iter().map(|it| (it.clone(), path.clone(), scale)));
+            for mut inhabitant in model.inhabitants {
+                let turned = config.axes.unwrap_or_default().rotation().then(inhabitant.pose);
+                inhabitant.pose =
+                    Pose { position: config.to_world(inhabitant.pose.position), ..turned };
+                this.inhabitants.push((inhabitant, path.clone()));
+            }
         }
         Ok(this)
     }
@@ -49,18 +79,21 @@ impl Exhibition {
     }
 
     /// Its files go in the folder of that number.
-    fn add_rigid(&mut self, number: u32, path: &Path, model: &Model, scale: f64) -> Result<()> {
+    fn add_rigid(
+        &mut self,
+        number: u32,
+        path: &Path,
+        model: &Model,
+        config: &ModelConfig,
+    ) -> Result<()> {
         for file in &model.paths {
             let content = Content::File(path.with_file_name(file.as_str()));
             self.draft.add_file(&format!("{number}/{file}"), content)?;
         }
         self.draft.manifest.objects.push(ListedObject {
             folder: Some(number.to_string()),
-            position: model.centre().map(|coordinate| coordinate * scale),
-            config: toml::Table::from_iter([
-                ("model".into(), model.paths[0].as_str().into()),
-                ("scale".into(), scale.into()),
-            ]),
+            position: config.to_world(model.centre()),
+            config: toml::Table::try_from(config)?,
             ..ListedObject::new(&stem(path), "madake/rigid".parse()?)
         });
         Ok(())
@@ -69,7 +102,7 @@ impl Exhibition {
     /// The modules that the models name are fetched and pinned here, and approved like any object's.
     pub(crate) fn pack(mut self, shared: &Shared) -> Result<Fetched> {
         let mut patterns = HashMap::new();
-        for (Inhabitant { name, source, config, pose }, model, scale) in self.inhabitants {
+        for (Inhabitant { name, source, config, pose }, model) in self.inhabitants {
             let context = || format!("{} names the module {source:?}", model.display());
             let pattern = match patterns.entry((source.clone(), model.clone())) {
                 Entry::Occupied(known) => known.into_mut(),
@@ -81,14 +114,14 @@ impl Exhibition {
             };
             self.draft.manifest.objects.push(ListedObject {
                 name: if name.is_empty() { pattern.name.clone() } else { name.into() },
-                position: pose.position.map(|coordinate| coordinate * scale),
+                position: pose.position,
                 rotation: Some(pose.rotation),
                 config: serde_json::from_str(&config).with_context(context)?,
                 ..pattern.clone()
             });
         }
         let manifest = &mut self.draft.manifest;
-        drafts::number_namesakes(&mut manifest.objects);
+        number_namesakes(manifest.objects.iter_mut().map(|object| &mut object.name));
         let names = Vec::from_iter(manifest.objects.iter().take(20).map(|it| it.name.as_str()));
         manifest.module.description = format!("A session with {}", names.join(", "));
         drafts::pack(shared, &self.draft)

@@ -2,8 +2,9 @@
 
 use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, extension_in};
 use crate::{SessionKey, sealing};
+use madake_files::{Readers, replace_file};
 use madake_signing::{
-    Digest, FileError, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey, replace_file,
+    Digest, FileError, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey,
 };
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -247,7 +248,7 @@ fn write_zip(
         fill(&mut zip)?;
         Ok::<_, PackError>(ManuallyDrop::into_inner(zip).finish()?.flush().map_err(&failed)?)
     };
-    replace_file(path, |file| {
+    replace_file(path, Readers::Usual, |file| {
         if let Some(key) = seal {
             // A zip is written out of order, so it passes through a file that never has a name.
             let mut plain =

@@ -1,6 +1,6 @@
 //! Ed25519 keys and signatures in OpenSSH's formats, so that `ssh-keygen` can check them.
 
-use crate::files::{FileError, create_private_file, read_text};
+use madake_files::{FileError, create_private_file, read_text};
 use serde::{Deserialize, Serialize};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::public::{Ed25519PublicKey, KeyData};

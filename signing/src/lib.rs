@@ -5,7 +5,6 @@
 
 mod decision;
 mod digest;
-mod files;
 mod format;
 mod grant;
 mod key;
@@ -19,10 +18,10 @@ mod time;
 
 pub use decision::{Approved, Decision, Doubt, Question, Refusal};
 pub use digest::Digest;
-pub use files::{FileError, lock, read_text, replace_file, write_file};
 pub use format::{Format, FormatError, Newer};
 pub use grant::{Grant, Terms};
 pub use key::{KeyError, PublicKey, Purpose, Signature, SigningKey};
+pub use madake_files::{FileError, lock, read_text, write_file};
 pub use manifest::{
     About, Contents, Dependency, Library, ListedObject, Manifest, ManifestError, Metadata, Pin,
     Pins, Tier, World,

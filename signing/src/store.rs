@@ -1,10 +1,10 @@
 //! Whom the user trusts, and for what.
 
-use crate::files::{FileError, lock, read_text, write_file};
 use crate::{
     Contents, Digest, Format, FormatError, Newer, PublicKey, Revocation, RevocationList, Scope,
     Statement,
 };
+use madake_files::{FileError, lock, read_text, write_file};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 

@@ -3,6 +3,7 @@
 use super::trust::{describe_revocation, read_key};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
+use madake_files::FileKind;
 use madake_registry::Bundle;
 use madake_signing::{
     Date, Document, FileError, Followed, Grant, ListedRevocation, Revocable, Revocation,
@@ -10,6 +11,9 @@ use madake_signing::{
 };
 use serde_json::json;
 use std::path::{Path, PathBuf};
+
+const GRANT: FileKind =
+    FileKind { name: "grant", matches: |path| read_grants(&[path.into()]).is_ok() };
 
 #[derive(clap::Args)]
 pub(crate) struct GrantOptions {
@@ -73,6 +77,7 @@ pub(super) fn grant(options: GrantOptions, home: &Home, terminal: &Terminal) -> 
     let json = json!({ "key": grant.value.key, "fingerprint": grantee, "scope": scope, "expires": expires, "depth": depth, "grant": grant.text });
     match output {
         Some(path) => {
+            GRANT.check(&path)?;
             write_file(&path, grant.text.as_bytes())?;
             terminal.report(
                 json,

@@ -9,6 +9,7 @@ use crate::services::link::Admission;
 use crate::watch::{self, Watched};
 use crate::{MainThread, drafts, source::Source, terminal::Terminal};
 use anyhow::{Context, Result, bail};
+use madake_kit::Conventions;
 use madake_registry::{Bundle, Fetched, Link, SessionKey, local_path};
 use madake_signing::{Dependency, ListedObject};
 use madake_world::{link::Link as LinkService, relays::Relays};
@@ -31,11 +32,14 @@ pub(super) fn start(
     let admission = Admission { key, via: Vec::new(), transport: None, is_new, is_public };
     let transport = hosting.transport.as_deref().map(Source::typed_transport).transpose()?;
     let mut runtime = session::runtime(&options, key, None, terminal, main_thread)?;
+    let is_session =
+        matches!(sources, [one] if one.is_dir() || one.extension() == Some("bar".as_ref()));
+    if is_session && (hosting.units.is_some() || hosting.up.is_some()) {
+        terminal.warn("--units and --up have no effect on a session, which has its own; the command `units` changes a model's");
+    }
+    let mut sizes = Vec::new();
     let (packed, watched) = match sources {
-        [one]
-            if hosting.cell.is_some()
-                && (one.is_dir() || one.extension() == Some("bar".as_ref())) =>
-        {
+        _ if is_session && hosting.cell.is_some() => {
             bail!("--cell goes with model files; give a session its `[world] cell` in madake.toml")
         }
         [folder] if folder.is_dir() => {
@@ -56,8 +60,10 @@ pub(super) fn start(
             (Fetched::at(url, bundle), Vec::new())
         }
         models => {
-            let exhibition =
-                Exhibition::of(&mut runtime, models, hosting.units)?.in_cells(hosting.cell);
+            let chosen = Conventions { scale: hosting.units.map(|it| it.metres), axes: hosting.up };
+            let mut exhibition =
+                Exhibition::of(&mut runtime, models, chosen)?.in_cells(hosting.cell);
+            sizes = std::mem::take(&mut exhibition.sizes);
             (runtime.in_background(move |shared| exhibition.pack(shared))?, Vec::new())
         }
     };
@@ -67,6 +73,9 @@ pub(super) fn start(
         watch::start(&mut session.runtime, watched, terminal.clone())?;
     }
 
+    for size in sizes {
+        terminal.note(size);
+    }
     let link = String::from(session.runtime.host.service::<LinkService>()?.share()?);
     terminal.report(serde_json::json!({ "event": "link", "url": link }), &link);
     terminal.flush();

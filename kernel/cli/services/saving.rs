@@ -1,7 +1,7 @@
 //! The present state as a new bundle. It holds every model and module, since the URLs that they
 //! came from are mostly those of participants, and die with them.
 
-use crate::drafts::{login, number_namesakes};
+use crate::drafts::login;
 use crate::{runtime::Shared, sharing::path_of};
 use anyhow::{Context, Result, bail};
 use madake_registry::{Bundle, Content, Draft, Graph};
@@ -39,8 +39,6 @@ pub(super) fn save(
         saver.add(object).with_context(|| format!("the object {:?}", object.description.name))?;
     }
     let mut draft = saver.draft;
-    // Two objects that were added at one moment may have one name.
-    number_namesakes(&mut draft.manifest.objects);
     // The user vouches for no code by saving. What is enclosed has its own signatures.
     let key = (draft.manifest.contents() == Contents::Data)
         .then(|| shared.loader.home.key())

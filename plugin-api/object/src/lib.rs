@@ -50,6 +50,7 @@
 //!
 //! Units are metres, seconds and radians. Axes are right-handed, with Y up.
 
+mod axes;
 mod context;
 mod convergence;
 mod fidelity;
@@ -68,10 +69,12 @@ mod rota;
 #[cfg(target_family = "wasm")]
 mod sandboxed;
 mod shape;
+mod timers;
 mod update;
 
 pub mod records;
 
+pub use axes::Axes;
 pub use context::Context;
 pub use convergence::{Convergence, Correction};
 pub use fidelity::{Fidelity, Thinning};
@@ -91,7 +94,7 @@ pub mod service {
     pub use crate::native::libraries::{Calls, CallsProvider};
     pub use crate::native::{Objects, ObjectsProvider, Progress, Queries, QueriesProvider};
     #[doc(hidden)]
-    pub use crate::rota::Rota;
+    pub use crate::{rota::Rota, timers::Timers};
 }
 
 /// What the macros expand to. No part of the interface.

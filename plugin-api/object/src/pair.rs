@@ -3,10 +3,8 @@
 use crate::instance::Instance;
 use crate::library::answer;
 use crate::records::{self, Effect, Event, Query};
-use crate::{
-    Input, Message, Motion, Object, Part, Participant, PeerId, Pose, Result, Setup, Time, Timer,
-};
-use std::collections::BTreeMap;
+use crate::timers::Timers;
+use crate::{Input, Message, Motion, Object, Part, Participant, PeerId, Pose, Result, Setup, Time};
 use std::time::Duration;
 
 /// Calls a library by name.
@@ -27,7 +25,7 @@ pub struct Pair<T> {
 struct Side<T> {
     instance: Instance<T>,
     body: Motion,
-    timers: BTreeMap<Timer, Time>,
+    timers: Timers,
 }
 
 impl<T: Object> Pair<T> {
@@ -46,7 +44,7 @@ impl<T: Object> Pair<T> {
         let sides = [(); 2].map(|_| Side {
             instance: Instance::default(),
             body: Motion::default(),
-            timers: BTreeMap::new(),
+            timers: Timers::default(),
         });
         let mut pair = Self {
             sides,
@@ -75,10 +73,11 @@ impl<T: Object> Pair<T> {
     /// Lets time pass, and fires the timers that fall due.
     pub fn wait(&mut self, duration: Duration) {
         let end = self.now + duration;
-        while let Some((time, side, timer)) = self.next_timer().filter(|(time, ..)| *time <= end) {
+        while let Some((time, side)) = self.next_timer().filter(|(time, _)| *time <= end) {
             self.now = self.now.max(time);
-            self.sides[side].timers.remove(&timer);
-            self.tell(side, Event::Timer(timer));
+            if let Some(timer) = self.sides[side].timers.pop_due(time) {
+                self.tell(side, Event::Timer(timer));
+            }
         }
         self.now = end;
     }
@@ -118,14 +117,14 @@ impl<T: Object> Pair<T> {
         self.sides[side].instance.object.as_ref().expect("a failed `create` was reported")
     }
 
-    fn next_timer(&self) -> Option<(Time, usize, Timer)> {
-        let of = |side: usize| self.sides[side].timers.iter().map(move |(t, at)| (*at, side, *t));
-        of(0).chain(of(1)).min()
+    /// When the earliest timer is due, and on which side.
+    fn next_timer(&self) -> Option<(Time, usize)> {
+        (0..2).filter_map(|side| Some((self.sides[side].timers.next_time()?, side))).min()
     }
 
     fn create(&mut self, side: usize) -> Result<()> {
         self.sides[side].body = Motion::default();
-        self.sides[side].timers.clear();
+        self.sides[side].timers = Timers::default();
         let config = self.config.clone();
         let setup = Setup::new("object", Pose::default(), 0, &config);
         self.handle(side, Event::Create(PeerId(side as u64), setup))
@@ -139,7 +138,7 @@ impl<T: Object> Pair<T> {
     }
 
     fn tell(&mut self, side: usize, event: Event) {
-        self.handle(side, event).expect("only `create` fails");
+        self.handle(side, event).expect("the object keeps to its limits");
     }
 
     fn handle(&mut self, side: usize, event: Event) -> Result<()> {
@@ -170,8 +169,7 @@ impl<T: Object> Pair<T> {
                 Effect::Pass(_) if side == self.owner => self.tell(side, Event::PassFailed),
                 Effect::Motion(Part::BODY, motion) => self.sides[side].body = motion,
                 Effect::Rest(Part::BODY, pose) => self.sides[side].body = Motion::still(pose),
-                Effect::Timer(timer, Some(time)) => _ = self.sides[side].timers.insert(timer, time),
-                Effect::Timer(timer, None) => _ = self.sides[side].timers.remove(&timer),
+                Effect::Timer(timer, time) => self.sides[side].timers.set(timer, time)?,
                 _ => {}
             }
         }

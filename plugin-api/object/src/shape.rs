@@ -1,3 +1,4 @@
+use crate::Axes;
 use serde::{Deserialize, Serialize};
 
 /// Red, green and blue in sRGB, then opacity, each from 0 to 1.
@@ -94,6 +95,21 @@ pub enum Shape {
     Viewpoint {
         /// How far around its origin the view reaches.
         radius: f32,
+    },
+    /// A model file that a user has brought. Unlike a [`File`](Self::File), it is turned from its own
+    /// axes to the world's, and its unit may be a guess.
+    Model {
+        /// Its path in the bundle that brought the object, or else in the module's own.
+        path: String,
+        /// Metres to one of the file's units.
+        scale: f64,
+        /// Whether the middle of its bounds, and not the file's origin, is the part's origin.
+        centred: bool,
+        /// The file's axes.
+        axes: Axes,
+        /// Whether somebody has said that `scale` is right. If not, rulers on it show a length only
+        /// while its size is plausible.
+        is_unit_stated: bool,
     },
 }
 

@@ -27,10 +27,11 @@ pub mod tracker;
 pub mod tracking;
 pub mod transport;
 pub mod udp;
+pub mod units;
 pub mod viewer;
 
 pub use batch::Batch;
 pub use lag::Lag;
 pub use madake_object::{
-    Align, Colour, Fidelity, MAX_PARTS, MAX_WEIGHTS, Motion, Part, PeerId, Pose,
+    Align, Axes, Colour, Fidelity, MAX_PARTS, MAX_WEIGHTS, Motion, Part, PeerId, Pose,
 };

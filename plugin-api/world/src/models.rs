@@ -1,6 +1,7 @@
 //! Model files, read into triangles.
 
-use crate::{Pose, bundles::Files};
+use crate::bundles::{Digest, Files};
+use crate::{Axes, Pose};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Reply, interface};
@@ -104,9 +105,9 @@ pub struct Inhabitant {
     pub pose: Pose,
 }
 
-/// A model in its file's units, with its transforms applied.
+/// A model in its file's axes and units, with its transforms applied.
 #[repr(C)]
-#[derive(Clone, Debug, StableAbi)]
+#[derive(Clone, Debug, Default, StableAbi)]
 pub struct Model {
     /// At least one, unless it has inhabitants.
     pub meshes: RVec<Mesh>,
@@ -118,6 +119,10 @@ pub struct Model {
     pub max: [f64; 3],
     /// Metres to a unit, as is usual for its format.
     pub usual_scale: f64,
+    /// The axes that its format lays down, or that its header names, as 3D Slicer's do.
+    pub stated_axes: ROption<Axes>,
+    /// The SHA-256 of all that was read. It is the same in any bundle, and under any name.
+    pub digest: Digest,
     /// The files that it was read from, its own first.
     pub paths: RVec<RString>,
     /// What was left out, in words for the user.
@@ -130,6 +135,11 @@ impl Model {
         std::array::from_fn(|axis| self.min[axis].midpoint(self.max[axis]))
     }
 
+    /// The width, height and depth of its bounds, if its file has these axes.
+    pub fn edges(&self, axes: Axes) -> [f64; 3] {
+        axes.to_world(std::array::from_fn(|axis| self.max[axis] - self.min[axis])).map(f64::abs)
+    }
+
     /// How many triangles it has.
     pub fn triangles(&self) -> usize {
         self.meshes.iter().map(|mesh| mesh.triangles.len()).sum()
@@ -138,7 +148,7 @@ impl Model {
 
 interface! {
     /// Reads model files, on a thread of its own.
-    pub struct Models = "models/1";
+    pub struct Models = "models/2";
     pub trait ModelsProvider {
         /// Reads the model at `path`, and whatever it refers to in its folder or below.
         fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()>;

@@ -2,7 +2,8 @@
 
 use crate::bundles::{Digest, Files};
 use crate::directory::ObjectId;
-use crate::{Align, Colour, MAX_WEIGHTS, Motion, Part, PeerId, Pose};
+use crate::{Align, Axes, Colour, MAX_WEIGHTS, Motion, Part, PeerId, Pose};
+use crate::{models::Model, units::ModelSize};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RString, RVec};
 use madake_module::{NodeId, Result, interface};
@@ -54,6 +55,18 @@ pub struct ModelFile {
     pub scale: f64,
     /// Whether the middle of its bounds is the part's origin.
     pub centred: bool,
+    /// The file's axes, from which it is turned to the part's.
+    pub axes: Axes,
+    /// Whether somebody has said that `scale` is right.
+    pub is_unit_stated: bool,
+}
+
+impl ModelFile {
+    /// How large it is, given the model that was read from it.
+    pub fn size(&self, model: &Model) -> ModelSize {
+        let edges = model.edges(self.axes);
+        ModelSize { edges, scale: self.scale, is_unit_stated: self.is_unit_stated }
+    }
 }
 
 /// An object's own geometry. Its indices are in range and its numbers finite.
@@ -132,6 +145,16 @@ pub struct PieceId {
     pub part: Part,
 }
 
+/// The object that a part is attached to.
+#[repr(u8)]
+#[derive(Clone, StableAbi)]
+pub enum Anchor {
+    /// This object, and no other.
+    Object(ObjectId),
+    /// Whichever object has this name.
+    Named(RString),
+}
+
 /// A change to one part.
 #[repr(u8)]
 #[derive(Clone, StableAbi)]
@@ -147,8 +170,8 @@ pub enum Change {
     Motion(Motion),
     /// New morph weights.
     Weights(Weights),
-    /// The part is attached to this part of the object with this name.
-    Attach(RString, Part),
+    /// The part is attached to this part of another object.
+    Attach(Anchor, Part),
     /// What the whole object is.
     Identity {
         /// What attachments call it.
@@ -200,7 +223,7 @@ impl Change {
 interface! {
     /// What there is to see. It holds motions and not poses: each reader evaluates them for the
     /// instant that it needs.
-    pub struct Scene = "scene/1";
+    pub struct Scene = "scene/2";
     pub trait SceneProvider {
         /// Runs at the end of a turn in which the scene has changed.
         fn node(&mut self) -> Result<NodeId>;

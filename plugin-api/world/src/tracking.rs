@@ -58,7 +58,7 @@ pub struct Guidance {
 
 interface! {
     /// Binds the trackers' tools to the session, and calibrates them.
-    pub struct Tracking = "tracking/1";
+    pub struct Tracking = "tracking/2";
     pub trait TrackingProvider {
         /// Runs when the tools or the guidance may have changed.
         fn node(&mut self) -> Result<NodeId>;
@@ -75,5 +75,10 @@ interface! {
         fn capture(&mut self) -> Result<()>;
         /// Gives up any calibration.
         fn cancel(&mut self) -> Result<()>;
+        /// The names of the session's objects that have a registration which does not say what model
+        /// it was made on. Such a one is not applied until the user confirms it.
+        fn unconfirmed(&mut self) -> Result<RVec<RString>>;
+        /// Says that the registration of the object with this name was made on its present model.
+        fn confirm(&mut self, object: RStr<'_>, done: Reply<()>) -> Result<()>;
     }
 }

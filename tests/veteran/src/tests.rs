@@ -37,8 +37,8 @@ fn every_released_interface_keeps_its_name_and_layout() {
     compare!(madake_world, present_world:
         asa::Asa, blobs::Blobs, bundles::Bundles, channels::Channels, console::Command,
         console::Console, counters::Counters, directory::Directory, discovery::Discovery,
-        environment::Environment, link::Link, models::Models, relays::Courier,
-        relays::Relays, sandbox::Sandbox, scene::Scene, tracker::Tracker, tracking::Tracking,
+        environment::Environment, link::Link, relays::Courier,
+        relays::Relays, sandbox::Sandbox, tracker::Tracker,
         transport::Transport, udp::Udp, viewer::Viewer
     );
     assert!(!fit::<madake_world::channels::Event, present_world::directory::Event>());

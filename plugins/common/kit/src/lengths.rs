@@ -3,22 +3,28 @@ use std::{fmt, str::FromStr};
 /// A unit of length that a user may name for a model file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Unit {
+    /// Its symbol.
+    pub name: &'static str,
     /// How long it is.
     pub metres: f64,
+}
+
+impl Unit {
+    /// All that have a name.
+    pub const ALL: [Self; 4] = [
+        Self { name: "mm", metres: 0.001 },
+        Self { name: "cm", metres: 0.01 },
+        Self { name: "m", metres: 1.0 },
+        Self { name: "in", metres: 0.0254 },
+    ];
 }
 
 impl FromStr for Unit {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let metres = match name {
-            "mm" => 0.001,
-            "cm" => 0.01,
-            "m" => 1.0,
-            "in" => 0.0254,
-            _ => return Err(format!("{name:?} is no unit; use mm, cm, m or in")),
-        };
-        Ok(Self { metres })
+        let found = Self::ALL.into_iter().find(|unit| unit.name == name);
+        found.ok_or_else(|| format!("{name:?} is no unit; use mm, cm, m or in"))
     }
 }
 

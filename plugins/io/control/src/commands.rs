@@ -1,10 +1,12 @@
 //! What each command does.
 
-use crate::{Control, reports, requests::Command, viewing::Viewing};
-use madake_module::{Reply, Result, Ticket};
+use crate::{Control, measurements::FileKey, reports, requests::Command, viewing::Viewing};
+use madake_kit::Unit;
+use madake_module::{Reply, Result, Ticket, abi::RArc};
 use madake_world::bundles::{Bundles, Loaded};
 use madake_world::directory::ObjectId;
 use madake_world::environment::{Action, ObjectInfo, Posture};
+use madake_world::{Axes, models::Model, units::Units};
 use madake_world::{
     Motion, Part, PeerId, Pose, link::Link, relays::Relays, scene::Scene, viewer::Outlook,
 };
@@ -21,6 +23,7 @@ pub(crate) enum Wait {
     Viewer(Ticket<Loaded>, Viewing),
     Outlook(Ticket<Outlook>),
     Completion(Ticket<()>),
+    Measurements(FileKey, Ticket<RArc<Model>>),
 }
 
 const DONE: Outcome = Outcome::Done(Value::Null);
@@ -44,6 +47,18 @@ impl Control {
                 &self.host.service::<Scene>()?.snapshot()?,
                 self.host.clock(),
             ),
+            Command::Measurements {} => return self.measurements(),
+            Command::Units { object, units } => {
+                let unit: Unit = units.parse()?;
+                let id = object.map(|name| self.find(&name)).transpose()?.map(|found| found.id);
+                let service: Units = self.host.find().ok_or("this session cannot change units")?;
+                return self
+                    .wait(Wait::Completion, |done| service.set_unit(id.into(), unit.metres, done));
+            }
+            Command::Confirm { object } => {
+                let (tracking, name) = (self.tracking()?, self.find(&object)?.name);
+                return self.wait(Wait::Completion, |done| tracking.confirm(name.as_rstr(), done));
+            }
             Command::Tools {} => self.tools()?,
             Command::Assign(assign) => return self.assign(assign).map(|()| DONE),
             Command::Share {} => json!({ "url": self.host.service::<Link>()?.share()? }),
@@ -77,20 +92,23 @@ impl Control {
                 });
             }
             Command::Grab { object, part } => {
-                let ObjectInfo { id, motion, .. } = self.find(&object)?;
-                return self
-                    .environment
-                    .act(id, Action::Grab(self.part_of(id, part)?, motion.at(now).position))
-                    .map(|()| DONE);
+                let ObjectInfo { id, name, motion, .. } = self.find(&object)?;
+                let grab = Action::Grab(self.part_of(id, part)?, motion.at(now).position);
+                self.environment.act(id, grab)?;
+                // Everyone can hold an object with a handle at once.
+                if self.environment.handle(id)?.is_none() {
+                    self.held.insert(id, name);
+                }
+                return Ok(DONE);
             }
             Command::Release { object } => {
-                return self
-                    .environment
-                    .act(self.find(&object)?.id, Action::Release)
-                    .map(|()| DONE);
+                let id = self.find(&object)?.id;
+                self.held.remove(&id);
+                return self.environment.act(id, Action::Release).map(|()| DONE);
             }
             Command::Pass { object, to } => {
                 let (id, peer) = (self.find(&object)?.id, self.find_peer(&to)?);
+                self.held.remove(&id);
                 return self.wait(Wait::Completion, |done| self.environment.pass(id, peer, done));
             }
             Command::Fidelity { level } => {
@@ -144,6 +162,11 @@ impl Control {
                 let Outlook { eye, target, frames, triangles } = outlook?;
                 let report = json!({ "eye": eye, "target": target, "frames": frames, "triangles": triangles });
                 Ok(Outcome::Done(report))
+            }),
+            Wait::Measurements(file, ticket) => ticket.redeem().map(|model| {
+                let edges = model.ok().map(|model| model.edges(Axes::YUp));
+                self.model_edges.insert(file.clone(), edges);
+                self.measurements()
             }),
             Wait::Completion(ticket) => ticket.redeem().map(|saved| saved.map(|()| DONE)),
         };

@@ -1,6 +1,7 @@
 //! Drives a session by JSON, one object a line: commands in, and replies and events out.
 
 mod commands;
+mod measurements;
 mod reports;
 mod requests;
 mod stats;
@@ -8,18 +9,23 @@ mod tools;
 mod viewing;
 
 use commands::{Outcome, Wait};
+use madake_module::abi::{RSome, RString};
 use madake_module::{Host, Module, NodeId, Place, Result};
+use madake_world::directory::{Directory, ObjectId};
 use madake_world::{
     bundles::Lease, channels::Channels, console::Console, environment::Environment,
 };
+use measurements::ModelEdges;
 use requests::Command;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 struct Control {
     host: Host<Self>,
     console: Console,
     environment: Environment,
     channels: Channels,
+    directory: Directory,
     node: NodeId,
     /// The slow command that the later ones wait for, by its name.
     waiting: Option<(Value, Wait)>,
@@ -28,6 +34,9 @@ struct Control {
     has_quit: bool,
     /// Keeps a viewer that was loaded for a command.
     viewer: Option<Lease>,
+    /// The objects that a `grab` has taken hold of, with their names.
+    held: BTreeMap<ObjectId, RString>,
+    model_edges: ModelEdges,
 }
 
 impl Module for Control {
@@ -36,9 +45,20 @@ impl Module for Control {
         host.add_callback("events", Place::After(environment.node()?), Self::report_events)?;
         let node = host.add_callback("commands", Place::Root, Self::take_command)?;
         host.wake(node);
-        let (console, channels) = (host.service()?, host.service()?);
-        let (waiting, early, has_quit, viewer) = Default::default();
-        Ok(Self { host, console, environment, channels, node, waiting, early, has_quit, viewer })
+        Ok(Self {
+            console: host.service()?,
+            channels: host.service()?,
+            directory: host.service()?,
+            host,
+            environment,
+            node,
+            waiting: None,
+            early: None,
+            has_quit: false,
+            viewer: None,
+            held: BTreeMap::new(),
+            model_edges: ModelEdges::new(),
+        })
     }
 }
 
@@ -48,7 +68,20 @@ impl Control {
         if self.early.is_some() && !events.is_empty() {
             self.host.wake(self.node);
         }
-        events.iter().try_for_each(|event| self.print(&reports::event(event)))
+        events.iter().try_for_each(|event| self.print(&reports::event(event)))?;
+        self.report_lost_grabs()
+    }
+
+    /// Of several who grab at the same moment, each succeeds at first, and only one keeps hold.
+    fn report_lost_grabs(&mut self) -> Result<()> {
+        for (id, name) in std::mem::take(&mut self.held) {
+            match self.directory.ownership(id)?.owner {
+                RSome(owner) if owner == self.channels.me()?.id => _ = self.held.insert(id, name),
+                RSome(winner) => self.print(&reports::lost_grab(id, &name, winner))?,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Takes one command in a turn, so that its effects are out before the next one is read.

@@ -5,7 +5,7 @@ use madake_world::bundles::Standing;
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::environment::{Condition, Event, ObjectInfo};
 use madake_world::scene::{Piece, Shape};
-use madake_world::{Part, Pose, channels::Peer};
+use madake_world::{Part, PeerId, Pose, channels::Peer};
 use serde_json::{Value, json};
 use std::time::UNIX_EPOCH;
 
@@ -27,6 +27,10 @@ pub(crate) fn event(event: &Event) -> Value {
             json!({ "event": "object-log", "id": id.to_string(), "text": text })
         }
     }
+}
+
+pub(crate) fn lost_grab(id: ObjectId, name: &str, winner: PeerId) -> Value {
+    json!({ "event": "grab-lost", "id": id.to_string(), "name": name, "by": winner.to_string() })
 }
 
 pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {

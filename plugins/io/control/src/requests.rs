@@ -19,6 +19,11 @@ pub(crate) enum Command {
     Parts {
         object: String,
     },
+    Measurements {},
+    Units {
+        object: Option<String>,
+        units: String,
+    },
     Spin {
         object: String,
         part: Option<Part>,
@@ -80,6 +85,9 @@ pub(crate) enum Command {
     },
     Tools {},
     Assign(Assign),
+    Confirm {
+        object: String,
+    },
     Share {},
     Quit {},
 }

@@ -37,7 +37,7 @@ fn describe(Tool { name, sighting, duty, tip }: Tool) -> Value {
 }
 
 impl Control {
-    fn tracking(&self) -> Result<Tracking> {
+    pub(crate) fn tracking(&self) -> Result<Tracking> {
         Ok(self.host.find().ok_or("there is no tracker; start with one, such as --with polaris")?)
     }
 

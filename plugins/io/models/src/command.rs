@@ -1,7 +1,7 @@
 //! `madake models info`.
 
 use clap::{Parser, Subcommand};
-use madake_world::models::Model;
+use madake_world::{Axes, models::Model};
 use std::path::{Path, PathBuf};
 
 /// Look into a model file
@@ -29,11 +29,17 @@ impl Arguments {
 
     pub(crate) fn describe(&self, model: &Model) -> String {
         let triangles = model.triangles();
+        let space = match model.stated_axes.into_option() {
+            Some(Axes::Lps) => Some("LPS"),
+            Some(Axes::Ras) => Some("RAS"),
+            _ => None,
+        };
         if self.json {
-            return serde_json::json!({ "triangles": triangles, "min": model.min, "max": model.max })
+            return serde_json::json!({ "triangles": triangles, "min": model.min, "max": model.max, "space": space })
                 .to_string();
         }
         let [min, max] = [model.min, model.max].map(|corner| corner.map(|number| number as f32));
-        format!("{triangles} triangles, from {min:?} to {max:?} in the file's units")
+        let space = space.map(|name| format!(", in {name} space")).unwrap_or_default();
+        format!("{triangles} triangles, from {min:?} to {max:?} in the file's units{space}")
     }
 }

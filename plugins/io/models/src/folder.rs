@@ -4,6 +4,7 @@ use image::{ImageError, ImageFormat, ImageReader};
 use madake_module::Result;
 use madake_module::abi::{RArc, RString, RVec};
 use madake_world::{bundles::Files, models::Inhabitant, models::Texture};
+use sha2::{Digest, Sha256};
 use std::{borrow::Cow, collections::HashMap, io::Cursor};
 
 /// Of all a model's textures: as many as eight of 8,192 by 8,192 have.
@@ -17,6 +18,8 @@ pub(crate) struct Folder<'a> {
     spare_pixels: u64,
     /// What has been read, the model first.
     pub(crate) paths: RVec<RString>,
+    /// Has been given the bytes of each of `paths`.
+    pub(crate) hasher: Sha256,
     pub(crate) warnings: Vec<String>,
     pub(crate) inhabitants: RVec<Inhabitant>,
 }
@@ -24,9 +27,16 @@ pub(crate) struct Folder<'a> {
 impl<'a> Folder<'a> {
     pub(crate) fn of(files: &'a Files, model: &'a str) -> Self {
         let prefix = model.trim_end_matches(|c| c != '/');
-        let (textures, warnings, inhabitants) = Default::default();
-        let paths = vec![model.into()].into();
-        Self { files, prefix, textures, spare_pixels: MAX_PIXELS, paths, warnings, inhabitants }
+        Self {
+            files,
+            prefix,
+            textures: HashMap::new(),
+            spare_pixels: MAX_PIXELS,
+            paths: vec![model.into()].into(),
+            hasher: Sha256::new(),
+            warnings: Vec::new(),
+            inhabitants: RVec::new(),
+        }
     }
 
     /// A file that may have one of `extensions` and no other, because any bytes would pass for it.
@@ -57,6 +67,7 @@ impl<'a> Folder<'a> {
             format!("it needs {reference:?} ({why}); put that file in the model's folder")
         })?;
         if !self.paths.contains(&path) {
+            self.hasher.update(&bytes);
             self.paths.push(path);
         }
         Ok(bytes)

@@ -6,9 +6,10 @@ mod ply;
 mod stl;
 mod vrml;
 
-use crate::{folder::Folder, surface};
+use crate::{folder::Folder, space, surface};
 use madake_module::{Result, catch_panic};
-use madake_world::{bundles::Files, models::Model};
+use madake_world::{Axes, bundles::Files, models::Model};
+use sha2::Digest;
 
 const MILLIMETRE: f64 = 0.001;
 const METRE: f64 = 1.0;
@@ -34,16 +35,21 @@ fn read_unguarded(files: &Files, path: &str) -> Result<Model> {
         }
     };
     let mut folder = Folder::of(files, path);
-    let surfaces = parse(Vec::from(files.read(path)?), &mut folder)?;
+    let bytes = Vec::from(files.read(path)?);
+    folder.hasher.update(&bytes);
+    // The formats that lay down their unit also lay down that Y is up.
+    let stated_axes = if usual_scale == METRE { Some(Axes::YUp) } else { space::marked_in(&bytes) };
+    let surfaces = parse(bytes, &mut folder)?;
     let (meshes, [min, max]) = surface::finish(surfaces, &mut folder.warnings)?;
-    let Folder { paths, warnings, inhabitants, .. } = folder;
+    let Folder { paths, warnings, inhabitants, hasher, .. } = folder;
     if meshes.is_empty() && inhabitants.is_empty() {
         let losses = String::from_iter(warnings.iter().take(3).map(|it| format!(" ({it})")));
         let advice = "export it whole, as a surface and not as points";
         return Err(format!("it has no triangles{losses}; {advice}").into());
     }
     let warnings = warnings.iter().map(|text| format!("{path}: {text}").into()).collect();
-    Ok(Model { meshes, inhabitants, min, max, usual_scale, paths, warnings })
+    let (stated_axes, digest) = (stated_axes.into(), hasher.finalize().into());
+    Ok(Model { meshes, inhabitants, min, max, usual_scale, stated_axes, digest, paths, warnings })
 }
 
 /// The error for a file that breaks its format.

@@ -5,6 +5,7 @@ mod folder;
 mod formats;
 mod inhabitants;
 mod normals;
+mod space;
 mod surface;
 #[cfg(test)]
 mod tests;

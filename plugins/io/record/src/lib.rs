@@ -41,7 +41,11 @@ impl Module for Recorder {
             let due = std::mem::take(&mut this.due);
             this.write(due)
         })?;
-        let (sheet, interval) = (Sheet::create(path)?, Duration::from_secs(1) / rate.into());
+        let (sheet, earlier) = Sheet::create(path)?;
+        if let Some(earlier) = earlier {
+            host.info(format!("The earlier recording is kept as {}", earlier.display()));
+        }
+        let interval = Duration::from_secs(1) / rate.into();
         let (names, due, next_tick) = Default::default();
         Ok(Self { host, environment, scene, sheet, interval, names, due, tick, next_tick })
     }

@@ -1,13 +1,19 @@
 //! The CSV file, and the thread that writes it.
 
+use madake_files::{FileError, FileKind, keep_under_numbered_name, open_private_file};
 use madake_module::{Result, Time};
 use madake_world::{Motion, scene::PieceId};
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::{thread::JoinHandle, time::Duration};
 
 const HEADER: &str = "time,id,name,part,x,y,z,qx,qy,qz,qw,scale,vx,vy,vz,wx,wy,wz\n";
+const RECORDING: FileKind = FileKind {
+    name: "recording",
+    matches: |path| FileKind::starts_with(path, HEADER.trim_end().as_bytes()),
+};
 /// Some seconds' worth.
 const MAX_UNWRITTEN_FRAMES: usize = 256;
 
@@ -25,13 +31,13 @@ pub(crate) struct Sheet {
 }
 
 impl Sheet {
-    /// Replaces an earlier recording, and no other file.
-    pub(crate) fn create(path: String) -> Result<Self> {
-        let file = open(&path)
-            .map_err(|why| format!("cannot record to {path}: {why}; give --record another file"))?;
+    /// An earlier recording at `path` is kept under another name, which is also returned.
+    pub(crate) fn create(path: String) -> Result<(Self, Option<PathBuf>)> {
+        let (file, earlier) =
+            open(Path::new(&path)).map_err(|why| format!("--record cannot be used: {why}"))?;
         let (frames, unwritten) = mpsc::sync_channel(MAX_UNWRITTEN_FRAMES);
         let thread = std::thread::Builder::new().spawn(move || write(file, &unwritten))?;
-        Ok(Self { path, writer: Some((frames, thread)), has_overflowed: false })
+        Ok((Self { path, writer: Some((frames, thread)), has_overflowed: false }, earlier))
     }
 
     /// Never waits. Returns what the user should be told, each thing once.
@@ -56,16 +62,12 @@ impl Sheet {
     }
 }
 
-fn open(path: &str) -> io::Result<File> {
-    if std::fs::metadata(path).is_ok_and(|it| it.is_file()) {
-        let mut start = Vec::new();
-        File::open(path)?.take(HEADER.len() as u64).read_to_end(&mut start)?;
-        if !HEADER.as_bytes().starts_with(&start) {
-            return Err(io::Error::other("it exists, and is no recording"));
-        }
-    }
-    let mut file = File::create(path)?;
-    file.write_all(HEADER.as_bytes()).map(|()| file)
+fn open(path: &Path) -> Result<(File, Option<PathBuf>), FileError> {
+    RECORDING.check(path)?;
+    let earlier = keep_under_numbered_name(path)?;
+    let mut file = open_private_file(path)?;
+    file.write_all(HEADER.as_bytes()).map_err(FileError::of("write", path))?;
+    Ok((file, earlier))
 }
 
 fn write(file: File, frames: &mpsc::Receiver<Frame>) -> csv::Result<()> {

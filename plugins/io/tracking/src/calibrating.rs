@@ -27,7 +27,7 @@ impl Tracked {
             .stage
             .as_ref()
             .ok_or("the pins are in a session; give its link or file with --session")?;
-        let tip = self.store.all.tip(tool).unwrap_or_default();
+        let tip = self.tip(tool).unwrap_or_default();
         Procedure::registration(tool, frame.map(Into::into), object, tip, stage.landmarks(object)?)
     }
 
@@ -45,6 +45,10 @@ impl Tracked {
     }
 
     pub(crate) fn advance_calibration(&mut self) {
+        let object = self.calibration.as_ref().and_then(|(procedure, _)| procedure.object());
+        if object.is_some_and(|object| self.fingerprint(object).is_none()) {
+            return;
+        }
         let Some((procedure, _)) = &mut self.calibration else { return };
         let is_fresh = self.tools.0.get(&procedure.tool).is_some_and(|it| it.is_fresh);
         let pose =
@@ -61,7 +65,11 @@ impl Tracked {
         let (news, residual) = match finding {
             Finding::Tip(solved) => {
                 let (tip, length) = (
-                    Tip { position: solved.answer.into(), residual: solved.residual },
+                    Tip {
+                        position: solved.answer.into(),
+                        residual: solved.residual,
+                        is_format_1: false,
+                    },
                     solved.answer.norm(),
                 );
                 self.store.change(|all| _ = all.tips.insert(tool.clone(), tip))?;
@@ -75,16 +83,20 @@ impl Tracked {
                     format!("{object} is registered"),
                     humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
                 );
+                let model = self.fingerprint(&object).ok_or("the object has gone")??.clone();
                 let new = Registration {
                     object,
                     frame,
                     residual: solved.residual,
                     date,
-                    pose: solved.answer,
+                    is_format_1: false,
+                    pose: solved.answer.then(model.file_on_body),
+                    model: Some((&model).into()),
                 };
                 self.store.change(|all| {
-                    all.registrations
-                        .retain(|it| (&it.object, &it.frame) != (&new.object, &new.frame));
+                    all.registrations.retain(|it| {
+                        (&it.object, &it.frame, &it.model) != (&new.object, &new.frame, &new.model)
+                    });
                     all.registrations.insert(0, new);
                 })?;
                 (news, solved.residual)

@@ -28,11 +28,19 @@ enum Job {
     Pivot { tool: String },
     /// Touch the pins of an object with a tool; --session LINK or FILE.bar says where they are
     Register { object: String, tool: String },
+    /// Say that an object's stored registration was made on the model that --session shows
+    Confirm { object: String },
+}
+
+/// What a command waits for.
+enum Awaited {
+    Residual(Ticket<f64>),
+    Confirmation(Ticket<()>),
 }
 
 pub(crate) struct Running {
     arguments: Arguments,
-    residual: Ticket<f64>,
+    awaited: Awaited,
     done: Reply<u8>,
     shown: Option<Guidance>,
 }
@@ -42,27 +50,40 @@ impl CommandProvider for Tracked {
         let Some((arguments, done)) = parse_command::<Arguments>(&arguments, done) else {
             return Ok(());
         };
-        if self.host.providers::<Tracker>().is_empty() {
-            return Err("name a tracker, such as --with polaris".into());
-        }
-        let (tool, calibration) = match &arguments.job {
-            Job::Pivot { tool } => (tool, Calibration::Pivot),
+        let awaited = match &arguments.job {
+            Job::Pivot { tool } => self.begin(tool, Calibration::Pivot)?,
             Job::Register { object, tool } => {
-                (tool, Calibration::Registration(object.as_str().into()))
+                self.begin(tool, Calibration::Registration(object.as_str().into()))?
+            }
+            Job::Confirm { object } => {
+                let (reply, ticket) = self.host.ticket(self.node);
+                self.confirm(object.as_str().into(), reply)?;
+                Awaited::Confirmation(ticket)
             }
         };
-        let (reply, residual) = self.host.ticket(self.node);
-        self.calibrate(tool.as_str().into(), calibration, reply)?;
-        self.command = Some(Running { arguments, residual, done, shown: None });
+        self.command = Some(Running { arguments, awaited, done, shown: None });
         Ok(())
     }
 }
 
 impl Tracked {
+    fn begin(&mut self, tool: &str, calibration: Calibration) -> Result<Awaited> {
+        if self.host.providers::<Tracker>().is_empty() {
+            return Err("name a tracker, such as --with polaris".into());
+        }
+        let (reply, residual) = self.host.ticket(self.node);
+        self.calibrate(tool.into(), calibration, reply)?;
+        Ok(Awaited::Residual(residual))
+    }
+
     pub(crate) fn converse(&mut self) -> Result<()> {
         let Some(running) = self.command.take() else { return Ok(()) };
         let console: Console = self.host.service()?;
-        if let Some(outcome) = running.residual.redeem() {
+        let outcome = match &running.awaited {
+            Awaited::Residual(ticket) => ticket.redeem().map(|residual| residual.map(Some)),
+            Awaited::Confirmation(ticket) => ticket.redeem().map(|done| done.map(|()| None)),
+        };
+        if let Some(outcome) = outcome {
             let report = outcome.map(|residual| self.report(&running.arguments, residual));
             running.done.send(report.and_then(|it| console.print(it.as_str().into())).map(|()| 0));
             return Ok(());
@@ -93,20 +114,21 @@ impl Tracked {
         Ok(())
     }
 
-    fn report(&self, Arguments { job, json }: &Arguments, residual: f64) -> String {
-        let all = &self.store.all;
+    fn report(&self, Arguments { job, json }: &Arguments, residual: Option<f64>) -> String {
         match job {
             _ if !json => format!("saved in {}", self.store.path.display()),
             Job::Pivot { tool } => {
-                json!({ "tool": tool, "tip": all.tip(tool), "residual": residual }).to_string()
+                json!({ "tool": tool, "tip": self.tip(tool), "residual": residual }).to_string()
             }
-            Job::Register { object, .. } => {
-                let saved = all.registrations.first();
+            Job::Confirm { object } => json!({ "object": object }).to_string(),
+            Job::Register { object, tool } => {
+                let saved = self.store.all.registrations.first();
+                let pose = saved.and_then(|it| self.registered_pose(it, tool));
                 let report = json!({
                     "object": object,
                     "frame": saved.map(|it| &it.frame),
-                    "position": saved.map(|it| it.pose.position),
-                    "rotation": saved.map(|it| it.pose.rotation),
+                    "position": pose.map(|it| it.position),
+                    "rotation": pose.map(|it| it.rotation),
                     "residual": residual,
                 });
                 report.to_string()

@@ -93,8 +93,13 @@ impl Tracked {
     fn move_object(&self, stage: &Stage, tool: &str, work: &mut Work) -> Result<()> {
         let (now, state, reference) =
             (self.host.now(), &self.tools.0[tool], self.tools.with_duty(&Duty::Reference));
-        if !stage.environment.has_joined()? {
+        if !stage.environment.has_joined()? || self.awaits_fingerprints() {
             return Ok(());
+        }
+        for registration in &self.store.all.registrations {
+            if let Some(why) = self.why_unregistered(&registration.object) {
+                self.remark(work, why);
+            }
         }
         if let Duty::Object(name) = &state.duty {
             work.object = Some(
@@ -115,7 +120,8 @@ impl Tracked {
             stage.carry(id, last)?;
             return stage.environment.act(id, Action::LoseSight);
         };
-        let (room, pose) = (self.room(stage, reference, work), pose.then(self.offset(tool, work)));
+        let (room, pose) =
+            (self.room(stage, tool, reference, work), pose.then(self.offset(tool, work)));
         let pose = room.place(work.steadier.smooth(now, pose, self.smoothing));
         let Some(id) = work.object else {
             // A failure wakes us too, so the next attempt waits for a reading.
@@ -150,19 +156,19 @@ impl Tracked {
 
     /// Of what a tool drives, from the tool.
     fn offset(&self, tool: &str, work: &mut Work) -> Pose {
-        let tip = self.store.all.tip(tool);
+        let tip = self.tip(tool);
         let Duty::Object(object) = &self.tools.0[tool].duty else {
             let shaft = tip.map_or([0.0, 0.0, 1.0], |tip| tip.map(|it| -it));
             return Pose::standing(tip.unwrap_or_default(), shaft);
         };
-        let mut registrations = self.store.all.registrations.iter();
-        let own =
-            registrations.find(|it| *object == it.object && it.frame.as_deref() == Some(tool));
-        own.map_or(Pose::at(tip.unwrap_or_default()), |it| self.rely_on(it, work))
+        let registrations = self.store.all.registrations.iter();
+        let is_own = |it: &&Registration| *object == it.object && it.frame.as_deref() == Some(tool);
+        let registered = registrations.filter(is_own).find_map(|it| self.rely_on(it, tool, work));
+        registered.unwrap_or(Pose::at(tip.unwrap_or_default()))
     }
 
     /// Tools move relative to a registered model that no tool carries, wherever that is put.
-    fn room(&self, stage: &Stage, reference: Option<&str>, work: &mut Work) -> Room {
+    fn room(&self, stage: &Stage, tool: &str, reference: Option<&str>, work: &mut Work) -> Room {
         let found = self.store.all.registrations.iter().find_map(|it| {
             let id = stage.ids.get(&it.object).filter(|_| it.frame.as_deref() == reference)?;
             let is_driven =
@@ -172,7 +178,7 @@ impl Tracked {
             }
             let Motion { pose, scale, .. } = stage.motion(*id)?;
             Some(Room {
-                on_model: self.rely_on(it, work).inverse(),
+                on_model: self.rely_on(it, tool, work)?.inverse(),
                 model: pose,
                 scale: Some(scale),
             })
@@ -180,9 +186,10 @@ impl Tracked {
         found.unwrap_or_default()
     }
 
-    /// A registration goes by the object's name, and may be another day's, so the user is told.
-    fn rely_on(&self, registration: &Registration, work: &mut Work) -> Pose {
-        let Registration { object, date, residual, pose, .. } = registration;
+    /// None unless the registration holds. It may be another day's, so the user is told of it.
+    fn rely_on(&self, registration: &Registration, tool: &str, work: &mut Work) -> Option<Pose> {
+        let pose = self.registered_pose(registration, tool)?;
+        let Registration { object, date, residual, .. } = registration;
         if !work.remarks.contains(date) {
             self.host.info(format!(
                 "Using the registration of {object} of {date}, whose residual is {}",
@@ -190,6 +197,6 @@ impl Tracked {
             ));
             work.remarks.push(date.clone());
         }
-        *pose
+        Some(pose)
     }
 }

@@ -3,7 +3,9 @@
 mod calibrating;
 mod command;
 mod driving;
+mod fingerprints;
 mod procedure;
+mod registrations;
 mod solving;
 mod stage;
 mod steadying;
@@ -11,8 +13,9 @@ mod store;
 mod tools;
 
 use madake_kit::Length;
-use madake_module::abi::{ROption, RStr, RVec};
+use madake_module::abi::{ROption, RStr, RString, RVec};
 use madake_module::{Host, Module, ModuleId, NodeId, Place, Reply, Result, Time};
+use madake_world::Axes;
 use madake_world::console::Command;
 use madake_world::environment::Event;
 use madake_world::tracker::{Sighting, Tracker};
@@ -38,6 +41,10 @@ struct Tracked {
     /// In metres.
     screen_distance: f64,
     calibration: Option<(Procedure, Reply<f64>)>,
+    /// The objects whose registrations the user has confirmed, until their models have been read.
+    confirmations: Vec<(String, Reply<()>)>,
+    /// The axes in which calibrations of format 1 hold a tool behind OpenIGTLink.
+    format_1_axes: Axes,
     command: Option<command::Running>,
 }
 
@@ -73,6 +80,12 @@ impl Module for Tracked {
                 .unwrap_or(Length::TO_SCREEN)
                 .metres,
             calibration: None,
+            confirmations: Vec::new(),
+            format_1_axes: match host.setting("openigtlink.ras")? {
+                None => Axes::Ras,
+                Some(true) => Axes::Lps,
+                Some(false) => Axes::YUp,
+            },
             command: None,
             host,
         };
@@ -88,8 +101,17 @@ impl Tracked {
         let all = self.host.providers::<Tracker>();
         for module in all.iter().filter(|it| !self.trackers.contains(it)) {
             let tracker: Tracker = self.host.service_of(*module)?;
+            let modules = self.host.modules();
+            let is_openigtlink =
+                modules.iter().any(|it| it.id == *module && it.name == "madake/openigtlink");
             self.host.add_callback("readings", Place::After(tracker.node()?), move |this| {
-                tracker.readings().into_iter().flatten().for_each(|it| this.tools.take_in(it));
+                for reading in tracker.readings().into_iter().flatten() {
+                    let name = reading.tool.clone();
+                    this.tools.take_in(reading);
+                    if let Some(tool) = this.tools.0.get_mut(name.as_str()) {
+                        tool.is_behind_openigtlink = is_openigtlink;
+                    }
+                }
                 this.host.wake(this.node);
                 Ok(())
             })?;
@@ -127,7 +149,8 @@ impl Tracked {
                 self.relieve(|_, duty| *duty == Duty::Pointer);
             }
         }
-        if self.tools.0.values().any(|it| it.work.object.is_some()) {
+        let is_driving = self.tools.0.values().any(|it| it.work.object.is_some());
+        if is_driving || !self.confirmations.is_empty() {
             self.host.wake_at(self.node, Some(self.updated + LULL));
         }
         Ok(())
@@ -135,6 +158,8 @@ impl Tracked {
 
     fn update(&mut self) -> Result<()> {
         self.updated = self.host.now();
+        self.renew_fingerprints();
+        self.advance_confirmations();
         self.advance_calibration();
         for name in Vec::from_iter(self.tools.0.keys().cloned()) {
             let mut work = std::mem::take(&mut self.tools.get(&name).work);
@@ -167,7 +192,7 @@ impl TrackingProvider for Tracked {
             name: name.as_str().into(),
             sighting: it.sighting.unwrap_or(Sighting::Disabled),
             duty: it.duty.clone(),
-            tip: self.store.all.tip(name).into(),
+            tip: self.tip(name).into(),
         });
         Ok(tools.collect())
     }
@@ -204,6 +229,22 @@ impl TrackingProvider for Tracked {
         if let Some((_, done)) = self.calibration.take() {
             done.send(Err("the calibration was given up, and nothing was saved".into()));
         }
+        Ok(())
+    }
+
+    fn unconfirmed(&mut self) -> Result<RVec<RString>> {
+        Ok(self.list_unconfirmed().collect())
+    }
+
+    fn confirm(&mut self, object: RStr<'_>, done: Reply<()>) -> Result<()> {
+        if self.stage.is_none() {
+            return Err("the model is in a session; give its link or file with --session".into());
+        }
+        if !self.is_unconfirmed(&object) {
+            return Err(format!("no registration of {object:?} waits to be confirmed").into());
+        }
+        self.confirmations.push((object.into(), done));
+        self.host.wake(self.node);
         Ok(())
     }
 }

@@ -82,6 +82,14 @@ impl Procedure {
         Ok(Self { tool: tool.into(), frame, goal, gathered: None })
     }
 
+    /// The name of the object that is being registered.
+    pub(crate) fn object(&self) -> Option<&str> {
+        match &self.goal {
+            Goal::Tip => None,
+            Goal::Registration { object, .. } => Some(object),
+        }
+    }
+
     pub(crate) fn guidance(&self) -> Guidance {
         let (tool, awaits_capture) = (&self.tool, self.gathered.is_none());
         let text = match (&self.goal, awaits_capture) {

@@ -1,11 +1,12 @@
 //! The session, as tools act on it. A calibration may also run with none.
 
+use crate::fingerprints::Fingerprints;
 use crate::procedure::Landmark;
 use madake_module::abi::RSome;
-use madake_module::{Host, Reply, Result};
+use madake_module::{Host, NodeId, Reply, Result};
 use madake_world::channels::{Channels, Peer};
 use madake_world::directory::{Directory, Grip, ObjectId};
-use madake_world::environment::{Action, Addition, Environment, Handle, Source, Tenure};
+use madake_world::environment::{Action, Addition, Condition, Environment, Handle, Source, Tenure};
 use madake_world::scene::{PieceId, Scene, Shape};
 use madake_world::{Motion, Part, Pose};
 use serde_json::json;
@@ -17,6 +18,7 @@ pub(crate) struct Stage {
     scene: Scene,
     me: Peer,
     pub(crate) ids: BTreeMap<String, ObjectId>,
+    pub(crate) fingerprints: Fingerprints,
 }
 
 impl Stage {
@@ -28,6 +30,7 @@ impl Stage {
             scene: host.find()?,
             me,
             ids: BTreeMap::new(),
+            fingerprints: Fingerprints::default(),
         })
     }
 
@@ -36,6 +39,31 @@ impl Stage {
             self.environment.objects()?.into_iter().rev().filter(|it| it.avatar_of.is_none());
         self.ids = things.map(|it| (it.name.into(), it.id)).collect();
         Ok(())
+    }
+
+    /// `node` is woken when there is more to find out about the object with this name.
+    pub(crate) fn renew_fingerprint<M: 'static>(
+        &mut self,
+        host: &Host<M>,
+        node: NodeId,
+        name: &str,
+    ) {
+        let Some(&id) = self.ids.get(name) else { return };
+        let description = self.directory.description(id).ok().and_then(Option::from);
+        let Some(description) = description.filter(|_| self.motion(id).is_some()) else {
+            return self.fingerprints.forget(id);
+        };
+        let body = || {
+            let pieces = self.scene.snapshot().ok()?;
+            pieces.into_iter().find(|piece| piece.id() == PieceId { object: id, part: Part::BODY })
+        };
+        self.fingerprints.advance(host, node, id, &description, body);
+    }
+
+    /// Whether an object of this name runs here, or is loading.
+    pub(crate) fn may_come_to_life(&self, name: &str) -> bool {
+        let objects = self.environment.objects().unwrap_or_default();
+        objects.iter().any(|it| it.name == name && !matches!(it.condition, Condition::Failed(_)))
     }
 
     /// None unless it runs here.

@@ -1,19 +1,37 @@
 //! The user's calibrations, in `calibrations.toml`.
 
-use madake_module::Result;
+use crate::fingerprints::Fingerprint;
+use madake_module::{Error, Result};
 use madake_world::Pose;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-const FORMAT: i64 = 1;
+const FORMAT: i64 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tip {
     pub(crate) position: [f64; 3],
     pub(crate) residual: f64,
+    /// Whether it has come from a file of format 1, and so may be in other axes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_format_1: bool,
+}
+
+/// The model that a registration was made on.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RegisteredModel {
+    digest: String,
+    /// Metres to its unit.
+    scale: f64,
+}
+
+impl From<&Fingerprint> for RegisteredModel {
+    fn from(fingerprint: &Fingerprint) -> Self {
+        Self { digest: fingerprint.digest.clone(), scale: fingerprint.scale }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,8 +42,21 @@ pub(crate) struct Registration {
     pub(crate) frame: Option<String>,
     pub(crate) residual: f64,
     pub(crate) date: String,
-    /// Of the object's body, in that frame.
+    /// Whether it has come from a file of format 1, and so may be in other axes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_format_1: bool,
+    /// Of the object's body with its file's axes, in that frame.
     pub(crate) pose: Pose,
+    /// Format 1 has none. The user must then confirm it.
+    pub(crate) model: Option<RegisteredModel>,
+}
+
+impl Registration {
+    pub(crate) fn is_of(&self, fingerprint: &Fingerprint) -> bool {
+        self.model.as_ref().is_some_and(|model| {
+            model.digest == fingerprint.digest && model.scale == fingerprint.scale
+        })
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -53,16 +84,20 @@ impl Calibrations {
                 "it has format {newer}, and this Madake reads format {FORMAT}; upgrade Madake"
             ));
         }
-        let all: Self = table.try_into().map_err(|why| damaged(why.message()))?;
+        let mut all: Self = table.try_into().map_err(|why| damaged(why.message()))?;
+        if all.format == 1 {
+            for tip in all.tips.values_mut() {
+                tip.is_format_1 = true;
+            }
+            for registration in &mut all.registrations {
+                registration.is_format_1 = true;
+            }
+        }
         let tips = all.tips.values().map(|it| Pose::at(it.position));
         let is_valid = tips.chain(all.registrations.iter().map(|it| it.pose)).all(Pose::is_valid);
         is_valid
             .then_some(all)
             .ok_or_else(|| damaged("a number is not finite, or a rotation is zero"))
-    }
-
-    pub(crate) fn tip(&self, tool: &str) -> Option<[f64; 3]> {
-        self.tips.get(tool).map(|it| it.position)
     }
 }
 
@@ -73,11 +108,11 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) fn open(path: PathBuf) -> Result<Self> {
-        let all = match std::fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Calibrations::default()),
-            text => text.map_err(damaged).and_then(|it| Calibrations::parse(&it)),
+        let all = match madake_files::read_text(&path) {
+            Err(error) if error.is_missing() => Calibrations::default(),
+            text => Calibrations::parse(&text.map_err(damaged)?)
+                .map_err(|why| format!("cannot read {}: {why}", path.display()))?,
         };
-        let all = all.map_err(|why| format!("cannot read {}: {why}", path.display()))?;
         Ok(Self { path, all })
     }
 
@@ -86,16 +121,8 @@ impl Store {
         *self = Self::open(self.path.clone())?;
         self.all.format = FORMAT;
         change(&mut self.all);
-        self.write().map_err(|why| format!("cannot save {}: {why}", self.path.display()).into())
-    }
-
-    fn write(&self) -> io::Result<()> {
-        let folder = self.path.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(toml::to_string(&self.all).map_err(io::Error::other)?.as_bytes())?;
-        file.as_file().sync_all()?;
-        Ok(file.persist(&self.path).map(drop)?)
+        let text = toml::to_string(&self.all).map_err(Error::new)?;
+        madake_files::write_private_file(&self.path, text.as_bytes()).map_err(Error::new)
     }
 }
 

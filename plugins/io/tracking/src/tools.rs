@@ -18,6 +18,7 @@ pub(crate) struct Tool {
     pub(crate) last_valid: Option<Time>,
     /// Whether it has a reading that nothing has acted on.
     pub(crate) is_fresh: bool,
+    pub(crate) is_behind_openigtlink: bool,
     pub(crate) duty: Duty,
     pub(crate) work: Work,
 }

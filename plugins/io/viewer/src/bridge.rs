@@ -3,10 +3,10 @@
 use crate::{errands::Errand, roster::Roster, wardrobe::File};
 use madake_kit::Timing;
 use madake_module::abi::{RArc, RVec};
-use madake_module::{Reply, Waker};
+use madake_module::{Reply, Result, Waker};
 use madake_world::scene::{ModelFile, Piece};
 use madake_world::viewer::{Aim, Outlook, Size};
-use madake_world::{Motion, console::Word, environment::Posture, models::Model};
+use madake_world::{Motion, console::Word, environment::Posture, models::Model, units::ModelSize};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
@@ -19,6 +19,7 @@ pub(crate) enum Order {
     Head(Option<Box<Motion>>),
     Word(Word),
     Copy(String),
+    Preview(PathBuf, Result<ModelSize>),
     Look(Option<Aim>, Reply<Outlook>),
     Shoot(Shoot),
     Stop,

@@ -119,7 +119,10 @@ impl Display {
                 return false;
             }
             Order::Show(pieces) => {
-                self.scenery.set(&pieces, &mut self.wardrobe);
+                if self.scenery.set(&pieces, &mut self.wardrobe) {
+                    // The view would be a thousand times too near, or too far.
+                    self.frame_all();
+                }
                 self.pieces = pieces;
             }
             Order::Figure(file, figure) => {
@@ -130,6 +133,7 @@ impl Display {
             Order::Head(head) => self.guide.head = head.map(|it| *it),
             Order::Word(word) => self.notices.take_in(word),
             Order::Copy(link) => self.notices.to_copy = Some(link),
+            Order::Preview(path, size) => self.notices.preview = Some((path, size)),
             Order::Look(aim, reply) => {
                 reply.send(self.look(aim));
                 return aim.is_some();

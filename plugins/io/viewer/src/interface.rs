@@ -1,5 +1,6 @@
 //! The panel, the tools and the dialogs, in egui.
 
+mod adding;
 mod dialogs;
 mod inspector;
 mod marks;
@@ -8,6 +9,7 @@ mod style;
 mod toasts;
 mod toolbar;
 mod tools;
+mod units;
 
 use crate::{display::Display, gestures::Gestures, gpu::Overlay};
 use dialogs::Dialogs;
@@ -130,6 +132,9 @@ impl Interface {
                 self.wants_panel = Some(!has_panel);
             }
             tools::guide(ui, self.scene, takes_keys, display);
+            if !self.has_dialog && display.roster.guidance.is_none() {
+                units::question(ui, self.scene, display, gestures);
+            }
         }
         toasts::show(ui, self.scene, display, self.has_dialog);
     }

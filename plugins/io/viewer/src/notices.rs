@@ -1,8 +1,10 @@
 //! What the program has said to the user, and is still to be shown or answered.
 
-use madake_module::{Level, Reply};
+use madake_module::{Level, Reply, Result};
 use madake_world::console::{Answer, Question, Word};
+use madake_world::units::ModelSize;
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 const MAX_NOTES: usize = 4;
@@ -28,6 +30,8 @@ pub(crate) struct Notices {
     pub(crate) questions: VecDeque<(Question, Reply<Answer>)>,
     pub(crate) failure: Option<String>,
     pub(crate) to_copy: Option<String>,
+    /// How large the model file at this path would be if it were added, or why it cannot be read.
+    pub(crate) preview: Option<(PathBuf, Result<ModelSize>)>,
 }
 
 impl Notices {

@@ -6,6 +6,7 @@ use crate::primitives::Primitives;
 use crate::roster::Roster;
 use crate::scenery::{Item, Look, Scenery, Spot};
 use crate::shot::{Drawing, Role, Vantage, ball, rod};
+use madake_kit::NoLength;
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::{Colour, Part};
 use nalgebra::{Point3, Vector3};
@@ -42,8 +43,13 @@ pub(crate) struct Picture<'a> {
     pub(crate) labels: Vec<Label>,
 }
 
-pub(crate) fn millimetres(metres: f64) -> String {
-    format!("{:.1} mm", metres * 1e3)
+/// What a ruler says.
+pub(crate) fn describe_length(length: Result<f64, NoLength>) -> String {
+    match length {
+        Ok(metres) => format!("{:.1} mm", metres * 1e3),
+        Err(NoLength::UnknownUnit) => "Which unit?".into(),
+        Err(NoLength::Rescaled) => "No length while resized".into(),
+    }
 }
 
 impl Picture<'_> {
@@ -53,7 +59,7 @@ impl Picture<'_> {
                 Look::Pin => self.pin(item, spot),
                 Look::Ruler(_) => {
                     if let Some((end, length)) = self.scenery.measure(item, spot) {
-                        let text = format!("{} {}", item.label, millimetres(length));
+                        let text = format!("{} {}", item.label, describe_length(length));
                         self.ruler(
                             [spot.bounds.centre, end],
                             item.colour.unwrap_or(RULER),

@@ -49,8 +49,7 @@ impl Builder {
         let Self { vertices, triangles, targets } = self;
         let meshes = vec![Mesh { vertices, triangles, material, targets }].into();
         // A figure measures itself; only a file's own bounds matter.
-        let (inhabitants, min, max, paths, warnings) = Default::default();
-        let model = Model { meshes, inhabitants, min, max, usual_scale: 1.0, paths, warnings };
+        let model = Model { meshes, usual_scale: 1.0, ..Model::default() };
         Figure::new(RArc::new(model))
     }
 }

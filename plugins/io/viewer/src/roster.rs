@@ -1,7 +1,7 @@
 //! The session, as the panel lists it.
 
 use crate::View;
-use madake_module::{Host, Interface, Result};
+use madake_module::{Host, Interface, Result, abi::RString};
 use madake_world::bundles::{Bundles, Standing};
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::environment::{Condition, Environment, ObjectInfo};
@@ -62,6 +62,8 @@ pub(crate) struct Roster {
     pub(crate) modules: Vec<Standing>,
     pub(crate) tools: Vec<Instrument>,
     pub(crate) guidance: Option<Guidance>,
+    /// The names of the objects whose registrations wait for the user's word.
+    pub(crate) unconfirmed: Vec<RString>,
 }
 
 /// The viewer depends on none of the session's modules.
@@ -117,6 +119,7 @@ impl Roster {
         let tracking = host.find::<Tracking>();
         Ok(Self {
             tools: tracking.iter().flat_map(Tracking::tools).flatten().map(instrument).collect(),
+            unconfirmed: tracking.iter().flat_map(Tracking::unconfirmed).flatten().collect(),
             guidance: tracking.and_then(|it| it.guidance().ok()?.into()),
             phase: match (environment.has_joined()?, environment.is_cut_off()?) {
                 (false, _) => Phase::Joining,

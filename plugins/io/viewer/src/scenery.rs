@@ -7,9 +7,10 @@ pub(crate) use items::{Item, Look, UNTINTED, are_alike};
 use crate::figure::Figure;
 use crate::geometry::{Plane, Ray, Sphere, isometry};
 use crate::wardrobe::Wardrobe;
+use madake_kit::{NoLength, RulerEnd, has_known_unit, ruler_length};
 use madake_module::Time;
 use madake_world::scene::{Piece, PieceId};
-use madake_world::{Motion, Part, PeerId, directory::ObjectId};
+use madake_world::{Axes, Motion, Part, PeerId, directory::ObjectId, units::ModelSize};
 use nalgebra::{Matrix4, Point3, Similarity3, Vector3};
 use std::sync::Arc;
 
@@ -58,12 +59,18 @@ pub(crate) struct Scenery {
 }
 
 impl Scenery {
-    pub(crate) fn set(&mut self, pieces: &[Piece], wardrobe: &mut Wardrobe) {
+    /// Returns whether a model has been given another unit.
+    pub(crate) fn set(&mut self, pieces: &[Piece], wardrobe: &mut Wardrobe) -> bool {
         let old = std::mem::replace(&mut self.items, items::dress(pieces, wardrobe));
         let cast = |item: &Item| {
             item.is_furniture().then(|| (item.id, std::mem::discriminant(&item.look)))
         };
-        if !old.iter().filter_map(cast).eq(self.items.iter().filter_map(cast)) {
+        let has_new_unit = self.items.iter().any(|item| {
+            let Some(size) = item.model else { return false };
+            let before = old.binary_search_by_key(&item.id, |it| it.id).ok();
+            before.and_then(|index| old[index].model).is_some_and(|it| it.scale != size.scale)
+        });
+        if has_new_unit || !old.iter().filter_map(cast).eq(self.items.iter().filter_map(cast)) {
             self.extent = None;
         }
         // A click before the next frame must find what is on the screen.
@@ -75,6 +82,7 @@ impl Scenery {
         self.spots = spots.collect();
         self.stir();
         self.epoch += 1;
+        has_new_unit
     }
 
     /// The extent is then taken afresh.
@@ -162,12 +170,32 @@ impl Scenery {
     }
 
     /// A ruler's far end, and its length at the natural size of what it is attached to.
-    pub(crate) fn measure(&self, ruler: &Item, start: &Spot) -> Option<(Point3<f64>, f64)> {
+    pub(crate) fn measure(
+        &self,
+        ruler: &Item,
+        start: &Spot,
+    ) -> Option<(Point3<f64>, Result<f64, NoLength>)> {
         let Look::Ruler(part) = ruler.look else { return None };
-        let (_, end) = self.get(PieceId { part, ..ruler.id })?;
-        let scales = [start.frame.scaling(), end.frame.scaling()];
-        let scale = if scales[0] == scales[1] { scales[0] } else { 1.0 };
-        Some((end.bounds.centre, (end.bounds.centre - start.bounds.centre).norm() / scale))
+        let (far, end) = self.get(PieceId { part, ..ruler.id })?;
+        let ends = [(ruler, start), (far, end)].map(|(item, spot)| RulerEnd {
+            position: spot.bounds.centre.into(),
+            object: item.anchor.unwrap_or(item.id.object),
+            scale: spot.frame.scaling(),
+            has_known_unit: !item.is_on_unknown_unit,
+        });
+        Some((end.bounds.centre, ruler_length(ends)))
+    }
+
+    /// The models whose units are not known, each with whether a ruler is on it.
+    pub(crate) fn unknown_units(&self) -> impl Iterator<Item = (ObjectId, ModelSize, bool)> {
+        self.items.iter().filter_map(|item| {
+            let size = item.model.filter(|size| !has_known_unit(*size))?;
+            let is_ruler = |object| {
+                self.body(object).is_some_and(|(body, _)| matches!(body.look, Look::Ruler(_)))
+            };
+            let mut attached = self.items.iter().filter(|it| it.anchor == Some(item.id.object));
+            Some((item.id.object, size, attached.any(|it| is_ruler(it.id.object))))
+        })
     }
 
     /// The first surface that a ray meets. It passes through avatars, styluses, marks and what is cut away.
@@ -219,10 +247,14 @@ impl Scenery {
         let Some(frame) = frame.filter(|_| is_rooted) else { return };
         let item = &self.items[index];
         let transform = match item.look {
-            Look::Solid { scale, offset, .. } => frame
-                .to_homogeneous()
-                .prepend_nonuniform_scaling(&Vector3::from(scale))
-                .prepend_translation(&Vector3::from(offset)),
+            Look::Solid { scale, offset, axes, .. } => {
+                let turned =
+                    if axes == Axes::YUp { frame } else { frame * isometry(axes.rotation()) };
+                turned
+                    .to_homogeneous()
+                    .prepend_nonuniform_scaling(&Vector3::from(scale))
+                    .prepend_translation(&Vector3::from(offset))
+            }
             _ => frame.to_homogeneous().prepend_scaling(placeholder),
         };
         let point = Sphere { centre: Point3::origin(), radius: 0.0 };

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 /// The first byte of every datagram. The header and the sealing are the same in every version, so
 /// that a participant with another can be told from noise.
-pub(crate) const VERSION: u8 = 1;
+pub(crate) const VERSION: u8 = 2;
 const MAX_HEADER: usize = 48;
 const TAG: usize = 16;
 /// The room for frames in one datagram.

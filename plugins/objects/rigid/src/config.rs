@@ -1,4 +1,4 @@
-use madake_object::{Colour, Convergence, Order, Pose, Reckoner, Result, Shape, Tolerance};
+use madake_object::{Axes, Colour, Convergence, Order, Pose, Reckoner, Result, Shape, Tolerance};
 use serde::Deserialize;
 use std::time::Duration;
 
@@ -15,6 +15,12 @@ pub(crate) struct Config {
     shape: Option<Shape>,
     /// Metres to one of the models' units.
     scale: Option<f64>,
+    /// Whether somebody has said that `scale` is right.
+    #[serde(default)]
+    unit_stated: bool,
+    /// The axes of the models' files.
+    #[serde(default)]
+    axes: Axes,
     colour: Option<Colour>,
     pub(crate) label: Option<String>,
     #[serde(default)]
@@ -55,10 +61,14 @@ enum Curve {
 impl Config {
     /// The body, in `pose`, and then the other parts.
     pub(crate) fn parts(&self, pose: Pose) -> impl Iterator<Item = (Shape, Option<Colour>, Pose)> {
-        let shape = |model: &Option<String>, shape: &Option<Shape>, centred| match model.clone() {
-            Some(path) => Shape::File { path, scale: self.scale.unwrap_or(1.0), centred },
-            None => shape.clone().unwrap_or(Shape::Cuboid { size: [CUBE; 3] }),
-        };
+        // Whoever has fitted parts together knows their unit.
+        let is_unit_stated = self.unit_stated || !self.parts.is_empty();
+        let (scale, axes) = (self.scale.unwrap_or(1.0), self.axes);
+        let shape =
+            move |model: &Option<String>, shape: &Option<Shape>, centred| match model.clone() {
+                Some(path) => Shape::Model { path, scale, centred, axes, is_unit_stated },
+                None => shape.clone().unwrap_or(Shape::Cuboid { size: [CUBE; 3] }),
+            };
         let limbs = self
             .parts
             .iter()

@@ -10,17 +10,14 @@ use crate::{freshness::Freshness, presenter::Presenter, shelf::stop_of};
 use madake_module::abi::{RSome, RVec};
 use madake_module::{Error, Reply, Result, Time};
 use madake_object::records::{self, Effect, Event};
-use madake_object::service::{Objects, Progress};
-use madake_object::{Input, Message, Setup, Timer};
+use madake_object::service::{Objects, Progress, Timers};
+use madake_object::{Input, Message, Setup};
 use madake_world::directory::{Description, Grip, MAX_STATE, ObjectId, Ownership, Version};
 use madake_world::environment::{Condition, Handle};
 use madake_world::scene::{self, Change};
 use madake_world::{Lag, Part, PeerId, cells::Cell};
 use madake_world::{bundles::Archive, channels::Envelope, link::Listing};
-use smallvec::SmallVec;
 use std::rc::Rc;
-
-type Timers = SmallVec<[(Timer, Time); 2]>;
 
 pub(crate) struct Actor {
     id: ObjectId,
@@ -148,7 +145,7 @@ impl Actor {
             let _ = stage.call(&module, self.id, Some(&Event::Destroy), &mut RVec::new());
         }
         stage.directory.set_running(self.id, false)?;
-        self.timers.clear();
+        self.timers = Timers::default();
         (self.freshness, self.retiming, self.handle, self.pending) = Default::default();
         self.show_placeholder(stage, "unavailable")
     }
@@ -163,8 +160,17 @@ impl Actor {
 
     pub(crate) fn follow_owner(&mut self, stage: &mut Stage) -> Result<()> {
         let (was_owner, ownership) = (self.is_owner(stage), stage.directory.ownership(self.id)?);
+        let was_held = self.is_held(stage);
         let has_changed = std::mem::replace(&mut self.ownership, ownership) != ownership;
         let is_owner = self.is_owner(stage);
+        if was_held && !is_owner {
+            let peers = stage.channels.peers()?;
+            let winner = peers.iter().find(|peer| RSome(peer.id) == ownership.owner);
+            let winner = winner.map_or("somebody else", |peer| &peer.name);
+            stage
+                .host
+                .warn(format!("you no longer hold {}: {winner} has it", self.description.name));
+        }
         if is_owner && has_changed {
             // A state saved under our claim is what settles a contest.
             self.freshness.change(stage.host.now());
@@ -284,7 +290,7 @@ impl Actor {
     fn review_later(&mut self, stage: &Stage, saved: Moment) {
         let now = stage.host.now();
         let is_animated =
-            self.presenter.is_moving(now) || !self.timers.is_empty() || self.pending.is_some();
+            self.presenter.is_moving(now) || self.timers.count() > 0 || self.pending.is_some();
         let is_needed = is_animated && !self.is_owner(stage);
         self.retiming =
             stage.timing.next_review(now).filter(|_| is_needed).map(|time| (saved, time));
@@ -341,7 +347,7 @@ impl Actor {
             self.freshness.next_alarm(),
             self.retiming.map(|(_, time)| time),
             self.presenter.next_alarm(),
-            self.pending.or_else(|| self.timers.iter().map(|(_, time)| *time).min()),
+            self.pending.or_else(|| self.timers.next_time()),
         ])
     }
 
@@ -351,23 +357,10 @@ impl Actor {
         if self.pending.is_some_and(|time| time <= now) {
             self.call(stage, None, None)?;
         }
-        // The effects that are pending may cancel a timer.
-        let mut due = Timers::new();
-        self.timers.retain(|&mut (timer, time)| {
-            let is_due = time <= now && self.pending.is_none();
-            if is_due {
-                due.push((timer, time));
-            }
-            !is_due
-        });
-        due.sort_unstable_by_key(|(timer, time)| (*time, *timer));
         if let Err(error) = self.presenter.show_due(stage) {
             self.complain(stage, &error);
         }
-        if !due.is_empty() && self.is_owner(stage) {
-            self.choose_lag(stage, now)?;
-        }
-        due.into_iter().try_for_each(|(timer, _)| self.tell(stage, Event::Timer(timer)))?;
+        self.fire_timers(stage, now)?;
         let Ownership { term, owner, .. } = self.ownership;
         if self.freshness.take_review(now, term, owner.into()) && !self.is_owner(stage) {
             self.restore(stage)?;
@@ -384,6 +377,22 @@ impl Actor {
         } else {
             Ok(())
         }
+    }
+
+    /// It stops after as many as were set, so that a timer which keeps setting itself cannot hold up
+    /// the session, and while effects are pending, since those may cancel the next one.
+    fn fire_timers(&mut self, stage: &mut Stage, now: Time) -> Result<()> {
+        for nth in 0..self.timers.count() {
+            if self.pending.is_some() {
+                break;
+            }
+            let Some(timer) = self.timers.pop_due(now) else { break };
+            if nth == 0 && self.is_owner(stage) {
+                self.choose_lag(stage, now)?;
+            }
+            self.tell(stage, Event::Timer(timer))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn is_live(&self) -> bool {

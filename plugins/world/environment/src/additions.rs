@@ -1,18 +1,16 @@
 //! Objects that the local user is bringing or upgrading. Each must work here before the others hear of it.
 
-use crate::stage::{BREATHER, Stage, TRIAL};
-use crate::{actor::creation, cast::Cast};
-use madake_module::abi::{RArc, RSome, RString, RVec};
-use madake_module::{Reply, Result, Ticket};
-use madake_object::records::{self, Effect, Event};
-use madake_object::service::{Objects, Progress};
+use crate::units::{self, RIGID};
+use crate::{cast::Cast, marks, stage::Stage, trial::Trial};
+use madake_kit::{Conventions, ModelConfig, describe_model};
+use madake_module::abi::{RArc, RSome, RString};
+use madake_module::{Error, Reply, Result, Ticket};
 use madake_world::bundles::{Files, Loaded, Reference};
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Addition, Condition, Source, Tenure};
-use madake_world::models::{Model, Models};
-use madake_world::{PeerId, Pose};
+use madake_world::models::Model;
+use madake_world::{Axes, PeerId, Pose};
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::path::Path;
 
 enum Step {
     Importing(Ticket<Loaded>, RString),
@@ -21,17 +19,6 @@ enum Step {
     Upgrading(Ticket<Loaded>, ObjectId),
     Trying(Box<Trial>),
     Starting(ObjectId),
-}
-
-/// Creates and destroys a copy, so that a bad config is the user's error and not everyone's placeholder.
-struct Trial {
-    module: Objects,
-    has_begun: bool,
-    /// Until it has passed.
-    loaded: Option<Loaded>,
-    description: Description,
-    /// The object that it is to replace.
-    old: Option<ObjectId>,
 }
 
 struct Pending {
@@ -70,10 +57,8 @@ impl Additions {
                 Step::Importing(stage.request(|reply| stage.bundles.load(module, reply))?, config)
             }
             Source::Model(path, scale) => {
-                let (files, path) = Files::around(Path::new(path.as_str()));
-                let models: Models = stage.host.service()?;
-                let read = |reply| models.read(files.clone(), path.as_str().into(), reply);
-                Step::Reading(stage.request(read)?, files, scale.into())
+                let (ticket, files) = units::read_local(stage, &path)?;
+                Step::Reading(ticket, files, scale.into())
             }
         };
         let (pose, belongs_to) = (pose.into(), (tenure != Tenure::Shared).then_some(stage.me.id));
@@ -140,12 +125,13 @@ impl Pending {
             let next = match &self.step {
                 Step::Importing(ticket, config) => ticket.redeem().map(|loaded| {
                     let loaded = loaded?;
-                    let description =
+                    let mut description =
                         self.describe(loaded.reference.clone(), config, Pose::default());
-                    Trial::begin(stage, loaded, description, None)
+                    marks::bind(&mut description, |name| cast.find(name))?;
+                    try_out(stage, loaded, description, None)
                 }),
                 Step::Reading(ticket, files, scale) => {
-                    ticket.redeem().map(|model| self.pack(stage, &*model?, files, *scale))
+                    ticket.redeem().map(|model| self.pack(stage, cast, &*model?, files, *scale))
                 }
                 Step::Packing(ticket, description) => ticket.redeem().map(|loaded| {
                     let loaded = loaded?;
@@ -162,7 +148,7 @@ impl Pending {
                     let old = old.ok_or("the object has been removed")?;
                     let (module, edition) =
                         (loaded.reference.clone(), old.edition.saturating_add(1));
-                    Trial::begin(stage, loaded, Description { module, edition, ..old }, Some(*id))
+                    try_out(stage, loaded, Description { module, edition, ..old }, Some(*id))
                 }),
                 Step::Trying(_) => None,
                 // It has been put somewhere out of range.
@@ -184,6 +170,7 @@ impl Pending {
     fn pack(
         &self,
         stage: &Stage,
+        cast: &Cast,
         model: &Model,
         files: &Files,
         scale: Option<f64>,
@@ -196,11 +183,21 @@ impl Pending {
             }
             stage.host.warn(text);
         }
-        let scale = scale.unwrap_or(model.usual_scale);
-        let config =
-            serde_json::json!({ "model": model.paths.first(), "scale": scale }).to_string();
-        let in_its_frame = Pose::at(model.centre().map(|coordinate| coordinate * scale));
-        let description = self.describe(Reference::standard("madake/rigid"), &config, in_its_frame);
+        let others = cast.model_configs();
+        let chosen = Conventions { scale, axes: None };
+        let config = ModelConfig::choose(model, chosen, Conventions::among(&others));
+        stage.host.info(describe_model(&self.name, config.size(model)));
+        if config.axes.is_some_and(Axes::is_patient_space)
+            && let Some(other) = others.iter().find(|other| other.axes.is_none())
+        {
+            stage.host.warn(format!(
+                "{} is in patient space and stands upright, while {} does not name its axes and lies as in its file; if they are of one patient, host them together",
+                config.model, other.model
+            ));
+        }
+        let in_its_frame = Pose::at(config.to_world(model.centre()));
+        let config = serde_json::to_string(&config).map_err(Error::new)?;
+        let description = self.describe(Reference::standard(RIGID), &config, in_its_frame);
         let (title, paths) = (self.name.as_rstr(), model.paths.clone());
         let ticket =
             stage.request(|reply| stage.bundles.pack(title, paths, files.clone(), reply))?;
@@ -219,41 +216,11 @@ impl Pending {
     }
 }
 
-impl Trial {
-    fn begin(
-        stage: &Stage,
-        loaded: Loaded,
-        description: Description,
-        old: Option<ObjectId>,
-    ) -> Result<Step> {
-        let (module, loaded) = (stage.objects_of(&loaded)?, Some(loaded));
-        Ok(Step::Trying(Box::new(Self { module, has_begun: false, loaded, description, old })))
-    }
-
-    /// Returns the object, once it has passed and is in the session.
-    fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<Option<ObjectId>> {
-        let (description, mut effects) = (&self.description, RVec::new());
-        let failed = |why: &dyn std::fmt::Display| {
-            format!("{} cannot create it: {why}", description.module.name)
-        };
-        let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let event = is_first.then(|| creation(stage, TRIAL, description));
-        let progress = stage.call(&self.module, TRIAL, event.as_ref(), &mut effects);
-        let progress =
-            progress.map_err(|why| if why.is_stopped() { failed(&why).into() } else { why })?;
-        for effect in records::read(&effects) {
-            if let Effect::Failed(why) = effect {
-                return Err(failed(&why).into());
-            }
-        }
-        let Some(loaded) = self.loaded.take_if(|_| progress == Progress::Done) else {
-            stage.host.wake_at(stage.loads, Some(stage.host.now() + BREATHER));
-            return Ok(None);
-        };
-        stage.call(&self.module, TRIAL, Some(&Event::Destroy), &mut effects)?;
-        match self.old {
-            Some(id) => cast.upgrade(stage, id, description.clone(), loaded).map(Some),
-            None => cast.introduce(stage, description.clone(), loaded).map(Some),
-        }
-    }
+fn try_out(
+    stage: &Stage,
+    loaded: Loaded,
+    description: Description,
+    old: Option<ObjectId>,
+) -> Result<Step> {
+    Ok(Step::Trying(Box::new(Trial::new(stage, loaded, description, old)?)))
 }

@@ -1,8 +1,11 @@
 //! All the objects, kept in step with the directory.
 
 mod acting;
+mod marked;
 
+use crate::units::model_config;
 use crate::{actor::Actor, alarms::Alarms, heads::Head, shelf::Shelf, stage::Stage};
+use madake_kit::ModelConfig;
 use madake_module::{Result, Time, abi::RVec};
 use madake_object::service::{Objects, Rota};
 use madake_world::bundles::{Archive, Loaded, Reference};
@@ -10,7 +13,7 @@ use madake_world::cells::{Cell, Grid};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Condition, Event, ObjectInfo};
-use madake_world::{Part, PeerId, link::Listing, scene::Change};
+use madake_world::{Part, PeerId, scene::Change};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -22,6 +25,8 @@ pub(crate) struct Cast {
     alarms: Alarms,
     /// What belongs to a participant: to the absent too, who may come back.
     belongings: BTreeMap<ObjectId, PeerId>,
+    /// Each mark, after an object that it is on.
+    marks: BTreeSet<(ObjectId, ObjectId)>,
     shelf: Shelf,
 }
 
@@ -67,6 +72,12 @@ impl Cast {
         new.iter().flat_map(needs).for_each(|reference| self.shelf.hold(stage, reference));
         let old = self.actors.remove(id).map(|(actor, _)| actor.destroy(stage)).transpose()?;
         old.iter().flat_map(needs).for_each(|reference| self.shelf.release(reference));
+        for (_, anchor) in old.iter().flat_map(|old| stage.anchors.of(old)) {
+            self.marks.remove(&(anchor, id));
+        }
+        for (_, anchor) in new.iter().flat_map(|new| stage.anchors.of(new)) {
+            self.marks.insert((anchor, id));
+        }
         match (old, &new) {
             (None, Some(new)) => {
                 if new.belongs_to.is_none() {
@@ -153,6 +164,18 @@ impl Cast {
         self.refresh_with(stage, id, brought)
     }
 
+    /// Gives an object another config for everyone. It keeps its module and its state.
+    pub(crate) fn reconfigure(
+        &mut self,
+        stage: &mut Stage,
+        id: ObjectId,
+        mut description: Description,
+    ) -> Result<()> {
+        description.edition = description.edition.saturating_add(1);
+        stage.directory.upgrade(id, description)?;
+        self.refresh(stage, id)
+    }
+
     fn refresh_with(
         &mut self,
         stage: &mut Stage,
@@ -199,6 +222,15 @@ impl Cast {
 
     pub(crate) fn condition(&self, id: ObjectId) -> Result<Condition> {
         self.actor(id).map(Actor::condition)
+    }
+
+    pub(crate) fn description(&self, id: ObjectId) -> Result<&Description> {
+        self.actor(id).map(|actor| &*actor.description)
+    }
+
+    /// What a new copy of an object would be restored from.
+    pub(crate) fn state(&self, stage: &mut Stage, id: ObjectId) -> Result<RVec<u8>> {
+        Ok(self.actor(id)?.listing(stage)?.state)
     }
 
     fn actor(&self, id: ObjectId) -> Result<&Actor> {
@@ -273,9 +305,10 @@ impl Cast {
         self.ids().into_iter().map(info).collect()
     }
 
-    pub(crate) fn listings(&self, stage: &mut Stage) -> Result<RVec<Listing>> {
-        let shared = self.ids().into_iter().filter(|id| !self.belongings.contains_key(id));
-        shared.map(|id| self.actor(id)?.listing(stage)).collect()
+    /// Of each object that is one model file, in the order of their ids.
+    pub(crate) fn model_configs(&self) -> Vec<ModelConfig> {
+        let config = |id| model_config(self.description(id).ok()?);
+        self.ids().into_iter().filter_map(config).collect()
     }
 
     fn ids(&self) -> BTreeSet<ObjectId> {

@@ -9,12 +9,15 @@ mod embodiment;
 mod freshness;
 mod heads;
 mod interest;
+mod marks;
 mod presenter;
 mod queries;
 mod shelf;
 mod stage;
 mod timing;
 mod traffic;
+mod trial;
+mod units;
 
 use additions::Additions;
 use cast::Cast;
@@ -28,10 +31,12 @@ use madake_world::directory::{self, Directory, ObjectId};
 use madake_world::environment::{
     Action, Addition, Environment, EnvironmentProvider, Event, Handle, ObjectInfo, Posture,
 };
+use madake_world::units::{ModelSize, Units, UnitsProvider};
 use madake_world::{Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link};
 use stage::Stage;
 use std::{collections::BTreeSet, time::Duration};
 use traffic::Inbox;
+use units::UnitRequests;
 
 /// In a large session, objects hear of comings and goings no more often.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(1);
@@ -56,6 +61,7 @@ struct Session {
     stage: Stage,
     cast: Cast,
     additions: Additions,
+    units: UnitRequests,
     embodiment: Embodiment,
     /// In a world with cells.
     interest: Option<Interest>,
@@ -84,6 +90,7 @@ impl Module for Session {
         let loads = host.add_callback("loads", Place::Root, Self::follow_loads)?;
         host.watch::<Objects>(loads);
         host.offer::<Environment>()?;
+        host.offer::<Units>()?;
         let (grid, start) = (host.service::<Link>()?.invitation()?.grid, start(&host)?);
         let interest = grid.map(|grid| Interest::new(grid, start, host.now())).into_option();
         let mut stage = Stage::new(host, channels, directory, loads)?;
@@ -95,6 +102,7 @@ impl Module for Session {
             .set_fidelity(stage.host.setting("environment.fidelity")?.unwrap_or(Fidelity::High))?;
         Ok(Self {
             additions: Additions::default(),
+            units: UnitRequests::default(),
             embodiment: Embodiment::by(stage.host.setting("environment.avatar")?),
             stage,
             cast: Cast::default(),
@@ -169,6 +177,11 @@ impl Session {
         for event in self.stage.directory.events()? {
             match event {
                 Joined => self.arrival = Arrival::WaitingForStandardModules,
+                // In a world with cells, it may only have gone out of range.
+                Removed(id) if self.interest.is_none() => {
+                    self.cast.refresh(&mut self.stage, id)?;
+                    self.cast.remove_own_marks_on(&mut self.stage, id)?;
+                }
                 Added(id) | Removed(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
                     self.cast.refresh(&mut self.stage, id)?
                 }
@@ -183,6 +196,7 @@ impl Session {
         self.stage.host.wake(self.update);
         self.cast.follow_loads(&mut self.stage)?;
         self.additions.advance(&mut self.stage, &mut self.cast);
+        self.units.advance(&mut self.stage, &mut self.cast);
         Ok(())
     }
 
@@ -263,8 +277,7 @@ impl EnvironmentProvider for Session {
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<()> {
-        self.stage.directory.remove(id)?;
-        self.cast.refresh(&mut self.stage, id)
+        self.cast.remove(&mut self.stage, id)
     }
 
     fn act(&mut self, id: ObjectId, action: Action) -> Result<()> {
@@ -295,6 +308,16 @@ impl EnvironmentProvider for Session {
         }
         let objects = self.cast.listings(&mut self.stage)?;
         self.stage.host.service::<Link>()?.save(path, objects, done)
+    }
+}
+
+impl UnitsProvider for Session {
+    fn preview(&mut self, path: RString, reply: Reply<ModelSize>) -> Result<()> {
+        self.units.begin_preview(&self.stage, &path, reply)
+    }
+
+    fn set_unit(&mut self, object: ROption<ObjectId>, metres: f64, done: Reply<()>) -> Result<()> {
+        self.units.begin_correction(&self.stage, &self.cast, object.into(), metres, done)
     }
 }
 

@@ -3,7 +3,7 @@
 use madake_module::abi::{ROption, RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_object::service::Rota;
-use madake_world::scene::{Change, Piece, PieceId, Scene, SceneProvider, Shape};
+use madake_world::scene::{Anchor, Change, Piece, PieceId, Scene, SceneProvider, Shape};
 use madake_world::{MAX_PARTS, Motion, Part, PeerId, Pose, directory::ObjectId};
 use std::collections::{BTreeMap, HashMap};
 
@@ -22,8 +22,8 @@ struct Object {
     /// Apart from the other parts, since most changes are to it, and each indirection misses the cache.
     body: Option<Piece>,
     limbs: BTreeMap<Part, Box<Piece>>,
-    /// By name, since the other object may come later, and has another id in a saved session.
-    attachments: BTreeMap<Part, (RString, Part)>,
+    /// They are looked up for each snapshot, since the other object may come later.
+    attachments: BTreeMap<Part, (Anchor, Part)>,
 }
 
 impl Object {
@@ -142,12 +142,16 @@ impl SceneProvider for Stage {
             let things = objects.iter().rev().filter(|(_, it)| it.avatar_of.is_none());
             HashMap::<_, _>::from_iter(things.map(|(id, it)| (&it.name, *id)))
         });
+        let find = |anchor: &Anchor| match anchor {
+            Anchor::Object(id) => self.objects.get(*id).map(|_| *id),
+            Anchor::Named(name) => names.get(name).copied(),
+        };
         let mut pieces = RVec::with_capacity(objects.len());
         for (_, Object { avatar_of, is_personal, handle, body, limbs, attachments, .. }) in &objects
         {
             pieces.extend(body.iter().chain(limbs.values().map(Box::as_ref)).filter_map(|piece| {
                 let anchor = match attachments.get(&piece.part) {
-                    Some((name, part)) => Some(PieceId { object: *names.get(name)?, part: *part }),
+                    Some((anchor, part)) => Some(PieceId { object: find(anchor)?, part: *part }),
                     None => None,
                 };
                 Some(Piece {

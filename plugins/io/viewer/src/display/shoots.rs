@@ -3,9 +3,11 @@
 use super::Display;
 use crate::bridge::Shoot;
 use crate::camera::Camera;
+use madake_files::{FileKind, write_private_file};
 use madake_kit::Timing;
 use madake_module::{Error, Result, catch_panic};
 use madake_world::viewer::Size;
+use std::io::Cursor;
 use std::path::Path;
 use std::time::Instant;
 
@@ -19,10 +21,7 @@ impl Display {
         camera.covered = 0.0;
         match shoot {
             Shoot::Screenshot(path, reply) => {
-                let saved = catch_panic(|| self.screenshot(camera, &path)).flatten();
-                reply.send(
-                    saved.map_err(|why| format!("cannot save {}: {why}", path.display()).into()),
-                );
+                reply.send(catch_panic(|| self.screenshot(camera, &path)).flatten());
             }
             Shoot::Trial { eye, is_stereo, frames, reply } => {
                 reply.send(
@@ -33,11 +32,15 @@ impl Display {
     }
 
     fn screenshot(&mut self, camera: Camera, path: &Path) -> Result<()> {
+        FileKind::PNG.check(path).map_err(Error::new)?;
         let (size, arrangement) = (self.settings.size, self.settings.stereo.into());
-        let gpu = self.render(camera.vantage(self.settings.has_two_eyes(), 1.0), 0.0)?;
-        gpu.photograph(size, arrangement)?
-            .save_with_format(path, image::ImageFormat::Png)
-            .map_err(Error::new)
+        let picture = self
+            .render(camera.vantage(self.settings.has_two_eyes(), 1.0), 0.0)
+            .and_then(|gpu| gpu.photograph(size, arrangement))
+            .map_err(|why| format!("cannot save {}: {why}", path.display()))?;
+        let mut png = Cursor::new(Vec::new());
+        picture.write_to(&mut png, image::ImageFormat::Png).map_err(Error::new)?;
+        write_private_file(path, png.get_ref()).map_err(Error::new)
     }
 
     fn time_frames(

@@ -1,5 +1,6 @@
 //! What needs an answer: a failure, the trust question, or a line of text. One shows at a time.
 
+use super::adding::ModelPreview;
 use super::style::{self, WARNING, primary_button};
 use crate::bridge::Request;
 use crate::scenery::Hit;
@@ -7,6 +8,7 @@ use crate::{display::Display, errands::Errand, gestures::Gestures};
 use egui::{Align, Id, Key, Label, Layout, Modal, RichText, TextEdit, Ui};
 use madake_module::abi::RSome;
 use madake_world::console::{Answer, Question};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// A question can come at any time. So long, no click that was meant for something else answers it.
@@ -24,6 +26,9 @@ pub(super) enum Purpose {
 pub(super) struct Dialogs {
     prompt: Option<(Purpose, String)>,
     asked: Option<Instant>,
+    preview: ModelPreview,
+    /// A file that saving would replace, while the user is asked about that.
+    to_replace: Option<String>,
 }
 
 impl Dialogs {
@@ -37,6 +42,7 @@ impl Dialogs {
             }
             Purpose::Add => folder().join(""),
         };
+        self.preview = ModelPreview::default();
         self.prompt = Some((purpose, text.display().to_string()));
     }
 
@@ -61,17 +67,30 @@ impl Dialogs {
                     .for_each(|(_, reply)| reply.send(Ok(answer)));
                 self.asked = None;
             }
-        } else if let Some((purpose, text)) = &mut self.prompt {
-            let Some(is_accepted) = modal(ui, "prompt", |ui| prompt(ui, *purpose, text)) else {
-                return true;
-            };
-            if is_accepted {
-                requests.ask_for(match *purpose {
-                    Purpose::Pin(hit) => Errand::Pin(hit, text.trim().into()),
-                    Purpose::Save => Errand::Save(text.trim().into()),
-                    Purpose::Add => Errand::Add(text.trim().into()),
-                });
+        } else if let Some(path) = &self.to_replace {
+            match modal(ui, "replace", |ui| ask_to_replace(ui, path)) {
+                None => return true,
+                Some(true) => requests.ask_for(Errand::Save(path.clone())),
+                Some(false) => self.prompt = Some((Purpose::Save, path.clone())),
             }
+            self.to_replace = None;
+        } else if let Some((purpose, text)) = &mut self.prompt {
+            let details = |ui: &mut Ui, text: &str| {
+                if let Purpose::Add = purpose {
+                    self.preview.show(ui, Path::new(text.trim()), notices, requests);
+                }
+            };
+            let answer = modal(ui, "prompt", |ui| prompt(ui, *purpose, text, details));
+            let Some(is_accepted) = answer else { return true };
+            let text = text.trim();
+            match *purpose {
+                _ if !is_accepted => {}
+                Purpose::Pin(hit) => requests.ask_for(Errand::Pin(hit, text.into())),
+                Purpose::Save if Path::new(text).is_file() => self.to_replace = Some(text.into()),
+                Purpose::Save => requests.ask_for(Errand::Save(text.into())),
+                Purpose::Add => requests.ask_for(Errand::Add(text.into(), self.preview.unit)),
+            }
+            ui.request_repaint();
             self.prompt = None;
             // Or else the field would swallow the next frame's keys.
             ui.memory_mut(egui::Memory::stop_text_input);
@@ -148,8 +167,27 @@ fn ask(ui: &mut Ui, question: &Question, is_armed: bool) -> Option<Answer> {
     chosen.or((is_armed && ui.input(|it| it.key_pressed(Key::Escape))).then_some(Answer::Ignore))
 }
 
-/// Returns whether the text is accepted, once that is known.
-fn prompt(ui: &mut Ui, purpose: Purpose, text: &mut String) -> Option<bool> {
+/// Returns whether to replace the file, once that is known. Enter does not, since it may have been
+/// pressed twice.
+fn ask_to_replace(ui: &mut Ui, path: &str) -> Option<bool> {
+    ui.heading("Replace this file?");
+    ui.add(Label::new(path).wrap());
+    ui.weak("What it holds will be lost. Only a saved session can be replaced.");
+    let (replaces, keeps) = buttons(ui, |ui| {
+        let keeps = primary_button(ui, "Choose another name").clicked();
+        (ui.button("Replace").clicked(), keeps)
+    });
+    let is_escaped = ui.input(|input| input.key_pressed(Key::Escape));
+    if keeps || is_escaped { Some(false) } else { replaces.then_some(true) }
+}
+
+/// Returns whether the text is accepted, once that is known. `details` goes below the text.
+fn prompt(
+    ui: &mut Ui,
+    purpose: Purpose,
+    text: &mut String,
+    details: impl FnOnce(&mut Ui, &str),
+) -> Option<bool> {
     let (title, help, verb) = match purpose {
         Purpose::Pin(_) => ("New pin", "Everyone will see this text.", "Pin"),
         Purpose::Save => {
@@ -171,6 +209,7 @@ fn prompt(ui: &mut Ui, purpose: Purpose, text: &mut String) -> Option<bool> {
         // It still has the last prompt's cursor.
         TextEdit::store_state(ui, field.id, Default::default());
     }
+    details(ui, text);
     let (accepts, cancels) =
         buttons(ui, |ui| (primary_button(ui, verb).clicked(), ui.button("Cancel").clicked()));
     if cancels || is_escaped { Some(false) } else { (accepts || is_entered).then_some(true) }

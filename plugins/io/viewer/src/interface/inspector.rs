@@ -1,11 +1,13 @@
 //! What can be done to the selected object, for everyone: spin it, colour it, cut it and remove it.
 
 use super::marks::Marks;
-use super::style::{dot, row};
+use super::style::{WARNING, dot, row};
+use super::units;
 use crate::bridge::Requests;
 use crate::geometry::{Sphere, isometry};
 use crate::{display::Display, errands::Errand};
 use egui::{Button, Grid, RichText, Sense, Slider, Ui};
+use madake_kit::{describe_size, has_known_unit};
 use madake_world::{Pose, directory::ObjectId};
 use nalgebra::{Point3, Vector3};
 
@@ -50,6 +52,7 @@ impl Inspector {
             display.requests.ask_for(Errand::Remove(entry.id));
         }
         Grid::new("inspector").num_columns(2).min_col_width(52.0).show(ui, |ui| {
+            size_and_unit(ui, entry.id, display);
             self.spin(ui, entry.id, display);
             colour(ui, entry.id, marks, &display.requests);
             cut(ui, entry.id, marks, display);
@@ -102,6 +105,17 @@ fn choose(ui: &mut Ui, present: Option<Vector3<f64>>) -> Option<Option<Vector3<f
     chosen
 }
 
+fn size_and_unit(ui: &mut Ui, object: ObjectId, display: &Display) {
+    let Some(size) = display.scenery.body(object).and_then(|(body, _)| body.model) else { return };
+    let text = RichText::new(describe_size(size.edges, size.scale));
+    field(ui, "Size", |ui| {
+        ui.label(if has_known_unit(size) { text } else { text.color(WARNING) });
+    });
+    if let Some(metres) = field(ui, "Unit", |ui| units::buttons(ui, size)) {
+        display.requests.ask_for(Errand::SetUnit(Some(object), metres));
+    }
+}
+
 fn colour(ui: &mut Ui, object: ObjectId, marks: &Marks, requests: &Requests) {
     let [red, green, blue, opacity] = marks.tint_of(object);
     field(ui, "Colour", |ui| {
@@ -124,7 +138,7 @@ fn colour(ui: &mut Ui, object: ObjectId, marks: &Marks, requests: &Requests) {
 
 /// Everything here is relative to the object's body.
 fn cut(ui: &mut Ui, object: ObjectId, marks: &Marks, display: &Display) {
-    let Some(((_, body), bounds)) =
+    let Some(((item, body), bounds)) =
         display.scenery.body(object).zip(display.scenery.bounds_of(Some(object)))
     else {
         return;
@@ -153,13 +167,15 @@ fn cut(ui: &mut Ui, object: ObjectId, marks: &Marks, display: &Display) {
             put(to_eye.try_normalize(0.0), 0.0);
         }
     });
-    let (mut millimetres, reach) = (height * 1e3, radius * 1e3);
-    let slider = Slider::new(&mut millimetres, -reach..=reach)
+    let (unit, suffix) =
+        if item.model.is_none_or(has_known_unit) { (1e-3, " mm") } else { (radius / 100.0, "%") };
+    let (mut depth, reach) = (height / unit, radius / unit);
+    let slider = Slider::new(&mut depth, -reach..=reach)
         .smart_aim(false)
         .clamping(egui::SliderClamping::Edits)
         .custom_formatter(|it, _| format!("{it:.0}"))
-        .suffix(" mm");
+        .suffix(suffix);
     if normal.is_some() && field(ui, "Depth", |ui| ui.add(slider).changed()) {
-        put(normal, millimetres / 1e3);
+        put(normal, depth * unit);
     }
 }

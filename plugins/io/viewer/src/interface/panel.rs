@@ -163,7 +163,7 @@ fn annotations(ui: &mut Ui, Display { scenery, requests, roster, .. }: &Display)
     list(ui, "Marks", marks.len(), true, |ui, nth| {
         let (item, spot) = marks[nth];
         let (colour, text) = match scenery.measure(item, spot) {
-            Some((_, length)) => (picture::RULER, picture::millimetres(length)),
+            Some((_, length)) => (picture::RULER, picture::describe_length(length)),
             None if item.label.is_empty() => (picture::PIN, "Pin".into()),
             None => (picture::PIN, item.label.to_string()),
         };

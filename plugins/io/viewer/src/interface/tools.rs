@@ -41,6 +41,12 @@ pub(super) fn tool(ui: &mut Ui, tool: &Instrument, display: &Display) {
                 display.requests.ask_for(Errand::Calibrate(tool.name.clone(), calibration));
             }
         }
+        for object in &display.roster.unconfirmed {
+            let button = ui.button(format!("Confirm the registration of {:.12}", object.as_str()));
+            if button.on_hover_text("Say that it was made on this very model").clicked() {
+                display.requests.ask_for(Errand::Confirm(object.to_string()));
+            }
+        }
         if selected.is_none() {
             ui.weak("Select an object to move or register it.");
         }

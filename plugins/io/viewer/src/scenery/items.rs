@@ -3,9 +3,12 @@
 use crate::figure::Figure;
 use crate::lettering;
 use crate::wardrobe::{File, Wardrobe};
+use madake_kit::has_known_unit;
 use madake_module::abi::{RSome, RString};
 use madake_world::scene::{Piece, PieceId, Shape, Weights};
-use madake_world::{Align, Colour, Motion, Part, PeerId, directory::ObjectId};
+use madake_world::{
+    Align, Axes, Colour, Motion, Part, PeerId, directory::ObjectId, units::ModelSize,
+};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -13,11 +16,12 @@ pub(crate) const UNTINTED: Colour = [1.0; 4];
 
 pub(crate) enum Look {
     Nothing,
-    /// Moved by `offset`, in its own units, and then scaled.
+    /// Moved by `offset`, in its own units, scaled, and then turned from its `axes`.
     Solid {
         figure: Arc<Figure>,
         scale: [f64; 3],
         offset: [f64; 3],
+        axes: Axes,
     },
     /// Sized to be seen among the rest.
     Placeholder(Arc<Figure>),
@@ -42,6 +46,8 @@ impl Look {
 pub(crate) struct Item {
     pub(crate) id: PieceId,
     pub(crate) look: Look,
+    /// If its shape is a model file that has been read.
+    pub(crate) model: Option<ModelSize>,
     pub(crate) colour: Option<Colour>,
     /// It stands in for the colour's own.
     pub(crate) opacity: f32,
@@ -55,6 +61,8 @@ pub(crate) struct Item {
     pub(super) is_handle: bool,
     /// Its shadow would be that of its whole sheet.
     pub(crate) is_text: bool,
+    /// Whether it is attached to a model file on which no length can be given.
+    pub(super) is_on_unknown_unit: bool,
     /// The item that its motion is relative to. It is itself if that is missing.
     pub(super) parent: Option<usize>,
     /// The item that cuts it.
@@ -108,9 +116,16 @@ pub(super) fn dress(pieces: &[Piece], wardrobe: &mut Wardrobe) -> Vec<Item> {
         let anchor = piece.anchor.into_option();
         let body = (piece.part != Part::BODY).then_some(PieceId { part: Part::BODY, ..piece.id() });
         let (look, label) = look(piece, wardrobe);
+        let model = match (&piece.shape, &look) {
+            (RSome(Shape::File(file)), Look::Solid { figure, .. }) => {
+                Some(file.size(&figure.model))
+            }
+            _ => None,
+        };
         Item {
             id: piece.id(),
             look,
+            model,
             colour: piece.colour.into(),
             opacity: piece.colour.map_or(1.0, |[.., opacity]| opacity),
             label,
@@ -121,12 +136,20 @@ pub(super) fn dress(pieces: &[Piece], wardrobe: &mut Wardrobe) -> Vec<Item> {
             is_personal: piece.is_personal,
             is_handle: piece.is_handle,
             is_text: matches!(piece.shape, RSome(Shape::Text(..))),
+            is_on_unknown_unit: false,
             parent: anchor.or(body).map(|id| index_of(id).unwrap_or(index)),
             cut: None,
         }
     };
     let mut items = Vec::from_iter(pieces.iter().enumerate().map(item));
     wardrobe.tidy();
+    for (index, piece) in pieces.iter().enumerate() {
+        let Some(anchor) = piece.anchor.into_option().and_then(index_of) else { continue };
+        if let RSome(Shape::File(file)) = &pieces[anchor].shape {
+            let is_known = items[anchor].model.map_or(file.is_unit_stated, has_known_unit);
+            items[index].is_on_unknown_unit = !is_known;
+        }
+    }
 
     // Of two marks on one object, the last wins, for everyone alike.
     let (mut cuts, mut tints) = (HashMap::new(), HashMap::new());
@@ -149,6 +172,7 @@ fn look(piece: &Piece, wardrobe: &mut Wardrobe) -> (Look, RString) {
         figure: figure.clone(),
         scale: size.map(f64::from),
         offset: [0.0; 3],
+        axes: Axes::YUp,
     };
     let placeholder = |wardrobe: &Wardrobe| Look::Placeholder(wardrobe.primitives.frame.clone());
     let look = match piece.shape.as_ref().into_option() {
@@ -167,7 +191,7 @@ fn look(piece: &Piece, wardrobe: &mut Wardrobe) -> (Look, RString) {
         Some(Shape::File(file)) => match wardrobe.file(file) {
             File::Read(figure) => {
                 let offset = if file.centred { [0.0; 3] } else { figure.model.centre() };
-                Look::Solid { figure, scale: [file.scale; 3], offset }
+                Look::Solid { figure, scale: [file.scale; 3], offset, axes: file.axes }
             }
             File::Reading => {
                 return (placeholder(wardrobe), format!("{} (loading)", file.path).into());
@@ -191,7 +215,7 @@ fn look(piece: &Piece, wardrobe: &mut Wardrobe) -> (Look, RString) {
                 [f64::from(*height / lettering::HEIGHT); 3],
                 [shift * (across - 2.0 * f64::from(lettering::MARGIN)), -down / 2.0, 0.0],
             );
-            Look::Solid { figure, scale, offset }
+            Look::Solid { figure, scale, offset, axes: Axes::YUp }
         }
         Some(Shape::Viewpoint(radius)) => Look::Viewpoint((*radius).into()),
     };

@@ -71,7 +71,9 @@ impl Input {
                 self.gestures.zoom(pixels.y / PIXELS_PER_STEP, display);
             }
             WindowEvent::ModifiersChanged(keys) => self.modifiers = keys.state(),
-            WindowEvent::DroppedFile(path) => display.requests.ask_for(Errand::Add(path.clone())),
+            WindowEvent::DroppedFile(path) => {
+                display.requests.ask_for(Errand::Add(path.clone(), None))
+            }
             _ => {}
         }
         event

@@ -1,12 +1,13 @@
 //! Carries out what an object does.
 
 use super::{Actor, Life};
-use crate::{heads::Head, stage::Stage, timing::Moment};
+use crate::stage::{Stage, TRIAL};
+use crate::{heads::Head, marks, timing::Moment};
 use madake_module::{Result, Time, abi::RArc};
-use madake_object::{MAX_TIMERS, Shape, Timer, records::Effect};
+use madake_object::{Axes, Shape, records::Effect};
 use madake_world::directory::{Grip, Version};
 use madake_world::environment::{self, Handle};
-use madake_world::scene::{self, Change, ModelFile, Triangles};
+use madake_world::scene::{self, Anchor, Change, ModelFile, Triangles};
 use madake_world::{Motion, Part, bundles::Archive, cells::Cell};
 
 impl Actor {
@@ -28,7 +29,9 @@ impl Actor {
             }
             Effect::Rest(part, pose) => (part, Change::Motion(Motion::still(pose))),
             Effect::Weights(part, weights) => (part, Change::Weights(weights)),
-            Effect::Attach(part, object, to) => (part, Change::Attach(object.into(), to)),
+            Effect::Attach(part, object, to) => {
+                (part, Change::Attach(self.find_anchor(stage, object), to))
+            }
             Effect::Handle(part) => {
                 self.handle =
                     Some(Handle { part, grip: self.handle.map_or(Grip::None, |it| it.grip) });
@@ -50,7 +53,7 @@ impl Actor {
             Effect::Saved(state) if !state.is_empty() && self.is_owner(stage) => {
                 return stage.directory.save(self.id, self.presenter.lag(), state.into());
             }
-            Effect::Timer(timer, time) => return self.set_timer(timer, time),
+            Effect::Timer(timer, time) => return self.timers.set(timer, time),
             Effect::Log(text) => {
                 stage.host.info(format!("{}: {text}", self.description.name));
                 stage.events.push(environment::Event::Log(self.id, text.into()));
@@ -82,13 +85,16 @@ impl Actor {
         Head { id: self.id, edition, term: is_owner.then_some(term), lag }
     }
 
-    fn set_timer(&mut self, timer: Timer, time: Option<Time>) -> Result<()> {
-        self.timers.retain(|(it, _)| *it != timer);
-        if self.timers.len() >= MAX_TIMERS {
-            return Err(format!("an object may have {MAX_TIMERS} timers").into());
+    /// A mark is on one object for good. Any other part goes with whichever object has the name.
+    fn find_anchor(&mut self, stage: &Stage, object: &str) -> Anchor {
+        if !marks::is_mark(&self.description) {
+            return Anchor::Named(object.into());
         }
-        time.inspect(|time| self.timers.push((timer, *time)));
-        Ok(())
+        Anchor::Object(stage.anchors.find(object).unwrap_or_else(|| {
+            self.complain(stage, &format!("the session lists no object {object:?}").into());
+            // It is in no scene, so the mark is never shown.
+            TRIAL
+        }))
     }
 
     fn find_shape(&self, shape: Shape) -> Result<scene::Shape> {
@@ -108,7 +114,14 @@ impl Actor {
                 scene::Shape::Text(text.into(), height, align)
             }
             (Shape::Viewpoint { radius }, _) => scene::Shape::Viewpoint(radius),
-            (Shape::File { path, scale, centred }, Life::Live(_, archives)) => {
+            (Shape::File { path, scale, centred }, _) => {
+                let (axes, is_unit_stated) = (Axes::YUp, true);
+                self.find_shape(Shape::Model { path, scale, centred, axes, is_unit_stated })?
+            }
+            (
+                Shape::Model { path, scale, centred, axes, is_unit_stated },
+                Life::Live(_, archives),
+            ) => {
                 let paths =
                     [format!("{}{path}", self.description.folder).into(), path.as_str().into()];
                 let found = archives
@@ -119,7 +132,8 @@ impl Actor {
                     format!("no bundle of it holds {path:?}; pack that file with it")
                 })?;
                 let (bundle, files) = (*digest, files.clone());
-                scene::Shape::File(RArc::new(ModelFile { bundle, files, path, scale, centred }))
+                let file = ModelFile { bundle, files, path, scale, centred, axes, is_unit_stated };
+                scene::Shape::File(RArc::new(file))
             }
             _ => scene::Shape::Placeholder,
         })

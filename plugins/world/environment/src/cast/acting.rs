@@ -20,7 +20,7 @@ fn movement(part: Part, motion: Motion) -> Input {
 }
 
 impl Cast {
-    fn expect_live(&self, id: ObjectId) -> Result<()> {
+    pub(crate) fn expect_live(&self, id: ObjectId) -> Result<()> {
         match self.condition(id)? {
             Condition::Live => Ok(()),
             Condition::Waiting => Err("it has not loaded here yet; try again soon".into()),

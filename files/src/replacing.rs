@@ -1,0 +1,69 @@
+//! Writing a file whole or not at all.
+
+use crate::{FileError, folder_of, temporary};
+use std::io::{self, Write};
+use std::{fs, path::Path};
+use tempfile::NamedTempFile;
+
+/// Who may read a file that is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readers {
+    /// Those who could read the file that it replaces, or any new file. A web server may have to.
+    Usual,
+    /// Its owner alone.
+    Owner,
+}
+
+/// Whether it is a folder, a device or a pipe.
+fn is_special(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| !found.is_file())
+}
+
+/// Has `write` fill a file that then takes the place of `path`, or of what that links to.
+pub fn replace_file<T, E: From<FileError>>(
+    path: &Path,
+    readers: Readers,
+    write: impl FnOnce(&mut NamedTempFile) -> Result<T, E>,
+) -> Result<T, E> {
+    let failed = FileError::of("write", path);
+    if is_special(path) {
+        return Err(failed(io::Error::other("it is no ordinary file; give a file's name")).into());
+    }
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let mut file = temporary::file_in(folder_of(&target)?, readers).map_err(&failed)?;
+    if let (Ok(old), Readers::Usual) = (target.metadata(), readers) {
+        file.as_file().set_permissions(old.permissions()).map_err(&failed)?;
+    }
+    let written = write(&mut file)?;
+    file.as_file().sync_all().map_err(&failed)?;
+    file.persist(&target).map_err(|error| failed(error.error))?;
+    Ok(written)
+}
+
+fn write_bytes(path: &Path, readers: Readers, bytes: &[u8]) -> Result<(), FileError> {
+    let failed = FileError::of("write", path);
+    if is_special(path) {
+        return fs::write(path, bytes).map_err(failed);
+    }
+    replace_file(path, readers, |file| file.write_all(bytes).map_err(failed))
+}
+
+/// Replaces a file with `bytes`. A device or a pipe is written to.
+pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    write_bytes(path, Readers::Usual, bytes)
+}
+
+/// Like [`write_file`], for a file that only its owner may read.
+pub fn write_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    write_bytes(path, Readers::Owner, bytes)
+}
+
+/// Writes a file that only its owner may read, and fails if there is one already.
+pub fn create_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    let failed = FileError::of("create", path);
+    let mut file = temporary::file_in(folder_of(path)?, Readers::Owner).map_err(&failed)?;
+    file.write_all(bytes).map_err(&failed)?;
+    file.as_file().sync_all().map_err(&failed)?;
+    file.persist_noclobber(path).map_err(|error| failed(error.error))?;
+    Ok(())
+}

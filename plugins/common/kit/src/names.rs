@@ -1,0 +1,28 @@
+//! Objects' names.
+
+use std::collections::{HashMap, HashSet};
+
+/// Makes the names distinct: the second `jaw` becomes `jaw-2`. A name that is unique already stays.
+pub fn number_namesakes<'a>(names: impl IntoIterator<Item = &'a mut String>) {
+    let mut taken = HashSet::new();
+    let repeated = Vec::from_iter(names.into_iter().filter(|name| !taken.insert((**name).clone())));
+    let mut counts = HashMap::new();
+    for name in repeated {
+        let stem = name.clone();
+        let count = counts.entry(stem.clone()).or_insert(1);
+        while !taken.insert(name.clone()) {
+            *count += 1;
+            *name = format!("{stem}-{count}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn namesakes_get_numbers_that_nothing_else_has() {
+        let mut names = ["jaw", "jaw", "jaw-2", "jaw"].map(String::from);
+        super::number_namesakes(&mut names);
+        assert_eq!(names, ["jaw", "jaw-3", "jaw-2", "jaw-4"]);
+    }
+}

@@ -1,0 +1,60 @@
+//! Choosing a model's unit, and the question that a ruler asks where that is not known.
+
+use super::style;
+use crate::gestures::{Gestures, Tool};
+use crate::{display::Display, errands::Errand};
+use egui::{Align2, Area, Button, Id, Rect, Ui};
+use madake_kit::{Unit, describe_size, is_plausible};
+use madake_world::units::ModelSize;
+
+/// In points from the top, which leaves room for the toolbar.
+const QUESTION_TOP: f32 = 64.0;
+
+/// A button for each unit, with the present one selected. Returns the metres to the one that is clicked.
+pub(super) fn buttons(ui: &mut Ui, size: ModelSize) -> Option<f64> {
+    let mut chosen = None;
+    for unit in Unit::ALL {
+        let button = Button::new(unit.name).selected(unit.metres == size.scale);
+        if ui.add(button).on_hover_text(describe_size(size.edges, unit.metres)).clicked() {
+            chosen = Some(unit.metres);
+        }
+    }
+    chosen
+}
+
+/// Shows while a ruler is on a model whose unit is not known, or is about to be.
+pub(super) fn question(ui: &Ui, scene: Rect, display: &Display, gestures: &Gestures) {
+    let is_measuring = gestures.tool() == Tool::Measure;
+    let mut unknown = display.scenery.unknown_units();
+    let Some((object, size, _)) = unknown.find(|(.., has_ruler)| is_measuring || *has_ruler) else {
+        return;
+    };
+    let Some(entry) = display.roster.object(object) else { return };
+    // Files that were taken in one unit are mostly wrong together.
+    let are_alike = display.scenery.unknown_units().all(|(_, other, _)| other.scale == size.scale);
+    let others = if are_alike { display.scenery.unknown_units().count() - 1 } else { 0 };
+    let advised = [1.0, 0.001].into_iter().find(|metres| is_plausible(size.edges, *metres));
+
+    let area = Area::new(Id::unique("unit")).fade_in(false).pivot(Align2::CENTER_TOP);
+    area.fixed_pos(scene.center_top() + egui::vec2(0.0, QUESTION_TOP)).show(ui, |ui| {
+        style::card().inner_margin(12).show(ui, |ui| {
+            ui.strong(format!("In which unit is the file of {:.40}?", entry.name));
+            ui.weak(match others {
+                0 => "Your answer holds for everyone.".into(),
+                1 => "Your answer holds for everyone, and for 1 more model.".into(),
+                _ => format!("Your answer holds for everyone, and for {others} more models."),
+            });
+            for unit in Unit::ALL {
+                let text =
+                    format!("{}: it is {}", unit.name, describe_size(size.edges, unit.metres));
+                let is_advised = advised == Some(unit.metres);
+                let button =
+                    if is_advised { style::primary_button(ui, &text) } else { ui.button(text) };
+                if button.clicked() {
+                    let only = (others == 0).then_some(object);
+                    display.requests.ask_for(Errand::SetUnit(only, unit.metres));
+                }
+            }
+        });
+    });
+}

@@ -1,0 +1,76 @@
+//! What becomes of marks when their objects are removed or saved.
+
+use super::Cast;
+use crate::stage::Stage;
+use madake_module::{Result, abi::RVec};
+use madake_world::{directory::ObjectId, link::Listing};
+use std::collections::HashMap;
+
+impl Cast {
+    /// The object that a new mark means by a name or an id.
+    pub(crate) fn find(&self, wanted: &str) -> Result<ObjectId> {
+        let mut found = self.actors.iter().filter(|(id, (actor, _))| {
+            let is_meant = actor.description.name == wanted
+                || u64::from_str_radix(wanted, 16) == Ok(id.0) && id.to_string() == wanted;
+            is_meant && !actor.description.is_avatar
+        });
+        match (found.next(), found.next()) {
+            (Some((id, _)), None) => Ok(id),
+            (None, _) => {
+                Err(format!("there is no object {wanted:?} to put it on; add that first").into())
+            }
+            _ => Err(format!("several objects are named {wanted:?}; give an id").into()),
+        }
+    }
+
+    pub(crate) fn marks_on(&self, id: ObjectId) -> Vec<ObjectId> {
+        let all = (id, ObjectId(0))..=(id, ObjectId(u64::MAX));
+        self.marks.range(all).map(|(_, mark)| *mark).collect()
+    }
+
+    /// Removes an object for everyone, and its marks with it.
+    pub(crate) fn remove(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
+        stage.directory.remove(id)?;
+        self.refresh(stage, id)?;
+        let mut orphans = self.marks_on(id);
+        while let Some(mark) = orphans.pop() {
+            // A mark that is somebody's own cannot be removed. Nothing shows it any more.
+            if self.actors.get(mark).is_some() && stage.directory.remove(mark).is_ok() {
+                self.refresh(stage, mark)?;
+                orphans.extend(self.marks_on(mark));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whoever removed an object may not yet have heard of the marks that we had just put on it.
+    pub(crate) fn remove_own_marks_on(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
+        for mark in self.marks_on(id) {
+            let is_ours = self.actor(mark).is_ok_and(|actor| actor.is_owner(stage));
+            if is_ours && stage.directory.remove(mark).is_ok() {
+                self.refresh(stage, mark)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The objects of a saved session, under distinct names. A mark is left out with its object.
+    pub(crate) fn listings(&self, stage: &mut Stage) -> Result<RVec<Listing>> {
+        let mut shared = Vec::new();
+        for id in self.ids().into_iter().filter(|id| !self.belongings.contains_key(id)) {
+            shared.push((id, self.description(id)?.name.to_string()));
+        }
+        // Two objects that were added at one moment may have one name.
+        madake_kit::number_namesakes(shared.iter_mut().map(|(_, name)| name));
+        let names = HashMap::from_iter(shared.iter().cloned());
+        let mut listings = RVec::new();
+        for (id, name) in shared {
+            let mut listing = self.actor(id)?.listing(stage)?;
+            listing.description.name = name.into();
+            if stage.anchors.rename(&mut listing.description, &names) {
+                listings.push(listing);
+            }
+        }
+        Ok(listings)
+    }
+}
