@@ -1,30 +1,45 @@
 //! The kernel's answers to one module's calls.
 
-use crate::{Report, State};
+use crate::{Failures, Report, State};
 use madake_module::abi::{ROption, RStr, RString, RVec};
 use madake_module::kernel::{Callback, Descriptor, Kernel, KernelProvider, Offer, Present};
 use madake_module::{
-    CallbackInfo, Level, ModuleId, ModuleInfo, NodeId, Place, Result, Time, Waker, provide,
+    CallbackInfo, Level, ModuleId, ModuleInfo, NodeId, Place, Result, Time, Waker, catch_panic,
+    provide,
 };
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
 pub(crate) fn kernel_for(module: ModuleId, state: &Rc<RefCell<State>>) -> Kernel {
     let pulse = state.borrow().graph.get(module).map(|it| Rc::downgrade(&it.pulse));
-    provide(Caller { module, pulse: pulse.unwrap_or_default(), state: Rc::downgrade(state) })
+    let failures = state.borrow().failures.clone();
+    provide(Caller {
+        module,
+        pulse: pulse.unwrap_or_default(),
+        state: Rc::downgrade(state),
+        failures,
+    })
 }
 
 struct Caller {
     module: ModuleId,
     pulse: Weak<()>,
     state: Weak<RefCell<State>>,
+    failures: Failures,
 }
 
 impl Caller {
     /// A handle can outlive its module, and must then change nothing.
+    ///
+    /// A panic in `call` fails the module, since most callers cannot tell that a call had no effect.
     fn with<R>(&self, call: impl FnOnce(&mut State) -> R) -> Result<R> {
         let state = self.state.upgrade().filter(|_| self.pulse.strong_count() > 0);
-        Ok(call(&mut state.ok_or("this module has been unloaded")?.borrow_mut()))
+        let state = state.ok_or("this module has been unloaded")?;
+        catch_panic(|| call(&mut state.borrow_mut())).map_err(|panic| {
+            let reason = format!("in answering its call, Madake's kernel {panic}");
+            self.failures.borrow_mut().push((self.module, reason.clone()));
+            reason.into()
+        })
     }
 
     fn with_node(&self, node: NodeId, call: impl FnOnce(&mut State)) -> Result<()> {
@@ -57,7 +72,7 @@ impl KernelProvider for Caller {
     }
 
     fn fail(&mut self, reason: RStr<'_>) -> Result<()> {
-        self.with(|state| state.failures.push((self.module, reason.into())))
+        self.with(|state| state.failures.borrow_mut().push((self.module, reason.into())))
     }
 
     fn me(&mut self) -> Result<ModuleInfo> {

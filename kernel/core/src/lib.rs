@@ -95,6 +95,10 @@ pub enum Report<'a> {
 /// Hears each [`Report`] with the name of the module that it is about.
 type Observer = Box<dyn Fn(&str, Report<'_>)>;
 
+/// Modules to stop as soon as the running root returns, each with the reason. It has a cell of its
+/// own, so that a call which found the [`State`] borrowed can be recorded too.
+type Failures = Rc<RefCell<Vec<(ModuleId, String)>>>;
+
 /// Loads modules and runs their callbacks. Dropping it unloads them all, newest first.
 pub struct Kernel {
     state: Rc<RefCell<State>>,
@@ -116,8 +120,7 @@ struct State {
     /// None in a simulation, where `now` is all the time there is.
     clock: Option<Clock>,
     now: Present,
-    /// Modules to stop as soon as the running root returns.
-    failures: Vec<(ModuleId, String)>,
+    failures: Failures,
     /// Pruned callbacks. Dropping one runs module code, so that waits until nothing is borrowed.
     pruned: Vec<Rc<Callback>>,
 }
@@ -169,7 +172,7 @@ impl Kernel {
             observer,
             clock,
             now: Present::default(),
-            failures: Vec::new(),
+            failures: Failures::default(),
             pruned: Vec::new(),
         };
         let (libraries, alarm) = Default::default();

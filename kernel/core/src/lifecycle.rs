@@ -96,8 +96,8 @@ impl Kernel {
 
     /// Stops the modules that have failed, with their dependants.
     pub(crate) fn stop_failed(&mut self) {
-        while !self.state.borrow().failures.is_empty() {
-            let (culprit, reason) = self.state.borrow_mut().failures.remove(0);
+        while !self.state.borrow().failures.borrow().is_empty() {
+            let (culprit, reason) = self.state.borrow().failures.borrow_mut().remove(0);
             let state = self.state.borrow();
             let Some(module) = state.graph.get(culprit) else { continue };
             let consequence = format!("it needs {}, which has stopped", module.info.name);
@@ -135,13 +135,13 @@ impl Kernel {
         self.detach(id);
 
         let mut state = self.state.borrow_mut();
-        let panic_in_drop = state.failures.iter().find(|(module, _)| *module == id);
+        let panic_in_drop = state.failures.borrow().iter().find(|(it, _)| *it == id).cloned();
         match (report, panic_in_drop) {
-            (Some(Report::Unloaded), Some((_, panic))) => state.report(id, Report::Failed(panic)),
+            (Some(Report::Unloaded), Some((_, panic))) => state.report(id, Report::Failed(&panic)),
             (Some(report), _) => state.report(id, report),
             (None, _) => {}
         }
-        state.failures.retain(|(module, _)| *module != id);
+        state.failures.borrow_mut().retain(|(module, _)| *module != id);
         state.graph.remove(id)
     }
 

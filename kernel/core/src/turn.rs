@@ -94,7 +94,9 @@ impl Kernel {
         };
         match callback.run() {
             Ok(()) => self.run_children(id, |node| &node.after),
-            Err(error) => self.state.borrow_mut().failures.push((module, error.to_string())),
+            Err(error) => {
+                self.state.borrow().failures.borrow_mut().push((module, error.to_string()))
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! The callback tree, the loop and services, as a module sees them.
 
-use madake_kernel::Kernel;
+use madake_kernel::{Kernel, Report};
 use madake_module::{Host, ModuleId, NodeId, Place, Result, interface};
 use std::cell::RefCell;
 use std::net::UdpSocket;
@@ -183,4 +183,27 @@ fn a_watched_service_comes_is_checked_and_goes_with_its_panic() {
     assert_eq!((rig.turn(), rig.host.providers::<Narrow>()), ("watcher".into(), vec![]));
     assert!(answer.divide(2).unwrap_err().is_stopped());
     assert!(!rig.kernel.is_running(provider) && rig.kernel.is_running(rig.module));
+}
+
+#[test]
+fn a_panic_in_the_kernels_answer_fails_the_caller_and_nobody_else() {
+    let failures = Rc::new(RefCell::new(Vec::new()));
+    let heard = failures.clone();
+    let observer = move |name: &str, report: Report<'_>| match report {
+        Report::Log(_, text) => panic!("cannot show {text}"),
+        Report::Failed(reason) => heard.borrow_mut().push(format!("{name}: {reason}")),
+        _ => {}
+    };
+    let mut kernel = Kernel::new(Default::default(), observer).unwrap();
+    let bystander = kernel.adopt("bystander", |_| Ok(())).unwrap();
+    let talker = kernel.adopt("talker", |host: Host<()>| {
+        host.info("hello");
+        Ok(())
+    });
+    kernel.turn(Some(kernel.now()));
+    assert_eq!(
+        failures.take(),
+        ["talker: in answering its call, Madake's kernel panicked: cannot show hello"]
+    );
+    assert!(!kernel.is_running(talker.unwrap()) && kernel.is_running(bystander));
 }
