@@ -13,6 +13,7 @@ mod installing_a_release;
 mod joining_an_exercise;
 mod joining_from_anywhere;
 mod keeping_house;
+mod linking_to_plus_and_slicer;
 mod loading_modules;
 mod looking_at_models;
 mod losing_forwarders;

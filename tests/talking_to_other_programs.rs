@@ -94,6 +94,17 @@ fn a_transform_has_the_unit_of_its_models_file() {
 
 #[test]
 #[ignore = "needs root and MADAKE_TEST_PYTHON"]
+fn pyigtl_reads_a_long_name() {
+    let lan = Lan::of(1, "long");
+    let user = lan.user(0);
+    user.write_model("Segmentation_Segment_1.stl", [0.0; 3], 80.0);
+    let _host = user.host(&["Segmentation_Segment_1.stl", "--with", "openigtlink"]);
+    let mut peer = user.python("igtl_peer.py", &["client", "18944"]);
+    assert_eq!(peer.tell(json!({ "do": "long_name" }))["name"], "Segmentation_Segment_1");
+}
+
+#[test]
+#[ignore = "needs root and MADAKE_TEST_PYTHON"]
 fn pyigtl_exchanges_transforms_as_a_client() {
     exchange_transforms("client", "");
 }

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 import numpy
 import pyigtl
@@ -14,6 +15,10 @@ for line in sys.stdin:
     reply = {"reply": order["do"], "ok": True}
     if order["do"] == "receive":
         reply["matrix"] = peer.wait_for_message(order["name"]).matrix.tolist()
+    elif order["do"] == "long_name":
+        while not (messages := peer.get_latest_messages()):
+            time.sleep(0.02)
+        reply["name"] = messages[0].metadata["IGTL_DEVICE_NAME"]
     else:
         # Slicer and PLUS send much besides transforms.
         peer.send_message(pyigtl.ImageMessage(numpy.zeros((30, 30), numpy.uint8), device_name="US"))

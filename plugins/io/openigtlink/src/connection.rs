@@ -1,12 +1,14 @@
 //! One other program. Nothing here waits, so one that stops reading holds up nobody.
 
-use crate::message::{Decoder, Transform};
+use crate::message::{Decoder, Message};
+use crate::{incoming, outgoing};
 use madake_module::{NodeId, Result};
 use madake_world::directory::ObjectId;
 use nalgebra::Matrix3x4;
 use std::collections::HashMap;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::time::UNIX_EPOCH;
 
 pub(crate) struct Connection {
     stream: TcpStream,
@@ -15,7 +17,7 @@ pub(crate) struct Connection {
     pub(crate) node: NodeId,
     pub(crate) was_dialled: bool,
     decoder: Decoder,
-    pub(crate) output: Vec<u8>,
+    output: Vec<u8>,
     /// What it has last been told of each object.
     pub(crate) told: HashMap<ObjectId, Matrix3x4<f32>>,
 }
@@ -23,12 +25,31 @@ pub(crate) struct Connection {
 impl Connection {
     pub(crate) fn new(stream: TcpStream, node: NodeId, was_dialled: bool) -> Result<Self> {
         stream.set_nodelay(true).and_then(|()| stream.set_nonblocking(true))?;
-        let (decoder, output, told) = Default::default();
-        Ok(Self { peer: stream.peer_addr()?, stream, node, was_dialled, decoder, output, told })
+        let mut connection = Self {
+            peer: stream.peer_addr()?,
+            stream,
+            node,
+            was_dialled,
+            decoder: Decoder::of(incoming::KINDS),
+            output: Vec::new(),
+            told: HashMap::new(),
+        };
+        connection.queue(&outgoing::greeting());
+        if was_dialled {
+            connection.queue(&outgoing::request_for_tracking_data());
+        }
+        // A new socket has room for these.
+        connection.flush();
+        Ok(connection)
+    }
+
+    /// It goes out with the next [`flush`](Self::flush).
+    pub(crate) fn queue(&mut self, message: &Message) {
+        self.output.extend(message.encode(UNIX_EPOCH.elapsed().unwrap_or_default()));
     }
 
     /// None if nothing has come. Otherwise there may be more.
-    pub(crate) fn receive(&mut self) -> Result<Option<Vec<Option<Transform>>>> {
+    pub(crate) fn receive(&mut self) -> Result<Option<Vec<Option<Message>>>> {
         let mut bytes = [0; 1 << 16];
         match self.stream.read(&mut bytes) {
             Ok(0) => Err("it has hung up".into()),

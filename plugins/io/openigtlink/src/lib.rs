@@ -3,24 +3,27 @@
 mod axes;
 mod catalogue;
 mod connection;
+mod device_names;
 mod dialler;
+mod incoming;
 mod inflow;
 mod message;
+mod outgoing;
 
 use axes::Axes;
 use catalogue::Catalogue;
 use connection::Connection;
+use device_names::DeviceNames;
 use dialler::Dialler;
-use inflow::Inflow;
+use inflow::{Inflow, Timeout};
 use madake_module::abi::RVec;
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::tracker::{Reading, Tracker, TrackerProvider};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 const USUAL_PORT: u16 = 18944;
-const USUAL_TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_CONNECTIONS: usize = 16;
 /// The least time between two sendings, and between two looks at which objects there are.
 const INTERVAL: Duration = Duration::from_micros(16_667);
@@ -34,11 +37,12 @@ struct Bridge {
     server: Option<(String, Dialler)>,
     connections: Vec<Connection>,
     axes: Axes,
-    timeout: Option<Duration>,
+    timeout: Timeout,
     inflow: Inflow,
     /// So that each is made once.
     complaints: BTreeSet<String>,
     catalogue: Option<Catalogue>,
+    device_names: DeviceNames,
     /// Whether the scene has changed since the catalogue was renewed.
     is_outdated: bool,
     next_listing: Time,
@@ -62,9 +66,7 @@ impl Module for Bridge {
         let usual = server.is_none().then_some((Ipv4Addr::LOCALHOST, USUAL_PORT).into());
         let listener =
             host.setting("openigtlink.listen")?.or(usual).map(|it| listen(&host, it, receiving));
-        let timeout = host
-            .setting::<humantime::Duration>("openigtlink.timeout")?
-            .map_or(USUAL_TIMEOUT, Into::into);
+        let timeout = host.setting::<humantime::Duration>("openigtlink.timeout")?;
         let (connections, inflow, complaints, next_listing, next_sending) = Default::default();
         Ok(Self {
             listener: listener.transpose()?,
@@ -75,7 +77,8 @@ impl Module for Bridge {
                 })
                 .transpose()?,
             axes: Axes { are_flipped: host.setting("openigtlink.ras")?.unwrap_or(false) },
-            timeout: Some(timeout).filter(|it| !it.is_zero()),
+            timeout: Timeout::from_setting(timeout.map(Into::into)),
+            device_names: DeviceNames::default(),
             is_outdated: true,
             host,
             receiving,
@@ -117,7 +120,7 @@ impl Bridge {
                 Err(why) => self.part(connection, why)?,
             }
         }
-        let deadline = self.timeout.and_then(|it| self.inflow.expire(self.host.now(), it));
+        let deadline = self.inflow.expire(self.host.now(), self.timeout);
         self.host.wake_at(self.receiving, deadline);
         Ok(())
     }
@@ -158,24 +161,37 @@ impl Bridge {
     }
 
     fn hear(&mut self, connection: &mut Connection) -> Result<()> {
-        let Some(transforms) = connection.receive()? else { return Ok(()) };
+        let Some(messages) = connection.receive()? else { return Ok(()) };
         self.host.wake(self.receiving);
-        for transform in transforms {
-            let taken = transform
-                .ok_or("a damaged transform".into())
-                .and_then(|it| self.inflow.take(it, connection.peer, self.host.now(), self.axes));
-            if let Err(what) = taken
-                && self.complaints.insert(what.to_string())
-            {
-                self.host.warn(format!("{} has sent {what}; such are ignored", connection.peer));
+        let sender = connection.peer;
+        for message in messages {
+            let transforms =
+                message.ok_or(incoming::DAMAGED.into()).and_then(|it| incoming::transforms(&it));
+            match transforms {
+                Ok(transforms) => {
+                    for transform in transforms {
+                        if let Err(what) =
+                            self.inflow.take(transform, sender, self.host.now(), self.axes)
+                        {
+                            self.complain(sender, &what);
+                        }
+                    }
+                }
+                Err(what) => self.complain(sender, &what),
             }
         }
         Ok(())
     }
 
+    fn complain(&mut self, sender: SocketAddr, what: &madake_module::Error) {
+        if self.complaints.insert(what.to_string()) {
+            self.host.warn(format!("{sender} has sent {what}; such are ignored"));
+        }
+    }
+
     fn part(&mut self, connection: Connection, why: madake_module::Error) -> Result<()> {
         self.host.info(format!("OpenIGTLink has lost {}: {why}", connection.peer));
-        self.inflow.lose(self.host.now(), |from, _| from == connection.peer);
+        self.inflow.lose_sender(connection.peer, self.host.now());
         self.close(connection.node, connection.was_dialled)
     }
 
@@ -189,7 +205,7 @@ impl Bridge {
 
     /// A connection that is behind gets nothing new, and the latest of everything when it has caught up.
     fn send(&mut self) -> Result<()> {
-        let (now, unix) = (self.host.now(), UNIX_EPOCH.elapsed().unwrap_or_default());
+        let now = self.host.now();
         let Some(catalogue) = self.catalogue.as_mut().filter(|_| !self.connections.is_empty())
         else {
             return Ok(());
@@ -199,6 +215,7 @@ impl Bridge {
             catalogue.renew(&self.host, self.sending)?;
         }
         let placements = catalogue.placements(&self.host, now);
+        self.device_names.keep_only(&placements.iter().map(|it| it.id).collect());
         let mut is_done = !self.is_outdated && placements.iter().all(|it| it.rests);
         for connection in &mut self.connections {
             if connection.flush() {
@@ -206,7 +223,8 @@ impl Bridge {
                 for placement in &placements {
                     let matrix = self.axes.matrix(placement.pose, placement.scale);
                     if told.get(&placement.id) != Some(&matrix) {
-                        connection.output.extend(message::encode(placement.name, matrix, unix));
+                        let name = self.device_names.of(placement.id, placement.name);
+                        connection.queue(&outgoing::transform(name, matrix));
                     }
                     connection.told.insert(placement.id, matrix);
                 }

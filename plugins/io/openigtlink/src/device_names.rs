@@ -1,0 +1,81 @@
+//! The names under which objects are sent. Other programs tell transforms apart by these alone, and
+//! some only by the 20 bytes in the header.
+
+use crate::message::{CRC, NAME_WIDTH};
+use madake_world::directory::ObjectId;
+use std::collections::{HashMap, HashSet};
+
+/// The bytes that a long name keeps of its start and of its end, where a number often is.
+const KEPT_START: usize = 6;
+const KEPT_END: usize = 8;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct DeviceName {
+    pub(crate) full: String,
+    /// For the header. It follows from `full` alone, so it is the same in every session.
+    pub(crate) short: String,
+}
+
+impl DeviceName {
+    fn of(full: String) -> Self {
+        if full.len() <= NAME_WIDTH {
+            return Self { short: full.clone(), full };
+        }
+        let start = &full[..full.floor_char_boundary(KEPT_START)];
+        let end = &full[full.ceil_char_boundary(full.len() - KEPT_END)..];
+        let checksum = CRC.checksum(full.as_bytes()) as u16;
+        Self { short: format!("{start}~{end}~{checksum:04x}"), full }
+    }
+}
+
+/// An object keeps its name for as long as it is sent, and no two have the same.
+#[derive(Default)]
+pub(crate) struct DeviceNames {
+    assigned: HashMap<ObjectId, DeviceName>,
+    /// The short forms of those.
+    taken: HashSet<String>,
+}
+
+impl DeviceNames {
+    /// If another object has that name, or its short form, this one's gets a number.
+    pub(crate) fn of(&mut self, object: ObjectId, name: &str) -> &DeviceName {
+        self.assigned.entry(object).or_insert_with(|| {
+            let mut candidate = DeviceName::of(name.into());
+            let mut number = 1;
+            while !self.taken.insert(candidate.short.clone()) {
+                number += 1;
+                candidate = DeviceName::of(format!("{name} ({number})"));
+            }
+            candidate
+        })
+    }
+
+    /// Frees the names of all other objects.
+    pub(crate) fn keep_only(&mut self, objects: &HashSet<ObjectId>) {
+        for (_, name) in self.assigned.extract_if(|object, _| !objects.contains(object)) {
+            self.taken.remove(&name.short);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_is_shortened_between_characters() {
+        let name = DeviceName::of(format!("a{}", "顎".repeat(8)));
+        assert!(name.short.starts_with("a顎~顎顎~") && name.short.len() <= NAME_WIDTH);
+    }
+
+    #[test]
+    fn namesakes_are_numbered_and_keep_their_names() {
+        let [first, second, third] = [1, 2, 3].map(ObjectId);
+        let mut names = DeviceNames::default();
+        assert_eq!(names.of(first, "jaw").short, "jaw");
+        assert_eq!(names.of(second, "jaw").short, "jaw (2)");
+        names.keep_only(&[second].into());
+        assert_eq!(names.of(second, "jaw").short, "jaw (2)");
+        assert_eq!(names.of(third, "jaw").short, "jaw");
+    }
+}

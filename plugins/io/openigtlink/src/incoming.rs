@@ -1,0 +1,194 @@
+//! The poses of tools in the messages that come in.
+
+use crate::message::{FULL_NAME_KEY, Message, NAME_WIDTH, text};
+use madake_module::Result;
+use nalgebra::{Matrix3x4, Quaternion, Translation3, UnitQuaternion};
+
+/// The kinds of message that hold poses.
+pub(crate) const KINDS: &[&str] = &["TRANSFORM", "POSITION", "TDATA", "QTDATA"];
+pub(crate) const DAMAGED: &str = "a damaged message";
+const MAX_NAME: usize = 200;
+/// The bytes of a matrix, and of a position with a quaternion.
+const MATRIX: usize = 48;
+const POSITION: usize = 28;
+/// In tracking data, each pose comes after a name, a type and a reserved byte.
+const ELEMENT_HEADER: usize = NAME_WIDTH + 2;
+/// How far a quaternion's length may be from 1 by rounding.
+const UNIT_TOLERANCE: f32 = 0.01;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Transform {
+    pub(crate) name: String,
+    /// In millimetres. None for a tool that is hidden.
+    pub(crate) matrix: Option<Matrix3x4<f32>>,
+}
+
+/// Reads the bytes of a pose. None if they are too few or too many.
+type PoseReader = fn(&[u8]) -> Option<Matrix3x4<f32>>;
+
+/// An error says what was sent.
+pub(crate) fn transforms(message: &Message) -> Result<Vec<Transform>> {
+    let transforms = match message.kind.as_str() {
+        "TRANSFORM" => single(message, read_matrix),
+        "POSITION" => single(message, read_position),
+        "TDATA" => tracking_data(message, MATRIX, read_matrix),
+        "QTDATA" => tracking_data(message, POSITION, read_position),
+        _ => Some(Vec::new()),
+    };
+    let transforms = transforms.ok_or(DAMAGED)?;
+    for (nth, Transform { name, .. }) in transforms.iter().enumerate() {
+        if name.len() > MAX_NAME {
+            return Err(format!("a name of over {MAX_NAME} bytes").into());
+        }
+        if transforms[..nth].iter().any(|other| other.name == *name) {
+            return Err(format!(
+                "tracking data in which two tools have one name (it must differ within {NAME_WIDTH} bytes)"
+            )
+            .into());
+        }
+    }
+    Ok(transforms)
+}
+
+fn single(message: &Message, read: PoseReader) -> Option<Vec<Transform>> {
+    let name = message.value_of(FULL_NAME_KEY).filter(|name| !name.is_empty());
+    let is_ok = match message.value_of("TransformStatus") {
+        Some(status) => status == "OK",
+        None => !matches!(message.value_of("TransformValid"), Some("0" | "false")),
+    };
+    let matrix = Some(read(&message.content)?).filter(|it| is_ok && !is_filler(message, it));
+    Some(vec![Transform { name: name.unwrap_or(&message.device_name).into(), matrix }])
+}
+
+/// PLUS gives each element's number in the metadata `NAMEIndex`, which has its full name, and its
+/// status in `NAMEStatus`.
+fn tracking_data(message: &Message, pose_size: usize, read: PoseReader) -> Option<Vec<Transform>> {
+    let mut transforms = Vec::new();
+    for (nth, element) in message.content.chunks(ELEMENT_HEADER + pose_size).enumerate() {
+        let pose = element.get(ELEMENT_HEADER..).filter(|pose| pose.len() == pose_size)?;
+        let short_name = text(&element[..NAME_WIDTH]);
+        let full_name = message.metadata.iter().flatten().find_map(|(key, value)| {
+            let name = key.strip_suffix("Index")?;
+            (name.starts_with(&short_name) && value.parse() == Ok(nth)).then(|| name.to_owned())
+        });
+        let name = full_name.unwrap_or(short_name);
+        let is_ok = message.value_of(&format!("{name}Status")).is_none_or(|status| status == "OK");
+        let matrix = Some(read(pose)?).filter(|it| is_ok && !is_filler(message, it));
+        transforms.push(Transform { name, matrix });
+    }
+    Some(transforms)
+}
+
+/// Version 1 has no status, and there PLUS sends a hidden tool as the identity. No measurement is
+/// exactly that.
+fn is_filler(message: &Message, matrix: &Matrix3x4<f32>) -> bool {
+    message.metadata.is_none() && *matrix == Matrix3x4::identity()
+}
+
+fn floats(bytes: &[u8]) -> Option<Vec<f32>> {
+    let (numbers, rest) = bytes.as_chunks();
+    rest.is_empty().then(|| numbers.iter().copied().map(f32::from_be_bytes).collect())
+}
+
+fn read_matrix(bytes: &[u8]) -> Option<Matrix3x4<f32>> {
+    Some(Matrix3x4::from_vec(floats(bytes.get(..MATRIX)?)?))
+}
+
+/// The quaternion may lack its scalar, or be left out. One that is no rotation gives a matrix that is none.
+fn read_position(bytes: &[u8]) -> Option<Matrix3x4<f32>> {
+    let numbers = floats(bytes)?;
+    let (&[x, y, z], rest) = numbers.split_first_chunk()?;
+    let quaternion = match *rest {
+        [] => Quaternion::identity(),
+        [i, j, k] => Quaternion::new((1.0 - i * i - j * j - k * k).max(0.0).sqrt(), i, j, k),
+        [i, j, k, w] => Quaternion::new(w, i, j, k),
+        _ => return None,
+    };
+    let is_rotation = (quaternion.norm() - 1.0).abs() < UNIT_TOLERANCE;
+    if !is_rotation {
+        return Some(Matrix3x4::zeros());
+    }
+    let pose = Translation3::new(x, y, z) * UnitQuaternion::new_normalize(quaternion);
+    Some(pose.to_homogeneous().fixed_rows::<3>(0).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::axes::Axes;
+    use crate::message::{CRC, Decoder, HEADER};
+    use std::f32::consts::FRAC_1_SQRT_2;
+    use std::time::Duration;
+
+    /// A quarter turn about Z, at (1, 2, 3).
+    const TURNED: [f32; 12] = [0.0, 1.0, 0.0, -1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 2.0, 3.0];
+    const TURNED_POSITION: [f32; 7] = [1.0, 2.0, 3.0, 0.0, 0.0, FRAC_1_SQRT_2, FRAC_1_SQRT_2];
+
+    fn message(kind: &str, numbers: &[f32]) -> Message {
+        let mut content = Vec::new();
+        if kind.ends_with("TDATA") {
+            content.extend(format!("{:\0<ELEMENT_HEADER$}", "probe").bytes());
+        }
+        content.extend(numbers.iter().flat_map(|number| number.to_be_bytes()));
+        Message { kind: kind.into(), device_name: "probe".into(), content, metadata: None }
+    }
+
+    fn one_of_each_kind() -> [Message; 5] {
+        [
+            message("TRANSFORM", &TURNED),
+            message("TDATA", &TURNED),
+            message("POSITION", &TURNED_POSITION),
+            message("POSITION", &TURNED_POSITION[..6]),
+            message("QTDATA", &TURNED_POSITION),
+        ]
+    }
+
+    #[test]
+    fn every_kind_gives_the_same_pose() {
+        for message in one_of_each_kind() {
+            let [Transform { name, matrix }] = &transforms(&message).unwrap()[..] else { panic!() };
+            let error = (matrix.unwrap() - Matrix3x4::from_column_slice(&TURNED)).norm();
+            assert!(name == "probe" && error < 1e-5, "{message:?}");
+        }
+    }
+
+    #[test]
+    fn two_tools_of_one_name_are_refused() {
+        let mut twins = message("TDATA", &TURNED);
+        twins.content = twins.content.repeat(2);
+        assert!(transforms(&twins).unwrap_err().to_string().contains("one name"));
+    }
+
+    /// Makes the size and the CRC in a header true of all that follows it.
+    fn mend(message: &[u8]) -> Vec<u8> {
+        let Some((header, body)) = message.split_at_checked(HEADER) else { return message.into() };
+        let numbers = [body.len() as u64, CRC.checksum(body)].map(u64::to_be_bytes);
+        [&header[..42], numbers.as_flattened(), body].concat()
+    }
+
+    #[test]
+    fn a_damaged_message_gives_no_pose_or_the_one_that_its_matrix_means() {
+        let axes = Axes { are_flipped: false };
+        let metadata = [("TransformStatus", "OK"), ("probeIndex", "0"), ("probeStatus", "OK")];
+        let mut samples = Vec::new();
+        for mut message in one_of_each_kind() {
+            samples.push(message.encode(Duration::ZERO));
+            message.metadata = Some(metadata.map(|(key, value)| (key.into(), value.into())).into());
+            samples.push(message.encode(Duration::ZERO));
+        }
+        madake_fuzz::bytes(&samples, 5000, |bytes| {
+            let streams = [bytes.to_vec(), mend(bytes)];
+            let messages =
+                streams.iter().flat_map(|it| Decoder::of(KINDS).feed(it).unwrap_or_default());
+            let found = messages.flatten().flat_map(|it| transforms(&it).unwrap_or_default());
+            let mut has_pose = false;
+            for matrix in found.filter_map(|it| it.matrix) {
+                let Some(pose) = axes.pose(matrix) else { continue };
+                let difference = axes.matrix(pose, 1.0) - matrix;
+                assert!(pose.is_valid() && difference.fixed_columns::<3>(0).norm() < 0.1);
+                has_pose = true;
+            }
+            has_pose
+        });
+    }
+}

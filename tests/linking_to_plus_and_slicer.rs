@@ -1,0 +1,215 @@
+//! OpenIGTLink with stand-ins for a PLUS server and for 3D Slicer, on real sockets.
+
+use crate::support::participant::Participant;
+use crate::support::trackers::distance;
+use crate::support::{PATIENCE, User, eventually};
+use serde_json::{Value, json};
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::time::{Duration, Instant};
+
+const IDENTITY: [f32; 12] = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0];
+
+/// The program at the other end.
+struct Peer(TcpStream);
+
+struct Received {
+    version: u8,
+    kind: String,
+    name: String,
+    body: Vec<u8>,
+}
+
+fn field(text: &str, width: usize) -> Vec<u8> {
+    text.bytes().chain(std::iter::repeat(0)).take(width).collect()
+}
+
+fn floats(numbers: &[f32]) -> Vec<u8> {
+    numbers.iter().flat_map(|number| number.to_be_bytes()).collect()
+}
+
+/// A matrix so many millimetres from the origin.
+fn shifted(millimetres: f32) -> Vec<u8> {
+    let mut matrix = IDENTITY;
+    matrix[9] = millimetres;
+    floats(&matrix)
+}
+
+/// One tool of a TDATA message.
+fn element(name: &str, millimetres: f32) -> Vec<u8> {
+    [field(name, 20), vec![2, 0], shifted(millimetres)].concat()
+}
+
+impl Peer {
+    /// With metadata, it is of version 2.
+    fn send(&mut self, kind: &str, name: &str, content: &[u8], metadata: &[(&str, &str)]) {
+        let (mut version, mut body) = (1, content.to_vec());
+        if !metadata.is_empty() {
+            let (mut index, mut texts) = (vec![0, metadata.len() as u8], Vec::new());
+            for (key, value) in metadata {
+                index.extend([0, key.len() as u8, 0, 3, 0, 0, 0, value.len() as u8]);
+                texts.extend(format!("{key}{value}").bytes());
+            }
+            let sizes = [0, 12, 0, index.len() as u8];
+            let texts_size = (texts.len() as u32).to_be_bytes();
+            version = 2;
+            body = [&sizes[..], &texts_size, &[0; 4], content, &index, &texts].concat();
+        }
+        // The time and the CRC are left at zero.
+        let numbers = [0, body.len() as u64, 0].map(u64::to_be_bytes).concat();
+        let message = [vec![0, version], field(kind, 12), field(name, 20), numbers, body];
+        self.0.write_all(&message.concat()).unwrap();
+    }
+
+    fn receive(&mut self) -> Received {
+        let mut header = [0; 58];
+        self.0.read_exact(&mut header).unwrap();
+        let mut body = vec![0; u64::from_be_bytes(header[42..50].try_into().unwrap()) as usize];
+        self.0.read_exact(&mut body).unwrap();
+        let text = |bytes| str::from_utf8(bytes).unwrap().trim_end_matches('\0').to_owned();
+        Received {
+            version: header[1],
+            kind: text(&header[2..14]),
+            name: text(&header[14..34]),
+            body,
+        }
+    }
+}
+
+/// Hosts models of these names, connected to a server. The tool `Probe` holds the first.
+fn connect(user: &User, models: &[&str]) -> (Participant, Peer) {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, held) = (server.local_addr().unwrap(), models[0]);
+    user.write(
+        "home/settings.toml",
+        format!("[openigtlink]\nconnect = '{address}'\n[tracking]\nobjects = '{held}:Probe'"),
+    );
+    let files = Vec::from_iter(models.iter().map(|name| format!("{name}.stl")));
+    let mut arguments = vec!["--with", "openigtlink"];
+    for file in &files {
+        user.write_model(file, [0.0; 3], 80.0);
+        arguments.push(file);
+    }
+    let (mut host, _) = user.host(&arguments);
+    host.await_live(models);
+    let (stream, _) = server.accept().unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_nodelay(true).unwrap();
+    (host, Peer(stream))
+}
+
+/// Null if there is none of that name.
+fn tool(host: &mut Participant, name: &str) -> Value {
+    let reply = host.tell(json!({ "do": "tools" }));
+    let mut tools = reply["tools"].as_array().unwrap().iter();
+    tools.find(|tool| tool["name"] == name).cloned().unwrap_or_default()
+}
+
+/// Sends again and again, as a tracker does, until the tool is seen so far from the origin.
+#[track_caller]
+fn await_seen(host: &mut Participant, name: &str, millimetres: f64, mut send: impl FnMut()) {
+    eventually(&format!("{name} is seen"), || {
+        send();
+        let tool = Some(tool(host, name)).filter(|tool| tool["status"] == "valid")?;
+        ((distance(&tool["position"], [0.0; 3]) - millimetres).abs() < 1e-3).then_some(())
+    });
+}
+
+#[test]
+fn plus_is_greeted_in_version_2_and_asked_for_tracking_data() {
+    let user = User::new();
+    let (_host, mut plus) = connect(&user, &["jaw"]);
+    let greeting = plus.receive();
+    assert_eq!((greeting.version, greeting.kind.as_str()), (2, "STATUS"));
+    assert_eq!(plus.receive().kind, "STT_TDATA");
+}
+
+#[test]
+fn a_tool_that_plus_hides_is_never_valid() {
+    let user = User::new();
+    let (mut host, mut plus) = connect(&user, &["jaw"]);
+    let statuses = [("ProbeIndex", "0"), ("ProbeStatus", "MISSING")];
+    for (kind, content, metadata) in [
+        // Until PLUS has read the greeting.
+        ("TRANSFORM", floats(&IDENTITY), &[][..]),
+        ("POSITION", floats(&[0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]), &[]),
+        ("TRANSFORM", shifted(5.0), &[("TransformStatus", "OUT_OF_VIEW")]),
+        ("POSITION", floats(&[5.0, 0.0, 0.0]), &[("TransformStatus", "MISSING")]),
+        ("TDATA", element("Probe", 5.0), &statuses),
+    ] {
+        await_seen(&mut host, "Probe", 30.0, || {
+            plus.send("TRANSFORM", "Probe", &shifted(30.0), &[])
+        });
+        // The reference comes last, so the probe's message has been read when that is seen.
+        await_seen(&mut host, "Reference", 1.0, || {
+            plus.send("TRANSFORM", "Reference", &shifted(1.0), &[])
+        });
+        await_seen(&mut host, "Reference", 2.0, || {
+            plus.send(kind, "Probe", &content, metadata);
+            plus.send("TRANSFORM", "Reference", &shifted(2.0), &[]);
+        });
+        assert_eq!(tool(&mut host, "Probe")["status"], "missing", "{kind} {metadata:?}");
+        host.await_object("jaw", "stale", true);
+    }
+}
+
+#[test]
+fn a_tool_that_plus_stops_sending_is_stale_well_within_half_a_second() {
+    let user = User::new();
+    let (mut host, mut plus) = connect(&user, &["jaw"]);
+    // A busy machine may spoil any one attempt.
+    eventually("it is stale soon enough", || {
+        for _ in 0..20 {
+            std::thread::sleep(Duration::from_millis(15));
+            plus.send("TRANSFORM", "Probe", &shifted(30.0), &[]);
+        }
+        let hidden = Instant::now();
+        let jaw = host.object("jaw");
+        if jaw["held"] != true || jaw["stale"] != false {
+            return None;
+        }
+        host.await_object("jaw", "stale", true);
+        (hidden.elapsed() < Duration::from_millis(300)).then_some(())
+    });
+}
+
+#[test]
+fn tools_come_with_their_whole_names_from_every_kind_of_message() {
+    let user = User::new();
+    let (mut host, mut plus) = connect(&user, &["jaw"]);
+    let long = "StylusTipToReferenceLeft";
+    await_seen(&mut host, long, 10.0, || {
+        plus.send("TRANSFORM", long, &shifted(10.0), &[("IGTL_DEVICE_NAME", long)]);
+    });
+    await_seen(&mut host, "Needle", 5.0, || {
+        plus.send("POSITION", "Needle", &floats(&[3.0, 4.0, 0.0, 0.0, 0.6, 0.0, 0.8]), &[]);
+    });
+    await_seen(&mut host, "Drill", 7.0, || {
+        plus.send("TDATA", "Tracker", &[element("Saw", 6.0), element("Drill", 7.0)].concat(), &[]);
+    });
+    let pair = ["CatheterTipToReference1", "CatheterTipToReference2"];
+    let content = [element(pair[0], 8.0), element(pair[1], 9.0)].concat();
+    let metadata = [("CatheterTipToReference1Index", "0"), ("CatheterTipToReference2Index", "1")];
+    for (name, millimetres) in pair.into_iter().zip([8.0, 9.0]) {
+        await_seen(&mut host, name, millimetres, || {
+            plus.send("TDATA", "Tracker", &content, &metadata)
+        });
+    }
+}
+
+#[test]
+fn segments_whose_names_begin_alike_reach_slicer_apart() {
+    let user = User::new();
+    let names = ["Segmentation_Segment_1", "Segmentation_Segment_2"];
+    let (_host, mut slicer) = connect(&user, &[names[0], names[1], "jaw"]);
+    let transforms =
+        std::iter::repeat_with(|| slicer.receive()).filter(|it| it.kind == "TRANSFORM");
+    let transforms = Vec::from_iter(transforms.take(3));
+    let [first, second] = names.map(|name| {
+        let metadata = format!("IGTL_DEVICE_NAME{name}");
+        let found = transforms.iter().find(|it| it.body.ends_with(metadata.as_bytes()));
+        found.unwrap_or_else(|| panic!("no transform has the name {name}"))
+    });
+    assert!(first.version == 2 && first.name != second.name);
+    assert!(transforms.iter().any(|it| it.version == 1 && it.name == "jaw"));
+}
