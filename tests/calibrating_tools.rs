@@ -95,6 +95,24 @@ fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
     }
 }
 
+#[test]
+fn a_bumped_tracker_calibrates_nothing_until_its_alert_is_cleared() {
+    let (surgeon, mut emulator) = equipped();
+    emulator.cue("bump");
+    emulator.cue("pivot 1");
+    // This reading acknowledges the pending diagnostic, and the bump must outlast that.
+    let track = ["polaris", "track", &emulator.device, "--rom", "probe.rom", "--count", "30"];
+    assert_eq!(surgeon.succeed(&track).matches("out-of-volume").count(), 30);
+
+    let mut command = guided(&surgeon, "tracking pivot probe --with polaris");
+    command.await_words("has been bumped");
+    assert!(!command.said().contains("Press Enter"), "{}", command.said());
+    emulator.cue("recover");
+    command.await_words("Press Enter");
+    command.type_line("");
+    assert!(distance(&command.last_lines()[0]["tip"], TIP) < 0.5);
+}
+
 fn pin(session: &mut Participant, nth: usize, position: [f64; 3]) {
     let config = json!({ "kind": "pin", "at": { "object": "jaw", "position": position } });
     session.tell(json!({ "do": "add", "name": format!("pin-{nth}"), "module": "madake/marks", "config": config }));

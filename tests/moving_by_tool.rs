@@ -41,6 +41,21 @@ fn await_pose(session: &mut Participant, name: &str, wanted: Pose) {
 }
 
 #[test]
+fn while_the_tracker_is_bumped_or_cold_what_it_drives_is_stale_for_everyone() {
+    let Theatre { emulator, host, guest, .. } =
+        &mut Theatre::start(&format!("objects = ['jaw:{FIRST}']"));
+    guest.await_object("jaw", "held", true);
+    for (cue, words) in [("bump", "has been bumped"), ("chill", "too cold or too warm")] {
+        emulator.cue(cue);
+        guest.await_object("jaw", "stale", true);
+        host.await_words(words);
+        assert_eq!(host.tell(json!({ "do": "tools" }))["tools"][0]["status"], "out-of-volume");
+        emulator.cue("recover");
+        guest.await_object("jaw", "stale", false);
+    }
+}
+
+#[test]
 fn a_tool_holds_an_object_for_everyone_and_a_hidden_one_is_stale() {
     let Theatre { emulator, host, guest, .. } =
         &mut Theatre::start(&format!("objects = ['jaw:{FIRST}']"));

@@ -41,13 +41,3 @@ pub(crate) fn warning(code: Option<u8>) -> &'static str {
         _ => "the tracker does not say why",
     }
 }
-
-/// For the bits of the system's status that the user should hear of.
-pub(crate) fn alerts(status: u16) -> impl Iterator<Item = &'static str> {
-    let all = [
-        (0, "has lost its synchronisation"),
-        (8, "has a diagnostic pending, perhaps after a bump; check it with NDI's tools"),
-        (9, "is too cold or too warm to be accurate; let it settle"),
-    ];
-    all.into_iter().filter(move |(bit, _)| status >> bit & 1 != 0).map(|(_, words)| words)
-}

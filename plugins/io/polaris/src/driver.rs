@@ -4,7 +4,7 @@ use crate::dialogue::{Dialogue, Outcome, PROMPT, Trouble};
 use crate::line::{Address, Baud, Line};
 use crate::report::{BEYOND_VOLUME, PLUGGED_IN, POSES, Record, Report, UNPLUGGED};
 use crate::worker::{Bench, News};
-use crate::{codes, ports::Ports, rom::Rom, tally::Tally};
+use crate::{alerts::Alerts, ports::Ports, rom::Rom, tally::Tally};
 use madake_module::Result;
 use madake_world::tracker::Sighting;
 use std::collections::BTreeMap;
@@ -38,12 +38,21 @@ pub(crate) struct Driver<'a> {
     tools: BTreeMap<String, (Tally, Record)>,
     /// What the user has been told is wrong, so that a lasting trouble is told once.
     complaint: Option<String>,
+    /// Why the device's poses are not to be relied on, as the user has been told.
+    doubt: Option<&'static str>,
     has_tracked: bool,
 }
 
 impl<'a> Driver<'a> {
     pub(crate) fn new(settings: &'a Settings, bench: &'a Bench) -> Self {
-        Self { settings, bench, tools: BTreeMap::new(), complaint: None, has_tracked: false }
+        Self {
+            settings,
+            bench,
+            tools: BTreeMap::new(),
+            complaint: None,
+            doubt: None,
+            has_tracked: false,
+        }
     }
 
     pub(crate) fn tallies(&self) -> impl Iterator<Item = (&str, Tally)> {
@@ -99,11 +108,13 @@ impl<'a> Driver<'a> {
         deliver: &mut dyn FnMut(Vec<Row>),
     ) -> Outcome<std::convert::Infallible> {
         let mut ports = Ports::load(device, &self.settings.roms)?;
+        let mut alerts = Alerts::default();
+        alerts.refresh(device)?;
         loop {
             ports.warnings.drain(..).for_each(|warning| self.bench.tell(News::Warning(warning)));
             device.ask("TSTART:")?;
             self.announce(&ports, deliver);
-            self.poll(device, &ports, deliver)?;
+            self.poll(device, &ports, &mut alerts, deliver)?;
             // Nothing is measured while the tools are set up, which can take seconds.
             self.lose_sight(deliver);
             device.ask("TSTOP:")?;
@@ -133,14 +144,15 @@ impl<'a> Driver<'a> {
         &mut self,
         device: &mut Dialogue,
         ports: &Ports,
+        alerts: &mut Alerts,
         deliver: &mut dyn FnMut(Vec<Row>),
     ) -> Outcome<()> {
         let command =
             format!("{}:{OPTIONS:04X}", if self.settings.is_textual { "TX" } else { "BX" });
-        let (mut failures, mut status, mut measured) = (0, 0, Instant::now());
+        let (mut failures, mut measured) = (0, Instant::now());
         loop {
             let (asked, reply) = (Instant::now(), device.exchange(&command, PROMPT));
-            let report =
+            let mut report =
                 match reply.and_then(|it| Report::read(&it, OPTIONS).ok_or(Trouble::Garbled)) {
                     Err(trouble @ (Trouble::Garbled | Trouble::Refused { .. }))
                         if failures < FAILED_POLLS =>
@@ -154,10 +166,11 @@ impl<'a> Driver<'a> {
                     outcome => outcome?,
                 };
             (failures, self.complaint, self.has_tracked) = (0, None, true);
-            let raised =
-                report.system_status & !std::mem::replace(&mut status, report.system_status);
-            codes::alerts(raised)
-                .for_each(|alert| self.bench.tell(News::Warning(self.describe(alert))));
+            let status = report.system_status;
+            self.set_doubt(alerts.doubt(status));
+            if self.doubt.is_some() {
+                report.records.iter_mut().for_each(Record::mark_inaccurate);
+            }
             let has_frames = report.records.iter().any(|it| it.frame.is_some());
             let rows = report.records.into_iter().map(|it| (ports.name(it.handle), it)).collect();
             let is_new = self.pass_on(rows, deliver);
@@ -169,6 +182,9 @@ impl<'a> Driver<'a> {
             if status & (PLUGGED_IN | UNPLUGGED) != 0 {
                 return Ok(());
             }
+            if alerts.are_outdated(status) {
+                alerts.refresh(device)?;
+            }
             let pause = if is_new || ports.names.is_empty() {
                 self.settings.interval.saturating_sub(MARGIN)
             } else {
@@ -176,6 +192,19 @@ impl<'a> Driver<'a> {
             };
             std::thread::sleep(pause.saturating_sub(asked.elapsed()));
         }
+    }
+
+    fn set_doubt(&mut self, doubt: Option<&'static str>) {
+        if std::mem::replace(&mut self.doubt, doubt) == doubt {
+            return;
+        }
+        self.bench.tell(match doubt {
+            Some(why) => News::Warning(format!(
+                "{}. Until then its tools count as out of the volume",
+                self.describe(why)
+            )),
+            None => News::Note(self.describe("is accurate again")),
+        });
     }
 
     /// Delivers those that are no repeats, and returns whether there were any.

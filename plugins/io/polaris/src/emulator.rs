@@ -7,7 +7,7 @@ mod replies;
 use crate::line::{self, Baud, MOMENT, Serial};
 use crate::report::Handle;
 use crate::worker::{Bench, News};
-use crate::{command, platform, wire};
+use crate::{alerts, command, platform, wire};
 use clap::{Args, Parser};
 use device::{Device, View};
 use hand::{Hand, Movement};
@@ -72,6 +72,12 @@ enum Cue {
     Attach,
     /// Unplug a wired tool
     Detach { tool: u8 },
+    /// Report a bump
+    Bump,
+    /// Report that the tracker is too cold
+    Chill,
+    /// End the bump and the chill
+    Recover,
     /// Give the next reply a wrong CRC
     Corrupt,
     /// Send the next reply a byte at a time
@@ -232,6 +238,9 @@ impl Emulator<'_> {
             Cue::Show { tool } => _ = device.views.remove(&Handle(tool)),
             Cue::Attach => device.attach(),
             Cue::Detach { tool } => device.detach(Handle(tool)),
+            Cue::Bump => device.raise_alert(alerts::BUMP_DETECTED),
+            Cue::Chill => device.raise_alert(alerts::TOO_COLD),
+            Cue::Recover => device.clear_alerts(),
             Cue::Corrupt => self.corrupts = true,
             Cue::Split => self.splits = true,
             Cue::Warn => device.warns = true,

@@ -1,5 +1,6 @@
 //! NDI's Polaris trackers, through their Combined API, and an emulator of one.
 
+mod alerts;
 mod codes;
 mod command;
 mod dialogue;

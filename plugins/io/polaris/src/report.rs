@@ -51,6 +51,13 @@ impl Record {
         Self { handle, frame: None, sighting: Sighting::Disabled }
     }
 
+    /// `tracker/1` has one state for a pose whose accuracy is not assured, whatever the reason.
+    pub(crate) fn mark_inaccurate(&mut self) {
+        if let Sighting::Valid(fix) = self.sighting {
+            self.sighting = Sighting::OutOfVolume(fix);
+        }
+    }
+
     fn new(handle: Handle, numbers: Option<[f64; 8]>, [status, frame]: [u32; 2]) -> Self {
         let sighting = match numbers.and_then(fix) {
             None => Sighting::Missing,

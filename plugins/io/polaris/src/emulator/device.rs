@@ -2,6 +2,7 @@
 
 use super::hand::Hand;
 use super::replies::{ENABLED, INITIALISED, OCCUPIED, binary, textual};
+use crate::alerts::{ALERTS, DIAGNOSTIC_PENDING, NEW_ALERTS, TEMPERATURE_OUT_OF_RANGE, TOO_COLD};
 use crate::codes::{UNKNOWN_COMMAND, WRONG_CRC, WRONG_MODE};
 use crate::line::Baud;
 use crate::report::{BEYOND_VOLUME, Handle, PLUGGED_IN, POSES, Record, UNPLUGGED};
@@ -20,6 +21,7 @@ const TOOL_NOT_INITIALISED: u8 = 0x0E;
 const NOT_INITIALISED: u8 = 0x10;
 const BAD_PARAMETER: u8 = 0x23;
 const NO_HANDLES_LEFT: u8 = 0x2D;
+const NO_SUCH_PARAMETER: u8 = 0x34;
 /// In metres.
 const FIT_ERROR: f64 = 1e-4;
 
@@ -60,7 +62,11 @@ pub(crate) struct Device {
     ports: BTreeMap<Handle, Port>,
     /// The serial numbers of the tools that are plugged in, once that is settled.
     wired: Option<BTreeSet<u32>>,
+    /// The bits that tell of tools which were plugged in or out.
     system_status: u16,
+    alerts: u32,
+    /// The alerts that have come or gone since the host last read these.
+    new_alerts: u32,
 }
 
 impl Device {
@@ -79,6 +85,8 @@ impl Device {
             ports,
             wired,
             system_status,
+            alerts: 0,
+            new_alerts: 0,
         }
     }
 
@@ -104,6 +112,26 @@ impl Device {
         }
     }
 
+    pub(crate) fn raise_alert(&mut self, alert: u32) {
+        self.alerts |= alert;
+        self.new_alerts |= alert;
+    }
+
+    pub(crate) fn clear_alerts(&mut self) {
+        self.new_alerts |= std::mem::take(&mut self.alerts);
+    }
+
+    fn status(&self) -> u16 {
+        let mut status = self.system_status;
+        if self.new_alerts != 0 {
+            status |= DIAGNOSTIC_PENDING;
+        }
+        if self.alerts & TOO_COLD != 0 {
+            status |= TEMPERATURE_OUT_OF_RANGE;
+        }
+        status
+    }
+
     /// `line` is a command without its end.
     pub(crate) fn answer(&mut self, line: &[u8], age: Duration) -> Vec<u8> {
         let text = match line.iter().find(|byte| b": ".contains(byte)) {
@@ -127,6 +155,14 @@ impl Device {
             ("VER", _) => return Ok(seal(VERSION)),
             ("APIREV", _) => return Ok(seal("G.001.005")),
             ("BEEP", _) => return Ok(seal("1")),
+            ("GET", _) => {
+                let value = match parameters {
+                    ALERTS => self.alerts,
+                    NEW_ALERTS => std::mem::take(&mut self.new_alerts),
+                    _ => return Err(NO_SUCH_PARAMETER),
+                };
+                return Ok(seal(&format!("{parameters}={value}")));
+            }
             ("COMM", _) => {
                 self.baud =
                     Baud::all().find(|it| parameters.starts_with(it.code)).ok_or(BAD_BAUD)?
@@ -139,9 +175,9 @@ impl Device {
                     options.filter(|it| it & !BEYOND_VOLUME == POSES).ok_or(BAD_PARAMETER)?;
                 let records = self.measure(options, age);
                 return Ok(if name == "BX" {
-                    binary(&records, self.system_status)
+                    binary(&records, self.status())
                 } else {
-                    textual(&records, self.system_status)
+                    textual(&records, self.status())
                 });
             }
             ("PHSR", Mode::Setup) => {
