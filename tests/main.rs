@@ -13,6 +13,7 @@ mod installing_a_release;
 mod joining_an_exercise;
 mod joining_from_anywhere;
 mod keeping_house;
+mod leaving_output_unread;
 mod linking_to_plus_and_slicer;
 mod loading_modules;
 mod looking_at_models;

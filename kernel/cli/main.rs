@@ -34,7 +34,13 @@ type MainThread = mpsc::Sender<Remote<(), ()>>;
 
 fn main() -> ExitCode {
     let arguments = arguments::parse();
-    let terminal = terminal::Terminal::new(arguments.json);
+    let terminal = match terminal::Terminal::new(arguments.json) {
+        Ok(terminal) => terminal,
+        Err(why) => {
+            eprintln!("error: cannot use standard output and standard error: {why}");
+            return ExitCode::FAILURE;
+        }
+    };
     let (main_thread, jobs) = mpsc::channel();
     // Window systems want the main thread, so everything else leaves it.
     let outcome = std::thread::scope(|threads| {
@@ -46,9 +52,6 @@ fn main() -> ExitCode {
         }
         command.join().unwrap_or(Ok(ExitCode::FAILURE))
     });
-    terminal.flush();
-    outcome.unwrap_or_else(|error| {
-        terminal.say(format!("error: {error:#}"));
-        ExitCode::FAILURE
-    })
+    terminal.finish(outcome.as_ref().err());
+    outcome.unwrap_or(ExitCode::FAILURE)
 }

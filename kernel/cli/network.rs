@@ -156,7 +156,10 @@ mod tests {
     /// None of the tests' contacts is a name, so nothing is asked of a name server.
     fn contacts(via: impl IntoIterator<Item = String>) -> Vec<String> {
         let link: Link = "https://example.org/a.bar".parse().unwrap();
-        contacts_of(&Link { via: via.into_iter().collect(), ..link }, &Terminal::new(false))
+        contacts_of(
+            &Link { via: via.into_iter().collect(), ..link },
+            &Terminal::new(false).unwrap(),
+        )
     }
 
     #[test]

@@ -6,7 +6,10 @@ use std::sync::{Arc, Mutex};
 /// A request, from any thread, to leave the session.
 #[derive(Default)]
 pub(crate) struct Quit {
+    /// Whether there is a request that has not been taken.
     is_requested: AtomicBool,
+    was_requested: AtomicBool,
+    was_signalled: AtomicBool,
     waker: Mutex<Option<Waker>>,
 }
 
@@ -21,10 +24,10 @@ impl Quit {
         if lock(&self.waker).replace(waker).is_some() {
             return Ok(());
         }
-        let (quit, mut has_asked) = (self.clone(), false);
+        let quit = self.clone();
         ctrlc::set_handler(move || {
             // A second signal does not wait for a module that is slow to stop.
-            if std::mem::replace(&mut has_asked, true) {
+            if quit.was_signalled.swap(true, Ordering::SeqCst) {
                 std::process::exit(1);
             }
             quit.request();
@@ -32,8 +35,19 @@ impl Quit {
     }
 
     pub(crate) fn request(&self) {
+        self.was_requested.store(true, Ordering::SeqCst);
         self.is_requested.store(true, Ordering::SeqCst);
         lock(&self.waker).iter().for_each(Waker::wake);
+    }
+
+    /// Whether there has ever been a request.
+    pub(crate) fn was_requested(&self) -> bool {
+        self.was_requested.load(Ordering::SeqCst)
+    }
+
+    /// Whether a signal, such as Ctrl-C or SIGTERM, has ever made a request.
+    pub(crate) fn was_signalled(&self) -> bool {
+        self.was_signalled.load(Ordering::SeqCst)
     }
 
     /// Whether there has been a request since the last call.

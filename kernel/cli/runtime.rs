@@ -147,6 +147,7 @@ impl Runtime {
         let mut kernel =
             Kernel::new(settings, move |name, report| observer.handle_report(name, report))?;
         terminal.quit.listen(kernel.waker())?;
+        terminal.capture_other_prints().context("cannot redirect what modules print")?;
         let mut own = None;
         kernel.adopt("madake", |host| {
             own = Some(host);

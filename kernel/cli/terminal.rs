@@ -1,19 +1,24 @@
 //! Standard input, output and error, shared by every thread. Results go to standard output, and
 //! all else to standard error. A window, if there is one, hears what matters too.
+//! Printing never blocks, whatever becomes of the reader.
+
+mod capture;
+mod output;
+mod queue;
 
 use crate::quit::Quit;
 use madake_module::{Level, Remote, Waker};
 use madake_world::console::Word;
+use output::Output;
 use serde_json::json;
 use std::fmt::Display;
-use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::io::{self, BufRead, IsTerminal, Read};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 
-/// A reader may fall this far behind before it holds the session up.
-const MAX_UNWRITTEN_LINES: usize = 100_000;
-const MAX_UNREAD_LINES: usize = 64;
+/// So many commands are answered however far behind the reader of their replies is.
+const MAX_UNREAD_LINES: usize = 8;
 /// A longer line is cut here, and so is no command.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
@@ -31,11 +36,6 @@ pub(crate) fn printable(text: &str) -> String {
         .collect()
 }
 
-enum Output {
-    Line(String),
-    Flush(Sender<()>),
-}
-
 #[derive(Default)]
 struct Listeners {
     /// A question has first call on the next line.
@@ -49,7 +49,7 @@ pub(crate) struct Terminal {
     pub(crate) quit: Arc<Quit>,
     /// Whether only warnings are worth telling.
     is_terse: bool,
-    output: SyncSender<Output>,
+    output: Arc<Output>,
     listeners: Arc<Mutex<Listeners>>,
     /// Reading starts only when it must, because it would stop a job in the background.
     input: OnceLock<Mutex<Receiver<String>>>,
@@ -57,33 +57,17 @@ pub(crate) struct Terminal {
 }
 
 impl Terminal {
-    pub(crate) fn new(json: bool) -> Arc<Self> {
-        let (output, queue) = mpsc::sync_channel(MAX_UNWRITTEN_LINES);
-        let terminal = Self {
+    pub(crate) fn new(json: bool) -> io::Result<Arc<Self>> {
+        let quit = Arc::<Quit>::default();
+        Ok(Arc::new(Self {
             json,
-            quit: Arc::default(),
+            output: Arc::new(Output::open(json, quit.clone())?),
+            quit,
             is_terse: false,
-            output,
             listeners: Arc::default(),
             input: OnceLock::new(),
             window: Mutex::default(),
-        };
-        let quit = terminal.quit.clone();
-        thread::spawn(move || {
-            let mut is_open = true;
-            for output in queue {
-                match output {
-                    // Whoever was driving us has gone.
-                    Output::Line(line) if is_open && writeln!(io::stdout(), "{line}").is_err() => {
-                        is_open = false;
-                        quit.request();
-                    }
-                    Output::Line(_) => {}
-                    Output::Flush(done) => drop(done),
-                }
-            }
-        });
-        Arc::new(terminal)
+        }))
     }
 
     /// For one of many sessions in this process. It tells only warnings, and Ctrl-C does not reach it.
@@ -95,7 +79,7 @@ impl Terminal {
 
     /// Writes a line of results.
     pub(crate) fn print(&self, line: impl Display) {
-        let _ = self.output.send(Output::Line(line.to_string()));
+        self.output.stdout.push(format!("{line}\n").as_bytes());
     }
 
     /// Writes a result in the form that was asked for.
@@ -115,15 +99,24 @@ impl Terminal {
         }
     }
 
-    /// Returns when all results are written.
-    pub(crate) fn flush(&self) {
-        let (done, wait) = mpsc::channel();
-        let _ = self.output.send(Output::Flush(done));
-        let _ = wait.recv();
+    /// Keeps other code's own prints from blocking too, until [`finish`](Self::finish). Descriptors
+    /// 1 and 2 may then lead to a thread of this process, so it must not `exec` another program.
+    pub(crate) fn capture_other_prints(&self) -> io::Result<()> {
+        self.output.start_capturing()
+    }
+
+    /// Says the `error` that ends the program, if any, and returns when all output is written or its
+    /// reader is absent.
+    pub(crate) fn finish(&self, error: Option<&anyhow::Error>) {
+        self.output.stop_capturing();
+        if let Some(error) = error {
+            self.say(format!("error: {error:#}"));
+        }
+        self.output.drain();
     }
 
     pub(crate) fn say(&self, line: impl Display) {
-        let _ = io::stderr().write_all(format!("{}\n", printable(&line.to_string())).as_bytes());
+        self.output.stderr.push(format!("{}\n", printable(&line.to_string())).as_bytes());
     }
 
     /// Like `say`, of what happens in a session.
@@ -164,7 +157,7 @@ impl Terminal {
     /// On a screen, the next line overwrites this one, unless it is the last of its kind.
     pub(crate) fn show_status(&self, line: impl Display, is_last: bool) {
         let end = if self.has_screen() && !is_last { '\r' } else { '\n' };
-        let _ = io::stderr().write_all(format!("{}{end}", printable(&line.to_string())).as_bytes());
+        self.output.stderr.push(format!("{}{end}", printable(&line.to_string())).as_bytes());
     }
 
     pub(crate) fn can_ask(&self) -> bool {
@@ -177,7 +170,7 @@ impl Terminal {
         let mut listeners = lock(&self.listeners);
         listeners.question = (!listeners.has_ended).then_some(question);
         drop(listeners);
-        let _ = io::stderr().write_all(prompt.as_bytes());
+        self.output.stderr.push(prompt.as_bytes());
         self.input();
         answer.recv().ok()
     }
@@ -196,7 +189,8 @@ impl Terminal {
         self.input.get_or_init(|| {
             let ((sender, lines), listeners) =
                 (mpsc::sync_channel(MAX_UNREAD_LINES), self.listeners.clone());
-            thread::spawn(move || read_lines(&listeners, &sender));
+            let output = self.output.clone();
+            thread::spawn(move || read_lines(&listeners, &sender, &output));
             Mutex::new(lines)
         })
     }
@@ -211,7 +205,7 @@ fn next_line(input: &mut impl BufRead) -> Option<String> {
     (length > 0).then(|| String::from_utf8_lossy(&bytes).trim_end().to_owned())
 }
 
-fn read_lines(listeners: &Mutex<Listeners>, commands: &SyncSender<String>) {
+fn read_lines(listeners: &Mutex<Listeners>, commands: &SyncSender<String>, output: &Output) {
     let mut stdin = io::stdin().lock();
     while let Some(line) = next_line(&mut stdin) {
         let mut listeners = lock(listeners);
@@ -219,7 +213,12 @@ fn read_lines(listeners: &Mutex<Listeners>, commands: &SyncSender<String>) {
         drop(listeners);
         match (question, waker) {
             (Some(question), _) => _ = question.send(line),
-            (None, Some(waker)) => _ = commands.send(line).map(|()| waker.wake()),
+            (None, Some(waker)) => {
+                output.await_slow_reader();
+                if commands.send(line).is_ok() {
+                    waker.wake();
+                }
+            }
             // What is typed ahead must not answer a question that has not been seen.
             (None, None) => {}
         }

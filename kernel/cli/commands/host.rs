@@ -69,7 +69,6 @@ pub(super) fn start(
 
     let link = String::from(session.runtime.host.service::<LinkService>()?.share()?);
     terminal.report(serde_json::json!({ "event": "link", "url": link }), &link);
-    terminal.flush();
     let is_local = session.options.reach().stays_on_this_machine()
         && session.runtime.host.find::<Relays>().is_none();
     let reach = if is_local { " on this machine (--lan reaches others)" } else { "" };
