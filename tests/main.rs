@@ -3,6 +3,7 @@
 
 mod breathing_together;
 mod calibrating_tools;
+mod checking_a_network;
 mod delegating_trust;
 mod downloading;
 mod driving_by_script;

@@ -1,7 +1,10 @@
 //! Which interface to use. Nothing leaves the machine unless the user or the link asks for it.
 
+mod interface_kind;
+
 use crate::{arguments::LocalOptions, terminal::Terminal};
 use anyhow::{Context, Result, bail, ensure};
+use interface_kind::InterfaceKind;
 use madake_kit::{MAX_RELAYS, RELAY_PREFIX};
 use madake_registry::Link;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
@@ -14,8 +17,6 @@ pub(crate) const FAR_AWAY: [IpAddr; 2] = [
     IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)),
     IpAddr::V6(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 1)),
 ];
-/// Bridges to containers and virtual machines, and tunnels: no colleague is on them.
-const VIRTUAL: [&str; 7] = ["docker", "br-", "virbr", "vboxnet", "tun", "wg", "tailscale"];
 /// A link's further contacts are left out.
 const MAX_CONTACTS: usize = 16;
 /// For all their names together.
@@ -25,6 +26,9 @@ const LOOK_UP: Duration = Duration::from_secs(6);
 pub(crate) struct Interface {
     name: String,
     pub(crate) ip: IpAddr,
+    kind: InterfaceKind,
+    /// Whether it has a cable, or is associated with an access point.
+    is_connected: bool,
 }
 
 impl fmt::Display for Interface {
@@ -117,12 +121,17 @@ pub(crate) fn choose_interface(options: &LocalOptions, contacts: &[String]) -> R
     }
 }
 
-/// The one that `--lan` stands for.
+/// The one that `--lan` stands for: on a local network, and a tunnel only if there is nothing else.
 pub(crate) fn lan_interface() -> Result<Interface> {
     let usual = FAR_AWAY.map(source_for);
-    let rank = |Interface { name, ip }: &Interface| {
-        let is_virtual = VIRTUAL.iter().any(|prefix| name.starts_with(prefix));
-        (is_virtual, ip.is_ipv6(), !usual.contains(&Some(*ip)))
+    let routed = interfaces_with_a_gateway();
+    let rank = |Interface { name, ip, kind, is_connected }: &Interface| {
+        let is_usual = usual.contains(&Some(*ip));
+        let has_gateway = routed.contains(name);
+        // Whatever leads to a router leads off this machine, as an adapter does.
+        let reach = if is_usual || has_gateway { InterfaceKind::Hardware } else { *kind };
+        let is_tunnel = *kind == InterfaceKind::Tunnel;
+        (is_tunnel, !is_connected, reach, ip.is_ipv6(), !is_usual, !has_gateway)
     };
     let outward = interfaces()?.into_iter().filter(|interface| !interface.ip.is_loopback());
     outward
@@ -130,11 +139,27 @@ pub(crate) fn lan_interface() -> Result<Interface> {
         .context("this machine is on no network; connect it, or leave out --lan")
 }
 
+/// The names of those with an IPv4 default route, also one that a VPN's overrides. Only Linux tells.
+fn interfaces_with_a_gateway() -> Vec<String> {
+    let table = std::fs::read_to_string("/proc/self/net/route").unwrap_or_default();
+    let name_if_default = |route: &str| match Vec::from_iter(route.split_whitespace())[..] {
+        [name, "00000000", _, _, _, _, _, "00000000", ..] => Some(name.to_owned()),
+        _ => None,
+    };
+    table.lines().filter_map(name_if_default).collect()
+}
+
 /// A link-local IPv6 address means nothing without the name of the other's interface.
 fn interfaces() -> Result<Vec<Interface>> {
     let all = if_addrs::get_if_addrs().context("cannot list the network interfaces")?;
     let usable = all.into_iter().filter(|it| it.ip().is_ipv4() || !it.is_link_local());
-    Ok(usable.map(|it| Interface { ip: it.ip(), name: it.name }).collect())
+    let describe = |found: if_addrs::Interface| Interface {
+        ip: found.ip(),
+        kind: InterfaceKind::of(&found),
+        is_connected: found.is_oper_up(),
+        name: found.name,
+    };
+    Ok(usable.map(describe).collect())
 }
 
 /// The address from which the system would reach `destination`. Connecting a UDP socket only

@@ -7,7 +7,7 @@ use crate::{
 use anyhow::{Context, Result, anyhow, ensure};
 use madake_module::Place;
 use madake_signing::{Contents, SigningKey};
-use madake_world::{Batch, udp::Udp, viewer::Viewer};
+use madake_world::{Batch, counters::Counters, udp::Udp, viewer::Viewer};
 use serde_json::{Value, json};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::{process::Command, sync::Arc, time::Duration};
@@ -29,6 +29,12 @@ pub(super) fn run(
             &store.stored().trust,
             if store.stored().questions { "" } else { "; policy allows no questions" },
         );
+        if !store.stored().native {
+            let count = keys.len();
+            return Ok(format!(
+                "{count} keys; policy allows no native code from the network{policy}"
+            ));
+        }
         let native = keys.iter().filter(|it| it.allows == Contents::Native).count();
         Ok(format!("{} keys, {native} of them for native code{policy}", keys.len()))
     };
@@ -41,7 +47,7 @@ pub(super) fn run(
     };
     let glibc =
         madake_kernel::glibc_version().map(|[major, minor]| format!(", glibc {major}.{minor}"));
-    let checks: [(_, _, Result<String>); 9] = [
+    let checks: [(_, _, Result<String>); 10] = [
         ("platform", true, Ok(format!("{}{}", madake_kernel::TARGET, glibc.unwrap_or_default()))),
         (
             "cache",
@@ -52,6 +58,7 @@ pub(super) fn run(
         ("trust", true, trust()),
         ("interface", true, name_interface(options)),
         ("multicast", false, try_multicast(options, terminal, main_thread.clone())),
+        ("buffer", false, check_receive_buffer(terminal, main_thread.clone())),
         ("picture", false, draw_a_picture(home, terminal, main_thread)),
         (
             "links",
@@ -125,6 +132,26 @@ fn try_multicast(
     Ok(format!("works on {interface}; where the network drops it, sessions turn to unicast"))
 }
 
+/// Asks for a UDP receive buffer as a session would.
+fn check_receive_buffer(terminal: &Arc<Terminal>, main_thread: MainThread) -> Result<String> {
+    let mut runtime = Runtime::new(Options::default(), terminal, main_thread)?;
+    let udp = runtime.load_standard("madake/udp")?;
+    let counts = runtime.host.service_of::<Counters>(udp)?.counts()?;
+    let count = |name: &str| {
+        let found = counts.iter().find(|count| count.name == name);
+        found.map(|count| count.value).with_context(|| format!("madake/udp has no count of {name}"))
+    };
+    judge_receive_buffer(count("receive_buffer")?, count("receive_buffer_wanted")?)
+}
+
+fn judge_receive_buffer(granted: u64, wanted: u64) -> Result<String> {
+    ensure!(
+        granted >= wanted,
+        "the system limits a UDP receive buffer to {granted} bytes, so a burst, such as of many DIS entities, loses datagrams; raise that with `sudo sysctl -w net.core.rmem_max={wanted}`"
+    );
+    Ok(format!("a UDP socket has a receive buffer of {granted} bytes"))
+}
+
 /// Shows that modules load from the cache, and that there is a graphics adapter.
 fn draw_a_picture(
     home: &Home,
@@ -144,4 +171,16 @@ fn draw_a_picture(
     let (viewer, path) = (runtime.service::<Viewer>()?, scratch.path().join("test.png"));
     runtime.wait_for(|reply| viewer.screenshot(path.to_string_lossy().as_ref().into(), reply))?;
     Ok("modules load, and the graphics adapter draws".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::judge_receive_buffer;
+
+    #[test]
+    fn debians_receive_buffer_is_too_small_and_the_remedy_is_given() {
+        let note = judge_receive_buffer(212_992, 4 << 20).unwrap_err().to_string();
+        assert!(note.contains("212992 bytes") && note.contains("net.core.rmem_max=4194304"));
+        assert!(judge_receive_buffer(4 << 20, 4 << 20).is_ok());
+    }
 }

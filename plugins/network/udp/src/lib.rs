@@ -3,14 +3,17 @@
 mod delay;
 mod line;
 mod offload;
+mod receive_buffer;
 mod sockets;
 
 pub use delay::Delay;
 pub use line::Line;
+pub use receive_buffer::{WANTED_RECEIVE_BUFFER, dropped_packets, receive_buffer_size};
 
-use madake_module::abi::ROption;
+use madake_module::abi::{ROption, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::Batch;
+use madake_world::counters::{Count, Counters, CountersProvider};
 use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
 use offload::{Buffers, Offloaded};
 use std::collections::BTreeMap;
@@ -34,6 +37,18 @@ struct Sockets {
     /// With `udp.impair`.
     delay: Option<Delay<Way>>,
     release: NodeId,
+    /// By source and group, the packets that were sent where one of these sockets filters them out.
+    /// The system counts each of those as dropped.
+    echoes: BTreeMap<(Address, Address), u64>,
+    losses: Losses,
+}
+
+#[derive(Default)]
+struct Losses {
+    /// By this module, and by the system at the sockets that are closed.
+    dropped: u64,
+    failed_sends: u64,
+    failed_joins: u64,
 }
 
 struct Socket {
@@ -41,11 +56,15 @@ struct Socket {
     node: NodeId,
     reader: NodeId,
     unread: Batch<Address>,
+    address: Address,
+    /// The source that a group's socket filters out.
+    filtered: Option<Address>,
 }
 
 impl Module for Sockets {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Udp>()?;
+        host.offer::<Counters>()?;
         Ok(Self {
             interface: host.setting("udp.interface")?.unwrap_or(Ipv4Addr::LOCALHOST.into()),
             port: host.setting("udp.port")?.unwrap_or(0),
@@ -55,6 +74,8 @@ impl Module for Sockets {
             open: BTreeMap::new(),
             last_id: 0,
             buffers: Buffers::default(),
+            echoes: BTreeMap::new(),
+            losses: Losses::default(),
         })
     }
 }
@@ -65,26 +86,39 @@ impl Sockets {
         let socket = sockets::unicast(address).map_err(|why| {
             format!("cannot use UDP on {address}: {why}; try another --interface or --port")
         })?;
-        self.watch("unicast", socket, reader)
+        self.watch("unicast", socket, None, reader)
     }
 
-    fn watch(&mut self, name: &str, socket: UdpSocket, reader: NodeId) -> Result<SocketId> {
+    fn watch(
+        &mut self,
+        name: &str,
+        socket: UdpSocket,
+        filtered: Option<Address>,
+        reader: NodeId,
+    ) -> Result<SocketId> {
         self.last_id += 1;
+        let address = socket.local_addr()?.into();
         let (id, socket) = (SocketId(self.last_id), Offloaded::new(socket)?);
         let node = self.host.add_callback(name, Place::Root, move |this| this.read(id))?;
         self.host.wake_when_readable(node, &socket.socket)?;
-        self.open.insert(id, Socket { socket, node, reader, unread: Batch::default() });
+        if let Some(source) = filtered {
+            self.echoes.insert((source, address), 0);
+        }
+        let unread = Batch::default();
+        self.open.insert(id, Socket { socket, node, reader, unread, address, filtered });
         Ok(id)
     }
 
     fn read(&mut self, id: SocketId) -> Result<()> {
-        let Some(Socket { socket, node, reader, unread }) = self.open.get_mut(&id) else {
+        let Some(Socket { socket, node, reader, unread, .. }) = self.open.get_mut(&id) else {
             return Ok(());
         };
         self.host.wake(*reader);
         let mut keep = |source, datagram: &[u8]| {
             if unread.size() < MAX_UNREAD {
                 unread.push(source, datagram);
+            } else {
+                self.losses.dropped += 1;
             }
         };
         if (0..READS_PER_RUN).all(|_| socket.receive(&mut self.buffers, &mut keep)) {
@@ -94,7 +128,41 @@ impl Sockets {
     }
 
     fn transmit(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
-        self.socket(socket).map(|it| it.socket.send(datagrams))
+        let sender = self.open.get(&socket).ok_or("the socket is closed")?;
+        self.losses.failed_sends += sender.socket.send(datagrams, |to| {
+            if let Some(echoes) = self.echoes.get_mut(&(sender.address, to)) {
+                *echoes += 1;
+            }
+        });
+        Ok(())
+    }
+
+    /// The packets that were meant for a socket's reader, and that the system has dropped.
+    fn dropped_at(&self, socket: &Socket) -> u64 {
+        let echoes = socket.filtered.and_then(|source| self.echoes.get(&(source, socket.address)));
+        let dropped = dropped_packets(&socket.socket.socket).unwrap_or(0);
+        dropped.saturating_sub(echoes.copied().unwrap_or(0))
+    }
+
+    fn join_group(
+        &mut self,
+        group: Address,
+        own: Option<Address>,
+        reader: NodeId,
+    ) -> Result<SocketId> {
+        let (IpAddr::V4(interface), SocketAddr::V4(group)) = (self.interface, group.into()) else {
+            return Err(
+                "multicast needs IPv4; give an IPv4 --interface, or host with another --transport"
+                    .into(),
+            );
+        };
+        let (socket, is_filtered) = sockets::member(interface, group, own.map(Into::into))
+            .map_err(|why| {
+                format!(
+                    "cannot join the group {group} on {interface}: {why}; try another --interface"
+                )
+            })?;
+        self.watch(&format!("group {}", group.ip()), socket, own.filter(|_| is_filtered), reader)
     }
 
     fn transmit_held(
@@ -129,24 +197,13 @@ impl UdpProvider for Sockets {
     }
 
     fn join(&mut self, group: Address, own: ROption<Address>, reader: NodeId) -> Result<SocketId> {
-        let (IpAddr::V4(interface), SocketAddr::V4(group)) = (self.interface, group.into()) else {
-            return Err(
-                "multicast needs IPv4; give an IPv4 --interface, or host with another --transport"
-                    .into(),
-            );
-        };
-        let socket = sockets::member(interface, group, own.into_option().map(Into::into)).map_err(
-            |why| {
-                format!(
-                    "cannot join the group {group} on {interface}: {why}; try another --interface"
-                )
-            },
-        )?;
-        self.watch(&format!("group {}", group.ip()), socket, reader)
+        let joined = self.join_group(group, own.into(), reader);
+        self.losses.failed_joins += u64::from(joined.is_err());
+        joined
     }
 
     fn address(&mut self, socket: SocketId) -> Result<Address> {
-        Ok(self.socket(socket)?.socket.socket.local_addr()?.into())
+        Ok(self.socket(socket)?.address)
     }
 
     fn send(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
@@ -167,9 +224,27 @@ impl UdpProvider for Sockets {
         // A real network would still deliver them.
         self.transmit_held(|delay| delay.take_all(|(from, _)| from == socket))?;
         if let Some(socket) = self.open.remove(&socket) {
+            self.losses.dropped += self.dropped_at(&socket);
+            if let Some(source) = socket.filtered {
+                self.echoes.remove(&(source, socket.address));
+            }
             self.host.prune(socket.node);
         }
         Ok(())
+    }
+}
+
+impl CountersProvider for Sockets {
+    fn counts(&mut self) -> Result<RVec<Count>> {
+        let at_open_sockets: u64 = self.open.values().map(|socket| self.dropped_at(socket)).sum();
+        let counts = [
+            ("receive_buffer", sockets::granted_receive_buffer()? as u64),
+            ("receive_buffer_wanted", WANTED_RECEIVE_BUFFER as u64),
+            ("dropped", self.losses.dropped + at_open_sockets),
+            ("failed_sends", self.losses.failed_sends),
+            ("failed_joins", self.losses.failed_joins),
+        ];
+        Ok(counts.into_iter().map(|(name, value)| Count { name: name.into(), value }).collect())
     }
 }
 

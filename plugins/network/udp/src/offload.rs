@@ -29,7 +29,11 @@ impl Offloaded {
     }
 
     /// A run has one destination, and one length but for a shorter end.
-    pub(crate) fn send(&self, datagrams: &Batch<Address>) {
+    ///
+    /// `on_sent` hears the destination of each run that the system has taken. Returns the number of
+    /// datagrams that it has refused.
+    pub(crate) fn send(&self, datagrams: &Batch<Address>, mut on_sent: impl FnMut(Address)) -> u64 {
+        let mut failed = 0;
         let (mut rest, mut bytes) = (datagrams.iter().peekable(), datagrams.bytes());
         while let Some((to, first)) = rest.next() {
             let (stride, mut length) = (first.len(), first.len());
@@ -45,8 +49,12 @@ impl Offloaded {
             let (destination, segment_size) = (to.into(), Some(stride));
             let run = Transmit { destination, contents, segment_size, ecn: None, src_ip: None };
             // A full buffer or a link that is down is loss like any other, for the layers above to mend.
-            let _ = self.state.try_send((&self.socket).into(), &run);
+            match self.state.try_send((&self.socket).into(), &run) {
+                Ok(()) => on_sent(to),
+                Err(_) => failed += length.div_ceil(stride.max(1)).max(1) as u64,
+            }
         }
+        failed
     }
 
     /// Returns whether more may be waiting.
@@ -87,7 +95,7 @@ mod tests {
         for (nth, length) in (0..).zip(lengths.into_iter().chain([1100; 70])) {
             batch.push(address(if nth == 20 { &other } else { &one }), &vec![nth; length]);
         }
-        sender.send(&batch);
+        assert_eq!(sender.send(&batch, |_| ()), 0);
         for receiver in [one, other] {
             let sent = batch.iter().filter(|(to, _)| *to == address(&receiver));
             let (sent, mut came) = (Vec::from_iter(sent.map(|(_, it)| it.to_vec())), Vec::new());

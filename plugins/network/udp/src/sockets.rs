@@ -1,19 +1,25 @@
 //! Socket options, and all that depends on the operating system.
 
+use crate::{WANTED_RECEIVE_BUFFER, receive_buffer_size};
 use socket2::{Domain, Socket, Type};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
 
-/// The system grants as much of this as it allows. By default a socket can receive only 256 small
-/// datagrams, and what waits for one neighbour that has gone can keep it from sending to any other.
-const BUFFER: usize = 4 << 20;
+/// The system grants as much of this as it allows. By default, what waits for one neighbour that has
+/// gone can keep a socket from sending to any other.
+const SEND_BUFFER: usize = 4 << 20;
 
 fn open(domain: Domain) -> io::Result<Socket> {
     let socket = Socket::new(domain, Type::DGRAM, None)?;
     socket.set_nonblocking(true)?;
-    socket.set_recv_buffer_size(BUFFER)?;
-    socket.set_send_buffer_size(BUFFER)?;
+    socket.set_recv_buffer_size(WANTED_RECEIVE_BUFFER)?;
+    socket.set_send_buffer_size(SEND_BUFFER)?;
     Ok(socket)
+}
+
+/// The bytes of receive buffer that each of these sockets gets.
+pub(crate) fn granted_receive_buffer() -> io::Result<usize> {
+    receive_buffer_size(&open(Domain::IPV4)?.into())
 }
 
 /// A socket that sends to hosts and groups, and hears what is sent to it alone.
@@ -28,24 +34,26 @@ pub(crate) fn unicast(address: SocketAddr) -> io::Result<UdpSocket> {
 }
 
 /// A socket that hears one group on one interface. Every process on the machine may have one.
+/// With it comes whether it filters out what is sent from `own`.
 pub(crate) fn member(
     interface: Ipv4Addr,
     group: SocketAddrV4,
     own: Option<SocketAddr>,
-) -> io::Result<UdpSocket> {
+) -> io::Result<(UdpSocket, bool)> {
     let socket = open(Domain::IPV4)?;
     socket.set_reuse_address(true)?;
     // Linux would also deliver what other sockets have joined on other interfaces.
     #[cfg(target_os = "linux")]
     socket.set_multicast_all_v4(false)?;
-    // It only saves work, so it may fail.
-    #[cfg(target_os = "linux")]
-    if let Some(SocketAddr::V4(own)) = own {
-        let _ = socket.attach_filter(&deafness_to(own));
-    }
+    let is_filtered = match own {
+        // It only saves work, so it may fail.
+        #[cfg(target_os = "linux")]
+        Some(SocketAddr::V4(own)) => socket.attach_filter(&deafness_to(own)).is_ok(),
+        _ => false,
+    };
     socket.bind(&group.into())?;
     socket.join_multicast_v4(group.ip(), &interface)?;
-    Ok(socket.into())
+    Ok((socket.into(), is_filtered))
 }
 
 /// A classic BPF program. Multicast must loop back for the other processes on a machine, and would
