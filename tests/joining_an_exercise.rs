@@ -2,8 +2,9 @@
 
 use crate::support::participant::{Participant, pose};
 use crate::support::systems::{Lan, Tshark};
-use crate::support::{User, data, eventually};
+use crate::support::{PATIENCE, User, data, eventually};
 use madake_world::Pose;
+use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 use std::net::UdpSocket;
 
@@ -81,7 +82,7 @@ fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_enti
     let (mut doubter, _) = bridge(wary, "d", &exercise, &[]);
     peers.iter_mut().for_each(|peer| await_names(peer, &["a", "b", "c", "d"]));
 
-    let (mut newcomer, _) = bridge(newcomer, "e", &exercise, &[]);
+    let (mut newcomer, _) = bridge(newcomer, "e", &exercise, &["--public"]);
     let config = json!({ "radius": 0 });
     newcomer.tell(json!({ "do": "add", "name": "scout", "module": "drone.bar", "config": config }));
     newcomer.tell(json!({ "do": "place", "object": "scout", "position": [40, 5, 0] }));
@@ -168,6 +169,135 @@ fn a_steady_motion_is_sent_once_and_reckoned_for_the_whole_session_until_the_far
     await_names(&mut colleague, &["table"]);
 }
 
+/// An Entity State PDU that is `east` metres from the origin 0,0,0, and moves east at `speed`.
+fn entity_state(version: u8, entity: u8, marking: &str, east: f64, speed: f32) -> Vec<u8> {
+    let mut pdu = vec![0; 144];
+    pdu[..18].copy_from_slice(&[version, 1, 1, 1, 0, 0, 0, 0, 0, 144, 0, 0, 0, 1, 0, 1, 0, entity]);
+    pdu[40..44].copy_from_slice(&speed.to_be_bytes());
+    pdu[48..64].copy_from_slice([6_378_137.0, east].map(f64::to_be_bytes).as_flattened());
+    // Dead reckoning at a constant velocity, and a marking in ASCII.
+    pdu[88] = 2;
+    pdu[128] = 1;
+    pdu[129..][..marking.len()].copy_from_slice(marking.as_bytes());
+    pdu
+}
+
+/// Likewise, an Entity State Update PDU.
+fn entity_state_update(entity: u8, east: f64, speed: f32) -> Vec<u8> {
+    let state = entity_state(7, entity, "", east, speed);
+    let mut pdu = [&state[..20], &state[36..88]].concat();
+    (pdu[2], pdu[9]) = (67, 72);
+    pdu
+}
+
+/// A bridge with the usual settings, and a simulator's socket that is connected to it.
+fn bridge_and_simulator(user: &User) -> (Participant, UdpSocket) {
+    let (host, _) = bridge(user, "jaw", "listen = '127.0.0.1:0'", &[]);
+    let simulator = UdpSocket::bind("127.0.0.1:0").unwrap();
+    simulator.connect(listening_address(&host)).unwrap();
+    (host, simulator)
+}
+
+#[test]
+fn a_stationary_entity_of_version_7_outlasts_silent_ones_that_move_or_are_of_version_6() {
+    let user = User::new();
+    let (mut host, simulator) = bridge_and_simulator(&user);
+    simulator.send(&entity_state(7, 1, "parked", 0.0, 0.0)).unwrap();
+    simulator.send(&entity_state(7, 2, "driving", 0.0, 1.0)).unwrap();
+    simulator.send(&entity_state(6, 3, "old", 0.0, 0.0)).unwrap();
+    await_names(&mut host, &["driving", "jaw", "old", "parked"]);
+    await_names(&mut host, &["jaw", "parked"]);
+}
+
+#[test]
+fn entity_state_updates_move_an_entity_keep_it_alive_and_end_it() {
+    let user = User::new();
+    let (mut host, simulator) = bridge_and_simulator(&user);
+    simulator.send(&entity_state(7, 1, "updated", 0.0, 1.0)).unwrap();
+    simulator.send(&entity_state(7, 2, "silent", 0.0, 1.0)).unwrap();
+    host.await_live(&["updated", "silent"]);
+    let id = host.object("updated")["id"].clone();
+    eventually("the silent one has timed out", || {
+        simulator.send(&entity_state_update(1, 500.0, 1.0)).unwrap();
+        host.object("silent").is_null().then_some(())
+    });
+    assert_eq!(host.object("updated")["id"], id);
+
+    simulator.send(&entity_state_update(1, -100.0, -20.0)).unwrap();
+    eventually("it is reckoned from the update", || {
+        (pose(&host.object("updated")).position[0] < -110.0).then_some(())
+    });
+    let mut deactivated = entity_state_update(1, 0.0, 0.0);
+    deactivated[69] = 0x80;
+    simulator.send(&deactivated).unwrap();
+    await_names(&mut host, &["jaw"]);
+}
+
+#[test]
+fn objects_whose_names_begin_alike_get_different_markings() {
+    let (sender, receiver) = (User::new(), User::new());
+    let (mut host, _) = bridge(&receiver, "table", "listen = '127.0.0.1:0'", &[]);
+    let settings = format!("listen = '127.0.0.1:0'\nsend = '{}'", listening_address(&host));
+    let (mut session, _) = bridge(&sender, "Segmentation_1", &settings, &[]);
+    await_names(&mut host, &["Segmentatio", "table"]);
+    session.tell(json!({ "do": "add", "name": "Segmentation_2", "model": "Segmentation_1.stl" }));
+    await_names(&mut host, &["Segmentatio", "Segmentat~2", "table"]);
+}
+
+#[test]
+fn a_private_sessions_module_is_named_and_served_only_when_asked_for() {
+    for (setting, is_served) in [("", false), ("modules = true", true)] {
+        let user = User::new();
+        user.make_drone();
+        let simulator = UdpSocket::bind("127.0.0.1:0").unwrap();
+        simulator.set_read_timeout(Some(PATIENCE)).unwrap();
+        let address = simulator.local_addr().unwrap();
+        let settings = format!("listen = '127.0.0.1:0'\nsend = '{address}'\n{setting}");
+        let (mut host, link) = bridge(&user, "jaw", &settings, &[]);
+        host.tell(json!({ "do": "add", "name": "scout", "module": "drone.bar" }));
+
+        // A Dynamic Protocol PDU comes before the first state of its entity.
+        let mut is_named = false;
+        let mut pdu = [0; 8192];
+        while !pdu[129..].starts_with(b"scout") {
+            simulator.recv(&mut pdu).unwrap();
+            is_named |= pdu[2] == 20;
+        }
+        let digest = user.report(&["inspect", "drone.bar"])["digest"].as_str().unwrap().to_owned();
+        let server = link.split('/').nth(2).unwrap();
+        let copy = user.run(&["inspect", &format!("http://{server}/open/{digest:.32}.bar")]);
+        assert_eq!([is_named, copy.code == Some(0)], [is_served; 2], "{}", copy.stderr);
+        if !is_served {
+            host.await_words("dis.modules=true would serve");
+        }
+    }
+}
+
+#[test]
+fn what_overflows_the_receive_buffer_is_counted_and_warned_of() {
+    const DATAGRAMS: u64 = 400;
+    let user = User::new();
+    let (mut host, simulator) = bridge_and_simulator(&user);
+    assert!(count(&mut host, "receive_buffer") > 0);
+    kill_process(host.process(), Signal::STOP).unwrap();
+    for _ in 0..DATAGRAMS {
+        simulator.send(&[0; 60_000]).unwrap();
+    }
+    kill_process(host.process(), Signal::CONT).unwrap();
+    let dropped = count(&mut host, "dropped");
+    assert!(dropped > 0);
+    await_count(&mut host, "malformed", DATAGRAMS - dropped);
+    host.await_words("DIS datagrams were dropped");
+}
+
+#[test]
+fn a_pdu_that_cannot_be_sent_counts_as_failed_and_not_as_sent() {
+    let user = User::new();
+    let (mut host, _) = bridge(&user, "jaw", "listen = '127.0.0.1:0'\nsend = '127.0.0.1:0'", &[]);
+    host.await_words("cannot send DIS");
+    assert!(count(&mut host, "failed_sends") > 0 && count(&mut host, "sent") == 0);
+}
+
 #[test]
 fn a_bad_setting_is_named_with_its_remedy() {
     let (user, (_, taken)) = (User::new(), private_exercise(""));
@@ -239,8 +369,8 @@ fn an_entity_of_opendis_appears_where_pymap3d_puts_it() {
         println!("{marking}: {metres:.1e} m, {degrees:.1e} degrees");
         assert!(metres < 0.01 && degrees < 0.1);
     }
-    // After the standard's twelve seconds.
-    await_names(&mut host, &["jaw"]);
+    // After the twelve seconds of version 6. In version 7, a stationary entity has minutes.
+    await_names(&mut host, &["Eagle 1", "Eagle 3", "jaw"]);
 }
 
 #[test]
@@ -260,7 +390,9 @@ fn tshark_and_opendis_read_our_entities() {
         let tshark = Tshark::start(&other, "udp port 3000", &fields);
         let mut simulator = other.python("dis_peer.py", &[ORIGIN, BROADCAST]);
         simulator.expect(json!({ "event": "listening" }));
-        let settings = format!("origin = '{ORIGIN}'\nsend = '{BROADCAST}'\nversion = {version}");
+        let settings = format!(
+            "origin = '{ORIGIN}'\nsend = '{BROADCAST}'\nversion = {version}\nmodules = true"
+        );
         let (mut host, _) = bridge(&user, "jaw", &settings, &["--lan"]);
 
         let there = Pose::at([120.0, 30.0, -2500.0]).turned([0.4, -2.0, 0.9]);

@@ -1,13 +1,14 @@
 //! The session's objects, as entities.
 
 use crate::likeness::{LAND, LIFE_FORM};
-use crate::pdu::{Address, Id, Identity};
-use crate::{MAX_ENTITIES, kind::Kind, session::Session, settings::Settings, track};
+use crate::pdu::{Address, Id, Identity, marking_for};
+use crate::settings::{Modules, Settings};
+use crate::{MAX_ENTITIES, kind::Kind, session::Session, track};
 use bytes::BytesMut;
 use madake_module::{Result, Ticket, Time};
 use madake_world::directory::{Description, ObjectId};
 use madake_world::{Motion, Part, bundles::Reference};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// Of states at one time. The rest wait, and then go first.
 const MAX_BURST: usize = 500;
@@ -68,17 +69,31 @@ impl Exports {
             session.complain(format!("only {MAX_ENTITIES} of the objects are sent to DIS"));
         }
         let mut old = std::mem::take(&mut self.entities);
+        let mut markings =
+            HashSet::<_>::from_iter(old.values().map(|it| it.identity.marking.clone()));
         for (object, Description { name, module, config, is_avatar, .. }) in
             objects.iter().take(MAX_ENTITIES)
         {
             let new = || {
                 let (kind, domain) = if *is_avatar { (LIFE_FORM, LAND) } else { (0, 0) };
-                let identity = Identity { marking: name.to_string(), kind, domain, force: 0 };
                 let id = Id(self.address, self.numbers.pop_front()?);
+                let mut marking = marking_for(name, "");
+                if markings.contains(&marking) {
+                    marking = marking_for(name, &format!("~{}", id.1));
+                }
+                markings.insert(marking.clone());
+                let identity = Identity { marking, kind, domain, force: 0 };
                 Some(Entity { id, identity, kind: None, told: None, introduced: None })
             };
             let Some(mut entity) = old.remove(object).or_else(new) else { continue };
-            let has_kind = settings.has_modules && !module.pins.is_empty();
+            let is_standard = module.pins.is_empty();
+            if !is_standard && settings.modules == Modules::Heeded {
+                session.complain(format!(
+                    "the session is private, so DIS shows the objects of {} plain; dis.modules=true would serve that module unsealed, to anyone who can reach this machine",
+                    module.name
+                ));
+            }
+            let has_kind = !is_standard && settings.modules == Modules::Exchanged;
             let kind = has_kind.then(|| Kind { module: module.clone(), config: config.clone() });
             if entity.kind != kind {
                 (entity.kind, entity.introduced) = (kind, None);
@@ -166,7 +181,7 @@ impl Exposure {
         let Some(outcome) = ticket.redeem() else { return };
         match &outcome {
             Ok(open) if open != module => session.host.info(format!(
-                "{} is served unsealed, for the DIS exercise (dis.modules=false would keep it private)",
+                "{} is served unsealed, for the DIS exercise, because dis.modules is true",
                 module.name
             )),
             Ok(_) => {}

@@ -2,7 +2,8 @@
 
 use crate::loans::{Availability, Loans};
 use crate::pdu::{Id, Identity, News, Report, Stamp};
-use crate::{MAX_ENTITIES, kind::Kind, likeness, session::Session, settings::Settings};
+use crate::settings::{Modules, Settings};
+use crate::{MAX_ENTITIES, kind::Kind, likeness, session::Session};
 use madake_module::{Ticket, Time};
 use madake_world::environment::{Action, Addition, Source, Tenure};
 use madake_world::{Motion, Part, Pose, directory::ObjectId};
@@ -61,6 +62,9 @@ impl Imports {
     }
 
     pub(crate) fn hear(&mut self, session: &Session, settings: &Settings, id: Id, news: News) {
+        if matches!(news, News::Update(_)) && !self.entities.contains_key(&id) {
+            return;
+        }
         let is_full = self.entities.len() >= MAX_ENTITIES;
         let entity = match self.entities.entry(id) {
             Entry::Vacant(_) if is_full => {
@@ -74,19 +78,30 @@ impl Imports {
         match news {
             News::State(new) if entity.stamp.is_some_and(|old| new.stamp.is_just_before(old)) => {}
             News::State(report) => {
-                let motion = report.track.motion(now);
                 if !std::mem::replace(&mut self.has_checked_origin, true) {
-                    check_origin(session, settings, &report.identity, motion.pose);
+                    check_origin(
+                        session,
+                        settings,
+                        &report.identity,
+                        report.track.motion(now).pose,
+                    );
                 }
-                (entity.stamp, entity.report, entity.heard) =
-                    (Some(report.stamp), Some(report), now);
-                entity.steer(session, motion);
+                entity.follow(session, report);
+            }
+            News::Update(new) if entity.stamp.is_some_and(|old| new.stamp.is_just_before(old)) => {}
+            News::Update(update) => {
+                let origin = &settings.exercise.origin;
+                if let Some(report) =
+                    entity.report.as_ref().and_then(|it| it.updated(*update, origin, now))
+                {
+                    entity.follow(session, Box::new(report));
+                }
             }
             News::Gone(stamp) => {
                 (entity.stamp, entity.report, entity.kind, entity.heard) =
                     (Some(stamp), None, None, now)
             }
-            News::Protocol(kind) if settings.has_modules => {
+            News::Protocol(kind) if settings.modules != Modules::Ignored => {
                 entity.kind = Some(kind.into());
                 if entity.report.is_none() {
                     entity.heard = now;
@@ -119,7 +134,7 @@ impl Imports {
         let mut additions =
             self.entities.values().filter(|it| matches!(it.body, Body::Coming(..))).count();
         self.entities.retain(|id, entity| {
-            if now >= entity.heard + settings.timeout {
+            if now >= entity.heard + entity.timeout(settings) {
                 (entity.report, entity.kind) = (None, None);
             }
             let wanted = entity.guise(&self.loans, now).filter(|_| !is_covered(*id));
@@ -151,6 +166,21 @@ fn check_origin(session: &Session, settings: &Settings, identity: &Identity, pos
 }
 
 impl Entity {
+    fn follow(&mut self, session: &Session, report: Box<Report>) {
+        self.heard = session.host.now();
+        self.stamp = Some(report.stamp);
+        let motion = report.track.motion(self.heard);
+        self.report = Some(report);
+        self.steer(session, motion);
+    }
+
+    fn timeout(&self, settings: &Settings) -> Duration {
+        match &self.report {
+            Some(report) if report.has_stationary_heartbeat() => settings.stationary_timeout,
+            _ => settings.timeout,
+        }
+    }
+
     fn guise(&self, loans: &Loans, now: Time) -> Option<Guise> {
         let identity = &self.report.as_ref()?.identity;
         let availability = self.kind.as_ref().map(|kind| loans.availability(&kind.module, now));

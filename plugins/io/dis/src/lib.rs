@@ -18,6 +18,7 @@ mod track;
 use exports::Exports;
 use imports::Imports;
 use madake_module::{Host, Module, NodeId, Place, Result, Time, abi::RVec};
+use madake_udp::{WANTED_RECEIVE_BUFFER, dropped_packets, receive_buffer_size};
 use madake_world::PeerId;
 use madake_world::counters::{Count, Counters, CountersProvider};
 use pdu::{Address, Id, News, Skip};
@@ -34,10 +35,14 @@ const DATAGRAMS_PER_RUN: usize = 256;
 /// Between two looks at how things move, and at which objects there are.
 const INTERVAL: Duration = Duration::from_millis(50);
 const CENSUS_INTERVAL: Duration = Duration::from_millis(250);
+/// From the arrival of a datagram to a look at whether others around it were dropped.
+const DROP_CHECK_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Tally {
     sent: u64,
+    /// One for each PDU and destination.
+    failed_sends: u64,
     taken: u64,
     /// Our own, and those of the session's other bridges.
     echoes: u64,
@@ -64,6 +69,8 @@ struct Bridge {
     is_outdated: bool,
     next_census: Time,
     next_report: Time,
+    /// None while nothing arrives.
+    next_drop_check: Option<Time>,
 }
 
 impl Module for Bridge {
@@ -113,6 +120,7 @@ impl Module for Bridge {
             brought,
             next_census,
             next_report,
+            next_drop_check: None,
         })
     }
 }
@@ -121,6 +129,7 @@ impl Bridge {
     fn receive(&mut self) -> Result<()> {
         for _ in 0..DATAGRAMS_PER_RUN {
             let Ok(length) = self.sockets.listener.recv(&mut self.buffer) else { return Ok(()) };
+            self.next_drop_check.get_or_insert(self.session.host.now() + DROP_CHECK_DELAY);
             for pdu in self.settings.exercise.read(&self.buffer[..length], self.session.host.now())
             {
                 match pdu {
@@ -161,6 +170,9 @@ impl Bridge {
             };
             self.imports.tend(&self.session, &self.settings, is_covered);
         }
+        if self.next_drop_check.take_if(|time| now >= *time).is_some() && self.dropped() > 0 {
+            self.warn_of_drops()?;
+        }
         if now >= self.next_report {
             self.next_report = now + INTERVAL;
             self.exports.report(&self.session, &self.settings)?;
@@ -187,17 +199,38 @@ impl Bridge {
 
     fn send(&mut self) {
         for pdu in self.exports.pdus.drain(..) {
-            match self.sockets.send(&pdu) {
-                Ok(()) => self.tally.sent += 1,
-                Err(why) => self.session.complain(why),
+            let failures = self.sockets.send(&pdu);
+            self.tally.sent += u64::from(failures.is_empty());
+            for why in failures {
+                self.tally.failed_sends += 1;
+                self.session.complain(why);
             }
         }
+    }
+
+    fn dropped(&self) -> u64 {
+        dropped_packets(&self.sockets.listener).unwrap_or(0)
+    }
+
+    fn warn_of_drops(&self) -> Result<()> {
+        let size = receive_buffer_size(&self.sockets.listener)?;
+        let remedy = if size < WANTED_RECEIVE_BUFFER {
+            format!(
+                "raise it with `sudo sysctl -w net.core.rmem_max={WANTED_RECEIVE_BUFFER}`, and start again"
+            )
+        } else {
+            "have the simulators spread their heartbeats".into()
+        };
+        self.session.complain(format!(
+            "DIS datagrams were dropped, because the receive buffer of {size} bytes was full; {remedy}"
+        ));
+        Ok(())
     }
 }
 
 impl CountersProvider for Bridge {
     fn counts(&mut self) -> Result<RVec<Count>> {
-        let Tally { sent, taken, echoes, skipped } = self.tally;
+        let Tally { sent, failed_sends, taken, echoes, skipped } = self.tally;
         let counts = [
             ("entities_in", self.imports.count() as u64),
             ("entities_out", self.exports.count() as u64),
@@ -208,6 +241,9 @@ impl CountersProvider for Bridge {
             ("other_exercises", skipped[Skip::OtherExercise as usize]),
             ("other_types", skipped[Skip::OtherType as usize]),
             ("malformed", skipped[Skip::Malformed as usize]),
+            ("dropped", self.dropped()),
+            ("failed_sends", failed_sends),
+            ("receive_buffer", receive_buffer_size(&self.sockets.listener)? as u64),
         ];
         Ok(counts.into_iter().map(|(name, value)| Count { name: name.into(), value }).collect())
     }
@@ -220,8 +256,10 @@ impl Drop for Bridge {
         self.send();
         // For whoever has no control stream, and wonders why nothing came.
         let counts = self.counts().into_iter().flatten().filter(|it| it.value > 0);
+        let counts =
+            counts.filter(|it| !it.name.starts_with("entities") && it.name != "receive_buffer");
         let counts = counts.map(|it| format!("{} {}", it.name.replace('_', " "), it.value));
-        let summary = Vec::from_iter(counts.filter(|it| !it.starts_with("entities"))).join(", ");
+        let summary = Vec::from_iter(counts).join(", ");
         self.session
             .host
             .info(format!("DIS PDUs: {}", if summary.is_empty() { "none" } else { &summary }));

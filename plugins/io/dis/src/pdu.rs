@@ -1,10 +1,11 @@
 //! From datagrams to what the bridge needs of them, and back.
 
 use crate::track::{self, Track};
-use crate::{kind::Kind, settings::Exercise};
+use crate::{kind::Kind, origin::Origin, settings::Exercise};
 use bytes::BytesMut;
 use dis_rs::data::model::Data;
-use dis_rs::entity_state::model::{EntityAppearance, EntityMarking, EntityState};
+use dis_rs::entity_state::model::{DrParameters, EntityAppearance, EntityMarking, EntityState};
+use dis_rs::entity_state_update::model::EntityStateUpdate;
 use dis_rs::enumerations::PduType;
 use dis_rs::model::{EntityId, EntityType, Pdu, PduBody, PduHeader, VariableDatum};
 use madake_module::Time;
@@ -74,11 +75,53 @@ pub(crate) struct Report {
     pub(crate) identity: Identity,
     pub(crate) track: Track,
     pub(crate) stamp: Stamp,
+    /// Of the PDU.
+    version: u8,
+    /// As the last Entity State PDU had them. An Entity State Update PDU has none.
+    dead_reckoning: DrParameters,
+}
+
+/// An Entity State Update PDU. It says nothing of what the entity is, so it only amends a [`Report`].
+#[derive(Debug)]
+pub(crate) struct Update {
+    pub(crate) stamp: Stamp,
+    version: u8,
+    body: EntityStateUpdate,
+}
+
+impl Report {
+    /// Whether the standard lets a minute pass before the entity's next PDU.
+    pub(crate) fn has_stationary_heartbeat(&self) -> bool {
+        self.version >= 7 && self.track.is_stationary()
+    }
+
+    /// None if the numbers of the update give no motion.
+    pub(crate) fn updated(&self, update: Update, origin: &Origin, now: Time) -> Option<Self> {
+        let Update { stamp, version, body } = update;
+        let state = EntityState {
+            entity_location: body.entity_location,
+            entity_orientation: body.entity_orientation,
+            entity_linear_velocity: body.entity_linear_velocity,
+            dead_reckoning_parameters: self.dead_reckoning.clone(),
+            ..EntityState::default()
+        };
+        let is_frozen = u32::from(&body.entity_appearance) & FROZEN != 0;
+        let track = Track::of(&state, is_frozen, origin, now)?;
+        Some(Self { track, stamp, version, ..self.clone() })
+    }
+}
+
+/// As much of `name` as a marking holds before `suffix`, in printable ASCII.
+pub(crate) fn marking_for(name: &str, suffix: &str) -> String {
+    let ascii = |letter: char| if (' '..='~').contains(&letter) { letter } else { '?' };
+    let start = name.chars().take(MARKING.saturating_sub(suffix.len()));
+    start.chain(suffix.chars()).map(ascii).collect()
 }
 
 #[derive(Debug)]
 pub(crate) enum News {
     State(Box<Report>),
+    Update(Box<Update>),
     Gone(Stamp),
     Protocol(Kind),
 }
@@ -112,19 +155,28 @@ impl Exercise {
         match (pdu[0], pdu[1], pdu[2].into()) {
             (..6, ..) => return Err(Skip::OtherVersion),
             (_, exercise, _) if exercise != self.number => return Err(Skip::OtherExercise),
-            (.., PduType::EntityState | PduType::Data) => {}
+            (.., PduType::EntityState | PduType::EntityStateUpdate | PduType::Data) => {}
             _ => return Err(Skip::OtherType),
         }
         // The library would read what follows the body as further PDUs, of any type.
         let pdu = length_of_body(pdu).and_then(|it| pdu.get(..it)).ok_or(Skip::Malformed)?;
         let parsed = dis_rs::parse(pdu).ok().and_then(|pdus| pdus.into_iter().next());
         let Pdu { header, body } = parsed.ok_or(Skip::Malformed)?;
+        let version = pdu[0];
+        let stamp = Stamp(header.timestamp.into());
         match body {
             PduBody::EntityState(state) => {
                 // The library drops the punctuation at the end of a marking.
                 let marking = String::from_utf8_lossy(&pdu[MARKING_AT..][..MARKING]);
-                let news = self.news(&state, &marking, Stamp(header.timestamp.into()), now);
+                let news = self.news(&state, &marking, version, stamp, now);
                 Ok((state.entity_id.into(), news.ok_or(Skip::Malformed)?))
+            }
+            PduBody::EntityStateUpdate(body) => {
+                let id = body.entity_id.into();
+                if u32::from(&body.entity_appearance) & DEACTIVATED != 0 {
+                    return Ok((id, News::Gone(stamp)));
+                }
+                Ok((id, News::Update(Box::new(Update { stamp, version, body }))))
             }
             PduBody::Data(data) => {
                 let mut datums = data.variable_datum_records.iter();
@@ -139,7 +191,14 @@ impl Exercise {
         }
     }
 
-    fn news(&self, state: &EntityState, marking: &str, stamp: Stamp, now: Time) -> Option<News> {
+    fn news(
+        &self,
+        state: &EntityState,
+        marking: &str,
+        version: u8,
+        stamp: Stamp,
+        now: Time,
+    ) -> Option<News> {
         let appearance = u32::from(&state.entity_appearance);
         if appearance & DEACTIVATED != 0 {
             return Some(News::Gone(stamp));
@@ -156,7 +215,8 @@ impl Exercise {
             domain: state.entity_type.domain.into(),
             force: state.force_id.into(),
         };
-        Some(News::State(Box::new(Report { identity, track, stamp })))
+        let dead_reckoning = state.dead_reckoning_parameters.clone();
+        Some(News::State(Box::new(Report { identity, track, stamp, version, dead_reckoning })))
     }
 
     /// `motion` is a [`track::tangent`].
@@ -167,10 +227,8 @@ impl Exercise {
         motion: &Motion,
         is_last: bool,
     ) -> BytesMut {
-        let ascii = |letter: char| if (' '..='~').contains(&letter) { letter } else { '?' };
         // The library would pad it with spaces, and the standard asks for zeros.
-        let marking =
-            identity.marking.chars().map(ascii).chain(std::iter::repeat('\0')).take(MARKING);
+        let marking = format!("{:\0<MARKING$}", marking_for(&identity.marking, ""));
         let (kind, domain) = (identity.kind.into(), identity.domain.into());
         let entity_type = EntityType { kind, domain, ..EntityType::default() };
         let state = EntityState {
@@ -181,7 +239,7 @@ impl Exercise {
             entity_appearance: EntityAppearance::Unspecified(
                 (u32::from(is_last) * DEACTIVATED).to_be_bytes(),
             ),
-            entity_marking: EntityMarking::new_ascii(String::from_iter(marking)),
+            entity_marking: EntityMarking::new_ascii(marking),
             ..track::report(motion, &self.origin)
         };
         self.encode(PduBody::EntityState(state), motion.since)
@@ -214,10 +272,13 @@ impl Exercise {
     }
 }
 
-/// Of an Entity State PDU or a Data PDU, by its own counts of records.
+/// Of an Entity State, Entity State Update or Data PDU, by its own counts of records.
 fn length_of_body(pdu: &[u8]) -> Option<usize> {
     if pdu[2] == u8::from(PduType::EntityState) {
         return Some(144 + 16 * usize::from(*pdu.get(19)?));
+    }
+    if pdu[2] == u8::from(PduType::EntityStateUpdate) {
+        return Some(72 + 16 * usize::from(*pdu.get(19)?));
     }
     let number = |at: usize| Some(u32::from_be_bytes(*pdu.get(at..)?.first_chunk()?) as usize);
     let after_fixed = 40 + 8 * number(32)?.min(pdu.len());
@@ -238,7 +299,6 @@ fn take_pdu<'a>(datagram: &mut &'a [u8]) -> Option<&'a [u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::origin::Origin;
     use madake_world::bundles::{Pin, Reference};
 
     const ID: Id = Id([1, 2], 3);
@@ -250,6 +310,14 @@ mod tests {
     fn state(version: u8, number: u8, marking: &str) -> Vec<u8> {
         let identity = Identity { marking: marking.into(), ..Identity::default() };
         exercise(version, number).state(ID, &identity, &Motion::default(), false).into()
+    }
+
+    /// The Entity State Update PDU that says what it can of an Entity State PDU.
+    fn update_like(state: &[u8]) -> Vec<u8> {
+        let mut pdu = [&state[..20], &state[36..88]].concat();
+        pdu[2] = PduType::EntityStateUpdate.into();
+        pdu[8..10].copy_from_slice(&72_u16.to_be_bytes());
+        pdu
     }
 
     fn protocol(name: &str, config: &str) -> Option<Vec<u8>> {
@@ -265,6 +333,7 @@ mod tests {
         let summary = |(_, news)| match news {
             News::State(report) => report.identity.marking,
             News::Protocol(kind) => format!("{} {}", kind.module.name, kind.config),
+            News::Update(_) => "update".into(),
             News::Gone(_) => "gone".into(),
         };
         exercise(7, 1)
@@ -283,6 +352,7 @@ mod tests {
             (fire, Err(Skip::OtherType)),
             (state(6, 1, "Unterkiefer links"), Ok("Unterkiefer")),
             (state(7, 1, "T-72 (A)"), Ok("T-72 (A)")),
+            (update_like(&state(7, 1, "a")), Ok("update")),
             (state(7, 2, "b"), Err(Skip::OtherExercise)),
             (state(5, 1, "c"), Err(Skip::OtherVersion)),
             (nowhere, Err(Skip::Malformed)),
@@ -325,12 +395,14 @@ mod tests {
         // Dead reckoning in the body's axes.
         curved[88] = 8;
         let both = [protocol("acme/drone", r#"{"a":[1]}"#).unwrap(), state(6, 1, "a")].concat();
-        madake_fuzz::bytes(&[straight, curved, both], 5000, |datagram| {
+        let Ok((_, News::State(known))) = exercise.read(&straight, now).remove(0) else { panic!() };
+        madake_fuzz::bytes(&[update_like(&straight), straight, curved, both], 5000, |datagram| {
             let all = exercise.read(datagram, now);
-            for (_, news) in all.iter().flatten() {
+            let is_sound = all.iter().all(Result::is_ok);
+            for (_, news) in all.into_iter().flatten() {
                 match news {
                     News::State(report) => {
-                        let Report { identity: Identity { marking, .. }, track, .. } = &**report;
+                        let Report { identity: Identity { marking, .. }, track, .. } = &*report;
                         assert!(!marking.is_empty() && !marking.contains(char::is_control));
                         assert!(track.is_curved || track.motion(now).is_valid());
                         let later = now + std::time::Duration::from_secs(12);
@@ -341,10 +413,14 @@ mod tests {
                     News::Protocol(Kind { module, config }) => {
                         assert!(module.name == module.pins[0].name && config.starts_with('{'));
                     }
+                    News::Update(update) => {
+                        let report = known.updated(*update, &exercise.origin, now);
+                        assert!(report.is_none_or(|it| it.track.motion(now).is_valid()));
+                    }
                     News::Gone(_) => {}
                 }
             }
-            all.iter().all(Result::is_ok)
+            is_sound
         });
     }
 
@@ -364,7 +440,8 @@ mod tests {
 
     #[test]
     fn what_follows_a_body_within_its_pdu_is_never_parsed() {
-        for whole in [state(7, 1, "a"), protocol("acme/drone", "{}").unwrap()] {
+        let state = state(7, 1, "a");
+        for whole in [update_like(&state), state, protocol("acme/drone", "{}").unwrap()] {
             assert_eq!(length_of_body(&[&whole[..], &whole].concat()), Some(whole.len()));
         }
     }

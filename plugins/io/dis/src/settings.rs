@@ -2,12 +2,14 @@
 
 use crate::{origin::Origin, pdu::Address};
 use madake_module::{Host, Result};
-use madake_world::PeerId;
+use madake_world::{PeerId, link::Link};
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 const USUAL_PORT: u16 = 3000;
 const USUAL_HEARTBEAT: Duration = Duration::from_secs(5);
+/// Version 7 lets a stationary entity be reported this seldom: its `HBT_STATIONARY`.
+const STATIONARY_HEARTBEAT: Duration = Duration::from_secs(60);
 /// The standard's time-out, in heartbeats.
 const HEARTBEATS: f64 = 2.4;
 /// Numbers of our own choosing start here, far above those that people assign.
@@ -33,11 +35,37 @@ pub(crate) struct Settings {
     address: [Option<u16>; 2],
     pub(crate) heartbeat: Duration,
     pub(crate) timeout: Duration,
+    /// For an entity that was stationary in its last PDU, if that was of version 7.
+    pub(crate) stationary_timeout: Duration,
     /// How far the others' dead reckoning of our objects may stray.
     pub(crate) metres: f64,
     pub(crate) radians: f64,
-    /// Whether Dynamic Protocol PDUs are sent and heeded.
-    pub(crate) has_modules: bool,
+    pub(crate) modules: Modules,
+}
+
+/// What is done about Dynamic Protocol PDUs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Modules {
+    Ignored,
+    /// The exercise's are heeded, and the session's modules stay private.
+    Heeded,
+    /// Ours are sent too, and the modules that they name are served to anyone.
+    Exchanged,
+}
+
+impl Modules {
+    fn read<M: 'static>(host: &Host<M>) -> Result<Self> {
+        let is_public = || {
+            let invitation = host.service::<Link>().and_then(|link| link.invitation());
+            invitation.is_ok_and(|it| it.public_name.is_some() && it.key.is_none())
+        };
+        Ok(match host.setting("dis.modules")? {
+            Some(false) => Self::Ignored,
+            Some(true) => Self::Exchanged,
+            None if is_public() => Self::Exchanged,
+            None => Self::Heeded,
+        })
+    }
 }
 
 impl Settings {
@@ -60,6 +88,7 @@ impl Settings {
             is_sound.then_some(time).ok_or_else(|| out_of_range(key, "100ms", "1day"))
         };
         let heartbeat = time("dis.heartbeat", USUAL_HEARTBEAT)?;
+        let stationary_heartbeat = heartbeat.max(STATIONARY_HEARTBEAT);
         Ok(Self {
             exercise: Exercise {
                 version: within(host, "dis.version", 6, 7)?.unwrap_or(7),
@@ -75,9 +104,10 @@ impl Settings {
             ],
             heartbeat,
             timeout: time("dis.timeout", heartbeat.mul_f64(HEARTBEATS))?,
+            stationary_timeout: time("dis.timeout", stationary_heartbeat.mul_f64(HEARTBEATS))?,
             metres: within(host, "dis.metres", 0.0, 1e6)?.unwrap_or(0.01),
             radians: within(host, "dis.degrees", 0.0, 180.0)?.unwrap_or(3.0_f64).to_radians(),
-            has_modules: host.setting("dis.modules")?.unwrap_or(true),
+            modules: Modules::read(host)?,
         })
     }
 

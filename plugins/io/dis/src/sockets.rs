@@ -2,12 +2,13 @@
 
 use crate::settings::Settings;
 use madake_module::Result;
+use madake_udp::WANTED_RECEIVE_BUFFER;
 use socket2::{Domain, Socket, Type};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 
 /// Simulators send a heartbeat of all their entities in one burst.
-const BUFFER: usize = 4 << 20;
+const SEND_BUFFER: usize = 4 << 20;
 
 pub(crate) struct Sockets {
     pub(crate) listener: UdpSocket,
@@ -24,23 +25,27 @@ impl Sockets {
         Ok(Self { listener, senders: senders.collect::<Result<_>>()? })
     }
 
-    /// Sends to every destination, even after one has failed.
-    pub(crate) fn send(&self, datagram: &[u8]) -> Result<()> {
-        let outcomes = self.senders.iter().map(|(socket, to)| match socket.send_to(datagram, to) {
-            Err(why) if why.kind() != io::ErrorKind::WouldBlock => {
-                Err(format!("cannot send DIS to {to}: {why}; check dis.send").into())
+    /// Sends to every destination, and returns a warning for each that has failed.
+    pub(crate) fn send(&self, datagram: &[u8]) -> Vec<String> {
+        let mut failures = Vec::new();
+        for (socket, to) in &self.senders {
+            match socket.send_to(datagram, to) {
+                Ok(_) => {}
+                Err(why) if why.kind() == io::ErrorKind::WouldBlock => failures.push(format!(
+                    "DIS PDUs to {to} are lost, because the send buffer is full; raise net.core.wmem_max"
+                )),
+                Err(why) => failures.push(format!("cannot send DIS to {to}: {why}; check dis.send")),
             }
-            _ => Ok(()),
-        });
-        Vec::from_iter(outcomes).into_iter().collect()
+        }
+        failures
     }
 }
 
 fn open() -> io::Result<Socket> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     socket.set_nonblocking(true)?;
-    socket.set_recv_buffer_size(BUFFER)?;
-    socket.set_send_buffer_size(BUFFER)?;
+    socket.set_recv_buffer_size(WANTED_RECEIVE_BUFFER)?;
+    socket.set_send_buffer_size(SEND_BUFFER)?;
     Ok(socket)
 }
 

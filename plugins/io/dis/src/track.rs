@@ -61,6 +61,10 @@ impl Track {
         (start.is_valid() && is_near).then_some(Self { start, is_curved })
     }
 
+    pub(crate) fn is_stationary(&self) -> bool {
+        self.start.rests_from(self.start.since)
+    }
+
     /// The motion that is right at `now`.
     pub(crate) fn motion(&self, now: Time) -> Motion {
         if !self.is_curved {
