@@ -3,6 +3,7 @@
 
 mod breathing_together;
 mod calibrating_tools;
+mod checking_a_network;
 mod delegating_trust;
 mod downloading;
 mod driving_by_script;
@@ -13,6 +14,8 @@ mod installing_a_release;
 mod joining_an_exercise;
 mod joining_from_anywhere;
 mod keeping_house;
+mod leaving_output_unread;
+mod linking_to_plus_and_slicer;
 mod loading_modules;
 mod looking_at_models;
 mod losing_forwarders;
