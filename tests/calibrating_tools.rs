@@ -154,6 +154,44 @@ fn after_registration_the_probe_is_on_the_model_where_it_is_on_the_real_object()
         await_tip(&mut session, on_model);
     }
     session.await_words("Using the registration of jaw");
+    session.quit();
+
+    // Another patient's jaw has the same name. Unregistered, a tip is where the tracker sees it.
+    surgeon.write_model("jaw.stl", [0.0; 3], 81.0);
+    let (mut session, _) = host(&surgeon, "host jaw.stl --with polaris");
+    let [x, y, z] = real.place(target);
+    await_tip(&mut session, [-y, -x, -z - 1.5]);
+    session.await_words("was made on another model, and is not applied");
+}
+
+#[test]
+fn a_registration_of_the_first_release_is_applied_once_it_is_confirmed() {
+    let (surgeon, mut emulator) = equipped();
+    // The jaw's middle is 20 mm above the world's origin, and its file's axes are the world's.
+    let old = format!(
+        "format = 1\n[tips.probe]\nposition = {TIP:?}\nresidual = 0.0002\n\
+         [[registrations]]\nobject = 'jaw'\nresidual = 0.0003\ndate = '2026-01-02T03:04:05Z'\n\
+         pose = {{ position = [0.0, 0.02, 0.0], rotation = [0.0, 0.0, 0.0, 1.0] }}"
+    );
+    surgeon.write("home/calibrations.toml", &old);
+    surgeon.write_jaw("jaw.stl", "LPS");
+    touch(&mut emulator, [-0.05, 0.0, -1.5]);
+    let (mut session, link) = host(&surgeon, "host jaw.stl --with polaris");
+    await_tip(&mut session, [0.0, 0.05, 0.0]);
+    session.await_words("does not say which model it was made on");
+
+    // The tip is 30 mm along the file's Y, which is posterior now that the jaw stands upright.
+    let on_model = pose(&session.object("jaw")).place([0.0, 0.0, -0.03]);
+    session.tell(json!({ "do": "confirm", "object": "jaw" }));
+    await_tip(&mut session, on_model);
+    assert!(
+        session.error_of(json!({ "do": "confirm", "object": "jaw" })).contains("no registration")
+    );
+
+    surgeon.write("home/calibrations.toml", &old);
+    surgeon.succeed(&["tracking", "confirm", "jaw", "--session", &link]);
+    session.quit();
+    await_tip(&mut host(&surgeon, "host jaw.stl --with polaris").0, on_model);
 }
 
 #[test]
@@ -168,7 +206,7 @@ fn a_pivot_without_motion_or_input_is_refused_and_a_damaged_store_is_kept() {
     assert!(!user.path("home/calibrations.toml").exists());
 
     for (text, words) in [
-        ("format = 2", "upgrade Madake"),
+        ("format = 3", "upgrade Madake"),
         ("format = 1\n[tips.probe]\nposition = [nan, 0, 0]\nresidual = 0", "not finite"),
     ] {
         user.write("home/calibrations.toml", text);

@@ -1,8 +1,10 @@
 //! OpenIGTLink with stand-ins for a PLUS server and for 3D Slicer, on real sockets.
 
-use crate::support::participant::Participant;
+use crate::support::participant::{Participant, pose};
+use crate::support::patients::{JAW, flipped, in_world};
 use crate::support::trackers::distance;
 use crate::support::{PATIENCE, User, eventually};
+use madake_world::Pose;
 use serde_json::{Value, json};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -76,7 +78,8 @@ impl Peer {
     }
 }
 
-/// Hosts models of these names, connected to a server. The tool `Probe` holds the first.
+/// Hosts models of these names, connected to a server. The tool `Probe` holds the first. A model that
+/// the user does not have yet is written.
 fn connect(user: &User, models: &[&str]) -> (Participant, Peer) {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, held) = (server.local_addr().unwrap(), models[0]);
@@ -87,7 +90,9 @@ fn connect(user: &User, models: &[&str]) -> (Participant, Peer) {
     let files = Vec::from_iter(models.iter().map(|name| format!("{name}.stl")));
     let mut arguments = vec!["--with", "openigtlink"];
     for file in &files {
-        user.write_model(file, [0.0; 3], 80.0);
+        if !user.path(file).exists() {
+            user.write_model(file, [0.0; 3], 80.0);
+        }
         arguments.push(file);
     }
     let (mut host, _) = user.host(&arguments);
@@ -212,4 +217,63 @@ fn segments_whose_names_begin_alike_reach_slicer_apart() {
     });
     assert!(first.version == 2 && first.name != second.name);
     assert!(transforms.iter().any(|it| it.version == 1 && it.name == "jaw"));
+}
+
+/// Where Slicer shows a point in LPS millimetres under a transform, in LPS millimetres again.
+fn as_slicer_shows(transform: &Received, point: [f64; 3]) -> [f64; 3] {
+    let numbers = transform.body.as_chunks().0.iter().map(|bytes| f32::from_be_bytes(*bytes));
+    let columns = Vec::from_iter(numbers.map(f64::from));
+    let [r, a, s] = flipped(point);
+    flipped([0, 1, 2].map(|row| {
+        columns[row] * r + columns[3 + row] * a + columns[6 + row] * s + columns[9 + row]
+    }))
+}
+
+#[test]
+fn slicer_puts_each_vertex_where_madake_shows_it() {
+    for space in ["LPS", "RAS", ""] {
+        let user = User::new();
+        user.write_jaw("jaw.stl", space);
+        let (mut host, mut slicer) = connect(&user, &["jaw"]);
+        let middle = pose(&host.object("jaw")).position;
+        // With no mark, and nothing beside it that has one, the file's axes are the world's.
+        let at_rest = |corner: [f64; 3]| {
+            if space.is_empty() { corner.map(|mm| mm / 1e3) } else { in_world(corner) }
+        };
+        let quarter_turn = Pose::at(middle).turned([0.0, std::f64::consts::FRAC_PI_2, 0.0]);
+        for (place, scale) in [
+            (Pose::at(middle), 1.0),
+            (quarter_turn, 1.0),
+            (Pose::at([0.1, 0.2, -0.3]).turned([1.0, 0.5, -0.2]), 2.0),
+        ] {
+            host.tell(json!({ "do": "place", "object": "jaw", "position": place.position, "rotation": place.rotation }));
+            host.tell(json!({ "do": "scale", "object": "jaw", "scale": scale }));
+            let is_right = |transform: &Received, corner: [f64; 3]| {
+                let on_body =
+                    Pose::at(middle).inverse().place(at_rest(corner)).map(|it| it * scale);
+                distance(&json!(in_world(as_slicer_shows(transform, corner))), place.place(on_body))
+                    < 0.01
+            };
+            let mut transforms = std::iter::repeat_with(|| slicer.receive());
+            assert!(transforms.any(|it| it.kind == "TRANSFORM"
+                && it.name == "jaw"
+                && JAW.iter().all(|corner| is_right(&it, *corner))));
+        }
+    }
+}
+
+#[test]
+fn a_tool_is_in_patient_space_and_keeps_the_tip_that_the_first_release_found() {
+    let user = User::new();
+    user.write(
+        "home/calibrations.toml",
+        "format = 1\n[tips.Probe]\nposition = [0.0, 0.1, 0.0]\nresidual = 0.0",
+    );
+    let (mut host, mut plus) = connect(&user, &["jaw"]);
+    // It is 30 mm to the patient's right, and its tip 100 mm anterior to that.
+    await_seen(&mut host, "Probe", 30.0, || plus.send("TRANSFORM", "Probe", &shifted(30.0), &[]));
+    eventually("the jaw is at the tip", || {
+        (distance(&host.object("jaw")["position"], [-0.03, 0.0, 0.1]) < 0.01).then_some(())
+    });
+    assert!(pose(&host.object("jaw")).angle_to(Pose::default()) < 1e-6, "it stands upright");
 }

@@ -37,13 +37,23 @@ fn a_recording_has_rows_while_an_object_moves_and_keeps_names_as_text() {
 }
 
 #[test]
-fn a_recording_replaces_an_earlier_one_and_no_other_file() {
+fn a_recording_keeps_earlier_ones_under_numbers_and_replaces_no_other_file() {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     let model = std::fs::read(user.path("jaw.stl")).unwrap();
     let record =
         |path| user.run(&["host", "jaw.stl", "--headless", "--for", "0s", "--record", path]);
-    assert_eq!([record("poses.csv").code, record("poses.csv").code], [Some(0); 2]);
+    for name in ["first", "second", "third"] {
+        let (mut host, _) = user.host(&["jaw.stl", "--record", "poses.csv"]);
+        host.tell(json!({ "do": "add", "name": name, "module": "rigid" }));
+        eventually("it is recorded", || user.read_text("poses.csv").contains(name).then_some(()));
+        host.quit();
+    }
+    for (file, name) in
+        [("poses-1.csv", "first"), ("poses-2.csv", "second"), ("poses.csv", "third")]
+    {
+        assert!(user.read_text(file).contains(name), "{file}");
+    }
     for (path, words) in [
         ("jaw.stl", "is no recording"),
         ("nowhere/poses.csv", "No such file"),

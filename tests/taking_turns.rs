@@ -1,6 +1,6 @@
 //! Participants pass an object between them, and choose how closely to follow it.
 
-use crate::support::{User, on_every_transport};
+use crate::support::{User, eventually, on_every_transport};
 use serde_json::json;
 
 on_every_transport!(an_object_passes_only_to_somebody_who_accepts_it);
@@ -62,4 +62,35 @@ fn a_receiver_at_low_fidelity_gets_fewer_updates_and_the_same_last_pose(transpor
         guest.count("bytes_received")
     });
     assert!(low * 2 < high, "{low} bytes against {high}");
+}
+
+#[test]
+fn of_four_who_grab_at_once_each_loser_is_told() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    let (mut host, link) = user.host(&["jaw.stl"]);
+    let mut rivals = [(); 4]
+        .map(|()| user.start(&["open", &link, "--untrusted", "once", "--impair", "delay=500ms"]));
+    for rival in &mut rivals {
+        rival.await_live(&["jaw"]);
+    }
+    for rival in &mut rivals {
+        rival.type_line(json!({ "do": "grab", "object": "jaw" }));
+    }
+    let have_grabbed =
+        rivals.each_mut().map(|it| it.expect(json!({ "reply": "grab" }))["ok"] == true);
+    let winner = eventually("all agree who holds it", || {
+        let jaw = Some(host.object("jaw")).filter(|jaw| jaw["held"] == true)?;
+        let agree = rivals.iter_mut().all(|rival| rival.object("jaw")["owner"] == jaw["owner"]);
+        agree.then(|| jaw["owner"].clone())
+    });
+    for (rival, has_grabbed) in rivals.iter_mut().zip(have_grabbed) {
+        let lost = json!({ "event": "grab-lost", "name": "jaw" });
+        if has_grabbed && rival.id() != winner {
+            rival.expect(lost);
+            rival.await_words("you no longer hold jaw");
+        } else {
+            assert!(!rival.has_seen(lost));
+        }
+    }
 }

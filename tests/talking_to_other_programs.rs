@@ -45,7 +45,7 @@ fn exchange_transforms(role: &str, setting: &str) {
     user.write(
         "home/settings.toml",
         format!(
-            "[openigtlink]\n{setting}\ntimeout = '0s'\n[tracking]\nobjects = 'tool:ProbeToTracker'"
+            "[openigtlink]\n{setting}\nras = false\ntimeout = '0s'\n[tracking]\nobjects = 'tool:ProbeToTracker'"
         ),
     );
     let (_host, link) = user.host(&["jaw.stl", "tool.stl", "--with", "openigtlink"]);
@@ -89,7 +89,8 @@ fn a_transform_has_the_unit_of_its_models_file() {
     user.write_model("jaw.stl", [0.0; 3], 8.0);
     let _host = user.host(&["jaw.stl", "--units", "cm", "--with", "openigtlink"]);
     let mut peer = user.python("igtl_peer.py", &["client", "18944"]);
-    assert_eq!(peer.tell(json!({ "do": "receive", "name": "jaw" }))["matrix"][0][0], 10.0);
+    let reply = peer.tell(json!({ "do": "receive", "name": "jaw" }));
+    assert!((reply["matrix"][0][0].as_f64().unwrap() - 10.0).abs() < 1e-6, "{reply}");
 }
 
 #[test]

@@ -1,7 +1,15 @@
 //! What users stored with the first release, and what authors built against it, goes on working.
 //! Nothing in `tests/samples` is ever changed.
 
-use crate::support::{User, modules::pack, participant::pose, web::Web};
+use crate::support::trackers::distance;
+use crate::support::{
+    User, data, eventually,
+    modules::pack,
+    participant::{Participant, pose},
+    web::Web,
+};
+use madake_registry::Bundle;
+use madake_world::Pose;
 use serde_json::{Value, json};
 
 /// Somebody whose folder and home are the samples.
@@ -75,4 +83,91 @@ fn a_script_gets_every_field_that_it_did_and_a_recording_every_column() {
     assert!(session.await_exit().success());
     let old = user.read_text("recording.csv");
     assert!(user.read_text("new.csv").starts_with(old.lines().next().unwrap()));
+}
+
+/// Somebody who trusts the signer of the bundles that release 0.1 made.
+fn trusting_the_release() -> User {
+    let user = User::new();
+    user.succeed(&["trust", "add", &data("release-0.1/signer.pub")]);
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    user
+}
+
+/// Clicks the object template's ball, and waits until another copy has counted so many clicks.
+#[track_caller]
+fn click(user: &User, [clicker, onlooker]: [&mut Participant; 2], count: u8) {
+    onlooker.await_live(&["ball"]);
+    clicker.tell(json!({ "do": "grab", "object": "ball" }));
+    clicker.tell(json!({ "do": "release", "object": "ball" }));
+    eventually("the click is counted", || {
+        onlooker.tell(json!({ "do": "save", "path": "clicked.bar" }));
+        let saved = Bundle::open(&user.path("clicked.bar"), None).unwrap();
+        let ball = saved.signed().manifest().objects.iter().find(|it| it.name == "ball")?;
+        (saved.read(ball.state.as_ref()?).unwrap() == [count]).then_some(())
+    });
+}
+
+#[test]
+#[ignore = "needs MADAKE_TEST_DATA, on x86-64 Linux"]
+fn the_balls_of_release_0_1_load_and_count_clicks() {
+    for (bundle, sandboxed) in
+        [("ball.bar", json!([])), ("ball-sandboxed.bar", json!(["acme/ball"]))]
+    {
+        let user = trusting_the_release();
+        let (mut host, link) = user.host(&["jaw.stl"]);
+        host.tell(json!({ "do": "add", "name": "ball", "module": data(&format!("release-0.1/{bundle}")) }));
+        assert_eq!(host.tell(json!({ "do": "modules" }))["sandboxed"], sandboxed);
+        let mut guest = user.join(&link);
+        click(&user, [&mut host, &mut guest], 1);
+        guest.await_object("ball", "held", false);
+        click(&user, [&mut guest, &mut host], 2);
+    }
+}
+
+#[test]
+#[ignore = "needs MADAKE_TEST_DATA, on x86-64 Linux"]
+fn the_service_of_release_0_1_nods_an_object() {
+    let (user, nod) = (trusting_the_release(), data("release-0.1/nod.bar"));
+    user.write_model("skull.stl", [0.0; 3], 80.0);
+    let (mut host, _) = user.host(&["skull.stl", "--with", &nod, "--set", "acme/nod.object=skull"]);
+    for way in [1.0, -1.0] {
+        eventually("it nods that way", || {
+            let [x, y, z, _] = pose(&host.object("skull")).rotation;
+            (x * way > 0.05 && y == 0.0 && z == 0.0).then_some(())
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs MADAKE_TEST_DATA, on x86-64 Linux"]
+fn the_case_of_release_0_1_opens_whole_also_once_saved_again() {
+    let user = trusting_the_release();
+    for case in [data("release-0.1/case.bar"), "again.bar".into()] {
+        let (mut host, link) = user.host(&[&case]);
+        host.await_live(&["hat_jaw", "figure", "ball", "canal", "width"]);
+        let jaw = Pose::at([0.05, 0.5, 0.01]).turned([0.0, 45_f64.to_radians(), 0.0]);
+        for (name, wanted) in [
+            ("hat_jaw", jaw),
+            ("figure", Pose::at([0.0, -0.007, 0.0625])),
+            ("ball", Pose::at([0.2, 0.5, 0.0])),
+        ] {
+            let shown = pose(&host.object(name));
+            assert!(
+                shown.distance_to(wanted) < 1e-6 && shown.angle_to(wanted) < 1e-4,
+                "{name} {shown:?}"
+            );
+        }
+        let (canal, width) = (host.measurement("canal"), host.measurement("width"));
+        assert_eq!((&canal["text"], &canal["objects"]), (&json!("canal"), &json!(["hat_jaw"])));
+        assert!(distance(&canal["points"][0], jaw.place([0.01, 0.0, 0.03])) < 0.01, "{canal}");
+        assert!((width["metres"].as_f64().unwrap() - 0.1).abs() < 1e-7, "{width}");
+        host.tell(json!({ "do": "save", "path": "again.bar" }));
+        let objects = &user.report(&["inspect", "again.bar"])["manifest"]["objects"];
+        assert_eq!(
+            objects[1]["config"],
+            json!({ "model": "figure.stl", "scale": 0.001 }),
+            "it lies as it did"
+        );
+        click(&user, [&mut host, &mut user.join(&link)], 2);
+    }
 }

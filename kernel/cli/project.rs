@@ -10,6 +10,8 @@ use url::Url;
 pub(crate) use compile::BuildOptions;
 
 const ENVIRONMENT: &str = "madake/environment";
+/// How the description of a saved session begins.
+pub(crate) const SAVED_SESSION: &str = "A saved session of ";
 
 /// What the `madake.toml` in `folder` says: a manifest with no files yet, and what to pack.
 pub(crate) fn read(folder: &Path) -> Result<(Manifest, Pack)> {
@@ -60,6 +62,10 @@ pub(crate) fn is_session(manifest: &Manifest) -> bool {
     manifest.world.is_some()
         || !manifest.objects.is_empty()
         || needs_environment && manifest.module.offers.is_empty()
+}
+
+pub(crate) fn is_saved_session(manifest: &Manifest) -> bool {
+    manifest.module.description.starts_with(SAVED_SESSION)
 }
 
 /// A session is a bundle that depends on the environment.

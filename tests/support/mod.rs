@@ -5,6 +5,7 @@ mod examples;
 pub(crate) mod guests;
 pub(crate) mod modules;
 pub(crate) mod participant;
+pub(crate) mod patients;
 pub(crate) mod pictures;
 pub(crate) mod reader;
 pub(crate) mod relays;

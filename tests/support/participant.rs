@@ -231,6 +231,19 @@ impl Participant {
         });
     }
 
+    /// Adds a mark of `madake/marks` with this config.
+    #[track_caller]
+    pub(crate) fn mark(&mut self, name: &str, config: Value) {
+        self.tell(json!({ "do": "add", "name": name, "module": "madake/marks", "config": config }));
+    }
+
+    /// A pin or a ruler as `measurements` reports it; null if there is none.
+    pub(crate) fn measurement(&mut self, name: &str) -> Value {
+        let reply = self.tell(json!({ "do": "measurements" }));
+        let mut marks = reply["marks"].as_array().unwrap().iter();
+        marks.find(|mark| mark["name"] == name).cloned().unwrap_or_default()
+    }
+
     /// Its own id.
     pub(crate) fn id(&mut self) -> Value {
         self.tell(json!({ "do": "peers" }))["me"]["peer"].clone()

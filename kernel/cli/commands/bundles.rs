@@ -4,10 +4,19 @@ use super::delegation::read_grants;
 use crate::project::{self, BuildOptions};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
+use madake_files::FileKind;
 use madake_registry::{Bundle, Draft, Link};
 use madake_signing::{Manifest, ModuleName, PublicKey, Signed, Terms};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
+
+/// A saved session is a bundle too, but it cannot be packed again from any folder.
+const PACKED_BUNDLE: FileKind = FileKind {
+    name: "bundle that `pack` has made",
+    matches: |path| {
+        Bundle::open(path, None).is_ok_and(|it| !project::is_saved_session(it.signed().manifest()))
+    },
+};
 
 #[derive(clap::Args)]
 pub(crate) struct PackOptions {
@@ -29,6 +38,7 @@ pub(crate) struct PackOptions {
 
 pub(super) fn pack(options: PackOptions, home: &Home, terminal: &Terminal) -> Result<()> {
     let PackOptions { folder, output, name, merge, build } = options;
+    PACKED_BUNDLE.check(&output)?;
     let mut draft = project::draft(&folder, &build, home)?;
     draft.manifest.module.name = name.unwrap_or(draft.manifest.module.name);
     for path in merge {

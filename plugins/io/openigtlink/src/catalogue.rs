@@ -1,21 +1,38 @@
 //! The objects whose transforms are sent.
 
+use crate::axes::WireAxes;
 use madake_module::abi::{RArc, RSome, RString};
 use madake_module::{Host, NodeId, Result, Ticket, Time};
 use madake_world::directory::ObjectId;
 use madake_world::environment::{Condition, Environment};
 use madake_world::models::{Model, Models};
-use madake_world::scene::{Scene, Shape};
+use madake_world::scene::{ModelFile, Scene, Shape};
 use madake_world::{Part, Pose};
 use std::collections::{BTreeMap, HashMap};
 
 const MILLIMETRE: f64 = 1e-3;
 
-/// Of an object's model file, on its body, with the metres to one of its units. Other programs have
-/// the file, and know nothing of bodies.
-enum Origin {
-    Reading(Ticket<RArc<Model>>, f64),
-    At([f64; 3], f64),
+/// The model that the other end is taken to have of an object. It knows nothing of bodies.
+enum Counterpart {
+    /// One in millimetres, around the body's origin.
+    Unknown,
+    Reading(RArc<ModelFile>, Ticket<RArc<Model>>),
+    /// The object's file, with the pose on the body of its coordinates, as the other end holds them.
+    File(RArc<ModelFile>, Pose),
+    /// No transform is sent, since it could only be wrong.
+    Unreadable(RArc<ModelFile>),
+}
+
+impl Counterpart {
+    fn is_of(&self, wanted: &RArc<ModelFile>) -> bool {
+        match self {
+            Self::Unknown => false,
+            Self::Reading(file, _) | Self::File(file, _) | Self::Unreadable(file) => {
+                let key = |it: &ModelFile| (it.bundle, it.scale, it.centred, it.axes);
+                key(file) == key(wanted) && file.path == wanted.path
+            }
+        }
+    }
 }
 
 /// Where an object's file is in the world.
@@ -32,7 +49,7 @@ pub(crate) struct Catalogue {
     pub(crate) scene: Scene,
     environment: Environment,
     models: Models,
-    objects: BTreeMap<ObjectId, (RString, Origin)>,
+    objects: BTreeMap<ObjectId, (RString, Counterpart)>,
 }
 
 impl Catalogue {
@@ -57,19 +74,17 @@ impl Catalogue {
         let mut known = std::mem::take(&mut self.objects);
         for object in self.environment.objects()? {
             let is_listed = object.condition == Condition::Live && object.avatar_of.is_none();
-            let origin =
-                match (known.remove(&object.id), shapes.remove(&object.id).filter(|_| is_listed)) {
-                    (_, None) => continue,
-                    (Some((_, origin)), _) => origin,
-                    (None, Some(RSome(Shape::File(file)))) if file.centred => {
-                        let (reply, ticket) = host.ticket(node);
-                        self.models.read(file.files.clone(), file.path.as_rstr(), reply)?;
-                        Origin::Reading(ticket, file.scale)
-                    }
-                    (None, Some(RSome(Shape::File(file)))) => Origin::At([0.0; 3], file.scale),
-                    _ => Origin::At([0.0; 3], MILLIMETRE),
-                };
-            self.objects.insert(object.id, (object.name, origin));
+            let Some(shape) = shapes.remove(&object.id).filter(|_| is_listed) else { continue };
+            let counterpart = match (shape, known.remove(&object.id)) {
+                (RSome(Shape::File(file)), Some((_, old))) if old.is_of(&file) => old,
+                (RSome(Shape::File(file)), _) => {
+                    let (reply, ticket) = host.ticket(node);
+                    self.models.read(file.files.clone(), file.path.as_rstr(), reply)?;
+                    Counterpart::Reading(file, ticket)
+                }
+                _ => Counterpart::Unknown,
+            };
+            self.objects.insert(object.id, (object.name, counterpart));
         }
         Ok(())
     }
@@ -78,30 +93,37 @@ impl Catalogue {
         &mut self,
         host: &Host<M>,
         now: Time,
+        axes: WireAxes,
     ) -> Vec<Placement<'_>> {
-        let placements = self.objects.iter_mut().filter_map(|(id, (name, origin))| {
-            if let Origin::Reading(ticket, unit) = origin {
-                let centre = match ticket.redeem()? {
-                    Ok(model) => model.centre(),
+        let placements = self.objects.iter_mut().filter_map(|(id, (name, counterpart))| {
+            if let Counterpart::Reading(file, ticket) = counterpart {
+                *counterpart = match ticket.redeem()? {
+                    Ok(model) => {
+                        let on_body = file_on_body(file, &model).then(axes.loaded_to_file(&model));
+                        Counterpart::File(file.clone(), on_body)
+                    }
                     Err(why) => {
-                        host.warn(format!(
-                            "{why}. OpenIGTLink is sent the middle of {name}, and not its file's origin"
-                        ));
-                        [0.0; 3]
+                        host.warn(format!("{why}. OpenIGTLink is sent no transform of {name}"));
+                        Counterpart::Unreadable(file.clone())
                     }
                 };
-                *origin = Origin::At(centre.map(|it| -it * *unit), *unit);
             }
-            let (Origin::At(origin, unit), motion) =
-                (origin, self.scene.motion(*id, Part::BODY).ok()?.into_option()?)
-            else {
-                return None;
+            let (on_body, unit) = match counterpart {
+                Counterpart::Unknown => (axes.0.rotation(), MILLIMETRE),
+                Counterpart::File(file, on_body) => (*on_body, file.scale),
+                Counterpart::Reading(..) | Counterpart::Unreadable(_) => return None,
             };
+            let motion = self.scene.motion(*id, Part::BODY).ok()?.into_option()?;
             let scale = motion.scale_at(now);
-            let pose = motion.at(now).then(Pose::at(origin.map(|it| it * scale)));
-            let scale = scale * *unit / MILLIMETRE;
+            let on_body = Pose { position: on_body.position.map(|it| it * scale), ..on_body };
+            let (pose, scale) = (motion.at(now).then(on_body), scale * unit / MILLIMETRE);
             Some(Placement { id: *id, name, pose, scale, rests: motion.rests_from(now) })
         });
         placements.collect()
     }
+}
+
+fn file_on_body(file: &ModelFile, model: &Model) -> Pose {
+    let middle = if file.centred { model.centre() } else { [0.0; 3] };
+    file.axes.rotation().then(Pose::at(middle.map(|coordinate| -coordinate * file.scale)))
 }

@@ -115,7 +115,7 @@ fn read_position(bytes: &[u8]) -> Option<Matrix3x4<f32>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::axes::Axes;
+    use crate::axes::WireAxes;
     use crate::message::{CRC, Decoder, HEADER};
     use std::f32::consts::FRAC_1_SQRT_2;
     use std::time::Duration;
@@ -168,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_damaged_message_gives_no_pose_or_the_one_that_its_matrix_means() {
-        let axes = Axes { are_flipped: false };
+        let axes = WireAxes(madake_world::Axes::YUp);
         let metadata = [("TransformStatus", "OK"), ("probeIndex", "0"), ("probeStatus", "OK")];
         let mut samples = Vec::new();
         for mut message in one_of_each_kind() {

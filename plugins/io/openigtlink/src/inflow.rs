@@ -1,6 +1,6 @@
 //! Makes tools of the transforms that come in.
 
-use crate::{axes::Axes, incoming::Transform};
+use crate::{axes::WireAxes, incoming::Transform};
 use madake_module::abi::{RNone, RVec};
 use madake_module::{Result, Time};
 use madake_world::tracker::{Fix, Reading, Sighting};
@@ -85,7 +85,7 @@ impl Inflow {
         transform: Transform,
         from: SocketAddr,
         now: Time,
-        axes: Axes,
+        axes: WireAxes,
     ) -> Result<()> {
         let Transform { name, matrix } = transform;
         if self.tools.len() >= MAX_TOOLS && !self.tools.contains_key(&name) {
@@ -138,7 +138,7 @@ mod tests {
     fn take(inflow: &mut Inflow, number: usize, now: Time) -> bool {
         let matrix = Some(nalgebra::Matrix3x4::identity());
         let transform = Transform { name: number.to_string(), matrix };
-        inflow.take(transform, SENDER, now, Axes { are_flipped: false }).is_ok()
+        inflow.take(transform, SENDER, now, WireAxes(madake_world::Axes::Ras)).is_ok()
     }
 
     #[test]

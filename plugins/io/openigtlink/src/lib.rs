@@ -10,7 +10,7 @@ mod inflow;
 mod message;
 mod outgoing;
 
-use axes::Axes;
+use axes::WireAxes;
 use catalogue::Catalogue;
 use connection::Connection;
 use device_names::DeviceNames;
@@ -18,6 +18,7 @@ use dialler::Dialler;
 use inflow::{Inflow, Timeout};
 use madake_module::abi::RVec;
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
+use madake_world::Axes;
 use madake_world::tracker::{Reading, Tracker, TrackerProvider};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
@@ -36,7 +37,7 @@ struct Bridge {
     listener: Option<TcpListener>,
     server: Option<(String, Dialler)>,
     connections: Vec<Connection>,
-    axes: Axes,
+    axes: WireAxes,
     timeout: Timeout,
     inflow: Inflow,
     /// So that each is made once.
@@ -67,6 +68,7 @@ impl Module for Bridge {
         let listener =
             host.setting("openigtlink.listen")?.or(usual).map(|it| listen(&host, it, receiving));
         let timeout = host.setting::<humantime::Duration>("openigtlink.timeout")?;
+        let is_ras = host.setting("openigtlink.ras")?.unwrap_or(true);
         let (connections, inflow, complaints, next_listing, next_sending) = Default::default();
         Ok(Self {
             listener: listener.transpose()?,
@@ -76,7 +78,7 @@ impl Module for Bridge {
                         .map(|dialler| (it, dialler))
                 })
                 .transpose()?,
-            axes: Axes { are_flipped: host.setting("openigtlink.ras")?.unwrap_or(false) },
+            axes: WireAxes(if is_ras { Axes::Ras } else { Axes::YUp }),
             timeout: Timeout::from_setting(timeout.map(Into::into)),
             device_names: DeviceNames::default(),
             is_outdated: true,
@@ -214,7 +216,7 @@ impl Bridge {
             (self.is_outdated, self.next_listing) = (false, now + LISTING_INTERVAL);
             catalogue.renew(&self.host, self.sending)?;
         }
-        let placements = catalogue.placements(&self.host, now);
+        let placements = catalogue.placements(&self.host, now, self.axes);
         self.device_names.keep_only(&placements.iter().map(|it| it.id).collect());
         let mut is_done = !self.is_outdated && placements.iter().all(|it| it.rests);
         for connection in &mut self.connections {

@@ -1,0 +1,62 @@
+//! An object for tests. A touch sets three timers for one instant, and the first to fire cancels the
+//! second and postpones the third. It cannot read any saved state but its own.
+
+use madake_object::{Context, Input, Message, Object, Result, Setup, Time, Timer};
+use std::time::Duration;
+
+const STATE: &[u8] = b"alarm";
+const DELAY: Duration = Duration::from_millis(200);
+
+struct Alarm {
+    touched: Time,
+    /// The numbers of the timers that have fired, each with whether that was after the delay.
+    fired: Vec<(u32, bool)>,
+}
+
+impl Object for Alarm {
+    fn create(context: &mut Context, _: Setup) -> Result<Self> {
+        Ok(Self { touched: context.now(), fired: Vec::new() })
+    }
+
+    fn input(&mut self, context: &mut Context, _: Input) {
+        self.touched = context.now();
+        for number in 0..3 {
+            context.set_timer(Timer(number), Some(self.touched));
+        }
+    }
+
+    fn timer(&mut self, context: &mut Context, Timer(number): Timer) {
+        if number == 0 {
+            self.touched = context.now();
+            context.set_timer(Timer(1), None);
+            context.set_timer(Timer(2), Some(self.touched + DELAY));
+        }
+        self.fired.push((number, context.now() >= self.touched + DELAY));
+        if number == 2 {
+            context.log(format!("{:?}", self.fired));
+        }
+    }
+
+    fn receive(&mut self, _: &mut Context, message: Message) {
+        assert_eq!(message.bytes, STATE, "that is another module's state");
+    }
+
+    fn save(&self, _: &Context) -> Vec<u8> {
+        STATE.into()
+    }
+}
+
+madake_object::export_object!(Alarm);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timer_cancels_and_postpones_others_that_are_due_too() {
+        let mut pair = madake_object::Pair::<Alarm>::new("{}").unwrap();
+        pair.input(Input::Release);
+        pair.wait(DELAY);
+        assert_eq!(pair.owner().fired, [(0, false), (2, true)]);
+    }
+}
