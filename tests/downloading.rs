@@ -1,9 +1,12 @@
 //! A participant fetches bundles over a network as it really is.
 
 use crate::support::bundles::noise;
-use crate::support::{Ran, User, web::Web};
-use std::io::Write;
+use crate::support::{Ran, User, systems::Lan, web::Web};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{net::TcpListener, process::Command};
 
 /// A signed session of 400 kB, and a user who trusts its author.
 fn session() -> (Vec<u8>, User) {
@@ -103,4 +106,141 @@ fn what_is_cached_opens_offline_until_the_cache_is_cleaned() {
     user.succeed(&["cache", "clean"]);
     open(&user, &url).failed_saying(&["404"]);
     user.succeed(&["verify", &web.put("a.bar", &bundle)]);
+}
+
+/// A command with this one proxy variable.
+fn behind(user: &User, variable: &str, proxy: &str, arguments: &[&str]) -> Command {
+    let mut command = user.command(arguments);
+    for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
+        command.env_remove(name).env_remove(name.to_lowercase());
+    }
+    command.env(variable, proxy);
+    command
+}
+
+#[test]
+fn an_error_names_the_proxy_and_not_its_password() {
+    let (user, proxy, url) = (User::new(), Web::start(), "http://192.0.2.1/a.bar");
+    proxy.respond(url, "403 Forbidden", b"");
+    let with_login = proxy.url("").replace("://", "://ada:hunter2@");
+    let ran = Ran::of(&mut behind(&user, "HTTP_PROXY", &with_login, &["verify", url]));
+    ran.failed_saying(&["403", &format!("proxy {}", proxy.url("")), "NO_PROXY"]);
+    assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_socks_proxy_is_used() {
+    let (bundle, user) = session();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("socks5://{}", listener.local_addr().unwrap());
+    // It answers in the server's place.
+    let serving = std::thread::spawn(move || {
+        let mut stream = listener.accept()?.0;
+        let (mut greeting, mut request) = ([0; 3], [0; 10]);
+        stream.read_exact(&mut greeting)?;
+        stream.write_all(&[5, 0])?;
+        stream.read_exact(&mut request)?;
+        stream.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
+        BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+        stream.write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &bundle[..]].concat()).map(|()| request)
+    });
+    Ran::of(&mut behind(&user, "ALL_PROXY", &proxy, &["verify", "http://192.0.2.1/a.bar"]))
+        .success();
+    assert_eq!(serving.join().unwrap().unwrap()[4..], [192, 0, 2, 1, 0, 80]);
+}
+
+#[test]
+#[ignore = "needs root and iproute2, for network namespaces"]
+fn the_local_network_is_reached_past_a_proxy_or_else_through_it() {
+    let lan = Lan::of(2, "proxy");
+    let (surgeon, colleague) = (lan.user(0), lan.user(1));
+    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+    colleague.trust(&surgeon);
+    let (mut host, link) = surgeon.host(&["jaw.stl", "--lan"]);
+    let proxy = lan.within(1, Web::start);
+    proxy.respond(link.split('#').next().unwrap(), "403 Forbidden", b"");
+    let run = |arguments: &[&str]| {
+        Ran::of(&mut behind(&colleague, "HTTP_PROXY", &proxy.url(""), arguments)).success()
+    };
+    run(&["open", &link, "--headless", "--for", "1s"]);
+    host.expect(serde_json::json!({ "event": "peer", "state": "joined" }));
+
+    let beyond = "http://10.99.0.1/a.bar";
+    proxy.put(beyond, &surgeon.read(&surgeon.make_data("acme/tool", "1.0.0", "")));
+    run(&["verify", beyond]);
+}
+
+#[test]
+fn a_busy_server_is_asked_again_when_it_says_unless_that_is_too_long() {
+    let ((bundle, user), web) = (session(), Web::start());
+    let times = Arc::<Mutex<Vec<Instant>>>::default();
+    let notes = times.clone();
+    let url = web.handle("a.bar", move |_, stream| {
+        let mut notes = notes.lock().unwrap();
+        notes.push(Instant::now());
+        match notes.len() {
+            1 => stream.write_all(b"HTTP/1.0 429 Too Many Requests\r\nRetry-After: 2\r\n\r\n"),
+            2 => stream.write_all(
+                b"HTTP/1.0 503 Busy\r\nRetry-After: Thu, 01 Jan 2015 00:00:00 GMT\r\n\r\n",
+            ),
+            _ => stream.write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &bundle[..]].concat()),
+        }
+    });
+    open(&user, &url).success();
+    let times = times.lock().unwrap();
+    assert!(times.len() == 3 && times[1] - times[0] >= Duration::from_secs(2), "{times:?}");
+
+    let url = web.respond("b.bar", "503 Busy\r\nRetry-After: 3600", b"");
+    open(&user, &url).failed_saying(&["503", "try again in 3600 s"]);
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
+}
+
+#[test]
+fn a_server_may_gzip_unasked_and_such_a_download_starts_again_after_a_break() {
+    let ((bundle, user), web) = (session(), Web::start());
+    let (body, is_first) = (gzip(&bundle), AtomicBool::new(true));
+    let url = web.handle("a.bar", move |request, stream| {
+        let range = request.iter().find_map(|line| {
+            line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
+        });
+        let (status, rest) = (if range.is_some() { 206 } else { 200 }, &body[range.unwrap_or(0)..]);
+        let length = rest.len();
+        write!(
+            stream,
+            "HTTP/1.0 {status} OK\r\nContent-Encoding: gzip\r\nContent-Length: {length}\r\n\r\n"
+        )?;
+        stream.write_all(if is_first.swap(false, Ordering::SeqCst) {
+            &rest[..200_000]
+        } else {
+            rest
+        })
+    });
+    open(&user, &url).failed_saying(&["cannot download"]);
+    open(&user, &url).success();
+}
+
+#[test]
+fn a_registrys_bundles_are_found_whether_or_not_they_have_moved_with_its_index() {
+    let (author, web) = (User::new(), Web::start());
+    author.release("acme/tool", "1.0.0", "");
+    web.mirror("new", &author.path("registry"));
+    web.mirror("stayed", &author.path("registry"));
+    web.respond(
+        "blob",
+        "200 OK\r\nContent-Encoding: gzip",
+        &gzip(&author.read("registry/index.txt")),
+    );
+    web.respond("old/index.txt", "301 Moved\r\nLocation: /new/index.txt", b"");
+    web.respond("stayed/index.txt", "302 Found\r\nLocation: /blob", b"");
+    for (named, pinned) in [("old", "new"), ("stayed", "stayed")] {
+        let user = User::new();
+        user.try_session(&web.url(named), &[("acme/tool", "1")]).success();
+        let pin = &user.report(&["inspect", "session.bar"])["manifest"]["pins"]["acme/tool"];
+        assert_eq!(pin["url"], web.url(&format!("{pinned}/acme/tool/1.0.0.bar")));
+    }
 }

@@ -1,7 +1,7 @@
 //! A participant saves the present state, and somebody else opens it when all have gone.
 
 use crate::support::participant::pose;
-use crate::support::{User, eventually};
+use crate::support::{User, eventually, guests::greeter, web::Web};
 use madake_world::Pose;
 use serde_json::json;
 
@@ -76,4 +76,22 @@ fn a_model_that_the_user_refused_is_neither_signed_by_saving_nor_lost() {
             && !surgeon.path("saved.bar").exists(),
         "{error}"
     );
+}
+
+#[test]
+fn saving_names_a_module_that_it_does_not_enclose() {
+    let ([surgeon, colleague], web) = ([(); 2].map(|()| User::new()), Web::start());
+    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+    let url = web.put("tool.bar", &colleague.read(&colleague.make_guest("tool", greeter("hi"))));
+    let (mut host, link) = surgeon.host(&["jaw.stl"]);
+    let mut guest = colleague.join(&link);
+    guest.tell(json!({ "do": "add", "name": "tool", "module": url }));
+    host.await_object("tool", "state", "failed");
+    for participant in [&mut host, &mut guest] {
+        participant.tell(json!({ "do": "save", "path": "saved.bar" }));
+    }
+    host.await_words("saved.bar does not enclose");
+    host.await_words(&format!("test/tool from {url}"));
+    guest.quit();
+    assert!(!guest.said().contains("does not enclose"), "{}", guest.said());
 }

@@ -37,7 +37,7 @@ pub(crate) enum Command {
     },
     /// Join a session
     Open {
-        /// A link, in quotes, a .bar file, or a public session's name
+        /// A link, in quotes, a file that holds one, a .bar file, or a public session's name
         link: String,
         #[command(flatten)]
         session: SessionOptions,
@@ -278,11 +278,12 @@ fn setting(text: &str) -> Result<(String, String), String> {
 }
 
 /// Exits with a message if the command line is wrong, or asks for help.
-pub(crate) fn parse() -> Arguments {
+pub(crate) fn parse(words: Vec<std::ffi::OsString>) -> Arguments {
     let commands = standard::modules().iter().flat_map(|module| &module.manifest().commands);
     let help: String = commands.map(|(name, about)| format!("\n  {name:8} {about}")).collect();
     let mut definition = Arguments::command().after_help(format!("Commands from modules:{help}"));
-    let arguments = Arguments::from_arg_matches(&definition.get_matches_mut());
+    let matches = definition.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
+    let arguments = Arguments::from_arg_matches(&matches);
     match arguments.unwrap_or_else(|error| error.exit()) {
         Arguments { command: Command::OfModule(words), .. }
             if standard::offering_command(&words[0]).is_none() =>

@@ -54,6 +54,20 @@ pub(crate) fn let_everyone_read(path: &std::path::Path) -> std::io::Result<()> {
     )
 }
 
+/// Makes a folder if need be, and closes it to other users.
+pub(crate) fn make_private_folder(path: &std::path::Path) -> std::io::Result<()> {
+    std::fs::create_dir_all(path)?;
+    keep_private(path)
+}
+
+pub(crate) fn keep_private(path: &std::path::Path) -> std::io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    std::fs::set_permissions(
+        path,
+        PermissionsExt::from_mode(if path.is_dir() { 0o700 } else { 0o600 }),
+    )
+}
+
 /// One argument of an `Exec` key: escaped once for its quotes, and again as the key's value.
 fn quote(argument: &str) -> String {
     if argument.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c)) {

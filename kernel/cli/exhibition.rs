@@ -70,7 +70,8 @@ impl Exhibition {
     pub(crate) fn pack(mut self, shared: &Shared) -> Result<Fetched> {
         let mut patterns = HashMap::new();
         for (Inhabitant { name, source, config, pose }, model, scale) in self.inhabitants {
-            let context = || format!("{} names the module {source:?}", model.display());
+            let shown = madake_registry::without_login(&source);
+            let context = || format!("{} names the module {shown:?}", model.display());
             let pattern = match patterns.entry((source.clone(), model.clone())) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => {
@@ -102,6 +103,7 @@ fn link(source: &str, model: &Path) -> Result<Link> {
 
 /// An object of the module at `link`, for `session`, which encloses it if it is a local file.
 fn pin(link: Link, session: &mut Draft, shared: &Shared) -> Result<ListedObject> {
+    shared.loader.home.credentials().remember(&link);
     let (home, Link { url, digest, .. }) = (&shared.loader.home, link);
     let Fetched { bundle, .. } = home.resolve(None, &home.trust()?, |it| it.fetch(&url, digest))?;
     let (name, digest) = (bundle.signed().name(), Some(bundle.signed().digest()));

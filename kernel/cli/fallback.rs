@@ -1,7 +1,7 @@
 //! Where to find a bundle whose URL is dead or out of reach: at the other participants.
 
-use crate::{sharing::path_of, terminal::lock};
-use madake_registry::{Bundle, Cache, FetchError, Link, SessionKey};
+use crate::terminal::lock;
+use madake_registry::{Bundle, Cache, FetchError, Link, SessionKey, participant_path};
 use madake_signing::Digest;
 use madake_world::{blobs::Chunks, blobs::Finder, relays::Label};
 use std::collections::HashMap;
@@ -36,8 +36,8 @@ pub(crate) struct Fallback {
 
 impl Fallback {
     pub(crate) fn new(link: Option<Link>) -> Self {
-        let shared =
-            link.filter(|link| link.digest.is_some_and(|it| link.url.path() == path_of(it)));
+        let shared = link
+            .filter(|link| link.digest.is_some_and(|it| link.url.path() == participant_path(it)));
         Self {
             sharer: shared.map(|link| link.url),
             courier: OnceLock::new(),
@@ -56,7 +56,7 @@ impl Fallback {
                     .and_then(|it| receive(cache, digest, &it).map_err(|why| why.to_string()));
                 return bundle.map_err(|why| self.excuse.set(why)).ok();
             }
-            let url = self.sharer.as_ref()?.join(&path_of(digest)).ok()?;
+            let url = self.sharer.as_ref()?.join(&participant_path(digest)).ok()?;
             return cache.fetch(&url, Some(digest)).ok().map(|fetched| fetched.bundle);
         };
         for _ in 0..MAX_HOLDERS {

@@ -4,28 +4,39 @@ use crate::standard;
 use crate::terminal::{Terminal, lock};
 use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
-use madake_registry::{Cache, Copies, Graph, Leash, Progress, Resolver, SessionKey};
+use madake_registry::{
+    Access, Cache, Copies, Credentials, Graph, Resolver, SessionKey, without_login,
+};
 use madake_signing::{
     Contents, FileError, Followed, RevocationList, Scope, SigningKey, Stored, Trust, TrustStore,
     write_file,
 };
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, Once};
+use std::time::{Duration, Instant, SystemTime};
 
 const POLICY: &str = "/etc/madake/policy.toml";
 /// How long a process goes by its copies of the followed lists before it asks for them again.
-const LIST_INTERVAL: Duration = Duration::from_secs(600);
+pub(crate) const LIST_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(crate) struct Home {
     config: PathBuf,
     cache: PathBuf,
+    bundles: Cache,
     /// Not in the cache: forgetting them would let a server go back in time.
     copies: Copies,
-    progress: Option<Progress>,
-    leash: Option<Leash>,
-    lists_renewed: Arc<Mutex<Option<Instant>>>,
+    cache_protection: Arc<Once>,
+    renewal: Arc<Mutex<Renewal>>,
+}
+
+/// Of the followed lists.
+#[derive(Default)]
+struct Renewal {
+    last: Option<Instant>,
+    /// So that each is given once.
+    warnings: HashSet<String>,
 }
 
 impl Home {
@@ -36,31 +47,40 @@ impl Home {
         }
         let system = etcetera::choose_base_strategy()
             .context("set MADAKE_HOME to a folder for Madake's files")?;
-        Ok(Self {
-            cache: system.cache_dir().join("madake"),
-            ..Self::at(system.config_dir().join("madake"))
-        })
+        Ok(Self::new(system.config_dir().join("madake"), system.cache_dir().join("madake")))
     }
 
     pub(crate) fn at(folder: PathBuf) -> Self {
-        Self {
-            cache: folder.join("cache"),
-            copies: Copies::new(folder.join("copies")),
-            config: folder,
-            progress: None,
-            leash: None,
-            lists_renewed: Arc::default(),
-        }
+        Self::new(folder.clone(), folder.join("cache"))
+    }
+
+    fn new(config: PathBuf, cache: PathBuf) -> Self {
+        let home = Self {
+            bundles: Cache::new(cache.join("bundles")),
+            copies: Copies::new(config.join("copies")),
+            config,
+            cache,
+            cache_protection: Arc::new(Once::new()),
+            renewal: Arc::default(),
+        };
+        home.with_access(Access::default())
     }
 
     /// The same, with the progress of downloads shown.
-    pub(crate) fn reporting_to(self, terminal: &Arc<Terminal>) -> Self {
-        Self { progress: Some(crate::progress::meter(terminal.clone())), ..self }
+    pub(crate) fn reporting_to(mut self, terminal: &Arc<Terminal>) -> Self {
+        self.bundles.progress = crate::progress::meter(terminal.clone());
+        self
     }
 
-    /// The same, for URLs that others have chosen.
-    pub(crate) fn leashed(&self, leash: Leash) -> Self {
-        Self { leash: Some(leash), ..self.clone() }
+    /// The same, with other rules and logins for its requests.
+    pub(crate) fn with_access(mut self, access: Access) -> Self {
+        self.bundles.access = access.clone();
+        self.copies.access = access;
+        self
+    }
+
+    pub(crate) fn credentials(&self) -> &Credentials {
+        &self.bundles.access.credentials
     }
 
     /// With `madake.home`, which tells modules where to keep the user's files.
@@ -81,8 +101,23 @@ impl Home {
     /// `MADAKE_POLICY` is for trying a policy out. It counts only where the machine has none.
     pub(crate) fn policy_path(&self) -> PathBuf {
         let trial = std::env::var_os("MADAKE_POLICY")
+            .filter(|path| !path.is_empty())
             .filter(|_| matches!(Path::new(POLICY).try_exists(), Ok(false)));
         trial.map_or(POLICY.into(), PathBuf::from)
+    }
+
+    /// A machine may have none, but one that `MADAKE_POLICY` names must be there.
+    pub(crate) fn policy(&self) -> Result<Stored> {
+        let path = self.policy_path();
+        if path == Path::new(POLICY) {
+            return Ok(Stored::read_if_any(&path)?);
+        }
+        ensure!(
+            path.exists(),
+            "MADAKE_POLICY names {}, and there is no such file; correct it, or unset it",
+            path.display()
+        );
+        Ok(Stored::read(&path)?)
     }
 
     /// Every user must be able to read it, whatever root's umask.
@@ -95,16 +130,20 @@ impl Home {
 
     /// The cache, as a session with this key sees it.
     pub(crate) fn cache_for(&self, key: Option<SessionKey>) -> Cache {
-        let mut cache = Cache::new(self.cache.join("bundles"));
-        (cache.key, cache.progress) = (key, self.progress.clone().unwrap_or(cache.progress));
-        cache.leash.clone_from(&self.leash);
+        self.protect_cache();
+        let mut cache = self.bundles.clone();
+        cache.key = key;
         cache
     }
 
+    /// It holds what private sessions have unpacked, and what was downloaded with a login.
+    fn protect_cache(&self) {
+        // If it cannot be made, whatever writes to it says so.
+        self.cache_protection.call_once(|| _ = crate::desktop::make_private_folder(&self.cache));
+    }
+
     pub(crate) fn copies(&self) -> Copies {
-        let mut copies = self.copies.clone();
-        copies.leash.clone_from(&self.leash);
-        copies
+        self.copies.clone()
     }
 
     pub(crate) fn libraries(&self) -> PathBuf {
@@ -120,6 +159,7 @@ impl Home {
 
     /// A folder that goes when it is dropped. Libraries may not run from the system's own.
     pub(crate) fn scratch(&self) -> Result<tempfile::TempDir> {
+        self.protect_cache();
         let made =
             std::fs::create_dir_all(&self.cache).and_then(|()| tempfile::tempdir_in(&self.cache));
         made.with_context(|| format!("cannot write to {}", self.cache.display()))
@@ -147,10 +187,7 @@ impl Home {
     /// The policy, the user's store and the copies of the followed lists, and what goes without
     /// saying: the user's own key and the standard modules.
     pub(crate) fn trust(&self) -> Result<TrustStore> {
-        let mut store = TrustStore::new(
-            Stored::read_if_any(&self.policy_path())?,
-            Stored::read_if_any(&self.trust_path())?,
-        );
+        let mut store = TrustStore::new(self.policy()?, Stored::read_if_any(&self.trust_path())?);
         let allows = if store.stored().questions { Contents::Native } else { Contents::Data };
         if let Some(own) = self.existing_key() {
             store.assume(Trust { key: own.public(), scope: Scope::Everyone, allows });
@@ -164,36 +201,55 @@ impl Home {
         Ok(store)
     }
 
-    /// Likewise, after asking for the followed lists if it is time to.
+    /// When each of the files that [`trust`](Self::trust) reads was last changed.
+    pub(crate) fn trust_stamps(&self) -> [Option<SystemTime>; 3] {
+        let paths = [self.policy_path(), self.trust_path(), self.config.join("copies")];
+        paths.map(|path| path.metadata().and_then(|about| about.modified()).ok())
+    }
+
+    /// Like [`trust`](Self::trust), after asking for the followed lists if it is time to.
     pub(crate) fn current_trust(&self, terminal: &Terminal) -> Result<TrustStore> {
-        let mut renewed = lock(&self.lists_renewed);
-        if renewed.is_none_or(|time| time.elapsed() > LIST_INTERVAL) {
-            for followed in &self.trust()?.stored().follow {
-                self.renew(followed, terminal)?;
-            }
-            *renewed = Some(Instant::now());
-        }
+        self.renew_lists(LIST_INTERVAL, terminal)?;
         self.trust()
     }
 
-    /// A copy that has not expired is good enough when its server cannot be reached.
-    fn renew(&self, Followed { url, key }: &Followed, terminal: &Terminal) -> Result<()> {
-        let (copies, url) = (self.copies(), url.parse()?);
-        let failure = copies.renew_list(&url, |list| list.issuer == *key).err();
-        let expiry = copies.last::<RevocationList>(&url)?.map(|list| list.value.expires);
+    /// Asks for the followed lists, unless that was done within `interval`.
+    pub(crate) fn renew_lists(&self, interval: Duration, terminal: &Terminal) -> Result<()> {
+        let mut renewal = lock(&self.renewal);
+        if renewal.last.is_some_and(|time| time.elapsed() < interval) {
+            return Ok(());
+        }
+        for followed in &self.trust()?.stored().follow {
+            for warning in self.renew(followed)? {
+                if renewal.warnings.insert(warning.clone()) {
+                    terminal.warn(warning);
+                }
+            }
+        }
+        renewal.last = Some(Instant::now());
+        Ok(())
+    }
+
+    /// Returns any warnings. A copy that has not expired is good enough when its server cannot be
+    /// reached.
+    fn renew(&self, Followed { url, key }: &Followed) -> Result<Vec<String>> {
+        let (shown, url) = (without_login(url), url.parse()?);
+        let failure = self.copies.renew_list(&url, |list| list.issuer == *key).err();
+        let expiry = self.copies.last::<RevocationList>(&url)?.map(|list| list.value.expires);
         if let Some(error) = failure.as_ref().filter(|_| expiry.is_none()) {
             ensure!(
                 self.trust()?.stored().questions,
                 "policy needs the list of revocations, and {error}"
             );
         }
+        let mut warnings = Vec::new();
         if let Some(error) = failure.filter(|error| !error.is_absence() || expiry.is_none()) {
-            terminal.warn(format!("the list of revocations {error}"));
+            warnings.push(format!("the list of revocations {error}"));
         }
         if let Some(expiry) = expiry.filter(|expiry| expiry.has_passed()) {
-            terminal.warn(format!("your copy of {url} has been stale since {expiry}, and may lack revocations; tell its publisher"));
+            warnings.push(format!("your copy of {shown} has been stale since {expiry}, and may lack revocations; tell its publisher"));
         }
-        Ok(())
+        Ok(warnings)
     }
 
     /// Has `work` done with a resolver that has resolved nothing yet.

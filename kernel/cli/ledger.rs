@@ -1,5 +1,6 @@
 //! What has become of each module, for the user to look up.
 
+use crate::services::gate;
 use crate::terminal::{Terminal, lock};
 use madake_kernel::Report;
 use madake_module::Level;
@@ -54,8 +55,19 @@ impl Ledger {
         }
     }
 
+    pub(crate) fn note_revoked(&self, name: &str, reason: &str) {
+        self.terminal.warn(format!("{name} has been stopped: {reason}"));
+        self.note_state(name, "refused", &format!("refused {name}: {reason}"));
+    }
+
+    pub(crate) fn note_revoked_data(&self, name: &str, reason: &str) {
+        self.terminal
+            .warn(format!("{name} is only data and stays, but will not load again: {reason}"));
+    }
+
     pub(crate) fn handle_report(&self, name: &str, report: Report<'_>) {
         match report {
+            _ if name == gate::NAME => {}
             Report::Log(Level::Info, text) => self.terminal.note(text),
             Report::Log(Level::Warning, text) => self.terminal.warn(text),
             Report::Loaded => self.note_state(name, "loaded", ""),

@@ -9,11 +9,12 @@ use crate::{fallback::Fallback, home::Home, standard};
 use anyhow::{Context, Result, anyhow};
 use madake_kernel::{Candidate, Plan, library_for_this_machine};
 use madake_registry::{
-    FetchError, Fetched, Graph, Leash, Node, ResolveError, Resolver, SessionKey, local_path,
+    Access, Credentials, FetchError, Fetched, Graph, Leash, Node, ResolveError, Resolver,
+    SessionKey, local_path,
 };
 use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore, write_file};
 use madake_world::sandbox::Program;
-use std::sync::Mutex;
+use std::{collections::HashSet, sync::Mutex};
 
 /// Why a module was not even started.
 pub(crate) struct Rejection {
@@ -56,24 +57,43 @@ pub(crate) struct Loader {
     pub(crate) fallback: Fallback,
     /// The modules that the session started with. Later ones use the same providers.
     pub(crate) base: Mutex<Graph>,
+    /// The URLs of the modules that the session's own bundle lists.
+    pub(crate) listed: Mutex<HashSet<String>>,
 }
 
 impl Loader {
-    /// What came from the network names further URLs, and is kept on the leash.
+    /// What came from the network names further URLs, and is kept on the leash. A login serves the
+    /// one load that it was given for, so that no member can have it used for a URL of their choice;
+    /// the session's own also serves the modules that the session lists.
     pub(crate) fn home_for(&self, sources: &[Source]) -> Home {
         let is_foreign = match sources.first() {
             Some(Source::Link(link)) => link.url.scheme() != "file",
             first => matches!(first, Some(Source::Pinned(..))),
         };
-        let allow = |leash: Leash, source: &Source| match source {
-            Source::Link(link) => leash.allowing(&link.url),
-            _ => leash,
+        let credentials = match sources {
+            [Source::Pinned(_, pins)] if self.are_listed(pins) => self.home.credentials().clone(),
+            _ => Credentials::default(),
         };
-        if is_foreign {
-            self.home.leashed(sources.iter().fold(self.leash.clone(), allow))
-        } else {
-            self.home.clone()
+        let mut leash = self.leash.clone();
+        for source in sources {
+            if let Source::Link(link) = source {
+                leash = leash.allowing(&link.url);
+                credentials.remember(link);
+            }
         }
+        self.home.clone().with_access(Access { leash: is_foreign.then_some(leash), credentials })
+    }
+
+    /// Notes the URL of a module that the session lists, and returns it as others may see it.
+    pub(crate) fn note_listed(&self, url: &url::Url) -> url::Url {
+        let bare = self.home.credentials().take(url);
+        lock(&self.listed).insert(bare.to_string());
+        bare
+    }
+
+    fn are_listed(&self, pins: &Pins) -> bool {
+        let listed = lock(&self.listed);
+        pins.values().all(|pin| listed.contains(&pin.url))
     }
 
     /// Nothing is asked until all has been found and fits this machine, and nothing is unpacked
@@ -198,7 +218,7 @@ fn fetch_pinned(resolver: &Resolver, name: &ModuleName, pins: &Pins) -> Result<F
 
 /// Asks the registry that a bundle came from, if it came from one. It may take a few seconds.
 pub(crate) fn warn_if_yanked(fetched: &Fetched, home: &Home, terminal: &Terminal) {
-    let Fetched { bundle, url, base } = fetched;
+    let Fetched { bundle, url, base, .. } = fetched;
     let (name, version) = (bundle.signed().name(), &bundle.signed().manifest().module.version);
     if [url, base].into_iter().any(|it| home.copies().is_yanked(it)) {
         terminal.warn(format!("{name} {version} has been yanked by its publisher; a session moves on with `madake update`"));

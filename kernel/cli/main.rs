@@ -13,9 +13,11 @@ mod home;
 mod ledger;
 mod loader;
 mod network;
+mod process;
 mod progress;
 mod project;
 mod quit;
+mod revocation;
 mod runtime;
 mod services;
 mod settings;
@@ -33,7 +35,14 @@ use std::sync::mpsc;
 type MainThread = mpsc::Sender<Remote<(), ()>>;
 
 fn main() -> ExitCode {
-    let arguments = arguments::parse();
+    let arguments = match process::arguments() {
+        Ok(words) => arguments::parse(words),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            return ExitCode::FAILURE;
+        }
+    };
+    process::raise_descriptor_limit();
     let terminal = terminal::Terminal::new(arguments.json);
     let (main_thread, jobs) = mpsc::channel();
     // Window systems want the main thread, so everything else leaves it.

@@ -31,6 +31,7 @@ pub(crate) fn draft(folder: &Path, build: &BuildOptions, home: &Home) -> Result<
         manifest.module.name
     );
     let mut draft = Draft::new(manifest);
+    home.credentials().take_all(&mut draft.manifest);
     if is_session(&draft.manifest) {
         make_session(&mut draft.manifest)?;
         pin(&mut draft, &url_of(folder)?, home)?;

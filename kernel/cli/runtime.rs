@@ -1,25 +1,28 @@
 //! A kernel, with the services that this program gives it, and the loop that drives it.
 
 use crate::approval::{Approver, Untrusted};
+use crate::home::{Home, LIST_INTERVAL};
 use crate::ledger::Ledger;
 use crate::loader::{Loader, Prepared, Rejection, is_absence, warn_if_yanked};
+use crate::revocation::{Revocable, Verdict};
 use crate::services::{bundles, console::TerminalService};
-use crate::{
-    MainThread, arguments::LocalOptions, fallback::Fallback, home::Home, network,
-    terminal::Terminal,
-};
+use crate::{MainThread, arguments::LocalOptions, fallback::Fallback, network, terminal::Terminal};
 use crate::{sharing::Sharing, source::Source};
 use anyhow::{Context, Result};
 use madake_kernel::{Kernel, Plan};
 use madake_module::{Host, Interface, ModuleId, Reply, Time, Waker};
-use madake_registry::{Leash, Link, SessionKey};
+use madake_registry::{Graph, Leash, Link, SessionKey};
+use madake_signing::Digest;
 use madake_world::{bundles::Bundles, console::Console, environment::Environment};
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
+use std::time::Duration;
 
 /// How many mebibytes others may have a process download, unless `bundles.allowance` says.
 const ALLOWANCE: u32 = 8192;
+/// How often to look whether the trust store, the policy or a copy of a list has changed.
+const TRUST_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The user asked to leave before a wait was over.
 #[derive(Debug, thiserror::Error)]
@@ -80,6 +83,7 @@ pub(crate) struct Shared {
     pub(crate) loader: Loader,
     pub(crate) sharing: Sharing,
     pub(crate) ledger: Arc<Ledger>,
+    pub(crate) revocable: Revocable,
     pub(crate) terminal: Arc<Terminal>,
     errands: mpsc::Sender<Errand>,
     waker: Waker,
@@ -110,7 +114,20 @@ impl Shared {
         Ok(prepared)
     }
 
-    pub(crate) fn start(&self, kernel: &mut Kernel, plan: &Plan) -> Result<ModuleId> {
+    /// Starts one of the roots of `graph`, until it is released or revoked.
+    pub(crate) fn start(
+        &self,
+        kernel: &mut Kernel,
+        graph: &Graph,
+        (root, plan): &(Digest, Plan),
+    ) -> Result<ModuleId> {
+        let module = self.load(kernel, plan)?;
+        self.revocable.add(module, graph, *root, Verdict::default());
+        Ok(module)
+    }
+
+    /// Like [`start`](Self::start), but the caller sees to revocations.
+    pub(crate) fn load(&self, kernel: &mut Kernel, plan: &Plan) -> Result<ModuleId> {
         kernel
             .load(plan)
             .map_err(|error| self.report(error.name.clone().as_str(), "failed", error.into()))
@@ -119,6 +136,42 @@ impl Shared {
     fn report(&self, name: &str, state: &str, error: anyhow::Error) -> anyhow::Error {
         self.ledger.note_state(name, state, &format!("{error:#}"));
         error
+    }
+}
+
+/// Has what is revoked stopped, for as long as there is a runtime.
+fn watch_revocations(shared: &Weak<Shared>, list_interval: Duration) {
+    let mut checked = None;
+    let mut last_warning = String::new();
+    loop {
+        std::thread::sleep(TRUST_POLL_INTERVAL);
+        let Some(shared) = shared.upgrade() else { return };
+        if shared.revocable.is_empty() {
+            continue;
+        }
+        let home = &shared.loader.home;
+        // Every load says why this fails, and the copies that are here count all the same.
+        let _ = home.renew_lists(list_interval, &shared.terminal);
+        let stamps = Some(home.trust_stamps());
+        if !shared.revocable.take_growth() && stamps == checked {
+            continue;
+        }
+        checked = stamps;
+        match home.trust().map(|trust| shared.revocable.find_revoked(&trust)) {
+            Ok(revoked) if revoked.is_empty() => {}
+            Ok(revoked) => {
+                let own = shared.clone();
+                shared
+                    .between_turns(move |kernel| own.revocable.stop(&revoked, kernel, &own.ledger));
+            }
+            Err(error) => {
+                let warning = format!("revocations cannot be checked: {error:#}");
+                if warning != last_warning {
+                    shared.terminal.warn(&warning);
+                    last_warning = warning;
+                }
+            }
+        }
     }
 }
 
@@ -155,11 +208,16 @@ impl Runtime {
         let host = own.context("the kernel did not start")?;
         let allowance = host.setting("bundles.allowance")?.unwrap_or(ALLOWANCE);
         let asks_of_all = host.setting("sandbox.ask")?.unwrap_or(true);
+        let list_interval = host.setting::<humantime::Duration>("bundles.list_interval")?;
+        let list_interval = list_interval.map_or(LIST_INTERVAL, Into::into);
         let leash = Leash::new(scope, u64::from(allowance) << 20);
         let leash = link.iter().fold(leash, |leash, link| leash.opened_from(&link.url));
 
         let (home, (sender, errands)) = (Home::find()?.reporting_to(terminal), mpsc::channel());
         home.cache_for(None).sweep();
+        if let Some(link) = &link {
+            home.credentials().remember(link);
+        }
         let shared = Arc::new(Shared {
             sharing: Sharing::new(address, advertised, home.cache_for(key)),
             loader: Loader {
@@ -169,12 +227,18 @@ impl Runtime {
                 leash,
                 fallback: Fallback::new(link),
                 base: Default::default(),
+                listed: Default::default(),
             },
             terminal: terminal.clone(),
             ledger,
+            revocable: Revocable::default(),
             errands: sender,
             waker: kernel.waker(),
         });
+        let watched = Arc::downgrade(&shared);
+        std::thread::Builder::new()
+            .name("revocations".into())
+            .spawn(move || watch_revocations(&watched, list_interval))?;
         kernel.adopt("console", |host| {
             host.offer::<Console>()?;
             Ok(TerminalService { host, terminal: terminal.clone(), main_thread })
@@ -237,7 +301,7 @@ impl Runtime {
     /// Loads a standard module for the rest of the run.
     pub(crate) fn load_standard(&mut self, name: &str) -> Result<ModuleId> {
         let prepared = self.shared.prepare(vec![Source::Standard(name.into())])?;
-        self.shared.start(&mut self.kernel, &prepared.roots[0].1)
+        self.shared.start(&mut self.kernel, &prepared.graph, &prepared.roots[0])
     }
 }
 

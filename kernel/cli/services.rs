@@ -2,5 +2,6 @@
 
 pub(crate) mod bundles;
 pub(crate) mod console;
+pub(crate) mod gate;
 pub(crate) mod link;
 mod saving;

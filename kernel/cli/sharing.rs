@@ -2,7 +2,7 @@
 
 use crate::terminal::lock;
 use anyhow::{Context, Result};
-use madake_registry::{Cache, Graph, Server};
+use madake_registry::{Cache, Fetched, Graph, Server, participant_path, without_login};
 use madake_signing::Digest;
 use madake_world::bundles::{Pin, Reference};
 use std::collections::{HashMap, HashSet, hash_map::Entry};
@@ -26,9 +26,9 @@ pub(crate) struct Sharing {
     open: Mutex<HashMap<Digest, (File, Instant)>>,
 }
 
-/// Where a participant serves a bundle. It cannot be guessed without the digest.
-pub(crate) fn path_of(digest: Digest) -> String {
-    format!("/{digest:.32}.bar")
+/// Whether others may be told the URL that a bundle came from. A query often holds a token.
+fn has_shareable_url(Fetched { url, needs_login, .. }: &Fetched) -> bool {
+    url.scheme() != "file" && !needs_login && url.query().is_none()
 }
 
 impl Sharing {
@@ -42,18 +42,19 @@ impl Sharing {
         self.advertised.as_ref().map(|host| format!("{host}:{}", self.address.port()))
     }
 
-    /// How to announce a module. What came from this machine is served from here.
+    /// How to announce a module. What came from this machine, or took a secret to fetch, is served
+    /// from here.
     pub(crate) fn announce(&self, graph: &Graph, root: Digest) -> Result<Reference> {
         let nodes = graph.closure(&[root]);
         let mut pins = Vec::new();
         for (node, fetched) in nodes.iter().filter_map(|node| Some((node, node.fetched.as_ref()?)))
         {
             let digest = node.signed.digest();
-            let url = if fetched.url.scheme() == "file" {
+            let url = if has_shareable_url(fetched) {
+                fetched.url.clone()
+            } else {
                 self.cache.keep(&fetched.bundle)?;
                 self.serve(digest)?
-            } else {
-                fetched.url.clone()
             };
             lock(&self.used).insert(digest);
             pins.push(Pin {
@@ -112,20 +113,24 @@ impl Sharing {
     pub(crate) fn expose(&self, pin: &mut Pin) -> Result<()> {
         let (digest, mut plain) = (Digest(pin.digest), self.cache.clone());
         plain.key = None;
+        // Another member has written it.
+        pin.url = without_login(&pin.url).into();
         if self.cache.path(digest) != plain.path(digest) {
             plain.keep(&self.cache.find(digest).context("its bundle has gone from the cache")?)?;
-            let url = self.serve_at(&format!("/open{}", path_of(digest)), plain.path(digest))?;
+            let path = format!("/open{}", participant_path(digest));
+            let url = self.serve_at(&path, Some(plain.path(digest)))?;
             pin.url = url.as_str().into();
         }
         Ok(())
     }
 
-    /// Serves a bundle of the cache.
+    /// Serves a bundle of the cache. For one that is not this session's, the URL gives nothing.
     pub(crate) fn serve(&self, digest: Digest) -> Result<Url> {
-        self.serve_at(&path_of(digest), self.cache.path(digest))
+        let file = self.cache.holds(digest).then(|| self.cache.path(digest));
+        self.serve_at(&participant_path(digest), file)
     }
 
-    fn serve_at(&self, path: &str, file: PathBuf) -> Result<Url> {
+    fn serve_at(&self, path: &str, file: Option<PathBuf>) -> Result<Url> {
         let (mut server, address) = (lock(&self.server), self.address);
         let server = match &mut *server {
             Some(server) => server,
@@ -133,7 +138,9 @@ impl Sharing {
                 anyhow::anyhow!("cannot serve on {address}: {why}; try another --port")
             })?),
         };
-        server.serve(path, file);
+        if let Some(file) = file {
+            server.serve(path, file);
+        }
         let listening = SocketAddr::new(address.ip(), server.port()).to_string();
         format!("http://{}{path}", self.advertised().unwrap_or(listening))
             .parse()

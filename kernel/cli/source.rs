@@ -1,11 +1,15 @@
 //! What may be loaded, by who has named it.
 
-use crate::{sharing::path_of, standard};
+use crate::standard;
 use anyhow::{Context, Result, anyhow};
 use madake_module::Interface;
-use madake_registry::{Fetched, Link, LinkError, TransportName};
+use madake_registry::{Fetched, Link, LinkError, TransportName, participant_path};
 use madake_signing::{Digest, ModuleName, Pin, Pins};
 use madake_world::{bundles::Reference, transport::Transport};
+use std::{fs::File, io::Read};
+
+/// Of a file that holds a link.
+const MAX_LINK_BYTES: u64 = 64 << 10;
 
 /// Something to load.
 pub(crate) enum Source {
@@ -22,7 +26,11 @@ impl Source {
     pub(crate) fn typed(text: &str) -> Result<Self> {
         let name = format!("madake/{}", text.trim_start_matches("madake/"));
         let is_standard = standard::modules().iter().any(|module| module.name().as_str() == name);
-        Ok(if is_standard { Self::Standard(name) } else { Self::Link(Link::typed(text)?) })
+        Ok(if is_standard {
+            Self::Standard(name)
+        } else {
+            Self::Link(Link::typed(&read_link(text))?)
+        })
     }
 
     /// What anyone may have named: only standard modules, and pinned http(s) URLs.
@@ -65,8 +73,10 @@ impl Source {
                 Self::announced(&Reference::standard(name.as_str()))?
             }
             Some(TransportName::Other(name, digest)) => {
-                let pin =
-                    Pin { url: link.url.join(&format!(".{}", path_of(digest)))?.into(), digest };
+                let pin = Pin {
+                    url: link.url.join(&format!(".{}", participant_path(digest)))?.into(),
+                    digest,
+                };
                 Self::Pinned(name.clone(), [(name, pin)].into())
             }
         }))
@@ -81,6 +91,18 @@ impl Source {
             Self::Packed(fetched) => fetched.bundle.signed().name().to_string(),
         }
     }
+}
+
+/// The link on the first line of the file or pipe that `text` names, or else `text` itself.
+pub(crate) fn read_link(text: &str) -> String {
+    let read = || {
+        let mut contents = String::new();
+        File::open(text).ok()?.take(MAX_LINK_BYTES).read_to_string(&mut contents).ok()?;
+        let line = contents.trim_start_matches('\u{feff}').trim_start().lines().next()?.trim_end();
+        let has_scheme = ["http://", "https://", "madake:"].iter().any(|it| line.starts_with(it));
+        (has_scheme || line.contains(".bar#")).then(|| line.to_owned())
+    };
+    if text.ends_with(".bar") { text.to_owned() } else { read().unwrap_or_else(|| text.to_owned()) }
 }
 
 pub(crate) fn only_you(name: &ModuleName) -> anyhow::Error {

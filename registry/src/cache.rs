@@ -1,13 +1,17 @@
 //! Bundles by digest. An entry appears whole or not at all, and is checked whenever it is opened,
 //! so neither a crash nor a second process can leave a bad one in the way.
+//!
+//! Knowing a digest does not entitle anyone to a bundle. So an unsealed entry is found only if this
+//! run has brought it in, or if it is asked for at a URL that it was once downloaded from.
 
 mod downloads;
 
-use crate::{Bundle, BundleError, CopyError, Draft, Leash, PackError, Progress, SessionKey};
+use crate::{Access, Bundle, BundleError, CopyError, Draft, PackError, Progress, SessionKey};
 use madake_signing::{Digest, FileError, SigningKey};
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use url::Url;
 
@@ -61,16 +65,18 @@ impl FetchError {
 pub struct Fetched {
     /// The bundle.
     pub bundle: Bundle,
-    /// Where it was asked for. This is what others are told, since a redirect may soon expire.
+    /// Where it was asked for, with no login. This is what others are told, since a redirect may soon expire.
     pub url: Url,
     /// Where it was found, after redirects: the base of its relative URLs.
     pub base: Url,
+    /// Whether it was asked for with a login, so that its URL is of no use to others.
+    pub needs_login: bool,
 }
 
 impl Fetched {
     /// A bundle that was found where it was asked for.
     pub fn at(url: Url, bundle: Bundle) -> Self {
-        Self { bundle, base: url.clone(), url }
+        Self { bundle, base: url.clone(), url, needs_login: false }
     }
 }
 
@@ -82,7 +88,7 @@ pub struct Cached {
     pub bundle: Option<Bundle>,
 }
 
-/// A folder of bundles.
+/// A folder of bundles, as one run sees it. Clones are of the same run.
 #[derive(Clone)]
 pub struct Cache {
     folder: PathBuf,
@@ -90,14 +96,40 @@ pub struct Cache {
     pub key: Option<SessionKey>,
     /// Hears of downloads.
     pub progress: Progress,
-    /// Holds the downloads back, if others choose the URLs.
-    pub leash: Option<Leash>,
+    /// For downloads.
+    pub access: Access,
+    /// The unsealed entries that this run may use.
+    admitted: Arc<Mutex<HashSet<Digest>>>,
 }
 
 impl Cache {
     /// The cache in `folder`, which is made when it is first needed.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, key: None, progress: Arc::new(|_, _, _, _| ()), leash: None }
+        Self {
+            folder,
+            key: None,
+            progress: Arc::new(|_, _, _, _| ()),
+            access: Access::default(),
+            admitted: Arc::default(),
+        }
+    }
+
+    fn admitted(&self) -> MutexGuard<'_, HashSet<Digest>> {
+        self.admitted.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Where to write a bundle that this run has brought in.
+    fn new_entry(&self, digest: Digest, is_sealed: bool) -> PathBuf {
+        if self.key.is_none() || !is_sealed {
+            self.admitted().insert(digest);
+        }
+        self.entry(digest, is_sealed)
+    }
+
+    /// Whether this run may use the entry with this digest, and pass it on.
+    pub fn holds(&self, digest: Digest) -> bool {
+        let is_admitted = self.admitted().contains(&digest);
+        is_admitted || self.key.is_some() && self.entry(digest, true).exists()
     }
 
     /// Where the bundle with this digest is: its sealed copy, if there is one.
@@ -118,9 +150,18 @@ impl Cache {
         })
     }
 
-    /// The bundle with this digest, if there is an intact copy.
+    /// The bundle with this digest, if this run [`holds`](Self::holds) an intact copy.
     pub fn find(&self, digest: Digest) -> Option<Bundle> {
-        Bundle::open(&self.path(digest), self.key).ok().filter(|it| it.signed().digest() == digest)
+        let bundle = self.holds(digest).then(|| Bundle::open(&self.path(digest), self.key));
+        bundle?.ok().filter(|it| it.signed().digest() == digest)
+    }
+
+    /// Like [`find`](Self::find), but also finds what an earlier run has downloaded from `url`.
+    pub(crate) fn find_from(&self, url: &Url, digest: Digest) -> Option<Bundle> {
+        if self.receipt_of(url, digest).exists() || self.last_at(url) == Some(digest) {
+            self.admitted().insert(digest);
+        }
+        self.find(digest)
     }
 
     /// The bundle that was last downloaded from `url`, for when that cannot be reached.
@@ -134,7 +175,14 @@ impl Cache {
         note.ok().and_then(|it| it.parse().ok()).unwrap_or(url.clone())
     }
 
+    /// An empty file that says that `url` has given this bundle.
+    fn receipt_of(&self, url: &Url, digest: Digest) -> PathBuf {
+        self.note_of(url).with_extension(format!("{digest:.32}"))
+    }
+
+    /// What a server gave for one login says nothing of what it gives for another, or for none.
     fn note_of(&self, url: &Url) -> PathBuf {
+        let url = self.access.credentials.add_to(url);
         self.folder
             .with_file_name("urls")
             .join(format!("{:.32}", Digest::of(url.as_str().as_bytes())))
@@ -165,12 +213,12 @@ impl Cache {
 
     /// Packs and signs a bundle straight into the cache, sealed if there is a session's key.
     pub fn pack(&self, draft: &Draft, signer: &SigningKey) -> Result<Bundle, PackError> {
-        draft.write_sealed(&self.entry(draft.digest()?, true), Some(signer), self.key)
+        draft.write_sealed(&self.new_entry(draft.digest()?, true), Some(signer), self.key)
     }
 
     /// Copies a bundle into the cache, sealed if there is a session's key.
     pub fn keep(&self, bundle: &Bundle) -> Result<(), PackError> {
-        let path = self.entry(bundle.signed().digest(), true);
+        let path = self.new_entry(bundle.signed().digest(), true);
         if self.merge(bundle, &path) {
             Ok(())
         } else {
@@ -185,7 +233,8 @@ impl Cache {
 
     /// Like [`keep`](Self::keep), but takes a file that is there to be a copy.
     pub fn keep_if_absent(&self, bundle: &Bundle) -> Result<(), PackError> {
-        if self.entry(bundle.signed().digest(), true).exists() { Ok(()) } else { self.keep(bundle) }
+        let path = self.new_entry(bundle.signed().digest(), true);
+        if path.exists() { Ok(()) } else { self.keep(bundle) }
     }
 
     /// Whether there is a sound copy at `path`. We may be serving it, so a new one only ever adds

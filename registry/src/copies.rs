@@ -2,7 +2,7 @@
 //! a server that goes back in time, and what serves when there is no network.
 
 use crate::link::local_path;
-use crate::{Index, Leash, Release, http};
+use crate::{Access, Credentials, Index, Release, http, without_login};
 use madake_signing::{
     Date, Digest, Document, FileError, PublicKey, RevocationList, Statement, StatementError, lock,
     write_file,
@@ -64,7 +64,7 @@ enum Fault {
 
 impl Fault {
     fn at(self, url: &Url) -> CopyError {
-        CopyError { url: url.to_string(), fault: self.into() }
+        CopyError { url: without_login(url.as_str()), fault: self.into() }
     }
 }
 
@@ -76,14 +76,14 @@ type Yanked = (Instant, HashSet<String>);
 pub struct Copies {
     folder: PathBuf,
     yanked: Arc<Mutex<HashMap<Url, Yanked>>>,
-    /// Holds the requests back, if others choose the URLs.
-    pub leash: Option<Leash>,
+    /// For its requests.
+    pub access: Access,
 }
 
 impl Copies {
     /// The copies in `folder`, which is made when it is first needed.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, yanked: Arc::default(), leash: None }
+        Self { folder, yanked: Arc::default(), access: Access::default() }
     }
 
     /// What was last seen at `url`. A copy that only a later release can read is an error: to do
@@ -99,13 +99,15 @@ impl Copies {
         }
     }
 
-    /// Fetches a list of revocations, which must be signed by a key that `is_issuer`.
+    /// Fetches a list of revocations, which must be signed by a key that `is_issuer`. `url` may have a login.
     pub fn renew_list(
         &self,
         url: &Url,
         is_issuer: impl Fn(&Statement<RevocationList>) -> bool,
     ) -> Result<Statement<RevocationList>, CopyError> {
-        self.renew(url, BRIEFLY, |new: &Statement<RevocationList>, old| match old {
+        let access = Access { credentials: Credentials::default(), ..self.access.clone() };
+        let own = Self { access, ..self.clone() };
+        own.renew(url, BRIEFLY, |new: &Statement<RevocationList>, old| match old {
             _ if !is_issuer(new) => Err(Fault::Stranger(new.issuer)),
             Some(old) if old.issuer == new.issuer => {
                 check_serial(new.value.serial, old.value.serial)?;
@@ -128,6 +130,19 @@ impl Copies {
             return Err(Fault::Expired(index.value.expires).at(url));
         }
         Ok(index.value)
+    }
+
+    /// Where `url` led when it was last fetched, if that was elsewhere.
+    pub(crate) fn redirect_of(&self, url: &Url) -> Option<Url> {
+        fs::read_to_string(self.path(url).with_extension("moved")).ok()?.parse().ok()
+    }
+
+    fn note_redirect(&self, url: &Url, target: Option<Url>) -> Result<(), FileError> {
+        if target == self.redirect_of(url) {
+            return Ok(());
+        }
+        let text = target.map(String::from).unwrap_or_default();
+        write_file(&self.path(url).with_extension("moved"), text.as_bytes())
     }
 
     /// The bundle that must be at `url`: the one that is `named`, or else the one that a registry's
@@ -189,19 +204,23 @@ impl Copies {
         let renew = || {
             let path = self.path(url);
             let _lock = lock(&path.with_extension("lock")).map_err(Fault::Unwritable)?;
-            let bytes = match local_path(url) {
-                Some(file) if file.is_file() => fs::read(file).map_err(|why| why.to_string()),
+            let bare = self.access.credentials.take(url);
+            let fetched = match local_path(url) {
+                Some(file) if file.is_file() => {
+                    fs::read(file).map(|bytes| (bytes, bare.clone())).map_err(|why| why.to_string())
+                }
                 Some(_) => Err("there is no such file".into()),
-                None => http::read(url, MAX_BYTES, patience, self.leash.as_ref()),
+                None => http::read(&bare, MAX_BYTES, patience, &self.access),
             };
-            let (new, old) = (
-                T::read(&bytes.map_err(Fault::Unreachable)?).map_err(Fault::Unsound)?,
-                self.kept::<T>(url)?,
-            );
+            let (bytes, found_at) = fetched.map_err(Fault::Unreachable)?;
+            let new = T::read(&bytes).map_err(Fault::Unsound)?;
+            let old = self.kept::<T>(url)?;
             judge(&new, old.as_ref())?;
             if old.is_none_or(|old| old.text != new.text) {
                 write_file(&path, new.text.as_bytes()).map_err(Fault::Unwritable)?;
             }
+            let target = Some(found_at).filter(|it| *it != bare);
+            self.note_redirect(url, target).map_err(Fault::Unwritable)?;
             Ok(new)
         };
         renew().map_err(|fault: Fault| fault.at(url))

@@ -1,16 +1,22 @@
 //! The HTTP client. It follows the system's proxy settings and certificates.
 
-use crate::Leash;
-use crate::{archive::MAX_BYTES, bundle::check_start};
-use reqwest::blocking::{Client, ClientBuilder, Response};
-use reqwest::header::{LOCATION, RANGE};
-use reqwest::{StatusCode, redirect::Policy};
+mod body;
+mod request;
+mod route;
+
+pub use request::Access;
+pub(crate) use request::send;
+
+use crate::{archive::MAX_BYTES, bundle::check_start, credentials::Login};
+use body::{drain, encoding_of};
+use reqwest::header::{ACCEPT_ENCODING, LOCATION, RANGE};
+use reqwest::{StatusCode, blocking::Response};
 use std::error::Error;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use url::{Host, Url};
+use url::Url;
 
 /// In each such period a server must send at least [`TRICKLE`] bytes. Within that, a slow download
 /// may take as long as it likes.
@@ -60,111 +66,53 @@ impl From<String> for Failure {
     }
 }
 
-/// For one request. It follows no redirect, since the next URL may need other settings.
-pub(crate) fn client(url: &Url) -> ClientBuilder {
-    // Fails only if this has been done before.
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum exchange, but needs no second C library"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut client = Client::builder()
-        .user_agent(concat!("madake/", env!("CARGO_PKG_VERSION")))
-        .redirect(Policy::none())
-        .connect_timeout(STALL_TIME);
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    // The system's certificates are slow to read, and a machine may have none.
-    if url.scheme() == "http" && (is_loopback || !has_proxy_with_tls()) {
-        client = client.tls_certs_only([]);
-    }
-    // A proxy's loopback is not ours.
-    if is_loopback { client.no_proxy() } else { client }
-}
-
-/// Whether plain HTTP may go to a proxy that is itself reached by HTTPS.
-fn has_proxy_with_tls() -> bool {
-    ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
-        .into_iter()
-        .filter_map(|name| std::env::var(name).ok())
-        .any(|proxy| proxy.to_ascii_lowercase().starts_with("https:"))
-}
-
-/// Redirects are followed here, so that the leash holds at every step.
-fn get(
-    url: &Url,
-    from: u64,
-    patience: Duration,
-    leash: Option<&Leash>,
-) -> Result<Response, String> {
+/// Redirects are followed here, so that the leash holds at every step, and a login goes to its own
+/// server alone.
+fn get(url: &Url, from: u64, patience: Duration, access: &Access) -> Result<Response, String> {
     let mut url = url.clone();
     for _ in 0..=MAX_REDIRECTS {
-        let mut client = client(&url).timeout(patience);
-        if let Some(leash) = leash {
-            client = client
-                .resolve_to_addrs(url.host_str().unwrap_or_default(), &leash.addresses(&url)?);
-        }
-        let request = client.build().map_err(|why| root_cause(&why))?.get(url.clone());
-        let request =
-            if from > 0 { request.header(RANGE, format!("bytes={from}-")) } else { request };
-        let response = request.send().map_err(|why| root_cause(&why))?;
-        let location = response
-            .headers()
-            .get(LOCATION)
-            .and_then(|it| url.join(str::from_utf8(it.as_bytes()).ok()?).ok());
-        match (response.status(), location) {
-            (status, _) if status.is_success() => return Ok(response),
-            (status, Some(next)) if status.is_redirection() => url = next,
-            (StatusCode::RANGE_NOT_SATISFIABLE, _) if from > 0 => {
-                return get(&url, 0, patience, leash);
-            }
-            (status, _) => return Err(format!("the server answered {status}")),
+        let answer = send(&url, patience, access, |client, url| {
+            let request = client.get(url).header(ACCEPT_ENCODING, "identity");
+            Ok(if from > 0 { request.header(RANGE, format!("bytes={from}-")) } else { request })
+        })?;
+        let (status, headers) = (answer.response.status(), answer.response.headers());
+        let location =
+            headers.get(LOCATION).and_then(|it| url.join(str::from_utf8(it.as_bytes()).ok()?).ok());
+        // A range of a compressed body counts compressed bytes, and we have kept unpacked ones.
+        let cannot_resume = status == StatusCode::RANGE_NOT_SATISFIABLE
+            || status == StatusCode::PARTIAL_CONTENT && encoding_of(&answer.response).is_some();
+        match location {
+            _ if cannot_resume && from > 0 => return get(&url, 0, patience, access),
+            _ if status.is_success() => return Ok(answer.response),
+            Some(next) if status.is_redirection() => url = next,
+            _ => return Err(answer.complaint()),
         }
     }
     Err("too many redirects".into())
 }
 
-/// Hands a body to `take` piece by piece, until it ends, `take` says so, or it passes a limit.
-fn drain<E: From<String>>(
-    mut response: Response,
-    limit: u64,
-    leash: Option<&Leash>,
-    mut take: impl FnMut(&[u8]) -> Result<bool, E>,
-) -> Result<(), E> {
-    let too_large = || format!("it is over the limit of {} MiB", limit >> 20).into();
-    if response.content_length().is_some_and(|length| length > limit) {
-        return Err(too_large());
-    }
-    let (mut buffer, mut total, mut pace) = (vec![0; 64 << 10], 0, Pace::new());
-    loop {
-        let count = response.read(&mut buffer).map_err(|why| root_cause(&why))?;
-        total += count as u64;
-        leash.map_or(Ok(()), |leash| leash.spend(count))?;
-        if total > limit {
-            return Err(too_large());
-        } else if count == 0 || !take(&buffer[..count])? {
-            return Ok(());
-        }
-        pace.note(count)?;
-    }
+/// Where a response came from, after redirects.
+fn source_of(response: &Response) -> Url {
+    let mut url = response.url().clone();
+    Login::take_from(&mut url);
+    url
 }
 
-/// A small file, such as an index.
+/// A small file, such as an index, and where it was found after redirects.
 pub(crate) fn read(
     url: &Url,
     limit: u64,
     patience: Duration,
-    leash: Option<&Leash>,
-) -> Result<Vec<u8>, String> {
+    access: &Access,
+) -> Result<(Vec<u8>, Url), String> {
+    let response = get(url, 0, patience, access)?;
+    let found_at = source_of(&response);
     let mut bytes = Vec::new();
     let keep = |piece: &[u8]| {
         bytes.extend_from_slice(piece);
         Ok(true)
     };
-    drain(get(url, 0, patience, leash)?, limit, leash, keep).map(|()| bytes)
+    drain(response, limit, access.leash.as_ref(), keep).map(|()| (bytes, found_at))
 }
 
 /// Completes `file`, which may hold the start of the bundle at `url`, and returns where that was
@@ -173,20 +121,20 @@ pub(crate) fn download(
     url: &Url,
     file: &mut File,
     progress: &Progress,
-    leash: Option<&Leash>,
+    access: &Access,
 ) -> Result<Url, Failure> {
+    let leash = access.leash.as_ref();
     let (began, mut attempts) = (Instant::now(), 1..ATTEMPTS);
     loop {
         let had = file.seek(SeekFrom::End(0)).map_err(Failure::Disk)?;
-        let response = get(url, had, STALL_TIME, leash)?;
+        let response = get(url, had, STALL_TIME, access)?;
         let mut done = if response.status() == StatusCode::PARTIAL_CONTENT { had } else { 0 };
         file.set_len(done)
             .and_then(|()| file.seek(SeekFrom::Start(done)))
             .map_err(Failure::Disk)?;
-        let (found_at, total) = (
-            response.url().clone(),
-            response.content_length().map(|rest| rest.saturating_add(done)),
-        );
+        let found_at = source_of(&response);
+        let rest = response.content_length().filter(|_| encoding_of(&response).is_none());
+        let total = rest.map(|rest| rest.saturating_add(done));
         let outcome = drain(response, MAX_BYTES.saturating_sub(done), leash, |piece| {
             let is_junk = done == 0 && piece.len() >= 16 && check_start(piece).is_err();
             file.write_all(piece).map_err(Failure::Disk)?;
@@ -228,8 +176,9 @@ mod tests {
             0 => ("200 OK".into(), b"here".into()),
             left => (format!("302 Found\r\nLocation: {}", left - 1), Vec::new()),
         });
-        let follow = |count: &str| read(&url.join(count).unwrap(), 4, STALL_TIME, None);
-        assert_eq!(follow("10").unwrap(), b"here");
+        let follow =
+            |count: &str| read(&url.join(count).unwrap(), 4, STALL_TIME, &Access::default());
+        assert_eq!(follow("10").unwrap().0, b"here");
         assert_eq!(follow("11").unwrap_err(), "too many redirects");
     }
 
@@ -237,9 +186,19 @@ mod tests {
     fn a_body_may_reach_its_limit_whether_or_not_it_declares_its_length() {
         for head in ["200 OK", "200 OK\r\nContent-Length: 100"] {
             let url = web(move |_| (head.into(), vec![0; 100]));
-            let fits = |limit| read(&url, limit, STALL_TIME, None).is_ok();
+            let fits = |limit| read(&url, limit, STALL_TIME, &Access::default()).is_ok();
             assert_eq!([100, 99].map(fits), [true, false], "{head}");
         }
+    }
+
+    #[test]
+    fn a_compressed_body_is_held_to_its_limit_once_unpacked() {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packer.write_all(&[0; 10_000]).unwrap();
+        let body = packer.finish().unwrap();
+        let url = web(move |_| ("200 OK\r\nContent-Encoding: gzip".into(), body.clone()));
+        let fits = |limit| read(&url, limit, STALL_TIME, &Access::default()).is_ok();
+        assert_eq!([10_000, 9_999].map(fits), [true, false]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! `http(s)://HOST/PATH.bar#digest=…&key=…&transport=…&via=…`. The fragment never reaches a server.
 
+use crate::Login;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use madake_signing::{Digest, Format, FormatError, ModuleName, Newer};
 use std::{fmt, path::PathBuf, str::FromStr};
@@ -77,12 +78,16 @@ impl fmt::Display for TransportName {
 /// Where a bundle is, and what its link says about it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Link {
-    /// With no fragment. A local file has a `file:` URL.
+    /// With no fragment and no login. A local file has a `file:` URL.
     pub url: Url,
+    /// For the server of `url`. It is never printed.
+    pub login: Option<Login>,
     /// The bundle that must be found there.
     pub digest: Option<Digest>,
     /// Makes the session private.
     pub key: Option<SessionKey>,
+    /// Whether its host has made the session public. Lacking a key does not make it so.
+    pub is_public: bool,
     /// Participants or relays.
     pub via: Vec<String>,
     /// What carries the session, unless it is the usual.
@@ -91,8 +96,17 @@ pub struct Link {
 
 impl Link {
     /// A link that says nothing but where the bundle is.
-    pub(crate) fn to(url: Url) -> Self {
-        Self { url, digest: None, key: None, via: Vec::new(), transport: None }
+    pub(crate) fn to(mut url: Url) -> Self {
+        let login = Login::take_from(&mut url);
+        Self {
+            url,
+            login,
+            digest: None,
+            key: None,
+            is_public: false,
+            via: Vec::new(),
+            transport: None,
+        }
     }
 
     /// The end of a link to a bundle that no participant serves, from its `#`.
@@ -111,7 +125,12 @@ impl Link {
             text.split_once('#').filter(|(path, _)| path.ends_with(".bar")).unwrap_or((text, ""));
         let file = file.unwrap_or(path.into()).canonicalize().ok().filter(|file| file.is_file());
         let url = file.and_then(|file| Url::from_file_path(file).ok());
-        let missing = || LinkError::NoSuchFile(text.split('#').take(1).collect());
+        let missing = || {
+            let name = text.split('#').next().unwrap_or_default();
+            // It may be a URL that lacks its scheme.
+            let after_login = name.rsplit_once('@').filter(|(login, _)| login.contains(':'));
+            LinkError::NoSuchFile(after_login.map_or(name, |(_, rest)| rest).into())
+        };
         Self::to(url.ok_or_else(missing)?).with(fragment)
     }
 
@@ -137,11 +156,13 @@ impl Link {
                 "via" => {
                     self.via.extend(value.split(',').filter(|it| !it.is_empty()).map(String::from))
                 }
+                "public" => self.is_public = value == "1",
                 "transport" => self.transport = Some(value.parse()?),
                 // A later release may say more, if that is safe to ignore.
                 _ => {}
             }
         }
+        self.is_public &= self.key.is_none();
         Ok(self)
     }
 }
@@ -149,6 +170,18 @@ impl Link {
 /// The file that a `file:` URL names. `Url::to_file_path` would also take `http://localhost/…`.
 pub fn local_path(url: &Url) -> Option<PathBuf> {
     url.to_file_path().ok().filter(|_| url.scheme() == "file")
+}
+
+/// Where a participant serves a bundle. It cannot be guessed without the digest.
+pub fn participant_path(digest: Digest) -> String {
+    format!("/{digest:.32}.bar")
+}
+
+/// Whether `url` has the form of one that a participant serves.
+pub(crate) fn is_participants(url: &Url) -> bool {
+    let name = url.path().strip_prefix('/').and_then(|path| path.strip_suffix(".bar"));
+    let is_digest = |name: &str| name.len() == 32 && name.bytes().all(|it| it.is_ascii_hexdigit());
+    url.scheme() == "http" && name.is_some_and(is_digest)
 }
 
 /// What a bundle at `base` means by `source`. Only a local bundle may name a local file.
@@ -193,10 +226,11 @@ fn escape(value: &str) -> String {
     value.bytes().map(escape).collect()
 }
 
-/// The whole link, key included.
+/// The link for other people: with its key, and without its login.
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let session = [
+            self.is_public.then(|| "public=1".to_owned()),
             self.transport.as_ref().map(|name| format!("transport={name}")),
             (!self.via.is_empty()).then(|| format!("via={}", escape(&self.via.join(",")))),
         ];
@@ -211,6 +245,8 @@ mod tests {
     fn link() -> Link {
         Link {
             url: "https://example.org/a.bar".parse().unwrap(),
+            login: None,
+            is_public: false,
             digest: Some(Digest::of(b"")),
             key: Some(SessionKey([251; 32])),
             via: vec!["192.0.2.1:9".into(), "[2001:db8::1]:9".into()],
@@ -235,6 +271,17 @@ mod tests {
     }
 
     #[test]
+    fn a_link_is_public_only_if_it_says_so_and_has_no_key() {
+        let public = Link { key: None, is_public: true, ..link() };
+        let texts = [
+            public.to_string(),
+            Link { is_public: false, ..public }.to_string(),
+            format!("{}&public=1", link()),
+        ];
+        assert_eq!(texts.map(|it| it.parse::<Link>().unwrap().is_public), [true, false, false]);
+    }
+
+    #[test]
     fn no_link_names_a_local_file() {
         assert_eq!("file:///a.bar".parse::<Link>().err(), Some(LinkError::Scheme("file".into())));
     }
@@ -254,7 +301,9 @@ mod tests {
         let other = "madake:http://[::1]:80/a.bar?b#format=1&transport=mesh&via=tcp/a:1,b%26key=c";
         madake_fuzz::text(&[link().to_string().as_str(), other], 1000, |text| {
             let Ok(link) = text.parse::<Link>() else { return false };
-            assert!(link.to_string().parse::<Link>().unwrap() == link);
+            assert!(
+                link.to_string().parse::<Link>().unwrap() == Link { login: None, ..link.clone() }
+            );
             assert_eq!(local_path(&link.url), None);
             true
         });

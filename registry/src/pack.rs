@@ -1,7 +1,7 @@
 //! Writing and signing a `.bar` file. The same inputs give the same bytes.
 
 use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, extension_in};
-use crate::{SessionKey, sealing};
+use crate::{Credentials, SessionKey, sealing};
 use madake_signing::{
     Digest, FileError, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey, replace_file,
 };
@@ -148,7 +148,14 @@ impl Draft {
 
     /// The identity that the bundle will have.
     pub fn digest(&self) -> Result<Digest, PackError> {
-        Ok(Digest::of(&self.manifest.to_bytes().map_err(PackError::Invalid)?))
+        Ok(Digest::of(&self.manifest_bytes()?))
+    }
+
+    /// A bundle goes to other people, so no URL in it keeps its login.
+    fn manifest_bytes(&self) -> Result<Vec<u8>, PackError> {
+        let mut manifest = self.manifest.clone();
+        Credentials::default().take_all(&mut manifest);
+        manifest.to_bytes().map_err(PackError::Invalid)
     }
 
     /// Writes the bundle, whole or not at all, and signed if there is a key.
@@ -162,7 +169,7 @@ impl Draft {
         key: Option<&SigningKey>,
         seal: Option<SessionKey>,
     ) -> Result<Bundle, PackError> {
-        let manifest = self.manifest.to_bytes().map_err(PackError::Invalid)?;
+        let manifest = self.manifest_bytes()?;
         let proofs = key.map(|key| prove(&manifest, key, &self.grants)).transpose()?;
         let fill = |zip: &mut Writer| {
             add_entry(zip, Manifest::FILE, &manifest)?;

@@ -100,14 +100,20 @@ impl Resolver<'_> {
     /// if the download fails, because the bundle may have gained a signature since. A registry's URL
     /// stands for the bytes that its index lists.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        let credentials = &self.cache.access.credentials;
+        let url = &credentials.take(url);
         let digest = self.copies.digest_at(url, digest).map_err(FetchError::Index)?;
-        let cached =
-            digest.or_else(|| self.cache.last_at(url)).and_then(|digest| self.cache.find(digest));
+        let wanted = digest.or_else(|| self.cache.last_at(url));
+        let cached = wanted.and_then(|digest| self.cache.find_from(url, digest));
         let is_trusted = |it: &Fetched| {
             matches!(self.trust.decide(it.bundle.signed()), Ok(Decision::Trusted(_)))
         };
-        let as_fetched =
-            |bundle| Fetched { bundle, url: url.clone(), base: self.cache.last_base_of(url) };
+        let as_fetched = |bundle| Fetched {
+            bundle,
+            url: url.clone(),
+            base: self.cache.last_base_of(url),
+            needs_login: credentials.cover(url),
+        };
         match cached.map(as_fetched) {
             Some(cached) if digest.is_some() && is_trusted(&cached) => Ok(cached),
             cached => match self.cache.fetch(url, digest) {
@@ -185,8 +191,9 @@ impl Resolver<'_> {
     }
 
     /// Pins a session's dependencies, and the module of each of its objects, to the newest versions
-    /// that fit. `base` is where its relative URLs are meant from. What is found in local files is
-    /// enclosed in the session, so that it opens anywhere; and what is enclosed already stays.
+    /// that fit. `base` is where its relative URLs are meant from. What is found in local files or
+    /// behind a login is enclosed in the session, so that it opens anywhere; and what is enclosed
+    /// already stays.
     pub fn pin(&self, session: &mut Draft, base: &Url) -> Result<(), Box<ResolveError>> {
         let Manifest { module, dependencies, pins, objects, .. } = &session.manifest;
         let (about, own, mut objects) =
@@ -203,13 +210,14 @@ impl Resolver<'_> {
             let root =
                 Root { about, dependencies, pins: enclosed, base, indexes, wants_newest: true };
             let mut pins = enclosed.clone();
-            for (name, Fetched { bundle, url, .. }) in Solver::solve(self, root)? {
-                let pin = match local_path(&url) {
-                    _ if pins.contains_key(&name) => continue,
-                    Some(_) => {
-                        session.enclose(&bundle).map_err(ResolveError::enclosing(&about.name))?
-                    }
-                    None => Pin { url: url.into(), digest: bundle.signed().digest() },
+            for (name, Fetched { bundle, url, needs_login, .. }) in Solver::solve(self, root)? {
+                if pins.contains_key(&name) {
+                    continue;
+                }
+                let pin = if needs_login || local_path(&url).is_some() {
+                    session.enclose(&bundle).map_err(ResolveError::enclosing(&about.name))?
+                } else {
+                    Pin { url: url.into(), digest: bundle.signed().digest() }
                 };
                 pins.insert(name, pin);
             }

@@ -1,5 +1,6 @@
 //! A registry over HTTP: its files, and the uploads that `uploads.rs` describes.
 
+use crate::connections::{Limits, serve};
 use crate::folder::private_path;
 use crate::{Bundle, PublishError, Registry, Release, http, sharing};
 use crate::{archive::MAX_BYTES, bundle::Proof, uploads::VOUCHER};
@@ -15,6 +16,7 @@ use std::{fs, net::TcpListener, sync::Arc, time::Duration};
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 use tower_http::services::ServeDir;
 
+const LIMITS: Limits = Limits { connections: 256, patience: http::STALL_TIME };
 const MAX_UPLOADS: usize = 8;
 const REFRESH_INTERVAL: Duration = Duration::from_secs(86_400);
 
@@ -38,10 +40,10 @@ pub fn serve_registry(registry: Registry, listener: TcpListener, judge: Judge) -
             let _ = keeper.registry.refresh(None);
         }
     });
-    sharing::runtime()?.block_on(sharing::serve(
+    sharing::runtime()?.block_on(serve(
         listener,
         axum::Router::new().fallback(respond).with_state(service),
-        http::STALL_TIME,
+        LIMITS,
     ))
 }
 

@@ -5,7 +5,7 @@
 
 use crate::link::locate;
 use crate::resolver::{Problem, ResolveError, Resolver};
-use crate::{Fetched, Index};
+use crate::{FetchError, Fetched, Index, Release, without_login};
 use madake_signing::{About, Dependency, Digest, ModuleName, Pins};
 use pubgrub::{Dependencies, DependencyProvider, DerivationTree, External, PubGrubError, Ranges};
 use semver::Version;
@@ -20,6 +20,8 @@ const MAX_REQUIREMENTS: usize = 1000;
 #[derive(Clone)]
 struct Offer {
     url: Url,
+    /// Beside the place that its index redirects to, if it does.
+    moved: Option<Url>,
     digest: Digest,
 }
 
@@ -102,7 +104,8 @@ impl<'a> Solver<'a> {
         base: &Url,
     ) -> Result<BTreeMap<Version, Offer>, Problem> {
         let at = |base, source: &String| {
-            locate(base, source).ok_or_else(|| Problem::BadSource(source.clone()))
+            let url = locate(base, source).ok_or_else(|| Problem::BadSource(without_login(source)));
+            url.map(|url| self.resolver.cache.access.credentials.take(&url))
         };
         let fetched = match (self.root.pins.get(name), &wanted.url, &wanted.registry) {
             (Some(pin), ..) => {
@@ -124,7 +127,7 @@ impl<'a> Solver<'a> {
             return Err(Problem::Mismatch(format!("{} {version}", signed.name())));
         }
         self.bundles.borrow_mut().entry(digest).or_insert(fetched);
-        Ok([(version, Offer { url, digest })].into())
+        Ok([(version, Offer { url, moved: None, digest })].into())
     }
 
     fn releases(
@@ -142,14 +145,22 @@ impl<'a> Solver<'a> {
             .iter()
             .filter(|it| it.name == *name && fits(wanted, &it.version, it.digest));
         let choosable = releases.filter(|release| !release.yanked || wanted.digest.is_some());
-        Ok(choosable
-            .filter_map(|it| {
-                Some((
-                    it.version.clone(),
-                    Offer { url: url.join(&it.path()).ok()?, digest: it.digest },
-                ))
-            })
-            .collect())
+        let redirect = self.resolver.copies.redirect_of(url);
+        let offer = |release: &Release| {
+            let url = url.join(&release.path()).ok()?;
+            let moved = redirect.as_ref().and_then(|it| it.join(&release.path()).ok());
+            let moved = moved.filter(|moved| *moved != url);
+            Some((release.version.clone(), Offer { url, moved, digest: release.digest }))
+        };
+        Ok(choosable.filter_map(offer).collect())
+    }
+
+    /// An index may redirect because its registry has moved, or only to a store for that one file.
+    fn fetch(&self, offer: &Offer) -> Result<Fetched, FetchError> {
+        match (self.resolver.fetch(&offer.url, Some(offer.digest)), &offer.moved) {
+            (Err(_), Some(moved)) => self.resolver.fetch(moved, Some(offer.digest)),
+            (outcome, _) => outcome,
+        }
     }
 
     fn bundle(&self, name: &ModuleName, version: &Version) -> Result<Fetched, Box<ResolveError>> {
@@ -163,9 +174,8 @@ impl<'a> Solver<'a> {
             ResolveError::of(&requirement.dependant.0, name, &requirement.wanted, problem)
         };
         let known = self.bundles.borrow().get(&offer.digest).cloned();
-        let fetched = known
-            .map_or_else(|| self.resolver.fetch(&offer.url, Some(offer.digest)), Ok)
-            .map_err(|why| fault(why.into()))?;
+        let fetched =
+            known.map_or_else(|| self.fetch(offer), Ok).map_err(|why| fault(why.into()))?;
         let about = &fetched.bundle.signed().manifest().module;
         if (&about.name, &about.version) != (name, version) {
             return Err(fault(Problem::Mismatch(format!("{} {}", about.name, about.version))));

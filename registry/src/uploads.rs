@@ -5,7 +5,7 @@
 //! bundle of the same name, signed by the uploader, whose description is the sealed file's path.
 
 use crate::folder::{check_signed, private_path};
-use crate::{Bundle, Draft, PublishError, SessionKey, http};
+use crate::{Access, Bundle, Draft, Link, PublishError, SessionKey, http};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use madake_signing::{FileError, Manifest, SigningKey};
 use reqwest::StatusCode;
@@ -15,14 +15,14 @@ use url::Url;
 pub(crate) const VOUCHER: &str = "madake-voucher";
 
 /// Uploads the bundle in `file`, and returns its URL.
-pub fn upload(registry: &Url, file: &Path, bundle: &Bundle) -> Result<Url, PublishError> {
+pub fn upload(registry: &Link, file: &Path, bundle: &Bundle) -> Result<Url, PublishError> {
     check_signed(bundle)?;
     post(registry, file, None)
 }
 
 /// Seals a bundle and uploads it, vouched for by `signer`, and returns its URL.
 pub fn upload_private(
-    registry: &Url,
+    registry: &Link,
     bundle: &Bundle,
     key: SessionKey,
     signer: &SigningKey,
@@ -44,28 +44,26 @@ pub fn upload_private(
     )
 }
 
-fn post(registry: &Url, file: &Path, voucher: Option<String>) -> Result<Url, PublishError> {
-    let body = fs::File::open(file).map_err(FileError::of("read", file))?;
-    let patience = http::patience_for(body.metadata().map_or(0, |it| it.len()));
+fn post(registry: &Link, file: &Path, voucher: Option<String>) -> Result<Url, PublishError> {
+    let access = Access::default();
+    access.credentials.remember(registry);
+    let registry = &registry.url;
+    let patience = http::patience_for(file.metadata().map_err(FileError::of("read", file))?.len());
     let failed = |why: String| PublishError::Upload(format!("cannot upload to {registry}: {why}"));
-    let send = |client: reqwest::blocking::Client| {
-        voucher
-            .into_iter()
-            .fold(client.post(registry.clone()), |it, text| it.header(VOUCHER, text))
-            .body(body)
-            .send()
-    };
-    let response = http::client(registry).timeout(patience).build().and_then(send);
-    let response = response.map_err(|why| {
-        // With a body to send, reqwest may say only that it had nobody to give that to.
-        let cause = if why.is_body() { "no server took it".into() } else { http::root_cause(&why) };
+    let sent = http::send(registry, patience, &access, |client, url| {
+        let body = fs::File::open(file).map_err(|why| why.to_string())?;
+        let request = client.post(url).body(body);
+        Ok(voucher.iter().fold(request, |request, text| request.header(VOUCHER, text)))
+    });
+    let sent = sent.map_err(|cause| {
         failed(format!("{cause}; check the URL, and that `madake registry serve` runs there"))
     })?;
+    let (complaint, response) = (sent.complaint(), sent.response);
     let (status, mut answer) = (response.status(), String::new());
     response.take(1000).read_to_string(&mut answer).map_err(|why| failed(why.to_string()))?;
     match status {
         _ if answer.trim_start().starts_with('<') || answer.is_empty() => Err(failed(format!(
-            "it answered {status}, and is no `madake registry serve`; publish to its folder"
+            "{complaint}; if it is no `madake registry serve`, publish to its folder"
         ))),
         StatusCode::OK => registry.join(&answer).map_err(|why| failed(why.to_string())),
         _ => Err(failed(answer)),

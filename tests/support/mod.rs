@@ -202,7 +202,13 @@ impl User {
         command.args(arguments).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("MADAKE_HOME", self.path("home")).env("XDG_RUNTIME_DIR", self.folder.path());
         command.env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
-        command.env("MADAKE_POLICY", self.path("policy.toml"));
+        // A test's policy is never the machine's. To name one that is missing is an error.
+        let policy = self.path("policy.toml");
+        if policy.exists() || arguments.iter().any(|it| it.contains("--machine")) {
+            command.env("MADAKE_POLICY", policy);
+        } else {
+            command.env_remove("MADAKE_POLICY");
+        }
         // Their modules share one build of the crates that the workspace has fetched.
         command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("authors"));
         command.env("CARGO_NET_OFFLINE", "true");

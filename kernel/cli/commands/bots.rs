@@ -3,7 +3,7 @@
 use super::session::{self, Session};
 use crate::arguments::{LocalOptions, SessionOptions};
 use crate::terminal::{Terminal, lock};
-use crate::{MainThread, approval::Untrusted, runtime::Runtime};
+use crate::{MainThread, approval::Untrusted, runtime::Runtime, source::read_link};
 use anyhow::{Result, anyhow};
 use madake_module::Waker;
 use madake_world::channels::{Channels, Traffic};
@@ -23,7 +23,7 @@ const EYE_HEIGHT: f64 = 1.6;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// The session's link, in quotes
+    /// The session's link, in quotes, or a file that holds it
     link: String,
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1000))]
     count: u16,
@@ -108,6 +108,8 @@ pub(super) fn run(
     terminal: &Arc<Terminal>,
     main_thread: &MainThread,
 ) -> Result<()> {
+    // Once for all of them, since it may come through a pipe.
+    let link = &read_link(&options.link);
     let (wake, woken) = mpsc::channel();
     terminal.quit.listen(Waker::new(move || _ = wake.send(())))?;
     let (began, standings) = (Instant::now(), Mutex::new(BTreeMap::new()));
@@ -127,7 +129,8 @@ pub(super) fn run(
                     (terminal.aside(), &standings, main_thread.clone());
                 bots.push((
                     own.quit.clone(),
-                    threads.spawn(move || live(options, number, &own, main_thread, standings)),
+                    threads
+                        .spawn(move || live(options, link, number, &own, main_thread, standings)),
                 ));
             }
             if Instant::now() >= next_report {
@@ -150,6 +153,7 @@ pub(super) fn run(
 
 fn live(
     options: &Options,
+    link: &str,
     number: u32,
     terminal: &Arc<Terminal>,
     main_thread: MainThread,
@@ -170,7 +174,7 @@ fn live(
         local,
         ..SessionOptions::default()
     };
-    let Session { mut runtime, .. } = session::join(&options.link, own, terminal, main_thread)?;
+    let Session { mut runtime, .. } = session::join(link, own, terminal, main_thread)?;
     let (environment, channels) =
         (runtime.service::<Environment>()?, runtime.service::<Channels>()?);
     let (relays, mut due) = (runtime.service::<Relays>().ok(), Instant::now());

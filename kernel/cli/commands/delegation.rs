@@ -164,8 +164,14 @@ pub(super) fn follow(url: &url::Url, home: &Home, terminal: &Terminal) -> Result
     let is_known = |list: &Statement<RevocationList>| store.has_standing(list);
     let list = home.copies().renew_list(url, is_known).context("cannot follow that list")?;
     let followed = Followed { url: url.to_string(), key: list.issuer };
+    let url = madake_registry::without_login(url.as_str());
+    if url != followed.url {
+        // The store is about to hold a password, and keeps its permissions when it is replaced.
+        Stored::update(&home.trust_path(), |_| ())?;
+        crate::desktop::keep_private(&home.trust_path())?;
+    }
     Stored::update(&home.trust_path(), |stored| {
-        stored.follow.retain(|old| old.url != followed.url);
+        stored.follow.retain(|old| madake_registry::without_login(&old.url) != url);
         stored.follow.push(followed);
     })?;
     let (issuer, count) = (list.issuer.fingerprint(), list.value.revoked.len());

@@ -1,7 +1,9 @@
 //! `verify` and `inspect`: the commands that read a bundle. Neither runs any of it.
 
 use super::bundles::{describe, title};
-use crate::{approval::explain, home::Home, loader::warn_if_yanked, terminal::Terminal};
+use crate::{
+    approval::explain, home::Home, loader::warn_if_yanked, source::read_link, terminal::Terminal,
+};
 use anyhow::{Result, anyhow, bail};
 use madake_registry::{Fetched, Graph, Link};
 use madake_signing::{Decision, Digest, Pins, PublicKey, Signed, TrustStore};
@@ -9,6 +11,7 @@ use serde_json::{Value, json};
 
 fn fetch(source: &str, home: &Home, terminal: &Terminal) -> Result<Fetched> {
     let link = Link::typed(source)?;
+    home.credentials().remember(&link);
     let digest = home.copies().digest_at(&link.url, link.digest)?;
     let fetched = home.cache_for(link.key).peek(&link.url, digest)?;
     warn_if_yanked(&fetched, home, terminal);
@@ -31,10 +34,11 @@ fn judge(signed: &Signed, trust: &TrustStore) -> Result<Vec<String>> {
 
 pub(super) fn verify(source: &str, home: &Home, terminal: &Terminal) -> Result<()> {
     let mut report = json!({});
-    let verdict = fetch(source, home, terminal).and_then(|Fetched { bundle, .. }| {
-        report = describe(bundle.signed());
-        judge(bundle.signed(), &home.current_trust(terminal)?).map(|_| title(bundle.signed()))
-    });
+    let verdict =
+        fetch(&read_link(source), home, terminal).and_then(|Fetched { bundle, .. }| {
+            report = describe(bundle.signed());
+            judge(bundle.signed(), &home.current_trust(terminal)?).map(|_| title(bundle.signed()))
+        });
     report["ok"] = verdict.is_ok().into();
     report["trusted"] = verdict.is_ok().into();
     if let Err(error) = &verdict {
@@ -46,8 +50,13 @@ pub(super) fn verify(source: &str, home: &Home, terminal: &Terminal) -> Result<(
 }
 
 pub(super) fn inspect(source: &str, home: &Home, terminal: &Terminal) -> Result<()> {
+    let source = &read_link(source);
     let (fetched, trust) = (fetch(source, home, terminal)?, home.current_trust(terminal)?);
-    let (signed, manifest) = (fetched.bundle.signed(), fetched.bundle.signed().manifest());
+    let signed = fetched.bundle.signed();
+    let mut manifest = signed.manifest().clone();
+    if home.credentials().take_all(&mut manifest) {
+        terminal.warn("its manifest holds a URL's password, which is not shown; change that password, and pack it again");
+    }
     let (mut report, mut lines) = (describe(signed), vec![title(signed)]);
     let mut field = |name: &str, text: String| lines.push(format!("{name:12} {text}"));
     field("description", manifest.module.description.clone());

@@ -1,7 +1,7 @@
 //! From what the user gave `open` to a link. A name is looked up on the global tier.
 
 use crate::runtime::{Options, Runtime};
-use crate::{MainThread, arguments::LocalOptions, terminal::Terminal};
+use crate::{MainThread, arguments::LocalOptions, source::read_link, terminal::Terminal};
 use anyhow::{Result, bail};
 use madake_registry::{Link, LinkError};
 use madake_signing::ModuleName;
@@ -16,7 +16,7 @@ pub(super) fn link(
 ) -> Result<Link> {
     let is_name = !text.ends_with(".bar")
         && [text, &format!("owner/{text}")].iter().any(|it| it.parse::<ModuleName>().is_ok());
-    match Link::typed(text) {
+    match Link::typed(&read_link(text)) {
         Err(LinkError::NoSuchFile(_)) if is_name => {}
         typed => return Ok(typed?),
     }

@@ -53,8 +53,9 @@ fn prepare(
     };
     let mut runtime = Runtime::new(options, terminal, main_thread)?;
     let sources = modules.iter().map(|text| Source::typed(text)).collect::<Result<_>>()?;
-    for (_, plan) in runtime.in_background(|shared| shared.prepare(sources))?.roots {
-        runtime.shared.start(&mut runtime.kernel, &plan)?;
+    let prepared = runtime.in_background(|shared| shared.prepare(sources))?;
+    for root in &prepared.roots {
+        runtime.shared.start(&mut runtime.kernel, &prepared.graph, root)?;
     }
     Ok(runtime)
 }

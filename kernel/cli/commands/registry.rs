@@ -91,12 +91,12 @@ pub(super) fn publish(options: &PublishOptions, home: &Home, terminal: &Terminal
     let publish = || {
         let bundle = Bundle::open(file, None)?;
         let location = if to.contains("://") {
-            let url = format!("{}/", to.trim_end_matches('/')).parse::<Link>()?.url;
+            let server: Link = format!("{}/", to.trim_end_matches('/')).parse()?;
             String::from(match seal {
                 Some(seal) => {
-                    upload_private(&url, &bundle, seal, &home.signer(signer.as_deref())?)?
+                    upload_private(&server, &bundle, seal, &home.signer(signer.as_deref())?)?
                 }
-                None => upload(&url, file, &bundle)?,
+                None => upload(&server, file, &bundle)?,
             })
         } else {
             let registry = open(to.as_ref(), signer.as_deref(), home)?;
@@ -153,6 +153,8 @@ fn serve(
     terminal: &Arc<Terminal>,
 ) -> Result<()> {
     let registry = open(&folder.folder, folder.key.as_deref(), home)?;
+    // A policy or store that cannot be read is the administrator's error, and not an uploader's.
+    home.trust()?;
     let listener = TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address}; try another --listen"))?;
     registry.refresh(None)?;

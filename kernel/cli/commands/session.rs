@@ -40,18 +40,27 @@ pub(super) fn join(
     let find = || {
         let mut link = lookup::link(text, &options.local, terminal, main_thread.clone())?;
         link.via = network::contacts_of(&link, terminal);
+        // A file that says nothing of other participants starts a private session.
+        let is_new = link.url.scheme() == "file" && link.key.is_none() && link.via.is_empty();
+        if is_new {
+            link.key = Some(SessionKey::generate()?);
+        }
+        let admission = Admission {
+            key: link.key,
+            via: link.via.clone(),
+            transport: None,
+            is_new,
+            is_public: link.is_public && link.url.scheme() != "file",
+        };
         let runtime =
             runtime(&options, link.key, Some(link.clone()), terminal, main_thread.clone())?;
-        anyhow::Ok((Source::transport_of(&link)?, link, runtime))
+        anyhow::Ok((Source::transport_of(&link)?, link, admission, runtime))
     };
-    let (transport, link, runtime) = find().inspect_err(|error| {
+    let (transport, link, admission, runtime) = find().inspect_err(|error| {
         if window::is_only_voice(&options, terminal) {
             window::report_early(error, terminal, main_thread.clone());
         }
     })?;
-    let is_public = link.key.is_none() && link.url.scheme() != "file";
-    let (key, via) = (link.key, link.via.clone());
-    let admission = Admission { key, via, transport: None, is_new: false, is_public };
     Session::enter(runtime, Source::Link(link), transport, admission, options)
 }
 
@@ -224,11 +233,14 @@ impl Session {
         let carrier = needed.iter().find(|node| offers::<Transport>(node));
         admission.transport = carrier.and_then(|node| name_in_links(node));
         lock(&shared.loader.base).clone_from(&graph);
+        // Whoever has the bundle of a session with no key would know it by its announcement.
+        let may_be_heard = admission.key.is_some() || admission.is_public;
         runtime.kernel.adopt("link", |host| {
             host.offer::<LinkService>()?;
+            let graph = graph.clone();
             Ok(link::Service { host, shared: shared.clone(), graph, session, admission })
         })?;
-        let started = roots.iter().map(|(_, plan)| shared.start(&mut runtime.kernel, plan));
+        let started = roots.iter().map(|root| shared.start(&mut runtime.kernel, &graph, root));
         let root = started.collect::<Result<Vec<_>>>()?[0];
         if let Ok(blobs) = runtime.service::<Blobs>() {
             let _ = shared.loader.fallback.finder.set(blobs.finder()?);
@@ -241,7 +253,7 @@ impl Session {
             runtime.load_standard("madake/partition")?;
         }
         let interface = runtime.host.setting::<IpAddr>("udp.interface")?;
-        let can_announce = interface.is_none_or(|ip| ip.is_ipv4()) && !is_relayed;
+        let can_announce = interface.is_none_or(|ip| ip.is_ipv4()) && !is_relayed && may_be_heard;
         if runtime.host.setting("discovery.announce")?.unwrap_or(can_announce)
             && let Err(error) = runtime.load_standard("madake/discovery")
         {

@@ -3,6 +3,7 @@
 use super::delegation::{self, GrantOptions, RevokeOptions};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
+use madake_registry::without_login;
 use madake_signing::{
     Contents, Followed, PublicKey, Revocable, Revocation, Scope, Stored, Trust, read_text,
     write_file,
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TrustCommand {
-    /// Trust a key to sign data and native code
+    /// Trust a key to sign data and native code, or less
     Add {
         /// A file with the line that `madake key show` prints
         #[arg(value_name = "KEY.pub")]
@@ -20,6 +21,12 @@ pub(crate) enum TrustCommand {
         /// Only for this owner's names, or for one OWNER/NAME [default: every name but madake/*]
         #[arg(long = "for", value_name = "OWNER")]
         scope: Option<Scope>,
+        /// Only for models and sessions, in which nothing runs
+        #[arg(long, conflicts_with = "sandboxed")]
+        data_only: bool,
+        /// Only for data and for objects that run in the sandbox
+        #[arg(long)]
+        sandboxed: bool,
     },
     /// Show the keys, revocations and followed lists that are in force
     List,
@@ -65,8 +72,14 @@ pub(crate) enum TrustCommand {
 
 pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Result<()> {
     match command {
-        TrustCommand::Add { key, scope } => {
-            add(read_key(&key)?, scope.unwrap_or(Scope::Everyone), home, terminal)
+        TrustCommand::Add { key, scope, data_only, sandboxed } => {
+            let allows = match (data_only, sandboxed) {
+                (true, _) => Contents::Data,
+                (_, true) => Contents::Sandboxed,
+                _ => Contents::Native,
+            };
+            let scope = scope.unwrap_or(Scope::Everyone);
+            add(Trust { key: read_key(&key)?, scope, allows }, home, terminal)
         }
         TrustCommand::List => list(home, terminal),
         TrustCommand::Remove { what, scope, revocation } => {
@@ -76,7 +89,14 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
         TrustCommand::Revoke(options) => delegation::revoke(options, home, terminal),
         TrustCommand::Follow { url } => delegation::follow(&url, home, terminal),
         TrustCommand::Export { file } => {
-            let stored = Stored::read_if_any(&home.trust_path())?;
+            let mut stored = Stored::read_if_any(&home.trust_path())?;
+            for Followed { url, .. } in &mut stored.follow {
+                let bare = without_login(url);
+                if bare != *url {
+                    terminal.warn(format!("the password of {bare} is left out; each user gives it to `madake trust follow`"));
+                    *url = bare;
+                }
+            }
             let text = stored.to_toml();
             file.iter().try_for_each(|file| write_file(file, text.as_bytes()))?;
             if terminal.json {
@@ -123,7 +143,7 @@ fn describe(stored: &Stored) -> Value {
         json!({ "key": key, "fingerprint": key.fingerprint(), "scope": scope, "allows": allows })
     });
     let lists = stored.follow.iter().map(
-        |Followed { url, key }| json!({ "url": url, "key": key, "fingerprint": key.fingerprint() }),
+        |Followed { url, key }| json!({ "url": without_login(url), "key": key, "fingerprint": key.fingerprint() }),
     );
     json!({
         "keys": Value::from_iter(keys),
@@ -153,46 +173,80 @@ fn warn_of_rival(trust: &Trust, home: &Home, terminal: &Terminal) -> Result<()> 
     Ok(())
 }
 
-fn add(key: PublicKey, scope: Scope, home: &Home, terminal: &Terminal) -> Result<()> {
+/// What is left of a key's trust if native code is not allowed.
+fn in_force(allows: Contents, native: bool) -> Contents {
+    if native { allows } else { allows.min(Contents::Sandboxed) }
+}
+
+/// It takes the place of what the key was trusted for under the same names, so it can be less.
+fn add(trust: Trust, home: &Home, terminal: &Terminal) -> Result<()> {
     ensure!(
         home.trust()?.stored().questions,
         "this machine's policy decides whom to trust; ask your administrator"
     );
-    let (fingerprint, trust) =
-        (key.fingerprint(), Trust { key, scope: scope.clone(), allows: Contents::Native });
     warn_of_rival(&trust, home, terminal)?;
-    Stored::update(&home.trust_path(), |stored| stored.add(trust))?;
-    let json = json!({ "key": key, "fingerprint": fingerprint, "scope": scope });
-    terminal
-        .report(json, format!("trusted {fingerprint} to sign data and native code for {scope}"));
+    let Trust { key, scope, allows } = trust.clone();
+    Stored::update(&home.trust_path(), |stored| {
+        stored.trust.retain(|old| old.key != key || old.scope != scope);
+        stored.add(trust);
+    })?;
+    let store = home.trust()?;
+    let (fingerprint, native) = (key.fingerprint(), store.stored().native);
+    for other in store.stored().trust.iter().filter(|it| it.key == key && it.allows > allows) {
+        terminal.warn(format!(
+            "{fingerprint} is still trusted for {} ({}); see `madake trust list`",
+            other.scope, other.allows
+        ));
+    }
+    let (what, remark) = match in_force(allows, native) {
+        Contents::Data => ("data", "none of its code runs unasked"),
+        Contents::Sandboxed if allows == Contents::Native => {
+            ("data and sandboxed code", "no native code from the network is allowed here")
+        }
+        Contents::Sandboxed => ("data and sandboxed code", "none of its native code runs unasked"),
+        Contents::Native => (
+            "data and native code",
+            "that code can do anything that you can, and --data-only or --sandboxed allows less",
+        ),
+    };
+    let json = json!({ "key": key, "fingerprint": fingerprint, "scope": scope, "allows": allows });
+    terminal.report(json, format!("trusted {fingerprint} to sign {what} for {scope}; {remark}"));
     Ok(())
 }
 
 fn list(home: &Home, terminal: &Terminal) -> Result<()> {
-    let (policy, user) =
-        (Stored::read_if_any(&home.policy_path())?, Stored::read_if_any(&home.trust_path())?);
+    let (policy, user) = (home.policy()?, Stored::read_if_any(&home.trust_path())?);
+    let native = policy.native && user.native;
     let mut lines = Vec::new();
     for (stored, whose) in [
         (&policy, " (policy)"),
         (&user, if policy.questions { "" } else { " (overruled by policy)" }),
     ] {
         lines.extend(stored.trust.iter().map(|it| {
-            format!("trusted  {} for {} ({}){whose}", it.key.fingerprint(), it.scope, it.allows)
+            let allows = in_force(it.allows, native);
+            format!("trusted  {} for {} ({allows}){whose}", it.key.fingerprint(), it.scope)
         }));
     }
     for (stored, whose) in [(&policy, " (policy)"), (&user, "")] {
         lines.extend(
             stored.revoked.iter().map(|it| format!("revoked  {} for {}{whose}", it.what, it.scope)),
         );
-        lines.extend(
-            stored
-                .follow
-                .iter()
-                .map(|it| format!("followed {} by {}{whose}", it.url, it.key.fingerprint())),
-        );
+        lines.extend(stored.follow.iter().map(|it| {
+            format!("followed {} by {}{whose}", without_login(&it.url), it.key.fingerprint())
+        }));
     }
     lines.extend((!policy.questions).then(|| "this machine's policy allows no questions".into()));
-    terminal.report_lines(json!({ "user": describe(&user), "policy": describe(&policy) }), lines);
+    if !native {
+        let whose = if policy.native { "your trust store" } else { "this machine's policy" };
+        lines.push(format!("{whose} allows no native code from the network"));
+    }
+    let json = json!({
+        "user": describe(&user),
+        "policy": describe(&policy),
+        "questions": policy.questions,
+        "native": native,
+    });
+    terminal.report_lines(json, lines);
     Ok(())
 }
 
@@ -206,8 +260,10 @@ fn remove(
     let name = if Path::new(what).is_file() {
         read_key(what.as_ref())?.fingerprint()
     } else {
-        what.to_owned()
+        without_login(what)
     };
+    // A list's copy is kept under its URL as that was given.
+    let mut copies = vec![name.clone()];
     let is_meant = |it: Revocable, within: &Scope| {
         let text = match it {
             Revocable::Key(key) => key.fingerprint(),
@@ -221,9 +277,13 @@ fn remove(
         }
         let keys =
             stored.trust.extract_if(.., |it| is_meant(Revocable::Key(it.key), &it.scope)).count();
-        keys + stored.follow.extract_if(.., |it| it.url == name).count()
+        let lists =
+            Vec::from_iter(stored.follow.extract_if(.., |it| without_login(&it.url) == name));
+        copies.extend(lists.iter().map(|it| it.url.clone()));
+        keys + lists.len()
     })?;
-    removed = removed.max(name.parse().is_ok_and(|url| home.copies().forget(&url)).into());
+    let urls = copies.iter().filter_map(|url| url.parse().ok());
+    removed = removed.max(urls.filter(|url| home.copies().forget(url)).count());
     let what = format!("{}{name}", if revocation { "revocation of " } else { "" });
     ensure!(
         removed > 0,

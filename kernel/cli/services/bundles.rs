@@ -1,8 +1,9 @@
 //! Each request gets a thread, which may wait for a server or for the user as long as it must.
 
 use crate::runtime::{Shared, to_module_error};
-use crate::{drafts, loader::Prepared, source::Source};
+use crate::{drafts, loader::Prepared, revocation::Verdict, services::gate, source::Source};
 use anyhow::Context;
+use madake_kernel::Kernel;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Error, ModuleId, Reply, Result};
 use madake_registry::{Content, Node};
@@ -94,18 +95,8 @@ impl Service {
             let announced = prepared
                 .and_then(|it| Ok((shared.sharing.announce(&it.graph, it.roots[0].0)?, it)));
             shared.clone().between_turns(move |kernel| {
-                let loaded =
-                    announced.and_then(|(reference, Prepared { graph, roots, programs })| {
-                        let (digest, plan) = &roots[0];
-                        let archive =
-                            archive_of(graph.get(*digest).context("the module was not resolved")?);
-                        let module = shared.start(kernel, plan)?;
-                        let guests = Vec::from_iter(programs.iter().map(|it| it.name.to_string()));
-                        guests.iter().rev().for_each(|name| shared.ledger.note_guest(name, true));
-                        let lease =
-                            Lease::new(Release { shared: Arc::downgrade(&shared), module, guests });
-                        Ok(Loaded { module, programs: programs.into(), reference, archive, lease })
-                    });
+                let loaded = announced
+                    .and_then(|(reference, prepared)| start(&shared, kernel, reference, prepared));
                 reply.send(loaded.map_err(to_module_error));
             });
         };
@@ -113,17 +104,52 @@ impl Service {
     }
 }
 
+fn start(
+    shared: &Arc<Shared>,
+    kernel: &mut Kernel,
+    reference: Reference,
+    Prepared { graph, roots, programs }: Prepared,
+) -> anyhow::Result<Loaded> {
+    let (digest, plan) = &roots[0];
+    let archive = archive_of(graph.get(*digest).context("the module was not resolved")?);
+    let mut release =
+        Release { shared: Arc::downgrade(shared), held: Vec::new(), guests: Vec::new() };
+    let module = if programs.is_empty() {
+        shared.start(kernel, &graph, &roots[0])?
+    } else {
+        let sandbox = shared.load(kernel, plan)?;
+        release.held.push(sandbox);
+        let verdict = Verdict::default();
+        let gate = gate::start(kernel, sandbox, verdict.clone())?;
+        shared.revocable.add(gate, &graph, *digest, verdict);
+        gate
+    };
+    release.held.push(module);
+    release.guests.extend(programs.iter().map(|it| it.name.to_string()));
+    release.guests.iter().rev().for_each(|name| shared.ledger.note_guest(name, true));
+    Ok(Loaded { module, programs: programs.into(), reference, archive, lease: Lease::new(release) })
+}
+
 struct Release {
     shared: Weak<Shared>,
-    module: ModuleId,
+    /// Oldest first.
+    held: Vec<ModuleId>,
     guests: Vec<String>,
 }
 
 impl Drop for Release {
     fn drop(&mut self) {
-        let (Some(shared), module) = (self.shared.upgrade(), self.module) else { return };
+        let Some(shared) = self.shared.upgrade() else { return };
         self.guests.iter().for_each(|name| shared.ledger.note_guest(name, false));
-        shared.between_turns(move |kernel| kernel.release(module));
+        let held = std::mem::take(&mut self.held);
+        shared.clone().between_turns(move |kernel| {
+            for module in held.into_iter().rev() {
+                kernel.release(module);
+                if !kernel.is_running(module) {
+                    shared.revocable.remove(module);
+                }
+            }
+        });
     }
 }
 

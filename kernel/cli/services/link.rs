@@ -22,8 +22,7 @@ pub(crate) struct Admission {
     pub(crate) transport: Option<TransportName>,
     /// Whether the key has just been made here.
     pub(crate) is_new: bool,
-    /// Whether strangers may be told of the session. A file that the user opens has no key, and yet
-    /// is not public.
+    /// Whether strangers may be told of the session. Only `--public` makes it so, here or at the host.
     pub(crate) is_public: bool,
 }
 
@@ -70,7 +69,7 @@ impl LinkProvider for Service {
             url if url.scheme() == "file" && base.scheme() == "file" => {
                 self.shared.sharing.serve(pin.digest).map_err(to_module_error)
             }
-            url => Ok(url),
+            url => Ok(self.shared.loader.note_listed(&url)),
         };
         let list = |object: &ListedObject| {
             let state = object
@@ -88,7 +87,7 @@ impl LinkProvider for Service {
     }
 
     fn share(&mut self) -> Result<RString> {
-        let Admission { key, transport, .. } = self.admission.clone();
+        let Admission { key, transport, is_public, .. } = self.admission.clone();
         let serve =
             |root| self.shared.sharing.serve_whole(&self.graph, root).map_err(to_module_error);
         let url = serve(self.session)?;
@@ -106,8 +105,8 @@ impl LinkProvider for Service {
                 )?;
             }
         }
-        if key.is_none() && !self.admission.is_public {
-            self.host.warn("the link has no key, so whoever opens it makes the session public; for a private one, start it with `madake host FILE.bar`");
+        if key.is_none() && !is_public {
+            self.host.warn("the link that you opened has no key, so neither has this one, and whoever has the session's bundle can join; for a private session, save it and open the file");
         }
         let mut via = Vec::from_iter(self.shared.sharing.advertised());
         for provider in self.host.providers::<Transport>() {
@@ -119,7 +118,8 @@ impl LinkProvider for Service {
                     .map(String::from),
             );
         }
-        Ok(Link { url, digest: Some(self.session), key, via, transport }.to_string().into())
+        let digest = Some(self.session);
+        Ok(Link { url, login: None, digest, key, is_public, via, transport }.to_string().into())
     }
 
     fn save(&mut self, path: RString, objects: RVec<Listing>, done: Reply<()>) -> Result<()> {

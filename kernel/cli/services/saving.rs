@@ -1,15 +1,18 @@
 //! The present state as a new bundle. It holds every model and module, since the URLs that they
-//! came from are mostly those of participants, and die with them.
+//! came from are mostly those of participants, and die with them. The user is told of any that it lacks.
 
 use crate::drafts::{login, number_namesakes};
-use crate::{runtime::Shared, sharing::path_of};
+use crate::runtime::Shared;
 use anyhow::{Context, Result, bail};
-use madake_registry::{Bundle, Content, Draft, Graph};
+use madake_registry::{Bundle, Content, Draft, Graph, participant_path, without_login};
 use madake_signing::{Contents, Dependency, Digest, ListedObject, Manifest, ModuleName, Pin};
 use madake_world::{bundles::Reference, link::Listing};
 use serde_json::Value;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
+
+/// In one warning.
+const MAX_NAMED: usize = 10;
 
 pub(super) fn save(
     shared: &Shared,
@@ -50,8 +53,26 @@ pub(super) fn save(
     if key.is_some() {
         about.name = ModuleName::nearest(&login(), about.name.short());
     }
-    draft.write(path, key.as_ref())?;
+    let saved = draft.write(path, key.as_ref())?;
+    if let Some(omissions) = describe_omissions(saved.signed().manifest()) {
+        shared.terminal.warn(format!(
+            "{} does not enclose what has not loaded here, and will have to download it: {omissions}",
+            path.display()
+        ));
+    }
     Ok(())
+}
+
+/// The modules that are pinned by URL, if there are any.
+fn describe_omissions(manifest: &Manifest) -> Option<String> {
+    let omitted = manifest.all_pins().filter(|(_, pin)| !pin.is_enclosed());
+    let omitted =
+        BTreeSet::from_iter(omitted.map(|(name, pin)| format!("{name} from {}", pin.url)));
+    let mut named = Vec::from_iter(omitted.iter().take(MAX_NAMED).cloned());
+    if omitted.len() > MAX_NAMED {
+        named.push(format!("and {} more, which `madake inspect` lists", omitted.len() - MAX_NAMED));
+    }
+    (!named.is_empty()).then(|| named.join(", "))
 }
 
 /// The files and folders that are written afresh, or whose objects have been removed. `in_use` has
@@ -124,10 +145,10 @@ impl Saver<'_> {
     /// A module that has not loaded here keeps its URL, unless that is a participant's.
     fn pin(&mut self, object: &mut ListedObject, module: &Reference) -> Result<()> {
         for pin in &module.pins {
-            let (url, digest) = (pin.url.to_string(), Digest(pin.digest));
+            let (url, digest) = (without_login(&pin.url), Digest(pin.digest));
             let pinned = match self.open(digest) {
                 Some(bundle) => self.draft.enclose(&bundle)?,
-                None if url.ends_with(&path_of(digest)) => {
+                None if url.ends_with(&participant_path(digest)) => {
                     bail!("its module has not loaded here; wait for it, or remove the object")
                 }
                 None => Pin { url, digest },

@@ -19,6 +19,10 @@ impl Cache {
         let (fetched, partial) = self.obtain(url, digest)?;
         let fresh = &fetched.bundle;
         self.admit(fresh, partial)?;
+        let receipt = self.receipt_of(url, fresh.signed().digest());
+        if !fresh.is_sealed && !receipt.exists() {
+            write_file(&receipt, b"")?;
+        }
         if digest.is_none() {
             write_file(&self.note_of(url), fresh.signed().digest().to_string().as_bytes())?;
         }
@@ -46,7 +50,8 @@ impl Cache {
             while size <= MAX_BYTES
                 && let piece @ [_, ..] = next().map_err(broken)?.as_ref()
             {
-                self.leash
+                self.access
+                    .leash
                     .as_ref()
                     .map_or(Ok(()), |leash| leash.spend(piece.len()))
                     .map_err(broken)?;
@@ -71,7 +76,7 @@ impl Cache {
 
     /// Makes a finished download an entry.
     fn admit(&self, fresh: &Bundle, partial: Partial) -> Result<(), FetchError> {
-        let path = self.entry(fresh.signed().digest(), fresh.is_sealed);
+        let path = self.new_entry(fresh.signed().digest(), fresh.is_sealed);
         if self.merge(fresh, &path) {
             partial.discard();
         } else {
@@ -145,10 +150,11 @@ impl Cache {
             Failure::Network(cause) => FetchError::Unreachable { url: url.to_string(), cause },
             Failure::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
         };
-        let base = http::download(url, &mut partial.file, &self.progress, self.leash.as_ref())
-            .map_err(failed)?;
+        let base =
+            http::download(url, &mut partial.file, &self.progress, &self.access).map_err(failed)?;
         let bundle = self.open(&partial.path, digest, url.to_string())?;
-        Ok(Fetched { bundle, url: url.clone(), base })
+        let needs_login = self.access.credentials.cover(url);
+        Ok(Fetched { bundle, url: url.clone(), base, needs_login })
     }
 }
 

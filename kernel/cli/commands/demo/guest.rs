@@ -3,7 +3,7 @@
 use super::{Hosted, Stage};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
-use madake_signing::{Contents, Scope, Stored, Trust};
+use madake_signing::{Contents, Scope, Stored, Trust, write_file};
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -29,8 +29,13 @@ impl Stage<'_> {
         let trust = Trust { key: self.home.key()?.public(), scope: Scope::Everyone, allows };
         Stored::update(&self.home_of(name).trust_path(), |stored| stored.add(trust))?;
         let faults = hosted.session.options.impair.map(|it| format!("--impair={it}"));
+        // Other users can read a process's arguments.
+        let link = self.folder.join(name).join("link.txt");
+        write_file(&link, hosted.link.as_bytes())?;
         let child = Command::new(std::env::current_exe()?)
-            .args(["open", &hosted.link, "--json", "--name", name, "--untrusted", "ignore"])
+            .arg("open")
+            .arg(link)
+            .args(["--json", "--name", name, "--untrusted", "ignore"])
             .args(options)
             .args(faults)
             .env("MADAKE_HOME", self.folder.join(name))

@@ -83,6 +83,7 @@ impl Module for Session {
         let update = host.add_callback("update", Place::After(objects), Self::update)?;
         let loads = host.add_callback("loads", Place::Root, Self::follow_loads)?;
         host.watch::<Objects>(loads);
+        host.watch::<madake_world::sandbox::Sandbox>(loads);
         host.offer::<Environment>()?;
         let (grid, start) = (host.service::<Link>()?.invitation()?.grid, start(&host)?);
         let interest = grid.map(|grid| Interest::new(grid, start, host.now())).into_option();

@@ -1,0 +1,259 @@
+//! The connections of our HTTP servers. Their number has a cap, so that clients cannot use up the
+//! process's descriptors, and a client that has stalled gives way to one that is waiting.
+
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use std::io;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+/// So many bytes, sent or received, count as progress.
+const PROGRESS_BYTES: usize = 16 << 10;
+/// At the cap, a connection with no progress for so long is closed to make room.
+const EVICTION_TIME: Duration = Duration::from_secs(2);
+/// Once the server has been at the cap for so long, it tells newcomers to come back.
+const QUEUE_TIME: Duration = Duration::from_secs(3);
+const TICK: Duration = Duration::from_millis(100);
+const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 2\r\n\
+    Content-Length: 0\r\nConnection: close\r\n\r\n";
+
+pub(crate) struct Limits {
+    /// Each takes a descriptor, and one more for the file that it is sent.
+    pub(crate) connections: usize,
+    /// How long a client may take to send its headers, and to read the next [`PROGRESS_BYTES`].
+    pub(crate) patience: Duration,
+}
+
+/// Serves `app` for ever.
+pub(crate) async fn serve(
+    listener: std::net::TcpListener,
+    app: axum::Router,
+    limits: Limits,
+) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let mut listener = TcpListener::from_std(listener)?;
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(limits.patience);
+    let mut pool = Pool { limits, open: Vec::new(), full_since: None };
+    loop {
+        let accepted = if pool.open.is_empty() {
+            Ok(Listener::accept(&mut listener).await)
+        } else {
+            timeout(TICK, Listener::accept(&mut listener)).await
+        };
+        pool.close_stalled();
+        let Ok((stream, _)) = accepted else { continue };
+        if !pool.make_room().await {
+            // If this fails, the client sees the connection close.
+            let _ = timeout(TICK, turn_away(&stream)).await;
+            continue;
+        }
+        let stream = Metered::new(stream);
+        let activity = stream.activity.clone();
+        let service = TowerToHyperService::new(app.clone());
+        let task = tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
+        pool.open.push(Connection { task, activity });
+    }
+}
+
+/// The request is read first: closing on unread bytes would reset the connection, answer and all.
+async fn turn_away(stream: &TcpStream) -> io::Result<()> {
+    stream.readable().await?;
+    stream.try_read(&mut [0; 8192])?;
+    stream.writable().await?;
+    stream.try_write(BUSY).map(drop)
+}
+
+/// It is closed when this is dropped.
+struct Connection {
+    task: JoinHandle<hyper::Result<()>>,
+    activity: Arc<Mutex<Activity>>,
+}
+
+impl Connection {
+    fn time_without_progress(&self) -> Duration {
+        lock(&self.activity).last_progress.elapsed()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Pool {
+    limits: Limits,
+    open: Vec<Connection>,
+    /// Since when no newcomer has found room at once.
+    full_since: Option<Instant>,
+}
+
+impl Pool {
+    fn close_stalled(&mut self) {
+        self.open.retain(|connection| {
+            let is_waiting = lock(&connection.activity).is_write_blocked;
+            let has_stalled =
+                is_waiting && connection.time_without_progress() > self.limits.patience;
+            !has_stalled && !connection.task.is_finished()
+        });
+    }
+
+    /// Returns whether there is room for one more.
+    async fn make_room(&mut self) -> bool {
+        if self.open.len() < self.limits.connections {
+            self.full_since = None;
+            return true;
+        }
+        let full_since = *self.full_since.get_or_insert_with(Instant::now);
+        loop {
+            let times = self.open.iter().map(Connection::time_without_progress).enumerate();
+            let slowest = times.max_by_key(|(_, time)| *time);
+            if let Some((index, _)) = slowest.filter(|(_, time)| *time > EVICTION_TIME) {
+                self.open.swap_remove(index);
+                // Its descriptors close when its task next runs.
+                tokio::task::yield_now().await;
+            }
+            if self.open.len() < self.limits.connections {
+                return true;
+            } else if full_since.elapsed() > QUEUE_TIME {
+                return false;
+            }
+            sleep(TICK / 10).await;
+            self.close_stalled();
+        }
+    }
+}
+
+struct Activity {
+    last_progress: Instant,
+    bytes_since: usize,
+    /// Whether the client has yet to read what was sent.
+    is_write_blocked: bool,
+}
+
+impl Activity {
+    fn note(&mut self, bytes: usize) {
+        self.bytes_since += bytes;
+        if self.bytes_since >= PROGRESS_BYTES {
+            (self.last_progress, self.bytes_since) = (Instant::now(), 0);
+        }
+    }
+}
+
+fn lock(activity: &Mutex<Activity>) -> MutexGuard<'_, Activity> {
+    activity.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A stream that keeps its [`Activity`] up to date.
+struct Metered {
+    stream: TcpStream,
+    activity: Arc<Mutex<Activity>>,
+}
+
+impl Metered {
+    fn new(stream: TcpStream) -> Self {
+        // Otherwise the system takes megabytes at a time, and a slow reader looks like a stalled one.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
+        let activity =
+            Activity { last_progress: Instant::now(), bytes_since: 0, is_write_blocked: false };
+        Self { stream, activity: Arc::new(activity.into()) }
+    }
+}
+
+impl AsyncRead for Metered {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        let outcome = Pin::new(&mut self.stream).poll_read(context, buffer);
+        lock(&self.activity).note(buffer.filled().len() - before);
+        outcome
+    }
+}
+
+impl AsyncWrite for Metered {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let outcome = Pin::new(&mut self.stream).poll_write(context, bytes);
+        let mut activity = lock(&self.activity);
+        activity.is_write_blocked = outcome.is_pending();
+        if let Poll::Ready(Ok(count)) = outcome {
+            activity.note(count);
+        }
+        outcome
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{http::STALL_TIME, sharing::runtime};
+    use std::io::{Read, Write};
+    use std::net::{SocketAddr, TcpListener, TcpStream};
+
+    /// It answers every request with 64 MiB.
+    fn start(connections: usize, patience: Duration) -> SocketAddr {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let app = axum::Router::new().fallback(async || vec![0_u8; 64 << 20]);
+        let serving = serve(listener, app, Limits { connections, patience });
+        std::thread::spawn(move || runtime().unwrap().block_on(serving));
+        address
+    }
+
+    fn request(address: SocketAddr) -> (TcpStream, String) {
+        let mut client = TcpStream::connect(address).unwrap();
+        client.set_read_timeout(Some(STALL_TIME)).unwrap();
+        client.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+        let mut status = [0; 12];
+        client.read_exact(&mut status).unwrap();
+        (client, String::from_utf8_lossy(&status).into())
+    }
+
+    #[test]
+    fn a_silent_client_is_hung_up_on() {
+        let mut client = TcpStream::connect(start(1, Duration::from_millis(20))).unwrap();
+        client.set_read_timeout(Some(STALL_TIME)).unwrap();
+        assert!(client.read_to_end(&mut Vec::new()).is_ok());
+    }
+
+    #[test]
+    fn at_the_cap_a_client_that_reads_stays_and_one_that_has_stopped_gives_way() {
+        let address = start(1, STALL_TIME);
+        let (mut first, _) = request(address);
+        let second = std::thread::spawn(move || request(address).1);
+        while !second.is_finished() {
+            first.read_exact(&mut [0; 64 << 10]).unwrap();
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        assert_eq!(second.join().unwrap(), "HTTP/1.1 503");
+        let began = Instant::now();
+        while request(address).1 != "HTTP/1.1 200" {
+            assert!(began.elapsed() < STALL_TIME / 2);
+            std::thread::sleep(TICK);
+        }
+    }
+}
