@@ -95,3 +95,21 @@ fn saving_names_a_module_that_it_does_not_enclose() {
     guest.quit();
     assert!(!guest.said().contains("does not enclose"), "{}", guest.said());
 }
+
+#[test]
+fn a_removed_model_is_left_out_though_it_shared_a_folder() {
+    let user = User::new();
+    let object = |name: &str| {
+        user.write_model(&format!("ward/models/{name}.stl"), [0.0; 3], 80.0);
+        format!(
+            "[[objects]]\nname = '{name}'\nmodule = 'madake/rigid'\nconfig.model = 'models/{name}.stl'\n"
+        )
+    };
+    let head = "[module]\nname = 'ward/rounds'\nversion = '1.0.0'\n[pack]\ninclude = ['models']\n";
+    user.write("ward/madake.toml", format!("{head}{}{}", object("first"), object("second")));
+    let (mut host, _) = user.host(&["ward"]);
+    host.tell(json!({ "do": "remove", "object": "first" }));
+    host.tell(json!({ "do": "save", "path": "saved.bar" }));
+    let files = user.report(&["inspect", "saved.bar"])["manifest"]["files"].to_string();
+    assert!(!files.contains("first.stl") && files.contains("models/second.stl"), "{files}");
+}

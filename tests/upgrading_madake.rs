@@ -85,6 +85,15 @@ fn a_script_gets_every_field_that_it_did_and_a_recording_every_column() {
     assert!(user.read_text("new.csv").starts_with(old.lines().next().unwrap()));
 }
 
+#[test]
+fn a_module_that_needs_a_replaced_service_is_told_to_be_rebuilt() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    let module = user.make_data("acme/logger", "1.0.0", "needs = ['scene/1']");
+    user.run(&["host", "jaw.stl", "--headless", "--for", "0s", "--with", &module])
+        .failed_saying(&["scene/1, which scene/2 has replaced", "rebuild it"]);
+}
+
 /// Somebody who trusts the signer of the bundles that release 0.1 made.
 fn trusting_the_release() -> User {
     let user = User::new();

@@ -197,3 +197,63 @@ fn a_window_that_is_hidden_shrunk_or_destroyed_does_not_end_the_session() {
     host.tell(json!({ "do": "pass", "object": "jaw", "to": guest.id() }));
     guest.quit();
 }
+
+/// A host whose window is wide enough for the panel, once its model has been drawn.
+fn host_in_a_window(user: &User, screen: &Screen) -> Participant {
+    let mut host = screen.show(user, &["host", "jaw.stl"]);
+    host.link();
+    pictures::take(user, &mut host);
+    eventually("the model shows", || is_bone(screen.grab()[(496, 400)].0).then_some(()));
+    host
+}
+
+/// Opens the dialog of the panel's button at `x`, and types a path into it.
+fn type_path(screen: &Screen, x: f64, path: &std::path::Path) {
+    eventually("the dialog opens", || {
+        screen.click([x, 24.0]);
+        screen.dialog()
+    });
+    screen.press("ctrl+a");
+    screen.xdotool(&format!("type {}", path.display()));
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn a_ruler_asks_for_an_unlikely_unit_and_one_click_sets_it_for_models_to_come_too() {
+    let (user, screen) = (User::new(), Screen::start());
+    user.write_model("jaw.stl", [0.0; 3], 0.1);
+    let mut host = host_in_a_window(&user, &screen);
+    let spot = |x: f64| json!({ "object": "jaw", "position": [x, 0, 0] });
+    host.mark("width", json!({ "kind": "ruler", "at": spot(-5e-5), "to": spot(5e-5) }));
+    screen.click(screen.await_dialog());
+    let metres = eventually("it has a length", || host.measurement("width")["metres"].as_f64());
+    assert!((metres - 0.1).abs() < 1e-7, "{metres}");
+
+    eventually("the question has gone", || screen.dialog().is_none().then_some(()));
+    type_path(&screen, 1112.0, &user.path("jaw.stl"));
+    screen.press("Return");
+    host.await_words("jaw-1 is 100 × 100 × 100 mm, with its file taken to be in m\n");
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn saving_in_the_window_asks_before_it_replaces_a_file() {
+    let (user, screen) = (User::new(), Screen::start());
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    let mut host = host_in_a_window(&user, &screen);
+    host.tell(json!({ "do": "save", "path": "plan.bar" }));
+    let before = user.read("plan.bar");
+    host.tell(json!({ "do": "place", "object": "jaw", "position": [0, 0, 0] }));
+
+    type_path(&screen, 1178.0, &user.path("plan.bar"));
+    screen.press("Return");
+    // The advised button is much wider than the one that saves, and Replace is to its left.
+    let [left, top, _, bottom] = eventually("it asks", || {
+        screen.advised_button().filter(|[left, _, right, _]| right - left > 120.0)
+    });
+    assert!(user.read("plan.bar") == before);
+    eventually("it has been replaced", || {
+        screen.click([left - 40.0, top.midpoint(bottom)]);
+        (user.read("plan.bar") != before).then_some(())
+    });
+}

@@ -12,6 +12,7 @@ mod replacing;
 mod temporary;
 
 pub use kinds::{FileKind, keep_under_numbered_name};
+pub use platform::{keep_private, let_everyone_read};
 pub use replacing::{Readers, create_private_file, replace_file, write_file, write_private_file};
 pub use temporary::{ScratchFolder, sweep};
 

@@ -1,12 +1,23 @@
 //! File permissions, as Unix has them.
 
 use crate::Readers;
-use std::fs::OpenOptions;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, OpenOptions, Permissions};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::{io, path::Path};
 
 /// Has `options` create a file that these can read.
 pub(crate) fn create_for(readers: Readers, options: &mut OpenOptions) {
     if readers == Readers::Owner {
         options.mode(0o600);
     }
+}
+
+/// Lets every user read a file or a folder, whatever the umask.
+pub fn let_everyone_read(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(if path.is_dir() { 0o755 } else { 0o644 }))
+}
+
+/// Closes a file or a folder to other users.
+pub fn keep_private(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(if path.is_dir() { 0o700 } else { 0o600 }))
 }

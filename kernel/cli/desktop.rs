@@ -1,9 +1,8 @@
-//! What other systems would do differently: the link handler, by the freedesktop.org conventions, and
-//! file permissions.
+//! The handler of links and `.bar` files, by the freedesktop.org conventions.
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
-use madake_signing::write_file;
+use madake_files::write_file;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -44,28 +43,6 @@ pub(crate) fn register() -> Result<(PathBuf, Vec<&'static str>)> {
     let failed =
         tools.iter_mut().filter_map(|(name, command)| has_failed(command).then_some(*name));
     Ok((applications.join(ENTRY), failed.collect()))
-}
-
-pub(crate) fn let_everyone_read(path: &std::path::Path) -> std::io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    std::fs::set_permissions(
-        path,
-        PermissionsExt::from_mode(if path.is_dir() { 0o755 } else { 0o644 }),
-    )
-}
-
-/// Makes a folder if need be, and closes it to other users.
-pub(crate) fn make_private_folder(path: &std::path::Path) -> std::io::Result<()> {
-    std::fs::create_dir_all(path)?;
-    keep_private(path)
-}
-
-pub(crate) fn keep_private(path: &std::path::Path) -> std::io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    std::fs::set_permissions(
-        path,
-        PermissionsExt::from_mode(if path.is_dir() { 0o700 } else { 0o600 }),
-    )
 }
 
 /// One argument of an `Exec` key: escaped once for its quotes, and again as the key's value.

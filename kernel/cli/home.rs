@@ -4,12 +4,12 @@ use crate::standard;
 use crate::terminal::{Terminal, lock};
 use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
+use madake_files::{FileError, ScratchFolder, keep_private, write_file};
 use madake_registry::{
     Access, Cache, Copies, Credentials, Graph, Resolver, SessionKey, without_login,
 };
 use madake_signing::{
-    Contents, FileError, Followed, RevocationList, Scope, SigningKey, Stored, Trust, TrustStore,
-    write_file,
+    Contents, Followed, RevocationList, Scope, SigningKey, Stored, Trust, TrustStore,
 };
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -125,7 +125,7 @@ impl Home {
         let path = self.policy_path();
         write_file(&path, policy.to_toml().as_bytes())?;
         let folder = path.parent().filter(|_| path == Path::new(POLICY));
-        Ok(folder.into_iter().chain([&*path]).try_for_each(crate::desktop::let_everyone_read)?)
+        Ok(folder.into_iter().chain([&*path]).try_for_each(madake_files::let_everyone_read)?)
     }
 
     /// The cache, as a session with this key sees it.
@@ -139,7 +139,9 @@ impl Home {
     /// It holds what private sessions have unpacked, and what was downloaded with a login.
     fn protect_cache(&self) {
         // If it cannot be made, whatever writes to it says so.
-        self.cache_protection.call_once(|| _ = crate::desktop::make_private_folder(&self.cache));
+        self.cache_protection.call_once(|| {
+            let _ = std::fs::create_dir_all(&self.cache).and_then(|()| keep_private(&self.cache));
+        });
     }
 
     pub(crate) fn copies(&self) -> Copies {
@@ -158,11 +160,9 @@ impl Home {
     }
 
     /// A folder that goes when it is dropped. Libraries may not run from the system's own.
-    pub(crate) fn scratch(&self) -> Result<tempfile::TempDir> {
+    pub(crate) fn scratch(&self) -> Result<ScratchFolder> {
         self.protect_cache();
-        let made =
-            std::fs::create_dir_all(&self.cache).and_then(|()| tempfile::tempdir_in(&self.cache));
-        made.with_context(|| format!("cannot write to {}", self.cache.display()))
+        Ok(ScratchFolder::new_in(&self.cache)?)
     }
 
     /// The user's key, made on first use.

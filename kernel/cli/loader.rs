@@ -7,12 +7,13 @@ use crate::source::{Source, only_you};
 use crate::terminal::{Terminal, lock};
 use crate::{fallback::Fallback, home::Home, standard};
 use anyhow::{Context, Result, anyhow};
+use madake_files::write_file;
 use madake_kernel::{Candidate, Plan, library_for_this_machine};
 use madake_registry::{
     Access, Credentials, FetchError, Fetched, Graph, Leash, Node, ResolveError, Resolver,
     SessionKey, local_path,
 };
-use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore, write_file};
+use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore};
 use madake_world::sandbox::Program;
 use std::{collections::HashSet, sync::Mutex};
 

@@ -2,8 +2,9 @@
 
 use crate::{compile, home::Home};
 use anyhow::{Context, Result, anyhow, ensure};
+use madake_files::{FileError, read_text};
 use madake_registry::{Content, Draft, Pack, read_project};
-use madake_signing::{Dependency, FileError, Manifest, read_text};
+use madake_signing::{Dependency, Manifest};
 use std::path::Path;
 use url::Url;
 
@@ -122,7 +123,7 @@ mod tests {
     fn all_of_a_project_may_be_included_and_nothing_outside_it() {
         let folder = tempfile::tempdir().unwrap();
         for file in ["models/jaw.stl", "target/a.so", "last.bar"] {
-            madake_signing::write_file(&folder.path().join(file), b"").unwrap();
+            madake_files::write_file(&folder.path().join(file), b"").unwrap();
         }
         for name in [".", "./", "./models/"] {
             let mut draft = crate::drafts::titled("test");

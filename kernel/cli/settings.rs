@@ -1,7 +1,8 @@
 //! The user's `settings.toml`: a table for each module, with what `--set` would give.
 
 use anyhow::{Context, Result, bail};
-use madake_signing::{Format, read_text};
+use madake_files::read_text;
+use madake_signing::Format;
 use std::{collections::BTreeMap, path::Path};
 use toml::{Table, Value};
 

@@ -7,7 +7,8 @@
 mod downloads;
 
 use crate::{Access, Bundle, BundleError, CopyError, Draft, PackError, Progress, SessionKey};
-use madake_signing::{Digest, FileError, SigningKey};
+use madake_files::FileError;
+use madake_signing::{Digest, SigningKey};
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -199,8 +200,10 @@ impl Cache {
         files.filter_map(describe).collect()
     }
 
-    /// Removes sealed entries and unfinished files that are a month old.
+    /// Removes what killed processes have left, and sealed entries and partial downloads that are a
+    /// month old.
     pub fn sweep(&self) {
+        madake_files::sweep(&self.folder, 0);
         for file in self.folder.read_dir().into_iter().flatten().flatten() {
             let age =
                 file.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
@@ -213,7 +216,8 @@ impl Cache {
 
     /// Packs and signs a bundle straight into the cache, sealed if there is a session's key.
     pub fn pack(&self, draft: &Draft, signer: &SigningKey) -> Result<Bundle, PackError> {
-        draft.write_sealed(&self.new_entry(draft.digest()?, true), Some(signer), self.key)
+        let path = self.new_entry(draft.digest()?, true);
+        draft.write_as(&path, madake_files::Readers::Usual, Some(signer), self.key)
     }
 
     /// Copies a bundle into the cache, sealed if there is a session's key.

@@ -3,9 +3,9 @@
 
 use crate::link::local_path;
 use crate::{Access, Credentials, Index, Release, http, without_login};
+use madake_files::{FileError, lock, write_file};
 use madake_signing::{
-    Date, Digest, Document, FileError, PublicKey, RevocationList, Statement, StatementError, lock,
-    write_file,
+    Date, Digest, Document, PublicKey, RevocationList, Statement, StatementError,
 };
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};

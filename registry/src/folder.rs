@@ -5,15 +5,17 @@
 
 use crate::bundle::Proof;
 use crate::{Bundle, Index, PackError, Release, SessionKey, pages};
+use madake_files::{FileError, ScratchFolder, lock, sweep, write_file};
 use madake_signing::{
-    Date, Digest, Document, FileError, KeyError, ModuleName, PublicKey, SigningKey, StatementError,
-    lock, write_file,
+    Date, Digest, Document, KeyError, ModuleName, PublicKey, SigningKey, StatementError,
 };
 use semver::Version;
 use std::path::{Path, PathBuf};
 use std::{fs, io, time::Duration};
 
 const PAGE: &str = "index.html";
+/// A bundle lies so many folders down: its owner's, and its name's.
+const BUNDLE_DEPTH: usize = 2;
 /// How long an index is good for, unless it is told otherwise.
 const LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
@@ -140,10 +142,8 @@ impl Registry {
     }
 
     /// A hidden folder on the registry's own disk, which goes when it is dropped.
-    pub(crate) fn scratch(&self) -> Result<tempfile::TempDir, FileError> {
-        let made =
-            fs::create_dir_all(&self.folder).and_then(|()| tempfile::tempdir_in(&self.folder));
-        made.map_err(FileError::of("write to", &self.folder))
+    pub(crate) fn scratch(&self) -> Result<ScratchFolder, FileError> {
+        ScratchFolder::new_in(&self.folder)
     }
 
     /// Withdraws a version, or brings it back.
@@ -191,6 +191,7 @@ impl Registry {
         edit: impl FnOnce(PublicKey, &mut Vec<Release>) -> Result<(), PublishError>,
     ) -> Result<Index, PublishError> {
         let _lock = lock(&self.folder.join(".lock"))?;
+        sweep(&self.folder, BUNDLE_DEPTH);
         let path = self.folder.join(Index::FILE);
         let (issuer, serial, mut releases) = match fs::read(&path) {
             Err(_) if !path.exists() && self.folder.join(PAGE).exists() => {

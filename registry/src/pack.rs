@@ -2,10 +2,8 @@
 
 use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, extension_in};
 use crate::{Credentials, SessionKey, sealing};
-use madake_files::{Readers, replace_file};
-use madake_signing::{
-    Digest, FileError, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey,
-};
+use madake_files::{FileError, Readers, replace_file};
+use madake_signing::{Digest, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
@@ -161,12 +159,22 @@ impl Draft {
 
     /// Writes the bundle, whole or not at all, and signed if there is a key.
     pub fn write(&self, path: &Path, key: Option<&SigningKey>) -> Result<Bundle, PackError> {
-        self.write_sealed(path, key, None)
+        self.write_as(path, Readers::Usual, key, None)
     }
 
-    pub(crate) fn write_sealed(
+    /// Like [`write`](Self::write), for a file that only its owner may read.
+    pub fn write_private(
         &self,
         path: &Path,
+        key: Option<&SigningKey>,
+    ) -> Result<Bundle, PackError> {
+        self.write_as(path, Readers::Owner, key, None)
+    }
+
+    pub(crate) fn write_as(
+        &self,
+        path: &Path,
+        readers: Readers,
         key: Option<&SigningKey>,
         seal: Option<SessionKey>,
     ) -> Result<Bundle, PackError> {
@@ -181,7 +189,7 @@ impl Draft {
             proofs.iter().flatten().try_for_each(|proof| add_proof(zip, proof))
         };
         // Modules that each fit may be too much together.
-        write_zip(path, seal, fill, |new| {
+        write_zip(path, readers, seal, fill, |new| {
             new.enclosures(&path.with_file_name(".")).try_for_each(|it| it.map(drop))
         })
     }
@@ -215,7 +223,7 @@ impl Bundle {
             self.copy_entries(zip)?;
             new.into_iter().try_for_each(|(_, proof)| add_proof(zip, proof))
         };
-        write_zip(path, seal, fill, |_| Ok(()))
+        write_zip(path, Readers::Usual, seal, fill, |_| Ok(()))
     }
 
     fn copy_entries(&self, to: &mut ZipWriter<impl Write + Seek>) -> Result<(), ZipError> {
@@ -244,6 +252,7 @@ fn add_entry(zip: &mut Writer, name: &str, bytes: &[u8]) -> Result<(), PackError
 
 fn write_zip(
     path: &Path,
+    readers: Readers,
     seal: Option<SessionKey>,
     fill: impl FnOnce(&mut Writer) -> Result<(), PackError>,
     check: impl FnOnce(&Bundle) -> Result<(), BundleError>,
@@ -255,7 +264,7 @@ fn write_zip(
         fill(&mut zip)?;
         Ok::<_, PackError>(ManuallyDrop::into_inner(zip).finish()?.flush().map_err(&failed)?)
     };
-    replace_file(path, Readers::Usual, |file| {
+    replace_file(path, readers, |file| {
         if let Some(key) = seal {
             // A zip is written out of order, so it passes through a file that never has a name.
             let mut plain =

@@ -72,6 +72,8 @@ pub(crate) enum Problem {
     Unsolvable(String),
     #[error(", which no module offers; load one that does with --with, or upgrade Madake")]
     NoProvider,
+    #[error(", which {0} has replaced; its author must rebuild it, as Madake's changelog says")]
+    Retired(String),
     #[error(", which is past the limit of {0} dependencies")]
     TooMany(usize),
 }
@@ -174,7 +176,9 @@ impl Resolver<'_> {
                     ResolveError {
                         dependant: dependant.name().clone(),
                         needed: format!("the service {service}"),
-                        problem: Problem::NoProvider,
+                        problem: self
+                            .successor(service)
+                            .map_or(Problem::NoProvider, Problem::Retired),
                     }
                 })?);
             }
@@ -250,6 +254,19 @@ impl Resolver<'_> {
                 found.and_then(|_| self.add_standard(name.as_str())).ok_or(Problem::NotStandard)
             }
         }
+    }
+
+    /// A later revision of a service, if a standard module offers one.
+    fn successor(&self, service: &str) -> Option<String> {
+        fn parts(service: &str) -> Option<(&str, u32)> {
+            let (name, revision) = service.rsplit_once('/')?;
+            Some((name, revision.parse().ok()?))
+        }
+        let (name, revision) = parts(service)?;
+        let mut offered = self.standard.iter().flat_map(|signed| &signed.manifest().module.offers);
+        offered
+            .find(|it| parts(it).is_some_and(|(other, later)| other == name && later > revision))
+            .cloned()
     }
 
     fn provider(&mut self, service: &str, dependant: &Signed) -> Option<Digest> {

@@ -7,7 +7,8 @@
 use crate::folder::{check_signed, private_path};
 use crate::{Access, Bundle, Draft, Link, PublishError, SessionKey, http};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
-use madake_signing::{FileError, Manifest, SigningKey};
+use madake_files::{FileError, ScratchFolder};
+use madake_signing::{Manifest, SigningKey};
 use reqwest::StatusCode;
 use std::{fs, io::Read, path::Path};
 use url::Url;
@@ -28,7 +29,7 @@ pub fn upload_private(
     signer: &SigningKey,
 ) -> Result<Url, PublishError> {
     check_signed(bundle)?;
-    let scratch = tempfile::tempdir().map_err(FileError::of("write to", &std::env::temp_dir()))?;
+    let scratch = ScratchFolder::new_in(&std::env::temp_dir())?;
     let (sealed, voucher) = (scratch.path().join("sealed"), scratch.path().join("voucher"));
     bundle.write_with(&sealed, &[], Some(key))?;
 

@@ -21,7 +21,6 @@ pub use digest::Digest;
 pub use format::{Format, FormatError, Newer};
 pub use grant::{Grant, Terms};
 pub use key::{KeyError, PublicKey, Purpose, Signature, SigningKey};
-pub use madake_files::{FileError, lock, read_text, write_file};
 pub use manifest::{
     About, Contents, Dependency, Library, ListedObject, Manifest, ManifestError, Metadata, Pin,
     Pins, Tier, World,

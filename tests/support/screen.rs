@@ -56,11 +56,17 @@ impl Screen {
         image::RgbImage::from_raw(1280, 720, output.stdout).unwrap()
     }
 
-    /// The middle of a dialog's advised button, if one shows.
-    pub(crate) fn dialog(&self) -> Option<[f64; 2]> {
+    /// The left, top, right and bottom of a dialog's advised button, if one shows.
+    pub(crate) fn advised_button(&self) -> Option<[f64; 4]> {
         let (share, [left, top, right, bottom]) =
             pictures::find(&self.grab(), |pixel| pixel == ACCENT);
-        (share > 5e-4).then(|| [left.midpoint(right) * 1280.0, top.midpoint(bottom) * 720.0])
+        (share > 5e-4).then_some([left * 1280.0, top * 720.0, right * 1280.0, bottom * 720.0])
+    }
+
+    /// The middle of that button.
+    pub(crate) fn dialog(&self) -> Option<[f64; 2]> {
+        let [left, top, right, bottom] = self.advised_button()?;
+        Some([left.midpoint(right), top.midpoint(bottom)])
     }
 
     pub(crate) fn await_dialog(&self) -> [f64; 2] {

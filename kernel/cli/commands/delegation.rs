@@ -3,11 +3,11 @@
 use super::trust::{describe_revocation, read_key};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
-use madake_files::FileKind;
+use madake_files::{FileError, FileKind, lock, write_file};
 use madake_registry::Bundle;
 use madake_signing::{
-    Date, Document, FileError, Followed, Grant, ListedRevocation, Revocable, Revocation,
-    RevocationList, Scope, Statement, Stored, Terms, lock, write_file,
+    Date, Document, Followed, Grant, ListedRevocation, Revocable, Revocation, RevocationList,
+    Scope, Statement, Stored, Terms,
 };
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -173,7 +173,7 @@ pub(super) fn follow(url: &url::Url, home: &Home, terminal: &Terminal) -> Result
     if url != followed.url {
         // The store is about to hold a password, and keeps its permissions when it is replaced.
         Stored::update(&home.trust_path(), |_| ())?;
-        crate::desktop::keep_private(&home.trust_path())?;
+        madake_files::keep_private(&home.trust_path())?;
     }
     Stored::update(&home.trust_path(), |stored| {
         stored.follow.retain(|old| madake_registry::without_login(&old.url) != url);

@@ -2,7 +2,8 @@
 
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
-use madake_signing::{ModuleName, write_file};
+use madake_files::write_file;
+use madake_signing::ModuleName;
 use std::path::Path;
 
 /// The sources of `plugin-api`, by path, so that an author needs no checkout.

@@ -7,6 +7,7 @@ use crate::services::{link, link::Admission};
 use crate::terminal::{Terminal, lock};
 use crate::{MainThread, drafts::login, loader::Prepared, network, source::Source, standard};
 use anyhow::{Result, anyhow, ensure};
+use madake_files::FileKind;
 use madake_module::{Interface, ModuleId, Time};
 use madake_registry::{Link, Node, SessionKey, TransportName};
 use madake_world::relays::{Courier, Relays};
@@ -172,6 +173,10 @@ impl Session {
         admission: Admission,
         options: SessionOptions,
     ) -> Result<Self> {
+        if let Some(path) = &options.screenshot {
+            // The picture is taken at the end, when it would be too late to choose another name.
+            FileKind::PNG.check(path.as_ref())?;
+        }
         if options.is_watched() || options.screenshot.is_some() {
             window::open(&mut runtime)?;
         }

@@ -3,13 +3,14 @@
 use super::delegation::{self, GrantOptions, RevokeOptions};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
+use madake_files::{FileKind, read_text, write_file};
 use madake_registry::without_login;
-use madake_signing::{
-    Contents, Followed, PublicKey, Revocable, Revocation, Scope, Stored, Trust, read_text,
-    write_file,
-};
+use madake_signing::{Contents, Followed, PublicKey, Revocable, Revocation, Scope, Stored, Trust};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
+
+const TRUST_STORE: FileKind =
+    FileKind { name: "trust store", matches: |path| Stored::read(path).is_ok() };
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TrustCommand {
@@ -98,7 +99,10 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
                 }
             }
             let text = stored.to_toml();
-            file.iter().try_for_each(|file| write_file(file, text.as_bytes()))?;
+            if let Some(file) = &file {
+                TRUST_STORE.check(file)?;
+                write_file(file, text.as_bytes())?;
+            }
             if terminal.json {
                 terminal.print(describe(&stored));
             } else if file.is_none() {

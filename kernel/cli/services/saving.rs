@@ -2,8 +2,10 @@
 //! came from are mostly those of participants, and die with them. The user is told of any that it lacks.
 
 use crate::drafts::login;
+use crate::project::{SAVED_SESSION, is_session};
 use crate::runtime::Shared;
 use anyhow::{Context, Result, bail};
+use madake_files::FileKind;
 use madake_registry::{Bundle, Content, Draft, Graph, participant_path, without_login};
 use madake_signing::{Contents, Dependency, Digest, ListedObject, Manifest, ModuleName, Pin};
 use madake_world::{bundles::Reference, link::Listing};
@@ -11,6 +13,10 @@ use serde_json::Value;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
+const SESSION: FileKind = FileKind {
+    name: "saved session",
+    matches: |path| Bundle::open(path, None).is_ok_and(|it| is_session(it.signed().manifest())),
+};
 /// In one warning.
 const MAX_NAMED: usize = 10;
 
@@ -21,6 +27,7 @@ pub(super) fn save(
     objects: &[Listing],
     path: &Path,
 ) -> Result<()> {
+    SESSION.check(path)?;
     let closure = graph.closure(&[session]);
     let mut bundles = closure.iter().filter_map(|node| Some(&node.fetched.as_ref()?.bundle));
     let mut draft = Draft::of(bundles.next().context("the session has no bundle")?)?;
@@ -47,11 +54,11 @@ pub(super) fn save(
         .then(|| shared.loader.home.key())
         .transpose()?;
     let about = &mut draft.manifest.module;
-    about.description = format!("A saved session of {}", about.name);
+    about.description = format!("{SAVED_SESSION}{}", about.name);
     if key.is_some() {
         about.name = ModuleName::nearest(&login(), about.name.short());
     }
-    let saved = draft.write(path, key.as_ref())?;
+    let saved = draft.write_private(path, key.as_ref())?;
     if let Some(omissions) = describe_omissions(saved.signed().manifest()) {
         shared.terminal.warn(format!(
             "{} does not enclose what has not loaded here, and will have to download it: {omissions}",
@@ -80,7 +87,9 @@ fn stale_paths<'a>(
     in_use: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> BTreeSet<String> {
     let (mut occupied, mut mentioned) = (HashSet::<&str>::new(), HashSet::<(&str, &str)>::new());
+    let mut quoted = HashSet::<&str>::new();
     for (folder, config) in in_use {
+        quoted.extend(config.split(['"', '/']));
         occupied.extend(folder.match_indices('/').map(|(at, _)| &folder[..at]));
         // Only its module knows where a config has paths, so a word before any slash counts.
         mentioned
@@ -95,7 +104,23 @@ fn stale_paths<'a>(
     let states = old.objects.iter().filter_map(|it| it.state.as_deref());
     let enclosures =
         old.all_pins().filter(|(_, pin)| pin.is_enclosed()).map(|(_, pin)| pin.url.as_str());
-    folders.filter(|it| !is_needed(it)).chain(states).chain(enclosures).map(String::from).collect()
+    let paths = folders.filter(|it| !is_needed(it)).chain(states).chain(enclosures);
+    let is_unused =
+        |model: &String| model.rsplit('/').next().is_some_and(|it| !quoted.contains(it));
+    let models = old.objects.iter().filter_map(model_path).filter(is_unused);
+    paths.map(String::from).chain(models).collect()
+}
+
+/// The model file of a listed `madake/rigid`, unless its name would be escaped in a config.
+fn model_path(object: &ListedObject) -> Option<String> {
+    let model = object.config.get("model").filter(|_| object.module.as_str() == "madake/rigid");
+    let model = model?
+        .as_str()
+        .filter(|it| !it.contains(|c: char| c.is_control() || "\"\\".contains(c)))?;
+    Some(match &object.folder {
+        Some(folder) => format!("{}/{model}", folder.trim_end_matches('/')),
+        None => model.to_owned(),
+    })
 }
 
 fn last_word(text: &str) -> &str {

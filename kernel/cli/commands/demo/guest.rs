@@ -3,7 +3,8 @@
 use super::{Hosted, Stage};
 use crate::{home::Home, terminal::Terminal};
 use anyhow::{Context, Result, ensure};
-use madake_signing::{Contents, Scope, Stored, Trust, write_file};
+use madake_files::write_file;
+use madake_signing::{Contents, Scope, Stored, Trust};
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
