@@ -156,7 +156,7 @@ fn a_damaged_bundle_never_has_other_contents_under_its_digest() {
 fn a_damaged_sealed_bundle_does_not_open() {
     let (folder, key) = (tempfile::tempdir().unwrap(), Some(SessionKey([1; 32])));
     let path = folder.path().join("bundle");
-    with_model().write_sealed(&path, None, key).unwrap();
+    with_model().write_as(&path, madake_files::Readers::Usual, None, key).unwrap();
     let sealed = std::fs::read(&path).unwrap();
     madake_fuzz::bytes(&[&sealed], 300, |bytes| {
         std::fs::write(&path, bytes).unwrap();
