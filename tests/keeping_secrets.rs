@@ -158,6 +158,20 @@ fn a_session_packed_from_a_guarded_registry_has_its_modules_and_not_the_password
 }
 
 #[test]
+fn a_session_packed_whole_holds_no_token_of_a_modules_url() {
+    let (author, web) = (User::new(), Web::start());
+    author.succeed(&["sign", &author.make_guest("greeter", greeter("hi"))]);
+    let url = web.put("greeter.bar?token=hunter2", &author.read("greeter.bar"));
+    let object = object_from("greeter", &format!("url = '{url}'"));
+    let session =
+        author.make_data("ward/rounds", "1.0.0", &format!("[pack]\ninclude = ['.']\n{object}"));
+    let manifest = manifest_of(&author.read(&session));
+    assert!(!manifest.contains("hunter2") && !manifest.contains("madake.toml"), "{manifest}");
+    web.clear();
+    User::new().join(&author.path(&session).to_string_lossy()).await_live(&["greeter"]);
+}
+
+#[test]
 fn a_sessions_password_serves_its_own_modules_and_none_that_a_member_names() {
     let ([author, reader], web, server) =
         ([(); 2].map(|()| User::new()), Web::start(), Guarded::default());
@@ -265,6 +279,9 @@ fn a_link_comes_from_a_file_or_a_pipe() {
     colleague.write("link.txt", format!("\u{feff}{link}\r\n"));
     colleague.succeed(&["verify", "link.txt"]);
     colleague.join("link.txt").await_live(&["jaw"]);
+    let mut driven = colleague.start(&["open", "/dev/stdin"]);
+    driven.type_line(&link);
+    driven.await_live(&["jaw"]);
 
     let madake = env!("CARGO_BIN_EXE_madake");
     assert!(

@@ -159,3 +159,68 @@ fn marks_go_with_their_object_and_never_to_a_namesake() {
         .error_of(json!({ "do": "add", "name": "pin", "module": "madake/marks", "config": stray }));
     assert!(refusal.contains(r#"there is no object "jwa""#), "{refusal}");
 }
+
+#[test]
+fn corrections_marks_and_moves_that_cross_on_their_way_end_up_right() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0, 0.5, 0.0], 0.1);
+    let (mut host, link) = user.host(&["jaw.stl"]);
+    let mut guests = [(); 3]
+        .map(|()| user.start(&["open", &link, "--untrusted", "once", "--impair", "delay=700ms"]));
+    for guest in &mut guests {
+        guest.await_live(&["jaw"]);
+    }
+    let [first, second, third] = &mut guests;
+    first.type_line(json!({ "do": "units", "object": "jaw", "units": "cm" }));
+    second.type_line(json!({ "do": "units", "object": "jaw", "units": "in" }));
+    // As the window does, it says in which unit it has picked the points.
+    let mut width = across("jaw", 1e-4);
+    for end in ["at", "to"] {
+        width[end]["scale"] = 0.001.into();
+    }
+    third.mark("width", width);
+    third.tell(json!({ "do": "grab", "object": "jaw" }));
+    third.tell(json!({ "do": "release", "object": "jaw" }));
+    for guest in [first, second] {
+        assert_eq!(guest.expect(json!({ "reply": "units" }))["ok"], true);
+    }
+    eventually("all have one of the two units", || {
+        let metres = host.measurement("width")["metres"].as_f64()?;
+        guests.iter_mut().all(|it| it.measurement("width")["metres"] == metres).then_some(())
+    });
+
+    host.tell(json!({ "do": "units", "object": "jaw", "units": "m" }));
+    for session in guests.iter_mut().chain([&mut host]) {
+        let width = await_length(session, "width", 0.1);
+        assert!(distance(&width["points"][0], [0.0, 0.55, 0.05]) < 0.01, "{width}");
+    }
+}
+
+#[test]
+fn a_small_part_is_not_blown_up_to_the_sessions_metres() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 0.1);
+    user.write_model("screw.stl", [0.0; 3], 8.0);
+    user.write_model("chip.stl", [0.0; 3], 4.0);
+    user.write("lesion.stl", user.read_text("chip.stl").replacen("chip.stl", "SPACE=LPS", 1));
+    let (mut host, _) = user.host(&["jaw.stl", "chip.stl"]);
+    host.tell(json!({ "do": "units", "units": "m" }));
+    for (name, size) in [("screw", 0.008), ("lesion", 0.004)] {
+        host.tell(json!({ "do": "add", "name": name, "model": format!("{name}.stl") }));
+        host.mark(&format!("{name} width"), across(name, size));
+        await_length(&mut host, &format!("{name} width"), size);
+        host.await_words(&format!("{name} is {:.2} ×", size * 1e3));
+    }
+    host.mark("chip width", across("chip", 0.004));
+    assert!(host.measurement("chip width")["metres"].is_null(), "it is still in doubt");
+}
+
+#[test]
+fn a_session_keeps_its_unit_and_axes_when_its_models_are_removed() {
+    let user = User::new();
+    user.write_model("jaw.stl", [0.0; 3], 10.0);
+    let (mut host, _) = user.host(&["jaw.stl", "--units", "cm", "--up", "z"]);
+    host.tell(json!({ "do": "remove", "object": "jaw" }));
+    host.tell(json!({ "do": "add", "name": "jaw", "model": "jaw.stl" }));
+    assert!(distance(&host.object("jaw")["position"], [0.05, 0.05, -0.05]) < 0.01);
+}

@@ -5,6 +5,7 @@ use crate::support::patients::{JAW, in_world};
 use crate::support::pictures::{self, find, is_bone};
 use crate::support::trackers::distance;
 use crate::support::{User, data};
+use madake_world::Pose;
 use serde_json::json;
 
 /// The middle of the jaw's bounds, in LPS millimetres.
@@ -62,6 +63,29 @@ fn up_turns_the_files_that_do_not_name_their_axes() {
     assert_at(&mut host, "later", [x, z, -y]);
     assert_at(&mut user.host(&["plain.stl"]).0, "plain", [x, y, z]);
     assert_eq!(user.run(&["host", "plain.stl", "--up", "w"]).code, Some(2));
+}
+
+#[test]
+fn a_file_from_slicer_fits_an_unmarked_patient_that_is_there_already() {
+    let user = User::new();
+    user.write_jaw("plain.stl", "");
+    user.write_jaw("marked.stl", "RAS");
+    let (mut host, _) = user.host(&["plain.stl"]);
+    for (name, model) in [("marked", "marked.stl"), ("again", "plain.stl")] {
+        host.tell(json!({ "do": "add", "name": name, "model": model }));
+    }
+    let middle = MIDDLE.map(|millimetres| millimetres / 1e3);
+    assert_at(&mut host, "again", middle);
+    let marked = pose(&host.object("marked"));
+    for corner in JAW {
+        let on_body = Pose::at(in_world(MIDDLE)).inverse().place(in_world(corner));
+        assert!(distance(&json!(marked.place(on_body)), corner.map(|it| it / 1e3)) < 0.01);
+    }
+
+    user.write_model("table.stl", [0.0, 800.0, 0.0], 80.0);
+    let (mut host, _) = user.host(&["table.stl"]);
+    host.tell(json!({ "do": "add", "name": "marked", "model": "marked.stl" }));
+    assert_at(&mut host, "marked", in_world(MIDDLE));
 }
 
 #[test]

@@ -92,9 +92,10 @@ fn path_in_bundle(name: &str) -> Result<String> {
     Ok(steps.join("/"))
 }
 
-/// Whether it is what building or packing leaves in a project's own folder.
-fn is_product(name: &str) -> bool {
-    ["target", "madake-sdk"].contains(&name) || name.ends_with(".bar")
+/// Whether `.` leaves it out: what building or packing makes in a project's own folder, and the
+/// project's file, whose URLs may hold passwords.
+fn is_left_out(name: &str) -> bool {
+    ["target", "madake-sdk", "madake.toml"].contains(&name) || name.ends_with(".bar")
 }
 
 /// Adds a file, or all of a folder but its hidden files.
@@ -108,7 +109,7 @@ fn include(draft: &mut Draft, root: &Path, name: &str) -> Result<()> {
             .file_name()
             .into_string()
             .map_err(|name| anyhow!("rename {name:?}: it is not Unicode"))?;
-        if !(entry.starts_with('.') || name.is_empty() && is_product(&entry)) {
+        if !(entry.starts_with('.') || name.is_empty() && is_left_out(&entry)) {
             include(draft, root, format!("{name}/{entry}").trim_start_matches('/'))?;
         }
     }
@@ -122,7 +123,7 @@ mod tests {
     #[test]
     fn all_of_a_project_may_be_included_and_nothing_outside_it() {
         let folder = tempfile::tempdir().unwrap();
-        for file in ["models/jaw.stl", "target/a.so", "last.bar"] {
+        for file in ["models/jaw.stl", "target/a.so", "last.bar", "madake.toml"] {
             madake_files::write_file(&folder.path().join(file), b"").unwrap();
         }
         for name in [".", "./", "./models/"] {

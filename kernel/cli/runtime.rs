@@ -17,7 +17,7 @@ use madake_world::{bundles::Bundles, console::Console, environment::Environment}
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Weak, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How many mebibytes others may have a process download, unless `bundles.allowance` says.
 const ALLOWANCE: u32 = 8192;
@@ -142,6 +142,7 @@ impl Shared {
 /// Has what is revoked stopped, for as long as there is a runtime.
 fn watch_revocations(shared: &Weak<Shared>, list_interval: Duration) {
     let mut checked = None;
+    let mut last_renewal = Instant::now();
     let mut last_warning = String::new();
     loop {
         std::thread::sleep(TRUST_POLL_INTERVAL);
@@ -150,8 +151,11 @@ fn watch_revocations(shared: &Weak<Shared>, list_interval: Duration) {
             continue;
         }
         let home = &shared.loader.home;
-        // Every load says why this fails, and the copies that are here count all the same.
-        let _ = home.renew_lists(list_interval, &shared.terminal);
+        if last_renewal.elapsed() >= list_interval {
+            // Every load says why this fails, and the copies that are here count all the same.
+            let _ = home.renew_lists(Duration::ZERO, &shared.terminal);
+            last_renewal = Instant::now();
+        }
         let stamps = Some(home.trust_stamps());
         if !shared.revocable.take_growth() && stamps == checked {
             continue;

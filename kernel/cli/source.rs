@@ -96,13 +96,27 @@ impl Source {
 /// The link on the first line of the file or pipe that `text` names, or else `text` itself.
 pub(crate) fn read_link(text: &str) -> String {
     let read = || {
-        let mut contents = String::new();
-        File::open(text).ok()?.take(MAX_LINK_BYTES).read_to_string(&mut contents).ok()?;
-        let line = contents.trim_start_matches('\u{feff}').trim_start().lines().next()?.trim_end();
+        let line = first_line(File::open(text).ok()?.take(MAX_LINK_BYTES))?;
         let has_scheme = ["http://", "https://", "madake:"].iter().any(|it| line.starts_with(it));
-        (has_scheme || line.contains(".bar#")).then(|| line.to_owned())
+        (has_scheme || line.contains(".bar#")).then_some(line)
     };
     if text.ends_with(".bar") { text.to_owned() } else { read().unwrap_or_else(|| text.to_owned()) }
+}
+
+/// The first that is not blank. It reads no further, since a pipe may stay open and bring commands.
+fn first_line(mut input: impl Read) -> Option<String> {
+    let (mut line, mut byte) = (Vec::new(), [0]);
+    loop {
+        let has_ended = input.read_exact(&mut byte).is_err();
+        if !has_ended && byte != *b"\n" {
+            line.extend(byte);
+            continue;
+        }
+        let text = str::from_utf8(&line).ok()?.trim_start_matches('\u{feff}').trim();
+        if has_ended || !text.is_empty() {
+            return Some(text.to_owned());
+        }
+    }
 }
 
 pub(crate) fn only_you(name: &ModuleName) -> anyhow::Error {

@@ -12,7 +12,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 /// So many bytes, sent or received, count as progress.
@@ -21,6 +21,9 @@ const PROGRESS_BYTES: usize = 16 << 10;
 const EVICTION_TIME: Duration = Duration::from_secs(2);
 /// Once the server has been at the cap for so long, it tells newcomers to come back.
 const QUEUE_TIME: Duration = Duration::from_secs(3);
+/// How many newcomers are being told so at once, and how long each may take to send its request.
+const MAX_REFUSALS: usize = 32;
+const REFUSAL_TIME: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(100);
 const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 2\r\n\
     Content-Length: 0\r\nConnection: close\r\n\r\n";
@@ -43,6 +46,7 @@ pub(crate) async fn serve(
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.patience);
     let mut pool = Pool { limits, open: Vec::new(), full_since: None };
+    let mut refusals = JoinSet::new();
     loop {
         let accepted = if pool.open.is_empty() {
             Ok(Listener::accept(&mut listener).await)
@@ -52,8 +56,12 @@ pub(crate) async fn serve(
         pool.close_stalled();
         let Ok((stream, _)) = accepted else { continue };
         if !pool.make_room().await {
+            while refusals.try_join_next().is_some() {}
+            if refusals.len() >= MAX_REFUSALS {
+                refusals.join_next().await;
+            }
             // If this fails, the client sees the connection close.
-            let _ = timeout(TICK, turn_away(&stream)).await;
+            refusals.spawn(timeout(REFUSAL_TIME, turn_away(stream)));
             continue;
         }
         let stream = Metered::new(stream);
@@ -65,7 +73,7 @@ pub(crate) async fn serve(
 }
 
 /// The request is read first: closing on unread bytes would reset the connection, answer and all.
-async fn turn_away(stream: &TcpStream) -> io::Result<()> {
+async fn turn_away(stream: TcpStream) -> io::Result<()> {
     stream.readable().await?;
     stream.try_read(&mut [0; 8192])?;
     stream.writable().await?;

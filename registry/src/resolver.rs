@@ -196,8 +196,8 @@ impl Resolver<'_> {
 
     /// Pins a session's dependencies, and the module of each of its objects, to the newest versions
     /// that fit. `base` is where its relative URLs are meant from. What is found in local files or
-    /// behind a login is enclosed in the session, so that it opens anywhere; and what is enclosed
-    /// already stays.
+    /// behind a login or a query is enclosed in the session, so that it opens anywhere and passes on no
+    /// secret; and what is enclosed already stays.
     pub fn pin(&self, session: &mut Draft, base: &Url) -> Result<(), Box<ResolveError>> {
         let Manifest { module, dependencies, pins, objects, .. } = &session.manifest;
         let (about, own, mut objects) =
@@ -218,7 +218,7 @@ impl Resolver<'_> {
                 if pins.contains_key(&name) {
                     continue;
                 }
-                let pin = if needs_login || local_path(&url).is_some() {
+                let pin = if needs_login || url.query().is_some() || local_path(&url).is_some() {
                     session.enclose(&bundle).map_err(ResolveError::enclosing(&about.name))?
                 } else {
                     Pin { url: url.into(), digest: bundle.signed().digest() }
@@ -232,6 +232,12 @@ impl Resolver<'_> {
             let dependencies =
                 object.from.iter().map(|from| (object.module.clone(), from.clone())).collect();
             object.pins = pin((dependencies, std::mem::take(&mut object.pins)))?;
+        }
+        let Manifest { dependencies, .. } = &mut session.manifest;
+        let sources = objects.iter_mut().flat_map(|object| &mut object.from);
+        for url in sources.chain(dependencies.values_mut()).flat_map(|source| &mut source.url) {
+            // What it led to is enclosed by now.
+            url.truncate(url.find('?').unwrap_or(url.len()));
         }
         (session.manifest.pins, session.manifest.objects) = (own, objects);
         Ok(())

@@ -1,8 +1,15 @@
 //! The unit and the axes in which a model file is taken, for `host` and `add` alike.
 
-use crate::is_plausible;
+use crate::sizes::{fits_by_example, is_plausible, is_small_part};
 use madake_world::{Axes, models::Model, units::ModelSize};
 use serde::{Deserialize, Serialize};
+
+/// Whether a file's format lays down that its unit is the metre and that Y is up, as glTF and VRML do.
+/// The usual unit of the others is the millimetre.
+pub fn has_own_conventions(path: &str) -> bool {
+    let path = path.to_ascii_lowercase();
+    ![".stl", ".obj", ".ply"].iter().any(|ending| path.ends_with(ending))
+}
 
 /// What is known of model files besides what they say themselves.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,10 +21,11 @@ pub struct Conventions {
 }
 
 impl Conventions {
-    /// What a session's models suggest for one more: the first unit that somebody has stated, and their
+    /// What a session's models suggest for one more: the first unit that somebody has chosen, and their
     /// common axes. Beside a patient, a file that does not name its axes is LPS, as 3D Slicer takes it.
     pub fn among(models: &[ModelConfig]) -> Self {
-        let stated = models.iter().find(|model| model.unit_stated);
+        let unusual = models.iter().find(|model| model.scale != model.usual_scale());
+        let stated = unusual.or_else(|| models.iter().find(|model| model.unit_stated));
         let mut axes = models.iter().filter_map(|model| model.axes);
         Self {
             scale: stated.map(|model| model.scale),
@@ -56,16 +64,26 @@ impl ModelConfig {
     pub fn choose(model: &Model, chosen: Conventions, session: Conventions) -> Self {
         let stated = model.stated_axes.into_option();
         let patient = stated.filter(|axes| axes.is_patient_space());
-        let fits = |scale: f64| is_plausible(model.edges(Axes::YUp), scale);
+        let edges = model.edges(Axes::YUp);
         // Whatever lays down a file's axes lays down its unit too.
-        let has_own_unit = stated.is_some() && fits(model.usual_scale);
-        let inherited = session.scale.filter(|scale| fits(*scale) && !has_own_unit);
+        let has_own_unit = stated.is_some() && is_plausible(edges, model.usual_scale);
+        let inherited =
+            session.scale.filter(|scale| fits_by_example(edges, *scale) && !has_own_unit);
         Self {
             model: model.paths[0].to_string(),
             scale: chosen.scale.or(inherited).unwrap_or(model.usual_scale),
-            unit_stated: chosen.scale.is_some(),
+            unit_stated: chosen.scale.is_some() || patient.is_some() && is_small_part(edges),
             axes: patient.or(chosen.axes).or(stated).or(session.axes),
         }
+    }
+
+    fn usual_scale(&self) -> f64 {
+        if has_own_conventions(&self.model) { 1.0 } else { 0.001 }
+    }
+
+    /// Whether the file's axes are taken for the world's only because nothing says what they are.
+    pub fn has_unknown_axes(&self) -> bool {
+        self.axes.is_none() && !has_own_conventions(&self.model)
     }
 
     /// Where a point of the file is in the world, while the model is where its file puts it.

@@ -7,6 +7,8 @@ use std::ops::RangeInclusive;
 /// The longest edge of a model, in metres, for which an assumed unit is believed: from a screw to a
 /// room. A bone whose metres are taken for millimetres falls below it, and the reverse lies above.
 const PLAUSIBLE: RangeInclusive<f64> = 0.005..=10.0;
+/// In metres, somewhat more than a person is tall.
+const LARGEST_BY_EXAMPLE: f64 = 2.5;
 /// A size is given in metres from this many on, and in millimetres below.
 const LARGE: f64 = 2.0;
 
@@ -17,6 +19,23 @@ fn longest(edges: [f64; 3]) -> f64 {
 /// Whether a model with these edges has a likely size, at `scale` metres to its unit.
 pub fn is_plausible(edges: [f64; 3], scale: f64) -> bool {
     PLAUSIBLE.contains(&(longest(edges) * scale.abs()))
+}
+
+/// Whether a model may be given another model's unit unasked. That must not make it much larger than a
+/// person, or a screw of 8 mm beside a jaw in metres would be 8 m long.
+pub(crate) fn fits_by_example(edges: [f64; 3], scale: f64) -> bool {
+    is_plausible(edges, scale) && longest(edges) * scale <= LARGEST_BY_EXAMPLE
+}
+
+/// Whether a model whose unit is in doubt takes the unit that a user has given for others.
+pub fn follows_example(size: ModelSize, scale: f64) -> bool {
+    scale <= size.scale || fits_by_example(size.edges, scale)
+}
+
+/// Whether a small model from 3D Slicer is in that program's millimetres: in metres it would be larger
+/// than a person.
+pub(crate) fn is_small_part(edges: [f64; 3]) -> bool {
+    (LARGEST_BY_EXAMPLE..PLAUSIBLE.start() * 1e3).contains(&longest(edges))
 }
 
 /// Whether lengths on a model may be shown.

@@ -23,7 +23,7 @@ pub(crate) enum Wait {
     Viewer(Ticket<Loaded>, Viewing),
     Outlook(Ticket<Outlook>),
     Completion(Ticket<()>),
-    Measurements(FileKey, Ticket<RArc<Model>>),
+    Measurements(Vec<(FileKey, Ticket<RArc<Model>>)>),
 }
 
 const DONE: Outcome = Outcome::Done(Value::Null);
@@ -149,8 +149,8 @@ impl Control {
         Ok(Outcome::Done(report))
     }
 
-    pub(crate) fn resume(&mut self, wait: Wait) -> Result<Outcome> {
-        let outcome = match &wait {
+    pub(crate) fn resume(&mut self, mut wait: Wait) -> Result<Outcome> {
+        let outcome = match &mut wait {
             Wait::Addition(ticket) => {
                 ticket.redeem().map(|id| Ok(Outcome::Done(json!({ "id": id?.to_string() }))))
             }
@@ -163,11 +163,15 @@ impl Control {
                 let report = json!({ "eye": eye, "target": target, "frames": frames, "triangles": triangles });
                 Ok(Outcome::Done(report))
             }),
-            Wait::Measurements(file, ticket) => ticket.redeem().map(|model| {
-                let edges = model.ok().map(|model| model.edges(Axes::YUp));
-                self.model_edges.insert(file.clone(), edges);
-                self.measurements()
-            }),
+            Wait::Measurements(reading) => {
+                reading.retain(|(file, ticket)| {
+                    let Some(model) = ticket.redeem() else { return true };
+                    let edges = model.ok().map(|model| model.edges(Axes::YUp));
+                    self.model_edges.insert(file.clone(), edges);
+                    false
+                });
+                reading.is_empty().then(|| self.measurements())
+            }
             Wait::Completion(ticket) => ticket.redeem().map(|saved| saved.map(|()| DONE)),
         };
         outcome.unwrap_or(Ok(Outcome::Waiting(wait)))

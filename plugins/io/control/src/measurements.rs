@@ -94,13 +94,18 @@ impl Control {
         let scene = Snapshot { pieces: &pieces, now: self.host.now(), edges: &self.model_edges };
         let marks = Vec::from_iter(pieces.iter().filter_map(|piece| scene.ends_of(piece)));
         let ruler_ends = marks.iter().filter(|ends| ends.len() == 2).flatten();
-        let mut files = ruler_ends.filter_map(|end| scene.unstated_model_under(end));
-        if let Some(file) = files.find(|file| !self.model_edges.contains_key(&key_of(file))) {
+        let files = ruler_ends.filter_map(|end| scene.unstated_model_under(end));
+        let mut unread = HashMap::<_, _>::from_iter(files.map(|file| (key_of(file), file)));
+        unread.retain(|key, _| !self.model_edges.contains_key(key));
+        if !unread.is_empty() {
             let models: Models = self.host.service()?;
-            return self.wait(
-                |ticket| Wait::Measurements(key_of(file), ticket),
-                |reply| models.read(file.files.clone(), file.path.as_rstr(), reply),
-            );
+            let mut reading = Vec::new();
+            for (key, file) in unread {
+                let (reply, ticket) = self.host.ticket(self.node);
+                models.read(file.files.clone(), file.path.as_rstr(), reply)?;
+                reading.push((key, ticket));
+            }
+            return Ok(Outcome::Waiting(Wait::Measurements(reading)));
         }
 
         let objects = self.environment.objects()?;

@@ -7,6 +7,7 @@ mod stl;
 mod vrml;
 
 use crate::{folder::Folder, space, surface};
+use madake_kit::has_own_conventions;
 use madake_module::{Result, catch_panic};
 use madake_world::{Axes, bundles::Files, models::Model};
 use sha2::Digest;
@@ -24,12 +25,12 @@ pub(crate) fn read(files: &Files, path: &str) -> Result<Model> {
 fn read_unguarded(files: &Files, path: &str) -> Result<Model> {
     let name = path.to_ascii_lowercase().replace(".wrl.gz", ".wrz");
     let extension = name.rsplit('.').next().unwrap_or_default();
-    let (parse, usual_scale): (fn(_, &mut Folder) -> _, _) = match extension {
-        "stl" => (|bytes, _| stl::parse(bytes), MILLIMETRE),
-        "obj" => (obj::parse, MILLIMETRE),
-        "ply" => (ply::parse, MILLIMETRE),
-        "gltf" | "glb" => (gltf::parse, METRE),
-        "wrl" | "wrz" | "vrml" => (vrml::parse, METRE),
+    let parse: fn(_, &mut Folder) -> _ = match extension {
+        "stl" => |bytes, _| stl::parse(bytes),
+        "obj" => obj::parse,
+        "ply" => ply::parse,
+        "gltf" | "glb" => gltf::parse,
+        "wrl" | "wrz" | "vrml" => vrml::parse,
         _ => {
             return Err(format!("its name must end in {ENDINGS}; export it as one of those").into());
         }
@@ -37,8 +38,11 @@ fn read_unguarded(files: &Files, path: &str) -> Result<Model> {
     let mut folder = Folder::of(files, path);
     let bytes = Vec::from(files.read(path)?);
     folder.hasher.update(&bytes);
-    // The formats that lay down their unit also lay down that Y is up.
-    let stated_axes = if usual_scale == METRE { Some(Axes::YUp) } else { space::marked_in(&bytes) };
+    let (usual_scale, stated_axes) = if has_own_conventions(path) {
+        (METRE, Some(Axes::YUp))
+    } else {
+        (MILLIMETRE, space::marked_in(&bytes))
+    };
     let surfaces = parse(bytes, &mut folder)?;
     let (meshes, [min, max]) = surface::finish(surfaces, &mut folder.warnings)?;
     let Folder { paths, warnings, inhabitants, hasher, .. } = folder;

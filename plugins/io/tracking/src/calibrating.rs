@@ -28,7 +28,11 @@ impl Tracked {
             .as_ref()
             .ok_or("the pins are in a session; give its link or file with --session")?;
         let tip = self.tip(tool).unwrap_or_default();
-        Procedure::registration(tool, frame.map(Into::into), object, tip, stage.landmarks(object)?)
+        let landmarks = stage.landmarks(object)?;
+        let mut procedure =
+            Procedure::registration(tool, frame.map(Into::into), object, tip, landmarks)?;
+        procedure.edition = stage.edition_of(object);
+        Ok(procedure)
     }
 
     pub(crate) fn guide(&self) -> Option<Guidance> {
@@ -45,6 +49,14 @@ impl Tracked {
     }
 
     pub(crate) fn advance_calibration(&mut self) {
+        let is_outdated = |(procedure, _): &mut (Procedure, _)| {
+            let now = self.stage.as_ref().zip(procedure.object());
+            now.is_some_and(|(stage, object)| stage.edition_of(object) != procedure.edition)
+        };
+        if let Some((_, done)) = self.calibration.take_if(is_outdated) {
+            let why = "the object was removed or changed meanwhile, and nothing was saved; register it again";
+            return done.send(Err(why.into()));
+        }
         let object = self.calibration.as_ref().and_then(|(procedure, _)| procedure.object());
         if object.is_some_and(|object| self.fingerprint(object).is_none()) {
             return;

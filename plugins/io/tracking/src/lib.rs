@@ -108,8 +108,12 @@ impl Tracked {
                 for reading in tracker.readings().into_iter().flatten() {
                     let name = reading.tool.clone();
                     this.tools.take_in(reading);
-                    if let Some(tool) = this.tools.0.get_mut(name.as_str()) {
-                        tool.is_behind_openigtlink = is_openigtlink;
+                    if let Some(tool) = this.tools.0.get_mut(name.as_str())
+                        && !std::mem::replace(&mut tool.is_behind_openigtlink, is_openigtlink)
+                        && is_openigtlink
+                        && let Err(why) = this.migrate_tips()
+                    {
+                        this.host.warn(why);
                     }
                 }
                 this.host.wake(this.node);

@@ -2,7 +2,7 @@
 
 use crate::solving::{self, Point, Solved};
 use madake_module::Result;
-use madake_world::{Pose, tracking::Guidance};
+use madake_world::{Pose, directory::ObjectId, tracking::Guidance};
 
 const PIVOT_POSES: usize = 300;
 /// A touch is the mean of so many poses, which may spread this far, in metres.
@@ -39,6 +39,8 @@ pub(crate) struct Procedure {
     pub(crate) tool: String,
     /// The tool relative to which it is measured.
     pub(crate) frame: Option<String>,
+    /// Of the object whose pins are being touched.
+    pub(crate) edition: Option<(ObjectId, u32)>,
     goal: Goal,
     /// None until the user is ready.
     gathered: Option<Vec<Pose>>,
@@ -61,7 +63,7 @@ fn within<T>(solved: Solved<T>, worst: f64, advice: &str) -> Result<Solved<T>> {
 
 impl Procedure {
     pub(crate) fn pivot(tool: &str, frame: Option<String>) -> Self {
-        Self { tool: tool.into(), frame, goal: Goal::Tip, gathered: None }
+        Self { tool: tool.into(), frame, edition: None, goal: Goal::Tip, gathered: None }
     }
 
     pub(crate) fn registration(
@@ -79,7 +81,7 @@ impl Procedure {
             touched: Vec::new(),
             has_slipped: false,
         };
-        Ok(Self { tool: tool.into(), frame, goal, gathered: None })
+        Ok(Self { tool: tool.into(), frame, edition: None, goal, gathered: None })
     }
 
     /// The name of the object that is being registered.

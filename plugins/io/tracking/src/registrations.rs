@@ -2,7 +2,7 @@
 
 use crate::Tracked;
 use crate::fingerprints::Fingerprint;
-use crate::store::Registration;
+use crate::store::{Registration, Tip};
 use madake_module::{Result, abi::RString};
 use madake_world::Pose;
 
@@ -99,6 +99,24 @@ impl Tracked {
     pub(crate) fn tip(&self, tool: &str) -> Option<[f64; 3]> {
         let tip = self.store.all.tips.get(tool)?;
         Some(self.in_present_axes(tool, tip.is_format_1).place(tip.position))
+    }
+
+    /// Stores a tip of format 1 in its tool's present axes once the tool has been seen, so that it no
+    /// longer depends on a setting.
+    pub(crate) fn migrate_tips(&mut self) -> Result<()> {
+        let mut converted = Vec::new();
+        for (tool, tip) in &self.store.all.tips {
+            if tip.is_format_1 && self.tools.0.get(tool).is_some_and(|it| it.is_behind_openigtlink)
+            {
+                let position = self.in_present_axes(tool, true).place(tip.position);
+                converted.push((tool.clone(), Tip { position, is_format_1: false, ..*tip }));
+            }
+        }
+        if converted.is_empty() {
+            Ok(())
+        } else {
+            self.store.change(|all| all.tips.extend(converted))
+        }
     }
 
     /// Turns what was measured with `tool` to the axes that it has now. Format 1 holds a tool behind

@@ -60,6 +60,12 @@ impl Stage {
         self.fingerprints.advance(host, node, id, &description, body);
     }
 
+    /// It changes when the object of this name is replaced, upgraded or given another unit.
+    pub(crate) fn edition_of(&self, name: &str) -> Option<(ObjectId, u32)> {
+        let id = *self.ids.get(name)?;
+        Some((id, self.directory.description(id).ok()?.into_option()?.edition))
+    }
+
     /// Whether an object of this name runs here, or is loading.
     pub(crate) fn may_come_to_life(&self, name: &str) -> bool {
         let objects = self.environment.objects().unwrap_or_default();

@@ -28,8 +28,8 @@ pub(crate) enum Errand {
     Add(PathBuf, Option<f64>),
     /// Finds out how large a model file would be.
     Preview(PathBuf),
-    /// The metres to the unit of one model, or of all whose units are not known.
-    SetUnit(Option<ObjectId>, f64),
+    /// The metres to a model's unit.
+    SetUnit(ObjectId, f64),
     Save(String),
     CopyLink,
     /// These two name a tool.
@@ -95,9 +95,9 @@ impl Errands {
         errand: Errand,
     ) -> Result<()> {
         let objects = std::cell::LazyCell::new(|| environment.objects().unwrap_or_default());
-        let spot = |Hit { piece, local, normal, .. }| {
+        let spot = |Hit { piece, local, normal, model_scale, .. }| {
             let [position, normal] = [local.coords, normal].map(<[f64; 3]>::from);
-            json!({ "object": piece.object.to_string(), "part": piece.part, "position": position, "normal": normal })
+            json!({ "object": piece.object.to_string(), "part": piece.part, "position": position, "normal": normal, "scale": model_scale })
         };
         let mark = |kind: &str, mut config: Value| {
             config["kind"] = kind.into();
@@ -137,7 +137,7 @@ impl Errands {
             }
             Errand::SetUnit(object, metres) => {
                 let (done, ticket) = host.ticket(self.node);
-                roster::service::<Units>(host)?.set_unit(object.into(), metres, done)?;
+                roster::service::<Units>(host)?.set_unit(Some(object).into(), metres, done)?;
                 self.await_end(ticket, None);
                 return Ok(());
             }

@@ -123,7 +123,7 @@ impl Gestures {
 
     /// Shows where the user is and points, to the user and to the others.
     pub(crate) fn show(&self, display: &mut Display) {
-        let placed = |hit: Hit| Some(display.scenery.get(hit.piece)?.1.frame * hit.local);
+        let placed = |hit: Hit| display.scenery.follow(hit);
         let tip = match &self.drag {
             Some((_, _, Drag::Object(held, _))) if held.is_handle() => None,
             Some((_, _, Drag::Object(_, hit))) => placed(*hit),

@@ -36,6 +36,8 @@ pub(crate) struct Hit {
     /// The same point and the surface's normal, relative to the part.
     pub(crate) local: Point3<f64>,
     pub(crate) normal: Vector3<f64>,
+    /// Metres to the unit that the part's model had then, which may be corrected before a mark is made.
+    pub(crate) model_scale: Option<f64>,
 }
 
 /// Around all that has been seen of the present objects, so that a moving one makes neither the view
@@ -190,12 +192,15 @@ impl Scenery {
     pub(crate) fn unknown_units(&self) -> impl Iterator<Item = (ObjectId, ModelSize, bool)> {
         self.items.iter().filter_map(|item| {
             let size = item.model.filter(|size| !has_known_unit(*size))?;
-            let is_ruler = |object| {
-                self.body(object).is_some_and(|(body, _)| matches!(body.look, Look::Ruler(_)))
-            };
-            let mut attached = self.items.iter().filter(|it| it.anchor == Some(item.id.object));
-            Some((item.id.object, size, attached.any(|it| is_ruler(it.id.object))))
+            Some((item.id.object, size, item.has_ruler))
         })
+    }
+
+    /// Where the point of an earlier hit is in the world now.
+    pub(crate) fn follow(&self, hit: Hit) -> Option<Point3<f64>> {
+        let (item, spot) = self.get(hit.piece)?;
+        let growth = item.model.zip(hit.model_scale).map_or(1.0, |(now, then)| now.scale / then);
+        Some(spot.frame * (hit.local * growth))
     }
 
     /// The first surface that a ray meets. It passes through avatars, styluses, marks and what is cut away.
@@ -212,6 +217,7 @@ impl Scenery {
             point,
             local: spot.frame.inverse_transform_point(&point),
             normal,
+            model_scale: item.model.map(|size| size.scale),
         })
     }
 

@@ -39,31 +39,49 @@ struct Spot {
     #[serde(default)]
     position: [f64; 3],
     normal: Option<[f64; 3]>,
+    /// Metres to the unit that the object's model had when `position` was taken.
+    scale: Option<f64>,
+    /// Metres to its unit now. The session gives this if the unit has been corrected since.
+    present_scale: Option<f64>,
+}
+
+fn scaled(pose: Pose, factor: f64) -> Pose {
+    Pose { position: pose.position.map(|coordinate| coordinate * factor), ..pose }
 }
 
 impl Spot {
+    /// How many times larger its model has become.
+    fn growth(&self) -> f64 {
+        self.present_scale.zip(self.scale).map_or(1.0, |(now, then)| now / then)
+    }
+
+    /// Returns its pose as it was taken.
     fn put(&self, context: &mut Context, part: Part) -> Result<Pose> {
         let pose = Pose::standing(self.position, self.normal.unwrap_or([0.0, 1.0, 0.0]));
-        if !pose.is_valid() {
+        let shown = scaled(pose, self.growth());
+        if !shown.is_valid() || !self.growth().is_normal() {
             return Err("bad config: a position or normal is too large".into());
         }
         if let Some(object) = &self.object {
             context.attach(part, object, self.part.unwrap_or(Part::BODY));
         }
-        context.set_motion(part, Motion::still(pose));
+        context.set_motion(part, Motion::still(shown));
         Ok(pose)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Mark {
+    /// In the unit that its model had when the mark was made, so that no state goes out of date.
     pose: Pose,
     colour: Option<Colour>,
+    #[serde(skip)]
+    growth: f64,
 }
 
 impl Mark {
     fn show(&self, context: &mut Context) {
-        context.set_motion(Part::BODY, Motion::still(self.pose));
+        context.set_motion(Part::BODY, Motion::still(scaled(self.pose, self.growth)));
         self.colour.into_iter().for_each(|colour| context.set_colour(Part::BODY, colour));
     }
 }
@@ -89,7 +107,7 @@ impl Object for Mark {
             (Kind::Cut, _) => Shape::Cut,
             (Kind::Tint, _) => Shape::Tint,
         };
-        let mark = Self { pose: at.put(context, Part::BODY)?, colour };
+        let mark = Self { pose: at.put(context, Part::BODY)?, colour, growth: at.growth() };
         context.set_shape(Part::BODY, shape);
         context.set_label(Part::BODY, &text);
         mark.show(context);
@@ -98,7 +116,7 @@ impl Object for Mark {
 
     fn input(&mut self, context: &mut Context, input: Input) {
         match input {
-            Input::Move(motion) => self.pose = motion.at(context.now()),
+            Input::Move(motion) => self.pose = scaled(motion.at(context.now()), 1.0 / self.growth),
             Input::Paint(colour) => self.colour = Some(colour),
             _ => return,
         }
@@ -121,7 +139,7 @@ impl Object for Mark {
         if let Ok(mark) = postcard::from_bytes::<Self>(state.bytes)
             && mark.pose.is_valid()
         {
-            *self = mark;
+            *self = Self { growth: self.growth, ..mark };
             self.show(context);
         }
     }
@@ -170,7 +188,7 @@ mod tests {
 
     #[test]
     fn a_damaged_message_gives_a_valid_pose_or_nothing() {
-        const BEFORE: Mark = Mark { pose: Pose::at([0.0; 3]), colour: None };
+        const BEFORE: Mark = Mark { pose: Pose::at([0.0; 3]), colour: None, growth: 1.0 };
         /// A copy that has received the bytes that its config lists.
         struct Told(Mark);
         impl Object for Told {
@@ -180,7 +198,7 @@ mod tests {
                 Ok(Self(mark))
             }
         }
-        let sample = Mark { pose: Pose::at([1.0, 2.0, 3.0]), colour: Some([0.5; 4]) };
+        let sample = Mark { pose: Pose::at([1.0, 2.0, 3.0]), colour: Some([0.5; 4]), growth: 1.0 };
         madake_fuzz::bytes(&[postcard::to_stdvec(&sample).unwrap()], 3000, |bytes| {
             let mark = Pair::<Told>::new(&format!("{bytes:?}")).unwrap().replica().0;
             assert!(mark.pose.is_valid());
@@ -190,7 +208,11 @@ mod tests {
 
     #[test]
     fn a_state_is_as_released() {
-        let mark = Mark { pose: Pose::at([1.0, 2.0, 3.0]), colour: Some([1.0, 0.5, 0.25, 0.125]) };
+        let mark = Mark {
+            pose: Pose::at([1.0, 2.0, 3.0]),
+            colour: Some([1.0, 0.5, 0.25, 0.125]),
+            growth: 1.0,
+        };
         madake_fuzz::pin_serialised("src/state.pinned", &[("mark", mark)]);
     }
 }

@@ -21,6 +21,10 @@ pub(crate) struct Config {
     /// The axes of the models' files.
     #[serde(default)]
     axes: Axes,
+    /// What corrections of the unit have added to the body's position. Messages and saved states leave
+    /// it out, so a correction and a move that are made at the same moment do not undo each other.
+    #[serde(default)]
+    pub(crate) shift: [f64; 3],
     colour: Option<Colour>,
     pub(crate) label: Option<String>,
     #[serde(default)]

@@ -33,6 +33,15 @@ struct Link {
     thinning: Thinning,
     /// For the predictions of a stream.
     encoding: Encoding,
+    /// From a position in a packet to the one that is shown.
+    shift: [f64; 3],
+}
+
+fn shifted(mut motion: Motion, shift: [f64; 3]) -> Motion {
+    for (coordinate, step) in motion.pose.position.iter_mut().zip(shift) {
+        *coordinate += step;
+    }
+    motion
 }
 
 struct Rigid {
@@ -49,7 +58,8 @@ impl Link {
     }
 
     fn packet(&self, context: &Context, part: Part, encoding: Encoding) -> Vec<u8> {
-        let update = encoding(&self.streamed.unwrap_or(self.shown), context.now());
+        let motion = shifted(self.streamed.unwrap_or(self.shown), self.shift.map(|step| -step));
+        let update = encoding(&motion, context.now());
         let packet =
             ControlPacket { subject: 2 * part.0 + u32::from(self.streamed.is_some()), update };
         postcard::to_stdvec(&packet).expect("numbers serialise")
@@ -118,6 +128,7 @@ impl Rigid {
             else {
                 continue;
             };
+            let motion = shifted(motion, link.shift);
             let blends = is_streamed && !(is_state && link.shown.rests_from(now));
             link.reckoner.finish();
             link.streamed = is_streamed.then_some(motion);
@@ -150,6 +161,7 @@ impl Object for Rigid {
                 reckoner: reckoner.clone(),
                 thinning: Thinning::default(),
                 encoding,
+                shift: if part == Part::BODY { config.shift } else { [0.0; 3] },
             });
         }
         config.label.iter().for_each(|label| context.set_label(Part::BODY, label));

@@ -2,14 +2,14 @@
 
 use crate::units::{self, RIGID};
 use crate::{cast::Cast, marks, stage::Stage, trial::Trial};
-use madake_kit::{Conventions, ModelConfig, describe_model};
+use madake_kit::describe_model;
 use madake_module::abi::{RArc, RSome, RString};
 use madake_module::{Error, Reply, Result, Ticket};
 use madake_world::bundles::{Files, Loaded, Reference};
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Addition, Condition, Source, Tenure};
 use madake_world::models::Model;
-use madake_world::{Axes, PeerId, Pose};
+use madake_world::{PeerId, Pose};
 use std::ops::ControlFlow::{self, Break, Continue};
 
 enum Step {
@@ -127,7 +127,7 @@ impl Pending {
                     let loaded = loaded?;
                     let mut description =
                         self.describe(loaded.reference.clone(), config, Pose::default());
-                    marks::bind(&mut description, |name| cast.find(name))?;
+                    marks::bind(stage, &mut description, |name| cast.find(name))?;
                     try_out(stage, loaded, description, None)
                 }),
                 Step::Reading(ticket, files, scale) => {
@@ -183,19 +183,8 @@ impl Pending {
             }
             stage.host.warn(text);
         }
-        let others = cast.model_configs();
-        let chosen = Conventions { scale, axes: None };
-        let config = ModelConfig::choose(model, chosen, Conventions::among(&others));
+        let (config, in_its_frame) = units::place_among_others(stage, cast, model, scale);
         stage.host.info(describe_model(&self.name, config.size(model)));
-        if config.axes.is_some_and(Axes::is_patient_space)
-            && let Some(other) = others.iter().find(|other| other.axes.is_none())
-        {
-            stage.host.warn(format!(
-                "{} is in patient space and stands upright, while {} does not name its axes and lies as in its file; if they are of one patient, host them together",
-                config.model, other.model
-            ));
-        }
-        let in_its_frame = Pose::at(config.to_world(model.centre()));
         let config = serde_json::to_string(&config).map_err(Error::new)?;
         let description = self.describe(Reference::standard(RIGID), &config, in_its_frame);
         let (title, paths) = (self.name.as_rstr(), model.paths.clone());

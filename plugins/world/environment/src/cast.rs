@@ -4,7 +4,7 @@ mod acting;
 mod marked;
 
 use crate::units::model_config;
-use crate::{actor::Actor, alarms::Alarms, heads::Head, shelf::Shelf, stage::Stage};
+use crate::{actor::Actor, alarms::Alarms, heads::Head, marks, shelf::Shelf, stage::Stage};
 use madake_kit::ModelConfig;
 use madake_module::{Result, Time, abi::RVec};
 use madake_object::service::{Objects, Rota};
@@ -13,7 +13,7 @@ use madake_world::cells::{Cell, Grid};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Condition, Event, ObjectInfo};
-use madake_world::{Part, PeerId, scene::Change};
+use madake_world::{Part, PeerId, Pose, scene::Change};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -72,10 +72,10 @@ impl Cast {
         new.iter().flat_map(needs).for_each(|reference| self.shelf.hold(stage, reference));
         let old = self.actors.remove(id).map(|(actor, _)| actor.destroy(stage)).transpose()?;
         old.iter().flat_map(needs).for_each(|reference| self.shelf.release(reference));
-        for (_, anchor) in old.iter().flat_map(|old| stage.anchors.of(old)) {
+        for anchor in old.iter().flat_map(|old| marks::anchors_of(stage, old)) {
             self.marks.remove(&(anchor, id));
         }
-        for (_, anchor) in new.iter().flat_map(|new| stage.anchors.of(new)) {
+        for anchor in new.iter().flat_map(|new| marks::anchors_of(stage, new)) {
             self.marks.insert((anchor, id));
         }
         match (old, &new) {
@@ -93,11 +93,18 @@ impl Cast {
             }
             _ => {}
         }
+        let has_marks_to_follow = new.as_ref().is_some_and(|it| !marks::is_mark(it));
         if let Some(description) = new {
             let actor = Actor::new(stage, id, description)?;
             self.actors.get_or_insert_with(id, || (actor, None));
         }
         self.follow_bundles(stage, id)?;
+        if has_marks_to_follow {
+            // Its model may have another unit.
+            for mark in self.marks_on(id) {
+                self.refresh(stage, mark)?;
+            }
+        }
         // While an upgrade waits for its module, the object is for others to run.
         match self.actors.get(id) {
             Some((actor, _)) if !actor.is_live() => stage.directory.set_running(id, false),
@@ -107,7 +114,10 @@ impl Cast {
 
     /// None for an object that has been removed, and for that of somebody who is not here.
     fn present_description(&mut self, stage: &Stage, id: ObjectId) -> Result<Option<Description>> {
-        let description = stage.directory.description(id)?.into_option();
+        let mut description = stage.directory.description(id)?.into_option();
+        if let Some(description) = &mut description {
+            marks::follow_units(stage, description)?;
+        }
         let Some(peer) = description.as_ref().and_then(|it| it.belongs_to.into_option()) else {
             self.belongings.remove(&id);
             return Ok(description);
@@ -305,10 +315,13 @@ impl Cast {
         self.ids().into_iter().map(info).collect()
     }
 
-    /// Of each object that is one model file, in the order of their ids.
-    pub(crate) fn model_configs(&self) -> Vec<ModelConfig> {
-        let config = |id| model_config(self.description(id).ok()?);
-        self.ids().into_iter().filter_map(config).collect()
+    /// Each object that is one model file, with where it was put, in the order of their ids.
+    pub(crate) fn models(&self) -> Vec<(ModelConfig, Pose)> {
+        let model = |id| {
+            let description = self.description(id).ok()?;
+            Some((model_config(description)?, description.pose))
+        };
+        self.ids().into_iter().filter_map(model).collect()
     }
 
     fn ids(&self) -> BTreeSet<ObjectId> {

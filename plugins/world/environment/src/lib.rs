@@ -9,6 +9,7 @@ mod embodiment;
 mod freshness;
 mod heads;
 mod interest;
+mod listed;
 mod marks;
 mod presenter;
 mod queries;

@@ -3,122 +3,122 @@
 //! A mark's config has up to two spots, and each may name an `object`. When a mark is added, that name
 //! is replaced by the object's id. A saved session has names again, since its objects get new ids, so
 //! a name in a config always means the object that the session's bundle lists under it.
+//!
+//! A spot on a model also keeps the `scale` that the model had then. When the unit is corrected, no mark
+//! changes for everyone: each participant gives its own copy the model's `present_scale`. So a mark is
+//! in the right place whatever the order in which marks and corrections arrive.
 
-use madake_module::{Result, abi::RString};
+use crate::{stage::Stage, units::model_config};
+use madake_module::Result;
 use madake_world::directory::{Description, ObjectId};
-use madake_world::link::Link;
-use serde_json::Value;
-use std::cell::OnceCell;
+use serde_json::{Map, Value};
 use std::collections::HashMap;
 
 const MODULE: &str = "madake/marks";
-/// The spot that is the mark's own pose.
-pub(crate) const FIRST_SPOT: &str = "at";
-const SPOTS: [&str; 2] = [FIRST_SPOT, "to"];
+const SPOTS: [&str; 2] = ["at", "to"];
 const ID_PREFIX: &str = "id:";
+const SCALE: &str = "scale";
+const PRESENT_SCALE: &str = "present_scale";
+
+type Spot = Map<String, Value>;
 
 pub(crate) fn is_mark(description: &Description) -> bool {
     description.module.name == MODULE
 }
 
-/// Has `edit` change each spot that is on an object. It is given the object as the spot names it,
-/// and the spot. Other objects than marks, and bad configs, stay as they are.
+/// The object that a spot means by `text`. It may have been removed since.
+pub(crate) fn find_anchor(stage: &Stage, text: &str) -> Option<ObjectId> {
+    match text.strip_prefix(ID_PREFIX) {
+        Some(hex) => u64::from_str_radix(hex, 16).ok().map(ObjectId),
+        None => stage.listed.id_of(text),
+    }
+}
+
+/// The objects that a mark is on.
+pub(crate) fn anchors_of(stage: &Stage, description: &Description) -> Vec<ObjectId> {
+    if !is_mark(description) {
+        return Vec::new();
+    }
+    let config = serde_json::from_str::<Value>(&description.config).unwrap_or_default();
+    let anchor = |key| find_anchor(stage, config[key]["object"].as_str()?);
+    SPOTS.into_iter().filter_map(anchor).collect()
+}
+
+/// Ties a new mark to the objects that `find` gives for the names in its config.
+pub(crate) fn bind(
+    stage: &Stage,
+    description: &mut Description,
+    find: impl Fn(&str) -> Result<ObjectId>,
+) -> Result<()> {
+    edit_spots(description, |name, spot| {
+        let id = find(name)?;
+        spot.insert("object".into(), format!("{ID_PREFIX}{id}").into());
+        if let Some(scale) = present_scale(stage, id)
+            && spot.get(SCALE).is_none_or(Value::is_null)
+        {
+            spot.insert(SCALE.into(), scale.into());
+        }
+        Ok(())
+    })
+}
+
+/// Tells this participant's copy of a mark of any unit that has been corrected since it was made.
+pub(crate) fn follow_units(stage: &Stage, description: &mut Description) -> Result<()> {
+    edit_spots(description, |object, spot| {
+        spot.remove(PRESENT_SCALE);
+        let Some(id) = find_anchor(stage, object) else { return Ok(()) };
+        let as_listed = || Some(stage.listed.models().get(&id)?.scale);
+        let then = spot.get(SCALE).and_then(Value::as_f64).or_else(as_listed);
+        if let (Some(then), Some(now)) = (then, present_scale(stage, id))
+            && then != now
+        {
+            spot.insert(SCALE.into(), then.into());
+            spot.insert(PRESENT_SCALE.into(), now.into());
+        }
+        Ok(())
+    })
+}
+
+/// Has a mark call its objects by these names, for a saved session. Returns false if one of them has none.
+pub(crate) fn prepare_for_saving(
+    stage: &Stage,
+    description: &mut Description,
+    names: &HashMap<ObjectId, String>,
+) -> bool {
+    let renamed = edit_spots(description, |object, spot| {
+        let name = find_anchor(stage, object).and_then(|id| names.get(&id));
+        spot.insert("object".into(), name.ok_or("its object is not saved")?.as_str().into());
+        if spot.remove(PRESENT_SCALE).is_none() {
+            // It is the scale that its model is saved with.
+            spot.remove(SCALE);
+        }
+        Ok(())
+    });
+    renamed.is_ok()
+}
+
+fn present_scale(stage: &Stage, id: ObjectId) -> Option<f64> {
+    let description = stage.directory.description(id).ok()?.into_option()?;
+    Some(model_config(&description)?.scale)
+}
+
+/// Has `edit` change each spot that is on an object. It is given the object as the spot names it, and
+/// the spot. Other objects than marks, and bad configs, stay as they are.
 fn edit_spots(
     description: &mut Description,
-    mut edit: impl FnMut(&str, &mut Value) -> Result<()>,
+    mut edit: impl FnMut(&str, &mut Spot) -> Result<()>,
 ) -> Result<()> {
     if !is_mark(description) {
         return Ok(());
     }
     let Ok(mut config) = serde_json::from_str::<Value>(&description.config) else { return Ok(()) };
     for key in SPOTS {
-        if let Some(spot) = config.get_mut(key)
-            && let Some(object) = spot["object"].as_str().map(String::from)
+        if let Some(spot) = config.get_mut(key).and_then(Value::as_object_mut)
+            && let Some(object) = spot.get("object").and_then(Value::as_str).map(String::from)
         {
             edit(&object, spot)?;
         }
     }
     description.config = config.to_string().into();
     Ok(())
-}
-
-/// Ties a new mark to the objects that `find` gives for the names in its config.
-pub(crate) fn bind(
-    description: &mut Description,
-    find: impl Fn(&str) -> Result<ObjectId>,
-) -> Result<()> {
-    edit_spots(description, |name, spot| {
-        spot["object"] = format!("{ID_PREFIX}{}", find(name)?).into();
-        Ok(())
-    })
-}
-
-/// Finds the objects that marks are on.
-pub(crate) struct Anchors {
-    link: Link,
-    /// The ids of the objects that the session's bundle lists, once a mark has named one.
-    listed: OnceCell<HashMap<RString, ObjectId>>,
-}
-
-impl Anchors {
-    pub(crate) fn new(link: Link) -> Self {
-        Self { link, listed: OnceCell::new() }
-    }
-
-    /// The object that a spot means by `text`. It may have been removed since.
-    pub(crate) fn find(&self, text: &str) -> Option<ObjectId> {
-        if let Some(hex) = text.strip_prefix(ID_PREFIX) {
-            return u64::from_str_radix(hex, 16).ok().map(ObjectId);
-        }
-        let listed = self.listed.get_or_init(|| {
-            let mut ids = HashMap::new();
-            for (id, listing) in (1..).zip(self.link.objects().unwrap_or_default()) {
-                ids.entry(listing.description.name).or_insert(ObjectId(id));
-            }
-            ids
-        });
-        listed.get(text).copied()
-    }
-
-    /// The objects that a mark is on, each with the key of its spot.
-    pub(crate) fn of(&self, description: &Description) -> Vec<(&'static str, ObjectId)> {
-        if !is_mark(description) {
-            return Vec::new();
-        }
-        let config = serde_json::from_str::<Value>(&description.config).unwrap_or_default();
-        let anchor = |key| Some((key, self.find(config[key]["object"].as_str()?)?));
-        SPOTS.into_iter().filter_map(anchor).collect()
-    }
-
-    /// Has a mark call its objects by these names, for a saved session. Returns false if one of them
-    /// has none.
-    pub(crate) fn rename(
-        &self,
-        description: &mut Description,
-        names: &HashMap<ObjectId, String>,
-    ) -> bool {
-        let renamed = edit_spots(description, |object, spot| {
-            let name = self.find(object).and_then(|id| names.get(&id));
-            spot["object"] = name.ok_or("its object is not saved")?.as_str().into();
-            Ok(())
-        });
-        renamed.is_ok()
-    }
-
-    /// Keeps a mark's spots where they are on `anchor`, when that becomes `factor` times as large.
-    pub(crate) fn rescale(
-        &self,
-        description: &mut Description,
-        anchor: ObjectId,
-        factor: f64,
-    ) -> Result<()> {
-        edit_spots(description, |object, spot| {
-            if self.find(object) == Some(anchor)
-                && let Ok(position) = serde_json::from_value::<[f64; 3]>(spot["position"].clone())
-            {
-                spot["position"] = position.map(|coordinate| coordinate * factor).to_vec().into();
-            }
-            Ok(())
-        })
-    }
 }

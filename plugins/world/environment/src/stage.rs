@@ -1,5 +1,5 @@
 use crate::queries::{Answers, Names};
-use crate::{Session, marks::Anchors, timing::Timing, traffic::Traffic};
+use crate::{Session, listed::ListedObjects, timing::Timing, traffic::Traffic};
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, NodeId, Reply, Result, Ticket, provide};
 use madake_object::records::{self, Event as ObjectEvent};
@@ -29,7 +29,7 @@ pub(crate) struct Stage {
     /// Ourselves included.
     pub(crate) present: BTreeSet<PeerId>,
     pub(crate) names: Names,
-    pub(crate) anchors: Anchors,
+    pub(crate) listed: ListedObjects,
     /// For the consumers, after the next update.
     pub(crate) events: Vec<Event>,
     /// Is woken by the answers to slow requests.
@@ -53,7 +53,7 @@ impl Stage {
         Ok(Self {
             bundles: host.service()?,
             session: host.service::<Link>()?.archive()?,
-            anchors: Anchors::new(host.service()?),
+            listed: ListedObjects::new(host.service()?),
             me: channels.me()?,
             present: channels
                 .peers()?

@@ -1,15 +1,16 @@
-//! The units of the session's models: which a new one gets, and correcting one that is there.
+//! The units and axes of the session's models: which a new one gets, and correcting a unit.
 
-use crate::{cast::Cast, marks::FIRST_SPOT, stage::Stage};
-use madake_kit::{Conventions, ModelConfig, describe_model, has_known_unit, length};
+use crate::{cast::Cast, stage::Stage};
+use madake_kit::{
+    Conventions, ModelConfig, describe_model, follows_example, has_known_unit, length,
+};
 use madake_module::abi::{RArc, RSome};
 use madake_module::{Error, Reply, Result, Ticket};
 use madake_world::bundles::Files;
-use madake_world::directory::{Description, Grip, ObjectId};
-use madake_world::environment::Action;
+use madake_world::directory::{Description, ObjectId};
 use madake_world::models::{Model, Models};
 use madake_world::scene::Shape;
-use madake_world::{Motion, Part, Pose, units::ModelSize};
+use madake_world::{Axes, Part, Pose, units::ModelSize};
 use serde_json::Value;
 use std::path::Path;
 
@@ -17,6 +18,8 @@ pub(crate) const RIGID: &str = "madake/rigid";
 /// A model that is within so many times its own size of where its file puts it still shares that
 /// file's frame. One that is further away has been put there by somebody who meant metres.
 const NEAR_HOME: f64 = 10.0;
+/// In metres. Two files whose middles are so near in their own coordinates are taken to share them.
+const SAME_PATIENT: f64 = 0.3;
 
 /// None unless the object is one model file, as `host` and `add` make it.
 pub(crate) fn model_config(description: &Description) -> Option<ModelConfig> {
@@ -38,11 +41,45 @@ pub(crate) fn read_local(stage: &Stage, path: &str) -> Result<(Ticket<RArc<Model
     Ok((ticket, files))
 }
 
+/// How a model that is added to the session is taken, and where its file puts it.
+pub(crate) fn place_among_others(
+    stage: &Stage,
+    cast: &Cast,
+    model: &Model,
+    chosen_scale: Option<f64>,
+) -> (ModelConfig, Pose) {
+    let present = cast.models();
+    // What the session was hosted with still counts once it has been removed.
+    let known = present.iter().map(|(config, _)| config).chain(stage.listed.models().values());
+    let session = Conventions::among(&Vec::from_iter(known.cloned()));
+    let chosen = Conventions { scale: chosen_scale, axes: None };
+    let mut config = ModelConfig::choose(model, chosen, session);
+    let upright = Pose::at(config.to_world(model.centre()));
+    if !config.axes.is_some_and(Axes::is_patient_space) {
+        return (config, upright);
+    }
+
+    // A patient who came in a file with no mark lies as LPS does in the world's axes. Whatever is added
+    // to that patient must fit, though it then does not stand upright.
+    let lying = Axes::Lps.rotation().inverse().then(upright);
+    let is_same_patient = |(other, pose): &(ModelConfig, Pose)| {
+        other.has_unknown_axes() && pose.distance_to(lying) < SAME_PATIENT
+    };
+    if !present.iter().any(is_same_patient) {
+        (config, upright)
+    } else if model.stated_axes.is_some() {
+        (config, lying)
+    } else {
+        config.axes = None;
+        (config, Pose::at(lying.position))
+    }
+}
+
 /// A user's word on the unit of some models.
 struct Correction {
     metres: f64,
-    /// Whether it is only for models whose unit is not known.
-    spares_known: bool,
+    /// Whether the user has named no model. It is then for those in doubt that the unit fits.
+    is_for_all: bool,
     /// The objects whose models are still being read.
     reading: Vec<(ObjectId, Ticket<RArc<Model>>)>,
     corrected: usize,
@@ -91,8 +128,7 @@ impl UnitRequests {
                 reading.push((piece.object, stage.request(read)?));
             }
         }
-        let correction =
-            Correction { metres, spares_known: object.is_none(), reading, corrected: 0 };
+        let correction = Correction { metres, is_for_all: object.is_none(), reading, corrected: 0 };
         self.corrections.push((correction, done));
         stage.host.wake(stage.loads);
         Ok(())
@@ -104,10 +140,8 @@ impl UnitRequests {
                 self.previews.push((ticket, reply));
                 continue;
             };
-            let session = Conventions::among(&cast.model_configs());
-            reply.send(model.map(|model| {
-                ModelConfig::choose(&model, Conventions::default(), session).size(&model)
-            }));
+            let size = |model: &Model| place_among_others(stage, cast, model, None).0.size(model);
+            reply.send(model.map(|model| size(&model)));
         }
         for (mut correction, done) in std::mem::take(&mut self.corrections) {
             match correction.advance(stage, cast) {
@@ -115,7 +149,9 @@ impl UnitRequests {
                     self.corrections.push((correction, done));
                 }
                 Ok(()) if correction.corrected == 0 => {
-                    done.send(Err("no model's unit is in doubt; name the object".into()));
+                    done.send(Err(
+                        "that unit fits no model whose unit is in doubt; name the object".into(),
+                    ));
                 }
                 outcome => done.send(outcome),
             }
@@ -132,7 +168,8 @@ impl Correction {
             };
             let old =
                 model_config(cast.description(id)?).ok_or("it has been upgraded meanwhile")?;
-            if !(self.spares_known && has_known_unit(old.size(&model))) {
+            let size = old.size(&model);
+            if !self.is_for_all || !has_known_unit(size) && follows_example(size, self.metres) {
                 set_unit(stage, cast, id, &model, &old, self.metres)?;
                 self.corrected += 1;
             }
@@ -145,8 +182,7 @@ fn scaled(pose: Pose, factor: f64) -> Pose {
     Pose { position: pose.position.map(|coordinate| coordinate * factor), ..pose }
 }
 
-/// The model changes before its marks. So whoever corrects the same unit at the same moment works from
-/// the old numbers, or finds nothing left to do.
+/// Only the model's description changes, so of two corrections made at once, one wins whole.
 fn set_unit(
     stage: &mut Stage,
     cast: &mut Cast,
@@ -156,43 +192,25 @@ fn set_unit(
     metres: f64,
 ) -> Result<()> {
     let factor = metres / old.scale;
-    let marks = if factor == 1.0 { Vec::new() } else { cast.marks_on(id) };
-    for object in marks.iter().chain([&id]) {
-        cast.expect_live(*object)?;
-        if stage.directory.ownership(*object)?.grip != Grip::None {
-            let name = &cast.description(*object)?.name;
-            return Err(format!("somebody holds {name}; try again when they let go").into());
-        }
-    }
-
-    let mut description = cast.description(id)?.clone();
     let home = Pose::at(old.to_world(model.centre()));
     let reach = NEAR_HOME * length(old.size(model).edges) * old.scale.abs();
-    let motion = cast.onward(stage, id, Part::BODY)?;
-    if factor != 1.0 && motion.pose.distance_to(home) <= reach {
-        let moved = Motion { pose: scaled(motion.pose, factor), ..motion };
-        cast.act(stage, id, Action::Move(Part::BODY, moved))?;
-    }
+    let mut description = cast.description(id)?.clone();
     if description.pose.distance_to(home) <= reach {
         description.pose = scaled(description.pose, factor);
     }
     let mut config: Value = serde_json::from_str(&description.config).map_err(Error::new)?;
     config["scale"] = metres.into();
     config["unit_stated"] = true.into();
+    let pose = cast.onward(stage, id, Part::BODY)?.pose;
+    if factor != 1.0 && pose.distance_to(home) <= reach {
+        let before: [f64; 3] = serde_json::from_value(config["shift"].take()).unwrap_or_default();
+        let shift = (0..3).map(|axis| before[axis] + pose.position[axis] * (factor - 1.0));
+        config["shift"] = shift.collect();
+    }
     description.config = config.to_string().into();
     let size = ModelSize { scale: metres, is_unit_stated: true, ..old.size(model) };
     let news = describe_model(&description.name, size);
     cast.reconfigure(stage, id, description)?;
-
-    for mark in marks {
-        let mut description = cast.description(mark)?.clone();
-        if stage.anchors.of(&description).contains(&(FIRST_SPOT, id)) {
-            let pose = scaled(cast.onward(stage, mark, Part::BODY)?.pose, factor);
-            cast.act(stage, mark, Action::Move(Part::BODY, Motion::still(pose)))?;
-        }
-        stage.anchors.rescale(&mut description, id, factor)?;
-        cast.reconfigure(stage, mark, description)?;
-    }
     stage.host.info(news);
     Ok(())
 }

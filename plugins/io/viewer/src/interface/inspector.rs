@@ -112,7 +112,7 @@ fn size_and_unit(ui: &mut Ui, object: ObjectId, display: &Display) {
         ui.label(if has_known_unit(size) { text } else { text.color(WARNING) });
     });
     if let Some(metres) = field(ui, "Unit", |ui| units::buttons(ui, size)) {
-        display.requests.ask_for(Errand::SetUnit(Some(object), metres));
+        display.requests.ask_for(Errand::SetUnit(object, metres));
     }
 }
 

@@ -4,7 +4,7 @@ use super::style;
 use crate::gestures::{Gestures, Tool};
 use crate::{display::Display, errands::Errand};
 use egui::{Align2, Area, Button, Id, Rect, Ui};
-use madake_kit::{Unit, describe_size, is_plausible};
+use madake_kit::{Unit, describe_size, follows_example, is_plausible};
 use madake_world::units::ModelSize;
 
 /// In points from the top, which leaves room for the toolbar.
@@ -30,19 +30,23 @@ pub(super) fn question(ui: &Ui, scene: Rect, display: &Display, gestures: &Gestu
         return;
     };
     let Some(entry) = display.roster.object(object) else { return };
-    // Files that were taken in one unit are mostly wrong together.
-    let are_alike = display.scenery.unknown_units().all(|(_, other, _)| other.scale == size.scale);
-    let others = if are_alike { display.scenery.unknown_units().count() - 1 } else { 0 };
     let advised = [1.0, 0.001].into_iter().find(|metres| is_plausible(size.edges, *metres));
+    // Files that were taken in one unit are mostly wrong together.
+    let alike = Vec::from_iter(
+        display
+            .scenery
+            .unknown_units()
+            .filter(|(id, other, _)| *id != object && other.scale == size.scale),
+    );
 
     let area = Area::new(Id::unique("unit")).fade_in(false).pivot(Align2::CENTER_TOP);
     area.fixed_pos(scene.center_top() + egui::vec2(0.0, QUESTION_TOP)).show(ui, |ui| {
         style::card().inner_margin(12).show(ui, |ui| {
             ui.strong(format!("In which unit is the file of {:.40}?", entry.name));
-            ui.weak(match others {
-                0 => "Your answer holds for everyone.".into(),
-                1 => "Your answer holds for everyone, and for 1 more model.".into(),
-                _ => format!("Your answer holds for everyone, and for {others} more models."),
+            ui.weak(if alike.is_empty() {
+                "Your answer holds for everyone."
+            } else {
+                "Your answer holds for everyone, and for the other models that it fits."
             });
             for unit in Unit::ALL {
                 let text =
@@ -51,8 +55,11 @@ pub(super) fn question(ui: &Ui, scene: Rect, display: &Display, gestures: &Gestu
                 let button =
                     if is_advised { style::primary_button(ui, &text) } else { ui.button(text) };
                 if button.clicked() {
-                    let only = (others == 0).then_some(object);
-                    display.requests.ask_for(Errand::SetUnit(only, unit.metres));
+                    let fitting =
+                        alike.iter().filter(|(_, other, _)| follows_example(*other, unit.metres));
+                    for id in fitting.map(|(id, ..)| *id).chain([object]) {
+                        display.requests.ask_for(Errand::SetUnit(id, unit.metres));
+                    }
                 }
             }
         });

@@ -63,6 +63,8 @@ pub(crate) struct Item {
     pub(crate) is_text: bool,
     /// Whether it is attached to a model file on which no length can be given.
     pub(super) is_on_unknown_unit: bool,
+    /// Whether an end of a ruler is attached to it.
+    pub(super) has_ruler: bool,
     /// The item that its motion is relative to. It is itself if that is missing.
     pub(super) parent: Option<usize>,
     /// The item that cuts it.
@@ -137,6 +139,7 @@ pub(super) fn dress(pieces: &[Piece], wardrobe: &mut Wardrobe) -> Vec<Item> {
             is_handle: piece.is_handle,
             is_text: matches!(piece.shape, RSome(Shape::Text(..))),
             is_on_unknown_unit: false,
+            has_ruler: false,
             parent: anchor.or(body).map(|id| index_of(id).unwrap_or(index)),
             cut: None,
         }
@@ -148,6 +151,9 @@ pub(super) fn dress(pieces: &[Piece], wardrobe: &mut Wardrobe) -> Vec<Item> {
         if let RSome(Shape::File(file)) = &pieces[anchor].shape {
             let is_known = items[anchor].model.map_or(file.is_unit_stated, has_known_unit);
             items[index].is_on_unknown_unit = !is_known;
+            let body = index_of(PieceId { part: Part::BODY, ..piece.id() });
+            items[anchor].has_ruler |=
+                body.is_some_and(|it| matches!(items[it].look, Look::Ruler(_)));
         }
     }
 

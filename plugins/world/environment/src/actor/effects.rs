@@ -90,7 +90,7 @@ impl Actor {
         if !marks::is_mark(&self.description) {
             return Anchor::Named(object.into());
         }
-        Anchor::Object(stage.anchors.find(object).unwrap_or_else(|| {
+        Anchor::Object(marks::find_anchor(stage, object).unwrap_or_else(|| {
             self.complain(stage, &format!("the session lists no object {object:?}").into());
             // It is in no scene, so the mark is never shown.
             TRIAL

@@ -1,7 +1,7 @@
 //! What becomes of marks when their objects are removed or saved.
 
 use super::Cast;
-use crate::stage::Stage;
+use crate::{marks, stage::Stage};
 use madake_module::{Result, abi::RVec};
 use madake_world::{directory::ObjectId, link::Listing};
 use std::collections::HashMap;
@@ -9,10 +9,12 @@ use std::collections::HashMap;
 impl Cast {
     /// The object that a new mark means by a name or an id.
     pub(crate) fn find(&self, wanted: &str) -> Result<ObjectId> {
-        let mut found = self.actors.iter().filter(|(id, (actor, _))| {
-            let is_meant = actor.description.name == wanted
-                || u64::from_str_radix(wanted, 16) == Ok(id.0) && id.to_string() == wanted;
-            is_meant && !actor.description.is_avatar
+        let as_id = u64::from_str_radix(wanted, 16).ok().map(ObjectId);
+        if let Some(id) = as_id.filter(|id| id.to_string() == wanted && self.actor(*id).is_ok()) {
+            return Ok(id);
+        }
+        let mut found = self.actors.iter().filter(|(_, (actor, _))| {
+            actor.description.name == wanted && !actor.description.is_avatar
         });
         match (found.next(), found.next()) {
             (Some((id, _)), None) => Ok(id),
@@ -23,7 +25,7 @@ impl Cast {
         }
     }
 
-    pub(crate) fn marks_on(&self, id: ObjectId) -> Vec<ObjectId> {
+    pub(super) fn marks_on(&self, id: ObjectId) -> Vec<ObjectId> {
         let all = (id, ObjectId(0))..=(id, ObjectId(u64::MAX));
         self.marks.range(all).map(|(_, mark)| *mark).collect()
     }
@@ -67,7 +69,7 @@ impl Cast {
         for (id, name) in shared {
             let mut listing = self.actor(id)?.listing(stage)?;
             listing.description.name = name.into();
-            if stage.anchors.rename(&mut listing.description, &names) {
+            if marks::prepare_for_saving(stage, &mut listing.description, &names) {
                 listings.push(listing);
             }
         }
