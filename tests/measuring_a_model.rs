@@ -224,3 +224,18 @@ fn a_session_keeps_its_unit_and_axes_when_its_models_are_removed() {
     host.tell(json!({ "do": "add", "name": "jaw", "model": "jaw.stl" }));
     assert!(distance(&host.object("jaw")["position"], [0.05, 0.05, -0.05]) < 0.01);
 }
+
+#[test]
+fn a_ruler_on_a_model_that_has_not_loaded_has_no_length() {
+    let [surgeon, stranger] = [(); 2].map(|()| User::new());
+    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+    stranger.write_model("skull.stl", [0.0; 3], 0.2);
+    let (mut host, link) = surgeon.host(&["jaw.stl"]);
+    let mut guest = stranger.join(&link);
+    guest.tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));
+    guest.mark("width", across("skull", 2e-4));
+    host.await_object("skull", "state", "failed");
+    host.await_live(&["width"]);
+    let width = host.measurement("width");
+    assert_eq!((&width["kind"], &width["metres"]), (&json!("ruler"), &Value::Null));
+}

@@ -90,6 +90,7 @@ fn saving_names_a_module_that_it_does_not_enclose() {
     for participant in [&mut host, &mut guest] {
         participant.tell(json!({ "do": "save", "path": "saved.bar" }));
     }
+    assert!(host.has_seen(json!({ "event": "not-enclosed", "name": "test/tool", "url": url })));
     host.await_words("saved.bar does not enclose");
     host.await_words(&format!("test/tool from {url}"));
     guest.quit();

@@ -7,7 +7,9 @@ use madake_module::Level;
 use madake_module::abi::{RSome, RVec};
 use madake_registry::Node;
 use madake_world::bundles::Standing;
+use serde_json::json;
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 /// Others can name modules without end.
@@ -63,6 +65,15 @@ impl Ledger {
     pub(crate) fn note_revoked_data(&self, name: &str, reason: &str) {
         self.terminal
             .warn(format!("{name} is only data and stays, but will not load again: {reason}"));
+    }
+
+    /// Tells a script that the session saved at `path` lacks a module.
+    pub(crate) fn note_omission(&self, path: &Path, name: &str, url: &str) {
+        if self.reports_modules {
+            let path = path.to_string_lossy();
+            self.terminal
+                .print(json!({ "event": "not-enclosed", "path": path, "name": name, "url": url }));
+        }
     }
 
     pub(crate) fn handle_report(&self, name: &str, report: Report<'_>) {

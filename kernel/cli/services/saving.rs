@@ -59,25 +59,29 @@ pub(super) fn save(
         about.name = ModuleName::nearest(&login(), about.name.short());
     }
     let saved = draft.write_private(path, key.as_ref())?;
-    if let Some(omissions) = describe_omissions(saved.signed().manifest()) {
-        shared.terminal.warn(format!(
-            "{} does not enclose what has not loaded here, and will have to download it: {omissions}",
-            path.display()
-        ));
+    let omitted = saved.signed().manifest().all_pins().filter(|(_, pin)| !pin.is_enclosed());
+    let omitted = BTreeSet::from_iter(omitted.map(|(name, pin)| (name.as_str(), pin.url.as_str())));
+    if !omitted.is_empty() {
+        report_omissions(shared, path, &omitted);
     }
     Ok(())
 }
 
-/// The modules that are pinned by URL, if there are any.
-fn describe_omissions(manifest: &Manifest) -> Option<String> {
-    let omitted = manifest.all_pins().filter(|(_, pin)| !pin.is_enclosed());
-    let omitted =
-        BTreeSet::from_iter(omitted.map(|(name, pin)| format!("{name} from {}", pin.url)));
-    let mut named = Vec::from_iter(omitted.iter().take(MAX_NAMED).cloned());
+/// `omitted` has the name and URL of each module that the file at `path` does not enclose.
+fn report_omissions(shared: &Shared, path: &Path, omitted: &BTreeSet<(&str, &str)>) {
+    let named = omitted.iter().take(MAX_NAMED).map(|(name, url)| format!("{name} from {url}"));
+    let mut named = Vec::from_iter(named);
     if omitted.len() > MAX_NAMED {
         named.push(format!("and {} more, which `madake inspect` lists", omitted.len() - MAX_NAMED));
     }
-    (!named.is_empty()).then(|| named.join(", "))
+    shared.terminal.warn(format!(
+        "{} does not enclose what has not loaded here, and will have to download it: {}",
+        path.display(),
+        named.join(", ")
+    ));
+    for (name, url) in omitted {
+        shared.ledger.note_omission(path, name, url);
+    }
 }
 
 /// The files and folders that are written afresh, or whose objects have been removed. `in_use` has

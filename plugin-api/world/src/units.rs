@@ -24,7 +24,7 @@ interface! {
         /// How large a local model file would be, if it were added with no unit given.
         fn preview(&mut self, path: RString, reply: Reply<ModelSize>) -> Result<()>;
         /// Says for everyone how many metres a model's unit is. Its marks stay where they are on it.
-        /// With no object, it is for every model whose unit is not known.
+        /// With no object, it is for every model whose unit is not known and that this one fits.
         fn set_unit(&mut self, object: ROption<ObjectId>, metres: f64, done: Reply<()>) -> Result<()>;
     }
 }

@@ -65,14 +65,16 @@ impl ModelConfig {
         let stated = model.stated_axes.into_option();
         let patient = stated.filter(|axes| axes.is_patient_space());
         let edges = model.edges(Axes::YUp);
+        let is_small_part = patient.is_some() && is_small_part(edges);
         // Whatever lays down a file's axes lays down its unit too.
-        let has_own_unit = stated.is_some() && is_plausible(edges, model.usual_scale);
+        let has_own_unit =
+            is_small_part || stated.is_some() && is_plausible(edges, model.usual_scale);
         let inherited =
             session.scale.filter(|scale| fits_by_example(edges, *scale) && !has_own_unit);
         Self {
             model: model.paths[0].to_string(),
             scale: chosen.scale.or(inherited).unwrap_or(model.usual_scale),
-            unit_stated: chosen.scale.is_some() || patient.is_some() && is_small_part(edges),
+            unit_stated: chosen.scale.is_some() || is_small_part,
             axes: patient.or(chosen.axes).or(stated).or(session.axes),
         }
     }

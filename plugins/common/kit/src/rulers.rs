@@ -11,7 +11,7 @@ pub struct RulerEnd {
     pub object: ObjectId,
     /// How many times its natural size that object is shown.
     pub scale: f64,
-    /// False on a model whose unit is not [known](crate::has_known_unit).
+    /// False on a placeholder, and on a model whose unit is not [known](crate::has_known_unit).
     pub has_known_unit: bool,
 }
 

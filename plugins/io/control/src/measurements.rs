@@ -80,6 +80,10 @@ impl Snapshot<'_> {
     }
 
     fn has_known_unit(&self, piece: &Piece) -> bool {
+        let under = piece.anchor.into_option().and_then(|anchor| self.get(anchor));
+        if under.is_some_and(|it| matches!(it.shape, RSome(Shape::Placeholder))) {
+            return false;
+        }
         self.unstated_model_under(piece).is_none_or(|file| {
             let edges = self.edges.get(&key_of(file)).copied().flatten();
             edges.is_some_and(|edges| is_plausible(edges, file.scale))

@@ -47,7 +47,7 @@ pub(crate) struct Picture<'a> {
 pub(crate) fn describe_length(length: Result<f64, NoLength>) -> String {
     match length {
         Ok(metres) => format!("{:.1} mm", metres * 1e3),
-        Err(NoLength::UnknownUnit) => "Which unit?".into(),
+        Err(NoLength::UnknownUnit) => "Unit not known".into(),
         Err(NoLength::Rescaled) => "No length while resized".into(),
     }
 }

@@ -27,7 +27,7 @@ pub(crate) fn model_config(description: &Description) -> Option<ModelConfig> {
         return None;
     }
     let config: Value = serde_json::from_str(&description.config).ok()?;
-    if config["parts"].as_array().is_some_and(|parts| !parts.is_empty()) {
+    if !config.is_object() || config["parts"].as_array().is_some_and(|parts| !parts.is_empty()) {
         return None;
     }
     serde_json::from_value(config).ok()

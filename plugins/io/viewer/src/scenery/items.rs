@@ -61,7 +61,7 @@ pub(crate) struct Item {
     pub(super) is_handle: bool,
     /// Its shadow would be that of its whole sheet.
     pub(crate) is_text: bool,
-    /// Whether it is attached to a model file on which no length can be given.
+    /// Whether it is attached to a placeholder, or to a model file on which no length can be given.
     pub(super) is_on_unknown_unit: bool,
     /// Whether an end of a ruler is attached to it.
     pub(super) has_ruler: bool,
@@ -148,6 +148,7 @@ pub(super) fn dress(pieces: &[Piece], wardrobe: &mut Wardrobe) -> Vec<Item> {
     wardrobe.tidy();
     for (index, piece) in pieces.iter().enumerate() {
         let Some(anchor) = piece.anchor.into_option().and_then(index_of) else { continue };
+        items[index].is_on_unknown_unit = matches!(pieces[anchor].shape, RSome(Shape::Placeholder));
         if let RSome(Shape::File(file)) = &pieces[anchor].shape {
             let is_known = items[anchor].model.map_or(file.is_unit_stated, has_known_unit);
             items[index].is_on_unknown_unit = !is_known;
