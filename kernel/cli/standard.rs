@@ -2,27 +2,30 @@
 
 use madake_module::kernel::ABI_VERSION;
 use madake_signing::{Digest, Library, Manifest, Signed};
+pub(crate) use madake_standard::EmbeddedModule;
+use madake_standard::MODULES as STANDARD;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::sync::LazyLock;
 
-/// A module's `madake.toml` and library, inside this binary.
-pub(crate) struct Carried {
-    project: &'static str,
-    crate_name: &'static str,
-    digest: [u8; 32],
-    pub(crate) library: &'static [u8],
-}
-
-static STANDARD: &[Carried] = &include!(concat!(env!("OUT_DIR"), "/standard.rs"));
-
 /// Files for the demos to pack, sign and serve. The loader knows nothing of them.
 pub(crate) mod examples {
-    use super::Carried;
+    use super::EmbeddedModule;
+    use madake_embed::shared_library;
 
-    pub(crate) static BREATH: Carried = include!(concat!(env!("OUT_DIR"), "/breath.rs"));
-    pub(crate) static DRONE: Carried = include!(concat!(env!("OUT_DIR"), "/drone.rs"));
-    pub(crate) static HANDBALL: Carried = include!(concat!(env!("OUT_DIR"), "/handball.rs"));
-    pub(crate) static LUNG: Carried = include!(concat!(env!("OUT_DIR"), "/lung.rs"));
+    pub(crate) static BREATH: EmbeddedModule = EmbeddedModule::new(
+        include_str!("../../examples/breath/madake.toml"),
+        shared_library!(breath),
+    );
+    pub(crate) static DRONE: EmbeddedModule = EmbeddedModule::new(
+        include_str!("../../examples/drone/madake.toml"),
+        shared_library!(drone),
+    );
+    pub(crate) static HANDBALL: EmbeddedModule = EmbeddedModule::new(
+        include_str!("../../examples/handball/madake.toml"),
+        shared_library!(handball),
+    );
+    pub(crate) static LUNG: EmbeddedModule =
+        EmbeddedModule::new(include_str!("../../examples/lung/madake.toml"), shared_library!(lung));
 }
 
 /// How a manifest describes the library `file`, which cargo has built of a crate for `target`.
@@ -31,26 +34,23 @@ pub(crate) fn describe_library(crate_name: &str, target: &str, file: &str) -> Li
     Library { target: target.into(), abi: ABI_VERSION, glibc: None, entry, file }
 }
 
-impl Carried {
-    /// Its manifest with no files yet, and its library's entry for that.
-    pub(crate) fn describe(&self) -> (Manifest, Library) {
-        let (manifest, _) = madake_registry::read_project(self.project).expect("ours are valid");
-        let file = format!("{DLL_PREFIX}{}{DLL_SUFFIX}", self.crate_name);
-        (manifest, describe_library(self.crate_name, madake_kernel::TARGET, &file))
-    }
+/// Its manifest with no files yet, and its library's entry for that.
+pub(crate) fn describe(module: &EmbeddedModule) -> (Manifest, Library) {
+    let (manifest, _) = madake_registry::read_project(module.project).expect("ours are valid");
+    let file = format!("{DLL_PREFIX}{}{DLL_SUFFIX}", module.crate_name);
+    (manifest, describe_library(module.crate_name, madake_kernel::TARGET, &file))
+}
 
-    fn signed(&self) -> Signed {
-        let (mut manifest, library) = self.describe();
-        manifest.files.insert(library.file.clone(), Digest(self.digest));
-        manifest.libraries.push(library);
-        Signed::check(&manifest.to_bytes().expect("ours are valid"), &[]).expect("ours are valid")
-    }
+fn signed(module: &EmbeddedModule) -> Signed {
+    let (mut manifest, library) = describe(module);
+    manifest.files.insert(library.file.clone(), Digest(module.digest));
+    manifest.libraries.push(library);
+    Signed::check(&manifest.to_bytes().expect("ours are valid"), &[]).expect("ours are valid")
 }
 
 /// They have no signatures: they are trusted by digest.
 pub(crate) fn modules() -> &'static [Signed] {
-    static MODULES: LazyLock<Vec<Signed>> =
-        LazyLock::new(|| STANDARD.iter().map(Carried::signed).collect());
+    static MODULES: LazyLock<Vec<Signed>> = LazyLock::new(|| STANDARD.iter().map(signed).collect());
     &MODULES
 }
 

@@ -7,7 +7,7 @@ mod lung;
 
 use super::{host, session::Session};
 use crate::arguments::{HostOptions, SessionOptions};
-use crate::{MainThread, home::Home, standard::Carried, terminal::Terminal};
+use crate::{MainThread, home::Home, standard::EmbeddedModule, terminal::Terminal};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use madake_module::Place;
@@ -76,8 +76,8 @@ struct Hosted {
 
 impl Stage<'_> {
     /// Writes an example's bundle, and signs it.
-    fn pack(&self, example: &Carried, signer: &Home) -> Result<(PathBuf, Digest)> {
-        let (manifest, library) = example.describe();
+    fn pack(&self, example: &EmbeddedModule, signer: &Home) -> Result<(PathBuf, Digest)> {
+        let (manifest, library) = crate::standard::describe(example);
         let path = self.folder.join(manifest.module.name.short()).with_extension("bar");
         let mut draft = Draft::new(manifest);
         draft.add_library(library, Content::Bytes(example.library.into()))?;

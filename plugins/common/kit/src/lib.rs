@@ -3,8 +3,10 @@
 mod impairment;
 mod lag;
 mod lengths;
+mod log;
 mod names;
 mod placement;
+mod replay_window;
 mod rulers;
 mod sizes;
 mod stereo;
@@ -14,15 +16,16 @@ mod subscriptions;
 pub use impairment::Impairment;
 pub use lag::LagChoice;
 pub use lengths::{Length, Unit, length};
+pub use log::{Log, LogProvider, LogSink, forward_tracing};
 pub use names::number_namesakes;
 pub use placement::{Conventions, ModelConfig, has_own_conventions};
+pub use replay_window::ReplayWindow;
 pub use rulers::{NoLength, RulerEnd, ruler_length};
 pub use sizes::{describe_model, describe_size, follows_example, has_known_unit, is_plausible};
 pub use stereo::Stereo;
 pub use stopwatch::{Stopwatch, StopwatchProvider, Timing};
 pub use subscriptions::Subscriptions;
 
-use madake_module::{Reply, abi::RString};
 use serde::Serialize;
 
 /// What a relay's address starts with.
@@ -40,20 +43,6 @@ pub fn encoded(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode(value, &mut bytes);
     bytes
-}
-
-/// A command's arguments, and its reply back. For `--help` and wrong usage, it prints and replies.
-pub fn parse_command<T: clap::Parser>(
-    words: &[RString],
-    done: Reply<u8>,
-) -> Option<(T, Reply<u8>)> {
-    match T::try_parse_from(words.iter().map(RString::as_str)) {
-        Ok(arguments) => Some((arguments, done)),
-        Err(usage) => {
-            done.send(usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into));
-            None
-        }
-    }
 }
 
 /// One channel of an sRGB colour, in linear light.

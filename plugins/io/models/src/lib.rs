@@ -11,7 +11,7 @@ mod surface;
 mod tests;
 
 use command::Arguments;
-use madake_kit::parse_command;
+use madake_command::parse;
 use madake_module::abi::{RArc, RStr, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
 use madake_world::bundles::Files;

@@ -22,7 +22,7 @@ mod worker;
 use command::{Arguments, Job};
 use driver::{Driver, Row, Settings};
 use line::Baud;
-use madake_kit::parse_command;
+use madake_command::parse;
 use madake_module::abi::{RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_world::Pose;

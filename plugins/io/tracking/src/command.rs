@@ -2,7 +2,7 @@
 
 use crate::Tracked;
 use clap::{Parser, Subcommand};
-use madake_kit::parse_command;
+use madake_command::parse;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Reply, Result, Ticket};
 use madake_world::console::{CommandProvider, Console};

@@ -18,7 +18,7 @@ mod tree;
 mod world;
 
 use clap::{Parser, Subcommand};
-use madake_kit::parse_command;
+use madake_command::parse;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Host, Module, Place, Reply, Result};
 use madake_world::console::{Command, CommandProvider, Console};

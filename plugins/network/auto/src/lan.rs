@@ -5,8 +5,9 @@
 //! send. Where there is no gateway, none of this is sent but a newcomer's first beacons.
 
 use crate::neighbourhood::Roll;
-use madake_carrier::{Beginning, Dialect, Key, Outbox, Parcel, ReplayWindow, Wants, sent_from};
+use madake_carrier::{Beginning, Dialect, Key, Outbox, Parcel, Wants, sent_from};
 use madake_cbt::{Core, Rank};
+use madake_kit::ReplayWindow;
 use madake_module::Time;
 use madake_world::{PeerId, udp::Address};
 use serde::{Deserialize, Serialize};

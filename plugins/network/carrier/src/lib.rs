@@ -11,7 +11,6 @@ mod parcel;
 #[cfg(feature = "pretend")]
 pub mod pretend;
 mod protocol;
-mod window;
 
 pub use book::{Book, Contact};
 pub use key::{Key, sent_from};
@@ -19,4 +18,3 @@ pub use links::{Dialect, Links, Received};
 pub use module::Carrier;
 pub use parcel::{Origins, Parcel, Wants};
 pub use protocol::{Activity, Arrival, Beginning, Outbox, Protocol};
-pub use window::ReplayWindow;

@@ -7,7 +7,8 @@
 //! gets one answer at most, so one that an outsider replays gains it nothing.
 
 use crate::key::{Key, sent_from};
-use crate::{Beginning, Outbox, ReplayWindow};
+use crate::{Beginning, Outbox};
+use madake_kit::ReplayWindow;
 use madake_kit::encode;
 use madake_module::Time;
 use madake_world::{PeerId, udp::Address};

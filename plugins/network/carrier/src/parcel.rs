@@ -1,6 +1,6 @@
 //! Datagrams that may pass through several participants.
 
-use crate::ReplayWindow;
+use madake_kit::ReplayWindow;
 use madake_module::Time;
 use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM};
 use madake_world::{PeerId, udp::Address};

@@ -3,7 +3,7 @@
 use crate::seal::{Secret, SenderKey};
 use crate::wire::{ChannelSet, Header, Lane, Salt, VERSION, peer_of};
 use crate::{incoming::Incoming, liveness::Liveness, outgoing::Outgoing};
-use madake_carrier::ReplayWindow;
+use madake_kit::ReplayWindow;
 use madake_module::Time;
 use madake_world::{PeerId, cells::Cell, channels::Peer};
 use std::collections::BTreeMap;

@@ -8,7 +8,7 @@ mod turns;
 
 use announcer::Announcer;
 use command::Sessions;
-use madake_kit::parse_command;
+use madake_command::parse;
 use madake_module::abi::{RNone, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
 use madake_world::Batch;

@@ -9,7 +9,7 @@ mod worker;
 use crate::locator::Locator;
 use desk::Desk;
 use madake_carrier::Activity;
-use madake_kit::parse_command;
+use madake_command::parse;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
 use madake_udp::Delay;
