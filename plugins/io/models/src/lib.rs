@@ -59,7 +59,7 @@ impl ModelsProvider for Reader {
 
 impl CommandProvider for Reader {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((info, done)) = parse_command::<Arguments>(&arguments, done) else {
+        let Some((info, done)) = parse::<Arguments>(&arguments, done) else {
             return Ok(());
         };
         let (reply, ticket) = self.host.ticket(self.report);

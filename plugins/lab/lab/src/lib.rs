@@ -133,7 +133,7 @@ impl Lab {
 
 impl CommandProvider for Lab {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((arguments, done)) = parse_command::<Arguments>(&arguments, done) else {
+        let Some((arguments, done)) = parse::<Arguments>(&arguments, done) else {
             return Ok(());
         };
         if self.running.is_some() {

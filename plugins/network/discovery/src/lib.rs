@@ -131,7 +131,7 @@ impl DiscoveryProvider for Herald {
 
 impl CommandProvider for Herald {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((command, done)) = parse_command::<Sessions>(&arguments, done) else {
+        let Some((command, done)) = parse::<Sessions>(&arguments, done) else {
             return Ok(());
         };
         let (reply, ticket) = self.host.ticket(self.node);

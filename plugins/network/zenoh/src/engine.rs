@@ -247,7 +247,7 @@ impl CountersProvider for Zenoh {
 
 impl CommandProvider for Zenoh {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((arguments, done)) = parse_command::<Arguments>(&arguments, done) else {
+        let Some((arguments, done)) = parse::<Arguments>(&arguments, done) else {
             return Ok(());
         };
         let (relay, line) = Relay::start(arguments)?;
