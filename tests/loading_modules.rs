@@ -1,10 +1,10 @@
 //! Modules that share dependencies, fail to start, or panic.
 
 use crate::support::modules::{Probes, kernel};
-use madake_kernel::Kernel;
+use madake_kernel_native::NativeKernel;
 use std::sync::mpsc::{self, Receiver};
 
-fn observed_kernel() -> (Kernel, Receiver<String>) {
+fn observed_kernel() -> (NativeKernel, Receiver<String>) {
     let (sender, heard) = mpsc::channel();
     (kernel(move |line| drop(sender.send(line))), heard)
 }

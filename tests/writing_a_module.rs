@@ -102,7 +102,7 @@ fn two_authors_pack_the_same_bytes() {
         let library = &author.report(&["inspect", "ball.bar"])["manifest"]["libraries"][0];
         assert_eq!(
             (&library["target"], &library["glibc"][0]),
-            (&json!(madake_kernel::TARGET), &json!(2))
+            (&json!(madake_kernel_native::TARGET), &json!(2))
         );
         author.read("ball.bar")
     });
@@ -187,7 +187,7 @@ fn builds_for_two_targets_merge_only_if_they_are_of_one_source() {
     );
     let shown = author.succeed(&["inspect", merged.to_str().unwrap()]);
     assert!(
-        shown.contains("aarch64-apple-darwin") && shown.contains(madake_kernel::TARGET),
+        shown.contains("aarch64-apple-darwin") && shown.contains(madake_kernel_native::TARGET),
         "{shown}"
     );
 

@@ -1,6 +1,7 @@
 //! Real libraries in a kernel inside this process.
 
-use madake_kernel::{Candidate, Kernel, Plan, Report, TARGET};
+use madake_kernel::Report;
+use madake_kernel_native::{Candidate, NativeKernel, Plan, TARGET};
 use madake_module::kernel::ABI_VERSION;
 use madake_registry::Bundle;
 use madake_signing::{Decision, Digest, Library, Manifest, Signed, TrustStore};
@@ -93,16 +94,16 @@ impl Probes {
 }
 
 /// A kernel that tells `hear` of each module that starts or stops.
-pub(crate) fn kernel(hear: impl Fn(String) + 'static) -> Kernel {
+pub(crate) fn kernel(hear: impl Fn(String) + 'static) -> NativeKernel {
     let observer = move |name: &str, report: Report<'_>| {
         let name = name.trim_start_matches("test/");
         hear(match report {
             Report::Loaded => format!("+{name}"),
             Report::Unloaded => format!("-{name}"),
-            Report::Stranded(_) => format!("{name} is stranded"),
+            Report::DependencyFailed(_) => format!("{name} is stranded"),
             Report::Failed(why) => format!("{name} failed: {why}"),
             Report::Log(_, text) => format!("{name} {text}"),
         });
     };
-    Kernel::new(Default::default(), observer).unwrap()
+    NativeKernel::new(Default::default(), observer).unwrap()
 }

@@ -1,6 +1,7 @@
 //! The kernel's answers to one module's calls.
 
-use crate::{Failures, Report, State};
+use crate::report::Report;
+use crate::state::{Failures, KernelState};
 use madake_module::abi::{ROption, RStr, RString, RVec};
 use madake_module::kernel::{Callback, Descriptor, Kernel, KernelProvider, Offer, Present};
 use madake_module::{
@@ -10,30 +11,31 @@ use madake_module::{
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
-pub(crate) fn kernel_for(module: ModuleId, state: &Rc<RefCell<State>>) -> Kernel {
-    let pulse = state.borrow().graph.get(module).map(|it| Rc::downgrade(&it.pulse));
+/// The handle through which `module` calls the kernel.
+pub(crate) fn kernel_for(module: ModuleId, state: &Rc<RefCell<KernelState>>) -> Kernel {
+    let liveness = state.borrow().graph.get(module).map(|loaded| Rc::downgrade(&loaded.liveness));
     let failures = state.borrow().failures.clone();
-    provide(Caller {
+    provide(ModuleHandle {
         module,
-        pulse: pulse.unwrap_or_default(),
+        liveness: liveness.unwrap_or_default(),
         state: Rc::downgrade(state),
         failures,
     })
 }
 
-struct Caller {
+struct ModuleHandle {
     module: ModuleId,
-    pulse: Weak<()>,
-    state: Weak<RefCell<State>>,
+    liveness: Weak<()>,
+    state: Weak<RefCell<KernelState>>,
     failures: Failures,
 }
 
-impl Caller {
-    /// A handle can outlive its module, and must then change nothing.
+impl ModuleHandle {
+    /// Runs `call` on the kernel's state. It fails if the handle has outlived its module.
     ///
     /// A panic in `call` fails the module, since most callers cannot tell that a call had no effect.
-    fn with<R>(&self, call: impl FnOnce(&mut State) -> R) -> Result<R> {
-        let state = self.state.upgrade().filter(|_| self.pulse.strong_count() > 0);
+    fn with<R>(&self, call: impl FnOnce(&mut KernelState) -> R) -> Result<R> {
+        let state = self.state.upgrade().filter(|_| self.liveness.strong_count() > 0);
         let state = state.ok_or("this module has been unloaded")?;
         catch_panic(|| call(&mut state.borrow_mut())).map_err(|panic| {
             let reason = format!("in answering its call, Madake's kernel {panic}");
@@ -42,7 +44,8 @@ impl Caller {
         })
     }
 
-    fn with_node(&self, node: NodeId, call: impl FnOnce(&mut State)) -> Result<()> {
+    /// Runs `call` on the kernel's state, unless the callback `node` has been pruned.
+    fn with_node(&self, node: NodeId, call: impl FnOnce(&mut KernelState)) -> Result<()> {
         self.with(|state| {
             if state.tree.contains(node) {
                 call(state);
@@ -51,7 +54,7 @@ impl Caller {
     }
 }
 
-impl KernelProvider for Caller {
+impl KernelProvider for ModuleHandle {
     fn present(&mut self) -> Result<Present> {
         self.with(|state| state.now.clone())
     }
@@ -98,20 +101,28 @@ impl KernelProvider for Caller {
 
     fn look_up(&mut self, name: RStr<'_>, provider: ROption<ModuleId>) -> Result<Offer> {
         let provider = provider.into_option();
-        let offer = self.with(|State { services, graph, .. }| {
+        let offer = self.with(|KernelState { services, graph, .. }| {
             let outlives_caller = |module| {
                 graph.get(self.module).is_some_and(|me| me.info.dependencies.contains(&module))
-                    || graph.get(module).is_some_and(|module| module.digest.is_none())
+                    || graph.get(module).is_some_and(|module| module.is_built_in())
             };
             services.look_up(&name, |module| match provider {
                 Some(provider) => module == provider,
                 None => outlives_caller(module),
             })
         })?;
-        offer.ok_or_else(|| match provider {
-            Some(_) => format!("it does not offer {name}").into(),
-            None => format!("no dependency offers {name}; list it under `needs`").into(),
-        })
+        if let Some(offer) = offer {
+            return Ok(offer);
+        }
+        let successor = self.with(|state| state.services.later_revision(&name))?;
+        Err(match (provider, successor) {
+            (_, Some(successor)) => {
+                format!("this Madake has {successor} in place of {name}; rebuild the module")
+            }
+            (Some(_), None) => format!("it does not offer {name}"),
+            (None, None) => format!("no dependency offers {name}; list it under `needs`"),
+        }
+        .into())
     }
 
     fn watch(&mut self, name: RStr<'_>, node: NodeId) -> Result<()> {
@@ -128,11 +139,13 @@ impl KernelProvider for Caller {
     }
 
     fn set_paused(&mut self, node: NodeId, paused: bool) -> Result<()> {
-        self.with(|State { tree, schedule, .. }| {
+        self.with(|KernelState { tree, schedule, .. }| {
             if paused {
                 tree.pause(node);
             } else {
-                tree.resume(node).into_iter().for_each(|missed| schedule.wake(missed));
+                for missed in tree.resume(node) {
+                    schedule.wake(missed);
+                }
             }
         })
     }
@@ -158,11 +171,10 @@ impl KernelProvider for Caller {
     }
 
     fn wake_when_readable(&mut self, node: NodeId, source: Descriptor) -> Result<()> {
-        self.with(|state| {
-            if state.tree.contains(node) {
-                state.descriptors.watch(node, source)?;
-            }
-            Ok(())
+        self.with(|state| match &mut state.platform {
+            Some(platform) if state.tree.contains(node) => platform.watch(node, source),
+            Some(_) => Ok(()),
+            None => Err("a simulation has no descriptors".into()),
         })?
     }
 

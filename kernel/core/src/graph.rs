@@ -1,79 +1,91 @@
-//! Which modules are loaded, and who keeps each one so.
+//! The module graph: which modules are loaded, what they depend on, and their reference counts.
 
 use madake_module::{ModuleId, ModuleInfo, kernel::Instance};
-use madake_signing::Digest;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-pub(crate) struct Loaded {
+pub(crate) struct LoadedModule {
     pub(crate) info: ModuleInfo,
-    /// None for a part of the program itself, whose services every module may use.
-    pub(crate) digest: Option<Digest>,
-    /// None for a bundle with no code, and while the module starts or stops.
+    /// The module's state. `None` for a bundle with no code, and while the module starts or stops.
     pub(crate) instance: Option<Instance>,
-    /// Its handles to the kernel work while this lives.
-    pub(crate) pulse: Rc<()>,
-    /// How many loads and dependants hold it.
+    /// The module's handles to the kernel refer to this weakly, and so learn when it is unloaded.
+    pub(crate) liveness: Rc<()>,
+    /// How many callers and dependants keep the module loaded.
     references: usize,
 }
 
-/// Ids rise in the order of starting, so a dependency's is always below its dependant's.
+impl LoadedModule {
+    /// Whether the module is part of the program itself, so that every module may use its services.
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.info.digest.is_empty()
+    }
+}
+
+/// The loaded modules. Ids rise in the order of starting, so a dependency's id is always below its
+/// dependant's.
 #[derive(Default)]
-pub(crate) struct Graph {
-    modules: BTreeMap<ModuleId, Loaded>,
-    by_digest: HashMap<Digest, ModuleId>,
+pub(crate) struct ModuleGraph {
+    modules: BTreeMap<ModuleId, LoadedModule>,
+    by_digest: HashMap<String, ModuleId>,
     last_id: u64,
 }
 
-impl Graph {
-    /// Adds a module with one reference, the caller's. It holds its dependencies.
+impl ModuleGraph {
+    /// Adds a module with one reference, the caller's, and adds a reference to each dependency.
     pub(crate) fn insert(
         &mut self,
         name: &str,
         version: &str,
-        digest: Option<Digest>,
+        digest: Option<String>,
         dependencies: Vec<ModuleId>,
     ) -> ModuleId {
         self.last_id += 1;
         let id = ModuleId(self.last_id);
-        dependencies.iter().for_each(|dependency| self.hold(*dependency));
-        self.by_digest.extend(digest.map(|digest| (digest, id)));
+        for dependency in &dependencies {
+            self.retain(*dependency);
+        }
+        if let Some(digest) = &digest {
+            self.by_digest.insert(digest.clone(), id);
+        }
         let info = ModuleInfo {
             id,
             name: name.into(),
             version: version.into(),
-            digest: digest.map(|digest| digest.to_string()).unwrap_or_default().into(),
+            digest: digest.unwrap_or_default().into(),
             dependencies: dependencies.into(),
         };
-        self.modules
-            .insert(id, Loaded { info, digest, instance: None, pulse: Rc::new(()), references: 1 });
+        let module = LoadedModule { info, instance: None, liveness: Rc::new(()), references: 1 };
+        self.modules.insert(id, module);
         id
     }
 
-    /// Removes a module, and returns the dependencies that it held last.
+    /// Removes a module. Returns its dependencies that nothing refers to any more.
     pub(crate) fn remove(&mut self, id: ModuleId) -> Vec<ModuleId> {
         let Some(module) = self.modules.remove(&id) else { return Vec::new() };
-        if let Some(digest) = module.digest {
-            self.by_digest.remove(&digest);
+        self.by_digest.remove(module.info.digest.as_str());
+        let mut unreferenced = Vec::new();
+        for dependency in module.info.dependencies {
+            if self.release(dependency) {
+                unreferenced.push(dependency);
+            }
         }
-        module.info.dependencies.into_iter().filter(|held| self.let_go(*held)).collect()
+        unreferenced
     }
 
-    pub(crate) fn hold(&mut self, id: ModuleId) {
+    pub(crate) fn retain(&mut self, id: ModuleId) {
         if let Some(module) = self.modules.get_mut(&id) {
             module.references += 1;
         }
     }
 
-    /// Drops one reference, and says whether it was the last.
-    pub(crate) fn let_go(&mut self, id: ModuleId) -> bool {
-        self.modules.get_mut(&id).is_some_and(|module| {
-            module.references = module.references.saturating_sub(1);
-            module.references == 0
-        })
+    /// Drops one reference to a module. Returns whether that was its last.
+    pub(crate) fn release(&mut self, id: ModuleId) -> bool {
+        let Some(module) = self.modules.get_mut(&id) else { return false };
+        module.references = module.references.saturating_sub(1);
+        module.references == 0
     }
 
-    /// `id` and all that depend on it, directly or not.
+    /// The module `id` and all modules that depend on it, directly or not.
     pub(crate) fn with_dependants(&self, id: ModuleId) -> BTreeSet<ModuleId> {
         let mut found = BTreeSet::from([id]);
         for (later, module) in self.modules.range(id..) {
@@ -84,20 +96,20 @@ impl Graph {
         found
     }
 
-    pub(crate) fn find(&self, digest: Digest) -> Option<ModuleId> {
-        self.by_digest.get(&digest).copied()
+    pub(crate) fn find(&self, digest: &str) -> Option<ModuleId> {
+        self.by_digest.get(digest).copied()
     }
 
-    pub(crate) fn get(&self, id: ModuleId) -> Option<&Loaded> {
+    pub(crate) fn get(&self, id: ModuleId) -> Option<&LoadedModule> {
         self.modules.get(&id)
     }
 
-    pub(crate) fn get_mut(&mut self, id: ModuleId) -> Option<&mut Loaded> {
+    pub(crate) fn get_mut(&mut self, id: ModuleId) -> Option<&mut LoadedModule> {
         self.modules.get_mut(&id)
     }
 
-    /// Oldest first.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Loaded> {
+    /// Every module, oldest first.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &LoadedModule> {
         self.modules.values()
     }
 }

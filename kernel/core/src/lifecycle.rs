@@ -1,23 +1,47 @@
 //! Starting and stopping modules.
 
-use crate::{Candidate, Cause, Kernel, LoadError, Plan, Report, calls};
+use crate::{calls, kernel::Kernel, report::Report};
 use madake_module::kernel::{self, Entry, Instance};
 use madake_module::{Host, ModuleId};
 use std::collections::BTreeSet;
 
+/// Which bundle a module comes from, and what the module depends on.
+pub struct BundleIdentity {
+    /// The module's `owner/name`.
+    pub name: String,
+    /// The module's version.
+    pub version: String,
+    /// The bundle's digest, in hexadecimal.
+    pub digest: String,
+    /// The running modules whose services this one may use.
+    pub dependencies: Vec<ModuleId>,
+}
+
 impl Kernel {
-    /// Starts whatever part of `plan` is not running yet, and holds its root until
-    /// [`release`](Self::release).
-    pub fn load(&mut self, plan: &Plan) -> Result<ModuleId, LoadError> {
-        let mut held = Vec::new();
-        let dependencies = plan.dependencies.iter().try_for_each(|dependency| {
-            held.push(self.hold_or_start(dependency)?);
-            Ok(())
-        });
-        let root = dependencies.and_then(|()| self.hold_or_start(&plan.root));
-        // Now their dependants hold them; or, after a failure, nothing does.
-        held.into_iter().rev().for_each(|dependency| self.release(dependency));
-        root
+    /// The running module of the bundle with this digest.
+    pub fn find(&self, digest: &str) -> Option<ModuleId> {
+        self.state.borrow().graph.find(digest)
+    }
+
+    /// Keeps a running module loaded until one more [`release`](Self::release).
+    pub fn retain(&mut self, module: ModuleId) {
+        self.state.borrow_mut().graph.retain(module);
+    }
+
+    /// Starts the module of a bundle, and keeps it loaded until [`release`](Self::release). A bundle
+    /// with no code has no `entry`.
+    pub fn start_bundle(
+        &mut self,
+        bundle: BundleIdentity,
+        entry: Option<&Entry>,
+    ) -> madake_module::Result<ModuleId> {
+        let BundleIdentity { name, version, digest, dependencies } = bundle;
+        let id = self.state.borrow_mut().graph.insert(&name, &version, Some(digest), dependencies);
+        if let Some(entry) = entry {
+            self.start(id, |kernel| (entry.start)(kernel).into_result())?;
+        }
+        self.state.borrow().report(id, Report::Loaded);
+        Ok(id)
     }
 
     /// Starts a module that is part of the program itself. Every other module may use its services.
@@ -26,15 +50,15 @@ impl Kernel {
         name: &str,
         start: impl FnOnce(Host<M>) -> madake_module::Result<M>,
     ) -> madake_module::Result<ModuleId> {
-        self.start_own(name, |kernel| Instance::start(kernel, start))
+        self.start_built_in(name, |kernel| Instance::start(kernel, start))
     }
 
-    /// Likewise, for a module whose crate is linked into the program.
+    /// Starts a module whose crate is linked into the program. Every other module may use its services.
     pub fn adopt_linked(&mut self, name: &str, entry: &Entry) -> madake_module::Result<ModuleId> {
-        self.start_own(name, |kernel| (entry.start)(kernel).into_result())
+        self.start_built_in(name, |kernel| (entry.start)(kernel).into_result())
     }
 
-    fn start_own(
+    fn start_built_in(
         &mut self,
         name: &str,
         start: impl FnOnce(kernel::Kernel) -> madake_module::Result<Instance>,
@@ -44,9 +68,10 @@ impl Kernel {
         self.start(id, start).map(|()| id)
     }
 
-    /// Undoes one [`load`](Self::load). What nothing else holds is unloaded, newest first.
+    /// Drops one reference to `module`. The modules that nothing refers to any more are unloaded,
+    /// newest first.
     pub fn release(&mut self, module: ModuleId) {
-        if self.state.borrow_mut().graph.let_go(module) {
+        if self.state.borrow_mut().graph.release(module) {
             self.stop_all(BTreeSet::from([module]), |_| Some(Report::Unloaded));
         }
     }
@@ -56,38 +81,19 @@ impl Kernel {
         self.state.borrow().graph.get(module).is_some()
     }
 
-    fn hold_or_start(&mut self, candidate: &Candidate) -> Result<ModuleId, LoadError> {
-        let Candidate { approved, dependencies, code } = candidate;
-        let fault = |cause| LoadError { name: approved.name().clone(), cause };
-        let running = self.state.borrow().graph.find(approved.digest());
-        if let Some(id) = running {
-            self.state.borrow_mut().graph.hold(id);
-            return Ok(id);
-        }
-        let entry = code.as_ref().map(|code| self.libraries.entry(code));
-        let entry = entry.transpose().map_err(fault)?;
-        let id = {
-            let graph = &mut self.state.borrow_mut().graph;
-            let dependencies = dependencies.iter().filter_map(|one| graph.find(*one)).collect();
-            let version = approved.manifest().module.version.to_string();
-            graph.insert(approved.name().as_str(), &version, Some(approved.digest()), dependencies)
-        };
-        if let Some(entry) = entry {
-            let started = self.start(id, |kernel| (entry.start)(kernel).into_result());
-            started.map_err(|error| fault(Cause::Start(error)))?;
-        }
-        self.state.borrow().report(id, Report::Loaded);
-        Ok(id)
-    }
-
     fn start(
         &mut self,
         id: ModuleId,
         start: impl FnOnce(kernel::Kernel) -> madake_module::Result<Instance>,
     ) -> madake_module::Result<()> {
         self.state.borrow().now.set(self.now());
-        let instance = start(calls::kernel_for(id, &self.state));
-        let instance = instance.inspect_err(|_| drop(self.stop(id, None)))?;
+        let instance = match start(calls::kernel_for(id, &self.state)) {
+            Ok(instance) => instance,
+            Err(error) => {
+                self.stop(id, None);
+                return Err(error);
+            }
+        };
         if let Some(module) = self.state.borrow_mut().graph.get_mut(id) {
             module.instance = Some(instance);
         }
@@ -95,25 +101,25 @@ impl Kernel {
     }
 
     /// Stops the modules that have failed, with their dependants.
-    pub(crate) fn stop_failed(&mut self) {
+    pub fn stop_failed(&mut self) {
         while !self.state.borrow().failures.borrow().is_empty() {
-            let (culprit, reason) = self.state.borrow().failures.borrow_mut().remove(0);
+            let (failed, reason) = self.state.borrow().failures.borrow_mut().remove(0);
             let state = self.state.borrow();
-            let Some(module) = state.graph.get(culprit) else { continue };
+            let Some(module) = state.graph.get(failed) else { continue };
             let consequence = format!("it needs {}, which has stopped", module.info.name);
-            let stopping = state.graph.with_dependants(culprit);
+            let stopping = state.graph.with_dependants(failed);
             drop(state);
             self.stop_all(stopping.clone(), |id| {
                 Some(match id {
-                    _ if id == culprit => Report::Failed(&reason),
-                    _ if stopping.contains(&id) => Report::Stranded(&consequence),
+                    _ if id == failed => Report::Failed(&reason),
+                    _ if stopping.contains(&id) => Report::DependencyFailed(&consequence),
                     _ => Report::Unloaded,
                 })
             });
         }
     }
 
-    /// Stops `modules` and whatever only they held, newest first.
+    /// Stops `modules` and the dependencies that only they referred to, newest first.
     fn stop_all<'a>(
         &mut self,
         mut modules: BTreeSet<ModuleId>,
@@ -125,17 +131,19 @@ impl Kernel {
     }
 
     /// Removes a module's callbacks, withdraws its services and drops its state, in that order.
-    /// Returns the dependencies that nothing holds any more.
+    /// Returns the dependencies that nothing refers to any more.
     fn stop(&mut self, id: ModuleId, report: Option<Report<'_>>) -> Vec<ModuleId> {
         self.state.borrow().now.set(self.now());
         self.detach(id);
-        let instance = self.state.borrow_mut().graph.get_mut(id).and_then(|m| m.instance.take());
+        let instance =
+            self.state.borrow_mut().graph.get_mut(id).and_then(|module| module.instance.take());
         drop(instance);
-        // Its `Drop` may have added more.
+        // The module's `Drop` may have added callbacks or services.
         self.detach(id);
 
         let mut state = self.state.borrow_mut();
-        let panic_in_drop = state.failures.borrow().iter().find(|(it, _)| *it == id).cloned();
+        let panic_in_drop =
+            state.failures.borrow().iter().find(|(module, _)| *module == id).cloned();
         match (report, panic_in_drop) {
             (Some(Report::Unloaded), Some((_, panic))) => state.report(id, Report::Failed(&panic)),
             (Some(report), _) => state.report(id, report),
@@ -145,12 +153,18 @@ impl Kernel {
         state.graph.remove(id)
     }
 
+    /// Removes the callbacks and services of a module.
     fn detach(&mut self, id: ModuleId) {
         let mut state = self.state.borrow_mut();
-        state.tree.nodes_of(id).into_iter().for_each(|node| state.prune(node));
+        for node in state.tree.nodes_of(id) {
+            state.prune(node);
+        }
         let offers = state.services.withdraw(id);
-        offers.iter().for_each(|offer| state.wake_watchers(offer.name()));
+        for offer in &offers {
+            state.wake_watchers(offer.name());
+        }
         let callbacks = std::mem::take(&mut state.pruned);
+        // Dropping callbacks and offers runs module code, which may call the kernel.
         drop(state);
         drop((callbacks, offers));
     }
@@ -159,13 +173,13 @@ impl Kernel {
 impl Drop for Kernel {
     fn drop(&mut self) {
         let state = self.state.borrow();
-        let (loaded, own): (BTreeSet<_>, BTreeSet<_>) = state
+        let (bundled, built_in): (BTreeSet<_>, BTreeSet<_>) = state
             .graph
             .iter()
             .map(|module| module.info.id)
-            .partition(|id| state.graph.get(*id).is_some_and(|module| module.digest.is_some()));
+            .partition(|id| state.graph.get(*id).is_some_and(|module| !module.is_built_in()));
         drop(state);
-        self.stop_all(loaded, |_| Some(Report::Unloaded));
-        self.stop_all(own, |_| None);
+        self.stop_all(bundled, |_| Some(Report::Unloaded));
+        self.stop_all(built_in, |_| None);
     }
 }

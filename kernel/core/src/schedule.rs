@@ -2,27 +2,39 @@
 
 use madake_module::{NodeId, Time, Waker};
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::Context;
 
+#[derive(Default)]
 pub(crate) struct Schedule {
-    first: Queue,
-    last: Queue,
+    normal: RunQueue,
+    /// The callbacks that run when `normal` is empty, such as those that flush what a turn has sent.
+    end_of_turn: RunQueue,
     timers: BTreeSet<(Time, NodeId)>,
     timer_of: HashMap<NodeId, Time, foldhash::fast::FixedState>,
-    /// Wakes from other threads. `None` only ends the wait.
-    wakes: UnboundedReceiver<Option<NodeId>>,
-    waker: UnboundedSender<Option<NodeId>>,
+    remote_wakes: Arc<Mutex<RemoteWakes>>,
 }
 
-/// A node is woken once in a turn at most, so one that wakes itself cannot starve the sockets.
+/// The wakes that other threads have made since the kernel last looked.
 #[derive(Default)]
-struct Queue {
+struct RemoteWakes {
+    /// The callbacks to run. `None` asks for a turn, with no callback.
+    nodes: Vec<Option<NodeId>>,
+    /// The task that is waiting for the kernel to have work.
+    waiting: Option<std::task::Waker>,
+}
+
+/// Woken callbacks, in order. Each runs at most once in a turn, so a callback that wakes itself cannot
+/// starve the sockets.
+#[derive(Default)]
+struct RunQueue {
     due: VecDeque<NodeId>,
+    /// The callbacks that have run in this turn.
     done: Vec<NodeId>,
     next_turn: Vec<NodeId>,
 }
 
-impl Queue {
+impl RunQueue {
     fn push(&mut self, node: NodeId) {
         if self.due.contains(&node) || self.next_turn.contains(&node) {
             return;
@@ -31,7 +43,9 @@ impl Queue {
     }
 
     fn pop(&mut self) -> Option<NodeId> {
-        self.due.pop_front().inspect(|node| self.done.push(*node))
+        let node = self.due.pop_front()?;
+        self.done.push(node);
+        Some(node)
     }
 
     fn end_turn(&mut self) {
@@ -40,21 +54,13 @@ impl Queue {
     }
 }
 
-impl Default for Schedule {
-    fn default() -> Self {
-        let (waker, wakes) = mpsc::unbounded_channel();
-        let (first, last, timers, timer_of) = Default::default();
-        Self { first, last, timers, timer_of, wakes, waker }
-    }
-}
-
 impl Schedule {
     pub(crate) fn wake(&mut self, node: NodeId) {
-        self.first.push(node);
+        self.normal.push(node);
     }
 
     pub(crate) fn wake_last(&mut self, node: NodeId) {
-        self.last.push(node);
+        self.end_of_turn.push(node);
     }
 
     pub(crate) fn set_timer(&mut self, node: NodeId, time: Option<Time>) {
@@ -62,28 +68,43 @@ impl Schedule {
             Some(time) => self.timer_of.insert(node, time),
             None => self.timer_of.remove(&node),
         };
-        if before != time {
-            before.map(|time| self.timers.remove(&(time, node)));
-            self.timers.extend(time.map(|time| (time, node)));
+        if before == time {
+            return;
+        }
+        if let Some(before) = before {
+            self.timers.remove(&(before, node));
+        }
+        if let Some(time) = time {
+            self.timers.insert((time, node));
         }
     }
 
+    /// A waker with which any thread can wake `node`, or with `None` only ask for a turn.
     pub(crate) fn waker(&self, node: Option<NodeId>) -> Waker {
-        let sender = self.waker.clone();
+        let remote_wakes = Arc::downgrade(&self.remote_wakes);
         Waker::new(move || {
             // The kernel may have ended before the thread.
-            let _ = sender.send(node);
+            let Some(remote_wakes) = remote_wakes.upgrade() else { return };
+            let mut wakes = remote_wakes.lock().unwrap_or_else(PoisonError::into_inner);
+            wakes.nodes.push(node);
+            let waiting = wakes.waiting.take();
+            drop(wakes);
+            if let Some(task) = waiting {
+                task.wake();
+            }
         })
     }
 
-    /// Takes in the wakes from other threads, and says whether there were any.
-    pub(crate) fn poll_wakes(&mut self, context: &mut std::task::Context<'_>) -> bool {
-        let mut woken = false;
-        while let std::task::Poll::Ready(Some(node)) = self.wakes.poll_recv(context) {
-            node.into_iter().for_each(|node| self.first.push(node));
-            woken = true;
+    /// Takes in the wakes from other threads, and returns whether there were any. The next such wake
+    /// wakes `context`.
+    pub(crate) fn poll_remote_wakes(&mut self, context: &mut Context<'_>) -> bool {
+        let mut wakes = self.remote_wakes.lock().unwrap_or_else(PoisonError::into_inner);
+        wakes.waiting = Some(context.waker().clone());
+        let was_woken = !wakes.nodes.is_empty();
+        for node in wakes.nodes.drain(..).flatten() {
+            self.normal.push(node);
         }
-        woken
+        was_woken
     }
 
     pub(crate) fn next_timer(&self) -> Option<Time> {
@@ -98,15 +119,15 @@ impl Schedule {
     }
 
     pub(crate) fn has_work(&self) -> bool {
-        !self.first.due.is_empty() || !self.last.due.is_empty()
+        !self.normal.due.is_empty() || !self.end_of_turn.due.is_empty()
     }
 
     /// The next node to run, or none when the turn is over.
     pub(crate) fn pop(&mut self) -> Option<NodeId> {
-        let node = self.first.pop().or_else(|| self.last.pop());
+        let node = self.normal.pop().or_else(|| self.end_of_turn.pop());
         if node.is_none() {
-            self.first.end_turn();
-            self.last.end_turn();
+            self.normal.end_turn();
+            self.end_of_turn.end_turn();
         }
         node
     }

@@ -1,15 +1,16 @@
-//! Who offers which service, and who wants to hear of changes.
+//! The service table: which module offers which service, and which callbacks watch for changes.
 
 use madake_module::{ModuleId, NodeId, kernel::Offer};
 
 #[derive(Default)]
-pub(crate) struct Services {
-    /// Oldest first.
+pub(crate) struct ServiceTable {
+    /// Each offer with its provider, oldest first.
     offers: Vec<(ModuleId, Offer)>,
+    /// Each callback that is woken when a provider of the named service comes or goes.
     watchers: Vec<(String, NodeId)>,
 }
 
-impl Services {
+impl ServiceTable {
     pub(crate) fn offer(&mut self, provider: ModuleId, offer: Offer) {
         self.offers.push((provider, offer));
     }
@@ -23,7 +24,7 @@ impl Services {
         self.named(name).map(|(provider, _)| *provider)
     }
 
-    /// The oldest offer from an eligible provider.
+    /// The oldest offer of the service `name` from an eligible provider.
     pub(crate) fn look_up(
         &self,
         name: &str,
@@ -32,6 +33,19 @@ impl Services {
         self.named(name)
             .find(|(provider, _)| is_eligible(*provider))
             .map(|(_, offer)| offer.clone())
+    }
+
+    /// The name of an offered service that has replaced `name`, as `scene/2` has `scene/1`.
+    pub(crate) fn later_revision(&self, name: &str) -> Option<String> {
+        fn split(name: &str) -> Option<(&str, u32)> {
+            let (stem, revision) = name.rsplit_once('/')?;
+            Some((stem, revision.parse().ok()?))
+        }
+        let (stem, revision) = split(name).filter(|_| self.named(name).next().is_none())?;
+        let is_later = |offered: &&str| {
+            split(offered).is_some_and(|(other, later)| other == stem && later > revision)
+        };
+        self.offers.iter().map(|(_, offer)| offer.name()).find(is_later).map(String::from)
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = &(ModuleId, Offer)> {

@@ -4,25 +4,27 @@ use madake_module::{CallbackInfo, ModuleId, NodeId, Place};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-pub(crate) struct Node<C> {
+pub(crate) struct CallbackNode<C> {
     pub(crate) info: CallbackInfo,
     pub(crate) callback: C,
-    /// Replaced and never edited, so that a run can go through a list that its callbacks change.
+    /// The children that run before this callback. The list is replaced and never edited, so that a
+    /// run can go through it while callbacks change the tree.
     pub(crate) before: Rc<[NodeId]>,
+    /// The children that run after this callback.
     pub(crate) after: Rc<[NodeId]>,
-    /// It would have run, but for a pause.
+    /// Whether the callback was due while it was paused.
     missed: bool,
 }
 
-/// Ids rise and are never reused, so siblings sort in the order in which they run.
-pub(crate) struct Tree<C> {
-    nodes: HashMap<NodeId, Node<C>, foldhash::fast::FixedState>,
+/// The callbacks of all modules. Ids rise and are never reused, so siblings sort in the order in which they run.
+pub(crate) struct CallbackTree<C> {
+    nodes: HashMap<NodeId, CallbackNode<C>, foldhash::fast::FixedState>,
     last_id: u64,
-    /// Until then, no node's ancestors need be looked at.
+    /// Whether any node has ever been paused. If none has, a run need not check ancestors.
     has_ever_paused: bool,
 }
 
-impl<C> Default for Tree<C> {
+impl<C> Default for CallbackTree<C> {
     fn default() -> Self {
         Self { nodes: HashMap::default(), last_id: 0, has_ever_paused: false }
     }
@@ -35,8 +37,8 @@ fn parent(place: Place) -> Option<NodeId> {
     }
 }
 
-impl<C> Tree<C> {
-    /// Gives the callback back if its parent has gone.
+impl<C> CallbackTree<C> {
+    /// Adds a callback. If its parent has been pruned, the callback comes back as the error.
     pub(crate) fn add(
         &mut self,
         module: ModuleId,
@@ -53,8 +55,16 @@ impl<C> Tree<C> {
             *siblings = siblings.iter().copied().chain([id]).collect();
         }
         let info = CallbackInfo { id, place, module, name: name.into(), is_paused: false, runs: 0 };
-        let (before, after) = Default::default();
-        self.nodes.insert(id, Node { info, callback, before, after, missed: false });
+        self.nodes.insert(
+            id,
+            CallbackNode {
+                info,
+                callback,
+                before: Rc::default(),
+                after: Rc::default(),
+                missed: false,
+            },
+        );
         Ok(id)
     }
 
@@ -70,23 +80,27 @@ impl<C> Tree<C> {
 
     pub(crate) fn pause(&mut self, id: NodeId) {
         if let Some(node) = self.nodes.get_mut(&id) {
-            (node.info.is_paused, self.has_ever_paused) = (true, true);
+            node.info.is_paused = true;
+            self.has_ever_paused = true;
         }
     }
 
-    /// Returns the nodes of the subtree that missed a run.
+    /// Ends the pause of a subtree. Returns its nodes that were due meanwhile.
     pub(crate) fn resume(&mut self, id: NodeId) -> Vec<NodeId> {
         if let Some(node) = self.nodes.get_mut(&id) {
             node.info.is_paused = false;
         }
         let mut missed = self.subtree(id);
-        missed.retain(|id| self.nodes.get_mut(id).is_some_and(|n| std::mem::take(&mut n.missed)));
+        missed.retain(|id| {
+            self.nodes.get_mut(id).is_some_and(|node| std::mem::take(&mut node.missed))
+        });
         missed
     }
 
-    /// The node, unless it is pruned or it or an ancestor is paused. A pause is remembered as a miss.
-    pub(crate) fn runnable(&mut self, id: NodeId) -> Option<&mut Node<C>> {
-        let up = |node: &&Node<C>| self.nodes.get(&parent(node.info.place)?);
+    /// The node `id`, if it may run now. If it or an ancestor is paused, it is marked as having
+    /// missed a run.
+    pub(crate) fn runnable(&mut self, id: NodeId) -> Option<&mut CallbackNode<C>> {
+        let up = |node: &&CallbackNode<C>| self.nodes.get(&parent(node.info.place)?);
         let paused = self.has_ever_paused
             && std::iter::successors(self.nodes.get(&id), up).any(|node| node.info.is_paused);
         let node = self.nodes.get_mut(&id)?;
@@ -102,7 +116,7 @@ impl<C> Tree<C> {
         self.iter().filter(|info| info.module == module).map(|info| info.id).collect()
     }
 
-    /// Oldest first.
+    /// Every callback, oldest first.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &CallbackInfo> {
         let mut all = Vec::from_iter(self.nodes.values().map(|node| &node.info));
         all.sort_unstable_by_key(|info| info.id);
@@ -110,7 +124,8 @@ impl<C> Tree<C> {
     }
 
     fn subtree(&self, root: NodeId) -> Vec<NodeId> {
-        let (mut found, mut next) = (vec![root], 0);
+        let mut found = vec![root];
+        let mut next = 0;
         while let Some(node) = found.get(next).and_then(|id| self.nodes.get(id)) {
             found.extend(node.before.iter().chain(node.after.iter()));
             next += 1;

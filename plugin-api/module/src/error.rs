@@ -1,7 +1,7 @@
-#[cfg(not(target_family = "wasm"))]
+#[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
 use abi_stable::std_types::RString as Text;
 use std::fmt;
-#[cfg(target_family = "wasm")]
+#[cfg(all(target_family = "wasm", not(feature = "kernel")))]
 use std::string::String as Text;
 
 /// The result of any call between modules.
@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed, in words meant for the user.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+#[cfg_attr(any(not(target_family = "wasm"), feature = "kernel"), derive(abi_stable::StableAbi))]
 pub struct Error {
     message: Text,
     kind: Kind,
@@ -19,7 +19,7 @@ pub struct Error {
 /// No enum, so that a later release may add to it.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+#[cfg_attr(any(not(target_family = "wasm"), feature = "kernel"), derive(abi_stable::StableAbi))]
 struct Kind(u8);
 
 impl Kind {
@@ -39,7 +39,7 @@ impl Error {
         Self { kind: Kind::TEMPORARY, ..Self::new(message) }
     }
 
-    #[cfg(not(target_family = "wasm"))]
+    #[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
     pub(crate) fn stopped() -> Self {
         Self { message: "the module has stopped".into(), kind: Kind::STOPPED }
     }

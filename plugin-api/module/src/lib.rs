@@ -31,14 +31,14 @@
 //! To write an object for a 3D session, use `madake-object` instead.
 
 mod error;
-#[cfg(not(target_family = "wasm"))]
+#[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
 mod native;
-#[cfg(target_family = "wasm")]
+#[cfg(all(target_family = "wasm", not(feature = "kernel")))]
 #[doc(hidden)]
 pub mod sandboxed;
 mod time;
 
 pub use error::{Error, Result};
-#[cfg(not(target_family = "wasm"))]
+#[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
 pub use native::*;
 pub use time::{Clock, Time};

@@ -3,7 +3,8 @@
 
 use crate::simulator::{Carrier, Program};
 use crate::{Findings, Note, Notebook};
-use madake_kernel::{Kernel, Report};
+use madake_kernel::Report;
+use madake_kernel_native::NativeKernel;
 use madake_module::{Error, Module, Result, Time};
 use madake_object::{Object, expansion::ObjectModule};
 use madake_world::{channels::Channels, transport::Transport};
@@ -37,7 +38,7 @@ fn spell(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub(super) struct Participant<'a> {
-    pub(super) kernel: Kernel,
+    pub(super) kernel: NativeKernel,
     pub(super) channels: Channels,
     /// The numbers that its objects have logged.
     logged: Rc<RefCell<Vec<f64>>>,
@@ -84,7 +85,7 @@ impl<'a> Participant<'a> {
     ) -> Result<Self> {
         let logged = Rc::<RefCell<Vec<f64>>>::default();
         let log = logged.clone();
-        let mut kernel = Kernel::new(Default::default(), move |_, report| {
+        let mut kernel = NativeKernel::new(Default::default(), move |_, report| {
             if let Report::Log(_, line) = report {
                 log.borrow_mut()
                     .extend(line.split_once(": ").and_then(|it| it.1.parse::<f64>().ok()));

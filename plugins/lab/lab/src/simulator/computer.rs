@@ -63,7 +63,7 @@ impl Computer {
             if let Report::Failed(why) = report {
                 faults.borrow_mut().push(format!("{id}, {module}: {why}"));
             }
-        })?;
+        });
         kernel.adopt("udp", |host| Sockets::start(host, network.clone(), id))?;
         carrier.start(&mut kernel)?;
         Ok(Self { clock, kernel })

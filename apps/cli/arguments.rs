@@ -1,0 +1,141 @@
+//! The commands of the command line, and its parsing.
+
+use crate::commands::{
+    bots, bundles::PackOptions, cache::CacheCommand, demo, key::KeyCommand, new::Kind,
+};
+use crate::commands::{registry::PublishOptions, registry::RegistryCommand, trust::TrustCommand};
+use crate::session_options::{HostOptions, LocalOptions, SessionOptions};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use madake_runtime::standard;
+use madake_signing::ModuleName;
+use std::path::PathBuf;
+
+/// Shared 3D sessions from a link, built of signed modules.
+#[derive(Parser)]
+#[command(name = "madake", version)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// Report in JSON; in a session, also take commands in JSON on standard input
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Host a built-in session, and join it from a second process
+    Demo(demo::Options),
+    /// Start a session and print its link
+    Host {
+        /// Model files (STL, OBJ, PLY, glTF, VRML), an object's or a session's folder, or a session's bundle
+        #[arg(required = true, value_name = "MODEL")]
+        sources: Vec<PathBuf>,
+        #[command(flatten)]
+        hosting: HostOptions,
+        #[command(flatten)]
+        session: SessionOptions,
+    },
+    /// Join a session
+    Open {
+        /// A link, in quotes, a file that holds one, a .bar file, or a public session's name
+        link: String,
+        #[command(flatten)]
+        session: SessionOptions,
+    },
+    /// Fill a session with participants who walk about, to try what it can carry
+    Bots(bots::Options),
+    /// Start a module that builds and works as it is
+    New {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The owner is you, or your organisation
+        #[arg(long, value_name = "OWNER/NAME")]
+        name: ModuleName,
+        #[arg(long, value_enum, default_value = "object")]
+        kind: Kind,
+    },
+    /// Build a module, if it has code, and bundle it, unsigned
+    Pack(PackOptions),
+    /// Add a signature to a bundle, in place
+    Sign {
+        #[arg(value_name = "FILE.bar")]
+        bundle: PathBuf,
+        /// An OpenSSH ed25519 key in place of your own; its .pub file if it is in an agent
+        #[arg(long, value_name = "KEYFILE")]
+        key: Option<PathBuf>,
+        /// A grant behind the key; give each link of the chain
+        #[arg(long = "grant", value_name = "FILE")]
+        grants: Vec<PathBuf>,
+    },
+    /// Add a signed bundle to a registry, and print its location
+    Publish(PublishOptions),
+    /// Pin a session's modules afresh to their newest fitting versions
+    Update {
+        #[arg(value_name = "FILE.bar")]
+        bundle: PathBuf,
+        /// Give it this version, so that it can be published again
+        #[arg(long = "to-version", value_name = "VERSION")]
+        version: Option<semver::Version>,
+    },
+    /// Show a bundle's manifest, signers, chain of trust and dependencies
+    Inspect {
+        /// A .bar file or a URL
+        bundle: String,
+    },
+    /// Exit with 0 only if a bundle is intact and trusted; runs no code
+    Verify {
+        /// A .bar file or a URL
+        bundle: String,
+    },
+    /// Your signing key
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Whose bundles load without a question
+    #[command(subcommand)]
+    Trust(TrustCommand),
+    /// Serve and look after a registry
+    #[command(subcommand)]
+    Registry(RegistryCommand),
+    /// The bundles that have been downloaded
+    #[command(subcommand)]
+    Cache(CacheCommand),
+    /// Have this desktop open .bar files and madake: links with Madake
+    Register,
+    /// Check that Madake can work here
+    Doctor(LocalOptions),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    #[command(external_subcommand)]
+    FromModule(Vec<String>),
+}
+
+/// Parses the command line. Exits with a message if it is wrong, or asks for help.
+pub(crate) fn parse(words: Vec<std::ffi::OsString>) -> Arguments {
+    let commands = standard::modules().iter().flat_map(|module| &module.manifest().commands);
+    let help: String = commands.map(|(name, about)| format!("\n  {name:8} {about}")).collect();
+    let mut definition = Arguments::command().after_help(format!("Commands from modules:{help}"));
+    let matches = definition.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
+    let arguments = Arguments::from_arg_matches(&matches);
+    match arguments.unwrap_or_else(|error| error.exit()) {
+        Arguments { command: Command::FromModule(words), .. }
+            if standard::offering_command(&words[0]).is_none() =>
+        {
+            let message = format!("there is no command {:?}", words[0]);
+            definition.error(clap::error::ErrorKind::InvalidSubcommand, message).exit()
+        }
+        arguments => arguments,
+    }
+}
+
+pub(crate) fn completions(shell: clap_complete::Shell) -> String {
+    let commands = standard::modules().iter().flat_map(|module| &module.manifest().commands);
+    let commands = commands.map(|(name, about)| clap::Command::new(name.as_str()).about(about));
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut Arguments::command().subcommands(commands),
+        "madake",
+        &mut script,
+    );
+    String::from_utf8_lossy(&script).into_owned()
+}

@@ -1,0 +1,195 @@
+//! Has cargo build a module's library, and finds out what that needs of a system.
+
+use anyhow::{Context, Result, ensure};
+use madake_runtime::standard::describe_library;
+use madake_signing::Library;
+use object::read::elf::{ElfFile64, FileHeader};
+use serde::Deserialize;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct BuildOptions {
+    /// Build native code without optimisation
+    #[arg(long)]
+    debug: bool,
+    /// Build for this target, whose Rust library and linker must be installed; may be repeated
+    #[arg(long = "target", value_name = "TRIPLE")]
+    targets: Vec<String>,
+    /// Build WebAssembly, which runs in the sandbox on any platform
+    #[arg(long)]
+    pub(crate) wasm: bool,
+    /// With --wasm, also build for this machine
+    #[arg(long)]
+    native: bool,
+}
+
+/// The part of cargo's `compiler-artifact` message that matters here.
+#[derive(Deserialize)]
+struct Artifact {
+    manifest_path: PathBuf,
+    target: Crate,
+    filenames: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Crate {
+    name: String,
+}
+
+/// Builds the library for each target that `options` ask for. Returns each library's entry for the
+/// manifest, and its bytes.
+pub(crate) fn libraries(
+    manifest: &Path,
+    options: &BuildOptions,
+) -> Result<Vec<(Library, Vec<u8>)>> {
+    let manifest = manifest.canonicalize()?;
+    let is_native = options.native || options.targets.is_empty() && !options.wasm;
+    let mut targets =
+        BTreeSet::from_iter(options.targets.iter().map(|target| Some(target.as_str())));
+    targets.extend(options.wasm.then_some(Some(Library::SANDBOX)));
+    targets.extend(is_native.then_some(None));
+    targets.iter().flatten().try_for_each(|target| expect_installed(target, &manifest))?;
+    targets.into_iter().map(|target| build(&manifest, target, options.debug)).collect()
+}
+
+/// The manifest's entry for a module's WebAssembly.
+pub(crate) fn describe_sandboxed() -> Library {
+    Library {
+        entry: madake_world::sandbox::ENTRY.into(),
+        ..describe_library("", Library::SANDBOX, "module.wasm")
+    }
+}
+
+fn expect_installed(target: &str, manifest: &Path) -> Result<()> {
+    let mut rustc = Command::new("rustc");
+    rustc.args(["--print", "target-libdir", "--target", target]);
+    let output = rustc.current_dir(manifest.with_file_name("")).output();
+    let output = output.context("cannot run rustc; install Rust to pack a module that has code")?;
+    ensure!(
+        Path::new(String::from_utf8_lossy(&output.stdout).trim()).exists(),
+        "Rust's target {target} is not installed; install it with: rustup target add {target}"
+    );
+    Ok(())
+}
+
+fn build(manifest: &Path, target: Option<&str>, debug: bool) -> Result<(Library, Vec<u8>)> {
+    let mut cargo = Command::new("cargo");
+    cargo.args(["build", "--lib", "--message-format=json-render-diagnostics"]);
+    cargo.args(target.iter().flat_map(|target| ["--target", target]));
+    let is_sandboxed = target == Some(Library::SANDBOX);
+    if is_sandboxed {
+        // An interpreter pays for every call that is not inlined.
+        cargo
+            .env("CARGO_PROFILE_RELEASE_LTO", "true")
+            .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1");
+    }
+    // WebAssembly is always optimised, or it would exceed the sandbox's limits.
+    if !debug || is_sandboxed {
+        // The source folders to hide exist only once the crates are fetched. If fetching fails, the
+        // build fails too, and reports it.
+        let fetch = [
+            "fetch",
+            "--target",
+            target.unwrap_or(madake_kernel_native::TARGET),
+            "--manifest-path",
+        ];
+        let _ = Command::new("cargo")
+            .args(fetch)
+            .arg(manifest)
+            .current_dir(manifest.with_file_name(""))
+            .status();
+        hide_own_folders(cargo.arg("--release"));
+    }
+    let output = cargo.current_dir(manifest.with_file_name("")).stderr(Stdio::inherit()).output();
+    let output = output.context("cannot run cargo; install Rust to pack a module that has code")?;
+    ensure!(
+        output.status.success(),
+        "{} does not build; see cargo's message above",
+        manifest.display()
+    );
+
+    let messages = output.stdout.split(|byte| *byte == b'\n');
+    let artifacts = messages.filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
+    let is_library = |file: &PathBuf| {
+        ["so", "dylib", "dll", "wasm"]
+            .iter()
+            .any(|extension| file.extension() == Some(extension.as_ref()))
+    };
+    let (name, file) = artifacts
+        .filter(|artifact| artifact.manifest_path == manifest)
+        .find_map(|artifact| {
+            Some((
+                artifact.target.name.replace('-', "_"),
+                artifact.filenames.into_iter().find(is_library)?,
+            ))
+        })
+        .with_context(|| {
+            format!(
+                r#"no shared library was built; put crate-type = ["cdylib"] under [lib] in {}"#,
+                manifest.display()
+            )
+        })?;
+    let bytes = std::fs::read(&file)?;
+    if is_sandboxed {
+        return Ok((describe_sandboxed(), bytes));
+    }
+    let described = describe_library(
+        &name,
+        target.unwrap_or(madake_kernel_native::TARGET),
+        &file.file_name().unwrap_or_default().to_string_lossy(),
+    );
+    Ok((Library { glibc: glibc_needed(&bytes), ..described }, bytes))
+}
+
+/// Keeps the author's home folder out of the source paths in panic messages, so that two authors build
+/// the same bytes.
+fn hide_own_folders(cargo: &mut Command) {
+    let home = std::env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".cargo")));
+    let sources = home
+        .and_then(|home| home.join("registry/src").read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let flags: Vec<_> = sources
+        .map(|folder| format!("--remap-path-prefix={}=crates", folder.path().display()))
+        .collect();
+    match std::env::var("RUSTFLAGS") {
+        // With `RUSTFLAGS` set, cargo ignores the flags of its configuration.
+        Ok(own) => {
+            let all: Vec<_> =
+                own.split_whitespace().chain(flags.iter().map(String::as_str)).collect();
+            cargo.env("CARGO_ENCODED_RUSTFLAGS", all.join("\x1f"))
+        }
+        Err(_) => cargo.args([
+            "--config",
+            &format!(r#"target."cfg(all())".rustflags={}"#, toml::Value::from(flags)),
+        ]),
+    };
+}
+
+/// The newest version of glibc whose symbols a 64-bit ELF library requires.
+fn glibc_needed(library: &[u8]) -> Option<[u32; 2]> {
+    let elf = ElfFile64::<object::Endianness>::parse(library).ok()?;
+    let endian = elf.elf_header().endian().ok()?;
+    let sections = elf.elf_section_table();
+    let (mut needs, link) = sections.gnu_verneed(endian, library).ok()??;
+    let strings = sections.strings(endian, library, link).ok()?;
+    let mut newest = None;
+    while let Some((_, mut versions)) = needs.next().ok()? {
+        while let Some(version) = versions.next().ok()? {
+            let name = str::from_utf8(version.name(endian, strings).ok()?).ok()?;
+            let mut numbers = name
+                .strip_prefix("GLIBC_")
+                .unwrap_or_default()
+                .split('.')
+                .map(|number| number.parse().ok());
+            newest =
+                newest.max(numbers.next().flatten().zip(numbers.next().flatten()).map(Into::into));
+        }
+    }
+    newest
+}

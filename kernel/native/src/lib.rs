@@ -1,0 +1,20 @@
+//! The kernel on an operating system: it opens the shared libraries of approved modules, and waits for
+//! sockets and timers with tokio.
+//!
+//! A [`NativeKernel`] loads only a [`Plan`] of [`Candidate`]s, and a candidate can be made only of an
+//! approved manifest. So code that loads a module without the trust decision does not compile.
+
+mod candidate;
+mod error;
+mod kernel;
+mod libraries;
+mod plan;
+mod unix;
+
+use unix as system;
+
+pub use candidate::{Candidate, library_for_this_machine};
+pub use error::{LoadError, LoadFailure, TARGET};
+pub use kernel::NativeKernel;
+pub use plan::Plan;
+pub use system::glibc_version;

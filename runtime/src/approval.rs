@@ -1,0 +1,153 @@
+//! Where a bundle is approved: by the trust store, by the user's answer to a question, or not at all.
+
+use crate::frontend::{Notice, printable};
+use crate::{home::Home, locking::lock, messenger::Messenger};
+use anyhow::{Result, anyhow, bail};
+use madake_module::Waker;
+use madake_signing::{
+    Approved, Contents, Decision, Digest, PublicKey, Question, Signed, Stored, TrustStore,
+};
+use madake_world::console::{self, Answer, Word};
+use std::sync::{Mutex, mpsc};
+
+/// What to do with a bundle that is intact, but whose signer is not trusted for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Untrusted {
+    /// Ask in the window, or else through the frontend. With nobody to ask, ignore the bundle.
+    #[default]
+    Ask,
+    /// Load the bundle, for this run.
+    Once,
+    /// Do not load the bundle.
+    Ignore,
+}
+
+pub(crate) struct Approver {
+    home: Home,
+    messenger: Messenger,
+    untrusted: Untrusted,
+    /// Whether the user is also asked about data and sandboxed code, and not only about native code.
+    asks_about_sandboxed: bool,
+    /// The bundles that the user has approved for this run.
+    approved_once: Mutex<Vec<Digest>>,
+}
+
+/// The warning that `owner`, who is known by the key `known`, seems to sign with another.
+pub fn new_key_warning(owner: &str, known: PublicKey) -> String {
+    format!(
+        "THIS IS A NEW KEY FOR {owner}, whom you know by {}; somebody may be posing as them",
+        known.fingerprint()
+    )
+}
+
+/// Why the bundle of `question` does not load unasked, in words for the user.
+pub fn explain_question(question: &Question) -> String {
+    let owner = question.about().name().owner();
+    match question.known_key {
+        Some(known) => format!("{} ({})", question.doubt, new_key_warning(owner, known)),
+        None => question.doubt.to_string(),
+    }
+}
+
+impl Approver {
+    pub(crate) fn new(home: Home, untrusted: Untrusted, asks_about_sandboxed: bool) -> Self {
+        let messenger = home.messenger().clone();
+        Self { home, messenger, untrusted, asks_about_sandboxed, approved_once: Mutex::default() }
+    }
+
+    /// The trust store, read afresh, so that `madake trust add` takes effect in a running session.
+    pub(crate) fn trust(&self) -> Result<TrustStore> {
+        let mut store = self.home.current_trust()?;
+        if store.stored().questions {
+            for digest in lock(&self.approved_once).iter() {
+                store.assume_digest(*digest);
+            }
+        }
+        Ok(store)
+    }
+
+    pub(crate) fn approve_once(&self, digest: Digest) {
+        lock(&self.approved_once).push(digest);
+    }
+
+    /// Approves a bundle that the trust store did not, if the user agrees. It may block on a question.
+    /// `origin` is where the bundle came from, for the user to see.
+    pub(crate) fn approve(&self, signed: &Signed, origin: &str) -> Result<Approved> {
+        let name = signed.name();
+        // The answer to an earlier question may have made the bundle trusted meanwhile.
+        let decision = self.trust()?.decide(signed).map_err(|why| anyhow!("refused {name}: {why}"));
+        let question = match decision? {
+            Decision::Trusted(approved) => return Ok(approved),
+            Decision::Ask(question) => question,
+        };
+        let contents = signed.manifest().least_contents();
+        let needs_no_question = self.untrusted == Untrusted::Ask
+            && !self.asks_about_sandboxed
+            && contents < Contents::Native;
+        match if needs_no_question { Untrusted::Once } else { self.untrusted } {
+            Untrusted::Once => {
+                if let Some(known) = question.known_key {
+                    self.messenger.warn(new_key_warning(name.owner(), known));
+                }
+            }
+            Untrusted::Ask if self.messenger.has_window() || self.messenger.frontend.can_ask() => {
+                self.ask(&question, origin)?
+            }
+            Untrusted::Ask | Untrusted::Ignore => bail!(
+                "ignored {name} ({contents}): {}; to load it, use `madake trust add` or --untrusted once",
+                explain_question(&question),
+            ),
+        }
+        self.approve_once(signed.digest());
+        Ok(question.approve())
+    }
+
+    fn ask(&self, question: &Question, origin: &str) -> Result<()> {
+        let words = put_in_words(question, origin);
+        let answer = if self.messenger.has_window() {
+            self.messenger.frontend.notify(Notice::QuestionInWindow(&words.headline));
+            self.ask_in_window(words)
+        } else {
+            self.messenger.frontend.ask(&words)
+        };
+        match (answer, question.trust()) {
+            (Answer::Trust, Some(trust)) => {
+                Ok(Stored::update(&self.home.trust_path(), |stored| stored.add(trust))?)
+            }
+            (Answer::Trust | Answer::Once, _) => Ok(()),
+            (Answer::Ignore, _) => bail!("ignored {}, as you chose", question.about().name()),
+        }
+    }
+
+    fn ask_in_window(&self, words: console::Question) -> Answer {
+        let (wake, woken) = mpsc::channel();
+        let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
+        self.messenger.show_in_window(Word::Ask(words, reply));
+        woken.recv().ok().and_then(|()| ticket.redeem()?.ok()).unwrap_or(Answer::Ignore)
+    }
+}
+
+fn put_in_words(question: &Question, origin: &str) -> console::Question {
+    let (name, manifest) = (question.about().name(), question.about().manifest());
+    let about = &manifest.module;
+    let holds = match manifest.least_contents() {
+        Contents::Data => "data only; nothing in it runs",
+        Contents::Sandboxed => "sandboxed code, which can only be an object in this session",
+        Contents::Native => "NATIVE CODE, which can do anything that you can",
+    };
+    let facts = [("It says", about.description.as_str()), ("From", origin), ("It holds", holds)];
+    let facts = facts.into_iter().filter(|(_, text)| !text.is_empty());
+    console::Question {
+        headline: format!("{name} {} does not load unasked: {}.", about.version, question.doubt)
+            .into(),
+        warning: question.known_key.map(|known| new_key_warning(name.owner(), known).into()).into(),
+        facts: facts
+            .map(|(caption, text)| [caption.into(), printable(&format!("{text:.200}")).into()])
+            .collect(),
+        is_native: manifest.least_contents() == Contents::Native,
+        trust: question
+            .trust()
+            .map(|trust| format!("{} ({})", trust.scope, trust.allows).into())
+            .into(),
+    }
+}

@@ -1,0 +1,96 @@
+//! Starting a new session: pack, sign, serve and open. After that the host is a participant like any
+//! other.
+
+use crate::runtime::{Runtime, SessionContext};
+use crate::services::link::LinkParameters;
+use crate::session_loading::{SessionSources, session_runtime};
+use crate::{drafts, home::Home, model_session::ModelSession, options::Options};
+use crate::{session::Session, source::Source};
+use anyhow::{Context, Result, ensure};
+use madake_kit::Conventions;
+use madake_registry::{Bundle, Draft, Fetched, Link, SessionKey};
+use madake_world::{Axes, cells::Grid};
+use std::path::PathBuf;
+use url::Url;
+
+/// Makes a session's bundle, on a worker thread. It also returns the base of the bundle's relative URLs.
+pub type MakeDraft = Box<dyn FnOnce(&Home) -> Result<(Draft, Url)> + Send>;
+
+/// What a new session starts with.
+pub enum Content {
+    /// Model files (STL, OBJ, PLY, glTF or VRML). Each becomes a rigid object named after its file.
+    Models(Vec<PathBuf>),
+    /// A session's `.bar` file, such as a saved session.
+    Bundle(PathBuf),
+    /// A bundle that the caller makes. It is signed with the user's key.
+    Draft(MakeDraft),
+}
+
+/// The options that only a host has.
+#[derive(Clone, Default)]
+pub struct HostOptions {
+    /// Whether the link has no key, and the session is listed for anyone on the network to join.
+    pub is_public: bool,
+    /// The transport, by a standard name, a URL or the path of a bundle. The default is `auto`.
+    pub transport: Option<String>,
+    /// For models: how many metres their unit is, if not as usual for their formats.
+    pub metres_per_unit: Option<f64>,
+    /// For models: their axes, if the files do not say and Y is not up.
+    pub axes: Option<Axes>,
+    /// For models: the cells to cut the world into, so that each participant has only what is near.
+    pub cells: Option<Grid>,
+}
+
+impl Session {
+    /// Starts a new session. Others join it by its [`link`](Self::link).
+    pub fn host(content: Content, hosting: &HostOptions, options: &Options) -> Result<Self> {
+        let key = if hosting.is_public { None } else { Some(SessionKey::generate()?) };
+        let parameters = LinkParameters {
+            key,
+            via: Vec::new(),
+            transport: None,
+            is_new: key.is_some(),
+            is_public: hosting.is_public,
+        };
+        let transport = hosting.transport.as_deref().map(Source::typed_transport).transpose()?;
+        let mut runtime = session_runtime(options, &SessionContext { key, link: None })?;
+        let (packed, notes) = pack(&mut runtime, content, hosting)?;
+        let sources = SessionSources { bundle: Source::Packed(packed), transport, parameters };
+        let mut session = Self::start(runtime, sources, options)?;
+        for note in notes {
+            session.runtime().messenger().info(note);
+        }
+        Ok(session)
+    }
+}
+
+/// Puts the session's bundle in the cache. Returns it, with a note on the size of each model.
+fn pack(
+    runtime: &mut Runtime,
+    content: Content,
+    hosting: &HostOptions,
+) -> Result<(Fetched, Vec<String>)> {
+    let mut notes = Vec::new();
+    let packed = match content {
+        Content::Models(paths) => {
+            ensure!(!paths.is_empty(), "there is nothing to host; give at least one model file");
+            let chosen = Conventions { scale: hosting.metres_per_unit, axes: hosting.axes };
+            let mut models = ModelSession::of(runtime, &paths, chosen)?.in_cells(hosting.cells);
+            notes = std::mem::take(&mut models.sizes);
+            runtime.in_background(move |shared| models.pack(shared))?
+        }
+        Content::Bundle(file) => runtime.in_background(move |shared| {
+            let url = Link::typed(&file.to_string_lossy())?.url;
+            let bundle =
+                Bundle::open(&file, None).with_context(|| format!("refused {}", file.display()))?;
+            shared.loader.home.cache_for(shared.loader.key).keep(&bundle)?;
+            Ok(Fetched::at(url, bundle))
+        })?,
+        Content::Draft(make) => runtime.in_background(move |shared| {
+            let (draft, base) = make(&shared.loader.home)?;
+            let packed = drafts::pack(&draft, &shared.loader.home, shared.loader.key)?;
+            Ok(Fetched::at(base, packed.bundle))
+        })?,
+    };
+    Ok((packed, notes))
+}

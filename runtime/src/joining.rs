@@ -1,0 +1,49 @@
+//! Joining a session from a link.
+
+use crate::runtime::{Runtime, SessionContext};
+use crate::services::link::LinkParameters;
+use crate::session_loading::{SessionSources, session_runtime};
+use crate::{lookup::find_link, network::resolve_contacts, options::Options};
+use crate::{messenger::Messenger, session::Session, source::Source, window};
+use anyhow::Result;
+use madake_registry::SessionKey;
+
+impl Session {
+    /// Joins a session. `link` is a link, the path of a `.bar` file, or the name of a public session.
+    ///
+    /// It returns once the session's own modules are downloaded, approved and started. The others'
+    /// state comes as the session runs: see [`wait_until_joined`](Self::wait_until_joined).
+    pub fn open(link: &str, options: &Options) -> Result<Self> {
+        match set_up(link, options) {
+            Ok((runtime, sources)) => Self::start(runtime, sources, options),
+            Err(error) => {
+                if options.shows_errors_in_window {
+                    window::show_error_in_new_window(&error, options);
+                }
+                Err(error)
+            }
+        }
+    }
+}
+
+fn set_up(text: &str, options: &Options) -> Result<(Runtime, SessionSources)> {
+    let mut link = find_link(text, options)?;
+    let messenger = Messenger::new(options.frontend.clone());
+    link.via = resolve_contacts(&link, &messenger, &options.interrupt);
+    let is_file = link.url.scheme() == "file";
+    // A file that says nothing of other participants starts a private session.
+    let is_new = is_file && link.key.is_none() && link.via.is_empty();
+    if is_new {
+        link.key = Some(SessionKey::generate()?);
+    }
+    let parameters = LinkParameters {
+        key: link.key,
+        via: link.via.clone(),
+        transport: None,
+        is_new,
+        is_public: link.is_public && !is_file,
+    };
+    let runtime = session_runtime(options, &SessionContext { key: link.key, link: Some(&link) })?;
+    let transport = Source::transport_of(&link)?;
+    Ok((runtime, SessionSources { bundle: Source::Link(link), transport, parameters }))
+}

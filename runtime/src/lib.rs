@@ -1,0 +1,68 @@
+//! A participant in a Madake session, as a library: it fetches, approves, loads and serves the
+//! session's modules, and runs them on the calling thread.
+//!
+//! Start with [`Session::host`] or [`Session::open`]. A session makes progress only while its thread is
+//! in [`Session::run_for`] or another method that waits. Between two such calls you read its
+//! [objects](Session::objects) and [scene](Session::scene), and [act](Session::act) on them.
+//!
+//! ```no_run
+#![doc = include_str!("../../examples/host_and_join.rs")]
+//! ```
+//!
+//! The library owns nothing of the process: it prints nothing, handles no signal, reads no `MADAKE_`
+//! environment variable and never exits. The caller gives it a [`Home`] folder, and a [`Frontend`] that
+//! shows its notices and answers its questions. Diagnostics are [`tracing`] events.
+//!
+//! Errors are [`anyhow`]'s, with messages for the user. Two causes can be told apart: [`Interrupted`],
+//! and those for which [`is_unavailable`] holds.
+
+mod approval;
+mod drafts;
+mod execution_mode;
+mod fallback;
+mod frontend;
+mod home;
+mod hosting;
+mod interrupt;
+mod joining;
+mod loader;
+mod loading;
+mod locking;
+mod lookup;
+mod messenger;
+mod model_session;
+mod module_statuses;
+pub mod network;
+mod options;
+mod pool;
+mod progress;
+mod rejection;
+mod revocation;
+mod revocation_watch;
+mod runtime;
+mod saving;
+mod services;
+mod session;
+mod session_loading;
+pub mod session_manifest;
+mod settings;
+mod shared;
+mod sharing;
+mod source;
+pub mod standard;
+mod window;
+
+pub use anyhow::{Error, Result};
+pub use approval::{Untrusted, explain_question, new_key_warning};
+pub use drafts::draft_titled;
+pub use frontend::{Frontend, ModuleState, Notice, Silent, printable};
+pub use home::Home;
+pub use hosting::{Content, HostOptions, MakeDraft};
+pub use interrupt::{Interrupt, Interrupted};
+pub use madake_world as world;
+pub use messenger::Messenger;
+pub use options::{Options, View};
+pub use rejection::is_unavailable;
+pub use runtime::Runtime;
+pub use session::Session;
+pub use source::read_link;

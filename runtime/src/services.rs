@@ -1,0 +1,7 @@
+//! The services that the participant itself offers to every module.
+
+pub(crate) mod bundles;
+pub(crate) mod console;
+pub(crate) mod link;
+pub(crate) mod log;
+pub(crate) mod revocable_sandbox;

@@ -1,0 +1,195 @@
+//! The `bundles` service, through which modules have bundles fetched, approved, loaded and served.
+//! All that blocks is done in the worker pool.
+
+use super::revocable_sandbox;
+use crate::{drafts, loader::Prepared, loading, pool::JobKind, rejection::to_module_error};
+use crate::{revocation::RevocationReason, shared::SharedState, source::Source};
+use anyhow::Context;
+use madake_kernel_native::NativeKernel;
+use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
+use madake_module::{Error, ModuleId, Reply, Result};
+use madake_registry::{Content, Node};
+use madake_signing::Digest;
+use madake_world::bundles::{Archive, BundlesProvider, Files, Lease, Loaded, Reference, Standing};
+use std::sync::{Arc, Weak};
+
+/// Past this many unfinished loads, those that others ask for are refused for the time being. So one
+/// participant cannot fill the others' memory with requests.
+const MAX_PENDING_LOADS: usize = 4096;
+
+pub(crate) struct BundleService {
+    shared: Arc<SharedState>,
+    /// Each unfinished load holds a clone, so the reference count tells how many there are.
+    pending_loads: Arc<()>,
+}
+
+impl BundlesProvider for BundleService {
+    fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()> {
+        let is_standard = reference.pins.is_empty();
+        if !is_standard && Arc::strong_count(&self.pending_loads) > MAX_PENDING_LOADS {
+            return Err(Error::temporary(format!(
+                "{MAX_PENDING_LOADS} bundles are on their way already; try again later"
+            )));
+        }
+        let kind = if is_standard { JobKind::Local } else { JobKind::Download };
+        self.begin_load(kind, reply, move |_| Source::announced(&reference))
+    }
+
+    fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()> {
+        let text = source.to_string();
+        self.begin_load(JobKind::Local, reply, move |_| Source::typed(&text))
+    }
+
+    fn pack(
+        &mut self,
+        title: RStr<'_>,
+        paths: RVec<RString>,
+        files: Files,
+        reply: Reply<Loaded>,
+    ) -> Result<()> {
+        let title = title.to_string();
+        self.begin_load(JobKind::Local, reply, move |shared| {
+            let mut draft = drafts::draft_titled(&title);
+            for path in &paths {
+                draft.add_file(path, Content::Bytes(files.read(path)?.into()))?;
+            }
+            drafts::pack(&draft, &shared.loader.home, shared.loader.key).map(Source::Packed)
+        })
+    }
+
+    fn expose(&mut self, mut reference: Reference, reply: Reply<Reference>) -> Result<()> {
+        self.answer_in_pool(reply, move |shared| {
+            for pin in &mut reference.pins {
+                shared.sharing.expose(pin).map_err(to_module_error)?;
+            }
+            Ok(reference)
+        })
+    }
+
+    fn standings(&mut self) -> Result<RVec<Standing>> {
+        Ok(self.shared.statuses.list())
+    }
+
+    fn size_of(&mut self, digest: &[u8; 32]) -> Result<ROption<u64>> {
+        Ok(self.shared.sharing.size_of(Digest(*digest)).into())
+    }
+
+    fn read(&mut self, digest: &[u8; 32], offset: u64, length: u32) -> Result<RVec<u8>> {
+        let bytes = self.shared.sharing.read(Digest(*digest), offset, length);
+        Ok(bytes.ok_or("the bundle is not here")?.into())
+    }
+}
+
+impl BundleService {
+    pub(crate) fn new(shared: Arc<SharedState>) -> Self {
+        Self { shared, pending_loads: Arc::default() }
+    }
+
+    fn answer_in_pool<T: Send + 'static>(
+        &self,
+        reply: Reply<T>,
+        work: impl FnOnce(&SharedState) -> Result<T> + Send + 'static,
+    ) -> Result<()> {
+        let shared = self.shared.clone();
+        Ok(self.shared.pool.submit(JobKind::Local, move || reply.send(work(&shared)))?)
+    }
+
+    /// Has a worker find the source and prepare it. The kernel's thread then starts it, and replies.
+    fn begin_load(
+        &self,
+        kind: JobKind,
+        reply: Reply<Loaded>,
+        find_source: impl FnOnce(&SharedState) -> anyhow::Result<Source> + Send + 'static,
+    ) -> Result<()> {
+        let shared = self.shared.clone();
+        let pending = self.pending_loads.clone();
+        let job = move || match find_source(&shared) {
+            Ok(source) => loading::prepare(shared.clone(), vec![source], move |prepared| {
+                finish_load(shared, prepared, reply);
+                drop(pending);
+            }),
+            Err(error) => reply.send(Err(to_module_error(error))),
+        };
+        Ok(self.shared.pool.submit(kind, job)?)
+    }
+}
+
+fn finish_load(shared: Arc<SharedState>, prepared: anyhow::Result<Prepared>, reply: Reply<Loaded>) {
+    let announced = prepared.and_then(|prepared| {
+        let reference = shared.sharing.announce(&prepared.graph, prepared.roots[0].digest)?;
+        Ok((reference, prepared))
+    });
+    shared.clone().between_turns(move |kernel| {
+        let loaded =
+            announced.and_then(|(reference, prepared)| start(&shared, kernel, reference, prepared));
+        reply.send(loaded.map_err(to_module_error));
+    });
+}
+
+fn start(
+    shared: &Arc<SharedState>,
+    kernel: &mut NativeKernel,
+    reference: Reference,
+    Prepared { graph, roots, programs }: Prepared,
+) -> anyhow::Result<Loaded> {
+    let root = &roots[0];
+    let archive = archive_of(graph.get(root.digest).context("the module was not resolved")?);
+    let mut guard =
+        LoadGuard { shared: Arc::downgrade(shared), modules: Vec::new(), sandboxed: Vec::new() };
+    let module = if programs.is_empty() {
+        shared.start(kernel, &graph, root)?
+    } else {
+        let sandbox = shared.load(kernel, &root.plan)?;
+        guard.modules.push(sandbox);
+        let revocation = RevocationReason::default();
+        let proxy = revocable_sandbox::start(kernel, sandbox, revocation.clone())?;
+        shared.revocable.add(proxy, &graph, root.digest, revocation);
+        proxy
+    };
+    guard.modules.push(module);
+    guard.sandboxed.extend(programs.iter().map(|program| program.name.to_string()));
+    for name in guard.sandboxed.iter().rev() {
+        shared.statuses.note_sandboxed_load(name);
+    }
+    Ok(Loaded { module, programs: programs.into(), reference, archive, lease: Lease::new(guard) })
+}
+
+/// Releases the modules of one load when it is dropped.
+struct LoadGuard {
+    shared: Weak<SharedState>,
+    /// The kernel's modules that the load holds, oldest first.
+    modules: Vec<ModuleId>,
+    /// The names of the modules that the load has put in the sandbox.
+    sandboxed: Vec<String>,
+}
+
+impl Drop for LoadGuard {
+    fn drop(&mut self) {
+        let Some(shared) = self.shared.upgrade() else { return };
+        for name in &self.sandboxed {
+            shared.statuses.note_sandboxed_release(name);
+        }
+        let modules = std::mem::take(&mut self.modules);
+        shared.clone().between_turns(move |kernel| {
+            for module in modules.into_iter().rev() {
+                kernel.release(module);
+                if !kernel.is_running(module) {
+                    shared.revocable.remove(module);
+                }
+            }
+        });
+    }
+}
+
+/// The files of a bundle, as modules read them.
+pub(crate) fn archive_of(node: &Node) -> Archive {
+    let bundle = node.fetched.as_ref().map(|fetched| fetched.bundle.clone());
+    let paths = bundle.iter().flat_map(|_| node.signed.manifest().files.keys());
+    Archive {
+        digest: node.signed.digest().0,
+        paths: RArc::new(paths.map(|path| path.as_str().into()).collect()),
+        files: Files::new(move |path| {
+            bundle.as_ref().ok_or("it has no files")?.read(path).map_err(Error::new)
+        }),
+    }
+}

@@ -1,0 +1,209 @@
+//! The `link` service, which tells modules about the session that this participant has opened.
+
+use super::bundles::archive_of;
+use crate::{fallback::relay_label, pool::JobKind, rejection::to_module_error};
+use crate::{saving, shared::SharedState};
+use madake_module::abi::{RNone, RString, RVec};
+use madake_module::{Error, Host, Reply, Result};
+use madake_registry::{Fetched, Graph, Link, Node, SessionKey, TransportName};
+use madake_signing::{Digest, ListedObject};
+use madake_world::bundles::{Archive, Pin, Reference};
+use madake_world::directory::{Description, MAX_STATE};
+use madake_world::link::{Invitation, LinkProvider, Listing};
+use madake_world::{Pose, cells::Grid, relays::Courier, transport::Transport};
+use std::sync::Arc;
+
+/// The most bytes of saved state that a session's bundle may list, which is as much as a session
+/// holds. The bundle's size is no limit, since many objects may name one file.
+const MAX_TOTAL_STATE: u64 = 512 << 20;
+
+/// What a link says besides where the bundle is.
+#[derive(Clone)]
+pub(crate) struct LinkParameters {
+    pub(crate) key: Option<SessionKey>,
+    pub(crate) via: Vec<String>,
+    pub(crate) transport: Option<TransportName>,
+    /// Whether the key has just been made here.
+    pub(crate) is_new: bool,
+    /// Whether strangers may be told of the session. Only its host's choice makes it so.
+    pub(crate) is_public: bool,
+}
+
+pub(crate) struct LinkService {
+    pub(crate) host: Host<Self>,
+    pub(crate) shared: Arc<SharedState>,
+    pub(crate) graph: Graph,
+    pub(crate) session: Digest,
+    pub(crate) parameters: LinkParameters,
+    /// What [`read_listings`] gave.
+    pub(crate) listings: Result<RVec<Listing>>,
+}
+
+impl LinkService {
+    fn node(&self) -> Result<&Node> {
+        self.graph.get(self.session).ok_or("the session was not resolved".into())
+    }
+}
+
+/// The objects that the session's bundle lists, with their saved states. It reads the disk.
+pub(crate) fn read_listings(shared: &SharedState, session: &Node) -> Result<RVec<Listing>> {
+    let Fetched { bundle, base, .. } =
+        session.fetched.as_ref().ok_or("the session has no bundle")?;
+    let objects = &session.signed.manifest().objects;
+    let states = objects.iter().filter_map(|object| object.state.as_ref());
+    let sizes = states.map(|path| bundle.size_of(path).map_err(Error::new));
+    check_states(&sizes.collect::<Result<Vec<_>>>()?)?;
+    let locate = |pin: &madake_signing::Pin| match base.join(&pin.url).map_err(Error::new)? {
+        // Objects' modules come only by HTTP. This module was enclosed, and is in the cache.
+        url if url.scheme() == "file" && base.scheme() == "file" => {
+            shared.sharing.serve(pin.digest).map_err(to_module_error)
+        }
+        url => Ok(shared.loader.note_listed(&url)),
+    };
+    let list = |object: &ListedObject| {
+        let state = match &object.state {
+            Some(path) => bundle.read(path).map_err(Error::new)?,
+            None => Vec::new(),
+        };
+        Ok(Listing { description: describe(object, locate)?, state: state.into() })
+    };
+    objects.iter().map(list).collect()
+}
+
+impl LinkProvider for LinkService {
+    fn invitation(&mut self) -> Result<Invitation> {
+        let LinkParameters { key, via, is_new, is_public, .. } = self.parameters.clone();
+        let session = &self.node()?.signed;
+        Ok(Invitation {
+            digest: self.session.0,
+            key: key.map(|key| key.0).into(),
+            contacts: via.into_iter().map(Into::into).collect(),
+            is_new,
+            public_name: is_public.then(|| session.name().as_str().into()).into(),
+            grid: session.manifest().world.and_then(|world| Grid::new(world.cell)).into(),
+        })
+    }
+
+    fn archive(&mut self) -> Result<Archive> {
+        self.node().map(archive_of)
+    }
+
+    fn objects(&mut self) -> Result<RVec<Listing>> {
+        self.listings.clone()
+    }
+
+    fn share(&mut self) -> Result<RString> {
+        let LinkParameters { key, transport, is_public, .. } = self.parameters.clone();
+        let serve =
+            |root| self.shared.sharing.serve_whole(&self.graph, root).map_err(to_module_error);
+        let url = serve(self.session)?;
+        if let Some(TransportName::Other(_, digest)) = transport {
+            serve(digest)?;
+        }
+        if let Some(courier) = self.host.find::<Courier>() {
+            let cache = self.shared.loader.home.cache_for(key);
+            for node in
+                self.graph.closure(&[self.session]).iter().filter(|node| node.fetched.is_some())
+            {
+                let digest = node.signed.digest();
+                courier.serve(
+                    &relay_label(digest, key),
+                    cache.path(digest).to_string_lossy().as_ref().into(),
+                )?;
+            }
+        }
+        if key.is_none() && !is_public {
+            self.host.warn("the link that you opened has no key, so neither has this one, and whoever has the session's bundle can join; for a private session, save it and open the file");
+        }
+        let mut via = Vec::from_iter(self.shared.sharing.advertised());
+        for provider in self.host.providers::<Transport>() {
+            via.extend(
+                self.host
+                    .service_of::<Transport>(provider)?
+                    .contacts()?
+                    .into_iter()
+                    .map(String::from),
+            );
+        }
+        let digest = Some(self.session);
+        Ok(Link { url, login: None, digest, key, is_public, via, transport }.to_string().into())
+    }
+
+    fn save(&mut self, path: RString, objects: RVec<Listing>, done: Reply<()>) -> Result<()> {
+        let shared = self.shared.clone();
+        let graph = self.graph.clone();
+        let session = self.session;
+        let work = move || {
+            let saved = saving::save(&shared, &graph, session, &objects, path.as_str().as_ref());
+            done.send(saved.map_err(|why| format!("cannot save {path}: {why:#}").into()));
+        };
+        Ok(self.shared.pool.submit(JobKind::Local, work)?)
+    }
+
+    fn random(&mut self) -> Result<[u8; 16]> {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).map(|()| bytes).map_err(Error::new)
+    }
+}
+
+fn check_states(sizes: &[u64]) -> Result<()> {
+    if sizes.iter().any(|size| *size > MAX_STATE as u64)
+        || sizes.iter().sum::<u64>() > MAX_TOTAL_STATE
+    {
+        return Err(Error::new(format!(
+            "the session's saved states are over the limit of {} MiB each, or of {} MiB in all; its author must make them smaller",
+            MAX_STATE >> 20,
+            MAX_TOTAL_STATE >> 20
+        )));
+    }
+    Ok(())
+}
+
+fn describe(
+    object: &ListedObject,
+    locate: impl Fn(&madake_signing::Pin) -> Result<url::Url>,
+) -> Result<Description> {
+    let pins = object.pins.iter().map(|(name, pin)| {
+        Ok(Pin {
+            name: name.as_str().into(),
+            url: locate(pin)?.as_str().into(),
+            digest: pin.digest.0,
+        })
+    });
+    let upright = Pose::at(object.position);
+    Ok(Description {
+        name: object.name.as_str().into(),
+        module: Reference {
+            name: object.module.as_str().into(),
+            pins: pins.collect::<Result<_>>()?,
+        },
+        assets: RNone,
+        belongs_to: RNone,
+        is_avatar: false,
+        foreign_id: RNone,
+        extra: RVec::new(),
+        folder: object
+            .folder
+            .as_ref()
+            .map(|folder| format!("{}/", folder.trim_end_matches('/')))
+            .unwrap_or_default()
+            .into(),
+        seed: object.seed.map(i64::cast_unsigned).into(),
+        config: serde_json::to_string(&object.config).map_err(Error::new)?.into(),
+        pose: Pose { rotation: object.rotation.unwrap_or(upright.rotation), ..upright },
+        edition: 0,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_states;
+
+    #[test]
+    fn saved_states_may_have_a_mebibyte_each_and_512_in_all() {
+        let mut sizes = vec![1 << 20; 512];
+        assert!(check_states(&sizes).is_ok());
+        sizes.push(1);
+        assert!(check_states(&sizes).is_err() && check_states(&[(1 << 20) + 1]).is_err());
+    }
+}

@@ -1,0 +1,54 @@
+//! What a participant's worker threads share with the kernel's thread.
+
+use crate::loader::{Loader, PreparedModule};
+use crate::revocation::{RevocableModules, RevocationReason};
+use crate::{frontend::ModuleState, module_statuses::ModuleStatuses};
+use crate::{messenger::Messenger, pool::WorkerPool, sharing::BundleSharing};
+use anyhow::Result;
+use madake_kernel_native::{NativeKernel, Plan};
+use madake_module::{ModuleId, Waker};
+use madake_registry::Graph;
+use std::sync::{Arc, mpsc};
+
+/// Work for the kernel's thread, to be done between two turns.
+pub(crate) type KernelTask = Box<dyn FnOnce(&mut NativeKernel) + Send>;
+
+pub(crate) struct SharedState {
+    pub(crate) loader: Loader,
+    pub(crate) sharing: BundleSharing,
+    pub(crate) statuses: Arc<ModuleStatuses>,
+    pub(crate) revocable: RevocableModules,
+    pub(crate) messenger: Messenger,
+    pub(crate) pool: WorkerPool,
+    pub(crate) kernel_tasks: mpsc::Sender<KernelTask>,
+    pub(crate) kernel_waker: Waker,
+}
+
+impl SharedState {
+    /// Has the kernel's thread do `task` between two turns.
+    pub(crate) fn between_turns(&self, task: impl FnOnce(&mut NativeKernel) + Send + 'static) {
+        // After the last turn there is nothing left to load or release.
+        let _ = self.kernel_tasks.send(Box::new(task));
+        self.kernel_waker.wake();
+    }
+
+    /// Starts one of the roots of `graph`. It runs until it is released or revoked.
+    pub(crate) fn start(
+        &self,
+        kernel: &mut NativeKernel,
+        graph: &Graph,
+        root: &PreparedModule,
+    ) -> Result<ModuleId> {
+        let module = self.load(kernel, &root.plan)?;
+        self.revocable.add(module, graph, root.digest, RevocationReason::default());
+        Ok(module)
+    }
+
+    /// Has the kernel load `plan`, and records a failure. The module is not watched for revocation.
+    pub(crate) fn load(&self, kernel: &mut NativeKernel, plan: &Plan) -> Result<ModuleId> {
+        kernel.load(plan).map_err(|error| {
+            self.statuses.note_state(error.name.as_str(), ModuleState::Failed, &error.to_string());
+            error.into()
+        })
+    }
+}

@@ -1,0 +1,165 @@
+//! The bundles that this participant serves to the others. The HTTP server starts when it is first needed.
+
+use crate::locking::lock;
+use anyhow::{Context, Result};
+use madake_registry::{Cache, Fetched, Graph, Server, participant_path, without_login};
+use madake_signing::Digest;
+use madake_world::bundles::{Pin, Reference};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
+use std::io::{Read, Seek, SeekFrom};
+use std::time::{Duration, Instant};
+use std::{fs::File, net::SocketAddr, path::PathBuf, sync::Mutex};
+use url::{Host, Url};
+
+/// A bundle's file that nobody has asked for in this long is closed at the next request for another.
+const OPEN_FILE_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct BundleSharing {
+    address: SocketAddr,
+    /// The name or address by which others reach this machine, if that is not `address`.
+    advertised: Option<Host>,
+    cache: Cache,
+    server: Mutex<Option<Server>>,
+    /// The bundles that participants may ask for by digest.
+    used: Mutex<HashSet<Digest>>,
+    /// The files that participants are downloading, each with the time of its last request. They are
+    /// kept open, so that a copy with a new signature does not replace one in mid-download.
+    open: Mutex<HashMap<Digest, (File, Instant)>>,
+}
+
+/// Whether others may be told the URL that a bundle came from. A query often holds a token.
+fn has_shareable_url(Fetched { url, needs_login, .. }: &Fetched) -> bool {
+    url.scheme() != "file" && !needs_login && url.query().is_none()
+}
+
+impl BundleSharing {
+    pub(crate) fn new(address: SocketAddr, advertised: Option<Host>, cache: Cache) -> Self {
+        Self {
+            address,
+            advertised,
+            cache,
+            server: Mutex::default(),
+            used: Mutex::default(),
+            open: Mutex::default(),
+        }
+    }
+
+    /// The `HOST:PORT` at which those beyond the router reach this participant, by TCP and by UDP.
+    pub(crate) fn advertised(&self) -> Option<String> {
+        self.advertised.as_ref().map(|host| format!("{host}:{}", self.address.port()))
+    }
+
+    /// The reference by which others can fetch the module `root`. A bundle that came from this machine,
+    /// or took a secret to fetch, is served from here.
+    pub(crate) fn announce(&self, graph: &Graph, root: Digest) -> Result<Reference> {
+        let nodes = graph.closure(&[root]);
+        let mut pins = Vec::new();
+        for (node, fetched) in nodes.iter().filter_map(|node| Some((node, node.fetched.as_ref()?)))
+        {
+            let digest = node.signed.digest();
+            let url = if has_shareable_url(fetched) {
+                fetched.url.clone()
+            } else {
+                self.cache.keep(&fetched.bundle)?;
+                self.serve(digest)?
+            };
+            lock(&self.used).insert(digest);
+            pins.push(Pin {
+                name: node.signed.name().as_str().into(),
+                url: url.as_str().into(),
+                digest: digest.0,
+            });
+        }
+        let name = nodes.first().map_or("", |root| root.signed.name().as_str());
+        Ok(Reference { name: name.into(), pins: pins.into() })
+    }
+
+    /// Serves a session or a transport with the modules that it depends on, and returns its URL.
+    pub(crate) fn serve_whole(&self, graph: &Graph, root: Digest) -> Result<Url> {
+        for fetched in graph.closure(&[root]).iter().filter_map(|node| node.fetched.as_ref()) {
+            self.cache.keep_if_absent(&fetched.bundle)?;
+            self.serve(fetched.bundle.signed().digest())?;
+        }
+        self.serve(root)
+    }
+
+    /// Whether an object of this session has had the bundle approved.
+    pub(crate) fn has_used(&self, digest: Digest) -> bool {
+        lock(&self.used).contains(&digest)
+    }
+
+    pub(crate) fn size_of(&self, digest: Digest) -> Option<u64> {
+        self.with_file(digest, |file| Ok(file.metadata()?.len()))
+    }
+
+    pub(crate) fn read(&self, digest: Digest, offset: u64, length: u32) -> Option<Vec<u8>> {
+        self.with_file(digest, |mut file| {
+            let mut bytes = Vec::new();
+            file.seek(SeekFrom::Start(offset))?;
+            file.take(length.into()).read_to_end(&mut bytes).map(|_| bytes)
+        })
+    }
+
+    fn with_file<T>(
+        &self,
+        digest: Digest,
+        work: impl FnOnce(&File) -> std::io::Result<T>,
+    ) -> Option<T> {
+        let mut open = lock(&self.open);
+        let now = Instant::now();
+        open.retain(|other, (_, asked)| *other == digest || now < *asked + OPEN_FILE_TIMEOUT);
+        let (file, asked) = match open.entry(digest) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(_) if !self.has_used(digest) => return None,
+            Entry::Vacant(new) => new.insert((File::open(self.cache.path(digest)).ok()?, now)),
+        };
+        *asked = now;
+        work(file).ok()
+    }
+
+    /// Makes a pin lead to an unsealed copy, if the cache has the bundle sealed.
+    pub(crate) fn expose(&self, pin: &mut Pin) -> Result<()> {
+        let digest = Digest(pin.digest);
+        let mut plain = self.cache.clone();
+        plain.key = None;
+        // Another participant wrote this URL, and may have left a login in it.
+        pin.url = without_login(&pin.url).into();
+        if self.cache.path(digest) != plain.path(digest) {
+            plain.keep(&self.cache.find(digest).context("its bundle has gone from the cache")?)?;
+            let path = format!("/open{}", participant_path(digest));
+            let url = self.serve_at(&path, Some(plain.path(digest)))?;
+            pin.url = url.as_str().into();
+        }
+        Ok(())
+    }
+
+    /// Serves a bundle of the cache, and returns its URL. If the cache does not hold the bundle for
+    /// this session, the URL answers 404.
+    pub(crate) fn serve(&self, digest: Digest) -> Result<Url> {
+        let file = self.cache.holds(digest).then(|| self.cache.path(digest));
+        self.serve_at(&participant_path(digest), file)
+    }
+
+    /// Stops the HTTP server, and frees its port.
+    pub(crate) fn stop_serving(&self) {
+        lock(&self.server).take();
+    }
+
+    fn serve_at(&self, path: &str, file: Option<PathBuf>) -> Result<Url> {
+        let mut server = lock(&self.server);
+        let address = self.address;
+        let server = match &mut *server {
+            Some(server) => server,
+            none => none.insert(Server::start(address).map_err(|why| {
+                anyhow::anyhow!("cannot serve on {address}: {why}; try another --port")
+            })?),
+        };
+        if let Some(file) = file {
+            server.serve(path, file);
+        }
+        let listening = SocketAddr::new(address.ip(), server.port()).to_string();
+        format!("http://{}{path}", self.advertised().unwrap_or(listening))
+            .parse()
+            .context("cannot form a link")
+    }
+}
