@@ -6,14 +6,16 @@
 //! - What holds a session's contents is written for its owner alone.
 //! - What a killed process leaves half written is [swept](sweep).
 
+mod atomic_write;
 mod kinds;
-mod platform;
-mod replacing;
+mod permissions;
 mod temporary;
 
+pub use atomic_write::{
+    Readers, create_private_file, replace_file, write_file, write_private_file,
+};
 pub use kinds::{FileKind, keep_under_numbered_name};
-pub use platform::{keep_private, let_everyone_read};
-pub use replacing::{Readers, create_private_file, replace_file, write_file, write_private_file};
+pub use permissions::{keep_private, let_everyone_read};
 pub use temporary::{ScratchFolder, sweep};
 
 use std::path::{Path, PathBuf};
@@ -48,7 +50,7 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
 
 /// Waits until no other run holds `path`, and holds it until the result is dropped or we die.
 pub fn lock(path: &Path) -> Result<fs::File, FileError> {
-    folder_of(path)?;
+    create_parent_folder(path)?;
     fs::File::create(path)
         .and_then(|file| file.lock().map(|()| file))
         .map_err(FileError::of("lock", path))
@@ -57,12 +59,12 @@ pub fn lock(path: &Path) -> Result<fs::File, FileError> {
 /// Opens an empty file to write to bit by bit. If it is new, only its owner can read it.
 pub fn open_private_file(path: &Path) -> Result<fs::File, FileError> {
     let mut options = fs::File::options();
-    platform::create_for(Readers::Owner, options.write(true).create(true).truncate(true));
+    permissions::set_creation_mode(Readers::Owner, options.write(true).create(true).truncate(true));
     options.open(path).map_err(FileError::of("write", path))
 }
 
 /// The folder that holds `path`, made if need be.
-fn folder_of(path: &Path) -> Result<&Path, FileError> {
+fn create_parent_folder(path: &Path) -> Result<&Path, FileError> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     fs::create_dir_all(folder).map_err(FileError::of("create", folder))?;
     Ok(folder)

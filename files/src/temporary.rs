@@ -1,7 +1,7 @@
 //! Temporary files and folders. Each is locked while its process lives, so one that can be locked has
 //! been left by a process that was killed.
 
-use crate::{FileError, Readers, platform};
+use crate::{FileError, Readers, permissions};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -11,14 +11,14 @@ use tempfile::{Builder, NamedTempFile, TempDir};
 
 const PREFIX: &str = ".tmp-madake-";
 /// Something that is still empty may be between its creation and its locking for this long.
-const CREATION_TIME: Duration = Duration::from_secs(60);
+const LOCKING_GRACE_PERIOD: Duration = Duration::from_secs(60);
 /// A burst of writes lists their folder no more often.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(crate) fn file_in(folder: &Path, readers: Readers) -> io::Result<NamedTempFile> {
+pub(crate) fn temporary_file_in(folder: &Path, readers: Readers) -> io::Result<NamedTempFile> {
     sweep_if_due(folder);
     let mut options = fs::File::options();
-    platform::create_for(readers, options.read(true).write(true).create_new(true));
+    permissions::set_creation_mode(readers, options.read(true).write(true).create_new(true));
     let file = Builder::new().prefix(PREFIX).make_in(folder, |path| options.open(path))?;
     // Where a file system has no locks, nothing is swept either.
     let _ = file.as_file().lock();
@@ -51,8 +51,8 @@ impl ScratchFolder {
 }
 
 fn sweep_if_due(folder: &Path) {
-    static SWEPT: LazyLock<Mutex<HashMap<PathBuf, Instant>>> = LazyLock::new(Mutex::default);
-    let mut swept = SWEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    static LAST_SWEEPS: LazyLock<Mutex<HashMap<PathBuf, Instant>>> = LazyLock::new(Mutex::default);
+    let mut swept = LAST_SWEEPS.lock().unwrap_or_else(PoisonError::into_inner);
     swept.retain(|_, time| time.elapsed() < SWEEP_INTERVAL);
     if !swept.contains_key(folder) {
         swept.insert(folder.to_owned(), Instant::now());
@@ -81,7 +81,7 @@ fn remove_if_abandoned(path: &Path) -> io::Result<()> {
     let found = path.metadata()?;
     let is_empty =
         if found.is_dir() { path.read_dir()?.next().is_none() } else { found.len() == 0 };
-    if is_empty && found.modified()?.elapsed().unwrap_or_default() < CREATION_TIME {
+    if is_empty && found.modified()?.elapsed().unwrap_or_default() < LOCKING_GRACE_PERIOD {
         return Ok(());
     }
     let file = fs::File::open(path)?;
@@ -95,12 +95,12 @@ mod tests {
     use std::io::Write;
 
     #[test]
-    fn only_what_is_ours_and_abandoned_is_swept() {
+    fn only_abandoned_files_with_our_prefix_are_swept() {
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().join("below");
         let scratch = ScratchFolder::new_in(&folder).unwrap();
         fs::write(scratch.path().join("upload"), "in use").unwrap();
-        let mut in_use = file_in(&folder, Readers::Usual).unwrap();
+        let mut in_use = temporary_file_in(&folder, Readers::Usual).unwrap();
         in_use.write_all(b"in use").unwrap();
         let (abandoned, foreign) =
             (folder.join(format!("{PREFIX}left")), folder.join(".tmpABCDEF"));

@@ -15,9 +15,9 @@ impl Digest {
 
     /// Copies `from` to `to`, and returns the digest and the number of the bytes copied.
     pub fn copy(mut from: impl Read, to: impl Write) -> io::Result<(Self, u64)> {
-        struct Hashing<W>(Sha256, W);
+        struct HashingWriter<W>(Sha256, W);
 
-        impl<W: Write> Write for Hashing<W> {
+        impl<W: Write> Write for HashingWriter<W> {
             fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
                 let written = self.1.write(bytes)?;
                 self.0.update(&bytes[..written]);
@@ -29,7 +29,7 @@ impl Digest {
             }
         }
 
-        let mut hashing = Hashing(Sha256::new(), to);
+        let mut hashing = HashingWriter(Sha256::new(), to);
         let length = io::copy(&mut from, &mut hashing)?;
         Ok((Self(hashing.0.finalize().into()), length))
     }

@@ -53,10 +53,10 @@ impl Format {
     /// Checks the `format` of a TOML document, and then parses all of it.
     pub fn parse<T: DeserializeOwned>(self, text: &str) -> Result<T, FormatError> {
         #[derive(serde::Deserialize)]
-        struct Numbered {
+        struct FormatField {
             format: Option<u32>,
         }
-        self.check(parse_toml::<Numbered>(text)?.format)?;
+        self.check(parse_toml::<FormatField>(text)?.format)?;
         parse_toml(text)
     }
 }
@@ -74,7 +74,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_our_number_will_do_and_only_people_may_leave_it_out() {
+    fn only_the_supported_version_passes_and_only_optional_formats_may_omit_it() {
         let allowed =
             |format: Format| [None, Some(0), Some(1), Some(2)].map(|it| format.check(it).is_ok());
         assert_eq!(allowed(Format::required(1)), [false, false, true, false]);

@@ -28,12 +28,12 @@ impl Terms {
     /// Signs them.
     pub fn sign(self, issuer: &SigningKey) -> Result<Grant, KeyError> {
         let line = self.to_line();
-        Statement::seal(self, &line, issuer, Purpose::Grant)
+        Statement::sign_body(self, &line, issuer, Purpose::Grant)
     }
 
     /// Reads a grant and checks its signature.
     pub fn read(bytes: &[u8]) -> Result<Grant, StatementError> {
-        Statement::open(bytes, Purpose::Grant, Self::parse)
+        Statement::verify_and_parse(bytes, Purpose::Grant, Self::parse)
     }
 
     fn to_line(&self) -> String {
@@ -52,12 +52,13 @@ impl Terms {
             |name: &str| words.iter().find_map(|it| it.strip_prefix(name)?.parse::<u32>().ok());
         FORMAT.check(number("format="))?;
         if words.get(2).is_some_and(|algorithm| *algorithm != "ssh-ed25519") {
-            return Err(StatementError::Foreign);
+            return Err(StatementError::UnsupportedKey);
         }
-        Self::of_words(&words, number("depth=")).ok_or(StatementError::Malformed("no grant".into()))
+        Self::from_words(&words, number("depth="))
+            .ok_or(StatementError::Malformed("no grant".into()))
     }
 
-    fn of_words(words: &[&str], depth: Option<u32>) -> Option<Self> {
+    fn from_words(words: &[&str], depth: Option<u32>) -> Option<Self> {
         let [scope, options, algorithm, key, ..] = words else { return None };
         let until = options.split_once(r#"valid-before=""#)?.1;
         let [year, month, day, hour, minute, second] =
@@ -72,7 +73,7 @@ impl Terms {
     }
 
     /// Whether the holder of `parent` may issue these terms.
-    pub(crate) fn are_within(&self, parent: &Self) -> bool {
+    pub(crate) fn may_be_issued_under(&self, parent: &Self) -> bool {
         self.depth < parent.depth && parent.scope.contains(&self.scope)
     }
 }
@@ -110,11 +111,13 @@ mod tests {
     }
 
     fn signed(line: &str) -> String {
-        Statement::seal((), line, &SigningKey::from_seed([1; 32]), Purpose::Grant).unwrap().text
+        Statement::sign_body((), line, &SigningKey::from_seed([1; 32]), Purpose::Grant)
+            .unwrap()
+            .text
     }
 
     #[test]
-    fn a_later_format_or_kind_of_key_is_told_from_a_fault() {
+    fn a_newer_format_or_key_type_is_distinguished_from_corruption() {
         let line = terms().to_line();
         let error = |text: String| Terms::read(text.as_bytes()).unwrap_err();
         let newer = error(signed("unheard=of format=2\n"));
@@ -134,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn damaged_terms_are_refused_or_print_as_themselves() {
+    fn damaged_terms_are_refused_or_round_trip() {
         madake_fuzz::text(&[terms().to_line()], 500, |line| {
             let Ok(terms) = Terms::parse(line) else { return false };
             assert_eq!(Terms::parse(&terms.to_line()).unwrap(), terms);

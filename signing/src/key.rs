@@ -117,11 +117,11 @@ impl fmt::Display for PublicKey {
 
 /// A private key.
 pub struct SigningKey {
-    secret: Secret,
+    secret: PrivateKeySource,
     public: PublicKey,
 }
 
-enum Secret {
+enum PrivateKeySource {
     InMemory(Box<ssh_key::PrivateKey>),
     /// Behind a passphrase or in an agent. `ssh-keygen` signs, as it does for git.
     WithOpenSsh(PathBuf),
@@ -137,24 +137,32 @@ impl SigningKey {
 
     pub(crate) fn from_seed(seed: [u8; 32]) -> Self {
         let pair = Ed25519Keypair::from_seed(&seed);
-        Self { public: PublicKey(pair.public.0), secret: Secret::InMemory(Box::new(pair.into())) }
+        Self {
+            public: PublicKey(pair.public.0),
+            secret: PrivateKeySource::InMemory(Box::new(pair.into())),
+        }
     }
 
     /// Reads a key that we or `ssh-keygen` made. A public key's file stands for the key in an agent.
     pub fn read(path: &Path) -> Result<Self, KeyError> {
-        let (text, elsewhere) = (read_text(path)?, Secret::WithOpenSsh(path.to_owned()));
+        let (text, with_openssh) =
+            (read_text(path)?, PrivateKeySource::WithOpenSsh(path.to_owned()));
         let Ok(key) = ssh_key::PrivateKey::from_openssh(text.trim()) else {
             return match text.parse() {
                 Err(KeyError::NotPublic) if text.contains("RSA PRIVATE") => {
                     Err(KeyError::Algorithm("RSA".into()))
                 }
                 Err(KeyError::NotPublic) => Err(KeyError::NotPrivate(path.to_owned())),
-                public => Ok(Self { secret: elsewhere, public: public? }),
+                public => Ok(Self { secret: with_openssh, public: public? }),
             };
         };
         let public = PublicKey::from_data(key.public_key().key_data())?;
         Ok(Self {
-            secret: if key.is_encrypted() { elsewhere } else { Secret::InMemory(Box::new(key)) },
+            secret: if key.is_encrypted() {
+                with_openssh
+            } else {
+                PrivateKeySource::InMemory(Box::new(key))
+            },
             public,
         })
     }
@@ -162,7 +170,7 @@ impl SigningKey {
     /// Makes a key and saves it for its owner's eyes alone. It never replaces a file.
     pub fn create(path: &Path) -> Result<Self, KeyError> {
         let new = Self::generate()?;
-        if let Secret::InMemory(key) = &new.secret {
+        if let PrivateKeySource::InMemory(key) = &new.secret {
             create_private_file(path, key.to_openssh(LineEnding::LF)?.as_bytes())?;
         }
         Ok(new)
@@ -180,11 +188,11 @@ impl SigningKey {
 
     pub(crate) fn sign_for(&self, purpose: Purpose, bytes: &[u8]) -> Result<Signature, KeyError> {
         match &self.secret {
-            Secret::InMemory(key) => {
+            PrivateKeySource::InMemory(key) => {
                 let signature = SshSig::sign(&**key, purpose.namespace(), HashAlg::Sha512, bytes)?;
                 Ok(Signature(signature.to_pem(LineEnding::LF)?.into()))
             }
-            Secret::WithOpenSsh(path) => sign_with_openssh(path, purpose, bytes)
+            PrivateKeySource::WithOpenSsh(path) => sign_with_openssh(path, purpose, bytes)
                 .map_err(|why| KeyError::OpenSsh(path.clone(), why.to_string())),
         }
     }
@@ -211,23 +219,25 @@ fn sign_with_openssh(key: &Path, purpose: Purpose, bytes: &[u8]) -> io::Result<S
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature(pub Vec<u8>);
 
-pub(crate) enum Verdict {
-    Good(PublicKey),
+pub(crate) enum SignatureCheck {
+    Valid(PublicKey),
     /// Of an algorithm that we cannot check: it counts neither for nor against the bundle.
-    Foreign,
-    Bad,
+    UnsupportedKey,
+    Invalid,
 }
 
 impl Signature {
-    pub(crate) fn check(&self, purpose: Purpose, bytes: &[u8]) -> Verdict {
+    pub(crate) fn check(&self, purpose: Purpose, bytes: &[u8]) -> SignatureCheck {
         let signature = match SshSig::from_pem(&self.0) {
             Ok(signature) => signature,
             // It names an algorithm that `ssh-key` has not heard of.
-            Err(ssh_key::Error::Encoding(encoding::Error::Label(_))) => return Verdict::Foreign,
-            Err(_) => return Verdict::Bad,
+            Err(ssh_key::Error::Encoding(encoding::Error::Label(_))) => {
+                return SignatureCheck::UnsupportedKey;
+            }
+            Err(_) => return SignatureCheck::Invalid,
         };
         let Ok(signer) = PublicKey::from_data(signature.public_key()) else {
-            return Verdict::Foreign;
+            return SignatureCheck::UnsupportedKey;
         };
         // `ssh-key` would accept small-order keys, under which one signature fits every message.
         let verify_strictly = || {
@@ -238,8 +248,10 @@ impl Signature {
             key.verify_strict(&signed, &proof).ok()
         };
         match verify_strictly() {
-            Some(()) if signature.namespace() == purpose.namespace() => Verdict::Good(signer),
-            _ => Verdict::Bad,
+            Some(()) if signature.namespace() == purpose.namespace() => {
+                SignatureCheck::Valid(signer)
+            }
+            _ => SignatureCheck::Invalid,
         }
     }
 }
@@ -252,11 +264,11 @@ mod tests {
     fn a_signature_in_another_namespace_is_bad() {
         let key = SigningKey::generate().unwrap();
         let signature = key.sign_for(Purpose::Grant, b"manifest").unwrap();
-        assert!(matches!(signature.check(Purpose::Module, b"manifest"), Verdict::Bad));
+        assert!(matches!(signature.check(Purpose::Module, b"manifest"), SignatureCheck::Invalid));
     }
 
     #[test]
-    fn the_identity_point_signs_nothing() {
+    fn a_signature_by_the_small_order_identity_key_is_invalid() {
         let mut identity = [0; 32];
         identity[0] = 1;
         let proof =
@@ -264,7 +276,7 @@ mod tests {
         let key = PublicKey(identity).data();
         let signature = SshSig::new(key, "madake-module", HashAlg::Sha512, proof.unwrap()).unwrap();
         let signature = Signature(signature.to_pem(LineEnding::LF).unwrap().into());
-        assert!(matches!(signature.check(Purpose::Module, b"anything"), Verdict::Bad));
+        assert!(matches!(signature.check(Purpose::Module, b"anything"), SignatureCheck::Invalid));
     }
 
     #[test]
@@ -279,7 +291,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_key_line_is_refused_or_prints_as_itself() {
+    fn a_damaged_key_line_is_refused_or_round_trips() {
         let line = format!("{} zoe@ward", SigningKey::from_seed([1; 32]).public());
         madake_fuzz::text(&[line], 500, |text| {
             let Ok(key) = text.parse::<PublicKey>() else { return false };
@@ -289,11 +301,11 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_signature_never_speaks_for_another_key() {
+    fn a_damaged_signature_never_verifies_for_another_key() {
         let key = SigningKey::from_seed([1; 32]);
         madake_fuzz::bytes(&[key.sign(b"manifest").unwrap().0], 300, |bytes| {
-            let verdict = Signature(bytes.into()).check(Purpose::Module, b"manifest");
-            let Verdict::Good(signer) = verdict else { return false };
+            let outcome = Signature(bytes.into()).check(Purpose::Module, b"manifest");
+            let SignatureCheck::Valid(signer) = outcome else { return false };
             assert_eq!(signer, key.public());
             true
         });

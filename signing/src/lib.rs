@@ -3,7 +3,8 @@
 //! A [`Signed`] manifest goes into [`TrustStore::decide`]. Only that, or the user's answer to its
 //! [`Question`], yields an [`Approved`] one, and the kernel loads nothing else.
 
-mod decision;
+mod approval;
+mod date;
 mod digest;
 mod format;
 mod grant;
@@ -11,12 +12,12 @@ mod key;
 mod manifest;
 mod name;
 mod revocation;
-mod signed;
+mod signed_manifest;
 mod statement;
 mod store;
-mod time;
 
-pub use decision::{Approved, Decision, Doubt, Question, Refusal};
+pub use approval::{Approved, Decision, Question, Refusal, UntrustedReason};
+pub use date::Date;
 pub use digest::Digest;
 pub use format::{Format, FormatError, Newer};
 pub use grant::{Grant, Terms};
@@ -27,7 +28,6 @@ pub use manifest::{
 };
 pub use name::{ModuleName, NameError, Scope};
 pub use revocation::{ListedRevocation, Revocable, Revocation, RevocationList};
-pub use signed::Signed;
+pub use signed_manifest::Signed;
 pub use statement::{Document, Statement, StatementError};
 pub use store::{Followed, StoreError, Stored, Trust, TrustStore};
-pub use time::Date;

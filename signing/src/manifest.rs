@@ -185,7 +185,7 @@ impl ListedObject {
     }
 
     /// What it lacks, if anything.
-    fn fault(&self, files: &BTreeMap<String, Digest>) -> Option<&'static str> {
+    fn missing_requirement(&self, files: &BTreeMap<String, Digest>) -> Option<&'static str> {
         let square = |numbers: &[f64]| numbers.iter().map(|number| number * number).sum::<f64>();
         if !(1..=200).contains(&self.name.len()) {
             Some("a name of 1 to 200 bytes")
@@ -340,7 +340,7 @@ impl Manifest {
         {
             return Err(format!("a version or a service's name may have {MAX_LABEL_BYTES} bytes"));
         }
-        if let Some(path) = self.files.keys().find(|path| !is_ordinary_path(path)) {
+        if let Some(path) = self.files.keys().find(|path| !is_allowed_path(path)) {
             return Err(format!("a bundle cannot hold a file named {path:?}"));
         }
         if let Some(library) = self.libraries.iter().find(|l| !self.files.contains_key(&l.file)) {
@@ -359,12 +359,12 @@ impl Manifest {
         }
         let mut names = BTreeSet::new();
         for object in &self.objects {
-            let fault = if names.insert(&object.name) {
-                object.fault(&self.files)
+            let missing_requirement = if names.insert(&object.name) {
+                object.missing_requirement(&self.files)
             } else {
                 Some("a name of its own")
             };
-            if let Some(needed) = fault {
+            if let Some(needed) = missing_requirement {
                 return Err(format!("the object {:?} needs {needed}", object.name));
             }
         }
@@ -373,7 +373,7 @@ impl Manifest {
 }
 
 /// Whether `path` stays inside the bundle on every system, and is not one of the format's own.
-fn is_ordinary_path(path: &str) -> bool {
+fn is_allowed_path(path: &str) -> bool {
     let is_reserved = path == Manifest::FILE
         || [Manifest::SIGNATURES, Manifest::GRANTS].iter().any(|folder| path.starts_with(folder));
     !is_reserved

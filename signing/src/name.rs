@@ -14,7 +14,7 @@ const MAX_PART_LENGTH: usize = 64;
 pub struct NameError(String);
 
 /// Names are plain ASCII, so that none can pass for another in a trust question.
-fn is_part(part: &str) -> bool {
+fn is_valid_part(part: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     part.len() <= MAX_PART_LENGTH
         && part.starts_with(is_plain)
@@ -34,7 +34,7 @@ impl ModuleName {
             let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
             let mut part = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
             part.truncate(MAX_PART_LENGTH);
-            is_part(&part).then_some(part)
+            is_valid_part(&part).then_some(part)
         }
         let owner = part(owner).filter(|owner| owner != STANDARD_OWNER);
         let (owner, name) = (owner.unwrap_or("user".into()), part(name).unwrap_or("model".into()));
@@ -67,7 +67,7 @@ impl TryFrom<String> for ModuleName {
 
     fn try_from(text: String) -> Result<Self, NameError> {
         match text.split_once('/') {
-            Some((owner, name)) if is_part(owner) && is_part(name) => Ok(Self(text)),
+            Some((owner, name)) if is_valid_part(owner) && is_valid_part(name) => Ok(Self(text)),
             _ => Err(NameError(text)),
         }
     }
@@ -134,7 +134,7 @@ impl FromStr for Scope {
     fn from_str(text: &str) -> Result<Self, NameError> {
         match text.trim_end_matches("/*").trim_end_matches('/') {
             "*" => Ok(Self::Everyone),
-            owner if is_part(owner) => Ok(Self::Owner(owner.to_owned())),
+            owner if is_valid_part(owner) => Ok(Self::Owner(owner.to_owned())),
             _ => text.parse().map(Self::Module),
         }
     }
@@ -193,7 +193,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_name_or_scope_is_refused_or_prints_as_itself() {
+    fn a_damaged_name_or_scope_is_refused_or_round_trips() {
         madake_fuzz::text(&["acme/drone-2.x", "acme/*", "acme", "*"], 2000, |text| {
             assert!(
                 !ModuleName::nearest(text, text)

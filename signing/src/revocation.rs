@@ -41,7 +41,7 @@ pub enum ListedRevocation {
     /// One that this release can heed.
     Known(Revocation),
     /// Of a key that this release cannot read, and so never trusts. It is kept for those that can.
-    Foreign {
+    UnsupportedKey {
         /// Its public line.
         key: String,
         /// For which names.
@@ -70,10 +70,10 @@ impl Document for RevocationList {
 }
 
 impl RevocationList {
-    pub(crate) fn known(&self) -> impl Iterator<Item = &Revocation> {
+    pub(crate) fn supported_revocations(&self) -> impl Iterator<Item = &Revocation> {
         self.revoked.iter().filter_map(|entry| match entry {
             ListedRevocation::Known(revocation) => Some(revocation),
-            ListedRevocation::Foreign { .. } => None,
+            ListedRevocation::UnsupportedKey { .. } => None,
         })
     }
 
@@ -102,7 +102,7 @@ mod tests {
     }
 
     fn read(body: &str) -> Result<Statement<RevocationList>, StatementError> {
-        let signed = Statement::seal((), body, &key(), Purpose::Revocation).unwrap();
+        let signed = Statement::sign_body((), body, &key(), Purpose::Revocation).unwrap();
         RevocationList::read(signed.text.as_bytes())
     }
 
@@ -117,14 +117,14 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_kind_of_key_spoils_no_list_and_outlasts_its_renewal() {
+    fn an_unsupported_key_type_is_skipped_and_kept_when_the_list_is_renewed() {
         let list = read(&body()).unwrap().value;
-        assert_eq!(list.known().count(), 2);
+        assert_eq!(list.supported_revocations().count(), 2);
         assert!(list.sign(&key()).unwrap().text.contains("ssh-future AAAA"));
     }
 
     #[test]
-    fn a_damaged_list_is_refused_or_says_the_same() {
+    fn a_damaged_list_is_refused_or_parses_unchanged() {
         let list = read(&body()).unwrap();
         madake_fuzz::text(&[&list.text], 200, |text| {
             RevocationList::read(text.as_bytes()).map(|it| assert_eq!(it.value, list.value)).is_ok()
@@ -132,7 +132,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_body_is_refused_or_is_issued_as_itself() {
+    fn a_damaged_body_is_refused_or_round_trips() {
         madake_fuzz::text(&[body()], 200, |body| {
             let Ok(list) = RevocationList::FORMAT.parse::<RevocationList>(body) else {
                 return false;

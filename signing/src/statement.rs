@@ -1,10 +1,10 @@
 //! Text with its signature at its end, so that the two are one file and change together.
 
-use crate::key::{Purpose, Verdict};
+use crate::key::{Purpose, SignatureCheck};
 use crate::{Format, FormatError, KeyError, Newer, PublicKey, Signature, SigningKey};
 use serde::{Serialize, de::DeserializeOwned};
 
-const ARMOUR: &str = "-----BEGIN SSH SIGNATURE-----";
+const SIGNATURE_HEADER: &str = "-----BEGIN SSH SIGNATURE-----";
 
 /// Why a signed statement cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +19,7 @@ pub enum StatementError {
     #[error(
         "it rests on a kind of key that this Madake cannot check; upgrade Madake, or have it issued with ed25519 keys"
     )]
-    Foreign,
+    UnsupportedKey,
     /// It does not parse.
     #[error("it is malformed ({0}); have it issued again")]
     Malformed(String),
@@ -28,7 +28,7 @@ pub enum StatementError {
 impl StatementError {
     /// Whether a later release may find it sound.
     pub fn is_beyond_us(&self) -> bool {
-        matches!(self, Self::Newer(_) | Self::Foreign)
+        matches!(self, Self::Newer(_) | Self::UnsupportedKey)
     }
 }
 
@@ -53,7 +53,7 @@ pub struct Statement<T> {
 }
 
 impl<T> Statement<T> {
-    pub(crate) fn seal(
+    pub(crate) fn sign_body(
         value: T,
         body: &str,
         key: &SigningKey,
@@ -68,18 +68,19 @@ impl<T> Statement<T> {
     }
 
     /// Line ends and a byte-order mark are put back as they were signed: mail and editors change them.
-    pub(crate) fn open(
+    pub(crate) fn verify_and_parse(
         bytes: &[u8],
         purpose: Purpose,
         parse: impl FnOnce(&str) -> Result<T, StatementError>,
     ) -> Result<Self, StatementError> {
         let text =
             String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let (body, signature) = text.split_at(text.rfind(ARMOUR).ok_or(StatementError::Unsigned)?);
+        let (body, signature) =
+            text.split_at(text.rfind(SIGNATURE_HEADER).ok_or(StatementError::Unsigned)?);
         match Signature(signature.trim_end().into()).check(purpose, body.as_bytes()) {
-            Verdict::Good(issuer) => Ok(Self { value: parse(body)?, issuer, text }),
-            Verdict::Foreign => Err(StatementError::Foreign),
-            Verdict::Bad => Err(StatementError::Unsigned),
+            SignatureCheck::Valid(issuer) => Ok(Self { value: parse(body)?, issuer, text }),
+            SignatureCheck::UnsupportedKey => Err(StatementError::UnsupportedKey),
+            SignatureCheck::Invalid => Err(StatementError::Unsigned),
         }
     }
 }
@@ -95,11 +96,11 @@ pub trait Document: Serialize + DeserializeOwned {
     fn sign(self, key: &SigningKey) -> Result<Statement<Self>, KeyError> {
         let fields = toml::to_string(&self).expect("documents are tables of plain values");
         let body = format!("format = {}\n{fields}", Self::FORMAT.number);
-        Statement::seal(self, &body, key, Self::PURPOSE)
+        Statement::sign_body(self, &body, key, Self::PURPOSE)
     }
 
     /// Reads one and checks its signature. Whether its issuer counts is for the caller to say.
     fn read(bytes: &[u8]) -> Result<Statement<Self>, StatementError> {
-        Statement::open(bytes, Self::PURPOSE, |body| Ok(Self::FORMAT.parse(body)?))
+        Statement::verify_and_parse(bytes, Self::PURPOSE, |body| Ok(Self::FORMAT.parse(body)?))
     }
 }

@@ -79,7 +79,7 @@ impl Default for Stored {
     }
 }
 
-fn add_new<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>) {
+fn extend_without_duplicates<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>) {
     for item in items {
         if !list.contains(&item) {
             list.push(item);
@@ -120,14 +120,14 @@ impl Stored {
 
     /// Adds a key, unless it is there.
     pub fn add(&mut self, trust: Trust) {
-        add_new(&mut self.trust, vec![trust]);
+        extend_without_duplicates(&mut self.trust, vec![trust]);
     }
 
     /// Adds the keys, revocations and lists of `other` that are not here.
     pub fn merge(&mut self, other: Self) {
-        add_new(&mut self.trust, other.trust);
-        add_new(&mut self.revoked, other.revoked);
-        add_new(&mut self.follow, other.follow);
+        extend_without_duplicates(&mut self.trust, other.trust);
+        extend_without_duplicates(&mut self.revoked, other.revoked);
+        extend_without_duplicates(&mut self.follow, other.follow);
     }
 }
 
@@ -192,7 +192,7 @@ mod tests {
     use crate::SigningKey;
 
     #[test]
-    fn eight_additions_at_once_are_all_kept() {
+    fn concurrent_updates_lose_no_key() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("trust.toml");
         std::thread::scope(|threads| {
@@ -216,7 +216,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_store_is_refused_or_prints_as_itself() {
+    fn a_damaged_store_is_refused_or_round_trips() {
         let key = SigningKey::from_seed([1; 32]).public();
         let store = format!(
             "format = 1\nnative = false\n[[trust]]\nkey = '{key}'\nscope = 'acme'\nallows = 'data'\n\

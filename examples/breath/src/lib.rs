@@ -9,7 +9,7 @@ use std::f32::consts::PI;
 /// The share of a breath that is spent breathing in.
 const INSPIRATION: f32 = 1.0 / 3.0;
 /// How many time constants the lungs have to empty in.
-const RECOIL: f32 = 6.0;
+const EXPIRATION_TIME_CONSTANTS: f32 = 6.0;
 
 /// Air is driven in smoothly, and then escapes as the chest springs back.
 fn fullness(phase: f32) -> f32 {
@@ -17,8 +17,8 @@ fn fullness(phase: f32) -> f32 {
         return (1.0 - (PI * phase / INSPIRATION).cos()) / 2.0;
     }
     let left = |time: f32| (1.0 + time) * (-time).exp();
-    let time = RECOIL * (phase - INSPIRATION) / (1.0 - INSPIRATION);
-    (left(time) - left(RECOIL)) / (1.0 - left(RECOIL))
+    let time = EXPIRATION_TIME_CONSTANTS * (phase - INSPIRATION) / (1.0 - INSPIRATION);
+    (left(time) - left(EXPIRATION_TIME_CONSTANTS)) / (1.0 - left(EXPIRATION_TIME_CONSTANTS))
 }
 
 struct Breath;
@@ -50,7 +50,7 @@ mod tests {
     }
 
     #[test]
-    fn it_answers_each_phase_and_refuses_a_torn_one() {
+    fn each_phase_is_answered_and_a_truncated_request_is_refused() {
         assert_eq!(
             Breath::call([0.0f32, 2.0].map(f32::to_le_bytes).as_flattened()).unwrap(),
             [0; 8]

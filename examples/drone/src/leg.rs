@@ -12,7 +12,7 @@ use std::f64::consts::TAU;
 use std::time::Duration;
 
 const STOPS: u8 = 24;
-const DURATION: Duration = Duration::from_millis(500);
+const LEG_DURATION: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_micros(100);
 /// A step of height, as a share of the circle's radius.
 const HEIGHT_STEP: f64 = 0.0006;
@@ -44,11 +44,11 @@ impl Leg {
     }
 
     pub(crate) fn end(self) -> Time {
-        self.began + DURATION
+        self.began + LEG_DURATION
     }
 
     pub(crate) fn motion(self, radius: f64) -> Motion {
-        let (step, seconds) = (TAU / f64::from(STOPS), DURATION.as_secs_f64());
+        let (step, seconds) = (TAU / f64::from(STOPS), LEG_DURATION.as_secs_f64());
         let [from, to] = [0, 1].map(|end| {
             let heading = step * (f64::from(self.stop) + end as f64);
             let height = f64::from(self.heights[end]) * HEIGHT_STEP * radius;

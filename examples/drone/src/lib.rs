@@ -37,7 +37,7 @@ impl Drone {
         context.set_timer(NEXT_LEG, context.is_owner().then(|| leg.end()));
     }
 
-    fn fly_and_tell(&mut self, context: &mut Context, leg: Leg) {
+    fn fly_and_send(&mut self, context: &mut Context, leg: Leg) {
         self.fly(context, leg);
         context.send(&leg.encode(context.now()));
     }
@@ -60,7 +60,7 @@ impl Object for Drone {
 
     fn timer(&mut self, context: &mut Context, _: Timer) {
         let next = self.leg.next(self.random.i8(..), context.now());
-        self.fly_and_tell(context, next);
+        self.fly_and_send(context, next);
     }
 
     /// Dragging the drone takes its home along.
@@ -68,7 +68,7 @@ impl Object for Drone {
         if let Input::Move(wanted) = input {
             let here = self.leg.motion(self.radius).at(context.now()).position;
             let shift = std::array::from_fn(|axis| wanted.pose.position[axis] - here[axis]);
-            self.fly_and_tell(context, self.leg.moved(shift));
+            self.fly_and_send(context, self.leg.moved(shift));
         }
     }
 
@@ -106,14 +106,14 @@ mod tests {
     }
 
     #[test]
-    fn a_home_that_is_no_number_is_refused() {
+    fn a_nan_home_is_refused() {
         let now = madake_object::Time::default();
         let decode = |x: f64| Leg::decode(&Leg::first([x, 0.0, 0.0], now).encode(now), now);
         assert!(decode(1.0).is_some() && decode(f64::NAN).is_none());
     }
 
     #[test]
-    fn it_goes_where_it_is_put() {
+    fn a_move_puts_both_copies_at_the_requested_position() {
         let mut pair = Pair::<Drone>::new("{}").unwrap();
         let there = Pose::at([1.0, 2.0, 3.0]);
         pair.input(Input::Move(Motion::still(there)));

@@ -6,9 +6,9 @@ use madake_object::{PeerId, Pose};
 use nalgebra::{UnitQuaternion, Vector3};
 
 /// How fast its hand moves, as a multiple of the ball's speed.
-const AGILITY: f64 = 1.1;
+const HAND_SPEED_FACTOR: f64 = 1.1;
 /// The worst that it misjudges the ball by, in metres. It mostly does much better.
-const BLUNDER: f64 = 0.24;
+const MAX_AIM_ERROR: f64 = 0.24;
 
 pub(crate) struct Bot {
     random: fastrand::Rng,
@@ -24,15 +24,15 @@ impl Bot {
     /// Where its hand is after so many seconds.
     pub(crate) fn advance(&mut self, hand: Pose, seconds: f64, game: &Game, me: PeerId) -> Pose {
         let goal = match game.player(me) {
-            Some(_) if game.turn == Some(me) => self.meeting(game),
-            player => Pose::at(rest(player.map_or(0, |it| it.seat))),
+            Some(_) if game.turn == Some(me) => self.intercept_pose(game),
+            player => Pose::at(waiting_position(player.map_or(0, |it| it.seat))),
         };
         let way = Vector3::from(goal.position) - Vector3::from(hand.position);
-        let stride = way.cap_magnitude(AGILITY * game.ball.speed() * seconds);
+        let stride = way.cap_magnitude(HAND_SPEED_FACTOR * game.ball.speed() * seconds);
         Pose { position: (Vector3::from(hand.position) + stride).into(), ..goal }
     }
 
-    fn meeting(&mut self, game: &Game) -> Pose {
+    fn intercept_pose(&mut self, game: &Game) -> Pose {
         if self.plan.is_none_or(|(velocity, _)| velocity != game.ball.velocity) {
             let crossing = game.ball.crossing(HAND_LINE - 0.07, game.bricks);
             let pose =
@@ -44,18 +44,18 @@ impl Bot {
 
     /// The mirror that would send the ball at some brick.
     fn aim(&mut self, ball: Ball, bricks: Bricks) -> Pose {
-        let target = self.random.choice(Vec::from_iter(bricks.each())).unwrap_or(0);
+        let target = self.random.choice(Vec::from_iter(bricks.standing())).unwrap_or(0);
         let out = Vector3::from(Bricks::centre(target)) - Vector3::from(ball.position);
         let normal = Vector3::from(ball.velocity).normalize() - out.normalize();
         let turn = UnitQuaternion::rotation_between(&Vector3::z(), &normal).unwrap_or_default();
-        let error = [(); 2].map(|()| BLUNDER * (2.0 * self.random.f64() - 1.0).powi(9));
+        let error = [(); 2].map(|()| MAX_AIM_ERROR * (2.0 * self.random.f64() - 1.0).powi(9));
         let position = [ball.position[0] + error[0], ball.position[1] + error[1], HAND_LINE];
         Pose { position, rotation: turn.coords.into() }
     }
 }
 
 /// Near the walls, and so out of the others' sight.
-fn rest(seat: u8) -> [f64; 3] {
+fn waiting_position(seat: u8) -> [f64; 3] {
     let side = if seat.is_multiple_of(2) { -1.0 } else { 1.0 };
     [0.8 * side, 0.38 * f64::from(seat / 2) - 0.76, HAND_LINE]
 }

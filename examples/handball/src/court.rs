@@ -6,26 +6,26 @@ use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
 /// From the middle to each wall.
-pub(crate) const HALF: f64 = 1.0;
+pub(crate) const HALF_WIDTH: f64 = 1.0;
 pub(crate) const BALL_RADIUS: f64 = 0.05;
 pub(crate) const HAND_RADIUS: f64 = 0.16;
 pub(crate) const HAND_THICKNESS: f64 = 0.04;
 /// The Z at which a mouse or a bot moves its hand.
 pub(crate) const HAND_LINE: f64 = 0.8;
-pub(crate) const BRICK: [f64; 3] = [0.25, 0.16, 0.06];
+pub(crate) const BRICK_SIZE: [f64; 3] = [0.25, 0.16, 0.06];
 /// That a ball may be served at, in metres a second.
 pub const SPEEDS: std::ops::RangeInclusive<f64> = 0.2..=10.0;
 
-const BEHIND_BRICKS: f64 = 0.15;
+const GAP_BEHIND_BRICKS: f64 = 0.15;
 /// What a hit adds to the speed.
-const GAIN: f64 = 0.01;
+const SPEED_GAIN_PER_HIT: f64 = 0.01;
 /// The palm's slope at its rim. A flat one could not be aimed with a mouse.
-const DOME: f64 = 0.3;
+const PALM_SLOPE: f64 = 0.3;
 /// A side wall turns a ball so that at least this share of its speed is along the court.
-const LEAST_HEADWAY: f64 = 0.5;
+const MIN_LENGTHWISE_SHARE: f64 = 0.5;
 /// The ball moves this far at a time, so that it passes through nothing.
-const STEP: f64 = 0.005;
-const REACH: f64 = HALF - BALL_RADIUS;
+const STEP_LENGTH: f64 = 0.005;
+const MAX_BALL_OFFSET: f64 = HALF_WIDTH - BALL_RADIUS;
 
 /// Those that stand: a bit each, in eight rows of eight from the top left.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,10 +36,14 @@ impl Bricks {
 
     pub(crate) fn centre(brick: u32) -> [f64; 3] {
         let [column, row] = [brick % 8, brick / 8].map(|nth| f64::from(nth) - 3.5);
-        [column * BRICK[0], 0.1 - row * BRICK[1], BEHIND_BRICKS + BRICK[2] / 2.0 - HALF]
+        [
+            column * BRICK_SIZE[0],
+            0.1 - row * BRICK_SIZE[1],
+            GAP_BEHIND_BRICKS + BRICK_SIZE[2] / 2.0 - HALF_WIDTH,
+        ]
     }
 
-    pub(crate) fn each(self) -> impl Iterator<Item = u32> {
+    pub(crate) fn standing(self) -> impl Iterator<Item = u32> {
         (0..u64::BITS).filter(move |brick| self.0 >> brick & 1 == 1)
     }
 
@@ -54,11 +58,11 @@ impl Bricks {
     /// The nearest that a ball here would touch.
     fn at(self, ball: [f64; 3]) -> Option<u32> {
         let gap = |brick, axis: usize| (ball[axis] - Self::centre(brick)[axis]).abs();
-        let overlaps = |brick, axis| gap(brick, axis) < BRICK[axis] / 2.0 + BALL_RADIUS;
+        let overlaps = |brick, axis| gap(brick, axis) < BRICK_SIZE[axis] / 2.0 + BALL_RADIUS;
         if !overlaps(0, 2) {
             return None;
         }
-        let touched = self.each().filter(|brick| overlaps(*brick, 0) && overlaps(*brick, 1));
+        let touched = self.standing().filter(|brick| overlaps(*brick, 0) && overlaps(*brick, 1));
         touched.min_by(|a, b| gap(*a, 0).hypot(gap(*a, 1)).total_cmp(&gap(*b, 0).hypot(gap(*b, 1))))
     }
 }
@@ -80,7 +84,7 @@ impl Ball {
     /// From the middle of the yellow wall.
     pub(crate) fn served(speed: f64, random: &mut fastrand::Rng) -> Self {
         let aim = Vector3::new(random.f64() - 0.5, random.f64() - 0.4, -1.5);
-        Self { position: [0.0, 0.0, REACH], velocity: (aim.normalize() * speed).into() }
+        Self { position: [0.0, 0.0, MAX_BALL_OFFSET], velocity: (aim.normalize() * speed).into() }
     }
 
     pub(crate) fn speed(self) -> f64 {
@@ -88,7 +92,7 @@ impl Ball {
     }
 
     pub(crate) fn is_valid(self) -> bool {
-        self.position.iter().all(|it| it.abs() <= REACH)
+        self.position.iter().all(|it| it.abs() <= MAX_BALL_OFFSET)
             && (SPEEDS.start() / 2.0..SPEEDS.end() * 2.0).contains(&self.speed())
     }
 
@@ -98,7 +102,7 @@ impl Ball {
 
     /// The longest time for a [`step`](Self::step).
     pub(crate) fn step_time(self) -> f64 {
-        STEP / self.speed()
+        STEP_LENGTH / self.speed()
     }
 
     /// Moves on, or bounces off what is in the way.
@@ -108,8 +112,8 @@ impl Ball {
             onward[axis] += self.velocity[axis] * seconds;
             let contact = match bricks.at(onward) {
                 Some(brick) => Contact::Brick(brick),
-                None if onward[2] > REACH => Contact::YellowWall,
-                None if onward[axis].abs() > REACH => Contact::Wall,
+                None if onward[2] > MAX_BALL_OFFSET => Contact::YellowWall,
+                None if onward[axis].abs() > MAX_BALL_OFFSET => Contact::Wall,
                 None => {
                     self.position = onward;
                     continue;
@@ -117,7 +121,7 @@ impl Ball {
             };
             self.velocity[axis] *= -1.0;
             if contact == Contact::Wall {
-                self.keep_headway();
+                self.keep_lengthwise_speed();
             }
             return Some(contact);
         }
@@ -125,7 +129,7 @@ impl Ball {
     }
 
     /// For how many seconds it flies straight on.
-    pub(crate) fn free_time(mut self, bricks: Bricks) -> f64 {
+    pub(crate) fn time_to_next_contact(mut self, bricks: Bricks) -> f64 {
         let step = self.step_time();
         std::iter::from_fn(|| self.step(step, bricks).is_none().then_some(step)).sum()
     }
@@ -133,9 +137,9 @@ impl Ball {
     /// As it will be when it reaches the depth `z`, if it goes there with no turning back.
     pub(crate) fn crossing(mut self, z: f64, bricks: Bricks) -> Option<Self> {
         // One that drifts, or rattles between two bricks, is not worth following.
-        const MOST_STEPS: usize = 2000;
+        const MAX_STEPS: usize = 2000;
         let step = self.step_time();
-        let path = std::iter::repeat_with(|| (self, self.step(step, bricks)).0).take(MOST_STEPS);
+        let path = std::iter::repeat_with(|| (self, self.step(step, bricks)).0).take(MAX_STEPS);
         path.take_while(|it| it.is_coming_back()).find(|it| it.position[2] >= z)
     }
 
@@ -147,20 +151,20 @@ impl Ball {
 
     /// A hand is a mirror: how fast it moves makes no difference.
     pub(crate) fn reflect(&mut self, hand: Pose) {
-        let [x, y, _] = hand.inverse().place(self.position).map(|it| it * DOME / HAND_RADIUS);
+        let [x, y, _] = hand.inverse().place(self.position).map(|it| it * PALM_SLOPE / HAND_RADIUS);
         let turn = |it| Vector3::from(Pose { position: [0.0; 3], ..hand }.place(it));
         let (velocity, speed) = (Vector3::from(self.velocity), self.speed());
         let side = -turn([0.0, 0.0, 1.0]).dot(&velocity).signum();
         let normal = turn([x, y, side]).normalize();
         let mirrored = velocity - 2.0 * velocity.dot(&normal) * normal;
-        self.velocity = (mirrored * (speed + GAIN).min(*SPEEDS.end()) / speed).into();
+        self.velocity = (mirrored * (speed + SPEED_GAIN_PER_HIT).min(*SPEEDS.end()) / speed).into();
     }
 
-    fn keep_headway(&mut self) {
+    fn keep_lengthwise_speed(&mut self) {
         let ([x, y, z], speed) = (self.velocity, self.speed());
-        if z.abs() < LEAST_HEADWAY * speed {
-            let across = speed * (1.0 - LEAST_HEADWAY.powi(2)).sqrt() / x.hypot(y);
-            self.velocity = [x * across, y * across, (LEAST_HEADWAY * speed).copysign(z)];
+        if z.abs() < MIN_LENGTHWISE_SHARE * speed {
+            let across = speed * (1.0 - MIN_LENGTHWISE_SHARE.powi(2)).sqrt() / x.hypot(y);
+            self.velocity = [x * across, y * across, (MIN_LENGTHWISE_SHARE * speed).copysign(z)];
         }
     }
 }
@@ -171,7 +175,7 @@ mod tests {
     use std::f64::consts::{FRAC_PI_4, PI};
 
     #[test]
-    fn the_palm_and_the_back_of_a_hand_are_one_mirror_that_adds_a_centimetre_a_second() {
+    fn both_sides_of_a_hand_reflect_the_ball_and_add_a_centimetre_a_second() {
         for turn in [FRAC_PI_4, FRAC_PI_4 + PI] {
             let mut ball = Ball { position: [0.0; 3], velocity: [0.0, 0.0, 1.0] };
             ball.reflect(Pose::default().turned([0.0, turn, 0.0]));
@@ -182,7 +186,7 @@ mod tests {
     #[test]
     fn a_ball_that_is_sent_sideways_still_comes_to_the_yellow_wall() {
         let mut ball = Ball { position: [0.0; 3], velocity: [1.0, 0.0, -1e-9] };
-        let mut contacts = (0..3000).filter_map(|_| ball.step(STEP, Bricks::default()));
+        let mut contacts = (0..3000).filter_map(|_| ball.step(STEP_LENGTH, Bricks::default()));
         assert!(contacts.any(|it| it == Contact::YellowWall));
         assert!(ball.is_valid() && (ball.speed() - 1.0).abs() < 1e-9);
     }
@@ -190,9 +194,12 @@ mod tests {
     #[test]
     fn a_ball_behind_the_bricks_knocks_them_out_from_there() {
         let [x, y, _] = Bricks::centre(27);
-        let mut ball = Ball { position: [x, y, -REACH], velocity: [0.0, 0.0, 1.0] };
-        assert!((ball.free_time(Bricks::ALL) - 0.05).abs() <= 1.01 * STEP);
-        assert_eq!((0..20).find_map(|_| ball.step(STEP, Bricks::ALL)), Some(Contact::Brick(27)));
+        let mut ball = Ball { position: [x, y, -MAX_BALL_OFFSET], velocity: [0.0, 0.0, 1.0] };
+        assert!((ball.time_to_next_contact(Bricks::ALL) - 0.05).abs() <= 1.01 * STEP_LENGTH);
+        assert_eq!(
+            (0..20).find_map(|_| ball.step(STEP_LENGTH, Bricks::ALL)),
+            Some(Contact::Brick(27))
+        );
         assert!(!ball.is_coming_back());
     }
 }

@@ -10,9 +10,9 @@ pub(crate) const BALLS: u8 = 10;
 const MAX_NAME_BYTES: usize = 24;
 /// In seconds, before the first ball and before the others.
 const COUNTDOWN: f64 = 3.0;
-const BREATHER: f64 = 1.0;
+const SERVE_DELAY: f64 = 1.0;
 /// The share of its speed that the ball keeps while it is handed over.
-const CREEP: f64 = 0.05;
+const HANDOFF_SPEED_FACTOR: f64 = 0.05;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Player {
@@ -35,7 +35,7 @@ pub(crate) struct Game {
     /// In the order of their ids, which is that of their turns.
     pub(crate) players: Vec<Player>,
     /// How many players it waits for before the first ball.
-    pub(crate) quorum: u8,
+    pub(crate) players_needed: u8,
     /// Who is to hit the ball, and so to simulate it.
     pub(crate) turn: Option<PeerId>,
     /// For whom bricks score.
@@ -46,7 +46,7 @@ pub(crate) struct Game {
 
 /// What has come of some play.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum News {
+pub(crate) enum PlayOutcome {
     /// The ball went as foreseen.
     None,
     Bounce,
@@ -55,19 +55,31 @@ pub(crate) enum News {
 }
 
 impl Game {
-    pub(crate) fn new(number: u32, quorum: u8, ball: Ball) -> Self {
+    pub(crate) fn new(number: u32, players_needed: u8, ball: Ball) -> Self {
         let (bricks, balls_left, pause) = (Bricks::ALL, BALLS, COUNTDOWN);
         let (players, turn, hitter, is_glancing) = Default::default();
-        Self { number, bricks, balls_left, ball, pause, players, quorum, turn, hitter, is_glancing }
+        Self {
+            number,
+            bricks,
+            balls_left,
+            ball,
+            pause,
+            players,
+            players_needed,
+            turn,
+            hitter,
+            is_glancing,
+        }
     }
 
     pub(crate) fn is_valid(&self) -> bool {
-        let is_sound = |it: &Player| it.seat < MAX_PLAYERS && it.name.len() <= MAX_NAME_BYTES;
+        let is_valid_player =
+            |it: &Player| it.seat < MAX_PLAYERS && it.name.len() <= MAX_NAME_BYTES;
         self.ball.is_valid()
             && (0.0..=COUNTDOWN).contains(&self.pause)
             && self.balls_left <= BALLS
             && self.players.len() <= MAX_PLAYERS.into()
-            && self.players.iter().all(is_sound)
+            && self.players.iter().all(is_valid_player)
     }
 
     pub(crate) fn is_over(&self) -> bool {
@@ -79,15 +91,15 @@ impl Game {
     }
 
     /// Does nothing if the court is full.
-    pub(crate) fn admit(&mut self, id: PeerId, name: &str) {
+    pub(crate) fn add_player(&mut self, id: PeerId, name: &str) {
         let is_free = |seat: &u8| self.players.iter().all(|it| it.seat != *seat);
         if let Some(seat) = (0..MAX_PLAYERS).find(is_free) {
             let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].into();
             self.players.push(Player { id, name, seat, bricks: 0, balls_lost: 0 });
             self.players.sort_by_key(|it| it.id);
         }
-        if self.players.len() >= self.quorum.into() {
-            self.quorum = 0;
+        if self.players.len() >= self.players_needed.into() {
+            self.players_needed = 0;
         }
     }
 
@@ -99,19 +111,19 @@ impl Game {
     }
 
     /// The share of its speed at which the ball moves, while this participant simulates it.
-    pub(crate) fn pace(&self, simulator: PeerId) -> f64 {
+    pub(crate) fn speed_factor(&self, simulator: PeerId) -> f64 {
         match self.turn {
             _ if self.pause > 0.0 || self.is_over() => 0.0,
             Some(player) if player == simulator => 1.0,
-            Some(_) => CREEP,
+            Some(_) => HANDOFF_SPEED_FACTOR,
             None => 0.0,
         }
     }
 
     /// Lets time pass during a hand-over. Nothing may happen, since the next player has the game as it was.
-    pub(crate) fn creep(&mut self, seconds: f64) {
+    pub(crate) fn advance_during_handoff(&mut self, seconds: f64) {
         let mut ball = self.ball;
-        if self.pause == 0.0 && ball.step(seconds * CREEP, self.bricks).is_none() {
+        if self.pause == 0.0 && ball.step(seconds * HANDOFF_SPEED_FACTOR, self.bricks).is_none() {
             self.ball = ball;
         }
     }
@@ -122,23 +134,23 @@ impl Game {
         mut seconds: f64,
         hand: Pose,
         mut serve: impl FnMut() -> Ball,
-    ) -> News {
+    ) -> PlayOutcome {
         if self.pause > 0.0 {
             self.pause = (self.pause - seconds).max(0.0);
-            return if self.pause == 0.0 { News::Bounce } else { News::None };
+            return if self.pause == 0.0 { PlayOutcome::Bounce } else { PlayOutcome::None };
         }
-        let mut news = News::None;
-        while seconds > 0.0 && news < News::TurnOver && !self.is_over() {
+        let mut outcome = PlayOutcome::None;
+        while seconds > 0.0 && outcome < PlayOutcome::TurnOver && !self.is_over() {
             let step = seconds.min(self.ball.step_time());
             seconds -= step;
-            news = news.max(match self.ball.step(step, self.bricks) {
-                Some(Contact::Wall) => News::Bounce,
+            outcome = outcome.max(match self.ball.step(step, self.bricks) {
+                Some(Contact::Wall) => PlayOutcome::Bounce,
                 Some(Contact::Brick(brick)) => self.score(brick),
                 Some(Contact::YellowWall) => self.lose_ball(serve()),
-                None => self.meet(hand),
+                None => self.collide_with_hand(hand),
             });
         }
-        news
+        outcome
     }
 
     pub(crate) fn summary(&self) -> String {
@@ -149,33 +161,33 @@ impl Game {
         format!("game over with {bricks} of 64 bricks and {balls} of {BALLS} balls left{scores}")
     }
 
-    fn meet(&mut self, hand: Pose) -> News {
+    fn collide_with_hand(&mut self, hand: Pose) -> PlayOutcome {
         let touches = self.ball.is_coming_back() && self.ball.touches(hand);
         if std::mem::replace(&mut self.is_glancing, touches) || !touches {
-            return News::None;
+            return PlayOutcome::None;
         }
         self.ball.reflect(hand);
         if self.ball.is_coming_back() {
-            return News::Bounce;
+            return PlayOutcome::Bounce;
         }
         self.hitter = self.turn;
-        News::TurnOver
+        PlayOutcome::TurnOver
     }
 
-    fn score(&mut self, brick: u32) -> News {
+    fn score(&mut self, brick: u32) -> PlayOutcome {
         self.bricks.knock_out(brick);
-        self.count(self.hitter, |player| &mut player.bricks);
-        News::Bounce
+        self.increment(self.hitter, |player| &mut player.bricks);
+        PlayOutcome::Bounce
     }
 
-    fn lose_ball(&mut self, next: Ball) -> News {
-        self.count(self.turn, |player| &mut player.balls_lost);
-        (self.ball, self.pause, self.hitter) = (next, BREATHER, None);
+    fn lose_ball(&mut self, next: Ball) -> PlayOutcome {
+        self.increment(self.turn, |player| &mut player.balls_lost);
+        (self.ball, self.pause, self.hitter) = (next, SERVE_DELAY, None);
         self.balls_left -= 1;
-        News::TurnOver
+        PlayOutcome::TurnOver
     }
 
-    fn count(&mut self, id: Option<PeerId>, tally: impl Fn(&mut Player) -> &mut u8) {
+    fn increment(&mut self, id: Option<PeerId>, tally: impl Fn(&mut Player) -> &mut u8) {
         if let Some(count) = self.players.iter_mut().find(|it| Some(it.id) == id).map(tally) {
             *count = count.saturating_add(1);
         }
@@ -190,16 +202,16 @@ mod tests {
 
     fn game_of(players: u64) -> Game {
         let mut game = Game { pause: 0.0, turn: Some(PeerId(0)), ..Game::new(1, 1, STRAIGHT) };
-        (0..players).for_each(|id| game.admit(PeerId(id), &"é".repeat(64)));
+        (0..players).for_each(|id| game.add_player(PeerId(id), &"é".repeat(64)));
         game
     }
 
     #[test]
     fn a_brick_scores_for_the_last_hitter_and_a_lost_ball_counts_against_the_owner() {
         let mut game = game_of(2);
-        assert_eq!(game.play(1.0, Pose::at([0.1, 0.0, 0.8]), || STRAIGHT), News::TurnOver);
+        assert_eq!(game.play(1.0, Pose::at([0.1, 0.0, 0.8]), || STRAIGHT), PlayOutcome::TurnOver);
         game.turn = Some(PeerId(1));
-        assert_eq!(game.play(9.0, Pose::at([0.9, 0.9, 0.8]), || STRAIGHT), News::TurnOver);
+        assert_eq!(game.play(9.0, Pose::at([0.9, 0.9, 0.8]), || STRAIGHT), PlayOutcome::TurnOver);
         let scores = Vec::from_iter(game.players.iter().map(|it| (it.bricks, it.balls_lost)));
         assert_eq!((scores, game.bricks.count(), game.balls_left), (vec![(1, 0), (0, 1)], 63, 9));
     }
@@ -207,9 +219,9 @@ mod tests {
     #[test]
     fn a_ball_that_is_handed_over_slows_and_touches_nothing() {
         let mut game = game_of(2);
-        (0..60).for_each(|_| game.creep(1.0 / 60.0));
+        (0..60).for_each(|_| game.advance_during_handoff(1.0 / 60.0));
         assert!((game.ball.position[2] - 0.05).abs() < 1e-9);
-        (0..6000).for_each(|_| game.creep(1.0 / 60.0));
+        (0..6000).for_each(|_| game.advance_during_handoff(1.0 / 60.0));
         assert_eq!((game.balls_left, game.ball.velocity), (BALLS, STRAIGHT.velocity));
     }
 

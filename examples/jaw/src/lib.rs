@@ -4,7 +4,7 @@
 //! Lengths are millimetres. Y is up, the chin points along +Z, and the two sides mirror in X.
 
 mod bone;
-mod shapes;
+mod sdf;
 mod teeth;
 
 use fast_surface_nets::glam::{Vec3, vec3};
@@ -17,13 +17,13 @@ const ENAMEL: Vec3 = vec3(246.0, 243.0, 232.0);
 const NECK: Vec3 = vec3(222.0, 200.0, 150.0);
 
 #[derive(Default)]
-struct Mesh {
+struct ColouredMesh {
     /// Position, normal and colour.
     vertices: Vec<[Vec3; 3]>,
     triangles: Vec<[u32; 3]>,
 }
 
-impl Mesh {
+impl ColouredMesh {
     /// Adds the surface where `distance` is zero, sampled every `step` between two corners.
     fn add(
         &mut self,
@@ -103,7 +103,7 @@ pub fn ply() -> Vec<u8> {
     let teeth = teeth::row();
     let bone = bone::Bone::around(&teeth);
     // How shut in a point is, from 0 to 1. Shading crevices by it shows the form in any light.
-    let hollowness = |at: Vec3, normal: Vec3, reach: f32| {
+    let ambient_occlusion = |at: Vec3, normal: Vec3, reach: f32| {
         let probe = at + normal * reach;
         let probe = probe.with_x(probe.x.abs());
         let clearance =
@@ -111,7 +111,7 @@ pub fn ply() -> Vec<u8> {
         (1.0 - clearance / reach).clamp(0.0, 1.0)
     };
 
-    let mut mesh = Mesh::default();
+    let mut mesh = ColouredMesh::default();
     for tooth in &teeth {
         mesh.add(
             tooth.bounds(),
@@ -119,14 +119,14 @@ pub fn ply() -> Vec<u8> {
             |at| tooth.distance(at),
             |at, normal| {
                 NECK.lerp(ENAMEL, tooth.height_of(at).sqrt())
-                    .lerp(STAINED, 0.75 * hollowness(at, normal, 1.6).powi(2))
+                    .lerp(STAINED, 0.75 * ambient_occlusion(at, normal, 1.6).powi(2))
             },
         );
     }
     mesh.mirror();
     let distance = |at: Vec3| bone.distance(at.with_x(at.x.abs()));
     mesh.add(bone::BOUNDS, 0.8, distance, |at, normal| {
-        BONE.lerp(STAINED, hollowness(at, normal, 4.0))
+        BONE.lerp(STAINED, ambient_occlusion(at, normal, 4.0))
     });
     mesh.to_ply()
 }

@@ -1,13 +1,13 @@
 //! The eight teeth of one side.
 
-use crate::shapes::{ellipsoid, join, meet, rod, rounded};
+use crate::sdf::{chaikin_smooth, ellipsoid, smooth_intersection, smooth_union, tapered_capsule};
 use fast_surface_nets::glam::{Vec2, Vec3, Vec3Swizzles, vec3};
 
 /// The height of the teeth's necks.
 pub(crate) const GUM_LINE: f32 = -3.0;
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum ToothKind {
     Incisor,
     Canine,
     Premolar,
@@ -15,24 +15,31 @@ enum Kind {
 }
 
 /// From the midline back: the kind, and the crown's width along the arch, height and thickness.
-const ROW: [(Kind, [f32; 3]); 8] = [
-    (Kind::Incisor, [5.4, 9.4, 5.8]),
-    (Kind::Incisor, [5.9, 9.4, 6.2]),
-    (Kind::Canine, [6.9, 10.4, 7.4]),
-    (Kind::Premolar, [7.0, 8.4, 7.8]),
-    (Kind::Premolar, [7.2, 8.0, 8.3]),
-    (Kind::Molar, [11.0, 7.8, 10.4]),
-    (Kind::Molar, [10.5, 7.6, 10.1]),
-    (Kind::Molar, [9.6, 7.4, 9.5]),
+const ROW: [(ToothKind, [f32; 3]); 8] = [
+    (ToothKind::Incisor, [5.4, 9.4, 5.8]),
+    (ToothKind::Incisor, [5.9, 9.4, 6.2]),
+    (ToothKind::Canine, [6.9, 10.4, 7.4]),
+    (ToothKind::Premolar, [7.0, 8.4, 7.8]),
+    (ToothKind::Premolar, [7.2, 8.0, 8.3]),
+    (ToothKind::Molar, [11.0, 7.8, 10.4]),
+    (ToothKind::Molar, [10.5, 7.6, 10.1]),
+    (ToothKind::Molar, [9.6, 7.4, 9.5]),
 ];
 
 /// The line of the teeth as seen from above: x and z.
 pub(crate) fn arch() -> Vec<Vec2> {
-    rounded(&[[0.0, 39.0], [8.0, 39.0], [16.5, 31.5], [21.5, 18.0], [26.5, 0.0], [31.0, -18.0]])
+    chaikin_smooth(&[
+        [0.0, 39.0],
+        [8.0, 39.0],
+        [16.5, 31.5],
+        [21.5, 18.0],
+        [26.5, 0.0],
+        [31.0, -18.0],
+    ])
 }
 
 pub(crate) struct Tooth {
-    kind: Kind,
+    kind: ToothKind,
     size: Vec3,
     pub(crate) neck: Vec3,
     /// The unit vector along the arch; `outward` is across it.
@@ -51,7 +58,7 @@ pub(crate) fn row() -> Vec<Tooth> {
         }
         arch[arch.len() - 1]
     };
-    let place = |(kind, size): (Kind, [f32; 3])| {
+    let place = |(kind, size): (ToothKind, [f32; 3])| {
         let [from, to] =
             [covered, covered + size[0]].map(point_at).map(|it| vec3(it.x, GUM_LINE, it.y));
         covered += size[0];
@@ -96,24 +103,38 @@ impl Tooth {
             ellipsoid(at - vec3(x, height - radii.y, z), radii)
         };
         let crown = match self.kind {
-            Kind::Incisor => {
+            ToothKind::Incisor => {
                 let radii =
                     half * Vec2::new(0.66 + 0.35 * rise.sqrt(), 0.92 - 0.68 * rise * rise.sqrt());
-                meet(column(radii, 1.2 * rise, 2.0 + rise), at.y - tall, 1.2)
+                smooth_intersection(column(radii, 1.2 * rise, 2.0 + rise), at.y - tall, 1.2)
             }
-            Kind::Canine => {
+            ToothKind::Canine => {
                 let radii = half * Vec2::new(0.7 + 0.31 * belly, 0.92 - 0.58 * rise * rise);
-                meet(column(radii, 0.9 * rise, 2.2), at.y - tall + 0.6 * at.x.hypot(0.8) - 0.6, 1.5)
+                smooth_intersection(
+                    column(radii, 0.9 * rise, 2.2),
+                    at.y - tall + 0.6 * at.x.hypot(0.8) - 0.6,
+                    1.5,
+                )
             }
-            Kind::Premolar => {
-                let body =
-                    meet(column(half * (0.72 + 0.29 * belly), 0.0, 2.2), at.y - tall + 2.4, 2.0);
+            ToothKind::Premolar => {
+                let body = smooth_intersection(
+                    column(half * (0.72 + 0.29 * belly), 0.0, 2.2),
+                    at.y - tall + 2.4,
+                    2.0,
+                );
                 let outer = cusp(0.0, 1.3, tall + 0.2, vec3(2.4, 3.6, 1.9));
-                join(body, join(outer, cusp(0.0, -1.8, tall - 1.0, vec3(2.0, 2.4, 1.5)), 0.5), 1.2)
+                smooth_union(
+                    body,
+                    smooth_union(outer, cusp(0.0, -1.8, tall - 1.0, vec3(2.0, 2.4, 1.5)), 0.5),
+                    1.2,
+                )
             }
-            Kind::Molar => {
-                let body =
-                    meet(column(half * (0.8 + 0.2 * belly), 0.0, 3.0), at.y - tall + 2.0, 2.2);
+            ToothKind::Molar => {
+                let body = smooth_intersection(
+                    column(half * (0.8 + 0.2 * belly), 0.0, 3.0),
+                    at.y - tall + 2.0,
+                    2.2,
+                );
                 let corner =
                     |x: f32, z: f32| cusp(half.x * x, half.y * z, tall, vec3(2.4, 2.8, 2.1));
                 let cusps = [
@@ -122,15 +143,19 @@ impl Tooth {
                     corner(-0.44, -0.44),
                     corner(0.4, -0.44),
                 ];
-                join(body, cusps.into_iter().fold(f32::INFINITY, f32::min), 1.0)
+                smooth_union(body, cusps.into_iter().fold(f32::INFINITY, f32::min), 1.0)
             }
         };
-        meet(crown, -at.y - 4.0, 1.0)
+        smooth_intersection(crown, -at.y - 4.0, 1.0)
     }
 
     /// The swelling of the bone over its root.
     pub(crate) fn socket(&self, at: Vec3) -> f32 {
         let tip = self.neck - Vec3::Y * 14.0 + self.outward * 0.4;
-        meet(rod(at, (self.neck - Vec3::Y, self.radius() + 0.9), (tip, 2.0)), at.y - GUM_LINE, 1.5)
+        smooth_intersection(
+            tapered_capsule(at, (self.neck - Vec3::Y, self.radius() + 0.9), (tip, 2.0)),
+            at.y - GUM_LINE,
+            1.5,
+        )
     }
 }

@@ -10,9 +10,9 @@ pub(crate) const VOCAL_CORDS: f64 = 0.115;
 pub(crate) const THROAT: f64 = 0.145;
 const OUTSIDE: f64 = 0.19;
 /// The radius of the bend above the throat.
-const BEND: f64 = 0.05;
+const BEND_RADIUS: f64 = 0.05;
 /// Places are this far apart.
-const GRAIN: f64 = 0.0005;
+const SEARCH_STEP: f64 = 0.0005;
 
 /// The patient's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,14 +32,14 @@ impl Side {
     /// The middle of the airway at a height along it. The right bronchus is the steeper.
     pub(crate) fn airway(self, height: f64) -> Vector3<f64> {
         let (sin, cos) = f64::to_radians(if self == Self::Left { 48.0 } else { 32.0 }).sin_cos();
-        let turn = ((height - THROAT) / BEND).clamp(0.0, 1.5);
-        let beyond = height - THROAT - turn * BEND;
+        let turn = ((height - THROAT) / BEND_RADIUS).clamp(0.0, 1.5);
+        let beyond = height - THROAT - turn * BEND_RADIUS;
         match () {
             () if height < 0.0 => Vector3::new(-self.sign() * sin, cos, 0.0) * height,
             () if height < THROAT => Vector3::y() * height,
             () => Vector3::new(
-                BEND * (turn.cos() - 1.0) - beyond * turn.sin(),
-                THROAT + BEND * turn.sin() + beyond * turn.cos(),
+                BEND_RADIUS * (turn.cos() - 1.0) - beyond * turn.sin(),
+                THROAT + BEND_RADIUS * turn.sin() + beyond * turn.cos(),
                 0.0,
             ),
         }
@@ -60,9 +60,13 @@ impl Tip {
 
     /// The tube cannot leave the airway, so its tip goes as near to the hand as it can.
     pub(crate) fn nearest(hand: Pose) -> Self {
-        let steps = (END_OF_BRONCHUS / GRAIN) as i32..=(OUTSIDE / GRAIN) as i32;
+        let steps = (END_OF_BRONCHUS / SEARCH_STEP) as i32..=(OUTSIDE / SEARCH_STEP) as i32;
         let all = steps.flat_map(|step| {
-            Side::BOTH.map(|side| Self { height: f64::from(step) * GRAIN, side, is_stale: false })
+            Side::BOTH.map(|side| Self {
+                height: f64::from(step) * SEARCH_STEP,
+                side,
+                is_stale: false,
+            })
         });
         let distance = |tip: &Self| (tip.position() - Vector3::from(hand.position)).norm();
         all.min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(Self::WELL_PLACED)
@@ -73,14 +77,14 @@ impl Tip {
     }
 
     pub(crate) fn is_valid(self) -> bool {
-        (END_OF_BRONCHUS - GRAIN..=OUTSIDE + GRAIN).contains(&self.height)
+        (END_OF_BRONCHUS - SEARCH_STEP..=OUTSIDE + SEARCH_STEP).contains(&self.height)
     }
 
     pub(crate) fn inflates(self, lung: Side) -> bool {
         self.height < VOCAL_CORDS && (self.height >= 0.0 || self.side == lung)
     }
 
-    pub(crate) fn verdict(self) -> &'static str {
+    pub(crate) fn ventilation_text(self) -> &'static str {
         match Side::BOTH.map(|lung| self.inflates(lung)) {
             [true, true] => "Both lungs inflate",
             [true, false] => "Only the right lung inflates",
@@ -89,7 +93,7 @@ impl Tip {
         }
     }
 
-    pub(crate) fn whereabouts(self) -> String {
+    pub(crate) fn position_text(self) -> String {
         let centimetres = self.height.abs() * 100.0;
         match self.side {
             _ if self.is_stale => "Tracking lost".into(),

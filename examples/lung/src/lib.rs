@@ -7,21 +7,21 @@
 mod airway;
 mod anatomy;
 mod breathing;
+mod mesh;
 mod monitor;
 mod patient;
-mod shared;
-mod surface;
+mod register;
 
 use airway::Tip;
 use breathing::{Breathing, waveform};
 use madake_object::{Context, Input, Message, Object, Result, Setup, Time, Timer};
 use patient::{HANDLE, Patient};
+use register::LwwRegister;
 use serde::{Deserialize, Serialize};
-use shared::Shared;
 use std::time::Duration;
 
 const FRAME: Timer = Timer(0);
-const FRAME_TIME: Duration = Duration::from_micros(16_667);
+const FRAME_INTERVAL: Duration = Duration::from_micros(16_667);
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,12 +38,12 @@ impl Default for Config {
 
 /// A message has one of the two, and a saved state both. The phase is that at its sending.
 #[derive(Default, Serialize, Deserialize)]
-struct Word {
-    breathing: Option<Shared<Breathing>>,
-    tip: Option<Shared<Tip>>,
+struct TrainerUpdate {
+    breathing: Option<LwwRegister<Breathing>>,
+    tip: Option<LwwRegister<Tip>>,
 }
 
-impl Word {
+impl TrainerUpdate {
     fn encode(&self) -> Vec<u8> {
         postcard::to_stdvec(self).unwrap_or_default()
     }
@@ -54,47 +54,47 @@ impl Word {
 }
 
 struct Trainer {
-    breathing: Shared<Breathing>,
+    breathing: LwwRegister<Breathing>,
     /// When that had its phase.
-    since: Time,
-    tip: Shared<Tip>,
+    phase_time: Time,
+    tip: LwwRegister<Tip>,
     patient: Patient,
-    shown: Option<Tip>,
+    shown_tip: Option<Tip>,
     last_frame: Time,
 }
 
 impl Trainer {
-    fn breathing_at(&self, time: Time) -> Shared<Breathing> {
+    fn breathing_at(&self, time: Time) -> LwwRegister<Breathing> {
         let mut breathing = self.breathing;
-        breathing.value = breathing.value.after(time.seconds_since(self.since));
+        breathing.value = breathing.value.after(time.seconds_since(self.phase_time));
         breathing
     }
 
-    fn tell_breathing(&self, context: &mut Context) {
+    fn send_breathing(&self, context: &mut Context) {
         let breathing = Some(self.breathing_at(context.now()));
-        context.send_reliably(&Word { breathing, tip: None }.encode());
+        context.send_reliably(&TrainerUpdate { breathing, tip: None }.encode());
     }
 
-    fn tell_tip(&self, context: &mut Context) {
-        context.send_reliably(&Word { breathing: None, tip: Some(self.tip) }.encode());
+    fn send_tip(&self, context: &mut Context) {
+        context.send_reliably(&TrainerUpdate { breathing: None, tip: Some(self.tip) }.encode());
     }
 
     fn move_tip(&mut self, context: &mut Context, tip: Tip) {
         if tip != self.tip.value {
             self.tip.change(tip, context.me());
-            self.tell_tip(context);
+            self.send_tip(context);
         }
     }
 
     fn show_tube(&mut self, context: &mut Context) {
         let tip = self.tip.value;
-        let old = self.shown.replace(tip);
+        let old = self.shown_tip.replace(tip);
         if old != Some(tip) {
             self.patient.show_tube(context, tip);
             monitor::show_tube(context, tip);
         }
-        if old.is_some_and(|old| old.verdict() != tip.verdict()) {
-            context.log(tip.verdict());
+        if old.is_some_and(|old| old.ventilation_text() != tip.ventilation_text()) {
+            context.log(tip.ventilation_text());
         }
     }
 }
@@ -110,11 +110,11 @@ impl Object for Trainer {
         monitor::show_settings(context, breathing);
         context.log(monitor::DISCLAIMER);
         let mut trainer = Self {
-            breathing: Shared::new(breathing),
-            since: context.now(),
-            tip: Shared::new(Tip::WELL_PLACED),
+            breathing: LwwRegister::new(breathing),
+            phase_time: context.now(),
+            tip: LwwRegister::new(Tip::WELL_PLACED),
             patient: Patient::new(context),
-            shown: None,
+            shown_tip: None,
             last_frame: context.now(),
         };
         trainer.timer(context, FRAME);
@@ -130,7 +130,7 @@ impl Object for Trainer {
         }
         monitor::show_phase(context, breathing);
         self.show_tube(context);
-        context.set_timer(FRAME, Some(now + FRAME_TIME));
+        context.set_timer(FRAME, Some(now + FRAME_INTERVAL));
     }
 
     fn input(&mut self, context: &mut Context, input: Input) {
@@ -138,8 +138,8 @@ impl Object for Trainer {
             Input::Touch { part, .. } => {
                 if let Some(new) = monitor::press(part, self.breathing_at(context.now()).value) {
                     self.breathing.change(new, context.me());
-                    self.since = context.now();
-                    self.tell_breathing(context);
+                    self.phase_time = context.now();
+                    self.send_breathing(context);
                     monitor::show_settings(context, new);
                 }
             }
@@ -150,13 +150,13 @@ impl Object for Trainer {
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
-        let word = Word::decode(message.bytes);
-        if word.breathing.is_some_and(|it| it.value.is_valid() && self.breathing.merge(it)) {
+        let update = TrainerUpdate::decode(message.bytes);
+        if update.breathing.is_some_and(|it| it.value.is_valid() && self.breathing.merge(it)) {
             // This one line is the latency compensation.
-            self.since = message.sent;
+            self.phase_time = message.sent;
             monitor::show_settings(context, self.breathing.value);
         }
-        if let Some(tip) = word.tip.filter(|it| it.value.is_valid()) {
+        if let Some(tip) = update.tip.filter(|it| it.value.is_valid()) {
             self.tip.merge(tip);
         }
     }
@@ -164,17 +164,18 @@ impl Object for Trainer {
     /// The owner may have missed a change, if it was cut off or the author crashed.
     fn restore(&mut self, context: &mut Context, state: Message) {
         self.receive(context, state);
-        let saved = Word::decode(state.bytes);
+        let saved = TrainerUpdate::decode(state.bytes);
         if saved.breathing.is_some_and(|it| it.is_older_than(&self.breathing)) {
-            self.tell_breathing(context);
+            self.send_breathing(context);
         }
         if saved.tip.is_some_and(|it| it.is_older_than(&self.tip)) {
-            self.tell_tip(context);
+            self.send_tip(context);
         }
     }
 
     fn save(&self, context: &Context) -> Vec<u8> {
-        Word { breathing: Some(self.breathing_at(context.now())), tip: Some(self.tip) }.encode()
+        TrainerUpdate { breathing: Some(self.breathing_at(context.now())), tip: Some(self.tip) }
+            .encode()
     }
 }
 
@@ -207,19 +208,19 @@ mod tests {
     #[test]
     fn the_tip_decides_which_lungs_inflate() {
         let mut pair = pair();
-        for (hand, verdict) in [
+        for (hand, ventilation_text) in [
             ([0.0, 0.5, 0.0], "Neither lung inflates"),
             ([0.02, 0.05, 0.0], "Both lungs inflate"),
             ([-0.01, -0.02, 0.0], "Only the right lung inflates"),
             ([1.0, -1.0, 0.0], "Only the left lung inflates"),
         ] {
             pair.replica_input(Input::MovePart(HANDLE, Motion::still(Pose::at(hand))));
-            assert_eq!(pair.owner().tip.value.verdict(), verdict);
+            assert_eq!(pair.owner().tip.value.ventilation_text(), ventilation_text);
         }
     }
 
     #[test]
-    fn it_says_what_it_lacks() {
+    fn creation_without_the_library_names_the_library() {
         let error = Pair::<Trainer>::new("{}").err().unwrap();
         assert!(error.to_string().contains("example/breath"));
     }

@@ -2,7 +2,7 @@
 
 use crate::airway::{Side, Tip};
 use crate::breathing::{Breathing, DEPTHS, RATES, waveform};
-use crate::surface::{Point, Surface, steps};
+use crate::mesh::{MeshBuilder, Point, linspace};
 use madake_object::{Align, Colour, Context, Motion, Part, Pose, Result, Shape};
 
 pub(crate) const DISCLAIMER: &str = "A demonstration. Not a medical device.";
@@ -14,8 +14,8 @@ const BOARD: Part = Part(30);
 const TRACE: Part = Part(31);
 const RATE: Part = Part(32);
 const DEPTH: Part = Part(33);
-const VERDICT: Part = Part(34);
-const WHEREABOUTS: Part = Part(35);
+const VENTILATION_TEXT: Part = Part(34);
+const POSITION_TEXT: Part = Part(35);
 const WARNING: Part = Part(36);
 const VIEW: Part = Part(37);
 
@@ -25,44 +25,44 @@ const AMBER: Colour = [1.0, 0.72, 0.2, 1.0];
 /// Of what is on the board.
 const LEFT: f64 = 0.195;
 const WIDTH: f64 = 0.2;
-const FACE: f64 = 0.003;
+const FACE_Z: f64 = 0.003;
 const BASELINE: f64 = 0.045;
 const TRACE_HEIGHT: f64 = 0.06;
 const ROWS: [f64; 2] = [0.005, -0.035];
 
-fn put(context: &mut Context, part: Part, shape: Shape, colour: Colour, position: [f64; 3]) {
+fn place_part(context: &mut Context, part: Part, shape: Shape, colour: Colour, position: [f64; 3]) {
     context.set_shape(part, shape);
     context.set_colour(part, colour);
     context.set_motion(part, Motion::still(Pose::at(position)));
 }
 
-fn write(context: &mut Context, part: Part, text: &str, height: f32, colour: Colour, y: f64) {
+fn place_text(context: &mut Context, part: Part, text: &str, height: f32, colour: Colour, y: f64) {
     let shape = Shape::Text { text: text.into(), height, align: Align::Left };
-    put(context, part, shape, colour, [LEFT, y, FACE]);
+    place_part(context, part, shape, colour, [LEFT, y, FACE_Z]);
 }
 
 pub(crate) fn build(context: &mut Context) -> Result<()> {
     let size = [WIDTH as f32 + 0.03, 0.28, 0.004];
-    put(
+    place_part(
         context,
         BOARD,
         Shape::Cuboid { size },
         [0.09, 0.11, 0.14, 1.0],
         [LEFT + WIDTH / 2.0, -0.015, 0.0],
     );
-    put(
+    place_part(
         context,
         CURSOR,
         Shape::Cuboid { size: [0.0015, TRACE_HEIGHT as f32 + 0.01, 0.001] },
         WHITE,
         [0.0; 3],
     );
-    write(context, WARNING, DISCLAIMER, 0.0125, WHITE, -0.138);
+    place_text(context, WARNING, DISCLAIMER, 0.0125, WHITE, -0.138);
     for nth in 0..4 {
         let [x, y] =
             [LEFT + WIDTH - if nth % 2 == 0 { 0.047 } else { 0.014 }, ROWS[nth as usize / 2]];
         let (key, sign) = (Part(FIRST_BUTTON + nth), ["−", "+"][nth as usize % 2].into());
-        put(
+        place_part(
             context,
             key,
             Shape::Cuboid { size: [0.028, 0.028, 0.012] },
@@ -70,17 +70,17 @@ pub(crate) fn build(context: &mut Context) -> Result<()> {
             [x, y, 0.0],
         );
         let sign = Shape::Text { text: sign, height: 0.028, align: Align::Centre };
-        put(context, Part(key.0 + 10), sign, WHITE, [x, y, 0.007]);
+        place_part(context, Part(key.0 + 10), sign, WHITE, [x, y, 0.007]);
     }
 
-    let phases = Vec::from_iter(steps(0.0, 0.999, 100).map(|it| it as f32));
+    let phases = Vec::from_iter(linspace(0.0, 0.999, 100).map(|it| it as f32));
     let plot = |(phase, fullness): (&f32, f32)| {
         (Point::new(WIDTH * f64::from(*phase), TRACE_HEIGHT * f64::from(fullness), 0.0), 0.0012)
     };
-    let mut trace = Surface::default();
+    let mut trace = MeshBuilder::default();
     let path = Vec::from_iter(phases.iter().zip(waveform(context, &phases)?).map(plot));
     trace.add_pipe(&path, 6);
-    put(context, TRACE, trace.rigid(), GREEN, [LEFT, BASELINE, FACE]);
+    place_part(context, TRACE, trace.rigid(), GREEN, [LEFT, BASELINE, FACE_Z]);
 
     context.set_shape(VIEW, Shape::Viewpoint { radius: 0.215 });
     context
@@ -104,18 +104,25 @@ pub(crate) fn press(part: Part, old: Breathing) -> Option<Breathing> {
 }
 
 pub(crate) fn show_settings(context: &mut Context, breathing: Breathing) {
-    write(context, RATE, &format!("Rate {} /min", breathing.rate), 0.02, WHITE, ROWS[0]);
-    write(context, DEPTH, &format!("Depth {} ml", breathing.depth), 0.02, WHITE, ROWS[1]);
+    place_text(context, RATE, &format!("Rate {} /min", breathing.rate), 0.02, WHITE, ROWS[0]);
+    place_text(context, DEPTH, &format!("Depth {} ml", breathing.depth), 0.02, WHITE, ROWS[1]);
 }
 
 pub(crate) fn show_phase(context: &mut Context, breathing: Breathing) {
-    let pose = Pose::at([LEFT + WIDTH * breathing.phase, BASELINE + TRACE_HEIGHT / 2.0, FACE]);
+    let pose = Pose::at([LEFT + WIDTH * breathing.phase, BASELINE + TRACE_HEIGHT / 2.0, FACE_Z]);
     let velocity = [WIDTH * breathing.per_second(), 0.0, 0.0];
     context.set_motion(CURSOR, Motion { velocity, since: context.now(), ..Motion::still(pose) });
 }
 
 pub(crate) fn show_tube(context: &mut Context, tip: Tip) {
-    let is_well = Side::BOTH.into_iter().all(|lung| tip.inflates(lung));
-    write(context, VERDICT, tip.verdict(), 0.0175, if is_well { GREEN } else { AMBER }, -0.08);
-    write(context, WHEREABOUTS, &tip.whereabouts(), 0.0145, WHITE, -0.104);
+    let is_well_placed = Side::BOTH.into_iter().all(|lung| tip.inflates(lung));
+    place_text(
+        context,
+        VENTILATION_TEXT,
+        tip.ventilation_text(),
+        0.0175,
+        if is_well_placed { GREEN } else { AMBER },
+        -0.08,
+    );
+    place_text(context, POSITION_TEXT, &tip.position_text(), 0.0145, WHITE, -0.104);
 }

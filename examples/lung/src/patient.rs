@@ -16,28 +16,28 @@ const TREES: [Part; 2] = [Part(6), Part(7)];
 const PINK: Colour = [0.96, 0.5, 0.52, 0.5];
 const AIRLESS: Colour = [0.5, 0.45, 0.66, 0.5];
 /// The seconds in which a lung has mostly followed a change of depth, or of the tube.
-const RESPONSE: f64 = 0.2;
+const RESPONSE_TIME: f64 = 0.2;
 
 pub(crate) struct Patient {
     /// For each lung, its share of the deepest breath.
-    tides: [f32; 2],
+    tidal_shares: [f32; 2],
 }
 
 impl Patient {
     pub(crate) fn new(context: &mut Context) -> Self {
-        let mut dress = |part, shape, colour| {
+        let mut add_part = |part, shape, colour| {
             context.set_shape(part, shape);
             context.set_colour(part, colour);
         };
-        dress(HANDLE, Shape::Sphere { radius: 0.0056 }, [0.2, 1.0, 0.45, 1.0]);
-        dress(TRACHEA, anatomy::trachea(), [0.95, 0.9, 0.86, 0.4]);
+        add_part(HANDLE, Shape::Sphere { radius: 0.0056 }, [0.2, 1.0, 0.45, 1.0]);
+        add_part(TRACHEA, anatomy::trachea(), [0.95, 0.9, 0.86, 0.4]);
         for (nth, side) in Side::BOTH.into_iter().enumerate() {
-            dress(LUNGS[nth], anatomy::lung(side), PINK);
-            dress(TREES[nth], anatomy::bronchial_tree(side), [0.98, 0.93, 0.86, 1.0]);
+            add_part(LUNGS[nth], anatomy::lung(side), PINK);
+            add_part(TREES[nth], anatomy::bronchial_tree(side), [0.98, 0.93, 0.86, 1.0]);
         }
         context.set_colour(TUBE, [0.15, 0.6, 1.0, 1.0]);
         context.set_handle(HANDLE);
-        Self { tides: [0.0; 2] }
+        Self { tidal_shares: [0.0; 2] }
     }
 
     pub(crate) fn show_tube(&self, context: &mut Context, tip: Tip) {
@@ -59,12 +59,12 @@ impl Patient {
     ) {
         let depth = f32::from(breathing.depth) / f32::from(*DEPTHS.end());
         for (nth, side) in Side::BOTH.into_iter().enumerate() {
-            let (tide, wanted) =
-                (&mut self.tides[nth], if tip.inflates(side) { depth } else { 0.0 });
-            *tide = wanted + (*tide - wanted) * (-seconds / RESPONSE).exp() as f32;
-            context.set_weights(LUNGS[nth], &[*tide * fullness]);
-            context.set_weights(TREES[nth], &[*tide * fullness]);
+            let (share, wanted) =
+                (&mut self.tidal_shares[nth], if tip.inflates(side) { depth } else { 0.0 });
+            *share = wanted + (*share - wanted) * (-seconds / RESPONSE_TIME).exp() as f32;
+            context.set_weights(LUNGS[nth], &[*share * fullness]);
+            context.set_weights(TREES[nth], &[*share * fullness]);
         }
-        context.set_weights(TRACHEA, &[self.tides[0].max(self.tides[1]) * fullness]);
+        context.set_weights(TRACHEA, &[self.tidal_shares[0].max(self.tidal_shares[1]) * fullness]);
     }
 }

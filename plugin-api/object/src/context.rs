@@ -54,8 +54,8 @@ impl Context<'_> {
 
     /// Calls a library module, which must be among this module's `[dependencies]`.
     pub fn call(&self, library: &str, request: &[u8]) -> Result<Vec<u8>> {
-        let answer: Option<Result<_, String>> = self.query(Query::Call(library, request));
-        Ok(answer.ok_or_else(|| format!("there is no library {library} here"))??)
+        let encode_answer: Option<Result<_, String>> = self.query(Query::Call(library, request));
+        Ok(encode_answer.ok_or_else(|| format!("there is no library {library} here"))??)
     }
 
     /// Sends up to 1,000 bytes to the other copies. They may be lost, and are dropped if a later

@@ -1,7 +1,7 @@
 //! The receiver's half of dead reckoning: from a wrong prediction to the new one.
 
 use crate::Time;
-use crate::pose::{Step, halves, is_finite};
+use crate::pose::{Twist, is_finite, linear_and_angular};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ pub struct Correction {
 }
 
 impl Correction {
-    pub(crate) fn new(error: [Step; 2], now: Time, how: Convergence) -> Self {
+    pub(crate) fn new(error: [Twist; 2], now: Time, how: Convergence) -> Self {
         let (duration, is_cubic) = match how {
             Convergence::Snap => (Duration::ZERO, false),
             Convergence::Linear(duration) => (duration, false),
@@ -49,21 +49,21 @@ impl Correction {
     }
 
     /// The offset and its rate of change, unless it has faded.
-    pub(crate) fn at(&self, time: Time) -> Option<[Step; 2]> {
+    pub(crate) fn at(&self, time: Time) -> Option<[Twist; 2]> {
         if time.max(self.begins) >= self.ends {
             return None;
         }
         let seconds = self.ends.seconds_since(self.begins);
-        let gone = time.since(self.begins).as_secs_f64() / seconds;
-        let ([offset, rate], left) = (self.error.map(Step::from), 1.0 - gone);
+        let elapsed = time.since(self.begins).as_secs_f64() / seconds;
+        let ([offset, rate], remaining) = (self.error.map(Twist::from), 1.0 - elapsed);
         Some(if self.is_cubic {
             // Hermite's basis, with no offset and no rate at the end.
             [
-                (offset * (1.0 + 2.0 * gone) + rate * seconds * gone) * left * left,
-                (offset * -6.0 * gone / seconds + rate * (1.0 - 3.0 * gone)) * left,
+                (offset * (1.0 + 2.0 * elapsed) + rate * seconds * elapsed) * remaining * remaining,
+                (offset * -6.0 * elapsed / seconds + rate * (1.0 - 3.0 * elapsed)) * remaining,
             ]
         } else {
-            [offset * left, -offset / seconds]
+            [offset * remaining, -offset / seconds]
         })
     }
 
@@ -76,6 +76,6 @@ impl Correction {
     }
 
     pub(crate) fn is_valid(&self) -> bool {
-        self.error.into_iter().flat_map(|step| halves(step.into())).all(is_finite)
+        self.error.into_iter().flat_map(|step| linear_and_angular(step.into())).all(is_finite)
     }
 }

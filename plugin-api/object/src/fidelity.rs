@@ -40,7 +40,7 @@ impl FromStr for Fidelity {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Thinning {
     /// When receivers at low and at medium fidelity last got one.
-    served: [Option<Time>; 2],
+    last_sent: [Option<Time>; 2],
 }
 
 impl Thinning {
@@ -48,12 +48,16 @@ impl Thinning {
 
     /// The fidelity at which to send an update now.
     pub fn pick(&mut self, now: Time) -> Fidelity {
-        let is_due = |(served, interval): (&Option<Time>, Duration)| {
-            served.is_none_or(|last| now.since(last) >= interval)
+        let is_due = |(last_sent, interval): (&Option<Time>, Duration)| {
+            last_sent.is_none_or(|last| now.since(last) >= interval)
         };
-        let level =
-            self.served.iter().zip(Self::INTERVALS).position(is_due).unwrap_or(self.served.len());
-        self.served[level..].fill(Some(now));
+        let level = self
+            .last_sent
+            .iter()
+            .zip(Self::INTERVALS)
+            .position(is_due)
+            .unwrap_or(self.last_sent.len());
+        self.last_sent[level..].fill(Some(now));
         Fidelity::ALL[level]
     }
 }

@@ -53,40 +53,40 @@
 mod axes;
 mod context;
 mod convergence;
+mod dead_reckoning;
+mod dispatch;
 mod fidelity;
-mod fit;
-mod instance;
 mod library;
 mod motion;
+mod motion_update;
 #[cfg(not(target_family = "wasm"))]
 mod native;
 mod object;
 mod pair;
+mod polynomial_fit;
 mod pose;
-mod reckoning;
 #[cfg(not(target_family = "wasm"))]
 mod rota;
 #[cfg(target_family = "wasm")]
 mod sandboxed;
 mod shape;
 mod timers;
-mod update;
 
 pub mod records;
 
 pub use axes::Axes;
 pub use context::Context;
 pub use convergence::{Convergence, Correction};
+pub use dead_reckoning::{Order, Reckoner, Tolerance};
 pub use fidelity::{Fidelity, Thinning};
 pub use library::Library;
 pub use madake_module::{Error, Result, Time};
 pub use motion::Motion;
+pub use motion_update::MotionUpdate;
 pub use object::{Input, MAX_TIMERS, Message, Object, Participant, PeerId, Setup, Timer};
 pub use pair::Pair;
 pub use pose::Pose;
-pub use reckoning::{Order, Reckoner, Tolerance};
 pub use shape::{Align, Colour, MAX_PARTS, MAX_WEIGHTS, Part, Shape};
-pub use update::MotionUpdate;
 
 /// How a session calls an object module. Authors need none of it.
 #[cfg(not(target_family = "wasm"))]

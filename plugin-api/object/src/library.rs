@@ -10,6 +10,6 @@ pub trait Library: 'static {
 }
 
 /// The record that answers a call.
-pub(crate) fn answer(outcome: Result<Vec<u8>>) -> Vec<u8> {
+pub(crate) fn encode_answer(outcome: Result<Vec<u8>>) -> Vec<u8> {
     records::one(&outcome.map_err(|error| error.to_string()))
 }

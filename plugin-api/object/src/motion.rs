@@ -1,13 +1,13 @@
-use crate::pose::{Step, halves, step};
+use crate::pose::{Twist, linear_and_angular, twist};
 use crate::{Convergence, Correction, Pose, Time};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 const NEVER: Time = Time::from_nanos(i64::MAX);
 /// Growth ends at this many times the natural size, and shrinking at its inverse.
-const LARGEST_SCALE: f64 = 1e3;
+const MAX_SCALE: f64 = 1e3;
 /// The greatest rate, so that no pose overflows however long a motion lasts.
-const FASTEST: f64 = 1e9;
+const MAX_RATE: f64 = 1e9;
 
 /// A pose with its rates of change: it tells where something is at any time.
 #[repr(C)]
@@ -66,24 +66,23 @@ impl Motion {
     pub fn at(&self, time: Time) -> Pose {
         let seconds = self.seconds_at(time);
         let pose =
-            self.pose.stepped((self.rates() + self.accelerations() * seconds / 2.0) * seconds);
-        self.correction.at(time).map_or(pose, |[offset, _]| pose.stepped(offset))
+            self.pose.displaced((self.rates() + self.accelerations() * seconds / 2.0) * seconds);
+        self.correction.at(time).map_or(pose, |[offset, _]| pose.displaced(offset))
     }
 
     /// The velocity at `time`.
     pub fn velocity_at(&self, time: Time) -> [f64; 3] {
-        halves(self.rates_at(time))[0]
+        linear_and_angular(self.rates_at(time))[0]
     }
 
     /// The spin at `time`.
     pub fn spin_at(&self, time: Time) -> [f64; 3] {
-        halves(self.rates_at(time))[1]
+        linear_and_angular(self.rates_at(time))[1]
     }
 
     /// The size at `time`.
     pub fn scale_at(&self, time: Time) -> f64 {
-        (self.scale * self.growth.powf(self.seconds_at(time)))
-            .clamp(1.0 / LARGEST_SCALE, LARGEST_SCALE)
+        (self.scale * self.growth.powf(self.seconds_at(time))).clamp(1.0 / MAX_SCALE, MAX_SCALE)
     }
 
     /// At rest, where this motion is at `time`.
@@ -95,7 +94,7 @@ impl Motion {
     /// them. A motion that has an end stops instead.
     pub fn continued_at(&self, time: Time) -> Self {
         let (plain, stopped) = (self.uncorrected(), self.uncorrected().stopped_at(time));
-        let [velocity, spin] = halves(plain.rates_at(time));
+        let [velocity, spin] = linear_and_angular(plain.rates_at(time));
         if self.has_end() {
             stopped
         } else {
@@ -117,7 +116,7 @@ impl Motion {
     pub fn converging(self, shown: &Self, now: Time, how: Convergence) -> Self {
         let plain = self.uncorrected();
         let error =
-            [plain.at(now).step_to(shown.at(now)), shown.rates_at(now) - plain.rates_at(now)];
+            [plain.at(now).twist_to(shown.at(now)), shown.rates_at(now) - plain.rates_at(now)];
         Self { correction: Correction::new(error, now, how), ..plain }
     }
 
@@ -140,29 +139,29 @@ impl Motion {
     pub fn is_valid(&self) -> bool {
         let rates = [self.velocity, self.spin, self.acceleration, self.spin_acceleration];
         self.pose.is_valid()
-            && rates.as_flattened().iter().all(|rate| rate.abs() <= FASTEST)
-            && (1.0 / LARGEST_SCALE..=LARGEST_SCALE).contains(&self.scale)
+            && rates.as_flattened().iter().all(|rate| rate.abs() <= MAX_RATE)
+            && (1.0 / MAX_SCALE..=MAX_SCALE).contains(&self.scale)
             && (f64::MIN_POSITIVE..f64::INFINITY).contains(&self.growth)
             && self.correction.is_valid()
     }
 
     pub(crate) fn has_no_rates(&self) -> bool {
-        [self.rates(), self.accelerations()] == [Step::zeros(); 2] && self.growth == 1.0
+        [self.rates(), self.accelerations()] == [Twist::zeros(); 2] && self.growth == 1.0
     }
 
     fn seconds_at(&self, time: Time) -> f64 {
         time.min(self.until).seconds_since(self.since)
     }
 
-    pub(crate) fn rates(&self) -> Step {
-        step(self.velocity, self.spin)
+    pub(crate) fn rates(&self) -> Twist {
+        twist(self.velocity, self.spin)
     }
 
-    pub(crate) fn accelerations(&self) -> Step {
-        step(self.acceleration, self.spin_acceleration)
+    pub(crate) fn accelerations(&self) -> Twist {
+        twist(self.acceleration, self.spin_acceleration)
     }
 
-    fn rates_at(&self, time: Time) -> Step {
+    fn rates_at(&self, time: Time) -> Twist {
         let own = (time < self.until)
             .then(|| self.rates() + self.accelerations() * self.seconds_at(time));
         own.into_iter().chain(self.correction.at(time).map(|[_, rate]| rate)).sum()
@@ -187,7 +186,7 @@ mod tests {
     }
 
     #[test]
-    fn it_falls_and_grows_until_its_end() {
+    fn a_motion_accelerates_and_grows_until_its_end() {
         let motion = Motion {
             acceleration: [0.0, -10.0, 0.0],
             growth: 2.0,
@@ -199,7 +198,7 @@ mod tests {
             ([0.0, -45.0, 0.0], 8.0)
         );
         assert!(!motion.rests_from(at(2999)) && motion.rests_from(at(3000)));
-        assert_eq!(Motion { until: NEVER, ..motion }.scale_at(at(9_000_000)), LARGEST_SCALE);
+        assert_eq!(Motion { until: NEVER, ..motion }.scale_at(at(9_000_000)), MAX_SCALE);
     }
 
     #[test]
@@ -210,7 +209,7 @@ mod tests {
             Motion { velocity: [0.0, 1.0, 0.0], ..Motion::still(Pose::at([0.0, 0.0, 0.1])) };
         let (time, moment) = (Duration::from_millis(200), Duration::from_micros(1));
         let speed = |motion: &Motion, time| {
-            motion.at(time).step_to(motion.at(time + moment)) / moment.as_secs_f64()
+            motion.at(time).twist_to(motion.at(time + moment)) / moment.as_secs_f64()
         };
         for (how, expected) in [
             (Convergence::Snap, [false, false, true]),
@@ -220,7 +219,7 @@ mod tests {
             let (start, end) = (at(100), at(300));
             let motion = truth.converging(&shown, start, how);
             let jumps = [
-                motion.at(start).step_to(shown.at(start)),
+                motion.at(start).twist_to(shown.at(start)),
                 speed(&motion, start) - speed(&shown, start),
                 speed(&motion, end - moment) - speed(&truth, end),
             ];

@@ -2,11 +2,11 @@
 
 pub(crate) mod libraries;
 
-use crate::instance::Instance;
-use crate::library::answer;
+use crate::dispatch::EventDispatcher;
+use crate::library::encode_answer;
 use crate::records::{self, Query};
 use crate::{Object, Result, Time, rota::Rota};
-use libraries::Libraries;
+use libraries::LibraryDependencies;
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
 
@@ -41,8 +41,8 @@ interface! {
 
 /// The module whose objects are `T`s.
 pub struct ObjectModule<T> {
-    copies: Rota<u64, Instance<T>>,
-    libraries: Libraries,
+    copies: Rota<u64, EventDispatcher<T>>,
+    libraries: LibraryDependencies,
     host: Host<Self>,
     name: String,
 }
@@ -50,7 +50,7 @@ pub struct ObjectModule<T> {
 impl<T: Object> Module for ObjectModule<T> {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Objects>()?;
-        let (libraries, name) = (Libraries::of(&host)?, host.me()?.name.into());
+        let (libraries, name) = (LibraryDependencies::of(&host)?, host.me()?.name.into());
         Ok(Self { copies: Rota::default(), libraries, host, name })
     }
 }
@@ -64,17 +64,17 @@ impl<T: Object> ObjectsProvider for ObjectModule<T> {
         effects: &mut RVec<u8>,
         queries: &Queries,
     ) -> Result<Progress> {
-        let instance = self.copies.get_or_insert_with(copy, Instance::default);
+        let dispatcher = self.copies.get_or_insert_with(copy, EventDispatcher::default);
         let ask = |query: &[u8]| match records::read(query).next() {
-            Some(Query::Call(name, request)) => answer(self.libraries.call(name, request)),
+            Some(Query::Call(name, request)) => encode_answer(self.libraries.call(name, request)),
             Some(Query::Setting(key)) => {
                 let setting = self.host.setting::<String>(&format!("{}.{key}", self.name));
                 records::one(&setting.unwrap_or_default())
             }
             _ => queries.ask(query.into()).unwrap_or_default().into(),
         };
-        records::visit(&events, |event| instance.handle(now, event, effects, &ask));
-        if instance.object.is_none() {
+        records::visit(&events, |event| dispatcher.handle(now, event, effects, &ask));
+        if dispatcher.object.is_none() {
             self.copies.remove(copy);
         }
         Ok(Progress::Done)

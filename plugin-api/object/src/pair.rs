@@ -1,29 +1,29 @@
 //! For an object's unit tests.
 
-use crate::instance::Instance;
-use crate::library::answer;
+use crate::dispatch::EventDispatcher;
+use crate::library::encode_answer;
 use crate::records::{self, Effect, Event, Query};
 use crate::timers::Timers;
 use crate::{Input, Message, Motion, Object, Part, Participant, PeerId, Pose, Result, Setup, Time};
 use std::time::Duration;
 
 /// Calls a library by name.
-type Dispatch = dyn Fn(&str, &[u8]) -> Result<Vec<u8>>;
+type LibraryCall = dyn Fn(&str, &[u8]) -> Result<Vec<u8>>;
 
 /// An owner and a replica, joined with no network: what one sends, the other receives at once.
 /// They are the participants 0 and 1, and swap roles when one passes the object to the other.
 /// Queries find those two, and no other object and no setting.
 pub struct Pair<T> {
-    sides: [Side<T>; 2],
+    sides: [PairMember<T>; 2],
     owner: usize,
     config: String,
-    libraries: Box<Dispatch>,
+    libraries: Box<LibraryCall>,
     now: Time,
     bytes_sent: usize,
 }
 
-struct Side<T> {
-    instance: Instance<T>,
+struct PairMember<T> {
+    dispatcher: EventDispatcher<T>,
     body: Motion,
     timers: Timers,
 }
@@ -41,8 +41,8 @@ impl<T: Object> Pair<T> {
         config: &str,
         libraries: impl Fn(&str, &[u8]) -> Result<Vec<u8>> + 'static,
     ) -> Result<Self> {
-        let sides = [(); 2].map(|_| Side {
-            instance: Instance::default(),
+        let sides = [(); 2].map(|_| PairMember {
+            dispatcher: EventDispatcher::default(),
             body: Motion::default(),
             timers: Timers::default(),
         });
@@ -62,12 +62,12 @@ impl<T: Object> Pair<T> {
 
     /// The owner's user does something.
     pub fn input(&mut self, input: Input) {
-        self.tell(self.owner, Event::Input(input));
+        self.deliver(self.owner, Event::Input(input));
     }
 
     /// The other's user does something, as it can to an object with a handle.
     pub fn replica_input(&mut self, input: Input) {
-        self.tell(1 - self.owner, Event::Input(input));
+        self.deliver(1 - self.owner, Event::Input(input));
     }
 
     /// Lets time pass, and fires the timers that fall due.
@@ -76,7 +76,7 @@ impl<T: Object> Pair<T> {
         while let Some((time, side)) = self.next_timer().filter(|(time, _)| *time <= end) {
             self.now = self.now.max(time);
             if let Some(timer) = self.sides[side].timers.pop_due(time) {
-                self.tell(side, Event::Timer(timer));
+                self.deliver(side, Event::Timer(timer));
             }
         }
         self.now = end;
@@ -114,7 +114,7 @@ impl<T: Object> Pair<T> {
     }
 
     fn object(&self, side: usize) -> &T {
-        self.sides[side].instance.object.as_ref().expect("a failed `create` was reported")
+        self.sides[side].dispatcher.object.as_ref().expect("a failed `create` was reported")
     }
 
     /// When the earliest timer is due, and on which side.
@@ -133,24 +133,24 @@ impl<T: Object> Pair<T> {
     fn swap_roles(&mut self) {
         let old = self.owner;
         self.owner = 1 - old;
-        self.tell(old, Event::Ownership(false));
-        self.tell(1 - old, Event::Ownership(true));
+        self.deliver(old, Event::Ownership(false));
+        self.deliver(1 - old, Event::Ownership(true));
     }
 
-    fn tell(&mut self, side: usize, event: Event) {
+    fn deliver(&mut self, side: usize, event: Event) {
         self.handle(side, event).expect("the object keeps to its limits");
     }
 
     fn handle(&mut self, side: usize, event: Event) -> Result<()> {
         let mut effects = Vec::new();
         let ask = |query: &[u8]| match records::read(query).next() {
-            Some(Query::Call(name, request)) => answer((self.libraries)(name, request)),
+            Some(Query::Call(name, request)) => encode_answer((self.libraries)(name, request)),
             Some(Query::Participants) => records::one(&Vec::from(
                 [0, 1].map(|id| Participant::new(PeerId(id), id.to_string())),
             )),
             _ => Vec::new(),
         };
-        self.sides[side].instance.handle(self.now, &event, &mut effects, &ask);
+        self.sides[side].dispatcher.handle(self.now, &event, &mut effects, &ask);
         let (other, now) = (1 - side, self.now);
         let message = |bytes| Message::new(PeerId(side as u64), now, bytes);
         for effect in records::read(&effects) {
@@ -158,15 +158,15 @@ impl<T: Object> Pair<T> {
                 Effect::Failed(reason) => return Err(reason.into()),
                 Effect::Send(_, bytes) | Effect::SendReliably(bytes) => {
                     self.bytes_sent += bytes.len();
-                    self.tell(other, Event::Receive(message(bytes)));
+                    self.deliver(other, Event::Receive(message(bytes)));
                 }
-                Effect::Saved(bytes) => self.tell(other, Event::Restore(message(bytes))),
+                Effect::Saved(bytes) => self.deliver(other, Event::Restore(message(bytes))),
                 Effect::Pass(to) if side == self.owner && to == PeerId(other as u64) => {
-                    self.tell(side, Event::Save);
+                    self.deliver(side, Event::Save);
                     self.swap_roles();
                 }
                 Effect::TakeOver if side != self.owner => self.swap_roles(),
-                Effect::Pass(_) if side == self.owner => self.tell(side, Event::PassFailed),
+                Effect::Pass(_) if side == self.owner => self.deliver(side, Event::PassFailed),
                 Effect::Motion(Part::BODY, motion) => self.sides[side].body = motion,
                 Effect::Rest(Part::BODY, pose) => self.sides[side].body = Motion::still(pose),
                 Effect::Timer(timer, time) => self.sides[side].timers.set(timer, time)?,

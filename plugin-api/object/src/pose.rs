@@ -4,14 +4,14 @@ use nalgebra::{Isometry3, Point3, Quaternion, UnitQuaternion, Vector3, Vector6};
 use serde::{Deserialize, Serialize};
 
 /// A shift and then a turn, or a rate of both.
-pub(crate) type Step = Vector6<f64>;
+pub(crate) type Twist = Vector6<f64>;
 
-pub(crate) fn step(shift: [f64; 3], turn: [f64; 3]) -> Step {
-    Step::from_iterator(shift.into_iter().chain(turn))
+pub(crate) fn twist(shift: [f64; 3], turn: [f64; 3]) -> Twist {
+    Twist::from_iterator(shift.into_iter().chain(turn))
 }
 
-pub(crate) fn halves(step: Step) -> [[f64; 3]; 2] {
-    [0, 3].map(|first| step.fixed_rows::<3>(first).into())
+pub(crate) fn linear_and_angular(twist: Twist) -> [[f64; 3]; 2] {
+    [0, 3].map(|first| twist.fixed_rows::<3>(first).into())
 }
 
 /// Where something is, and how it is turned.
@@ -52,12 +52,12 @@ impl Pose {
 
     /// The pose that undoes this one.
     pub fn inverse(self) -> Self {
-        Self::of(self.isometry().inverse())
+        Self::from_isometry(self.isometry().inverse())
     }
 
     /// Where `inner` is, if it is given relative to this pose.
     pub fn then(self, inner: Self) -> Self {
-        Self::of(self.isometry() * inner.isometry())
+        Self::from_isometry(self.isometry() * inner.isometry())
     }
 
     /// Where `point` is, if it is given relative to this pose.
@@ -80,19 +80,19 @@ impl Pose {
         is_finite(self.position) && Quaternion::from(self.rotation).norm_squared().is_normal()
     }
 
-    pub(crate) fn stepped(self, step: Step) -> Self {
-        let [shift, turn] = halves(step);
+    pub(crate) fn displaced(self, twist: Twist) -> Self {
+        let [shift, turn] = linear_and_angular(twist);
         let position = Vector3::from(self.position) + Vector3::from(shift);
         Self { position: position.into(), ..self }.turned(turn)
     }
 
     /// The shortest step that leads to `other`.
-    pub(crate) fn step_to(self, other: Self) -> Step {
+    pub(crate) fn twist_to(self, other: Self) -> Twist {
         let shift = Vector3::from(other.position) - Vector3::from(self.position);
-        step(shift.into(), self.quaternion().rotation_to(&other.quaternion()).scaled_axis().into())
+        twist(shift.into(), self.quaternion().rotation_to(&other.quaternion()).scaled_axis().into())
     }
 
-    fn of(isometry: Isometry3<f64>) -> Self {
+    fn from_isometry(isometry: Isometry3<f64>) -> Self {
         Self { position: isometry.translation.into(), rotation: isometry.rotation.coords.into() }
     }
 

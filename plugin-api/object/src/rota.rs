@@ -72,7 +72,7 @@ mod tests {
     use std::collections::HashMap;
 
     #[test]
-    fn it_holds_what_a_plain_map_would() {
+    fn a_rota_behaves_like_a_hash_map() {
         let (mut rota, mut plain) = (Rota::default(), HashMap::new());
         for step in 0..20_000_u32 {
             let noise = step.wrapping_mul(0x9E37_79B9) >> 16;

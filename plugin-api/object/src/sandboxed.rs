@@ -1,11 +1,11 @@
 //! An [`Object`] or a [`Library`] as a WebAssembly guest.
 
-use crate::{Library, Object, Time, instance::Instance, library::answer, records};
+use crate::{Library, Object, Time, dispatch::EventDispatcher, library::encode_answer, records};
 use madake_module::sandboxed::{Input, answer_to, output, report_panics};
 
 /// The guest whose objects are `T`s.
 pub struct ObjectGuest<T> {
-    copies: Vec<Instance<T>>,
+    copies: Vec<EventDispatcher<T>>,
     events: Vec<u8>,
     effects: Vec<u8>,
 }
@@ -21,7 +21,7 @@ impl<T: Object> ObjectGuest<T> {
     /// Gives an event to the copy in a slot.
     pub fn handle(&mut self, slot: usize, now: Time, input: Input) {
         input.read_into(&mut self.events);
-        self.copies.resize_with(self.copies.len().max(slot + 1), Instance::default);
+        self.copies.resize_with(self.copies.len().max(slot + 1), EventDispatcher::default);
         self.effects.clear();
         let (copy, effects) = (&mut self.copies[slot], &mut self.effects);
         records::visit(&self.events, |event| copy.handle(now, event, effects, &answer_to));
@@ -34,7 +34,7 @@ pub fn call<T: Library>(input: Input) {
     report_panics();
     let mut request = Vec::new();
     input.read_into(&mut request);
-    output(&answer(T::call(&request)));
+    output(&encode_answer(T::call(&request)));
 }
 
 /// Makes this crate, a `cdylib`, the module of the given [`Object`].

@@ -9,11 +9,11 @@ const TILE_BITS: u32 = 5;
 /// For each coordinate of a tile.
 const TILE_NUMBER_BITS: u32 = 20;
 /// The outermost cells reach to infinity.
-const FURTHEST: i32 = (1 << (TILE_BITS + TILE_NUMBER_BITS - 1)) - 1;
+const MAX_COORDINATE: i32 = (1 << (TILE_BITS + TILE_NUMBER_BITS - 1)) - 1;
 /// Of the first cell that is not the whole.
-const FIRST_NUMBER: u64 = 1 << (2 * TILE_BITS);
+const FIRST_GRID_NUMBER: u64 = 1 << (2 * TILE_BITS);
 /// In cells' widths: how far something must be outside its cell before it is in the next.
-const MARGIN: f64 = 0.125;
+const HYSTERESIS: f64 = 0.125;
 
 /// A square column of space, which has its own channels.
 #[repr(transparent)]
@@ -28,18 +28,18 @@ impl Cell {
     /// The one so many cells along X and Z from that which begins at the origin.
     pub fn at(coordinates: [i32; 2]) -> Self {
         let [x, z] = coordinates.map(|it| {
-            let it = it.clamp(-FURTHEST, FURTHEST);
+            let it = it.clamp(-MAX_COORDINATE, MAX_COORDINATE);
             let tile = it >> TILE_BITS;
             // Tiles near the origin get small numbers, which are short on the wire.
             ((tile << 1 ^ tile >> 31) as u64, (it - (tile << TILE_BITS)) as u64)
         });
         let tile = x.0 << TILE_NUMBER_BITS | z.0;
-        Self(FIRST_NUMBER + ((tile << TILE_BITS | x.1) << TILE_BITS | z.1))
+        Self(FIRST_GRID_NUMBER + ((tile << TILE_BITS | x.1) << TILE_BITS | z.1))
     }
 
     /// As [`at`](Self::at) takes them. The whole has none.
     pub fn coordinates(self) -> Option<[i32; 2]> {
-        let number = self.0.checked_sub(FIRST_NUMBER)?;
+        let number = self.0.checked_sub(FIRST_GRID_NUMBER)?;
         let bits = |from: u32, count: u32| (number >> from & ((1 << count) - 1)) as i32;
         Some([1, 0].map(|nth| {
             let tile = bits(2 * TILE_BITS + nth * TILE_NUMBER_BITS, TILE_NUMBER_BITS);
@@ -87,7 +87,7 @@ impl Grid {
     /// The cell of something that was in `cell` and has come to `position`. What hovers at a border
     /// stays on one side.
     pub fn follow(self, cell: Cell, position: [f64; 3]) -> Cell {
-        if self.distance(cell, position) > MARGIN { self.cell_at(position) } else { cell }
+        if self.distance(cell, position) > HYSTERESIS { self.cell_at(position) } else { cell }
     }
 }
 
@@ -106,7 +106,7 @@ mod tests {
 
     #[test]
     fn every_cell_has_a_number_of_its_own() {
-        let some = [-FURTHEST, -33, -32, -1, 0, 1, 31, 32, 70_000, FURTHEST];
+        let some = [-MAX_COORDINATE, -33, -32, -1, 0, 1, 31, 32, 70_000, MAX_COORDINATE];
         for coordinates in some.into_iter().flat_map(|x| some.map(|z| [x, z])) {
             assert_eq!(Cell::at(coordinates).coordinates(), Some(coordinates));
         }
@@ -115,12 +115,12 @@ mod tests {
     }
 
     #[test]
-    fn what_hovers_at_a_border_stays_on_one_side() {
+    fn hysteresis_keeps_an_object_near_a_border_in_its_cell() {
         let (grid, mut cell) = (Grid(10.0), Cell::at([0, -1]));
         let columns = [9.0, 11.0, 9.0, 11.5, 9.0, 8.5, 1e300].map(|x| {
             cell = grid.follow(cell, [x, 500.0, -5.0]);
             cell.coordinates().unwrap()[0]
         });
-        assert_eq!(columns, [0, 0, 0, 1, 1, 0, FURTHEST]);
+        assert_eq!(columns, [0, 0, 0, 1, 1, 0, MAX_COORDINATE]);
     }
 }

@@ -247,7 +247,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_cannot_be_drawn_is_refused() {
+    fn bad_indices_and_non_finite_numbers_are_refused() {
         let mesh = |index| {
             let (positions, triangles) = (vec![[0.0; 3]; 3].into(), vec![[0, 1, index]].into());
             Change::Shape(Shape::Mesh(RArc::new(Triangles {

@@ -1,12 +1,12 @@
 use super::*;
 
-fn bare() -> Manifest {
+fn minimal_manifest() -> Manifest {
     Manifest::new("a/b".parse().unwrap(), Version::new(1, 0, 0))
 }
 
 /// With a library for the target `any` and each of these revisions of the module interface.
 fn with_code(abis: &[u32]) -> Manifest {
-    let mut manifest = bare();
+    let mut manifest = minimal_manifest();
     for &abi in abis {
         let (target, entry, file) = ("any".into(), "start".into(), format!("{abi}.so"));
         manifest.files.insert(file.clone(), Digest::of(b""));
@@ -36,7 +36,7 @@ fn a_misspelt_field_is_reported_with_its_line() {
 #[test]
 fn no_file_leaves_the_bundle_or_poses_as_a_signature() {
     for path in ["../x", "/etc/x", "a//b", "a\\b", "signatures/x.sig", "manifest.toml"] {
-        let mut manifest = bare();
+        let mut manifest = minimal_manifest();
         manifest.files.insert(path.into(), Digest::of(b""));
         assert!(manifest.to_bytes().is_err(), "{path}");
     }
@@ -44,7 +44,7 @@ fn no_file_leaves_the_bundle_or_poses_as_a_signature() {
 
 #[test]
 fn metadata_is_carried_and_leaves_no_trace_when_empty() {
-    let mut manifest = bare();
+    let mut manifest = minimal_manifest();
     assert!(!String::from_utf8(manifest.to_bytes().unwrap()).unwrap().contains("metadata"));
     manifest.metadata = "licence = 'MIT'\n[shop]\ntags = ['jaw']".parse().unwrap();
     assert_eq!(Manifest::parse(&manifest.to_bytes().unwrap()).unwrap(), manifest);
@@ -79,12 +79,13 @@ fn services_versions_and_names_may_reach_their_limits_and_no_further() {
 
 #[test]
 fn a_cell_is_from_a_centimetre_to_ten_thousand_kilometres_wide() {
-    let is_allowed = |cell| Manifest { world: Some(World { cell }), ..bare() }.check().is_ok();
+    let is_allowed =
+        |cell| Manifest { world: Some(World { cell }), ..minimal_manifest() }.check().is_ok();
     assert_eq!([0.0099, 0.01, 1e7, 1.01e7].map(is_allowed), [false, true, true, false]);
 }
 
 #[test]
-fn a_damaged_manifest_is_refused_or_prints_as_itself() {
+fn a_damaged_manifest_is_refused_or_round_trips() {
     let session = format!(
         "format = 1\nmodule = {{ name = 'a/b', version = '1.0.0-rc.1', needs = ['c/1'] }}\n\
          world.cell = 50\ndependencies.'a/c' = {{ version = '>=1.2, <3', url = 'c.bar' }}\n\

@@ -38,9 +38,9 @@ macro_rules! export_library {
 }
 
 /// The libraries among a module's dependencies, by name.
-pub(crate) struct Libraries(HashMap<String, Calls>);
+pub(crate) struct LibraryDependencies(HashMap<String, Calls>);
 
-impl Libraries {
+impl LibraryDependencies {
     pub(crate) fn of<M: 'static>(host: &Host<M>) -> Result<Self> {
         let (dependencies, libraries) = (host.me()?.dependencies, host.providers::<Calls>());
         let ours = host

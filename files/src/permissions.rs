@@ -6,7 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::{io, path::Path};
 
 /// Has `options` create a file that these can read.
-pub(crate) fn create_for(readers: Readers, options: &mut OpenOptions) {
+pub(crate) fn set_creation_mode(readers: Readers, options: &mut OpenOptions) {
     if readers == Readers::Owner {
         options.mode(0o600);
     }

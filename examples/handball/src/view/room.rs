@@ -1,7 +1,7 @@
 //! The floor, the walls and the bricks. The ceiling is left out, to let the light in.
 
-use super::{dress, turned};
-use crate::court::{BRICK, Bricks, HALF};
+use super::{lathe, place_part};
+use crate::court::{BRICK_SIZE, Bricks, HALF_WIDTH};
 use madake_object::{Colour, Context, Motion, Part, Pose, Shape};
 use std::time::Duration;
 
@@ -24,10 +24,10 @@ const ROWS: [Colour; 8] = [
     [0.6, 0.45, 0.92, 1.0],
     [0.88, 0.38, 0.78, 1.0],
 ];
-pub(super) const BOARD_LEFT: f64 = HALF + 0.1;
+pub(super) const BOARD_LEFT: f64 = HALF_WIDTH + 0.1;
 pub(super) const BOARD_WIDTH: f64 = 1.0;
-pub(super) const SLAB: f64 = 0.04;
-const MORTAR: f64 = 0.012;
+pub(super) const WALL_THICKNESS: f64 = 0.04;
+const BRICK_GAP: f64 = 0.012;
 
 fn cuboid(size: [f64; 3]) -> Shape {
     Shape::Cuboid { size: size.map(|it| it as f32) }
@@ -36,42 +36,53 @@ fn cuboid(size: [f64; 3]) -> Shape {
 pub(super) fn build(context: &mut Context) {
     let mut fixtures = Vec::new();
     let mut add = |shape, colour, pose| fixtures.push((shape, colour, pose));
-    let (side, outside) = (2.0 * HALF, HALF + SLAB / 2.0);
+    let (side, outside) = (2.0 * HALF_WIDTH, HALF_WIDTH + WALL_THICKNESS / 2.0);
     for (column, row) in (0..8u8).flat_map(|column| (0..8u8).map(move |row| (column, row))) {
         let [x, z] = [column, row].map(|nth| (f64::from(nth) - 3.5) * side / 8.0);
         let colour = TILES[usize::from(column + row) % 2];
-        add(cuboid([side / 8.0, SLAB, side / 8.0]), colour, Pose::at([x, -outside, z]));
+        add(cuboid([side / 8.0, WALL_THICKNESS, side / 8.0]), colour, Pose::at([x, -outside, z]));
     }
-    add(cuboid([side, side, SLAB]), WALL, Pose::at([0.0, 0.0, -outside]));
-    add(cuboid([SLAB, side, side]), WALL, Pose::at([outside, 0.0, 0.0]));
-    add(cuboid([SLAB, side, side]), GLASS, Pose::at([-outside, 0.0, 0.0]));
+    add(cuboid([side, side, WALL_THICKNESS]), WALL, Pose::at([0.0, 0.0, -outside]));
+    add(cuboid([WALL_THICKNESS, side, side]), WALL, Pose::at([outside, 0.0, 0.0]));
+    add(cuboid([WALL_THICKNESS, side, side]), GLASS, Pose::at([-outside, 0.0, 0.0]));
     add(
-        cuboid([BOARD_WIDTH, side, SLAB]),
+        cuboid([BOARD_WIDTH, side, WALL_THICKNESS]),
         BOARD,
-        Pose::at([BOARD_LEFT + BOARD_WIDTH / 2.0, 0.0, HALF]),
+        Pose::at([BOARD_LEFT + BOARD_WIDTH / 2.0, 0.0, HALF_WIDTH]),
     );
 
     // The players look in through the yellow wall.
-    add(cuboid([side, side, 0.002]), [1.0, 0.85, 0.2, 0.008], Pose::at([0.0, 0.0, HALF]));
+    add(cuboid([side, side, 0.002]), [1.0, 0.85, 0.2, 0.008], Pose::at([0.0, 0.0, HALF_WIDTH]));
     for edge in [-outside, outside] {
-        add(cuboid([side + 2.0 * SLAB, SLAB, SLAB]), YELLOW, Pose::at([0.0, edge, outside]));
-        add(cuboid([SLAB, side, SLAB]), YELLOW, Pose::at([edge, 0.0, outside]));
+        add(
+            cuboid([side + 2.0 * WALL_THICKNESS, WALL_THICKNESS, WALL_THICKNESS]),
+            YELLOW,
+            Pose::at([0.0, edge, outside]),
+        );
+        add(cuboid([WALL_THICKNESS, side, WALL_THICKNESS]), YELLOW, Pose::at([edge, 0.0, outside]));
     }
-    let view = Pose::at([0.45, -0.06, 0.6]).turned([-0.12, 0.0, 0.0]).turned([0.0, -0.07, 0.0]);
-    add(Shape::Viewpoint { radius: 1.3 }, WALL, view);
+    let viewpoint =
+        Pose::at([0.45, -0.06, 0.6]).turned([-0.12, 0.0, 0.0]).turned([0.0, -0.07, 0.0]);
+    add(Shape::Viewpoint { radius: 1.3 }, WALL, viewpoint);
     for (part, (shape, colour, pose)) in (FIRST_FIXTURE..).map(Part).zip(fixtures) {
-        dress(context, part, shape, colour, pose);
+        place_part(context, part, shape, colour, pose);
     }
 }
 
 /// Builds the bricks that have come, and sends those that have gone tumbling away to nothing.
 pub(super) fn show_bricks(context: &mut Context, old: Bricks, new: Bricks) {
     let place = |brick| (Part(FIRST_BRICK + brick), Pose::at(Bricks::centre(brick)));
-    for brick in Bricks(new.0 & !old.0).each() {
+    for brick in Bricks(new.0 & !old.0).standing() {
         let (part, pose) = place(brick);
-        dress(context, part, cuboid(BRICK.map(|it| it - MORTAR)), ROWS[brick as usize / 8], pose);
+        place_part(
+            context,
+            part,
+            cuboid(BRICK_SIZE.map(|it| it - BRICK_GAP)),
+            ROWS[brick as usize / 8],
+            pose,
+        );
     }
-    for brick in Bricks(old.0 & !new.0).each() {
+    for brick in Bricks(old.0 & !new.0).standing() {
         let (part, pose) = place(brick);
         let spin = [7.0, f64::from(brick % 5) - 2.0, f64::from(brick % 7) - 3.0];
         let tumble = Motion { velocity: [0.0, 0.3, 0.7], spin, ..vanishing(context, pose, 1.0) };
@@ -81,9 +92,9 @@ pub(super) fn show_bricks(context: &mut Context, old: Bricks, new: Bricks) {
 
 /// Marks where a ball has hit the yellow wall.
 pub(super) fn splash(context: &mut Context, [x, y, _]: [f64; 3]) {
-    context.set_shape(SPLASH, turned(|angle| [0.1 + 0.012 * angle.cos(), 0.004 * angle.sin()]));
+    context.set_shape(SPLASH, lathe(|angle| [0.1 + 0.012 * angle.cos(), 0.004 * angle.sin()]));
     context.set_colour(SPLASH, YELLOW);
-    context.set_motion(SPLASH, vanishing(context, Pose::at([x, y, HALF]), 4.0));
+    context.set_motion(SPLASH, vanishing(context, Pose::at([x, y, HALF_WIDTH]), 4.0));
 }
 
 /// It ends too small to be seen.

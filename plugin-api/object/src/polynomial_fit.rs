@@ -1,28 +1,28 @@
-use crate::pose::{Step, step};
+use crate::pose::{Twist, twist};
 use nalgebra::{Matrix4, Matrix4x6, Vector4};
 
 /// In metres: a turn counts as much as it moves a point this far from its axis.
-const REACH: f64 = 0.1;
+const LEVER_ARM: f64 = 0.1;
 /// The share of an acceleration that is kept however quickly it changes.
-const LEAST_LASTING: f64 = 0.5;
+const MIN_ACCELERATION_SHARE: f64 = 0.5;
 
-fn size(of: Step) -> f64 {
-    of.component_mul(&step([1.0; 3], [REACH; 3])).norm()
+fn weighted_norm(vector: Twist) -> f64 {
+    vector.component_mul(&twist([1.0; 3], [LEVER_ARM; 3])).norm()
 }
 
 /// The least-squares polynomial through some samples of a pose, as of time zero.
-pub(crate) struct Fit {
-    pub(crate) offset: Step,
-    pub(crate) rates: Step,
-    accelerations: Step,
-    jerks: Step,
+pub(crate) struct PolynomialFit {
+    pub(crate) offset: Twist,
+    pub(crate) rates: Twist,
+    accelerations: Twist,
+    jerks: Twist,
     /// The variance that is left, raised where few samples could have fitted well by chance.
-    pub(crate) misfit: f64,
+    pub(crate) residual_variance: f64,
 }
 
-impl Fit {
+impl PolynomialFit {
     /// Of seconds and steps: a cubic, or less where that would put all their noise into its terms.
-    pub(crate) fn of(samples: &[(f64, Step)]) -> Option<Self> {
+    pub(crate) fn of(samples: &[(f64, Twist)]) -> Option<Self> {
         let terms = match samples.len() {
             0..2 => return None,
             2..4 => 2,
@@ -40,20 +40,23 @@ impl Fit {
             moments += powers(*time) * sample.transpose();
         }
         let polynomial = normal.cholesky()?.solve(&moments).transpose();
-        let residue =
-            |(time, sample): &(f64, Step)| size(polynomial * powers(*time) - sample).powi(2);
-        let freedom = (samples.len() - terms).max(1) as f64;
-        let misfit = samples.iter().map(residue).sum::<f64>() / freedom
-            * (1.0 + 2.0 * terms as f64 / freedom);
+        let squared_residual = |(time, sample): &(f64, Twist)| {
+            weighted_norm(polynomial * powers(*time) - sample).powi(2)
+        };
+        let degrees_of_freedom = (samples.len() - terms).max(1) as f64;
+        let residual_variance = samples.iter().map(squared_residual).sum::<f64>()
+            / degrees_of_freedom
+            * (1.0 + 2.0 * terms as f64 / degrees_of_freedom);
         let [offset, rates, accelerations, jerks] =
             [0, 1, 2, 3].map(|term| polynomial.column(term).into());
-        Some(Self { offset, rates, accelerations, jerks, misfit })
+        Some(Self { offset, rates, accelerations, jerks, residual_variance })
     }
 
     /// What to count on over the next `seconds`: all of a steady acceleration, such as a fall's,
     /// and only a part of one that is changing, such as a hand's.
-    pub(crate) fn lasting_accelerations(&self, seconds: f64) -> Step {
-        let change = (size(self.jerks) * seconds / size(self.accelerations)).min(1.0);
-        self.accelerations * (1.0 - (1.0 - LEAST_LASTING) * change)
+    pub(crate) fn damped_accelerations(&self, seconds: f64) -> Twist {
+        let change =
+            (weighted_norm(self.jerks) * seconds / weighted_norm(self.accelerations)).min(1.0);
+        self.accelerations * (1.0 - (1.0 - MIN_ACCELERATION_SHARE) * change)
     }
 }

@@ -1,12 +1,12 @@
 //! Motions as they travel.
 
-use crate::pose::{Step, halves};
+use crate::pose::{Twist, linear_and_angular};
 use crate::{Motion, Pose, Time};
 use serde::{Deserialize, Serialize};
 use std::f64::consts::FRAC_1_SQRT_2;
 
 /// Rounded positions are multiples of a ten-thousandth of a metre, and rates of so much in a second.
-const STEPS: f64 = 1e4;
+const STEPS_PER_UNIT: f64 = 1e4;
 /// Of a coordinate in a room, which so reaches 6.5 m from the origin.
 const COORDINATE_BITS: u32 = 17;
 /// Of each of a quaternion's three least components. The greatest follows from them.
@@ -17,19 +17,19 @@ const COMPONENT_STEPS: f64 = ((1 << (COMPONENT_BITS - 1)) - 1) as f64;
 
 /// A motion for a message. It holds no reading of the sender's clock, and no rate that is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MotionUpdate(Form);
+pub struct MotionUpdate(Encoding);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Form {
-    Exact([f64; 4], Rest<f64>),
-    Rounded([u8; 6], Rest<i32>),
+enum Encoding {
+    Exact([f64; 4], MotionFields<f64>),
+    Rounded([u8; 6], MotionFields<i32>),
     /// Rounded, in a room, and with nothing but its pose.
     Still([u8; 12]),
 }
 
 /// All but the rotation.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Rest<N> {
+struct MotionFields<N> {
     position: [N; 3],
     rates: Option<[[N; 3]; 2]>,
     accelerations: Option<[[N; 3]; 2]>,
@@ -39,19 +39,19 @@ struct Rest<N> {
     until: Option<i64>,
 }
 
-impl<N> Rest<N> {
-    fn map<M>(self, mut convert: impl FnMut(N) -> M) -> Rest<M> {
+impl<N> MotionFields<N> {
+    fn map<M>(self, mut convert: impl FnMut(N) -> M) -> MotionFields<M> {
         let Self { scale_and_growth, since, until, .. } = self;
         let position = self.position.map(&mut convert);
         let [rates, accelerations] = [self.rates, self.accelerations]
             .map(|pair| pair.map(|pair| pair.map(|vector| vector.map(&mut convert))));
-        Rest { position, rates, accelerations, scale_and_growth, since, until }
+        MotionFields { position, rates, accelerations, scale_and_growth, since, until }
     }
 }
 
-impl Rest<f64> {
+impl MotionFields<f64> {
     fn of(motion: &Motion, now: Time) -> Self {
-        let unless_zero = |step: Step| (step != Step::zeros()).then(|| halves(step));
+        let unless_zero = |step: Twist| (step != Twist::zeros()).then(|| linear_and_angular(step));
         let from_now = |time: Time| time.as_nanos().saturating_sub(now.as_nanos());
         Self {
             position: motion.pose.position,
@@ -88,42 +88,43 @@ impl Rest<f64> {
 impl MotionUpdate {
     /// For a message that is sent, or a state that is saved, `now`. A correction stays behind.
     pub fn new(motion: &Motion, now: Time) -> Self {
-        Self(Form::Exact(motion.pose.rotation, Rest::of(motion, now)))
+        Self(Encoding::Exact(motion.pose.rotation, MotionFields::of(motion, now)))
     }
 
     /// Likewise, for a stream: to 0.1 mm and 0.02°, and its rates to so much in a second. A pose at
     /// rest within 6.5 m of the origin takes 13 bytes in postcard, where [`new`](Self::new) takes 62.
     pub fn rounded(motion: &Motion, now: Time) -> Self {
         let mut fits = motion.pose.is_valid();
-        let rest = Rest::of(motion, now).map(|number| {
-            fits &= (number * STEPS).abs() < f64::from(i32::MAX);
-            (number * STEPS).round() as i32
+        let fields = MotionFields::of(motion, now).map(|number| {
+            fits &= (number * STEPS_PER_UNIT).abs() < f64::from(i32::MAX);
+            (number * STEPS_PER_UNIT).round() as i32
         });
         if !fits {
             return Self::new(motion, now);
         }
         let rotation = u128::from(pack_rotation(motion.pose.rotation));
-        let is_in_room = rest.position.iter().all(|it| it.abs() < 1 << (COORDINATE_BITS - 1));
+        let is_in_room = fields.position.iter().all(|it| it.abs() < 1 << (COORDINATE_BITS - 1));
         Self(if is_in_room && motion.has_no_rates() && motion.scale == 1.0 && !motion.has_end() {
-            let position = u128::from(pack(rest.position, COORDINATE_BITS));
-            Form::Still(low_bytes(position << ROTATION_BITS | rotation))
+            let position = u128::from(pack(fields.position, COORDINATE_BITS));
+            Encoding::Still(low_bytes(position << ROTATION_BITS | rotation))
         } else {
-            Form::Rounded(low_bytes(rotation), rest)
+            Encoding::Rounded(low_bytes(rotation), fields)
         })
     }
 
     /// The motion on the receiver's clock, given the message's `sent`; none if it is not valid.
     #[inline]
     pub fn motion(self, sent: Time) -> Option<Motion> {
-        let unround = |steps: i32| f64::from(steps) / STEPS;
+        let dequantise = |steps: i32| f64::from(steps) / STEPS_PER_UNIT;
         match self.0 {
-            Form::Exact(rotation, rest) => rest.motion(rotation, sent),
-            Form::Rounded(bytes, rest) => {
-                rest.map(unround).motion(unpack_rotation(number(bytes) as u64), sent)
+            Encoding::Exact(rotation, fields) => fields.motion(rotation, sent),
+            Encoding::Rounded(bytes, fields) => {
+                fields.map(dequantise).motion(unpack_rotation(from_low_bytes(bytes) as u64), sent)
             }
-            Form::Still(bytes) => {
-                let bits = number(bytes);
-                let position = unpack((bits >> ROTATION_BITS) as u64, COORDINATE_BITS).map(unround);
+            Encoding::Still(bytes) => {
+                let bits = from_low_bytes(bytes);
+                let position =
+                    unpack((bits >> ROTATION_BITS) as u64, COORDINATE_BITS).map(dequantise);
                 Some(Motion::still(Pose { position, rotation: unpack_rotation(bits as u64) }))
             }
         }
@@ -134,7 +135,7 @@ fn low_bytes<const N: usize>(number: u128) -> [u8; N] {
     std::array::from_fn(|nth| number.to_le_bytes()[nth])
 }
 
-fn number<const N: usize>(low_bytes: [u8; N]) -> u128 {
+fn from_low_bytes<const N: usize>(low_bytes: [u8; N]) -> u128 {
     let mut bytes = [0; 16];
     bytes[..N].copy_from_slice(&low_bytes);
     u128::from_le_bytes(bytes)

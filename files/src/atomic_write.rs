@@ -1,6 +1,6 @@
 //! Writing a file whole or not at all.
 
-use crate::{FileError, folder_of, temporary};
+use crate::{FileError, create_parent_folder, temporary};
 use std::io::{self, Write};
 use std::{fs, path::Path};
 use tempfile::NamedTempFile;
@@ -30,7 +30,8 @@ pub fn replace_file<T, E: From<FileError>>(
         return Err(failed(io::Error::other("it is no ordinary file; give a file's name")).into());
     }
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let mut file = temporary::file_in(folder_of(&target)?, readers).map_err(&failed)?;
+    let mut file =
+        temporary::temporary_file_in(create_parent_folder(&target)?, readers).map_err(&failed)?;
     if let (Ok(old), Readers::Usual) = (target.metadata(), readers) {
         file.as_file().set_permissions(old.permissions()).map_err(&failed)?;
     }
@@ -61,7 +62,8 @@ pub fn write_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
 /// Writes a file that only its owner may read, and fails if there is one already.
 pub fn create_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     let failed = FileError::of("create", path);
-    let mut file = temporary::file_in(folder_of(path)?, Readers::Owner).map_err(&failed)?;
+    let mut file = temporary::temporary_file_in(create_parent_folder(path)?, Readers::Owner)
+        .map_err(&failed)?;
     file.write_all(bytes).map_err(&failed)?;
     file.as_file().sync_all().map_err(&failed)?;
     file.persist_noclobber(path).map_err(|error| failed(error.error))?;

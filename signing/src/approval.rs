@@ -54,7 +54,7 @@ pub enum Refusal {
     #[error(
         "names under madake/ belong to Madake itself; its author must pack it under another owner"
     )]
-    Impostor,
+    ReservedName,
     /// It, or a key behind it, is revoked.
     #[error("{0} has been revoked; ask its owner for a release that is still trusted")]
     Revoked(Revocable),
@@ -62,15 +62,15 @@ pub enum Refusal {
     #[error(
         "a grant behind it is wider than its parent, in scope or in depth; its signer needs a narrower grant"
     )]
-    Overreach,
+    GrantExceedsParent,
     /// It would be a question, and the machine's policy allows none.
     #[error("{0}, and this machine's policy allows no exceptions; ask your administrator")]
-    Policy(Doubt),
+    Policy(UntrustedReason),
 }
 
 /// Why a bundle is not trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum UntrustedReason {
     /// Nobody has signed it.
     Unsigned,
     /// This signer is not trusted for it.
@@ -79,7 +79,7 @@ pub enum Doubt {
     Expired(PublicKey, Date),
 }
 
-impl fmt::Display for Doubt {
+impl fmt::Display for UntrustedReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unsigned => f.write_str("it is not signed"),
@@ -98,7 +98,7 @@ impl fmt::Display for Doubt {
 pub struct Question {
     signed: Signed,
     /// Why it is asked.
-    pub doubt: Doubt,
+    pub doubt: UntrustedReason,
     /// The key that is trusted for this very owner, if the signer is a new one. Somebody may be
     /// posing as that owner.
     pub known_key: Option<PublicKey>,
@@ -113,7 +113,9 @@ impl Question {
     /// What the answer "trust" adds to the store: the signer in doubt, for this owner and this kind
     /// of contents alone. An unsigned bundle has nobody to trust.
     pub fn trust(&self) -> Option<Trust> {
-        let (Doubt::Unknown(key) | Doubt::Expired(key, _)) = self.doubt else { return None };
+        let (UntrustedReason::Unknown(key) | UntrustedReason::Expired(key, _)) = self.doubt else {
+            return None;
+        };
         Some(Trust {
             key,
             scope: Scope::Owner(self.signed.name().owner().to_owned()),
@@ -135,14 +137,15 @@ impl TrustStore {
             Ok(Decision::Trusted(Approved { signed: signed.clone(), chain, contents }))
         };
         let least = signed.manifest().least_contents();
-        let revoked = self.revoked_for(signed);
+        let revoked = self.revocations_for(signed);
         if revoked.contains(&Revocable::Digest(signed.digest())) {
             return Err(Refusal::Revoked(Revocable::Digest(signed.digest())));
         }
-        let current: Vec<_> =
+        let unexpired_grants: Vec<_> =
             signed.grants().iter().filter(|it| !it.value.expires.has_passed()).cloned().collect();
         for contents in [signed.manifest().contents(), least] {
-            if let Some(chain) = self.vouch(signed, contents, signed.signers(), &current, &revoked)
+            if let Some(chain) =
+                self.trust_chain(signed, contents, signed.signers(), &unexpired_grants, &revoked)
             {
                 return trusted(chain, contents);
             }
@@ -155,13 +158,13 @@ impl TrustStore {
         if self.digests.contains(&signed.digest()) {
             return trusted(Vec::new(), least);
         }
-        let doubt = self.doubt(signed)?;
+        let doubt = self.untrusted_reason(signed)?;
         if !self.stored.questions {
             return Err(Refusal::Policy(doubt));
         }
         let known_key = match doubt {
-            Doubt::Unknown(key) => self.other_key_of(signed.name().owner(), key),
-            Doubt::Unsigned | Doubt::Expired(..) => None,
+            UntrustedReason::Unknown(key) => self.other_key_of(signed.name().owner(), key),
+            UntrustedReason::Unsigned | UntrustedReason::Expired(..) => None,
         };
         Ok(Decision::Ask(Question { signed: signed.clone(), doubt, known_key }))
     }
@@ -170,17 +173,17 @@ impl TrustStore {
     pub fn has_standing(&self, list: &Statement<RevocationList>) -> bool {
         let roots: Vec<_> = self.stored.trust.iter().map(|trust| trust.key).collect();
         let grants: Vec<_> = list.value.readable_grants().collect();
-        find_chain(&roots, &[list.issuer], &grants, is_within).is_some()
+        find_chain(&roots, &[list.issuer], &grants, is_within_parent).is_some()
     }
 
     /// The keys that are themselves trusted for this bundle's name, and these contents.
-    fn roots(&self, signed: &Signed, contents: Contents) -> impl Iterator<Item = PublicKey> {
+    fn trust_roots(&self, signed: &Signed, contents: Contents) -> impl Iterator<Item = PublicKey> {
         let fits = move |it: &&Trust| it.scope.covers(signed.name()) && it.allows >= contents;
         self.stored.trust.iter().filter(fits).map(|trust| trust.key)
     }
 
     /// The keys of a sound chain that lets one of `signers` speak for this bundle.
-    fn vouch(
+    fn trust_chain(
         &self,
         signed: &Signed,
         contents: Contents,
@@ -188,69 +191,75 @@ impl TrustStore {
         grants: &[Grant],
         revoked: &[Revocable],
     ) -> Option<Vec<PublicKey>> {
-        let stands = |key: &PublicKey| !revoked.contains(&Revocable::Key(*key));
-        let roots: Vec<_> = self.roots(signed, contents).filter(stands).collect();
+        let is_unrevoked = |key: &PublicKey| !revoked.contains(&Revocable::Key(*key));
+        let roots: Vec<_> = self.trust_roots(signed, contents).filter(is_unrevoked).collect();
         let (root, chain) = find_chain(&roots, signers, grants, |parent, grant| {
-            is_within(parent, grant)
-                && stands(&grant.value.key)
+            is_within_parent(parent, grant)
+                && is_unrevoked(&grant.value.key)
                 && grant.value.scope.covers(signed.name())
         })?;
         Some([root].into_iter().chain(chain.iter().map(|grant| grant.value.key)).collect())
     }
 
     /// What the user has revoked for this name, and what keys that speak for it have.
-    fn revoked_for(&self, signed: &Signed) -> Vec<Revocable> {
+    fn revocations_for(&self, signed: &Signed) -> Vec<Revocable> {
         let applying = |it: &Revocation| it.scope.covers(signed.name()).then_some(it.what);
         // What a key has revoked stays revoked when its grant expires.
-        let distance = |list: &Statement<RevocationList>, revoked: &[Revocable]| {
+        let chain_length = |list: &Statement<RevocationList>, revoked: &[Revocable]| {
             let grants: Vec<_> =
                 list.value.readable_grants().chain(signed.grants().iter().cloned()).collect();
-            self.vouch(signed, signed.manifest().least_contents(), &[list.issuer], &grants, revoked)
-                .map(|chain| chain.len())
+            self.trust_chain(
+                signed,
+                signed.manifest().least_contents(),
+                &[list.issuer],
+                &grants,
+                revoked,
+            )
+            .map(|chain| chain.len())
         };
         let mut revoked: Vec<_> = self.stored.revoked.iter().filter_map(applying).collect();
         let mut lists = Vec::from_iter(&self.lists);
         // From the top down, so that a stolen key cannot revoke the one that has revoked it.
-        lists.sort_by_cached_key(|list| distance(list, &revoked));
+        lists.sort_by_cached_key(|list| chain_length(list, &revoked));
         for list in lists {
-            if distance(list, &revoked).is_some() {
-                revoked.extend(list.value.known().filter_map(applying));
+            if chain_length(list, &revoked).is_some() {
+                revoked.extend(list.value.supported_revocations().filter_map(applying));
             }
         }
         revoked
     }
 
     /// What is wrong with a bundle that nobody vouches for.
-    fn doubt(&self, signed: &Signed) -> Result<Doubt, Refusal> {
+    fn untrusted_reason(&self, signed: &Signed) -> Result<UntrustedReason, Refusal> {
         if signed.has_bad_signature() {
             return Err(Refusal::Altered);
         } else if signed.name().is_standard() {
-            return Err(Refusal::Impostor);
+            return Err(Refusal::ReservedName);
         }
-        let Some(signer) = signed.signers().first() else { return Ok(Doubt::Unsigned) };
-        let roots: Vec<_> = self.roots(signed, signed.manifest().least_contents()).collect();
+        let Some(signer) = signed.signers().first() else { return Ok(UntrustedReason::Unsigned) };
+        let roots: Vec<_> = self.trust_roots(signed, signed.manifest().least_contents()).collect();
         let chain = |allows: &dyn Fn(Option<&Grant>, &Grant) -> bool| {
             find_chain(&roots, signed.signers(), signed.grants(), allows).map(|(_, chain)| chain)
         };
         let covers = |grant: &Grant| grant.value.scope.covers(signed.name());
-        match chain(&|parent, grant| is_within(parent, grant) && covers(grant)) {
+        match chain(&|parent, grant| is_within_parent(parent, grant) && covers(grant)) {
             Some(chain) => {
                 let holder = chain.last().map_or(*signer, |grant| grant.value.key);
-                Ok(Doubt::Expired(
+                Ok(UntrustedReason::Expired(
                     holder,
                     chain.iter().map(|it| it.value.expires).fold(Date::now(), Date::min),
                 ))
             }
-            None if chain(&is_within).is_none() && chain(&|_, _| true).is_some() => {
-                Err(Refusal::Overreach)
+            None if chain(&is_within_parent).is_none() && chain(&|_, _| true).is_some() => {
+                Err(Refusal::GrantExceedsParent)
             }
-            None => Ok(Doubt::Unknown(*signer)),
+            None => Ok(UntrustedReason::Unknown(*signer)),
         }
     }
 }
 
-fn is_within(parent: Option<&Grant>, grant: &Grant) -> bool {
-    parent.is_none_or(|parent| grant.value.are_within(&parent.value))
+fn is_within_parent(parent: Option<&Grant>, grant: &Grant) -> bool {
+    parent.is_none_or(|parent| grant.value.may_be_issued_under(&parent.value))
 }
 
 #[cfg(test)]

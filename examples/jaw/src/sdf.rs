@@ -3,14 +3,14 @@
 use fast_surface_nets::glam::{Vec2, Vec3};
 
 /// Both shapes, with a fillet `width` across where they meet.
-pub(crate) fn join(a: f32, b: f32, width: f32) -> f32 {
+pub(crate) fn smooth_union(a: f32, b: f32, width: f32) -> f32 {
     let overlap = (width - (a - b).abs()).max(0.0) / width;
     a.min(b) - overlap * overlap * width / 4.0
 }
 
 /// What is in both shapes, with its edges rounded.
-pub(crate) fn meet(a: f32, b: f32, width: f32) -> f32 {
-    -join(-a, -b, width)
+pub(crate) fn smooth_intersection(a: f32, b: f32, width: f32) -> f32 {
+    -smooth_union(-a, -b, width)
 }
 
 /// Near its surface only.
@@ -20,13 +20,17 @@ pub(crate) fn ellipsoid(at: Vec3, radii: Vec3) -> f32 {
 }
 
 /// A rod whose radius changes from one end to the other.
-pub(crate) fn rod(at: Vec3, (from, first): (Vec3, f32), (to, last): (Vec3, f32)) -> f32 {
+pub(crate) fn tapered_capsule(
+    at: Vec3,
+    (from, first): (Vec3, f32),
+    (to, last): (Vec3, f32),
+) -> f32 {
     let along = ((at - from).dot(to - from) / from.distance_squared(to)).clamp(0.0, 1.0);
     at.distance(from.lerp(to, along)) - (first + (last - first) * along)
 }
 
 /// The distance to a line through `points`, and how far along it the nearest place is, from 0 to 1.
-pub(crate) fn path(at: Vec2, points: &[Vec2]) -> (f32, f32) {
+pub(crate) fn polyline(at: Vec2, points: &[Vec2]) -> (f32, f32) {
     let mut nearest = (f32::INFINITY, 0.0);
     for (index, &[from, to]) in points.array_windows().enumerate() {
         let along = ((at - from).dot(to - from) / from.distance_squared(to)).clamp(0.0, 1.0);
@@ -44,11 +48,11 @@ pub(crate) fn polygon(at: Vec2, outline: &[Vec2]) -> f32 {
         (a.y > at.y) != (b.y > at.y) && at.x < a.x + (at.y - a.y) / (b.y - a.y) * (b.x - a.x)
     };
     let is_inside = outline.array_windows().filter(crosses).count() % 2 == 1;
-    path(at, outline).0 * if is_inside { -1.0 } else { 1.0 }
+    polyline(at, outline).0 * if is_inside { -1.0 } else { 1.0 }
 }
 
 /// Cuts every corner of a line twice over, and keeps its ends.
-pub(crate) fn rounded(points: &[[f32; 2]]) -> Vec<Vec2> {
+pub(crate) fn chaikin_smooth(points: &[[f32; 2]]) -> Vec<Vec2> {
     let cut = |points: Vec<Vec2>| {
         let inner = points.array_windows().flat_map(|&[a, b]| [a.lerp(b, 0.25), a.lerp(b, 0.75)]);
         points.first().copied().into_iter().chain(inner).chain(points.last().copied()).collect()

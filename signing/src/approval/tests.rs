@@ -17,7 +17,7 @@ fn signed(name: &str, contents: Contents, key: &SigningKey) -> Signed {
 }
 
 #[test]
-fn trusting_a_jaw_does_not_let_its_signer_run_code() {
+fn trusting_a_signer_for_data_does_not_approve_their_code() {
     let (key, mut store) = (SigningKey::generate().unwrap(), TrustStore::default());
     let Ok(Decision::Ask(question)) = store.decide(&signed("ward/jaw", Contents::Data, &key))
     else {
@@ -48,16 +48,16 @@ fn a_key_trusted_for_everyone_cannot_sign_standard_modules() {
     let (key, mut store) = (SigningKey::generate().unwrap(), TrustStore::default());
     store.assume(Trust { key: key.public(), scope: Scope::Everyone, allows: Contents::Native });
     let decision = store.decide(&signed("madake/udp", Contents::Native, &key));
-    assert!(matches!(decision, Err(Refusal::Impostor)));
+    assert!(matches!(decision, Err(Refusal::ReservedName)));
 }
 
 /// A company that is trusted for `acme/*`, a team and an author.
-struct Firm {
+struct Company {
     store: TrustStore,
     keys: [SigningKey; 3],
 }
 
-impl Firm {
+impl Company {
     fn new() -> Self {
         let (keys, mut store) =
             ([(); 3].map(|()| SigningKey::generate().unwrap()), TrustStore::default());
@@ -84,10 +84,10 @@ impl Firm {
 
 #[test]
 fn a_chain_holds_only_within_every_scope_depth_and_date() {
-    let firm = Firm::new();
-    let decide = |name, team: (&str, u8, &str), author: (&str, u8)| match firm.decide(
+    let company = Company::new();
+    let decide = |name, team: (&str, u8, &str), author: (&str, u8)| match company.decide(
         name,
-        [firm.grant(0, team.0, team.1, team.2), firm.grant(1, author.0, author.1, "1y")],
+        [company.grant(0, team.0, team.1, team.2), company.grant(1, author.0, author.1, "1y")],
     ) {
         Ok(Decision::Trusted(approved)) => format!("chain of {}", approved.chain().len()),
         Ok(Decision::Ask(question)) => format!("ask: {}", question.doubt),
@@ -107,31 +107,33 @@ fn a_chain_holds_only_within_every_scope_depth_and_date() {
 }
 
 #[test]
-fn a_list_counts_only_where_its_issuer_is_trusted() {
-    let (mut firm, stranger) = (Firm::new(), SigningKey::generate().unwrap());
-    let grants = [firm.grant(0, "acme", 1, "1y"), firm.grant(1, "acme", 0, "1y")];
-    let what = Revocable::Key(firm.keys[2].public());
+fn a_revocation_list_counts_only_where_its_issuer_is_trusted() {
+    let (mut company, stranger) = (Company::new(), SigningKey::generate().unwrap());
+    let grants = [company.grant(0, "acme", 1, "1y"), company.grant(1, "acme", 0, "1y")];
+    let what = Revocable::Key(company.keys[2].public());
     let revoked = vec![ListedRevocation::Known(Revocation { what, scope: Scope::Everyone })];
     let list = RevocationList { serial: 1, expires: Date::now(), grants: Vec::new(), revoked };
 
-    firm.store.assume(Trust {
+    company.store.assume(Trust {
         key: stranger.public(),
         scope: "other".parse().unwrap(),
         allows: Contents::Native,
     });
-    firm.store.heed(list.clone().sign(&stranger).unwrap());
-    assert!(matches!(firm.decide("acme/a", grants.clone()), Ok(Decision::Trusted(_))));
-    firm.store
-        .heed(RevocationList::read(list.sign(&firm.keys[1]).unwrap().text.as_bytes()).unwrap());
-    assert!(matches!(firm.decide("acme/a", grants), Err(Refusal::Revoked(_))));
+    company.store.heed(list.clone().sign(&stranger).unwrap());
+    assert!(matches!(company.decide("acme/a", grants.clone()), Ok(Decision::Trusted(_))));
+    company
+        .store
+        .heed(RevocationList::read(list.sign(&company.keys[1]).unwrap().text.as_bytes()).unwrap());
+    assert!(matches!(company.decide("acme/a", grants), Err(Refusal::Revoked(_))));
 }
 
 #[test]
 fn a_new_key_for_a_known_owner_is_pointed_out() {
-    let firm = Firm::new();
-    let known_key = |name| match firm.store.decide(&signed(name, Contents::Data, &firm.keys[1])) {
-        Ok(Decision::Ask(question)) => question.known_key,
-        other => panic!("{other:?}"),
-    };
-    assert_eq!([known_key("acme/a"), known_key("other/a")], [Some(firm.keys[0].public()), None]);
+    let company = Company::new();
+    let known_key =
+        |name| match company.store.decide(&signed(name, Contents::Data, &company.keys[1])) {
+            Ok(Decision::Ask(question)) => question.known_key,
+            other => panic!("{other:?}"),
+        };
+    assert_eq!([known_key("acme/a"), known_key("other/a")], [Some(company.keys[0].public()), None]);
 }

@@ -3,7 +3,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use std::{fmt, str::FromStr};
 
 /// The end of the year 9999, the last that RFC 3339 can write.
-const LAST: u64 = 253_402_300_799;
+const MAX_UNIX_SECONDS: u64 = 253_402_300_799;
 
 /// A moment on the calendar, to the second, written as in RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,7 +18,14 @@ impl Date {
 
     /// This long from now.
     pub fn after(duration: Duration) -> Self {
-        Self(UNIX_EPOCH.elapsed().unwrap_or_default().saturating_add(duration).as_secs().min(LAST))
+        Self(
+            UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .saturating_add(duration)
+                .as_secs()
+                .min(MAX_UNIX_SECONDS),
+        )
     }
 
     /// Whether it has come.

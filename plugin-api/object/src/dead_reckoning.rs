@@ -1,22 +1,22 @@
 //! The sender's half of dead reckoning: from a stream of poses to a few motions.
 
-use crate::pose::{Step, halves};
-use crate::{Motion, Pose, Time, fit::Fit};
+use crate::pose::{Twist, linear_and_angular};
+use crate::{Motion, Pose, Time, polynomial_fit::PolynomialFit};
 use std::collections::VecDeque;
 use std::time::Duration;
 
 /// Rates are fitted to the samples of each of these, in seconds, and the best fit counts. A long one
 /// averages out noise, and a short one keeps up with a hand that changes its pace.
-const WINDOWS: [f64; 4] = [0.16, 0.22, 0.31, 0.44];
+const FIT_WINDOWS: [f64; 4] = [0.16, 0.22, 0.31, 0.44];
 /// Samples that are closer than this came in one burst, and only the last counts.
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
+const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
 /// The stream has ended when this many samples have failed to come, within these bounds.
 const MISSED_SAMPLES: f64 = 2.5;
-const SHORTEST_PAUSE: Duration = Duration::from_millis(30);
-const LONGEST_PAUSE: Duration = Duration::from_millis(125);
+const MIN_STREAM_TIMEOUT: Duration = Duration::from_millis(30);
+const MAX_STREAM_TIMEOUT: Duration = Duration::from_millis(125);
 /// A prediction is renewed after this long, and ends after twice as long, so that nothing flies
 /// away when packets are lost.
-const RENEWAL: Duration = Duration::from_millis(400);
+const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 
 /// How a pose is predicted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,29 +84,29 @@ impl Reckoner {
     /// Takes the next pose of the stream. Returns the motion to send, if one is needed.
     pub fn sample(&mut self, now: Time, pose: Pose) -> Option<Motion> {
         let has_paused =
-            self.samples.back().is_some_and(|(last, _)| now.since(*last) > LONGEST_PAUSE);
+            self.samples.back().is_some_and(|(last, _)| now.since(*last) > MAX_STREAM_TIMEOUT);
         self.samples.retain(|(time, _)| {
-            !has_paused && now.seconds_since(*time) <= WINDOWS[WINDOWS.len() - 1]
+            !has_paused && now.seconds_since(*time) <= FIT_WINDOWS[FIT_WINDOWS.len() - 1]
         });
-        let tick = |time: Time| time.as_nanos() / SHORTEST_INTERVAL.as_nanos() as i64;
+        let tick = |time: Time| time.as_nanos() / MIN_SAMPLE_INTERVAL.as_nanos() as i64;
         self.samples.pop_back_if(|(time, _)| tick(*time) == tick(now));
         self.samples.push_back((now, pose));
-        let holds = self.sent.is_some_and(|sent| {
+        let is_prediction_good = self.sent.is_some_and(|sent| {
             self.tolerance.allows(sent.at(now), pose)
-                && (!sent.has_end() || now.since(sent.since) < RENEWAL)
+                && (!sent.has_end() || now.since(sent.since) < REFRESH_INTERVAL)
         });
-        (!holds).then(|| *self.sent.insert(self.predict(now, pose)))
+        (!is_prediction_good).then(|| *self.sent.insert(self.predict(now, pose)))
     }
 
     /// When to [`finish`](Self::finish), unless another sample comes first: a hand that stops says
     /// nothing.
     pub fn deadline(&self) -> Option<Time> {
         let ((first, _), (last, _)) = (self.samples.front()?, self.samples.back()?);
-        let pause = match self.samples.len() - 1 {
-            0 => LONGEST_PAUSE,
+        let timeout = match self.samples.len() - 1 {
+            0 => MAX_STREAM_TIMEOUT,
             intervals => last.since(*first).mul_f64(MISSED_SAMPLES / intervals as f64),
         };
-        Some(*last + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+        Some(*last + timeout.clamp(MIN_STREAM_TIMEOUT, MAX_STREAM_TIMEOUT))
     }
 
     /// Ends the stream. Returns the motion to send so that every copy rests in exactly its last
@@ -117,24 +117,26 @@ impl Reckoner {
     }
 
     fn predict(&self, now: Time, pose: Pose) -> Motion {
-        let steps: Vec<_> = self
+        let offsets: Vec<_> = self
             .samples
             .iter()
-            .map(|(time, it)| (time.seconds_since(now), pose.step_to(*it)))
+            .map(|(time, it)| (time.seconds_since(now), pose.twist_to(*it)))
             .collect();
-        let fits = WINDOWS.iter().filter_map(|window| {
-            Fit::of(&steps[steps.partition_point(|(time, _)| *time < -window)..])
+        let fits = FIT_WINDOWS.iter().filter_map(|window| {
+            PolynomialFit::of(&offsets[offsets.partition_point(|(time, _)| *time < -window)..])
         });
-        let Some(fit) = fits.min_by(|a, b| a.misfit.total_cmp(&b.misfit)) else {
+        let Some(fit) = fits.min_by(|a, b| a.residual_variance.total_cmp(&b.residual_variance))
+        else {
             return Motion::still(pose);
         };
         let accelerations = match self.order {
-            Order::First => Step::zeros(),
-            Order::Second => fit.lasting_accelerations(RENEWAL.as_secs_f64()),
+            Order::First => Twist::zeros(),
+            Order::Second => fit.damped_accelerations(REFRESH_INTERVAL.as_secs_f64()),
         };
         let ([velocity, spin], [acceleration, spin_acceleration]) =
-            (halves(fit.rates), halves(accelerations));
-        let smoothed = Some(pose.stepped(fit.offset)).filter(|it| self.tolerance.allows(*it, pose));
+            (linear_and_angular(fit.rates), linear_and_angular(accelerations));
+        let smoothed =
+            Some(pose.displaced(fit.offset)).filter(|it| self.tolerance.allows(*it, pose));
         let rest = Motion::still(smoothed.unwrap_or(pose));
         let motion = Motion {
             velocity,
@@ -142,10 +144,10 @@ impl Reckoner {
             acceleration,
             spin_acceleration,
             since: now,
-            until: now + RENEWAL * 2,
+            until: now + REFRESH_INTERVAL * 2,
             ..rest
         };
-        let is_noise = self.tolerance.allows(motion.at(now + LONGEST_PAUSE), rest.pose);
+        let is_noise = self.tolerance.allows(motion.at(now + MAX_STREAM_TIMEOUT), rest.pose);
         if motion.is_valid() && !is_noise { motion } else { rest }
     }
 }
@@ -173,12 +175,12 @@ mod tests {
     }
 
     #[test]
-    fn a_trembling_rest_is_sent_once_and_ends_in_the_last_pose() {
+    fn jitter_at_rest_is_sent_once_and_ends_in_the_last_pose() {
         let mut reckoner = Reckoner::default();
-        let tremble = |seconds: f64| Pose::at([0.0004 * (seconds * 300.0).sin(), 0.0, 0.0]);
-        assert_eq!(updates(&mut reckoner, 500, tremble).len(), 1);
-        assert_eq!(reckoner.deadline(), Some(Time::from_nanos(4_990_000_000) + SHORTEST_PAUSE));
-        assert!(reckoner.finish().unwrap().pose.distance_to(tremble(4.99)) < 1e-12);
+        let jitter = |seconds: f64| Pose::at([0.0004 * (seconds * 300.0).sin(), 0.0, 0.0]);
+        assert_eq!(updates(&mut reckoner, 500, jitter).len(), 1);
+        assert_eq!(reckoner.deadline(), Some(Time::from_nanos(4_990_000_000) + MIN_STREAM_TIMEOUT));
+        assert!(reckoner.finish().unwrap().pose.distance_to(jitter(4.99)) < 1e-12);
         assert_eq!((reckoner.finish(), reckoner.deadline()), (None, None));
     }
 

@@ -7,16 +7,16 @@ use std::f64::consts::TAU;
 pub(crate) type Point = Vector3<f64>;
 
 #[derive(Default)]
-pub(crate) struct Surface {
+pub(crate) struct MeshBuilder {
     points: Vec<Point>,
     triangles: Vec<[u32; 3]>,
 }
 
-fn single(point: Point) -> [f32; 3] {
+fn to_f32(point: Point) -> [f32; 3] {
     point.cast().into()
 }
 
-impl Surface {
+impl MeshBuilder {
     /// Adds `rings` of so many points `around`. `point` takes a ring's number and an angle.
     pub(crate) fn add(&mut self, rings: u32, around: u32, point: impl Fn(u32, f64) -> Point) {
         for (ring, step) in (0..rings).flat_map(|ring| (0..around).map(move |step| (ring, step))) {
@@ -45,22 +45,22 @@ impl Surface {
 
     pub(crate) fn rigid(self) -> Shape {
         Shape::Mesh {
-            positions: self.points.into_iter().map(single).collect(),
+            positions: self.points.into_iter().map(to_f32).collect(),
             triangles: self.triangles,
         }
     }
 
-    /// `swelling` is how far a point has moved at the deepest breath.
-    pub(crate) fn morphing(self, swelling: impl Fn(Point) -> Point) -> Shape {
+    /// `expansion` is how far a point has moved at the deepest breath.
+    pub(crate) fn morphing(self, expansion: impl Fn(Point) -> Point) -> Shape {
         Shape::Morphing {
-            positions: self.points.iter().copied().map(single).collect(),
+            positions: self.points.iter().copied().map(to_f32).collect(),
             triangles: self.triangles,
-            targets: vec![self.points.into_iter().map(swelling).map(single).collect()],
+            targets: vec![self.points.into_iter().map(expansion).map(to_f32).collect()],
         }
     }
 }
 
 /// Even steps from one number to another, both included.
-pub(crate) fn steps(from: f64, to: f64, count: u32) -> impl Iterator<Item = f64> {
+pub(crate) fn linspace(from: f64, to: f64, count: u32) -> impl Iterator<Item = f64> {
     (0..=count).map(move |step| from + (to - from) * f64::from(step) / f64::from(count))
 }

@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 
 /// Of two changes, all copies keep the one with the greater count, and then the greater author.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Shared<T> {
+pub(crate) struct LwwRegister<T> {
     pub(crate) value: T,
     revision: (u64, Option<PeerId>),
 }
 
-impl<T> Shared<T> {
+impl<T> LwwRegister<T> {
     pub(crate) fn new(value: T) -> Self {
         Self { value, revision: (0, None) }
     }
@@ -21,11 +21,11 @@ impl<T> Shared<T> {
 
     /// Returns whether it has taken the other. It takes an equal one too, whose time may be better known.
     pub(crate) fn merge(&mut self, other: Self) -> bool {
-        let is_news = !other.is_older_than(self);
-        if is_news {
+        let is_accepted = !other.is_older_than(self);
+        if is_accepted {
             *self = other;
         }
-        is_news
+        is_accepted
     }
 
     pub(crate) fn is_older_than(&self, other: &Self) -> bool {

@@ -5,19 +5,19 @@ use crate::{Context, Object, PeerId, Time};
 use std::io::Write;
 
 /// One copy of an object, from its `Create` to its `Destroy`.
-pub(crate) struct Instance<T> {
+pub(crate) struct EventDispatcher<T> {
     pub(crate) object: Option<T>,
     me: PeerId,
     is_owner: bool,
 }
 
-impl<T> Default for Instance<T> {
+impl<T> Default for EventDispatcher<T> {
     fn default() -> Self {
         Self { object: None, me: PeerId(0), is_owner: false }
     }
 }
 
-impl<T: Object> Instance<T> {
+impl<T: Object> EventDispatcher<T> {
     pub(crate) fn handle(
         &mut self,
         now: Time,

@@ -1,4 +1,4 @@
-use crate::key::{Purpose, Verdict};
+use crate::key::{Purpose, SignatureCheck};
 use crate::{Digest, Grant, Manifest, ManifestError, ModuleName, PublicKey, Signature};
 use std::sync::Arc;
 
@@ -24,9 +24,11 @@ impl Signed {
         };
         for signature in signatures {
             match signature.check(Purpose::Module, manifest) {
-                Verdict::Good(key) if !signed.signers.contains(&key) => signed.signers.push(key),
-                Verdict::Good(_) | Verdict::Foreign => {}
-                Verdict::Bad => signed.has_bad_signature = true,
+                SignatureCheck::Valid(key) if !signed.signers.contains(&key) => {
+                    signed.signers.push(key)
+                }
+                SignatureCheck::Valid(_) | SignatureCheck::UnsupportedKey => {}
+                SignatureCheck::Invalid => signed.has_bad_signature = true,
             }
         }
         Ok(signed)
