@@ -1,18 +1,9 @@
 //! Writing a file whole or not at all.
 
-use crate::{FileError, create_parent_folder, temporary};
+use crate::{FileError, Readers, open::create_parent_folder, temporary};
 use std::io::{self, Write};
 use std::{fs, path::Path};
 use tempfile::NamedTempFile;
-
-/// Who may read a file that is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Readers {
-    /// Those who could read the file that it replaces, or any new file. A web server may have to.
-    Usual,
-    /// Its owner alone.
-    Owner,
-}
 
 /// Whether it is a folder, a device or a pipe.
 fn is_special(path: &Path) -> bool {

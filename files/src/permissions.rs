@@ -1,9 +1,17 @@
 //! File permissions, as Unix has them.
 
-use crate::Readers;
 use std::fs::{self, OpenOptions, Permissions};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::{io, path::Path};
+
+/// Who may read a file that is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readers {
+    /// Those who could read the file that it replaces, or any new file. A web server may have to.
+    Usual,
+    /// Its owner alone.
+    Owner,
+}
 
 /// Has `options` create a file that these can read.
 pub(crate) fn set_creation_mode(readers: Readers, options: &mut OpenOptions) {

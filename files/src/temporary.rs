@@ -102,8 +102,8 @@ mod tests {
         fs::write(scratch.path().join("upload"), "in use").unwrap();
         let mut in_use = temporary_file_in(&folder, Readers::Usual).unwrap();
         in_use.write_all(b"in use").unwrap();
-        let (abandoned, foreign) =
-            (folder.join(format!("{PREFIX}left")), folder.join(".tmpABCDEF"));
+        let abandoned = folder.join(format!("{PREFIX}left"));
+        let foreign = folder.join(".tmpABCDEF");
         fs::write(&abandoned, "half").unwrap();
         fs::write(&foreign, "another program's").unwrap();
 

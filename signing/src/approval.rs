@@ -141,8 +141,12 @@ impl TrustStore {
         if revoked.contains(&Revocable::Digest(signed.digest())) {
             return Err(Refusal::Revoked(Revocable::Digest(signed.digest())));
         }
-        let unexpired_grants: Vec<_> =
-            signed.grants().iter().filter(|it| !it.value.expires.has_passed()).cloned().collect();
+        let unexpired_grants: Vec<_> = signed
+            .grants()
+            .iter()
+            .filter(|grant| !grant.value.expires.has_passed())
+            .cloned()
+            .collect();
         for contents in [signed.manifest().contents(), least] {
             if let Some(chain) =
                 self.trust_chain(signed, contents, signed.signers(), &unexpired_grants, &revoked)
@@ -178,7 +182,8 @@ impl TrustStore {
 
     /// The keys that are themselves trusted for this bundle's name, and these contents.
     fn trust_roots(&self, signed: &Signed, contents: Contents) -> impl Iterator<Item = PublicKey> {
-        let fits = move |it: &&Trust| it.scope.covers(signed.name()) && it.allows >= contents;
+        let fits =
+            move |entry: &&Trust| entry.scope.covers(signed.name()) && entry.allows >= contents;
         self.stored.trust.iter().filter(fits).map(|trust| trust.key)
     }
 
@@ -203,7 +208,9 @@ impl TrustStore {
 
     /// What the user has revoked for this name, and what keys that speak for it have.
     fn revocations_for(&self, signed: &Signed) -> Vec<Revocable> {
-        let applying = |it: &Revocation| it.scope.covers(signed.name()).then_some(it.what);
+        let applying = |revocation: &Revocation| {
+            revocation.scope.covers(signed.name()).then_some(revocation.what)
+        };
         // What a key has revoked stays revoked when its grant expires.
         let chain_length = |list: &Statement<RevocationList>, revoked: &[Revocable]| {
             let grants: Vec<_> =
@@ -247,7 +254,7 @@ impl TrustStore {
                 let holder = chain.last().map_or(*signer, |grant| grant.value.key);
                 Ok(UntrustedReason::Expired(
                     holder,
-                    chain.iter().map(|it| it.value.expires).fold(Date::now(), Date::min),
+                    chain.iter().map(|grant| grant.value.expires).fold(Date::now(), Date::min),
                 ))
             }
             None if chain(&is_within_parent).is_none() && chain(&|_, _| true).is_some() => {

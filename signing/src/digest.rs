@@ -15,23 +15,26 @@ impl Digest {
 
     /// Copies `from` to `to`, and returns the digest and the number of the bytes copied.
     pub fn copy(mut from: impl Read, to: impl Write) -> io::Result<(Self, u64)> {
-        struct HashingWriter<W>(Sha256, W);
+        struct HashingWriter<W> {
+            hasher: Sha256,
+            inner: W,
+        }
 
         impl<W: Write> Write for HashingWriter<W> {
             fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                let written = self.1.write(bytes)?;
-                self.0.update(&bytes[..written]);
+                let written = self.inner.write(bytes)?;
+                self.hasher.update(&bytes[..written]);
                 Ok(written)
             }
 
             fn flush(&mut self) -> io::Result<()> {
-                self.1.flush()
+                self.inner.flush()
             }
         }
 
-        let mut hashing = HashingWriter(Sha256::new(), to);
+        let mut hashing = HashingWriter { hasher: Sha256::new(), inner: to };
         let length = io::copy(&mut from, &mut hashing)?;
-        Ok((Self(hashing.0.finalize().into()), length))
+        Ok((Self(hashing.hasher.finalize().into()), length))
     }
 }
 

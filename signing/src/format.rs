@@ -75,8 +75,9 @@ mod tests {
 
     #[test]
     fn only_the_supported_version_passes_and_only_optional_formats_may_omit_it() {
-        let allowed =
-            |format: Format| [None, Some(0), Some(1), Some(2)].map(|it| format.check(it).is_ok());
+        let allowed = |format: Format| {
+            [None, Some(0), Some(1), Some(2)].map(|found| format.check(found).is_ok())
+        };
         assert_eq!(allowed(Format::required(1)), [false, false, true, false]);
         assert_eq!(allowed(Format::optional(1)), [true, false, true, false]);
     }

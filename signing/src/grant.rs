@@ -49,7 +49,7 @@ impl Terms {
     fn parse(line: &str) -> Result<Self, StatementError> {
         let words: Vec<_> = line.split_whitespace().collect();
         let number =
-            |name: &str| words.iter().find_map(|it| it.strip_prefix(name)?.parse::<u32>().ok());
+            |name: &str| words.iter().find_map(|word| word.strip_prefix(name)?.parse::<u32>().ok());
         FORMAT.check(number("format="))?;
         if words.get(2).is_some_and(|algorithm| *algorithm != "ssh-ed25519") {
             return Err(StatementError::UnsupportedKey);
@@ -106,7 +106,8 @@ mod tests {
     use super::*;
 
     fn terms() -> Terms {
-        let (scope, expires) = ("acme".parse().unwrap(), "2030-01-31".parse().unwrap());
+        let scope = "acme".parse().unwrap();
+        let expires = "2030-01-31".parse().unwrap();
         Terms { key: SigningKey::from_seed([2; 32]).public(), scope, expires, depth: 1 }
     }
 

@@ -145,8 +145,8 @@ impl SigningKey {
 
     /// Reads a key that we or `ssh-keygen` made. A public key's file stands for the key in an agent.
     pub fn read(path: &Path) -> Result<Self, KeyError> {
-        let (text, with_openssh) =
-            (read_text(path)?, PrivateKeySource::WithOpenSsh(path.to_owned()));
+        let text = read_text(path)?;
+        let with_openssh = PrivateKeySource::WithOpenSsh(path.to_owned());
         let Ok(key) = ssh_key::PrivateKey::from_openssh(text.trim()) else {
             return match text.parse() {
                 Err(KeyError::NotPublic) if text.contains("RSA PRIVATE") => {
@@ -204,7 +204,8 @@ fn sign_with_openssh(key: &Path, purpose: Purpose, bytes: &[u8]) -> io::Result<S
     let message = folder.path().join("message");
     fs::write(&message, bytes)?;
     // OpenSSH reads neither CRLF nor a byte-order mark.
-    let (text, clean) = (read_text(key).map_err(io::Error::other)?, folder.path().join("key"));
+    let text = read_text(key).map_err(io::Error::other)?;
+    let clean = folder.path().join("key");
     create_private_file(&clean, text.replace('\r', "").as_bytes()).map_err(io::Error::other)?;
     let mut command = Command::new("ssh-keygen");
     command.args(["-q", "-Y", "sign", "-n", purpose.namespace(), "-f"]).args([&clean, &message]);

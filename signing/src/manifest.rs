@@ -169,18 +169,17 @@ pub struct ListedObject {
 impl ListedObject {
     /// An object at the origin, with no config.
     pub fn new(name: &str, module: ModuleName) -> Self {
-        let (from, pins, position, rotation, folder, state, seed, config) = Default::default();
         Self {
             name: name.into(),
             module,
-            from,
-            pins,
-            position,
-            rotation,
-            folder,
-            state,
-            seed,
-            config,
+            from: None,
+            pins: Pins::new(),
+            position: [0.0; 3],
+            rotation: None,
+            folder: None,
+            state: None,
+            seed: None,
+            config: toml::Table::new(),
         }
     }
 
@@ -271,10 +270,17 @@ impl Manifest {
 
     /// A manifest with nothing in it but a name and a version.
     pub fn new(name: ModuleName, version: Version) -> Self {
-        let (description, offers, needs) = Default::default();
         Self {
             format: Self::FORMAT.number,
-            module: About { name, version, description, tier: None, offers, needs, local: false },
+            module: About {
+                name,
+                version,
+                description: String::new(),
+                tier: None,
+                offers: Vec::new(),
+                needs: Vec::new(),
+                local: false,
+            },
             dependencies: BTreeMap::new(),
             pins: Pins::new(),
             commands: BTreeMap::new(),
@@ -324,7 +330,10 @@ impl Manifest {
 
     /// Its library for `target`: the one for this revision of the module interface, or else any.
     pub fn library(&self, target: &str, abi: u32) -> Option<&Library> {
-        self.libraries.iter().filter(|it| it.target == target).min_by_key(|it| it.abi != abi)
+        self.libraries
+            .iter()
+            .filter(|library| library.target == target)
+            .min_by_key(|library| library.abi != abi)
     }
 
     fn check(&self) -> Result<(), String> {
@@ -336,21 +345,25 @@ impl Manifest {
             .iter()
             .chain(needs)
             .chain([&version.to_string()])
-            .any(|it| it.len() > MAX_LABEL_BYTES)
+            .any(|label| label.len() > MAX_LABEL_BYTES)
         {
             return Err(format!("a version or a service's name may have {MAX_LABEL_BYTES} bytes"));
         }
         if let Some(path) = self.files.keys().find(|path| !is_allowed_path(path)) {
             return Err(format!("a bundle cannot hold a file named {path:?}"));
         }
-        if let Some(library) = self.libraries.iter().find(|l| !self.files.contains_key(&l.file)) {
+        if let Some(library) =
+            self.libraries.iter().find(|library| !self.files.contains_key(&library.file))
+        {
             return Err(format!("the library {:?} is not among the files", library.file));
         }
         if self.contents() == Contents::Data && !self.module.offers.is_empty() {
             return Err("it offers services but has no code".into());
         }
-        if let Some((name, _)) =
-            self.dependencies.iter().find(|(_, it)| it.url.is_some() && it.registry.is_some())
+        if let Some((name, _)) = self
+            .dependencies
+            .iter()
+            .find(|(_, dependency)| dependency.url.is_some() && dependency.registry.is_some())
         {
             return Err(format!("the dependency {name} has both a `url` and a `registry`"));
         }

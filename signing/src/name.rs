@@ -37,7 +37,8 @@ impl ModuleName {
             is_valid_part(&part).then_some(part)
         }
         let owner = part(owner).filter(|owner| owner != STANDARD_OWNER);
-        let (owner, name) = (owner.unwrap_or("user".into()), part(name).unwrap_or("model".into()));
+        let owner = owner.unwrap_or("user".into());
+        let name = part(name).unwrap_or("model".into());
         Self(format!("{owner}/{name}"))
     }
 

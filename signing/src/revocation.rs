@@ -127,7 +127,9 @@ mod tests {
     fn a_damaged_list_is_refused_or_parses_unchanged() {
         let list = read(&body()).unwrap();
         madake_fuzz::text(&[&list.text], 200, |text| {
-            RevocationList::read(text.as_bytes()).map(|it| assert_eq!(it.value, list.value)).is_ok()
+            RevocationList::read(text.as_bytes())
+                .map(|read| assert_eq!(read.value, list.value))
+                .is_ok()
         });
     }
 

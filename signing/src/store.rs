@@ -179,10 +179,9 @@ impl TrustStore {
 
     /// The key that is trusted for this owner in particular, unless `key` is too.
     pub fn other_key_of(&self, owner: &str, key: PublicKey) -> Option<PublicKey> {
-        let known = || {
-            self.stored.trust.iter().filter(|it| it.scope.owner() == Some(owner)).map(|it| it.key)
-        };
-        known().next().filter(|_| !known().any(|known| known == key))
+        let entries = self.stored.trust.iter().filter(|entry| entry.scope.owner() == Some(owner));
+        let owner_keys: Vec<_> = entries.map(|entry| entry.key).collect();
+        if owner_keys.contains(&key) { None } else { owner_keys.first().copied() }
     }
 }
 
@@ -207,7 +206,8 @@ mod tests {
 
     #[test]
     fn a_later_store_says_who_must_upgrade_and_is_not_overwritten() {
-        let (folder, text) = (tempfile::tempdir().unwrap(), "format = 2\nunheard = 'of'");
+        let folder = tempfile::tempdir().unwrap();
+        let text = "format = 2\nunheard = 'of'";
         let path = folder.path().join("trust.toml");
         std::fs::write(&path, text).unwrap();
         let error = Stored::update(&path, |_| ()).unwrap_err().to_string();

@@ -43,7 +43,7 @@ mod tests {
     fn the_lungs_fill_and_empty_with_no_jump() {
         let curve = Vec::from_iter((0..=300).map(|step| fullness(step as f32 / 300.0)));
         assert_eq!(
-            [curve[0], curve[100], curve[300]].map(|it| (it * 1e4).round()),
+            [curve[0], curve[100], curve[300]].map(|value| (value * 1e4).round()),
             [0.0, 1e4, 0.0]
         );
         assert!(curve.array_windows().all(|[a, b]| (a - b).abs() < 0.02));

@@ -48,7 +48,8 @@ impl Leg {
     }
 
     pub(crate) fn motion(self, radius: f64) -> Motion {
-        let (step, seconds) = (TAU / f64::from(STOPS), LEG_DURATION.as_secs_f64());
+        let step = TAU / f64::from(STOPS);
+        let seconds = LEG_DURATION.as_secs_f64();
         let [from, to] = [0, 1].map(|end| {
             let heading = step * (f64::from(self.stop) + end as f64);
             let height = f64::from(self.heights[end]) * HEIGHT_STEP * radius;

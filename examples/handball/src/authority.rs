@@ -117,7 +117,8 @@ impl Authority {
     }
 
     fn simulate(&mut self, context: &mut Context, seconds: f64, hand: Option<Pose>) -> PlayOutcome {
-        let (me, before) = (context.me(), (self.game.turn, self.game.players.len()));
+        let me = context.me();
+        let before = (self.game.turn, self.game.players.len());
         self.update_players(context);
         let mut outcome = PlayOutcome::None;
         if let Some(hand) = hand.filter(|_| self.game.turn == Some(me)) {
@@ -144,11 +145,11 @@ impl Authority {
             self.liveness.active_players(now).filter(|id| self.game.player(*id).is_none()),
         );
         if !newcomers.is_empty() {
-            let present = context.participants();
-            present
-                .iter()
-                .filter(|it| newcomers.contains(&it.id))
-                .for_each(|it| self.game.add_player(it.id, &it.name));
+            for participant in context.participants() {
+                if newcomers.contains(&participant.id) {
+                    self.game.add_player(participant.id, &participant.name);
+                }
+            }
         }
         if self.game.turn.is_none_or(|player| !self.liveness.is_active(player, now)) {
             self.pass_turn(context);
@@ -170,7 +171,8 @@ impl Authority {
         last_heard: Time,
         delay: Duration,
     ) {
-        let (now, me) = (context.now(), context.me());
+        let now = context.now();
+        let me = context.me();
         let successors =
             self.game.players_after(owner).filter(|id| self.liveness.is_active(*id, now));
         let rank = successors.enumerate().find(|(_, id)| *id == me).map(|(rank, _)| rank as u32);

@@ -25,7 +25,7 @@ impl Bot {
     pub(crate) fn advance(&mut self, hand: Pose, seconds: f64, game: &Game, me: PeerId) -> Pose {
         let goal = match game.player(me) {
             Some(_) if game.turn == Some(me) => self.intercept_pose(game),
-            player => Pose::at(waiting_position(player.map_or(0, |it| it.seat))),
+            player => Pose::at(waiting_position(player.map_or(0, |player| player.seat))),
         };
         let way = Vector3::from(goal.position) - Vector3::from(hand.position);
         let stride = way.cap_magnitude(HAND_SPEED_FACTOR * game.ball.speed() * seconds);
@@ -35,8 +35,8 @@ impl Bot {
     fn intercept_pose(&mut self, game: &Game) -> Pose {
         if self.plan.is_none_or(|(velocity, _)| velocity != game.ball.velocity) {
             let crossing = game.ball.crossing(HAND_LINE - 0.07, game.bricks);
-            let pose =
-                crossing.map_or(Pose::at([0.0, 0.0, HAND_LINE]), |it| self.aim(it, game.bricks));
+            let pose = crossing
+                .map_or(Pose::at([0.0, 0.0, HAND_LINE]), |ball| self.aim(ball, game.bricks));
             self.plan = Some((game.ball.velocity, pose));
         }
         self.plan.map(|(_, pose)| pose).unwrap_or_default()

@@ -92,7 +92,7 @@ impl Ball {
     }
 
     pub(crate) fn is_valid(self) -> bool {
-        self.position.iter().all(|it| it.abs() <= MAX_BALL_OFFSET)
+        self.position.iter().all(|coordinate| coordinate.abs() <= MAX_BALL_OFFSET)
             && (SPEEDS.start() / 2.0..SPEEDS.end() * 2.0).contains(&self.speed())
     }
 
@@ -139,8 +139,16 @@ impl Ball {
         // One that drifts, or rattles between two bricks, is not worth following.
         const MAX_STEPS: usize = 2000;
         let step = self.step_time();
-        let path = std::iter::repeat_with(|| (self, self.step(step, bricks)).0).take(MAX_STEPS);
-        path.take_while(|it| it.is_coming_back()).find(|it| it.position[2] >= z)
+        for _ in 0..MAX_STEPS {
+            if !self.is_coming_back() {
+                return None;
+            }
+            if self.position[2] >= z {
+                return Some(self);
+            }
+            self.step(step, bricks);
+        }
+        None
     }
 
     /// Whether it touches a hand whose palm and back face along its Z.
@@ -151,9 +159,11 @@ impl Ball {
 
     /// A hand is a mirror: how fast it moves makes no difference.
     pub(crate) fn reflect(&mut self, hand: Pose) {
-        let [x, y, _] = hand.inverse().place(self.position).map(|it| it * PALM_SLOPE / HAND_RADIUS);
-        let turn = |it| Vector3::from(Pose { position: [0.0; 3], ..hand }.place(it));
-        let (velocity, speed) = (Vector3::from(self.velocity), self.speed());
+        let [x, y, _] =
+            hand.inverse().place(self.position).map(|offset| offset * PALM_SLOPE / HAND_RADIUS);
+        let turn = |vector| Vector3::from(Pose { position: [0.0; 3], ..hand }.place(vector));
+        let velocity = Vector3::from(self.velocity);
+        let speed = self.speed();
         let side = -turn([0.0, 0.0, 1.0]).dot(&velocity).signum();
         let normal = turn([x, y, side]).normalize();
         let mirrored = velocity - 2.0 * velocity.dot(&normal) * normal;
@@ -187,7 +197,7 @@ mod tests {
     fn a_ball_that_is_sent_sideways_still_comes_to_the_yellow_wall() {
         let mut ball = Ball { position: [0.0; 3], velocity: [1.0, 0.0, -1e-9] };
         let mut contacts = (0..3000).filter_map(|_| ball.step(STEP_LENGTH, Bricks::default()));
-        assert!(contacts.any(|it| it == Contact::YellowWall));
+        assert!(contacts.any(|contact| contact == Contact::YellowWall));
         assert!(ball.is_valid() && (ball.speed() - 1.0).abs() < 1e-9);
     }
 

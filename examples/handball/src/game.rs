@@ -56,25 +56,23 @@ pub(crate) enum PlayOutcome {
 
 impl Game {
     pub(crate) fn new(number: u32, players_needed: u8, ball: Ball) -> Self {
-        let (bricks, balls_left, pause) = (Bricks::ALL, BALLS, COUNTDOWN);
-        let (players, turn, hitter, is_glancing) = Default::default();
         Self {
             number,
-            bricks,
-            balls_left,
+            bricks: Bricks::ALL,
+            balls_left: BALLS,
             ball,
-            pause,
-            players,
+            pause: COUNTDOWN,
+            players: Vec::new(),
             players_needed,
-            turn,
-            hitter,
-            is_glancing,
+            turn: None,
+            hitter: None,
+            is_glancing: false,
         }
     }
 
     pub(crate) fn is_valid(&self) -> bool {
         let is_valid_player =
-            |it: &Player| it.seat < MAX_PLAYERS && it.name.len() <= MAX_NAME_BYTES;
+            |player: &Player| player.seat < MAX_PLAYERS && player.name.len() <= MAX_NAME_BYTES;
         self.ball.is_valid()
             && (0.0..=COUNTDOWN).contains(&self.pause)
             && self.balls_left <= BALLS
@@ -87,16 +85,16 @@ impl Game {
     }
 
     pub(crate) fn player(&self, id: PeerId) -> Option<&Player> {
-        self.players.iter().find(|it| it.id == id)
+        self.players.iter().find(|player| player.id == id)
     }
 
     /// Does nothing if the court is full.
     pub(crate) fn add_player(&mut self, id: PeerId, name: &str) {
-        let is_free = |seat: &u8| self.players.iter().all(|it| it.seat != *seat);
+        let is_free = |seat: &u8| self.players.iter().all(|player| player.seat != *seat);
         if let Some(seat) = (0..MAX_PLAYERS).find(is_free) {
             let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].into();
             self.players.push(Player { id, name, seat, bricks: 0, balls_lost: 0 });
-            self.players.sort_by_key(|it| it.id);
+            self.players.sort_by_key(|player| player.id);
         }
         if self.players.len() >= self.players_needed.into() {
             self.players_needed = 0;
@@ -106,8 +104,8 @@ impl Game {
     /// Round robin, with `id` last if it plays.
     pub(crate) fn players_after(&self, id: PeerId) -> impl Iterator<Item = PeerId> {
         let (earlier, later) =
-            self.players.split_at(self.players.partition_point(|it| it.id <= id));
-        later.iter().chain(earlier).map(|it| it.id)
+            self.players.split_at(self.players.partition_point(|player| player.id <= id));
+        later.iter().chain(earlier).map(|player| player.id)
     }
 
     /// The share of its speed at which the ball moves, while this participant simulates it.
@@ -154,10 +152,13 @@ impl Game {
     }
 
     pub(crate) fn summary(&self) -> String {
-        let score =
-            |it: &Player| format!("{} scored {} and lost {}", it.name, it.bricks, it.balls_lost);
-        let (bricks, balls) = (self.bricks.count(), self.balls_left);
-        let scores = self.players.iter().map(|it| format!("; {}", score(it))).collect::<String>();
+        let score = |player: &Player| {
+            format!("{} scored {} and lost {}", player.name, player.bricks, player.balls_lost)
+        };
+        let bricks = self.bricks.count();
+        let balls = self.balls_left;
+        let scores =
+            self.players.iter().map(|player| format!("; {}", score(player))).collect::<String>();
         format!("game over with {bricks} of 64 bricks and {balls} of {BALLS} balls left{scores}")
     }
 
@@ -182,13 +183,16 @@ impl Game {
 
     fn lose_ball(&mut self, next: Ball) -> PlayOutcome {
         self.increment(self.turn, |player| &mut player.balls_lost);
-        (self.ball, self.pause, self.hitter) = (next, SERVE_DELAY, None);
+        self.ball = next;
+        self.pause = SERVE_DELAY;
+        self.hitter = None;
         self.balls_left -= 1;
         PlayOutcome::TurnOver
     }
 
     fn increment(&mut self, id: Option<PeerId>, tally: impl Fn(&mut Player) -> &mut u8) {
-        if let Some(count) = self.players.iter_mut().find(|it| Some(it.id) == id).map(tally) {
+        if let Some(count) = self.players.iter_mut().find(|player| Some(player.id) == id).map(tally)
+        {
             *count = count.saturating_add(1);
         }
     }
@@ -202,7 +206,9 @@ mod tests {
 
     fn game_of(players: u64) -> Game {
         let mut game = Game { pause: 0.0, turn: Some(PeerId(0)), ..Game::new(1, 1, STRAIGHT) };
-        (0..players).for_each(|id| game.add_player(PeerId(id), &"é".repeat(64)));
+        for id in 0..players {
+            game.add_player(PeerId(id), &"é".repeat(64));
+        }
         game
     }
 
@@ -212,16 +218,21 @@ mod tests {
         assert_eq!(game.play(1.0, Pose::at([0.1, 0.0, 0.8]), || STRAIGHT), PlayOutcome::TurnOver);
         game.turn = Some(PeerId(1));
         assert_eq!(game.play(9.0, Pose::at([0.9, 0.9, 0.8]), || STRAIGHT), PlayOutcome::TurnOver);
-        let scores = Vec::from_iter(game.players.iter().map(|it| (it.bricks, it.balls_lost)));
+        let scores =
+            Vec::from_iter(game.players.iter().map(|player| (player.bricks, player.balls_lost)));
         assert_eq!((scores, game.bricks.count(), game.balls_left), (vec![(1, 0), (0, 1)], 63, 9));
     }
 
     #[test]
     fn a_ball_that_is_handed_over_slows_and_touches_nothing() {
         let mut game = game_of(2);
-        (0..60).for_each(|_| game.advance_during_handoff(1.0 / 60.0));
+        for _ in 0..60 {
+            game.advance_during_handoff(1.0 / 60.0);
+        }
         assert!((game.ball.position[2] - 0.05).abs() < 1e-9);
-        (0..6000).for_each(|_| game.advance_during_handoff(1.0 / 60.0));
+        for _ in 0..6000 {
+            game.advance_during_handoff(1.0 / 60.0);
+        }
         assert_eq!((game.balls_left, game.ball.velocity), (BALLS, STRAIGHT.velocity));
     }
 

@@ -20,7 +20,7 @@ use std::time::Duration;
 use view::CourtView;
 
 pub use court::SPEEDS;
-pub use view::{BALL, BLUE};
+pub use view::{BALL, palette::BLUE};
 
 const TICK: Timer = Timer(0);
 const TICK_INTERVAL: Duration = Duration::from_micros(16_667);
@@ -28,9 +28,12 @@ const TICK_INTERVAL: Duration = Duration::from_micros(16_667);
 const MAX_TICK_SECONDS: f64 = 0.1;
 /// A player who sits through so many seconds of their own turns has stopped playing.
 const IDLE_TIMEOUT_SECONDS: f64 = 10.0;
-/// Between two messages: from a moving hand, from the owner, and from a still hand.
-const INTERVALS: [Duration; 3] =
-    [Duration::from_millis(50), Duration::from_millis(83), Duration::from_millis(200)];
+/// The interval between updates from a player whose hand is moving.
+const MOVING_HAND_INTERVAL: Duration = Duration::from_millis(50);
+/// The interval between updates from the copy that simulates the game.
+const GAME_STATE_INTERVAL: Duration = Duration::from_millis(83);
+/// The interval between updates from a player who keeps still, or who has asked for another game.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -61,8 +64,9 @@ impl PlayerUpdate {
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let is_valid = |it: &Self| {
-            it.hand.is_none_or(Pose::is_valid) && it.game.as_ref().is_none_or(Game::is_valid)
+        let is_valid = |update: &Self| {
+            update.hand.is_none_or(Pose::is_valid)
+                && update.game.as_ref().is_none_or(Game::is_valid)
         };
         postcard::from_bytes(bytes).ok().filter(is_valid)
     }
@@ -79,40 +83,52 @@ struct Handball {
     replay_after: Option<u32>,
     /// When the last tick was, while they go on.
     last_tick: Option<Time>,
-    /// When the last message went, and the hand in it.
-    told: (Time, Option<Pose>),
+    /// When this copy last sent an update.
+    last_sent: Time,
+    /// The pose of the local hand in the last update that this copy sent.
+    sent_hand: Option<Pose>,
     /// The last result that was logged.
     result: String,
 }
 
 impl Handball {
     fn tick(&mut self, context: &mut Context, seconds: f64) {
-        let (now, me) = (context.now(), context.me());
+        let now = context.now();
+        let me = context.me();
         if let Some((bot, hand)) = self.bot.as_mut().zip(self.hand) {
             self.hand = Some(bot.advance(hand, seconds, &self.authority.game, me));
         }
         if self.bot.is_none() && self.authority.game.turn == Some(me) {
             self.idle_seconds += seconds;
-            self.hand.take_if(|_| self.idle_seconds > IDLE_TIMEOUT_SECONDS);
+            if self.idle_seconds > IDLE_TIMEOUT_SECONDS {
+                self.hand = None;
+            }
         }
         if let Some(hand) = self.hand {
             self.authority.liveness.record_heartbeat(me, now);
-            if self.told.1 != self.hand {
+            if self.sent_hand != self.hand {
                 self.view.show_own_hand(context, hand);
             }
         }
-        self.replay_after.take_if(|finished| *finished != self.authority.game.number);
-        self.replay_after.into_iter().for_each(|finished| self.authority.play_again(finished));
+        if self.replay_after != Some(self.authority.game.number) {
+            self.replay_after = None;
+        }
+        if let Some(finished) = self.replay_after {
+            self.authority.play_again(finished);
+        }
 
         let outcome = self.authority.advance(context, seconds, self.hand);
-        let is_waiting = self.hand.is_some() || self.replay_after.is_some();
-        let reasons = [self.told.1 != self.hand, self.authority.is_authoritative(), is_waiting];
-        let mut intervals = reasons.into_iter().zip(INTERVALS);
-        if outcome != PlayOutcome::None
-            || intervals.any(|(holds, wait)| holds && now.since(self.told.0) >= wait)
-        {
+        if outcome != PlayOutcome::None || self.is_update_due(now) {
             self.send_update(context);
         }
+    }
+
+    fn is_update_due(&self, now: Time) -> bool {
+        let elapsed = now.since(self.last_sent);
+        let needs_heartbeat = self.hand.is_some() || self.replay_after.is_some();
+        (self.sent_hand != self.hand && elapsed >= MOVING_HAND_INTERVAL)
+            || (self.authority.is_authoritative() && elapsed >= GAME_STATE_INTERVAL)
+            || (needs_heartbeat && elapsed >= HEARTBEAT_INTERVAL)
     }
 
     fn send_update(&mut self, context: &mut Context) {
@@ -120,7 +136,8 @@ impl Handball {
         context.send(
             &PlayerUpdate { hand: self.hand, replay_after: self.replay_after, game }.encode(),
         );
-        self.told = (context.now(), self.hand);
+        self.last_sent = context.now();
+        self.sent_hand = self.hand;
         if self.authority.is_authoritative() {
             self.show(context);
         }
@@ -141,8 +158,9 @@ impl Handball {
         let has_players =
             !game.players.is_empty() || liveness.active_players(context.now()).next().is_some();
         let has_work = self.hand.is_some() || context.is_owner() && has_players;
-        let is_needed =
-            has_work && !game.is_over() || self.replay_after.is_some() || self.told.1 != self.hand;
+        let is_needed = has_work && !game.is_over()
+            || self.replay_after.is_some()
+            || self.sent_hand != self.hand;
         if is_needed && self.last_tick.is_none() {
             self.last_tick = Some(context.now());
             context.set_timer(TICK, Some(context.now() + TICK_INTERVAL));
@@ -166,7 +184,8 @@ impl Object for Handball {
             bot,
             replay_after: None,
             last_tick: None,
-            told: (context.now(), None),
+            last_sent: context.now(),
+            sent_hand: None,
             result: String::new(),
         };
         handball.show(context);
@@ -190,17 +209,19 @@ impl Object for Handball {
 
     fn presence_changed(&mut self, context: &mut Context) {
         let present = context.participants();
-        self.authority
-            .liveness
-            .expire_absent(context.now(), |id| present.iter().any(|it| it.id == id));
+        self.authority.liveness.expire_absent(context.now(), |id| {
+            present.iter().any(|participant| participant.id == id)
+        });
     }
 
     fn input(&mut self, context: &mut Context, input: Input) {
         match input {
             Input::MovePart(view::OWN_HAND, motion) if motion.is_valid() => {
-                let position = motion.pose.position.map(|it| it.clamp(-HALF_WIDTH, HALF_WIDTH));
+                let position =
+                    motion.pose.position.map(|metres| metres.clamp(-HALF_WIDTH, HALF_WIDTH));
                 self.hand = Some(Pose { position, ..motion.pose });
-                (self.idle_seconds, self.bot) = (0.0, None);
+                self.idle_seconds = 0.0;
+                self.bot = None;
             }
             Input::Touch { .. } if self.authority.game.is_over() => {
                 self.replay_after = Some(self.authority.game.number)
@@ -227,7 +248,9 @@ impl Object for Handball {
                 self.send_update(context);
             }
         }
-        replay_after.into_iter().for_each(|finished| self.authority.play_again(finished));
+        if let Some(finished) = replay_after {
+            self.authority.play_again(finished);
+        }
         self.schedule_tick(context);
     }
 
@@ -294,7 +317,8 @@ mod tests {
         let mut pair = Pair::<Handball>::new("{}").unwrap();
         pair.replica_input(hand_at(1.0));
         pair.wait(MINUTE);
-        let (game, sent) = (pair.owner().authority.game.clone(), pair.bytes_sent());
+        let game = pair.owner().authority.game.clone();
+        let sent = pair.bytes_sent();
         assert_eq!(game, pair.replica().authority.game);
         assert!(game.players.is_empty() && game.balls_left >= 7, "{game:?}");
         pair.wait(MINUTE);

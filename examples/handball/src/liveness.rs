@@ -25,10 +25,11 @@ impl PlayerLiveness {
 
     /// Strikes off at once those who have left the session.
     pub(crate) fn expire_absent(&mut self, now: Time, is_present: impl Fn(PeerId) -> bool) {
-        self.last_heard
-            .iter_mut()
-            .filter(|(id, _)| !is_present(**id))
-            .for_each(|(_, last_heard)| *last_heard = now - PLAYER_TIMEOUT);
+        for (player, last_heard) in &mut self.last_heard {
+            if !is_present(*player) {
+                *last_heard = now - PLAYER_TIMEOUT;
+            }
+        }
     }
 
     pub(crate) fn is_active(&self, player: PeerId, now: Time) -> bool {

@@ -1,82 +1,29 @@
 //! What moves: the ball and its shadow, the hands, and bricks as they break.
 
+pub(crate) mod palette;
 mod room;
 mod scoreboard;
+mod shapes;
 
-use crate::court::{BALL_RADIUS, Bricks, HALF_WIDTH, HAND_RADIUS, HAND_THICKNESS};
+use crate::court::{BALL_RADIUS, Bricks, HALF_WIDTH};
 use crate::game::{BALLS, Game, MAX_PLAYERS};
-use madake_object::{Colour, Context, Convergence, Motion, Part, PeerId, Pose, Shape};
+use madake_object::{Context, Convergence, Motion, Part, PeerId, Pose, Shape};
+use palette::{BLUE, INACTIVE_OPACITY, WHITE, team_colour};
 use scoreboard::Scoreboard;
-use std::f32::consts::TAU;
+use shapes::{hand_shape, lathe, place_part};
 use std::time::Duration;
 
 /// The ball's part.
 pub const BALL: Part = Part(1);
-/// The ball's colour, for the player who is to hit it.
-pub const BLUE: Colour = [0.1, 0.45, 1.0, 1.0];
 pub(crate) const OWN_HAND: Part = Part(2);
 const SHADOW: Part = Part(3);
 /// Where the ball will come, for a player who cannot judge depth on a screen.
 const AIM_RING: Part = Part(4);
 const FIRST_HAND: u32 = 10;
 
-const WHITE: Colour = [0.98, 0.97, 0.93, 1.0];
-/// By seat. None is blue.
-const TEAM: [[f32; 3]; MAX_PLAYERS as usize] = [
-    [1.0, 0.45, 0.35],
-    [0.35, 0.85, 0.5],
-    [0.85, 0.55, 1.0],
-    [1.0, 0.7, 0.25],
-    [0.3, 0.9, 0.85],
-    [1.0, 0.55, 0.78],
-    [0.78, 0.9, 0.3],
-    [0.8, 0.65, 0.5],
-    [0.9, 0.25, 0.45],
-    [0.75, 0.78, 0.8],
-];
-/// Of the hands whose turn it is not.
-const INACTIVE_OPACITY: f32 = 0.3;
 const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
 /// A ball that is further than this from where it was shown is a new one.
 const SNAP_DISTANCE: f64 = 0.6;
-
-fn team_colour(seat: u8, opacity: f32) -> Colour {
-    let [red, green, blue] = TEAM[usize::from(seat)];
-    [red, green, blue, opacity]
-}
-
-fn place_part(context: &mut Context, part: Part, shape: Shape, colour: Colour, pose: Pose) {
-    context.set_shape(part, shape);
-    context.set_colour(part, colour);
-    context.set_motion(part, Motion::still(pose));
-}
-
-/// Turns a closed outline of radii and depths about Z.
-fn lathe(outline: impl Fn(f32) -> [f32; 2]) -> Shape {
-    const STEPS: u32 = 32;
-    let angle = |step: u32| (step % STEPS) as f32 * TAU / STEPS as f32;
-    let vertex = |nth: u32| {
-        let [radius, depth] = outline(angle(nth / STEPS));
-        [radius * angle(nth).cos(), radius * angle(nth).sin(), depth]
-    };
-    let square = |here: u32| {
-        let beside = here - here % STEPS + (here + 1) % STEPS;
-        let [beyond, across] = [here, beside].map(|it| (it + STEPS) % (STEPS * STEPS));
-        [[here, beside, beyond], [beside, across, beyond]]
-    };
-    let all = 0..STEPS * STEPS;
-    Shape::Mesh {
-        positions: all.clone().map(vertex).collect(),
-        triangles: all.flat_map(square).collect(),
-    }
-}
-
-fn hand_shape() -> Shape {
-    let [radius, depth] = [HAND_RADIUS, HAND_THICKNESS / 2.0].map(|it| it as f32);
-    // The outline ends early, on the axis, where the way back to its start has no area.
-    let latitude = |angle: f32| (angle * 0.52).min(TAU / 2.0);
-    lathe(|angle| [radius * latitude(angle).sin().max(0.0), -depth * latitude(angle).cos()])
-}
 
 /// Has a part glide from how it is `shown` onto a new motion.
 fn converge(context: &mut Context, part: Part, shown: &mut Motion, new: Motion, time: Duration) {
@@ -105,8 +52,14 @@ impl CourtView {
             .set_shape(AIM_RING, lathe(|angle| [0.06 + 0.007 * angle.cos(), 0.007 * angle.sin()]));
         place_part(context, OWN_HAND, hand_shape(), WHITE, own_hand);
         context.set_handle(OWN_HAND);
-        let (scoreboard, bricks, ball, shadow, hands) = Default::default();
-        Self { scoreboard, bricks, balls_left: BALLS, ball, shadow, hands }
+        Self {
+            scoreboard: Scoreboard::default(),
+            bricks: Bricks::default(),
+            balls_left: BALLS,
+            ball: Motion::default(),
+            shadow: Motion::default(),
+            hands: [None; MAX_PLAYERS as usize],
+        }
     }
 
     pub(crate) fn show(
@@ -128,15 +81,17 @@ impl CourtView {
             .filter(|_| is_mine)
             .and_then(|hand| game.ball.crossing(hand.position[2] - BALL_RADIUS, game.bricks));
         context.set_colour(AIM_RING, if crossing.is_some() { BLUE } else { [0.0; 4] });
-        crossing
-            .into_iter()
-            .for_each(|it| context.set_motion(AIM_RING, Motion::still(Pose::at(it.position))));
+        if let Some(ball) = crossing {
+            context.set_motion(AIM_RING, Motion::still(Pose::at(ball.position)));
+        }
 
         let own_colour =
-            game.player(me).map(|it| team_colour(it.seat, if is_mine { 0.8 } else { 0.5 }));
+            game.player(me).map(|player| team_colour(player.seat, if is_mine { 0.8 } else { 0.5 }));
         context.set_colour(OWN_HAND, own_colour.unwrap_or([1.0, 1.0, 1.0, INACTIVE_OPACITY]));
         for (seat, shown) in (0..).zip(&mut self.hands) {
-            if shown.take_if(|(id, _)| game.player(*id).is_none_or(|it| it.seat != seat)).is_some()
+            if shown
+                .take_if(|(id, _)| game.player(*id).is_none_or(|player| player.seat != seat))
+                .is_some()
             {
                 context.remove(Part(FIRST_HAND + u32::from(seat)));
             }
@@ -151,7 +106,8 @@ impl CourtView {
 
     pub(crate) fn show_hand(&mut self, context: &mut Context, game: &Game, id: PeerId, pose: Pose) {
         let Some(player) = game.player(id) else { return };
-        let (part, motion) = (Part(FIRST_HAND + u32::from(player.seat)), Motion::still(pose));
+        let part = Part(FIRST_HAND + u32::from(player.seat));
+        let motion = Motion::still(pose);
         let (_, shown) = self.hands[usize::from(player.seat)].get_or_insert_with(|| {
             context.set_shape(part, hand_shape());
             (id, motion)
@@ -168,11 +124,12 @@ impl CourtView {
     /// Smoothed dead reckoning. The ball flies on from when it is heard of, and not from when that was
     /// sent: the owner's hand is seen just as late, and the two must be seen to meet.
     fn show_ball(&mut self, context: &mut Context, game: &Game, speed_factor: f64) {
-        let (now, ball) = (context.now(), game.ball);
+        let now = context.now();
+        let ball = game.ball;
         let time_to_next_contact =
             Duration::try_from_secs_f64(ball.time_to_next_contact(game.bricks) / speed_factor);
         let flight = Motion {
-            velocity: ball.velocity.map(|it| it * speed_factor),
+            velocity: ball.velocity.map(|component| component * speed_factor),
             since: now,
             until: now + time_to_next_contact.unwrap_or_default(),
             ..Motion::still(Pose::at(ball.position))
@@ -185,7 +142,8 @@ impl CourtView {
         converge(context, BALL, &mut self.ball, flight, time);
 
         let mut shadow = flight;
-        (shadow.pose.position[1], shadow.velocity[1]) = (0.004 - HALF_WIDTH, 0.0);
+        shadow.pose.position[1] = 0.004 - HALF_WIDTH;
+        shadow.velocity[1] = 0.0;
         converge(context, SHADOW, &mut self.shadow, shadow, time);
     }
 }

@@ -63,8 +63,8 @@ impl<'a> Bone<'a> {
     }
 
     fn body(&self, at: Vec3) -> f32 {
-        let ((from_arch, back), (from_base, _)) =
-            (polyline(at.xz(), &self.arch), polyline(at.xz(), &self.base));
+        let (from_arch, back) = polyline(at.xz(), &self.arch);
+        let (from_base, _) = polyline(at.xz(), &self.base);
         let bottom = -32.5 + 0.125 * (40.0 - at.z);
         let depth = ((GUM_LINE - at.y) / (GUM_LINE - bottom)).clamp(0.0, 1.0);
         let lower = depth * depth * (3.0 - 2.0 * depth);

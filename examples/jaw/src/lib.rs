@@ -52,15 +52,16 @@ impl ColouredMesh {
         );
         self.vertices.extend(surface.positions.iter().zip(&surface.normals).map(
             |(cell, normal)| {
-                let (position, normal) =
-                    (low + Vec3::from(*cell) * step, Vec3::from(*normal).normalize_or(Vec3::Y));
+                let position = low + Vec3::from(*cell) * step;
+                let normal = Vec3::from(*normal).normalize_or(Vec3::Y);
                 [position, normal, colour(position, normal)]
             },
         ));
     }
 
     fn mirror(&mut self) {
-        let (count, flip) = (self.vertices.len() as u32, vec3(-1.0, 1.0, 1.0));
+        let count = self.vertices.len() as u32;
+        let flip = vec3(-1.0, 1.0, 1.0);
         let vertices: Vec<_> = self
             .vertices
             .iter()
@@ -78,7 +79,8 @@ impl ColouredMesh {
             .concat();
         let bytes =
             ["red", "green", "blue"].map(|name| format!("property uchar {name}\n")).concat();
-        let (vertices, faces) = (self.vertices.len(), self.triangles.len());
+        let vertices = self.vertices.len();
+        let faces = self.triangles.len();
         let mut ply = format!(
             "ply\nformat binary_little_endian 1.0\nelement vertex {vertices}\n{floats}{bytes}\
              element face {faces}\nproperty list uchar uint vertex_indices\nend_header\n"
@@ -86,7 +88,10 @@ impl ColouredMesh {
         .into_bytes();
         for [position, normal, colour] in &self.vertices {
             ply.extend(
-                [position, normal].iter().flat_map(|it| it.to_array()).flat_map(f32::to_le_bytes),
+                [position, normal]
+                    .iter()
+                    .flat_map(|vector| vector.to_array())
+                    .flat_map(f32::to_le_bytes),
             );
             ply.extend(colour.to_array().map(|channel| channel as u8));
         }

@@ -48,7 +48,8 @@ pub(crate) struct Tooth {
 }
 
 pub(crate) fn row() -> Vec<Tooth> {
-    let (arch, mut covered) = (arch(), 0.0);
+    let arch = arch();
+    let mut covered = 0.0;
     let point_at = |mut length: f32| {
         for &[from, to] in arch.array_windows() {
             if length <= from.distance(to) {
@@ -59,8 +60,9 @@ pub(crate) fn row() -> Vec<Tooth> {
         arch[arch.len() - 1]
     };
     let place = |(kind, size): (ToothKind, [f32; 3])| {
-        let [from, to] =
-            [covered, covered + size[0]].map(point_at).map(|it| vec3(it.x, GUM_LINE, it.y));
+        let [from, to] = [covered, covered + size[0]]
+            .map(point_at)
+            .map(|point| vec3(point.x, GUM_LINE, point.y));
         covered += size[0];
         let along = (to - from).normalize();
         Tooth {
@@ -90,9 +92,11 @@ impl Tooth {
     }
 
     pub(crate) fn distance(&self, at: Vec3) -> f32 {
-        let (offset, rise) = (at - self.neck, self.height_of(at));
+        let offset = at - self.neck;
+        let rise = self.height_of(at);
         let at = vec3(offset.dot(self.along), offset.y, offset.dot(self.outward));
-        let (half, tall) = (self.size.xz() / 2.0, self.size.y);
+        let half = self.size.xz() / 2.0;
+        let tall = self.size.y;
         let belly = (rise * 2.6).sin();
         // A column whose section changes with height, squarer as `power` grows.
         let column = |radii: Vec2, lean: f32, power: f32| {

@@ -34,14 +34,16 @@ impl Side {
         let (sin, cos) = f64::to_radians(if self == Self::Left { 48.0 } else { 32.0 }).sin_cos();
         let turn = ((height - THROAT) / BEND_RADIUS).clamp(0.0, 1.5);
         let beyond = height - THROAT - turn * BEND_RADIUS;
-        match () {
-            () if height < 0.0 => Vector3::new(-self.sign() * sin, cos, 0.0) * height,
-            () if height < THROAT => Vector3::y() * height,
-            () => Vector3::new(
+        if height < 0.0 {
+            Vector3::new(-self.sign() * sin, cos, 0.0) * height
+        } else if height < THROAT {
+            Vector3::y() * height
+        } else {
+            Vector3::new(
                 BEND_RADIUS * (turn.cos() - 1.0) - beyond * turn.sin(),
                 THROAT + BEND_RADIUS * turn.sin() + beyond * turn.cos(),
                 0.0,
-            ),
+            )
         }
     }
 }

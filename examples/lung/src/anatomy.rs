@@ -27,7 +27,8 @@ fn expansion(point: Point) -> Point {
 fn in_lung(side: Side, depth: f64, angle: f64, reach: f64) -> Point {
     let girth = (1.0 - (1.0 - depth).powf(2.0)).powf(0.56);
     let (front, out) = angle.sin_cos();
-    let (front, out) = (front * reach, out * reach);
+    let front = front * reach;
+    let out = out * reach;
     let heart = if side == Side::Left { 0.042 } else { 0.012 };
     let hollow = heart * gaussian(depth - 0.8, 0.3) * (0.5 - out / 2.0) * (0.7 + 0.3 * front);
     let across = 0.046 + girth * (0.027 + out * (0.05 + 0.007 * out)) + hollow;

@@ -151,12 +151,12 @@ impl Object for Trainer {
 
     fn receive(&mut self, context: &mut Context, message: Message) {
         let update = TrainerUpdate::decode(message.bytes);
-        if update.breathing.is_some_and(|it| it.value.is_valid() && self.breathing.merge(it)) {
+        if update.breathing.is_some_and(|new| new.value.is_valid() && self.breathing.merge(new)) {
             // This one line is the latency compensation.
             self.phase_time = message.sent;
             monitor::show_settings(context, self.breathing.value);
         }
-        if let Some(tip) = update.tip.filter(|it| it.value.is_valid()) {
+        if let Some(tip) = update.tip.filter(|tip| tip.value.is_valid()) {
             self.tip.merge(tip);
         }
     }
@@ -165,10 +165,10 @@ impl Object for Trainer {
     fn restore(&mut self, context: &mut Context, state: Message) {
         self.receive(context, state);
         let saved = TrainerUpdate::decode(state.bytes);
-        if saved.breathing.is_some_and(|it| it.is_older_than(&self.breathing)) {
+        if saved.breathing.is_some_and(|breathing| breathing.is_older_than(&self.breathing)) {
             self.send_breathing(context);
         }
-        if saved.tip.is_some_and(|it| it.is_older_than(&self.tip)) {
+        if saved.tip.is_some_and(|tip| tip.is_older_than(&self.tip)) {
             self.send_tip(context);
         }
     }

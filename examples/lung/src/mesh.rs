@@ -35,9 +35,10 @@ impl MeshBuilder {
     /// Adds a pipe through these points, each with its radius.
     pub(crate) fn add_pipe(&mut self, path: &[(Point, f64)], around: u32) {
         self.add(path.len() as u32, around, |ring, angle| {
-            let (nth, last) = (ring as usize, path.len() - 1);
-            let ((centre, radius), along) =
-                (path[nth], path[last.min(nth + 1)].0 - path[nth.saturating_sub(1)].0);
+            let nth = ring as usize;
+            let last = path.len() - 1;
+            let (centre, radius) = path[nth];
+            let along = path[last.min(nth + 1)].0 - path[nth.saturating_sub(1)].0;
             let section = Pose::standing(centre.into(), along.into());
             section.place([radius * angle.sin(), 0.0, radius * angle.cos()]).into()
         });

@@ -61,7 +61,8 @@ pub(crate) fn build(context: &mut Context) -> Result<()> {
     for nth in 0..4 {
         let [x, y] =
             [LEFT + WIDTH - if nth % 2 == 0 { 0.047 } else { 0.014 }, ROWS[nth as usize / 2]];
-        let (key, sign) = (Part(FIRST_BUTTON + nth), ["−", "+"][nth as usize % 2].into());
+        let key = Part(FIRST_BUTTON + nth);
+        let sign = ["−", "+"][nth as usize % 2].into();
         place_part(
             context,
             key,
@@ -73,7 +74,7 @@ pub(crate) fn build(context: &mut Context) -> Result<()> {
         place_part(context, Part(key.0 + 10), sign, WHITE, [x, y, 0.007]);
     }
 
-    let phases = Vec::from_iter(linspace(0.0, 0.999, 100).map(|it| it as f32));
+    let phases = Vec::from_iter(linspace(0.0, 0.999, 100).map(|phase| phase as f32));
     let plot = |(phase, fullness): (&f32, f32)| {
         (Point::new(WIDTH * f64::from(*phase), TRACE_HEIGHT * f64::from(fullness), 0.0), 0.0012)
     };
@@ -90,7 +91,8 @@ pub(crate) fn build(context: &mut Context) -> Result<()> {
 
 /// What a press of this part makes of the breathing, if it is a button.
 pub(crate) fn press(part: Part, old: Breathing) -> Option<Breathing> {
-    let (mut rate, mut depth) = (old.rate, old.depth);
+    let mut rate = old.rate;
+    let mut depth = old.depth;
     match part.0.checked_sub(FIRST_BUTTON)? {
         0 | 10 => rate -= 2,
         1 | 11 => rate += 2,
@@ -98,8 +100,8 @@ pub(crate) fn press(part: Part, old: Breathing) -> Option<Breathing> {
         3 | 13 => depth += 100,
         _ => return None,
     }
-    let (rate, depth) =
-        (rate.clamp(*RATES.start(), *RATES.end()), depth.clamp(*DEPTHS.start(), *DEPTHS.end()));
+    let rate = rate.clamp(*RATES.start(), *RATES.end());
+    let depth = depth.clamp(*DEPTHS.start(), *DEPTHS.end());
     Some(Breathing { rate, depth, ..old })
 }
 

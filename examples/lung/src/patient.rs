@@ -59,8 +59,8 @@ impl Patient {
     ) {
         let depth = f32::from(breathing.depth) / f32::from(*DEPTHS.end());
         for (nth, side) in Side::BOTH.into_iter().enumerate() {
-            let (share, wanted) =
-                (&mut self.tidal_shares[nth], if tip.inflates(side) { depth } else { 0.0 });
+            let share = &mut self.tidal_shares[nth];
+            let wanted = if tip.inflates(side) { depth } else { 0.0 };
             *share = wanted + (*share - wanted) * (-seconds / RESPONSE_TIME).exp() as f32;
             context.set_weights(LUNGS[nth], &[*share * fullness]);
             context.set_weights(TREES[nth], &[*share * fullness]);

@@ -5,18 +5,27 @@ pub(crate) mod erased;
 pub(crate) mod guard;
 mod host;
 mod interface;
+mod kernel_calls;
 pub(crate) mod platform;
 mod remote;
-
-#[doc(hidden)]
-pub mod kernel;
 
 pub use entry::Module;
 pub use guard::catch_panic;
 pub use host::Host;
 pub use interface::{Interface, ProvidedBy, provide};
-pub use kernel::{CallbackInfo, Level, ModuleId, ModuleInfo, NodeId, Place};
+pub use kernel_calls::{CallbackInfo, Level, ModuleId, ModuleInfo, NodeId, Place};
 pub use remote::{Remote, Reply, Ticket, Waker, ticket};
+
+/// The types that the kernel needs to load a module and answer its calls. Authors use [`Host`].
+#[doc(hidden)]
+pub mod kernel {
+    pub use super::entry::{ABI_VERSION, Entry, Instance};
+    pub use super::kernel_calls::{
+        Callback, CallbackInfo, CallbackProvider, Kernel, KernelProvider, Level, ModuleId,
+        ModuleInfo, NodeId, Offer, Place, Present,
+    };
+    pub use super::platform::Descriptor;
+}
 
 /// The counterparts of standard types whose layout is the same in every build.
 pub mod abi {

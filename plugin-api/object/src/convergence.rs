@@ -55,7 +55,8 @@ impl Correction {
         }
         let seconds = self.ends.seconds_since(self.begins);
         let elapsed = time.since(self.begins).as_secs_f64() / seconds;
-        let ([offset, rate], remaining) = (self.error.map(Twist::from), 1.0 - elapsed);
+        let remaining = 1.0 - elapsed;
+        let [offset, rate] = self.error.map(Twist::from);
         Some(if self.is_cubic {
             // Hermite's basis, with no offset and no rate at the end.
             [

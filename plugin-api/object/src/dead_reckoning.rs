@@ -95,7 +95,11 @@ impl Reckoner {
             self.tolerance.allows(sent.at(now), pose)
                 && (!sent.has_end() || now.since(sent.since) < REFRESH_INTERVAL)
         });
-        (!is_prediction_good).then(|| *self.sent.insert(self.predict(now, pose)))
+        if is_prediction_good {
+            return None;
+        }
+        self.sent = Some(self.predict(now, pose));
+        self.sent
     }
 
     /// When to [`finish`](Self::finish), unless another sample comes first: a hand that stops says
@@ -112,15 +116,16 @@ impl Reckoner {
     /// Ends the stream. Returns the motion to send so that every copy rests in exactly its last
     /// pose, if one is needed.
     pub fn finish(&mut self) -> Option<Motion> {
-        let (sent, rest) = (self.sent.take(), self.samples.drain(..).next_back());
-        rest.map(|(_, pose)| Motion::still(pose)).filter(|rest| Some(*rest) != sent)
+        let sent = self.sent.take();
+        let last_sample = self.samples.drain(..).next_back();
+        last_sample.map(|(_, pose)| Motion::still(pose)).filter(|rest| Some(*rest) != sent)
     }
 
     fn predict(&self, now: Time, pose: Pose) -> Motion {
         let offsets: Vec<_> = self
             .samples
             .iter()
-            .map(|(time, it)| (time.seconds_since(now), pose.twist_to(*it)))
+            .map(|(time, sample)| (time.seconds_since(now), pose.twist_to(*sample)))
             .collect();
         let fits = FIT_WINDOWS.iter().filter_map(|window| {
             PolynomialFit::of(&offsets[offsets.partition_point(|(time, _)| *time < -window)..])
@@ -133,10 +138,10 @@ impl Reckoner {
             Order::First => Twist::zeros(),
             Order::Second => fit.damped_accelerations(REFRESH_INTERVAL.as_secs_f64()),
         };
-        let ([velocity, spin], [acceleration, spin_acceleration]) =
-            (linear_and_angular(fit.rates), linear_and_angular(accelerations));
+        let [velocity, spin] = linear_and_angular(fit.rates);
+        let [acceleration, spin_acceleration] = linear_and_angular(accelerations);
         let smoothed =
-            Some(pose.displaced(fit.offset)).filter(|it| self.tolerance.allows(*it, pose));
+            Some(pose.displaced(fit.offset)).filter(|fitted| self.tolerance.allows(*fitted, pose));
         let rest = Motion::still(smoothed.unwrap_or(pose));
         let motion = Motion {
             velocity,

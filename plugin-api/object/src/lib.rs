@@ -55,6 +55,7 @@ mod context;
 mod convergence;
 mod dead_reckoning;
 mod dispatch;
+mod events;
 mod fidelity;
 mod library;
 mod motion;
@@ -63,6 +64,7 @@ mod motion_update;
 mod native;
 mod object;
 mod pair;
+mod participant;
 mod polynomial_fit;
 mod pose;
 #[cfg(not(target_family = "wasm"))]
@@ -78,15 +80,18 @@ pub use axes::Axes;
 pub use context::Context;
 pub use convergence::{Convergence, Correction};
 pub use dead_reckoning::{Order, Reckoner, Tolerance};
+pub use events::{Input, Message, Setup};
 pub use fidelity::{Fidelity, Thinning};
 pub use library::Library;
 pub use madake_module::{Error, Result, Time};
 pub use motion::Motion;
 pub use motion_update::MotionUpdate;
-pub use object::{Input, MAX_TIMERS, Message, Object, Participant, PeerId, Setup, Timer};
+pub use object::Object;
 pub use pair::Pair;
+pub use participant::{Participant, PeerId};
 pub use pose::Pose;
 pub use shape::{Align, Colour, MAX_PARTS, MAX_WEIGHTS, Part, Shape};
+pub use timers::{MAX_TIMERS, Timer};
 
 /// How a session calls an object module. Authors need none of it.
 #[cfg(not(target_family = "wasm"))]

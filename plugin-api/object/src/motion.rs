@@ -46,19 +46,17 @@ impl Motion {
     /// At rest in `pose`, at the natural size.
     #[inline]
     pub fn still(pose: Pose) -> Self {
-        let ([velocity, spin, acceleration, spin_acceleration], since, correction) =
-            Default::default();
         Self {
             pose,
-            velocity,
-            spin,
-            acceleration,
-            spin_acceleration,
+            velocity: [0.0; 3],
+            spin: [0.0; 3],
+            acceleration: [0.0; 3],
+            spin_acceleration: [0.0; 3],
             scale: 1.0,
             growth: 1.0,
-            since,
+            since: Time::default(),
             until: NEVER,
-            correction,
+            correction: Correction::default(),
         }
     }
 
@@ -93,7 +91,8 @@ impl Motion {
     /// Goes on from `time` at the rates that this motion has then: the start for changing one of
     /// them. A motion that has an end stops instead.
     pub fn continued_at(&self, time: Time) -> Self {
-        let (plain, stopped) = (self.uncorrected(), self.uncorrected().stopped_at(time));
+        let plain = self.uncorrected();
+        let stopped = plain.stopped_at(time);
         let [velocity, spin] = linear_and_angular(plain.rates_at(time));
         if self.has_end() {
             stopped
@@ -207,7 +206,8 @@ mod tests {
             Motion { velocity: [1.0, 0.0, 0.0], spin: [0.0, 1.0, 0.0], ..Motion::default() };
         let truth =
             Motion { velocity: [0.0, 1.0, 0.0], ..Motion::still(Pose::at([0.0, 0.0, 0.1])) };
-        let (time, moment) = (Duration::from_millis(200), Duration::from_micros(1));
+        let time = Duration::from_millis(200);
+        let moment = Duration::from_micros(1);
         let speed = |motion: &Motion, time| {
             motion.at(time).twist_to(motion.at(time + moment)) / moment.as_secs_f64()
         };
@@ -216,7 +216,8 @@ mod tests {
             (Convergence::Linear(time), [true, false, false]),
             (Convergence::Cubic(time), [true, true, true]),
         ] {
-            let (start, end) = (at(100), at(300));
+            let start = at(100);
+            let end = at(300);
             let motion = truth.converging(&shown, start, how);
             let jumps = [
                 motion.at(start).twist_to(shown.at(start)),

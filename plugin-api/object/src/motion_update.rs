@@ -57,7 +57,7 @@ impl MotionFields<f64> {
             position: motion.pose.position,
             rates: unless_zero(motion.rates()),
             accelerations: unless_zero(motion.accelerations()),
-            scale_and_growth: Some([motion.scale, motion.growth]).filter(|it| *it != [1.0; 2]),
+            scale_and_growth: Some([motion.scale, motion.growth]).filter(|pair| *pair != [1.0; 2]),
             since: if motion.has_no_rates() { 0 } else { from_now(motion.since) },
             until: motion.has_end().then(|| from_now(motion.until)),
         }
@@ -69,7 +69,8 @@ impl MotionFields<f64> {
         let [velocity, spin] = self.rates.unwrap_or_default();
         let [acceleration, spin_acceleration] = self.accelerations.unwrap_or_default();
         let [scale, growth] = self.scale_and_growth.unwrap_or([1.0; 2]);
-        let (since, until) = (time(self.since), self.until.map_or(still.until, time));
+        let since = time(self.since);
+        let until = self.until.map_or(still.until, time);
         Some(Motion {
             velocity,
             spin,
@@ -103,7 +104,8 @@ impl MotionUpdate {
             return Self::new(motion, now);
         }
         let rotation = u128::from(pack_rotation(motion.pose.rotation));
-        let is_in_room = fields.position.iter().all(|it| it.abs() < 1 << (COORDINATE_BITS - 1));
+        let is_in_room =
+            fields.position.iter().all(|steps| steps.abs() < 1 << (COORDINATE_BITS - 1));
         Self(if is_in_room && motion.has_no_rates() && motion.scale == 1.0 && !motion.has_end() {
             let position = u128::from(pack(fields.position, COORDINATE_BITS));
             Encoding::Still(low_bytes(position << ROTATION_BITS | rotation))
@@ -154,7 +156,8 @@ fn unpack(all: u64, bits: u32) -> [i32; 3] {
 fn pack_rotation(rotation: [f64; 4]) -> u64 {
     let greatest =
         (0..4).max_by(|a, b| rotation[*a].abs().total_cmp(&rotation[*b].abs())).unwrap_or(3);
-    let length = rotation.iter().map(|it| it * it).sum::<f64>().sqrt().copysign(rotation[greatest]);
+    let length =
+        rotation.iter().map(|part| part * part).sum::<f64>().sqrt().copysign(rotation[greatest]);
     let factor = COMPONENT_STEPS / FRAC_1_SQRT_2 / length;
     let others = [1, 2, 3].map(|nth| (rotation[(greatest + nth) % 4] * factor).round() as i32);
     pack(others, COMPONENT_BITS) << 2 | greatest as u64
@@ -162,7 +165,7 @@ fn pack_rotation(rotation: [f64; 4]) -> u64 {
 
 fn unpack_rotation(bits: u64) -> [f64; 4] {
     let step = FRAC_1_SQRT_2 / COMPONENT_STEPS;
-    let [a, b, c] = unpack(bits >> 2, COMPONENT_BITS).map(|it| f64::from(it) * step);
+    let [a, b, c] = unpack(bits >> 2, COMPONENT_BITS).map(|steps| f64::from(steps) * step);
     let turned = [(1.0 - a * a - b * b - c * c).max(0.0).sqrt(), a, b, c];
     std::array::from_fn(|nth| turned[(nth + 4 - bits as usize % 4) % 4])
 }
@@ -202,9 +205,9 @@ mod tests {
         for nth in 0..30_000 {
             let reach = [6.5, 1e4, 1e9][nth as usize % 3];
             let [position, turn] =
-                [reach, 3.0].map(|most| [1, 2, 3].map(|it| most * noise(nth * it + it)));
+                [reach, 3.0].map(|most| [1, 2, 3].map(|axis| most * noise(nth * axis + axis)));
             // Rounding does most harm where all components are alike.
-            let alike = [0, 1, 2, 3].map(|it| noise(nth + it) / 100.0 - 2.0);
+            let alike = [0, 1, 2, 3].map(|index| noise(nth + index) / 100.0 - 2.0);
             let pose = if nth % 2 == 0 {
                 Pose::at(position).turned(turn)
             } else {

@@ -50,7 +50,8 @@ pub struct ObjectModule<T> {
 impl<T: Object> Module for ObjectModule<T> {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Objects>()?;
-        let (libraries, name) = (LibraryDependencies::of(&host)?, host.me()?.name.into());
+        let libraries = LibraryDependencies::of(&host)?;
+        let name = host.me()?.name.into();
         Ok(Self { copies: Rota::default(), libraries, host, name })
     }
 }

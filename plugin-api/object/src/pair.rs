@@ -151,7 +151,8 @@ impl<T: Object> Pair<T> {
             _ => Vec::new(),
         };
         self.sides[side].dispatcher.handle(self.now, &event, &mut effects, &ask);
-        let (other, now) = (1 - side, self.now);
+        let other = 1 - side;
+        let now = self.now;
         let message = |bytes| Message::new(PeerId(side as u64), now, bytes);
         for effect in records::read(&effects) {
             match effect {

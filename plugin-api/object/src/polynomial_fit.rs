@@ -33,8 +33,9 @@ impl PolynomialFit {
         let powers = |time: f64| {
             Vector4::new(1.0, time, time * time / 2.0, time.powi(3) / 6.0).component_mul(&is_used)
         };
-        let (mut normal, mut moments) =
-            (Matrix4::from_diagonal(&is_used.map(|it| 1.0 - it)), Matrix4x6::zeros());
+        // Ones on the diagonal of unused terms keep the normal equations solvable, and those terms zero.
+        let mut normal = Matrix4::from_diagonal(&is_used.map(|used| 1.0 - used));
+        let mut moments = Matrix4x6::zeros();
         for (time, sample) in samples {
             normal += powers(*time) * powers(*time).transpose();
             moments += powers(*time) * sample.transpose();

@@ -47,7 +47,7 @@ impl Pose {
     pub fn standing(position: [f64; 3], direction: [f64; 3]) -> Self {
         let upside_down = [1.0, 0.0, 0.0, 0.0];
         let turn = UnitQuaternion::rotation_between(&Vector3::y(), &direction.into());
-        Self { position, rotation: turn.map_or(upside_down, |it| it.coords.into()) }
+        Self { position, rotation: turn.map_or(upside_down, |turn| turn.coords.into()) }
     }
 
     /// The pose that undoes this one.

@@ -30,10 +30,13 @@ impl<K: Copy + Eq + Hash, V> Rota<K, V> {
         let (last, &Entry { next, .. }) = self.entries.get_index(self.last)?;
         if self.entries.get_index(next).is_some_and(|(guess, _)| *guess == key) {
             self.last = next;
-            self.entries.get_index(self.entries[next].next).inspect(|(_, it)| prefetch(*it));
+            if let Some((_, upcoming)) = self.entries.get_index(self.entries[next].next) {
+                prefetch(upcoming);
+            }
         } else if *last != key {
             let found = self.entries.get_index_of(&key)?;
-            (self.entries[self.last].next, self.last) = (found, found);
+            self.entries[self.last].next = found;
+            self.last = found;
         }
         Some(self.last)
     }
@@ -73,7 +76,8 @@ mod tests {
 
     #[test]
     fn a_rota_behaves_like_a_hash_map() {
-        let (mut rota, mut plain) = (Rota::default(), HashMap::new());
+        let mut rota = Rota::default();
+        let mut plain = HashMap::new();
         for step in 0..20_000_u32 {
             let noise = step.wrapping_mul(0x9E37_79B9) >> 16;
             let key = if step / 100 % 2 == 0 { step % 7 } else { noise % 11 };

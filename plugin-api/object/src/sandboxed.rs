@@ -23,7 +23,8 @@ impl<T: Object> ObjectGuest<T> {
         input.read_into(&mut self.events);
         self.copies.resize_with(self.copies.len().max(slot + 1), EventDispatcher::default);
         self.effects.clear();
-        let (copy, effects) = (&mut self.copies[slot], &mut self.effects);
+        let copy = &mut self.copies[slot];
+        let effects = &mut self.effects;
         records::visit(&self.events, |event| copy.handle(now, event, effects, &answer_to));
         output(&self.effects);
     }

@@ -1,7 +1,15 @@
 //! An object's timers, as a session and [`Pair`](crate::Pair) both keep them.
 
-use crate::{MAX_TIMERS, Result, Time, Timer};
+use crate::{Result, Time};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+
+/// How many timers an object may have set at once.
+pub const MAX_TIMERS: usize = 256;
+
+/// One of an object's timers. Number them as you like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Timer(pub u32);
 
 /// The timers that one copy of an object has set. They are taken one at a time, since each one that
 /// fires may cancel or postpone the others.

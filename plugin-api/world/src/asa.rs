@@ -38,7 +38,7 @@ impl FromStr for Method {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Self::ALL
             .into_iter()
-            .find(|it| it.to_string() == text)
+            .find(|method| method.to_string() == text)
             .ok_or("a method is none, event, asa or clock")
     }
 }

@@ -42,7 +42,9 @@ impl<H: Copy> Batch<H> {
         if self.is_empty() {
             std::mem::swap(self, other);
         } else {
-            other.iter().for_each(|(head, bytes)| self.push(head, bytes));
+            for (head, bytes) in other.iter() {
+                self.push(head, bytes);
+            }
         }
         other.clear();
     }

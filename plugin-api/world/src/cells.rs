@@ -27,14 +27,16 @@ impl Cell {
 
     /// The one so many cells along X and Z from that which begins at the origin.
     pub fn at(coordinates: [i32; 2]) -> Self {
-        let [x, z] = coordinates.map(|it| {
-            let it = it.clamp(-MAX_COORDINATE, MAX_COORDINATE);
-            let tile = it >> TILE_BITS;
-            // Tiles near the origin get small numbers, which are short on the wire.
-            ((tile << 1 ^ tile >> 31) as u64, (it - (tile << TILE_BITS)) as u64)
+        let [(tile_x, x), (tile_z, z)] = coordinates.map(|coordinate| {
+            let coordinate = coordinate.clamp(-MAX_COORDINATE, MAX_COORDINATE);
+            let tile = coordinate >> TILE_BITS;
+            // Zigzag encoding gives tiles near the origin small numbers, which are short on the wire.
+            let zigzag_tile = tile << 1 ^ tile >> 31;
+            let within_tile = coordinate - (tile << TILE_BITS);
+            (zigzag_tile as u64, within_tile as u64)
         });
-        let tile = x.0 << TILE_NUMBER_BITS | z.0;
-        Self(FIRST_GRID_NUMBER + ((tile << TILE_BITS | x.1) << TILE_BITS | z.1))
+        let tile = tile_x << TILE_NUMBER_BITS | tile_z;
+        Self(FIRST_GRID_NUMBER + ((tile << TILE_BITS | x) << TILE_BITS | z))
     }
 
     /// As [`at`](Self::at) takes them. The whole has none.
@@ -73,7 +75,7 @@ impl Grid {
 
     /// The cell that holds a point.
     pub fn cell_at(self, [x, _, z]: [f64; 3]) -> Cell {
-        Cell::at([x, z].map(|it| (it / self.0).floor() as i32))
+        Cell::at([x, z].map(|metres| (metres / self.0).floor() as i32))
     }
 
     /// How many cells' widths a point is from the nearest of a cell.
@@ -116,7 +118,8 @@ mod tests {
 
     #[test]
     fn hysteresis_keeps_an_object_near_a_border_in_its_cell() {
-        let (grid, mut cell) = (Grid(10.0), Cell::at([0, -1]));
+        let grid = Grid(10.0);
+        let mut cell = Cell::at([0, -1]);
         let columns = [9.0, 11.0, 9.0, 11.5, 9.0, 8.5, 1e300].map(|x| {
             cell = grid.follow(cell, [x, 500.0, -5.0]);
             cell.coordinates().unwrap()[0]

@@ -56,20 +56,18 @@ pub struct Description {
 impl Description {
     /// An object of `module` at the origin, with no config and no files of its own.
     pub fn new(name: &str, module: Reference) -> Self {
-        let (assets, folder, pose, seed, edition, belongs_to, is_avatar, foreign_id) =
-            Default::default();
         Self {
             name: name.into(),
             module,
-            assets,
-            folder,
+            assets: ROption::RNone,
+            folder: RString::new(),
             config: "{}".into(),
-            pose,
-            seed,
-            edition,
-            belongs_to,
-            is_avatar,
-            foreign_id,
+            pose: Pose::default(),
+            seed: ROption::RNone,
+            edition: 0,
+            belongs_to: ROption::RNone,
+            is_avatar: false,
+            foreign_id: ROption::RNone,
             extra: RVec::new(),
         }
     }

@@ -54,8 +54,15 @@ pub struct Material {
 
 impl Default for Material {
     fn default() -> Self {
-        let (colour, texture, finish, relief, is_see_through) = Default::default();
-        Self { colour, texture, finish, relief, roughness: 0.5, metallic: 0.0, is_see_through }
+        Self {
+            colour: ROption::RNone,
+            texture: ROption::RNone,
+            finish: ROption::RNone,
+            relief: ROption::RNone,
+            roughness: 0.5,
+            metallic: 0.0,
+            is_see_through: false,
+        }
     }
 }
 
@@ -63,7 +70,7 @@ impl Material {
     /// Its texture, finish and relief.
     pub fn maps(&self) -> [Option<&Texture>; 3] {
         [&self.texture, &self.finish, &self.relief]
-            .map(|it| it.as_ref().into_option().map(|it| &**it))
+            .map(|map| map.as_ref().into_option().map(|texture| &**texture))
     }
 }
 

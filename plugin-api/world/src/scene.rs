@@ -112,20 +112,18 @@ pub struct Piece {
 impl Piece {
     /// With no shape, at rest at the origin.
     pub fn new(object: ObjectId, part: Part) -> Self {
-        let (shape, colour, label, motion, weights, anchor, avatar_of, is_personal, is_handle) =
-            Default::default();
         Self {
             object,
             part,
-            shape,
-            colour,
-            label,
-            motion,
-            weights,
-            anchor,
-            avatar_of,
-            is_personal,
-            is_handle,
+            shape: ROption::RNone,
+            colour: ROption::RNone,
+            label: RString::new(),
+            motion: Motion::default(),
+            weights: Weights::default(),
+            anchor: ROption::RNone,
+            avatar_of: ROption::RNone,
+            is_personal: false,
+            is_handle: false,
         }
     }
 
@@ -249,7 +247,8 @@ mod tests {
     #[test]
     fn bad_indices_and_non_finite_numbers_are_refused() {
         let mesh = |index| {
-            let (positions, triangles) = (vec![[0.0; 3]; 3].into(), vec![[0, 1, index]].into());
+            let positions = vec![[0.0; 3]; 3].into();
+            let triangles = vec![[0, 1, index]].into();
             Change::Shape(Shape::Mesh(RArc::new(Triangles {
                 positions,
                 triangles,

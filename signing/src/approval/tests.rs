@@ -18,7 +18,8 @@ fn signed(name: &str, contents: Contents, key: &SigningKey) -> Signed {
 
 #[test]
 fn trusting_a_signer_for_data_does_not_approve_their_code() {
-    let (key, mut store) = (SigningKey::generate().unwrap(), TrustStore::default());
+    let key = SigningKey::generate().unwrap();
+    let mut store = TrustStore::default();
     let Ok(Decision::Ask(question)) = store.decide(&signed("ward/jaw", Contents::Data, &key))
     else {
         panic!("a stranger's bundle is a question");
@@ -33,7 +34,8 @@ fn trusting_a_signer_for_data_does_not_approve_their_code() {
 
 #[test]
 fn one_good_signature_is_enough_and_a_bad_one_is_never_a_question() {
-    let (key, mut store) = (SigningKey::generate().unwrap(), TrustStore::default());
+    let key = SigningKey::generate().unwrap();
+    let mut store = TrustStore::default();
     let bytes = manifest("acme/drone", Contents::Native);
     let signatures = [key.sign(b"another manifest").unwrap(), key.sign(&bytes).unwrap()];
     let signed = Signed::check(&bytes, &signatures).unwrap();
@@ -45,7 +47,8 @@ fn one_good_signature_is_enough_and_a_bad_one_is_never_a_question() {
 
 #[test]
 fn a_key_trusted_for_everyone_cannot_sign_standard_modules() {
-    let (key, mut store) = (SigningKey::generate().unwrap(), TrustStore::default());
+    let key = SigningKey::generate().unwrap();
+    let mut store = TrustStore::default();
     store.assume(Trust { key: key.public(), scope: Scope::Everyone, allows: Contents::Native });
     let decision = store.decide(&signed("madake/udp", Contents::Native, &key));
     assert!(matches!(decision, Err(Refusal::ReservedName)));
@@ -59,8 +62,8 @@ struct Company {
 
 impl Company {
     fn new() -> Self {
-        let (keys, mut store) =
-            ([(); 3].map(|()| SigningKey::generate().unwrap()), TrustStore::default());
+        let keys = [(); 3].map(|()| SigningKey::generate().unwrap());
+        let mut store = TrustStore::default();
         store.assume(Trust {
             key: keys[0].public(),
             scope: "acme".parse().unwrap(),
@@ -71,8 +74,9 @@ impl Company {
 
     /// From key `nth` to the next.
     fn grant(&self, nth: usize, scope: &str, depth: u8, expires: &str) -> Grant {
-        let (key, scope, expires) =
-            (self.keys[nth + 1].public(), scope.parse().unwrap(), expires.parse().unwrap());
+        let key = self.keys[nth + 1].public();
+        let scope = scope.parse().unwrap();
+        let expires = expires.parse().unwrap();
         let grant = Terms { key, scope, expires, depth }.sign(&self.keys[nth]).unwrap();
         Terms::read(format!("\u{feff}{}", grant.text.replace('\n', "\r\n")).as_bytes()).unwrap()
     }
@@ -108,7 +112,8 @@ fn a_chain_holds_only_within_every_scope_depth_and_date() {
 
 #[test]
 fn a_revocation_list_counts_only_where_its_issuer_is_trusted() {
-    let (mut company, stranger) = (Company::new(), SigningKey::generate().unwrap());
+    let mut company = Company::new();
+    let stranger = SigningKey::generate().unwrap();
     let grants = [company.grant(0, "acme", 1, "1y"), company.grant(1, "acme", 0, "1y")];
     let what = Revocable::Key(company.keys[2].public());
     let revoked = vec![ListedRevocation::Known(Revocation { what, scope: Scope::Everyone })];

@@ -8,7 +8,9 @@ fn minimal_manifest() -> Manifest {
 fn with_code(abis: &[u32]) -> Manifest {
     let mut manifest = minimal_manifest();
     for &abi in abis {
-        let (target, entry, file) = ("any".into(), "start".into(), format!("{abi}.so"));
+        let target = "any".into();
+        let entry = "start".into();
+        let file = format!("{abi}.so");
         manifest.files.insert(file.clone(), Digest::of(b""));
         manifest.libraries.push(Library { target, abi, glibc: Some([2, 17]), entry, file });
     }
@@ -53,7 +55,7 @@ fn metadata_is_carried_and_leaves_no_trace_when_empty() {
 #[test]
 fn of_several_libraries_for_a_target_the_one_for_our_interface_is_chosen() {
     let manifest = with_code(&[2, 1]);
-    let chosen = |target, abi| manifest.library(target, abi).map(|it| it.abi);
+    let chosen = |target, abi| manifest.library(target, abi).map(|library| library.abi);
     assert_eq!([chosen("any", 1), chosen("any", 3), chosen("other", 1)], [Some(1), Some(2), None]);
 }
 
@@ -67,13 +69,17 @@ fn services_versions_and_names_may_reach_their_limits_and_no_further() {
         };
         assert_eq!([limit, limit + 1].map(is_allowed), [true, false], "{limit}");
     };
-    check(256, |it, count| it.module.offers = vec!["a/1".into(); count]);
-    check(256, |it, count| it.module.needs = vec!["a/1".into(); count]);
-    check(128, |it, bytes| it.module.offers.push("a".repeat(bytes)));
-    check(128, |it, bytes| it.module.needs.push("a".repeat(bytes)));
-    check(128, |it, bytes| it.module.version = format!("{:a<bytes$}", "1.0.0-").parse().unwrap());
-    check(200, |it, bytes| {
-        it.objects.push(ListedObject::new(&"a".repeat(bytes), "madake/rigid".parse().unwrap()))
+    check(256, |manifest, count| manifest.module.offers = vec!["a/1".into(); count]);
+    check(256, |manifest, count| manifest.module.needs = vec!["a/1".into(); count]);
+    check(128, |manifest, bytes| manifest.module.offers.push("a".repeat(bytes)));
+    check(128, |manifest, bytes| manifest.module.needs.push("a".repeat(bytes)));
+    check(128, |manifest, bytes| {
+        manifest.module.version = format!("{:a<bytes$}", "1.0.0-").parse().unwrap()
+    });
+    check(200, |manifest, bytes| {
+        manifest
+            .objects
+            .push(ListedObject::new(&"a".repeat(bytes), "madake/rigid".parse().unwrap()))
     });
 }
 

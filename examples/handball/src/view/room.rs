@@ -1,6 +1,6 @@
 //! The floor, the walls and the bricks. The ceiling is left out, to let the light in.
 
-use super::{lathe, place_part};
+use super::shapes::{lathe, place_part};
 use crate::court::{BRICK_SIZE, Bricks, HALF_WIDTH};
 use madake_object::{Colour, Context, Motion, Part, Pose, Shape};
 use std::time::Duration;
@@ -30,13 +30,14 @@ pub(super) const WALL_THICKNESS: f64 = 0.04;
 const BRICK_GAP: f64 = 0.012;
 
 fn cuboid(size: [f64; 3]) -> Shape {
-    Shape::Cuboid { size: size.map(|it| it as f32) }
+    Shape::Cuboid { size: size.map(|edge| edge as f32) }
 }
 
 pub(super) fn build(context: &mut Context) {
     let mut fixtures = Vec::new();
     let mut add = |shape, colour, pose| fixtures.push((shape, colour, pose));
-    let (side, outside) = (2.0 * HALF_WIDTH, HALF_WIDTH + WALL_THICKNESS / 2.0);
+    let side = 2.0 * HALF_WIDTH;
+    let outside = HALF_WIDTH + WALL_THICKNESS / 2.0;
     for (column, row) in (0..8u8).flat_map(|column| (0..8u8).map(move |row| (column, row))) {
         let [x, z] = [column, row].map(|nth| (f64::from(nth) - 3.5) * side / 8.0);
         let colour = TILES[usize::from(column + row) % 2];
@@ -77,7 +78,7 @@ pub(super) fn show_bricks(context: &mut Context, old: Bricks, new: Bricks) {
         place_part(
             context,
             part,
-            cuboid(BRICK_SIZE.map(|it| it - BRICK_GAP)),
+            cuboid(BRICK_SIZE.map(|edge| edge - BRICK_GAP)),
             ROWS[brick as usize / 8],
             pose,
         );
@@ -99,6 +100,7 @@ pub(super) fn splash(context: &mut Context, [x, y, _]: [f64; 3]) {
 
 /// It ends too small to be seen.
 fn vanishing(context: &Context, pose: Pose, scale: f64) -> Motion {
-    let (since, until) = (context.now(), context.now() + Duration::from_secs(2));
+    let since = context.now();
+    let until = context.now() + Duration::from_secs(2);
     Motion { scale, growth: 0.03, since, until, ..Motion::still(pose) }
 }

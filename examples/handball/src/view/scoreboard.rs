@@ -1,7 +1,8 @@
 //! The words: the scores on a board beside the court, and a banner in it.
 
+use super::palette::{WHITE, team_colour};
 use super::room::{BOARD_LEFT, BOARD_WIDTH, WALL_THICKNESS};
-use super::{WHITE, place_part, team_colour};
+use super::shapes::place_part;
 use crate::court::HALF_WIDTH;
 use crate::game::{Game, MAX_PLAYERS};
 use madake_object::{Align, Colour, Context, Part, Pose, Shape};
@@ -48,32 +49,41 @@ impl Scoreboard {
 }
 
 fn banner(game: &Game, is_playing: bool, is_player: bool) -> String {
-    match () {
-        () if game.bricks.count() == 0 => "All clear! Click for more".into(),
-        () if game.is_over() => "Game over. Click for more".into(),
-        () if !is_player && game.players.len() == usize::from(MAX_PLAYERS) => {
-            "The court is full".into()
-        }
-        () if !is_playing => "Drag here to play".into(),
-        () if game.turn.is_none() => "Waiting for players".into(),
-        () if game.pause > 0.0 => format!("{}", game.pause.ceil()),
-        () => String::new(),
+    if game.bricks.count() == 0 {
+        "All clear! Click for more".into()
+    } else if game.is_over() {
+        "Game over. Click for more".into()
+    } else if !is_player && game.players.len() == usize::from(MAX_PLAYERS) {
+        "The court is full".into()
+    } else if !is_playing {
+        "Drag here to play".into()
+    } else if game.turn.is_none() {
+        "Waiting for players".into()
+    } else if game.pause > 0.0 {
+        format!("{}", game.pause.ceil())
+    } else {
+        String::new()
     }
 }
 
 /// The best player first.
 fn scores(game: &Game) -> Vec<TextItem> {
     let mut players = Vec::from_iter(&game.players);
-    players.sort_by_key(|it| (std::cmp::Reverse(it.bricks), it.balls_lost, it.seat));
+    players
+        .sort_by_key(|player| (std::cmp::Reverse(player.bricks), player.balls_lost, player.seat));
     let balls = format!("Balls: {}", game.balls_left);
     let heading = [
         ([balls, String::new(), String::new()], WHITE),
         (["", "bricks", "lost"].map(String::from), GREY),
     ];
-    let rows = players.iter().map(|it| {
+    let rows = players.iter().map(|player| {
         (
-            [format!("{:.10}", it.name), it.bricks.to_string(), it.balls_lost.to_string()],
-            team_colour(it.seat, 1.0),
+            [
+                format!("{:.10}", player.name),
+                player.bricks.to_string(),
+                player.balls_lost.to_string(),
+            ],
+            team_colour(player.seat, 1.0),
         )
     });
     let row = |(nth, (cells, colour)): (u8, ([String; 3], Colour))| {
@@ -93,6 +103,6 @@ fn scores(game: &Game) -> Vec<TextItem> {
     (0..)
         .zip(heading.into_iter().chain(rows))
         .flat_map(row)
-        .filter(|it| !it.text.is_empty())
+        .filter(|item| !item.text.is_empty())
         .collect()
 }

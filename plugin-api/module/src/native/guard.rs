@@ -58,8 +58,11 @@ pub struct Guarded<T> {
 
 impl<T> Guarded<T> {
     pub(crate) fn empty(on_panic: impl Fn(&Error) + 'static) -> Rc<Self> {
-        let (value, stopped) = Default::default();
-        Rc::new(Self { value, stopped, on_panic: Box::new(on_panic) })
+        Rc::new(Self {
+            value: RefCell::new(None),
+            stopped: Cell::new(false),
+            on_panic: Box::new(on_panic),
+        })
     }
 
     pub(crate) fn fill(&self, value: T) {

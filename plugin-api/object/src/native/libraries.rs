@@ -19,7 +19,8 @@ pub struct LibraryModule<T>(PhantomData<T>);
 
 impl<T: Library> Module for LibraryModule<T> {
     fn start(host: Host<Self>) -> Result<Self> {
-        host.offer::<Calls>().map(|()| Self(PhantomData))
+        host.offer::<Calls>()?;
+        Ok(Self(PhantomData))
     }
 }
 
@@ -42,14 +43,15 @@ pub(crate) struct LibraryDependencies(HashMap<String, Calls>);
 
 impl LibraryDependencies {
     pub(crate) fn of<M: 'static>(host: &Host<M>) -> Result<Self> {
-        let (dependencies, libraries) = (host.me()?.dependencies, host.providers::<Calls>());
-        let ours = host
-            .modules()
-            .into_iter()
-            .filter(|it| dependencies.contains(&it.id) && libraries.contains(&it.id));
-        ours.map(|it| Ok((it.name.into(), host.service_of(it.id)?)))
-            .collect::<Result<_>>()
-            .map(Self)
+        let dependencies = host.me()?.dependencies;
+        let providers = host.providers::<Calls>();
+        let mut libraries = HashMap::new();
+        for module in host.modules() {
+            if dependencies.contains(&module.id) && providers.contains(&module.id) {
+                libraries.insert(module.name.into(), host.service_of(module.id)?);
+            }
+        }
+        Ok(Self(libraries))
     }
 
     pub(crate) fn call(&self, name: &str, request: &[u8]) -> Result<Vec<u8>> {

@@ -1,12 +1,9 @@
 //! The calls that the kernel answers. Modules make them through [`Host`](crate::Host).
 
 use crate::abi::{RArc, ROption, RStr, RString, RVec};
-use crate::{Time, Waker, erased::Erased, interface};
+use crate::{Time, Waker, erased::Erased, interface, platform::Descriptor};
 use abi_stable::{StableAbi, type_layout::TypeLayout};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-
-pub use super::entry::{ABI_VERSION, Entry, Instance};
-pub use crate::platform::Descriptor;
 
 /// One load of a module. Never reused: the same module loaded again gets another.
 #[repr(transparent)]

@@ -1,0 +1,33 @@
+//! Opening files: to read text, to hold an advisory lock, or to write incrementally.
+
+use crate::FileError;
+use crate::permissions::{self, Readers};
+use std::{fs, path::Path};
+
+/// The UTF-8 text of a file, without the byte-order mark that Windows editors add.
+pub fn read_text(path: &Path) -> Result<String, FileError> {
+    let text = fs::read_to_string(path).map_err(FileError::of("read", path))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Waits until no other run holds `path`, and holds it until the result is dropped or we die.
+pub fn lock(path: &Path) -> Result<fs::File, FileError> {
+    create_parent_folder(path)?;
+    fs::File::create(path)
+        .and_then(|file| file.lock().map(|()| file))
+        .map_err(FileError::of("lock", path))
+}
+
+/// Opens an empty file to write to bit by bit. If it is new, only its owner can read it.
+pub fn open_private_file(path: &Path) -> Result<fs::File, FileError> {
+    let mut options = fs::File::options();
+    permissions::set_creation_mode(Readers::Owner, options.write(true).create(true).truncate(true));
+    options.open(path).map_err(FileError::of("write", path))
+}
+
+/// The folder that holds `path`, made if need be.
+pub(crate) fn create_parent_folder(path: &Path) -> Result<&Path, FileError> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder).map_err(FileError::of("create", folder))?;
+    Ok(folder)
+}
