@@ -1,16 +1,17 @@
-//! Writing a file whole or not at all.
+//! Atomic writes: a temporary file is filled, synced to disk and then renamed over its target.
 
 use crate::{FileError, Readers, open::create_parent_folder, temporary};
 use std::io::{self, Write};
 use std::{fs, path::Path};
 use tempfile::NamedTempFile;
 
-/// Whether it is a folder, a device or a pipe.
+/// Whether `path` exists and is not a regular file: a folder, a device or a pipe.
 fn is_special(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| !found.is_file())
 }
 
-/// Has `write` fill a file that then takes the place of `path`, or of what that links to.
+/// Atomically replaces `path`, or the target of that symbolic link, with a temporary file that
+/// `write` fills. If `write` fails, the old file stays. Fails if `path` is not a regular file.
 pub fn replace_file<T, E: From<FileError>>(
     path: &Path,
     readers: Readers,
@@ -40,17 +41,17 @@ fn write_bytes(path: &Path, readers: Readers, bytes: &[u8]) -> Result<(), FileEr
     replace_file(path, readers, |file| file.write_all(bytes).map_err(failed))
 }
 
-/// Replaces a file with `bytes`. A device or a pipe is written to.
+/// Atomically replaces the file at `path` with `bytes`. A device or a pipe is written to directly.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     write_bytes(path, Readers::Usual, bytes)
 }
 
-/// Like [`write_file`], for a file that only its owner may read.
+/// Does what [`write_file`] does, but only the new file's owner may read it.
 pub fn write_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     write_bytes(path, Readers::Owner, bytes)
 }
 
-/// Writes a file that only its owner may read, and fails if there is one already.
+/// Atomically creates a file that only its owner may read. Fails if `path` exists.
 pub fn create_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     let failed = FileError::of("create", path);
     let mut file = temporary::temporary_file_in(create_parent_folder(path)?, Readers::Owner)

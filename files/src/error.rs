@@ -13,12 +13,12 @@ pub struct FileError {
 }
 
 impl FileError {
-    /// For `map_err`: says that `verb` failed on `path`.
+    /// Returns a function for `map_err` that reports "cannot `verb` `path`", with the cause.
     pub fn of(verb: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self { verb, path: path.to_owned(), cause }
     }
 
-    /// Whether the file does not exist.
+    /// Whether the operation failed because the file does not exist.
     pub fn is_missing(&self) -> bool {
         self.cause.kind() == io::ErrorKind::NotFound
     }

@@ -1,10 +1,11 @@
-//! Reads and writes local files, for the program and the standard modules alike.
+//! Safe access to local files, for the program and the standard modules. Every call may block on
+//! the disk.
 //!
-//! - A file is replaced whole or not at all.
-//! - Before writing to a path that a user has named, [`FileKind::check`] it: only a file of the same
-//!   kind is ever replaced.
-//! - What holds a session's contents is written for its owner alone.
-//! - What a killed process leaves half written is [swept](sweep).
+//! - Writes are atomic: a file is replaced whole or not at all.
+//! - Call [`FileKind::check`] before writing to a path that a user has named, so that only a file
+//!   of the same type is ever overwritten.
+//! - A file that holds a session's contents is readable by its owner only.
+//! - [`sweep`] deletes the temporary files that a killed process has left behind.
 
 mod atomic_write;
 mod error;

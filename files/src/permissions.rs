@@ -1,31 +1,32 @@
-//! File permissions, as Unix has them.
+//! Unix file permissions: who may read the files that Madake writes.
 
 use std::fs::{self, OpenOptions, Permissions};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::{io, path::Path};
 
-/// Who may read a file that is written.
+/// Who may read a newly written file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readers {
-    /// Those who could read the file that it replaces, or any new file. A web server may have to.
+    /// The file keeps the permissions of the file that it replaces, or else follows the umask. Use
+    /// this where a web server may have to read the file.
     Usual,
-    /// Its owner alone.
+    /// Only the file's owner may read it (mode 0600).
     Owner,
 }
 
-/// Has `options` create a file that these can read.
+/// Sets the mode with which `options` create a file, so that `readers` can read it.
 pub(crate) fn set_creation_mode(readers: Readers, options: &mut OpenOptions) {
     if readers == Readers::Owner {
         options.mode(0o600);
     }
 }
 
-/// Lets every user read a file or a folder, whatever the umask.
+/// Makes a file (0644) or a folder (0755) readable by every user, whatever the umask.
 pub fn let_everyone_read(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(if path.is_dir() { 0o755 } else { 0o644 }))
 }
 
-/// Closes a file or a folder to other users.
+/// Restricts a file (0600) or a folder (0700) to its owner.
 pub fn keep_private(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(if path.is_dir() { 0o700 } else { 0o600 }))
 }

@@ -1,5 +1,5 @@
-//! Temporary files and folders. Each is locked while its process lives, so one that can be locked has
-//! been left by a process that was killed.
+//! Temporary files and folders, and the cleanup of abandoned ones. Each is locked while its process
+//! lives, so one that can be locked was left by a process that was killed.
 
 use crate::{FileError, Readers, permissions};
 use std::collections::HashMap;
@@ -9,42 +9,47 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 use tempfile::{Builder, NamedTempFile, TempDir};
 
+/// The start of the name of every temporary file and folder. Nothing else is ever swept.
 const PREFIX: &str = ".tmp-madake-";
-/// Something that is still empty may be between its creation and its locking for this long.
+/// An empty temporary file or folder younger than this is not swept, because its process may have
+/// created it and not yet locked it.
 const LOCKING_GRACE_PERIOD: Duration = Duration::from_secs(60);
-/// A burst of writes lists their folder no more often.
+/// The shortest time between automatic sweeps of one folder, so that a burst of writes does not
+/// list the folder again and again.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
+/// Creates a locked temporary file in `folder`.
 pub(crate) fn temporary_file_in(folder: &Path, readers: Readers) -> io::Result<NamedTempFile> {
     sweep_if_due(folder);
     let mut options = fs::File::options();
     permissions::set_creation_mode(readers, options.read(true).write(true).create_new(true));
     let file = Builder::new().prefix(PREFIX).make_in(folder, |path| options.open(path))?;
-    // Where a file system has no locks, nothing is swept either.
+    // A failure to lock is harmless: on a file system without locks, the sweep cannot lock either.
     let _ = file.as_file().lock();
     Ok(file)
 }
 
-/// A hidden folder that goes when it is dropped.
+/// A hidden temporary folder that is deleted, with its contents, on drop.
 pub struct ScratchFolder {
     folder: TempDir,
     _lock: fs::File,
 }
 
 impl ScratchFolder {
-    /// One in `parent`, which is made if need be.
+    /// Creates a temporary folder in `parent`, and `parent` too if it is missing.
     pub fn new_in(parent: &Path) -> Result<Self, FileError> {
         let failed = FileError::of("write to", parent);
         fs::create_dir_all(parent).map_err(&failed)?;
         sweep_if_due(parent);
         let folder = Builder::new().prefix(PREFIX).tempdir_in(parent).map_err(&failed)?;
         let lock = fs::File::open(folder.path()).map_err(&failed)?;
-        // Where a file system has no locks, nothing is swept either.
+        // A failure to lock is harmless: on a file system without locks, the sweep cannot lock
+        // either.
         let _ = lock.lock();
         Ok(Self { folder, _lock: lock })
     }
 
-    /// Where it is.
+    /// The temporary folder's path.
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
@@ -61,14 +66,14 @@ fn sweep_if_due(folder: &Path) {
     }
 }
 
-/// Removes what killed processes have left in `folder`, and in its folders down to `depth` levels.
-/// Writing to a folder does this for that folder.
+/// Deletes the temporary files and folders that killed processes have left in `folder`, and in its
+/// subfolders down to `depth` levels. Every atomic write also sweeps the folder that it writes to.
 pub fn sweep(folder: &Path, depth: usize) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let Ok(kind) = entry.file_type() else { continue };
         if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
             if kind.is_file() || kind.is_dir() {
-                // It fails if it is in use, is another user's, or has just been swept.
+                // Removal fails if the entry is in use, is another user's, or has just been swept.
                 let _ = remove_if_abandoned(&entry.path());
             }
         } else if kind.is_dir() && depth > 0 {

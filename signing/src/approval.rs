@@ -1,4 +1,20 @@
-//! The trust decision.
+//! The trust decision: whether to approve a bundle for loading, ask the user, or refuse it.
+//!
+//! [`TrustStore::decide`] takes a manifest whose signatures have been checked, and goes through
+//! these steps. The first step that applies gives the result.
+//!
+//! 1. Refuse the bundle if its digest is revoked.
+//! 2. Approve the bundle if a signer is a trusted key, or is reached from one by a chain of
+//!    unexpired grants. Every key of the chain must be unrevoked, and the chain must cover the
+//!    bundle's name. A bundle with native and sandboxed code is tried as native first.
+//! 3. Refuse the bundle if a signer, or a key in one of its grants, is revoked.
+//! 4. Approve the bundle, in its least privileged form, if its digest is trusted.
+//! 5. Refuse the bundle if a signature is invalid, if its name is under `madake/`, or if its chain
+//!    has a grant that exceeds its parent.
+//! 6. Refuse the bundle if the machine's policy forbids asking the user.
+//! 7. Otherwise ask the user, whose consent is [`Question::approve`].
+//!
+//! Only this file can construct an [`Approved`], and the kernel loads nothing else.
 
 use crate::grant::find_chain;
 use crate::{
@@ -7,7 +23,8 @@ use crate::{
 };
 use std::fmt;
 
-/// A manifest that may be loaded. Only the trust decision makes one.
+/// Proof that a bundle is approved for loading. Only the trust decision and the user's consent
+/// construct one.
 #[derive(Clone, Debug)]
 pub struct Approved {
     signed: Signed,
@@ -16,12 +33,14 @@ pub struct Approved {
 }
 
 impl Approved {
-    /// The most that it may do. Of two forms, the native one takes a signer who is trusted for that.
+    /// The most privileged kind of code that the bundle is approved to run. A bundle with both
+    /// native and sandboxed code runs natively only if a signer is trusted for native code.
     pub fn contents(&self) -> Contents {
         self.contents
     }
 
-    /// The keys from the trusted one to the signer; none if it is trusted by digest.
+    /// The chain of trust: the keys from the trusted root to the signer. Empty if the bundle was
+    /// approved by its digest or by the user.
     pub fn chain(&self) -> &[PublicKey] {
         &self.chain
     }
@@ -35,47 +54,47 @@ impl std::ops::Deref for Approved {
     }
 }
 
-/// What becomes of a bundle that is not refused.
+/// The outcome of the trust decision for a bundle that is not refused.
 #[derive(Debug)]
 pub enum Decision {
-    /// It loads.
+    /// The bundle is approved, and may be loaded without asking the user.
     Trusted(Approved),
-    /// It is intact, but nobody whom the user trusts vouches for it.
+    /// The bundle is intact but has no trusted signature, so the user must be asked for approval.
     Ask(Question),
 }
 
-/// Why a bundle must not load, whatever the user would answer.
+/// Why a bundle is refused. The user is not asked, and cannot override a refusal.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    /// A signature does not fit the manifest.
+    /// A signature does not match the manifest.
     #[error("it was altered after it was signed; get a fresh copy from its author")]
     Altered,
-    /// It poses as a standard module.
+    /// The bundle uses a name under `madake/`, which is reserved for standard modules.
     #[error(
         "names under madake/ belong to Madake itself; its author must pack it under another owner"
     )]
     ReservedName,
-    /// It, or a key behind it, is revoked.
+    /// The bundle, or a key that signed it or appears in its grants, is revoked.
     #[error("{0} has been revoked; ask its owner for a release that is still trusted")]
     Revoked(Revocable),
-    /// A grant behind it gives more than its issuer had.
+    /// A grant in the bundle's chain gives more scope or depth than its issuer had.
     #[error(
         "a grant behind it is wider than its parent, in scope or in depth; its signer needs a narrower grant"
     )]
     GrantExceedsParent,
-    /// It would be a question, and the machine's policy allows none.
+    /// The bundle is untrusted, and the machine's policy forbids asking the user for approval.
     #[error("{0}, and this machine's policy allows no exceptions; ask your administrator")]
     Policy(UntrustedReason),
 }
 
-/// Why a bundle is not trusted.
+/// Why an intact bundle is not approved automatically.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UntrustedReason {
-    /// Nobody has signed it.
+    /// The bundle has no signature that this release can verify.
     Unsigned,
-    /// This signer is not trusted for it.
+    /// This signer is not trusted for the bundle's name and kind of contents.
     Unknown(PublicKey),
-    /// The grant behind this signer ran out then.
+    /// A grant in this signer's chain of trust expired at this time.
     Expired(PublicKey, Date),
 }
 
@@ -93,25 +112,26 @@ impl fmt::Display for UntrustedReason {
     }
 }
 
-/// Whether to trust the signer, load the bundle once, or ignore it. Dropping it ignores.
+/// A request for the user's approval of an untrusted bundle. The user may trust the signer, load
+/// the bundle once, or ignore it. Dropping the request ignores the bundle.
 #[derive(Debug)]
 pub struct Question {
     signed: Signed,
-    /// Why it is asked.
+    /// Why the bundle was not approved automatically.
     pub doubt: UntrustedReason,
-    /// The key that is trusted for this very owner, if the signer is a new one. Somebody may be
-    /// posing as that owner.
+    /// A different key that is already trusted for the bundle's owner, if the signer is new.
+    /// Somebody may then be impersonating that owner.
     pub known_key: Option<PublicKey>,
 }
 
 impl Question {
-    /// The bundle in question.
+    /// The manifest of the bundle that awaits approval.
     pub fn about(&self) -> &Signed {
         &self.signed
     }
 
-    /// What the answer "trust" adds to the store: the signer in doubt, for this owner and this kind
-    /// of contents alone. An unsigned bundle has nobody to trust.
+    /// The entry that the answer "trust" adds to the trust store: the untrusted signer, for this
+    /// bundle's owner and kind of contents only. `None` for an unsigned bundle.
     pub fn trust(&self) -> Option<Trust> {
         let (UntrustedReason::Unknown(key) | UntrustedReason::Expired(key, _)) = self.doubt else {
             return None;
@@ -123,7 +143,7 @@ impl Question {
         })
     }
 
-    /// The user has agreed to load it, in its safest form.
+    /// Approves the bundle with the user's consent, in its least privileged form.
     pub fn approve(self) -> Approved {
         let contents = self.signed.manifest().least_contents();
         Approved { signed: self.signed, chain: Vec::new(), contents }
@@ -131,7 +151,9 @@ impl Question {
 }
 
 impl TrustStore {
-    /// Decides on a bundle whose files match its manifest. One trusted signature is enough.
+    /// Makes the trust decision: approves the bundle, asks for the user's approval, or refuses it.
+    /// One trusted signature is enough. The caller must have checked the bundle's files against its
+    /// manifest.
     pub fn decide(&self, signed: &Signed) -> Result<Decision, Refusal> {
         let trusted = |chain, contents| {
             Ok(Decision::Trusted(Approved { signed: signed.clone(), chain, contents }))
@@ -173,21 +195,23 @@ impl TrustStore {
         Ok(Decision::Ask(Question { signed: signed.clone(), doubt, known_key }))
     }
 
-    /// Whether a list's issuer is trusted, or has grants from a key that is, for any names at all.
+    /// Whether a revocation list's issuer is a trusted key, or has a chain of grants from one, for
+    /// any scope.
     pub fn has_standing(&self, list: &Statement<RevocationList>) -> bool {
         let roots: Vec<_> = self.stored.trust.iter().map(|trust| trust.key).collect();
         let grants: Vec<_> = list.value.readable_grants().collect();
         find_chain(&roots, &[list.issuer], &grants, is_within_parent).is_some()
     }
 
-    /// The keys that are themselves trusted for this bundle's name, and these contents.
+    /// The keys that the store trusts directly for this bundle's name and for `contents`.
     fn trust_roots(&self, signed: &Signed, contents: Contents) -> impl Iterator<Item = PublicKey> {
         let fits =
             move |entry: &&Trust| entry.scope.covers(signed.name()) && entry.allows >= contents;
         self.stored.trust.iter().filter(fits).map(|trust| trust.key)
     }
 
-    /// The keys of a sound chain that lets one of `signers` speak for this bundle.
+    /// Finds a chain of `grants` from a trusted key to one of `signers`, in which every grant
+    /// covers the bundle's name and no key is revoked. Returns the chain's keys, root first.
     fn trust_chain(
         &self,
         signed: &Signed,
@@ -206,12 +230,13 @@ impl TrustStore {
         Some([root].into_iter().chain(chain.iter().map(|grant| grant.value.key)).collect())
     }
 
-    /// What the user has revoked for this name, and what keys that speak for it have.
+    /// Collects the revocations that apply to this bundle's name: those in the trust store, and
+    /// those in lists whose issuers are trusted for the name.
     fn revocations_for(&self, signed: &Signed) -> Vec<Revocable> {
         let applying = |revocation: &Revocation| {
             revocation.scope.covers(signed.name()).then_some(revocation.what)
         };
-        // What a key has revoked stays revoked when its grant expires.
+        // Expiry is not checked here: what a key has revoked stays revoked when its grant expires.
         let chain_length = |list: &Statement<RevocationList>, revoked: &[Revocable]| {
             let grants: Vec<_> =
                 list.value.readable_grants().chain(signed.grants().iter().cloned()).collect();
@@ -226,7 +251,8 @@ impl TrustStore {
         };
         let mut revoked: Vec<_> = self.stored.revoked.iter().filter_map(applying).collect();
         let mut lists = Vec::from_iter(&self.lists);
-        // From the top down, so that a stolen key cannot revoke the one that has revoked it.
+        // Lists nearest to a trust root apply first, so that a stolen key cannot revoke the key
+        // that revoked it.
         lists.sort_by_cached_key(|list| chain_length(list, &revoked));
         for list in lists {
             if chain_length(list, &revoked).is_some() {
@@ -236,7 +262,8 @@ impl TrustStore {
         revoked
     }
 
-    /// What is wrong with a bundle that nobody vouches for.
+    /// Diagnoses a bundle that has no valid chain of trust: returns why the user must be asked, or
+    /// why the bundle is refused.
     fn untrusted_reason(&self, signed: &Signed) -> Result<UntrustedReason, Refusal> {
         if signed.has_bad_signature() {
             return Err(Refusal::Altered);
@@ -265,6 +292,7 @@ impl TrustStore {
     }
 }
 
+/// Whether `grant` stays within its parent's scope and depth. A chain's first grant has no parent.
 fn is_within_parent(parent: Option<&Grant>, grant: &Grant) -> bool {
     parent.is_none_or(|parent| grant.value.may_be_issued_under(&parent.value))
 }

@@ -1,22 +1,24 @@
+//! Wall-clock times, for the expiry of grants and revocation lists.
+
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, UNIX_EPOCH};
 use std::{fmt, str::FromStr};
 
-/// The end of the year 9999, the last that RFC 3339 can write.
+/// The last second of the year 9999, which is the latest time that RFC 3339 can write.
 const MAX_UNIX_SECONDS: u64 = 253_402_300_799;
 
-/// A moment on the calendar, to the second, written as in RFC 3339.
+/// A wall-clock time, in whole seconds since the Unix epoch. Its text form is that of RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Date(u64);
 
 impl Date {
-    /// By the system's clock.
+    /// The current time, by the system's clock.
     pub(crate) fn now() -> Self {
         Self::after(Duration::ZERO)
     }
 
-    /// This long from now.
+    /// The time `duration` from now.
     pub fn after(duration: Duration) -> Self {
         Self(
             UNIX_EPOCH
@@ -28,7 +30,7 @@ impl Date {
         )
     }
 
-    /// Whether it has come.
+    /// Whether this time is now or in the past, by the system's clock.
     pub fn has_passed(self) -> bool {
         self <= Self::now()
     }
@@ -40,7 +42,7 @@ impl fmt::Display for Date {
     }
 }
 
-/// Takes a moment, a day such as `2030-01-31`, or a time from now such as `90d`.
+/// Parses an RFC 3339 time, a day such as `2030-01-31`, or a duration from now such as `90d`.
 impl FromStr for Date {
     type Err = &'static str;
 

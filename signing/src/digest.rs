@@ -1,3 +1,5 @@
+//! SHA-256 digests, which identify bundles and their files.
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use std::io::{self, Read, Write};
@@ -8,12 +10,12 @@ use std::{fmt, str::FromStr};
 pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
 
 impl Digest {
-    /// The digest of `bytes`.
+    /// Computes the digest of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// Copies `from` to `to`, and returns the digest and the number of the bytes copied.
+    /// Copies `from` to `to`, and returns the digest and the length of the copied bytes.
     pub fn copy(mut from: impl Read, to: impl Write) -> io::Result<(Self, u64)> {
         struct HashingWriter<W> {
             hasher: Sha256,

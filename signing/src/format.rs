@@ -1,8 +1,10 @@
-//! Every format has a number. It is read before all else, since a later format may hold anything.
+//! Version numbers of file formats. A file's `format` is checked before the rest is parsed, because
+//! a newer format may hold anything.
 
 use serde::de::DeserializeOwned;
 
-/// A later release wrote something. It displays as what follows "it has".
+/// The error for a file whose format is newer than this release reads. Its text is meant to follow
+/// "it has".
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("format {found}, and this Madake reads format {ours}; upgrade Madake")]
 pub struct Newer {
@@ -10,37 +12,38 @@ pub struct Newer {
     ours: u32,
 }
 
-/// Why something is not of our format.
+/// Why a file does not have the supported format.
 #[derive(Debug, thiserror::Error)]
 pub enum FormatError {
-    /// A later release wrote it.
+    /// The file was written by a newer release.
     #[error("it has {0}")]
     Newer(Newer),
-    /// It does not parse, for the reason that this one line gives.
+    /// The file does not parse, for the given one-line reason.
     #[error("{0}")]
     Malformed(String),
 }
 
-/// The revision of a format that this release reads and writes.
+/// The version of a file format that this release reads and writes.
 #[derive(Clone, Copy)]
 pub struct Format {
-    /// From 1.
+    /// The version number, counted from 1.
     pub number: u32,
     is_optional: bool,
 }
 
 impl Format {
-    /// For what programs write.
+    /// A format whose files must state their version, as files that programs write do.
     pub const fn required(number: u32) -> Self {
         Self { number, is_optional: false }
     }
 
-    /// For what people write. No number means 1.
+    /// A format whose files may omit their version, which then means 1. Use this for files that
+    /// people write.
     pub const fn optional(number: u32) -> Self {
         Self { number, is_optional: true }
     }
 
-    /// Refuses any number but ours.
+    /// Checks the version `found` in a file, and fails unless it is the supported version.
     pub fn check(self, found: Option<u32>) -> Result<(), FormatError> {
         let ours = self.number;
         match found.or(self.is_optional.then_some(1)) {

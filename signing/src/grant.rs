@@ -1,6 +1,7 @@
-//! One key passes part of its trust to another.
+//! Grants: signed certificates with which one key delegates part of its trust to another key.
 //!
-//! A grant's text is a line of OpenSSH's `allowed_signers`, so `ssh-keygen` can check each link.
+//! A grant's text is a line of OpenSSH's `allowed_signers`, so `ssh-keygen` can check each link of
+//! a chain.
 
 use crate::key::Purpose;
 use crate::{Date, Format, KeyError, PublicKey, Scope, SigningKey, Statement, StatementError};
@@ -8,30 +9,30 @@ use std::collections::VecDeque;
 
 const FORMAT: Format = Format::required(1);
 
-/// What a grant allows.
+/// The content of a grant: which key may sign which names, and until when.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Terms {
-    /// Who may sign.
+    /// The key that receives the grant.
     pub key: PublicKey,
-    /// Which names.
+    /// The module names that the key may sign.
     pub scope: Scope,
-    /// Until when.
+    /// When the grant expires.
     pub expires: Date,
-    /// How many more times it may be passed on.
+    /// How many further levels of delegation the key may issue.
     pub depth: u8,
 }
 
-/// Signed terms.
+/// A delegation certificate: terms, signed by their issuer.
 pub type Grant = Statement<Terms>;
 
 impl Terms {
-    /// Signs them.
+    /// Issues a grant by signing these terms with `issuer`.
     pub fn sign(self, issuer: &SigningKey) -> Result<Grant, KeyError> {
         let line = self.to_line();
         Statement::sign_body(self, &line, issuer, Purpose::Grant)
     }
 
-    /// Reads a grant and checks its signature.
+    /// Parses a grant and verifies its signature. Whether the issuer is trusted is not checked.
     pub fn read(bytes: &[u8]) -> Result<Grant, StatementError> {
         Statement::verify_and_parse(bytes, Purpose::Grant, Self::parse)
     }
@@ -72,14 +73,16 @@ impl Terms {
         })
     }
 
-    /// Whether the holder of `parent` may issue these terms.
+    /// Whether the holder of the grant `parent` may issue these terms: they need less depth, and no
+    /// wider scope.
     pub(crate) fn may_be_issued_under(&self, parent: &Self) -> bool {
         self.depth < parent.depth && parent.scope.contains(&self.scope)
     }
 }
 
-/// The shortest chain of `grants` from one of `roots` to one of `signers`, which is empty if a signer
-/// is a root. `allows` judges each grant, given the one before it.
+/// Finds, by breadth-first search, the shortest chain of `grants` from one of `roots` to one of
+/// `signers`. Returns the root and the chain, which is empty if a signer is a root. `allows`
+/// validates each grant, given the grant before it.
 pub(crate) fn find_chain<'a>(
     roots: &[PublicKey],
     signers: &[PublicKey],
@@ -125,7 +128,7 @@ mod tests {
         assert!(newer.to_string().contains("format 2, and this Madake reads format 1; upgrade"));
         assert!(newer.is_beyond_us());
         assert!(error(signed(&line.replace("ssh-ed25519", "ssh-future"))).is_beyond_us());
-        // In base64, the signer's algorithm starts with `ssh-xx` in place of `ssh-ed`.
+        // This replacement changes the signer's algorithm, in base64, from `ssh-ed…` to `ssh-xx…`.
         assert!(error(signed(&line).replace("c3NoLWVk", "c3NoLXh4")).is_beyond_us());
         assert!(!error(signed(&line.replace("format=1", ""))).is_beyond_us());
     }

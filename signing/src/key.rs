@@ -9,16 +9,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fmt, fs, io, str::FromStr};
 
-/// What a signature is for. Each has its own namespace, so that none can pass for another.
+/// The kind of document that a signature is for. Each kind has its own SSH signature namespace, so
+/// that a signature cannot be replayed for another kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// A bundle's manifest.
     Module,
-    /// A grant.
+    /// A grant, which delegates trust to another key.
     Grant,
     /// A registry's index.
     Index,
-    /// A list of revocations.
+    /// A revocation list.
     Revocation,
 }
 
@@ -36,40 +37,40 @@ impl Purpose {
 /// Why a key cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
-    /// Its file cannot be read or written.
+    /// The key's file cannot be read or written.
     #[error(transparent)]
     File(#[from] FileError),
-    /// It is no OpenSSH public key.
+    /// The text is not an OpenSSH public key.
     #[error(
         "this is no public key; give a line that starts with `ssh-ed25519`, as `madake key show` prints"
     )]
     NotPublic,
-    /// It is no OpenSSH private key.
+    /// The file at this path is not an OpenSSH private key.
     #[error("{} is no OpenSSH ed25519 key; make one with `madake key new`", .0.display())]
     NotPrivate(PathBuf),
-    /// It is of another algorithm.
+    /// The key uses the named algorithm instead of Ed25519.
     #[error(
         "this is a key of the type {0}, and Madake signs and checks only ed25519; make one with `madake key new` or `ssh-keygen -t ed25519`"
     )]
     Algorithm(String),
-    /// It is in an agent or has a passphrase, and OpenSSH did not sign with it.
+    /// `ssh-keygen` failed to sign with a key that is in an agent or has a passphrase.
     #[error("ssh-keygen, which signs with keys that have a passphrase or are in an agent, failed with {}: {}", .0.display(), .1)]
     OpenSsh(PathBuf, String),
-    /// The system gave no random bytes.
+    /// The operating system's random number generator failed.
     #[error("cannot make a key")]
     Random(#[from] getrandom::Error),
-    /// Encoding failed.
+    /// A key or a signature could not be encoded in OpenSSH's format.
     #[error("cannot encode the key or signature")]
     Encoding(#[from] ssh_key::Error),
 }
 
-/// A signer's identity.
+/// An Ed25519 public key, which identifies a signer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct PublicKey([u8; 32]);
 
 impl PublicKey {
-    /// The short form that people compare, as `ssh-keygen -l` prints it.
+    /// The key's SHA-256 fingerprint, for people to compare, as `ssh-keygen -l` prints it.
     pub fn fingerprint(&self) -> String {
         self.data().fingerprint(HashAlg::Sha256).to_string()
     }
@@ -108,14 +109,14 @@ impl From<PublicKey> for String {
     }
 }
 
-/// The line of a `.pub` file, with no comment.
+/// Formats the key as the line of a `.pub` file, with no comment.
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&ssh_key::PublicKey::from(self.data()).to_openssh().map_err(|_| fmt::Error)?)
     }
 }
 
-/// A private key.
+/// An Ed25519 private key, in memory or reached through `ssh-keygen`.
 pub struct SigningKey {
     secret: PrivateKeySource,
     public: PublicKey,
@@ -123,12 +124,13 @@ pub struct SigningKey {
 
 enum PrivateKeySource {
     InMemory(Box<ssh_key::PrivateKey>),
-    /// Behind a passphrase or in an agent. `ssh-keygen` signs, as it does for git.
+    /// The key at this path has a passphrase or is in an agent, so `ssh-keygen` signs, as it does
+    /// for git.
     WithOpenSsh(PathBuf),
 }
 
 impl SigningKey {
-    /// A new random key.
+    /// Generates a random key.
     pub(crate) fn generate() -> Result<Self, KeyError> {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed)?;
@@ -143,7 +145,8 @@ impl SigningKey {
         }
     }
 
-    /// Reads a key that we or `ssh-keygen` made. A public key's file stands for the key in an agent.
+    /// Reads a key file that Madake or `ssh-keygen` made. A public key's file stands for the
+    /// matching private key in an SSH agent.
     pub fn read(path: &Path) -> Result<Self, KeyError> {
         let text = read_text(path)?;
         let with_openssh = PrivateKeySource::WithOpenSsh(path.to_owned());
@@ -167,7 +170,7 @@ impl SigningKey {
         })
     }
 
-    /// Makes a key and saves it for its owner's eyes alone. It never replaces a file.
+    /// Generates a key and saves it to a file that only its owner can read. Fails if `path` exists.
     pub fn create(path: &Path) -> Result<Self, KeyError> {
         let new = Self::generate()?;
         if let PrivateKeySource::InMemory(key) = &new.secret {
@@ -176,7 +179,7 @@ impl SigningKey {
         Ok(new)
     }
 
-    /// The half to give to others.
+    /// The public key that verifies this key's signatures.
     pub fn public(&self) -> PublicKey {
         self.public
     }
@@ -199,11 +202,12 @@ impl SigningKey {
 }
 
 fn sign_with_openssh(key: &Path, purpose: Purpose, bytes: &[u8]) -> io::Result<Signature> {
-    // In a file, which leaves standard input free for the passphrase.
+    // The message is passed in a file, which leaves standard input free for the passphrase.
     let folder = tempfile::tempdir()?;
     let message = folder.path().join("message");
     fs::write(&message, bytes)?;
-    // OpenSSH reads neither CRLF nor a byte-order mark.
+    // OpenSSH gets a clean copy of the key file, because it reads neither CRLF nor a byte-order
+    // mark.
     let text = read_text(key).map_err(io::Error::other)?;
     let clean = folder.path().join("key");
     create_private_file(&clean, text.replace('\r', "").as_bytes()).map_err(io::Error::other)?;
@@ -216,13 +220,14 @@ fn sign_with_openssh(key: &Path, purpose: Purpose, bytes: &[u8]) -> io::Result<S
     fs::read(message.with_extension("sig")).map(Signature)
 }
 
-/// The bytes of a `.sig` file, not yet checked.
+/// The bytes of a `.sig` file, not yet verified.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature(pub Vec<u8>);
 
+/// The result of verifying one signature.
 pub(crate) enum SignatureCheck {
     Valid(PublicKey),
-    /// Of an algorithm that we cannot check: it counts neither for nor against the bundle.
+    /// The signature's algorithm is not supported, so it counts neither for nor against the bundle.
     UnsupportedKey,
     Invalid,
 }
@@ -231,7 +236,7 @@ impl Signature {
     pub(crate) fn check(&self, purpose: Purpose, bytes: &[u8]) -> SignatureCheck {
         let signature = match SshSig::from_pem(&self.0) {
             Ok(signature) => signature,
-            // It names an algorithm that `ssh-key` has not heard of.
+            // The signature names an algorithm that `ssh-key` does not know.
             Err(ssh_key::Error::Encoding(encoding::Error::Label(_))) => {
                 return SignatureCheck::UnsupportedKey;
             }
@@ -240,7 +245,8 @@ impl Signature {
         let Ok(signer) = PublicKey::from_data(signature.public_key()) else {
             return SignatureCheck::UnsupportedKey;
         };
-        // `ssh-key` would accept small-order keys, under which one signature fits every message.
+        // Verify strictly: `ssh-key` would accept small-order keys, under which one signature fits
+        // every message.
         let verify_strictly = || {
             let signed =
                 SshSig::signed_data(purpose.namespace(), signature.hash_alg(), bytes).ok()?;

@@ -1,7 +1,9 @@
-//! Manifests, keys, signatures and the trust decision. Nothing here touches the network.
+//! Manifests, keys, signatures and the trust decision that approves a bundle for loading. Nothing
+//! here touches the network.
 //!
-//! A [`Signed`] manifest goes into [`TrustStore::decide`]. Only that, or the user's answer to its
-//! [`Question`], yields an [`Approved`] one, and the kernel loads nothing else.
+//! A [`Signed`] goes into [`TrustStore::decide`]. Only that call, or the user's consent through
+//! [`Question::approve`], yields an [`Approved`], and the kernel loads nothing else. `approval.rs`
+//! lists the steps of the decision.
 
 mod approval;
 mod date;

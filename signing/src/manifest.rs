@@ -1,4 +1,4 @@
-//! `manifest.toml`: what a signature covers.
+//! The schema and validation of `manifest.toml`, the file that a bundle's signatures cover.
 
 use crate::{Digest, Format, FormatError, ModuleName, Newer};
 use semver::{Version, VersionReq};
@@ -6,51 +6,53 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-/// That a module may offer, and that it may need.
+/// The most services that a module may list under `offers`, and also under `needs`.
 const MAX_SERVICES: usize = 256;
-/// Of a service's name, and of a module's version.
+/// The longest name of a service, and the longest version of a module, in bytes.
 const MAX_LABEL_BYTES: usize = 128;
 
 /// Why a manifest cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum ManifestError {
-    /// A later release wrote it.
+    /// The manifest was written by a newer release.
     #[error("its manifest has {0}")]
     Newer(Newer),
-    /// It breaks a rule of its format.
+    /// The manifest does not parse, or breaks the given rule.
     #[error("its manifest is invalid ({0}); its author must correct it and pack it again")]
     Invalid(String),
 }
 
-/// Describes a bundle and lists every file in it. The digest of its bytes is the bundle's identity.
+/// Describes a bundle and lists every file in it. The digest of the manifest's bytes is the
+/// bundle's identity.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
-    /// The revision of this format.
+    /// The version of the manifest format.
     pub format: u32,
-    /// What the module is.
+    /// The module's name, version and services.
     pub module: About,
-    /// The modules that must start before it.
+    /// The modules that must start before this module.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub dependencies: BTreeMap<ModuleName, Dependency>,
-    /// What a session's dependencies resolved to when it was packed.
+    /// For a session: the exact bundles that its dependencies resolved to when it was packed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pins: Pins,
-    /// The commands that it adds to the command line, each with a line of help.
+    /// The commands that the module adds to the command line, each with a line of help.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub commands: BTreeMap<String, String>,
-    /// If a session is too large for everybody to have all of it.
+    /// The grid of cells, for a session that is too large for every participant to replicate in
+    /// full.
     pub world: Option<World>,
     /// The objects that a session starts with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ListedObject>,
-    /// Whatever its author wants other tools to know.
+    /// Free-form data that the author provides for other tools.
     #[serde(default, skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
-    /// Its code, one library for each target and revision of the module interface.
+    /// The bundle's code: one library for each target and revision of the module interface.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub libraries: Vec<Library>,
-    /// Every file, by its path in the bundle.
+    /// The digest of every file, by its path in the bundle.
     #[serde(default)]
     pub files: BTreeMap<String, Digest>,
 }
@@ -58,35 +60,36 @@ pub struct Manifest {
 /// The `[metadata]` table, which Madake carries and never reads.
 pub type Metadata = toml::Table;
 
-/// The `[module]` table.
+/// The manifest's `[module]` table: the module's identity and services.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct About {
-    /// `owner/name`.
+    /// The module's name, as `owner/name`.
     pub name: ModuleName,
-    /// For a standard module, the revision of its protocol.
+    /// The module's semantic version. For a standard module, this is the revision of its protocol.
     pub version: Version,
-    /// One line for people.
+    /// A one-line description for people.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// The tier of the network whose protocol it speaks, if any.
+    /// The network tier whose protocol the module implements, if any.
     pub tier: Option<Tier>,
-    /// The services that it offers.
+    /// The services that the module offers, such as `object/1`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offers: Vec<String>,
-    /// The services that it needs, from whichever module offers them.
+    /// The services that the module needs, from whichever module offers them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<String>,
-    /// Whether only the local user may start it, and no bundle or peer by naming it.
+    /// Whether only the local user may start the module. If so, a bundle or peer that names it
+    /// cannot.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
 }
 
-/// The `[world]` table.
+/// The manifest's `[world]` table, which divides a large session into cells.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct World {
-    /// The width of its cells, in metres.
+    /// The width of each cell, in metres.
     pub cell: f64,
 }
 
@@ -94,80 +97,84 @@ pub struct World {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tier {
-    /// Which environments exist.
+    /// Discovery: which sessions exist.
     Global,
-    /// Who and what is in one environment.
+    /// The participants and objects of one session.
     Environment,
     /// One object's own protocol.
     Object,
 }
 
-/// A module that another needs, and its one source.
+/// A module that another module needs, and the one source to fetch it from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dependency {
-    /// The versions that will do.
+    /// The acceptable versions.
     #[serde(default)]
     pub version: VersionReq,
-    /// Where its bundle is, perhaps relative to the dependant's. A standard module has none.
+    /// The URL of the dependency's bundle, which may be relative to the dependant's. A standard
+    /// module has none.
     pub url: Option<String>,
-    /// Or else the registry to choose a version from.
+    /// The registry to choose a version from, as an alternative to `url`.
     pub registry: Option<String>,
-    /// The one bundle that will do.
+    /// The digest of the only acceptable bundle, if the dependency is pinned.
     pub digest: Option<Digest>,
 }
 
-/// The bundle that a name stands for.
+/// A locked dependency: the exact bundle that a module name has resolved to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pin {
-    /// Where it is: a URL, or an [enclosure](Manifest::enclosure).
+    /// The bundle's URL, or its [path inside the session's bundle](Manifest::enclosure).
     pub url: String,
-    /// What must be found there.
+    /// The digest that the bundle at `url` must have.
     pub digest: Digest,
 }
 
 impl Pin {
-    /// Whether the session's own bundle holds it.
+    /// Whether the pinned bundle is embedded in the session's own bundle.
     pub fn is_enclosed(&self) -> bool {
         self.url == Manifest::enclosure(self.digest)
     }
 }
 
-/// Pins by name. They override what manifests say about where their dependencies are.
+/// Locked dependencies by module name. They override the sources that manifests give for their
+/// dependencies.
 pub type Pins = BTreeMap<ModuleName, Pin>;
 
 /// An object that a session starts with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ListedObject {
-    /// What participants call it.
+    /// The object's name in the session.
     pub name: String,
-    /// The module that brings it to life.
+    /// The object module that implements the object.
     pub module: ModuleName,
-    /// Which versions of that module will do, and its source, unless it is a standard one.
+    /// The acceptable versions and the source of `module`. A standard module needs none.
     pub from: Option<Dependency>,
-    /// What that module and its dependencies resolved to when the session was packed.
+    /// The exact bundles that `module` and its dependencies resolved to when the session was
+    /// packed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pins: Pins,
-    /// Where it starts, in metres.
+    /// The object's initial position, in metres.
     #[serde(default)]
     pub position: [f64; 3],
-    /// How it starts out turned: a quaternion x, y, z, w.
+    /// The object's initial orientation, as a quaternion: x, y, z, w.
     pub rotation: Option<[f64; 4]>,
-    /// The folder of the bundle that holds its files, if they are not at the top.
+    /// The folder of the bundle that holds the object's files, if they are not at the top level.
     pub folder: Option<String>,
-    /// The file that its state is restored from, in a session that was saved.
+    /// In a saved session, the path of the file that the object's state is restored from.
     pub state: Option<String>,
-    /// For its random numbers, if they are not to follow from the session's digest.
+    /// The seed for the object's random numbers. By default it is derived from the session's
+    /// digest.
     pub seed: Option<i64>,
-    /// Whatever its module wants to know.
+    /// The configuration that is passed to the object's module.
     #[serde(default, skip_serializing_if = "toml::Table::is_empty")]
     pub config: toml::Table,
 }
 
 impl ListedObject {
-    /// An object at the origin, with no config.
+    /// Creates an entry for an object at the origin, with no config.
     pub fn new(name: &str, module: ModuleName) -> Self {
         Self {
             name: name.into(),
@@ -183,7 +190,8 @@ impl ListedObject {
         }
     }
 
-    /// What it lacks, if anything.
+    /// Validates the entry, and returns the first requirement that it does not meet, worded for an
+    /// error message.
     fn missing_requirement(&self, files: &BTreeMap<String, Digest>) -> Option<&'static str> {
         let square = |numbers: &[f64]| numbers.iter().map(|number| number * number).sum::<f64>();
         if !(1..=200).contains(&self.name.len()) {
@@ -202,24 +210,24 @@ impl ListedObject {
     }
 }
 
-/// Code for one target.
+/// A manifest's entry for a file of compiled code, for one target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Library {
-    /// Rust's name for the platform, such as `x86_64-unknown-linux-gnu`.
+    /// The Rust target triple, such as `x86_64-unknown-linux-gnu`.
     pub target: String,
-    /// The revision of the module interface that it was built against.
+    /// The revision of the module interface that the library was built against.
     pub abi: u32,
-    /// The oldest glibc that it runs on, as major and minor version, if it needs one.
+    /// The oldest glibc that the library runs on, as major and minor version, if it needs glibc.
     pub glibc: Option<[u32; 2]>,
-    /// The symbol that starts it.
+    /// The name of the library's entry point symbol.
     pub entry: String,
-    /// Its path in the bundle.
+    /// The library's path in the bundle.
     pub file: String,
 }
 
 impl Library {
-    /// The target of the form that runs in the sandbox, on any platform.
+    /// The target triple of WebAssembly code, which runs in the sandbox on any platform.
     pub const SANDBOX: &str = "wasm32-unknown-unknown";
 
     fn contents(&self) -> Contents {
@@ -227,15 +235,15 @@ impl Library {
     }
 }
 
-/// What a bundle can do, from least to most.
+/// The kind of contents in a bundle, ordered from the least privileged to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Contents {
-    /// Nothing in it runs.
+    /// The bundle has no code.
     Data,
-    /// It can only be an object in a session.
+    /// The bundle's code runs in the sandbox, and can only act as an object in a session.
     Sandboxed,
-    /// It runs with the user's full rights.
+    /// The bundle's code runs natively, with the user's full rights.
     Native,
 }
 
@@ -258,17 +266,18 @@ impl Manifest {
     /// The folder of a bundle that holds the grants behind its signatures.
     pub const GRANTS: &str = "grants/";
 
-    /// Where a session holds the bundle with this digest, if that has no other home.
+    /// The path at which a session's bundle embeds another bundle that has no URL of its own.
     pub fn enclosure(digest: Digest) -> String {
         format!("bundles/{digest}.bar")
     }
 
-    /// A session's pins, and those of its objects.
+    /// Iterates over the locked dependencies of a session's objects, and then of the session
+    /// itself.
     pub fn all_pins(&self) -> impl Iterator<Item = (&ModuleName, &Pin)> {
         self.objects.iter().flat_map(|object| &object.pins).chain(&self.pins)
     }
 
-    /// A manifest with nothing in it but a name and a version.
+    /// Creates a manifest that holds only a name and a version.
     pub fn new(name: ModuleName, version: Version) -> Self {
         Self {
             format: Self::FORMAT.number,
@@ -302,33 +311,36 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// The bytes to sign, the same for equal manifests, or the rule that this one breaks.
+    /// Validates the manifest and returns the bytes to sign, which are the same for equal
+    /// manifests. The error names the rule that the manifest breaks.
     pub fn to_bytes(&self) -> Result<Vec<u8>, String> {
         self.check()?;
         toml::to_string(self).map(String::into_bytes).map_err(|why| why.to_string())
     }
 
-    /// Whether it offers this revision of a service.
+    /// Whether the module offers `service`, which is a name with a revision.
     pub fn offers(&self, service: &str) -> bool {
         self.module.offers.iter().any(|offered| offered == service)
     }
 
-    /// Whether it brings objects to life.
+    /// Whether the module implements objects, by offering a revision of the `object` service.
     pub fn is_object(&self) -> bool {
         self.module.offers.iter().any(|service| service.starts_with("object/"))
     }
 
-    /// The most that the bundle can do.
+    /// The most privileged kind of code in the bundle.
     pub fn contents(&self) -> Contents {
         self.libraries.iter().map(Library::contents).max().unwrap_or(Contents::Data)
     }
 
-    /// The least that it must be allowed in order to work.
+    /// The least privilege that the bundle needs: sandboxed, if it has both native and sandboxed
+    /// code.
     pub fn least_contents(&self) -> Contents {
         self.libraries.iter().map(Library::contents).min().unwrap_or(Contents::Data)
     }
 
-    /// Its library for `target`: the one for this revision of the module interface, or else any.
+    /// Chooses the library for `target`, preferring one built against revision `abi` of the module
+    /// interface.
     pub fn library(&self, target: &str, abi: u32) -> Option<&Library> {
         self.libraries
             .iter()
@@ -385,7 +397,8 @@ impl Manifest {
     }
 }
 
-/// Whether `path` stays inside the bundle on every system, and is not one of the format's own.
+/// Whether `path` stays inside the bundle on every operating system, and is not reserved for the
+/// manifest, the signatures or the grants.
 fn is_allowed_path(path: &str) -> bool {
     let is_reserved = path == Manifest::FILE
         || [Manifest::SIGNATURES, Manifest::GRANTS].iter().any(|folder| path.starts_with(folder));

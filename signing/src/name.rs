@@ -1,11 +1,14 @@
+//! Module names (`owner/name`), and the scopes that trust, grants and revocations apply to.
+
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 
-/// The owner of the modules that come with the program.
+/// The reserved owner of the standard modules, which come with the program.
 const STANDARD_OWNER: &str = "madake";
+/// The longest owner, and the longest name after the slash, in bytes.
 const MAX_PART_LENGTH: usize = 64;
 
-/// Text that is no module name or scope.
+/// The error for text that is not a valid module name or scope.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "{0:?} is not a name: write OWNER/NAME, each of 1 to {MAX_PART_LENGTH} lowercase letters, \
@@ -13,7 +16,8 @@ const MAX_PART_LENGTH: usize = 64;
 )]
 pub struct NameError(String);
 
-/// Names are plain ASCII, so that none can pass for another in a trust question.
+/// Whether `part` is a valid owner or name. Only plain ASCII is allowed, so that no name can be
+/// mistaken for another in an approval prompt.
 fn is_valid_part(part: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     part.len() <= MAX_PART_LENGTH
@@ -21,14 +25,14 @@ fn is_valid_part(part: &str) -> bool {
         && part.chars().all(|c| is_plain(c) || "-_.".contains(c))
 }
 
-/// `owner/name`.
+/// A validated module name, of the form `owner/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ModuleName(String);
 
 impl ModuleName {
-    /// The valid name nearest to any two texts, such as a login and a file's stem. It is never a
-    /// standard module's.
+    /// Sanitises any two texts, such as a login and a file's stem, into a valid name. The result is
+    /// never a standard module's name.
     pub fn nearest(owner: &str, name: &str) -> Self {
         fn part(text: &str) -> Option<String> {
             let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
@@ -42,22 +46,22 @@ impl ModuleName {
         Self(format!("{owner}/{name}"))
     }
 
-    /// The part before the slash.
+    /// The owner: the part of the name before the slash.
     pub fn owner(&self) -> &str {
         self.0.split('/').next().unwrap_or_default()
     }
 
-    /// The part after the slash.
+    /// The name without its owner: the part after the slash.
     pub fn short(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Whether this is a name kept for the modules that come with the program.
+    /// Whether the name is under `madake/`, which is reserved for the standard modules.
     pub fn is_standard(&self) -> bool {
         self.owner() == STANDARD_OWNER
     }
 
-    /// `owner/name`.
+    /// The whole name, as `owner/name`.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -88,20 +92,20 @@ impl fmt::Display for ModuleName {
     }
 }
 
-/// The names that a key is trusted for.
+/// A set of module names that a trusted key, a grant or a revocation applies to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Scope {
-    /// `*`: every name but the standard ones.
+    /// Every name except the standard modules', written `*`.
     Everyone,
-    /// `owner/*`, or just `owner`.
+    /// Every name of one owner, written `owner/*` or just `owner`.
     Owner(String),
-    /// `owner/name`.
+    /// One module, written `owner/name`.
     Module(ModuleName),
 }
 
 impl Scope {
-    /// The one owner whose names it covers, if it is that narrow.
+    /// The one owner whose names the scope covers. `None` for the scope `*`.
     pub fn owner(&self) -> Option<&str> {
         match self {
             Self::Everyone => None,

@@ -1,17 +1,17 @@
-//! Keys and bundles that must not be believed any more.
+//! Revocation of keys and bundles, and the signed lists that publish revocations.
 
 use crate::key::Purpose;
 use crate::{Date, Digest, Document, Format, Grant, PublicKey, Scope, Terms};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// What can be revoked.
+/// The target of a revocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Revocable {
-    /// All that a key has signed or granted.
+    /// A key, and with it everything that the key has signed or granted.
     Key(PublicKey),
-    /// One bundle.
+    /// The one bundle with this digest.
     Digest(Digest),
 }
 
@@ -24,13 +24,13 @@ impl fmt::Display for Revocable {
     }
 }
 
-/// One thing that is revoked.
+/// The revocation of one key or bundle, within a scope.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Revocation {
-    /// What.
+    /// The revoked key or bundle.
     #[serde(flatten)]
     pub what: Revocable,
-    /// For which names.
+    /// The module names that the revocation applies to.
     pub scope: Scope,
 }
 
@@ -38,28 +38,31 @@ pub struct Revocation {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum ListedRevocation {
-    /// One that this release can heed.
+    /// A revocation that this release can parse and enforce.
     Known(Revocation),
-    /// Of a key that this release cannot read, and so never trusts. It is kept for those that can.
+    /// The revocation of a key that this release cannot parse, and so never trusts. The entry is
+    /// kept for releases that can parse the key.
     UnsupportedKey {
-        /// Its public line.
+        /// The revoked key, as an OpenSSH public key line.
         key: String,
-        /// For which names.
+        /// The module names that the revocation applies to.
         scope: Scope,
     },
 }
 
-/// A key's published revocations. They count for the names that the key is trusted for.
+/// The revocations that one key publishes. They apply only to the names that the key is trusted
+/// for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RevocationList {
-    /// Rises with each issue, so that an older list cannot be passed off as the present one.
+    /// A number that rises with each issue of the list, so that an older issue cannot be replayed.
     pub serial: u64,
-    /// After this, a copy is stale. It still counts.
+    /// The time after which a copy of the list is stale. A stale list is still enforced.
     pub expires: Date,
-    /// The grants behind its issuer, each a whole file.
+    /// The grants that lead from a trusted key to the list's issuer, each as the text of a whole
+    /// file.
     #[serde(default)]
     pub grants: Vec<String>,
-    /// What is revoked.
+    /// The list's entries.
     #[serde(default)]
     pub revoked: Vec<ListedRevocation>,
 }
@@ -77,6 +80,7 @@ impl RevocationList {
         })
     }
 
+    /// Parses the issuer's grants, and skips any that fail to parse or verify.
     pub(crate) fn readable_grants(&self) -> impl Iterator<Item = Grant> {
         self.grants.iter().filter_map(|text| Terms::read(text.as_bytes()).ok())
     }

@@ -1,8 +1,12 @@
+//! A manifest together with the result of verifying its signatures: the input of the trust
+//! decision.
+
 use crate::key::{Purpose, SignatureCheck};
 use crate::{Digest, Grant, Manifest, ManifestError, ModuleName, PublicKey, Signature};
 use std::sync::Arc;
 
-/// A manifest, and what its signatures say about it.
+/// A parsed manifest and the keys that have validly signed it. The signers are not necessarily
+/// trusted, and there may be none.
 #[derive(Clone, Debug)]
 pub struct Signed {
     manifest: Arc<Manifest>,
@@ -13,7 +17,8 @@ pub struct Signed {
 }
 
 impl Signed {
-    /// Parses a manifest and checks each signature against its bytes.
+    /// Parses a manifest and verifies each signature against its bytes. An invalid signature is not
+    /// an error here: see [`has_bad_signature`](Self::has_bad_signature).
     pub fn check(manifest: &[u8], signatures: &[Signature]) -> Result<Self, ManifestError> {
         let mut signed = Self {
             manifest: Arc::new(Manifest::parse(manifest)?),
@@ -34,18 +39,18 @@ impl Signed {
         Ok(signed)
     }
 
-    /// The same, with the grants that came with it.
+    /// Attaches the grants that came in the bundle.
     pub fn with_grants(self, grants: Vec<Grant>) -> Self {
         Self { grants: grants.into(), ..self }
     }
 
-    /// The same, as if these keys had not signed it.
+    /// Removes `signers`, as if those keys had not signed the manifest.
     pub fn without(mut self, signers: &[PublicKey]) -> Self {
         self.signers.retain(|key| !signers.contains(key));
         self
     }
 
-    /// What was signed.
+    /// The parsed manifest.
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
@@ -55,22 +60,22 @@ impl Signed {
         &self.manifest.module.name
     }
 
-    /// The bundle's identity.
+    /// The digest of the manifest, which is the bundle's identity.
     pub fn digest(&self) -> Digest {
         self.digest
     }
 
-    /// The keys whose signatures are good.
+    /// The keys whose signatures are valid.
     pub fn signers(&self) -> &[PublicKey] {
         &self.signers
     }
 
-    /// The grants that may lead to them.
+    /// The bundle's grants, which may lead from a trusted key to a signer.
     pub fn grants(&self) -> &[Grant] {
         &self.grants
     }
 
-    /// Whether a signature does not fit the manifest.
+    /// Whether any signature failed verification.
     pub fn has_bad_signature(&self) -> bool {
         self.has_bad_signature
     }

@@ -1,4 +1,5 @@
-//! Text with its signature at its end, so that the two are one file and change together.
+//! Signed statements: text followed by its signature, so that the two are one file and change
+//! together.
 
 use crate::key::{Purpose, SignatureCheck};
 use crate::{Format, FormatError, KeyError, Newer, PublicKey, Signature, SigningKey};
@@ -9,24 +10,24 @@ const SIGNATURE_HEADER: &str = "-----BEGIN SSH SIGNATURE-----";
 /// Why a signed statement cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum StatementError {
-    /// It has no signature that fits its text and its purpose.
+    /// The statement has no signature that is valid for its text and its purpose.
     #[error("it is not signed, or was altered after it was signed; get a fresh copy")]
     Unsigned,
-    /// A later release wrote it.
+    /// The statement was written by a newer release.
     #[error("it has {0}")]
     Newer(Newer),
-    /// It is by a key of another algorithm, or grants to one.
+    /// The statement is signed by, or grants to, a key of an unsupported algorithm.
     #[error(
         "it rests on a kind of key that this Madake cannot check; upgrade Madake, or have it issued with ed25519 keys"
     )]
     UnsupportedKey,
-    /// It does not parse.
+    /// The statement does not parse, for the given reason.
     #[error("it is malformed ({0}); have it issued again")]
     Malformed(String),
 }
 
 impl StatementError {
-    /// Whether a later release may find it sound.
+    /// Whether the statement may be valid, but needs a newer release to read it.
     pub fn is_beyond_us(&self) -> bool {
         matches!(self, Self::Newer(_) | Self::UnsupportedKey)
     }
@@ -41,18 +42,19 @@ impl From<FormatError> for StatementError {
     }
 }
 
-/// A value and who has signed it.
+/// A value whose signature has been verified, with its signer and the text that it came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Statement<T> {
-    /// What it says.
+    /// The parsed content of the statement.
     pub value: T,
-    /// Who says it.
+    /// The key that signed the statement.
     pub issuer: PublicKey,
-    /// The whole file.
+    /// The whole file: the signed text, followed by the signature.
     pub text: String,
 }
 
 impl<T> Statement<T> {
+    /// Signs `body`, which is the text form of `value`.
     pub(crate) fn sign_body(
         value: T,
         body: &str,
@@ -67,7 +69,8 @@ impl<T> Statement<T> {
         })
     }
 
-    /// Line ends and a byte-order mark are put back as they were signed: mail and editors change them.
+    /// Verifies the signature at the end of `bytes`, and parses the text before it. CRLF line ends
+    /// and a byte-order mark are normalised first, because mail programs and editors add them.
     pub(crate) fn verify_and_parse(
         bytes: &[u8],
         purpose: Purpose,
@@ -85,21 +88,21 @@ impl<T> Statement<T> {
     }
 }
 
-/// A kind of statement whose text is TOML, after a line that gives its `format`.
+/// A kind of signed statement whose text is TOML, starting with a line that gives its `format`.
 pub trait Document: Serialize + DeserializeOwned {
-    /// Keeps one kind from passing for another.
+    /// The signature namespace, which keeps one kind of statement from being replayed as another.
     const PURPOSE: Purpose;
-    /// The revision of this kind.
+    /// The version of this kind of statement's format.
     const FORMAT: Format;
 
-    /// Signs it.
+    /// Serialises the value and signs it with `key`.
     fn sign(self, key: &SigningKey) -> Result<Statement<Self>, KeyError> {
         let fields = toml::to_string(&self).expect("documents are tables of plain values");
         let body = format!("format = {}\n{fields}", Self::FORMAT.number);
         Statement::sign_body(self, &body, key, Self::PURPOSE)
     }
 
-    /// Reads one and checks its signature. Whether its issuer counts is for the caller to say.
+    /// Verifies and parses a statement. The caller must decide whether its issuer is trusted.
     fn read(bytes: &[u8]) -> Result<Statement<Self>, StatementError> {
         Statement::verify_and_parse(bytes, Self::PURPOSE, |body| Ok(Self::FORMAT.parse(body)?))
     }

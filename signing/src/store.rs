@@ -1,4 +1,5 @@
-//! Whom the user trusts, and for what.
+//! The trust store: the trusted keys, revocations and followed revocation lists of a user and of a
+//! machine's policy.
 
 use crate::{
     Contents, Digest, Format, FormatError, Newer, PublicKey, Revocation, RevocationList, Scope,
@@ -13,55 +14,56 @@ const FORMAT: Format = Format::required(1);
 /// Why a trust store cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    /// Its file cannot be read or written.
+    /// The trust store's file cannot be read or written.
     #[error(transparent)]
     File(#[from] FileError),
-    /// A later release wrote it.
+    /// The trust store was written by a newer release.
     #[error("the trust store {} has {}", .0.display(), .1)]
     Newer(PathBuf, Newer),
-    /// It does not parse.
+    /// The trust store does not parse, for the given reason.
     #[error("the trust store {} is damaged ({}); correct it, or move it away to start afresh", .0.display(), .1)]
     Damaged(PathBuf, String),
 }
 
-/// One key's permission to sign.
+/// An entry of the trust store: a trusted key, and what that key may sign.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Trust {
-    /// Who.
+    /// The trusted public key.
     pub key: PublicKey,
-    /// Which names.
+    /// The module names that the key is trusted for.
     pub scope: Scope,
-    /// The most that those bundles may hold.
+    /// The most privileged kind of contents that the key is trusted for.
     pub allows: Contents,
 }
 
-/// A published list of revocations to keep a copy of.
+/// A subscription to a published revocation list, of which a local copy is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Followed {
-    /// Where it is.
+    /// The URL of the revocation list.
     pub url: String,
-    /// Who must have signed it.
+    /// The key that must have signed the list.
     pub key: PublicKey,
 }
 
-/// The file of a user's trust store, of an export, or of a machine's policy.
+/// The contents of a trust file: a user's trust store, an export, or a machine's policy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stored {
     format: u32,
-    /// If false in a policy, its keys are the only ones, and nobody is asked.
+    /// Whether the user may be asked to approve an untrusted bundle. If a policy says no, only the
+    /// policy's keys are trusted.
     pub questions: bool,
-    /// If false, no native code from the network runs, whoever signed it.
+    /// Whether native code from the network may run. If not, no signature makes an exception.
     pub native: bool,
-    /// The keys.
+    /// The trusted keys.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trust: Vec<Trust>,
-    /// What is revoked here.
+    /// The keys and bundles that this file itself revokes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub revoked: Vec<Revocation>,
-    /// Whose revocations are heeded too.
+    /// The published revocation lists that are also enforced.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub follow: Vec<Followed>,
 }
@@ -88,7 +90,7 @@ fn extend_without_duplicates<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>) {
 }
 
 impl Stored {
-    /// Reads the file at `path`.
+    /// Reads the trust file at `path`. Fails if the file is missing.
     pub fn read(path: &Path) -> Result<Self, StoreError> {
         FORMAT.parse(&read_text(path)?).map_err(|error| match error {
             FormatError::Newer(newer) => StoreError::Newer(path.to_owned(), newer),
@@ -96,7 +98,7 @@ impl Stored {
         })
     }
 
-    /// Likewise; with no file there, nobody is trusted.
+    /// Reads the trust file at `path`. A missing file gives the default, which trusts no key.
     pub fn read_if_any(path: &Path) -> Result<Self, StoreError> {
         match Self::read(path) {
             Err(StoreError::File(error)) if error.is_missing() => Ok(Self::default()),
@@ -104,7 +106,8 @@ impl Stored {
         }
     }
 
-    /// Changes the file at `path`. Concurrent runs lose none of each other's changes.
+    /// Reads, changes and rewrites the trust file at `path` under a lock, so that concurrent
+    /// processes lose none of each other's changes.
     pub fn update<T>(path: &Path, change: impl FnOnce(&mut Self) -> T) -> Result<T, StoreError> {
         let _lock = lock(&path.with_extension("lock"))?;
         let mut stored = Self::read_if_any(path)?;
@@ -113,17 +116,17 @@ impl Stored {
         Ok(outcome)
     }
 
-    /// The file's text.
+    /// Serialises the trust file.
     pub fn to_toml(&self) -> String {
         toml::to_string(self).expect("it is a table of plain values")
     }
 
-    /// Adds a key, unless it is there.
+    /// Adds a trusted key, unless an equal entry exists.
     pub fn add(&mut self, trust: Trust) {
         extend_without_duplicates(&mut self.trust, vec![trust]);
     }
 
-    /// Adds the keys, revocations and lists of `other` that are not here.
+    /// Adds the keys, revocations and followed lists of `other`, without duplicates.
     pub fn merge(&mut self, other: Self) {
         extend_without_duplicates(&mut self.trust, other.trust);
         extend_without_duplicates(&mut self.revoked, other.revoked);
@@ -131,7 +134,8 @@ impl Stored {
     }
 }
 
-/// Everything that the trust decision goes by.
+/// All the inputs of the trust decision that approves bundles: trusted keys and digests,
+/// revocations, and policy. The decision itself is [`decide`](Self::decide), in `approval.rs`.
 #[derive(Clone, Debug, Default)]
 pub struct TrustStore {
     pub(crate) stored: Stored,
@@ -140,8 +144,8 @@ pub struct TrustStore {
 }
 
 impl TrustStore {
-    /// A user's store under a machine's policy. The user can add to the policy's revocations, and
-    /// to its keys only if it allows questions.
+    /// Combines a machine's policy with a user's trust file. The user can always add revocations,
+    /// but can add keys only if the policy allows approval prompts.
     pub fn new(mut policy: Stored, mut user: Stored) -> Self {
         if !policy.questions {
             user.trust.clear();
@@ -151,33 +155,36 @@ impl TrustStore {
         Self { stored: policy, ..Self::default() }
     }
 
-    /// What is in force.
+    /// The effective settings: the policy merged with the user's trust file.
     pub fn stored(&self) -> &Stored {
         &self.stored
     }
 
-    /// Trusts a key for as long as this value lives.
+    /// Trusts a key in this value only. No file is changed.
     pub fn assume(&mut self, trust: Trust) {
         self.stored.add(trust);
     }
 
-    /// Trusts one bundle, whoever signed it, for as long as this value lives.
+    /// Trusts the bundle with this digest, whoever signed it, in this value only. No file is
+    /// changed.
     pub fn assume_digest(&mut self, digest: Digest) {
         self.digests.push(digest);
     }
 
-    /// The same, without the keys that were not trusted for native code.
+    /// Removes the keys that are not trusted for native code.
     pub fn of_publishers(mut self) -> Self {
         self.stored.trust.retain(|trust| trust.allows == Contents::Native);
         self
     }
 
-    /// Takes a published list into account.
+    /// Adds a published revocation list, which is enforced for the names that its issuer is trusted
+    /// for.
     pub fn heed(&mut self, list: Statement<RevocationList>) {
         self.lists.push(list);
     }
 
-    /// The key that is trusted for this owner in particular, unless `key` is too.
+    /// Detects a change of key: returns a key that is trusted specifically for `owner`, unless
+    /// `key` is also trusted specifically for `owner`.
     pub fn other_key_of(&self, owner: &str, key: PublicKey) -> Option<PublicKey> {
         let entries = self.stored.trust.iter().filter(|entry| entry.scope.owner() == Some(owner));
         let owner_keys: Vec<_> = entries.map(|entry| entry.key).collect();

@@ -1,17 +1,18 @@
-//! The waveform of one breath, as a library that objects call.
+//! An example library module: computes the waveform of one breath for the objects that call it.
 //!
-//! A request is phases, each from 0 to 1 through a breath. The answer is how full the lungs are at
-//! each, from 0 to 1. All are little-endian `f32`s.
+//! A request is a list of phases, each from 0 to 1 through a breath. The answer gives the lungs'
+//! fullness at each phase, from 0 to 1. All numbers are little-endian `f32`s.
 
 use madake_object::{Library, Result};
 use std::f32::consts::PI;
 
 /// The share of a breath that is spent breathing in.
 const INSPIRATION: f32 = 1.0 / 3.0;
-/// How many time constants the lungs have to empty in.
+/// The length of expiration, measured in time constants of the chest's elastic recoil.
 const EXPIRATION_TIME_CONSTANTS: f32 = 6.0;
 
-/// Air is driven in smoothly, and then escapes as the chest springs back.
+/// The lungs' fullness at `phase`: a smooth rise during inspiration, then a critically damped decay
+/// as the chest springs back.
 fn fullness(phase: f32) -> f32 {
     if phase < INSPIRATION {
         return (1.0 - (PI * phase / INSPIRATION).cos()) / 2.0;

@@ -1,4 +1,4 @@
-//! What the drone looks like. It flies towards +X.
+//! Builds the drone's shapes. The drone faces +X, the direction in which it flies.
 
 use madake_object::{Colour, Context, Motion, Part, Pose, Shape};
 use std::f64::consts::{FRAC_PI_2, FRAC_PI_4};
@@ -7,9 +7,10 @@ const HULL: Colour = [0.1, 0.55, 0.9, 1.0];
 const FRAME: Colour = [0.42, 0.45, 0.5, 1.0];
 const BLADE: Colour = [0.95, 0.95, 0.95, 1.0];
 const LAMP: Colour = [1.0, 0.35, 0.15, 1.0];
-/// In radians a second.
+/// The rotors' angular speed, in radians a second.
 const ROTOR_SPEED: f64 = 25.0;
 
+/// Creates the hull, the lamp and four arms with spinning rotors, scaled by `size` in metres.
 pub(crate) fn build(context: &mut Context, size: f32) {
     let at = |position: [f64; 3]| Pose::at(position.map(|share| share * f64::from(size)));
     let cuboid = |shares: [f32; 3]| Shape::Cuboid { size: shares.map(|share| share * size) };

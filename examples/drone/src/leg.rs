@@ -1,22 +1,25 @@
-//! One straight leg of the flight, and the drone's wire format.
+//! One straight leg of the drone's flight, and its encoding, which is the drone's wire format.
 //!
 //! | Bytes | Holds |
 //! |---|---|
-//! | 12 | its home: x, y and z in metres, each a little-endian `f32` |
-//! | 1 | the stop on the circle that it left from |
-//! | 2 | the heights that it flies from and to |
-//! | 2 | how long it has been on this leg, in ticks, little-endian |
+//! | 12 | the drone's home: x, y and z in metres, each a little-endian `f32` |
+//! | 1 | the waypoint on the circle at which the leg starts |
+//! | 2 | the heights at the start and the end of the leg |
+//! | 2 | the age of the leg, in ticks of 100 µs, little-endian |
 
 use madake_object::{Motion, Pose, Time};
 use std::f64::consts::TAU;
 use std::time::Duration;
 
+/// The number of waypoints on the circle that the drone flies.
 const STOPS: u8 = 24;
 const LEG_DURATION: Duration = Duration::from_millis(500);
+/// The unit of a leg's age in a message.
 const TICK: Duration = Duration::from_micros(100);
-/// A step of height, as a share of the circle's radius.
+/// The unit of a leg's heights, as a share of the circle's radius.
 const HEIGHT_STEP: f64 = 0.0006;
 
+/// A straight flight from one waypoint on the circle around `home` to the next.
 #[derive(Clone, Copy)]
 pub(crate) struct Leg {
     home: [f32; 3],
@@ -39,6 +42,7 @@ impl Leg {
         }
     }
 
+    /// Returns this leg with its home moved by `shift`, in metres.
     pub(crate) fn moved(self, shift: [f64; 3]) -> Self {
         Self { home: std::array::from_fn(|axis| self.home[axis] + shift[axis] as f32), ..self }
     }
@@ -67,6 +71,7 @@ impl Leg {
         }
     }
 
+    /// Encodes the leg with its age at `now`, because participants' clocks differ.
     pub(crate) fn encode(self, now: Time) -> Vec<u8> {
         let ticks = now.since(self.began).div_duration_f64(TICK).round() as u16;
         let mut bytes: Vec<u8> = self.home.iter().flat_map(|metres| metres.to_le_bytes()).collect();
@@ -76,6 +81,8 @@ impl Leg {
         bytes
     }
 
+    /// Decodes a leg that was encoded at `sent`. Returns `None` for a wrong length or a non-finite
+    /// home.
     pub(crate) fn decode(bytes: &[u8], sent: Time) -> Option<Self> {
         let (&[x, y, z], &[stop, from, to, low, high]) =
             (bytes.get(..12)?.as_chunks().0, &bytes[12..])

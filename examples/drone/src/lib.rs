@@ -1,5 +1,6 @@
-//! A drone that circles its home. The owner picks a height for each leg of the flight, and tells
-//! the others in one message of 17 bytes. In between, every copy flies by itself.
+//! An example object: a drone that circles its home. The owner picks a height for each leg of the
+//! flight, and sends the leg to the other copies in one message of 17 bytes. Between messages,
+//! every copy extrapolates the flight by itself.
 
 mod body;
 mod leg;
@@ -10,7 +11,7 @@ use serde::Deserialize;
 
 const NEXT_LEG: Timer = Timer(0);
 
-/// In metres.
+/// The drone's size and the radius of its circle, both in metres.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
@@ -53,7 +54,7 @@ impl Object for Drone {
         Ok(drone)
     }
 
-    /// Whoever inherits the drone flies on from the present leg.
+    /// A new owner continues from the current leg, and an old owner cancels its timer.
     fn ownership_changed(&mut self, context: &mut Context) {
         self.fly(context, self.leg);
     }
@@ -63,7 +64,7 @@ impl Object for Drone {
         self.fly_and_send(context, next);
     }
 
-    /// Dragging the drone takes its home along.
+    /// Dragging the drone moves its home by the same amount.
     fn input(&mut self, context: &mut Context, input: Input) {
         if let Input::Move(wanted) = input {
             let here = self.leg.motion(self.radius).at(context.now()).position;
@@ -73,7 +74,8 @@ impl Object for Drone {
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
-        // The leg is dated from when it was sent, so a slow message does not leave this copy behind.
+        // Latency compensation: the leg is dated from `sent`, so a slow message does not leave this
+        // copy behind.
         if let Some(leg) = Leg::decode(message.bytes, message.sent) {
             self.fly(context, leg);
         }

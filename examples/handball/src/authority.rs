@@ -1,5 +1,7 @@
-//! Who simulates the ball. The player who is to hit it does, so that nobody ever plays against a
-//! late picture, and ownership of the object is the token (Shaw and Green, section 4).
+//! Token passing: decides which copy simulates the ball, and handles handoff and failover.
+//!
+//! The player who is to hit the ball simulates it, so that nobody plays against a delayed picture.
+//! Ownership of the object is the token (Shaw and Green, section 4).
 
 use crate::court::Ball;
 use crate::game::{Game, PlayOutcome};
@@ -7,15 +9,18 @@ use crate::liveness::PlayerLiveness;
 use madake_object::{Context, Message, PeerId, Pose, Time};
 use std::time::Duration;
 
-/// The next player takes over from an owner that has been silent for this long. Each after that
-/// waits longer, by this and a round trip.
+/// The next player takes over from an owner that has been silent for this long.
 const OWNER_TIMEOUT: Duration = Duration::from_millis(1500);
+/// Each later successor waits this much longer, plus a round trip, before taking over from a silent
+/// owner.
 const TAKEOVER_STAGGER: Duration = Duration::from_secs(1);
 
+/// This copy's part in simulating the game.
 #[derive(Clone, Copy)]
 enum AuthorityState {
     Simulating,
-    /// The session resends the offer until it is acknowledged, or else tells us that it has failed.
+    /// This copy has offered ownership to the next player. The session retransmits the offer until
+    /// it is acknowledged, or else calls `pass_failed`.
     HandingOff,
     Following {
         owner: PeerId,
@@ -24,6 +29,7 @@ enum AuthorityState {
     },
 }
 
+/// This copy's game state, and whether this copy simulates the game or follows the owner's updates.
 pub(crate) struct Authority {
     pub(crate) game: Game,
     pub(crate) liveness: PlayerLiveness,
@@ -44,12 +50,12 @@ impl Authority {
         }
     }
 
-    /// Whether this copy's game is the one that counts.
+    /// Whether this copy's game state is the authoritative one, which it sends to the others.
     pub(crate) fn is_authoritative(&self) -> bool {
         !matches!(self.state, AuthorityState::Following { .. })
     }
 
-    /// Whose game counts.
+    /// The participant whose copy has the authoritative game state.
     pub(crate) fn simulator(&self, me: PeerId) -> PeerId {
         match self.state {
             AuthorityState::Following { owner, .. } => owner,
@@ -57,7 +63,9 @@ impl Authority {
         }
     }
 
-    /// The session delivers only the newest owner's word, which may come before it says who that is.
+    /// Adopts a game state from another copy. The session delivers only the newest owner's
+    /// messages, and one may arrive before `ownership_changed` does, so the sender is taken to be
+    /// the owner.
     pub(crate) fn follow(&mut self, now: Time, message: Message, game: Game) {
         self.state = AuthorityState::Following {
             owner: message.from,
@@ -85,13 +93,15 @@ impl Authority {
 
     pub(crate) fn pass_failed(&mut self, context: &Context) {
         self.state = AuthorityState::Simulating;
-        // It may have gone and come back while we heard nothing.
+        // Ownership may have left and come back unnoticed, in which case the turn is already this
+        // player's.
         if self.game.turn != Some(context.me()) {
             self.pass_turn(context);
         }
     }
 
-    /// Begins the game after this one, unless somebody else has asked first.
+    /// Starts the game after the one numbered `finished`, unless an earlier request has already
+    /// started it.
     pub(crate) fn play_again(&mut self, finished: u32) {
         if self.is_authoritative() && self.game.is_over() && self.game.number == finished {
             self.game =
@@ -99,6 +109,7 @@ impl Authority {
         }
     }
 
+    /// Runs one tick of `seconds`: simulates, waits for a handoff, or checks the owner's timeout.
     pub(crate) fn advance(
         &mut self,
         context: &mut Context,
@@ -163,7 +174,8 @@ impl Authority {
         self.game.turn = next.filter(|_| self.game.players_needed == 0);
     }
 
-    /// An owner sends all the time while there are players, so silence means that it has died.
+    /// Failover. An owner sends continuously while there are players, so silence means that it has
+    /// died. Successors take over in turn order, with staggered timeouts.
     fn take_over_if_owner_silent(
         &mut self,
         context: &mut Context,
@@ -188,6 +200,7 @@ impl Authority {
     }
 }
 
+/// The state of a copy that has not yet heard from an owner.
 fn following_nobody(context: &Context) -> AuthorityState {
     AuthorityState::Following {
         owner: context.me(),

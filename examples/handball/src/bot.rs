@@ -1,18 +1,19 @@
-//! A player with a human's pace and a human's faults.
+//! A computer player, with a limited hand speed and random aiming errors, like a human's.
 
 use crate::court::{Ball, Bricks, HAND_LINE};
 use crate::game::Game;
 use madake_object::{PeerId, Pose};
 use nalgebra::{UnitQuaternion, Vector3};
 
-/// How fast its hand moves, as a multiple of the ball's speed.
+/// The speed of the bot's hand, as a multiple of the ball's speed.
 const HAND_SPEED_FACTOR: f64 = 1.1;
-/// The worst that it misjudges the ball by, in metres. It mostly does much better.
+/// The largest error in the bot's aim, in metres. Most errors are much smaller.
 const MAX_AIM_ERROR: f64 = 0.24;
 
 pub(crate) struct Bot {
     random: fastrand::Rng,
-    /// Where to meet the ball, while that has this velocity.
+    /// The ball's velocity when the bot last planned, and the pose at which its hand will intercept
+    /// the ball. A change of velocity makes the bot plan again.
     plan: Option<([f64; 3], Pose)>,
 }
 
@@ -21,7 +22,7 @@ impl Bot {
         Self { random: fastrand::Rng::with_seed(seed), plan: None }
     }
 
-    /// Where its hand is after so many seconds.
+    /// Returns the pose of the bot's hand after `seconds` of moving towards its goal.
     pub(crate) fn advance(&mut self, hand: Pose, seconds: f64, game: &Game, me: PeerId) -> Pose {
         let goal = match game.player(me) {
             Some(_) if game.turn == Some(me) => self.intercept_pose(game),
@@ -42,7 +43,8 @@ impl Bot {
         self.plan.map(|(_, pose)| pose).unwrap_or_default()
     }
 
-    /// The mirror that would send the ball at some brick.
+    /// Returns the hand pose that would reflect `ball` towards a random brick, with an aiming error
+    /// added.
     fn aim(&mut self, ball: Ball, bricks: Bricks) -> Pose {
         let target = self.random.choice(Vec::from_iter(bricks.standing())).unwrap_or(0);
         let out = Vector3::from(Bricks::centre(target)) - Vector3::from(ball.position);
@@ -54,7 +56,8 @@ impl Bot {
     }
 }
 
-/// Near the walls, and so out of the others' sight.
+/// Where the bot in `seat` waits for its turn: near a side wall, so as not to block the others'
+/// view.
 fn waiting_position(seat: u8) -> [f64; 3] {
     let side = if seat.is_multiple_of(2) { -1.0 } else { 1.0 };
     [0.8 * side, 0.38 * f64::from(seat / 2) - 0.76, HAND_LINE]

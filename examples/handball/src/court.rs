@@ -1,33 +1,35 @@
-//! The court, and how a ball moves in it. It is a 2 m cube about the origin, with the bricks towards
-//! -Z and the yellow wall at +Z.
+//! The court's geometry, and the ball's physics and collisions. The court is a 2 m cube about the
+//! origin, with the bricks towards -Z and the yellow wall at +Z. Lengths are in metres.
 
 use madake_object::Pose;
 use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
-/// From the middle to each wall.
+/// The distance from the court's centre to each wall, in metres.
 pub(crate) const HALF_WIDTH: f64 = 1.0;
 pub(crate) const BALL_RADIUS: f64 = 0.05;
 pub(crate) const HAND_RADIUS: f64 = 0.16;
 pub(crate) const HAND_THICKNESS: f64 = 0.04;
-/// The Z at which a mouse or a bot moves its hand.
+/// The Z coordinate of the plane in which a mouse or a bot moves a hand.
 pub(crate) const HAND_LINE: f64 = 0.8;
 pub(crate) const BRICK_SIZE: [f64; 3] = [0.25, 0.16, 0.06];
-/// That a ball may be served at, in metres a second.
+/// The speeds at which a ball may be served, in metres a second.
 pub const SPEEDS: std::ops::RangeInclusive<f64> = 0.2..=10.0;
 
 const GAP_BEHIND_BRICKS: f64 = 0.15;
-/// What a hit adds to the speed.
+/// The speed that each hit adds to the ball, in metres a second.
 const SPEED_GAIN_PER_HIT: f64 = 0.01;
-/// The palm's slope at its rim. A flat one could not be aimed with a mouse.
+/// The slope of the domed palm at its rim. With a flat palm, a mouse could not aim.
 const PALM_SLOPE: f64 = 0.3;
-/// A side wall turns a ball so that at least this share of its speed is along the court.
+/// The least share of the ball's speed that is along Z after a bounce off a wall.
 const MIN_LENGTHWISE_SHARE: f64 = 0.5;
-/// The ball moves this far at a time, so that it passes through nothing.
+/// The distance that the ball moves in one physics step, in metres. The step is short enough that
+/// the ball cannot tunnel through anything.
 const STEP_LENGTH: f64 = 0.005;
+/// The furthest that the ball's centre gets from the court's centre along any axis.
 const MAX_BALL_OFFSET: f64 = HALF_WIDTH - BALL_RADIUS;
 
-/// Those that stand: a bit each, in eight rows of eight from the top left.
+/// A bit set of the bricks that still stand, in eight rows of eight from the top left.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Bricks(pub(crate) u64);
 
@@ -55,7 +57,7 @@ impl Bricks {
         self.0 &= !(1 << brick);
     }
 
-    /// The nearest that a ball here would touch.
+    /// The nearest standing brick that a ball centred at `ball` would touch.
     fn at(self, ball: [f64; 3]) -> Option<u32> {
         let gap = |brick, axis: usize| (ball[axis] - Self::centre(brick)[axis]).abs();
         let overlaps = |brick, axis| gap(brick, axis) < BRICK_SIZE[axis] / 2.0 + BALL_RADIUS;
@@ -67,6 +69,7 @@ impl Bricks {
     }
 }
 
+/// The thing that the ball has bounced off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Contact {
     Wall,
@@ -81,7 +84,7 @@ pub(crate) struct Ball {
 }
 
 impl Ball {
-    /// From the middle of the yellow wall.
+    /// Serves a ball from the centre of the yellow wall, in a random direction towards the bricks.
     pub(crate) fn served(speed: f64, random: &mut fastrand::Rng) -> Self {
         let aim = Vector3::new(random.f64() - 0.5, random.f64() - 0.4, -1.5);
         Self { position: [0.0, 0.0, MAX_BALL_OFFSET], velocity: (aim.normalize() * speed).into() }
@@ -96,16 +99,17 @@ impl Ball {
             && (SPEEDS.start() / 2.0..SPEEDS.end() * 2.0).contains(&self.speed())
     }
 
+    /// Whether the ball is moving towards the players.
     pub(crate) fn is_coming_back(self) -> bool {
         self.velocity[2] > 0.0
     }
 
-    /// The longest time for a [`step`](Self::step).
+    /// The most seconds that one [`step`](Self::step) may cover.
     pub(crate) fn step_time(self) -> f64 {
         STEP_LENGTH / self.speed()
     }
 
-    /// Moves on, or bounces off what is in the way.
+    /// Moves the ball for `seconds`, or bounces it off an obstacle and returns that contact.
     pub(crate) fn step(&mut self, seconds: f64, bricks: Bricks) -> Option<Contact> {
         for axis in 0..3 {
             let mut onward = self.position;
@@ -128,15 +132,17 @@ impl Ball {
         None
     }
 
-    /// For how many seconds it flies straight on.
+    /// The seconds for which the ball will fly straight, until its next bounce.
     pub(crate) fn time_to_next_contact(mut self, bricks: Bricks) -> f64 {
         let step = self.step_time();
         std::iter::from_fn(|| self.step(step, bricks).is_none().then_some(step)).sum()
     }
 
-    /// As it will be when it reaches the depth `z`, if it goes there with no turning back.
+    /// Predicts the ball's state when it reaches the depth `z`. Returns `None` if the ball is
+    /// moving away from the players, or turns away before then.
     pub(crate) fn crossing(mut self, z: f64, bricks: Bricks) -> Option<Self> {
-        // One that drifts, or rattles between two bricks, is not worth following.
+        // The prediction gives up on a ball that barely advances, or that rattles between two
+        // bricks.
         const MAX_STEPS: usize = 2000;
         let step = self.step_time();
         for _ in 0..MAX_STEPS {
@@ -151,13 +157,14 @@ impl Ball {
         None
     }
 
-    /// Whether it touches a hand whose palm and back face along its Z.
+    /// Whether the ball touches a hand, which is a disc whose axis is the Z axis of the pose
+    /// `hand`.
     pub(crate) fn touches(self, hand: Pose) -> bool {
         let [x, y, z] = hand.inverse().place(self.position);
         x.hypot(y) < HAND_RADIUS + BALL_RADIUS && z.abs() < HAND_THICKNESS / 2.0 + BALL_RADIUS
     }
 
-    /// A hand is a mirror: how fast it moves makes no difference.
+    /// Reflects the ball off a hand, as off a mirror: the hand's own velocity makes no difference.
     pub(crate) fn reflect(&mut self, hand: Pose) {
         let [x, y, _] =
             hand.inverse().place(self.position).map(|offset| offset * PALM_SLOPE / HAND_RADIUS);

@@ -1,4 +1,4 @@
-//! The rules, and all that the players must agree on.
+//! Handball's rules, and the game state that the owner replicates to all players.
 
 use crate::court::{Ball, Bricks, Contact};
 use madake_object::{PeerId, Pose};
@@ -6,19 +6,21 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) const MAX_PLAYERS: u8 = 10;
 pub(crate) const BALLS: u8 = 10;
-/// So that the whole game fits in one message.
+/// Player names are cut to this length, so that the whole game state fits in one message.
 const MAX_NAME_BYTES: usize = 24;
-/// In seconds, before the first ball and before the others.
+/// The pause before a game's first ball, in seconds.
 const COUNTDOWN: f64 = 3.0;
+/// The pause before each ball after the first, in seconds.
 const SERVE_DELAY: f64 = 1.0;
-/// The share of its speed that the ball keeps while it is handed over.
+/// The share of its speed that the ball keeps during an ownership handoff.
 const HANDOFF_SPEED_FACTOR: f64 = 0.05;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Player {
     pub(crate) id: PeerId,
     pub(crate) name: String,
-    /// The least number that was free when they came.
+    /// The player's slot, which sets their colour: the lowest number that was free when they
+    /// joined.
     pub(crate) seat: u8,
     pub(crate) bricks: u8,
     pub(crate) balls_lost: u8,
@@ -30,27 +32,28 @@ pub(crate) struct Game {
     pub(crate) bricks: Bricks,
     pub(crate) balls_left: u8,
     pub(crate) ball: Ball,
-    /// The seconds until the ball is shot.
+    /// The seconds left until the ball is served.
     pub(crate) pause: f64,
-    /// In the order of their ids, which is that of their turns.
+    /// The players, sorted by id, which is also the order of their turns.
     pub(crate) players: Vec<Player>,
-    /// How many players it waits for before the first ball.
+    /// How many players the game waits for before the first ball. Zero once enough have joined.
     pub(crate) players_needed: u8,
-    /// Who is to hit the ball, and so to simulate it.
+    /// The player who is to hit the ball, and who therefore simulates it.
     pub(crate) turn: Option<PeerId>,
-    /// For whom bricks score.
+    /// The player who last hit the ball, and who scores for the bricks that it breaks.
     hitter: Option<PeerId>,
-    /// Whether the ball has glanced off a hand, and is not yet clear of it.
+    /// Whether the ball has glanced off a hand and still overlaps it, so that it must not bounce
+    /// again.
     is_glancing: bool,
 }
 
-/// What has come of some play.
+/// The most significant event in a stretch of simulation. Any event needs an immediate update.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum PlayOutcome {
-    /// The ball went as foreseen.
+    /// The ball flew as the other copies predict.
     None,
     Bounce,
-    /// The player has hit it, or lost it.
+    /// The current player has hit the ball or lost it, or the set of players has changed.
     TurnOver,
 }
 
@@ -88,7 +91,7 @@ impl Game {
         self.players.iter().find(|player| player.id == id)
     }
 
-    /// Does nothing if the court is full.
+    /// Gives a new player the lowest free seat. Does nothing if the court is full.
     pub(crate) fn add_player(&mut self, id: PeerId, name: &str) {
         let is_free = |seat: &u8| self.players.iter().all(|player| player.seat != *seat);
         if let Some(seat) = (0..MAX_PLAYERS).find(is_free) {
@@ -101,14 +104,14 @@ impl Game {
         }
     }
 
-    /// Round robin, with `id` last if it plays.
+    /// The players in round-robin order, starting after `id`. If `id` is a player, it comes last.
     pub(crate) fn players_after(&self, id: PeerId) -> impl Iterator<Item = PeerId> {
         let (earlier, later) =
             self.players.split_at(self.players.partition_point(|player| player.id <= id));
         later.iter().chain(earlier).map(|player| player.id)
     }
 
-    /// The share of its speed at which the ball moves, while this participant simulates it.
+    /// The share of its speed at which the ball moves while `simulator` simulates it.
     pub(crate) fn speed_factor(&self, simulator: PeerId) -> f64 {
         match self.turn {
             _ if self.pause > 0.0 || self.is_over() => 0.0,
@@ -118,7 +121,8 @@ impl Game {
         }
     }
 
-    /// Lets time pass during a hand-over. Nothing may happen, since the next player has the game as it was.
+    /// Moves the ball slowly during a handoff. The ball must not bounce, because the next player
+    /// has received the game state from before the handoff.
     pub(crate) fn advance_during_handoff(&mut self, seconds: f64) {
         let mut ball = self.ball;
         if self.pause == 0.0 && ball.step(seconds * HANDOFF_SPEED_FACTOR, self.bricks).is_none() {
@@ -126,7 +130,8 @@ impl Game {
         }
     }
 
-    /// Lets time pass for the player whose turn it is. Nobody else's hand counts.
+    /// Simulates `seconds` of play with the hand of the player whose turn it is. No other hand
+    /// collides with the ball. `serve` supplies the next ball when one is lost.
     pub(crate) fn play(
         &mut self,
         mut seconds: f64,

@@ -1,7 +1,8 @@
-//! Handball, after Shaw and Green, *The MR Toolkit Peers Package and Experiment*, section 4.
+//! An example object: multiplayer handball, after Shaw and Green, *The MR Toolkit Peers Package and
+//! Experiment*, section 4.
 //!
-//! The protocol is one message, which may be lost: the sender's hand, and from the owner also the
-//! whole game. Each replaces the last, so none needs repair.
+//! The protocol has one unreliable message, which holds the sender's hand and, from the owner, the
+//! whole game state. Each message replaces the last, so none needs retransmission.
 
 mod authority;
 mod bot;
@@ -24,9 +25,10 @@ pub use view::{BALL, palette::BLUE};
 
 const TICK: Timer = Timer(0);
 const TICK_INTERVAL: Duration = Duration::from_micros(16_667);
-/// A longer stall of this process stops the ball, and does not throw it past the player.
+/// The most time that one tick simulates. A longer stall of this process pauses the ball, instead
+/// of throwing it past the player.
 const MAX_TICK_SECONDS: f64 = 0.1;
-/// A player who sits through so many seconds of their own turns has stopped playing.
+/// A player who does not move for this many seconds of their own turns becomes a spectator.
 const IDLE_TIMEOUT_SECONDS: f64 = 10.0;
 /// The interval between updates from a player whose hand is moving.
 const MOVING_HAND_INTERVAL: Duration = Duration::from_millis(50);
@@ -38,9 +40,9 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(200);
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
-    /// How many the first game waits for.
+    /// The number of players that the first game waits for.
     players: u8,
-    /// Of a new ball, in metres a second.
+    /// The speed of a newly served ball, in metres a second.
     speed: f64,
 }
 
@@ -50,10 +52,11 @@ impl Default for Config {
     }
 }
 
+/// The protocol's only message. A saved state is the same message with only `game` set.
 #[derive(Default, Serialize, Deserialize)]
 struct PlayerUpdate {
     hand: Option<Pose>,
-    /// The finished game after which the sender wants another.
+    /// The number of the finished game after which the sender asks for a new game.
     replay_after: Option<u32>,
     game: Option<Game>,
 }
@@ -75,19 +78,19 @@ impl PlayerUpdate {
 struct Handball {
     authority: Authority,
     view: CourtView,
-    /// None while the local user only watches.
+    /// The pose of the local player's hand, or `None` while the local user is a spectator.
     hand: Option<Pose>,
-    /// For how many seconds of their own turns they have not moved it.
+    /// The seconds of their own turns for which the local player has not moved their hand.
     idle_seconds: f64,
     bot: Option<Bot>,
     replay_after: Option<u32>,
-    /// When the last tick was, while they go on.
+    /// When the last tick ran, or `None` while no tick is scheduled.
     last_tick: Option<Time>,
     /// When this copy last sent an update.
     last_sent: Time,
     /// The pose of the local hand in the last update that this copy sent.
     sent_hand: Option<Pose>,
-    /// The last result that was logged.
+    /// The summary of the finished game that was last logged, or empty during a game.
     result: String,
 }
 
@@ -152,7 +155,8 @@ impl Handball {
         }
     }
 
-    /// A court where nobody plays costs nothing.
+    /// Sets the tick timer if there is work to do, so that a court where nobody plays costs
+    /// nothing.
     fn schedule_tick(&mut self, context: &mut Context) {
         let Authority { game, liveness, .. } = &self.authority;
         let has_players =
@@ -195,7 +199,8 @@ impl Object for Handball {
 
     fn ownership_changed(&mut self, context: &mut Context) {
         self.authority.ownership_changed(context);
-        // From our first word on, the session drops the old owner's that are still on their way.
+        // Once a new owner has sent a message, the session drops the old owner's messages still in
+        // flight.
         if context.is_owner() && !self.authority.game.players.is_empty() {
             self.send_update(context);
         }
@@ -243,7 +248,8 @@ impl Object for Handball {
         if let Some(hand) = hand {
             self.authority.liveness.record_heartbeat(message.from, context.now());
             self.view.show_hand(context, &self.authority.game, message.from, hand);
-            // They may have missed the end, and would take our silence for death.
+            // The sender may have missed the game's end, and would take the owner's silence for a
+            // crash.
             if self.authority.is_authoritative() && self.authority.game.is_over() {
                 self.send_update(context);
             }
@@ -264,7 +270,8 @@ impl Object for Handball {
         PlayerUpdate { game: Some(self.authority.game.clone()), ..PlayerUpdate::default() }.encode()
     }
 
-    /// A state that comes again is no sign that its owner lives.
+    /// Ignores a state equal to this copy's own. The session restores the same state repeatedly,
+    /// and a repeat must not count as a sign that the owner is alive.
     fn restore(&mut self, context: &mut Context, state: Message) {
         if state.bytes != self.save(context) {
             self.receive(context, state);

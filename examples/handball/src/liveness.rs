@@ -1,16 +1,20 @@
-//! Who plays. A participant does by reporting a hand, again and again.
+//! Failure detection for players. A participant plays by sending the pose of a hand repeatedly, and
+//! each pose serves as a heartbeat.
 
 use madake_object::{PeerId, Time};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// After this much silence a player is passed over, and after this much struck off.
+/// A player who has been silent for this long has their turn skipped.
 const SKIP_TURN_TIMEOUT: Duration = Duration::from_millis(1500);
+/// A player who has been silent for this long is removed from the game, with their score.
 const PLAYER_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// When each player's last heartbeat arrived.
 pub(crate) struct PlayerLiveness {
     last_heard: BTreeMap<PeerId, Time>,
-    /// A copy that has only just come may not have heard everyone.
+    /// When this copy was created. A player who has not been heard yet times out counting from
+    /// then.
     since: Time,
 }
 
@@ -23,7 +27,7 @@ impl PlayerLiveness {
         self.last_heard.insert(player, now);
     }
 
-    /// Strikes off at once those who have left the session.
+    /// Times out, at once, the players who have left the session.
     pub(crate) fn expire_absent(&mut self, now: Time, is_present: impl Fn(PeerId) -> bool) {
         for (player, last_heard) in &mut self.last_heard {
             if !is_present(*player) {

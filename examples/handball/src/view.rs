@@ -1,4 +1,4 @@
-//! What moves: the ball and its shadow, the hands, and bricks as they break.
+//! Draws the game's moving parts: the ball and its shadow, the hands, and bricks as they break.
 
 pub(crate) mod palette;
 mod room;
@@ -13,31 +13,35 @@ use scoreboard::Scoreboard;
 use shapes::{hand_shape, lathe, place_part};
 use std::time::Duration;
 
-/// The ball's part.
+/// The part that shows the ball.
 pub const BALL: Part = Part(1);
 pub(crate) const OWN_HAND: Part = Part(2);
 const SHADOW: Part = Part(3);
-/// Where the ball will come, for a player who cannot judge depth on a screen.
+/// The ring that marks where the ball will arrive, for a player who cannot judge depth on a screen.
 const AIM_RING: Part = Part(4);
+/// The part number of the hand in seat 0. The other seats follow it.
 const FIRST_HAND: u32 = 10;
 
+/// The time over which a hand or the ball blends onto a newly received motion.
 const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
-/// A ball that is further than this from where it was shown is a new one.
+/// If the ball is further than this from where it was shown, in metres, it is a new ball and snaps
+/// into place.
 const SNAP_DISTANCE: f64 = 0.6;
 
-/// Has a part glide from how it is `shown` onto a new motion.
+/// Blends a part from the motion `shown` onto the motion `new` over `time`, and updates `shown`.
 fn converge(context: &mut Context, part: Part, shown: &mut Motion, new: Motion, time: Duration) {
     *shown = new.converging(shown, context.now(), Convergence::Linear(time));
     context.set_motion(part, *shown);
 }
 
+/// What is currently drawn, kept in order to smooth motions and to redraw only what changes.
 pub(crate) struct CourtView {
     scoreboard: Scoreboard,
     bricks: Bricks,
     balls_left: u8,
     ball: Motion,
     shadow: Motion,
-    /// The others', by seat.
+    /// The other players' ids and hand motions, by seat.
     hands: [Option<(PeerId, Motion)>; MAX_PLAYERS as usize],
 }
 
@@ -121,8 +125,9 @@ impl CourtView {
         converge(context, part, shown, motion, CONVERGENCE_TIME);
     }
 
-    /// Smoothed dead reckoning. The ball flies on from when it is heard of, and not from when that was
-    /// sent: the owner's hand is seen just as late, and the two must be seen to meet.
+    /// Moves the ball by smoothed dead reckoning. The flight starts when the update arrives, not
+    /// when it was sent: the owner's hand is shown equally late, and ball and hand must be seen to
+    /// meet.
     fn show_ball(&mut self, context: &mut Context, game: &Game, speed_factor: f64) {
         let now = context.now();
         let ball = game.ball;
@@ -134,7 +139,8 @@ impl CourtView {
             until: now + time_to_next_contact.unwrap_or_default(),
             ..Motion::still(Pose::at(ball.position))
         };
-        // A ball that is ahead slows to half its speed, and does not go back.
+        // The blend is long enough that a ball shown too far ahead slows to half its speed, and
+        // never reverses.
         let time = match self.ball.at(now).distance_to(flight.pose) {
             error if error > SNAP_DISTANCE || game.pause > 0.0 => Duration::ZERO,
             error => CONVERGENCE_TIME.max(Duration::from_secs_f64(2.0 * error / ball.speed())),

@@ -1,4 +1,5 @@
-//! One side of the bone: a body that curves from the chin, and a ramus that rises behind it.
+//! The signed distance field of one side of the mandible: a body that curves back from the chin,
+//! and a ramus that rises behind the body.
 
 use crate::sdf::{
     chaikin_smooth, ellipsoid, polygon, polyline, smooth_intersection, smooth_union,
@@ -7,14 +8,15 @@ use crate::sdf::{
 use crate::teeth::{GUM_LINE, Tooth, arch};
 use fast_surface_nets::glam::{Vec2, Vec3, Vec3Swizzles, vec3};
 
+/// Two opposite corners of a box that holds both sides of the bone, in millimetres.
 pub(crate) const BOUNDS: [Vec3; 2] = [vec3(-64.0, -38.0, -56.0), vec3(64.0, 44.0, 52.0)];
 
 pub(crate) struct Bone<'a> {
     teeth: &'a [Tooth],
-    /// The upper and lower borders of the body, as seen from above.
+    /// The upper border of the mandible's body, as seen from above. `base` is the lower border.
     arch: Vec<Vec2>,
     base: Vec<Vec2>,
-    /// The ramus as seen from the side: z and y.
+    /// The outline of the ramus as seen from the side, as points of z and y.
     ramus: Vec<Vec2>,
 }
 
@@ -78,7 +80,8 @@ impl<'a> Bone<'a> {
     }
 
     fn ramus(&self, at: Vec3) -> f32 {
-        // The plate flares towards the back, and a little at its top and its angle.
+        // The ramus is a plate that flares outwards towards the back, and slightly at its top and
+        // its angle.
         let middle = 37.0 - 0.27 * at.z + 0.002 * (at.y + 2.0).powi(2)
             - 0.01 * (at.z + 16.0).max(0.0).powi(2);
         let within = polygon(at.zy(), &self.ramus);

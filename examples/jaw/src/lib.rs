@@ -1,7 +1,7 @@
-//! Generates a mandible with sixteen teeth, for the demo. It is sculpted from distance functions
-//! by eye, and is no anatomical reference.
+//! Generates a mandible with sixteen teeth, for the demo. The shape is approximated with signed
+//! distance functions, and is not an anatomical reference.
 //!
-//! Lengths are millimetres. Y is up, the chin points along +Z, and the two sides mirror in X.
+//! Lengths are in millimetres. Y is up, the chin points along +Z, and the two sides mirror in X.
 
 mod bone;
 mod sdf;
@@ -18,13 +18,14 @@ const NECK: Vec3 = vec3(222.0, 200.0, 150.0);
 
 #[derive(Default)]
 struct ColouredMesh {
-    /// Position, normal and colour.
+    /// Each vertex's position, normal and colour.
     vertices: Vec<[Vec3; 3]>,
     triangles: Vec<[u32; 3]>,
 }
 
 impl ColouredMesh {
-    /// Adds the surface where `distance` is zero, sampled every `step` between two corners.
+    /// Meshes the surface where `distance` is zero, by surface nets on a grid of spacing `step`
+    /// between the corners `low` and `high`. `colour` takes a vertex's position and normal.
     fn add(
         &mut self,
         [low, high]: [Vec3; 2],
@@ -34,7 +35,8 @@ impl ColouredMesh {
     ) {
         let counts = ((high - low) / step).ceil().as_uvec3();
         let grid = RuntimeShape::<u32, 3>::new(counts.to_array());
-        // Far from the surface only the sign matters, so a row is crossed in strides.
+        // Far from the surface only the distance's sign matters, so one sample fills several cells
+        // of a row.
         let mut samples = Vec::with_capacity(grid.usize());
         while samples.len() < grid.usize() {
             let cell = grid.delinearize(samples.len() as u32);
@@ -103,11 +105,12 @@ impl ColouredMesh {
     }
 }
 
-/// The mandible, as a PLY file with normals and colours.
+/// Generates the mandible, as a binary PLY file with normals and colours.
 pub fn ply() -> Vec<u8> {
     let teeth = teeth::row();
     let bone = bone::Bone::around(&teeth);
-    // How shut in a point is, from 0 to 1. Shading crevices by it shows the form in any light.
+    // How enclosed a point is, from 0 to 1. Darkening crevices by this amount shows the form in any
+    // light.
     let ambient_occlusion = |at: Vec3, normal: Vec3, reach: f32| {
         let probe = at + normal * reach;
         let probe = probe.with_x(probe.x.abs());

@@ -1,25 +1,27 @@
-//! Signed distances: negative inside, positive outside.
+//! Signed distance functions (SDFs) and operations on them. Distances are negative inside a shape
+//! and positive outside.
 
 use fast_surface_nets::glam::{Vec2, Vec3};
 
-/// Both shapes, with a fillet `width` across where they meet.
+/// The distance to the union of two shapes, with a fillet `width` across where they meet.
 pub(crate) fn smooth_union(a: f32, b: f32, width: f32) -> f32 {
     let overlap = (width - (a - b).abs()).max(0.0) / width;
     a.min(b) - overlap * overlap * width / 4.0
 }
 
-/// What is in both shapes, with its edges rounded.
+/// The distance to the intersection of two shapes, with its edges rounded over `width`.
 pub(crate) fn smooth_intersection(a: f32, b: f32, width: f32) -> f32 {
     -smooth_union(-a, -b, width)
 }
 
-/// Near its surface only.
+/// The approximate distance to an ellipsoid about the origin. It is accurate only near the surface.
 pub(crate) fn ellipsoid(at: Vec3, radii: Vec3) -> f32 {
     let scaled = (at / radii).length();
     scaled * (scaled - 1.0) / (at / (radii * radii)).length().max(1e-6)
 }
 
-/// A rod whose radius changes from one end to the other.
+/// The distance to a capsule whose radius changes linearly between its ends. Each end is a point
+/// and a radius.
 pub(crate) fn tapered_capsule(
     at: Vec3,
     (from, first): (Vec3, f32),
@@ -29,7 +31,8 @@ pub(crate) fn tapered_capsule(
     at.distance(from.lerp(to, along)) - (first + (last - first) * along)
 }
 
-/// The distance to a line through `points`, and how far along it the nearest place is, from 0 to 1.
+/// The distance to the polyline through `points`, and the position of the nearest point along it,
+/// from 0 to 1.
 pub(crate) fn polyline(at: Vec2, points: &[Vec2]) -> (f32, f32) {
     let mut nearest = (f32::INFINITY, 0.0);
     for (index, &[from, to]) in points.array_windows().enumerate() {
@@ -42,7 +45,7 @@ pub(crate) fn polyline(at: Vec2, points: &[Vec2]) -> (f32, f32) {
     (nearest.0.sqrt(), nearest.1 / (points.len() - 1) as f32)
 }
 
-/// A flat shape within `outline`, whose last point repeats its first.
+/// The signed distance to the polygon `outline`, whose last point must repeat its first.
 pub(crate) fn polygon(at: Vec2, outline: &[Vec2]) -> f32 {
     let crosses = |&&[a, b]: &&[Vec2; 2]| {
         (a.y > at.y) != (b.y > at.y) && at.x < a.x + (at.y - a.y) / (b.y - a.y) * (b.x - a.x)
@@ -51,7 +54,7 @@ pub(crate) fn polygon(at: Vec2, outline: &[Vec2]) -> f32 {
     polyline(at, outline).0 * if is_inside { -1.0 } else { 1.0 }
 }
 
-/// Cuts every corner of a line twice over, and keeps its ends.
+/// Smooths a polyline by two rounds of Chaikin's corner cutting, and keeps its end points.
 pub(crate) fn chaikin_smooth(points: &[[f32; 2]]) -> Vec<Vec2> {
     let cut = |points: Vec<Vec2>| {
         let inner = points.array_windows().flat_map(|&[a, b]| [a.lerp(b, 0.25), a.lerp(b, 0.75)]);

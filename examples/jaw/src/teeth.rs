@@ -1,9 +1,9 @@
-//! The eight teeth of one side.
+//! The signed distance fields of the eight teeth on one side of the mandible.
 
 use crate::sdf::{chaikin_smooth, ellipsoid, smooth_intersection, smooth_union, tapered_capsule};
 use fast_surface_nets::glam::{Vec2, Vec3, Vec3Swizzles, vec3};
 
-/// The height of the teeth's necks.
+/// The Y coordinate of the teeth's necks, in millimetres.
 pub(crate) const GUM_LINE: f32 = -3.0;
 
 #[derive(Clone, Copy)]
@@ -14,7 +14,8 @@ enum ToothKind {
     Molar,
 }
 
-/// From the midline back: the kind, and the crown's width along the arch, height and thickness.
+/// The teeth from the midline backwards: each tooth's kind, and its crown's width along the arch,
+/// height and thickness in millimetres.
 const ROW: [(ToothKind, [f32; 3]); 8] = [
     (ToothKind::Incisor, [5.4, 9.4, 5.8]),
     (ToothKind::Incisor, [5.9, 9.4, 6.2]),
@@ -26,7 +27,7 @@ const ROW: [(ToothKind, [f32; 3]); 8] = [
     (ToothKind::Molar, [9.6, 7.4, 9.5]),
 ];
 
-/// The line of the teeth as seen from above: x and z.
+/// The dental arch as seen from above, as points of x and z.
 pub(crate) fn arch() -> Vec<Vec2> {
     chaikin_smooth(&[
         [0.0, 39.0],
@@ -42,11 +43,12 @@ pub(crate) struct Tooth {
     kind: ToothKind,
     size: Vec3,
     pub(crate) neck: Vec3,
-    /// The unit vector along the arch; `outward` is across it.
+    /// The unit vector along the dental arch at this tooth. `outward` is perpendicular to the arch.
     along: Vec3,
     pub(crate) outward: Vec3,
 }
 
+/// Places the teeth of one side next to each other along the dental arch.
 pub(crate) fn row() -> Vec<Tooth> {
     let arch = arch();
     let mut covered = 0.0;
@@ -86,7 +88,7 @@ impl Tooth {
         self.size.xz().element_sum() / 4.0
     }
 
-    /// From 0 at the neck to 1 at the tip.
+    /// The relative height of `at` on the crown, from 0 at the tooth's neck to 1 at its tip.
     pub(crate) fn height_of(&self, at: Vec3) -> f32 {
         ((at.y - self.neck.y) / self.size.y).clamp(0.0, 1.0)
     }
@@ -98,7 +100,8 @@ impl Tooth {
         let half = self.size.xz() / 2.0;
         let tall = self.size.y;
         let belly = (rise * 2.6).sin();
-        // A column whose section changes with height, squarer as `power` grows.
+        // The distance to a vertical column with a superelliptic section, which gets squarer as
+        // `power` grows.
         let column = |radii: Vec2, lean: f32, power: f32| {
             let scaled = ((at.xz() - Vec2::Y * lean) / radii).abs().powf(power);
             (scaled.element_sum().powf(1.0 / power) - 1.0) * radii.min_element()
@@ -153,7 +156,7 @@ impl Tooth {
         smooth_intersection(crown, -at.y - 4.0, 1.0)
     }
 
-    /// The swelling of the bone over its root.
+    /// The distance to the bulge of bone over this tooth's root.
     pub(crate) fn socket(&self, at: Vec3) -> f32 {
         let tip = self.neck - Vec3::Y * 14.0 + self.outward * 0.4;
         smooth_intersection(

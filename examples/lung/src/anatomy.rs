@@ -1,10 +1,12 @@
-//! Lungs, airways and a tube, from formulas. They are the size of an adult's, and of nobody in particular.
+//! Procedural meshes of the lungs, the airways and the breathing tube. They have a generic adult's
+//! size, in metres, and come from no real patient.
 
 use crate::airway::{END_OF_BRONCHUS, Side, THROAT, Tip, VOCAL_CORDS};
 use crate::mesh::{MeshBuilder, Point, linspace};
 use madake_object::Shape;
 use std::f64::consts::{FRAC_PI_2, TAU};
 
+/// The Y coordinate of the top of each lung.
 const APEX: f64 = 0.07;
 const LUNG_HEIGHT: f64 = 0.215;
 const TRACHEA_RADIUS: f64 = 0.0105;
@@ -16,14 +18,16 @@ fn gaussian(distance: f64, width: f64) -> f64 {
     (-(distance / width).powi(2)).exp()
 }
 
-/// The ribs swing out and the diaphragm sinks, while the root of each lung stays where it is.
+/// The morph target of the lungs: how far `point` moves in the deepest breath. The ribs swing out
+/// and the diaphragm sinks, while the root of each lung stays in place.
 fn expansion(point: Point) -> Point {
     let free = 1.0 - gaussian((point.norm() + END_OF_BRONCHUS).max(0.0), 0.03);
     let outward = (point.x.abs() - 0.03).max(0.0).copysign(point.x);
     Point::new(0.2 * outward, 0.17 * (point.y - APEX), 0.2 * point.z) * free
 }
 
-/// `depth` runs from 0 at the apex to 1 at the base, and `reach` from 0 at the axis to 1 at the surface.
+/// Returns a point of a lung. `depth` runs from 0 at the apex to 1 at the base, `angle` goes around
+/// the lung's axis, and `reach` runs from 0 at the axis to 1 at the surface.
 fn in_lung(side: Side, depth: f64, angle: f64, reach: f64) -> Point {
     let girth = (1.0 - (1.0 - depth).powf(2.0)).powf(0.56);
     let (front, out) = angle.sin_cos();
@@ -36,7 +40,8 @@ fn in_lung(side: Side, depth: f64, angle: f64, reach: f64) -> Point {
     Point::new(side.sign() * across, APEX - LUNG_HEIGHT * depth + diaphragm, 0.068 * girth * front)
 }
 
-/// How deep the grooves between the lobes are here: the left lung has two lobes, and the right three.
+/// The relative depth, from 0 to 1, of the grooves between the lobes at `point`. The left lung has
+/// two lobes, and the right lung three.
 fn fissures(side: Side, point: Point) -> f64 {
     let above_oblique = point.y + 0.055 + 1.0 * point.z - 0.35 * (point.x.abs() - 0.09);
     let has_middle_lobe = side == Side::Right && above_oblique > 0.0;
@@ -57,8 +62,8 @@ pub(crate) fn lung(side: Side) -> Shape {
     mesh.morphing(expansion)
 }
 
-/// The airways within a lung. Each branch grows halfway to the middle of the tissue that it serves,
-/// and forks to serve its two halves.
+/// Builds the airways within a lung. Each branch grows halfway to the centroid of the tissue that
+/// it serves, and then forks to serve the two halves of that tissue.
 pub(crate) fn bronchial_tree(side: Side) -> Shape {
     fn grow(tree: &mut MeshBuilder, from: Point, radius: f64, tissue: &mut [Point]) {
         let spread = |axis: usize| {
@@ -96,7 +101,8 @@ pub(crate) fn bronchial_tree(side: Side) -> Shape {
     tree.morphing(expansion)
 }
 
-/// With its rings of cartilage, the larynx above and the two main bronchi below. It widens with each breath.
+/// Builds the trachea, with its rings of cartilage, the larynx above and the two main bronchi
+/// below. The mesh's morph target widens it with each breath.
 pub(crate) fn trachea() -> Shape {
     let rings = |height: f64| 1.0 + 0.07 * (height * TAU / 0.0075).cos();
     let radius = |height: f64| {
@@ -120,7 +126,8 @@ pub(crate) fn trachea() -> Shape {
     })
 }
 
-/// With its cuff near the tip, and its connector at the other end.
+/// Builds the endotracheal tube along the airway, with its cuff near `tip` and its connector at the
+/// other end.
 pub(crate) fn tube(tip: Tip) -> Shape {
     let ring = |length: f64| {
         let cuff = 0.0028 * gaussian(length - 0.022, 0.009);

@@ -1,8 +1,9 @@
-//! An airway trainer, after Hamza-Lup, *Dynamic Shared State Maintenance in Distributed Virtual
-//! Environments*, 7.2. It is a demonstration, and no medical device.
+//! An example object: an airway trainer, after Hamza-Lup, *Dynamic Shared State Maintenance in
+//! Distributed Virtual Environments*, 7.2. It is a demonstration, and not a medical device.
 //!
-//! Every copy breathes by itself. A message goes only when an instructor changes the breathing, or a
-//! trainee moves the tube, and both may do so at once.
+//! Every copy animates the breathing by itself. A message is sent only when an instructor changes
+//! the breathing or a trainee moves the tube. Both may act at once, because the breathing and the
+//! tube's tip are separate last-writer-wins registers.
 
 mod airway;
 mod anatomy;
@@ -36,7 +37,8 @@ impl Default for Config {
     }
 }
 
-/// A message has one of the two, and a saved state both. The phase is that at its sending.
+/// The trainer's wire format. A message sets one field, and a saved state sets both. The
+/// breathing's phase is that at the time of sending.
 #[derive(Default, Serialize, Deserialize)]
 struct TrainerUpdate {
     breathing: Option<LwwRegister<Breathing>>,
@@ -55,7 +57,7 @@ impl TrainerUpdate {
 
 struct Trainer {
     breathing: LwwRegister<Breathing>,
-    /// When that had its phase.
+    /// The time at which the phase stored in `breathing` held.
     phase_time: Time,
     tip: LwwRegister<Tip>,
     patient: Patient,
@@ -152,7 +154,8 @@ impl Object for Trainer {
     fn receive(&mut self, context: &mut Context, message: Message) {
         let update = TrainerUpdate::decode(message.bytes);
         if update.breathing.is_some_and(|new| new.value.is_valid() && self.breathing.merge(new)) {
-            // This one line is the latency compensation.
+            // Dating the phase from when the message was sent is all the latency compensation
+            // needed.
             self.phase_time = message.sent;
             monitor::show_settings(context, self.breathing.value);
         }
@@ -161,7 +164,8 @@ impl Object for Trainer {
         }
     }
 
-    /// The owner may have missed a change, if it was cut off or the author crashed.
+    /// Merges a saved state, and resends any value that is newer here. The owner may have missed a
+    /// change, if it was disconnected or the change's author crashed.
     fn restore(&mut self, context: &mut Context, state: Message) {
         self.receive(context, state);
         let saved = TrainerUpdate::decode(state.bytes);

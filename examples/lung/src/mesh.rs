@@ -1,4 +1,4 @@
-//! Triangles from rings of points.
+//! Builds triangle meshes by lofting: joining successive rings of points.
 
 use madake_object::{Pose, Shape};
 use nalgebra::Vector3;
@@ -17,7 +17,8 @@ fn to_f32(point: Point) -> [f32; 3] {
 }
 
 impl MeshBuilder {
-    /// Adds `rings` of so many points `around`. `point` takes a ring's number and an angle.
+    /// Adds a surface of `rings` rings, each with `around` vertices. `point` maps a ring's index
+    /// and an angle to a vertex.
     pub(crate) fn add(&mut self, rings: u32, around: u32, point: impl Fn(u32, f64) -> Point) {
         for (ring, step) in (0..rings).flat_map(|ring| (0..around).map(move |step| (ring, step))) {
             let here = self.points.len() as u32;
@@ -32,7 +33,7 @@ impl MeshBuilder {
         }
     }
 
-    /// Adds a pipe through these points, each with its radius.
+    /// Adds a pipe along `path`, a list of centres and radii, with `around` vertices in each ring.
     pub(crate) fn add_pipe(&mut self, path: &[(Point, f64)], around: u32) {
         self.add(path.len() as u32, around, |ring, angle| {
             let nth = ring as usize;
@@ -44,6 +45,7 @@ impl MeshBuilder {
         });
     }
 
+    /// Finishes a mesh that does not deform.
     pub(crate) fn rigid(self) -> Shape {
         Shape::Mesh {
             positions: self.points.into_iter().map(to_f32).collect(),
@@ -51,7 +53,8 @@ impl MeshBuilder {
         }
     }
 
-    /// `expansion` is how far a point has moved at the deepest breath.
+    /// Finishes a mesh with one morph target. `expansion` gives each vertex's displacement in the
+    /// deepest breath.
     pub(crate) fn morphing(self, expansion: impl Fn(Point) -> Point) -> Shape {
         Shape::Morphing {
             positions: self.points.iter().copied().map(to_f32).collect(),
@@ -61,7 +64,7 @@ impl MeshBuilder {
     }
 }
 
-/// Even steps from one number to another, both included.
+/// Returns `count + 1` evenly spaced numbers from `from` to `to`, both included.
 pub(crate) fn linspace(from: f64, to: f64, count: u32) -> impl Iterator<Item = f64> {
     (0..=count).map(move |step| from + (to - from) * f64::from(step) / f64::from(count))
 }

@@ -1,4 +1,4 @@
-//! The instructor's board: the waveform, the buttons, and what the tube is doing.
+//! Draws the instructor's board: the breathing waveform, the buttons, and the tube's status.
 
 use crate::airway::{Side, Tip};
 use crate::breathing::{Breathing, DEPTHS, RATES, waveform};
@@ -8,7 +8,8 @@ use madake_object::{Align, Colour, Context, Motion, Part, Pose, Result, Shape};
 pub(crate) const DISCLAIMER: &str = "A demonstration. Not a medical device.";
 
 const CURSOR: Part = Part(10);
-/// Slower, faster, shallower and deeper. Each one's sign is the part ten after it.
+/// The part number of the first of four buttons: slower, faster, shallower and deeper. Each
+/// button's plus or minus sign has the part number ten higher.
 const FIRST_BUTTON: u32 = 11;
 const BOARD: Part = Part(30);
 const TRACE: Part = Part(31);
@@ -22,12 +23,13 @@ const VIEW: Part = Part(37);
 const WHITE: Colour = [0.95, 0.96, 0.98, 1.0];
 const GREEN: Colour = [0.3, 0.95, 0.55, 1.0];
 const AMBER: Colour = [1.0, 0.72, 0.2, 1.0];
-/// Of what is on the board.
+/// The X coordinate of the left edge of the board's contents, in metres.
 const LEFT: f64 = 0.195;
 const WIDTH: f64 = 0.2;
 const FACE_Z: f64 = 0.003;
 const BASELINE: f64 = 0.045;
 const TRACE_HEIGHT: f64 = 0.06;
+/// The Y coordinates of the rate's row and the depth's row, in metres.
 const ROWS: [f64; 2] = [0.005, -0.035];
 
 fn place_part(context: &mut Context, part: Part, shape: Shape, colour: Colour, position: [f64; 3]) {
@@ -89,7 +91,8 @@ pub(crate) fn build(context: &mut Context) -> Result<()> {
     Ok(())
 }
 
-/// What a press of this part makes of the breathing, if it is a button.
+/// Returns the breathing after a press of `part`, or `None` if `part` is neither a button nor a
+/// button's sign.
 pub(crate) fn press(part: Part, old: Breathing) -> Option<Breathing> {
     let mut rate = old.rate;
     let mut depth = old.depth;

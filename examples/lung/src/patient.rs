@@ -1,25 +1,27 @@
-//! Shows the lungs and the tube.
+//! Draws and animates the patient's lungs and airways, and the breathing tube.
 
 use crate::airway::{Side, Tip};
 use crate::anatomy;
 use crate::breathing::{Breathing, DEPTHS};
 use madake_object::{Colour, Context, Motion, Part, Pose, Shape};
 
-/// The tip of the tube.
+/// The part that shows the tube's tip, and that users drag.
 pub(crate) const HANDLE: Part = Part(1);
 const TUBE: Part = Part(2);
 const TRACHEA: Part = Part(3);
-/// The right one's, and the left one's.
+/// The parts of the right lung and the left lung.
 const LUNGS: [Part; 2] = [Part(4), Part(5)];
+/// The parts of the right and the left bronchial tree.
 const TREES: [Part; 2] = [Part(6), Part(7)];
 
 const PINK: Colour = [0.96, 0.5, 0.52, 0.5];
 const AIRLESS: Colour = [0.5, 0.45, 0.66, 0.5];
-/// The seconds in which a lung has mostly followed a change of depth, or of the tube.
+/// The time constant, in seconds, with which a lung responds to a change of depth or of the tube's
+/// position.
 const RESPONSE_TIME: f64 = 0.2;
 
 pub(crate) struct Patient {
-    /// For each lung, its share of the deepest breath.
+    /// Each lung's current tidal volume, as a share of the deepest breath.
     tidal_shares: [f32; 2],
 }
 
@@ -48,7 +50,8 @@ impl Patient {
         }
     }
 
-    /// `fullness` is the waveform's now, and `seconds` have passed since the last call.
+    /// Sets the morph weights for one frame. `fullness` is the waveform's current value, and
+    /// `seconds` is the time since the last call.
     pub(crate) fn breathe(
         &mut self,
         context: &mut Context,

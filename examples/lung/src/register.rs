@@ -1,9 +1,11 @@
-//! A value that anyone may change, with no owner to ask.
+//! A last-writer-wins (LWW) register: a CRDT with which any copy may change a value without asking
+//! the owner.
 
 use madake_object::PeerId;
 use serde::{Deserialize, Serialize};
 
-/// Of two changes, all copies keep the one with the greater count, and then the greater author.
+/// A replicated value. Of two concurrent changes, every copy keeps the one with the greater change
+/// count, and breaks a tie by the greater author id.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LwwRegister<T> {
     pub(crate) value: T,
@@ -19,7 +21,8 @@ impl<T> LwwRegister<T> {
         *self = Self { value, revision: (self.revision.0.saturating_add(1), Some(author)) };
     }
 
-    /// Returns whether it has taken the other. It takes an equal one too, whose time may be better known.
+    /// Adopts `other` unless it is older, and returns whether it was adopted. An equal revision is
+    /// adopted too, because the time at which it was sent may be better known.
     pub(crate) fn merge(&mut self, other: Self) -> bool {
         let is_accepted = !other.is_older_than(self);
         if is_accepted {

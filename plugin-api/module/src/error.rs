@@ -1,3 +1,5 @@
+//! The error type of every call between modules.
+
 #[cfg(not(target_family = "wasm"))]
 use abi_stable::std_types::RString as Text;
 use std::fmt;
@@ -7,7 +9,8 @@ use std::string::String as Text;
 /// The result of any call between modules.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed, in words meant for the user.
+/// The reason why a call between modules failed: a message for the user, and a kind that code can
+/// test with [`is_temporary`](Self::is_temporary) and [`is_stopped`](Self::is_stopped).
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
@@ -16,7 +19,8 @@ pub struct Error {
     kind: Kind,
 }
 
-/// No enum, so that a later release may add to it.
+/// The category of an [`Error`]. It is a number and not an enum, so that a later release can add
+/// categories without changing the layout.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
@@ -29,12 +33,12 @@ impl Kind {
 }
 
 impl Error {
-    /// A failure. The message should name the cause and the remedy.
+    /// Creates a permanent error. The message should name the cause and the remedy.
     pub fn new(message: impl fmt::Display) -> Self {
         Self { message: message.to_string().into(), kind: Kind::FINAL }
     }
 
-    /// A failure that may pass, such as a server that is down.
+    /// Creates an error that a retry may cure, such as a server being down.
     pub fn temporary(message: impl fmt::Display) -> Self {
         Self { kind: Kind::TEMPORARY, ..Self::new(message) }
     }
@@ -44,7 +48,7 @@ impl Error {
         Self { message: "the module has stopped".into(), kind: Kind::STOPPED }
     }
 
-    /// Whether the module that was called has been unloaded or has panicked.
+    /// Whether the call failed because the called module has been unloaded or has panicked.
     pub fn is_stopped(&self) -> bool {
         self.kind == Kind::STOPPED
     }

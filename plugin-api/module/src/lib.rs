@@ -1,8 +1,12 @@
-//! The binary interface between Madake's kernel and its modules.
+//! The binary interface (ABI) between Madake's kernel and its modules, which are plugins in shared
+//! libraries.
 //!
 //! A module is one struct. It implements [`Module`] to start, the provider trait of each service
 //! that it offers, and `Drop` to stop. Its callbacks and services all receive `&mut self`, on the
-//! kernel's thread, one at a time.
+//! kernel's thread, one at a time, so none of them may block.
+//!
+//! The kernel runs an event loop, and one iteration of that loop is a *turn*. Callbacks form a
+//! tree, in which each is a *node*. Waking a node runs it together with its subtree.
 //!
 //! ```
 //! use madake_module::{Host, Module, NodeId, Place, Result};

@@ -1,4 +1,4 @@
-//! What a shared library and the kernel know of each other.
+//! The interface between the kernel and a module that is a native shared library.
 
 mod entry;
 pub(crate) mod erased;
@@ -27,12 +27,13 @@ pub mod kernel {
     pub use super::platform::Descriptor;
 }
 
-/// The counterparts of standard types whose layout is the same in every build.
+/// Counterparts of standard types whose layout is the same in every build. Use them for the
+/// arguments and results of a service.
 pub mod abi {
     pub use abi_stable::std_types::{RArc, RNone, ROption, RSlice, RSome, RStr, RString, RVec};
 }
 
-/// What the macros expand to, and what the crates beside this one need. No part of the interface.
+/// Items that this crate's macros and the other interface crates need. They are not public API.
 #[doc(hidden)]
 pub mod expansion {
     pub use crate::{erased::Erased, guard::Guarded, platform::prefetch};

@@ -1,4 +1,4 @@
-//! All that a WebAssembly guest can call. Authors need none of it.
+//! The host functions that the sandbox provides to a WebAssembly guest. Authors need none of them.
 
 #[link(wasm_import_module = "madake")]
 unsafe extern "C" {
@@ -8,38 +8,40 @@ unsafe extern "C" {
     fn fail(from: *const u8, length: usize) -> !;
 }
 
-/// The one argument of a call that says how long its input is. Only the sandbox makes one.
+/// The length of a guest call's input, which stands for that input. Only the sandbox creates one.
 #[repr(transparent)]
 pub struct Input(usize);
 
 impl Input {
-    /// Puts its bytes in place of those in `buffer`.
+    /// Replaces the contents of `buffer` with the call's input.
     pub fn read_into(self, buffer: &mut Vec<u8>) {
         buffer.resize(self.0, 0);
-        // SAFETY: the sandbox writes as many bytes as it has said.
+        // SAFETY: the sandbox writes exactly the length that it announced, and `buffer` has that
+        // length.
         unsafe { read(buffer.as_mut_ptr()) }
     }
 }
 
-/// Appends to the output of this call.
+/// Appends `bytes` to the output of the current guest call.
 pub fn output(bytes: &[u8]) {
-    // SAFETY: the sandbox only reads them.
+    // SAFETY: the pointer and length are those of a live slice, which the sandbox only reads.
     unsafe { write(bytes.as_ptr(), bytes.len()) }
 }
 
-/// The answer to a question. The call's own input is gone afterwards.
+/// Sends a query to the sandbox and returns its answer. The current call's own input can no longer
+/// be read afterwards.
 pub fn answer_to(question: &[u8]) -> Vec<u8> {
     let mut answer = Vec::new();
-    // SAFETY: the sandbox only reads it.
+    // SAFETY: the pointer and length are those of a live slice, which the sandbox only reads.
     Input(unsafe { ask(question.as_ptr(), question.len()) }).read_into(&mut answer);
     answer
 }
 
-/// Has a panic stop the guest with its message, and not with a bare trap.
+/// Installs a panic hook that stops the guest with the panic's message, instead of a bare trap.
 pub fn report_panics() {
     std::panic::set_hook(Box::new(|panic| {
         let text = panic.to_string();
-        // SAFETY: the sandbox only reads it.
+        // SAFETY: the pointer and length are those of a live string, which the sandbox only reads.
         unsafe { fail(text.as_ptr(), text.len()) }
     }));
 }

@@ -1,8 +1,11 @@
+//! Monotonic time, in nanoseconds, as the kernel gives it to modules.
+
 use serde::{Deserialize, Serialize};
 use std::ops::{Add, Sub};
 use std::time::{Duration, Instant};
 
-/// An instant on this process's clock, which never steps. Other processes count from elsewhere.
+/// An instant on this process's monotonic clock. Each process has its own origin, so instants from
+/// different processes cannot be compared.
 ///
 /// Arithmetic saturates, so no time that a peer claims can cause a panic.
 #[repr(transparent)]
@@ -12,7 +15,7 @@ use std::time::{Duration, Instant};
 pub struct Time(i64);
 
 impl Time {
-    /// The instant this long after the clock's origin, or before it if negative.
+    /// The instant `nanos` nanoseconds after the clock's origin, or before it if negative.
     pub const fn from_nanos(nanos: i64) -> Self {
         Self(nanos)
     }
@@ -66,12 +69,12 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// A clock that reads `now` at this moment.
+    /// Creates a running clock that reads `now` at this moment.
     pub fn starting_at(now: Time) -> Self {
         Self { set_at: Instant::now(), set_to: now }
     }
 
-    /// The present time.
+    /// Reads the current time.
     pub fn now(&self) -> Time {
         self.set_to + self.set_at.elapsed()
     }

@@ -1,11 +1,12 @@
-//! The one place where patient space, and any other axes of a file, become the world's.
+//! Coordinate systems: the one place that converts patient space (LPS, RAS) and other file axes to
+//! the world's axes.
 
 use crate::Pose;
 use serde::{Deserialize, Serialize};
 use std::f64::consts::FRAC_1_SQRT_2;
 
-/// What the X, Y and Z of a file or of another program mean. All are right-handed. In the world, Y is
-/// up, and a patient stands upright and faces +Z.
+/// The coordinate system of a file or of another program. All variants are right-handed. In the
+/// world, Y is up, and a patient stands upright and faces +Z.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
@@ -18,16 +19,16 @@ pub enum Axes {
     YUp,
     /// Z is up.
     ZUp,
-    /// Towards a patient's left, posterior and superior, as in DICOM.
+    /// LPS: X, Y and Z point to a patient's left, posterior and superior, as in DICOM.
     Lps,
-    /// Towards a patient's right, anterior and superior, as in 3D Slicer's scene.
+    /// RAS: X, Y and Z point to a patient's right, anterior and superior, as in 3D Slicer's scene.
     Ras,
 }
 
 impl Axes {
-    /// Where a point that is given in these axes is in the world's.
+    /// Converts a point from this coordinate system to the world's.
     pub fn to_world(self, [x, y, z]: [f64; 3]) -> [f64; 3] {
-        // Unlike negation, subtraction leaves no negative zero for users to read.
+        // `0.0 - x` is used instead of `-x`, because negation would show users a negative zero.
         match self {
             Self::XUp => [0.0 - y, x, z],
             Self::YUp => [x, y, z],
@@ -47,7 +48,7 @@ impl Axes {
         Pose { position: [0.0; 3], rotation }
     }
 
-    /// Whether the axes are a patient's.
+    /// Whether this is an anatomical coordinate system: LPS or RAS.
     pub fn is_patient_space(self) -> bool {
         matches!(self, Self::Lps | Self::Ras)
     }

@@ -1,20 +1,20 @@
-//! The receiver's half of dead reckoning: from a wrong prediction to the new one.
+//! The receiver's half of dead reckoning: smoothing from a wrong prediction to the corrected one.
 
 use crate::Time;
 use crate::pose::{Twist, is_finite, linear_and_angular};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-/// How a copy gets from what it showed to what it has been told. See
+/// How a copy blends from the motion that it was showing to a newly received motion. See
 /// [`Motion::converging`](crate::Motion::converging).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Convergence {
-    /// It jumps.
+    /// The pose jumps to the new motion at once.
     Snap,
-    /// The error shrinks evenly over this time. The speed jumps at both ends.
+    /// The error shrinks at a constant rate over this time. The velocity jumps at both ends.
     Linear(Duration),
-    /// Along a cubic spline over this time, so that the speed does not jump either.
+    /// The error follows a cubic spline to zero over this time, so neither pose nor velocity jumps.
     Cubic(Duration),
 }
 
@@ -24,12 +24,13 @@ impl Default for Convergence {
     }
 }
 
-/// An error that fades. The default is none.
+/// A pose offset that fades to zero, added to a motion to hide a prediction error. The default is
+/// no offset.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Correction {
-    /// The offset at the beginning, and its rate of change then.
+    /// The offset at `begins`, and the offset's rate of change at that time.
     error: [[f64; 6]; 2],
     begins: Time,
     ends: Time,
@@ -48,7 +49,7 @@ impl Correction {
         if correction.is_valid() { correction } else { Self::default() }
     }
 
-    /// The offset and its rate of change, unless it has faded.
+    /// Returns the offset at `time` and its rate of change, or `None` once the offset has faded.
     pub(crate) fn at(&self, time: Time) -> Option<[Twist; 2]> {
         if time.max(self.begins) >= self.ends {
             return None;
@@ -58,7 +59,7 @@ impl Correction {
         let remaining = 1.0 - elapsed;
         let [offset, rate] = self.error.map(Twist::from);
         Some(if self.is_cubic {
-            // Hermite's basis, with no offset and no rate at the end.
+            // A cubic Hermite spline that ends with zero offset and zero rate.
             [
                 (offset * (1.0 + 2.0 * elapsed) + rate * seconds * elapsed) * remaining * remaining,
                 (offset * -6.0 * elapsed / seconds + rate * (1.0 - 3.0 * elapsed)) * remaining,

@@ -1,45 +1,49 @@
-//! The sender's half of dead reckoning: from a stream of poses to a few motions.
+//! The sender's half of dead reckoning: reduces a stream of poses to a few predicted motions.
 
 use crate::pose::{Twist, linear_and_angular};
 use crate::{Motion, Pose, Time, polynomial_fit::PolynomialFit};
 use std::collections::VecDeque;
 use std::time::Duration;
 
-/// Rates are fitted to the samples of each of these, in seconds, and the best fit counts. A long one
-/// averages out noise, and a short one keeps up with a hand that changes its pace.
+/// The lengths, in seconds, of the sample windows that rates are fitted to; the best fit is used. A
+/// long window averages out noise, and a short one keeps up with a hand that changes its pace.
 const FIT_WINDOWS: [f64; 4] = [0.16, 0.22, 0.31, 0.44];
-/// Samples that are closer than this came in one burst, and only the last counts.
+/// Samples within one interval of this length arrived in a burst, and only the last of them is
+/// kept.
 const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
-/// The stream has ended when this many samples have failed to come, within these bounds.
+/// A stream times out after this many of its mean sample intervals with no sample.
 const MISSED_SAMPLES: f64 = 2.5;
+/// The lower bound on the silence after which a stream of samples counts as ended.
 const MIN_STREAM_TIMEOUT: Duration = Duration::from_millis(30);
+/// The upper bound on the silence after which a stream of samples counts as ended.
 const MAX_STREAM_TIMEOUT: Duration = Duration::from_millis(125);
-/// A prediction is renewed after this long, and ends after twice as long, so that nothing flies
-/// away when packets are lost.
+/// A moving prediction is sent afresh after this interval and stops after twice the interval, so
+/// that packet loss cannot make an object fly away.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 
-/// How a pose is predicted.
+/// The order of the polynomial with which dead reckoning extrapolates a pose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Order {
-    /// By its velocity and spin.
+    /// Extrapolates with velocity and spin.
     First,
-    /// By their accelerations too.
+    /// Extrapolates with velocity, spin and their accelerations.
     #[default]
     Second,
 }
 
-/// How far a prediction may stray from a sample.
+/// The dead reckoning threshold: how far a prediction may stray from a sample before an update is
+/// sent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tolerance {
-    /// In metres.
+    /// The greatest error of position, in metres.
     pub distance: f64,
-    /// In radians.
+    /// The greatest error of orientation, in radians.
     pub angle: f64,
 }
 
 impl Default for Tolerance {
-    /// 1 mm and half a degree.
+    /// A tolerance of 1 mm and half a degree.
     fn default() -> Self {
         Self { distance: 0.001, angle: 0.5_f64.to_radians() }
     }
@@ -51,11 +55,12 @@ impl Tolerance {
     }
 }
 
-/// Dead reckoning for a streamed pose, such as a drag or a tracker's. It runs the prediction that
-/// the other copies run, and gives a new one only when that has strayed.
+/// Dead reckoning for a streamed pose, such as that of a drag or a tracked tool. The reckoner runs
+/// the prediction that the other copies run, and returns a new motion only when that prediction has
+/// strayed beyond the [`Tolerance`] or is due for a refresh.
 ///
-/// Send what it gives as a [`MotionUpdate`](crate::MotionUpdate), and have the receivers show it
-/// [`converging`](Motion::converging).
+/// Send each returned motion as a [`MotionUpdate`](crate::MotionUpdate), and have the receivers
+/// show it with [`Motion::converging`].
 ///
 /// ```
 /// use madake_object::{Pose, Reckoner, Time};
@@ -76,7 +81,7 @@ pub struct Reckoner {
 }
 
 impl Reckoner {
-    /// One that has sent nothing yet.
+    /// Creates a reckoner with no samples, whose first sample will always be sent.
     pub fn new(order: Order, tolerance: Tolerance) -> Self {
         Self { order, tolerance, ..Self::default() }
     }
@@ -102,8 +107,9 @@ impl Reckoner {
         self.sent
     }
 
-    /// When to [`finish`](Self::finish), unless another sample comes first: a hand that stops says
-    /// nothing.
+    /// The time at which to call [`finish`](Self::finish), unless another sample comes first. A
+    /// timeout is needed because a hand that stops produces no sample. `None` if no stream is under
+    /// way.
     pub fn deadline(&self) -> Option<Time> {
         let ((first, _), (last, _)) = (self.samples.front()?, self.samples.back()?);
         let timeout = match self.samples.len() - 1 {
@@ -113,8 +119,8 @@ impl Reckoner {
         Some(*last + timeout.clamp(MIN_STREAM_TIMEOUT, MAX_STREAM_TIMEOUT))
     }
 
-    /// Ends the stream. Returns the motion to send so that every copy rests in exactly its last
-    /// pose, if one is needed.
+    /// Ends the stream. Returns the motion to send so that every copy rests in exactly the last
+    /// sampled pose, or `None` if no update is needed.
     pub fn finish(&mut self) -> Option<Motion> {
         let sent = self.sent.take();
         let last_sample = self.samples.drain(..).next_back();
@@ -161,7 +167,7 @@ impl Reckoner {
 mod tests {
     use super::*;
 
-    /// What is sent of so many frames at 100 Hz.
+    /// Returns the motions that are sent for `frames` samples of `path` at 100 Hz.
     fn updates(reckoner: &mut Reckoner, frames: i64, path: impl Fn(f64) -> Pose) -> Vec<Motion> {
         let times = (0..frames).map(|frame| Time::from_nanos(frame * 10_000_000));
         times

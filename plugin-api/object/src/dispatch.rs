@@ -1,10 +1,11 @@
-//! Turns event records into calls to an [`Object`].
+//! Dispatches event records to the methods of an [`Object`].
 
 use crate::records::{Effect, Event};
 use crate::{Context, Object, PeerId, Time};
 use std::io::Write;
 
-/// One copy of an object, from its `Create` to its `Destroy`.
+/// Holds one copy of an object from its `Create` event to its `Destroy` event, and calls its
+/// methods.
 pub(crate) struct EventDispatcher<T> {
     pub(crate) object: Option<T>,
     me: PeerId,
@@ -18,6 +19,8 @@ impl<T> Default for EventDispatcher<T> {
 }
 
 impl<T: Object> EventDispatcher<T> {
+    /// Delivers one event. The object's effects are appended to `effects`, and `ask` answers its
+    /// queries.
     pub(crate) fn handle(
         &mut self,
         now: Time,

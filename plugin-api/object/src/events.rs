@@ -1,73 +1,82 @@
+//! The arguments that an object's methods receive: its setup, user input, and messages from other
+//! copies.
+
 use crate::{Colour, Error, Motion, Part, PeerId, Pose, Result, Time};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-/// What an object starts from. It is the same for every copy.
+/// The initial parameters of an object. They are the same for every copy.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Setup<'a> {
-    /// What participants call the object.
+    /// The object's name in the session.
     pub name: &'a str,
-    /// Where it was put.
+    /// The pose at which the object was placed, in the world.
     pub pose: Pose,
-    /// For random numbers that every copy agrees on.
+    /// A seed for random numbers that every copy agrees on.
     pub seed: u64,
     config: &'a str,
 }
 
 impl<'a> Setup<'a> {
-    /// `config` is a JSON object.
+    /// Creates a setup. `config` must be the text of a JSON object.
     pub fn new(name: &'a str, pose: Pose, seed: u64, config: &'a str) -> Self {
         Self { name, pose, seed, config }
     }
 
-    /// The configuration given by whoever added the object.
+    /// Deserialises the JSON configuration that was given when the object was added. Fails if the
+    /// configuration does not fit `T`.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(self.config).map_err(|why| Error::new(format!("bad config: {why}")))
     }
 }
 
-/// What the local user does to an object.
+/// An action of the local user on an object.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Input {
-    /// The user has taken hold of it.
+    /// The user has clicked or grabbed the object.
     Touch {
         /// The part that was hit.
         part: Part,
-        /// Where, in the world.
+        /// The point that was hit, in world coordinates.
         point: [f64; 3],
     },
-    /// The user wants its body to move like this: a step of a drag, a spin or a placement. The steps
-    /// of a drag or a tracker come at rest, between `Touch` and `Release`. An avatar is told where
-    /// its user's head is: that looks along -Z, at something as many metres away as its scale.
+    /// The user asks for this motion of the body: a step of a drag, a spin or a placement.
+    ///
+    /// The steps of a drag or a tracked tool are motions at rest, and come between `Touch` and
+    /// `Release`. For an avatar, the motion is that of its user's head, which looks along -Z at a
+    /// point `scale` metres away.
     Move(Motion),
-    /// The user has let go.
+    /// The user has let go of the object.
     Release,
-    /// The user wants another part to move like this, relative to the body.
+    /// The user asks for this motion of a part other than the body, relative to the body.
     MovePart(Part, Motion),
-    /// The user wants it in this colour.
+    /// The user asks for the object to have this colour.
     Paint(Colour),
-    /// The user whose avatar it is points from one point of the world at another, or at nothing.
+    /// For an avatar: its user points from the first world position at the second, or has stopped
+    /// pointing.
     Point(Option<[[f64; 3]; 2]>),
-    /// The tracked tool that moves its [handle](Context::set_handle) is out of sight, until the next move.
+    /// The tracker has lost sight of the tool that moves the object's
+    /// [handle](crate::Context::set_handle). The loss lasts until the next move.
     LoseSight,
 }
 
-/// Bytes from another copy of the object.
+/// A message or a saved state from another copy of the object.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message<'a> {
-    /// Whose copy.
+    /// The participant whose copy sent or saved the bytes.
     pub from: PeerId,
-    /// That copy's [`Context::now`] when it sent or saved them, on this participant's clock.
+    /// When the bytes were sent or saved: the sender's [`Context::now`](crate::Context::now),
+    /// converted to the local clock. Use this time for latency compensation.
     pub sent: Time,
-    /// What it sent.
+    /// The payload, in the object's own format.
     #[serde(with = "serde_bytes")]
     pub bytes: &'a [u8],
 }
 
 impl<'a> Message<'a> {
-    /// A message with these fields.
+    /// Creates a message, as a session or a test does.
     pub fn new(from: PeerId, sent: Time, bytes: &'a [u8]) -> Self {
         Self { from, sent, bytes }
     }

@@ -1,24 +1,27 @@
+//! Fidelity levels, with which a participant limits the rate of the object updates that it
+//! receives.
+
 use crate::Time;
 use serde::{Deserialize, Serialize};
 use std::{str::FromStr, time::Duration};
 
-/// How much of the objects' traffic a participant takes. Each level includes those below it, and
-/// the rest never reaches that participant's link.
+/// How much of the objects' traffic a participant subscribes to. Each level includes the levels
+/// below it. Messages sent for a higher level never reach that participant's network link.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub enum Fidelity {
-    /// What everyone needs.
+    /// The messages that every participant needs.
     Low,
-    /// Enough to look smooth.
+    /// Enough messages for motion to look smooth.
     Medium,
-    /// Everything.
+    /// Every message.
     High,
 }
 
 impl Fidelity {
-    /// From low to high.
+    /// Every level, from low to high.
     pub const ALL: [Self; 3] = [Self::Low, Self::Medium, Self::High];
 }
 
@@ -35,18 +38,19 @@ impl FromStr for Fidelity {
     }
 }
 
-/// Picks fidelities for updates of which each replaces the last, so that a receiver gets about 5 a
-/// second at low fidelity and 20 at medium. The last update needs no care: the saved state follows.
+/// A rate limiter for updates of which each replaces the last. It picks each update's fidelity so
+/// that a receiver gets about 5 a second at low fidelity, 20 at medium, and all at high. A stream's
+/// final update needs no special care, because the saved state follows it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Thinning {
-    /// When receivers at low and at medium fidelity last got one.
+    /// When receivers at low and at medium fidelity were last sent an update.
     last_sent: [Option<Time>; 2],
 }
 
 impl Thinning {
     const INTERVALS: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(50)];
 
-    /// The fidelity at which to send an update now.
+    /// Returns the fidelity at which to send an update at `now`, and counts that update as sent.
     pub fn pick(&mut self, now: Time) -> Fidelity {
         let is_due = |(last_sent, interval): (&Option<Time>, Duration)| {
             last_sent.is_none_or(|last| now.since(last) >= interval)

@@ -1,8 +1,12 @@
 //! Write an object for a Madake session, with a network protocol of its own.
 //!
-//! An object is a state machine with no I/O. Every participant runs a copy; one copy at a time is
-//! the *owner*, and tells the others what happens. Events arrive as calls to [`Object`], and
-//! whatever the object does goes through its [`Context`].
+//! An object is a replicated state machine with no I/O. Every participant runs a *copy* (a
+//! replica). One copy at a time is the *owner*, which is authoritative and tells the others what
+//! happens. Events arrive as calls to [`Object`], one at a time, and must be handled without
+//! blocking. The object acts only through its [`Context`].
+//!
+//! An object is drawn as numbered [`Part`]s. Part 0 is its *body*, and the others move relative to
+//! the body.
 //!
 //! ```
 //! use madake_object::{Context, Input, Message, Object, Part, Result, Setup, Shape};
@@ -93,7 +97,8 @@ pub use pose::Pose;
 pub use shape::{Align, Colour, MAX_PARTS, MAX_WEIGHTS, Part, Shape};
 pub use timers::{MAX_TIMERS, Timer};
 
-/// How a session calls an object module. Authors need none of it.
+/// The services through which a session calls a native object module or library. Authors need none
+/// of them.
 #[cfg(not(target_family = "wasm"))]
 pub mod service {
     pub use crate::native::libraries::{Calls, CallsProvider};
@@ -102,7 +107,7 @@ pub mod service {
     pub use crate::{rota::Rota, timers::Timers};
 }
 
-/// What the macros expand to. No part of the interface.
+/// Items that this crate's macros expand to. They are not public API.
 #[doc(hidden)]
 pub mod expansion {
     #[cfg(not(target_family = "wasm"))]

@@ -1,38 +1,43 @@
+//! Motions: poses with velocities and accelerations, which can be extrapolated to any time.
+
 use crate::pose::{Twist, linear_and_angular, twist};
 use crate::{Convergence, Correction, Pose, Time};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
+/// The `until` of a motion that has no end.
 const NEVER: Time = Time::from_nanos(i64::MAX);
-/// Growth ends at this many times the natural size, and shrinking at its inverse.
+/// The upper bound of a motion's scale. The lower bound is its inverse.
 const MAX_SCALE: f64 = 1e3;
-/// The greatest rate, so that no pose overflows however long a motion lasts.
+/// The upper bound of each velocity and acceleration component, so that no pose overflows however
+/// long a motion lasts.
 const MAX_RATE: f64 = 1e9;
 
-/// A pose with its rates of change: it tells where something is at any time.
+/// A pose with its rates of change, from which the pose at any time can be computed.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Motion {
     /// The pose at `since`.
     pub pose: Pose,
-    /// In metres a second.
+    /// The linear velocity at `since`, in metres a second.
     pub velocity: [f64; 3],
-    /// The axis of turning, with the speed in radians a second as its length.
+    /// The angular velocity at `since`: the axis of rotation, with the speed in radians a second as
+    /// its length.
     pub spin: [f64; 3],
-    /// What `velocity` gains in a second.
+    /// The linear acceleration, in metres a second squared.
     pub acceleration: [f64; 3],
-    /// What `spin` gains in a second.
+    /// The angular acceleration, in radians a second squared.
     pub spin_acceleration: [f64; 3],
-    /// The size at `since`, from 0.001 to 1,000 times the natural one. A body's parts scale with it.
+    /// The scale factor at `since`, from 0.001 to 1,000. A body's parts scale with the body.
     pub scale: f64,
-    /// The factor by which `scale` changes in a second.
+    /// The factor by which `scale` is multiplied each second.
     pub growth: f64,
-    /// When `pose` held. Start a motion at a message's `sent`, and latency is compensated.
+    /// The time at which `pose` holds. Set this to a message's `sent` to compensate for latency.
     pub since: Time,
-    /// When it stops. By default it never does.
+    /// The time at which the motion stops. By default it never stops.
     pub until: Time,
-    /// What [`converging`](Self::converging) has added.
+    /// The fading offset that [`converging`](Self::converging) has added, if any.
     pub correction: Correction,
 }
 
@@ -43,7 +48,7 @@ impl Default for Motion {
 }
 
 impl Motion {
-    /// At rest in `pose`, at the natural size.
+    /// Creates a motion at rest in `pose`, with a scale of 1.
     #[inline]
     pub fn still(pose: Pose) -> Self {
         Self {
@@ -68,28 +73,29 @@ impl Motion {
         self.correction.at(time).map_or(pose, |[offset, _]| pose.displaced(offset))
     }
 
-    /// The velocity at `time`.
+    /// The linear velocity at `time`, in metres a second.
     pub fn velocity_at(&self, time: Time) -> [f64; 3] {
         linear_and_angular(self.rates_at(time))[0]
     }
 
-    /// The spin at `time`.
+    /// The angular velocity at `time`, in radians a second.
     pub fn spin_at(&self, time: Time) -> [f64; 3] {
         linear_and_angular(self.rates_at(time))[1]
     }
 
-    /// The size at `time`.
+    /// The scale factor at `time`.
     pub fn scale_at(&self, time: Time) -> f64 {
         (self.scale * self.growth.powf(self.seconds_at(time))).clamp(1.0 / MAX_SCALE, MAX_SCALE)
     }
 
-    /// At rest, where this motion is at `time`.
+    /// Returns a motion at rest, with the pose and scale that this motion has at `time`.
     pub fn stopped_at(&self, time: Time) -> Self {
         Self { scale: self.scale_at(time), since: time, ..Self::still(self.at(time)) }
     }
 
-    /// Goes on from `time` at the rates that this motion has then: the start for changing one of
-    /// them. A motion that has an end stops instead.
+    /// Rebases this motion to `time`, with the pose, velocity and spin that it has then, and
+    /// without acceleration or correction. Start from the result to change one rate. If this motion
+    /// has an end, the result is at rest instead.
     pub fn continued_at(&self, time: Time) -> Self {
         let plain = self.uncorrected();
         let stopped = plain.stopped_at(time);
@@ -101,7 +107,7 @@ impl Motion {
         }
     }
 
-    /// The same motion, so much later.
+    /// Returns this motion shifted later in time by `by`.
     pub fn delayed(self, by: Duration) -> Self {
         Self {
             since: self.since + by,
@@ -111,7 +117,8 @@ impl Motion {
         }
     }
 
-    /// This motion, but starting from where `shown` is `now`, so that nothing is seen to jump.
+    /// Returns this motion with a correction that starts it from where `shown` is at `now` and
+    /// fades as `how` says, so that nothing is seen to jump.
     pub fn converging(self, shown: &Self, now: Time, how: Convergence) -> Self {
         let plain = self.uncorrected();
         let error =
@@ -119,22 +126,23 @@ impl Motion {
         Self { correction: Correction::new(error, now, how), ..plain }
     }
 
-    /// The motion that this one converges to.
+    /// Returns this motion without its correction: the motion that it converges to.
     pub fn uncorrected(self) -> Self {
         Self { correction: Correction::default(), ..self }
     }
 
-    /// Whether it has an [`until`](Self::until).
+    /// Whether the motion stops at some time, given by [`until`](Self::until).
     pub fn has_end(&self) -> bool {
         self.until != NEVER
     }
 
-    /// Whether nothing changes after `time`.
+    /// Whether pose and scale stay constant after `time`.
     pub fn rests_from(&self, time: Time) -> bool {
         (self.has_no_rates() || self.until <= time) && self.correction.at(time).is_none()
     }
 
-    /// Whether it gives a valid pose and size. A session ignores any other motion.
+    /// Whether the motion gives a valid pose and scale at all times. A session ignores an invalid
+    /// motion.
     pub fn is_valid(&self) -> bool {
         let rates = [self.velocity, self.spin, self.acceleration, self.spin_acceleration];
         self.pose.is_valid()
@@ -144,6 +152,7 @@ impl Motion {
             && self.correction.is_valid()
     }
 
+    /// Whether every velocity and acceleration is zero and the scale is constant.
     pub(crate) fn has_no_rates(&self) -> bool {
         [self.rates(), self.accelerations()] == [Twist::zeros(); 2] && self.growth == 1.0
     }

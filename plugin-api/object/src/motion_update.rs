@@ -1,40 +1,48 @@
-//! Motions as they travel.
+//! The wire format of a motion: exact, or quantised and bit-packed for streams.
 
 use crate::pose::{Twist, linear_and_angular};
 use crate::{Motion, Pose, Time};
 use serde::{Deserialize, Serialize};
 use std::f64::consts::FRAC_1_SQRT_2;
 
-/// Rounded positions are multiples of a ten-thousandth of a metre, and rates of so much in a second.
+/// Quantisation steps per metre of position, and per unit of each velocity and acceleration.
 const STEPS_PER_UNIT: f64 = 1e4;
-/// Of a coordinate in a room, which so reaches 6.5 m from the origin.
+/// The bits of each coordinate in the packed encoding, which therefore reaches 6.5 m from the
+/// origin.
 const COORDINATE_BITS: u32 = 17;
-/// Of each of a quaternion's three least components. The greatest follows from them.
+/// The bits of each of a quaternion's three smallest components. The largest is computed from them.
 const COMPONENT_BITS: u32 = 14;
+/// The bits of a packed quaternion: the index of its largest component, and the other three
+/// components.
 const ROTATION_BITS: u32 = 2 + 3 * COMPONENT_BITS;
-/// A component is so many steps from zero at most.
+/// The largest magnitude of a quantised quaternion component.
 const COMPONENT_STEPS: f64 = ((1 << (COMPONENT_BITS - 1)) - 1) as f64;
 
-/// A motion for a message. It holds no reading of the sender's clock, and no rate that is zero.
+/// A motion in a form to serialise into a message. It holds no reading of the sender's clock, and
+/// omits rates that are zero.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MotionUpdate(Encoding);
 
+/// The encodings of a motion, from the largest to the smallest. The first field holds the rotation.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Encoding {
     Exact([f64; 4], MotionFields<f64>),
     Rounded([u8; 6], MotionFields<i32>),
-    /// Rounded, in a room, and with nothing but its pose.
+    /// A quantised pose at rest within 6.5 m of the origin, with position and rotation packed
+    /// together.
     Still([u8; 12]),
 }
 
-/// All but the rotation.
+/// Every field of an encoded motion except the rotation. `N` is `f64` if exact, and `i32` if
+/// quantised.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct MotionFields<N> {
     position: [N; 3],
     rates: Option<[[N; 3]; 2]>,
     accelerations: Option<[[N; 3]; 2]>,
     scale_and_growth: Option<[f64; 2]>,
-    /// In nanoseconds from the sending.
+    /// The motion's start, in nanoseconds after the time of sending. `until` is counted in the same
+    /// way.
     since: i64,
     until: Option<i64>,
 }
@@ -87,13 +95,16 @@ impl MotionFields<f64> {
 }
 
 impl MotionUpdate {
-    /// For a message that is sent, or a state that is saved, `now`. A correction stays behind.
+    /// Encodes `motion` exactly, for a message that is sent or a state that is saved at `now`. The
+    /// motion's correction is not included.
     pub fn new(motion: &Motion, now: Time) -> Self {
         Self(Encoding::Exact(motion.pose.rotation, MotionFields::of(motion, now)))
     }
 
-    /// Likewise, for a stream: to 0.1 mm and 0.02°, and its rates to so much in a second. A pose at
-    /// rest within 6.5 m of the origin takes 13 bytes in postcard, where [`new`](Self::new) takes 62.
+    /// Encodes `motion` with quantisation, for a stream of updates: the pose to 0.1 mm and 0.02°,
+    /// and the rates to 0.1 mm or 0.0001 rad a second. A pose at rest within 6.5 m of the origin
+    /// takes 13 bytes in postcard, where [`new`](Self::new) takes 62. A motion out of range is
+    /// encoded exactly.
     pub fn rounded(motion: &Motion, now: Time) -> Self {
         let mut fits = motion.pose.is_valid();
         let fields = MotionFields::of(motion, now).map(|number| {
@@ -114,7 +125,8 @@ impl MotionUpdate {
         })
     }
 
-    /// The motion on the receiver's clock, given the message's `sent`; none if it is not valid.
+    /// Decodes the motion onto the receiver's clock, given the message's `sent`. Returns `None` if
+    /// the motion is not valid.
     #[inline]
     pub fn motion(self, sent: Time) -> Option<Motion> {
         let dequantise = |steps: i32| f64::from(steps) / STEPS_PER_UNIT;
@@ -143,7 +155,7 @@ fn from_low_bytes<const N: usize>(low_bytes: [u8; N]) -> u128 {
     u128::from_le_bytes(bytes)
 }
 
-/// Each in so many bits of two's complement, the first lowest.
+/// Packs three numbers into `bits` bits of two's complement each, with the first number lowest.
 fn pack(numbers: [i32; 3], bits: u32) -> u64 {
     numbers.iter().rev().fold(0, |all, number| all << bits | *number as u64 & ((1 << bits) - 1))
 }
@@ -152,7 +164,8 @@ fn unpack(all: u64, bits: u32) -> [i32; 3] {
     [1, 2, 3].map(|nth| ((all << (64 - nth * bits)) as i64 >> (64 - bits)) as i32)
 }
 
-/// Which component is the greatest, and the three that follow it, as if that one were positive.
+/// Packs a quaternion by the "smallest three" method: the index of its largest component, and the
+/// three components after that one, signed so that the largest is positive.
 fn pack_rotation(rotation: [f64; 4]) -> u64 {
     let greatest =
         (0..4).max_by(|a, b| rotation[*a].abs().total_cmp(&rotation[*b].abs())).unwrap_or(3);
@@ -206,7 +219,7 @@ mod tests {
             let reach = [6.5, 1e4, 1e9][nth as usize % 3];
             let [position, turn] =
                 [reach, 3.0].map(|most| [1, 2, 3].map(|axis| most * noise(nth * axis + axis)));
-            // Rounding does most harm where all components are alike.
+            // Quantisation error is greatest where all four quaternion components are nearly equal.
             let alike = [0, 1, 2, 3].map(|index| noise(nth + index) / 100.0 - 2.0);
             let pose = if nth % 2 == 0 {
                 Pose::at(position).turned(turn)

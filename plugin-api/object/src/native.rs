@@ -1,4 +1,4 @@
-//! An [`Object`] as a native module.
+//! Wraps an [`Object`] as a native module that offers the service `object/1`.
 
 pub(crate) mod libraries;
 
@@ -11,26 +11,26 @@ use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
 
 interface! {
-    /// Answers an object while it handles an event.
+    /// The session's side of the queries that an object makes while it handles an event.
     pub struct Queries = "object-queries/1";
     pub trait QueriesProvider {
-        /// Takes one [`Query`] record and returns its answer.
+        /// Takes one [`Query`] record and returns the record that answers it.
         fn ask(&mut self, query: RSlice<'_, u8>) -> Result<RVec<u8>>;
     }
 }
 
-/// How far a copy has come with the events that it was given.
+/// Whether a copy of an object has finished handling the events that it was given.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, abi_stable::StableAbi)]
 pub enum Progress {
-    /// All their effects have been given.
+    /// The effects of all the events have been returned.
     Done,
-    /// Call again soon, with no events if there are none, for the rest.
+    /// More effects are to come. Call `handle` again soon, even with no events, to collect them.
     Pending,
 }
 
 interface! {
-    /// Runs every copy of one kind of object.
+    /// The service of an object module, which runs every local copy of that kind of object.
     pub struct Objects = "object/1";
     pub trait ObjectsProvider {
         /// Gives [`Event`](records::Event) records to the copy numbered `copy`, and appends its
@@ -39,7 +39,7 @@ interface! {
     }
 }
 
-/// The module whose objects are `T`s.
+/// The native module that runs objects of type `T`. `export_object!` exports it.
 pub struct ObjectModule<T> {
     copies: Rota<u64, EventDispatcher<T>>,
     libraries: LibraryDependencies,

@@ -1,4 +1,4 @@
-//! For an object's unit tests.
+//! A test harness that runs two copies of an object, with simulated time and no network.
 
 use crate::dispatch::EventDispatcher;
 use crate::library::encode_answer;
@@ -7,12 +7,14 @@ use crate::timers::Timers;
 use crate::{Input, Message, Motion, Object, Part, Participant, PeerId, Pose, Result, Setup, Time};
 use std::time::Duration;
 
-/// Calls a library by name.
+/// A stand-in for library modules: takes a library's name and a request, and returns the answer.
 type LibraryCall = dyn Fn(&str, &[u8]) -> Result<Vec<u8>>;
 
-/// An owner and a replica, joined with no network: what one sends, the other receives at once.
-/// They are the participants 0 and 1, and swap roles when one passes the object to the other.
-/// Queries find those two, and no other object and no setting.
+/// A unit-test harness with two copies of an object, an owner and a replica. Whatever one copy
+/// sends, the other receives at once.
+///
+/// The copies belong to the participants 0 and 1, and swap roles when ownership passes. Queries
+/// find those two participants, but no other object and no setting.
 pub struct Pair<T> {
     sides: [PairMember<T>; 2],
     owner: usize,
@@ -22,6 +24,7 @@ pub struct Pair<T> {
     bytes_sent: usize,
 }
 
+/// One of a pair's two copies, with the state that a session would keep for it.
 struct PairMember<T> {
     dispatcher: EventDispatcher<T>,
     body: Motion,
@@ -29,14 +32,16 @@ struct PairMember<T> {
 }
 
 impl<T: Object> Pair<T> {
-    /// Creates both copies at the origin from `config`, a JSON object.
+    /// Creates both copies at the origin from `config`, a JSON object. Fails if [`Object::create`]
+    /// fails. Every library call fails; see [`with_libraries`](Self::with_libraries).
     pub fn new(config: &str) -> Result<Self> {
         Self::with_libraries(config, |name, _| {
             Err(format!("there is no library {name} here").into())
         })
     }
 
-    /// Likewise, with `libraries` to answer [`Context::call`](crate::Context::call).
+    /// Creates both copies as [`new`](Self::new) does, with `libraries` to answer
+    /// [`Context::call`](crate::Context::call) by library name.
     pub fn with_libraries(
         config: &str,
         libraries: impl Fn(&str, &[u8]) -> Result<Vec<u8>> + 'static,
@@ -60,17 +65,17 @@ impl<T: Object> Pair<T> {
         Ok(pair)
     }
 
-    /// The owner's user does something.
+    /// Delivers user input to the owner's copy.
     pub fn input(&mut self, input: Input) {
         self.deliver(self.owner, Event::Input(input));
     }
 
-    /// The other's user does something, as it can to an object with a handle.
+    /// Delivers user input to the replica, as a session does for an object with a handle.
     pub fn replica_input(&mut self, input: Input) {
         self.deliver(1 - self.owner, Event::Input(input));
     }
 
-    /// Lets time pass, and fires the timers that fall due.
+    /// Advances the simulated clock by `duration`, and fires the timers that fall due.
     pub fn wait(&mut self, duration: Duration) {
         let end = self.now + duration;
         while let Some((time, side)) = self.next_timer().filter(|(time, _)| *time <= end) {
@@ -82,13 +87,14 @@ impl<T: Object> Pair<T> {
         self.now = end;
     }
 
-    /// Replaces the replica with that of a participant who has only just come.
+    /// Simulates a late joiner: replaces the replica with a new copy, restored from the owner's
+    /// saved state.
     pub fn join_late(&mut self) -> Result<()> {
         self.create(1 - self.owner)?;
         self.handle(self.owner, Event::Save)
     }
 
-    /// The present time.
+    /// The current simulated time.
     pub fn now(&self) -> Time {
         self.now
     }
@@ -98,17 +104,17 @@ impl<T: Object> Pair<T> {
         self.object(self.owner)
     }
 
-    /// The other copy.
+    /// The copy that is not the owner.
     pub fn replica(&self) -> &T {
         self.object(1 - self.owner)
     }
 
-    /// Where the owner and the replica now show the body.
+    /// The poses in which the owner and the replica, in that order, now show the body.
     pub fn poses(&self) -> [Pose; 2] {
         [self.owner, 1 - self.owner].map(|side| self.sides[side].body.at(self.now))
     }
 
-    /// How many bytes the two have sent.
+    /// The total size of the messages that both copies have sent. Saved states are not counted.
     pub fn bytes_sent(&self) -> usize {
         self.bytes_sent
     }
@@ -117,7 +123,7 @@ impl<T: Object> Pair<T> {
         self.sides[side].dispatcher.object.as_ref().expect("a failed `create` was reported")
     }
 
-    /// When the earliest timer is due, and on which side.
+    /// Returns when the earliest timer of either copy is due, and that copy's index.
     fn next_timer(&self) -> Option<(Time, usize)> {
         (0..2).filter_map(|side| Some((self.sides[side].timers.next_time()?, side))).min()
     }

@@ -1,7 +1,9 @@
+//! The identity of the participants in a session.
+
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// One run of one participant's program.
+/// Identifies a participant (a peer) for one run of their program. A restart gives a new id.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize)]
@@ -14,18 +16,18 @@ impl fmt::Display for PeerId {
     }
 }
 
-/// Somebody in the session.
+/// A member of the session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Participant {
-    /// The `from` of their messages.
+    /// The participant's id, which is also the `from` of their messages.
     pub id: PeerId,
-    /// The name that they chose.
+    /// The display name that the participant chose.
     pub name: String,
 }
 
 impl Participant {
-    /// A participant with these fields.
+    /// Creates a participant, as a session or a test does.
     pub fn new(id: PeerId, name: String) -> Self {
         Self { id, name }
     }

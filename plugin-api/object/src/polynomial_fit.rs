@@ -1,27 +1,35 @@
+//! Least-squares polynomial fitting, which estimates velocity and acceleration from noisy pose
+//! samples.
+
 use crate::pose::{Twist, twist};
 use nalgebra::{Matrix4, Matrix4x6, Vector4};
 
-/// In metres: a turn counts as much as it moves a point this far from its axis.
+/// The weight of rotation against translation, in metres: a rotation counts as much as it moves a
+/// point this far from its axis.
 const LEVER_ARM: f64 = 0.1;
-/// The share of an acceleration that is kept however quickly it changes.
+/// The share of a fitted acceleration that is kept, however quickly that acceleration is changing.
 const MIN_ACCELERATION_SHARE: f64 = 0.5;
 
 fn weighted_norm(vector: Twist) -> f64 {
     vector.component_mul(&twist([1.0; 3], [LEVER_ARM; 3])).norm()
 }
 
-/// The least-squares polynomial through some samples of a pose, as of time zero.
+/// The least-squares polynomial through samples of a pose, given as its value and derivatives at
+/// time zero.
 pub(crate) struct PolynomialFit {
     pub(crate) offset: Twist,
     pub(crate) rates: Twist,
     accelerations: Twist,
     jerks: Twist,
-    /// The variance that is left, raised where few samples could have fitted well by chance.
+    /// The variance of the residuals, with a penalty where few samples could have fitted well by
+    /// chance.
     pub(crate) residual_variance: f64,
 }
 
 impl PolynomialFit {
-    /// Of seconds and steps: a cubic, or less where that would put all their noise into its terms.
+    /// Fits samples of time, in seconds, and pose offset. The polynomial is a cubic, or of lower
+    /// degree if there are so few samples that a cubic would fit their noise. `None` for fewer than
+    /// two samples.
     pub(crate) fn of(samples: &[(f64, Twist)]) -> Option<Self> {
         let terms = match samples.len() {
             0..2 => return None,
@@ -53,8 +61,8 @@ impl PolynomialFit {
         Some(Self { offset, rates, accelerations, jerks, residual_variance })
     }
 
-    /// What to count on over the next `seconds`: all of a steady acceleration, such as a fall's,
-    /// and only a part of one that is changing, such as a hand's.
+    /// The acceleration to extrapolate with over the next `seconds`: all of a steady acceleration,
+    /// such as a fall's, and only a part of a changing one, such as a hand's.
     pub(crate) fn damped_accelerations(&self, seconds: f64) -> Twist {
         let change =
             (weighted_norm(self.jerks) * seconds / weighted_norm(self.accelerations)).min(1.0);

@@ -1,9 +1,10 @@
-//! Poses hold plain arrays, so that authors may use any version of any linear algebra crate.
+//! Rigid-body poses. They hold plain arrays, so that authors may use any version of any linear
+//! algebra crate.
 
 use nalgebra::{Isometry3, Point3, Quaternion, UnitQuaternion, Vector3, Vector6};
 use serde::{Deserialize, Serialize};
 
-/// A shift and then a turn, or a rate of both.
+/// A translation followed by a rotation vector (axis times angle), or the rates of both.
 pub(crate) type Twist = Vector6<f64>;
 
 pub(crate) fn twist(shift: [f64; 3], turn: [f64; 3]) -> Twist {
@@ -14,14 +15,14 @@ pub(crate) fn linear_and_angular(twist: Twist) -> [[f64; 3]; 2] {
     [0, 3].map(|first| twist.fixed_rows::<3>(first).into())
 }
 
-/// Where something is, and how it is turned.
+/// A position and an orientation: a rigid transform.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Pose {
-    /// In metres.
+    /// The position, in metres.
     pub position: [f64; 3],
-    /// A unit quaternion: x, y, z, w.
+    /// The orientation, as a unit quaternion: x, y, z, w.
     pub rotation: [f64; 4],
 }
 
@@ -32,35 +33,38 @@ impl Default for Pose {
 }
 
 impl Pose {
-    /// At `position`, and not turned.
+    /// Creates a pose at `position`, with no rotation.
     pub const fn at(position: [f64; 3]) -> Self {
         Self { position, rotation: [0.0, 0.0, 0.0, 1.0] }
     }
 
-    /// This pose, turned in place about the direction of `turn` by its length in radians.
+    /// Returns this pose rotated in place, about the direction of `turn` and by its length in
+    /// radians.
     pub fn turned(self, turn: [f64; 3]) -> Self {
         let rotation = UnitQuaternion::from_scaled_axis(Vector3::from(turn)) * self.quaternion();
         Self { rotation: rotation.coords.into(), ..self }
     }
 
-    /// At `position`, and turned the shortest way so that its Y axis is along `direction`.
+    /// Creates a pose at `position`, with the shortest rotation that points its Y axis along
+    /// `direction`.
     pub fn standing(position: [f64; 3], direction: [f64; 3]) -> Self {
         let upside_down = [1.0, 0.0, 0.0, 0.0];
         let turn = UnitQuaternion::rotation_between(&Vector3::y(), &direction.into());
         Self { position, rotation: turn.map_or(upside_down, |turn| turn.coords.into()) }
     }
 
-    /// The pose that undoes this one.
+    /// Returns the inverse transform.
     pub fn inverse(self) -> Self {
         Self::from_isometry(self.isometry().inverse())
     }
 
-    /// Where `inner` is, if it is given relative to this pose.
+    /// Composes two transforms: converts `inner`, given relative to this pose, to the frame that
+    /// this pose is given in.
     pub fn then(self, inner: Self) -> Self {
         Self::from_isometry(self.isometry() * inner.isometry())
     }
 
-    /// Where `point` is, if it is given relative to this pose.
+    /// Transforms `point`, given relative to this pose, to the frame that this pose is given in.
     pub fn place(self, point: [f64; 3]) -> [f64; 3] {
         (self.isometry() * Point3::from(point)).into()
     }
@@ -75,18 +79,20 @@ impl Pose {
         Vector3::from(self.position).metric_distance(&Vector3::from(other.position))
     }
 
-    /// Whether every number is finite, and the rotation can be scaled to unit length.
+    /// Whether every number is finite, and the rotation can be normalised.
     pub fn is_valid(self) -> bool {
         is_finite(self.position) && Quaternion::from(self.rotation).norm_squared().is_normal()
     }
 
+    /// Returns this pose translated by the linear half of `twist`, and rotated in place by its
+    /// angular half.
     pub(crate) fn displaced(self, twist: Twist) -> Self {
         let [shift, turn] = linear_and_angular(twist);
         let position = Vector3::from(self.position) + Vector3::from(shift);
         Self { position: position.into(), ..self }.turned(turn)
     }
 
-    /// The shortest step that leads to `other`.
+    /// Returns the translation and the shortest rotation that take this pose to `other`.
     pub(crate) fn twist_to(self, other: Self) -> Twist {
         let shift = Vector3::from(other.position) - Vector3::from(self.position);
         twist(shift.into(), self.quaternion().rotation_to(&other.quaternion()).scaled_axis().into())
@@ -105,7 +111,7 @@ impl Pose {
     }
 }
 
-/// Also false of a vector so long that its length overflows.
+/// Whether a vector's components are finite, and its squared length does not overflow.
 pub(crate) fn is_finite(vector: [f64; 3]) -> bool {
     Vector3::from(vector).norm_squared().is_finite()
 }

@@ -1,8 +1,10 @@
-//! What passes between a session and an object module. Authors need none of it.
+//! The serialised events, effects and queries that pass between a session and an object module.
+//! Authors need none of this.
 //!
-//! A record is its length in four little-endian bytes, then one of the enums below in postcard's
-//! encoding, which starts with the variant's index: the tag. A reader skips the tags that it does
-//! not know, so variants may be appended. None is ever changed or reordered, nor is a type that one holds.
+//! A record is its length in four little-endian bytes, followed by one of the enums below in
+//! postcard's encoding, which starts with the variant's index: the tag. A reader skips tags that it
+//! does not know, so variants may be appended. Never change or reorder a variant, or a type that a
+//! variant holds.
 
 use crate::{
     Colour, Fidelity, Input, Message, Motion, Part, PeerId, Pose, Setup, Shape, Time, Timer,
@@ -10,45 +12,46 @@ use crate::{
 use serde::{Deserialize, Serialize};
 use std::io::Write;
 
-/// From the session to an object.
+/// An event that the session delivers to a copy of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[expect(clippy::large_enum_variant, reason = "a box would cost each update an allocation")]
 pub enum Event<'a> {
-    /// The first event of a copy, with the participant whose copy it is.
+    /// Creates the copy, for the given local participant. This is always a copy's first event.
     Create(PeerId, #[serde(borrow)] Setup<'a>),
-    /// The last event of a copy.
+    /// Drops the copy. This is always a copy's last event.
     Destroy,
-    /// Whether this copy is now the owner.
+    /// The copy has become the owner (`true`), or has ceased to be.
     Ownership(bool),
-    /// Somebody has come or gone.
+    /// A participant has joined or left.
     Presence,
-    /// The local user acted.
+    /// The local user has acted on the object.
     Input(Input),
-    /// Another copy sent bytes.
+    /// Another copy has sent a message.
     Receive(Message<'a>),
     /// A timer is due.
     Timer(Timer),
-    /// Asks for [`Effect::Saved`].
+    /// Asks the copy for its state, which it returns as [`Effect::Saved`].
     Save,
-    /// An owner's saved state.
+    /// Gives the copy a state that an owner saved.
     Restore(Message<'a>),
-    /// Nobody has accepted an [`Effect::Pass`].
+    /// The handoff that [`Effect::Pass`] started was not accepted.
     PassFailed,
 }
 
-/// From an object to the session. [`Context`](crate::Context) has the contracts.
+/// An action that a copy of an object asks of the session. [`Context`](crate::Context) documents
+/// each contract.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[expect(clippy::large_enum_variant, reason = "a box would cost each update an allocation")]
 pub enum Effect<'a> {
     /// The copy could not be created, for this reason.
     Failed(&'a str),
-    /// Send these bytes, which may be lost.
+    /// Send an unreliable message to the participants at this fidelity or a higher one.
     Send(Fidelity, #[serde(with = "serde_bytes")] &'a [u8]),
-    /// Send these bytes, once and in order.
+    /// Send a reliable message, to be delivered once and in order.
     SendReliably(#[serde(with = "serde_bytes")] &'a [u8]),
-    /// The answer to [`Event::Save`].
+    /// The copy's state, in answer to [`Event::Save`].
     Saved(#[serde(with = "serde_bytes")] &'a [u8]),
     /// Set a part's shape.
     Shape(Part, Shape),
@@ -62,7 +65,7 @@ pub enum Effect<'a> {
     Remove(Part),
     /// Set or clear a timer.
     Timer(Timer, Option<Time>),
-    /// Tell the local user something.
+    /// Log a message for the local user.
     Log(&'a str),
     /// Offer ownership to this participant.
     Pass(PeerId),
@@ -70,37 +73,39 @@ pub enum Effect<'a> {
     Weights(Part, [f32; crate::MAX_WEIGHTS]),
     /// Attach a part to a part of the object with this name.
     Attach(Part, &'a str, Part),
-    /// Become the owner.
+    /// Make this copy the owner.
     TakeOver,
-    /// Have users move this part, and take no ownership.
+    /// Make this part the object's handle, which users move without taking ownership.
     Handle(Part),
-    /// Put a part at rest: a fifth of the bytes of the same `Motion`.
+    /// Put a part at rest in a pose. The record is a fifth of the size of the equivalent `Motion`.
     Rest(Part, Pose),
 }
 
-/// From an object to the session, answered at once with one record, or none if the tag is unknown.
+/// A question from an object to the session. It is answered at once with one record, or with no
+/// record if the tag is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Query<'a> {
-    /// The body's motion of the object with this name: an `Option<Motion>`.
+    /// Asks for the motion of the named object's body. The answer is an `Option<Motion>`.
     Motion(&'a str),
-    /// Who is present: a `Vec<Participant>`.
+    /// Asks who is in the session. The answer is a `Vec<Participant>`.
     Participants,
-    /// A call to the library of this name: a `Result<Vec<u8>, String>`.
+    /// Calls the named library with a request. The answer is a `Result<Vec<u8>, String>`.
     Call(&'a str, #[serde(with = "serde_bytes")] &'a [u8]),
-    /// The module's local setting with this key: an `Option<String>`.
+    /// Asks for the module's local setting with this key. The answer is an `Option<String>`.
     Setting(&'a str),
 }
 
-/// Why a [`Query::Call`] fails that names no dependency.
+/// The error message for a [`Query::Call`] that names a library outside the module's dependencies.
 #[doc(hidden)]
 pub fn unknown_library(name: &str) -> String {
     format!("{name} is no library of this module; list it under [dependencies]")
 }
 
-/// Appends one record. Nothing is appended of a value that is too long for the length field.
+/// Appends `value` as one record. Appends nothing if the value is too long for the length field.
 pub fn write(records: &mut impl Write, value: &impl Serialize) {
-    // Most are short, and take one pass and one write. Records go to memory, which cannot fail.
+    // Most records are short, and take one pass and one write. They go to memory, so writes cannot
+    // fail.
     let mut short = [0; 384];
     if let Ok(length) = postcard::to_slice(value, &mut short[4..]).map(|body| body.len()) {
         short[..4].copy_from_slice(&(length as u32).to_le_bytes());
@@ -114,20 +119,21 @@ pub fn write(records: &mut impl Write, value: &impl Serialize) {
     }
 }
 
-/// One record by itself.
+/// Encodes `value` as a single record in a new buffer.
 pub fn one(value: &impl Serialize) -> Vec<u8> {
     let mut record = Vec::new();
     write(&mut record, value);
     record
 }
 
-/// The records that this build understands.
+/// Decodes each record, and skips the records that this build does not understand.
 pub fn read<'a, T: Deserialize<'a>>(records: &'a [u8]) -> impl Iterator<Item = T> {
     split(records).filter_map(|record| postcard::from_bytes(&record[4..]).ok())
 }
 
-/// Likewise, but each stays where it was decoded: events and effects are large, and moving them would
-/// be a tenth of an update's cost. Returns how many were not understood.
+/// Decodes each record and lends it to `visitor` in place. Events and effects are large, and moving
+/// them as [`read`] does would be a tenth of an update's cost. Returns how many records were not
+/// understood.
 #[inline]
 pub fn visit<'a, T: Deserialize<'a>>(records: &'a [u8], mut visitor: impl FnMut(&mut T)) -> usize {
     let mut skipped = 0;
@@ -140,7 +146,8 @@ pub fn visit<'a, T: Deserialize<'a>>(records: &'a [u8], mut visitor: impl FnMut(
     skipped
 }
 
-/// Each whole record, with its length.
+/// Splits a buffer into its records, each with its length prefix. A truncated last record is
+/// dropped.
 pub fn split(mut records: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let length = u32::from_le_bytes(*records.first_chunk()?) as usize;

@@ -1,14 +1,16 @@
-//! A map for objects.
+//! A hash map that predicts and prefetches the next lookup, for iterating over objects by key.
 
 use indexmap::IndexMap;
 use madake_module::expansion::prefetch;
 use std::hash::Hash;
 
-/// A map for keys that come round in the same order again and again, as objects do in every frame.
-/// Each entry remembers which was wanted after it, so that one needs no hashing and is fetched early.
+/// A hash map for keys that are looked up in the same order again and again, as objects are in
+/// every frame. Each entry remembers which entry was looked up after it, so a correctly predicted
+/// lookup needs no hashing, and its value is already prefetched.
 pub struct Rota<K, V> {
     entries: IndexMap<K, Entry<V>, foldhash::fast::RandomState>,
-    /// This and every `next` are only guesses.
+    /// The index of the entry that was looked up last. This index and every `Entry::next` are only
+    /// hints, and are checked before use.
     last: usize,
 }
 

@@ -1,9 +1,10 @@
-//! An [`Object`] or a [`Library`] as a WebAssembly guest.
+//! Wraps an [`Object`] or a [`Library`] as a WebAssembly guest of the sandbox.
 
 use crate::{Library, Object, Time, dispatch::EventDispatcher, library::encode_answer, records};
 use madake_module::sandboxed::{Input, answer_to, output, report_panics};
 
-/// The guest whose objects are `T`s.
+/// The state of a WebAssembly guest that runs objects of type `T`: its copies, and reusable
+/// buffers.
 pub struct ObjectGuest<T> {
     copies: Vec<EventDispatcher<T>>,
     events: Vec<u8>,
@@ -18,7 +19,7 @@ impl<T> Default for ObjectGuest<T> {
 }
 
 impl<T: Object> ObjectGuest<T> {
-    /// Gives an event to the copy in a slot.
+    /// Delivers the event records in `input` to the copy numbered `slot`, and outputs its effects.
     pub fn handle(&mut self, slot: usize, now: Time, input: Input) {
         input.read_into(&mut self.events);
         self.copies.resize_with(self.copies.len().max(slot + 1), EventDispatcher::default);
@@ -30,7 +31,7 @@ impl<T: Object> ObjectGuest<T> {
     }
 }
 
-/// Has the library `T` answer a request.
+/// Passes the request in `input` to the library `T`, and outputs its answer.
 pub fn call<T: Library>(input: Input) {
     report_panics();
     let mut request = Vec::new();

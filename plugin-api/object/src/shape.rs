@@ -1,16 +1,19 @@
+//! An object's appearance: its parts, and their shapes and colours.
+
 use crate::Axes;
 use serde::{Deserialize, Serialize};
 
 /// Red, green and blue in sRGB, then opacity, each from 0 to 1.
 pub type Colour = [f32; 4];
 
-/// How many parts an object may have, with its body.
+/// The most parts that an object may have, its body included.
 pub const MAX_PARTS: usize = 4096;
 
-/// How many morph targets a shape may have.
+/// The most morph targets that a shape may have.
 pub const MAX_WEIGHTS: usize = 8;
 
-/// One piece of an object. Number them as you like.
+/// Identifies a part of an object: a scene node with a shape, a colour and a motion. Authors choose
+/// the numbers.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize)]
@@ -18,102 +21,112 @@ pub const MAX_WEIGHTS: usize = 8;
 pub struct Part(pub u32);
 
 impl Part {
-    /// The part whose motion is the object's. Every other part moves relative to it.
+    /// The object's root part, whose motion is the object's. Every other part moves relative to the
+    /// body.
     pub const BODY: Self = Self(0);
 }
 
-/// What a part looks like, in metres. Primitives are centred on the part's origin.
+/// The geometry of a part. Lengths are in metres, and primitives are centred on the part's origin.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[serde(rename_all = "lowercase")]
 pub enum Shape {
     /// A box.
     Cuboid {
-        /// Its edges along X, Y and Z.
+        /// The box's edge lengths along X, Y and Z, in metres.
         size: [f32; 3],
     },
     /// A ball.
     Sphere {
-        /// Half its width.
+        /// The sphere's radius, in metres.
         radius: f32,
     },
-    /// A closed tube along Y.
+    /// A capped cylinder along Y.
     Cylinder {
-        /// Half its width.
+        /// The cylinder's radius, in metres.
         radius: f32,
-        /// From end to end.
+        /// The cylinder's length from end to end, in metres.
         length: f32,
     },
-    /// A model file.
+    /// A model file, shown in the file's own axes.
     File {
-        /// Its path in the bundle that brought the object, or else in the module's own.
+        /// The file's path in the bundle that brought the object, or else in the module's own
+        /// bundle.
         path: String,
-        /// Metres to one of the file's units.
+        /// The length of one of the file's units, in metres.
         scale: f64,
-        /// Whether the middle of its bounds, and not the file's origin, is the part's origin.
+        /// Whether the part's origin is the centre of the model's bounding box, instead of the
+        /// file's origin.
         centred: bool,
     },
-    /// Triangles, shaded smoothly wherever they share vertices. To change these, set it again.
+    /// A triangle mesh, shaded smoothly wherever triangles share vertices. To change the mesh, set
+    /// the shape again.
     Mesh {
-        /// The vertices.
+        /// The vertex positions, in metres.
         positions: Vec<[f32; 3]>,
-        /// Indices into `positions`, anticlockwise as seen from outside.
+        /// Each triangle's indices into `positions`, anticlockwise as seen from outside.
         triangles: Vec<[u32; 3]>,
     },
-    /// A mesh that [`set_weights`](crate::Context::set_weights) deforms, at next to no cost.
+    /// A triangle mesh with morph targets, which [`set_weights`](crate::Context::set_weights)
+    /// deforms at almost no cost.
     Morphing {
-        /// The vertices, while every weight is 0.
+        /// The vertex positions while every weight is 0, in metres.
         positions: Vec<[f32; 3]>,
-        /// As for a mesh.
+        /// Each triangle's indices into `positions`, anticlockwise as seen from outside.
         triangles: Vec<[u32; 3]>,
-        /// For each weight, how far each vertex moves when that is 1.
+        /// The morph targets: for each weight, each vertex's displacement when that weight is 1.
         targets: Vec<Vec<[f32; 3]>>,
     },
-    /// A marker that keeps its size on the screen. It stands on the part's origin, along Y.
+    /// A marker that keeps its size on the screen. The marker stands on the part's origin, along Y.
     Pin,
-    /// A line from the part's origin, with its length in millimetres.
+    /// A measuring line from the part's origin, labelled with its length in millimetres.
     Ruler {
-        /// The part of the same object at whose origin it ends.
+        /// The part of the same object at whose origin the line ends.
         to: Part,
     },
-    /// A plane that takes away what is on its +Y side: of the object that the part is
-    /// [attached](crate::Context::attach) to, or else of all.
+    /// A clipping plane that hides what is on its +Y side. It clips the object that the part is
+    /// [attached](crate::Context::attach) to, or every object if the part is not attached.
     Cut,
-    /// Nothing itself. Its colour goes to the object that the part is attached to, where white
-    /// leaves the colours as they are, and an opacity of 0 hides it.
+    /// An invisible part whose colour tints the object that the part is attached to. White leaves
+    /// that object's colours unchanged, and an opacity of 0 hides the object.
     Tint,
-    /// A line of up to 120 characters that faces +Z. Unlike a label, it lies in the scene.
+    /// A line of up to 120 characters that faces +Z. Unlike a label, the text is geometry in the
+    /// scene.
     Text {
-        /// What it says.
+        /// The characters to show.
         text: String,
-        /// Of the line, whose middle is level with the part's origin.
+        /// The height of the line, in metres. The line's vertical middle is level with the part's
+        /// origin.
         height: f32,
-        /// Where along it that origin is.
+        /// Where along the line the part's origin is.
         align: Align,
     },
-    /// Nothing itself. A view starts from its +Z side.
+    /// An invisible part that sets the initial camera, which looks at the part's origin from its +Z
+    /// side.
     Viewpoint {
-        /// How far around its origin the view reaches.
+        /// The radius around the part's origin that the initial view takes in, in metres.
         radius: f32,
     },
-    /// A model file that a user has brought. Unlike a [`File`](Self::File), it is turned from its own
-    /// axes to the world's, and its unit may be a guess.
+    /// A model file that a user has brought. Unlike a [`File`](Self::File), the model is rotated
+    /// from its own axes to the world's, and its unit may be a guess.
     Model {
-        /// Its path in the bundle that brought the object, or else in the module's own.
+        /// The file's path in the bundle that brought the object, or else in the module's own
+        /// bundle.
         path: String,
-        /// Metres to one of the file's units.
+        /// The length of one of the file's units, in metres.
         scale: f64,
-        /// Whether the middle of its bounds, and not the file's origin, is the part's origin.
+        /// Whether the part's origin is the centre of the model's bounding box, instead of the
+        /// file's origin.
         centred: bool,
-        /// The file's axes.
+        /// The file's coordinate system.
         axes: Axes,
-        /// Whether somebody has said that `scale` is right. If not, rulers on it show a length only
-        /// while its size is plausible.
+        /// Whether `scale` was stated and not guessed. If it was guessed, rulers on the model show
+        /// a length only while the model's size is plausible.
         is_unit_stated: bool,
     },
 }
 
-/// A place along a line of text.
+/// The horizontal alignment of a line of text, relative to its part's origin.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]

@@ -1,23 +1,25 @@
-//! An object's timers, as a session and [`Pair`](crate::Pair) both keep them.
+//! An object's one-shot timers, and the timer queue that both a session and [`Pair`](crate::Pair)
+//! use.
 
 use crate::{Result, Time};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-/// How many timers an object may have set at once.
+/// The most timers that an object may have set at once.
 pub const MAX_TIMERS: usize = 256;
 
-/// One of an object's timers. Number them as you like.
+/// Identifies one of an object's timers. Authors choose the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Timer(pub u32);
 
-/// The timers that one copy of an object has set. They are taken one at a time, since each one that
-/// fires may cancel or postpone the others.
+/// The pending timers of one copy of an object. Due timers are popped one at a time, because each
+/// timer that fires may cancel or postpone the others.
 #[derive(Default)]
 pub struct Timers(SmallVec<[(Time, Timer); 2]>);
 
 impl Timers {
-    /// Has `timer` fire at `time`, in place of any time set before. `None` cancels it.
+    /// Sets `timer` to fire at `time`, replacing any time set before. `None` cancels the timer.
+    /// Fails if [`MAX_TIMERS`] other timers are set.
     #[inline]
     pub fn set(&mut self, timer: Timer, time: Option<Time>) -> Result<()> {
         self.0.retain(|(_, other)| *other != timer);
@@ -29,19 +31,20 @@ impl Timers {
         Ok(())
     }
 
-    /// How many are set.
+    /// The number of pending timers.
     #[inline]
     pub fn count(&self) -> usize {
         self.0.len()
     }
 
-    /// When the earliest is due.
+    /// The time at which the earliest timer is due.
     #[inline]
     pub fn next_time(&self) -> Option<Time> {
         self.0.iter().map(|(time, _)| *time).min()
     }
 
-    /// Takes the earliest timer, if it is due by `now`. Of two at one time, the lower number goes first.
+    /// Removes and returns the earliest timer, if it is due by `now`. Of two timers due at the same
+    /// time, the lower number comes first.
     #[inline]
     pub fn pop_due(&mut self, now: Time) -> Option<Timer> {
         let (index, (time, _)) = self.0.iter().enumerate().min_by_key(|(_, entry)| **entry)?;

@@ -1,4 +1,5 @@
-//! A peer's time on our clock.
+//! The service `asa/1`: clock synchronisation and latency compensation, which tell when a peer's
+//! message was sent on the local clock. ASA is Hamza-Lup's Adaptive Synchronization Algorithm.
 
 use crate::PeerId;
 use abi_stable::StableAbi;
@@ -6,23 +7,23 @@ use madake_module::abi::{ROption, RVec};
 use madake_module::{Time, interface};
 use std::{fmt, str::FromStr};
 
-/// How a participant makes up for the time that messages take. Each may choose its own.
+/// A method of latency compensation. Each participant chooses its own.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, StableAbi)]
 pub enum Method {
-    /// Replays changes of speed as they arrive, from wherever its copy is.
+    /// No compensation: changes of speed are applied on arrival, from wherever the local copy is.
     None,
-    /// Also takes the pose in each message.
+    /// No compensation for delay, but the pose in each message is applied as well as its speed.
     Event,
-    /// Takes a message to have been sent one average delay before it arrived.
+    /// Assumes that each message was sent one average one-way delay before it arrived.
     Asa,
-    /// Reads the sender's clock, so that each message is corrected by its own delay.
+    /// Estimates the sender's clock offset, so that each message is corrected by its own delay.
     #[default]
     Clock,
 }
 
 impl Method {
-    /// From the worst to the best.
+    /// Every method, from the least accurate to the most.
     pub const ALL: [Self; 4] = [Self::None, Self::Event, Self::Asa, Self::Clock];
 }
 
@@ -43,21 +44,21 @@ impl FromStr for Method {
     }
 }
 
-/// The way from a peer to us, as measured lately.
+/// Recent measurements of the network path from a peer to this participant.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
 pub struct Path {
-    /// The peer.
+    /// The peer at the other end of the path.
     pub peer: PeerId,
-    /// The mean delay, in seconds.
+    /// The mean one-way delay, in seconds.
     pub delay: f64,
-    /// The standard deviation of the delay, in seconds.
+    /// The standard deviation of the one-way delay, in seconds.
     pub jitter: f64,
-    /// The share of datagrams that never come, from 0 to 1.
+    /// The share of datagrams that are lost, from 0 to 1.
     pub loss: f64,
-    /// How many probes a second we send to measure it.
+    /// How many probes a second this participant sends to measure the path.
     pub probe_rate: f64,
-    /// How many we have sent.
+    /// How many probes this participant has sent to measure the path.
     pub probes_sent: u64,
 }
 
@@ -65,13 +66,14 @@ interface! {
     /// Latency compensation, by the method in the setting `asa.method`.
     pub struct Asa = "asa/1";
     pub trait AsaProvider {
-        /// This participant's method.
+        /// Returns the method that this participant uses.
         fn method(&mut self) -> Result<Method>;
-        /// When a message with this stamp and arrival was sent, on our clock. The answer improves
-        /// with time, and follows the clocks as they drift apart. There is none if the method
-        /// measures nothing, or the peer has not been measured or has left.
+        /// Estimates when a message from `from` was sent, on the local clock, given its `stamp` on
+        /// the sender's clock and its local arrival time. The estimate improves with time, and
+        /// follows clock drift. Returns none if the method measures nothing, or the peer has not
+        /// been measured or has left.
         fn sent(&mut self, from: PeerId, stamp: Time, arrived: Time) -> Result<ROption<Time>>;
-        /// The peers who have been measured, in the order of their ids.
+        /// Lists the measured paths, in the order of their peers' ids.
         fn paths(&mut self) -> Result<RVec<Path>>;
     }
 }

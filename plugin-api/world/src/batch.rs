@@ -1,8 +1,10 @@
+//! A reusable buffer for passing many messages between modules in one call.
+
 use abi_stable::StableAbi;
 use madake_module::abi::RVec;
 
-/// Many byte strings, each with a head. The consumer owns it, lends it to be filled and clears it,
-/// so a steady flow allocates nothing.
+/// A list of byte strings in one buffer, each with a header of type `H`. The consumer owns the
+/// batch, lends it to be filled, and clears it, so a steady flow allocates nothing.
 #[repr(C)]
 #[derive(Debug, StableAbi)]
 pub struct Batch<H> {
@@ -24,14 +26,14 @@ impl<H> Default for Batch<H> {
 }
 
 impl<H: Copy> Batch<H> {
-    /// Of one item.
+    /// Creates a batch with one item.
     pub fn of(head: H, bytes: &[u8]) -> Self {
         let mut this = Self::default();
         this.push(head, bytes);
         this
     }
 
-    /// Adds one item.
+    /// Appends one item, copying its bytes.
     pub fn push(&mut self, head: H, bytes: &[u8]) {
         self.items.push(Item { head, length: bytes.len() });
         self.bytes.extend_from_copy_slice(bytes);
@@ -49,34 +51,34 @@ impl<H: Copy> Batch<H> {
         other.clear();
     }
 
-    /// The items, oldest first.
+    /// Iterates over the items' headers and bytes, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (H, &[u8])> {
         self.items.iter().scan(self.bytes.as_slice(), |rest, item| {
             Some((item.head, rest.split_off(..item.length)?))
         })
     }
 
-    /// The bytes of all items, end to end.
+    /// The bytes of all items, concatenated.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// How many items there are.
+    /// The number of items.
     pub fn len(&self) -> usize {
         self.items.len()
     }
 
-    /// How many bytes the items hold.
+    /// The total number of bytes in the items.
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
 
-    /// Whether there are no items.
+    /// Whether the batch has no items.
     pub fn is_empty(&self) -> bool {
         self.items.is_empty()
     }
 
-    /// Removes the items and keeps the memory.
+    /// Removes all items, and keeps the allocated memory.
     pub fn clear(&mut self) {
         self.items.clear();
         self.bytes.clear();

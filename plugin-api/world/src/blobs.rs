@@ -1,22 +1,24 @@
-//! Bundles by digest, from the other participants.
+//! The service `blobs/1`: peer-to-peer transfer of bundles, addressed by digest.
 
 use crate::bundles::Digest;
 use madake_module::abi::RVec;
 use madake_module::{Remote, interface};
 
-/// Gives the next chunk of a bundle's file, and an empty one at the end. It blocks. The bytes are
-/// only a participant's word: verify them.
+/// A download in progress. Each call blocks, and returns the next chunk of a bundle's file, or an
+/// empty chunk at the end. The bytes come from an untrusted peer, so verify them.
 pub type Chunks = Remote<(), RVec<u8>>;
 
-/// Finds a participant who has a bundle, or fails after a few seconds. It blocks. Asked again, it
-/// prefers another participant.
+/// A function that finds a peer who has the bundle with a digest, and starts the download. A call
+/// blocks, and fails after a few seconds if no peer has the bundle. A repeated call prefers a
+/// different peer.
 pub type Finder = Remote<Digest, Chunks>;
 
 interface! {
-    /// Fetches bundles from participants, and gives them ours.
+    /// Fetches bundles from other participants, and serves this participant's bundles to them.
     pub struct Blobs = "blobs/1";
     pub trait BlobsProvider {
-        /// For any thread but the kernel's.
+        /// Returns the function that fetches bundles. It blocks, so never call it on the kernel's
+        /// thread.
         fn finder(&mut self) -> Result<Finder>;
     }
 }

@@ -1,4 +1,5 @@
-//! Fetching, approving and loading bundles. The program itself offers this.
+//! The service `bundles/1`: fetching, approving and loading bundles. The program itself offers this
+//! service.
 
 use crate::sandbox::Program;
 use abi_stable::StableAbi;
@@ -7,58 +8,62 @@ use madake_module::{ModuleId, Remote, Reply, Result, interface};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
-/// The SHA-256 of a bundle's manifest: its identity.
+/// The SHA-256 of a bundle's manifest, which is the bundle's identity.
 pub type Digest = [u8; 32];
 
-/// One bundle, and where to get it.
+/// A locked dependency: one exact bundle, and where to fetch it.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize, StableAbi)]
 pub struct Pin {
-    /// `owner/name`.
+    /// The bundle's name, as `owner/name`.
     pub name: RString,
-    /// An `http` or `https` URL.
+    /// The bundle's `http` or `https` URL.
     pub url: RString,
-    /// What must be found there.
+    /// The digest that the bundle at `url` must have.
     pub digest: Digest,
 }
 
-/// A bundle, named so that every participant gets the same bytes.
+/// Names a bundle and its dependencies exactly, so that every participant loads the same bytes.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize, StableAbi)]
 pub struct Reference {
-    /// `owner/name`.
+    /// The bundle's name, as `owner/name`.
     pub name: RString,
-    /// The bundle and its dependencies. Standard modules have no pins: each build has its own.
+    /// The pins of the bundle and of its dependencies. A standard module has none, because each
+    /// build of the program carries its own copy.
     pub pins: RVec<Pin>,
 }
 
 impl Reference {
-    /// A module that comes with the program. Its protocol never changes: a new one has a new name.
+    /// Creates a reference to a standard module, which comes with the program. A standard module's
+    /// protocol never changes: a new protocol gets a new name.
     pub fn standard(name: &str) -> Self {
         Self { name: name.into(), pins: RVec::new() }
     }
 }
 
-/// Reads files by relative path, from any thread. It blocks.
+/// Read access to a set of files by relative path, usable from any thread. Reads block, so keep
+/// them off the kernel's thread.
 #[repr(transparent)]
 #[derive(Clone, StableAbi)]
 pub struct Files(Remote<RString, RVec<u8>>);
 
 impl Files {
-    /// The files that `read` gives.
+    /// Creates a set of files whose contents `read` returns.
     pub fn new(read: impl Fn(&str) -> Result<Vec<u8>> + Send + Sync + 'static) -> Self {
         Self(Remote::new(move |path: RString| read(&path).map(Into::into)))
     }
 
-    /// The files of the local folder that holds `file`, and its path among them.
+    /// Returns the files of the local folder that holds `file`, and the relative path of `file`
+    /// among them.
     pub fn around(file: &Path) -> (Self, String) {
         let folder = file.parent().unwrap_or(file).to_owned();
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let read = move |path: &str| {
             let path = folder.join(path);
-            // Opening a pipe could block for ever.
+            // Read regular files only, because opening a pipe could block for ever.
             if path.metadata()?.is_file() {
                 Ok(std::fs::read(path)?)
             } else {
@@ -68,7 +73,7 @@ impl Files {
         (Self::new(read), name)
     }
 
-    /// A whole file.
+    /// Reads the whole file at `path`. Blocks.
     pub fn read(&self, path: &str) -> Result<RVec<u8>> {
         self.0.call(path.into())
     }
@@ -78,11 +83,12 @@ impl Files {
 #[repr(C)]
 #[derive(Clone, StableAbi)]
 pub struct Archive {
-    /// Its identity.
+    /// The bundle's digest.
     pub digest: Digest,
-    /// The paths that it holds, sorted. They are shared, since every object keeps its archives.
+    /// The sorted paths of the bundle's files. The list is shared, since every object keeps its
+    /// archives.
     pub paths: RArc<RVec<RString>>,
-    /// Their contents.
+    /// Reads the bundle's files.
     pub files: Files,
 }
 
@@ -92,7 +98,7 @@ pub struct Archive {
 pub struct Lease(Remote<(), ()>);
 
 impl Lease {
-    /// A lease whose end drops `release`.
+    /// Creates a lease that drops `release` when the lease itself is dropped.
     pub fn new(release: impl Send + Sync + 'static) -> Self {
         Self(Remote::new(move |()| {
             let _held = &release;
@@ -105,58 +111,64 @@ impl Lease {
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Loaded {
-    /// For looking up its services. If it has `programs`, this is the sandbox that is to run them.
+    /// The module in which to look up the bundle's services. If `programs` is not empty, this is
+    /// the sandbox module that is to run them.
     pub module: ModuleId,
-    /// If it runs sandboxed: its own, and then its libraries'.
+    /// For a sandboxed bundle, its own WebAssembly program followed by those of its libraries.
+    /// Otherwise empty.
     pub programs: RVec<Program>,
-    /// How to announce it to others.
+    /// The reference with which other participants can load the same bundle.
     pub reference: Reference,
-    /// Its files.
+    /// The bundle's files.
     pub archive: Archive,
-    /// Its hold on the module.
+    /// Keeps the module loaded for as long as it is held.
     pub lease: Lease,
 }
 
-/// What has become of a module that was wanted here, in words for the user.
+/// The load status of a module that was requested in this process, for display to the user.
 #[repr(C)]
 #[derive(Clone, Debug, Default, PartialEq, Eq, StableAbi)]
 pub struct Standing {
-    /// `owner/name`, or the URL if it never came.
+    /// The module's name as `owner/name`, or its URL if the bundle was never fetched.
     pub name: RString,
-    /// Its signers' fingerprints, if it was approved.
+    /// The fingerprints of the bundle's signers, if the bundle was approved.
     pub signers: ROption<RVec<RString>>,
-    /// Whether it comes with the program, and so needs no signer.
+    /// Whether the module comes with the program, and so needs no signer.
     pub is_standard: bool,
-    /// `loaded`, `unloaded`, `refused` or `failed`.
+    /// The module's state: `loaded`, `unloaded`, `refused` or `failed`.
     pub state: RString,
-    /// Why it was refused or has failed.
+    /// Why the module was refused or has failed.
     pub reason: RString,
-    /// Whether it is in the sandbox now.
+    /// Whether the module is now running in the sandbox.
     pub is_sandboxed: bool,
 }
 
 interface! {
-    /// Brings in bundles under the user's trust rules. An answer may wait for a download or for
-    /// the user.
+    /// Loads bundles under the user's trust rules. Replies are asynchronous, and may wait for a
+    /// download or for the user's approval.
     pub struct Bundles = "bundles/1";
     pub trait BundlesProvider {
-        /// Loads a bundle that anyone may have named. It never reads a local file, nor
-        /// contacts an address that only this machine can reach. The error is temporary if nobody
-        /// had the bundle.
+        /// Loads a bundle that an untrusted peer may have named. The load never reads a local file,
+        /// nor contacts an address that only this machine can reach. The reply's error is temporary
+        /// if no source had the bundle.
         fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()>;
-        /// Loads a bundle that the local user named, by URL, path or standard name. What came from
-        /// files is then served to the other participants.
+        /// Loads a bundle that the local user named, by URL, path or standard name. A bundle from
+        /// local files is then served to the other participants.
         fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()>;
-        /// Packs files that the local user named into a bundle, and signs, serves and loads it.
+        /// Packs files that the local user named into a bundle, and signs, serves and loads that
+        /// bundle.
         fn pack(&mut self, title: RStr<'_>, paths: RVec<RString>, files: Files, reply: Reply<Loaded>) -> Result<()>;
-        /// How those who lack the link can get a module of the session. Whatever of it is sealed is
-        /// served unsealed from now on, so call this only at the local user's wish.
+        /// Replies with a reference by which people without the session's link can fetch one of the
+        /// session's modules. Any of its bundles that are encrypted are served unencrypted from
+        /// then on, so call this only at the local user's request.
         fn expose(&mut self, reference: Reference, reply: Reply<Reference>) -> Result<()>;
-        /// Every module that was wanted here, by name.
+        /// Lists the status of every module that was requested in this process, by name.
         fn standings(&mut self) -> Result<RVec<Standing>>;
-        /// The size of a bundle's file, if it is one that this session has used here.
+        /// The size in bytes of a bundle's file, if this process has used that bundle in this
+        /// session.
         fn size_of(&mut self, digest: &Digest) -> Result<ROption<u64>>;
-        /// Up to `length` bytes of such a file, from `offset`. It may be sealed with the link's key.
+        /// Reads up to `length` bytes from `offset` of a bundle file that `size_of` knows. The file
+        /// may be encrypted with the link's key.
         fn read(&mut self, digest: &Digest, offset: u64, length: u32) -> Result<RVec<u8>>;
     }
 }

@@ -1,31 +1,35 @@
-//! The parts of a large world. A small session is the one cell [`Cell::WHOLE`].
+//! Spatial partitioning for interest management: the grid of cells that divides a large world. A
+//! small session is the single cell [`Cell::WHOLE`].
 
 use abi_stable::StableAbi;
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 
-/// Within a tile of 32 by 32 cells, the low bits of the numbers all differ.
+/// The bits of a cell's number for each coordinate within its tile of 32 by 32 cells. These are the
+/// lowest bits, so they differ for all the cells of a tile.
 const TILE_BITS: u32 = 5;
-/// For each coordinate of a tile.
+/// The bits of a cell's number for each coordinate of its tile.
 const TILE_NUMBER_BITS: u32 = 20;
-/// The outermost cells reach to infinity.
+/// The largest cell coordinate. Coordinates are clamped to it, so the outermost cells reach to
+/// infinity.
 const MAX_COORDINATE: i32 = (1 << (TILE_BITS + TILE_NUMBER_BITS - 1)) - 1;
-/// Of the first cell that is not the whole.
+/// The number of the first grid cell. Lower numbers are reserved, and 0 is [`Cell::WHOLE`].
 const FIRST_GRID_NUMBER: u64 = 1 << (2 * TILE_BITS);
-/// In cells' widths: how far something must be outside its cell before it is in the next.
+/// How far an object must be outside its cell before it changes cell, in cell widths.
 const HYSTERESIS: f64 = 0.125;
 
-/// A square column of space, which has its own channels.
+/// One cell of the grid: a square column of space, unbounded in Y, which has its own channels.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize, StableAbi)]
 pub struct Cell(pub(crate) u64);
 
 impl Cell {
-    /// All of a session that has no grid.
+    /// The single cell of a session that has no grid.
     pub const WHOLE: Self = Self(0);
 
-    /// The one so many cells along X and Z from that which begins at the origin.
+    /// Returns the cell with these grid coordinates along X and Z. Cell `[0, 0]` begins at the
+    /// origin.
     pub fn at(coordinates: [i32; 2]) -> Self {
         let [(tile_x, x), (tile_z, z)] = coordinates.map(|coordinate| {
             let coordinate = coordinate.clamp(-MAX_COORDINATE, MAX_COORDINATE);
@@ -39,7 +43,7 @@ impl Cell {
         Self(FIRST_GRID_NUMBER + ((tile << TILE_BITS | x) << TILE_BITS | z))
     }
 
-    /// As [`at`](Self::at) takes them. The whole has none.
+    /// The cell's grid coordinates along X and Z, or `None` for [`WHOLE`](Self::WHOLE).
     pub fn coordinates(self) -> Option<[i32; 2]> {
         let number = self.0.checked_sub(FIRST_GRID_NUMBER)?;
         let bits = |from: u32, count: u32| (number >> from & ((1 << count) - 1)) as i32;
@@ -49,7 +53,7 @@ impl Cell {
         }))
     }
 
-    /// It, and those that touch it.
+    /// Iterates over the cells that touch this cell, and then this cell itself.
     pub fn neighbourhood(self) -> impl Iterator<Item = Self> {
         let around = |[x, z]: [i32; 2]| (0..9).map(move |nth| [x + nth / 3 - 1, z + nth % 3 - 1]);
         let others = self.coordinates().into_iter().flat_map(around).map(Self::at);
@@ -57,28 +61,29 @@ impl Cell {
     }
 }
 
-/// How a large world is cut into cells. It reads as their width in metres.
+/// The grid that divides a large world into cells. It parses from the width of a cell in metres.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
 pub struct Grid(f64);
 
 impl Grid {
-    /// None unless the width is from a centimetre to 10,000 km.
+    /// Creates a grid of cells `metres` wide. Returns `None` unless that is from a centimetre to
+    /// 10,000 km.
     pub fn new(metres: f64) -> Option<Self> {
         (0.01..=1e7).contains(&metres).then_some(Self(metres))
     }
 
-    /// The width of a cell.
+    /// The width of a cell, in metres.
     pub fn metres(self) -> f64 {
         self.0
     }
 
-    /// The cell that holds a point.
+    /// The cell that contains a point of the world.
     pub fn cell_at(self, [x, _, z]: [f64; 3]) -> Cell {
         Cell::at([x, z].map(|metres| (metres / self.0).floor() as i32))
     }
 
-    /// How many cells' widths a point is from the nearest of a cell.
+    /// The horizontal distance from a point to the nearest point of `cell`, in cell widths.
     pub fn distance(self, cell: Cell, [x, _, z]: [f64; 3]) -> f64 {
         let Some([column, row]) = cell.coordinates() else { return 0.0 };
         let outside =
@@ -86,8 +91,8 @@ impl Grid {
         outside(x, column).hypot(outside(z, row))
     }
 
-    /// The cell of something that was in `cell` and has come to `position`. What hovers at a border
-    /// stays on one side.
+    /// Returns the cell of an object that was in `cell` and has moved to `position`. Hysteresis
+    /// keeps an object that hovers at a border from changing cell repeatedly.
     pub fn follow(self, cell: Cell, position: [f64; 3]) -> Cell {
         if self.distance(cell, position) > HYSTERESIS { self.cell_at(position) } else { cell }
     }

@@ -1,4 +1,5 @@
-//! Peers, and sealed messages between them.
+//! The service `channels/1`: peer presence, and encrypted publish-subscribe messaging, reliable or
+//! unreliable.
 
 use crate::{Batch, PeerId};
 use abi_stable::StableAbi;
@@ -7,126 +8,134 @@ use madake_module::{NodeId, Time, interface};
 
 pub use crate::transport::ChannelId;
 
-/// The longest unreliable message: it must fit in a datagram.
+/// The size limit of an unreliable message, in bytes, set so that it fits in one datagram.
 pub const MAX_UNRELIABLE: usize = 1056;
-/// The longest reliable message.
+/// The size limit of a reliable message, in bytes.
 pub const MAX_RELIABLE: usize = 2 << 20;
 
-/// How a message travels.
+/// The recipients and the delivery guarantee of a message.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 pub enum Delivery {
-    /// To every subscriber, once at most.
+    /// Delivers to every subscriber at most once. The message may be lost.
     Unreliable,
-    /// Likewise to one subscriber.
+    /// Delivers to one subscriber at most once. The message may be lost.
     UnreliableTo(PeerId),
-    /// To every subscriber, once and in order; or they get a [`Gap`](Event::Gap).
+    /// Delivers to every subscriber exactly once and in order, or else reports a
+    /// [`Gap`](Event::Gap) to that subscriber.
     Reliable,
-    /// Likewise to one subscriber, in an order of its own.
+    /// Delivers reliably to one subscriber, in a stream that is ordered separately from `Reliable`
+    /// messages.
     ReliableTo(PeerId),
 }
 
-/// What comes with a message.
+/// The metadata of a received message.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 pub struct Envelope {
-    /// The sender.
+    /// The peer that sent the message.
     pub from: PeerId,
-    /// When it was first sent, on the sender's clock. This orders one sender's messages.
+    /// When the message was first sent, on the sender's clock. Stamps order one sender's messages.
     pub stamp: Time,
-    /// When it came, on our clock, less any time that it waited for its turn or for a repair.
+    /// When the message arrived, on the local clock, less any time that it spent queued or waiting
+    /// for retransmission.
     pub arrived: Time,
-    /// Whether it came reliably.
+    /// Whether the message was sent reliably.
     pub is_reliable: bool,
 }
 
-/// A participant.
+/// A participant in the session.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub struct Peer {
-    /// This run of theirs.
+    /// The participant's id, which is new for each run of their program.
     pub id: PeerId,
-    /// The name that they chose.
+    /// The display name that the participant chose.
     pub name: RString,
 }
 
-/// How a peer has gone.
+/// The reason why a peer is no longer present.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 pub enum Parting {
-    /// It has said so.
+    /// The peer announced that it was leaving.
     Goodbye,
-    /// It is no longer heard, and may come back.
+    /// The peer timed out, and may come back.
     Silence,
-    /// Likewise in a world with cells, where it has most likely moved out of range.
+    /// The peer timed out in a world with cells, where it has most likely moved out of range. It
+    /// may come back.
     Distance,
 }
 
-/// A change among the peers.
+/// A change in a peer's presence, or a loss in its reliable stream.
 #[repr(u8)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub enum Event {
-    /// A peer has proved that it is here now and holds the link, or has come back.
+    /// A peer has proved that it is live and holds the session's link, or has come back after a
+    /// timeout.
     PeerJoined(Peer),
-    /// A peer has gone.
+    /// A peer has left or timed out.
     PeerLeft(Peer, Parting),
-    /// Reliable messages of this peer on this channel are beyond repair, or are from before we
-    /// listened. Whatever the peer sends from now on will come.
+    /// Some of this peer's reliable messages on this channel are lost for good: they can no longer
+    /// be retransmitted, or predate the local subscription. Its later messages will be delivered.
     Gap(PeerId, ChannelId),
 }
 
-/// Counts since the start.
+/// Traffic counters, totalled since the module started.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
 pub struct Traffic {
-    /// Datagrams given to the transport.
+    /// The number of datagrams passed to the transport.
     pub datagrams_sent: u64,
-    /// Their size.
+    /// The total size of the datagrams sent, in bytes.
     pub bytes_sent: u64,
-    /// Authentic datagrams of others.
+    /// The number of authentic datagrams received from other peers.
     pub datagrams_received: u64,
-    /// Their size.
+    /// The total size of the authentic datagrams received, in bytes.
     pub bytes_received: u64,
-    /// Datagrams that were malformed, forged or replayed, or whose sender had not proved itself.
+    /// The number of datagrams dropped as malformed, forged or replayed, or because their sender
+    /// had not yet proved itself.
     pub datagrams_dropped: u64,
-    /// Requests for pieces that did not come.
+    /// The number of NACKs sent: requests to retransmit missing segments.
     pub requests_sent: u64,
-    /// Pieces of reliable messages sent again.
+    /// The number of segments of reliable messages that were retransmitted.
     pub repairs_sent: u64,
-    /// See [`Event::Gap`].
+    /// The number of [`Event::Gap`]s reported.
     pub gaps: u64,
 }
 
 interface! {
-    /// The session's messages, on whichever transport.
+    /// Sends and receives the session's messages, over whichever transport is in use.
     pub struct Channels = "channels/1";
     pub trait ChannelsProvider {
-        /// Runs when messages or events have come.
+        /// Returns the callback that runs when messages or events have arrived.
         fn node(&mut self) -> Result<NodeId>;
-        /// What this run of `node` has brought.
+        /// Returns the events of the current run of `node`.
         fn events(&mut self) -> Result<RVec<Event>>;
-        /// This participant, named by the setting `channels.name`.
+        /// Returns the local participant, whose name is the setting `channels.name`.
         fn me(&mut self) -> Result<Peer>;
-        /// What tells this session from all others. It is safe to show.
+        /// Returns the session's unique id. The id is not secret.
         fn environment(&mut self) -> Result<[u8; 16]>;
-        /// The others who are present, and have not said goodbye. In a world with cells they are
-        /// only those who are near, and messages may also come from others.
+        /// Lists the other participants who are present and have not said goodbye. In a world with
+        /// cells the list holds only nearby peers, and messages may also come from others.
         fn peers(&mut self) -> Result<RVec<Peer>>;
-        /// Whether the world has cells or a crowd, so that nobody should ask something of everybody.
+        /// Whether the world has cells or a crowd. If so, avoid any request that every peer
+        /// answers.
         fn is_large(&mut self) -> Result<bool>;
-        /// In a world with cells, makes us a peer of those who take any of these channels.
+        /// In a world with cells, makes this participant present to the subscribers of any of these
+        /// channels.
         fn appear_on(&mut self, channels: RSlice<'_, ChannelId>) -> Result<()>;
-        /// Starts or stops taking a channel's messages. A channel has one consumer.
+        /// Subscribes to a channel, or unsubscribes. Each channel may have only one local consumer.
         fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()>;
-        /// Sends a message at the end of this turn, stamped with the present time. It fails only
-        /// if the message is too long.
+        /// Queues a message, stamped with the current time, to be sent at the end of this turn.
+        /// Fails only if the message is too long.
         fn send(&mut self, channel: ChannelId, delivery: Delivery, message: RSlice<'_, u8>) -> Result<()>;
-        /// How many bytes sent to `peer` alone it has not confirmed. Whoever answers requests waits
-        /// while this is high: `node` runs when it falls.
+        /// Returns how many bytes sent to `peer` alone are still unacknowledged. For backpressure,
+        /// stop answering requests while this is high: `node` runs when it falls.
         fn backlog(&mut self, channel: ChannelId, peer: PeerId) -> Result<usize>;
-        /// Appends the messages that have come on a channel.
+        /// Appends the messages received on `channel` to `into`.
         fn receive(&mut self, channel: ChannelId, into: &mut Batch<Envelope>) -> Result<()>;
-        /// What has been sent and received.
+        /// Returns the traffic counters.
         fn traffic(&mut self) -> Result<Traffic>;
     }
 }

@@ -1,23 +1,24 @@
-//! The process's terminal and main thread, which the program itself offers, and the commands that
-//! modules add to its command line.
+//! The service `console/1`, through which the program offers its terminal and main thread, and
+//! `command/1`, with which modules add subcommands to the command line.
 
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RStr, RString, RVec};
 use madake_module::{Level, NodeId, Remote, Reply, interface};
 
-/// Whether to load a bundle that is intact but not trusted, in words for the user.
+/// An approval prompt: asks the user whether to load a bundle that is intact but not trusted. All
+/// its text is ready for display.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Question {
-    /// Which bundle, and why it does not load unasked.
+    /// Names the bundle, and says why it needs approval.
     pub headline: RString,
-    /// What must not be overlooked.
+    /// A warning to show prominently, if there is one.
     pub warning: ROption<RString>,
-    /// Pairs of a caption and its text.
+    /// Details of the bundle, as pairs of a caption and its text.
     pub facts: RVec<[RString; 2]>,
-    /// Whether it would run with the user's full rights.
+    /// Whether the bundle would run native code, with the user's full rights.
     pub is_native: bool,
-    /// What [`Answer::Trust`] would cover, if that is a choice.
+    /// Describes what [`Answer::Trust`] would cover. None if that answer is not on offer.
     pub trust: ROption<RString>,
 }
 
@@ -25,56 +26,60 @@ pub struct Question {
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 pub enum Answer {
-    /// Load it, and from now on whatever the question says.
+    /// Load the bundle, and from now on trust what [`Question::trust`] describes.
     Trust,
-    /// Load it for this run.
+    /// Load the bundle, for this run of the program only.
     Once,
-    /// Do not load it.
+    /// Do not load the bundle.
     Ignore,
 }
 
-/// What the program has to say to its user.
+/// A notification or a prompt that the program sends to a window, to show to the user.
 #[repr(u8)]
 #[derive(StableAbi)]
 pub enum Word {
-    /// A line of the log.
+    /// A log message.
     Note(Level, RString),
-    /// How a download is getting on, and the share of it that is done, if that is known.
+    /// A download's status text, and its progress from 0 to 1 if that is known.
     Progress(RString, ROption<f32>),
-    /// A dropped reply means to ignore the bundle.
+    /// An approval prompt. Dropping the reply means to ignore the bundle.
     Ask(Question, Reply<Answer>),
-    /// Why the program cannot go on. It waits for [`quit`](ConsoleProvider::quit).
+    /// A fatal error. The program then waits for [`quit`](ConsoleProvider::quit).
     Failure(RString),
 }
 
 interface! {
-    /// Standard input and output, the main thread and the way out.
+    /// Access to the process: standard input and output, the main thread, and exiting.
     pub struct Console = "console/1";
     pub trait ConsoleProvider {
         /// Writes a line of results to standard output.
         fn print(&mut self, line: RStr<'_>) -> Result<()>;
-        /// The next line of standard input, if one has come; `reader` is woken when one does.
+        /// Returns the next line of standard input without blocking, if one has arrived. `reader`
+        /// is woken when a line arrives.
         fn read_line(&mut self, reader: NodeId) -> Result<ROption<RString>>;
-        /// Whether no more lines will come, beyond those that are still to be read. The last `reader`
-        /// is woken when that becomes so.
+        /// Whether standard input has reached its end, though lines may remain to be read. The last
+        /// `reader` is woken when the end is reached.
         fn has_input_ended(&mut self) -> Result<bool>;
-        /// Runs `job` on the main thread, where window systems want to be. It must return once the
-        /// caller has stopped.
+        /// Runs `job` on the process's main thread, as window systems require. `job` must return
+        /// once the calling module has stopped.
         fn run_on_main_thread(&mut self, job: Remote<(), ()>) -> Result<()>;
-        /// Gives the program a window to speak in, from any thread, or takes it away. Questions are
-        /// then asked there, and not in the terminal.
+        /// Registers a function that shows the program's messages in a window, or unregisters it.
+        /// Any thread may call the function. While it is registered, approval prompts go to the
+        /// window instead of the terminal.
         fn attend(&mut self, window: ROption<Remote<Word, ()>>) -> Result<()>;
-        /// Leaves the session and ends the process, after this turn.
+        /// Leaves the session and ends the process, after this turn of the event loop.
         fn quit(&mut self) -> Result<()>;
     }
 }
 
 interface! {
-    /// Offered by a module whose manifest lists `[commands]`.
+    /// Runs a module's subcommands. A module offers this service if its manifest lists
+    /// `[commands]`.
     pub struct Command = "command/1";
     pub trait CommandProvider {
-        /// Runs `madake ARGUMENTS…`, the command's name first. The reply is its exit code, 2 for wrong usage, or an
-        /// error to print before exiting with 1.
+        /// Runs `madake ARGUMENTS…`, where the first argument is the command's name. Reply with the
+        /// exit code, which is 2 for wrong usage, or with an error, which is printed before exiting
+        /// with 1.
         fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()>;
     }
 }

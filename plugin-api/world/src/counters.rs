@@ -1,24 +1,25 @@
-//! What a module has counted, for the user.
+//! The service `counters/1`: a module's metrics, for display to the user.
 
 use abi_stable::StableAbi;
 use madake_module::abi::{RString, RVec};
 use madake_module::interface;
 
-/// How many there are, or have been, of something.
+/// One named counter or gauge.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Count {
-    /// Of what, in lower case with underscores.
+    /// The metric's name, in lower case with underscores.
     pub name: RString,
-    /// How many.
+    /// The metric's current value.
     pub value: u64,
 }
 
 interface! {
-    /// Any module may offer this. The control stream's `stats` shows them all.
+    /// Reports a module's metrics. Any module may offer this service, and the control stream's
+    /// `stats` shows them all.
     pub struct Counters = "counters/1";
     pub trait CountersProvider {
-        /// Always the same names, in the same order.
+        /// Returns the current metrics, always with the same names in the same order.
         fn counts(&mut self) -> Result<RVec<Count>>;
     }
 }

@@ -1,4 +1,5 @@
-//! Which objects exist, and who owns them.
+//! The service `directory/1`: the replicated list of a session's objects, with their owners and
+//! saved states.
 
 use crate::{Lag, PeerId, Pose, bundles::Reference, cells::Cell};
 use abi_stable::StableAbi;
@@ -7,10 +8,10 @@ use madake_module::{NodeId, Time, interface};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// The longest saved state of an object.
+/// The size limit of an object's saved state, in bytes.
 pub const MAX_STATE: usize = 1 << 20;
 
-/// An object, the same for every participant.
+/// Identifies an object. The id is the same for every participant.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize, StableAbi)]
@@ -22,39 +23,41 @@ impl fmt::Display for ObjectId {
     }
 }
 
-/// All that it takes to create an object. Only an upgrade changes it.
+/// Everything needed to create a copy of an object. Only an upgrade changes an object's
+/// description.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, StableAbi)]
 pub struct Description {
-    /// What participants call it.
+    /// The object's name in the session.
     pub name: RString,
-    /// The module that brings it to life.
+    /// The object module that implements the object.
     pub module: Reference,
-    /// The bundle that came with it, if that is not the session's.
+    /// The bundle that holds the object's files, if that is not the session's bundle.
     pub assets: ROption<Reference>,
-    /// Where its files are in that bundle: a path that ends in a slash, or nothing.
+    /// The folder of the object's files within their bundle: a path that ends in a slash, or empty.
     pub folder: RString,
-    /// A JSON object for its module.
+    /// The object's configuration: a JSON object that is passed to its module.
     pub config: RString,
-    /// Where it was put.
+    /// The object's initial pose in the world.
     pub pose: Pose,
-    /// For its random numbers, if they are not to follow from its id.
+    /// The seed for the object's random numbers. By default it is derived from the object's id.
     pub seed: ROption<u64>,
-    /// How many times it has been upgraded.
+    /// How many times the object has been upgraded.
     pub edition: u32,
-    /// Whose own it is. Nobody else owns it, it is there only while they are, and it is not saved.
+    /// The participant whose personal object this is, if any. No other participant may own a
+    /// personal object, it exists only while its participant is present, and it is not saved.
     pub belongs_to: ROption<PeerId>,
-    /// Whether it stands for that participant.
+    /// Whether the object is the avatar of the participant in `belongs_to`.
     pub is_avatar: bool,
-    /// What it stands for in another system, if a bridge has brought it from there. No bridge
-    /// passes such an object on.
+    /// The object's id in another system, if a bridge has imported it from there. No bridge exports
+    /// such an object.
     pub foreign_id: ROption<RString>,
-    /// Room for later releases, since this struct cannot grow. Pass it on as it is.
+    /// Reserved for later releases, since this struct cannot grow. Pass the bytes on unchanged.
     pub extra: RVec<u8>,
 }
 
 impl Description {
-    /// An object of `module` at the origin, with no config and no files of its own.
+    /// Describes an object of `module` at the origin, with no config and no files of its own.
     pub fn new(name: &str, module: Reference) -> Self {
         Self {
             name: name.into(),
@@ -72,98 +75,105 @@ impl Description {
         }
     }
 
-    /// The participant whom it stands for.
+    /// The participant whose avatar the object is, if it is an avatar.
     pub fn avatar_of(&self) -> ROption<PeerId> {
         self.belongs_to.filter(|_| self.is_avatar)
     }
 }
 
-/// Counts the changes of an object's ownership. The greater of two rival claims wins. Users'
-/// actions count first, so a peer that sat idle and cut off, adopting everything, never overwrites
-/// the others' work.
+/// A logical clock that counts the changes of an object's ownership. Of two conflicting claims, the
+/// one with the greater term wins.
+///
+/// Users' actions are compared first. So a peer that was idle and disconnected, and adopted every
+/// object, never overwrites the others' work.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[derive(Serialize, Deserialize, StableAbi)]
 pub struct Term {
-    /// Users' actions.
+    /// The count of users' actions on the object.
     pub actions: u64,
-    /// Adoptions and steps of hand-overs.
+    /// The count of adoptions, and of the steps of handoffs.
     pub adoptions: u64,
 }
 
-/// Orders all that an object's owners have sent or saved, in the same way for everyone.
+/// A total order over the messages and saved states of an object's owners, which every participant
+/// computes alike.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[derive(Serialize, Deserialize, StableAbi)]
 pub struct Version {
-    /// The author's term as owner.
+    /// The ownership term in which the message was sent or the state saved.
     pub term: Term,
-    /// That owner.
+    /// The owner that sent the message or saved the state.
     pub author: PeerId,
-    /// When, on the author's clock.
+    /// The time of sending or saving, on the author's clock.
     pub stamp: Time,
 }
 
-/// Whether an owner's user has hold of an object, so that nobody else may take it.
+/// Whether the owner's user is holding an object. A held object is locked: nobody else may take it.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[derive(Serialize, Deserialize, StableAbi)]
 pub enum Grip {
-    /// They do not.
+    /// The object is not held.
     #[default]
     None,
-    /// They do.
+    /// The owner's user is holding the object.
     Firm,
-    /// With a tool that is out of sight, so its pose is the last that was known.
+    /// The object is held with a tool that the tracker has lost sight of, so its pose is the last
+    /// one known.
     Stale,
 }
 
-/// Who speaks for an object.
+/// An object's owner, and the state of any hold or handoff.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
 pub struct Ownership {
-    /// Nobody, until somebody in whose process it runs adopts it.
+    /// The participant whose copy is authoritative. None until a participant who runs the object
+    /// adopts it.
     pub owner: ROption<PeerId>,
-    /// The owner's.
+    /// Whether the owner's user is holding the object.
     pub grip: Grip,
-    /// Whom the owner has asked to take over, until that peer accepts or the offer lapses.
+    /// The target of a pending handoff, until that peer accepts or the offer expires.
     pub offered_to: ROption<PeerId>,
-    /// Rises with every change of the other fields.
+    /// The ownership term, which rises with every change of the other fields.
     pub term: Term,
 }
 
 impl Ownership {
-    /// How this participant holds it.
+    /// Returns `peer`'s grip on the object, which is [`Grip::None`] unless `peer` is the owner.
     pub fn grip_of(&self, peer: PeerId) -> Grip {
         if self.owner == ROption::RSome(peer) { self.grip } else { Grip::None }
     }
 }
 
-/// An object's state as an owner last saved it.
+/// An object's state, as an owner last saved it.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub struct Checkpoint {
-    /// Who saved it, and when.
+    /// Which owner saved the state, and when.
     pub version: Version,
-    /// That instant on our clock, late by the delay of each hop that it has made.
+    /// The time of saving on the local clock, late by the delay of each network hop that the state
+    /// has made.
     pub arrived: Time,
-    /// How late the object was being shown.
+    /// The local lag with which the object was being shown when it was saved.
     pub lag: Lag,
-    /// In the object's own format.
+    /// The saved bytes, in the object's own format.
     pub state: RVec<u8>,
 }
 
-/// A change to the directory, by anyone.
+/// A change to the directory, made by any participant.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 pub enum Event {
-    /// We have the present state, or have found nobody to ask for it. It comes once.
+    /// The initial synchronisation is complete, or no peer was found to synchronise with. This
+    /// event comes once.
     Joined,
-    /// An object has come, or has come into range with its present state.
+    /// An object has been added, or has come into range with its current state.
     Added(ObjectId),
-    /// An object has gone for good, or out of range.
+    /// An object has been removed for good, or has gone out of range.
     Removed(ObjectId),
-    /// An object is in another cell.
+    /// An object has moved to another cell.
     Moved(ObjectId),
     /// An object has a new [`Description`].
     Upgraded(ObjectId),
@@ -174,43 +184,49 @@ pub enum Event {
 }
 
 interface! {
-    /// The list of objects, kept alike for all participants.
+    /// The list of a session's objects, replicated to all participants with eventual consistency.
     pub struct Directory = "directory/1";
     pub trait DirectoryProvider {
-        /// Runs after every run of the `channels` node, and when there are events.
+        /// Returns the callback that runs after every run of the `channels` node, and whenever
+        /// there are events.
         fn node(&mut self) -> Result<NodeId>;
-        /// What this run of `node` has brought.
+        /// Returns the events of the current run of `node`.
         fn events(&mut self) -> Result<RVec<Event>>;
-        /// What an object is, unless it has been removed or is out of range.
+        /// Returns an object's description, or none if the object has been removed or is out of
+        /// range.
         fn description(&mut self, id: ObjectId) -> Result<ROption<Description>>;
-        /// Who owns an object.
+        /// Returns an object's current ownership.
         fn ownership(&mut self, id: ObjectId) -> Result<Ownership>;
-        /// An object's newest saved state.
+        /// Returns an object's newest saved state, if it has one.
         fn checkpoint(&mut self, id: ObjectId) -> Result<ROption<Checkpoint>>;
-        /// Adds an object that we own. It fails past a limit.
+        /// Adds an object, owned by the local participant. Fails if a limit would be exceeded.
         fn add(&mut self, description: Description) -> Result<ObjectId>;
-        /// Gives an object a description of a later edition. Its saved state stays.
+        /// Replaces an object's description with one of a later edition. The object's saved state
+        /// is kept.
         fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()>;
         /// Removes an object for everyone.
         fn remove(&mut self, id: ObjectId) -> Result<()>;
-        /// Takes an object for a user's action. It fails while somebody else holds it, and for
-        /// what belongs to them.
+        /// Takes ownership of an object for a user's action. Fails while another participant holds
+        /// the object, and if it is another participant's personal object.
         fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()>;
-        /// Asks `peer` to take over an object that we own. It accepts if it runs the object. We stay
-        /// the owner until then, or until the offer lapses.
+        /// Starts a handoff: offers a locally owned object to `peer`, which accepts if it runs the
+        /// object. The local participant stays the owner until then, and the offer expires at
+        /// `lapse`.
         fn offer(&mut self, id: ObjectId, peer: PeerId, lapse: Time) -> Result<()>;
-        /// Takes an object as if its owner had left. It fails as `claim` does.
+        /// Takes ownership of an object as if its owner had left. Fails in the same cases as
+        /// `claim`.
         fn take_over(&mut self, id: ObjectId) -> Result<()>;
-        /// Says whether an object runs here. Only then do we adopt it, or go on owning it.
+        /// Records whether an object's module runs locally. The local participant adopts or keeps
+        /// only objects that it runs.
         fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()>;
-        /// The cell that an object is in.
+        /// Returns the cell that an object is in.
         fn cell(&mut self, id: ObjectId) -> Result<Cell>;
-        /// Puts an object that we own in another cell.
+        /// Moves a locally owned object to another cell.
         fn relocate(&mut self, id: ObjectId, cell: Cell) -> Result<()>;
-        /// In a world with cells, chooses those whose objects we are told of. What belongs to us is
-        /// always in range.
+        /// In a world with cells, sets the area of interest: the cells whose objects are reported.
+        /// The local participant's personal objects are always in range.
         fn set_range(&mut self, cells: RSlice<'_, Cell>) -> Result<()>;
-        /// Publishes the present state of an object that we own: at most [`MAX_STATE`] bytes.
+        /// Publishes the current state of a locally owned object, in at most [`MAX_STATE`] bytes.
         fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>) -> Result<()>;
     }
 }

@@ -1,24 +1,25 @@
-//! The global tier: which sessions exist.
+//! The service `discovery/1`: announcing and listing the sessions on a network (the global tier).
 
 use abi_stable::StableAbi;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Reply, interface};
 
-/// A public session, as somebody in it announces it. Anyone may announce any name.
+/// A public session, as one of its participants announces it. Announcements are not authenticated,
+/// so anyone may announce any name.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub struct PublicSession {
-    /// Its bundle's `owner/name`, in printable ASCII.
+    /// The `owner/name` of the session's bundle, in printable ASCII.
     pub name: RString,
-    /// A link to the announcer's own address, likewise.
+    /// A link to the session at the announcer's own address, in printable ASCII.
     pub link: RString,
 }
 
 interface! {
-    /// Announces the session that this process is in, if any, and lists the others.
+    /// Announces the session that this process is in, if any, and lists other sessions.
     pub struct Discovery = "discovery/1";
     pub trait DiscoveryProvider {
-        /// Asks who is there, and replies in a second or two.
+        /// Queries the network for public sessions, and replies after a second or two.
         fn list(&mut self, reply: Reply<RVec<PublicSession>>) -> Result<()>;
     }
 }

@@ -1,4 +1,5 @@
-//! The session, as a user interface sees it.
+//! The service `environment/1`: the session's objects and the user's actions on them, as a user
+//! interface sees them.
 
 use crate::directory::{Grip, ObjectId, Ownership};
 use crate::{Colour, Fidelity, Motion, Part, PeerId, Pose};
@@ -7,118 +8,129 @@ use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{NodeId, Reply, interface};
 
-/// Whether an object's module runs here.
+/// Whether an object's module is running in this process.
 #[repr(u8)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub enum Condition {
-    /// A placeholder, until a download ends or the user answers.
+    /// The object is a placeholder until a download ends or the user answers an approval prompt.
     Waiting,
-    /// It runs.
+    /// The object's module is running.
     Live,
-    /// A placeholder, for this reason.
+    /// The object is a placeholder, because of the given failure.
     Failed(RString),
 }
 
-/// An object of the session.
+/// Describes an object of the session.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct ObjectInfo {
-    /// Its id.
+    /// The object's id.
     pub id: ObjectId,
-    /// Its name, which two objects share only if they were added at the same moment.
+    /// The object's name. Two objects share a name only if they were added concurrently.
     pub name: RString,
-    /// Its module's name.
+    /// The name of the object's module.
     pub module: RString,
-    /// Who owns it.
+    /// The object's owner, and whether it is held.
     pub ownership: Ownership,
-    /// Whether it runs here.
+    /// Whether the object's module is running in this process.
     pub condition: Condition,
-    /// How its body is shown to move.
+    /// The motion with which the object's body is shown.
     pub motion: Motion,
-    /// How many messages a second its owners have sent lately.
+    /// The recent rate of messages from the object's owners, per second.
     pub actions_per_second: f64,
-    /// The participant whom it stands for.
+    /// The participant whose avatar the object is, if it is an avatar.
     pub avatar_of: ROption<PeerId>,
 }
 
-/// What the local user brings to the session.
+/// The module or model from which a new object is made.
 #[repr(u8)]
 #[derive(Clone, Debug, StableAbi)]
 pub enum Source {
-    /// An object module, by URL, path or standard name, and a JSON object to configure it.
+    /// An object module that the local user named by URL, path or standard name, and a JSON object
+    /// to configure it.
     Module(RString, RString),
-    /// Likewise, but anyone may have named it: see [`Bundles::load`](crate::bundles::Bundles::load).
+    /// An object module that an untrusted source may have named, and a JSON object to configure it.
+    /// The module is loaded with the restrictions of
+    /// [`Bundles::load`](crate::bundles::Bundles::load).
     Announced(Reference, RString),
-    /// A model file, and how many metres its unit is, if not as usual for its format.
+    /// The path of a model file, and the length of its unit in metres if that is not the usual one
+    /// for its format.
     Model(RString, ROption<f64>),
 }
 
-/// An object to add.
+/// A request to add an object to the session.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Addition {
-    /// What to call it.
+    /// The new object's name.
     pub name: RString,
-    /// What it is.
+    /// The module or model to make the object from.
     pub source: Source,
-    /// Where to put it. A model otherwise keeps its file's frame, and the rest go to the origin.
+    /// The object's initial pose. By default a model keeps its file's frame, and any other object
+    /// starts at the origin.
     pub pose: ROption<Pose>,
-    /// Whose it is to be.
+    /// Whether the object is shared or personal.
     pub tenure: Tenure,
 }
 
-/// Whose a new object is. Only a shared one needs a name that is new.
+/// Whether a new object is shared or personal. Only a shared object needs a name that is not yet in
+/// use.
 #[repr(u8)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub enum Tenure {
-    /// Everyone's.
+    /// Any participant may take and move the object.
     Shared,
-    /// It [belongs](crate::directory::Description::belongs_to) to this participant.
+    /// The object [belongs](crate::directory::Description::belongs_to) to the local participant.
     Personal,
-    /// Likewise, with this [id in another system](crate::directory::Description::foreign_id).
+    /// The object belongs to the local participant, and has this [id in another
+    /// system](crate::directory::Description::foreign_id).
     Foreign(RString),
 }
 
-/// The part that moves when a user takes hold of an object that everyone uses at once.
+/// An object's handle: the part that moves when a user grabs an object that everyone can use at
+/// once.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 pub struct Handle {
-    /// Which part.
+    /// The part that serves as the handle.
     pub part: Part,
-    /// How the local user holds it.
+    /// Whether the local user is holding the handle.
     pub grip: Grip,
 }
 
-/// What the local user does to an object. Unless that has a [`Handle`], each takes ownership, and
-/// fails while somebody else holds it.
+/// An action of the local user on an object. Unless the object has a [`Handle`], each action takes
+/// ownership, and fails while another participant holds the object.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, StableAbi)]
 #[expect(clippy::large_enum_variant, reason = "a box would cost each update an allocation")]
 pub enum Action {
-    /// Takes hold of this part, at this point of the world.
+    /// Grabs this part, at this point in world coordinates.
     Grab(Part, [f64; 3]),
-    /// Asks for this motion of a part.
+    /// Requests this motion for a part.
     Move(Part, Motion),
-    /// Keeps hold, and shows everyone that the pose is stale, until the next move.
+    /// Reports that tracking was lost. The object stays held, and everyone sees its pose as stale
+    /// until the next move.
     LoseSight,
-    /// Lets go.
+    /// Lets go of the object.
     Release,
-    /// Asks for this colour.
+    /// Requests this colour for the object.
     Paint(Colour),
 }
 
-/// How the local user is to appear.
+/// The local user's head pose and pointer, which drive their avatar.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
 pub struct Posture {
-    /// It looks along -Z, at something as many metres away as its scale.
+    /// The motion of the user's head, which looks along -Z at a point `scale` metres away.
     pub head: Motion,
-    /// The points of the world from which and at which they point.
+    /// The start and the end of the user's pointing ray, in world coordinates. None if the user is
+    /// not pointing.
     pub pointer: ROption<[[f64; 3]; 2]>,
 }
 
 impl Posture {
-    /// At a point, and concerned with what is around it.
+    /// Creates a posture at rest at `position`, with no pointer, whose focus is one metre away
+    /// along -Z.
     pub fn standing(position: [f64; 3]) -> Self {
         Self { head: Motion::still(Pose::at(position)), pointer: ROption::RNone }
     }
@@ -129,67 +141,73 @@ impl Posture {
     }
 }
 
-/// Something that the user may want to hear of.
+/// A change in the session that a user interface may want to show.
 #[repr(u8)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub enum Event {
-    /// This participant is in, and has the present state.
+    /// The local participant has joined, and has the session's current state.
     Joined(Peer),
-    /// Another has come.
+    /// Another participant has joined.
     PeerJoined(Peer),
-    /// Another has gone.
+    /// Another participant has left.
     PeerLeft(Peer),
-    /// The object with this name has come.
+    /// The object with this id and name has been added.
     Added(ObjectId, RString),
-    /// The object with this name has gone.
+    /// The object with this id and name has been removed.
     Removed(ObjectId, RString),
-    /// An object has something to say.
+    /// An object has logged this message for the user.
     Log(ObjectId, RString),
 }
 
 interface! {
-    /// Brings the directory's objects to life.
+    /// Runs a local copy of each object in the directory, and applies the local user's actions to
+    /// them.
     pub struct Environment = "environment/1";
     pub trait EnvironmentProvider {
-        /// Runs when there are events, and whenever objects may have changed.
+        /// Returns the callback that runs when there are events, and whenever objects may have
+        /// changed.
         fn node(&mut self) -> Result<NodeId>;
-        /// What this run of `node` has brought.
+        /// Returns the events of the current run of `node`.
         fn events(&mut self) -> Result<RVec<Event>>;
-        /// Whether [`Event::Joined`] has come.
+        /// Whether [`Event::Joined`] has been reported.
         fn has_joined(&mut self) -> Result<bool>;
-        /// Whether this participant is alone, because the last of the others fell silent.
+        /// Whether the local participant is alone because the last of the other peers timed out.
         fn is_cut_off(&mut self) -> Result<bool>;
-        /// Moves this participant's avatar, if the setting `environment.avatar` names a module for it.
-        /// In a world with cells, what is in range follows the point that it looks at.
+        /// Moves the local participant's avatar, if the setting `environment.avatar` names a module
+        /// for it. In a world with cells, the area of interest follows the posture's
+        /// [focus](Posture::focus).
         fn set_posture(&mut self, posture: Posture) -> Result<()>;
-        /// Every object, in the order of their ids.
+        /// Lists every object, in the order of their ids.
         fn objects(&mut self) -> Result<RVec<ObjectInfo>>;
-        /// How a part goes on from now if nobody acts: the start for an [`Action::Move`] that
-        /// changes one thing. With local lag, it is ahead of what is shown.
+        /// Returns the motion that a part will follow from now if nobody acts. Use it as the base
+        /// of an [`Action::Move`] that changes one property. With local lag, this motion is ahead
+        /// of what is shown.
         fn onward(&mut self, id: ObjectId, part: Part) -> Result<Motion>;
-        /// An object's handle, if it has one.
+        /// Returns an object's handle, if it has one.
         fn handle(&mut self, id: ObjectId) -> Result<ROption<Handle>>;
-        /// Adds an object for everyone, once it has loaded here.
+        /// Adds an object for everyone, once its module has loaded locally, and replies with its
+        /// id.
         fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()>;
-        /// Swaps an object's module for everyone, once the new one has loaded here. The new copies
-        /// are restored from what the old one saves.
+        /// Replaces an object's module for everyone, once the new module has loaded locally. The
+        /// new copies are restored from the state that the old module saves.
         fn upgrade(&mut self, id: ObjectId, module: RString, reply: Reply<ObjectId>) -> Result<()>;
         /// Removes an object for everyone.
         fn remove(&mut self, id: ObjectId) -> Result<()>;
-        /// Does something to an object.
+        /// Applies an action of the local user to an object. [`Action`] says when that fails.
         fn act(&mut self, id: ObjectId, action: Action) -> Result<()>;
-        /// Takes an object as for an action, and passes it to `peer`. The reply comes when that
-        /// participant has accepted, or has failed to.
+        /// Takes ownership of an object, as an action does, and hands it off to `peer`. The reply
+        /// comes when `peer` has accepted, or the handoff has failed.
         fn pass(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()>;
-        /// Chooses how much of the objects' traffic to take. It starts as the setting
-        /// `environment.fidelity`, or high.
+        /// Sets the fidelity at which this participant receives the objects' traffic. The initial
+        /// level is the setting `environment.fidelity`, or else high.
         fn set_fidelity(&mut self, fidelity: Fidelity) -> Result<()>;
-        /// Takes the objects' traffic at low fidelity whatever was chosen, or ends that.
+        /// While `is_needed`, forces low fidelity whatever level was chosen, in order to shed load.
         fn economise(&mut self, is_needed: bool) -> Result<()>;
-        /// Saves what we own, so that the heirs carry on from here. The program calls it before it
-        /// stops, since the objects' modules are the first to go.
+        /// Saves the state of every locally owned object, so that the next owners continue from it.
+        /// The program calls this before it stops, because the objects' modules are unloaded first.
         fn take_leave(&mut self) -> Result<()>;
-        /// Writes the present state to a local file, as a bundle that opens later.
+        /// Writes the session's current state to a local file, as a bundle that can be opened
+        /// later.
         fn save(&mut self, path: RString, done: Reply<()>) -> Result<()>;
     }
 }

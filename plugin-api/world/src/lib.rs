@@ -1,9 +1,16 @@
-//! The interfaces between the modules of a shared 3D session, one module of this crate for each.
+//! The service interfaces between the modules of a shared 3D session. Each Rust module of this
+//! crate declares one area.
 //!
-//! Calls go down the stack. Data comes up without a call: a provider has a `node` in the callback
-//! tree, and its consumers attach their callbacks after it and pull. So no service is re-entered.
-//! Where there may be several consumers, `events` gives each of them what the provider's present
-//! run has brought: read it in a callback that is attached there and is not woken otherwise.
+//! Every service method runs on the kernel's thread, and must not block. A slow request takes a
+//! `Reply`, and is answered later.
+//!
+//! Calls go down the stack, and data is pulled up, so that no service is re-entered. A provider has
+//! a `node` in the kernel's callback tree, which runs when there is new data. Consumers attach
+//! their callbacks after that node, and fetch the data from there.
+//!
+//! Where a service may have several consumers, `events` returns the same events to each of them
+//! during one run of `node`. So call `events` only from a callback that is attached after `node`,
+//! and is not woken in any other way.
 
 mod batch;
 mod lag;

@@ -1,4 +1,5 @@
-//! The session that this process has opened. The program itself offers this.
+//! The service `link/1`: the link and the bundle of the session that this process has opened. The
+//! program itself offers this service.
 
 use crate::bundles::{Archive, Digest};
 use crate::{cells::Grid, directory::Description};
@@ -6,50 +7,54 @@ use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Reply, interface};
 
-/// What the link says.
+/// The parameters of a session, from its link and its bundle.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
 pub struct Invitation {
     /// The session bundle's digest.
     pub digest: Digest,
-    /// The secret of a private session. Keep it out of logs.
+    /// The secret key of a private session. Keep the key out of logs.
     pub key: ROption<[u8; 32]>,
-    /// The link's `via`: participants or relays.
+    /// The addresses in the link's `via`, of participants or relays to contact first.
     pub contacts: RVec<RString>,
-    /// Whether this process has just made the key, so that nobody else can be there yet.
+    /// Whether this process has just generated the key, so that nobody else can be in the session
+    /// yet.
     pub is_new: bool,
-    /// The bundle's `owner/name`, if anyone on the network may be told that and the link.
+    /// The bundle's `owner/name`, if the name and the link may be announced to anyone on the
+    /// network.
     pub public_name: ROption<RString>,
-    /// If the bundle says that the world is large.
+    /// The grid of cells, if the bundle declares a large world.
     pub grid: ROption<Grid>,
 }
 
-/// An object as a session's bundle lists it.
+/// An initial object of a session, as the session's bundle lists it.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Listing {
-    /// What it is.
+    /// The description from which the object is created.
     pub description: Description,
-    /// What its copies are restored from, unless this is empty.
+    /// The saved state that the object's copies are restored from. Empty if there is none.
     pub state: RVec<u8>,
 }
 
 interface! {
-    /// The link and the bundle behind it.
+    /// Gives access to the session's link and to the bundle that the link names.
     pub struct Link = "link/1";
     pub trait LinkProvider {
-        /// What the link says.
+        /// Returns the session's parameters.
         fn invitation(&mut self) -> Result<Invitation>;
-        /// The session's bundle.
+        /// Returns the files of the session's bundle.
         fn archive(&mut self) -> Result<Archive>;
-        /// The objects that the bundle lists, in order.
+        /// Returns the objects that the session's bundle lists, in order.
         fn objects(&mut self) -> Result<RVec<Listing>>;
-        /// Serves the bundle from this process, and returns a link that leads here.
+        /// Starts serving the session's bundle from this process, and returns a link that leads to
+        /// this process.
         fn share(&mut self) -> Result<RString>;
-        /// Writes a bundle like the session's to a local file, with these objects and all that
-        /// they need. It is not sealed.
+        /// Writes a bundle like the session's to a local file, with `objects` and every bundle that
+        /// they need. The file is not encrypted.
         fn save(&mut self, path: RString, objects: RVec<Listing>, done: Reply<()>) -> Result<()>;
-        /// Fresh bytes, fit for keys. They come from here so that a simulator can seed them.
+        /// Returns fresh random bytes, fit for keys. Modules get their randomness here so that a
+        /// simulator can seed it.
         fn random(&mut self) -> Result<[u8; 16]>;
     }
 }

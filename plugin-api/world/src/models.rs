@@ -1,4 +1,4 @@
-//! Model files, read into triangles.
+//! The service `models/2`: reading 3D model files into triangle meshes and materials.
 
 use crate::bundles::{Digest, Files};
 use crate::{Axes, Pose};
@@ -6,49 +6,51 @@ use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Reply, interface};
 
-/// A corner of a triangle.
+/// A vertex of a mesh.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
 pub struct Vertex {
-    /// Relative to the model's [`centre`](Model::centre), so that a far origin costs no precision.
+    /// The position relative to the model's [`centre`](Model::centre), so that a distant origin
+    /// costs no precision.
     pub position: [f32; 3],
-    /// Of unit length.
+    /// The surface normal, of unit length.
     pub normal: [f32; 3],
-    /// Into the texture, from its top left corner.
+    /// The texture coordinates, measured from the texture's top left corner.
     pub uv: [f32; 2],
-    /// In sRGB, with opacity.
+    /// The vertex colour: red, green and blue in sRGB, then opacity.
     pub colour: [u8; 4],
 }
 
-/// An image.
+/// A decoded texture image.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Texture {
-    /// In pixels.
+    /// The image's width, in pixels.
     pub width: u32,
-    /// In pixels.
+    /// The image's height, in pixels.
     pub height: u32,
-    /// Red, green, blue and opacity, in rows from the top.
+    /// Four bytes for each pixel (red, green, blue and opacity), in rows from the top.
     pub pixels: RVec<u8>,
 }
 
-/// A surface's look. The vertices' colours and the texture are multiplied by `colour`.
+/// A metallic-roughness (PBR) material. Vertex colours and the texture are multiplied by `colour`.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Material {
-    /// In linear light, with opacity; none if the file gives no colour at all.
+    /// The base colour in linear light, with opacity. None if the file gives no colour at all.
     pub colour: ROption<[f32; 4]>,
-    /// Its picture, in sRGB.
+    /// The base colour texture, in sRGB.
     pub texture: ROption<RArc<Texture>>,
-    /// Its green multiplies `roughness`, and its blue `metallic`.
+    /// The metallic-roughness texture: its green channel multiplies `roughness`, and its blue
+    /// channel `metallic`.
     pub finish: ROption<RArc<Texture>>,
-    /// Its normals, with red to the texture's right and green to its top.
+    /// The normal map, in which red points to the texture's right and green to its top.
     pub relief: ROption<RArc<Texture>>,
-    /// From 0, polished, to 1, matt.
+    /// The surface's roughness, from 0 (polished) to 1 (matt).
     pub roughness: f32,
-    /// From 0 to 1.
+    /// How metallic the surface is, from 0 to 1.
     pub metallic: f32,
-    /// Whether opacity counts. If not, the surface is solid.
+    /// Whether the surface is alpha-blended. If not, opacity is ignored.
     pub is_see_through: bool,
 }
 
@@ -67,97 +69,103 @@ impl Default for Material {
 }
 
 impl Material {
-    /// Its texture, finish and relief.
+    /// Returns the base colour texture, the metallic-roughness texture and the normal map, in that
+    /// order.
     pub fn maps(&self) -> [Option<&Texture>; 3] {
         [&self.texture, &self.finish, &self.relief]
             .map(|map| map.as_ref().into_option().map(|texture| &**texture))
     }
 }
 
-/// What a morph target adds to a vertex at a weight of 1.
+/// The change that a morph target makes to one vertex at a weight of 1.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, StableAbi)]
 pub struct Displacement {
-    /// To its position.
+    /// The offset that is added to the vertex's position.
     pub position: [f32; 3],
-    /// To its normal.
+    /// The offset that is added to the vertex's normal.
     pub normal: [f32; 3],
 }
 
-/// Triangles of one material.
+/// An indexed triangle mesh with one material.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Mesh {
-    /// All finite.
+    /// The mesh's vertices, whose numbers are all finite.
     pub vertices: RVec<Vertex>,
-    /// Indices into `vertices`, all in range.
+    /// Each triangle's indices into `vertices`, all in range.
     pub triangles: RVec<[u32; 3]>,
-    /// Their look.
+    /// The material of all the triangles.
     pub material: Material,
-    /// Up to [`MAX_WEIGHTS`](crate::MAX_WEIGHTS) morph targets, finite and as long as `vertices`.
+    /// Up to [`MAX_WEIGHTS`](crate::MAX_WEIGHTS) morph targets, each with one finite displacement
+    /// for each vertex.
     pub targets: RVec<RVec<Displacement>>,
 }
 
-/// A node of a model that an object module is to stand in for.
+/// A node of a model file that is to be replaced by a live object of an object module.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, StableAbi)]
 pub struct Inhabitant {
-    /// The node's name, or nothing.
+    /// The node's name, which may be empty.
     pub name: RString,
-    /// The module's bundle: a link, or a path among the model's files.
+    /// The object module's bundle: a link, or a path among the model's files.
     pub source: RString,
-    /// A JSON object for that module.
+    /// The object's configuration, as a JSON object.
     pub config: RString,
-    /// Where the node is, in the file's units.
+    /// The node's pose, in the file's units.
     pub pose: Pose,
 }
 
-/// A model in its file's axes and units, with its transforms applied.
+/// A model in its file's axes and units, with its nodes' transforms applied.
 #[repr(C)]
 #[derive(Clone, Debug, Default, StableAbi)]
 pub struct Model {
-    /// At least one, unless it has inhabitants.
+    /// The model's meshes. There is at least one, unless the model has inhabitants.
     pub meshes: RVec<Mesh>,
-    /// Their nodes add nothing to `meshes`.
+    /// The nodes that are to be replaced by objects. These nodes add nothing to `meshes`.
     pub inhabitants: RVec<Inhabitant>,
-    /// The low corner of its bounds.
+    /// The minimum corner of the model's bounding box.
     pub min: [f64; 3],
-    /// The high corner of its bounds.
+    /// The maximum corner of the model's bounding box.
     pub max: [f64; 3],
-    /// Metres to a unit, as is usual for its format.
+    /// The length of a unit in metres, by the convention of the file's format.
     pub usual_scale: f64,
-    /// The axes that its format lays down, or that its header names, as 3D Slicer's do.
+    /// The axes that the file's format prescribes, or that its header names, as 3D Slicer's headers
+    /// do.
     pub stated_axes: ROption<Axes>,
-    /// The SHA-256 of all that was read. It is the same in any bundle, and under any name.
+    /// The SHA-256 of all the bytes that were read. A model has the same digest in any bundle and
+    /// under any name.
     pub digest: Digest,
-    /// The files that it was read from, its own first.
+    /// The files that the model was read from, starting with the model file itself.
     pub paths: RVec<RString>,
-    /// What was left out, in words for the user.
+    /// Messages for the user about parts of the file that were left out.
     pub warnings: RVec<RString>,
 }
 
 impl Model {
-    /// The middle of its bounds.
+    /// The centre of the model's bounding box.
     pub fn centre(&self) -> [f64; 3] {
         std::array::from_fn(|axis| self.min[axis].midpoint(self.max[axis]))
     }
 
-    /// The width, height and depth of its bounds, if its file has these axes.
+    /// The width, height and depth of the bounding box in the world's axes, given the file's
+    /// `axes`. The lengths are in the file's units.
     pub fn edges(&self, axes: Axes) -> [f64; 3] {
         axes.to_world(std::array::from_fn(|axis| self.max[axis] - self.min[axis])).map(f64::abs)
     }
 
-    /// How many triangles it has.
+    /// The total number of triangles in the model.
     pub fn triangles(&self) -> usize {
         self.meshes.iter().map(|mesh| mesh.triangles.len()).sum()
     }
 }
 
 interface! {
-    /// Reads model files, on a thread of its own.
+    /// Reads model files on a background thread.
     pub struct Models = "models/2";
     pub trait ModelsProvider {
-        /// Reads the model at `path`, and whatever it refers to in its folder or below.
+        /// Reads the model at `path`, with any files that it refers to in its folder or below, and
+        /// replies when done.
         fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()>;
     }
 }

@@ -1,44 +1,51 @@
-//! Servers that carry a session for participants who only connect outwards.
+//! The services `relays/1` and `courier/1`. A relay is a server that carries a session for
+//! participants who can only make outgoing connections.
 
 use crate::blobs::Finder;
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Reply, interface};
 
-/// Where a participant is connected.
+/// A participant's current connection to a relay.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, StableAbi)]
 pub struct Attachment {
-    /// As a link names it.
+    /// The relay's address, as a link's `via` writes it.
     pub relay: RString,
-    /// The share of its capacity that it says is in use, if it says. It may be above 1.
+    /// The share of its capacity that the relay reports in use, if it reports one. The share may
+    /// exceed 1.
     pub load: ROption<f64>,
 }
 
 interface! {
-    /// Offered by a transport that uses relays.
+    /// Reports and changes which relay a participant uses. A transport that uses relays offers this
+    /// service.
     pub struct Relays = "relays/1";
     pub trait RelaysProvider {
-        /// Those that this participant may use.
+        /// Lists the relays that this participant may use.
         fn all(&mut self) -> Result<RVec<RString>>;
-        /// None while it has no connection.
+        /// Returns the current connection, or none while the participant has no connection to a
+        /// relay.
         fn attachment(&mut self) -> Result<ROption<Attachment>>;
-        /// Connects to another of them, and only then leaves the present one. If that fails, all
-        /// stays as it was.
+        /// Migrates to another of the listed relays: connects to it, and only then leaves the
+        /// current relay. If connecting fails, nothing changes.
         fn move_to(&mut self, relay: RString, done: Reply<()>) -> Result<()>;
     }
 }
 
-/// What a file is asked for by. It says nothing to one who lacks the link.
+/// The opaque name by which a file is requested. A label reveals nothing to anyone who lacks the
+/// session's link.
 pub type Label = [u8; 32];
 
 interface! {
-    /// Offered by a transport that can bring a session's own bundle, before it carries the session.
+    /// Transfers a session's own bundle, before the session can start. A transport that can do so
+    /// offers this service.
     pub struct Courier = "courier/1";
     pub trait CourierProvider {
-        /// Finds files by their labels, through a link's `via`.
+        /// Returns a function that fetches files by label, through `contacts`, the addresses in a
+        /// link's `via`.
         fn finder(&mut self, contacts: RVec<RString>) -> Result<Finder>;
-        /// Gives a local file to whoever asks for it, from now on.
+        /// From now on, serves the local file at `path` to anyone who requests `label`.
         fn serve(&mut self, label: &Label, path: RString) -> Result<()>;
     }
 }

@@ -1,4 +1,4 @@
-//! Shapes and motions, for any reader.
+//! The service `scene/2`: the scene graph of shapes and motions, for renderers and other readers.
 
 use crate::bundles::{Digest, Files};
 use crate::directory::ObjectId;
@@ -8,109 +8,117 @@ use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RString, RVec};
 use madake_module::{NodeId, Result, interface};
 
-/// What a part looks like, in metres: the object interface's `Shape`, with its file found.
+/// The geometry of a part, in metres. This is the object interface's `Shape`, with any model file
+/// resolved to its bundle.
 #[repr(u8)]
 #[derive(Clone, StableAbi)]
 pub enum Shape {
-    /// A box with these edges.
+    /// A box with these edge lengths along X, Y and Z.
     Cuboid([f32; 3]),
     /// A ball of this radius.
     Sphere(f32),
-    /// A closed tube along Y, of this radius and length.
+    /// A capped cylinder along Y, with this radius and length.
     Cylinder(f32, f32),
     /// A model file.
     File(RArc<ModelFile>),
-    /// Triangles.
+    /// A triangle mesh that the object generated.
     Mesh(RArc<Triangles>),
-    /// A stand-in for an object that cannot be shown. The reader chooses its look and size.
+    /// A stand-in for an object that cannot be shown. The renderer chooses its look and size.
     Placeholder,
-    /// A marker along Y. The reader chooses its look and size.
+    /// A marker along Y. The renderer chooses its look and size.
     Pin,
-    /// A line to this part of the same object, with its length.
+    /// A measuring line to this part of the same object, labelled with its length.
     Ruler(Part),
-    /// Takes away what is on its +Y side: of its anchor's object, or else of all.
+    /// A clipping plane that hides what is on its +Y side. It clips the object of its anchor, or
+    /// every object if it has no anchor.
     Cut,
-    /// Gives its colour to its anchor's object. White changes nothing but the opacity.
+    /// An invisible part whose colour tints the object of its anchor. White changes only the
+    /// opacity.
     Tint,
-    /// A line of this height that faces +Z, with the origin at this place along its middle.
+    /// A line of text that faces +Z: its characters, its height, and where the part's origin is
+    /// along its middle.
     Text(RString, f32, Align),
-    /// A view starts from its +Z side, and reaches this far around it.
+    /// The initial camera, which looks from the part's +Z side and takes in this radius around the
+    /// part.
     Viewpoint(f32),
 }
 
-/// How much of each morph target shows.
+/// The weight of each of a part's morph targets.
 pub type Weights = [f32; MAX_WEIGHTS];
 
-/// A model in a bundle.
+/// A model file in a bundle, and how to place it on a part.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
 pub struct ModelFile {
-    /// The bundle.
+    /// The digest of the bundle that holds the file.
     pub bundle: Digest,
     /// The bundle's files.
     pub files: Files,
-    /// The model among them.
+    /// The model's path among `files`.
     pub path: RString,
-    /// Metres to one of its units.
+    /// The length of one of the file's units, in metres.
     pub scale: f64,
-    /// Whether the middle of its bounds is the part's origin.
+    /// Whether the part's origin is the centre of the model's bounding box, instead of the file's
+    /// origin.
     pub centred: bool,
-    /// The file's axes, from which it is turned to the part's.
+    /// The file's coordinate system, from which the model is rotated to the part's.
     pub axes: Axes,
-    /// Whether somebody has said that `scale` is right.
+    /// Whether `scale` was stated and not guessed.
     pub is_unit_stated: bool,
 }
 
 impl ModelFile {
-    /// How large it is, given the model that was read from it.
+    /// Returns the model's size, given the `model` that was read from this file.
     pub fn size(&self, model: &Model) -> ModelSize {
         let edges = model.edges(self.axes);
         ModelSize { edges, scale: self.scale, is_unit_stated: self.is_unit_stated }
     }
 }
 
-/// An object's own geometry. Its indices are in range and its numbers finite.
+/// A triangle mesh that an object generated. In the scene, its indices are in range and its numbers
+/// are finite.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
 pub struct Triangles {
-    /// The vertices.
+    /// The vertex positions, in metres.
     pub positions: RVec<[f32; 3]>,
-    /// Indices into `positions`.
+    /// Each triangle's indices into `positions`.
     pub triangles: RVec<[u32; 3]>,
-    /// For each weight, how far each vertex moves when that is 1.
+    /// The morph targets: for each weight, each vertex's displacement when that weight is 1.
     pub targets: RVec<RVec<[f32; 3]>>,
 }
 
-/// One part of one object.
+/// A node of the scene: the current state of one part of one object.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
 pub struct Piece {
-    /// The object.
+    /// The object that the part belongs to.
     pub object: ObjectId,
-    /// The part.
+    /// The part's number within its object.
     pub part: Part,
-    /// Its shape, if it has one.
+    /// The part's shape, if it has one.
     pub shape: ROption<Shape>,
-    /// Its colour, if it was given one.
+    /// The part's colour, if it was given one.
     pub colour: ROption<Colour>,
-    /// Text to show above it; often empty.
+    /// The text to show above the part. Empty for no label.
     pub label: RString,
-    /// Relative to its anchor. With none: in the world for a body, and else relative to the body.
+    /// The part's motion, relative to its `anchor`. With no anchor, a body moves in the world, and
+    /// any other part relative to its body.
     pub motion: Motion,
-    /// Of its morph targets.
+    /// The weights of the part's morph targets.
     pub weights: Weights,
-    /// The piece that it is attached to.
+    /// The piece that this part is attached to, if any.
     pub anchor: ROption<PieceId>,
-    /// The participant whom its object stands for.
+    /// The participant whose avatar the part's object is, if it is an avatar.
     pub avatar_of: ROption<PeerId>,
-    /// Whether its object is one participant's own, as an avatar or a stylus is.
+    /// Whether the part's object is personal to one participant, as an avatar or a stylus is.
     pub is_personal: bool,
-    /// Whether it is what moves when a user takes hold of its object.
+    /// Whether the part is its object's handle, which moves when a user grabs the object.
     pub is_handle: bool,
 }
 
 impl Piece {
-    /// With no shape, at rest at the origin.
+    /// Creates a piece with no shape, at rest at the origin.
     pub fn new(object: ObjectId, part: Part) -> Self {
         Self {
             object,
@@ -127,67 +135,68 @@ impl Piece {
         }
     }
 
-    /// Which it is.
+    /// The piece's id: its object and its part.
     pub fn id(&self) -> PieceId {
         PieceId { object: self.object, part: self.part }
     }
 }
 
-/// Which part of which object.
+/// Identifies one part of one object in the scene.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, StableAbi)]
 pub struct PieceId {
-    /// The object.
+    /// The object that the part belongs to.
     pub object: ObjectId,
-    /// The part.
+    /// The part's number within its object.
     pub part: Part,
 }
 
-/// The object that a part is attached to.
+/// Selects the object that a part is attached to.
 #[repr(u8)]
 #[derive(Clone, StableAbi)]
 pub enum Anchor {
-    /// This object, and no other.
+    /// The object with this id.
     Object(ObjectId),
-    /// Whichever object has this name.
+    /// Whichever object currently has this name.
     Named(RString),
 }
 
-/// A change to one part.
+/// A change to one part in the scene.
 #[repr(u8)]
 #[derive(Clone, StableAbi)]
 #[expect(clippy::large_enum_variant, reason = "a box would cost each update an allocation")]
 pub enum Change {
-    /// A new shape.
+    /// Sets the part's shape.
     Shape(Shape),
-    /// A new colour.
+    /// Sets the part's colour.
     Colour(Colour),
-    /// A new label.
+    /// Sets the part's label.
     Label(RString),
-    /// A new motion.
+    /// Sets the part's motion.
     Motion(Motion),
-    /// New morph weights.
+    /// Sets the part's morph target weights.
     Weights(Weights),
-    /// The part is attached to this part of another object.
+    /// Attaches the part to the given part of another object.
     Attach(Anchor, Part),
-    /// What the whole object is.
+    /// Sets the properties of the part's whole object.
     Identity {
-        /// What attachments call it.
+        /// The object's name, which [`Anchor::Named`] refers to.
         name: RString,
-        /// As in [`Piece`].
+        /// The participant whose avatar the object is, if it is an avatar.
         avatar_of: ROption<PeerId>,
-        /// As in [`Piece`].
+        /// Whether the object is personal to one participant.
         is_personal: bool,
     },
-    /// The part is its object's handle.
+    /// Makes the part its object's handle.
     Handle,
-    /// The part goes; with the body goes the whole object.
+    /// Removes the part. Removing the body removes the whole object.
     Remove,
 }
 
 impl Change {
-    /// Fails for numbers that cannot be drawn. Objects compute their effects from what peers send, and
-    /// no reader of the scene should have to check again.
+    /// Validates the change, and fails for numbers or indices that cannot be drawn. Objects compute
+    /// their changes from what peers send, so this check spares every reader of the scene from
+    /// repeating it.
     pub fn check(&self) -> Result<()> {
         let are_finite = |numbers: &[f32]| numbers.iter().all(|number| number.is_finite());
         let is_valid = match self {
@@ -219,23 +228,25 @@ impl Change {
 }
 
 interface! {
-    /// What there is to see. It holds motions and not poses: each reader evaluates them for the
-    /// instant that it needs.
+    /// Stores everything that is drawn. The scene holds motions instead of poses, and each reader
+    /// evaluates them for the instant that it needs.
     pub struct Scene = "scene/2";
     pub trait SceneProvider {
-        /// Runs at the end of a turn in which the scene has changed.
+        /// Returns the callback that runs at the end of each turn in which the scene has changed.
         fn node(&mut self) -> Result<NodeId>;
-        /// Changes a part, which is made if need be. It fails for numbers that cannot be drawn,
-        /// and past a limit.
+        /// Applies a change to a part, and creates the part if need be. Fails if [`Change::check`]
+        /// does, or if a limit would be exceeded.
         fn change(&mut self, object: ObjectId, part: Part, change: Change) -> Result<()>;
-        /// Puts a part at rest. It is a cheaper way to the same [`Change::Motion`].
+        /// Puts a part at rest in `pose`. This is a cheaper call than the equivalent
+        /// [`Change::Motion`].
         fn rest(&mut self, object: ObjectId, part: Part, pose: &Pose) -> Result<()>;
-        /// The parts that were given a motion, in the turn that this run of `node` ends.
+        /// Lists the parts that were given a motion during the turn that the current run of `node`
+        /// ends.
         fn moved(&mut self) -> Result<RVec<PieceId>>;
-        /// How a part moves.
+        /// Returns a part's motion, or none if there is no such part.
         fn motion(&mut self, object: ObjectId, part: Part) -> Result<ROption<Motion>>;
-        /// Every piece in the order of their ids, but those attached to an object that is not there.
-        /// It may go to any thread.
+        /// Returns every piece in the order of their ids, except pieces attached to an object that
+        /// is absent. The snapshot may be sent to any thread.
         fn snapshot(&mut self) -> Result<RVec<Piece>>;
     }
 }

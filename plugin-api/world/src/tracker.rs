@@ -1,4 +1,4 @@
-//! Real tools, as a tracking device sees them.
+//! The service `tracker/1`: the poses of physical tools, as a tracking device measures them.
 
 use crate::Pose;
 use abi_stable::StableAbi;
@@ -6,33 +6,34 @@ use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{NodeId, Time, interface};
 use std::fmt;
 
-/// Where a tool was measured to be.
+/// One measurement of a tool's pose.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
 pub struct Fix {
-    /// In a frame that is fixed to the tracker. Where the tracker can tell, Y is up, Z points at the
-    /// user, and the origin is the middle of its working volume.
+    /// The tool's pose in metres, in a frame that is fixed to the tracker. Where the tracker can
+    /// tell, Y is up, Z points at the user, and the origin is the centre of the tracker's working
+    /// volume.
     pub pose: Pose,
-    /// Its quality, if the device gives one: the RMS error of the markers' fit, in metres.
+    /// The RMS error of the fit to the tool's markers, in metres, if the device reports it.
     pub error: ROption<f64>,
 }
 
-/// What a tracker makes of a tool.
+/// A tool's tracking status, with its pose if that was measured.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
 pub enum Sighting {
-    /// It is seen, as accurately as the device promises.
+    /// The tool is visible, and measured within the device's specified accuracy.
     Valid(Fix),
-    /// It is seen, where the device promises no accuracy.
+    /// The tool is visible, but outside the volume in which the device's accuracy is specified.
     OutOfVolume(Fix),
-    /// It is hidden, or the device is out of reach.
+    /// The tool is occluded, or the device cannot be reached.
     Missing,
-    /// The device does not look for it.
+    /// The device is not tracking the tool.
     Disabled,
 }
 
 impl Sighting {
-    /// Any pose that was measured, however well.
+    /// Returns the measured pose, even if the tool was outside the specified volume.
     pub fn fix(self) -> Option<Fix> {
         match self {
             Self::Valid(fix) | Self::OutOfVolume(fix) => Some(fix),
@@ -52,26 +53,29 @@ impl fmt::Display for Sighting {
     }
 }
 
-/// One tool in one frame.
+/// The status of one tool in one frame of the tracker.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, StableAbi)]
 pub struct Reading {
-    /// The tool's name. Calibrations go by it, so it should be the same in every run.
+    /// The tool's name. Calibrations are stored under this name, so it should be the same in every
+    /// run.
     pub tool: RString,
-    /// When it reached this process.
+    /// When the reading reached this process, on the kernel's clock.
     pub time: Time,
-    /// What was seen.
+    /// The tool's status and pose.
     pub sighting: Sighting,
 }
 
 interface! {
-    /// A source of tools' poses. Any number of modules may offer it.
+    /// A source of tool poses, such as the driver of a tracking device. Any number of modules may
+    /// offer this service.
     pub struct Tracker = "tracker/1";
     pub trait TrackerProvider {
-        /// Runs when there are readings.
+        /// Returns the callback that runs when there are new readings.
         fn node(&mut self) -> Result<NodeId>;
-        /// What this run of `node` has brought, oldest first. A tool's last reading holds until its
-        /// next, so a tracker that loses its device must report the tools as missing.
+        /// Returns the readings of the current run of `node`, oldest first. A tool's last reading
+        /// holds until its next, so a tracker that loses its device must report its tools as
+        /// missing.
         fn readings(&mut self) -> Result<RVec<Reading>>;
     }
 }

@@ -1,24 +1,25 @@
-//! What tracked tools do in the session.
+//! The service `tracking/2`: assigning tracked tools to roles in the session, pivot calibration and
+//! registration.
 
 use crate::tracker::Sighting;
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RStr, RString, RVec};
 use madake_module::{NodeId, Reply, interface};
 
-/// What a tool is used for.
+/// The role that a tracked tool has in the session.
 #[repr(u8)]
 #[derive(Clone, Debug, Default, PartialEq, Eq, StableAbi)]
 pub enum Duty {
-    /// Nothing.
+    /// The tool is not used.
     #[default]
     Idle,
-    /// The other tools are measured relative to it.
+    /// The tool is the reference frame: the other tools are measured relative to it.
     Reference,
-    /// Everyone sees a stylus at its tip.
+    /// The tool is a pointer: everyone sees a stylus at its tip.
     Pointer,
-    /// It is on the user's head, and moves the viewer's eyes.
+    /// The tool is on the user's head, and moves the viewer's eye position.
     Head,
-    /// It holds and moves the object with this name.
+    /// The tool holds and moves the object with this name.
     Object(RString),
 }
 
@@ -26,33 +27,35 @@ pub enum Duty {
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, StableAbi)]
 pub struct Tool {
-    /// Its name.
+    /// The tool's name.
     pub name: RString,
-    /// The latest.
+    /// The tool's latest status and pose.
     pub sighting: Sighting,
-    /// What it is used for.
+    /// The tool's role in the session.
     pub duty: Duty,
-    /// From its pivot calibration, in metres in its own frame.
+    /// The position of the tool's tip, from its pivot calibration, in metres in the tool's own
+    /// frame.
     pub tip: ROption<[f64; 3]>,
 }
 
-/// What is to be measured with a tool.
+/// A calibration procedure that uses a tracked tool.
 #[repr(u8)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub enum Calibration {
-    /// Where its tip is, while the user swivels it about that.
+    /// Pivot calibration: finds the tool's tip while the user swivels the tool about that tip.
     Pivot,
-    /// Where the real counterpart of the object with this name is, as the user touches its pins.
+    /// Point registration: finds the physical counterpart of the named object, as the user touches
+    /// the points that the object's pins mark.
     Registration(RString),
 }
 
-/// How a calibration that is under way stands.
+/// The current step of a calibration in progress.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
 pub struct Guidance {
-    /// What the user is to do now.
+    /// The instruction to show to the user.
     pub text: RString,
-    /// Whether it goes on only after [`capture`](TrackingProvider::capture).
+    /// Whether the calibration waits for a call to [`capture`](TrackingProvider::capture).
     pub awaits_capture: bool,
 }
 
@@ -60,25 +63,25 @@ interface! {
     /// Binds the trackers' tools to the session, and calibrates them.
     pub struct Tracking = "tracking/2";
     pub trait TrackingProvider {
-        /// Runs when the tools or the guidance may have changed.
+        /// Returns the callback that runs when the tools or the guidance may have changed.
         fn node(&mut self) -> Result<NodeId>;
-        /// Every tool, in the order of their names.
+        /// Lists every tool, in the order of their names.
         fn tools(&mut self) -> Result<RVec<Tool>>;
-        /// Gives a tool a duty, which any other tool that had it loses.
+        /// Assigns a duty to a tool, and takes that duty from any other tool that had it.
         fn assign(&mut self, tool: RStr<'_>, duty: Duty) -> Result<()>;
-        /// Begins a calibration in place of any other. The reply is its RMS residual in metres, once
-        /// it has been saved.
+        /// Starts a calibration, replacing any calibration in progress. The reply is the RMS
+        /// residual in metres, and comes once the result has been saved.
         fn calibrate(&mut self, tool: RStr<'_>, calibration: Calibration, done: Reply<f64>) -> Result<()>;
-        /// None unless a calibration is under way.
+        /// Returns the current step of the calibration, or none if no calibration is in progress.
         fn guidance(&mut self) -> Result<ROption<Guidance>>;
-        /// Says that the tool is as the guidance asks.
+        /// Tells the calibration that the tool is now placed as the guidance asks.
         fn capture(&mut self) -> Result<()>;
-        /// Gives up any calibration.
+        /// Cancels any calibration in progress.
         fn cancel(&mut self) -> Result<()>;
-        /// The names of the session's objects that have a registration which does not say what model
-        /// it was made on. Such a one is not applied until the user confirms it.
+        /// Lists the session's objects whose stored registration does not record which model it was
+        /// made on. Such a registration is not applied until the user confirms it.
         fn unconfirmed(&mut self) -> Result<RVec<RString>>;
-        /// Says that the registration of the object with this name was made on its present model.
+        /// Confirms that the named object's registration was made on the object's current model.
         fn confirm(&mut self, object: RStr<'_>, done: Reply<()>) -> Result<()>;
     }
 }

@@ -1,4 +1,5 @@
-//! Unreliable datagrams to a channel or a peer, by whatever means.
+//! The service `transport/1`: unreliable datagrams to a channel or a peer, over any kind of
+//! network.
 
 use crate::{Batch, Fidelity, PeerId, cells::Cell, udp::Address};
 use abi_stable::StableAbi;
@@ -6,50 +7,53 @@ use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{NodeId, interface};
 use serde::{Deserialize, Serialize};
 
-/// The most that a transport is asked to carry in one datagram. With a header of its own, it stays
-/// within the 1,200 bytes that every path carries whole.
+/// The size limit of a datagram that a transport is asked to carry, in bytes. With the transport's
+/// own header, a packet stays within the 1,200 bytes that every path carries unfragmented.
 pub const MAX_DATAGRAM: usize = 1136;
 
-/// A part of a session's traffic that a participant can take or leave.
+/// Identifies a channel: a topic within a session's traffic, which each participant may subscribe
+/// to.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize, StableAbi)]
 pub struct ChannelId(pub u64);
 
 impl ChannelId {
-    /// Who is present. `channels` keeps it for itself.
+    /// The channel for peer presence. The module `channels` reserves it for itself.
     pub const PRESENCE: Self = Self(0);
-    /// The environment tier: which objects exist, and who owns them.
+    /// The channel of the environment tier, which replicates the objects and their owners.
     pub const DIRECTORY: Self = Self(1);
-    /// Bundles, from peer to peer.
+    /// The channel for peer-to-peer transfer of bundles.
     pub const BLOBS: Self = Self(2);
-    /// Probes of delays and clocks.
+    /// The channel for the probes that measure delays and clock offsets.
     pub const PROBES: Self = Self(3);
-    /// Which relay each participant is to use.
+    /// The channel that assigns participants to relays.
     pub const PARTITION: Self = Self(7);
-    /// Madake never uses this, nor those between it and the cells'. They are for other people's services.
+    /// The first channel for third-party services. Madake never uses the channels from here up to
+    /// [`FIRST_OF_CELLS`](Self::FIRST_OF_CELLS).
     pub const FIRST_FREE: Self = Self(1024);
-    /// This and all above it belong to the cells of a grid, four to each. The channels of any 32 by
-    /// 32 cells leave different remainders when divided by it.
+    /// The first channel of the grid's cells, which take all higher ids, four to each cell. The
+    /// channels of any 32 by 32 cells have distinct remainders when divided by this number.
     pub const FIRST_OF_CELLS: Self = Self(4096);
 
-    /// A cell's part of the environment tier.
+    /// The channel that replicates the objects and owners of `cell`.
     pub const fn directory(cell: Cell) -> Self {
         if cell.0 == Cell::WHOLE.0 { Self::DIRECTORY } else { Self(cell.0 << 2) }
     }
 
-    /// The object tier: what the objects in a cell send for this fidelity and the higher ones.
+    /// The channel of the object tier on which the objects in `cell` send messages meant for
+    /// `fidelity` and higher levels.
     pub const fn objects(cell: Cell, fidelity: Fidelity) -> Self {
         let first = if cell.0 == Cell::WHOLE.0 { 4 } else { cell.0 << 2 | 1 };
         Self(first + fidelity as u64)
     }
 
-    /// The cell of a grid that it belongs to, if any.
+    /// The grid cell that this channel belongs to, if any.
     pub const fn cell(self) -> Option<Cell> {
         if self.0 >= Self::FIRST_OF_CELLS.0 { Some(Cell(self.0 >> 2)) } else { None }
     }
 
-    /// Whether it belongs to the object tier.
+    /// Whether this channel carries the objects' own messages (the object tier).
     pub const fn is_for_objects(self) -> bool {
         match self.cell() {
             Some(cell) => self.0 != Self::directory(cell).0,
@@ -58,45 +62,49 @@ impl ChannelId {
     }
 }
 
-/// Whom a datagram is for.
+/// The recipients of a datagram.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[derive(Serialize, Deserialize, StableAbi)]
 pub enum Destination {
-    /// Everyone who has subscribed to the channel.
+    /// Every subscriber of the channel.
     Channel(ChannelId),
-    /// One peer, along its confirmed route.
+    /// One peer, along the route last passed to `confirm`.
     Peer(PeerId),
 }
 
-/// Where a datagram came from. Only its transport reads it.
+/// The source address of a received datagram. Only the transport that produced a route interprets
+/// it.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
 pub struct Route(pub Address);
 
-/// What a transport knows of the session that it carries. It cannot read the payloads.
+/// The parameters of the session that a transport carries. They do not let the transport decrypt
+/// payloads.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
 pub struct Carriage {
-    /// The same for every participant and safe to show: addresses derive from it.
+    /// The session's id, from which transports derive addresses. The id is the same for every
+    /// participant, and is not secret.
     pub environment: [u8; 16],
-    /// A secret that the participants share, for the transport's own packets.
+    /// A secret key that the participants share, for protecting the transport's own packets.
     pub key: [u8; 32],
-    /// This participant.
+    /// The local participant's id.
     pub me: PeerId,
-    /// The link's `via`.
+    /// The addresses in the link's `via`, of participants or relays to contact first.
     pub contacts: RVec<RString>,
     /// Whether the world has cells, so that most participants never hear each other.
     pub has_cells: bool,
 }
 
-/// What a participant does for the others (Hamza-Lup's hybrid nodes). It reads as `passive forwarder`.
+/// A participant's role in the overlay network, after Hamza-Lup's hybrid nodes. It displays as text
+/// such as `passive forwarder`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
 pub struct Role {
-    /// Its objects have lately had something to say.
+    /// Whether the participant's objects have sent messages recently.
     pub is_active: bool,
-    /// Some depend on it for the others' datagrams.
+    /// Whether some peers depend on this participant to forward other peers' datagrams.
     pub is_forwarder: bool,
 }
 
@@ -107,67 +115,73 @@ impl std::fmt::Display for Role {
     }
 }
 
-/// Where a participant is in a tree.
+/// A participant's position in a multicast tree.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
 pub struct TreePlace {
-    /// The root.
+    /// The participant at the root of the tree.
     pub core: PeerId,
-    /// None for the core, and for whoever has lost its parent.
+    /// The participant's parent. None for the core, and for a participant that has lost its parent.
     pub parent: ROption<PeerId>,
-    /// The hops to the core.
+    /// The number of hops to the core.
     pub depth: u32,
-    /// The seconds that they take together.
+    /// The total delay of the hops to the core, in seconds.
     pub delay: f64,
 }
 
-/// How a transport is carrying its session now.
+/// Diagnostics of how a transport is currently carrying its session.
 #[repr(C)]
 #[derive(Clone, Debug, Default, StableAbi)]
 pub struct Status {
-    /// A word for the way that datagrams take, such as `multicast`.
+    /// One word for the way that datagrams travel, such as `multicast`.
     pub path: RString,
-    /// This participant's.
+    /// The local participant's role.
     pub role: Role,
-    /// If it is in a tree.
+    /// The local participant's position, if the transport uses a tree.
     pub place: ROption<TreePlace>,
-    /// Whom else than its parent it sends to by unicast: its children, in a tree.
+    /// The peers other than its parent to which this participant sends by unicast. In a tree, these
+    /// are its children.
     pub neighbours: RVec<PeerId>,
-    /// What has gone onto the network since the start, for any reason.
+    /// The number of packets of any kind sent to the network since the start.
     pub packets_sent: u64,
-    /// Those of them that carried somebody else's datagram.
+    /// How many of the packets sent carried another participant's datagram.
     pub packets_forwarded: u64,
 }
 
 interface! {
-    /// Carries one session. It may lose, repeat or reorder datagrams, and deliver ones that nobody
-    /// asked for, our own included.
+    /// Carries one session's datagrams. A transport may lose, duplicate or reorder datagrams. It
+    /// may also deliver datagrams that were not subscribed to, including the local participant's
+    /// own.
     pub struct Transport = "transport/1";
     pub trait TransportProvider {
-        /// Runs when datagrams have come.
+        /// Returns the callback that runs when datagrams have arrived.
         fn node(&mut self) -> Result<NodeId>;
-        /// Starts carrying. It is called once, before anything else but `node`.
+        /// Starts carrying a session. This is called once, before any other method except `node`.
         fn open(&mut self, carriage: Carriage) -> Result<()>;
-        /// What a link should say in `via` to lead to this participant.
+        /// Returns the addresses that a link should give in `via` to lead to this participant.
         fn contacts(&mut self) -> Result<RVec<RString>>;
-        /// The multicast groups that the session may use, in order, if it uses any.
+        /// Lists the multicast groups that the session may use, in order. Empty if the transport
+        /// uses no multicast.
         fn groups(&mut self) -> Result<RVec<Address>>;
-        /// Starts or stops taking a channel's datagrams.
+        /// Subscribes to a channel's datagrams, or unsubscribes.
         fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()>;
-        /// A fresh, authentic datagram of `peer` has come along `route`.
+        /// Tells the transport that a fresh, authenticated datagram from `peer` has arrived along
+        /// `route`, so that the route can be used to reach `peer`.
         fn confirm(&mut self, peer: PeerId, route: Route) -> Result<()>;
-        /// `peer` has left.
+        /// Tells the transport that `peer` has left.
         fn forget(&mut self, peer: PeerId) -> Result<()>;
-        /// From now on a participant may say nothing to everyone for so many seconds. It is one
-        /// at first, and more in a crowd. A peer may then be sent to before it has been heard.
+        /// Tells the transport the heartbeat interval: the seconds for which a participant may send
+        /// nothing to everyone. The interval starts at one second, and grows in a crowd. With a
+        /// longer interval, a datagram may be addressed to a peer that has not been heard yet.
         fn note_beat(&mut self, seconds: f64) -> Result<()>;
-        /// An object here has something to say.
+        /// Tells the transport that a local object is sending messages, which makes this
+        /// participant active.
         fn note_action(&mut self) -> Result<()>;
-        /// Each has at most [`MAX_DATAGRAM`] bytes.
+        /// Sends datagrams, each of at most [`MAX_DATAGRAM`] bytes.
         fn send(&mut self, datagrams: &Batch<Destination>) -> Result<()>;
-        /// Appends the datagrams that have come.
+        /// Appends the received datagrams to `into`, each with its route.
         fn receive(&mut self, into: &mut Batch<Route>) -> Result<()>;
-        /// For the user to see. Nothing may depend on it.
+        /// Returns diagnostics for display to the user. No behaviour may depend on them.
         fn status(&mut self) -> Result<Status>;
     }
 }

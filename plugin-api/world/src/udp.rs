@@ -1,4 +1,4 @@
-//! Sockets, for transports to share.
+//! The service `udp/1`: UDP sockets, for transports to share.
 
 use crate::Batch;
 use abi_stable::StableAbi;
@@ -7,7 +7,7 @@ use madake_module::{NodeId, interface};
 use serde::{Deserialize, Serialize};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
-/// An IP address and a port.
+/// A socket address with a stable layout: an IPv4 or IPv6 address, and a port.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize, StableAbi)]
@@ -18,7 +18,7 @@ pub struct Address {
 }
 
 impl Address {
-    /// Without the port.
+    /// The IP address, without the port.
     pub fn ip(self) -> IpAddr {
         Ipv6Addr::from(self.ip).to_canonical()
     }
@@ -40,30 +40,34 @@ impl From<Address> for SocketAddr {
     }
 }
 
-/// An open socket.
+/// Identifies an open socket.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, StableAbi)]
 pub struct SocketId(pub u64);
 
 interface! {
-    /// UDP on the one address that the user chose: the setting `udp.interface`, or loopback.
-    /// The setting `udp.impair`, written like `--impair`, degrades all that is sent.
+    /// UDP sockets on the one interface that the user chose with the setting `udp.interface`, or
+    /// else on loopback. The setting `udp.impair`, written like `--impair`, simulates a bad network
+    /// for every datagram sent.
     pub struct Udp = "udp/1";
     pub trait UdpProvider {
-        /// Opens a socket on the port `udp.port`, or any. `reader` is woken when it has input.
+        /// Opens a socket on the port in the setting `udp.port`, or else on any free port. `reader`
+        /// is woken when the socket has input.
         fn bind(&mut self, reader: NodeId) -> Result<SocketId>;
-        /// Likewise, on a port of the system's choosing.
+        /// Opens a socket on a port of the system's choosing. `reader` is woken when the socket has
+        /// input.
         fn bind_any(&mut self, reader: NodeId) -> Result<SocketId>;
-        /// Opens a socket that hears one IPv4 multicast group, and nothing else. Where the system
-        /// can, it is spared the echo of what is sent from `own`.
+        /// Opens a socket that receives only from one IPv4 multicast group. Where the system
+        /// allows, the socket does not receive the echo of datagrams sent from the address `own`.
         fn join(&mut self, group: Address, own: ROption<Address>, reader: NodeId) -> Result<SocketId>;
-        /// The address at which others reach a socket from `bind`.
+        /// Returns the address at which peers reach a socket that `bind` opened.
         fn address(&mut self, socket: SocketId) -> Result<Address>;
-        /// Sends datagrams to hosts or groups, or drops them, as the network might have.
+        /// Sends datagrams to hosts or multicast groups. A datagram that cannot be sent is dropped
+        /// silently, as if the network had lost it.
         fn send(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()>;
-        /// Appends the datagrams that have come, each with its source.
+        /// Appends the received datagrams to `into`, each with its source address.
         fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()>;
-        /// Closes a socket. A module closes its own when it stops.
+        /// Closes a socket. A module must close its own sockets when it stops.
         fn close(&mut self, socket: SocketId) -> Result<()>;
     }
 }

@@ -1,4 +1,4 @@
-//! The picture.
+//! The service `viewer/1`: rendering the scene, screenshots, and control of the camera.
 
 use crate::{Motion, PeerId};
 use abi_stable::StableAbi;
@@ -6,13 +6,13 @@ use madake_module::abi::{ROption, RStr};
 use madake_module::{Reply, interface};
 use std::{fmt, str::FromStr};
 
-/// The setting `viewer.size`, in pixels.
+/// The size of the rendered image in pixels, as in the setting `viewer.size`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 pub struct Size {
-    /// Never zero.
+    /// The image's width in pixels, never zero.
     pub width: u32,
-    /// Never zero.
+    /// The image's height in pixels, never zero.
     pub height: u32,
 }
 
@@ -40,27 +40,28 @@ impl fmt::Display for Size {
     }
 }
 
-/// Where to look from.
+/// A request to position the camera.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, StableAbi)]
 pub enum Aim {
-    /// Upright from this point of the world at that one, which is then in the plane of the screen.
+    /// Looks from the first point of the world at the second, with the camera upright. The second
+    /// point then lies in the plane of the screen.
     From([f64; 3], [f64; 3]),
-    /// From where this participant does, until the user moves the view.
+    /// Follows this participant's viewpoint, until the local user moves the camera.
     Follow(PeerId),
 }
 
-/// What the viewer is showing.
+/// The viewer's current camera, and its rendering statistics.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Outlook {
-    /// Where it looks from.
+    /// The camera's position in the world.
     pub eye: [f64; 3],
-    /// What it looks at.
+    /// The point of the world that the camera looks at.
     pub target: [f64; 3],
-    /// How many frames it has drawn.
+    /// The number of frames that the viewer has drawn.
     pub frames: u64,
-    /// How many triangles were in view in the last.
+    /// The number of triangles that were in view in the last frame.
     pub triangles: u64,
 }
 
@@ -68,14 +69,15 @@ interface! {
     /// Draws the scene, in a window if the setting `viewer.window` is true.
     pub struct Viewer = "viewer/1";
     pub trait ViewerProvider {
-        /// Answers whether there is a window, once that is known.
+        /// Replies whether the viewer has a window, once that is known.
         fn has_window(&mut self, reply: Reply<bool>) -> Result<()>;
-        /// Saves the present view as a PNG file, once the scene's models have been read.
+        /// Saves the current view as a PNG file, once the scene's models have been read.
         fn screenshot(&mut self, path: RStr<'_>, reply: Reply<()>) -> Result<()>;
-        /// Moves the view, if an aim is given, and reports on it.
+        /// Moves the camera if `aim` is given, and replies with the camera's state.
         fn look(&mut self, aim: ROption<Aim>, reply: Reply<Outlook>) -> Result<()>;
-        /// Says where the user's head is, in metres from the middle of the screen, with X to its right
-        /// and Z out of it. With none, it is straight in front.
+        /// Sets the tracked motion of the user's head, in metres from the centre of the screen,
+        /// with X to the screen's right and Z out of the screen. With none, the head is straight in
+        /// front of the screen.
         fn set_head(&mut self, head: ROption<Motion>) -> Result<()>;
     }
 }

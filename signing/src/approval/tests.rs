@@ -1,3 +1,5 @@
+//! Tests of the trust decision: approval, chains of grants, and revocation.
+
 use super::*;
 use crate::{Contents, Digest, Document, Library, ListedRevocation, Manifest, SigningKey, Terms};
 
@@ -54,7 +56,7 @@ fn a_key_trusted_for_everyone_cannot_sign_standard_modules() {
     assert!(matches!(decision, Err(Refusal::ReservedName)));
 }
 
-/// A company that is trusted for `acme/*`, a team and an author.
+/// Three keys: a company's, which the store trusts for `acme/*`, a team's and an author's.
 struct Company {
     store: TrustStore,
     keys: [SigningKey; 3],
@@ -72,7 +74,8 @@ impl Company {
         Self { store, keys }
     }
 
-    /// From key `nth` to the next.
+    /// Issues a grant from key `nth` to the next key, and reads it back as a Windows editor would
+    /// save it.
     fn grant(&self, nth: usize, scope: &str, depth: u8, expires: &str) -> Grant {
         let key = self.keys[nth + 1].public();
         let scope = scope.parse().unwrap();

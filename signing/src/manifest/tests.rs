@@ -1,10 +1,13 @@
+//! Tests of parsing, validating and printing manifests.
+
 use super::*;
 
 fn minimal_manifest() -> Manifest {
     Manifest::new("a/b".parse().unwrap(), Version::new(1, 0, 0))
 }
 
-/// With a library for the target `any` and each of these revisions of the module interface.
+/// Returns a manifest with a library for the target `any` and each given revision of the module
+/// interface.
 fn with_code(abis: &[u32]) -> Manifest {
     let mut manifest = minimal_manifest();
     for &abi in abis {
@@ -104,7 +107,7 @@ fn a_damaged_manifest_is_refused_or_round_trips() {
         200,
         |bytes| {
             let Ok(manifest) = Manifest::parse(bytes) else { return false };
-            // The bytes are compared, because a config may hold a NaN.
+            // Compare bytes and not manifests, because a config may hold a NaN.
             let printed = manifest.to_bytes().unwrap();
             assert_eq!(Manifest::parse(&printed).unwrap().to_bytes().unwrap(), printed);
             true

@@ -1,4 +1,4 @@
-//! The floor, the walls and the bricks. The ceiling is left out, to let the light in.
+//! Draws the floor, the walls and the bricks. The ceiling is left out, to let the light in.
 
 use super::shapes::{lathe, place_part};
 use crate::court::{BRICK_SIZE, Bricks, HALF_WIDTH};
@@ -52,7 +52,7 @@ pub(super) fn build(context: &mut Context) {
         Pose::at([BOARD_LEFT + BOARD_WIDTH / 2.0, 0.0, HALF_WIDTH]),
     );
 
-    // The players look in through the yellow wall.
+    // The yellow wall is nearly transparent, because the players look in through it.
     add(cuboid([side, side, 0.002]), [1.0, 0.85, 0.2, 0.008], Pose::at([0.0, 0.0, HALF_WIDTH]));
     for edge in [-outside, outside] {
         add(
@@ -70,7 +70,8 @@ pub(super) fn build(context: &mut Context) {
     }
 }
 
-/// Builds the bricks that have come, and sends those that have gone tumbling away to nothing.
+/// Creates the bricks that are only in `new`, and makes the bricks that are only in `old` tumble
+/// and shrink away.
 pub(super) fn show_bricks(context: &mut Context, old: Bricks, new: Bricks) {
     let place = |brick| (Part(FIRST_BRICK + brick), Pose::at(Bricks::centre(brick)));
     for brick in Bricks(new.0 & !old.0).standing() {
@@ -91,14 +92,15 @@ pub(super) fn show_bricks(context: &mut Context, old: Bricks, new: Bricks) {
     }
 }
 
-/// Marks where a ball has hit the yellow wall.
+/// Shows a shrinking ring where a ball has hit the yellow wall.
 pub(super) fn splash(context: &mut Context, [x, y, _]: [f64; 3]) {
     context.set_shape(SPLASH, lathe(|angle| [0.1 + 0.012 * angle.cos(), 0.004 * angle.sin()]));
     context.set_colour(SPLASH, YELLOW);
     context.set_motion(SPLASH, vanishing(context, Pose::at([x, y, HALF_WIDTH]), 4.0));
 }
 
-/// It ends too small to be seen.
+/// Returns a motion that shrinks a part from `scale` until, after two seconds, it is too small to
+/// see.
 fn vanishing(context: &Context, pose: Pose, scale: f64) -> Motion {
     let since = context.now();
     let until = context.now() + Duration::from_secs(2);

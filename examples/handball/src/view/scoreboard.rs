@@ -1,4 +1,5 @@
-//! The words: the scores on a board beside the court, and a banner in it.
+//! Draws the game's text: the scores on a board beside the court, and a status banner inside the
+//! court.
 
 use super::palette::{WHITE, team_colour};
 use super::room::{BOARD_LEFT, BOARD_WIDTH, WALL_THICKNESS};
@@ -9,7 +10,8 @@ use madake_object::{Align, Colour, Context, Part, Pose, Shape};
 
 const FIRST_TEXT: u32 = 20;
 const GREY: Colour = [0.7, 0.75, 0.82, 1.0];
-/// Where the names, the bricks and the lost balls are across the board, as shares of its width.
+/// The position, as a share of the board's width, and the alignment of each column: names, bricks
+/// and lost balls.
 const COLUMNS: [(f64, Align); 3] =
     [(0.06, Align::Left), (0.73, Align::Right), (0.94, Align::Right)];
 const HEADING_Y: f64 = 0.86;
@@ -24,11 +26,12 @@ struct TextItem {
     pose: Pose,
 }
 
+/// The text items that are currently drawn, in the order of their part numbers.
 #[derive(Default)]
 pub(super) struct Scoreboard(Vec<TextItem>);
 
 impl Scoreboard {
-    /// Sets only what has changed.
+    /// Draws the banner and the scores, and updates only the text items that have changed.
     pub(super) fn show(&mut self, context: &mut Context, game: &Game, is_playing: bool) {
         let mut all = scores(game);
         let pose = Pose::at([0.0, -0.76, -0.8]);
@@ -66,7 +69,7 @@ fn banner(game: &Game, is_playing: bool, is_player: bool) -> String {
     }
 }
 
-/// The best player first.
+/// Lays out the table of scores, with the best player first.
 fn scores(game: &Game) -> Vec<TextItem> {
     let mut players = Vec::from_iter(&game.players);
     players

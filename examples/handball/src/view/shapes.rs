@@ -16,7 +16,8 @@ pub(super) fn place_part(
     context.set_motion(part, Motion::still(pose));
 }
 
-/// Turns a closed outline of radii and depths about Z.
+/// Builds a surface of revolution about Z. `outline` maps an angle from 0 to 2π to a radius and a
+/// depth on a closed profile.
 pub(super) fn lathe(outline: impl Fn(f32) -> [f32; 2]) -> Shape {
     const STEPS: u32 = 32;
     let angle = |step: u32| (step % STEPS) as f32 * TAU / STEPS as f32;
@@ -36,9 +37,11 @@ pub(super) fn lathe(outline: impl Fn(f32) -> [f32; 2]) -> Shape {
     }
 }
 
+/// Builds a hand: a flattened ellipsoid whose short axis is Z.
 pub(super) fn hand_shape() -> Shape {
     let [radius, depth] = [HAND_RADIUS, HAND_THICKNESS / 2.0].map(|metres| metres as f32);
-    // The outline ends early, on the axis, where the way back to its start has no area.
+    // The profile reaches the axis early and stays there, so the segment that closes it has no
+    // area.
     let latitude = |angle: f32| (angle * 0.52).min(TAU / 2.0);
     lathe(|angle| [radius * latitude(angle).sin().max(0.0), -depth * latitude(angle).cos()])
 }

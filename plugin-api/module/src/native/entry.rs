@@ -1,4 +1,4 @@
-//! How a module starts and stops.
+//! A module's lifecycle: the entry point that its library exports, starting, and stopping.
 
 use crate::guard::{Guarded, quiet_caught_panics};
 use crate::kernel::Kernel;
@@ -9,21 +9,23 @@ use std::rc::Rc;
 /// The revision of this crate's binary interface, as manifests record it.
 pub const ABI_VERSION: u32 = 1;
 
-/// A module's state. Dropping it stops the module: by then its callbacks and services are gone,
-/// and its dependencies still answer. `Drop` must join any thread that the module started.
+/// A module's state. Dropping the state stops the module: by then its callbacks and services are
+/// gone, and its dependencies still answer. `Drop` must join any thread that the module started.
 pub trait Module: Sized + 'static {
-    /// Called once the module's dependencies have started. It must not block. An error undoes
-    /// everything that was started for it.
+    /// Starts the module, on the kernel's thread, once its dependencies have started. This call
+    /// must not block. An error fails the load, and stops every module that was started for it.
     fn start(host: Host<Self>) -> Result<Self>;
 }
 
-/// A running module. Dropping it drops the module's state.
+/// The kernel's type-erased handle to a running module. Dropping the handle drops the module's
+/// state.
 #[repr(transparent)]
 #[derive(StableAbi)]
 pub struct Instance(Erased);
 
 impl Instance {
-    /// Starts a module under a panic guard.
+    /// Calls `start` under a panic guard. A panic in `start` is returned as an error, and a later
+    /// panic in the module is reported to `kernel`.
     pub fn start<M: 'static>(
         kernel: Kernel,
         start: impl FnOnce(Host<M>) -> Result<M>,
@@ -46,20 +48,22 @@ impl Instance {
     }
 }
 
-/// The one symbol that a module's library exports.
+/// A module's entry point: the one symbol that its library exports.
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Entry {
-    /// First in every revision, so that it can be read before anything else is believed.
+    /// The [`ABI_VERSION`] that the library was built with. This field comes first in every
+    /// revision, so that the kernel can read it before relying on the rest.
     pub abi: u32,
-    /// The layout of this struct, and so of the whole interface, as the library was built.
+    /// The layout of this struct, and so of the whole interface, as the library was built. The
+    /// kernel compares it with its own before calling `start`.
     pub layout: &'static TypeLayout,
     /// Starts one instance of the module.
     pub start: extern "C" fn(Kernel) -> RResult<Instance, Error>,
 }
 
 impl Entry {
-    /// The entry that starts an `M`.
+    /// Returns the entry point that starts the module `M`.
     pub const fn of<M: Module>() -> Self {
         extern "C" fn start<M: Module>(kernel: Kernel) -> RResult<Instance, Error> {
             quiet_caught_panics();
@@ -75,7 +79,7 @@ impl Entry {
 #[macro_export]
 macro_rules! export_module {
     ($module:ty) => {
-        /// What starts this module.
+        /// The entry point through which Madake's kernel starts this module.
         #[unsafe(export_name = concat!("madake_entry_", env!("CARGO_CRATE_NAME")))]
         pub static ENTRY: $crate::kernel::Entry = $crate::kernel::Entry::of::<$module>();
     };

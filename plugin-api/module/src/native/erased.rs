@@ -1,7 +1,9 @@
+//! Type erasure across library boundaries: a boxed value with its own clone and drop functions.
+
 use crate::catch_panic;
 use abi_stable::StableAbi;
 
-/// A boxed value of a type that only the library which made it knows.
+/// A boxed value whose type is known only to the library that created it.
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Erased {
@@ -11,7 +13,8 @@ pub struct Erased {
 }
 
 impl Erased {
-    /// Cloning `value` must not panic; in this crate it only counts references.
+    /// Boxes `value` and erases its type. Cloning `value` must not panic; in this crate a clone
+    /// only increments a reference count.
     pub fn new<T: Clone + 'static>(value: T) -> Self {
         unsafe extern "C" fn clone<T: Clone>(value: *const ()) -> *mut () {
             // SAFETY: this function is only ever stored beside a `Box<T>`.
@@ -19,19 +22,23 @@ impl Erased {
             Box::into_raw(Box::new(value.clone())).cast()
         }
         unsafe extern "C" fn drop<T>(value: *mut ()) {
-            // SAFETY: as above, and `Drop` calls it once.
+            // SAFETY: this function is only ever stored beside a `Box<T>`, and `Drop` calls it
+            // once.
             let value = unsafe { Box::from_raw(value.cast::<T>()) };
-            // Nobody is left to tell, and unwinding from here would end the process.
+            // There is no caller to report a panic to, and unwinding from here would abort the
+            // process.
             let _ = catch_panic(|| std::mem::drop(value));
         }
         Self { value: Box::into_raw(Box::new(value)).cast(), clone: clone::<T>, drop: drop::<T> }
     }
 
+    /// Borrows the value as a `T`.
+    ///
     /// # Safety
     ///
-    /// This must have been made from a `T`, or from a type with the same checked layout.
+    /// The value must have been created from a `T`, or from a type with the same checked layout.
     pub unsafe fn get<T>(&self) -> &T {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the value has the layout of `T`.
         unsafe { &*self.value.cast() }
     }
 }
@@ -46,7 +53,7 @@ impl Clone for Erased {
 
 impl Drop for Erased {
     fn drop(&mut self) {
-        // SAFETY: as in `clone`.
+        // SAFETY: `new` paired the function with the value, and libraries are never unmapped.
         unsafe { (self.drop)(self.value) }
     }
 }

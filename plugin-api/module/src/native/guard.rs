@@ -1,5 +1,5 @@
-//! Panic containment. A panic that reached a library's boundary would end the process, so it is
-//! caught on the side where it happens.
+//! Panic containment. A panic that reached a library's boundary would abort the process, so each
+//! panic is caught inside the library where it happens.
 
 use crate::{Error, Result};
 use std::any::Any;
@@ -13,7 +13,7 @@ thread_local! {
     static LOCATION: Cell<Option<String>> = const { Cell::new(None) };
 }
 
-/// Runs `work`, and turns a panic into an error that says what and where it was.
+/// Runs `work`, and turns a panic into an error that gives the panic's message and source location.
 #[inline]
 pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R> {
     CATCHING.with(|catching| {
@@ -33,7 +33,8 @@ fn describe(payload: Box<dyn Any + Send>) -> Error {
     Error::new(format!("panicked{location}: {message}"))
 }
 
-/// Keeps this library's standard hook from printing the panics that [`catch_panic`] reports.
+/// Installs a panic hook in this library that records the location of the panics that
+/// [`catch_panic`] reports, instead of printing them. Other panics are printed as usual.
 pub(crate) fn quiet_caught_panics() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
@@ -49,7 +50,8 @@ pub(crate) fn quiet_caught_panics() {
     });
 }
 
-/// A value that other libraries call. After one panic it is never called again.
+/// A value that other libraries call, guarded against panics and re-entrant calls. After one panic
+/// the value is never called again.
 pub struct Guarded<T> {
     value: RefCell<Option<T>>,
     stopped: Cell<bool>,
@@ -57,6 +59,7 @@ pub struct Guarded<T> {
 }
 
 impl<T> Guarded<T> {
+    /// Creates a guard with no value yet. Calls fail as "stopped" until [`fill`](Self::fill).
     pub(crate) fn empty(on_panic: impl Fn(&Error) + 'static) -> Rc<Self> {
         Rc::new(Self {
             value: RefCell::new(None),
@@ -69,7 +72,7 @@ impl<T> Guarded<T> {
         self.value.replace(Some(value));
     }
 
-    /// Calls the value, unless it has stopped or is in a call already.
+    /// Runs `call` on the value. Fails if the value has stopped, is already in a call, or panics.
     #[inline]
     pub fn enter<R>(&self, call: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         let mut slot = self.value.try_borrow_mut().map_err(|_| {
@@ -83,7 +86,7 @@ impl<T> Guarded<T> {
         })
     }
 
-    /// Drops the value, however many handles to it remain.
+    /// Drops the value at once, however many handles to the guard remain.
     pub(crate) fn stop(&self) {
         self.stopped.set(true);
         let value = self.value.try_borrow_mut().ok().and_then(|mut slot| slot.take());

@@ -1,3 +1,6 @@
+//! The typed API through which a module calls the kernel: time, log, settings, services and
+//! callbacks.
+
 use crate::kernel::{Callback, CallbackProvider, Descriptor, Kernel, Offer, Present};
 use crate::{
     CallbackInfo, Clock, Error, Interface, Level, ModuleId, ModuleInfo, NodeId, Place, ProvidedBy,
@@ -9,7 +12,7 @@ use std::fmt::Display;
 use std::rc::Rc;
 use std::str::FromStr;
 
-/// The kernel, as the module `M` sees it. It stays on the kernel's thread.
+/// The module `M`'s handle to the kernel. It can be used only on the kernel's thread.
 ///
 /// Calls that return no `Result` can fail only when the module has been unloaded, and then do
 /// nothing.
@@ -24,28 +27,29 @@ impl<M: 'static> Host<M> {
         Self { present: kernel.present().unwrap_or_default(), kernel, state }
     }
 
-    /// The time. It stands still while one woken callback and its subtree run, so that all which
-    /// follows from one cause happens at one instant.
+    /// The current time. The value stands still while one woken callback and its subtree run, so
+    /// that all the effects of one cause happen at one instant.
     pub fn now(&self) -> Time {
         self.present.get()
     }
 
-    /// A running copy of the kernel's clock, for other threads.
+    /// Returns a running copy of the kernel's clock, which other threads can read.
     pub fn clock(&self) -> Clock {
         Clock::starting_at(self.kernel.read_clock().unwrap_or_default())
     }
 
-    /// Tells the user that something happened.
+    /// Logs an informational message for the user.
     pub fn info(&self, text: impl Display) {
         let _ = self.kernel.log(Level::Info, text.to_string().as_str().into());
     }
 
-    /// Tells the user that something went wrong, and what to do about it.
+    /// Logs a warning for the user. The text should say what went wrong, and what to do about it.
     pub fn warn(&self, text: impl Display) {
         let _ = self.kernel.log(Level::Warning, text.to_string().as_str().into());
     }
 
-    /// The local user's setting `MODULE.KEY`, if there is one. No bundle or peer can set it.
+    /// Parses the local user's setting `MODULE.KEY`. Returns `None` if the setting is absent, and
+    /// an error if it does not parse. No bundle or peer can change a setting.
     pub fn setting<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
         let parse = |text: &str| {
             text.parse().map_err(|why| Error::new(format!("{key} cannot be {text:?}: {why}")))
@@ -53,40 +57,45 @@ impl<M: 'static> Host<M> {
         self.kernel.setting(key.into())?.into_option().map(|text| parse(&text)).transpose()
     }
 
-    /// This module.
+    /// Returns this module's own name, version and dependencies.
     pub fn me(&self) -> Result<ModuleInfo> {
         self.kernel.me()
     }
 
-    /// The loaded modules, in the order in which they started.
+    /// Lists the loaded modules, in the order in which they started.
     pub fn modules(&self) -> Vec<ModuleInfo> {
         self.kernel.modules().unwrap_or_default().into()
     }
 
-    /// Offers the service `I`, answered by this module's state, until the module stops.
+    /// Offers the service `I` to other modules until this module stops. Calls go to this module's
+    /// state.
     pub fn offer<I: ProvidedBy<M>>(&self) -> Result<()> {
         let handle = Erased::new(I::bind(self.state.clone()));
         self.kernel.offer(Offer { name: I::NAME.into(), layout: I::LAYOUT, handle })
     }
 
-    /// The service `I` of a dependency, or of the program itself. It outlives this module.
+    /// Looks up the service `I` of a dependency, or of the program itself. The provider outlives
+    /// this module. Fails if no such module offers `I`, or if its layout of `I` differs.
     pub fn service<I: Interface>(&self) -> Result<I> {
         self.look_up(None)
     }
 
-    /// The service `I` of any module. The handle is weak: it keeps nothing loaded.
+    /// Looks up the service `I` of any module, dependency or not. The handle is weak: it keeps
+    /// nothing loaded, and its calls fail once `provider` has stopped. Fails if `provider` does not
+    /// offer `I`, or if its layout of `I` differs.
     pub fn service_of<I: Interface>(&self, provider: ModuleId) -> Result<I> {
         self.look_up(Some(provider))
     }
 
-    /// The service `I` of the newest module that offers it, if any does. The handle is weak too.
+    /// Looks up the service `I` of the newest module that offers it, if any does. The handle is
+    /// weak: it keeps nothing loaded.
     pub fn find<I: Interface>(&self) -> Option<I> {
         self.service_of(self.providers::<I>().pop()?).ok()
     }
 
     fn look_up<I: Interface>(&self, provider: Option<ModuleId>) -> Result<I> {
         let offer = self.kernel.look_up(I::NAME.into(), provider.into())?;
-        // The checker's own account runs to hundreds of lines.
+        // The layout checker's own error runs to hundreds of lines, so it is not shown.
         if check_layout_compatibility(I::LAYOUT, offer.layout).is_err() {
             let advice = "rebuild both against one release";
             return Err(format!("two modules declare {} differently; {advice}", I::NAME).into());
@@ -95,18 +104,19 @@ impl<M: 'static> Host<M> {
         Ok(unsafe { offer.handle.get::<I>() }.clone())
     }
 
-    /// The modules that offer `I`, oldest first.
+    /// Lists the modules that offer the service `I`, oldest first.
     pub fn providers<I: Interface>(&self) -> Vec<ModuleId> {
         self.kernel.providers(I::NAME.into()).unwrap_or_default().into()
     }
 
-    /// Wakes `node` whenever an offer of `I` comes or goes.
+    /// Wakes `node` whenever a module starts or stops offering the service `I`.
     pub fn watch<I: Interface>(&self, node: NodeId) {
         let _ = self.kernel.watch(I::NAME.into(), node);
     }
 
-    /// Adds a callback to the tree, where it stays until it is pruned or the module stops.
-    /// If it returns an error, the module and its dependants stop.
+    /// Adds a callback to the tree, where it stays until it is pruned or the module stops. If `run`
+    /// returns an error, the module and its dependants stop. Fails if the parent that `place` names
+    /// has been pruned.
     pub fn add_callback(
         &self,
         name: &str,
@@ -125,54 +135,60 @@ impl<M: 'static> Host<M> {
         self.kernel.add_callback(name.into(), place, callback)
     }
 
-    /// Keeps `node` and its subtree from running, from this moment on.
+    /// Keeps `node` and its subtree from running, with immediate effect, until
+    /// [`resume`](Self::resume).
     pub fn pause(&self, node: NodeId) {
         let _ = self.kernel.set_paused(node, true);
     }
 
-    /// Undoes [`pause`](Self::pause). Whatever missed a run meanwhile is woken once.
+    /// Undoes [`pause`](Self::pause). Each callback that missed a run while paused is woken once.
     pub fn resume(&self, node: NodeId) {
         let _ = self.kernel.set_paused(node, false);
     }
 
-    /// Removes `node` and its subtree, with their timers and descriptors.
+    /// Removes `node` and its subtree from the tree, with their timers and watched file
+    /// descriptors.
     pub fn prune(&self, node: NodeId) {
         let _ = self.kernel.prune(node);
     }
 
-    /// Every callback of every module. Siblings come in the order in which they run.
+    /// Lists every callback of every module. Siblings come in the order in which they run.
     pub fn callbacks(&self) -> Vec<CallbackInfo> {
         self.kernel.callbacks().unwrap_or_default().into()
     }
 
-    /// Runs `node` and its subtree in this turn of the loop, or in the next if it has been woken
-    /// in this one already.
+    /// Schedules `node` and its subtree to run in this turn of the event loop, or in the next turn
+    /// if `node` has already been woken in this one.
     pub fn wake(&self, node: NodeId) {
         let _ = self.kernel.wake(node);
     }
 
-    /// Runs `node` and its subtree at the end of this turn, when the others have had their say.
+    /// Schedules `node` and its subtree to run at the end of this turn of the event loop, after the
+    /// other woken callbacks. Use this to flush work that the turn has batched.
     pub fn wake_last(&self, node: NodeId) {
         let _ = self.kernel.wake_last(node);
     }
 
-    /// Wakes `node` once at `time`, in place of any time set before.
+    /// Sets `node`'s one-shot timer to `time`, replacing any time set before. `None` cancels the
+    /// timer.
     pub fn wake_at(&self, node: NodeId, time: Option<Time>) {
         let _ = self.kernel.wake_at(node, time.into());
     }
 
-    /// Wakes `node` whenever new input reaches `source`, until the node is pruned. The callback
-    /// must read until the call would block, or else wake itself.
+    /// Wakes `node` whenever new input reaches the file descriptor `source`, until the node is
+    /// pruned. Waking is edge-triggered: the callback must read until a read would block, or else
+    /// wake itself.
     pub fn wake_when_readable(&self, node: NodeId, source: &impl Watchable) -> Result<()> {
         self.kernel.wake_when_readable(node, Descriptor::duplicate(source)?)
     }
 
-    /// Lets other threads wake `node`.
+    /// Returns a handle with which any thread can wake `node`.
     pub fn waker(&self, node: NodeId) -> Waker {
         self.kernel.waker(node).unwrap_or_else(|_| Waker::new(|| ()))
     }
 
-    /// The two ends of a slow request whose answer wakes `node`.
+    /// Creates a one-shot channel for an asynchronous request, whose answer wakes `node`. Pass the
+    /// [`Reply`] to the service, and redeem the [`Ticket`] in the callback.
     pub fn ticket<T: Send + 'static>(&self, node: NodeId) -> (Reply<T>, Ticket<T>) {
         crate::ticket(self.waker(node))
     }

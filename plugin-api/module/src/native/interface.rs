@@ -1,33 +1,41 @@
+//! Declares services: the `interface!` macro, which generates a provider trait and an ABI-stable
+//! handle.
+
 use crate::guard::Guarded;
 use abi_stable::StableAbi;
 use std::rc::Rc;
 
-/// A handle to a service, declared with [`interface!`](crate::interface).
+/// A handle through which a service is called. Declare one with [`interface!`](crate::interface).
 pub trait Interface: StableAbi + Clone + 'static {
-    /// The name and revision, such as `scene/1`. A released revision never changes.
+    /// The service's name and revision, such as `scene/1`. A released revision never changes.
     const NAME: &'static str;
 }
 
-/// Says that `T` implements this interface's provider trait.
+/// Marks an interface whose provider trait `T` implements. `interface!` generates the
+/// implementation.
 pub trait ProvidedBy<T>: Interface {
     #[doc(hidden)]
     fn bind(provider: Rc<Guarded<T>>) -> Self;
 }
 
-/// A handle that owns its provider, to pass as an argument. To offer a service to every module,
-/// use [`Host::offer`](crate::Host::offer).
+/// Wraps `provider` in a handle that owns it, to pass as an argument of a call. To offer a service
+/// to every module, use [`Host::offer`](crate::Host::offer).
 pub fn provide<I: ProvidedBy<T>, T>(provider: T) -> I {
     let guarded = Guarded::empty(|_| ());
     guarded.fill(provider);
     I::bind(guarded)
 }
 
-/// Declares an interface: the trait that its provider implements, and the handle that others call.
+/// Declares a service interface: the trait that its provider implements, and the handle that other
+/// modules call. The handle can be used only on the thread that created it, which is the kernel's.
 ///
-/// The crate that uses it must depend on `abi_stable` 0.11, and both sides must share that crate at one
-/// major version. Arguments and results must implement `abi_stable::StableAbi`. Every call is guarded: once the
-/// provider has panicked or been unloaded, it answers with an error that
-/// [`is_stopped`](crate::Error::is_stopped).
+/// The crate that uses this macro must depend on `abi_stable` 0.11, and provider and caller must
+/// both use the declaring crate, at one major version. Arguments and results must implement
+/// `abi_stable::StableAbi`.
+///
+/// Every call is guarded. Once the provider has panicked or been unloaded, calls fail with an error
+/// that [`is_stopped`](crate::Error::is_stopped). A call into a module that is already in a call
+/// fails too.
 ///
 /// ```
 /// use madake_module::{Result, interface, provide};
@@ -110,7 +118,7 @@ macro_rules! interface {
                         unsafe extern "C" fn call<T: $provider>(
                             provider: &Erased $(, $argument: $type)*
                         ) -> RResult<$output, $crate::Error> {
-                            // SAFETY: `bind` erased exactly this type.
+                            // SAFETY: `bind` erased exactly an `Rc<Guarded<T>>` to make `provider`.
                             let provider = unsafe { provider.get::<::std::rc::Rc<Guarded<T>>>() };
                             provider.enter(|this| T::$method(this $(, $argument)*)).into()
                         }

@@ -1,33 +1,37 @@
-//! The calls that the kernel answers. Modules make them through [`Host`](crate::Host).
+//! The ABI-stable calls that the kernel answers, and their types. Modules make the calls through
+//! [`Host`](crate::Host).
 
 use crate::abi::{RArc, ROption, RStr, RString, RVec};
 use crate::{Time, Waker, erased::Erased, interface, platform::Descriptor};
 use abi_stable::{StableAbi, type_layout::TypeLayout};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-/// One load of a module. Never reused: the same module loaded again gets another.
+/// Identifies one load of a module. Ids are never reused: the same module loaded again gets a new
+/// id.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, StableAbi)]
 pub struct ModuleId(pub u64);
 
-/// A callback in the tree. Once it is pruned, calls that name it do nothing.
+/// Identifies a callback in the callback tree. Once the callback is pruned, calls that name its id
+/// do nothing.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, StableAbi)]
 pub struct NodeId(pub u64);
 
-/// Where a callback joins the tree. Siblings run in the order in which they joined.
+/// Where a callback is attached in the callback tree. Siblings run in the order in which they were
+/// added.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 pub enum Place {
-    /// It runs only when woken.
+    /// The callback has no parent, and runs only when it is woken.
     Root,
-    /// It also runs whenever this callback does, just before it.
+    /// The callback also runs whenever the given parent does, just before the parent.
     Before(NodeId),
-    /// It also runs whenever this callback does, just after it.
+    /// The callback also runs whenever the given parent does, just after the parent.
     After(NodeId),
 }
 
-/// How much a line of the log matters.
+/// The severity of a log message.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 pub enum Level {
@@ -37,130 +41,133 @@ pub enum Level {
     Warning,
 }
 
-/// A loaded module.
+/// Describes a loaded module.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct ModuleInfo {
-    /// This load of it.
+    /// The id of this load of the module.
     pub id: ModuleId,
-    /// `owner/name`.
+    /// The module's name, as `owner/name`.
     pub name: RString,
-    /// Its semantic version.
+    /// The module's semantic version.
     pub version: RString,
-    /// Its manifest's SHA-256 in hexadecimal; empty for a part of the program itself.
+    /// The SHA-256 of the module's manifest, in hexadecimal. Empty for a part of the program
+    /// itself.
     pub digest: RString,
-    /// The modules that it keeps loaded.
+    /// The modules that this module depends on, and so keeps loaded.
     pub dependencies: RVec<ModuleId>,
 }
 
-/// A callback in the tree.
+/// Describes a callback in the callback tree.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct CallbackInfo {
-    /// Its node.
+    /// The callback's id.
     pub id: NodeId,
-    /// Its parent, if any.
+    /// The callback's parent, if any, and whether the callback runs before or after it.
     pub place: Place,
-    /// The module that it goes with.
+    /// The module that added the callback.
     pub module: ModuleId,
-    /// The name that the module gave it.
+    /// The name that the module gave the callback.
     pub name: RString,
-    /// Whether it was paused itself; it also rests while an ancestor is paused.
+    /// Whether the callback itself was paused. It also does not run while an ancestor is paused.
     pub is_paused: bool,
-    /// How often it has run.
+    /// How many times the callback has run.
     pub runs: u64,
 }
 
-/// A time that the kernel sets and every module reads, without a call.
+/// The current time, in memory that the kernel writes and every module reads without a call.
 #[repr(transparent)]
 #[derive(Clone, Default, StableAbi)]
 pub struct Present(RArc<AtomicI64>);
 
 impl Present {
-    /// As last set.
+    /// Reads the time that the kernel last set.
     #[inline]
     pub fn get(&self) -> Time {
         Time::from_nanos(self.0.load(Relaxed))
     }
 
-    /// For every copy.
+    /// Sets the time that this value and all its clones read.
     pub fn set(&self, time: Time) {
         self.0.store(time.as_nanos(), Relaxed);
     }
 }
 
-/// A service's handle, as the kernel holds it.
+/// An offered service as the kernel stores it: a name, a type layout and a type-erased handle.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
 pub struct Offer {
     pub(crate) name: RStr<'static>,
-    /// Of the handle, and so of every argument and result, as its provider was built.
+    /// The layout of the handle, and so of every argument and result, as the provider was built.
     pub(crate) layout: &'static TypeLayout,
     pub(crate) handle: Erased,
 }
 
 impl Offer {
-    /// The service's name and revision.
+    /// The service's name and revision, such as `scene/2`.
     pub fn name(&self) -> &'static str {
         self.name.as_str()
     }
 }
 
 interface! {
-    /// What a node of the tree runs.
+    /// The function that a node of the callback tree runs.
     pub struct Callback = "callback/1";
     pub trait CallbackProvider {
-        /// An error stops the module.
+        /// Runs the callback. An error stops the module that added it.
         fn run(&mut self) -> Result<()>;
     }
 }
 
 interface! {
-    /// The kernel, as one module sees it. [`Host`](crate::Host) has each call's contract.
+    /// One module's raw interface to the kernel. [`Host`](crate::Host) documents each call's
+    /// contract.
     pub struct Kernel = "kernel/1";
     pub trait KernelProvider {
-        /// Where the kernel keeps the time at which the running root was started.
+        /// Returns the shared value that holds the time at which the running subtree was started.
         fn present(&mut self) -> Result<Present>;
-        /// The time at this very moment.
+        /// Reads the clock itself, which keeps advancing while callbacks run.
         fn read_clock(&mut self) -> Result<Time>;
-        /// Tells the user something.
+        /// Logs a message for the user.
         fn log(&mut self, level: Level, text: RStr<'_>) -> Result<()>;
-        /// A local setting.
+        /// Returns the text of one of the calling module's local settings, if it is set.
         fn setting(&mut self, key: RStr<'_>) -> Result<ROption<RString>>;
-        /// Has the calling module and its dependants stopped.
+        /// Asks the kernel to stop the calling module and its dependants, for the given reason.
         fn fail(&mut self, reason: RStr<'_>) -> Result<()>;
-        /// The calling module.
+        /// Describes the calling module.
         fn me(&mut self) -> Result<ModuleInfo>;
-        /// The loaded modules, in the order in which they started.
+        /// Lists the loaded modules, in the order in which they started.
         fn modules(&mut self) -> Result<RVec<ModuleInfo>>;
 
         /// Offers a service until the caller stops.
         fn offer(&mut self, offer: Offer) -> Result<()>;
-        /// The modules that offer a service, oldest first.
+        /// Lists the modules that offer the service `name`, oldest first.
         fn providers(&mut self, name: RStr<'_>) -> Result<RVec<ModuleId>>;
-        /// The offer of `provider`, or else of one of the caller's dependencies.
+        /// Returns the service `name` of `provider`. With no provider, looks among the caller's
+        /// dependencies and the program's own services.
         fn look_up(&mut self, name: RStr<'_>, provider: ROption<ModuleId>) -> Result<Offer>;
-        /// Wakes `node` whenever a service of this name comes or goes.
+        /// Wakes `node` whenever a module starts or stops offering the service `name`.
         fn watch(&mut self, name: RStr<'_>, node: NodeId) -> Result<()>;
 
-        /// Adds a node to the tree.
+        /// Adds a callback to the callback tree.
         fn add_callback(&mut self, name: RStr<'_>, place: Place, callback: Callback) -> Result<NodeId>;
-        /// Pauses or resumes a subtree.
+        /// Pauses or resumes `node` and its subtree.
         fn set_paused(&mut self, node: NodeId, paused: bool) -> Result<()>;
-        /// Removes a subtree.
+        /// Removes `node` and its subtree from the callback tree.
         fn prune(&mut self, node: NodeId) -> Result<()>;
-        /// Every node of the tree.
+        /// Lists every callback in the tree.
         fn callbacks(&mut self) -> Result<RVec<CallbackInfo>>;
 
-        /// Runs a subtree soon.
+        /// Schedules `node` and its subtree for this turn of the event loop, or the next.
         fn wake(&mut self, node: NodeId) -> Result<()>;
-        /// Runs a subtree at the end of this turn.
+        /// Schedules `node` and its subtree for the end of this turn of the event loop.
         fn wake_last(&mut self, node: NodeId) -> Result<()>;
-        /// Sets or clears a node's timer.
+        /// Sets or cancels `node`'s one-shot timer.
         fn wake_at(&mut self, node: NodeId, time: ROption<Time>) -> Result<()>;
-        /// Runs a subtree whenever input arrives.
+        /// Wakes `node` whenever input arrives on `source`.
         fn wake_when_readable(&mut self, node: NodeId, source: Descriptor) -> Result<()>;
-        /// Lets other threads wake a node.
+        /// Returns a handle with which any thread can wake `node`.
         fn waker(&mut self, node: NodeId) -> Result<Waker>;
     }
 }

@@ -1,15 +1,16 @@
-//! All that depends on the operating system or the processor.
+//! The code that depends on the operating system or the processor: file descriptors and
+//! prefetching.
 
 use abi_stable::StableAbi;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 
-/// What the kernel can watch for input.
+/// A source of input that the kernel can poll: anything with a file descriptor.
 pub(crate) use std::os::fd::AsFd as Watchable;
 
-/// An open file descriptor on its way to the kernel. It is a duplicate, so the module may close
-/// its own at any time.
+/// An owned file descriptor that a module passes to the kernel. It is a duplicate, so the module
+/// may close the original at any time.
 #[repr(transparent)]
 #[derive(StableAbi)]
 pub struct Descriptor(RawFd);
@@ -22,7 +23,8 @@ impl Descriptor {
 
 impl From<Descriptor> for OwnedFd {
     fn from(descriptor: Descriptor) -> Self {
-        // SAFETY: it is open and ours, and `ManuallyDrop` keeps it from being closed twice.
+        // SAFETY: the descriptor is open and owned, and `ManuallyDrop` keeps it from being closed
+        // twice.
         unsafe { Self::from_raw_fd(ManuallyDrop::new(descriptor).0) }
     }
 }
@@ -33,14 +35,14 @@ impl Drop for Descriptor {
     }
 }
 
-/// Has the processor begin to fetch a value that will soon be wanted.
+/// Asks the processor to start loading `value` into its cache. Does nothing except on x86-64.
 #[inline]
 pub fn prefetch<T>(value: &T) {
     const CACHE_LINE: usize = 64;
     for offset in (0..size_of::<T>() + CACHE_LINE).step_by(CACHE_LINE) {
         let _address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset);
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: every such processor has the instruction, and it faults at no address.
+        // SAFETY: every x86-64 processor has the prefetch instruction, and it faults at no address.
         unsafe {
             std::arch::x86_64::_mm_prefetch(_address, std::arch::x86_64::_MM_HINT_T0);
         }

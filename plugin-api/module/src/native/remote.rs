@@ -1,11 +1,13 @@
-//! Values that cross threads as well as libraries.
+//! Thread-safe handles that also cross library boundaries: functions, wakers, and one-shot channels
+//! for asynchronous replies.
 
 use crate::{Error, Result, catch_panic, erased::Erased};
 use abi_stable::{StableAbi, std_types::RResult};
 use std::sync::Arc;
 use std::sync::mpsc::{self, TryRecvError};
 
-/// A function that any thread of any module may call. A panic in it becomes an error.
+/// An ABI-stable function from `A` to `R` that any thread of any module may call. A panic in the
+/// function becomes an error.
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Remote<A, R> {
@@ -13,9 +15,9 @@ pub struct Remote<A, R> {
     call: unsafe extern "C" fn(&Erased, A) -> RResult<R, Error>,
 }
 
-// SAFETY: it holds only an `Arc` of a function that is `Send + Sync`, and no `A` or `R`.
+// SAFETY: a `Remote` holds only an `Arc` of a function that is `Send + Sync`, and no `A` or `R`.
 unsafe impl<A, R> Send for Remote<A, R> {}
-// SAFETY: as above.
+// SAFETY: a shared `Remote` gives access only to its function, which is `Sync`.
 unsafe impl<A, R> Sync for Remote<A, R> {}
 
 impl<A, R> Remote<A, R> {
@@ -25,16 +27,16 @@ impl<A, R> Remote<A, R> {
             function: &Erased,
             argument: A,
         ) -> RResult<R, Error> {
-            // SAFETY: `new` erased exactly this type.
+            // SAFETY: `new` erased exactly an `Arc<F>` to make `function`.
             let function = unsafe { function.get::<Arc<F>>() };
             catch_panic(|| function(argument)).flatten().into()
         }
         Self { function: Erased::new(Arc::new(function)), call: call::<A, R, F> }
     }
 
-    /// Calls the function on this thread.
+    /// Calls the function on the calling thread, and waits for its result.
     pub fn call(&self, argument: A) -> Result<R> {
-        // SAFETY: `new` paired the two fields.
+        // SAFETY: `new` created `call` for the type that it erased into `function`.
         unsafe { (self.call)(&self.function, argument) }.into_result()
     }
 }
@@ -45,13 +47,13 @@ impl<A, R> Clone for Remote<A, R> {
     }
 }
 
-/// Wakes a callback from any thread.
+/// A handle that wakes a callback from any thread.
 #[repr(transparent)]
 #[derive(Clone, StableAbi)]
 pub struct Waker(Remote<(), ()>);
 
 impl Waker {
-    /// A waker that calls `wake`.
+    /// Creates a waker that calls `wake`.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
         Self(Remote::new(move |()| {
             wake();
@@ -59,35 +61,37 @@ impl Waker {
         }))
     }
 
-    /// Does nothing if the callback has gone.
+    /// Wakes the callback. Does nothing if the callback has been pruned.
     pub fn wake(&self) {
         let _ = self.0.call(());
     }
 }
 
-/// The two ends of a slow request: hand the [`Reply`] to the service and keep the [`Ticket`].
-/// `waker` is woken when the ticket can be redeemed.
+/// Creates a one-shot channel for an asynchronous request: pass the [`Reply`] to the service, and
+/// keep the [`Ticket`]. `waker` is woken when the ticket can be redeemed.
 pub fn ticket<T: Send + 'static>(waker: Waker) -> (Reply<T>, Ticket<T>) {
     let (sender, receiver) = mpsc::channel();
     let answer = Remote::new(move |answer: RResult<T, Error>| {
-        // The requester may have lost interest; then the answer is dropped.
+        // If the requester has dropped its ticket, the answer is discarded.
         let _ = sender.send(answer.into_result());
         Ok(())
     });
     (Reply { answer, wake: WakeOnDrop(waker) }, Ticket(receiver))
 }
 
-/// Answers one slow request, from any thread. Dropping it answers that the module has stopped.
+/// The sending end of an asynchronous request, usable from any thread. Dropping it unsent answers
+/// with an error that [`is_stopped`](Error::is_stopped).
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Reply<T> {
     answer: Remote<RResult<T, Error>, ()>,
-    /// Dropped after `answer`, so that the requester wakes to an answer or a closed channel.
+    /// Wakes the requester on drop. This field is dropped after `answer`, so that the requester
+    /// wakes to an answer or a closed channel.
     wake: WakeOnDrop,
 }
 
 impl<T> Reply<T> {
-    /// Gives the answer and wakes the requester.
+    /// Sends the answer and wakes the requester.
     pub fn send(self, answer: Result<T>) {
         let _ = self.answer.call(answer.into());
     }
@@ -103,11 +107,12 @@ impl Drop for WakeOnDrop {
     }
 }
 
-/// The claim to the answer of a slow request.
+/// The receiving end of an asynchronous request.
 pub struct Ticket<T>(mpsc::Receiver<Result<T>>);
 
 impl<T> Ticket<T> {
-    /// The answer, if it has come. It is given once.
+    /// Takes the answer without blocking, or returns `None` if it has not arrived. The answer is
+    /// returned only once.
     pub fn redeem(&self) -> Option<Result<T>> {
         match self.0.try_recv() {
             Ok(answer) => Some(answer),

@@ -1,4 +1,4 @@
-//! A [`Library`] as a native module.
+//! Wraps a [`Library`] as a native module, and finds the libraries that an object module may call.
 
 use crate::{Library, Result, records::unknown_library};
 use madake_module::abi::{RSlice, RVec};
@@ -6,15 +6,15 @@ use madake_module::{Host, Module, interface};
 use std::{collections::HashMap, marker::PhantomData};
 
 interface! {
-    /// A [`Library`] as a service.
+    /// The service through which object modules call a [`Library`].
     pub struct Calls = "library/1";
     pub trait CallsProvider {
-        /// See [`Library::call`].
+        /// Passes `request` to [`Library::call`] and returns its answer.
         fn call(&mut self, request: RSlice<'_, u8>) -> Result<RVec<u8>>;
     }
 }
 
-/// The module of the library `T`.
+/// The native module that serves the library `T`. `export_library!` exports it.
 pub struct LibraryModule<T>(PhantomData<T>);
 
 impl<T: Library> Module for LibraryModule<T> {
