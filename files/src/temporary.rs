@@ -1,7 +1,7 @@
-//! Temporary files and folders. Each is locked while its process lives, so one that can be locked has
-//! been left by a process that was killed.
+//! Temporary files and folders, and the cleanup of abandoned ones. Each is locked while its process
+//! lives, so one that can be locked was left by a process that was killed.
 
-use crate::{FileError, Readers, platform};
+use crate::{FileError, Readers, permissions};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -9,50 +9,55 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 use tempfile::{Builder, NamedTempFile, TempDir};
 
+/// The start of the name of every temporary file and folder. Nothing else is ever swept.
 const PREFIX: &str = ".tmp-madake-";
-/// Something that is still empty may be between its creation and its locking for this long.
-const CREATION_TIME: Duration = Duration::from_secs(60);
-/// A burst of writes lists their folder no more often.
+/// An empty temporary file or folder younger than this is not swept, because its process may have
+/// created it and not yet locked it.
+const LOCKING_GRACE_PERIOD: Duration = Duration::from_secs(60);
+/// The shortest time between automatic sweeps of one folder, so that a burst of writes does not
+/// list the folder again and again.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(crate) fn file_in(folder: &Path, readers: Readers) -> io::Result<NamedTempFile> {
+/// Creates a locked temporary file in `folder`.
+pub(crate) fn temporary_file_in(folder: &Path, readers: Readers) -> io::Result<NamedTempFile> {
     sweep_if_due(folder);
     let mut options = fs::File::options();
-    platform::create_for(readers, options.read(true).write(true).create_new(true));
+    permissions::set_creation_mode(readers, options.read(true).write(true).create_new(true));
     let file = Builder::new().prefix(PREFIX).make_in(folder, |path| options.open(path))?;
-    // Where a file system has no locks, nothing is swept either.
+    // A failure to lock is harmless: on a file system without locks, the sweep cannot lock either.
     let _ = file.as_file().lock();
     Ok(file)
 }
 
-/// A hidden folder that goes when it is dropped.
+/// A hidden temporary folder that is deleted, with its contents, on drop.
 pub struct ScratchFolder {
     folder: TempDir,
     _lock: fs::File,
 }
 
 impl ScratchFolder {
-    /// One in `parent`, which is made if need be.
+    /// Creates a temporary folder in `parent`, and `parent` too if it is missing.
     pub fn new_in(parent: &Path) -> Result<Self, FileError> {
         let failed = FileError::of("write to", parent);
         fs::create_dir_all(parent).map_err(&failed)?;
         sweep_if_due(parent);
         let folder = Builder::new().prefix(PREFIX).tempdir_in(parent).map_err(&failed)?;
         let lock = fs::File::open(folder.path()).map_err(&failed)?;
-        // Where a file system has no locks, nothing is swept either.
+        // A failure to lock is harmless: on a file system without locks, the sweep cannot lock
+        // either.
         let _ = lock.lock();
         Ok(Self { folder, _lock: lock })
     }
 
-    /// Where it is.
+    /// The temporary folder's path.
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
 }
 
 fn sweep_if_due(folder: &Path) {
-    static SWEPT: LazyLock<Mutex<HashMap<PathBuf, Instant>>> = LazyLock::new(Mutex::default);
-    let mut swept = SWEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    static LAST_SWEEPS: LazyLock<Mutex<HashMap<PathBuf, Instant>>> = LazyLock::new(Mutex::default);
+    let mut swept = LAST_SWEEPS.lock().unwrap_or_else(PoisonError::into_inner);
     swept.retain(|_, time| time.elapsed() < SWEEP_INTERVAL);
     if !swept.contains_key(folder) {
         swept.insert(folder.to_owned(), Instant::now());
@@ -61,14 +66,14 @@ fn sweep_if_due(folder: &Path) {
     }
 }
 
-/// Removes what killed processes have left in `folder`, and in its folders down to `depth` levels.
-/// Writing to a folder does this for that folder.
+/// Deletes the temporary files and folders that killed processes have left in `folder`, and in its
+/// subfolders down to `depth` levels. Every atomic write also sweeps the folder that it writes to.
 pub fn sweep(folder: &Path, depth: usize) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let Ok(kind) = entry.file_type() else { continue };
         if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
             if kind.is_file() || kind.is_dir() {
-                // It fails if it is in use, is another user's, or has just been swept.
+                // Removal fails if the entry is in use, is another user's, or has just been swept.
                 let _ = remove_if_abandoned(&entry.path());
             }
         } else if kind.is_dir() && depth > 0 {
@@ -81,7 +86,7 @@ fn remove_if_abandoned(path: &Path) -> io::Result<()> {
     let found = path.metadata()?;
     let is_empty =
         if found.is_dir() { path.read_dir()?.next().is_none() } else { found.len() == 0 };
-    if is_empty && found.modified()?.elapsed().unwrap_or_default() < CREATION_TIME {
+    if is_empty && found.modified()?.elapsed().unwrap_or_default() < LOCKING_GRACE_PERIOD {
         return Ok(());
     }
     let file = fs::File::open(path)?;
@@ -95,15 +100,15 @@ mod tests {
     use std::io::Write;
 
     #[test]
-    fn only_what_is_ours_and_abandoned_is_swept() {
+    fn only_abandoned_files_with_our_prefix_are_swept() {
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().join("below");
         let scratch = ScratchFolder::new_in(&folder).unwrap();
         fs::write(scratch.path().join("upload"), "in use").unwrap();
-        let mut in_use = file_in(&folder, Readers::Usual).unwrap();
+        let mut in_use = temporary_file_in(&folder, Readers::Usual).unwrap();
         in_use.write_all(b"in use").unwrap();
-        let (abandoned, foreign) =
-            (folder.join(format!("{PREFIX}left")), folder.join(".tmpABCDEF"));
+        let abandoned = folder.join(format!("{PREFIX}left"));
+        let foreign = folder.join(".tmpABCDEF");
         fs::write(&abandoned, "half").unwrap();
         fs::write(&foreign, "another program's").unwrap();
 

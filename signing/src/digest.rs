@@ -1,3 +1,5 @@
+//! SHA-256 digests, which identify bundles and their files.
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use std::io::{self, Read, Write};
@@ -8,30 +10,33 @@ use std::{fmt, str::FromStr};
 pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
 
 impl Digest {
-    /// The digest of `bytes`.
+    /// Computes the digest of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// Copies `from` to `to`, and returns the digest and the number of the bytes copied.
+    /// Copies `from` to `to`, and returns the digest and the length of the copied bytes.
     pub fn copy(mut from: impl Read, to: impl Write) -> io::Result<(Self, u64)> {
-        struct Hashing<W>(Sha256, W);
+        struct HashingWriter<W> {
+            hasher: Sha256,
+            inner: W,
+        }
 
-        impl<W: Write> Write for Hashing<W> {
+        impl<W: Write> Write for HashingWriter<W> {
             fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                let written = self.1.write(bytes)?;
-                self.0.update(&bytes[..written]);
+                let written = self.inner.write(bytes)?;
+                self.hasher.update(&bytes[..written]);
                 Ok(written)
             }
 
             fn flush(&mut self) -> io::Result<()> {
-                self.1.flush()
+                self.inner.flush()
             }
         }
 
-        let mut hashing = Hashing(Sha256::new(), to);
+        let mut hashing = HashingWriter { hasher: Sha256::new(), inner: to };
         let length = io::copy(&mut from, &mut hashing)?;
-        Ok((Self(hashing.0.finalize().into()), length))
+        Ok((Self(hashing.hasher.finalize().into()), length))
     }
 }
 

@@ -1,6 +1,7 @@
-//! One key passes part of its trust to another.
+//! Grants: signed certificates with which one key delegates part of its trust to another key.
 //!
-//! A grant's text is a line of OpenSSH's `allowed_signers`, so `ssh-keygen` can check each link.
+//! A grant's text is a line of OpenSSH's `allowed_signers`, so `ssh-keygen` can check each link of
+//! a chain.
 
 use crate::key::Purpose;
 use crate::{Date, Format, KeyError, PublicKey, Scope, SigningKey, Statement, StatementError};
@@ -8,32 +9,32 @@ use std::collections::VecDeque;
 
 const FORMAT: Format = Format::required(1);
 
-/// What a grant allows.
+/// The content of a grant: which key may sign which names, and until when.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Terms {
-    /// Who may sign.
+    /// The key that receives the grant.
     pub key: PublicKey,
-    /// Which names.
+    /// The module names that the key may sign.
     pub scope: Scope,
-    /// Until when.
+    /// When the grant expires.
     pub expires: Date,
-    /// How many more times it may be passed on.
+    /// How many further levels of delegation the key may issue.
     pub depth: u8,
 }
 
-/// Signed terms.
+/// A delegation certificate: terms, signed by their issuer.
 pub type Grant = Statement<Terms>;
 
 impl Terms {
-    /// Signs them.
+    /// Issues a grant by signing these terms with `issuer`.
     pub fn sign(self, issuer: &SigningKey) -> Result<Grant, KeyError> {
         let line = self.to_line();
-        Statement::seal(self, &line, issuer, Purpose::Grant)
+        Statement::sign_body(self, &line, issuer, Purpose::Grant)
     }
 
-    /// Reads a grant and checks its signature.
+    /// Parses a grant and verifies its signature. Whether the issuer is trusted is not checked.
     pub fn read(bytes: &[u8]) -> Result<Grant, StatementError> {
-        Statement::open(bytes, Purpose::Grant, Self::parse)
+        Statement::verify_and_parse(bytes, Purpose::Grant, Self::parse)
     }
 
     fn to_line(&self) -> String {
@@ -49,15 +50,16 @@ impl Terms {
     fn parse(line: &str) -> Result<Self, StatementError> {
         let words: Vec<_> = line.split_whitespace().collect();
         let number =
-            |name: &str| words.iter().find_map(|it| it.strip_prefix(name)?.parse::<u32>().ok());
+            |name: &str| words.iter().find_map(|word| word.strip_prefix(name)?.parse::<u32>().ok());
         FORMAT.check(number("format="))?;
         if words.get(2).is_some_and(|algorithm| *algorithm != "ssh-ed25519") {
-            return Err(StatementError::Foreign);
+            return Err(StatementError::UnsupportedKey);
         }
-        Self::of_words(&words, number("depth=")).ok_or(StatementError::Malformed("no grant".into()))
+        Self::from_words(&words, number("depth="))
+            .ok_or(StatementError::Malformed("no grant".into()))
     }
 
-    fn of_words(words: &[&str], depth: Option<u32>) -> Option<Self> {
+    fn from_words(words: &[&str], depth: Option<u32>) -> Option<Self> {
         let [scope, options, algorithm, key, ..] = words else { return None };
         let until = options.split_once(r#"valid-before=""#)?.1;
         let [year, month, day, hour, minute, second] =
@@ -71,14 +73,16 @@ impl Terms {
         })
     }
 
-    /// Whether the holder of `parent` may issue these terms.
-    pub(crate) fn are_within(&self, parent: &Self) -> bool {
+    /// Whether the holder of the grant `parent` may issue these terms: they need less depth, and no
+    /// wider scope.
+    pub(crate) fn may_be_issued_under(&self, parent: &Self) -> bool {
         self.depth < parent.depth && parent.scope.contains(&self.scope)
     }
 }
 
-/// The shortest chain of `grants` from one of `roots` to one of `signers`, which is empty if a signer
-/// is a root. `allows` judges each grant, given the one before it.
+/// Finds, by breadth-first search, the shortest chain of `grants` from one of `roots` to one of
+/// `signers`. Returns the root and the chain, which is empty if a signer is a root. `allows`
+/// validates each grant, given the grant before it.
 pub(crate) fn find_chain<'a>(
     roots: &[PublicKey],
     signers: &[PublicKey],
@@ -105,23 +109,26 @@ mod tests {
     use super::*;
 
     fn terms() -> Terms {
-        let (scope, expires) = ("acme".parse().unwrap(), "2030-01-31".parse().unwrap());
+        let scope = "acme".parse().unwrap();
+        let expires = "2030-01-31".parse().unwrap();
         Terms { key: SigningKey::from_seed([2; 32]).public(), scope, expires, depth: 1 }
     }
 
     fn signed(line: &str) -> String {
-        Statement::seal((), line, &SigningKey::from_seed([1; 32]), Purpose::Grant).unwrap().text
+        Statement::sign_body((), line, &SigningKey::from_seed([1; 32]), Purpose::Grant)
+            .unwrap()
+            .text
     }
 
     #[test]
-    fn a_later_format_or_kind_of_key_is_told_from_a_fault() {
+    fn a_newer_format_or_key_type_is_distinguished_from_corruption() {
         let line = terms().to_line();
         let error = |text: String| Terms::read(text.as_bytes()).unwrap_err();
         let newer = error(signed("unheard=of format=2\n"));
         assert!(newer.to_string().contains("format 2, and this Madake reads format 1; upgrade"));
         assert!(newer.is_beyond_us());
         assert!(error(signed(&line.replace("ssh-ed25519", "ssh-future"))).is_beyond_us());
-        // In base64, the signer's algorithm starts with `ssh-xx` in place of `ssh-ed`.
+        // This replacement changes the signer's algorithm, in base64, from `ssh-ed…` to `ssh-xx…`.
         assert!(error(signed(&line).replace("c3NoLWVk", "c3NoLXh4")).is_beyond_us());
         assert!(!error(signed(&line.replace("format=1", ""))).is_beyond_us());
     }
@@ -134,7 +141,7 @@ mod tests {
     }
 
     #[test]
-    fn damaged_terms_are_refused_or_print_as_themselves() {
+    fn damaged_terms_are_refused_or_round_trip() {
         madake_fuzz::text(&[terms().to_line()], 500, |line| {
             let Ok(terms) = Terms::parse(line) else { return false };
             assert_eq!(Terms::parse(&terms.to_line()).unwrap(), terms);

@@ -1,9 +1,12 @@
-//! Manifests, keys, signatures and the trust decision. Nothing here touches the network.
+//! Manifests, keys, signatures and the trust decision that approves a bundle for loading. Nothing
+//! here touches the network.
 //!
-//! A [`Signed`] manifest goes into [`TrustStore::decide`]. Only that, or the user's answer to its
-//! [`Question`], yields an [`Approved`] one, and the kernel loads nothing else.
+//! A [`Signed`] goes into [`TrustStore::decide`]. Only that call, or the user's consent through
+//! [`Question::approve`], yields an [`Approved`], and the kernel loads nothing else. `approval.rs`
+//! lists the steps of the decision.
 
-mod decision;
+mod approval;
+mod date;
 mod digest;
 mod format;
 mod grant;
@@ -11,12 +14,12 @@ mod key;
 mod manifest;
 mod name;
 mod revocation;
-mod signed;
+mod signed_manifest;
 mod statement;
 mod store;
-mod time;
 
-pub use decision::{Approved, Decision, Doubt, Question, Refusal};
+pub use approval::{Approved, Decision, Question, Refusal, UntrustedReason};
+pub use date::Date;
 pub use digest::Digest;
 pub use format::{Format, FormatError, Newer};
 pub use grant::{Grant, Terms};
@@ -27,7 +30,6 @@ pub use manifest::{
 };
 pub use name::{ModuleName, NameError, Scope};
 pub use revocation::{ListedRevocation, Revocable, Revocation, RevocationList};
-pub use signed::Signed;
+pub use signed_manifest::Signed;
 pub use statement::{Document, Statement, StatementError};
 pub use store::{Followed, StoreError, Stored, Trust, TrustStore};
-pub use time::Date;

@@ -1,17 +1,17 @@
-//! Keys and bundles that must not be believed any more.
+//! Revocation of keys and bundles, and the signed lists that publish revocations.
 
 use crate::key::Purpose;
 use crate::{Date, Digest, Document, Format, Grant, PublicKey, Scope, Terms};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// What can be revoked.
+/// The target of a revocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Revocable {
-    /// All that a key has signed or granted.
+    /// A key, and with it everything that the key has signed or granted.
     Key(PublicKey),
-    /// One bundle.
+    /// The one bundle with this digest.
     Digest(Digest),
 }
 
@@ -24,13 +24,13 @@ impl fmt::Display for Revocable {
     }
 }
 
-/// One thing that is revoked.
+/// The revocation of one key or bundle, within a scope.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Revocation {
-    /// What.
+    /// The revoked key or bundle.
     #[serde(flatten)]
     pub what: Revocable,
-    /// For which names.
+    /// The module names that the revocation applies to.
     pub scope: Scope,
 }
 
@@ -38,28 +38,31 @@ pub struct Revocation {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum ListedRevocation {
-    /// One that this release can heed.
+    /// A revocation that this release can parse and enforce.
     Known(Revocation),
-    /// Of a key that this release cannot read, and so never trusts. It is kept for those that can.
-    Foreign {
-        /// Its public line.
+    /// The revocation of a key that this release cannot parse, and so never trusts. The entry is
+    /// kept for releases that can parse the key.
+    UnsupportedKey {
+        /// The revoked key, as an OpenSSH public key line.
         key: String,
-        /// For which names.
+        /// The module names that the revocation applies to.
         scope: Scope,
     },
 }
 
-/// A key's published revocations. They count for the names that the key is trusted for.
+/// The revocations that one key publishes. They apply only to the names that the key is trusted
+/// for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RevocationList {
-    /// Rises with each issue, so that an older list cannot be passed off as the present one.
+    /// A number that rises with each issue of the list, so that an older issue cannot be replayed.
     pub serial: u64,
-    /// After this, a copy is stale. It still counts.
+    /// The time after which a copy of the list is stale. A stale list is still enforced.
     pub expires: Date,
-    /// The grants behind its issuer, each a whole file.
+    /// The grants that lead from a trusted key to the list's issuer, each as the text of a whole
+    /// file.
     #[serde(default)]
     pub grants: Vec<String>,
-    /// What is revoked.
+    /// The list's entries.
     #[serde(default)]
     pub revoked: Vec<ListedRevocation>,
 }
@@ -70,13 +73,14 @@ impl Document for RevocationList {
 }
 
 impl RevocationList {
-    pub(crate) fn known(&self) -> impl Iterator<Item = &Revocation> {
+    pub(crate) fn supported_revocations(&self) -> impl Iterator<Item = &Revocation> {
         self.revoked.iter().filter_map(|entry| match entry {
             ListedRevocation::Known(revocation) => Some(revocation),
-            ListedRevocation::Foreign { .. } => None,
+            ListedRevocation::UnsupportedKey { .. } => None,
         })
     }
 
+    /// Parses the issuer's grants, and skips any that fail to parse or verify.
     pub(crate) fn readable_grants(&self) -> impl Iterator<Item = Grant> {
         self.grants.iter().filter_map(|text| Terms::read(text.as_bytes()).ok())
     }
@@ -102,7 +106,7 @@ mod tests {
     }
 
     fn read(body: &str) -> Result<Statement<RevocationList>, StatementError> {
-        let signed = Statement::seal((), body, &key(), Purpose::Revocation).unwrap();
+        let signed = Statement::sign_body((), body, &key(), Purpose::Revocation).unwrap();
         RevocationList::read(signed.text.as_bytes())
     }
 
@@ -117,22 +121,24 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_kind_of_key_spoils_no_list_and_outlasts_its_renewal() {
+    fn an_unsupported_key_type_is_skipped_and_kept_when_the_list_is_renewed() {
         let list = read(&body()).unwrap().value;
-        assert_eq!(list.known().count(), 2);
+        assert_eq!(list.supported_revocations().count(), 2);
         assert!(list.sign(&key()).unwrap().text.contains("ssh-future AAAA"));
     }
 
     #[test]
-    fn a_damaged_list_is_refused_or_says_the_same() {
+    fn a_damaged_list_is_refused_or_parses_unchanged() {
         let list = read(&body()).unwrap();
         madake_fuzz::text(&[&list.text], 200, |text| {
-            RevocationList::read(text.as_bytes()).map(|it| assert_eq!(it.value, list.value)).is_ok()
+            RevocationList::read(text.as_bytes())
+                .map(|read| assert_eq!(read.value, list.value))
+                .is_ok()
         });
     }
 
     #[test]
-    fn a_damaged_body_is_refused_or_is_issued_as_itself() {
+    fn a_damaged_body_is_refused_or_round_trips() {
         madake_fuzz::text(&[body()], 200, |body| {
             let Ok(list) = RevocationList::FORMAT.parse::<RevocationList>(body) else {
                 return false;

@@ -1,5 +1,6 @@
-//! A drone that circles its home. The owner picks a height for each leg of the flight, and tells
-//! the others in one message of 17 bytes. In between, every copy flies by itself.
+//! An example object: a drone that circles its home. The owner picks a height for each leg of the
+//! flight, and sends the leg to the other copies in one message of 17 bytes. Between messages,
+//! every copy extrapolates the flight by itself.
 
 mod body;
 mod leg;
@@ -10,7 +11,7 @@ use serde::Deserialize;
 
 const NEXT_LEG: Timer = Timer(0);
 
-/// In metres.
+/// The drone's size and the radius of its circle, both in metres.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
@@ -37,7 +38,7 @@ impl Drone {
         context.set_timer(NEXT_LEG, context.is_owner().then(|| leg.end()));
     }
 
-    fn fly_and_tell(&mut self, context: &mut Context, leg: Leg) {
+    fn fly_and_send(&mut self, context: &mut Context, leg: Leg) {
         self.fly(context, leg);
         context.send(&leg.encode(context.now()));
     }
@@ -53,27 +54,28 @@ impl Object for Drone {
         Ok(drone)
     }
 
-    /// Whoever inherits the drone flies on from the present leg.
+    /// A new owner continues from the current leg, and an old owner cancels its timer.
     fn ownership_changed(&mut self, context: &mut Context) {
         self.fly(context, self.leg);
     }
 
     fn timer(&mut self, context: &mut Context, _: Timer) {
         let next = self.leg.next(self.random.i8(..), context.now());
-        self.fly_and_tell(context, next);
+        self.fly_and_send(context, next);
     }
 
-    /// Dragging the drone takes its home along.
+    /// Dragging the drone moves its home by the same amount.
     fn input(&mut self, context: &mut Context, input: Input) {
         if let Input::Move(wanted) = input {
             let here = self.leg.motion(self.radius).at(context.now()).position;
             let shift = std::array::from_fn(|axis| wanted.pose.position[axis] - here[axis]);
-            self.fly_and_tell(context, self.leg.moved(shift));
+            self.fly_and_send(context, self.leg.moved(shift));
         }
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
-        // The leg is dated from when it was sent, so a slow message does not leave this copy behind.
+        // Latency compensation: the leg is dated from `sent`, so a slow message does not leave this
+        // copy behind.
         if let Some(leg) = Leg::decode(message.bytes, message.sent) {
             self.fly(context, leg);
         }
@@ -106,14 +108,14 @@ mod tests {
     }
 
     #[test]
-    fn a_home_that_is_no_number_is_refused() {
+    fn a_nan_home_is_refused() {
         let now = madake_object::Time::default();
         let decode = |x: f64| Leg::decode(&Leg::first([x, 0.0, 0.0], now).encode(now), now);
         assert!(decode(1.0).is_some() && decode(f64::NAN).is_none());
     }
 
     #[test]
-    fn it_goes_where_it_is_put() {
+    fn a_move_puts_both_copies_at_the_requested_position() {
         let mut pair = Pair::<Drone>::new("{}").unwrap();
         let there = Pose::at([1.0, 2.0, 3.0]);
         pair.input(Input::Move(Motion::still(there)));

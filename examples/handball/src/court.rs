@@ -1,33 +1,35 @@
-//! The court, and how a ball moves in it. It is a 2 m cube about the origin, with the bricks towards
-//! -Z and the yellow wall at +Z.
+//! The court's geometry, and the ball's physics and collisions. The court is a 2 m cube about the
+//! origin, with the bricks towards -Z and the yellow wall at +Z. Lengths are in metres.
 
 use madake_object::Pose;
 use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
-/// From the middle to each wall.
-pub(crate) const HALF: f64 = 1.0;
+/// The distance from the court's centre to each wall, in metres.
+pub(crate) const HALF_WIDTH: f64 = 1.0;
 pub(crate) const BALL_RADIUS: f64 = 0.05;
 pub(crate) const HAND_RADIUS: f64 = 0.16;
 pub(crate) const HAND_THICKNESS: f64 = 0.04;
-/// The Z at which a mouse or a bot moves its hand.
+/// The Z coordinate of the plane in which a mouse or a bot moves a hand.
 pub(crate) const HAND_LINE: f64 = 0.8;
-pub(crate) const BRICK: [f64; 3] = [0.25, 0.16, 0.06];
-/// That a ball may be served at, in metres a second.
+pub(crate) const BRICK_SIZE: [f64; 3] = [0.25, 0.16, 0.06];
+/// The speeds at which a ball may be served, in metres a second.
 pub const SPEEDS: std::ops::RangeInclusive<f64> = 0.2..=10.0;
 
-const BEHIND_BRICKS: f64 = 0.15;
-/// What a hit adds to the speed.
-const GAIN: f64 = 0.01;
-/// The palm's slope at its rim. A flat one could not be aimed with a mouse.
-const DOME: f64 = 0.3;
-/// A side wall turns a ball so that at least this share of its speed is along the court.
-const LEAST_HEADWAY: f64 = 0.5;
-/// The ball moves this far at a time, so that it passes through nothing.
-const STEP: f64 = 0.005;
-const REACH: f64 = HALF - BALL_RADIUS;
+const GAP_BEHIND_BRICKS: f64 = 0.15;
+/// The speed that each hit adds to the ball, in metres a second.
+const SPEED_GAIN_PER_HIT: f64 = 0.01;
+/// The slope of the domed palm at its rim. With a flat palm, a mouse could not aim.
+const PALM_SLOPE: f64 = 0.3;
+/// The least share of the ball's speed that is along Z after a bounce off a wall.
+const MIN_LENGTHWISE_SHARE: f64 = 0.5;
+/// The distance that the ball moves in one physics step, in metres. The step is short enough that
+/// the ball cannot tunnel through anything.
+const STEP_LENGTH: f64 = 0.005;
+/// The furthest that the ball's centre gets from the court's centre along any axis.
+const MAX_BALL_OFFSET: f64 = HALF_WIDTH - BALL_RADIUS;
 
-/// Those that stand: a bit each, in eight rows of eight from the top left.
+/// A bit set of the bricks that still stand, in eight rows of eight from the top left.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Bricks(pub(crate) u64);
 
@@ -36,10 +38,14 @@ impl Bricks {
 
     pub(crate) fn centre(brick: u32) -> [f64; 3] {
         let [column, row] = [brick % 8, brick / 8].map(|nth| f64::from(nth) - 3.5);
-        [column * BRICK[0], 0.1 - row * BRICK[1], BEHIND_BRICKS + BRICK[2] / 2.0 - HALF]
+        [
+            column * BRICK_SIZE[0],
+            0.1 - row * BRICK_SIZE[1],
+            GAP_BEHIND_BRICKS + BRICK_SIZE[2] / 2.0 - HALF_WIDTH,
+        ]
     }
 
-    pub(crate) fn each(self) -> impl Iterator<Item = u32> {
+    pub(crate) fn standing(self) -> impl Iterator<Item = u32> {
         (0..u64::BITS).filter(move |brick| self.0 >> brick & 1 == 1)
     }
 
@@ -51,18 +57,19 @@ impl Bricks {
         self.0 &= !(1 << brick);
     }
 
-    /// The nearest that a ball here would touch.
+    /// The nearest standing brick that a ball centred at `ball` would touch.
     fn at(self, ball: [f64; 3]) -> Option<u32> {
         let gap = |brick, axis: usize| (ball[axis] - Self::centre(brick)[axis]).abs();
-        let overlaps = |brick, axis| gap(brick, axis) < BRICK[axis] / 2.0 + BALL_RADIUS;
+        let overlaps = |brick, axis| gap(brick, axis) < BRICK_SIZE[axis] / 2.0 + BALL_RADIUS;
         if !overlaps(0, 2) {
             return None;
         }
-        let touched = self.each().filter(|brick| overlaps(*brick, 0) && overlaps(*brick, 1));
+        let touched = self.standing().filter(|brick| overlaps(*brick, 0) && overlaps(*brick, 1));
         touched.min_by(|a, b| gap(*a, 0).hypot(gap(*a, 1)).total_cmp(&gap(*b, 0).hypot(gap(*b, 1))))
     }
 }
 
+/// The thing that the ball has bounced off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Contact {
     Wall,
@@ -77,10 +84,10 @@ pub(crate) struct Ball {
 }
 
 impl Ball {
-    /// From the middle of the yellow wall.
+    /// Serves a ball from the centre of the yellow wall, in a random direction towards the bricks.
     pub(crate) fn served(speed: f64, random: &mut fastrand::Rng) -> Self {
         let aim = Vector3::new(random.f64() - 0.5, random.f64() - 0.4, -1.5);
-        Self { position: [0.0, 0.0, REACH], velocity: (aim.normalize() * speed).into() }
+        Self { position: [0.0, 0.0, MAX_BALL_OFFSET], velocity: (aim.normalize() * speed).into() }
     }
 
     pub(crate) fn speed(self) -> f64 {
@@ -88,28 +95,29 @@ impl Ball {
     }
 
     pub(crate) fn is_valid(self) -> bool {
-        self.position.iter().all(|it| it.abs() <= REACH)
+        self.position.iter().all(|coordinate| coordinate.abs() <= MAX_BALL_OFFSET)
             && (SPEEDS.start() / 2.0..SPEEDS.end() * 2.0).contains(&self.speed())
     }
 
+    /// Whether the ball is moving towards the players.
     pub(crate) fn is_coming_back(self) -> bool {
         self.velocity[2] > 0.0
     }
 
-    /// The longest time for a [`step`](Self::step).
+    /// The most seconds that one [`step`](Self::step) may cover.
     pub(crate) fn step_time(self) -> f64 {
-        STEP / self.speed()
+        STEP_LENGTH / self.speed()
     }
 
-    /// Moves on, or bounces off what is in the way.
+    /// Moves the ball for `seconds`, or bounces it off an obstacle and returns that contact.
     pub(crate) fn step(&mut self, seconds: f64, bricks: Bricks) -> Option<Contact> {
         for axis in 0..3 {
             let mut onward = self.position;
             onward[axis] += self.velocity[axis] * seconds;
             let contact = match bricks.at(onward) {
                 Some(brick) => Contact::Brick(brick),
-                None if onward[2] > REACH => Contact::YellowWall,
-                None if onward[axis].abs() > REACH => Contact::Wall,
+                None if onward[2] > MAX_BALL_OFFSET => Contact::YellowWall,
+                None if onward[axis].abs() > MAX_BALL_OFFSET => Contact::Wall,
                 None => {
                     self.position = onward;
                     continue;
@@ -117,50 +125,63 @@ impl Ball {
             };
             self.velocity[axis] *= -1.0;
             if contact == Contact::Wall {
-                self.keep_headway();
+                self.keep_lengthwise_speed();
             }
             return Some(contact);
         }
         None
     }
 
-    /// For how many seconds it flies straight on.
-    pub(crate) fn free_time(mut self, bricks: Bricks) -> f64 {
+    /// The seconds for which the ball will fly straight, until its next bounce.
+    pub(crate) fn time_to_next_contact(mut self, bricks: Bricks) -> f64 {
         let step = self.step_time();
         std::iter::from_fn(|| self.step(step, bricks).is_none().then_some(step)).sum()
     }
 
-    /// As it will be when it reaches the depth `z`, if it goes there with no turning back.
+    /// Predicts the ball's state when it reaches the depth `z`. Returns `None` if the ball is
+    /// moving away from the players, or turns away before then.
     pub(crate) fn crossing(mut self, z: f64, bricks: Bricks) -> Option<Self> {
-        // One that drifts, or rattles between two bricks, is not worth following.
-        const MOST_STEPS: usize = 2000;
+        // The prediction gives up on a ball that barely advances, or that rattles between two
+        // bricks.
+        const MAX_STEPS: usize = 2000;
         let step = self.step_time();
-        let path = std::iter::repeat_with(|| (self, self.step(step, bricks)).0).take(MOST_STEPS);
-        path.take_while(|it| it.is_coming_back()).find(|it| it.position[2] >= z)
+        for _ in 0..MAX_STEPS {
+            if !self.is_coming_back() {
+                return None;
+            }
+            if self.position[2] >= z {
+                return Some(self);
+            }
+            self.step(step, bricks);
+        }
+        None
     }
 
-    /// Whether it touches a hand whose palm and back face along its Z.
+    /// Whether the ball touches a hand, which is a disc whose axis is the Z axis of the pose
+    /// `hand`.
     pub(crate) fn touches(self, hand: Pose) -> bool {
         let [x, y, z] = hand.inverse().place(self.position);
         x.hypot(y) < HAND_RADIUS + BALL_RADIUS && z.abs() < HAND_THICKNESS / 2.0 + BALL_RADIUS
     }
 
-    /// A hand is a mirror: how fast it moves makes no difference.
+    /// Reflects the ball off a hand, as off a mirror: the hand's own velocity makes no difference.
     pub(crate) fn reflect(&mut self, hand: Pose) {
-        let [x, y, _] = hand.inverse().place(self.position).map(|it| it * DOME / HAND_RADIUS);
-        let turn = |it| Vector3::from(Pose { position: [0.0; 3], ..hand }.place(it));
-        let (velocity, speed) = (Vector3::from(self.velocity), self.speed());
+        let [x, y, _] =
+            hand.inverse().place(self.position).map(|offset| offset * PALM_SLOPE / HAND_RADIUS);
+        let turn = |vector| Vector3::from(Pose { position: [0.0; 3], ..hand }.place(vector));
+        let velocity = Vector3::from(self.velocity);
+        let speed = self.speed();
         let side = -turn([0.0, 0.0, 1.0]).dot(&velocity).signum();
         let normal = turn([x, y, side]).normalize();
         let mirrored = velocity - 2.0 * velocity.dot(&normal) * normal;
-        self.velocity = (mirrored * (speed + GAIN).min(*SPEEDS.end()) / speed).into();
+        self.velocity = (mirrored * (speed + SPEED_GAIN_PER_HIT).min(*SPEEDS.end()) / speed).into();
     }
 
-    fn keep_headway(&mut self) {
+    fn keep_lengthwise_speed(&mut self) {
         let ([x, y, z], speed) = (self.velocity, self.speed());
-        if z.abs() < LEAST_HEADWAY * speed {
-            let across = speed * (1.0 - LEAST_HEADWAY.powi(2)).sqrt() / x.hypot(y);
-            self.velocity = [x * across, y * across, (LEAST_HEADWAY * speed).copysign(z)];
+        if z.abs() < MIN_LENGTHWISE_SHARE * speed {
+            let across = speed * (1.0 - MIN_LENGTHWISE_SHARE.powi(2)).sqrt() / x.hypot(y);
+            self.velocity = [x * across, y * across, (MIN_LENGTHWISE_SHARE * speed).copysign(z)];
         }
     }
 }
@@ -171,7 +192,7 @@ mod tests {
     use std::f64::consts::{FRAC_PI_4, PI};
 
     #[test]
-    fn the_palm_and_the_back_of_a_hand_are_one_mirror_that_adds_a_centimetre_a_second() {
+    fn both_sides_of_a_hand_reflect_the_ball_and_add_a_centimetre_a_second() {
         for turn in [FRAC_PI_4, FRAC_PI_4 + PI] {
             let mut ball = Ball { position: [0.0; 3], velocity: [0.0, 0.0, 1.0] };
             ball.reflect(Pose::default().turned([0.0, turn, 0.0]));
@@ -182,17 +203,20 @@ mod tests {
     #[test]
     fn a_ball_that_is_sent_sideways_still_comes_to_the_yellow_wall() {
         let mut ball = Ball { position: [0.0; 3], velocity: [1.0, 0.0, -1e-9] };
-        let mut contacts = (0..3000).filter_map(|_| ball.step(STEP, Bricks::default()));
-        assert!(contacts.any(|it| it == Contact::YellowWall));
+        let mut contacts = (0..3000).filter_map(|_| ball.step(STEP_LENGTH, Bricks::default()));
+        assert!(contacts.any(|contact| contact == Contact::YellowWall));
         assert!(ball.is_valid() && (ball.speed() - 1.0).abs() < 1e-9);
     }
 
     #[test]
     fn a_ball_behind_the_bricks_knocks_them_out_from_there() {
         let [x, y, _] = Bricks::centre(27);
-        let mut ball = Ball { position: [x, y, -REACH], velocity: [0.0, 0.0, 1.0] };
-        assert!((ball.free_time(Bricks::ALL) - 0.05).abs() <= 1.01 * STEP);
-        assert_eq!((0..20).find_map(|_| ball.step(STEP, Bricks::ALL)), Some(Contact::Brick(27)));
+        let mut ball = Ball { position: [x, y, -MAX_BALL_OFFSET], velocity: [0.0, 0.0, 1.0] };
+        assert!((ball.time_to_next_contact(Bricks::ALL) - 0.05).abs() <= 1.01 * STEP_LENGTH);
+        assert_eq!(
+            (0..20).find_map(|_| ball.step(STEP_LENGTH, Bricks::ALL)),
+            Some(Contact::Brick(27))
+        );
         assert!(!ball.is_coming_back());
     }
 }

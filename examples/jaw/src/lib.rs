@@ -1,10 +1,10 @@
-//! Generates a mandible with sixteen teeth, for the demo. It is sculpted from distance functions
-//! by eye, and is no anatomical reference.
+//! Generates a mandible with sixteen teeth, for the demo. The shape is approximated with signed
+//! distance functions, and is not an anatomical reference.
 //!
-//! Lengths are millimetres. Y is up, the chin points along +Z, and the two sides mirror in X.
+//! Lengths are in millimetres. Y is up, the chin points along +Z, and the two sides mirror in X.
 
 mod bone;
-mod shapes;
+mod sdf;
 mod teeth;
 
 use fast_surface_nets::glam::{Vec3, vec3};
@@ -17,14 +17,15 @@ const ENAMEL: Vec3 = vec3(246.0, 243.0, 232.0);
 const NECK: Vec3 = vec3(222.0, 200.0, 150.0);
 
 #[derive(Default)]
-struct Mesh {
-    /// Position, normal and colour.
+struct ColouredMesh {
+    /// Each vertex's position, normal and colour.
     vertices: Vec<[Vec3; 3]>,
     triangles: Vec<[u32; 3]>,
 }
 
-impl Mesh {
-    /// Adds the surface where `distance` is zero, sampled every `step` between two corners.
+impl ColouredMesh {
+    /// Meshes the surface where `distance` is zero, by surface nets on a grid of spacing `step`
+    /// between the corners `low` and `high`. `colour` takes a vertex's position and normal.
     fn add(
         &mut self,
         [low, high]: [Vec3; 2],
@@ -34,7 +35,8 @@ impl Mesh {
     ) {
         let counts = ((high - low) / step).ceil().as_uvec3();
         let grid = RuntimeShape::<u32, 3>::new(counts.to_array());
-        // Far from the surface only the sign matters, so a row is crossed in strides.
+        // Far from the surface only the distance's sign matters, so one sample fills several cells
+        // of a row.
         let mut samples = Vec::with_capacity(grid.usize());
         while samples.len() < grid.usize() {
             let cell = grid.delinearize(samples.len() as u32);
@@ -52,15 +54,16 @@ impl Mesh {
         );
         self.vertices.extend(surface.positions.iter().zip(&surface.normals).map(
             |(cell, normal)| {
-                let (position, normal) =
-                    (low + Vec3::from(*cell) * step, Vec3::from(*normal).normalize_or(Vec3::Y));
+                let position = low + Vec3::from(*cell) * step;
+                let normal = Vec3::from(*normal).normalize_or(Vec3::Y);
                 [position, normal, colour(position, normal)]
             },
         ));
     }
 
     fn mirror(&mut self) {
-        let (count, flip) = (self.vertices.len() as u32, vec3(-1.0, 1.0, 1.0));
+        let count = self.vertices.len() as u32;
+        let flip = vec3(-1.0, 1.0, 1.0);
         let vertices: Vec<_> = self
             .vertices
             .iter()
@@ -78,7 +81,8 @@ impl Mesh {
             .concat();
         let bytes =
             ["red", "green", "blue"].map(|name| format!("property uchar {name}\n")).concat();
-        let (vertices, faces) = (self.vertices.len(), self.triangles.len());
+        let vertices = self.vertices.len();
+        let faces = self.triangles.len();
         let mut ply = format!(
             "ply\nformat binary_little_endian 1.0\nelement vertex {vertices}\n{floats}{bytes}\
              element face {faces}\nproperty list uchar uint vertex_indices\nend_header\n"
@@ -86,7 +90,10 @@ impl Mesh {
         .into_bytes();
         for [position, normal, colour] in &self.vertices {
             ply.extend(
-                [position, normal].iter().flat_map(|it| it.to_array()).flat_map(f32::to_le_bytes),
+                [position, normal]
+                    .iter()
+                    .flat_map(|vector| vector.to_array())
+                    .flat_map(f32::to_le_bytes),
             );
             ply.extend(colour.to_array().map(|channel| channel as u8));
         }
@@ -98,12 +105,13 @@ impl Mesh {
     }
 }
 
-/// The mandible, as a PLY file with normals and colours.
+/// Generates the mandible, as a binary PLY file with normals and colours.
 pub fn ply() -> Vec<u8> {
     let teeth = teeth::row();
     let bone = bone::Bone::around(&teeth);
-    // How shut in a point is, from 0 to 1. Shading crevices by it shows the form in any light.
-    let hollowness = |at: Vec3, normal: Vec3, reach: f32| {
+    // How enclosed a point is, from 0 to 1. Darkening crevices by this amount shows the form in any
+    // light.
+    let ambient_occlusion = |at: Vec3, normal: Vec3, reach: f32| {
         let probe = at + normal * reach;
         let probe = probe.with_x(probe.x.abs());
         let clearance =
@@ -111,7 +119,7 @@ pub fn ply() -> Vec<u8> {
         (1.0 - clearance / reach).clamp(0.0, 1.0)
     };
 
-    let mut mesh = Mesh::default();
+    let mut mesh = ColouredMesh::default();
     for tooth in &teeth {
         mesh.add(
             tooth.bounds(),
@@ -119,14 +127,14 @@ pub fn ply() -> Vec<u8> {
             |at| tooth.distance(at),
             |at, normal| {
                 NECK.lerp(ENAMEL, tooth.height_of(at).sqrt())
-                    .lerp(STAINED, 0.75 * hollowness(at, normal, 1.6).powi(2))
+                    .lerp(STAINED, 0.75 * ambient_occlusion(at, normal, 1.6).powi(2))
             },
         );
     }
     mesh.mirror();
     let distance = |at: Vec3| bone.distance(at.with_x(at.x.abs()));
     mesh.add(bone::BOUNDS, 0.8, distance, |at, normal| {
-        BONE.lerp(STAINED, hollowness(at, normal, 4.0))
+        BONE.lerp(STAINED, ambient_occlusion(at, normal, 4.0))
     });
     mesh.to_ply()
 }

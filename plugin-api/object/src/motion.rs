@@ -1,38 +1,43 @@
-use crate::pose::{Step, halves, step};
+//! Motions: poses with velocities and accelerations, which can be extrapolated to any time.
+
+use crate::pose::{Twist, linear_and_angular, twist};
 use crate::{Convergence, Correction, Pose, Time};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
+/// The `until` of a motion that has no end.
 const NEVER: Time = Time::from_nanos(i64::MAX);
-/// Growth ends at this many times the natural size, and shrinking at its inverse.
-const LARGEST_SCALE: f64 = 1e3;
-/// The greatest rate, so that no pose overflows however long a motion lasts.
-const FASTEST: f64 = 1e9;
+/// The upper bound of a motion's scale. The lower bound is its inverse.
+const MAX_SCALE: f64 = 1e3;
+/// The upper bound of each velocity and acceleration component, so that no pose overflows however
+/// long a motion lasts.
+const MAX_RATE: f64 = 1e9;
 
-/// A pose with its rates of change: it tells where something is at any time.
+/// A pose with its rates of change, from which the pose at any time can be computed.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
 pub struct Motion {
     /// The pose at `since`.
     pub pose: Pose,
-    /// In metres a second.
+    /// The linear velocity at `since`, in metres a second.
     pub velocity: [f64; 3],
-    /// The axis of turning, with the speed in radians a second as its length.
+    /// The angular velocity at `since`: the axis of rotation, with the speed in radians a second as
+    /// its length.
     pub spin: [f64; 3],
-    /// What `velocity` gains in a second.
+    /// The linear acceleration, in metres a second squared.
     pub acceleration: [f64; 3],
-    /// What `spin` gains in a second.
+    /// The angular acceleration, in radians a second squared.
     pub spin_acceleration: [f64; 3],
-    /// The size at `since`, from 0.001 to 1,000 times the natural one. A body's parts scale with it.
+    /// The scale factor at `since`, from 0.001 to 1,000. A body's parts scale with the body.
     pub scale: f64,
-    /// The factor by which `scale` changes in a second.
+    /// The factor by which `scale` is multiplied each second.
     pub growth: f64,
-    /// When `pose` held. Start a motion at a message's `sent`, and latency is compensated.
+    /// The time at which `pose` holds. Set this to a message's `sent` to compensate for latency.
     pub since: Time,
-    /// When it stops. By default it never does.
+    /// The time at which the motion stops. By default it never stops.
     pub until: Time,
-    /// What [`converging`](Self::converging) has added.
+    /// The fading offset that [`converging`](Self::converging) has added, if any.
     pub correction: Correction,
 }
 
@@ -43,22 +48,20 @@ impl Default for Motion {
 }
 
 impl Motion {
-    /// At rest in `pose`, at the natural size.
+    /// Creates a motion at rest in `pose`, with a scale of 1.
     #[inline]
     pub fn still(pose: Pose) -> Self {
-        let ([velocity, spin, acceleration, spin_acceleration], since, correction) =
-            Default::default();
         Self {
             pose,
-            velocity,
-            spin,
-            acceleration,
-            spin_acceleration,
+            velocity: [0.0; 3],
+            spin: [0.0; 3],
+            acceleration: [0.0; 3],
+            spin_acceleration: [0.0; 3],
             scale: 1.0,
             growth: 1.0,
-            since,
+            since: Time::default(),
             until: NEVER,
-            correction,
+            correction: Correction::default(),
         }
     }
 
@@ -66,36 +69,37 @@ impl Motion {
     pub fn at(&self, time: Time) -> Pose {
         let seconds = self.seconds_at(time);
         let pose =
-            self.pose.stepped((self.rates() + self.accelerations() * seconds / 2.0) * seconds);
-        self.correction.at(time).map_or(pose, |[offset, _]| pose.stepped(offset))
+            self.pose.displaced((self.rates() + self.accelerations() * seconds / 2.0) * seconds);
+        self.correction.at(time).map_or(pose, |[offset, _]| pose.displaced(offset))
     }
 
-    /// The velocity at `time`.
+    /// The linear velocity at `time`, in metres a second.
     pub fn velocity_at(&self, time: Time) -> [f64; 3] {
-        halves(self.rates_at(time))[0]
+        linear_and_angular(self.rates_at(time))[0]
     }
 
-    /// The spin at `time`.
+    /// The angular velocity at `time`, in radians a second.
     pub fn spin_at(&self, time: Time) -> [f64; 3] {
-        halves(self.rates_at(time))[1]
+        linear_and_angular(self.rates_at(time))[1]
     }
 
-    /// The size at `time`.
+    /// The scale factor at `time`.
     pub fn scale_at(&self, time: Time) -> f64 {
-        (self.scale * self.growth.powf(self.seconds_at(time)))
-            .clamp(1.0 / LARGEST_SCALE, LARGEST_SCALE)
+        (self.scale * self.growth.powf(self.seconds_at(time))).clamp(1.0 / MAX_SCALE, MAX_SCALE)
     }
 
-    /// At rest, where this motion is at `time`.
+    /// Returns a motion at rest, with the pose and scale that this motion has at `time`.
     pub fn stopped_at(&self, time: Time) -> Self {
         Self { scale: self.scale_at(time), since: time, ..Self::still(self.at(time)) }
     }
 
-    /// Goes on from `time` at the rates that this motion has then: the start for changing one of
-    /// them. A motion that has an end stops instead.
+    /// Rebases this motion to `time`, with the pose, velocity and spin that it has then, and
+    /// without acceleration or correction. Start from the result to change one rate. If this motion
+    /// has an end, the result is at rest instead.
     pub fn continued_at(&self, time: Time) -> Self {
-        let (plain, stopped) = (self.uncorrected(), self.uncorrected().stopped_at(time));
-        let [velocity, spin] = halves(plain.rates_at(time));
+        let plain = self.uncorrected();
+        let stopped = plain.stopped_at(time);
+        let [velocity, spin] = linear_and_angular(plain.rates_at(time));
         if self.has_end() {
             stopped
         } else {
@@ -103,7 +107,7 @@ impl Motion {
         }
     }
 
-    /// The same motion, so much later.
+    /// Returns this motion shifted later in time by `by`.
     pub fn delayed(self, by: Duration) -> Self {
         Self {
             since: self.since + by,
@@ -113,56 +117,59 @@ impl Motion {
         }
     }
 
-    /// This motion, but starting from where `shown` is `now`, so that nothing is seen to jump.
+    /// Returns this motion with a correction that starts it from where `shown` is at `now` and
+    /// fades as `how` says, so that nothing is seen to jump.
     pub fn converging(self, shown: &Self, now: Time, how: Convergence) -> Self {
         let plain = self.uncorrected();
         let error =
-            [plain.at(now).step_to(shown.at(now)), shown.rates_at(now) - plain.rates_at(now)];
+            [plain.at(now).twist_to(shown.at(now)), shown.rates_at(now) - plain.rates_at(now)];
         Self { correction: Correction::new(error, now, how), ..plain }
     }
 
-    /// The motion that this one converges to.
+    /// Returns this motion without its correction: the motion that it converges to.
     pub fn uncorrected(self) -> Self {
         Self { correction: Correction::default(), ..self }
     }
 
-    /// Whether it has an [`until`](Self::until).
+    /// Whether the motion stops at some time, given by [`until`](Self::until).
     pub fn has_end(&self) -> bool {
         self.until != NEVER
     }
 
-    /// Whether nothing changes after `time`.
+    /// Whether pose and scale stay constant after `time`.
     pub fn rests_from(&self, time: Time) -> bool {
         (self.has_no_rates() || self.until <= time) && self.correction.at(time).is_none()
     }
 
-    /// Whether it gives a valid pose and size. A session ignores any other motion.
+    /// Whether the motion gives a valid pose and scale at all times. A session ignores an invalid
+    /// motion.
     pub fn is_valid(&self) -> bool {
         let rates = [self.velocity, self.spin, self.acceleration, self.spin_acceleration];
         self.pose.is_valid()
-            && rates.as_flattened().iter().all(|rate| rate.abs() <= FASTEST)
-            && (1.0 / LARGEST_SCALE..=LARGEST_SCALE).contains(&self.scale)
+            && rates.as_flattened().iter().all(|rate| rate.abs() <= MAX_RATE)
+            && (1.0 / MAX_SCALE..=MAX_SCALE).contains(&self.scale)
             && (f64::MIN_POSITIVE..f64::INFINITY).contains(&self.growth)
             && self.correction.is_valid()
     }
 
+    /// Whether every velocity and acceleration is zero and the scale is constant.
     pub(crate) fn has_no_rates(&self) -> bool {
-        [self.rates(), self.accelerations()] == [Step::zeros(); 2] && self.growth == 1.0
+        [self.rates(), self.accelerations()] == [Twist::zeros(); 2] && self.growth == 1.0
     }
 
     fn seconds_at(&self, time: Time) -> f64 {
         time.min(self.until).seconds_since(self.since)
     }
 
-    pub(crate) fn rates(&self) -> Step {
-        step(self.velocity, self.spin)
+    pub(crate) fn rates(&self) -> Twist {
+        twist(self.velocity, self.spin)
     }
 
-    pub(crate) fn accelerations(&self) -> Step {
-        step(self.acceleration, self.spin_acceleration)
+    pub(crate) fn accelerations(&self) -> Twist {
+        twist(self.acceleration, self.spin_acceleration)
     }
 
-    fn rates_at(&self, time: Time) -> Step {
+    fn rates_at(&self, time: Time) -> Twist {
         let own = (time < self.until)
             .then(|| self.rates() + self.accelerations() * self.seconds_at(time));
         own.into_iter().chain(self.correction.at(time).map(|[_, rate]| rate)).sum()
@@ -187,7 +194,7 @@ mod tests {
     }
 
     #[test]
-    fn it_falls_and_grows_until_its_end() {
+    fn a_motion_accelerates_and_grows_until_its_end() {
         let motion = Motion {
             acceleration: [0.0, -10.0, 0.0],
             growth: 2.0,
@@ -199,7 +206,7 @@ mod tests {
             ([0.0, -45.0, 0.0], 8.0)
         );
         assert!(!motion.rests_from(at(2999)) && motion.rests_from(at(3000)));
-        assert_eq!(Motion { until: NEVER, ..motion }.scale_at(at(9_000_000)), LARGEST_SCALE);
+        assert_eq!(Motion { until: NEVER, ..motion }.scale_at(at(9_000_000)), MAX_SCALE);
     }
 
     #[test]
@@ -208,19 +215,21 @@ mod tests {
             Motion { velocity: [1.0, 0.0, 0.0], spin: [0.0, 1.0, 0.0], ..Motion::default() };
         let truth =
             Motion { velocity: [0.0, 1.0, 0.0], ..Motion::still(Pose::at([0.0, 0.0, 0.1])) };
-        let (time, moment) = (Duration::from_millis(200), Duration::from_micros(1));
+        let time = Duration::from_millis(200);
+        let moment = Duration::from_micros(1);
         let speed = |motion: &Motion, time| {
-            motion.at(time).step_to(motion.at(time + moment)) / moment.as_secs_f64()
+            motion.at(time).twist_to(motion.at(time + moment)) / moment.as_secs_f64()
         };
         for (how, expected) in [
             (Convergence::Snap, [false, false, true]),
             (Convergence::Linear(time), [true, false, false]),
             (Convergence::Cubic(time), [true, true, true]),
         ] {
-            let (start, end) = (at(100), at(300));
+            let start = at(100);
+            let end = at(300);
             let motion = truth.converging(&shown, start, how);
             let jumps = [
-                motion.at(start).step_to(shown.at(start)),
+                motion.at(start).twist_to(shown.at(start)),
                 speed(&motion, start) - speed(&shown, start),
                 speed(&motion, end - moment) - speed(&truth, end),
             ];

@@ -1,36 +1,36 @@
-//! An [`Object`] as a native module.
+//! Wraps an [`Object`] as a native module that offers the service `object/1`.
 
 pub(crate) mod libraries;
 
-use crate::instance::Instance;
-use crate::library::answer;
+use crate::dispatch::EventDispatcher;
+use crate::library::encode_answer;
 use crate::records::{self, Query};
 use crate::{Object, Result, Time, rota::Rota};
-use libraries::Libraries;
+use libraries::LibraryDependencies;
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
 
 interface! {
-    /// Answers an object while it handles an event.
+    /// The session's side of the queries that an object makes while it handles an event.
     pub struct Queries = "object-queries/1";
     pub trait QueriesProvider {
-        /// Takes one [`Query`] record and returns its answer.
+        /// Takes one [`Query`] record and returns the record that answers it.
         fn ask(&mut self, query: RSlice<'_, u8>) -> Result<RVec<u8>>;
     }
 }
 
-/// How far a copy has come with the events that it was given.
+/// Whether a copy of an object has finished handling the events that it was given.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, abi_stable::StableAbi)]
 pub enum Progress {
-    /// All their effects have been given.
+    /// The effects of all the events have been returned.
     Done,
-    /// Call again soon, with no events if there are none, for the rest.
+    /// More effects are to come. Call `handle` again soon, even with no events, to collect them.
     Pending,
 }
 
 interface! {
-    /// Runs every copy of one kind of object.
+    /// The service of an object module, which runs every local copy of that kind of object.
     pub struct Objects = "object/1";
     pub trait ObjectsProvider {
         /// Gives [`Event`](records::Event) records to the copy numbered `copy`, and appends its
@@ -39,10 +39,10 @@ interface! {
     }
 }
 
-/// The module whose objects are `T`s.
+/// The native module that runs objects of type `T`. `export_object!` exports it.
 pub struct ObjectModule<T> {
-    copies: Rota<u64, Instance<T>>,
-    libraries: Libraries,
+    copies: Rota<u64, EventDispatcher<T>>,
+    libraries: LibraryDependencies,
     host: Host<Self>,
     name: String,
 }
@@ -50,7 +50,8 @@ pub struct ObjectModule<T> {
 impl<T: Object> Module for ObjectModule<T> {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Objects>()?;
-        let (libraries, name) = (Libraries::of(&host)?, host.me()?.name.into());
+        let libraries = LibraryDependencies::of(&host)?;
+        let name = host.me()?.name.into();
         Ok(Self { copies: Rota::default(), libraries, host, name })
     }
 }
@@ -64,17 +65,17 @@ impl<T: Object> ObjectsProvider for ObjectModule<T> {
         effects: &mut RVec<u8>,
         queries: &Queries,
     ) -> Result<Progress> {
-        let instance = self.copies.get_or_insert_with(copy, Instance::default);
+        let dispatcher = self.copies.get_or_insert_with(copy, EventDispatcher::default);
         let ask = |query: &[u8]| match records::read(query).next() {
-            Some(Query::Call(name, request)) => answer(self.libraries.call(name, request)),
+            Some(Query::Call(name, request)) => encode_answer(self.libraries.call(name, request)),
             Some(Query::Setting(key)) => {
                 let setting = self.host.setting::<String>(&format!("{}.{key}", self.name));
                 records::one(&setting.unwrap_or_default())
             }
             _ => queries.ask(query.into()).unwrap_or_default().into(),
         };
-        records::visit(&events, |event| instance.handle(now, event, effects, &ask));
-        if instance.object.is_none() {
+        records::visit(&events, |event| dispatcher.handle(now, event, effects, &ask));
+        if dispatcher.object.is_none() {
             self.copies.remove(copy);
         }
         Ok(Progress::Done)

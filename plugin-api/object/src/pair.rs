@@ -1,48 +1,53 @@
-//! For an object's unit tests.
+//! A test harness that runs two copies of an object, with simulated time and no network.
 
-use crate::instance::Instance;
-use crate::library::answer;
+use crate::dispatch::EventDispatcher;
+use crate::library::encode_answer;
 use crate::records::{self, Effect, Event, Query};
 use crate::timers::Timers;
 use crate::{Input, Message, Motion, Object, Part, Participant, PeerId, Pose, Result, Setup, Time};
 use std::time::Duration;
 
-/// Calls a library by name.
-type Dispatch = dyn Fn(&str, &[u8]) -> Result<Vec<u8>>;
+/// A stand-in for library modules: takes a library's name and a request, and returns the answer.
+type LibraryCall = dyn Fn(&str, &[u8]) -> Result<Vec<u8>>;
 
-/// An owner and a replica, joined with no network: what one sends, the other receives at once.
-/// They are the participants 0 and 1, and swap roles when one passes the object to the other.
-/// Queries find those two, and no other object and no setting.
+/// A unit-test harness with two copies of an object, an owner and a replica. Whatever one copy
+/// sends, the other receives at once.
+///
+/// The copies belong to the participants 0 and 1, and swap roles when ownership passes. Queries
+/// find those two participants, but no other object and no setting.
 pub struct Pair<T> {
-    sides: [Side<T>; 2],
+    sides: [PairMember<T>; 2],
     owner: usize,
     config: String,
-    libraries: Box<Dispatch>,
+    libraries: Box<LibraryCall>,
     now: Time,
     bytes_sent: usize,
 }
 
-struct Side<T> {
-    instance: Instance<T>,
+/// One of a pair's two copies, with the state that a session would keep for it.
+struct PairMember<T> {
+    dispatcher: EventDispatcher<T>,
     body: Motion,
     timers: Timers,
 }
 
 impl<T: Object> Pair<T> {
-    /// Creates both copies at the origin from `config`, a JSON object.
+    /// Creates both copies at the origin from `config`, a JSON object. Fails if [`Object::create`]
+    /// fails. Every library call fails; see [`with_libraries`](Self::with_libraries).
     pub fn new(config: &str) -> Result<Self> {
         Self::with_libraries(config, |name, _| {
             Err(format!("there is no library {name} here").into())
         })
     }
 
-    /// Likewise, with `libraries` to answer [`Context::call`](crate::Context::call).
+    /// Creates both copies as [`new`](Self::new) does, with `libraries` to answer
+    /// [`Context::call`](crate::Context::call) by library name.
     pub fn with_libraries(
         config: &str,
         libraries: impl Fn(&str, &[u8]) -> Result<Vec<u8>> + 'static,
     ) -> Result<Self> {
-        let sides = [(); 2].map(|_| Side {
-            instance: Instance::default(),
+        let sides = [(); 2].map(|_| PairMember {
+            dispatcher: EventDispatcher::default(),
             body: Motion::default(),
             timers: Timers::default(),
         });
@@ -60,35 +65,36 @@ impl<T: Object> Pair<T> {
         Ok(pair)
     }
 
-    /// The owner's user does something.
+    /// Delivers user input to the owner's copy.
     pub fn input(&mut self, input: Input) {
-        self.tell(self.owner, Event::Input(input));
+        self.deliver(self.owner, Event::Input(input));
     }
 
-    /// The other's user does something, as it can to an object with a handle.
+    /// Delivers user input to the replica, as a session does for an object with a handle.
     pub fn replica_input(&mut self, input: Input) {
-        self.tell(1 - self.owner, Event::Input(input));
+        self.deliver(1 - self.owner, Event::Input(input));
     }
 
-    /// Lets time pass, and fires the timers that fall due.
+    /// Advances the simulated clock by `duration`, and fires the timers that fall due.
     pub fn wait(&mut self, duration: Duration) {
         let end = self.now + duration;
         while let Some((time, side)) = self.next_timer().filter(|(time, _)| *time <= end) {
             self.now = self.now.max(time);
             if let Some(timer) = self.sides[side].timers.pop_due(time) {
-                self.tell(side, Event::Timer(timer));
+                self.deliver(side, Event::Timer(timer));
             }
         }
         self.now = end;
     }
 
-    /// Replaces the replica with that of a participant who has only just come.
+    /// Simulates a late joiner: replaces the replica with a new copy, restored from the owner's
+    /// saved state.
     pub fn join_late(&mut self) -> Result<()> {
         self.create(1 - self.owner)?;
         self.handle(self.owner, Event::Save)
     }
 
-    /// The present time.
+    /// The current simulated time.
     pub fn now(&self) -> Time {
         self.now
     }
@@ -98,26 +104,26 @@ impl<T: Object> Pair<T> {
         self.object(self.owner)
     }
 
-    /// The other copy.
+    /// The copy that is not the owner.
     pub fn replica(&self) -> &T {
         self.object(1 - self.owner)
     }
 
-    /// Where the owner and the replica now show the body.
+    /// The poses in which the owner and the replica, in that order, now show the body.
     pub fn poses(&self) -> [Pose; 2] {
         [self.owner, 1 - self.owner].map(|side| self.sides[side].body.at(self.now))
     }
 
-    /// How many bytes the two have sent.
+    /// The total size of the messages that both copies have sent. Saved states are not counted.
     pub fn bytes_sent(&self) -> usize {
         self.bytes_sent
     }
 
     fn object(&self, side: usize) -> &T {
-        self.sides[side].instance.object.as_ref().expect("a failed `create` was reported")
+        self.sides[side].dispatcher.object.as_ref().expect("a failed `create` was reported")
     }
 
-    /// When the earliest timer is due, and on which side.
+    /// Returns when the earliest timer of either copy is due, and that copy's index.
     fn next_timer(&self) -> Option<(Time, usize)> {
         (0..2).filter_map(|side| Some((self.sides[side].timers.next_time()?, side))).min()
     }
@@ -133,40 +139,41 @@ impl<T: Object> Pair<T> {
     fn swap_roles(&mut self) {
         let old = self.owner;
         self.owner = 1 - old;
-        self.tell(old, Event::Ownership(false));
-        self.tell(1 - old, Event::Ownership(true));
+        self.deliver(old, Event::Ownership(false));
+        self.deliver(1 - old, Event::Ownership(true));
     }
 
-    fn tell(&mut self, side: usize, event: Event) {
+    fn deliver(&mut self, side: usize, event: Event) {
         self.handle(side, event).expect("the object keeps to its limits");
     }
 
     fn handle(&mut self, side: usize, event: Event) -> Result<()> {
         let mut effects = Vec::new();
         let ask = |query: &[u8]| match records::read(query).next() {
-            Some(Query::Call(name, request)) => answer((self.libraries)(name, request)),
+            Some(Query::Call(name, request)) => encode_answer((self.libraries)(name, request)),
             Some(Query::Participants) => records::one(&Vec::from(
                 [0, 1].map(|id| Participant::new(PeerId(id), id.to_string())),
             )),
             _ => Vec::new(),
         };
-        self.sides[side].instance.handle(self.now, &event, &mut effects, &ask);
-        let (other, now) = (1 - side, self.now);
+        self.sides[side].dispatcher.handle(self.now, &event, &mut effects, &ask);
+        let other = 1 - side;
+        let now = self.now;
         let message = |bytes| Message::new(PeerId(side as u64), now, bytes);
         for effect in records::read(&effects) {
             match effect {
                 Effect::Failed(reason) => return Err(reason.into()),
                 Effect::Send(_, bytes) | Effect::SendReliably(bytes) => {
                     self.bytes_sent += bytes.len();
-                    self.tell(other, Event::Receive(message(bytes)));
+                    self.deliver(other, Event::Receive(message(bytes)));
                 }
-                Effect::Saved(bytes) => self.tell(other, Event::Restore(message(bytes))),
+                Effect::Saved(bytes) => self.deliver(other, Event::Restore(message(bytes))),
                 Effect::Pass(to) if side == self.owner && to == PeerId(other as u64) => {
-                    self.tell(side, Event::Save);
+                    self.deliver(side, Event::Save);
                     self.swap_roles();
                 }
                 Effect::TakeOver if side != self.owner => self.swap_roles(),
-                Effect::Pass(_) if side == self.owner => self.tell(side, Event::PassFailed),
+                Effect::Pass(_) if side == self.owner => self.deliver(side, Event::PassFailed),
                 Effect::Motion(Part::BODY, motion) => self.sides[side].body = motion,
                 Effect::Rest(Part::BODY, pose) => self.sides[side].body = Motion::still(pose),
                 Effect::Timer(timer, time) => self.sides[side].timers.set(timer, time)?,

@@ -1,14 +1,16 @@
-//! A map for objects.
+//! A hash map that predicts and prefetches the next lookup, for iterating over objects by key.
 
 use indexmap::IndexMap;
 use madake_module::expansion::prefetch;
 use std::hash::Hash;
 
-/// A map for keys that come round in the same order again and again, as objects do in every frame.
-/// Each entry remembers which was wanted after it, so that one needs no hashing and is fetched early.
+/// A hash map for keys that are looked up in the same order again and again, as objects are in
+/// every frame. Each entry remembers which entry was looked up after it, so a correctly predicted
+/// lookup needs no hashing, and its value is already prefetched.
 pub struct Rota<K, V> {
     entries: IndexMap<K, Entry<V>, foldhash::fast::RandomState>,
-    /// This and every `next` are only guesses.
+    /// The index of the entry that was looked up last. This index and every `Entry::next` are only
+    /// hints, and are checked before use.
     last: usize,
 }
 
@@ -30,10 +32,13 @@ impl<K: Copy + Eq + Hash, V> Rota<K, V> {
         let (last, &Entry { next, .. }) = self.entries.get_index(self.last)?;
         if self.entries.get_index(next).is_some_and(|(guess, _)| *guess == key) {
             self.last = next;
-            self.entries.get_index(self.entries[next].next).inspect(|(_, it)| prefetch(*it));
+            if let Some((_, upcoming)) = self.entries.get_index(self.entries[next].next) {
+                prefetch(upcoming);
+            }
         } else if *last != key {
             let found = self.entries.get_index_of(&key)?;
-            (self.entries[self.last].next, self.last) = (found, found);
+            self.entries[self.last].next = found;
+            self.last = found;
         }
         Some(self.last)
     }
@@ -72,8 +77,9 @@ mod tests {
     use std::collections::HashMap;
 
     #[test]
-    fn it_holds_what_a_plain_map_would() {
-        let (mut rota, mut plain) = (Rota::default(), HashMap::new());
+    fn a_rota_behaves_like_a_hash_map() {
+        let mut rota = Rota::default();
+        let mut plain = HashMap::new();
         for step in 0..20_000_u32 {
             let noise = step.wrapping_mul(0x9E37_79B9) >> 16;
             let key = if step / 100 % 2 == 0 { step % 7 } else { noise % 11 };

@@ -1,4 +1,4 @@
-//! A [`Library`] as a native module.
+//! Wraps a [`Library`] as a native module, and finds the libraries that an object module may call.
 
 use crate::{Library, Result, records::unknown_library};
 use madake_module::abi::{RSlice, RVec};
@@ -6,20 +6,21 @@ use madake_module::{Host, Module, interface};
 use std::{collections::HashMap, marker::PhantomData};
 
 interface! {
-    /// A [`Library`] as a service.
+    /// The service through which object modules call a [`Library`].
     pub struct Calls = "library/1";
     pub trait CallsProvider {
-        /// See [`Library::call`].
+        /// Passes `request` to [`Library::call`] and returns its answer.
         fn call(&mut self, request: RSlice<'_, u8>) -> Result<RVec<u8>>;
     }
 }
 
-/// The module of the library `T`.
+/// The native module that serves the library `T`. `export_library!` exports it.
 pub struct LibraryModule<T>(PhantomData<T>);
 
 impl<T: Library> Module for LibraryModule<T> {
     fn start(host: Host<Self>) -> Result<Self> {
-        host.offer::<Calls>().map(|()| Self(PhantomData))
+        host.offer::<Calls>()?;
+        Ok(Self(PhantomData))
     }
 }
 
@@ -38,18 +39,19 @@ macro_rules! export_library {
 }
 
 /// The libraries among a module's dependencies, by name.
-pub(crate) struct Libraries(HashMap<String, Calls>);
+pub(crate) struct LibraryDependencies(HashMap<String, Calls>);
 
-impl Libraries {
+impl LibraryDependencies {
     pub(crate) fn of<M: 'static>(host: &Host<M>) -> Result<Self> {
-        let (dependencies, libraries) = (host.me()?.dependencies, host.providers::<Calls>());
-        let ours = host
-            .modules()
-            .into_iter()
-            .filter(|it| dependencies.contains(&it.id) && libraries.contains(&it.id));
-        ours.map(|it| Ok((it.name.into(), host.service_of(it.id)?)))
-            .collect::<Result<_>>()
-            .map(Self)
+        let dependencies = host.me()?.dependencies;
+        let providers = host.providers::<Calls>();
+        let mut libraries = HashMap::new();
+        for module in host.modules() {
+            if dependencies.contains(&module.id) && providers.contains(&module.id) {
+                libraries.insert(module.name.into(), host.service_of(module.id)?);
+            }
+        }
+        Ok(Self(libraries))
     }
 
     pub(crate) fn call(&self, name: &str, request: &[u8]) -> Result<Vec<u8>> {

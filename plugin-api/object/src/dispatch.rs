@@ -1,23 +1,26 @@
-//! Turns event records into calls to an [`Object`].
+//! Dispatches event records to the methods of an [`Object`].
 
 use crate::records::{Effect, Event};
 use crate::{Context, Object, PeerId, Time};
 use std::io::Write;
 
-/// One copy of an object, from its `Create` to its `Destroy`.
-pub(crate) struct Instance<T> {
+/// Holds one copy of an object from its `Create` event to its `Destroy` event, and calls its
+/// methods.
+pub(crate) struct EventDispatcher<T> {
     pub(crate) object: Option<T>,
     me: PeerId,
     is_owner: bool,
 }
 
-impl<T> Default for Instance<T> {
+impl<T> Default for EventDispatcher<T> {
     fn default() -> Self {
         Self { object: None, me: PeerId(0), is_owner: false }
     }
 }
 
-impl<T: Object> Instance<T> {
+impl<T: Object> EventDispatcher<T> {
+    /// Delivers one event. The object's effects are appended to `effects`, and `ask` answers its
+    /// queries.
     pub(crate) fn handle(
         &mut self,
         now: Time,
