@@ -5,38 +5,39 @@ use std::io::{Read, Seek, SeekFrom};
 use zip::ZipArchive;
 
 /// The most that a bundle may take, packed or unpacked.
-pub(crate) const MAX_BYTES: u64 = 4 << 30;
+pub(crate) const MAX_BUNDLE_BYTES: u64 = 4 << 30;
 /// Past this size, a bundle may unpack to only so many times its own. Text models reach 15.
-const MAX_SWELLING: (u64, u64) = (64 << 20, 200);
+const MAX_EXPANSION: (u64, u64) = (64 << 20, 200);
 /// One more would take ZIP64.
 const MAX_ENTRIES: u64 = 65_534;
 const MAX_DIRECTORY_BYTES: u64 = 16 << 20;
 
-pub(crate) trait Source: Read + Seek + Send {}
-impl<T: Read + Seek + Send> Source for T {}
-pub(crate) type Archive = ZipArchive<Box<dyn Source>>;
+pub(crate) trait ZipSource: Read + Seek + Send {}
+impl<T: Read + Seek + Send> ZipSource for T {}
+pub(crate) type BundleArchive = ZipArchive<Box<dyn ZipSource>>;
 
 /// The bytes that an archive of `size` may unpack to.
-pub(crate) fn allowance_for(size: u64) -> u64 {
-    size.saturating_mul(MAX_SWELLING.1).clamp(MAX_SWELLING.0, MAX_BYTES)
+pub(crate) fn unpack_budget_for(size: u64) -> u64 {
+    size.saturating_mul(MAX_EXPANSION.1).clamp(MAX_EXPANSION.0, MAX_BUNDLE_BYTES)
 }
 
 pub(crate) fn altered<E: std::fmt::Display>(name: &str) -> impl Fn(E) -> BundleError {
     move |cause| BundleError::Altered(format!("{name}: {cause}"))
 }
 
-fn broken() -> BundleError {
+fn broken_directory() -> BundleError {
     BundleError::Altered("its index is missing or broken, as in a cut-off download".into())
 }
 
 /// Opens an archive and lists its entries, but for empty folders. The sizes that they declare are
-/// taken off `allowance`.
+/// taken off `unpack_budget`.
 pub(crate) fn open(
-    mut source: Box<dyn Source>,
-    allowance: &mut u64,
-) -> Result<(Archive, Vec<String>), BundleError> {
-    check_end(&mut source)?;
-    let (mut archive, mut names) = (ZipArchive::new(source).map_err(|_| broken())?, Vec::new());
+    mut source: Box<dyn ZipSource>,
+    unpack_budget: &mut u64,
+) -> Result<(BundleArchive, Vec<String>), BundleError> {
+    check_end_record(&mut source)?;
+    let (mut archive, mut names) =
+        (ZipArchive::new(source).map_err(|_| broken_directory())?, Vec::new());
     if archive.has_duplicate_names() {
         return Err(BundleError::Altered("two entries have one name".into()));
     }
@@ -51,7 +52,7 @@ pub(crate) fn open(
                 "{name:?} is a link, or leads out of the bundle"
             )));
         }
-        *allowance = allowance
+        *unpack_budget = unpack_budget
             .checked_sub(entry.size())
             .ok_or(BundleError::TooLarge("4 GiB unpacked, or of 200 times its packed size"))?;
         if !name.ends_with('/') || entry.size() > 0 {
@@ -65,28 +66,28 @@ pub(crate) fn open(
 
 /// `zip` takes a whole central directory into memory, and if the last record will not do, it looks
 /// for another. So that record must be a plain one, right behind a directory within our limits.
-fn check_end(source: &mut impl Source) -> Result<(), BundleError> {
+fn check_end_record(source: &mut impl ZipSource) -> Result<(), BundleError> {
     let (mut end, mut first) = ([0; 22], [0; 4]);
-    let at = source.seek(SeekFrom::End(-22)).map_err(|_| broken())?;
-    source.read_exact(&mut end).map_err(|_| broken())?;
+    let at = source.seek(SeekFrom::End(-22)).map_err(|_| broken_directory())?;
+    source.read_exact(&mut end).map_err(|_| broken_directory())?;
     let [count_on_disk, count, size, start, comment] = [8..10, 10..12, 12..16, 16..20, 20..22]
         .map(|field| end[field].iter().rfold(0_u64, |sum, byte| (sum << 8) | u64::from(*byte)));
     if !end.starts_with(b"PK\x05\x06\0\0\0\0") || count_on_disk != count || comment != 0 {
-        return Err(broken());
+        return Err(broken_directory());
     }
-    if count > MAX_ENTRIES || size > MAX_DIRECTORY_BYTES || at + 22 > MAX_BYTES {
+    if count > MAX_ENTRIES || size > MAX_DIRECTORY_BYTES || at + 22 > MAX_BUNDLE_BYTES {
         return Err(BundleError::TooLarge(
             "4 GiB, of 65,534 entries, or of 16 MiB for their index",
         ));
     }
     let read = source.seek(SeekFrom::Start(start)).and_then(|_| source.read_exact(&mut first));
-    let is_sound = read.is_ok() && first == *b"PK\x01\x02" && start + size == at;
-    is_sound.then_some(()).ok_or_else(broken)
+    let is_valid = read.is_ok() && first == *b"PK\x01\x02" && start + size == at;
+    is_valid.then_some(()).ok_or_else(broken_directory)
 }
 
 /// An entry that the manifest does not cover.
 pub(crate) fn read_small(
-    archive: &mut Archive,
+    archive: &mut BundleArchive,
     name: &str,
     limit: u64,
 ) -> Result<Vec<u8>, BundleError> {
@@ -111,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_bundle_may_unpack_to_200_times_its_size_from_64_mib_to_4_gib() {
-        assert_eq!([1, 1 << 20, 1 << 30].map(allowance_for), [64 << 20, 200 << 20, 4 << 30]);
+        assert_eq!([1, 1 << 20, 1 << 30].map(unpack_budget_for), [64 << 20, 200 << 20, 4 << 30]);
     }
 
     #[test]
@@ -123,7 +124,7 @@ mod tests {
             zip.extend(count.to_le_bytes().repeat(2));
             zip.extend(size.to_le_bytes());
             zip.extend([0_u8; 6]);
-            check_end(&mut Cursor::new(zip))
+            check_end_record(&mut Cursor::new(zip))
         };
         assert!(check(65_534, 16 << 20).is_ok());
         assert!(matches!(check(65_535, 46), Err(BundleError::TooLarge(_))));

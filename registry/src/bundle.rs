@@ -1,8 +1,8 @@
 //! Reading a `.bar` file: a zip of a manifest, the files that it lists, signatures and grants.
 
 use crate::SessionKey;
-use crate::archive::{self, Archive, Source, altered, read_small};
-use crate::sealing::{self, Unsealed};
+use crate::archive::{self, BundleArchive, ZipSource, altered, read_small};
+use crate::sealing::{self, UnsealingReader};
 use madake_signing::{
     Digest, FormatError, Manifest, ManifestError, Newer, Signature, Signed, Terms,
 };
@@ -53,19 +53,19 @@ pub enum BundleError {
 pub(crate) type Proof = (&'static str, Vec<u8>);
 
 /// How the names of the proofs in `folder` end.
-pub(crate) fn extension_in(folder: &str) -> &'static str {
+pub(crate) fn proof_extension(folder: &str) -> &'static str {
     if folder == Manifest::GRANTS { ".grant" } else { ".sig" }
 }
 
 /// An open bundle whose files match its manifest. Clones share the file.
 #[derive(Clone)]
 pub struct Bundle {
-    archive: Arc<Mutex<Archive>>,
+    archive: Arc<Mutex<BundleArchive>>,
     signed: Signed,
     pub(crate) proofs: Arc<[Proof]>,
     pub(crate) is_sealed: bool,
     /// What it may unpack to, and so may its enclosures together.
-    pub(crate) allowance: u64,
+    pub(crate) unpack_budget: u64,
 }
 
 impl Bundle {
@@ -74,28 +74,28 @@ impl Bundle {
     pub fn open(path: &Path, key: Option<SessionKey>) -> Result<Self, BundleError> {
         let (mut file, mut start) = (File::open(path)?, Vec::new());
         (&mut file).take(512).read_to_end(&mut start)?;
-        let (size, is_sealed) = (file.metadata()?.len(), check_start(&start)?);
-        let source: Box<dyn Source> = match key.filter(|_| is_sealed) {
-            Some(key) => Box::new(Unsealed::open(file, key).or(Err(BundleError::Sealed))?),
+        let (size, is_sealed) = (file.metadata()?.len(), check_magic(&start)?);
+        let source: Box<dyn ZipSource> = match key.filter(|_| is_sealed) {
+            Some(key) => Box::new(UnsealingReader::open(file, key).or(Err(BundleError::Sealed))?),
             None if is_sealed => return Err(BundleError::Sealed),
             None => Box::new(file),
         };
-        Self::check(source, &mut archive::allowance_for(size), is_sealed)
+        Self::check(source, &mut archive::unpack_budget_for(size), is_sealed)
     }
 
     /// The bundles that a session holds. Each is copied into a file in `folder` that never has a name,
     /// so what is private does not stay behind unsealed.
-    pub(crate) fn enclosures(
+    pub(crate) fn enclosed_bundles(
         &self,
         folder: &Path,
     ) -> impl Iterator<Item = Result<Self, BundleError>> {
         let enclosed = self.signed.manifest().all_pins().filter(|(_, pin)| pin.is_enclosed());
-        let mut allowance = self.allowance;
+        let mut unpack_budget = self.unpack_budget;
         BTreeSet::from_iter(enclosed.map(|(_, pin)| pin.digest)).into_iter().map(move |digest| {
             std::fs::create_dir_all(folder)?;
             let (name, mut scratch) = (Manifest::enclosure(digest), tempfile::tempfile_in(folder)?);
             self.copy(&name, &mut scratch)?;
-            let bundle = Self::check(Box::new(scratch), &mut allowance, false)?;
+            let bundle = Self::check(Box::new(scratch), &mut unpack_budget, false)?;
             if bundle.signed.digest() != digest {
                 return Err(BundleError::Altered(format!(
                     "{name} is not the bundle that is pinned"
@@ -106,12 +106,12 @@ impl Bundle {
     }
 
     fn check(
-        source: Box<dyn Source>,
-        left: &mut u64,
+        source: Box<dyn ZipSource>,
+        remaining_budget: &mut u64,
         is_sealed: bool,
     ) -> Result<Self, BundleError> {
-        let allowance = *left;
-        let (mut archive, names) = archive::open(source, left)?;
+        let unpack_budget = *remaining_budget;
+        let (mut archive, names) = archive::open(source, remaining_budget)?;
         archive.index_for_name(Manifest::FILE).ok_or(BundleError::NotABundle)?;
         let manifest = read_small(&mut archive, Manifest::FILE, MAX_MANIFEST_BYTES)?;
 
@@ -126,7 +126,7 @@ impl Bundle {
                 }
                 Some(folder) => {
                     let bytes = read_small(&mut archive, &name, MAX_PROOF_BYTES)?;
-                    proofs.push(name.ends_with(extension_in(folder)).then_some((folder, bytes)));
+                    proofs.push(name.ends_with(proof_extension(folder)).then_some((folder, bytes)));
                 }
                 None => files.push(name),
             }
@@ -142,7 +142,7 @@ impl Bundle {
             signed,
             proofs: proofs.into(),
             is_sealed,
-            allowance,
+            unpack_budget,
         };
         bundle.signed.manifest().files.keys().try_for_each(|name| bundle.copy(name, io::sink()))?;
         Ok(bundle)
@@ -175,7 +175,7 @@ impl Bundle {
         is_same.then_some(bytes).ok_or(BundleError::Altered("its manifest has just changed".into()))
     }
 
-    pub(crate) fn archive(&self) -> MutexGuard<'_, Archive> {
+    pub(crate) fn archive(&self) -> MutexGuard<'_, BundleArchive> {
         self.archive.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -196,8 +196,8 @@ impl Bundle {
 }
 
 /// Refuses what cannot be a bundle from its first bytes, and says whether it is a sealed one.
-pub(crate) fn check_start(start: &[u8]) -> Result<bool, BundleError> {
-    match start.strip_prefix(sealing::MARK) {
+pub(crate) fn check_magic(start: &[u8]) -> Result<bool, BundleError> {
+    match start.strip_prefix(sealing::MAGIC) {
         Some(rest) => match sealing::FORMAT.check(rest.first().copied().map(u32::from)) {
             Ok(()) => Ok(true),
             Err(FormatError::Newer(newer)) => Err(BundleError::Newer(newer)),
@@ -223,8 +223,8 @@ fn check_proofs(manifest: &[u8], proofs: &[Proof]) -> Result<Signed, BundleError
         .map(|bytes| Terms::read(bytes))
         .filter(|grant| !grant.as_ref().is_err_and(|why| why.is_beyond_us()));
     let signed = Signed::check(manifest, &signatures)?;
-    let unsound = |_| BundleError::Altered("a grant does not fit its signature".into());
-    Ok(signed.with_grants(grants.collect::<Result<_, _>>().map_err(unsound)?))
+    let invalid_grant = |_| BundleError::Altered("a grant does not fit its signature".into());
+    Ok(signed.with_grants(grants.collect::<Result<_, _>>().map_err(invalid_grant)?))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 
 mod downloads;
 
-use crate::{Access, Bundle, BundleError, CopyError, Draft, PackError, Progress, SessionKey};
+use crate::{Access, Bundle, BundleError, DocumentError, Draft, PackError, Progress, SessionKey};
 use madake_files::FileError;
 use madake_signing::{Digest, SigningKey};
 use std::collections::HashSet;
@@ -18,7 +18,7 @@ use url::Url;
 
 /// How long all but the plain entries are kept. Each private session has a key of its own, so its
 /// entry is soon of no use; and a run that is killed leaves its temporary files.
-const SHELF_LIFE: Duration = Duration::from_secs(30 * 86_400);
+const TEMPORARY_FILE_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
 /// Why a bundle could not be had.
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ pub enum FetchError {
     },
     /// What came is no intact bundle.
     #[error("refused {url}: {cause}")]
-    Unsound {
+    Invalid {
         /// Where it came from.
         url: String,
         /// What is wrong with it.
@@ -48,7 +48,7 @@ pub enum FetchError {
     Substituted(String),
     /// Its registry's index cannot be consulted.
     #[error("the index {0}")]
-    Index(CopyError),
+    Index(DocumentError),
     /// A local file or the cache cannot be read or written.
     #[error(transparent)]
     File(#[from] FileError),
@@ -82,7 +82,7 @@ impl Fetched {
 }
 
 /// A file of the cache.
-pub struct Cached {
+pub struct CacheFile {
     /// Its size in bytes.
     pub size: u64,
     /// Its bundle, unless it is sealed, damaged or partly downloaded.
@@ -100,7 +100,7 @@ pub struct Cache {
     /// For downloads.
     pub access: Access,
     /// The unsealed entries that this run may use.
-    admitted: Arc<Mutex<HashSet<Digest>>>,
+    authorised: Arc<Mutex<HashSet<Digest>>>,
 }
 
 impl Cache {
@@ -111,37 +111,37 @@ impl Cache {
             key: None,
             progress: Arc::new(|_, _, _, _| ()),
             access: Access::default(),
-            admitted: Arc::default(),
+            authorised: Arc::default(),
         }
     }
 
-    fn admitted(&self) -> MutexGuard<'_, HashSet<Digest>> {
-        self.admitted.lock().unwrap_or_else(PoisonError::into_inner)
+    fn authorised(&self) -> MutexGuard<'_, HashSet<Digest>> {
+        self.authorised.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Where to write a bundle that this run has brought in.
-    fn new_entry(&self, digest: Digest, is_sealed: bool) -> PathBuf {
+    fn authorise_entry(&self, digest: Digest, is_sealed: bool) -> PathBuf {
         if self.key.is_none() || !is_sealed {
-            self.admitted().insert(digest);
+            self.authorised().insert(digest);
         }
-        self.entry(digest, is_sealed)
+        self.entry_path(digest, is_sealed)
     }
 
     /// Whether this run may use the entry with this digest, and pass it on.
     pub fn holds(&self, digest: Digest) -> bool {
-        let is_admitted = self.admitted().contains(&digest);
-        is_admitted || self.key.is_some() && self.entry(digest, true).exists()
+        let is_authorised = self.authorised().contains(&digest);
+        is_authorised || self.key.is_some() && self.entry_path(digest, true).exists()
     }
 
     /// Where the bundle with this digest is: its sealed copy, if there is one.
     pub fn path(&self, digest: Digest) -> PathBuf {
-        Some(self.entry(digest, true))
+        Some(self.entry_path(digest, true))
             .filter(|sealed| sealed.exists())
-            .unwrap_or(self.entry(digest, false))
+            .unwrap_or(self.entry_path(digest, false))
     }
 
     /// A sealed entry's name tells nothing of its contents to one who lacks the key.
-    fn entry(&self, digest: Digest, is_sealed: bool) -> PathBuf {
+    fn entry_path(&self, digest: Digest, is_sealed: bool) -> PathBuf {
         self.folder.join(match self.key.filter(|_| is_sealed) {
             Some(key) => format!(
                 "{}.sealed",
@@ -159,30 +159,30 @@ impl Cache {
 
     /// Like [`find`](Self::find), but also finds what an earlier run has downloaded from `url`.
     pub(crate) fn find_from(&self, url: &Url, digest: Digest) -> Option<Bundle> {
-        if self.receipt_of(url, digest).exists() || self.last_at(url) == Some(digest) {
-            self.admitted().insert(digest);
+        if self.receipt_path(url, digest).exists() || self.last_digest_at(url) == Some(digest) {
+            self.authorised().insert(digest);
         }
         self.find(digest)
     }
 
     /// The bundle that was last downloaded from `url`, for when that cannot be reached.
-    pub(crate) fn last_at(&self, url: &Url) -> Option<Digest> {
-        fs::read_to_string(self.note_of(url)).ok()?.parse().ok()
+    pub(crate) fn last_digest_at(&self, url: &Url) -> Option<Digest> {
+        fs::read_to_string(self.url_record_path(url)).ok()?.parse().ok()
     }
 
     /// Where `url` led when it was last downloaded.
     pub(crate) fn last_base_of(&self, url: &Url) -> Url {
-        let note = fs::read_to_string(self.note_of(url).with_extension("base"));
+        let note = fs::read_to_string(self.url_record_path(url).with_extension("base"));
         note.ok().and_then(|it| it.parse().ok()).unwrap_or(url.clone())
     }
 
     /// An empty file that says that `url` has given this bundle.
-    fn receipt_of(&self, url: &Url, digest: Digest) -> PathBuf {
-        self.note_of(url).with_extension(format!("{digest:.32}"))
+    fn receipt_path(&self, url: &Url, digest: Digest) -> PathBuf {
+        self.url_record_path(url).with_extension(format!("{digest:.32}"))
     }
 
     /// What a server gave for one login says nothing of what it gives for another, or for none.
-    fn note_of(&self, url: &Url) -> PathBuf {
+    fn url_record_path(&self, url: &Url) -> PathBuf {
         let url = self.access.credentials.add_to(url);
         self.folder
             .with_file_name("urls")
@@ -190,12 +190,12 @@ impl Cache {
     }
 
     /// Every file.
-    pub fn list(&self) -> Vec<Cached> {
+    pub fn list(&self) -> Vec<CacheFile> {
         let files = self.folder.read_dir().into_iter().flatten().flatten();
         let describe = |file: fs::DirEntry| {
             let is_entry = file.path().extension() == Some("bar".as_ref());
             let bundle = is_entry.then(|| Bundle::open(&file.path(), None).ok()).flatten();
-            Some(Cached { size: file.metadata().ok()?.len(), bundle })
+            Some(CacheFile { size: file.metadata().ok()?.len(), bundle })
         };
         files.filter_map(describe).collect()
     }
@@ -207,7 +207,9 @@ impl Cache {
         for file in self.folder.read_dir().into_iter().flatten().flatten() {
             let age =
                 file.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
-            if file.path().extension() != Some("bar".as_ref()) && age > Some(SHELF_LIFE) {
+            if file.path().extension() != Some("bar".as_ref())
+                && age > Some(TEMPORARY_FILE_LIFETIME)
+            {
                 // Another run may be sweeping too.
                 let _ = fs::remove_file(file.path());
             }
@@ -216,41 +218,41 @@ impl Cache {
 
     /// Packs and signs a bundle straight into the cache, sealed if there is a session's key.
     pub fn pack(&self, draft: &Draft, signer: &SigningKey) -> Result<Bundle, PackError> {
-        let path = self.new_entry(draft.digest()?, true);
+        let path = self.authorise_entry(draft.digest()?, true);
         draft.write_as(&path, madake_files::Readers::Usual, Some(signer), self.key)
     }
 
     /// Copies a bundle into the cache, sealed if there is a session's key.
     pub fn keep(&self, bundle: &Bundle) -> Result<(), PackError> {
-        let path = self.new_entry(bundle.signed().digest(), true);
-        if self.merge(bundle, &path) {
+        let path = self.authorise_entry(bundle.signed().digest(), true);
+        if self.merge_into_existing(bundle, &path) {
             Ok(())
         } else {
-            bundle.write_with(&path, &[], self.key).map(drop)
+            bundle.write_copy(&path, &[], self.key).map(drop)
         }
     }
 
     /// Likewise, for the bundles that a session holds inside itself.
-    pub(crate) fn keep_enclosures(&self, session: &Bundle) -> Result<(), PackError> {
-        session.enclosures(&self.folder).try_for_each(|bundle| self.keep(&bundle?))
+    pub(crate) fn store_enclosed_bundles(&self, session: &Bundle) -> Result<(), PackError> {
+        session.enclosed_bundles(&self.folder).try_for_each(|bundle| self.keep(&bundle?))
     }
 
     /// Like [`keep`](Self::keep), but takes a file that is there to be a copy.
     pub fn keep_if_absent(&self, bundle: &Bundle) -> Result<(), PackError> {
-        let path = self.new_entry(bundle.signed().digest(), true);
+        let path = self.authorise_entry(bundle.signed().digest(), true);
         if path.exists() { Ok(()) } else { self.keep(bundle) }
     }
 
     /// Whether there is a sound copy at `path`. We may be serving it, so a new one only ever adds
     /// signatures to it.
-    fn merge(&self, fresh: &Bundle, path: &Path) -> bool {
-        let is_sound = |old: &Bundle| {
+    fn merge_into_existing(&self, fresh: &Bundle, path: &Path) -> bool {
+        let is_intact = |old: &Bundle| {
             old.signed().digest() == fresh.signed().digest() && !old.signed().has_bad_signature()
         };
-        let Some(old) = Bundle::open(path, self.key).ok().filter(is_sound) else { return false };
+        let Some(old) = Bundle::open(path, self.key).ok().filter(is_intact) else { return false };
         if !fresh.signed().has_bad_signature() && !old.has_proofs_of(fresh) {
             // If this fails, the old copy is as good as it was.
-            let _ = old.write_with(path, &fresh.proofs, self.key.filter(|_| old.is_sealed));
+            let _ = old.write_copy(path, &fresh.proofs, self.key.filter(|_| old.is_sealed));
         }
         true
     }

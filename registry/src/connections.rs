@@ -18,40 +18,40 @@ use tokio::time::{sleep, timeout};
 /// So many bytes, sent or received, count as progress.
 const PROGRESS_BYTES: usize = 16 << 10;
 /// At the cap, a connection with no progress for so long is closed to make room.
-const EVICTION_TIME: Duration = Duration::from_secs(2);
+const EVICTION_IDLE_TIME: Duration = Duration::from_secs(2);
 /// Once the server has been at the cap for so long, it tells newcomers to come back.
-const QUEUE_TIME: Duration = Duration::from_secs(3);
+const ACCEPT_QUEUE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How many newcomers are being told so at once, and how long each may take to send its request.
 const MAX_REFUSALS: usize = 32;
-const REFUSAL_TIME: Duration = Duration::from_secs(2);
-const TICK: Duration = Duration::from_millis(100);
-const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 2\r\n\
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const BUSY_RESPONSE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 2\r\n\
     Content-Length: 0\r\nConnection: close\r\n\r\n";
 
-pub(crate) struct Limits {
+pub(crate) struct ConnectionLimits {
     /// Each takes a descriptor, and one more for the file that it is sent.
     pub(crate) connections: usize,
     /// How long a client may take to send its headers, and to read the next [`PROGRESS_BYTES`].
-    pub(crate) patience: Duration,
+    pub(crate) stall_timeout: Duration,
 }
 
 /// Serves `app` for ever.
 pub(crate) async fn serve(
     listener: std::net::TcpListener,
     app: axum::Router,
-    limits: Limits,
+    limits: ConnectionLimits,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let mut listener = TcpListener::from_std(listener)?;
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits.patience);
-    let mut pool = Pool { limits, open: Vec::new(), full_since: None };
+    http.timer(TokioTimer::new()).header_read_timeout(limits.stall_timeout);
+    let mut pool = ConnectionPool { limits, open: Vec::new(), full_since: None };
     let mut refusals = JoinSet::new();
     loop {
         let accepted = if pool.open.is_empty() {
             Ok(Listener::accept(&mut listener).await)
         } else {
-            timeout(TICK, Listener::accept(&mut listener)).await
+            timeout(STALL_CHECK_INTERVAL, Listener::accept(&mut listener)).await
         };
         pool.close_stalled();
         let Ok((stream, _)) = accepted else { continue };
@@ -61,56 +61,56 @@ pub(crate) async fn serve(
                 refusals.join_next().await;
             }
             // If this fails, the client sees the connection close.
-            refusals.spawn(timeout(REFUSAL_TIME, turn_away(stream)));
+            refusals.spawn(timeout(REFUSAL_TIMEOUT, reply_busy(stream)));
             continue;
         }
-        let stream = Metered::new(stream);
+        let stream = MeteredStream::new(stream);
         let activity = stream.activity.clone();
         let service = TowerToHyperService::new(app.clone());
         let task = tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
-        pool.open.push(Connection { task, activity });
+        pool.open.push(HttpConnection { task, activity });
     }
 }
 
 /// The request is read first: closing on unread bytes would reset the connection, answer and all.
-async fn turn_away(stream: TcpStream) -> io::Result<()> {
+async fn reply_busy(stream: TcpStream) -> io::Result<()> {
     stream.readable().await?;
     stream.try_read(&mut [0; 8192])?;
     stream.writable().await?;
-    stream.try_write(BUSY).map(drop)
+    stream.try_write(BUSY_RESPONSE).map(drop)
 }
 
 /// It is closed when this is dropped.
-struct Connection {
+struct HttpConnection {
     task: JoinHandle<hyper::Result<()>>,
-    activity: Arc<Mutex<Activity>>,
+    activity: Arc<Mutex<ConnectionActivity>>,
 }
 
-impl Connection {
+impl HttpConnection {
     fn time_without_progress(&self) -> Duration {
         lock(&self.activity).last_progress.elapsed()
     }
 }
 
-impl Drop for Connection {
+impl Drop for HttpConnection {
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
-struct Pool {
-    limits: Limits,
-    open: Vec<Connection>,
+struct ConnectionPool {
+    limits: ConnectionLimits,
+    open: Vec<HttpConnection>,
     /// Since when no newcomer has found room at once.
     full_since: Option<Instant>,
 }
 
-impl Pool {
+impl ConnectionPool {
     fn close_stalled(&mut self) {
         self.open.retain(|connection| {
             let is_waiting = lock(&connection.activity).is_write_blocked;
             let has_stalled =
-                is_waiting && connection.time_without_progress() > self.limits.patience;
+                is_waiting && connection.time_without_progress() > self.limits.stall_timeout;
             !has_stalled && !connection.task.is_finished()
         });
     }
@@ -123,33 +123,33 @@ impl Pool {
         }
         let full_since = *self.full_since.get_or_insert_with(Instant::now);
         loop {
-            let times = self.open.iter().map(Connection::time_without_progress).enumerate();
+            let times = self.open.iter().map(HttpConnection::time_without_progress).enumerate();
             let slowest = times.max_by_key(|(_, time)| *time);
-            if let Some((index, _)) = slowest.filter(|(_, time)| *time > EVICTION_TIME) {
+            if let Some((index, _)) = slowest.filter(|(_, time)| *time > EVICTION_IDLE_TIME) {
                 self.open.swap_remove(index);
                 // Its descriptors close when its task next runs.
                 tokio::task::yield_now().await;
             }
             if self.open.len() < self.limits.connections {
                 return true;
-            } else if full_since.elapsed() > QUEUE_TIME {
+            } else if full_since.elapsed() > ACCEPT_QUEUE_TIMEOUT {
                 return false;
             }
-            sleep(TICK / 10).await;
+            sleep(STALL_CHECK_INTERVAL / 10).await;
             self.close_stalled();
         }
     }
 }
 
-struct Activity {
+struct ConnectionActivity {
     last_progress: Instant,
     bytes_since: usize,
     /// Whether the client has yet to read what was sent.
     is_write_blocked: bool,
 }
 
-impl Activity {
-    fn note(&mut self, bytes: usize) {
+impl ConnectionActivity {
+    fn record_bytes(&mut self, bytes: usize) {
         self.bytes_since += bytes;
         if self.bytes_since >= PROGRESS_BYTES {
             (self.last_progress, self.bytes_since) = (Instant::now(), 0);
@@ -157,28 +157,31 @@ impl Activity {
     }
 }
 
-fn lock(activity: &Mutex<Activity>) -> MutexGuard<'_, Activity> {
+fn lock(activity: &Mutex<ConnectionActivity>) -> MutexGuard<'_, ConnectionActivity> {
     activity.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A stream that keeps its [`Activity`] up to date.
-struct Metered {
+/// A stream that keeps its [`ConnectionActivity`] up to date.
+struct MeteredStream {
     stream: TcpStream,
-    activity: Arc<Mutex<Activity>>,
+    activity: Arc<Mutex<ConnectionActivity>>,
 }
 
-impl Metered {
+impl MeteredStream {
     fn new(stream: TcpStream) -> Self {
         // Otherwise the system takes megabytes at a time, and a slow reader looks like a stalled one.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
-        let activity =
-            Activity { last_progress: Instant::now(), bytes_since: 0, is_write_blocked: false };
+        let activity = ConnectionActivity {
+            last_progress: Instant::now(),
+            bytes_since: 0,
+            is_write_blocked: false,
+        };
         Self { stream, activity: Arc::new(activity.into()) }
     }
 }
 
-impl AsyncRead for Metered {
+impl AsyncRead for MeteredStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -186,12 +189,12 @@ impl AsyncRead for Metered {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         let outcome = Pin::new(&mut self.stream).poll_read(context, buffer);
-        lock(&self.activity).note(buffer.filled().len() - before);
+        lock(&self.activity).record_bytes(buffer.filled().len() - before);
         outcome
     }
 }
 
-impl AsyncWrite for Metered {
+impl AsyncWrite for MeteredStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -201,7 +204,7 @@ impl AsyncWrite for Metered {
         let mut activity = lock(&self.activity);
         activity.is_write_blocked = outcome.is_pending();
         if let Poll::Ready(Ok(count)) = outcome {
-            activity.note(count);
+            activity.record_bytes(count);
         }
         outcome
     }
@@ -218,23 +221,23 @@ impl AsyncWrite for Metered {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{http::STALL_TIME, sharing::runtime};
+    use crate::{bundle_server::runtime, http::STALL_TIMEOUT};
     use std::io::{Read, Write};
     use std::net::{SocketAddr, TcpListener, TcpStream};
 
     /// It answers every request with 64 MiB.
-    fn start(connections: usize, patience: Duration) -> SocketAddr {
+    fn start(connections: usize, stall_timeout: Duration) -> SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let app = axum::Router::new().fallback(async || vec![0_u8; 64 << 20]);
-        let serving = serve(listener, app, Limits { connections, patience });
+        let serving = serve(listener, app, ConnectionLimits { connections, stall_timeout });
         std::thread::spawn(move || runtime().unwrap().block_on(serving));
         address
     }
 
     fn request(address: SocketAddr) -> (TcpStream, String) {
         let mut client = TcpStream::connect(address).unwrap();
-        client.set_read_timeout(Some(STALL_TIME)).unwrap();
+        client.set_read_timeout(Some(STALL_TIMEOUT)).unwrap();
         client.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
         let mut status = [0; 12];
         client.read_exact(&mut status).unwrap();
@@ -242,15 +245,15 @@ mod tests {
     }
 
     #[test]
-    fn a_silent_client_is_hung_up_on() {
+    fn a_silent_client_is_disconnected() {
         let mut client = TcpStream::connect(start(1, Duration::from_millis(20))).unwrap();
-        client.set_read_timeout(Some(STALL_TIME)).unwrap();
+        client.set_read_timeout(Some(STALL_TIMEOUT)).unwrap();
         assert!(client.read_to_end(&mut Vec::new()).is_ok());
     }
 
     #[test]
-    fn at_the_cap_a_client_that_reads_stays_and_one_that_has_stopped_gives_way() {
-        let address = start(1, STALL_TIME);
+    fn at_the_connection_limit_only_a_stalled_client_is_evicted() {
+        let address = start(1, STALL_TIMEOUT);
         let (mut first, _) = request(address);
         let second = std::thread::spawn(move || request(address).1);
         while !second.is_finished() {
@@ -260,8 +263,8 @@ mod tests {
         assert_eq!(second.join().unwrap(), "HTTP/1.1 503");
         let began = Instant::now();
         while request(address).1 != "HTTP/1.1 200" {
-            assert!(began.elapsed() < STALL_TIME / 2);
-            std::thread::sleep(TICK);
+            assert!(began.elapsed() < STALL_TIMEOUT / 2);
+            std::thread::sleep(STALL_CHECK_INTERVAL);
         }
     }
 }

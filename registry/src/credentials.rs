@@ -78,7 +78,7 @@ impl Credentials {
     }
 
     /// Whether requests for `url` carry a login.
-    pub(crate) fn cover(&self, url: &Url) -> bool {
+    pub(crate) fn has_login_for(&self, url: &Url) -> bool {
         self.logins().contains_key(&url.origin())
     }
 

@@ -13,11 +13,11 @@ use semver::Version;
 use std::path::{Path, PathBuf};
 use std::{fs, io, time::Duration};
 
-const PAGE: &str = "index.html";
+const LISTING_PAGE: &str = "index.html";
 /// A bundle lies so many folders down: its owner's, and its name's.
 const BUNDLE_DEPTH: usize = 2;
 /// How long an index is good for, unless it is told otherwise.
-const LIFETIME: Duration = Duration::from_secs(30 * 86_400);
+const INDEX_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
 /// Why a registry was not changed.
 #[derive(Debug, thiserror::Error)]
@@ -29,10 +29,10 @@ pub enum PublishError {
     #[error(
         "{0} {1} is published already, with other bytes, and versions never change; raise the version"
     )]
-    Taken(ModuleName, Version),
+    VersionExists(ModuleName, Version),
     /// The version is not published.
     #[error("{0} {1} is not in this registry")]
-    Unknown(ModuleName, Version),
+    UnknownVersion(ModuleName, Version),
     /// Another key signs this registry.
     #[error("this registry's index is signed by {}; give that key with --key, or upload to its server", .0.fingerprint())]
     OtherKey(PublicKey),
@@ -40,7 +40,7 @@ pub enum PublishError {
     #[error(
         "{0} is in the way of the registry's own files; choose another folder, or another owner"
     )]
-    InTheWay(PathBuf),
+    PathConflict(PathBuf),
     /// The index is damaged.
     #[error("the registry's index is refused: {0}")]
     Index(StatementError),
@@ -80,11 +80,11 @@ pub(crate) fn private_path(sealed: &Path) -> Result<String, FileError> {
 impl Registry {
     /// Adds a bundle, or more signatures for one that is there, and returns its path in the folder.
     pub fn publish(&self, bundle: &Bundle) -> Result<String, PublishError> {
-        self.publish_with(bundle, &bundle.proofs)
+        self.publish_with_proofs(bundle, &bundle.proofs)
     }
 
     /// Likewise, but one that is there gains only `proofs`.
-    pub(crate) fn publish_with(
+    pub(crate) fn publish_with_proofs(
         &self,
         bundle: &Bundle,
         proofs: &[Proof],
@@ -92,21 +92,24 @@ impl Registry {
         check_signed(bundle)?;
         let release = Release::of(bundle.signed());
         let file = self.folder.join(release.path());
-        if [Index::FILE, PAGE].contains(&release.name.owner()) {
-            return Err(PublishError::InTheWay(file));
+        if [Index::FILE, LISTING_PAGE].contains(&release.name.owner()) {
+            return Err(PublishError::PathConflict(file));
         }
-        self.change(None, |releases| {
+        self.edit_index(None, |releases| {
             let known = releases.iter().position(|known| known.is_version_of(&release));
             let published = match known.map(|index| &releases[index]) {
                 Some(known) if known.digest != release.digest => {
-                    return Err(PublishError::Taken(release.name.clone(), release.version.clone()));
+                    return Err(PublishError::VersionExists(
+                        release.name.clone(),
+                        release.version.clone(),
+                    ));
                 }
                 Some(_) => Bundle::open(&file, None)
                     .ok()
                     .filter(|it| it.signed().digest() == release.digest),
                 None => None,
             };
-            let written = published.as_ref().unwrap_or(bundle).write_with(&file, proofs, None)?;
+            let written = published.as_ref().unwrap_or(bundle).write_copy(&file, proofs, None)?;
             let yanked = known.is_some_and(|index| releases.remove(index).yanked);
             releases.push(Release { yanked, ..Release::of(written.signed()) });
             Ok(())
@@ -129,11 +132,11 @@ impl Registry {
         check_signed(bundle)?;
         let scratch = self.scratch()?;
         let sealed = scratch.path().join("sealed");
-        bundle.write_with(&sealed, &[], Some(key))?;
-        self.take_sealed(&sealed)
+        bundle.write_copy(&sealed, &[], Some(key))?;
+        self.move_in_sealed(&sealed)
     }
 
-    pub(crate) fn take_sealed(&self, sealed: &Path) -> Result<String, PublishError> {
+    pub(crate) fn move_in_sealed(&self, sealed: &Path) -> Result<String, PublishError> {
         let path = private_path(sealed)?;
         let file = self.folder.join(&path);
         let moved =
@@ -153,17 +156,18 @@ impl Registry {
         version: &Version,
         yanked: bool,
     ) -> Result<Index, PublishError> {
-        self.change(None, |releases| {
+        self.edit_index(None, |releases| {
             let release = releases.iter_mut().find(|it| it.name == *name && it.version == *version);
-            release.ok_or_else(|| PublishError::Unknown(name.clone(), version.clone()))?.yanked =
-                yanked;
+            release
+                .ok_or_else(|| PublishError::UnknownVersion(name.clone(), version.clone()))?
+                .yanked = yanked;
             Ok(())
         })
     }
 
     /// Issues the index anew, good until `expires` or for 30 days.
     pub fn refresh(&self, expires: Option<Date>) -> Result<Index, PublishError> {
-        self.change(expires, |_| Ok(()))
+        self.edit_index(expires, |_| Ok(()))
     }
 
     /// Issues the index anew under this key, whichever signed it before.
@@ -171,7 +175,7 @@ impl Registry {
         self.reissue(expires, |_, _| Ok(()))
     }
 
-    fn change(
+    fn edit_index(
         &self,
         expires: Option<Date>,
         edit: impl FnOnce(&mut Vec<Release>) -> Result<(), PublishError>,
@@ -194,8 +198,8 @@ impl Registry {
         sweep(&self.folder, BUNDLE_DEPTH);
         let path = self.folder.join(Index::FILE);
         let (issuer, serial, mut releases) = match fs::read(&path) {
-            Err(_) if !path.exists() && self.folder.join(PAGE).exists() => {
-                return Err(PublishError::InTheWay(self.folder.join(PAGE)));
+            Err(_) if !path.exists() && self.folder.join(LISTING_PAGE).exists() => {
+                return Err(PublishError::PathConflict(self.folder.join(LISTING_PAGE)));
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 (self.key.public(), 0, Vec::new())
@@ -210,12 +214,12 @@ impl Registry {
         releases.sort_by(|a, b| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
         let index = Index {
             serial: serial + 1,
-            expires: expires.unwrap_or(Date::after(LIFETIME)),
+            expires: expires.unwrap_or(Date::after(INDEX_LIFETIME)),
             releases,
         };
         let index = index.sign(&self.key)?;
         write_file(&path, index.text.as_bytes())?;
-        write_file(&self.folder.join(PAGE), pages::listing(&index.value).as_bytes())?;
+        write_file(&self.folder.join(LISTING_PAGE), pages::listing_page(&index.value).as_bytes())?;
         Ok(index.value)
     }
 }

@@ -7,8 +7,8 @@ mod route;
 pub use request::Access;
 pub(crate) use request::send;
 
-use crate::{archive::MAX_BYTES, bundle::check_start, credentials::Login};
-use body::{drain, encoding_of};
+use crate::{archive::MAX_BUNDLE_BYTES, bundle::check_magic, credentials::Login};
+use body::{content_encoding, read_body};
 use reqwest::header::{ACCEPT_ENCODING, LOCATION, RANGE};
 use reqwest::{StatusCode, blocking::Response};
 use std::error::Error;
@@ -18,49 +18,53 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use url::Url;
 
-/// In each such period a server must send at least [`TRICKLE`] bytes. Within that, a slow download
+/// In each such period a server must send at least [`MIN_PROGRESS_BYTES`] bytes. Within that, a slow download
 /// may take as long as it likes.
-pub(crate) const STALL_TIME: Duration = Duration::from_secs(15);
-const TRICKLE: u64 = 16 << 10;
+pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(15);
+const MIN_PROGRESS_BYTES: u64 = 16 << 10;
 /// How often one fetch picks up a download that broke off after making headway.
-const ATTEMPTS: usize = 5;
+const MAX_DOWNLOAD_ATTEMPTS: usize = 5;
 const MAX_REDIRECTS: usize = 10;
 
 /// Hears of a download: its URL, how long it has run, the bytes so far and, if known, in all.
 pub type Progress = Arc<dyn Fn(&Url, Duration, u64, Option<u64>) + Send + Sync>;
 
 /// Notices a transfer that only trickles.
-pub(crate) struct Pace {
+pub(crate) struct StallDetector {
     since: Instant,
     bytes: u64,
 }
 
-impl Pace {
+impl StallDetector {
     pub(crate) fn new() -> Self {
         Self { since: Instant::now(), bytes: 0 }
     }
 
-    pub(crate) fn note(&mut self, bytes: usize) -> Result<(), String> {
+    pub(crate) fn record_bytes(&mut self, bytes: usize) -> Result<(), String> {
         self.bytes += bytes as u64;
-        if self.bytes >= TRICKLE {
+        if self.bytes >= MIN_PROGRESS_BYTES {
             *self = Self::new();
         }
-        if self.since.elapsed() > STALL_TIME { Err("it comes too slowly".into()) } else { Ok(()) }
+        if self.since.elapsed() > STALL_TIMEOUT {
+            Err("it comes too slowly".into())
+        } else {
+            Ok(())
+        }
     }
 }
 
 /// How long an upload may take: a minute, and its bytes at 100 kB a second.
-pub(crate) fn patience_for(bytes: u64) -> Duration {
+pub(crate) fn upload_timeout(bytes: u64) -> Duration {
     Duration::from_secs(60 + bytes / 100_000)
 }
 
 /// Why a download did not finish.
-pub(crate) enum Failure {
+pub(crate) enum DownloadError {
     Network(String),
     Disk(io::Error),
 }
 
-impl From<String> for Failure {
+impl From<String> for DownloadError {
     fn from(cause: String) -> Self {
         Self::Network(cause)
     }
@@ -68,10 +72,10 @@ impl From<String> for Failure {
 
 /// Redirects are followed here, so that the leash holds at every step, and a login goes to its own
 /// server alone.
-fn get(url: &Url, from: u64, patience: Duration, access: &Access) -> Result<Response, String> {
+fn get(url: &Url, from: u64, timeout: Duration, access: &Access) -> Result<Response, String> {
     let mut url = url.clone();
     for _ in 0..=MAX_REDIRECTS {
-        let answer = send(&url, patience, access, |client, url| {
+        let answer = send(&url, timeout, access, |client, url| {
             let request = client.get(url).header(ACCEPT_ENCODING, "identity");
             Ok(if from > 0 { request.header(RANGE, format!("bytes={from}-")) } else { request })
         })?;
@@ -80,19 +84,20 @@ fn get(url: &Url, from: u64, patience: Duration, access: &Access) -> Result<Resp
             headers.get(LOCATION).and_then(|it| url.join(str::from_utf8(it.as_bytes()).ok()?).ok());
         // A range of a compressed body counts compressed bytes, and we have kept unpacked ones.
         let cannot_resume = status == StatusCode::RANGE_NOT_SATISFIABLE
-            || status == StatusCode::PARTIAL_CONTENT && encoding_of(&answer.response).is_some();
+            || status == StatusCode::PARTIAL_CONTENT
+                && content_encoding(&answer.response).is_some();
         match location {
-            _ if cannot_resume && from > 0 => return get(&url, 0, patience, access),
+            _ if cannot_resume && from > 0 => return get(&url, 0, timeout, access),
             _ if status.is_success() => return Ok(answer.response),
             Some(next) if status.is_redirection() => url = next,
-            _ => return Err(answer.complaint()),
+            _ => return Err(answer.status_message()),
         }
     }
     Err("too many redirects".into())
 }
 
 /// Where a response came from, after redirects.
-fn source_of(response: &Response) -> Url {
+fn final_url(response: &Response) -> Url {
     let mut url = response.url().clone();
     Login::take_from(&mut url);
     url
@@ -102,17 +107,17 @@ fn source_of(response: &Response) -> Url {
 pub(crate) fn read(
     url: &Url,
     limit: u64,
-    patience: Duration,
+    timeout: Duration,
     access: &Access,
 ) -> Result<(Vec<u8>, Url), String> {
-    let response = get(url, 0, patience, access)?;
-    let found_at = source_of(&response);
+    let response = get(url, 0, timeout, access)?;
+    let found_at = final_url(&response);
     let mut bytes = Vec::new();
     let keep = |piece: &[u8]| {
         bytes.extend_from_slice(piece);
         Ok(true)
     };
-    drain(response, limit, access.leash.as_ref(), keep).map(|()| (bytes, found_at))
+    read_body(response, limit, access.leash.as_ref(), keep).map(|()| (bytes, found_at))
 }
 
 /// Completes `file`, which may hold the start of the bundle at `url`, and returns where that was
@@ -122,29 +127,29 @@ pub(crate) fn download(
     file: &mut File,
     progress: &Progress,
     access: &Access,
-) -> Result<Url, Failure> {
+) -> Result<Url, DownloadError> {
     let leash = access.leash.as_ref();
-    let (began, mut attempts) = (Instant::now(), 1..ATTEMPTS);
+    let (began, mut attempts) = (Instant::now(), 1..MAX_DOWNLOAD_ATTEMPTS);
     loop {
-        let had = file.seek(SeekFrom::End(0)).map_err(Failure::Disk)?;
-        let response = get(url, had, STALL_TIME, access)?;
+        let had = file.seek(SeekFrom::End(0)).map_err(DownloadError::Disk)?;
+        let response = get(url, had, STALL_TIMEOUT, access)?;
         let mut done = if response.status() == StatusCode::PARTIAL_CONTENT { had } else { 0 };
         file.set_len(done)
             .and_then(|()| file.seek(SeekFrom::Start(done)))
-            .map_err(Failure::Disk)?;
-        let found_at = source_of(&response);
-        let rest = response.content_length().filter(|_| encoding_of(&response).is_none());
+            .map_err(DownloadError::Disk)?;
+        let found_at = final_url(&response);
+        let rest = response.content_length().filter(|_| content_encoding(&response).is_none());
         let total = rest.map(|rest| rest.saturating_add(done));
-        let outcome = drain(response, MAX_BYTES.saturating_sub(done), leash, |piece| {
-            let is_junk = done == 0 && piece.len() >= 16 && check_start(piece).is_err();
-            file.write_all(piece).map_err(Failure::Disk)?;
+        let outcome = read_body(response, MAX_BUNDLE_BYTES.saturating_sub(done), leash, |piece| {
+            let is_junk = done == 0 && piece.len() >= 16 && check_magic(piece).is_err();
+            file.write_all(piece).map_err(DownloadError::Disk)?;
             done += piece.len() as u64;
             progress(url, began.elapsed(), done, total);
             Ok(!is_junk)
         });
         let is_worth_resuming =
-            done >= had + TRICKLE && total.is_some() && attempts.next().is_some();
-        if !matches!(outcome, Err(Failure::Network(_))) || !is_worth_resuming {
+            done >= had + MIN_PROGRESS_BYTES && total.is_some() && attempts.next().is_some();
+        if !matches!(outcome, Err(DownloadError::Network(_))) || !is_worth_resuming {
             return outcome.map(|()| found_at);
         }
     }
@@ -168,16 +173,16 @@ pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::web;
+    use crate::testing::serve_http;
 
     #[test]
     fn ten_redirects_are_followed_and_no_more() {
-        let url = web(|path| match path.parse::<u32>().unwrap() {
+        let url = serve_http(|path| match path.parse::<u32>().unwrap() {
             0 => ("200 OK".into(), b"here".into()),
             left => (format!("302 Found\r\nLocation: {}", left - 1), Vec::new()),
         });
         let follow =
-            |count: &str| read(&url.join(count).unwrap(), 4, STALL_TIME, &Access::default());
+            |count: &str| read(&url.join(count).unwrap(), 4, STALL_TIMEOUT, &Access::default());
         assert_eq!(follow("10").unwrap().0, b"here");
         assert_eq!(follow("11").unwrap_err(), "too many redirects");
     }
@@ -185,8 +190,8 @@ mod tests {
     #[test]
     fn a_body_may_reach_its_limit_whether_or_not_it_declares_its_length() {
         for head in ["200 OK", "200 OK\r\nContent-Length: 100"] {
-            let url = web(move |_| (head.into(), vec![0; 100]));
-            let fits = |limit| read(&url, limit, STALL_TIME, &Access::default()).is_ok();
+            let url = serve_http(move |_| (head.into(), vec![0; 100]));
+            let fits = |limit| read(&url, limit, STALL_TIMEOUT, &Access::default()).is_ok();
             assert_eq!([100, 99].map(fits), [true, false], "{head}");
         }
     }
@@ -196,8 +201,8 @@ mod tests {
         let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         packer.write_all(&[0; 10_000]).unwrap();
         let body = packer.finish().unwrap();
-        let url = web(move |_| ("200 OK\r\nContent-Encoding: gzip".into(), body.clone()));
-        let fits = |limit| read(&url, limit, STALL_TIME, &Access::default()).is_ok();
+        let url = serve_http(move |_| ("200 OK\r\nContent-Encoding: gzip".into(), body.clone()));
+        let fits = |limit| read(&url, limit, STALL_TIMEOUT, &Access::default()).is_ok();
         assert_eq!([10_000, 9_999].map(fits), [true, false]);
     }
 
@@ -205,7 +210,7 @@ mod tests {
     fn a_transfer_has_15_seconds_for_each_16_kib() {
         let is_in_time = |seconds, bytes| {
             let since = Instant::now() - Duration::from_secs(seconds);
-            Pace { since, bytes: 0 }.note(bytes).is_ok()
+            StallDetector { since, bytes: 0 }.record_bytes(bytes).is_ok()
         };
         assert!(is_in_time(10, 1) && is_in_time(16, 16 << 10));
         assert!(!is_in_time(16, (16 << 10) - 1));

@@ -77,7 +77,7 @@ impl Index {
     pub const FILE: &str = "index.txt";
 
     /// If `url` has the form of a release's: its registry's index, and its path there.
-    pub(crate) fn above(url: &Url) -> Option<(Url, String)> {
+    pub(crate) fn locate_for_release(url: &Url) -> Option<(Url, String)> {
         let mut steps = url.path_segments()?.rev();
         let version = steps.next()?.strip_suffix(".bar")?.parse().ok()?;
         let (short, owner) = (steps.next()?, steps.next()?);
@@ -101,14 +101,14 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_kind_of_key_spoils_no_index() {
+    fn a_signer_key_of_an_unknown_kind_is_skipped() {
         let signer = key(tempfile::tempdir().unwrap().path(), "key").public();
         let index: Index = Index::FORMAT.parse(&body(signer)).unwrap();
         assert_eq!(index.releases[0].signers, [signer]);
     }
 
     #[test]
-    fn a_damaged_index_is_refused_or_says_the_same() {
+    fn a_damaged_index_is_refused_or_reads_unchanged() {
         let key = key(tempfile::tempdir().unwrap().path(), "key");
         let index = Index::FORMAT.parse::<Index>(&body(key.public())).unwrap().sign(&key).unwrap();
         madake_fuzz::text(&[&index.text], 200, |text| {
@@ -117,7 +117,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_body_is_refused_or_is_issued_as_itself() {
+    fn a_damaged_index_body_is_refused_or_round_trips() {
         let key = key(tempfile::tempdir().unwrap().path(), "key");
         madake_fuzz::text(&[body(key.public())], 200, |body| {
             let Ok(index) = Index::FORMAT.parse::<Index>(body) else { return false };

@@ -131,10 +131,10 @@ impl Link {
             let after_login = name.rsplit_once('@').filter(|(login, _)| login.contains(':'));
             LinkError::NoSuchFile(after_login.map_or(name, |(_, rest)| rest).into())
         };
-        Self::to(url.ok_or_else(missing)?).with(fragment)
+        Self::to(url.ok_or_else(missing)?).with_fragment(fragment)
     }
 
-    fn with(mut self, fragment: &str) -> Result<Self, LinkError> {
+    fn with_fragment(mut self, fragment: &str) -> Result<Self, LinkError> {
         let fields = url::form_urlencoded::parse(fragment.as_bytes());
         for (_, number) in fields.filter(|(name, _)| name == "format") {
             let number = number.parse().or(Err(LinkError::Fragment("format")))?;
@@ -178,14 +178,14 @@ pub fn participant_path(digest: Digest) -> String {
 }
 
 /// Whether `url` has the form of one that a participant serves.
-pub(crate) fn is_participants(url: &Url) -> bool {
+pub(crate) fn is_participant_url(url: &Url) -> bool {
     let name = url.path().strip_prefix('/').and_then(|path| path.strip_suffix(".bar"));
     let is_digest = |name: &str| name.len() == 32 && name.bytes().all(|it| it.is_ascii_hexdigit());
     url.scheme() == "http" && name.is_some_and(is_digest)
 }
 
 /// What a bundle at `base` means by `source`. Only a local bundle may name a local file.
-pub(crate) fn locate(base: &Url, source: &str) -> Option<Url> {
+pub(crate) fn resolve_source(base: &Url, source: &str) -> Option<Url> {
     base.join(source).ok().filter(|url| ["http", "https", base.scheme()].contains(&url.scheme()))
 }
 
@@ -201,7 +201,7 @@ impl FromStr for Link {
         }
         let fragment = url.fragment().unwrap_or_default().to_owned();
         url.set_fragment(None);
-        Self::to(url).with(&fragment)
+        Self::to(url).with_fragment(&fragment)
     }
 }
 
@@ -287,7 +287,7 @@ mod tests {
     }
 
     #[test]
-    fn a_later_link_says_who_must_upgrade_whatever_else_it_holds() {
+    fn a_newer_link_format_asks_for_an_upgrade_before_other_fields_are_checked() {
         assert!(format!("{}&format=1", link()).parse::<Link>().unwrap() == link());
         let later = "https://example.org/a.bar#key=longer&unheard=of&format=2".parse::<Link>();
         assert_eq!(
@@ -297,7 +297,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_link_is_refused_or_prints_as_itself() {
+    fn a_damaged_link_is_refused_or_round_trips() {
         let other = "madake:http://[::1]:80/a.bar?b#format=1&transport=mesh&via=tcp/a:1,b%26key=c";
         madake_fuzz::text(&[link().to_string().as_str(), other], 1000, |text| {
             let Ok(link) = text.parse::<Link>() else { return false };

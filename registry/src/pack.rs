@@ -1,6 +1,6 @@
 //! Writing and signing a `.bar` file. The same inputs give the same bytes.
 
-use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, extension_in};
+use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, proof_extension};
 use crate::{Credentials, SessionKey, sealing};
 use madake_files::{FileError, Readers, replace_file};
 use madake_signing::{Digest, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey};
@@ -67,7 +67,7 @@ pub struct Draft {
 type Writer<'a> = ZipWriter<BufWriter<&'a mut File>>;
 
 /// Nothing of the time or the user goes into an entry.
-fn options() -> SimpleFileOptions {
+fn entry_options() -> SimpleFileOptions {
     SimpleFileOptions::default()
         .last_modified_time(DateTime::DEFAULT)
         .unix_permissions(0o644)
@@ -179,18 +179,18 @@ impl Draft {
         seal: Option<SessionKey>,
     ) -> Result<Bundle, PackError> {
         let manifest = self.manifest_bytes()?;
-        let proofs = key.map(|key| prove(&manifest, key, &self.grants)).transpose()?;
+        let proofs = key.map(|key| make_proofs(&manifest, key, &self.grants)).transpose()?;
         let fill = |zip: &mut Writer| {
             add_entry(zip, Manifest::FILE, &manifest)?;
             for (name, content) in &self.contents {
-                zip.start_file(name, options())?;
+                zip.start_file(name, entry_options())?;
                 content.copy(&mut *zip)?;
             }
             proofs.iter().flatten().try_for_each(|proof| add_proof(zip, proof))
         };
         // Modules that each fit may be too much together.
         write_zip(path, readers, seal, fill, |new| {
-            new.enclosures(&path.with_file_name(".")).try_for_each(|it| it.map(drop))
+            new.enclosed_bundles(&path.with_file_name(".")).try_for_each(|it| it.map(drop))
         })
     }
 }
@@ -202,11 +202,11 @@ impl Bundle {
         if self.signed().has_bad_signature() {
             return Err(PackError::Invalid(Refusal::Altered.to_string()));
         }
-        self.write_with(path, &prove(&self.manifest_bytes()?, key, grants)?, None)
+        self.write_copy(path, &make_proofs(&self.manifest_bytes()?, key, grants)?, None)
     }
 
     /// Writes this bundle to `path`, with those of `proofs` that it does not have.
-    pub(crate) fn write_with(
+    pub(crate) fn write_copy(
         &self,
         path: &Path,
         proofs: &[Proof],
@@ -236,17 +236,21 @@ impl Bundle {
     }
 }
 
-fn prove(manifest: &[u8], key: &SigningKey, grants: &[Grant]) -> Result<Vec<Proof>, KeyError> {
+fn make_proofs(
+    manifest: &[u8],
+    key: &SigningKey,
+    grants: &[Grant],
+) -> Result<Vec<Proof>, KeyError> {
     let grants = grants.iter().map(|grant| (Manifest::GRANTS, grant.text.clone().into()));
     Ok([(Manifest::SIGNATURES, key.sign(manifest)?.0)].into_iter().chain(grants).collect())
 }
 
 fn add_proof(zip: &mut Writer, (folder, bytes): &Proof) -> Result<(), PackError> {
-    add_entry(zip, &format!("{folder}{:.16}{}", Digest::of(bytes), extension_in(folder)), bytes)
+    add_entry(zip, &format!("{folder}{:.16}{}", Digest::of(bytes), proof_extension(folder)), bytes)
 }
 
 fn add_entry(zip: &mut Writer, name: &str, bytes: &[u8]) -> Result<(), PackError> {
-    zip.start_file(name, options())?;
+    zip.start_file(name, entry_options())?;
     Ok(zip.write_all(bytes).map_err(ZipError::Io)?)
 }
 

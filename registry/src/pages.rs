@@ -29,7 +29,7 @@ fn page(title: &str, body: Markup) -> String {
     markup.into_string()
 }
 
-pub(crate) fn invitation() -> String {
+pub(crate) fn open_link_page() -> String {
     let body = html! {
         p { a #open { "Open in Madake" } }
         p { "If nothing happens, run " code { "madake register" } " once, or open it from a terminal:" }
@@ -40,7 +40,7 @@ pub(crate) fn invitation() -> String {
     page("A Madake link", body)
 }
 
-pub(crate) fn listing(index: &Index) -> String {
+pub(crate) fn listing_page(index: &Index) -> String {
     let body = html! {
         table {
             tr { th { "Module" } th { "Version" } th { "Description" } th { "Signers" } }

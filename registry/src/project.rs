@@ -10,7 +10,7 @@ const FORMAT: Format = Format::optional(1);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Project {
+struct ProjectFile {
     #[serde(rename = "format")]
     _format: Option<u32>,
     module: About,
@@ -40,7 +40,7 @@ pub struct Pack {
 
 /// The manifest that a `madake.toml` describes, with no files yet, and what to pack.
 pub fn read_project(text: &str) -> Result<(Manifest, Pack), FormatError> {
-    let Project { module, pack, dependencies, commands, world, objects, metadata, .. } =
+    let ProjectFile { module, pack, dependencies, commands, world, objects, metadata, .. } =
         FORMAT.parse(text)?;
     let bare = Manifest::new(module.name.clone(), module.version.clone());
     Ok((Manifest { module, dependencies, commands, world, objects, metadata, ..bare }, pack))
@@ -56,7 +56,7 @@ mod tests {
         [[objects]]\nname = 'jaw'\nmodule = 'madake/rigid'\nposition = [0, 1.5, 0]\n";
 
     #[test]
-    fn the_format_may_be_left_out_and_a_later_one_says_who_must_upgrade() {
+    fn the_format_is_optional_and_a_newer_one_asks_for_an_upgrade() {
         let (manifest, _) = read_project(&format!("format = 1\n{PROJECT}")).unwrap();
         assert_eq!(manifest, read_project(PROJECT).unwrap().0);
         assert_eq!(manifest.metadata["licence"].as_str(), Some("MIT"));

@@ -1,8 +1,8 @@
 //! From a bundle to everything that it needs. Nothing is approved or run here.
 
 use crate::link::local_path;
-use crate::solver::{Indexes, Root, Solver};
-use crate::{Bundle, Cache, Copies, CopyError, Draft, FetchError, Fetched, Graph, PackError};
+use crate::solver::{IndexesByUrl, RootModule, VersionSolver};
+use crate::{Bundle, Cache, Copies, DocumentError, Draft, FetchError, Fetched, Graph, PackError};
 use madake_signing::{
     Decision, Dependency, Digest, Manifest, ModuleName, Pin, Pins, Signed, TrustStore,
 };
@@ -16,20 +16,20 @@ pub struct ResolveError {
     /// The module that needs something.
     pub dependant: ModuleName,
     pub(crate) needed: String,
-    pub(crate) problem: Problem,
+    pub(crate) problem: ResolveProblem,
 }
 
 impl ResolveError {
     /// Whether something was not found, as against something bad.
     pub fn is_absence(&self) -> bool {
-        matches!(&self.problem, Problem::Fetch(error) if error.is_absence())
+        matches!(&self.problem, ResolveProblem::Fetch(error) if error.is_absence())
     }
 
     pub(crate) fn of(
         dependant: &ModuleName,
         name: &ModuleName,
         wanted: &Dependency,
-        problem: Problem,
+        problem: ResolveProblem,
     ) -> Box<Self> {
         let needed = format!("{name} {}", wanted.version).replace(" *", "");
         Box::new(Self { dependant: dependant.clone(), needed, problem })
@@ -40,14 +40,14 @@ impl ResolveError {
             Box::new(Self {
                 dependant: session.clone(),
                 needed: "an enclosed bundle".into(),
-                problem: Problem::Enclosure(why),
+                problem: ResolveProblem::Enclosure(why),
             })
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Problem {
+pub(crate) enum ResolveProblem {
     #[error(", which this Madake does not have; upgrade Madake")]
     NotStandard,
     #[error(", which only you may start; its author must do without it")]
@@ -61,7 +61,7 @@ pub(crate) enum Problem {
     #[error(": {0}")]
     Enclosure(PackError),
     #[error(", and the index {0}")]
-    Index(#[from] CopyError),
+    Index(#[from] DocumentError),
     #[error(", and found {0} in its place; its author must correct the dependency")]
     Mismatch(String),
     #[error(
@@ -79,7 +79,7 @@ pub(crate) enum Problem {
 }
 
 /// What a session or one of its objects depends on, and the pins that it has.
-type Wanted = (BTreeMap<ModuleName, Dependency>, Pins);
+type PinRequest = (BTreeMap<ModuleName, Dependency>, Pins);
 
 /// Grows a [`Graph`]: add the roots, and then [`finish`](Self::finish).
 pub struct Resolver<'a> {
@@ -105,7 +105,7 @@ impl Resolver<'_> {
         let credentials = &self.cache.access.credentials;
         let url = &credentials.take(url);
         let digest = self.copies.digest_at(url, digest).map_err(FetchError::Index)?;
-        let wanted = digest.or_else(|| self.cache.last_at(url));
+        let wanted = digest.or_else(|| self.cache.last_digest_at(url));
         let cached = wanted.and_then(|digest| self.cache.find_from(url, digest));
         let is_trusted = |it: &Fetched| {
             matches!(self.trust.decide(it.bundle.signed()), Ok(Decision::Trusted(_)))
@@ -114,7 +114,7 @@ impl Resolver<'_> {
             bundle,
             url: url.clone(),
             base: self.cache.last_base_of(url),
-            needs_login: credentials.cover(url),
+            needs_login: credentials.has_login_for(url),
         };
         match cached.map(as_fetched) {
             Some(cached) if digest.is_some() && is_trusted(&cached) => Ok(cached),
@@ -143,10 +143,17 @@ impl Resolver<'_> {
             root.bundle.signed().manifest();
         self.unpack(&root.bundle)?;
         let pins = &own.clone().into_iter().chain(pins.clone()).collect();
-        let indexes = &Indexes::default();
-        let mut chosen = Solver::solve(
+        let indexes = &IndexesByUrl::default();
+        let mut chosen = VersionSolver::solve(
             self,
-            Root { about, dependencies, pins, base: &root.base, indexes, wants_newest: false },
+            RootModule {
+                about,
+                dependencies,
+                pins,
+                base: &root.base,
+                indexes,
+                wants_newest: false,
+            },
         )?;
         chosen.insert(about.name.clone(), root.clone());
         for fetched in chosen.values() {
@@ -177,8 +184,8 @@ impl Resolver<'_> {
                         dependant: dependant.name().clone(),
                         needed: format!("the service {service}"),
                         problem: self
-                            .successor(service)
-                            .map_or(Problem::NoProvider, Problem::Retired),
+                            .later_revision_of(service)
+                            .map_or(ResolveProblem::NoProvider, ResolveProblem::Retired),
                     }
                 })?);
             }
@@ -203,18 +210,26 @@ impl Resolver<'_> {
         let (about, own, mut objects) =
             (&module.clone(), (dependencies.clone(), pins.clone()), objects.clone());
         // Many objects share a module, and many modules a registry.
-        let (mut solved, indexes) = (HashMap::<Wanted, Pins>::new(), &Indexes::default());
-        let mut pin = |mut wanted: Wanted| -> Result<Pins, Box<ResolveError>> {
+        let (mut solved, indexes) = (HashMap::<PinRequest, Pins>::new(), &IndexesByUrl::default());
+        let mut pin = |mut wanted: PinRequest| -> Result<Pins, Box<ResolveError>> {
             wanted.1.retain(|_, pin| pin.is_enclosed());
             let unsolved = match solved.entry(wanted) {
                 Entry::Occupied(known) => return Ok(known.get().clone()),
                 Entry::Vacant(unsolved) => unsolved,
             };
             let (dependencies, enclosed) = unsolved.key();
-            let root =
-                Root { about, dependencies, pins: enclosed, base, indexes, wants_newest: true };
+            let root = RootModule {
+                about,
+                dependencies,
+                pins: enclosed,
+                base,
+                indexes,
+                wants_newest: true,
+            };
             let mut pins = enclosed.clone();
-            for (name, Fetched { bundle, url, needs_login, .. }) in Solver::solve(self, root)? {
+            for (name, Fetched { bundle, url, needs_login, .. }) in
+                VersionSolver::solve(self, root)?
+            {
                 if pins.contains_key(&name) {
                     continue;
                 }
@@ -246,24 +261,28 @@ impl Resolver<'_> {
     /// Makes the bundles that a session encloses known by their digests.
     pub fn unpack(&self, session: &Bundle) -> Result<(), Box<ResolveError>> {
         self.cache
-            .keep_enclosures(session)
+            .store_enclosed_bundles(session)
             .map_err(ResolveError::enclosing(session.signed().name()))
     }
 
-    fn find_standard(&mut self, name: &ModuleName, wanted: &Dependency) -> Result<Digest, Problem> {
+    fn find_standard(
+        &mut self,
+        name: &ModuleName,
+        wanted: &Dependency,
+    ) -> Result<Digest, ResolveProblem> {
         let fits = |it: &&Signed| {
             it.name() == name && wanted.version.matches(&it.manifest().module.version)
         };
         match self.standard.iter().find(fits) {
-            Some(signed) if signed.manifest().module.local => Err(Problem::Local),
-            found => {
-                found.and_then(|_| self.add_standard(name.as_str())).ok_or(Problem::NotStandard)
-            }
+            Some(signed) if signed.manifest().module.local => Err(ResolveProblem::Local),
+            found => found
+                .and_then(|_| self.add_standard(name.as_str()))
+                .ok_or(ResolveProblem::NotStandard),
         }
     }
 
     /// A later revision of a service, if a standard module offers one.
-    fn successor(&self, service: &str) -> Option<String> {
+    fn later_revision_of(&self, service: &str) -> Option<String> {
         fn parts(service: &str) -> Option<(&str, u32)> {
             let (name, revision) = service.rsplit_once('/')?;
             Some((name, revision.parse().ok()?))

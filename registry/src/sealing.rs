@@ -1,6 +1,6 @@
 //! A private session's bundle, sealed with its link's key.
 //!
-//! A sealed file is [`MARK`], its format's number in a byte, a random salt, and chunks of 64 KiB under
+//! A sealed file is [`MAGIC`], its format's number in a byte, a random salt, and chunks of 64 KiB under
 //! ChaCha20-Poly1305. A chunk's nonce is its number and whether it is the last, so chunks cannot be
 //! moved or cut off, and any can be read alone: the bundle is never unsealed onto the disk.
 
@@ -11,12 +11,12 @@ use ring::hkdf;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-pub(crate) const MARK: &[u8] = b"MADAKE-SEALED";
+pub(crate) const MAGIC: &[u8] = b"MADAKE-SEALED";
 pub(crate) const FORMAT: Format = Format::required(1);
-const SALT: usize = 32;
-const HEADER: u64 = (MARK.len() + 1 + SALT) as u64;
-const CHUNK: u64 = 64 << 10;
-const TAG: u64 = 16;
+const SALT_BYTES: usize = 32;
+const HEADER_BYTES: u64 = (MAGIC.len() + 1 + SALT_BYTES) as u64;
+const CHUNK_BYTES: u64 = 64 << 10;
+const TAG_BYTES: u64 = 16;
 
 fn cipher(key: SessionKey, salt: &[u8]) -> LessSafeKey {
     let secret = hkdf::Salt::new(hkdf::HKDF_SHA256, salt).extract(&key.0);
@@ -33,13 +33,13 @@ fn nonce(chunk: u64, is_last: bool) -> Nonce {
 
 /// The last chunk is the first that is not full, and may be empty.
 pub(crate) fn seal(mut from: impl Read, mut to: impl Write, key: SessionKey) -> io::Result<()> {
-    let mut salt = [0; SALT];
+    let mut salt = [0; SALT_BYTES];
     getrandom::fill(&mut salt).map_err(io::Error::other)?;
-    to.write_all(&[MARK, &[FORMAT.number as u8], &salt].concat())?;
+    to.write_all(&[MAGIC, &[FORMAT.number as u8], &salt].concat())?;
     let (cipher, mut chunk) = (cipher(key, &salt), Vec::new());
     for number in 0.. {
         chunk.clear();
-        let is_last = (&mut from).take(CHUNK).read_to_end(&mut chunk)? < CHUNK as usize;
+        let is_last = (&mut from).take(CHUNK_BYTES).read_to_end(&mut chunk)? < CHUNK_BYTES as usize;
         cipher
             .seal_in_place_append_tag(nonce(number, is_last), Aad::empty(), &mut chunk)
             .map_err(|_| io::Error::other("sealing failed"))?;
@@ -52,7 +52,7 @@ pub(crate) fn seal(mut from: impl Read, mut to: impl Write, key: SessionKey) -> 
 }
 
 /// Reads a sealed file as if it were not.
-pub(crate) struct Unsealed {
+pub(crate) struct UnsealingReader {
     file: File,
     cipher: LessSafeKey,
     length: u64,
@@ -61,24 +61,24 @@ pub(crate) struct Unsealed {
     chunk: (u64, Vec<u8>),
 }
 
-impl Unsealed {
+impl UnsealingReader {
     /// Fails if the key is wrong, or the file is cut.
     pub(crate) fn open(mut file: File, key: SessionKey) -> io::Result<Self> {
-        let mut header = [0; HEADER as usize];
+        let mut header = [0; HEADER_BYTES as usize];
         file.rewind().and_then(|()| file.read_exact(&mut header))?;
-        let sealed = file.metadata()?.len().saturating_sub(HEADER);
-        let length = sealed.saturating_sub((sealed / (CHUNK + TAG) + 1) * TAG);
-        let cipher = cipher(key, &header[MARK.len() + 1..]);
+        let sealed = file.metadata()?.len().saturating_sub(HEADER_BYTES);
+        let length = sealed.saturating_sub((sealed / (CHUNK_BYTES + TAG_BYTES) + 1) * TAG_BYTES);
+        let cipher = cipher(key, &header[MAGIC.len() + 1..]);
         let mut unsealed = Self { file, cipher, length, position: 0, chunk: Default::default() };
-        unsealed.load(length / CHUNK).map(|()| unsealed)
+        unsealed.load(length / CHUNK_BYTES).map(|()| unsealed)
     }
 
     fn load(&mut self, number: u64) -> io::Result<()> {
         let mut bytes = Vec::new();
-        self.file.seek(SeekFrom::Start(HEADER + number * (CHUNK + TAG)))?;
-        (&mut self.file).take(CHUNK + TAG).read_to_end(&mut bytes)?;
+        self.file.seek(SeekFrom::Start(HEADER_BYTES + number * (CHUNK_BYTES + TAG_BYTES)))?;
+        (&mut self.file).take(CHUNK_BYTES + TAG_BYTES).read_to_end(&mut bytes)?;
         let opened = self.cipher.open_in_place(
-            nonce(number, number == self.length / CHUNK),
+            nonce(number, number == self.length / CHUNK_BYTES),
             Aad::empty(),
             &mut bytes,
         );
@@ -91,21 +91,25 @@ impl Unsealed {
     }
 }
 
-impl Read for Unsealed {
+impl Read for UnsealingReader {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.position >= self.length {
             return Ok(0);
-        } else if self.chunk.0 != self.position / CHUNK {
-            self.load(self.position / CHUNK)?;
+        } else if self.chunk.0 != self.position / CHUNK_BYTES {
+            self.load(self.position / CHUNK_BYTES)?;
         }
-        let count =
-            self.chunk.1.get((self.position % CHUNK) as usize..).unwrap_or_default().read(into)?;
+        let count = self
+            .chunk
+            .1
+            .get((self.position % CHUNK_BYTES) as usize..)
+            .unwrap_or_default()
+            .read(into)?;
         self.position += count as u64;
         Ok(count)
     }
 }
 
-impl Seek for Unsealed {
+impl Seek for UnsealingReader {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(offset) => Some(offset),
@@ -126,24 +130,24 @@ mod tests {
     fn unseal(sealed: &[u8], key: SessionKey) -> io::Result<Vec<u8>> {
         let (mut file, mut plain) = (tempfile::tempfile()?, Vec::new());
         file.write_all(sealed)?;
-        Unsealed::open(file, key)?.read_to_end(&mut plain).map(|_| plain)
+        UnsealingReader::open(file, key)?.read_to_end(&mut plain).map(|_| plain)
     }
 
     #[test]
     fn only_the_whole_file_opens_and_only_with_its_key() {
-        for length in [0, 1, CHUNK - 1, CHUNK, 2 * CHUNK, 2 * CHUNK + 7] {
+        for length in [0, 1, CHUNK_BYTES - 1, CHUNK_BYTES, 2 * CHUNK_BYTES, 2 * CHUNK_BYTES + 7] {
             let (plain, mut sealed): (Vec<u8>, _) =
                 ((0..length).map(|n| (n % 251) as u8).collect(), Vec::new());
             seal(plain.as_slice(), &mut sealed, KEY).unwrap();
             assert!(unseal(&sealed, KEY).unwrap() == plain, "{length}");
             assert!(unseal(&sealed, SessionKey([2; 32])).is_err());
-            for cut in [1, TAG, length % CHUNK + TAG] {
+            for cut in [1, TAG_BYTES, length % CHUNK_BYTES + TAG_BYTES] {
                 assert!(
                     unseal(&sealed[..sealed.len() - cut as usize], KEY).is_err(),
                     "{length} less {cut}"
                 );
             }
-            sealed[HEADER as usize] ^= 1;
+            sealed[HEADER_BYTES as usize] ^= 1;
             assert!(unseal(&sealed, KEY).is_err());
         }
     }

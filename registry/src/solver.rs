@@ -3,8 +3,8 @@
 //! A dependency has one source, and only what that source offers can satisfy it: nothing is ever
 //! looked for elsewhere.
 
-use crate::link::locate;
-use crate::resolver::{Problem, ResolveError, Resolver};
+use crate::link::resolve_source;
+use crate::resolver::{ResolveError, ResolveProblem, Resolver};
 use crate::{FetchError, Fetched, Index, Release, without_login};
 use madake_signing::{About, Dependency, Digest, ModuleName, Pins};
 use pubgrub::{Dependencies, DependencyProvider, DerivationTree, External, PubGrubError, Ranges};
@@ -18,10 +18,10 @@ use url::Url;
 const MAX_REQUIREMENTS: usize = 1000;
 
 #[derive(Clone)]
-struct Offer {
+struct AvailableVersion {
     url: Url,
     /// Beside the place that its index redirects to, if it does.
-    moved: Option<Url>,
+    redirected_url: Option<Url>,
     digest: Digest,
 }
 
@@ -30,52 +30,52 @@ struct Requirement {
     dependant: (ModuleName, Version),
     name: ModuleName,
     wanted: Dependency,
-    offers: BTreeMap<Version, Offer>,
+    versions: BTreeMap<Version, AvailableVersion>,
 }
 
 impl Requirement {
     fn describe(&self) -> String {
-        let Self { dependant: (dependant, version), name, wanted, offers } = self;
-        let lack = if offers.is_empty() {
+        let Self { dependant: (dependant, version), name, wanted, versions } = self;
+        let lack = if versions.is_empty() {
             ", and its source has no such version that is not yanked"
         } else {
             ""
         };
-        let exactly = offers.iter().next().filter(|_| wanted.registry.is_none());
+        let exactly = versions.iter().next().filter(|_| wanted.registry.is_none());
         let exactly = exactly
-            .map(|(version, offer)| format!(" ({version} at {})", offer.url))
+            .map(|(version, available)| format!(" ({version} at {})", available.url))
             .unwrap_or_default();
         format!("{dependant} {version} needs {name} {}{exactly}{lack}", wanted.version)
     }
 }
 
 /// The indexes that have been fetched so far.
-pub(crate) type Indexes = RefCell<HashMap<Url, Index>>;
+pub(crate) type IndexesByUrl = RefCell<HashMap<Url, Index>>;
 
 /// The module to solve for. A session that is being packed has no bundle yet.
-pub(crate) struct Root<'a> {
+pub(crate) struct RootModule<'a> {
     pub(crate) about: &'a About,
     pub(crate) dependencies: &'a BTreeMap<ModuleName, Dependency>,
     pub(crate) pins: &'a Pins,
     /// Where its relative URLs, and those of its pins, are meant from.
     pub(crate) base: &'a Url,
-    pub(crate) indexes: &'a Indexes,
+    pub(crate) indexes: &'a IndexesByUrl,
     /// Whether it is an error if a registry cannot be reached, though we have a copy of its index.
     pub(crate) wants_newest: bool,
 }
 
-pub(crate) struct Solver<'a> {
+pub(crate) struct VersionSolver<'a> {
     resolver: &'a Resolver<'a>,
-    root: Root<'a>,
+    root: RootModule<'a>,
     bundles: RefCell<HashMap<Digest, Fetched>>,
     requirements: RefCell<Vec<Requirement>>,
 }
 
-impl<'a> Solver<'a> {
+impl<'a> VersionSolver<'a> {
     /// The bundles that `root` needs, directly or not. Standard modules are left to the caller.
     pub(crate) fn solve(
         resolver: &'a Resolver<'a>,
-        root: Root<'a>,
+        root: RootModule<'a>,
     ) -> Result<BTreeMap<ModuleName, Fetched>, Box<ResolveError>> {
         let About { name, version, .. } = root.about;
         let (bundles, requirements) = Default::default();
@@ -97,14 +97,15 @@ impl<'a> Solver<'a> {
     }
 
     /// What fits a dependency of the bundle at `base`.
-    fn offers(
+    fn versions(
         &self,
         name: &ModuleName,
         wanted: &Dependency,
         base: &Url,
-    ) -> Result<BTreeMap<Version, Offer>, Problem> {
+    ) -> Result<BTreeMap<Version, AvailableVersion>, ResolveProblem> {
         let at = |base, source: &String| {
-            let url = locate(base, source).ok_or_else(|| Problem::BadSource(without_login(source)));
+            let url = resolve_source(base, source)
+                .ok_or_else(|| ResolveProblem::BadSource(without_login(source)));
             url.map(|url| self.resolver.cache.access.credentials.take(&url))
         };
         let fetched = match (self.root.pins.get(name), &wanted.url, &wanted.registry) {
@@ -119,15 +120,15 @@ impl<'a> Solver<'a> {
                     &at(base, &format!("{}/{}", registry.trim_end_matches('/'), Index::FILE))?,
                 );
             }
-            (None, None, None) => return Err(Problem::NoSource),
+            (None, None, None) => return Err(ResolveProblem::NoSource),
         };
         let (signed, url) = (fetched.bundle.signed().clone(), fetched.url.clone());
         let (version, digest) = (signed.manifest().module.version.clone(), signed.digest());
         if signed.name() != name || !fits(wanted, &version, digest) {
-            return Err(Problem::Mismatch(format!("{} {version}", signed.name())));
+            return Err(ResolveProblem::Mismatch(format!("{} {version}", signed.name())));
         }
         self.bundles.borrow_mut().entry(digest).or_insert(fetched);
-        Ok([(version, Offer { url, moved: None, digest })].into())
+        Ok([(version, AvailableVersion { url, redirected_url: None, digest })].into())
     }
 
     fn releases(
@@ -135,7 +136,7 @@ impl<'a> Solver<'a> {
         name: &ModuleName,
         wanted: &Dependency,
         url: &Url,
-    ) -> Result<BTreeMap<Version, Offer>, Problem> {
+    ) -> Result<BTreeMap<Version, AvailableVersion>, ResolveProblem> {
         let mut indexes = self.root.indexes.borrow_mut();
         if !indexes.contains_key(url) {
             indexes.insert(url.clone(), self.resolver.copies.index(url, self.root.wants_newest)?);
@@ -145,20 +146,28 @@ impl<'a> Solver<'a> {
             .iter()
             .filter(|it| it.name == *name && fits(wanted, &it.version, it.digest));
         let choosable = releases.filter(|release| !release.yanked || wanted.digest.is_some());
-        let redirect = self.resolver.copies.redirect_of(url);
-        let offer = |release: &Release| {
+        let redirect = self.resolver.copies.last_redirect(url);
+        let available = |release: &Release| {
             let url = url.join(&release.path()).ok()?;
-            let moved = redirect.as_ref().and_then(|it| it.join(&release.path()).ok());
-            let moved = moved.filter(|moved| *moved != url);
-            Some((release.version.clone(), Offer { url, moved, digest: release.digest }))
+            let redirected_url = redirect.as_ref().and_then(|it| it.join(&release.path()).ok());
+            let redirected_url = redirected_url.filter(|redirected_url| *redirected_url != url);
+            Some((
+                release.version.clone(),
+                AvailableVersion { url, redirected_url, digest: release.digest },
+            ))
         };
-        Ok(choosable.filter_map(offer).collect())
+        Ok(choosable.filter_map(available).collect())
     }
 
     /// An index may redirect because its registry has moved, or only to a store for that one file.
-    fn fetch(&self, offer: &Offer) -> Result<Fetched, FetchError> {
-        match (self.resolver.fetch(&offer.url, Some(offer.digest)), &offer.moved) {
-            (Err(_), Some(moved)) => self.resolver.fetch(moved, Some(offer.digest)),
+    fn fetch(&self, available: &AvailableVersion) -> Result<Fetched, FetchError> {
+        match (
+            self.resolver.fetch(&available.url, Some(available.digest)),
+            &available.redirected_url,
+        ) {
+            (Err(_), Some(redirected_url)) => {
+                self.resolver.fetch(redirected_url, Some(available.digest))
+            }
             (outcome, _) => outcome,
         }
     }
@@ -168,39 +177,42 @@ impl<'a> Solver<'a> {
         let offered = requirements
             .iter()
             .filter(|it| it.name == *name)
-            .find_map(|it| Some((it, it.offers.get(version)?)));
-        let (requirement, offer) = offered.expect("only what was offered is chosen");
+            .find_map(|it| Some((it, it.versions.get(version)?)));
+        let (requirement, available) = offered.expect("only what was offered is chosen");
         let fault = |problem| {
             ResolveError::of(&requirement.dependant.0, name, &requirement.wanted, problem)
         };
-        let known = self.bundles.borrow().get(&offer.digest).cloned();
+        let known = self.bundles.borrow().get(&available.digest).cloned();
         let fetched =
-            known.map_or_else(|| self.fetch(offer), Ok).map_err(|why| fault(why.into()))?;
+            known.map_or_else(|| self.fetch(available), Ok).map_err(|why| fault(why.into()))?;
         let about = &fetched.bundle.signed().manifest().module;
         if (&about.name, &about.version) != (name, version) {
-            return Err(fault(Problem::Mismatch(format!("{} {}", about.name, about.version))));
+            return Err(fault(ResolveProblem::Mismatch(format!(
+                "{} {}",
+                about.name, about.version
+            ))));
         }
-        self.bundles.borrow_mut().insert(offer.digest, fetched.clone());
+        self.bundles.borrow_mut().insert(available.digest, fetched.clone());
         Ok(fetched)
     }
 
     /// Notes a requirement, and returns the versions that satisfy it.
-    fn require(&self, requirement: Requirement) -> Result<Ranges<Version>, Problem> {
+    fn require(&self, requirement: Requirement) -> Result<Ranges<Version>, ResolveProblem> {
         let mut requirements = self.requirements.borrow_mut();
         if requirements.len() >= MAX_REQUIREMENTS {
-            return Err(Problem::TooMany(MAX_REQUIREMENTS));
+            return Err(ResolveProblem::TooMany(MAX_REQUIREMENTS));
         }
-        let is_rival = |other: &&Requirement| {
-            let differs = |(version, offer): (_, &Offer)| {
-                other.offers.get(version).is_some_and(|it| it.digest != offer.digest)
+        let conflicts = |other: &&Requirement| {
+            let differs = |(version, available): (_, &AvailableVersion)| {
+                other.versions.get(version).is_some_and(|it| it.digest != available.digest)
             };
-            other.name == requirement.name && requirement.offers.iter().any(differs)
+            other.name == requirement.name && requirement.versions.iter().any(differs)
         };
-        if let Some(rival) = requirements.iter().find(is_rival) {
-            return Err(Problem::Conflict(rival.dependant.0.clone()));
+        if let Some(conflicting) = requirements.iter().find(conflicts) {
+            return Err(ResolveProblem::Conflict(conflicting.dependant.0.clone()));
         }
         let alone = |version: &Version| (Included(version.clone()), Included(version.clone()));
-        let versions = requirement.offers.keys().map(alone).collect();
+        let versions = requirement.versions.keys().map(alone).collect();
         requirements.push(requirement);
         Ok(versions)
     }
@@ -211,7 +223,7 @@ impl<'a> Solver<'a> {
         tree: &DerivationTree<ModuleName, Ranges<Version>, String>,
     ) -> Box<ResolveError> {
         let (requirements, mut to_visit) = (self.requirements.borrow(), vec![tree]);
-        let (mut culprits, mut visited) = (BTreeSet::new(), BTreeSet::new());
+        let (mut unmet, mut visited) = (BTreeSet::new(), BTreeSet::new());
         while let Some(tree) = to_visit.pop() {
             match tree {
                 DerivationTree::Derived(step)
@@ -225,26 +237,26 @@ impl<'a> Solver<'a> {
                     name,
                     _,
                 )) => {
-                    let is_it = |it: &Requirement| {
+                    let is_match = |it: &Requirement| {
                         it.name == *name
                             && it.dependant.0 == *dependant
                             && versions.contains(&it.dependant.1)
                     };
-                    culprits.extend(
-                        (0..requirements.len()).filter(|index| is_it(&requirements[*index])),
+                    unmet.extend(
+                        (0..requirements.len()).filter(|index| is_match(&requirements[*index])),
                     );
                 }
                 _ => {}
             }
         }
         let reasons: Vec<_> =
-            culprits.into_iter().map(|index| requirements[index].describe()).collect();
+            unmet.into_iter().map(|index| requirements[index].describe()).collect();
         let (dependant, needed) =
             (self.root.about.name.clone(), "versions that do not go together".into());
         Box::new(ResolveError {
             dependant,
             needed,
-            problem: Problem::Unsolvable(reasons.join("; ")),
+            problem: ResolveProblem::Unsolvable(reasons.join("; ")),
         })
     }
 }
@@ -256,7 +268,7 @@ fn fits(wanted: &Dependency, version: &Version, digest: Digest) -> bool {
         && wanted.digest.is_none_or(|wanted| wanted == digest)
 }
 
-impl DependencyProvider for Solver<'_> {
+impl DependencyProvider for VersionSolver<'_> {
     type P = ModuleName;
     type V = Version;
     type VS = Ranges<Version>;
@@ -280,7 +292,7 @@ impl DependencyProvider for Solver<'_> {
     ) -> Result<Option<Version>, Self::Err> {
         let (requirements, root) = (self.requirements.borrow(), self.root.about);
         let offered =
-            requirements.iter().filter(|it| it.name == *name).flat_map(|it| it.offers.keys());
+            requirements.iter().filter(|it| it.name == *name).flat_map(|it| it.versions.keys());
         let candidates: Vec<_> =
             if *name == root.name { vec![&root.version] } else { offered.collect() };
         Ok(candidates.into_iter().filter(|version| range.contains(version)).max().cloned())
@@ -299,13 +311,13 @@ impl DependencyProvider for Solver<'_> {
             None => (self.root.dependencies, self.root.base),
         };
         let constrain = |(name, wanted): (&ModuleName, &Dependency)| {
-            let versions = self.offers(name, wanted, base).and_then(|offers| {
+            let versions = self.versions(name, wanted, base).and_then(|versions| {
                 let dependant = (dependant.clone(), version.clone());
                 self.require(Requirement {
                     dependant,
                     name: name.clone(),
                     wanted: wanted.clone(),
-                    offers,
+                    versions,
                 })
             });
             Ok((

@@ -16,7 +16,7 @@ pub(crate) fn key(folder: &Path, name: &str) -> SigningKey {
 }
 
 /// A server on loopback. `answer` gives a path's status with any headers, and its body.
-pub(crate) fn web(answer: impl Fn(&str) -> (String, Vec<u8>) + Send + 'static) -> Url {
+pub(crate) fn serve_http(answer: impl Fn(&str) -> (String, Vec<u8>) + Send + 'static) -> Url {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     std::thread::spawn(move || {

@@ -13,7 +13,7 @@ use reqwest::StatusCode;
 use std::{fs, io::Read, path::Path};
 use url::Url;
 
-pub(crate) const VOUCHER: &str = "madake-voucher";
+pub(crate) const VOUCHER_HEADER: &str = "madake-voucher";
 
 /// Uploads the bundle in `file`, and returns its URL.
 pub fn upload(registry: &Link, file: &Path, bundle: &Bundle) -> Result<Url, PublishError> {
@@ -31,7 +31,7 @@ pub fn upload_private(
     check_signed(bundle)?;
     let scratch = ScratchFolder::new_in(&std::env::temp_dir())?;
     let (sealed, voucher) = (scratch.path().join("sealed"), scratch.path().join("voucher"));
-    bundle.write_with(&sealed, &[], Some(key))?;
+    bundle.write_copy(&sealed, &[], Some(key))?;
 
     let version = "0.0.0-voucher".parse().expect("it is a version");
     let mut draft = Draft::new(Manifest::new(bundle.signed().name().clone(), version));
@@ -49,22 +49,22 @@ fn post(registry: &Link, file: &Path, voucher: Option<String>) -> Result<Url, Pu
     let access = Access::default();
     access.credentials.remember(registry);
     let registry = &registry.url;
-    let patience = http::patience_for(file.metadata().map_err(FileError::of("read", file))?.len());
+    let timeout = http::upload_timeout(file.metadata().map_err(FileError::of("read", file))?.len());
     let failed = |why: String| PublishError::Upload(format!("cannot upload to {registry}: {why}"));
-    let sent = http::send(registry, patience, &access, |client, url| {
+    let sent = http::send(registry, timeout, &access, |client, url| {
         let body = fs::File::open(file).map_err(|why| why.to_string())?;
         let request = client.post(url).body(body);
-        Ok(voucher.iter().fold(request, |request, text| request.header(VOUCHER, text)))
+        Ok(voucher.iter().fold(request, |request, text| request.header(VOUCHER_HEADER, text)))
     });
     let sent = sent.map_err(|cause| {
         failed(format!("{cause}; check the URL, and that `madake registry serve` runs there"))
     })?;
-    let (complaint, response) = (sent.complaint(), sent.response);
+    let (status_message, response) = (sent.status_message(), sent.response);
     let (status, mut answer) = (response.status(), String::new());
     response.take(1000).read_to_string(&mut answer).map_err(|why| failed(why.to_string()))?;
     match status {
         _ if answer.trim_start().starts_with('<') || answer.is_empty() => Err(failed(format!(
-            "{complaint}; if it is no `madake registry serve`, publish to its folder"
+            "{status_message}; if it is no `madake registry serve`, publish to its folder"
         ))),
         StatusCode::OK => registry.join(&answer).map_err(|why| failed(why.to_string())),
         _ => Err(failed(answer)),

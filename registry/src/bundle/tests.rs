@@ -13,7 +13,7 @@ fn add(zip: &mut Writer, name: &str, bytes: &[u8]) {
     zip.write_all(bytes).unwrap();
 }
 
-fn zip_of(fill: impl FnOnce(&mut Writer)) -> Box<dyn Source> {
+fn zip_of(fill: impl FnOnce(&mut Writer)) -> Box<dyn ZipSource> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     fill(&mut zip);
     Box::new(zip.finish().unwrap())
@@ -25,7 +25,7 @@ fn open_with(fill: impl FnOnce(&mut Writer)) -> Result<Bundle, BundleError> {
         add(zip, Manifest::FILE, &draft("a/b").manifest.to_bytes().unwrap());
         fill(zip);
     });
-    Bundle::check(source, &mut archive::allowance_for(0), false)
+    Bundle::check(source, &mut archive::unpack_budget_for(0), false)
 }
 
 fn error_of(outcome: Result<Bundle, BundleError>) -> String {
@@ -46,7 +46,7 @@ fn entries_may_not_overlap_and_folders_hold_nothing() {
 
     let bundle = open_with(|zip| zip.add_directory("a", SimpleFileOptions::default()).unwrap());
     let folder = tempfile::tempdir().unwrap();
-    let copy = bundle.unwrap().write_with(&folder.path().join("copy"), &[], None).unwrap();
+    let copy = bundle.unwrap().write_copy(&folder.path().join("copy"), &[], None).unwrap();
     assert_eq!(copy.archive().len(), 1);
 }
 
@@ -70,14 +70,14 @@ fn a_bundle_may_have_256_proofs_of_16_kib() {
 fn a_manifest_may_have_16_mib() {
     let read = |size: usize| {
         let source = zip_of(|zip| add(zip, Manifest::FILE, &vec![0; size]));
-        let (mut archive, _) = archive::open(source, &mut archive::allowance_for(0)).unwrap();
+        let (mut archive, _) = archive::open(source, &mut archive::unpack_budget_for(0)).unwrap();
         read_small(&mut archive, Manifest::FILE, MAX_MANIFEST_BYTES).is_ok()
     };
     assert_eq!([16 << 20, (16 << 20) + 1].map(read), [true, false]);
 }
 
 #[test]
-fn a_proof_that_is_beyond_us_is_skipped_and_an_altered_grant_is_not() {
+fn a_proof_of_an_unknown_kind_is_skipped_and_an_altered_grant_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let issuer = key(folder.path(), "issuer");
     let (scope, expires) = ("a".parse().unwrap(), "1y".parse().unwrap());
@@ -98,8 +98,8 @@ fn a_proof_that_is_beyond_us_is_skipped_and_an_altered_grant_is_not() {
 }
 
 #[test]
-fn a_later_seal_says_who_must_upgrade() {
-    let check = |format: u8| check_start(&[sealing::MARK, &[format], b"unheard of"].concat());
+fn a_newer_seal_format_asks_for_an_upgrade() {
+    let check = |format: u8| check_magic(&[sealing::MAGIC, &[format], b"unheard of"].concat());
     assert!(check(0).is_err() && check(1).unwrap());
     assert_eq!(
         check(2).unwrap_err().to_string(),
@@ -108,7 +108,7 @@ fn a_later_seal_says_who_must_upgrade() {
 }
 
 #[test]
-fn enclosures_share_one_allowance() {
+fn enclosed_bundles_share_one_unpack_budget() {
     let folder = tempfile::tempdir().unwrap();
     let (mut session, mut unpacked) = (draft("a/session"), 0);
     for name in ["a/one", "a/two"] {
@@ -119,13 +119,14 @@ fn enclosures_share_one_allowance() {
     }
     let session = session.write(&folder.path().join("session"), None).unwrap();
     let cache = Cache::new(folder.path().join("cache"));
-    let keep = |allowance| cache.keep_enclosures(&Bundle { allowance, ..session.clone() });
+    let keep =
+        |unpack_budget| cache.store_enclosed_bundles(&Bundle { unpack_budget, ..session.clone() });
     assert!(keep(unpacked - 1).unwrap_err().to_string().contains("200 times"));
     keep(unpacked).unwrap();
 }
 
 #[test]
-fn an_enclosure_is_the_bundle_that_its_pin_names() {
+fn an_enclosed_bundle_must_match_its_pin() {
     let (folder, digest) = (tempfile::tempdir().unwrap(), Digest::of(b"another"));
     let (inner, url) = (folder.path().join("inner"), Manifest::enclosure(digest));
     draft("a/b").write(&inner, None).unwrap();

@@ -1,8 +1,8 @@
 //! How bundles come into the cache. A download that breaks off is resumed, also by a later run.
 
 use super::{Cache, FetchError, Fetched};
-use crate::archive::MAX_BYTES;
-use crate::http::{self, Failure};
+use crate::archive::MAX_BUNDLE_BYTES;
+use crate::http::{self, DownloadError};
 use crate::{Bundle, local_path};
 use madake_files::{FileError, lock, write_file};
 use madake_signing::Digest;
@@ -17,19 +17,19 @@ impl Cache {
         if let Some(path) = local_path(url) {
             return self.open_local(&path, digest).map(|bundle| Fetched::at(url.clone(), bundle));
         }
-        let (fetched, partial) = self.obtain(url, digest)?;
+        let (fetched, partial) = self.download(url, digest)?;
         let fresh = &fetched.bundle;
-        self.admit(fresh, partial)?;
-        let receipt = self.receipt_of(url, fresh.signed().digest());
+        self.commit_download(fresh, partial)?;
+        let receipt = self.receipt_path(url, fresh.signed().digest());
         if !fresh.is_sealed && !receipt.exists() {
             write_file(&receipt, b"")?;
         }
         if digest.is_none() {
-            write_file(&self.note_of(url), fresh.signed().digest().to_string().as_bytes())?;
+            write_file(&self.url_record_path(url), fresh.signed().digest().to_string().as_bytes())?;
         }
         if fetched.base != self.last_base_of(url) {
             write_file(
-                &self.note_of(url).with_extension("base"),
+                &self.url_record_path(url).with_extension("base"),
                 fetched.base.as_str().as_bytes(),
             )?;
         }
@@ -44,11 +44,11 @@ impl Cache {
     ) -> Result<Bundle, FetchError> {
         let origin = format!("the bundle {digest:.12}");
         let broken = |cause| FetchError::Unreachable { url: origin.clone(), cause };
-        let mut partial = Partial::claim(&self.folder, &origin)?;
+        let mut partial = PartialDownload::lock_and_open(&self.folder, &origin)?;
         let mut fill = || {
             let (unwritable, mut size) = (FileError::of("write to", &self.folder), 0);
             partial.file.set_len(0).map_err(&unwritable)?;
-            while size <= MAX_BYTES
+            while size <= MAX_BUNDLE_BYTES
                 && let piece @ [_, ..] = next().map_err(broken)?.as_ref()
             {
                 self.access
@@ -67,7 +67,7 @@ impl Cache {
             }
         };
         match fill() {
-            Ok(bundle) => self.admit(&bundle, partial).map(|()| bundle),
+            Ok(bundle) => self.commit_download(&bundle, partial).map(|()| bundle),
             Err(error) => {
                 partial.discard();
                 Err(error)
@@ -76,9 +76,9 @@ impl Cache {
     }
 
     /// Makes a finished download an entry.
-    fn admit(&self, fresh: &Bundle, partial: Partial) -> Result<(), FetchError> {
-        let path = self.new_entry(fresh.signed().digest(), fresh.is_sealed);
-        if self.merge(fresh, &path) {
+    fn commit_download(&self, fresh: &Bundle, partial: PartialDownload) -> Result<(), FetchError> {
+        let path = self.authorise_entry(fresh.signed().digest(), fresh.is_sealed);
+        if self.merge_into_existing(fresh, &path) {
             partial.discard();
         } else {
             fs::rename(&partial.path, &path).map_err(FileError::of("write", &path))?;
@@ -91,7 +91,7 @@ impl Cache {
         if local_path(url).is_some() {
             return self.fetch(url, digest);
         }
-        let (fetched, partial) = self.obtain(url, digest)?;
+        let (fetched, partial) = self.download(url, digest)?;
         partial.discard();
         Ok(fetched)
     }
@@ -117,14 +117,18 @@ impl Cache {
                 Ok(bundle)
             }
             Ok(_) => Err(FetchError::Substituted(origin)),
-            Err(cause) => Err(FetchError::Unsound { url: origin, cause }),
+            Err(cause) => Err(FetchError::Invalid { url: origin, cause }),
         }
     }
 
-    fn obtain(&self, url: &Url, digest: Option<Digest>) -> Result<(Fetched, Partial), FetchError> {
-        let mut partial = Partial::claim(&self.folder, url.as_str())?;
+    fn download(
+        &self,
+        url: &Url,
+        digest: Option<Digest>,
+    ) -> Result<(Fetched, PartialDownload), FetchError> {
+        let mut partial = PartialDownload::lock_and_open(&self.folder, url.as_str())?;
         let is_resumed = partial.file.metadata().is_ok_and(|it| it.len() > 0);
-        match self.complete(&mut partial, url, digest) {
+        match self.download_rest(&mut partial, url, digest) {
             Ok(fetched) => Ok((fetched, partial)),
             // What has come so far is kept for the next attempt.
             Err(error @ FetchError::Unreachable { .. }) if partial.is_worth_keeping() => Err(error),
@@ -133,7 +137,7 @@ impl Cache {
                 let is_emptied = partial.file.set_len(0).is_ok();
                 partial.discard();
                 if is_resumed && is_emptied && !error.is_absence() {
-                    self.obtain(url, digest)
+                    self.download(url, digest)
                 } else {
                     Err(error)
                 }
@@ -141,35 +145,37 @@ impl Cache {
         }
     }
 
-    fn complete(
+    fn download_rest(
         &self,
-        partial: &mut Partial,
+        partial: &mut PartialDownload,
         url: &Url,
         digest: Option<Digest>,
     ) -> Result<Fetched, FetchError> {
         let failed = |failure| match failure {
-            Failure::Network(cause) => FetchError::Unreachable { url: url.to_string(), cause },
-            Failure::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
+            DownloadError::Network(cause) => {
+                FetchError::Unreachable { url: url.to_string(), cause }
+            }
+            DownloadError::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
         };
         let base =
             http::download(url, &mut partial.file, &self.progress, &self.access).map_err(failed)?;
         let bundle = self.open(&partial.path, digest, url.to_string())?;
-        let needs_login = self.access.credentials.cover(url);
+        let needs_login = self.access.credentials.has_login_for(url);
         Ok(Fetched { bundle, url: url.clone(), base, needs_login })
     }
 }
 
 /// A download under way, or broken off.
-struct Partial {
+struct PartialDownload {
     path: PathBuf,
     file: File,
     /// On a file of its own, which is never renamed or removed from under a second run.
     _lock: File,
 }
 
-impl Partial {
+impl PartialDownload {
     /// Waits while another run is fetching from this source.
-    fn claim(folder: &Path, source: &str) -> Result<Self, FileError> {
+    fn lock_and_open(folder: &Path, source: &str) -> Result<Self, FileError> {
         let name = Digest::of(source.as_bytes());
         // Sources share 4,096 locks, so that those do not pile up.
         let _lock = lock(&folder.with_file_name("locks").join(format!("{name:.3}")))?;
@@ -181,7 +187,7 @@ impl Partial {
     }
 
     fn is_worth_keeping(&self) -> bool {
-        self.file.metadata().is_ok_and(|it| (1..MAX_BYTES / 2).contains(&it.len()))
+        self.file.metadata().is_ok_and(|it| (1..MAX_BUNDLE_BYTES / 2).contains(&it.len()))
     }
 
     fn discard(self) {

@@ -1,13 +1,13 @@
 //! Reading a response's body, within limits of size and time.
 
-use super::{Pace, root_cause};
+use super::{StallDetector, root_cause};
 use crate::Leash;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use reqwest::{blocking::Response, header::CONTENT_ENCODING};
 use std::io::{self, Read};
 
 /// How the body is compressed, if it is. Some servers compress although they are asked not to.
-pub(super) fn encoding_of(response: &Response) -> Option<String> {
+pub(super) fn content_encoding(response: &Response) -> Option<String> {
     let name = response.headers().get(CONTENT_ENCODING)?.to_str().ok()?;
     Some(name.trim().to_ascii_lowercase()).filter(|name| !["", "identity"].contains(&name.as_str()))
 }
@@ -17,28 +17,28 @@ fn too_large(limit: u64) -> String {
 }
 
 /// The bytes as they come. They have limits of their own, since any amount may unpack to nothing.
-struct Transfer {
+struct LimitedBody {
     response: Response,
-    pace: Pace,
+    stall_detector: StallDetector,
     total: u64,
     limit: u64,
 }
 
-impl Read for Transfer {
+impl Read for LimitedBody {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.response.read(buffer)?;
         self.total += count as u64;
         if self.total > self.limit {
             return Err(io::Error::other(too_large(self.limit)));
         } else if count > 0 {
-            self.pace.note(count).map_err(io::Error::other)?;
+            self.stall_detector.record_bytes(count).map_err(io::Error::other)?;
         }
         Ok(count)
     }
 }
 
 /// Hands a body to `take` piece by piece, unpacked, until it ends, `take` says so, or it passes a limit.
-pub(super) fn drain<E: From<String>>(
+pub(super) fn read_body<E: From<String>>(
     response: Response,
     limit: u64,
     leash: Option<&Leash>,
@@ -47,8 +47,8 @@ pub(super) fn drain<E: From<String>>(
     if response.content_length().is_some_and(|length| length > limit) {
         return Err(too_large(limit).into());
     }
-    let encoding = encoding_of(&response);
-    let transfer = Transfer { response, pace: Pace::new(), total: 0, limit };
+    let encoding = content_encoding(&response);
+    let transfer = LimitedBody { response, stall_detector: StallDetector::new(), total: 0, limit };
     let mut body: Box<dyn Read> = match encoding.as_deref() {
         Some("gzip" | "x-gzip") => Box::new(MultiGzDecoder::new(transfer)),
         Some("deflate") => Box::new(ZlibDecoder::new(transfer)),

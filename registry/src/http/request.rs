@@ -1,6 +1,6 @@
 //! Sending one request: by each route in turn, and again if the server is busy.
 
-use super::{root_cause, route::Route};
+use super::{root_cause, route::HttpRoute};
 use crate::{Credentials, Leash};
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::{StatusCode, header::RETRY_AFTER};
@@ -8,10 +8,10 @@ use std::time::{Duration, SystemTime};
 use url::Url;
 
 /// A busy server is waited for this many times as long as a silent one, in all.
-const BUSY_FACTOR: u32 = 4;
-const LONGEST_BUSY: Duration = Duration::from_secs(60);
+const BUSY_WAIT_FACTOR: u32 = 4;
+const MAX_BUSY_WAIT: Duration = Duration::from_secs(60);
 /// The least pause before asking a busy server again. It grows by as much each time.
-const BACK_OFF: Duration = Duration::from_secs(1);
+const BACKOFF_STEP: Duration = Duration::from_secs(1);
 
 /// Where requests may go, and with which logins.
 #[derive(Clone, Default)]
@@ -23,14 +23,14 @@ pub struct Access {
 }
 
 /// A response, and the way that it came.
-pub(crate) struct Answer {
+pub(crate) struct RoutedResponse {
     pub(crate) response: Response,
-    route: Route,
+    route: HttpRoute,
 }
 
-impl Answer {
+impl RoutedResponse {
     /// For a status that the caller has no use for.
-    pub(crate) fn complaint(&self) -> String {
+    pub(crate) fn status_message(&self) -> String {
         let status = self.response.status();
         let advice = match self.retry_after() {
             Some(pause) => format!(" (it is busy; try again in {} s)", pause.as_secs().max(1)),
@@ -39,13 +39,13 @@ impl Answer {
             }
             None => String::new(),
         };
-        self.route.explain(format!("the server answered {status}{advice}"))
+        self.route.mention_proxy(format!("the server answered {status}{advice}"))
     }
 
     /// When to ask again, if the server says that it is busy.
     fn retry_after(&self) -> Option<Duration> {
         let header = self.response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
-        let pause = header.and_then(|text| parse_pause(text.trim(), SystemTime::now()));
+        let pause = header.and_then(|text| parse_retry_after(text.trim(), SystemTime::now()));
         match self.response.status() {
             StatusCode::TOO_MANY_REQUESTS => Some(pause.unwrap_or_default()),
             StatusCode::SERVICE_UNAVAILABLE => pause,
@@ -55,7 +55,7 @@ impl Answer {
 }
 
 /// `Retry-After` is a number of seconds, or a date.
-fn parse_pause(text: &str, now: SystemTime) -> Option<Duration> {
+fn parse_retry_after(text: &str, now: SystemTime) -> Option<Duration> {
     match text.parse() {
         Ok(seconds) => Some(Duration::from_secs(seconds)),
         Err(_) => {
@@ -65,23 +65,23 @@ fn parse_pause(text: &str, now: SystemTime) -> Option<Duration> {
 }
 
 /// Sends the request that `build` makes of a client and a URL. The server may be silent for as long
-/// as `patience`.
+/// as `timeout`.
 pub(crate) fn send(
     url: &Url,
-    patience: Duration,
+    timeout: Duration,
     access: &Access,
     build: impl Fn(&Client, Url) -> Result<RequestBuilder, String>,
-) -> Result<Answer, String> {
-    let mut time_left = LONGEST_BUSY.min(patience * BUSY_FACTOR);
-    let mut least = BACK_OFF;
+) -> Result<RoutedResponse, String> {
+    let mut time_left = MAX_BUSY_WAIT.min(timeout * BUSY_WAIT_FACTOR);
+    let mut least = BACKOFF_STEP;
     loop {
-        let answer = send_once(url, patience, access, &build)?;
+        let answer = send_once(url, timeout, access, &build)?;
         match answer.retry_after().map(|asked| asked.max(least)) {
             Some(pause) if pause <= time_left => {
                 drop(answer);
                 std::thread::sleep(pause);
                 time_left -= pause;
-                least += BACK_OFF;
+                least += BACKOFF_STEP;
             }
             _ => return Ok(answer),
         }
@@ -90,26 +90,28 @@ pub(crate) fn send(
 
 fn send_once(
     url: &Url,
-    patience: Duration,
+    timeout: Duration,
     access: &Access,
     build: &impl Fn(&Client, Url) -> Result<RequestBuilder, String>,
-) -> Result<Answer, String> {
+) -> Result<RoutedResponse, String> {
     let addresses = access.leash.as_ref().map(|leash| leash.addresses(url)).transpose()?;
     let (mut refusal, mut failures) = (None, Vec::new());
-    for route in Route::all_to(url) {
-        let mut client = route.client(url).timeout(patience);
+    for route in HttpRoute::candidates_for(url) {
+        let mut client = route.client(url).timeout(timeout);
         if let Some(addresses) = &addresses {
             client = client.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses);
         }
         let client = client.build().map_err(|why| root_cause(&why))?;
         match build(&client, access.credentials.add_to(url))?.send() {
             Ok(response) if route.may_have_refused(response.status()) => {
-                refusal = Some(Answer { response, route });
+                refusal = Some(RoutedResponse { response, route });
             }
-            Ok(response) => return Ok(Answer { response, route }),
+            Ok(response) => return Ok(RoutedResponse { response, route }),
             // With a body to send, reqwest may say only that it had nobody to give that to.
-            Err(why) if why.is_body() => failures.push(route.explain("no server took it".into())),
-            Err(why) => failures.push(route.explain(root_cause(&why))),
+            Err(why) if why.is_body() => {
+                failures.push(route.mention_proxy("no server took it".into()))
+            }
+            Err(why) => failures.push(route.mention_proxy(root_cause(&why))),
         }
     }
     refusal.ok_or_else(|| failures.join(", and then "))
@@ -120,10 +122,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_pause_is_seconds_or_a_date() {
+    fn retry_after_is_seconds_or_a_date() {
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(60);
         let texts = ["7", "Thu, 01 Jan 1970 00:01:30 GMT", "Thu, 01 Jan 1970 00:00:30 GMT", "-1"];
-        let seconds = texts.map(|text| parse_pause(text, now).map(|pause| pause.as_secs()));
+        let seconds = texts.map(|text| parse_retry_after(text, now).map(|pause| pause.as_secs()));
         assert_eq!(seconds, [Some(7), Some(30), Some(0), None]);
     }
 }

@@ -1,7 +1,7 @@
 //! Whether a request goes straight to its server, or through the system's proxy.
 
-use super::STALL_TIME;
-use crate::link::is_participants;
+use super::STALL_TIMEOUT;
+use crate::link::is_participant_url;
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::blocking::{Client, ClientBuilder};
@@ -11,9 +11,9 @@ use std::time::Duration;
 use url::{Host, Url};
 
 /// How long a direct connection may take if a proxy is left to try. A firewall may drop it silently.
-const DIRECT_TRIAL: Duration = Duration::from_secs(2);
+const DIRECT_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) enum Route {
+pub(super) enum HttpRoute {
     Direct,
     /// Direct, with a proxy to try next.
     DirectFirst,
@@ -21,10 +21,10 @@ pub(super) enum Route {
     Proxy(Uri),
 }
 
-impl Route {
+impl HttpRoute {
     /// The routes to try, in order. A proxy seldom reaches the local network or a participant, whose
     /// datagrams do not go through it either; but it may be the only way there.
-    pub(super) fn all_to(url: &Url) -> impl Iterator<Item = Self> {
+    pub(super) fn candidates_for(url: &Url) -> impl Iterator<Item = Self> {
         let address = match url.host() {
             Some(Host::Ipv4(address)) => Some(IpAddr::from(address)),
             Some(Host::Ipv6(address)) => Some(IpAddr::from(address)),
@@ -35,7 +35,7 @@ impl Route {
             address.is_some_and(|it| it.is_loopback()) || url.host_str() == Some("localhost");
         let (routes, may_be_local) = match proxy_for(url).filter(|_| !is_loopback) {
             None => (vec![Self::Direct], false),
-            Some(proxy) if address.is_some_and(is_private) || is_participants(url) => {
+            Some(proxy) if address.is_some_and(is_private) || is_participant_url(url) => {
                 (vec![Self::DirectFirst, Self::Proxy(proxy)], false)
             }
             Some(proxy) => (vec![Self::Proxy(proxy)], true),
@@ -63,9 +63,9 @@ impl Route {
             client = client.tls_certs_only([]);
         }
         match self {
-            Self::Direct => client.no_proxy().connect_timeout(STALL_TIME),
-            Self::DirectFirst => client.no_proxy().connect_timeout(DIRECT_TRIAL),
-            Self::Proxy(_) => client.connect_timeout(STALL_TIME),
+            Self::Direct => client.no_proxy().connect_timeout(STALL_TIMEOUT),
+            Self::DirectFirst => client.no_proxy().connect_timeout(DIRECT_CONNECT_TIMEOUT),
+            Self::Proxy(_) => client.connect_timeout(STALL_TIMEOUT),
         }
     }
 
@@ -75,7 +75,7 @@ impl Route {
     }
 
     /// Adds to the cause of a failure which proxy was used, if one was.
-    pub(super) fn explain(&self, cause: String) -> String {
+    pub(super) fn mention_proxy(&self, cause: String) -> String {
         match self {
             Self::Proxy(proxy) => {
                 format!(

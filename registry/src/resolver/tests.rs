@@ -1,5 +1,5 @@
 use super::*;
-use crate::testing::{draft, key, web};
+use crate::testing::{draft, key, serve_http};
 use crate::{Registry, read_project};
 use std::{fs, path::Path, sync::mpsc};
 
@@ -33,7 +33,7 @@ fn many_objects_ask_once_for_each_module_and_for_their_index() {
     let (folder, (ask, asked)) = (tempfile::tempdir().unwrap(), mpsc::channel());
     publish(folder.path(), &["a/m0", "a/m1"]);
     let registry = folder.path().join("registry");
-    let url = web(move |path| {
+    let url = serve_http(move |path| {
         ask.send(path.to_owned()).unwrap();
         ("200 OK".into(), fs::read(registry.join(path)).unwrap())
     });
@@ -50,7 +50,7 @@ fn a_pin_has_the_url_that_was_named_and_not_where_that_led() {
     let folder = tempfile::tempdir().unwrap();
     draft("a/b").write(&folder.path().join("b.bar"), None).unwrap();
     let bundle = fs::read(folder.path().join("b.bar")).unwrap();
-    let url = web(move |path| match path {
+    let url = serve_http(move |path| match path {
         "b.bar" => ("302 Found\r\nLocation: /blob?expires=soon".into(), Vec::new()),
         _ => ("200 OK".into(), bundle.clone()),
     });
@@ -67,6 +67,6 @@ fn a_module_may_have_a_thousand_dependencies() {
         let rest = format!("[dependencies]\n{}", (0..count).map(line).collect::<String>());
         pin(folder.path(), &rest).unwrap_err().problem
     };
-    assert!(matches!(problem(1000), Problem::Unsolvable(_)), "all are looked for");
-    assert!(matches!(problem(1001), Problem::TooMany(1000)));
+    assert!(matches!(problem(1000), ResolveProblem::Unsolvable(_)), "all are looked for");
+    assert!(matches!(problem(1001), ResolveProblem::TooMany(1000)));
 }

@@ -13,69 +13,69 @@ use std::time::{Duration, Instant};
 use std::{fs, path::PathBuf};
 use url::Url;
 
-const MAX_BYTES: u64 = 64 << 20;
+const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
 /// For a check that a session can start without.
-const BRIEFLY: Duration = Duration::from_secs(3);
+const OPTIONAL_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 /// For so long, one look at an index tells what is yanked: a session may load hundreds of its modules.
-const YANK_MEMORY: Duration = Duration::from_secs(60);
+const YANK_CACHE_LIFETIME: Duration = Duration::from_secs(60);
 
 /// Why an index or a list is not believed.
 #[derive(Debug, thiserror::Error)]
 #[error("{url} {fault}")]
-pub struct CopyError {
+pub struct DocumentError {
     url: String,
-    fault: Box<Fault>,
+    fault: Box<DocumentFault>,
 }
 
-impl CopyError {
+impl DocumentError {
     /// Whether nothing was found, as against something bad.
     pub fn is_absence(&self) -> bool {
-        matches!(*self.fault, Fault::Unreachable(_))
+        matches!(*self.fault, DocumentFault::Unreachable(_))
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum DocumentFault {
     #[error("cannot be downloaded: {0}; check the URL")]
     Unreachable(String),
     #[error("is refused: {0}")]
-    Unsound(StatementError),
+    Invalid(StatementError),
     #[error(
         "is refused: it is number {0}, and number {1} has been seen before; tell whoever serves it"
     )]
-    Older(u64, u64),
+    Rollback(u64, u64),
     #[error("is refused: it is signed by a key that is new here, {}; if that is right, forget the old one with `madake trust remove {}`", .0.fingerprint(), .1)]
     NewKey(PublicKey, Url),
     #[error("is refused: its signer {} is not the one that you follow, or has no grant in it from a key that you trust", .0.fingerprint())]
-    Stranger(PublicKey),
+    UnknownIssuer(PublicKey),
     #[error(
         "is refused: it lacks revocations that it had before; its publisher must extend the earlier file"
     )]
-    Shortened,
+    RevocationsDropped,
     #[error("is refused: it has other bytes under {0} than before; tell whoever serves it")]
     Rewritten(String),
     #[error("expired at {0}; whoever runs the registry must run `madake registry refresh`")]
     Expired(Date),
     #[error("was last seen here by a later Madake: {0}")]
-    KeptByLater(StatementError),
+    StoredByNewerVersion(StatementError),
     #[error("cannot be kept: {0}")]
     Unwritable(FileError),
 }
 
-impl Fault {
-    fn at(self, url: &Url) -> CopyError {
-        CopyError { url: without_login(url.as_str()), fault: self.into() }
+impl DocumentFault {
+    fn at(self, url: &Url) -> DocumentError {
+        DocumentError { url: without_login(url.as_str()), fault: self.into() }
     }
 }
 
 /// When an index was looked at, and the paths that it had yanked.
-type Yanked = (Instant, HashSet<String>);
+type YankedReleases = (Instant, HashSet<String>);
 
 /// A folder of copies.
 #[derive(Clone)]
 pub struct Copies {
     folder: PathBuf,
-    yanked: Arc<Mutex<HashMap<Url, Yanked>>>,
+    yanked: Arc<Mutex<HashMap<Url, YankedReleases>>>,
     /// For its requests.
     pub access: Access,
 }
@@ -88,13 +88,13 @@ impl Copies {
 
     /// What was last seen at `url`. A copy that only a later release can read is an error: to do
     /// without it would undo what it revokes, and let its server go back in time.
-    pub fn last<T: Document>(&self, url: &Url) -> Result<Option<Statement<T>>, CopyError> {
-        self.kept(url).map_err(|fault| fault.at(url))
+    pub fn last<T: Document>(&self, url: &Url) -> Result<Option<Statement<T>>, DocumentError> {
+        self.read_stored(url).map_err(|fault| fault.at(url))
     }
 
-    fn kept<T: Document>(&self, url: &Url) -> Result<Option<Statement<T>>, Fault> {
+    fn read_stored<T: Document>(&self, url: &Url) -> Result<Option<Statement<T>>, DocumentFault> {
         match T::read(&fs::read(self.path(url)).unwrap_or_default()) {
-            Err(why) if why.is_beyond_us() => Err(Fault::KeptByLater(why)),
+            Err(why) if why.is_beyond_us() => Err(DocumentFault::StoredByNewerVersion(why)),
             copy => Ok(copy.ok()),
         }
     }
@@ -104,16 +104,16 @@ impl Copies {
         &self,
         url: &Url,
         is_issuer: impl Fn(&Statement<RevocationList>) -> bool,
-    ) -> Result<Statement<RevocationList>, CopyError> {
+    ) -> Result<Statement<RevocationList>, DocumentError> {
         let access = Access { credentials: Credentials::default(), ..self.access.clone() };
         let own = Self { access, ..self.clone() };
-        own.renew(url, BRIEFLY, |new: &Statement<RevocationList>, old| match old {
-            _ if !is_issuer(new) => Err(Fault::Stranger(new.issuer)),
+        own.refresh(url, OPTIONAL_CHECK_TIMEOUT, |new: &Statement<RevocationList>, old| match old {
+            _ if !is_issuer(new) => Err(DocumentFault::UnknownIssuer(new.issuer)),
             Some(old) if old.issuer == new.issuer => {
                 check_serial(new.value.serial, old.value.serial)?;
                 let now: HashSet<_> = new.value.revoked.iter().collect();
                 let is_whole = old.value.revoked.iter().all(|it| now.contains(it));
-                is_whole.then_some(()).ok_or(Fault::Shortened)
+                is_whole.then_some(()).ok_or(DocumentFault::RevocationsDropped)
             }
             _ => Ok(()),
         })
@@ -121,24 +121,24 @@ impl Copies {
 
     /// The index at `url` to choose versions from: a fresh one, or with no network the last, unless
     /// it `must_be_fresh`; and never one that has expired.
-    pub(crate) fn index(&self, url: &Url, must_be_fresh: bool) -> Result<Index, CopyError> {
-        let index = match self.renew_index(url, http::STALL_TIME) {
+    pub(crate) fn index(&self, url: &Url, must_be_fresh: bool) -> Result<Index, DocumentError> {
+        let index = match self.refresh_index(url, http::STALL_TIMEOUT) {
             Err(error) if error.is_absence() && !must_be_fresh => self.last(url)?.ok_or(error)?,
             index => index?,
         };
         if index.value.expires.has_passed() {
-            return Err(Fault::Expired(index.value.expires).at(url));
+            return Err(DocumentFault::Expired(index.value.expires).at(url));
         }
         Ok(index.value)
     }
 
     /// Where `url` led when it was last fetched, if that was elsewhere.
-    pub(crate) fn redirect_of(&self, url: &Url) -> Option<Url> {
+    pub(crate) fn last_redirect(&self, url: &Url) -> Option<Url> {
         fs::read_to_string(self.path(url).with_extension("moved")).ok()?.parse().ok()
     }
 
-    fn note_redirect(&self, url: &Url, target: Option<Url>) -> Result<(), FileError> {
-        if target == self.redirect_of(url) {
+    fn store_redirect(&self, url: &Url, target: Option<Url>) -> Result<(), FileError> {
+        if target == self.last_redirect(url) {
             return Ok(());
         }
         let text = target.map(String::from).unwrap_or_default();
@@ -147,16 +147,22 @@ impl Copies {
 
     /// The bundle that must be at `url`: the one that is `named`, or else the one that a registry's
     /// index lists there. It does not wait long.
-    pub fn digest_at(&self, url: &Url, named: Option<Digest>) -> Result<Option<Digest>, CopyError> {
-        let (None, Some((url, path))) = (named, Index::above(url)) else { return Ok(named) };
+    pub fn digest_at(
+        &self,
+        url: &Url,
+        named: Option<Digest>,
+    ) -> Result<Option<Digest>, DocumentError> {
+        let (None, Some((url, path))) = (named, Index::locate_for_release(url)) else {
+            return Ok(named);
+        };
         Ok(self.releases(&url)?.into_iter().find(|it| it.path() == path).map(|it| it.digest))
     }
 
     /// Whether a registry has withdrawn the bundle at `url`, as far as can soon be told.
     pub fn is_yanked(&self, url: &Url) -> bool {
-        let Some((url, path)) = Index::above(url) else { return false };
+        let Some((url, path)) = Index::locate_for_release(url) else { return false };
         let mut recent = self.yanked.lock().unwrap_or_else(PoisonError::into_inner);
-        recent.retain(|_, (since, _)| since.elapsed() < YANK_MEMORY);
+        recent.retain(|_, (since, _)| since.elapsed() < YANK_CACHE_LIFETIME);
         let (_, paths) = recent.entry(url).or_insert_with_key(|url| {
             let releases = self.releases(url).unwrap_or_default();
             (Instant::now(), releases.iter().filter(|it| it.yanked).map(Release::path).collect())
@@ -165,8 +171,11 @@ impl Copies {
     }
 
     /// Those of a fresh index, or else of the last.
-    fn releases(&self, url: &Url) -> Result<Vec<Release>, CopyError> {
-        let index = self.renew_index(url, BRIEFLY).map(Some).or_else(|_| self.last(url))?;
+    fn releases(&self, url: &Url) -> Result<Vec<Release>, DocumentError> {
+        let index = self
+            .refresh_index(url, OPTIONAL_CHECK_TIMEOUT)
+            .map(Some)
+            .or_else(|_| self.last(url))?;
         Ok(index.map(|it| it.value.releases).unwrap_or_default())
     }
 
@@ -175,55 +184,59 @@ impl Copies {
         fs::remove_file(self.path(url)).is_ok()
     }
 
-    fn renew_index(&self, url: &Url, patience: Duration) -> Result<Statement<Index>, CopyError> {
-        self.renew(url, patience, |new: &Statement<Index>, old| {
+    fn refresh_index(
+        &self,
+        url: &Url,
+        timeout: Duration,
+    ) -> Result<Statement<Index>, DocumentError> {
+        self.refresh(url, timeout, |new: &Statement<Index>, old| {
             // A folder of the user's own may be made anew.
             let Some(old) = old.filter(|_| local_path(url).is_none()) else { return Ok(()) };
             if new.issuer != old.issuer {
-                return Err(Fault::NewKey(new.issuer, url.clone()));
+                return Err(DocumentFault::NewKey(new.issuer, url.clone()));
             }
             check_serial(new.value.serial, old.value.serial)?;
             let now: HashMap<_, _> =
                 new.value.releases.iter().map(|it| (it.path(), it.digest)).collect();
             match old.value.releases.iter().find(|it| now.get(&it.path()) != Some(&it.digest)) {
                 Some(release) => {
-                    Err(Fault::Rewritten(format!("{} {}", release.name, release.version)))
+                    Err(DocumentFault::Rewritten(format!("{} {}", release.name, release.version)))
                 }
                 None => Ok(()),
             }
         })
     }
 
-    /// Fetches, has `judge` compare what came with the last copy, and keeps it.
-    fn renew<T: Document>(
+    /// Fetches, has `check` compare what came with the last copy, and keeps it.
+    fn refresh<T: Document>(
         &self,
         url: &Url,
-        patience: Duration,
-        judge: impl FnOnce(&Statement<T>, Option<&Statement<T>>) -> Result<(), Fault>,
-    ) -> Result<Statement<T>, CopyError> {
-        let renew = || {
+        timeout: Duration,
+        check: impl FnOnce(&Statement<T>, Option<&Statement<T>>) -> Result<(), DocumentFault>,
+    ) -> Result<Statement<T>, DocumentError> {
+        let refresh = || {
             let path = self.path(url);
-            let _lock = lock(&path.with_extension("lock")).map_err(Fault::Unwritable)?;
+            let _lock = lock(&path.with_extension("lock")).map_err(DocumentFault::Unwritable)?;
             let bare = self.access.credentials.take(url);
             let fetched = match local_path(url) {
                 Some(file) if file.is_file() => {
                     fs::read(file).map(|bytes| (bytes, bare.clone())).map_err(|why| why.to_string())
                 }
                 Some(_) => Err("there is no such file".into()),
-                None => http::read(&bare, MAX_BYTES, patience, &self.access),
+                None => http::read(&bare, MAX_DOCUMENT_BYTES, timeout, &self.access),
             };
-            let (bytes, found_at) = fetched.map_err(Fault::Unreachable)?;
-            let new = T::read(&bytes).map_err(Fault::Unsound)?;
-            let old = self.kept::<T>(url)?;
-            judge(&new, old.as_ref())?;
+            let (bytes, found_at) = fetched.map_err(DocumentFault::Unreachable)?;
+            let new = T::read(&bytes).map_err(DocumentFault::Invalid)?;
+            let old = self.read_stored::<T>(url)?;
+            check(&new, old.as_ref())?;
             if old.is_none_or(|old| old.text != new.text) {
-                write_file(&path, new.text.as_bytes()).map_err(Fault::Unwritable)?;
+                write_file(&path, new.text.as_bytes()).map_err(DocumentFault::Unwritable)?;
             }
             let target = Some(found_at).filter(|it| *it != bare);
-            self.note_redirect(url, target).map_err(Fault::Unwritable)?;
+            self.store_redirect(url, target).map_err(DocumentFault::Unwritable)?;
             Ok(new)
         };
-        renew().map_err(|fault: Fault| fault.at(url))
+        refresh().map_err(|fault: DocumentFault| fault.at(url))
     }
 
     fn path(&self, url: &Url) -> PathBuf {
@@ -231,14 +244,14 @@ impl Copies {
     }
 }
 
-fn check_serial(new: u64, old: u64) -> Result<(), Fault> {
-    if new < old { Err(Fault::Older(new, old)) } else { Ok(()) }
+fn check_serial(new: u64, old: u64) -> Result<(), DocumentFault> {
+    if new < old { Err(DocumentFault::Rollback(new, old)) } else { Ok(()) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{draft, key, web};
+    use crate::testing::{draft, key, serve_http};
     use madake_signing::{Format, Purpose};
 
     #[derive(serde::Serialize, serde::Deserialize)]
@@ -258,7 +271,7 @@ mod tests {
     }
 
     #[test]
-    fn a_later_index_says_who_must_upgrade_and_its_copy_is_not_taken_for_none() {
+    fn a_newer_index_format_asks_for_an_upgrade_and_its_stored_copy_is_kept() {
         let folder = tempfile::tempdir().unwrap();
         let (key, file) = (key(folder.path(), "key"), folder.path().join(Index::FILE));
         let (copies, url) =
@@ -275,13 +288,13 @@ mod tests {
     }
 
     #[test]
-    fn one_look_at_an_index_tells_of_all_that_it_has_yanked() {
+    fn one_index_request_answers_every_yank_check() {
         let folder = tempfile::tempdir().unwrap();
         let bundle = draft("a/b").write(&folder.path().join("b.bar"), None).unwrap();
         let releases = vec![Release { yanked: true, ..Release::of(bundle.signed()) }];
         let text = index(releases).sign(&key(folder.path(), "key")).unwrap().text;
         let (ask, asked) = std::sync::mpsc::channel();
-        let registry = web(move |_| {
+        let registry = serve_http(move |_| {
             ask.send(()).unwrap();
             ("200 OK".into(), text.clone().into())
         });

@@ -1,7 +1,7 @@
 //! Serves bundles to the other participants.
 
-use crate::connections::{Limits, serve};
-use crate::{http::STALL_TIME, pages};
+use crate::connections::{ConnectionLimits, serve};
+use crate::{http::STALL_TIMEOUT, pages};
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header::ACCEPT, header::CONTENT_TYPE};
 use axum::response::{Html, IntoResponse, Response};
@@ -14,7 +14,7 @@ use tower_http::services::ServeFile;
 
 const MIME_TYPE: &str = "application/x-bamboo-archive";
 /// The session needs descriptors too, and a process may be allowed as few as 256.
-const LIMITS: Limits = Limits { connections: 64, patience: STALL_TIME };
+const LIMITS: ConnectionLimits = ConnectionLimits { connections: 64, stall_timeout: STALL_TIMEOUT };
 
 type Routes = Arc<Mutex<HashMap<String, PathBuf>>>;
 
@@ -69,7 +69,7 @@ pub(crate) async fn send_bundle(file: PathBuf, request: Request) -> Response {
         && request.uri().query().is_none()
         && file.exists()
     {
-        return Html(pages::invitation()).into_response();
+        return Html(pages::open_link_page()).into_response();
     }
     match ServeFile::new(file).try_call(request).await {
         Ok(response) => ([(CONTENT_TYPE, MIME_TYPE)], response).into_response(),

@@ -7,21 +7,21 @@ use url::{Host, Origin, Url};
 
 /// From where an address can be reached.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Scope {
-    Machine,
-    Link,
-    Beyond,
+enum AddressScope {
+    Loopback,
+    LinkLocal,
+    Routable,
 }
 
-impl Scope {
+impl AddressScope {
     fn of(address: IpAddr) -> Self {
         match address.to_canonical() {
             // Connecting to 0.0.0.0 or :: reaches this machine.
-            IpAddr::V4(ip) if ip.is_loopback() || ip.octets()[0] == 0 => Self::Machine,
-            IpAddr::V6(ip) if ip.is_loopback() || ip.is_unspecified() => Self::Machine,
-            IpAddr::V4(ip) if ip.is_link_local() => Self::Link,
-            IpAddr::V6(ip) if ip.is_unicast_link_local() => Self::Link,
-            _ => Self::Beyond,
+            IpAddr::V4(ip) if ip.is_loopback() || ip.octets()[0] == 0 => Self::Loopback,
+            IpAddr::V6(ip) if ip.is_loopback() || ip.is_unspecified() => Self::Loopback,
+            IpAddr::V4(ip) if ip.is_link_local() => Self::LinkLocal,
+            IpAddr::V6(ip) if ip.is_unicast_link_local() => Self::LinkLocal,
+            _ => Self::Routable,
         }
     }
 
@@ -30,8 +30,8 @@ impl Scope {
         (link.scheme() != "file").then(|| match link.host() {
             Some(Host::Ipv4(ip)) => Self::of(ip.into()),
             Some(Host::Ipv6(ip)) => Self::of(ip.into()),
-            Some(Host::Domain("localhost")) => Self::Machine,
-            _ => Self::Beyond,
+            Some(Host::Domain("localhost")) => Self::Loopback,
+            _ => Self::Routable,
         })
     }
 }
@@ -40,8 +40,8 @@ impl crate::Link {
     /// Whether a contact may have this address: a loopback or link-local one only if the link's
     /// own is.
     pub fn may_lead_to(&self, contact: IpAddr) -> bool {
-        Scope::of_link(&self.url)
-            .is_none_or(|own| [own, Scope::Beyond].contains(&Scope::of(contact)))
+        AddressScope::of_link(&self.url)
+            .is_none_or(|own| [own, AddressScope::Routable].contains(&AddressScope::of(contact)))
     }
 }
 
@@ -49,33 +49,33 @@ impl crate::Link {
 /// bounds their total size. Clones share that allowance.
 #[derive(Clone)]
 pub struct Leash {
-    session: Scope,
-    typed: Vec<Origin>,
-    allowance: Arc<AtomicU64>,
+    session_scope: AddressScope,
+    allowed_origins: Vec<Origin>,
+    remaining_bytes: Arc<AtomicU64>,
 }
 
 impl Leash {
     /// For a session on this interface, which may download so many bytes.
-    pub fn new(interface: IpAddr, allowance: u64) -> Self {
+    pub fn new(interface: IpAddr, remaining_bytes: u64) -> Self {
         Self {
-            session: Scope::of(interface),
-            typed: Vec::new(),
-            allowance: Arc::new(allowance.into()),
+            session_scope: AddressScope::of(interface),
+            allowed_origins: Vec::new(),
+            remaining_bytes: Arc::new(remaining_bytes.into()),
         }
     }
 
     /// For a session that was opened from `link`. One from elsewhere is not on this machine or link
     /// just because it names no contact there, or a false one.
     pub fn opened_from(mut self, link: &Url) -> Self {
-        if Scope::of_link(link).is_some_and(|origin| origin != self.session) {
-            self.session = Scope::Beyond;
+        if AddressScope::of_link(link).is_some_and(|origin| origin != self.session_scope) {
+            self.session_scope = AddressScope::Routable;
         }
         self.allowing(link)
     }
 
     /// Also allows the server of a URL that the local user has given.
-    pub fn allowing(mut self, typed: &Url) -> Self {
-        self.typed.push(typed.origin());
+    pub fn allowing(mut self, url: &Url) -> Self {
+        self.allowed_origins.push(url.origin());
         self
     }
 
@@ -83,22 +83,27 @@ impl Leash {
     /// differently the next time. There are none for a name that only a proxy can resolve.
     pub(crate) fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, String> {
         let addresses = url.socket_addrs(|| None).unwrap_or_default();
-        let is_barred = |address: &&SocketAddr| {
-            ![Scope::Beyond, self.session].contains(&Scope::of(address.ip()))
+        let is_forbidden = |address: &&SocketAddr| {
+            ![AddressScope::Routable, self.session_scope].contains(&AddressScope::of(address.ip()))
         };
-        match addresses.iter().find(is_barred).filter(|_| !self.typed.contains(&url.origin())) {
-            Some(barred) => Err(format!(
+        match addresses
+            .iter()
+            .find(is_forbidden)
+            .filter(|_| !self.allowed_origins.contains(&url.origin()))
+        {
+            Some(forbidden) => Err(format!(
                 "it leads to {}, a local address that this session is not on",
-                barred.ip()
+                forbidden.ip()
             )),
             None => Ok(addresses),
         }
     }
 
     pub(crate) fn spend(&self, bytes: usize) -> Result<(), String> {
-        let left = self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
-            left.checked_sub(bytes as u64)
-        });
+        let left =
+            self.remaining_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
+                left.checked_sub(bytes as u64)
+            });
         left.map(drop).map_err(|_| {
             "this session has downloaded all that the setting bundles.allowance permits".into()
         })
@@ -109,7 +114,7 @@ impl Leash {
 mod tests {
     use super::*;
 
-    const ON_THE_MACHINE: [&str; 8] = [
+    const LOOPBACK_HOSTS: [&str; 8] = [
         "127.0.0.1",
         "127.9.9.9:81",
         "localhost",
@@ -119,14 +124,14 @@ mod tests {
         "[::ffff:127.0.0.1]",
         "0x7f000001",
     ];
-    const ON_THE_LINK: [&str; 3] = ["169.254.1.2", "[fe80::1]", "[::ffff:169.254.1.2]"];
-    const ELSEWHERE: [&str; 3] = ["192.0.2.1", "10.0.0.1", "[2001:db8::1]"];
+    const LINK_LOCAL_HOSTS: [&str; 3] = ["169.254.1.2", "[fe80::1]", "[::ffff:169.254.1.2]"];
+    const ROUTABLE_HOSTS: [&str; 3] = ["192.0.2.1", "10.0.0.1", "[2001:db8::1]"];
 
     fn url(host: &str) -> Url {
         format!("http://{host}/a.bar").parse().unwrap()
     }
 
-    fn leash(interface: &str) -> Leash {
+    fn policy(interface: &str) -> Leash {
         Leash::new(interface.parse().unwrap(), 10)
     }
 
@@ -138,11 +143,11 @@ mod tests {
             ("169.254.7.7", [false, true, true]),
         ] {
             for (hosts, is_allowed) in
-                [&ON_THE_MACHINE[..], &ON_THE_LINK, &ELSEWHERE].iter().zip(expected)
+                [&LOOPBACK_HOSTS[..], &LINK_LOCAL_HOSTS, &ROUTABLE_HOSTS].iter().zip(expected)
             {
                 for host in *hosts {
                     assert_eq!(
-                        leash(interface).addresses(&url(host)).is_ok(),
+                        policy(interface).addresses(&url(host)).is_ok(),
                         is_allowed,
                         "{host} from {interface}"
                     );
@@ -152,18 +157,18 @@ mod tests {
     }
 
     #[test]
-    fn a_typed_link_opens_its_own_port_and_no_other() {
-        let leash = leash("10.0.0.2").allowing(&url("127.0.0.1:81"));
+    fn an_allowed_url_permits_its_own_port_and_no_other() {
+        let policy = policy("10.0.0.2").allowing(&url("127.0.0.1:81"));
         assert!(
-            leash.addresses(&url("127.0.0.1:81")).is_ok()
-                && leash.addresses(&url("127.0.0.1:82")).is_err()
+            policy.addresses(&url("127.0.0.1:81")).is_ok()
+                && policy.addresses(&url("127.0.0.1:82")).is_err()
         );
     }
 
     #[test]
-    fn a_link_from_elsewhere_does_not_put_the_session_on_loopback() {
+    fn a_remote_link_does_not_permit_loopback_downloads() {
         let is_allowed = |link| {
-            leash("127.0.0.1").opened_from(&url(link)).addresses(&url("127.0.0.1:82")).is_ok()
+            policy("127.0.0.1").opened_from(&url(link)).addresses(&url("127.0.0.1:82")).is_ok()
         };
         assert_eq!(
             ["192.0.2.1", "example.org", "127.0.0.1:81", "localhost"].map(is_allowed),
@@ -172,7 +177,7 @@ mod tests {
     }
 
     #[test]
-    fn a_link_from_elsewhere_names_no_local_contact() {
+    fn a_remote_link_may_not_name_a_local_contact() {
         let leads = |host| {
             let link = crate::Link::to(url(host));
             ["127.0.0.1", "169.254.1.2", "10.0.0.1"].map(|it| link.may_lead_to(it.parse().unwrap()))
@@ -185,9 +190,9 @@ mod tests {
 
     #[test]
     fn clones_share_one_allowance() {
-        let leash = leash("10.0.0.2");
+        let policy = policy("10.0.0.2");
         assert!(
-            leash.clone().spend(6).is_ok() && leash.spend(6).is_err() && leash.spend(4).is_ok()
+            policy.clone().spend(6).is_ok() && policy.spend(6).is_err() && policy.spend(4).is_ok()
         );
     }
 }

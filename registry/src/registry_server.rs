@@ -1,9 +1,9 @@
 //! A registry over HTTP: its files, and the uploads that `uploads.rs` describes.
 
-use crate::connections::{Limits, serve};
+use crate::connections::{ConnectionLimits, serve};
 use crate::folder::private_path;
-use crate::{Bundle, PublishError, Registry, Release, http, sharing};
-use crate::{archive::MAX_BYTES, bundle::Proof, uploads::VOUCHER};
+use crate::{Bundle, PublishError, Registry, Release, bundle_server, http};
+use crate::{archive::MAX_BUNDLE_BYTES, bundle::Proof, uploads::VOUCHER_HEADER};
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -17,80 +17,88 @@ use std::{fs, net::TcpListener, sync::Arc, time::Duration};
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 use tower_http::services::ServeDir;
 
-const LIMITS: Limits = Limits { connections: 256, patience: http::STALL_TIME };
+const LIMITS: ConnectionLimits =
+    ConnectionLimits { connections: 256, stall_timeout: http::STALL_TIMEOUT };
 const MAX_UPLOADS: usize = 8;
-const REFRESH_INTERVAL: Duration = Duration::from_secs(86_400);
+const INDEX_REFRESH_INTERVAL: Duration = Duration::from_secs(86_400);
 
 /// Says why a bundle is not trusted, if it is not.
-pub type Judge = Box<dyn Fn(&Signed) -> Result<(), String> + Send + Sync>;
+pub type UploadCheck = Box<dyn Fn(&Signed) -> Result<(), String> + Send + Sync>;
 
-struct Service {
+struct RegistryService {
     registry: Registry,
-    judge: Judge,
+    check_upload: UploadCheck,
     uploads: Semaphore,
 }
 
 /// Serves a registry until the process ends, and keeps its index from expiring.
-pub fn serve_registry(registry: Registry, listener: TcpListener, judge: Judge) -> io::Result<()> {
-    let service = Arc::new(Service { registry, judge, uploads: Semaphore::new(MAX_UPLOADS) });
+pub fn serve_registry(
+    registry: Registry,
+    listener: TcpListener,
+    check_upload: UploadCheck,
+) -> io::Result<()> {
+    let service =
+        Arc::new(RegistryService { registry, check_upload, uploads: Semaphore::new(MAX_UPLOADS) });
     let keeper = service.clone();
     std::thread::spawn(move || {
         loop {
-            std::thread::sleep(REFRESH_INTERVAL);
+            std::thread::sleep(INDEX_REFRESH_INTERVAL);
             // It has a month's worth of attempts.
             let _ = keeper.registry.refresh(None);
         }
     });
-    sharing::runtime()?.block_on(serve(
+    bundle_server::runtime()?.block_on(serve(
         listener,
         axum::Router::new().fallback(respond).with_state(service),
         LIMITS,
     ))
 }
 
-async fn respond(State(service): State<Arc<Service>>, request: Request) -> Response {
+async fn respond(State(service): State<Arc<RegistryService>>, request: Request) -> Response {
     let (path, folder) = (request.uri().path().trim_start_matches('/'), &service.registry.folder);
     if request.method() == Method::POST {
         return receive(service, request).await.into_response();
     } else if path.split('/').any(|step| step.starts_with('.')) || path.contains(['%', '\\']) {
         return StatusCode::NOT_FOUND.into_response();
     } else if path.ends_with(".bar") {
-        return sharing::send_bundle(folder.join(path), request).await;
+        return bundle_server::send_bundle(folder.join(path), request).await;
     }
     ServeDir::new(folder).try_call(request).await.or(Err(StatusCode::NOT_FOUND)).into_response()
 }
 
-type Refusal = (StatusCode, String);
+type UploadRefusal = (StatusCode, String);
 
-fn refuse<E: ToString>(status: StatusCode) -> impl Fn(E) -> Refusal {
+fn refuse<E: ToString>(status: StatusCode) -> impl Fn(E) -> UploadRefusal {
     move |why| (status, why.to_string())
 }
 
-async fn receive(service: Arc<Service>, request: Request) -> Result<String, Refusal> {
+async fn receive(service: Arc<RegistryService>, request: Request) -> Result<String, UploadRefusal> {
     let (bad, broken) = (StatusCode::BAD_REQUEST, StatusCode::INTERNAL_SERVER_ERROR);
-    let _turn = service.uploads.acquire().await.map_err(refuse(broken))?;
+    let _permit = service.uploads.acquire().await.map_err(refuse(broken))?;
     let scratch = service.registry.scratch().map_err(refuse(broken))?;
     let voucher = request
         .headers()
-        .get(VOUCHER)
+        .get(VOUCHER_HEADER)
         .map(|text| BASE64.decode(text))
         .transpose()
         .map_err(refuse(bad))?;
-    let (path, mut body) =
-        (scratch.path().join("upload"), Limited::new(request.into_body(), MAX_BYTES as usize));
+    let (path, mut body) = (
+        scratch.path().join("upload"),
+        Limited::new(request.into_body(), MAX_BUNDLE_BYTES as usize),
+    );
     let mut file = fs::File::create(&path).map_err(refuse(broken))?;
-    let mut pace = http::Pace::new();
-    while let Some(frame) = timeout(http::STALL_TIME, body.frame()).await.map_err(refuse(bad))? {
+    let mut stall_detector = http::StallDetector::new();
+    while let Some(frame) = timeout(http::STALL_TIMEOUT, body.frame()).await.map_err(refuse(bad))? {
         let bytes = frame.map_err(refuse(bad))?.into_data().unwrap_or_default();
-        pace.note(bytes.len()).map_err(refuse(bad))?;
+        stall_detector.record_bytes(bytes.len()).map_err(refuse(bad))?;
         file.write_all(&bytes).map_err(refuse(broken))?;
     }
     let service = service.clone();
     spawn_blocking(move || service.accept(&path, voucher)).await.map_err(refuse(broken))?
 }
 
-impl Service {
-    fn accept(&self, upload: &Path, voucher: Option<Vec<u8>>) -> Result<String, Refusal> {
+impl RegistryService {
+    fn accept(&self, upload: &Path, voucher: Option<Vec<u8>>) -> Result<String, UploadRefusal> {
         let broken = StatusCode::INTERNAL_SERVER_ERROR;
         let judged =
             voucher.as_ref().map_or(upload.to_owned(), |_| upload.with_file_name("voucher"));
@@ -107,27 +115,27 @@ impl Service {
             && new.signers().is_empty()
             && self.registry.lists(&path)
         {
-            proofs = renewals(known.signed(), &new).map_err(refuse(StatusCode::CONFLICT))?;
+            proofs = renewed_grants(known.signed(), &new).map_err(refuse(StatusCode::CONFLICT))?;
             if proofs.is_empty() {
                 return Ok(path);
             }
         }
         let new = if new.signers().is_empty() { bundle.signed() } else { &new };
-        (self.judge)(new).map_err(refuse(StatusCode::FORBIDDEN))?;
+        (self.check_upload)(new).map_err(refuse(StatusCode::FORBIDDEN))?;
         let published = match voucher {
-            None => self.registry.publish_with(&bundle, &proofs),
+            None => self.registry.publish_with_proofs(&bundle, &proofs),
             Some(_)
                 if private_path(upload)
                     .is_ok_and(|it| it == bundle.signed().manifest().module.description) =>
             {
-                self.registry.take_sealed(upload)
+                self.registry.move_in_sealed(upload)
             }
             Some(_) => {
                 return Err((StatusCode::FORBIDDEN, "the voucher is for another file".into()));
             }
         };
         published.map_err(|why| {
-            refuse(if matches!(why, PublishError::Taken(..)) {
+            refuse(if matches!(why, PublishError::VersionExists(..)) {
                 StatusCode::CONFLICT
             } else {
                 broken
@@ -138,7 +146,7 @@ impl Service {
 
 /// The grants of `upload` that outlast a published one of the same issuer, holder and scope. Anybody
 /// can attach a grant to a published bundle, but only its issuer can make one of these.
-fn renewals(published: &Signed, upload: &Signed) -> Result<Vec<Proof>, &'static str> {
+fn renewed_grants(published: &Signed, upload: &Signed) -> Result<Vec<Proof>, &'static str> {
     let mut held: Vec<&Grant> = published.grants().iter().collect();
     let mut proofs = Vec::new();
     for grant in upload.grants() {
@@ -164,13 +172,13 @@ mod tests {
     use madake_signing::{SigningKey, Terms};
 
     #[test]
-    fn a_published_bundle_gains_a_renewed_grant_and_no_strangers() {
+    fn a_published_bundle_accepts_a_renewed_grant_but_not_a_new_issuers() {
         let folder = tempfile::tempdir().unwrap();
         let [keeper, company, author, stranger] =
             ["keeper", "company", "author", "stranger"].map(|name| key(folder.path(), name));
-        let service = Service {
+        let service = RegistryService {
             registry: Registry { folder: folder.path().join("registry"), key: keeper },
-            judge: Box::new(|_| Ok(())),
+            check_upload: Box::new(|_| Ok(())),
             uploads: Semaphore::new(1),
         };
         let grants_after = |issuer: &SigningKey, expires: &str| {
