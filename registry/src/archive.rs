@@ -1,26 +1,30 @@
-//! The zip under a bundle: of bounded size, and such that every unzipper would read it alike.
+//! Validates the zip container of a bundle. It refuses zip bombs, path traversal, and archives that
+//! two zip readers could interpret differently.
 
 use crate::BundleError;
 use std::io::{Read, Seek, SeekFrom};
 use zip::ZipArchive;
 
-/// The most that a bundle may take, packed or unpacked.
+/// The largest size of a bundle, packed or unpacked.
 pub(crate) const MAX_BUNDLE_BYTES: u64 = 4 << 30;
 /// Past this size, a bundle may unpack to only so many times its own. Text models reach 15.
 const MAX_EXPANSION: (u64, u64) = (64 << 20, 200);
-/// One more would take ZIP64.
+/// The most entries in a bundle's zip. One more would need ZIP64.
 const MAX_ENTRIES: u64 = 65_534;
+/// The largest central directory of a bundle's zip.
 const MAX_DIRECTORY_BYTES: u64 = 16 << 20;
 
+/// A seekable stream that a zip can be read from: a file, or a decrypting reader.
 pub(crate) trait ZipSource: Read + Seek + Send {}
 impl<T: Read + Seek + Send> ZipSource for T {}
 pub(crate) type BundleArchive = ZipArchive<Box<dyn ZipSource>>;
 
-/// The bytes that an archive of `size` may unpack to.
+/// The number of bytes that an archive of `size` bytes may unpack to.
 pub(crate) fn unpack_budget_for(size: u64) -> u64 {
     size.saturating_mul(MAX_EXPANSION.1).clamp(MAX_EXPANSION.0, MAX_BUNDLE_BYTES)
 }
 
+/// Makes a converter from any error about the entry `name` to [`BundleError::Altered`].
 pub(crate) fn altered<E: std::fmt::Display>(name: &str) -> impl Fn(E) -> BundleError {
     move |cause| BundleError::Altered(format!("{name}: {cause}"))
 }
@@ -29,8 +33,8 @@ fn broken_directory() -> BundleError {
     BundleError::Altered("its index is missing or broken, as in a cut-off download".into())
 }
 
-/// Opens an archive and lists its entries, but for empty folders. The sizes that they declare are
-/// taken off `unpack_budget`.
+/// Opens an archive and lists the names of its entries, leaving out empty folders. The unpacked
+/// sizes that the entries declare are subtracted from `unpack_budget`.
 pub(crate) fn open(
     mut source: Box<dyn ZipSource>,
     unpack_budget: &mut u64,
@@ -59,13 +63,15 @@ pub(crate) fn open(
             names.push(name.to_owned());
         }
     }
-    // Entries that overlap would make a copy of the archive larger without bound.
+    // Overlapping entries would let a copy of the archive grow without bound.
     archive.validate_header_consistency().map_err(altered("its entries"))?;
     Ok((archive, names))
 }
 
-/// `zip` takes a whole central directory into memory, and if the last record will not do, it looks
-/// for another. So that record must be a plain one, right behind a directory within our limits.
+/// Checks the zip's end-of-central-directory record before the `zip` crate sees it. That crate
+/// loads the whole central directory into memory, and searches for an earlier end record if the
+/// last is unusable. So the record must be plain (no ZIP64, no comment) and directly follow a
+/// directory that is within the limits.
 fn check_end_record(source: &mut impl ZipSource) -> Result<(), BundleError> {
     let (mut end, mut first) = ([0; 22], [0; 4]);
     let at = source.seek(SeekFrom::End(-22)).map_err(|_| broken_directory())?;
@@ -85,7 +91,8 @@ fn check_end_record(source: &mut impl ZipSource) -> Result<(), BundleError> {
     is_valid.then_some(()).ok_or_else(broken_directory)
 }
 
-/// An entry that the manifest does not cover.
+/// Reads an entry that has no digest in the manifest: the manifest itself, a signature or a grant.
+/// Fails if the entry is larger than `limit` bytes.
 pub(crate) fn read_small(
     archive: &mut BundleArchive,
     name: &str,

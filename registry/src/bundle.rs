@@ -1,4 +1,5 @@
-//! Reading a `.bar` file: a zip of a manifest, the files that it lists, signatures and grants.
+//! Opens and verifies a `.bar` file: a zip of a manifest, the files that the manifest lists,
+//! signatures and grants.
 
 use crate::SessionKey;
 use crate::archive::{self, BundleArchive, ZipSource, altered, read_small};
@@ -14,42 +15,44 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 const MAX_PROOF_BYTES: u64 = 16 << 10;
+/// The most signatures and grants, together, in one bundle.
 pub(crate) const MAX_PROOFS: usize = 256;
 
-/// Why a file is no intact bundle.
+/// Why a file could not be opened as an intact bundle.
 #[derive(Debug, thiserror::Error)]
 pub enum BundleError {
-    /// It cannot be read.
+    /// The file cannot be read.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// It is HTML.
+    /// The file is HTML, as a captive portal or an error page would send.
     #[error(
         "it is a web page and not a bundle; check the link, and whether the network wants you to sign in first"
     )]
     WebPage,
-    /// It is no zip, or has no manifest.
+    /// The file is not a zip, or has no manifest.
     #[error("it is not a bundle; check the link, or make one with `madake pack`")]
     NotABundle,
-    /// It is sealed, and we have no key that opens it.
+    /// The file is sealed, and the key is missing or wrong, or the file is truncated.
     #[error(
         "it is private, and the link's key is missing or wrong, or the file is cut; copy the link again, whole, and put it in quotes"
     )]
     Sealed,
-    /// A later release sealed it.
+    /// The file was sealed in a newer format than this release reads.
     #[error("its seal has {0}")]
     Newer(Newer),
-    /// Its contents do not match its manifest.
+    /// The bundle's contents do not match its manifest.
     #[error("it was altered or damaged ({0}); get a fresh copy from its author")]
     Altered(String),
-    /// It is past a limit.
+    /// The bundle exceeds the size limit that the text names.
     #[error("it is over the limit of {0}; its author must make it smaller")]
     TooLarge(&'static str),
-    /// Its manifest cannot be used.
+    /// The bundle's manifest is invalid, or in a newer format.
     #[error(transparent)]
     Manifest(#[from] ManifestError),
 }
 
-/// A signature or a grant: an entry that the manifest does not cover. The first is its folder.
+/// A signature or a grant stored in a bundle. The manifest does not list these entries, so adding
+/// one leaves the bundle's digest unchanged.
 pub(crate) type Proof = (&'static str, Vec<u8>);
 
 /// How the names of the proofs in `folder` end.
@@ -57,20 +60,21 @@ pub(crate) fn proof_extension(folder: &str) -> &'static str {
     if folder == Manifest::GRANTS { ".grant" } else { ".sig" }
 }
 
-/// An open bundle whose files match its manifest. Clones share the file.
+/// An open bundle whose files match its manifest. Clones share the open file.
 #[derive(Clone)]
 pub struct Bundle {
     archive: Arc<Mutex<BundleArchive>>,
     signed: Signed,
     pub(crate) proofs: Arc<[Proof]>,
     pub(crate) is_sealed: bool,
-    /// What it may unpack to, and so may its enclosures together.
+    /// The number of bytes that this bundle may unpack to. The bundles that it encloses share a
+    /// second budget of the same size.
     pub(crate) unpack_budget: u64,
 }
 
 impl Bundle {
-    /// Opens a bundle and checks every file in it. Whether to trust it is a separate question.
-    /// `key` is needed if it is sealed.
+    /// Opens a bundle and verifies the digest of every file in it. A sealed bundle needs `key`.
+    /// Whether the bundle's signers are trusted is not decided here.
     pub fn open(path: &Path, key: Option<SessionKey>) -> Result<Self, BundleError> {
         let (mut file, mut start) = (File::open(path)?, Vec::new());
         (&mut file).take(512).read_to_end(&mut start)?;
@@ -83,8 +87,9 @@ impl Bundle {
         Self::check(source, &mut archive::unpack_budget_for(size), is_sealed)
     }
 
-    /// The bundles that a session holds. Each is copied into a file in `folder` that never has a name,
-    /// so what is private does not stay behind unsealed.
+    /// Opens and verifies the bundles that are enclosed (nested) in this session's bundle. Each is
+    /// extracted to an unnamed temporary file in `folder`, so that no plaintext of a private
+    /// session stays on disk.
     pub(crate) fn enclosed_bundles(
         &self,
         folder: &Path,
@@ -105,6 +110,7 @@ impl Bundle {
         })
     }
 
+    /// Verifies the zip in `source`, and subtracts its unpacked size from `remaining_budget`.
     fn check(
         source: Box<dyn ZipSource>,
         remaining_budget: &mut u64,
@@ -148,27 +154,29 @@ impl Bundle {
         Ok(bundle)
     }
 
-    /// Its manifest and signers.
+    /// The bundle's manifest and signers.
     pub fn signed(&self) -> &Signed {
         &self.signed
     }
 
-    /// One of its files, checked again as it is read.
+    /// Reads one of the bundle's files, verifying its digest again.
     pub fn read(&self, name: &str) -> Result<Vec<u8>, BundleError> {
         let mut bytes = Vec::new();
         self.copy(name, &mut bytes).map(|()| bytes)
     }
 
-    /// The bytes that a file unpacks to.
+    /// The unpacked size of one of the bundle's files, in bytes.
     pub fn size_of(&self, name: &str) -> Result<u64, BundleError> {
         Ok(self.archive().by_name(name).map_err(altered(name))?.size())
     }
 
-    /// Whether `other`, a copy of this bundle, has no signature or grant that this one lacks.
+    /// Whether this bundle has every signature and grant of `other`, a copy with the same digest.
     pub(crate) fn has_proofs_of(&self, other: &Self) -> bool {
         other.proofs.iter().all(|proof| self.proofs.contains(proof))
     }
 
+    /// Reads the manifest's exact bytes, and fails if they have changed since the bundle was
+    /// opened.
     pub(crate) fn manifest_bytes(&self) -> Result<Vec<u8>, BundleError> {
         let bytes = read_small(&mut self.archive(), Manifest::FILE, MAX_MANIFEST_BYTES)?;
         let is_same = Digest::of(&bytes) == self.signed.digest();
@@ -179,12 +187,14 @@ impl Bundle {
         self.archive.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Writes the file `name` to `to`, and fails if its digest or size differs from the expected.
     fn copy(&self, name: &str, to: impl Write) -> Result<(), BundleError> {
         let expected = self.signed.manifest().files.get(name);
         let expected = expected.ok_or_else(|| io::Error::other("the bundle has no such file"))?;
         let mut archive = self.archive();
         let file = archive.get_by_raw_name(name.as_bytes()).map_err(altered(name))?;
-        // The limits were checked against the sizes that the entries declare.
+        // The size limits were checked against declared sizes, so the entry must not exceed its
+        // own.
         let declared = file.size();
         match Digest::copy(file.take(declared + 1), to) {
             Ok(found) if found == (*expected, declared) => Ok(()),
@@ -195,7 +205,7 @@ impl Bundle {
     }
 }
 
-/// Refuses what cannot be a bundle from its first bytes, and says whether it is a sealed one.
+/// Checks the first bytes of a file for a bundle's magic number. Returns whether it is sealed.
 pub(crate) fn check_magic(start: &[u8]) -> Result<bool, BundleError> {
     match start.strip_prefix(sealing::MAGIC) {
         Some(rest) => match sealing::FORMAT.check(rest.first().copied().map(u32::from)) {
@@ -214,11 +224,12 @@ pub(crate) fn check_magic(start: &[u8]) -> Result<bool, BundleError> {
     }
 }
 
+/// Verifies the signatures and grants in `proofs` against the manifest's bytes.
 fn check_proofs(manifest: &[u8], proofs: &[Proof]) -> Result<Signed, BundleError> {
     let of =
         |kind| proofs.iter().filter(move |(folder, _)| *folder == kind).map(|(_, bytes)| bytes);
     let signatures: Vec<_> = of(Manifest::SIGNATURES).cloned().map(Signature).collect();
-    // To leave a grant out can only lessen trust.
+    // A grant in a newer format is skipped. That is safe: a missing grant can only reduce trust.
     let grants = of(Manifest::GRANTS)
         .map(|bytes| Terms::read(bytes))
         .filter(|grant| !grant.as_ref().is_err_and(|why| why.is_beyond_us()));

@@ -1,4 +1,4 @@
-//! Serves bundles to the other participants.
+//! The HTTP server through which a participant serves bundles to the other participants.
 
 use crate::connections::{ConnectionLimits, serve};
 use crate::{http::STALL_TIMEOUT, pages};
@@ -13,20 +13,22 @@ use std::{io, thread};
 use tower_http::services::ServeFile;
 
 const MIME_TYPE: &str = "application/x-bamboo-archive";
-/// The session needs descriptors too, and a process may be allowed as few as 256.
+/// The connection limit is low because the session needs file descriptors too, and a process may be
+/// allowed as few as 256.
 const LIMITS: ConnectionLimits = ConnectionLimits { connections: 64, stall_timeout: STALL_TIMEOUT };
 
+/// The bundle file that is served at each URL path.
 type Routes = Arc<Mutex<HashMap<String, PathBuf>>>;
 
-/// An HTTP server on a thread of its own, for as long as the process lives. It serves the files
-/// that it was given, and lists nothing.
+/// A participant's HTTP server, which runs on its own thread until the process ends. It serves only
+/// the files that it was given, and has no directory listing.
 pub struct Server {
     address: SocketAddr,
     routes: Routes,
 }
 
 impl Server {
-    /// Listens at `address`; with port 0, on any port.
+    /// Starts listening at `address`. Port 0 means any free port.
     pub fn start(address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         let server = Self { address: listener.local_addr()?, routes: Routes::default() };
@@ -38,7 +40,7 @@ impl Server {
         Ok(server)
     }
 
-    /// The port that it listens on.
+    /// The TCP port that the server listens on.
     pub fn port(&self) -> u16 {
         self.address.port()
     }
@@ -62,7 +64,8 @@ async fn respond(State(routes): State<Routes>, request: Request) -> Response {
     }
 }
 
-/// The bundle, in part if that is asked; or for a browser, a page that offers to open it.
+/// Responds with the bundle in `file`, honouring range requests. A browser instead gets a page that
+/// offers to open the link in Madake.
 pub(crate) async fn send_bundle(file: PathBuf, request: Request) -> Response {
     let accepted = request.headers().get(ACCEPT).and_then(|it| it.to_str().ok());
     if accepted.is_some_and(|it| it.contains("text/html"))

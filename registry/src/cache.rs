@@ -1,8 +1,9 @@
-//! Bundles by digest. An entry appears whole or not at all, and is checked whenever it is opened,
-//! so neither a crash nor a second process can leave a bad one in the way.
+//! The on-disk bundle cache, addressed by digest. Entries are written atomically and verified on
+//! every open, so neither a crash nor a second process can leave a bad entry that blocks a good
+//! one.
 //!
-//! Knowing a digest does not entitle anyone to a bundle. So an unsealed entry is found only if this
-//! run has brought it in, or if it is asked for at a URL that it was once downloaded from.
+//! Knowing a digest does not authorise a peer to get the bundle. So an unsealed entry is found only
+//! if this process stored it, or if it is requested at a URL that it was once downloaded from.
 
 mod downloads;
 
@@ -16,37 +17,37 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use url::Url;
 
-/// How long all but the plain entries are kept. Each private session has a key of its own, so its
-/// entry is soon of no use; and a run that is killed leaves its temporary files.
+/// How long files other than unsealed entries stay in the cache. Each private session has its own
+/// key, so its sealed entries soon become useless; and a killed process leaves partial downloads.
 const TEMPORARY_FILE_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
-/// Why a bundle could not be had.
+/// Why a bundle could not be fetched.
 #[derive(Debug, thiserror::Error)]
 pub enum FetchError {
-    /// Nothing came from its URL.
+    /// The download failed.
     #[error(
         "cannot download {url}: {cause}; check the link, and that whoever serves it is still there"
     )]
     Unreachable {
-        /// Where we looked.
+        /// The URL that was requested.
         url: String,
-        /// What happened.
+        /// The network error or HTTP status, as text for the user.
         cause: String,
     },
-    /// What came is no intact bundle.
+    /// The file is not an intact bundle.
     #[error("refused {url}: {cause}")]
     Invalid {
-        /// Where it came from.
+        /// The URL or path that the file came from.
         url: String,
-        /// What is wrong with it.
+        /// Why the file was refused.
         cause: BundleError,
     },
-    /// What came is another bundle than the one that was named.
+    /// The file at this URL or path is a bundle, but not the one with the expected digest.
     #[error(
         "refused {0}: it is not the bundle that its link names, so it was altered or replaced; ask for a fresh link"
     )]
     Substituted(String),
-    /// Its registry's index cannot be consulted.
+    /// The index of the bundle's registry cannot be used.
     #[error("the index {0}")]
     Index(DocumentError),
     /// A local file or the cache cannot be read or written.
@@ -55,56 +56,58 @@ pub enum FetchError {
 }
 
 impl FetchError {
-    /// Whether nothing was found, as against something bad.
+    /// Whether the bundle was unavailable, as opposed to received and refused.
     pub fn is_absence(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::File(_))
     }
 }
 
-/// A bundle, and where it came from.
+/// A verified bundle, and where it came from.
 #[derive(Clone)]
 pub struct Fetched {
-    /// The bundle.
+    /// The open bundle.
     pub bundle: Bundle,
-    /// Where it was asked for, with no login. This is what others are told, since a redirect may soon expire.
+    /// The URL that was requested, without any login. Other participants are given this URL and not
+    /// `base`, because a redirect's target may expire soon.
     pub url: Url,
-    /// Where it was found, after redirects: the base of its relative URLs.
+    /// The URL after redirects. Relative URLs in the bundle's manifest are resolved against it.
     pub base: Url,
-    /// Whether it was asked for with a login, so that its URL is of no use to others.
+    /// Whether the request carried a login, in which case `url` is useless to other participants.
     pub needs_login: bool,
 }
 
 impl Fetched {
-    /// A bundle that was found where it was asked for.
+    /// Describes a bundle that was found at `url` with no redirect and no login.
     pub fn at(url: Url, bundle: Bundle) -> Self {
         Self { bundle, base: url.clone(), url, needs_login: false }
     }
 }
 
-/// A file of the cache.
+/// One file in the cache's folder.
 pub struct CacheFile {
-    /// Its size in bytes.
+    /// The file's size in bytes.
     pub size: u64,
-    /// Its bundle, unless it is sealed, damaged or partly downloaded.
+    /// The bundle in the file, or `None` if the file is sealed, damaged or partly downloaded.
     pub bundle: Option<Bundle>,
 }
 
-/// A folder of bundles, as one run sees it. Clones are of the same run.
+/// One process's handle to the folder of cached bundles. Clones share the set of entries that the
+/// process is authorised to use.
 #[derive(Clone)]
 pub struct Cache {
     folder: PathBuf,
-    /// The session's key. Bundles that are sealed with it stay sealed here.
+    /// The key of a private session. Bundles that are sealed with it stay sealed in the cache.
     pub key: Option<SessionKey>,
-    /// Hears of downloads.
+    /// Called as each download advances.
     pub progress: Progress,
-    /// For downloads.
+    /// The fetch policy and logins that downloads use.
     pub access: Access,
-    /// The unsealed entries that this run may use.
+    /// The digests of the unsealed entries that this process may use.
     authorised: Arc<Mutex<HashSet<Digest>>>,
 }
 
 impl Cache {
-    /// The cache in `folder`, which is made when it is first needed.
+    /// Opens the cache in `folder`, which is created when it is first written to.
     pub fn new(folder: PathBuf) -> Self {
         Self {
             folder,
@@ -119,7 +122,7 @@ impl Cache {
         self.authorised.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Where to write a bundle that this run has brought in.
+    /// Authorises this process to use the bundle with this digest, and returns its entry's path.
     fn authorise_entry(&self, digest: Digest, is_sealed: bool) -> PathBuf {
         if self.key.is_none() || !is_sealed {
             self.authorised().insert(digest);
@@ -127,20 +130,21 @@ impl Cache {
         self.entry_path(digest, is_sealed)
     }
 
-    /// Whether this run may use the entry with this digest, and pass it on.
+    /// Whether this process may use the entry with this digest, and serve it to other participants.
     pub fn holds(&self, digest: Digest) -> bool {
         let is_authorised = self.authorised().contains(&digest);
         is_authorised || self.key.is_some() && self.entry_path(digest, true).exists()
     }
 
-    /// Where the bundle with this digest is: its sealed copy, if there is one.
+    /// The path of the entry with this digest. A sealed entry is preferred to an unsealed one.
     pub fn path(&self, digest: Digest) -> PathBuf {
         Some(self.entry_path(digest, true))
             .filter(|sealed| sealed.exists())
             .unwrap_or(self.entry_path(digest, false))
     }
 
-    /// A sealed entry's name tells nothing of its contents to one who lacks the key.
+    /// The path of a sealed or an unsealed entry. A sealed entry's name is a hash of the digest and
+    /// the session's key, so it reveals nothing to someone without the key.
     fn entry_path(&self, digest: Digest, is_sealed: bool) -> PathBuf {
         self.folder.join(match self.key.filter(|_| is_sealed) {
             Some(key) => format!(
@@ -151,13 +155,14 @@ impl Cache {
         })
     }
 
-    /// The bundle with this digest, if this run [`holds`](Self::holds) an intact copy.
+    /// Opens the entry with this digest, if it is intact and this process is authorised to use it.
     pub fn find(&self, digest: Digest) -> Option<Bundle> {
         let bundle = self.holds(digest).then(|| Bundle::open(&self.path(digest), self.key));
         bundle?.ok().filter(|it| it.signed().digest() == digest)
     }
 
-    /// Like [`find`](Self::find), but also finds what an earlier run has downloaded from `url`.
+    /// Like [`find`](Self::find), but also finds a bundle that an earlier process downloaded from
+    /// `url`.
     pub(crate) fn find_from(&self, url: &Url, digest: Digest) -> Option<Bundle> {
         if self.receipt_path(url, digest).exists() || self.last_digest_at(url) == Some(digest) {
             self.authorised().insert(digest);
@@ -165,23 +170,25 @@ impl Cache {
         self.find(digest)
     }
 
-    /// The bundle that was last downloaded from `url`, for when that cannot be reached.
+    /// The digest of the bundle last downloaded from `url` by a link with no digest. It lets the
+    /// link open while its server is unreachable.
     pub(crate) fn last_digest_at(&self, url: &Url) -> Option<Digest> {
         fs::read_to_string(self.url_record_path(url)).ok()?.parse().ok()
     }
 
-    /// Where `url` led when it was last downloaded.
+    /// The URL that `url` redirected to at its last download, or `url` itself.
     pub(crate) fn last_base_of(&self, url: &Url) -> Url {
         let note = fs::read_to_string(self.url_record_path(url).with_extension("base"));
         note.ok().and_then(|it| it.parse().ok()).unwrap_or(url.clone())
     }
 
-    /// An empty file that says that `url` has given this bundle.
+    /// The path of an empty marker file, which records that `url` once served this bundle.
     fn receipt_path(&self, url: &Url, digest: Digest) -> PathBuf {
         self.url_record_path(url).with_extension(format!("{digest:.32}"))
     }
 
-    /// What a server gave for one login says nothing of what it gives for another, or for none.
+    /// The path of the file that records the digest last downloaded from `url`. Its name depends on
+    /// the login too, because a server may give each user different files.
     fn url_record_path(&self, url: &Url) -> PathBuf {
         let url = self.access.credentials.add_to(url);
         self.folder
@@ -189,7 +196,7 @@ impl Cache {
             .join(format!("{:.32}", Digest::of(url.as_str().as_bytes())))
     }
 
-    /// Every file.
+    /// Lists every file in the cache's folder.
     pub fn list(&self) -> Vec<CacheFile> {
         let files = self.folder.read_dir().into_iter().flatten().flatten();
         let describe = |file: fs::DirEntry| {
@@ -200,8 +207,8 @@ impl Cache {
         files.filter_map(describe).collect()
     }
 
-    /// Removes what killed processes have left, and sealed entries and partial downloads that are a
-    /// month old.
+    /// Removes the temporary files of killed processes, and sealed entries and partial downloads
+    /// that are over 30 days old.
     pub fn sweep(&self) {
         madake_files::sweep(&self.folder, 0);
         for file in self.folder.read_dir().into_iter().flatten().flatten() {
@@ -210,19 +217,19 @@ impl Cache {
             if file.path().extension() != Some("bar".as_ref())
                 && age > Some(TEMPORARY_FILE_LIFETIME)
             {
-                // Another run may be sweeping too.
+                // The error is ignored because another process may be sweeping too.
                 let _ = fs::remove_file(file.path());
             }
         }
     }
 
-    /// Packs and signs a bundle straight into the cache, sealed if there is a session's key.
+    /// Writes and signs a bundle directly into the cache, sealed if the cache has a session's key.
     pub fn pack(&self, draft: &Draft, signer: &SigningKey) -> Result<Bundle, PackError> {
         let path = self.authorise_entry(draft.digest()?, true);
         draft.write_as(&path, madake_files::Readers::Usual, Some(signer), self.key)
     }
 
-    /// Copies a bundle into the cache, sealed if there is a session's key.
+    /// Stores a copy of a bundle in the cache, sealed if the cache has a session's key.
     pub fn keep(&self, bundle: &Bundle) -> Result<(), PackError> {
         let path = self.authorise_entry(bundle.signed().digest(), true);
         if self.merge_into_existing(bundle, &path) {
@@ -232,26 +239,26 @@ impl Cache {
         }
     }
 
-    /// Likewise, for the bundles that a session holds inside itself.
+    /// Stores in the cache each bundle that is enclosed in `session`.
     pub(crate) fn store_enclosed_bundles(&self, session: &Bundle) -> Result<(), PackError> {
         session.enclosed_bundles(&self.folder).try_for_each(|bundle| self.keep(&bundle?))
     }
 
-    /// Like [`keep`](Self::keep), but takes a file that is there to be a copy.
+    /// Stores a bundle in the cache unless its entry exists. An existing entry is not verified.
     pub fn keep_if_absent(&self, bundle: &Bundle) -> Result<(), PackError> {
         let path = self.authorise_entry(bundle.signed().digest(), true);
         if path.exists() { Ok(()) } else { self.keep(bundle) }
     }
 
-    /// Whether there is a sound copy at `path`. We may be serving it, so a new one only ever adds
-    /// signatures to it.
+    /// If `path` has an intact copy of `fresh`, adds any new signatures and grants to that copy and
+    /// returns true. The copy may be in the middle of being served, so it never loses a signature.
     fn merge_into_existing(&self, fresh: &Bundle, path: &Path) -> bool {
         let is_intact = |old: &Bundle| {
             old.signed().digest() == fresh.signed().digest() && !old.signed().has_bad_signature()
         };
         let Some(old) = Bundle::open(path, self.key).ok().filter(is_intact) else { return false };
         if !fresh.signed().has_bad_signature() && !old.has_proofs_of(fresh) {
-            // If this fails, the old copy is as good as it was.
+            // The write is atomic, so a failure leaves the old copy usable.
             let _ = old.write_copy(path, &fresh.proofs, self.key.filter(|_| old.is_sealed));
         }
         true

@@ -1,5 +1,5 @@
-//! The connections of our HTTP servers. Their number has a cap, so that clients cannot use up the
-//! process's descriptors, and a client that has stalled gives way to one that is waiting.
+//! Accepts connections for both HTTP servers. Their number is limited, so that clients cannot
+//! exhaust the process's file descriptors, and a stalled client is evicted for one that is waiting.
 
 use axum::serve::Listener;
 use hyper::server::conn::http1;
@@ -15,27 +15,29 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
-/// So many bytes, sent or received, count as progress.
+/// A connection counts as making progress each time it has sent or received this many bytes.
 const PROGRESS_BYTES: usize = 16 << 10;
-/// At the cap, a connection with no progress for so long is closed to make room.
+/// At the connection limit, a connection with no progress for this long is evicted to make room.
 const EVICTION_IDLE_TIME: Duration = Duration::from_secs(2);
-/// Once the server has been at the cap for so long, it tells newcomers to come back.
+/// After the server has been at its connection limit for this long, new clients get a 503 response.
 const ACCEPT_QUEUE_TIMEOUT: Duration = Duration::from_secs(3);
-/// How many newcomers are being told so at once, and how long each may take to send its request.
+/// The most clients that are being sent a 503 response at once.
 const MAX_REFUSALS: usize = 32;
+/// How long a client that will get a 503 response may take to send its request.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const BUSY_RESPONSE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 2\r\n\
     Content-Length: 0\r\nConnection: close\r\n\r\n";
 
 pub(crate) struct ConnectionLimits {
-    /// Each takes a descriptor, and one more for the file that it is sent.
+    /// The most open connections. Each takes a file descriptor, and a second for the file being
+    /// sent.
     pub(crate) connections: usize,
     /// How long a client may take to send its headers, and to read the next [`PROGRESS_BYTES`].
     pub(crate) stall_timeout: Duration,
 }
 
-/// Serves `app` for ever.
+/// Serves `app` on `listener` until the process ends.
 pub(crate) async fn serve(
     listener: std::net::TcpListener,
     app: axum::Router,
@@ -60,7 +62,7 @@ pub(crate) async fn serve(
             if refusals.len() >= MAX_REFUSALS {
                 refusals.join_next().await;
             }
-            // If this fails, the client sees the connection close.
+            // If the 503 response cannot be sent, the client just sees the connection close.
             refusals.spawn(timeout(REFUSAL_TIMEOUT, reply_busy(stream)));
             continue;
         }
@@ -72,7 +74,8 @@ pub(crate) async fn serve(
     }
 }
 
-/// The request is read first: closing on unread bytes would reset the connection, answer and all.
+/// Answers 503 with `Retry-After`. The request is read first, because closing a socket with unread
+/// bytes resets the connection and discards the response.
 async fn reply_busy(stream: TcpStream) -> io::Result<()> {
     stream.readable().await?;
     stream.try_read(&mut [0; 8192])?;
@@ -80,7 +83,7 @@ async fn reply_busy(stream: TcpStream) -> io::Result<()> {
     stream.try_write(BUSY_RESPONSE).map(drop)
 }
 
-/// It is closed when this is dropped.
+/// An open client connection. Dropping this value closes it.
 struct HttpConnection {
     task: JoinHandle<hyper::Result<()>>,
     activity: Arc<Mutex<ConnectionActivity>>,
@@ -101,11 +104,13 @@ impl Drop for HttpConnection {
 struct ConnectionPool {
     limits: ConnectionLimits,
     open: Vec<HttpConnection>,
-    /// Since when no newcomer has found room at once.
+    /// Since when every new client has found the pool full.
     full_since: Option<Instant>,
 }
 
 impl ConnectionPool {
+    /// Drops finished connections, and those whose client has stopped reading for the stall
+    /// time-out.
     fn close_stalled(&mut self) {
         self.open.retain(|connection| {
             let is_waiting = lock(&connection.activity).is_write_blocked;
@@ -115,7 +120,8 @@ impl ConnectionPool {
         });
     }
 
-    /// Returns whether there is room for one more.
+    /// Waits for room for one more connection, evicting a stalled one if needed. Returns false if
+    /// the pool has been full for [`ACCEPT_QUEUE_TIMEOUT`].
     async fn make_room(&mut self) -> bool {
         if self.open.len() < self.limits.connections {
             self.full_since = None;
@@ -127,7 +133,7 @@ impl ConnectionPool {
             let slowest = times.max_by_key(|(_, time)| *time);
             if let Some((index, _)) = slowest.filter(|(_, time)| *time > EVICTION_IDLE_TIME) {
                 self.open.swap_remove(index);
-                // Its descriptors close when its task next runs.
+                // Yielding lets the aborted task run, which closes its file descriptors.
                 tokio::task::yield_now().await;
             }
             if self.open.len() < self.limits.connections {
@@ -143,8 +149,9 @@ impl ConnectionPool {
 
 struct ConnectionActivity {
     last_progress: Instant,
+    /// The bytes sent or received since `last_progress`.
     bytes_since: usize,
-    /// Whether the client has yet to read what was sent.
+    /// Whether the last write would have blocked, because the client has not read earlier data.
     is_write_blocked: bool,
 }
 
@@ -161,7 +168,7 @@ fn lock(activity: &Mutex<ConnectionActivity>) -> MutexGuard<'_, ConnectionActivi
     activity.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A stream that keeps its [`ConnectionActivity`] up to date.
+/// A TCP stream that records its traffic in a [`ConnectionActivity`].
 struct MeteredStream {
     stream: TcpStream,
     activity: Arc<Mutex<ConnectionActivity>>,
@@ -169,7 +176,8 @@ struct MeteredStream {
 
 impl MeteredStream {
     fn new(stream: TcpStream) -> Self {
-        // Otherwise the system takes megabytes at a time, and a slow reader looks like a stalled one.
+        // Without TCP_NOTSENT_LOWAT, Linux buffers megabytes at a time, and a slow reader looks
+        // stalled.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
         let activity = ConnectionActivity {
@@ -225,7 +233,7 @@ mod tests {
     use std::io::{Read, Write};
     use std::net::{SocketAddr, TcpListener, TcpStream};
 
-    /// It answers every request with 64 MiB.
+    /// Starts a server on loopback that answers every request with 64 MiB.
     fn start(connections: usize, stall_timeout: Duration) -> SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();

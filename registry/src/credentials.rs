@@ -1,5 +1,5 @@
-//! The user name and password of a URL. They are taken out of it where it comes in, and put back
-//! only into requests to the same server, so no URL that is stored, shown or sent on has them.
+//! Stores HTTP logins by server. A login is stripped from its URL on input and added back only to
+//! requests to the same origin, so no URL that is stored, shown or shared contains a password.
 
 use crate::Link;
 use madake_signing::Manifest;
@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use url::{Origin, Url};
 
-/// A user name and password, percent-encoded. It has no `Display` or `Debug`, so that it stays out
-/// of logs.
+/// A user name and password for HTTP basic authentication, percent-encoded. It has no `Display` or
+/// `Debug`, so it cannot be logged.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Login {
     user: String,
@@ -16,7 +16,7 @@ pub struct Login {
 }
 
 impl Login {
-    /// Removes the login from `url`, if it has one.
+    /// Removes the login from `url` and returns it, if there is one.
     pub(crate) fn take_from(url: &mut Url) -> Option<Self> {
         let login = Self { user: url.username().into(), password: url.password().map(Into::into) };
         if login.user.is_empty() && login.password.is_none() {
@@ -26,7 +26,7 @@ impl Login {
     }
 }
 
-/// Logins by scheme, host and port. Clones share them.
+/// The known logins, by origin (scheme, host and port). Clones share the logins.
 #[derive(Clone, Default)]
 pub struct Credentials(Arc<Mutex<HashMap<Origin, Login>>>);
 
@@ -47,7 +47,7 @@ impl Credentials {
         bare
     }
 
-    /// Likewise for every URL of a manifest. Returns whether any had a login.
+    /// Strips and remembers the login of every URL in a manifest. Returns whether any URL had one.
     pub fn take_all(&self, manifest: &mut Manifest) -> bool {
         let Manifest { dependencies, pins, objects, .. } = manifest;
         let mut sources = Vec::from_iter(dependencies.values_mut());
@@ -67,7 +67,7 @@ impl Credentials {
         had_login
     }
 
-    /// None if `text` is no URL with a login.
+    /// If `text` is a URL with a login, remembers the login and returns the URL without it.
     fn take_from_text(&self, text: &str) -> Option<String> {
         if text.starts_with("//") {
             let bare = self.take_from_text(&format!("https:{text}"))?;
@@ -82,11 +82,12 @@ impl Credentials {
         self.logins().contains_key(&url.origin())
     }
 
-    /// `url` with its server's login, if there is one.
+    /// Returns `url` with the login for its origin added, if one is known.
     pub(crate) fn add_to(&self, url: &Url) -> Url {
         let mut whole = url.clone();
         if let Some(Login { user, password }) = self.logins().get(&url.origin()) {
-            // They fail only for a URL with no host, which has no login here.
+            // These setters fail only for a URL with no host, and no login is stored for such a
+            // URL.
             let _ = whole.set_username(user);
             let _ = whole.set_password(password.as_deref());
         }
@@ -98,7 +99,8 @@ impl Credentials {
     }
 }
 
-/// A URL as it may be shown or passed on. Any other text stays as it is.
+/// Strips the login from a URL, so that it may be shown or shared. Other text is returned
+/// unchanged.
 pub fn without_login(text: &str) -> String {
     Credentials::default().take_from_text(text).unwrap_or_else(|| text.to_owned())
 }

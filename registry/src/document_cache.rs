@@ -1,5 +1,5 @@
-//! The newest copy that we have seen of each index and each list of revocations. It is what shows up
-//! a server that goes back in time, and what serves when there is no network.
+//! Stores the newest verified copy of each signed document that has been downloaded: registry
+//! indexes and revocation lists. The stored copy detects rollback attacks, and is used offline.
 
 use crate::link::local_path;
 use crate::{Access, Credentials, Index, Release, http, without_login};
@@ -14,12 +14,13 @@ use std::{fs, path::PathBuf};
 use url::Url;
 
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
-/// For a check that a session can start without.
+/// The request time-out for checks that a session can start without.
 const OPTIONAL_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
-/// For so long, one look at an index tells what is yanked: a session may load hundreds of its modules.
+/// How long the yanked releases of an index are remembered in memory. A session may load hundreds
+/// of modules from one registry, and should not request the index for each.
 const YANK_CACHE_LIFETIME: Duration = Duration::from_secs(60);
 
-/// Why an index or a list is not believed.
+/// Why an index or a revocation list could not be fetched, or was refused.
 #[derive(Debug, thiserror::Error)]
 #[error("{url} {fault}")]
 pub struct DocumentError {
@@ -28,12 +29,13 @@ pub struct DocumentError {
 }
 
 impl DocumentError {
-    /// Whether nothing was found, as against something bad.
+    /// Whether the document was unavailable, as opposed to received and refused.
     pub fn is_absence(&self) -> bool {
         matches!(*self.fault, DocumentFault::Unreachable(_))
     }
 }
 
+/// The cause of a [`DocumentError`]. Each message continues a sentence that starts with the URL.
 #[derive(Debug, thiserror::Error)]
 enum DocumentFault {
     #[error("cannot be downloaded: {0}; check the URL")]
@@ -71,23 +73,23 @@ impl DocumentFault {
 /// When an index was looked at, and the paths that it had yanked.
 type YankedReleases = (Instant, HashSet<String>);
 
-/// A folder of copies.
+/// The folder of stored indexes and revocation lists, with a file for each URL.
 #[derive(Clone)]
 pub struct Copies {
     folder: PathBuf,
     yanked: Arc<Mutex<HashMap<Url, YankedReleases>>>,
-    /// For its requests.
+    /// The fetch policy and logins that requests for documents use.
     pub access: Access,
 }
 
 impl Copies {
-    /// The copies in `folder`, which is made when it is first needed.
+    /// Opens the store in `folder`, which is created when it is first written to.
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, yanked: Arc::default(), access: Access::default() }
     }
 
-    /// What was last seen at `url`. A copy that only a later release can read is an error: to do
-    /// without it would undo what it revokes, and let its server go back in time.
+    /// The stored copy of the document at `url`, if any. A copy in a newer format is an error:
+    /// ignoring it would undo its revocations and permit a rollback.
     pub fn last<T: Document>(&self, url: &Url) -> Result<Option<Statement<T>>, DocumentError> {
         self.read_stored(url).map_err(|fault| fault.at(url))
     }
@@ -99,7 +101,9 @@ impl Copies {
         }
     }
 
-    /// Fetches a list of revocations, which must be signed by a key that `is_issuer`. `url` may have a login.
+    /// Downloads and stores a revocation list. It is refused unless `is_issuer` accepts it, and if
+    /// it has a lower serial number or lacks revocations of the same issuer's stored list. `url`
+    /// may include a login.
     pub fn renew_list(
         &self,
         url: &Url,
@@ -119,8 +123,8 @@ impl Copies {
         })
     }
 
-    /// The index at `url` to choose versions from: a fresh one, or with no network the last, unless
-    /// it `must_be_fresh`; and never one that has expired.
+    /// The index at `url`, for choosing versions. If the server is unreachable the stored copy is
+    /// used, unless `must_be_fresh` is set. An expired index is an error.
     pub(crate) fn index(&self, url: &Url, must_be_fresh: bool) -> Result<Index, DocumentError> {
         let index = match self.refresh_index(url, http::STALL_TIMEOUT) {
             Err(error) if error.is_absence() && !must_be_fresh => self.last(url)?.ok_or(error)?,
@@ -132,7 +136,7 @@ impl Copies {
         Ok(index.value)
     }
 
-    /// Where `url` led when it was last fetched, if that was elsewhere.
+    /// The URL that `url` redirected to at its last download, if it redirected.
     pub(crate) fn last_redirect(&self, url: &Url) -> Option<Url> {
         fs::read_to_string(self.path(url).with_extension("moved")).ok()?.parse().ok()
     }
@@ -145,8 +149,8 @@ impl Copies {
         write_file(&self.path(url).with_extension("moved"), text.as_bytes())
     }
 
-    /// The bundle that must be at `url`: the one that is `named`, or else the one that a registry's
-    /// index lists there. It does not wait long.
+    /// The digest that the bundle at `url` must have: `named` if it is given, else the digest in
+    /// the registry's index if `url` is a release's. The index request has a short time-out.
     pub fn digest_at(
         &self,
         url: &Url,
@@ -158,7 +162,8 @@ impl Copies {
         Ok(self.releases(&url)?.into_iter().find(|it| it.path() == path).map(|it| it.digest))
     }
 
-    /// Whether a registry has withdrawn the bundle at `url`, as far as can soon be told.
+    /// Whether the bundle at `url` is yanked in its registry. The index request has a short
+    /// time-out, and the answer is false if no index is available.
     pub fn is_yanked(&self, url: &Url) -> bool {
         let Some((url, path)) = Index::locate_for_release(url) else { return false };
         let mut recent = self.yanked.lock().unwrap_or_else(PoisonError::into_inner);
@@ -170,7 +175,8 @@ impl Copies {
         paths.contains(&path)
     }
 
-    /// Those of a fresh index, or else of the last.
+    /// The releases of the index at `url`: freshly downloaded if possible, else from the stored
+    /// copy.
     fn releases(&self, url: &Url) -> Result<Vec<Release>, DocumentError> {
         let index = self
             .refresh_index(url, OPTIONAL_CHECK_TIMEOUT)
@@ -179,18 +185,20 @@ impl Copies {
         Ok(index.map(|it| it.value.releases).unwrap_or_default())
     }
 
-    /// Forgets what was seen at `url`, and says whether anything was.
+    /// Deletes the stored copy for `url`, and returns whether there was one.
     pub fn forget(&self, url: &Url) -> bool {
         fs::remove_file(self.path(url)).is_ok()
     }
 
+    /// Downloads and stores an index. It is refused if, against the stored copy, it has another
+    /// signer, a lower serial number, or a release that is missing or changed.
     fn refresh_index(
         &self,
         url: &Url,
         timeout: Duration,
     ) -> Result<Statement<Index>, DocumentError> {
         self.refresh(url, timeout, |new: &Statement<Index>, old| {
-            // A folder of the user's own may be made anew.
+            // A local registry is the user's own and may be recreated, so it is not compared.
             let Some(old) = old.filter(|_| local_path(url).is_none()) else { return Ok(()) };
             if new.issuer != old.issuer {
                 return Err(DocumentFault::NewKey(new.issuer, url.clone()));
@@ -207,7 +215,8 @@ impl Copies {
         })
     }
 
-    /// Fetches, has `check` compare what came with the last copy, and keeps it.
+    /// Downloads the document at `url`, lets `check` compare it with the stored copy, and stores it
+    /// if `check` accepts it.
     fn refresh<T: Document>(
         &self,
         url: &Url,
@@ -244,6 +253,7 @@ impl Copies {
     }
 }
 
+/// Refuses a rollback: a serial number below the stored copy's.
 fn check_serial(new: u64, old: u64) -> Result<(), DocumentFault> {
     if new < old { Err(DocumentFault::Rollback(new, old)) } else { Ok(()) }
 }

@@ -1,11 +1,12 @@
-//! Limits on the downloads that somebody else's word causes.
+//! Restricts downloads whose URLs come from other participants or their bundles. It guards against
+//! server-side request forgery (SSRF) to local addresses, and against filling the disk.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use url::{Host, Origin, Url};
 
-/// From where an address can be reached.
+/// From how far away an IP address can be reached.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum AddressScope {
     Loopback,
@@ -16,7 +17,7 @@ enum AddressScope {
 impl AddressScope {
     fn of(address: IpAddr) -> Self {
         match address.to_canonical() {
-            // Connecting to 0.0.0.0 or :: reaches this machine.
+            // A connection to 0.0.0.0 or :: reaches this machine, so both count as loopback.
             IpAddr::V4(ip) if ip.is_loopback() || ip.octets()[0] == 0 => Self::Loopback,
             IpAddr::V6(ip) if ip.is_loopback() || ip.is_unspecified() => Self::Loopback,
             IpAddr::V4(ip) if ip.is_link_local() => Self::LinkLocal,
@@ -25,7 +26,8 @@ impl AddressScope {
         }
     }
 
-    /// None for a file, which the local user has chosen.
+    /// The scope of a link's host, where any domain name but `localhost` counts as routable. It is
+    /// `None` for a `file:` URL, which only the local user can have chosen.
     fn of_link(link: &Url) -> Option<Self> {
         (link.scheme() != "file").then(|| match link.host() {
             Some(Host::Ipv4(ip)) => Self::of(ip.into()),
@@ -37,25 +39,27 @@ impl AddressScope {
 }
 
 impl crate::Link {
-    /// Whether a contact may have this address: a loopback or link-local one only if the link's
-    /// own is.
+    /// Whether this link may name `contact` as a participant or relay. A loopback or link-local
+    /// contact is allowed only if the link's own host has the same scope, or the link is a file.
     pub fn may_lead_to(&self, contact: IpAddr) -> bool {
         AddressScope::of_link(&self.url)
             .is_none_or(|own| [own, AddressScope::Routable].contains(&AddressScope::of(contact)))
     }
 }
 
-/// Keeps downloads from loopback and link-local addresses, unless the session itself is there, and
-/// bounds their total size. Clones share that allowance.
+/// Forbids downloads from loopback and link-local addresses, unless the session itself runs in that
+/// scope, and limits the total bytes downloaded. Clones share the byte allowance.
 #[derive(Clone)]
 pub struct Leash {
     session_scope: AddressScope,
+    /// The servers that the local user named, which are allowed at any address.
     allowed_origins: Vec<Origin>,
     remaining_bytes: Arc<AtomicU64>,
 }
 
 impl Leash {
-    /// For a session on this interface, which may download so many bytes.
+    /// Makes the policy for a session on the address `interface`, which may download
+    /// `remaining_bytes` bytes in all.
     pub fn new(interface: IpAddr, remaining_bytes: u64) -> Self {
         Self {
             session_scope: AddressScope::of(interface),
@@ -64,8 +68,9 @@ impl Leash {
         }
     }
 
-    /// For a session that was opened from `link`. One from elsewhere is not on this machine or link
-    /// just because it names no contact there, or a false one.
+    /// Adapts the policy to a session that was opened from `link`, and allows that link's server.
+    /// If the link's scope differs from the interface's, local addresses become forbidden: a remote
+    /// link must not gain them by naming no contact, or a false local one.
     pub fn opened_from(mut self, link: &Url) -> Self {
         if AddressScope::of_link(link).is_some_and(|origin| origin != self.session_scope) {
             self.session_scope = AddressScope::Routable;
@@ -73,14 +78,15 @@ impl Leash {
         self.allowing(link)
     }
 
-    /// Also allows the server of a URL that the local user has given.
+    /// Also allows the server of `url`, which the local user has given.
     pub fn allowing(mut self, url: &Url) -> Self {
         self.allowed_origins.push(url.origin());
         self
     }
 
-    /// The addresses at which `url` may be contacted. Use no others: a name can be made to resolve
-    /// differently the next time. There are none for a name that only a proxy can resolve.
+    /// Resolves `url`'s host, and fails if any address is forbidden. The caller must connect only
+    /// to the returned addresses, since DNS rebinding could change a second lookup. The list is
+    /// empty for a name that only a proxy can resolve.
     pub(crate) fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, String> {
         let addresses = url.socket_addrs(|| None).unwrap_or_default();
         let is_forbidden = |address: &&SocketAddr| {
@@ -99,6 +105,7 @@ impl Leash {
         }
     }
 
+    /// Subtracts `bytes` from the download allowance, or fails if too few bytes remain.
     pub(crate) fn spend(&self, bytes: usize) -> Result<(), String> {
         let left =
             self.remaining_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {

@@ -1,7 +1,7 @@
-//! A registry is a folder of static files, so any web server can hold one.
+//! Publishes to a registry's folder. A registry is static files, so any web server can host one.
 //!
-//! Each file is replaced whole, and a bundle is in place before the index names it. So whenever a
-//! change is cut off, the registry is as it was before.
+//! Each file is replaced atomically, and a bundle is written before the index lists it. So an
+//! interrupted change leaves the registry as it was.
 
 use crate::bundle::Proof;
 use crate::{Bundle, Index, PackError, Release, SessionKey, pages};
@@ -14,40 +14,40 @@ use std::path::{Path, PathBuf};
 use std::{fs, io, time::Duration};
 
 const LISTING_PAGE: &str = "index.html";
-/// A bundle lies so many folders down: its owner's, and its name's.
+/// How many folders deep a bundle's file is: `OWNER/NAME/VERSION.bar`.
 const BUNDLE_DEPTH: usize = 2;
-/// How long an index is good for, unless it is told otherwise.
+/// How long a newly issued index is valid, unless the publisher gives an expiry date.
 const INDEX_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
 /// Why a registry was not changed.
 #[derive(Debug, thiserror::Error)]
 pub enum PublishError {
-    /// The bundle has no good signature, or a bad one.
+    /// The bundle has no valid signature, or has an invalid one.
     #[error("it is not signed, or was altered since; sign it with `madake sign`")]
     Unsigned,
-    /// The version is published with other contents.
+    /// This version of the module is already published with another digest.
     #[error(
         "{0} {1} is published already, with other bytes, and versions never change; raise the version"
     )]
     VersionExists(ModuleName, Version),
-    /// The version is not published.
+    /// This version of the module is not in the registry.
     #[error("{0} {1} is not in this registry")]
     UnknownVersion(ModuleName, Version),
-    /// Another key signs this registry.
+    /// The registry's index is signed by this key, and not by the publisher's.
     #[error("this registry's index is signed by {}; give that key with --key, or upload to its server", .0.fingerprint())]
     OtherKey(PublicKey),
-    /// One of the registry's own files would overwrite something, or be overwritten.
+    /// The registry's index or listing page would overwrite this path, or be overwritten by it.
     #[error(
         "{0} is in the way of the registry's own files; choose another folder, or another owner"
     )]
     PathConflict(PathBuf),
-    /// The index is damaged.
+    /// The registry's existing index cannot be read.
     #[error("the registry's index is refused: {0}")]
     Index(StatementError),
-    /// A server did not take it.
+    /// The upload to a registry's server failed or was refused.
     #[error("{0}")]
     Upload(String),
-    /// The key cannot sign.
+    /// Signing failed.
     #[error(transparent)]
     Key(#[from] KeyError),
     /// The bundle cannot be written.
@@ -58,11 +58,11 @@ pub enum PublishError {
     File(#[from] FileError),
 }
 
-/// A registry's folder, and the key that signs its index.
+/// A registry that is open for publishing.
 pub struct Registry {
-    /// The folder.
+    /// The folder with the registry's index and bundles.
     pub folder: PathBuf,
-    /// The key.
+    /// The key that signs the index.
     pub key: SigningKey,
 }
 
@@ -71,19 +71,21 @@ pub(crate) fn check_signed(bundle: &Bundle) -> Result<(), PublishError> {
     is_signed.then_some(()).ok_or(PublishError::Unsigned)
 }
 
-/// Where a sealed file goes in a registry. The path tells nothing, and no index lists it.
+/// The path of a sealed bundle within a registry. It is a hash of the ciphertext, so it reveals
+/// nothing about the bundle, and no index lists it.
 pub(crate) fn private_path(sealed: &Path) -> Result<String, FileError> {
     let digest = fs::File::open(sealed).and_then(|file| Digest::copy(file, io::sink()));
     Ok(format!("_private/{:.32}.bar", digest.map_err(FileError::of("read", sealed))?.0))
 }
 
 impl Registry {
-    /// Adds a bundle, or more signatures for one that is there, and returns its path in the folder.
+    /// Publishes a bundle, or adds its signatures to an already published copy. Returns the
+    /// bundle's path relative to the registry's folder.
     pub fn publish(&self, bundle: &Bundle) -> Result<String, PublishError> {
         self.publish_with_proofs(bundle, &bundle.proofs)
     }
 
-    /// Likewise, but one that is there gains only `proofs`.
+    /// Like [`publish`](Self::publish), but an already published copy gains only `proofs`.
     pub(crate) fn publish_with_proofs(
         &self,
         bundle: &Bundle,
@@ -117,13 +119,15 @@ impl Registry {
         Ok(release.path())
     }
 
+    /// Whether the index lists a release at `path`, which is relative to the registry's folder.
     pub(crate) fn lists(&self, path: &str) -> bool {
         let index =
             fs::read(self.folder.join(Index::FILE)).ok().and_then(|it| Index::read(&it).ok());
         index.is_some_and(|it| it.value.releases.iter().any(|release| release.path() == path))
     }
 
-    /// Seals a bundle into the folder, and returns its path there.
+    /// Publishes a bundle sealed with `key`, and returns its path relative to the registry's
+    /// folder.
     pub fn publish_private(
         &self,
         bundle: &Bundle,
@@ -136,6 +140,7 @@ impl Registry {
         self.move_in_sealed(&sealed)
     }
 
+    /// Moves a sealed file to its [`private_path`] in the registry, and returns that path.
     pub(crate) fn move_in_sealed(&self, sealed: &Path) -> Result<String, PublishError> {
         let path = private_path(sealed)?;
         let file = self.folder.join(&path);
@@ -144,12 +149,13 @@ impl Registry {
         Ok(moved.map(|()| path).map_err(FileError::of("write", &file))?)
     }
 
-    /// A hidden folder on the registry's own disk, which goes when it is dropped.
+    /// Makes a temporary folder on the registry's file system, so that files can be renamed into
+    /// place.
     pub(crate) fn scratch(&self) -> Result<ScratchFolder, FileError> {
         ScratchFolder::new_in(&self.folder)
     }
 
-    /// Withdraws a version, or brings it back.
+    /// Yanks a version, so that the resolver no longer chooses it, or undoes a yank.
     pub fn yank(
         &self,
         name: &ModuleName,
@@ -165,16 +171,17 @@ impl Registry {
         })
     }
 
-    /// Issues the index anew, good until `expires` or for 30 days.
+    /// Reissues the index, valid until `expires` or for 30 days.
     pub fn refresh(&self, expires: Option<Date>) -> Result<Index, PublishError> {
         self.edit_index(expires, |_| Ok(()))
     }
 
-    /// Issues the index anew under this key, whichever signed it before.
+    /// Reissues the index under this registry's key, even if another key signed the previous index.
     pub fn take_over(&self, expires: Option<Date>) -> Result<Index, PublishError> {
         self.reissue(expires, |_, _| Ok(()))
     }
 
+    /// Edits the releases and reissues the index. Fails if another key signed the previous index.
     fn edit_index(
         &self,
         expires: Option<Date>,
@@ -189,6 +196,8 @@ impl Registry {
         })
     }
 
+    /// Under the registry's lock, lets `edit` change the releases, then signs and writes the index
+    /// with the next serial number. `edit` also gets the key that signed the previous index.
     fn reissue(
         &self,
         expires: Option<Date>,

@@ -1,36 +1,40 @@
+//! The dependency graph of resolved modules, indexed by digest and by the services that they offer.
+
 use crate::Fetched;
 use madake_signing::{Digest, Signed};
 use std::collections::{HashMap, HashSet, VecDeque};
 
-/// One module, and which others it needs.
+/// A resolved module and its direct dependencies.
 #[derive(Clone)]
 pub struct Node {
-    /// Its manifest and signers.
+    /// The module's manifest and signers.
     pub signed: Signed,
-    /// Its bundle, unless it comes with the program.
+    /// The module's bundle, or `None` for a standard module.
     pub fetched: Option<Fetched>,
-    /// The modules that it names, and then those that offer the services that it needs.
+    /// The digests of the modules that the manifest names, followed by those of the providers of
+    /// the services that it needs.
     pub dependencies: Vec<Digest>,
 }
 
-/// Modules, in the order in which they were found. There may be cycles among them.
+/// Resolved modules, in the order in which they were found. Their dependencies may form cycles.
 #[derive(Clone, Default)]
 pub struct Graph {
     pub(crate) nodes: Vec<Node>,
-    /// So many of the first nodes have providers for the services that they need.
+    /// The number of leading `nodes` whose needed services have been given providers.
     pub(crate) finished: usize,
-    /// Places in `nodes`.
+    /// Each module's index in `nodes`.
     by_digest: HashMap<Digest, usize>,
+    /// For each service, the indexes in `nodes` of the modules that offer it.
     by_service: HashMap<String, Vec<usize>>,
 }
 
 impl Graph {
-    /// The module with this digest.
+    /// Looks up a module by its digest.
     pub fn get(&self, digest: Digest) -> Option<&Node> {
         self.by_digest.get(&digest).map(|place| &self.nodes[*place])
     }
 
-    /// The roots first, and then all that they need, directly or not.
+    /// The roots followed by their transitive dependencies, in breadth-first order.
     pub fn closure(&self, roots: &[Digest]) -> Vec<&Node> {
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         let mut wanted: VecDeque<Digest> = roots.iter().copied().collect();
@@ -43,11 +47,13 @@ impl Graph {
         found
     }
 
-    /// The module that takes the place of a standard one, by offering the service that it offers
-    /// first; or else that module itself.
+    /// The third-party module that replaces the standard module `digest`, or `digest` itself if
+    /// none does. A module replaces a standard one by offering the first service that the standard
+    /// one lists.
     pub fn stand_in(&self, digest: Digest) -> Digest {
         let standard = self.get(digest).filter(|node| node.fetched.is_none());
-        // Every object module offers one service, and each is a different thing.
+        // Object modules are never replaced: all offer the same service, yet each is a different
+        // object.
         let manifest = standard.map(|node| node.signed.manifest()).filter(|it| !it.is_object());
         let service = manifest.and_then(|it| it.module.offers.first());
         let other = service.and_then(|it| self.offering(it).find(|node| node.fetched.is_some()));
@@ -58,7 +64,8 @@ impl Graph {
         self.by_service.get(service).into_iter().flatten().map(|place| &self.nodes[*place])
     }
 
-    /// A module that is there already keeps the dependencies that it has.
+    /// Adds a module. If its digest is already in the graph, its signers and bundle are updated and
+    /// its dependencies stay unchanged.
     pub(crate) fn insert(
         &mut self,
         signed: &Signed,

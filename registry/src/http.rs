@@ -1,4 +1,5 @@
-//! The HTTP client. It follows the system's proxy settings and certificates.
+//! The HTTP client for bundles and indexes: redirects, range requests and resumed downloads. It
+//! uses the system's proxy settings and certificates.
 
 mod body;
 mod request;
@@ -22,11 +23,12 @@ use url::Url;
 /// may take as long as it likes.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(15);
 const MIN_PROGRESS_BYTES: u64 = 16 << 10;
-/// How often one fetch picks up a download that broke off after making headway.
+/// The most requests in one download. A download is resumed only if it broke off after progress.
 const MAX_DOWNLOAD_ATTEMPTS: usize = 5;
 const MAX_REDIRECTS: usize = 10;
 
-/// Hears of a download: its URL, how long it has run, the bytes so far and, if known, in all.
+/// A callback for the progress of a download. Its arguments are the URL, the time elapsed, the
+/// bytes received, and the total bytes if the server declared them.
 pub type Progress = Arc<dyn Fn(&Url, Duration, u64, Option<u64>) + Send + Sync>;
 
 /// Notices a transfer that only trickles.
@@ -70,8 +72,8 @@ impl From<String> for DownloadError {
     }
 }
 
-/// Redirects are followed here, so that the leash holds at every step, and a login goes to its own
-/// server alone.
+/// Sends a GET for the bytes from offset `from`, and follows redirects. reqwest is not left to
+/// follow them, so that the fetch policy checks every hop and a login goes only to its own server.
 fn get(url: &Url, from: u64, timeout: Duration, access: &Access) -> Result<Response, String> {
     let mut url = url.clone();
     for _ in 0..=MAX_REDIRECTS {
@@ -82,7 +84,8 @@ fn get(url: &Url, from: u64, timeout: Duration, access: &Access) -> Result<Respo
         let (status, headers) = (answer.response.status(), answer.response.headers());
         let location =
             headers.get(LOCATION).and_then(|it| url.join(str::from_utf8(it.as_bytes()).ok()?).ok());
-        // A range of a compressed body counts compressed bytes, and we have kept unpacked ones.
+        // A range of a compressed body counts compressed bytes, but `from` counts decompressed
+        // ones.
         let cannot_resume = status == StatusCode::RANGE_NOT_SATISFIABLE
             || status == StatusCode::PARTIAL_CONTENT
                 && content_encoding(&answer.response).is_some();
@@ -96,14 +99,15 @@ fn get(url: &Url, from: u64, timeout: Duration, access: &Access) -> Result<Respo
     Err("too many redirects".into())
 }
 
-/// Where a response came from, after redirects.
+/// The URL that a response came from after redirects, without any login.
 fn final_url(response: &Response) -> Url {
     let mut url = response.url().clone();
     Login::take_from(&mut url);
     url
 }
 
-/// A small file, such as an index, and where it was found after redirects.
+/// Downloads a file of at most `limit` bytes, such as an index, into memory. Also returns its URL
+/// after redirects.
 pub(crate) fn read(
     url: &Url,
     limit: u64,
@@ -120,8 +124,8 @@ pub(crate) fn read(
     read_body(response, limit, access.leash.as_ref(), keep).map(|()| (bytes, found_at))
 }
 
-/// Completes `file`, which may hold the start of the bundle at `url`, and returns where that was
-/// found after redirects. It stops early at what is plainly no bundle.
+/// Downloads the bundle at `url` into `file`, resuming after any bytes that `file` already has.
+/// Returns the URL after redirects. It stops early if the first bytes are not a bundle's.
 pub(crate) fn download(
     url: &Url,
     file: &mut File,

@@ -1,29 +1,31 @@
-//! A registry's list of what it holds.
+//! The format of a registry's index: the signed list of every published version.
 
 use madake_signing::{Date, Digest, Document, Format, ModuleName, PublicKey, Purpose, Signed};
 use semver::Version;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
-/// One version of one module.
+/// One published version of a module, as an index lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Release {
-    /// `owner/name`.
+    /// The module's name, as `owner/name`.
     pub name: ModuleName,
-    /// Once published, it stands for this digest for ever.
+    /// The version, which once published always means the same digest.
     pub version: Version,
-    /// Its identity.
+    /// The digest of the bundle's manifest, which identifies the bundle.
     pub digest: Digest,
-    /// For people.
+    /// The first 500 characters of the module's description, for display.
     pub description: String,
-    /// For people too: the trust decision goes by the bundle itself.
+    /// The keys that signed the bundle, for display only. The trust decision reads the bundle
+    /// itself.
     #[serde(deserialize_with = "readable_keys")]
     pub signers: Vec<PublicKey>,
-    /// It is no longer chosen, and still loads where it is pinned.
+    /// Whether the version is yanked: the resolver no longer chooses it, but existing pins still
+    /// load.
     pub yanked: bool,
 }
 
-/// A later release may know other kinds of key.
+/// Deserialises a list of keys, skipping any of a kind that only a newer Madake knows.
 fn readable_keys<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PublicKey>, D::Error> {
     Ok(Vec::<String>::deserialize(from)?.iter().filter_map(|line| line.parse().ok()).collect())
 }
@@ -45,24 +47,27 @@ impl Release {
         }
     }
 
-    /// Where its bundle is, relative to the registry.
+    /// The path of the release's bundle, relative to the registry's folder.
     pub fn path(&self) -> String {
         path_of(&self.name, &self.version)
     }
 
+    /// Whether both releases have the same module name and version.
     pub(crate) fn is_version_of(&self, other: &Self) -> bool {
         self.name == other.name && self.version == other.version
     }
 }
 
-/// A registry's signed file [`Index::FILE`].
+/// The contents of a registry's signed index file, [`Index::FILE`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Index {
-    /// Rises with each change, so that an older index cannot be passed off as the present one.
+    /// A number that rises with each change, so that clients can detect a rollback to an older
+    /// index.
     pub serial: u64,
-    /// After this, nothing is chosen from it: a mirror that has frozen is found out.
+    /// When the index expires. No version is chosen from an expired index, which defeats a freeze
+    /// attack by a mirror that serves an old one.
     pub expires: Date,
-    /// By name and version.
+    /// Every release, sorted by name and version.
     #[serde(default)]
     pub releases: Vec<Release>,
 }
@@ -73,10 +78,11 @@ impl Document for Index {
 }
 
 impl Index {
-    /// Its name in the registry's folder.
+    /// The name of the index file in a registry's folder.
     pub const FILE: &str = "index.txt";
 
-    /// If `url` has the form of a release's: its registry's index, and its path there.
+    /// If `url` ends in `OWNER/NAME/VERSION.bar`, returns the URL of its registry's index and the
+    /// release's path within that registry.
     pub(crate) fn locate_for_release(url: &Url) -> Option<(Url, String)> {
         let mut steps = url.path_segments()?.rev();
         let version = steps.next()?.strip_suffix(".bar")?.parse().ok()?;

@@ -1,5 +1,6 @@
-//! Bundles and registries: packing, sealing, caching, downloading, resolving, publishing and
-//! serving. Everything here blocks, so it belongs on other threads than the kernel's.
+//! Bundle files and registries: packing, sealing (encrypting), caching, downloading, dependency
+//! resolution, publishing and serving. Every function here may block on a disk or the network, so
+//! none may be called on the kernel's thread.
 
 mod archive;
 mod bundle;

@@ -1,4 +1,5 @@
-//! `http(s)://HOST/PATH.bar#digest=…&key=…&transport=…&via=…`. The fragment never reaches a server.
+//! Parses and prints links: `http(s)://HOST/PATH.bar#digest=…&key=…&transport=…&via=…`. The
+//! session's key is in the fragment, which is never sent to a server.
 
 use crate::Login;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
@@ -6,49 +7,50 @@ use madake_signing::{Digest, Format, FormatError, ModuleName, Newer};
 use std::{fmt, path::PathBuf, str::FromStr};
 use url::Url;
 
-/// A link of format 1 is written without its number.
+/// The newest link format that this release reads. A link in format 1 omits its `format` field.
 const FORMAT: Format = Format::optional(1);
 
-/// Why text is no link. It never repeats the text, which may hold a key.
+/// Why some text is not a valid link. The messages never quote the fragment, which may hold a key.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LinkError {
-    /// It does not parse as a URL.
+    /// The text is not a URL.
     #[error("the link is malformed ({0}); copy it again, whole")]
     Malformed(url::ParseError),
-    /// It has a scheme that we do not fetch.
+    /// The URL has this scheme, and not `http` or `https`.
     #[error("a link starts with http:// or https://, and this one with {0}:")]
     Scheme(String),
-    /// Part of its fragment is cut or garbled.
+    /// The named field of the fragment is truncated or malformed.
     #[error(
         "the link's {0} is cut short or garbled; copy the link again, whole, and put it in quotes"
     )]
     Fragment(&'static str),
-    /// A later release made it.
+    /// The link is in a newer format than this release reads.
     #[error("the link has {0}")]
     Newer(Newer),
-    /// It is no URL, and no file either.
+    /// The text is neither a URL nor the path of an existing file.
     #[error("there is no file {0:?}, and a link would start with http:// or https://")]
     NoSuchFile(String),
 }
 
-/// The secret of a private session. It has no `Display` or `Debug`, so that it stays out of logs.
+/// The symmetric key of a private session. It has no `Display` or `Debug`, so it cannot be logged.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SessionKey(pub [u8; 32]);
 
 impl SessionKey {
-    /// A new random key.
+    /// Generates a key from the operating system's random source.
     pub fn generate() -> std::io::Result<Self> {
         let mut bytes = [0; 32];
         getrandom::fill(&mut bytes).map(|()| Self(bytes)).map_err(std::io::Error::other)
     }
 }
 
-/// A transport, as a link names it.
+/// The value of a link's `transport` field.
 #[derive(Clone, PartialEq, Eq)]
 pub enum TransportName {
-    /// `mesh`, for `madake/mesh`.
+    /// A standard transport, written by its short name: `mesh` means `madake/mesh`.
     Standard(ModuleName),
-    /// `owner/name@digest`. It is served beside the session's bundle.
+    /// A third-party transport, written `owner/name@digest`. Its bundle is served beside the
+    /// session's.
     Other(ModuleName, Digest),
 }
 
@@ -75,27 +77,27 @@ impl fmt::Display for TransportName {
     }
 }
 
-/// Where a bundle is, and what its link says about it.
+/// A parsed link: a bundle's URL, and the session's parameters from the fragment.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Link {
-    /// With no fragment and no login. A local file has a `file:` URL.
+    /// The bundle's URL, without fragment or login. A local file has a `file:` URL.
     pub url: Url,
-    /// For the server of `url`. It is never printed.
+    /// The login for the server of `url`. It is never printed.
     pub login: Option<Login>,
-    /// The bundle that must be found there.
+    /// The digest that the bundle at `url` must have.
     pub digest: Option<Digest>,
-    /// Makes the session private.
+    /// The session's key, if the session is private.
     pub key: Option<SessionKey>,
-    /// Whether its host has made the session public. Lacking a key does not make it so.
+    /// Whether the host made the session public. A link that merely lacks a key is not public.
     pub is_public: bool,
-    /// Participants or relays.
+    /// The addresses of participants or relays to contact first.
     pub via: Vec<String>,
-    /// What carries the session, unless it is the usual.
+    /// The session's transport, or `None` for the default.
     pub transport: Option<TransportName>,
 }
 
 impl Link {
-    /// A link that says nothing but where the bundle is.
+    /// Makes a link to `url` with an empty fragment. Any login is moved from the URL to `login`.
     pub(crate) fn to(mut url: Url) -> Self {
         let login = Login::take_from(&mut url);
         Self {
@@ -109,14 +111,14 @@ impl Link {
         }
     }
 
-    /// The end of a link to a bundle that no participant serves, from its `#`.
+    /// The fragment, including `#`, of a link to a published bundle: only a digest and a key.
     pub fn fragment_of(digest: Digest, key: Option<SessionKey>) -> String {
         fragment(Some(digest), key, [])
     }
 
-    /// What the local user typed: a link, or the path of a file.
+    /// Parses what the local user typed, which may be a link or the path of a file.
     pub fn typed(text: &str) -> Result<Self, LinkError> {
-        // A desktop hands a file over as a URL.
+        // A desktop's file manager passes a file as a `file:` URL.
         let file = Url::parse(text).ok().as_ref().and_then(local_path);
         if file.is_none() && text.contains("://") {
             return text.parse();
@@ -127,13 +129,15 @@ impl Link {
         let url = file.and_then(|file| Url::from_file_path(file).ok());
         let missing = || {
             let name = text.split('#').next().unwrap_or_default();
-            // It may be a URL that lacks its scheme.
+            // The text may be a URL without its scheme, so anything like `user:password@` is
+            // hidden.
             let after_login = name.rsplit_once('@').filter(|(login, _)| login.contains(':'));
             LinkError::NoSuchFile(after_login.map_or(name, |(_, rest)| rest).into())
         };
         Self::to(url.ok_or_else(missing)?).with_fragment(fragment)
     }
 
+    /// Fills in the fields that `fragment` gives. The `format` field is checked before any other.
     fn with_fragment(mut self, fragment: &str) -> Result<Self, LinkError> {
         let fields = url::form_urlencoded::parse(fragment.as_bytes());
         for (_, number) in fields.filter(|(name, _)| name == "format") {
@@ -158,7 +162,7 @@ impl Link {
                 }
                 "public" => self.is_public = value == "1",
                 "transport" => self.transport = Some(value.parse()?),
-                // A later release may say more, if that is safe to ignore.
+                // Unknown fields are ignored, so that a newer release can add optional ones.
                 _ => {}
             }
         }
@@ -167,24 +171,26 @@ impl Link {
     }
 }
 
-/// The file that a `file:` URL names. `Url::to_file_path` would also take `http://localhost/…`.
+/// The path that a `file:` URL names. `Url::to_file_path` alone would also accept
+/// `http://localhost/…`.
 pub fn local_path(url: &Url) -> Option<PathBuf> {
     url.to_file_path().ok().filter(|_| url.scheme() == "file")
 }
 
-/// Where a participant serves a bundle. It cannot be guessed without the digest.
+/// The URL path at which a participant serves a bundle. It cannot be guessed without the digest.
 pub fn participant_path(digest: Digest) -> String {
     format!("/{digest:.32}.bar")
 }
 
-/// Whether `url` has the form of one that a participant serves.
+/// Whether `url` is plain HTTP with a path like those of [`participant_path`].
 pub(crate) fn is_participant_url(url: &Url) -> bool {
     let name = url.path().strip_prefix('/').and_then(|path| path.strip_suffix(".bar"));
     let is_digest = |name: &str| name.len() == 32 && name.bytes().all(|it| it.is_ascii_hexdigit());
     url.scheme() == "http" && name.is_some_and(is_digest)
 }
 
-/// What a bundle at `base` means by `source`. Only a local bundle may name a local file.
+/// Resolves `source`, a URL in the manifest of the bundle at `base`. The result must be HTTP or
+/// HTTPS, except that a local bundle may also name a local file.
 pub(crate) fn resolve_source(base: &Url, source: &str) -> Option<Url> {
     base.join(source).ok().filter(|url| ["http", "https", base.scheme()].contains(&url.scheme()))
 }
@@ -205,7 +211,7 @@ impl FromStr for Link {
     }
 }
 
-/// Empty if there is nothing to say.
+/// Formats a fragment, including `#`. The result is empty if there are no fields.
 fn fragment(
     digest: Option<Digest>,
     key: Option<SessionKey>,
@@ -217,7 +223,7 @@ fn fragment(
     if parts.is_empty() { String::new() } else { format!("#{}", parts.join("&")) }
 }
 
-/// Escapes no more than a fragment's value must, so that addresses stay readable.
+/// Percent-encodes only what a fragment's value requires, so that addresses stay readable.
 fn escape(value: &str) -> String {
     let escape = |byte: u8| {
         let is_plain = byte.is_ascii_graphic() && !b"%&+".contains(&byte);
@@ -226,7 +232,7 @@ fn escape(value: &str) -> String {
     value.bytes().map(escape).collect()
 }
 
-/// The link for other people: with its key, and without its login.
+/// Prints the link for sharing: with the session's key, and without the login.
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let session = [

@@ -1,4 +1,4 @@
-//! Writing and signing a `.bar` file. The same inputs give the same bytes.
+//! Writes and signs a `.bar` file. The output is reproducible: the same inputs give the same bytes.
 
 use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, proof_extension};
 use crate::{Credentials, SessionKey, sealing};
@@ -17,16 +17,16 @@ pub enum PackError {
     /// A file cannot be read or written.
     #[error(transparent)]
     File(#[from] FileError),
-    /// The manifest would break a rule.
+    /// The bundle would be invalid, for the reason that the text gives.
     #[error("{0}")]
     Invalid(String),
     /// The archive cannot be written.
     #[error("cannot write the bundle: {0}")]
     Zip(ZipError),
-    /// The key cannot sign.
+    /// Signing failed.
     #[error(transparent)]
     Key(#[from] KeyError),
-    /// The bundle to sign, or the one just written, does not read.
+    /// The bundle to be signed or copied, or the one just written, fails verification.
     #[error(transparent)]
     Bundle(#[from] BundleError),
 }
@@ -37,15 +37,16 @@ impl From<ZipError> for PackError {
     }
 }
 
-/// What one file of a new bundle holds.
+/// The source of one file's bytes in a new bundle.
 pub enum Content {
-    /// Whatever this local file does.
+    /// The contents of this local file, which is read when it is added and again when it is packed.
     File(PathBuf),
-    /// These bytes.
+    /// Bytes in memory.
     Bytes(Vec<u8>),
 }
 
 impl Content {
+    /// Writes the bytes to `to`, and returns their digest.
     fn copy(&self, to: impl Write) -> Result<Digest, FileError> {
         let (from, path): (io::Result<Box<dyn Read>>, _) = match self {
             Self::File(path) => (File::open(path).map(|file| Box::new(file) as _), path.as_path()),
@@ -57,32 +58,33 @@ impl Content {
 
 /// A bundle that has not been written yet.
 pub struct Draft {
-    /// Its manifest, but for the files, which [`add_file`](Self::add_file) lists.
+    /// The bundle's manifest. Its list of files is maintained by [`add_file`](Self::add_file).
     pub manifest: Manifest,
-    /// The grants to put beside its signature.
+    /// The grants to store in the bundle beside its signature.
     pub grants: Vec<Grant>,
     contents: BTreeMap<String, Content>,
 }
 
 type Writer<'a> = ZipWriter<BufWriter<&'a mut File>>;
 
-/// Nothing of the time or the user goes into an entry.
+/// The options of every zip entry. The timestamp and permissions are fixed, for reproducibility.
 fn entry_options() -> SimpleFileOptions {
     SimpleFileOptions::default()
         .last_modified_time(DateTime::DEFAULT)
         .unix_permissions(0o644)
         .compression_method(CompressionMethod::Deflated)
-        // Higher levels take several times as long over a large model, for a few per cent.
+        // Higher levels take several times as long on a large model, and save only a few per cent.
         .compression_level(Some(2))
 }
 
 impl Draft {
-    /// A bundle with no files yet.
+    /// Starts a bundle with no files.
     pub fn new(manifest: Manifest) -> Self {
         Self { manifest, grants: Vec::new(), contents: BTreeMap::new() }
     }
 
-    /// A copy of `bundle` to change, without its signatures.
+    /// Starts from the manifest and files of `bundle`, without its signatures. The files are read
+    /// into memory.
     pub fn of(bundle: &Bundle) -> Result<Self, PackError> {
         let mut draft = Self::new(bundle.signed().manifest().clone());
         for name in bundle.signed().manifest().files.keys() {
@@ -98,13 +100,13 @@ impl Draft {
         Ok(())
     }
 
-    /// Takes out the files whose names `is_unwanted`.
+    /// Removes each file whose name `is_unwanted` accepts.
     pub fn remove_files(&mut self, is_unwanted: impl Fn(&str) -> bool) {
         self.manifest.files.retain(|name, _| !is_unwanted(name));
         self.contents.retain(|name, _| !is_unwanted(name));
     }
 
-    /// Adds a library.
+    /// Adds a module's compiled library for one target.
     pub fn add_library(&mut self, library: Library, content: Content) -> Result<(), PackError> {
         self.add_file(&library.file, content)?;
         self.manifest.libraries.push(library);
@@ -112,7 +114,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Puts a whole bundle inside this one, and returns its pin.
+    /// Encloses (nests) a whole bundle inside this one, and returns the pin that refers to it.
     pub fn enclose(&mut self, bundle: &Bundle) -> Result<Pin, PackError> {
         let (digest, mut zip) =
             (bundle.signed().digest(), ZipWriter::new(io::Cursor::new(Vec::new())));
@@ -124,7 +126,8 @@ impl Draft {
         Ok(Pin { url, digest })
     }
 
-    /// Takes in the libraries for other targets from another build of the same source.
+    /// Adds the libraries for other targets from `other`, another build of the same source. Fails
+    /// if the two differ in anything but their libraries.
     pub fn merge(&mut self, other: &Bundle) -> Result<(), PackError> {
         let without_code = |manifest: &Manifest| {
             let mut rest = manifest.clone();
@@ -145,19 +148,20 @@ impl Draft {
         Ok(())
     }
 
-    /// The identity that the bundle will have.
+    /// The digest that the bundle will have once it is written.
     pub fn digest(&self) -> Result<Digest, PackError> {
         Ok(Digest::of(&self.manifest_bytes()?))
     }
 
-    /// A bundle goes to other people, so no URL in it keeps its login.
+    /// Serialises the manifest. Logins are stripped from its URLs, because a bundle goes to other
+    /// people.
     fn manifest_bytes(&self) -> Result<Vec<u8>, PackError> {
         let mut manifest = self.manifest.clone();
         Credentials::default().take_all(&mut manifest);
         manifest.to_bytes().map_err(PackError::Invalid)
     }
 
-    /// Writes the bundle, whole or not at all, and signed if there is a key.
+    /// Writes the bundle to `path` atomically, signed if `key` is given.
     pub fn write(&self, path: &Path, key: Option<&SigningKey>) -> Result<Bundle, PackError> {
         self.write_as(path, Readers::Usual, key, None)
     }
@@ -188,7 +192,7 @@ impl Draft {
             }
             proofs.iter().flatten().try_for_each(|proof| add_proof(zip, proof))
         };
-        // Modules that each fit may be too much together.
+        // Enclosed bundles that are each within the limits may exceed their shared unpack budget.
         write_zip(path, readers, seal, fill, |new| {
             new.enclosed_bundles(&path.with_file_name(".")).try_for_each(|it| it.map(drop))
         })
@@ -196,8 +200,8 @@ impl Draft {
 }
 
 impl Bundle {
-    /// Writes this bundle to `path` with one more signature, and the grants behind it. Its identity
-    /// stays the same.
+    /// Writes this bundle to `path` with one more signature, and the grants that authorise the
+    /// signer. The bundle's digest does not change.
     pub fn sign(&self, path: &Path, key: &SigningKey, grants: &[Grant]) -> Result<Self, PackError> {
         if self.signed().has_bad_signature() {
             return Err(PackError::Invalid(Refusal::Altered.to_string()));
@@ -205,7 +209,8 @@ impl Bundle {
         self.write_copy(path, &make_proofs(&self.manifest_bytes()?, key, grants)?, None)
     }
 
-    /// Writes this bundle to `path`, with those of `proofs` that it does not have.
+    /// Writes a copy of this bundle to `path`, adding any of `proofs` that it lacks. With `seal`,
+    /// the copy is sealed.
     pub(crate) fn write_copy(
         &self,
         path: &Path,
@@ -226,16 +231,18 @@ impl Bundle {
         write_zip(path, Readers::Usual, seal, fill, |_| Ok(()))
     }
 
+    /// Copies this bundle's zip entries to `to` without recompressing them.
     fn copy_entries(&self, to: &mut ZipWriter<impl Write + Seek>) -> Result<(), ZipError> {
         let mut archive = self.archive();
         (0..archive.len()).try_for_each(|index| {
             let entry = archive.by_index_raw(index)?;
-            // Nothing checks what a folder's entry holds.
+            // Folder entries are dropped, because no digest covers their contents.
             if entry.is_dir() { Ok(()) } else { to.raw_copy_file(entry) }
         })
     }
 }
 
+/// The signature of `manifest` by `key`, followed by `grants`.
 fn make_proofs(
     manifest: &[u8],
     key: &SigningKey,
@@ -254,6 +261,8 @@ fn add_entry(zip: &mut Writer, name: &str, bytes: &[u8]) -> Result<(), PackError
     Ok(zip.write_all(bytes).map_err(ZipError::Io)?)
 }
 
+/// Atomically writes the zip that `fill` makes to `path`, sealed if `seal` is given. The new file
+/// replaces the old only if it opens as a bundle and passes `check`.
 fn write_zip(
     path: &Path,
     readers: Readers,
@@ -263,14 +272,14 @@ fn write_zip(
 ) -> Result<Bundle, PackError> {
     let failed = FileError::of("write", path);
     let write = |file: &mut File| {
-        // If it were dropped after a failure, it would try to finish, and print its complaint.
+        // A `ZipWriter` that is dropped after a failure tries to finish, and prints an error.
         let mut zip = ManuallyDrop::new(ZipWriter::new(BufWriter::new(file)));
         fill(&mut zip)?;
         Ok::<_, PackError>(ManuallyDrop::into_inner(zip).finish()?.flush().map_err(&failed)?)
     };
     replace_file(path, readers, |file| {
         if let Some(key) = seal {
-            // A zip is written out of order, so it passes through a file that never has a name.
+            // Writing a zip needs seeking, so the plaintext goes through an unnamed temporary file.
             let mut plain =
                 tempfile::tempfile_in(path.parent().unwrap_or(path)).map_err(&failed)?;
             write(&mut plain)?;
@@ -281,7 +290,7 @@ fn write_zip(
         } else {
             write(file.as_file_mut())?;
         }
-        // What does not read back never takes the place of a good bundle.
+        // The new file is verified first, so that a bad one never replaces a good bundle.
         let bundle = Bundle::open(file.path(), seal)?;
         check(&bundle)?;
         Ok(bundle)

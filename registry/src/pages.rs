@@ -1,4 +1,4 @@
-//! The two web pages. Whatever is put into them is escaped.
+//! The HTML pages that the servers show to a browser. `maud` escapes every value put into them.
 
 use crate::Index;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -8,7 +8,8 @@ const STYLE: &str = "body{font:16px/1.5 system-ui,sans-serif;max-width:64rem;mar
     border-bottom:1px solid #8884}code{font-size:.8em;overflow-wrap:anywhere}\
     #open{display:inline-block;padding:.6rem 1.4rem;border-radius:.4rem;background:#1f6fd0;color:#fff;text-decoration:none}";
 
-/// The key is in the fragment, which only the browser knows.
+/// The script that fills in the link. The server cannot, because only the browser sees the
+/// fragment, which has the session's key.
 const FILL_IN_LINK: &str = "document.getElementById('open').href='madake:'+location.href;\
     document.getElementById('link').textContent=location.href.replaceAll(\"'\",'%27')";
 
@@ -29,6 +30,7 @@ fn page(title: &str, body: Markup) -> String {
     markup.into_string()
 }
 
+/// The page that a browser gets for a bundle's URL, with a button that opens the link in Madake.
 pub(crate) fn open_link_page() -> String {
     let body = html! {
         p { a #open { "Open in Madake" } }
@@ -40,6 +42,7 @@ pub(crate) fn open_link_page() -> String {
     page("A Madake link", body)
 }
 
+/// A registry's front page: a table of its releases.
 pub(crate) fn listing_page(index: &Index) -> String {
     let body = html! {
         table {

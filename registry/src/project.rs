@@ -1,4 +1,4 @@
-//! `madake.toml`: what an author writes.
+//! Parses `madake.toml`, the project file in which an author describes a module or a session.
 
 use madake_signing::{
     About, Dependency, Format, FormatError, ListedObject, Manifest, Metadata, ModuleName, World,
@@ -27,18 +27,18 @@ struct ProjectFile {
     metadata: Metadata,
 }
 
-/// The `[pack]` table. Its paths are relative to the project's folder.
+/// The `[pack]` table of `madake.toml`. Its paths are relative to the project's folder.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pack {
     /// Files and folders to put in the bundle.
     #[serde(default)]
     pub include: Vec<String>,
-    /// The sandboxed form, if something other than cargo has built it.
+    /// The path of the module's WebAssembly file, if a tool other than cargo builds it.
     pub wasm: Option<String>,
 }
 
-/// The manifest that a `madake.toml` describes, with no files yet, and what to pack.
+/// Parses a `madake.toml` into a manifest that lists no files yet, and the table of what to pack.
 pub fn read_project(text: &str) -> Result<(Manifest, Pack), FormatError> {
     let ProjectFile { module, pack, dependencies, commands, world, objects, metadata, .. } =
         FORMAT.parse(text)?;

@@ -1,4 +1,5 @@
-//! A registry over HTTP: its files, and the uploads that `uploads.rs` describes.
+//! The HTTP server of a registry. It serves the registry's files, and accepts the uploads that
+//! `uploads.rs` describes.
 
 use crate::connections::{ConnectionLimits, serve};
 use crate::folder::private_path;
@@ -19,10 +20,11 @@ use tower_http::services::ServeDir;
 
 const LIMITS: ConnectionLimits =
     ConnectionLimits { connections: 256, stall_timeout: http::STALL_TIMEOUT };
+/// The most uploads that are received at once. Further uploads wait.
 const MAX_UPLOADS: usize = 8;
 const INDEX_REFRESH_INTERVAL: Duration = Duration::from_secs(86_400);
 
-/// Says why a bundle is not trusted, if it is not.
+/// Decides whether the server accepts an uploaded bundle. The error is the reason for the uploader.
 pub type UploadCheck = Box<dyn Fn(&Signed) -> Result<(), String> + Send + Sync>;
 
 struct RegistryService {
@@ -31,7 +33,7 @@ struct RegistryService {
     uploads: Semaphore,
 }
 
-/// Serves a registry until the process ends, and keeps its index from expiring.
+/// Serves a registry until the process ends, and reissues its index daily so that it never expires.
 pub fn serve_registry(
     registry: Registry,
     listener: TcpListener,
@@ -43,7 +45,7 @@ pub fn serve_registry(
     std::thread::spawn(move || {
         loop {
             std::thread::sleep(INDEX_REFRESH_INTERVAL);
-            // It has a month's worth of attempts.
+            // A failure is ignored: the index is valid for 30 days, and this is retried daily.
             let _ = keeper.registry.refresh(None);
         }
     });
@@ -66,12 +68,14 @@ async fn respond(State(service): State<Arc<RegistryService>>, request: Request) 
     ServeDir::new(folder).try_call(request).await.or(Err(StatusCode::NOT_FOUND)).into_response()
 }
 
+/// The HTTP status and text of the response to a failed upload.
 type UploadRefusal = (StatusCode, String);
 
 fn refuse<E: ToString>(status: StatusCode) -> impl Fn(E) -> UploadRefusal {
     move |why| (status, why.to_string())
 }
 
+/// Receives an upload into a temporary file and publishes it. Returns its path in the registry.
 async fn receive(service: Arc<RegistryService>, request: Request) -> Result<String, UploadRefusal> {
     let (bad, broken) = (StatusCode::BAD_REQUEST, StatusCode::INTERNAL_SERVER_ERROR);
     let _permit = service.uploads.acquire().await.map_err(refuse(broken))?;
@@ -98,6 +102,8 @@ async fn receive(service: Arc<RegistryService>, request: Request) -> Result<Stri
 }
 
 impl RegistryService {
+    /// Checks and publishes the file `upload`. For a sealed file the trust check is made on
+    /// `voucher`.
     fn accept(&self, upload: &Path, voucher: Option<Vec<u8>>) -> Result<String, UploadRefusal> {
         let broken = StatusCode::INTERNAL_SERVER_ERROR;
         let judged =
@@ -105,7 +111,8 @@ impl RegistryService {
         voucher.iter().try_for_each(|bytes| write_file(&judged, bytes)).map_err(refuse(broken))?;
         let bundle = Bundle::open(&judged, None).map_err(refuse(StatusCode::BAD_REQUEST))?;
         let (signed, path) = (bundle.signed().clone(), Release::of(bundle.signed()).path());
-        // A published bundle's signatures are no credit to whoever uploads it again.
+        // Signatures that are already published do not count for the uploader, since anyone can
+        // download a bundle and upload it again.
         let known = Bundle::open(&self.registry.folder.join(&path), None)
             .ok()
             .filter(|it| it.signed().digest() == signed.digest());
@@ -144,8 +151,9 @@ impl RegistryService {
     }
 }
 
-/// The grants of `upload` that outlast a published one of the same issuer, holder and scope. Anybody
-/// can attach a grant to a published bundle, but only its issuer can make one of these.
+/// The grants in `upload` that expire later than a published grant with the same issuer, holder and
+/// scope. Anyone can attach a grant to a published bundle, but only the original issuer can renew
+/// one. A grant that matches no published grant is an error.
 fn renewed_grants(published: &Signed, upload: &Signed) -> Result<Vec<Proof>, &'static str> {
     let mut held: Vec<&Grant> = published.grants().iter().collect();
     let mut proofs = Vec::new();

@@ -1,4 +1,5 @@
-//! From a bundle to everything that it needs. Nothing is approved or run here.
+//! Dependency resolution: finds every module and service provider that a bundle needs, and pins a
+//! session's versions. Nothing is approved or run here.
 
 use crate::link::local_path;
 use crate::solver::{IndexesByUrl, RootModule, VersionSolver};
@@ -78,22 +79,24 @@ pub(crate) enum ResolveProblem {
     TooMany(usize),
 }
 
-/// What a session or one of its objects depends on, and the pins that it has.
+/// The dependencies and existing pins of a session, or of one of its objects.
 type PinRequest = (BTreeMap<ModuleName, Dependency>, Pins);
 
-/// Grows a [`Graph`]: add the roots, and then [`finish`](Self::finish).
+/// Builds the dependency graph of some modules. Add each root, then call [`finish`](Self::finish).
 pub struct Resolver<'a> {
-    /// What has been resolved before. Its modules' services are preferred to the standard ones.
+    /// The modules resolved so far. As providers of a service they are preferred to standard
+    /// modules.
     pub graph: Graph,
-    /// The modules that come with the program. Of several that offer a service, the first is the usual.
+    /// The standard modules, which come with the program. If several offer a service, the first is
+    /// the default provider.
     pub standard: &'a [Signed],
-    /// Where bundles are kept.
+    /// The cache that bundles are read from and downloaded into.
     pub cache: &'a Cache,
-    /// Where indexes are kept.
+    /// The stored registry indexes.
     pub copies: &'a Copies,
-    /// To tell whether a cached copy's signatures will do.
+    /// Decides whether a cached bundle is trusted as it is, so that no download is needed.
     pub trust: &'a TrustStore,
-    /// Looks elsewhere for a bundle that its URL does not give, and puts it in the cache.
+    /// Fetches a bundle into the cache by digest, from other participants, when its URL fails.
     pub fallback: &'a dyn Fn(Digest) -> Option<Bundle>,
 }
 
@@ -129,15 +132,16 @@ impl Resolver<'_> {
         }
     }
 
-    /// Adds the standard module of this name, if there is one.
+    /// Adds the standard module with this name to the graph and returns its digest, if it exists.
     pub fn add_standard(&mut self, name: &str) -> Option<Digest> {
         let signed = self.standard.iter().find(|signed| signed.name().as_str() == name)?;
         self.graph.insert(signed, None, Vec::new());
         Some(signed.digest())
     }
 
-    /// Adds a bundle and the modules that it names, directly or not. Among those, a name stands
-    /// for one module: the one in `pins`, or in the bundle's own, or else the newest that fits.
+    /// Adds a bundle and its transitive dependencies to the graph, and returns the bundle's digest.
+    /// Each module name resolves to one version: the one in `pins`, else the one in the bundle's
+    /// own pins, else the newest that satisfies every requirement.
     pub fn add(&mut self, root: &Fetched, pins: &Pins) -> Result<Digest, Box<ResolveError>> {
         let Manifest { module: about, dependencies, pins: own, .. } =
             root.bundle.signed().manifest();
@@ -174,7 +178,8 @@ impl Resolver<'_> {
         Ok(root.bundle.signed().digest())
     }
 
-    /// Finds a provider for every service that is needed, and lets stand-ins take their places.
+    /// Finds a provider for every needed service, redirects dependencies on replaced standard
+    /// modules to their replacements, and returns the graph.
     pub fn finish(mut self) -> Result<Graph, Box<ResolveError>> {
         while let Some(node) = self.graph.nodes.get(self.graph.finished) {
             let (dependant, mut dependencies) = (node.signed.clone(), node.dependencies.clone());
@@ -190,7 +195,7 @@ impl Resolver<'_> {
                 })?);
             }
             for dependency in &mut dependencies {
-                // A stand-in may itself build on the module whose place it takes.
+                // A replacement may itself depend on the standard module that it replaces.
                 *dependency = Some(self.graph.stand_in(*dependency))
                     .filter(|it| *it != dependant.digest())
                     .unwrap_or(*dependency);
@@ -201,15 +206,18 @@ impl Resolver<'_> {
         Ok(self.graph)
     }
 
-    /// Pins a session's dependencies, and the module of each of its objects, to the newest versions
-    /// that fit. `base` is where its relative URLs are meant from. What is found in local files or
-    /// behind a login or a query is enclosed in the session, so that it opens anywhere and passes on no
-    /// secret; and what is enclosed already stays.
+    /// Pins a session's dependencies, and the module of each of its objects, to the newest matching
+    /// versions. Relative URLs are resolved against `base`.
+    ///
+    /// A bundle that comes from a local file, needs a login, or has a URL with a query is enclosed
+    /// in the session's bundle. The session then opens anywhere and leaks no secret. Bundles that
+    /// are already enclosed stay.
     pub fn pin(&self, session: &mut Draft, base: &Url) -> Result<(), Box<ResolveError>> {
         let Manifest { module, dependencies, pins, objects, .. } = &session.manifest;
         let (about, own, mut objects) =
             (&module.clone(), (dependencies.clone(), pins.clone()), objects.clone());
-        // Many objects share a module, and many modules a registry.
+        // Solutions and indexes are memoised: many objects share a module, and many modules a
+        // registry.
         let (mut solved, indexes) = (HashMap::<PinRequest, Pins>::new(), &IndexesByUrl::default());
         let mut pin = |mut wanted: PinRequest| -> Result<Pins, Box<ResolveError>> {
             wanted.1.retain(|_, pin| pin.is_enclosed());
@@ -251,20 +259,22 @@ impl Resolver<'_> {
         let Manifest { dependencies, .. } = &mut session.manifest;
         let sources = objects.iter_mut().flat_map(|object| &mut object.from);
         for url in sources.chain(dependencies.values_mut()).flat_map(|source| &mut source.url) {
-            // What it led to is enclosed by now.
+            // A query may hold a token, and is no longer needed because its bundle is enclosed.
             url.truncate(url.find('?').unwrap_or(url.len()));
         }
         (session.manifest.pins, session.manifest.objects) = (own, objects);
         Ok(())
     }
 
-    /// Makes the bundles that a session encloses known by their digests.
+    /// Extracts the bundles that `session` encloses into the cache, where they can be found by
+    /// digest.
     pub fn unpack(&self, session: &Bundle) -> Result<(), Box<ResolveError>> {
         self.cache
             .store_enclosed_bundles(session)
             .map_err(ResolveError::enclosing(session.signed().name()))
     }
 
+    /// Adds the standard module that satisfies a dependency to the graph, and returns its digest.
     fn find_standard(
         &mut self,
         name: &ModuleName,
@@ -281,7 +291,7 @@ impl Resolver<'_> {
         }
     }
 
-    /// A later revision of a service, if a standard module offers one.
+    /// The name of a later revision of `service`, if a standard module offers one.
     fn later_revision_of(&self, service: &str) -> Option<String> {
         fn parts(service: &str) -> Option<(&str, u32)> {
             let (name, revision) = service.rsplit_once('/')?;
@@ -294,6 +304,9 @@ impl Resolver<'_> {
             .cloned()
     }
 
+    /// Chooses the module that provides `service` to `dependant`: a third-party module in the
+    /// graph, else a standard module in the graph, else the default standard module, which is then
+    /// added.
     fn provider(&mut self, service: &str, dependant: &Signed) -> Option<Digest> {
         let is_other = |it: &&Signed| it.digest() != dependant.digest();
         let in_use = self.graph.offering(service).map(|node| &node.signed).filter(is_other);

@@ -1,8 +1,9 @@
-//! A private session's bundle, sealed with its link's key.
+//! Seals (encrypts and authenticates) a private session's bundle with the key from its link.
 //!
-//! A sealed file is [`MAGIC`], its format's number in a byte, a random salt, and chunks of 64 KiB under
-//! ChaCha20-Poly1305. A chunk's nonce is its number and whether it is the last, so chunks cannot be
-//! moved or cut off, and any can be read alone: the bundle is never unsealed onto the disk.
+//! A sealed file is [`MAGIC`], the format number in one byte, a random salt, and chunks of 64 KiB
+//! encrypted with ChaCha20-Poly1305. As in the STREAM construction, a chunk's nonce is its number
+//! and a flag for the last chunk, so reordering and truncation are detected. Any chunk can be
+//! decrypted alone, so the bundle is read in place and never decrypted to disk.
 
 use crate::SessionKey;
 use madake_signing::Format;
@@ -15,9 +16,12 @@ pub(crate) const MAGIC: &[u8] = b"MADAKE-SEALED";
 pub(crate) const FORMAT: Format = Format::required(1);
 const SALT_BYTES: usize = 32;
 const HEADER_BYTES: u64 = (MAGIC.len() + 1 + SALT_BYTES) as u64;
+/// The plaintext bytes in every chunk but the last.
 const CHUNK_BYTES: u64 = 64 << 10;
+/// The size of the Poly1305 tag that follows each chunk.
 const TAG_BYTES: u64 = 16;
 
+/// Derives one file's encryption key from the session's key and the file's salt, with HKDF-SHA256.
 fn cipher(key: SessionKey, salt: &[u8]) -> LessSafeKey {
     let secret = hkdf::Salt::new(hkdf::HKDF_SHA256, salt).extract(&key.0);
     let material = secret.expand(&[b"madake bundle"], &CHACHA20_POLY1305);
@@ -31,7 +35,8 @@ fn nonce(chunk: u64, is_last: bool) -> Nonce {
     Nonce::assume_unique_for_key(bytes)
 }
 
-/// The last chunk is the first that is not full, and may be empty.
+/// Encrypts all of `from` into `to`. The last chunk is the first that is not full, and may be
+/// empty.
 pub(crate) fn seal(mut from: impl Read, mut to: impl Write, key: SessionKey) -> io::Result<()> {
     let mut salt = [0; SALT_BYTES];
     getrandom::fill(&mut salt).map_err(io::Error::other)?;
@@ -51,10 +56,11 @@ pub(crate) fn seal(mut from: impl Read, mut to: impl Write, key: SessionKey) -> 
     Ok(())
 }
 
-/// Reads a sealed file as if it were not.
+/// Gives random access to the plaintext of a sealed file, decrypting one chunk at a time.
 pub(crate) struct UnsealingReader {
     file: File,
     cipher: LessSafeKey,
+    /// The plaintext's length in bytes.
     length: u64,
     position: u64,
     /// The number and contents of the chunk that was read last.
@@ -62,7 +68,8 @@ pub(crate) struct UnsealingReader {
 }
 
 impl UnsealingReader {
-    /// Fails if the key is wrong, or the file is cut.
+    /// Opens a sealed file and decrypts its last chunk, so a wrong key or a truncated file fails
+    /// here.
     pub(crate) fn open(mut file: File, key: SessionKey) -> io::Result<Self> {
         let mut header = [0; HEADER_BYTES as usize];
         file.rewind().and_then(|()| file.read_exact(&mut header))?;
@@ -73,6 +80,7 @@ impl UnsealingReader {
         unsealed.load(length / CHUNK_BYTES).map(|()| unsealed)
     }
 
+    /// Decrypts the chunk with this number and makes it the current chunk.
     fn load(&mut self, number: u64) -> io::Result<()> {
         let mut bytes = Vec::new();
         self.file.seek(SeekFrom::Start(HEADER_BYTES + number * (CHUNK_BYTES + TAG_BYTES)))?;

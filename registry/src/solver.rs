@@ -1,7 +1,7 @@
-//! Chooses one version of each module that a bundle needs, with pubgrub.
+//! Version solving: chooses one version of each module that a bundle needs, with PubGrub.
 //!
-//! A dependency has one source, and only what that source offers can satisfy it: nothing is ever
-//! looked for elsewhere.
+//! A dependency names one source, and only that source can satisfy it. No other registry is
+//! searched, which rules out dependency confusion.
 
 use crate::link::resolve_source;
 use crate::resolver::{ResolveError, ResolveProblem, Resolver};
@@ -14,18 +14,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound::Included;
 use url::Url;
 
-/// Far above real use, and a stop to a server that invents dependencies without end.
+/// The most requirements in one resolution. It is far above real use, and stops a malicious server
+/// that invents dependencies without end.
 const MAX_REQUIREMENTS: usize = 1000;
 
+/// Where one version of a module can be downloaded, and the digest that it must have.
 #[derive(Clone)]
 struct AvailableVersion {
     url: Url,
-    /// Beside the place that its index redirects to, if it does.
+    /// The bundle's URL relative to where its registry's index redirects, if the index does
+    /// redirect.
     redirected_url: Option<Url>,
     digest: Digest,
 }
 
-/// One module's need of another, as found in a manifest.
+/// One module's dependency on another, with the versions at its source that satisfy it.
 struct Requirement {
     dependant: (ModuleName, Version),
     name: ModuleName,
@@ -49,21 +52,24 @@ impl Requirement {
     }
 }
 
-/// The indexes that have been fetched so far.
+/// The registry indexes fetched so far in one resolution, so that each is fetched once.
 pub(crate) type IndexesByUrl = RefCell<HashMap<Url, Index>>;
 
-/// The module to solve for. A session that is being packed has no bundle yet.
+/// The module whose dependencies are solved. It is given in parts, because a session that is being
+/// packed has no bundle yet.
 pub(crate) struct RootModule<'a> {
     pub(crate) about: &'a About,
     pub(crate) dependencies: &'a BTreeMap<ModuleName, Dependency>,
     pub(crate) pins: &'a Pins,
-    /// Where its relative URLs, and those of its pins, are meant from.
+    /// The base of relative URLs in `dependencies` and `pins`.
     pub(crate) base: &'a Url,
     pub(crate) indexes: &'a IndexesByUrl,
-    /// Whether it is an error if a registry cannot be reached, though we have a copy of its index.
+    /// Whether an unreachable registry is an error even if a stored copy of its index exists.
     pub(crate) wants_newest: bool,
 }
 
+/// PubGrub's view of the available modules. It fetches indexes and bundles as PubGrub asks for
+/// them.
 pub(crate) struct VersionSolver<'a> {
     resolver: &'a Resolver<'a>,
     root: RootModule<'a>,
@@ -72,7 +78,7 @@ pub(crate) struct VersionSolver<'a> {
 }
 
 impl<'a> VersionSolver<'a> {
-    /// The bundles that `root` needs, directly or not. Standard modules are left to the caller.
+    /// Chooses and fetches the transitive dependencies of `root`, apart from standard modules.
     pub(crate) fn solve(
         resolver: &'a Resolver<'a>,
         root: RootModule<'a>,
@@ -96,7 +102,8 @@ impl<'a> VersionSolver<'a> {
         }
     }
 
-    /// What fits a dependency of the bundle at `base`.
+    /// The available versions that satisfy `wanted`, a dependency of the bundle at `base`. A pin or
+    /// a URL gives one version, and a registry may give several.
     fn versions(
         &self,
         name: &ModuleName,
@@ -131,6 +138,8 @@ impl<'a> VersionSolver<'a> {
         Ok([(version, AvailableVersion { url, redirected_url: None, digest })].into())
     }
 
+    /// The releases in the index at `url` that satisfy `wanted`. A yanked release counts only if
+    /// `wanted` names its digest.
     fn releases(
         &self,
         name: &ModuleName,
@@ -159,7 +168,9 @@ impl<'a> VersionSolver<'a> {
         Ok(choosable.filter_map(available).collect())
     }
 
-    /// An index may redirect because its registry has moved, or only to a store for that one file.
+    /// Fetches a version from its registry, and failing that from where the index redirects. Both
+    /// are tried because a redirect may mean that the registry has moved, or only that the index
+    /// file is stored elsewhere.
     fn fetch(&self, available: &AvailableVersion) -> Result<Fetched, FetchError> {
         match (
             self.resolver.fetch(&available.url, Some(available.digest)),
@@ -172,6 +183,7 @@ impl<'a> VersionSolver<'a> {
         }
     }
 
+    /// The bundle of a version that PubGrub has chosen. It is fetched at most once.
     fn bundle(&self, name: &ModuleName, version: &Version) -> Result<Fetched, Box<ResolveError>> {
         let requirements = self.requirements.borrow();
         let offered = requirements
@@ -196,7 +208,8 @@ impl<'a> VersionSolver<'a> {
         Ok(fetched)
     }
 
-    /// Notes a requirement, and returns the versions that satisfy it.
+    /// Records a requirement, and returns the versions that satisfy it. Fails if an earlier
+    /// requirement's source has another digest for one of those versions.
     fn require(&self, requirement: Requirement) -> Result<Ranges<Version>, ResolveProblem> {
         let mut requirements = self.requirements.borrow_mut();
         if requirements.len() >= MAX_REQUIREMENTS {
@@ -217,7 +230,8 @@ impl<'a> VersionSolver<'a> {
         Ok(versions)
     }
 
-    /// Names the requirements that cannot all be met.
+    /// Makes the error for a failed resolution, which lists the requirements that cannot all be
+    /// met.
     fn conflict(
         &self,
         tree: &DerivationTree<ModuleName, Ranges<Version>, String>,
@@ -261,8 +275,10 @@ impl<'a> VersionSolver<'a> {
     }
 }
 
+/// Whether the bundle with this version and digest satisfies the dependency `wanted`.
 fn fits(wanted: &Dependency, version: &Version, digest: Digest) -> bool {
-    // By semver's rules, even `*` leaves out a pre-release; one that is named by its URL is meant.
+    // In semver even `*` excludes pre-releases, but a pre-release that is named by its URL is
+    // intended.
     let is_any = wanted.version == semver::VersionReq::STAR && wanted.registry.is_none();
     (is_any || wanted.version.matches(version))
         && wanted.digest.is_none_or(|wanted| wanted == digest)

@@ -1,4 +1,4 @@
-//! What the tests share.
+//! Fixtures for this crate's unit tests: drafts, signing keys and a mock HTTP server.
 
 use crate::Draft;
 use madake_signing::{Manifest, SigningKey};
@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::{net::TcpListener, path::Path};
 use url::Url;
 
-/// An empty bundle, of version 1.0.0.
+/// The draft of an empty bundle with version 1.0.0.
 pub(crate) fn draft(name: &str) -> Draft {
     Draft::new(Manifest::new(name.parse().unwrap(), semver::Version::new(1, 0, 0)))
 }
@@ -15,7 +15,8 @@ pub(crate) fn key(folder: &Path, name: &str) -> SigningKey {
     SigningKey::create(&folder.join(name)).unwrap()
 }
 
-/// A server on loopback. `answer` gives a path's status with any headers, and its body.
+/// Starts a mock HTTP server on loopback. `answer` maps a request's path to the status line, with
+/// any headers, and the body.
 pub(crate) fn serve_http(answer: impl Fn(&str) -> (String, Vec<u8>) + Send + 'static) -> Url {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());

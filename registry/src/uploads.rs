@@ -1,8 +1,9 @@
-//! Publishing to a registry's [server](crate::serve_registry).
+//! The client for uploads to a registry's [server](crate::serve_registry).
 //!
-//! An upload is a `POST` of the bundle to the registry's URL. The answer is its path in the registry,
-//! or why not. A sealed bundle cannot be judged, so it comes with a voucher in a header: an empty
-//! bundle of the same name, signed by the uploader, whose description is the sealed file's path.
+//! An upload is a `POST` of the bundle to the registry's URL. The response is the bundle's path in
+//! the registry, or the reason for refusal. The server cannot read a sealed bundle's signatures, so
+//! a sealed upload carries a voucher in a header. A voucher is an empty bundle of the same name,
+//! signed by the uploader, whose description is the sealed file's path in the registry.
 
 use crate::folder::{check_signed, private_path};
 use crate::{Access, Bundle, Draft, Link, PublishError, SessionKey, http};
@@ -13,15 +14,17 @@ use reqwest::StatusCode;
 use std::{fs, io::Read, path::Path};
 use url::Url;
 
+/// The HTTP header that carries a sealed upload's voucher, in base64.
 pub(crate) const VOUCHER_HEADER: &str = "madake-voucher";
 
-/// Uploads the bundle in `file`, and returns its URL.
+/// Uploads `bundle`, whose file is `file`, and returns its URL in the registry.
 pub fn upload(registry: &Link, file: &Path, bundle: &Bundle) -> Result<Url, PublishError> {
     check_signed(bundle)?;
     post(registry, file, None)
 }
 
-/// Seals a bundle and uploads it, vouched for by `signer`, and returns its URL.
+/// Seals a bundle with `key` and uploads it with a voucher signed by `signer`. Returns its URL in
+/// the registry.
 pub fn upload_private(
     registry: &Link,
     bundle: &Bundle,

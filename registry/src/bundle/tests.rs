@@ -1,3 +1,5 @@
+//! Tests of bundle verification: zip limits, proofs, enclosed bundles and damaged files.
+
 use super::*;
 use crate::testing::{draft, key};
 use crate::{Cache, Content, Draft};
@@ -19,7 +21,7 @@ fn zip_of(fill: impl FnOnce(&mut Writer)) -> Box<dyn ZipSource> {
     Box::new(zip.finish().unwrap())
 }
 
-/// Opens an empty bundle with further entries.
+/// Opens a bundle that has an empty manifest and the zip entries that `fill` adds.
 fn open_with(fill: impl FnOnce(&mut Writer)) -> Result<Bundle, BundleError> {
     let source = zip_of(|zip| {
         add(zip, Manifest::FILE, &draft("a/b").manifest.to_bytes().unwrap());
@@ -87,7 +89,7 @@ fn a_proof_of_an_unknown_kind_is_skipped_and_an_altered_grant_is_refused() {
     let bundle = open_with(|zip| {
         add(zip, "signatures/a.future", b"?");
         add(zip, "grants/a.future", grant.as_bytes());
-        // In base64, its signer's algorithm starts with `ssh-xx` in place of `ssh-ed`.
+        // This changes the signer's algorithm from `ssh-ed…` to the unknown `ssh-xx…`, in base64.
         add(zip, "grants/a.grant", grant.replace("c3NoLWVk", "c3NoLXh4").as_bytes());
     });
     let signed = bundle.unwrap().signed;

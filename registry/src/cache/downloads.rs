@@ -1,4 +1,4 @@
-//! How bundles come into the cache. A download that breaks off is resumed, also by a later run.
+//! Downloads bundles into the cache. An interrupted download is resumed, even by a later process.
 
 use super::{Cache, FetchError, Fetched};
 use crate::archive::MAX_BUNDLE_BYTES;
@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 impl Cache {
-    /// Downloads a bundle, checks it, and keeps it. A local one is only opened and checked.
+    /// Downloads a bundle, verifies it, and stores it in the cache. A `file:` URL is only opened
+    /// and verified. With `digest`, any other bundle is refused.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
         if let Some(path) = local_path(url) {
             return self.open_local(&path, digest).map(|bundle| Fetched::at(url.clone(), bundle));
@@ -36,7 +37,8 @@ impl Cache {
         Ok(fetched)
     }
 
-    /// Takes a bundle's file piece by piece, up to an empty one, checks it, and keeps it.
+    /// Receives a bundle's file in chunks from `next`, verifies it, and stores it in the cache. An
+    /// empty chunk ends the file.
     pub fn receive<P: AsRef<[u8]>>(
         &self,
         digest: Digest,
@@ -75,7 +77,7 @@ impl Cache {
         }
     }
 
-    /// Makes a finished download an entry.
+    /// Turns a finished download into a cache entry.
     fn commit_download(&self, fresh: &Bundle, partial: PartialDownload) -> Result<(), FetchError> {
         let path = self.authorise_entry(fresh.signed().digest(), fresh.is_sealed);
         if self.merge_into_existing(fresh, &path) {
@@ -86,7 +88,7 @@ impl Cache {
         Ok(())
     }
 
-    /// Like [`fetch`](Self::fetch), but keeps nothing.
+    /// Like [`fetch`](Self::fetch), but stores nothing in the cache.
     pub fn peek(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
         if local_path(url).is_some() {
             return self.fetch(url, digest);
@@ -97,7 +99,8 @@ impl Cache {
     }
 
     fn open_local(&self, path: &Path, digest: Option<Digest>) -> Result<Bundle, FetchError> {
-        // A bundle may name any path as a dependency, and a device or a pipe has no end.
+        // A manifest may name any path as a dependency, and reading a device or a pipe might never
+        // end.
         let is_file = |about: fs::Metadata| {
             about.is_file().then_some(()).ok_or(io::Error::other("it is no ordinary file"))
         };
@@ -105,7 +108,7 @@ impl Cache {
         self.open(path, digest, path.display().to_string())
     }
 
-    /// `origin` is what errors call it.
+    /// Opens the bundle at `path` and checks it against `digest`. Error messages call it `origin`.
     fn open(
         &self,
         path: &Path,
@@ -121,6 +124,7 @@ impl Cache {
         }
     }
 
+    /// Downloads and verifies a bundle. If a resumed download is invalid, it restarts from nothing.
     fn download(
         &self,
         url: &Url,
@@ -130,10 +134,10 @@ impl Cache {
         let is_resumed = partial.file.metadata().is_ok_and(|it| it.len() > 0);
         match self.download_rest(&mut partial, url, digest) {
             Ok(fetched) => Ok((fetched, partial)),
-            // What has come so far is kept for the next attempt.
+            // The bytes received so far stay on disk, for the next attempt to resume from.
             Err(error @ FetchError::Unreachable { .. }) if partial.is_worth_keeping() => Err(error),
             Err(error) => {
-                // What was there may have been damaged, or the start of another file.
+                // The bytes of an earlier attempt may have been damaged, or from another file.
                 let is_emptied = partial.file.set_len(0).is_ok();
                 partial.discard();
                 if is_resumed && is_emptied && !error.is_absence() {
@@ -145,6 +149,7 @@ impl Cache {
         }
     }
 
+    /// Downloads the bytes that `partial` lacks, and verifies the result.
     fn download_rest(
         &self,
         partial: &mut PartialDownload,
@@ -165,19 +170,20 @@ impl Cache {
     }
 }
 
-/// A download under way, or broken off.
+/// The file of a download that is in progress or was interrupted.
 struct PartialDownload {
     path: PathBuf,
     file: File,
-    /// On a file of its own, which is never renamed or removed from under a second run.
+    /// Excludes other processes from this download. The lock is on a separate file, which is never
+    /// renamed or removed while another process waits for it.
     _lock: File,
 }
 
 impl PartialDownload {
-    /// Waits while another run is fetching from this source.
+    /// Opens the partial download of `source`, waiting while another process downloads from there.
     fn lock_and_open(folder: &Path, source: &str) -> Result<Self, FileError> {
         let name = Digest::of(source.as_bytes());
-        // Sources share 4,096 locks, so that those do not pile up.
+        // Sources are hashed onto 4,096 lock files, so that lock files do not accumulate.
         let _lock = lock(&folder.with_file_name("locks").join(format!("{name:.3}")))?;
         let path = folder.join(format!("{name:.32}.partial"));
         let open = |()| File::options().write(true).create(true).truncate(false).open(&path);

@@ -1,4 +1,4 @@
-//! Reading a response's body, within limits of size and time.
+//! Reads and decompresses an HTTP response's body, within limits on size and on stalling.
 
 use super::{StallDetector, root_cause};
 use crate::Leash;
@@ -6,7 +6,8 @@ use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use reqwest::{blocking::Response, header::CONTENT_ENCODING};
 use std::io::{self, Read};
 
-/// How the body is compressed, if it is. Some servers compress although they are asked not to.
+/// The body's `Content-Encoding` in lower case, or `None` if it is not compressed. Some servers
+/// compress even when the request asks for `identity`.
 pub(super) fn content_encoding(response: &Response) -> Option<String> {
     let name = response.headers().get(CONTENT_ENCODING)?.to_str().ok()?;
     Some(name.trim().to_ascii_lowercase()).filter(|name| !["", "identity"].contains(&name.as_str()))
@@ -16,7 +17,8 @@ fn too_large(limit: u64) -> String {
     format!("it is over the limit of {} MiB", limit >> 20)
 }
 
-/// The bytes as they come. They have limits of their own, since any amount may unpack to nothing.
+/// A response's body before decompression, with limits on size and stalling. The compressed bytes
+/// need their own limits, because any number of them can decompress to nothing.
 struct LimitedBody {
     response: Response,
     stall_detector: StallDetector,
@@ -37,7 +39,8 @@ impl Read for LimitedBody {
     }
 }
 
-/// Hands a body to `take` piece by piece, unpacked, until it ends, `take` says so, or it passes a limit.
+/// Passes a response's decompressed body to `take` in chunks, until the body ends or `take` returns
+/// false. Fails if the body exceeds `limit` bytes or the policy's download allowance.
 pub(super) fn read_body<E: From<String>>(
     response: Response,
     limit: u64,
@@ -57,7 +60,8 @@ pub(super) fn read_body<E: From<String>>(
                 format!("the server compresses it with {name}, and only gzip is read").into()
             );
         }
-        // Storage services also put words here that mean no compression.
+        // Unknown encodings are read as plain, because storage services put other words in this
+        // header.
         _ => Box::new(transfer),
     };
     let (mut buffer, mut total) = (vec![0; 64 << 10], 0);

@@ -1,4 +1,5 @@
-//! Sending one request: by each route in turn, and again if the server is busy.
+//! Sends one HTTP request. It tries each route (direct or proxy) in turn, and retries with backoff
+//! while the server answers that it is busy.
 
 use super::{root_cause, route::HttpRoute};
 use crate::{Credentials, Leash};
@@ -7,29 +8,30 @@ use reqwest::{StatusCode, header::RETRY_AFTER};
 use std::time::{Duration, SystemTime};
 use url::Url;
 
-/// A busy server is waited for this many times as long as a silent one, in all.
+/// The total wait for a busy server is at most this multiple of the request's time-out.
 const BUSY_WAIT_FACTOR: u32 = 4;
+/// The longest total wait for a busy server, whatever the request's time-out.
 const MAX_BUSY_WAIT: Duration = Duration::from_secs(60);
-/// The least pause before asking a busy server again. It grows by as much each time.
+/// The shortest pause before the first retry at a busy server. Each later retry adds as much again.
 const BACKOFF_STEP: Duration = Duration::from_secs(1);
 
-/// Where requests may go, and with which logins.
+/// The fetch policy and the logins that apply to HTTP requests.
 #[derive(Clone, Default)]
 pub struct Access {
-    /// Holds the requests back, if others choose the URLs.
+    /// Restricts the requests. It is set when someone other than the local user chose the URLs.
     pub leash: Option<Leash>,
-    /// For the servers that need a login.
+    /// The logins for servers that need one.
     pub credentials: Credentials,
 }
 
-/// A response, and the way that it came.
+/// An HTTP response, and the route by which it came.
 pub(crate) struct RoutedResponse {
     pub(crate) response: Response,
     route: HttpRoute,
 }
 
 impl RoutedResponse {
-    /// For a status that the caller has no use for.
+    /// Describes an unexpected status for the user, with advice and the proxy that was used.
     pub(crate) fn status_message(&self) -> String {
         let status = self.response.status();
         let advice = match self.retry_after() {
@@ -42,7 +44,7 @@ impl RoutedResponse {
         self.route.mention_proxy(format!("the server answered {status}{advice}"))
     }
 
-    /// When to ask again, if the server says that it is busy.
+    /// How long to wait before a retry, if the status says that the server is busy.
     fn retry_after(&self) -> Option<Duration> {
         let header = self.response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
         let pause = header.and_then(|text| parse_retry_after(text.trim(), SystemTime::now()));
@@ -54,7 +56,7 @@ impl RoutedResponse {
     }
 }
 
-/// `Retry-After` is a number of seconds, or a date.
+/// Parses a `Retry-After` header, which is a number of seconds or an HTTP date.
 fn parse_retry_after(text: &str, now: SystemTime) -> Option<Duration> {
     match text.parse() {
         Ok(seconds) => Some(Duration::from_secs(seconds)),
@@ -64,8 +66,8 @@ fn parse_retry_after(text: &str, now: SystemTime) -> Option<Duration> {
     }
 }
 
-/// Sends the request that `build` makes of a client and a URL. The server may be silent for as long
-/// as `timeout`.
+/// Sends the request that `build` makes from a client and the URL with its login. The request fails
+/// if the server is silent for `timeout`. Redirects are not followed.
 pub(crate) fn send(
     url: &Url,
     timeout: Duration,
@@ -88,6 +90,8 @@ pub(crate) fn send(
     }
 }
 
+/// Tries each route to `url` until one gives a response from the server itself. If none does, it
+/// returns a proxy's refusal, or else the failures of all routes.
 fn send_once(
     url: &Url,
     timeout: Duration,
@@ -107,7 +111,7 @@ fn send_once(
                 refusal = Some(RoutedResponse { response, route });
             }
             Ok(response) => return Ok(RoutedResponse { response, route }),
-            // With a body to send, reqwest may say only that it had nobody to give that to.
+            // When a connection fails during an upload, reqwest may report only a body error.
             Err(why) if why.is_body() => {
                 failures.push(route.mention_proxy("no server took it".into()))
             }

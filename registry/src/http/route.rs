@@ -1,4 +1,4 @@
-//! Whether a request goes straight to its server, or through the system's proxy.
+//! Chooses whether an HTTP request goes directly to its server or through the system's proxy.
 
 use super::STALL_TIMEOUT;
 use crate::link::is_participant_url;
@@ -10,27 +10,30 @@ use std::net::IpAddr;
 use std::time::Duration;
 use url::{Host, Url};
 
-/// How long a direct connection may take if a proxy is left to try. A firewall may drop it silently.
+/// The time-out of a direct connection when a proxy remains to be tried. It is short because a
+/// firewall may drop the connection attempt silently.
 const DIRECT_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// One way to reach a server.
 pub(super) enum HttpRoute {
     Direct,
-    /// Direct, with a proxy to try next.
+    /// A direct connection with a short time-out, because a proxy will be tried next.
     DirectFirst,
-    /// The proxy's address has no login.
+    /// A connection through the proxy at this address, which has no login and so may be shown.
     Proxy(Uri),
 }
 
 impl HttpRoute {
-    /// The routes to try, in order. A proxy seldom reaches the local network or a participant, whose
-    /// datagrams do not go through it either; but it may be the only way there.
+    /// The routes to try for `url`, in order. A private address or a participant is tried directly
+    /// first: a proxy seldom reaches the local network, and a participant's datagrams bypass it
+    /// too. The proxy is still tried next, since it may be the only way there.
     pub(super) fn candidates_for(url: &Url) -> impl Iterator<Item = Self> {
         let address = match url.host() {
             Some(Host::Ipv4(address)) => Some(IpAddr::from(address)),
             Some(Host::Ipv6(address)) => Some(IpAddr::from(address)),
             _ => None,
         };
-        // A proxy's loopback is not ours.
+        // A loopback URL is never proxied, because it would then mean the proxy's own machine.
         let is_loopback =
             address.is_some_and(|it| it.is_loopback()) || url.host_str() == Some("localhost");
         let (routes, may_be_local) = match proxy_for(url).filter(|_| !is_loopback) {
@@ -40,14 +43,15 @@ impl HttpRoute {
             }
             Some(proxy) => (vec![Self::Proxy(proxy)], true),
         };
-        // The name is looked up only once the proxy has failed.
+        // The iterator is lazy, so the host name is resolved only after the proxy has failed.
         let last = std::iter::once_with(move || may_be_local && leads_to_private_network(url));
         routes.into_iter().chain(last.filter_map(|is_local| is_local.then_some(Self::Direct)))
     }
 
-    /// For one request. It follows no redirect, since the next URL may need another route.
+    /// Configures a client for one request by this route. The client follows no redirects, because
+    /// the next URL may need another route.
     pub(super) fn client(&self, url: &Url) -> ClientBuilder {
-        // Fails only if this has been done before.
+        // Installing the provider fails only if one is installed already.
         #[expect(
             deprecated,
             reason = "ring has no post-quantum exchange, but needs no second C library"
@@ -58,7 +62,7 @@ impl HttpRoute {
             .redirect(Policy::none());
         let has_tls_proxy =
             matches!(self, Self::Proxy(proxy) if proxy.scheme_str() == Some("https"));
-        // The system's certificates are slow to read, and a machine may have none.
+        // Plain HTTP skips the system's certificates, which are slow to read and may be missing.
         if url.scheme() == "http" && !has_tls_proxy {
             client = client.tls_certs_only([]);
         }
@@ -69,12 +73,12 @@ impl HttpRoute {
         }
     }
 
-    /// Whether this status may be a proxy's own answer, for a server that it did not ask.
+    /// Whether `status` may be the proxy's own refusal, and not an answer from the server.
     pub(super) fn may_have_refused(&self, status: StatusCode) -> bool {
         matches!(self, Self::Proxy(_)) && matches!(status.as_u16(), 403 | 407 | 500..=504)
     }
 
-    /// Adds to the cause of a failure which proxy was used, if one was.
+    /// Appends the proxy's address to the `cause` of a failure, if this route uses a proxy.
     pub(super) fn mention_proxy(&self, cause: String) -> String {
         match self {
             Self::Proxy(proxy) => {
@@ -87,7 +91,7 @@ impl HttpRoute {
     }
 }
 
-/// The proxy that reqwest takes for `url`: it has the same matcher.
+/// The proxy that reqwest will use for `url`, found with the same matcher that reqwest uses.
 fn proxy_for(url: &Url) -> Option<Uri> {
     let server = url.origin().ascii_serialization().parse().ok()?;
     Some(Matcher::from_system().intercept(&server)?.uri().clone())
@@ -98,11 +102,11 @@ fn leads_to_private_network(url: &Url) -> bool {
     !addresses.is_empty() && addresses.iter().all(|address| is_private(address.ip()))
 }
 
-/// Whether the internet has no route to this address.
+/// Whether `address` is unreachable from the internet: private, link-local, loopback or shared.
 fn is_private(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(ip) => {
-            // 100.64.0.0/10, which VPNs and large networks use.
+            // 100.64.0.0/10 is the shared address space, which VPNs and carrier-grade NATs use.
             let is_shared = matches!(ip.octets(), [100, 64..128, ..]);
             ip.is_private() || ip.is_link_local() || ip.is_loopback() || is_shared
         }

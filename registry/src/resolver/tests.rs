@@ -1,9 +1,11 @@
+//! Tests of pinning a session's dependencies, against a registry folder and a mock server.
+
 use super::*;
 use crate::testing::{draft, key, serve_http};
 use crate::{Registry, read_project};
 use std::{fs, path::Path, sync::mpsc};
 
-/// Pins a session in `folder`. `rest` ends its `madake.toml`.
+/// Pins a session whose project is in `folder`. `rest` is its `madake.toml` after `[module]`.
 fn pin(folder: &Path, rest: &str) -> Result<Manifest, Box<ResolveError>> {
     let resolver = Resolver {
         graph: Graph::default(),
@@ -19,7 +21,7 @@ fn pin(folder: &Path, rest: &str) -> Result<Manifest, Box<ResolveError>> {
     Ok(session.manifest)
 }
 
-/// Makes the folder `registry`, with version 1.0.0 of these modules.
+/// Publishes version 1.0.0 of each named module to a registry in `folder/registry`.
 fn publish(folder: &Path, names: &[&str]) {
     let registry = Registry { folder: folder.join("registry"), key: key(folder, "key") };
     for name in names {
