@@ -7,8 +7,10 @@ use zip::ZipArchive;
 
 /// The largest size of a bundle, packed or unpacked.
 pub(crate) const MAX_BUNDLE_BYTES: u64 = 4 << 30;
-/// Past this size, a bundle may unpack to only so many times its own. Text models reach 15.
-const MAX_EXPANSION: (u64, u64) = (64 << 20, 200);
+/// A bundle may unpack to at most this multiple of its packed size. Text models reach 15.
+const MAX_COMPRESSION_RATIO: u64 = 200;
+/// Any bundle may unpack to this many bytes, whatever its compression ratio.
+const MIN_UNPACK_BUDGET: u64 = 64 << 20;
 /// The most entries in a bundle's zip. One more would need ZIP64.
 const MAX_ENTRIES: u64 = 65_534;
 /// The largest central directory of a bundle's zip.
@@ -21,7 +23,7 @@ pub(crate) type BundleArchive = ZipArchive<Box<dyn ZipSource>>;
 
 /// The number of bytes that an archive of `size` bytes may unpack to.
 pub(crate) fn unpack_budget_for(size: u64) -> u64 {
-    size.saturating_mul(MAX_EXPANSION.1).clamp(MAX_EXPANSION.0, MAX_BUNDLE_BYTES)
+    size.saturating_mul(MAX_COMPRESSION_RATIO).clamp(MIN_UNPACK_BUDGET, MAX_BUNDLE_BYTES)
 }
 
 /// Makes a converter from any error about the entry `name` to [`BundleError::Altered`].
@@ -40,8 +42,8 @@ pub(crate) fn open(
     unpack_budget: &mut u64,
 ) -> Result<(BundleArchive, Vec<String>), BundleError> {
     check_end_record(&mut source)?;
-    let (mut archive, mut names) =
-        (ZipArchive::new(source).map_err(|_| broken_directory())?, Vec::new());
+    let mut archive = ZipArchive::new(source).map_err(|_| broken_directory())?;
+    let mut names = Vec::new();
     if archive.has_duplicate_names() {
         return Err(BundleError::Altered("two entries have one name".into()));
     }
@@ -73,7 +75,7 @@ pub(crate) fn open(
 /// last is unusable. So the record must be plain (no ZIP64, no comment) and directly follow a
 /// directory that is within the limits.
 fn check_end_record(source: &mut impl ZipSource) -> Result<(), BundleError> {
-    let (mut end, mut first) = ([0; 22], [0; 4]);
+    let mut end = [0; 22];
     let at = source.seek(SeekFrom::End(-22)).map_err(|_| broken_directory())?;
     source.read_exact(&mut end).map_err(|_| broken_directory())?;
     let [count_on_disk, count, size, start, comment] = [8..10, 10..12, 12..16, 16..20, 20..22]
@@ -86,9 +88,10 @@ fn check_end_record(source: &mut impl ZipSource) -> Result<(), BundleError> {
             "4 GiB, of 65,534 entries, or of 16 MiB for their index",
         ));
     }
+    let mut first = [0; 4];
     let read = source.seek(SeekFrom::Start(start)).and_then(|_| source.read_exact(&mut first));
     let is_valid = read.is_ok() && first == *b"PK\x01\x02" && start + size == at;
-    is_valid.then_some(()).ok_or_else(broken_directory)
+    if is_valid { Ok(()) } else { Err(broken_directory()) }
 }
 
 /// Reads an entry that has no digest in the manifest: the manifest itself, a signature or a grant.
@@ -99,12 +102,13 @@ pub(crate) fn read_small(
     limit: u64,
 ) -> Result<Vec<u8>, BundleError> {
     let file = archive.get_by_raw_name(name.as_bytes()).map_err(altered(name))?;
-    let (declared, mut bytes) = (file.size(), Vec::new());
+    let declared = file.size();
     if declared > limit {
         return Err(BundleError::TooLarge(
             "16 MiB for a manifest, or 16 KiB for a signature or grant",
         ));
     }
+    let mut bytes = Vec::new();
     let length = file.take(declared + 1).read_to_end(&mut bytes).map_err(altered(name))?;
     if length as u64 != declared {
         return Err(BundleError::Altered(format!("{name} is not of the size that it declares")));

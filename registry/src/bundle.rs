@@ -1,12 +1,14 @@
 //! Opens and verifies a `.bar` file: a zip of a manifest, the files that the manifest lists,
 //! signatures and grants.
 
+mod error;
+
+pub use error::BundleError;
+
 use crate::SessionKey;
 use crate::archive::{self, BundleArchive, ZipSource, altered, read_small};
 use crate::sealing::{self, UnsealingReader};
-use madake_signing::{
-    Digest, FormatError, Manifest, ManifestError, Newer, Signature, Signed, Terms,
-};
+use madake_signing::{Digest, FormatError, Grant, Manifest, Signature, Signed, Terms};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -18,46 +20,50 @@ const MAX_PROOF_BYTES: u64 = 16 << 10;
 /// The most signatures and grants, together, in one bundle.
 pub(crate) const MAX_PROOFS: usize = 256;
 
-/// Why a file could not be opened as an intact bundle.
-#[derive(Debug, thiserror::Error)]
-pub enum BundleError {
-    /// The file cannot be read.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    /// The file is HTML, as a captive portal or an error page would send.
-    #[error(
-        "it is a web page and not a bundle; check the link, and whether the network wants you to sign in first"
-    )]
-    WebPage,
-    /// The file is not a zip, or has no manifest.
-    #[error("it is not a bundle; check the link, or make one with `madake pack`")]
-    NotABundle,
-    /// The file is sealed, and the key is missing or wrong, or the file is truncated.
-    #[error(
-        "it is private, and the link's key is missing or wrong, or the file is cut; copy the link again, whole, and put it in quotes"
-    )]
-    Sealed,
-    /// The file was sealed in a newer format than this release reads.
-    #[error("its seal has {0}")]
-    Newer(Newer),
-    /// The bundle's contents do not match its manifest.
-    #[error("it was altered or damaged ({0}); get a fresh copy from its author")]
-    Altered(String),
-    /// The bundle exceeds the size limit that the text names.
-    #[error("it is over the limit of {0}; its author must make it smaller")]
-    TooLarge(&'static str),
-    /// The bundle's manifest is invalid, or in a newer format.
-    #[error(transparent)]
-    Manifest(#[from] ManifestError),
-}
-
 /// A signature or a grant stored in a bundle. The manifest does not list these entries, so adding
 /// one leaves the bundle's digest unchanged.
-pub(crate) type Proof = (&'static str, Vec<u8>);
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Proof {
+    pub(crate) kind: ProofKind,
+    pub(crate) bytes: Vec<u8>,
+}
 
-/// How the names of the proofs in `folder` end.
-pub(crate) fn proof_extension(folder: &str) -> &'static str {
-    if folder == Manifest::GRANTS { ".grant" } else { ".sig" }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ProofKind {
+    Signature,
+    Grant,
+}
+
+impl Proof {
+    pub(crate) fn of_grant(grant: &Grant) -> Self {
+        Self { kind: ProofKind::Grant, bytes: grant.text.clone().into_bytes() }
+    }
+
+    /// The name of this proof's entry in a bundle's zip.
+    pub(crate) fn entry_name(&self) -> String {
+        format!("{}{:.16}{}", self.kind.folder(), Digest::of(&self.bytes), self.kind.extension())
+    }
+}
+
+impl ProofKind {
+    /// The kind of proof that belongs in the folder of the zip entry `name`, if any does.
+    fn of_entry(name: &str) -> Option<Self> {
+        [Self::Signature, Self::Grant].into_iter().find(|kind| name.starts_with(kind.folder()))
+    }
+
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Signature => Manifest::SIGNATURES,
+            Self::Grant => Manifest::GRANTS,
+        }
+    }
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Signature => ".sig",
+            Self::Grant => ".grant",
+        }
+    }
 }
 
 /// An open bundle whose files match its manifest. Clones share the open file.
@@ -76,9 +82,11 @@ impl Bundle {
     /// Opens a bundle and verifies the digest of every file in it. A sealed bundle needs `key`.
     /// Whether the bundle's signers are trusted is not decided here.
     pub fn open(path: &Path, key: Option<SessionKey>) -> Result<Self, BundleError> {
-        let (mut file, mut start) = (File::open(path)?, Vec::new());
+        let mut file = File::open(path)?;
+        let mut start = Vec::new();
         (&mut file).take(512).read_to_end(&mut start)?;
-        let (size, is_sealed) = (file.metadata()?.len(), check_magic(&start)?);
+        let size = file.metadata()?.len();
+        let is_sealed = check_magic(&start)?;
         let source: Box<dyn ZipSource> = match key.filter(|_| is_sealed) {
             Some(key) => Box::new(UnsealingReader::open(file, key).or(Err(BundleError::Sealed))?),
             None if is_sealed => return Err(BundleError::Sealed),
@@ -98,7 +106,8 @@ impl Bundle {
         let mut unpack_budget = self.unpack_budget;
         BTreeSet::from_iter(enclosed.map(|(_, pin)| pin.digest)).into_iter().map(move |digest| {
             std::fs::create_dir_all(folder)?;
-            let (name, mut scratch) = (Manifest::enclosure(digest), tempfile::tempfile_in(folder)?);
+            let name = Manifest::enclosure(digest);
+            let mut scratch = tempfile::tempfile_in(folder)?;
             self.copy(&name, &mut scratch)?;
             let bundle = Self::check(Box::new(scratch), &mut unpack_budget, false)?;
             if bundle.signed.digest() != digest {
@@ -121,24 +130,24 @@ impl Bundle {
         archive.index_for_name(Manifest::FILE).ok_or(BundleError::NotABundle)?;
         let manifest = read_small(&mut archive, Manifest::FILE, MAX_MANIFEST_BYTES)?;
 
-        let (mut proofs, mut files) = (Vec::new(), Vec::new());
+        let mut proofs = Vec::new();
+        let mut proof_entries = 0;
+        let mut files = Vec::new();
         for name in names.into_iter().filter(|name| name != Manifest::FILE) {
-            match [Manifest::SIGNATURES, Manifest::GRANTS]
-                .into_iter()
-                .find(|it| name.starts_with(it))
-            {
-                Some(_) if proofs.len() == MAX_PROOFS => {
-                    return Err(BundleError::TooLarge("256 signatures and grants"));
-                }
-                Some(folder) => {
-                    let bytes = read_small(&mut archive, &name, MAX_PROOF_BYTES)?;
-                    proofs.push(name.ends_with(proof_extension(folder)).then_some((folder, bytes)));
-                }
-                None => files.push(name),
+            let Some(kind) = ProofKind::of_entry(&name) else {
+                files.push(name);
+                continue;
+            };
+            proof_entries += 1;
+            if proof_entries > MAX_PROOFS {
+                return Err(BundleError::TooLarge("256 signatures and grants"));
+            }
+            let bytes = read_small(&mut archive, &name, MAX_PROOF_BYTES)?;
+            // An unknown extension is skipped, because a newer release may have other kinds of proof.
+            if name.ends_with(kind.extension()) {
+                proofs.push(Proof { kind, bytes });
             }
         }
-        // A later release may know other kinds of proof.
-        let proofs = Vec::from_iter(proofs.into_iter().flatten());
         let signed = check_proofs(&manifest, &proofs)?;
         if let Some(name) = files.iter().find(|name| !signed.manifest().files.contains_key(*name)) {
             return Err(BundleError::Altered(format!("its manifest does not list {name:?}")));
@@ -150,7 +159,9 @@ impl Bundle {
             is_sealed,
             unpack_budget,
         };
-        bundle.signed.manifest().files.keys().try_for_each(|name| bundle.copy(name, io::sink()))?;
+        for name in bundle.signed.manifest().files.keys() {
+            bundle.copy(name, io::sink())?;
+        }
         Ok(bundle)
     }
 
@@ -162,7 +173,8 @@ impl Bundle {
     /// Reads one of the bundle's files, verifying its digest again.
     pub fn read(&self, name: &str) -> Result<Vec<u8>, BundleError> {
         let mut bytes = Vec::new();
-        self.copy(name, &mut bytes).map(|()| bytes)
+        self.copy(name, &mut bytes)?;
+        Ok(bytes)
     }
 
     /// The unpacked size of one of the bundle's files, in bytes.
@@ -179,8 +191,10 @@ impl Bundle {
     /// opened.
     pub(crate) fn manifest_bytes(&self) -> Result<Vec<u8>, BundleError> {
         let bytes = read_small(&mut self.archive(), Manifest::FILE, MAX_MANIFEST_BYTES)?;
-        let is_same = Digest::of(&bytes) == self.signed.digest();
-        is_same.then_some(bytes).ok_or(BundleError::Altered("its manifest has just changed".into()))
+        if Digest::of(&bytes) != self.signed.digest() {
+            return Err(BundleError::Altered("its manifest has just changed".into()));
+        }
+        Ok(bytes)
     }
 
     pub(crate) fn archive(&self) -> MutexGuard<'_, BundleArchive> {
@@ -226,11 +240,11 @@ pub(crate) fn check_magic(start: &[u8]) -> Result<bool, BundleError> {
 
 /// Verifies the signatures and grants in `proofs` against the manifest's bytes.
 fn check_proofs(manifest: &[u8], proofs: &[Proof]) -> Result<Signed, BundleError> {
-    let of =
-        |kind| proofs.iter().filter(move |(folder, _)| *folder == kind).map(|(_, bytes)| bytes);
-    let signatures: Vec<_> = of(Manifest::SIGNATURES).cloned().map(Signature).collect();
+    let of_kind =
+        |kind| proofs.iter().filter(move |proof| proof.kind == kind).map(|proof| &proof.bytes);
+    let signatures: Vec<_> = of_kind(ProofKind::Signature).cloned().map(Signature).collect();
     // A grant in a newer format is skipped. That is safe: a missing grant can only reduce trust.
-    let grants = of(Manifest::GRANTS)
+    let grants = of_kind(ProofKind::Grant)
         .map(|bytes| Terms::read(bytes))
         .filter(|grant| !grant.as_ref().is_err_and(|why| why.is_beyond_us()));
     let signed = Signed::check(manifest, &signatures)?;

@@ -67,8 +67,8 @@ async fn respond(State(routes): State<Routes>, request: Request) -> Response {
 /// Responds with the bundle in `file`, honouring range requests. A browser instead gets a page that
 /// offers to open the link in Madake.
 pub(crate) async fn send_bundle(file: PathBuf, request: Request) -> Response {
-    let accepted = request.headers().get(ACCEPT).and_then(|it| it.to_str().ok());
-    if accepted.is_some_and(|it| it.contains("text/html"))
+    let accepted = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok());
+    if accepted.is_some_and(|types| types.contains("text/html"))
         && request.uri().query().is_none()
         && file.exists()
     {

@@ -8,7 +8,7 @@
 mod downloads;
 
 use crate::{Access, Bundle, BundleError, DocumentError, Draft, PackError, Progress, SessionKey};
-use madake_files::FileError;
+use madake_files::{FileError, Readers};
 use madake_signing::{Digest, SigningKey};
 use std::collections::HashSet;
 use std::fs;
@@ -104,6 +104,8 @@ pub struct Cache {
     pub access: Access,
     /// The digests of the unsealed entries that this process may use.
     authorised: Arc<Mutex<HashSet<Digest>>>,
+    /// The entry paths of newly packed sessions whose enclosed bundles were stored during packing.
+    already_extracted: Arc<Mutex<HashSet<PathBuf>>>,
 }
 
 impl Cache {
@@ -115,11 +117,16 @@ impl Cache {
             progress: Arc::new(|_, _, _, _| ()),
             access: Access::default(),
             authorised: Arc::default(),
+            already_extracted: Arc::default(),
         }
     }
 
     fn authorised(&self) -> MutexGuard<'_, HashSet<Digest>> {
         self.authorised.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn already_extracted(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
+        self.already_extracted.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Authorises this process to use the bundle with this digest, and returns its entry's path.
@@ -138,9 +145,8 @@ impl Cache {
 
     /// The path of the entry with this digest. A sealed entry is preferred to an unsealed one.
     pub fn path(&self, digest: Digest) -> PathBuf {
-        Some(self.entry_path(digest, true))
-            .filter(|sealed| sealed.exists())
-            .unwrap_or(self.entry_path(digest, false))
+        let sealed = self.entry_path(digest, true);
+        if sealed.exists() { sealed } else { self.entry_path(digest, false) }
     }
 
     /// The path of a sealed or an unsealed entry. A sealed entry's name is a hash of the digest and
@@ -157,8 +163,11 @@ impl Cache {
 
     /// Opens the entry with this digest, if it is intact and this process is authorised to use it.
     pub fn find(&self, digest: Digest) -> Option<Bundle> {
-        let bundle = self.holds(digest).then(|| Bundle::open(&self.path(digest), self.key));
-        bundle?.ok().filter(|it| it.signed().digest() == digest)
+        if !self.holds(digest) {
+            return None;
+        }
+        let bundle = Bundle::open(&self.path(digest), self.key).ok()?;
+        (bundle.signed().digest() == digest).then_some(bundle)
     }
 
     /// Like [`find`](Self::find), but also finds a bundle that an earlier process downloaded from
@@ -178,8 +187,13 @@ impl Cache {
 
     /// The URL that `url` redirected to at its last download, or `url` itself.
     pub(crate) fn last_base_of(&self, url: &Url) -> Url {
-        let note = fs::read_to_string(self.url_record_path(url).with_extension("base"));
-        note.ok().and_then(|it| it.parse().ok()).unwrap_or(url.clone())
+        let recorded = fs::read_to_string(self.redirect_record_path(url));
+        recorded.ok().and_then(|text| text.parse().ok()).unwrap_or(url.clone())
+    }
+
+    /// The path of the file that records where `url` redirected to at its last download.
+    fn redirect_record_path(&self, url: &Url) -> PathBuf {
+        self.url_record_path(url).with_extension("base")
     }
 
     /// The path of an empty marker file, which records that `url` once served this bundle.
@@ -212,8 +226,8 @@ impl Cache {
     pub fn sweep(&self) {
         madake_files::sweep(&self.folder, 0);
         for file in self.folder.read_dir().into_iter().flatten().flatten() {
-            let age =
-                file.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+            let modified = file.metadata().and_then(|metadata| metadata.modified());
+            let age = modified.ok().and_then(|time| time.elapsed().ok());
             if file.path().extension() != Some("bar".as_ref())
                 && age > Some(TEMPORARY_FILE_LIFETIME)
             {
@@ -224,24 +238,36 @@ impl Cache {
     }
 
     /// Writes and signs a bundle directly into the cache, sealed if the cache has a session's key.
+    /// The bundles that it encloses are stored too, since verifying the new file extracts them anyway.
     pub fn pack(&self, draft: &Draft, signer: &SigningKey) -> Result<Bundle, PackError> {
         let path = self.authorise_entry(draft.digest()?, true);
-        draft.write_as(&path, madake_files::Readers::Usual, Some(signer), self.key)
+        let store = |enclosed: &Bundle| self.keep(enclosed);
+        let bundle = draft.write_as(&path, Readers::Usual, Some(signer), self.key, store)?;
+        if bundle.signed().manifest().all_pins().any(|(_, pin)| pin.is_enclosed()) {
+            self.already_extracted().insert(path);
+        }
+        Ok(bundle)
     }
 
     /// Stores a copy of a bundle in the cache, sealed if the cache has a session's key.
     pub fn keep(&self, bundle: &Bundle) -> Result<(), PackError> {
         let path = self.authorise_entry(bundle.signed().digest(), true);
-        if self.merge_into_existing(bundle, &path) {
-            Ok(())
-        } else {
-            bundle.write_copy(&path, &[], self.key).map(drop)
+        if !self.merge_into_existing(bundle, &path) {
+            bundle.write_copy(&path, &[], self.key)?;
         }
+        Ok(())
     }
 
     /// Stores in the cache each bundle that is enclosed in `session`.
+    /// The first call after `session` was packed into this cache has nothing left to do.
     pub(crate) fn store_enclosed_bundles(&self, session: &Bundle) -> Result<(), PackError> {
-        session.enclosed_bundles(&self.folder).try_for_each(|bundle| self.keep(&bundle?))
+        if self.already_extracted().remove(&self.entry_path(session.signed().digest(), true)) {
+            return Ok(());
+        }
+        for enclosed in session.enclosed_bundles(&self.folder) {
+            self.keep(&enclosed?)?;
+        }
+        Ok(())
     }
 
     /// Stores a bundle in the cache unless its entry exists. An existing entry is not verified.

@@ -1,6 +1,7 @@
 //! Accepts connections for both HTTP servers. Their number is limited, so that clients cannot
 //! exhaust the process's file descriptors, and a stalled client is evicted for one that is waiting.
 
+use crate::http::MIN_PROGRESS_BYTES;
 use axum::serve::Listener;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -15,8 +16,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
-/// A connection counts as making progress each time it has sent or received this many bytes.
-const PROGRESS_BYTES: usize = 16 << 10;
 /// At the connection limit, a connection with no progress for this long is evicted to make room.
 const EVICTION_IDLE_TIME: Duration = Duration::from_secs(2);
 /// After the server has been at its connection limit for this long, new clients get a 503 response.
@@ -33,7 +32,7 @@ pub(crate) struct ConnectionLimits {
     /// The most open connections. Each takes a file descriptor, and a second for the file being
     /// sent.
     pub(crate) connections: usize,
-    /// How long a client may take to send its headers, and to read the next [`PROGRESS_BYTES`].
+    /// How long a client may take to send its headers, or to read the next [`MIN_PROGRESS_BYTES`].
     pub(crate) stall_timeout: Duration,
 }
 
@@ -80,7 +79,8 @@ async fn reply_busy(stream: TcpStream) -> io::Result<()> {
     stream.readable().await?;
     stream.try_read(&mut [0; 8192])?;
     stream.writable().await?;
-    stream.try_write(BUSY_RESPONSE).map(drop)
+    stream.try_write(BUSY_RESPONSE)?;
+    Ok(())
 }
 
 /// An open client connection. Dropping this value closes it.
@@ -150,16 +150,17 @@ impl ConnectionPool {
 struct ConnectionActivity {
     last_progress: Instant,
     /// The bytes sent or received since `last_progress`.
-    bytes_since: usize,
+    bytes_since: u64,
     /// Whether the last write would have blocked, because the client has not read earlier data.
     is_write_blocked: bool,
 }
 
 impl ConnectionActivity {
     fn record_bytes(&mut self, bytes: usize) {
-        self.bytes_since += bytes;
-        if self.bytes_since >= PROGRESS_BYTES {
-            (self.last_progress, self.bytes_since) = (Instant::now(), 0);
+        self.bytes_since += bytes as u64;
+        if self.bytes_since >= MIN_PROGRESS_BYTES {
+            self.last_progress = Instant::now();
+            self.bytes_since = 0;
         }
     }
 }

@@ -1,30 +1,11 @@
 //! Stores HTTP logins by server. A login is stripped from its URL on input and added back only to
 //! requests to the same origin, so no URL that is stored, shown or shared contains a password.
 
-use crate::Link;
+use crate::{Link, Login};
 use madake_signing::Manifest;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use url::{Origin, Url};
-
-/// A user name and password for HTTP basic authentication, percent-encoded. It has no `Display` or
-/// `Debug`, so it cannot be logged.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Login {
-    user: String,
-    password: Option<String>,
-}
-
-impl Login {
-    /// Removes the login from `url` and returns it, if there is one.
-    pub(crate) fn take_from(url: &mut Url) -> Option<Self> {
-        let login = Self { user: url.username().into(), password: url.password().map(Into::into) };
-        if login.user.is_empty() && login.password.is_none() {
-            return None;
-        }
-        url.set_password(None).and_then(|()| url.set_username("")).ok().map(|()| login)
-    }
-}
 
 /// The known logins, by origin (scheme, host and port). Clones share the logins.
 #[derive(Clone, Default)]
@@ -56,7 +37,9 @@ impl Credentials {
             sources.extend(&mut object.from);
             pins.extend(object.pins.values_mut());
         }
-        let sources = sources.into_iter().flat_map(|it| it.url.iter_mut().chain(&mut it.registry));
+        let sources = sources
+            .into_iter()
+            .flat_map(|source| source.url.iter_mut().chain(&mut source.registry));
         let mut had_login = false;
         for text in sources.chain(pins.into_iter().map(|pin| &mut pin.url)) {
             if let Some(bare) = self.take_from_text(text) {
@@ -85,11 +68,8 @@ impl Credentials {
     /// Returns `url` with the login for its origin added, if one is known.
     pub(crate) fn add_to(&self, url: &Url) -> Url {
         let mut whole = url.clone();
-        if let Some(Login { user, password }) = self.logins().get(&url.origin()) {
-            // These setters fail only for a URL with no host, and no login is stored for such a
-            // URL.
-            let _ = whole.set_username(user);
-            let _ = whole.set_password(password.as_deref());
+        if let Some(login) = self.logins().get(&url.origin()) {
+            login.add_to(&mut whole);
         }
         whole
     }

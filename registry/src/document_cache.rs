@@ -2,6 +2,7 @@
 //! indexes and revocation lists. The stored copy detects rollback attacks, and is used offline.
 
 use crate::link::local_path;
+use crate::loggable_url::LoggableUrl;
 use crate::{Access, Credentials, Index, Release, http, without_login};
 use madake_files::{FileError, lock, write_file};
 use madake_signing::{
@@ -70,8 +71,12 @@ impl DocumentFault {
     }
 }
 
-/// When an index was looked at, and the paths that it had yanked.
-type YankedReleases = (Instant, HashSet<String>);
+/// The yanked releases of one registry's index.
+struct YankedReleases {
+    fetched_at: Instant,
+    /// The releases' paths, relative to the registry's folder.
+    paths: HashSet<String>,
+}
 
 /// The folder of stored indexes and revocation lists, with a file for each URL.
 #[derive(Clone)]
@@ -116,8 +121,8 @@ impl Copies {
             Some(old) if old.issuer == new.issuer => {
                 check_serial(new.value.serial, old.value.serial)?;
                 let now: HashSet<_> = new.value.revoked.iter().collect();
-                let is_whole = old.value.revoked.iter().all(|it| now.contains(it));
-                is_whole.then_some(()).ok_or(DocumentFault::RevocationsDropped)
+                let is_whole = old.value.revoked.iter().all(|revoked| now.contains(revoked));
+                if is_whole { Ok(()) } else { Err(DocumentFault::RevocationsDropped) }
             }
             _ => Ok(()),
         })
@@ -127,7 +132,11 @@ impl Copies {
     /// used, unless `must_be_fresh` is set. An expired index is an error.
     pub(crate) fn index(&self, url: &Url, must_be_fresh: bool) -> Result<Index, DocumentError> {
         let index = match self.refresh_index(url, http::STALL_TIMEOUT) {
-            Err(error) if error.is_absence() && !must_be_fresh => self.last(url)?.ok_or(error)?,
+            Err(error) if error.is_absence() && !must_be_fresh => {
+                let stored = self.last(url)?.ok_or(error)?;
+                tracing::debug!(url = %LoggableUrl(url), "the registry is unreachable, so its stored index is used");
+                stored
+            }
             index => index?,
         };
         if index.value.expires.has_passed() {
@@ -159,7 +168,11 @@ impl Copies {
         let (None, Some((url, path))) = (named, Index::locate_for_release(url)) else {
             return Ok(named);
         };
-        Ok(self.releases(&url)?.into_iter().find(|it| it.path() == path).map(|it| it.digest))
+        Ok(self
+            .releases(&url)?
+            .into_iter()
+            .find(|release| release.path() == path)
+            .map(|release| release.digest))
     }
 
     /// Whether the bundle at `url` is yanked in its registry. The index request has a short
@@ -167,12 +180,14 @@ impl Copies {
     pub fn is_yanked(&self, url: &Url) -> bool {
         let Some((url, path)) = Index::locate_for_release(url) else { return false };
         let mut recent = self.yanked.lock().unwrap_or_else(PoisonError::into_inner);
-        recent.retain(|_, (since, _)| since.elapsed() < YANK_CACHE_LIFETIME);
-        let (_, paths) = recent.entry(url).or_insert_with_key(|url| {
+        recent.retain(|_, yanked| yanked.fetched_at.elapsed() < YANK_CACHE_LIFETIME);
+        let yanked = recent.entry(url).or_insert_with_key(|url| {
             let releases = self.releases(url).unwrap_or_default();
-            (Instant::now(), releases.iter().filter(|it| it.yanked).map(Release::path).collect())
+            let paths =
+                releases.iter().filter(|release| release.yanked).map(Release::path).collect();
+            YankedReleases { fetched_at: Instant::now(), paths }
         });
-        paths.contains(&path)
+        yanked.paths.contains(&path)
     }
 
     /// The releases of the index at `url`: freshly downloaded if possible, else from the stored
@@ -182,7 +197,7 @@ impl Copies {
             .refresh_index(url, OPTIONAL_CHECK_TIMEOUT)
             .map(Some)
             .or_else(|_| self.last(url))?;
-        Ok(index.map(|it| it.value.releases).unwrap_or_default())
+        Ok(index.map(|index| index.value.releases).unwrap_or_default())
     }
 
     /// Deletes the stored copy for `url`, and returns whether there was one.
@@ -205,8 +220,13 @@ impl Copies {
             }
             check_serial(new.value.serial, old.value.serial)?;
             let now: HashMap<_, _> =
-                new.value.releases.iter().map(|it| (it.path(), it.digest)).collect();
-            match old.value.releases.iter().find(|it| now.get(&it.path()) != Some(&it.digest)) {
+                new.value.releases.iter().map(|release| (release.path(), release.digest)).collect();
+            match old
+                .value
+                .releases
+                .iter()
+                .find(|release| now.get(&release.path()) != Some(&release.digest))
+            {
                 Some(release) => {
                     Err(DocumentFault::Rewritten(format!("{} {}", release.name, release.version)))
                 }
@@ -241,7 +261,7 @@ impl Copies {
             if old.is_none_or(|old| old.text != new.text) {
                 write_file(&path, new.text.as_bytes()).map_err(DocumentFault::Unwritable)?;
             }
-            let target = Some(found_at).filter(|it| *it != bare);
+            let target = Some(found_at).filter(|found_at| *found_at != bare);
             self.store_redirect(url, target).map_err(DocumentFault::Unwritable)?;
             Ok(new)
         };
@@ -283,18 +303,19 @@ mod tests {
     #[test]
     fn a_newer_index_format_asks_for_an_upgrade_and_its_stored_copy_is_kept() {
         let folder = tempfile::tempdir().unwrap();
-        let (key, file) = (key(folder.path(), "key"), folder.path().join(Index::FILE));
-        let (copies, url) =
-            (Copies::new(folder.path().join("copies")), Url::from_file_path(&file).unwrap());
+        let key = key(folder.path(), "key");
+        let file = folder.path().join(Index::FILE);
+        let store = Copies::new(folder.path().join("documents"));
+        let url = Url::from_file_path(&file).unwrap();
         let later = LaterIndex { unheard: true }.sign(&key).unwrap().text;
         fs::write(&file, &later).unwrap();
-        assert!(copies.index(&url, true).unwrap_err().to_string().ends_with(UPGRADE));
+        assert!(store.index(&url, true).unwrap_err().to_string().ends_with(UPGRADE));
 
-        fs::write(copies.path(&url), &later).unwrap();
+        fs::write(store.path(&url), &later).unwrap();
         fs::write(&file, index(Vec::new()).sign(&key).unwrap().text).unwrap();
-        assert!(copies.index(&url, true).unwrap_err().to_string().ends_with(UPGRADE));
-        assert!(copies.digest_at(&url.join("a/b/1.0.0.bar").unwrap(), None).is_err());
-        assert_eq!(fs::read_to_string(copies.path(&url)).unwrap(), later);
+        assert!(store.index(&url, true).unwrap_err().to_string().ends_with(UPGRADE));
+        assert!(store.digest_at(&url.join("a/b/1.0.0.bar").unwrap(), None).is_err());
+        assert_eq!(fs::read_to_string(store.path(&url)).unwrap(), later);
     }
 
     #[test]
@@ -308,8 +329,8 @@ mod tests {
             ask.send(()).unwrap();
             ("200 OK".into(), text.clone().into())
         });
-        let copies = Copies::new(folder.path().join("copies"));
-        let is_yanked = |path: &str| copies.is_yanked(&registry.join(path).unwrap());
+        let store = Copies::new(folder.path().join("documents"));
+        let is_yanked = |path: &str| store.is_yanked(&registry.join(path).unwrap());
         assert_eq!(["a/b/1.0.0.bar", "a/c/1.0.0.bar"].map(is_yanked), [true, false]);
         assert_eq!(asked.try_iter().count(), 1);
     }

@@ -111,9 +111,12 @@ impl Leash {
             self.remaining_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
                 left.checked_sub(bytes as u64)
             });
-        left.map(drop).map_err(|_| {
-            "this session has downloaded all that the setting bundles.allowance permits".into()
-        })
+        if left.is_err() {
+            return Err(
+                "this session has downloaded all that the setting bundles.allowance permits".into(),
+            );
+        }
+        Ok(())
     }
 }
 
@@ -187,7 +190,8 @@ mod tests {
     fn a_remote_link_may_not_name_a_local_contact() {
         let leads = |host| {
             let link = crate::Link::to(url(host));
-            ["127.0.0.1", "169.254.1.2", "10.0.0.1"].map(|it| link.may_lead_to(it.parse().unwrap()))
+            ["127.0.0.1", "169.254.1.2", "10.0.0.1"]
+                .map(|contact| link.may_lead_to(contact.parse().unwrap()))
         };
         assert_eq!(
             [leads("example.org"), leads("localhost")],

@@ -68,7 +68,7 @@ pub struct Registry {
 
 pub(crate) fn check_signed(bundle: &Bundle) -> Result<(), PublishError> {
     let is_signed = !bundle.signed().signers().is_empty() && !bundle.signed().has_bad_signature();
-    is_signed.then_some(()).ok_or(PublishError::Unsigned)
+    if is_signed { Ok(()) } else { Err(PublishError::Unsigned) }
 }
 
 /// The path of a sealed bundle within a registry. It is a hash of the ciphertext, so it reveals
@@ -108,7 +108,7 @@ impl Registry {
                 }
                 Some(_) => Bundle::open(&file, None)
                     .ok()
-                    .filter(|it| it.signed().digest() == release.digest),
+                    .filter(|existing| existing.signed().digest() == release.digest),
                 None => None,
             };
             let written = published.as_ref().unwrap_or(bundle).write_copy(&file, proofs, None)?;
@@ -122,8 +122,8 @@ impl Registry {
     /// Whether the index lists a release at `path`, which is relative to the registry's folder.
     pub(crate) fn lists(&self, path: &str) -> bool {
         let index =
-            fs::read(self.folder.join(Index::FILE)).ok().and_then(|it| Index::read(&it).ok());
-        index.is_some_and(|it| it.value.releases.iter().any(|release| release.path() == path))
+            fs::read(self.folder.join(Index::FILE)).ok().and_then(|bytes| Index::read(&bytes).ok());
+        index.is_some_and(|index| index.value.releases.iter().any(|release| release.path() == path))
     }
 
     /// Publishes a bundle sealed with `key`, and returns its path relative to the registry's
@@ -144,9 +144,10 @@ impl Registry {
     pub(crate) fn move_in_sealed(&self, sealed: &Path) -> Result<String, PublishError> {
         let path = private_path(sealed)?;
         let file = self.folder.join(&path);
-        let moved =
-            fs::create_dir_all(file.with_file_name("")).and_then(|()| fs::rename(sealed, &file));
-        Ok(moved.map(|()| path).map_err(FileError::of("write", &file))?)
+        fs::create_dir_all(file.with_file_name(""))
+            .and_then(|()| fs::rename(sealed, &file))
+            .map_err(FileError::of("write", &file))?;
+        Ok(path)
     }
 
     /// Makes a temporary folder on the registry's file system, so that files can be renamed into
@@ -163,7 +164,9 @@ impl Registry {
         yanked: bool,
     ) -> Result<Index, PublishError> {
         self.edit_index(None, |releases| {
-            let release = releases.iter_mut().find(|it| it.name == *name && it.version == *version);
+            let release = releases
+                .iter_mut()
+                .find(|release| release.name == *name && release.version == *version);
             release
                 .ok_or_else(|| PublishError::UnknownVersion(name.clone(), version.clone()))?
                 .yanked = yanked;

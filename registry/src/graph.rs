@@ -36,7 +36,8 @@ impl Graph {
 
     /// The roots followed by their transitive dependencies, in breadth-first order.
     pub fn closure(&self, roots: &[Digest]) -> Vec<&Node> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
         let mut wanted: VecDeque<Digest> = roots.iter().copied().collect();
         while let Some(digest) = wanted.pop_front() {
             if let Some(node) = self.get(digest).filter(|_| seen.insert(digest)) {
@@ -54,9 +55,11 @@ impl Graph {
         let standard = self.get(digest).filter(|node| node.fetched.is_none());
         // Object modules are never replaced: all offer the same service, yet each is a different
         // object.
-        let manifest = standard.map(|node| node.signed.manifest()).filter(|it| !it.is_object());
-        let service = manifest.and_then(|it| it.module.offers.first());
-        let other = service.and_then(|it| self.offering(it).find(|node| node.fetched.is_some()));
+        let manifest =
+            standard.map(|node| node.signed.manifest()).filter(|manifest| !manifest.is_object());
+        let service = manifest.and_then(|manifest| manifest.module.offers.first());
+        let other =
+            service.and_then(|service| self.offering(service).find(|node| node.fetched.is_some()));
         other.map_or(digest, |node| node.signed.digest())
     }
 
@@ -74,7 +77,8 @@ impl Graph {
     ) {
         let place = *self.by_digest.entry(signed.digest()).or_insert(self.nodes.len());
         if let Some(known) = self.nodes.get_mut(place) {
-            (known.signed, known.fetched) = (signed.clone(), fetched);
+            known.signed = signed.clone();
+            known.fetched = fetched;
             return;
         }
         for service in &signed.manifest().module.offers {

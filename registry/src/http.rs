@@ -3,26 +3,24 @@
 
 mod body;
 mod request;
+mod root_cause;
 mod route;
+mod timeouts;
 
 pub use request::Access;
 pub(crate) use request::send;
+pub(crate) use timeouts::{MIN_PROGRESS_BYTES, STALL_TIMEOUT, StallDetector, upload_timeout};
 
-use crate::{archive::MAX_BUNDLE_BYTES, bundle::check_magic, credentials::Login};
+use crate::{Login, archive::MAX_BUNDLE_BYTES, bundle::check_magic, loggable_url::LoggableUrl};
 use body::{content_encoding, read_body};
 use reqwest::header::{ACCEPT_ENCODING, LOCATION, RANGE};
 use reqwest::{StatusCode, blocking::Response};
-use std::error::Error;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use url::Url;
 
-/// In each such period a server must send at least [`MIN_PROGRESS_BYTES`] bytes. Within that, a slow download
-/// may take as long as it likes.
-pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(15);
-const MIN_PROGRESS_BYTES: u64 = 16 << 10;
 /// The most requests in one download. A download is resumed only if it broke off after progress.
 const MAX_DOWNLOAD_ATTEMPTS: usize = 5;
 const MAX_REDIRECTS: usize = 10;
@@ -31,36 +29,8 @@ const MAX_REDIRECTS: usize = 10;
 /// bytes received, and the total bytes if the server declared them.
 pub type Progress = Arc<dyn Fn(&Url, Duration, u64, Option<u64>) + Send + Sync>;
 
-/// Notices a transfer that only trickles.
-pub(crate) struct StallDetector {
-    since: Instant,
-    bytes: u64,
-}
-
-impl StallDetector {
-    pub(crate) fn new() -> Self {
-        Self { since: Instant::now(), bytes: 0 }
-    }
-
-    pub(crate) fn record_bytes(&mut self, bytes: usize) -> Result<(), String> {
-        self.bytes += bytes as u64;
-        if self.bytes >= MIN_PROGRESS_BYTES {
-            *self = Self::new();
-        }
-        if self.since.elapsed() > STALL_TIMEOUT {
-            Err("it comes too slowly".into())
-        } else {
-            Ok(())
-        }
-    }
-}
-
-/// How long an upload may take: a minute, and its bytes at 100 kB a second.
-pub(crate) fn upload_timeout(bytes: u64) -> Duration {
-    Duration::from_secs(60 + bytes / 100_000)
-}
-
 /// Why a download did not finish.
+#[derive(Debug)]
 pub(crate) enum DownloadError {
     Network(String),
     Disk(io::Error),
@@ -81,9 +51,10 @@ fn get(url: &Url, from: u64, timeout: Duration, access: &Access) -> Result<Respo
             let request = client.get(url).header(ACCEPT_ENCODING, "identity");
             Ok(if from > 0 { request.header(RANGE, format!("bytes={from}-")) } else { request })
         })?;
-        let (status, headers) = (answer.response.status(), answer.response.headers());
+        let status = answer.response.status();
+        let location = answer.response.headers().get(LOCATION);
         let location =
-            headers.get(LOCATION).and_then(|it| url.join(str::from_utf8(it.as_bytes()).ok()?).ok());
+            location.and_then(|value| url.join(str::from_utf8(value.as_bytes()).ok()?).ok());
         // A range of a compressed body counts compressed bytes, but `from` counts decompressed
         // ones.
         let cannot_resume = status == StatusCode::RANGE_NOT_SATISFIABLE
@@ -117,11 +88,12 @@ pub(crate) fn read(
     let response = get(url, 0, timeout, access)?;
     let found_at = final_url(&response);
     let mut bytes = Vec::new();
-    let keep = |piece: &[u8]| {
+    let append = |piece: &[u8]| -> Result<bool, String> {
         bytes.extend_from_slice(piece);
         Ok(true)
     };
-    read_body(response, limit, access.leash.as_ref(), keep).map(|()| (bytes, found_at))
+    read_body(response, limit, access.leash.as_ref(), append)?;
+    Ok((bytes, found_at))
 }
 
 /// Downloads the bundle at `url` into `file`, resuming after any bytes that `file` already has.
@@ -132,9 +104,11 @@ pub(crate) fn download(
     progress: &Progress,
     access: &Access,
 ) -> Result<Url, DownloadError> {
-    let leash = access.leash.as_ref();
-    let (began, mut attempts) = (Instant::now(), 1..MAX_DOWNLOAD_ATTEMPTS);
+    let policy = access.leash.as_ref();
+    let began = Instant::now();
+    let mut attempts = 0;
     loop {
+        attempts += 1;
         let had = file.seek(SeekFrom::End(0)).map_err(DownloadError::Disk)?;
         let response = get(url, had, STALL_TIMEOUT, access)?;
         let mut done = if response.status() == StatusCode::PARTIAL_CONTENT { had } else { 0 };
@@ -144,34 +118,28 @@ pub(crate) fn download(
         let found_at = final_url(&response);
         let rest = response.content_length().filter(|_| content_encoding(&response).is_none());
         let total = rest.map(|rest| rest.saturating_add(done));
-        let outcome = read_body(response, MAX_BUNDLE_BYTES.saturating_sub(done), leash, |piece| {
+        let outcome = read_body(response, MAX_BUNDLE_BYTES.saturating_sub(done), policy, |piece| {
             let is_junk = done == 0 && piece.len() >= 16 && check_magic(piece).is_err();
             file.write_all(piece).map_err(DownloadError::Disk)?;
             done += piece.len() as u64;
             progress(url, began.elapsed(), done, total);
             Ok(!is_junk)
         });
+        let logged = LoggableUrl(url);
+        match &outcome {
+            Ok(()) => {
+                tracing::debug!(url = %logged, bytes = done, resumed_from = had, "a download has ended")
+            }
+            Err(error) => {
+                tracing::debug!(url = %logged, bytes = done, attempts, ?error, "a download broke off")
+            }
+        }
         let is_worth_resuming =
-            done >= had + MIN_PROGRESS_BYTES && total.is_some() && attempts.next().is_some();
+            done >= had + MIN_PROGRESS_BYTES && total.is_some() && attempts < MAX_DOWNLOAD_ATTEMPTS;
         if !matches!(outcome, Err(DownloadError::Network(_))) || !is_worth_resuming {
             return outcome.map(|()| found_at);
         }
     }
-}
-
-/// The outer errors say only that a request failed.
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let cause = std::iter::successors(Some(error), |error| (*error).source())
-        .last()
-        .unwrap_or(error)
-        .to_string();
-    let is_private = cause.contains("UnknownIssuer");
-    cause
-        + if is_private {
-            " (add its authority to the system's certificates, or name that in SSL_CERT_FILE)"
-        } else {
-            ""
-        }
 }
 
 #[cfg(test)]
@@ -208,15 +176,5 @@ mod tests {
         let url = serve_http(move |_| ("200 OK\r\nContent-Encoding: gzip".into(), body.clone()));
         let fits = |limit| read(&url, limit, STALL_TIMEOUT, &Access::default()).is_ok();
         assert_eq!([10_000, 9_999].map(fits), [true, false]);
-    }
-
-    #[test]
-    fn a_transfer_has_15_seconds_for_each_16_kib() {
-        let is_in_time = |seconds, bytes| {
-            let since = Instant::now() - Duration::from_secs(seconds);
-            StallDetector { since, bytes: 0 }.record_bytes(bytes).is_ok()
-        };
-        assert!(is_in_time(10, 1) && is_in_time(16, 16 << 10));
-        assert!(!is_in_time(16, (16 << 10) - 1));
     }
 }

@@ -118,7 +118,7 @@ mod tests {
         let key = key(tempfile::tempdir().unwrap().path(), "key");
         let index = Index::FORMAT.parse::<Index>(&body(key.public())).unwrap().sign(&key).unwrap();
         madake_fuzz::text(&[&index.text], 200, |text| {
-            Index::read(text.as_bytes()).map(|it| assert_eq!(it.value, index.value)).is_ok()
+            Index::read(text.as_bytes()).map(|read| assert_eq!(read.value, index.value)).is_ok()
         });
     }
 

@@ -40,7 +40,8 @@ impl SessionKey {
     /// Generates a key from the operating system's random source.
     pub fn generate() -> std::io::Result<Self> {
         let mut bytes = [0; 32];
-        getrandom::fill(&mut bytes).map(|()| Self(bytes)).map_err(std::io::Error::other)
+        getrandom::fill(&mut bytes).map_err(std::io::Error::other)?;
+        Ok(Self(bytes))
     }
 }
 
@@ -59,9 +60,11 @@ impl FromStr for TransportName {
 
     fn from_str(text: &str) -> Result<Self, LinkError> {
         let name = match text.split_once('@') {
-            Some((name, digest)) => {
-                name.parse().ok().zip(digest.parse().ok()).map(|(name, it)| Self::Other(name, it))
-            }
+            Some((name, digest)) => name
+                .parse()
+                .ok()
+                .zip(digest.parse().ok())
+                .map(|(name, digest)| Self::Other(name, digest)),
             None => format!("madake/{text}").parse().ok().map(Self::Standard),
         };
         name.ok_or(LinkError::Fragment("transport"))
@@ -154,12 +157,12 @@ impl Link {
                 }
                 "key" => {
                     let bytes =
-                        BASE64.decode(value.as_ref()).ok().and_then(|it| it.try_into().ok());
+                        BASE64.decode(value.as_ref()).ok().and_then(|bytes| bytes.try_into().ok());
                     self.key = Some(SessionKey(bytes.ok_or(LinkError::Fragment("key"))?));
                 }
-                "via" => {
-                    self.via.extend(value.split(',').filter(|it| !it.is_empty()).map(String::from))
-                }
+                "via" => self.via.extend(
+                    value.split(',').filter(|contact| !contact.is_empty()).map(String::from),
+                ),
                 "public" => self.is_public = value == "1",
                 "transport" => self.transport = Some(value.parse()?),
                 // Unknown fields are ignored, so that a newer release can add optional ones.
@@ -185,7 +188,8 @@ pub fn participant_path(digest: Digest) -> String {
 /// Whether `url` is plain HTTP with a path like those of [`participant_path`].
 pub(crate) fn is_participant_url(url: &Url) -> bool {
     let name = url.path().strip_prefix('/').and_then(|path| path.strip_suffix(".bar"));
-    let is_digest = |name: &str| name.len() == 32 && name.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_digest =
+        |name: &str| name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
     url.scheme() == "http" && name.is_some_and(is_digest)
 }
 
@@ -284,7 +288,7 @@ mod tests {
             Link { is_public: false, ..public }.to_string(),
             format!("{}&public=1", link()),
         ];
-        assert_eq!(texts.map(|it| it.parse::<Link>().unwrap().is_public), [true, false, false]);
+        assert_eq!(texts.map(|text| text.parse::<Link>().unwrap().is_public), [true, false, false]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Writes and signs a `.bar` file. The output is reproducible: the same inputs give the same bytes.
 
-use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, proof_extension};
+use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, ProofKind};
 use crate::{Credentials, SessionKey, sealing};
 use madake_files::{FileError, Readers, replace_file};
 use madake_signing::{Digest, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey};
@@ -116,10 +116,10 @@ impl Draft {
 
     /// Encloses (nests) a whole bundle inside this one, and returns the pin that refers to it.
     pub fn enclose(&mut self, bundle: &Bundle) -> Result<Pin, PackError> {
-        let (digest, mut zip) =
-            (bundle.signed().digest(), ZipWriter::new(io::Cursor::new(Vec::new())));
+        let digest = bundle.signed().digest();
         let url = Manifest::enclosure(digest);
         if !self.contents.contains_key(&url) {
+            let mut zip = ZipWriter::new(io::Cursor::new(Vec::new()));
             bundle.copy_entries(&mut zip)?;
             self.add_file(&url, Content::Bytes(zip.finish()?.into_inner()))?;
         }
@@ -131,7 +131,9 @@ impl Draft {
     pub fn merge(&mut self, other: &Bundle) -> Result<(), PackError> {
         let without_code = |manifest: &Manifest| {
             let mut rest = manifest.clone();
-            rest.libraries.drain(..).for_each(|library| _ = rest.files.remove(&library.file));
+            for library in rest.libraries.drain(..) {
+                rest.files.remove(&library.file);
+            }
             rest
         };
         let theirs = other.signed().manifest();
@@ -163,7 +165,7 @@ impl Draft {
 
     /// Writes the bundle to `path` atomically, signed if `key` is given.
     pub fn write(&self, path: &Path, key: Option<&SigningKey>) -> Result<Bundle, PackError> {
-        self.write_as(path, Readers::Usual, key, None)
+        self.write_as(path, Readers::Usual, key, None, |_| Ok(()))
     }
 
     /// Like [`write`](Self::write), for a file that only its owner may read.
@@ -172,15 +174,18 @@ impl Draft {
         path: &Path,
         key: Option<&SigningKey>,
     ) -> Result<Bundle, PackError> {
-        self.write_as(path, Readers::Owner, key, None)
+        self.write_as(path, Readers::Owner, key, None, |_| Ok(()))
     }
 
+    /// Writes the bundle, sealed if `seal` is given, and verifies the new file. Verification extracts
+    /// each enclosed bundle, and passes it to `on_enclosed`.
     pub(crate) fn write_as(
         &self,
         path: &Path,
         readers: Readers,
         key: Option<&SigningKey>,
         seal: Option<SessionKey>,
+        on_enclosed: impl Fn(&Bundle) -> Result<(), PackError>,
     ) -> Result<Bundle, PackError> {
         let manifest = self.manifest_bytes()?;
         let proofs = key.map(|key| make_proofs(&manifest, key, &self.grants)).transpose()?;
@@ -194,7 +199,10 @@ impl Draft {
         };
         // Enclosed bundles that are each within the limits may exceed their shared unpack budget.
         write_zip(path, readers, seal, fill, |new| {
-            new.enclosed_bundles(&path.with_file_name(".")).try_for_each(|it| it.map(drop))
+            for enclosed in new.enclosed_bundles(&path.with_file_name(".")) {
+                on_enclosed(&enclosed?)?;
+            }
+            Ok(())
         })
     }
 }
@@ -234,11 +242,14 @@ impl Bundle {
     /// Copies this bundle's zip entries to `to` without recompressing them.
     fn copy_entries(&self, to: &mut ZipWriter<impl Write + Seek>) -> Result<(), ZipError> {
         let mut archive = self.archive();
-        (0..archive.len()).try_for_each(|index| {
+        for index in 0..archive.len() {
             let entry = archive.by_index_raw(index)?;
             // Folder entries are dropped, because no digest covers their contents.
-            if entry.is_dir() { Ok(()) } else { to.raw_copy_file(entry) }
-        })
+            if !entry.is_dir() {
+                to.raw_copy_file(entry)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -248,12 +259,13 @@ fn make_proofs(
     key: &SigningKey,
     grants: &[Grant],
 ) -> Result<Vec<Proof>, KeyError> {
-    let grants = grants.iter().map(|grant| (Manifest::GRANTS, grant.text.clone().into()));
-    Ok([(Manifest::SIGNATURES, key.sign(manifest)?.0)].into_iter().chain(grants).collect())
+    let mut proofs = vec![Proof { kind: ProofKind::Signature, bytes: key.sign(manifest)?.0 }];
+    proofs.extend(grants.iter().map(Proof::of_grant));
+    Ok(proofs)
 }
 
-fn add_proof(zip: &mut Writer, (folder, bytes): &Proof) -> Result<(), PackError> {
-    add_entry(zip, &format!("{folder}{:.16}{}", Digest::of(bytes), proof_extension(folder)), bytes)
+fn add_proof(zip: &mut Writer, proof: &Proof) -> Result<(), PackError> {
+    add_entry(zip, &proof.entry_name(), &proof.bytes)
 }
 
 fn add_entry(zip: &mut Writer, name: &str, bytes: &[u8]) -> Result<(), PackError> {
@@ -268,7 +280,7 @@ fn write_zip(
     readers: Readers,
     seal: Option<SessionKey>,
     fill: impl FnOnce(&mut Writer) -> Result<(), PackError>,
-    check: impl FnOnce(&Bundle) -> Result<(), BundleError>,
+    check: impl FnOnce(&Bundle) -> Result<(), PackError>,
 ) -> Result<Bundle, PackError> {
     let failed = FileError::of("write", path);
     let write = |file: &mut File| {

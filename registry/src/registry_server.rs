@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use http_body_util::{BodyExt, Limited};
 use madake_files::write_file;
-use madake_signing::{Grant, Manifest, Signed};
+use madake_signing::{Grant, Signed};
 use std::io::{self, Write};
 use std::path::Path;
 use std::{fs, net::TcpListener, sync::Arc, time::Duration};
@@ -41,12 +41,12 @@ pub fn serve_registry(
 ) -> io::Result<()> {
     let service =
         Arc::new(RegistryService { registry, check_upload, uploads: Semaphore::new(MAX_UPLOADS) });
-    let keeper = service.clone();
+    let refresher = service.clone();
     std::thread::spawn(move || {
         loop {
             std::thread::sleep(INDEX_REFRESH_INTERVAL);
             // A failure is ignored: the index is valid for 30 days, and this is retried daily.
-            let _ = keeper.registry.refresh(None);
+            let _ = refresher.registry.refresh(None);
         }
     });
     bundle_server::runtime()?.block_on(serve(
@@ -57,7 +57,8 @@ pub fn serve_registry(
 }
 
 async fn respond(State(service): State<Arc<RegistryService>>, request: Request) -> Response {
-    let (path, folder) = (request.uri().path().trim_start_matches('/'), &service.registry.folder);
+    let path = request.uri().path().trim_start_matches('/');
+    let folder = &service.registry.folder;
     if request.method() == Method::POST {
         return receive(service, request).await.into_response();
     } else if path.split('/').any(|step| step.starts_with('.')) || path.contains(['%', '\\']) {
@@ -77,7 +78,8 @@ fn refuse<E: ToString>(status: StatusCode) -> impl Fn(E) -> UploadRefusal {
 
 /// Receives an upload into a temporary file and publishes it. Returns its path in the registry.
 async fn receive(service: Arc<RegistryService>, request: Request) -> Result<String, UploadRefusal> {
-    let (bad, broken) = (StatusCode::BAD_REQUEST, StatusCode::INTERNAL_SERVER_ERROR);
+    let bad = StatusCode::BAD_REQUEST;
+    let broken = StatusCode::INTERNAL_SERVER_ERROR;
     let _permit = service.uploads.acquire().await.map_err(refuse(broken))?;
     let scratch = service.registry.scratch().map_err(refuse(broken))?;
     let voucher = request
@@ -86,10 +88,8 @@ async fn receive(service: Arc<RegistryService>, request: Request) -> Result<Stri
         .map(|text| BASE64.decode(text))
         .transpose()
         .map_err(refuse(bad))?;
-    let (path, mut body) = (
-        scratch.path().join("upload"),
-        Limited::new(request.into_body(), MAX_BUNDLE_BYTES as usize),
-    );
+    let path = scratch.path().join("upload");
+    let mut body = Limited::new(request.into_body(), MAX_BUNDLE_BYTES as usize);
     let mut file = fs::File::create(&path).map_err(refuse(broken))?;
     let mut stall_detector = http::StallDetector::new();
     while let Some(frame) = timeout(http::STALL_TIMEOUT, body.frame()).await.map_err(refuse(bad))? {
@@ -106,17 +106,23 @@ impl RegistryService {
     /// `voucher`.
     fn accept(&self, upload: &Path, voucher: Option<Vec<u8>>) -> Result<String, UploadRefusal> {
         let broken = StatusCode::INTERNAL_SERVER_ERROR;
-        let judged =
-            voucher.as_ref().map_or(upload.to_owned(), |_| upload.with_file_name("voucher"));
-        voucher.iter().try_for_each(|bytes| write_file(&judged, bytes)).map_err(refuse(broken))?;
-        let bundle = Bundle::open(&judged, None).map_err(refuse(StatusCode::BAD_REQUEST))?;
-        let (signed, path) = (bundle.signed().clone(), Release::of(bundle.signed()).path());
+        let bundle = match &voucher {
+            Some(bytes) => {
+                let voucher_file = upload.with_file_name("voucher");
+                write_file(&voucher_file, bytes).map_err(refuse(broken))?;
+                Bundle::open(&voucher_file, None)
+            }
+            None => Bundle::open(upload, None),
+        };
+        let bundle = bundle.map_err(refuse(StatusCode::BAD_REQUEST))?;
+        let signed = bundle.signed().clone();
+        let path = Release::of(&signed).path();
         // Signatures that are already published do not count for the uploader, since anyone can
         // download a bundle and upload it again.
         let known = Bundle::open(&self.registry.folder.join(&path), None)
             .ok()
-            .filter(|it| it.signed().digest() == signed.digest());
-        let new = signed.without(known.as_ref().map_or(&[], |it| it.signed().signers()));
+            .filter(|existing| existing.signed().digest() == signed.digest());
+        let new = signed.without(known.as_ref().map_or(&[], |known| known.signed().signers()));
         let mut proofs = bundle.proofs.to_vec();
         if let Some(known) = known
             && new.signers().is_empty()
@@ -132,8 +138,9 @@ impl RegistryService {
         let published = match voucher {
             None => self.registry.publish_with_proofs(&bundle, &proofs),
             Some(_)
-                if private_path(upload)
-                    .is_ok_and(|it| it == bundle.signed().manifest().module.description) =>
+                if private_path(upload).is_ok_and(|private| {
+                    private == bundle.signed().manifest().module.description
+                }) =>
             {
                 self.registry.move_in_sealed(upload)
             }
@@ -141,12 +148,9 @@ impl RegistryService {
                 return Err((StatusCode::FORBIDDEN, "the voucher is for another file".into()));
             }
         };
-        published.map_err(|why| {
-            refuse(if matches!(why, PublishError::VersionExists(..)) {
-                StatusCode::CONFLICT
-            } else {
-                broken
-            })(why)
+        published.map_err(|why| match why {
+            PublishError::VersionExists(..) => refuse(StatusCode::CONFLICT)(why),
+            _ => refuse(broken)(why),
         })
     }
 }
@@ -158,16 +162,19 @@ fn renewed_grants(published: &Signed, upload: &Signed) -> Result<Vec<Proof>, &'s
     let mut held: Vec<&Grant> = published.grants().iter().collect();
     let mut proofs = Vec::new();
     for grant in upload.grants() {
-        let (issuer, terms) = (grant.issuer, &grant.value);
-        let alike = held.iter().filter(|it| {
-            it.issuer == issuer && it.value.key == terms.key && it.value.scope == terms.scope
+        let issuer = grant.issuer;
+        let terms = &grant.value;
+        let alike = held.iter().filter(|other| {
+            other.issuer == issuer
+                && other.value.key == terms.key
+                && other.value.scope == terms.scope
         });
-        let until = alike.map(|it| it.value.expires).max().ok_or(
+        let until = alike.map(|other| other.value.expires).max().ok_or(
             "it is published already, and one of its grants is new and no renewal; raise the version",
         )?;
         if terms.expires > until {
             held.push(grant);
-            proofs.push((Manifest::GRANTS, grant.text.clone().into_bytes()));
+            proofs.push(Proof::of_grant(grant));
         }
     }
     Ok(proofs)
@@ -192,7 +199,8 @@ mod tests {
         let grants_after = |issuer: &SigningKey, expires: &str| {
             let (scope, expires) = ("a".parse().unwrap(), expires.parse().unwrap());
             let terms = Terms { key: author.public(), scope, expires, depth: 0 };
-            let (mut draft, file) = (draft("a/b"), folder.path().join("upload"));
+            let mut draft = draft("a/b");
+            let file = folder.path().join("upload");
             draft.grants.push(terms.sign(issuer).unwrap());
             draft.write(&file, Some(&author)).unwrap();
             let published = service.registry.folder.join(service.accept(&file, None).ok()?);

@@ -1,86 +1,21 @@
 //! Dependency resolution: finds every module and service provider that a bundle needs, and pins a
 //! session's versions. Nothing is approved or run here.
 
+use crate::fetcher::BundleFetcher;
 use crate::link::local_path;
+use crate::resolve_error::{ResolveError, ResolveProblem};
 use crate::solver::{IndexesByUrl, RootModule, VersionSolver};
-use crate::{Bundle, Cache, Copies, DocumentError, Draft, FetchError, Fetched, Graph, PackError};
-use madake_signing::{
-    Decision, Dependency, Digest, Manifest, ModuleName, Pin, Pins, Signed, TrustStore,
-};
+use crate::{Bundle, Cache, Copies, Draft, FetchError, Fetched, Graph};
+use madake_signing::{Dependency, Digest, Manifest, ModuleName, Pin, Pins, Signed, TrustStore};
 use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 use url::Url;
 
-/// Why a module's dependencies cannot be found.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot load {dependant}: it needs {needed}{problem}")]
-pub struct ResolveError {
-    /// The module that needs something.
-    pub dependant: ModuleName,
-    pub(crate) needed: String,
-    pub(crate) problem: ResolveProblem,
-}
-
-impl ResolveError {
-    /// Whether something was not found, as against something bad.
-    pub fn is_absence(&self) -> bool {
-        matches!(&self.problem, ResolveProblem::Fetch(error) if error.is_absence())
-    }
-
-    pub(crate) fn of(
-        dependant: &ModuleName,
-        name: &ModuleName,
-        wanted: &Dependency,
-        problem: ResolveProblem,
-    ) -> Box<Self> {
-        let needed = format!("{name} {}", wanted.version).replace(" *", "");
-        Box::new(Self { dependant: dependant.clone(), needed, problem })
-    }
-
-    fn enclosing(session: &ModuleName) -> impl Fn(PackError) -> Box<Self> {
-        |why| {
-            Box::new(Self {
-                dependant: session.clone(),
-                needed: "an enclosed bundle".into(),
-                problem: ResolveProblem::Enclosure(why),
-            })
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum ResolveProblem {
-    #[error(", which this Madake does not have; upgrade Madake")]
-    NotStandard,
-    #[error(", which only you may start; its author must do without it")]
-    Local,
-    #[error(", and does not say where that is; its author must give it a `url` or a `registry`")]
-    NoSource,
-    #[error(" at {0:?}, which is no http(s) URL; its author must correct that")]
-    BadSource(String),
-    #[error(", which cannot be had: {0}")]
-    Fetch(#[from] FetchError),
-    #[error(": {0}")]
-    Enclosure(PackError),
-    #[error(", and the index {0}")]
-    Index(#[from] DocumentError),
-    #[error(", and found {0} in its place; its author must correct the dependency")]
-    Mismatch(String),
-    #[error(
-        ", and {0} needs other bytes under the same version; their authors must agree on one source"
-    )]
-    Conflict(ModuleName),
-    #[error(": {0}. An author must widen a range, or publish a version that fits")]
-    Unsolvable(String),
-    #[error(", which no module offers; load one that does with --with, or upgrade Madake")]
-    NoProvider,
-    #[error(", which {0} has replaced; its author must rebuild it, as Madake's changelog says")]
-    Retired(String),
-    #[error(", which is past the limit of {0} dependencies")]
-    TooMany(usize),
-}
-
 /// The dependencies and existing pins of a session, or of one of its objects.
-type PinRequest = (BTreeMap<ModuleName, Dependency>, Pins);
+#[derive(PartialEq, Eq, Hash)]
+struct PinRequest {
+    dependencies: BTreeMap<ModuleName, Dependency>,
+    pins: Pins,
+}
 
 /// Builds the dependency graph of some modules. Add each root, then call [`finish`](Self::finish).
 pub struct Resolver<'a> {
@@ -101,34 +36,18 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// The bundle at `url`. A trusted copy in the cache saves the download; any other is used only
-    /// if the download fails, because the bundle may have gained a signature since. A registry's URL
-    /// stands for the bytes that its index lists.
+    /// Gets the bundle at `url`, which must have `digest` or the digest in its registry's index. A
+    /// trusted copy in the cache saves the download; an untrusted copy is used only if that fails.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
-        let credentials = &self.cache.access.credentials;
-        let url = &credentials.take(url);
-        let digest = self.copies.digest_at(url, digest).map_err(FetchError::Index)?;
-        let wanted = digest.or_else(|| self.cache.last_digest_at(url));
-        let cached = wanted.and_then(|digest| self.cache.find_from(url, digest));
-        let is_trusted = |it: &Fetched| {
-            matches!(self.trust.decide(it.bundle.signed()), Ok(Decision::Trusted(_)))
-        };
-        let as_fetched = |bundle| Fetched {
-            bundle,
-            url: url.clone(),
-            base: self.cache.last_base_of(url),
-            needs_login: credentials.has_login_for(url),
-        };
-        match cached.map(as_fetched) {
-            Some(cached) if digest.is_some() && is_trusted(&cached) => Ok(cached),
-            cached => match self.cache.fetch(url, digest) {
-                Err(error) if error.is_absence() || digest.is_some() => {
-                    let elsewhere = || Some(Fetched::at(url.clone(), (self.fallback)(digest?)?));
-                    let sound = cached.clone().filter(|it| !it.bundle.signed().has_bad_signature());
-                    sound.or_else(elsewhere).or(cached).ok_or(error)
-                }
-                fresh => fresh,
-            },
+        self.fetcher().fetch(url, digest)
+    }
+
+    fn fetcher(&self) -> BundleFetcher<'_> {
+        BundleFetcher {
+            cache: self.cache,
+            documents: self.copies,
+            trust: self.trust,
+            fallback: self.fallback,
         }
     }
 
@@ -149,7 +68,7 @@ impl Resolver<'_> {
         let pins = &own.clone().into_iter().chain(pins.clone()).collect();
         let indexes = &IndexesByUrl::default();
         let mut chosen = VersionSolver::solve(
-            self,
+            self.fetcher(),
             RootModule {
                 about,
                 dependencies,
@@ -182,7 +101,8 @@ impl Resolver<'_> {
     /// modules to their replacements, and returns the graph.
     pub fn finish(mut self) -> Result<Graph, Box<ResolveError>> {
         while let Some(node) = self.graph.nodes.get(self.graph.finished) {
-            let (dependant, mut dependencies) = (node.signed.clone(), node.dependencies.clone());
+            let dependant = node.signed.clone();
+            let mut dependencies = node.dependencies.clone();
             for service in &dependant.manifest().module.needs {
                 dependencies.push(self.provider(service, &dependant).ok_or_else(|| {
                     ResolveError {
@@ -196,9 +116,10 @@ impl Resolver<'_> {
             }
             for dependency in &mut dependencies {
                 // A replacement may itself depend on the standard module that it replaces.
-                *dependency = Some(self.graph.stand_in(*dependency))
-                    .filter(|it| *it != dependant.digest())
-                    .unwrap_or(*dependency);
+                let replacement = self.graph.stand_in(*dependency);
+                if replacement != dependant.digest() {
+                    *dependency = replacement;
+                }
             }
             self.graph.nodes[self.graph.finished].dependencies = dependencies;
             self.graph.finished += 1;
@@ -214,18 +135,20 @@ impl Resolver<'_> {
     /// are already enclosed stay.
     pub fn pin(&self, session: &mut Draft, base: &Url) -> Result<(), Box<ResolveError>> {
         let Manifest { module, dependencies, pins, objects, .. } = &session.manifest;
-        let (about, own, mut objects) =
-            (&module.clone(), (dependencies.clone(), pins.clone()), objects.clone());
+        let about = &module.clone();
+        let own = PinRequest { dependencies: dependencies.clone(), pins: pins.clone() };
+        let mut objects = objects.clone();
         // Solutions and indexes are memoised: many objects share a module, and many modules a
         // registry.
-        let (mut solved, indexes) = (HashMap::<PinRequest, Pins>::new(), &IndexesByUrl::default());
+        let mut solved = HashMap::<PinRequest, Pins>::new();
+        let indexes = &IndexesByUrl::default();
         let mut pin = |mut wanted: PinRequest| -> Result<Pins, Box<ResolveError>> {
-            wanted.1.retain(|_, pin| pin.is_enclosed());
+            wanted.pins.retain(|_, pin| pin.is_enclosed());
             let unsolved = match solved.entry(wanted) {
                 Entry::Occupied(known) => return Ok(known.get().clone()),
                 Entry::Vacant(unsolved) => unsolved,
             };
-            let (dependencies, enclosed) = unsolved.key();
+            let PinRequest { dependencies, pins: enclosed } = unsolved.key();
             let root = RootModule {
                 about,
                 dependencies,
@@ -236,7 +159,7 @@ impl Resolver<'_> {
             };
             let mut pins = enclosed.clone();
             for (name, Fetched { bundle, url, needs_login, .. }) in
-                VersionSolver::solve(self, root)?
+                VersionSolver::solve(self.fetcher(), root)?
             {
                 if pins.contains_key(&name) {
                     continue;
@@ -254,7 +177,7 @@ impl Resolver<'_> {
         for object in &mut objects {
             let dependencies =
                 object.from.iter().map(|from| (object.module.clone(), from.clone())).collect();
-            object.pins = pin((dependencies, std::mem::take(&mut object.pins)))?;
+            object.pins = pin(PinRequest { dependencies, pins: std::mem::take(&mut object.pins) })?;
         }
         let Manifest { dependencies, .. } = &mut session.manifest;
         let sources = objects.iter_mut().flat_map(|object| &mut object.from);
@@ -262,7 +185,8 @@ impl Resolver<'_> {
             // A query may hold a token, and is no longer needed because its bundle is enclosed.
             url.truncate(url.find('?').unwrap_or(url.len()));
         }
-        (session.manifest.pins, session.manifest.objects) = (own, objects);
+        session.manifest.pins = own;
+        session.manifest.objects = objects;
         Ok(())
     }
 
@@ -280,14 +204,13 @@ impl Resolver<'_> {
         name: &ModuleName,
         wanted: &Dependency,
     ) -> Result<Digest, ResolveProblem> {
-        let fits = |it: &&Signed| {
-            it.name() == name && wanted.version.matches(&it.manifest().module.version)
+        let fits = |signed: &&Signed| {
+            signed.name() == name && wanted.version.matches(&signed.manifest().module.version)
         };
         match self.standard.iter().find(fits) {
             Some(signed) if signed.manifest().module.local => Err(ResolveProblem::Local),
-            found => found
-                .and_then(|_| self.add_standard(name.as_str()))
-                .ok_or(ResolveProblem::NotStandard),
+            Some(_) => self.add_standard(name.as_str()).ok_or(ResolveProblem::NotStandard),
+            None => Err(ResolveProblem::NotStandard),
         }
     }
 
@@ -300,7 +223,9 @@ impl Resolver<'_> {
         let (name, revision) = parts(service)?;
         let mut offered = self.standard.iter().flat_map(|signed| &signed.manifest().module.offers);
         offered
-            .find(|it| parts(it).is_some_and(|(other, later)| other == name && later > revision))
+            .find(|offer| {
+                parts(offer).is_some_and(|(other, later)| other == name && later > revision)
+            })
             .cloned()
     }
 
@@ -308,12 +233,13 @@ impl Resolver<'_> {
     /// graph, else a standard module in the graph, else the default standard module, which is then
     /// added.
     fn provider(&mut self, service: &str, dependant: &Signed) -> Option<Digest> {
-        let is_other = |it: &&Signed| it.digest() != dependant.digest();
+        let is_other = |signed: &&Signed| signed.digest() != dependant.digest();
         let in_use = self.graph.offering(service).map(|node| &node.signed).filter(is_other);
         if let Some(provider) = in_use.min_by_key(|signed| signed.name().is_standard()) {
             return Some(provider.digest());
         }
-        let fits = |it: &&Signed| it.manifest().offers(service) && !it.manifest().module.local;
+        let fits =
+            |signed: &&Signed| signed.manifest().offers(service) && !signed.manifest().module.local;
         let provider = self.standard.iter().filter(is_other).find(fits)?;
         self.add_standard(provider.name().as_str())
     }

@@ -41,7 +41,8 @@ pub(crate) fn seal(mut from: impl Read, mut to: impl Write, key: SessionKey) -> 
     let mut salt = [0; SALT_BYTES];
     getrandom::fill(&mut salt).map_err(io::Error::other)?;
     to.write_all(&[MAGIC, &[FORMAT.number as u8], &salt].concat())?;
-    let (cipher, mut chunk) = (cipher(key, &salt), Vec::new());
+    let cipher = cipher(key, &salt);
+    let mut chunk = Vec::new();
     for number in 0.. {
         chunk.clear();
         let is_last = (&mut from).take(CHUNK_BYTES).read_to_end(&mut chunk)? < CHUNK_BYTES as usize;
@@ -63,8 +64,10 @@ pub(crate) struct UnsealingReader {
     /// The plaintext's length in bytes.
     length: u64,
     position: u64,
-    /// The number and contents of the chunk that was read last.
-    chunk: (u64, Vec<u8>),
+    /// The number of the current chunk, which is the one last decrypted.
+    chunk_number: u64,
+    /// The plaintext of the current chunk.
+    chunk: Vec<u8>,
 }
 
 impl UnsealingReader {
@@ -76,8 +79,10 @@ impl UnsealingReader {
         let sealed = file.metadata()?.len().saturating_sub(HEADER_BYTES);
         let length = sealed.saturating_sub((sealed / (CHUNK_BYTES + TAG_BYTES) + 1) * TAG_BYTES);
         let cipher = cipher(key, &header[MAGIC.len() + 1..]);
-        let mut unsealed = Self { file, cipher, length, position: 0, chunk: Default::default() };
-        unsealed.load(length / CHUNK_BYTES).map(|()| unsealed)
+        let mut unsealed =
+            Self { file, cipher, length, position: 0, chunk_number: 0, chunk: Vec::new() };
+        unsealed.load(length / CHUNK_BYTES)?;
+        Ok(unsealed)
     }
 
     /// Decrypts the chunk with this number and makes it the current chunk.
@@ -94,7 +99,8 @@ impl UnsealingReader {
             .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "its seal is broken"))?
             .len();
         bytes.truncate(length);
-        self.chunk = (number, bytes);
+        self.chunk_number = number;
+        self.chunk = bytes;
         Ok(())
     }
 }
@@ -103,12 +109,11 @@ impl Read for UnsealingReader {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.position >= self.length {
             return Ok(0);
-        } else if self.chunk.0 != self.position / CHUNK_BYTES {
+        } else if self.chunk_number != self.position / CHUNK_BYTES {
             self.load(self.position / CHUNK_BYTES)?;
         }
         let count = self
             .chunk
-            .1
             .get((self.position % CHUNK_BYTES) as usize..)
             .unwrap_or_default()
             .read(into)?;
@@ -136,7 +141,8 @@ mod tests {
     const KEY: SessionKey = SessionKey([1; 32]);
 
     fn unseal(sealed: &[u8], key: SessionKey) -> io::Result<Vec<u8>> {
-        let (mut file, mut plain) = (tempfile::tempfile()?, Vec::new());
+        let mut file = tempfile::tempfile()?;
+        let mut plain = Vec::new();
         file.write_all(sealed)?;
         UnsealingReader::open(file, key)?.read_to_end(&mut plain).map(|_| plain)
     }
@@ -144,8 +150,8 @@ mod tests {
     #[test]
     fn only_the_whole_file_opens_and_only_with_its_key() {
         for length in [0, 1, CHUNK_BYTES - 1, CHUNK_BYTES, 2 * CHUNK_BYTES, 2 * CHUNK_BYTES + 7] {
-            let (plain, mut sealed): (Vec<u8>, _) =
-                ((0..length).map(|n| (n % 251) as u8).collect(), Vec::new());
+            let plain: Vec<u8> = (0..length).map(|n| (n % 251) as u8).collect();
+            let mut sealed = Vec::new();
             seal(plain.as_slice(), &mut sealed, KEY).unwrap();
             assert!(unseal(&sealed, KEY).unwrap() == plain, "{length}");
             assert!(unseal(&sealed, SessionKey([2; 32])).is_err());

@@ -3,8 +3,10 @@
 //! A dependency names one source, and only that source can satisfy it. No other registry is
 //! searched, which rules out dependency confusion.
 
+use crate::fetcher::BundleFetcher;
 use crate::link::resolve_source;
-use crate::resolver::{ResolveError, ResolveProblem, Resolver};
+use crate::loggable_url::LoggableUrl;
+use crate::resolve_error::{ResolveError, ResolveProblem};
 use crate::{FetchError, Fetched, Index, Release, without_login};
 use madake_signing::{About, Dependency, Digest, ModuleName, Pins};
 use pubgrub::{Dependencies, DependencyProvider, DerivationTree, External, PubGrubError, Ranges};
@@ -30,7 +32,8 @@ struct AvailableVersion {
 
 /// One module's dependency on another, with the versions at its source that satisfy it.
 struct Requirement {
-    dependant: (ModuleName, Version),
+    dependant: ModuleName,
+    dependant_version: Version,
     name: ModuleName,
     wanted: Dependency,
     versions: BTreeMap<Version, AvailableVersion>,
@@ -38,7 +41,7 @@ struct Requirement {
 
 impl Requirement {
     fn describe(&self) -> String {
-        let Self { dependant: (dependant, version), name, wanted, versions } = self;
+        let Self { dependant, dependant_version: version, name, wanted, versions } = self;
         let lack = if versions.is_empty() {
             ", and its source has no such version that is not yanked"
         } else {
@@ -71,7 +74,7 @@ pub(crate) struct RootModule<'a> {
 /// PubGrub's view of the available modules. It fetches indexes and bundles as PubGrub asks for
 /// them.
 pub(crate) struct VersionSolver<'a> {
-    resolver: &'a Resolver<'a>,
+    fetcher: BundleFetcher<'a>,
     root: RootModule<'a>,
     bundles: RefCell<HashMap<Digest, Fetched>>,
     requirements: RefCell<Vec<Requirement>>,
@@ -80,18 +83,22 @@ pub(crate) struct VersionSolver<'a> {
 impl<'a> VersionSolver<'a> {
     /// Chooses and fetches the transitive dependencies of `root`, apart from standard modules.
     pub(crate) fn solve(
-        resolver: &'a Resolver<'a>,
+        fetcher: BundleFetcher<'a>,
         root: RootModule<'a>,
     ) -> Result<BTreeMap<ModuleName, Fetched>, Box<ResolveError>> {
         let About { name, version, .. } = root.about;
-        let (bundles, requirements) = Default::default();
-        let solver = Self { resolver, root, bundles, requirements };
+        let solver =
+            Self { fetcher, root, bundles: RefCell::default(), requirements: RefCell::default() };
         match pubgrub::resolve(&solver, name.clone(), version.clone()) {
             Ok(chosen) => {
-                let needed = chosen.iter().filter(|(chosen, _)| *chosen != name);
-                needed
-                    .map(|(name, version)| Ok((name.clone(), solver.bundle(name, version)?)))
-                    .collect()
+                let mut bundles = BTreeMap::new();
+                for (module, version) in chosen.iter().filter(|(module, _)| *module != name) {
+                    let fetched = solver.bundle(module, version)?;
+                    let url = LoggableUrl(&fetched.url);
+                    tracing::debug!(root = %name, %module, %version, %url, "a version was chosen");
+                    bundles.insert(module.clone(), fetched);
+                }
+                Ok(bundles)
             }
             Err(PubGrubError::NoSolution(tree)) => Err(solver.conflict(&tree)),
             Err(
@@ -113,13 +120,13 @@ impl<'a> VersionSolver<'a> {
         let at = |base, source: &String| {
             let url = resolve_source(base, source)
                 .ok_or_else(|| ResolveProblem::BadSource(without_login(source)));
-            url.map(|url| self.resolver.cache.access.credentials.take(&url))
+            url.map(|url| self.fetcher.cache.access.credentials.take(&url))
         };
         let fetched = match (self.root.pins.get(name), &wanted.url, &wanted.registry) {
             (Some(pin), ..) => {
-                self.resolver.fetch(&at(self.root.base, &pin.url)?, Some(pin.digest))?
+                self.fetcher.fetch(&at(self.root.base, &pin.url)?, Some(pin.digest))?
             }
-            (None, Some(url), _) => self.resolver.fetch(&at(base, url)?, wanted.digest)?,
+            (None, Some(url), _) => self.fetcher.fetch(&at(base, url)?, wanted.digest)?,
             (None, None, Some(registry)) => {
                 return self.releases(
                     name,
@@ -129,8 +136,10 @@ impl<'a> VersionSolver<'a> {
             }
             (None, None, None) => return Err(ResolveProblem::NoSource),
         };
-        let (signed, url) = (fetched.bundle.signed().clone(), fetched.url.clone());
-        let (version, digest) = (signed.manifest().module.version.clone(), signed.digest());
+        let signed = fetched.bundle.signed().clone();
+        let url = fetched.url.clone();
+        let version = signed.manifest().module.version.clone();
+        let digest = signed.digest();
         if signed.name() != name || !fits(wanted, &version, digest) {
             return Err(ResolveProblem::Mismatch(format!("{} {version}", signed.name())));
         }
@@ -148,17 +157,17 @@ impl<'a> VersionSolver<'a> {
     ) -> Result<BTreeMap<Version, AvailableVersion>, ResolveProblem> {
         let mut indexes = self.root.indexes.borrow_mut();
         if !indexes.contains_key(url) {
-            indexes.insert(url.clone(), self.resolver.copies.index(url, self.root.wants_newest)?);
+            indexes.insert(url.clone(), self.fetcher.documents.index(url, self.root.wants_newest)?);
         }
-        let releases = indexes[url]
-            .releases
-            .iter()
-            .filter(|it| it.name == *name && fits(wanted, &it.version, it.digest));
+        let releases = indexes[url].releases.iter().filter(|release| {
+            release.name == *name && fits(wanted, &release.version, release.digest)
+        });
         let choosable = releases.filter(|release| !release.yanked || wanted.digest.is_some());
-        let redirect = self.resolver.copies.last_redirect(url);
+        let redirect = self.fetcher.documents.last_redirect(url);
         let available = |release: &Release| {
             let url = url.join(&release.path()).ok()?;
-            let redirected_url = redirect.as_ref().and_then(|it| it.join(&release.path()).ok());
+            let redirected_url =
+                redirect.as_ref().and_then(|index_url| index_url.join(&release.path()).ok());
             let redirected_url = redirected_url.filter(|redirected_url| *redirected_url != url);
             Some((
                 release.version.clone(),
@@ -173,11 +182,11 @@ impl<'a> VersionSolver<'a> {
     /// file is stored elsewhere.
     fn fetch(&self, available: &AvailableVersion) -> Result<Fetched, FetchError> {
         match (
-            self.resolver.fetch(&available.url, Some(available.digest)),
+            self.fetcher.fetch(&available.url, Some(available.digest)),
             &available.redirected_url,
         ) {
             (Err(_), Some(redirected_url)) => {
-                self.resolver.fetch(redirected_url, Some(available.digest))
+                self.fetcher.fetch(redirected_url, Some(available.digest))
             }
             (outcome, _) => outcome,
         }
@@ -188,12 +197,11 @@ impl<'a> VersionSolver<'a> {
         let requirements = self.requirements.borrow();
         let offered = requirements
             .iter()
-            .filter(|it| it.name == *name)
-            .find_map(|it| Some((it, it.versions.get(version)?)));
+            .filter(|requirement| requirement.name == *name)
+            .find_map(|requirement| Some((requirement, requirement.versions.get(version)?)));
         let (requirement, available) = offered.expect("only what was offered is chosen");
-        let fault = |problem| {
-            ResolveError::of(&requirement.dependant.0, name, &requirement.wanted, problem)
-        };
+        let fault =
+            |problem| ResolveError::of(&requirement.dependant, name, &requirement.wanted, problem);
         let known = self.bundles.borrow().get(&available.digest).cloned();
         let fetched =
             known.map_or_else(|| self.fetch(available), Ok).map_err(|why| fault(why.into()))?;
@@ -217,12 +225,12 @@ impl<'a> VersionSolver<'a> {
         }
         let conflicts = |other: &&Requirement| {
             let differs = |(version, available): (_, &AvailableVersion)| {
-                other.versions.get(version).is_some_and(|it| it.digest != available.digest)
+                other.versions.get(version).is_some_and(|theirs| theirs.digest != available.digest)
             };
             other.name == requirement.name && requirement.versions.iter().any(differs)
         };
         if let Some(conflicting) = requirements.iter().find(conflicts) {
-            return Err(ResolveProblem::Conflict(conflicting.dependant.0.clone()));
+            return Err(ResolveProblem::Conflict(conflicting.dependant.clone()));
         }
         let alone = |version: &Version| (Included(version.clone()), Included(version.clone()));
         let versions = requirement.versions.keys().map(alone).collect();
@@ -236,8 +244,10 @@ impl<'a> VersionSolver<'a> {
         &self,
         tree: &DerivationTree<ModuleName, Ranges<Version>, String>,
     ) -> Box<ResolveError> {
-        let (requirements, mut to_visit) = (self.requirements.borrow(), vec![tree]);
-        let (mut unmet, mut visited) = (BTreeSet::new(), BTreeSet::new());
+        let requirements = self.requirements.borrow();
+        let mut to_visit = vec![tree];
+        let mut visited = BTreeSet::new();
+        let mut unmet = BTreeSet::new();
         while let Some(tree) = to_visit.pop() {
             match tree {
                 DerivationTree::Derived(step)
@@ -251,10 +261,10 @@ impl<'a> VersionSolver<'a> {
                     name,
                     _,
                 )) => {
-                    let is_match = |it: &Requirement| {
-                        it.name == *name
-                            && it.dependant.0 == *dependant
-                            && versions.contains(&it.dependant.1)
+                    let is_match = |requirement: &Requirement| {
+                        requirement.name == *name
+                            && requirement.dependant == *dependant
+                            && versions.contains(&requirement.dependant_version)
                     };
                     unmet.extend(
                         (0..requirements.len()).filter(|index| is_match(&requirements[*index])),
@@ -265,11 +275,9 @@ impl<'a> VersionSolver<'a> {
         }
         let reasons: Vec<_> =
             unmet.into_iter().map(|index| requirements[index].describe()).collect();
-        let (dependant, needed) =
-            (self.root.about.name.clone(), "versions that do not go together".into());
         Box::new(ResolveError {
-            dependant,
-            needed,
+            dependant: self.root.about.name.clone(),
+            needed: "versions that do not go together".into(),
             problem: ResolveProblem::Unsolvable(reasons.join("; ")),
         })
     }
@@ -306,9 +314,12 @@ impl DependencyProvider for VersionSolver<'_> {
         name: &ModuleName,
         range: &Self::VS,
     ) -> Result<Option<Version>, Self::Err> {
-        let (requirements, root) = (self.requirements.borrow(), self.root.about);
-        let offered =
-            requirements.iter().filter(|it| it.name == *name).flat_map(|it| it.versions.keys());
+        let requirements = self.requirements.borrow();
+        let root = self.root.about;
+        let offered = requirements
+            .iter()
+            .filter(|requirement| requirement.name == *name)
+            .flat_map(|requirement| requirement.versions.keys());
         let candidates: Vec<_> =
             if *name == root.name { vec![&root.version] } else { offered.collect() };
         Ok(candidates.into_iter().filter(|version| range.contains(version)).max().cloned())
@@ -328,9 +339,9 @@ impl DependencyProvider for VersionSolver<'_> {
         };
         let constrain = |(name, wanted): (&ModuleName, &Dependency)| {
             let versions = self.versions(name, wanted, base).and_then(|versions| {
-                let dependant = (dependant.clone(), version.clone());
                 self.require(Requirement {
-                    dependant,
+                    dependant: dependant.clone(),
+                    dependant_version: version.clone(),
                     name: name.clone(),
                     wanted: wanted.clone(),
                     versions,

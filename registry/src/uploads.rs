@@ -33,7 +33,8 @@ pub fn upload_private(
 ) -> Result<Url, PublishError> {
     check_signed(bundle)?;
     let scratch = ScratchFolder::new_in(&std::env::temp_dir())?;
-    let (sealed, voucher) = (scratch.path().join("sealed"), scratch.path().join("voucher"));
+    let sealed = scratch.path().join("sealed");
+    let voucher = scratch.path().join("voucher");
     bundle.write_copy(&sealed, &[], Some(key))?;
 
     let version = "0.0.0-voucher".parse().expect("it is a version");
@@ -57,14 +58,18 @@ fn post(registry: &Link, file: &Path, voucher: Option<String>) -> Result<Url, Pu
     let sent = http::send(registry, timeout, &access, |client, url| {
         let body = fs::File::open(file).map_err(|why| why.to_string())?;
         let request = client.post(url).body(body);
-        Ok(voucher.iter().fold(request, |request, text| request.header(VOUCHER_HEADER, text)))
+        Ok(match &voucher {
+            Some(text) => request.header(VOUCHER_HEADER, text),
+            None => request,
+        })
     });
     let sent = sent.map_err(|cause| {
         failed(format!("{cause}; check the URL, and that `madake registry serve` runs there"))
     })?;
-    let (status_message, response) = (sent.status_message(), sent.response);
-    let (status, mut answer) = (response.status(), String::new());
-    response.take(1000).read_to_string(&mut answer).map_err(|why| failed(why.to_string()))?;
+    let status_message = sent.status_message();
+    let status = sent.response.status();
+    let mut answer = String::new();
+    sent.response.take(1000).read_to_string(&mut answer).map_err(|why| failed(why.to_string()))?;
     match status {
         _ if answer.trim_start().starts_with('<') || answer.is_empty() => Err(failed(format!(
             "{status_message}; if it is no `madake registry serve`, publish to its folder"

@@ -112,7 +112,8 @@ fn a_newer_seal_format_asks_for_an_upgrade() {
 #[test]
 fn enclosed_bundles_share_one_unpack_budget() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut session, mut unpacked) = (draft("a/session"), 0);
+    let mut session = draft("a/session");
+    let mut unpacked = 0;
     for name in ["a/one", "a/two"] {
         let bundle = draft(name).write(&folder.path().join(name), None).unwrap();
         let pin = session.enclose(&bundle).unwrap();
@@ -121,16 +122,38 @@ fn enclosed_bundles_share_one_unpack_budget() {
     }
     let session = session.write(&folder.path().join("session"), None).unwrap();
     let cache = Cache::new(folder.path().join("cache"));
-    let keep =
+    let store =
         |unpack_budget| cache.store_enclosed_bundles(&Bundle { unpack_budget, ..session.clone() });
-    assert!(keep(unpacked - 1).unwrap_err().to_string().contains("200 times"));
-    keep(unpacked).unwrap();
+    assert!(store(unpacked - 1).unwrap_err().to_string().contains("200 times"));
+    store(unpacked).unwrap();
+}
+
+#[test]
+fn a_session_that_is_packed_into_the_cache_has_its_enclosed_bundles_extracted_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let enclosed = draft("a/b").write(&folder.path().join("b.bar"), None).unwrap();
+    let digest = enclosed.signed().digest();
+    let mut session = draft("a/session");
+    let pin = session.enclose(&enclosed).unwrap();
+    session.manifest.pins.insert("a/b".parse().unwrap(), pin);
+    let mut cache = Cache::new(folder.path().join("cache"));
+    cache.key = Some(SessionKey([1; 32]));
+
+    let session = cache.pack(&session, &key(folder.path(), "key")).unwrap();
+    assert!(cache.find(digest).unwrap().is_sealed);
+    std::fs::remove_file(cache.path(digest)).unwrap();
+    cache.store_enclosed_bundles(&session).unwrap();
+    assert!(cache.find(digest).is_none(), "resolving the new session extracts nothing");
+    cache.store_enclosed_bundles(&session).unwrap();
+    assert!(cache.find(digest).is_some(), "a later resolution restores a removed entry");
 }
 
 #[test]
 fn an_enclosed_bundle_must_match_its_pin() {
-    let (folder, digest) = (tempfile::tempdir().unwrap(), Digest::of(b"another"));
-    let (inner, url) = (folder.path().join("inner"), Manifest::enclosure(digest));
+    let folder = tempfile::tempdir().unwrap();
+    let digest = Digest::of(b"another");
+    let inner = folder.path().join("inner");
+    let url = Manifest::enclosure(digest);
     draft("a/b").write(&inner, None).unwrap();
     let mut session = draft("a/session");
     session.add_file(&url, Content::File(inner)).unwrap();
@@ -157,9 +180,10 @@ fn a_damaged_bundle_never_has_other_contents_under_its_digest() {
 
 #[test]
 fn a_damaged_sealed_bundle_does_not_open() {
-    let (folder, key) = (tempfile::tempdir().unwrap(), Some(SessionKey([1; 32])));
+    let folder = tempfile::tempdir().unwrap();
+    let key = Some(SessionKey([1; 32]));
     let path = folder.path().join("bundle");
-    with_model().write_as(&path, madake_files::Readers::Usual, None, key).unwrap();
+    with_model().write_as(&path, madake_files::Readers::Usual, None, key, |_| Ok(())).unwrap();
     let sealed = std::fs::read(&path).unwrap();
     madake_fuzz::bytes(&[&sealed], 300, |bytes| {
         std::fs::write(&path, bytes).unwrap();

@@ -3,6 +3,7 @@
 use super::{Cache, FetchError, Fetched};
 use crate::archive::MAX_BUNDLE_BYTES;
 use crate::http::{self, DownloadError};
+use crate::loggable_url::LoggableUrl;
 use crate::{Bundle, local_path};
 use madake_files::{FileError, lock, write_file};
 use madake_signing::Digest;
@@ -29,10 +30,7 @@ impl Cache {
             write_file(&self.url_record_path(url), fresh.signed().digest().to_string().as_bytes())?;
         }
         if fetched.base != self.last_base_of(url) {
-            write_file(
-                &self.url_record_path(url).with_extension("base"),
-                fetched.base.as_str().as_bytes(),
-            )?;
+            write_file(&self.redirect_record_path(url), fetched.base.as_str().as_bytes())?;
         }
         Ok(fetched)
     }
@@ -48,16 +46,15 @@ impl Cache {
         let broken = |cause| FetchError::Unreachable { url: origin.clone(), cause };
         let mut partial = PartialDownload::lock_and_open(&self.folder, &origin)?;
         let mut fill = || {
-            let (unwritable, mut size) = (FileError::of("write to", &self.folder), 0);
+            let unwritable = FileError::of("write to", &self.folder);
+            let mut size = 0;
             partial.file.set_len(0).map_err(&unwritable)?;
             while size <= MAX_BUNDLE_BYTES
                 && let piece @ [_, ..] = next().map_err(broken)?.as_ref()
             {
-                self.access
-                    .leash
-                    .as_ref()
-                    .map_or(Ok(()), |leash| leash.spend(piece.len()))
-                    .map_err(broken)?;
+                if let Some(policy) = &self.access.leash {
+                    policy.spend(piece.len()).map_err(broken)?;
+                }
                 partial.file.write_all(piece).map_err(&unwritable)?;
                 size += piece.len() as u64;
             }
@@ -101,10 +98,10 @@ impl Cache {
     fn open_local(&self, path: &Path, digest: Option<Digest>) -> Result<Bundle, FetchError> {
         // A manifest may name any path as a dependency, and reading a device or a pipe might never
         // end.
-        let is_file = |about: fs::Metadata| {
-            about.is_file().then_some(()).ok_or(io::Error::other("it is no ordinary file"))
-        };
-        path.metadata().and_then(is_file).map_err(FileError::of("read", path))?;
+        let unreadable = FileError::of("read", path);
+        if !path.metadata().map_err(&unreadable)?.is_file() {
+            return Err(unreadable(io::Error::other("it is no ordinary file")).into());
+        }
         self.open(path, digest, path.display().to_string())
     }
 
@@ -131,7 +128,7 @@ impl Cache {
         digest: Option<Digest>,
     ) -> Result<(Fetched, PartialDownload), FetchError> {
         let mut partial = PartialDownload::lock_and_open(&self.folder, url.as_str())?;
-        let is_resumed = partial.file.metadata().is_ok_and(|it| it.len() > 0);
+        let is_resumed = partial.file.metadata().is_ok_and(|metadata| metadata.len() > 0);
         match self.download_rest(&mut partial, url, digest) {
             Ok(fetched) => Ok((fetched, partial)),
             // The bytes received so far stay on disk, for the next attempt to resume from.
@@ -141,6 +138,7 @@ impl Cache {
                 let is_emptied = partial.file.set_len(0).is_ok();
                 partial.discard();
                 if is_resumed && is_emptied && !error.is_absence() {
+                    tracing::debug!(url = %LoggableUrl(url), "the resumed download is invalid, so it restarts");
                     self.download(url, digest)
                 } else {
                     Err(error)
@@ -193,7 +191,9 @@ impl PartialDownload {
     }
 
     fn is_worth_keeping(&self) -> bool {
-        self.file.metadata().is_ok_and(|it| (1..MAX_BUNDLE_BYTES / 2).contains(&it.len()))
+        self.file
+            .metadata()
+            .is_ok_and(|metadata| (1..MAX_BUNDLE_BYTES / 2).contains(&metadata.len()))
     }
 
     fn discard(self) {

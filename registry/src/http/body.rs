@@ -1,6 +1,6 @@
 //! Reads and decompresses an HTTP response's body, within limits on size and on stalling.
 
-use super::{StallDetector, root_cause};
+use super::{StallDetector, root_cause::root_cause};
 use crate::Leash;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use reqwest::{blocking::Response, header::CONTENT_ENCODING};
@@ -44,7 +44,7 @@ impl Read for LimitedBody {
 pub(super) fn read_body<E: From<String>>(
     response: Response,
     limit: u64,
-    leash: Option<&Leash>,
+    policy: Option<&Leash>,
     mut take: impl FnMut(&[u8]) -> Result<bool, E>,
 ) -> Result<(), E> {
     if response.content_length().is_some_and(|length| length > limit) {
@@ -64,11 +64,14 @@ pub(super) fn read_body<E: From<String>>(
         // header.
         _ => Box::new(transfer),
     };
-    let (mut buffer, mut total) = (vec![0; 64 << 10], 0);
+    let mut buffer = vec![0; 64 << 10];
+    let mut total = 0;
     loop {
         let count = body.read(&mut buffer).map_err(|why| root_cause(&why))?;
         total += count as u64;
-        leash.map_or(Ok(()), |leash| leash.spend(count))?;
+        if let Some(policy) = policy {
+            policy.spend(count)?;
+        }
         if total > limit {
             return Err(too_large(limit).into());
         } else if count == 0 || !take(&buffer[..count])? {

@@ -1,8 +1,8 @@
 //! Sends one HTTP request. It tries each route (direct or proxy) in turn, and retries with backoff
 //! while the server answers that it is busy.
 
-use super::{root_cause, route::HttpRoute};
-use crate::{Credentials, Leash};
+use super::{root_cause::root_cause, route::HttpRoute};
+use crate::{Credentials, Leash, loggable_url::LoggableUrl};
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::{StatusCode, header::RETRY_AFTER};
 use std::time::{Duration, SystemTime};
@@ -46,7 +46,7 @@ impl RoutedResponse {
 
     /// How long to wait before a retry, if the status says that the server is busy.
     fn retry_after(&self) -> Option<Duration> {
-        let header = self.response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
+        let header = self.response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
         let pause = header.and_then(|text| parse_retry_after(text.trim(), SystemTime::now()));
         match self.response.status() {
             StatusCode::TOO_MANY_REQUESTS => Some(pause.unwrap_or_default()),
@@ -80,6 +80,7 @@ pub(crate) fn send(
         let answer = send_once(url, timeout, access, &build)?;
         match answer.retry_after().map(|asked| asked.max(least)) {
             Some(pause) if pause <= time_left => {
+                tracing::debug!(url = %LoggableUrl(url), ?pause, "the server is busy, so the request will be retried");
                 drop(answer);
                 std::thread::sleep(pause);
                 time_left -= pause;
@@ -98,8 +99,16 @@ fn send_once(
     access: &Access,
     build: &impl Fn(&Client, Url) -> Result<RequestBuilder, String>,
 ) -> Result<RoutedResponse, String> {
-    let addresses = access.leash.as_ref().map(|leash| leash.addresses(url)).transpose()?;
-    let (mut refusal, mut failures) = (None, Vec::new());
+    let logged = LoggableUrl(url);
+    let addresses = match access.leash.as_ref().map(|policy| policy.addresses(url)).transpose() {
+        Ok(addresses) => addresses,
+        Err(reason) => {
+            tracing::debug!(url = %logged, %reason, "the fetch policy forbids a request");
+            return Err(reason);
+        }
+    };
+    let mut refusal = None;
+    let mut failures = Vec::new();
     for route in HttpRoute::candidates_for(url) {
         let mut client = route.client(url).timeout(timeout);
         if let Some(addresses) = &addresses {
@@ -107,15 +116,24 @@ fn send_once(
         }
         let client = client.build().map_err(|why| root_cause(&why))?;
         match build(&client, access.credentials.add_to(url))?.send() {
-            Ok(response) if route.may_have_refused(response.status()) => {
+            Ok(response) => {
+                let status = response.status();
+                tracing::debug!(url = %logged, %route, %status, "an HTTP request was answered");
+                if !route.may_have_refused(status) {
+                    return Ok(RoutedResponse { response, route });
+                }
                 refusal = Some(RoutedResponse { response, route });
             }
-            Ok(response) => return Ok(RoutedResponse { response, route }),
-            // When a connection fails during an upload, reqwest may report only a body error.
-            Err(why) if why.is_body() => {
-                failures.push(route.mention_proxy("no server took it".into()))
+            Err(error) => {
+                // When a connection fails during an upload, reqwest may report only a body error.
+                let cause = if error.is_body() {
+                    "no server took it".into()
+                } else {
+                    root_cause(&error.without_url())
+                };
+                tracing::debug!(url = %logged, %route, ?cause, "an HTTP request failed");
+                failures.push(route.mention_proxy(cause));
             }
-            Err(why) => failures.push(route.mention_proxy(root_cause(&why))),
         }
     }
     refusal.ok_or_else(|| failures.join(", and then "))

@@ -6,6 +6,7 @@ use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::blocking::{Client, ClientBuilder};
 use reqwest::{StatusCode, redirect::Policy};
+use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 use url::{Host, Url};
@@ -34,8 +35,8 @@ impl HttpRoute {
             _ => None,
         };
         // A loopback URL is never proxied, because it would then mean the proxy's own machine.
-        let is_loopback =
-            address.is_some_and(|it| it.is_loopback()) || url.host_str() == Some("localhost");
+        let is_loopback = address.is_some_and(|address| address.is_loopback())
+            || url.host_str() == Some("localhost");
         let (routes, may_be_local) = match proxy_for(url).filter(|_| !is_loopback) {
             None => (vec![Self::Direct], false),
             Some(proxy) if address.is_some_and(is_private) || is_participant_url(url) => {
@@ -87,6 +88,15 @@ impl HttpRoute {
                 )
             }
             Self::Direct | Self::DirectFirst => cause,
+        }
+    }
+}
+
+impl fmt::Display for HttpRoute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Direct | Self::DirectFirst => f.write_str("direct"),
+            Self::Proxy(proxy) => write!(f, "proxy {proxy}"),
         }
     }
 }

@@ -11,7 +11,7 @@ fn pin(folder: &Path, rest: &str) -> Result<Manifest, Box<ResolveError>> {
         graph: Graph::default(),
         standard: &[],
         cache: &Cache::new(folder.join("cache/bundles")),
-        copies: &Copies::new(folder.join("copies")),
+        copies: &Copies::new(folder.join("documents")),
         trust: &TrustStore::default(),
         fallback: &|_| None,
     };
@@ -32,7 +32,8 @@ fn publish(folder: &Path, names: &[&str]) {
 
 #[test]
 fn many_objects_ask_once_for_each_module_and_for_their_index() {
-    let (folder, (ask, asked)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+    let folder = tempfile::tempdir().unwrap();
+    let (ask, asked) = mpsc::channel();
     publish(folder.path(), &["a/m0", "a/m1"]);
     let registry = folder.path().join("registry");
     let url = serve_http(move |path| {
@@ -43,7 +44,7 @@ fn many_objects_ask_once_for_each_module_and_for_their_index() {
         format!("[[objects]]\nname = '{nth}'\nmodule = 'a/m{}'\nfrom.registry = '{url}'\n", nth % 2)
     };
     let session = pin(folder.path(), &(0..10).map(object).collect::<String>()).unwrap();
-    assert!(session.objects.iter().all(|it| it.pins.keys().eq([&it.module])));
+    assert!(session.objects.iter().all(|object| object.pins.keys().eq([&object.module])));
     assert_eq!(Vec::from_iter(asked.try_iter()), ["index.txt", "a/m0/1.0.0.bar", "a/m1/1.0.0.bar"]);
 }
 
