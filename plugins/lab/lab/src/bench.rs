@@ -1,29 +1,29 @@
 //! `lab bench`: what this machine takes for the real modules' work.
 
-mod courier;
-mod pair;
 mod render;
-mod streamer;
+mod scene;
+mod two_processes;
+mod wire;
 
-use crate::{Findings, Notebook};
+use crate::{ExperimentRunner, Findings};
 use madake_module::Result;
 use serde_json::json;
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct BenchOptions {
     /// What to measure; with none, everything
-    part: Option<Subject>,
+    part: Option<BenchSubject>,
     /// How many objects move
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=250_000))]
     objects: u32,
     #[command(flatten)]
-    pair: pair::Options,
+    processes: two_processes::TwoProcessOptions,
     #[command(flatten)]
-    render: render::Options,
+    render: render::RenderOptions,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Subject {
+enum BenchSubject {
     /// Round trips and messages a second, between objects in two processes
     Wire,
     /// What it costs to receive many objects' poses, 60 times a second
@@ -32,17 +32,17 @@ enum Subject {
     Render,
 }
 
-pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+pub(crate) fn run(options: &BenchOptions, runner: &ExperimentRunner) -> Result<Findings> {
     let measure = |subject| match subject {
-        Subject::Wire => courier::run(&options.pair, notebook),
-        Subject::Scene => streamer::run(options.objects, &options.pair, notebook),
-        Subject::Render => render::run(options.objects, &options.render, notebook),
+        BenchSubject::Wire => wire::run(&options.processes, runner),
+        BenchSubject::Scene => scene::run(options.objects, &options.processes, runner),
+        BenchSubject::Render => render::run(options.objects, &options.render, runner),
     };
     if let Some(subject) = options.part {
         return measure(subject);
     }
     let mut all = Findings { json: json!({}), lines: Vec::new(), has_passed: true };
-    for subject in [Subject::Wire, Subject::Scene, Subject::Render] {
+    for subject in [BenchSubject::Wire, BenchSubject::Scene, BenchSubject::Render] {
         let Findings { json, lines, .. } = measure(subject)?;
         json.as_object().into_iter().flatten().for_each(|(key, it)| all.json[key] = it.clone());
         all.lines.extend(lines);

@@ -8,18 +8,18 @@ mod script;
 mod simulated;
 mod track;
 
-use crate::{Findings, Notebook, hand::Noise, out};
+use crate::{ExperimentRunner, Findings, output_folder, tracked_hand::TrackerNoise};
 use madake_kit::{Impairment, LagChoice};
 use madake_module::Result;
 use madake_world::asa::Method;
-use script::Script;
+use script::DriftScript;
 use std::path::PathBuf;
 use track::Drift;
 
 const MAX_RUNS: u64 = 1_000_000;
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct DriftOptions {
     /// In degrees a second [default: 10,50,100]
     #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..=1000))]
     speeds: Vec<u16>,
@@ -47,7 +47,7 @@ pub(crate) struct Options {
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(..=3600))]
     warm_up: u64,
     #[command(flatten)]
-    noise: Noise,
+    noise: TrackerNoise,
     /// How many runs of each case [default: 5]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=MAX_RUNS))]
     seeds: Option<u64>,
@@ -63,7 +63,7 @@ pub(crate) struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Roles {
+enum Activity {
     /// One acts, and the others watch.
     Passive,
     /// Each acts on an object of its own.
@@ -71,29 +71,29 @@ enum Roles {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Case {
-    roles: Roles,
+struct DriftCase {
+    roles: Activity,
     peers: u16,
     degrees_per_second: u16,
     method: Method,
 }
 
-impl Options {
-    fn cases(&self) -> Vec<Case> {
+impl DriftOptions {
+    fn cases(&self) -> Vec<DriftCase> {
         let (speeds, passive, active): (&[u16], &[u16], &[u16]) = if self.processes {
             (&[100], &[1], &[])
         } else {
             (&[10, 50, 100], &[1, 2, 3, 4, 5], &[2, 3, 4, 5, 6])
         };
         let speeds = if self.speeds.is_empty() { speeds } else { &self.speeds };
-        let has_crowds = !(self.passive.is_empty() && self.active.is_empty());
+        let has_peer_counts = !(self.passive.is_empty() && self.active.is_empty());
         let (passive, active) =
-            if has_crowds { (&*self.passive, &*self.active) } else { (passive, active) };
-        let passive = passive.iter().map(|watchers| (Roles::Passive, watchers + 1));
+            if has_peer_counts { (&*self.passive, &*self.active) } else { (passive, active) };
+        let passive = passive.iter().map(|watchers| (Activity::Passive, watchers + 1));
         let mut cases = Vec::new();
-        for (roles, peers) in passive.chain(active.iter().map(|peers| (Roles::Active, *peers))) {
+        for (roles, peers) in passive.chain(active.iter().map(|peers| (Activity::Active, *peers))) {
             for &degrees_per_second in speeds {
-                cases.extend(self.methods.iter().map(|&method| Case {
+                cases.extend(self.methods.iter().map(|&method| DriftCase {
                     roles,
                     peers,
                     degrees_per_second,
@@ -106,12 +106,12 @@ impl Options {
         cases
     }
 
-    fn play(&self, case: Case, seed: u64, notebook: &Notebook) -> Result<Drift> {
-        let script = Script::write(self, case, seed);
+    fn play(&self, case: DriftCase, seed: u64, runner: &ExperimentRunner) -> Result<Drift> {
+        let script = DriftScript::write(self, case, seed);
         let views = if self.processes {
-            processes::play(self, case, &script, notebook)
+            processes::play(self, case, &script, runner)
         } else {
-            simulated::play(self, case, &script, seed, notebook)
+            simulated::play(self, case, &script, seed, runner)
         };
         views.and_then(|views| Drift::measure(&script, &views)).map_err(|why| {
             format!("with {} peers, {} and seed {seed}: {why}", case.peers, case.method).into()
@@ -119,29 +119,27 @@ impl Options {
     }
 }
 
-pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+pub(crate) fn run(options: &DriftOptions, runner: &ExperimentRunner) -> Result<Findings> {
     let (cases, seeds) =
         (options.cases(), options.seeds.unwrap_or(if options.processes { 1 } else { 5 }));
     let runs = cases.len() as u64 * seeds;
     if runs > MAX_RUNS {
         return Err(format!("{runs} runs are over {MAX_RUNS}; ask for fewer cases or seeds").into());
     }
-    out::create(&options.out)?;
+    output_folder::create(&options.out)?;
     let play = |nth: u64| {
-        options.play(
-            cases[(nth / seeds) as usize],
-            options.seed.wrapping_add(nth % seeds),
-            notebook,
-        )
+        options.play(cases[(nth / seeds) as usize], options.seed.wrapping_add(nth % seeds), runner)
     };
-    let drifts = notebook.share_out(runs, play)?.into_iter().collect::<Result<Vec<_>>>()?;
+    let drifts = runner.run_parallel(runs, play)?.into_iter().collect::<Result<Vec<_>>>()?;
     let results: Vec<_> =
         cases.into_iter().zip(drifts.chunks(seeds as usize).map(Drift::mean)).collect();
     let findings = report::findings(&results);
     report::write(&options.out, &results, &findings.lines)
         .and_then(|()| plots::draw(&options.out, &results))
-        .map_err(|why| out::unwritable(&options.out, why))?;
-    notebook
-        .say(format!("the table, the CSV files and the plots are in {}", options.out.display()));
+        .map_err(|why| output_folder::unwritable(&options.out, why))?;
+    runner.report_progress(format!(
+        "the table, the CSV files and the plots are in {}",
+        options.out.display()
+    ));
     Ok(findings)
 }

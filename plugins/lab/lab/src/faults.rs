@@ -2,19 +2,19 @@
 //! which the survivors must come to agree.
 
 mod agreement;
-mod story;
+mod scenario;
 mod topology;
 mod users;
 
-use crate::numbers::{median, most};
-use crate::{Findings, Notebook, simulator::Carrier};
+use crate::statistics::{maximum, median};
+use crate::{ExperimentRunner, Findings, simulator::StandardTransport};
 use madake_module::Result;
+use scenario::{CONVERGENCE_TIMEOUT, FaultRun};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use story::{CALM, Outcome};
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct FaultsOptions {
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
     runs: u64,
     /// The first run's seed; the others count on from it
@@ -27,7 +27,7 @@ pub(crate) struct Options {
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u8).range(..=100))]
     loss: u8,
     #[arg(long, value_enum, default_value = "auto")]
-    transport: Carrier,
+    transport: StandardTransport,
     /// Above so many, the peers behave as a crowd
     #[arg(long, default_value_t = 50)]
     crowd: u16,
@@ -36,20 +36,20 @@ pub(crate) struct Options {
     verbose: bool,
 }
 
-pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
-    let play = |number| {
+pub(crate) fn run(options: &FaultsOptions, runner: &ExperimentRunner) -> Result<Findings> {
+    let simulate = |number| {
         let seed = options.seed.wrapping_add(number);
-        (seed, story::play(seed, options, notebook))
+        (seed, scenario::simulate(seed, options, runner))
     };
     let runs = if options.verbose {
-        (0..options.runs).take_while(|_| notebook.go_on().is_ok()).map(play).collect()
+        (0..options.runs).take_while(|_| runner.check_cancelled().is_ok()).map(simulate).collect()
     } else {
-        notebook.share_out(options.runs, play)?
+        runner.run_parallel(options.runs, simulate)?
     };
-    notebook.go_on().map(|()| summarise(options, runs.into_iter().collect()))
+    runner.check_cancelled().map(|()| summarise(options, runs.into_iter().collect()))
 }
 
-fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Findings {
+fn summarise(options: &FaultsOptions, runs: BTreeMap<u64, Result<FaultRun>>) -> Findings {
     let passed: Vec<_> = runs.values().flatten().collect();
     let failed: Vec<_> =
         runs.iter().filter_map(|(seed, run)| Some((seed, run.as_ref().err()?))).collect();
@@ -59,7 +59,7 @@ fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Finding
     }
     let seconds = || passed.iter().map(|run| run.agreed_after.as_secs_f64());
     let (median, worst, lag) =
-        (median(seconds()), most(seconds()), most(passed.iter().map(|run| run.lag)));
+        (median(seconds()), maximum(seconds()), maximum(passed.iter().map(|run| run.lag)));
     let trace = format!("{:016x}", passed.iter().fold(0, |all, run| all ^ run.trace));
     let replay = |seed| {
         format!(
@@ -78,7 +78,7 @@ fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Finding
         "in {} of {} runs the survivors agreed within {} s of the faults ending",
         passed.len(),
         runs.len(),
-        CALM.as_secs()
+        CONVERGENCE_TIMEOUT.as_secs()
     ));
     lines.push(format!("seconds until they did: {median} in the median, {worst} at worst"));
     lines.push(format!("copies of a spinning object were at most {lag:.3} s apart"));

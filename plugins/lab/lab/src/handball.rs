@@ -1,8 +1,10 @@
 //! Bots play the example's handball on a bad network, while an onlooker watches every player's scene.
 
-use crate::numbers::{mean, most};
-use crate::simulator::{Carrier, Machine, MachineId, Setup, Simulator, Stack};
-use crate::{Findings, Notebook};
+use crate::simulator::{
+    Machine, MachineId, MachineSetup, ModuleStack, Simulator, StandardTransport,
+};
+use crate::statistics::{maximum, mean};
+use crate::{ExperimentRunner, Findings};
 use handball::SPEEDS;
 use madake_kit::{Impairment, length};
 use madake_module::{Result, Time};
@@ -11,14 +13,14 @@ use serde_json::json;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-const GLANCE: Duration = Duration::from_millis(50);
-const LONGEST_GAME: Duration = Duration::from_secs(1800);
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
+const GAME_TIMEOUT: Duration = Duration::from_secs(1800);
 /// For the last word to reach everyone, and for any that would contradict it.
-const AFTERMATH: Duration = Duration::from_secs(30);
+const RESULT_SETTLING_TIME: Duration = Duration::from_secs(30);
 const COURT: ObjectId = ObjectId(1);
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct HandballOptions {
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=10))]
     bots: u8,
     /// What happens to each datagram on its way to each receiver
@@ -31,7 +33,7 @@ pub(crate) struct Options {
     #[arg(long)]
     spare: bool,
     #[arg(long, value_enum, default_value = "auto")]
-    transport: Carrier,
+    transport: StandardTransport,
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=100_000))]
     games: u64,
     /// The first game's seed; the others count on from it
@@ -46,7 +48,7 @@ fn speed(text: &str) -> Result<f64, String> {
 
 /// Times are in seconds.
 #[derive(Default)]
-struct Outcome {
+struct GameStatistics {
     seconds: f64,
     turns: f64,
     /// The longest for which nobody saw the ball both blue and moving, once it had been served.
@@ -56,15 +58,15 @@ struct Outcome {
 }
 
 /// What one player sees.
-struct Sight {
+struct PlayerView {
     is_blue: bool,
     is_moving: bool,
     is_over: bool,
 }
 
-pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+pub(crate) fn run(options: &HandballOptions, runner: &ExperimentRunner) -> Result<Findings> {
     let seed = |nth: u64| options.seed.wrapping_add(nth);
-    let games = notebook.share_out(options.games, |nth| play(options, seed(nth)))?;
+    let games = runner.run_parallel(options.games, |nth| play(options, seed(nth)))?;
     let failed = (0..)
         .zip(&games)
         .filter_map(|(nth, it)| Some(format!("seed {}: {}", seed(nth), it.as_ref().err()?)));
@@ -72,7 +74,7 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
     let (seconds, turns) =
         (mean(finished().map(|it| it.seconds)), mean(finished().map(|it| it.turns)));
     let (wait, doubled) =
-        (most(finished().map(|it| it.longest_wait)), most(finished().map(|it| it.doubled)));
+        (maximum(finished().map(|it| it.longest_wait)), maximum(finished().map(|it| it.doubled)));
     let mut lines = failures.clone();
     lines.extend([
         format!("{} of {} games finished, with the survivors agreeing on bricks and scores", finished().count(), games.len()),
@@ -83,72 +85,75 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
     Ok(Findings { json, lines, has_passed: failures.is_empty() })
 }
 
-fn play(options: &Options, seed: u64) -> Result<Outcome> {
+fn play(options: &HandballOptions, seed: u64) -> Result<GameStatistics> {
     let line = [Impairment::default(), options.impair];
-    let setup = Setup {
-        carrier: options.transport,
+    let setup = MachineSetup {
+        transport: options.transport,
         settings: vec![("example/handball.bot", "true".into())],
-        ..Setup::new(Stack::Handball { players: options.bots, speed: options.speed }, line)
+        ..MachineSetup::new(
+            ModuleStack::Handball { players: options.bots, speed: options.speed },
+            line,
+        )
     };
     let mut simulator = Simulator::new(seed);
     (0..options.bots).try_for_each(|_| simulator.start(&setup).map(drop))?;
-    let spares = options.spare || options.bots == 1;
-    let mut murder =
-        (!spares).then(|| Duration::from_secs_f64(5.0 + 30.0 * simulator.random.f64()));
+    let kills_nobody = options.spare || options.bots == 1;
+    let mut kill_after =
+        (!kills_nobody).then(|| Duration::from_secs_f64(5.0 + 30.0 * simulator.random.f64()));
 
-    let (mut outcome, mut owner) = (Outcome::default(), None);
+    let (mut outcome, mut owner) = (GameStatistics::default(), None);
     let (start, mut served, mut moved) = (simulator.now(), None::<Time>, None::<Time>);
     loop {
-        simulator.run_for(GLANCE)?;
-        let (now, sights) = (simulator.now(), look_at_all(&mut simulator)?);
-        if sights.iter().any(|(_, it)| it.is_over) {
+        simulator.run_for(SAMPLE_INTERVAL)?;
+        let (now, views) = (simulator.now(), view_of_each_player(&mut simulator)?);
+        if views.iter().any(|(_, it)| it.is_over) {
             outcome.seconds = now.seconds_since(served.unwrap_or(start));
             break;
-        } else if now.since(start) > LONGEST_GAME {
+        } else if now.since(start) > GAME_TIMEOUT {
             return Err("the game has not finished".into());
         }
-        if sights.iter().any(|(_, it)| it.is_blue && it.is_moving) {
+        if views.iter().any(|(_, it)| it.is_blue && it.is_moving) {
             (served, moved) = (served.or(Some(now)), Some(now));
         }
         outcome.longest_wait =
             outcome.longest_wait.max(moved.map_or(0.0, |it| now.seconds_since(it)));
-        match Vec::from_iter(sights.iter().filter(|(_, it)| it.is_blue).map(|(id, _)| *id))[..] {
+        match Vec::from_iter(views.iter().filter(|(_, it)| it.is_blue).map(|(id, _)| *id))[..] {
             [] => {}
             [id] => {
                 outcome.turns += f64::from(owner.replace(id) != Some(id));
-                if murder
+                if kill_after
                     .take_if(|after| served.is_some_and(|it| now.since(it) >= *after))
                     .is_some()
                 {
                     simulator.crash(id);
                 }
             }
-            _ => outcome.doubled += GLANCE.as_secs_f64(),
+            _ => outcome.doubled += SAMPLE_INTERVAL.as_secs_f64(),
         }
     }
-    simulator.run_for(AFTERMATH)?;
+    simulator.run_for(RESULT_SETTLING_TIME)?;
     let mut results = BTreeSet::new();
     for id in simulator.running() {
-        let log = simulator.on(id, |machine| Ok(machine.witness.borrow().log.clone()))?;
+        let log = simulator.on(id, |machine| Ok(machine.checker.borrow().log.clone()))?;
         results.extend(if log.is_empty() { vec!["nothing".into()] } else { log });
     }
     match () {
-        () if murder.is_some() => Err("it was over before anyone was killed".into()),
+        () if kill_after.is_some() => Err("it was over before anyone was killed".into()),
         () if results.len() > 1 => Err(format!("the survivors report {results:?}").into()),
         () => Ok(outcome),
     }
 }
 
-fn look_at_all(simulator: &mut Simulator) -> Result<Vec<(MachineId, Sight)>> {
-    simulator.running().into_iter().map(|id| Ok((id, simulator.on(id, look)?))).collect()
+fn view_of_each_player(simulator: &mut Simulator) -> Result<Vec<(MachineId, PlayerView)>> {
+    simulator.running().into_iter().map(|id| Ok((id, simulator.on(id, view_of)?))).collect()
 }
 
-fn look(machine: &Machine) -> Result<Sight> {
+fn view_of(machine: &Machine) -> Result<PlayerView> {
     let pieces = machine.host.service::<Scene>()?.snapshot()?;
     let ball = pieces.iter().find(|it| (it.object, it.part) == (COURT, handball::BALL));
-    Ok(Sight {
+    Ok(PlayerView {
         is_blue: ball.is_some_and(|it| it.colour == Some(handball::BLUE).into()),
         is_moving: ball.is_some_and(|it| length(it.motion.velocity_at(machine.host.now())) > 0.0),
-        is_over: !machine.witness.borrow().log.is_empty(),
+        is_over: !machine.checker.borrow().log.is_empty(),
     })
 }

@@ -3,17 +3,17 @@
 mod bench;
 mod drift;
 mod faults;
-mod hand;
 mod handball;
-mod notebook;
-mod numbers;
-mod out;
+mod output_folder;
 mod partition;
 mod plots;
 mod probes;
 mod reckoning;
 mod repair;
+mod runner;
 mod simulator;
+mod statistics;
+mod tracked_hand;
 mod tree;
 mod world;
 
@@ -22,16 +22,16 @@ use madake_command::parse;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Host, Module, Place, Reply, Result};
 use madake_world::console::{Command, CommandProvider, Console};
-use notebook::{Note, Notebook};
-use numbers::{amount, mean};
+use runner::{ExperimentRunner, RunnerMessage};
 use serde_json::Value;
+use statistics::{mean, parse_millimetres_or_degrees};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 /// Run the protocols on a simulated network. The same options give the same results
 #[derive(Parser)]
 #[command(name = "lab", bin_name = "madake lab")]
-struct Arguments {
+struct LabArguments {
     #[command(subcommand)]
     experiment: Experiment,
     /// Report in JSON
@@ -42,25 +42,25 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Experiment {
     /// Sessions through loss, partitions, crashes and contested grabs: do the survivors agree?
-    Faults(faults::Options),
+    Faults(faults::FaultsOptions),
     /// Every receiver misses one packet: how soon is it repaired, and after how many requests?
-    Repair(repair::Options),
+    Repair(repair::RepairOptions),
     /// Peers turn objects: how far do the others' copies drift, with each method?
-    Drift(Box<drift::Options>),
+    Drift(Box<drift::DriftOptions>),
     /// The delay doubles: how soon does `asa` know, and for how many probes?
-    Probes(probes::Options),
+    Probes(probes::ProbesOptions),
     /// A tracked hand makes reaches: how many packets does dead reckoning need?
-    Reckoning(reckoning::Options),
+    Reckoning(reckoning::ReckoningOptions),
     /// Multicast, mesh, star and tree: how many packets does each take, and how long?
-    Tree(tree::Options),
+    Tree(tree::TreeOptions),
     /// Bots play handball, and the owner of the ball dies: does the game finish, and alike for all?
-    Handball(self::handball::Options),
+    Handball(self::handball::HandballOptions),
     /// Avatars walk in a world with cells: does a participant's traffic grow with their number?
-    World(world::Options),
+    World(world::WorldOptions),
     /// Avatars are shared among servers: how many get quality of service, with each method?
-    Partition(partition::Options),
+    Partition(partition::PartitionOptions),
     /// How fast is this machine? Unlike the rest, this uses the real clock
-    Bench(bench::Options),
+    Bench(bench::BenchOptions),
 }
 
 struct Findings {
@@ -69,54 +69,54 @@ struct Findings {
     has_passed: bool,
 }
 
-impl Arguments {
-    fn run(&self, notebook: &Notebook) -> Result<u8> {
+impl LabArguments {
+    fn run(&self, runner: &ExperimentRunner) -> Result<u8> {
         let Findings { json, lines, has_passed } = match &self.experiment {
-            Experiment::Faults(options) => faults::run(options, notebook)?,
-            Experiment::Repair(options) => repair::run(options, notebook)?,
-            Experiment::Drift(options) => drift::run(options, notebook)?,
-            Experiment::Probes(options) => probes::run(options, notebook)?,
+            Experiment::Faults(options) => faults::run(options, runner)?,
+            Experiment::Repair(options) => repair::run(options, runner)?,
+            Experiment::Drift(options) => drift::run(options, runner)?,
+            Experiment::Probes(options) => probes::run(options, runner)?,
             Experiment::Reckoning(options) => reckoning::run(options),
-            Experiment::Tree(options) => tree::run(options, notebook)?,
-            Experiment::Handball(options) => self::handball::run(options, notebook)?,
-            Experiment::World(options) => world::run(options, notebook)?,
-            Experiment::Partition(options) => partition::run(options, notebook)?,
-            Experiment::Bench(options) => bench::run(options, notebook)?,
+            Experiment::Tree(options) => tree::run(options, runner)?,
+            Experiment::Handball(options) => self::handball::run(options, runner)?,
+            Experiment::World(options) => world::run(options, runner)?,
+            Experiment::Partition(options) => partition::run(options, runner)?,
+            Experiment::Bench(options) => bench::run(options, runner)?,
         };
         let lines = if self.json { vec![json.to_string()] } else { lines };
-        lines.into_iter().for_each(|line| notebook.write(Note::Result(line)));
+        lines.into_iter().for_each(|line| runner.send(RunnerMessage::Result(line)));
         Ok(u8::from(!has_passed))
     }
 }
 
 struct Lab {
     host: Host<Self>,
-    notebook: Arc<Notebook>,
-    notes: mpsc::Receiver<Note>,
+    runner: Arc<ExperimentRunner>,
+    messages: mpsc::Receiver<RunnerMessage>,
     running: Option<(JoinHandle<()>, Reply<u8>)>,
 }
 
 impl Module for Lab {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Command>()?;
-        let node = host.add_callback("notes", Place::Root, Self::pass_notes_on)?;
-        let (notebook, notes) = Notebook::open(host.waker(node));
-        Ok(Self { host, notebook: Arc::new(notebook), notes, running: None })
+        let node = host.add_callback("notes", Place::Root, Self::handle_messages)?;
+        let (runner, messages) = ExperimentRunner::open(host.waker(node));
+        Ok(Self { host, runner: Arc::new(runner), messages, running: None })
     }
 }
 
 impl Lab {
-    fn pass_notes_on(&mut self) -> Result<()> {
-        for note in self.notes.try_iter() {
-            match note {
-                Note::Progress(line) => self.host.info(line),
-                Note::Result(line) => {
+    fn handle_messages(&mut self) -> Result<()> {
+        for message in self.messages.try_iter() {
+            match message {
+                RunnerMessage::Progress(line) => self.host.info(line),
+                RunnerMessage::Result(line) => {
                     self.host.service::<Console>()?.print(line.as_str().into())?
                 }
-                Note::Errand(errand) => {
-                    errand(&self.host).unwrap_or_else(|why| self.host.warn(why))
+                RunnerMessage::KernelTask(task) => {
+                    task(&self.host).unwrap_or_else(|why| self.host.warn(why))
                 }
-                Note::End(code) => {
+                RunnerMessage::End(code) => {
                     if let Some((thread, done)) = self.running.take() {
                         done.send(
                             thread
@@ -133,16 +133,17 @@ impl Lab {
 
 impl CommandProvider for Lab {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((arguments, done)) = parse_command::<Arguments>(&arguments, done) else {
+        let Some((arguments, done)) = parse_command::<LabArguments>(&arguments, done) else {
             return Ok(());
         };
         if self.running.is_some() {
             return Err("an experiment is running already".into());
         }
-        let notebook = self.notebook.clone();
+        let runner = self.runner.clone();
         let work = move || {
-            notebook
-                .write(Note::End(madake_module::catch_panic(|| arguments.run(&notebook)).flatten()))
+            runner.send(RunnerMessage::End(
+                madake_module::catch_panic(|| arguments.run(&runner)).flatten(),
+            ))
         };
         self.running = Some((std::thread::Builder::new().spawn(work)?, done));
         Ok(())
@@ -151,7 +152,7 @@ impl CommandProvider for Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        self.notebook.cancel();
+        self.runner.cancel();
         self.running.take().map(|(thread, _)| thread.join());
     }
 }
@@ -163,7 +164,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn options_are_taken_up_to_their_limits() {
+    fn options_are_accepted_up_to_their_limits() {
         for (option, within, beyond) in [
             ("bench --spell", "10ms", "9ms"),
             ("bench --spell", "1h", "61min"),
@@ -172,10 +173,10 @@ mod tests {
             ("handball --speed", "10", "10.1"),
             ("partition --sweeps", "100000", "100001"),
         ] {
-            let is_taken = |value: &str| {
-                Arguments::try_parse_from(format!("lab {option} {value}").split(' ')).is_ok()
+            let is_accepted = |value: &str| {
+                LabArguments::try_parse_from(format!("lab {option} {value}").split(' ')).is_ok()
             };
-            assert!(is_taken(within) && !is_taken(beyond), "{option}");
+            assert!(is_accepted(within) && !is_accepted(beyond), "{option}");
         }
     }
 }

@@ -1,46 +1,48 @@
 //! The QoS paper's experiments: avatars move, and are shared among servers again and again.
 
-mod contest;
+mod comparison;
 mod maps;
 mod scenario;
 
-use crate::numbers::mean;
-use crate::{Findings, Notebook, out};
+use crate::statistics::mean;
+use crate::{ExperimentRunner, Findings, output_folder};
 use madake_module::Result;
 use madake_partition::{Placement, USUAL_THRESHOLD, balance, plan};
-use scenario::{Distribution, Kind, MOVES, Pattern, Point, SIZES, Scenario, Size};
+use scenario::{
+    AvatarScenario, Distribution, MOVES, MovementPattern, Point, SIZES, ScenarioKind, WorldSize,
+};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-const LARGE: Size = Size { name: "large", avatars: 10_000, servers: 32 };
+const SPEED_TEST_SIZE: WorldSize = WorldSize { name: "large", avatars: 10_000, servers: 32 };
 
 /// The paper's Tables I and II, for ALB and GRASP: the highest load, the mean round trip, the avatars
 /// with QoS, and the migrations.
-const PUBLISHED: [(&str, Kind, [[f64; 4]; 2]); 4] = [
+const PUBLISHED: [(&str, ScenarioKind, [[f64; 4]; 2]); 4] = [
     (
         "MEDIUM1",
-        Kind(Pattern::Hpa, Distribution::Uniform),
+        ScenarioKind(MovementPattern::Hpa, Distribution::Uniform),
         [[97.0, 219.2, 168.0, 21.0], [97.0, 167.6, 238.0, 81.0]],
     ),
     (
         "MEDIUM1",
-        Kind(Pattern::Hpn, Distribution::Clustered),
+        ScenarioKind(MovementPattern::Hpn, Distribution::Clustered),
         [[99.0, 247.5, 170.0, 48.0], [98.0, 189.4, 235.0, 121.0]],
     ),
     (
         "MEDIUM2",
-        Kind(Pattern::Hpn, Distribution::Uniform),
+        ScenarioKind(MovementPattern::Hpn, Distribution::Uniform),
         [[98.0, 278.7, 214.0, 56.0], [98.0, 233.9, 404.0, 139.0]],
     ),
     (
         "MEDIUM2",
-        Kind(Pattern::Hpa, Distribution::Skewed),
+        ScenarioKind(MovementPattern::Hpa, Distribution::Skewed),
         [[100.0, 411.8, 101.0, 103.0], [100.0, 259.2, 240.0, 271.0]],
     ),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Part {
+enum PartitionPart {
     /// The paper's tables, and maps
     Tables,
     /// ALB, GRASP and annealing from the same moments
@@ -50,9 +52,9 @@ enum Part {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct PartitionOptions {
     #[arg(long, value_enum, value_delimiter = ',', default_value = "tables,contest,speed")]
-    parts: Vec<Part>,
+    parts: Vec<PartitionPart>,
     /// The folder for the table and the maps
     #[arg(long, value_name = "DIR", default_value = "partition")]
     out: PathBuf,
@@ -70,63 +72,63 @@ pub(crate) struct Options {
 }
 
 /// Of one method over a whole scenario.
-struct Outcome {
+struct MethodOutcome {
     /// As [`PUBLISHED`] has them.
     figures: [f64; 4],
     servers: Vec<usize>,
-    are_late: Vec<bool>,
+    lacks_qos: Vec<bool>,
 }
 
-struct Case {
-    size: Size,
-    kind: Kind,
+struct TableRow {
+    size: WorldSize,
+    kind: ScenarioKind,
     /// At the end, as shares of the world's side.
     places: Vec<Point>,
     /// Of ALB and GRASP.
-    outcomes: [Outcome; 2],
+    outcomes: [MethodOutcome; 2],
 }
 
-pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+pub(crate) fn run(options: &PartitionOptions, runner: &ExperimentRunner) -> Result<Findings> {
     let mut findings = Findings { json: json!({}), lines: Vec::new(), has_passed: true };
     let mut cases = Vec::new();
-    if options.parts.contains(&Part::Tables) {
-        out::create(&options.out)?;
+    if options.parts.contains(&PartitionPart::Tables) {
+        output_folder::create(&options.out)?;
         let play = |nth: u64| {
             play(
                 SIZES[nth as usize / 9],
-                Kind::all()[nth as usize % 9],
+                ScenarioKind::all()[nth as usize % 9],
                 options.seed.wrapping_add(nth),
             )
         };
-        cases = notebook.share_out(18, play)?;
+        cases = runner.run_parallel(18, play)?;
         findings.json["cases"] = tabulate(&cases, &mut findings.lines);
     }
-    for size in SIZES.into_iter().filter(|_| options.parts.contains(&Part::Contest)) {
-        let hold = |nth| {
-            contest::hold(size, options.seed.wrapping_add(nth), options.sweeps, options.metis)
+    for size in SIZES.into_iter().filter(|_| options.parts.contains(&PartitionPart::Contest)) {
+        let compare = |nth| {
+            comparison::compare(size, options.seed.wrapping_add(nth), options.sweeps, options.metis)
         };
         let rounds: Vec<_> =
-            notebook.share_out(options.seeds, hold)?.into_iter().collect::<Result<_>>()?;
-        let (report, has_passed) = contest::summarise(size, &rounds, &mut findings.lines);
+            runner.run_parallel(options.seeds, compare)?.into_iter().collect::<Result<_>>()?;
+        let (report, has_passed) = comparison::summarise(size, &rounds, &mut findings.lines);
         (findings.json["contest"][size.name], findings.has_passed) =
             (report, findings.has_passed && has_passed);
     }
-    if options.parts.contains(&Part::Speed) {
-        let seconds @ [first, later] = contest::time(LARGE);
+    if options.parts.contains(&PartitionPart::Speed) {
+        let seconds @ [first, later] = comparison::time(SPEED_TEST_SIZE);
         findings.json["seconds"] = json!(seconds);
         findings.lines.push(format!("\n10,000 avatars on 32 servers: {first:.2} s from round-robin, and {later:.2} s for a later run"));
     }
     if !cases.is_empty() {
         write(options, &cases, &findings.lines)
-            .map_err(|why| out::unwritable(&options.out, why))?;
-        notebook.say(format!("the table and the maps are in {}", options.out.display()));
+            .map_err(|why| output_folder::unwritable(&options.out, why))?;
+        runner.report_progress(format!("the table and the maps are in {}", options.out.display()));
     }
     Ok(findings)
 }
 
 fn write(
-    options: &Options,
-    cases: &[Case],
+    options: &PartitionOptions,
+    cases: &[TableRow],
     lines: &[String],
 ) -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(options.out.join("table.txt"), lines.join("\n") + "\n")?;
@@ -137,11 +139,11 @@ fn write(
 }
 
 /// Each method runs after every move, as it would live.
-fn play(size: Size, kind: Kind, seed: u64) -> Case {
-    let scenario = Scenario::draw(size, kind, &mut fastrand::Rng::with_seed(seed));
+fn play(size: WorldSize, kind: ScenarioKind, seed: u64) -> TableRow {
+    let scenario = AvatarScenario::random(size, kind, &mut fastrand::Rng::with_seed(seed));
     let (first, threshold) = (scenario.balanced(0), USUAL_THRESHOLD.as_secs_f64());
     let outcomes = [false, true].map(|has_grasp| {
-        let (mut servers, mut sums, mut are_late) =
+        let (mut servers, mut sums, mut lacks_qos) =
             (first.clone(), vec![0.0; size.avatars], Vec::new());
         let (mut highest, mut migrations) = (0.0_f64, 0);
         for step in 1..=MOVES {
@@ -151,31 +153,31 @@ fn play(size: Size, kind: Kind, seed: u64) -> Case {
             let next = if has_grasp { plan(&present, random) } else { balance(&present, random) };
             let round_trips = scenario.round_trips(&world, &next);
             sums.iter_mut().zip(&round_trips).for_each(|(sum, it)| *sum += it / MOVES as f64);
-            are_late = round_trips.iter().map(|it| *it > threshold).collect();
+            lacks_qos = round_trips.iter().map(|it| *it > threshold).collect();
             (highest, migrations) =
                 (highest.max(next.highest_load()), migrations + next.migrations());
             servers = next.servers().into();
         }
         let served = sums.iter().filter(|it| **it <= threshold).count();
-        Outcome {
+        MethodOutcome {
             figures: [highest * 100.0, mean(sums) * 1e3, served as f64, migrations as f64],
             servers,
-            are_late,
+            lacks_qos,
         }
     });
     let places =
         scenario.places(MOVES).iter().map(|place| place.map(|it| it / scenario.side)).collect();
-    Case { size, kind, places, outcomes }
+    TableRow { size, kind, places, outcomes }
 }
 
-fn tabulate(cases: &[Case], lines: &mut Vec<String>) -> Value {
+fn tabulate(cases: &[TableRow], lines: &mut Vec<String>) -> Value {
     lines.push(format!("{:23}  highest load %  round trip ms   avatars with QoS  migrations", ""));
     lines.push(format!("{:23}{}", "", "     ALB   GRASP".repeat(4)));
     let row = |title: &str, figures: [[f64; 4]; 2]| {
         let pairs = (0..4).map(|nth| format!("{:8.0}{:8.0}", figures[0][nth], figures[1][nth]));
         format!("{title:23}{}", String::from_iter(pairs))
     };
-    let report = |Case { size, kind, outcomes, .. }: &Case| {
+    let report = |TableRow { size, kind, outcomes, .. }: &TableRow| {
         let figures = outcomes.each_ref().map(|it| it.figures);
         lines.push(row(&format!("{} {kind}", size.name), figures));
         let published = PUBLISHED.iter().find(|it| (it.0, it.1) == (size.name, *kind));

@@ -17,48 +17,48 @@ pub(crate) struct Curve {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Scale {
+pub(crate) enum AxisScale {
     Linear,
-    /// Over whole decades. Less than `foot` is drawn as that.
+    /// Over whole decades. Less than `minimum` is drawn as that.
     Logarithmic {
-        foot: f64,
+        minimum: f64,
     },
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Axis<'a> {
+pub(crate) struct PlotAxis<'a> {
     pub(crate) name: &'a str,
     pub(crate) unit: &'a str,
-    pub(crate) scale: Scale,
+    pub(crate) scale: AxisScale,
 }
 
-impl Axis<'_> {
+impl PlotAxis<'_> {
     fn place(self, value: f64) -> f64 {
         match self.scale {
-            Scale::Linear => value,
-            Scale::Logarithmic { foot } => value.max(foot).log10(),
+            AxisScale::Linear => value,
+            AxisScale::Logarithmic { minimum } => value.max(minimum).log10(),
         }
     }
 
     /// What to show, and about how many marks.
-    fn span(self, places: impl Iterator<Item = f64>) -> (Range<f64>, usize) {
+    fn range_and_ticks(self, places: impl Iterator<Item = f64>) -> (Range<f64>, usize) {
         let (low, high) =
             places.fold((f64::MAX, f64::MIN), |(low, high), it| (low.min(it), high.max(it)));
-        let (low, high, marks) = match self.scale {
-            Scale::Linear => (low, high, 6.0),
-            Scale::Logarithmic { .. } => {
+        let (low, high, ticks) = match self.scale {
+            AxisScale::Linear => (low, high, 6.0),
+            AxisScale::Logarithmic { .. } => {
                 (low.floor(), high.ceil(), high.ceil() - low.floor() + 2.0)
             }
         };
         let margin = ((high - low) / 25.0).max(0.1);
-        (low - margin..high + margin, marks as usize)
+        (low - margin..high + margin, ticks as usize)
     }
 
     fn label(self, place: f64) -> String {
         match self.scale {
             _ if place.fract() != 0.0 => String::new(),
-            Scale::Linear => format!("{place}{}", self.unit),
-            Scale::Logarithmic { .. } => format!("{}{}", 10_f64.powf(place) as f32, self.unit),
+            AxisScale::Linear => format!("{place}{}", self.unit),
+            AxisScale::Logarithmic { .. } => format!("{}{}", 10_f64.powf(place) as f32, self.unit),
         }
     }
 }
@@ -66,17 +66,19 @@ impl Axis<'_> {
 pub(crate) fn draw(
     path: &Path,
     title: &str,
-    [across, up]: [Axis; 2],
+    [x_axis, y_axis]: [PlotAxis; 2],
     curves: &[Curve],
 ) -> Result<(), Box<dyn Error>> {
-    let shown = |&(x, y): &(f64, f64)| (across.place(x), up.place(y));
+    let shown = |&(x, y): &(f64, f64)| (x_axis.place(x), y_axis.place(y));
     let points = || curves.iter().flat_map(|curve| &curve.points).map(shown);
-    let ((width, columns), (height, rows)) =
-        (across.span(points().map(|it| it.0)), up.span(points().map(|it| it.1)));
+    let ((width, columns), (height, rows)) = (
+        x_axis.range_and_ticks(points().map(|it| it.0)),
+        y_axis.range_and_ticks(points().map(|it| it.1)),
+    );
 
     let page = SVGBackend::new(path, (520, 320)).into_drawing_area();
     page.fill(&WHITE)?;
-    let (graph, key) = page.split_horizontally(420);
+    let (graph, legend) = page.split_horizontally(420);
     let mut chart = ChartBuilder::on(&graph)
         .caption(title, (FONT, 18))
         .margin(8)
@@ -90,10 +92,10 @@ pub(crate) fn draw(
         .label_style((FONT, 15))
         .x_labels(columns)
         .y_labels(rows)
-        .x_label_formatter(&|place| across.label(*place))
-        .y_label_formatter(&|place| up.label(*place))
-        .x_desc(across.name)
-        .y_desc(up.name)
+        .x_label_formatter(&|place| x_axis.label(*place))
+        .y_label_formatter(&|place| y_axis.label(*place))
+        .x_desc(x_axis.name)
+        .y_desc(y_axis.name)
         .draw()?;
     for (row, Curve { name, colour, points }) in (0..).zip(curves) {
         chart.draw_series(
@@ -101,8 +103,9 @@ pub(crate) fn draw(
                 .point_size(if points.len() > 10 { 0 } else { 3 }),
         )?;
         let height = 50 + 22 * row;
-        key.draw(&PathElement::new([(0, height + 5), (18, height + 5)], colour.stroke_width(3)))?;
-        key.draw(&Text::new(name.as_str(), (24, height), (FONT, 15)))?;
+        legend
+            .draw(&PathElement::new([(0, height + 5), (18, height + 5)], colour.stroke_width(3)))?;
+        legend.draw(&Text::new(name.as_str(), (24, height), (FONT, 15)))?;
     }
     Ok(page.present()?)
 }

@@ -1,8 +1,8 @@
 //! Dead reckoning of a tracked hand: how many packets it saves, and what that costs.
 
 use crate::Findings;
-use crate::hand::{self, FRAMES_PER_SECOND, Frame, Noise};
-use crate::numbers::{mean, most};
+use crate::statistics::{maximum, mean};
+use crate::tracked_hand::{self, FRAMES_PER_SECOND, TrackedFrame, TrackerNoise};
 use madake_module::Time;
 use madake_object::{Convergence, Motion, Order, Reckoner, Tolerance};
 use serde_json::json;
@@ -11,30 +11,31 @@ use std::time::Duration;
 const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct ReckoningOptions {
     /// How many reaches of 200 mm and 45° in 1 s
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     reaches: u32,
     /// How far a prediction may stray, in millimetres
-    #[arg(long, default_value_t = 1.0, value_parser = crate::amount)]
+    #[arg(long, default_value_t = 1.0, value_parser = crate::parse_millimetres_or_degrees)]
     millimetres: f64,
     /// And in degrees
-    #[arg(long, default_value_t = 0.5, value_parser = crate::amount)]
+    #[arg(long, default_value_t = 0.5, value_parser = crate::parse_millimetres_or_degrees)]
     degrees: f64,
     /// The delay to the receiver, in milliseconds
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u64).range(..=1000))]
     delay: u64,
     #[command(flatten)]
-    noise: Noise,
+    noise: TrackerNoise,
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }
 
-pub(crate) fn run(options: &Options) -> Findings {
+pub(crate) fn run(options: &ReckoningOptions) -> Findings {
     let times = (0..options.reaches * FRAMES_PER_SECOND)
         .map(|nth| Time::default() + Duration::from_secs(nth.into()) / FRAMES_PER_SECOND);
-    let frames: Vec<_> =
-        times.zip(hand::frames(options.noise, fastrand::Rng::with_seed(options.seed))).collect();
+    let frames: Vec<_> = times
+        .zip(tracked_hand::frames(options.noise, fastrand::Rng::with_seed(options.seed)))
+        .collect();
     let tolerance =
         Tolerance { distance: options.millimetres / 1e3, angle: options.degrees.to_radians() };
     let (mut json, mut lines) = (json!({}), Vec::new());
@@ -45,8 +46,8 @@ pub(crate) fn run(options: &Options) -> Findings {
             .filter_map(|(now, frame)| Some((*now, reckoner.sample(*now, frame.tracked)?)))
             .collect();
         let share = packets.len() as f64 / frames.len() as f64;
-        let predicted = follow(&frames, &packets, Duration::ZERO, Convergence::Snap);
-        let worst = |error: &dyn Fn(&Shown) -> f64| most(predicted.iter().map(error));
+        let predicted = replay_at_receiver(&frames, &packets, Duration::ZERO, Convergence::Snap);
+        let worst = |error: &dyn Fn(&ReceiverFrame) -> f64| maximum(predicted.iter().map(error));
         let millimetres = worst(&|it| it.motion.at(it.now).distance_to(it.frame.tracked)) * 1e3;
         let degrees = worst(&|it| it.motion.at(it.now).angle_to(it.frame.tracked)).to_degrees();
         lines.push(format!("{name} order: {:.1}% of the packets; at the sender within {millimetres:.3} mm and {degrees:.3}° of every sample", share * 100.0));
@@ -56,18 +57,22 @@ pub(crate) fn run(options: &Options) -> Findings {
             ("linear", Convergence::Linear(CONVERGENCE_TIME)),
             ("cubic", Convergence::Cubic(CONVERGENCE_TIME)),
         ] {
-            let shown =
-                follow(&frames, &packets, Duration::from_millis(options.delay), convergence);
+            let shown = replay_at_receiver(
+                &frames,
+                &packets,
+                Duration::from_millis(options.delay),
+                convergence,
+            );
             let positions: Vec<_> = shown.iter().map(|it| it.motion.at(it.now)).collect();
             let error = mean(
                 shown.iter().zip(&positions).map(|(it, pose)| pose.distance_to(it.frame.truth)),
             ) * 1e3;
-            let kink = |[a, b, c]: &[madake_world::Pose; 3]| {
+            let second_difference = |[a, b, c]: &[madake_world::Pose; 3]| {
                 madake_kit::length(std::array::from_fn(|axis| {
                     a.position[axis] - 2.0 * b.position[axis] + c.position[axis]
                 }))
             };
-            let roughness = mean(positions.array_windows().map(kink)) * 1e3;
+            let roughness = mean(positions.array_windows().map(second_difference)) * 1e3;
             lines.push(format!("  {curve:6} at the receiver: {error:.2} mm from the hand; steps change by {roughness:.2} mm a frame"));
             json[name][curve] = json!({ "error": error, "roughness": roughness });
         }
@@ -75,25 +80,25 @@ pub(crate) fn run(options: &Options) -> Findings {
     Findings { json, lines, has_passed: true }
 }
 
-struct Shown {
+struct ReceiverFrame {
     now: Time,
-    frame: Frame,
+    frame: TrackedFrame,
     motion: Motion,
 }
 
 /// What a copy shows at each frame.
-fn follow(
-    frames: &[(Time, Frame)],
+fn replay_at_receiver(
+    frames: &[(Time, TrackedFrame)],
     packets: &[(Time, Motion)],
     delay: Duration,
     convergence: Convergence,
-) -> Vec<Shown> {
+) -> Vec<ReceiverFrame> {
     let (mut packets, mut motion) = (packets.iter().peekable(), Motion::default());
-    let show = |&(now, frame): &(Time, Frame)| {
+    let show = |&(now, frame): &(Time, TrackedFrame)| {
         while let Some((sent, update)) = packets.next_if(|(sent, _)| *sent + delay <= now) {
             motion = update.converging(&motion, *sent + delay, convergence);
         }
-        Shown { now, frame, motion }
+        ReceiverFrame { now, frame, motion }
     };
     frames.iter().map(show).collect()
 }

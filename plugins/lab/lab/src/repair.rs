@@ -1,19 +1,19 @@
 //! One sender and many receivers, who all miss the same packet.
 
-use crate::numbers::{mean, most};
-use crate::simulator::{BROADCAST, MachineId, Setup, Simulator, Stack};
-use crate::{Findings, Notebook};
+use crate::simulator::{BROADCAST_CHANNEL, MachineId, MachineSetup, ModuleStack, Simulator};
+use crate::statistics::{maximum, mean};
+use crate::{ExperimentRunner, Findings};
 use madake_kit::Impairment;
 use madake_module::Result;
 use serde_json::json;
 use std::time::Duration;
 
-const STEP: Duration = Duration::from_millis(1);
-const REST: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+const PAUSE_BETWEEN_TRIALS: Duration = Duration::from_secs(2);
+const REPAIR_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct RepairOptions {
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..=4000))]
     receivers: u16,
     /// The delay from any machine to any other, in milliseconds
@@ -26,26 +26,26 @@ pub(crate) struct Options {
     seed: u64,
 }
 
-struct Audience {
+struct RepairSession {
     simulator: Simulator,
     line: Impairment,
     sender: MachineId,
     receivers: Vec<MachineId>,
 }
 
-pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
-    let mut audience = Audience::gather(options, notebook)?;
+pub(crate) fn run(options: &RepairOptions, runner: &ExperimentRunner) -> Result<Findings> {
+    let mut session = RepairSession::start_all(options, runner)?;
     let (mut seconds, mut requests) = (Vec::new(), Vec::new());
     for trial in 1..=options.trials {
-        notebook.go_on()?;
-        let before = audience.requests()?;
-        seconds.push(audience.lose_a_packet(trial.into())?.as_secs_f64());
-        audience.simulator.run_for(REST)?;
-        requests.push((audience.requests()? - before) as f64);
+        runner.check_cancelled()?;
+        let before = session.requests()?;
+        seconds.push(session.lose_a_packet(trial.into())?.as_secs_f64());
+        session.simulator.run_for(PAUSE_BETWEEN_TRIALS)?;
+        requests.push((session.requests()? - before) as f64);
     }
     let [(mean_seconds, most_seconds), (mean_requests, most_requests)] =
-        [seconds, requests].map(|all| (mean(all.iter().copied()), most(all)));
-    let Options { receivers, delay, trials, .. } = options;
+        [seconds, requests].map(|all| (mean(all.iter().copied()), maximum(all)));
+    let RepairOptions { receivers, delay, trials, .. } = options;
     Ok(Findings {
         json: json!({ "receivers": receivers, "trials": trials, "seconds": { "mean": mean_seconds, "worst": most_seconds }, "requests": { "mean": mean_requests, "worst": most_requests } }),
         lines: vec![
@@ -59,32 +59,32 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
     })
 }
 
-impl Audience {
-    fn gather(options: &Options, notebook: &Notebook) -> Result<Self> {
+impl RepairSession {
+    fn start_all(options: &RepairOptions, runner: &ExperimentRunner) -> Result<Self> {
         let (mut simulator, line) = (
             Simulator::new(options.seed),
             Impairment { delay: Duration::from_millis(options.delay) / 2, ..Impairment::default() },
         );
-        let mut setup = Setup::new(Stack::UpToChannels, [line; 2]);
+        let mut setup = MachineSetup::new(ModuleStack::UpToChannels, [line; 2]);
         // Or else the sender would tell each receiver of all the others.
         setup.settings.push(("channels.crowd", u16::MAX.to_string()));
         let sender = simulator.start(&setup)?;
         let groups = simulator.on(sender, |machine| machine.transport.groups())?;
-        let requests = groups[BROADCAST.0 as usize % groups.len()];
+        let requests = groups[BROADCAST_CHANNEL.0 as usize % groups.len()];
         // Receivers hear each other's requests but not each other's heartbeats, since a
         // million acquaintances would not fit in one process.
-        simulator.network().barrier = Some(Box::new(move |from, to, group| {
+        simulator.network().drop_filter = Some(Box::new(move |from, to, group| {
             from != sender && to != sender && group != requests
         }));
         let receivers = (0..options.receivers)
-            .map(|_| notebook.go_on().and_then(|()| simulator.start(&setup)))
+            .map(|_| runner.check_cancelled().and_then(|()| simulator.start(&setup)))
             .collect::<Result<_>>()?;
-        simulator.run_for(REST + line.delay * 8)?;
-        let mut audience = Self { simulator, line, sender, receivers };
+        simulator.run_for(PAUSE_BETWEEN_TRIALS + line.delay * 8)?;
+        let mut session = Self { simulator, line, sender, receivers };
         // The first message tells the receivers where the stream begins.
-        audience.send()?;
-        audience.await_messages(1)?;
-        Ok(audience)
+        session.send()?;
+        session.await_messages(1)?;
+        Ok(session)
     }
 
     /// Returns how long it took from the sending until every receiver had it.
@@ -98,19 +98,19 @@ impl Audience {
     }
 
     fn send(&mut self) -> Result<()> {
-        self.simulator.on(self.sender, |machine| machine.witness.borrow_mut().send(None, 1000))
+        self.simulator.on(self.sender, |machine| machine.checker.borrow_mut().send(None, 1000))
     }
 
     fn await_messages(&mut self, count: u64) -> Result<Duration> {
         let began = self.simulator.now();
         for receiver in &self.receivers {
-            while self.simulator.on(*receiver, |machine| Ok(machine.witness.borrow().messages))?
+            while self.simulator.on(*receiver, |machine| Ok(machine.checker.borrow().messages))?
                 < count
             {
-                if self.simulator.now().since(began) > PATIENCE {
+                if self.simulator.now().since(began) > REPAIR_TIMEOUT {
                     return Err(format!("{receiver} never got message {count}").into());
                 }
-                self.simulator.run_for(STEP)?;
+                self.simulator.run_for(POLL_INTERVAL)?;
             }
         }
         Ok(self.simulator.now().since(began))

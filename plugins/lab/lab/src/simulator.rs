@@ -3,19 +3,19 @@
 //! follows from the seed.
 
 mod clock;
-mod computer;
+mod invariants;
 mod machine;
 mod network;
-mod program;
+mod process;
 mod sockets;
-mod witness;
+mod stub_services;
 
 pub(crate) use clock::SkewedClock;
-pub(crate) use computer::{Berth, Carrier, Computer};
-pub(crate) use machine::{AVATAR, Machine, Setup, Stack};
-pub(crate) use network::Network;
-pub(crate) use program::Program;
-pub(crate) use witness::{BROADCAST, Witness};
+pub(crate) use invariants::{BROADCAST_CHANNEL, InvariantChecker};
+pub(crate) use machine::{AVATAR, Machine, MachineSetup, ModuleStack};
+pub(crate) use network::SimulatedNetwork;
+pub(crate) use process::{BootContext, SimulatedProcess, StandardTransport};
+pub(crate) use stub_services::StubServices;
 
 use madake_kit::Impairment;
 use madake_module::{Result, Time};
@@ -49,27 +49,27 @@ impl std::fmt::Display for MachineId {
 }
 
 /// What has gone wrong on any machine.
-type Faults = Rc<RefCell<Vec<String>>>;
+type FailureLog = Rc<RefCell<Vec<String>>>;
 
 pub(crate) struct Simulator<M = Machine> {
     pub(crate) random: fastrand::Rng,
-    network: Rc<RefCell<Network>>,
-    /// Each with its entry in `alarms`.
+    network: Rc<RefCell<SimulatedNetwork>>,
+    /// Each with its entry in `wake_times`.
     machines: BTreeMap<MachineId, (M, Option<Time>)>,
-    alarms: BTreeSet<(Time, MachineId)>,
-    faults: Faults,
+    wake_times: BTreeSet<(Time, MachineId)>,
+    failures: FailureLog,
 }
 
 impl Simulator {
-    pub(crate) fn start(&mut self, setup: &Setup) -> Result<MachineId> {
-        self.start_with(setup.line, |berth| Machine::boot(berth, setup))
+    pub(crate) fn start(&mut self, setup: &MachineSetup) -> Result<MachineId> {
+        self.start_with(setup.line, |boot_context| Machine::boot(boot_context, setup))
     }
 }
 
-impl<M: AsMut<Computer>> Simulator<M> {
+impl<M: AsMut<SimulatedProcess>> Simulator<M> {
     pub(crate) fn new(seed: u64) -> Self {
-        let (network, machines, alarms, faults) = Default::default();
-        Self { random: fastrand::Rng::with_seed(seed), network, machines, alarms, faults }
+        let (network, machines, wake_times, failures) = Default::default();
+        Self { random: fastrand::Rng::with_seed(seed), network, machines, wake_times, failures }
     }
 
     /// The true time, which no machine knows.
@@ -77,7 +77,7 @@ impl<M: AsMut<Computer>> Simulator<M> {
         self.network.borrow().now
     }
 
-    pub(crate) fn network(&self) -> RefMut<'_, Network> {
+    pub(crate) fn network(&self) -> RefMut<'_, SimulatedNetwork> {
         self.network.borrow_mut()
     }
 
@@ -85,11 +85,11 @@ impl<M: AsMut<Computer>> Simulator<M> {
     pub(crate) fn start_with(
         &mut self,
         line: [Impairment; 2],
-        boot: impl FnOnce(Berth) -> Result<M>,
+        boot: impl FnOnce(BootContext) -> Result<M>,
     ) -> Result<MachineId> {
         let id = self.network.borrow_mut().connect(line, &mut self.random);
-        let (network, faults) = (self.network.clone(), self.faults.clone());
-        let machine = boot(Berth { id, random: self.random.fork(), network, faults })?;
+        let (network, failures) = (self.network.clone(), self.failures.clone());
+        let machine = boot(BootContext { id, random: self.random.fork(), network, failures })?;
         self.machines.insert(id, (machine, None));
         self.advance(id);
         Ok(id)
@@ -123,14 +123,14 @@ impl<M: AsMut<Computer>> Simulator<M> {
         self.run_until(self.now() + duration)
     }
 
-    /// Fails if a module has, or if a [`Witness`] has seen a promise broken.
+    /// Fails if a module has, or if a [`InvariantChecker`] has seen a promise broken.
     pub(crate) fn run_until(&mut self, end: Time) -> Result<()> {
         loop {
-            if let Some(fault) = self.faults.borrow().first() {
-                return Err(fault.as_str().into());
+            if let Some(failure) = self.failures.borrow().first() {
+                return Err(failure.as_str().into());
             }
             let next = self
-                .alarms
+                .wake_times
                 .first()
                 .map(|(time, _)| *time)
                 .into_iter()
@@ -142,7 +142,9 @@ impl<M: AsMut<Computer>> Simulator<M> {
             };
             let mut due = self.network().advance(now);
             due.extend(
-                self.alarms.extract_if(..=(now, MachineId(usize::MAX)), |_| true).map(|(_, id)| id),
+                self.wake_times
+                    .extract_if(..=(now, MachineId(usize::MAX)), |_| true)
+                    .map(|(_, id)| id),
             );
             due.into_iter().for_each(|id| self.advance(id));
         }
@@ -150,11 +152,11 @@ impl<M: AsMut<Computer>> Simulator<M> {
 
     fn advance(&mut self, id: MachineId) {
         let now = self.now();
-        let Some((machine, alarm)) = self.machines.get_mut(&id) else { return };
+        let Some((machine, wake_time)) = self.machines.get_mut(&id) else { return };
         let next = machine.as_mut().advance(now);
-        if let Some(old) = std::mem::replace(alarm, next) {
-            self.alarms.remove(&(old, id));
+        if let Some(old) = std::mem::replace(wake_time, next) {
+            self.wake_times.remove(&(old, id));
         }
-        self.alarms.extend(next.map(|time| (time, id)));
+        self.wake_times.extend(next.map(|time| (time, id)));
     }
 }

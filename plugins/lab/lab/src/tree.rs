@@ -1,16 +1,16 @@
 //! Peers on a plane, where distance is delay: what does each way of joining them cost?
 
-mod crowd;
-mod pictures;
+mod measurement;
+mod plots;
 
-use crate::{Findings, Notebook, out};
-use crowd::{Costs, Shape};
+use crate::{ExperimentRunner, Findings, output_folder};
 use madake_module::Result;
+use measurement::{LayoutCosts, TreeShape};
 use serde_json::json;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct TreeOptions {
     #[arg(long, value_delimiter = ',', default_value = "5,10,20,50,100,200,500,1000")]
     #[arg(value_parser = clap::value_parser!(u16).range(2..=1000))]
     peers: Vec<u16>,
@@ -49,53 +49,56 @@ impl Layout {
     }
 }
 
-struct Case {
+struct LayoutResult {
     layout: Layout,
     peers: u16,
-    costs: Costs,
+    costs: LayoutCosts,
     /// Of a tree.
-    shape: Option<Shape>,
+    shape: Option<TreeShape>,
 }
 
-pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
-    out::create(&options.out)?;
+pub(crate) fn run(options: &TreeOptions, runner: &ExperimentRunner) -> Result<Findings> {
+    output_folder::create(&options.out)?;
     let plan =
         options.peers.iter().flat_map(|peers| options.layouts.iter().map(|it| (*it, *peers)));
     let plan: Vec<_> = plan.collect();
     let measure = |number| {
         let (layout, peers) = plan[number as usize];
-        crowd::measure(layout, peers, options, notebook)
+        measurement::measure(layout, peers, options, runner)
     };
     let cases =
-        notebook.share_out(plan.len() as u64, measure)?.into_iter().collect::<Result<Vec<_>>>()?;
+        runner.run_parallel(plan.len() as u64, measure)?.into_iter().collect::<Result<Vec<_>>>()?;
     let findings = summarise(&cases);
     std::fs::write(options.out.join("table.txt"), findings.lines.join("\n") + "\n")
         .map_err(Into::into)
-        .and_then(|()| pictures::draw(&options.out, &cases))
-        .map_err(|why| out::unwritable(&options.out, why))?;
-    notebook.say(format!("the table and the pictures are in {}", options.out.display()));
+        .and_then(|()| plots::draw(&options.out, &cases))
+        .map_err(|why| output_folder::unwritable(&options.out, why))?;
+    runner.report_progress(format!("the table and the pictures are in {}", options.out.display()));
     Ok(findings)
 }
 
-fn summarise(cases: &[Case]) -> Findings {
+fn summarise(cases: &[LayoutResult]) -> Findings {
     let mut lines = vec![
         "                  packets for an update  idle packets   worst     tree".to_owned(),
         "peers  layout       sender  busiest  all  a peer and s  delay ms  depth  stretch  left out".to_owned(),
     ];
     let mut reports = Vec::new();
-    for Case { layout, peers, costs, shape } in cases {
-        let Costs { sender, busiest, packets, upkeep, worst_delay, reached } = *costs;
+    for LayoutResult { layout, peers, costs, shape } in cases {
+        let LayoutCosts { sender, busiest, packets, idle_packet_rate, worst_delay, reached } =
+            *costs;
         let (layout, milliseconds) = (layout.name(), worst_delay * 1e3);
-        let of_tree =
-            shape.as_ref().map_or(String::new(), |Shape { depth, stretch, unplaced, .. }| {
+        let of_tree = shape.as_ref().map_or(
+            String::new(),
+            |TreeShape { depth, stretch, unplaced, .. }| {
                 format!("{depth:7} {stretch:8.3} {unplaced:9}")
-            });
+            },
+        );
         lines.push(format!(
-            "{peers:5}  {layout:10} {sender:8.1} {busiest:8.0} {packets:4.0} {upkeep:13.1} {milliseconds:9.0}{of_tree}"
+            "{peers:5}  {layout:10} {sender:8.1} {busiest:8.0} {packets:4.0} {idle_packet_rate:13.1} {milliseconds:9.0}{of_tree}"
         ));
         reports.push(json!({
             "layout": layout, "peers": peers, "packets": packets, "sender": sender, "busiest": busiest,
-            "upkeep": upkeep, "worst_delay": worst_delay, "reached": reached,
+            "upkeep": idle_packet_rate, "worst_delay": worst_delay, "reached": reached,
             "depth": shape.as_ref().map(|it| it.depth),
             "stretch": shape.as_ref().map(|it| it.stretch),
             "unplaced": shape.as_ref().map(|it| it.unplaced),

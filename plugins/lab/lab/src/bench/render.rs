@@ -1,6 +1,6 @@
 //! Frame times of the standard viewer, with shadows and anti-aliasing, on scenes in which all moves.
 
-use crate::{Findings, Lab, Notebook};
+use crate::{ExperimentRunner, Findings, Lab};
 use madake_kit::{Stopwatch, Timing};
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Host, Interface, Result};
@@ -12,7 +12,7 @@ use std::f32::consts::TAU;
 
 #[derive(clap::Args)]
 #[group(id = "render")]
-pub(super) struct Options {
+pub(super) struct RenderOptions {
     /// The size of each eye's picture
     #[arg(long, default_value = "2048x2048")]
     eye: Size,
@@ -25,27 +25,32 @@ pub(super) struct Options {
 }
 
 /// The changes that make each object.
-type Cast = Vec<Vec<Change>>;
+type SceneChanges = Vec<Vec<Change>>;
 
-pub(super) fn run(objects: u32, options: &Options, notebook: &Notebook) -> Result<Findings> {
-    let _viewer = notebook
-        .ask(|host, reply| host.service::<Bundles>()?.import("madake/viewer".into(), reply))?;
-    let model = ring(options.triangles);
+pub(super) fn run(
+    objects: u32,
+    options: &RenderOptions,
+    runner: &ExperimentRunner,
+) -> Result<Findings> {
+    let _viewer = runner.call_on_kernel_thread(|host, reply| {
+        host.service::<Bundles>()?.import("madake/viewer".into(), reply)
+    })?;
+    let model = rippled_torus(options.triangles);
     let scenes = [
         (
             format!("{} triangles", model.triangles.len()),
             vec![vec![Change::Shape(Shape::Mesh(RArc::new(model)))]],
         ),
-        (format!("{objects} objects"), crowd(objects)),
+        (format!("{objects} objects"), spinning_cubes(objects)),
     ];
     let (mut lines, mut cases, mut heading) = (Vec::new(), Vec::new(), (String::new(), false));
-    for (name, cast) in scenes {
-        let removals = vec![vec![Change::Remove]; cast.len()];
-        apply(cast, notebook)?;
+    for (name, objects_changes) in scenes {
+        let removals = vec![vec![Change::Remove]; objects_changes.len()];
+        apply(objects_changes, runner)?;
         for (eyes, is_stereo) in [("mono", false), ("stereo", true)] {
-            let Options { eye, frames, .. } = *options;
-            let Timing { adapter, has_multiview, seconds, preparing } =
-                notebook.ask(move |host, reply| {
+            let RenderOptions { eye, frames, .. } = *options;
+            let Timing { adapter, has_multiview, seconds, preparing } = runner
+                .call_on_kernel_thread(move |host, reply| {
                     service::<Stopwatch>(host)?.time_frames(eye, is_stereo, frames, reply)
                 })?;
             let [frame, preparing] = [seconds * 1e3, preparing * 1e3];
@@ -55,7 +60,7 @@ pub(super) fn run(objects: u32, options: &Options, notebook: &Notebook) -> Resul
             cases.push(json!({ "scene": name, "eyes": eyes, "frame_ms": frame, "preparing_ms": preparing }));
             heading = (adapter.into(), has_multiview);
         }
-        apply(removals, notebook)?;
+        apply(removals, runner)?;
     }
     let (adapter, has_multiview) = heading;
     let passes = if has_multiview { "one multiview pass" } else { "two passes" };
@@ -74,10 +79,10 @@ fn service<I: Interface>(host: &Host<Lab>) -> Result<I> {
     host.service_of(host.providers::<I>().pop().ok_or("the viewer has stopped")?)
 }
 
-fn apply(cast: Cast, notebook: &Notebook) -> Result<()> {
-    notebook.ask(move |host, reply| {
+fn apply(objects_changes: SceneChanges, runner: &ExperimentRunner) -> Result<()> {
+    runner.call_on_kernel_thread(move |host, reply| {
         let scene = service::<Scene>(host)?;
-        for (id, changes) in (0..).zip(cast) {
+        for (id, changes) in (0..).zip(objects_changes) {
             changes
                 .into_iter()
                 .try_for_each(|change| scene.change(ObjectId(id), Part::BODY, change))?;
@@ -88,7 +93,7 @@ fn apply(cast: Cast, notebook: &Notebook) -> Result<()> {
 }
 
 /// A thick ring with a rippled skin, of at least so many triangles.
-fn ring(triangles: u32) -> Triangles {
+fn rippled_torus(triangles: u32) -> Triangles {
     let side = (f64::from(triangles) / 2.0).sqrt().ceil() as u32;
     let grid = || (0..side).flat_map(|around| (0..side).map(move |across| [around, across]));
     let position = |steps: [u32; 2]| {
@@ -110,7 +115,7 @@ fn ring(triangles: u32) -> Triangles {
 }
 
 /// A block of spinning cubes, each of its own colour.
-fn crowd(count: u32) -> Cast {
+fn spinning_cubes(count: u32) -> SceneChanges {
     let side = f64::from(count).cbrt().ceil() as u32;
     let cube = |nth: u32| {
         let place = [nth % side, nth / side / side, nth / side % side]

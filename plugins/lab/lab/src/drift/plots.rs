@@ -1,24 +1,24 @@
 //! The results as pictures.
 
-use super::{Case, Roles, track::Drift};
-use crate::plots::{self, Axis, COLOURS, Curve, Points, Scale};
+use super::{Activity, DriftCase, track::Drift};
+use crate::plots::{self, AxisScale, COLOURS, Curve, PlotAxis, Points};
 use madake_world::asa::Method;
 use plotters::style::RGBColor;
 use std::{error::Error, path::Path};
 
-const PUBLISHED: RGBColor = RGBColor(90, 90, 90);
+const PUBLISHED_COLOUR: RGBColor = RGBColor(90, 90, 90);
 /// The dissertation's mean drift at 100°/s with two and six peers (6.1.3 and 6.2.2).
 const PUBLISHED_SPEED: u16 = 100;
-const PUBLISHED_DRIFT: [(Roles, [(f64, f64); 2]); 2] =
-    [(Roles::Passive, [(2.0, 2.83), (6.0, 3.17)]), (Roles::Active, [(2.0, 3.2), (6.0, 3.7)])];
+const PUBLISHED_DRIFT: [(Activity, [(f64, f64); 2]); 2] =
+    [(Activity::Passive, [(2.0, 2.83), (6.0, 3.17)]), (Activity::Active, [(2.0, 3.2), (6.0, 3.7)])];
 /// In degrees: the foot of the logarithmic axis.
-const LEAST_DRIFT: f64 = 1e-3;
+const MIN_PLOTTED_DEGREES: f64 = 1e-3;
 
 /// Each plot varies one thing, from the fewest peers at the highest speed.
-pub(super) fn draw(folder: &Path, results: &[(Case, Drift)]) -> Result<(), Box<dyn Error>> {
-    let Some((Case { roles, peers, .. }, _)) = results.first() else { return Ok(()) };
+pub(super) fn draw(folder: &Path, results: &[(DriftCase, Drift)]) -> Result<(), Box<dyn Error>> {
+    let Some((DriftCase { roles, peers, .. }, _)) = results.first() else { return Ok(()) };
     let speed = results.iter().map(|(case, _)| case.degrees_per_second).max().unwrap_or(0);
-    let curves = |points: &dyn Fn(&Case, &Drift) -> Points| {
+    let curves = |points: &dyn Fn(&DriftCase, &Drift) -> Points| {
         let curve = |(method, colour): (Method, _)| {
             let of_method = results.iter().filter(|(case, _)| case.method == method);
             Curve {
@@ -34,7 +34,7 @@ pub(super) fn draw(folder: &Path, results: &[(Case, Drift)]) -> Result<(), Box<d
             .filter(|curve| !curve.points.is_empty())
             .collect::<Vec<_>>()
     };
-    let is_fewest = |case: &Case| (case.roles, case.peers) == (*roles, *peers);
+    let is_fewest = |case: &DriftCase| (case.roles, case.peers) == (*roles, *peers);
     let only_if = |is_wanted: bool, point| Vec::from_iter(is_wanted.then_some(point));
 
     let by_action = curves(&|case, drift| {
@@ -68,7 +68,7 @@ pub(super) fn draw(folder: &Path, results: &[(Case, Drift)]) -> Result<(), Box<d
         });
         by_peers.extend((speed == PUBLISHED_SPEED).then(|| Curve {
             name: "published".into(),
-            colour: PUBLISHED,
+            colour: PUBLISHED_COLOUR,
             points: published.into(),
         }));
         let title = format!("Before actions: {} peers, {speed}°/s", roles.name());
@@ -77,7 +77,16 @@ pub(super) fn draw(folder: &Path, results: &[(Case, Drift)]) -> Result<(), Box<d
     Ok(())
 }
 
-fn plot(path: &Path, title: &str, across: &str, curves: &[Curve]) -> Result<(), Box<dyn Error>> {
-    let up = Axis { name: "drift", unit: "°", scale: Scale::Logarithmic { foot: LEAST_DRIFT } };
-    plots::draw(path, title, [Axis { name: across, unit: "", scale: Scale::Linear }, up], curves)
+fn plot(path: &Path, title: &str, x_name: &str, curves: &[Curve]) -> Result<(), Box<dyn Error>> {
+    let y_axis = PlotAxis {
+        name: "drift",
+        unit: "°",
+        scale: AxisScale::Logarithmic { minimum: MIN_PLOTTED_DEGREES },
+    };
+    plots::draw(
+        path,
+        title,
+        [PlotAxis { name: x_name, unit: "", scale: AxisScale::Linear }, y_axis],
+        curves,
+    )
 }

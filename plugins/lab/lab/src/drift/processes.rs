@@ -1,10 +1,10 @@
 //! A script, played by real processes on loopback. Each keeps time by its own clock, which counts
 //! from its start. Only their recordings use the wall clock, which they share.
 
-use super::script::{Deed, Script};
-use super::track::{Track, View};
-use super::{Case, Options};
-use crate::Notebook;
+use super::script::{DriftScript, ScriptAction};
+use super::track::{MotionHistory, PeerHistory};
+use super::{DriftCase, DriftOptions};
+use crate::ExperimentRunner;
 use madake_kit::Impairment;
 use madake_module::{Error, Result, Time};
 use madake_world::{Motion, Pose};
@@ -15,11 +15,11 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// Beyond the script's length, after which a process leaves by itself.
-const PATIENCE: Duration = Duration::from_secs(120);
-const LONGEST_SLEEP: Duration = Duration::from_millis(100);
-const SESSION: &str = "[module]\nname = 'lab/drift'\nversion = '1.0.0'\n";
+const PROCESS_GRACE_TIME: Duration = Duration::from_secs(120);
+const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const SESSION_MANIFEST: &str = "[module]\nname = 'lab/drift'\nversion = '1.0.0'\n";
 
-struct Process {
+struct PeerProcess {
     child: Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
@@ -28,54 +28,57 @@ struct Process {
 }
 
 pub(super) fn play(
-    options: &Options,
-    case: Case,
-    script: &Script,
-    notebook: &Notebook,
-) -> Result<Vec<View>> {
+    options: &DriftOptions,
+    case: DriftCase,
+    script: &DriftScript,
+    runner: &ExperimentRunner,
+) -> Result<Vec<PeerHistory>> {
     let (folder, cubes) = (tempfile::tempdir()?, script.roles.len());
     let objects: String = (0..cubes)
         .map(|nth| format!("[[objects]]\nname = '{nth}'\nmodule = 'madake/rigid'\n"))
         .collect();
     std::fs::create_dir(folder.path().join("session"))?;
-    std::fs::write(folder.path().join("session/madake.toml"), format!("{SESSION}{objects}"))?;
+    std::fs::write(
+        folder.path().join("session/madake.toml"),
+        format!("{SESSION_MANIFEST}{objects}"),
+    )?;
     let common = [
         format!("--sync={}", case.method),
         format!("--impair={}", Impairment { seed: None, ..options.impair }),
         format!("--lag={}", options.lag),
-        format!("--for={}s", (script.length + PATIENCE).as_secs()),
+        format!("--for={}s", (script.length + PROCESS_GRACE_TIME).as_secs()),
     ];
-    let mut peers = vec![Process::start(folder.path(), 0, ["host", "session"], &common)?];
-    let link = peers[0].expect("event", "link")?["url"].as_str().unwrap_or_default().to_owned();
+    let mut peers = vec![PeerProcess::start(folder.path(), 0, ["host", "session"], &common)?];
+    let link = peers[0].await_line("event", "link")?["url"].as_str().unwrap_or_default().to_owned();
     for nth in 1..case.peers {
-        notebook.go_on()?;
-        let mut peer = Process::start(folder.path(), nth, ["open", &link], &common)?;
-        peer.expect("event", "joined")?;
+        runner.check_cancelled()?;
+        let mut peer = PeerProcess::start(folder.path(), nth, ["open", &link], &common)?;
+        peer.await_line("event", "joined")?;
         peers.push(peer);
     }
 
     let began = Instant::now();
     let wait_until = |time: Duration| {
         while let Some(left) = time.checked_sub(began.elapsed()) {
-            notebook.go_on()?;
-            std::thread::sleep(left.min(LONGEST_SLEEP));
+            runner.check_cancelled()?;
+            std::thread::sleep(left.min(CANCEL_CHECK_INTERVAL));
         }
         Ok::<_, Error>(())
     };
-    for (time, peer, deed) in &script.steps {
+    for (time, peer, action) in &script.steps {
         wait_until(*time)?;
         let object = peer.to_string();
-        peers[*peer].tell(&match *deed {
-            Deed::Spin { axis, degrees_per_second } => json!({ "do": "spin", "object": object, "axis": axis, "degrees_per_second": degrees_per_second }),
-            Deed::Grab => json!({ "do": "grab", "object": object }),
-            Deed::Place(Pose { position, rotation }) => json!({ "do": "place", "object": object, "position": position, "rotation": rotation }),
+        peers[*peer].send_command(&match *action {
+            ScriptAction::Spin { axis, degrees_per_second } => json!({ "do": "spin", "object": object, "axis": axis, "degrees_per_second": degrees_per_second }),
+            ScriptAction::Grab => json!({ "do": "grab", "object": object }),
+            ScriptAction::Place(Pose { position, rotation }) => json!({ "do": "place", "object": object, "position": position, "rotation": rotation }),
         })?;
     }
     wait_until(script.length)?;
     peers.into_iter().map(|peer| peer.finish(cubes)).collect()
 }
 
-impl Process {
+impl PeerProcess {
     fn start(folder: &Path, nth: u16, command: [&str; 2], options: &[String]) -> Result<Self> {
         let [recording, log] =
             ["csv", "log"].map(|extension| folder.join(format!("{nth}.{extension}")));
@@ -94,7 +97,7 @@ impl Process {
         Ok(Self { child, input, output: BufReader::new(output), recording, log })
     }
 
-    fn expect(&mut self, field: &str, value: &str) -> Result<Value> {
+    fn await_line(&mut self, field: &str, value: &str) -> Result<Value> {
         let mut lines = (&mut self.output)
             .lines()
             .map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
@@ -108,19 +111,19 @@ impl Process {
         })
     }
 
-    fn tell(&mut self, command: &Value) -> Result<()> {
+    fn send_command(&mut self, command: &Value) -> Result<()> {
         // A process that has ended explains itself below.
         let _ = self.input.write_all(format!("{command}\n").as_bytes());
-        let reply = self.expect("reply", command["do"].as_str().unwrap_or_default())?;
+        let reply = self.await_line("reply", command["do"].as_str().unwrap_or_default())?;
         reply["error"].as_str().map_or(Ok(()), |error| Err(error.into()))
     }
 
-    fn finish(mut self, cubes: usize) -> Result<View> {
+    fn finish(mut self, cubes: usize) -> Result<PeerHistory> {
         /// Time, id, name, part, pose, scale, velocity and spin.
         type Row = (f64, String, usize, u32, [f64; 3], [f64; 4], f64, [f64; 3], [f64; 3]);
-        self.tell(&json!({ "do": "quit" }))?;
+        self.send_command(&json!({ "do": "quit" }))?;
         self.child.wait()?;
-        let mut view = vec![Track::default(); cubes];
+        let mut view = vec![MotionHistory::default(); cubes];
         for row in
             csv::Reader::from_reader(std::fs::File::open(&self.recording)?).deserialize::<Row>()
         {
@@ -138,7 +141,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for PeerProcess {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -1,11 +1,11 @@
 //! The results as a table, as JSON and as CSV.
 
-use super::{Case, Roles, track::Drift};
+use super::{Activity, DriftCase, track::Drift};
 use crate::Findings;
 use serde_json::json;
 use std::{error::Error, path::Path};
 
-impl Roles {
+impl Activity {
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Passive => "passive",
@@ -14,13 +14,13 @@ impl Roles {
     }
 }
 
-impl Case {
+impl DriftCase {
     fn fields(self) -> (&'static str, u16, u16, String) {
         (self.roles.name(), self.peers, self.degrees_per_second, self.method.to_string())
     }
 }
 
-pub(super) fn findings(results: &[(Case, Drift)]) -> Findings {
+pub(super) fn findings(results: &[(DriftCase, Drift)]) -> Findings {
     let mut lines = vec![
         "Mean drift in degrees".to_owned(),
         "roles    peers  °/s  method  before actions  over time  of trackers".to_owned(),
@@ -43,7 +43,7 @@ pub(super) fn findings(results: &[(Case, Drift)]) -> Findings {
 
 pub(super) fn write(
     folder: &Path,
-    results: &[(Case, Drift)],
+    results: &[(DriftCase, Drift)],
     table: &[String],
 ) -> Result<(), Box<dyn Error>> {
     const CASE: [&str; 4] = ["roles", "peers", "degrees_per_second", "method"];

@@ -1,58 +1,60 @@
 //! What the participants do. It is the same for every method, and for simulated and real peers.
 
-use super::{Case, Options, Roles};
-use crate::hand::{self, FRAMES_PER_SECOND};
+use super::{Activity, DriftCase, DriftOptions};
+use crate::tracked_hand::{self, FRAMES_PER_SECOND};
 use madake_world::Pose;
 use std::time::Duration;
 
 /// As in the dissertation, the third and the fifth.
-const TRACKERS: [usize; 2] = [2, 4];
+const TRACKER_PEERS: [usize; 2] = [2, 4];
 const AXES: [[f64; 3]; 3] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
 /// Time for the last action to reach everyone.
-const EPILOGUE: Duration = Duration::from_secs(2);
+const FINAL_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum InputDevice {
     Panel,
     Tracker,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Deed {
+pub(super) enum ScriptAction {
     Spin { axis: [f64; 3], degrees_per_second: f64 },
     Grab,
     Place(Pose),
 }
 
-pub(super) struct Script {
+pub(super) struct DriftScript {
     /// Of the active peers, who come first. Each acts on the cube of its own number.
-    pub(super) roles: Vec<Role>,
+    pub(super) roles: Vec<InputDevice>,
     /// Who does what, in the order of their times since the last arrival.
-    pub(super) steps: Vec<(Duration, usize, Deed)>,
+    pub(super) steps: Vec<(Duration, usize, ScriptAction)>,
     pub(super) length: Duration,
     pub(super) actions: usize,
 }
 
-impl Script {
-    pub(super) fn write(options: &Options, case: Case, seed: u64) -> Self {
-        let Options { actions, interval, noise, .. } = *options;
+impl DriftScript {
+    pub(super) fn write(options: &DriftOptions, case: DriftCase, seed: u64) -> Self {
+        let DriftOptions { actions, interval, noise, .. } = *options;
         let warm_up = Duration::from_secs(options.warm_up);
         let (mut random, mut steps) = (fastrand::Rng::with_seed(seed), Vec::new());
-        let role = |peer| if TRACKERS.contains(&peer) { Role::Tracker } else { Role::Panel };
-        let roles: Vec<_> = (0..if case.roles == Roles::Active { case.peers.into() } else { 1 })
+        let role = |peer| {
+            if TRACKER_PEERS.contains(&peer) { InputDevice::Tracker } else { InputDevice::Panel }
+        };
+        let roles: Vec<_> = (0..if case.roles == Activity::Active { case.peers.into() } else { 1 })
             .map(role)
             .collect();
         for (peer, role) in roles.iter().enumerate() {
             let mut time = warm_up + Duration::from_secs_f64(random.f64());
-            if *role == Role::Tracker {
-                steps.push((time, peer, Deed::Grab));
+            if *role == InputDevice::Tracker {
+                steps.push((time, peer, ScriptAction::Grab));
                 let frames = (1..=u32::from(actions) * FRAMES_PER_SECOND)
-                    .zip(hand::frames(noise, random.fork()));
+                    .zip(tracked_hand::frames(noise, random.fork()));
                 steps.extend(frames.map(|(nth, frame)| {
                     (
                         time + Duration::from_secs(nth.into()) / FRAMES_PER_SECOND,
                         peer,
-                        Deed::Place(frame.tracked),
+                        ScriptAction::Place(frame.tracked),
                     )
                 }));
                 continue;
@@ -62,13 +64,21 @@ impl Script {
                 axis = (axis + random.usize(1..AXES.len())) % AXES.len();
                 let degrees_per_second =
                     f64::from(case.degrees_per_second) * if random.bool() { 1.0 } else { -1.0 };
-                steps.push((time, peer, Deed::Spin { axis: AXES[axis], degrees_per_second }));
+                steps.push((
+                    time,
+                    peer,
+                    ScriptAction::Spin { axis: AXES[axis], degrees_per_second },
+                ));
                 time += Duration::from_secs_f64(f64::from(interval) * (0.5 + random.f64()));
             }
-            steps.push((time, peer, Deed::Spin { axis: AXES[axis], degrees_per_second: 0.0 }));
+            steps.push((
+                time,
+                peer,
+                ScriptAction::Spin { axis: AXES[axis], degrees_per_second: 0.0 },
+            ));
         }
         steps.sort_by_key(|(time, ..)| *time);
-        let length = steps.last().map_or(warm_up, |(time, ..)| *time) + EPILOGUE;
+        let length = steps.last().map_or(warm_up, |(time, ..)| *time) + FINAL_WAIT;
         Self { roles, steps, length, actions: actions.into() }
     }
 }

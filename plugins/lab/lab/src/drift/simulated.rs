@@ -1,19 +1,19 @@
 //! A script, played in the simulator.
 
-use super::script::{Deed, Script};
-use super::track::{Track, View};
-use super::{Case, Options};
-use crate::Notebook;
-use crate::simulator::{Machine, Setup, Simulator, Stack};
+use super::script::{DriftScript, ScriptAction};
+use super::track::{MotionHistory, PeerHistory};
+use super::{DriftCase, DriftOptions};
+use crate::ExperimentRunner;
+use crate::simulator::{Machine, MachineSetup, ModuleStack, Simulator};
 use madake_kit::Impairment;
 use madake_module::{Place, Result};
 use madake_world::{Motion, Part, directory::ObjectId, environment::Action, scene::Scene};
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
 /// Each clock is this many parts in a million fast or slow.
-const SKEW: i32 = 100;
-const GLANCE: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(60);
+const SKEW_PPM: i32 = 100;
+const JOIN_POLL_INTERVAL: Duration = Duration::from_millis(100);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Listed objects are numbered from 1.
 fn cube(nth: usize) -> ObjectId {
@@ -21,64 +21,70 @@ fn cube(nth: usize) -> ObjectId {
 }
 
 pub(super) fn play(
-    options: &Options,
-    case: Case,
-    script: &Script,
+    options: &DriftOptions,
+    case: DriftCase,
+    script: &DriftScript,
     seed: u64,
-    notebook: &Notebook,
-) -> Result<Vec<View>> {
+    runner: &ExperimentRunner,
+) -> Result<Vec<PeerHistory>> {
     let (mut simulator, cubes) = (Simulator::new(seed), script.roles.len());
     // On the way down, so that each receiver has jitter of its own.
     let line = [Impairment::default(), Impairment { seed: None, ..options.impair }];
     let settings =
         vec![("asa.method", case.method.to_string()), ("environment.lag", options.lag.to_string())];
-    let mut setup = Setup { settings, ..Setup::new(Stack::Whole { cubes: cubes as u32 }, line) };
+    let mut setup = MachineSetup {
+        settings,
+        ..MachineSetup::new(ModuleStack::Cubes { cubes: cubes as u32 }, line)
+    };
     let (mut peers, mut views) = (Vec::new(), Vec::new());
     for _ in 0..case.peers {
-        setup.skew = Some(if simulator.random.bool() { SKEW } else { -SKEW });
+        setup.skew = Some(if simulator.random.bool() { SKEW_PPM } else { -SKEW_PPM });
         let peer = simulator.start(&setup)?;
-        views.push(simulator.on(peer, |machine| watch(machine, cubes))?);
+        views.push(simulator.on(peer, |machine| record_motions(machine, cubes))?);
         peers.push(peer);
-        let pause = GLANCE.mul_f64(simulator.random.f64());
+        let pause = JOIN_POLL_INTERVAL.mul_f64(simulator.random.f64());
         simulator.run_for(pause)?;
     }
-    let give_up = simulator.now() + PATIENCE;
+    let give_up = simulator.now() + JOIN_TIMEOUT;
     for peer in &peers {
         while let Err(why) = simulator.on(*peer, |machine| machine.environment().map(drop)) {
             if simulator.now() > give_up {
                 return Err(format!("{peer}: {why}").into());
             }
-            simulator.run_for(GLANCE)?;
+            simulator.run_for(JOIN_POLL_INTERVAL)?;
         }
     }
     let began = simulator.now();
-    for (time, peer, deed) in &script.steps {
-        notebook.go_on()?;
+    for (time, peer, action) in &script.steps {
+        runner.check_cancelled()?;
         simulator.run_until(began + *time)?;
-        simulator.on(peers[*peer], |machine| perform(machine, cube(*peer), *deed))?;
+        simulator.on(peers[*peer], |machine| perform(machine, cube(*peer), *action))?;
     }
     simulator.run_until(began + script.length)?;
     Ok(views.iter().map(|view| view.take()).collect())
 }
 
-fn perform(machine: &Machine, cube: ObjectId, deed: Deed) -> Result<()> {
+fn perform(machine: &Machine, cube: ObjectId, action: ScriptAction) -> Result<()> {
     let environment = machine.environment()?;
-    let action = match deed {
-        Deed::Spin { axis, degrees_per_second } => {
+    let action = match action {
+        ScriptAction::Spin { axis, degrees_per_second } => {
             let spin = axis.map(|part| part * degrees_per_second.to_radians());
             Action::Move(Part::BODY, Motion { spin, ..environment.onward(cube, Part::BODY)? })
         }
-        Deed::Grab => Action::Grab(Part::BODY, [0.0; 3]),
-        Deed::Place(pose) => Action::Move(Part::BODY, Motion::still(pose)),
+        ScriptAction::Grab => Action::Grab(Part::BODY, [0.0; 3]),
+        ScriptAction::Place(pose) => Action::Move(Part::BODY, Motion::still(pose)),
     };
     environment.act(cube, action)
 }
 
-fn watch(machine: &Machine, cubes: usize) -> Result<Rc<RefCell<View>>> {
+fn record_motions(machine: &Machine, cubes: usize) -> Result<Rc<RefCell<PeerHistory>>> {
     let (scene, clock, kernel) =
-        (machine.host.service::<Scene>()?, machine.computer.clock, machine.host.clone());
+        (machine.host.service::<Scene>()?, machine.process.clock, machine.host.clone());
     let view =
-        Rc::new(RefCell::new(vec![Track { motions: vec![Default::default()], clock }; cubes]));
+        Rc::new(RefCell::new(vec![
+            MotionHistory { motions: vec![Default::default()], clock };
+            cubes
+        ]));
     let shared = view.clone();
     machine.host.add_callback("watch", Place::After(scene.node()?), move |()| {
         let (now, moved) = (kernel.now(), scene.moved()?);

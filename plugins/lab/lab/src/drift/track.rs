@@ -1,17 +1,17 @@
 //! What each peer showed, and the drift between them.
 
-use super::script::{Role, Script};
+use super::script::{DriftScript, InputDevice};
 use crate::{mean, simulator::SkewedClock};
 use madake_module::{Result, Time};
 use madake_world::{Motion, Pose};
 use std::time::Duration;
 
 /// The longest step of the integral. Between two changes, drift is all but linear.
-const STEP: Duration = Duration::from_millis(100);
+const INTEGRATION_STEP: Duration = Duration::from_millis(100);
 
 /// How one peer showed one object.
 #[derive(Clone, Default)]
-pub(super) struct Track {
+pub(super) struct MotionHistory {
     /// Each with the true time from which it was shown.
     pub(super) motions: Vec<(Time, Motion)>,
     /// What the motions go by.
@@ -19,9 +19,9 @@ pub(super) struct Track {
 }
 
 /// A peer's track of each cube.
-pub(super) type View = Vec<Track>;
+pub(super) type PeerHistory = Vec<MotionHistory>;
 
-impl Track {
+impl MotionHistory {
     fn just_before(&self, time: Time) -> Pose {
         let earlier = &self.motions[..self.motions.partition_point(|(from, _)| *from < time)];
         earlier.last().map_or_else(Pose::default, |(_, motion)| motion.at(self.clock.read(time)))
@@ -41,7 +41,7 @@ impl Track {
 
     /// The dissertation's equation 8, with every difference counting, over the time that it spans.
     fn mean_degrees_from(&self, other: &Self, [first, last]: [Time; 2]) -> f64 {
-        let ticks = std::iter::successors(Some(first), |time| Some(*time + STEP))
+        let ticks = std::iter::successors(Some(first), |time| Some(*time + INTEGRATION_STEP))
             .take_while(|time| *time < last);
         let changes = self
             .motions
@@ -68,7 +68,7 @@ pub(super) struct Drift {
 }
 
 impl Drift {
-    pub(super) fn measure(script: &Script, views: &[View]) -> Result<Self> {
+    pub(super) fn measure(script: &DriftScript, views: &[PeerHistory]) -> Result<Self> {
         let (mut by_action, mut over_time, mut streamed) = (Vec::new(), Vec::new(), Vec::new());
         for (actor, role) in script.roles.iter().enumerate() {
             let own = &views[actor][actor];
@@ -78,19 +78,19 @@ impl Drift {
                 .filter(|(peer, _)| *peer != actor)
                 .map(|(_, view)| &view[actor]);
             let times = match role {
-                Role::Panel => own.changes_of(|old, new| old.spin != new.spin),
-                Role::Tracker => own.changes_of(|old, new| old.pose != new.pose),
+                InputDevice::Panel => own.changes_of(|old, new| old.spin != new.spin),
+                InputDevice::Tracker => own.changes_of(|old, new| old.pose != new.pose),
             };
             let span = match times[..] {
                 [first, .., last]
-                    if *role == Role::Tracker || times.len() == script.actions + 1 =>
+                    if *role == InputDevice::Tracker || times.len() == script.actions + 1 =>
                 {
                     [first, last]
                 }
                 _ => return Err(format!("peer {actor} did not show all its own actions").into()),
             };
             let averages = copies.clone().map(|copy| copy.mean_degrees_from(own, span));
-            if *role == Role::Tracker {
+            if *role == InputDevice::Tracker {
                 streamed.extend(averages);
             } else {
                 over_time.extend(averages);
@@ -130,11 +130,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_copy_that_hears_late_but_knows_when_drifts_only_until_it_hears() {
+    fn a_late_update_with_a_correct_timestamp_drifts_only_until_it_arrives() {
         let at = |milliseconds: i64| Time::from_nanos(milliseconds * 1_000_000);
         let turning =
             Motion { spin: [0.0, 100_f64.to_radians(), 0.0], since: at(1000), ..Motion::default() };
-        let track = |delay: i64| Track {
+        let track = |delay: i64| MotionHistory {
             clock: SkewedClock::default(),
             motions: vec![
                 (at(0), Motion::default()),
@@ -142,8 +142,8 @@ mod tests {
                 (at(2000 + delay), turning.stopped_at(at(2000))),
             ],
         };
-        let script = Script {
-            roles: vec![Role::Panel],
+        let script = DriftScript {
+            roles: vec![InputDevice::Panel],
             steps: Vec::new(),
             length: Duration::ZERO,
             actions: 1,

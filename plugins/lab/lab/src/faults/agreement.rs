@@ -1,7 +1,7 @@
 //! Whether the survivors see the same session.
 
-use super::users::Users;
-use crate::simulator::{MachineId, Simulator, Witness};
+use super::users::SimulatedUsers;
+use crate::simulator::{InvariantChecker, MachineId, Simulator};
 use madake_module::{Result, Time};
 use madake_world::PeerId;
 use madake_world::directory::ObjectId;
@@ -11,47 +11,48 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 /// In metres, and in radians: rounding alone.
-const SAME_PLACE: f64 = 1e-6;
+const POSE_TOLERANCE: f64 = 1e-6;
 /// In seconds: what jitter and an asymmetric path may leave of the delay.
-const MOST_LAG: f64 = 0.1;
+const MAX_LAG_SECONDS: f64 = 0.1;
 
-struct View {
+struct SessionView {
     machine: MachineId,
     me: PeerId,
     /// With `me`.
     peers: BTreeSet<PeerId>,
     now: Time,
     objects: BTreeMap<ObjectId, ObjectInfo>,
-    witness: Rc<RefCell<Witness>>,
+    checker: Rc<RefCell<InvariantChecker>>,
 }
 
 /// Fails with the first difference. Otherwise returns how far apart, in seconds of their motion,
 /// the copies of a spinning object are at most.
-pub(super) fn check(simulator: &mut Simulator, users: &Users) -> Result<f64> {
-    let views = View::of_all(simulator)?;
+pub(super) fn check(simulator: &mut Simulator, users: &SimulatedUsers) -> Result<f64> {
+    let views = SessionView::of_all(simulator)?;
     let (survivors, mut lag) = (views.iter().map(|view| view.me).collect(), 0.0_f64);
     for view in &views {
-        let blame = |error| format!("{} {error}", view.machine);
-        view.check_company(&survivors)
+        let name_machine = |error| format!("{} {error}", view.machine);
+        view.check_membership(&survivors)
             .and_then(|()| view.check_objects(&views, users))
-            .map_err(blame)?;
+            .map_err(name_machine)?;
         for object in view.objects.values() {
             let owner = views.iter().find(|it| Some(it.me) == object.ownership.owner.into_option());
-            let owner = owner
-                .ok_or_else(|| blame(format!("has no living owner for {}", object.name).into()))?;
-            lag = lag.max(view.compare(object, owner).map_err(blame)?);
+            let owner = owner.ok_or_else(|| {
+                name_machine(format!("has no living owner for {}", object.name).into())
+            })?;
+            lag = lag.max(view.compare(object, owner).map_err(name_machine)?);
         }
     }
     Ok(lag)
 }
 
 /// No stream may be left stuck.
-pub(super) fn check_last_words(simulator: &mut Simulator) -> Result<()> {
-    let views = View::of_all(simulator)?;
+pub(super) fn check_final_messages(simulator: &mut Simulator) -> Result<()> {
+    let views = SessionView::of_all(simulator)?;
     for (view, other) in views.iter().flat_map(|view| views.iter().map(move |other| (view, other)))
     {
         if view.me != other.me
-            && !view.witness.borrow().has_caught_up_with(&other.witness.borrow())?
+            && !view.checker.borrow().has_caught_up_with(&other.checker.borrow())?
         {
             return Err(
                 format!("{} lacks the last messages of {}", view.machine, other.machine).into()
@@ -61,7 +62,7 @@ pub(super) fn check_last_words(simulator: &mut Simulator) -> Result<()> {
     Ok(())
 }
 
-impl View {
+impl SessionView {
     fn of_all(simulator: &mut Simulator) -> Result<Vec<Self>> {
         simulator.running().into_iter().map(|id| Self::of(simulator, id)).collect()
     }
@@ -78,12 +79,12 @@ impl View {
                 peers: machine.channels.peers()?.iter().map(|peer| peer.id).chain([me]).collect(),
                 now: machine.host.now(),
                 objects: objects.into_iter().map(|object| (object.id, object)).collect(),
-                witness: machine.witness.clone(),
+                checker: machine.checker.clone(),
             })
         })
     }
 
-    fn check_company(&self, survivors: &BTreeSet<PeerId>) -> Result<()> {
+    fn check_membership(&self, survivors: &BTreeSet<PeerId>) -> Result<()> {
         match self.peers.symmetric_difference(survivors).next() {
             Some(peer) => Err(format!("is wrong about whether {peer} is there").into()),
             None => Ok(()),
@@ -91,20 +92,23 @@ impl View {
     }
 
     /// Only a change that no survivor knew of may be lost.
-    fn check_objects(&self, views: &[Self], users: &Users) -> Result<()> {
+    fn check_objects(&self, views: &[Self], users: &SimulatedUsers) -> Result<()> {
         let kept = users
-            .keepsakes
+            .solo_objects
             .iter()
-            .filter(|(_, (keeper, _))| views.iter().any(|it| it.machine == *keeper));
-        for (id, (keeper, pose)) in kept {
-            if self.objects.get(id).is_none_or(|it| it.motion.pose.distance_to(*pose) > SAME_PLACE)
+            .filter(|(_, (editor, _))| views.iter().any(|it| it.machine == *editor));
+        for (id, (editor, pose)) in kept {
+            if self
+                .objects
+                .get(id)
+                .is_none_or(|it| it.motion.pose.distance_to(*pose) > POSE_TOLERANCE)
             {
-                return Err(format!("has lost the work of {keeper} on its keepsake").into());
+                return Err(format!("has lost the work of {editor} on its keepsake").into());
             }
         }
         for other in views {
             if let Some(object) =
-                other.witness.borrow().removed.iter().find_map(|id| self.objects.get(id))
+                other.checker.borrow().removed.iter().find_map(|id| self.objects.get(id))
             {
                 return Err(format!(
                     "still has {}, which {} has seen removed",
@@ -142,8 +146,8 @@ impl View {
         let (here, there) = (ours.motion.at(self.now), theirs.motion.at(owner.now));
         let (angle, speed) = (here.angle_to(there), madake_kit::length(theirs.motion.spin));
         if ours.motion.spin != theirs.motion.spin
-            || here.distance_to(there) > SAME_PLACE
-            || angle > SAME_PLACE + speed * MOST_LAG
+            || here.distance_to(there) > POSE_TOLERANCE
+            || angle > POSE_TOLERANCE + speed * MAX_LAG_SECONDS
         {
             return Err(format!(
                 "has {name} at {here:.3?}, and its owner {} at {there:.3?}",

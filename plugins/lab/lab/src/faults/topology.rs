@@ -1,52 +1,53 @@
 //! Who can hear whose multicast, who invites whom, and whether the trees are trees.
 
-use crate::simulator::{Carrier, Machine, MachineId, Setup, Simulator};
+use crate::simulator::{Machine, MachineId, MachineSetup, Simulator, StandardTransport};
 use madake_module::Result;
 use madake_world::PeerId;
 use std::collections::BTreeMap;
 
-pub(super) struct Topology {
+pub(super) struct FaultTopology {
     /// How many networks there are, between which no multicast passes.
-    islands: usize,
+    multicast_domains: usize,
     /// Each guest that has yet to meet the participant whose link it opened.
     invitations: Vec<[MachineId; 2]>,
 }
 
-impl Topology {
+impl FaultTopology {
     /// Few children make deep trees even of few peers.
-    pub(super) fn draw(setup: &mut Setup, random: &mut fastrand::Rng) -> Self {
-        if matches!(setup.carrier, Carrier::Auto | Carrier::Cbt) {
+    pub(super) fn random(setup: &mut MachineSetup, random: &mut fastrand::Rng) -> Self {
+        if matches!(setup.transport, StandardTransport::Auto | StandardTransport::Cbt) {
             setup.settings.push(("cbt.children", random.u8(2..=8).to_string()));
         }
-        let islands = match setup.carrier {
-            Carrier::Auto => random.choice([1, 2, 3, 5, 1000]).unwrap_or(1),
+        let multicast_domains = match setup.transport {
+            StandardTransport::Auto => random.choice([1, 2, 3, 5, 1000]).unwrap_or(1),
             _ => 1,
         };
-        Self { islands, invitations: Vec::new() }
+        Self { multicast_domains, invitations: Vec::new() }
     }
 
-    pub(super) fn describe(&self, setup: &Setup) -> String {
-        format!("{} multicast networks; {:?}", self.islands, setup.settings)
+    pub(super) fn describe(&self, setup: &MachineSetup) -> String {
+        format!("{} multicast networks; {:?}", self.multicast_domains, setup.settings)
     }
 
     /// Starts a machine, on any network and with anybody's link.
     pub(super) fn arrive(
         &mut self,
         simulator: &mut Simulator,
-        setup: &mut Setup,
+        setup: &mut MachineSetup,
     ) -> Result<MachineId> {
         let running = simulator.running();
         setup.inviter = simulator.random.choice(running).unwrap_or(MachineId::HOST);
-        let (id, island) = (simulator.start(setup)?, simulator.random.usize(..self.islands));
-        simulator.network().islands.insert(id, island);
-        if setup.carrier != Carrier::Multicast && id != MachineId::HOST {
+        let (id, domain) =
+            (simulator.start(setup)?, simulator.random.usize(..self.multicast_domains));
+        simulator.network().multicast_domains.insert(id, domain);
+        if setup.transport != StandardTransport::Multicast && id != MachineId::HOST {
             self.invitations.push([id, setup.inviter]);
         }
         Ok(id)
     }
 
     /// Without multicast, nothing could find a guest whose only contact has gone before they met.
-    pub(super) fn may_go(&self, machine: MachineId) -> bool {
+    pub(super) fn may_leave(&self, machine: MachineId) -> bool {
         !self.invitations.iter().flatten().any(|it| *it == machine)
     }
 

@@ -9,13 +9,13 @@ use madake_world::{Fidelity, Motion, Part, Pose};
 use std::collections::BTreeMap;
 
 /// How many users have an object that nobody else touches.
-const KEEPERS: usize = 3;
-const KEEPSAKE: &str = "keepsake";
+const SOLE_EDITORS: usize = 3;
+const SOLO_OBJECT_NAME: &str = "keepsake";
 
 /// Something that a user has done.
-pub(super) struct Deed {
+pub(super) struct UserAction {
     pub(super) kind: &'static str,
-    pub(super) account: String,
+    pub(super) description: String,
 }
 
 struct Drag {
@@ -25,14 +25,14 @@ struct Drag {
 }
 
 #[derive(Default)]
-pub(super) struct Users {
+pub(super) struct SimulatedUsers {
     drags: Vec<Drag>,
     /// Every object that was added, and by whom.
     pub(super) added: Vec<(MachineId, ObjectId)>,
     /// Every object that was removed, by anyone.
     pub(super) removed: Vec<ObjectId>,
     /// The objects that only one user moves, with that user and where they last put it.
-    pub(super) keepsakes: BTreeMap<ObjectId, (MachineId, Pose)>,
+    pub(super) solo_objects: BTreeMap<ObjectId, (MachineId, Pose)>,
 }
 
 fn request<T: Send + 'static>(ask: impl FnOnce(Reply<T>) -> Result<()>) -> Result<Ticket<T>> {
@@ -56,53 +56,57 @@ fn place(
     machine.environment()?.act(object, Action::Move(Part::BODY, motion)).map(|()| motion.pose)
 }
 
-impl Users {
+impl SimulatedUsers {
     /// One beat: every hand moves on, and somebody may begin something.
-    pub(super) fn act(&mut self, simulator: &mut Simulator) -> Option<Deed> {
+    pub(super) fn act(&mut self, simulator: &mut Simulator) -> Option<UserAction> {
         let mut random = simulator.random.fork();
         self.drags.retain_mut(|Drag { machine, object, moves_left }| {
             *moves_left -= 1;
             let step = |machine: &Machine| match moves_left {
                 0 => machine.environment()?.act(*object, Action::Release),
                 _ => place(machine, *object, [0.0; 3], &mut random).map(|pose| {
-                    self.keepsakes.entry(*object).and_modify(|(_, last)| *last = pose);
+                    self.solo_objects.entry(*object).and_modify(|(_, last)| *last = pose);
                 }),
             };
             simulator.on(*machine, step).is_ok() && *moves_left > 0
         });
-        let mut crowd = simulator.running();
-        random.shuffle(&mut crowd);
+        let mut machines = simulator.running();
+        random.shuffle(&mut machines);
         match random.u8(..10) {
-            0 if crowd.len() > 1 => self
-                .contest(simulator, &crowd[..random.usize(2..=crowd.len().min(5))], &mut random)
+            0 if machines.len() > 1 => self
+                .grab_concurrently(
+                    simulator,
+                    &machines[..random.usize(2..=machines.len().min(5))],
+                    &mut random,
+                )
                 .ok(),
-            4 if random.u8(..4) == 0 => {
-                self.work_alone(simulator, MachineId(random.usize(..KEEPERS)), &mut random).ok()
-            }
-            1..=3 => self.begin(simulator, crowd[0], &mut random).ok(),
+            4 if random.u8(..4) == 0 => self
+                .edit_solo_object(simulator, MachineId(random.usize(..SOLE_EDITORS)), &mut random)
+                .ok(),
+            1..=3 => self.random_action(simulator, machines[0], &mut random).ok(),
             _ => None,
         }
     }
 
     /// Several take hold of one object at the same instant.
-    fn contest(
+    fn grab_concurrently(
         &mut self,
         simulator: &mut Simulator,
-        rivals: &[MachineId],
+        contenders: &[MachineId],
         random: &mut fastrand::Rng,
-    ) -> Result<Deed> {
-        let ObjectInfo { id, name, .. } = pick_object(simulator, rivals[0], random)?;
-        let holders: Vec<_> = rivals
+    ) -> Result<UserAction> {
+        let ObjectInfo { id, name, .. } = pick_object(simulator, contenders[0], random)?;
+        let holders: Vec<_> = contenders
             .iter()
-            .filter(|rival| self.grab(simulator, **rival, id, random.u16(1..40)).is_ok())
-            .map(|rival| rival.0)
+            .filter(|contender| self.grab(simulator, **contender, id, random.u16(1..40)).is_ok())
+            .map(|contender| contender.0)
             .collect();
         let kind = match holders.len() {
             0 => return Err("nobody got it".into()),
             1 => "grabs",
             _ => "contested grabs",
         };
-        Ok(Deed { kind, account: format!("peers {holders:?} grab {name}") })
+        Ok(UserAction { kind, description: format!("peers {holders:?} grab {name}") })
     }
 
     fn grab(
@@ -120,35 +124,39 @@ impl Users {
 
     /// A user adds, places or drags a keepsake. A drag may outlast the others' patience with a
     /// peer that is cut off.
-    fn work_alone(
+    fn edit_solo_object(
         &mut self,
         simulator: &mut Simulator,
         user: MachineId,
         random: &mut fastrand::Rng,
-    ) -> Result<Deed> {
-        let what =
-            match self.keepsakes.iter().find(|(_, (keeper, _))| *keeper == user).map(|(id, _)| *id)
-            {
-                None => {
-                    let id = self.add(simulator, user, &format!("{KEEPSAKE} {}", user.0))?;
-                    self.keepsakes.insert(id, (user, Pose::default()));
-                    "adds"
-                }
-                Some(id) if self.drags.iter().any(|drag| drag.object == id) => {
-                    return Err("it is in hand".into());
-                }
-                Some(id) if random.u8(..8) == 0 => {
-                    self.grab(simulator, user, id, random.u16(1..600)).map(|()| "drags")?
-                }
-                Some(id) => {
-                    self.keepsakes.insert(
-                        id,
-                        (user, simulator.on(user, |it| place(it, id, [0.0; 3], random))?),
-                    );
-                    "places"
-                }
-            };
-        Ok(Deed { kind: "actions on keepsakes", account: format!("{user} {what} its {KEEPSAKE}") })
+    ) -> Result<UserAction> {
+        let what = match self
+            .solo_objects
+            .iter()
+            .find(|(_, (editor, _))| *editor == user)
+            .map(|(id, _)| *id)
+        {
+            None => {
+                let id = self.add(simulator, user, &format!("{SOLO_OBJECT_NAME} {}", user.0))?;
+                self.solo_objects.insert(id, (user, Pose::default()));
+                "adds"
+            }
+            Some(id) if self.drags.iter().any(|drag| drag.object == id) => {
+                return Err("it is in hand".into());
+            }
+            Some(id) if random.u8(..8) == 0 => {
+                self.grab(simulator, user, id, random.u16(1..600)).map(|()| "drags")?
+            }
+            Some(id) => {
+                self.solo_objects
+                    .insert(id, (user, simulator.on(user, |it| place(it, id, [0.0; 3], random))?));
+                "places"
+            }
+        };
+        Ok(UserAction {
+            kind: "actions on keepsakes",
+            description: format!("{user} {what} its {SOLO_OBJECT_NAME}"),
+        })
     }
 
     fn add(&mut self, simulator: &mut Simulator, user: MachineId, name: &str) -> Result<ObjectId> {
@@ -165,12 +173,12 @@ impl Users {
         Ok(id)
     }
 
-    fn begin(
+    fn random_action(
         &mut self,
         simulator: &mut Simulator,
         user: MachineId,
         random: &mut fastrand::Rng,
-    ) -> Result<Deed> {
+    ) -> Result<UserAction> {
         let object = pick_object(simulator, user, random);
         let peer = random
             .choice(simulator.on(user, |it| it.channels.peers())?.into_vec())
@@ -178,7 +186,7 @@ impl Users {
         let (kind, what) = match (random.u8(..20), object) {
             (0..=6, _) => {
                 let (to, length) = (peer.filter(|_| random.bool()), random.usize(..5000));
-                simulator.on(user, |it| it.witness.borrow_mut().send(to, length))?;
+                simulator.on(user, |it| it.checker.borrow_mut().send(to, length))?;
                 ("numbered messages sent", format!("sends {length} bytes"))
             }
             (7..=10, Ok(ObjectInfo { id, name, .. })) => {
@@ -210,7 +218,7 @@ impl Users {
                 ("additions", format!("adds {name}"))
             }
         };
-        Ok(Deed { kind, account: format!("{user} {what}") })
+        Ok(UserAction { kind, description: format!("{user} {what}") })
     }
 }
 
@@ -220,6 +228,6 @@ fn pick_object(
     random: &mut fastrand::Rng,
 ) -> Result<ObjectInfo> {
     let mut objects = simulator.on(user, |it| it.environment()?.objects())?.into_vec();
-    objects.retain(|it| !it.name.starts_with(KEEPSAKE));
+    objects.retain(|it| !it.name.starts_with(SOLO_OBJECT_NAME));
     Ok(random.choice(objects).ok_or("there are no objects")?)
 }

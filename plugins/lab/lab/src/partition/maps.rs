@@ -1,6 +1,6 @@
 //! Where the avatars end up, coloured by server.
 
-use super::{Case, scenario::Size};
+use super::{TableRow, scenario::WorldSize};
 use crate::plots::FONT;
 use plotters::prelude::*;
 use std::{error::Error, path::Path};
@@ -9,7 +9,11 @@ const SIDE: u32 = 250;
 const CAPTION: u32 = 22;
 
 /// Of one size: a row for each pattern, and a column for each distribution.
-pub(super) fn draw(path: &Path, size: Size, cases: &[&Case]) -> Result<(), Box<dyn Error>> {
+pub(super) fn draw(
+    path: &Path,
+    size: WorldSize,
+    cases: &[&TableRow],
+) -> Result<(), Box<dyn Error>> {
     let page =
         SVGBackend::new(path, (3 * SIDE, 3 * (SIDE + CAPTION) + CAPTION)).into_drawing_area();
     page.fill(&WHITE)?;
@@ -19,7 +23,7 @@ pub(super) fn draw(path: &Path, size: Size, cases: &[&Case]) -> Result<(), Box<d
         caption.draw(&Text::new(case.kind.to_string(), (8, 6), (FONT, 15)))?;
         map.draw(&Rectangle::new([(4, 0), (SIDE as i32 - 4, SIDE as i32 - 8)], BLACK.mix(0.2)))?;
         let [_, ours] = &case.outcomes;
-        for ((place, server), is_late) in case.places.iter().zip(&ours.servers).zip(&ours.are_late)
+        for ((place, server), is_late) in case.places.iter().zip(&ours.servers).zip(&ours.lacks_qos)
         {
             let [x, y] = place.map(|it| (it.clamp(0.0, 1.0) * f64::from(SIDE - 16)) as i32);
             let colour = HSLColor(

@@ -1,42 +1,42 @@
 //! The paper's worlds. It names the patterns and distributions, and the numbers are ours.
 
-use crate::numbers::{mean, most};
+use crate::statistics::{maximum, mean};
 use madake_partition::{Avatar, Costs, Placement, USUAL_THRESHOLD, World, balance};
 use std::collections::HashMap;
 use std::f64::consts::{PI, TAU};
 
 /// Each avatar makes so many, one in two seconds.
 pub(super) const MOVES: usize = 40;
-const RATE: f64 = 0.5;
+const MOVES_PER_SECOND: f64 = 0.5;
 /// If all are spread evenly. Distances are in radii of an area of interest.
-const NEIGHBOURS: f64 = 20.0;
-const AVATARS_TO_A_HOT_POINT: usize = 80;
+const UNIFORM_NEIGHBOURS: f64 = 20.0;
+const AVATARS_PER_HOT_POINT: usize = 80;
 /// Those who gather stand within this of the point.
-const GATHERING: f64 = 1.3;
+const CLUSTER_RADIUS: f64 = 1.3;
 /// With `hpn`, those within this come.
-const ATTRACTION: f64 = 2.0;
+const ATTRACTION_RADIUS: f64 = 2.0;
 /// In seconds: the round trip from an avatar to its server is between these, and between servers it is that.
-const LINES: [f64; 2] = [0.04, 0.14];
-const BACKBONE: f64 = 0.15;
+const ACCESS_ROUND_TRIP_RANGE: [f64; 2] = [0.04, 0.14];
+const SERVER_ROUND_TRIP: f64 = 0.15;
 /// The servers are so slow that they would be this busy at the worst moment, if nothing passed between them.
 const PEAK_LOAD: f64 = 0.7;
 
 pub(super) type Point = [f64; 2];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Size {
+pub(super) struct WorldSize {
     pub(super) name: &'static str,
     pub(super) avatars: usize,
     pub(super) servers: usize,
 }
 
-pub(super) const SIZES: [Size; 2] = [
-    Size { name: "MEDIUM1", avatars: 250, servers: 3 },
-    Size { name: "MEDIUM2", avatars: 700, servers: 10 },
+pub(super) const SIZES: [WorldSize; 2] = [
+    WorldSize { name: "MEDIUM1", avatars: 250, servers: 3 },
+    WorldSize { name: "MEDIUM2", avatars: 700, servers: 10 },
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Pattern {
+pub(super) enum MovementPattern {
     /// Each goes round a circle.
     Ccp,
     /// All go to hot points.
@@ -53,18 +53,18 @@ pub(super) enum Distribution {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Kind(pub(super) Pattern, pub(super) Distribution);
+pub(super) struct ScenarioKind(pub(super) MovementPattern, pub(super) Distribution);
 
-impl Kind {
+impl ScenarioKind {
     pub(super) fn all() -> [Self; 9] {
-        use {Distribution::*, Pattern::*};
+        use {Distribution::*, MovementPattern::*};
         std::array::from_fn(|nth| {
             Self([Ccp, Hpa, Hpn][nth / 3], [Uniform, Skewed, Clustered][nth % 3])
         })
     }
 }
 
-impl std::fmt::Display for Kind {
+impl std::fmt::Display for ScenarioKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(&format!(
             "{} {}",
@@ -74,18 +74,18 @@ impl std::fmt::Display for Kind {
     }
 }
 
-enum Way {
+enum Trajectory {
     /// Its radius, and the angle at which it starts.
-    Round(f64, f64),
-    To(Point),
+    Circle(f64, f64),
+    Line(Point),
 }
 
-pub(super) struct Scenario {
-    size: Size,
+pub(super) struct AvatarScenario {
+    size: WorldSize,
     pub(super) side: f64,
-    walks: Vec<(Point, Way)>,
+    walks: Vec<(Point, Trajectory)>,
     /// Each avatar's round trip to its server.
-    lines: Vec<f64>,
+    access_round_trips: Vec<f64>,
     slowness: f64,
 }
 
@@ -93,63 +93,79 @@ fn distance(a: Point, b: Point) -> f64 {
     (a[0] - b[0]).hypot(a[1] - b[1])
 }
 
-fn near(centre: Point, radius: f64, random: &mut fastrand::Rng) -> Point {
+fn random_point_near(centre: Point, radius: f64, random: &mut fastrand::Rng) -> Point {
     let (length, angle) = (radius * random.f64().sqrt(), TAU * random.f64());
     [centre[0] + length * angle.cos(), centre[1] + length * angle.sin()]
 }
 
-impl Scenario {
-    pub(super) fn draw(
-        size: Size,
-        Kind(pattern, distribution): Kind,
+impl AvatarScenario {
+    pub(super) fn random(
+        size: WorldSize,
+        ScenarioKind(pattern, distribution): ScenarioKind,
         random: &mut fastrand::Rng,
     ) -> Self {
-        let side = (size.avatars as f64 * PI / NEIGHBOURS).sqrt();
+        let side = (size.avatars as f64 * PI / UNIFORM_NEIGHBOURS).sqrt();
         let mut points = || {
-            let inside = |_| [(); 2].map(|()| GATHERING + random.f64() * (side - 2.0 * GATHERING));
-            Vec::from_iter((0..size.avatars.div_ceil(AVATARS_TO_A_HOT_POINT)).map(inside))
+            let inside =
+                |_| [(); 2].map(|()| CLUSTER_RADIUS + random.f64() * (side - 2.0 * CLUSTER_RADIUS));
+            Vec::from_iter((0..size.avatars.div_ceil(AVATARS_PER_HOT_POINT)).map(inside))
         };
         let (clusters, hot_points) = (points(), points());
         let walk = |nth: usize| {
             let start = match distribution {
                 Distribution::Uniform => [(); 2].map(|()| side * random.f64()),
                 Distribution::Skewed => [(); 2].map(|()| side * random.f64().powf(1.5)),
-                Distribution::Clustered => near(clusters[nth % clusters.len()], GATHERING, random),
+                Distribution::Clustered => {
+                    random_point_near(clusters[nth % clusters.len()], CLUSTER_RADIUS, random)
+                }
             };
             let nearest = hot_points
                 .iter()
                 .copied()
                 .min_by(|a, b| distance(*a, start).total_cmp(&distance(*b, start)));
-            let way = match (pattern, nearest.filter(|it| distance(*it, start) < ATTRACTION)) {
-                (Pattern::Ccp, _) => Way::Round(0.2 + 0.6 * random.f64(), TAU * random.f64()),
-                (Pattern::Hpa, _) => {
-                    Way::To(near(hot_points[random.usize(..hot_points.len())], GATHERING, random))
-                }
-                (Pattern::Hpn, Some(point)) => Way::To(near(point, GATHERING, random)),
-                (Pattern::Hpn, None) => Way::To(near(start, GATHERING, random)),
-            };
-            (start, way)
+            let trajectory =
+                match (pattern, nearest.filter(|it| distance(*it, start) < ATTRACTION_RADIUS)) {
+                    (MovementPattern::Ccp, _) => {
+                        Trajectory::Circle(0.2 + 0.6 * random.f64(), TAU * random.f64())
+                    }
+                    (MovementPattern::Hpa, _) => Trajectory::Line(random_point_near(
+                        hot_points[random.usize(..hot_points.len())],
+                        CLUSTER_RADIUS,
+                        random,
+                    )),
+                    (MovementPattern::Hpn, Some(point)) => {
+                        Trajectory::Line(random_point_near(point, CLUSTER_RADIUS, random))
+                    }
+                    (MovementPattern::Hpn, None) => {
+                        Trajectory::Line(random_point_near(start, CLUSTER_RADIUS, random))
+                    }
+                };
+            (start, trajectory)
         };
         let walks = (0..size.avatars).map(walk).collect();
-        let lines =
-            (0..size.avatars).map(|_| LINES[0] + (LINES[1] - LINES[0]) * random.f64()).collect();
-        let mut this = Self { size, side, walks, lines, slowness: 1.0 };
+        let access_round_trips = (0..size.avatars)
+            .map(|_| {
+                ACCESS_ROUND_TRIP_RANGE[0]
+                    + (ACCESS_ROUND_TRIP_RANGE[1] - ACCESS_ROUND_TRIP_RANGE[0]) * random.f64()
+            })
+            .collect();
+        let mut this = Self { size, side, walks, access_round_trips, slowness: 1.0 };
         let work = |step| {
-            let world = this.bare_world(step);
+            let world = this.world_without_queues(step);
             (0..size.avatars).map(|avatar| world.work_of(avatar)).sum::<f64>()
         };
-        this.slowness = PEAK_LOAD * size.servers as f64 / most((0..=MOVES).step_by(4).map(work));
+        this.slowness = PEAK_LOAD * size.servers as f64 / maximum((0..=MOVES).step_by(4).map(work));
         this
     }
 
     pub(super) fn places(&self, step: usize) -> Vec<Point> {
         let progress = step as f64 / MOVES as f64;
-        let place = |([x, y], way): &(Point, Way)| match *way {
-            Way::Round(radius, first) => {
+        let place = |([x, y], trajectory): &(Point, Trajectory)| match *trajectory {
+            Trajectory::Circle(radius, first) => {
                 let angle = first + TAU * progress;
                 [x + radius * (angle.cos() - first.cos()), y + radius * (angle.sin() - first.sin())]
             }
-            Way::To([u, v]) => [x + (u - x) * progress, y + (v - y) * progress],
+            Trajectory::Line([u, v]) => [x + (u - x) * progress, y + (v - y) * progress],
         };
         self.walks.iter().map(place).collect()
     }
@@ -161,7 +177,7 @@ impl Scenario {
 
     /// As ALB leaves them at this step, after as many runs as it likes.
     pub(super) fn balanced(&self, step: usize) -> Vec<usize> {
-        let (world, mut servers) = (self.bare_world(step), self.round_robin());
+        let (world, mut servers) = (self.world_without_queues(step), self.round_robin());
         for _ in 0..12 {
             servers = balance(&Placement::new(&world, &servers), &mut fastrand::Rng::with_seed(0))
                 .servers()
@@ -172,11 +188,11 @@ impl Scenario {
 
     /// With the round trips that are measured while the avatars are on these servers.
     pub(super) fn world(&self, step: usize, servers: &[usize]) -> World {
-        let mut world = self.bare_world(step);
-        let waits = self.waits(&Placement::new(&world, servers));
-        let usual_wait = mean(waits.iter().copied());
+        let mut world = self.world_without_queues(step);
+        let queue_delays = self.queue_delays(&Placement::new(&world, servers));
+        let usual_wait = mean(queue_delays.iter().copied());
         for (avatar, server) in world.avatars.iter_mut().zip(servers) {
-            avatar.round_trip += 2.0 * waits[*server];
+            avatar.round_trip += 2.0 * queue_delays[*server];
             avatar.detour += 2.0 * usual_wait;
         }
         world
@@ -184,31 +200,33 @@ impl Scenario {
 
     /// What each avatar's round trip turns out to be, with the queues of this very placement.
     pub(super) fn round_trips(&self, world: &World, placement: &Placement) -> Vec<f64> {
-        let (waits, servers) = (self.waits(placement), placement.servers());
+        let (queue_delays, servers) = (self.queue_delays(placement), placement.servers());
         let round_trip = |(one, avatar): (usize, &Avatar)| {
             let onward = |other: usize| {
                 let is_remote = servers[other] != servers[one];
-                self.lines[other] + f64::from(is_remote) * (BACKBONE + 2.0 * waits[servers[other]])
+                self.access_round_trips[other]
+                    + f64::from(is_remote)
+                        * (SERVER_ROUND_TRIP + 2.0 * queue_delays[servers[other]])
             };
             let sum: f64 = avatar.neighbours.iter().map(|other| onward(*other as usize)).sum();
-            self.lines[one]
-                + 2.0 * waits[servers[one]]
+            self.access_round_trips[one]
+                + 2.0 * queue_delays[servers[one]]
                 + sum / avatar.neighbours.len().max(1) as f64
         };
         world.avatars.iter().enumerate().map(round_trip).collect()
     }
 
-    fn waits(&self, placement: &Placement) -> Vec<f64> {
+    fn queue_delays(&self, placement: &Placement) -> Vec<f64> {
         placement.loads().map(|load| Costs::MEASURED.wait(self.slowness, load)).collect()
     }
 
     /// With no queues.
-    fn bare_world(&self, step: usize) -> World {
+    fn world_without_queues(&self, step: usize) -> World {
         let (places, mut squares) = (self.places(step), HashMap::<_, Vec<u32>>::new());
         let square = |place: Point| place.map(|it| it.floor() as i32);
         (0..)
             .zip(&places)
-            .for_each(|(nth, place)| squares.entry(square(*place)).or_default().push(nth));
+            .for_each(|(nth, place)| squares.score(square(*place)).or_default().push(nth));
         let avatar = |(one, place): (u32, &Point)| {
             let [x, y] = square(*place);
             let around =
@@ -218,12 +236,14 @@ impl Scenario {
                     .copied()
                     .filter(|it| *it != one && distance(places[*it as usize], *place) < 1.0),
             );
-            let theirs: f64 = neighbours.iter().map(|other| self.lines[*other as usize]).sum();
+            let theirs: f64 =
+                neighbours.iter().map(|other| self.access_round_trips[*other as usize]).sum();
             Avatar {
-                round_trip: self.lines[one as usize] + theirs / neighbours.len().max(1) as f64,
+                round_trip: self.access_round_trips[one as usize]
+                    + theirs / neighbours.len().max(1) as f64,
                 neighbours,
-                rate: RATE,
-                detour: BACKBONE,
+                rate: MOVES_PER_SECOND,
+                detour: SERVER_ROUND_TRIP,
                 threshold: USUAL_THRESHOLD.as_secs_f64(),
                 is_pinned: false,
             }

@@ -2,7 +2,7 @@ use madake_module::Time;
 
 const MILLION: i128 = 1_000_000;
 /// Twice what a poor crystal manages, in parts per million.
-const WORST_SKEW: i32 = 200;
+const MAX_SKEW_PPM: i32 = 200;
 const DAY_IN_NANOS: i64 = 86_400_000_000_000;
 
 /// A machine's clock, which counts from elsewhere and at another rate than the true time. The
@@ -15,10 +15,10 @@ pub(crate) struct SkewedClock {
 }
 
 impl SkewedClock {
-    pub(crate) fn draw(random: &mut fastrand::Rng, skew: Option<i32>) -> Self {
+    pub(crate) fn random(random: &mut fastrand::Rng, skew: Option<i32>) -> Self {
         Self {
             origin: random.i64(0..DAY_IN_NANOS),
-            skew: skew.unwrap_or_else(|| random.i32(-WORST_SKEW..=WORST_SKEW)),
+            skew: skew.unwrap_or_else(|| random.i32(-MAX_SKEW_PPM..=MAX_SKEW_PPM)),
         }
     }
 

@@ -1,6 +1,9 @@
 //! One participant's process.
 
-use super::{Berth, Carrier, Computer, MachineId, Program, SkewedClock, Witness};
+use super::{
+    BootContext, InvariantChecker, MachineId, SimulatedProcess, SkewedClock, StandardTransport,
+    StubServices,
+};
 use madake_kit::Impairment;
 use madake_module::{Host, Result};
 use madake_world::transport::Transport;
@@ -13,10 +16,10 @@ const RIGID: &str = "madake/rigid";
 
 /// How many of the standard modules a machine runs.
 #[derive(Clone, Copy)]
-pub(crate) enum Stack {
+pub(crate) enum ModuleStack {
     UpToChannels,
     /// With this many objects listed in the session's bundle.
-    Whole {
+    Cubes {
         cubes: u32,
     },
     /// Likewise, with a court that waits for so many players, and serves at this speed.
@@ -28,9 +31,9 @@ pub(crate) enum Stack {
     Avatars(Option<Grid>),
 }
 
-pub(crate) struct Setup {
-    pub(crate) stack: Stack,
-    pub(crate) carrier: Carrier,
+pub(crate) struct MachineSetup {
+    pub(crate) stack: ModuleStack,
+    pub(crate) transport: StandardTransport,
     /// Whose link it opens, unless it is the first.
     pub(crate) inviter: MachineId,
     /// Up and down.
@@ -40,66 +43,73 @@ pub(crate) struct Setup {
     pub(crate) settings: Vec<(&'static str, String)>,
 }
 
-impl Setup {
-    pub(crate) fn new(stack: Stack, line: [Impairment; 2]) -> Self {
-        let (carrier, inviter) = (Carrier::Multicast, MachineId::HOST);
-        Self { stack, carrier, inviter, line, skew: None, settings: Vec::new() }
+impl MachineSetup {
+    pub(crate) fn new(stack: ModuleStack, line: [Impairment; 2]) -> Self {
+        let (transport, inviter) = (StandardTransport::Multicast, MachineId::HOST);
+        Self { stack, transport, inviter, line, skew: None, settings: Vec::new() }
     }
 }
 
 pub(crate) struct Machine {
     pub(crate) channels: Channels,
-    pub(crate) witness: Rc<RefCell<Witness>>,
+    pub(crate) checker: Rc<RefCell<InvariantChecker>>,
     pub(crate) host: Rc<Host<()>>,
     environment: Option<Environment>,
     pub(crate) transport: Transport,
-    pub(crate) computer: Computer,
+    pub(crate) process: SimulatedProcess,
 }
 
-impl AsMut<Computer> for Machine {
-    fn as_mut(&mut self) -> &mut Computer {
-        &mut self.computer
+impl AsMut<SimulatedProcess> for Machine {
+    fn as_mut(&mut self) -> &mut SimulatedProcess {
+        &mut self.process
     }
 }
 
 impl Machine {
-    pub(super) fn boot(mut berth: Berth, setup: &Setup) -> Result<Self> {
-        let (id, clock) = (berth.id, SkewedClock::draw(&mut berth.random, setup.skew));
+    pub(super) fn boot(mut boot_context: BootContext, setup: &MachineSetup) -> Result<Self> {
+        let (id, clock) =
+            (boot_context.id, SkewedClock::random(&mut boot_context.random, setup.skew));
         let settings = setup.settings.iter().cloned().chain([("channels.name", id.to_string())]);
-        let mut computer = Computer::boot(&berth, clock, setup.carrier, settings)?;
-        let kernel = &mut computer.kernel;
+        let mut process = SimulatedProcess::boot(&boot_context, clock, setup.transport, settings)?;
+        let kernel = &mut process.kernel;
         let (name, entry, configs) = match setup.stack {
-            Stack::UpToChannels => (RIGID, &madake_rigid::ENTRY, Vec::new()),
-            Stack::Whole { cubes } => {
+            ModuleStack::UpToChannels => (RIGID, &madake_rigid::ENTRY, Vec::new()),
+            ModuleStack::Cubes { cubes } => {
                 (RIGID, &madake_rigid::ENTRY, vec!["{}".into(); cubes as usize])
             }
-            Stack::Avatars(_) => (AVATAR, &madake_avatar::ENTRY, Vec::new()),
-            Stack::Handball { players, speed } => (
+            ModuleStack::Avatars(_) => (AVATAR, &madake_avatar::ENTRY, Vec::new()),
+            ModuleStack::Handball { players, speed } => (
                 "example/handball",
                 &handball::ENTRY,
                 vec![format!(r#"{{"players":{players},"speed":{speed}}}"#)],
             ),
         };
         let module = (name, kernel.adopt_linked(name, entry)?);
-        let grid = if let Stack::Avatars(grid) = setup.stack { grid } else { None };
+        let grid = if let ModuleStack::Avatars(grid) = setup.stack { grid } else { None };
         let contact = (id != MachineId::HOST).then(|| setup.inviter.contact());
-        let program =
-            Program { module, configs, grid, contact, key: [1; 32], random: berth.random };
+        let services = StubServices {
+            module,
+            configs,
+            grid,
+            contact,
+            key: [1; 32],
+            random: boot_context.random,
+        };
         match setup.stack {
-            Stack::UpToChannels => program.start_channels(kernel),
-            _ => program.start(kernel),
+            ModuleStack::UpToChannels => services.start_channels(kernel),
+            _ => services.start(kernel),
         }?;
         let mut adopted = None;
         kernel.adopt("witness", |host| {
             let (channels, environment) =
                 (host.service::<Channels>()?, host.service::<Environment>().ok());
-            let witness = Witness::start(&host, channels.clone(), environment.clone())?;
-            adopted = Some((host, channels, environment, witness));
+            let checker = InvariantChecker::start(&host, channels.clone(), environment.clone())?;
+            adopted = Some((host, channels, environment, checker));
             Ok(())
         })?;
-        let (host, channels, environment, witness) = adopted.ok_or("the witness did not start")?;
+        let (host, channels, environment, checker) = adopted.ok_or("the witness did not start")?;
         let transport = host.service()?;
-        Ok(Self { channels, witness, host: Rc::new(host), environment, transport, computer })
+        Ok(Self { channels, checker, host: Rc::new(host), environment, transport, process })
     }
 
     /// Fails until the participant has joined, since no user can act before then.

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 /// Whether the switch drops what the first machine sends to the second, at this address.
-type Barrier = Box<dyn Fn(MachineId, MachineId, Address) -> bool>;
+type DropFilter = Box<dyn Fn(MachineId, MachineId, Address) -> bool>;
 
 struct Datagram {
     sender: MachineId,
@@ -29,26 +29,26 @@ struct Socket {
     unread: Batch<Address>,
 }
 
-struct Cable {
+struct AccessLink {
     up: Line,
     down: Line,
 }
 
 #[derive(Default)]
-pub(crate) struct Network {
+pub(crate) struct SimulatedNetwork {
     pub(super) now: Time,
-    pub(crate) barrier: Option<Barrier>,
+    pub(crate) drop_filter: Option<DropFilter>,
     /// Multicast passes only between machines with the same number here, or with none.
-    pub(crate) islands: BTreeMap<MachineId, usize>,
+    pub(crate) multicast_domains: BTreeMap<MachineId, usize>,
     /// Points on a plane, in seconds. The distance between two machines adds to their lines' delays.
-    pub(crate) places: Vec<[f64; 2]>,
-    /// How many packets each machine has sent of at least `large` bytes.
+    pub(crate) positions: Vec<[f64; 2]>,
+    /// How many packets each machine has sent of at least `min_large_packet_bytes` bytes.
     pub(crate) large_packets: BTreeMap<MachineId, u64>,
-    pub(crate) large: Option<usize>,
+    pub(crate) min_large_packet_bytes: Option<usize>,
     /// For each machine, the bytes that it has sent and that have reached it, without IP headers.
     pub(crate) bytes: Vec<[u64; 2]>,
     /// None once a machine has gone.
-    cables: Vec<Option<Cable>>,
+    links: Vec<Option<AccessLink>>,
     /// None once closed.
     sockets: Vec<Option<Socket>>,
     listeners: HashMap<Address, BTreeSet<SocketId>>,
@@ -58,17 +58,17 @@ pub(crate) struct Network {
     trace: DefaultHasher,
 }
 
-impl Network {
+impl SimulatedNetwork {
     /// Changes a machine's lines, up and down.
     pub(crate) fn impair(&mut self, machine: MachineId, [up, down]: [Impairment; 2]) {
-        if let Some(cable) = &mut self.cables[machine.0] {
-            (cable.up.impairment, cable.down.impairment) = (up, down);
+        if let Some(link) = &mut self.links[machine.0] {
+            (link.up.impairment, link.down.impairment) = (up, down);
         }
     }
 
     pub(crate) fn distance(&self, from: MachineId, to: MachineId) -> Duration {
-        let places = self.places.get(from.0).zip(self.places.get(to.0));
-        Duration::from_secs_f64(places.map_or(0.0, |(a, b)| (a[0] - b[0]).hypot(a[1] - b[1])))
+        let positions = self.positions.get(from.0).zip(self.positions.get(to.0));
+        Duration::from_secs_f64(positions.map_or(0.0, |(a, b)| (a[0] - b[0]).hypot(a[1] - b[1])))
     }
 
     /// A hash of every datagram so far, with its time.
@@ -82,13 +82,13 @@ impl Network {
         random: &mut fastrand::Rng,
     ) -> MachineId {
         let [up, down] = lines.map(|impairment| Line::new(impairment, random.u64(..)));
-        self.cables.push(Some(Cable { up, down }));
+        self.links.push(Some(AccessLink { up, down }));
         self.bytes.push([0; 2]);
-        MachineId(self.cables.len() - 1)
+        MachineId(self.links.len() - 1)
     }
 
     pub(super) fn disconnect(&mut self, machine: MachineId) {
-        self.cables[machine.0] = None;
+        self.links[machine.0] = None;
     }
 
     pub(super) fn open(&mut self, machine: MachineId, address: Address, reader: Waker) -> SocketId {
@@ -115,10 +115,10 @@ impl Network {
         let Socket { machine: sender, address: source, .. } = *self.socket(id)?;
         (self.now, destination, bytes).hash(&mut self.trace);
         self.bytes[sender.0][0] += bytes.len() as u64;
-        if self.large.is_some_and(|least| bytes.len() >= least) {
+        if self.min_large_packet_bytes.is_some_and(|least| bytes.len() >= least) {
             *self.large_packets.entry(sender).or_default() += 1;
         }
-        self.launch(
+        self.transmit(
             sender,
             None,
             &Rc::new(Datagram { sender, source, destination, bytes: bytes.into() }),
@@ -156,22 +156,23 @@ impl Network {
         let listeners = self.listeners.get(&destination).into_iter().flatten();
         let receivers =
             listeners.filter_map(|id| Some((*id, self.sockets[id.0 as usize].as_ref()?.machine)));
-        let is_barred = |to| {
-            let is_abroad = self.islands.get(&sender) != self.islands.get(&to);
+        let is_dropped = |to| {
+            let is_in_other_domain =
+                self.multicast_domains.get(&sender) != self.multicast_domains.get(&to);
             to == sender
-                || is_abroad && destination.ip().is_multicast()
-                || self.barrier.as_ref().is_some_and(|bars| bars(sender, to, destination))
+                || is_in_other_domain && destination.ip().is_multicast()
+                || self.drop_filter.as_ref().is_some_and(|drops| drops(sender, to, destination))
         };
         for (socket, machine) in
-            receivers.filter(|(_, machine)| !is_barred(*machine)).collect::<Vec<_>>()
+            receivers.filter(|(_, machine)| !is_dropped(*machine)).collect::<Vec<_>>()
         {
-            self.launch(machine, Some(socket), datagram);
+            self.transmit(machine, Some(socket), datagram);
         }
     }
 
-    fn launch(&mut self, machine: MachineId, socket: Option<SocketId>, datagram: &Rc<Datagram>) {
+    fn transmit(&mut self, machine: MachineId, socket: Option<SocketId>, datagram: &Rc<Datagram>) {
         let distance = self.distance(datagram.sender, machine);
-        let Some(Cable { up, down }) = &mut self.cables[machine.0] else { return };
+        let Some(AccessLink { up, down }) = &mut self.links[machine.0] else { return };
         for time in
             if socket.is_some() { down } else { up }.arrivals(self.now, datagram.bytes.len())
         {

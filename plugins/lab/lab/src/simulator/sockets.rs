@@ -1,6 +1,6 @@
 //! `udp/1` on the simulated network.
 
-use super::{MachineId, Network};
+use super::{MachineId, SimulatedNetwork};
 use madake_module::{Host, NodeId, Result, abi::ROption};
 use madake_world::Batch;
 use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
@@ -10,24 +10,24 @@ use std::rc::Rc;
 
 const CLOSED: &str = "the socket is closed";
 
-pub(super) struct Sockets {
+pub(super) struct SimulatedSockets {
     host: Host<Self>,
-    network: Rc<RefCell<Network>>,
+    network: Rc<RefCell<SimulatedNetwork>>,
     machine: MachineId,
     last_port: u16,
 }
 
-impl Sockets {
+impl SimulatedSockets {
     pub(super) fn start(
         host: Host<Self>,
-        network: Rc<RefCell<Network>>,
+        network: Rc<RefCell<SimulatedNetwork>>,
         machine: MachineId,
     ) -> Result<Self> {
         host.offer::<Udp>().map(|()| Self { host, network, machine, last_port: 0 })
     }
 }
 
-impl UdpProvider for Sockets {
+impl UdpProvider for SimulatedSockets {
     fn bind(&mut self, reader: NodeId) -> Result<SocketId> {
         self.bind_any(reader)
     }

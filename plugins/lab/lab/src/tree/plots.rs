@@ -1,17 +1,17 @@
 //! The largest tree, and the costs against the number of peers.
 
-use super::crowd::{Costs, Shape};
-use super::{Case, Layout};
-use crate::numbers::most;
-use crate::plots::{self, Axis, COLOURS, Curve, FONT, Scale};
+use super::measurement::{LayoutCosts, TreeShape};
+use super::{Layout, LayoutResult};
+use crate::plots::{self, AxisScale, COLOURS, Curve, FONT, PlotAxis};
+use crate::statistics::maximum;
 use clap::ValueEnum;
 use plotters::prelude::*;
 use std::{error::Error, path::Path};
 
-const DECADES: Scale = Scale::Logarithmic { foot: 1.0 };
+const LOG_SCALE: AxisScale = AxisScale::Logarithmic { minimum: 1.0 };
 
-pub(super) fn draw(folder: &Path, cases: &[Case]) -> Result<(), Box<dyn Error>> {
-    let plot = |file: &str, title: &str, up: Axis, value: fn(&Costs) -> f64| {
+pub(super) fn draw(folder: &Path, cases: &[LayoutResult]) -> Result<(), Box<dyn Error>> {
+    let plot = |file: &str, title: &str, y_axis: PlotAxis, value: fn(&LayoutCosts) -> f64| {
         let curve = |(layout, colour): (&Layout, _)| {
             let of_layout = cases.iter().filter(|case| case.layout == *layout);
             let points = of_layout.map(|case| (case.peers.into(), value(&case.costs))).collect();
@@ -19,26 +19,27 @@ pub(super) fn draw(folder: &Path, cases: &[Case]) -> Result<(), Box<dyn Error>> 
         };
         let curves = Layout::value_variants().iter().zip(COLOURS).map(curve);
         let curves: Vec<_> = curves.filter(|curve| !curve.points.is_empty()).collect();
-        let across = Axis { name: "peers", unit: "", scale: DECADES };
-        plots::draw(&folder.join(file), title, [across, up], &curves)
+        let x_axis = PlotAxis { name: "peers", unit: "", scale: LOG_SCALE };
+        plots::draw(&folder.join(file), title, [x_axis, y_axis], &curves)
     };
-    let packets = Axis { name: "packets", unit: "", scale: DECADES };
+    let packets = PlotAxis { name: "packets", unit: "", scale: LOG_SCALE };
     plot("packets.svg", "What the busiest peer sends for an update", packets, |it| it.busiest)?;
-    let delay = Axis { name: "milliseconds", unit: "", scale: Scale::Linear };
+    let delay = PlotAxis { name: "milliseconds", unit: "", scale: AxisScale::Linear };
     plot("delay.svg", "The worst delay between two peers", delay, |it| it.worst_delay * 1e3)?;
     let largest =
         cases.iter().filter_map(|case| case.shape.as_ref()).max_by_key(|it| it.nodes.len());
     largest.map_or(Ok(()), |shape| draw_tree(&folder.join("tree.svg"), shape))
 }
 
-fn draw_tree(path: &Path, Shape { nodes, .. }: &Shape) -> Result<(), Box<dyn Error>> {
+fn draw_tree(path: &Path, TreeShape { nodes, .. }: &TreeShape) -> Result<(), Box<dyn Error>> {
     const SIDE: u32 = 560;
     const MARGIN: f64 = 12.0;
     let [core, _, edge, forwarder] = COLOURS;
     let page = SVGBackend::new(path, (SIDE, SIDE + 30)).into_drawing_area();
     page.fill(&WHITE)?;
-    let (plane, key) = page.split_vertically(SIDE);
-    let scale = (f64::from(SIDE) - 2.0 * MARGIN) / most(nodes.iter().flat_map(|(place, _)| *place));
+    let (plane, legend) = page.split_vertically(SIDE);
+    let scale =
+        (f64::from(SIDE) - 2.0 * MARGIN) / maximum(nodes.iter().flat_map(|(place, _)| *place));
     let point = |node: usize| nodes[node].0.map(|it| (MARGIN + it * scale) as i32).into();
     let is_forwarder = |node| nodes.iter().any(|(_, parent)| *parent == Some(node));
 
@@ -62,9 +63,9 @@ fn draw_tree(path: &Path, Shape { nodes, .. }: &Shape) -> Result<(), Box<dyn Err
         plane.draw(&Circle::new(point(node), radius, colour.filled()))?;
     }
     for (column, (name, colour, radius)) in (0..).zip(kinds) {
-        key.draw(&Circle::new((160 + 100 * column, 12), radius, colour.filled()))?;
-        key.draw(&Text::new(name, (172 + 100 * column, 7), (FONT, 15)))?;
+        legend.draw(&Circle::new((160 + 100 * column, 12), radius, colour.filled()))?;
+        legend.draw(&Text::new(name, (172 + 100 * column, 7), (FONT, 15)))?;
     }
-    key.draw(&Text::new(format!("{} peers", nodes.len()), (12, 7), (FONT, 15)))?;
+    legend.draw(&Text::new(format!("{} peers", nodes.len()), (12, 7), (FONT, 15)))?;
     Ok(page.present()?)
 }

@@ -11,22 +11,22 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-pub(crate) const BROADCAST: ChannelId = ChannelId(14);
-const DIRECT: ChannelId = ChannelId(15);
+pub(crate) const BROADCAST_CHANNEL: ChannelId = ChannelId(14);
+const UNICAST_CHANNEL: ChannelId = ChannelId(15);
 
 #[derive(Default)]
-struct Stream {
+struct ReceivedStream {
     next: u64,
     /// A gap comes beside the messages and not among them, so it excuses one skip in its own batch
     /// or in the next.
     gaps: u64,
 }
 
-pub(crate) struct Witness {
+pub(crate) struct InvariantChecker {
     channels: Channels,
     /// How many messages have gone to everyone, and to each peer.
     sent: BTreeMap<Option<PeerId>, u64>,
-    streams: BTreeMap<(PeerId, ChannelId), Stream>,
+    streams: BTreeMap<(PeerId, ChannelId), ReceivedStream>,
     pub(crate) removed: BTreeSet<ObjectId>,
     /// What objects have logged.
     pub(crate) log: Vec<String>,
@@ -40,23 +40,23 @@ pub(crate) struct Witness {
 
 /// Its bytes follow from its number and its length, so no piece can be lost or moved unnoticed.
 fn message(number: u64, length: usize) -> Vec<u8> {
-    let mut noise = vec![0; length.saturating_sub(8)];
-    fastrand::Rng::with_seed(number << 32 | noise.len() as u64).fill(&mut noise);
-    [&number.to_be_bytes()[..], &noise].concat()
+    let mut filler = vec![0; length.saturating_sub(8)];
+    fastrand::Rng::with_seed(number << 32 | filler.len() as u64).fill(&mut filler);
+    [&number.to_be_bytes()[..], &filler].concat()
 }
 
-impl Witness {
+impl InvariantChecker {
     pub(super) fn start(
         host: &Host<()>,
         channels: Channels,
         environment: Option<Environment>,
     ) -> Result<Rc<RefCell<Self>>> {
-        [BROADCAST, DIRECT]
+        [BROADCAST_CHANNEL, UNICAST_CHANNEL]
             .into_iter()
             .try_for_each(|channel| channels.subscribe(channel, true))?;
         let (after_channels, (sent, streams, removed)) =
             (Place::After(channels.node()?), Default::default());
-        let witness = Rc::new(RefCell::new(Self {
+        let checker = Rc::new(RefCell::new(Self {
             channels,
             sent,
             streams,
@@ -66,23 +66,24 @@ impl Witness {
             has_cells: host.service::<Link>()?.invitation()?.grid.is_some(),
             directory_gaps: 0,
         }));
-        let shared = witness.clone();
+        let shared = checker.clone();
         host.add_callback("messages", after_channels, move |()| {
             shared.borrow_mut().check_messages()
         })?;
         if let Some(environment) = environment {
-            let shared = witness.clone();
+            let shared = checker.clone();
             host.add_callback("objects", Place::After(environment.node()?), move |()| {
                 shared.borrow_mut().check_objects(&environment.events()?)
             })?;
         }
-        Ok(witness)
+        Ok(checker)
     }
 
     /// Sends the next message to one peer, or to all.
     pub(crate) fn send(&mut self, to: Option<PeerId>, length: usize) -> Result<()> {
-        let (channel, delivery) =
-            to.map_or((BROADCAST, Delivery::Reliable), |peer| (DIRECT, Delivery::ReliableTo(peer)));
+        let (channel, delivery) = to.map_or((BROADCAST_CHANNEL, Delivery::Reliable), |peer| {
+            (UNICAST_CHANNEL, Delivery::ReliableTo(peer))
+        });
         let sent = self.sent.entry(to).or_default();
         *sent += 1;
         self.channels.send(channel, delivery, message(*sent - 1, length).as_slice().into())
@@ -91,10 +92,12 @@ impl Witness {
     /// Whether the last messages that `sender` has sent us have come.
     pub(crate) fn has_caught_up_with(&self, sender: &Self) -> Result<bool> {
         let (me, from) = (self.channels.me()?.id, sender.channels.me()?.id);
-        Ok([(None, BROADCAST), (Some(me), DIRECT)].into_iter().all(|(to, channel)| {
-            let stream = self.streams.get(&(from, channel));
-            sender.sent.get(&to).is_none_or(|sent| stream.is_some_and(|it| it.next == *sent))
-        }))
+        Ok([(None, BROADCAST_CHANNEL), (Some(me), UNICAST_CHANNEL)].into_iter().all(
+            |(to, channel)| {
+                let stream = self.streams.get(&(from, channel));
+                sender.sent.get(&to).is_none_or(|sent| stream.is_some_and(|it| it.next == *sent))
+            },
+        ))
     }
 
     fn check_messages(&mut self) -> Result<()> {
@@ -108,7 +111,7 @@ impl Witness {
                 *fresh_gaps.entry((peer, channel)).or_default() += 1;
             }
         }
-        for channel in [BROADCAST, DIRECT] {
+        for channel in [BROADCAST_CHANNEL, UNICAST_CHANNEL] {
             let mut arrived = Batch::default();
             self.channels.receive(channel, &mut arrived)?;
             for (envelope, bytes) in arrived.iter() {
@@ -116,7 +119,7 @@ impl Witness {
                     (envelope.from, channel),
                     u64::from_be_bytes(*bytes.first_chunk().ok_or("a message is cut")?),
                 );
-                let Stream { next, gaps } = self.streams.entry(key).or_default();
+                let ReceivedStream { next, gaps } = self.streams.entry(key).or_default();
                 if number < *next
                     || number > *next && *gaps == 0
                     || bytes != message(number, bytes.len())

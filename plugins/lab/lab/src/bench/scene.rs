@@ -1,7 +1,7 @@
 //! `lab bench scene`: objects whose owner sends a pose 60 times a second, and whose guests show it.
 
-use super::pair;
-use crate::{Findings, Notebook};
+use super::two_processes;
+use crate::{ExperimentRunner, Findings};
 use cpu_time::ThreadTime;
 use madake_object::{
     Context, Message, Motion, MotionUpdate, Object, Part, Pose, Result, Setup, Shape, Time, Timer,
@@ -11,71 +11,83 @@ use std::ops::Range;
 use std::time::Duration;
 
 const FRAME_NANOS: i64 = 16_666_667;
-const FRAME: Timer = Timer(0);
-const REPORT: Timer = Timer(1);
+const FRAME_TIMER: Timer = Timer(0);
+const REPORT_TIMER: Timer = Timer(1);
 /// From the guest's start, in which it joins.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
 /// The objects report so much later, so that this is not measured.
-const PAUSE: Duration = Duration::from_millis(100);
+const REPORT_DELAY: Duration = Duration::from_millis(100);
 
-pub(super) fn run(objects: u32, options: &pair::Options, notebook: &Notebook) -> Result<Findings> {
+pub(super) fn run(
+    objects: u32,
+    options: &two_processes::TwoProcessOptions,
+    runner: &ExperimentRunner,
+) -> Result<Findings> {
     let from = Time::default() + SETTLING_TIME;
     let (until, seconds) = (from + options.spell, options.spell.as_secs_f64());
     let config = json!(from..until).to_string();
-    pair::session::<Streamer>("scene", (objects, &config), options, notebook, |guest| {
-        guest.run_until(from)?;
-        let (began, before) = (ThreadTime::try_now()?, guest.channels.traffic()?.bytes_received);
-        guest.run_until(until)?;
-        let spent = began.try_elapsed()?.as_secs_f64();
-        let bytes = (guest.channels.traffic()?.bytes_received - before) as f64;
-        let updates: f64 = guest.numbers(objects as usize, PAUSE)?.iter().sum();
-        let [rate, share] = [updates / f64::from(objects) / seconds, spent / seconds];
-        let [microseconds, bytes] = [spent * 1e6 / updates, bytes / updates];
-        let scene = json!({ "objects": objects, "rate": rate, "core": share, "update_us": microseconds, "update_bytes": bytes });
-        let line = format!(
-            "{objects} objects at {rate:.1} Hz take {:.1}% of a core to receive: {microseconds:.2} µs and {bytes:.1} bytes an update",
-            share * 100.0
-        );
-        Ok(Findings { json: json!({ "scene": scene }), lines: vec![line], has_passed: true })
-    })
+    two_processes::session::<PoseStreamObject>(
+        "scene",
+        (objects, &config),
+        options,
+        runner,
+        |guest| {
+            guest.run_until(from)?;
+            let (began, before) =
+                (ThreadTime::try_now()?, guest.channels.traffic()?.bytes_received);
+            guest.run_until(until)?;
+            let spent = began.try_elapsed()?.as_secs_f64();
+            let bytes = (guest.channels.traffic()?.bytes_received - before) as f64;
+            let updates: f64 =
+                guest.await_logged_numbers(objects as usize, REPORT_DELAY)?.iter().sum();
+            let [rate, share] = [updates / f64::from(objects) / seconds, spent / seconds];
+            let [microseconds, bytes] = [spent * 1e6 / updates, bytes / updates];
+            let scene = json!({ "objects": objects, "rate": rate, "core": share, "update_us": microseconds, "update_bytes": bytes });
+            let line = format!(
+                "{objects} objects at {rate:.1} Hz take {:.1}% of a core to receive: {microseconds:.2} µs and {bytes:.1} bytes an update",
+                share * 100.0
+            );
+            Ok(Findings { json: json!({ "scene": scene }), lines: vec![line], has_passed: true })
+        },
+    )
 }
 
-struct Streamer {
+struct PoseStreamObject {
     pose: Pose,
     /// When messages count.
     spell: Range<Time>,
     count: u32,
 }
 
-impl Streamer {
-    fn encode<'a>(&self, now: Time, room: &'a mut [u8; 16]) -> &'a [u8] {
+impl PoseStreamObject {
+    fn encode<'a>(&self, now: Time, buffer: &'a mut [u8; 16]) -> &'a [u8] {
         let update = MotionUpdate::rounded(&Motion::still(self.pose), now);
-        postcard::to_slice(&update, room).expect("it stays in a room")
+        postcard::to_slice(&update, buffer).expect("it stays in a room")
     }
 }
 
-impl Object for Streamer {
+impl Object for PoseStreamObject {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
         let spell: Range<Time> = setup.config()?;
         context.set_shape(Part::BODY, Shape::Sphere { radius: 0.01 });
-        context.set_timer(REPORT, Some(spell.end + PAUSE));
+        context.set_timer(REPORT_TIMER, Some(spell.end + REPORT_DELAY));
         let place = setup.pose.position[0];
         let pose = Pose::at([0.0, place.sin(), place.cos()]).turned([place, 1.0, 0.0]);
         Ok(Self { pose, spell, count: 0 })
     }
 
     fn ownership_changed(&mut self, context: &mut Context) {
-        context.set_timer(FRAME, context.is_owner().then(|| context.now()));
+        context.set_timer(FRAME_TIMER, context.is_owner().then(|| context.now()));
     }
 
     fn timer(&mut self, context: &mut Context, timer: Timer) {
-        if timer == REPORT {
+        if timer == REPORT_TIMER {
             return context.log(self.count);
         }
         let frame = context.now().as_nanos() / FRAME_NANOS;
         self.pose.position[0] = (frame % 600) as f64 / 100.0;
         context.send(self.encode(context.now(), &mut [0; 16]));
-        context.set_timer(FRAME, Some(Time::from_nanos((frame + 1) * FRAME_NANOS)));
+        context.set_timer(FRAME_TIMER, Some(Time::from_nanos((frame + 1) * FRAME_NANOS)));
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
@@ -99,14 +111,16 @@ impl Object for Streamer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simulator::{Carrier, Computer, MachineId, Program, Simulator, SkewedClock};
+    use crate::simulator::{
+        MachineId, SimulatedProcess, Simulator, SkewedClock, StandardTransport, StubServices,
+    };
     use madake_module::Module;
     use madake_object::expansion::ObjectModule;
 
-    struct Machine(Computer);
+    struct BareMachine(SimulatedProcess);
 
-    impl AsMut<Computer> for Machine {
-        fn as_mut(&mut self) -> &mut Computer {
+    impl AsMut<SimulatedProcess> for BareMachine {
+        fn as_mut(&mut self) -> &mut SimulatedProcess {
             &mut self.0
         }
     }
@@ -117,25 +131,33 @@ mod tests {
         let allocations = |machines: usize| {
             let mut simulator = Simulator::new(1);
             for _ in 0..machines {
-                let boot = |mut berth: crate::simulator::Berth| {
-                    let clock = SkewedClock::draw(&mut berth.random, Some(0));
-                    let mut computer = Computer::boot(&berth, clock, Carrier::Multicast, [])?;
+                let boot = |mut boot_context: crate::simulator::BootContext| {
+                    let clock = SkewedClock::random(&mut boot_context.random, Some(0));
+                    let mut process = SimulatedProcess::boot(
+                        &boot_context,
+                        clock,
+                        StandardTransport::Multicast,
+                        [],
+                    )?;
                     let module = (
                         "streamer",
-                        computer.kernel.adopt("streamer", ObjectModule::<Streamer>::start)?,
+                        process
+                            .kernel
+                            .adopt("streamer", ObjectModule::<PoseStreamObject>::start)?,
                     );
                     let configs =
                         vec![json!(Time::default()..Time::default()).to_string(); OBJECTS];
-                    let contact = (berth.id != MachineId::HOST).then(|| MachineId::HOST.contact());
-                    let program = Program {
+                    let contact =
+                        (boot_context.id != MachineId::HOST).then(|| MachineId::HOST.contact());
+                    let program = StubServices {
                         module,
                         configs,
                         grid: None,
                         contact,
                         key: [1; 32],
-                        random: berth.random,
+                        random: boot_context.random,
                     };
-                    program.start(&mut computer.kernel).map(|()| Machine(computer))
+                    program.start(&mut process.kernel).map(|()| BareMachine(process))
                 };
                 simulator.start_with(Default::default(), boot).unwrap();
                 simulator.run_for(Duration::from_millis(500)).unwrap();

@@ -1,8 +1,8 @@
 //! A session of two real processes on loopback. The other is this same command, with `--host`, and
 //! owns the objects.
 
-use crate::simulator::{Carrier, Program};
-use crate::{Findings, Note, Notebook};
+use crate::simulator::{StandardTransport, StubServices};
+use crate::{ExperimentRunner, Findings, RunnerMessage};
 use madake_kernel::{Kernel, Report};
 use madake_module::{Error, Module, Result, Time};
 use madake_object::{Object, expansion::ObjectModule};
@@ -13,15 +13,15 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 
 const MODULE: &str = "madake/bench";
 /// How often the user's wish to stop is looked at.
-const GLANCE: Duration = Duration::from_millis(200);
+const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// Beyond the time that a measurement should take.
-const PATIENCE: Duration = Duration::from_secs(60);
+const MEASUREMENT_GRACE_TIME: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[group(id = "pair")]
-pub(super) struct Options {
+pub(super) struct TwoProcessOptions {
     #[arg(long, value_enum, default_value = "auto")]
-    transport: Carrier,
+    transport: StandardTransport,
     /// Of each measurement between two processes
     #[arg(long, default_value = "3s", value_parser = spell)]
     pub(super) spell: Duration,
@@ -31,56 +31,56 @@ pub(super) struct Options {
 }
 
 fn spell(text: &str) -> Result<Duration, &'static str> {
-    let sound = Duration::from_millis(10)..=Duration::from_secs(3600);
+    let allowed = Duration::from_millis(10)..=Duration::from_secs(3600);
     let time = humantime::parse_duration(text).ok();
-    time.filter(|it| sound.contains(it)).ok_or("give a time from 10ms to 1h")
+    time.filter(|it| allowed.contains(it)).ok_or("give a time from 10ms to 1h")
 }
 
-pub(super) struct Participant<'a> {
+pub(super) struct BenchParticipant<'a> {
     pub(super) kernel: Kernel,
     pub(super) channels: Channels,
     /// The numbers that its objects have logged.
     logged: Rc<RefCell<Vec<f64>>>,
-    notebook: &'a Notebook,
+    runner: &'a ExperimentRunner,
     contact: String,
-    other: Option<Child>,
+    host_process: Option<Child>,
 }
 
 /// Has `measure` work on the guest; or, in the other process, hosts. Each object gets `config`.
 pub(super) fn session<T: Object>(
     subject: &str,
     (objects, config): (u32, &str),
-    options: &Options,
-    notebook: &Notebook,
-    measure: impl FnOnce(&mut Participant) -> Result<Findings>,
+    options: &TwoProcessOptions,
+    runner: &ExperimentRunner,
+    measure: impl FnOnce(&mut BenchParticipant) -> Result<Findings>,
 ) -> Result<Findings> {
     let key = options.host.unwrap_or_else(|| fastrand::u128(..));
     let start = |contact| {
         let configs = vec![config.to_owned(); objects as usize];
-        Participant::start::<T>(configs, key, contact, options.transport, notebook)
+        BenchParticipant::start::<T>(configs, key, contact, options.transport, runner)
     };
     if options.host.is_some() {
         return start(None)?.host();
     }
-    let mut other = Command::new(std::env::current_exe()?)
+    let mut host_process = Command::new(std::env::current_exe()?)
         .args(["lab", "bench", subject, "--transport", options.transport.name()])
         .args([format!("--objects={objects}"), format!("--host={key}")])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;
-    let contact = other.stdout.as_mut().and_then(|it| BufReader::new(it).lines().next());
+    let contact = host_process.stdout.as_mut().and_then(|it| BufReader::new(it).lines().next());
     let mut guest = start(Some(contact.ok_or("the other process has failed")??))?;
-    guest.other = Some(other);
+    guest.host_process = Some(host_process);
     measure(&mut guest)
 }
 
-impl<'a> Participant<'a> {
+impl<'a> BenchParticipant<'a> {
     fn start<T: Object>(
         configs: Vec<String>,
         key: u128,
         contact: Option<String>,
-        transport: Carrier,
-        notebook: &'a Notebook,
+        transport: StandardTransport,
+        runner: &'a ExperimentRunner,
     ) -> Result<Self> {
         let logged = Rc::<RefCell<Vec<f64>>>::default();
         let log = logged.clone();
@@ -95,7 +95,7 @@ impl<'a> Participant<'a> {
         let module = (MODULE, kernel.adopt(MODULE, ObjectModule::<T>::start)?);
         let (key, random) =
             (std::array::from_fn(|nth| key.to_le_bytes()[nth % 16]), fastrand::Rng::new());
-        Program { module, configs, grid: None, contact, key, random }.start(&mut kernel)?;
+        StubServices { module, configs, grid: None, contact, key, random }.start(&mut kernel)?;
         let mut services = None;
         kernel.adopt("bench", |host| {
             services = Some((host.service()?, host.service::<Transport>()?.contacts()?.pop()));
@@ -103,48 +103,52 @@ impl<'a> Participant<'a> {
         })?;
         let (channels, contact) = services.ok_or("the benchmark did not start")?;
         let contact = contact.unwrap_or_default().into();
-        Ok(Self { kernel, channels, logged, notebook, contact, other: None })
+        Ok(Self { kernel, channels, logged, runner, contact, host_process: None })
     }
 
     fn host(mut self) -> Result<Findings> {
         let listening = std::thread::Builder::new().spawn(|| std::io::stdin().lines().count())?;
-        self.run_until(self.kernel.now() + GLANCE)?;
-        self.notebook.write(Note::Result(self.contact.clone()));
+        self.run_until(self.kernel.now() + CANCEL_CHECK_INTERVAL)?;
+        self.runner.send(RunnerMessage::Result(self.contact.clone()));
         while !listening.is_finished() {
-            self.run_until(self.kernel.now() + GLANCE)?;
+            self.run_until(self.kernel.now() + CANCEL_CHECK_INTERVAL)?;
         }
         Ok(Findings { json: ().into(), lines: Vec::new(), has_passed: true })
     }
 
     pub(super) fn run_until(&mut self, end: Time) -> Result<()> {
         while self.kernel.now() < end {
-            let glance = end.min(self.kernel.now() + GLANCE);
-            while self.kernel.now() < glance {
-                self.kernel.turn(Some(glance));
+            let next_check = end.min(self.kernel.now() + CANCEL_CHECK_INTERVAL);
+            while self.kernel.now() < next_check {
+                self.kernel.turn(Some(next_check));
             }
-            self.notebook.go_on()?;
+            self.runner.check_cancelled()?;
         }
         Ok(())
     }
 
     /// Waits until the objects have logged so many numbers, which should take so long.
-    pub(super) fn numbers(&mut self, count: usize, expected: Duration) -> Result<Vec<f64>> {
-        let deadline = self.kernel.now() + expected + PATIENCE;
+    pub(super) fn await_logged_numbers(
+        &mut self,
+        count: usize,
+        expected: Duration,
+    ) -> Result<Vec<f64>> {
+        let deadline = self.kernel.now() + expected + MEASUREMENT_GRACE_TIME;
         while self.logged.borrow().len() < count {
             if self.kernel.now() > deadline {
                 return Err(Error::new(
                     "the two processes do not hear each other; see `madake doctor`",
                 ));
             }
-            self.run_until(self.kernel.now() + GLANCE)?;
+            self.run_until(self.kernel.now() + CANCEL_CHECK_INTERVAL)?;
         }
         Ok(self.logged.take())
     }
 }
 
-impl Drop for Participant<'_> {
+impl Drop for BenchParticipant<'_> {
     fn drop(&mut self) {
         // Waiting closes its input.
-        self.other.take().map(|mut other| other.wait());
+        self.host_process.take().map(|mut host_process| host_process.wait());
     }
 }

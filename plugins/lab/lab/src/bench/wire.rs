@@ -1,8 +1,8 @@
 //! `lab bench wire`: an object whose guest copy times the way to its owner and back.
 
-use super::pair;
-use crate::numbers::median;
-use crate::{Findings, Notebook};
+use super::two_processes;
+use crate::statistics::median;
+use crate::{ExperimentRunner, Findings};
 use madake_object::{Context, Message, Object, Result, Setup, Time, Timer};
 use serde::Deserialize;
 use serde_json::json;
@@ -15,16 +15,19 @@ const BURST: [u8; 64] = [1; 64];
 const DATA: [u8; 64] = [2; 64];
 const BURST_LENGTH: usize = 512;
 /// So many bursts are on their way at a time, which a socket's usual buffer holds.
-const WINDOW: usize = 3;
+const BURSTS_IN_FLIGHT: usize = 3;
 /// After this much silence a message has been lost, and the guest asks again.
-const TICK: Duration = Duration::from_millis(100);
-const WARMING_UP: Duration = Duration::from_millis(1500);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+const WARM_UP_TIME: Duration = Duration::from_millis(1500);
 
-pub(super) fn run(options: &pair::Options, notebook: &Notebook) -> Result<Findings> {
+pub(super) fn run(
+    options: &two_processes::TwoProcessOptions,
+    runner: &ExperimentRunner,
+) -> Result<Findings> {
     let config = json!({ "spell": options.spell }).to_string();
-    pair::session::<Courier>("wire", (1, &config), options, notebook, |guest| {
-        let numbers = guest.numbers(2, 2 * options.spell)?;
-        let [microseconds, rate] = [numbers[0] * 1e6, numbers[1]];
+    two_processes::session::<WireBenchObject>("wire", (1, &config), options, runner, |guest| {
+        let logged = guest.await_logged_numbers(2, 2 * options.spell)?;
+        let [microseconds, rate] = [logged[0] * 1e6, logged[1]];
         Ok(Findings {
             json: json!({ "round_trip_us": microseconds, "messages_per_second": rate }),
             lines: vec![
@@ -37,47 +40,47 @@ pub(super) fn run(options: &pair::Options, notebook: &Notebook) -> Result<Findin
 }
 
 #[derive(Deserialize)]
-struct Config {
+struct WireConfig {
     spell: Duration,
 }
 
-enum Phase {
+enum WirePhase {
     /// Until the first echo.
     Waiting,
     /// With the seconds that each has taken since this time.
     Echoing(Time, Vec<f64>),
     /// With the messages that have come since this time.
-    Flooded(Time, u64),
+    Receiving(Time, u64),
     Done,
 }
 
-struct Courier {
+struct WireBenchObject {
     spell: Duration,
-    phase: Phase,
+    phase: WirePhase,
     last_heard: Time,
 }
 
-impl Courier {
-    fn ask(&self, context: &mut Context) {
+impl WireBenchObject {
+    fn send_request(&self, context: &mut Context) {
         match self.phase {
-            Phase::Waiting | Phase::Echoing(..) => context.send(&ECHO),
-            Phase::Flooded(..) => (0..WINDOW).for_each(|_| context.send(&BURST)),
-            Phase::Done => {}
+            WirePhase::Waiting | WirePhase::Echoing(..) => context.send(&ECHO),
+            WirePhase::Receiving(..) => (0..BURSTS_IN_FLIGHT).for_each(|_| context.send(&BURST)),
+            WirePhase::Done => {}
         }
     }
 }
 
-impl Object for Courier {
+impl Object for WireBenchObject {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
-        context.set_timer(Timer(0), Some(context.now() + TICK));
-        let Config { spell } = setup.config()?;
-        Ok(Self { spell, phase: Phase::Waiting, last_heard: context.now() })
+        context.set_timer(Timer(0), Some(context.now() + RETRY_INTERVAL));
+        let WireConfig { spell } = setup.config()?;
+        Ok(Self { spell, phase: WirePhase::Waiting, last_heard: context.now() })
     }
 
     fn timer(&mut self, context: &mut Context, timer: Timer) {
-        context.set_timer(timer, Some(context.now() + TICK));
-        if !context.is_owner() && context.now() >= self.last_heard + TICK {
-            self.ask(context);
+        context.set_timer(timer, Some(context.now() + RETRY_INTERVAL));
+        if !context.is_owner() && context.now() >= self.last_heard + RETRY_INTERVAL {
+            self.send_request(context);
         }
     }
 
@@ -91,27 +94,27 @@ impl Object for Courier {
         }
         let then = std::mem::replace(&mut self.last_heard, now);
         match &mut self.phase {
-            Phase::Waiting => self.phase = Phase::Echoing(now + WARMING_UP, Vec::new()),
-            Phase::Echoing(since, trips) if now < *since + self.spell => {
+            WirePhase::Waiting => self.phase = WirePhase::Echoing(now + WARM_UP_TIME, Vec::new()),
+            WirePhase::Echoing(since, trips) if now < *since + self.spell => {
                 trips.extend((now > *since).then(|| now.seconds_since(then)))
             }
-            Phase::Echoing(_, trips) => {
+            WirePhase::Echoing(_, trips) => {
                 context.log(median(trips.drain(..)));
-                self.phase = Phase::Flooded(now, 0);
+                self.phase = WirePhase::Receiving(now, 0);
             }
-            Phase::Flooded(since, count) if now < *since + self.spell => {
+            WirePhase::Receiving(since, count) if now < *since + self.spell => {
                 *count += 1;
                 if kind == Some(BURST[0]) {
                     context.send(&BURST);
                 }
                 return;
             }
-            Phase::Flooded(since, count) => {
+            WirePhase::Receiving(since, count) => {
                 context.log(*count as f64 / now.seconds_since(*since));
-                self.phase = Phase::Done;
+                self.phase = WirePhase::Done;
             }
-            Phase::Done => {}
+            WirePhase::Done => {}
         }
-        self.ask(context);
+        self.send_request(context);
     }
 }

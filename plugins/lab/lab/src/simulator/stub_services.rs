@@ -11,7 +11,7 @@ use madake_world::{Pose, cells::Grid, directory::Description};
 
 const NO_FILES: &str = "a simulation has no files";
 
-pub(crate) struct Program {
+pub(crate) struct StubServices {
     /// The objects' module, with its name.
     pub(crate) module: (&'static str, ModuleId),
     /// One for each object.
@@ -23,7 +23,7 @@ pub(crate) struct Program {
     pub(crate) random: fastrand::Rng,
 }
 
-impl Program {
+impl StubServices {
     /// With `channels`, on a kernel that has a transport.
     pub(super) fn start_channels(self, kernel: &mut Kernel) -> Result<()> {
         let offer = |host: Host<Self>| host.offer::<Link>().and(host.offer::<Bundles>());
@@ -49,7 +49,7 @@ fn empty_archive() -> Archive {
     }
 }
 
-impl LinkProvider for Program {
+impl LinkProvider for StubServices {
     fn invitation(&mut self) -> Result<Invitation> {
         let contacts = self.contact.iter().map(|contact| contact.as_str().into()).collect();
         Ok(Invitation {
@@ -91,7 +91,7 @@ impl LinkProvider for Program {
     }
 }
 
-impl BundlesProvider for Program {
+impl BundlesProvider for StubServices {
     fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()> {
         let loaded = (reference.name == self.module.0).then(|| Loaded {
             module: self.module.1,

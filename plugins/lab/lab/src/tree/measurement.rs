@@ -1,10 +1,12 @@
 //! One case: peers arrive, settle, idle and speak. They run a transport and nothing above it, whose
 //! heartbeats would be the same for every layout, and most of the work.
 
-use super::{Case, Layout, Options};
-use crate::Notebook;
-use crate::numbers::{mean, median, most};
-use crate::simulator::{Berth, Carrier, Computer, MachineId, Simulator, SkewedClock};
+use super::{Layout, LayoutResult, TreeOptions};
+use crate::ExperimentRunner;
+use crate::simulator::{
+    BootContext, MachineId, SimulatedProcess, Simulator, SkewedClock, StandardTransport,
+};
+use crate::statistics::{maximum, mean, median};
 use madake_module::{Place, Result, Time};
 use madake_world::transport::{Carriage, ChannelId, Destination, Status, Transport};
 use madake_world::{Batch, Fidelity, PeerId};
@@ -15,29 +17,29 @@ use std::time::Duration;
 
 const ARRIVAL_INTERVAL: Duration = Duration::from_millis(10);
 /// The longest wait for all to be connected, and the wait after that for stray edges to go.
-const PATIENCE: u32 = 60;
-const SETTLING: Duration = Duration::from_secs(5);
-const IDLING: Duration = Duration::from_secs(4);
-const MAX_SPEAKERS: usize = 100;
+const MAX_CONNECT_ATTEMPTS: u32 = 60;
+const SETTLING_TIME: Duration = Duration::from_secs(5);
+const IDLE_MEASURING_TIME: Duration = Duration::from_secs(4);
+const MAX_SENDERS: usize = 100;
 const CHANNEL: ChannelId = ChannelId::objects(madake_world::cells::Cell::WHOLE, Fidelity::High);
 /// Nothing else is as long, which is how the network tells updates from upkeep.
 const UPDATE: [u8; 1000] = [0; 1000];
 
 #[derive(Clone, Copy)]
-pub(super) struct Costs {
+pub(super) struct LayoutCosts {
     /// The mean packets for one update: from its sender, from the peer that sends most, and in all.
     pub(super) sender: f64,
     pub(super) busiest: f64,
     pub(super) packets: f64,
     /// The mean packets a second of a peer when nobody speaks.
-    pub(super) upkeep: f64,
+    pub(super) idle_packet_rate: f64,
     /// In seconds.
     pub(super) worst_delay: f64,
     /// The share of updates and receivers.
     pub(super) reached: f64,
 }
 
-pub(super) struct Shape {
+pub(super) struct TreeShape {
     /// Where each peer is, in seconds, and which is its parent.
     pub(super) nodes: Vec<([f64; 2], Option<usize>)>,
     pub(super) depth: usize,
@@ -46,20 +48,20 @@ pub(super) struct Shape {
     pub(super) unplaced: usize,
 }
 
-struct Peer {
+struct TransportPeer {
     id: PeerId,
     transport: Transport,
-    computer: Computer,
+    process: SimulatedProcess,
 }
 
-impl AsMut<Computer> for Peer {
-    fn as_mut(&mut self) -> &mut Computer {
-        &mut self.computer
+impl AsMut<SimulatedProcess> for TransportPeer {
+    fn as_mut(&mut self) -> &mut SimulatedProcess {
+        &mut self.process
     }
 }
 
-struct Crowd {
-    simulator: Simulator<Peer>,
+struct TransportSession {
+    simulator: Simulator<TransportPeer>,
     /// When the present update reached each of its receivers.
     arrivals: Rc<RefCell<Vec<Time>>>,
 }
@@ -67,55 +69,57 @@ struct Crowd {
 pub(super) fn measure(
     layout: Layout,
     peers: u16,
-    options: &Options,
-    notebook: &Notebook,
-) -> Result<Case> {
-    let mut crowd = Crowd { simulator: Simulator::new(options.seed), arrivals: Rc::default() };
+    options: &TreeOptions,
+    runner: &ExperimentRunner,
+) -> Result<LayoutResult> {
+    let mut session =
+        TransportSession { simulator: Simulator::new(options.seed), arrivals: Rc::default() };
     let diagonal = Duration::from_millis(options.diagonal);
     for _ in 0..peers {
-        notebook.go_on()?;
+        runner.check_cancelled()?;
         let side = diagonal.as_secs_f64() / 2_f64.sqrt();
-        let place = [(); 2].map(|()| crowd.simulator.random.f64() * side);
-        crowd.simulator.network().places.push(place);
-        let arrivals = crowd.arrivals.clone();
-        crowd
-            .simulator
-            .start_with(Default::default(), |it| Peer::boot(it, layout, options, arrivals))?;
-        crowd.simulator.run_for(ARRIVAL_INTERVAL)?;
+        let place = [(); 2].map(|()| session.simulator.random.f64() * side);
+        session.simulator.network().positions.push(place);
+        let arrivals = session.arrivals.clone();
+        session.simulator.start_with(Default::default(), |it| {
+            TransportPeer::boot(it, layout, options, arrivals)
+        })?;
+        session.simulator.run_for(ARRIVAL_INTERVAL)?;
     }
-    for _ in 0..PATIENCE {
-        notebook.go_on()?;
-        if crowd.speak(MachineId::HOST, diagonal)?.len() + 1 == usize::from(peers) {
+    for _ in 0..MAX_CONNECT_ATTEMPTS {
+        runner.check_cancelled()?;
+        if session.send_update(MachineId::HOST, diagonal)?.len() + 1 == usize::from(peers) {
             break;
         }
-        crowd.simulator.run_for(Duration::from_secs(1))?;
+        session.simulator.run_for(Duration::from_secs(1))?;
     }
-    crowd.simulator.run_for(SETTLING)?;
-    let shape = (layout == Layout::Tree).then(|| crowd.shape()).transpose()?;
-    Ok(Case { layout, peers, costs: crowd.costs(diagonal, notebook)?, shape })
+    session.simulator.run_for(SETTLING_TIME)?;
+    let shape = (layout == Layout::Tree).then(|| session.shape()).transpose()?;
+    Ok(LayoutResult { layout, peers, costs: session.costs(diagonal, runner)?, shape })
 }
 
-impl Peer {
+impl TransportPeer {
     fn boot(
-        mut berth: Berth,
+        mut boot_context: BootContext,
         layout: Layout,
-        options: &Options,
+        options: &TreeOptions,
         arrivals: Rc<RefCell<Vec<Time>>>,
     ) -> Result<Self> {
-        let is_host = berth.id == MachineId::HOST;
-        let carrier = match layout {
-            Layout::Multicast => Carrier::Multicast,
-            Layout::Mesh | Layout::Star => Carrier::Mesh,
-            Layout::Tree => Carrier::Cbt,
+        let is_host = boot_context.id == MachineId::HOST;
+        let transport = match layout {
+            Layout::Multicast => StandardTransport::Multicast,
+            Layout::Mesh | Layout::Star => StandardTransport::Mesh,
+            Layout::Tree => StandardTransport::Cbt,
         };
         let settings = [
             ("mesh.introduce", (layout != Layout::Star || !is_host).to_string()),
             ("cbt.children", options.children.to_string()),
             ("cbt.max_delay", format!("{}ms", 2 * options.diagonal)),
         ];
-        let mut computer = Computer::boot(&berth, SkewedClock::default(), carrier, settings)?;
-        let (id, mut opened) = (PeerId(berth.random.u64(..)), None);
-        computer.kernel.adopt("listener", |host| {
+        let mut process =
+            SimulatedProcess::boot(&boot_context, SkewedClock::default(), transport, settings)?;
+        let (id, mut opened) = (PeerId(boot_context.random.u64(..)), None);
+        process.kernel.adopt("listener", |host| {
             let transport: Transport = opened.insert(host.service::<Transport>()?).clone();
             let contacts =
                 (!is_host).then(|| MachineId::HOST.contact().into()).into_iter().collect();
@@ -137,19 +141,19 @@ impl Peer {
             })?;
             Ok(())
         })?;
-        Ok(Self { id, transport: opened.ok_or("the listener did not start")?, computer })
+        Ok(Self { id, transport: opened.ok_or("the listener did not start")?, process })
     }
 }
 
-impl Crowd {
+impl TransportSession {
     /// Has a peer send an update, and returns the seconds that it took to each receiver.
-    fn speak(&mut self, speaker: MachineId, diagonal: Duration) -> Result<Vec<f64>> {
-        let (sent, audience) = (self.simulator.now(), self.simulator.running().len() - 1);
-        self.simulator.on(speaker, |it| {
+    fn send_update(&mut self, sender: MachineId, diagonal: Duration) -> Result<Vec<f64>> {
+        let (sent, receivers) = (self.simulator.now(), self.simulator.running().len() - 1);
+        self.simulator.on(sender, |it| {
             it.transport.send(&Batch::of(Destination::Channel(CHANNEL), &UPDATE[..]))
         })?;
         // No way through the tree is longer than twice MaxValue and a hop.
-        while self.arrivals.borrow().len() < audience && self.simulator.now() < sent + diagonal * 6
+        while self.arrivals.borrow().len() < receivers && self.simulator.now() < sent + diagonal * 6
         {
             self.simulator.run_for(diagonal / 10)?;
         }
@@ -157,7 +161,7 @@ impl Crowd {
     }
 
     fn statuses(&mut self) -> Result<Vec<(PeerId, Status)>> {
-        let look = |peer: &Peer| Ok((peer.id, peer.transport.status()?));
+        let look = |peer: &TransportPeer| Ok((peer.id, peer.transport.status()?));
         self.simulator.running().into_iter().map(|id| self.simulator.on(id, look)).collect()
     }
 
@@ -165,52 +169,62 @@ impl Crowd {
         Ok(self.statuses()?.iter().map(|(_, status)| status.packets_sent).sum())
     }
 
-    fn costs(&mut self, diagonal: Duration, notebook: &Notebook) -> Result<Costs> {
+    fn costs(&mut self, diagonal: Duration, runner: &ExperimentRunner) -> Result<LayoutCosts> {
         let (all, before) = (self.simulator.running(), self.packets_sent()?);
-        self.simulator.run_for(IDLING)?;
-        let upkeep =
-            (self.packets_sent()? - before) as f64 / IDLING.as_secs_f64() / all.len() as f64;
+        self.simulator.run_for(IDLE_MEASURING_TIME)?;
+        let idle_packet_rate = (self.packets_sent()? - before) as f64
+            / IDLE_MEASURING_TIME.as_secs_f64()
+            / all.len() as f64;
 
-        self.simulator.network().large = Some(UPDATE.len());
+        self.simulator.network().min_large_packet_bytes = Some(UPDATE.len());
         let (mut delays, mut counts) = (Vec::new(), Vec::new());
-        for speaker in all.iter().step_by(all.len().div_ceil(MAX_SPEAKERS)) {
-            delays.extend(notebook.go_on().and_then(|()| self.speak(*speaker, diagonal))?);
+        for sender in all.iter().step_by(all.len().div_ceil(MAX_SENDERS)) {
+            delays.extend(
+                runner.check_cancelled().and_then(|()| self.send_update(*sender, diagonal))?,
+            );
             let sent = std::mem::take(&mut self.simulator.network().large_packets);
             let each = || sent.values().map(|count| *count as f64);
             counts.push([
-                sent.get(speaker).map_or(0.0, |it| *it as f64),
-                most(each()),
+                sent.get(sender).map_or(0.0, |it| *it as f64),
+                maximum(each()),
                 each().sum(),
             ]);
         }
         let [sender, busiest, packets] = [0, 1, 2].map(|nth| mean(counts.iter().map(|it| it[nth])));
         let reached = delays.len() as f64 / (counts.len() * (all.len() - 1)) as f64;
-        Ok(Costs { sender, busiest, packets, upkeep, worst_delay: most(delays), reached })
+        Ok(LayoutCosts {
+            sender,
+            busiest,
+            packets,
+            idle_packet_rate,
+            worst_delay: maximum(delays),
+            reached,
+        })
     }
 
     /// From the parents that the peers name, and the true distances.
-    fn shape(&mut self) -> Result<Shape> {
+    fn shape(&mut self) -> Result<TreeShape> {
         let statuses = self.statuses()?;
         let numbers: BTreeMap<_, _> = statuses.iter().map(|(id, _)| *id).zip(0..).collect();
         let parent =
             |status: &Status| numbers.get(&status.place.into_option()?.parent.into_option()?);
         let parents: Vec<Option<usize>> =
             statuses.iter().map(|(_, it)| parent(it).copied()).collect();
-        let way =
+        let path =
             |peer| std::iter::successors(Some(peer), |it: &usize| parents[*it]).take(parents.len());
-        let ways = (1..parents.len()).map(|peer| way(peer).map(MachineId).collect::<Vec<_>>());
-        let ways: Vec<_> = ways.filter(|way| way.last() == Some(&MachineId::HOST)).collect();
+        let paths = (1..parents.len()).map(|peer| path(peer).map(MachineId).collect::<Vec<_>>());
+        let paths: Vec<_> = paths.filter(|path| path.last() == Some(&MachineId::HOST)).collect();
 
         let network = self.simulator.network();
-        let stretch = |way: &Vec<MachineId>| {
-            let along: Duration = way.windows(2).map(|hop| network.distance(hop[0], hop[1])).sum();
-            along.div_duration_f64(network.distance(way[0], MachineId::HOST))
+        let stretch = |path: &Vec<MachineId>| {
+            let along: Duration = path.windows(2).map(|hop| network.distance(hop[0], hop[1])).sum();
+            along.div_duration_f64(network.distance(path[0], MachineId::HOST))
         };
-        Ok(Shape {
-            depth: ways.iter().map(|way| way.len() - 1).max().unwrap_or(0),
-            stretch: median(ways.iter().map(stretch)),
-            unplaced: parents.len() - 1 - ways.len(),
-            nodes: network.places.iter().copied().zip(parents).collect(),
+        Ok(TreeShape {
+            depth: paths.iter().map(|path| path.len() - 1).max().unwrap_or(0),
+            stretch: median(paths.iter().map(stretch)),
+            unplaced: parents.len() - 1 - paths.len(),
+            nodes: network.positions.iter().copied().zip(parents).collect(),
         })
     }
 }

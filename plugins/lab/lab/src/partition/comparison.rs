@@ -1,7 +1,9 @@
 //! The methods side by side, each from the same moment of a scenario; and the time that a run takes.
 
-use super::scenario::{Distribution, Kind, MOVES, Pattern, Scenario, Size};
-use crate::numbers::{mean, most};
+use super::scenario::{
+    AvatarScenario, Distribution, MOVES, MovementPattern, ScenarioKind, WorldSize,
+};
+use crate::statistics::{maximum, mean};
 use madake_module::Result;
 use madake_partition::{
     MAX_LOAD, MAX_MIGRATION, Placement, USUAL_THRESHOLD, World, anneal, balance, grasp, plan,
@@ -13,9 +15,9 @@ use std::time::Instant;
 
 const METHODS: [&str; 4] = ["ALB", "GRASP", "annealing", "METIS"];
 /// The avatars have made so many moves since they were last balanced.
-const DRIFT: usize = 5;
+const MOVES_SINCE_BALANCING: usize = 5;
 
-struct Entry {
+struct MethodScore {
     served: f64,
     quality: f64,
     highest_load: f64,
@@ -23,36 +25,41 @@ struct Entry {
 }
 
 /// By method. METIS may be absent.
-pub(super) struct Round {
-    entries: Vec<Entry>,
+pub(super) struct Comparison {
+    scores: Vec<MethodScore>,
     /// That no run may raise a server above.
     ceiling: f64,
 }
 
-pub(super) fn hold(size: Size, seed: u64, sweeps: u32, has_metis: bool) -> Result<Round> {
+pub(super) fn compare(
+    size: WorldSize,
+    seed: u64,
+    sweeps: u32,
+    has_metis: bool,
+) -> Result<Comparison> {
     let random = &mut fastrand::Rng::with_seed(seed);
-    let scenario = Scenario::draw(size, Kind::all()[seed as usize % 9], random);
-    let step = random.usize(DRIFT..=MOVES);
-    let servers = scenario.balanced(step - DRIFT);
+    let scenario = AvatarScenario::random(size, ScenarioKind::all()[seed as usize % 9], random);
+    let step = random.usize(MOVES_SINCE_BALANCING..=MOVES);
+    let servers = scenario.balanced(step - MOVES_SINCE_BALANCING);
     let world = scenario.world(step, &servers);
     let present = Placement::new(&world, &servers);
     let balanced = balance(&present, random);
     let is_served = |round_trip: &&f64| **round_trip <= USUAL_THRESHOLD.as_secs_f64();
-    let entry = |placement: &Placement| Entry {
+    let score = |placement: &Placement| MethodScore {
         served: scenario.round_trips(&world, placement).iter().filter(is_served).count() as f64,
         quality: placement.quality(),
         highest_load: placement.highest_load(),
         migrations: placement.migrations() as f64,
     };
-    let mut entries = vec![
-        entry(&balanced),
-        entry(&grasp(&balanced, random)),
-        entry(&anneal(&balanced, sweeps, random)),
+    let mut scores = vec![
+        score(&balanced),
+        score(&grasp(&balanced, random)),
+        score(&anneal(&balanced, sweeps, random)),
     ];
     if has_metis {
-        entries.push(entry(&present.with(&rename(&metis(&world)?, &servers, size.servers))));
+        scores.push(score(&present.with(&rename(&metis(&world)?, &servers, size.servers))));
     }
-    Ok(Round { entries, ceiling: present.highest_load().max(MAX_LOAD) })
+    Ok(Comparison { scores, ceiling: present.highest_load().max(MAX_LOAD) })
 }
 
 /// Its partition of the same graph, for equal work and the fewest messages between the parts.
@@ -89,19 +96,24 @@ fn metis(world: &World) -> Result<Vec<usize>> {
 }
 
 /// Adds a table to `lines`. Also returns whether GRASP has kept its promises.
-pub(super) fn summarise(size: Size, rounds: &[Round], lines: &mut Vec<String>) -> (Value, bool) {
+pub(super) fn summarise(
+    size: WorldSize,
+    rounds: &[Comparison],
+    lines: &mut Vec<String>,
+) -> (Value, bool) {
     lines.push(format!(
         "\n{}, {} seeds   QoS       F  highest load  migrations: mean  most",
         size.name,
         rounds.len()
     ));
     let mut methods = serde_json::Map::new();
-    for (nth, name) in METHODS.into_iter().enumerate().take(rounds[0].entries.len()) {
-        let all = |of: fn(&Entry) -> f64| rounds.iter().map(move |round| of(&round.entries[nth]));
+    for (nth, name) in METHODS.into_iter().enumerate().take(rounds[0].scores.len()) {
+        let all =
+            |of: fn(&MethodScore) -> f64| rounds.iter().map(move |round| of(&round.scores[nth]));
         let [served, quality, migrations] =
             [mean(all(|it| it.served)), mean(all(|it| it.quality)), mean(all(|it| it.migrations))];
         let [load, most_migrations] =
-            [most(all(|it| it.highest_load)), most(all(|it| it.migrations))];
+            [maximum(all(|it| it.highest_load)), maximum(all(|it| it.migrations))];
         lines.push(format!(
             "{name:16} {served:6.1} {quality:7.1} {:12.0}% {migrations:17.1} {most_migrations:5}",
             load * 100.0
@@ -109,15 +121,14 @@ pub(super) fn summarise(size: Size, rounds: &[Round], lines: &mut Vec<String>) -
         let figures = json!({ "served": served, "quality": quality, "highest_load": load, "migrations": migrations, "most_migrations": most_migrations });
         methods.insert(name.into(), figures);
     }
-    let shares = Vec::from_iter(
-        rounds.iter().map(|it| it.entries[1].served / it.entries[2].served.max(1.0)),
-    );
+    let shares =
+        Vec::from_iter(rounds.iter().map(|it| it.scores[1].served / it.scores[2].served.max(1.0)));
     let (share, least) =
         (mean(shares.iter().copied()), shares.iter().copied().fold(f64::MAX, f64::min));
-    let count = |is_so: &dyn Fn(&Round, &Entry) -> bool| {
-        rounds.iter().filter(|it| is_so(it, &it.entries[1])).count()
+    let count = |is_so: &dyn Fn(&Comparison, &MethodScore) -> bool| {
+        rounds.iter().filter(|it| is_so(it, &it.scores[1])).count()
     };
-    let worse = count(&|round, ours| ours.quality > round.entries[0].quality + 1e-6);
+    let worse = count(&|round, ours| ours.quality > round.scores[0].quality + 1e-6);
     let beyond = count(&|round, ours| {
         ours.highest_load > round.ceiling + 1e-6
             || ours.migrations > size.avatars as f64 * MAX_MIGRATION
@@ -133,10 +144,14 @@ pub(super) fn summarise(size: Size, rounds: &[Round], lines: &mut Vec<String>) -
 
 /// The seconds that ALB and GRASP take together: from round-robin, and from a balanced partition
 /// that has drifted.
-pub(super) fn time(size: Size) -> [f64; 2] {
+pub(super) fn time(size: WorldSize) -> [f64; 2] {
     let random = &mut fastrand::Rng::with_seed(1);
-    let scenario = Scenario::draw(size, Kind(Pattern::Hpn, Distribution::Uniform), random);
-    [scenario.round_robin(), scenario.balanced(MOVES / 2 - DRIFT)].map(|servers| {
+    let scenario = AvatarScenario::random(
+        size,
+        ScenarioKind(MovementPattern::Hpn, Distribution::Uniform),
+        random,
+    );
+    [scenario.round_robin(), scenario.balanced(MOVES / 2 - MOVES_SINCE_BALANCING)].map(|servers| {
         let (world, began) = (scenario.world(MOVES / 2, &servers), Instant::now());
         std::hint::black_box(plan(&Placement::new(&world, &servers), random));
         began.elapsed().as_secs_f64()

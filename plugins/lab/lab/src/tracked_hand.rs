@@ -10,17 +10,17 @@ const REACH_DEGREES: f64 = 45.0;
 
 /// The standard deviation of the tracker's error along and about each axis.
 #[derive(Clone, Copy, clap::Args)]
-pub(crate) struct Noise {
+pub(crate) struct TrackerNoise {
     /// The tracker's noise along each axis, in millimetres
-    #[arg(id = "noise", long, value_name = "MM", default_value_t = 0.25, value_parser = crate::amount)]
+    #[arg(id = "noise", long, value_name = "MM", default_value_t = 0.25, value_parser = crate::parse_millimetres_or_degrees)]
     millimetres: f64,
     /// Its noise about each axis, in degrees
-    #[arg(id = "angular-noise", long, value_name = "DEGREES", default_value_t = 0.0, value_parser = crate::amount)]
+    #[arg(id = "angular-noise", long, value_name = "DEGREES", default_value_t = 0.0, value_parser = crate::parse_millimetres_or_degrees)]
     degrees: f64,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Frame {
+pub(crate) struct TrackedFrame {
     pub(crate) truth: Pose,
     pub(crate) tracked: Pose,
 }
@@ -35,7 +35,10 @@ fn moved(pose: Pose, shift: [f64; 3], metres: f64, turn: [f64; 3], degrees: f64)
     Pose { position, ..pose }.turned(turn.map(|part| part * degrees.to_radians()))
 }
 
-pub(crate) fn frames(noise: Noise, mut random: fastrand::Rng) -> impl Iterator<Item = Frame> {
+pub(crate) fn frames(
+    noise: TrackerNoise,
+    mut random: fastrand::Rng,
+) -> impl Iterator<Item = TrackedFrame> {
     let mut next_start = Pose::default();
     let reach = move || {
         let [direction, axis] = [(); 2].map(|()| {
@@ -50,7 +53,7 @@ pub(crate) fn frames(noise: Noise, mut random: fastrand::Rng) -> impl Iterator<I
             let time = f64::from(nth) / f64::from(FRAMES_PER_SECOND);
             let truth = at(time.powi(3) * (10.0 - 15.0 * time + 6.0 * time * time));
             let [shift, turn] = [(); 2].map(|()| gaussian(&mut random));
-            Frame {
+            TrackedFrame {
                 truth,
                 tracked: moved(truth, shift, noise.millimetres / 1e3, turn, noise.degrees),
             }

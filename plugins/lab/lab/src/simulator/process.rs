@@ -1,20 +1,22 @@
 //! A kernel on the simulated network, with a transport and nothing above it.
 
-use super::{Faults, MachineId, Network, clock::SkewedClock, sockets::Sockets};
+use super::{
+    FailureLog, MachineId, SimulatedNetwork, clock::SkewedClock, sockets::SimulatedSockets,
+};
 use madake_kernel::{Kernel, Report};
 use madake_module::{Result, Time};
 use std::{cell::RefCell, rc::Rc};
 
 /// The standard transports.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Carrier {
+pub(crate) enum StandardTransport {
     Auto,
     Multicast,
     Mesh,
     Cbt,
 }
 
-impl Carrier {
+impl StandardTransport {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",
@@ -37,35 +39,35 @@ impl Carrier {
 }
 
 /// What the simulator gives a machine that starts.
-pub(crate) struct Berth {
+pub(crate) struct BootContext {
     pub(crate) id: MachineId,
     pub(crate) random: fastrand::Rng,
-    pub(super) network: Rc<RefCell<Network>>,
-    pub(super) faults: Faults,
+    pub(super) network: Rc<RefCell<SimulatedNetwork>>,
+    pub(super) failures: FailureLog,
 }
 
-pub(crate) struct Computer {
+pub(crate) struct SimulatedProcess {
     pub(crate) clock: SkewedClock,
     pub(crate) kernel: Kernel,
 }
 
-impl Computer {
+impl SimulatedProcess {
     pub(crate) fn boot(
-        Berth { id, network, faults, .. }: &Berth,
+        BootContext { id, network, failures, .. }: &BootContext,
         clock: SkewedClock,
-        carrier: Carrier,
+        transport: StandardTransport,
         settings: impl IntoIterator<Item = (&'static str, String)>,
     ) -> Result<Self> {
-        let (id, faults) = (*id, faults.clone());
+        let (id, failures) = (*id, failures.clone());
         let settings = settings.into_iter().map(|(key, value)| (key.into(), value)).collect();
         let now = clock.read(network.borrow().now);
         let mut kernel = Kernel::simulated(now, settings, move |module, report| {
             if let Report::Failed(why) = report {
-                faults.borrow_mut().push(format!("{id}, {module}: {why}"));
+                failures.borrow_mut().push(format!("{id}, {module}: {why}"));
             }
         })?;
-        kernel.adopt("udp", |host| Sockets::start(host, network.clone(), id))?;
-        carrier.start(&mut kernel)?;
+        kernel.adopt("udp", |host| SimulatedSockets::start(host, network.clone(), id))?;
+        transport.start(&mut kernel)?;
         Ok(Self { clock, kernel })
     }
 

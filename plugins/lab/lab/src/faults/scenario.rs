@@ -1,23 +1,23 @@
 //! One run: what befalls the network and the machines, and when.
 
-use super::users::{Deed, Users};
-use super::{Options, agreement, topology::Topology};
-use crate::Notebook;
-use crate::simulator::{Machine, MachineId, Setup, Simulator, Stack};
+use super::users::{SimulatedUsers, UserAction};
+use super::{FaultsOptions, agreement, topology::FaultTopology};
+use crate::ExperimentRunner;
+use crate::simulator::{Machine, MachineId, MachineSetup, ModuleStack, Simulator};
 use madake_kit::Impairment;
 use madake_module::{Result, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// How long the survivors have.
-pub(super) const CALM: Duration = Duration::from_secs(30);
+pub(super) const CONVERGENCE_TIMEOUT: Duration = Duration::from_secs(30);
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// When, in the calm, every survivor sends a last numbered message to all and to each.
-const LAST_WORDS: Duration = Duration::from_secs(25);
+const FINAL_MESSAGES_DELAY: Duration = Duration::from_secs(25);
 /// Users act, and hands move, on this beat.
-const TICK: Duration = Duration::from_millis(50);
+const ACTION_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) struct Outcome {
+pub(super) struct FaultRun {
     /// From when, after the faults, every check found agreement.
     pub(super) agreed_after: Duration,
     /// In seconds: see [`agreement::check`].
@@ -27,62 +27,69 @@ pub(super) struct Outcome {
 }
 
 #[derive(Clone, Copy)]
-enum Mishap {
+enum ScheduledEvent {
     Arrival,
     Crash,
     Departure,
     Partition,
-    Healing,
+    PartitionHealed,
 }
 
-struct Story<'a> {
+struct FaultScenario<'a> {
     simulator: Simulator,
-    setup: Setup,
-    topology: Topology,
-    users: Users,
+    setup: MachineSetup,
+    topology: FaultTopology,
+    users: SimulatedUsers,
     counts: BTreeMap<&'static str, u64>,
-    narrator: Option<&'a Notebook>,
+    verbose_log: Option<&'a ExperimentRunner>,
 }
 
-pub(super) fn play(seed: u64, options: &Options, notebook: &Notebook) -> Result<Outcome> {
+pub(super) fn simulate(
+    seed: u64,
+    options: &FaultsOptions,
+    runner: &ExperimentRunner,
+) -> Result<FaultRun> {
     let mut simulator = Simulator::new(seed);
     let random = &mut simulator.random;
-    let stack = Stack::Whole { cubes: random.u32(1..=12) };
-    let lines = draw_lines(random, f64::from(options.loss) / 100.0);
-    let mut setup = Setup { carrier: options.transport, ..Setup::new(stack, lines) };
+    let stack = ModuleStack::Cubes { cubes: random.u32(1..=12) };
+    let lines = random_link(random, f64::from(options.loss) / 100.0);
+    let mut setup =
+        MachineSetup { transport: options.transport, ..MachineSetup::new(stack, lines) };
     setup.settings.push(("channels.crowd", options.crowd.to_string()));
-    let topology = Topology::draw(&mut setup, random);
+    let topology = FaultTopology::random(&mut setup, random);
     let ticks = random.u32(200..=1600);
-    let mishaps = draw_mishaps(random, options.peers, ticks);
-    let mut story = Story {
+    let events = random_schedule(random, options.peers, ticks);
+    let mut scenario = FaultScenario {
         simulator,
         setup,
         topology,
-        users: Users::default(),
+        users: SimulatedUsers::default(),
         counts: BTreeMap::new(),
-        narrator: options.verbose.then_some(notebook),
+        verbose_log: options.verbose.then_some(runner),
     };
-    story.tell(|story| format!("up {}; down {}", story.setup.line[0], story.setup.line[1]));
-    story.tell(|story| story.topology.describe(&story.setup));
-    let mut mishaps = mishaps.into_iter().peekable();
+    scenario
+        .log(|scenario| format!("up {}; down {}", scenario.setup.line[0], scenario.setup.line[1]));
+    scenario.log(|scenario| scenario.topology.describe(&scenario.setup));
+    let mut events = events.into_iter().peekable();
     for tick in 0..ticks {
-        notebook.go_on()?;
-        while let Some((_, mishap)) = mishaps.next_if(|(due, _)| *due <= tick) {
-            story.suffer(mishap)?;
+        runner.check_cancelled()?;
+        while let Some((_, event)) = events.next_if(|(due, _)| *due <= tick) {
+            scenario.apply(event)?;
         }
-        if let Some(Deed { kind, account }) = story.users.act(&mut story.simulator) {
-            story.record(kind, &account);
+        if let Some(UserAction { kind, description }) = scenario.users.act(&mut scenario.simulator)
+        {
+            scenario.record(kind, &description);
         }
-        story.simulator.run_for(TICK)?;
-        story.topology.check(&mut story.simulator)?;
+        scenario.simulator.run_for(ACTION_INTERVAL)?;
+        scenario.topology.check(&mut scenario.simulator)?;
     }
-    story.end_faults();
-    story.await_agreement()
+    scenario.end_faults();
+    scenario.await_agreement()
 }
 
 /// One run in four has all the loss that is allowed. It is split at random between the two lines.
-fn draw_lines(random: &mut fastrand::Rng, most_loss: f64) -> [Impairment; 2] {
-    let (loss, split) = (most_loss * (random.f64() / 0.75).min(1.0), random.f64());
+fn random_link(random: &mut fastrand::Rng, max_loss: f64) -> [Impairment; 2] {
+    let (loss, split) = (max_loss * (random.f64() / 0.75).min(1.0), random.f64());
     [split, 1.0 - split].map(|share| {
         let delay = Duration::from_micros(random.u64(100..50_000));
         Impairment {
@@ -98,34 +105,40 @@ fn draw_lines(random: &mut fastrand::Rng, most_loss: f64) -> [Impairment; 2] {
 }
 
 /// Each with its tick, in order.
-fn draw_mishaps(random: &mut fastrand::Rng, most_peers: u16, ticks: u32) -> Vec<(u32, Mishap)> {
-    let (peers, mut mishaps) = (random.u16(2..=most_peers), vec![(0, Mishap::Arrival)]);
+fn random_schedule(
+    random: &mut fastrand::Rng,
+    max_peers: u16,
+    ticks: u32,
+) -> Vec<(u32, ScheduledEvent)> {
+    let (peers, mut events) = (random.u16(2..=max_peers), vec![(0, ScheduledEvent::Arrival)]);
     for _ in 1..peers {
         let latest = if random.u8(..3) == 0 { ticks } else { 40 };
-        mishaps.push((random.u32(..latest), Mishap::Arrival));
+        events.push((random.u32(..latest), ScheduledEvent::Arrival));
     }
     for _ in 0..random.u16(..=peers / 2) {
-        mishaps.push((
+        events.push((
             random.u32(..ticks),
-            if random.u8(..4) == 0 { Mishap::Departure } else { Mishap::Crash },
+            if random.u8(..4) == 0 { ScheduledEvent::Departure } else { ScheduledEvent::Crash },
         ));
     }
     for _ in 0..random.u8(..=3) {
         // The longest outlast the 30 s for which messages can be repaired.
         let began = random.u32(..ticks);
-        mishaps
-            .extend([(began, Mishap::Partition), (began + random.u32(10..1000), Mishap::Healing)]);
+        events.extend([
+            (began, ScheduledEvent::Partition),
+            (began + random.u32(10..1000), ScheduledEvent::PartitionHealed),
+        ]);
     }
-    mishaps.sort_by_key(|(tick, _)| *tick);
-    mishaps
+    events.sort_by_key(|(tick, _)| *tick);
+    events
 }
 
-impl Story<'_> {
-    fn suffer(&mut self, mishap: Mishap) -> Result<()> {
+impl FaultScenario<'_> {
+    fn apply(&mut self, event: ScheduledEvent) -> Result<()> {
         let (running, random) = (self.simulator.running(), &mut self.simulator.random);
-        let mortals: Vec<_> = running.iter().filter(|id| self.topology.may_go(**id)).collect();
-        match (mishap, random.choice(mortals).filter(|_| running.len() > 2).copied()) {
-            (Mishap::Arrival, _) => {
+        let removable: Vec<_> = running.iter().filter(|id| self.topology.may_leave(**id)).collect();
+        match (event, random.choice(removable).filter(|_| running.len() > 2).copied()) {
+            (ScheduledEvent::Arrival, _) => {
                 let id = self.topology.arrive(&mut self.simulator, &mut self.setup)?;
                 let peer = self.simulator.on(id, |machine| machine.channels.me())?.id;
                 self.record(
@@ -133,15 +146,15 @@ impl Story<'_> {
                     &format!("{id} arrives as {peer}, by the link of {}", self.setup.inviter),
                 );
             }
-            (Mishap::Crash, Some(victim)) => {
+            (ScheduledEvent::Crash, Some(victim)) => {
                 self.simulator.crash(victim);
                 self.record("crashes", &format!("{victim} crashes"));
             }
-            (Mishap::Departure, Some(leaver)) => {
+            (ScheduledEvent::Departure, Some(leaver)) => {
                 self.simulator.stop(leaver);
                 self.record("departures", &format!("{leaver} leaves"));
             }
-            (Mishap::Partition, _) => {
+            (ScheduledEvent::Partition, _) => {
                 let (share, is_one_way) = (random.f64(), random.u8(..4) == 0);
                 let side: BTreeSet<MachineId> =
                     running.into_iter().filter(|_| random.f64() < share).collect();
@@ -153,16 +166,16 @@ impl Story<'_> {
                         if is_one_way { "no longer heard" } else { "cut off" }
                     ),
                 );
-                self.simulator.network().barrier = Some(Box::new(move |from, to, _| {
+                self.simulator.network().drop_filter = Some(Box::new(move |from, to, _| {
                     side.contains(&from) != side.contains(&to)
                         && (side.contains(&from) || !is_one_way)
                 }));
             }
-            (Mishap::Healing, _) => {
-                self.simulator.network().barrier = None;
-                self.tell(|_| "the network heals".into());
+            (ScheduledEvent::PartitionHealed, _) => {
+                self.simulator.network().drop_filter = None;
+                self.log(|_| "the network heals".into());
             }
-            (Mishap::Crash | Mishap::Departure, None) => {}
+            (ScheduledEvent::Crash | ScheduledEvent::Departure, None) => {}
         }
         Ok(())
     }
@@ -179,34 +192,34 @@ impl Story<'_> {
             .running()
             .into_iter()
             .for_each(|id| self.simulator.network().impair(id, lines));
-        self.simulator.network().barrier = None;
-        self.tell(|_| "the faults end, and the users stop".into());
+        self.simulator.network().drop_filter = None;
+        self.log(|_| "the faults end, and the users stop".into());
     }
 
-    fn await_agreement(mut self) -> Result<Outcome> {
+    fn await_agreement(mut self) -> Result<FaultRun> {
         let (began, mut agreed_at) = (self.simulator.now(), None::<Time>);
         let lag = loop {
             let (now, verdict) =
                 (self.simulator.now(), agreement::check(&mut self.simulator, &self.users));
             agreed_at = verdict.as_ref().ok().and(agreed_at.or(Some(now)));
             if let Err(difference) = &verdict {
-                self.tell(|_| difference.to_string());
+                self.log(|_| difference.to_string());
             }
-            if now >= began + CALM {
+            if now >= began + CONVERGENCE_TIMEOUT {
                 break verdict?;
             }
-            if now == began + LAST_WORDS {
-                self.say_last_words()?;
+            if now == began + FINAL_MESSAGES_DELAY {
+                self.send_final_messages()?;
             }
             self.simulator.run_for(CHECK_INTERVAL)?;
             self.topology.check(&mut self.simulator)?;
         };
-        agreement::check_last_words(&mut self.simulator)?;
+        agreement::check_final_messages(&mut self.simulator)?;
         for id in self.simulator.running() {
             let (messages, gaps, traffic) = self.simulator.on(id, |machine| {
                 Ok((
-                    machine.witness.borrow().messages,
-                    machine.witness.borrow().directory_gaps,
+                    machine.checker.borrow().messages,
+                    machine.checker.borrow().directory_gaps,
                     machine.channels.traffic()?,
                 ))
             })?;
@@ -219,7 +232,7 @@ impl Story<'_> {
             }
         }
         let trace = self.simulator.network().trace();
-        Ok(Outcome {
+        Ok(FaultRun {
             agreed_after: agreed_at.unwrap_or(began).since(began),
             lag,
             counts: self.counts,
@@ -227,22 +240,22 @@ impl Story<'_> {
         })
     }
 
-    fn say_last_words(&mut self) -> Result<()> {
-        let speak = |machine: &Machine| {
+    fn send_final_messages(&mut self) -> Result<()> {
+        let send_to_all = |machine: &Machine| {
             let peers = machine.channels.peers()?.into_iter().map(|peer| Some(peer.id));
-            peers.chain([None]).try_for_each(|to| machine.witness.borrow_mut().send(to, 100))
+            peers.chain([None]).try_for_each(|to| machine.checker.borrow_mut().send(to, 100))
         };
-        self.simulator.running().into_iter().try_for_each(|id| self.simulator.on(id, speak))
+        self.simulator.running().into_iter().try_for_each(|id| self.simulator.on(id, send_to_all))
     }
 
-    fn record(&mut self, kind: &'static str, account: &str) {
+    fn record(&mut self, kind: &'static str, description: &str) {
         *self.counts.entry(kind).or_default() += 1;
-        self.tell(|_| account.into());
+        self.log(|_| description.into());
     }
 
-    fn tell(&self, line: impl FnOnce(&Self) -> String) {
-        if let Some(notebook) = self.narrator {
-            notebook.say(format!(
+    fn log(&self, line: impl FnOnce(&Self) -> String) {
+        if let Some(runner) = self.verbose_log {
+            runner.report_progress(format!(
                 "{:7.2} {}",
                 self.simulator.now().seconds_since(Time::default()),
                 line(self)

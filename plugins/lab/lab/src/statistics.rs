@@ -11,12 +11,12 @@ pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values.get(values.len() / 2).copied().unwrap_or(0.0)
 }
 
-pub(crate) fn most(values: impl IntoIterator<Item = f64>) -> f64 {
+pub(crate) fn maximum(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(0.0, f64::max)
 }
 
 /// An option in millimetres or degrees.
-pub(crate) fn amount(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn parse_millimetres_or_degrees(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|it| (0.0..=1000.0).contains(it))

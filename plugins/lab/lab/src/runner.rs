@@ -6,66 +6,66 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{sync::mpsc, time::Duration};
 
-pub(crate) enum Note {
+pub(crate) enum RunnerMessage {
     Progress(String),
     Result(String),
-    Errand(Errand),
+    KernelTask(KernelTask),
     End(Result<u8>),
 }
 
-type Errand = Box<dyn FnOnce(&Host<Lab>) -> Result<()> + Send>;
+type KernelTask = Box<dyn FnOnce(&Host<Lab>) -> Result<()> + Send>;
 
-pub(crate) struct Notebook {
-    notes: mpsc::Sender<Note>,
+pub(crate) struct ExperimentRunner {
+    messages: mpsc::Sender<RunnerMessage>,
     waker: Waker,
     is_cancelled: AtomicBool,
 }
 
-impl Notebook {
+impl ExperimentRunner {
     /// `waker` is woken with each note.
-    pub(crate) fn open(waker: Waker) -> (Self, mpsc::Receiver<Note>) {
-        let (notes, reader) = mpsc::channel();
-        (Self { notes, waker, is_cancelled: false.into() }, reader)
+    pub(crate) fn open(waker: Waker) -> (Self, mpsc::Receiver<RunnerMessage>) {
+        let (messages, reader) = mpsc::channel();
+        (Self { messages, waker, is_cancelled: false.into() }, reader)
     }
 
     pub(crate) fn cancel(&self) {
         self.is_cancelled.store(true, Ordering::Relaxed);
     }
 
-    pub(crate) fn write(&self, note: Note) {
+    pub(crate) fn send(&self, message: RunnerMessage) {
         // The module reads until it has joined the thread.
-        let _ = self.notes.send(note);
+        let _ = self.messages.send(message);
         self.waker.wake();
     }
 
-    pub(crate) fn say(&self, line: String) {
-        self.write(Note::Progress(line));
+    pub(crate) fn report_progress(&self, line: String) {
+        self.send(RunnerMessage::Progress(line));
     }
 
     /// An experiment asks often, and ends with the error.
-    pub(crate) fn go_on(&self) -> Result<()> {
+    pub(crate) fn check_cancelled(&self) -> Result<()> {
         if self.is_cancelled.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
     }
 
-    /// Has `errand` run on the kernel's thread, and waits for what it replies.
-    pub(crate) fn ask<T: Send + 'static>(
+    /// Has `task` run on the kernel's thread, and waits for what it replies.
+    pub(crate) fn call_on_kernel_thread<T: Send + 'static>(
         &self,
-        errand: impl FnOnce(&Host<Lab>, Reply<T>) -> Result<()> + Send + 'static,
+        task: impl FnOnce(&Host<Lab>, Reply<T>) -> Result<()> + Send + 'static,
     ) -> Result<T> {
         let (wake, woken) = mpsc::channel();
         let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
-        self.write(Note::Errand(Box::new(|host| errand(host, reply))));
+        self.send(RunnerMessage::KernelTask(Box::new(|host| task(host, reply))));
         loop {
             let _ = woken.recv_timeout(Duration::from_millis(100));
             if let Some(outcome) = ticket.redeem() {
                 return outcome;
             }
-            self.go_on()?;
+            self.check_cancelled()?;
         }
     }
 
     /// The results of so many runs, in order, made on every core.
-    pub(crate) fn share_out<T: Send>(
+    pub(crate) fn run_parallel<T: Send>(
         &self,
         runs: u64,
         run: impl Fn(u64) -> T + Sync,
@@ -75,10 +75,11 @@ impl Notebook {
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             let announce = |number: &u64| {
                 if *number > 0 && number.is_multiple_of(100) {
-                    self.say(format!("{number} of {runs} runs"));
+                    self.report_progress(format!("{number} of {runs} runs"));
                 }
             };
-            let ours = numbers.take_while(|number| *number < runs && self.go_on().is_ok());
+            let ours =
+                numbers.take_while(|number| *number < runs && self.check_cancelled().is_ok());
             ours.inspect(announce).map(|number| (number, run(number))).collect::<Vec<_>>()
         };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -86,7 +87,7 @@ impl Notebook {
             let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
             threads.into_iter().map(|thread| thread.join()).collect()
         });
-        self.go_on()?;
+        self.check_cancelled()?;
         let all: BTreeMap<_, _> =
             batches.or(Err("the simulator has panicked"))?.into_iter().flatten().collect();
         Ok(all.into_values().collect())
