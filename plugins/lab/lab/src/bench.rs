@@ -1,4 +1,4 @@
-//! `lab bench`: what this machine takes for the real modules' work.
+//! `lab bench`: benchmarks of the real modules on this machine, in real time.
 
 mod render;
 mod scene;
@@ -44,7 +44,10 @@ pub(crate) fn run(options: &BenchOptions, runner: &ExperimentRunner) -> Result<F
     let mut all = Findings { json: json!({}), lines: Vec::new(), has_passed: true };
     for subject in [BenchSubject::Wire, BenchSubject::Scene, BenchSubject::Render] {
         let Findings { json, lines, .. } = measure(subject)?;
-        json.as_object().into_iter().flatten().for_each(|(key, it)| all.json[key] = it.clone());
+        json.as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| all.json[key] = value.clone());
         all.lines.extend(lines);
     }
     Ok(all)

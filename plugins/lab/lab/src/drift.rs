@@ -1,5 +1,6 @@
-//! The experiments of the dissertation's chapters 5 and 6: how far does an object's orientation at
-//! the others differ from that at the participant who turns it?
+//! `lab drift`: the experiments on latency compensation of the dissertation's chapters 5 and 6.
+//! Drift is the angle between an object's orientation at the peer that turns it and at another
+//! peer.
 
 mod plots;
 mod processes;
@@ -64,12 +65,13 @@ pub(crate) struct DriftOptions {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Activity {
-    /// One acts, and the others watch.
+    /// One peer acts, and the others watch.
     Passive,
-    /// Each acts on an object of its own.
+    /// Each peer acts on its own object.
     Active,
 }
 
+/// One combination of the experiment's parameters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct DriftCase {
     roles: Activity,
@@ -79,6 +81,7 @@ struct DriftCase {
 }
 
 impl DriftOptions {
+    /// Every combination that the options ask for, sorted.
     fn cases(&self) -> Vec<DriftCase> {
         let (speeds, passive, active): (&[u16], &[u16], &[u16]) = if self.processes {
             (&[100], &[1], &[])

@@ -1,5 +1,6 @@
-//! Many sessions, each drawn from a seed: a time of faults while users work, and then a calm in
-//! which the survivors must come to agree.
+//! `lab faults`: randomised fault injection. Each run is a session generated from a seed, with a
+//! period of faults while users act, and then a fault-free period in which the survivors must
+//! converge.
 
 mod agreement;
 mod scenario;
@@ -49,6 +50,7 @@ pub(crate) fn run(options: &FaultsOptions, runner: &ExperimentRunner) -> Result<
     runner.check_cancelled().map(|()| summarise(options, runs.into_iter().collect()))
 }
 
+/// Summarises the runs, which are keyed by seed. Each failed run gets a command that replays it.
 fn summarise(options: &FaultsOptions, runs: BTreeMap<u64, Result<FaultRun>>) -> Findings {
     let passed: Vec<_> = runs.values().flatten().collect();
     let failed: Vec<_> =

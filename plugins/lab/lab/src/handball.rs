@@ -1,4 +1,6 @@
-//! Bots play the example's handball on a bad network, while an onlooker watches every player's scene.
+//! `lab handball`: bots play the handball example on a bad network, and the ball's owner is killed.
+//! Every player's scene is sampled, to check the handoff of ownership. A player sees the ball blue
+//! while that player owns it.
 
 use crate::simulator::{
     Machine, MachineId, MachineSetup, ModuleStack, Simulator, StandardTransport,
@@ -15,7 +17,8 @@ use std::time::Duration;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
 const GAME_TIMEOUT: Duration = Duration::from_secs(1800);
-/// For the last word to reach everyone, and for any that would contradict it.
+/// How long the simulation runs after a game ends, so that its result, and any conflicting result,
+/// reaches every player.
 const RESULT_SETTLING_TIME: Duration = Duration::from_secs(30);
 const COURT: ObjectId = ObjectId(1);
 
@@ -42,22 +45,26 @@ pub(crate) struct HandballOptions {
 }
 
 fn speed(text: &str) -> Result<f64, String> {
-    let speed = text.parse().ok().filter(|it: &f64| SPEEDS.contains(it));
+    let speed = text.parse().ok().filter(|speed: &f64| SPEEDS.contains(speed));
     speed.ok_or_else(|| format!("give a number from {} to {}", SPEEDS.start(), SPEEDS.end()))
 }
 
-/// Times are in seconds.
+/// The measurements of one finished game.
 #[derive(Default)]
 struct GameStatistics {
+    /// The game's length from the first serve.
     seconds: f64,
+    /// How many times the ball's owner changed, counting the first owner.
     turns: f64,
-    /// The longest for which nobody saw the ball both blue and moving, once it had been served.
+    /// The longest time in seconds, after the first serve, for which no player saw the ball both
+    /// blue and moving.
     longest_wait: f64,
-    /// For how long two players saw it blue.
+    /// The total seconds for which two or more players saw the ball blue, each believing that they
+    /// owned it.
     doubled: f64,
 }
 
-/// What one player sees.
+/// The state of the game in one player's scene.
 struct PlayerView {
     is_blue: bool,
     is_moving: bool,
@@ -69,12 +76,14 @@ pub(crate) fn run(options: &HandballOptions, runner: &ExperimentRunner) -> Resul
     let games = runner.run_parallel(options.games, |nth| play(options, seed(nth)))?;
     let failed = (0..)
         .zip(&games)
-        .filter_map(|(nth, it)| Some(format!("seed {}: {}", seed(nth), it.as_ref().err()?)));
+        .filter_map(|(nth, game)| Some(format!("seed {}: {}", seed(nth), game.as_ref().err()?)));
     let (failures, finished) = (Vec::from_iter(failed), || games.iter().flatten());
     let (seconds, turns) =
-        (mean(finished().map(|it| it.seconds)), mean(finished().map(|it| it.turns)));
-    let (wait, doubled) =
-        (maximum(finished().map(|it| it.longest_wait)), maximum(finished().map(|it| it.doubled)));
+        (mean(finished().map(|game| game.seconds)), mean(finished().map(|game| game.turns)));
+    let (wait, doubled) = (
+        maximum(finished().map(|game| game.longest_wait)),
+        maximum(finished().map(|game| game.doubled)),
+    );
     let mut lines = failures.clone();
     lines.extend([
         format!("{} of {} games finished, with the survivors agreeing on bricks and scores", finished().count(), games.len()),
@@ -85,6 +94,8 @@ pub(crate) fn run(options: &HandballOptions, runner: &ExperimentRunner) -> Resul
     Ok(Findings { json, lines, has_passed: failures.is_empty() })
 }
 
+/// Simulates one game. It fails unless the game ends and every survivor logs the same single
+/// result.
 fn play(options: &HandballOptions, seed: u64) -> Result<GameStatistics> {
     let line = [Impairment::default(), options.impair];
     let setup = MachineSetup {
@@ -106,23 +117,23 @@ fn play(options: &HandballOptions, seed: u64) -> Result<GameStatistics> {
     loop {
         simulator.run_for(SAMPLE_INTERVAL)?;
         let (now, views) = (simulator.now(), view_of_each_player(&mut simulator)?);
-        if views.iter().any(|(_, it)| it.is_over) {
+        if views.iter().any(|(_, view)| view.is_over) {
             outcome.seconds = now.seconds_since(served.unwrap_or(start));
             break;
         } else if now.since(start) > GAME_TIMEOUT {
             return Err("the game has not finished".into());
         }
-        if views.iter().any(|(_, it)| it.is_blue && it.is_moving) {
+        if views.iter().any(|(_, view)| view.is_blue && view.is_moving) {
             (served, moved) = (served.or(Some(now)), Some(now));
         }
         outcome.longest_wait =
-            outcome.longest_wait.max(moved.map_or(0.0, |it| now.seconds_since(it)));
-        match Vec::from_iter(views.iter().filter(|(_, it)| it.is_blue).map(|(id, _)| *id))[..] {
+            outcome.longest_wait.max(moved.map_or(0.0, |time| now.seconds_since(time)));
+        match Vec::from_iter(views.iter().filter(|(_, view)| view.is_blue).map(|(id, _)| *id))[..] {
             [] => {}
             [id] => {
                 outcome.turns += f64::from(owner.replace(id) != Some(id));
                 if kill_after
-                    .take_if(|after| served.is_some_and(|it| now.since(it) >= *after))
+                    .take_if(|after| served.is_some_and(|time| now.since(time) >= *after))
                     .is_some()
                 {
                     simulator.crash(id);
@@ -150,10 +161,11 @@ fn view_of_each_player(simulator: &mut Simulator) -> Result<Vec<(MachineId, Play
 
 fn view_of(machine: &Machine) -> Result<PlayerView> {
     let pieces = machine.host.service::<Scene>()?.snapshot()?;
-    let ball = pieces.iter().find(|it| (it.object, it.part) == (COURT, handball::BALL));
+    let ball = pieces.iter().find(|piece| (piece.object, piece.part) == (COURT, handball::BALL));
     Ok(PlayerView {
-        is_blue: ball.is_some_and(|it| it.colour == Some(handball::BLUE).into()),
-        is_moving: ball.is_some_and(|it| length(it.motion.velocity_at(machine.host.now())) > 0.0),
+        is_blue: ball.is_some_and(|ball| ball.colour == Some(handball::BLUE).into()),
+        is_moving: ball
+            .is_some_and(|ball| length(ball.motion.velocity_at(machine.host.now())) > 0.0),
         is_over: !machine.checker.borrow().log.is_empty(),
     })
 }

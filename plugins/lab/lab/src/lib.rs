@@ -1,4 +1,5 @@
-//! `madake lab`: the standard modules on a simulated network, and experiments on that.
+//! The `madake lab` command: a deterministic network simulator that runs the standard modules, and
+//! the experiments and benchmarks built on it.
 
 mod bench;
 mod drift;
@@ -70,6 +71,8 @@ struct Findings {
 }
 
 impl LabArguments {
+    /// Runs the experiment and prints its results. Returns the exit code, which is 1 if a criterion
+    /// failed.
     fn run(&self, runner: &ExperimentRunner) -> Result<u8> {
         let Findings { json, lines, has_passed } = match &self.experiment {
             Experiment::Faults(options) => faults::run(options, runner)?,
@@ -89,10 +92,13 @@ impl LabArguments {
     }
 }
 
+/// The module. It runs one experiment at a time on a thread of its own, and handles that thread's
+/// messages on the kernel's thread.
 struct Lab {
     host: Host<Self>,
     runner: Arc<ExperimentRunner>,
     messages: mpsc::Receiver<RunnerMessage>,
+    /// The running experiment's thread, and the reply that takes its exit code.
     running: Option<(JoinHandle<()>, Reply<u8>)>,
 }
 

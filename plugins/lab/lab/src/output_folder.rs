@@ -1,12 +1,14 @@
-//! The folder that `--out` names.
+//! Prepares the folder that `--out` names, without overwriting files that the lab did not write.
 
 use madake_module::{Error, Result};
 use std::{fmt::Display, path::Path};
 
-/// An empty file that says that the tables and pictures beside it are the lab's, and may be replaced.
+/// The name of an empty file that marks a folder's tables and plots as the lab's own, which it may
+/// overwrite.
 const MARKER: &str = ".madake-lab";
 
-/// It comes before an experiment, which may take hours.
+/// Creates the folder, and fails if it has someone else's tables or plots. Call this before the
+/// experiment, which may take hours.
 pub(crate) fn create(folder: &Path) -> Result<()> {
     let failed = |why| unwritable(folder, why);
     std::fs::create_dir_all(folder).map_err(failed)?;
@@ -22,6 +24,7 @@ pub(crate) fn create(folder: &Path) -> Result<()> {
     std::fs::write(folder.join(MARKER), "").map_err(failed)
 }
 
+/// The error for an output folder that cannot be written to.
 pub(crate) fn unwritable(folder: &Path, why: impl Display) -> Error {
     format!("cannot write to {}: {why}; give another folder with --out", folder.display()).into()
 }

@@ -1,4 +1,6 @@
-//! The QoS paper's experiments: avatars move, and are shared among servers again and again.
+//! `lab partition`: the QoS paper's experiments on assigning avatars to servers. It compares ALB,
+//! which only balances load, with GRASP, which also seeks quality of service (QoS): a round trip
+//! under the avatar's threshold.
 
 mod comparison;
 mod maps;
@@ -14,10 +16,11 @@ use scenario::{
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
+/// The world on which the `speed` part times the methods.
 const SPEED_TEST_SIZE: WorldSize = WorldSize { name: "large", avatars: 10_000, servers: 32 };
 
-/// The paper's Tables I and II, for ALB and GRASP: the highest load, the mean round trip, the avatars
-/// with QoS, and the migrations.
+/// The paper's Tables I and II. Each row has ALB's and then GRASP's figures, in the order of
+/// [`MethodOutcome::figures`].
 const PUBLISHED: [(&str, ScenarioKind, [[f64; 4]; 2]); 4] = [
     (
         "MEDIUM1",
@@ -71,20 +74,24 @@ pub(crate) struct PartitionOptions {
     seed: u64,
 }
 
-/// Of one method over a whole scenario.
+/// The result of one method over a whole scenario.
 struct MethodOutcome {
-    /// As [`PUBLISHED`] has them.
+    /// The highest load in per cent, the mean round trip in milliseconds, the number of avatars
+    /// with QoS, and the number of migrations.
     figures: [f64; 4],
+    /// Each avatar's server after the last move.
     servers: Vec<usize>,
+    /// For each avatar, whether its round trip is over the threshold after the last move.
     lacks_qos: Vec<bool>,
 }
 
+/// The results of ALB and GRASP on one scenario.
 struct TableRow {
     size: WorldSize,
     kind: ScenarioKind,
-    /// At the end, as shares of the world's side.
+    /// Each avatar's position after the last move, as fractions of the world's width.
     places: Vec<Point>,
-    /// Of ALB and GRASP.
+    /// The outcomes of ALB and of GRASP, in that order.
     outcomes: [MethodOutcome; 2],
 }
 
@@ -138,7 +145,7 @@ fn write(
     })
 }
 
-/// Each method runs after every move, as it would live.
+/// Plays one scenario with each method, which runs after every move as it would in a live session.
 fn play(size: WorldSize, kind: ScenarioKind, seed: u64) -> TableRow {
     let scenario = AvatarScenario::random(size, kind, &mut fastrand::Rng::with_seed(seed));
     let (first, threshold) = (scenario.balanced(0), USUAL_THRESHOLD.as_secs_f64());
@@ -152,24 +159,30 @@ fn play(size: WorldSize, kind: ScenarioKind, seed: u64) -> TableRow {
             let present = Placement::new(&world, &servers);
             let next = if has_grasp { plan(&present, random) } else { balance(&present, random) };
             let round_trips = scenario.round_trips(&world, &next);
-            sums.iter_mut().zip(&round_trips).for_each(|(sum, it)| *sum += it / MOVES as f64);
-            lacks_qos = round_trips.iter().map(|it| *it > threshold).collect();
+            sums.iter_mut()
+                .zip(&round_trips)
+                .for_each(|(sum, round_trip)| *sum += round_trip / MOVES as f64);
+            lacks_qos = round_trips.iter().map(|round_trip| *round_trip > threshold).collect();
             (highest, migrations) =
                 (highest.max(next.highest_load()), migrations + next.migrations());
             servers = next.servers().into();
         }
-        let served = sums.iter().filter(|it| **it <= threshold).count();
+        let served = sums.iter().filter(|round_trip| **round_trip <= threshold).count();
         MethodOutcome {
             figures: [highest * 100.0, mean(sums) * 1e3, served as f64, migrations as f64],
             servers,
             lacks_qos,
         }
     });
-    let places =
-        scenario.places(MOVES).iter().map(|place| place.map(|it| it / scenario.side)).collect();
+    let places = scenario
+        .places(MOVES)
+        .iter()
+        .map(|place| place.map(|coordinate| coordinate / scenario.side))
+        .collect();
     TableRow { size, kind, places, outcomes }
 }
 
+/// Appends the table to `lines`, with the paper's figures where it has any, and returns it as JSON.
 fn tabulate(cases: &[TableRow], lines: &mut Vec<String>) -> Value {
     lines.push(format!("{:23}  highest load %  round trip ms   avatars with QoS  migrations", ""));
     lines.push(format!("{:23}{}", "", "     ALB   GRASP".repeat(4)));
@@ -178,10 +191,11 @@ fn tabulate(cases: &[TableRow], lines: &mut Vec<String>) -> Value {
         format!("{title:23}{}", String::from_iter(pairs))
     };
     let report = |TableRow { size, kind, outcomes, .. }: &TableRow| {
-        let figures = outcomes.each_ref().map(|it| it.figures);
+        let figures = outcomes.each_ref().map(|outcome| outcome.figures);
         lines.push(row(&format!("{} {kind}", size.name), figures));
-        let published = PUBLISHED.iter().find(|it| (it.0, it.1) == (size.name, *kind));
-        lines.extend(published.map(|it| row("        the paper", it.2)));
+        let published =
+            PUBLISHED.iter().find(|published| (published.0, published.1) == (size.name, *kind));
+        lines.extend(published.map(|published| row("        the paper", published.2)));
         let [alb, grasp] = figures.map(|[load, milliseconds, served, migrations]| {
             json!({ "highest_load": load / 100.0, "round_trip": milliseconds / 1e3, "served": served, "migrations": migrations })
         });

@@ -1,9 +1,9 @@
-//! Curves, as SVG.
+//! Draws line plots as SVG files.
 
 use plotters::prelude::*;
 use std::{error::Error, ops::Range, path::Path};
 
-/// Okabe and Ito's, which the colour-blind can tell apart.
+/// Four colours of the Okabe-Ito palette, which colour-blind readers can tell apart.
 pub(crate) const COLOURS: [RGBColor; 4] =
     [RGBColor(213, 94, 0), RGBColor(230, 159, 0), RGBColor(0, 114, 178), RGBColor(0, 158, 115)];
 pub(crate) const FONT: &str = "sans-serif";
@@ -19,7 +19,7 @@ pub(crate) struct Curve {
 #[derive(Clone, Copy)]
 pub(crate) enum AxisScale {
     Linear,
-    /// Over whole decades. Less than `minimum` is drawn as that.
+    /// A logarithmic scale that spans whole decades. Values below `minimum` are drawn at `minimum`.
     Logarithmic {
         minimum: f64,
     },
@@ -33,6 +33,7 @@ pub(crate) struct PlotAxis<'a> {
 }
 
 impl PlotAxis<'_> {
+    /// Converts a value to its coordinate along the axis.
     fn place(self, value: f64) -> f64 {
         match self.scale {
             AxisScale::Linear => value,
@@ -40,10 +41,11 @@ impl PlotAxis<'_> {
         }
     }
 
-    /// What to show, and about how many marks.
+    /// The range of coordinates that shows all of `places` with a margin, and roughly how many
+    /// ticks to draw.
     fn range_and_ticks(self, places: impl Iterator<Item = f64>) -> (Range<f64>, usize) {
-        let (low, high) =
-            places.fold((f64::MAX, f64::MIN), |(low, high), it| (low.min(it), high.max(it)));
+        let (low, high) = places
+            .fold((f64::MAX, f64::MIN), |(low, high), place| (low.min(place), high.max(place)));
         let (low, high, ticks) = match self.scale {
             AxisScale::Linear => (low, high, 6.0),
             AxisScale::Logarithmic { .. } => {
@@ -54,6 +56,7 @@ impl PlotAxis<'_> {
         (low - margin..high + margin, ticks as usize)
     }
 
+    /// The label of the tick at coordinate `place`. Only whole coordinates are labelled.
     fn label(self, place: f64) -> String {
         match self.scale {
             _ if place.fract() != 0.0 => String::new(),
@@ -63,6 +66,7 @@ impl PlotAxis<'_> {
     }
 }
 
+/// Writes a plot of `curves`, with a legend, to the SVG file `path`.
 pub(crate) fn draw(
     path: &Path,
     title: &str,
@@ -72,8 +76,8 @@ pub(crate) fn draw(
     let shown = |&(x, y): &(f64, f64)| (x_axis.place(x), y_axis.place(y));
     let points = || curves.iter().flat_map(|curve| &curve.points).map(shown);
     let ((width, columns), (height, rows)) = (
-        x_axis.range_and_ticks(points().map(|it| it.0)),
-        y_axis.range_and_ticks(points().map(|it| it.1)),
+        x_axis.range_and_ticks(points().map(|point| point.0)),
+        y_axis.range_and_ticks(points().map(|point| point.1)),
     );
 
     let page = SVGBackend::new(path, (520, 320)).into_drawing_area();

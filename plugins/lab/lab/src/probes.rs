@@ -1,4 +1,5 @@
-//! The fixed and the adaptive probe rate of `asa`, when the delay suddenly doubles.
+//! `lab probes`: the step response of `asa`'s delay estimate when the delay suddenly doubles, at
+//! the fixed and at the adaptive probe (ping) rate.
 
 use crate::simulator::{MachineSetup, ModuleStack, Simulator};
 use crate::statistics::{maximum, mean};
@@ -11,11 +12,12 @@ use std::time::Duration;
 
 const DELAY_BEFORE_STEP: Duration = Duration::from_millis(50);
 const DELAY_AFTER_STEP: Duration = Duration::from_millis(100);
-/// The step comes within a second after this, and the run ends so long after the step.
+/// The delay doubles after this time, plus a random part of a second.
 const TIME_BEFORE_STEP: Duration = Duration::from_secs(45);
+/// How long a run continues after the delay has doubled.
 const TIME_AFTER_STEP: Duration = Duration::from_secs(15);
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
-/// In seconds.
+/// The delay estimate counts as settled while it is within this many seconds of the true delay.
 const SETTLED_ERROR_SECONDS: f64 = 0.01;
 
 #[derive(clap::Args)]
@@ -31,8 +33,9 @@ pub(crate) struct ProbesOptions {
 }
 
 struct ProbeRun {
+    /// The number of probes that one peer sent during the whole run.
     probes: u64,
-    /// From the step until the estimate is close enough for good.
+    /// The settling time: from the step until the estimate stays within [`SETTLED_ERROR_SECONDS`].
     settling: Duration,
 }
 
@@ -44,8 +47,8 @@ pub(crate) fn run(options: &ProbesOptions, runner: &ExperimentRunner) -> Result<
         })?;
         let runs = runs.into_iter().collect::<Result<Vec<_>>>()?;
         let (probes, seconds) = (
-            mean(runs.iter().map(|it| it.probes as f64)),
-            runs.iter().map(|it| it.settling.as_secs_f64()),
+            mean(runs.iter().map(|run| run.probes as f64)),
+            runs.iter().map(|run| run.settling.as_secs_f64()),
         );
         let (usual, worst) = (mean(seconds.clone()), maximum(seconds));
         findings.lines.push(format!("{name}, {rate} a second: {probes:.0} probes; within 10 ms after {usual:.2} s on average, {worst:.2} s at worst"));
@@ -55,6 +58,7 @@ pub(crate) fn run(options: &ProbesOptions, runner: &ExperimentRunner) -> Result<
     Ok(findings)
 }
 
+/// Simulates two peers whose setting `asa.rate` is `rate`.
 fn simulate(options: &ProbesOptions, rate: &str, seed: u64) -> Result<ProbeRun> {
     let line = |delay| {
         [

@@ -1,4 +1,5 @@
-//! Dead reckoning of a tracked hand: how many packets it saves, and what that costs.
+//! `lab reckoning`: how many packets dead reckoning saves on a tracked hand, and what error and
+//! jerkiness it causes at a receiver.
 
 use crate::Findings;
 use crate::statistics::{maximum, mean};
@@ -8,6 +9,7 @@ use madake_object::{Convergence, Motion, Order, Reckoner, Tolerance};
 use serde_json::json;
 use std::time::Duration;
 
+/// How long a receiver takes to blend from its old prediction to a new update.
 const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -48,8 +50,10 @@ pub(crate) fn run(options: &ReckoningOptions) -> Findings {
         let share = packets.len() as f64 / frames.len() as f64;
         let predicted = replay_at_receiver(&frames, &packets, Duration::ZERO, Convergence::Snap);
         let worst = |error: &dyn Fn(&ReceiverFrame) -> f64| maximum(predicted.iter().map(error));
-        let millimetres = worst(&|it| it.motion.at(it.now).distance_to(it.frame.tracked)) * 1e3;
-        let degrees = worst(&|it| it.motion.at(it.now).angle_to(it.frame.tracked)).to_degrees();
+        let millimetres =
+            worst(&|shown| shown.motion.at(shown.now).distance_to(shown.frame.tracked)) * 1e3;
+        let degrees =
+            worst(&|shown| shown.motion.at(shown.now).angle_to(shown.frame.tracked)).to_degrees();
         lines.push(format!("{name} order: {:.1}% of the packets; at the sender within {millimetres:.3} mm and {degrees:.3}° of every sample", share * 100.0));
         json[name] = json!({ "packets": share, "millimetres": millimetres, "degrees": degrees });
         for (curve, convergence) in [
@@ -63,9 +67,12 @@ pub(crate) fn run(options: &ReckoningOptions) -> Findings {
                 Duration::from_millis(options.delay),
                 convergence,
             );
-            let positions: Vec<_> = shown.iter().map(|it| it.motion.at(it.now)).collect();
+            let positions: Vec<_> = shown.iter().map(|shown| shown.motion.at(shown.now)).collect();
             let error = mean(
-                shown.iter().zip(&positions).map(|(it, pose)| pose.distance_to(it.frame.truth)),
+                shown
+                    .iter()
+                    .zip(&positions)
+                    .map(|(shown, pose)| pose.distance_to(shown.frame.truth)),
             ) * 1e3;
             let second_difference = |[a, b, c]: &[madake_world::Pose; 3]| {
                 madake_kit::length(std::array::from_fn(|axis| {
@@ -80,13 +87,14 @@ pub(crate) fn run(options: &ReckoningOptions) -> Findings {
     Findings { json, lines, has_passed: true }
 }
 
+/// One tracker frame, with the motion that a receiver is extrapolating at that time.
 struct ReceiverFrame {
     now: Time,
     frame: TrackedFrame,
     motion: Motion,
 }
 
-/// What a copy shows at each frame.
+/// The motion that a receiver shows at each frame, if every packet reaches it after `delay`.
 fn replay_at_receiver(
     frames: &[(Time, TrackedFrame)],
     packets: &[(Time, Motion)],

@@ -1,4 +1,6 @@
-//! One sender and many receivers, who all miss the same packet.
+//! `lab repair`: NACK suppression in reliable multicast. Many receivers miss the same packet, and
+//! the experiment measures how soon it is retransmitted and how many repair requests (NACKs) they
+//! send.
 
 use crate::simulator::{BROADCAST_CHANNEL, MachineId, MachineSetup, ModuleStack, Simulator};
 use crate::statistics::{maximum, mean};
@@ -10,6 +12,7 @@ use std::time::Duration;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 const PAUSE_BETWEEN_TRIALS: Duration = Duration::from_secs(2);
+/// The experiment fails if a receiver still lacks a message after this time.
 const REPAIR_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -26,8 +29,10 @@ pub(crate) struct RepairOptions {
     seed: u64,
 }
 
+/// A simulated session of one sender and many receivers.
 struct RepairSession {
     simulator: Simulator,
+    /// The impairment of each machine's link, in each direction.
     line: Impairment,
     sender: MachineId,
     receivers: Vec<MachineId>,
@@ -66,13 +71,14 @@ impl RepairSession {
             Impairment { delay: Duration::from_millis(options.delay) / 2, ..Impairment::default() },
         );
         let mut setup = MachineSetup::new(ModuleStack::UpToChannels, [line; 2]);
-        // Or else the sender would tell each receiver of all the others.
+        // This turns off crowd mode, in which the sender would tell each receiver of all the
+        // others.
         setup.settings.push(("channels.crowd", u16::MAX.to_string()));
         let sender = simulator.start(&setup)?;
         let groups = simulator.on(sender, |machine| machine.transport.groups())?;
         let requests = groups[BROADCAST_CHANNEL.0 as usize % groups.len()];
-        // Receivers hear each other's requests but not each other's heartbeats, since a
-        // million acquaintances would not fit in one process.
+        // Receivers hear each other's NACKs but not each other's heartbeats, since a million peer
+        // records would not fit in one process.
         simulator.network().drop_filter = Some(Box::new(move |from, to, group| {
             from != sender && to != sender && group != requests
         }));
@@ -87,7 +93,8 @@ impl RepairSession {
         Ok(session)
     }
 
-    /// Returns how long it took from the sending until every receiver had it.
+    /// Sends a message that is lost on the sender's uplink, and returns the time until every
+    /// receiver has it.
     fn lose_a_packet(&mut self, earlier_messages: u64) -> Result<Duration> {
         self.simulator
             .network()
@@ -101,6 +108,7 @@ impl RepairSession {
         self.simulator.on(self.sender, |machine| machine.checker.borrow_mut().send(None, 1000))
     }
 
+    /// Runs until every receiver has `count` messages, and returns how long that took.
     fn await_messages(&mut self, count: u64) -> Result<Duration> {
         let began = self.simulator.now();
         for receiver in &self.receivers {
@@ -116,6 +124,7 @@ impl RepairSession {
         Ok(self.simulator.now().since(began))
     }
 
+    /// The total number of NACKs that the receivers have sent so far.
     fn requests(&mut self) -> Result<u64> {
         self.receivers
             .iter()

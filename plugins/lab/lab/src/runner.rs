@@ -1,4 +1,5 @@
-//! How an experiment's threads reach the user.
+//! Connects an experiment's threads to the kernel's thread: progress, results and cancellation. It
+//! also spreads an experiment's runs over the processor's cores.
 
 use crate::Lab;
 use madake_module::{Host, Reply, Result, Waker};
@@ -6,15 +7,21 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{sync::mpsc, time::Duration};
 
+/// A message from an experiment's threads to the kernel's thread.
 pub(crate) enum RunnerMessage {
+    /// A line for the log.
     Progress(String),
+    /// A line for standard output.
     Result(String),
+    /// Work that must run on the kernel's thread.
     KernelTask(KernelTask),
+    /// The experiment has ended with this exit code or error.
     End(Result<u8>),
 }
 
 type KernelTask = Box<dyn FnOnce(&Host<Lab>) -> Result<()> + Send>;
 
+/// What an experiment uses to report, to notice cancellation, and to run in parallel.
 pub(crate) struct ExperimentRunner {
     messages: mpsc::Sender<RunnerMessage>,
     waker: Waker,
@@ -22,7 +29,8 @@ pub(crate) struct ExperimentRunner {
 }
 
 impl ExperimentRunner {
-    /// `waker` is woken with each note.
+    /// Makes a runner and the receiver of its messages. `waker` is woken after each message is
+    /// sent.
     pub(crate) fn open(waker: Waker) -> (Self, mpsc::Receiver<RunnerMessage>) {
         let (messages, reader) = mpsc::channel();
         (Self { messages, waker, is_cancelled: false.into() }, reader)
@@ -33,7 +41,8 @@ impl ExperimentRunner {
     }
 
     pub(crate) fn send(&self, message: RunnerMessage) {
-        // The module reads until it has joined the thread.
+        // Sending cannot fail, because the module keeps the receiver until it has joined the
+        // thread.
         let _ = self.messages.send(message);
         self.waker.wake();
     }
@@ -42,12 +51,14 @@ impl ExperimentRunner {
         self.send(RunnerMessage::Progress(line));
     }
 
-    /// An experiment asks often, and ends with the error.
+    /// Fails once the experiment has been cancelled. Experiments call this often, and end with its
+    /// error.
     pub(crate) fn check_cancelled(&self) -> Result<()> {
         if self.is_cancelled.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
     }
 
-    /// Has `task` run on the kernel's thread, and waits for what it replies.
+    /// Runs `task` on the kernel's thread, and blocks until it replies or the experiment is
+    /// cancelled.
     pub(crate) fn call_on_kernel_thread<T: Send + 'static>(
         &self,
         task: impl FnOnce(&Host<Lab>, Reply<T>) -> Result<()> + Send + 'static,
@@ -64,7 +75,7 @@ impl ExperimentRunner {
         }
     }
 
-    /// The results of so many runs, in order, made on every core.
+    /// Calls `run` with each number below `runs`, on every core, and returns the results in order.
     pub(crate) fn run_parallel<T: Send>(
         &self,
         runs: u64,

@@ -1,6 +1,6 @@
-//! Machines on a network, in virtual time. Each machine is a real kernel with the real modules:
-//! only the sockets, the clock and the program's own services are simulated. All that happens
-//! follows from the seed.
+//! A deterministic discrete-event simulator of machines on a network, in virtual time. Each machine
+//! is a real kernel with the real modules: only the sockets, the clock and the command line's
+//! services are simulated. The seed determines every event.
 
 mod clock;
 mod invariants;
@@ -51,16 +51,19 @@ impl std::fmt::Display for MachineId {
 /// What has gone wrong on any machine.
 type FailureLog = Rc<RefCell<Vec<String>>>;
 
+/// The event loop over a network and its machines. `M` is what each machine runs.
 pub(crate) struct Simulator<M = Machine> {
     pub(crate) random: fastrand::Rng,
     network: Rc<RefCell<SimulatedNetwork>>,
-    /// Each with its entry in `wake_times`.
+    /// The running machines.
     machines: BTreeMap<MachineId, (M, Option<Time>)>,
+    /// When each machine's next timer is due, in true time, earliest first.
     wake_times: BTreeSet<(Time, MachineId)>,
     failures: FailureLog,
 }
 
 impl Simulator {
+    /// Starts a machine that runs the standard modules.
     pub(crate) fn start(&mut self, setup: &MachineSetup) -> Result<MachineId> {
         self.start_with(setup.line, |boot_context| Machine::boot(boot_context, setup))
     }
@@ -72,7 +75,7 @@ impl<M: AsMut<SimulatedProcess>> Simulator<M> {
         Self { random: fastrand::Rng::with_seed(seed), network, machines, wake_times, failures }
     }
 
-    /// The true time, which no machine knows.
+    /// The simulation's true time. Each machine sees only its own skewed clock.
     pub(crate) fn now(&self) -> Time {
         self.network.borrow().now
     }
@@ -81,7 +84,7 @@ impl<M: AsMut<SimulatedProcess>> Simulator<M> {
         self.network.borrow_mut()
     }
 
-    /// Starts a machine with these lines, up and down.
+    /// Connects a new machine to the network, and starts it with `boot`.
     pub(crate) fn start_with(
         &mut self,
         line: [Impairment; 2],
@@ -95,13 +98,15 @@ impl<M: AsMut<SimulatedProcess>> Simulator<M> {
         Ok(id)
     }
 
-    /// Ends a machine's process in good order.
+    /// Shuts a machine down gracefully: its modules stop while it is still connected, so they can
+    /// say goodbye.
     pub(crate) fn stop(&mut self, id: MachineId) {
         self.advance(id);
         self.machines.remove(&id);
         self.network().disconnect(id);
     }
 
+    /// Kills a machine. It is disconnected first, so it sends nothing more.
     pub(crate) fn crash(&mut self, id: MachineId) {
         self.network().disconnect(id);
         self.machines.remove(&id);
@@ -111,7 +116,8 @@ impl<M: AsMut<SimulatedProcess>> Simulator<M> {
         self.machines.keys().copied().collect()
     }
 
-    /// Does what a user would, if the machine is still running.
+    /// Runs `work` on a machine, as its user would, and lets the machine react. Fails if the
+    /// machine has stopped.
     pub(crate) fn on<T>(&mut self, id: MachineId, work: impl FnOnce(&M) -> Result<T>) -> Result<T> {
         self.advance(id);
         let done = work(&self.machines.get(&id).ok_or("it has stopped")?.0);
@@ -123,7 +129,8 @@ impl<M: AsMut<SimulatedProcess>> Simulator<M> {
         self.run_until(self.now() + duration)
     }
 
-    /// Fails if a module has, or if a [`InvariantChecker`] has seen a promise broken.
+    /// Runs every event up to the true time `end`. Fails if a module has failed, or an
+    /// [`InvariantChecker`] has found a violation.
     pub(crate) fn run_until(&mut self, end: Time) -> Result<()> {
         loop {
             if let Some(failure) = self.failures.borrow().first() {
@@ -150,6 +157,7 @@ impl<M: AsMut<SimulatedProcess>> Simulator<M> {
         }
     }
 
+    /// Runs a machine's due callbacks, and records when it must next be woken.
     fn advance(&mut self, id: MachineId) {
         let now = self.now();
         let Some((machine, wake_time)) = self.machines.get_mut(&id) else { return };

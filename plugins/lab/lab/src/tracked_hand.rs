@@ -1,11 +1,13 @@
-//! A tracked hand that makes one minimum-jerk reach after another.
+//! Generates synthetic tracker data: a hand that makes one minimum-jerk reach after another, with
+//! Gaussian noise.
 
 use madake_world::Pose;
 use std::f64::consts::TAU;
 
 pub(crate) const FRAMES_PER_SECOND: u32 = 60;
-/// Each reach takes a second.
+/// The distance of one reach, which takes a second.
 const REACH_METRES: f64 = 0.2;
+/// The rotation of the hand during one reach.
 const REACH_DEGREES: f64 = 45.0;
 
 /// The standard deviation of the tracker's error along and about each axis.
@@ -19,22 +21,27 @@ pub(crate) struct TrackerNoise {
     degrees: f64,
 }
 
+/// One tracker frame: the hand's true pose, and the noisy pose that the tracker reports.
 #[derive(Clone, Copy)]
 pub(crate) struct TrackedFrame {
     pub(crate) truth: Pose,
     pub(crate) tracked: Pose,
 }
 
-/// From the standard normal distribution, by Box and Muller's method.
+/// Three samples of the standard normal distribution, by the Box-Muller transform.
 fn gaussian(random: &mut fastrand::Rng) -> [f64; 3] {
     [(); 3].map(|()| (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos())
 }
 
+/// Translates `pose` by `shift` times `metres`, and rotates it by the vector `turn` times
+/// `degrees`.
 fn moved(pose: Pose, shift: [f64; 3], metres: f64, turn: [f64; 3], degrees: f64) -> Pose {
     let position = std::array::from_fn(|axis| pose.position[axis] + shift[axis] * metres);
     Pose { position, ..pose }.turned(turn.map(|part| part * degrees.to_radians()))
 }
 
+/// An endless stream of frames at [`FRAMES_PER_SECOND`]. Each reach has a random direction and
+/// axis.
 pub(crate) fn frames(
     noise: TrackerNoise,
     mut random: fastrand::Rng,

@@ -1,4 +1,5 @@
-//! Peers on a plane, where distance is delay: what does each way of joining them cost?
+//! `lab tree`: compares the packet counts and delays of multicast, mesh, star and tree overlays,
+//! for peers on a plane where distance is delay.
 
 mod measurement;
 mod plots;
@@ -59,8 +60,10 @@ struct LayoutResult {
 
 pub(crate) fn run(options: &TreeOptions, runner: &ExperimentRunner) -> Result<Findings> {
     output_folder::create(&options.out)?;
-    let plan =
-        options.peers.iter().flat_map(|peers| options.layouts.iter().map(|it| (*it, *peers)));
+    let plan = options
+        .peers
+        .iter()
+        .flat_map(|peers| options.layouts.iter().map(|layout| (*layout, *peers)));
     let plan: Vec<_> = plan.collect();
     let measure = |number| {
         let (layout, peers) = plan[number as usize];
@@ -99,14 +102,16 @@ fn summarise(cases: &[LayoutResult]) -> Findings {
         reports.push(json!({
             "layout": layout, "peers": peers, "packets": packets, "sender": sender, "busiest": busiest,
             "upkeep": idle_packet_rate, "worst_delay": worst_delay, "reached": reached,
-            "depth": shape.as_ref().map(|it| it.depth),
-            "stretch": shape.as_ref().map(|it| it.stretch),
-            "unplaced": shape.as_ref().map(|it| it.unplaced),
+            "depth": shape.as_ref().map(|shape| shape.depth),
+            "stretch": shape.as_ref().map(|shape| shape.stretch),
+            "unplaced": shape.as_ref().map(|shape| shape.unplaced),
         }));
     }
     let incomplete = cases.iter().filter(|case| case.costs.reached < 1.0);
     let complaints: Vec<_> = incomplete
-        .map(|it| format!("the {} of {} left some without updates", it.layout.name(), it.peers))
+        .map(|case| {
+            format!("the {} of {} left some without updates", case.layout.name(), case.peers)
+        })
         .collect();
     let has_passed = complaints.is_empty();
     lines.extend(complaints);

@@ -1,4 +1,5 @@
-//! Avatars that walk in a world with cells, or stand in a crowd: what each participant sends and gets.
+//! `lab world`: how each participant's traffic scales under interest management. Avatars walk in a
+//! world that is divided into cells, or with `--crowd` participants idle in a world with none.
 
 use crate::simulator::{
     AVATAR, MachineId, MachineSetup, ModuleStack, Simulator, StandardTransport,
@@ -12,15 +13,16 @@ use serde_json::json;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// In metres.
+/// The width of a cell.
 const CELL_METRES: f64 = 20.0;
-/// For about ten neighbours in nine cells.
+/// The density of avatars, which gives each about ten neighbours in the nine cells around it.
 const AVATARS_PER_CELL: f64 = 1.1;
 const STEP_INTERVAL: Duration = Duration::from_millis(500);
-/// In metres: a walking pace.
+/// The length of a step, which with [`STEP_INTERVAL`] makes a walking pace of 1.4 m/s.
 const STEP_METRES: f64 = 0.7;
 const ARRIVAL_INTERVAL: Duration = Duration::from_millis(10);
 const LINK_DELAY: Duration = Duration::from_millis(10);
+/// How long the session runs between the last arrival and the measurement.
 const SETTLING_TIME: Duration = Duration::from_secs(20);
 /// In cells' widths. Whoever is nearer must be seen, and nobody who is further than the second.
 const SIGHT: [f64; 2] = [0.6, 3.5];
@@ -45,13 +47,16 @@ pub(crate) struct WorldOptions {
     seed: u64,
 }
 
-/// Traffic is in bytes a second, sent and received together.
+/// The measurements for one number of avatars.
 struct WorldResult {
     avatars: u16,
+    /// The mean number of peers that a participant knows.
     neighbours: f64,
+    /// The mean bytes a second that a participant sends and receives, together.
     traffic: f64,
+    /// The bytes a second of the participant with the most traffic.
     busiest: f64,
-    /// The bytes that one more arrival adds for each of the others.
+    /// With `--crowd`, the bytes that one more arrival adds to each other participant's traffic.
     arrival: Option<f64>,
     /// Of the avatars that should be seen: how many, and how many are missing or in the wrong place.
     sightings: [usize; 2],
@@ -96,6 +101,7 @@ pub(crate) fn run(options: &WorldOptions, runner: &ExperimentRunner) -> Result<F
     Ok(Findings { json: json!({ "cases": reports }), lines, has_passed: true })
 }
 
+/// The true position of one avatar, in metres, and its heading in radians.
 struct Walker {
     position: [f64; 3],
     heading: f64,
@@ -104,9 +110,9 @@ struct Walker {
 struct WalkingWorld {
     simulator: Simulator,
     setup: MachineSetup,
-    /// In metres.
+    /// The width of the square world, in metres.
     side: f64,
-    /// None in a crowd.
+    /// The avatars, indexed by machine number. It is empty with `--crowd`.
     walkers: Vec<Walker>,
 }
 
@@ -128,7 +134,7 @@ impl WalkingWorld {
             if !options.crowd {
                 let random = &mut this.simulator.random;
                 let position = [random.f64() * side, 0.0, random.f64() * side];
-                let start = position.map(|it| it.to_string()).join(",");
+                let start = position.map(|coordinate| coordinate.to_string()).join(",");
                 this.setup.settings =
                     vec![("environment.avatar", AVATAR.into()), ("environment.start", start)];
                 this.walkers
@@ -137,7 +143,7 @@ impl WalkingWorld {
             this.simulator.start(&this.setup)?;
             this.simulator.run_for(ARRIVAL_INTERVAL * if options.crowd { 5 } else { 1 })?;
         }
-        // In a crowd a newcomer's first beats thin out over minutes.
+        // In crowd mode a newcomer's heartbeats slow down over minutes, so settling takes longer.
         this.walk(SETTLING_TIME * if options.crowd { 5 } else { 1 }, runner)?;
         Ok(this)
     }
@@ -159,7 +165,7 @@ impl WalkingWorld {
         })?;
         let peers = machines
             .iter()
-            .map(|id| self.simulator.on(*id, |it| Ok(it.channels.peers()?.len() as f64)));
+            .map(|id| self.simulator.on(*id, |machine| Ok(machine.channels.peers()?.len() as f64)));
         let neighbours = mean(peers.collect::<Result<Vec<_>>>()?);
         let arrive = |this: &mut Self| {
             this.simulator.start(&this.setup).and_then(|_| this.walk(duration, runner))
@@ -178,7 +184,7 @@ impl WalkingWorld {
         })
     }
 
-    /// For each of the first so many machines.
+    /// The bytes that each of the first `machines` machines sends and receives during `activity`.
     fn bytes_during(
         &mut self,
         machines: usize,
@@ -192,7 +198,8 @@ impl WalkingWorld {
             .collect())
     }
 
-    /// Each steps in its turn, and turns back at the edge.
+    /// Runs the simulation for `duration`. The avatars step one after another, and turn back at the
+    /// world's edge.
     fn walk(&mut self, duration: Duration, runner: &ExperimentRunner) -> Result<()> {
         let (count, end) = (self.walkers.len() as u32, self.simulator.now() + duration);
         while self.simulator.now() < end {
@@ -204,15 +211,16 @@ impl WalkingWorld {
                     position[0] + STEP_METRES * heading.cos(),
                     position[2] + STEP_METRES * heading.sin(),
                 ];
-                if [x, z].iter().all(|it| (0.0..self.side).contains(it)) {
+                if [x, z].iter().all(|coordinate| (0.0..self.side).contains(coordinate)) {
                     *position = [x, 0.0, z];
                 } else {
                     *heading += std::f64::consts::PI;
                 }
-                // It fails until the participant has joined.
-                let _ = self
-                    .simulator
-                    .on(id, |it| it.environment()?.set_posture(Posture::standing(*position)));
+                // The error is ignored, because setting a posture fails until the participant has
+                // joined.
+                let _ = self.simulator.on(id, |machine| {
+                    machine.environment()?.set_posture(Posture::standing(*position))
+                });
                 self.simulator.run_for(STEP_INTERVAL / count)?;
             }
             self.simulator.run_until(next)?;
@@ -220,18 +228,19 @@ impl WalkingWorld {
         Ok(())
     }
 
-    /// Compares what one participant sees with where the others are.
+    /// Compares the avatars that participant `nth` sees with their true positions.
     fn check_visibility(
         &mut self,
         nth: usize,
         [due, missed]: &mut [usize; 2],
         ghosts: &mut usize,
     ) -> Result<()> {
-        let (objects, now) = self
-            .simulator
-            .on(MachineId(nth), |it| Ok((it.environment()?.objects()?, it.host.now())))?;
-        let seen =
-            BTreeMap::from_iter(objects.iter().map(|it| (it.name.as_str(), it.motion.at(now))));
+        let (objects, now) = self.simulator.on(MachineId(nth), |machine| {
+            Ok((machine.environment()?.objects()?, machine.host.now()))
+        })?;
+        let seen = BTreeMap::from_iter(
+            objects.iter().map(|object| (object.name.as_str(), object.motion.at(now))),
+        );
         let place = |walker: &Walker| Pose::at(walker.position);
         let apart =
             |walker: &Walker| place(walker).distance_to(place(&self.walkers[nth])) / CELL_METRES;
@@ -239,12 +248,12 @@ impl WalkingWorld {
             .walkers
             .iter()
             .enumerate()
-            .filter(|(other, it)| *other != nth && apart(it) < SIGHT[0]);
+            .filter(|(other, walker)| *other != nth && apart(walker) < SIGHT[0]);
         for (other, walker) in near {
             let shown = seen.get(MachineId(other).to_string().as_str());
             *due += 1;
             *missed += usize::from(
-                shown.is_none_or(|it| it.distance_to(place(walker)) > 3.0 * STEP_METRES),
+                shown.is_none_or(|pose| pose.distance_to(place(walker)) > 3.0 * STEP_METRES),
             );
         }
         let numbers = seen.keys().filter_map(|name| name.rsplit(' ').next()?.parse::<usize>().ok());

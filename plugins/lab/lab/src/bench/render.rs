@@ -1,4 +1,5 @@
-//! Frame times of the standard viewer, with shadows and anti-aliasing, on scenes in which all moves.
+//! `lab bench render`: frame times of the standard viewer, off screen, with shadows and
+//! anti-aliasing. Every frame places each object again, as if all of them moved.
 
 use crate::{ExperimentRunner, Findings, Lab};
 use madake_kit::{Stopwatch, Timing};
@@ -24,7 +25,7 @@ pub(super) struct RenderOptions {
     triangles: u32,
 }
 
-/// The changes that make each object.
+/// For each object, the changes that create or remove it.
 type SceneChanges = Vec<Vec<Change>>;
 
 pub(super) fn run(
@@ -79,6 +80,7 @@ fn service<I: Interface>(host: &Host<Lab>) -> Result<I> {
     host.service_of(host.providers::<I>().pop().ok_or("the viewer has stopped")?)
 }
 
+/// Applies each object's changes to the viewer's scene.
 fn apply(objects_changes: SceneChanges, runner: &ExperimentRunner) -> Result<()> {
     runner.call_on_kernel_thread(move |host, reply| {
         let scene = service::<Scene>(host)?;
@@ -92,7 +94,7 @@ fn apply(objects_changes: SceneChanges, runner: &ExperimentRunner) -> Result<()>
     })
 }
 
-/// A thick ring with a rippled skin, of at least so many triangles.
+/// A torus with a rippled surface, of at least `triangles` triangles.
 fn rippled_torus(triangles: u32) -> Triangles {
     let side = (f64::from(triangles) / 2.0).sqrt().ceil() as u32;
     let grid = || (0..side).flat_map(|around| (0..side).map(move |across| [around, across]));
@@ -125,7 +127,7 @@ fn spinning_cubes(count: u32) -> SceneChanges {
             Change::Shape(Shape::Cuboid([0.5 / side as f32; 3])),
             Change::Colour([red, green, blue, 1.0]),
             Change::Motion(Motion {
-                spin: place.map(|it| it + 0.1),
+                spin: place.map(|share| share + 0.1),
                 ..Motion::still(Pose::at(place))
             }),
         ]

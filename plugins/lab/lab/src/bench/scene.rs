@@ -1,4 +1,5 @@
-//! `lab bench scene`: objects whose owner sends a pose 60 times a second, and whose guests show it.
+//! `lab bench scene`: the processor time and bytes that a guest spends to receive many objects'
+//! poses at 60 Hz.
 
 use super::two_processes;
 use crate::{ExperimentRunner, Findings};
@@ -13,9 +14,9 @@ use std::time::Duration;
 const FRAME_NANOS: i64 = 16_666_667;
 const FRAME_TIMER: Timer = Timer(0);
 const REPORT_TIMER: Timer = Timer(1);
-/// From the guest's start, in which it joins.
+/// The time from the guest's start to the measurement, during which it joins.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
-/// The objects report so much later, so that this is not measured.
+/// How long after the measurement the objects log their counts, so that logging is not measured.
 const REPORT_DELAY: Duration = Duration::from_millis(100);
 
 pub(super) fn run(
@@ -52,10 +53,13 @@ pub(super) fn run(
     )
 }
 
+/// The benchmark's object. The owner's copy sends a pose each frame, and the guest's copy shows and
+/// counts them.
 struct PoseStreamObject {
     pose: Pose,
-    /// When messages count.
+    /// The period of the measurement.
     spell: Range<Time>,
+    /// How many poses have arrived during the measurement.
     count: u32,
 }
 
@@ -101,7 +105,7 @@ impl Object for PoseStreamObject {
 
     fn restore(&mut self, context: &mut Context, Message { bytes, sent, .. }: Message) {
         if let Some(motion) =
-            postcard::from_bytes(bytes).ok().and_then(|it: MotionUpdate| it.motion(sent))
+            postcard::from_bytes(bytes).ok().and_then(|update: MotionUpdate| update.motion(sent))
         {
             context.set_motion(Part::BODY, motion);
         }
@@ -169,7 +173,8 @@ mod tests {
         };
         let ([(alone, _), (together, bytes)], updates) =
             ([1, 2].map(allocations), OBJECTS as f64 * 120.0);
-        // What remains is for each datagram of the simulated network, and for each saved state.
+        // The remaining allocations are for each datagram of the simulated network, and each saved
+        // state.
         let [each, bytes] = [(together - alone) / updates, bytes / updates];
         println!("{each:.3} allocations and {bytes:.1} bytes an update");
         assert!(each < 0.2 && (13.0..20.0).contains(&bytes));

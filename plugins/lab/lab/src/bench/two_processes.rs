@@ -1,5 +1,5 @@
-//! A session of two real processes on loopback. The other is this same command, with `--host`, and
-//! owns the objects.
+//! Runs a session of two real processes on loopback, for the benchmarks. This process is the guest.
+//! It starts the same command with `--host` as the host, which owns the objects.
 
 use crate::simulator::{StandardTransport, StubServices};
 use crate::{ExperimentRunner, Findings, RunnerMessage};
@@ -12,9 +12,9 @@ use std::process::{Child, Command, Stdio};
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
 const MODULE: &str = "madake/bench";
-/// How often the user's wish to stop is looked at.
+/// How often a running benchmark checks whether it has been cancelled.
 const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(200);
-/// Beyond the time that a measurement should take.
+/// How much longer than its expected duration a measurement may take before it fails.
 const MEASUREMENT_GRACE_TIME: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -33,20 +33,24 @@ pub(super) struct TwoProcessOptions {
 fn spell(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_millis(10)..=Duration::from_secs(3600);
     let time = humantime::parse_duration(text).ok();
-    time.filter(|it| allowed.contains(it)).ok_or("give a time from 10ms to 1h")
+    time.filter(|time| allowed.contains(time)).ok_or("give a time from 10ms to 1h")
 }
 
+/// One end of the session: a real kernel with real sockets.
 pub(super) struct BenchParticipant<'a> {
     pub(super) kernel: Kernel,
     pub(super) channels: Channels,
-    /// The numbers that its objects have logged.
+    /// The numbers that this participant's objects have logged, which is how they report results.
     logged: Rc<RefCell<Vec<f64>>>,
     runner: &'a ExperimentRunner,
+    /// The address at which the other process can reach this one.
     contact: String,
+    /// On the guest, the host's process.
     host_process: Option<Child>,
 }
 
-/// Has `measure` work on the guest; or, in the other process, hosts. Each object gets `config`.
+/// Starts a host process with `objects` objects of type `T`, each with `config`, joins it, and runs
+/// `measure` on the guest. With `--host`, this process is the host instead.
 pub(super) fn session<T: Object>(
     subject: &str,
     (objects, config): (u32, &str),
@@ -68,7 +72,8 @@ pub(super) fn session<T: Object>(
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;
-    let contact = host_process.stdout.as_mut().and_then(|it| BufReader::new(it).lines().next());
+    let contact =
+        host_process.stdout.as_mut().and_then(|stdout| BufReader::new(stdout).lines().next());
     let mut guest = start(Some(contact.ok_or("the other process has failed")??))?;
     guest.host_process = Some(host_process);
     measure(&mut guest)
@@ -87,7 +92,7 @@ impl<'a> BenchParticipant<'a> {
         let mut kernel = Kernel::new(Default::default(), move |_, report| {
             if let Report::Log(_, line) = report {
                 log.borrow_mut()
-                    .extend(line.split_once(": ").and_then(|it| it.1.parse::<f64>().ok()));
+                    .extend(line.split_once(": ").and_then(|parts| parts.1.parse::<f64>().ok()));
             }
         })?;
         kernel.adopt_linked("udp", &madake_udp::ENTRY)?;
@@ -106,6 +111,7 @@ impl<'a> BenchParticipant<'a> {
         Ok(Self { kernel, channels, logged, runner, contact, host_process: None })
     }
 
+    /// Prints this participant's address for the guest, and runs until standard input ends.
     fn host(mut self) -> Result<Findings> {
         let listening = std::thread::Builder::new().spawn(|| std::io::stdin().lines().count())?;
         self.run_until(self.kernel.now() + CANCEL_CHECK_INTERVAL)?;
@@ -127,7 +133,8 @@ impl<'a> BenchParticipant<'a> {
         Ok(())
     }
 
-    /// Waits until the objects have logged so many numbers, which should take so long.
+    /// Runs until the objects have logged `count` numbers, which should take `expected`, and
+    /// returns them.
     pub(super) fn await_logged_numbers(
         &mut self,
         count: usize,
@@ -148,7 +155,7 @@ impl<'a> BenchParticipant<'a> {
 
 impl Drop for BenchParticipant<'_> {
     fn drop(&mut self) {
-        // Waiting closes its input.
+        // `wait` closes the host's standard input, which tells the host to exit.
         self.host_process.take().map(|mut host_process| host_process.wait());
     }
 }

@@ -1,4 +1,5 @@
-//! `lab bench wire`: an object whose guest copy times the way to its owner and back.
+//! `lab bench wire`: round-trip latency and message throughput between an object's owner and a
+//! guest's copy, in two processes.
 
 use super::two_processes;
 use crate::statistics::median;
@@ -8,16 +9,19 @@ use serde::Deserialize;
 use serde_json::json;
 use std::time::Duration;
 
-/// Messages have 64 bytes, and the first says what they are. This one is to be sent back.
+/// A message that the owner sends straight back. Every message has 64 bytes, and the first byte
+/// gives its kind.
 const ECHO: [u8; 64] = [0; 64];
-/// Asks for a burst of `DATA`, which ends with this again.
+/// A request for a burst. The owner sends [`DATA`] messages, and ends the burst with this message.
 const BURST: [u8; 64] = [1; 64];
 const DATA: [u8; 64] = [2; 64];
+/// The number of messages in a burst, including its last.
 const BURST_LENGTH: usize = 512;
-/// So many bursts are on their way at a time, which a socket's usual buffer holds.
+/// How many bursts are requested at a time. This many fit in a socket's default buffer.
 const BURSTS_IN_FLIGHT: usize = 3;
-/// After this much silence a message has been lost, and the guest asks again.
+/// After this long with no reply, the guest assumes that a message was lost and asks again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// How long echoes run before their round trips are recorded.
 const WARM_UP_TIME: Duration = Duration::from_millis(1500);
 
 pub(super) fn run(
@@ -41,19 +45,23 @@ pub(super) fn run(
 
 #[derive(Deserialize)]
 struct WireConfig {
+    /// How long each of the two measurements lasts.
     spell: Duration,
 }
 
+/// The guest's progress through the benchmark.
 enum WirePhase {
-    /// Until the first echo.
+    /// Waiting for the first echo.
     Waiting,
-    /// With the seconds that each has taken since this time.
+    /// Measuring latency: when recording starts, and each round trip since then, in seconds.
     Echoing(Time, Vec<f64>),
-    /// With the messages that have come since this time.
+    /// Measuring throughput: when that started, and how many messages have arrived since.
     Receiving(Time, u64),
     Done,
 }
 
+/// The benchmark's object. The owner's copy answers, and the guest's copy measures and logs the
+/// results.
 struct WireBenchObject {
     spell: Duration,
     phase: WirePhase,

@@ -1,4 +1,5 @@
-//! The results as pictures.
+//! Draws the plots of `lab drift`: drift against the action's number, the speed and the number of
+//! peers.
 
 use super::{Activity, DriftCase, track::Drift};
 use crate::plots::{self, AxisScale, COLOURS, Curve, PlotAxis, Points};
@@ -7,14 +8,16 @@ use plotters::style::RGBColor;
 use std::{error::Error, path::Path};
 
 const PUBLISHED_COLOUR: RGBColor = RGBColor(90, 90, 90);
-/// The dissertation's mean drift at 100°/s with two and six peers (6.1.3 and 6.2.2).
+/// The speed of the dissertation's published figures, in degrees a second.
 const PUBLISHED_SPEED: u16 = 100;
+/// The dissertation's mean drift in degrees with two and with six peers (sections 6.1.3 and 6.2.2).
 const PUBLISHED_DRIFT: [(Activity, [(f64, f64); 2]); 2] =
     [(Activity::Passive, [(2.0, 2.83), (6.0, 3.17)]), (Activity::Active, [(2.0, 3.2), (6.0, 3.7)])];
-/// In degrees: the foot of the logarithmic axis.
+/// The lower end of the logarithmic drift axis.
 const MIN_PLOTTED_DEGREES: f64 = 1e-3;
 
-/// Each plot varies one thing, from the fewest peers at the highest speed.
+/// Draws every plot into `folder`. Each varies one parameter, starting from the fewest peers and
+/// the highest speed.
 pub(super) fn draw(folder: &Path, results: &[(DriftCase, Drift)]) -> Result<(), Box<dyn Error>> {
     let Some((DriftCase { roles, peers, .. }, _)) = results.first() else { return Ok(()) };
     let speed = results.iter().map(|(case, _)| case.degrees_per_second).max().unwrap_or(0);

@@ -1,5 +1,6 @@
-//! A script, played by real processes on loopback. Each keeps time by its own clock, which counts
-//! from its start. Only their recordings use the wall clock, which they share.
+//! Plays a drift script with real processes on loopback, through their control streams. Each
+//! process's session clock counts from its own start. Only their recordings use the shared wall
+//! clock.
 
 use super::script::{DriftScript, ScriptAction};
 use super::track::{MotionHistory, PeerHistory};
@@ -14,11 +15,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// Beyond the script's length, after which a process leaves by itself.
+/// How long after the script's end a process exits by itself, in case it is never told to quit.
 const PROCESS_GRACE_TIME: Duration = Duration::from_secs(120);
 const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const SESSION_MANIFEST: &str = "[module]\nname = 'lab/drift'\nversion = '1.0.0'\n";
 
+/// A `madake` child process, which is killed when this value is dropped.
 struct PeerProcess {
     child: Child,
     input: ChildStdin,
@@ -97,6 +99,7 @@ impl PeerProcess {
         Ok(Self { child, input, output: BufReader::new(output), recording, log })
     }
 
+    /// Reads the process's JSON output up to the first line whose `field` is `value`.
     fn await_line(&mut self, field: &str, value: &str) -> Result<Value> {
         let mut lines = (&mut self.output)
             .lines()
@@ -111,15 +114,18 @@ impl PeerProcess {
         })
     }
 
+    /// Sends a control command, and waits for its reply.
     fn send_command(&mut self, command: &Value) -> Result<()> {
-        // A process that has ended explains itself below.
+        // A failed write is ignored: if the process has ended, reading its reply reports why.
         let _ = self.input.write_all(format!("{command}\n").as_bytes());
         let reply = self.await_line("reply", command["do"].as_str().unwrap_or_default())?;
         reply["error"].as_str().map_or(Ok(()), |error| Err(error.into()))
     }
 
+    /// Quits the process, and reads its recording.
     fn finish(mut self, cubes: usize) -> Result<PeerHistory> {
-        /// Time, id, name, part, pose, scale, velocity and spin.
+        /// A row of a recording: time, id, name, part, position, rotation, scale, velocity and
+        /// spin.
         type Row = (f64, String, usize, u32, [f64; 3], [f64; 4], f64, [f64; 3], [f64; 3]);
         self.send_command(&json!({ "do": "quit" }))?;
         self.child.wait()?;

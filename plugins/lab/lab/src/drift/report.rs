@@ -1,4 +1,4 @@
-//! The results as a table, as JSON and as CSV.
+//! Reports the results of `lab drift` as a table, JSON and CSV, and judges them.
 
 use super::{Activity, DriftCase, track::Drift};
 use crate::Findings;

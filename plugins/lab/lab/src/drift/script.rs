@@ -1,19 +1,24 @@
-//! What the participants do. It is the same for every method, and for simulated and real peers.
+//! Generates the timed actions of a drift run. A seed gives the same script for every method, and
+//! for simulated and real peers.
 
 use super::{Activity, DriftCase, DriftOptions};
 use crate::tracked_hand::{self, FRAMES_PER_SECOND};
 use madake_world::Pose;
 use std::time::Duration;
 
-/// As in the dissertation, the third and the fifth.
+/// The indexes of the active peers that use a tracker: the third and the fifth, as in the
+/// dissertation.
 const TRACKER_PEERS: [usize; 2] = [2, 4];
 const AXES: [[f64; 3]; 3] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
-/// Time for the last action to reach everyone.
+/// How long a run continues after its last action, so that the action reaches every peer.
 const FINAL_WAIT: Duration = Duration::from_secs(2);
 
+/// How an active peer moves its cube.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum InputDevice {
+    /// A control panel, which starts a spin about one axis at each action.
     Panel,
+    /// A tracked hand, which streams poses at 60 Hz.
     Tracker,
 }
 
@@ -25,11 +30,14 @@ pub(super) enum ScriptAction {
 }
 
 pub(super) struct DriftScript {
-    /// Of the active peers, who come first. Each acts on the cube of its own number.
+    /// The input device of each active peer. Active peers come first, and each moves the cube with
+    /// its own index.
     pub(super) roles: Vec<InputDevice>,
-    /// Who does what, in the order of their times since the last arrival.
+    /// Each action with its time since the last peer arrived and its peer's index, sorted by time.
     pub(super) steps: Vec<(Duration, usize, ScriptAction)>,
+    /// The time from the last peer's arrival to the end of the run.
     pub(super) length: Duration,
+    /// How many spins each peer with a panel starts.
     pub(super) actions: usize,
 }
 

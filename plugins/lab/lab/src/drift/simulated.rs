@@ -1,4 +1,4 @@
-//! A script, played in the simulator.
+//! Plays a drift script in the simulator.
 
 use super::script::{DriftScript, ScriptAction};
 use super::track::{MotionHistory, PeerHistory};
@@ -10,12 +10,12 @@ use madake_module::{Place, Result};
 use madake_world::{Motion, Part, directory::ObjectId, environment::Action, scene::Scene};
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
-/// Each clock is this many parts in a million fast or slow.
+/// Each peer's clock runs fast or slow by this many parts per million.
 const SKEW_PPM: i32 = 100;
 const JOIN_POLL_INTERVAL: Duration = Duration::from_millis(100);
 const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Listed objects are numbered from 1.
+/// The id of the cube with this index. A session's listed objects are numbered from 1.
 fn cube(nth: usize) -> ObjectId {
     ObjectId(nth as u64 + 1)
 }
@@ -28,7 +28,7 @@ pub(super) fn play(
     runner: &ExperimentRunner,
 ) -> Result<Vec<PeerHistory>> {
     let (mut simulator, cubes) = (Simulator::new(seed), script.roles.len());
-    // On the way down, so that each receiver has jitter of its own.
+    // Only downlinks are impaired, so that each receiver's jitter is independent.
     let line = [Impairment::default(), Impairment { seed: None, ..options.impair }];
     let settings =
         vec![("asa.method", case.method.to_string()), ("environment.lag", options.lag.to_string())];
@@ -77,6 +77,7 @@ fn perform(machine: &Machine, cube: ObjectId, action: ScriptAction) -> Result<()
     environment.act(cube, action)
 }
 
+/// Records every change to the cubes' motions in a machine's scene, from now on.
 fn record_motions(machine: &Machine, cubes: usize) -> Result<Rc<RefCell<PeerHistory>>> {
     let (scene, clock, kernel) =
         (machine.host.service::<Scene>()?, machine.process.clock, machine.host.clone());
@@ -92,7 +93,7 @@ fn record_motions(machine: &Machine, cubes: usize) -> Result<Rc<RefCell<PeerHist
             .borrow_mut()
             .iter_mut()
             .enumerate()
-            .filter(|(nth, _)| moved.iter().any(|it| it.object == cube(*nth)))
+            .filter(|(nth, _)| moved.iter().any(|part| part.object == cube(*nth)))
         {
             let motion = scene.motion(cube(nth), Part::BODY)?.into_option();
             track.motions.extend(motion.map(|motion| (clock.time_of(now), motion)));

@@ -1,4 +1,5 @@
-//! What each peer showed, and the drift between them.
+//! The history of the motions that each peer showed, and the computation of drift from those
+//! histories.
 
 use super::script::{DriftScript, InputDevice};
 use crate::{mean, simulator::SkewedClock};
@@ -6,19 +7,20 @@ use madake_module::{Result, Time};
 use madake_world::{Motion, Pose};
 use std::time::Duration;
 
-/// The longest step of the integral. Between two changes, drift is all but linear.
+/// The longest step in integrating drift over time. Between two changes of motion, drift is almost
+/// linear.
 const INTEGRATION_STEP: Duration = Duration::from_millis(100);
 
-/// How one peer showed one object.
+/// The motions that one peer showed for one object.
 #[derive(Clone, Default)]
 pub(super) struct MotionHistory {
-    /// Each with the true time from which it was shown.
+    /// Each motion, with the true time from which it was shown.
     pub(super) motions: Vec<(Time, Motion)>,
-    /// What the motions go by.
+    /// The peer's clock, by which its motions are evaluated.
     pub(super) clock: SkewedClock,
 }
 
-/// A peer's track of each cube.
+/// One peer's history of each cube.
 pub(super) type PeerHistory = Vec<MotionHistory>;
 
 impl MotionHistory {
@@ -31,6 +33,7 @@ impl MotionHistory {
         self.just_before(time).angle_to(other.just_before(time)).to_degrees()
     }
 
+    /// The times at which the motion was replaced by one that `differ` tells apart from it.
     fn changes_of(&self, differ: impl Fn(&Motion, &Motion) -> bool) -> Vec<Time> {
         self.motions
             .array_windows()
@@ -39,7 +42,8 @@ impl MotionHistory {
             .collect()
     }
 
-    /// The dissertation's equation 8, with every difference counting, over the time that it spans.
+    /// The mean angle from `other` between `first` and `last`: the dissertation's equation 8 with
+    /// no threshold, divided by the time.
     fn mean_degrees_from(&self, other: &Self, [first, last]: [Time; 2]) -> f64 {
         let ticks = std::iter::successors(Some(first), |time| Some(*time + INTEGRATION_STEP))
             .take_while(|time| *time < last);
@@ -58,16 +62,19 @@ impl MotionHistory {
     }
 }
 
-/// In degrees, averaged over every pair of an active peer and another.
+/// The drift of a run, in degrees, averaged over every pair of an active peer and another peer.
 pub(super) struct Drift {
-    /// Just before the action that ends each action.
+    /// For each action, the drift at its end, just before the next action.
     pub(super) by_action: Vec<f64>,
+    /// The drift of the spun objects, averaged over time.
     pub(super) over_time: f64,
-    /// Over time, of the objects that trackers move.
+    /// The drift of the objects that trackers move, averaged over time, if there are any.
     pub(super) streamed: Option<f64>,
 }
 
 impl Drift {
+    /// Computes the drift from each peer's history. Fails if an active peer did not show all its
+    /// own actions.
     pub(super) fn measure(script: &DriftScript, views: &[PeerHistory]) -> Result<Self> {
         let (mut by_action, mut over_time, mut streamed) = (Vec::new(), Vec::new(), Vec::new());
         for (actor, role) in script.roles.iter().enumerate() {
@@ -107,6 +114,7 @@ impl Drift {
         })
     }
 
+    /// Averages several runs of one case.
     pub(super) fn mean(runs: &[Self]) -> Self {
         Self {
             by_action: mean_of_each(runs.iter().map(|run| &run.by_action)),
@@ -115,11 +123,13 @@ impl Drift {
         }
     }
 
+    /// The mean of `by_action`, which is the dissertation's measure.
     pub(super) fn before_actions(&self) -> f64 {
         mean(self.by_action.iter().copied())
     }
 }
 
+/// The element-wise mean of several series, as long as the shortest of them.
 fn mean_of_each<'a>(series: impl Iterator<Item = &'a Vec<f64>> + Clone) -> Vec<f64> {
     let length = series.clone().map(Vec::len).min().unwrap_or(0);
     (0..length).map(|nth| mean(series.clone().map(|values| values[nth]))).collect()
@@ -149,7 +159,7 @@ mod tests {
             actions: 1,
         };
         let drift = Drift::measure(&script, &[vec![track(0)], vec![track(50)]]).unwrap();
-        // A triangle, 5° high and 50 ms long, in one second.
+        // The drift over time is a triangle, 5° high and 50 ms long, averaged over one second.
         assert!(drift.before_actions() < 1e-5 && (drift.over_time - 0.125).abs() < 1e-5);
     }
 }

@@ -1,4 +1,5 @@
-//! Whether the survivors see the same session.
+//! The convergence check: whether the surviving machines see the same peers, objects, owners and
+//! poses.
 
 use super::users::SimulatedUsers;
 use crate::simulator::{InvariantChecker, MachineId, Simulator};
@@ -10,23 +11,26 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-/// In metres, and in radians: rounding alone.
+/// How far two copies of a pose may differ, in metres and in radians. It allows only for rounding.
 const POSE_TOLERANCE: f64 = 1e-6;
-/// In seconds: what jitter and an asymmetric path may leave of the delay.
+/// How far a copy of a spinning object may lag, in seconds. It allows for the clock error that
+/// jitter and an asymmetric path leave.
 const MAX_LAG_SECONDS: f64 = 0.1;
 
+/// A snapshot of what one machine believes about the session.
 struct SessionView {
     machine: MachineId,
     me: PeerId,
-    /// With `me`.
+    /// The peers that the machine knows, including itself.
     peers: BTreeSet<PeerId>,
+    /// The machine's own clock when the snapshot was taken.
     now: Time,
     objects: BTreeMap<ObjectId, ObjectInfo>,
     checker: Rc<RefCell<InvariantChecker>>,
 }
 
-/// Fails with the first difference. Otherwise returns how far apart, in seconds of their motion,
-/// the copies of a spinning object are at most.
+/// Fails with the first difference between the survivors' views. Otherwise returns the largest lag
+/// of any copy of a spinning object behind its owner's, in seconds.
 pub(super) fn check(simulator: &mut Simulator, users: &SimulatedUsers) -> Result<f64> {
     let views = SessionView::of_all(simulator)?;
     let (survivors, mut lag) = (views.iter().map(|view| view.me).collect(), 0.0_f64);
@@ -36,7 +40,8 @@ pub(super) fn check(simulator: &mut Simulator, users: &SimulatedUsers) -> Result
             .and_then(|()| view.check_objects(&views, users))
             .map_err(name_machine)?;
         for object in view.objects.values() {
-            let owner = views.iter().find(|it| Some(it.me) == object.ownership.owner.into_option());
+            let owner =
+                views.iter().find(|view| Some(view.me) == object.ownership.owner.into_option());
             let owner = owner.ok_or_else(|| {
                 name_machine(format!("has no living owner for {}", object.name).into())
             })?;
@@ -46,7 +51,8 @@ pub(super) fn check(simulator: &mut Simulator, users: &SimulatedUsers) -> Result
     Ok(lag)
 }
 
-/// No stream may be left stuck.
+/// Fails if a survivor lacks another's final messages, which would mean that a reliable stream is
+/// stuck.
 pub(super) fn check_final_messages(simulator: &mut Simulator) -> Result<()> {
     let views = SessionView::of_all(simulator)?;
     for (view, other) in views.iter().flat_map(|view| views.iter().map(move |other| (view, other)))
@@ -91,17 +97,18 @@ impl SessionView {
         }
     }
 
-    /// Only a change that no survivor knew of may be lost.
+    /// Fails if this view lacks a change that any survivor knows of: an addition, a removal or a
+    /// solo object's move. A change may be lost only if no survivor knew of it.
     fn check_objects(&self, views: &[Self], users: &SimulatedUsers) -> Result<()> {
         let kept = users
             .solo_objects
             .iter()
-            .filter(|(_, (editor, _))| views.iter().any(|it| it.machine == *editor));
+            .filter(|(_, (editor, _))| views.iter().any(|view| view.machine == *editor));
         for (id, (editor, pose)) in kept {
             if self
                 .objects
                 .get(id)
-                .is_none_or(|it| it.motion.pose.distance_to(*pose) > POSE_TOLERANCE)
+                .is_none_or(|object| object.motion.pose.distance_to(*pose) > POSE_TOLERANCE)
             {
                 return Err(format!("has lost the work of {editor} on its keepsake").into());
             }
@@ -132,7 +139,8 @@ impl SessionView {
         Ok(())
     }
 
-    /// Returns our copy's lag.
+    /// Compares this machine's copy of an object with its owner's. Returns the copy's lag in
+    /// seconds.
     fn compare(&self, ours: &ObjectInfo, owner: &Self) -> Result<f64> {
         let (name, theirs) =
             (&ours.name, owner.objects.get(&ours.id).ok_or("has an object that its owner lacks")?);

@@ -1,4 +1,5 @@
-//! One run: what befalls the network and the machines, and when.
+//! One run of `lab faults`: a random schedule of arrivals, crashes and partitions, followed by a
+//! wait for convergence.
 
 use super::users::{SimulatedUsers, UserAction};
 use super::{FaultsOptions, agreement, topology::FaultTopology};
@@ -9,20 +10,25 @@ use madake_module::{Result, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// How long the survivors have.
+/// How long after the faults end the survivors must have converged.
 pub(super) const CONVERGENCE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The time between convergence checks after the faults end.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
-/// When, in the calm, every survivor sends a last numbered message to all and to each.
+/// How long after the faults end each survivor sends a final numbered message, to everyone and to
+/// each peer.
 const FINAL_MESSAGES_DELAY: Duration = Duration::from_secs(25);
-/// Users act, and hands move, on this beat.
+/// The length of a tick. Users act, and scheduled events happen, once a tick.
 const ACTION_INTERVAL: Duration = Duration::from_millis(50);
 
+/// The measurements of a run that passed.
 pub(super) struct FaultRun {
-    /// From when, after the faults, every check found agreement.
+    /// The time from the end of the faults until the survivors agreed and stayed in agreement.
     pub(super) agreed_after: Duration,
-    /// In seconds: see [`agreement::check`].
+    /// The largest lag between copies of a spinning object, in seconds, from [`agreement::check`].
     pub(super) lag: f64,
+    /// How often each kind of event and action happened.
     pub(super) counts: BTreeMap<&'static str, u64>,
+    /// The hash of every datagram in the run.
     pub(super) trace: u64,
 }
 
@@ -41,9 +47,12 @@ struct FaultScenario<'a> {
     topology: FaultTopology,
     users: SimulatedUsers,
     counts: BTreeMap<&'static str, u64>,
+    /// Where `--verbose` lines go, if they are wanted.
     verbose_log: Option<&'a ExperimentRunner>,
 }
 
+/// Simulates the run with this seed. Fails if an invariant is violated or the survivors do not
+/// converge.
 pub(super) fn simulate(
     seed: u64,
     options: &FaultsOptions,
@@ -87,7 +96,8 @@ pub(super) fn simulate(
     scenario.await_agreement()
 }
 
-/// One run in four has all the loss that is allowed. It is split at random between the two lines.
+/// Chooses the impairments of every machine's link. One run in four has the maximum loss. The loss
+/// is split at random between the uplink and the downlink.
 fn random_link(random: &mut fastrand::Rng, max_loss: f64) -> [Impairment; 2] {
     let (loss, split) = (max_loss * (random.f64() / 0.75).min(1.0), random.f64());
     [split, 1.0 - split].map(|share| {
@@ -104,7 +114,7 @@ fn random_link(random: &mut fastrand::Rng, max_loss: f64) -> [Impairment; 2] {
     })
 }
 
-/// Each with its tick, in order.
+/// Chooses the run's events, each with the tick at which it happens, sorted by tick.
 fn random_schedule(
     random: &mut fastrand::Rng,
     max_peers: u16,
@@ -122,7 +132,7 @@ fn random_schedule(
         ));
     }
     for _ in 0..random.u8(..=3) {
-        // The longest outlast the 30 s for which messages can be repaired.
+        // The longest partitions outlast the 30 s for which messages can be retransmitted.
         let began = random.u32(..ticks);
         events.extend([
             (began, ScheduledEvent::Partition),
@@ -180,7 +190,8 @@ impl FaultScenario<'_> {
         Ok(())
     }
 
-    /// Delay, jitter, bandwidth and skew are no faults, and stay.
+    /// Ends loss, duplication, reordering and partitions. Delay, jitter, bandwidth limits and clock
+    /// skew stay.
     fn end_faults(&mut self) {
         let lines = self.setup.line.map(|line| Impairment {
             loss: 0.0,
@@ -196,6 +207,7 @@ impl FaultScenario<'_> {
         self.log(|_| "the faults end, and the users stop".into());
     }
 
+    /// Runs for [`CONVERGENCE_TIMEOUT`], and fails unless the survivors then agree.
     fn await_agreement(mut self) -> Result<FaultRun> {
         let (began, mut agreed_at) = (self.simulator.now(), None::<Time>);
         let lag = loop {
@@ -248,11 +260,13 @@ impl FaultScenario<'_> {
         self.simulator.running().into_iter().try_for_each(|id| self.simulator.on(id, send_to_all))
     }
 
+    /// Counts an event under `kind`, and logs its description.
     fn record(&mut self, kind: &'static str, description: &str) {
         *self.counts.entry(kind).or_default() += 1;
         self.log(|_| description.into());
     }
 
+    /// With `--verbose`, logs a line with the true time.
     fn log(&self, line: impl FnOnce(&Self) -> String) {
         if let Some(runner) = self.verbose_log {
             runner.report_progress(format!(

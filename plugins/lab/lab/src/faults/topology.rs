@@ -1,4 +1,5 @@
-//! Who can hear whose multicast, who invites whom, and whether the trees are trees.
+//! The random topology of a fault run: multicast domains and who invites whom. It also checks that
+//! the transport's tree has no loop.
 
 use crate::simulator::{Machine, MachineId, MachineSetup, Simulator, StandardTransport};
 use madake_module::Result;
@@ -6,14 +7,14 @@ use madake_world::PeerId;
 use std::collections::BTreeMap;
 
 pub(super) struct FaultTopology {
-    /// How many networks there are, between which no multicast passes.
+    /// The number of multicast domains. Multicast does not pass between domains.
     multicast_domains: usize,
-    /// Each guest that has yet to meet the participant whose link it opened.
+    /// The guest and inviter of each invitation whose two ends do not both know each other yet.
     invitations: Vec<[MachineId; 2]>,
 }
 
 impl FaultTopology {
-    /// Few children make deep trees even of few peers.
+    /// Chooses a topology. It sets `cbt.children` low, so that even a few peers make a deep tree.
     pub(super) fn random(setup: &mut MachineSetup, random: &mut fastrand::Rng) -> Self {
         if matches!(setup.transport, StandardTransport::Auto | StandardTransport::Cbt) {
             setup.settings.push(("cbt.children", random.u8(2..=8).to_string()));
@@ -29,7 +30,7 @@ impl FaultTopology {
         format!("{} multicast networks; {:?}", self.multicast_domains, setup.settings)
     }
 
-    /// Starts a machine, on any network and with anybody's link.
+    /// Starts a machine in a random multicast domain, with the link of a random running machine.
     pub(super) fn arrive(
         &mut self,
         simulator: &mut Simulator,
@@ -46,14 +47,16 @@ impl FaultTopology {
         Ok(id)
     }
 
-    /// Without multicast, nothing could find a guest whose only contact has gone before they met.
+    /// Whether a machine may crash or leave. Neither end of a pending invitation may, because
+    /// without multicast nothing could find a guest whose only contact has gone.
     pub(super) fn may_leave(&self, machine: MachineId) -> bool {
-        !self.invitations.iter().flatten().any(|it| *it == machine)
+        !self.invitations.iter().flatten().any(|party| *party == machine)
     }
 
-    /// Fails if there is a loop of parents who each count the one before as a child.
+    /// Fails if the tree has a loop of parent links that both ends agree on. Also forgets the
+    /// invitations whose ends have met.
     pub(super) fn check(&mut self, simulator: &mut Simulator) -> Result<()> {
-        let look = |it: &Machine| Ok((it.channels.me()?.id, it.transport.status()?));
+        let look = |machine: &Machine| Ok((machine.channels.me()?.id, machine.transport.status()?));
         let running = simulator.running().into_iter();
         let all: BTreeMap<_, _> =
             running.map(|id| simulator.on(id, look)).collect::<Result<_>>()?;
@@ -67,8 +70,10 @@ impl FaultTopology {
             return Err(format!("the parents of {peer} form a loop").into());
         }
         let mut knows = |one, other| {
-            let other = simulator.on(other, |it| it.channels.me())?;
-            simulator.on(one, |it| Ok(it.channels.peers()?.iter().any(|it| it.id == other.id)))
+            let other = simulator.on(other, |machine| machine.channels.me())?;
+            simulator.on(one, |machine| {
+                Ok(machine.channels.peers()?.iter().any(|peer| peer.id == other.id))
+            })
         };
         self.invitations.retain(|[guest, inviter]| {
             knows(*guest, *inviter) != Ok(true) || knows(*inviter, *guest) != Ok(true)

@@ -1,4 +1,5 @@
-//! What people do in a session, at random. Any of it may be refused, as it might be for them.
+//! The random workload of a fault run: users grab, move, add and remove objects, and send messages.
+//! Any action may be refused, as it may for a real user.
 
 use crate::simulator::{Machine, MachineId, Simulator};
 use madake_module::abi::RNone;
@@ -8,22 +9,28 @@ use madake_world::environment::{Action, Addition, ObjectInfo, Source, Tenure};
 use madake_world::{Fidelity, Motion, Part, Pose};
 use std::collections::BTreeMap;
 
-/// How many users have an object that nobody else touches.
+/// How many users have a solo object: one that no other user touches, so that its final pose is
+/// known and a lost update can be detected.
 const SOLE_EDITORS: usize = 3;
+/// The start of each solo object's name.
 const SOLO_OBJECT_NAME: &str = "keepsake";
 
-/// Something that a user has done.
+/// An action that a user has taken.
 pub(super) struct UserAction {
+    /// The name of the total in the report that counts this action.
     pub(super) kind: &'static str,
+    /// The action's line in the `--verbose` log.
     pub(super) description: String,
 }
 
+/// An object that a user holds, and will move `moves_left` more times.
 struct Drag {
     machine: MachineId,
     object: ObjectId,
     moves_left: u16,
 }
 
+/// The users' drags in progress, and the history that the convergence check needs.
 #[derive(Default)]
 pub(super) struct SimulatedUsers {
     drags: Vec<Drag>,
@@ -31,15 +38,17 @@ pub(super) struct SimulatedUsers {
     pub(super) added: Vec<(MachineId, ObjectId)>,
     /// Every object that was removed, by anyone.
     pub(super) removed: Vec<ObjectId>,
-    /// The objects that only one user moves, with that user and where they last put it.
+    /// Each solo object, with its editor and the pose that the editor last gave it.
     pub(super) solo_objects: BTreeMap<ObjectId, (MachineId, Pose)>,
 }
 
+/// Starts an asynchronous call, and returns the ticket for its result.
 fn request<T: Send + 'static>(ask: impl FnOnce(Reply<T>) -> Result<()>) -> Result<Ticket<T>> {
     let (reply, ticket) = madake_module::ticket(Waker::new(|| ()));
     ask(reply).map(|()| ticket)
 }
 
+/// Moves an object to a random pose with the given spin, and returns that pose.
 fn place(
     machine: &Machine,
     object: ObjectId,
@@ -57,7 +66,8 @@ fn place(
 }
 
 impl SimulatedUsers {
-    /// One beat: every hand moves on, and somebody may begin something.
+    /// Runs one tick: each drag moves or ends, and a user may start a new action, which is
+    /// returned.
     pub(super) fn act(&mut self, simulator: &mut Simulator) -> Option<UserAction> {
         let mut random = simulator.random.fork();
         self.drags.retain_mut(|Drag { machine, object, moves_left }| {
@@ -88,7 +98,7 @@ impl SimulatedUsers {
         }
     }
 
-    /// Several take hold of one object at the same instant.
+    /// Several users grab the same object at the same instant.
     fn grab_concurrently(
         &mut self,
         simulator: &mut Simulator,
@@ -116,14 +126,15 @@ impl SimulatedUsers {
         object: ObjectId,
         moves: u16,
     ) -> Result<()> {
-        simulator
-            .on(machine, |it| it.environment()?.act(object, Action::Grab(Part::BODY, [0.0; 3])))?;
+        simulator.on(machine, |holder| {
+            holder.environment()?.act(object, Action::Grab(Part::BODY, [0.0; 3]))
+        })?;
         self.drags.push(Drag { machine, object, moves_left: moves });
         Ok(())
     }
 
-    /// A user adds, places or drags a keepsake. A drag may outlast the others' patience with a
-    /// peer that is cut off.
+    /// A user adds, places or drags their solo object. A drag may outlast the peer timeout, so a
+    /// user who is partitioned off can be declared gone while still holding the object.
     fn edit_solo_object(
         &mut self,
         simulator: &mut Simulator,
@@ -148,8 +159,10 @@ impl SimulatedUsers {
                 self.grab(simulator, user, id, random.u16(1..600)).map(|()| "drags")?
             }
             Some(id) => {
-                self.solo_objects
-                    .insert(id, (user, simulator.on(user, |it| place(it, id, [0.0; 3], random))?));
+                self.solo_objects.insert(
+                    id,
+                    (user, simulator.on(user, |machine| place(machine, id, [0.0; 3], random))?),
+                );
                 "places"
             }
         };
@@ -166,13 +179,15 @@ impl SimulatedUsers {
             pose: RNone,
             tenure: Tenure::Shared,
         };
-        let ticket =
-            simulator.on(user, |it| request(|reply| it.environment()?.add(addition, reply)))?;
+        let ticket = simulator
+            .on(user, |machine| request(|reply| machine.environment()?.add(addition, reply)))?;
         let id = ticket.redeem().ok_or("it has not loaded")??;
         self.added.push((user, id));
         Ok(id)
     }
 
+    /// A user sends a message, or places, spins, offers, removes or adds an object, or changes
+    /// fidelity.
     fn random_action(
         &mut self,
         simulator: &mut Simulator,
@@ -181,35 +196,39 @@ impl SimulatedUsers {
     ) -> Result<UserAction> {
         let object = pick_object(simulator, user, random);
         let peer = random
-            .choice(simulator.on(user, |it| it.channels.peers())?.into_vec())
+            .choice(simulator.on(user, |machine| machine.channels.peers())?.into_vec())
             .map(|peer| peer.id);
         let (kind, what) = match (random.u8(..20), object) {
             (0..=6, _) => {
                 let (to, length) = (peer.filter(|_| random.bool()), random.usize(..5000));
-                simulator.on(user, |it| it.checker.borrow_mut().send(to, length))?;
+                simulator.on(user, |machine| machine.checker.borrow_mut().send(to, length))?;
                 ("numbered messages sent", format!("sends {length} bytes"))
             }
             (7..=10, Ok(ObjectInfo { id, name, .. })) => {
-                simulator.on(user, |it| place(it, id, [0.0; 3], random))?;
+                simulator.on(user, |machine| place(machine, id, [0.0; 3], random))?;
                 ("placings", format!("places {name}"))
             }
             (11..=12, Ok(ObjectInfo { id, name, .. })) => {
-                simulator.on(user, |it| place(it, id, [0.0, 0.1 + random.f64(), 0.0], random))?;
+                simulator.on(user, |machine| {
+                    place(machine, id, [0.0, 0.1 + random.f64(), 0.0], random)
+                })?;
                 ("spins", format!("spins {name}"))
             }
             (13..=15, Ok(ObjectInfo { id, name, .. })) => {
                 let peer = peer.ok_or("it is alone")?;
-                simulator.on(user, |it| request(|done| it.environment()?.pass(id, peer, done)))?;
+                simulator.on(user, |machine| {
+                    request(|done| machine.environment()?.pass(id, peer, done))
+                })?;
                 ("hand-overs offered", format!("offers {name} to {peer}"))
             }
             (16, Ok(ObjectInfo { id, name, .. })) => {
-                simulator.on(user, |it| it.environment()?.remove(id))?;
+                simulator.on(user, |machine| machine.environment()?.remove(id))?;
                 self.removed.push(id);
                 ("removals", format!("removes {name}"))
             }
             (17, _) => {
                 let fidelity = Fidelity::ALL[random.usize(..Fidelity::ALL.len())];
-                simulator.on(user, |it| it.environment()?.set_fidelity(fidelity))?;
+                simulator.on(user, |machine| machine.environment()?.set_fidelity(fidelity))?;
                 ("changes of fidelity", format!("chooses the fidelity {fidelity:?}"))
             }
             _ => {
@@ -222,12 +241,13 @@ impl SimulatedUsers {
     }
 }
 
+/// A random object that `user` sees, other than a solo object.
 fn pick_object(
     simulator: &mut Simulator,
     user: MachineId,
     random: &mut fastrand::Rng,
 ) -> Result<ObjectInfo> {
-    let mut objects = simulator.on(user, |it| it.environment()?.objects())?.into_vec();
-    objects.retain(|it| !it.name.starts_with(SOLO_OBJECT_NAME));
+    let mut objects = simulator.on(user, |machine| machine.environment()?.objects())?.into_vec();
+    objects.retain(|object| !object.name.starts_with(SOLO_OBJECT_NAME));
     Ok(random.choice(objects).ok_or("there are no objects")?)
 }

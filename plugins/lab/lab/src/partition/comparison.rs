@@ -1,4 +1,5 @@
-//! The methods side by side, each from the same moment of a scenario; and the time that a run takes.
+//! Compares ALB, GRASP, simulated annealing and METIS, each started from the same moment of a
+//! scenario. It also times a run of ALB and GRASP on a large world.
 
 use super::scenario::{
     AvatarScenario, Distribution, MOVES, MovementPattern, ScenarioKind, WorldSize,
@@ -14,23 +15,29 @@ use std::process::{Command, Output};
 use std::time::Instant;
 
 const METHODS: [&str; 4] = ["ALB", "GRASP", "annealing", "METIS"];
-/// The avatars have made so many moves since they were last balanced.
+/// How many moves the avatars have made since the load was last balanced, when the methods start.
 const MOVES_SINCE_BALANCING: usize = 5;
 
+/// How good the placement from one method is.
 struct MethodScore {
+    /// The number of avatars with quality of service.
     served: f64,
+    /// The paper's objective function F. Lower is better.
     quality: f64,
     highest_load: f64,
     migrations: f64,
 }
 
-/// By method. METIS may be absent.
+/// The scores of every method for one seed.
 pub(super) struct Comparison {
+    /// The scores in the order of [`METHODS`]. METIS is left out unless it was asked for.
     scores: Vec<MethodScore>,
-    /// That no run may raise a server above.
+    /// The load that GRASP must not exceed on any server: the limit, or the starting load if that
+    /// is higher.
     ceiling: f64,
 }
 
+/// Runs every method on a scenario generated from `seed`.
 pub(super) fn compare(
     size: WorldSize,
     seed: u64,
@@ -62,11 +69,12 @@ pub(super) fn compare(
     Ok(Comparison { scores, ceiling: present.highest_load().max(MAX_LOAD) })
 }
 
-/// Its partition of the same graph, for equal work and the fewest messages between the parts.
+/// Partitions the avatars' neighbour graph with `gpmetis`, for equal work and the least
+/// communication volume. Returns each avatar's part.
 fn metis(world: &World) -> Result<Vec<usize>> {
     let (folder, edges) = (
         tempfile::tempdir()?,
-        world.avatars.iter().map(|it| it.neighbours.len()).sum::<usize>() / 2,
+        world.avatars.iter().map(|avatar| avatar.neighbours.len()).sum::<usize>() / 2,
     );
     let mut text = format!("{} {edges} 010\n", world.avatars.len());
     for (nth, avatar) in world.avatars.iter().enumerate() {
@@ -88,7 +96,10 @@ fn metis(world: &World) -> Result<Vec<usize>> {
     }
     let answer = std::fs::read_to_string(file.with_extension(format!("part.{parts}")))?;
     let parts = Vec::from_iter(
-        answer.lines().filter_map(|it| it.parse().ok()).filter(|it| *it < world.slowness.len()),
+        answer
+            .lines()
+            .filter_map(|line| line.parse().ok())
+            .filter(|part| *part < world.slowness.len()),
     );
     (parts.len() == world.avatars.len())
         .then_some(parts)
@@ -110,10 +121,13 @@ pub(super) fn summarise(
     for (nth, name) in METHODS.into_iter().enumerate().take(rounds[0].scores.len()) {
         let all =
             |of: fn(&MethodScore) -> f64| rounds.iter().map(move |round| of(&round.scores[nth]));
-        let [served, quality, migrations] =
-            [mean(all(|it| it.served)), mean(all(|it| it.quality)), mean(all(|it| it.migrations))];
+        let [served, quality, migrations] = [
+            mean(all(|score| score.served)),
+            mean(all(|score| score.quality)),
+            mean(all(|score| score.migrations)),
+        ];
         let [load, most_migrations] =
-            [maximum(all(|it| it.highest_load)), maximum(all(|it| it.migrations))];
+            [maximum(all(|score| score.highest_load)), maximum(all(|score| score.migrations))];
         lines.push(format!(
             "{name:16} {served:6.1} {quality:7.1} {:12.0}% {migrations:17.1} {most_migrations:5}",
             load * 100.0
@@ -121,12 +135,13 @@ pub(super) fn summarise(
         let figures = json!({ "served": served, "quality": quality, "highest_load": load, "migrations": migrations, "most_migrations": most_migrations });
         methods.insert(name.into(), figures);
     }
-    let shares =
-        Vec::from_iter(rounds.iter().map(|it| it.scores[1].served / it.scores[2].served.max(1.0)));
+    let shares = Vec::from_iter(
+        rounds.iter().map(|round| round.scores[1].served / round.scores[2].served.max(1.0)),
+    );
     let (share, least) =
         (mean(shares.iter().copied()), shares.iter().copied().fold(f64::MAX, f64::min));
     let count = |is_so: &dyn Fn(&Comparison, &MethodScore) -> bool| {
-        rounds.iter().filter(|it| is_so(it, &it.scores[1])).count()
+        rounds.iter().filter(|round| is_so(round, &round.scores[1])).count()
     };
     let worse = count(&|round, ours| ours.quality > round.scores[0].quality + 1e-6);
     let beyond = count(&|round, ours| {

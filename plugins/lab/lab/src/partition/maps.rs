@@ -1,14 +1,17 @@
-//! Where the avatars end up, coloured by server.
+//! Draws maps of the avatars' final positions, coloured by server.
 
 use super::{TableRow, scenario::WorldSize};
 use crate::plots::FONT;
 use plotters::prelude::*;
 use std::{error::Error, path::Path};
 
+/// The width and height of one map, in pixels.
 const SIDE: u32 = 250;
+/// The height of a map's caption, in pixels.
 const CAPTION: u32 = 22;
 
-/// Of one size: a row for each pattern, and a column for each distribution.
+/// Draws the maps of one world size, with a row for each movement pattern and a column for each
+/// distribution.
 pub(super) fn draw(
     path: &Path,
     size: WorldSize,
@@ -25,7 +28,7 @@ pub(super) fn draw(
         let [_, ours] = &case.outcomes;
         for ((place, server), is_late) in case.places.iter().zip(&ours.servers).zip(&ours.lacks_qos)
         {
-            let [x, y] = place.map(|it| (it.clamp(0.0, 1.0) * f64::from(SIDE - 16)) as i32);
+            let [x, y] = place.map(|share| (share.clamp(0.0, 1.0) * f64::from(SIDE - 16)) as i32);
             let colour = HSLColor(
                 *server as f64 / size.servers as f64,
                 0.8,

@@ -1,24 +1,30 @@
-//! The paper's worlds. It names the patterns and distributions, and the numbers are ours.
+//! Generates the QoS paper's worlds, and models their round trips. The paper names the movement
+//! patterns and the initial distributions; the numbers here are this project's.
+//!
+//! The unit of distance is the radius of an avatar's area of interest.
 
 use crate::statistics::{maximum, mean};
 use madake_partition::{Avatar, Costs, Placement, USUAL_THRESHOLD, World, balance};
 use std::collections::HashMap;
 use std::f64::consts::{PI, TAU};
 
-/// Each avatar makes so many, one in two seconds.
+/// How many moves each avatar makes in a scenario.
 pub(super) const MOVES: usize = 40;
 const MOVES_PER_SECOND: f64 = 0.5;
-/// If all are spread evenly. Distances are in radii of an area of interest.
+/// How many neighbours each avatar has if all are spread evenly. This sets the world's size.
 const UNIFORM_NEIGHBOURS: f64 = 20.0;
 const AVATARS_PER_HOT_POINT: usize = 80;
-/// Those who gather stand within this of the point.
+/// Avatars that start in a cluster, or gather at a hot point, stand within this distance of its
+/// centre.
 const CLUSTER_RADIUS: f64 = 1.3;
-/// With `hpn`, those within this come.
+/// With the HPN pattern, avatars within this distance of a hot point move to it.
 const ATTRACTION_RADIUS: f64 = 2.0;
-/// In seconds: the round trip from an avatar to its server is between these, and between servers it is that.
+/// The least and the greatest round trip between an avatar and its server, in seconds.
 const ACCESS_ROUND_TRIP_RANGE: [f64; 2] = [0.04, 0.14];
+/// The round trip between two servers, in seconds.
 const SERVER_ROUND_TRIP: f64 = 0.15;
-/// The servers are so slow that they would be this busy at the worst moment, if nothing passed between them.
+/// The servers' speed is scaled so that they would have this load at the busiest moment, if no
+/// messages passed between them.
 const PEAK_LOAD: f64 = 0.7;
 
 pub(super) type Point = [f64; 2];
@@ -37,14 +43,15 @@ pub(super) const SIZES: [WorldSize; 2] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum MovementPattern {
-    /// Each goes round a circle.
+    /// The paper's CCP: each avatar moves round a circle.
     Ccp,
-    /// All go to hot points.
+    /// The paper's HPA: all avatars move to hot points.
     Hpa,
-    /// Those near a hot point go to it.
+    /// The paper's HPN: avatars near a hot point move to it.
     Hpn,
 }
 
+/// How the avatars are spread at the start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Distribution {
     Uniform,
@@ -74,18 +81,23 @@ impl std::fmt::Display for ScenarioKind {
     }
 }
 
+/// The path of one avatar over a whole scenario.
 enum Trajectory {
-    /// Its radius, and the angle at which it starts.
+    /// A full circle, with this radius and starting angle in radians.
     Circle(f64, f64),
+    /// A straight line to this point.
     Line(Point),
 }
 
 pub(super) struct AvatarScenario {
     size: WorldSize,
+    /// The width of the square world.
     pub(super) side: f64,
+    /// Each avatar's starting point and path.
     walks: Vec<(Point, Trajectory)>,
-    /// Each avatar's round trip to its server.
+    /// Each avatar's round trip to its server, in seconds.
     access_round_trips: Vec<f64>,
+    /// The factor by which every server is slower than the measured relay.
     slowness: f64,
 }
 
@@ -123,23 +135,25 @@ impl AvatarScenario {
                 .iter()
                 .copied()
                 .min_by(|a, b| distance(*a, start).total_cmp(&distance(*b, start)));
-            let trajectory =
-                match (pattern, nearest.filter(|it| distance(*it, start) < ATTRACTION_RADIUS)) {
-                    (MovementPattern::Ccp, _) => {
-                        Trajectory::Circle(0.2 + 0.6 * random.f64(), TAU * random.f64())
-                    }
-                    (MovementPattern::Hpa, _) => Trajectory::Line(random_point_near(
-                        hot_points[random.usize(..hot_points.len())],
-                        CLUSTER_RADIUS,
-                        random,
-                    )),
-                    (MovementPattern::Hpn, Some(point)) => {
-                        Trajectory::Line(random_point_near(point, CLUSTER_RADIUS, random))
-                    }
-                    (MovementPattern::Hpn, None) => {
-                        Trajectory::Line(random_point_near(start, CLUSTER_RADIUS, random))
-                    }
-                };
+            let trajectory = match (
+                pattern,
+                nearest.filter(|point| distance(*point, start) < ATTRACTION_RADIUS),
+            ) {
+                (MovementPattern::Ccp, _) => {
+                    Trajectory::Circle(0.2 + 0.6 * random.f64(), TAU * random.f64())
+                }
+                (MovementPattern::Hpa, _) => Trajectory::Line(random_point_near(
+                    hot_points[random.usize(..hot_points.len())],
+                    CLUSTER_RADIUS,
+                    random,
+                )),
+                (MovementPattern::Hpn, Some(point)) => {
+                    Trajectory::Line(random_point_near(point, CLUSTER_RADIUS, random))
+                }
+                (MovementPattern::Hpn, None) => {
+                    Trajectory::Line(random_point_near(start, CLUSTER_RADIUS, random))
+                }
+            };
             (start, trajectory)
         };
         let walks = (0..size.avatars).map(walk).collect();
@@ -158,6 +172,7 @@ impl AvatarScenario {
         this
     }
 
+    /// Each avatar's position after `step` moves.
     pub(super) fn places(&self, step: usize) -> Vec<Point> {
         let progress = step as f64 / MOVES as f64;
         let place = |([x, y], trajectory): &(Point, Trajectory)| match *trajectory {
@@ -170,12 +185,13 @@ impl AvatarScenario {
         self.walks.iter().map(place).collect()
     }
 
-    /// By turns.
+    /// Assigns the avatars to the servers in rotation, and returns each avatar's server.
     pub(super) fn round_robin(&self) -> Vec<usize> {
         (0..self.size.avatars).map(|avatar| avatar % self.size.servers).collect()
     }
 
-    /// As ALB leaves them at this step, after as many runs as it likes.
+    /// Each avatar's server after `step` moves, once ALB has run 12 times from a round-robin
+    /// assignment.
     pub(super) fn balanced(&self, step: usize) -> Vec<usize> {
         let (world, mut servers) = (self.world_without_queues(step), self.round_robin());
         for _ in 0..12 {
@@ -186,7 +202,8 @@ impl AvatarScenario {
         servers
     }
 
-    /// With the round trips that are measured while the avatars are on these servers.
+    /// The methods' input after `step` moves, with the round trips that would be measured while the
+    /// avatars are on `servers`.
     pub(super) fn world(&self, step: usize, servers: &[usize]) -> World {
         let mut world = self.world_without_queues(step);
         let queue_delays = self.queue_delays(&Placement::new(&world, servers));
@@ -198,7 +215,8 @@ impl AvatarScenario {
         world
     }
 
-    /// What each avatar's round trip turns out to be, with the queues of this very placement.
+    /// Each avatar's true round trip under `placement`, in seconds, including the queueing delays
+    /// that this placement causes.
     pub(super) fn round_trips(&self, world: &World, placement: &Placement) -> Vec<f64> {
         let (queue_delays, servers) = (self.queue_delays(placement), placement.servers());
         let round_trip = |(one, avatar): (usize, &Avatar)| {
@@ -216,14 +234,15 @@ impl AvatarScenario {
         world.avatars.iter().enumerate().map(round_trip).collect()
     }
 
+    /// Each server's M/M/1 queueing delay under `placement`, in seconds.
     fn queue_delays(&self, placement: &Placement) -> Vec<f64> {
         placement.loads().map(|load| Costs::MEASURED.wait(self.slowness, load)).collect()
     }
 
-    /// With no queues.
+    /// The methods' input after `step` moves, with no queueing delay in its round trips.
     fn world_without_queues(&self, step: usize) -> World {
         let (places, mut squares) = (self.places(step), HashMap::<_, Vec<u32>>::new());
-        let square = |place: Point| place.map(|it| it.floor() as i32);
+        let square = |place: Point| place.map(|coordinate| coordinate.floor() as i32);
         (0..)
             .zip(&places)
             .for_each(|(nth, place)| squares.score(square(*place)).or_default().push(nth));
@@ -231,11 +250,10 @@ impl AvatarScenario {
             let [x, y] = square(*place);
             let around =
                 (0..9).filter_map(|nth| squares.get(&[x + nth / 3 - 1, y + nth % 3 - 1])).flatten();
-            let neighbours = Vec::from_iter(
-                around
-                    .copied()
-                    .filter(|it| *it != one && distance(places[*it as usize], *place) < 1.0),
-            );
+            let neighbours =
+                Vec::from_iter(around.copied().filter(|other| {
+                    *other != one && distance(places[*other as usize], *place) < 1.0
+                }));
             let theirs: f64 =
                 neighbours.iter().map(|other| self.access_round_trips[*other as usize]).sum();
             Avatar {

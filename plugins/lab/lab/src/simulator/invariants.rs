@@ -1,6 +1,6 @@
-//! A module that sends numbered messages, and fails when it sees a promise broken: a reliable
-//! message that comes twice, out of order, damaged or after an unreported gap, or an object that
-//! comes back after its removal.
+//! Checks safety invariants on each simulated machine. The checker sends numbered reliable
+//! messages, and fails if one arrives twice, out of order, corrupt, or after an unreported gap. It
+//! also fails if an object reappears after its removal.
 
 use madake_module::{Host, Place, Result};
 use madake_world::channels::{self, ChannelId, Channels, Delivery};
@@ -11,34 +11,42 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+/// The channel of the numbered messages that go to every peer.
 pub(crate) const BROADCAST_CHANNEL: ChannelId = ChannelId(14);
+/// The channel of the numbered messages that go to one peer.
 const UNICAST_CHANNEL: ChannelId = ChannelId(15);
 
+/// The receiving state of one sender's messages on one channel.
 #[derive(Default)]
 struct ReceivedStream {
+    /// The number of the next message expected.
     next: u64,
-    /// A gap comes beside the messages and not among them, so it excuses one skip in its own batch
-    /// or in the next.
+    /// The reported gaps that have not yet excused a skipped number. Gap events are not ordered
+    /// among the messages, so each excuses one skip in its own batch or in the next.
     gaps: u64,
 }
 
+/// A module on each simulated machine that fails when a reliability invariant is violated.
 pub(crate) struct InvariantChecker {
     channels: Channels,
-    /// How many messages have gone to everyone, and to each peer.
+    /// How many numbered messages have been sent to each peer, and under `None` to everyone.
     sent: BTreeMap<Option<PeerId>, u64>,
     streams: BTreeMap<(PeerId, ChannelId), ReceivedStream>,
+    /// The objects that this machine has seen removed.
     pub(crate) removed: BTreeSet<ObjectId>,
-    /// What objects have logged.
+    /// The lines that objects have logged on this machine.
     pub(crate) log: Vec<String>,
+    /// How many numbered messages have been received and checked.
     pub(crate) messages: u64,
-    /// Then objects come back into range.
+    /// Whether the world has cells. If so an object may reappear, by coming back into range.
     has_cells: bool,
-    /// Gaps in the directory's streams, which only a snapshot can cover. The first of each peer is
-    /// not counted: it may be no more than a late arrival.
+    /// How many gaps the directory's streams have had, each of which only a snapshot can cover.
+    /// Each peer's first gap is not counted, since it may only mean that this machine joined late.
     pub(crate) directory_gaps: u64,
 }
 
-/// Its bytes follow from its number and its length, so no piece can be lost or moved unnoticed.
+/// The message with this number and length. Its bytes are a function of both, so a lost or
+/// misplaced fragment is detected.
 fn message(number: u64, length: usize) -> Vec<u8> {
     let mut filler = vec![0; length.saturating_sub(8)];
     fastrand::Rng::with_seed(number << 32 | filler.len() as u64).fill(&mut filler);
@@ -79,7 +87,7 @@ impl InvariantChecker {
         Ok(checker)
     }
 
-    /// Sends the next message to one peer, or to all.
+    /// Sends the next numbered message to one peer, or with `None` to everyone.
     pub(crate) fn send(&mut self, to: Option<PeerId>, length: usize) -> Result<()> {
         let (channel, delivery) = to.map_or((BROADCAST_CHANNEL, Delivery::Reliable), |peer| {
             (UNICAST_CHANNEL, Delivery::ReliableTo(peer))
@@ -89,13 +97,17 @@ impl InvariantChecker {
         self.channels.send(channel, delivery, message(*sent - 1, length).as_slice().into())
     }
 
-    /// Whether the last messages that `sender` has sent us have come.
+    /// Whether this machine has received the last broadcast and the last unicast message that
+    /// `sender` sent it.
     pub(crate) fn has_caught_up_with(&self, sender: &Self) -> Result<bool> {
         let (me, from) = (self.channels.me()?.id, sender.channels.me()?.id);
         Ok([(None, BROADCAST_CHANNEL), (Some(me), UNICAST_CHANNEL)].into_iter().all(
             |(to, channel)| {
                 let stream = self.streams.get(&(from, channel));
-                sender.sent.get(&to).is_none_or(|sent| stream.is_some_and(|it| it.next == *sent))
+                sender
+                    .sent
+                    .get(&to)
+                    .is_none_or(|sent| stream.is_some_and(|stream| stream.next == *sent))
             },
         ))
     }

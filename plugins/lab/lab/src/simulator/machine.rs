@@ -1,4 +1,4 @@
-//! One participant's process.
+//! A simulated participant: a kernel with the standard modules and an invariant checker.
 
 use super::{
     BootContext, InvariantChecker, MachineId, SimulatedProcess, SkewedClock, StandardTransport,
@@ -14,32 +14,32 @@ use std::rc::Rc;
 pub(crate) const AVATAR: &str = "madake/avatar";
 const RIGID: &str = "madake/rigid";
 
-/// How many of the standard modules a machine runs.
+/// Which standard modules a machine runs, and which objects its session has.
 #[derive(Clone, Copy)]
 pub(crate) enum ModuleStack {
+    /// Only a transport and `channels`, with no objects.
     UpToChannels,
-    /// With this many objects listed in the session's bundle.
-    Cubes {
-        cubes: u32,
-    },
-    /// Likewise, with a court that waits for so many players, and serves at this speed.
-    Handball {
-        players: u8,
-        speed: f64,
-    },
-    /// Likewise, with only the participants' avatars.
+    /// The full stack, with this many rigid cubes listed in the session's bundle.
+    Cubes { cubes: u32 },
+    /// The full stack, with a handball court that waits for `players` and serves at `speed` metres
+    /// a second.
+    Handball { players: u8, speed: f64 },
+    /// The full stack, with no objects but the participants' avatars. With a grid, the world has
+    /// cells.
     Avatars(Option<Grid>),
 }
 
+/// The configuration of a simulated participant.
 pub(crate) struct MachineSetup {
     pub(crate) stack: ModuleStack,
     pub(crate) transport: StandardTransport,
-    /// Whose link it opens, unless it is the first.
+    /// The machine whose link this one opens. The first machine is the host, and ignores this.
     pub(crate) inviter: MachineId,
-    /// Up and down.
+    /// The impairments of the machine's link to the switch.
     pub(crate) line: [Impairment; 2],
-    /// Of its clock, in parts per million, if that is not left to chance.
+    /// The skew of the machine's clock in parts per million, or `None` for a random skew.
     pub(crate) skew: Option<i32>,
+    /// Modules' settings, as `--set` would give them.
     pub(crate) settings: Vec<(&'static str, String)>,
 }
 
@@ -50,6 +50,7 @@ impl MachineSetup {
     }
 }
 
+/// A running simulated participant, with handles to its services.
 pub(crate) struct Machine {
     pub(crate) channels: Channels,
     pub(crate) checker: Rc<RefCell<InvariantChecker>>,
@@ -112,12 +113,13 @@ impl Machine {
         Ok(Self { channels, checker, host: Rc::new(host), environment, transport, process })
     }
 
-    /// Fails until the participant has joined, since no user can act before then.
+    /// The environment service. Fails until the participant has joined, since no user can act
+    /// before then.
     pub(crate) fn environment(&self) -> Result<&Environment> {
         Ok(self
             .environment
             .as_ref()
-            .filter(|it| it.has_joined() == Ok(true))
+            .filter(|environment| environment.has_joined() == Ok(true))
             .ok_or("it has not joined")?)
     }
 }

@@ -1,5 +1,5 @@
-//! A switch with a line to and from each machine. What is lost on the way up is lost to every
-//! receiver, and what is lost on the way down, to one.
+//! The simulated network: a star of one switch, with an uplink and a downlink for each machine. A
+//! datagram lost on an uplink is lost to every receiver; one lost on a downlink is lost to one.
 
 use super::MachineId;
 use madake_kit::Impairment;
@@ -12,7 +12,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 use std::time::Duration;
 
-/// Whether the switch drops what the first machine sends to the second, at this address.
+/// Decides whether the switch drops a datagram, given its sender, its receiver and its destination
+/// address.
 type DropFilter = Box<dyn Fn(MachineId, MachineId, Address) -> bool>;
 
 struct Datagram {
@@ -25,10 +26,12 @@ struct Datagram {
 struct Socket {
     machine: MachineId,
     address: Address,
+    /// Woken when a datagram arrives.
     reader: Waker,
     unread: Batch<Address>,
 }
 
+/// One machine's connection to the switch.
 struct AccessLink {
     up: Line,
     down: Line,
@@ -36,42 +39,52 @@ struct AccessLink {
 
 #[derive(Default)]
 pub(crate) struct SimulatedNetwork {
+    /// The simulation's true time.
     pub(super) now: Time,
+    /// Drops chosen datagrams at the switch, as in a network partition.
     pub(crate) drop_filter: Option<DropFilter>,
-    /// Multicast passes only between machines with the same number here, or with none.
+    /// Each machine's multicast domain. Multicast passes only within a domain, and the machines
+    /// that are not listed form one domain.
     pub(crate) multicast_domains: BTreeMap<MachineId, usize>,
-    /// Points on a plane, in seconds. The distance between two machines adds to their lines' delays.
+    /// Each machine's position on a plane whose unit is seconds. The distance between two machines
+    /// is added to their links' delays.
     pub(crate) positions: Vec<[f64; 2]>,
-    /// How many packets each machine has sent of at least `min_large_packet_bytes` bytes.
+    /// How many packets of at least `min_large_packet_bytes` each machine has sent.
     pub(crate) large_packets: BTreeMap<MachineId, u64>,
+    /// The size from which packets are counted in `large_packets`. With `None`, none are counted.
     pub(crate) min_large_packet_bytes: Option<usize>,
-    /// For each machine, the bytes that it has sent and that have reached it, without IP headers.
+    /// Each machine's traffic, indexed by machine number.
     pub(crate) bytes: Vec<[u64; 2]>,
-    /// None once a machine has gone.
+    /// Each machine's link, indexed by machine number. It is `None` once the machine has
+    /// disconnected.
     links: Vec<Option<AccessLink>>,
-    /// None once closed.
+    /// Each socket, indexed by its id. It is `None` once closed.
     sockets: Vec<Option<Socket>>,
+    /// The sockets that receive at each unicast or multicast address.
     listeners: HashMap<Address, BTreeSet<SocketId>>,
-    /// By time of arrival and order of departure; bound for a socket, or else for the switch.
+    /// The datagrams in flight, keyed by arrival time and then by order of departure.
     in_flight: BTreeMap<(Time, u64), (Option<SocketId>, Rc<Datagram>)>,
+    /// How many datagrams have been put in flight. It breaks ties between equal arrival times.
     departures: u64,
     trace: DefaultHasher,
 }
 
 impl SimulatedNetwork {
-    /// Changes a machine's lines, up and down.
+    /// Changes the impairments of a machine's link.
     pub(crate) fn impair(&mut self, machine: MachineId, [up, down]: [Impairment; 2]) {
         if let Some(link) = &mut self.links[machine.0] {
             (link.up.impairment, link.down.impairment) = (up, down);
         }
     }
 
+    /// The propagation delay between two machines' `positions`, or zero if either has none.
     pub(crate) fn distance(&self, from: MachineId, to: MachineId) -> Duration {
         let positions = self.positions.get(from.0).zip(self.positions.get(to.0));
         Duration::from_secs_f64(positions.map_or(0.0, |(a, b)| (a[0] - b[0]).hypot(a[1] - b[1])))
     }
 
-    /// A hash of every datagram so far, with its time.
+    /// A hash of every datagram sent so far, with its time. Equal hashes show that a run was
+    /// replayed exactly.
     pub(crate) fn trace(&self) -> u64 {
         self.trace.finish()
     }
@@ -130,11 +143,13 @@ impl SimulatedNetwork {
         self.in_flight.keys().next().map(|(time, _)| *time)
     }
 
-    /// Moves on to `now`, which is not past the next arrival. Returns the machines that have input.
+    /// Advances the time to `now`, which must not be after the next arrival, and delivers the
+    /// datagrams that are due. Returns the machines that received any.
     pub(super) fn advance(&mut self, now: Time) -> BTreeSet<MachineId> {
         self.now = self.now.max(now);
         let mut woken = BTreeSet::new();
-        while let Some(arrival) = self.in_flight.first_entry().filter(|it| it.key().0 <= now) {
+        while let Some(arrival) = self.in_flight.first_entry().filter(|entry| entry.key().0 <= now)
+        {
             match arrival.remove() {
                 (None, datagram) => self.switch(&datagram),
                 (Some(id), datagram) => {
@@ -151,6 +166,8 @@ impl SimulatedNetwork {
         woken
     }
 
+    /// Forwards a datagram that has reached the switch to each socket that listens at its
+    /// destination.
     fn switch(&mut self, datagram: &Rc<Datagram>) {
         let Datagram { sender, destination, .. } = **datagram;
         let listeners = self.listeners.get(&destination).into_iter().flatten();
@@ -170,6 +187,7 @@ impl SimulatedNetwork {
         }
     }
 
+    /// Puts a datagram on `machine`'s downlink towards `socket`, or with no socket on its uplink.
     fn transmit(&mut self, machine: MachineId, socket: Option<SocketId>, datagram: &Rc<Datagram>) {
         let distance = self.distance(datagram.sender, machine);
         let Some(AccessLink { up, down }) = &mut self.links[machine.0] else { return };

@@ -1,4 +1,5 @@
-//! A kernel on the simulated network, with a transport and nothing above it.
+//! The base of every simulated machine: a kernel with a skewed clock, simulated sockets and a
+//! transport.
 
 use super::{
     FailureLog, MachineId, SimulatedNetwork, clock::SkewedClock, sockets::SimulatedSockets,
@@ -7,7 +8,7 @@ use madake_kernel::{Kernel, Report};
 use madake_module::{Result, Time};
 use std::{cell::RefCell, rc::Rc};
 
-/// The standard transports.
+/// The standard transports that the lab can run.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum StandardTransport {
     Auto,
@@ -26,7 +27,7 @@ impl StandardTransport {
         }
     }
 
-    /// On a kernel that has sockets.
+    /// Starts this transport's module on a kernel that already offers `udp`.
     pub(crate) fn start(self, kernel: &mut Kernel) -> Result<()> {
         let entry = match self {
             Self::Auto => &madake_auto::ENTRY,
@@ -38,7 +39,7 @@ impl StandardTransport {
     }
 }
 
-/// What the simulator gives a machine that starts.
+/// What the simulator gives a machine to boot with.
 pub(crate) struct BootContext {
     pub(crate) id: MachineId,
     pub(crate) random: fastrand::Rng,
@@ -46,6 +47,7 @@ pub(crate) struct BootContext {
     pub(super) failures: FailureLog,
 }
 
+/// A kernel that runs in virtual time, by its own skewed clock.
 pub(crate) struct SimulatedProcess {
     pub(crate) clock: SkewedClock,
     pub(crate) kernel: Kernel,
@@ -71,7 +73,8 @@ impl SimulatedProcess {
         Ok(Self { clock, kernel })
     }
 
-    /// Runs what is due at this true time, and returns the true time at which to call again.
+    /// Runs the callbacks that are due at the true time `now`, and returns the true time of the
+    /// next timer.
     pub(super) fn advance(&mut self, now: Time) -> Option<Time> {
         let reading = self.kernel.advance(self.clock.read(now))?;
         Some(self.clock.time_of(reading).max(now))

@@ -1,4 +1,4 @@
-//! `udp/1` on the simulated network.
+//! Implements the `udp/1` service on the simulated network.
 
 use super::{MachineId, SimulatedNetwork};
 use madake_module::{Host, NodeId, Result, abi::ROption};
@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 const CLOSED: &str = "the socket is closed";
 
+/// The module that replaces `madake/udp` on a simulated machine.
 pub(super) struct SimulatedSockets {
     host: Host<Self>,
     network: Rc<RefCell<SimulatedNetwork>>,
@@ -47,7 +48,10 @@ impl UdpProvider for SimulatedSockets {
 
     fn send(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
         let mut network = self.network.borrow_mut();
-        Ok(datagrams.iter().try_for_each(|(to, it)| network.send(socket, to, it)).ok_or(CLOSED)?)
+        Ok(datagrams
+            .iter()
+            .try_for_each(|(to, bytes)| network.send(socket, to, bytes))
+            .ok_or(CLOSED)?)
     }
 
     fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()> {

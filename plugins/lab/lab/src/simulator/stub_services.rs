@@ -1,4 +1,5 @@
-//! What the program gives its modules, in a simulation: a session of one kind of object, and no files.
+//! Stubs for the `link` and `bundles` services, which the command line provides in a real process.
+//! They describe a session whose objects all use one module, and have no files.
 
 use madake_kernel::Kernel;
 use madake_module::abi::{RNone, ROption, RSome, RStr, RString, RVec};
@@ -11,27 +12,29 @@ use madake_world::{Pose, cells::Grid, directory::Description};
 
 const NO_FILES: &str = "a simulation has no files";
 
+/// The module that offers the stub services, and the session that they describe.
 pub(crate) struct StubServices {
-    /// The objects' module, with its name.
+    /// The name and id of the module that every object uses.
     pub(crate) module: (&'static str, ModuleId),
-    /// One for each object.
+    /// The JSON config of each object that the session lists.
     pub(crate) configs: Vec<String>,
+    /// The world's cells, if it has any.
     pub(crate) grid: Option<Grid>,
-    /// None for the host.
+    /// The address of the participant to join, or `None` on the host.
     pub(crate) contact: Option<String>,
     pub(crate) key: [u8; 32],
     pub(crate) random: fastrand::Rng,
 }
 
 impl StubServices {
-    /// With `channels`, on a kernel that has a transport.
+    /// Starts the stubs and `channels`, on a kernel that already has a transport.
     pub(super) fn start_channels(self, kernel: &mut Kernel) -> Result<()> {
         let offer = |host: Host<Self>| host.offer::<Link>().and(host.offer::<Bundles>());
         kernel.adopt("program", |host| offer(host).map(|()| self))?;
         kernel.adopt_linked("channels", &madake_channels::ENTRY).map(drop)
     }
 
-    /// Likewise, and with all that is above that.
+    /// Starts the stubs, `channels`, and the standard modules above it, up to `environment`.
     pub(crate) fn start(self, kernel: &mut Kernel) -> Result<()> {
         self.start_channels(kernel)?;
         kernel.adopt_linked("asa", &madake_asa::ENTRY)?;

@@ -1,5 +1,6 @@
-//! One case: peers arrive, settle, idle and speak. They run a transport and nothing above it, whose
-//! heartbeats would be the same for every layout, and most of the work.
+//! Measures one layout with one number of peers: they join, settle, idle, and then send updates.
+//! The peers run only a transport. The heartbeats of `channels` would be the same for every layout,
+//! and would be most of the simulation's work.
 
 use super::{Layout, LayoutResult, TreeOptions};
 use crate::ExperimentRunner;
@@ -16,35 +17,43 @@ use std::rc::Rc;
 use std::time::Duration;
 
 const ARRIVAL_INTERVAL: Duration = Duration::from_millis(10);
-/// The longest wait for all to be connected, and the wait after that for stray edges to go.
+/// How many times to test, a second apart, whether an update from the host reaches every peer.
 const MAX_CONNECT_ATTEMPTS: u32 = 60;
+/// The wait after all peers are connected, for redundant edges to be pruned.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
 const IDLE_MEASURING_TIME: Duration = Duration::from_secs(4);
+/// The most peers that each send one measured update.
 const MAX_SENDERS: usize = 100;
 const CHANNEL: ChannelId = ChannelId::objects(madake_world::cells::Cell::WHOLE, Fidelity::High);
-/// Nothing else is as long, which is how the network tells updates from upkeep.
+/// The payload of an update. No control packet is as long, which is how the network tells them
+/// apart.
 const UPDATE: [u8; 1000] = [0; 1000];
 
 #[derive(Clone, Copy)]
 pub(super) struct LayoutCosts {
-    /// The mean packets for one update: from its sender, from the peer that sends most, and in all.
+    /// The mean number of packets that an update's sender sends.
     pub(super) sender: f64,
+    /// The mean number of packets, for one update, from whichever peer sends the most.
     pub(super) busiest: f64,
+    /// The mean number of packets that all peers together send for one update.
     pub(super) packets: f64,
-    /// The mean packets a second of a peer when nobody speaks.
+    /// The mean packets a second that a peer sends while there are no updates.
     pub(super) idle_packet_rate: f64,
-    /// In seconds.
+    /// The longest time that any update took to any receiver, in seconds.
     pub(super) worst_delay: f64,
-    /// The share of updates and receivers.
+    /// The delivery ratio: the share of (update, receiver) pairs in which the update arrived.
     pub(super) reached: f64,
 }
 
+/// The tree that the `cbt` transport has built.
 pub(super) struct TreeShape {
-    /// Where each peer is, in seconds, and which is its parent.
+    /// Each peer's position, in seconds, and its parent's index.
     pub(super) nodes: Vec<([f64; 2], Option<usize>)>,
+    /// The most hops from any peer to the core.
     pub(super) depth: usize,
-    /// The median of the delay to the core along the tree, over the direct one.
+    /// The median stretch: a peer's delay to the core along the tree, divided by its direct delay.
     pub(super) stretch: f64,
+    /// How many peers have no path to the core.
     pub(super) unplaced: usize,
 }
 
@@ -62,7 +71,7 @@ impl AsMut<SimulatedProcess> for TransportPeer {
 
 struct TransportSession {
     simulator: Simulator<TransportPeer>,
-    /// When the present update reached each of its receivers.
+    /// The times at which the current update has reached its receivers.
     arrivals: Rc<RefCell<Vec<Time>>>,
 }
 
@@ -81,8 +90,8 @@ pub(super) fn measure(
         let place = [(); 2].map(|()| session.simulator.random.f64() * side);
         session.simulator.network().positions.push(place);
         let arrivals = session.arrivals.clone();
-        session.simulator.start_with(Default::default(), |it| {
-            TransportPeer::boot(it, layout, options, arrivals)
+        session.simulator.start_with(Default::default(), |boot_context| {
+            TransportPeer::boot(boot_context, layout, options, arrivals)
         })?;
         session.simulator.run_for(ARRIVAL_INTERVAL)?;
     }
@@ -146,13 +155,15 @@ impl TransportPeer {
 }
 
 impl TransportSession {
-    /// Has a peer send an update, and returns the seconds that it took to each receiver.
+    /// Sends an update from `sender`, and returns its delay in seconds to each peer that received
+    /// it.
     fn send_update(&mut self, sender: MachineId, diagonal: Duration) -> Result<Vec<f64>> {
         let (sent, receivers) = (self.simulator.now(), self.simulator.running().len() - 1);
-        self.simulator.on(sender, |it| {
-            it.transport.send(&Batch::of(Destination::Channel(CHANNEL), &UPDATE[..]))
+        self.simulator.on(sender, |peer| {
+            peer.transport.send(&Batch::of(Destination::Channel(CHANNEL), &UPDATE[..]))
         })?;
-        // No way through the tree is longer than twice MaxValue and a hop.
+        // Six diagonals cover the longest path: twice `cbt.max_delay` (the dissertation's
+        // MaxValue), and a hop.
         while self.arrivals.borrow().len() < receivers && self.simulator.now() < sent + diagonal * 6
         {
             self.simulator.run_for(diagonal / 10)?;
@@ -185,12 +196,13 @@ impl TransportSession {
             let sent = std::mem::take(&mut self.simulator.network().large_packets);
             let each = || sent.values().map(|count| *count as f64);
             counts.push([
-                sent.get(sender).map_or(0.0, |it| *it as f64),
+                sent.get(sender).map_or(0.0, |count| *count as f64),
                 maximum(each()),
                 each().sum(),
             ]);
         }
-        let [sender, busiest, packets] = [0, 1, 2].map(|nth| mean(counts.iter().map(|it| it[nth])));
+        let [sender, busiest, packets] =
+            [0, 1, 2].map(|nth| mean(counts.iter().map(|counts| counts[nth])));
         let reached = delays.len() as f64 / (counts.len() * (all.len() - 1)) as f64;
         Ok(LayoutCosts {
             sender,
@@ -202,16 +214,18 @@ impl TransportSession {
         })
     }
 
-    /// From the parents that the peers name, and the true distances.
+    /// Reconstructs the tree from each peer's reported parent, and measures it with the true
+    /// distances.
     fn shape(&mut self) -> Result<TreeShape> {
         let statuses = self.statuses()?;
         let numbers: BTreeMap<_, _> = statuses.iter().map(|(id, _)| *id).zip(0..).collect();
         let parent =
             |status: &Status| numbers.get(&status.place.into_option()?.parent.into_option()?);
         let parents: Vec<Option<usize>> =
-            statuses.iter().map(|(_, it)| parent(it).copied()).collect();
-        let path =
-            |peer| std::iter::successors(Some(peer), |it: &usize| parents[*it]).take(parents.len());
+            statuses.iter().map(|(_, status)| parent(status).copied()).collect();
+        let path = |peer| {
+            std::iter::successors(Some(peer), |node: &usize| parents[*node]).take(parents.len())
+        };
         let paths = (1..parents.len()).map(|peer| path(peer).map(MachineId).collect::<Vec<_>>());
         let paths: Vec<_> = paths.filter(|path| path.last() == Some(&MachineId::HOST)).collect();
 

@@ -1,4 +1,5 @@
-//! The largest tree, and the costs against the number of peers.
+//! Draws the plots of `lab tree`: packets and delay against the number of peers, and the largest
+//! tree.
 
 use super::measurement::{LayoutCosts, TreeShape};
 use super::{Layout, LayoutResult};
@@ -23,11 +24,13 @@ pub(super) fn draw(folder: &Path, cases: &[LayoutResult]) -> Result<(), Box<dyn 
         plots::draw(&folder.join(file), title, [x_axis, y_axis], &curves)
     };
     let packets = PlotAxis { name: "packets", unit: "", scale: LOG_SCALE };
-    plot("packets.svg", "What the busiest peer sends for an update", packets, |it| it.busiest)?;
+    plot("packets.svg", "What the busiest peer sends for an update", packets, |costs| {
+        costs.busiest
+    })?;
     let delay = PlotAxis { name: "milliseconds", unit: "", scale: AxisScale::Linear };
-    plot("delay.svg", "The worst delay between two peers", delay, |it| it.worst_delay * 1e3)?;
+    plot("delay.svg", "The worst delay between two peers", delay, |costs| costs.worst_delay * 1e3)?;
     let largest =
-        cases.iter().filter_map(|case| case.shape.as_ref()).max_by_key(|it| it.nodes.len());
+        cases.iter().filter_map(|case| case.shape.as_ref()).max_by_key(|shape| shape.nodes.len());
     largest.map_or(Ok(()), |shape| draw_tree(&folder.join("tree.svg"), shape))
 }
 
@@ -40,7 +43,7 @@ fn draw_tree(path: &Path, TreeShape { nodes, .. }: &TreeShape) -> Result<(), Box
     let (plane, legend) = page.split_vertically(SIDE);
     let scale =
         (f64::from(SIDE) - 2.0 * MARGIN) / maximum(nodes.iter().flat_map(|(place, _)| *place));
-    let point = |node: usize| nodes[node].0.map(|it| (MARGIN + it * scale) as i32).into();
+    let point = |node: usize| nodes[node].0.map(|seconds| (MARGIN + seconds * scale) as i32).into();
     let is_forwarder = |node| nodes.iter().any(|(_, parent)| *parent == Some(node));
 
     for (node, parent) in
