@@ -7,7 +7,6 @@ mod wire;
 
 use crate::{ExperimentRunner, Findings};
 use madake_module::Result;
-use serde_json::json;
 
 #[derive(clap::Args)]
 pub(crate) struct BenchOptions {
@@ -41,14 +40,9 @@ pub(crate) fn run(options: &BenchOptions, runner: &ExperimentRunner) -> Result<F
     if let Some(subject) = options.part {
         return measure(subject);
     }
-    let mut all = Findings { json: json!({}), lines: Vec::new(), has_passed: true };
+    let mut all = Findings::default();
     for subject in [BenchSubject::Wire, BenchSubject::Scene, BenchSubject::Render] {
-        let Findings { json, lines, .. } = measure(subject)?;
-        json.as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| all.json[key] = value.clone());
-        all.lines.extend(lines);
+        all.append(measure(subject)?);
     }
     Ok(all)
 }

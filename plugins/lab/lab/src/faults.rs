@@ -3,39 +3,19 @@
 //! converge.
 
 mod agreement;
+mod options;
 mod scenario;
 mod topology;
 mod users;
 
+pub(crate) use options::FaultsOptions;
+
 use crate::statistics::{maximum, median};
-use crate::{ExperimentRunner, Findings, simulator::StandardTransport};
+use crate::{ExperimentRunner, Findings};
 use madake_module::Result;
 use scenario::{CONVERGENCE_TIMEOUT, FaultRun};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-
-#[derive(clap::Args)]
-pub(crate) struct FaultsOptions {
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
-    runs: u64,
-    /// The first run's seed; the others count on from it
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    /// The most peers in a run
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(2..=200))]
-    peers: u16,
-    /// The most loss in a run, in per cent
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u8).range(..=100))]
-    loss: u8,
-    #[arg(long, value_enum, default_value = "auto")]
-    transport: StandardTransport,
-    /// Above so many, the peers behave as a crowd
-    #[arg(long, default_value_t = 50)]
-    crowd: u16,
-    /// Tell what happens, step by step
-    #[arg(long)]
-    verbose: bool,
-}
 
 pub(crate) fn run(options: &FaultsOptions, runner: &ExperimentRunner) -> Result<Findings> {
     let simulate = |number| {
@@ -47,7 +27,8 @@ pub(crate) fn run(options: &FaultsOptions, runner: &ExperimentRunner) -> Result<
     } else {
         runner.run_parallel(options.runs, simulate)?
     };
-    runner.check_cancelled().map(|()| summarise(options, runs.into_iter().collect()))
+    runner.check_cancelled()?;
+    Ok(summarise(options, runs.into_iter().collect()))
 }
 
 /// Summarises the runs, which are keyed by seed. Each failed run gets a command that replays it.
@@ -60,8 +41,9 @@ fn summarise(options: &FaultsOptions, runs: BTreeMap<u64, Result<FaultRun>>) -> 
         *totals.entry(*what).or_insert(0) += count;
     }
     let seconds = || passed.iter().map(|run| run.agreed_after.as_secs_f64());
-    let (median, worst, lag) =
-        (median(seconds()), maximum(seconds()), maximum(passed.iter().map(|run| run.lag)));
+    let median = median(seconds());
+    let worst = maximum(seconds());
+    let lag = maximum(passed.iter().map(|run| run.lag));
     let trace = format!("{:016x}", passed.iter().fold(0, |all, run| all ^ run.trace));
     let replay = |seed| {
         format!(
@@ -93,5 +75,9 @@ fn summarise(options: &FaultsOptions, runs: BTreeMap<u64, Result<FaultRun>>) -> 
         )
         .collect();
     let json = json!({ "runs": runs.len(), "failures": failures, "seconds": { "median": median, "worst": worst }, "lag": lag, "totals": totals, "trace": trace });
-    Findings { json, lines, has_passed: failed.is_empty() }
+    let mut findings = Findings { json, lines, failures: Vec::new() };
+    if !failed.is_empty() {
+        findings.failures.push(format!("{} of {} runs failed", failed.len(), runs.len()));
+    }
+    findings
 }

@@ -3,9 +3,10 @@
 //! while that player owns it.
 
 use crate::simulator::{
-    Machine, MachineId, MachineSetup, ModuleStack, Simulator, StandardTransport,
+    LinkImpairments, Machine, MachineId, MachineSetup, ModuleStack, Simulator, StandardTransport,
 };
 use crate::statistics::{maximum, mean};
+use crate::value_parsers::parse_in_range;
 use crate::{ExperimentRunner, Findings};
 use handball::SPEEDS;
 use madake_kit::{Impairment, length};
@@ -45,7 +46,7 @@ pub(crate) struct HandballOptions {
 }
 
 fn speed(text: &str) -> Result<f64, String> {
-    let speed = text.parse().ok().filter(|speed: &f64| SPEEDS.contains(speed));
+    let speed = parse_in_range(text, &SPEEDS);
     speed.ok_or_else(|| format!("give a number from {} to {}", SPEEDS.start(), SPEEDS.end()))
 }
 
@@ -77,13 +78,12 @@ pub(crate) fn run(options: &HandballOptions, runner: &ExperimentRunner) -> Resul
     let failed = (0..)
         .zip(&games)
         .filter_map(|(nth, game)| Some(format!("seed {}: {}", seed(nth), game.as_ref().err()?)));
-    let (failures, finished) = (Vec::from_iter(failed), || games.iter().flatten());
-    let (seconds, turns) =
-        (mean(finished().map(|game| game.seconds)), mean(finished().map(|game| game.turns)));
-    let (wait, doubled) = (
-        maximum(finished().map(|game| game.longest_wait)),
-        maximum(finished().map(|game| game.doubled)),
-    );
+    let failures = Vec::from_iter(failed);
+    let finished = || games.iter().flatten();
+    let seconds = mean(finished().map(|game| game.seconds));
+    let turns = mean(finished().map(|game| game.turns));
+    let wait = maximum(finished().map(|game| game.longest_wait));
+    let doubled = maximum(finished().map(|game| game.doubled));
     let mut lines = failures.clone();
     lines.extend([
         format!("{} of {} games finished, with the survivors agreeing on bricks and scores", finished().count(), games.len()),
@@ -91,49 +91,60 @@ pub(crate) fn run(options: &HandballOptions, runner: &ExperimentRunner) -> Resul
         format!("the ball was out of play for at most {wait:.2} s at a time, and was two players' for at most {doubled:.2} s of a game"),
     ]);
     let json = json!({ "games": games.len(), "failures": failures, "seconds": seconds, "turns": turns, "longest_wait": wait, "doubled": doubled });
-    Ok(Findings { json, lines, has_passed: failures.is_empty() })
+    let mut findings = Findings { json, lines, failures: Vec::new() };
+    if !failures.is_empty() {
+        findings.failures.push(format!("{} of {} games failed", failures.len(), games.len()));
+    }
+    Ok(findings)
 }
 
 /// Simulates one game. It fails unless the game ends and every survivor logs the same single
 /// result.
 fn play(options: &HandballOptions, seed: u64) -> Result<GameStatistics> {
-    let line = [Impairment::default(), options.impair];
+    let link = LinkImpairments::downlink(options.impair);
     let setup = MachineSetup {
         transport: options.transport,
         settings: vec![("example/handball.bot", "true".into())],
         ..MachineSetup::new(
             ModuleStack::Handball { players: options.bots, speed: options.speed },
-            line,
+            link,
         )
     };
     let mut simulator = Simulator::new(seed);
-    (0..options.bots).try_for_each(|_| simulator.start(&setup).map(drop))?;
+    for _ in 0..options.bots {
+        simulator.start(&setup)?;
+    }
     let kills_nobody = options.spare || options.bots == 1;
     let mut kill_after =
         (!kills_nobody).then(|| Duration::from_secs_f64(5.0 + 30.0 * simulator.random.f64()));
 
-    let (mut outcome, mut owner) = (GameStatistics::default(), None);
-    let (start, mut served, mut moved) = (simulator.now(), None::<Time>, None::<Time>);
+    let start = simulator.now();
+    let mut outcome = GameStatistics::default();
+    let mut owner = None;
+    let mut served_at: Option<Time> = None;
+    let mut last_in_play_at: Option<Time> = None;
     loop {
         simulator.run_for(SAMPLE_INTERVAL)?;
-        let (now, views) = (simulator.now(), view_of_each_player(&mut simulator)?);
+        let now = simulator.now();
+        let views = view_of_each_player(&mut simulator)?;
         if views.iter().any(|(_, view)| view.is_over) {
-            outcome.seconds = now.seconds_since(served.unwrap_or(start));
+            outcome.seconds = now.seconds_since(served_at.unwrap_or(start));
             break;
         } else if now.since(start) > GAME_TIMEOUT {
             return Err("the game has not finished".into());
         }
         if views.iter().any(|(_, view)| view.is_blue && view.is_moving) {
-            (served, moved) = (served.or(Some(now)), Some(now));
+            served_at.get_or_insert(now);
+            last_in_play_at = Some(now);
         }
         outcome.longest_wait =
-            outcome.longest_wait.max(moved.map_or(0.0, |time| now.seconds_since(time)));
+            outcome.longest_wait.max(last_in_play_at.map_or(0.0, |time| now.seconds_since(time)));
         match Vec::from_iter(views.iter().filter(|(_, view)| view.is_blue).map(|(id, _)| *id))[..] {
             [] => {}
             [id] => {
                 outcome.turns += f64::from(owner.replace(id) != Some(id));
                 if kill_after
-                    .take_if(|after| served.is_some_and(|time| now.since(time) >= *after))
+                    .take_if(|after| served_at.is_some_and(|time| now.since(time) >= *after))
                     .is_some()
                 {
                     simulator.crash(id);
@@ -148,11 +159,13 @@ fn play(options: &HandballOptions, seed: u64) -> Result<GameStatistics> {
         let log = simulator.on(id, |machine| Ok(machine.checker.borrow().log.clone()))?;
         results.extend(if log.is_empty() { vec!["nothing".into()] } else { log });
     }
-    match () {
-        () if kill_after.is_some() => Err("it was over before anyone was killed".into()),
-        () if results.len() > 1 => Err(format!("the survivors report {results:?}").into()),
-        () => Ok(outcome),
+    if kill_after.is_some() {
+        return Err("it was over before anyone was killed".into());
     }
+    if results.len() > 1 {
+        return Err(format!("the survivors report {results:?}").into());
+    }
+    Ok(outcome)
 }
 
 fn view_of_each_player(simulator: &mut Simulator) -> Result<Vec<(MachineId, PlayerView)>> {

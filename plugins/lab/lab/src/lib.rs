@@ -4,9 +4,11 @@
 mod bench;
 mod drift;
 mod faults;
+mod findings;
 mod handball;
 mod output_folder;
 mod partition;
+mod plane;
 mod plots;
 mod probes;
 mod reckoning;
@@ -16,16 +18,16 @@ mod simulator;
 mod statistics;
 mod tracked_hand;
 mod tree;
+mod value_parsers;
 mod world;
 
 use clap::{Parser, Subcommand};
+use findings::Findings;
 use madake_command::parse;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Host, Module, Place, Reply, Result};
 use madake_world::console::{Command, CommandProvider, Console};
 use runner::{ExperimentRunner, RunnerMessage};
-use serde_json::Value;
-use statistics::{mean, parse_millimetres_or_degrees};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
@@ -64,17 +66,11 @@ enum Experiment {
     Bench(bench::BenchOptions),
 }
 
-struct Findings {
-    json: Value,
-    lines: Vec<String>,
-    has_passed: bool,
-}
-
 impl LabArguments {
     /// Runs the experiment and prints its results. Returns the exit code, which is 1 if a criterion
     /// failed.
     fn run(&self, runner: &ExperimentRunner) -> Result<u8> {
-        let Findings { json, lines, has_passed } = match &self.experiment {
+        let findings = match &self.experiment {
             Experiment::Faults(options) => faults::run(options, runner)?,
             Experiment::Repair(options) => repair::run(options, runner)?,
             Experiment::Drift(options) => drift::run(options, runner)?,
@@ -86,9 +82,15 @@ impl LabArguments {
             Experiment::Partition(options) => partition::run(options, runner)?,
             Experiment::Bench(options) => bench::run(options, runner)?,
         };
-        let lines = if self.json { vec![json.to_string()] } else { lines };
-        lines.into_iter().for_each(|line| runner.send(RunnerMessage::Result(line)));
-        Ok(u8::from(!has_passed))
+        let exit_code = findings.exit_code();
+        let lines = if self.json { vec![findings.json.to_string()] } else { findings.lines };
+        for line in lines {
+            runner.send(RunnerMessage::Result(line));
+        }
+        for failure in findings.failures {
+            runner.send(RunnerMessage::Failure(failure));
+        }
+        Ok(exit_code)
     }
 }
 
@@ -119,8 +121,11 @@ impl Lab {
                 RunnerMessage::Result(line) => {
                     self.host.service::<Console>()?.print(line.as_str().into())?
                 }
+                RunnerMessage::Failure(line) => self.host.warn(line),
                 RunnerMessage::KernelTask(task) => {
-                    task(&self.host).unwrap_or_else(|why| self.host.warn(why))
+                    if let Err(why) = task(&self.host) {
+                        self.host.warn(why);
+                    }
                 }
                 RunnerMessage::End(code) => {
                     if let Some((thread, done)) = self.running.take() {
@@ -159,7 +164,10 @@ impl CommandProvider for Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         self.runner.cancel();
-        self.running.take().map(|(thread, _)| thread.join());
+        if let Some((thread, _)) = self.running.take() {
+            // The module is stopping, so there is nobody to report a panic to.
+            let _ = thread.join();
+        }
     }
 }
 

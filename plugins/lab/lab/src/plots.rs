@@ -75,10 +75,8 @@ pub(crate) fn draw(
 ) -> Result<(), Box<dyn Error>> {
     let shown = |&(x, y): &(f64, f64)| (x_axis.place(x), y_axis.place(y));
     let points = || curves.iter().flat_map(|curve| &curve.points).map(shown);
-    let ((width, columns), (height, rows)) = (
-        x_axis.range_and_ticks(points().map(|point| point.0)),
-        y_axis.range_and_ticks(points().map(|point| point.1)),
-    );
+    let (width, columns) = x_axis.range_and_ticks(points().map(|(x, _)| x));
+    let (height, rows) = y_axis.range_and_ticks(points().map(|(_, y)| y));
 
     let page = SVGBackend::new(path, (520, 320)).into_drawing_area();
     page.fill(&WHITE)?;

@@ -2,7 +2,9 @@
 //! the experiment measures how soon it is retransmitted and how many repair requests (NACKs) they
 //! send.
 
-use crate::simulator::{BROADCAST_CHANNEL, MachineId, MachineSetup, ModuleStack, Simulator};
+use crate::simulator::{
+    BROADCAST_CHANNEL, LinkImpairments, MachineId, MachineSetup, ModuleStack, Simulator,
+};
 use crate::statistics::{maximum, mean};
 use crate::{ExperimentRunner, Findings};
 use madake_kit::Impairment;
@@ -14,6 +16,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1);
 const PAUSE_BETWEEN_TRIALS: Duration = Duration::from_secs(2);
 /// The experiment fails if a receiver still lacks a message after this time.
 const REPAIR_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Each repair must take less than this many one-way delays, or a second if that is longer.
+const REPAIR_LIMIT_IN_DELAYS: f64 = 20.0;
+/// The mean number of NACKs for a lost packet must stay below this, however many receivers miss it.
+const MAX_MEAN_REQUESTS: f64 = 10.0;
 
 #[derive(clap::Args)]
 pub(crate) struct RepairOptions {
@@ -38,20 +45,49 @@ struct RepairSession {
     receivers: Vec<MachineId>,
 }
 
+/// The measurements of one lost packet.
+struct RepairTrial {
+    /// The time from the sending until every receiver had the packet.
+    seconds: f64,
+    /// How many NACKs the receivers sent.
+    requests: f64,
+}
+
 pub(crate) fn run(options: &RepairOptions, runner: &ExperimentRunner) -> Result<Findings> {
     let mut session = RepairSession::start_all(options, runner)?;
-    let (mut seconds, mut requests) = (Vec::new(), Vec::new());
+    let mut trials = Vec::new();
     for trial in 1..=options.trials {
         runner.check_cancelled()?;
         let before = session.requests()?;
-        seconds.push(session.lose_a_packet(trial.into())?.as_secs_f64());
+        let seconds = session.lose_a_packet(trial.into())?.as_secs_f64();
         session.simulator.run_for(PAUSE_BETWEEN_TRIALS)?;
-        requests.push((session.requests()? - before) as f64);
+        trials.push(RepairTrial { seconds, requests: (session.requests()? - before) as f64 });
     }
-    let [(mean_seconds, most_seconds), (mean_requests, most_requests)] =
-        [seconds, requests].map(|all| (mean(all.iter().copied()), maximum(all)));
+    Ok(summarise(options, &trials))
+}
+
+/// Reports the trials. They fail if any repair was too slow, or if the mean number of NACKs is below
+/// one or shows no suppression.
+fn summarise(options: &RepairOptions, results: &[RepairTrial]) -> Findings {
     let RepairOptions { receivers, delay, trials, .. } = options;
-    Ok(Findings {
+    let seconds = || results.iter().map(|trial| trial.seconds);
+    let requests = || results.iter().map(|trial| trial.requests);
+    let mean_seconds = mean(seconds());
+    let most_seconds = maximum(seconds());
+    let mean_requests = mean(requests());
+    let most_requests = maximum(requests());
+
+    let mut failures = Vec::new();
+    let time_limit = (REPAIR_LIMIT_IN_DELAYS * *delay as f64 / 1e3).max(1.0);
+    if most_seconds >= time_limit {
+        failures.push(format!("a repair took {time_limit} s or more"));
+    }
+    if !(1.0..MAX_MEAN_REQUESTS).contains(&mean_requests) {
+        failures.push(format!(
+            "the mean number of requests should be at least 1, and under {MAX_MEAN_REQUESTS}"
+        ));
+    }
+    Findings {
         json: json!({ "receivers": receivers, "trials": trials, "seconds": { "mean": mean_seconds, "worst": most_seconds }, "requests": { "mean": mean_requests, "worst": most_requests } }),
         lines: vec![
             format!("{trials} packets, each missed by all {receivers} receivers at {delay} ms"),
@@ -60,17 +96,17 @@ pub(crate) fn run(options: &RepairOptions, runner: &ExperimentRunner) -> Result<
             ),
             format!("requests: {mean_requests:.2} on average, {most_requests} at worst"),
         ],
-        has_passed: true,
-    })
+        failures,
+    }
 }
 
 impl RepairSession {
     fn start_all(options: &RepairOptions, runner: &ExperimentRunner) -> Result<Self> {
-        let (mut simulator, line) = (
-            Simulator::new(options.seed),
-            Impairment { delay: Duration::from_millis(options.delay) / 2, ..Impairment::default() },
-        );
-        let mut setup = MachineSetup::new(ModuleStack::UpToChannels, [line; 2]);
+        let mut simulator = Simulator::new(options.seed);
+        let line =
+            Impairment { delay: Duration::from_millis(options.delay) / 2, ..Impairment::default() };
+        let mut setup =
+            MachineSetup::new(ModuleStack::UpToChannels, LinkImpairments::symmetric(line));
         // This turns off crowd mode, in which the sender would tell each receiver of all the
         // others.
         setup.settings.push(("channels.crowd", u16::MAX.to_string()));
@@ -96,11 +132,12 @@ impl RepairSession {
     /// Sends a message that is lost on the sender's uplink, and returns the time until every
     /// receiver has it.
     fn lose_a_packet(&mut self, earlier_messages: u64) -> Result<Duration> {
-        self.simulator
-            .network()
-            .impair(self.sender, [Impairment { loss: 1.0, ..self.line }, self.line]);
+        self.simulator.network().impair(
+            self.sender,
+            LinkImpairments { up: Impairment { loss: 1.0, ..self.line }, down: self.line },
+        );
         self.send()?;
-        self.simulator.network().impair(self.sender, [self.line; 2]);
+        self.simulator.network().impair(self.sender, LinkImpairments::symmetric(self.line));
         self.await_messages(earlier_messages + 1)
     }
 
@@ -132,5 +169,26 @@ impl RepairSession {
                 self.simulator.on(*id, |machine| Ok(machine.channels.traffic()?.requests_sent))
             })
             .sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_repair_or_a_nack_implosion_fails() {
+        let failures = |delay, seconds, requests| {
+            let options = RepairOptions { receivers: 1000, delay, trials: 1, seed: 1 };
+            summarise(&options, &[RepairTrial { seconds, requests }]).failures.len()
+        };
+        assert_eq!(
+            [failures(50, 0.33, 7.0), failures(0, 0.9, 1.0), failures(500, 9.0, 3.0)],
+            [0; 3]
+        );
+        assert_eq!(
+            [failures(50, 1.0, 3.0), failures(50, 0.3, 10.0), failures(50, 0.3, 0.0)],
+            [1; 3]
+        );
     }
 }

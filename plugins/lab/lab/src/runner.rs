@@ -1,8 +1,9 @@
 //! Connects an experiment's threads to the kernel's thread: progress, results and cancellation. It
 //! also spreads an experiment's runs over the processor's cores.
 
-use crate::Lab;
-use madake_module::{Host, Reply, Result, Waker};
+use madake_kit::Stopwatch;
+use madake_module::{Host, Interface, Reply, Result, Waker};
+use madake_world::{bundles::Bundles, scene::Scene};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{sync::mpsc, time::Duration};
@@ -13,13 +14,44 @@ pub(crate) enum RunnerMessage {
     Progress(String),
     /// A line for standard output.
     Result(String),
+    /// A criterion that the results failed, to be shown as a warning.
+    Failure(String),
     /// Work that must run on the kernel's thread.
     KernelTask(KernelTask),
     /// The experiment has ended with this exit code or error.
     End(Result<u8>),
 }
 
-type KernelTask = Box<dyn FnOnce(&Host<Lab>) -> Result<()> + Send>;
+type KernelTask = Box<dyn FnOnce(&dyn TaskServices) -> Result<()> + Send>;
+
+/// The services that a task may use while it runs on the kernel's thread.
+pub(crate) trait TaskServices {
+    fn bundles(&self) -> Result<Bundles>;
+    /// The scene of a viewer that the experiment has loaded.
+    fn scene(&self) -> Result<Scene>;
+    /// The frame timer of a viewer that the experiment has loaded.
+    fn stopwatch(&self) -> Result<Stopwatch>;
+}
+
+impl<M: 'static> TaskServices for Host<M> {
+    fn bundles(&self) -> Result<Bundles> {
+        self.service()
+    }
+
+    fn scene(&self) -> Result<Scene> {
+        viewer_service(self)
+    }
+
+    fn stopwatch(&self) -> Result<Stopwatch> {
+        viewer_service(self)
+    }
+}
+
+/// Looks up a service by its last provider, since the viewer is loaded after the lab and is not one
+/// of its dependencies.
+fn viewer_service<I: Interface, M: 'static>(host: &Host<M>) -> Result<I> {
+    host.service_of(host.providers::<I>().pop().ok_or("the viewer has stopped")?)
+}
 
 /// What an experiment uses to report, to notice cancellation, and to run in parallel.
 pub(crate) struct ExperimentRunner {
@@ -61,11 +93,11 @@ impl ExperimentRunner {
     /// cancelled.
     pub(crate) fn call_on_kernel_thread<T: Send + 'static>(
         &self,
-        task: impl FnOnce(&Host<Lab>, Reply<T>) -> Result<()> + Send + 'static,
+        task: impl FnOnce(&dyn TaskServices, Reply<T>) -> Result<()> + Send + 'static,
     ) -> Result<T> {
         let (wake, woken) = mpsc::channel();
         let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
-        self.send(RunnerMessage::KernelTask(Box::new(|host| task(host, reply))));
+        self.send(RunnerMessage::KernelTask(Box::new(|services| task(services, reply))));
         loop {
             let _ = woken.recv_timeout(Duration::from_millis(100));
             if let Some(outcome) = ticket.redeem() {
@@ -83,15 +115,17 @@ impl ExperimentRunner {
     ) -> Result<Vec<T>> {
         let next = AtomicU64::new(0);
         let work = || {
-            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let announce = |number: &u64| {
-                if *number > 0 && number.is_multiple_of(100) {
+            let mut results = Vec::new();
+            loop {
+                let number = next.fetch_add(1, Ordering::Relaxed);
+                if number >= runs || self.check_cancelled().is_err() {
+                    return results;
+                }
+                if number > 0 && number.is_multiple_of(100) {
                     self.report_progress(format!("{number} of {runs} runs"));
                 }
-            };
-            let ours =
-                numbers.take_while(|number| *number < runs && self.check_cancelled().is_ok());
-            ours.inspect(announce).map(|number| (number, run(number))).collect::<Vec<_>>()
+                results.push((number, run(number)));
+            }
         };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let batches: Result<Vec<_>, _> = std::thread::scope(|scope| {

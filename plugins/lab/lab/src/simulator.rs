@@ -5,6 +5,7 @@
 mod clock;
 mod invariants;
 mod machine;
+mod machine_id;
 mod network;
 mod process;
 mod sockets;
@@ -13,50 +14,29 @@ mod stub_services;
 pub(crate) use clock::SkewedClock;
 pub(crate) use invariants::{BROADCAST_CHANNEL, InvariantChecker};
 pub(crate) use machine::{AVATAR, Machine, MachineSetup, ModuleStack};
-pub(crate) use network::SimulatedNetwork;
+pub(crate) use machine_id::MachineId;
+pub(crate) use network::{LinkImpairments, SimulatedNetwork};
 pub(crate) use process::{BootContext, SimulatedProcess, StandardTransport};
 pub(crate) use stub_services::StubServices;
 
-use madake_kit::Impairment;
 use madake_module::{Result, Time};
+use process::FailureLog;
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 
-/// Machines are numbered in the order in which they start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct MachineId(pub(crate) usize);
-
-impl MachineId {
-    pub(crate) const HOST: Self = Self(0);
-
-    fn ip(self) -> Ipv4Addr {
-        Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 1).to_bits() + self.0 as u32)
-    }
-
-    /// What its link says in `via`. A machine's first socket is its transport's.
-    pub(crate) fn contact(self) -> String {
-        format!("{}:1", self.ip())
-    }
+struct RunningMachine<M> {
+    machine: M,
+    /// The machine's entry in [`Simulator::wake_times`], if it has a timer.
+    wake_time: Option<Time>,
 }
-
-impl std::fmt::Display for MachineId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "peer {}", self.0)
-    }
-}
-
-/// What has gone wrong on any machine.
-type FailureLog = Rc<RefCell<Vec<String>>>;
 
 /// The event loop over a network and its machines. `M` is what each machine runs.
 pub(crate) struct Simulator<M = Machine> {
     pub(crate) random: fastrand::Rng,
     network: Rc<RefCell<SimulatedNetwork>>,
-    /// The running machines.
-    machines: BTreeMap<MachineId, (M, Option<Time>)>,
+    machines: BTreeMap<MachineId, RunningMachine<M>>,
     /// When each machine's next timer is due, in true time, earliest first.
     wake_times: BTreeSet<(Time, MachineId)>,
     failures: FailureLog,
@@ -65,14 +45,19 @@ pub(crate) struct Simulator<M = Machine> {
 impl Simulator {
     /// Starts a machine that runs the standard modules.
     pub(crate) fn start(&mut self, setup: &MachineSetup) -> Result<MachineId> {
-        self.start_with(setup.line, |boot_context| Machine::boot(boot_context, setup))
+        self.start_with(setup.link, |boot_context| Machine::boot(boot_context, setup))
     }
 }
 
 impl<M: AsMut<SimulatedProcess>> Simulator<M> {
     pub(crate) fn new(seed: u64) -> Self {
-        let (network, machines, wake_times, failures) = Default::default();
-        Self { random: fastrand::Rng::with_seed(seed), network, machines, wake_times, failures }
+        Self {
+            random: fastrand::Rng::with_seed(seed),
+            network: Rc::default(),
+            machines: BTreeMap::new(),
+            wake_times: BTreeSet::new(),
+            failures: FailureLog::default(),
+        }
     }
 
     /// The simulation's true time. Each machine sees only its own skewed clock.
@@ -87,13 +72,14 @@ impl<M: AsMut<SimulatedProcess>> Simulator<M> {
     /// Connects a new machine to the network, and starts it with `boot`.
     pub(crate) fn start_with(
         &mut self,
-        line: [Impairment; 2],
+        link: LinkImpairments,
         boot: impl FnOnce(BootContext) -> Result<M>,
     ) -> Result<MachineId> {
-        let id = self.network.borrow_mut().connect(line, &mut self.random);
-        let (network, failures) = (self.network.clone(), self.failures.clone());
+        let id = self.network.borrow_mut().connect(link, &mut self.random);
+        let network = self.network.clone();
+        let failures = self.failures.clone();
         let machine = boot(BootContext { id, random: self.random.fork(), network, failures })?;
-        self.machines.insert(id, (machine, None));
+        self.machines.insert(id, RunningMachine { machine, wake_time: None });
         self.advance(id);
         Ok(id)
     }
@@ -120,7 +106,7 @@ impl<M: AsMut<SimulatedProcess>> Simulator<M> {
     /// machine has stopped.
     pub(crate) fn on<T>(&mut self, id: MachineId, work: impl FnOnce(&M) -> Result<T>) -> Result<T> {
         self.advance(id);
-        let done = work(&self.machines.get(&id).ok_or("it has stopped")?.0);
+        let done = work(&self.machines.get(&id).ok_or("it has stopped")?.machine);
         self.advance(id);
         done
     }
@@ -153,18 +139,24 @@ impl<M: AsMut<SimulatedProcess>> Simulator<M> {
                     .extract_if(..=(now, MachineId(usize::MAX)), |_| true)
                     .map(|(_, id)| id),
             );
-            due.into_iter().for_each(|id| self.advance(id));
+            for id in due {
+                self.advance(id);
+            }
         }
     }
 
     /// Runs a machine's due callbacks, and records when it must next be woken.
     fn advance(&mut self, id: MachineId) {
         let now = self.now();
-        let Some((machine, wake_time)) = self.machines.get_mut(&id) else { return };
+        let Some(RunningMachine { machine, wake_time }) = self.machines.get_mut(&id) else {
+            return;
+        };
         let next = machine.as_mut().advance(now);
         if let Some(old) = std::mem::replace(wake_time, next) {
             self.wake_times.remove(&(old, id));
         }
-        self.wake_times.extend(next.map(|time| (time, id)));
+        if let Some(time) = next {
+            self.wake_times.insert((time, id));
+        }
     }
 }

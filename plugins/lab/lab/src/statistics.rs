@@ -18,11 +18,3 @@ pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 pub(crate) fn maximum(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(0.0, f64::max)
 }
-
-/// An option in millimetres or degrees.
-pub(crate) fn parse_millimetres_or_degrees(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|number| (0.0..=1000.0).contains(number))
-        .ok_or("give a number from 0 to 1,000")
-}

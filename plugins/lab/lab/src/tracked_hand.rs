@@ -1,6 +1,7 @@
 //! Generates synthetic tracker data: a hand that makes one minimum-jerk reach after another, with
 //! Gaussian noise.
 
+use crate::value_parsers::parse_millimetres_or_degrees;
 use madake_world::Pose;
 use std::f64::consts::TAU;
 
@@ -14,10 +15,10 @@ const REACH_DEGREES: f64 = 45.0;
 #[derive(Clone, Copy, clap::Args)]
 pub(crate) struct TrackerNoise {
     /// The tracker's noise along each axis, in millimetres
-    #[arg(id = "noise", long, value_name = "MM", default_value_t = 0.25, value_parser = crate::parse_millimetres_or_degrees)]
+    #[arg(id = "noise", long, value_name = "MM", default_value_t = 0.25, value_parser = parse_millimetres_or_degrees)]
     millimetres: f64,
     /// Its noise about each axis, in degrees
-    #[arg(id = "angular-noise", long, value_name = "DEGREES", default_value_t = 0.0, value_parser = crate::parse_millimetres_or_degrees)]
+    #[arg(id = "angular-noise", long, value_name = "DEGREES", default_value_t = 0.0, value_parser = parse_millimetres_or_degrees)]
     degrees: f64,
 }
 

@@ -2,61 +2,15 @@
 //! for peers on a plane where distance is delay.
 
 mod measurement;
+mod options;
 mod plots;
+
+pub(crate) use options::TreeOptions;
 
 use crate::{ExperimentRunner, Findings, output_folder};
 use madake_module::Result;
-use measurement::{LayoutCosts, TreeShape};
+use measurement::{LayoutCosts, LayoutResult, TreeShape};
 use serde_json::json;
-use std::path::PathBuf;
-
-#[derive(clap::Args)]
-pub(crate) struct TreeOptions {
-    #[arg(long, value_delimiter = ',', default_value = "5,10,20,50,100,200,500,1000")]
-    #[arg(value_parser = clap::value_parser!(u16).range(2..=1000))]
-    peers: Vec<u16>,
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "multicast,mesh,star,tree")]
-    layouts: Vec<Layout>,
-    /// The most that a node of the tree takes
-    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
-    children: u16,
-    /// The delay from corner to corner, in milliseconds. The tree's MaxValue is twice this
-    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=1000))]
-    diagonal: u64,
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    /// Where to put the table and the pictures
-    #[arg(long, value_name = "DIR", default_value = "tree")]
-    out: PathBuf,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Layout {
-    Multicast,
-    Mesh,
-    /// A mesh whose host makes no introductions
-    Star,
-    Tree,
-}
-
-impl Layout {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Multicast => "multicast",
-            Self::Mesh => "mesh",
-            Self::Star => "star",
-            Self::Tree => "tree",
-        }
-    }
-}
-
-struct LayoutResult {
-    layout: Layout,
-    peers: u16,
-    costs: LayoutCosts,
-    /// Of a tree.
-    shape: Option<TreeShape>,
-}
 
 pub(crate) fn run(options: &TreeOptions, runner: &ExperimentRunner) -> Result<Findings> {
     output_folder::create(&options.out)?;
@@ -80,6 +34,7 @@ pub(crate) fn run(options: &TreeOptions, runner: &ExperimentRunner) -> Result<Fi
     Ok(findings)
 }
 
+/// Makes the table. A case fails if any update did not reach every peer.
 fn summarise(cases: &[LayoutResult]) -> Findings {
     let mut lines = vec![
         "                  packets for an update  idle packets   worst     tree".to_owned(),
@@ -89,7 +44,8 @@ fn summarise(cases: &[LayoutResult]) -> Findings {
     for LayoutResult { layout, peers, costs, shape } in cases {
         let LayoutCosts { sender, busiest, packets, idle_packet_rate, worst_delay, reached } =
             *costs;
-        let (layout, milliseconds) = (layout.name(), worst_delay * 1e3);
+        let layout = layout.name();
+        let milliseconds = worst_delay * 1e3;
         let of_tree = shape.as_ref().map_or(
             String::new(),
             |TreeShape { depth, stretch, unplaced, .. }| {
@@ -108,12 +64,11 @@ fn summarise(cases: &[LayoutResult]) -> Findings {
         }));
     }
     let incomplete = cases.iter().filter(|case| case.costs.reached < 1.0);
-    let complaints: Vec<_> = incomplete
+    let failures: Vec<_> = incomplete
         .map(|case| {
             format!("the {} of {} left some without updates", case.layout.name(), case.peers)
         })
         .collect();
-    let has_passed = complaints.is_empty();
-    lines.extend(complaints);
-    Findings { json: json!({ "cases": reports }), lines, has_passed }
+    lines.extend(failures.iter().cloned());
+    Findings { json: json!({ "cases": reports }), lines, failures }
 }

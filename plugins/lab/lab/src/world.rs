@@ -2,7 +2,7 @@
 //! world that is divided into cells, or with `--crowd` participants idle in a world with none.
 
 use crate::simulator::{
-    AVATAR, MachineId, MachineSetup, ModuleStack, Simulator, StandardTransport,
+    AVATAR, LinkImpairments, MachineId, MachineSetup, ModuleStack, Simulator, StandardTransport,
 };
 use crate::statistics::{maximum, mean};
 use crate::{ExperimentRunner, Findings};
@@ -24,8 +24,10 @@ const ARRIVAL_INTERVAL: Duration = Duration::from_millis(10);
 const LINK_DELAY: Duration = Duration::from_millis(10);
 /// How long the session runs between the last arrival and the measurement.
 const SETTLING_TIME: Duration = Duration::from_secs(20);
-/// In cells' widths. Whoever is nearer must be seen, and nobody who is further than the second.
-const SIGHT: [f64; 2] = [0.6, 3.5];
+/// A participant must see every avatar within this many cells' widths.
+const MUST_SEE_CELLS: f64 = 0.6;
+/// A participant must see no avatar beyond this many cells' widths.
+const MUST_NOT_SEE_CELLS: f64 = 3.5;
 
 #[derive(clap::Args)]
 pub(crate) struct WorldOptions {
@@ -56,11 +58,42 @@ struct WorldResult {
     traffic: f64,
     /// The bytes a second of the participant with the most traffic.
     busiest: f64,
+    /// The bytes a second of the participant with the least traffic.
+    quietest: f64,
     /// With `--crowd`, the bytes that one more arrival adds to each other participant's traffic.
     arrival: Option<f64>,
-    /// Of the avatars that should be seen: how many, and how many are missing or in the wrong place.
-    sightings: [usize; 2],
+    visibility: VisibilityCounts,
+}
+
+/// Totals over every check of what the participants see.
+#[derive(Default)]
+struct VisibilityCounts {
+    /// How many times an avatar was near enough that it had to be seen.
+    due: usize,
+    /// How many of the `due` avatars were absent, or more than three steps from their true position.
+    missed: usize,
+    /// How many times an avatar was seen although it was far out of range.
     ghosts: usize,
+}
+
+impl WorldResult {
+    /// The criteria: every participant has traffic, under 5% of the due sightings are missed, and no
+    /// avatar is seen from out of range.
+    fn failures(&self) -> Vec<String> {
+        let Self { avatars, visibility: VisibilityCounts { due, missed, ghosts }, .. } = *self;
+        let mut failures = Vec::new();
+        if self.quietest == 0.0 {
+            failures.push(format!("with {avatars} participants, one had no traffic"));
+        }
+        if missed > 0 && missed * 20 >= due {
+            failures
+                .push(format!("with {avatars} avatars, 5% or more of the sightings were missed"));
+        }
+        if ghosts > 0 {
+            failures.push(format!("with {avatars} avatars, some were seen from out of range"));
+        }
+        failures
+    }
 }
 
 pub(crate) fn run(options: &WorldOptions, runner: &ExperimentRunner) -> Result<Findings> {
@@ -75,16 +108,8 @@ pub(crate) fn run(options: &WorldOptions, runner: &ExperimentRunner) -> Result<F
     let mut lines =
         vec!["avatars  peers of each  bytes a second: mean  over the first  busiest".to_owned()];
     let mut reports = Vec::new();
-    for WorldResult {
-        avatars,
-        neighbours,
-        traffic,
-        busiest,
-        arrival,
-        sightings: [due, missed],
-        ghosts,
-    } in &cases
-    {
+    for WorldResult { avatars, neighbours, traffic, busiest, arrival, visibility, .. } in &cases {
+        let VisibilityCounts { due, missed, ghosts } = visibility;
         let ratio = traffic / cases[0].traffic;
         let more = arrival.map_or_else(
             || format!("{missed} of {due} sightings missed, {ghosts} ghosts"),
@@ -98,7 +123,8 @@ pub(crate) fn run(options: &WorldOptions, runner: &ExperimentRunner) -> Result<F
             "arrival": arrival, "sightings": due, "missed": missed, "ghosts": ghosts,
         }));
     }
-    Ok(Findings { json: json!({ "cases": reports }), lines, has_passed: true })
+    let failures = cases.iter().flat_map(WorldResult::failures).collect();
+    Ok(Findings { json: json!({ "cases": reports }), lines, failures })
 }
 
 /// The true position of one avatar, in metres, and its heading in radians.
@@ -124,8 +150,10 @@ impl WalkingWorld {
             ..Impairment::default()
         };
         let stack = ModuleStack::Avatars(Grid::new(CELL_METRES).filter(|_| !options.crowd));
-        let setup =
-            MachineSetup { transport: options.transport, ..MachineSetup::new(stack, [line; 2]) };
+        let setup = MachineSetup {
+            transport: options.transport,
+            ..MachineSetup::new(stack, LinkImpairments::symmetric(line))
+        };
         let side = CELL_METRES * (f64::from(count) / AVATARS_PER_CELL).sqrt();
         let mut this =
             Self { simulator: Simulator::new(options.seed), setup, side, walkers: Vec::new() };
@@ -149,19 +177,19 @@ impl WalkingWorld {
     }
 
     fn measure(mut self, options: &WorldOptions, runner: &ExperimentRunner) -> Result<WorldResult> {
-        let (machines, duration) =
-            (self.simulator.running(), Duration::from_secs(options.seconds.into()));
-        let (mut sightings, mut ghosts) = ([0; 2], 0);
+        let machines = self.simulator.running();
+        let duration = Duration::from_secs(options.seconds.into());
+        let mut visibility = VisibilityCounts::default();
         let bytes = self.bytes_during(machines.len(), |this| {
-            (0..options.seconds).try_for_each(|second| {
+            for second in 0..options.seconds {
                 this.walk(Duration::from_secs(1), runner)?;
                 if second % 5 == 0 {
-                    (0..this.walkers.len()).try_for_each(|nth| {
-                        this.check_visibility(nth, &mut sightings, &mut ghosts)
-                    })?;
+                    for nth in 0..this.walkers.len() {
+                        this.check_visibility(nth, &mut visibility)?;
+                    }
                 }
-                Ok(())
-            })
+            }
+            Ok(())
         })?;
         let peers = machines
             .iter()
@@ -172,15 +200,17 @@ impl WalkingWorld {
         };
         let with_arrival =
             options.crowd.then(|| self.bytes_during(machines.len(), arrive)).transpose()?;
-        let [traffic, busiest] = [mean(bytes.iter().copied()), maximum(bytes)];
+        let traffic = mean(bytes.iter().copied());
+        let busiest = maximum(bytes.iter().copied());
+        let quietest = bytes.iter().copied().fold(f64::MAX, f64::min);
         Ok(WorldResult {
             avatars: machines.len() as u16,
             neighbours,
             traffic: traffic / duration.as_secs_f64(),
             busiest: busiest / duration.as_secs_f64(),
             arrival: with_arrival.map(|bytes| mean(bytes) - traffic),
-            sightings,
-            ghosts,
+            quietest: quietest / duration.as_secs_f64(),
+            visibility,
         })
     }
 
@@ -190,18 +220,19 @@ impl WalkingWorld {
         machines: usize,
         activity: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<Vec<f64>> {
-        self.simulator.network().bytes.fill([0; 2]);
+        self.simulator.network().reset_byte_counts();
         activity(self)?;
         Ok(self.simulator.network().bytes[..machines]
             .iter()
-            .map(|[up, down]| (up + down) as f64)
+            .map(|counts| (counts.sent + counts.received) as f64)
             .collect())
     }
 
     /// Runs the simulation for `duration`. The avatars step one after another, and turn back at the
     /// world's edge.
     fn walk(&mut self, duration: Duration, runner: &ExperimentRunner) -> Result<()> {
-        let (count, end) = (self.walkers.len() as u32, self.simulator.now() + duration);
+        let count = self.walkers.len() as u32;
+        let end = self.simulator.now() + duration;
         while self.simulator.now() < end {
             runner.check_cancelled()?;
             let next = self.simulator.now() + STEP_INTERVAL;
@@ -229,12 +260,7 @@ impl WalkingWorld {
     }
 
     /// Compares the avatars that participant `nth` sees with their true positions.
-    fn check_visibility(
-        &mut self,
-        nth: usize,
-        [due, missed]: &mut [usize; 2],
-        ghosts: &mut usize,
-    ) -> Result<()> {
+    fn check_visibility(&mut self, nth: usize, counts: &mut VisibilityCounts) -> Result<()> {
         let (objects, now) = self.simulator.on(MachineId(nth), |machine| {
             Ok((machine.environment()?.objects()?, machine.host.now()))
         })?;
@@ -248,16 +274,44 @@ impl WalkingWorld {
             .walkers
             .iter()
             .enumerate()
-            .filter(|(other, walker)| *other != nth && apart(walker) < SIGHT[0]);
+            .filter(|(other, walker)| *other != nth && apart(walker) < MUST_SEE_CELLS);
         for (other, walker) in near {
             let shown = seen.get(MachineId(other).to_string().as_str());
-            *due += 1;
-            *missed += usize::from(
+            counts.due += 1;
+            counts.missed += usize::from(
                 shown.is_none_or(|pose| pose.distance_to(place(walker)) > 3.0 * STEP_METRES),
             );
         }
         let numbers = seen.keys().filter_map(|name| name.rsplit(' ').next()?.parse::<usize>().ok());
-        *ghosts += numbers.filter(|other| apart(&self.walkers[*other]) > SIGHT[1]).count();
+        counts.ghosts +=
+            numbers.filter(|other| apart(&self.walkers[*other]) > MUST_NOT_SEE_CELLS).count();
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn missed_avatars_ghosts_or_a_silent_participant_fail() {
+        let failures = |quietest, due, missed, ghosts| {
+            let visibility = VisibilityCounts { due, missed, ghosts };
+            let result = WorldResult {
+                avatars: 30,
+                neighbours: 10.0,
+                traffic: 7000.0,
+                busiest: 9000.0,
+                quietest,
+                arrival: None,
+                visibility,
+            };
+            result.failures().len()
+        };
+        assert_eq!([failures(1.0, 100, 4, 0), failures(1.0, 0, 0, 0)], [0; 2]);
+        assert_eq!(
+            [failures(1.0, 100, 5, 0), failures(1.0, 100, 0, 1), failures(0.0, 0, 0, 0)],
+            [1; 3]
+        );
     }
 }

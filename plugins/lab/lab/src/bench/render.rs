@@ -1,13 +1,13 @@
 //! `lab bench render`: frame times of the standard viewer, off screen, with shadows and
 //! anti-aliasing. Every frame places each object again, as if all of them moved.
 
-use crate::{ExperimentRunner, Findings, Lab};
-use madake_kit::{Stopwatch, Timing};
+use crate::{ExperimentRunner, Findings};
+use madake_kit::Timing;
+use madake_module::Result;
 use madake_module::abi::{RArc, RVec};
-use madake_module::{Host, Interface, Result};
-use madake_world::scene::{Change, Scene, Shape, Triangles};
+use madake_world::scene::{Change, Shape, Triangles};
 use madake_world::viewer::Size;
-use madake_world::{Motion, Part, Pose, bundles::Bundles, directory::ObjectId};
+use madake_world::{Motion, Part, Pose, directory::ObjectId};
 use serde_json::json;
 use std::f32::consts::TAU;
 
@@ -33,8 +33,8 @@ pub(super) fn run(
     options: &RenderOptions,
     runner: &ExperimentRunner,
 ) -> Result<Findings> {
-    let _viewer = runner.call_on_kernel_thread(|host, reply| {
-        host.service::<Bundles>()?.import("madake/viewer".into(), reply)
+    let _viewer = runner.call_on_kernel_thread(|services, reply| {
+        services.bundles()?.import("madake/viewer".into(), reply)
     })?;
     let model = rippled_torus(options.triangles);
     let scenes = [
@@ -44,26 +44,33 @@ pub(super) fn run(
         ),
         (format!("{objects} objects"), spinning_cubes(objects)),
     ];
-    let (mut lines, mut cases, mut heading) = (Vec::new(), Vec::new(), (String::new(), false));
+    let mut lines = Vec::new();
+    let mut cases = Vec::new();
+    let mut failures = Vec::new();
+    let mut last_timing = None;
     for (name, objects_changes) in scenes {
         let removals = vec![vec![Change::Remove]; objects_changes.len()];
         apply(objects_changes, runner)?;
         for (eyes, is_stereo) in [("mono", false), ("stereo", true)] {
             let RenderOptions { eye, frames, .. } = *options;
-            let Timing { adapter, has_multiview, seconds, preparing } = runner
-                .call_on_kernel_thread(move |host, reply| {
-                    service::<Stopwatch>(host)?.time_frames(eye, is_stereo, frames, reply)
-                })?;
-            let [frame, preparing] = [seconds * 1e3, preparing * 1e3];
+            let timing = runner.call_on_kernel_thread(move |services, reply| {
+                services.stopwatch()?.time_frames(eye, is_stereo, frames, reply)
+            })?;
+            let frame = timing.seconds * 1e3;
+            let preparing = timing.preparing * 1e3;
+            if !is_measured(frame, preparing) {
+                failures.push(format!("the frames of {name} in {eyes} were not timed"));
+            }
             lines.push(format!(
                 "{name:>18}  {eyes:6} {frame:9.2} ms a frame, {preparing:6.2} ms of it to prepare"
             ));
             cases.push(json!({ "scene": name, "eyes": eyes, "frame_ms": frame, "preparing_ms": preparing }));
-            heading = (adapter.into(), has_multiview);
+            last_timing = Some(timing);
         }
         apply(removals, runner)?;
     }
-    let (adapter, has_multiview) = heading;
+    let Timing { adapter, has_multiview, .. } = last_timing.expect("two scenes were timed");
+    let adapter = String::from(adapter);
     let passes = if has_multiview { "one multiview pass" } else { "two passes" };
     lines.insert(
         0,
@@ -73,21 +80,22 @@ pub(super) fn run(
         ),
     );
     let render = json!({ "adapter": adapter, "multiview": has_multiview, "eye": options.eye.to_string(), "cases": cases });
-    Ok(Findings { json: json!({ "render": render }), lines, has_passed: true })
+    Ok(Findings { json: json!({ "render": render }), lines, failures })
 }
 
-fn service<I: Interface>(host: &Host<Lab>) -> Result<I> {
-    host.service_of(host.providers::<I>().pop().ok_or("the viewer has stopped")?)
+/// Whether a frame's time is a real measurement: it must exceed the part spent preparing the frame.
+fn is_measured(frame_ms: f64, preparing_ms: f64) -> bool {
+    preparing_ms >= 0.0 && frame_ms > preparing_ms
 }
 
 /// Applies each object's changes to the viewer's scene.
 fn apply(objects_changes: SceneChanges, runner: &ExperimentRunner) -> Result<()> {
-    runner.call_on_kernel_thread(move |host, reply| {
-        let scene = service::<Scene>(host)?;
+    runner.call_on_kernel_thread(move |services, reply| {
+        let scene = services.scene()?;
         for (id, changes) in (0..).zip(objects_changes) {
-            changes
-                .into_iter()
-                .try_for_each(|change| scene.change(ObjectId(id), Part::BODY, change))?;
+            for change in changes {
+                scene.change(ObjectId(id), Part::BODY, change)?;
+            }
         }
         reply.send(Ok(()));
         Ok(())
@@ -133,4 +141,15 @@ fn spinning_cubes(count: u32) -> SceneChanges {
         ]
     };
     (0..count).map(cube).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_time_must_be_positive_and_include_its_preparation() {
+        assert!(is_measured(10.0, 0.5));
+        assert!(!is_measured(0.0, 0.0) && !is_measured(f64::NAN, 0.5) && !is_measured(0.4, 0.5));
+    }
 }

@@ -25,7 +25,8 @@ pub(super) fn run(
     runner: &ExperimentRunner,
 ) -> Result<Findings> {
     let from = Time::default() + SETTLING_TIME;
-    let (until, seconds) = (from + options.spell, options.spell.as_secs_f64());
+    let until = from + options.spell;
+    let seconds = options.spell.as_secs_f64();
     let config = json!(from..until).to_string();
     two_processes::session::<PoseStreamObject>(
         "scene",
@@ -34,23 +35,37 @@ pub(super) fn run(
         runner,
         |guest| {
             guest.run_until(from)?;
-            let (began, before) =
-                (ThreadTime::try_now()?, guest.channels.traffic()?.bytes_received);
+            let began = ThreadTime::try_now()?;
+            let before = guest.channels.traffic()?.bytes_received;
             guest.run_until(until)?;
             let spent = began.try_elapsed()?.as_secs_f64();
             let bytes = (guest.channels.traffic()?.bytes_received - before) as f64;
-            let updates: f64 =
-                guest.await_logged_numbers(objects as usize, REPORT_DELAY)?.iter().sum();
-            let [rate, share] = [updates / f64::from(objects) / seconds, spent / seconds];
-            let [microseconds, bytes] = [spent * 1e6 / updates, bytes / updates];
+            let counts = guest.await_logged_numbers(objects as usize, REPORT_DELAY)?;
+            let updates: f64 = counts.iter().sum();
+            let rate = updates / f64::from(objects) / seconds;
+            let share = spent / seconds;
+            let microseconds = spent * 1e6 / updates;
+            let bytes = bytes / updates;
             let scene = json!({ "objects": objects, "rate": rate, "core": share, "update_us": microseconds, "update_bytes": bytes });
             let line = format!(
                 "{objects} objects at {rate:.1} Hz take {:.1}% of a core to receive: {microseconds:.2} µs and {bytes:.1} bytes an update",
                 share * 100.0
             );
-            Ok(Findings { json: json!({ "scene": scene }), lines: vec![line], has_passed: true })
+            Ok(Findings {
+                json: json!({ "scene": scene }),
+                lines: vec![line],
+                failures: failures(&counts),
+            })
         },
     )
+}
+
+/// The criterion: every object received a pose. `counts` has the number that each received.
+fn failures(counts: &[f64]) -> Vec<String> {
+    match counts.iter().filter(|count| **count == 0.0).count() {
+        0 => Vec::new(),
+        silent => vec![format!("{silent} of {} objects received no pose", counts.len())],
+    }
 }
 
 /// The benchmark's object. The owner's copy sends a pose each frame, and the guest's copy shows and
@@ -130,6 +145,12 @@ mod tests {
     }
 
     #[test]
+    fn an_object_that_received_no_pose_fails() {
+        assert!(failures(&[180.0, 1.0]).is_empty());
+        assert_eq!(failures(&[180.0, 0.0]), ["1 of 2 objects received no pose"]);
+    }
+
+    #[test]
     fn a_received_update_allocates_nothing() {
         const OBJECTS: usize = 1000;
         let allocations = |machines: usize| {
@@ -166,13 +187,14 @@ mod tests {
                 simulator.start_with(Default::default(), boot).unwrap();
                 simulator.run_for(Duration::from_millis(500)).unwrap();
             }
-            simulator.network().bytes.fill([0; 2]);
+            simulator.network().reset_byte_counts();
             let counts =
                 allocation_counter::measure(|| simulator.run_for(Duration::from_secs(2)).unwrap());
-            (counts.count_total as f64, simulator.network().bytes[machines - 1][1] as f64)
+            (counts.count_total as f64, simulator.network().bytes[machines - 1].received as f64)
         };
-        let ([(alone, _), (together, bytes)], updates) =
-            ([1, 2].map(allocations), OBJECTS as f64 * 120.0);
+        let (alone, _) = allocations(1);
+        let (together, bytes) = allocations(2);
+        let updates = OBJECTS as f64 * 120.0;
         // The remaining allocations are for each datagram of the simulated network, and each saved
         // state.
         let [each, bytes] = [(together - alone) / updates, bytes / updates];

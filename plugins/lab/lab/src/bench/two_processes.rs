@@ -98,8 +98,8 @@ impl<'a> BenchParticipant<'a> {
         kernel.adopt_linked("udp", &madake_udp::ENTRY)?;
         transport.start(&mut kernel)?;
         let module = (MODULE, kernel.adopt(MODULE, ObjectModule::<T>::start)?);
-        let (key, random) =
-            (std::array::from_fn(|nth| key.to_le_bytes()[nth % 16]), fastrand::Rng::new());
+        let key = std::array::from_fn(|nth| key.to_le_bytes()[nth % 16]);
+        let random = fastrand::Rng::new();
         StubServices { module, configs, grid: None, contact, key, random }.start(&mut kernel)?;
         let mut services = None;
         kernel.adopt("bench", |host| {
@@ -119,7 +119,8 @@ impl<'a> BenchParticipant<'a> {
         while !listening.is_finished() {
             self.run_until(self.kernel.now() + CANCEL_CHECK_INTERVAL)?;
         }
-        Ok(Findings { json: ().into(), lines: Vec::new(), has_passed: true })
+        // The guest measures and judges, so the host has nothing to report.
+        Ok(Findings::default())
     }
 
     pub(super) fn run_until(&mut self, end: Time) -> Result<()> {
@@ -155,7 +156,9 @@ impl<'a> BenchParticipant<'a> {
 
 impl Drop for BenchParticipant<'_> {
     fn drop(&mut self) {
-        // `wait` closes the host's standard input, which tells the host to exit.
-        self.host_process.take().map(|mut host_process| host_process.wait());
+        if let Some(mut host_process) = self.host_process.take() {
+            // `wait` closes the host's standard input, which tells the host to exit.
+            let _ = host_process.wait();
+        }
     }
 }

@@ -31,16 +31,29 @@ pub(super) fn run(
     let config = json!({ "spell": options.spell }).to_string();
     two_processes::session::<WireBenchObject>("wire", (1, &config), options, runner, |guest| {
         let logged = guest.await_logged_numbers(2, 2 * options.spell)?;
-        let [microseconds, rate] = [logged[0] * 1e6, logged[1]];
-        Ok(Findings {
-            json: json!({ "round_trip_us": microseconds, "messages_per_second": rate }),
-            lines: vec![
-                format!("a round trip of 64 bytes: {microseconds:.1} µs, in the median"),
-                format!("messages of 64 bytes delivered: {:.2} million a second", rate / 1e6),
-            ],
-            has_passed: true,
-        })
+        Ok(summarise(logged[0], logged[1]))
     })
+}
+
+/// Reports the median round trip and the messages a second. Either figure is zero if it had no
+/// samples, which is a failure.
+fn summarise(round_trip_seconds: f64, rate: f64) -> Findings {
+    let microseconds = round_trip_seconds * 1e6;
+    let mut failures = Vec::new();
+    if round_trip_seconds <= 0.0 {
+        failures.push("no round trip was measured".into());
+    }
+    if rate <= 0.0 {
+        failures.push("no messages were delivered".into());
+    }
+    Findings {
+        json: json!({ "round_trip_us": microseconds, "messages_per_second": rate }),
+        lines: vec![
+            format!("a round trip of 64 bytes: {microseconds:.1} µs, in the median"),
+            format!("messages of 64 bytes delivered: {:.2} million a second", rate / 1e6),
+        ],
+        failures,
+    }
 }
 
 #[derive(Deserialize)]
@@ -72,7 +85,11 @@ impl WireBenchObject {
     fn send_request(&self, context: &mut Context) {
         match self.phase {
             WirePhase::Waiting | WirePhase::Echoing(..) => context.send(&ECHO),
-            WirePhase::Receiving(..) => (0..BURSTS_IN_FLIGHT).for_each(|_| context.send(&BURST)),
+            WirePhase::Receiving(..) => {
+                for _ in 0..BURSTS_IN_FLIGHT {
+                    context.send(&BURST);
+                }
+            }
             WirePhase::Done => {}
         }
     }
@@ -93,10 +110,13 @@ impl Object for WireBenchObject {
     }
 
     fn receive(&mut self, context: &mut Context, Message { bytes, .. }: Message) {
-        let (now, kind) = (context.now(), bytes.first().copied());
+        let now = context.now();
+        let kind = bytes.first().copied();
         if context.is_owner() {
             if kind == Some(BURST[0]) {
-                (1..BURST_LENGTH).for_each(|_| context.send(&DATA));
+                for _ in 1..BURST_LENGTH {
+                    context.send(&DATA);
+                }
             }
             return context.send(bytes);
         }
@@ -104,7 +124,9 @@ impl Object for WireBenchObject {
         match &mut self.phase {
             WirePhase::Waiting => self.phase = WirePhase::Echoing(now + WARM_UP_TIME, Vec::new()),
             WirePhase::Echoing(since, trips) if now < *since + self.spell => {
-                trips.extend((now > *since).then(|| now.seconds_since(then)))
+                if now > *since {
+                    trips.push(now.seconds_since(then));
+                }
             }
             WirePhase::Echoing(_, trips) => {
                 context.log(median(trips.drain(..)));
@@ -124,5 +146,16 @@ impl Object for WireBenchObject {
             WirePhase::Done => {}
         }
         self.send_request(context);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_measurement_with_no_samples_fails() {
+        let failures = |seconds, rate| summarise(seconds, rate).failures.len();
+        assert_eq!([failures(36e-6, 2e6), failures(0.0, 2e6), failures(36e-6, 0.0)], [0, 1, 1]);
     }
 }

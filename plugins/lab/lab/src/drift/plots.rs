@@ -1,7 +1,8 @@
 //! Draws the plots of `lab drift`: drift against the action's number, the speed and the number of
 //! peers.
 
-use super::{Activity, DriftCase, track::Drift};
+use super::case::{Activity, DriftCase};
+use super::track::Drift;
 use crate::plots::{self, AxisScale, COLOURS, Curve, PlotAxis, Points};
 use madake_world::asa::Method;
 use plotters::style::RGBColor;
@@ -69,11 +70,13 @@ pub(super) fn draw(folder: &Path, results: &[(DriftCase, Drift)]) -> Result<(), 
                 (case.peers.into(), drift.before_actions()),
             )
         });
-        by_peers.extend((speed == PUBLISHED_SPEED).then(|| Curve {
-            name: "published".into(),
-            colour: PUBLISHED_COLOUR,
-            points: published.into(),
-        }));
+        if speed == PUBLISHED_SPEED {
+            by_peers.push(Curve {
+                name: "published".into(),
+                colour: PUBLISHED_COLOUR,
+                points: published.into(),
+            });
+        }
         let title = format!("Before actions: {} peers, {speed}°/s", roles.name());
         plot(&folder.join(format!("{}.svg", roles.name())), &title, "peers in all", &by_peers)?;
     }

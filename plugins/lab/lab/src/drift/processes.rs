@@ -4,7 +4,7 @@
 
 use super::script::{DriftScript, ScriptAction};
 use super::track::{MotionHistory, PeerHistory};
-use super::{DriftCase, DriftOptions};
+use super::{case::DriftCase, options::DriftOptions};
 use crate::ExperimentRunner;
 use madake_kit::Impairment;
 use madake_module::{Error, Result, Time};
@@ -35,7 +35,8 @@ pub(super) fn play(
     script: &DriftScript,
     runner: &ExperimentRunner,
 ) -> Result<Vec<PeerHistory>> {
-    let (folder, cubes) = (tempfile::tempdir()?, script.roles.len());
+    let folder = tempfile::tempdir()?;
+    let cubes = script.roles.len();
     let objects: String = (0..cubes)
         .map(|nth| format!("[[objects]]\nname = '{nth}'\nmodule = 'madake/rigid'\n"))
         .collect();

@@ -1,7 +1,8 @@
 //! Generates the timed actions of a drift run. A seed gives the same script for every method, and
 //! for simulated and real peers.
 
-use super::{Activity, DriftCase, DriftOptions};
+use super::case::{Activity, DriftCase};
+use super::options::DriftOptions;
 use crate::tracked_hand::{self, FRAMES_PER_SECOND};
 use madake_world::Pose;
 use std::time::Duration;
@@ -45,7 +46,8 @@ impl DriftScript {
     pub(super) fn write(options: &DriftOptions, case: DriftCase, seed: u64) -> Self {
         let DriftOptions { actions, interval, noise, .. } = *options;
         let warm_up = Duration::from_secs(options.warm_up);
-        let (mut random, mut steps) = (fastrand::Rng::with_seed(seed), Vec::new());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut steps = Vec::new();
         let role = |peer| {
             if TRACKER_PEERS.contains(&peer) { InputDevice::Tracker } else { InputDevice::Panel }
         };

@@ -2,9 +2,9 @@
 
 use super::script::{DriftScript, ScriptAction};
 use super::track::{MotionHistory, PeerHistory};
-use super::{DriftCase, DriftOptions};
+use super::{case::DriftCase, options::DriftOptions};
 use crate::ExperimentRunner;
-use crate::simulator::{Machine, MachineSetup, ModuleStack, Simulator};
+use crate::simulator::{LinkImpairments, Machine, MachineSetup, ModuleStack, Simulator};
 use madake_kit::Impairment;
 use madake_module::{Place, Result};
 use madake_world::{Motion, Part, directory::ObjectId, environment::Action, scene::Scene};
@@ -27,16 +27,17 @@ pub(super) fn play(
     seed: u64,
     runner: &ExperimentRunner,
 ) -> Result<Vec<PeerHistory>> {
-    let (mut simulator, cubes) = (Simulator::new(seed), script.roles.len());
-    // Only downlinks are impaired, so that each receiver's jitter is independent.
-    let line = [Impairment::default(), Impairment { seed: None, ..options.impair }];
+    let mut simulator = Simulator::new(seed);
+    let cubes = script.roles.len();
+    let link = LinkImpairments::downlink(Impairment { seed: None, ..options.impair });
     let settings =
         vec![("asa.method", case.method.to_string()), ("environment.lag", options.lag.to_string())];
     let mut setup = MachineSetup {
         settings,
-        ..MachineSetup::new(ModuleStack::Cubes { cubes: cubes as u32 }, line)
+        ..MachineSetup::new(ModuleStack::Cubes { cubes: cubes as u32 }, link)
     };
-    let (mut peers, mut views) = (Vec::new(), Vec::new());
+    let mut peers = Vec::new();
+    let mut views = Vec::new();
     for _ in 0..case.peers {
         setup.skew = Some(if simulator.random.bool() { SKEW_PPM } else { -SKEW_PPM });
         let peer = simulator.start(&setup)?;
@@ -79,8 +80,9 @@ fn perform(machine: &Machine, cube: ObjectId, action: ScriptAction) -> Result<()
 
 /// Records every change to the cubes' motions in a machine's scene, from now on.
 fn record_motions(machine: &Machine, cubes: usize) -> Result<Rc<RefCell<PeerHistory>>> {
-    let (scene, clock, kernel) =
-        (machine.host.service::<Scene>()?, machine.process.clock, machine.host.clone());
+    let scene = machine.host.service::<Scene>()?;
+    let clock = machine.process.clock;
+    let kernel = machine.host.clone();
     let view =
         Rc::new(RefCell::new(vec![
             MotionHistory { motions: vec![Default::default()], clock };
@@ -88,15 +90,17 @@ fn record_motions(machine: &Machine, cubes: usize) -> Result<Rc<RefCell<PeerHist
         ]));
     let shared = view.clone();
     machine.host.add_callback("watch", Place::After(scene.node()?), move |()| {
-        let (now, moved) = (kernel.now(), scene.moved()?);
+        let now = kernel.now();
+        let moved = scene.moved()?;
         for (nth, track) in shared
             .borrow_mut()
             .iter_mut()
             .enumerate()
             .filter(|(nth, _)| moved.iter().any(|part| part.object == cube(*nth)))
         {
-            let motion = scene.motion(cube(nth), Part::BODY)?.into_option();
-            track.motions.extend(motion.map(|motion| (clock.time_of(now), motion)));
+            if let Some(motion) = scene.motion(cube(nth), Part::BODY)?.into_option() {
+                track.motions.push((clock.time_of(now), motion));
+            }
         }
         Ok(())
     })?;

@@ -2,7 +2,7 @@
 //! histories.
 
 use super::script::{DriftScript, InputDevice};
-use crate::{mean, simulator::SkewedClock};
+use crate::{simulator::SkewedClock, statistics::mean};
 use madake_module::{Result, Time};
 use madake_world::{Motion, Pose};
 use std::time::Duration;
@@ -70,13 +70,18 @@ pub(super) struct Drift {
     pub(super) over_time: f64,
     /// The drift of the objects that trackers move, averaged over time, if there are any.
     pub(super) streamed: Option<f64>,
+    /// How many copies, in all runs together, showed none of their active peer's actions.
+    pub(super) unchanged_copies: usize,
 }
 
 impl Drift {
     /// Computes the drift from each peer's history. Fails if an active peer did not show all its
     /// own actions.
     pub(super) fn measure(script: &DriftScript, views: &[PeerHistory]) -> Result<Self> {
-        let (mut by_action, mut over_time, mut streamed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut by_action = Vec::new();
+        let mut over_time = Vec::new();
+        let mut streamed = Vec::new();
+        let mut unchanged_copies = 0;
         for (actor, role) in script.roles.iter().enumerate() {
             let own = &views[actor][actor];
             let copies = views
@@ -84,10 +89,12 @@ impl Drift {
                 .enumerate()
                 .filter(|(peer, _)| *peer != actor)
                 .map(|(_, view)| &view[actor]);
-            let times = match role {
-                InputDevice::Panel => own.changes_of(|old, new| old.spin != new.spin),
-                InputDevice::Tracker => own.changes_of(|old, new| old.pose != new.pose),
+            let action_times = |history: &MotionHistory| match role {
+                InputDevice::Panel => history.changes_of(|old, new| old.spin != new.spin),
+                InputDevice::Tracker => history.changes_of(|old, new| old.pose != new.pose),
             };
+            unchanged_copies += copies.clone().filter(|copy| action_times(copy).is_empty()).count();
+            let times = action_times(own);
             let span = match times[..] {
                 [first, .., last]
                     if *role == InputDevice::Tracker || times.len() == script.actions + 1 =>
@@ -111,6 +118,7 @@ impl Drift {
             by_action,
             over_time: mean(over_time),
             streamed: (!streamed.is_empty()).then(|| mean(streamed)),
+            unchanged_copies,
         })
     }
 
@@ -120,6 +128,7 @@ impl Drift {
             by_action: mean_of_each(runs.iter().map(|run| &run.by_action)),
             over_time: mean(runs.iter().map(|run| run.over_time)),
             streamed: runs.iter().map(|run| run.streamed).collect::<Option<Vec<_>>>().map(mean),
+            unchanged_copies: runs.iter().map(|run| run.unchanged_copies).sum(),
         }
     }
 
@@ -161,5 +170,8 @@ mod tests {
         let drift = Drift::measure(&script, &[vec![track(0)], vec![track(50)]]).unwrap();
         // The drift over time is a triangle, 5° high and 50 ms long, averaged over one second.
         assert!(drift.before_actions() < 1e-5 && (drift.over_time - 0.125).abs() < 1e-5);
+        assert_eq!(drift.unchanged_copies, 0);
+        let unreached = Drift::measure(&script, &[vec![track(0)], vec![MotionHistory::default()]]);
+        assert_eq!(unreached.unwrap().unchanged_copies, 1);
     }
 }

@@ -1,7 +1,7 @@
 //! The convergence check: whether the surviving machines see the same peers, objects, owners and
 //! poses.
 
-use super::users::SimulatedUsers;
+use super::users::{SimulatedUsers, SoloObject};
 use crate::simulator::{InvariantChecker, MachineId, Simulator};
 use madake_module::{Result, Time};
 use madake_world::PeerId;
@@ -33,7 +33,8 @@ struct SessionView {
 /// of any copy of a spinning object behind its owner's, in seconds.
 pub(super) fn check(simulator: &mut Simulator, users: &SimulatedUsers) -> Result<f64> {
     let views = SessionView::of_all(simulator)?;
-    let (survivors, mut lag) = (views.iter().map(|view| view.me).collect(), 0.0_f64);
+    let survivors = views.iter().map(|view| view.me).collect();
+    let mut lag = 0.0_f64;
     for view in &views {
         let name_machine = |error| format!("{} {error}", view.machine);
         view.check_membership(&survivors)
@@ -75,10 +76,9 @@ impl SessionView {
 
     fn of(simulator: &mut Simulator, id: MachineId) -> Result<Self> {
         simulator.on(id, |machine| {
-            let (me, objects) = (
-                machine.channels.me()?.id,
-                machine.environment().map_err(|_| format!("{id} has not joined"))?.objects()?,
-            );
+            let me = machine.channels.me()?.id;
+            let objects =
+                machine.environment().map_err(|_| format!("{id} has not joined"))?.objects()?;
             Ok(Self {
                 machine: id,
                 me,
@@ -103,8 +103,8 @@ impl SessionView {
         let kept = users
             .solo_objects
             .iter()
-            .filter(|(_, (editor, _))| views.iter().any(|view| view.machine == *editor));
-        for (id, (editor, pose)) in kept {
+            .filter(|(_, solo)| views.iter().any(|view| view.machine == solo.editor));
+        for (id, SoloObject { editor, pose }) in kept {
             if self
                 .objects
                 .get(id)
@@ -142,8 +142,8 @@ impl SessionView {
     /// Compares this machine's copy of an object with its owner's. Returns the copy's lag in
     /// seconds.
     fn compare(&self, ours: &ObjectInfo, owner: &Self) -> Result<f64> {
-        let (name, theirs) =
-            (&ours.name, owner.objects.get(&ours.id).ok_or("has an object that its owner lacks")?);
+        let name = &ours.name;
+        let theirs = owner.objects.get(&ours.id).ok_or("has an object that its owner lacks")?;
         if ours.ownership != theirs.ownership || ours.condition != Condition::Live {
             return Err(format!(
                 "has {name} as {:?}, and {} as {:?}",
@@ -151,8 +151,10 @@ impl SessionView {
             )
             .into());
         }
-        let (here, there) = (ours.motion.at(self.now), theirs.motion.at(owner.now));
-        let (angle, speed) = (here.angle_to(there), madake_kit::length(theirs.motion.spin));
+        let here = ours.motion.at(self.now);
+        let there = theirs.motion.at(owner.now);
+        let angle = here.angle_to(there);
+        let speed = madake_kit::length(theirs.motion.spin);
         if ours.motion.spin != theirs.motion.spin
             || here.distance_to(there) > POSE_TOLERANCE
             || angle > POSE_TOLERANCE + speed * MAX_LAG_SECONDS

@@ -4,7 +4,7 @@
 use super::users::{SimulatedUsers, UserAction};
 use super::{FaultsOptions, agreement, topology::FaultTopology};
 use crate::ExperimentRunner;
-use crate::simulator::{Machine, MachineId, MachineSetup, ModuleStack, Simulator};
+use crate::simulator::{LinkImpairments, Machine, MachineId, MachineSetup, ModuleStack, Simulator};
 use madake_kit::Impairment;
 use madake_module::{Result, Time};
 use std::collections::{BTreeMap, BTreeSet};
@@ -61,9 +61,8 @@ pub(super) fn simulate(
     let mut simulator = Simulator::new(seed);
     let random = &mut simulator.random;
     let stack = ModuleStack::Cubes { cubes: random.u32(1..=12) };
-    let lines = random_link(random, f64::from(options.loss) / 100.0);
-    let mut setup =
-        MachineSetup { transport: options.transport, ..MachineSetup::new(stack, lines) };
+    let link = random_link(random, f64::from(options.loss) / 100.0);
+    let mut setup = MachineSetup { transport: options.transport, ..MachineSetup::new(stack, link) };
     setup.settings.push(("channels.crowd", options.crowd.to_string()));
     let topology = FaultTopology::random(&mut setup, random);
     let ticks = random.u32(200..=1600);
@@ -76,8 +75,9 @@ pub(super) fn simulate(
         counts: BTreeMap::new(),
         verbose_log: options.verbose.then_some(runner),
     };
-    scenario
-        .log(|scenario| format!("up {}; down {}", scenario.setup.line[0], scenario.setup.line[1]));
+    scenario.log(|scenario| {
+        format!("up {}; down {}", scenario.setup.link.up, scenario.setup.link.down)
+    });
     scenario.log(|scenario| scenario.topology.describe(&scenario.setup));
     let mut events = events.into_iter().peekable();
     for tick in 0..ticks {
@@ -98,9 +98,10 @@ pub(super) fn simulate(
 
 /// Chooses the impairments of every machine's link. One run in four has the maximum loss. The loss
 /// is split at random between the uplink and the downlink.
-fn random_link(random: &mut fastrand::Rng, max_loss: f64) -> [Impairment; 2] {
-    let (loss, split) = (max_loss * (random.f64() / 0.75).min(1.0), random.f64());
-    [split, 1.0 - split].map(|share| {
+fn random_link(random: &mut fastrand::Rng, max_loss: f64) -> LinkImpairments {
+    let loss = max_loss * (random.f64() / 0.75).min(1.0);
+    let split = random.f64();
+    let [up, down] = [split, 1.0 - split].map(|share| {
         let delay = Duration::from_micros(random.u64(100..50_000));
         Impairment {
             delay,
@@ -111,7 +112,8 @@ fn random_link(random: &mut fastrand::Rng, max_loss: f64) -> [Impairment; 2] {
             rate: random.bool().then(|| 2e6 * 50_f64.powf(random.f64())),
             seed: None,
         }
-    })
+    });
+    LinkImpairments { up, down }
 }
 
 /// Chooses the run's events, each with the tick at which it happens, sorted by tick.
@@ -120,7 +122,8 @@ fn random_schedule(
     max_peers: u16,
     ticks: u32,
 ) -> Vec<(u32, ScheduledEvent)> {
-    let (peers, mut events) = (random.u16(2..=max_peers), vec![(0, ScheduledEvent::Arrival)]);
+    let peers = random.u16(2..=max_peers);
+    let mut events = vec![(0, ScheduledEvent::Arrival)];
     for _ in 1..peers {
         let latest = if random.u8(..3) == 0 { ticks } else { 40 };
         events.push((random.u32(..latest), ScheduledEvent::Arrival));
@@ -145,7 +148,8 @@ fn random_schedule(
 
 impl FaultScenario<'_> {
     fn apply(&mut self, event: ScheduledEvent) -> Result<()> {
-        let (running, random) = (self.simulator.running(), &mut self.simulator.random);
+        let running = self.simulator.running();
+        let random = &mut self.simulator.random;
         let removable: Vec<_> = running.iter().filter(|id| self.topology.may_leave(**id)).collect();
         match (event, random.choice(removable).filter(|_| running.len() > 2).copied()) {
             (ScheduledEvent::Arrival, _) => {
@@ -165,7 +169,8 @@ impl FaultScenario<'_> {
                 self.record("departures", &format!("{leaver} leaves"));
             }
             (ScheduledEvent::Partition, _) => {
-                let (share, is_one_way) = (random.f64(), random.u8(..4) == 0);
+                let share = random.f64();
+                let is_one_way = random.u8(..4) == 0;
                 let side: BTreeSet<MachineId> =
                     running.into_iter().filter(|_| random.f64() < share).collect();
                 let numbers: Vec<_> = side.iter().map(|id| id.0).collect();
@@ -193,26 +198,25 @@ impl FaultScenario<'_> {
     /// Ends loss, duplication, reordering and partitions. Delay, jitter, bandwidth limits and clock
     /// skew stay.
     fn end_faults(&mut self) {
-        let lines = self.setup.line.map(|line| Impairment {
-            loss: 0.0,
-            duplicate: 0.0,
-            reorder: 0.0,
-            ..line
-        });
-        self.simulator
-            .running()
-            .into_iter()
-            .for_each(|id| self.simulator.network().impair(id, lines));
+        let without_faults = |line| Impairment { loss: 0.0, duplicate: 0.0, reorder: 0.0, ..line };
+        let link = LinkImpairments {
+            up: without_faults(self.setup.link.up),
+            down: without_faults(self.setup.link.down),
+        };
+        for id in self.simulator.running() {
+            self.simulator.network().impair(id, link);
+        }
         self.simulator.network().drop_filter = None;
         self.log(|_| "the faults end, and the users stop".into());
     }
 
     /// Runs for [`CONVERGENCE_TIMEOUT`], and fails unless the survivors then agree.
     fn await_agreement(mut self) -> Result<FaultRun> {
-        let (began, mut agreed_at) = (self.simulator.now(), None::<Time>);
+        let began = self.simulator.now();
+        let mut agreed_at: Option<Time> = None;
         let lag = loop {
-            let (now, verdict) =
-                (self.simulator.now(), agreement::check(&mut self.simulator, &self.users));
+            let now = self.simulator.now();
+            let verdict = agreement::check(&mut self.simulator, &self.users);
             agreed_at = verdict.as_ref().ok().and(agreed_at.or(Some(now)));
             if let Err(difference) = &verdict {
                 self.log(|_| difference.to_string());

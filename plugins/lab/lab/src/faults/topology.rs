@@ -9,8 +9,13 @@ use std::collections::BTreeMap;
 pub(super) struct FaultTopology {
     /// The number of multicast domains. Multicast does not pass between domains.
     multicast_domains: usize,
-    /// The guest and inviter of each invitation whose two ends do not both know each other yet.
-    invitations: Vec<[MachineId; 2]>,
+    pending_invitations: Vec<PendingInvitation>,
+}
+
+/// A guest and the machine whose link it opened, until both know each other.
+struct PendingInvitation {
+    guest: MachineId,
+    inviter: MachineId,
 }
 
 impl FaultTopology {
@@ -23,7 +28,7 @@ impl FaultTopology {
             StandardTransport::Auto => random.choice([1, 2, 3, 5, 1000]).unwrap_or(1),
             _ => 1,
         };
-        Self { multicast_domains, invitations: Vec::new() }
+        Self { multicast_domains, pending_invitations: Vec::new() }
     }
 
     pub(super) fn describe(&self, setup: &MachineSetup) -> String {
@@ -38,11 +43,11 @@ impl FaultTopology {
     ) -> Result<MachineId> {
         let running = simulator.running();
         setup.inviter = simulator.random.choice(running).unwrap_or(MachineId::HOST);
-        let (id, domain) =
-            (simulator.start(setup)?, simulator.random.usize(..self.multicast_domains));
+        let id = simulator.start(setup)?;
+        let domain = simulator.random.usize(..self.multicast_domains);
         simulator.network().multicast_domains.insert(id, domain);
         if setup.transport != StandardTransport::Multicast && id != MachineId::HOST {
-            self.invitations.push([id, setup.inviter]);
+            self.pending_invitations.push(PendingInvitation { guest: id, inviter: setup.inviter });
         }
         Ok(id)
     }
@@ -50,7 +55,9 @@ impl FaultTopology {
     /// Whether a machine may crash or leave. Neither end of a pending invitation may, because
     /// without multicast nothing could find a guest whose only contact has gone.
     pub(super) fn may_leave(&self, machine: MachineId) -> bool {
-        !self.invitations.iter().flatten().any(|party| *party == machine)
+        self.pending_invitations
+            .iter()
+            .all(|pending| pending.guest != machine && pending.inviter != machine)
     }
 
     /// Fails if the tree has a loop of parent links that both ends agree on. Also forgets the
@@ -75,7 +82,7 @@ impl FaultTopology {
                 Ok(machine.channels.peers()?.iter().any(|peer| peer.id == other.id))
             })
         };
-        self.invitations.retain(|[guest, inviter]| {
+        self.pending_invitations.retain(|PendingInvitation { guest, inviter }| {
             knows(*guest, *inviter) != Ok(true) || knows(*inviter, *guest) != Ok(true)
         });
         Ok(())

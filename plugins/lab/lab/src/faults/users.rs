@@ -30,6 +30,13 @@ struct Drag {
     moves_left: u16,
 }
 
+/// An object that only one user moves.
+pub(super) struct SoloObject {
+    pub(super) editor: MachineId,
+    /// The pose that the editor last gave the object.
+    pub(super) pose: Pose,
+}
+
 /// The users' drags in progress, and the history that the convergence check needs.
 #[derive(Default)]
 pub(super) struct SimulatedUsers {
@@ -38,14 +45,14 @@ pub(super) struct SimulatedUsers {
     pub(super) added: Vec<(MachineId, ObjectId)>,
     /// Every object that was removed, by anyone.
     pub(super) removed: Vec<ObjectId>,
-    /// Each solo object, with its editor and the pose that the editor last gave it.
-    pub(super) solo_objects: BTreeMap<ObjectId, (MachineId, Pose)>,
+    pub(super) solo_objects: BTreeMap<ObjectId, SoloObject>,
 }
 
 /// Starts an asynchronous call, and returns the ticket for its result.
 fn request<T: Send + 'static>(ask: impl FnOnce(Reply<T>) -> Result<()>) -> Result<Ticket<T>> {
     let (reply, ticket) = madake_module::ticket(Waker::new(|| ()));
-    ask(reply).map(|()| ticket)
+    ask(reply)?;
+    Ok(ticket)
 }
 
 /// Moves an object to a random pose with the given spin, and returns that pose.
@@ -62,7 +69,8 @@ fn place(
         since: machine.host.now(),
         ..Motion::default()
     };
-    machine.environment()?.act(object, Action::Move(Part::BODY, motion)).map(|()| motion.pose)
+    machine.environment()?.act(object, Action::Move(Part::BODY, motion))?;
+    Ok(motion.pose)
 }
 
 impl SimulatedUsers {
@@ -74,9 +82,13 @@ impl SimulatedUsers {
             *moves_left -= 1;
             let step = |machine: &Machine| match moves_left {
                 0 => machine.environment()?.act(*object, Action::Release),
-                _ => place(machine, *object, [0.0; 3], &mut random).map(|pose| {
-                    self.solo_objects.entry(*object).and_modify(|(_, last)| *last = pose);
-                }),
+                _ => {
+                    let pose = place(machine, *object, [0.0; 3], &mut random)?;
+                    if let Some(solo) = self.solo_objects.get_mut(object) {
+                        solo.pose = pose;
+                    }
+                    Ok(())
+                }
             };
             simulator.on(*machine, step).is_ok() && *moves_left > 0
         });
@@ -106,11 +118,12 @@ impl SimulatedUsers {
         random: &mut fastrand::Rng,
     ) -> Result<UserAction> {
         let ObjectInfo { id, name, .. } = pick_object(simulator, contenders[0], random)?;
-        let holders: Vec<_> = contenders
-            .iter()
-            .filter(|contender| self.grab(simulator, **contender, id, random.u16(1..40)).is_ok())
-            .map(|contender| contender.0)
-            .collect();
+        let mut holders = Vec::new();
+        for contender in contenders {
+            if self.grab(simulator, *contender, id, random.u16(1..40)).is_ok() {
+                holders.push(contender.0);
+            }
+        }
         let kind = match holders.len() {
             0 => return Err("nobody got it".into()),
             1 => "grabs",
@@ -141,28 +154,23 @@ impl SimulatedUsers {
         user: MachineId,
         random: &mut fastrand::Rng,
     ) -> Result<UserAction> {
-        let what = match self
-            .solo_objects
-            .iter()
-            .find(|(_, (editor, _))| *editor == user)
-            .map(|(id, _)| *id)
-        {
+        let own = self.solo_objects.iter().find(|(_, solo)| solo.editor == user);
+        let what = match own.map(|(id, _)| *id) {
             None => {
                 let id = self.add(simulator, user, &format!("{SOLO_OBJECT_NAME} {}", user.0))?;
-                self.solo_objects.insert(id, (user, Pose::default()));
+                self.solo_objects.insert(id, SoloObject { editor: user, pose: Pose::default() });
                 "adds"
             }
             Some(id) if self.drags.iter().any(|drag| drag.object == id) => {
                 return Err("it is in hand".into());
             }
             Some(id) if random.u8(..8) == 0 => {
-                self.grab(simulator, user, id, random.u16(1..600)).map(|()| "drags")?
+                self.grab(simulator, user, id, random.u16(1..600))?;
+                "drags"
             }
             Some(id) => {
-                self.solo_objects.insert(
-                    id,
-                    (user, simulator.on(user, |machine| place(machine, id, [0.0; 3], random))?),
-                );
+                let pose = simulator.on(user, |machine| place(machine, id, [0.0; 3], random))?;
+                self.solo_objects.insert(id, SoloObject { editor: user, pose });
                 "places"
             }
         };
@@ -200,7 +208,8 @@ impl SimulatedUsers {
             .map(|peer| peer.id);
         let (kind, what) = match (random.u8(..20), object) {
             (0..=6, _) => {
-                let (to, length) = (peer.filter(|_| random.bool()), random.usize(..5000));
+                let to = peer.filter(|_| random.bool());
+                let length = random.usize(..5000);
                 simulator.on(user, |machine| machine.checker.borrow_mut().send(to, length))?;
                 ("numbered messages sent", format!("sends {length} bytes"))
             }

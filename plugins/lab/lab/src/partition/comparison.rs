@@ -4,16 +4,19 @@
 use super::scenario::{
     AvatarScenario, Distribution, MOVES, MovementPattern, ScenarioKind, WorldSize,
 };
+use crate::Findings;
 use crate::statistics::{maximum, mean};
 use madake_module::Result;
 use madake_partition::{
     MAX_LOAD, MAX_MIGRATION, Placement, USUAL_THRESHOLD, World, anneal, balance, grasp, plan,
     rename,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use std::process::{Command, Output};
 use std::time::Instant;
 
+/// The world on which the `speed` part times the methods.
+const SPEED_TEST_SIZE: WorldSize = WorldSize { name: "large", avatars: 10_000, servers: 32 };
 const METHODS: [&str; 4] = ["ALB", "GRASP", "annealing", "METIS"];
 /// How many moves the avatars have made since the load was last balanced, when the methods start.
 const MOVES_SINCE_BALANCING: usize = 5;
@@ -72,17 +75,16 @@ pub(super) fn compare(
 /// Partitions the avatars' neighbour graph with `gpmetis`, for equal work and the least
 /// communication volume. Returns each avatar's part.
 fn metis(world: &World) -> Result<Vec<usize>> {
-    let (folder, edges) = (
-        tempfile::tempdir()?,
-        world.avatars.iter().map(|avatar| avatar.neighbours.len()).sum::<usize>() / 2,
-    );
+    let folder = tempfile::tempdir()?;
+    let edges = world.avatars.iter().map(|avatar| avatar.neighbours.len()).sum::<usize>() / 2;
     let mut text = format!("{} {edges} 010\n", world.avatars.len());
     for (nth, avatar) in world.avatars.iter().enumerate() {
         let neighbours =
             String::from_iter(avatar.neighbours.iter().map(|other| format!(" {}", other + 1)));
         text += &format!("{:.0}{neighbours}\n", world.work_of(nth) * 1e6);
     }
-    let (file, parts) = (folder.path().join("graph"), world.slowness.len().to_string());
+    let file = folder.path().join("graph");
+    let parts = world.slowness.len().to_string();
     std::fs::write(&file, text)?;
     let ran =
         Command::new("gpmetis").args(["-objtype=vol", "-seed=1"]).arg(&file).arg(&parts).output();
@@ -101,33 +103,28 @@ fn metis(world: &World) -> Result<Vec<usize>> {
             .filter_map(|line| line.parse().ok())
             .filter(|part| *part < world.slowness.len()),
     );
-    (parts.len() == world.avatars.len())
-        .then_some(parts)
-        .ok_or("gpmetis has left some avatars out".into())
+    if parts.len() != world.avatars.len() {
+        return Err("gpmetis has left some avatars out".into());
+    }
+    Ok(parts)
 }
 
-/// Adds a table to `lines`. Also returns whether GRASP has kept its promises.
-pub(super) fn summarise(
-    size: WorldSize,
-    rounds: &[Comparison],
-    lines: &mut Vec<String>,
-) -> (Value, bool) {
-    lines.push(format!(
+/// Makes the table for one world size. It fails if GRASP, with any seed, made ALB's F worse or
+/// exceeded the limit on load or on migrations.
+pub(super) fn summarise(size: WorldSize, rounds: &[Comparison]) -> Findings {
+    let mut lines = vec![format!(
         "\n{}, {} seeds   QoS       F  highest load  migrations: mean  most",
         size.name,
         rounds.len()
-    ));
+    )];
     let mut methods = serde_json::Map::new();
     for (nth, name) in METHODS.into_iter().enumerate().take(rounds[0].scores.len()) {
-        let all =
-            |of: fn(&MethodScore) -> f64| rounds.iter().map(move |round| of(&round.scores[nth]));
-        let [served, quality, migrations] = [
-            mean(all(|score| score.served)),
-            mean(all(|score| score.quality)),
-            mean(all(|score| score.migrations)),
-        ];
-        let [load, most_migrations] =
-            [maximum(all(|score| score.highest_load)), maximum(all(|score| score.migrations))];
+        let scores = || rounds.iter().map(|round| &round.scores[nth]);
+        let served = mean(scores().map(|score| score.served));
+        let quality = mean(scores().map(|score| score.quality));
+        let load = maximum(scores().map(|score| score.highest_load));
+        let migrations = mean(scores().map(|score| score.migrations));
+        let most_migrations = maximum(scores().map(|score| score.migrations));
         lines.push(format!(
             "{name:16} {served:6.1} {quality:7.1} {:12.0}% {migrations:17.1} {most_migrations:5}",
             load * 100.0
@@ -135,40 +132,83 @@ pub(super) fn summarise(
         let figures = json!({ "served": served, "quality": quality, "highest_load": load, "migrations": migrations, "most_migrations": most_migrations });
         methods.insert(name.into(), figures);
     }
-    let shares = Vec::from_iter(
-        rounds.iter().map(|round| round.scores[1].served / round.scores[2].served.max(1.0)),
-    );
-    let (share, least) =
-        (mean(shares.iter().copied()), shares.iter().copied().fold(f64::MAX, f64::min));
-    let count = |is_so: &dyn Fn(&Comparison, &MethodScore) -> bool| {
-        rounds.iter().filter(|round| is_so(round, &round.scores[1])).count()
-    };
-    let worse = count(&|round, ours| ours.quality > round.scores[0].quality + 1e-6);
-    let beyond = count(&|round, ours| {
-        ours.highest_load > round.ceiling + 1e-6
-            || ours.migrations > size.avatars as f64 * MAX_MIGRATION
-    });
+    let mut shares = Vec::new();
+    let mut worse = 0;
+    let mut beyond = 0;
+    for Comparison { scores, ceiling } in rounds {
+        let [alb, grasp, annealing] = [&scores[0], &scores[1], &scores[2]];
+        shares.push(grasp.served / annealing.served.max(1.0));
+        worse += usize::from(grasp.quality > alb.quality + 1e-6);
+        beyond += usize::from(
+            grasp.highest_load > ceiling + 1e-6 || has_too_many_migrations(size, grasp.migrations),
+        );
+    }
+    let share = mean(shares.iter().copied());
+    let least = shares.iter().copied().fold(f64::MAX, f64::min);
     lines.push(format!(
         "GRASP serves {:.1}% of what annealing does, and {:.1}% at worst; it worsens F in {worse}, and passes a limit in {beyond}",
         share * 100.0,
         least * 100.0
     ));
-    let report = json!({ "size": size.name, "methods": methods, "share": share, "least_share": least, "worsened": worse, "past_limits": beyond });
-    (report, worse + beyond == 0)
+    let mut failures = Vec::new();
+    if worse + beyond > 0 {
+        failures.push(format!("in {} GRASP worsened F or passed a limit", size.name));
+    }
+    let json = json!({ "size": size.name, "methods": methods, "share": share, "least_share": least, "worsened": worse, "past_limits": beyond });
+    Findings { json, lines, failures }
 }
 
-/// The seconds that ALB and GRASP take together: from round-robin, and from a balanced partition
-/// that has drifted.
-pub(super) fn time(size: WorldSize) -> [f64; 2] {
+fn has_too_many_migrations(size: WorldSize, migrations: f64) -> bool {
+    migrations > size.avatars as f64 * MAX_MIGRATION
+}
+
+/// One run of ALB and GRASP together, timed by the real clock.
+struct TimedRun {
+    seconds: f64,
+    migrations: usize,
+}
+
+/// Times ALB and GRASP together on the large world: once from a round-robin assignment, and once
+/// from a balanced one after the avatars have moved.
+pub(super) fn time() -> Findings {
     let random = &mut fastrand::Rng::with_seed(1);
-    let scenario = AvatarScenario::random(
-        size,
-        ScenarioKind(MovementPattern::Hpn, Distribution::Uniform),
-        random,
+    let kind = ScenarioKind(MovementPattern::Hpn, Distribution::Uniform);
+    let scenario = AvatarScenario::random(SPEED_TEST_SIZE, kind, random);
+    let starts = [scenario.round_robin(), scenario.balanced(MOVES / 2 - MOVES_SINCE_BALANCING)];
+    summarise_times(starts.map(|servers| {
+        let world = scenario.world(MOVES / 2, &servers);
+        let began = Instant::now();
+        let placement = plan(&Placement::new(&world, &servers), random);
+        TimedRun { seconds: began.elapsed().as_secs_f64(), migrations: placement.migrations() }
+    }))
+}
+
+/// Reports the two timed runs. A run fails if it moved no avatar, since it then timed no real work,
+/// or if it exceeded the limit on migrations.
+fn summarise_times(runs: [TimedRun; 2]) -> Findings {
+    let mut failures = Vec::new();
+    for TimedRun { migrations, .. } in &runs {
+        if *migrations == 0 || has_too_many_migrations(SPEED_TEST_SIZE, *migrations as f64) {
+            failures.push(format!("a timed run moved {migrations} of 10,000 avatars"));
+        }
+    }
+    let [first, later] = runs.map(|run| run.seconds);
+    let line = format!(
+        "\n10,000 avatars on 32 servers: {first:.2} s from round-robin, and {later:.2} s for a later run"
     );
-    [scenario.round_robin(), scenario.balanced(MOVES / 2 - MOVES_SINCE_BALANCING)].map(|servers| {
-        let (world, began) = (scenario.world(MOVES / 2, &servers), Instant::now());
-        std::hint::black_box(plan(&Placement::new(&world, &servers), random));
-        began.elapsed().as_secs_f64()
-    })
+    Findings { json: json!({ "seconds": [first, later] }), lines: vec![line], failures }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timed_run_must_move_some_avatars_and_keep_the_limit() {
+        let failures = |migrations: [usize; 2]| {
+            let runs = migrations.map(|migrations| TimedRun { seconds: 0.5, migrations });
+            summarise_times(runs).failures.len()
+        };
+        assert_eq!([[3000, 1], [3001, 1], [3000, 0]].map(failures), [0, 1, 1]);
+    }
 }

@@ -1,6 +1,6 @@
 //! Draws maps of the avatars' final positions, coloured by server.
 
-use super::{TableRow, scenario::WorldSize};
+use super::{scenario::WorldSize, tables::TableRow};
 use crate::plots::FONT;
 use plotters::prelude::*;
 use std::{error::Error, path::Path};
@@ -25,7 +25,7 @@ pub(super) fn draw(
         let (caption, map) = panel.split_vertically(CAPTION);
         caption.draw(&Text::new(case.kind.to_string(), (8, 6), (FONT, 15)))?;
         map.draw(&Rectangle::new([(4, 0), (SIDE as i32 - 4, SIDE as i32 - 8)], BLACK.mix(0.2)))?;
-        let [_, ours] = &case.outcomes;
+        let ours = &case.grasp;
         for ((place, server), is_late) in case.places.iter().zip(&ours.servers).zip(&ours.lacks_qos)
         {
             let [x, y] = place.map(|share| (share.clamp(0.0, 1.0) * f64::from(SIDE - 16)) as i32);

@@ -3,6 +3,7 @@
 //!
 //! The unit of distance is the radius of an avatar's area of interest.
 
+use crate::plane::{Point, distance};
 use crate::statistics::{maximum, mean};
 use madake_partition::{Avatar, Costs, Placement, USUAL_THRESHOLD, World, balance};
 use std::collections::HashMap;
@@ -26,8 +27,6 @@ const SERVER_ROUND_TRIP: f64 = 0.15;
 /// The servers' speed is scaled so that they would have this load at the busiest moment, if no
 /// messages passed between them.
 const PEAK_LOAD: f64 = 0.7;
-
-pub(super) type Point = [f64; 2];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct WorldSize {
@@ -101,12 +100,10 @@ pub(super) struct AvatarScenario {
     slowness: f64,
 }
 
-fn distance(a: Point, b: Point) -> f64 {
-    (a[0] - b[0]).hypot(a[1] - b[1])
-}
-
+/// A point chosen uniformly from the disc with this centre and radius.
 fn random_point_near(centre: Point, radius: f64, random: &mut fastrand::Rng) -> Point {
-    let (length, angle) = (radius * random.f64().sqrt(), TAU * random.f64());
+    let length = radius * random.f64().sqrt();
+    let angle = TAU * random.f64();
     [centre[0] + length * angle.cos(), centre[1] + length * angle.sin()]
 }
 
@@ -122,7 +119,8 @@ impl AvatarScenario {
                 |_| [(); 2].map(|()| CLUSTER_RADIUS + random.f64() * (side - 2.0 * CLUSTER_RADIUS));
             Vec::from_iter((0..size.avatars.div_ceil(AVATARS_PER_HOT_POINT)).map(inside))
         };
-        let (clusters, hot_points) = (points(), points());
+        let clusters = points();
+        let hot_points = points();
         let walk = |nth: usize| {
             let start = match distribution {
                 Distribution::Uniform => [(); 2].map(|()| side * random.f64()),
@@ -193,7 +191,8 @@ impl AvatarScenario {
     /// Each avatar's server after `step` moves, once ALB has run 12 times from a round-robin
     /// assignment.
     pub(super) fn balanced(&self, step: usize) -> Vec<usize> {
-        let (world, mut servers) = (self.world_without_queues(step), self.round_robin());
+        let world = self.world_without_queues(step);
+        let mut servers = self.round_robin();
         for _ in 0..12 {
             servers = balance(&Placement::new(&world, &servers), &mut fastrand::Rng::with_seed(0))
                 .servers()
@@ -218,7 +217,8 @@ impl AvatarScenario {
     /// Each avatar's true round trip under `placement`, in seconds, including the queueing delays
     /// that this placement causes.
     pub(super) fn round_trips(&self, world: &World, placement: &Placement) -> Vec<f64> {
-        let (queue_delays, servers) = (self.queue_delays(placement), placement.servers());
+        let queue_delays = self.queue_delays(placement);
+        let servers = placement.servers();
         let round_trip = |(one, avatar): (usize, &Avatar)| {
             let onward = |other: usize| {
                 let is_remote = servers[other] != servers[one];
@@ -241,11 +241,13 @@ impl AvatarScenario {
 
     /// The methods' input after `step` moves, with no queueing delay in its round trips.
     fn world_without_queues(&self, step: usize) -> World {
-        let (places, mut squares) = (self.places(step), HashMap::<_, Vec<u32>>::new());
+        let places = self.places(step);
+        // A spatial hash with squares of one radius: an avatar's neighbours are in the nine around it.
+        let mut squares = HashMap::<_, Vec<u32>>::new();
         let square = |place: Point| place.map(|coordinate| coordinate.floor() as i32);
-        (0..)
-            .zip(&places)
-            .for_each(|(nth, place)| squares.score(square(*place)).or_default().push(nth));
+        for (nth, place) in (0..).zip(&places) {
+            squares.entry(square(*place)).or_default().push(nth);
+        }
         let avatar = |(one, place): (u32, &Point)| {
             let [x, y] = square(*place);
             let around =

@@ -59,16 +59,15 @@ impl InvariantChecker {
         channels: Channels,
         environment: Option<Environment>,
     ) -> Result<Rc<RefCell<Self>>> {
-        [BROADCAST_CHANNEL, UNICAST_CHANNEL]
-            .into_iter()
-            .try_for_each(|channel| channels.subscribe(channel, true))?;
-        let (after_channels, (sent, streams, removed)) =
-            (Place::After(channels.node()?), Default::default());
+        for channel in [BROADCAST_CHANNEL, UNICAST_CHANNEL] {
+            channels.subscribe(channel, true)?;
+        }
+        let after_channels = Place::After(channels.node()?);
         let checker = Rc::new(RefCell::new(Self {
             channels,
-            sent,
-            streams,
-            removed,
+            sent: BTreeMap::new(),
+            streams: BTreeMap::new(),
+            removed: BTreeSet::new(),
             log: Vec::new(),
             messages: 0,
             has_cells: host.service::<Link>()?.invitation()?.grid.is_some(),
@@ -100,7 +99,8 @@ impl InvariantChecker {
     /// Whether this machine has received the last broadcast and the last unicast message that
     /// `sender` sent it.
     pub(crate) fn has_caught_up_with(&self, sender: &Self) -> Result<bool> {
-        let (me, from) = (self.channels.me()?.id, sender.channels.me()?.id);
+        let me = self.channels.me()?.id;
+        let from = sender.channels.me()?.id;
         Ok([(None, BROADCAST_CHANNEL), (Some(me), UNICAST_CHANNEL)].into_iter().all(
             |(to, channel)| {
                 let stream = self.streams.get(&(from, channel));
@@ -127,10 +127,8 @@ impl InvariantChecker {
             let mut arrived = Batch::default();
             self.channels.receive(channel, &mut arrived)?;
             for (envelope, bytes) in arrived.iter() {
-                let (key, number) = (
-                    (envelope.from, channel),
-                    u64::from_be_bytes(*bytes.first_chunk().ok_or("a message is cut")?),
-                );
+                let key = (envelope.from, channel);
+                let number = u64::from_be_bytes(*bytes.first_chunk().ok_or("a message is cut")?);
                 let ReceivedStream { next, gaps } = self.streams.entry(key).or_default();
                 if number < *next
                     || number > *next && *gaps == 0
@@ -144,7 +142,8 @@ impl InvariantChecker {
                 }
                 *gaps = (*gaps - u64::from(number > *next))
                     .min(fresh_gaps.get(&key).copied().unwrap_or(0));
-                (*next, self.messages) = (number + 1, self.messages + 1);
+                *next = number + 1;
+                self.messages += 1;
             }
         }
         Ok(())
@@ -153,7 +152,9 @@ impl InvariantChecker {
     fn check_objects(&mut self, events: &[environment::Event]) -> Result<()> {
         for event in events {
             match event {
-                environment::Event::Removed(id, _) => _ = self.removed.insert(*id),
+                environment::Event::Removed(id, _) => {
+                    self.removed.insert(*id);
+                }
                 environment::Event::Log(_, text) => self.log.push(text.to_string()),
                 environment::Event::Added(id, name)
                     if self.removed.contains(id) && !self.has_cells =>

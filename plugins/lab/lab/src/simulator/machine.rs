@@ -1,10 +1,9 @@
 //! A simulated participant: a kernel with the standard modules and an invariant checker.
 
 use super::{
-    BootContext, InvariantChecker, MachineId, SimulatedProcess, SkewedClock, StandardTransport,
-    StubServices,
+    BootContext, InvariantChecker, LinkImpairments, MachineId, SimulatedProcess, SkewedClock,
+    StandardTransport, StubServices,
 };
-use madake_kit::Impairment;
 use madake_module::{Host, Result};
 use madake_world::transport::Transport;
 use madake_world::{cells::Grid, channels::Channels, environment::Environment};
@@ -36,7 +35,7 @@ pub(crate) struct MachineSetup {
     /// The machine whose link this one opens. The first machine is the host, and ignores this.
     pub(crate) inviter: MachineId,
     /// The impairments of the machine's link to the switch.
-    pub(crate) line: [Impairment; 2],
+    pub(crate) link: LinkImpairments,
     /// The skew of the machine's clock in parts per million, or `None` for a random skew.
     pub(crate) skew: Option<i32>,
     /// Modules' settings, as `--set` would give them.
@@ -44,9 +43,15 @@ pub(crate) struct MachineSetup {
 }
 
 impl MachineSetup {
-    pub(crate) fn new(stack: ModuleStack, line: [Impairment; 2]) -> Self {
-        let (transport, inviter) = (StandardTransport::Multicast, MachineId::HOST);
-        Self { stack, transport, inviter, line, skew: None, settings: Vec::new() }
+    pub(crate) fn new(stack: ModuleStack, link: LinkImpairments) -> Self {
+        Self {
+            stack,
+            transport: StandardTransport::Multicast,
+            inviter: MachineId::HOST,
+            link,
+            skew: None,
+            settings: Vec::new(),
+        }
     }
 }
 
@@ -68,8 +73,8 @@ impl AsMut<SimulatedProcess> for Machine {
 
 impl Machine {
     pub(super) fn boot(mut boot_context: BootContext, setup: &MachineSetup) -> Result<Self> {
-        let (id, clock) =
-            (boot_context.id, SkewedClock::random(&mut boot_context.random, setup.skew));
+        let id = boot_context.id;
+        let clock = SkewedClock::random(&mut boot_context.random, setup.skew);
         let settings = setup.settings.iter().cloned().chain([("channels.name", id.to_string())]);
         let mut process = SimulatedProcess::boot(&boot_context, clock, setup.transport, settings)?;
         let kernel = &mut process.kernel;
@@ -102,8 +107,8 @@ impl Machine {
         }?;
         let mut adopted = None;
         kernel.adopt("witness", |host| {
-            let (channels, environment) =
-                (host.service::<Channels>()?, host.service::<Environment>().ok());
+            let channels = host.service::<Channels>()?;
+            let environment = host.service::<Environment>().ok();
             let checker = InvariantChecker::start(&host, channels.clone(), environment.clone())?;
             adopted = Some((host, channels, environment, checker));
             Ok(())

@@ -2,6 +2,7 @@
 //! datagram lost on an uplink is lost to every receiver; one lost on a downlink is lost to one.
 
 use super::MachineId;
+use crate::plane::{self, Point};
 use madake_kit::Impairment;
 use madake_module::{Time, Waker};
 use madake_udp::Line;
@@ -15,6 +16,41 @@ use std::time::Duration;
 /// Decides whether the switch drops a datagram, given its sender, its receiver and its destination
 /// address.
 type DropFilter = Box<dyn Fn(MachineId, MachineId, Address) -> bool>;
+
+/// The delay, loss and other impairments of the two directions of one machine's link.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LinkImpairments {
+    /// The impairment from the machine to the switch.
+    pub(crate) up: Impairment,
+    /// The impairment from the switch to the machine.
+    pub(crate) down: Impairment,
+}
+
+impl LinkImpairments {
+    /// A link with the same impairment in each direction.
+    pub(crate) fn symmetric(impairment: Impairment) -> Self {
+        Self { up: impairment, down: impairment }
+    }
+
+    /// A link with a perfect uplink, so that each receiver's losses and jitter are independent.
+    pub(crate) fn downlink(down: Impairment) -> Self {
+        Self { up: Impairment::default(), down }
+    }
+}
+
+/// The UDP payload bytes of one machine, without IP headers.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ByteCounts {
+    pub(crate) sent: u64,
+    pub(crate) received: u64,
+}
+
+/// A datagram on an uplink or a downlink.
+struct InFlight {
+    /// The socket at the end of the downlink, or `None` on an uplink, which ends at the switch.
+    socket: Option<SocketId>,
+    datagram: Rc<Datagram>,
+}
 
 struct Datagram {
     sender: MachineId,
@@ -48,13 +84,13 @@ pub(crate) struct SimulatedNetwork {
     pub(crate) multicast_domains: BTreeMap<MachineId, usize>,
     /// Each machine's position on a plane whose unit is seconds. The distance between two machines
     /// is added to their links' delays.
-    pub(crate) positions: Vec<[f64; 2]>,
+    pub(crate) positions: Vec<Point>,
     /// How many packets of at least `min_large_packet_bytes` each machine has sent.
     pub(crate) large_packets: BTreeMap<MachineId, u64>,
     /// The size from which packets are counted in `large_packets`. With `None`, none are counted.
     pub(crate) min_large_packet_bytes: Option<usize>,
     /// Each machine's traffic, indexed by machine number.
-    pub(crate) bytes: Vec<[u64; 2]>,
+    pub(crate) bytes: Vec<ByteCounts>,
     /// Each machine's link, indexed by machine number. It is `None` once the machine has
     /// disconnected.
     links: Vec<Option<AccessLink>>,
@@ -63,7 +99,7 @@ pub(crate) struct SimulatedNetwork {
     /// The sockets that receive at each unicast or multicast address.
     listeners: HashMap<Address, BTreeSet<SocketId>>,
     /// The datagrams in flight, keyed by arrival time and then by order of departure.
-    in_flight: BTreeMap<(Time, u64), (Option<SocketId>, Rc<Datagram>)>,
+    in_flight: BTreeMap<(Time, u64), InFlight>,
     /// How many datagrams have been put in flight. It breaks ties between equal arrival times.
     departures: u64,
     trace: DefaultHasher,
@@ -71,16 +107,21 @@ pub(crate) struct SimulatedNetwork {
 
 impl SimulatedNetwork {
     /// Changes the impairments of a machine's link.
-    pub(crate) fn impair(&mut self, machine: MachineId, [up, down]: [Impairment; 2]) {
+    pub(crate) fn impair(&mut self, machine: MachineId, impairments: LinkImpairments) {
         if let Some(link) = &mut self.links[machine.0] {
-            (link.up.impairment, link.down.impairment) = (up, down);
+            link.up.impairment = impairments.up;
+            link.down.impairment = impairments.down;
         }
+    }
+
+    pub(crate) fn reset_byte_counts(&mut self) {
+        self.bytes.fill(ByteCounts::default());
     }
 
     /// The propagation delay between two machines' `positions`, or zero if either has none.
     pub(crate) fn distance(&self, from: MachineId, to: MachineId) -> Duration {
         let positions = self.positions.get(from.0).zip(self.positions.get(to.0));
-        Duration::from_secs_f64(positions.map_or(0.0, |(a, b)| (a[0] - b[0]).hypot(a[1] - b[1])))
+        Duration::from_secs_f64(positions.map_or(0.0, |(a, b)| plane::distance(*a, *b)))
     }
 
     /// A hash of every datagram sent so far, with its time. Equal hashes show that a run was
@@ -91,12 +132,13 @@ impl SimulatedNetwork {
 
     pub(super) fn connect(
         &mut self,
-        lines: [Impairment; 2],
+        impairments: LinkImpairments,
         random: &mut fastrand::Rng,
     ) -> MachineId {
-        let [up, down] = lines.map(|impairment| Line::new(impairment, random.u64(..)));
+        let up = Line::new(impairments.up, random.u64(..));
+        let down = Line::new(impairments.down, random.u64(..));
         self.links.push(Some(AccessLink { up, down }));
-        self.bytes.push([0; 2]);
+        self.bytes.push(ByteCounts::default());
         MachineId(self.links.len() - 1)
     }
 
@@ -121,13 +163,14 @@ impl SimulatedNetwork {
     }
 
     pub(super) fn receive(&mut self, id: SocketId, into: &mut Batch<Address>) -> Option<()> {
-        self.socket(id).map(|socket| into.append(&mut socket.unread))
+        into.append(&mut self.socket(id)?.unread);
+        Some(())
     }
 
     pub(super) fn send(&mut self, id: SocketId, destination: Address, bytes: &[u8]) -> Option<()> {
         let Socket { machine: sender, address: source, .. } = *self.socket(id)?;
         (self.now, destination, bytes).hash(&mut self.trace);
-        self.bytes[sender.0][0] += bytes.len() as u64;
+        self.bytes[sender.0].sent += bytes.len() as u64;
         if self.min_large_packet_bytes.is_some_and(|least| bytes.len() >= least) {
             *self.large_packets.entry(sender).or_default() += 1;
         }
@@ -151,14 +194,14 @@ impl SimulatedNetwork {
         while let Some(arrival) = self.in_flight.first_entry().filter(|entry| entry.key().0 <= now)
         {
             match arrival.remove() {
-                (None, datagram) => self.switch(&datagram),
-                (Some(id), datagram) => {
+                InFlight { socket: None, datagram } => self.switch(&datagram),
+                InFlight { socket: Some(id), datagram } => {
                     if let Some(socket) = self.socket(id) {
                         socket.unread.push(datagram.source, &datagram.bytes);
                         socket.reader.wake();
                         let machine = socket.machine;
                         woken.insert(machine);
-                        self.bytes[machine.0][1] += datagram.bytes.len() as u64;
+                        self.bytes[machine.0].received += datagram.bytes.len() as u64;
                     }
                 }
             }
@@ -195,7 +238,10 @@ impl SimulatedNetwork {
             if socket.is_some() { down } else { up }.arrivals(self.now, datagram.bytes.len())
         {
             self.departures += 1;
-            self.in_flight.insert((time + distance, self.departures), (socket, datagram.clone()));
+            self.in_flight.insert(
+                (time + distance, self.departures),
+                InFlight { socket, datagram: datagram.clone() },
+            );
         }
     }
 

@@ -1,9 +1,7 @@
 //! The base of every simulated machine: a kernel with a skewed clock, simulated sockets and a
 //! transport.
 
-use super::{
-    FailureLog, MachineId, SimulatedNetwork, clock::SkewedClock, sockets::SimulatedSockets,
-};
+use super::{MachineId, SimulatedNetwork, clock::SkewedClock, sockets::SimulatedSockets};
 use madake_kernel::{Kernel, Report};
 use madake_module::{Result, Time};
 use std::{cell::RefCell, rc::Rc};
@@ -39,6 +37,9 @@ impl StandardTransport {
     }
 }
 
+/// The failures of modules on any machine, which the simulator and its machines share.
+pub(super) type FailureLog = Rc<RefCell<Vec<String>>>;
+
 /// What the simulator gives a machine to boot with.
 pub(crate) struct BootContext {
     pub(crate) id: MachineId,
@@ -60,7 +61,8 @@ impl SimulatedProcess {
         transport: StandardTransport,
         settings: impl IntoIterator<Item = (&'static str, String)>,
     ) -> Result<Self> {
-        let (id, failures) = (*id, failures.clone());
+        let id = *id;
+        let failures = failures.clone();
         let settings = settings.into_iter().map(|(key, value)| (key.into(), value)).collect();
         let now = clock.read(network.borrow().now);
         let mut kernel = Kernel::simulated(now, settings, move |module, report| {

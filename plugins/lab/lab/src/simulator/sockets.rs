@@ -24,7 +24,8 @@ impl SimulatedSockets {
         network: Rc<RefCell<SimulatedNetwork>>,
         machine: MachineId,
     ) -> Result<Self> {
-        host.offer::<Udp>().map(|()| Self { host, network, machine, last_port: 0 })
+        host.offer::<Udp>()?;
+        Ok(Self { host, network, machine, last_port: 0 })
     }
 }
 
@@ -48,10 +49,10 @@ impl UdpProvider for SimulatedSockets {
 
     fn send(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
         let mut network = self.network.borrow_mut();
-        Ok(datagrams
-            .iter()
-            .try_for_each(|(to, bytes)| network.send(socket, to, bytes))
-            .ok_or(CLOSED)?)
+        for (to, bytes) in datagrams.iter() {
+            network.send(socket, to, bytes).ok_or(CLOSED)?;
+        }
+        Ok(())
     }
 
     fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()> {

@@ -2,8 +2,9 @@
 //! The peers run only a transport. The heartbeats of `channels` would be the same for every layout,
 //! and would be most of the simulation's work.
 
-use super::{Layout, LayoutResult, TreeOptions};
+use super::options::{Layout, TreeOptions};
 use crate::ExperimentRunner;
+use crate::plane::Point;
 use crate::simulator::{
     BootContext, MachineId, SimulatedProcess, Simulator, SkewedClock, StandardTransport,
 };
@@ -29,6 +30,15 @@ const CHANNEL: ChannelId = ChannelId::objects(madake_world::cells::Cell::WHOLE, 
 /// apart.
 const UPDATE: [u8; 1000] = [0; 1000];
 
+/// The measurements of one layout with one number of peers.
+pub(super) struct LayoutResult {
+    pub(super) layout: Layout,
+    pub(super) peers: u16,
+    pub(super) costs: LayoutCosts,
+    /// The tree's shape, if the layout is a tree.
+    pub(super) shape: Option<TreeShape>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct LayoutCosts {
     /// The mean number of packets that an update's sender sends.
@@ -47,8 +57,8 @@ pub(super) struct LayoutCosts {
 
 /// The tree that the `cbt` transport has built.
 pub(super) struct TreeShape {
-    /// Each peer's position, in seconds, and its parent's index.
-    pub(super) nodes: Vec<([f64; 2], Option<usize>)>,
+    /// The peers, indexed by machine number. The first is the core.
+    pub(super) nodes: Vec<TreeNode>,
     /// The most hops from any peer to the core.
     pub(super) depth: usize,
     /// The median stretch: a peer's delay to the core along the tree, divided by its direct delay.
@@ -57,6 +67,14 @@ pub(super) struct TreeShape {
     pub(super) unplaced: usize,
 }
 
+pub(super) struct TreeNode {
+    /// The peer's position on the plane, whose unit is seconds.
+    pub(super) position: Point,
+    /// The index of the peer's parent, if it has one.
+    pub(super) parent: Option<usize>,
+}
+
+/// A simulated machine that runs only a transport.
 struct TransportPeer {
     id: PeerId,
     transport: Transport,
@@ -127,7 +145,8 @@ impl TransportPeer {
         ];
         let mut process =
             SimulatedProcess::boot(&boot_context, SkewedClock::default(), transport, settings)?;
-        let (id, mut opened) = (PeerId(boot_context.random.u64(..)), None);
+        let id = PeerId(boot_context.random.u64(..));
+        let mut opened = None;
         process.kernel.adopt("listener", |host| {
             let transport: Transport = opened.insert(host.service::<Transport>()?).clone();
             let contacts =
@@ -140,7 +159,8 @@ impl TransportPeer {
                 has_cells: false,
             })?;
             transport.subscribe(CHANNEL, true)?;
-            let (place, host) = (Place::After(transport.node()?), Rc::new(host));
+            let place = Place::After(transport.node()?);
+            let host = Rc::new(host);
             host.clone().add_callback("listen", place, move |()| {
                 let mut arrived = Batch::default();
                 transport.receive(&mut arrived)?;
@@ -158,7 +178,8 @@ impl TransportSession {
     /// Sends an update from `sender`, and returns its delay in seconds to each peer that received
     /// it.
     fn send_update(&mut self, sender: MachineId, diagonal: Duration) -> Result<Vec<f64>> {
-        let (sent, receivers) = (self.simulator.now(), self.simulator.running().len() - 1);
+        let sent = self.simulator.now();
+        let receivers = self.simulator.running().len() - 1;
         self.simulator.on(sender, |peer| {
             peer.transport.send(&Batch::of(Destination::Channel(CHANNEL), &UPDATE[..]))
         })?;
@@ -181,18 +202,19 @@ impl TransportSession {
     }
 
     fn costs(&mut self, diagonal: Duration, runner: &ExperimentRunner) -> Result<LayoutCosts> {
-        let (all, before) = (self.simulator.running(), self.packets_sent()?);
+        let all = self.simulator.running();
+        let before = self.packets_sent()?;
         self.simulator.run_for(IDLE_MEASURING_TIME)?;
         let idle_packet_rate = (self.packets_sent()? - before) as f64
             / IDLE_MEASURING_TIME.as_secs_f64()
             / all.len() as f64;
 
         self.simulator.network().min_large_packet_bytes = Some(UPDATE.len());
-        let (mut delays, mut counts) = (Vec::new(), Vec::new());
+        let mut delays = Vec::new();
+        let mut counts = Vec::new();
         for sender in all.iter().step_by(all.len().div_ceil(MAX_SENDERS)) {
-            delays.extend(
-                runner.check_cancelled().and_then(|()| self.send_update(*sender, diagonal))?,
-            );
+            runner.check_cancelled()?;
+            delays.extend(self.send_update(*sender, diagonal)?);
             let sent = std::mem::take(&mut self.simulator.network().large_packets);
             let each = || sent.values().map(|count| *count as f64);
             counts.push([
@@ -238,7 +260,13 @@ impl TransportSession {
             depth: paths.iter().map(|path| path.len() - 1).max().unwrap_or(0),
             stretch: median(paths.iter().map(stretch)),
             unplaced: parents.len() - 1 - paths.len(),
-            nodes: network.positions.iter().copied().zip(parents).collect(),
+            nodes: network
+                .positions
+                .iter()
+                .copied()
+                .zip(parents)
+                .map(|(position, parent)| TreeNode { position, parent })
+                .collect(),
         })
     }
 }

@@ -1,8 +1,8 @@
 //! Draws the plots of `lab tree`: packets and delay against the number of peers, and the largest
 //! tree.
 
-use super::measurement::{LayoutCosts, TreeShape};
-use super::{Layout, LayoutResult};
+use super::measurement::{LayoutCosts, LayoutResult, TreeNode, TreeShape};
+use super::options::Layout;
 use crate::plots::{self, AxisScale, COLOURS, Curve, FONT, PlotAxis};
 use crate::statistics::maximum;
 use clap::ValueEnum;
@@ -42,14 +42,14 @@ fn draw_tree(path: &Path, TreeShape { nodes, .. }: &TreeShape) -> Result<(), Box
     page.fill(&WHITE)?;
     let (plane, legend) = page.split_vertically(SIDE);
     let scale =
-        (f64::from(SIDE) - 2.0 * MARGIN) / maximum(nodes.iter().flat_map(|(place, _)| *place));
-    let point = |node: usize| nodes[node].0.map(|seconds| (MARGIN + seconds * scale) as i32).into();
-    let is_forwarder = |node| nodes.iter().any(|(_, parent)| *parent == Some(node));
+        (f64::from(SIDE) - 2.0 * MARGIN) / maximum(nodes.iter().flat_map(|node| node.position));
+    let point =
+        |node: usize| nodes[node].position.map(|seconds| (MARGIN + seconds * scale) as i32).into();
+    let is_forwarder = |node| nodes.iter().any(|other| other.parent == Some(node));
 
-    for (node, parent) in
-        (0..).zip(nodes).filter_map(|(node, (_, parent))| Some((node, (*parent)?)))
-    {
-        let (shade, width) = match nodes[parent].1 {
+    for (node, TreeNode { parent, .. }) in nodes.iter().enumerate() {
+        let Some(parent) = *parent else { continue };
+        let (shade, width) = match nodes[parent].parent {
             None => (1.0, 3),
             Some(_) if is_forwarder(node) => (0.8, 1),
             Some(_) => (0.25, 1),
