@@ -144,7 +144,7 @@ impl Lab {
 
 impl CommandProvider for Lab {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((arguments, done)) = parse_command::<LabArguments>(&arguments, done) else {
+        let Some((arguments, done)) = parse::<LabArguments>(&arguments, done) else {
             return Ok(());
         };
         if self.running.is_some() {
