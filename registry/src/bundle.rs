@@ -1,11 +1,14 @@
-//! Reading a `.bar` file: a zip of a manifest, the files that it lists, signatures and grants.
+//! Opens and verifies a `.bar` file: a zip of a manifest, the files that the manifest lists,
+//! signatures and grants.
+
+mod error;
+
+pub use error::BundleError;
 
 use crate::SessionKey;
-use crate::archive::{self, Archive, Source, altered, read_small};
-use crate::sealing::{self, Unsealed};
-use madake_signing::{
-    Digest, FormatError, Manifest, ManifestError, Newer, Signature, Signed, Terms,
-};
+use crate::archive::{self, BundleArchive, ZipSource, altered, read_small};
+use crate::sealing::{self, UnsealingReader};
+use madake_signing::{Digest, FormatError, Grant, Manifest, Signature, Signed, Terms};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -14,88 +17,99 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 const MAX_PROOF_BYTES: u64 = 16 << 10;
+/// The most signatures and grants, together, in one bundle.
 pub(crate) const MAX_PROOFS: usize = 256;
 
-/// Why a file is no intact bundle.
-#[derive(Debug, thiserror::Error)]
-pub enum BundleError {
-    /// It cannot be read.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    /// It is HTML.
-    #[error(
-        "it is a web page and not a bundle; check the link, and whether the network wants you to sign in first"
-    )]
-    WebPage,
-    /// It is no zip, or has no manifest.
-    #[error("it is not a bundle; check the link, or make one with `madake pack`")]
-    NotABundle,
-    /// It is sealed, and we have no key that opens it.
-    #[error(
-        "it is private, and the link's key is missing or wrong, or the file is cut; copy the link again, whole, and put it in quotes"
-    )]
-    Sealed,
-    /// A later release sealed it.
-    #[error("its seal has {0}")]
-    Newer(Newer),
-    /// Its contents do not match its manifest.
-    #[error("it was altered or damaged ({0}); get a fresh copy from its author")]
-    Altered(String),
-    /// It is past a limit.
-    #[error("it is over the limit of {0}; its author must make it smaller")]
-    TooLarge(&'static str),
-    /// Its manifest cannot be used.
-    #[error(transparent)]
-    Manifest(#[from] ManifestError),
+/// A signature or a grant stored in a bundle. The manifest does not list these entries, so adding
+/// one leaves the bundle's digest unchanged.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Proof {
+    pub(crate) kind: ProofKind,
+    pub(crate) bytes: Vec<u8>,
 }
 
-/// A signature or a grant: an entry that the manifest does not cover. The first is its folder.
-pub(crate) type Proof = (&'static str, Vec<u8>);
-
-/// How the names of the proofs in `folder` end.
-pub(crate) fn extension_in(folder: &str) -> &'static str {
-    if folder == Manifest::GRANTS { ".grant" } else { ".sig" }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ProofKind {
+    Signature,
+    Grant,
 }
 
-/// An open bundle whose files match its manifest. Clones share the file.
+impl Proof {
+    pub(crate) fn of_grant(grant: &Grant) -> Self {
+        Self { kind: ProofKind::Grant, bytes: grant.text.clone().into_bytes() }
+    }
+
+    /// The name of this proof's entry in a bundle's zip.
+    pub(crate) fn entry_name(&self) -> String {
+        format!("{}{:.16}{}", self.kind.folder(), Digest::of(&self.bytes), self.kind.extension())
+    }
+}
+
+impl ProofKind {
+    /// The kind of proof that belongs in the folder of the zip entry `name`, if any does.
+    fn of_entry(name: &str) -> Option<Self> {
+        [Self::Signature, Self::Grant].into_iter().find(|kind| name.starts_with(kind.folder()))
+    }
+
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Signature => Manifest::SIGNATURES,
+            Self::Grant => Manifest::GRANTS,
+        }
+    }
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Signature => ".sig",
+            Self::Grant => ".grant",
+        }
+    }
+}
+
+/// An open bundle whose files match its manifest. Clones share the open file.
 #[derive(Clone)]
 pub struct Bundle {
-    archive: Arc<Mutex<Archive>>,
+    archive: Arc<Mutex<BundleArchive>>,
     signed: Signed,
     pub(crate) proofs: Arc<[Proof]>,
     pub(crate) is_sealed: bool,
-    /// What it may unpack to, and so may its enclosures together.
-    pub(crate) allowance: u64,
+    /// The number of bytes that this bundle may unpack to. The bundles that it encloses share a
+    /// second budget of the same size.
+    pub(crate) unpack_budget: u64,
 }
 
 impl Bundle {
-    /// Opens a bundle and checks every file in it. Whether to trust it is a separate question.
-    /// `key` is needed if it is sealed.
+    /// Opens a bundle and verifies the digest of every file in it. A sealed bundle needs `key`.
+    /// Whether the bundle's signers are trusted is not decided here.
     pub fn open(path: &Path, key: Option<SessionKey>) -> Result<Self, BundleError> {
-        let (mut file, mut start) = (File::open(path)?, Vec::new());
+        let mut file = File::open(path)?;
+        let mut start = Vec::new();
         (&mut file).take(512).read_to_end(&mut start)?;
-        let (size, is_sealed) = (file.metadata()?.len(), check_start(&start)?);
-        let source: Box<dyn Source> = match key.filter(|_| is_sealed) {
-            Some(key) => Box::new(Unsealed::open(file, key).or(Err(BundleError::Sealed))?),
+        let size = file.metadata()?.len();
+        let is_sealed = check_magic(&start)?;
+        let source: Box<dyn ZipSource> = match key.filter(|_| is_sealed) {
+            Some(key) => Box::new(UnsealingReader::open(file, key).or(Err(BundleError::Sealed))?),
             None if is_sealed => return Err(BundleError::Sealed),
             None => Box::new(file),
         };
-        Self::check(source, &mut archive::allowance_for(size), is_sealed)
+        Self::check(source, &mut archive::unpack_budget_for(size), is_sealed)
     }
 
-    /// The bundles that a session holds. Each is copied into a file in `folder` that never has a name,
-    /// so what is private does not stay behind unsealed.
-    pub(crate) fn enclosures(
+    /// Opens and verifies the bundles that are enclosed (nested) in this session's bundle. Each is
+    /// extracted to an unnamed temporary file in `folder`, so that no plaintext of a private
+    /// session stays on disk.
+    pub(crate) fn enclosed_bundles(
         &self,
         folder: &Path,
     ) -> impl Iterator<Item = Result<Self, BundleError>> {
         let enclosed = self.signed.manifest().all_pins().filter(|(_, pin)| pin.is_enclosed());
-        let mut allowance = self.allowance;
+        let mut unpack_budget = self.unpack_budget;
         BTreeSet::from_iter(enclosed.map(|(_, pin)| pin.digest)).into_iter().map(move |digest| {
             std::fs::create_dir_all(folder)?;
-            let (name, mut scratch) = (Manifest::enclosure(digest), tempfile::tempfile_in(folder)?);
+            let name = Manifest::enclosure(digest);
+            let mut scratch = tempfile::tempfile_in(folder)?;
             self.copy(&name, &mut scratch)?;
-            let bundle = Self::check(Box::new(scratch), &mut allowance, false)?;
+            let bundle = Self::check(Box::new(scratch), &mut unpack_budget, false)?;
             if bundle.signed.digest() != digest {
                 return Err(BundleError::Altered(format!(
                     "{name} is not the bundle that is pinned"
@@ -105,34 +119,35 @@ impl Bundle {
         })
     }
 
+    /// Verifies the zip in `source`, and subtracts its unpacked size from `remaining_budget`.
     fn check(
-        source: Box<dyn Source>,
-        left: &mut u64,
+        source: Box<dyn ZipSource>,
+        remaining_budget: &mut u64,
         is_sealed: bool,
     ) -> Result<Self, BundleError> {
-        let allowance = *left;
-        let (mut archive, names) = archive::open(source, left)?;
+        let unpack_budget = *remaining_budget;
+        let (mut archive, names) = archive::open(source, remaining_budget)?;
         archive.index_for_name(Manifest::FILE).ok_or(BundleError::NotABundle)?;
         let manifest = read_small(&mut archive, Manifest::FILE, MAX_MANIFEST_BYTES)?;
 
-        let (mut proofs, mut files) = (Vec::new(), Vec::new());
+        let mut proofs = Vec::new();
+        let mut proof_entries = 0;
+        let mut files = Vec::new();
         for name in names.into_iter().filter(|name| name != Manifest::FILE) {
-            match [Manifest::SIGNATURES, Manifest::GRANTS]
-                .into_iter()
-                .find(|it| name.starts_with(it))
-            {
-                Some(_) if proofs.len() == MAX_PROOFS => {
-                    return Err(BundleError::TooLarge("256 signatures and grants"));
-                }
-                Some(folder) => {
-                    let bytes = read_small(&mut archive, &name, MAX_PROOF_BYTES)?;
-                    proofs.push(name.ends_with(extension_in(folder)).then_some((folder, bytes)));
-                }
-                None => files.push(name),
+            let Some(kind) = ProofKind::of_entry(&name) else {
+                files.push(name);
+                continue;
+            };
+            proof_entries += 1;
+            if proof_entries > MAX_PROOFS {
+                return Err(BundleError::TooLarge("256 signatures and grants"));
+            }
+            let bytes = read_small(&mut archive, &name, MAX_PROOF_BYTES)?;
+            // An unknown extension is skipped, because a newer release may have other kinds of proof.
+            if name.ends_with(kind.extension()) {
+                proofs.push(Proof { kind, bytes });
             }
         }
-        // A later release may know other kinds of proof.
-        let proofs = Vec::from_iter(proofs.into_iter().flatten());
         let signed = check_proofs(&manifest, &proofs)?;
         if let Some(name) = files.iter().find(|name| !signed.manifest().files.contains_key(*name)) {
             return Err(BundleError::Altered(format!("its manifest does not list {name:?}")));
@@ -142,49 +157,58 @@ impl Bundle {
             signed,
             proofs: proofs.into(),
             is_sealed,
-            allowance,
+            unpack_budget,
         };
-        bundle.signed.manifest().files.keys().try_for_each(|name| bundle.copy(name, io::sink()))?;
+        for name in bundle.signed.manifest().files.keys() {
+            bundle.copy(name, io::sink())?;
+        }
         Ok(bundle)
     }
 
-    /// Its manifest and signers.
+    /// The bundle's manifest and signers.
     pub fn signed(&self) -> &Signed {
         &self.signed
     }
 
-    /// One of its files, checked again as it is read.
+    /// Reads one of the bundle's files, verifying its digest again.
     pub fn read(&self, name: &str) -> Result<Vec<u8>, BundleError> {
         let mut bytes = Vec::new();
-        self.copy(name, &mut bytes).map(|()| bytes)
+        self.copy(name, &mut bytes)?;
+        Ok(bytes)
     }
 
-    /// The bytes that a file unpacks to.
+    /// The unpacked size of one of the bundle's files, in bytes.
     pub fn size_of(&self, name: &str) -> Result<u64, BundleError> {
         Ok(self.archive().by_name(name).map_err(altered(name))?.size())
     }
 
-    /// Whether `other`, a copy of this bundle, has no signature or grant that this one lacks.
+    /// Whether this bundle has every signature and grant of `other`, a copy with the same digest.
     pub(crate) fn has_proofs_of(&self, other: &Self) -> bool {
         other.proofs.iter().all(|proof| self.proofs.contains(proof))
     }
 
+    /// Reads the manifest's exact bytes, and fails if they have changed since the bundle was
+    /// opened.
     pub(crate) fn manifest_bytes(&self) -> Result<Vec<u8>, BundleError> {
         let bytes = read_small(&mut self.archive(), Manifest::FILE, MAX_MANIFEST_BYTES)?;
-        let is_same = Digest::of(&bytes) == self.signed.digest();
-        is_same.then_some(bytes).ok_or(BundleError::Altered("its manifest has just changed".into()))
+        if Digest::of(&bytes) != self.signed.digest() {
+            return Err(BundleError::Altered("its manifest has just changed".into()));
+        }
+        Ok(bytes)
     }
 
-    pub(crate) fn archive(&self) -> MutexGuard<'_, Archive> {
+    pub(crate) fn archive(&self) -> MutexGuard<'_, BundleArchive> {
         self.archive.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Writes the file `name` to `to`, and fails if its digest or size differs from the expected.
     fn copy(&self, name: &str, to: impl Write) -> Result<(), BundleError> {
         let expected = self.signed.manifest().files.get(name);
         let expected = expected.ok_or_else(|| io::Error::other("the bundle has no such file"))?;
         let mut archive = self.archive();
         let file = archive.get_by_raw_name(name.as_bytes()).map_err(altered(name))?;
-        // The limits were checked against the sizes that the entries declare.
+        // The size limits were checked against declared sizes, so the entry must not exceed its
+        // own.
         let declared = file.size();
         match Digest::copy(file.take(declared + 1), to) {
             Ok(found) if found == (*expected, declared) => Ok(()),
@@ -195,9 +219,9 @@ impl Bundle {
     }
 }
 
-/// Refuses what cannot be a bundle from its first bytes, and says whether it is a sealed one.
-pub(crate) fn check_start(start: &[u8]) -> Result<bool, BundleError> {
-    match start.strip_prefix(sealing::MARK) {
+/// Checks the first bytes of a file for a bundle's magic number. Returns whether it is sealed.
+pub(crate) fn check_magic(start: &[u8]) -> Result<bool, BundleError> {
+    match start.strip_prefix(sealing::MAGIC) {
         Some(rest) => match sealing::FORMAT.check(rest.first().copied().map(u32::from)) {
             Ok(()) => Ok(true),
             Err(FormatError::Newer(newer)) => Err(BundleError::Newer(newer)),
@@ -214,17 +238,18 @@ pub(crate) fn check_start(start: &[u8]) -> Result<bool, BundleError> {
     }
 }
 
+/// Verifies the signatures and grants in `proofs` against the manifest's bytes.
 fn check_proofs(manifest: &[u8], proofs: &[Proof]) -> Result<Signed, BundleError> {
-    let of =
-        |kind| proofs.iter().filter(move |(folder, _)| *folder == kind).map(|(_, bytes)| bytes);
-    let signatures: Vec<_> = of(Manifest::SIGNATURES).cloned().map(Signature).collect();
-    // To leave a grant out can only lessen trust.
-    let grants = of(Manifest::GRANTS)
+    let of_kind =
+        |kind| proofs.iter().filter(move |proof| proof.kind == kind).map(|proof| &proof.bytes);
+    let signatures: Vec<_> = of_kind(ProofKind::Signature).cloned().map(Signature).collect();
+    // A grant in a newer format is skipped. That is safe: a missing grant can only reduce trust.
+    let grants = of_kind(ProofKind::Grant)
         .map(|bytes| Terms::read(bytes))
         .filter(|grant| !grant.as_ref().is_err_and(|why| why.is_beyond_us()));
     let signed = Signed::check(manifest, &signatures)?;
-    let unsound = |_| BundleError::Altered("a grant does not fit its signature".into());
-    Ok(signed.with_grants(grants.collect::<Result<_, _>>().map_err(unsound)?))
+    let invalid_grant = |_| BundleError::Altered("a grant does not fit its signature".into());
+    Ok(signed.with_grants(grants.collect::<Result<_, _>>().map_err(invalid_grant)?))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
-//! A registry is a folder of static files, so any web server can hold one.
+//! Publishes to a registry's folder. A registry is static files, so any web server can host one.
 //!
-//! Each file is replaced whole, and a bundle is in place before the index names it. So whenever a
-//! change is cut off, the registry is as it was before.
+//! Each file is replaced atomically, and a bundle is written before the index lists it. So an
+//! interrupted change leaves the registry as it was.
 
 use crate::bundle::Proof;
 use crate::{Bundle, Index, PackError, Release, SessionKey, pages};
@@ -13,41 +13,41 @@ use semver::Version;
 use std::path::{Path, PathBuf};
 use std::{fs, io, time::Duration};
 
-const PAGE: &str = "index.html";
-/// A bundle lies so many folders down: its owner's, and its name's.
+const LISTING_PAGE: &str = "index.html";
+/// How many folders deep a bundle's file is: `OWNER/NAME/VERSION.bar`.
 const BUNDLE_DEPTH: usize = 2;
-/// How long an index is good for, unless it is told otherwise.
-const LIFETIME: Duration = Duration::from_secs(30 * 86_400);
+/// How long a newly issued index is valid, unless the publisher gives an expiry date.
+const INDEX_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
 /// Why a registry was not changed.
 #[derive(Debug, thiserror::Error)]
 pub enum PublishError {
-    /// The bundle has no good signature, or a bad one.
+    /// The bundle has no valid signature, or has an invalid one.
     #[error("it is not signed, or was altered since; sign it with `madake sign`")]
     Unsigned,
-    /// The version is published with other contents.
+    /// This version of the module is already published with another digest.
     #[error(
         "{0} {1} is published already, with other bytes, and versions never change; raise the version"
     )]
-    Taken(ModuleName, Version),
-    /// The version is not published.
+    VersionExists(ModuleName, Version),
+    /// This version of the module is not in the registry.
     #[error("{0} {1} is not in this registry")]
-    Unknown(ModuleName, Version),
-    /// Another key signs this registry.
+    UnknownVersion(ModuleName, Version),
+    /// The registry's index is signed by this key, and not by the publisher's.
     #[error("this registry's index is signed by {}; give that key with --key, or upload to its server", .0.fingerprint())]
     OtherKey(PublicKey),
-    /// One of the registry's own files would overwrite something, or be overwritten.
+    /// The registry's index or listing page would overwrite this path, or be overwritten by it.
     #[error(
         "{0} is in the way of the registry's own files; choose another folder, or another owner"
     )]
-    InTheWay(PathBuf),
-    /// The index is damaged.
+    PathConflict(PathBuf),
+    /// The registry's existing index cannot be read.
     #[error("the registry's index is refused: {0}")]
     Index(StatementError),
-    /// A server did not take it.
+    /// The upload to a registry's server failed or was refused.
     #[error("{0}")]
     Upload(String),
-    /// The key cannot sign.
+    /// Signing failed.
     #[error(transparent)]
     Key(#[from] KeyError),
     /// The bundle cannot be written.
@@ -58,33 +58,35 @@ pub enum PublishError {
     File(#[from] FileError),
 }
 
-/// A registry's folder, and the key that signs its index.
+/// A registry that is open for publishing.
 pub struct Registry {
-    /// The folder.
+    /// The folder with the registry's index and bundles.
     pub folder: PathBuf,
-    /// The key.
+    /// The key that signs the index.
     pub key: SigningKey,
 }
 
 pub(crate) fn check_signed(bundle: &Bundle) -> Result<(), PublishError> {
     let is_signed = !bundle.signed().signers().is_empty() && !bundle.signed().has_bad_signature();
-    is_signed.then_some(()).ok_or(PublishError::Unsigned)
+    if is_signed { Ok(()) } else { Err(PublishError::Unsigned) }
 }
 
-/// Where a sealed file goes in a registry. The path tells nothing, and no index lists it.
+/// The path of a sealed bundle within a registry. It is a hash of the ciphertext, so it reveals
+/// nothing about the bundle, and no index lists it.
 pub(crate) fn private_path(sealed: &Path) -> Result<String, FileError> {
     let digest = fs::File::open(sealed).and_then(|file| Digest::copy(file, io::sink()));
     Ok(format!("_private/{:.32}.bar", digest.map_err(FileError::of("read", sealed))?.0))
 }
 
 impl Registry {
-    /// Adds a bundle, or more signatures for one that is there, and returns its path in the folder.
+    /// Publishes a bundle, or adds its signatures to an already published copy. Returns the
+    /// bundle's path relative to the registry's folder.
     pub fn publish(&self, bundle: &Bundle) -> Result<String, PublishError> {
-        self.publish_with(bundle, &bundle.proofs)
+        self.publish_with_proofs(bundle, &bundle.proofs)
     }
 
-    /// Likewise, but one that is there gains only `proofs`.
-    pub(crate) fn publish_with(
+    /// Like [`publish`](Self::publish), but an already published copy gains only `proofs`.
+    pub(crate) fn publish_with_proofs(
         &self,
         bundle: &Bundle,
         proofs: &[Proof],
@@ -92,21 +94,24 @@ impl Registry {
         check_signed(bundle)?;
         let release = Release::of(bundle.signed());
         let file = self.folder.join(release.path());
-        if [Index::FILE, PAGE].contains(&release.name.owner()) {
-            return Err(PublishError::InTheWay(file));
+        if [Index::FILE, LISTING_PAGE].contains(&release.name.owner()) {
+            return Err(PublishError::PathConflict(file));
         }
-        self.change(None, |releases| {
+        self.edit_index(None, |releases| {
             let known = releases.iter().position(|known| known.is_version_of(&release));
             let published = match known.map(|index| &releases[index]) {
                 Some(known) if known.digest != release.digest => {
-                    return Err(PublishError::Taken(release.name.clone(), release.version.clone()));
+                    return Err(PublishError::VersionExists(
+                        release.name.clone(),
+                        release.version.clone(),
+                    ));
                 }
                 Some(_) => Bundle::open(&file, None)
                     .ok()
-                    .filter(|it| it.signed().digest() == release.digest),
+                    .filter(|existing| existing.signed().digest() == release.digest),
                 None => None,
             };
-            let written = published.as_ref().unwrap_or(bundle).write_with(&file, proofs, None)?;
+            let written = published.as_ref().unwrap_or(bundle).write_copy(&file, proofs, None)?;
             let yanked = known.is_some_and(|index| releases.remove(index).yanked);
             releases.push(Release { yanked, ..Release::of(written.signed()) });
             Ok(())
@@ -114,13 +119,15 @@ impl Registry {
         Ok(release.path())
     }
 
+    /// Whether the index lists a release at `path`, which is relative to the registry's folder.
     pub(crate) fn lists(&self, path: &str) -> bool {
         let index =
-            fs::read(self.folder.join(Index::FILE)).ok().and_then(|it| Index::read(&it).ok());
-        index.is_some_and(|it| it.value.releases.iter().any(|release| release.path() == path))
+            fs::read(self.folder.join(Index::FILE)).ok().and_then(|bytes| Index::read(&bytes).ok());
+        index.is_some_and(|index| index.value.releases.iter().any(|release| release.path() == path))
     }
 
-    /// Seals a bundle into the folder, and returns its path there.
+    /// Publishes a bundle sealed with `key`, and returns its path relative to the registry's
+    /// folder.
     pub fn publish_private(
         &self,
         bundle: &Bundle,
@@ -129,49 +136,56 @@ impl Registry {
         check_signed(bundle)?;
         let scratch = self.scratch()?;
         let sealed = scratch.path().join("sealed");
-        bundle.write_with(&sealed, &[], Some(key))?;
-        self.take_sealed(&sealed)
+        bundle.write_copy(&sealed, &[], Some(key))?;
+        self.move_in_sealed(&sealed)
     }
 
-    pub(crate) fn take_sealed(&self, sealed: &Path) -> Result<String, PublishError> {
+    /// Moves a sealed file to its [`private_path`] in the registry, and returns that path.
+    pub(crate) fn move_in_sealed(&self, sealed: &Path) -> Result<String, PublishError> {
         let path = private_path(sealed)?;
         let file = self.folder.join(&path);
-        let moved =
-            fs::create_dir_all(file.with_file_name("")).and_then(|()| fs::rename(sealed, &file));
-        Ok(moved.map(|()| path).map_err(FileError::of("write", &file))?)
+        fs::create_dir_all(file.with_file_name(""))
+            .and_then(|()| fs::rename(sealed, &file))
+            .map_err(FileError::of("write", &file))?;
+        Ok(path)
     }
 
-    /// A hidden folder on the registry's own disk, which goes when it is dropped.
+    /// Makes a temporary folder on the registry's file system, so that files can be renamed into
+    /// place.
     pub(crate) fn scratch(&self) -> Result<ScratchFolder, FileError> {
         ScratchFolder::new_in(&self.folder)
     }
 
-    /// Withdraws a version, or brings it back.
+    /// Yanks a version, so that the resolver no longer chooses it, or undoes a yank.
     pub fn yank(
         &self,
         name: &ModuleName,
         version: &Version,
         yanked: bool,
     ) -> Result<Index, PublishError> {
-        self.change(None, |releases| {
-            let release = releases.iter_mut().find(|it| it.name == *name && it.version == *version);
-            release.ok_or_else(|| PublishError::Unknown(name.clone(), version.clone()))?.yanked =
-                yanked;
+        self.edit_index(None, |releases| {
+            let release = releases
+                .iter_mut()
+                .find(|release| release.name == *name && release.version == *version);
+            release
+                .ok_or_else(|| PublishError::UnknownVersion(name.clone(), version.clone()))?
+                .yanked = yanked;
             Ok(())
         })
     }
 
-    /// Issues the index anew, good until `expires` or for 30 days.
+    /// Reissues the index, valid until `expires` or for 30 days.
     pub fn refresh(&self, expires: Option<Date>) -> Result<Index, PublishError> {
-        self.change(expires, |_| Ok(()))
+        self.edit_index(expires, |_| Ok(()))
     }
 
-    /// Issues the index anew under this key, whichever signed it before.
+    /// Reissues the index under this registry's key, even if another key signed the previous index.
     pub fn take_over(&self, expires: Option<Date>) -> Result<Index, PublishError> {
         self.reissue(expires, |_, _| Ok(()))
     }
 
-    fn change(
+    /// Edits the releases and reissues the index. Fails if another key signed the previous index.
+    fn edit_index(
         &self,
         expires: Option<Date>,
         edit: impl FnOnce(&mut Vec<Release>) -> Result<(), PublishError>,
@@ -185,6 +199,8 @@ impl Registry {
         })
     }
 
+    /// Under the registry's lock, lets `edit` change the releases, then signs and writes the index
+    /// with the next serial number. `edit` also gets the key that signed the previous index.
     fn reissue(
         &self,
         expires: Option<Date>,
@@ -194,8 +210,8 @@ impl Registry {
         sweep(&self.folder, BUNDLE_DEPTH);
         let path = self.folder.join(Index::FILE);
         let (issuer, serial, mut releases) = match fs::read(&path) {
-            Err(_) if !path.exists() && self.folder.join(PAGE).exists() => {
-                return Err(PublishError::InTheWay(self.folder.join(PAGE)));
+            Err(_) if !path.exists() && self.folder.join(LISTING_PAGE).exists() => {
+                return Err(PublishError::PathConflict(self.folder.join(LISTING_PAGE)));
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 (self.key.public(), 0, Vec::new())
@@ -210,12 +226,12 @@ impl Registry {
         releases.sort_by(|a, b| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
         let index = Index {
             serial: serial + 1,
-            expires: expires.unwrap_or(Date::after(LIFETIME)),
+            expires: expires.unwrap_or(Date::after(INDEX_LIFETIME)),
             releases,
         };
         let index = index.sign(&self.key)?;
         write_file(&path, index.text.as_bytes())?;
-        write_file(&self.folder.join(PAGE), pages::listing(&index.value).as_bytes())?;
+        write_file(&self.folder.join(LISTING_PAGE), pages::listing_page(&index.value).as_bytes())?;
         Ok(index.value)
     }
 }

@@ -1,183 +1,160 @@
-//! The HTTP client. It follows the system's proxy settings and certificates.
+//! The HTTP client for bundles and indexes: redirects, range requests and resumed downloads. It
+//! uses the system's proxy settings and certificates.
 
 mod body;
 mod request;
+mod root_cause;
 mod route;
+mod timeouts;
 
 pub use request::Access;
 pub(crate) use request::send;
+pub(crate) use timeouts::{MIN_PROGRESS_BYTES, STALL_TIMEOUT, StallDetector, upload_timeout};
 
-use crate::{archive::MAX_BYTES, bundle::check_start, credentials::Login};
-use body::{drain, encoding_of};
+use crate::{Login, archive::MAX_BUNDLE_BYTES, bundle::check_magic, loggable_url::LoggableUrl};
+use body::{content_encoding, read_body};
 use reqwest::header::{ACCEPT_ENCODING, LOCATION, RANGE};
 use reqwest::{StatusCode, blocking::Response};
-use std::error::Error;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use url::Url;
 
-/// In each such period a server must send at least [`TRICKLE`] bytes. Within that, a slow download
-/// may take as long as it likes.
-pub(crate) const STALL_TIME: Duration = Duration::from_secs(15);
-const TRICKLE: u64 = 16 << 10;
-/// How often one fetch picks up a download that broke off after making headway.
-const ATTEMPTS: usize = 5;
+/// The most requests in one download. A download is resumed only if it broke off after progress.
+const MAX_DOWNLOAD_ATTEMPTS: usize = 5;
 const MAX_REDIRECTS: usize = 10;
 
-/// Hears of a download: its URL, how long it has run, the bytes so far and, if known, in all.
+/// A callback for the progress of a download. Its arguments are the URL, the time elapsed, the
+/// bytes received, and the total bytes if the server declared them.
 pub type Progress = Arc<dyn Fn(&Url, Duration, u64, Option<u64>) + Send + Sync>;
 
-/// Notices a transfer that only trickles.
-pub(crate) struct Pace {
-    since: Instant,
-    bytes: u64,
-}
-
-impl Pace {
-    pub(crate) fn new() -> Self {
-        Self { since: Instant::now(), bytes: 0 }
-    }
-
-    pub(crate) fn note(&mut self, bytes: usize) -> Result<(), String> {
-        self.bytes += bytes as u64;
-        if self.bytes >= TRICKLE {
-            *self = Self::new();
-        }
-        if self.since.elapsed() > STALL_TIME { Err("it comes too slowly".into()) } else { Ok(()) }
-    }
-}
-
-/// How long an upload may take: a minute, and its bytes at 100 kB a second.
-pub(crate) fn patience_for(bytes: u64) -> Duration {
-    Duration::from_secs(60 + bytes / 100_000)
-}
-
 /// Why a download did not finish.
-pub(crate) enum Failure {
+#[derive(Debug)]
+pub(crate) enum DownloadError {
     Network(String),
     Disk(io::Error),
 }
 
-impl From<String> for Failure {
+impl From<String> for DownloadError {
     fn from(cause: String) -> Self {
         Self::Network(cause)
     }
 }
 
-/// Redirects are followed here, so that the leash holds at every step, and a login goes to its own
-/// server alone.
-fn get(url: &Url, from: u64, patience: Duration, access: &Access) -> Result<Response, String> {
+/// Sends a GET for the bytes from offset `from`, and follows redirects. reqwest is not left to
+/// follow them, so that the fetch policy checks every hop and a login goes only to its own server.
+fn get(url: &Url, from: u64, timeout: Duration, access: &Access) -> Result<Response, String> {
     let mut url = url.clone();
     for _ in 0..=MAX_REDIRECTS {
-        let answer = send(&url, patience, access, |client, url| {
+        let answer = send(&url, timeout, access, |client, url| {
             let request = client.get(url).header(ACCEPT_ENCODING, "identity");
             Ok(if from > 0 { request.header(RANGE, format!("bytes={from}-")) } else { request })
         })?;
-        let (status, headers) = (answer.response.status(), answer.response.headers());
+        let status = answer.response.status();
+        let location = answer.response.headers().get(LOCATION);
         let location =
-            headers.get(LOCATION).and_then(|it| url.join(str::from_utf8(it.as_bytes()).ok()?).ok());
-        // A range of a compressed body counts compressed bytes, and we have kept unpacked ones.
+            location.and_then(|value| url.join(str::from_utf8(value.as_bytes()).ok()?).ok());
+        // A range of a compressed body counts compressed bytes, but `from` counts decompressed
+        // ones.
         let cannot_resume = status == StatusCode::RANGE_NOT_SATISFIABLE
-            || status == StatusCode::PARTIAL_CONTENT && encoding_of(&answer.response).is_some();
+            || status == StatusCode::PARTIAL_CONTENT
+                && content_encoding(&answer.response).is_some();
         match location {
-            _ if cannot_resume && from > 0 => return get(&url, 0, patience, access),
+            _ if cannot_resume && from > 0 => return get(&url, 0, timeout, access),
             _ if status.is_success() => return Ok(answer.response),
             Some(next) if status.is_redirection() => url = next,
-            _ => return Err(answer.complaint()),
+            _ => return Err(answer.status_message()),
         }
     }
     Err("too many redirects".into())
 }
 
-/// Where a response came from, after redirects.
-fn source_of(response: &Response) -> Url {
+/// The URL that a response came from after redirects, without any login.
+fn final_url(response: &Response) -> Url {
     let mut url = response.url().clone();
     Login::take_from(&mut url);
     url
 }
 
-/// A small file, such as an index, and where it was found after redirects.
+/// Downloads a file of at most `limit` bytes, such as an index, into memory. Also returns its URL
+/// after redirects.
 pub(crate) fn read(
     url: &Url,
     limit: u64,
-    patience: Duration,
+    timeout: Duration,
     access: &Access,
 ) -> Result<(Vec<u8>, Url), String> {
-    let response = get(url, 0, patience, access)?;
-    let found_at = source_of(&response);
+    let response = get(url, 0, timeout, access)?;
+    let found_at = final_url(&response);
     let mut bytes = Vec::new();
-    let keep = |piece: &[u8]| {
+    let append = |piece: &[u8]| -> Result<bool, String> {
         bytes.extend_from_slice(piece);
         Ok(true)
     };
-    drain(response, limit, access.leash.as_ref(), keep).map(|()| (bytes, found_at))
+    read_body(response, limit, access.leash.as_ref(), append)?;
+    Ok((bytes, found_at))
 }
 
-/// Completes `file`, which may hold the start of the bundle at `url`, and returns where that was
-/// found after redirects. It stops early at what is plainly no bundle.
+/// Downloads the bundle at `url` into `file`, resuming after any bytes that `file` already has.
+/// Returns the URL after redirects. It stops early if the first bytes are not a bundle's.
 pub(crate) fn download(
     url: &Url,
     file: &mut File,
     progress: &Progress,
     access: &Access,
-) -> Result<Url, Failure> {
-    let leash = access.leash.as_ref();
-    let (began, mut attempts) = (Instant::now(), 1..ATTEMPTS);
+) -> Result<Url, DownloadError> {
+    let policy = access.leash.as_ref();
+    let began = Instant::now();
+    let mut attempts = 0;
     loop {
-        let had = file.seek(SeekFrom::End(0)).map_err(Failure::Disk)?;
-        let response = get(url, had, STALL_TIME, access)?;
+        attempts += 1;
+        let had = file.seek(SeekFrom::End(0)).map_err(DownloadError::Disk)?;
+        let response = get(url, had, STALL_TIMEOUT, access)?;
         let mut done = if response.status() == StatusCode::PARTIAL_CONTENT { had } else { 0 };
         file.set_len(done)
             .and_then(|()| file.seek(SeekFrom::Start(done)))
-            .map_err(Failure::Disk)?;
-        let found_at = source_of(&response);
-        let rest = response.content_length().filter(|_| encoding_of(&response).is_none());
+            .map_err(DownloadError::Disk)?;
+        let found_at = final_url(&response);
+        let rest = response.content_length().filter(|_| content_encoding(&response).is_none());
         let total = rest.map(|rest| rest.saturating_add(done));
-        let outcome = drain(response, MAX_BYTES.saturating_sub(done), leash, |piece| {
-            let is_junk = done == 0 && piece.len() >= 16 && check_start(piece).is_err();
-            file.write_all(piece).map_err(Failure::Disk)?;
+        let outcome = read_body(response, MAX_BUNDLE_BYTES.saturating_sub(done), policy, |piece| {
+            let is_junk = done == 0 && piece.len() >= 16 && check_magic(piece).is_err();
+            file.write_all(piece).map_err(DownloadError::Disk)?;
             done += piece.len() as u64;
             progress(url, began.elapsed(), done, total);
             Ok(!is_junk)
         });
+        let logged = LoggableUrl(url);
+        match &outcome {
+            Ok(()) => {
+                tracing::debug!(url = %logged, bytes = done, resumed_from = had, "a download has ended")
+            }
+            Err(error) => {
+                tracing::debug!(url = %logged, bytes = done, attempts, ?error, "a download broke off")
+            }
+        }
         let is_worth_resuming =
-            done >= had + TRICKLE && total.is_some() && attempts.next().is_some();
-        if !matches!(outcome, Err(Failure::Network(_))) || !is_worth_resuming {
+            done >= had + MIN_PROGRESS_BYTES && total.is_some() && attempts < MAX_DOWNLOAD_ATTEMPTS;
+        if !matches!(outcome, Err(DownloadError::Network(_))) || !is_worth_resuming {
             return outcome.map(|()| found_at);
         }
     }
 }
 
-/// The outer errors say only that a request failed.
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let cause = std::iter::successors(Some(error), |error| (*error).source())
-        .last()
-        .unwrap_or(error)
-        .to_string();
-    let is_private = cause.contains("UnknownIssuer");
-    cause
-        + if is_private {
-            " (add its authority to the system's certificates, or name that in SSL_CERT_FILE)"
-        } else {
-            ""
-        }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::web;
+    use crate::testing::serve_http;
 
     #[test]
     fn ten_redirects_are_followed_and_no_more() {
-        let url = web(|path| match path.parse::<u32>().unwrap() {
+        let url = serve_http(|path| match path.parse::<u32>().unwrap() {
             0 => ("200 OK".into(), b"here".into()),
             left => (format!("302 Found\r\nLocation: {}", left - 1), Vec::new()),
         });
         let follow =
-            |count: &str| read(&url.join(count).unwrap(), 4, STALL_TIME, &Access::default());
+            |count: &str| read(&url.join(count).unwrap(), 4, STALL_TIMEOUT, &Access::default());
         assert_eq!(follow("10").unwrap().0, b"here");
         assert_eq!(follow("11").unwrap_err(), "too many redirects");
     }
@@ -185,8 +162,8 @@ mod tests {
     #[test]
     fn a_body_may_reach_its_limit_whether_or_not_it_declares_its_length() {
         for head in ["200 OK", "200 OK\r\nContent-Length: 100"] {
-            let url = web(move |_| (head.into(), vec![0; 100]));
-            let fits = |limit| read(&url, limit, STALL_TIME, &Access::default()).is_ok();
+            let url = serve_http(move |_| (head.into(), vec![0; 100]));
+            let fits = |limit| read(&url, limit, STALL_TIMEOUT, &Access::default()).is_ok();
             assert_eq!([100, 99].map(fits), [true, false], "{head}");
         }
     }
@@ -196,18 +173,8 @@ mod tests {
         let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         packer.write_all(&[0; 10_000]).unwrap();
         let body = packer.finish().unwrap();
-        let url = web(move |_| ("200 OK\r\nContent-Encoding: gzip".into(), body.clone()));
-        let fits = |limit| read(&url, limit, STALL_TIME, &Access::default()).is_ok();
+        let url = serve_http(move |_| ("200 OK\r\nContent-Encoding: gzip".into(), body.clone()));
+        let fits = |limit| read(&url, limit, STALL_TIMEOUT, &Access::default()).is_ok();
         assert_eq!([10_000, 9_999].map(fits), [true, false]);
-    }
-
-    #[test]
-    fn a_transfer_has_15_seconds_for_each_16_kib() {
-        let is_in_time = |seconds, bytes| {
-            let since = Instant::now() - Duration::from_secs(seconds);
-            Pace { since, bytes: 0 }.note(bytes).is_ok()
-        };
-        assert!(is_in_time(10, 1) && is_in_time(16, 16 << 10));
-        assert!(!is_in_time(16, (16 << 10) - 1));
     }
 }

@@ -1,10 +1,12 @@
-//! Chooses one version of each module that a bundle needs, with pubgrub.
+//! Version solving: chooses one version of each module that a bundle needs, with PubGrub.
 //!
-//! A dependency has one source, and only what that source offers can satisfy it: nothing is ever
-//! looked for elsewhere.
+//! A dependency names one source, and only that source can satisfy it. No other registry is
+//! searched, which rules out dependency confusion.
 
-use crate::link::locate;
-use crate::resolver::{Problem, ResolveError, Resolver};
+use crate::fetcher::BundleFetcher;
+use crate::link::resolve_source;
+use crate::loggable_url::LoggableUrl;
+use crate::resolve_error::{ResolveError, ResolveProblem};
 use crate::{FetchError, Fetched, Index, Release, without_login};
 use madake_signing::{About, Dependency, Digest, ModuleName, Pins};
 use pubgrub::{Dependencies, DependencyProvider, DerivationTree, External, PubGrubError, Ranges};
@@ -14,78 +16,89 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound::Included;
 use url::Url;
 
-/// Far above real use, and a stop to a server that invents dependencies without end.
+/// The most requirements in one resolution. It is far above real use, and stops a malicious server
+/// that invents dependencies without end.
 const MAX_REQUIREMENTS: usize = 1000;
 
+/// Where one version of a module can be downloaded, and the digest that it must have.
 #[derive(Clone)]
-struct Offer {
+struct AvailableVersion {
     url: Url,
-    /// Beside the place that its index redirects to, if it does.
-    moved: Option<Url>,
+    /// The bundle's URL relative to where its registry's index redirects, if the index does
+    /// redirect.
+    redirected_url: Option<Url>,
     digest: Digest,
 }
 
-/// One module's need of another, as found in a manifest.
+/// One module's dependency on another, with the versions at its source that satisfy it.
 struct Requirement {
-    dependant: (ModuleName, Version),
+    dependant: ModuleName,
+    dependant_version: Version,
     name: ModuleName,
     wanted: Dependency,
-    offers: BTreeMap<Version, Offer>,
+    versions: BTreeMap<Version, AvailableVersion>,
 }
 
 impl Requirement {
     fn describe(&self) -> String {
-        let Self { dependant: (dependant, version), name, wanted, offers } = self;
-        let lack = if offers.is_empty() {
+        let Self { dependant, dependant_version: version, name, wanted, versions } = self;
+        let lack = if versions.is_empty() {
             ", and its source has no such version that is not yanked"
         } else {
             ""
         };
-        let exactly = offers.iter().next().filter(|_| wanted.registry.is_none());
+        let exactly = versions.iter().next().filter(|_| wanted.registry.is_none());
         let exactly = exactly
-            .map(|(version, offer)| format!(" ({version} at {})", offer.url))
+            .map(|(version, available)| format!(" ({version} at {})", available.url))
             .unwrap_or_default();
         format!("{dependant} {version} needs {name} {}{exactly}{lack}", wanted.version)
     }
 }
 
-/// The indexes that have been fetched so far.
-pub(crate) type Indexes = RefCell<HashMap<Url, Index>>;
+/// The registry indexes fetched so far in one resolution, so that each is fetched once.
+pub(crate) type IndexesByUrl = RefCell<HashMap<Url, Index>>;
 
-/// The module to solve for. A session that is being packed has no bundle yet.
-pub(crate) struct Root<'a> {
+/// The module whose dependencies are solved. It is given in parts, because a session that is being
+/// packed has no bundle yet.
+pub(crate) struct RootModule<'a> {
     pub(crate) about: &'a About,
     pub(crate) dependencies: &'a BTreeMap<ModuleName, Dependency>,
     pub(crate) pins: &'a Pins,
-    /// Where its relative URLs, and those of its pins, are meant from.
+    /// The base of relative URLs in `dependencies` and `pins`.
     pub(crate) base: &'a Url,
-    pub(crate) indexes: &'a Indexes,
-    /// Whether it is an error if a registry cannot be reached, though we have a copy of its index.
+    pub(crate) indexes: &'a IndexesByUrl,
+    /// Whether an unreachable registry is an error even if a stored copy of its index exists.
     pub(crate) wants_newest: bool,
 }
 
-pub(crate) struct Solver<'a> {
-    resolver: &'a Resolver<'a>,
-    root: Root<'a>,
+/// PubGrub's view of the available modules. It fetches indexes and bundles as PubGrub asks for
+/// them.
+pub(crate) struct VersionSolver<'a> {
+    fetcher: BundleFetcher<'a>,
+    root: RootModule<'a>,
     bundles: RefCell<HashMap<Digest, Fetched>>,
     requirements: RefCell<Vec<Requirement>>,
 }
 
-impl<'a> Solver<'a> {
-    /// The bundles that `root` needs, directly or not. Standard modules are left to the caller.
+impl<'a> VersionSolver<'a> {
+    /// Chooses and fetches the transitive dependencies of `root`, apart from standard modules.
     pub(crate) fn solve(
-        resolver: &'a Resolver<'a>,
-        root: Root<'a>,
+        fetcher: BundleFetcher<'a>,
+        root: RootModule<'a>,
     ) -> Result<BTreeMap<ModuleName, Fetched>, Box<ResolveError>> {
         let About { name, version, .. } = root.about;
-        let (bundles, requirements) = Default::default();
-        let solver = Self { resolver, root, bundles, requirements };
+        let solver =
+            Self { fetcher, root, bundles: RefCell::default(), requirements: RefCell::default() };
         match pubgrub::resolve(&solver, name.clone(), version.clone()) {
             Ok(chosen) => {
-                let needed = chosen.iter().filter(|(chosen, _)| *chosen != name);
-                needed
-                    .map(|(name, version)| Ok((name.clone(), solver.bundle(name, version)?)))
-                    .collect()
+                let mut bundles = BTreeMap::new();
+                for (module, version) in chosen.iter().filter(|(module, _)| *module != name) {
+                    let fetched = solver.bundle(module, version)?;
+                    let url = LoggableUrl(&fetched.url);
+                    tracing::debug!(root = %name, %module, %version, %url, "a version was chosen");
+                    bundles.insert(module.clone(), fetched);
+                }
+                Ok(bundles)
             }
             Err(PubGrubError::NoSolution(tree)) => Err(solver.conflict(&tree)),
             Err(
@@ -96,22 +109,24 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// What fits a dependency of the bundle at `base`.
-    fn offers(
+    /// The available versions that satisfy `wanted`, a dependency of the bundle at `base`. A pin or
+    /// a URL gives one version, and a registry may give several.
+    fn versions(
         &self,
         name: &ModuleName,
         wanted: &Dependency,
         base: &Url,
-    ) -> Result<BTreeMap<Version, Offer>, Problem> {
+    ) -> Result<BTreeMap<Version, AvailableVersion>, ResolveProblem> {
         let at = |base, source: &String| {
-            let url = locate(base, source).ok_or_else(|| Problem::BadSource(without_login(source)));
-            url.map(|url| self.resolver.cache.access.credentials.take(&url))
+            let url = resolve_source(base, source)
+                .ok_or_else(|| ResolveProblem::BadSource(without_login(source)));
+            url.map(|url| self.fetcher.cache.access.credentials.take(&url))
         };
         let fetched = match (self.root.pins.get(name), &wanted.url, &wanted.registry) {
             (Some(pin), ..) => {
-                self.resolver.fetch(&at(self.root.base, &pin.url)?, Some(pin.digest))?
+                self.fetcher.fetch(&at(self.root.base, &pin.url)?, Some(pin.digest))?
             }
-            (None, Some(url), _) => self.resolver.fetch(&at(base, url)?, wanted.digest)?,
+            (None, Some(url), _) => self.fetcher.fetch(&at(base, url)?, wanted.digest)?,
             (None, None, Some(registry)) => {
                 return self.releases(
                     name,
@@ -119,99 +134,120 @@ impl<'a> Solver<'a> {
                     &at(base, &format!("{}/{}", registry.trim_end_matches('/'), Index::FILE))?,
                 );
             }
-            (None, None, None) => return Err(Problem::NoSource),
+            (None, None, None) => return Err(ResolveProblem::NoSource),
         };
-        let (signed, url) = (fetched.bundle.signed().clone(), fetched.url.clone());
-        let (version, digest) = (signed.manifest().module.version.clone(), signed.digest());
+        let signed = fetched.bundle.signed().clone();
+        let url = fetched.url.clone();
+        let version = signed.manifest().module.version.clone();
+        let digest = signed.digest();
         if signed.name() != name || !fits(wanted, &version, digest) {
-            return Err(Problem::Mismatch(format!("{} {version}", signed.name())));
+            return Err(ResolveProblem::Mismatch(format!("{} {version}", signed.name())));
         }
         self.bundles.borrow_mut().entry(digest).or_insert(fetched);
-        Ok([(version, Offer { url, moved: None, digest })].into())
+        Ok([(version, AvailableVersion { url, redirected_url: None, digest })].into())
     }
 
+    /// The releases in the index at `url` that satisfy `wanted`. A yanked release counts only if
+    /// `wanted` names its digest.
     fn releases(
         &self,
         name: &ModuleName,
         wanted: &Dependency,
         url: &Url,
-    ) -> Result<BTreeMap<Version, Offer>, Problem> {
+    ) -> Result<BTreeMap<Version, AvailableVersion>, ResolveProblem> {
         let mut indexes = self.root.indexes.borrow_mut();
         if !indexes.contains_key(url) {
-            indexes.insert(url.clone(), self.resolver.copies.index(url, self.root.wants_newest)?);
+            indexes.insert(url.clone(), self.fetcher.documents.index(url, self.root.wants_newest)?);
         }
-        let releases = indexes[url]
-            .releases
-            .iter()
-            .filter(|it| it.name == *name && fits(wanted, &it.version, it.digest));
+        let releases = indexes[url].releases.iter().filter(|release| {
+            release.name == *name && fits(wanted, &release.version, release.digest)
+        });
         let choosable = releases.filter(|release| !release.yanked || wanted.digest.is_some());
-        let redirect = self.resolver.copies.redirect_of(url);
-        let offer = |release: &Release| {
+        let redirect = self.fetcher.documents.last_redirect(url);
+        let available = |release: &Release| {
             let url = url.join(&release.path()).ok()?;
-            let moved = redirect.as_ref().and_then(|it| it.join(&release.path()).ok());
-            let moved = moved.filter(|moved| *moved != url);
-            Some((release.version.clone(), Offer { url, moved, digest: release.digest }))
+            let redirected_url =
+                redirect.as_ref().and_then(|index_url| index_url.join(&release.path()).ok());
+            let redirected_url = redirected_url.filter(|redirected_url| *redirected_url != url);
+            Some((
+                release.version.clone(),
+                AvailableVersion { url, redirected_url, digest: release.digest },
+            ))
         };
-        Ok(choosable.filter_map(offer).collect())
+        Ok(choosable.filter_map(available).collect())
     }
 
-    /// An index may redirect because its registry has moved, or only to a store for that one file.
-    fn fetch(&self, offer: &Offer) -> Result<Fetched, FetchError> {
-        match (self.resolver.fetch(&offer.url, Some(offer.digest)), &offer.moved) {
-            (Err(_), Some(moved)) => self.resolver.fetch(moved, Some(offer.digest)),
+    /// Fetches a version from its registry, and failing that from where the index redirects. Both
+    /// are tried because a redirect may mean that the registry has moved, or only that the index
+    /// file is stored elsewhere.
+    fn fetch(&self, available: &AvailableVersion) -> Result<Fetched, FetchError> {
+        match (
+            self.fetcher.fetch(&available.url, Some(available.digest)),
+            &available.redirected_url,
+        ) {
+            (Err(_), Some(redirected_url)) => {
+                self.fetcher.fetch(redirected_url, Some(available.digest))
+            }
             (outcome, _) => outcome,
         }
     }
 
+    /// The bundle of a version that PubGrub has chosen. It is fetched at most once.
     fn bundle(&self, name: &ModuleName, version: &Version) -> Result<Fetched, Box<ResolveError>> {
         let requirements = self.requirements.borrow();
         let offered = requirements
             .iter()
-            .filter(|it| it.name == *name)
-            .find_map(|it| Some((it, it.offers.get(version)?)));
-        let (requirement, offer) = offered.expect("only what was offered is chosen");
-        let fault = |problem| {
-            ResolveError::of(&requirement.dependant.0, name, &requirement.wanted, problem)
-        };
-        let known = self.bundles.borrow().get(&offer.digest).cloned();
+            .filter(|requirement| requirement.name == *name)
+            .find_map(|requirement| Some((requirement, requirement.versions.get(version)?)));
+        let (requirement, available) = offered.expect("only what was offered is chosen");
+        let fault =
+            |problem| ResolveError::of(&requirement.dependant, name, &requirement.wanted, problem);
+        let known = self.bundles.borrow().get(&available.digest).cloned();
         let fetched =
-            known.map_or_else(|| self.fetch(offer), Ok).map_err(|why| fault(why.into()))?;
+            known.map_or_else(|| self.fetch(available), Ok).map_err(|why| fault(why.into()))?;
         let about = &fetched.bundle.signed().manifest().module;
         if (&about.name, &about.version) != (name, version) {
-            return Err(fault(Problem::Mismatch(format!("{} {}", about.name, about.version))));
+            return Err(fault(ResolveProblem::Mismatch(format!(
+                "{} {}",
+                about.name, about.version
+            ))));
         }
-        self.bundles.borrow_mut().insert(offer.digest, fetched.clone());
+        self.bundles.borrow_mut().insert(available.digest, fetched.clone());
         Ok(fetched)
     }
 
-    /// Notes a requirement, and returns the versions that satisfy it.
-    fn require(&self, requirement: Requirement) -> Result<Ranges<Version>, Problem> {
+    /// Records a requirement, and returns the versions that satisfy it. Fails if an earlier
+    /// requirement's source has another digest for one of those versions.
+    fn require(&self, requirement: Requirement) -> Result<Ranges<Version>, ResolveProblem> {
         let mut requirements = self.requirements.borrow_mut();
         if requirements.len() >= MAX_REQUIREMENTS {
-            return Err(Problem::TooMany(MAX_REQUIREMENTS));
+            return Err(ResolveProblem::TooMany(MAX_REQUIREMENTS));
         }
-        let is_rival = |other: &&Requirement| {
-            let differs = |(version, offer): (_, &Offer)| {
-                other.offers.get(version).is_some_and(|it| it.digest != offer.digest)
+        let conflicts = |other: &&Requirement| {
+            let differs = |(version, available): (_, &AvailableVersion)| {
+                other.versions.get(version).is_some_and(|theirs| theirs.digest != available.digest)
             };
-            other.name == requirement.name && requirement.offers.iter().any(differs)
+            other.name == requirement.name && requirement.versions.iter().any(differs)
         };
-        if let Some(rival) = requirements.iter().find(is_rival) {
-            return Err(Problem::Conflict(rival.dependant.0.clone()));
+        if let Some(conflicting) = requirements.iter().find(conflicts) {
+            return Err(ResolveProblem::Conflict(conflicting.dependant.clone()));
         }
         let alone = |version: &Version| (Included(version.clone()), Included(version.clone()));
-        let versions = requirement.offers.keys().map(alone).collect();
+        let versions = requirement.versions.keys().map(alone).collect();
         requirements.push(requirement);
         Ok(versions)
     }
 
-    /// Names the requirements that cannot all be met.
+    /// Makes the error for a failed resolution, which lists the requirements that cannot all be
+    /// met.
     fn conflict(
         &self,
         tree: &DerivationTree<ModuleName, Ranges<Version>, String>,
     ) -> Box<ResolveError> {
-        let (requirements, mut to_visit) = (self.requirements.borrow(), vec![tree]);
-        let (mut culprits, mut visited) = (BTreeSet::new(), BTreeSet::new());
+        let requirements = self.requirements.borrow();
+        let mut to_visit = vec![tree];
+        let mut visited = BTreeSet::new();
+        let mut unmet = BTreeSet::new();
         while let Some(tree) = to_visit.pop() {
             match tree {
                 DerivationTree::Derived(step)
@@ -225,38 +261,38 @@ impl<'a> Solver<'a> {
                     name,
                     _,
                 )) => {
-                    let is_it = |it: &Requirement| {
-                        it.name == *name
-                            && it.dependant.0 == *dependant
-                            && versions.contains(&it.dependant.1)
+                    let is_match = |requirement: &Requirement| {
+                        requirement.name == *name
+                            && requirement.dependant == *dependant
+                            && versions.contains(&requirement.dependant_version)
                     };
-                    culprits.extend(
-                        (0..requirements.len()).filter(|index| is_it(&requirements[*index])),
+                    unmet.extend(
+                        (0..requirements.len()).filter(|index| is_match(&requirements[*index])),
                     );
                 }
                 _ => {}
             }
         }
         let reasons: Vec<_> =
-            culprits.into_iter().map(|index| requirements[index].describe()).collect();
-        let (dependant, needed) =
-            (self.root.about.name.clone(), "versions that do not go together".into());
+            unmet.into_iter().map(|index| requirements[index].describe()).collect();
         Box::new(ResolveError {
-            dependant,
-            needed,
-            problem: Problem::Unsolvable(reasons.join("; ")),
+            dependant: self.root.about.name.clone(),
+            needed: "versions that do not go together".into(),
+            problem: ResolveProblem::Unsolvable(reasons.join("; ")),
         })
     }
 }
 
+/// Whether the bundle with this version and digest satisfies the dependency `wanted`.
 fn fits(wanted: &Dependency, version: &Version, digest: Digest) -> bool {
-    // By semver's rules, even `*` leaves out a pre-release; one that is named by its URL is meant.
+    // In semver even `*` excludes pre-releases, but a pre-release that is named by its URL is
+    // intended.
     let is_any = wanted.version == semver::VersionReq::STAR && wanted.registry.is_none();
     (is_any || wanted.version.matches(version))
         && wanted.digest.is_none_or(|wanted| wanted == digest)
 }
 
-impl DependencyProvider for Solver<'_> {
+impl DependencyProvider for VersionSolver<'_> {
     type P = ModuleName;
     type V = Version;
     type VS = Ranges<Version>;
@@ -278,9 +314,12 @@ impl DependencyProvider for Solver<'_> {
         name: &ModuleName,
         range: &Self::VS,
     ) -> Result<Option<Version>, Self::Err> {
-        let (requirements, root) = (self.requirements.borrow(), self.root.about);
-        let offered =
-            requirements.iter().filter(|it| it.name == *name).flat_map(|it| it.offers.keys());
+        let requirements = self.requirements.borrow();
+        let root = self.root.about;
+        let offered = requirements
+            .iter()
+            .filter(|requirement| requirement.name == *name)
+            .flat_map(|requirement| requirement.versions.keys());
         let candidates: Vec<_> =
             if *name == root.name { vec![&root.version] } else { offered.collect() };
         Ok(candidates.into_iter().filter(|version| range.contains(version)).max().cloned())
@@ -299,13 +338,13 @@ impl DependencyProvider for Solver<'_> {
             None => (self.root.dependencies, self.root.base),
         };
         let constrain = |(name, wanted): (&ModuleName, &Dependency)| {
-            let versions = self.offers(name, wanted, base).and_then(|offers| {
-                let dependant = (dependant.clone(), version.clone());
+            let versions = self.versions(name, wanted, base).and_then(|versions| {
                 self.require(Requirement {
-                    dependant,
+                    dependant: dependant.clone(),
+                    dependant_version: version.clone(),
                     name: name.clone(),
                     wanted: wanted.clone(),
-                    offers,
+                    versions,
                 })
             });
             Ok((

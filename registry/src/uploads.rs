@@ -1,8 +1,9 @@
-//! Publishing to a registry's [server](crate::serve_registry).
+//! The client for uploads to a registry's [server](crate::serve_registry).
 //!
-//! An upload is a `POST` of the bundle to the registry's URL. The answer is its path in the registry,
-//! or why not. A sealed bundle cannot be judged, so it comes with a voucher in a header: an empty
-//! bundle of the same name, signed by the uploader, whose description is the sealed file's path.
+//! An upload is a `POST` of the bundle to the registry's URL. The response is the bundle's path in
+//! the registry, or the reason for refusal. The server cannot read a sealed bundle's signatures, so
+//! a sealed upload carries a voucher in a header. A voucher is an empty bundle of the same name,
+//! signed by the uploader, whose description is the sealed file's path in the registry.
 
 use crate::folder::{check_signed, private_path};
 use crate::{Access, Bundle, Draft, Link, PublishError, SessionKey, http};
@@ -13,15 +14,17 @@ use reqwest::StatusCode;
 use std::{fs, io::Read, path::Path};
 use url::Url;
 
-pub(crate) const VOUCHER: &str = "madake-voucher";
+/// The HTTP header that carries a sealed upload's voucher, in base64.
+pub(crate) const VOUCHER_HEADER: &str = "madake-voucher";
 
-/// Uploads the bundle in `file`, and returns its URL.
+/// Uploads `bundle`, whose file is `file`, and returns its URL in the registry.
 pub fn upload(registry: &Link, file: &Path, bundle: &Bundle) -> Result<Url, PublishError> {
     check_signed(bundle)?;
     post(registry, file, None)
 }
 
-/// Seals a bundle and uploads it, vouched for by `signer`, and returns its URL.
+/// Seals a bundle with `key` and uploads it with a voucher signed by `signer`. Returns its URL in
+/// the registry.
 pub fn upload_private(
     registry: &Link,
     bundle: &Bundle,
@@ -30,8 +33,9 @@ pub fn upload_private(
 ) -> Result<Url, PublishError> {
     check_signed(bundle)?;
     let scratch = ScratchFolder::new_in(&std::env::temp_dir())?;
-    let (sealed, voucher) = (scratch.path().join("sealed"), scratch.path().join("voucher"));
-    bundle.write_with(&sealed, &[], Some(key))?;
+    let sealed = scratch.path().join("sealed");
+    let voucher = scratch.path().join("voucher");
+    bundle.write_copy(&sealed, &[], Some(key))?;
 
     let version = "0.0.0-voucher".parse().expect("it is a version");
     let mut draft = Draft::new(Manifest::new(bundle.signed().name().clone(), version));
@@ -49,22 +53,26 @@ fn post(registry: &Link, file: &Path, voucher: Option<String>) -> Result<Url, Pu
     let access = Access::default();
     access.credentials.remember(registry);
     let registry = &registry.url;
-    let patience = http::patience_for(file.metadata().map_err(FileError::of("read", file))?.len());
+    let timeout = http::upload_timeout(file.metadata().map_err(FileError::of("read", file))?.len());
     let failed = |why: String| PublishError::Upload(format!("cannot upload to {registry}: {why}"));
-    let sent = http::send(registry, patience, &access, |client, url| {
+    let sent = http::send(registry, timeout, &access, |client, url| {
         let body = fs::File::open(file).map_err(|why| why.to_string())?;
         let request = client.post(url).body(body);
-        Ok(voucher.iter().fold(request, |request, text| request.header(VOUCHER, text)))
+        Ok(match &voucher {
+            Some(text) => request.header(VOUCHER_HEADER, text),
+            None => request,
+        })
     });
     let sent = sent.map_err(|cause| {
         failed(format!("{cause}; check the URL, and that `madake registry serve` runs there"))
     })?;
-    let (complaint, response) = (sent.complaint(), sent.response);
-    let (status, mut answer) = (response.status(), String::new());
-    response.take(1000).read_to_string(&mut answer).map_err(|why| failed(why.to_string()))?;
+    let status_message = sent.status_message();
+    let status = sent.response.status();
+    let mut answer = String::new();
+    sent.response.take(1000).read_to_string(&mut answer).map_err(|why| failed(why.to_string()))?;
     match status {
         _ if answer.trim_start().starts_with('<') || answer.is_empty() => Err(failed(format!(
-            "{complaint}; if it is no `madake registry serve`, publish to its folder"
+            "{status_message}; if it is no `madake registry serve`, publish to its folder"
         ))),
         StatusCode::OK => registry.join(&answer).map_err(|why| failed(why.to_string())),
         _ => Err(failed(answer)),

@@ -1,3 +1,5 @@
+//! Tests of bundle verification: zip limits, proofs, enclosed bundles and damaged files.
+
 use super::*;
 use crate::testing::{draft, key};
 use crate::{Cache, Content, Draft};
@@ -13,19 +15,19 @@ fn add(zip: &mut Writer, name: &str, bytes: &[u8]) {
     zip.write_all(bytes).unwrap();
 }
 
-fn zip_of(fill: impl FnOnce(&mut Writer)) -> Box<dyn Source> {
+fn zip_of(fill: impl FnOnce(&mut Writer)) -> Box<dyn ZipSource> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     fill(&mut zip);
     Box::new(zip.finish().unwrap())
 }
 
-/// Opens an empty bundle with further entries.
+/// Opens a bundle that has an empty manifest and the zip entries that `fill` adds.
 fn open_with(fill: impl FnOnce(&mut Writer)) -> Result<Bundle, BundleError> {
     let source = zip_of(|zip| {
         add(zip, Manifest::FILE, &draft("a/b").manifest.to_bytes().unwrap());
         fill(zip);
     });
-    Bundle::check(source, &mut archive::allowance_for(0), false)
+    Bundle::check(source, &mut archive::unpack_budget_for(0), false)
 }
 
 fn error_of(outcome: Result<Bundle, BundleError>) -> String {
@@ -46,7 +48,7 @@ fn entries_may_not_overlap_and_folders_hold_nothing() {
 
     let bundle = open_with(|zip| zip.add_directory("a", SimpleFileOptions::default()).unwrap());
     let folder = tempfile::tempdir().unwrap();
-    let copy = bundle.unwrap().write_with(&folder.path().join("copy"), &[], None).unwrap();
+    let copy = bundle.unwrap().write_copy(&folder.path().join("copy"), &[], None).unwrap();
     assert_eq!(copy.archive().len(), 1);
 }
 
@@ -70,14 +72,14 @@ fn a_bundle_may_have_256_proofs_of_16_kib() {
 fn a_manifest_may_have_16_mib() {
     let read = |size: usize| {
         let source = zip_of(|zip| add(zip, Manifest::FILE, &vec![0; size]));
-        let (mut archive, _) = archive::open(source, &mut archive::allowance_for(0)).unwrap();
+        let (mut archive, _) = archive::open(source, &mut archive::unpack_budget_for(0)).unwrap();
         read_small(&mut archive, Manifest::FILE, MAX_MANIFEST_BYTES).is_ok()
     };
     assert_eq!([16 << 20, (16 << 20) + 1].map(read), [true, false]);
 }
 
 #[test]
-fn a_proof_that_is_beyond_us_is_skipped_and_an_altered_grant_is_not() {
+fn a_proof_of_an_unknown_kind_is_skipped_and_an_altered_grant_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let issuer = key(folder.path(), "issuer");
     let (scope, expires) = ("a".parse().unwrap(), "1y".parse().unwrap());
@@ -87,7 +89,7 @@ fn a_proof_that_is_beyond_us_is_skipped_and_an_altered_grant_is_not() {
     let bundle = open_with(|zip| {
         add(zip, "signatures/a.future", b"?");
         add(zip, "grants/a.future", grant.as_bytes());
-        // In base64, its signer's algorithm starts with `ssh-xx` in place of `ssh-ed`.
+        // This changes the signer's algorithm from `ssh-ed…` to the unknown `ssh-xx…`, in base64.
         add(zip, "grants/a.grant", grant.replace("c3NoLWVk", "c3NoLXh4").as_bytes());
     });
     let signed = bundle.unwrap().signed;
@@ -98,8 +100,8 @@ fn a_proof_that_is_beyond_us_is_skipped_and_an_altered_grant_is_not() {
 }
 
 #[test]
-fn a_later_seal_says_who_must_upgrade() {
-    let check = |format: u8| check_start(&[sealing::MARK, &[format], b"unheard of"].concat());
+fn a_newer_seal_format_asks_for_an_upgrade() {
+    let check = |format: u8| check_magic(&[sealing::MAGIC, &[format], b"unheard of"].concat());
     assert!(check(0).is_err() && check(1).unwrap());
     assert_eq!(
         check(2).unwrap_err().to_string(),
@@ -108,9 +110,10 @@ fn a_later_seal_says_who_must_upgrade() {
 }
 
 #[test]
-fn enclosures_share_one_allowance() {
+fn enclosed_bundles_share_one_unpack_budget() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut session, mut unpacked) = (draft("a/session"), 0);
+    let mut session = draft("a/session");
+    let mut unpacked = 0;
     for name in ["a/one", "a/two"] {
         let bundle = draft(name).write(&folder.path().join(name), None).unwrap();
         let pin = session.enclose(&bundle).unwrap();
@@ -119,15 +122,38 @@ fn enclosures_share_one_allowance() {
     }
     let session = session.write(&folder.path().join("session"), None).unwrap();
     let cache = Cache::new(folder.path().join("cache"));
-    let keep = |allowance| cache.keep_enclosures(&Bundle { allowance, ..session.clone() });
-    assert!(keep(unpacked - 1).unwrap_err().to_string().contains("200 times"));
-    keep(unpacked).unwrap();
+    let store =
+        |unpack_budget| cache.store_enclosed_bundles(&Bundle { unpack_budget, ..session.clone() });
+    assert!(store(unpacked - 1).unwrap_err().to_string().contains("200 times"));
+    store(unpacked).unwrap();
 }
 
 #[test]
-fn an_enclosure_is_the_bundle_that_its_pin_names() {
-    let (folder, digest) = (tempfile::tempdir().unwrap(), Digest::of(b"another"));
-    let (inner, url) = (folder.path().join("inner"), Manifest::enclosure(digest));
+fn a_session_that_is_packed_into_the_cache_has_its_enclosed_bundles_extracted_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let enclosed = draft("a/b").write(&folder.path().join("b.bar"), None).unwrap();
+    let digest = enclosed.signed().digest();
+    let mut session = draft("a/session");
+    let pin = session.enclose(&enclosed).unwrap();
+    session.manifest.pins.insert("a/b".parse().unwrap(), pin);
+    let mut cache = Cache::new(folder.path().join("cache"));
+    cache.key = Some(SessionKey([1; 32]));
+
+    let session = cache.pack(&session, &key(folder.path(), "key")).unwrap();
+    assert!(cache.find(digest).unwrap().is_sealed);
+    std::fs::remove_file(cache.path(digest)).unwrap();
+    cache.store_enclosed_bundles(&session).unwrap();
+    assert!(cache.find(digest).is_none(), "resolving the new session extracts nothing");
+    cache.store_enclosed_bundles(&session).unwrap();
+    assert!(cache.find(digest).is_some(), "a later resolution restores a removed entry");
+}
+
+#[test]
+fn an_enclosed_bundle_must_match_its_pin() {
+    let folder = tempfile::tempdir().unwrap();
+    let digest = Digest::of(b"another");
+    let inner = folder.path().join("inner");
+    let url = Manifest::enclosure(digest);
     draft("a/b").write(&inner, None).unwrap();
     let mut session = draft("a/session");
     session.add_file(&url, Content::File(inner)).unwrap();
@@ -154,9 +180,10 @@ fn a_damaged_bundle_never_has_other_contents_under_its_digest() {
 
 #[test]
 fn a_damaged_sealed_bundle_does_not_open() {
-    let (folder, key) = (tempfile::tempdir().unwrap(), Some(SessionKey([1; 32])));
+    let folder = tempfile::tempdir().unwrap();
+    let key = Some(SessionKey([1; 32]));
     let path = folder.path().join("bundle");
-    with_model().write_as(&path, madake_files::Readers::Usual, None, key).unwrap();
+    with_model().write_as(&path, madake_files::Readers::Usual, None, key, |_| Ok(())).unwrap();
     let sealed = std::fs::read(&path).unwrap();
     madake_fuzz::bytes(&[&sealed], 300, |bytes| {
         std::fs::write(&path, bytes).unwrap();

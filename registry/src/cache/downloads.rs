@@ -1,8 +1,9 @@
-//! How bundles come into the cache. A download that breaks off is resumed, also by a later run.
+//! Downloads bundles into the cache. An interrupted download is resumed, even by a later process.
 
 use super::{Cache, FetchError, Fetched};
-use crate::archive::MAX_BYTES;
-use crate::http::{self, Failure};
+use crate::archive::MAX_BUNDLE_BYTES;
+use crate::http::{self, DownloadError};
+use crate::loggable_url::LoggableUrl;
 use crate::{Bundle, local_path};
 use madake_files::{FileError, lock, write_file};
 use madake_signing::Digest;
@@ -12,31 +13,30 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 impl Cache {
-    /// Downloads a bundle, checks it, and keeps it. A local one is only opened and checked.
+    /// Downloads a bundle, verifies it, and stores it in the cache. A `file:` URL is only opened
+    /// and verified. With `digest`, any other bundle is refused.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
         if let Some(path) = local_path(url) {
             return self.open_local(&path, digest).map(|bundle| Fetched::at(url.clone(), bundle));
         }
-        let (fetched, partial) = self.obtain(url, digest)?;
+        let (fetched, partial) = self.download(url, digest)?;
         let fresh = &fetched.bundle;
-        self.admit(fresh, partial)?;
-        let receipt = self.receipt_of(url, fresh.signed().digest());
+        self.commit_download(fresh, partial)?;
+        let receipt = self.receipt_path(url, fresh.signed().digest());
         if !fresh.is_sealed && !receipt.exists() {
             write_file(&receipt, b"")?;
         }
         if digest.is_none() {
-            write_file(&self.note_of(url), fresh.signed().digest().to_string().as_bytes())?;
+            write_file(&self.url_record_path(url), fresh.signed().digest().to_string().as_bytes())?;
         }
         if fetched.base != self.last_base_of(url) {
-            write_file(
-                &self.note_of(url).with_extension("base"),
-                fetched.base.as_str().as_bytes(),
-            )?;
+            write_file(&self.redirect_record_path(url), fetched.base.as_str().as_bytes())?;
         }
         Ok(fetched)
     }
 
-    /// Takes a bundle's file piece by piece, up to an empty one, checks it, and keeps it.
+    /// Receives a bundle's file in chunks from `next`, verifies it, and stores it in the cache. An
+    /// empty chunk ends the file.
     pub fn receive<P: AsRef<[u8]>>(
         &self,
         digest: Digest,
@@ -44,18 +44,17 @@ impl Cache {
     ) -> Result<Bundle, FetchError> {
         let origin = format!("the bundle {digest:.12}");
         let broken = |cause| FetchError::Unreachable { url: origin.clone(), cause };
-        let mut partial = Partial::claim(&self.folder, &origin)?;
+        let mut partial = PartialDownload::lock_and_open(&self.folder, &origin)?;
         let mut fill = || {
-            let (unwritable, mut size) = (FileError::of("write to", &self.folder), 0);
+            let unwritable = FileError::of("write to", &self.folder);
+            let mut size = 0;
             partial.file.set_len(0).map_err(&unwritable)?;
-            while size <= MAX_BYTES
+            while size <= MAX_BUNDLE_BYTES
                 && let piece @ [_, ..] = next().map_err(broken)?.as_ref()
             {
-                self.access
-                    .leash
-                    .as_ref()
-                    .map_or(Ok(()), |leash| leash.spend(piece.len()))
-                    .map_err(broken)?;
+                if let Some(policy) = &self.access.leash {
+                    policy.spend(piece.len()).map_err(broken)?;
+                }
                 partial.file.write_all(piece).map_err(&unwritable)?;
                 size += piece.len() as u64;
             }
@@ -67,7 +66,7 @@ impl Cache {
             }
         };
         match fill() {
-            Ok(bundle) => self.admit(&bundle, partial).map(|()| bundle),
+            Ok(bundle) => self.commit_download(&bundle, partial).map(|()| bundle),
             Err(error) => {
                 partial.discard();
                 Err(error)
@@ -75,10 +74,10 @@ impl Cache {
         }
     }
 
-    /// Makes a finished download an entry.
-    fn admit(&self, fresh: &Bundle, partial: Partial) -> Result<(), FetchError> {
-        let path = self.new_entry(fresh.signed().digest(), fresh.is_sealed);
-        if self.merge(fresh, &path) {
+    /// Turns a finished download into a cache entry.
+    fn commit_download(&self, fresh: &Bundle, partial: PartialDownload) -> Result<(), FetchError> {
+        let path = self.authorise_entry(fresh.signed().digest(), fresh.is_sealed);
+        if self.merge_into_existing(fresh, &path) {
             partial.discard();
         } else {
             fs::rename(&partial.path, &path).map_err(FileError::of("write", &path))?;
@@ -86,26 +85,27 @@ impl Cache {
         Ok(())
     }
 
-    /// Like [`fetch`](Self::fetch), but keeps nothing.
+    /// Like [`fetch`](Self::fetch), but stores nothing in the cache.
     pub fn peek(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
         if local_path(url).is_some() {
             return self.fetch(url, digest);
         }
-        let (fetched, partial) = self.obtain(url, digest)?;
+        let (fetched, partial) = self.download(url, digest)?;
         partial.discard();
         Ok(fetched)
     }
 
     fn open_local(&self, path: &Path, digest: Option<Digest>) -> Result<Bundle, FetchError> {
-        // A bundle may name any path as a dependency, and a device or a pipe has no end.
-        let is_file = |about: fs::Metadata| {
-            about.is_file().then_some(()).ok_or(io::Error::other("it is no ordinary file"))
-        };
-        path.metadata().and_then(is_file).map_err(FileError::of("read", path))?;
+        // A manifest may name any path as a dependency, and reading a device or a pipe might never
+        // end.
+        let unreadable = FileError::of("read", path);
+        if !path.metadata().map_err(&unreadable)?.is_file() {
+            return Err(unreadable(io::Error::other("it is no ordinary file")).into());
+        }
         self.open(path, digest, path.display().to_string())
     }
 
-    /// `origin` is what errors call it.
+    /// Opens the bundle at `path` and checks it against `digest`. Error messages call it `origin`.
     fn open(
         &self,
         path: &Path,
@@ -117,23 +117,29 @@ impl Cache {
                 Ok(bundle)
             }
             Ok(_) => Err(FetchError::Substituted(origin)),
-            Err(cause) => Err(FetchError::Unsound { url: origin, cause }),
+            Err(cause) => Err(FetchError::Invalid { url: origin, cause }),
         }
     }
 
-    fn obtain(&self, url: &Url, digest: Option<Digest>) -> Result<(Fetched, Partial), FetchError> {
-        let mut partial = Partial::claim(&self.folder, url.as_str())?;
-        let is_resumed = partial.file.metadata().is_ok_and(|it| it.len() > 0);
-        match self.complete(&mut partial, url, digest) {
+    /// Downloads and verifies a bundle. If a resumed download is invalid, it restarts from nothing.
+    fn download(
+        &self,
+        url: &Url,
+        digest: Option<Digest>,
+    ) -> Result<(Fetched, PartialDownload), FetchError> {
+        let mut partial = PartialDownload::lock_and_open(&self.folder, url.as_str())?;
+        let is_resumed = partial.file.metadata().is_ok_and(|metadata| metadata.len() > 0);
+        match self.download_rest(&mut partial, url, digest) {
             Ok(fetched) => Ok((fetched, partial)),
-            // What has come so far is kept for the next attempt.
+            // The bytes received so far stay on disk, for the next attempt to resume from.
             Err(error @ FetchError::Unreachable { .. }) if partial.is_worth_keeping() => Err(error),
             Err(error) => {
-                // What was there may have been damaged, or the start of another file.
+                // The bytes of an earlier attempt may have been damaged, or from another file.
                 let is_emptied = partial.file.set_len(0).is_ok();
                 partial.discard();
                 if is_resumed && is_emptied && !error.is_absence() {
-                    self.obtain(url, digest)
+                    tracing::debug!(url = %LoggableUrl(url), "the resumed download is invalid, so it restarts");
+                    self.download(url, digest)
                 } else {
                     Err(error)
                 }
@@ -141,37 +147,41 @@ impl Cache {
         }
     }
 
-    fn complete(
+    /// Downloads the bytes that `partial` lacks, and verifies the result.
+    fn download_rest(
         &self,
-        partial: &mut Partial,
+        partial: &mut PartialDownload,
         url: &Url,
         digest: Option<Digest>,
     ) -> Result<Fetched, FetchError> {
         let failed = |failure| match failure {
-            Failure::Network(cause) => FetchError::Unreachable { url: url.to_string(), cause },
-            Failure::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
+            DownloadError::Network(cause) => {
+                FetchError::Unreachable { url: url.to_string(), cause }
+            }
+            DownloadError::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
         };
         let base =
             http::download(url, &mut partial.file, &self.progress, &self.access).map_err(failed)?;
         let bundle = self.open(&partial.path, digest, url.to_string())?;
-        let needs_login = self.access.credentials.cover(url);
+        let needs_login = self.access.credentials.has_login_for(url);
         Ok(Fetched { bundle, url: url.clone(), base, needs_login })
     }
 }
 
-/// A download under way, or broken off.
-struct Partial {
+/// The file of a download that is in progress or was interrupted.
+struct PartialDownload {
     path: PathBuf,
     file: File,
-    /// On a file of its own, which is never renamed or removed from under a second run.
+    /// Excludes other processes from this download. The lock is on a separate file, which is never
+    /// renamed or removed while another process waits for it.
     _lock: File,
 }
 
-impl Partial {
-    /// Waits while another run is fetching from this source.
-    fn claim(folder: &Path, source: &str) -> Result<Self, FileError> {
+impl PartialDownload {
+    /// Opens the partial download of `source`, waiting while another process downloads from there.
+    fn lock_and_open(folder: &Path, source: &str) -> Result<Self, FileError> {
         let name = Digest::of(source.as_bytes());
-        // Sources share 4,096 locks, so that those do not pile up.
+        // Sources are hashed onto 4,096 lock files, so that lock files do not accumulate.
         let _lock = lock(&folder.with_file_name("locks").join(format!("{name:.3}")))?;
         let path = folder.join(format!("{name:.32}.partial"));
         let open = |()| File::options().write(true).create(true).truncate(false).open(&path);
@@ -181,7 +191,9 @@ impl Partial {
     }
 
     fn is_worth_keeping(&self) -> bool {
-        self.file.metadata().is_ok_and(|it| (1..MAX_BYTES / 2).contains(&it.len()))
+        self.file
+            .metadata()
+            .is_ok_and(|metadata| (1..MAX_BUNDLE_BYTES / 2).contains(&metadata.len()))
     }
 
     fn discard(self) {

@@ -1,36 +1,38 @@
-//! Sending one request: by each route in turn, and again if the server is busy.
+//! Sends one HTTP request. It tries each route (direct or proxy) in turn, and retries with backoff
+//! while the server answers that it is busy.
 
-use super::{root_cause, route::Route};
-use crate::{Credentials, Leash};
+use super::{root_cause::root_cause, route::HttpRoute};
+use crate::{Credentials, Leash, loggable_url::LoggableUrl};
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::{StatusCode, header::RETRY_AFTER};
 use std::time::{Duration, SystemTime};
 use url::Url;
 
-/// A busy server is waited for this many times as long as a silent one, in all.
-const BUSY_FACTOR: u32 = 4;
-const LONGEST_BUSY: Duration = Duration::from_secs(60);
-/// The least pause before asking a busy server again. It grows by as much each time.
-const BACK_OFF: Duration = Duration::from_secs(1);
+/// The total wait for a busy server is at most this multiple of the request's time-out.
+const BUSY_WAIT_FACTOR: u32 = 4;
+/// The longest total wait for a busy server, whatever the request's time-out.
+const MAX_BUSY_WAIT: Duration = Duration::from_secs(60);
+/// The shortest pause before the first retry at a busy server. Each later retry adds as much again.
+const BACKOFF_STEP: Duration = Duration::from_secs(1);
 
-/// Where requests may go, and with which logins.
+/// The fetch policy and the logins that apply to HTTP requests.
 #[derive(Clone, Default)]
 pub struct Access {
-    /// Holds the requests back, if others choose the URLs.
+    /// Restricts the requests. It is set when someone other than the local user chose the URLs.
     pub leash: Option<Leash>,
-    /// For the servers that need a login.
+    /// The logins for servers that need one.
     pub credentials: Credentials,
 }
 
-/// A response, and the way that it came.
-pub(crate) struct Answer {
+/// An HTTP response, and the route by which it came.
+pub(crate) struct RoutedResponse {
     pub(crate) response: Response,
-    route: Route,
+    route: HttpRoute,
 }
 
-impl Answer {
-    /// For a status that the caller has no use for.
-    pub(crate) fn complaint(&self) -> String {
+impl RoutedResponse {
+    /// Describes an unexpected status for the user, with advice and the proxy that was used.
+    pub(crate) fn status_message(&self) -> String {
         let status = self.response.status();
         let advice = match self.retry_after() {
             Some(pause) => format!(" (it is busy; try again in {} s)", pause.as_secs().max(1)),
@@ -39,13 +41,13 @@ impl Answer {
             }
             None => String::new(),
         };
-        self.route.explain(format!("the server answered {status}{advice}"))
+        self.route.mention_proxy(format!("the server answered {status}{advice}"))
     }
 
-    /// When to ask again, if the server says that it is busy.
+    /// How long to wait before a retry, if the status says that the server is busy.
     fn retry_after(&self) -> Option<Duration> {
-        let header = self.response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
-        let pause = header.and_then(|text| parse_pause(text.trim(), SystemTime::now()));
+        let header = self.response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let pause = header.and_then(|text| parse_retry_after(text.trim(), SystemTime::now()));
         match self.response.status() {
             StatusCode::TOO_MANY_REQUESTS => Some(pause.unwrap_or_default()),
             StatusCode::SERVICE_UNAVAILABLE => pause,
@@ -54,8 +56,8 @@ impl Answer {
     }
 }
 
-/// `Retry-After` is a number of seconds, or a date.
-fn parse_pause(text: &str, now: SystemTime) -> Option<Duration> {
+/// Parses a `Retry-After` header, which is a number of seconds or an HTTP date.
+fn parse_retry_after(text: &str, now: SystemTime) -> Option<Duration> {
     match text.parse() {
         Ok(seconds) => Some(Duration::from_secs(seconds)),
         Err(_) => {
@@ -64,52 +66,74 @@ fn parse_pause(text: &str, now: SystemTime) -> Option<Duration> {
     }
 }
 
-/// Sends the request that `build` makes of a client and a URL. The server may be silent for as long
-/// as `patience`.
+/// Sends the request that `build` makes from a client and the URL with its login. The request fails
+/// if the server is silent for `timeout`. Redirects are not followed.
 pub(crate) fn send(
     url: &Url,
-    patience: Duration,
+    timeout: Duration,
     access: &Access,
     build: impl Fn(&Client, Url) -> Result<RequestBuilder, String>,
-) -> Result<Answer, String> {
-    let mut time_left = LONGEST_BUSY.min(patience * BUSY_FACTOR);
-    let mut least = BACK_OFF;
+) -> Result<RoutedResponse, String> {
+    let mut time_left = MAX_BUSY_WAIT.min(timeout * BUSY_WAIT_FACTOR);
+    let mut least = BACKOFF_STEP;
     loop {
-        let answer = send_once(url, patience, access, &build)?;
+        let answer = send_once(url, timeout, access, &build)?;
         match answer.retry_after().map(|asked| asked.max(least)) {
             Some(pause) if pause <= time_left => {
+                tracing::debug!(url = %LoggableUrl(url), ?pause, "the server is busy, so the request will be retried");
                 drop(answer);
                 std::thread::sleep(pause);
                 time_left -= pause;
-                least += BACK_OFF;
+                least += BACKOFF_STEP;
             }
             _ => return Ok(answer),
         }
     }
 }
 
+/// Tries each route to `url` until one gives a response from the server itself. If none does, it
+/// returns a proxy's refusal, or else the failures of all routes.
 fn send_once(
     url: &Url,
-    patience: Duration,
+    timeout: Duration,
     access: &Access,
     build: &impl Fn(&Client, Url) -> Result<RequestBuilder, String>,
-) -> Result<Answer, String> {
-    let addresses = access.leash.as_ref().map(|leash| leash.addresses(url)).transpose()?;
-    let (mut refusal, mut failures) = (None, Vec::new());
-    for route in Route::all_to(url) {
-        let mut client = route.client(url).timeout(patience);
+) -> Result<RoutedResponse, String> {
+    let logged = LoggableUrl(url);
+    let addresses = match access.leash.as_ref().map(|policy| policy.addresses(url)).transpose() {
+        Ok(addresses) => addresses,
+        Err(reason) => {
+            tracing::debug!(url = %logged, %reason, "the fetch policy forbids a request");
+            return Err(reason);
+        }
+    };
+    let mut refusal = None;
+    let mut failures = Vec::new();
+    for route in HttpRoute::candidates_for(url) {
+        let mut client = route.client(url).timeout(timeout);
         if let Some(addresses) = &addresses {
             client = client.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses);
         }
         let client = client.build().map_err(|why| root_cause(&why))?;
         match build(&client, access.credentials.add_to(url))?.send() {
-            Ok(response) if route.may_have_refused(response.status()) => {
-                refusal = Some(Answer { response, route });
+            Ok(response) => {
+                let status = response.status();
+                tracing::debug!(url = %logged, %route, %status, "an HTTP request was answered");
+                if !route.may_have_refused(status) {
+                    return Ok(RoutedResponse { response, route });
+                }
+                refusal = Some(RoutedResponse { response, route });
             }
-            Ok(response) => return Ok(Answer { response, route }),
-            // With a body to send, reqwest may say only that it had nobody to give that to.
-            Err(why) if why.is_body() => failures.push(route.explain("no server took it".into())),
-            Err(why) => failures.push(route.explain(root_cause(&why))),
+            Err(error) => {
+                // When a connection fails during an upload, reqwest may report only a body error.
+                let cause = if error.is_body() {
+                    "no server took it".into()
+                } else {
+                    root_cause(&error.without_url())
+                };
+                tracing::debug!(url = %logged, %route, ?cause, "an HTTP request failed");
+                failures.push(route.mention_proxy(cause));
+            }
         }
     }
     refusal.ok_or_else(|| failures.join(", and then "))
@@ -120,10 +144,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_pause_is_seconds_or_a_date() {
+    fn retry_after_is_seconds_or_a_date() {
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(60);
         let texts = ["7", "Thu, 01 Jan 1970 00:01:30 GMT", "Thu, 01 Jan 1970 00:00:30 GMT", "-1"];
-        let seconds = texts.map(|text| parse_pause(text, now).map(|pause| pause.as_secs()));
+        let seconds = texts.map(|text| parse_retry_after(text, now).map(|pause| pause.as_secs()));
         assert_eq!(seconds, [Some(7), Some(30), Some(0), None]);
     }
 }

@@ -1,15 +1,17 @@
+//! Tests of pinning a session's dependencies, against a registry folder and a mock server.
+
 use super::*;
-use crate::testing::{draft, key, web};
+use crate::testing::{draft, key, serve_http};
 use crate::{Registry, read_project};
 use std::{fs, path::Path, sync::mpsc};
 
-/// Pins a session in `folder`. `rest` ends its `madake.toml`.
+/// Pins a session whose project is in `folder`. `rest` is its `madake.toml` after `[module]`.
 fn pin(folder: &Path, rest: &str) -> Result<Manifest, Box<ResolveError>> {
     let resolver = Resolver {
         graph: Graph::default(),
         standard: &[],
         cache: &Cache::new(folder.join("cache/bundles")),
-        copies: &Copies::new(folder.join("copies")),
+        copies: &Copies::new(folder.join("documents")),
         trust: &TrustStore::default(),
         fallback: &|_| None,
     };
@@ -19,7 +21,7 @@ fn pin(folder: &Path, rest: &str) -> Result<Manifest, Box<ResolveError>> {
     Ok(session.manifest)
 }
 
-/// Makes the folder `registry`, with version 1.0.0 of these modules.
+/// Publishes version 1.0.0 of each named module to a registry in `folder/registry`.
 fn publish(folder: &Path, names: &[&str]) {
     let registry = Registry { folder: folder.join("registry"), key: key(folder, "key") };
     for name in names {
@@ -30,10 +32,11 @@ fn publish(folder: &Path, names: &[&str]) {
 
 #[test]
 fn many_objects_ask_once_for_each_module_and_for_their_index() {
-    let (folder, (ask, asked)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+    let folder = tempfile::tempdir().unwrap();
+    let (ask, asked) = mpsc::channel();
     publish(folder.path(), &["a/m0", "a/m1"]);
     let registry = folder.path().join("registry");
-    let url = web(move |path| {
+    let url = serve_http(move |path| {
         ask.send(path.to_owned()).unwrap();
         ("200 OK".into(), fs::read(registry.join(path)).unwrap())
     });
@@ -41,7 +44,7 @@ fn many_objects_ask_once_for_each_module_and_for_their_index() {
         format!("[[objects]]\nname = '{nth}'\nmodule = 'a/m{}'\nfrom.registry = '{url}'\n", nth % 2)
     };
     let session = pin(folder.path(), &(0..10).map(object).collect::<String>()).unwrap();
-    assert!(session.objects.iter().all(|it| it.pins.keys().eq([&it.module])));
+    assert!(session.objects.iter().all(|object| object.pins.keys().eq([&object.module])));
     assert_eq!(Vec::from_iter(asked.try_iter()), ["index.txt", "a/m0/1.0.0.bar", "a/m1/1.0.0.bar"]);
 }
 
@@ -50,7 +53,7 @@ fn a_pin_has_the_url_that_was_named_and_not_where_that_led() {
     let folder = tempfile::tempdir().unwrap();
     draft("a/b").write(&folder.path().join("b.bar"), None).unwrap();
     let bundle = fs::read(folder.path().join("b.bar")).unwrap();
-    let url = web(move |path| match path {
+    let url = serve_http(move |path| match path {
         "b.bar" => ("302 Found\r\nLocation: /blob?expires=soon".into(), Vec::new()),
         _ => ("200 OK".into(), bundle.clone()),
     });
@@ -67,6 +70,6 @@ fn a_module_may_have_a_thousand_dependencies() {
         let rest = format!("[dependencies]\n{}", (0..count).map(line).collect::<String>());
         pin(folder.path(), &rest).unwrap_err().problem
     };
-    assert!(matches!(problem(1000), Problem::Unsolvable(_)), "all are looked for");
-    assert!(matches!(problem(1001), Problem::TooMany(1000)));
+    assert!(matches!(problem(1000), ResolveProblem::Unsolvable(_)), "all are looked for");
+    assert!(matches!(problem(1001), ResolveProblem::TooMany(1000)));
 }

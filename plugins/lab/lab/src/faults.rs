@@ -1,55 +1,38 @@
-//! Many sessions, each drawn from a seed: a time of faults while users work, and then a calm in
-//! which the survivors must come to agree.
+//! `lab faults`: randomised fault injection. Each run is a session generated from a seed, with a
+//! period of faults while users act, and then a fault-free period in which the survivors must
+//! converge.
 
 mod agreement;
-mod story;
+mod options;
+mod scenario;
 mod topology;
 mod users;
 
-use crate::numbers::{median, most};
-use crate::{Findings, Notebook, simulator::Carrier};
+pub(crate) use options::FaultsOptions;
+
+use crate::statistics::{maximum, median};
+use crate::{ExperimentRunner, Findings};
 use madake_module::Result;
+use scenario::{CONVERGENCE_TIMEOUT, FaultRun};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use story::{CALM, Outcome};
 
-#[derive(clap::Args)]
-pub(crate) struct Options {
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
-    runs: u64,
-    /// The first run's seed; the others count on from it
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    /// The most peers in a run
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(2..=200))]
-    peers: u16,
-    /// The most loss in a run, in per cent
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u8).range(..=100))]
-    loss: u8,
-    #[arg(long, value_enum, default_value = "auto")]
-    transport: Carrier,
-    /// Above so many, the peers behave as a crowd
-    #[arg(long, default_value_t = 50)]
-    crowd: u16,
-    /// Tell what happens, step by step
-    #[arg(long)]
-    verbose: bool,
-}
-
-pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
-    let play = |number| {
+pub(crate) fn run(options: &FaultsOptions, runner: &ExperimentRunner) -> Result<Findings> {
+    let simulate = |number| {
         let seed = options.seed.wrapping_add(number);
-        (seed, story::play(seed, options, notebook))
+        (seed, scenario::simulate(seed, options, runner))
     };
     let runs = if options.verbose {
-        (0..options.runs).take_while(|_| notebook.go_on().is_ok()).map(play).collect()
+        (0..options.runs).take_while(|_| runner.check_cancelled().is_ok()).map(simulate).collect()
     } else {
-        notebook.share_out(options.runs, play)?
+        runner.run_parallel(options.runs, simulate)?
     };
-    notebook.go_on().map(|()| summarise(options, runs.into_iter().collect()))
+    runner.check_cancelled()?;
+    Ok(summarise(options, runs.into_iter().collect()))
 }
 
-fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Findings {
+/// Summarises the runs, which are keyed by seed. Each failed run gets a command that replays it.
+fn summarise(options: &FaultsOptions, runs: BTreeMap<u64, Result<FaultRun>>) -> Findings {
     let passed: Vec<_> = runs.values().flatten().collect();
     let failed: Vec<_> =
         runs.iter().filter_map(|(seed, run)| Some((seed, run.as_ref().err()?))).collect();
@@ -58,8 +41,9 @@ fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Finding
         *totals.entry(*what).or_insert(0) += count;
     }
     let seconds = || passed.iter().map(|run| run.agreed_after.as_secs_f64());
-    let (median, worst, lag) =
-        (median(seconds()), most(seconds()), most(passed.iter().map(|run| run.lag)));
+    let median = median(seconds());
+    let worst = maximum(seconds());
+    let lag = maximum(passed.iter().map(|run| run.lag));
     let trace = format!("{:016x}", passed.iter().fold(0, |all, run| all ^ run.trace));
     let replay = |seed| {
         format!(
@@ -78,7 +62,7 @@ fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Finding
         "in {} of {} runs the survivors agreed within {} s of the faults ending",
         passed.len(),
         runs.len(),
-        CALM.as_secs()
+        CONVERGENCE_TIMEOUT.as_secs()
     ));
     lines.push(format!("seconds until they did: {median} in the median, {worst} at worst"));
     lines.push(format!("copies of a spinning object were at most {lag:.3} s apart"));
@@ -91,5 +75,9 @@ fn summarise(options: &Options, runs: BTreeMap<u64, Result<Outcome>>) -> Finding
         )
         .collect();
     let json = json!({ "runs": runs.len(), "failures": failures, "seconds": { "median": median, "worst": worst }, "lag": lag, "totals": totals, "trace": trace });
-    Findings { json, lines, has_passed: failed.is_empty() }
+    let mut findings = Findings { json, lines, failures: Vec::new() };
+    if !failed.is_empty() {
+        findings.failures.push(format!("{} of {} runs failed", failed.len(), runs.len()));
+    }
+    findings
 }

@@ -1,8 +1,13 @@
-//! Bots play the example's handball on a bad network, while an onlooker watches every player's scene.
+//! `lab handball`: bots play the handball example on a bad network, and the ball's owner is killed.
+//! Every player's scene is sampled, to check the handoff of ownership. A player sees the ball blue
+//! while that player owns it.
 
-use crate::numbers::{mean, most};
-use crate::simulator::{Carrier, Machine, MachineId, Setup, Simulator, Stack};
-use crate::{Findings, Notebook};
+use crate::simulator::{
+    LinkImpairments, Machine, MachineId, MachineSetup, ModuleStack, Simulator, StandardTransport,
+};
+use crate::statistics::{maximum, mean};
+use crate::value_parsers::parse_in_range;
+use crate::{ExperimentRunner, Findings};
 use handball::SPEEDS;
 use madake_kit::{Impairment, length};
 use madake_module::{Result, Time};
@@ -11,14 +16,15 @@ use serde_json::json;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-const GLANCE: Duration = Duration::from_millis(50);
-const LONGEST_GAME: Duration = Duration::from_secs(1800);
-/// For the last word to reach everyone, and for any that would contradict it.
-const AFTERMATH: Duration = Duration::from_secs(30);
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
+const GAME_TIMEOUT: Duration = Duration::from_secs(1800);
+/// How long the simulation runs after a game ends, so that its result, and any conflicting result,
+/// reaches every player.
+const RESULT_SETTLING_TIME: Duration = Duration::from_secs(30);
 const COURT: ObjectId = ObjectId(1);
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct HandballOptions {
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=10))]
     bots: u8,
     /// What happens to each datagram on its way to each receiver
@@ -31,7 +37,7 @@ pub(crate) struct Options {
     #[arg(long)]
     spare: bool,
     #[arg(long, value_enum, default_value = "auto")]
-    transport: Carrier,
+    transport: StandardTransport,
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=100_000))]
     games: u64,
     /// The first game's seed; the others count on from it
@@ -40,39 +46,44 @@ pub(crate) struct Options {
 }
 
 fn speed(text: &str) -> Result<f64, String> {
-    let speed = text.parse().ok().filter(|it: &f64| SPEEDS.contains(it));
+    let speed = parse_in_range(text, &SPEEDS);
     speed.ok_or_else(|| format!("give a number from {} to {}", SPEEDS.start(), SPEEDS.end()))
 }
 
-/// Times are in seconds.
+/// The measurements of one finished game.
 #[derive(Default)]
-struct Outcome {
+struct GameStatistics {
+    /// The game's length from the first serve.
     seconds: f64,
+    /// How many times the ball's owner changed, counting the first owner.
     turns: f64,
-    /// The longest for which nobody saw the ball both blue and moving, once it had been served.
+    /// The longest time in seconds, after the first serve, for which no player saw the ball both
+    /// blue and moving.
     longest_wait: f64,
-    /// For how long two players saw it blue.
+    /// The total seconds for which two or more players saw the ball blue, each believing that they
+    /// owned it.
     doubled: f64,
 }
 
-/// What one player sees.
-struct Sight {
+/// The state of the game in one player's scene.
+struct PlayerView {
     is_blue: bool,
     is_moving: bool,
     is_over: bool,
 }
 
-pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
+pub(crate) fn run(options: &HandballOptions, runner: &ExperimentRunner) -> Result<Findings> {
     let seed = |nth: u64| options.seed.wrapping_add(nth);
-    let games = notebook.share_out(options.games, |nth| play(options, seed(nth)))?;
+    let games = runner.run_parallel(options.games, |nth| play(options, seed(nth)))?;
     let failed = (0..)
         .zip(&games)
-        .filter_map(|(nth, it)| Some(format!("seed {}: {}", seed(nth), it.as_ref().err()?)));
-    let (failures, finished) = (Vec::from_iter(failed), || games.iter().flatten());
-    let (seconds, turns) =
-        (mean(finished().map(|it| it.seconds)), mean(finished().map(|it| it.turns)));
-    let (wait, doubled) =
-        (most(finished().map(|it| it.longest_wait)), most(finished().map(|it| it.doubled)));
+        .filter_map(|(nth, game)| Some(format!("seed {}: {}", seed(nth), game.as_ref().err()?)));
+    let failures = Vec::from_iter(failed);
+    let finished = || games.iter().flatten();
+    let seconds = mean(finished().map(|game| game.seconds));
+    let turns = mean(finished().map(|game| game.turns));
+    let wait = maximum(finished().map(|game| game.longest_wait));
+    let doubled = maximum(finished().map(|game| game.doubled));
     let mut lines = failures.clone();
     lines.extend([
         format!("{} of {} games finished, with the survivors agreeing on bricks and scores", finished().count(), games.len()),
@@ -80,75 +91,94 @@ pub(crate) fn run(options: &Options, notebook: &Notebook) -> Result<Findings> {
         format!("the ball was out of play for at most {wait:.2} s at a time, and was two players' for at most {doubled:.2} s of a game"),
     ]);
     let json = json!({ "games": games.len(), "failures": failures, "seconds": seconds, "turns": turns, "longest_wait": wait, "doubled": doubled });
-    Ok(Findings { json, lines, has_passed: failures.is_empty() })
+    let mut findings = Findings { json, lines, failures: Vec::new() };
+    if !failures.is_empty() {
+        findings.failures.push(format!("{} of {} games failed", failures.len(), games.len()));
+    }
+    Ok(findings)
 }
 
-fn play(options: &Options, seed: u64) -> Result<Outcome> {
-    let line = [Impairment::default(), options.impair];
-    let setup = Setup {
-        carrier: options.transport,
+/// Simulates one game. It fails unless the game ends and every survivor logs the same single
+/// result.
+fn play(options: &HandballOptions, seed: u64) -> Result<GameStatistics> {
+    let link = LinkImpairments::downlink(options.impair);
+    let setup = MachineSetup {
+        transport: options.transport,
         settings: vec![("example/handball.bot", "true".into())],
-        ..Setup::new(Stack::Handball { players: options.bots, speed: options.speed }, line)
+        ..MachineSetup::new(
+            ModuleStack::Handball { players: options.bots, speed: options.speed },
+            link,
+        )
     };
     let mut simulator = Simulator::new(seed);
-    (0..options.bots).try_for_each(|_| simulator.start(&setup).map(drop))?;
-    let spares = options.spare || options.bots == 1;
-    let mut murder =
-        (!spares).then(|| Duration::from_secs_f64(5.0 + 30.0 * simulator.random.f64()));
+    for _ in 0..options.bots {
+        simulator.start(&setup)?;
+    }
+    let kills_nobody = options.spare || options.bots == 1;
+    let mut kill_after =
+        (!kills_nobody).then(|| Duration::from_secs_f64(5.0 + 30.0 * simulator.random.f64()));
 
-    let (mut outcome, mut owner) = (Outcome::default(), None);
-    let (start, mut served, mut moved) = (simulator.now(), None::<Time>, None::<Time>);
+    let start = simulator.now();
+    let mut outcome = GameStatistics::default();
+    let mut owner = None;
+    let mut served_at: Option<Time> = None;
+    let mut last_in_play_at: Option<Time> = None;
     loop {
-        simulator.run_for(GLANCE)?;
-        let (now, sights) = (simulator.now(), look_at_all(&mut simulator)?);
-        if sights.iter().any(|(_, it)| it.is_over) {
-            outcome.seconds = now.seconds_since(served.unwrap_or(start));
+        simulator.run_for(SAMPLE_INTERVAL)?;
+        let now = simulator.now();
+        let views = view_of_each_player(&mut simulator)?;
+        if views.iter().any(|(_, view)| view.is_over) {
+            outcome.seconds = now.seconds_since(served_at.unwrap_or(start));
             break;
-        } else if now.since(start) > LONGEST_GAME {
+        } else if now.since(start) > GAME_TIMEOUT {
             return Err("the game has not finished".into());
         }
-        if sights.iter().any(|(_, it)| it.is_blue && it.is_moving) {
-            (served, moved) = (served.or(Some(now)), Some(now));
+        if views.iter().any(|(_, view)| view.is_blue && view.is_moving) {
+            served_at.get_or_insert(now);
+            last_in_play_at = Some(now);
         }
         outcome.longest_wait =
-            outcome.longest_wait.max(moved.map_or(0.0, |it| now.seconds_since(it)));
-        match Vec::from_iter(sights.iter().filter(|(_, it)| it.is_blue).map(|(id, _)| *id))[..] {
+            outcome.longest_wait.max(last_in_play_at.map_or(0.0, |time| now.seconds_since(time)));
+        match Vec::from_iter(views.iter().filter(|(_, view)| view.is_blue).map(|(id, _)| *id))[..] {
             [] => {}
             [id] => {
                 outcome.turns += f64::from(owner.replace(id) != Some(id));
-                if murder
-                    .take_if(|after| served.is_some_and(|it| now.since(it) >= *after))
+                if kill_after
+                    .take_if(|after| served_at.is_some_and(|time| now.since(time) >= *after))
                     .is_some()
                 {
                     simulator.crash(id);
                 }
             }
-            _ => outcome.doubled += GLANCE.as_secs_f64(),
+            _ => outcome.doubled += SAMPLE_INTERVAL.as_secs_f64(),
         }
     }
-    simulator.run_for(AFTERMATH)?;
+    simulator.run_for(RESULT_SETTLING_TIME)?;
     let mut results = BTreeSet::new();
     for id in simulator.running() {
-        let log = simulator.on(id, |machine| Ok(machine.witness.borrow().log.clone()))?;
+        let log = simulator.on(id, |machine| Ok(machine.checker.borrow().log.clone()))?;
         results.extend(if log.is_empty() { vec!["nothing".into()] } else { log });
     }
-    match () {
-        () if murder.is_some() => Err("it was over before anyone was killed".into()),
-        () if results.len() > 1 => Err(format!("the survivors report {results:?}").into()),
-        () => Ok(outcome),
+    if kill_after.is_some() {
+        return Err("it was over before anyone was killed".into());
     }
+    if results.len() > 1 {
+        return Err(format!("the survivors report {results:?}").into());
+    }
+    Ok(outcome)
 }
 
-fn look_at_all(simulator: &mut Simulator) -> Result<Vec<(MachineId, Sight)>> {
-    simulator.running().into_iter().map(|id| Ok((id, simulator.on(id, look)?))).collect()
+fn view_of_each_player(simulator: &mut Simulator) -> Result<Vec<(MachineId, PlayerView)>> {
+    simulator.running().into_iter().map(|id| Ok((id, simulator.on(id, view_of)?))).collect()
 }
 
-fn look(machine: &Machine) -> Result<Sight> {
+fn view_of(machine: &Machine) -> Result<PlayerView> {
     let pieces = machine.host.service::<Scene>()?.snapshot()?;
-    let ball = pieces.iter().find(|it| (it.object, it.part) == (COURT, handball::BALL));
-    Ok(Sight {
-        is_blue: ball.is_some_and(|it| it.colour == Some(handball::BLUE).into()),
-        is_moving: ball.is_some_and(|it| length(it.motion.velocity_at(machine.host.now())) > 0.0),
-        is_over: !machine.witness.borrow().log.is_empty(),
+    let ball = pieces.iter().find(|piece| (piece.object, piece.part) == (COURT, handball::BALL));
+    Ok(PlayerView {
+        is_blue: ball.is_some_and(|ball| ball.colour == Some(handball::BLUE).into()),
+        is_moving: ball
+            .is_some_and(|ball| length(ball.motion.velocity_at(machine.host.now())) > 0.0),
+        is_over: !machine.checker.borrow().log.is_empty(),
     })
 }

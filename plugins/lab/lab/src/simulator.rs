@@ -1,107 +1,98 @@
-//! Machines on a network, in virtual time. Each machine is a real kernel with the real modules:
-//! only the sockets, the clock and the program's own services are simulated. All that happens
-//! follows from the seed.
+//! A deterministic discrete-event simulator of machines on a network, in virtual time. Each machine
+//! is a real kernel with the real modules: only the sockets, the clock and the command line's
+//! services are simulated. The seed determines every event.
 
 mod clock;
-mod computer;
+mod invariants;
 mod machine;
+mod machine_id;
 mod network;
-mod program;
+mod process;
 mod sockets;
-mod witness;
+mod stub_services;
 
 pub(crate) use clock::SkewedClock;
-pub(crate) use computer::{Berth, Carrier, Computer};
-pub(crate) use machine::{AVATAR, Machine, Setup, Stack};
-pub(crate) use network::Network;
-pub(crate) use program::Program;
-pub(crate) use witness::{BROADCAST, Witness};
+pub(crate) use invariants::{BROADCAST_CHANNEL, InvariantChecker};
+pub(crate) use machine::{AVATAR, Machine, MachineSetup, ModuleStack};
+pub(crate) use machine_id::MachineId;
+pub(crate) use network::{LinkImpairments, SimulatedNetwork};
+pub(crate) use process::{BootContext, SimulatedProcess, StandardTransport};
+pub(crate) use stub_services::StubServices;
 
-use madake_kit::Impairment;
 use madake_module::{Result, Time};
+use process::FailureLog;
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 
-/// Machines are numbered in the order in which they start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct MachineId(pub(crate) usize);
-
-impl MachineId {
-    pub(crate) const HOST: Self = Self(0);
-
-    fn ip(self) -> Ipv4Addr {
-        Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 1).to_bits() + self.0 as u32)
-    }
-
-    /// What its link says in `via`. A machine's first socket is its transport's.
-    pub(crate) fn contact(self) -> String {
-        format!("{}:1", self.ip())
-    }
+struct RunningMachine<M> {
+    machine: M,
+    /// The machine's entry in [`Simulator::wake_times`], if it has a timer.
+    wake_time: Option<Time>,
 }
 
-impl std::fmt::Display for MachineId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "peer {}", self.0)
-    }
-}
-
-/// What has gone wrong on any machine.
-type Faults = Rc<RefCell<Vec<String>>>;
-
+/// The event loop over a network and its machines. `M` is what each machine runs.
 pub(crate) struct Simulator<M = Machine> {
     pub(crate) random: fastrand::Rng,
-    network: Rc<RefCell<Network>>,
-    /// Each with its entry in `alarms`.
-    machines: BTreeMap<MachineId, (M, Option<Time>)>,
-    alarms: BTreeSet<(Time, MachineId)>,
-    faults: Faults,
+    network: Rc<RefCell<SimulatedNetwork>>,
+    machines: BTreeMap<MachineId, RunningMachine<M>>,
+    /// When each machine's next timer is due, in true time, earliest first.
+    wake_times: BTreeSet<(Time, MachineId)>,
+    failures: FailureLog,
 }
 
 impl Simulator {
-    pub(crate) fn start(&mut self, setup: &Setup) -> Result<MachineId> {
-        self.start_with(setup.line, |berth| Machine::boot(berth, setup))
+    /// Starts a machine that runs the standard modules.
+    pub(crate) fn start(&mut self, setup: &MachineSetup) -> Result<MachineId> {
+        self.start_with(setup.link, |boot_context| Machine::boot(boot_context, setup))
     }
 }
 
-impl<M: AsMut<Computer>> Simulator<M> {
+impl<M: AsMut<SimulatedProcess>> Simulator<M> {
     pub(crate) fn new(seed: u64) -> Self {
-        let (network, machines, alarms, faults) = Default::default();
-        Self { random: fastrand::Rng::with_seed(seed), network, machines, alarms, faults }
+        Self {
+            random: fastrand::Rng::with_seed(seed),
+            network: Rc::default(),
+            machines: BTreeMap::new(),
+            wake_times: BTreeSet::new(),
+            failures: FailureLog::default(),
+        }
     }
 
-    /// The true time, which no machine knows.
+    /// The simulation's true time. Each machine sees only its own skewed clock.
     pub(crate) fn now(&self) -> Time {
         self.network.borrow().now
     }
 
-    pub(crate) fn network(&self) -> RefMut<'_, Network> {
+    pub(crate) fn network(&self) -> RefMut<'_, SimulatedNetwork> {
         self.network.borrow_mut()
     }
 
-    /// Starts a machine with these lines, up and down.
+    /// Connects a new machine to the network, and starts it with `boot`.
     pub(crate) fn start_with(
         &mut self,
-        line: [Impairment; 2],
-        boot: impl FnOnce(Berth) -> Result<M>,
+        link: LinkImpairments,
+        boot: impl FnOnce(BootContext) -> Result<M>,
     ) -> Result<MachineId> {
-        let id = self.network.borrow_mut().connect(line, &mut self.random);
-        let (network, faults) = (self.network.clone(), self.faults.clone());
-        let machine = boot(Berth { id, random: self.random.fork(), network, faults })?;
-        self.machines.insert(id, (machine, None));
+        let id = self.network.borrow_mut().connect(link, &mut self.random);
+        let network = self.network.clone();
+        let failures = self.failures.clone();
+        let machine = boot(BootContext { id, random: self.random.fork(), network, failures })?;
+        self.machines.insert(id, RunningMachine { machine, wake_time: None });
         self.advance(id);
         Ok(id)
     }
 
-    /// Ends a machine's process in good order.
+    /// Shuts a machine down gracefully: its modules stop while it is still connected, so they can
+    /// say goodbye.
     pub(crate) fn stop(&mut self, id: MachineId) {
         self.advance(id);
         self.machines.remove(&id);
         self.network().disconnect(id);
     }
 
+    /// Kills a machine. It is disconnected first, so it sends nothing more.
     pub(crate) fn crash(&mut self, id: MachineId) {
         self.network().disconnect(id);
         self.machines.remove(&id);
@@ -111,10 +102,11 @@ impl<M: AsMut<Computer>> Simulator<M> {
         self.machines.keys().copied().collect()
     }
 
-    /// Does what a user would, if the machine is still running.
+    /// Runs `work` on a machine, as its user would, and lets the machine react. Fails if the
+    /// machine has stopped.
     pub(crate) fn on<T>(&mut self, id: MachineId, work: impl FnOnce(&M) -> Result<T>) -> Result<T> {
         self.advance(id);
-        let done = work(&self.machines.get(&id).ok_or("it has stopped")?.0);
+        let done = work(&self.machines.get(&id).ok_or("it has stopped")?.machine);
         self.advance(id);
         done
     }
@@ -123,14 +115,15 @@ impl<M: AsMut<Computer>> Simulator<M> {
         self.run_until(self.now() + duration)
     }
 
-    /// Fails if a module has, or if a [`Witness`] has seen a promise broken.
+    /// Runs every event up to the true time `end`. Fails if a module has failed, or an
+    /// [`InvariantChecker`] has found a violation.
     pub(crate) fn run_until(&mut self, end: Time) -> Result<()> {
         loop {
-            if let Some(fault) = self.faults.borrow().first() {
-                return Err(fault.as_str().into());
+            if let Some(failure) = self.failures.borrow().first() {
+                return Err(failure.as_str().into());
             }
             let next = self
-                .alarms
+                .wake_times
                 .first()
                 .map(|(time, _)| *time)
                 .into_iter()
@@ -142,19 +135,28 @@ impl<M: AsMut<Computer>> Simulator<M> {
             };
             let mut due = self.network().advance(now);
             due.extend(
-                self.alarms.extract_if(..=(now, MachineId(usize::MAX)), |_| true).map(|(_, id)| id),
+                self.wake_times
+                    .extract_if(..=(now, MachineId(usize::MAX)), |_| true)
+                    .map(|(_, id)| id),
             );
-            due.into_iter().for_each(|id| self.advance(id));
+            for id in due {
+                self.advance(id);
+            }
         }
     }
 
+    /// Runs a machine's due callbacks, and records when it must next be woken.
     fn advance(&mut self, id: MachineId) {
         let now = self.now();
-        let Some((machine, alarm)) = self.machines.get_mut(&id) else { return };
+        let Some(RunningMachine { machine, wake_time }) = self.machines.get_mut(&id) else {
+            return;
+        };
         let next = machine.as_mut().advance(now);
-        if let Some(old) = std::mem::replace(alarm, next) {
-            self.alarms.remove(&(old, id));
+        if let Some(old) = std::mem::replace(wake_time, next) {
+            self.wake_times.remove(&(old, id));
         }
-        self.alarms.extend(next.map(|time| (time, id)));
+        if let Some(time) = next {
+            self.wake_times.insert((time, id));
+        }
     }
 }

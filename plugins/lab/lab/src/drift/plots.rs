@@ -1,24 +1,28 @@
-//! The results as pictures.
+//! Draws the plots of `lab drift`: drift against the action's number, the speed and the number of
+//! peers.
 
-use super::{Case, Roles, track::Drift};
-use crate::plots::{self, Axis, COLOURS, Curve, Points, Scale};
+use super::case::{Activity, DriftCase};
+use super::track::Drift;
+use crate::plots::{self, AxisScale, COLOURS, Curve, PlotAxis, Points};
 use madake_world::asa::Method;
 use plotters::style::RGBColor;
 use std::{error::Error, path::Path};
 
-const PUBLISHED: RGBColor = RGBColor(90, 90, 90);
-/// The dissertation's mean drift at 100°/s with two and six peers (6.1.3 and 6.2.2).
+const PUBLISHED_COLOUR: RGBColor = RGBColor(90, 90, 90);
+/// The speed of the dissertation's published figures, in degrees a second.
 const PUBLISHED_SPEED: u16 = 100;
-const PUBLISHED_DRIFT: [(Roles, [(f64, f64); 2]); 2] =
-    [(Roles::Passive, [(2.0, 2.83), (6.0, 3.17)]), (Roles::Active, [(2.0, 3.2), (6.0, 3.7)])];
-/// In degrees: the foot of the logarithmic axis.
-const LEAST_DRIFT: f64 = 1e-3;
+/// The dissertation's mean drift in degrees with two and with six peers (sections 6.1.3 and 6.2.2).
+const PUBLISHED_DRIFT: [(Activity, [(f64, f64); 2]); 2] =
+    [(Activity::Passive, [(2.0, 2.83), (6.0, 3.17)]), (Activity::Active, [(2.0, 3.2), (6.0, 3.7)])];
+/// The lower end of the logarithmic drift axis.
+const MIN_PLOTTED_DEGREES: f64 = 1e-3;
 
-/// Each plot varies one thing, from the fewest peers at the highest speed.
-pub(super) fn draw(folder: &Path, results: &[(Case, Drift)]) -> Result<(), Box<dyn Error>> {
-    let Some((Case { roles, peers, .. }, _)) = results.first() else { return Ok(()) };
+/// Draws every plot into `folder`. Each varies one parameter, starting from the fewest peers and
+/// the highest speed.
+pub(super) fn draw(folder: &Path, results: &[(DriftCase, Drift)]) -> Result<(), Box<dyn Error>> {
+    let Some((DriftCase { roles, peers, .. }, _)) = results.first() else { return Ok(()) };
     let speed = results.iter().map(|(case, _)| case.degrees_per_second).max().unwrap_or(0);
-    let curves = |points: &dyn Fn(&Case, &Drift) -> Points| {
+    let curves = |points: &dyn Fn(&DriftCase, &Drift) -> Points| {
         let curve = |(method, colour): (Method, _)| {
             let of_method = results.iter().filter(|(case, _)| case.method == method);
             Curve {
@@ -34,7 +38,7 @@ pub(super) fn draw(folder: &Path, results: &[(Case, Drift)]) -> Result<(), Box<d
             .filter(|curve| !curve.points.is_empty())
             .collect::<Vec<_>>()
     };
-    let is_fewest = |case: &Case| (case.roles, case.peers) == (*roles, *peers);
+    let is_fewest = |case: &DriftCase| (case.roles, case.peers) == (*roles, *peers);
     let only_if = |is_wanted: bool, point| Vec::from_iter(is_wanted.then_some(point));
 
     let by_action = curves(&|case, drift| {
@@ -66,18 +70,29 @@ pub(super) fn draw(folder: &Path, results: &[(Case, Drift)]) -> Result<(), Box<d
                 (case.peers.into(), drift.before_actions()),
             )
         });
-        by_peers.extend((speed == PUBLISHED_SPEED).then(|| Curve {
-            name: "published".into(),
-            colour: PUBLISHED,
-            points: published.into(),
-        }));
+        if speed == PUBLISHED_SPEED {
+            by_peers.push(Curve {
+                name: "published".into(),
+                colour: PUBLISHED_COLOUR,
+                points: published.into(),
+            });
+        }
         let title = format!("Before actions: {} peers, {speed}°/s", roles.name());
         plot(&folder.join(format!("{}.svg", roles.name())), &title, "peers in all", &by_peers)?;
     }
     Ok(())
 }
 
-fn plot(path: &Path, title: &str, across: &str, curves: &[Curve]) -> Result<(), Box<dyn Error>> {
-    let up = Axis { name: "drift", unit: "°", scale: Scale::Logarithmic { foot: LEAST_DRIFT } };
-    plots::draw(path, title, [Axis { name: across, unit: "", scale: Scale::Linear }, up], curves)
+fn plot(path: &Path, title: &str, x_name: &str, curves: &[Curve]) -> Result<(), Box<dyn Error>> {
+    let y_axis = PlotAxis {
+        name: "drift",
+        unit: "°",
+        scale: AxisScale::Logarithmic { minimum: MIN_PLOTTED_DEGREES },
+    };
+    plots::draw(
+        path,
+        title,
+        [PlotAxis { name: x_name, unit: "", scale: AxisScale::Linear }, y_axis],
+        curves,
+    )
 }

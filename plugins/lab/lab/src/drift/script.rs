@@ -1,58 +1,70 @@
-//! What the participants do. It is the same for every method, and for simulated and real peers.
+//! Generates the timed actions of a drift run. A seed gives the same script for every method, and
+//! for simulated and real peers.
 
-use super::{Case, Options, Roles};
-use crate::hand::{self, FRAMES_PER_SECOND};
+use super::case::{Activity, DriftCase};
+use super::options::DriftOptions;
+use crate::tracked_hand::{self, FRAMES_PER_SECOND};
 use madake_world::Pose;
 use std::time::Duration;
 
-/// As in the dissertation, the third and the fifth.
-const TRACKERS: [usize; 2] = [2, 4];
+/// The indexes of the active peers that use a tracker: the third and the fifth, as in the
+/// dissertation.
+const TRACKER_PEERS: [usize; 2] = [2, 4];
 const AXES: [[f64; 3]; 3] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
-/// Time for the last action to reach everyone.
-const EPILOGUE: Duration = Duration::from_secs(2);
+/// How long a run continues after its last action, so that the action reaches every peer.
+const FINAL_WAIT: Duration = Duration::from_secs(2);
 
+/// How an active peer moves its cube.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum InputDevice {
+    /// A control panel, which starts a spin about one axis at each action.
     Panel,
+    /// A tracked hand, which streams poses at 60 Hz.
     Tracker,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Deed {
+pub(super) enum ScriptAction {
     Spin { axis: [f64; 3], degrees_per_second: f64 },
     Grab,
     Place(Pose),
 }
 
-pub(super) struct Script {
-    /// Of the active peers, who come first. Each acts on the cube of its own number.
-    pub(super) roles: Vec<Role>,
-    /// Who does what, in the order of their times since the last arrival.
-    pub(super) steps: Vec<(Duration, usize, Deed)>,
+pub(super) struct DriftScript {
+    /// The input device of each active peer. Active peers come first, and each moves the cube with
+    /// its own index.
+    pub(super) roles: Vec<InputDevice>,
+    /// Each action with its time since the last peer arrived and its peer's index, sorted by time.
+    pub(super) steps: Vec<(Duration, usize, ScriptAction)>,
+    /// The time from the last peer's arrival to the end of the run.
     pub(super) length: Duration,
+    /// How many spins each peer with a panel starts.
     pub(super) actions: usize,
 }
 
-impl Script {
-    pub(super) fn write(options: &Options, case: Case, seed: u64) -> Self {
-        let Options { actions, interval, noise, .. } = *options;
+impl DriftScript {
+    pub(super) fn write(options: &DriftOptions, case: DriftCase, seed: u64) -> Self {
+        let DriftOptions { actions, interval, noise, .. } = *options;
         let warm_up = Duration::from_secs(options.warm_up);
-        let (mut random, mut steps) = (fastrand::Rng::with_seed(seed), Vec::new());
-        let role = |peer| if TRACKERS.contains(&peer) { Role::Tracker } else { Role::Panel };
-        let roles: Vec<_> = (0..if case.roles == Roles::Active { case.peers.into() } else { 1 })
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut steps = Vec::new();
+        let role = |peer| {
+            if TRACKER_PEERS.contains(&peer) { InputDevice::Tracker } else { InputDevice::Panel }
+        };
+        let roles: Vec<_> = (0..if case.roles == Activity::Active { case.peers.into() } else { 1 })
             .map(role)
             .collect();
         for (peer, role) in roles.iter().enumerate() {
             let mut time = warm_up + Duration::from_secs_f64(random.f64());
-            if *role == Role::Tracker {
-                steps.push((time, peer, Deed::Grab));
+            if *role == InputDevice::Tracker {
+                steps.push((time, peer, ScriptAction::Grab));
                 let frames = (1..=u32::from(actions) * FRAMES_PER_SECOND)
-                    .zip(hand::frames(noise, random.fork()));
+                    .zip(tracked_hand::frames(noise, random.fork()));
                 steps.extend(frames.map(|(nth, frame)| {
                     (
                         time + Duration::from_secs(nth.into()) / FRAMES_PER_SECOND,
                         peer,
-                        Deed::Place(frame.tracked),
+                        ScriptAction::Place(frame.tracked),
                     )
                 }));
                 continue;
@@ -62,13 +74,21 @@ impl Script {
                 axis = (axis + random.usize(1..AXES.len())) % AXES.len();
                 let degrees_per_second =
                     f64::from(case.degrees_per_second) * if random.bool() { 1.0 } else { -1.0 };
-                steps.push((time, peer, Deed::Spin { axis: AXES[axis], degrees_per_second }));
+                steps.push((
+                    time,
+                    peer,
+                    ScriptAction::Spin { axis: AXES[axis], degrees_per_second },
+                ));
                 time += Duration::from_secs_f64(f64::from(interval) * (0.5 + random.f64()));
             }
-            steps.push((time, peer, Deed::Spin { axis: AXES[axis], degrees_per_second: 0.0 }));
+            steps.push((
+                time,
+                peer,
+                ScriptAction::Spin { axis: AXES[axis], degrees_per_second: 0.0 },
+            ));
         }
         steps.sort_by_key(|(time, ..)| *time);
-        let length = steps.last().map_or(warm_up, |(time, ..)| *time) + EPILOGUE;
+        let length = steps.last().map_or(warm_up, |(time, ..)| *time) + FINAL_WAIT;
         Self { roles, steps, length, actions: actions.into() }
     }
 }

@@ -1,27 +1,29 @@
-//! What each peer showed, and the drift between them.
+//! The history of the motions that each peer showed, and the computation of drift from those
+//! histories.
 
-use super::script::{Role, Script};
-use crate::{mean, simulator::SkewedClock};
+use super::script::{DriftScript, InputDevice};
+use crate::{simulator::SkewedClock, statistics::mean};
 use madake_module::{Result, Time};
 use madake_world::{Motion, Pose};
 use std::time::Duration;
 
-/// The longest step of the integral. Between two changes, drift is all but linear.
-const STEP: Duration = Duration::from_millis(100);
+/// The longest step in integrating drift over time. Between two changes of motion, drift is almost
+/// linear.
+const INTEGRATION_STEP: Duration = Duration::from_millis(100);
 
-/// How one peer showed one object.
+/// The motions that one peer showed for one object.
 #[derive(Clone, Default)]
-pub(super) struct Track {
-    /// Each with the true time from which it was shown.
+pub(super) struct MotionHistory {
+    /// Each motion, with the true time from which it was shown.
     pub(super) motions: Vec<(Time, Motion)>,
-    /// What the motions go by.
+    /// The peer's clock, by which its motions are evaluated.
     pub(super) clock: SkewedClock,
 }
 
-/// A peer's track of each cube.
-pub(super) type View = Vec<Track>;
+/// One peer's history of each cube.
+pub(super) type PeerHistory = Vec<MotionHistory>;
 
-impl Track {
+impl MotionHistory {
     fn just_before(&self, time: Time) -> Pose {
         let earlier = &self.motions[..self.motions.partition_point(|(from, _)| *from < time)];
         earlier.last().map_or_else(Pose::default, |(_, motion)| motion.at(self.clock.read(time)))
@@ -31,6 +33,7 @@ impl Track {
         self.just_before(time).angle_to(other.just_before(time)).to_degrees()
     }
 
+    /// The times at which the motion was replaced by one that `differ` tells apart from it.
     fn changes_of(&self, differ: impl Fn(&Motion, &Motion) -> bool) -> Vec<Time> {
         self.motions
             .array_windows()
@@ -39,9 +42,10 @@ impl Track {
             .collect()
     }
 
-    /// The dissertation's equation 8, with every difference counting, over the time that it spans.
+    /// The mean angle from `other` between `first` and `last`: the dissertation's equation 8 with
+    /// no threshold, divided by the time.
     fn mean_degrees_from(&self, other: &Self, [first, last]: [Time; 2]) -> f64 {
-        let ticks = std::iter::successors(Some(first), |time| Some(*time + STEP))
+        let ticks = std::iter::successors(Some(first), |time| Some(*time + INTEGRATION_STEP))
             .take_while(|time| *time < last);
         let changes = self
             .motions
@@ -58,18 +62,26 @@ impl Track {
     }
 }
 
-/// In degrees, averaged over every pair of an active peer and another.
+/// The drift of a run, in degrees, averaged over every pair of an active peer and another peer.
 pub(super) struct Drift {
-    /// Just before the action that ends each action.
+    /// For each action, the drift at its end, just before the next action.
     pub(super) by_action: Vec<f64>,
+    /// The drift of the spun objects, averaged over time.
     pub(super) over_time: f64,
-    /// Over time, of the objects that trackers move.
+    /// The drift of the objects that trackers move, averaged over time, if there are any.
     pub(super) streamed: Option<f64>,
+    /// How many copies, in all runs together, showed none of their active peer's actions.
+    pub(super) unchanged_copies: usize,
 }
 
 impl Drift {
-    pub(super) fn measure(script: &Script, views: &[View]) -> Result<Self> {
-        let (mut by_action, mut over_time, mut streamed) = (Vec::new(), Vec::new(), Vec::new());
+    /// Computes the drift from each peer's history. Fails if an active peer did not show all its
+    /// own actions.
+    pub(super) fn measure(script: &DriftScript, views: &[PeerHistory]) -> Result<Self> {
+        let mut by_action = Vec::new();
+        let mut over_time = Vec::new();
+        let mut streamed = Vec::new();
+        let mut unchanged_copies = 0;
         for (actor, role) in script.roles.iter().enumerate() {
             let own = &views[actor][actor];
             let copies = views
@@ -77,20 +89,22 @@ impl Drift {
                 .enumerate()
                 .filter(|(peer, _)| *peer != actor)
                 .map(|(_, view)| &view[actor]);
-            let times = match role {
-                Role::Panel => own.changes_of(|old, new| old.spin != new.spin),
-                Role::Tracker => own.changes_of(|old, new| old.pose != new.pose),
+            let action_times = |history: &MotionHistory| match role {
+                InputDevice::Panel => history.changes_of(|old, new| old.spin != new.spin),
+                InputDevice::Tracker => history.changes_of(|old, new| old.pose != new.pose),
             };
+            unchanged_copies += copies.clone().filter(|copy| action_times(copy).is_empty()).count();
+            let times = action_times(own);
             let span = match times[..] {
                 [first, .., last]
-                    if *role == Role::Tracker || times.len() == script.actions + 1 =>
+                    if *role == InputDevice::Tracker || times.len() == script.actions + 1 =>
                 {
                     [first, last]
                 }
                 _ => return Err(format!("peer {actor} did not show all its own actions").into()),
             };
             let averages = copies.clone().map(|copy| copy.mean_degrees_from(own, span));
-            if *role == Role::Tracker {
+            if *role == InputDevice::Tracker {
                 streamed.extend(averages);
             } else {
                 over_time.extend(averages);
@@ -104,22 +118,27 @@ impl Drift {
             by_action,
             over_time: mean(over_time),
             streamed: (!streamed.is_empty()).then(|| mean(streamed)),
+            unchanged_copies,
         })
     }
 
+    /// Averages several runs of one case.
     pub(super) fn mean(runs: &[Self]) -> Self {
         Self {
             by_action: mean_of_each(runs.iter().map(|run| &run.by_action)),
             over_time: mean(runs.iter().map(|run| run.over_time)),
             streamed: runs.iter().map(|run| run.streamed).collect::<Option<Vec<_>>>().map(mean),
+            unchanged_copies: runs.iter().map(|run| run.unchanged_copies).sum(),
         }
     }
 
+    /// The mean of `by_action`, which is the dissertation's measure.
     pub(super) fn before_actions(&self) -> f64 {
         mean(self.by_action.iter().copied())
     }
 }
 
+/// The element-wise mean of several series, as long as the shortest of them.
 fn mean_of_each<'a>(series: impl Iterator<Item = &'a Vec<f64>> + Clone) -> Vec<f64> {
     let length = series.clone().map(Vec::len).min().unwrap_or(0);
     (0..length).map(|nth| mean(series.clone().map(|values| values[nth]))).collect()
@@ -130,11 +149,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_copy_that_hears_late_but_knows_when_drifts_only_until_it_hears() {
+    fn a_late_update_with_a_correct_timestamp_drifts_only_until_it_arrives() {
         let at = |milliseconds: i64| Time::from_nanos(milliseconds * 1_000_000);
         let turning =
             Motion { spin: [0.0, 100_f64.to_radians(), 0.0], since: at(1000), ..Motion::default() };
-        let track = |delay: i64| Track {
+        let track = |delay: i64| MotionHistory {
             clock: SkewedClock::default(),
             motions: vec![
                 (at(0), Motion::default()),
@@ -142,14 +161,17 @@ mod tests {
                 (at(2000 + delay), turning.stopped_at(at(2000))),
             ],
         };
-        let script = Script {
-            roles: vec![Role::Panel],
+        let script = DriftScript {
+            roles: vec![InputDevice::Panel],
             steps: Vec::new(),
             length: Duration::ZERO,
             actions: 1,
         };
         let drift = Drift::measure(&script, &[vec![track(0)], vec![track(50)]]).unwrap();
-        // A triangle, 5° high and 50 ms long, in one second.
+        // The drift over time is a triangle, 5° high and 50 ms long, averaged over one second.
         assert!(drift.before_actions() < 1e-5 && (drift.over_time - 0.125).abs() < 1e-5);
+        assert_eq!(drift.unchanged_copies, 0);
+        let unreached = Drift::measure(&script, &[vec![track(0)], vec![MotionHistory::default()]]);
+        assert_eq!(unreached.unwrap().unchanged_copies, 1);
     }
 }

@@ -1,7 +1,8 @@
-//! Whether the survivors see the same session.
+//! The convergence check: whether the surviving machines see the same peers, objects, owners and
+//! poses.
 
-use super::users::Users;
-use crate::simulator::{MachineId, Simulator, Witness};
+use super::users::{SimulatedUsers, SoloObject};
+use crate::simulator::{InvariantChecker, MachineId, Simulator};
 use madake_module::{Result, Time};
 use madake_world::PeerId;
 use madake_world::directory::ObjectId;
@@ -10,48 +11,55 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-/// In metres, and in radians: rounding alone.
-const SAME_PLACE: f64 = 1e-6;
-/// In seconds: what jitter and an asymmetric path may leave of the delay.
-const MOST_LAG: f64 = 0.1;
+/// How far two copies of a pose may differ, in metres and in radians. It allows only for rounding.
+const POSE_TOLERANCE: f64 = 1e-6;
+/// How far a copy of a spinning object may lag, in seconds. It allows for the clock error that
+/// jitter and an asymmetric path leave.
+const MAX_LAG_SECONDS: f64 = 0.1;
 
-struct View {
+/// A snapshot of what one machine believes about the session.
+struct SessionView {
     machine: MachineId,
     me: PeerId,
-    /// With `me`.
+    /// The peers that the machine knows, including itself.
     peers: BTreeSet<PeerId>,
+    /// The machine's own clock when the snapshot was taken.
     now: Time,
     objects: BTreeMap<ObjectId, ObjectInfo>,
-    witness: Rc<RefCell<Witness>>,
+    checker: Rc<RefCell<InvariantChecker>>,
 }
 
-/// Fails with the first difference. Otherwise returns how far apart, in seconds of their motion,
-/// the copies of a spinning object are at most.
-pub(super) fn check(simulator: &mut Simulator, users: &Users) -> Result<f64> {
-    let views = View::of_all(simulator)?;
-    let (survivors, mut lag) = (views.iter().map(|view| view.me).collect(), 0.0_f64);
+/// Fails with the first difference between the survivors' views. Otherwise returns the largest lag
+/// of any copy of a spinning object behind its owner's, in seconds.
+pub(super) fn check(simulator: &mut Simulator, users: &SimulatedUsers) -> Result<f64> {
+    let views = SessionView::of_all(simulator)?;
+    let survivors = views.iter().map(|view| view.me).collect();
+    let mut lag = 0.0_f64;
     for view in &views {
-        let blame = |error| format!("{} {error}", view.machine);
-        view.check_company(&survivors)
+        let name_machine = |error| format!("{} {error}", view.machine);
+        view.check_membership(&survivors)
             .and_then(|()| view.check_objects(&views, users))
-            .map_err(blame)?;
+            .map_err(name_machine)?;
         for object in view.objects.values() {
-            let owner = views.iter().find(|it| Some(it.me) == object.ownership.owner.into_option());
-            let owner = owner
-                .ok_or_else(|| blame(format!("has no living owner for {}", object.name).into()))?;
-            lag = lag.max(view.compare(object, owner).map_err(blame)?);
+            let owner =
+                views.iter().find(|view| Some(view.me) == object.ownership.owner.into_option());
+            let owner = owner.ok_or_else(|| {
+                name_machine(format!("has no living owner for {}", object.name).into())
+            })?;
+            lag = lag.max(view.compare(object, owner).map_err(name_machine)?);
         }
     }
     Ok(lag)
 }
 
-/// No stream may be left stuck.
-pub(super) fn check_last_words(simulator: &mut Simulator) -> Result<()> {
-    let views = View::of_all(simulator)?;
+/// Fails if a survivor lacks another's final messages, which would mean that a reliable stream is
+/// stuck.
+pub(super) fn check_final_messages(simulator: &mut Simulator) -> Result<()> {
+    let views = SessionView::of_all(simulator)?;
     for (view, other) in views.iter().flat_map(|view| views.iter().map(move |other| (view, other)))
     {
         if view.me != other.me
-            && !view.witness.borrow().has_caught_up_with(&other.witness.borrow())?
+            && !view.checker.borrow().has_caught_up_with(&other.checker.borrow())?
         {
             return Err(
                 format!("{} lacks the last messages of {}", view.machine, other.machine).into()
@@ -61,50 +69,53 @@ pub(super) fn check_last_words(simulator: &mut Simulator) -> Result<()> {
     Ok(())
 }
 
-impl View {
+impl SessionView {
     fn of_all(simulator: &mut Simulator) -> Result<Vec<Self>> {
         simulator.running().into_iter().map(|id| Self::of(simulator, id)).collect()
     }
 
     fn of(simulator: &mut Simulator, id: MachineId) -> Result<Self> {
         simulator.on(id, |machine| {
-            let (me, objects) = (
-                machine.channels.me()?.id,
-                machine.environment().map_err(|_| format!("{id} has not joined"))?.objects()?,
-            );
+            let me = machine.channels.me()?.id;
+            let objects =
+                machine.environment().map_err(|_| format!("{id} has not joined"))?.objects()?;
             Ok(Self {
                 machine: id,
                 me,
                 peers: machine.channels.peers()?.iter().map(|peer| peer.id).chain([me]).collect(),
                 now: machine.host.now(),
                 objects: objects.into_iter().map(|object| (object.id, object)).collect(),
-                witness: machine.witness.clone(),
+                checker: machine.checker.clone(),
             })
         })
     }
 
-    fn check_company(&self, survivors: &BTreeSet<PeerId>) -> Result<()> {
+    fn check_membership(&self, survivors: &BTreeSet<PeerId>) -> Result<()> {
         match self.peers.symmetric_difference(survivors).next() {
             Some(peer) => Err(format!("is wrong about whether {peer} is there").into()),
             None => Ok(()),
         }
     }
 
-    /// Only a change that no survivor knew of may be lost.
-    fn check_objects(&self, views: &[Self], users: &Users) -> Result<()> {
+    /// Fails if this view lacks a change that any survivor knows of: an addition, a removal or a
+    /// solo object's move. A change may be lost only if no survivor knew of it.
+    fn check_objects(&self, views: &[Self], users: &SimulatedUsers) -> Result<()> {
         let kept = users
-            .keepsakes
+            .solo_objects
             .iter()
-            .filter(|(_, (keeper, _))| views.iter().any(|it| it.machine == *keeper));
-        for (id, (keeper, pose)) in kept {
-            if self.objects.get(id).is_none_or(|it| it.motion.pose.distance_to(*pose) > SAME_PLACE)
+            .filter(|(_, solo)| views.iter().any(|view| view.machine == solo.editor));
+        for (id, SoloObject { editor, pose }) in kept {
+            if self
+                .objects
+                .get(id)
+                .is_none_or(|object| object.motion.pose.distance_to(*pose) > POSE_TOLERANCE)
             {
-                return Err(format!("has lost the work of {keeper} on its keepsake").into());
+                return Err(format!("has lost the work of {editor} on its keepsake").into());
             }
         }
         for other in views {
             if let Some(object) =
-                other.witness.borrow().removed.iter().find_map(|id| self.objects.get(id))
+                other.checker.borrow().removed.iter().find_map(|id| self.objects.get(id))
             {
                 return Err(format!(
                     "still has {}, which {} has seen removed",
@@ -128,10 +139,11 @@ impl View {
         Ok(())
     }
 
-    /// Returns our copy's lag.
+    /// Compares this machine's copy of an object with its owner's. Returns the copy's lag in
+    /// seconds.
     fn compare(&self, ours: &ObjectInfo, owner: &Self) -> Result<f64> {
-        let (name, theirs) =
-            (&ours.name, owner.objects.get(&ours.id).ok_or("has an object that its owner lacks")?);
+        let name = &ours.name;
+        let theirs = owner.objects.get(&ours.id).ok_or("has an object that its owner lacks")?;
         if ours.ownership != theirs.ownership || ours.condition != Condition::Live {
             return Err(format!(
                 "has {name} as {:?}, and {} as {:?}",
@@ -139,11 +151,13 @@ impl View {
             )
             .into());
         }
-        let (here, there) = (ours.motion.at(self.now), theirs.motion.at(owner.now));
-        let (angle, speed) = (here.angle_to(there), madake_kit::length(theirs.motion.spin));
+        let here = ours.motion.at(self.now);
+        let there = theirs.motion.at(owner.now);
+        let angle = here.angle_to(there);
+        let speed = madake_kit::length(theirs.motion.spin);
         if ours.motion.spin != theirs.motion.spin
-            || here.distance_to(there) > SAME_PLACE
-            || angle > SAME_PLACE + speed * MOST_LAG
+            || here.distance_to(there) > POSE_TOLERANCE
+            || angle > POSE_TOLERANCE + speed * MAX_LAG_SECONDS
         {
             return Err(format!(
                 "has {name} at {here:.3?}, and its owner {} at {there:.3?}",

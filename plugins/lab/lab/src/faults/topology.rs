@@ -1,58 +1,69 @@
-//! Who can hear whose multicast, who invites whom, and whether the trees are trees.
+//! The random topology of a fault run: multicast domains and who invites whom. It also checks that
+//! the transport's tree has no loop.
 
-use crate::simulator::{Carrier, Machine, MachineId, Setup, Simulator};
+use crate::simulator::{Machine, MachineId, MachineSetup, Simulator, StandardTransport};
 use madake_module::Result;
 use madake_world::PeerId;
 use std::collections::BTreeMap;
 
-pub(super) struct Topology {
-    /// How many networks there are, between which no multicast passes.
-    islands: usize,
-    /// Each guest that has yet to meet the participant whose link it opened.
-    invitations: Vec<[MachineId; 2]>,
+pub(super) struct FaultTopology {
+    /// The number of multicast domains. Multicast does not pass between domains.
+    multicast_domains: usize,
+    pending_invitations: Vec<PendingInvitation>,
 }
 
-impl Topology {
-    /// Few children make deep trees even of few peers.
-    pub(super) fn draw(setup: &mut Setup, random: &mut fastrand::Rng) -> Self {
-        if matches!(setup.carrier, Carrier::Auto | Carrier::Cbt) {
+/// A guest and the machine whose link it opened, until both know each other.
+struct PendingInvitation {
+    guest: MachineId,
+    inviter: MachineId,
+}
+
+impl FaultTopology {
+    /// Chooses a topology. It sets `cbt.children` low, so that even a few peers make a deep tree.
+    pub(super) fn random(setup: &mut MachineSetup, random: &mut fastrand::Rng) -> Self {
+        if matches!(setup.transport, StandardTransport::Auto | StandardTransport::Cbt) {
             setup.settings.push(("cbt.children", random.u8(2..=8).to_string()));
         }
-        let islands = match setup.carrier {
-            Carrier::Auto => random.choice([1, 2, 3, 5, 1000]).unwrap_or(1),
+        let multicast_domains = match setup.transport {
+            StandardTransport::Auto => random.choice([1, 2, 3, 5, 1000]).unwrap_or(1),
             _ => 1,
         };
-        Self { islands, invitations: Vec::new() }
+        Self { multicast_domains, pending_invitations: Vec::new() }
     }
 
-    pub(super) fn describe(&self, setup: &Setup) -> String {
-        format!("{} multicast networks; {:?}", self.islands, setup.settings)
+    pub(super) fn describe(&self, setup: &MachineSetup) -> String {
+        format!("{} multicast networks; {:?}", self.multicast_domains, setup.settings)
     }
 
-    /// Starts a machine, on any network and with anybody's link.
+    /// Starts a machine in a random multicast domain, with the link of a random running machine.
     pub(super) fn arrive(
         &mut self,
         simulator: &mut Simulator,
-        setup: &mut Setup,
+        setup: &mut MachineSetup,
     ) -> Result<MachineId> {
         let running = simulator.running();
         setup.inviter = simulator.random.choice(running).unwrap_or(MachineId::HOST);
-        let (id, island) = (simulator.start(setup)?, simulator.random.usize(..self.islands));
-        simulator.network().islands.insert(id, island);
-        if setup.carrier != Carrier::Multicast && id != MachineId::HOST {
-            self.invitations.push([id, setup.inviter]);
+        let id = simulator.start(setup)?;
+        let domain = simulator.random.usize(..self.multicast_domains);
+        simulator.network().multicast_domains.insert(id, domain);
+        if setup.transport != StandardTransport::Multicast && id != MachineId::HOST {
+            self.pending_invitations.push(PendingInvitation { guest: id, inviter: setup.inviter });
         }
         Ok(id)
     }
 
-    /// Without multicast, nothing could find a guest whose only contact has gone before they met.
-    pub(super) fn may_go(&self, machine: MachineId) -> bool {
-        !self.invitations.iter().flatten().any(|it| *it == machine)
+    /// Whether a machine may crash or leave. Neither end of a pending invitation may, because
+    /// without multicast nothing could find a guest whose only contact has gone.
+    pub(super) fn may_leave(&self, machine: MachineId) -> bool {
+        self.pending_invitations
+            .iter()
+            .all(|pending| pending.guest != machine && pending.inviter != machine)
     }
 
-    /// Fails if there is a loop of parents who each count the one before as a child.
+    /// Fails if the tree has a loop of parent links that both ends agree on. Also forgets the
+    /// invitations whose ends have met.
     pub(super) fn check(&mut self, simulator: &mut Simulator) -> Result<()> {
-        let look = |it: &Machine| Ok((it.channels.me()?.id, it.transport.status()?));
+        let look = |machine: &Machine| Ok((machine.channels.me()?.id, machine.transport.status()?));
         let running = simulator.running().into_iter();
         let all: BTreeMap<_, _> =
             running.map(|id| simulator.on(id, look)).collect::<Result<_>>()?;
@@ -66,10 +77,12 @@ impl Topology {
             return Err(format!("the parents of {peer} form a loop").into());
         }
         let mut knows = |one, other| {
-            let other = simulator.on(other, |it| it.channels.me())?;
-            simulator.on(one, |it| Ok(it.channels.peers()?.iter().any(|it| it.id == other.id)))
+            let other = simulator.on(other, |machine| machine.channels.me())?;
+            simulator.on(one, |machine| {
+                Ok(machine.channels.peers()?.iter().any(|peer| peer.id == other.id))
+            })
         };
-        self.invitations.retain(|[guest, inviter]| {
+        self.pending_invitations.retain(|PendingInvitation { guest, inviter }| {
             knows(*guest, *inviter) != Ok(true) || knows(*inviter, *guest) != Ok(true)
         });
         Ok(())

@@ -1,15 +1,22 @@
-//! Where the avatars end up, coloured by server.
+//! Draws maps of the avatars' final positions, coloured by server.
 
-use super::{Case, scenario::Size};
+use super::{scenario::WorldSize, tables::TableRow};
 use crate::plots::FONT;
 use plotters::prelude::*;
 use std::{error::Error, path::Path};
 
+/// The width and height of one map, in pixels.
 const SIDE: u32 = 250;
+/// The height of a map's caption, in pixels.
 const CAPTION: u32 = 22;
 
-/// Of one size: a row for each pattern, and a column for each distribution.
-pub(super) fn draw(path: &Path, size: Size, cases: &[&Case]) -> Result<(), Box<dyn Error>> {
+/// Draws the maps of one world size, with a row for each movement pattern and a column for each
+/// distribution.
+pub(super) fn draw(
+    path: &Path,
+    size: WorldSize,
+    cases: &[&TableRow],
+) -> Result<(), Box<dyn Error>> {
     let page =
         SVGBackend::new(path, (3 * SIDE, 3 * (SIDE + CAPTION) + CAPTION)).into_drawing_area();
     page.fill(&WHITE)?;
@@ -18,10 +25,10 @@ pub(super) fn draw(path: &Path, size: Size, cases: &[&Case]) -> Result<(), Box<d
         let (caption, map) = panel.split_vertically(CAPTION);
         caption.draw(&Text::new(case.kind.to_string(), (8, 6), (FONT, 15)))?;
         map.draw(&Rectangle::new([(4, 0), (SIDE as i32 - 4, SIDE as i32 - 8)], BLACK.mix(0.2)))?;
-        let [_, ours] = &case.outcomes;
-        for ((place, server), is_late) in case.places.iter().zip(&ours.servers).zip(&ours.are_late)
+        let ours = &case.grasp;
+        for ((place, server), is_late) in case.places.iter().zip(&ours.servers).zip(&ours.lacks_qos)
         {
-            let [x, y] = place.map(|it| (it.clamp(0.0, 1.0) * f64::from(SIDE - 16)) as i32);
+            let [x, y] = place.map(|share| (share.clamp(0.0, 1.0) * f64::from(SIDE - 16)) as i32);
             let colour = HSLColor(
                 *server as f64 / size.servers as f64,
                 0.8,

@@ -1,7 +1,9 @@
-//! One participant's process.
+//! A simulated participant: a kernel with the standard modules and an invariant checker.
 
-use super::{Berth, Carrier, Computer, MachineId, Program, SkewedClock, Witness};
-use madake_kit::Impairment;
+use super::{
+    BootContext, InvariantChecker, LinkImpairments, MachineId, SimulatedProcess, SkewedClock,
+    StandardTransport, StubServices,
+};
 use madake_module::{Host, Result};
 use madake_world::transport::Transport;
 use madake_world::{cells::Grid, channels::Channels, environment::Environment};
@@ -11,103 +13,118 @@ use std::rc::Rc;
 pub(crate) const AVATAR: &str = "madake/avatar";
 const RIGID: &str = "madake/rigid";
 
-/// How many of the standard modules a machine runs.
+/// Which standard modules a machine runs, and which objects its session has.
 #[derive(Clone, Copy)]
-pub(crate) enum Stack {
+pub(crate) enum ModuleStack {
+    /// Only a transport and `channels`, with no objects.
     UpToChannels,
-    /// With this many objects listed in the session's bundle.
-    Whole {
-        cubes: u32,
-    },
-    /// Likewise, with a court that waits for so many players, and serves at this speed.
-    Handball {
-        players: u8,
-        speed: f64,
-    },
-    /// Likewise, with only the participants' avatars.
+    /// The full stack, with this many rigid cubes listed in the session's bundle.
+    Cubes { cubes: u32 },
+    /// The full stack, with a handball court that waits for `players` and serves at `speed` metres
+    /// a second.
+    Handball { players: u8, speed: f64 },
+    /// The full stack, with no objects but the participants' avatars. With a grid, the world has
+    /// cells.
     Avatars(Option<Grid>),
 }
 
-pub(crate) struct Setup {
-    pub(crate) stack: Stack,
-    pub(crate) carrier: Carrier,
-    /// Whose link it opens, unless it is the first.
+/// The configuration of a simulated participant.
+pub(crate) struct MachineSetup {
+    pub(crate) stack: ModuleStack,
+    pub(crate) transport: StandardTransport,
+    /// The machine whose link this one opens. The first machine is the host, and ignores this.
     pub(crate) inviter: MachineId,
-    /// Up and down.
-    pub(crate) line: [Impairment; 2],
-    /// Of its clock, in parts per million, if that is not left to chance.
+    /// The impairments of the machine's link to the switch.
+    pub(crate) link: LinkImpairments,
+    /// The skew of the machine's clock in parts per million, or `None` for a random skew.
     pub(crate) skew: Option<i32>,
+    /// Modules' settings, as `--set` would give them.
     pub(crate) settings: Vec<(&'static str, String)>,
 }
 
-impl Setup {
-    pub(crate) fn new(stack: Stack, line: [Impairment; 2]) -> Self {
-        let (carrier, inviter) = (Carrier::Multicast, MachineId::HOST);
-        Self { stack, carrier, inviter, line, skew: None, settings: Vec::new() }
+impl MachineSetup {
+    pub(crate) fn new(stack: ModuleStack, link: LinkImpairments) -> Self {
+        Self {
+            stack,
+            transport: StandardTransport::Multicast,
+            inviter: MachineId::HOST,
+            link,
+            skew: None,
+            settings: Vec::new(),
+        }
     }
 }
 
+/// A running simulated participant, with handles to its services.
 pub(crate) struct Machine {
     pub(crate) channels: Channels,
-    pub(crate) witness: Rc<RefCell<Witness>>,
+    pub(crate) checker: Rc<RefCell<InvariantChecker>>,
     pub(crate) host: Rc<Host<()>>,
     environment: Option<Environment>,
     pub(crate) transport: Transport,
-    pub(crate) computer: Computer,
+    pub(crate) process: SimulatedProcess,
 }
 
-impl AsMut<Computer> for Machine {
-    fn as_mut(&mut self) -> &mut Computer {
-        &mut self.computer
+impl AsMut<SimulatedProcess> for Machine {
+    fn as_mut(&mut self) -> &mut SimulatedProcess {
+        &mut self.process
     }
 }
 
 impl Machine {
-    pub(super) fn boot(mut berth: Berth, setup: &Setup) -> Result<Self> {
-        let (id, clock) = (berth.id, SkewedClock::draw(&mut berth.random, setup.skew));
+    pub(super) fn boot(mut boot_context: BootContext, setup: &MachineSetup) -> Result<Self> {
+        let id = boot_context.id;
+        let clock = SkewedClock::random(&mut boot_context.random, setup.skew);
         let settings = setup.settings.iter().cloned().chain([("channels.name", id.to_string())]);
-        let mut computer = Computer::boot(&berth, clock, setup.carrier, settings)?;
-        let kernel = &mut computer.kernel;
+        let mut process = SimulatedProcess::boot(&boot_context, clock, setup.transport, settings)?;
+        let kernel = &mut process.kernel;
         let (name, entry, configs) = match setup.stack {
-            Stack::UpToChannels => (RIGID, &madake_rigid::ENTRY, Vec::new()),
-            Stack::Whole { cubes } => {
+            ModuleStack::UpToChannels => (RIGID, &madake_rigid::ENTRY, Vec::new()),
+            ModuleStack::Cubes { cubes } => {
                 (RIGID, &madake_rigid::ENTRY, vec!["{}".into(); cubes as usize])
             }
-            Stack::Avatars(_) => (AVATAR, &madake_avatar::ENTRY, Vec::new()),
-            Stack::Handball { players, speed } => (
+            ModuleStack::Avatars(_) => (AVATAR, &madake_avatar::ENTRY, Vec::new()),
+            ModuleStack::Handball { players, speed } => (
                 "example/handball",
                 &handball::ENTRY,
                 vec![format!(r#"{{"players":{players},"speed":{speed}}}"#)],
             ),
         };
         let module = (name, kernel.adopt_linked(name, entry)?);
-        let grid = if let Stack::Avatars(grid) = setup.stack { grid } else { None };
+        let grid = if let ModuleStack::Avatars(grid) = setup.stack { grid } else { None };
         let contact = (id != MachineId::HOST).then(|| setup.inviter.contact());
-        let program =
-            Program { module, configs, grid, contact, key: [1; 32], random: berth.random };
+        let services = StubServices {
+            module,
+            configs,
+            grid,
+            contact,
+            key: [1; 32],
+            random: boot_context.random,
+        };
         match setup.stack {
-            Stack::UpToChannels => program.start_channels(kernel),
-            _ => program.start(kernel),
+            ModuleStack::UpToChannels => services.start_channels(kernel),
+            _ => services.start(kernel),
         }?;
         let mut adopted = None;
         kernel.adopt("witness", |host| {
-            let (channels, environment) =
-                (host.service::<Channels>()?, host.service::<Environment>().ok());
-            let witness = Witness::start(&host, channels.clone(), environment.clone())?;
-            adopted = Some((host, channels, environment, witness));
+            let channels = host.service::<Channels>()?;
+            let environment = host.service::<Environment>().ok();
+            let checker = InvariantChecker::start(&host, channels.clone(), environment.clone())?;
+            adopted = Some((host, channels, environment, checker));
             Ok(())
         })?;
-        let (host, channels, environment, witness) = adopted.ok_or("the witness did not start")?;
+        let (host, channels, environment, checker) = adopted.ok_or("the witness did not start")?;
         let transport = host.service()?;
-        Ok(Self { channels, witness, host: Rc::new(host), environment, transport, computer })
+        Ok(Self { channels, checker, host: Rc::new(host), environment, transport, process })
     }
 
-    /// Fails until the participant has joined, since no user can act before then.
+    /// The environment service. Fails until the participant has joined, since no user can act
+    /// before then.
     pub(crate) fn environment(&self) -> Result<&Environment> {
         Ok(self
             .environment
             .as_ref()
-            .filter(|it| it.has_joined() == Ok(true))
+            .filter(|environment| environment.has_joined() == Ok(true))
             .ok_or("it has not joined")?)
     }
 }

@@ -1,7 +1,8 @@
-//! A switch with a line to and from each machine. What is lost on the way up is lost to every
-//! receiver, and what is lost on the way down, to one.
+//! The simulated network: a star of one switch, with an uplink and a downlink for each machine. A
+//! datagram lost on an uplink is lost to every receiver; one lost on a downlink is lost to one.
 
 use super::MachineId;
+use crate::plane::{self, Point};
 use madake_kit::Impairment;
 use madake_module::{Time, Waker};
 use madake_udp::Line;
@@ -12,8 +13,44 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 use std::time::Duration;
 
-/// Whether the switch drops what the first machine sends to the second, at this address.
-type Barrier = Box<dyn Fn(MachineId, MachineId, Address) -> bool>;
+/// Decides whether the switch drops a datagram, given its sender, its receiver and its destination
+/// address.
+type DropFilter = Box<dyn Fn(MachineId, MachineId, Address) -> bool>;
+
+/// The delay, loss and other impairments of the two directions of one machine's link.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LinkImpairments {
+    /// The impairment from the machine to the switch.
+    pub(crate) up: Impairment,
+    /// The impairment from the switch to the machine.
+    pub(crate) down: Impairment,
+}
+
+impl LinkImpairments {
+    /// A link with the same impairment in each direction.
+    pub(crate) fn symmetric(impairment: Impairment) -> Self {
+        Self { up: impairment, down: impairment }
+    }
+
+    /// A link with a perfect uplink, so that each receiver's losses and jitter are independent.
+    pub(crate) fn downlink(down: Impairment) -> Self {
+        Self { up: Impairment::default(), down }
+    }
+}
+
+/// The UDP payload bytes of one machine, without IP headers.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ByteCounts {
+    pub(crate) sent: u64,
+    pub(crate) received: u64,
+}
+
+/// A datagram on an uplink or a downlink.
+struct InFlight {
+    /// The socket at the end of the downlink, or `None` on an uplink, which ends at the switch.
+    socket: Option<SocketId>,
+    datagram: Rc<Datagram>,
+}
 
 struct Datagram {
     sender: MachineId,
@@ -25,70 +62,88 @@ struct Datagram {
 struct Socket {
     machine: MachineId,
     address: Address,
+    /// Woken when a datagram arrives.
     reader: Waker,
     unread: Batch<Address>,
 }
 
-struct Cable {
+/// One machine's connection to the switch.
+struct AccessLink {
     up: Line,
     down: Line,
 }
 
 #[derive(Default)]
-pub(crate) struct Network {
+pub(crate) struct SimulatedNetwork {
+    /// The simulation's true time.
     pub(super) now: Time,
-    pub(crate) barrier: Option<Barrier>,
-    /// Multicast passes only between machines with the same number here, or with none.
-    pub(crate) islands: BTreeMap<MachineId, usize>,
-    /// Points on a plane, in seconds. The distance between two machines adds to their lines' delays.
-    pub(crate) places: Vec<[f64; 2]>,
-    /// How many packets each machine has sent of at least `large` bytes.
+    /// Drops chosen datagrams at the switch, as in a network partition.
+    pub(crate) drop_filter: Option<DropFilter>,
+    /// Each machine's multicast domain. Multicast passes only within a domain, and the machines
+    /// that are not listed form one domain.
+    pub(crate) multicast_domains: BTreeMap<MachineId, usize>,
+    /// Each machine's position on a plane whose unit is seconds. The distance between two machines
+    /// is added to their links' delays.
+    pub(crate) positions: Vec<Point>,
+    /// How many packets of at least `min_large_packet_bytes` each machine has sent.
     pub(crate) large_packets: BTreeMap<MachineId, u64>,
-    pub(crate) large: Option<usize>,
-    /// For each machine, the bytes that it has sent and that have reached it, without IP headers.
-    pub(crate) bytes: Vec<[u64; 2]>,
-    /// None once a machine has gone.
-    cables: Vec<Option<Cable>>,
-    /// None once closed.
+    /// The size from which packets are counted in `large_packets`. With `None`, none are counted.
+    pub(crate) min_large_packet_bytes: Option<usize>,
+    /// Each machine's traffic, indexed by machine number.
+    pub(crate) bytes: Vec<ByteCounts>,
+    /// Each machine's link, indexed by machine number. It is `None` once the machine has
+    /// disconnected.
+    links: Vec<Option<AccessLink>>,
+    /// Each socket, indexed by its id. It is `None` once closed.
     sockets: Vec<Option<Socket>>,
+    /// The sockets that receive at each unicast or multicast address.
     listeners: HashMap<Address, BTreeSet<SocketId>>,
-    /// By time of arrival and order of departure; bound for a socket, or else for the switch.
-    in_flight: BTreeMap<(Time, u64), (Option<SocketId>, Rc<Datagram>)>,
+    /// The datagrams in flight, keyed by arrival time and then by order of departure.
+    in_flight: BTreeMap<(Time, u64), InFlight>,
+    /// How many datagrams have been put in flight. It breaks ties between equal arrival times.
     departures: u64,
     trace: DefaultHasher,
 }
 
-impl Network {
-    /// Changes a machine's lines, up and down.
-    pub(crate) fn impair(&mut self, machine: MachineId, [up, down]: [Impairment; 2]) {
-        if let Some(cable) = &mut self.cables[machine.0] {
-            (cable.up.impairment, cable.down.impairment) = (up, down);
+impl SimulatedNetwork {
+    /// Changes the impairments of a machine's link.
+    pub(crate) fn impair(&mut self, machine: MachineId, impairments: LinkImpairments) {
+        if let Some(link) = &mut self.links[machine.0] {
+            link.up.impairment = impairments.up;
+            link.down.impairment = impairments.down;
         }
     }
 
-    pub(crate) fn distance(&self, from: MachineId, to: MachineId) -> Duration {
-        let places = self.places.get(from.0).zip(self.places.get(to.0));
-        Duration::from_secs_f64(places.map_or(0.0, |(a, b)| (a[0] - b[0]).hypot(a[1] - b[1])))
+    pub(crate) fn reset_byte_counts(&mut self) {
+        self.bytes.fill(ByteCounts::default());
     }
 
-    /// A hash of every datagram so far, with its time.
+    /// The propagation delay between two machines' `positions`, or zero if either has none.
+    pub(crate) fn distance(&self, from: MachineId, to: MachineId) -> Duration {
+        let positions = self.positions.get(from.0).zip(self.positions.get(to.0));
+        Duration::from_secs_f64(positions.map_or(0.0, |(a, b)| plane::distance(*a, *b)))
+    }
+
+    /// A hash of every datagram sent so far, with its time. Equal hashes show that a run was
+    /// replayed exactly.
     pub(crate) fn trace(&self) -> u64 {
         self.trace.finish()
     }
 
     pub(super) fn connect(
         &mut self,
-        lines: [Impairment; 2],
+        impairments: LinkImpairments,
         random: &mut fastrand::Rng,
     ) -> MachineId {
-        let [up, down] = lines.map(|impairment| Line::new(impairment, random.u64(..)));
-        self.cables.push(Some(Cable { up, down }));
-        self.bytes.push([0; 2]);
-        MachineId(self.cables.len() - 1)
+        let up = Line::new(impairments.up, random.u64(..));
+        let down = Line::new(impairments.down, random.u64(..));
+        self.links.push(Some(AccessLink { up, down }));
+        self.bytes.push(ByteCounts::default());
+        MachineId(self.links.len() - 1)
     }
 
     pub(super) fn disconnect(&mut self, machine: MachineId) {
-        self.cables[machine.0] = None;
+        self.links[machine.0] = None;
     }
 
     pub(super) fn open(&mut self, machine: MachineId, address: Address, reader: Waker) -> SocketId {
@@ -108,17 +163,18 @@ impl Network {
     }
 
     pub(super) fn receive(&mut self, id: SocketId, into: &mut Batch<Address>) -> Option<()> {
-        self.socket(id).map(|socket| into.append(&mut socket.unread))
+        into.append(&mut self.socket(id)?.unread);
+        Some(())
     }
 
     pub(super) fn send(&mut self, id: SocketId, destination: Address, bytes: &[u8]) -> Option<()> {
         let Socket { machine: sender, address: source, .. } = *self.socket(id)?;
         (self.now, destination, bytes).hash(&mut self.trace);
-        self.bytes[sender.0][0] += bytes.len() as u64;
-        if self.large.is_some_and(|least| bytes.len() >= least) {
+        self.bytes[sender.0].sent += bytes.len() as u64;
+        if self.min_large_packet_bytes.is_some_and(|least| bytes.len() >= least) {
             *self.large_packets.entry(sender).or_default() += 1;
         }
-        self.launch(
+        self.transmit(
             sender,
             None,
             &Rc::new(Datagram { sender, source, destination, bytes: bytes.into() }),
@@ -130,20 +186,22 @@ impl Network {
         self.in_flight.keys().next().map(|(time, _)| *time)
     }
 
-    /// Moves on to `now`, which is not past the next arrival. Returns the machines that have input.
+    /// Advances the time to `now`, which must not be after the next arrival, and delivers the
+    /// datagrams that are due. Returns the machines that received any.
     pub(super) fn advance(&mut self, now: Time) -> BTreeSet<MachineId> {
         self.now = self.now.max(now);
         let mut woken = BTreeSet::new();
-        while let Some(arrival) = self.in_flight.first_entry().filter(|it| it.key().0 <= now) {
+        while let Some(arrival) = self.in_flight.first_entry().filter(|entry| entry.key().0 <= now)
+        {
             match arrival.remove() {
-                (None, datagram) => self.switch(&datagram),
-                (Some(id), datagram) => {
+                InFlight { socket: None, datagram } => self.switch(&datagram),
+                InFlight { socket: Some(id), datagram } => {
                     if let Some(socket) = self.socket(id) {
                         socket.unread.push(datagram.source, &datagram.bytes);
                         socket.reader.wake();
                         let machine = socket.machine;
                         woken.insert(machine);
-                        self.bytes[machine.0][1] += datagram.bytes.len() as u64;
+                        self.bytes[machine.0].received += datagram.bytes.len() as u64;
                     }
                 }
             }
@@ -151,32 +209,39 @@ impl Network {
         woken
     }
 
+    /// Forwards a datagram that has reached the switch to each socket that listens at its
+    /// destination.
     fn switch(&mut self, datagram: &Rc<Datagram>) {
         let Datagram { sender, destination, .. } = **datagram;
         let listeners = self.listeners.get(&destination).into_iter().flatten();
         let receivers =
             listeners.filter_map(|id| Some((*id, self.sockets[id.0 as usize].as_ref()?.machine)));
-        let is_barred = |to| {
-            let is_abroad = self.islands.get(&sender) != self.islands.get(&to);
+        let is_dropped = |to| {
+            let is_in_other_domain =
+                self.multicast_domains.get(&sender) != self.multicast_domains.get(&to);
             to == sender
-                || is_abroad && destination.ip().is_multicast()
-                || self.barrier.as_ref().is_some_and(|bars| bars(sender, to, destination))
+                || is_in_other_domain && destination.ip().is_multicast()
+                || self.drop_filter.as_ref().is_some_and(|drops| drops(sender, to, destination))
         };
         for (socket, machine) in
-            receivers.filter(|(_, machine)| !is_barred(*machine)).collect::<Vec<_>>()
+            receivers.filter(|(_, machine)| !is_dropped(*machine)).collect::<Vec<_>>()
         {
-            self.launch(machine, Some(socket), datagram);
+            self.transmit(machine, Some(socket), datagram);
         }
     }
 
-    fn launch(&mut self, machine: MachineId, socket: Option<SocketId>, datagram: &Rc<Datagram>) {
+    /// Puts a datagram on `machine`'s downlink towards `socket`, or with no socket on its uplink.
+    fn transmit(&mut self, machine: MachineId, socket: Option<SocketId>, datagram: &Rc<Datagram>) {
         let distance = self.distance(datagram.sender, machine);
-        let Some(Cable { up, down }) = &mut self.cables[machine.0] else { return };
+        let Some(AccessLink { up, down }) = &mut self.links[machine.0] else { return };
         for time in
             if socket.is_some() { down } else { up }.arrivals(self.now, datagram.bytes.len())
         {
             self.departures += 1;
-            self.in_flight.insert((time + distance, self.departures), (socket, datagram.clone()));
+            self.in_flight.insert(
+                (time + distance, self.departures),
+                InFlight { socket, datagram: datagram.clone() },
+            );
         }
     }
 

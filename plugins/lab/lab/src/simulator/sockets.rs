@@ -1,6 +1,6 @@
-//! `udp/1` on the simulated network.
+//! Implements the `udp/1` service on the simulated network.
 
-use super::{MachineId, Network};
+use super::{MachineId, SimulatedNetwork};
 use madake_module::{Host, NodeId, Result, abi::ROption};
 use madake_world::Batch;
 use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
@@ -10,24 +10,26 @@ use std::rc::Rc;
 
 const CLOSED: &str = "the socket is closed";
 
-pub(super) struct Sockets {
+/// The module that replaces `madake/udp` on a simulated machine.
+pub(super) struct SimulatedSockets {
     host: Host<Self>,
-    network: Rc<RefCell<Network>>,
+    network: Rc<RefCell<SimulatedNetwork>>,
     machine: MachineId,
     last_port: u16,
 }
 
-impl Sockets {
+impl SimulatedSockets {
     pub(super) fn start(
         host: Host<Self>,
-        network: Rc<RefCell<Network>>,
+        network: Rc<RefCell<SimulatedNetwork>>,
         machine: MachineId,
     ) -> Result<Self> {
-        host.offer::<Udp>().map(|()| Self { host, network, machine, last_port: 0 })
+        host.offer::<Udp>()?;
+        Ok(Self { host, network, machine, last_port: 0 })
     }
 }
 
-impl UdpProvider for Sockets {
+impl UdpProvider for SimulatedSockets {
     fn bind(&mut self, reader: NodeId) -> Result<SocketId> {
         self.bind_any(reader)
     }
@@ -47,7 +49,10 @@ impl UdpProvider for Sockets {
 
     fn send(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
         let mut network = self.network.borrow_mut();
-        Ok(datagrams.iter().try_for_each(|(to, it)| network.send(socket, to, it)).ok_or(CLOSED)?)
+        for (to, bytes) in datagrams.iter() {
+            network.send(socket, to, bytes).ok_or(CLOSED)?;
+        }
+        Ok(())
     }
 
     fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()> {

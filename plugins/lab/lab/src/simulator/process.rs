@@ -1,20 +1,21 @@
-//! A kernel on the simulated network, with a transport and nothing above it.
+//! The base of every simulated machine: a kernel with a skewed clock, simulated sockets and a
+//! transport.
 
-use super::{Faults, MachineId, Network, clock::SkewedClock, sockets::Sockets};
+use super::{MachineId, SimulatedNetwork, clock::SkewedClock, sockets::SimulatedSockets};
 use madake_kernel::{Kernel, Report};
 use madake_module::{Result, Time};
 use std::{cell::RefCell, rc::Rc};
 
-/// The standard transports.
+/// The standard transports that the lab can run.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Carrier {
+pub(crate) enum StandardTransport {
     Auto,
     Multicast,
     Mesh,
     Cbt,
 }
 
-impl Carrier {
+impl StandardTransport {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",
@@ -24,7 +25,7 @@ impl Carrier {
         }
     }
 
-    /// On a kernel that has sockets.
+    /// Starts this transport's module on a kernel that already offers `udp`.
     pub(crate) fn start(self, kernel: &mut Kernel) -> Result<()> {
         let entry = match self {
             Self::Auto => &madake_auto::ENTRY,
@@ -36,40 +37,46 @@ impl Carrier {
     }
 }
 
-/// What the simulator gives a machine that starts.
-pub(crate) struct Berth {
+/// The failures of modules on any machine, which the simulator and its machines share.
+pub(super) type FailureLog = Rc<RefCell<Vec<String>>>;
+
+/// What the simulator gives a machine to boot with.
+pub(crate) struct BootContext {
     pub(crate) id: MachineId,
     pub(crate) random: fastrand::Rng,
-    pub(super) network: Rc<RefCell<Network>>,
-    pub(super) faults: Faults,
+    pub(super) network: Rc<RefCell<SimulatedNetwork>>,
+    pub(super) failures: FailureLog,
 }
 
-pub(crate) struct Computer {
+/// A kernel that runs in virtual time, by its own skewed clock.
+pub(crate) struct SimulatedProcess {
     pub(crate) clock: SkewedClock,
     pub(crate) kernel: Kernel,
 }
 
-impl Computer {
+impl SimulatedProcess {
     pub(crate) fn boot(
-        Berth { id, network, faults, .. }: &Berth,
+        BootContext { id, network, failures, .. }: &BootContext,
         clock: SkewedClock,
-        carrier: Carrier,
+        transport: StandardTransport,
         settings: impl IntoIterator<Item = (&'static str, String)>,
     ) -> Result<Self> {
-        let (id, faults) = (*id, faults.clone());
+        let id = *id;
+        let failures = failures.clone();
         let settings = settings.into_iter().map(|(key, value)| (key.into(), value)).collect();
         let now = clock.read(network.borrow().now);
         let mut kernel = Kernel::simulated(now, settings, move |module, report| {
             if let Report::Failed(why) = report {
-                faults.borrow_mut().push(format!("{id}, {module}: {why}"));
+                failures.borrow_mut().push(format!("{id}, {module}: {why}"));
             }
         });
-        kernel.adopt("udp", |host| Sockets::start(host, network.clone(), id))?;
-        carrier.start(&mut kernel)?;
+        kernel.adopt("udp", |host| SimulatedSockets::start(host, network.clone(), id))?;
+        transport.start(&mut kernel)?;
         Ok(Self { clock, kernel })
     }
 
-    /// Runs what is due at this true time, and returns the true time at which to call again.
+    /// Runs the callbacks that are due at the true time `now`, and returns the true time of the
+    /// next timer.
     pub(super) fn advance(&mut self, now: Time) -> Option<Time> {
         let reading = self.kernel.advance(self.clock.read(now))?;
         Some(self.clock.time_of(reading).max(now))
