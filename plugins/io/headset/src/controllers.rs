@@ -3,9 +3,9 @@
 use madake_world::Pose;
 use openxr as xr;
 
-const HANDS: [&str; 2] = ["/user/hand/left", "/user/hand/right"];
+const HAND_PATHS: [&str; 2] = ["/user/hand/left", "/user/hand/right"];
 /// Each with the input that grips. A runtime maps other controllers onto one of these.
-const PROFILES: [(&str, &str); 5] = [
+const INTERACTION_PROFILES: [(&str, &str); 5] = [
     ("khr/simple_controller", "select/click"),
     ("oculus/touch_controller", "trigger/value"),
     ("valve/index_controller", "trigger/click"),
@@ -15,11 +15,11 @@ const PROFILES: [(&str, &str); 5] = [
 
 /// A controller.
 #[derive(Clone, Copy)]
-pub struct Hand {
+pub struct ControllerState {
     /// It points along -Z.
     pub aim: Pose,
     /// Whether its trigger is pulled.
-    pub grips: bool,
+    pub is_gripping: bool,
 }
 
 pub(crate) struct Controllers {
@@ -31,13 +31,14 @@ pub(crate) struct Controllers {
 impl Controllers {
     pub(crate) fn new(session: &xr::Session<xr::Vulkan>) -> xr::Result<Self> {
         let runtime = session.instance();
-        let hands = [runtime.string_to_path(HANDS[0])?, runtime.string_to_path(HANDS[1])?];
+        let hands =
+            [runtime.string_to_path(HAND_PATHS[0])?, runtime.string_to_path(HAND_PATHS[1])?];
         let actions = runtime.create_action_set("session", "Session", 0)?;
         let aim = actions.create_action::<xr::Posef>("point", "Point", &hands)?;
         let grip = actions.create_action::<bool>("grab", "Grab", &hands)?;
-        for (profile, trigger) in PROFILES {
+        for (profile, trigger) in INTERACTION_PROFILES {
             let mut bindings = Vec::new();
-            for hand in HANDS {
+            for hand in HAND_PATHS {
                 let input = |name| runtime.string_to_path(&format!("{hand}/input/{name}"));
                 bindings.extend([
                     xr::Binding::new(&aim, input("aim/pose")?),
@@ -55,15 +56,19 @@ impl Controllers {
     pub(crate) fn read(
         &self,
         session: &xr::Session<xr::Vulkan>,
-        room: &xr::Space,
+        local_space: &xr::Space,
         time: xr::Time,
-    ) -> xr::Result<[Option<Hand>; 2]> {
+    ) -> xr::Result<[Option<ControllerState>; 2]> {
         session.sync_actions(&[(&self.actions).into()])?;
         let tracked =
             xr::SpaceLocationFlags::POSITION_VALID | xr::SpaceLocationFlags::ORIENTATION_VALID;
         let [left, right] = self.hands.each_ref().map(|(path, space)| {
-            let (location, grip) = (space.locate(room, time)?, self.grip.state(session, *path)?);
-            let hand = Hand { aim: crate::pose(location.pose), grips: grip.current_state };
+            let (location, grip) =
+                (space.locate(local_space, time)?, self.grip.state(session, *path)?);
+            let hand = ControllerState {
+                aim: crate::pose(location.pose),
+                is_gripping: grip.current_state,
+            };
             Ok((location.location_flags.contains(tracked) && hand.aim.is_valid()).then_some(hand))
         });
         Ok([left?, right?])

@@ -5,8 +5,8 @@
 mod controllers;
 mod vulkan;
 
-pub use controllers::Hand;
-pub use vulkan::{FORMAT, Graphics};
+pub use controllers::ControllerState;
+pub use vulkan::{COLOUR_FORMAT, GpuHandles};
 
 use controllers::Controllers;
 use madake_module::{Error, Result};
@@ -14,36 +14,36 @@ use madake_world::Pose;
 use openxr as xr;
 use std::time::Duration;
 
-const VIEWS: xr::ViewConfigurationType = xr::ViewConfigurationType::PRIMARY_STEREO;
+const VIEW_CONFIGURATION: xr::ViewConfigurationType = xr::ViewConfigurationType::PRIMARY_STEREO;
 
 /// What one eye sees.
 #[derive(Clone, Copy)]
-pub struct Sight {
+pub struct EyeView {
     /// It looks along -Z.
     pub pose: Pose,
     /// The tangents of its field's left, right, lower and upper edges.
-    pub edges: [f64; 4],
+    pub fov_tangents: [f64; 4],
 }
 
 /// How things will be when the next picture is seen. Left comes before right.
-pub struct Frame<'a> {
+pub struct HeadsetFrame<'a> {
     /// How long from now that is.
-    pub lead: Duration,
+    pub time_to_display: Duration,
     /// The eyes.
-    pub sights: [Sight; 2],
+    pub eyes: [EyeView; 2],
     /// The controllers that are tracked.
-    pub hands: [Option<Hand>; 2],
+    pub controllers: [Option<ControllerState>; 2],
     /// What to draw on, as the last use of it: a layer of [`FORMAT`] for each eye.
     pub target: &'a wgpu::Texture,
 }
 
 /// How a call to [`Headset::show`] has gone.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum HeadsetState {
     /// It has waited for the headset's next frame.
     Running,
     /// The runtime wants no frames for now.
-    Resting,
+    Idle,
     /// The user or the runtime has ended the session.
     Ended,
 }
@@ -53,7 +53,7 @@ pub struct Headset {
     images: Vec<wgpu::Texture>,
     swapchain: xr::Swapchain<xr::Vulkan>,
     controllers: Controllers,
-    room: xr::Space,
+    local_space: xr::Space,
     waiter: xr::FrameWaiter,
     stream: xr::FrameStream<xr::Vulkan>,
     session: xr::Session<xr::Vulkan>,
@@ -65,34 +65,36 @@ pub struct Headset {
 impl Headset {
     /// Opens the adapter that drives the headset, with what `wishes` asks of it.
     pub fn connect(
-        wishes: impl FnOnce(&wgpu::Adapter) -> wgpu::DeviceDescriptor<'static>,
-    ) -> Result<(Self, Graphics)> {
+        device_descriptor: impl FnOnce(&wgpu::Adapter) -> wgpu::DeviceDescriptor<'static>,
+    ) -> Result<(Self, GpuHandles)> {
         let runtime = find_runtime()?;
         let system = runtime.system(xr::FormFactor::HEAD_MOUNTED_DISPLAY).map_err(|why| {
             format!("the OpenXR runtime has no headset ({why}); plug one in and switch it on")
         })?;
-        let (graphics, session) = vulkan::open(&runtime, system, wishes)?;
-        let headset = Self::new(system, session, &graphics.device).map_err(failure)?;
-        Ok((headset, graphics))
+        let (handles, session) = vulkan::open(&runtime, system, device_descriptor)?;
+        let headset = Self::new(system, session, &handles.device).map_err(headset_error)?;
+        Ok((headset, handles))
     }
 
     fn new(
         system: xr::SystemId,
-        session: vulkan::Session,
+        session: vulkan::SessionParts,
         device: &wgpu::Device,
     ) -> xr::Result<Self> {
         let (session, waiter, stream) = session;
-        let views = session.instance().enumerate_view_configuration_views(system, VIEWS)?;
+        let views =
+            session.instance().enumerate_view_configuration_views(system, VIEW_CONFIGURATION)?;
         let view =
             views.first().ok_or(xr::sys::Result::ERROR_VIEW_CONFIGURATION_TYPE_UNSUPPORTED)?;
         let size = [view.recommended_image_rect_width, view.recommended_image_rect_height];
         let (swapchain, images) = vulkan::create_swapchain(&session, device, size)?;
-        let blend_modes = session.instance().enumerate_environment_blend_modes(system, VIEWS)?;
+        let blend_modes =
+            session.instance().enumerate_environment_blend_modes(system, VIEW_CONFIGURATION)?;
         Ok(Self {
             images,
             swapchain,
             controllers: Controllers::new(&session)?,
-            room: session
+            local_space: session
                 .create_reference_space(xr::ReferenceSpaceType::LOCAL, xr::Posef::IDENTITY)?,
             waiter,
             stream,
@@ -109,15 +111,15 @@ impl Headset {
     }
 
     /// Waits until the headset wants a frame, and has `draw` submit it if it will be seen.
-    pub fn show(&mut self, draw: impl FnOnce(Frame)) -> Result<State> {
-        let state = self.follow_events().map_err(failure)?;
-        if state == State::Running {
-            self.show_frame(draw).map_err(failure)?;
+    pub fn run_frame(&mut self, draw: impl FnOnce(HeadsetFrame)) -> Result<HeadsetState> {
+        let state = self.poll_events().map_err(headset_error)?;
+        if state == HeadsetState::Running {
+            self.render_frame(draw).map_err(headset_error)?;
         }
         Ok(state)
     }
 
-    fn follow_events(&mut self) -> xr::Result<State> {
+    fn poll_events(&mut self) -> xr::Result<HeadsetState> {
         let mut buffer = xr::EventDataBuffer::new();
         while let Some(event) = self.session.instance().poll_event(&mut buffer)? {
             let state = match event {
@@ -127,38 +129,41 @@ impl Headset {
             };
             match state {
                 xr::SessionState::READY => {
-                    self.is_running = self.session.begin(VIEWS).map(|_| true)?
+                    self.is_running = self.session.begin(VIEW_CONFIGURATION).map(|_| true)?
                 }
                 xr::SessionState::STOPPING => {
                     self.is_running = self.session.end().map(|_| false)?
                 }
                 xr::SessionState::EXITING | xr::SessionState::LOSS_PENDING => {
-                    return Ok(State::Ended);
+                    return Ok(HeadsetState::Ended);
                 }
                 _ => {}
             }
         }
-        Ok(if self.is_running { State::Running } else { State::Resting })
+        Ok(if self.is_running { HeadsetState::Running } else { HeadsetState::Idle })
     }
 
-    fn show_frame(&mut self, draw: impl FnOnce(Frame)) -> xr::Result<()> {
+    fn render_frame(&mut self, draw: impl FnOnce(HeadsetFrame)) -> xr::Result<()> {
         let timing = self.waiter.wait()?;
         let time = timing.predicted_display_time;
         self.stream.begin()?;
-        let (flags, views) = self.session.locate_views(VIEWS, time, &self.room)?;
-        let is_seen = timing.should_render && flags.contains(xr::ViewStateFlags::ORIENTATION_VALID);
-        let Some(views) = <[xr::View; 2]>::try_from(views).ok().filter(|_| is_seen) else {
+        let (flags, views) =
+            self.session.locate_views(VIEW_CONFIGURATION, time, &self.local_space)?;
+        let is_visible =
+            timing.should_render && flags.contains(xr::ViewStateFlags::ORIENTATION_VALID);
+        let Some(views) = <[xr::View; 2]>::try_from(views).ok().filter(|_| is_visible) else {
             return self.stream.end(time, self.blend_mode, &[]);
         };
-        let hands = self.controllers.read(&self.session, &self.room, time)?;
+        let controllers = self.controllers.read(&self.session, &self.local_space, time)?;
         let target = &self.images[self.swapchain.acquire_image()? as usize];
         self.swapchain.wait_image(xr::Duration::INFINITE)?;
         // A runtime that cannot read its clock for us is taken to be one frame ahead.
         let runtime = self.session.instance();
         let now = runtime.exts().khr_convert_timespec_time.and_then(|_| runtime.now().ok());
-        let lead = now.map_or(timing.predicted_display_period, |now| time - now);
-        let lead = Duration::from_nanos(lead.as_nanos().try_into().unwrap_or(0));
-        draw(Frame { lead, sights: views.map(sight), hands, target });
+        let time_to_display = now.map_or(timing.predicted_display_period, |now| time - now);
+        let time_to_display =
+            Duration::from_nanos(time_to_display.as_nanos().try_into().unwrap_or(0));
+        draw(HeadsetFrame { time_to_display, eyes: views.map(eye_view), controllers, target });
         self.swapchain.release_image()?;
 
         let extent = xr::Extent2Di { width: target.width() as i32, height: target.height() as i32 };
@@ -173,7 +178,7 @@ impl Headset {
                 .sub_image(image)
         };
         let views = [0, 1].map(describe);
-        let layer = xr::CompositionLayerProjection::new().space(&self.room).views(&views);
+        let layer = xr::CompositionLayerProjection::new().space(&self.local_space).views(&views);
         self.stream.end(time, self.blend_mode, &[&layer])
     }
 }
@@ -207,7 +212,7 @@ fn find_runtime() -> Result<xr::Instance> {
     Ok(entry.create_instance(&about, &wanted, &[], &()).map_err(no_runtime)?)
 }
 
-fn failure(why: impl std::fmt::Display) -> Error {
+fn headset_error(why: impl std::fmt::Display) -> Error {
     format!("the headset has failed ({why}); restart its OpenXR runtime").into()
 }
 
@@ -218,8 +223,9 @@ fn pose(xr::Posef { position: at, orientation: turn }: xr::Posef) -> Pose {
     }
 }
 
-fn sight(view: xr::View) -> Sight {
+fn eye_view(view: xr::View) -> EyeView {
     let xr::Fovf { angle_left, angle_right, angle_down, angle_up } = view.fov;
-    let edges = [angle_left, angle_right, angle_down, angle_up].map(|angle| f64::from(angle).tan());
-    Sight { pose: pose(view.pose), edges }
+    let fov_tangents =
+        [angle_left, angle_right, angle_down, angle_up].map(|angle| f64::from(angle).tan());
+    EyeView { pose: pose(view.pose), fov_tangents }
 }

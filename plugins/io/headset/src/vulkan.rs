@@ -1,6 +1,6 @@
 //! One Vulkan device, and its images, shared between wgpu and the runtime.
 
-use crate::failure;
+use crate::headset_error;
 use ash::vk::{self, Handle};
 use madake_module::Result;
 use openxr as xr;
@@ -8,14 +8,15 @@ use std::ffi::{CStr, CString};
 use wgpu::hal::{self, api::Vulkan};
 
 /// Of a headset's images.
-pub const FORMAT: wgpu::TextureFormat = wgpu::TextureFormat::Rgba8UnormSrgb;
+pub const COLOUR_FORMAT: wgpu::TextureFormat = wgpu::TextureFormat::Rgba8UnormSrgb;
 
-pub(crate) type Session = (xr::Session<xr::Vulkan>, xr::FrameWaiter, xr::FrameStream<xr::Vulkan>);
+pub(crate) type SessionParts =
+    (xr::Session<xr::Vulkan>, xr::FrameWaiter, xr::FrameStream<xr::Vulkan>);
 
 /// An open adapter.
 #[derive(Clone)]
 #[expect(missing_docs, reason = "they are as named")]
-pub struct Graphics {
+pub struct GpuHandles {
     pub instance: wgpu::Instance,
     pub adapter: wgpu::Adapter,
     pub device: wgpu::Device,
@@ -23,7 +24,7 @@ pub struct Graphics {
 }
 
 /// Adds the extensions that a runtime names. wgpu wants them to last, and this happens once.
-fn extend(extensions: &mut Vec<&'static CStr>, names: &str) {
+fn add_extensions(extensions: &mut Vec<&'static CStr>, names: &str) {
     for name in names.split_whitespace().filter_map(|name| CString::new(name).ok()) {
         if !extensions.contains(&name.as_c_str()) {
             extensions.push(Box::leak(name.into_boxed_c_str()));
@@ -35,11 +36,11 @@ fn extend(extensions: &mut Vec<&'static CStr>, names: &str) {
 pub(crate) fn open(
     runtime: &xr::Instance,
     system: xr::SystemId,
-    wishes: impl FnOnce(&wgpu::Adapter) -> wgpu::DeviceDescriptor<'static>,
-) -> Result<(Graphics, Session)> {
+    device_descriptor: impl FnOnce(&wgpu::Adapter) -> wgpu::DeviceDescriptor<'static>,
+) -> Result<(GpuHandles, SessionParts)> {
     // OpenXR refuses a session to whoever has not asked this.
-    runtime.graphics_requirements::<xr::Vulkan>(system).map_err(failure)?;
-    let for_instance = runtime.vulkan_legacy_instance_extensions(system).map_err(failure)?;
+    runtime.graphics_requirements::<xr::Vulkan>(system).map_err(headset_error)?;
+    let for_instance = runtime.vulkan_legacy_instance_extensions(system).map_err(headset_error)?;
     let descriptor = hal::InstanceDescriptor {
         name: "Madake",
         flags: wgpu::InstanceFlags::empty(),
@@ -52,40 +53,40 @@ pub(crate) fn open(
     let instance = unsafe {
         hal::vulkan::Instance::init_with_callback(
             &descriptor,
-            Some(Box::new(|it| extend(it.extensions, &for_instance))),
+            Some(Box::new(|args| add_extensions(args.extensions, &for_instance))),
         )
     };
-    let instance = instance.map_err(failure)?;
+    let instance = instance.map_err(headset_error)?;
     let raw_instance = instance.shared_instance().raw_instance().handle().as_raw() as _;
     // SAFETY: the instance is alive, and has the runtime's extensions.
     let physical_device =
-        unsafe { runtime.vulkan_graphics_device(system, raw_instance) }.map_err(failure)?;
+        unsafe { runtime.vulkan_graphics_device(system, raw_instance) }.map_err(headset_error)?;
     let adapter = instance.expose_adapter(vk::PhysicalDevice::from_raw(physical_device as _));
-    let adapter = adapter.ok_or_else(|| failure("its graphics adapter is too old"))?;
+    let adapter = adapter.ok_or_else(|| headset_error("its graphics adapter is too old"))?;
     // SAFETY: both are wgpu's own, and the adapter is of that instance.
     let (adapter, instance) = unsafe {
         let instance = wgpu::Instance::from_hal::<Vulkan>(instance);
         (instance.create_adapter_from_hal(adapter), instance)
     };
 
-    let for_device = runtime.vulkan_legacy_device_extensions(system).map_err(failure)?;
-    let wishes = wishes(&adapter);
+    let for_device = runtime.vulkan_legacy_device_extensions(system).map_err(headset_error)?;
+    let device_descriptor = device_descriptor(&adapter);
     // SAFETY: nothing of the adapter is destroyed, and the callback keeps wgpu's extensions.
     let opened = unsafe {
         let adapter = adapter.as_hal::<Vulkan>().ok_or("the adapter is not Vulkan's")?;
         let driver = adapter.physical_device_capabilities();
         adapter.open_with_callback(
-            wishes.required_features,
-            &wishes.required_limits,
-            &wishes.memory_hints,
-            Some(Box::new(|it| {
-                extend(it.extensions, &for_device);
+            device_descriptor.required_features,
+            &device_descriptor.required_limits,
+            &device_descriptor.memory_hints,
+            Some(Box::new(|args| {
+                add_extensions(args.extensions, &for_device);
                 // Monado names extensions that it can do without, whether the driver has them or not.
-                it.extensions.retain(|name| driver.supports_extension(name));
+                args.extensions.retain(|name| driver.supports_extension(name));
             })),
         )
     };
-    let opened = opened.map_err(failure)?;
+    let opened = opened.map_err(headset_error)?;
     let binding = xr::vulkan::SessionCreateInfo {
         instance: raw_instance,
         physical_device,
@@ -94,11 +95,11 @@ pub(crate) fn open(
         queue_index: opened.device.queue_index(),
     };
     // SAFETY: the device was opened from this adapter, with these wishes.
-    let (device, queue) =
-        unsafe { adapter.create_device_from_hal(opened, &wishes) }.map_err(failure)?;
+    let (device, queue) = unsafe { adapter.create_device_from_hal(opened, &device_descriptor) }
+        .map_err(headset_error)?;
     // SAFETY: the handles live as long as `device`. One thread uses the queue, for wgpu and the runtime.
-    let session = unsafe { runtime.create_session(system, &binding) }.map_err(failure)?;
-    Ok((Graphics { instance, adapter, device, queue }, session))
+    let session = unsafe { runtime.create_session(system, &binding) }.map_err(headset_error)?;
+    Ok((GpuHandles { instance, adapter, device, queue }, session))
 }
 
 /// The textures must not be used once the swapchain has gone.
@@ -124,7 +125,7 @@ pub(crate) fn create_swapchain(
         mip_level_count: 1,
         sample_count: 1,
         dimension: wgpu::TextureDimension::D2,
-        format: FORMAT,
+        format: COLOUR_FORMAT,
         usage: wgpu::TextureUsages::RENDER_ATTACHMENT,
         view_formats: &[],
     };
@@ -134,7 +135,7 @@ pub(crate) fn create_swapchain(
         mip_level_count: 1,
         sample_count: 1,
         dimension: descriptor.dimension,
-        format: FORMAT,
+        format: COLOUR_FORMAT,
         usage: wgpu::TextureUses::COLOR_TARGET,
         memory_flags: hal::MemoryFlags::empty(),
         view_formats: Vec::new(),

@@ -7,23 +7,23 @@ use std::path::{Path, PathBuf};
 /// Look into a model file
 #[derive(Parser)]
 #[command(name = "models", bin_name = "madake models")]
-pub(crate) struct Arguments {
+pub(crate) struct ModelsArguments {
     #[command(subcommand)]
-    job: Job,
+    subcommand: ModelsSubcommand,
     /// Report in JSON
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(Subcommand)]
-enum Job {
+enum ModelsSubcommand {
     /// Count its triangles and measure its bounds, in its own units
     Info { file: PathBuf },
 }
 
-impl Arguments {
+impl ModelsArguments {
     pub(crate) fn file(&self) -> &Path {
-        let Job::Info { file } = &self.job;
+        let ModelsSubcommand::Info { file } = &self.subcommand;
         file
     }
 

@@ -6,7 +6,7 @@ mod ply;
 mod stl;
 mod vrml;
 
-use crate::{folder::Folder, space, surface};
+use crate::{patient_space, raw_mesh, resources::ModelResources};
 use madake_kit::has_own_conventions;
 use madake_module::{Result, catch_panic};
 use madake_world::{Axes, bundles::Files, models::Model};
@@ -14,7 +14,7 @@ use sha2::Digest;
 
 const MILLIMETRE: f64 = 0.001;
 const METRE: f64 = 1.0;
-const ENDINGS: &str = ".stl, .obj, .ply, .gltf, .glb, .wrl or .wrz";
+const EXTENSIONS: &str = ".stl, .obj, .ply, .gltf, .glb, .wrl or .wrz";
 
 pub(crate) fn read(files: &Files, path: &str) -> Result<Model> {
     // The parsers are others' code, and not all of them check what they index.
@@ -25,31 +25,34 @@ pub(crate) fn read(files: &Files, path: &str) -> Result<Model> {
 fn read_unguarded(files: &Files, path: &str) -> Result<Model> {
     let name = path.to_ascii_lowercase().replace(".wrl.gz", ".wrz");
     let extension = name.rsplit('.').next().unwrap_or_default();
-    let parse: fn(_, &mut Folder) -> _ = match extension {
+    let parse: fn(_, &mut ModelResources) -> _ = match extension {
         "stl" => |bytes, _| stl::parse(bytes),
         "obj" => obj::parse,
         "ply" => ply::parse,
         "gltf" | "glb" => gltf::parse,
         "wrl" | "wrz" | "vrml" => vrml::parse,
         _ => {
-            return Err(format!("its name must end in {ENDINGS}; export it as one of those").into());
+            return Err(
+                format!("its name must end in {EXTENSIONS}; export it as one of those").into()
+            );
         }
     };
-    let mut folder = Folder::of(files, path);
+    let mut resources = ModelResources::of(files, path);
     let bytes = Vec::from(files.read(path)?);
-    folder.hasher.update(&bytes);
+    resources.hasher.update(&bytes);
     let (usual_scale, stated_axes) = if has_own_conventions(path) {
         (METRE, Some(Axes::YUp))
     } else {
-        (MILLIMETRE, space::marked_in(&bytes))
+        (MILLIMETRE, patient_space::declared_axes(&bytes))
     };
-    let surfaces = parse(bytes, &mut folder)?;
-    let (meshes, [min, max]) = surface::finish(surfaces, &mut folder.warnings)?;
-    let Folder { paths, warnings, inhabitants, hasher, .. } = folder;
+    let raw_meshes = parse(bytes, &mut resources)?;
+    let (meshes, [min, max]) = raw_mesh::build_meshes(raw_meshes, &mut resources.warnings)?;
+    let ModelResources { paths, warnings, inhabitants, hasher, .. } = resources;
     if meshes.is_empty() && inhabitants.is_empty() {
-        let losses = String::from_iter(warnings.iter().take(3).map(|it| format!(" ({it})")));
+        let first_warnings =
+            String::from_iter(warnings.iter().take(3).map(|warning| format!(" ({warning})")));
         let advice = "export it whole, as a surface and not as points";
-        return Err(format!("it has no triangles{losses}; {advice}").into());
+        return Err(format!("it has no triangles{first_warnings}; {advice}").into());
     }
     let warnings = warnings.iter().map(|text| format!("{path}: {text}").into()).collect();
     let (stated_axes, digest) = (stated_axes.into(), hasher.finalize().into());
@@ -64,15 +67,15 @@ pub(crate) fn damaged(cause: impl std::fmt::Display) -> madake_module::Error {
 }
 
 /// A file's text. Names and comments come in any encoding, and only the ASCII matters.
-fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    String::from_utf8_lossy(without_mark(bytes))
+fn decode_text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(strip_bom(bytes))
 }
 
-fn without_mark(bytes: &[u8]) -> &[u8] {
+fn strip_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 /// A colour channel from 0 to 1 as a byte.
-fn to_byte(channel: f64) -> u8 {
+fn to_unorm8(channel: f64) -> u8 {
     (channel * 255.0).round() as u8
 }

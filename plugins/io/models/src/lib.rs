@@ -1,16 +1,16 @@
 //! Reads model files into triangles, and offers the command `madake models`.
 
 mod command;
-mod folder;
 mod formats;
-mod inhabitants;
+mod module_nodes;
 mod normals;
-mod space;
-mod surface;
+mod patient_space;
+mod raw_mesh;
+mod resources;
 #[cfg(test)]
 mod tests;
 
-use command::Arguments;
+use command::ModelsArguments;
 use madake_command::parse;
 use madake_module::abi::{RArc, RStr, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
@@ -20,31 +20,31 @@ use madake_world::models::{Model, Models, ModelsProvider};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
-type Job = (Files, String, Reply<RArc<Model>>);
+type ReadJob = (Files, String, Reply<RArc<Model>>);
 
-struct Reader {
+struct ModelsModule {
     host: Host<Self>,
     /// The thread is started by the first job: most headless participants never read a model.
-    worker: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
+    worker: Option<(mpsc::Sender<ReadJob>, JoinHandle<()>)>,
     report: NodeId,
-    asked: Option<(Arguments, Ticket<RArc<Model>>, Reply<u8>)>,
+    pending_info: Option<(ModelsArguments, Ticket<RArc<Model>>, Reply<u8>)>,
 }
 
-impl Module for Reader {
+impl Module for ModelsModule {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Models>()?;
         host.offer::<Command>()?;
         let report = host.add_callback("report", Place::Root, Self::report)?;
-        Ok(Self { host, worker: None, report, asked: None })
+        Ok(Self { host, worker: None, report, pending_info: None })
     }
 }
 
-impl ModelsProvider for Reader {
+impl ModelsProvider for ModelsModule {
     fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
         let (jobs, _) = match &mut self.worker {
             Some(worker) => worker,
             none => {
-                let (jobs, queue) = mpsc::channel::<Job>();
+                let (jobs, queue) = mpsc::channel::<ReadJob>();
                 let work = move || {
                     for (files, path, reply) in queue {
                         reply.send(formats::read(&files, &path).map(RArc::new));
@@ -57,25 +57,27 @@ impl ModelsProvider for Reader {
     }
 }
 
-impl CommandProvider for Reader {
+impl CommandProvider for ModelsModule {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((info, done)) = parse_command::<Arguments>(&arguments, done) else {
+        let Some((info, done)) = parse::<ModelsArguments>(&arguments, done) else {
             return Ok(());
         };
         let (reply, ticket) = self.host.ticket(self.report);
         let (files, path) = Files::around(info.file());
         self.read(files, path.as_str().into(), reply)?;
-        self.asked = Some((info, ticket, done));
+        self.pending_info = Some((info, ticket, done));
         Ok(())
     }
 }
 
-impl Reader {
+impl ModelsModule {
     fn report(&mut self) -> Result<()> {
-        let Some(model) = self.asked.as_ref().and_then(|(_, ticket, _)| ticket.redeem()) else {
+        let Some(model) = self.pending_info.as_ref().and_then(|(_, ticket, _)| ticket.redeem())
+        else {
             return Ok(());
         };
-        let (console, Some((info, _, done))) = (self.host.service::<Console>()?, self.asked.take())
+        let (console, Some((info, _, done))) =
+            (self.host.service::<Console>()?, self.pending_info.take())
         else {
             return Ok(());
         };
@@ -87,7 +89,7 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for ModelsModule {
     fn drop(&mut self) {
         if let Some((jobs, thread)) = self.worker.take() {
             drop(jobs);
@@ -96,4 +98,4 @@ impl Drop for Reader {
     }
 }
 
-madake_module::export_module!(Reader);
+madake_module::export_module!(ModelsModule);

@@ -4,51 +4,57 @@ use madake_world::models::Vertex;
 use nalgebra::Vector3;
 
 /// The cosine of 44°, just under a chamfer's angle: faces that bend further meet at a crease.
-const CREASE: f32 = 0.72;
+const CREASE_COSINE: f32 = 0.72;
 /// Comparing the faces around a point with each other is quadratic. Past this they stay flat.
-const MAX_FAN: usize = 200;
+const MAX_FAN_SIZE: usize = 200;
 
 /// Returns new vertices, each with the index of its original, and makes `triangles` refer to them.
 /// Corners that come out alike share one, unless they `may_part` by morphing.
 pub(crate) fn smooth(
     vertices: &[Vertex],
     triangles: &mut [[u32; 3]],
-    may_part: bool,
+    has_morph_targets: bool,
 ) -> Vec<(Vertex, u32)> {
     let point = |index: u32| Vector3::from(vertices[index as usize].position).cast::<f64>();
     // Each face's direction, and its area as its weight.
     let faces: Vec<(Vector3<f32>, f64)> = triangles
         .iter()
         .map(|&[a, b, c]| {
-            let across = (point(b) - point(a)).cross(&(point(c) - point(a)));
-            (across.try_normalize(0.0).unwrap_or(Vector3::y()).cast(), across.norm())
+            let cross = (point(b) - point(a)).cross(&(point(c) - point(a)));
+            (cross.try_normalize(0.0).unwrap_or(Vector3::y()).cast(), cross.norm())
         })
         .collect();
 
     let indices = triangles.as_flattened_mut();
     // Adding zero makes the two zeros one.
-    let place = |index: &u32| vertices[*index as usize].position.map(|x| (x + 0.0).to_bits());
-    let mut corners: Vec<([u32; 3], u32)> = indices.iter().map(place).zip(0..).collect();
+    let position_key =
+        |index: &u32| vertices[*index as usize].position.map(|x| (x + 0.0).to_bits());
+    let mut corners: Vec<([u32; 3], u32)> = indices.iter().map(position_key).zip(0..).collect();
     corners.sort_unstable();
 
     let mut smoothed: Vec<(Vertex, u32)> = Vec::new();
     for fan in corners
         .chunk_by(|a, b| a.0 == b.0)
-        .flat_map(|fan| fan.chunks(if fan.len() > MAX_FAN { 1 } else { fan.len() }))
+        .flat_map(|fan| fan.chunks(if fan.len() > MAX_FAN_SIZE { 1 } else { fan.len() }))
     {
         let first_here = smoothed.len();
         for &(_, corner) in fan {
             let (own, _) = faces[corner as usize / 3];
             let neighbours = fan.iter().map(|(_, other)| faces[*other as usize / 3]);
-            let gentle = neighbours.filter(|(direction, _)| direction.dot(&own) >= CREASE);
-            let sum: Vector3<f64> = gentle.map(|(direction, area)| direction.cast() * area).sum();
+            let within_crease_angle =
+                neighbours.filter(|(direction, _)| direction.dot(&own) >= CREASE_COSINE);
+            let sum: Vector3<f64> =
+                within_crease_angle.map(|(direction, area)| direction.cast() * area).sum();
             let normal = sum.try_normalize(0.0).map_or(own, |normal| normal.cast()).into();
             let original = indices[corner as usize];
             let vertex = Vertex { normal, ..vertices[original as usize] };
-            let is_twin = |it: &(Vertex, u32)| it.0 == vertex && (it.1 == original || !may_part);
-            let twin = smoothed[first_here..].iter().position(is_twin);
-            indices[corner as usize] = twin.map_or(smoothed.len(), |nth| first_here + nth) as u32;
-            smoothed.extend(twin.is_none().then_some((vertex, original)));
+            let is_duplicate = |other: &(Vertex, u32)| {
+                other.0 == vertex && (other.1 == original || !has_morph_targets)
+            };
+            let duplicate = smoothed[first_here..].iter().position(is_duplicate);
+            indices[corner as usize] =
+                duplicate.map_or(smoothed.len(), |nth| first_here + nth) as u32;
+            smoothed.extend(duplicate.is_none().then_some((vertex, original)));
         }
     }
     smoothed

@@ -20,8 +20,8 @@ const FACET: &str =
 pub(crate) fn read(files: &[(&str, &[u8])]) -> Result<Model> {
     let all: HashMap<_, _> =
         files.iter().map(|(path, bytes)| (path.to_string(), bytes.to_vec())).collect();
-    let folder = Files::new(move |path| all.get(path).cloned().ok_or("no such file".into()));
-    formats::read(&folder, files[0].0)
+    let resources = Files::new(move |path| all.get(path).cloned().ok_or("no such file".into()));
+    formats::read(&resources, files[0].0)
 }
 
 fn triangle_bytes() -> Vec<u8> {

@@ -4,26 +4,26 @@
 //! The camera scales and turns the world into the room so that its target lies at that middle. Done
 //! in double precision, this brings a scene of any size and offset within reach of single.
 
+use crate::draw_list::RenderView;
 use crate::geometry::{Ray, Sphere};
-use crate::shot::Vantage;
 use madake_world::viewer::Size;
 use nalgebra::{Isometry3, Matrix4, Point2, Point3, Similarity3, UnitQuaternion, Vector2, Vector3};
 use std::f64::consts::{FRAC_PI_2, PI};
 use std::ops::RangeInclusive;
 
 /// That of a desktop monitor. From the usual distance it is a long lens, which does not distort a face.
-const USUAL_HEIGHT: f64 = 0.324;
+const DEFAULT_SCREEN_HEIGHT: f64 = 0.324;
 /// The room left around a framed scene.
-const MARGIN: f64 = 1.06;
+const FRAMING_MARGIN: f64 = 1.06;
 /// In the room.
-const NEAR: f64 = 0.002;
-const DISTANCES: RangeInclusive<f64> = 1e-12..=1e15;
+const NEAR_PLANE: f64 = 0.002;
+const DISTANCE_RANGE: RangeInclusive<f64> = 1e-12..=1e15;
 /// A user at a screen appears at this share of their distance, leaning in, and so in others' view.
-const LEAN: f64 = 0.42;
+const AVATAR_DISTANCE_FRACTION: f64 = 0.42;
 
 /// The picture that one eye sees, in metres. A side that is not given follows from square pixels.
 #[derive(Clone, Copy)]
-pub(crate) struct Screen {
+pub(crate) struct PhysicalScreen {
     pub(crate) width: Option<f64>,
     pub(crate) height: Option<f64>,
     /// From the eyes, unless the head is tracked.
@@ -31,7 +31,7 @@ pub(crate) struct Screen {
     pub(crate) ipd: f64,
 }
 
-impl Default for Screen {
+impl Default for PhysicalScreen {
     fn default() -> Self {
         Self {
             width: None,
@@ -48,7 +48,7 @@ pub(crate) struct Eye {
     /// It looks along -Z.
     pub(crate) pose: Isometry3<f64>,
     /// The tangents of its field's left, right, lower and upper edges.
-    pub(crate) edges: [f64; 4],
+    pub(crate) fov_tangents: [f64; 4],
 }
 
 impl Eye {
@@ -58,16 +58,16 @@ impl Eye {
 
     /// Depth runs from 1 at the near plane to 0 at infinity, where floating point is densest.
     pub(crate) fn projection(&self) -> Matrix4<f64> {
-        let ([left, right, down, up], mut matrix) = (self.edges, Matrix4::zeros());
+        let ([left, right, down, up], mut matrix) = (self.fov_tangents, Matrix4::zeros());
         (matrix.m11, matrix.m13) = (2.0 / (right - left), (right + left) / (right - left));
         (matrix.m22, matrix.m23) = (2.0 / (up - down), (up + down) / (up - down));
-        (matrix.m34, matrix.m43) = (NEAR, -1.0);
+        (matrix.m34, matrix.m43) = (NEAR_PLANE, -1.0);
         matrix * self.pose.inverse().to_matrix()
     }
 
     /// From a place on its picture, where each side runs from -1 to 1, to a direction.
     pub(crate) fn to_ray(self) -> Matrix4<f64> {
-        let [left, right, down, up] = self.edges;
+        let [left, right, down, up] = self.fov_tangents;
         let ahead = Matrix4::new_nonuniform_scaling(&Vector3::new(
             (right - left) / 2.0,
             (up - down) / 2.0,
@@ -78,11 +78,13 @@ impl Eye {
     }
 
     /// A test of whether any of a sphere may be in its field.
-    pub(crate) fn field(&self) -> impl Fn(Sphere) -> bool + use<> {
-        let ([left, right, down, up], position) = (self.edges, self.position());
+    pub(crate) fn frustum_test(&self) -> impl Fn(Sphere) -> bool + use<> {
+        let ([left, right, down, up], position) = (self.fov_tangents, self.position());
         let inwards = [[1.0, 0.0, left], [-1.0, 0.0, -right], [0.0, 1.0, down], [0.0, -1.0, -up]]
             .map(|normal| self.pose.rotation * Vector3::from(normal).normalize());
-        move |it| inwards.iter().all(|normal| normal.dot(&(it.centre - position)) >= -it.radius)
+        move |sphere| {
+            inwards.iter().all(|normal| normal.dot(&(sphere.centre - position)) >= -sphere.radius)
+        }
     }
 }
 
@@ -91,10 +93,10 @@ pub(crate) struct Camera {
     /// Of one eye's picture.
     pub(crate) size: Size,
     /// How many pixels the panel hides at the right. The screen's middle is that of the rest.
-    pub(crate) covered: f64,
+    pub(crate) panel_width: f64,
     /// In the room, if it is tracked.
     pub(crate) head: Option<Isometry3<f64>>,
-    pub(crate) screen: Screen,
+    pub(crate) screen: PhysicalScreen,
     target: Point3<f64>,
     distance: f64,
     yaw: f64,
@@ -103,25 +105,35 @@ pub(crate) struct Camera {
 
 impl Camera {
     /// From a little above, between +X and +Z: files face one or the other.
-    pub(crate) fn new(size: Size, screen: Screen) -> Self {
+    pub(crate) fn new(size: Size, screen: PhysicalScreen) -> Self {
         let (target, distance) = (Point3::origin(), 1.0);
-        Self { size, covered: 0.0, head: None, screen, target, distance, yaw: 0.75, pitch: 0.26 }
+        Self {
+            size,
+            panel_width: 0.0,
+            head: None,
+            screen,
+            target,
+            distance,
+            yaw: 0.75,
+            pitch: 0.26,
+        }
     }
 
-    pub(crate) fn frame(&mut self, bounds: Sphere) {
+    pub(crate) fn fit(&mut self, bounds: Sphere) {
         self.target = bounds.centre;
-        self.distance = MARGIN * bounds.radius / (self.reach() / self.screen.distance).atan().sin();
+        self.distance = FRAMING_MARGIN * bounds.radius
+            / (self.screen_radius() / self.screen.distance).atan().sin();
     }
 
     /// Does nothing, and returns false, unless they are two finite points.
     pub(crate) fn aim(&mut self, eye: Point3<f64>, target: Point3<f64>) -> bool {
         let back = eye - target;
-        let is_sound = DISTANCES.contains(&back.norm());
-        if is_sound {
+        let is_valid = DISTANCE_RANGE.contains(&back.norm());
+        if is_valid {
             (self.target, self.distance) = (target, back.norm());
             (self.yaw, self.pitch) = (back.x.atan2(back.z), back.y.atan2(back.xz().norm()));
         }
-        is_sound
+        is_valid
     }
 
     /// Keeps the horizon level, as it must be in a headset.
@@ -135,19 +147,19 @@ impl Camera {
     }
 
     /// The head of this user's avatar, which looks at something as far away as its scale.
-    pub(crate) fn presence(&self) -> Similarity3<f64> {
+    pub(crate) fn avatar_head(&self) -> Similarity3<f64> {
         let [eye, target] = self.line_of_sight();
         Similarity3::from_parts(
-            target.lerp(&eye, LEAN).into(),
+            target.lerp(&eye, AVATAR_DISTANCE_FRACTION).into(),
             self.orientation(),
-            self.distance * LEAN,
+            self.distance * AVATAR_DISTANCE_FRACTION,
         )
     }
 
     /// Undoes another's [`presence`](Self::presence).
     pub(crate) fn follow(&mut self, head: &Similarity3<f64>) {
         let ray = Ray::of(head);
-        self.aim(ray.at(1.0 - 1.0 / LEAN), ray.at(1.0));
+        self.aim(ray.at(1.0 - 1.0 / AVATAR_DISTANCE_FRACTION), ray.at(1.0));
     }
 
     /// `drag` is in pixels, with Y down, as is every position on the screen.
@@ -158,38 +170,39 @@ impl Camera {
     }
 
     pub(crate) fn pan(&mut self, drag: Vector2<f64>) {
-        self.slide(-self.shift(drag, self.target));
+        self.translate(-self.drag_translation(drag, self.target));
     }
 
-    pub(crate) fn slide(&mut self, shift: Vector3<f64>) {
+    pub(crate) fn translate(&mut self, shift: Vector3<f64>) {
         self.target += shift;
     }
 
     /// Multiplies the distance. The point `about` stays where it is on the screen.
     pub(crate) fn zoom(&mut self, factor: f64, about: Point3<f64>) {
-        if DISTANCES.contains(&(self.distance * factor)) {
+        if DISTANCE_RANGE.contains(&(self.distance * factor)) {
             (self.target, self.distance) =
                 (about.lerp(&self.target, factor), self.distance * factor);
         }
     }
 
     /// How a drag moves a point that stays under the pointer.
-    pub(crate) fn shift(&self, drag: Vector2<f64>, point: Point3<f64>) -> Vector3<f64> {
+    pub(crate) fn drag_translation(&self, drag: Vector2<f64>, point: Point3<f64>) -> Vector3<f64> {
         let (depth, on_screen) = (
-            1.0 - (self.to_room() * point).z / self.place(0.0).z,
-            drag.component_mul(&self.pixel()),
+            1.0 - (self.to_room() * point).z / self.eye_position(0.0).z,
+            drag.component_mul(&self.pixel_size()),
         );
         self.to_world() * Vector3::new(on_screen.x, -on_screen.y, 0.0) * depth
     }
 
     /// How a drag turns an object, as a ball rolls under a hand: an axis with the angle as its length.
-    pub(crate) fn roll(&self, drag: Vector2<f64>) -> Vector3<f64> {
+    pub(crate) fn drag_rotation(&self, drag: Vector2<f64>) -> Vector3<f64> {
         self.orientation() * Vector3::new(drag.y, drag.x, 0.0) * self.radians_per_pixel()
     }
 
     /// From between the eyes. It meets the screen at a distance of 1.
     pub(crate) fn ray(&self, pointer: Point2<f64>) -> Ray {
-        let ([left, .., top], pixel, head) = (self.edges(), self.pixel(), self.place(0.0));
+        let ([left, .., top], pixel, head) =
+            (self.screen_edges(), self.pixel_size(), self.eye_position(0.0));
         let on_screen = Point3::new(left + pointer.x * pixel.x, top - pointer.y * pixel.y, 0.0);
         Ray { origin: self.to_world() * head, direction: self.to_world() * (on_screen - head) }
     }
@@ -206,50 +219,51 @@ impl Camera {
         self.to_world().inverse()
     }
 
-    pub(crate) fn vantage(&self, is_stereo: bool, magnification: f64) -> Vantage {
+    pub(crate) fn render_view(&self, is_stereo: bool, pixels_per_point: f64) -> RenderView {
         let sides: &[f64] = if is_stereo { &[-1.0, 1.0] } else { &[0.0] };
-        Vantage {
+        RenderView {
             eyes: sides.iter().map(|side| self.eye(*side)).collect(),
             size: self.size,
             to_room: self.to_room(),
-            magnification,
+            pixels_per_point,
         }
     }
 
     /// The left eye for a `side` of -1, and the right for 1. Each sees the same screen, off its axis.
     fn eye(&self, side: f64) -> Eye {
-        let (at, [left, right, bottom, top]) = (self.place(side), self.edges());
+        let (at, [left, right, bottom, top]) = (self.eye_position(side), self.screen_edges());
         Eye {
             pose: at.into(),
-            edges: [left - at.x, right - at.x, bottom - at.y, top - at.y].map(|it| it / at.z),
+            fov_tangents: [left - at.x, right - at.x, bottom - at.y, top - at.y]
+                .map(|offset| offset / at.z),
         }
     }
 
     /// The radius of the greatest circle on the screen, in the room.
-    fn reach(&self) -> f64 {
-        let [left, .., top] = self.edges();
+    fn screen_radius(&self) -> f64 {
+        let [left, .., top] = self.screen_edges();
         top.min(-left)
     }
 
-    fn place(&self, side: f64) -> Point3<f64> {
+    fn eye_position(&self, side: f64) -> Point3<f64> {
         let head = self.head.unwrap_or(Isometry3::translation(0.0, 0.0, self.screen.distance));
         let place = head * Point3::new(side * self.screen.ipd / 2.0, 0.0, 0.0);
-        Point3::new(place.x, place.y, place.z.max(10.0 * NEAR))
+        Point3::new(place.x, place.y, place.z.max(10.0 * NEAR_PLANE))
     }
 
     /// Its width and height in the room.
-    fn pixel(&self) -> Vector2<f64> {
-        let across = self.screen.width.map(|it| it / f64::from(self.size.width));
-        let down = self.screen.height.map(|it| it / f64::from(self.size.height));
-        let square = across.or(down).unwrap_or(USUAL_HEIGHT / f64::from(self.size.height));
+    fn pixel_size(&self) -> Vector2<f64> {
+        let across = self.screen.width.map(|width| width / f64::from(self.size.width));
+        let down = self.screen.height.map(|height| height / f64::from(self.size.height));
+        let square = across.or(down).unwrap_or(DEFAULT_SCREEN_HEIGHT / f64::from(self.size.height));
         Vector2::new(across.unwrap_or(square), down.unwrap_or(square))
     }
 
     /// The screen's left, right, bottom and top.
-    fn edges(&self) -> [f64; 4] {
+    fn screen_edges(&self) -> [f64; 4] {
         let ([width, height], pixel) =
-            ([self.size.width, self.size.height].map(f64::from), self.pixel());
-        let (middle, top) = ((width - self.covered).max(1.0) / 2.0, height * pixel.y / 2.0);
+            ([self.size.width, self.size.height].map(f64::from), self.pixel_size());
+        let (middle, top) = ((width - self.panel_width).max(1.0) / 2.0, height * pixel.y / 2.0);
         [-middle * pixel.x, (width - middle) * pixel.x, -top, top]
     }
 
@@ -269,9 +283,9 @@ mod tests {
     #[test]
     fn a_scene_of_any_size_and_offset_fills_a_window_of_any_shape() {
         for (radius, offset, width) in [(1e-6, 0.0, 1280), (0.1, 6.4e6, 1280), (1e5, -3.0, 300)] {
-            let mut camera = Camera::new(Size { width, height: 720 }, Screen::default());
+            let mut camera = Camera::new(Size { width, height: 720 }, PhysicalScreen::default());
             let centre = Point3::new(offset, offset, 0.0);
-            camera.frame(Sphere { centre, radius });
+            camera.fit(Sphere { centre, radius });
             let reach = [Vector3::x(), Vector3::y()].map(|axis| {
                 let edge = camera.to_room() * (centre + camera.orientation() * axis * radius);
                 camera.eye(0.0).projection().transform_point(&edge).coords.dot(&axis)
@@ -282,9 +296,10 @@ mod tests {
 
     #[test]
     fn a_follower_looks_from_the_same_place() {
-        let [mut leader, mut follower] = [Camera::new(Size::default(), Screen::default()); 2];
+        let [mut leader, mut follower] =
+            [Camera::new(Size::default(), PhysicalScreen::default()); 2];
         leader.aim(Point3::new(1.0, 2.0, -3.0), Point3::new(0.5, 0.0, 0.0));
-        follower.follow(&leader.presence());
+        follower.follow(&leader.avatar_head());
         for (theirs, ours) in leader.line_of_sight().into_iter().zip(follower.line_of_sight()) {
             assert!((theirs - ours).norm() < 1e-12);
         }

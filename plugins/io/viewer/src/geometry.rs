@@ -12,7 +12,7 @@ pub(crate) fn pose(isometry: Isometry3<f64>) -> Pose {
 }
 
 /// At rest, at the nearest scale that a motion can have.
-pub(crate) fn resting(frame: Similarity3<f64>) -> Motion {
+pub(crate) fn motion_at_rest(frame: Similarity3<f64>) -> Motion {
     Motion { scale: frame.scaling().clamp(1e-3, 1e3), ..Motion::still(pose(frame.isometry)) }
 }
 
@@ -24,7 +24,7 @@ pub(crate) struct Sphere {
 
 impl Sphere {
     /// The least sphere around both.
-    pub(crate) fn with(self, other: Self) -> Self {
+    pub(crate) fn union(self, other: Self) -> Self {
         let apart = other.centre - self.centre;
         let radius = (apart.norm() + self.radius + other.radius) / 2.0;
         match () {
@@ -41,7 +41,7 @@ impl Sphere {
         Self { centre, radius: self.radius * squares.fold(0.0, f64::max).sqrt() }
     }
 
-    pub(crate) fn seen_by(self, frame: &Similarity3<f64>) -> Self {
+    pub(crate) fn transformed_by(self, frame: &Similarity3<f64>) -> Self {
         Self { centre: frame * self.centre, radius: self.radius * frame.scaling() }
     }
 }
@@ -60,7 +60,7 @@ impl Plane {
         Self { normal, offset: -normal.dot(&frame.isometry.translation.vector) }
     }
 
-    pub(crate) fn seen_by(self, frame: &Similarity3<f64>) -> Self {
+    pub(crate) fn transformed_by(self, frame: &Similarity3<f64>) -> Self {
         let normal = frame.isometry.rotation * self.normal;
         Self {
             normal,
@@ -100,21 +100,21 @@ impl Ray {
     }
 
     /// Where it meets either side of a triangle (Möller and Trumbore).
-    pub(crate) fn hit(&self, [a, b, c]: [Point3<f64>; 3]) -> Option<f64> {
+    pub(crate) fn intersect_triangle(&self, [a, b, c]: [Point3<f64>; 3]) -> Option<f64> {
         let (ab, ac, from_a) = (b - a, c - a, self.origin - a);
         let (p, q) = (self.direction.cross(&ac), from_a.cross(&ab));
-        let [u, v, distance] =
-            [from_a.dot(&p), self.direction.dot(&q), ac.dot(&q)].map(|it| it / ab.dot(&p));
+        let [u, v, distance] = [from_a.dot(&p), self.direction.dot(&q), ac.dot(&q)]
+            .map(|product| product / ab.dot(&p));
         (u >= 0.0 && v >= 0.0 && u + v <= 1.0 && distance > 0.0).then_some(distance)
     }
 
     /// The distances at which it is below a plane.
     pub(crate) fn span_below(&self, plane: Plane) -> std::ops::Range<f64> {
-        let (height, climb) = (plane.height_of(self.origin), plane.normal.dot(&self.direction));
-        if climb < 0.0 {
-            (-height / climb).max(0.0)..f64::INFINITY
+        let (height, slope) = (plane.height_of(self.origin), plane.normal.dot(&self.direction));
+        if slope < 0.0 {
+            (-height / slope).max(0.0)..f64::INFINITY
         } else {
-            0.0..-height / climb.abs()
+            0.0..-height / slope.abs()
         }
     }
 }

@@ -1,19 +1,19 @@
 //! What the mouse does: on an object it moves or marks that for everyone, and elsewhere it moves the eye.
 
-use crate::display::Display;
-use crate::errands::Errand;
-use crate::held::Held;
-use crate::scenery::Hit;
+use crate::command_runner::UserCommand;
+use crate::display::DisplayState;
+use crate::grab::GrabbedObject;
+use crate::scene_graph::PickHit;
 use nalgebra::{Point2, Point3, Vector2};
 
 /// A press that strays no more pixels than this is a click.
-const SLACK: f64 = 3.0;
+const CLICK_TOLERANCE: f64 = 3.0;
 /// How much one click of a wheel shortens the distance.
 const ZOOM_STEP: f64 = 0.88;
 
 /// What a click does.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Tool {
+pub(crate) enum MouseTool {
     #[default]
     Move,
     Pin,
@@ -21,38 +21,38 @@ pub(crate) enum Tool {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Grip {
+pub(crate) enum DragMode {
     /// Turns an object, or orbits the eye.
-    Turn,
+    Rotate,
     /// Slides an object, or the eye, across the view.
-    Slide,
+    Translate,
 }
 
-enum Drag {
+enum DragTarget {
     /// It may yet be a click.
-    Pressed(Option<Hit>),
-    View,
-    Object(Box<Held>, Hit),
+    Pressed(Option<PickHit>),
+    Camera,
+    Object(Box<GrabbedObject>, PickHit),
 }
 
 #[derive(Default)]
-pub(crate) struct Gestures {
-    tool: Tool,
+pub(crate) struct MouseGestures {
+    tool: MouseTool,
     /// In one eye's pixels, while it is over the scene or drags.
     pointer: Option<Point2<f64>>,
     /// With the pointer's place as far as the drag has been carried out.
-    drag: Option<(Grip, Point2<f64>, Drag)>,
-    ruler_start: Option<Hit>,
+    drag: Option<(DragMode, Point2<f64>, DragTarget)>,
+    ruler_start: Option<PickHit>,
     /// Where a pin waits for its text.
-    pub(crate) pin: Option<Hit>,
+    pub(crate) pending_pin: Option<PickHit>,
 }
 
-impl Gestures {
-    pub(crate) fn tool(&self) -> Tool {
+impl MouseGestures {
+    pub(crate) fn tool(&self) -> MouseTool {
         self.tool
     }
 
-    pub(crate) fn take_up(&mut self, tool: Tool) {
+    pub(crate) fn select_tool(&mut self, tool: MouseTool) {
         (self.tool, self.ruler_start) = (tool, None);
     }
 
@@ -61,105 +61,127 @@ impl Gestures {
     }
 
     /// With `spares_objects`, it moves the eye even where there is no background to take hold of.
-    pub(crate) fn press(&mut self, grip: Grip, spares_objects: bool, display: &Display) {
+    pub(crate) fn press(&mut self, mode: DragMode, is_camera_only: bool, display: &DisplayState) {
         if let (Some(pointer), None) = (self.pointer, &self.drag) {
             self.drag = Some((
-                grip,
+                mode,
                 pointer,
-                if spares_objects { Drag::View } else { Drag::Pressed(self.pick(display)) },
+                if is_camera_only {
+                    DragTarget::Camera
+                } else {
+                    DragTarget::Pressed(self.pick(display))
+                },
             ));
         }
     }
 
-    pub(crate) fn point_at(&mut self, pointer: Option<Point2<f64>>, display: &mut Display) {
+    pub(crate) fn move_pointer(
+        &mut self,
+        pointer: Option<Point2<f64>>,
+        display: &mut DisplayState,
+    ) {
         self.pointer = pointer;
-        let (Some(pointer), Some((grip, last, drag))) = (pointer, &mut self.drag) else { return };
+        let (Some(pointer), Some((mode, last, drag))) = (pointer, &mut self.drag) else { return };
         let step = pointer - *last;
-        if let Drag::Pressed(hit) = *drag {
-            if step.norm() <= SLACK {
+        if let DragTarget::Pressed(hit) = *drag {
+            if step.norm() <= CLICK_TOLERANCE {
                 return;
             }
-            let take = |hit| Some(Drag::Object(Held::drag(hit, display)?.into(), hit));
-            *drag = hit.filter(|_| self.tool == Tool::Move).and_then(take).unwrap_or(Drag::View);
+            let take = |hit| {
+                Some(DragTarget::Object(GrabbedObject::grab_for_drag(hit, display)?.into(), hit))
+            };
+            *drag = hit
+                .filter(|_| self.tool == MouseTool::Move)
+                .and_then(take)
+                .unwrap_or(DragTarget::Camera);
         }
         *last = pointer;
-        let camera = display.guide.steer();
-        match (drag, *grip) {
-            (Drag::Object(held, _), _) if held.is_handle() => {
-                held.slide_onto(&camera.ray(pointer));
-                held.report(display);
+        let camera = display.navigation.take_control();
+        match (drag, *mode) {
+            (DragTarget::Object(grabbed, _), _) if grabbed.is_handle() => {
+                grabbed.slide_onto(&camera.ray(pointer));
+                grabbed.send_motion(display);
             }
-            (Drag::Object(held, hit), grip) => {
-                let pose = &mut held.motion.pose;
-                match grip {
-                    Grip::Turn => *pose = pose.turned(camera.roll(step).into()),
-                    Grip::Slide => {
-                        pose.position =
-                            (Point3::from(pose.position) + camera.shift(step, hit.point)).into()
+            (DragTarget::Object(grabbed, hit), mode) => {
+                let pose = &mut grabbed.motion.pose;
+                match mode {
+                    DragMode::Rotate => *pose = pose.turned(camera.drag_rotation(step).into()),
+                    DragMode::Translate => {
+                        pose.position = (Point3::from(pose.position)
+                            + camera.drag_translation(step, hit.point))
+                        .into()
                     }
                 }
-                held.report(display);
+                grabbed.send_motion(display);
             }
-            (_, Grip::Turn) => camera.orbit(step),
-            (_, Grip::Slide) => camera.pan(step),
+            (_, DragMode::Rotate) => camera.orbit(step),
+            (_, DragMode::Translate) => camera.pan(step),
         }
     }
 
-    pub(crate) fn release(&mut self, display: &mut Display) {
+    pub(crate) fn release(&mut self, display: &mut DisplayState) {
         match self.drag.take() {
-            Some((_, _, Drag::Object(held, _))) => held.release(display),
-            Some((Grip::Turn, _, Drag::Pressed(hit))) => self.click(hit, display),
+            Some((_, _, DragTarget::Object(grabbed, _))) => grabbed.release(display),
+            Some((DragMode::Rotate, _, DragTarget::Pressed(hit))) => self.click(hit, display),
             _ => {}
         }
     }
 
     /// Towards what is under the pointer.
-    pub(crate) fn zoom(&self, steps: f64, display: &mut Display) {
+    pub(crate) fn zoom(&self, steps: f64, display: &mut DisplayState) {
         let Some(pointer) = self.pointer else { return };
-        let about =
-            self.pick(display).map_or(display.guide.camera.ray(pointer).at(1.0), |hit| hit.point);
-        display.guide.steer().zoom(ZOOM_STEP.powf(steps), about);
+        let about = self
+            .pick(display)
+            .map_or(display.navigation.camera.ray(pointer).at(1.0), |hit| hit.point);
+        display.navigation.take_control().zoom(ZOOM_STEP.powf(steps), about);
     }
 
     /// Shows where the user is and points, to the user and to the others.
-    pub(crate) fn show(&self, display: &mut Display) {
-        let placed = |hit: Hit| display.scenery.follow(hit);
+    pub(crate) fn update_pointer(&self, display: &mut DisplayState) {
+        let placed = |hit: PickHit| display.scene.current_position(hit);
         let tip = match &self.drag {
-            Some((_, _, Drag::Object(held, _))) if held.is_handle() => None,
-            Some((_, _, Drag::Object(_, hit))) => placed(*hit),
-            Some((_, _, Drag::View)) => None,
+            Some((_, _, DragTarget::Object(grabbed, _))) if grabbed.is_handle() => None,
+            Some((_, _, DragTarget::Object(_, hit))) => placed(*hit),
+            Some((_, _, DragTarget::Camera)) => None,
             _ => self.pick(display).map(|hit| hit.point),
         };
         display.highlights.ruler =
             self.ruler_start.and_then(placed).map(|start| [start, tip.unwrap_or(start)]);
         // From a hand below and to the right of the head, so that whoever follows sees its length.
-        let (head, hand) = (display.guide.camera.presence(), Vector2::new(0.45, -0.3).push(-0.3));
-        display.appear(head, tip.map(|tip| [head * Point3::from(hand), tip]));
+        let (head, hand) =
+            (display.navigation.camera.avatar_head(), Vector2::new(0.45, -0.3).push(-0.3));
+        display.publish_posture(head, tip.map(|tip| [head * Point3::from(hand), tip]));
     }
 
-    fn pick(&self, display: &Display) -> Option<Hit> {
-        display.scenery.pick(&display.guide.camera.ray(self.pointer?))
+    fn pick(&self, display: &DisplayState) -> Option<PickHit> {
+        display.scene.pick(&display.navigation.camera.ray(self.pointer?))
     }
 
-    fn click(&mut self, hit: Option<Hit>, display: &mut Display) {
+    fn click(&mut self, hit: Option<PickHit>, display: &mut DisplayState) {
         match (self.tool, hit) {
-            (Tool::Move, None) => display.highlights.selected = None,
-            (Tool::Move, Some(hit)) if display.scenery.handle_of(hit.piece.object).is_some() => {
-                Held::grab(hit, display).into_iter().for_each(|held| held.release(display));
+            (MouseTool::Move, None) => display.highlights.selected = None,
+            (MouseTool::Move, Some(hit)) if display.scene.handle_of(hit.piece.object).is_some() => {
+                GrabbedObject::grab(hit, display)
+                    .into_iter()
+                    .for_each(|grabbed| grabbed.release(display));
             }
-            (Tool::Move, Some(hit)) => {
+            (MouseTool::Move, Some(hit)) => {
                 // A touch presses an object's buttons, but would also stop it, so a moving one takes two.
                 let (object, now) = (hit.piece.object, display.clock.now());
                 let was_selected = display.highlights.selected.replace(object) == Some(object);
                 if was_selected
-                    || display.scenery.motion_of(object).is_some_and(|it| it.rests_from(now))
+                    || display.scene.motion_of(object).is_some_and(|motion| motion.rests_from(now))
                 {
-                    Held::grab(hit, display).into_iter().for_each(|held| held.release(display));
+                    GrabbedObject::grab(hit, display)
+                        .into_iter()
+                        .for_each(|grabbed| grabbed.release(display));
                 }
             }
-            (Tool::Pin, _) => self.pin = hit,
-            (Tool::Measure, _) => match self.ruler_start.take().zip(hit) {
-                Some((start, end)) => display.requests.ask_for(Errand::Ruler(start, end)),
+            (MouseTool::Pin, _) => self.pending_pin = hit,
+            (MouseTool::Measure, _) => match self.ruler_start.take().zip(hit) {
+                Some((start, end)) => {
+                    display.to_kernel.send_command(UserCommand::AddRuler(start, end))
+                }
                 None => self.ruler_start = hit,
             },
         }

@@ -1,21 +1,21 @@
 //! The graphics adapter. It draws each eye's picture, and then arranges those on a target.
 
 mod batches;
-mod canvas;
-mod composer;
-mod lights;
+mod compositor;
+mod descriptors;
+mod eye_targets;
 mod pipelines;
-mod plumbing;
 mod renderer;
+mod shadows;
 mod upload;
 
-pub(crate) use composer::{Arrangement, Overlay};
+pub(crate) use compositor::{GuiOverlay, StereoLayout};
 
-use crate::bridge::Requests;
+use crate::draw_list::DrawList;
+use crate::messages::KernelSender;
 use crate::settings::Settings;
-use crate::shot::Shot;
-use composer::Composer;
-use madake_headset::{FORMAT, Graphics};
+use compositor::Compositor;
+use madake_headset::{COLOUR_FORMAT, GpuHandles};
 use madake_module::{Error, Result};
 use madake_world::viewer::Size;
 use renderer::Renderer;
@@ -28,8 +28,8 @@ const MULTIVIEW: Features = Features::MULTIVIEW.union(Features::MULTISAMPLE_ARRA
 
 pub(crate) struct Gpu {
     renderer: Renderer,
-    composer: Composer,
-    pub(crate) graphics: Graphics,
+    compositor: Compositor,
+    pub(crate) handles: GpuHandles,
     pub(crate) has_multiview: bool,
 }
 
@@ -44,7 +44,7 @@ impl Gpu {
     }
 
     /// All that the adapter has of what is of use.
-    pub(crate) fn wishes(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
+    pub(crate) fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
         let (required_features, required_limits) =
             (adapter.features() & MULTIVIEW, adapter.limits());
         wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() }
@@ -53,34 +53,39 @@ impl Gpu {
     pub(crate) fn find(
         instance: wgpu::Instance,
         surface: Option<&wgpu::Surface>,
-    ) -> Result<Graphics> {
+    ) -> Result<GpuHandles> {
         let options =
             wgpu::RequestAdapterOptions { compatible_surface: surface, ..Default::default() };
         let adapter =
             pollster::block_on(instance.request_adapter(&options)).or(Err(Self::NO_ADAPTER))?;
-        let (device, queue) = pollster::block_on(adapter.request_device(&Self::wishes(&adapter)))
-            .map_err(Error::new)?;
-        Ok(Graphics { instance, adapter, device, queue })
+        let (device, queue) =
+            pollster::block_on(adapter.request_device(&Self::device_descriptor(&adapter)))
+                .map_err(Error::new)?;
+        Ok(GpuHandles { instance, adapter, device, queue })
     }
 
-    pub(crate) fn new(graphics: Graphics, multiview: Option<bool>, requests: &Requests) -> Self {
-        let Graphics { adapter, device, queue, .. } = &graphics;
+    pub(crate) fn new(
+        handles: GpuHandles,
+        multiview: Option<bool>,
+        to_kernel: &KernelSender,
+    ) -> Self {
+        let GpuHandles { adapter, device, queue, .. } = &handles;
         // In software it saves nothing, and Mesa 22.3 gives a clipped triangle to the wrong eye.
         let wants_multiview =
             multiview.unwrap_or(adapter.get_info().device_type != DeviceType::Cpu);
         // By default wgpu panics. An error tends to come back with every frame, so one is told.
-        let (has_told, listener) = (AtomicBool::new(false), requests.clone());
+        let (has_warned, listener) = (AtomicBool::new(false), to_kernel.clone());
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
-            if !has_told.swap(true, Ordering::Relaxed) {
+            if !has_warned.swap(true, Ordering::Relaxed) {
                 let words = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
                 listener.warn(format!("the picture may be incomplete: {words}"));
             }
         }));
         Self {
-            renderer: Renderer::new(device, queue, requests.clone()),
-            composer: Composer::new(device, queue),
+            renderer: Renderer::new(device, queue, to_kernel.clone()),
+            compositor: Compositor::new(device, queue),
             has_multiview: wants_multiview && device.features().contains(MULTIVIEW),
-            graphics,
+            handles,
         }
     }
 
@@ -88,18 +93,18 @@ impl Gpu {
     pub(crate) fn get_or_find<'a>(
         slot: &'a mut Option<Self>,
         settings: &Settings,
-        requests: &Requests,
-        find: impl FnOnce() -> Result<Graphics>,
+        to_kernel: &KernelSender,
+        find: impl FnOnce() -> Result<GpuHandles>,
     ) -> Result<&'a mut Self> {
         Ok(match slot {
             Some(gpu) => gpu,
-            none => none.insert(Self::new(find()?, settings.multiview, requests)),
+            none => none.insert(Self::new(find()?, settings.multiview, to_kernel)),
         })
     }
 
     /// Draws the eyes' pictures, and returns how many triangles are in view.
-    pub(crate) fn render(&mut self, shot: &Shot) -> u64 {
-        self.renderer.draw(shot, self.has_multiview)
+    pub(crate) fn render(&mut self, draw_list: &DrawList) -> u64 {
+        self.renderer.draw(draw_list, self.has_multiview)
     }
 
     /// Puts the last pictures on a layer of `target`, with the panel over each.
@@ -107,32 +112,35 @@ impl Gpu {
         &mut self,
         target: &wgpu::Texture,
         layer: u32,
-        arrangement: Arrangement,
-        overlay: Option<&Overlay>,
+        stereo_layout: StereoLayout,
+        overlay: Option<&GuiOverlay>,
     ) {
-        self.composer.compose(self.renderer.pictures(), target, layer, arrangement, overlay);
+        self.compositor.compose(self.renderer.eye_images(), target, layer, stereo_layout, overlay);
     }
 
     /// Waits until the adapter has done all its work.
     pub(crate) fn finish(&self) -> Result<()> {
-        self.graphics.device.poll(wgpu::PollType::wait_indefinitely()).map(drop).map_err(Error::new)
+        self.handles.device.poll(wgpu::PollType::wait_indefinitely()).map(drop).map_err(Error::new)
     }
 
     /// Reads the last pictures back.
-    pub(crate) fn photograph(
+    pub(crate) fn read_back(
         &mut self,
         size: Size,
-        arrangement: Arrangement,
+        stereo_layout: StereoLayout,
     ) -> Result<image::RgbaImage> {
         let (Size { width, height }, usage) = (size, Usages::RENDER_ATTACHMENT | Usages::COPY_SRC);
-        let texture =
-            self.graphics.device.create_texture(&plumbing::describe_texture(size, FORMAT, usage));
-        self.compose(&texture, 0, arrangement, None);
+        let texture = self.handles.device.create_texture(&descriptors::describe_texture(
+            size,
+            COLOUR_FORMAT,
+            usage,
+        ));
+        self.compose(&texture, 0, stereo_layout, None);
 
-        let Graphics { device, queue, .. } = &self.graphics;
+        let GpuHandles { device, queue, .. } = &self.handles;
         let row = (width * 4).next_multiple_of(wgpu::COPY_BYTES_PER_ROW_ALIGNMENT);
         let usage = wgpu::BufferUsages::COPY_DST | wgpu::BufferUsages::MAP_READ;
-        let buffer = plumbing::blank_buffer(device, usage, u64::from(row) * u64::from(height));
+        let buffer = descriptors::empty_buffer(device, usage, u64::from(row) * u64::from(height));
         let mut commands = device.create_command_encoder(&Default::default());
         let layout = wgpu::TexelCopyBufferLayout { bytes_per_row: Some(row), ..Default::default() };
         let destination = wgpu::TexelCopyBufferInfo { buffer: &buffer, layout };

@@ -1,11 +1,11 @@
 //! Lines of text, as cards that face the eye and keep their size on the screen. Each is as deep as
 //! what it names, so that the eyes need not converge anew to read it.
 
-use crate::figure::Figure;
+use crate::draw_list::{DrawItem, DrawStyle, RenderView};
 use crate::geometry::Sphere;
-use crate::lettering::Line;
 use crate::primitives;
-use crate::shot::{Drawing, Role, Vantage};
+use crate::render_model::RenderModel;
+use crate::text_raster::TextLine;
 use madake_world::{Colour, models::Texture};
 use nalgebra::{Matrix4, Point2, Vector2, Vector3};
 use std::collections::HashMap;
@@ -16,7 +16,7 @@ const TEXT_HEIGHT: f32 = 17.0;
 const PADDING: [f32; 2] = [9.0, 4.0];
 const GAP: f64 = 4.0;
 /// More could not be read. The nearest are shown.
-const MAX_CARDS: usize = 60;
+const MAX_LABELS: usize = 60;
 
 pub(crate) struct Label {
     pub(crate) text: String,
@@ -35,124 +35,126 @@ impl Label {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Design {
+struct LabelKey {
     text: String,
     dot: Option<[u8; 4]>,
     /// The magnification, in quarters.
-    quarters: u8,
+    scale_quarters: u8,
 }
 
 #[derive(Default)]
-pub(crate) struct Cards(HashMap<Design, (Arc<Figure>, Vector2<f64>)>);
+pub(crate) struct LabelCache(HashMap<LabelKey, (Arc<RenderModel>, Vector2<f64>)>);
 
-impl Cards {
+impl LabelCache {
     /// Places here are in pixels from the line of sight, with Y up. `covered` is as the camera's.
-    pub(crate) fn draw(
+    pub(crate) fn lay_out(
         &mut self,
         labels: Vec<Label>,
-        vantage: &Vantage,
-        covered: f64,
-    ) -> Vec<Drawing> {
-        let (head, pixel) = (vantage.head(), Vector2::from(vantage.pixel()));
+        view: &RenderView,
+        panel_width: f64,
+    ) -> Vec<DrawItem> {
+        let (head, pixel) = (view.head(), Vector2::from(view.pixel_size()));
         let ([left, right, down, up], gap) =
-            (vantage.middle().edges, (GAP * vantage.magnification).round());
+            (view.centre_eye().fov_tangents, (GAP * view.pixels_per_point).round());
         let (low, high) = (
             Point2::new(left / pixel.x, down / pixel.y),
-            Point2::new(right / pixel.x - covered, up / pixel.y),
+            Point2::new(right / pixel.x - panel_width, up / pixel.y),
         );
-        let screen = vantage.middle().position().coords.norm();
+        let screen = view.centre_eye().position().coords.norm();
         let locate = |label: Label| {
-            let Sphere { centre, radius } = label.bounds.seen_by(&head.inverse());
+            let Sphere { centre, radius } = label.bounds.transformed_by(&head.inverse());
             let depth = (-centre.z).max(screen * 1e-3);
-            let foot = Point2::new(centre.x / pixel.x, (centre.y + radius) / pixel.y) / depth;
-            let is_in_view = centre.z < 0.0 && low < foot && foot < high;
+            let anchor = Point2::new(centre.x / pixel.x, (centre.y + radius) / pixel.y) / depth;
+            let is_in_view = centre.z < 0.0 && low < anchor && anchor < high;
             (is_in_view || label.stays_in_view).then_some((
                 label,
-                foot,
+                anchor,
                 if is_in_view { depth } else { screen },
             ))
         };
         let mut located = Vec::from_iter(labels.into_iter().filter_map(locate));
         located.sort_by(|a, b| b.0.stays_in_view.cmp(&a.0.stays_in_view).then(a.2.total_cmp(&b.2)));
-        located.truncate(MAX_CARDS);
+        located.truncate(MAX_LABELS);
 
-        let (mut before, mut taken, mut drawings) =
+        let (mut previous, mut occupied, mut draw_items) =
             (std::mem::take(&mut self.0), Vec::new(), Vec::new());
-        for (label, foot, depth) in located {
+        for (label, anchor, depth) in located {
             let dot = label.dot.map(|colour| colour.map(|channel| (channel * 255.0) as u8));
-            let design = Design {
+            let key = LabelKey {
                 text: label.text,
                 dot,
-                quarters: (vantage.magnification * 4.0).round() as u8,
+                scale_quarters: (view.pixels_per_point * 4.0).round() as u8,
             };
-            let (figure, size) = self.0.entry(design).or_insert_with_key(|design| {
-                before.remove(design).unwrap_or_else(|| {
-                    let texture = paint(design);
+            let (render_model, size) = self.0.entry(key).or_insert_with_key(|key| {
+                previous.remove(key).unwrap_or_else(|| {
+                    let texture = rasterise_label(key);
                     let size = Vector2::new(texture.width, texture.height).cast();
-                    (primitives::card(texture), size)
+                    (primitives::textured_quad(texture), size)
                 })
             });
-            let wanted = foot + Vector2::new(-size.x / 2.0, gap);
+            let wanted = anchor + Vector2::new(-size.x / 2.0, gap);
             let corner =
                 wanted.inf(&(high - size.add_scalar(gap))).sup(&(low + Vector2::repeat(gap)));
             // On whole pixels, its text is sharp.
-            let corner = clear_of(&taken, low + (corner - low).map(f64::round), *size, high.y);
-            taken.push([corner, corner + *size]);
+            let corner =
+                avoid_overlap(&occupied, low + (corner - low).map(f64::round), *size, high.y);
+            occupied.push([corner, corner + *size]);
             let place =
                 Vector3::new((corner.x + size.x / 2.0) * pixel.x, corner.y * pixel.y, -1.0) * depth;
-            let card = Matrix4::new_nonuniform_scaling(&(pixel.push(pixel.y) * depth))
+            let quad = Matrix4::new_nonuniform_scaling(&(pixel.push(pixel.y) * depth))
                 .append_translation(&place);
             let colour = [1.0, 1.0, 1.0, if label.is_faint { 0.4 } else { 1.0 }];
-            drawings.push(Drawing::new(
-                figure,
-                head.to_homogeneous() * card,
-                Role::Overlay,
+            draw_items.push(DrawItem::new(
+                render_model,
+                head.to_homogeneous() * quad,
+                DrawStyle::Overlay,
                 colour,
             ));
         }
-        drawings
+        draw_items
     }
 }
 
 /// Stacks a card on those that it would hide, or beneath them where that would pass the `ceiling`.
-fn clear_of(
-    taken: &[[Point2<f64>; 2]],
+fn avoid_overlap(
+    occupied: &[[Point2<f64>; 2]],
     corner: Point2<f64>,
     size: Vector2<f64>,
     ceiling: f64,
 ) -> Point2<f64> {
     let steps =
-        (0..MAX_CARDS).flat_map(|rows| [1.0, -1.0].map(|way| way * rows as f64 * (size.y + 2.0)));
-    let is_free = |it: &Point2<f64>| {
-        it.y + size.y <= ceiling && !taken.iter().any(|[low, high]| it < high && *low < it + size)
+        (0..MAX_LABELS).flat_map(|rows| [1.0, -1.0].map(|way| way * rows as f64 * (size.y + 2.0)));
+    let is_free = |place: &Point2<f64>| {
+        place.y + size.y <= ceiling
+            && !occupied.iter().any(|[low, high]| place < high && *low < place + size)
     };
     steps.map(|step| corner + Vector2::y() * step).find(is_free).unwrap_or(corner)
 }
 
 /// Light text on a dark lozenge.
-fn paint(design: &Design) -> Texture {
-    let scale = f32::from(design.quarters.max(1)) / 4.0;
-    let padding = PADDING.map(|it| it * scale);
+fn rasterise_label(key: &LabelKey) -> Texture {
+    let scale = f32::from(key.scale_quarters.max(1)) / 4.0;
+    let padding = PADDING.map(|points| points * scale);
     let height = (TEXT_HEIGHT * scale + 2.0 * padding[1]) as u32;
     let radius = height as f32 / 2.0;
-    let left = if design.dot.is_some() { radius * 1.8 } else { padding[0] };
-    let line = Line::new(&design.text, TEXT_HEIGHT * scale, [left, padding[1]]);
+    let left = if key.dot.is_some() { radius * 1.8 } else { padding[0] };
+    let line = TextLine::new(&key.text, TEXT_HEIGHT * scale, [left, padding[1]]);
     let width = (line.right + padding[0]) as u32;
-    let mut card = image::RgbaImage::from_fn(width, height, |x, y| {
+    let mut image = image::RgbaImage::from_fn(width, height, |x, y| {
         let (across, down) = (x as f32 + 0.5, y as f32 + 0.5 - radius);
         let into_end = (radius - across.min(width as f32 - across)).max(0.0);
         let inside = (radius - into_end.hypot(down) + 0.5).clamp(0.0, 1.0);
         let mut pixel = [20, 22, 26, (inside * 235.0) as u8];
         let in_dot = (radius * 0.4 - (across - radius).hypot(down) + 0.5).clamp(0.0, 1.0);
-        ink(&mut pixel, design.dot.unwrap_or_default(), in_dot);
+        lighten(&mut pixel, key.dot.unwrap_or_default(), in_dot);
         image::Rgba(pixel)
     });
-    line.draw(&mut card, |pixel, coverage| ink(pixel, [255; 4], coverage.sqrt()));
-    Texture { width, height, pixels: card.into_raw().into() }
+    line.draw(&mut image, |pixel, coverage| lighten(pixel, [255; 4], coverage.sqrt()));
+    Texture { width, height, pixels: image.into_raw().into() }
 }
 
-fn ink(pixel: &mut [u8; 4], colour: [u8; 4], coverage: f32) {
-    for (channel, ink) in pixel.iter_mut().zip(colour).take(3) {
-        *channel = (*channel).max((f32::from(ink) * coverage) as u8);
+fn lighten(pixel: &mut [u8; 4], colour: [u8; 4], coverage: f32) {
+    for (channel, target) in pixel.iter_mut().zip(colour).take(3) {
+        *channel = (*channel).max((f32::from(target) * coverage) as u8);
     }
 }

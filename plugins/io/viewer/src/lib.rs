@@ -4,44 +4,44 @@
 //! [`display`] on the main thread. So a slow frame never delays a packet, and a slow network never
 //! delays a frame.
 
-mod bridge;
 mod camera;
+mod command_runner;
 mod display;
-mod errands;
-mod figure;
+mod draw_list;
+mod draw_list_builder;
 mod geometry;
 mod gestures;
 mod gpu;
-mod guide;
-mod hands;
-mod held;
-mod immersion;
-mod interface;
+mod grab;
+mod gui;
 mod labels;
-mod lettering;
-mod notices;
-mod picture;
+mod mesh_cache;
+mod messages;
+mod navigation;
+mod notifications;
 mod primitives;
-mod roster;
-mod scenery;
+mod render_model;
+mod scene_graph;
+mod session_summary;
 mod settings;
-mod shot;
 #[cfg(test)]
 mod tests;
+mod text_raster;
 mod throttle;
-mod wardrobe;
 mod window;
+mod xr_controllers;
+mod xr_session;
 
-use bridge::{Order, Orders, Request, Requests, Shoot};
-use display::Display;
-use errands::Errands;
+use command_runner::CommandRunner;
+use display::DisplayState;
 use madake_kit::{Stopwatch, StopwatchProvider, Timing};
 use madake_module::abi::{ROption, RStr};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
 use madake_world::environment::{Environment, Posture};
 use madake_world::viewer::{Aim, Outlook, Size, Viewer, ViewerProvider};
 use madake_world::{Motion, console::Console, models::Models, scene::Scene, tracking::Tracking};
-use roster::Roster;
+use messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
+use session_summary::SessionSummary;
 use settings::Settings;
 use std::sync::Mutex;
 use std::sync::mpsc::Receiver;
@@ -49,11 +49,11 @@ use std::time::Duration;
 use throttle::Throttle;
 
 /// The least time between two looks at the session for the panel.
-const ROSTER_INTERVAL: Duration = Duration::from_millis(250);
+const SUMMARY_INTERVAL: Duration = Duration::from_millis(250);
 /// And between two moves of the avatar.
 const POSTURE_INTERVAL: Duration = Duration::from_millis(50);
 
-struct View {
+struct ViewerModule {
     host: Host<Self>,
     scene: Scene,
     models: Models,
@@ -61,21 +61,21 @@ struct View {
     /// The viewer starts first, so that it can ask about the session's bundle.
     environment: Option<Environment>,
     node: NodeId,
-    orders: Orders,
-    requests: Receiver<Request>,
-    errands: Errands,
+    to_display: DisplaySender,
+    inbox: Receiver<KernelMessage>,
+    commands: CommandRunner,
     /// The display takes one snapshot for each frame at most, however fast the scene changes.
     is_snapshot_wanted: bool,
     has_scene_changed: bool,
-    roster: Roster,
-    roll_call: Throttle,
+    summary: SessionSummary,
+    summary_throttle: Throttle,
     posture: Option<Posture>,
-    posing: Throttle,
+    posture_throttle: Throttle,
     has_window: Option<bool>,
-    asking_for_window: Vec<Reply<bool>>,
+    has_window_replies: Vec<Reply<bool>>,
 }
 
-impl Module for View {
+impl Module for ViewerModule {
     fn start(host: Host<Self>) -> Result<Self> {
         let (scene, console): (Scene, Console) = (host.service()?, host.service()?);
         let changed = host.add_callback("scene", Place::After(scene.node()?), |this| {
@@ -90,70 +90,78 @@ impl Module for View {
         host.watch::<Tracking>(tools);
 
         let (settings, clock) = (Settings::read(&host)?, host.clock());
-        let ((orders, inbox), (outbox, requests)) =
-            (Orders::channel(), Requests::channel(host.waker(node)));
-        let ends = Mutex::new(Some((orders.clone(), inbox, outbox)));
+        let ((to_display, display_inbox), (to_kernel, inbox)) =
+            (DisplaySender::channel(), KernelSender::channel(host.waker(node)));
+        let ends = Mutex::new(Some((to_display.clone(), display_inbox, to_kernel)));
         console.run_on_main_thread(Remote::new(move |()| {
-            let ends = ends.lock().ok().and_then(|mut it| it.take());
-            let (orders, inbox, requests) = ends.ok_or("the display runs once")?;
-            Display::new(settings, clock, &orders, inbox, requests).run(&orders.nudge);
+            let ends = ends.lock().ok().and_then(|mut slot| slot.take());
+            let (to_display, display_inbox, to_kernel) = ends.ok_or("the display runs once")?;
+            DisplayState::new(settings, clock, &to_display, display_inbox, to_kernel)
+                .run(&to_display.window_waker);
             Ok(())
         }))?;
         host.offer::<Viewer>()?;
         host.offer::<Stopwatch>()?;
         Ok(Self {
             models: host.service()?,
-            errands: Errands::new(node, orders.clone()),
-            roll_call: Throttle::new(&host, "roster", ROSTER_INTERVAL, Self::send_roster)?,
-            posing: Throttle::new(&host, "posture", POSTURE_INTERVAL, Self::send_posture)?,
+            commands: CommandRunner::new(node, to_display.clone()),
+            summary_throttle: Throttle::new(&host, "roster", SUMMARY_INTERVAL, Self::send_summary)?,
+            posture_throttle: Throttle::new(
+                &host,
+                "posture",
+                POSTURE_INTERVAL,
+                Self::send_posture,
+            )?,
             host,
             scene,
             console,
             environment: None,
             node,
-            orders,
-            requests,
+            to_display,
+            inbox,
             is_snapshot_wanted: false,
             has_scene_changed: true,
-            roster: Roster::default(),
+            summary: SessionSummary::default(),
             posture: None,
             has_window: None,
-            asking_for_window: Vec::new(),
+            has_window_replies: Vec::new(),
         })
     }
 }
 
-impl View {
+impl ViewerModule {
     fn find_session(&mut self) -> Result<()> {
         let found = self.host.find::<Environment>();
         if let (Some(environment), None) = (&found, &self.environment) {
-            self.call_roll_after(environment.node()?)?;
-            self.posing.ask(&self.host);
+            self.refresh_summary_after(environment.node()?)?;
+            self.posture_throttle.schedule(&self.host);
         }
         self.environment = found;
         Ok(())
     }
 
     fn find_tools(&mut self) -> Result<()> {
-        self.host.find::<Tracking>().map_or(Ok(()), |it| self.call_roll_after(it.node()?))
+        self.host
+            .find::<Tracking>()
+            .map_or(Ok(()), |tracking| self.refresh_summary_after(tracking.node()?))
     }
 
-    fn call_roll_after(&mut self, node: NodeId) -> Result<()> {
+    fn refresh_summary_after(&mut self, node: NodeId) -> Result<()> {
         self.host.add_callback("changes", Place::After(node), |this| {
-            this.roll_call.ask(&this.host);
+            this.summary_throttle.schedule(&this.host);
             Ok(())
         })?;
-        self.roll_call.ask(&self.host);
+        self.summary_throttle.schedule(&self.host);
         Ok(())
     }
 
     fn update(&mut self) -> Result<()> {
-        while let Ok(request) = self.requests.try_recv() {
-            self.handle(request)?;
+        while let Ok(message) = self.inbox.try_recv() {
+            self.handle(message)?;
         }
-        self.errands.conclude(&self.host);
+        self.commands.report_finished(&self.host);
         if let Some(has_window) = self.has_window {
-            self.asking_for_window.drain(..).for_each(|reply| reply.send(Ok(has_window)));
+            self.has_window_replies.drain(..).for_each(|reply| reply.send(Ok(has_window)));
         }
         if self.is_snapshot_wanted {
             self.send_scene()?;
@@ -161,33 +169,33 @@ impl View {
         Ok(())
     }
 
-    fn handle(&mut self, request: Request) -> Result<()> {
-        match request {
-            Request::Snapshot => self.is_snapshot_wanted = true,
-            Request::Read(file, reply) => {
+    fn handle(&mut self, message: KernelMessage) -> Result<()> {
+        match message {
+            KernelMessage::WantSnapshot => self.is_snapshot_wanted = true,
+            KernelMessage::ReadModel(file, reply) => {
                 // If the call fails, the dropped reply says so.
                 let _ = self.models.read(file.files.clone(), file.path.as_rstr(), reply);
             }
-            Request::Window(has_window) => {
-                let orders = self.orders.clone();
-                let voice = Remote::new(move |word| {
-                    orders.send(Order::Word(word));
+            KernelMessage::HasWindow(has_window) => {
+                let to_display = self.to_display.clone();
+                let forward_to_display = Remote::new(move |word| {
+                    to_display.send(DisplayMessage::Console(word));
                     Ok(())
                 });
                 self.has_window = Some(has_window);
-                self.console.attend(has_window.then_some(voice).into())?;
+                self.console.attend(has_window.then_some(forward_to_display).into())?;
             }
-            Request::Errand(errand) => {
+            KernelMessage::Command(command) => {
                 if let Some(environment) = &self.environment {
-                    self.errands.run(&self.host, environment, *errand);
+                    self.commands.run(&self.host, environment, *command);
                 }
             }
-            Request::Posture(posture) => {
+            KernelMessage::Posture(posture) => {
                 self.posture = Some(*posture);
-                self.posing.ask(&self.host);
+                self.posture_throttle.schedule(&self.host);
             }
-            Request::Warn(text) => self.host.warn(text),
-            Request::Quit => self.console.quit()?,
+            KernelMessage::Warn(text) => self.host.warn(text),
+            KernelMessage::Quit => self.console.quit()?,
         }
         Ok(())
     }
@@ -196,10 +204,10 @@ impl View {
         if std::mem::take(&mut self.has_scene_changed) {
             self.is_snapshot_wanted = false;
             let mut pieces = self.scene.snapshot()?;
-            if let Some(me) = roster::me(&self.host) {
+            if let Some(me) = session_summary::local_peer(&self.host) {
                 pieces.retain(|piece| piece.avatar_of.into_option() != Some(me));
             }
-            self.orders.send(Order::Show(pieces));
+            self.to_display.send(DisplayMessage::Snapshot(pieces));
         }
         Ok(())
     }
@@ -208,55 +216,61 @@ impl View {
         self.environment
             .as_ref()
             .zip(self.posture)
-            .map_or(Ok(()), |(it, posture)| it.set_posture(posture))
+            .map_or(Ok(()), |(environment, posture)| environment.set_posture(posture))
     }
 
-    fn send_roster(&mut self) -> Result<()> {
+    fn send_summary(&mut self) -> Result<()> {
         let (Some(environment), Some(true)) = (&self.environment, self.has_window) else {
             return Ok(());
         };
         // It fails only while the session is ending.
-        if let Some(roster) =
-            self.roster.renewed(&self.host, environment).ok().filter(|it| *it != self.roster)
+        if let Some(summary) = self
+            .summary
+            .refreshed(&self.host, environment)
+            .ok()
+            .filter(|summary| *summary != self.summary)
         {
-            self.roster = roster.clone();
-            self.orders.send(Order::Roster(roster));
+            self.summary = summary.clone();
+            self.to_display.send(DisplayMessage::Summary(summary));
         }
         Ok(())
     }
 
     /// For an order that is about the scene as it is now.
-    fn send_with_scene(&mut self, order: Order) -> Result<()> {
+    fn send_with_scene(&mut self, message: DisplayMessage) -> Result<()> {
         self.has_scene_changed = true;
-        self.send_scene().map(|()| self.orders.send(order))
+        self.send_scene().map(|()| self.to_display.send(message))
     }
 }
 
-impl ViewerProvider for View {
+impl ViewerProvider for ViewerModule {
     fn has_window(&mut self, reply: Reply<bool>) -> Result<()> {
-        self.asking_for_window.push(reply);
+        self.has_window_replies.push(reply);
         self.host.wake(self.node);
         Ok(())
     }
 
     fn screenshot(&mut self, path: RStr<'_>, reply: Reply<()>) -> Result<()> {
-        self.send_with_scene(Order::Shoot(Shoot::Screenshot(path.as_str().into(), reply)))
+        self.send_with_scene(DisplayMessage::Offscreen(OffscreenJob::Screenshot(
+            path.as_str().into(),
+            reply,
+        )))
     }
 
     fn look(&mut self, aim: ROption<Aim>, reply: Reply<Outlook>) -> Result<()> {
-        self.send_scene().map(|()| self.orders.send(Order::Look(aim.into(), reply)))
+        self.send_scene().map(|()| self.to_display.send(DisplayMessage::Look(aim.into(), reply)))
     }
 
     fn set_head(&mut self, head: ROption<Motion>) -> Result<()> {
-        if head.into_option().is_some_and(|it| !it.is_valid()) {
+        if head.into_option().is_some_and(|motion| !motion.is_valid()) {
             return Err("a head's pose must be finite, and its rotation not zero".into());
         }
-        self.orders.send(Order::Head(head.into_option().map(Box::new)));
+        self.to_display.send(DisplayMessage::HeadPose(head.into_option().map(Box::new)));
         Ok(())
     }
 }
 
-impl StopwatchProvider for View {
+impl StopwatchProvider for ViewerModule {
     fn time_frames(
         &mut self,
         eye: Size,
@@ -264,15 +278,20 @@ impl StopwatchProvider for View {
         frames: u32,
         reply: Reply<Timing>,
     ) -> Result<()> {
-        self.send_with_scene(Order::Shoot(Shoot::Trial { eye, is_stereo, frames, reply }))
+        self.send_with_scene(DisplayMessage::Offscreen(OffscreenJob::Benchmark {
+            eye,
+            is_stereo,
+            frames,
+            reply,
+        }))
     }
 }
 
-impl Drop for View {
+impl Drop for ViewerModule {
     fn drop(&mut self) {
         let _ = self.console.attend(ROption::RNone);
-        self.orders.send(Order::Stop);
+        self.to_display.send(DisplayMessage::Stop);
     }
 }
 
-madake_module::export_module!(View);
+madake_module::export_module!(ViewerModule);

@@ -1,6 +1,6 @@
 //! The figures that need no file. Each is centred, and meant to be scaled.
 
-use crate::figure::Figure;
+use crate::render_model::RenderModel;
 use madake_module::abi::{RArc, RVec};
 use madake_world::models::{Displacement, Material, Mesh, Model, Texture, Vertex};
 use madake_world::scene::Triangles;
@@ -8,18 +8,18 @@ use nalgebra::Vector3;
 use std::f32::consts::{PI, TAU};
 use std::sync::Arc;
 
-const AROUND: u32 = 48;
+const SEGMENTS: u32 = 48;
 
 #[derive(Default)]
-struct Builder {
+struct MeshBuilder {
     vertices: RVec<Vertex>,
     triangles: RVec<[u32; 3]>,
     targets: RVec<RVec<Displacement>>,
 }
 
-impl Builder {
+impl MeshBuilder {
     /// A sheet of `columns` by `rows` squares. `point` maps 0..=1 by 0..=1 to a position and a normal.
-    fn sheet(&mut self, columns: u32, rows: u32, point: impl Fn(f32, f32) -> [Vector3<f32>; 2]) {
+    fn grid(&mut self, columns: u32, rows: u32, point: impl Fn(f32, f32) -> [Vector3<f32>; 2]) {
         let first = self.vertices.len() as u32;
         for (row, column) in
             (0..=rows).flat_map(|row| (0..=columns).map(move |column| (row, column)))
@@ -38,32 +38,32 @@ impl Builder {
     fn cuboid(&mut self, centre: Vector3<f32>, size: Vector3<f32>) {
         for (axis, side) in (0..3).flat_map(|axis| [(axis, -1.0), (axis, 1.0)]) {
             let [normal, down, across] = [0, 1, 2].map(|step| Vector3::ith((axis + step) % 3, 1.0));
-            self.sheet(1, 1, |u, v| {
+            self.grid(1, 1, |u, v| {
                 let unit = normal * side / 2.0 + down * (v - 0.5) + across * side * (u - 0.5);
                 [centre + unit.component_mul(&size), normal * side]
             });
         }
     }
 
-    fn finish(self, material: Material) -> Arc<Figure> {
+    fn finish(self, material: Material) -> Arc<RenderModel> {
         let Self { vertices, triangles, targets } = self;
         let meshes = vec![Mesh { vertices, triangles, material, targets }].into();
         // A figure measures itself; only a file's own bounds matter.
         let model = Model { meshes, usual_scale: 1.0, ..Model::default() };
-        Figure::new(RArc::new(model))
+        RenderModel::new(RArc::new(model))
     }
 }
 
 pub(crate) struct Primitives {
-    pub(crate) cube: Arc<Figure>,
-    pub(crate) sphere: Arc<Figure>,
-    pub(crate) cylinder: Arc<Figure>,
-    pub(crate) frame: Arc<Figure>,
+    pub(crate) cube: Arc<RenderModel>,
+    pub(crate) sphere: Arc<RenderModel>,
+    pub(crate) cylinder: Arc<RenderModel>,
+    pub(crate) wire_cube: Arc<RenderModel>,
 }
 
 impl Default for Primitives {
     fn default() -> Self {
-        Self { cube: cube(), sphere: sphere(), cylinder: cylinder(), frame: frame() }
+        Self { cube: cube(), sphere: sphere(), cylinder: cylinder(), wire_cube: wire_cube() }
     }
 }
 
@@ -72,34 +72,34 @@ fn outward(turn: f32) -> Vector3<f32> {
 }
 
 /// Its edges are 1.
-fn cube() -> Arc<Figure> {
-    let mut builder = Builder::default();
+fn cube() -> Arc<RenderModel> {
+    let mut builder = MeshBuilder::default();
     builder.cuboid(Vector3::zeros(), Vector3::repeat(1.0));
     builder.finish(Material::default())
 }
 
 /// Its radius is 1.
-fn sphere() -> Arc<Figure> {
-    let mut builder = Builder::default();
-    builder.sheet(AROUND, AROUND / 2, |u, v| {
+fn sphere() -> Arc<RenderModel> {
+    let mut builder = MeshBuilder::default();
+    builder.grid(SEGMENTS, SEGMENTS / 2, |u, v| {
         [outward(u) * (v * PI).sin() + Vector3::y() * (v * PI).cos(); 2]
     });
     builder.finish(Material::default())
 }
 
 /// Its radius and its length are 1.
-fn cylinder() -> Arc<Figure> {
-    let (mut builder, up) = (Builder::default(), Vector3::y());
-    builder.sheet(AROUND, 1, |u, v| [outward(u) * v + up / 2.0, up]);
-    builder.sheet(AROUND, 1, |u, v| [outward(u) + up * (0.5 - v), outward(u)]);
-    builder.sheet(AROUND, 1, |u, v| [outward(u) * (1.0 - v) - up / 2.0, -up]);
+fn cylinder() -> Arc<RenderModel> {
+    let (mut builder, up) = (MeshBuilder::default(), Vector3::y());
+    builder.grid(SEGMENTS, 1, |u, v| [outward(u) * v + up / 2.0, up]);
+    builder.grid(SEGMENTS, 1, |u, v| [outward(u) + up * (0.5 - v), outward(u)]);
+    builder.grid(SEGMENTS, 1, |u, v| [outward(u) * (1.0 - v) - up / 2.0, -up]);
     builder.finish(Material::default())
 }
 
 /// The twelve edges of a [`cube`], in amber.
-fn frame() -> Arc<Figure> {
+fn wire_cube() -> Arc<RenderModel> {
     const BAR: f32 = 0.05;
-    let mut builder = Builder::default();
+    let mut builder = MeshBuilder::default();
     for axis in 0..3 {
         for (a, b) in [(-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)] {
             let centre = Vector3::ith((axis + 1) % 3, a) + Vector3::ith((axis + 2) % 3, b);
@@ -110,10 +110,10 @@ fn frame() -> Arc<Figure> {
 }
 
 /// A picture that faces +Z, one unit to a pixel, standing on the origin.
-pub(crate) fn card(texture: Texture) -> Arc<Figure> {
+pub(crate) fn textured_quad(texture: Texture) -> Arc<RenderModel> {
     let (mut builder, width, height) =
-        (Builder::default(), texture.width as f32, texture.height as f32);
-    builder.sheet(1, 1, |u, v| {
+        (MeshBuilder::default(), texture.width as f32, texture.height as f32);
+    builder.grid(1, 1, |u, v| {
         [Vector3::new((u - 0.5) * width, (1.0 - v) * height, 0.0), Vector3::z()]
     });
     let (colour, texture) = (Some([1.0; 4]).into(), Some(RArc::new(texture)).into());
@@ -121,7 +121,9 @@ pub(crate) fn card(texture: Texture) -> Arc<Figure> {
 }
 
 /// An object's own triangles, shaded smoothly where they share vertices.
-pub(crate) fn smooth(Triangles { positions, triangles, targets }: &Triangles) -> Arc<Figure> {
+pub(crate) fn from_triangles(
+    Triangles { positions, triangles, targets }: &Triangles,
+) -> Arc<RenderModel> {
     let normals_of = |position: &dyn Fn(usize) -> Vector3<f32>| {
         let mut sums = vec![Vector3::<f64>::zeros(); positions.len()];
         for triangle in triangles {
@@ -129,7 +131,7 @@ pub(crate) fn smooth(Triangles { positions, triangles, targets }: &Triangles) ->
             triangle.iter().for_each(|index| sums[*index as usize] += (b - a).cross(&(c - a)));
         }
         Vec::from_iter(
-            sums.iter().map(|it| it.try_normalize(0.0).unwrap_or(Vector3::y()).cast::<f32>()),
+            sums.iter().map(|sum| sum.try_normalize(0.0).unwrap_or(Vector3::y()).cast::<f32>()),
         )
     };
     let normals = normals_of(&|index| positions[index].into());
@@ -149,7 +151,7 @@ pub(crate) fn smooth(Triangles { positions, triangles, targets }: &Triangles) ->
         uv: [0.0; 2],
         colour: [255; 4],
     };
-    Builder {
+    MeshBuilder {
         vertices: positions.iter().zip(&normals).map(vertex).collect(),
         triangles: triangles.clone(),
         targets: targets.iter().map(displace).collect(),
@@ -163,8 +165,8 @@ mod tests {
 
     #[test]
     fn every_triangle_faces_the_way_of_its_normals() {
-        for figure in [cube(), sphere(), cylinder(), frame()] {
-            let Mesh { vertices, triangles, .. } = &figure.model.meshes[0];
+        for render_model in [cube(), sphere(), cylinder(), wire_cube()] {
+            let Mesh { vertices, triangles, .. } = &render_model.model.meshes[0];
             for triangle in triangles {
                 let [a, b, c] =
                     triangle.map(|index| Vector3::from(vertices[index as usize].position));

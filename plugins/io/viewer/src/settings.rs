@@ -1,6 +1,6 @@
 //! The local user's settings.
 
-use crate::{camera::Screen, gpu::Arrangement};
+use crate::{camera::PhysicalScreen, gpu::StereoLayout};
 use madake_kit::{Length, Stereo};
 use madake_module::{Host, Result};
 use madake_world::viewer::Size;
@@ -34,7 +34,7 @@ pub(crate) struct Settings {
     pub(crate) is_optional: bool,
     pub(crate) size: Size,
     pub(crate) stereo: Stereo,
-    pub(crate) screen: Screen,
+    pub(crate) screen: PhysicalScreen,
     pub(crate) background: Background,
     /// Whether to draw both eyes in one pass where the adapter can, if the user has said.
     pub(crate) multiview: Option<bool>,
@@ -49,22 +49,23 @@ impl Settings {
     }
 
     pub(crate) fn eye_size(&self) -> Size {
-        Arrangement::from(self.stereo).share_of(self.size)
+        StereoLayout::from(self.stereo).eye_viewport(self.size)
     }
 
     pub(crate) fn read<M: 'static>(host: &Host<M>) -> Result<Self> {
-        let metres = |key| host.setting::<Length>(key).map(|it| it.map(|it| it.metres));
-        let usual = Screen::default();
+        let metres =
+            |key| host.setting::<Length>(key).map(|length| length.map(|length| length.metres));
+        let default = PhysicalScreen::default();
         Ok(Self {
             window: host.setting("viewer.window")?.unwrap_or(false),
             is_optional: host.setting("viewer.optional")?.unwrap_or(false),
             size: host.setting("viewer.size")?.unwrap_or_default(),
             stereo: host.setting("viewer.stereo")?.unwrap_or_default(),
-            screen: Screen {
+            screen: PhysicalScreen {
                 width: metres("viewer.screen_width")?,
                 height: metres("viewer.screen_height")?,
-                distance: metres("viewer.screen_distance")?.unwrap_or(usual.distance),
-                ipd: metres("viewer.ipd")?.unwrap_or(usual.ipd),
+                distance: metres("viewer.screen_distance")?.unwrap_or(default.distance),
+                ipd: metres("viewer.ipd")?.unwrap_or(default.ipd),
             },
             background: host.setting("viewer.background")?.unwrap_or_default(),
             multiview: host.setting("viewer.multiview")?,

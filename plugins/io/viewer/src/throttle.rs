@@ -7,7 +7,7 @@ pub(crate) struct Throttle {
     node: NodeId,
     interval: Duration,
     /// When it runs next, or else last ran.
-    turn: Time,
+    run_time: Time,
 }
 
 impl Throttle {
@@ -20,14 +20,14 @@ impl Throttle {
         Ok(Self {
             node: host.add_callback(name, Place::Root, callback)?,
             interval,
-            turn: host.now(),
+            run_time: host.now(),
         })
     }
 
-    pub(crate) fn ask<M: 'static>(&mut self, host: &Host<M>) {
-        if self.turn <= host.now() {
-            self.turn = host.now().max(self.turn + self.interval);
-            host.wake_at(self.node, Some(self.turn));
+    pub(crate) fn schedule<M: 'static>(&mut self, host: &Host<M>) {
+        if self.run_time <= host.now() {
+            self.run_time = host.now().max(self.run_time + self.interval);
+            host.wake_at(self.node, Some(self.run_time));
         }
     }
 }

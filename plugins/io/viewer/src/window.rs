@@ -1,15 +1,15 @@
 //! The window's loop. It draws a frame only when something has changed.
 
 mod input;
-mod pane;
+mod surface;
 
-use crate::bridge::Request;
-use crate::{display::Display, immersion::Immersion, interface::Interface};
-use input::Input;
+use crate::messages::KernelMessage;
+use crate::{display::DisplayState, gui::Gui, xr_session::XrSession};
+use input::InputRouter;
 use madake_module::{Error, Result, Waker, catch_panic};
-use pane::{Pane, Sheet};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
+use surface::{AcquiredFrame, WindowSurface};
 use wgpu::PresentMode;
 use winit::application::ApplicationHandler;
 use winit::event::WindowEvent;
@@ -17,15 +17,15 @@ use winit::event_loop::{ActiveEventLoop, ControlFlow, EventLoop};
 use winit::window::WindowId;
 
 /// Where presenting does not wait for the screen, this keeps a moving scene from taking every core.
-const SHORTEST_FRAME: Duration = Duration::from_millis(7);
+const MIN_FRAME_INTERVAL: Duration = Duration::from_millis(7);
 /// The same beside a headset, whose frames matter more.
-const SHORTEST_MIRRORED_FRAME: Duration = Duration::from_millis(33);
+const MIN_MIRROR_FRAME_INTERVAL: Duration = Duration::from_millis(33);
 
 /// Shows the window until the viewer stops, or says why there can be none.
 pub(crate) fn run(
-    display: &mut Display,
-    immersion: &mut Option<Immersion>,
-    nudge: &OnceLock<Waker>,
+    display: &mut DisplayState,
+    xr_session: &mut Option<XrSession>,
+    window_waker: &OnceLock<Waker>,
 ) -> Result<()> {
     let no_display =
         "no window, because there is no display (to make one on a server, install xvfb)";
@@ -40,71 +40,74 @@ pub(crate) fn run(
         if why.contains(".so") { no_library(Error::new(why)) } else { no_display.to_owned() }
     })?;
     let proxy = events.create_proxy();
-    nudge.get_or_init(|| Waker::new(move || _ = proxy.send_event(())));
-    let (shown, input, last_frame, failure) = Default::default();
-    let mut app = App { display, immersion, shown, input, last_frame, next_frame: None, failure };
-    let ended = catch_panic(|| events.run_app(&mut app)).and_then(|it| it.map_err(Error::new));
+    window_waker.get_or_init(|| Waker::new(move || _ = proxy.send_event(())));
+    let (open, input, last_frame, failure) = Default::default();
+    let mut app =
+        WindowApp { display, xr_session, open, input, last_frame, next_frame: None, failure };
+    let ended =
+        catch_panic(|| events.run_app(&mut app)).and_then(|result| result.map_err(Error::new));
     app.input.gestures.release(app.display);
     ended.map_err(|why| format!("the window has failed: {why}"))?;
     app.failure.map_or(Ok(()), Err)
 }
 
-struct App<'a> {
-    display: &'a mut Display,
+struct WindowApp<'a> {
+    display: &'a mut DisplayState,
     /// With one, the window mirrors its left eye.
-    immersion: &'a mut Option<Immersion>,
+    xr_session: &'a mut Option<XrSession>,
     /// The interface holds the clipboard, which must go before the window.
-    shown: Option<(Interface, Pane)>,
-    input: Input,
+    open: Option<(Gui, WindowSurface)>,
+    input: InputRouter,
     last_frame: Option<Instant>,
     next_frame: Option<Instant>,
     failure: Option<Error>,
 }
 
-impl App<'_> {
+impl WindowApp<'_> {
     fn draw(&mut self) -> Result<()> {
-        let Some((interface, pane)) = &mut self.shown else { return Ok(()) };
-        let Some(size) = pane.size() else { return Ok(()) };
+        let Some((gui, surface)) = &mut self.open else { return Ok(()) };
+        let Some(size) = surface.size() else { return Ok(()) };
         let (display, gestures, is_mirror) =
-            (&mut *self.display, &mut self.input.gestures, self.immersion.is_some());
+            (&mut *self.display, &mut self.input.gestures, self.xr_session.is_some());
         self.last_frame = Some(Instant::now());
-        let sheet = match pane.acquire(
+        let frame = match surface.acquire(
             size,
             if is_mirror { PresentMode::AutoNoVsync } else { PresentMode::AutoVsync },
         )? {
-            Sheet::Ready(sheet) => sheet,
-            Sheet::TryAgain => {
+            AcquiredFrame::Ready(frame) => frame,
+            AcquiredFrame::TryAgain => {
                 self.redraw();
                 return Ok(());
             }
-            Sheet::Hidden => return Ok(()),
+            AcquiredFrame::Hidden => return Ok(()),
         };
         display.settings.size = size;
         let now = display.clock.now();
         if !is_mirror {
-            (display.guide.camera.size, display.guide.camera.covered) =
-                (display.settings.eye_size(), interface.covered());
+            (display.navigation.camera.size, display.navigation.camera.panel_width) =
+                (display.settings.eye_size(), gui.panel_width());
             display.advance(now);
         }
-        let (overlay, changes_at) = interface.run(&pane.window, display, gestures);
+        let (overlay, changes_at) = gui.run(&surface.window, display, gestures);
         if !is_mirror {
-            gestures.show(display);
-            let (camera, has_two_eyes) = (display.guide.camera, display.settings.has_two_eyes());
+            gestures.update_pointer(display);
+            let (camera, has_two_eyes) =
+                (display.navigation.camera, display.settings.has_two_eyes());
             display.render(
-                camera.vantage(has_two_eyes, overlay.pixels_per_point.into()),
-                camera.covered,
+                camera.render_view(has_two_eyes, overlay.pixels_per_point.into()),
+                camera.panel_width,
             )?;
             display.frames += 1;
         }
         if let Some(gpu) = &mut display.gpu {
-            gpu.compose(&sheet.texture, 0, display.settings.stereo.into(), Some(&overlay));
+            gpu.compose(&frame.texture, 0, display.settings.stereo.into(), Some(&overlay));
         }
         std::thread::sleep(display.settings.stall);
-        pane.present(sheet);
-        display.requests.send(Request::Snapshot);
+        surface.present(frame);
+        display.to_kernel.send(KernelMessage::WantSnapshot);
 
         self.next_frame = changes_at;
-        if display.scenery.is_moving() || !display.guide.rests_from(now) {
+        if display.scene.is_moving() || !display.navigation.rests_from(now) {
             self.redraw();
         }
         Ok(())
@@ -120,34 +123,34 @@ impl App<'_> {
     }
 }
 
-impl ApplicationHandler for App<'_> {
+impl ApplicationHandler for WindowApp<'_> {
     fn resumed(&mut self, events: &ActiveEventLoop) {
-        if self.shown.is_none() {
-            match Pane::open(events, self.display) {
-                Ok(pane) => self.shown = Some((Interface::new(&pane.window), pane)),
+        if self.open.is_none() {
+            match WindowSurface::open(events, self.display) {
+                Ok(surface) => self.open = Some((Gui::new(&surface.window), surface)),
                 Err(why) => return self.fail(events, why),
             }
-            self.display.requests.send(Request::Window(true));
+            self.display.to_kernel.send(KernelMessage::HasWindow(true));
             self.redraw();
         }
     }
 
     fn window_event(&mut self, events: &ActiveEventLoop, _: WindowId, event: WindowEvent) {
-        let Some((interface, _)) = &self.shown else { return };
+        let Some((gui, _)) = &self.open else { return };
         match event {
-            WindowEvent::CloseRequested => self.display.requests.send(Request::Quit),
+            WindowEvent::CloseRequested => self.display.to_kernel.send(KernelMessage::Quit),
             WindowEvent::Destroyed => self.fail(events, "another program has destroyed it".into()),
             WindowEvent::RedrawRequested => {
                 self.draw().unwrap_or_else(|why| self.fail(events, why))
             }
             event => {
                 // Keys take effect in a frame, and a click must find the tool that they chose.
-                if matches!(event, WindowEvent::MouseInput { .. }) && interface.has_unread_keys() {
+                if matches!(event, WindowEvent::MouseInput { .. }) && gui.has_unread_keys() {
                     self.draw().unwrap_or_else(|why| self.fail(events, why));
                 }
-                let Some((interface, pane)) = &mut self.shown else { return };
-                let event = self.input.handle(event, interface, self.display);
-                if interface.take_in(&pane.window, &event) {
+                let Some((gui, surface)) = &mut self.open else { return };
+                let event = self.input.handle(event, gui, self.display);
+                if gui.handle_event(&surface.window, &event) {
                     self.redraw();
                 }
             }
@@ -155,21 +158,22 @@ impl ApplicationHandler for App<'_> {
     }
 
     fn about_to_wait(&mut self, events: &ActiveEventLoop) {
-        let is_immersed = self.immersion.is_some();
-        if self.display.obey_waiting() || is_immersed {
+        let has_headset = self.xr_session.is_some();
+        if self.display.drain_inbox() || has_headset {
             self.redraw();
         }
         if self.display.has_stopped {
             return events.exit();
         }
-        Immersion::step(self.immersion, self.display);
-        let shortest = if is_immersed { SHORTEST_MIRRORED_FRAME } else { SHORTEST_FRAME };
-        self.next_frame =
-            self.next_frame.map(|due| self.last_frame.map_or(due, |last| due.max(last + shortest)));
+        XrSession::step(self.xr_session, self.display);
+        let min_interval = if has_headset { MIN_MIRROR_FRAME_INTERVAL } else { MIN_FRAME_INTERVAL };
+        self.next_frame = self
+            .next_frame
+            .map(|due| self.last_frame.map_or(due, |last| due.max(last + min_interval)));
         if self.next_frame.take_if(|due| *due <= Instant::now()).is_some() {
-            self.shown.iter().for_each(|(_, pane)| pane.window.request_redraw());
+            self.open.iter().for_each(|(_, surface)| surface.window.request_redraw());
         }
-        let rest = self.next_frame.map_or(ControlFlow::Wait, ControlFlow::WaitUntil);
-        events.set_control_flow(if is_immersed { ControlFlow::Poll } else { rest });
+        let wait = self.next_frame.map_or(ControlFlow::Wait, ControlFlow::WaitUntil);
+        events.set_control_flow(if has_headset { ControlFlow::Poll } else { wait });
     }
 }

@@ -1,7 +1,7 @@
-mod size;
+mod limits;
 
-use super::{damaged, to_byte, without_mark};
-use crate::{folder::Folder, surface::Surface};
+use super::{damaged, strip_bom, to_unorm8};
+use crate::{raw_mesh::RawMesh, resources::ModelResources};
 use base64::Engine;
 use gltf::{Document, Gltf, Node, buffer, image, material::AlphaMode, mesh::Mode};
 use madake_module::{Result, abi::RString};
@@ -12,47 +12,52 @@ use serde_json::{Map, Value};
 use std::collections::{HashMap, HashSet};
 use std::{borrow::Cow, rc::Rc};
 
-const BUFFERS: &[&str] = &[".bin", ".glbin", ".glbuf"];
-const IMAGES: &[&str] = &[".png", ".jpg", ".jpeg"];
+const BUFFER_EXTENSIONS: &[&str] = &[".bin", ".glbin", ".glbuf"];
+const IMAGE_EXTENSIONS: &[&str] = &[".png", ".jpg", ".jpeg"];
 
 /// Those that name one file share its bytes.
 type Buffer = Rc<Vec<u8>>;
 
-pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>> {
-    let Gltf { document, blob } = open(without_mark(&bytes))?;
-    let (buffers, nodes) = (read_buffers(&document, blob, folder)?, walk(&document, folder)?);
+pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
+    let Gltf { document, blob } = open(strip_bom(&bytes))?;
+    let (buffers, nodes) =
+        (read_buffers(&document, blob, resources)?, flatten_scene(&document, resources)?);
     let largest = buffers.iter().map(|buffer| buffer.len()).max().unwrap_or(0);
-    size::check(&document, nodes.iter().filter_map(|(node, _)| node.mesh()), largest)?;
+    limits::check(&document, nodes.iter().filter_map(|(node, _)| node.mesh()), largest)?;
 
-    let mut surfaces = Vec::new();
+    let mut raw_meshes = Vec::new();
     for (node, transform) in nodes {
         let Some(mesh) = node.mesh() else { continue };
         let weights = node.weights().or(mesh.weights()).unwrap_or_default();
         for primitive in mesh.primitives() {
-            let mut surface = surface(&primitive, &buffers, folder)?;
-            morph(&mut surface, &primitive, &buffers, weights);
+            let mut raw_mesh = read_primitive(&primitive, &buffers, resources)?;
+            read_morph_targets(&mut raw_mesh, &primitive, &buffers, weights);
             // A skinned mesh is already where its joints put it at rest.
-            surface.place(&if node.skin().is_some() { Matrix4::identity() } else { transform });
-            surfaces.push(surface);
+            raw_mesh.apply_transform(&if node.skin().is_some() {
+                Matrix4::identity()
+            } else {
+                transform
+            });
+            raw_meshes.push(raw_mesh);
         }
     }
-    Ok(surfaces)
+    Ok(raw_meshes)
 }
 
 fn read_buffers(
     document: &Document,
     mut blob: Option<Vec<u8>>,
-    folder: &mut Folder,
+    resources: &mut ModelResources,
 ) -> Result<Vec<Buffer>> {
     let (mut buffers, mut files) = (Vec::new(), HashMap::<RString, Buffer>::new());
     for buffer in document.buffers() {
         let bytes = match buffer.source() {
             buffer::Source::Bin => Rc::new(blob.take().unwrap_or_default()),
             buffer::Source::Uri(uri) => {
-                let path = path_of(uri, folder);
+                let path = path_of(uri, resources);
                 let bytes = match path.as_ref().and_then(|path| files.get(path)) {
                     Some(known) => known.clone(),
-                    None => Rc::new(read_uri(uri, BUFFERS, folder)?),
+                    None => Rc::new(read_uri(uri, BUFFER_EXTENSIONS, resources)?),
                 };
                 files.extend(path.map(|path| (path, bytes.clone())));
                 bytes
@@ -68,7 +73,10 @@ fn read_buffers(
 }
 
 /// The scene's nodes and where they are. Those that name modules are settled instead.
-fn walk<'a>(document: &'a Document, folder: &mut Folder) -> Result<Vec<(Node<'a>, Matrix4<f64>)>> {
+fn flatten_scene<'a>(
+    document: &'a Document,
+    resources: &mut ModelResources,
+) -> Result<Vec<(Node<'a>, Matrix4<f64>)>> {
     let scene = document.default_scene().or_else(|| document.scenes().next());
     let roots = scene.iter().flat_map(gltf::Scene::nodes);
     let mut to_visit: Vec<_> = roots.map(|node| (node, Matrix4::identity())).collect();
@@ -79,7 +87,12 @@ fn walk<'a>(document: &'a Document, folder: &mut Folder) -> Result<Vec<(Node<'a>
         }
         let transform = parent * Matrix4::from(node.transform().matrix()).cast::<f64>();
         if let Some((source, config)) = module_of(&node)? {
-            folder.settle(node.name().unwrap_or_default(), &source, config, &transform)?;
+            resources.add_module_node(
+                node.name().unwrap_or_default(),
+                &source,
+                config,
+                &transform,
+            )?;
         } else {
             to_visit.extend(node.children().map(|child| (child, transform)));
             nodes.push((node, transform));
@@ -91,7 +104,7 @@ fn walk<'a>(document: &'a Document, folder: &mut Folder) -> Result<Vec<(Node<'a>
 fn open(bytes: &[u8]) -> Result<Gltf> {
     let unchecked = Gltf::from_slice_without_validation(bytes).map_err(damaged)?;
     let is_compression =
-        |name: &&str| ["draco", "meshopt", "quantization"].iter().any(|it| name.contains(it));
+        |name: &&str| ["draco", "meshopt", "quantization"].iter().any(|word| name.contains(word));
     if let Some(name) = unchecked.extensions_required().find(is_compression) {
         return Err(format!("it is compressed with {name}; export it without compression").into());
     }
@@ -103,7 +116,7 @@ fn open(bytes: &[u8]) -> Result<Gltf> {
 
 /// The source and the config that a node's `extras` give.
 fn module_of(node: &Node) -> Result<Option<(String, Map<String, Value>)>> {
-    let extras = node.extras().as_ref().and_then(|it| serde_json::from_str(it.get()).ok());
+    let extras = node.extras().as_ref().and_then(|json| serde_json::from_str(json.get()).ok());
     let extras: Value = extras.unwrap_or_default();
     let config = match &extras["madake_config"] {
         Value::Null => Ok(Map::new()),
@@ -123,7 +136,7 @@ fn module_of(node: &Node) -> Result<Option<(String, Map<String, Value>)>> {
 }
 
 /// What a URI holds itself, in base64.
-fn embedded(uri: &str) -> Option<&str> {
+fn data_uri_payload(uri: &str) -> Option<&str> {
     Some(uri.strip_prefix("data:")?.split_once(";base64,")?.1)
 }
 
@@ -131,23 +144,24 @@ fn unescape(uri: &str) -> Cow<'_, str> {
     percent_encoding::percent_decode_str(uri).decode_utf8_lossy()
 }
 
-fn path_of(uri: &str, folder: &Folder) -> Option<RString> {
-    embedded(uri).is_none().then(|| folder.locate(&unescape(uri)))
+fn path_of(uri: &str, resources: &ModelResources) -> Option<RString> {
+    data_uri_payload(uri).is_none().then(|| resources.locate(&unescape(uri)))
 }
 
-fn read_uri(uri: &str, extensions: &[&str], folder: &mut Folder) -> Result<Vec<u8>> {
-    match embedded(uri) {
+fn read_uri(uri: &str, extensions: &[&str], resources: &mut ModelResources) -> Result<Vec<u8>> {
+    match data_uri_payload(uri) {
         Some(encoded) => base64::prelude::BASE64_STANDARD.decode(encoded).map_err(damaged),
-        None => Ok(folder.read_as(extensions, &unescape(uri))?.into()),
+        None => Ok(resources.read_with_extension(extensions, &unescape(uri))?.into()),
     }
 }
 
-fn surface(
+fn read_primitive(
     primitive: &gltf::Primitive,
     buffers: &[Buffer],
-    folder: &mut Folder,
-) -> Result<Surface> {
-    let reader = primitive.reader(|buffer| buffers.get(buffer.index()).map(|it| it.as_slice()));
+    resources: &mut ModelResources,
+) -> Result<RawMesh> {
+    let reader =
+        primitive.reader(|buffer| buffers.get(buffer.index()).map(|bytes| bytes.as_slice()));
     let outside = || damaged("a mesh lies outside its buffer");
     let positions: Vec<_> =
         reader.read_positions().ok_or_else(outside)?.map(|p| p.map(f64::from)).collect();
@@ -165,10 +179,16 @@ fn surface(
         Mode::Points | Mode::Lines | Mode::LineLoop | Mode::LineStrip => Vec::new(),
     };
 
-    let (material, picture) = material(&primitive.material(), buffers, folder);
-    let uvs = reader.read_tex_coords(picture.as_ref().map_or(0, |picture| picture.tex_coord()));
+    let (material, base_colour_texture) = read_material(&primitive.material(), buffers, resources);
+    let uvs = reader.read_tex_coords(
+        base_colour_texture
+            .as_ref()
+            .map_or(0, |base_colour_texture| base_colour_texture.tex_coord()),
+    );
     let mut uvs: Vec<_> = uvs.into_iter().flat_map(|uvs| uvs.into_f32()).collect();
-    if let Some(transform) = picture.and_then(|picture| picture.texture_transform()) {
+    if let Some(transform) =
+        base_colour_texture.and_then(|base_colour_texture| base_colour_texture.texture_transform())
+    {
         let ([du, dv], [su, sv]) = (transform.offset(), transform.scale());
         let (sin, cos) = transform.rotation().sin_cos();
         for [u, v] in &mut uvs {
@@ -177,33 +197,39 @@ fn surface(
     }
     let colours = reader.read_colors(0).into_iter().flat_map(|colours| colours.into_rgba_f32());
     let colours =
-        colours.map(|[r, g, b, a]| [to_srgb(r), to_srgb(g), to_srgb(b), a.into()].map(to_byte));
+        colours.map(|[r, g, b, a]| [to_srgb(r), to_srgb(g), to_srgb(b), a.into()].map(to_unorm8));
     let normals = reader.read_normals().into_iter().flatten().collect();
     let (colours, targets) = (colours.collect(), Vec::new());
-    Ok(Surface { positions, normals, uvs, colours, triangles, material, targets })
+    Ok(RawMesh { positions, normals, uvs, colours, triangles, material, targets })
 }
 
 /// Reads the first morph targets, and deforms the surface by the file's own `weights`.
-fn morph(surface: &mut Surface, primitive: &gltf::Primitive, buffers: &[Buffer], weights: &[f32]) {
-    let reader = primitive.reader(|buffer| buffers.get(buffer.index()).map(|it| it.as_slice()));
+fn read_morph_targets(
+    raw_mesh: &mut RawMesh,
+    primitive: &gltf::Primitive,
+    buffers: &[Buffer],
+    weights: &[f32],
+) {
+    let reader =
+        primitive.reader(|buffer| buffers.get(buffer.index()).map(|bytes| bytes.as_slice()));
     for (nth, (positions, normals, _)) in reader.read_morph_targets().take(MAX_WEIGHTS).enumerate()
     {
         let [positions, normals] = [positions, normals]
-            .map(|it| it.into_iter().flatten().chain(std::iter::repeat([0.0; 3])));
-        let target = positions.zip(normals).take(surface.positions.len());
+            .map(|deltas| deltas.into_iter().flatten().chain(std::iter::repeat([0.0; 3])));
+        let target = positions.zip(normals).take(raw_mesh.positions.len());
         let target =
             Vec::from_iter(target.map(|(position, normal)| Displacement { position, normal }));
-        if let Some(weight) = weights.get(nth).copied().filter(|it| it.is_normal()) {
-            for (position, shift) in surface.positions.iter_mut().zip(&target) {
+        if let Some(weight) = weights.get(nth).copied().filter(|weight| weight.is_normal()) {
+            for (position, shift) in raw_mesh.positions.iter_mut().zip(&target) {
                 *position = (Vector3::from(*position)
                     + (Vector3::from(shift.position) * weight).cast())
                 .into();
             }
-            for (normal, shift) in surface.normals.iter_mut().zip(&target) {
+            for (normal, shift) in raw_mesh.normals.iter_mut().zip(&target) {
                 *normal = (Vector3::from(*normal) + Vector3::from(shift.normal) * weight).into();
             }
         }
-        surface.targets.push(target);
+        raw_mesh.targets.push(target);
     }
 }
 
@@ -215,42 +241,50 @@ fn to_srgb(linear: f32) -> f64 {
     })
 }
 
-fn material<'a>(
+fn read_material<'a>(
     material: &gltf::Material<'a>,
     buffers: &[Buffer],
-    folder: &mut Folder,
+    resources: &mut ModelResources,
 ) -> (Material, Option<gltf::texture::Info<'a>>) {
     // The format's default is bare metal, which no one who left it out meant.
     if material.index().is_none() {
         return (Material::default(), None);
     }
     let pbr = material.pbr_metallic_roughness();
-    let (colour, picture, roughness, metallic) = match material.pbr_specular_glossiness() {
-        Some(old) => {
-            (old.diffuse_factor(), old.diffuse_texture(), 1.0 - old.glossiness_factor(), 0.0)
-        }
-        None => (
-            pbr.base_color_factor(),
-            pbr.base_color_texture(),
-            pbr.roughness_factor(),
-            pbr.metallic_factor(),
-        ),
-    };
-    let is_metal_or_not = material.pbr_specular_glossiness().is_none();
+    let (colour, base_colour_texture, roughness, metallic) =
+        match material.pbr_specular_glossiness() {
+            Some(specular_glossiness) => (
+                specular_glossiness.diffuse_factor(),
+                specular_glossiness.diffuse_texture(),
+                1.0 - specular_glossiness.glossiness_factor(),
+                0.0,
+            ),
+            None => (
+                pbr.base_color_factor(),
+                pbr.base_color_texture(),
+                pbr.roughness_factor(),
+                pbr.metallic_factor(),
+            ),
+        };
+    let is_metallic_roughness = material.pbr_specular_glossiness().is_none();
     let maps = [
-        picture.as_ref().map(gltf::texture::Info::texture),
-        pbr.metallic_roughness_texture().filter(|_| is_metal_or_not).map(|it| it.texture()),
-        material.normal_texture().map(|it| it.texture()),
+        base_colour_texture.as_ref().map(gltf::texture::Info::texture),
+        pbr.metallic_roughness_texture()
+            .filter(|_| is_metallic_roughness)
+            .map(|info| info.texture()),
+        material.normal_texture().map(|info| info.texture()),
     ];
     let mut read = |texture: gltf::Texture| {
         let image = texture.source();
         let path = match image.source() {
-            image::Source::Uri { uri, .. } => path_of(uri, folder),
+            image::Source::Uri { uri, .. } => path_of(uri, resources),
             image::Source::View { .. } => None,
         };
         let name = path.map_or_else(|| format!("image {}", image.index()), String::from);
-        folder.texture(&name, |folder| match image.source() {
-            image::Source::Uri { uri, .. } => read_uri(uri, IMAGES, folder).map(Cow::Owned),
+        resources.texture(&name, |resources| match image.source() {
+            image::Source::Uri { uri, .. } => {
+                read_uri(uri, IMAGE_EXTENSIONS, resources).map(Cow::Owned)
+            }
             image::Source::View { view, .. } => {
                 let bytes = buffers[view.buffer().index()].get(view.offset()..);
                 let bytes = bytes.and_then(|bytes| bytes.get(..view.length()));
@@ -261,5 +295,8 @@ fn material<'a>(
     let [texture, finish, relief] = maps.map(|map| map.and_then(&mut read).into());
     let (colour, is_see_through) =
         (Some(colour).into(), material.alpha_mode() != AlphaMode::Opaque);
-    (Material { colour, texture, finish, relief, roughness, metallic, is_see_through }, picture)
+    (
+        Material { colour, texture, finish, relief, roughness, metallic, is_see_through },
+        base_colour_texture,
+    )
 }

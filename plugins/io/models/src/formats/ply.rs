@@ -1,19 +1,19 @@
-use super::{damaged, to_byte, without_mark};
-use crate::{folder::Folder, surface::Surface};
+use super::{damaged, strip_bom, to_unorm8};
+use crate::{raw_mesh::RawMesh, resources::ModelResources};
 use madake_module::Result;
 use ply_rs_bw::parser::{Parser, Reader};
 use ply_rs_bw::ply::{
     ElementDef, Encoding, Header, Property, PropertyAccess, PropertyAccessResult,
 };
 
-struct Vertex {
+struct PlyVertex {
     position: [f64; 3],
     normal: [f32; 3],
     uv: [f32; 2],
     colour: [u8; 4],
 }
 
-impl PropertyAccess for Vertex {
+impl PropertyAccess for PlyVertex {
     fn new() -> Self {
         Self { position: [f64::NAN; 3], normal: [0.0; 3], uv: [0.0; 2], colour: [255; 4] }
     }
@@ -22,7 +22,7 @@ impl PropertyAccess for Vertex {
         let number = property.to_f32_lossy().unwrap_or(f32::NAN);
         let precise = if let Property::Double(double) = property { double } else { number.into() };
         let channel = || match property {
-            Property::Float(_) | Property::Double(_) => to_byte(precise),
+            Property::Float(_) | Property::Double(_) => to_unorm8(precise),
             Property::UShort(wide) => (wide >> 8) as u8,
             _ => number as u8,
         };
@@ -45,14 +45,14 @@ impl PropertyAccess for Vertex {
 }
 
 #[derive(Default)]
-struct Face {
+struct PlyFace {
     corners: Vec<u32>,
     /// Two for each corner, as MeshLab and most scanners write them.
     uvs: Vec<f32>,
     colour: Option<[u8; 4]>,
 }
 
-impl PropertyAccess for Face {
+impl PropertyAccess for PlyFace {
     fn new() -> Self {
         Self::default()
     }
@@ -72,10 +72,10 @@ impl PropertyAccess for Face {
     }
 }
 
-pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>> {
-    let mut reader = Reader::new(without_mark(&bytes));
-    let header = Parser::<Face>::new().read_header(&mut reader).map_err(damaged)?;
-    let (mut surface, mut faces) = (Surface::default(), Vec::<Face>::new());
+pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
+    let mut reader = Reader::new(strip_bom(&bytes));
+    let header = Parser::<PlyFace>::new().read_header(&mut reader).map_err(damaged)?;
+    let (mut raw_mesh, mut faces) = (RawMesh::default(), Vec::<PlyFace>::new());
     for element in header.elements.values() {
         if element.count > bytes.len() {
             return Err(damaged(format!("it announces {} of {}", element.count, element.name)));
@@ -83,21 +83,23 @@ pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>>
         match element.name.as_str() {
             // Any number of these would take time, and no bytes.
             _ if element.properties.is_empty() && header.encoding != Encoding::Ascii => {}
-            "vertex" => take_vertices(&mut surface, element, read(&mut reader, element, &header)?),
+            "vertex" => take_vertices(&mut raw_mesh, element, read(&mut reader, element, &header)?),
             "face" => faces = read(&mut reader, element, &header)?,
-            _ => drop(read::<Face>(&mut reader, element, &header)?),
+            _ => drop(read::<PlyFace>(&mut reader, element, &header)?),
         }
     }
-    let picture = header.comments.iter().find_map(|comment| comment.strip_prefix("TextureFile "));
-    surface.material.texture = picture.and_then(|file| folder.texture_file(file.trim())).into();
+    let texture_path =
+        header.comments.iter().find_map(|comment| comment.strip_prefix("TextureFile "));
+    raw_mesh.material.texture =
+        texture_path.and_then(|file| resources.texture_file(file.trim())).into();
     if faces.iter().any(|face| face.colour.is_some() || !face.uvs.is_empty()) {
-        surface = unshare_corners(&surface, &mut faces)?;
+        raw_mesh = unshare_corners(&raw_mesh, &mut faces)?;
     }
-    for Face { corners, .. } in &faces {
+    for PlyFace { corners, .. } in &faces {
         let fan = corners.get(1..).unwrap_or_default().windows(2);
-        surface.triangles.extend(fan.map(|edge| [corners[0], edge[0], edge[1]]));
+        raw_mesh.triangles.extend(fan.map(|edge| [corners[0], edge[0], edge[1]]));
     }
-    Ok(vec![surface])
+    Ok(vec![raw_mesh])
 }
 
 fn read<E: PropertyAccess>(
@@ -108,31 +110,31 @@ fn read<E: PropertyAccess>(
     Parser::new().read_payload_for_element(reader, element, header).map_err(damaged)
 }
 
-fn take_vertices(surface: &mut Surface, element: &ElementDef, vertices: Vec<Vertex>) {
-    surface.positions = vertices.iter().map(|vertex| vertex.position).collect();
-    surface.uvs = vertices.iter().map(|vertex| vertex.uv).collect();
+fn take_vertices(raw_mesh: &mut RawMesh, element: &ElementDef, vertices: Vec<PlyVertex>) {
+    raw_mesh.positions = vertices.iter().map(|vertex| vertex.position).collect();
+    raw_mesh.uvs = vertices.iter().map(|vertex| vertex.uv).collect();
     if element.properties.contains_key("nx") {
-        surface.normals = vertices.iter().map(|vertex| vertex.normal).collect();
+        raw_mesh.normals = vertices.iter().map(|vertex| vertex.normal).collect();
     }
     if element.properties.keys().any(|name| name.ends_with("red")) {
-        surface.colours = vertices.iter().map(|vertex| vertex.colour).collect();
+        raw_mesh.colours = vertices.iter().map(|vertex| vertex.colour).collect();
     }
 }
 
 /// Gives each corner a vertex of its own, to carry what its face says.
-fn unshare_corners(shared: &Surface, faces: &mut [Face]) -> Result<Surface> {
-    let mut surface = Surface { material: shared.material.clone(), ..Surface::default() };
-    for Face { corners, uvs, colour } in faces {
+fn unshare_corners(shared: &RawMesh, faces: &mut [PlyFace]) -> Result<RawMesh> {
+    let mut raw_mesh = RawMesh { material: shared.material.clone(), ..RawMesh::default() };
+    for PlyFace { corners, uvs, colour } in faces {
         for (nth, corner) in corners.iter_mut().enumerate() {
-            let old = std::mem::replace(corner, surface.positions.len() as u32) as usize;
+            let old = std::mem::replace(corner, raw_mesh.positions.len() as u32) as usize;
             let position = shared.positions.get(old);
-            surface.positions.push(*position.ok_or_else(|| damaged("a face names no vertex"))?);
-            surface.normals.extend(shared.normals.get(old));
-            surface.colours.extend(shared.colours.get(old).or(colour.as_ref()));
-            surface
+            raw_mesh.positions.push(*position.ok_or_else(|| damaged("a face names no vertex"))?);
+            raw_mesh.normals.extend(shared.normals.get(old));
+            raw_mesh.colours.extend(shared.colours.get(old).or(colour.as_ref()));
+            raw_mesh
                 .uvs
                 .push(uvs.as_chunks().0.get(nth).map_or(shared.uvs[old], |&[u, v]| [u, 1.0 - v]));
         }
     }
-    Ok(surface)
+    Ok(raw_mesh)
 }

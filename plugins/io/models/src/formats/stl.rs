@@ -1,41 +1,41 @@
-use super::{damaged, text, without_mark};
-use crate::surface::{MAX_TRIANGLES, Surface, too_many_triangles};
+use super::{damaged, decode_text, strip_bom};
+use crate::raw_mesh::{MAX_TRIANGLES, RawMesh, too_many_triangles};
 use madake_module::Result;
 use std::io::Cursor;
 
-const HEADER: usize = 80;
-const FACET: usize = 50;
+const HEADER_BYTES: usize = 80;
+const FACET_BYTES: usize = 50;
 
-pub(super) fn parse(mut bytes: Vec<u8>) -> Result<Vec<Surface>> {
-    let mut surface = Surface::default();
-    if is_text(&bytes) {
-        bytes = tidy(&text(&bytes)).into_bytes();
+pub(super) fn parse(mut bytes: Vec<u8>) -> Result<Vec<RawMesh>> {
+    let mut raw_mesh = RawMesh::default();
+    if is_ascii_stl(&bytes) {
+        bytes = normalise_ascii(&decode_text(&bytes)).into_bytes();
     } else {
         let facets = binary_facets(&bytes)?;
         if facets.len() > MAX_TRIANGLES {
             return Err(too_many_triangles());
         }
-        surface.colours = facet_colours(&bytes[..HEADER], facets);
+        raw_mesh.colours = facet_colours(&bytes[..HEADER_BYTES], facets);
         // CAD programs start binary files with "solid" too, which `stl_io` would take for text.
-        bytes[..HEADER].fill(0);
+        bytes[..HEADER_BYTES].fill(0);
     }
     for triangle in stl_io::create_stl_reader(&mut Cursor::new(bytes)).map_err(damaged)? {
-        let first = surface.positions.len() as u32;
-        surface.positions.extend(triangle.map_err(damaged)?.vertices.map(|v| v.0.map(f64::from)));
-        surface.triangles.push([first, first + 1, first + 2]);
+        let first = raw_mesh.positions.len() as u32;
+        raw_mesh.positions.extend(triangle.map_err(damaged)?.vertices.map(|v| v.0.map(f64::from)));
+        raw_mesh.triangles.push([first, first + 1, first + 2]);
     }
-    Ok(vec![surface])
+    Ok(vec![raw_mesh])
 }
 
 /// The count in a binary file has a zero byte unless it is over 16 million, and text has none.
-fn is_text(bytes: &[u8]) -> bool {
-    let start = without_mark(bytes).trim_ascii_start().get(..5);
+fn is_ascii_stl(bytes: &[u8]) -> bool {
+    let start = strip_bom(bytes).trim_ascii_start().get(..5);
     start.is_some_and(|word| word.eq_ignore_ascii_case(b"solid"))
-        && !bytes.iter().take(HEADER + 4 + FACET).any(|byte| *byte == 0)
+        && !bytes.iter().take(HEADER_BYTES + 4 + FACET_BYTES).any(|byte| *byte == 0)
 }
 
-fn binary_facets(bytes: &[u8]) -> Result<&[[u8; FACET]]> {
-    let body = bytes.get(HEADER..).and_then(|rest| rest.split_first_chunk());
+fn binary_facets(bytes: &[u8]) -> Result<&[[u8; FACET_BYTES]]> {
+    let body = bytes.get(HEADER_BYTES..).and_then(|rest| rest.split_first_chunk());
     let (count, facets) =
         body.ok_or_else(|| damaged(format!("it has only {} bytes", bytes.len())))?;
     let (count, (facets, _)) = (u32::from_le_bytes(*count) as usize, facets.as_chunks());
@@ -47,28 +47,28 @@ fn binary_facets(bytes: &[u8]) -> Result<&[[u8; FACET]]> {
 
 /// The same facets in the narrow form that `stl_io` reads: one solid, in lowercase, and with no
 /// normals, which are often not numbers. A missing last line stays missing.
-fn tidy(text: &str) -> String {
-    let (mut tidy, mut has_ended) = (String::from("solid model\n"), false);
+fn normalise_ascii(text: &str) -> String {
+    let (mut normalised, mut has_ended) = (String::from("solid model\n"), false);
     for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
         let line = line.to_ascii_lowercase();
         has_ended = line.starts_with("endsolid") || line.starts_with("end solid");
         if line.starts_with("facet") {
-            tidy.push_str("facet normal 0 0 0\n");
+            normalised.push_str("facet normal 0 0 0\n");
         } else if !has_ended && !line.starts_with("solid") && !line.starts_with("color") {
-            tidy.extend([&line, "\n"]);
+            normalised.extend([&line, "\n"]);
         }
     }
-    tidy + if has_ended { "endsolid" } else { "" }
+    normalised + if has_ended { "endsolid" } else { "" }
 }
 
 /// A facet's last two bytes may hold five bits for each of red, green and blue. Materialise marks
 /// its files in the header, and turns both the order and the sense of the flag around.
-fn facet_colours(header: &[u8], facets: &[[u8; FACET]]) -> Vec<[u8; 4]> {
-    let mark = header.windows(9).find_map(|window| window.strip_prefix(b"COLOR="));
-    let colour = |facet: &[u8; FACET]| {
-        let bits = u16::from_le_bytes([facet[FACET - 2], facet[FACET - 1]]);
+fn facet_colours(header: &[u8], facets: &[[u8; FACET_BYTES]]) -> Vec<[u8; 4]> {
+    let default_colour = header.windows(9).find_map(|window| window.strip_prefix(b"COLOR="));
+    let colour = |facet: &[u8; FACET_BYTES]| {
+        let bits = u16::from_le_bytes([facet[FACET_BYTES - 2], facet[FACET_BYTES - 1]]);
         let [low, middle, high] = [0, 5, 10].map(|shift| ((bits >> shift & 31) * 255 / 31) as u8);
-        match (mark, bits >> 15 == 1) {
+        match (default_colour, bits >> 15 == 1) {
             (Some(_), false) if bits != 0 => Some([low, middle, high, 255]),
             (Some(whole), true) => Some([whole[0], whole[1], whole[2], 255]),
             (None, true) => Some([high, middle, low, 255]),

@@ -4,49 +4,49 @@
 //! with their number known, do they become triangles.
 
 mod appearance;
-mod faces;
+mod face_set;
 mod files;
 mod graph;
+mod lexer;
+mod parser;
 mod primitives;
-mod syntax;
 #[cfg(test)]
 mod tests;
-mod tokens;
-mod walk;
+mod traversal;
 
-use crate::{folder::Folder, surface::Surface};
-use appearance::Look;
+use crate::{raw_mesh::RawMesh, resources::ModelResources};
+use appearance::MaterialKey;
 use madake_module::Result;
 use std::collections::{BTreeSet, HashMap};
-use walk::{Geometry, Shape};
+use traversal::{Geometry, PlacedShape};
 
 /// The kinds of node that were left out.
-type Unsupported = BTreeSet<String>;
+type UnsupportedNodes = BTreeSet<String>;
 
-pub(super) fn parse(bytes: Vec<u8>, folder: &mut Folder) -> Result<Vec<Surface>> {
-    let (shapes, mut unsupported) = walk::shapes(&bytes, folder)?;
-    let (mut surfaces, mut places) = (Vec::<Surface>::new(), HashMap::new());
-    for Shape { node, geometry, transform } in shapes {
-        let mut surface = match geometry {
-            Geometry::Faces(faces) => faces::surface(&faces, &mut folder.warnings)?,
-            Geometry::Primitive(primitive) => primitive.surface(),
+pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
+    let (shapes, mut unsupported) = traversal::shapes(&bytes, resources)?;
+    let (mut raw_meshes, mut mesh_by_key) = (Vec::<RawMesh>::new(), HashMap::new());
+    for PlacedShape { node, geometry, transform } in shapes {
+        let mut raw_mesh = match geometry {
+            Geometry::Faces(faces) => face_set::to_raw_mesh(&faces, &mut resources.warnings)?,
+            Geometry::Primitive(primitive) => primitive.to_raw_mesh(),
         };
-        surface.place(&transform);
-        let look = Look::of(&node, &mut surface, folder, &mut unsupported)?;
+        raw_mesh.apply_transform(&transform);
+        let key = MaterialKey::apply(&node, &mut raw_mesh, resources, &mut unsupported)?;
         // CAD programs write a shape for each face, and each mesh costs a draw call.
-        match places.get(&look) {
-            Some(&nth) => Surface::append(&mut surfaces[nth], surface),
+        match mesh_by_key.get(&key) {
+            Some(&nth) => RawMesh::append(&mut raw_meshes[nth], raw_mesh),
             None => {
-                places.insert(look, surfaces.len());
-                surfaces.push(surface);
+                mesh_by_key.insert(key, raw_meshes.len());
+                raw_meshes.push(raw_mesh);
             }
         }
     }
-    folder.warnings.sort();
-    folder.warnings.dedup();
+    resources.warnings.sort();
+    resources.warnings.dedup();
     if !unsupported.is_empty() {
-        let kinds = Vec::from_iter(unsupported.iter().take(40).map(|it| format!("{it:.40}")));
-        folder.warnings.insert(0, format!("these nodes are left out: {}", kinds.join(", ")));
+        let kinds = Vec::from_iter(unsupported.iter().take(40).map(|kind| format!("{kind:.40}")));
+        resources.warnings.insert(0, format!("these nodes are left out: {}", kinds.join(", ")));
     }
-    Ok(surfaces)
+    Ok(raw_meshes)
 }

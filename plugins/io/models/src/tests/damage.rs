@@ -74,40 +74,44 @@ fn read_with(model: &str, changed: (&str, &[u8])) -> Result<Model> {
         ("red.png", PNG.as_slice()),
         changed,
     ];
-    read(&files).inspect(check)
+    read(&files).inspect(assert_invariants)
 }
 
-fn check(model: &Model) {
-    assert!(model.min.iter().chain(&model.max).all(|it| it.is_finite()));
-    assert!(model.inhabitants.iter().all(|it| it.pose.is_valid()));
-    let is_finite = |numbers: &[f32]| numbers.iter().all(|it| it.is_finite());
+fn assert_invariants(model: &Model) {
+    assert!(model.min.iter().chain(&model.max).all(|number| number.is_finite()));
+    assert!(model.inhabitants.iter().all(|node| node.pose.is_valid()));
+    let is_finite = |numbers: &[f32]| numbers.iter().all(|number| number.is_finite());
     for Mesh { vertices, triangles, material, targets } in model.meshes.iter() {
-        assert!(triangles.as_flattened().iter().all(|it| (*it as usize) < vertices.len()));
-        assert!(vertices.iter().all(|it| is_finite(&it.position) && is_finite(&it.uv)));
-        assert!(vertices.iter().all(|it| (Vector3::from(it.normal).norm() - 1.0).abs() < 1e-3));
+        assert!(triangles.as_flattened().iter().all(|index| (*index as usize) < vertices.len()));
+        assert!(vertices.iter().all(|vertex| is_finite(&vertex.position) && is_finite(&vertex.uv)));
+        assert!(
+            vertices.iter().all(|vertex| (Vector3::from(vertex.normal).norm() - 1.0).abs() < 1e-3)
+        );
         for target in targets.iter() {
             assert_eq!(target.len(), vertices.len());
-            assert!(target.iter().all(|it| is_finite(&it.position) && is_finite(&it.normal)));
+            assert!(
+                target.iter().all(|delta| is_finite(&delta.position) && is_finite(&delta.normal))
+            );
         }
         let [red, green, blue, opacity] = material.colour.unwrap_or([1.0; 4]);
         let fractions = [red, green, blue, opacity, material.roughness, material.metallic];
-        assert!(fractions.iter().all(|it| (0.0..=1.0).contains(it)));
+        assert!(fractions.iter().all(|fraction| (0.0..=1.0).contains(fraction)));
     }
 }
 
-fn damage(path: &str, samples: &[&[u8]], attempts: u64) {
+fn fuzz(path: &str, samples: &[&[u8]], attempts: u64) {
     madake_fuzz::bytes(samples, attempts, |bytes| read_with(path, (path, bytes)).is_ok());
 }
 
 #[test]
 fn a_damaged_stl_is_refused_or_sound() {
     let text = format!("solid a\n{FACET}{FACET}endsolid a\n");
-    damage("a.stl", &[text.as_bytes(), &binary_stl("COLOR=aaaa", 0x001f)], 2000);
+    fuzz("a.stl", &[text.as_bytes(), &binary_stl("COLOR=aaaa", 0x001f)], 2000);
 }
 
 #[test]
 fn a_damaged_obj_is_refused_or_sound() {
-    damage("a.obj", &[OBJ.as_bytes()], 1000);
+    fuzz("a.obj", &[OBJ.as_bytes()], 1000);
     madake_fuzz::bytes(&[MTL], 500, |bytes| {
         read_with("a.obj", ("a.mtl", bytes)).is_ok_and(|model| model.warnings.is_empty())
     });
@@ -115,12 +119,12 @@ fn a_damaged_obj_is_refused_or_sound() {
 
 #[test]
 fn a_damaged_ply_is_refused_or_sound() {
-    damage("a.ply", &[PLY.as_bytes(), &binary_ply()], 2000);
+    fuzz("a.ply", &[PLY.as_bytes(), &binary_ply()], 2000);
 }
 
 #[test]
 fn a_damaged_gltf_is_refused_or_sound() {
-    damage("a.glb", &[GLTF.as_bytes(), &glb()], 2000);
+    fuzz("a.glb", &[GLTF.as_bytes(), &glb()], 2000);
 }
 
 /// This parser is ours, so it must not need the guard.

@@ -1,8 +1,8 @@
 //! Leaves out what cannot be seen, and orders the rest into few calls.
 
-use super::lights::Beam;
-use crate::figure::{Closure, Figure};
-use crate::shot::{Drawing, Role, Shot};
+use super::shadows::ShadowFrustum;
+use crate::draw_list::{DrawItem, DrawList, DrawStyle};
+use crate::render_model::{RenderModel, Solidity};
 use bytemuck::{Pod, Zeroable};
 use madake_world::scene::Weights;
 use nalgebra::Matrix4;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 /// As in `figure.wgsl`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Instance {
+pub(super) struct InstanceData {
     /// Of the transform to the room, but for the last.
     rows: [[f32; 4]; 3],
     colour: [f32; 4],
@@ -21,7 +21,7 @@ pub(super) struct Instance {
     flags: u32,
 }
 
-impl Instance {
+impl InstanceData {
     pub(super) const LAYOUT: wgpu::VertexBufferLayout<'static> = wgpu::VertexBufferLayout {
         array_stride: size_of::<Self>() as u64,
         step_mode: wgpu::VertexStepMode::Instance,
@@ -31,23 +31,28 @@ impl Instance {
         ],
     };
 
-    fn new(drawing: &Drawing, shot: &Shot, to_room: &Matrix4<f64>) -> Self {
-        let (rows, [red, green, blue, _]) =
-            ((to_room * drawing.transform).transpose().cast(), drawing.colour.unwrap_or([1.0; 4]));
-        let is_cut_open = |closure| drawing.cut.is_some() && drawing.figure.closure == closure;
+    fn new(draw_item: &DrawItem, draw_list: &DrawList, to_room: &Matrix4<f64>) -> Self {
+        let (rows, [red, green, blue, _]) = (
+            (to_room * draw_item.transform).transpose().cast(),
+            draw_item.colour.unwrap_or([1.0; 4]),
+        );
+        let is_cut_open =
+            |solidity| draw_item.cut.is_some() && draw_item.render_model.solidity == solidity;
         Self {
             rows: [0, 1, 2].map(|row| rows.column(row).into()),
-            colour: [red, green, blue, drawing.opacity],
-            cut: drawing
+            colour: [red, green, blue, draw_item.opacity],
+            cut: draw_item
                 .cut
-                .map(|it| it.seen_by(&shot.vantage.to_room).coefficients().cast().into())
+                .map(|plane| {
+                    plane.transformed_by(&draw_list.view.to_room).coefficients().cast().into()
+                })
                 .unwrap_or_default(),
-            weights: drawing.weights,
+            weights: draw_item.weights,
             flags: flags([
-                drawing.colour.is_some(),
-                drawing.is_selected,
-                is_cut_open(Closure::Closed),
-                is_cut_open(Closure::InsideOut),
+                draw_item.colour.is_some(),
+                draw_item.is_selected,
+                is_cut_open(Solidity::Closed),
+                is_cut_open(Solidity::InsideOut),
             ]),
         }
     }
@@ -60,16 +65,16 @@ pub(super) fn flags<const N: usize>(flags: [bool; N]) -> u32 {
 
 /// Where a drawing makes a difference. Each includes those after it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Bearing {
+pub(super) enum Visibility {
     InView,
-    InBeam,
+    InShadowFrustum,
     OverGround,
 }
 
 /// Opaque instances of one figure.
 pub(super) struct Batch<'a> {
-    pub(super) figure: &'a Arc<Figure>,
-    pub(super) role: Role,
+    pub(super) render_model: &'a Arc<RenderModel>,
+    pub(super) style: DrawStyle,
     pub(super) is_cut: bool,
     first: u32,
     /// For each [`Bearing`].
@@ -77,75 +82,91 @@ pub(super) struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    pub(super) fn instances(&self, bearing: Bearing) -> Range<u32> {
-        self.first..self.ends[bearing as usize]
+    pub(super) fn instances(&self, visibility: Visibility) -> Range<u32> {
+        self.first..self.ends[visibility as usize]
     }
 }
 
 #[derive(Default)]
 pub(super) struct Batches<'a> {
-    pub(super) instances: Vec<Instance>,
-    pub(super) solids: Vec<Batch<'a>>,
+    pub(super) instances: Vec<InstanceData>,
+    pub(super) opaque: Vec<Batch<'a>>,
     /// Each with its instance, the farthest first.
-    pub(super) glass: Vec<(&'a Drawing, u32)>,
-    pub(super) overlays: Vec<(&'a Drawing, u32)>,
+    pub(super) transparent: Vec<(&'a DrawItem, u32)>,
+    pub(super) overlays: Vec<(&'a DrawItem, u32)>,
     pub(super) triangles_in_view: u64,
 }
 
 impl<'a> Batches<'a> {
     /// `widest` is the last bearing that this frame needs.
-    pub(super) fn new(shot: &'a Shot, beam: &Beam, widest: Bearing) -> Self {
-        let (vantage, mut batches) = (shot.vantage, Self::default());
-        let (fields, to_room) = (
-            Vec::from_iter(vantage.eyes.iter().map(|eye| eye.field())),
-            vantage.to_room.to_homogeneous(),
+    pub(super) fn new(
+        draw_list: &'a DrawList,
+        shadow_frustum: &ShadowFrustum,
+        widest: Visibility,
+    ) -> Self {
+        let (view, mut batches) = (draw_list.view, Self::default());
+        let (frustum_tests, to_room) = (
+            Vec::from_iter(view.eyes.iter().map(|eye| eye.frustum_test())),
+            view.to_room.to_homogeneous(),
         );
-        let add = |instances: &mut Vec<_>, drawing| {
-            instances.push(Instance::new(drawing, shot, &to_room));
+        let add = |instances: &mut Vec<_>, draw_item| {
+            instances.push(InstanceData::new(draw_item, draw_list, &to_room));
             instances.len() as u32 - 1
         };
-        batches.instances.reserve(shot.drawings.len());
-        let mut opaque = Vec::with_capacity(shot.drawings.len());
-        for drawing in &shot.drawings {
-            let bounds = drawing.bounds.seen_by(&vantage.to_room);
-            let bearing = match () {
-                () if fields.iter().any(|sees| sees(bounds)) => Bearing::InView,
-                () if drawing.role != Role::Furniture => continue,
-                () if beam.touches(bounds) => Bearing::InBeam,
-                () => Bearing::OverGround,
+        batches.instances.reserve(draw_list.draw_items.len());
+        let mut opaque = Vec::with_capacity(draw_list.draw_items.len());
+        for draw_item in &draw_list.draw_items {
+            let bounds = draw_item.bounds.transformed_by(&view.to_room);
+            let visibility = match () {
+                () if frustum_tests.iter().any(|sees| sees(bounds)) => Visibility::InView,
+                () if draw_item.style != DrawStyle::ShadowCaster => continue,
+                () if shadow_frustum.touches(bounds) => Visibility::InShadowFrustum,
+                () => Visibility::OverGround,
             };
-            let is_opaque = drawing.opacity >= 1.0 && drawing.role != Role::Overlay;
-            if is_opaque && bearing <= widest {
+            let is_opaque = draw_item.opacity >= 1.0 && draw_item.style != DrawStyle::Overlay;
+            if is_opaque && visibility <= widest {
                 opaque.push((
-                    (Arc::as_ptr(&drawing.figure), drawing.role, drawing.cut.is_some()),
-                    bearing,
-                    drawing,
+                    (
+                        Arc::as_ptr(&draw_item.render_model),
+                        draw_item.style,
+                        draw_item.cut.is_some(),
+                    ),
+                    visibility,
+                    draw_item,
                 ));
             }
-            if bearing == Bearing::InView {
-                batches.triangles_in_view += drawing.figure.model.triangles() as u64;
-                if drawing.role == Role::Overlay {
-                    batches.overlays.push((drawing, add(&mut batches.instances, drawing)));
+            if visibility == Visibility::InView {
+                batches.triangles_in_view += draw_item.render_model.model.triangles() as u64;
+                if draw_item.style == DrawStyle::Overlay {
+                    batches.overlays.push((draw_item, add(&mut batches.instances, draw_item)));
                 } else if !is_opaque
-                    || drawing.figure.model.meshes.iter().any(|it| it.material.is_see_through)
+                    || draw_item
+                        .render_model
+                        .model
+                        .meshes
+                        .iter()
+                        .any(|mesh| mesh.material.is_see_through)
                 {
-                    batches.glass.push((drawing, add(&mut batches.instances, drawing)));
+                    batches.transparent.push((draw_item, add(&mut batches.instances, draw_item)));
                 }
             }
         }
         // By their near sides, so that of two that are nested the inner comes first.
-        let eye = vantage.head().isometry.translation.vector;
-        let nearness = |it: &Drawing| it.bounds.radius - (it.bounds.centre.coords - eye).norm();
-        batches.glass.sort_by(|a, b| nearness(a.0).total_cmp(&nearness(b.0)));
+        let eye = view.head().isometry.translation.vector;
+        let nearness =
+            |item: &DrawItem| item.bounds.radius - (item.bounds.centre.coords - eye).norm();
+        batches.transparent.sort_by(|a, b| nearness(a.0).total_cmp(&nearness(b.0)));
 
-        opaque.sort_by_key(|(kind, bearing, _)| (*kind, *bearing));
-        for alike in opaque.chunk_by(|a, b| a.0 == b.0) {
-            let (((_, role, is_cut), _, Drawing { figure, .. }), first) =
-                (alike[0], batches.instances.len() as u32);
-            let ends = [Bearing::InView, Bearing::InBeam, Bearing::OverGround]
-                .map(|bearing| first + alike.partition_point(|it| it.1 <= bearing) as u32);
-            alike.iter().for_each(|(.., drawing)| _ = add(&mut batches.instances, drawing));
-            batches.solids.push(Batch { figure, role, is_cut, first, ends });
+        opaque.sort_by_key(|(kind, visibility, _)| (*kind, *visibility));
+        for group in opaque.chunk_by(|a, b| a.0 == b.0) {
+            let (((_, style, is_cut), _, DrawItem { render_model, .. }), first) =
+                (group[0], batches.instances.len() as u32);
+            let ends = [Visibility::InView, Visibility::InShadowFrustum, Visibility::OverGround]
+                .map(|visibility| {
+                    first + group.partition_point(|entry| entry.1 <= visibility) as u32
+                });
+            group.iter().for_each(|(.., draw_item)| _ = add(&mut batches.instances, draw_item));
+            batches.opaque.push(Batch { render_model, style, is_cut, first, ends });
         }
         batches
     }

@@ -1,35 +1,35 @@
 // How much of the sky is hidden from each point of the ground.
 
 // The figures from below: depth is 1 on the ground, and 0 at the map's half-width above it.
-@group(0) @binding(0) var underside: texture_depth_2d;
+@group(0) @binding(0) var ground_depth: texture_depth_2d;
 
 const RINGS = 64.0;
 
-struct Point {
+struct VertexOutput {
     @builtin(position) clip: vec4f,
     @location(0) on_ground: vec2f,
 }
 
 @vertex
-fn place(@builtin(vertex_index) corner: u32) -> Point {
-    return Point(vec4(cover(corner), 0.0, 1.0), cover(corner));
+fn vs_main(@builtin(vertex_index) corner: u32) -> VertexOutput {
+    return VertexOutput(vec4(fullscreen_triangle(corner), 0.0, 1.0), fullscreen_triangle(corner));
 }
 
 // A disc of radius r at height h hides r² / (r² + h²) of the sky's light. Each tap stands for a ring.
 @fragment
-fn shade(in: Point) -> @location(0) vec4f {
-    let side = vec2f(textureDimensions(underside));
+fn fs_main(in: VertexOutput) -> @location(0) vec4f {
+    let side = vec2f(textureDimensions(ground_depth));
     // The taps turn once in each 4 by 4 pixels, which is what the ground averages.
     let turn = dot(floor(in.clip.xy) % 4.0, vec2(4.0, 1.0)) / 16.0;
-    var hidden = 0.0;
+    var occlusion = 0.0;
     for (var ring = 0.0; ring < RINGS; ring += 1.0) {
         let radii = pow(vec2(ring, ring + 1.0) / RINGS, vec2(2.0)) * 0.7;
         let angle = ring * GOLDEN_ANGLE + turn * 6.283;
         let tap = in.on_ground + vec2(cos(angle), sin(angle)) * radii.y;
-        let depth = textureLoad(underside, vec2i(clamp(to_uv(tap) * side, vec2(0.0), side - 1.0)), 0);
+        let depth = textureLoad(ground_depth, vec2i(clamp(to_uv(tap) * side, vec2(0.0), side - 1.0)), 0);
         let height = 1.02 - depth;
         let shares = radii * radii / (radii * radii + height * height);
-        hidden += select(0.0, shares.y - shares.x, depth > 0.0);
+        occlusion += select(0.0, shares.y - shares.x, depth > 0.0);
     }
-    return vec4(hidden);
+    return vec4(occlusion);
 }

@@ -1,9 +1,9 @@
 //! The figures' buffers and textures on the adapter.
 
 use super::batches::flags;
-use super::plumbing::{self, PASSED_ON, PICTURE, SAMPLER, STORAGE, UNIFORM};
-use crate::bridge::Requests;
-use crate::figure::Figure;
+use super::descriptors::{self, COLOUR_TEXTURE, RENDER_AND_SAMPLE, SAMPLER, STORAGE, UNIFORM};
+use crate::messages::KernelSender;
+use crate::render_model::RenderModel;
 use bytemuck::{Pod, Zeroable};
 use madake_world::models::{Displacement, Mesh, Model, Texture};
 use madake_world::viewer::Size;
@@ -19,14 +19,14 @@ const MAP_FORMATS: [TextureFormat; 3] =
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Vertex {
+pub(super) struct GpuVertex {
     position: [f32; 3],
     normal: [f32; 3],
     uv: [f32; 2],
     colour: [u8; 4],
 }
 
-impl Vertex {
+impl GpuVertex {
     pub(super) const LAYOUT: wgpu::VertexBufferLayout<'static> = wgpu::VertexBufferLayout {
         array_stride: size_of::<Self>() as u64,
         step_mode: wgpu::VertexStepMode::Vertex,
@@ -37,7 +37,7 @@ impl Vertex {
 /// As in `figure.wgsl`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct Material {
+struct MaterialUniform {
     colour: [f32; 4],
     roughness: f32,
     metallic: f32,
@@ -45,7 +45,7 @@ struct Material {
     targets: u32,
 }
 
-pub(super) struct UploadedMesh {
+pub(super) struct GpuMesh {
     vertices: wgpu::Buffer,
     indices: wgpu::Buffer,
     index_count: u32,
@@ -53,7 +53,7 @@ pub(super) struct UploadedMesh {
     pub(super) is_see_through: bool,
 }
 
-impl UploadedMesh {
+impl GpuMesh {
     pub(super) fn draw(
         &self,
         pass: &mut wgpu::RenderPass,
@@ -70,36 +70,40 @@ impl UploadedMesh {
     }
 }
 
-pub(super) struct Uploads {
+pub(super) struct GpuMeshCache {
     pub(super) material_layout: wgpu::BindGroupLayout,
     device: wgpu::Device,
     queue: wgpu::Queue,
-    requests: Requests,
+    to_kernel: KernelSender,
     sampler: wgpu::Sampler,
     /// Bound in place of a map that a material lacks.
     blank: TextureView,
     blitters: HashMap<TextureFormat, TextureBlitter>,
     /// By address, which stays unique while the figure is held here.
-    held: HashMap<*const Figure, (Arc<Figure>, Vec<UploadedMesh>)>,
+    uploaded_models: HashMap<*const RenderModel, (Arc<RenderModel>, Vec<GpuMesh>)>,
 }
 
-impl Uploads {
-    pub(super) fn new(device: &wgpu::Device, queue: &wgpu::Queue, requests: Requests) -> Self {
+impl GpuMeshCache {
+    pub(super) fn new(device: &wgpu::Device, queue: &wgpu::Queue, to_kernel: KernelSender) -> Self {
         Self {
-            material_layout: plumbing::layout(
+            material_layout: descriptors::layout(
                 device,
-                &[UNIFORM, STORAGE, SAMPLER, PICTURE, PICTURE, PICTURE],
+                &[UNIFORM, STORAGE, SAMPLER, COLOUR_TEXTURE, COLOUR_TEXTURE, COLOUR_TEXTURE],
             ),
             device: device.clone(),
             queue: queue.clone(),
-            requests,
+            to_kernel,
             sampler: device.create_sampler(&wgpu::SamplerDescriptor {
                 address_mode_u: wgpu::AddressMode::Repeat,
                 address_mode_v: wgpu::AddressMode::Repeat,
                 mipmap_filter: wgpu::MipmapFilterMode::Linear,
-                ..plumbing::smooth_sampler()
+                ..descriptors::linear_sampler()
             }),
-            blank: plumbing::passed_on(device, Size { width: 1, height: 1 }, MAP_FORMATS[0]),
+            blank: descriptors::render_texture(
+                device,
+                Size { width: 1, height: 1 },
+                MAP_FORMATS[0],
+            ),
             blitters: HashMap::from(MAP_FORMATS.map(|format| {
                 (
                     format,
@@ -108,30 +112,34 @@ impl Uploads {
                         .build(),
                 )
             })),
-            held: HashMap::new(),
+            uploaded_models: HashMap::new(),
         }
     }
 
     /// Uploads what is new among these, and frees all others.
-    pub(super) fn hold<'a>(&mut self, figures: impl Iterator<Item = &'a Arc<Figure>>) {
-        let (mut before, mut last) = (std::mem::take(&mut self.held), std::ptr::null());
-        for figure in figures {
-            let address = Arc::as_ptr(figure);
-            if std::mem::replace(&mut last, address) != address && !self.held.contains_key(&address)
+    pub(super) fn sync<'a>(&mut self, render_models: impl Iterator<Item = &'a Arc<RenderModel>>) {
+        let (mut before, mut last) = (std::mem::take(&mut self.uploaded_models), std::ptr::null());
+        for render_model in render_models {
+            let address = Arc::as_ptr(render_model);
+            if std::mem::replace(&mut last, address) != address
+                && !self.uploaded_models.contains_key(&address)
             {
-                let entry = before
-                    .remove(&address)
-                    .unwrap_or_else(|| (figure.clone(), self.model(&figure.model)));
-                self.held.insert(address, entry);
+                let entry = before.remove(&address).unwrap_or_else(|| {
+                    (render_model.clone(), self.upload_model(&render_model.model))
+                });
+                self.uploaded_models.insert(address, entry);
             }
         }
     }
 
-    pub(super) fn of(&self, figure: &Arc<Figure>) -> impl Iterator<Item = &UploadedMesh> {
-        self.held.get(&Arc::as_ptr(figure)).into_iter().flat_map(|(_, meshes)| meshes)
+    pub(super) fn of(&self, render_model: &Arc<RenderModel>) -> impl Iterator<Item = &GpuMesh> {
+        self.uploaded_models
+            .get(&Arc::as_ptr(render_model))
+            .into_iter()
+            .flat_map(|(_, meshes)| meshes)
     }
 
-    fn model(&self, model: &Model) -> Vec<UploadedMesh> {
+    fn upload_model(&self, model: &Model) -> Vec<GpuMesh> {
         let (limits, mut textures) = (self.device.limits(), HashMap::new());
         let fits = |mesh: &&Mesh| {
             let displacements =
@@ -142,10 +150,10 @@ impl Uploads {
                     <= limits.max_storage_buffer_binding_size.min(limits.max_buffer_size)
         };
         let (meshes, too_large): (Vec<_>, Vec<_>) =
-            model.meshes.iter().filter(|it| !it.triangles.is_empty()).partition(fits);
+            model.meshes.iter().filter(|mesh| !mesh.triangles.is_empty()).partition(fits);
         if !too_large.is_empty() {
             let name = model.paths.first().map_or("a mesh", |path| path.as_str());
-            self.requests.warn(format!(
+            self.to_kernel.warn(format!(
                 "{name} is too large for this graphics adapter and is not all shown; simplify it"
             ));
         }
@@ -154,31 +162,32 @@ impl Uploads {
                 std::array::from_fn(|nth| match (mesh.material.maps()[nth], MAP_FORMATS[nth]) {
                     (Some(map), format) => textures
                         .entry((std::ptr::from_ref(map), format))
-                        .or_insert_with(|| self.texture(map, format))
+                        .or_insert_with(|| self.upload_texture(map, format))
                         .clone(),
                     (None, _) => self.blank.clone(),
                 });
-            self.mesh(mesh, &maps)
+            self.upload_mesh(mesh, &maps)
         };
         meshes.into_iter().map(upload).collect()
     }
 
-    fn mesh(
+    fn upload_mesh(
         &self,
         Mesh { vertices, triangles, material, targets }: &Mesh,
         maps: &[TextureView; 3],
-    ) -> UploadedMesh {
-        let [has_picture, has_finish, has_relief] = material.maps().map(|map| map.is_some());
-        let uniform = Material {
+    ) -> GpuMesh {
+        let [has_base_colour_map, has_metallic_roughness_map, has_normal_map] =
+            material.maps().map(|map| map.is_some());
+        let uniform = MaterialUniform {
             colour: material.colour.unwrap_or([1.0; 4]),
             roughness: material.roughness,
             metallic: material.metallic,
             flags: flags([
                 material.colour.is_some(),
                 material.is_see_through,
-                has_picture,
-                has_finish,
-                has_relief,
+                has_base_colour_map,
+                has_metallic_roughness_map,
+                has_normal_map,
             ]),
             targets: targets.len() as u32,
         };
@@ -186,7 +195,7 @@ impl Uploads {
             targets
                 .iter()
                 .map(move |target| &target[nth])
-                .map(|it: &Displacement| [it.position, it.normal])
+                .map(|delta: &Displacement| [delta.position, delta.normal])
         };
         // A buffer cannot be empty.
         let displacements = Vec::from_iter(
@@ -195,46 +204,47 @@ impl Uploads {
                 .chain(targets.is_empty().then(Default::default)),
         );
         let buffers = [
-            plumbing::buffer(&self.device, BufferUsages::UNIFORM, &[uniform]),
-            plumbing::buffer(&self.device, BufferUsages::STORAGE, &displacements),
+            descriptors::buffer(&self.device, BufferUsages::UNIFORM, &[uniform]),
+            descriptors::buffer(&self.device, BufferUsages::STORAGE, &displacements),
         ];
         let [uniform, displacements] = buffers.each_ref().map(wgpu::Buffer::as_entire_binding);
-        let [picture, finish, relief] = maps.each_ref().map(BindingResource::TextureView);
+        let [base_colour_map, metallic_roughness_map, normal_map] =
+            maps.each_ref().map(BindingResource::TextureView);
         let resources = [
             uniform,
             displacements,
             BindingResource::Sampler(&self.sampler),
-            picture,
-            finish,
-            relief,
+            base_colour_map,
+            metallic_roughness_map,
+            normal_map,
         ];
-        let vertices = vertices.iter().map(|it| Vertex {
-            position: it.position,
-            normal: it.normal,
-            uv: it.uv,
-            colour: it.colour,
+        let vertices = vertices.iter().map(|vertex| GpuVertex {
+            position: vertex.position,
+            normal: vertex.normal,
+            uv: vertex.uv,
+            colour: vertex.colour,
         });
-        UploadedMesh {
-            vertices: plumbing::buffer(
+        GpuMesh {
+            vertices: descriptors::buffer(
                 &self.device,
                 BufferUsages::VERTEX,
                 &Vec::from_iter(vertices),
             ),
-            indices: plumbing::buffer(&self.device, BufferUsages::INDEX, triangles),
+            indices: descriptors::buffer(&self.device, BufferUsages::INDEX, triangles),
             index_count: triangles.len() as u32 * 3,
-            material: plumbing::bind(&self.device, &self.material_layout, resources),
+            material: descriptors::bind(&self.device, &self.material_layout, resources),
             is_see_through: material.is_see_through,
         }
     }
 
     /// Shrunk to what the adapter can hold, and with every halving of that.
-    fn texture(&self, texture: &Texture, format: TextureFormat) -> TextureView {
+    fn upload_texture(&self, texture: &Texture, format: TextureFormat) -> TextureView {
         let whole = image::ImageBuffer::<image::Rgba<u8>, _>::from_raw(
             texture.width,
             texture.height,
             texture.pixels.as_slice(),
         );
-        let Some(whole) = whole.filter(|it| it.width().min(it.height()) > 0) else {
+        let Some(whole) = whole.filter(|image| image.width().min(image.height()) > 0) else {
             return self.blank.clone();
         };
         let [width, height] = [whole.width(), whole.height()]
@@ -243,10 +253,10 @@ impl Uploads {
             .then(|| image::imageops::thumbnail(&whole, width, height));
         let uploaded = self.device.create_texture(&wgpu::TextureDescriptor {
             mip_level_count: width.max(height).ilog2() + 1,
-            ..plumbing::describe_texture(
+            ..descriptors::describe_texture(
                 Size { width, height },
                 format,
-                PASSED_ON | TextureUsages::COPY_DST,
+                RENDER_AND_SAMPLE | TextureUsages::COPY_DST,
             )
         });
         let layout =

@@ -1,9 +1,9 @@
 //! Gives each of the window's events to the panel or to the scene.
 
-use crate::display::Display;
-use crate::errands::Errand;
-use crate::gestures::{Gestures, Grip};
-use crate::interface::Interface;
+use crate::command_runner::UserCommand;
+use crate::display::DisplayState;
+use crate::gestures::{DragMode, MouseGestures};
+use crate::gui::Gui;
 use nalgebra::{Point2, Vector2};
 use winit::event::{ElementState, MouseButton, MouseScrollDelta, WindowEvent};
 use winit::keyboard::ModifiersState;
@@ -12,21 +12,21 @@ use winit::keyboard::ModifiersState;
 const PIXELS_PER_STEP: f64 = 50.0;
 
 #[derive(Default)]
-pub(super) struct Input {
-    pub(super) gestures: Gestures,
+pub(super) struct InputRouter {
+    pub(super) gestures: MouseGestures,
     modifiers: ModifiersState,
     /// The corner of the eye's picture that the pointer is in, or began to drag in.
-    corner: Vector2<f64>,
+    eye_origin: Vector2<f64>,
     is_panel_pressed: bool,
 }
 
-impl Input {
+impl InputRouter {
     /// Returns the event as the panel is to have it, in one eye's pixels.
     pub(super) fn handle(
         &mut self,
         mut event: WindowEvent,
-        interface: &Interface,
-        display: &mut Display,
+        gui: &Gui,
+        display: &mut DisplayState,
     ) -> WindowEvent {
         match &mut event {
             WindowEvent::CursorMoved { position, .. } => {
@@ -34,18 +34,18 @@ impl Input {
                     (Point2::new(position.x, position.y), display.settings.eye_size());
                 if !self.gestures.is_dragging() && !self.is_panel_pressed {
                     let eye = Vector2::new(eye.width, eye.height).cast();
-                    self.corner = on_window
+                    self.eye_origin = on_window
                         .coords
                         .zip_map(&eye, |at, side| if at < side { 0.0 } else { side });
                 }
-                let pointer = on_window - self.corner;
+                let pointer = on_window - self.eye_origin;
                 (position.x, position.y) = (pointer.x, pointer.y);
-                let is_on_scene = self.gestures.is_dragging()
-                    || !(self.is_panel_pressed || interface.covers(pointer));
-                self.gestures.point_at(is_on_scene.then_some(pointer), display);
+                let is_on_scene =
+                    self.gestures.is_dragging() || !(self.is_panel_pressed || gui.covers(pointer));
+                self.gestures.move_pointer(is_on_scene.then_some(pointer), display);
             }
             WindowEvent::CursorLeft { .. } if !self.gestures.is_dragging() => {
-                self.gestures.point_at(None, display)
+                self.gestures.move_pointer(None, display)
             }
             WindowEvent::MouseInput { state: ElementState::Released, .. }
             | WindowEvent::Focused(false) => {
@@ -53,12 +53,12 @@ impl Input {
                 self.gestures.release(display);
             }
             WindowEvent::MouseInput { button, .. } => {
-                let is_turn = *button == MouseButton::Left && !self.modifiers.shift_key();
-                let spares_objects = *button == MouseButton::Middle || self.modifiers.control_key();
-                if !interface.has_dialog() {
+                let is_rotation = *button == MouseButton::Left && !self.modifiers.shift_key();
+                let is_camera_only = *button == MouseButton::Middle || self.modifiers.control_key();
+                if !gui.has_dialog() {
                     self.gestures.press(
-                        if is_turn { Grip::Turn } else { Grip::Slide },
-                        spares_objects,
+                        if is_rotation { DragMode::Rotate } else { DragMode::Translate },
+                        is_camera_only,
                         display,
                     );
                 }
@@ -72,7 +72,7 @@ impl Input {
             }
             WindowEvent::ModifiersChanged(keys) => self.modifiers = keys.state(),
             WindowEvent::DroppedFile(path) => {
-                display.requests.ask_for(Errand::Add(path.clone(), None))
+                display.to_kernel.send_command(UserCommand::AddFile(path.clone(), None))
             }
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! `Appearance`, `Material` and `ImageTexture`.
 
-use super::{Unsupported, files, graph::Instance};
-use crate::{folder::Folder, surface::Surface};
+use super::{UnsupportedNodes, files, graph::NodeInstance};
+use crate::{raw_mesh::RawMesh, resources::ModelResources};
 use madake_kit::to_linear;
 use madake_module::Result;
 use madake_world::models::Material;
@@ -11,7 +11,7 @@ const MAX_URLS: usize = 4;
 
 /// Surfaces with the same look can be one mesh.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Look {
+pub(super) struct MaterialKey {
     colour: Option<[u32; 4]>,
     roughness: u32,
     texture: Option<String>,
@@ -19,59 +19,64 @@ pub(super) struct Look {
     has_colours: bool,
 }
 
-impl Look {
+impl MaterialKey {
     /// Gives a surface its shape's material, and returns how it then looks.
-    pub(super) fn of(
-        shape: &Instance,
-        surface: &mut Surface,
-        folder: &mut Folder,
-        unsupported: &mut Unsupported,
+    pub(super) fn apply(
+        shape: &NodeInstance,
+        raw_mesh: &mut RawMesh,
+        resources: &mut ModelResources,
+        unsupported: &mut UnsupportedNodes,
     ) -> Result<Self> {
         let appearance = shape.child("appearance")?;
         let mut part = |field, kind: &str| {
-            let node = appearance.as_ref().map_or(Ok(None), |it| it.child(field))?;
-            unsupported
-                .extend(node.iter().map(Instance::kind).filter(|it| *it != kind).map(Into::into));
-            Result::<_>::Ok(node.filter(|it| it.kind() == kind))
+            let node =
+                appearance.as_ref().map_or(Ok(None), |appearance| appearance.child(field))?;
+            unsupported.extend(
+                node.iter().map(NodeInstance::kind).filter(|found| *found != kind).map(Into::into),
+            );
+            Result::<_>::Ok(node.filter(|node| node.kind() == kind))
         };
-        let (paint, picture) = (part("material", "Material")?, part("texture", "ImageTexture")?);
+        let (material_node, texture_node) =
+            (part("material", "Material")?, part("texture", "ImageTexture")?);
         part("textureTransform", "")?;
 
-        if picture.is_some() && surface.uvs.is_empty() {
+        if texture_node.is_some() && raw_mesh.uvs.is_empty() {
             unsupported.insert("ImageTexture with no texCoord".into());
         }
-        let found = picture.filter(|_| !surface.uvs.is_empty()).and_then(|node| {
+        let found = texture_node.filter(|_| !raw_mesh.uvs.is_empty()).and_then(|node| {
             let mut paths = node
                 .texts("url")
                 .iter()
                 .take(MAX_URLS)
-                .map(|it| files::resolve(&node.graph.path, it));
-            paths.find_map(|path| Some((folder.texture_file(&path)?, path)))
+                .map(|url| files::resolve(&node.graph.path, url));
+            paths.find_map(|path| Some((resources.texture_file(&path)?, path)))
         });
         let (texture, path) = found.unzip();
         if texture.is_none() {
-            surface.uvs.clear();
+            raw_mesh.uvs.clear();
         }
-        let is_coloured = texture.is_some() || !surface.colours.is_empty();
-        let plain = paint.map_or(Ok(Material::default()), |it| material(&it, is_coloured))?;
-        surface.material = Material { texture: texture.into(), ..plain };
+        let is_coloured = texture.is_some() || !raw_mesh.colours.is_empty();
+        let plain =
+            material_node.map_or(Ok(Material::default()), |node| material(&node, is_coloured))?;
+        raw_mesh.material = Material { texture: texture.into(), ..plain };
         Ok(Self {
-            colour: surface.material.colour.map(|it| it.map(f32::to_bits)).into(),
-            roughness: surface.material.roughness.to_bits(),
-            texture: path.filter(|_| surface.material.texture.is_some()),
-            has_normals: !surface.normals.is_empty(),
-            has_colours: !surface.colours.is_empty(),
+            colour: raw_mesh.material.colour.map(|colour| colour.map(f32::to_bits)).into(),
+            roughness: raw_mesh.material.roughness.to_bits(),
+            texture: path.filter(|_| raw_mesh.material.texture.is_some()),
+            has_normals: !raw_mesh.normals.is_empty(),
+            has_colours: !raw_mesh.colours.is_empty(),
         })
     }
 }
 
 /// A texture or the vertices' colours take the place of the material's own.
-fn material(node: &Instance, is_coloured: bool) -> Result<Material> {
+fn material(node: &NodeInstance, is_coloured: bool) -> Result<Material> {
     let fraction = |number: f64| if number.is_nan() { 0.0 } else { number.clamp(0.0, 1.0) as f32 };
-    let (diffuse, glow) =
+    let (diffuse, emissive) =
         (node.vector("diffuseColor", [0.8; 3])?, node.vector("emissiveColor", [0.0; 3])?);
-    let channel =
-        |nth: usize| if is_coloured { 1.0 } else { to_linear(fraction(diffuse[nth] + glow[nth])) };
+    let channel = |nth: usize| {
+        if is_coloured { 1.0 } else { to_linear(fraction(diffuse[nth] + emissive[nth])) }
+    };
     let opacity = 1.0 - fraction(node.number("transparency", 0.0)?);
     let mut material = Material {
         colour: Some([channel(0), channel(1), channel(2), opacity]).into(),

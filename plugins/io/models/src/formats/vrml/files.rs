@@ -1,45 +1,52 @@
 //! The files of a world. Each is read once, however often it is inlined.
 
-use super::{graph::Graph, syntax};
-use crate::folder::{Folder, confine};
-use crate::formats::{damaged, text};
+use super::{graph::VrmlGraph, parser};
+use crate::formats::{damaged, decode_text};
+use crate::resources::{ModelResources, confine_to_folder};
 use madake_module::Result;
 use std::{collections::HashMap, io::Read, rc::Rc};
 
-const WORLDS: &[&str] = &[".wrl", ".wrz", ".wrl.gz", ".vrml"];
+const WORLD_EXTENSIONS: &[&str] = &[".wrl", ".wrz", ".wrl.gz", ".vrml"];
 const HEADER: &str = "#VRML V2.0";
-const GZIP: [u8; 2] = [0x1f, 0x8b];
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// Compressed files may unpack to so many times their size, and to so many bytes more in all.
-const MAX_RATIO: usize = 100;
-const SPARE: usize = 64 << 20;
+const MAX_COMPRESSION_RATIO: usize = 100;
+const EXTRA_DECOMPRESSED_BYTES: usize = 64 << 20;
 
-pub(super) struct Files {
+pub(super) struct WorldFiles {
     /// By their paths from the model's folder.
-    graphs: HashMap<String, Result<Rc<Graph>>>,
-    spare: usize,
+    graphs: HashMap<String, Result<Rc<VrmlGraph>>>,
+    byte_budget: usize,
 }
 
-impl Files {
+impl WorldFiles {
     /// Also returns the model's own graph.
-    pub(super) fn of(bytes: &[u8], folder: &Folder) -> Result<(Self, Rc<Graph>)> {
-        let mut files = Self { graphs: HashMap::new(), spare: SPARE };
-        let graph = files.parse(folder.model(), bytes)?;
+    pub(super) fn of(bytes: &[u8], resources: &ModelResources) -> Result<(Self, Rc<VrmlGraph>)> {
+        let mut files = Self { graphs: HashMap::new(), byte_budget: EXTRA_DECOMPRESSED_BYTES };
+        let graph = files.parse(resources.model_name(), bytes)?;
         files.graphs.insert(graph.path.clone(), Ok(graph.clone()));
         Ok((files, graph))
     }
 
-    pub(super) fn inlined(&mut self, reference: &str, folder: &mut Folder) -> Result<Rc<Graph>> {
-        let path = confine(reference);
+    pub(super) fn inlined(
+        &mut self,
+        reference: &str,
+        resources: &mut ModelResources,
+    ) -> Result<Rc<VrmlGraph>> {
+        let path = confine_to_folder(reference);
         if let Some(known) = self.graphs.get(&path) {
             return known.clone();
         }
-        let graph = folder.read_as(WORLDS, reference).and_then(|bytes| self.parse(&path, &bytes));
+        let graph = resources
+            .read_with_extension(WORLD_EXTENSIONS, reference)
+            .and_then(|bytes| self.parse(&path, &bytes));
         self.graphs.entry(path).or_insert(graph).clone()
     }
 
-    fn parse(&mut self, path: &str, bytes: &[u8]) -> Result<Rc<Graph>> {
-        let unpacked = bytes.starts_with(&GZIP).then(|| self.unpack(path, bytes)).transpose()?;
-        let text = text(unpacked.as_deref().unwrap_or(bytes));
+    fn parse(&mut self, path: &str, bytes: &[u8]) -> Result<Rc<VrmlGraph>> {
+        let decompressed =
+            bytes.starts_with(&GZIP_MAGIC).then(|| self.decompress(path, bytes)).transpose()?;
+        let text = decode_text(decompressed.as_deref().unwrap_or(bytes));
         let start = text.trim_start();
         if start.starts_with("#VRML V1") || start.starts_with("#X3D") {
             return Err(
@@ -51,22 +58,24 @@ impl Files {
             let advice = format!("if it is VRML97, make its first line \"{HEADER} utf8\"");
             return Err(format!("line 1 has no VRML header; {advice}").into());
         }
-        syntax::parse(path, &text).map(Rc::new)
+        parser::parse(path, &text).map(Rc::new)
     }
 
-    fn unpack(&mut self, path: &str, bytes: &[u8]) -> Result<Vec<u8>> {
-        let (room, mut unpacked) = (self.spare + MAX_RATIO * bytes.len(), Vec::new());
-        let mut stream = flate2::read::MultiGzDecoder::new(bytes).take(room as u64 + 1);
-        let outcome = stream.read_to_end(&mut unpacked);
+    fn decompress(&mut self, path: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+        let (limit, mut decompressed) =
+            (self.byte_budget + MAX_COMPRESSION_RATIO * bytes.len(), Vec::new());
+        let mut stream = flate2::read::MultiGzDecoder::new(bytes).take(limit as u64 + 1);
+        let outcome = stream.read_to_end(&mut decompressed);
         // One that fails has spent it too, or each of many could.
-        self.spare = room.saturating_sub(unpacked.len());
-        if outcome.map_err(damaged)? > room {
+        self.byte_budget = limit.saturating_sub(decompressed.len());
+        if outcome.map_err(damaged)? > limit {
             let advice = "unpack it with gunzip";
-            return Err(
-                format!("{path} unpacks to over {MAX_RATIO} times its size; {advice}").into()
-            );
+            return Err(format!(
+                "{path} unpacks to over {MAX_COMPRESSION_RATIO} times its size; {advice}"
+            )
+            .into());
         }
-        Ok(unpacked)
+        Ok(decompressed)
     }
 }
 
@@ -95,12 +104,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_unpacks_to_a_hundred_times_its_size_and_what_is_spare() {
+    fn decompression_is_limited_by_the_ratio_and_the_budget() {
         let packed = crate::tests::gzip(&vec![b' '; 1 << 20]);
-        let needed = (1 << 20) - MAX_RATIO * packed.len();
-        for (spare, fits) in [(needed, true), (needed - 1, false)] {
-            let mut files = Files { graphs: HashMap::new(), spare };
-            assert_eq!((files.unpack("a.wrz", &packed).is_ok(), files.spare), (fits, 0));
+        let needed = (1 << 20) - MAX_COMPRESSION_RATIO * packed.len();
+        for (byte_budget, fits) in [(needed, true), (needed - 1, false)] {
+            let mut files = WorldFiles { graphs: HashMap::new(), byte_budget };
+            assert_eq!((files.decompress("a.wrz", &packed).is_ok(), files.byte_budget), (fits, 0));
         }
     }
 }

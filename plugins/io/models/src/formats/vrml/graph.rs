@@ -7,43 +7,43 @@ use std::rc::Rc;
 pub(super) const MAX_DEPTH: usize = 200;
 
 /// Nodes are kept in one list, since a long chain of `USE` would overflow the stack as it was dropped.
-pub(super) type NodeId = usize;
+pub(super) type NodeIndex = usize;
 
 /// The syntax does not say which type a field has, so a single value is a list of one.
-pub(super) enum Value {
+pub(super) enum FieldValue {
     Numbers(Vec<f64>),
     Texts(Vec<String>),
     Flag(bool),
-    Nodes(Vec<NodeId>),
+    Nodes(Vec<NodeIndex>),
     /// That of this field of the prototype.
     Is(String),
 }
 
-pub(super) enum Role {
+pub(super) enum ProtoRole {
     Plain,
     /// A prototype, whose fields are the defaults, with the node that its instances stand for.
-    Prototype(Option<NodeId>),
-    InstanceOf(NodeId),
+    Prototype(Option<NodeIndex>),
+    InstanceOf(NodeIndex),
 }
 
-pub(super) struct Node {
+pub(super) struct VrmlNode {
     pub(super) kind: String,
     /// From `DEF`, or empty.
     pub(super) name: String,
     pub(super) line: usize,
-    pub(super) role: Role,
+    pub(super) role: ProtoRole,
     /// Sorted.
-    pub(super) fields: Vec<(String, Value)>,
+    pub(super) fields: Vec<(String, FieldValue)>,
 }
 
-pub(super) struct Graph {
+pub(super) struct VrmlGraph {
     /// From the model's folder.
     pub(super) path: String,
-    pub(super) nodes: Vec<Node>,
-    pub(super) roots: Vec<NodeId>,
+    pub(super) nodes: Vec<VrmlNode>,
+    pub(super) roots: Vec<NodeIndex>,
 }
 
-pub(super) fn fault(path: &str, line: usize, what: impl std::fmt::Display) -> Error {
+pub(super) fn error_at_line(path: &str, line: usize, what: impl std::fmt::Display) -> Error {
     format!("line {line} of {path} has {what}; correct it, or export it again").into()
 }
 
@@ -53,19 +53,19 @@ pub(super) fn too_deep() -> String {
 
 /// A node where it is used.
 #[derive(Clone)]
-pub(super) struct Instance {
-    pub(super) graph: Rc<Graph>,
-    id: NodeId,
+pub(super) struct NodeInstance {
+    pub(super) graph: Rc<VrmlGraph>,
+    id: NodeIndex,
     /// The instance of the prototype in whose body it is, and how many of those lie around it.
-    scope: Option<(Rc<Instance>, usize)>,
+    scope: Option<(Rc<NodeInstance>, usize)>,
 }
 
-impl Instance {
-    pub(super) fn roots(graph: &Rc<Graph>) -> impl Iterator<Item = Self> {
+impl NodeInstance {
+    pub(super) fn roots(graph: &Rc<VrmlGraph>) -> impl Iterator<Item = Self> {
         graph.roots.iter().map(|id| Self { graph: graph.clone(), id: *id, scope: None })
     }
 
-    pub(super) fn node(&self) -> &Node {
+    pub(super) fn node(&self) -> &VrmlNode {
         &self.graph.nodes[self.id]
     }
 
@@ -73,18 +73,18 @@ impl Instance {
         &self.node().kind
     }
 
-    pub(super) fn fault(&self, what: impl std::fmt::Display) -> Error {
-        fault(&self.graph.path, self.node().line, what)
+    pub(super) fn error_at_line(&self, what: impl std::fmt::Display) -> Error {
+        error_at_line(&self.graph.path, self.node().line, what)
     }
 
     /// What it stands for, if it is an instance of a prototype.
     pub(super) fn expanded(mut self) -> Result<Self> {
-        while let Role::InstanceOf(prototype) = self.node().role
-            && let Role::Prototype(Some(id)) = self.graph.nodes[prototype].role
+        while let ProtoRole::InstanceOf(prototype) = self.node().role
+            && let ProtoRole::Prototype(Some(id)) = self.graph.nodes[prototype].role
         {
             let depth = self.scope.as_ref().map_or(1, |(_, depth)| depth + 1);
             if depth > MAX_DEPTH {
-                return Err(self.fault(too_deep()));
+                return Err(self.error_at_line(too_deep()));
             }
             self = Self { graph: self.graph.clone(), id, scope: Some((self.into(), depth)) };
         }
@@ -92,23 +92,23 @@ impl Instance {
     }
 
     /// A field's value, and the instance in which that is written.
-    fn field(&self, name: &str) -> Option<(&Value, &Self)> {
-        let of = |id: NodeId| {
+    fn field(&self, name: &str) -> Option<(&FieldValue, &Self)> {
+        let of = |id: NodeIndex| {
             let fields = &self.graph.nodes[id].fields;
-            Some(&fields[fields.binary_search_by(|(it, _)| it.as_str().cmp(name)).ok()?].1)
+            Some(&fields[fields.binary_search_by(|(key, _)| key.as_str().cmp(name)).ok()?].1)
         };
         let default = || match self.node().role {
-            Role::InstanceOf(prototype) => of(prototype),
+            ProtoRole::InstanceOf(prototype) => of(prototype),
             _ => None,
         };
         match of(self.id).or_else(default)? {
-            Value::Is(outer) => self.scope.as_ref()?.0.field(outer),
+            FieldValue::Is(outer) => self.scope.as_ref()?.0.field(outer),
             value => Some((value, self)),
         }
     }
 
     pub(super) fn numbers(&self, name: &str) -> &[f64] {
-        if let Some((Value::Numbers(numbers), _)) = self.field(name) { numbers } else { &[] }
+        if let Some((FieldValue::Numbers(numbers), _)) = self.field(name) { numbers } else { &[] }
     }
 
     pub(super) fn vector<const N: usize>(&self, name: &str, default: [f64; N]) -> Result<[f64; N]> {
@@ -116,7 +116,7 @@ impl Instance {
             [] => Ok(default),
             given => given.try_into().map_err(|_| {
                 let (kind, count) = (self.kind(), given.len());
-                self.fault(format!("a {kind} whose {name} has {count} numbers and not {N}"))
+                self.error_at_line(format!("a {kind} whose {name} has {count} numbers and not {N}"))
             }),
         }
     }
@@ -126,18 +126,18 @@ impl Instance {
     }
 
     pub(super) fn texts(&self, name: &str) -> &[String] {
-        if let Some((Value::Texts(texts), _)) = self.field(name) { texts } else { &[] }
+        if let Some((FieldValue::Texts(texts), _)) = self.field(name) { texts } else { &[] }
     }
 
     /// Every flag that matters here is true by default.
     pub(super) fn flag(&self, name: &str) -> bool {
-        !matches!(self.field(name), Some((Value::Flag(false), _)))
+        !matches!(self.field(name), Some((FieldValue::Flag(false), _)))
     }
 
     /// They are not yet [`expanded`](Self::expanded).
     pub(super) fn children(&self, name: &str) -> impl Iterator<Item = Self> + use<'_> {
         let (ids, writer) = match self.field(name) {
-            Some((Value::Nodes(ids), writer)) => (&ids[..], writer),
+            Some((FieldValue::Nodes(ids), writer)) => (&ids[..], writer),
             _ => (&[][..], self),
         };
         ids.iter().map(|id| Self { id: *id, ..writer.clone() })

@@ -1,7 +1,7 @@
 //! `Box`, `Sphere`, `Cylinder` and `Cone`, with the standard's texture coordinates.
 
-use super::graph::Instance;
-use crate::surface::Surface;
+use super::graph::NodeInstance;
+use crate::raw_mesh::RawMesh;
 use madake_module::Result;
 use std::f64::consts::{PI, TAU};
 
@@ -21,7 +21,7 @@ pub(super) enum Primitive {
 }
 
 impl Primitive {
-    pub(super) fn of(node: &Instance) -> Result<Option<Self>> {
+    pub(super) fn of(node: &NodeInstance) -> Result<Option<Self>> {
         let frustum = |radii| {
             let parts = ["bottom", "side", "top"].map(|part| node.flag(part));
             node.number("height", 2.0).map(|height| Self::Frustum { radii, height, parts })
@@ -35,7 +35,7 @@ impl Primitive {
         }))
     }
 
-    pub(super) fn most_triangles(&self) -> usize {
+    pub(super) fn max_triangles(&self) -> usize {
         match self {
             Self::Box(_) => 12,
             Self::Sphere(_) => 2 * SEGMENTS * PARALLELS,
@@ -43,14 +43,14 @@ impl Primitive {
         }
     }
 
-    pub(super) fn surface(&self) -> Surface {
-        let mut surface = Surface::default();
+    pub(super) fn to_raw_mesh(&self) -> RawMesh {
+        let mut raw_mesh = RawMesh::default();
         match *self {
             Self::Box(size) => {
                 let [x, y, z] = size.map(|edge| edge / 2.0);
                 for side in [1.0, -1.0] {
                     let mut face = |at: &dyn Fn(f64, f64) -> [f64; 3]| {
-                        sheet(&mut surface, [1, 1], |u, v| {
+                        add_grid(&mut raw_mesh, [1, 1], |u, v| {
                             (at(2.0 * u - 1.0, 2.0 * v - 1.0), [u, v])
                         });
                     };
@@ -59,7 +59,7 @@ impl Primitive {
                     face(&|u, v| [u * x, side * y, -side * v * z]);
                 }
             }
-            Self::Sphere(radius) => sheet(&mut surface, [SEGMENTS, PARALLELS], |u, v| {
+            Self::Sphere(radius) => add_grid(&mut raw_mesh, [SEGMENTS, PARALLELS], |u, v| {
                 // The sine of π is not quite 0.
                 let from_axis = (v.min(1.0 - v) * PI).sin();
                 (around(u, radius * from_axis, -radius * (v * PI).cos()), [u, v])
@@ -70,19 +70,19 @@ impl Primitive {
                     (around(u, out * radius, side * height / 2.0), [0.5 + x, 0.5 - side * z])
                 };
                 if bottom {
-                    sheet(&mut surface, [SEGMENTS, 1], |u, v| cap(u, v, below, -1.0));
+                    add_grid(&mut raw_mesh, [SEGMENTS, 1], |u, v| cap(u, v, below, -1.0));
                 }
                 if side {
-                    sheet(&mut surface, [SEGMENTS, 1], |u, v| {
+                    add_grid(&mut raw_mesh, [SEGMENTS, 1], |u, v| {
                         (around(u, below * (1.0 - v) + above * v, height * (v - 0.5)), [u, v])
                     });
                 }
                 if top {
-                    sheet(&mut surface, [SEGMENTS, 1], |u, v| cap(u, 1.0 - v, above, 1.0));
+                    add_grid(&mut raw_mesh, [SEGMENTS, 1], |u, v| cap(u, 1.0 - v, above, 1.0));
                 }
             }
         }
-        surface
+        raw_mesh
     }
 }
 
@@ -94,23 +94,23 @@ fn around(turn: f64, radius: f64, height: f64) -> [f64; 3] {
 
 /// Adds a grid. `at` gives the position and the texture coordinates for two fractions, which run to
 /// the right and upwards as seen from outside.
-fn sheet(
-    surface: &mut Surface,
+fn add_grid(
+    raw_mesh: &mut RawMesh,
     [columns, rows]: [usize; 2],
     at: impl Fn(f64, f64) -> ([f64; 3], [f64; 2]),
 ) {
-    let (first, stride) = (surface.positions.len(), columns + 1);
+    let (first, stride) = (raw_mesh.positions.len(), columns + 1);
     for (row, column) in (0..=rows).flat_map(|row| (0..=columns).map(move |column| (row, column))) {
         let (position, [u, v]) = at(column as f64 / columns as f64, row as f64 / rows as f64);
-        surface.positions.push(position);
-        surface.uvs.push([u as f32, 1.0 - v as f32]);
+        raw_mesh.positions.push(position);
+        raw_mesh.uvs.push([u as f32, 1.0 - v as f32]);
         if row > 0 && column > 0 {
             let here = first + row * stride + column;
             let below = here - stride;
             for triangle in [[below - 1, below, here], [below - 1, here, here - 1]] {
-                let [a, b, c] = triangle.map(|index| surface.positions[index]);
+                let [a, b, c] = triangle.map(|index| raw_mesh.positions[index]);
                 if a != b && b != c && c != a {
-                    surface.triangles.push(triangle.map(|index| index as u32));
+                    raw_mesh.triangles.push(triangle.map(|index| index as u32));
                 }
             }
         }

@@ -28,7 +28,8 @@ fn assert_bounds(model: &Model, expected: [[f64; 3]; 2]) {
 fn triangles(model: &Model) -> impl Iterator<Item = [Vector3<f32>; 2]> {
     model.meshes.iter().flat_map(|mesh| {
         mesh.triangles.iter().map(|triangle| {
-            let [a, b, c] = triangle.map(|it| Vector3::from(mesh.vertices[it as usize].position));
+            let [a, b, c] =
+                triangle.map(|index| Vector3::from(mesh.vertices[index as usize].position));
             [(b - a).cross(&(c - a)), a]
         })
     })
@@ -56,7 +57,7 @@ fn primitives_are_closed_face_outwards_and_have_their_volumes() {
         ("Cone { height 3 }", PI, [1.0, 1.5, 1.0]),
     ] {
         let model = world(&format!("Shape {{ geometry {geometry} }}"));
-        assert_bounds(&model, [corner.map(|it: f64| -it), corner]);
+        assert_bounds(&model, [corner.map(|number: f64| -number), corner]);
         let found: f32 = triangles(&model).map(|[area, corner]| area.dot(&corner) / 6.0).sum();
         assert!((found / volume - 1.0).abs() < 0.02, "{geometry}: {found}");
         assert!(triangles(&model).all(|[area, corner]| area.dot(&corner) > 0.0), "{geometry}");
@@ -81,7 +82,7 @@ fn prototypes_nest_pass_their_fields_on_and_keep_their_own_names() {
 }
 
 #[test]
-fn only_the_chosen_and_the_finest_are_shown_and_what_is_left_out_is_named() {
+fn switch_and_lod_show_one_child_and_unsupported_nodes_are_named() {
     let model = world(&format!(
         r#"EXTERNPROTO Nurbs [ field SFInt32 order ] "nurbs.wrl"
         Switch {{ choice {CUBE} }} Switch {{ whichChoice 1 choice [ Fog {{}} {CUBE} ] }}
@@ -106,7 +107,7 @@ fn a_concave_face_keeps_its_area_and_its_side() {
             let areas =
                 Vec::from_iter(triangles(&model).map(|[area, _]| area.z * sign * side / 2.0));
             assert!(
-                areas.iter().all(|it| *it >= 0.0) && areas.iter().sum::<f32>() == 3.0,
+                areas.iter().all(|area| *area >= 0.0) && areas.iter().sum::<f32>() == 3.0,
                 "{areas:?}"
             );
         }
@@ -122,8 +123,11 @@ fn colours_go_by_corner_or_by_face_with_indices_or_without() {
             color Color {{ color [ 0 0 0, .2 0 0, 1 0 0 ] }} coordIndex [ 0 1 2 -1 2 1 0 -1 ] }} }}"
         ));
         let mesh = &model.meshes[0];
-        let reds =
-            mesh.triangles.as_flattened().iter().map(|it| mesh.vertices[*it as usize].colour[0]);
+        let reds = mesh
+            .triangles
+            .as_flattened()
+            .iter()
+            .map(|index| mesh.vertices[*index as usize].colour[0]);
         (Vec::from_iter(reds), mesh.material.colour.unwrap(), model.warnings.len())
     };
     let white = [1.0, 1.0, 1.0, 0.75];
@@ -176,7 +180,7 @@ fn a_node_names_a_module_and_its_children_are_for_other_viewers() {
 
 #[test]
 fn errors_give_the_line_however_lines_end() {
-    for (text, fault) in [
+    for (text, message) in [
         ("Group {\n children [\n Shape { ] }", "line 4 of a.wrl has \"]\""),
         ("WorldInfo { info \"a\nb\" }\n# c\nUSE nobody", "line 5 of a.wrl has \"nobody\""),
         ("Coordinate { point [ 1 2\n3,0.0.1 ] }", "line 3 of a.wrl has \"0.0.1\""),
@@ -190,7 +194,7 @@ fn errors_give_the_line_however_lines_end() {
         for end in ["\n", "\r\n", "\r"] {
             let saved = format!("\u{feff}{HEADER}{text}").replace('\n', end);
             let error = read(&[("a.wrl", saved.as_bytes())]).unwrap_err().to_string();
-            assert!(error.contains(fault), "{error}");
+            assert!(error.contains(message), "{error}");
         }
     }
     for (bytes, remedy) in [(CUBE, "#VRML V2.0 utf8"), ("#VRML V1.0 ascii", "VRML V1.0; export")] {
@@ -213,7 +217,7 @@ fn cycles_runaway_nesting_and_bombs_are_refused() {
     };
     let uses = chain(50_000, &|n| format!("DEF n{} Group {{ children USE n{n} }}", n + 1));
     let prototypes = chain(1000, &|n| format!("PROTO P{} [] {{ P{n} {{}} }}", n + 1));
-    for (text, fault) in [
+    for (text, message) in [
         (nest(199), "200 deep"),
         (nest(100_000), "200 deep"),
         ("PROTO P [] { ".repeat(100_000), "200 deep"),
@@ -223,7 +227,7 @@ fn cycles_runaway_nesting_and_bombs_are_refused() {
         (format!("ROUTE a.b TO {}", ". ".repeat(100_000)), "in place of a node"),
         (doubling("Shape { geometry Sphere {} }", 16), "5000000 triangles"),
     ] {
-        assert!(error_of(&text).contains(fault), "{fault}");
+        assert!(error_of(&text).contains(message), "{message}");
     }
     let bomb = gzip(&vec![b' '; 1 << 20]).repeat(400);
     assert!(read(&[("a.wrz", &bomb)]).unwrap_err().to_string().contains("100 times its size"));
@@ -245,7 +249,7 @@ fn a_world_holds_a_million_nodes_and_names_ten_thousand_modules() {
 }
 
 #[test]
-fn the_habits_of_other_programs_change_nothing() {
+fn quirks_of_exporters_are_accepted() {
     let triangle = |points: &str, end: &str| {
         let coord = format!("coord Coordinate {{ point [ {points} ] }}");
         format!("Shape {{ geometry IndexedFaceSet {{ {coord} coordIndex [ 0 2 3 {end} ] }} }}")

@@ -1,0 +1,222 @@
+//! From a file's text to its graph. It knows no kind of node, and so reads them all.
+
+use super::graph::{
+    FieldValue, MAX_DEPTH, NodeIndex, ProtoRole, VrmlGraph, VrmlNode, error_at_line, too_deep,
+};
+use super::lexer::Lexer;
+use super::lexer::Token::{self, Bracket, End, Number, Text, Word};
+use madake_module::{Error, Result};
+use std::collections::HashMap;
+
+pub(super) fn parse(path: &str, text: &str) -> Result<VrmlGraph> {
+    let (nodes, names, prototypes, shadowed) = Default::default();
+    let mut parser =
+        Parser { path, lexer: Lexer::of(text), nodes, names, prototypes, shadowed, depth: 0 };
+    let roots = parser.nodes_until(End)?;
+    Ok(VrmlGraph { path: path.into(), nodes: parser.nodes, roots })
+}
+
+struct Parser<'a> {
+    path: &'a str,
+    lexer: Lexer<'a>,
+    nodes: Vec<VrmlNode>,
+    /// A name stands for nothing while its node is being read, so the graph has no cycle.
+    names: HashMap<&'a str, Option<NodeIndex>>,
+    prototypes: HashMap<&'a str, NodeIndex>,
+    /// What each prototype's name stood for before, to be so again outside the one that holds it.
+    shadowed: Vec<(&'a str, Option<NodeIndex>)>,
+    depth: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn nodes_until(&mut self, end: Token) -> Result<Vec<NodeIndex>> {
+        let mut nodes = Vec::new();
+        while !self.lexer.skip(end) {
+            if !self.declaration()? {
+                nodes.extend(self.node()?);
+            }
+        }
+        Ok(nodes)
+    }
+
+    /// Reads a prototype or a route, if one comes next.
+    fn declaration(&mut self) -> Result<bool> {
+        match self.lexer.next {
+            Word("PROTO" | "EXTERNPROTO") => self.nested(Self::prototype)?,
+            Word("ROUTE") => {
+                while !self.lexer.skip(Word("TO")) {
+                    self.name("TO")?;
+                }
+                // There may be spaces around the dot.
+                let mut target = String::new();
+                for _ in 0..3 {
+                    if !target.trim_end_matches('.').contains('.') {
+                        target += self.name("a node and its field")?;
+                    }
+                }
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// An external one is not fetched, so its instances stay nodes of an unknown kind.
+    fn prototype(&mut self) -> Result<()> {
+        let (line, is_external) = (self.lexer.line, self.name("PROTO")? == "EXTERNPROTO");
+        let (kind, mut fields) = (self.name("the prototype's name")?, Vec::new());
+        let (outer_names, outer_prototypes) =
+            (std::mem::take(&mut self.names), self.shadowed.len());
+        self.expect('[')?;
+        while !self.lexer.skip(Bracket(']')) {
+            let has_default = self.name("a field or \"]\"")?.to_lowercase().ends_with("field");
+            let name = self.name("a type").and(self.name("a field's name"))?;
+            if has_default && !is_external {
+                fields.push((name.into(), self.value()?));
+            }
+        }
+        if is_external {
+            self.names = outer_names;
+            return self.value().map(drop);
+        }
+        self.expect('{')?;
+        let body = self.nodes_until(Bracket('}'))?.first().copied();
+        self.names = outer_names;
+        for (inner, outer) in self.shadowed.drain(outer_prototypes..).rev() {
+            self.prototypes.extend(outer.map(|id| (inner, id)));
+        }
+        let id = self.add(kind, line, ProtoRole::Prototype(body), fields);
+        self.shadowed.push((kind, self.prototypes.insert(kind, id)));
+        Ok(())
+    }
+
+    fn node(&mut self) -> Result<Option<NodeIndex>> {
+        if self.lexer.skip(Word("NULL")) {
+            Ok(None)
+        } else if self.lexer.skip(Word("USE")) {
+            let known = self.names.get(self.lexer.spelling).copied();
+            let known = known.ok_or_else(|| self.unexpected("a name that DEF has given"))?;
+            self.lexer.advance();
+            Ok(known)
+        } else if self.lexer.skip(Word("DEF")) {
+            let name = self.name("a name")?;
+            self.names.insert(name, None);
+            let id = self.nested(Self::definition)?;
+            // An inner node of the same name comes later in the file, and so keeps it.
+            self.names.entry(name).or_default().get_or_insert(id);
+            self.nodes[id].name = name.into();
+            Ok(Some(id))
+        } else {
+            self.nested(Self::definition).map(Some)
+        }
+    }
+
+    fn definition(&mut self) -> Result<NodeIndex> {
+        let (line, kind, mut fields) = (self.lexer.line, self.word("a node")?, Vec::new());
+        let role = self
+            .prototypes
+            .get(kind)
+            .map_or(ProtoRole::Plain, |proto| ProtoRole::InstanceOf(*proto));
+        self.expect('{')?;
+        while !self.lexer.skip(Bracket('}')) {
+            if self.declaration()? {
+                continue;
+            }
+            let name = self.word("a field or \"}\"")?;
+            // A script declares its own.
+            let is_event = matches!(name, "eventIn" | "eventOut");
+            if is_event || matches!(name, "field" | "exposedField") {
+                self.name("a type").and(self.name("a field's name"))?;
+            }
+            if !is_event || self.lexer.next == Word("IS") {
+                fields.push((name.into(), self.value()?));
+            }
+        }
+        Ok(self.add(kind, line, role, fields))
+    }
+
+    fn value(&mut self) -> Result<FieldValue> {
+        let is_list = self.lexer.skip(Bracket('['));
+        let value = match self.lexer.next {
+            Number(_) => {
+                let mut numbers = Vec::new();
+                while let Number(number) = self.lexer.next {
+                    numbers.push(number);
+                    self.lexer.advance();
+                }
+                FieldValue::Numbers(numbers)
+            }
+            Text(_) => {
+                let mut texts = Vec::new();
+                while let Text(text) = self.lexer.next {
+                    let pieces = text.split(r"\\").map(|piece| piece.replace(r#"\""#, "\""));
+                    texts.push(Vec::from_iter(pieces).join(r"\"));
+                    self.lexer.advance();
+                }
+                FieldValue::Texts(texts)
+            }
+            _ if is_list => return self.nodes_until(Bracket(']')).map(FieldValue::Nodes),
+            Word("TRUE" | "FALSE") => FieldValue::Flag(self.word("a flag")? == "TRUE"),
+            Word("IS") => FieldValue::Is(self.word("IS").and(self.name("a field's name"))?.into()),
+            Word(_) => FieldValue::Nodes(Vec::from_iter(self.node()?)),
+            _ => return Err(self.unexpected("a value")),
+        };
+        if is_list {
+            self.expect(']')?;
+        }
+        Ok(value)
+    }
+
+    fn add(
+        &mut self,
+        kind: &str,
+        line: usize,
+        role: ProtoRole,
+        mut fields: Vec<(String, FieldValue)>,
+    ) -> NodeIndex {
+        fields.sort_by(|(a, _), (b, _)| a.cmp(b));
+        self.nodes.push(VrmlNode { kind: kind.into(), name: String::new(), line, role, fields });
+        self.nodes.len() - 1
+    }
+
+    fn nested<T>(&mut self, read: fn(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth == MAX_DEPTH {
+            return Err(error_at_line(self.path, self.lexer.line, too_deep()));
+        }
+        self.depth += 1;
+        read(self).inspect(|_| self.depth -= 1)
+    }
+
+    /// Exporters give names that the standard forbids, numbers among them.
+    fn name(&mut self, wanted: &str) -> Result<&'a str> {
+        let (Word(_) | Number(_), name) = (self.lexer.next, self.lexer.spelling) else {
+            return Err(self.unexpected(wanted));
+        };
+        self.lexer.advance();
+        Ok(name)
+    }
+
+    /// A name that cannot be a mistyped number.
+    fn word(&mut self, wanted: &str) -> Result<&'a str> {
+        if self
+            .lexer
+            .spelling
+            .starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first))
+        {
+            return Err(self.unexpected(wanted));
+        }
+        self.name(wanted)
+    }
+
+    fn expect(&mut self, bracket: char) -> Result<()> {
+        let is_there = self.lexer.skip(Bracket(bracket));
+        is_there.then_some(()).ok_or_else(|| self.unexpected(Bracket(bracket)))
+    }
+
+    fn unexpected(&self, wanted: impl std::fmt::Display) -> Error {
+        error_at_line(
+            self.path,
+            self.lexer.line,
+            format!("{} in place of {wanted}", self.lexer.next),
+        )
+    }
+}

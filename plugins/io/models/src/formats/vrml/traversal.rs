@@ -1,0 +1,226 @@
+//! Finds every shape of a world, and every node that names a module.
+
+use super::files::{WorldFiles, is_remote, resolve};
+use super::graph::{MAX_DEPTH, NodeInstance, VrmlGraph, too_deep};
+use super::{UnsupportedNodes, face_set, primitives::Primitive};
+use crate::raw_mesh::{MAX_TRIANGLES, too_many_triangles};
+use crate::{module_nodes::is_module, resources::ModelResources};
+use madake_module::Result;
+use nalgebra::{Matrix4, Rotation3, Vector3};
+use serde_json::Value;
+use std::rc::Rc;
+
+/// Of groups and shapes. A few lines of `USE` can stand for any number of them.
+const MAX_NODES: usize = 1_000_000;
+/// URLs and parameters are gone through at each use, so they count too.
+const BYTES_PER_NODE: usize = 64;
+/// Of spheres, cones and the like, which cost a file next to nothing.
+const MAX_PRIMITIVE_TRIANGLES: usize = 5_000_000;
+
+pub(super) enum Geometry {
+    Faces(NodeInstance),
+    Primitive(Primitive),
+}
+
+pub(super) struct PlacedShape {
+    pub(super) node: NodeInstance,
+    pub(super) geometry: Geometry,
+    pub(super) transform: Matrix4<f64>,
+}
+
+pub(super) fn shapes(
+    bytes: &[u8],
+    resources: &mut ModelResources,
+) -> Result<(Vec<PlacedShape>, UnsupportedNodes)> {
+    let (files, graph) = WorldFiles::of(bytes, resources)?;
+    let (inline_stack, shapes, unsupported, nodes, triangles, primitive_triangles) =
+        Default::default();
+    let mut traversal = Traversal {
+        resources,
+        files,
+        inline_stack,
+        shapes,
+        unsupported,
+        nodes,
+        triangles,
+        primitive_triangles,
+    };
+    traversal.enter(&graph, &Matrix4::identity(), 0)?;
+    Ok((traversal.shapes, traversal.unsupported))
+}
+
+struct Traversal<'a, 'f> {
+    resources: &'a mut ModelResources<'f>,
+    files: WorldFiles,
+    /// The paths of the files that lead here, the model's first.
+    inline_stack: Vec<String>,
+    shapes: Vec<PlacedShape>,
+    unsupported: UnsupportedNodes,
+    nodes: usize,
+    triangles: usize,
+    primitive_triangles: usize,
+}
+
+impl Traversal<'_, '_> {
+    fn enter(
+        &mut self,
+        graph: &Rc<VrmlGraph>,
+        transform: &Matrix4<f64>,
+        depth: usize,
+    ) -> Result<()> {
+        self.inline_stack.push(graph.path.clone());
+        self.visit_all(NodeInstance::roots(graph), transform, depth)?;
+        self.inline_stack.pop();
+        Ok(())
+    }
+
+    fn visit_all(
+        &mut self,
+        mut nodes: impl Iterator<Item = NodeInstance>,
+        transform: &Matrix4<f64>,
+        depth: usize,
+    ) -> Result<()> {
+        nodes.try_for_each(|node| self.visit(node, transform, depth + 1))
+    }
+
+    fn visit(
+        &mut self,
+        unexpanded: NodeInstance,
+        transform: &Matrix4<f64>,
+        depth: usize,
+    ) -> Result<()> {
+        self.nodes += 1;
+        if self.nodes > MAX_NODES {
+            return Err(
+                format!("it has more than {MAX_NODES} groups and shapes; simplify it").into()
+            );
+        } else if depth > MAX_DEPTH {
+            return Err(unexpanded.error_at_line(too_deep()));
+        }
+        let node = unexpanded.clone().expanded()?;
+        let texts = node.texts("url").iter().chain(node.texts("parameter"));
+        self.nodes += texts.map(|text| 1 + text.len() / BYTES_PER_NODE).sum::<usize>();
+        match node.kind() {
+            "Anchor" | "Inline"
+                if let Some(url) = node.texts("url").iter().find(|url| is_module(url)) =>
+            {
+                self.add_module_node(&unexpanded.node().name, &node, url, transform)
+            }
+            "Inline" => self.inline(&node, transform, depth),
+            "Transform" => {
+                self.visit_all(node.children("children"), &(transform * matrix(&node)?), depth)
+            }
+            "Group" | "Anchor" | "Billboard" | "Collision" => {
+                self.visit_all(node.children("children"), transform, depth)
+            }
+            "LOD" => {
+                let levels = node.children("level").chain(node.children("children"));
+                self.visit_all(levels.take(1), transform, depth)
+            }
+            "Switch" => {
+                let choice = usize::try_from(node.number("whichChoice", -1.0)? as i64);
+                let chosen = choice.ok().and_then(|nth| {
+                    node.children("choice").chain(node.children("children")).nth(nth)
+                });
+                self.visit_all(chosen.into_iter(), transform, depth)
+            }
+            "Shape" => self.shape(node, transform),
+            "WorldInfo" => Ok(()),
+            kind => {
+                self.unsupported.insert(kind.into());
+                Ok(())
+            }
+        }
+    }
+
+    fn shape(&mut self, node: NodeInstance, transform: &Matrix4<f64>) -> Result<()> {
+        let Some(geometry) = node.child("geometry")? else { return Ok(()) };
+        let (triangles, geometry) = match Primitive::of(&geometry)? {
+            Some(primitive) => (primitive.max_triangles(), Geometry::Primitive(primitive)),
+            None if geometry.kind() == "IndexedFaceSet" => {
+                (face_set::max_triangles(&geometry), Geometry::Faces(geometry))
+            }
+            None => {
+                self.unsupported.insert(geometry.kind().into());
+                return Ok(());
+            }
+        };
+        self.triangles += triangles;
+        self.primitive_triangles +=
+            if matches!(geometry, Geometry::Primitive(_)) { triangles } else { 0 };
+        if self.primitive_triangles > MAX_PRIMITIVE_TRIANGLES {
+            return Err(format!(
+                "its primitives make over {MAX_PRIMITIVE_TRIANGLES} triangles; simplify it"
+            )
+            .into());
+        }
+        self.shapes.push(PlacedShape { node, geometry, transform: *transform });
+        if self.triangles > MAX_TRIANGLES { Err(too_many_triangles()) } else { Ok(()) }
+    }
+
+    /// Its URLs are alternatives. To lack a part of a model is an error, but the web is never asked.
+    fn inline(
+        &mut self,
+        node: &NodeInstance,
+        transform: &Matrix4<f64>,
+        depth: usize,
+    ) -> Result<()> {
+        let mut failure = None;
+        for url in node.texts("url").iter().filter(|url| !is_remote(url) && !url.is_empty()) {
+            match self.files.inlined(&resolve(&node.graph.path, url), self.resources) {
+                Ok(graph) if self.inline_stack.contains(&graph.path) => {
+                    let cycle = format!("{} > {}", self.inline_stack.join(" > "), graph.path);
+                    return Err(
+                        node.error_at_line(format!("an Inline that makes a cycle ({cycle})"))
+                    );
+                }
+                Ok(graph) => return self.enter(&graph, transform, depth),
+                Err(why) => failure = failure.or(Some(why)),
+            }
+        }
+        if node.texts("url").iter().any(|url| is_remote(url)) {
+            self.unsupported.insert("Inline from the web".into());
+            self.resources
+                .warnings
+                .extend(failure.map(|why| format!("an Inline is left out: {why}")));
+            return Ok(());
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn add_module_node(
+        &mut self,
+        name: &str,
+        node: &NodeInstance,
+        url: &str,
+        transform: &Matrix4<f64>,
+    ) -> Result<()> {
+        let setting = |parameter: &String| {
+            let (key, value) = parameter.split_once('=').ok_or_else(|| {
+                node.error_at_line("a parameter that is not of the form KEY=VALUE")
+            })?;
+            Ok((
+                key.trim().into(),
+                serde_json::from_str(value).unwrap_or(Value::from(value.trim())),
+            ))
+        };
+        let config = node.texts("parameter").iter().map(setting).collect::<Result<_>>()?;
+        self.resources.add_module_node(name, &resolve(&node.graph.path, url), config, transform)
+    }
+}
+
+fn matrix(node: &NodeInstance) -> Result<Matrix4<f64>> {
+    let vector = |name, default| node.vector(name, [default; 3]).map(Vector3::from);
+    let rotation = |name| {
+        let [x, y, z, angle] = node.vector(name, [0.0; 4])?;
+        let axis = Vector3::new(x, y, z).try_normalize(0.0).unwrap_or_default();
+        Result::<_>::Ok(Rotation3::new(axis * angle).to_homogeneous())
+    };
+    let (centre, scale_orientation) = (vector("center", 0.0)?, rotation("scaleOrientation")?);
+    Ok(Matrix4::new_translation(&(vector("translation", 0.0)? + centre))
+        * rotation("rotation")?
+        * scale_orientation
+        * Matrix4::new_nonuniform_scaling(&vector("scale", 1.0)?)
+        * scale_orientation.transpose()
+        * Matrix4::new_translation(&-centre))
+}

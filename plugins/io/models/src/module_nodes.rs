@@ -1,0 +1,51 @@
+//! The nodes of a model that name modules.
+
+use crate::resources::ModelResources;
+use madake_module::Result;
+use madake_world::{Pose, models::Inhabitant};
+use nalgebra::{Matrix4, Point3, UnitQuaternion, Vector3};
+use serde_json::{Map, Value};
+
+const MAX_MODULE_NODES: usize = 10_000;
+
+/// Whether a URL is that of a bundle.
+pub(crate) fn is_module(url: &str) -> bool {
+    url.split(['#', '?']).next().is_some_and(|path| path.ends_with(".bar"))
+}
+
+impl ModelResources<'_> {
+    /// Notes such a node. Its scale is dropped: a module knows the size of its object.
+    pub(crate) fn add_module_node(
+        &mut self,
+        name: &str,
+        source: &str,
+        config: Map<String, Value>,
+        transform: &Matrix4<f64>,
+    ) -> Result<()> {
+        if self.inhabitants.len() == MAX_MODULE_NODES {
+            return Err(
+                format!("it names more than {MAX_MODULE_NODES} modules; remove some").into()
+            );
+        }
+        let source = match source.split_once("://") {
+            Some(("http" | "https", _)) => source.into(),
+            None if is_module(source) => self.locate(source),
+            _ => {
+                let advice = "give an http(s) URL, or a .bar file in the model's folder";
+                return Err(format!("it names the module {source:?}; {advice}").into());
+            }
+        };
+        let upright = Pose::at(transform.transform_point(&Point3::origin()).into());
+        let [up, back] = [Vector3::y(), Vector3::z()].map(|axis| transform.transform_vector(&axis));
+        let rotation = UnitQuaternion::face_towards(&back, &up).coords.into();
+        let pose = [Pose { rotation, ..upright }, upright].into_iter().find(|pose| pose.is_valid());
+        self.inhabitants.push(Inhabitant {
+            name: name.into(),
+            source,
+            config: Value::Object(config).to_string().into(),
+            pose: pose
+                .ok_or_else(|| format!("the place of {name:?} is not a number; correct it"))?,
+        });
+        Ok(())
+    }
+}

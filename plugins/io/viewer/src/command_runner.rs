@@ -1,0 +1,237 @@
+//! Carries out what the user does to the session.
+
+use crate::ViewerModule;
+use crate::messages::{DisplayMessage, DisplaySender};
+use crate::scene_graph::PickHit;
+use crate::session_summary::{self, MARKS_MODULE};
+use madake_module::abi::RNone;
+use madake_module::{Host, NodeId, Result, Ticket};
+use madake_world::environment::{Action, Addition, Environment, ObjectInfo, Source, Tenure};
+use madake_world::tracking::{Calibration, Duty, Tracking};
+use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, link::Link, units::Units};
+use nalgebra::Vector3;
+use serde_json::{Value, json};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+pub(crate) enum UserCommand {
+    Act(ObjectId, Action),
+    /// An axis, with radians a second as its length.
+    Spin(ObjectId, [f64; 3]),
+    AddPin(PickHit, String),
+    AddRuler(PickHit, PickHit),
+    /// Relative to the object.
+    AddCut(ObjectId, Pose),
+    AddTint(ObjectId, Colour),
+    Remove(ObjectId),
+    /// With the metres to a model's unit, if the user has chosen one.
+    AddFile(PathBuf, Option<f64>),
+    /// Finds out how large a model file would be.
+    PreviewModel(PathBuf),
+    /// The metres to a model's unit.
+    SetUnit(ObjectId, f64),
+    Save(String),
+    CopyLink,
+    /// These two name a tool.
+    AssignTool(String, Duty),
+    CalibrateTool(String, Calibration),
+    CapturePoint,
+    CancelCalibration,
+    /// The registration of the object with this name.
+    ConfirmRegistration(String),
+}
+
+/// Gives its outcome once, with anything that is then to be said.
+type PendingReply = Box<dyn Fn() -> Option<Result<Option<String>>>>;
+
+pub(crate) struct CommandRunner {
+    node: NodeId,
+    to_display: DisplaySender,
+    pending: Vec<PendingReply>,
+    /// The object that the user's pointer has taken hold of.
+    grabbed: Option<ObjectId>,
+    /// The rest of a drag that could not begin, or was lost to somebody else, is not worth a word each.
+    is_drag_refused: bool,
+}
+
+impl CommandRunner {
+    /// `node` is woken when there is something to [`conclude`](Self::conclude).
+    pub(crate) fn new(node: NodeId, to_display: DisplaySender) -> Self {
+        Self { node, to_display, pending: Vec::new(), grabbed: None, is_drag_refused: false }
+    }
+
+    pub(crate) fn run(
+        &mut self,
+        host: &Host<ViewerModule>,
+        environment: &Environment,
+        command: UserCommand,
+    ) {
+        match command {
+            UserCommand::Act(id, Action::Grab(..)) => self.grabbed = Some(id),
+            UserCommand::Act(_, Action::Release) => self.grabbed = None,
+            _ => {}
+        }
+        let is_part_of_drag =
+            matches!(command, UserCommand::Act(id, _) if self.grabbed == Some(id));
+        let is_release = matches!(command, UserCommand::Act(_, Action::Release));
+        let is_move = matches!(command, UserCommand::Act(_, Action::Move(..)));
+        if self.is_drag_refused && (is_move || is_release) {
+            self.is_drag_refused = !is_release;
+        } else if let Err(why) = self.start(host, environment, command) {
+            self.is_drag_refused |= is_part_of_drag;
+            host.warn(format!("that cannot be done: {why}"));
+        }
+    }
+
+    pub(crate) fn report_finished(&mut self, host: &Host<ViewerModule>) {
+        self.pending.retain(|pending| {
+            let Some(outcome) = pending() else { return true };
+            match outcome {
+                Ok(success_message) => success_message
+                    .into_iter()
+                    .for_each(|success_message| host.info(success_message)),
+                Err(why) => host.warn(why),
+            }
+            false
+        });
+    }
+
+    fn start(
+        &mut self,
+        host: &Host<ViewerModule>,
+        environment: &Environment,
+        command: UserCommand,
+    ) -> Result<()> {
+        let objects = std::cell::LazyCell::new(|| environment.objects().unwrap_or_default());
+        let anchor_json = |PickHit { piece, local, normal, model_scale, .. }| {
+            let [position, normal] = [local.coords, normal].map(<[f64; 3]>::from);
+            json!({ "object": piece.object.to_string(), "part": piece.part, "position": position, "normal": normal, "scale": model_scale })
+        };
+        let mark = |kind: &str, mut config: Value| {
+            config["kind"] = kind.into();
+            (
+                unused_name(kind, 1, &objects),
+                Source::Module(MARKS_MODULE.into(), config.to_string().into()),
+                None,
+            )
+        };
+        let tracking = || session_summary::service::<Tracking>(host);
+        let (name, source, success_message) = match command {
+            UserCommand::Act(id, action) => return environment.act(id, action),
+            UserCommand::Spin(id, spin) => {
+                let motion = Motion { spin, ..environment.onward(id, Part::BODY)? };
+                return environment.act(id, Action::Move(Part::BODY, motion));
+            }
+            UserCommand::Remove(id) => return environment.remove(id),
+            UserCommand::CopyLink => {
+                self.to_display.send(DisplayMessage::CopyToClipboard(
+                    session_summary::service::<Link>(host)?.share()?.into(),
+                ));
+                return Ok(());
+            }
+            UserCommand::Save(path) => {
+                let (done, ticket) = host.ticket(self.node);
+                environment.save(path.as_str().into(), done)?;
+                self.await_reply(ticket, Some(format!("Saved {path}")));
+                return Ok(());
+            }
+            UserCommand::PreviewModel(path) => {
+                let (reply, ticket) = host.ticket(self.node);
+                session_summary::service::<Units>(host)?.preview(as_text(&path)?.into(), reply)?;
+                let to_display = self.to_display.clone();
+                self.pending.push(Box::new(move || {
+                    to_display.send(DisplayMessage::ModelPreview(path.clone(), ticket.redeem()?));
+                    Some(Ok(None))
+                }));
+                return Ok(());
+            }
+            UserCommand::SetUnit(object, metres) => {
+                let (done, ticket) = host.ticket(self.node);
+                session_summary::service::<Units>(host)?.set_unit(
+                    Some(object).into(),
+                    metres,
+                    done,
+                )?;
+                self.await_reply(ticket, None);
+                return Ok(());
+            }
+            UserCommand::ConfirmRegistration(object) => {
+                let (done, ticket) = host.ticket(self.node);
+                tracking()?.confirm(object.as_str().into(), done)?;
+                self.await_reply(ticket, None);
+                return Ok(());
+            }
+            UserCommand::AssignTool(tool, duty) => {
+                return tracking()?.assign(tool.as_str().into(), duty);
+            }
+            UserCommand::CapturePoint => return tracking()?.capture(),
+            UserCommand::CancelCalibration => return tracking()?.cancel(),
+            UserCommand::CalibrateTool(tool, calibration) => {
+                let (done, ticket) = host.ticket(self.node);
+                tracking()?.calibrate(tool.as_str().into(), calibration, done)?;
+                self.await_reply(ticket, None);
+                return Ok(());
+            }
+            UserCommand::AddPin(at, text) => {
+                mark("pin", json!({ "at": anchor_json(at), "text": text }))
+            }
+            UserCommand::AddRuler(at, to) => {
+                mark("ruler", json!({ "at": anchor_json(at), "to": anchor_json(to) }))
+            }
+            UserCommand::AddTint(id, colour) => {
+                mark("tint", json!({ "at": { "object": id.to_string() }, "colour": colour }))
+            }
+            UserCommand::AddCut(id, pose) => {
+                let (object, normal) =
+                    (id.to_string(), crate::geometry::isometry(pose) * Vector3::<f64>::y());
+                mark(
+                    "cut",
+                    json!({ "at": { "object": object, "position": pose.position, "normal": normal.as_slice() } }),
+                )
+            }
+            UserCommand::AddFile(path, unit) => {
+                let text = as_text(&path)?.into();
+                let name = unused_name(
+                    &path.file_stem().unwrap_or_default().to_string_lossy(),
+                    0,
+                    &objects,
+                );
+                let source = if is_bundle(&path) {
+                    Source::Module(text, "{}".into())
+                } else {
+                    Source::Model(text, unit.into())
+                };
+                host.info(format!("Adding {name}…"));
+                (name.clone(), source, Some(format!("Added {name}")))
+            }
+        };
+        let (reply, ticket) = host.ticket(self.node);
+        environment.add(
+            Addition { name: name.into(), source, pose: RNone, tenure: Tenure::Shared },
+            reply,
+        )?;
+        self.await_reply(ticket, success_message);
+        Ok(())
+    }
+
+    fn await_reply<T: 'static>(&mut self, ticket: Ticket<T>, success_message: Option<String>) {
+        self.pending
+            .push(Box::new(move || Some(ticket.redeem()?.map(|_| success_message.clone()))));
+    }
+}
+
+pub(crate) fn is_bundle(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bar"))
+}
+
+fn as_text(path: &Path) -> Result<&str> {
+    Ok(path.to_str().ok_or("the file's path is not plain text; rename it")?)
+}
+
+/// `stem` with the least free number from `first` on, where 0 is no number.
+fn unused_name(stem: &str, first: u32, objects: &[ObjectInfo]) -> String {
+    let taken = HashSet::<_>::from_iter(objects.iter().map(|object| object.name.as_str()));
+    let mut names =
+        (first..).map(|nth| if nth == 0 { stem.to_owned() } else { format!("{stem}-{nth}") });
+    names.find(|name| !taken.contains(name.as_str())).unwrap_or_default()
+}

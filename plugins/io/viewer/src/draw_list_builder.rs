@@ -1,0 +1,244 @@
+//! From the scenery to drawings: the objects, the marks on them, and the people around them.
+
+use crate::draw_list::{DrawItem, DrawStyle, RenderView, cylinder_between, sphere_at};
+use crate::geometry::{Plane, Sphere};
+use crate::labels::Label;
+use crate::primitives::Primitives;
+use crate::scene_graph::{NodePlacement, NodeShape, SceneGraph, SceneNode};
+use crate::session_summary::SessionSummary;
+use madake_kit::NoLength;
+use madake_world::directory::{Grip, ObjectId};
+use madake_world::{Colour, Part};
+use nalgebra::{Point3, Vector3};
+
+pub(crate) const PIN_COLOUR: Colour = [0.93, 0.24, 0.22, 1.0];
+pub(crate) const RULER_COLOUR: Colour = [1.0, 0.8, 0.2, 1.0];
+const CUT_COLOUR: Colour = [0.35, 0.7, 1.0, 1.0];
+const STEEL_COLOUR: Colour = [0.8, 0.82, 0.85, 1.0];
+const STALE_OPACITY: f32 = 0.5;
+/// In points.
+const PIN_LENGTH: f64 = 34.0;
+const PIN_HEAD_RADIUS: f64 = 6.5;
+/// Another's head is left out if it is this near, in radians, to the user's own line of sight.
+const AVATAR_HIDING_ANGLE: f64 = 0.55;
+/// The parts of an avatar that go with its head are this near it, by its own scale.
+const HEAD_RADIUS: f64 = 0.2;
+
+/// What the local user is busy with.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Highlights {
+    pub(crate) selected: Option<ObjectId>,
+    /// A ruler that is being laid.
+    pub(crate) ruler: Option<[Point3<f64>; 2]>,
+    /// From each controller to what it points at.
+    pub(crate) controller_rays: [Option<[Point3<f64>; 2]>; 2],
+}
+
+pub(crate) struct DrawListBuilder<'a> {
+    pub(crate) scene: &'a SceneGraph,
+    pub(crate) summary: &'a SessionSummary,
+    pub(crate) primitives: &'a Primitives,
+    pub(crate) view: &'a RenderView,
+    pub(crate) draw_items: Vec<DrawItem>,
+    pub(crate) labels: Vec<Label>,
+}
+
+/// What a ruler says.
+pub(crate) fn describe_length(length: Result<f64, NoLength>) -> String {
+    match length {
+        Ok(metres) => format!("{:.1} mm", metres * 1e3),
+        Err(NoLength::UnknownUnit) => "Unit not known".into(),
+        Err(NoLength::Rescaled) => "No length while resized".into(),
+    }
+}
+
+impl DrawListBuilder<'_> {
+    pub(crate) fn add_scene(&mut self, highlights: &Highlights) {
+        for (node, placement) in self.scene.placed() {
+            match node.shape {
+                NodeShape::Pin => self.add_pin(node, placement),
+                NodeShape::Ruler(_) => {
+                    if let Some((end, length)) = self.scene.measure(node, placement) {
+                        let text = format!("{} {}", node.label, describe_length(length));
+                        self.add_ruler(
+                            [placement.bounds.centre, end],
+                            node.colour.unwrap_or(RULER_COLOUR),
+                            text.trim(),
+                        );
+                    }
+                }
+                NodeShape::Cut => self.add_cut_outline(node, placement),
+                _ if node.avatar_of.is_some() => self.add_avatar(node, placement),
+                _ => self.add_object(node, placement, highlights.selected == Some(node.id.object)),
+            }
+        }
+        highlights.ruler.into_iter().for_each(|ends| self.add_ruler(ends, RULER_COLOUR, ""));
+        for [controller, tip] in highlights.controller_rays.into_iter().flatten() {
+            let millimetre = 1e-3 / self.view.to_room.scaling();
+            self.draw_items.extend([
+                DrawItem::new(
+                    &self.primitives.cylinder,
+                    cylinder_between([controller, tip], millimetre),
+                    DrawStyle::Lit,
+                    CUT_COLOUR,
+                ),
+                DrawItem::new(
+                    &self.primitives.sphere,
+                    sphere_at(controller, 12.0 * millimetre),
+                    DrawStyle::Lit,
+                    STEEL_COLOUR,
+                ),
+                DrawItem::new(
+                    &self.primitives.sphere,
+                    sphere_at(tip, 3.0 * millimetre),
+                    DrawStyle::Lit,
+                    CUT_COLOUR,
+                ),
+            ]);
+        }
+    }
+
+    fn add_mesh(
+        &mut self,
+        node: &SceneNode,
+        placement: &NodePlacement,
+        style: DrawStyle,
+        is_selected: bool,
+    ) {
+        self.draw_items.extend(node.shape.render_model().map(|render_model| DrawItem {
+            render_model: render_model.clone(),
+            transform: placement.transform,
+            bounds: placement.bounds,
+            style,
+            colour: node.colour,
+            opacity: node.opacity,
+            weights: node.weights,
+            cut: self.scene.cut_of(node).map(Plane::of),
+            is_selected,
+        }));
+    }
+
+    fn add_object(&mut self, node: &SceneNode, placement: &NodePlacement, is_selected: bool) {
+        let first = self.draw_items.len();
+        self.add_mesh(
+            node,
+            placement,
+            if node.is_text { DrawStyle::Lit } else { DrawStyle::ShadowCaster },
+            is_selected,
+        );
+        let is_stale =
+            self.summary.object(node.id.object).is_some_and(|row| row.grip == Grip::Stale);
+        if is_stale {
+            self.draw_items[first..].iter_mut().for_each(|item| item.opacity *= STALE_OPACITY);
+        }
+        if is_stale && node.id.part == Part::BODY {
+            self.labels.push(Label {
+                dot: Some(RULER_COLOUR),
+                ..Label::above(placement.bounds, "Tracking lost")
+            });
+        } else if !node.label.is_empty() {
+            self.labels.push(Label::above(placement.bounds, &node.label));
+        }
+    }
+
+    fn add_avatar(&mut self, node: &SceneNode, placement: &NodePlacement) {
+        let Some((_, head)) = self.scene.body(node.id.object) else { return };
+        let (place, own) = (head.frame * Point3::origin(), self.view.centre_eye().position());
+        let is_in_the_way =
+            (self.view.to_room * place).coords.angle(&own.coords) < AVATAR_HIDING_ANGLE;
+        let is_part_of_head = (placement.frame * Point3::origin() - place).norm()
+            < HEAD_RADIUS * head.frame.scaling();
+        if !(is_in_the_way && is_part_of_head) {
+            self.add_mesh(node, placement, DrawStyle::Lit, false);
+        }
+        let participant = node.avatar_of.and_then(|peer| self.summary.participant(peer));
+        let name = participant.map_or(node.label.as_str(), |row| &row.name);
+        if node.id.part == Part::BODY && node.shape.render_model().is_some() && !name.is_empty() {
+            let bounds = match is_in_the_way {
+                // Somebody who shares the user's view is named at the foot of it.
+                true => Sphere {
+                    centre: self.view.to_room.inverse() * Point3::new(0.0, -1e3, 0.0),
+                    radius: 0.0,
+                },
+                false => placement.bounds,
+            };
+            self.labels.push(Label {
+                dot: node.colour,
+                stays_in_view: true,
+                ..Label::above(bounds, name)
+            });
+        }
+    }
+
+    fn add_pin(&mut self, node: &SceneNode, placement: &NodePlacement) {
+        let (foot, up) = (placement.bounds.centre, Plane::of(&placement.frame).normal);
+        let point = self.view.point_size_at(foot);
+        let head =
+            Sphere { centre: foot + up * PIN_LENGTH * point, radius: PIN_HEAD_RADIUS * point };
+        self.draw_items.extend([
+            DrawItem::new(
+                &self.primitives.cylinder,
+                cylinder_between([foot, head.centre], 1.1 * point),
+                DrawStyle::Lit,
+                STEEL_COLOUR,
+            ),
+            DrawItem::new(
+                &self.primitives.sphere,
+                sphere_at(head.centre, head.radius),
+                DrawStyle::Lit,
+                node.colour.unwrap_or(PIN_COLOUR),
+            ),
+        ]);
+        if !node.label.is_empty() {
+            let is_faint = up.dot(&(self.view.head() * Point3::origin() - foot).normalize()) < -0.3;
+            self.labels.push(Label { is_faint, ..Label::above(head, &node.label) });
+        }
+    }
+
+    fn add_ruler(&mut self, ends: [Point3<f64>; 2], colour: Colour, text: &str) {
+        let middle = nalgebra::center(&ends[0], &ends[1]);
+        let (point, Primitives { cylinder, sphere, .. }) =
+            (self.view.point_size_at(middle), self.primitives);
+        self.draw_items.push(DrawItem::new(
+            cylinder,
+            cylinder_between(ends, 1.1 * point),
+            DrawStyle::Overlay,
+            colour,
+        ));
+        self.draw_items.extend(ends.map(|end| {
+            DrawItem::new(sphere, sphere_at(end, 3.5 * point), DrawStyle::Overlay, colour)
+        }));
+        if !text.is_empty() {
+            self.labels.push(Label::above(Sphere { centre: middle, radius: 2.0 * point }, text));
+        }
+    }
+
+    /// A square in the cutting plane, around what it cuts.
+    fn add_cut_outline(&mut self, node: &SceneNode, placement: &NodePlacement) {
+        let (Some(bounds), plane) =
+            (self.scene.bounds_of(node.anchor), Plane::of(&placement.frame))
+        else {
+            return;
+        };
+        let middle = bounds.centre - plane.normal * plane.height_of(bounds.centre);
+        let corners =
+            [[-1.0, -1.0], [1.0, -1.0], [1.0, 1.0], [-1.0, 1.0], [-1.0, -1.0]].map(|[x, z]| {
+                middle
+                    + placement.frame.isometry.rotation
+                        * Vector3::new(x, 0.0, z)
+                        * bounds.radius
+                        * 0.8
+            });
+        let (radius, colour) =
+            (0.8 * self.view.point_size_at(middle), node.colour.unwrap_or(CUT_COLOUR));
+        let side = |ends: &[_; 2]| {
+            DrawItem::new(
+                &self.primitives.cylinder,
+                cylinder_between(*ends, radius),
+                DrawStyle::Lit,
+                colour,
+            )
+        };
+        self.draw_items.extend(corners.array_windows().map(side));
+    }
+}

@@ -1,0 +1,176 @@
+//! Arranges the eyes' pictures on a window, a headset or a screenshot.
+
+use super::descriptors::{self, COLOUR_TEXTURE, PassTargets, PipelineSpec, SAMPLER};
+use madake_kit::Stereo;
+use madake_world::viewer::Size;
+use std::collections::HashMap;
+use wgpu::{BindingResource, TextureFormat, TextureView};
+
+/// egui blends in sRGB numbers.
+const OVERLAY_FORMAT: TextureFormat = TextureFormat::Rgba8Unorm;
+/// As in `composer.wgsl`.
+const ANAGLYPH: u32 = 2;
+const WITH_OVERLAY: u32 = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StereoLayout {
+    SingleEye(u32),
+    SideBySide,
+    TopBottom,
+    Anaglyph,
+}
+
+impl From<Stereo> for StereoLayout {
+    fn from(stereo: Stereo) -> Self {
+        match stereo {
+            Stereo::Off | Stereo::Xr => Self::SingleEye(0),
+            Stereo::SideBySide => Self::SideBySide,
+            Stereo::TopBottom => Self::TopBottom,
+            Stereo::Anaglyph => Self::Anaglyph,
+        }
+    }
+}
+
+impl StereoLayout {
+    /// One eye's share of a target.
+    pub(crate) fn eye_viewport(self, Size { width, height }: Size) -> Size {
+        match self {
+            Self::SideBySide => Size { width: (width / 2).max(1), height },
+            Self::TopBottom => Size { width, height: (height / 2).max(1) },
+            Self::SingleEye(_) | Self::Anaglyph => Size { width, height },
+        }
+    }
+}
+
+/// The panel and the dialogs, over one eye's share. Both eyes see them in the plane of the screen.
+pub(crate) struct GuiOverlay {
+    pub(crate) size: Size,
+    pub(crate) pixels_per_point: f32,
+    pub(crate) shapes: Vec<egui::ClippedPrimitive>,
+    pub(crate) textures: egui::TexturesDelta,
+}
+
+impl Drop for GuiOverlay {
+    fn drop(&mut self) {
+        // egui asserts that somebody has seen to them.
+        self.textures.clear();
+    }
+}
+
+pub(super) struct Compositor {
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    layout: wgpu::BindGroupLayout,
+    sampler: wgpu::Sampler,
+    pipelines: HashMap<TextureFormat, wgpu::RenderPipeline>,
+    egui_renderer: egui_wgpu::Renderer,
+    overlay: (Size, TextureView),
+    /// Behind the dialogs until a headset has asked for its first frame.
+    blank: TextureView,
+}
+
+impl Compositor {
+    pub(super) fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
+        let one_pixel = Size { width: 1, height: 1 };
+        Self {
+            device: device.clone(),
+            queue: queue.clone(),
+            layout: descriptors::layout(
+                device,
+                &[COLOUR_TEXTURE, COLOUR_TEXTURE, COLOUR_TEXTURE, SAMPLER],
+            ),
+            sampler: device.create_sampler(&descriptors::linear_sampler()),
+            pipelines: HashMap::new(),
+            egui_renderer: egui_wgpu::Renderer::new(device, OVERLAY_FORMAT, Default::default()),
+            overlay: (one_pixel, descriptors::render_texture(device, one_pixel, OVERLAY_FORMAT)),
+            blank: descriptors::render_texture(device, one_pixel, OVERLAY_FORMAT),
+        }
+    }
+
+    pub(super) fn compose(
+        &mut self,
+        eyes: Option<&[TextureView; 2]>,
+        target: &wgpu::Texture,
+        layer: u32,
+        stereo_layout: StereoLayout,
+        overlay: Option<&GuiOverlay>,
+    ) {
+        let mut commands = self.device.create_command_encoder(&Default::default());
+        overlay.into_iter().for_each(|overlay| self.render_overlay(&mut commands, overlay));
+        let pipeline =
+            self.pipelines.entry(target.format().add_srgb_suffix()).or_insert_with_key(|format| {
+                let (layouts, target) = (&[Some(&self.layout)], Some((*format).into()));
+                PipelineSpec {
+                    vertex_entry: "vs_main",
+                    fragment_entry: Some("fs_main"),
+                    layouts,
+                    target,
+                    ..Default::default()
+                }
+                .create(
+                    &self.device,
+                    &descriptors::shader(&self.device, &[include_str!("compositor.wgsl")]),
+                )
+            });
+        let [left, right] = eyes.map_or([&self.blank; 2], <[_; 2]>::each_ref);
+        let [left, right, panel] = [left, right, &self.overlay.1].map(BindingResource::TextureView);
+        let inputs = descriptors::bind(
+            &self.device,
+            &self.layout,
+            [left, right, panel, BindingResource::Sampler(&self.sampler)],
+        );
+
+        let whole = Size { width: target.width(), height: target.height() };
+        let share = stereo_layout.eye_viewport(whole);
+        let second = [whole.width - share.width, whole.height - share.height];
+        let viewports = match stereo_layout {
+            StereoLayout::SingleEye(eye) => vec![(eye, [0, 0])],
+            StereoLayout::Anaglyph => vec![(ANAGLYPH, [0, 0])],
+            StereoLayout::SideBySide | StereoLayout::TopBottom => vec![(0, [0, 0]), (1, second)],
+        };
+        let mut pass =
+            PassTargets { colour: Some(&descriptors::layer(target, layer)), ..Default::default() }
+                .begin(&mut commands);
+        pass.set_pipeline(pipeline);
+        pass.set_bind_group(0, &inputs, &[]);
+        for (what, [left, top]) in viewports {
+            let mode = what | overlay.map_or(0, |_| WITH_OVERLAY);
+            pass.set_viewport(
+                left as f32,
+                top as f32,
+                share.width as f32,
+                share.height as f32,
+                0.0,
+                1.0,
+            );
+            pass.draw(0..3, mode..mode + 1);
+        }
+        drop(pass);
+        self.queue.submit([commands.finish()]);
+        overlay
+            .iter()
+            .flat_map(|overlay| &overlay.textures.free)
+            .for_each(|id| self.egui_renderer.free_texture(id));
+    }
+
+    fn render_overlay(&mut self, commands: &mut wgpu::CommandEncoder, overlay: &GuiOverlay) {
+        let (device, queue, egui_renderer, size) =
+            (&self.device, &self.queue, &mut self.egui_renderer, overlay.size);
+        if self.overlay.0 != size {
+            self.overlay = (size, descriptors::render_texture(device, size, OVERLAY_FORMAT));
+        }
+        for (id, changes) in &overlay.textures.set {
+            changes
+                .iter()
+                .for_each(|change| egui_renderer.update_texture(device, queue, *id, change));
+        }
+        let screen = egui_wgpu::ScreenDescriptor {
+            size_in_pixels: [size.width, size.height],
+            pixels_per_point: overlay.pixels_per_point,
+        };
+        egui_renderer.update_buffers(device, queue, commands, &overlay.shapes, &screen);
+        let pass =
+            PassTargets { colour: Some(&self.overlay.1), ..Default::default() }.begin(commands);
+        egui_renderer.render(&mut pass.forget_lifetime(), &overlay.shapes, &screen);
+    }
+}

@@ -1,0 +1,49 @@
+// Puts an eye's picture, or both as an anaglyph, on the target.
+
+// The instance's number is an eye, or this, and may have the flag after it.
+const ANAGLYPH = 2u;
+const WITH_OVERLAY = 4u;
+
+@group(0) @binding(0) var left: texture_2d<f32>;
+@group(0) @binding(1) var right: texture_2d<f32>;
+// In sRGB, multiplied by its opacity.
+@group(0) @binding(2) var overlay: texture_2d<f32>;
+@group(0) @binding(3) var linear_sampler: sampler;
+
+struct VertexOutput {
+    @builtin(position) clip: vec4f,
+    @location(0) on_overlay: vec2f,
+    @location(1) on_eye: vec2f,
+    @location(2) @interpolate(flat) mode: u32,
+}
+
+@vertex
+fn vs_main(@builtin(vertex_index) corner: u32, @builtin(instance_index) mode: u32) -> VertexOutput {
+    // A headset's picture is not of its window's shape, and is cropped to that.
+    let stretch = vec2f(textureDimensions(overlay)) / vec2f(textureDimensions(left));
+    let crop = select(vec2(1.0), stretch / max(stretch.x, stretch.y), (mode & WITH_OVERLAY) != 0u);
+    return VertexOutput(vec4(fullscreen_triangle(corner), 0.0, 1.0), to_uv(fullscreen_triangle(corner)), to_uv(fullscreen_triangle(corner) * crop), mode);
+}
+
+fn sample_eye(in: VertexOutput, eye: texture_2d<f32>) -> vec3f {
+    let scene = textureSampleLevel(eye, linear_sampler, in.on_eye, 0.0).rgb;
+    let panel = textureSampleLevel(overlay, linear_sampler, in.on_overlay, 0.0);
+    if (in.mode & WITH_OVERLAY) == 0u || panel.a == 0.0 {
+        return scene;
+    }
+    return to_linear(panel.rgb + to_srgb(scene) * (1.0 - panel.a));
+}
+
+// Red shows the left eye's brightness, and not its red, so that nothing is seen by one eye alone.
+@fragment
+fn fs_main(in: VertexOutput) -> @location(0) vec4f {
+    if (in.mode & ANAGLYPH) != 0u {
+        let brightness = vec3(0.2126, 0.7152, 0.0722);
+        let cyan = sample_eye(in, right);
+        return vec4(dot(sample_eye(in, left), brightness), mix(cyan.gb, vec2(dot(cyan, brightness)), 0.5), 1.0);
+    }
+    if (in.mode & 1u) != 0u {
+        return vec4(sample_eye(in, right), 1.0);
+    }
+    return vec4(sample_eye(in, left), 1.0);
+}

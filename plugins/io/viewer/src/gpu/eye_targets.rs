@@ -1,0 +1,57 @@
+//! What the eyes' passes draw on.
+
+use super::descriptors::{self, DEPTH_FORMAT, PassTargets, RENDER_AND_SAMPLE};
+use super::pipelines::{BOTH_EYES, MSAA_SAMPLES};
+use madake_headset::COLOUR_FORMAT;
+use madake_world::viewer::Size;
+use wgpu::{TextureUsages, TextureView};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct EyeTargetFormat {
+    pub(super) size: Size,
+    pub(super) eyes: u32,
+    pub(super) is_multiview: bool,
+}
+
+pub(super) struct EyeTargets {
+    pub(super) format: EyeTargetFormat,
+    /// The left eye's and the right's, which may be the same.
+    pub(super) eye_images: [TextureView; 2],
+    colour: TextureView,
+    depth: TextureView,
+    /// For each pass, what holds its `pictures`.
+    resolved: Vec<TextureView>,
+}
+
+impl EyeTargets {
+    pub(super) fn new(device: &wgpu::Device, format: EyeTargetFormat) -> Self {
+        let create = |texels, usage, layers, sample_count| {
+            let mut descriptor = descriptors::describe_texture(format.size, texels, usage);
+            (descriptor.size.depth_or_array_layers, descriptor.sample_count) =
+                (layers, sample_count);
+            device.create_texture(&descriptor)
+        };
+        let layers = if format.is_multiview { format.eyes } else { 1 };
+        let whole = |texture: &wgpu::Texture| texture.create_view(&Default::default());
+        let [colour, depth] = [COLOUR_FORMAT, DEPTH_FORMAT].map(|texels| {
+            whole(&create(texels, TextureUsages::RENDER_ATTACHMENT, layers, MSAA_SAMPLES))
+        });
+        // Each pass has a texture to itself, because some drivers resolve only to a first layer.
+        let textures = Vec::from_iter(
+            (0..format.eyes / layers).map(|_| create(COLOUR_FORMAT, RENDER_AND_SAMPLE, layers, 1)),
+        );
+        let eye_images = [0, format.eyes - 1]
+            .map(|eye| descriptors::layer(&textures[(eye / layers) as usize], eye % layers));
+        let resolved = textures.iter().map(whole).collect();
+        Self { format, eye_images, colour, depth, resolved }
+    }
+
+    pub(super) fn passes(&self) -> impl Iterator<Item = PassTargets<'_>> {
+        self.resolved.iter().map(|resolved| PassTargets {
+            colour: Some(&self.colour),
+            resolved: Some(resolved),
+            depth: Some(&self.depth),
+            multiview_mask: BOTH_EYES.filter(|_| self.format.is_multiview),
+        })
+    }
+}

@@ -1,0 +1,152 @@
+//! The panel, the tools and the dialogs, in egui.
+
+mod dialogs;
+mod inspector;
+mod marks;
+mod model_preview;
+mod panel;
+mod style;
+mod toasts;
+mod toolbar;
+mod tools;
+mod units;
+
+use crate::{display::DisplayState, gestures::MouseGestures, gpu::GuiOverlay};
+use dialogs::Dialogs;
+use egui::{Order, Rect, ViewportId};
+use inspector::Inspector;
+use madake_module::Level;
+use nalgebra::Point2;
+use std::time::Instant;
+use winit::{event::WindowEvent, window::Window};
+
+/// In points: the panel's width, and that of the least picture in which it starts open.
+const PANEL_WIDTH: f32 = 288.0;
+const MIN_WIDTH_FOR_PANEL: f32 = 800.0;
+
+pub(crate) struct Gui {
+    input: egui_winit::State,
+    dialogs: Dialogs,
+    inspector: Inspector,
+    /// The user's choice.
+    wants_panel: Option<bool>,
+    /// The part of the picture that the panel leaves free.
+    scene_rect: Rect,
+    has_panel: bool,
+    has_dialog: bool,
+}
+
+impl Gui {
+    pub(crate) fn new(window: &Window) -> Self {
+        let context = egui::Context::default();
+        style::apply(&context);
+        let input = egui_winit::State::new(context, ViewportId::ROOT, window, None, None, None);
+        let (dialogs, inspector, wants_panel, has_panel, has_dialog) = Default::default();
+        Self {
+            input,
+            dialogs,
+            inspector,
+            wants_panel,
+            scene_rect: Rect::EVERYTHING,
+            has_panel,
+            has_dialog,
+        }
+    }
+
+    /// Returns whether it calls for a new frame.
+    pub(crate) fn handle_event(&mut self, window: &Window, event: &WindowEvent) -> bool {
+        self.input.on_window_event(window, event).repaint
+    }
+
+    pub(crate) fn has_unread_keys(&self) -> bool {
+        let mut events = self.input.egui_input().events.iter();
+        events.any(|event| matches!(event, egui::Event::Key { pressed: true, .. }))
+    }
+
+    pub(crate) fn has_dialog(&self) -> bool {
+        self.has_dialog
+    }
+
+    /// Whether this pixel is the interface's, and not the scene's.
+    pub(crate) fn covers(&self, pixel: Point2<f64>) -> bool {
+        let context = self.input.egui_ctx();
+        let point = egui::pos2(pixel.x as f32, pixel.y as f32) / context.pixels_per_point();
+        let is_on_widget =
+            context.layer_id_at(point).is_some_and(|layer| layer.order != Order::Background);
+        self.has_dialog || is_on_widget || !self.scene_rect.contains(point)
+    }
+
+    /// How many pixels the panel hides at the right.
+    pub(crate) fn panel_width(&self) -> f64 {
+        if self.has_panel {
+            (PANEL_WIDTH * self.input.egui_ctx().pixels_per_point()).into()
+        } else {
+            0.0
+        }
+    }
+
+    /// Acts on the input since the last call. Also returns when it will next change by itself.
+    pub(crate) fn run(
+        &mut self,
+        window: &Window,
+        display: &mut DisplayState,
+        gestures: &mut MouseGestures,
+    ) -> (GuiOverlay, Option<Instant>) {
+        let (context, size, now) =
+            (self.input.egui_ctx().clone(), display.settings.eye_size(), Instant::now());
+        let mut input = self.input.take_egui_input(window);
+        let points = egui::vec2(size.width as f32, size.height as f32)
+            / egui_winit::pixels_per_point(&context, window);
+        input.screen_rect = Some(Rect::from_min_size(egui::Pos2::ZERO, points));
+        if let Some(link) = display.notifications.to_copy.take() {
+            self.input.set_clipboard_text(link);
+            display.notifications.toast(Level::Info, "Copied. Whoever has the link can join.");
+        }
+        let expiry = display.notifications.expire(now);
+        let output = context.run_ui(input, |ui| self.show(ui, display, gestures));
+        self.input.handle_platform_output(window, output.platform_output);
+        let delay =
+            output.viewport_output.get(&ViewportId::ROOT).map(|viewport| viewport.repaint_delay);
+        let overlay = GuiOverlay {
+            size,
+            pixels_per_point: output.pixels_per_point,
+            shapes: context.tessellate(output.shapes, output.pixels_per_point),
+            textures: output.textures_delta,
+        };
+        (overlay, delay.and_then(|delay| now.checked_add(delay)).into_iter().chain(expiry).min())
+    }
+
+    fn show(
+        &mut self,
+        ui: &mut egui::Ui,
+        display: &mut DisplayState,
+        gestures: &mut MouseGestures,
+    ) {
+        let is_in_session = !display.summary.participants.is_empty();
+        let has_panel = is_in_session
+            && self.wants_panel.unwrap_or(ui.available_width() >= MIN_WIDTH_FOR_PANEL);
+        if std::mem::replace(&mut self.has_panel, has_panel) != has_panel {
+            ui.request_repaint();
+        }
+        if has_panel {
+            let panel = egui::Panel::right("panel")
+                .resizable(false)
+                .exact_size(PANEL_WIDTH)
+                .frame(style::panel());
+            panel.show(ui, |ui| panel::show(ui, display, &mut self.inspector, &mut self.dialogs));
+        }
+        self.scene_rect = ui.available_rect_before_wrap();
+        self.has_dialog = self.dialogs.show(ui, display, gestures);
+        if is_in_session {
+            let takes_keys = !self.has_dialog && !ui.egui_wants_keyboard_input();
+            if toolbar::show(ui, self.scene_rect, has_panel, takes_keys, display, gestures) {
+                self.wants_panel = Some(!has_panel);
+            }
+            tools::calibration_prompt(ui, self.scene_rect, takes_keys, display);
+            if !self.has_dialog && display.summary.guidance.is_none() {
+                units::question(ui, self.scene_rect, display, gestures);
+            }
+        }
+        toasts::show(ui, self.scene_rect, display, self.has_dialog);
+    }
+}

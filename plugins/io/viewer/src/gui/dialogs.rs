@@ -1,0 +1,232 @@
+//! What needs an answer: a failure, the trust question, or a line of text. One shows at a time.
+
+use super::model_preview::ModelPreview;
+use super::style::{self, WARNING, primary_button};
+use crate::messages::KernelMessage;
+use crate::scene_graph::PickHit;
+use crate::{command_runner::UserCommand, display::DisplayState, gestures::MouseGestures};
+use egui::{Align, Id, Key, Label, Layout, Modal, RichText, TextEdit, Ui};
+use madake_module::abi::RSome;
+use madake_world::console::{Answer, Question};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// A question can come at any time. So long, no click that was meant for something else answers it.
+const APPROVAL_CLICK_DELAY: Duration = Duration::from_millis(500);
+const DIALOG_WIDTH: f32 = 460.0;
+
+#[derive(Clone, Copy)]
+pub(super) enum PromptKind {
+    Pin(PickHit),
+    Save,
+    Add,
+}
+
+#[derive(Default)]
+pub(super) struct Dialogs {
+    prompt: Option<(PromptKind, String)>,
+    question_shown_at: Option<Instant>,
+    preview: ModelPreview,
+    /// A file that saving would replace, while the user is asked about that.
+    to_replace: Option<String>,
+}
+
+impl Dialogs {
+    pub(super) fn prompt(&mut self, kind: PromptKind) {
+        let folder = || std::env::home_dir().unwrap_or_default();
+        let text = match kind {
+            PromptKind::Pin(_) => Default::default(),
+            PromptKind::Save => {
+                let mut paths = (1..).map(|nth| folder().join(format!("session-{nth}.bar")));
+                paths.find(|path| !path.exists()).unwrap_or_default()
+            }
+            PromptKind::Add => folder().join(""),
+        };
+        self.preview = ModelPreview::default();
+        self.prompt = Some((kind, text.display().to_string()));
+    }
+
+    /// Returns whether there is one.
+    pub(super) fn show(
+        &mut self,
+        ui: &Ui,
+        display: &mut DisplayState,
+        gestures: &mut MouseGestures,
+    ) -> bool {
+        gestures.pending_pin.take().into_iter().for_each(|hit| self.prompt(PromptKind::Pin(hit)));
+        let DisplayState { notifications, to_kernel, .. } = display;
+        if let Some(text) = &notifications.failure {
+            if modal(ui, "failure", |ui| failure(ui, text)) {
+                to_kernel.send(KernelMessage::Quit);
+            }
+        } else if let Some((question, _)) = notifications.questions.front() {
+            let wait = APPROVAL_CLICK_DELAY
+                .saturating_sub(self.question_shown_at.get_or_insert_with(Instant::now).elapsed());
+            if !wait.is_zero() {
+                ui.request_repaint_after(wait);
+            }
+            if let Some(answer) =
+                modal(ui, "question", |ui| ask_approval(ui, question, wait.is_zero()))
+            {
+                notifications
+                    .questions
+                    .pop_front()
+                    .into_iter()
+                    .for_each(|(_, reply)| reply.send(Ok(answer)));
+                self.question_shown_at = None;
+            }
+        } else if let Some(path) = &self.to_replace {
+            match modal(ui, "replace", |ui| ask_to_replace(ui, path)) {
+                None => return true,
+                Some(true) => to_kernel.send_command(UserCommand::Save(path.clone())),
+                Some(false) => self.prompt = Some((PromptKind::Save, path.clone())),
+            }
+            self.to_replace = None;
+        } else if let Some((kind, text)) = &mut self.prompt {
+            let details = |ui: &mut Ui, text: &str| {
+                if let PromptKind::Add = kind {
+                    self.preview.show(ui, Path::new(text.trim()), notifications, to_kernel);
+                }
+            };
+            let answer = modal(ui, "prompt", |ui| prompt(ui, *kind, text, details));
+            let Some(is_accepted) = answer else { return true };
+            let text = text.trim();
+            match *kind {
+                _ if !is_accepted => {}
+                PromptKind::Pin(hit) => {
+                    to_kernel.send_command(UserCommand::AddPin(hit, text.into()))
+                }
+                PromptKind::Save if Path::new(text).is_file() => {
+                    self.to_replace = Some(text.into())
+                }
+                PromptKind::Save => to_kernel.send_command(UserCommand::Save(text.into())),
+                PromptKind::Add => {
+                    to_kernel.send_command(UserCommand::AddFile(text.into(), self.preview.unit))
+                }
+            }
+            ui.request_repaint();
+            self.prompt = None;
+            // Or else the field would swallow the next frame's keys.
+            ui.memory_mut(egui::Memory::stop_text_input);
+        } else {
+            return false;
+        }
+        true
+    }
+}
+
+fn modal<T>(ui: &Ui, name: &str, contents: impl FnOnce(&mut Ui) -> T) -> T {
+    let width = DIALOG_WIDTH.min(ui.content_rect().width() - 60.0).max(0.0);
+    let modal = Modal::new(Id::unique(name)).frame(style::card().inner_margin(20));
+    let sized = |ui: &mut Ui| {
+        ui.set_width(width);
+        ui.spacing_mut().item_spacing.y = 10.0;
+        contents(ui)
+    };
+    modal.show(ui, sized).inner
+}
+
+/// From the right.
+fn buttons<T>(ui: &mut Ui, contents: impl FnOnce(&mut Ui) -> T) -> T {
+    ui.spacing_mut().button_padding = egui::vec2(14.0, 6.0);
+    ui.horizontal(|ui| ui.with_layout(Layout::right_to_left(Align::Center), contents).inner).inner
+}
+
+fn failure(ui: &mut Ui, text: &str) -> bool {
+    ui.heading("Madake cannot go on");
+    ui.add(Label::new(text).selectable(true));
+    buttons(ui, |ui| primary_button(ui, "Close").clicked())
+}
+
+fn ask_approval(ui: &mut Ui, question: &Question, is_enabled: bool) -> Option<Answer> {
+    ui.heading(if question.is_native {
+        "Run code that you do not trust?"
+    } else {
+        "Load a bundle that you do not trust?"
+    });
+    ui.add(Label::new(question.headline.as_str()).selectable(true));
+    if let RSome(warning) = &question.warning {
+        ui.colored_label(WARNING, format!("Warning: {warning}"));
+    }
+    egui::Grid::new("facts").num_columns(2).spacing([14.0, 0.0]).show(ui, |ui| {
+        for [caption, text] in &question.facts {
+            ui.label(RichText::new(caption.as_str()).weak());
+            ui.add(Label::new(text.as_str()).wrap());
+            ui.end_row();
+        }
+    });
+    if let RSome(what) = &question.trust {
+        ui.weak(format!("Trusting the signer covers {what} from now on."));
+    }
+    let advised = if question.is_native { Answer::Ignore } else { Answer::Once };
+    let choices = [
+        (Answer::Ignore, "Ignore"),
+        (Answer::Once, "Load once"),
+        (Answer::Trust, "Trust the signer"),
+    ];
+    let offered = choices
+        .into_iter()
+        .filter(|(answer, _)| *answer != Answer::Trust || question.trust.is_some());
+    let chosen = buttons(ui, |ui| {
+        if !is_enabled {
+            ui.disable();
+        }
+        let mut button = |answer, name| {
+            if answer == advised { primary_button(ui, name) } else { ui.button(name) }
+        };
+        offered.fold(None, |chosen, (answer, name)| {
+            button(answer, name).clicked().then_some(answer).or(chosen)
+        })
+    });
+    chosen
+        .or((is_enabled && ui.input(|input| input.key_pressed(Key::Escape)))
+            .then_some(Answer::Ignore))
+}
+
+/// Returns whether to replace the file, once that is known. Enter does not, since it may have been
+/// pressed twice.
+fn ask_to_replace(ui: &mut Ui, path: &str) -> Option<bool> {
+    ui.heading("Replace this file?");
+    ui.add(Label::new(path).wrap());
+    ui.weak("What it holds will be lost. Only a saved session can be replaced.");
+    let (replaces, keeps) = buttons(ui, |ui| {
+        let keeps = primary_button(ui, "Choose another name").clicked();
+        (ui.button("Replace").clicked(), keeps)
+    });
+    let is_escaped = ui.input(|input| input.key_pressed(Key::Escape));
+    if keeps || is_escaped { Some(false) } else { replaces.then_some(true) }
+}
+
+/// Returns whether the text is accepted, once that is known. `details` goes below the text.
+fn prompt(
+    ui: &mut Ui,
+    kind: PromptKind,
+    text: &mut String,
+    details: impl FnOnce(&mut Ui, &str),
+) -> Option<bool> {
+    let (title, help, verb) = match kind {
+        PromptKind::Pin(_) => ("New pin", "Everyone will see this text.", "Pin"),
+        PromptKind::Save => {
+            ("Save the session", "As a bundle that opens later, marks and all.", "Save")
+        }
+        PromptKind::Add => (
+            "Add for everyone",
+            "The path of a model or a .bar. You can also drop one on the window.",
+            "Add",
+        ),
+    };
+    ui.heading(title);
+    ui.weak(help);
+    let field = ui.add(TextEdit::singleline(text).desired_width(f32::INFINITY).margin(6));
+    let [is_entered, is_escaped] =
+        [Key::Enter, Key::Escape].map(|key| ui.input(|input| input.key_pressed(key)));
+    if ui.memory(|memory| memory.focused().is_none()) {
+        field.request_focus();
+        // It still has the last prompt's cursor.
+        TextEdit::store_state(ui, field.id, Default::default());
+    }
+    details(ui, text);
+    let (accepts, cancels) =
+        buttons(ui, |ui| (primary_button(ui, verb).clicked(), ui.button("Cancel").clicked()));
+    if cancels || is_escaped { Some(false) } else { (accepts || is_entered).then_some(true) }
+}

@@ -1,0 +1,78 @@
+//! Colours, and the small parts that the interface is made of.
+
+use egui::{Color32, Frame, Label, Response, RichText, Sense, Sides, Stroke, TextStyle, Ui, vec2};
+use madake_world::Colour;
+
+pub(super) const ACCENT: Color32 = Color32::from_rgb(38, 118, 222);
+pub(super) const WARNING: Color32 = Color32::from_rgb(255, 190, 90);
+pub(super) const ROW_HEIGHT: f32 = 24.0;
+const BACKGROUND: Color32 = Color32::from_rgb(27, 29, 34);
+const BORDER: Color32 = Color32::from_rgb(52, 55, 63);
+
+pub(super) fn apply(context: &egui::Context) {
+    context.set_theme(egui::Theme::Dark);
+    context.all_styles_mut(|style| {
+        let sizes = [
+            (TextStyle::Body, 14.0),
+            (TextStyle::Button, 14.0),
+            (TextStyle::Small, 12.0),
+            (TextStyle::Heading, 19.0),
+        ];
+        style
+            .text_styles
+            .extend(sizes.map(|(kind, size)| (kind, egui::FontId::proportional(size))));
+        style.interaction.selectable_labels = false;
+        let (spacing, visuals) = (&mut style.spacing, &mut style.visuals);
+        (spacing.item_spacing, spacing.button_padding) = (vec2(6.0, 5.0), vec2(9.0, 3.0));
+        (spacing.interact_size, spacing.slider_width) = (vec2(ROW_HEIGHT, ROW_HEIGHT), 128.0);
+        (visuals.panel_fill, visuals.window_fill, visuals.window_stroke.color) =
+            (BACKGROUND, BACKGROUND, BORDER);
+        (visuals.selection.bg_fill, visuals.selection.stroke.color) =
+            (Color32::from_rgb(44, 84, 140), Color32::WHITE);
+        visuals.weak_text_color = Some(Color32::from_gray(155));
+        visuals.text_cursor.blink = false;
+        let widgets = &mut visuals.widgets;
+        (widgets.inactive.bg_fill, widgets.inactive.weak_bg_fill) = (BORDER, BORDER);
+        (widgets.noninteractive.bg_stroke.color, widgets.noninteractive.fg_stroke.color) =
+            (BORDER, Color32::from_gray(225));
+        widgets.inactive.fg_stroke.color = Color32::from_gray(225);
+    });
+}
+
+pub(super) fn panel() -> Frame {
+    Frame::new().fill(BACKGROUND).inner_margin(12)
+}
+
+/// For what floats over the scene.
+pub(super) fn card() -> Frame {
+    Frame::new().fill(BACKGROUND).stroke(Stroke::new(1.0, BORDER)).corner_radius(8).inner_margin(8)
+}
+
+pub(super) fn small_text(ui: &mut Ui, text: impl Into<String>) -> Response {
+    ui.add(Label::new(RichText::new(text).small().weak()).truncate())
+}
+
+pub(super) fn primary_button(ui: &mut Ui, text: &str) -> Response {
+    ui.add(egui::Button::new(RichText::new(text).color(Color32::WHITE)).fill(ACCENT))
+}
+
+/// The left side gives way to the right, which is filled from its end.
+pub(super) fn row<L, R>(
+    ui: &mut Ui,
+    left: impl FnOnce(&mut Ui) -> L,
+    right: impl FnOnce(&mut Ui) -> R,
+) -> (L, R) {
+    Sides::new().height(ROW_HEIGHT).shrink_left().truncate().show(ui, left, right)
+}
+
+/// With no colour, it is a ring.
+pub(super) fn dot(ui: &mut Ui, colour: Option<Colour>, radius: f32, sense: Sense) -> Response {
+    let (rect, response) = ui.allocate_exact_size(vec2(2.0 * radius, ROW_HEIGHT), sense);
+    match colour.map(|colour| colour.map(|channel| (channel * 255.0) as u8)) {
+        Some([red, green, blue, _]) => {
+            ui.painter().circle_filled(rect.center(), radius, Color32::from_rgb(red, green, blue))
+        }
+        None => ui.painter().circle_stroke(rect.center(), radius - 1.0, (1.0, Color32::GRAY)),
+    };
+    response
+}

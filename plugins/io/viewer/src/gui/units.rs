@@ -1,0 +1,72 @@
+//! Choosing a model's unit, and the question that a ruler asks where that is not known.
+
+use super::style;
+use crate::gestures::{MouseGestures, MouseTool};
+use crate::{command_runner::UserCommand, display::DisplayState};
+use egui::{Align2, Area, Button, Id, Rect, Ui};
+use madake_kit::{Unit, describe_size, follows_example, is_plausible};
+use madake_world::units::ModelSize;
+
+/// In points from the top, which leaves room for the toolbar.
+const QUESTION_TOP: f32 = 64.0;
+
+/// A button for each unit, with the present one selected. Returns the metres to the one that is clicked.
+pub(super) fn buttons(ui: &mut Ui, size: ModelSize) -> Option<f64> {
+    let mut chosen = None;
+    for unit in Unit::ALL {
+        let button = Button::new(unit.name).selected(unit.metres == size.scale);
+        if ui.add(button).on_hover_text(describe_size(size.edges, unit.metres)).clicked() {
+            chosen = Some(unit.metres);
+        }
+    }
+    chosen
+}
+
+/// Shows while a ruler is on a model whose unit is not known, or is about to be.
+pub(super) fn question(
+    ui: &Ui,
+    scene_rect: Rect,
+    display: &DisplayState,
+    gestures: &MouseGestures,
+) {
+    let is_measuring = gestures.tool() == MouseTool::Measure;
+    let mut unknown = display.scene.unknown_units();
+    let Some((object, size, _)) = unknown.find(|(.., has_ruler)| is_measuring || *has_ruler) else {
+        return;
+    };
+    let Some(info) = display.summary.object(object) else { return };
+    let advised = [1.0, 0.001].into_iter().find(|metres| is_plausible(size.edges, *metres));
+    // Files that were taken in one unit are mostly wrong together.
+    let alike = Vec::from_iter(
+        display
+            .scene
+            .unknown_units()
+            .filter(|(id, other, _)| *id != object && other.scale == size.scale),
+    );
+
+    let area = Area::new(Id::unique("unit")).fade_in(false).pivot(Align2::CENTER_TOP);
+    area.fixed_pos(scene_rect.center_top() + egui::vec2(0.0, QUESTION_TOP)).show(ui, |ui| {
+        style::card().inner_margin(12).show(ui, |ui| {
+            ui.strong(format!("In which unit is the file of {:.40}?", info.name));
+            ui.weak(if alike.is_empty() {
+                "Your answer holds for everyone."
+            } else {
+                "Your answer holds for everyone, and for the other models that it fits."
+            });
+            for unit in Unit::ALL {
+                let text =
+                    format!("{}: it is {}", unit.name, describe_size(size.edges, unit.metres));
+                let is_advised = advised == Some(unit.metres);
+                let button =
+                    if is_advised { style::primary_button(ui, &text) } else { ui.button(text) };
+                if button.clicked() {
+                    let fitting =
+                        alike.iter().filter(|(_, other, _)| follows_example(*other, unit.metres));
+                    for id in fitting.map(|(id, ..)| *id).chain([object]) {
+                        display.to_kernel.send_command(UserCommand::SetUnit(id, unit.metres));
+                    }
+                }
+            }
+        });
+    });
+}

@@ -1,0 +1,109 @@
+//! Finds the figure for each shape in the scene, and has model files read.
+
+use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender};
+use crate::primitives::{self, Primitives};
+use crate::render_model::RenderModel;
+use crate::text_raster;
+use madake_module::Waker;
+use madake_module::abi::{RArc, RString};
+use madake_world::bundles::Digest;
+use madake_world::scene::{ModelFile, Triangles};
+use std::collections::HashMap;
+use std::sync::{Arc, mpsc};
+
+#[derive(Clone)]
+pub(crate) enum ModelStatus {
+    Loading,
+    Loaded(Arc<RenderModel>),
+    Unreadable,
+}
+
+#[derive(Default)]
+struct CacheGeneration {
+    files: HashMap<(Digest, RString), ModelStatus>,
+    /// By address, which stays unique while the mesh is held here.
+    meshes: HashMap<*const Triangles, (RArc<Triangles>, Arc<RenderModel>)>,
+    texts: HashMap<String, (Arc<RenderModel>, [f64; 2])>,
+}
+
+pub(crate) struct MeshCache {
+    pub(crate) primitives: Primitives,
+    /// What has been asked for since the last [`tidy`](Self::tidy), and what before.
+    current: CacheGeneration,
+    previous: CacheGeneration,
+    to_read: mpsc::Sender<RArc<ModelFile>>,
+}
+
+impl MeshCache {
+    /// Each file comes back as an [`Order::Figure`].
+    pub(crate) fn new(to_kernel: KernelSender, to_display: DisplaySender) -> Self {
+        let (to_read, queue) = mpsc::channel();
+        std::thread::spawn(move || {
+            for file in queue {
+                let status =
+                    read(&file, &to_kernel).map_or(ModelStatus::Unreadable, ModelStatus::Loaded);
+                to_display.send(DisplayMessage::ModelLoaded(file, status));
+            }
+        });
+        let (primitives, current, previous) = Default::default();
+        Self { primitives, current, previous, to_read }
+    }
+
+    pub(crate) fn is_loading(&self) -> bool {
+        self.previous.files.values().any(|file| matches!(file, ModelStatus::Loading))
+    }
+
+    pub(crate) fn finish_loading(&mut self, file: &ModelFile, loaded: ModelStatus) {
+        self.previous
+            .files
+            .entry((file.bundle, file.path.clone()))
+            .and_modify(|status| *status = loaded);
+    }
+
+    pub(crate) fn mesh(&mut self, mesh: &RArc<Triangles>) -> Arc<RenderModel> {
+        let convert = || (mesh.clone(), primitives::from_triangles(mesh));
+        let entry = self.current.meshes.entry(&**mesh);
+        entry
+            .or_insert_with_key(|key| self.previous.meshes.remove(key).unwrap_or_else(convert))
+            .1
+            .clone()
+    }
+
+    /// A line in white, and its width and height in its own units.
+    pub(crate) fn text(&mut self, text: &str) -> (Arc<RenderModel>, [f64; 2]) {
+        let write = || {
+            let texture = text_raster::rasterise_white(text);
+            let size = [texture.width, texture.height].map(f64::from);
+            (primitives::textured_quad(texture), size)
+        };
+        let entry = self.current.texts.entry(text.into());
+        entry
+            .or_insert_with_key(|key| self.previous.texts.remove(key).unwrap_or_else(write))
+            .clone()
+    }
+
+    pub(crate) fn file(&mut self, file: &RArc<ModelFile>) -> ModelStatus {
+        let ask = || {
+            self.to_read
+                .send(file.clone())
+                .map_or(ModelStatus::Unreadable, |()| ModelStatus::Loading)
+        };
+        let entry = self.current.files.entry((file.bundle, file.path.clone()));
+        entry.or_insert_with_key(|key| self.previous.files.remove(key).unwrap_or_else(ask)).clone()
+    }
+
+    /// Drops whatever has not been asked for since the last call.
+    pub(crate) fn evict_unused(&mut self) {
+        self.previous = std::mem::take(&mut self.current);
+    }
+}
+
+fn read(file: &RArc<ModelFile>, to_kernel: &KernelSender) -> Option<Arc<RenderModel>> {
+    let (wake, woken) = mpsc::channel();
+    let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
+    to_kernel.send(KernelMessage::ReadModel(file.clone(), reply));
+    woken.recv().ok()?;
+    let model = ticket.redeem()?.inspect_err(|why| to_kernel.warn(why)).ok()?;
+    model.warnings.iter().for_each(|warning| to_kernel.warn(warning));
+    Some(RenderModel::new(model))
+}

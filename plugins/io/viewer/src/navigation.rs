@@ -1,0 +1,69 @@
+//! Who moves the camera: the scene, the user, or somebody whom the user follows.
+
+use crate::camera::Camera;
+use crate::scene_graph::SceneGraph;
+use madake_module::{Result, Time};
+use madake_world::{Motion, PeerId, viewer::Aim};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NavigationMode {
+    /// Keeps the whole scene in view, or what an object asks to be.
+    AutoFit,
+    Free,
+    Following(PeerId),
+}
+
+pub(crate) struct Navigation {
+    pub(crate) camera: Camera,
+    pub(crate) mode: NavigationMode,
+    /// In the room.
+    pub(crate) head: Option<Motion>,
+}
+
+impl Navigation {
+    pub(crate) fn new(camera: Camera) -> Self {
+        Self { camera, mode: NavigationMode::AutoFit, head: None }
+    }
+
+    /// The user takes over.
+    pub(crate) fn take_control(&mut self) -> &mut Camera {
+        self.mode = NavigationMode::Free;
+        &mut self.camera
+    }
+
+    pub(crate) fn aim(&mut self, aim: Aim, scene: &SceneGraph) -> Result<()> {
+        self.mode = match aim {
+            Aim::From(eye, target) if self.camera.aim(eye.into(), target.into()) => {
+                NavigationMode::Free
+            }
+            Aim::From(..) => return Err("the eye and the target must be two finite points".into()),
+            Aim::Follow(peer) if scene.head_of(peer).is_some() => NavigationMode::Following(peer),
+            Aim::Follow(_) => {
+                return Err("only another participant who shows an avatar can be followed".into());
+            }
+        };
+        Ok(())
+    }
+
+    pub(crate) fn advance(&mut self, scene: &SceneGraph, time: Time) {
+        self.camera.head = self.head.map(|head| crate::geometry::isometry(head.at(time)));
+        match self.mode {
+            NavigationMode::AutoFit => match scene.viewpoint() {
+                Some((side, bounds)) => {
+                    self.camera.aim(bounds.centre + side, bounds.centre);
+                    self.camera.fit(bounds);
+                }
+                None => scene.extent.into_iter().for_each(|extent| self.camera.fit(extent.bounds)),
+            },
+            NavigationMode::Following(peer) => match scene.head_of(peer) {
+                Some((_, head)) => self.camera.follow(&head.frame),
+                None => self.mode = NavigationMode::Free,
+            },
+            NavigationMode::Free => {}
+        }
+    }
+
+    pub(crate) fn rests_from(&self, time: Time) -> bool {
+        self.head.is_none_or(|head| head.rests_from(time))
+    }
+}

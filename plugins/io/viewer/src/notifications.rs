@@ -1,0 +1,79 @@
+//! What the program has said to the user, and is still to be shown or answered.
+
+use madake_module::{Level, Reply, Result};
+use madake_world::console::{Answer, Question, Word};
+use madake_world::units::ModelSize;
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+const MAX_TOASTS: usize = 4;
+const MAX_TOAST_CHARACTERS: usize = 300;
+
+pub(crate) struct Toast {
+    pub(crate) level: Level,
+    pub(crate) text: String,
+    pub(crate) expires_at: Instant,
+}
+
+pub(crate) struct ProgressToast {
+    pub(crate) text: String,
+    pub(crate) fraction: Option<f32>,
+    /// A download that fails says no more.
+    pub(crate) expires_at: Instant,
+}
+
+#[derive(Default)]
+pub(crate) struct Notifications {
+    pub(crate) toasts: VecDeque<Toast>,
+    pub(crate) progress: Option<ProgressToast>,
+    pub(crate) questions: VecDeque<(Question, Reply<Answer>)>,
+    pub(crate) failure: Option<String>,
+    pub(crate) to_copy: Option<String>,
+    /// How large the model file at this path would be if it were added, or why it cannot be read.
+    pub(crate) preview: Option<(PathBuf, Result<ModelSize>)>,
+}
+
+impl Notifications {
+    pub(crate) fn receive(&mut self, word: Word) {
+        match word {
+            Word::Note(level, text) => self.toast(level, &text),
+            Word::Progress(text, fraction) => {
+                let (fraction, expires_at) =
+                    (fraction.into_option(), Instant::now() + Duration::from_secs(15));
+                self.progress = (fraction != Some(1.0)).then(|| ProgressToast {
+                    text: text.into(),
+                    fraction,
+                    expires_at,
+                });
+            }
+            Word::Ask(question, reply) => self.questions.push_back((question, reply)),
+            Word::Failure(text) => self.failure = Some(text.into()),
+        }
+    }
+
+    pub(crate) fn toast(&mut self, level: Level, text: &str) {
+        let text = format!("{text:.MAX_TOAST_CHARACTERS$}");
+        self.toasts.retain(|toast| toast.text != text);
+        if self.toasts.len() == MAX_TOASTS {
+            self.toasts.pop_front();
+        }
+        let seconds = if level == Level::Info { 4 } else { 12 };
+        self.toasts.push_back(Toast {
+            level,
+            text,
+            expires_at: Instant::now() + Duration::from_secs(seconds),
+        });
+    }
+
+    /// Drops what is out of date, and returns when there will be more to drop.
+    pub(crate) fn expire(&mut self, now: Instant) -> Option<Instant> {
+        self.toasts.retain(|toast| toast.expires_at > now);
+        self.progress.take_if(|progress| progress.expires_at <= now);
+        self.toasts
+            .iter()
+            .map(|toast| toast.expires_at)
+            .chain(self.progress.as_ref().map(|progress| progress.expires_at))
+            .min()
+    }
+}

@@ -1,0 +1,176 @@
+//! Triangles to draw, with what it takes to frame, ground, cut and pick them quickly.
+
+use crate::geometry::{Ray, Sphere};
+use madake_module::abi::RArc;
+use madake_world::models::{Mesh, Model};
+use madake_world::scene::Weights;
+use nalgebra::{Point3, Vector3};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Files list triangles in some order of place, so a run of this many is small, and most rays miss it.
+const CLUSTER_SIZE: usize = 256;
+
+/// Whether a surface has an inside, which a cut then shows as solid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Solidity {
+    Open,
+    Closed,
+    /// Closed, and wound clockwise as seen from outside.
+    InsideOut,
+}
+
+pub(crate) struct RenderModel {
+    pub(crate) model: RArc<Model>,
+    pub(crate) solidity: Solidity,
+    /// Its farthest vertices in 26 directions.
+    pub(crate) extremes: Vec<Point3<f64>>,
+    /// How far its vertices are from its origin.
+    radius: f64,
+    /// How far each morph target moves any of them.
+    morph_radii: Weights,
+    /// For each mesh, a sphere around each run of its triangles.
+    clusters: Vec<Vec<Sphere>>,
+}
+
+pub(crate) struct Intersection {
+    pub(crate) distance: f64,
+    /// Of any length, and towards the ray.
+    pub(crate) normal: Vector3<f64>,
+    pub(crate) is_from_inside: bool,
+}
+
+fn corners(mesh: &Mesh, triangle: &[u32; 3]) -> [Point3<f64>; 3] {
+    triangle.map(|index| Point3::from(mesh.vertices[index as usize].position).cast())
+}
+
+impl RenderModel {
+    /// It goes through every vertex, so for a file it belongs on another thread than the window's.
+    pub(crate) fn new(model: RArc<Model>) -> Arc<Self> {
+        let bounding_sphere = |mesh: &Mesh, cluster: &[[u32; 3]]| {
+            let points = cluster.iter().flat_map(|triangle| corners(mesh, triangle));
+            let everything = (Point3::from([f64::MAX; 3]), Point3::from([f64::MIN; 3]));
+            let (low, high) =
+                points.fold(everything, |(low, high), point| (low.inf(&point), high.sup(&point)));
+            Sphere { centre: nalgebra::center(&low, &high), radius: (high - low).norm() / 2.0 }
+        };
+        let clusters = |mesh: &Mesh| {
+            mesh.triangles
+                .chunks(CLUSTER_SIZE)
+                .map(|cluster| bounding_sphere(mesh, cluster))
+                .collect()
+        };
+        let morph_radius = |nth: usize| {
+            let shifts = model.meshes.iter().filter_map(|mesh| mesh.targets.get(nth)).flatten();
+            shifts.map(|delta| Vector3::from(delta.position).norm()).fold(0.0, f32::max)
+        };
+        let vertices = model.meshes.iter().flat_map(|mesh| &mesh.vertices);
+        let points = vertices.map(|vertex| Point3::from(vertex.position).cast::<f64>());
+        Arc::new(Self {
+            solidity: solidity(&model),
+            radius: points.clone().map(|point| point.coords.norm()).fold(0.0, f64::max),
+            extremes: extremes(points),
+            morph_radii: std::array::from_fn(morph_radius),
+            clusters: model.meshes.iter().map(clusters).collect(),
+            model,
+        })
+    }
+
+    pub(crate) fn bounds(&self, weights: &Weights) -> Sphere {
+        Sphere { centre: Point3::origin(), radius: self.radius + self.morph_radius(weights) }
+    }
+
+    /// Where a ray first meets it within a span.
+    pub(crate) fn intersect(
+        &self,
+        ray: &Ray,
+        span: &Range<f64>,
+        weights: &Weights,
+    ) -> Option<Intersection> {
+        let morph_radius = self.morph_radius(weights);
+        let is_near = |sphere: &Sphere| {
+            ray.passes_through(Sphere { radius: sphere.radius + morph_radius, ..*sphere })
+        };
+        let candidates =
+            self.model.meshes.iter().zip(&self.clusters).flat_map(|(mesh, spheres)| {
+                let clusters = mesh
+                    .triangles
+                    .chunks(CLUSTER_SIZE)
+                    .zip(spheres)
+                    .filter(|(_, sphere)| is_near(sphere));
+                clusters
+                    .flat_map(|(cluster, _)| cluster)
+                    .map(|triangle| morphed(mesh, triangle, weights))
+            });
+        let hits = candidates.filter_map(|triangle| {
+            Some((
+                ray.intersect_triangle(triangle).filter(|distance| span.contains(distance))?,
+                triangle,
+            ))
+        });
+        let (distance, [a, b, c]) = hits.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let normal = (b - a).cross(&(c - a));
+        let is_back = normal.dot(&ray.direction) > 0.0;
+        Some(Intersection {
+            distance,
+            normal: if is_back { -normal } else { normal },
+            is_from_inside: self.solidity
+                == if is_back { Solidity::Closed } else { Solidity::InsideOut },
+        })
+    }
+
+    fn morph_radius(&self, weights: &Weights) -> f64 {
+        self.morph_radii
+            .iter()
+            .zip(weights)
+            .map(|(morph_radius, weight)| f64::from(morph_radius * weight.abs()))
+            .sum()
+    }
+}
+
+fn morphed(mesh: &Mesh, triangle: &[u32; 3], weights: &Weights) -> [Point3<f64>; 3] {
+    let mut points = corners(mesh, triangle);
+    for (target, weight) in mesh.targets.iter().zip(weights) {
+        for (point, index) in points.iter_mut().zip(triangle) {
+            *point += (Vector3::from(target[*index as usize].position) * *weight).cast();
+        }
+    }
+    points
+}
+
+fn extremes(points: impl Iterator<Item = Point3<f64>>) -> Vec<Point3<f64>> {
+    let directions =
+        (0..27).filter(|cell| *cell != 13).map(|cell| [cell % 3, cell / 3 % 3, cell / 9]);
+    let no_extreme_yet = |steps: [u8; 3]| {
+        (Vector3::from(steps.map(f64::from)).add_scalar(-1.0), f64::MIN, Point3::origin())
+    };
+    let mut best = Vec::from_iter(directions.map(no_extreme_yet));
+    for point in points {
+        for (direction, farthest, extreme) in &mut best {
+            if direction.dot(&point.coords) > *farthest {
+                (*farthest, *extreme) = (direction.dot(&point.coords), point);
+            }
+        }
+    }
+    let mut extremes = Vec::new();
+    for (.., point) in best {
+        extremes.extend((!extremes.contains(&point)).then_some(point));
+    }
+    extremes
+}
+
+/// The faces of a closed surface that is wound one way cancel out. A scan's small holes pass.
+fn solidity(model: &Model) -> Solidity {
+    let (mut sum, mut area, mut volume) = (Vector3::zeros(), 0.0, 0.0);
+    for mesh in &model.meshes {
+        for [a, b, c] in mesh.triangles.iter().map(|triangle| corners(mesh, triangle)) {
+            let face = (b - a).cross(&(c - a));
+            (sum, area, volume) = (sum + face, area + face.norm(), volume + face.dot(&a.coords));
+        }
+    }
+    match () {
+        () if sum.norm() > area * 2e-3 => Solidity::Open,
+        () if volume >= 0.0 => Solidity::Closed,
+        () => Solidity::InsideOut,
+    }
+}

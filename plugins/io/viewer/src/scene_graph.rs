@@ -1,0 +1,319 @@
+//! The scene at one instant: for drawing, for framing and for picking.
+
+mod nodes;
+
+pub(crate) use nodes::{NodeShape, SceneNode, UNTINTED, snapshots_equal};
+
+use crate::geometry::{Plane, Ray, Sphere, isometry};
+use crate::mesh_cache::MeshCache;
+use crate::render_model::RenderModel;
+use madake_kit::{NoLength, RulerEnd, has_known_unit, ruler_length};
+use madake_module::Time;
+use madake_world::scene::{Piece, PieceId};
+use madake_world::{Axes, Motion, Part, PeerId, directory::ObjectId, units::ModelSize};
+use nalgebra::{Matrix4, Point3, Similarity3, Vector3};
+use std::sync::Arc;
+
+/// A placeholder's edge: this share of the rest of the scene's radius, or alone this many metres.
+const PLACEHOLDER_SIZE: f64 = 0.3;
+/// A longer chain of parts and anchors is taken for a loop.
+const MAX_HIERARCHY_DEPTH: usize = 8;
+
+/// Where an item is.
+#[derive(Clone, Copy)]
+pub(crate) struct NodePlacement {
+    /// From its part to the world.
+    pub(crate) frame: Similarity3<f64>,
+    /// From its figure to the world.
+    pub(crate) transform: Matrix4<f64>,
+    pub(crate) bounds: Sphere,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct PickHit {
+    pub(crate) piece: PieceId,
+    pub(crate) point: Point3<f64>,
+    /// The same point and the surface's normal, relative to the part.
+    pub(crate) local: Point3<f64>,
+    pub(crate) normal: Vector3<f64>,
+    /// Metres to the unit that the part's model had then, which may be corrected before a mark is made.
+    pub(crate) model_scale: Option<f64>,
+}
+
+/// Around all that has been seen of the present objects, so that a moving one makes neither the view
+/// nor the ground breathe. Avatars, styluses and marks do not count.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct SceneExtent {
+    pub(crate) bounds: Sphere,
+    pub(crate) floor: f64,
+}
+
+#[derive(Default)]
+pub(crate) struct SceneGraph {
+    /// In the order of their ids.
+    nodes: Vec<SceneNode>,
+    placements: Vec<Option<NodePlacement>>,
+    /// The items whose spots may be out of date.
+    dirty: Vec<usize>,
+    pub(crate) extent: Option<SceneExtent>,
+    /// Rises whenever anything may have moved or changed.
+    pub(crate) revision: u64,
+}
+
+impl SceneGraph {
+    /// Returns whether a model has been given another unit.
+    pub(crate) fn set(&mut self, pieces: &[Piece], mesh_cache: &mut MeshCache) -> bool {
+        let old = std::mem::replace(&mut self.nodes, nodes::build_nodes(pieces, mesh_cache));
+        let content_key = |node: &SceneNode| {
+            node.is_content().then(|| (node.id, std::mem::discriminant(&node.shape)))
+        };
+        let has_new_unit = self.nodes.iter().any(|node| {
+            let Some(size) = node.model else { return false };
+            let before = old.binary_search_by_key(&node.id, |old_node| old_node.id).ok();
+            before
+                .and_then(|index| old[index].model)
+                .is_some_and(|old_size| old_size.scale != size.scale)
+        });
+        if has_new_unit
+            || !old.iter().filter_map(content_key).eq(self.nodes.iter().filter_map(content_key))
+        {
+            self.extent = None;
+        }
+        // A click before the next frame must find what is on the screen.
+        let mut shown = old.iter().zip(&self.placements).peekable();
+        let placements = self.nodes.iter().map(|node| {
+            while shown.next_if(|(old_node, _)| old_node.id < node.id).is_some() {}
+            *shown.next_if(|(old_node, _)| old_node.id == node.id)?.1
+        });
+        self.placements = placements.collect();
+        self.mark_all_dirty();
+        self.revision += 1;
+        has_new_unit
+    }
+
+    /// The extent is then taken afresh.
+    pub(crate) fn reset_extent(&mut self) {
+        self.extent = None;
+        self.mark_all_dirty();
+    }
+
+    /// Everything is then placed anew.
+    pub(crate) fn mark_all_dirty(&mut self) {
+        self.dirty = (0..self.nodes.len()).collect();
+    }
+
+    pub(crate) fn is_moving(&self) -> bool {
+        !self.dirty.is_empty()
+    }
+
+    pub(crate) fn advance(&mut self, time: Time) {
+        let mut dirty = std::mem::take(&mut self.dirty);
+        self.revision += u64::from(!dirty.is_empty());
+        let is_placeholder =
+            |index: &&usize| matches!(self.nodes[**index].shape, NodeShape::Placeholder(_));
+        let (placeholders, others): (Vec<_>, Vec<_>) = dirty.iter().partition(is_placeholder);
+        others.into_iter().for_each(|index| self.update_placement(index, time, 0.0));
+        if !placeholders.is_empty() {
+            let solid = self.placed().filter(|(node, _)| {
+                node.is_content() && matches!(node.shape, NodeShape::Solid { .. })
+            });
+            let bounds = solid.map(|(_, placement)| placement.bounds).reduce(Sphere::union);
+            let edge = PLACEHOLDER_SIZE * bounds.map_or(1.0, |bounds| bounds.radius);
+            placeholders.into_iter().for_each(|index| self.update_placement(index, time, edge));
+        }
+        dirty.retain(|index| {
+            !self.self_and_ancestors(*index).all(|node| node.motion.rests_from(time))
+        });
+        self.dirty = dirty;
+    }
+
+    pub(crate) fn placed(&self) -> impl Iterator<Item = (&SceneNode, &NodePlacement)> {
+        self.nodes
+            .iter()
+            .zip(&self.placements)
+            .filter_map(|(node, placement)| Some((node, placement.as_ref()?)))
+    }
+
+    pub(crate) fn get(&self, id: PieceId) -> Option<(&SceneNode, &NodePlacement)> {
+        self.at(self.nodes.binary_search_by_key(&id, |node| node.id).ok()?)
+    }
+
+    pub(crate) fn body(&self, object: ObjectId) -> Option<(&SceneNode, &NodePlacement)> {
+        self.get(PieceId { object, part: Part::BODY })
+    }
+
+    pub(crate) fn motion_of(&self, object: ObjectId) -> Option<Motion> {
+        self.body(object).map(|(node, _)| node.motion)
+    }
+
+    /// Around what can be seen of an object, or with none of all.
+    pub(crate) fn bounds_of(&self, object: Option<ObjectId>) -> Option<Sphere> {
+        let wanted =
+            |node: &SceneNode| node.is_content() && object.is_none_or(|id| id == node.id.object);
+        self.placed()
+            .filter(|(node, _)| wanted(node))
+            .map(|(_, placement)| placement.bounds)
+            .reduce(Sphere::union)
+    }
+
+    pub(crate) fn head_of(&self, peer: PeerId) -> Option<(&SceneNode, &NodePlacement)> {
+        let mut bodies = self.placed().filter(|(node, _)| node.id.part == Part::BODY);
+        bodies.find(|(node, _)| node.avatar_of == Some(peer) && node.shape.render_model().is_some())
+    }
+
+    /// What moves when the user takes hold of an object, if that is not its body.
+    pub(crate) fn handle_of(&self, object: ObjectId) -> Option<(&SceneNode, &NodePlacement)> {
+        self.placed().find(|(node, _)| node.id.object == object && node.is_handle)
+    }
+
+    /// The direction from which the scene asks to be seen, and what is then to be in view.
+    pub(crate) fn viewpoint(&self) -> Option<(Vector3<f64>, Sphere)> {
+        self.placed().find_map(|(node, NodePlacement { frame, .. })| {
+            let NodeShape::Viewpoint(radius) = node.shape else { return None };
+            let view = Sphere { centre: Point3::origin(), radius }.transformed_by(frame);
+            Some((frame * Vector3::z(), view)).filter(|_| !node.is_personal)
+        })
+    }
+
+    /// The frame of the plane that cuts an item.
+    pub(crate) fn cut_of(&self, node: &SceneNode) -> Option<&Similarity3<f64>> {
+        self.at(node.cut?).map(|(_, placement)| &placement.frame)
+    }
+
+    /// A ruler's far end, and its length at the natural size of what it is attached to.
+    pub(crate) fn measure(
+        &self,
+        ruler: &SceneNode,
+        start: &NodePlacement,
+    ) -> Option<(Point3<f64>, Result<f64, NoLength>)> {
+        let NodeShape::Ruler(part) = ruler.shape else { return None };
+        let (far, end) = self.get(PieceId { part, ..ruler.id })?;
+        let ends = [(ruler, start), (far, end)].map(|(node, placement)| RulerEnd {
+            position: placement.bounds.centre.into(),
+            object: node.anchor.unwrap_or(node.id.object),
+            scale: placement.frame.scaling(),
+            has_known_unit: !node.is_on_unknown_unit,
+        });
+        Some((end.bounds.centre, ruler_length(ends)))
+    }
+
+    /// The models whose units are not known, each with whether a ruler is on it.
+    pub(crate) fn unknown_units(&self) -> impl Iterator<Item = (ObjectId, ModelSize, bool)> {
+        self.nodes.iter().filter_map(|node| {
+            let size = node.model.filter(|size| !has_known_unit(*size))?;
+            Some((node.id.object, size, node.has_ruler))
+        })
+    }
+
+    /// Where the point of an earlier hit is in the world now.
+    pub(crate) fn current_position(&self, hit: PickHit) -> Option<Point3<f64>> {
+        let (node, placement) = self.get(hit.piece)?;
+        let unit_ratio =
+            node.model.zip(hit.model_scale).map_or(1.0, |(now, then)| now.scale / then);
+        Some(placement.frame * (hit.local * unit_ratio))
+    }
+
+    /// The first surface that a ray meets. It passes through avatars, styluses, marks and what is cut away.
+    pub(crate) fn pick(&self, ray: &Ray) -> Option<PickHit> {
+        let candidates = self
+            .placed()
+            .filter(|(node, placement)| node.is_content() && ray.passes_through(placement.bounds));
+        let hits = candidates.filter_map(|(node, placement)| {
+            Some((self.intersect(node, placement, ray)?, node, placement))
+        });
+        let ((distance, normal), node, placement) = hits.min_by(|a, b| a.0.0.total_cmp(&b.0.0))?;
+        let (point, normal) =
+            (ray.at(distance), placement.frame.inverse_transform_vector(&normal).normalize());
+        Some(PickHit {
+            piece: node.id,
+            point,
+            local: placement.frame.inverse_transform_point(&point),
+            normal,
+            model_scale: node.model.map(|size| size.scale),
+        })
+    }
+
+    fn intersect(
+        &self,
+        node: &SceneNode,
+        placement: &NodePlacement,
+        ray: &Ray,
+    ) -> Option<(f64, Vector3<f64>)> {
+        let (inverse, cut) = (placement.transform.try_inverse()?, self.cut_of(node).map(Plane::of));
+        let origin = inverse.transform_point(&ray.origin);
+        let local = Ray { origin, direction: inverse.transform_vector(&ray.direction) };
+        let span = cut.map_or(0.0..f64::INFINITY, |plane| ray.span_below(plane));
+        let intersection = node.shape.render_model()?.intersect(&local, &span, &node.weights)?;
+        Some(match cut.filter(|_| intersection.is_from_inside && span.start > 0.0) {
+            Some(plane) => (span.start, plane.normal),
+            None => (
+                intersection.distance,
+                inverse.fixed_view::<3, 3>(0, 0).tr_mul(&intersection.normal),
+            ),
+        })
+    }
+
+    fn at(&self, index: usize) -> Option<(&SceneNode, &NodePlacement)> {
+        Some((&self.nodes[index], self.placements[index].as_ref()?))
+    }
+
+    /// An item, what it moves with, and so on.
+    fn self_and_ancestors(&self, index: usize) -> impl Iterator<Item = &SceneNode> {
+        std::iter::successors(Some(&self.nodes[index]), |node| Some(&self.nodes[node.parent?]))
+            .take(MAX_HIERARCHY_DEPTH)
+    }
+
+    fn update_placement(&mut self, index: usize, time: Time, placeholder: f64) {
+        let own = |SceneNode { motion, .. }: &SceneNode| {
+            Similarity3::from_isometry(isometry(motion.at(time)), motion.scale_at(time))
+        };
+        let is_rooted = self.self_and_ancestors(index).any(|node| node.parent.is_none());
+        let frame = self.self_and_ancestors(index).map(own).reduce(|inner, outer| outer * inner);
+        self.placements[index] = None;
+        let Some(frame) = frame.filter(|_| is_rooted) else { return };
+        let node = &self.nodes[index];
+        let transform = match node.shape {
+            NodeShape::Solid { scale, offset, axes, .. } => {
+                let turned =
+                    if axes == Axes::YUp { frame } else { frame * isometry(axes.rotation()) };
+                turned
+                    .to_homogeneous()
+                    .prepend_nonuniform_scaling(&Vector3::from(scale))
+                    .prepend_translation(&Vector3::from(offset))
+            }
+            _ => frame.to_homogeneous().prepend_scaling(placeholder),
+        };
+        let point = Sphere { centre: Point3::origin(), radius: 0.0 };
+        let bounds = node
+            .shape
+            .render_model()
+            .map_or(point, |model| model.bounds(&node.weights))
+            .transformed(&transform);
+        let is_finite = (bounds.centre.coords.norm_squared() + bounds.radius).is_finite();
+        self.placements[index] = is_finite.then_some(NodePlacement { frame, transform, bounds });
+        if let Some(render_model) = node
+            .shape
+            .render_model()
+            .filter(|_| is_finite && bounds.radius > 0.0 && node.is_content())
+        {
+            self.extent =
+                Some(SceneExtent::including(self.extent, render_model, &transform, bounds));
+        }
+    }
+}
+
+impl SceneExtent {
+    fn including(
+        old: Option<Self>,
+        render_model: &Arc<RenderModel>,
+        transform: &Matrix4<f64>,
+        bounds: Sphere,
+    ) -> Self {
+        let Self { bounds: all, mut floor } = old.unwrap_or(Self { bounds, floor: f64::MAX });
+        if bounds.centre.y - bounds.radius < floor {
+            let height = |point: &Point3<f64>| transform.row(1).tr_dot(&point.to_homogeneous());
+            floor = render_model.extremes.iter().map(height).fold(floor, f64::min);
+        }
+        Self { bounds: all.union(bounds), floor }
+    }
+}

@@ -1,0 +1,241 @@
+//! From the scene's pieces to what is drawn of them, with tints and cuts given to their objects.
+
+use crate::mesh_cache::{MeshCache, ModelStatus};
+use crate::render_model::RenderModel;
+use crate::text_raster;
+use madake_kit::has_known_unit;
+use madake_module::abi::{RSome, RString};
+use madake_world::scene::{Piece, PieceId, Shape, Weights};
+use madake_world::{
+    Align, Axes, Colour, Motion, Part, PeerId, directory::ObjectId, units::ModelSize,
+};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub(crate) const UNTINTED: Colour = [1.0; 4];
+
+pub(crate) enum NodeShape {
+    Nothing,
+    /// Moved by `offset`, in its own units, scaled, and then turned from its `axes`.
+    Solid {
+        render_model: Arc<RenderModel>,
+        scale: [f64; 3],
+        offset: [f64; 3],
+        axes: Axes,
+    },
+    /// Sized to be seen among the rest.
+    Placeholder(Arc<RenderModel>),
+    Pin,
+    Ruler(Part),
+    Cut,
+    Tint,
+    /// With its reach.
+    Viewpoint(f64),
+}
+
+impl NodeShape {
+    pub(crate) fn render_model(&self) -> Option<&Arc<RenderModel>> {
+        match self {
+            Self::Solid { render_model, .. } | Self::Placeholder(render_model) => {
+                Some(render_model)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// One part of one object.
+pub(crate) struct SceneNode {
+    pub(crate) id: PieceId,
+    pub(crate) shape: NodeShape,
+    /// If its shape is a model file that has been read.
+    pub(crate) model: Option<ModelSize>,
+    pub(crate) colour: Option<Colour>,
+    /// It stands in for the colour's own.
+    pub(crate) opacity: f32,
+    pub(crate) label: RString,
+    pub(crate) weights: Weights,
+    pub(crate) motion: Motion,
+    /// The object that it is attached to.
+    pub(crate) anchor: Option<ObjectId>,
+    pub(crate) avatar_of: Option<PeerId>,
+    pub(super) is_personal: bool,
+    pub(super) is_handle: bool,
+    /// Its shadow would be that of its whole sheet.
+    pub(crate) is_text: bool,
+    /// Whether it is attached to a placeholder, or to a model file on which no length can be given.
+    pub(super) is_on_unknown_unit: bool,
+    /// Whether an end of a ruler is attached to it.
+    pub(super) has_ruler: bool,
+    /// The item that its motion is relative to. It is itself if that is missing.
+    pub(super) parent: Option<usize>,
+    /// The item that cuts it.
+    pub(super) cut: Option<usize>,
+}
+
+impl SceneNode {
+    /// Whether it is part of what the session is about, and can be seen.
+    pub(crate) fn is_content(&self) -> bool {
+        self.shape.render_model().is_some() && !self.is_personal
+    }
+
+    fn tint(&mut self, tint: Colour) {
+        self.opacity *= tint[3];
+        if tint[..3] != UNTINTED[..3] {
+            self.colour = Some(tint);
+        }
+        if tint[3] <= 0.0 {
+            (self.shape, self.label) = (NodeShape::Nothing, RString::new());
+        }
+    }
+}
+
+/// Whether two snapshots show the same.
+pub(crate) fn snapshots_equal(these: &[Piece], those: &[Piece]) -> bool {
+    let is_same_shape = |a: Option<&Shape>, b: Option<&Shape>| match (a, b) {
+        (Some(Shape::File(a)), Some(Shape::File(b))) => std::ptr::eq(&**a, &**b),
+        (Some(Shape::Mesh(a)), Some(Shape::Mesh(b))) => std::ptr::eq(&**a, &**b),
+        (Some(Shape::Cuboid(a)), Some(Shape::Cuboid(b))) => a == b,
+        (Some(Shape::Sphere(a)), Some(Shape::Sphere(b))) => a == b,
+        (Some(Shape::Viewpoint(a)), Some(Shape::Viewpoint(b))) => a == b,
+        (Some(Shape::Text(a, c, e)), Some(Shape::Text(b, d, f))) => (a, c, e) == (b, d, f),
+        (Some(Shape::Cylinder(a, c)), Some(Shape::Cylinder(b, d))) => (a, c) == (b, d),
+        (Some(Shape::Ruler(a)), Some(Shape::Ruler(b))) => a == b,
+        _ => a.map(std::mem::discriminant) == b.map(std::mem::discriminant),
+    };
+    let rest = |piece: &Piece| {
+        (
+            piece.id(),
+            piece.colour,
+            piece.motion,
+            piece.weights,
+            piece.anchor,
+            piece.avatar_of,
+            piece.is_handle,
+        )
+    };
+    let is_same = |(a, b): (&Piece, &Piece)| {
+        rest(a) == rest(b)
+            && a.label == b.label
+            && is_same_shape(a.shape.as_ref().into(), b.shape.as_ref().into())
+    };
+    these.len() == those.len() && these.iter().zip(those).all(is_same)
+}
+
+pub(super) fn build_nodes(pieces: &[Piece], mesh_cache: &mut MeshCache) -> Vec<SceneNode> {
+    let index_of = |id| pieces.binary_search_by_key(&id, Piece::id).ok();
+    let node = |(index, piece): (usize, &Piece)| {
+        let anchor = piece.anchor.into_option();
+        let body = (piece.part != Part::BODY).then_some(PieceId { part: Part::BODY, ..piece.id() });
+        let (shape, label) = shape_and_label(piece, mesh_cache);
+        let model = match (&piece.shape, &shape) {
+            (RSome(Shape::File(file)), NodeShape::Solid { render_model, .. }) => {
+                Some(file.size(&render_model.model))
+            }
+            _ => None,
+        };
+        SceneNode {
+            id: piece.id(),
+            shape,
+            model,
+            colour: piece.colour.into(),
+            opacity: piece.colour.map_or(1.0, |[.., opacity]| opacity),
+            label,
+            weights: piece.weights,
+            motion: piece.motion,
+            anchor: anchor.map(|anchor| anchor.object),
+            avatar_of: piece.avatar_of.into(),
+            is_personal: piece.is_personal,
+            is_handle: piece.is_handle,
+            is_text: matches!(piece.shape, RSome(Shape::Text(..))),
+            is_on_unknown_unit: false,
+            has_ruler: false,
+            parent: anchor.or(body).map(|id| index_of(id).unwrap_or(index)),
+            cut: None,
+        }
+    };
+    let mut nodes = Vec::from_iter(pieces.iter().enumerate().map(node));
+    mesh_cache.evict_unused();
+    for (index, piece) in pieces.iter().enumerate() {
+        let Some(anchor) = piece.anchor.into_option().and_then(index_of) else { continue };
+        nodes[index].is_on_unknown_unit = matches!(pieces[anchor].shape, RSome(Shape::Placeholder));
+        if let RSome(Shape::File(file)) = &pieces[anchor].shape {
+            let is_known = nodes[anchor].model.map_or(file.is_unit_stated, has_known_unit);
+            nodes[index].is_on_unknown_unit = !is_known;
+            let body = index_of(PieceId { part: Part::BODY, ..piece.id() });
+            nodes[anchor].has_ruler |=
+                body.is_some_and(|body| matches!(nodes[body].shape, NodeShape::Ruler(_)));
+        }
+    }
+
+    // Of two marks on one object, the last wins, for everyone alike.
+    let (mut cuts, mut tints) = (HashMap::new(), HashMap::new());
+    for (index, node) in nodes.iter().enumerate() {
+        match node.shape {
+            NodeShape::Cut => _ = cuts.insert(node.anchor, index),
+            NodeShape::Tint => tints.extend(node.anchor.zip(node.colour)),
+            _ => {}
+        }
+    }
+    for node in nodes.iter_mut().filter(|node| node.is_content()) {
+        node.cut = cuts.get(&Some(node.id.object)).or(cuts.get(&None)).copied();
+        tints.get(&node.id.object).into_iter().for_each(|tint| node.tint(*tint));
+    }
+    nodes
+}
+
+fn shape_and_label(piece: &Piece, mesh_cache: &mut MeshCache) -> (NodeShape, RString) {
+    let solid = |render_model: &Arc<RenderModel>, size: [f32; 3]| NodeShape::Solid {
+        render_model: render_model.clone(),
+        scale: size.map(f64::from),
+        offset: [0.0; 3],
+        axes: Axes::YUp,
+    };
+    let placeholder =
+        |mesh_cache: &MeshCache| NodeShape::Placeholder(mesh_cache.primitives.wire_cube.clone());
+    let shape = match piece.shape.as_ref().into_option() {
+        None => NodeShape::Nothing,
+        // It would not be where its participant is.
+        Some(Shape::Placeholder) if piece.avatar_of.is_some() => {
+            return (NodeShape::Nothing, RString::new());
+        }
+        Some(Shape::Placeholder) => placeholder(mesh_cache),
+        Some(Shape::Cuboid(size)) => solid(&mesh_cache.primitives.cube, *size),
+        Some(Shape::Sphere(radius)) => solid(&mesh_cache.primitives.sphere, [*radius; 3]),
+        Some(&Shape::Cylinder(radius, length)) => {
+            solid(&mesh_cache.primitives.cylinder, [radius, length, radius])
+        }
+        Some(Shape::Mesh(mesh)) => solid(&mesh_cache.mesh(mesh), [1.0; 3]),
+        Some(Shape::File(file)) => match mesh_cache.file(file) {
+            ModelStatus::Loaded(render_model) => {
+                let offset = if file.centred { [0.0; 3] } else { render_model.model.centre() };
+                NodeShape::Solid { render_model, scale: [file.scale; 3], offset, axes: file.axes }
+            }
+            ModelStatus::Loading => {
+                return (placeholder(mesh_cache), format!("{} (loading)", file.path).into());
+            }
+            ModelStatus::Unreadable => {
+                return (placeholder(mesh_cache), format!("{} (unreadable)", file.path).into());
+            }
+        },
+        Some(Shape::Pin) => NodeShape::Pin,
+        Some(Shape::Ruler(to)) => NodeShape::Ruler(*to),
+        Some(Shape::Cut) => NodeShape::Cut,
+        Some(Shape::Tint) => NodeShape::Tint,
+        Some(Shape::Text(text, height, align)) => {
+            let (render_model, [across, down]) = mesh_cache.text(text);
+            let shift = match align {
+                Align::Left => 0.5,
+                Align::Centre => 0.0,
+                Align::Right => -0.5,
+            };
+            let (scale, offset) = (
+                [f64::from(*height / text_raster::HEIGHT); 3],
+                [shift * (across - 2.0 * f64::from(text_raster::MARGIN)), -down / 2.0, 0.0],
+            );
+            NodeShape::Solid { render_model, scale, offset, axes: Axes::YUp }
+        }
+        Some(Shape::Viewpoint(radius)) => NodeShape::Viewpoint((*radius).into()),
+    };
+    (shape, piece.label.clone())
+}

@@ -1,0 +1,181 @@
+//! The session, as the panel lists it.
+
+use crate::ViewerModule;
+use madake_module::{Host, Interface, Result, abi::RString};
+use madake_world::bundles::{Bundles, Standing};
+use madake_world::directory::{Grip, ObjectId};
+use madake_world::environment::{Condition, Environment, ObjectInfo};
+use madake_world::tracking::{Duty, Guidance, Tool, Tracking};
+use madake_world::transport::{Status, Transport};
+use madake_world::{PeerId, asa::Asa, channels::Channels, tracker::Sighting};
+
+pub(crate) const MARKS_MODULE: &str = "madake/marks";
+/// A delay is shown anew when it has changed by this share and these seconds. Else noise would redraw
+/// a still scene.
+const DELAY_HYSTERESIS: (f64, f64) = (0.2, 0.005);
+/// In actions a second, a rate that dies away and never reaches 0.
+const MIN_ACTIVE_RATE: f64 = 0.05;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum ConnectionPhase {
+    #[default]
+    Joining,
+    Joined,
+    CutOff,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct ParticipantRow {
+    pub(crate) id: PeerId,
+    pub(crate) name: String,
+    /// In seconds, one way.
+    pub(crate) delay: Option<f64>,
+    pub(crate) role: String,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct ObjectRow {
+    pub(crate) id: ObjectId,
+    pub(crate) name: String,
+    pub(crate) owner: Option<PeerId>,
+    pub(crate) grip: Grip,
+    pub(crate) condition: Condition,
+}
+
+/// A tracked tool, without its pose, which would redraw a still scene.
+#[derive(Clone, PartialEq)]
+pub(crate) struct ToolRow {
+    pub(crate) name: String,
+    /// Why it drives nothing just now.
+    pub(crate) problem: Option<&'static str>,
+    pub(crate) duty: Duty,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct SessionSummary {
+    pub(crate) phase: ConnectionPhase,
+    /// This participant first.
+    pub(crate) participants: Vec<ParticipantRow>,
+    /// But avatars and marks. Both lists are in the order of their ids.
+    pub(crate) objects: Vec<ObjectRow>,
+    pub(crate) marks: Vec<ObjectId>,
+    pub(crate) modules: Vec<Standing>,
+    pub(crate) tools: Vec<ToolRow>,
+    pub(crate) guidance: Option<Guidance>,
+    /// The names of the objects whose registrations wait for the user's word.
+    pub(crate) unconfirmed: Vec<RString>,
+}
+
+/// The viewer depends on none of the session's modules.
+pub(crate) fn service<I: Interface>(host: &Host<ViewerModule>) -> Result<I> {
+    Ok(host.find().ok_or("the session has not begun")?)
+}
+
+pub(crate) fn local_peer(host: &Host<ViewerModule>) -> Option<PeerId> {
+    service::<Channels>(host).and_then(|channels| channels.me()).ok().map(|me| me.id)
+}
+
+impl SessionSummary {
+    pub(crate) fn participant(&self, id: PeerId) -> Option<&ParticipantRow> {
+        self.participants.iter().find(|participant| participant.id == id)
+    }
+
+    pub(crate) fn object(&self, id: ObjectId) -> Option<&ObjectRow> {
+        self.objects.get(self.objects.binary_search_by_key(&id, |row| row.id).ok()?)
+    }
+
+    pub(crate) fn is_mark(&self, id: ObjectId) -> bool {
+        self.marks.binary_search(&id).is_ok()
+    }
+
+    pub(crate) fn refreshed(
+        &self,
+        host: &Host<ViewerModule>,
+        environment: &Environment,
+    ) -> Result<Self> {
+        let (channels, objects) = (service::<Channels>(host)?, environment.objects()?);
+        let (paths, status) =
+            (service::<Asa>(host)?.paths()?, service::<Transport>(host)?.status()?);
+        let (me, mut others) = (channels.me()?, channels.peers()?);
+        others.sort_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));
+        let others = others.into_iter().map(|peer| {
+            let measured = paths.iter().find(|path| path.peer == peer.id).map(|path| path.delay);
+            let is_near = |old: &f64| {
+                measured.is_some_and(|new| {
+                    (new - old).abs() < old * DELAY_HYSTERESIS.0 + DELAY_HYSTERESIS.1
+                })
+            };
+            let delay =
+                self.participant(peer.id).and_then(|row| row.delay).filter(is_near).or(measured);
+            ParticipantRow {
+                id: peer.id,
+                name: peer.name.into(),
+                delay,
+                role: describe_role(peer.id, &objects, &status),
+            }
+        });
+        let me = ParticipantRow {
+            id: me.id,
+            name: me.name.into(),
+            delay: None,
+            role: status.role.to_string(),
+        };
+        let object_row = |object: &ObjectInfo| ObjectRow {
+            id: object.id,
+            name: object.name.to_string(),
+            owner: object.ownership.owner.into(),
+            grip: object.ownership.grip,
+            condition: object.condition.clone(),
+        };
+        let tracking = host.find::<Tracking>();
+        Ok(Self {
+            tools: tracking.iter().flat_map(Tracking::tools).flatten().map(tool_row).collect(),
+            unconfirmed: tracking.iter().flat_map(Tracking::unconfirmed).flatten().collect(),
+            guidance: tracking.and_then(|tracking| tracking.guidance().ok()?.into()),
+            phase: match (environment.has_joined()?, environment.is_cut_off()?) {
+                (false, _) => ConnectionPhase::Joining,
+                (true, false) => ConnectionPhase::Joined,
+                (true, true) => ConnectionPhase::CutOff,
+            },
+            participants: [me].into_iter().chain(others).collect(),
+            objects: objects
+                .iter()
+                .filter(|object| object.avatar_of.is_none() && object.module != MARKS_MODULE)
+                .map(object_row)
+                .collect(),
+            marks: objects
+                .iter()
+                .filter(|object| object.module == MARKS_MODULE)
+                .map(|object| object.id)
+                .collect(),
+            modules: host.service::<Bundles>()?.standings()?.into(),
+        })
+    }
+}
+
+fn tool_row(Tool { name, sighting, duty, .. }: Tool) -> ToolRow {
+    let problem = match sighting {
+        Sighting::Valid(_) => None,
+        Sighting::OutOfVolume(_) => Some("out of range"),
+        Sighting::Missing => Some("not seen"),
+        Sighting::Disabled => Some("disabled"),
+    };
+    ToolRow { name: name.into(), problem, duty }
+}
+
+/// As far as it can be told from here.
+fn describe_role(peer: PeerId, objects: &[ObjectInfo], status: &Status) -> String {
+    let mut theirs =
+        objects.iter().filter(|object| object.ownership.owner.into_option() == Some(peer));
+    let activity = if theirs.any(|object| object.actions_per_second > MIN_ACTIVE_RATE) {
+        "active"
+    } else {
+        "passive"
+    };
+    let place = match status.place.into_option() {
+        Some(place) if place.parent.into_option() == Some(peer) => " forwarder",
+        _ => "",
+    };
+    let is_core = status.place.into_option().is_some_and(|place| place.core == peer);
+    format!("{activity}{place}{}", if is_core { ", core" } else { "" })
+}

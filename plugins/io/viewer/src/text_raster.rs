@@ -1,0 +1,59 @@
+//! From a line of text to pixels.
+
+use ab_glyph::{Font, FontRef, OutlinedGlyph, ScaleFont, point};
+use image::{Rgba, RgbaImage};
+use madake_world::models::Texture;
+
+/// In pixels, of a line that lies in the scene.
+pub(crate) const HEIGHT: f32 = 64.0;
+/// Clear pixels around it, since a texture's edges blend with the opposite ones.
+pub(crate) const MARGIN: f32 = 8.0;
+
+pub(crate) struct TextLine {
+    glyphs: Vec<OutlinedGlyph>,
+    /// Where it ends, in pixels.
+    pub(crate) right: f32,
+}
+
+impl TextLine {
+    pub(crate) fn new(text: &str, height: f32, [mut right, top]: [f32; 2]) -> Self {
+        let font =
+            FontRef::try_from_slice(epaint_default_fonts::UBUNTU_LIGHT).expect("it is a font");
+        let (font, mut glyphs) = (font.into_scaled(height), Vec::new());
+        for mut glyph in text.chars().map(|character| font.scaled_glyph(character)) {
+            glyph.position = point(right, (top + font.ascent()).round());
+            right += font.h_advance(glyph.id);
+            glyphs.extend(font.outline_glyph(glyph));
+        }
+        Self { glyphs, right }
+    }
+
+    /// Gives `ink` each pixel that the line touches, and how much of it is covered.
+    pub(crate) fn draw(&self, image: &mut RgbaImage, blend: impl Fn(&mut [u8; 4], f32)) {
+        for glyph in &self.glyphs {
+            let corner = glyph.px_bounds().min;
+            glyph.draw(|x, y, coverage| {
+                if let Some(pixel) =
+                    image.get_pixel_mut_checked(corner.x as u32 + x, corner.y as u32 + y)
+                {
+                    blend(&mut pixel.0, coverage);
+                }
+            });
+        }
+    }
+}
+
+/// On a clear ground. It is struck several times, since the font is too light to read from afar.
+pub(crate) fn rasterise_white(text: &str) -> Texture {
+    let shifted_line =
+        |shift: [f32; 2]| TextLine::new(text, HEIGHT, shift.map(|offset| offset + MARGIN));
+    let lines = [[-1.0, 0.0], [1.0, 0.0], [-1.0, -1.0], [1.0, -1.0]].map(shifted_line);
+    let [width, height] = [lines[0].right + MARGIN, HEIGHT + 2.0 * MARGIN].map(|side| side as u32);
+    let mut image = RgbaImage::from_pixel(width, height, Rgba([255, 255, 255, 0]));
+    for line in lines {
+        line.draw(&mut image, |[.., opacity], coverage| {
+            *opacity = (*opacity).max((coverage * 255.0) as u8)
+        });
+    }
+    Texture { width, height, pixels: image.into_raw().into() }
+}

@@ -1,0 +1,95 @@
+//! The window's surface, through resizing and loss.
+
+use crate::display::DisplayState;
+use crate::gpu::Gpu;
+use madake_headset::GpuHandles;
+use madake_module::{Error, Result};
+use madake_world::viewer::Size;
+use std::sync::Arc;
+use wgpu::{CurrentSurfaceTexture as Acquired, PresentMode};
+use winit::dpi::PhysicalSize;
+use winit::event_loop::ActiveEventLoop;
+use winit::window::Window;
+
+pub(super) enum AcquiredFrame {
+    Ready(wgpu::SurfaceTexture),
+    TryAgain,
+    /// The window system will say when it can be seen again.
+    Hidden,
+}
+
+pub(super) struct WindowSurface {
+    pub(super) window: Arc<Window>,
+    surface: wgpu::Surface<'static>,
+    handles: GpuHandles,
+    configured: Option<(Size, PresentMode)>,
+}
+
+impl WindowSurface {
+    /// Gives the display an adapter, unless a headset has.
+    pub(super) fn open(events: &ActiveEventLoop, display: &mut DisplayState) -> Result<Self> {
+        let Size { width, height } = display.settings.size;
+        let attributes = Window::default_attributes()
+            .with_title("Madake")
+            .with_inner_size(PhysicalSize::new(width, height));
+        let window = Arc::new(events.create_window(attributes).map_err(Error::new)?);
+        let instance =
+            display.gpu.as_ref().map_or_else(Gpu::instance, |gpu| gpu.handles.instance.clone());
+        let surface = instance.create_surface(window.clone()).or(Err(Gpu::NO_ADAPTER))?;
+        let find = || Gpu::find(instance, Some(&surface));
+        let gpu = Gpu::get_or_find(&mut display.gpu, &display.settings, &display.to_kernel, find)?;
+        Ok(Self { window, surface, handles: gpu.handles.clone(), configured: None })
+    }
+
+    /// None while it is minimised.
+    pub(super) fn size(&self) -> Option<Size> {
+        let (size, limit) =
+            (self.window.inner_size(), self.handles.device.limits().max_texture_dimension_2d);
+        let size = Size { width: size.width.min(limit), height: size.height.min(limit) };
+        (size.width > 0 && size.height > 0 && self.window.is_minimized() != Some(true))
+            .then_some(size)
+    }
+
+    pub(super) fn acquire(&mut self, size: Size, mode: PresentMode) -> Result<AcquiredFrame> {
+        if self.configured.replace((size, mode)) != Some((size, mode)) {
+            self.configure(size, mode)?;
+        }
+        match self.surface.get_current_texture() {
+            Acquired::Success(frame) | Acquired::Suboptimal(frame) => {
+                return Ok(AcquiredFrame::Ready(frame));
+            }
+            Acquired::Occluded => return Ok(AcquiredFrame::Hidden),
+            Acquired::Timeout => {}
+            Acquired::Outdated => self.configured = None,
+            Acquired::Lost => {
+                self.surface = self
+                    .handles
+                    .instance
+                    .create_surface(self.window.clone())
+                    .map_err(Error::new)?;
+                self.configured = None;
+            }
+            Acquired::Validation => return Err("the graphics driver refuses to draw in it".into()),
+        }
+        Ok(AcquiredFrame::TryAgain)
+    }
+
+    pub(super) fn present(&self, frame: wgpu::SurfaceTexture) {
+        self.handles.queue.present(frame);
+    }
+
+    fn configure(&self, size: Size, mode: PresentMode) -> Result<()> {
+        let GpuHandles { adapter, device, .. } = &self.handles;
+        let mut wanted = self
+            .surface
+            .get_default_config(adapter, size.width, size.height)
+            .ok_or(Gpu::NO_ADAPTER)?;
+        let offered = self.surface.get_capabilities(adapter).formats;
+        wanted.format =
+            offered.into_iter().find(|format| format.is_srgb()).unwrap_or(wanted.format);
+        wanted.view_formats.push(wanted.format.add_srgb_suffix());
+        wanted.present_mode = mode;
+        self.surface.configure(device, &wanted);
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! What a headset's controllers do. One that grips an object carries it. One that grips nothing
+//! slides the world, and two stretch it.
+
+use crate::display::DisplayState;
+use crate::geometry::{Ray, isometry, pose};
+use crate::grab::GrabbedObject;
+use nalgebra::{Isometry3, Point3};
+
+/// In the room, of a beam that meets nothing.
+const DEFAULT_RAY_LENGTH: f64 = 0.3;
+
+/// A controller in the room. It points along -Z.
+#[derive(Clone, Copy)]
+pub(crate) struct RoomController {
+    pub(crate) aim: Isometry3<f64>,
+    pub(crate) is_gripping: bool,
+}
+
+enum ControllerGrab {
+    /// With its pose relative to the hand.
+    Object(Box<GrabbedObject>, Isometry3<f64>),
+    /// With the point of the world that stays in the hand.
+    World(Point3<f64>),
+}
+
+#[derive(Default)]
+pub(crate) struct ControllerInput([Option<ControllerGrab>; 2]);
+
+impl ControllerInput {
+    /// Returns from where and at what the user points.
+    pub(crate) fn update(
+        &mut self,
+        controllers: [Option<RoomController>; 2],
+        display: &mut DisplayState,
+    ) -> Option<[Point3<f64>; 2]> {
+        self.move_world(controllers, display);
+        let (to_world, mut pointer) = (display.navigation.camera.to_world(), None);
+        for (nth, (controller, grab)) in controllers.into_iter().zip(&mut self.0).enumerate() {
+            if let Some(ControllerGrab::Object(grabbed, _)) =
+                grab.take_if(|_| !controller.is_some_and(|controller| controller.is_gripping))
+            {
+                grabbed.release(display);
+            }
+            display.highlights.controller_rays[nth] = None;
+            let Some(controller) = controller else { continue };
+            let frame = to_world * controller.aim;
+            let ray = Ray::of(&frame);
+            let hit = display.scene.pick(&ray);
+            match grab {
+                Some(ControllerGrab::Object(grabbed, relative)) => {
+                    grabbed.motion.pose = pose(frame.isometry * *relative);
+                    grabbed.send_motion(display);
+                }
+                None if controller.is_gripping => {
+                    *grab = Some(hit.and_then(|hit| GrabbedObject::grab(hit, display)).map_or(
+                        ControllerGrab::World(ray.origin),
+                        |grabbed| {
+                            let relative = frame.isometry.inv_mul(&isometry(grabbed.motion.pose));
+                            ControllerGrab::Object(grabbed.into(), relative)
+                        },
+                    ));
+                    display.navigation.take_control();
+                }
+                _ => {}
+            }
+            display.highlights.controller_rays[nth] =
+                Some([ray.origin, hit.map_or(ray.at(DEFAULT_RAY_LENGTH), |hit| hit.point)]);
+            pointer = hit.map(|hit| [ray.origin, hit.point]).or(pointer);
+        }
+        pointer
+    }
+
+    fn move_world(&mut self, controllers: [Option<RoomController>; 2], display: &mut DisplayState) {
+        let grips = controllers.iter().zip(&mut self.0).filter_map(|pair| match pair {
+            (Some(controller), Some(ControllerGrab::World(point))) if controller.is_gripping => {
+                Some((controller.aim * Point3::origin(), point))
+            }
+            _ => None,
+        });
+        let (camera, grips) = (&mut display.navigation.camera, Vec::from_iter(grips));
+        if let [(left, in_left), (right, in_right)] = &grips[..] {
+            let zoom =
+                (**in_left - **in_right).norm() / (camera.to_world() * (left - right)).norm();
+            camera.zoom(zoom, **in_left);
+        }
+        let offsets =
+            grips.iter().map(|(controller, point)| **point - camera.to_world() * controller);
+        camera.translate(offsets.sum::<nalgebra::Vector3<f64>>() / grips.len().max(1) as f64);
+        grips.into_iter().for_each(|(controller, point)| *point = camera.to_world() * controller);
+    }
+}

@@ -1,0 +1,97 @@
+//! The scene in a headset. It floats where a screen would stand, in front of the user's first place.
+
+use crate::camera::Eye;
+use crate::display::DisplayState;
+use crate::draw_list::RenderView;
+use crate::geometry::isometry;
+use crate::gpu::{Gpu, StereoLayout};
+use crate::messages::KernelMessage;
+use crate::settings::Background;
+use crate::xr_controllers::{ControllerInput, RoomController};
+use madake_headset::{Headset, HeadsetFrame, HeadsetState};
+use madake_module::{Result, catch_panic};
+use madake_world::viewer::Size;
+use nalgebra::{Similarity3, Translation3};
+use std::time::Duration;
+
+/// How often a runtime that wants no frames is asked again.
+const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How large a point of a label appears, in radians.
+const RADIANS_PER_POINT: f64 = 0.0013;
+
+pub(crate) struct XrSession {
+    headset: Headset,
+    input: ControllerInput,
+}
+
+impl XrSession {
+    /// Gives the display the headset's adapter, or says why there is no headset.
+    pub(crate) fn begin(display: &mut DisplayState) -> Option<Self> {
+        let connected = catch_panic(|| Headset::connect(Gpu::device_descriptor)).flatten();
+        let (headset, handles) = connected.inspect_err(|why| warn_no_headset(display, why)).ok()?;
+        display.gpu = Some(Gpu::new(handles, display.settings.multiview, &display.to_kernel));
+        if headset.is_see_through() {
+            display.settings.background = Background::Black;
+        }
+        Some(Self { headset, input: ControllerInput::default() })
+    }
+
+    /// Waits for the headset's next frame and draws it. Takes a headset away that has ended or failed.
+    pub(crate) fn step(slot: &mut Option<Self>, display: &mut DisplayState) {
+        let Some(Self { headset, input }) = slot else { return };
+        let mut drawn = Ok(());
+        let state =
+            catch_panic(|| headset.run_frame(|frame| drawn = draw_frame(&frame, input, display)))
+                .flatten();
+        match drawn.and(state) {
+            Ok(HeadsetState::Running) => return,
+            Ok(HeadsetState::Idle) => return std::thread::sleep(IDLE_POLL_INTERVAL),
+            Ok(HeadsetState::Ended) => display.to_kernel.send(KernelMessage::Quit),
+            Err(why) => warn_no_headset(display, &why),
+        }
+        input.update([None; 2], display);
+        *slot = None;
+    }
+}
+
+fn warn_no_headset(display: &mut DisplayState, why: &madake_module::Error) {
+    let text = format!("{why}; the session goes on without a headset");
+    // The window may not be there yet to hear it.
+    display.notifications.toast(madake_module::Level::Warning, &text);
+    display.to_kernel.warn(text);
+}
+
+fn draw_frame(
+    frame: &HeadsetFrame,
+    input: &mut ControllerInput,
+    display: &mut DisplayState,
+) -> Result<()> {
+    display.advance(display.clock.now() + frame.time_to_display);
+    display.navigation.camera.level();
+    let in_room =
+        |pose| Translation3::new(0.0, 0.0, display.settings.screen.distance) * isometry(pose);
+    let eyes =
+        frame.eyes.map(|eye| Eye { pose: in_room(eye.pose), fov_tangents: eye.fov_tangents });
+    let controllers = frame.controllers.map(|controller| {
+        controller
+            .map(|state| RoomController { aim: in_room(state.aim), is_gripping: state.is_gripping })
+    });
+    let pointer = input.update(controllers, display);
+
+    let (camera, size) = (
+        display.navigation.camera,
+        Size { width: frame.target.width(), height: frame.target.height() },
+    );
+    let mut view =
+        RenderView { eyes: eyes.into(), size, to_room: camera.to_room(), pixels_per_point: 1.0 };
+    view.pixels_per_point = RADIANS_PER_POINT / view.pixel_size()[1];
+    display.publish_posture(
+        Similarity3::from_isometry(view.head().isometry, camera.avatar_head().scaling()),
+        pointer,
+    );
+    let gpu = display.render(view, 0.0)?;
+    (0..2).for_each(|eye| gpu.compose(frame.target, eye, StereoLayout::SingleEye(eye), None));
+    display.frames += 1;
+    display.to_kernel.send(KernelMessage::WantSnapshot);
+    Ok(())
+}
