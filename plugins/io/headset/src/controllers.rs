@@ -1,5 +1,6 @@
 //! Where each hand points, and whether it grips.
 
+use crate::pose;
 use madake_world::Pose;
 use openxr as xr;
 
@@ -66,7 +67,7 @@ impl Controllers {
             let (location, grip) =
                 (space.locate(local_space, time)?, self.grip.state(session, *path)?);
             let hand = ControllerState {
-                aim: crate::pose(location.pose),
+                aim: pose::from_xr(location.pose),
                 is_gripping: grip.current_state,
             };
             Ok((location.location_flags.contains(tracked) && hand.aim.is_valid()).then_some(hand))

@@ -3,13 +3,16 @@
 //! Poses are in metres from where the user's head was at the start, with Y up.
 
 mod controllers;
+mod error;
+mod pose;
 mod vulkan;
 
 pub use controllers::ControllerState;
 pub use vulkan::{COLOUR_FORMAT, GpuHandles};
 
 use controllers::Controllers;
-use madake_module::{Error, Result};
+use error::headset_error;
+use madake_module::Result;
 use madake_world::Pose;
 use openxr as xr;
 use std::time::Duration;
@@ -212,20 +215,9 @@ fn find_runtime() -> Result<xr::Instance> {
     Ok(entry.create_instance(&about, &wanted, &[], &()).map_err(no_runtime)?)
 }
 
-fn headset_error(why: impl std::fmt::Display) -> Error {
-    format!("the headset has failed ({why}); restart its OpenXR runtime").into()
-}
-
-fn pose(xr::Posef { position: at, orientation: turn }: xr::Posef) -> Pose {
-    Pose {
-        position: [at.x, at.y, at.z].map(f64::from),
-        rotation: [turn.x, turn.y, turn.z, turn.w].map(f64::from),
-    }
-}
-
 fn eye_view(view: xr::View) -> EyeView {
     let xr::Fovf { angle_left, angle_right, angle_down, angle_up } = view.fov;
     let fov_tangents =
         [angle_left, angle_right, angle_down, angle_up].map(|angle| f64::from(angle).tan());
-    EyeView { pose: pose(view.pose), fov_tangents }
+    EyeView { pose: pose::from_xr(view.pose), fov_tangents }
 }

@@ -1,6 +1,6 @@
 //! One Vulkan device, and its images, shared between wgpu and the runtime.
 
-use crate::headset_error;
+use crate::error::headset_error;
 use ash::vk::{self, Handle};
 use madake_module::Result;
 use openxr as xr;

@@ -6,7 +6,10 @@ mod ply;
 mod stl;
 mod vrml;
 
-use crate::{patient_space, raw_mesh, resources::ModelResources};
+use crate::errors::damaged;
+use crate::patient_space;
+use crate::raw_mesh;
+use crate::resources::ModelResources;
 use madake_kit::has_own_conventions;
 use madake_module::{Result, catch_panic};
 use madake_world::{Axes, bundles::Files, models::Model};
@@ -57,25 +60,4 @@ fn read_unguarded(files: &Files, path: &str) -> Result<Model> {
     let warnings = warnings.iter().map(|text| format!("{path}: {text}").into()).collect();
     let (stated_axes, digest) = (stated_axes.into(), hasher.finalize().into());
     Ok(Model { meshes, inhabitants, min, max, usual_scale, stated_axes, digest, paths, warnings })
-}
-
-/// The error for a file that breaks its format.
-pub(crate) fn damaged(cause: impl std::fmt::Display) -> madake_module::Error {
-    let cause: String =
-        cause.to_string().lines().next().unwrap_or_default().chars().take(200).collect();
-    format!("it is damaged or truncated ({cause}); copy or export it again").into()
-}
-
-/// A file's text. Names and comments come in any encoding, and only the ASCII matters.
-fn decode_text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    String::from_utf8_lossy(strip_bom(bytes))
-}
-
-fn strip_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
-}
-
-/// A colour channel from 0 to 1 as a byte.
-fn to_unorm8(channel: f64) -> u8 {
-    (channel * 255.0).round() as u8
 }

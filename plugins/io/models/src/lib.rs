@@ -1,6 +1,8 @@
 //! Reads model files into triangles, and offers the command `madake models`.
 
 mod command;
+mod encoding;
+mod errors;
 mod formats;
 mod module_nodes;
 mod normals;

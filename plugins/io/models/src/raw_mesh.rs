@@ -1,6 +1,7 @@
 //! From what a parser found to meshes that are safe to draw.
 
-use crate::{formats::damaged, normals};
+use crate::errors::damaged;
+use crate::normals;
 use madake_module::{Error, Result, abi::RVec};
 use madake_world::models::{Displacement, Material, Mesh, Vertex};
 use nalgebra::{Matrix3, Matrix4, Point3, Vector3};

@@ -4,10 +4,10 @@
 //! The camera scales and turns the world into the room so that its target lies at that middle. Done
 //! in double precision, this brings a scene of any size and offset within reach of single.
 
-use crate::draw_list::RenderView;
 use crate::geometry::{Ray, Sphere};
+use crate::view::{Eye, NEAR_PLANE, RenderView};
 use madake_world::viewer::Size;
-use nalgebra::{Isometry3, Matrix4, Point2, Point3, Similarity3, UnitQuaternion, Vector2, Vector3};
+use nalgebra::{Isometry3, Point2, Point3, Similarity3, UnitQuaternion, Vector2, Vector3};
 use std::f64::consts::{FRAC_PI_2, PI};
 use std::ops::RangeInclusive;
 
@@ -15,8 +15,6 @@ use std::ops::RangeInclusive;
 const DEFAULT_SCREEN_HEIGHT: f64 = 0.324;
 /// The room left around a framed scene.
 const FRAMING_MARGIN: f64 = 1.06;
-/// In the room.
-const NEAR_PLANE: f64 = 0.002;
 const DISTANCE_RANGE: RangeInclusive<f64> = 1e-12..=1e15;
 /// A user at a screen appears at this share of their distance, leaning in, and so in others' view.
 const AVATAR_DISTANCE_FRACTION: f64 = 0.42;
@@ -38,52 +36,6 @@ impl Default for PhysicalScreen {
             height: None,
             distance: madake_kit::Length::TO_SCREEN.metres,
             ipd: 0.063,
-        }
-    }
-}
-
-/// In the room.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Eye {
-    /// It looks along -Z.
-    pub(crate) pose: Isometry3<f64>,
-    /// The tangents of its field's left, right, lower and upper edges.
-    pub(crate) fov_tangents: [f64; 4],
-}
-
-impl Eye {
-    pub(crate) fn position(&self) -> Point3<f64> {
-        self.pose.translation.vector.into()
-    }
-
-    /// Depth runs from 1 at the near plane to 0 at infinity, where floating point is densest.
-    pub(crate) fn projection(&self) -> Matrix4<f64> {
-        let ([left, right, down, up], mut matrix) = (self.fov_tangents, Matrix4::zeros());
-        (matrix.m11, matrix.m13) = (2.0 / (right - left), (right + left) / (right - left));
-        (matrix.m22, matrix.m23) = (2.0 / (up - down), (up + down) / (up - down));
-        (matrix.m34, matrix.m43) = (NEAR_PLANE, -1.0);
-        matrix * self.pose.inverse().to_matrix()
-    }
-
-    /// From a place on its picture, where each side runs from -1 to 1, to a direction.
-    pub(crate) fn to_ray(self) -> Matrix4<f64> {
-        let [left, right, down, up] = self.fov_tangents;
-        let ahead = Matrix4::new_nonuniform_scaling(&Vector3::new(
-            (right - left) / 2.0,
-            (up - down) / 2.0,
-            0.0,
-        ))
-        .append_translation(&Vector3::new(left.midpoint(right), down.midpoint(up), -1.0));
-        self.pose.rotation.to_homogeneous() * ahead
-    }
-
-    /// A test of whether any of a sphere may be in its field.
-    pub(crate) fn frustum_test(&self) -> impl Fn(Sphere) -> bool + use<> {
-        let ([left, right, down, up], position) = (self.fov_tangents, self.position());
-        let inwards = [[1.0, 0.0, left], [-1.0, 0.0, -right], [0.0, 1.0, down], [0.0, -1.0, -up]]
-            .map(|normal| self.pose.rotation * Vector3::from(normal).normalize());
-        move |sphere| {
-            inwards.iter().all(|normal| normal.dot(&(sphere.centre - position)) >= -sphere.radius)
         }
     }
 }

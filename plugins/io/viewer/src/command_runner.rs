@@ -1,45 +1,18 @@
 //! Carries out what the user does to the session.
 
-use crate::ViewerModule;
 use crate::messages::{DisplayMessage, DisplaySender};
-use crate::scene_graph::PickHit;
+use crate::pick_hit::PickHit;
 use crate::session_summary::{self, MARKS_MODULE};
+use crate::user_command::{UserCommand, is_bundle};
 use madake_module::abi::RNone;
 use madake_module::{Host, NodeId, Result, Ticket};
 use madake_world::environment::{Action, Addition, Environment, ObjectInfo, Source, Tenure};
-use madake_world::tracking::{Calibration, Duty, Tracking};
-use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, link::Link, units::Units};
+use madake_world::tracking::Tracking;
+use madake_world::{Motion, Part, directory::ObjectId, link::Link, units::Units};
 use nalgebra::Vector3;
 use serde_json::{Value, json};
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-
-pub(crate) enum UserCommand {
-    Act(ObjectId, Action),
-    /// An axis, with radians a second as its length.
-    Spin(ObjectId, [f64; 3]),
-    AddPin(PickHit, String),
-    AddRuler(PickHit, PickHit),
-    /// Relative to the object.
-    AddCut(ObjectId, Pose),
-    AddTint(ObjectId, Colour),
-    Remove(ObjectId),
-    /// With the metres to a model's unit, if the user has chosen one.
-    AddFile(PathBuf, Option<f64>),
-    /// Finds out how large a model file would be.
-    PreviewModel(PathBuf),
-    /// The metres to a model's unit.
-    SetUnit(ObjectId, f64),
-    Save(String),
-    CopyLink,
-    /// These two name a tool.
-    AssignTool(String, Duty),
-    CalibrateTool(String, Calibration),
-    CapturePoint,
-    CancelCalibration,
-    /// The registration of the object with this name.
-    ConfirmRegistration(String),
-}
+use std::path::Path;
 
 /// Gives its outcome once, with anything that is then to be said.
 type PendingReply = Box<dyn Fn() -> Option<Result<Option<String>>>>;
@@ -60,9 +33,9 @@ impl CommandRunner {
         Self { node, to_display, pending: Vec::new(), grabbed: None, is_drag_refused: false }
     }
 
-    pub(crate) fn run(
+    pub(crate) fn run<M: 'static>(
         &mut self,
-        host: &Host<ViewerModule>,
+        host: &Host<M>,
         environment: &Environment,
         command: UserCommand,
     ) {
@@ -83,7 +56,7 @@ impl CommandRunner {
         }
     }
 
-    pub(crate) fn report_finished(&mut self, host: &Host<ViewerModule>) {
+    pub(crate) fn report_finished<M: 'static>(&mut self, host: &Host<M>) {
         self.pending.retain(|pending| {
             let Some(outcome) = pending() else { return true };
             match outcome {
@@ -96,9 +69,9 @@ impl CommandRunner {
         });
     }
 
-    fn start(
+    fn start<M: 'static>(
         &mut self,
-        host: &Host<ViewerModule>,
+        host: &Host<M>,
         environment: &Environment,
         command: UserCommand,
     ) -> Result<()> {
@@ -218,10 +191,6 @@ impl CommandRunner {
         self.pending
             .push(Box::new(move || Some(ticket.redeem()?.map(|_| success_message.clone()))));
     }
-}
-
-pub(crate) fn is_bundle(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bar"))
 }
 
 fn as_text(path: &Path) -> Result<&str> {

@@ -1,30 +1,33 @@
 //! The viewer's half on the main thread, with or without a window.
 
-mod offscreen;
-
 use crate::camera::Camera;
-use crate::draw_list::{DrawList, RenderView};
+use crate::draw_list::DrawList;
 use crate::draw_list_builder::{DrawListBuilder, Highlights};
 use crate::geometry::motion_at_rest;
 use crate::gpu::Gpu;
 use crate::labels::LabelCache;
+use crate::mesh_cache::MeshCache;
 use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
 use crate::navigation::{Navigation, NavigationMode};
 use crate::notifications::Notifications;
+use crate::scene_graph::{self, SceneGraph};
+use crate::session_summary::SessionSummary;
 use crate::settings::Settings;
-use crate::xr_session::XrSession;
-use crate::{
-    mesh_cache::MeshCache, scene_graph, scene_graph::SceneGraph, session_summary::SessionSummary,
-    window,
-};
-use madake_kit::Stereo;
+use crate::view::RenderView;
+use madake_files::{FileKind, write_private_file};
+use madake_kit::Timing;
 use madake_module::abi::RVec;
-use madake_module::{Clock, Result, Time, Waker};
-use madake_world::viewer::{Aim, Outlook};
+use madake_module::{Clock, Error, Result, Time, catch_panic};
+use madake_world::viewer::{Aim, Outlook, Size};
 use madake_world::{environment::Posture, scene::Piece};
 use nalgebra::{Point3, Similarity3};
-use std::sync::OnceLock;
+use std::io::Cursor;
+use std::path::Path;
 use std::sync::mpsc::Receiver;
+use std::time::Instant;
+
+/// Frames that are not timed, since they upload the scene and compile the shaders.
+const WARM_UP_FRAMES: usize = 2;
 
 pub(crate) struct DisplayState {
     /// With the size that the window has now.
@@ -83,22 +86,7 @@ impl DisplayState {
         }
     }
 
-    pub(crate) fn run(mut self, window_waker: &OnceLock<Waker>) {
-        let mut xr_session =
-            (self.settings.stereo == Stereo::Xr).then(|| XrSession::begin(&mut self)).flatten();
-        if self.settings.window
-            && let Err(why) = window::run(&mut self, &mut xr_session, window_waker)
-            && !self.settings.is_optional
-        {
-            self.to_kernel.warn(format!("{why}; the session goes on in the terminal"));
-        }
-        self.to_kernel.send(KernelMessage::HasWindow(false));
-        while !self.has_stopped && xr_session.is_some() {
-            self.drain_inbox();
-            self.notifications = Notifications::default();
-            XrSession::step(&mut xr_session, &mut self);
-        }
-        drop(xr_session);
+    pub(crate) fn run_headless(mut self) {
         self.is_on_screen = false;
         while !self.has_stopped {
             self.notifications = Notifications::default();
@@ -133,8 +121,8 @@ impl DisplayState {
                 }
                 self.pieces = pieces;
             }
-            DisplayMessage::ModelLoaded(file, status) => {
-                self.mesh_cache.finish_loading(&file, status);
+            DisplayMessage::ModelLoaded(file, model) => {
+                self.mesh_cache.finish_loading(&file, model);
                 self.scene.set(&self.pieces, &mut self.mesh_cache);
             }
             DisplayMessage::Summary(summary) => {
@@ -232,5 +220,63 @@ impl DisplayState {
             self.last_rendered = Some(wanted);
         }
         Ok(gpu)
+    }
+
+    fn run_offscreen(&mut self, job: OffscreenJob) {
+        self.advance(self.clock.now());
+        let mut camera = self.navigation.camera;
+        camera.panel_width = 0.0;
+        match job {
+            OffscreenJob::Screenshot(path, reply) => {
+                reply.send(catch_panic(|| self.screenshot(camera, &path)).flatten());
+            }
+            OffscreenJob::Benchmark { eye, is_stereo, frames, reply } => {
+                reply.send(
+                    catch_panic(|| self.time_frames(camera, eye, is_stereo, frames)).flatten(),
+                );
+            }
+        }
+    }
+
+    fn screenshot(&mut self, camera: Camera, path: &Path) -> Result<()> {
+        FileKind::PNG.check(path).map_err(Error::new)?;
+        let (size, stereo_layout) = (self.settings.size, self.settings.stereo.into());
+        let image = self
+            .render(camera.render_view(self.settings.has_two_eyes(), 1.0), 0.0)
+            .and_then(|gpu| gpu.read_back(size, stereo_layout))
+            .map_err(|why| format!("cannot save {}: {why}", path.display()))?;
+        let mut png = Cursor::new(Vec::new());
+        image.write_to(&mut png, image::ImageFormat::Png).map_err(Error::new)?;
+        write_private_file(path, png.get_ref()).map_err(Error::new)
+    }
+
+    fn time_frames(
+        &mut self,
+        mut camera: Camera,
+        eye: Size,
+        is_stereo: bool,
+        frames: u32,
+    ) -> Result<Timing> {
+        camera.size = eye;
+        camera.fit(self.scene.extent.ok_or("the scene is empty")?.bounds);
+        let mut times = [Vec::new(), Vec::new()];
+        for _ in 0..WARM_UP_FRAMES + frames.max(1) as usize {
+            camera.orbit([1.0, 0.0].into());
+            // As if everything had moved, so that nothing is kept from the frame before.
+            self.scene.mark_all_dirty();
+            let began = Instant::now();
+            self.scene.advance(self.clock.now());
+            let gpu = self.render(camera.render_view(is_stereo, 1.0), 0.0)?;
+            times[0].push(began.elapsed());
+            gpu.finish()?;
+            times[1].push(began.elapsed());
+        }
+        let [preparing, seconds] = times.map(|mut times| {
+            let timed = &mut times[WARM_UP_FRAMES..];
+            timed.select_nth_unstable(timed.len() / 2).1.as_secs_f64()
+        });
+        let gpu = self.render(camera.render_view(is_stereo, 1.0), 0.0)?;
+        let adapter = gpu.handles.adapter.get_info().name.into();
+        Ok(Timing { adapter, has_multiview: gpu.has_multiview, seconds, preparing })
     }
 }

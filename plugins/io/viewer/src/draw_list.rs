@@ -1,54 +1,13 @@
 //! What one frame shows, for the adapter to draw.
 
-use crate::camera::Eye;
 use crate::geometry::{Plane, Sphere};
 use crate::render_model::RenderModel;
 use crate::scene_graph::SceneExtent;
 use crate::settings::Background;
-use madake_world::{Colour, scene::Weights, viewer::Size};
-use nalgebra::{Matrix4, Point3, Similarity3, UnitQuaternion, Vector3};
+use crate::view::RenderView;
+use madake_world::{Colour, scene::Weights};
+use nalgebra::{Matrix4, Point3, UnitQuaternion, Vector3};
 use std::sync::Arc;
-
-/// From where the world is seen.
-#[derive(Clone, PartialEq)]
-pub(crate) struct RenderView {
-    /// One, or the left and the right.
-    pub(crate) eyes: Vec<Eye>,
-    /// Of each eye's picture.
-    pub(crate) size: Size,
-    pub(crate) to_room: Similarity3<f64>,
-    /// Pixels to a point, the unit of whatever keeps its size on the screen.
-    pub(crate) pixels_per_point: f64,
-}
-
-impl RenderView {
-    /// Between the eyes.
-    pub(crate) fn centre_eye(&self) -> Eye {
-        let (mut centre, last) = (self.eyes[0], self.eyes[self.eyes.len() - 1]);
-        centre.pose.translation = nalgebra::center(&centre.position(), &last.position()).into();
-        centre.fov_tangents =
-            std::array::from_fn(|nth| centre.fov_tangents[nth].midpoint(last.fov_tangents[nth]));
-        centre
-    }
-
-    /// From between the eyes to the world.
-    pub(crate) fn head(&self) -> Similarity3<f64> {
-        self.to_room.inverse() * self.centre_eye().pose
-    }
-
-    /// A pixel's width and height, at a depth of 1.
-    pub(crate) fn pixel_size(&self) -> [f64; 2] {
-        let [left, right, down, up] = self.centre_eye().fov_tangents;
-        [(right - left) / f64::from(self.size.width), (up - down) / f64::from(self.size.height)]
-    }
-
-    /// How long a point of the screen is at this place in the world.
-    pub(crate) fn point_size_at(&self, place: Point3<f64>) -> f64 {
-        (place - self.head() * Point3::origin()).norm()
-            * self.pixel_size()[1]
-            * self.pixels_per_point
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum DrawStyle {

@@ -1,11 +1,12 @@
 //! From the scenery to drawings: the objects, the marks on them, and the people around them.
 
-use crate::draw_list::{DrawItem, DrawStyle, RenderView, cylinder_between, sphere_at};
+use crate::draw_list::{DrawItem, DrawStyle, cylinder_between, sphere_at};
 use crate::geometry::{Plane, Sphere};
 use crate::labels::Label;
 use crate::primitives::Primitives;
 use crate::scene_graph::{NodePlacement, NodeShape, SceneGraph, SceneNode};
 use crate::session_summary::SessionSummary;
+use crate::view::RenderView;
 use madake_kit::NoLength;
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::{Colour, Part};

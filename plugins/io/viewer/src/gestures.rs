@@ -1,9 +1,9 @@
 //! What the mouse does: on an object it moves or marks that for everyone, and elsewhere it moves the eye.
 
-use crate::command_runner::UserCommand;
 use crate::display::DisplayState;
 use crate::grab::GrabbedObject;
-use crate::scene_graph::PickHit;
+use crate::pick_hit::PickHit;
+use crate::user_command::UserCommand;
 use nalgebra::{Point2, Point3, Vector2};
 
 /// A press that strays no more pixels than this is a click.

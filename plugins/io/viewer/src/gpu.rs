@@ -9,11 +9,12 @@ mod renderer;
 mod shadows;
 mod upload;
 
-pub(crate) use compositor::{GuiOverlay, StereoLayout};
+pub(crate) use compositor::GuiOverlay;
 
 use crate::draw_list::DrawList;
 use crate::messages::KernelSender;
 use crate::settings::Settings;
+use crate::stereo_layout::StereoLayout;
 use compositor::Compositor;
 use madake_headset::{COLOUR_FORMAT, GpuHandles};
 use madake_module::{Error, Result};

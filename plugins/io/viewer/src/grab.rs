@@ -1,9 +1,9 @@
 //! An object in the user's hand, or its handle.
 
-use crate::command_runner::UserCommand;
 use crate::display::DisplayState;
 use crate::geometry::{Ray, isometry, motion_at_rest, pose};
-use crate::scene_graph::PickHit;
+use crate::pick_hit::PickHit;
+use crate::user_command::UserCommand;
 use madake_world::{Motion, Part, directory::ObjectId, environment::Action};
 use nalgebra::{Point3, Similarity3};
 

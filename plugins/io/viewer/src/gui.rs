@@ -11,7 +11,9 @@ mod toolbar;
 mod tools;
 mod units;
 
-use crate::{display::DisplayState, gestures::MouseGestures, gpu::GuiOverlay};
+use crate::display::DisplayState;
+use crate::gestures::MouseGestures;
+use crate::gpu::GuiOverlay;
 use dialogs::Dialogs;
 use egui::{Order, Rect, ViewportId};
 use inspector::Inspector;

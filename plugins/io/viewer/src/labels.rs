@@ -1,11 +1,12 @@
 //! Lines of text, as cards that face the eye and keep their size on the screen. Each is as deep as
 //! what it names, so that the eyes need not converge anew to read it.
 
-use crate::draw_list::{DrawItem, DrawStyle, RenderView};
+use crate::draw_list::{DrawItem, DrawStyle};
 use crate::geometry::Sphere;
 use crate::primitives;
 use crate::render_model::RenderModel;
 use crate::text_raster::TextLine;
+use crate::view::RenderView;
 use madake_world::{Colour, models::Texture};
 use nalgebra::{Matrix4, Point2, Vector2, Vector3};
 use std::collections::HashMap;

@@ -15,19 +15,24 @@ mod gpu;
 mod grab;
 mod gui;
 mod labels;
+mod main_loop;
 mod mesh_cache;
 mod messages;
 mod navigation;
 mod notifications;
+mod pick_hit;
 mod primitives;
 mod render_model;
 mod scene_graph;
 mod session_summary;
 mod settings;
+mod stereo_layout;
 #[cfg(test)]
 mod tests;
 mod text_raster;
 mod throttle;
+mod user_command;
+mod view;
 mod window;
 mod xr_controllers;
 mod xr_session;
@@ -96,8 +101,8 @@ impl Module for ViewerModule {
         console.run_on_main_thread(Remote::new(move |()| {
             let ends = ends.lock().ok().and_then(|mut slot| slot.take());
             let (to_display, display_inbox, to_kernel) = ends.ok_or("the display runs once")?;
-            DisplayState::new(settings, clock, &to_display, display_inbox, to_kernel)
-                .run(&to_display.window_waker);
+            let display = DisplayState::new(settings, clock, &to_display, display_inbox, to_kernel);
+            main_loop::run(display, &to_display.window_waker);
             Ok(())
         }))?;
         host.offer::<Viewer>()?;

@@ -40,9 +40,8 @@ impl MeshCache {
         let (to_read, queue) = mpsc::channel();
         std::thread::spawn(move || {
             for file in queue {
-                let status =
-                    read(&file, &to_kernel).map_or(ModelStatus::Unreadable, ModelStatus::Loaded);
-                to_display.send(DisplayMessage::ModelLoaded(file, status));
+                let model = load(&file, &to_kernel);
+                to_display.send(DisplayMessage::ModelLoaded(file, model));
             }
         });
         let (primitives, current, previous) = Default::default();
@@ -53,11 +52,10 @@ impl MeshCache {
         self.previous.files.values().any(|file| matches!(file, ModelStatus::Loading))
     }
 
-    pub(crate) fn finish_loading(&mut self, file: &ModelFile, loaded: ModelStatus) {
-        self.previous
-            .files
-            .entry((file.bundle, file.path.clone()))
-            .and_modify(|status| *status = loaded);
+    pub(crate) fn finish_loading(&mut self, file: &ModelFile, model: Option<Arc<RenderModel>>) {
+        if let Some(status) = self.previous.files.get_mut(&(file.bundle, file.path.clone())) {
+            *status = model.map_or(ModelStatus::Unreadable, ModelStatus::Loaded);
+        }
     }
 
     pub(crate) fn mesh(&mut self, mesh: &RArc<Triangles>) -> Arc<RenderModel> {
@@ -98,7 +96,7 @@ impl MeshCache {
     }
 }
 
-fn read(file: &RArc<ModelFile>, to_kernel: &KernelSender) -> Option<Arc<RenderModel>> {
+fn load(file: &RArc<ModelFile>, to_kernel: &KernelSender) -> Option<Arc<RenderModel>> {
     let (wake, woken) = mpsc::channel();
     let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
     to_kernel.send(KernelMessage::ReadModel(file.clone(), reply));

@@ -1,8 +1,8 @@
 //! The two ways between the kernel's thread and the display's. Neither ever waits for the other.
 
-use crate::{
-    command_runner::UserCommand, mesh_cache::ModelStatus, session_summary::SessionSummary,
-};
+use crate::render_model::RenderModel;
+use crate::session_summary::SessionSummary;
+use crate::user_command::UserCommand;
 use madake_kit::Timing;
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Reply, Result, Waker};
@@ -16,7 +16,7 @@ use std::sync::{Arc, OnceLock};
 /// To the display.
 pub(crate) enum DisplayMessage {
     Snapshot(RVec<Piece>),
-    ModelLoaded(RArc<ModelFile>, ModelStatus),
+    ModelLoaded(RArc<ModelFile>, Option<Arc<RenderModel>>),
     Summary(SessionSummary),
     HeadPose(Option<Box<Motion>>),
     Console(Word),

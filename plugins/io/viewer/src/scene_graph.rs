@@ -6,6 +6,7 @@ pub(crate) use nodes::{NodeShape, SceneNode, UNTINTED, snapshots_equal};
 
 use crate::geometry::{Plane, Ray, Sphere, isometry};
 use crate::mesh_cache::MeshCache;
+use crate::pick_hit::PickHit;
 use crate::render_model::RenderModel;
 use madake_kit::{NoLength, RulerEnd, has_known_unit, ruler_length};
 use madake_module::Time;
@@ -27,17 +28,6 @@ pub(crate) struct NodePlacement {
     /// From its figure to the world.
     pub(crate) transform: Matrix4<f64>,
     pub(crate) bounds: Sphere,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct PickHit {
-    pub(crate) piece: PieceId,
-    pub(crate) point: Point3<f64>,
-    /// The same point and the surface's normal, relative to the part.
-    pub(crate) local: Point3<f64>,
-    pub(crate) normal: Vector3<f64>,
-    /// Metres to the unit that the part's model had then, which may be corrected before a mark is made.
-    pub(crate) model_scale: Option<f64>,
 }
 
 /// Around all that has been seen of the present objects, so that a moving one makes neither the view

@@ -1,6 +1,5 @@
 //! The session, as the panel lists it.
 
-use crate::ViewerModule;
 use madake_module::{Host, Interface, Result, abi::RString};
 use madake_world::bundles::{Bundles, Standing};
 use madake_world::directory::{Grip, ObjectId};
@@ -67,11 +66,11 @@ pub(crate) struct SessionSummary {
 }
 
 /// The viewer depends on none of the session's modules.
-pub(crate) fn service<I: Interface>(host: &Host<ViewerModule>) -> Result<I> {
+pub(crate) fn service<I: Interface>(host: &Host<impl Sized + 'static>) -> Result<I> {
     Ok(host.find().ok_or("the session has not begun")?)
 }
 
-pub(crate) fn local_peer(host: &Host<ViewerModule>) -> Option<PeerId> {
+pub(crate) fn local_peer<M: 'static>(host: &Host<M>) -> Option<PeerId> {
     service::<Channels>(host).and_then(|channels| channels.me()).ok().map(|me| me.id)
 }
 
@@ -88,9 +87,9 @@ impl SessionSummary {
         self.marks.binary_search(&id).is_ok()
     }
 
-    pub(crate) fn refreshed(
+    pub(crate) fn refreshed<M: 'static>(
         &self,
-        host: &Host<ViewerModule>,
+        host: &Host<M>,
         environment: &Environment,
     ) -> Result<Self> {
         let (channels, objects) = (service::<Channels>(host)?, environment.objects()?);

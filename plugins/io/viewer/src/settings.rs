@@ -1,6 +1,7 @@
 //! The local user's settings.
 
-use crate::{camera::PhysicalScreen, gpu::StereoLayout};
+use crate::camera::PhysicalScreen;
+use crate::stereo_layout::StereoLayout;
 use madake_kit::{Length, Stereo};
 use madake_module::{Host, Result};
 use madake_world::viewer::Size;

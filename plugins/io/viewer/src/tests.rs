@@ -1,13 +1,14 @@
 //! The display by itself, with this file in the place of the kernel's thread.
 
-use crate::command_runner::UserCommand;
 use crate::display::DisplayState;
 use crate::draw_list::{DrawItem, DrawList, DrawStyle};
 use crate::geometry::Ray;
-use crate::gpu::{Gpu, StereoLayout};
+use crate::gpu::Gpu;
 use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender};
 use crate::primitives;
 use crate::settings::{Background, Settings};
+use crate::stereo_layout::StereoLayout;
+use crate::user_command::UserCommand;
 use crate::xr_controllers::{ControllerInput, RoomController};
 use madake_module::abi::{RArc, RSome, RVec};
 use madake_module::{Clock, Time, Waker};

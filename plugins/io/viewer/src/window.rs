@@ -3,8 +3,10 @@
 mod input;
 mod surface;
 
+use crate::display::DisplayState;
+use crate::gui::Gui;
 use crate::messages::KernelMessage;
-use crate::{display::DisplayState, gui::Gui, xr_session::XrSession};
+use crate::xr_session::XrSession;
 use input::InputRouter;
 use madake_module::{Error, Result, Waker, catch_panic};
 use std::sync::OnceLock;

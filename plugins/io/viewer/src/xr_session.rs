@@ -1,12 +1,13 @@
 //! The scene in a headset. It floats where a screen would stand, in front of the user's first place.
 
-use crate::camera::Eye;
 use crate::display::DisplayState;
-use crate::draw_list::RenderView;
 use crate::geometry::isometry;
-use crate::gpu::{Gpu, StereoLayout};
+use crate::gpu::Gpu;
 use crate::messages::KernelMessage;
 use crate::settings::Background;
+use crate::stereo_layout::StereoLayout;
+use crate::view::Eye;
+use crate::view::RenderView;
 use crate::xr_controllers::{ControllerInput, RoomController};
 use madake_headset::{Headset, HeadsetFrame, HeadsetState};
 use madake_module::{Result, catch_panic};

@@ -1,7 +1,9 @@
 mod limits;
 
-use super::{damaged, strip_bom, to_unorm8};
-use crate::{raw_mesh::RawMesh, resources::ModelResources};
+use crate::encoding::{strip_bom, to_unorm8};
+use crate::errors::damaged;
+use crate::raw_mesh::RawMesh;
+use crate::resources::ModelResources;
 use base64::Engine;
 use gltf::{Document, Gltf, Node, buffer, image, material::AlphaMode, mesh::Mode};
 use madake_module::{Result, abi::RString};

@@ -1,5 +1,7 @@
-use super::{damaged, decode_text, to_unorm8};
-use crate::{raw_mesh::RawMesh, resources::ModelResources};
+use crate::encoding::{decode_text, to_unorm8};
+use crate::errors::damaged;
+use crate::raw_mesh::RawMesh;
+use crate::resources::ModelResources;
 use madake_kit::to_linear;
 use madake_module::{Result, abi::RString};
 use madake_world::models::Material;

@@ -1,5 +1,7 @@
-use super::{damaged, strip_bom, to_unorm8};
-use crate::{raw_mesh::RawMesh, resources::ModelResources};
+use crate::encoding::{strip_bom, to_unorm8};
+use crate::errors::damaged;
+use crate::raw_mesh::RawMesh;
+use crate::resources::ModelResources;
 use madake_module::Result;
 use ply_rs_bw::parser::{Parser, Reader};
 use ply_rs_bw::ply::{

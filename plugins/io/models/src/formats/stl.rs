@@ -1,4 +1,5 @@
-use super::{damaged, decode_text, strip_bom};
+use crate::encoding::{decode_text, strip_bom};
+use crate::errors::damaged;
 use crate::raw_mesh::{MAX_TRIANGLES, RawMesh, too_many_triangles};
 use madake_module::Result;
 use std::io::Cursor;

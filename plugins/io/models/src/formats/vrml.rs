@@ -14,14 +14,12 @@ mod primitives;
 mod tests;
 mod traversal;
 
-use crate::{raw_mesh::RawMesh, resources::ModelResources};
+use crate::raw_mesh::RawMesh;
+use crate::resources::ModelResources;
 use appearance::MaterialKey;
 use madake_module::Result;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use traversal::{Geometry, PlacedShape};
-
-/// The kinds of node that were left out.
-type UnsupportedNodes = BTreeSet<String>;
 
 pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
     let (shapes, mut unsupported) = traversal::shapes(&bytes, resources)?;

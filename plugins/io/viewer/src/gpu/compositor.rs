@@ -1,7 +1,7 @@
 //! Arranges the eyes' pictures on a window, a headset or a screenshot.
 
 use super::descriptors::{self, COLOUR_TEXTURE, PassTargets, PipelineSpec, SAMPLER};
-use madake_kit::Stereo;
+use crate::stereo_layout::StereoLayout;
 use madake_world::viewer::Size;
 use std::collections::HashMap;
 use wgpu::{BindingResource, TextureFormat, TextureView};
@@ -11,36 +11,6 @@ const OVERLAY_FORMAT: TextureFormat = TextureFormat::Rgba8Unorm;
 /// As in `composer.wgsl`.
 const ANAGLYPH: u32 = 2;
 const WITH_OVERLAY: u32 = 4;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum StereoLayout {
-    SingleEye(u32),
-    SideBySide,
-    TopBottom,
-    Anaglyph,
-}
-
-impl From<Stereo> for StereoLayout {
-    fn from(stereo: Stereo) -> Self {
-        match stereo {
-            Stereo::Off | Stereo::Xr => Self::SingleEye(0),
-            Stereo::SideBySide => Self::SideBySide,
-            Stereo::TopBottom => Self::TopBottom,
-            Stereo::Anaglyph => Self::Anaglyph,
-        }
-    }
-}
-
-impl StereoLayout {
-    /// One eye's share of a target.
-    pub(crate) fn eye_viewport(self, Size { width, height }: Size) -> Size {
-        match self {
-            Self::SideBySide => Size { width: (width / 2).max(1), height },
-            Self::TopBottom => Size { width, height: (height / 2).max(1) },
-            Self::SingleEye(_) | Self::Anaglyph => Size { width, height },
-        }
-    }
-}
 
 /// The panel and the dialogs, over one eye's share. Both eyes see them in the plane of the screen.
 pub(crate) struct GuiOverlay {

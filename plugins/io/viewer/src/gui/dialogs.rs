@@ -2,9 +2,11 @@
 
 use super::model_preview::ModelPreview;
 use super::style::{self, WARNING, primary_button};
+use crate::display::DisplayState;
+use crate::gestures::MouseGestures;
 use crate::messages::KernelMessage;
-use crate::scene_graph::PickHit;
-use crate::{command_runner::UserCommand, display::DisplayState, gestures::MouseGestures};
+use crate::pick_hit::PickHit;
+use crate::user_command::UserCommand;
 use egui::{Align, Id, Key, Label, Layout, Modal, RichText, TextEdit, Ui};
 use madake_module::abi::RSome;
 use madake_world::console::{Answer, Question};

@@ -3,9 +3,10 @@
 use super::marks::ObjectMarks;
 use super::style::{WARNING, dot, row};
 use super::units;
+use crate::display::DisplayState;
 use crate::geometry::{Sphere, isometry};
 use crate::messages::KernelSender;
-use crate::{command_runner::UserCommand, display::DisplayState};
+use crate::user_command::UserCommand;
 use egui::{Button, Grid, RichText, Sense, Slider, Ui};
 use madake_kit::{describe_size, has_known_unit};
 use madake_world::{Pose, directory::ObjectId};

@@ -1,7 +1,8 @@
 //! The marks that tint and cut each object.
 
+use crate::messages::KernelSender;
 use crate::scene_graph::{NodeShape, SceneGraph, UNTINTED};
-use crate::{command_runner::UserCommand, messages::KernelSender};
+use crate::user_command::UserCommand;
 use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, environment::Action};
 use std::collections::HashMap;
 

@@ -1,9 +1,9 @@
 //! The size and unit of the model that the Add dialog names.
 
 use super::{style::WARNING, units};
-use crate::command_runner::{UserCommand, is_bundle};
 use crate::messages::KernelSender;
 use crate::notifications::Notifications;
+use crate::user_command::{UserCommand, is_bundle};
 use egui::Ui;
 use madake_kit::{describe_size, has_known_unit};
 use madake_world::units::ModelSize;

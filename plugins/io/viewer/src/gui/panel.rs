@@ -5,10 +5,12 @@ use super::inspector::Inspector;
 use super::marks::ObjectMarks;
 use super::style::{ROW_HEIGHT, WARNING, dot, row, small_text};
 use super::tools;
+use crate::display::DisplayState;
+use crate::draw_list_builder;
 use crate::navigation::NavigationMode;
 use crate::scene_graph::{NodeShape, UNTINTED};
 use crate::session_summary::{ObjectRow, ParticipantRow};
-use crate::{command_runner::UserCommand, display::DisplayState, draw_list_builder};
+use crate::user_command::UserCommand;
 use egui::{CollapsingHeader, Label, RichText, ScrollArea, Sense, Ui};
 use madake_world::{directory::Grip, environment::Condition};
 

@@ -1,7 +1,9 @@
 //! Tracked tools: what each drives, and the steps of a calibration.
 
 use super::style::{self, WARNING, row};
-use crate::{command_runner::UserCommand, display::DisplayState, session_summary::ToolRow};
+use crate::display::DisplayState;
+use crate::session_summary::ToolRow;
+use crate::user_command::UserCommand;
 use egui::{Align2, Area, Id, Key, Label, Rect, RichText, Ui};
 use madake_world::tracking::{Calibration, Duty};
 

@@ -1,8 +1,9 @@
 //! Choosing a model's unit, and the question that a ruler asks where that is not known.
 
 use super::style;
+use crate::display::DisplayState;
 use crate::gestures::{MouseGestures, MouseTool};
-use crate::{command_runner::UserCommand, display::DisplayState};
+use crate::user_command::UserCommand;
 use egui::{Align2, Area, Button, Id, Rect, Ui};
 use madake_kit::{Unit, describe_size, follows_example, is_plausible};
 use madake_world::units::ModelSize;

@@ -1,9 +1,9 @@
 //! Gives each of the window's events to the panel or to the scene.
 
-use crate::command_runner::UserCommand;
 use crate::display::DisplayState;
 use crate::gestures::{DragMode, MouseGestures};
 use crate::gui::Gui;
+use crate::user_command::UserCommand;
 use nalgebra::{Point2, Vector2};
 use winit::event::{ElementState, MouseButton, MouseScrollDelta, WindowEvent};
 use winit::keyboard::ModifiersState;

@@ -1,7 +1,8 @@
 //! Nodes share meshes and sparse accessors store no zeros, so a small file can stand for a model of
 //! any size. It is measured before any of it is made.
 
-use crate::{formats::damaged, raw_mesh::MAX_TRIANGLES};
+use crate::errors::damaged;
+use crate::raw_mesh::MAX_TRIANGLES;
 use gltf::{Document, Mesh, Primitive};
 use madake_module::Result;
 use madake_world::MAX_WEIGHTS;

@@ -1,7 +1,9 @@
 //! `Appearance`, `Material` and `ImageTexture`.
 
-use super::{UnsupportedNodes, files, graph::NodeInstance};
-use crate::{raw_mesh::RawMesh, resources::ModelResources};
+use super::files;
+use super::graph::{NodeInstance, UnsupportedNodes};
+use crate::raw_mesh::RawMesh;
+use crate::resources::ModelResources;
 use madake_kit::to_linear;
 use madake_module::Result;
 use madake_world::models::Material;

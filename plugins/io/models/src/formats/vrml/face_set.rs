@@ -1,7 +1,8 @@
 //! `IndexedFaceSet`.
 
 use super::graph::NodeInstance;
-use crate::{formats::to_unorm8, raw_mesh::RawMesh};
+use crate::encoding::to_unorm8;
+use crate::raw_mesh::RawMesh;
 use madake_module::Result;
 use std::collections::HashMap;
 

@@ -1,7 +1,8 @@
 //! The files of a world. Each is read once, however often it is inlined.
 
 use super::{graph::VrmlGraph, parser};
-use crate::formats::{damaged, decode_text};
+use crate::encoding::decode_text;
+use crate::errors::damaged;
 use crate::resources::{ModelResources, confine_to_folder};
 use madake_module::Result;
 use std::{collections::HashMap, io::Read, rc::Rc};

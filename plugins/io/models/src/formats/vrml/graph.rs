@@ -1,6 +1,7 @@
 //! A file's nodes, and their fields as prototypes fill them in.
 
 use madake_module::{Error, Result};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// Of nodes within nodes, through `USE`, `PROTO` and `Inline` too.
@@ -8,6 +9,9 @@ pub(super) const MAX_DEPTH: usize = 200;
 
 /// Nodes are kept in one list, since a long chain of `USE` would overflow the stack as it was dropped.
 pub(super) type NodeIndex = usize;
+
+/// The kinds of node that were left out.
+pub(super) type UnsupportedNodes = BTreeSet<String>;
 
 /// The syntax does not say which type a field has, so a single value is a list of one.
 pub(super) enum FieldValue {

@@ -1,10 +1,11 @@
 //! Finds every shape of a world, and every node that names a module.
 
 use super::files::{WorldFiles, is_remote, resolve};
-use super::graph::{MAX_DEPTH, NodeInstance, VrmlGraph, too_deep};
-use super::{UnsupportedNodes, face_set, primitives::Primitive};
+use super::graph::{MAX_DEPTH, NodeInstance, UnsupportedNodes, VrmlGraph, too_deep};
+use super::{face_set, primitives::Primitive};
+use crate::module_nodes::is_module;
 use crate::raw_mesh::{MAX_TRIANGLES, too_many_triangles};
-use crate::{module_nodes::is_module, resources::ModelResources};
+use crate::resources::ModelResources;
 use madake_module::Result;
 use nalgebra::{Matrix4, Rotation3, Vector3};
 use serde_json::Value;

@@ -1,0 +1,7 @@
+//! Errors.
+
+use madake_module::Error;
+
+pub(crate) fn headset_error(why: impl std::fmt::Display) -> Error {
+    format!("the headset has failed ({why}); restart its OpenXR runtime").into()
+}

@@ -1,0 +1,95 @@
+//! Views.
+
+use crate::geometry::Sphere;
+use madake_world::viewer::Size;
+use nalgebra::{Isometry3, Matrix4, Point3, Similarity3, Vector3};
+
+/// In the room.
+pub(crate) const NEAR_PLANE: f64 = 0.002;
+
+/// In the room.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Eye {
+    /// It looks along -Z.
+    pub(crate) pose: Isometry3<f64>,
+    /// The tangents of its field's left, right, lower and upper edges.
+    pub(crate) fov_tangents: [f64; 4],
+}
+
+impl Eye {
+    pub(crate) fn position(&self) -> Point3<f64> {
+        self.pose.translation.vector.into()
+    }
+
+    /// Depth runs from 1 at the near plane to 0 at infinity, where floating point is densest.
+    pub(crate) fn projection(&self) -> Matrix4<f64> {
+        let ([left, right, down, up], mut matrix) = (self.fov_tangents, Matrix4::zeros());
+        (matrix.m11, matrix.m13) = (2.0 / (right - left), (right + left) / (right - left));
+        (matrix.m22, matrix.m23) = (2.0 / (up - down), (up + down) / (up - down));
+        (matrix.m34, matrix.m43) = (NEAR_PLANE, -1.0);
+        matrix * self.pose.inverse().to_matrix()
+    }
+
+    /// From a place on its picture, where each side runs from -1 to 1, to a direction.
+    pub(crate) fn to_ray(self) -> Matrix4<f64> {
+        let [left, right, down, up] = self.fov_tangents;
+        let ahead = Matrix4::new_nonuniform_scaling(&Vector3::new(
+            (right - left) / 2.0,
+            (up - down) / 2.0,
+            0.0,
+        ))
+        .append_translation(&Vector3::new(left.midpoint(right), down.midpoint(up), -1.0));
+        self.pose.rotation.to_homogeneous() * ahead
+    }
+
+    /// A test of whether any of a sphere may be in its field.
+    pub(crate) fn frustum_test(&self) -> impl Fn(Sphere) -> bool + use<> {
+        let ([left, right, down, up], position) = (self.fov_tangents, self.position());
+        let inwards = [[1.0, 0.0, left], [-1.0, 0.0, -right], [0.0, 1.0, down], [0.0, -1.0, -up]]
+            .map(|normal| self.pose.rotation * Vector3::from(normal).normalize());
+        move |sphere| {
+            inwards.iter().all(|normal| normal.dot(&(sphere.centre - position)) >= -sphere.radius)
+        }
+    }
+}
+
+/// From where the world is seen.
+#[derive(Clone, PartialEq)]
+pub(crate) struct RenderView {
+    /// One, or the left and the right.
+    pub(crate) eyes: Vec<Eye>,
+    /// Of each eye's picture.
+    pub(crate) size: Size,
+    pub(crate) to_room: Similarity3<f64>,
+    /// Pixels to a point, the unit of whatever keeps its size on the screen.
+    pub(crate) pixels_per_point: f64,
+}
+
+impl RenderView {
+    /// Between the eyes.
+    pub(crate) fn centre_eye(&self) -> Eye {
+        let (mut centre, last) = (self.eyes[0], self.eyes[self.eyes.len() - 1]);
+        centre.pose.translation = nalgebra::center(&centre.position(), &last.position()).into();
+        centre.fov_tangents =
+            std::array::from_fn(|nth| centre.fov_tangents[nth].midpoint(last.fov_tangents[nth]));
+        centre
+    }
+
+    /// From between the eyes to the world.
+    pub(crate) fn head(&self) -> Similarity3<f64> {
+        self.to_room.inverse() * self.centre_eye().pose
+    }
+
+    /// A pixel's width and height, at a depth of 1.
+    pub(crate) fn pixel_size(&self) -> [f64; 2] {
+        let [left, right, down, up] = self.centre_eye().fov_tangents;
+        [(right - left) / f64::from(self.size.width), (up - down) / f64::from(self.size.height)]
+    }
+
+    /// How long a point of the screen is at this place in the world.
+    pub(crate) fn point_size_at(&self, place: Point3<f64>) -> f64 {
+        (place - self.head() * Point3::origin()).norm()
+            * self.pixel_size()[1]
+            * self.pixels_per_point
+    }
+}
