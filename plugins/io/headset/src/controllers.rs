@@ -64,8 +64,8 @@ impl Controllers {
         let tracked =
             xr::SpaceLocationFlags::POSITION_VALID | xr::SpaceLocationFlags::ORIENTATION_VALID;
         let [left, right] = self.hands.each_ref().map(|(path, space)| {
-            let (location, grip) =
-                (space.locate(local_space, time)?, self.grip.state(session, *path)?);
+            let location = space.locate(local_space, time)?;
+            let grip = self.grip.state(session, *path)?;
             let hand = ControllerState {
                 aim: pose::from_xr(location.pose),
                 is_gripping: grip.current_state,

@@ -132,10 +132,12 @@ impl Headset {
             };
             match state {
                 xr::SessionState::READY => {
-                    self.is_running = self.session.begin(VIEW_CONFIGURATION).map(|_| true)?
+                    self.session.begin(VIEW_CONFIGURATION)?;
+                    self.is_running = true;
                 }
                 xr::SessionState::STOPPING => {
-                    self.is_running = self.session.end().map(|_| false)?
+                    self.session.end()?;
+                    self.is_running = false;
                 }
                 xr::SessionState::EXITING | xr::SessionState::LOSS_PENDING => {
                     return Ok(HeadsetState::Ended);
@@ -203,8 +205,8 @@ fn find_runtime() -> Result<xr::Instance> {
     let entry = unsafe { xr::Entry::load(&()) }.or(Err(
         "there is no OpenXR loader; install libopenxr-loader1, and a runtime such as Monado or SteamVR",
     ))?;
-    let (offered, mut wanted) =
-        (entry.enumerate_extensions().map_err(no_runtime)?, xr::ExtensionSet::default());
+    let offered = entry.enumerate_extensions().map_err(no_runtime)?;
+    let mut wanted = xr::ExtensionSet::default();
     wanted.khr_vulkan_enable = true;
     wanted.khr_convert_timespec_time = offered.khr_convert_timespec_time;
     let about = xr::ApplicationInfo {

@@ -142,7 +142,8 @@ pub(crate) fn create_swapchain(
     };
     // SAFETY: the image is of this device and as described. With a callback, wgpu does not destroy it.
     let wrap = |image| unsafe {
-        let (image, memory) = (vk::Image::from_raw(image), hal::vulkan::TextureMemory::External);
+        let image = vk::Image::from_raw(image);
+        let memory = hal::vulkan::TextureMemory::External;
         let texture = device.as_hal::<Vulkan>()?.texture_from_raw(
             image,
             &for_hal,

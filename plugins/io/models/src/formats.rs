@@ -58,6 +58,7 @@ fn read_unguarded(files: &Files, path: &str) -> Result<Model> {
         return Err(format!("it has no triangles{first_warnings}; {advice}").into());
     }
     let warnings = warnings.iter().map(|text| format!("{path}: {text}").into()).collect();
-    let (stated_axes, digest) = (stated_axes.into(), hasher.finalize().into());
+    let stated_axes = stated_axes.into();
+    let digest = hasher.finalize().into();
     Ok(Model { meshes, inhabitants, min, max, usual_scale, stated_axes, digest, paths, warnings })
 }

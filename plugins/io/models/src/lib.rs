@@ -22,14 +22,24 @@ use madake_world::models::{Model, Models, ModelsProvider};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
-type ReadJob = (Files, String, Reply<RArc<Model>>);
+struct ReadJob {
+    files: Files,
+    path: String,
+    reply: Reply<RArc<Model>>,
+}
+
+struct PendingInfo {
+    arguments: ModelsArguments,
+    model: Ticket<RArc<Model>>,
+    exit_status: Reply<u8>,
+}
 
 struct ModelsModule {
     host: Host<Self>,
     /// The thread is started by the first job: most headless participants never read a model.
     worker: Option<(mpsc::Sender<ReadJob>, JoinHandle<()>)>,
     report: NodeId,
-    pending_info: Option<(ModelsArguments, Ticket<RArc<Model>>, Reply<u8>)>,
+    pending_info: Option<PendingInfo>,
 }
 
 impl Module for ModelsModule {
@@ -48,14 +58,15 @@ impl ModelsProvider for ModelsModule {
             none => {
                 let (jobs, queue) = mpsc::channel::<ReadJob>();
                 let work = move || {
-                    for (files, path, reply) in queue {
+                    for ReadJob { files, path, reply } in queue {
                         reply.send(formats::read(&files, &path).map(RArc::new));
                     }
                 };
                 none.insert((jobs, thread::Builder::new().name("models".into()).spawn(work)?))
             }
         };
-        jobs.send((files, path.into(), reply)).map_err(|_| "the model reader has stopped".into())
+        jobs.send(ReadJob { files, path: path.into(), reply })
+            .map_err(|_| "the model reader has stopped".into())
     }
 }
 
@@ -67,25 +78,23 @@ impl CommandProvider for ModelsModule {
         let (reply, ticket) = self.host.ticket(self.report);
         let (files, path) = Files::around(info.file());
         self.read(files, path.as_str().into(), reply)?;
-        self.pending_info = Some((info, ticket, done));
+        self.pending_info = Some(PendingInfo { arguments: info, model: ticket, exit_status: done });
         Ok(())
     }
 }
 
 impl ModelsModule {
     fn report(&mut self) -> Result<()> {
-        let Some(model) = self.pending_info.as_ref().and_then(|(_, ticket, _)| ticket.redeem())
-        else {
+        let Some(model) = self.pending_info.as_ref().and_then(|info| info.model.redeem()) else {
             return Ok(());
         };
-        let (console, Some((info, _, done))) =
-            (self.host.service::<Console>()?, self.pending_info.take())
-        else {
-            return Ok(());
-        };
-        done.send(model.and_then(|model| {
-            model.warnings.iter().for_each(|warning| self.host.warn(warning));
-            console.print(info.describe(&model).as_str().into()).map(|()| 0)
+        let console = self.host.service::<Console>()?;
+        let Some(info) = self.pending_info.take() else { return Ok(()) };
+        info.exit_status.send(model.and_then(|model| {
+            for warning in &model.warnings {
+                self.host.warn(warning);
+            }
+            console.print(info.arguments.describe(&model).as_str().into()).map(|()| 0)
         }));
         Ok(())
     }

@@ -54,7 +54,9 @@ pub(crate) fn smooth(
             let duplicate = smoothed[first_here..].iter().position(is_duplicate);
             indices[corner as usize] =
                 duplicate.map_or(smoothed.len(), |nth| first_here + nth) as u32;
-            smoothed.extend(duplicate.is_none().then_some((vertex, original)));
+            if duplicate.is_none() {
+                smoothed.push((vertex, original));
+            }
         }
     }
     smoothed

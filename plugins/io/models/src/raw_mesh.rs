@@ -44,11 +44,13 @@ pub(crate) fn build_meshes(
     if raw_meshes.is_empty() {
         return Ok(Default::default());
     }
-    let (mut min, mut max) = ([f64::INFINITY; 3], [f64::NEG_INFINITY; 3]);
+    let mut min = [f64::INFINITY; 3];
+    let mut max = [f64::NEG_INFINITY; 3];
     for RawMesh { positions, triangles, .. } in &raw_meshes {
         for corner in triangles.as_flattened().iter().map(|index| positions[*index as usize]) {
             for axis in 0..3 {
-                (min[axis], max[axis]) = (min[axis].min(corner[axis]), max[axis].max(corner[axis]));
+                min[axis] = min[axis].min(corner[axis]);
+                max[axis] = max[axis].max(corner[axis]);
             }
         }
     }
@@ -75,7 +77,9 @@ impl RawMesh {
             *normal = (for_normal_deltas * Vector3::from(*normal)).into();
         }
         if linear.determinant() < 0.0 {
-            self.triangles.iter_mut().for_each(|triangle| triangle.swap(1, 2));
+            for triangle in &mut self.triangles {
+                triangle.swap(1, 2);
+            }
         }
     }
 
@@ -129,8 +133,8 @@ impl RawMesh {
         let finite = |number: f32| if number.is_finite() { number } else { 0.0 };
         let fraction = |number: f32| finite(number).clamp(0.0, 1.0);
         material.colour = material.colour.map(|colour| colour.map(fraction));
-        (material.roughness, material.metallic) =
-            (fraction(material.roughness), fraction(material.metallic));
+        material.roughness = fraction(material.roughness);
+        material.metallic = fraction(material.metallic);
         // Its square may be too much for single precision.
         let unit = |normal: &[f32; 3]| -> [f32; 3] {
             Vector3::from(normal.map(f64::from)).normalize().cast::<f32>().into()

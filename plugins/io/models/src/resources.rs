@@ -94,11 +94,16 @@ impl<'a> ModelResources<'a> {
             return known.clone();
         }
         let read_before = self.paths.len();
-        let texture = bytes(self).and_then(|bytes| self.decode(name, &bytes)).inspect_err(|why| {
-            self.paths.truncate(read_before);
-            self.warnings.push(format!("a texture is left out: {why}"));
-        });
-        self.textures.entry(name.to_owned()).or_insert(texture.ok()).clone()
+        let texture = match bytes(self).and_then(|bytes| self.decode(name, &bytes)) {
+            Ok(texture) => Some(texture),
+            Err(why) => {
+                self.paths.truncate(read_before);
+                self.warnings.push(format!("a texture is left out: {why}"));
+                None
+            }
+        };
+        self.textures.insert(name.to_owned(), texture.clone());
+        texture
     }
 
     fn decode(&mut self, name: &str, bytes: &[u8]) -> Result<RArc<Texture>> {

@@ -58,7 +58,8 @@ pub(crate) struct Camera {
 impl Camera {
     /// From a little above, between +X and +Z: files face one or the other.
     pub(crate) fn new(size: Size, screen: PhysicalScreen) -> Self {
-        let (target, distance) = (Point3::origin(), 1.0);
+        let target = Point3::origin();
+        let distance = 1.0;
         Self {
             size,
             panel_width: 0.0,
@@ -82,8 +83,10 @@ impl Camera {
         let back = eye - target;
         let is_valid = DISTANCE_RANGE.contains(&back.norm());
         if is_valid {
-            (self.target, self.distance) = (target, back.norm());
-            (self.yaw, self.pitch) = (back.x.atan2(back.z), back.y.atan2(back.xz().norm()));
+            self.target = target;
+            self.distance = back.norm();
+            self.yaw = back.x.atan2(back.z);
+            self.pitch = back.y.atan2(back.xz().norm());
         }
         is_valid
     }
@@ -132,17 +135,15 @@ impl Camera {
     /// Multiplies the distance. The point `about` stays where it is on the screen.
     pub(crate) fn zoom(&mut self, factor: f64, about: Point3<f64>) {
         if DISTANCE_RANGE.contains(&(self.distance * factor)) {
-            (self.target, self.distance) =
-                (about.lerp(&self.target, factor), self.distance * factor);
+            self.target = about.lerp(&self.target, factor);
+            self.distance *= factor;
         }
     }
 
     /// How a drag moves a point that stays under the pointer.
     pub(crate) fn drag_translation(&self, drag: Vector2<f64>, point: Point3<f64>) -> Vector3<f64> {
-        let (depth, on_screen) = (
-            1.0 - (self.to_room() * point).z / self.eye_position(0.0).z,
-            drag.component_mul(&self.pixel_size()),
-        );
+        let depth = 1.0 - (self.to_room() * point).z / self.eye_position(0.0).z;
+        let on_screen = drag.component_mul(&self.pixel_size());
         self.to_world() * Vector3::new(on_screen.x, -on_screen.y, 0.0) * depth
     }
 
@@ -153,8 +154,9 @@ impl Camera {
 
     /// From between the eyes. It meets the screen at a distance of 1.
     pub(crate) fn ray(&self, pointer: Point2<f64>) -> Ray {
-        let ([left, .., top], pixel, head) =
-            (self.screen_edges(), self.pixel_size(), self.eye_position(0.0));
+        let [left, .., top] = self.screen_edges();
+        let pixel = self.pixel_size();
+        let head = self.eye_position(0.0);
         let on_screen = Point3::new(left + pointer.x * pixel.x, top - pointer.y * pixel.y, 0.0);
         Ray { origin: self.to_world() * head, direction: self.to_world() * (on_screen - head) }
     }
@@ -183,7 +185,8 @@ impl Camera {
 
     /// The left eye for a `side` of -1, and the right for 1. Each sees the same screen, off its axis.
     fn eye(&self, side: f64) -> Eye {
-        let (at, [left, right, bottom, top]) = (self.eye_position(side), self.screen_edges());
+        let at = self.eye_position(side);
+        let [left, right, bottom, top] = self.screen_edges();
         Eye {
             pose: at.into(),
             fov_tangents: [left - at.x, right - at.x, bottom - at.y, top - at.y]
@@ -213,9 +216,10 @@ impl Camera {
 
     /// The screen's left, right, bottom and top.
     fn screen_edges(&self) -> [f64; 4] {
-        let ([width, height], pixel) =
-            ([self.size.width, self.size.height].map(f64::from), self.pixel_size());
-        let (middle, top) = ((width - self.panel_width).max(1.0) / 2.0, height * pixel.y / 2.0);
+        let [width, height] = [self.size.width, self.size.height].map(f64::from);
+        let pixel = self.pixel_size();
+        let middle = (width - self.panel_width).max(1.0) / 2.0;
+        let top = height * pixel.y / 2.0;
         [-middle * pixel.x, (width - middle) * pixel.x, -top, top]
     }
 

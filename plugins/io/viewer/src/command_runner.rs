@@ -60,9 +60,8 @@ impl CommandRunner {
         self.pending.retain(|pending| {
             let Some(outcome) = pending() else { return true };
             match outcome {
-                Ok(success_message) => success_message
-                    .into_iter()
-                    .for_each(|success_message| host.info(success_message)),
+                Ok(Some(message)) => host.info(message),
+                Ok(None) => {}
                 Err(why) => host.warn(why),
             }
             false
@@ -155,8 +154,8 @@ impl CommandRunner {
                 mark("tint", json!({ "at": { "object": id.to_string() }, "colour": colour }))
             }
             UserCommand::AddCut(id, pose) => {
-                let (object, normal) =
-                    (id.to_string(), crate::geometry::isometry(pose) * Vector3::<f64>::y());
+                let object = id.to_string();
+                let normal = crate::geometry::isometry(pose) * Vector3::<f64>::y();
                 mark(
                     "cut",
                     json!({ "at": { "object": object, "position": pose.position, "normal": normal.as_slice() } }),

@@ -29,6 +29,13 @@ use std::time::Instant;
 /// Frames that are not timed, since they upload the scene and compile the shaders.
 const WARM_UP_FRAMES: usize = 2;
 
+#[derive(PartialEq)]
+struct RenderInputs {
+    scene_revision: u64,
+    view: RenderView,
+    highlights: Highlights,
+}
+
 pub(crate) struct DisplayState {
     /// With the size that the window has now.
     pub(crate) settings: Settings,
@@ -47,7 +54,7 @@ pub(crate) struct DisplayState {
     mesh_cache: MeshCache,
     label_cache: LabelCache,
     /// What the adapter's pictures show, so that the panel can change without them.
-    last_rendered: Option<(u64, RenderView, Highlights)>,
+    last_rendered: Option<RenderInputs>,
     triangles: u64,
     offscreen_jobs: Vec<OffscreenJob>,
     posture: Option<Posture>,
@@ -98,10 +105,11 @@ impl DisplayState {
     /// Returns whether there is anything new to show.
     pub(crate) fn drain_inbox(&mut self) -> bool {
         let messages = Vec::from_iter(self.inbox.try_iter());
-        messages
-            .into_iter()
-            .map(|message| self.handle_message(message))
-            .fold(false, std::ops::BitOr::bitor)
+        let mut needs_redraw = false;
+        for message in messages {
+            needs_redraw |= self.handle_message(message);
+        }
+        needs_redraw
     }
 
     fn handle_message(&mut self, message: DisplayMessage) -> bool {
@@ -126,7 +134,8 @@ impl DisplayState {
                 self.scene.set(&self.pieces, &mut self.mesh_cache);
             }
             DisplayMessage::Summary(summary) => {
-                (self.summary, self.last_rendered) = (summary, None)
+                self.summary = summary;
+                self.last_rendered = None;
             }
             DisplayMessage::HeadPose(head) => self.navigation.head = head.map(|motion| *motion),
             DisplayMessage::Console(word) => self.notifications.receive(word),
@@ -142,9 +151,9 @@ impl DisplayState {
             DisplayMessage::Stop => self.has_stopped = true,
         }
         if !self.mesh_cache.is_loading() {
-            std::mem::take(&mut self.offscreen_jobs)
-                .into_iter()
-                .for_each(|job| self.run_offscreen(job));
+            for job in std::mem::take(&mut self.offscreen_jobs) {
+                self.run_offscreen(job);
+            }
         }
         true
     }
@@ -198,14 +207,15 @@ impl DisplayState {
     pub(crate) fn render(&mut self, view: RenderView, panel_width: f64) -> Result<&mut Gpu> {
         let find = || Gpu::find(Gpu::instance(), None);
         let gpu = Gpu::get_or_find(&mut self.gpu, &self.settings, &self.to_kernel, find)?;
-        let wanted = (self.scene.revision, view, self.highlights);
+        let wanted =
+            RenderInputs { scene_revision: self.scene.revision, view, highlights: self.highlights };
         if self.last_rendered.as_ref() != Some(&wanted) {
-            let (scene, summary, primitives, view) =
-                (&self.scene, &self.summary, &self.mesh_cache.primitives, &wanted.1);
+            let scene = &self.scene;
+            let view = &wanted.view;
             let mut builder = DrawListBuilder {
                 scene,
-                summary,
-                primitives,
+                summary: &self.summary,
+                primitives: &self.mesh_cache.primitives,
                 view,
                 draw_items: Vec::new(),
                 labels: Vec::new(),
@@ -213,8 +223,9 @@ impl DisplayState {
             builder.add_scene(&self.highlights);
             let DrawListBuilder { mut draw_items, labels, .. } = builder;
             draw_items.extend(self.label_cache.lay_out(labels, view, panel_width));
-            let (background, extent, revision) =
-                (self.settings.background, scene.extent, scene.revision);
+            let background = self.settings.background;
+            let extent = scene.extent;
+            let revision = scene.revision;
             self.triangles =
                 gpu.render(&DrawList { view, draw_items, background, extent, revision });
             self.last_rendered = Some(wanted);
@@ -240,7 +251,8 @@ impl DisplayState {
 
     fn screenshot(&mut self, camera: Camera, path: &Path) -> Result<()> {
         FileKind::PNG.check(path).map_err(Error::new)?;
-        let (size, stereo_layout) = (self.settings.size, self.settings.stereo.into());
+        let size = self.settings.size;
+        let stereo_layout = self.settings.stereo.into();
         let image = self
             .render(camera.render_view(self.settings.has_two_eyes(), 1.0), 0.0)
             .and_then(|gpu| gpu.read_back(size, stereo_layout))
@@ -259,7 +271,8 @@ impl DisplayState {
     ) -> Result<Timing> {
         camera.size = eye;
         camera.fit(self.scene.extent.ok_or("the scene is empty")?.bounds);
-        let mut times = [Vec::new(), Vec::new()];
+        let mut cpu_times = Vec::new();
+        let mut frame_times = Vec::new();
         for _ in 0..WARM_UP_FRAMES + frames.max(1) as usize {
             camera.orbit([1.0, 0.0].into());
             // As if everything had moved, so that nothing is kept from the frame before.
@@ -267,11 +280,11 @@ impl DisplayState {
             let began = Instant::now();
             self.scene.advance(self.clock.now());
             let gpu = self.render(camera.render_view(is_stereo, 1.0), 0.0)?;
-            times[0].push(began.elapsed());
+            cpu_times.push(began.elapsed());
             gpu.finish()?;
-            times[1].push(began.elapsed());
+            frame_times.push(began.elapsed());
         }
-        let [preparing, seconds] = times.map(|mut times| {
+        let [preparing, seconds] = [cpu_times, frame_times].map(|mut times| {
             let timed = &mut times[WARM_UP_FRAMES..];
             timed.select_nth_unstable(timed.len() / 2).1.as_secs_f64()
         });

@@ -40,19 +40,18 @@ impl DrawItem {
         style: DrawStyle,
         colour: Colour,
     ) -> Self {
-        let (weights, cut, is_selected) = Default::default();
-        let (render_model, bounds) =
-            (render_model.clone(), render_model.bounds(&weights).transformed(&transform));
+        let weights = Weights::default();
+        let bounds = render_model.bounds(&weights).transformed(&transform);
         Self {
-            render_model,
+            render_model: render_model.clone(),
             transform,
             bounds,
             style,
             colour: Some(colour),
             opacity: colour[3],
             weights,
-            cut,
-            is_selected,
+            cut: None,
+            is_selected: false,
         }
     }
 }

@@ -73,7 +73,9 @@ impl DrawListBuilder<'_> {
                 _ => self.add_object(node, placement, highlights.selected == Some(node.id.object)),
             }
         }
-        highlights.ruler.into_iter().for_each(|ends| self.add_ruler(ends, RULER_COLOUR, ""));
+        if let Some(ends) = highlights.ruler {
+            self.add_ruler(ends, RULER_COLOUR, "");
+        }
         for [controller, tip] in highlights.controller_rays.into_iter().flatten() {
             let millimetre = 1e-3 / self.view.to_room.scaling();
             self.draw_items.extend([
@@ -130,7 +132,9 @@ impl DrawListBuilder<'_> {
         let is_stale =
             self.summary.object(node.id.object).is_some_and(|row| row.grip == Grip::Stale);
         if is_stale {
-            self.draw_items[first..].iter_mut().for_each(|item| item.opacity *= STALE_OPACITY);
+            for item in &mut self.draw_items[first..] {
+                item.opacity *= STALE_OPACITY;
+            }
         }
         if is_stale && node.id.part == Part::BODY {
             self.labels.push(Label {
@@ -144,7 +148,8 @@ impl DrawListBuilder<'_> {
 
     fn add_avatar(&mut self, node: &SceneNode, placement: &NodePlacement) {
         let Some((_, head)) = self.scene.body(node.id.object) else { return };
-        let (place, own) = (head.frame * Point3::origin(), self.view.centre_eye().position());
+        let place = head.frame * Point3::origin();
+        let own = self.view.centre_eye().position();
         let is_in_the_way =
             (self.view.to_room * place).coords.angle(&own.coords) < AVATAR_HIDING_ANGLE;
         let is_part_of_head = (placement.frame * Point3::origin() - place).norm()
@@ -172,7 +177,8 @@ impl DrawListBuilder<'_> {
     }
 
     fn add_pin(&mut self, node: &SceneNode, placement: &NodePlacement) {
-        let (foot, up) = (placement.bounds.centre, Plane::of(&placement.frame).normal);
+        let foot = placement.bounds.centre;
+        let up = Plane::of(&placement.frame).normal;
         let point = self.view.point_size_at(foot);
         let head =
             Sphere { centre: foot + up * PIN_LENGTH * point, radius: PIN_HEAD_RADIUS * point };
@@ -198,8 +204,8 @@ impl DrawListBuilder<'_> {
 
     fn add_ruler(&mut self, ends: [Point3<f64>; 2], colour: Colour, text: &str) {
         let middle = nalgebra::center(&ends[0], &ends[1]);
-        let (point, Primitives { cylinder, sphere, .. }) =
-            (self.view.point_size_at(middle), self.primitives);
+        let point = self.view.point_size_at(middle);
+        let Primitives { cylinder, sphere, .. } = self.primitives;
         self.draw_items.push(DrawItem::new(
             cylinder,
             cylinder_between(ends, 1.1 * point),
@@ -230,8 +236,8 @@ impl DrawListBuilder<'_> {
                         * bounds.radius
                         * 0.8
             });
-        let (radius, colour) =
-            (0.8 * self.view.point_size_at(middle), node.colour.unwrap_or(CUT_COLOUR));
+        let radius = 0.8 * self.view.point_size_at(middle);
+        let colour = node.colour.unwrap_or(CUT_COLOUR);
         let side = |ends: &[_; 2]| {
             DrawItem::new(
                 &self.primitives.cylinder,

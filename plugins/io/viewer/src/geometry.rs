@@ -27,10 +27,12 @@ impl Sphere {
     pub(crate) fn union(self, other: Self) -> Self {
         let apart = other.centre - self.centre;
         let radius = (apart.norm() + self.radius + other.radius) / 2.0;
-        match () {
-            () if radius <= self.radius => self,
-            () if radius <= other.radius => other,
-            () => Self { centre: self.centre + apart.normalize() * (radius - self.radius), radius },
+        if radius <= self.radius {
+            self
+        } else if radius <= other.radius {
+            other
+        } else {
+            Self { centre: self.centre + apart.normalize() * (radius - self.radius), radius }
         }
     }
 
@@ -101,8 +103,11 @@ impl Ray {
 
     /// Where it meets either side of a triangle (Möller and Trumbore).
     pub(crate) fn intersect_triangle(&self, [a, b, c]: [Point3<f64>; 3]) -> Option<f64> {
-        let (ab, ac, from_a) = (b - a, c - a, self.origin - a);
-        let (p, q) = (self.direction.cross(&ac), from_a.cross(&ab));
+        let ab = b - a;
+        let ac = c - a;
+        let from_a = self.origin - a;
+        let p = self.direction.cross(&ac);
+        let q = from_a.cross(&ab);
         let [u, v, distance] = [from_a.dot(&p), self.direction.dot(&q), ac.dot(&q)]
             .map(|product| product / ab.dot(&p));
         (u >= 0.0 && v >= 0.0 && u + v <= 1.0 && distance > 0.0).then_some(distance)
@@ -110,7 +115,8 @@ impl Ray {
 
     /// The distances at which it is below a plane.
     pub(crate) fn span_below(&self, plane: Plane) -> std::ops::Range<f64> {
-        let (height, slope) = (plane.height_of(self.origin), plane.normal.dot(&self.direction));
+        let height = plane.height_of(self.origin);
+        let slope = plane.normal.dot(&self.direction);
         if slope < 0.0 {
             (-height / slope).max(0.0)..f64::INFINITY
         } else {

@@ -35,13 +35,19 @@ enum DragTarget {
     Object(Box<GrabbedObject>, PickHit),
 }
 
+struct Drag {
+    mode: DragMode,
+    last: Point2<f64>,
+    target: DragTarget,
+}
+
 #[derive(Default)]
 pub(crate) struct MouseGestures {
     tool: MouseTool,
     /// In one eye's pixels, while it is over the scene or drags.
     pointer: Option<Point2<f64>>,
     /// With the pointer's place as far as the drag has been carried out.
-    drag: Option<(DragMode, Point2<f64>, DragTarget)>,
+    drag: Option<Drag>,
     ruler_start: Option<PickHit>,
     /// Where a pin waits for its text.
     pub(crate) pending_pin: Option<PickHit>,
@@ -53,7 +59,8 @@ impl MouseGestures {
     }
 
     pub(crate) fn select_tool(&mut self, tool: MouseTool) {
-        (self.tool, self.ruler_start) = (tool, None);
+        self.tool = tool;
+        self.ruler_start = None;
     }
 
     pub(crate) fn is_dragging(&self) -> bool {
@@ -63,15 +70,12 @@ impl MouseGestures {
     /// With `spares_objects`, it moves the eye even where there is no background to take hold of.
     pub(crate) fn press(&mut self, mode: DragMode, is_camera_only: bool, display: &DisplayState) {
         if let (Some(pointer), None) = (self.pointer, &self.drag) {
-            self.drag = Some((
-                mode,
-                pointer,
-                if is_camera_only {
-                    DragTarget::Camera
-                } else {
-                    DragTarget::Pressed(self.pick(display))
-                },
-            ));
+            let target = if is_camera_only {
+                DragTarget::Camera
+            } else {
+                DragTarget::Pressed(self.pick(display))
+            };
+            self.drag = Some(Drag { mode, last: pointer, target });
         }
     }
 
@@ -81,23 +85,25 @@ impl MouseGestures {
         display: &mut DisplayState,
     ) {
         self.pointer = pointer;
-        let (Some(pointer), Some((mode, last, drag))) = (pointer, &mut self.drag) else { return };
+        let (Some(pointer), Some(Drag { mode, last, target })) = (pointer, &mut self.drag) else {
+            return;
+        };
         let step = pointer - *last;
-        if let DragTarget::Pressed(hit) = *drag {
+        if let DragTarget::Pressed(hit) = *target {
             if step.norm() <= CLICK_TOLERANCE {
                 return;
             }
             let take = |hit| {
                 Some(DragTarget::Object(GrabbedObject::grab_for_drag(hit, display)?.into(), hit))
             };
-            *drag = hit
+            *target = hit
                 .filter(|_| self.tool == MouseTool::Move)
                 .and_then(take)
                 .unwrap_or(DragTarget::Camera);
         }
         *last = pointer;
         let camera = display.navigation.take_control();
-        match (drag, *mode) {
+        match (target, *mode) {
             (DragTarget::Object(grabbed, _), _) if grabbed.is_handle() => {
                 grabbed.slide_onto(&camera.ray(pointer));
                 grabbed.send_motion(display);
@@ -121,8 +127,10 @@ impl MouseGestures {
 
     pub(crate) fn release(&mut self, display: &mut DisplayState) {
         match self.drag.take() {
-            Some((_, _, DragTarget::Object(grabbed, _))) => grabbed.release(display),
-            Some((DragMode::Rotate, _, DragTarget::Pressed(hit))) => self.click(hit, display),
+            Some(Drag { target: DragTarget::Object(grabbed, _), .. }) => grabbed.release(display),
+            Some(Drag { mode: DragMode::Rotate, target: DragTarget::Pressed(hit), .. }) => {
+                self.click(hit, display)
+            }
             _ => {}
         }
     }
@@ -139,17 +147,17 @@ impl MouseGestures {
     /// Shows where the user is and points, to the user and to the others.
     pub(crate) fn update_pointer(&self, display: &mut DisplayState) {
         let placed = |hit: PickHit| display.scene.current_position(hit);
-        let tip = match &self.drag {
-            Some((_, _, DragTarget::Object(grabbed, _))) if grabbed.is_handle() => None,
-            Some((_, _, DragTarget::Object(_, hit))) => placed(*hit),
-            Some((_, _, DragTarget::Camera)) => None,
+        let tip = match self.drag.as_ref().map(|drag| &drag.target) {
+            Some(DragTarget::Object(grabbed, _)) if grabbed.is_handle() => None,
+            Some(DragTarget::Object(_, hit)) => placed(*hit),
+            Some(DragTarget::Camera) => None,
             _ => self.pick(display).map(|hit| hit.point),
         };
         display.highlights.ruler =
             self.ruler_start.and_then(placed).map(|start| [start, tip.unwrap_or(start)]);
         // From a hand below and to the right of the head, so that whoever follows sees its length.
-        let (head, hand) =
-            (display.navigation.camera.avatar_head(), Vector2::new(0.45, -0.3).push(-0.3));
+        let head = display.navigation.camera.avatar_head();
+        let hand = Vector2::new(0.45, -0.3).push(-0.3);
         display.publish_posture(head, tip.map(|tip| [head * Point3::from(hand), tip]));
     }
 
@@ -161,20 +169,21 @@ impl MouseGestures {
         match (self.tool, hit) {
             (MouseTool::Move, None) => display.highlights.selected = None,
             (MouseTool::Move, Some(hit)) if display.scene.handle_of(hit.piece.object).is_some() => {
-                GrabbedObject::grab(hit, display)
-                    .into_iter()
-                    .for_each(|grabbed| grabbed.release(display));
+                if let Some(grabbed) = GrabbedObject::grab(hit, display) {
+                    grabbed.release(display);
+                }
             }
             (MouseTool::Move, Some(hit)) => {
                 // A touch presses an object's buttons, but would also stop it, so a moving one takes two.
-                let (object, now) = (hit.piece.object, display.clock.now());
+                let object = hit.piece.object;
+                let now = display.clock.now();
                 let was_selected = display.highlights.selected.replace(object) == Some(object);
-                if was_selected
-                    || display.scene.motion_of(object).is_some_and(|motion| motion.rests_from(now))
+                let is_at_rest =
+                    display.scene.motion_of(object).is_some_and(|motion| motion.rests_from(now));
+                if (was_selected || is_at_rest)
+                    && let Some(grabbed) = GrabbedObject::grab(hit, display)
                 {
-                    GrabbedObject::grab(hit, display)
-                        .into_iter()
-                        .for_each(|grabbed| grabbed.release(display));
+                    grabbed.release(display);
                 }
             }
             (MouseTool::Pin, _) => self.pending_pin = hit,

@@ -46,8 +46,8 @@ impl Gpu {
 
     /// All that the adapter has of what is of use.
     pub(crate) fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
-        let (required_features, required_limits) =
-            (adapter.features() & MULTIVIEW, adapter.limits());
+        let required_features = adapter.features() & MULTIVIEW;
+        let required_limits = adapter.limits();
         wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() }
     }
 
@@ -75,7 +75,8 @@ impl Gpu {
         let wants_multiview =
             multiview.unwrap_or(adapter.get_info().device_type != DeviceType::Cpu);
         // By default wgpu panics. An error tends to come back with every frame, so one is told.
-        let (has_warned, listener) = (AtomicBool::new(false), to_kernel.clone());
+        let has_warned = AtomicBool::new(false);
+        let listener = to_kernel.clone();
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             if !has_warned.swap(true, Ordering::Relaxed) {
                 let words = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
@@ -121,7 +122,8 @@ impl Gpu {
 
     /// Waits until the adapter has done all its work.
     pub(crate) fn finish(&self) -> Result<()> {
-        self.handles.device.poll(wgpu::PollType::wait_indefinitely()).map(drop).map_err(Error::new)
+        self.handles.device.poll(wgpu::PollType::wait_indefinitely()).map_err(Error::new)?;
+        Ok(())
     }
 
     /// Reads the last pictures back.
@@ -130,7 +132,8 @@ impl Gpu {
         size: Size,
         stereo_layout: StereoLayout,
     ) -> Result<image::RgbaImage> {
-        let (Size { width, height }, usage) = (size, Usages::RENDER_ATTACHMENT | Usages::COPY_SRC);
+        let Size { width, height } = size;
+        let usage = Usages::RENDER_ATTACHMENT | Usages::COPY_SRC;
         let texture = self.handles.device.create_texture(&descriptors::describe_texture(
             size,
             COLOUR_FORMAT,

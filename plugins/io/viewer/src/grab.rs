@@ -49,7 +49,8 @@ impl GrabbedObject {
     pub(crate) fn slide_onto(&mut self, ray: &Ray) {
         let Some((_, body)) = self.handle else { return };
         let depth = |point| body.inverse_transform_point(&point).z;
-        let (wanted, from) = (depth(Point3::from(self.motion.pose.position)), depth(ray.origin));
+        let wanted = depth(Point3::from(self.motion.pose.position));
+        let from = depth(ray.origin);
         let distance = (wanted - from) / (depth(ray.at(1.0)) - from);
         if distance.is_normal() && distance > 0.0 {
             self.motion.pose.position = ray.at(distance).into();

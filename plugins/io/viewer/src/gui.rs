@@ -43,15 +43,14 @@ impl Gui {
         let context = egui::Context::default();
         style::apply(&context);
         let input = egui_winit::State::new(context, ViewportId::ROOT, window, None, None, None);
-        let (dialogs, inspector, wants_panel, has_panel, has_dialog) = Default::default();
         Self {
             input,
-            dialogs,
-            inspector,
-            wants_panel,
+            dialogs: Dialogs::default(),
+            inspector: Inspector::default(),
+            wants_panel: None,
             scene_rect: Rect::EVERYTHING,
-            has_panel,
-            has_dialog,
+            has_panel: false,
+            has_dialog: false,
         }
     }
 
@@ -94,8 +93,9 @@ impl Gui {
         display: &mut DisplayState,
         gestures: &mut MouseGestures,
     ) -> (GuiOverlay, Option<Instant>) {
-        let (context, size, now) =
-            (self.input.egui_ctx().clone(), display.settings.eye_size(), Instant::now());
+        let context = self.input.egui_ctx().clone();
+        let size = display.settings.eye_size();
+        let now = Instant::now();
         let mut input = self.input.take_egui_input(window);
         let points = egui::vec2(size.width as f32, size.height as f32)
             / egui_winit::pixels_per_point(&context, window);

@@ -35,6 +35,12 @@ impl Label {
     }
 }
 
+struct ProjectedLabel {
+    label: Label,
+    anchor: Point2<f64>,
+    depth: f64,
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct LabelKey {
     text: String,
@@ -54,32 +60,34 @@ impl LabelCache {
         view: &RenderView,
         panel_width: f64,
     ) -> Vec<DrawItem> {
-        let (head, pixel) = (view.head(), Vector2::from(view.pixel_size()));
-        let ([left, right, down, up], gap) =
-            (view.centre_eye().fov_tangents, (GAP * view.pixels_per_point).round());
-        let (low, high) = (
-            Point2::new(left / pixel.x, down / pixel.y),
-            Point2::new(right / pixel.x - panel_width, up / pixel.y),
-        );
+        let head = view.head();
+        let pixel = Vector2::from(view.pixel_size());
+        let [left, right, down, up] = view.centre_eye().fov_tangents;
+        let gap = (GAP * view.pixels_per_point).round();
+        let low = Point2::new(left / pixel.x, down / pixel.y);
+        let high = Point2::new(right / pixel.x - panel_width, up / pixel.y);
         let screen = view.centre_eye().position().coords.norm();
         let locate = |label: Label| {
             let Sphere { centre, radius } = label.bounds.transformed_by(&head.inverse());
             let depth = (-centre.z).max(screen * 1e-3);
             let anchor = Point2::new(centre.x / pixel.x, (centre.y + radius) / pixel.y) / depth;
             let is_in_view = centre.z < 0.0 && low < anchor && anchor < high;
-            (is_in_view || label.stays_in_view).then_some((
+            (is_in_view || label.stays_in_view).then_some(ProjectedLabel {
                 label,
                 anchor,
-                if is_in_view { depth } else { screen },
-            ))
+                depth: if is_in_view { depth } else { screen },
+            })
         };
         let mut located = Vec::from_iter(labels.into_iter().filter_map(locate));
-        located.sort_by(|a, b| b.0.stays_in_view.cmp(&a.0.stays_in_view).then(a.2.total_cmp(&b.2)));
+        located.sort_by(|a, b| {
+            b.label.stays_in_view.cmp(&a.label.stays_in_view).then(a.depth.total_cmp(&b.depth))
+        });
         located.truncate(MAX_LABELS);
 
-        let (mut previous, mut occupied, mut draw_items) =
-            (std::mem::take(&mut self.0), Vec::new(), Vec::new());
-        for (label, anchor, depth) in located {
+        let mut previous = std::mem::take(&mut self.0);
+        let mut occupied = Vec::new();
+        let mut draw_items = Vec::new();
+        for ProjectedLabel { label, anchor, depth } in located {
             let dot = label.dot.map(|colour| colour.map(|channel| (channel * 255.0) as u8));
             let key = LabelKey {
                 text: label.text,
@@ -142,7 +150,8 @@ fn rasterise_label(key: &LabelKey) -> Texture {
     let line = TextLine::new(&key.text, TEXT_HEIGHT * scale, [left, padding[1]]);
     let width = (line.right + padding[0]) as u32;
     let mut image = image::RgbaImage::from_fn(width, height, |x, y| {
-        let (across, down) = (x as f32 + 0.5, y as f32 + 0.5 - radius);
+        let across = x as f32 + 0.5;
+        let down = y as f32 + 0.5 - radius;
         let into_end = (radius - across.min(width as f32 - across)).max(0.0);
         let inside = (radius - into_end.hypot(down) + 0.5).clamp(0.0, 1.0);
         let mut pixel = [20, 22, 26, (inside * 235.0) as u8];

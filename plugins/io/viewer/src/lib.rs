@@ -82,7 +82,8 @@ struct ViewerModule {
 
 impl Module for ViewerModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        let (scene, console): (Scene, Console) = (host.service()?, host.service()?);
+        let scene: Scene = host.service()?;
+        let console: Console = host.service()?;
         let changed = host.add_callback("scene", Place::After(scene.node()?), |this| {
             this.has_scene_changed = true;
             Ok(())
@@ -94,9 +95,10 @@ impl Module for ViewerModule {
         let tools = host.add_callback("tools", Place::Root, Self::find_tools)?;
         host.watch::<Tracking>(tools);
 
-        let (settings, clock) = (Settings::read(&host)?, host.clock());
-        let ((to_display, display_inbox), (to_kernel, inbox)) =
-            (DisplaySender::channel(), KernelSender::channel(host.waker(node)));
+        let settings = Settings::read(&host)?;
+        let clock = host.clock();
+        let (to_display, display_inbox) = DisplaySender::channel();
+        let (to_kernel, inbox) = KernelSender::channel(host.waker(node));
         let ends = Mutex::new(Some((to_display.clone(), display_inbox, to_kernel)));
         console.run_on_main_thread(Remote::new(move |()| {
             let ends = ends.lock().ok().and_then(|mut slot| slot.take());
@@ -146,9 +148,10 @@ impl ViewerModule {
     }
 
     fn find_tools(&mut self) -> Result<()> {
-        self.host
-            .find::<Tracking>()
-            .map_or(Ok(()), |tracking| self.refresh_summary_after(tracking.node()?))
+        match self.host.find::<Tracking>() {
+            Some(tracking) => self.refresh_summary_after(tracking.node()?),
+            None => Ok(()),
+        }
     }
 
     fn refresh_summary_after(&mut self, node: NodeId) -> Result<()> {
@@ -166,7 +169,9 @@ impl ViewerModule {
         }
         self.commands.report_finished(&self.host);
         if let Some(has_window) = self.has_window {
-            self.has_window_replies.drain(..).for_each(|reply| reply.send(Ok(has_window)));
+            for reply in self.has_window_replies.drain(..) {
+                reply.send(Ok(has_window));
+            }
         }
         if self.is_snapshot_wanted {
             self.send_scene()?;
@@ -218,10 +223,10 @@ impl ViewerModule {
     }
 
     fn send_posture(&mut self) -> Result<()> {
-        self.environment
-            .as_ref()
-            .zip(self.posture)
-            .map_or(Ok(()), |(environment, posture)| environment.set_posture(posture))
+        match (&self.environment, self.posture) {
+            (Some(environment), Some(posture)) => environment.set_posture(posture),
+            _ => Ok(()),
+        }
     }
 
     fn send_summary(&mut self) -> Result<()> {
@@ -229,11 +234,8 @@ impl ViewerModule {
             return Ok(());
         };
         // It fails only while the session is ending.
-        if let Some(summary) = self
-            .summary
-            .refreshed(&self.host, environment)
-            .ok()
-            .filter(|summary| *summary != self.summary)
+        if let Ok(summary) = self.summary.refreshed(&self.host, environment)
+            && summary != self.summary
         {
             self.summary = summary.clone();
             self.to_display.send(DisplayMessage::Summary(summary));
@@ -244,7 +246,9 @@ impl ViewerModule {
     /// For an order that is about the scene as it is now.
     fn send_with_scene(&mut self, message: DisplayMessage) -> Result<()> {
         self.has_scene_changed = true;
-        self.send_scene().map(|()| self.to_display.send(message))
+        self.send_scene()?;
+        self.to_display.send(message);
+        Ok(())
     }
 }
 
@@ -263,7 +267,9 @@ impl ViewerProvider for ViewerModule {
     }
 
     fn look(&mut self, aim: ROption<Aim>, reply: Reply<Outlook>) -> Result<()> {
-        self.send_scene().map(|()| self.to_display.send(DisplayMessage::Look(aim.into(), reply)))
+        self.send_scene()?;
+        self.to_display.send(DisplayMessage::Look(aim.into(), reply));
+        Ok(())
     }
 
     fn set_head(&mut self, head: ROption<Motion>) -> Result<()> {

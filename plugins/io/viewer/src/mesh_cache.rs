@@ -44,8 +44,12 @@ impl MeshCache {
                 to_display.send(DisplayMessage::ModelLoaded(file, model));
             }
         });
-        let (primitives, current, previous) = Default::default();
-        Self { primitives, current, previous, to_read }
+        Self {
+            primitives: Primitives::default(),
+            current: CacheGeneration::default(),
+            previous: CacheGeneration::default(),
+            to_read,
+        }
     }
 
     pub(crate) fn is_loading(&self) -> bool {
@@ -101,7 +105,15 @@ fn load(file: &RArc<ModelFile>, to_kernel: &KernelSender) -> Option<Arc<RenderMo
     let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
     to_kernel.send(KernelMessage::ReadModel(file.clone(), reply));
     woken.recv().ok()?;
-    let model = ticket.redeem()?.inspect_err(|why| to_kernel.warn(why)).ok()?;
-    model.warnings.iter().for_each(|warning| to_kernel.warn(warning));
+    let model = match ticket.redeem()? {
+        Ok(model) => model,
+        Err(why) => {
+            to_kernel.warn(why);
+            return None;
+        }
+    };
+    for warning in &model.warnings {
+        to_kernel.warn(warning);
+    }
     Some(RenderModel::new(model))
 }

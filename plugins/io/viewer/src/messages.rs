@@ -61,7 +61,9 @@ impl DisplaySender {
     pub(crate) fn send(&self, message: DisplayMessage) {
         // If the display has ended, any reply in the order answers that it has stopped.
         let _ = self.sender.send(message);
-        self.window_waker.get().into_iter().for_each(Waker::wake);
+        if let Some(waker) = self.window_waker.get() {
+            waker.wake();
+        }
     }
 }
 

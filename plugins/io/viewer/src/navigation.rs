@@ -53,7 +53,11 @@ impl Navigation {
                     self.camera.aim(bounds.centre + side, bounds.centre);
                     self.camera.fit(bounds);
                 }
-                None => scene.extent.into_iter().for_each(|extent| self.camera.fit(extent.bounds)),
+                None => {
+                    if let Some(extent) = scene.extent {
+                        self.camera.fit(extent.bounds);
+                    }
+                }
             },
             NavigationMode::Following(peer) => match scene.head_of(peer) {
                 Some((_, head)) => self.camera.follow(&head.frame),

@@ -39,8 +39,8 @@ impl Notifications {
         match word {
             Word::Note(level, text) => self.toast(level, &text),
             Word::Progress(text, fraction) => {
-                let (fraction, expires_at) =
-                    (fraction.into_option(), Instant::now() + Duration::from_secs(15));
+                let fraction = fraction.into_option();
+                let expires_at = Instant::now() + Duration::from_secs(15);
                 self.progress = (fraction != Some(1.0)).then(|| ProgressToast {
                     text: text.into(),
                     fraction,

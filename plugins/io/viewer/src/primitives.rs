@@ -89,7 +89,8 @@ fn sphere() -> Arc<RenderModel> {
 
 /// Its radius and its length are 1.
 fn cylinder() -> Arc<RenderModel> {
-    let (mut builder, up) = (MeshBuilder::default(), Vector3::y());
+    let mut builder = MeshBuilder::default();
+    let up = Vector3::y();
     builder.grid(SEGMENTS, 1, |u, v| [outward(u) * v + up / 2.0, up]);
     builder.grid(SEGMENTS, 1, |u, v| [outward(u) + up * (0.5 - v), outward(u)]);
     builder.grid(SEGMENTS, 1, |u, v| [outward(u) * (1.0 - v) - up / 2.0, -up]);
@@ -111,12 +112,14 @@ fn wire_cube() -> Arc<RenderModel> {
 
 /// A picture that faces +Z, one unit to a pixel, standing on the origin.
 pub(crate) fn textured_quad(texture: Texture) -> Arc<RenderModel> {
-    let (mut builder, width, height) =
-        (MeshBuilder::default(), texture.width as f32, texture.height as f32);
+    let mut builder = MeshBuilder::default();
+    let width = texture.width as f32;
+    let height = texture.height as f32;
     builder.grid(1, 1, |u, v| {
         [Vector3::new((u - 0.5) * width, (1.0 - v) * height, 0.0), Vector3::z()]
     });
-    let (colour, texture) = (Some([1.0; 4]).into(), Some(RArc::new(texture)).into());
+    let colour = Some([1.0; 4]).into();
+    let texture = Some(RArc::new(texture)).into();
     builder.finish(Material { colour, texture, is_see_through: true, ..Material::default() })
 }
 
@@ -128,7 +131,9 @@ pub(crate) fn from_triangles(
         let mut sums = vec![Vector3::<f64>::zeros(); positions.len()];
         for triangle in triangles {
             let [a, b, c] = triangle.map(|index| position(index as usize).cast::<f64>());
-            triangle.iter().for_each(|index| sums[*index as usize] += (b - a).cross(&(c - a)));
+            for index in triangle {
+                sums[*index as usize] += (b - a).cross(&(c - a));
+            }
         }
         Vec::from_iter(
             sums.iter().map(|sum| sum.try_normalize(0.0).unwrap_or(Vector3::y()).cast::<f32>()),

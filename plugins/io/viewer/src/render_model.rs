@@ -148,29 +148,38 @@ fn extremes(points: impl Iterator<Item = Point3<f64>>) -> Vec<Point3<f64>> {
     for point in points {
         for (direction, farthest, extreme) in &mut best {
             if direction.dot(&point.coords) > *farthest {
-                (*farthest, *extreme) = (direction.dot(&point.coords), point);
+                *farthest = direction.dot(&point.coords);
+                *extreme = point;
             }
         }
     }
     let mut extremes = Vec::new();
     for (.., point) in best {
-        extremes.extend((!extremes.contains(&point)).then_some(point));
+        if !extremes.contains(&point) {
+            extremes.push(point);
+        }
     }
     extremes
 }
 
 /// The faces of a closed surface that is wound one way cancel out. A scan's small holes pass.
 fn solidity(model: &Model) -> Solidity {
-    let (mut sum, mut area, mut volume) = (Vector3::zeros(), 0.0, 0.0);
+    let mut sum = Vector3::zeros();
+    let mut area = 0.0;
+    let mut volume = 0.0;
     for mesh in &model.meshes {
         for [a, b, c] in mesh.triangles.iter().map(|triangle| corners(mesh, triangle)) {
             let face = (b - a).cross(&(c - a));
-            (sum, area, volume) = (sum + face, area + face.norm(), volume + face.dot(&a.coords));
+            sum += face;
+            area += face.norm();
+            volume += face.dot(&a.coords);
         }
     }
-    match () {
-        () if sum.norm() > area * 2e-3 => Solidity::Open,
-        () if volume >= 0.0 => Solidity::Closed,
-        () => Solidity::InsideOut,
+    if sum.norm() > area * 2e-3 {
+        Solidity::Open
+    } else if volume >= 0.0 {
+        Solidity::Closed
+    } else {
+        Solidity::InsideOut
     }
 }

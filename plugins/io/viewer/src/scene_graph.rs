@@ -38,6 +38,12 @@ pub(crate) struct SceneExtent {
     pub(crate) floor: f64,
 }
 
+pub(crate) struct UnknownUnitModel {
+    pub(crate) object: ObjectId,
+    pub(crate) size: ModelSize,
+    pub(crate) has_ruler: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct SceneGraph {
     /// In the order of their ids.
@@ -102,14 +108,18 @@ impl SceneGraph {
         let is_placeholder =
             |index: &&usize| matches!(self.nodes[**index].shape, NodeShape::Placeholder(_));
         let (placeholders, others): (Vec<_>, Vec<_>) = dirty.iter().partition(is_placeholder);
-        others.into_iter().for_each(|index| self.update_placement(index, time, 0.0));
+        for index in others {
+            self.update_placement(index, time, 0.0);
+        }
         if !placeholders.is_empty() {
             let solid = self.placed().filter(|(node, _)| {
                 node.is_content() && matches!(node.shape, NodeShape::Solid { .. })
             });
             let bounds = solid.map(|(_, placement)| placement.bounds).reduce(Sphere::union);
             let edge = PLACEHOLDER_SIZE * bounds.map_or(1.0, |bounds| bounds.radius);
-            placeholders.into_iter().for_each(|index| self.update_placement(index, time, edge));
+            for index in placeholders {
+                self.update_placement(index, time, edge);
+            }
         }
         dirty.retain(|index| {
             !self.self_and_ancestors(*index).all(|node| node.motion.rests_from(time))
@@ -188,10 +198,10 @@ impl SceneGraph {
     }
 
     /// The models whose units are not known, each with whether a ruler is on it.
-    pub(crate) fn unknown_units(&self) -> impl Iterator<Item = (ObjectId, ModelSize, bool)> {
+    pub(crate) fn unknown_units(&self) -> impl Iterator<Item = UnknownUnitModel> {
         self.nodes.iter().filter_map(|node| {
             let size = node.model.filter(|size| !has_known_unit(*size))?;
-            Some((node.id.object, size, node.has_ruler))
+            Some(UnknownUnitModel { object: node.id.object, size, has_ruler: node.has_ruler })
         })
     }
 
@@ -212,8 +222,8 @@ impl SceneGraph {
             Some((self.intersect(node, placement, ray)?, node, placement))
         });
         let ((distance, normal), node, placement) = hits.min_by(|a, b| a.0.0.total_cmp(&b.0.0))?;
-        let (point, normal) =
-            (ray.at(distance), placement.frame.inverse_transform_vector(&normal).normalize());
+        let point = ray.at(distance);
+        let normal = placement.frame.inverse_transform_vector(&normal).normalize();
         Some(PickHit {
             piece: node.id,
             point,
@@ -229,7 +239,8 @@ impl SceneGraph {
         placement: &NodePlacement,
         ray: &Ray,
     ) -> Option<(f64, Vector3<f64>)> {
-        let (inverse, cut) = (placement.transform.try_inverse()?, self.cut_of(node).map(Plane::of));
+        let inverse = placement.transform.try_inverse()?;
+        let cut = self.cut_of(node).map(Plane::of);
         let origin = inverse.transform_point(&ray.origin);
         let local = Ray { origin, direction: inverse.transform_vector(&ray.direction) };
         let span = cut.map_or(0.0..f64::INFINITY, |plane| ray.span_below(plane));

@@ -11,7 +11,8 @@ use madake_world::{PeerId, asa::Asa, channels::Channels, tracker::Sighting};
 pub(crate) const MARKS_MODULE: &str = "madake/marks";
 /// A delay is shown anew when it has changed by this share and these seconds. Else noise would redraw
 /// a still scene.
-const DELAY_HYSTERESIS: (f64, f64) = (0.2, 0.005);
+const DELAY_HYSTERESIS_FRACTION: f64 = 0.2;
+const DELAY_HYSTERESIS_SECONDS: f64 = 0.005;
 /// In actions a second, a rate that dies away and never reaches 0.
 const MIN_ACTIVE_RATE: f64 = 0.05;
 
@@ -92,16 +93,18 @@ impl SessionSummary {
         host: &Host<M>,
         environment: &Environment,
     ) -> Result<Self> {
-        let (channels, objects) = (service::<Channels>(host)?, environment.objects()?);
-        let (paths, status) =
-            (service::<Asa>(host)?.paths()?, service::<Transport>(host)?.status()?);
-        let (me, mut others) = (channels.me()?, channels.peers()?);
+        let channels = service::<Channels>(host)?;
+        let objects = environment.objects()?;
+        let paths = service::<Asa>(host)?.paths()?;
+        let status = service::<Transport>(host)?.status()?;
+        let me = channels.me()?;
+        let mut others = channels.peers()?;
         others.sort_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));
         let others = others.into_iter().map(|peer| {
             let measured = paths.iter().find(|path| path.peer == peer.id).map(|path| path.delay);
             let is_near = |old: &f64| {
                 measured.is_some_and(|new| {
-                    (new - old).abs() < old * DELAY_HYSTERESIS.0 + DELAY_HYSTERESIS.1
+                    (new - old).abs() < old * DELAY_HYSTERESIS_FRACTION + DELAY_HYSTERESIS_SECONDS
                 })
             };
             let delay =

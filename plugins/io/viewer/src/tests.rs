@@ -28,15 +28,17 @@ struct TestDisplay {
 }
 
 fn piece(id: u64, shape: Shape, position: [f64; 3], colour: Colour) -> Piece {
-    let (shape, colour, motion) = (RSome(shape), RSome(colour), Motion::still(Pose::at(position)));
+    let shape = RSome(shape);
+    let colour = RSome(colour);
+    let motion = Motion::still(Pose::at(position));
     Piece { shape, colour, motion, ..Piece::new(ObjectId(id), Part::BODY) }
 }
 
 impl TestDisplay {
     /// The world lies in the room as it is, seen from 0.6 m along Z.
     fn new(pieces: Vec<Piece>) -> Self {
-        let ((to_display, inbox), (outbox, sent)) =
-            (DisplaySender::channel(), KernelSender::channel(Waker::new(|| ())));
+        let (to_display, inbox) = DisplaySender::channel();
+        let (outbox, sent) = KernelSender::channel(Waker::new(|| ()));
         let settings =
             Settings { size: SIZE, background: Background::Black, ..Settings::default() };
         let mut display = DisplayState::new(
@@ -121,8 +123,8 @@ fn a_stylus_across_the_room_does_not_widen_the_view() {
 
 #[test]
 fn a_controller_carries_what_it_points_at_until_it_is_lost() {
-    let (mut test, mut input) =
-        (TestDisplay::new(vec![ball(1, [0.0; 3], [1.0; 4])]), ControllerInput::default());
+    let mut test = TestDisplay::new(vec![ball(1, [0.0; 3], [1.0; 4])]);
+    let mut input = ControllerInput::default();
     let [_, tip] =
         input.update([None, controller([0.001, 0.001, 0.3], false)], &mut test.display).unwrap();
     assert!((tip.z - 0.05).abs() < 1e-3 && test.actions().is_empty(), "{tip}");
@@ -139,7 +141,8 @@ fn a_controller_carries_what_it_points_at_until_it_is_lost() {
 
 #[test]
 fn two_controllers_that_grab_empty_space_scale_the_world() {
-    let (mut test, mut input) = (TestDisplay::new(Vec::new()), ControllerInput::default());
+    let mut test = TestDisplay::new(Vec::new());
+    let mut input = ControllerInput::default();
     for reach in [0.1, 0.15, 0.2] {
         input.update([-reach, reach].map(|x| controller([x, 0.0, 0.3], true)), &mut test.display);
     }
@@ -150,7 +153,8 @@ fn two_controllers_that_grab_empty_space_scale_the_world() {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn transparency_does_not_depend_on_object_order() {
-    let (transparent, solid) = ([0.0, 0.0, 1.0, 0.4], [1.0, 0.0, 0.0, 1.0]);
+    let transparent = [0.0, 0.0, 1.0, 0.4];
+    let solid = [1.0, 0.0, 0.0, 1.0];
     let [uncovered, ..] = TestDisplay::new(vec![ball(1, [0.0; 3], solid)]).centre_pixel();
     for [near, far] in [[1, 2], [2, 1]] {
         let mut pieces =
@@ -223,8 +227,8 @@ fn a_mesh_over_the_gpu_limits_only_causes_a_warning() {
         height: 2,
         pixels: [200, 100, 50, 255].repeat(10_000).into(),
     });
-    let (positions, triangles) =
-        (vec![[0.0; 3], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]].into(), vec![[0, 1, 2]; 100_000].into());
+    let positions = vec![[0.0; 3], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]].into();
+    let triangles = vec![[0, 1, 2]; 100_000].into();
     let huge_mesh =
         primitives::from_triangles(&Triangles { positions, triangles, targets: RVec::new() });
     let lowered = Isometry3::translation(0.0, -0.1, 0.0).to_homogeneous();

@@ -19,7 +19,8 @@ impl TextLine {
     pub(crate) fn new(text: &str, height: f32, [mut right, top]: [f32; 2]) -> Self {
         let font =
             FontRef::try_from_slice(epaint_default_fonts::UBUNTU_LIGHT).expect("it is a font");
-        let (font, mut glyphs) = (font.into_scaled(height), Vec::new());
+        let font = font.into_scaled(height);
+        let mut glyphs = Vec::new();
         for mut glyph in text.chars().map(|character| font.scaled_glyph(character)) {
             glyph.position = point(right, (top + font.ascent()).round());
             right += font.h_advance(glyph.id);

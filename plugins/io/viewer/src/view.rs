@@ -23,10 +23,14 @@ impl Eye {
 
     /// Depth runs from 1 at the near plane to 0 at infinity, where floating point is densest.
     pub(crate) fn projection(&self) -> Matrix4<f64> {
-        let ([left, right, down, up], mut matrix) = (self.fov_tangents, Matrix4::zeros());
-        (matrix.m11, matrix.m13) = (2.0 / (right - left), (right + left) / (right - left));
-        (matrix.m22, matrix.m23) = (2.0 / (up - down), (up + down) / (up - down));
-        (matrix.m34, matrix.m43) = (NEAR_PLANE, -1.0);
+        let [left, right, down, up] = self.fov_tangents;
+        let mut matrix = Matrix4::zeros();
+        matrix.m11 = 2.0 / (right - left);
+        matrix.m13 = (right + left) / (right - left);
+        matrix.m22 = 2.0 / (up - down);
+        matrix.m23 = (up + down) / (up - down);
+        matrix.m34 = NEAR_PLANE;
+        matrix.m43 = -1.0;
         matrix * self.pose.inverse().to_matrix()
     }
 
@@ -44,7 +48,8 @@ impl Eye {
 
     /// A test of whether any of a sphere may be in its field.
     pub(crate) fn frustum_test(&self) -> impl Fn(Sphere) -> bool + use<> {
-        let ([left, right, down, up], position) = (self.fov_tangents, self.position());
+        let [left, right, down, up] = self.fov_tangents;
+        let position = self.position();
         let inwards = [[1.0, 0.0, left], [-1.0, 0.0, -right], [0.0, 1.0, down], [0.0, -1.0, -up]]
             .map(|normal| self.pose.rotation * Vector3::from(normal).normalize());
         move |sphere| {
@@ -68,7 +73,8 @@ pub(crate) struct RenderView {
 impl RenderView {
     /// Between the eyes.
     pub(crate) fn centre_eye(&self) -> Eye {
-        let (mut centre, last) = (self.eyes[0], self.eyes[self.eyes.len() - 1]);
+        let mut centre = self.eyes[0];
+        let last = self.eyes[self.eyes.len() - 1];
         centre.pose.translation = nalgebra::center(&centre.position(), &last.position()).into();
         centre.fov_tangents =
             std::array::from_fn(|nth| centre.fov_tangents[nth].midpoint(last.fov_tangents[nth]));

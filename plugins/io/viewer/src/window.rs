@@ -43,9 +43,15 @@ pub(crate) fn run(
     })?;
     let proxy = events.create_proxy();
     window_waker.get_or_init(|| Waker::new(move || _ = proxy.send_event(())));
-    let (open, input, last_frame, failure) = Default::default();
-    let mut app =
-        WindowApp { display, xr_session, open, input, last_frame, next_frame: None, failure };
+    let mut app = WindowApp {
+        display,
+        xr_session,
+        open: None,
+        input: InputRouter::default(),
+        last_frame: None,
+        next_frame: None,
+        failure: None,
+    };
     let ended =
         catch_panic(|| events.run_app(&mut app)).and_then(|result| result.map_err(Error::new));
     app.input.gestures.release(app.display);
@@ -69,8 +75,9 @@ impl WindowApp<'_> {
     fn draw(&mut self) -> Result<()> {
         let Some((gui, surface)) = &mut self.open else { return Ok(()) };
         let Some(size) = surface.size() else { return Ok(()) };
-        let (display, gestures, is_mirror) =
-            (&mut *self.display, &mut self.input.gestures, self.xr_session.is_some());
+        let display = &mut *self.display;
+        let gestures = &mut self.input.gestures;
+        let is_mirror = self.xr_session.is_some();
         self.last_frame = Some(Instant::now());
         let frame = match surface.acquire(
             size,
@@ -86,15 +93,15 @@ impl WindowApp<'_> {
         display.settings.size = size;
         let now = display.clock.now();
         if !is_mirror {
-            (display.navigation.camera.size, display.navigation.camera.panel_width) =
-                (display.settings.eye_size(), gui.panel_width());
+            display.navigation.camera.size = display.settings.eye_size();
+            display.navigation.camera.panel_width = gui.panel_width();
             display.advance(now);
         }
         let (overlay, changes_at) = gui.run(&surface.window, display, gestures);
         if !is_mirror {
             gestures.update_pointer(display);
-            let (camera, has_two_eyes) =
-                (display.navigation.camera, display.settings.has_two_eyes());
+            let camera = display.navigation.camera;
+            let has_two_eyes = display.settings.has_two_eyes();
             display.render(
                 camera.render_view(has_two_eyes, overlay.pixels_per_point.into()),
                 camera.panel_width,
@@ -172,8 +179,10 @@ impl ApplicationHandler for WindowApp<'_> {
         self.next_frame = self
             .next_frame
             .map(|due| self.last_frame.map_or(due, |last| due.max(last + min_interval)));
-        if self.next_frame.take_if(|due| *due <= Instant::now()).is_some() {
-            self.open.iter().for_each(|(_, surface)| surface.window.request_redraw());
+        if self.next_frame.take_if(|due| *due <= Instant::now()).is_some()
+            && let Some((_, surface)) = &self.open
+        {
+            surface.window.request_redraw();
         }
         let wait = self.next_frame.map_or(ControlFlow::Wait, ControlFlow::WaitUntil);
         events.set_control_flow(if has_headset { ControlFlow::Poll } else { wait });

@@ -34,7 +34,8 @@ impl ControllerInput {
         display: &mut DisplayState,
     ) -> Option<[Point3<f64>; 2]> {
         self.move_world(controllers, display);
-        let (to_world, mut pointer) = (display.navigation.camera.to_world(), None);
+        let to_world = display.navigation.camera.to_world();
+        let mut pointer = None;
         for (nth, (controller, grab)) in controllers.into_iter().zip(&mut self.0).enumerate() {
             if let Some(ControllerGrab::Object(grabbed, _)) =
                 grab.take_if(|_| !controller.is_some_and(|controller| controller.is_gripping))
@@ -77,7 +78,8 @@ impl ControllerInput {
             }
             _ => None,
         });
-        let (camera, grips) = (&mut display.navigation.camera, Vec::from_iter(grips));
+        let grips = Vec::from_iter(grips);
+        let camera = &mut display.navigation.camera;
         if let [(left, in_left), (right, in_right)] = &grips[..] {
             let zoom =
                 (**in_left - **in_right).norm() / (camera.to_world() * (left - right)).norm();
@@ -86,6 +88,8 @@ impl ControllerInput {
         let offsets =
             grips.iter().map(|(controller, point)| **point - camera.to_world() * controller);
         camera.translate(offsets.sum::<nalgebra::Vector3<f64>>() / grips.len().max(1) as f64);
-        grips.into_iter().for_each(|(controller, point)| *point = camera.to_world() * controller);
+        for (controller, point) in grips {
+            *point = camera.to_world() * controller;
+        }
     }
 }

@@ -6,8 +6,7 @@ use crate::gpu::Gpu;
 use crate::messages::KernelMessage;
 use crate::settings::Background;
 use crate::stereo_layout::StereoLayout;
-use crate::view::Eye;
-use crate::view::RenderView;
+use crate::view::{Eye, RenderView};
 use crate::xr_controllers::{ControllerInput, RoomController};
 use madake_headset::{Headset, HeadsetFrame, HeadsetState};
 use madake_module::{Result, catch_panic};
@@ -29,7 +28,13 @@ impl XrSession {
     /// Gives the display the headset's adapter, or says why there is no headset.
     pub(crate) fn begin(display: &mut DisplayState) -> Option<Self> {
         let connected = catch_panic(|| Headset::connect(Gpu::device_descriptor)).flatten();
-        let (headset, handles) = connected.inspect_err(|why| warn_no_headset(display, why)).ok()?;
+        let (headset, handles) = match connected {
+            Ok(connected) => connected,
+            Err(why) => {
+                warn_no_headset(display, &why);
+                return None;
+            }
+        };
         display.gpu = Some(Gpu::new(handles, display.settings.multiview, &display.to_kernel));
         if headset.is_see_through() {
             display.settings.background = Background::Black;
@@ -79,10 +84,8 @@ fn draw_frame(
     });
     let pointer = input.update(controllers, display);
 
-    let (camera, size) = (
-        display.navigation.camera,
-        Size { width: frame.target.width(), height: frame.target.height() },
-    );
+    let camera = display.navigation.camera;
+    let size = Size { width: frame.target.width(), height: frame.target.height() };
     let mut view =
         RenderView { eyes: eyes.into(), size, to_room: camera.to_room(), pixels_per_point: 1.0 };
     view.pixels_per_point = RADIANS_PER_POINT / view.pixel_size()[1];
@@ -91,7 +94,9 @@ fn draw_frame(
         pointer,
     );
     let gpu = display.render(view, 0.0)?;
-    (0..2).for_each(|eye| gpu.compose(frame.target, eye, StereoLayout::SingleEye(eye), None));
+    for eye in 0..2 {
+        gpu.compose(frame.target, eye, StereoLayout::SingleEye(eye), None);
+    }
     display.frames += 1;
     display.to_kernel.send(KernelMessage::WantSnapshot);
     Ok(())

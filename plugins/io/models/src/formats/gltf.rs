@@ -22,8 +22,8 @@ type Buffer = Rc<Vec<u8>>;
 
 pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
     let Gltf { document, blob } = open(strip_bom(&bytes))?;
-    let (buffers, nodes) =
-        (read_buffers(&document, blob, resources)?, flatten_scene(&document, resources)?);
+    let buffers = read_buffers(&document, blob, resources)?;
+    let nodes = flatten_scene(&document, resources)?;
     let largest = buffers.iter().map(|buffer| buffer.len()).max().unwrap_or(0);
     limits::check(&document, nodes.iter().filter_map(|(node, _)| node.mesh()), largest)?;
 
@@ -51,7 +51,8 @@ fn read_buffers(
     mut blob: Option<Vec<u8>>,
     resources: &mut ModelResources,
 ) -> Result<Vec<Buffer>> {
-    let (mut buffers, mut files) = (Vec::new(), HashMap::<RString, Buffer>::new());
+    let mut buffers = Vec::new();
+    let mut files = HashMap::<RString, Buffer>::new();
     for buffer in document.buffers() {
         let bytes = match buffer.source() {
             buffer::Source::Bin => Rc::new(blob.take().unwrap_or_default()),
@@ -66,7 +67,8 @@ fn read_buffers(
             }
         };
         if bytes.len() < buffer.length() {
-            let (found, wanted) = (bytes.len(), buffer.length());
+            let found = bytes.len();
+            let wanted = buffer.length();
             return Err(damaged(format!("a buffer of {wanted} bytes has only {found}")));
         }
         buffers.push(bytes);
@@ -82,7 +84,8 @@ fn flatten_scene<'a>(
     let scene = document.default_scene().or_else(|| document.scenes().next());
     let roots = scene.iter().flat_map(gltf::Scene::nodes);
     let mut to_visit: Vec<_> = roots.map(|node| (node, Matrix4::identity())).collect();
-    let (mut nodes, mut visited) = (Vec::new(), HashSet::new());
+    let mut nodes = Vec::new();
+    let mut visited = HashSet::new();
     while let Some((node, parent)) = to_visit.pop() {
         if !visited.insert(node.index()) {
             return Err(damaged("its nodes contain each other, or one has two parents"));
@@ -191,7 +194,8 @@ fn read_primitive(
     if let Some(transform) =
         base_colour_texture.and_then(|base_colour_texture| base_colour_texture.texture_transform())
     {
-        let ([du, dv], [su, sv]) = (transform.offset(), transform.scale());
+        let [du, dv] = transform.offset();
+        let [su, sv] = transform.scale();
         let (sin, cos) = transform.rotation().sin_cos();
         for [u, v] in &mut uvs {
             [*u, *v] = [du + cos * su * *u + sin * sv * *v, dv - sin * su * *u + cos * sv * *v];
@@ -201,7 +205,8 @@ fn read_primitive(
     let colours =
         colours.map(|[r, g, b, a]| [to_srgb(r), to_srgb(g), to_srgb(b), a.into()].map(to_unorm8));
     let normals = reader.read_normals().into_iter().flatten().collect();
-    let (colours, targets) = (colours.collect(), Vec::new());
+    let colours = colours.collect();
+    let targets = Vec::new();
     Ok(RawMesh { positions, normals, uvs, colours, triangles, material, targets })
 }
 
@@ -295,8 +300,8 @@ fn read_material<'a>(
         })
     };
     let [texture, finish, relief] = maps.map(|map| map.and_then(&mut read).into());
-    let (colour, is_see_through) =
-        (Some(colour).into(), material.alpha_mode() != AlphaMode::Opaque);
+    let colour = Some(colour).into();
+    let is_see_through = material.alpha_mode() != AlphaMode::Opaque;
     (
         Material { colour, texture, finish, relief, roughness, metallic, is_see_through },
         base_colour_texture,

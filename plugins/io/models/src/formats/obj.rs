@@ -13,7 +13,8 @@ const MAX_GROUP_LINE_BYTES: usize = 4096;
 pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
     let shared = RefCell::new((&mut *resources, HashSet::<RString>::new()));
     let read_materials = |path: &std::path::Path| {
-        let (reference, mut shared) = (path.to_string_lossy(), shared.borrow_mut());
+        let reference = path.to_string_lossy();
+        let mut shared = shared.borrow_mut();
         let (resources, known) = &mut *shared;
         if !known.insert(resources.locate(&reference)) {
             return Ok(Default::default());

@@ -77,7 +77,8 @@ impl PropertyAccess for PlyFace {
 pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
     let mut reader = Reader::new(strip_bom(&bytes));
     let header = Parser::<PlyFace>::new().read_header(&mut reader).map_err(damaged)?;
-    let (mut raw_mesh, mut faces) = (RawMesh::default(), Vec::<PlyFace>::new());
+    let mut raw_mesh = RawMesh::default();
+    let mut faces = Vec::<PlyFace>::new();
     for element in header.elements.values() {
         if element.count > bytes.len() {
             return Err(damaged(format!("it announces {} of {}", element.count, element.name)));
@@ -87,7 +88,9 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
             _ if element.properties.is_empty() && header.encoding != Encoding::Ascii => {}
             "vertex" => take_vertices(&mut raw_mesh, element, read(&mut reader, element, &header)?),
             "face" => faces = read(&mut reader, element, &header)?,
-            _ => drop(read::<PlyFace>(&mut reader, element, &header)?),
+            _ => {
+                read::<PlyFace>(&mut reader, element, &header)?;
+            }
         }
     }
     let texture_path =

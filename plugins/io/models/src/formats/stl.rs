@@ -39,7 +39,8 @@ fn binary_facets(bytes: &[u8]) -> Result<&[[u8; FACET_BYTES]]> {
     let body = bytes.get(HEADER_BYTES..).and_then(|rest| rest.split_first_chunk());
     let (count, facets) =
         body.ok_or_else(|| damaged(format!("it has only {} bytes", bytes.len())))?;
-    let (count, (facets, _)) = (u32::from_le_bytes(*count) as usize, facets.as_chunks());
+    let count = u32::from_le_bytes(*count) as usize;
+    let (facets, _) = facets.as_chunks();
     let found = facets.len();
     facets
         .get(..count)
@@ -49,7 +50,8 @@ fn binary_facets(bytes: &[u8]) -> Result<&[[u8; FACET_BYTES]]> {
 /// The same facets in the narrow form that `stl_io` reads: one solid, in lowercase, and with no
 /// normals, which are often not numbers. A missing last line stays missing.
 fn normalise_ascii(text: &str) -> String {
-    let (mut normalised, mut has_ended) = (String::from("solid model\n"), false);
+    let mut normalised = String::from("solid model\n");
+    let mut has_ended = false;
     for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
         let line = line.to_ascii_lowercase();
         has_ended = line.starts_with("endsolid") || line.starts_with("end solid");

@@ -23,7 +23,8 @@ use traversal::{Geometry, PlacedShape};
 
 pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
     let (shapes, mut unsupported) = traversal::shapes(&bytes, resources)?;
-    let (mut raw_meshes, mut mesh_by_key) = (Vec::<RawMesh>::new(), HashMap::new());
+    let mut raw_meshes = Vec::<RawMesh>::new();
+    let mut mesh_by_key = HashMap::new();
     for PlacedShape { node, geometry, transform } in shapes {
         let mut raw_mesh = match geometry {
             Geometry::Faces(faces) => face_set::to_raw_mesh(&faces, &mut resources.warnings)?,

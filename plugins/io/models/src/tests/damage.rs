@@ -55,7 +55,8 @@ fn buffer() -> Vec<u8> {
 }
 
 fn glb() -> Vec<u8> {
-    let (mut json, buffer) = (GLTF.replace(r#""uri":"a.bin","#, "").into_bytes(), buffer());
+    let mut json = GLTF.replace(r#""uri":"a.bin","#, "").into_bytes();
+    let buffer = buffer();
     json.resize(json.len().next_multiple_of(4), b' ');
     let word = |number: usize| (number as u32).to_le_bytes();
     let header = [*b"glTF", word(2), word(28 + json.len() + buffer.len()), word(json.len())];

@@ -32,10 +32,8 @@ impl InstanceData {
     };
 
     fn new(draw_item: &DrawItem, draw_list: &DrawList, to_room: &Matrix4<f64>) -> Self {
-        let (rows, [red, green, blue, _]) = (
-            (to_room * draw_item.transform).transpose().cast(),
-            draw_item.colour.unwrap_or([1.0; 4]),
-        );
+        let rows = (to_room * draw_item.transform).transpose().cast();
+        let [red, green, blue, _] = draw_item.colour.unwrap_or([1.0; 4]);
         let is_cut_open =
             |solidity| draw_item.cut.is_some() && draw_item.render_model.solidity == solidity;
         Self {
@@ -87,6 +85,12 @@ impl Batch<'_> {
     }
 }
 
+struct OpaqueItem<'a> {
+    batch_key: (*const RenderModel, DrawStyle, bool),
+    visibility: Visibility,
+    draw_item: &'a DrawItem,
+}
+
 #[derive(Default)]
 pub(super) struct Batches<'a> {
     pub(super) instances: Vec<InstanceData>,
@@ -104,11 +108,10 @@ impl<'a> Batches<'a> {
         shadow_frustum: &ShadowFrustum,
         widest: Visibility,
     ) -> Self {
-        let (view, mut batches) = (draw_list.view, Self::default());
-        let (frustum_tests, to_room) = (
-            Vec::from_iter(view.eyes.iter().map(|eye| eye.frustum_test())),
-            view.to_room.to_homogeneous(),
-        );
+        let view = draw_list.view;
+        let mut batches = Self::default();
+        let frustum_tests = Vec::from_iter(view.eyes.iter().map(|eye| eye.frustum_test()));
+        let to_room = view.to_room.to_homogeneous();
         let add = |instances: &mut Vec<_>, draw_item| {
             instances.push(InstanceData::new(draw_item, draw_list, &to_room));
             instances.len() as u32 - 1
@@ -117,23 +120,26 @@ impl<'a> Batches<'a> {
         let mut opaque = Vec::with_capacity(draw_list.draw_items.len());
         for draw_item in &draw_list.draw_items {
             let bounds = draw_item.bounds.transformed_by(&view.to_room);
-            let visibility = match () {
-                () if frustum_tests.iter().any(|sees| sees(bounds)) => Visibility::InView,
-                () if draw_item.style != DrawStyle::ShadowCaster => continue,
-                () if shadow_frustum.touches(bounds) => Visibility::InShadowFrustum,
-                () => Visibility::OverGround,
+            let visibility = if frustum_tests.iter().any(|is_visible| is_visible(bounds)) {
+                Visibility::InView
+            } else if draw_item.style != DrawStyle::ShadowCaster {
+                continue;
+            } else if shadow_frustum.touches(bounds) {
+                Visibility::InShadowFrustum
+            } else {
+                Visibility::OverGround
             };
             let is_opaque = draw_item.opacity >= 1.0 && draw_item.style != DrawStyle::Overlay;
             if is_opaque && visibility <= widest {
-                opaque.push((
-                    (
+                opaque.push(OpaqueItem {
+                    batch_key: (
                         Arc::as_ptr(&draw_item.render_model),
                         draw_item.style,
                         draw_item.cut.is_some(),
                     ),
                     visibility,
                     draw_item,
-                ));
+                });
             }
             if visibility == Visibility::InView {
                 batches.triangles_in_view += draw_item.render_model.model.triangles() as u64;
@@ -157,15 +163,18 @@ impl<'a> Batches<'a> {
             |item: &DrawItem| item.bounds.radius - (item.bounds.centre.coords - eye).norm();
         batches.transparent.sort_by(|a, b| nearness(a.0).total_cmp(&nearness(b.0)));
 
-        opaque.sort_by_key(|(kind, visibility, _)| (*kind, *visibility));
-        for group in opaque.chunk_by(|a, b| a.0 == b.0) {
-            let (((_, style, is_cut), _, DrawItem { render_model, .. }), first) =
-                (group[0], batches.instances.len() as u32);
+        opaque.sort_by_key(|item| (item.batch_key, item.visibility));
+        for group in opaque.chunk_by(|a, b| a.batch_key == b.batch_key) {
+            let (_, style, is_cut) = group[0].batch_key;
+            let render_model = &group[0].draw_item.render_model;
+            let first = batches.instances.len() as u32;
             let ends = [Visibility::InView, Visibility::InShadowFrustum, Visibility::OverGround]
-                .map(|visibility| {
-                    first + group.partition_point(|entry| entry.1 <= visibility) as u32
+                .map(|widest| {
+                    first + group.partition_point(|item| item.visibility <= widest) as u32
                 });
-            group.iter().for_each(|(.., draw_item)| _ = add(&mut batches.instances, draw_item));
+            for item in group {
+                add(&mut batches.instances, item.draw_item);
+            }
             batches.opaque.push(Batch { render_model, style, is_cut, first, ends });
         }
         batches

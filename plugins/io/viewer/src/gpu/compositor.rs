@@ -66,10 +66,13 @@ impl Compositor {
         overlay: Option<&GuiOverlay>,
     ) {
         let mut commands = self.device.create_command_encoder(&Default::default());
-        overlay.into_iter().for_each(|overlay| self.render_overlay(&mut commands, overlay));
+        if let Some(overlay) = overlay {
+            self.render_overlay(&mut commands, overlay);
+        }
         let pipeline =
             self.pipelines.entry(target.format().add_srgb_suffix()).or_insert_with_key(|format| {
-                let (layouts, target) = (&[Some(&self.layout)], Some((*format).into()));
+                let layouts = &[Some(&self.layout)];
+                let target = Some((*format).into());
                 PipelineSpec {
                     vertex_entry: "vs_main",
                     fragment_entry: Some("fs_main"),
@@ -117,22 +120,23 @@ impl Compositor {
         }
         drop(pass);
         self.queue.submit([commands.finish()]);
-        overlay
-            .iter()
-            .flat_map(|overlay| &overlay.textures.free)
-            .for_each(|id| self.egui_renderer.free_texture(id));
+        for id in overlay.iter().flat_map(|overlay| &overlay.textures.free) {
+            self.egui_renderer.free_texture(id);
+        }
     }
 
     fn render_overlay(&mut self, commands: &mut wgpu::CommandEncoder, overlay: &GuiOverlay) {
-        let (device, queue, egui_renderer, size) =
-            (&self.device, &self.queue, &mut self.egui_renderer, overlay.size);
+        let device = &self.device;
+        let queue = &self.queue;
+        let egui_renderer = &mut self.egui_renderer;
+        let size = overlay.size;
         if self.overlay.0 != size {
             self.overlay = (size, descriptors::render_texture(device, size, OVERLAY_FORMAT));
         }
         for (id, changes) in &overlay.textures.set {
-            changes
-                .iter()
-                .for_each(|change| egui_renderer.update_texture(device, queue, *id, change));
+            for change in changes {
+                egui_renderer.update_texture(device, queue, *id, change);
+            }
         }
         let screen = egui_wgpu::ScreenDescriptor {
             size_in_pixels: [size.width, size.height],

@@ -76,7 +76,8 @@ pub(super) fn empty_buffer(device: &Device, usage: BufferUsages, size: u64) -> w
 }
 
 pub(super) fn linear_sampler() -> wgpu::SamplerDescriptor<'static> {
-    let (mag_filter, min_filter) = (wgpu::FilterMode::Linear, wgpu::FilterMode::Linear);
+    let mag_filter = wgpu::FilterMode::Linear;
+    let min_filter = wgpu::FilterMode::Linear;
     wgpu::SamplerDescriptor { mag_filter, min_filter, ..Default::default() }
 }
 

@@ -27,8 +27,8 @@ impl EyeTargets {
     pub(super) fn new(device: &wgpu::Device, format: EyeTargetFormat) -> Self {
         let create = |texels, usage, layers, sample_count| {
             let mut descriptor = descriptors::describe_texture(format.size, texels, usage);
-            (descriptor.size.depth_or_array_layers, descriptor.sample_count) =
-                (layers, sample_count);
+            descriptor.size.depth_or_array_layers = layers;
+            descriptor.sample_count = sample_count;
             device.create_texture(&descriptor)
         };
         let layers = if format.is_multiview { format.eyes } else { 1 };

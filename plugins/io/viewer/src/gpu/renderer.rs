@@ -98,7 +98,8 @@ impl Renderer {
 
     /// Returns how many triangles are in view.
     pub(super) fn draw(&mut self, draw_list: &DrawList, has_multiview: bool) -> u64 {
-        let (view, is_studio) = (draw_list.view, draw_list.background == Background::Studio);
+        let view = draw_list.view;
+        let is_studio = draw_list.background == Background::Studio;
         let format = EyeTargetFormat {
             size: view.size,
             eyes: view.eyes.len() as u32,
@@ -110,8 +111,8 @@ impl Renderer {
         let layouts = [
             &self.frame_layout,
             &self.gpu_meshes.material_layout,
-            &self.shadows.shadow.0,
-            &self.shadows.ground.0,
+            &self.shadows.shadow.layout,
+            &self.shadows.ground.layout,
         ];
         self.pipelines
             .entry(format.is_multiview)
@@ -258,9 +259,9 @@ impl PassEncoder<'_> {
     }
 
     fn colour_pass(&self, pass: &mut RenderPass, has_backdrop: bool, has_ground: bool) {
-        let (Pipelines { opaque, backdrop, ground, transparent, overlay, .. }, gpu_meshes) =
-            (self.pipelines, &self.renderer.gpu_meshes);
-        pass.set_bind_group(2, &self.renderer.shadows.shadow.1, &[]);
+        let Pipelines { opaque, backdrop, ground, transparent, overlay, .. } = self.pipelines;
+        let gpu_meshes = &self.renderer.gpu_meshes;
+        pass.set_bind_group(2, &self.renderer.shadows.shadow.group, &[]);
         for batch in &self.batches.opaque {
             for mesh in gpu_meshes.of(batch.render_model) {
                 mesh.draw(
@@ -274,7 +275,7 @@ impl PassEncoder<'_> {
             [has_backdrop.then_some(backdrop), has_ground.then_some(ground)].into_iter().flatten()
         {
             pass.set_pipeline(pipeline);
-            pass.set_bind_group(1, &self.renderer.shadows.ground.1, &[]);
+            pass.set_bind_group(1, &self.renderer.shadows.ground.group, &[]);
             pass.draw(0..3, 0..1);
         }
         let mut draw = |mesh: &GpuMesh, pipeline: &RenderPipeline, nth: u32| {
@@ -289,10 +290,14 @@ impl PassEncoder<'_> {
             let meshes = gpu_meshes
                 .of(&draw_item.render_model)
                 .filter(|mesh| mesh.is_see_through || draw_item.opacity < 1.0);
-            meshes.for_each(|mesh| draw(mesh, side, *nth));
+            for mesh in meshes {
+                draw(mesh, side, *nth);
+            }
         }
         for (draw_item, nth) in &self.batches.overlays {
-            gpu_meshes.of(&draw_item.render_model).for_each(|mesh| draw(mesh, overlay, *nth));
+            for mesh in gpu_meshes.of(&draw_item.render_model) {
+                draw(mesh, overlay, *nth);
+            }
         }
     }
 }

@@ -57,16 +57,22 @@ impl ShadowFrustum {
 /// From the ground's map to the world. Depth is 1 on the ground, and falls as it does for an eye.
 pub(super) fn ground_frame(SceneExtent { bounds, floor }: SceneExtent) -> Matrix4<f64> {
     // A little below the floor, which may be a face of something.
-    let (reach, floor) = (2.05 * bounds.radius, floor - 0.004 * bounds.radius);
+    let reach = 2.05 * bounds.radius;
+    let floor = floor - 0.004 * bounds.radius;
     let axes = [Vector3::x(), Vector3::z(), -Vector3::y()].map(|axis| (axis * reach).push(0.0));
     let origin = Point3::new(bounds.centre.x, floor + reach, bounds.centre.z);
     Matrix4::from_columns(&[axes[0], axes[1], axes[2], origin.to_homogeneous()])
 }
 
+pub(super) struct MapBinding {
+    pub(super) layout: wgpu::BindGroupLayout,
+    pub(super) group: wgpu::BindGroup,
+}
+
 pub(super) struct ShadowMaps {
     /// How the figures read the key light's map, and the ground its own.
-    pub(super) shadow: (wgpu::BindGroupLayout, wgpu::BindGroup),
-    pub(super) ground: (wgpu::BindGroupLayout, wgpu::BindGroup),
+    pub(super) shadow: MapBinding,
+    pub(super) ground: MapBinding,
     pub(super) shadow_map: TextureView,
     pub(super) ground_depth: TextureView,
     ground_map: TextureView,
@@ -78,8 +84,8 @@ impl ShadowMaps {
         let square = |side, format| {
             descriptors::render_texture(device, Size { width: side, height: side }, format)
         };
-        let (shadow_map, ground_depth) =
-            (square(SHADOW_MAP_SIZE, DEPTH_FORMAT), square(2 * GROUND_MAP_SIZE, DEPTH_FORMAT));
+        let shadow_map = square(SHADOW_MAP_SIZE, DEPTH_FORMAT);
+        let ground_depth = square(2 * GROUND_MAP_SIZE, DEPTH_FORMAT);
         let ground_map = square(GROUND_MAP_SIZE, TextureFormat::R8Unorm);
         let [comparison_sampler, sampler] =
             [Some(wgpu::CompareFunction::GreaterEqual), None].map(|compare| {
@@ -91,13 +97,14 @@ impl ShadowMaps {
         let sampled = |kinds, map, sampler| {
             let layout = descriptors::layout(device, kinds);
             let resources = [BindingResource::TextureView(map), BindingResource::Sampler(sampler)];
-            (layout.clone(), descriptors::bind(device, &layout, resources))
+            MapBinding { group: descriptors::bind(device, &layout, resources), layout }
         };
         let shadow =
             sampled(&[DEPTH_TEXTURE, COMPARISON_SAMPLER], &shadow_map, &comparison_sampler);
         let ground = sampled(&[COLOUR_TEXTURE, SAMPLER], &ground_map, &sampler);
         let inputs = descriptors::layout(device, &[DEPTH_TEXTURE]);
-        let (layouts, target) = (&[Some(&inputs)], Some(TextureFormat::R8Unorm.into()));
+        let layouts = &[Some(&inputs)];
+        let target = Some(TextureFormat::R8Unorm.into());
         let occlusion = (
             PipelineSpec {
                 vertex_entry: "vs_main",

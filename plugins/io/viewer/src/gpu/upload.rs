@@ -118,7 +118,8 @@ impl GpuMeshCache {
 
     /// Uploads what is new among these, and frees all others.
     pub(super) fn sync<'a>(&mut self, render_models: impl Iterator<Item = &'a Arc<RenderModel>>) {
-        let (mut before, mut last) = (std::mem::take(&mut self.uploaded_models), std::ptr::null());
+        let mut before = std::mem::take(&mut self.uploaded_models);
+        let mut last = std::ptr::null();
         for render_model in render_models {
             let address = Arc::as_ptr(render_model);
             if std::mem::replace(&mut last, address) != address
@@ -140,7 +141,8 @@ impl GpuMeshCache {
     }
 
     fn upload_model(&self, model: &Model) -> Vec<GpuMesh> {
-        let (limits, mut textures) = (self.device.limits(), HashMap::new());
+        let limits = self.device.limits();
+        let mut textures = HashMap::new();
         let fits = |mesh: &&Mesh| {
             let displacements =
                 mesh.targets.len() * mesh.vertices.len() * size_of::<Displacement>();

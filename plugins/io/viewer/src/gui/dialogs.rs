@@ -55,7 +55,9 @@ impl Dialogs {
         display: &mut DisplayState,
         gestures: &mut MouseGestures,
     ) -> bool {
-        gestures.pending_pin.take().into_iter().for_each(|hit| self.prompt(PromptKind::Pin(hit)));
+        if let Some(hit) = gestures.pending_pin.take() {
+            self.prompt(PromptKind::Pin(hit));
+        }
         let DisplayState { notifications, to_kernel, .. } = display;
         if let Some(text) = &notifications.failure {
             if modal(ui, "failure", |ui| failure(ui, text)) {
@@ -70,11 +72,9 @@ impl Dialogs {
             if let Some(answer) =
                 modal(ui, "question", |ui| ask_approval(ui, question, wait.is_zero()))
             {
-                notifications
-                    .questions
-                    .pop_front()
-                    .into_iter()
-                    .for_each(|(_, reply)| reply.send(Ok(answer)));
+                if let Some((_, reply)) = notifications.questions.pop_front() {
+                    reply.send(Ok(answer));
+                }
                 self.question_shown_at = None;
             }
         } else if let Some(path) = &self.to_replace {
@@ -176,9 +176,13 @@ fn ask_approval(ui: &mut Ui, question: &Question, is_enabled: bool) -> Option<An
         let mut button = |answer, name| {
             if answer == advised { primary_button(ui, name) } else { ui.button(name) }
         };
-        offered.fold(None, |chosen, (answer, name)| {
-            button(answer, name).clicked().then_some(answer).or(chosen)
-        })
+        let mut chosen = None;
+        for (answer, name) in offered {
+            if button(answer, name).clicked() {
+                chosen = Some(answer);
+            }
+        }
+        chosen
     });
     chosen
         .or((is_enabled && ui.input(|input| input.key_pressed(Key::Escape)))

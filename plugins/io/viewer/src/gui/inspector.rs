@@ -176,7 +176,8 @@ fn cut(ui: &mut Ui, object: ObjectId, marks: &ObjectMarks, display: &DisplayStat
     });
     let (unit, suffix) =
         if node.model.is_none_or(has_known_unit) { (1e-3, " mm") } else { (radius / 100.0, "%") };
-    let (mut depth, reach) = (height / unit, radius / unit);
+    let mut depth = height / unit;
+    let reach = radius / unit;
     let slider = Slider::new(&mut depth, -reach..=reach)
         .smart_aim(false)
         .clamping(egui::SliderClamping::Edits)

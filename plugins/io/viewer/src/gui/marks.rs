@@ -13,14 +13,15 @@ pub(super) struct ObjectMarks {
 
 impl ObjectMarks {
     pub(super) fn of(scene: &SceneGraph) -> Self {
-        let (mut tints, mut cuts) = (HashMap::new(), HashMap::new());
+        let mut tints = HashMap::new();
+        let mut cuts = HashMap::new();
         for (node, _) in scene.placed() {
             match (&node.shape, node.anchor) {
                 (NodeShape::Tint, Some(object)) => {
-                    _ = tints.insert(object, (node.id.object, node.colour.unwrap_or(UNTINTED)))
+                    tints.insert(object, (node.id.object, node.colour.unwrap_or(UNTINTED)));
                 }
                 (NodeShape::Cut, Some(object)) => {
-                    _ = cuts.insert(object, (node.id.object, node.motion.pose))
+                    cuts.insert(object, (node.id.object, node.motion.pose));
                 }
                 _ => {}
             }

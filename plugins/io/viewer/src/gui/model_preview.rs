@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 #[derive(Default)]
 pub(super) struct ModelPreview {
     /// The path that was last typed, and whether a model file is there.
-    typed: (PathBuf, bool),
+    path: PathBuf,
+    is_model: bool,
     /// The metres to its unit, once the user has chosen one.
     pub(super) unit: Option<f64>,
 }
@@ -25,19 +26,23 @@ impl ModelPreview {
         notifications: &Notifications,
         to_kernel: &KernelSender,
     ) {
-        if self.typed.0 != path {
+        if self.path != path {
             let is_model = path.is_file() && !is_bundle(path);
-            *self = Self { typed: (path.to_owned(), is_model), unit: None };
+            *self = Self { path: path.to_owned(), is_model, unit: None };
             if is_model {
                 to_kernel.send_command(UserCommand::PreviewModel(path.to_owned()));
             }
         }
-        if !self.typed.1 {
+        if !self.is_model {
             return;
         }
         match notifications.preview.as_ref().filter(|(previewed, _)| previewed == path) {
-            None => _ = ui.weak("Reading…"),
-            Some((_, Err(why))) => _ = ui.colored_label(WARNING, why.to_string()),
+            None => {
+                ui.weak("Reading…");
+            }
+            Some((_, Err(why))) => {
+                ui.colored_label(WARNING, why.to_string());
+            }
             Some((_, Ok(size))) => self.offer_units(ui, *size),
         }
     }

@@ -84,7 +84,9 @@ fn list(
                 .min_scrolled_height(MAX_ROWS * ROW_HEIGHT)
                 .max_height(MAX_ROWS * ROW_HEIGHT);
             area.show_rows(ui, ROW_HEIGHT, count, |ui, rows| {
-                rows.for_each(|nth| _ = ui.push_id(nth, |ui| make_row(ui, nth)))
+                for nth in rows {
+                    ui.push_id(nth, |ui| make_row(ui, nth));
+                }
             });
         });
     }
@@ -130,8 +132,8 @@ fn participant_row(
 }
 
 fn object_row(ui: &mut Ui, info: ObjectRow, marks: &ObjectMarks, display: &mut DisplayState) {
-    let (tint, is_selected) =
-        (marks.tint_of(info.id), display.highlights.selected == Some(info.id));
+    let tint = marks.tint_of(info.id);
+    let is_selected = display.highlights.selected == Some(info.id);
     let colour = display.scene.body(info.id).and_then(|(node, _)| node.colour);
     let owner = info
         .owner
@@ -152,18 +154,21 @@ fn object_row(ui: &mut Ui, info: ObjectRow, marks: &ObjectMarks, display: &mut D
     };
     let right = |ui: &mut Ui| match (&info.condition, owner) {
         (Condition::Failed(why), _) => {
-            _ = ui
-                .label(RichText::new("not loaded").small().color(WARNING))
-                .on_hover_text(why.as_str())
+            ui.label(RichText::new("not loaded").small().color(WARNING))
+                .on_hover_text(why.as_str());
         }
-        (Condition::Waiting, _) => _ = small_text(ui, "loading"),
+        (Condition::Waiting, _) => {
+            small_text(ui, "loading");
+        }
         _ if info.grip == Grip::Stale => {
-            _ = ui.label(RichText::new("tracking lost").small().color(WARNING))
+            ui.label(RichText::new("tracking lost").small().color(WARNING));
         }
         (_, Some(owner)) if info.grip == Grip::Firm => {
-            _ = small_text(ui, format!("held by {owner}"))
+            small_text(ui, format!("held by {owner}"));
         }
-        (_, owner) => _ = small_text(ui, owner.unwrap_or_default()).on_hover_text("Its owner"),
+        (_, owner) => {
+            small_text(ui, owner.unwrap_or_default()).on_hover_text("Its owner");
+        }
     };
     if row(ui, left, right).0 {
         display.highlights.selected = (!is_selected).then_some(info.id);

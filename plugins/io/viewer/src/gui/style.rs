@@ -22,19 +22,24 @@ pub(super) fn apply(context: &egui::Context) {
             .text_styles
             .extend(sizes.map(|(kind, size)| (kind, egui::FontId::proportional(size))));
         style.interaction.selectable_labels = false;
-        let (spacing, visuals) = (&mut style.spacing, &mut style.visuals);
-        (spacing.item_spacing, spacing.button_padding) = (vec2(6.0, 5.0), vec2(9.0, 3.0));
-        (spacing.interact_size, spacing.slider_width) = (vec2(ROW_HEIGHT, ROW_HEIGHT), 128.0);
-        (visuals.panel_fill, visuals.window_fill, visuals.window_stroke.color) =
-            (BACKGROUND, BACKGROUND, BORDER);
-        (visuals.selection.bg_fill, visuals.selection.stroke.color) =
-            (Color32::from_rgb(44, 84, 140), Color32::WHITE);
+        let spacing = &mut style.spacing;
+        let visuals = &mut style.visuals;
+        spacing.item_spacing = vec2(6.0, 5.0);
+        spacing.button_padding = vec2(9.0, 3.0);
+        spacing.interact_size = vec2(ROW_HEIGHT, ROW_HEIGHT);
+        spacing.slider_width = 128.0;
+        visuals.panel_fill = BACKGROUND;
+        visuals.window_fill = BACKGROUND;
+        visuals.window_stroke.color = BORDER;
+        visuals.selection.bg_fill = Color32::from_rgb(44, 84, 140);
+        visuals.selection.stroke.color = Color32::WHITE;
         visuals.weak_text_color = Some(Color32::from_gray(155));
         visuals.text_cursor.blink = false;
         let widgets = &mut visuals.widgets;
-        (widgets.inactive.bg_fill, widgets.inactive.weak_bg_fill) = (BORDER, BORDER);
-        (widgets.noninteractive.bg_stroke.color, widgets.noninteractive.fg_stroke.color) =
-            (BORDER, Color32::from_gray(225));
+        widgets.inactive.bg_fill = BORDER;
+        widgets.inactive.weak_bg_fill = BORDER;
+        widgets.noninteractive.bg_stroke.color = BORDER;
+        widgets.noninteractive.fg_stroke.color = Color32::from_gray(225);
         widgets.inactive.fg_stroke.color = Color32::from_gray(225);
     });
 }

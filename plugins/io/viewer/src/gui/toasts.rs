@@ -12,7 +12,8 @@ const MAX_WIDTH: f32 = 440.0;
 const MARGIN: f32 = 12.0;
 
 pub(super) fn show(ui: &Ui, scene_rect: Rect, display: &DisplayState, has_dialog: bool) {
-    let (notifications, phase) = (&display.notifications, display.summary.phase);
+    let notifications = &display.notifications;
+    let phase = display.summary.phase;
     let float = |name: &str, pivot: Align2, contents: &dyn Fn(&mut Ui)| {
         let area = Area::new(Id::unique(name)).interactable(false).fade_in(false).pivot(pivot);
         area.fixed_pos(pivot.pos_in_rect(&scene_rect.shrink(MARGIN))).show(ui, |ui| {
@@ -25,7 +26,9 @@ pub(super) fn show(ui: &Ui, scene_rect: Rect, display: &DisplayState, has_dialog
         float("joining", Align2::CENTER_CENTER, &|ui| {
             style::card().inner_margin(18).show(ui, |ui| {
                 ui.heading("Joining…");
-                notifications.progress.iter().for_each(|toast| progress(ui, toast));
+                if let Some(toast) = &notifications.progress {
+                    progress(ui, toast);
+                }
             });
         });
     }

@@ -62,7 +62,9 @@ pub(super) fn tool_row(ui: &mut Ui, tool: &ToolRow, display: &DisplayState) {
         |ui| ui.add(Label::new(&tool.name).truncate()),
         |ui| {
             ui.menu_button(RichText::new(caption(&tool.duty)).small(), menu);
-            tool.problem.map(|problem| ui.label(RichText::new(problem).small().color(WARNING)))
+            if let Some(problem) = tool.problem {
+                ui.label(RichText::new(problem).small().color(WARNING));
+            }
         },
     );
 }

@@ -3,6 +3,7 @@
 use super::style;
 use crate::display::DisplayState;
 use crate::gestures::{MouseGestures, MouseTool};
+use crate::scene_graph::UnknownUnitModel;
 use crate::user_command::UserCommand;
 use egui::{Align2, Area, Button, Id, Rect, Ui};
 use madake_kit::{Unit, describe_size, follows_example, is_plausible};
@@ -32,7 +33,9 @@ pub(super) fn question(
 ) {
     let is_measuring = gestures.tool() == MouseTool::Measure;
     let mut unknown = display.scene.unknown_units();
-    let Some((object, size, _)) = unknown.find(|(.., has_ruler)| is_measuring || *has_ruler) else {
+    let Some(UnknownUnitModel { object, size, .. }) =
+        unknown.find(|model| is_measuring || model.has_ruler)
+    else {
         return;
     };
     let Some(info) = display.summary.object(object) else { return };
@@ -42,7 +45,7 @@ pub(super) fn question(
         display
             .scene
             .unknown_units()
-            .filter(|(id, other, _)| *id != object && other.scale == size.scale),
+            .filter(|other| other.object != object && other.size.scale == size.scale),
     );
 
     let area = Area::new(Id::unique("unit")).fade_in(false).pivot(Align2::CENTER_TOP);
@@ -62,8 +65,8 @@ pub(super) fn question(
                     if is_advised { style::primary_button(ui, &text) } else { ui.button(text) };
                 if button.clicked() {
                     let fitting =
-                        alike.iter().filter(|(_, other, _)| follows_example(*other, unit.metres));
-                    for id in fitting.map(|(id, ..)| *id).chain([object]) {
+                        alike.iter().filter(|other| follows_example(other.size, unit.metres));
+                    for id in fitting.map(|other| other.object).chain([object]) {
                         display.to_kernel.send_command(UserCommand::SetUnit(id, unit.metres));
                     }
                 }

@@ -85,7 +85,8 @@ impl SceneNode {
             self.colour = Some(tint);
         }
         if tint[3] <= 0.0 {
-            (self.shape, self.label) = (NodeShape::Nothing, RString::new());
+            self.shape = NodeShape::Nothing;
+            self.label = RString::new();
         }
     }
 }
@@ -169,17 +170,22 @@ pub(super) fn build_nodes(pieces: &[Piece], mesh_cache: &mut MeshCache) -> Vec<S
     }
 
     // Of two marks on one object, the last wins, for everyone alike.
-    let (mut cuts, mut tints) = (HashMap::new(), HashMap::new());
+    let mut cuts = HashMap::new();
+    let mut tints = HashMap::new();
     for (index, node) in nodes.iter().enumerate() {
         match node.shape {
-            NodeShape::Cut => _ = cuts.insert(node.anchor, index),
+            NodeShape::Cut => {
+                cuts.insert(node.anchor, index);
+            }
             NodeShape::Tint => tints.extend(node.anchor.zip(node.colour)),
             _ => {}
         }
     }
     for node in nodes.iter_mut().filter(|node| node.is_content()) {
         node.cut = cuts.get(&Some(node.id.object)).or(cuts.get(&None)).copied();
-        tints.get(&node.id.object).into_iter().for_each(|tint| node.tint(*tint));
+        if let Some(tint) = tints.get(&node.id.object) {
+            node.tint(*tint);
+        }
     }
     nodes
 }
@@ -229,10 +235,9 @@ fn shape_and_label(piece: &Piece, mesh_cache: &mut MeshCache) -> (NodeShape, RSt
                 Align::Centre => 0.0,
                 Align::Right => -0.5,
             };
-            let (scale, offset) = (
-                [f64::from(*height / text_raster::HEIGHT); 3],
-                [shift * (across - 2.0 * f64::from(text_raster::MARGIN)), -down / 2.0, 0.0],
-            );
+            let scale = [f64::from(*height / text_raster::HEIGHT); 3];
+            let offset =
+                [shift * (across - 2.0 * f64::from(text_raster::MARGIN)), -down / 2.0, 0.0];
             NodeShape::Solid { render_model, scale, offset, axes: Axes::YUp }
         }
         Some(Shape::Viewpoint(radius)) => NodeShape::Viewpoint((*radius).into()),

@@ -30,8 +30,8 @@ impl InputRouter {
     ) -> WindowEvent {
         match &mut event {
             WindowEvent::CursorMoved { position, .. } => {
-                let (on_window, eye) =
-                    (Point2::new(position.x, position.y), display.settings.eye_size());
+                let on_window = Point2::new(position.x, position.y);
+                let eye = display.settings.eye_size();
                 if !self.gestures.is_dragging() && !self.is_panel_pressed {
                     let eye = Vector2::new(eye.width, eye.height).cast();
                     self.eye_origin = on_window
@@ -39,7 +39,8 @@ impl InputRouter {
                         .zip_map(&eye, |at, side| if at < side { 0.0 } else { side });
                 }
                 let pointer = on_window - self.eye_origin;
-                (position.x, position.y) = (pointer.x, pointer.y);
+                position.x = pointer.x;
+                position.y = pointer.y;
                 let is_on_scene =
                     self.gestures.is_dragging() || !(self.is_panel_pressed || gui.covers(pointer));
                 self.gestures.move_pointer(is_on_scene.then_some(pointer), display);

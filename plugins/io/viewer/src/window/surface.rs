@@ -43,8 +43,8 @@ impl WindowSurface {
 
     /// None while it is minimised.
     pub(super) fn size(&self) -> Option<Size> {
-        let (size, limit) =
-            (self.window.inner_size(), self.handles.device.limits().max_texture_dimension_2d);
+        let size = self.window.inner_size();
+        let limit = self.handles.device.limits().max_texture_dimension_2d;
         let size = Size { width: size.width.min(limit), height: size.height.min(limit) };
         (size.width > 0 && size.height > 0 && self.window.is_minimized() != Some(true))
             .then_some(size)

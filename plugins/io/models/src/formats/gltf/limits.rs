@@ -24,7 +24,8 @@ pub(super) fn check<'a>(
                 .sum::<Result<u64>>()?,
         );
     }
-    let (mut primitives, mut vertices) = (0, 0);
+    let mut primitives = 0;
+    let mut vertices = 0;
     for mesh in shown {
         primitives += mesh.primitives().len();
         vertices += vertices_per_mesh[mesh.index()];

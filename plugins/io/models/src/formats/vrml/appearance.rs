@@ -38,8 +38,8 @@ impl MaterialKey {
             );
             Result::<_>::Ok(node.filter(|node| node.kind() == kind))
         };
-        let (material_node, texture_node) =
-            (part("material", "Material")?, part("texture", "ImageTexture")?);
+        let material_node = part("material", "Material")?;
+        let texture_node = part("texture", "ImageTexture")?;
         part("textureTransform", "")?;
 
         if texture_node.is_some() && raw_mesh.uvs.is_empty() {
@@ -74,8 +74,8 @@ impl MaterialKey {
 /// A texture or the vertices' colours take the place of the material's own.
 fn material(node: &NodeInstance, is_coloured: bool) -> Result<Material> {
     let fraction = |number: f64| if number.is_nan() { 0.0 } else { number.clamp(0.0, 1.0) as f32 };
-    let (diffuse, emissive) =
-        (node.vector("diffuseColor", [0.8; 3])?, node.vector("emissiveColor", [0.0; 3])?);
+    let diffuse = node.vector("diffuseColor", [0.8; 3])?;
+    let emissive = node.vector("emissiveColor", [0.0; 3])?;
     let channel = |nth: usize| {
         if is_coloured { 1.0 } else { to_linear(fraction(diffuse[nth] + emissive[nth])) }
     };

@@ -44,8 +44,8 @@ impl<'a, const N: usize> Attribute<'a, N> {
         if values.is_empty() {
             return None;
         }
-        let (corners, is_per_vertex) =
-            (set.numbers("coordIndex"), set.flag(&format!("{name}PerVertex")));
+        let corners = set.numbers("coordIndex");
+        let is_per_vertex = set.flag(&format!("{name}PerVertex"));
         let own = set.numbers(&format!("{name}Index"));
         let indices = if own.is_empty() && is_per_vertex { corners } else { own };
         let attribute = Self { values: values.as_chunks().0, indices, is_per_vertex };
@@ -76,9 +76,12 @@ fn values<'a>(node: &'a Option<NodeInstance>, field: &str) -> &'a [f64] {
 }
 
 pub(super) fn to_raw_mesh(set: &NodeInstance, warnings: &mut Vec<String>) -> Result<RawMesh> {
-    let (coord, normal) = (set.child("coord")?, set.child("normal")?);
-    let (colour, uv) = (set.child("color")?, set.child("texCoord")?);
-    let (points, indices) = (values(&coord, "point").as_chunks::<3>().0, set.numbers("coordIndex"));
+    let coord = set.child("coord")?;
+    let normal = set.child("normal")?;
+    let colour = set.child("color")?;
+    let uv = set.child("texCoord")?;
+    let points = values(&coord, "point").as_chunks::<3>().0;
+    let indices = set.numbers("coordIndex");
     let normals = Attribute::<3>::of(set, "normal", values(&normal, "vector"), warnings);
     let colours = Attribute::<3>::of(set, "color", values(&colour, "color"), warnings);
     let uvs = Attribute::<2>::of(set, "texCoord", values(&uv, "point"), warnings);
@@ -86,7 +89,9 @@ pub(super) fn to_raw_mesh(set: &NodeInstance, warnings: &mut Vec<String>) -> Res
     if !values(&coord, "point").len().is_multiple_of(3) {
         return Err(set.error_at_line("a face set whose points do not each have three numbers"));
     }
-    let (mut raw_mesh, mut known, mut polygon) = (RawMesh::default(), HashMap::new(), Vec::new());
+    let mut raw_mesh = RawMesh::default();
+    let mut known = HashMap::new();
+    let mut polygon = Vec::new();
     let is_convex = set.flag("convex");
     for (face, corners) in faces(indices).enumerate() {
         polygon.clear();
@@ -121,7 +126,9 @@ pub(super) fn to_raw_mesh(set: &NodeInstance, warnings: &mut Vec<String>) -> Res
         }
     }
     if !set.flag("ccw") {
-        raw_mesh.triangles.iter_mut().for_each(|triangle| triangle.swap(1, 2));
+        for triangle in &mut raw_mesh.triangles {
+            triangle.swap(1, 2);
+        }
     }
     Ok(raw_mesh)
 }
@@ -129,7 +136,8 @@ pub(super) fn to_raw_mesh(set: &NodeInstance, warnings: &mut Vec<String>) -> Res
 /// Returns whether it has added the face's triangles.
 fn triangulate_concave(raw_mesh: &mut RawMesh, polygon: &[u32]) -> bool {
     let outline = Vec::from_iter(polygon.iter().map(|index| raw_mesh.positions[*index as usize]));
-    let (mut flat, mut corners) = (Vec::new(), Vec::<u32>::new());
+    let mut flat = Vec::new();
+    let mut corners = Vec::<u32>::new();
     let can_triangulate = (4..=MAX_CONCAVE_CORNERS).contains(&polygon.len())
         && outline.as_flattened().iter().all(|number| (*number as f32).is_finite())
         && earcut::utils3d::project3d_to_2d(&outline, outline.len(), &mut flat);

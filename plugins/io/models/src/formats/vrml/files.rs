@@ -63,8 +63,8 @@ impl WorldFiles {
     }
 
     fn decompress(&mut self, path: &str, bytes: &[u8]) -> Result<Vec<u8>> {
-        let (limit, mut decompressed) =
-            (self.byte_budget + MAX_COMPRESSION_RATIO * bytes.len(), Vec::new());
+        let limit = self.byte_budget + MAX_COMPRESSION_RATIO * bytes.len();
+        let mut decompressed = Vec::new();
         let mut stream = flate2::read::MultiGzDecoder::new(bytes).take(limit as u64 + 1);
         let outcome = stream.read_to_end(&mut decompressed);
         // One that fails has spent it too, or each of many could.

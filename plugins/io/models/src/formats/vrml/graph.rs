@@ -119,7 +119,8 @@ impl NodeInstance {
         match self.numbers(name) {
             [] => Ok(default),
             given => given.try_into().map_err(|_| {
-                let (kind, count) = (self.kind(), given.len());
+                let kind = self.kind();
+                let count = given.len();
                 self.error_at_line(format!("a {kind} whose {name} has {count} numbers and not {N}"))
             }),
         }

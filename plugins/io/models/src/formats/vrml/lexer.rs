@@ -47,7 +47,11 @@ impl<'a> Lexer<'a> {
 
     /// Moves past `token`, if that is the next.
     pub(super) fn skip(&mut self, token: Token) -> bool {
-        (self.next == token).then(|| self.advance()).is_some()
+        let is_next = self.next == token;
+        if is_next {
+            self.advance();
+        }
+        is_next
     }
 
     pub(super) fn advance(&mut self) {
@@ -60,7 +64,8 @@ impl<'a> Lexer<'a> {
         self.line += count_line_breaks(self.spelling)
             + count_line_breaks(&before[..before.len() - self.rest.len()]);
         let (token, length) = first_token(self.rest);
-        (self.next, (self.spelling, self.rest)) = (token, self.rest.split_at(length));
+        self.next = token;
+        (self.spelling, self.rest) = self.rest.split_at(length);
     }
 }
 

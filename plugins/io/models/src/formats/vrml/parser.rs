@@ -9,9 +9,15 @@ use madake_module::{Error, Result};
 use std::collections::HashMap;
 
 pub(super) fn parse(path: &str, text: &str) -> Result<VrmlGraph> {
-    let (nodes, names, prototypes, shadowed) = Default::default();
-    let mut parser =
-        Parser { path, lexer: Lexer::of(text), nodes, names, prototypes, shadowed, depth: 0 };
+    let mut parser = Parser {
+        path,
+        lexer: Lexer::of(text),
+        nodes: Vec::new(),
+        names: HashMap::new(),
+        prototypes: HashMap::new(),
+        shadowed: Vec::new(),
+        depth: 0,
+    };
     let roots = parser.nodes_until(End)?;
     Ok(VrmlGraph { path: path.into(), nodes: parser.nodes, roots })
 }
@@ -62,10 +68,12 @@ impl<'a> Parser<'a> {
 
     /// An external one is not fetched, so its instances stay nodes of an unknown kind.
     fn prototype(&mut self) -> Result<()> {
-        let (line, is_external) = (self.lexer.line, self.name("PROTO")? == "EXTERNPROTO");
-        let (kind, mut fields) = (self.name("the prototype's name")?, Vec::new());
-        let (outer_names, outer_prototypes) =
-            (std::mem::take(&mut self.names), self.shadowed.len());
+        let line = self.lexer.line;
+        let is_external = self.name("PROTO")? == "EXTERNPROTO";
+        let kind = self.name("the prototype's name")?;
+        let mut fields = Vec::new();
+        let outer_names = std::mem::take(&mut self.names);
+        let outer_prototypes = self.shadowed.len();
         self.expect('[')?;
         while !self.lexer.skip(Bracket(']')) {
             let has_default = self.name("a field or \"]\"")?.to_lowercase().ends_with("field");
@@ -76,13 +84,16 @@ impl<'a> Parser<'a> {
         }
         if is_external {
             self.names = outer_names;
-            return self.value().map(drop);
+            self.value()?;
+            return Ok(());
         }
         self.expect('{')?;
         let body = self.nodes_until(Bracket('}'))?.first().copied();
         self.names = outer_names;
         for (inner, outer) in self.shadowed.drain(outer_prototypes..).rev() {
-            self.prototypes.extend(outer.map(|id| (inner, id)));
+            if let Some(id) = outer {
+                self.prototypes.insert(inner, id);
+            }
         }
         let id = self.add(kind, line, ProtoRole::Prototype(body), fields);
         self.shadowed.push((kind, self.prototypes.insert(kind, id)));
@@ -111,7 +122,9 @@ impl<'a> Parser<'a> {
     }
 
     fn definition(&mut self) -> Result<NodeIndex> {
-        let (line, kind, mut fields) = (self.lexer.line, self.word("a node")?, Vec::new());
+        let line = self.lexer.line;
+        let kind = self.word("a node")?;
+        let mut fields = Vec::new();
         let role = self
             .prototypes
             .get(kind)
@@ -183,7 +196,9 @@ impl<'a> Parser<'a> {
             return Err(error_at_line(self.path, self.lexer.line, too_deep()));
         }
         self.depth += 1;
-        read(self).inspect(|_| self.depth -= 1)
+        let parsed = read(self)?;
+        self.depth -= 1;
+        Ok(parsed)
     }
 
     /// Exporters give names that the standard forbids, numbers among them.
@@ -208,8 +223,11 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, bracket: char) -> Result<()> {
-        let is_there = self.lexer.skip(Bracket(bracket));
-        is_there.then_some(()).ok_or_else(|| self.unexpected(Bracket(bracket)))
+        if self.lexer.skip(Bracket(bracket)) {
+            Ok(())
+        } else {
+            Err(self.unexpected(Bracket(bracket)))
+        }
     }
 
     fn unexpected(&self, wanted: impl std::fmt::Display) -> Error {

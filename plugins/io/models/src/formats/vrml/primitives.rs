@@ -99,7 +99,8 @@ fn add_grid(
     [columns, rows]: [usize; 2],
     at: impl Fn(f64, f64) -> ([f64; 3], [f64; 2]),
 ) {
-    let (first, stride) = (raw_mesh.positions.len(), columns + 1);
+    let first = raw_mesh.positions.len();
+    let stride = columns + 1;
     for (row, column) in (0..=rows).flat_map(|row| (0..=columns).map(move |column| (row, column))) {
         let (position, [u, v]) = at(column as f64 / columns as f64, row as f64 / rows as f64);
         raw_mesh.positions.push(position);

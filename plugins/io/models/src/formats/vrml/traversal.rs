@@ -34,17 +34,15 @@ pub(super) fn shapes(
     resources: &mut ModelResources,
 ) -> Result<(Vec<PlacedShape>, UnsupportedNodes)> {
     let (files, graph) = WorldFiles::of(bytes, resources)?;
-    let (inline_stack, shapes, unsupported, nodes, triangles, primitive_triangles) =
-        Default::default();
     let mut traversal = Traversal {
         resources,
         files,
-        inline_stack,
-        shapes,
-        unsupported,
-        nodes,
-        triangles,
-        primitive_triangles,
+        inline_stack: Vec::new(),
+        shapes: Vec::new(),
+        unsupported: UnsupportedNodes::new(),
+        nodes: 0,
+        triangles: 0,
+        primitive_triangles: 0,
     };
     traversal.enter(&graph, &Matrix4::identity(), 0)?;
     Ok((traversal.shapes, traversal.unsupported))
@@ -77,11 +75,14 @@ impl Traversal<'_, '_> {
 
     fn visit_all(
         &mut self,
-        mut nodes: impl Iterator<Item = NodeInstance>,
+        nodes: impl Iterator<Item = NodeInstance>,
         transform: &Matrix4<f64>,
         depth: usize,
     ) -> Result<()> {
-        nodes.try_for_each(|node| self.visit(node, transform, depth + 1))
+        for node in nodes {
+            self.visit(node, transform, depth + 1)?;
+        }
+        Ok(())
     }
 
     fn visit(
@@ -217,7 +218,8 @@ fn matrix(node: &NodeInstance) -> Result<Matrix4<f64>> {
         let axis = Vector3::new(x, y, z).try_normalize(0.0).unwrap_or_default();
         Result::<_>::Ok(Rotation3::new(axis * angle).to_homogeneous())
     };
-    let (centre, scale_orientation) = (vector("center", 0.0)?, rotation("scaleOrientation")?);
+    let centre = vector("center", 0.0)?;
+    let scale_orientation = rotation("scaleOrientation")?;
     Ok(Matrix4::new_translation(&(vector("translation", 0.0)? + centre))
         * rotation("rotation")?
         * scale_orientation
