@@ -1,5 +1,6 @@
 //! The window's loop. It draws a frame only when something has changed.
 
+mod event_loop;
 mod input;
 mod surface;
 
@@ -15,7 +16,7 @@ use surface::{AcquiredFrame, WindowSurface};
 use wgpu::PresentMode;
 use winit::application::ApplicationHandler;
 use winit::event::WindowEvent;
-use winit::event_loop::{ActiveEventLoop, ControlFlow, EventLoop};
+use winit::event_loop::{ActiveEventLoop, ControlFlow};
 use winit::window::WindowId;
 
 /// Where presenting does not wait for the screen, this keeps a moving scene from taking every core.
@@ -29,18 +30,7 @@ pub(crate) fn run(
     xr_session: &mut Option<XrSession>,
     window_waker: &OnceLock<Waker>,
 ) -> Result<()> {
-    let no_display =
-        "no window, because there is no display (to make one on a server, install xvfb)";
-    let no_library = |why| {
-        format!(
-            "no window, because a library is missing (install libxkbcommon-x11-0, libxcursor1 and libxi6): {why}"
-        )
-    };
-    // winit panics when it cannot load its keyboard library.
-    let events = catch_panic(EventLoop::new).map_err(no_library)?.map_err(|why| {
-        let why = why.to_string();
-        if why.contains(".so") { no_library(Error::new(why)) } else { no_display.to_owned() }
-    })?;
+    let events = event_loop::create()?;
     let proxy = events.create_proxy();
     window_waker.get_or_init(|| Waker::new(move || _ = proxy.send_event(())));
     let mut app = WindowApp {
