@@ -1,10 +1,18 @@
 //! Errors.
 
-use madake_module::Error;
+use madake_module::{Error, Result, catch_panic};
 
 /// The error for a file that breaks its format.
 pub(crate) fn damaged(cause: impl std::fmt::Display) -> Error {
     let cause: String =
         cause.to_string().lines().next().unwrap_or_default().chars().take(200).collect();
     format!("it is damaged or truncated ({cause}); copy or export it again").into()
+}
+
+/// Runs a call into a third-party parser that is known to panic on bad input, and reports a panic
+/// as a damaged file.
+///
+/// Keep our own logic out of `call`: the fuzz tests count a caught panic as a refusal.
+pub(crate) fn catch_parser_panic<T>(call: impl FnOnce() -> T) -> Result<T> {
+    catch_panic(call).map_err(damaged)
 }

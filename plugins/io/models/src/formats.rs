@@ -11,7 +11,7 @@ use crate::patient_space;
 use crate::raw_mesh;
 use crate::resources::ModelResources;
 use madake_kit::has_own_conventions;
-use madake_module::{Result, catch_panic};
+use madake_module::{Error, Result, catch_panic};
 use madake_world::{Axes, bundles::Files, models::Model};
 use sha2::Digest;
 
@@ -19,13 +19,23 @@ const MILLIMETRE: f64 = 0.001;
 const METRE: f64 = 1.0;
 const EXTENSIONS: &str = ".stl, .obj, .ply, .gltf, .glb, .wrl or .wrz";
 
-pub(crate) fn read(files: &Files, path: &str) -> Result<Model> {
-    // The parsers are others' code, and not all of them check what they index.
-    let model = catch_panic(|| read_unguarded(files, path)).unwrap_or_else(|why| Err(damaged(why)));
-    model.map_err(|why| format!("cannot read the model {path}: {why}").into())
+/// Runs [`read`] for the worker thread, which must outlive a panic in order to serve later jobs.
+pub(crate) fn read_catching_panics(files: &Files, path: &str) -> Result<Model> {
+    catch_panic(|| read(files, path)).unwrap_or_else(|panic| Err(cannot_read(path, damaged(panic))))
 }
 
-fn read_unguarded(files: &Files, path: &str) -> Result<Model> {
+/// Reads the model at `path` and the files that it refers to. An error names `path`.
+///
+/// Tests call this function directly, so that a panic in our code fails them.
+pub(crate) fn read(files: &Files, path: &str) -> Result<Model> {
+    parse_model(files, path).map_err(|why| cannot_read(path, why))
+}
+
+fn cannot_read(path: &str, why: Error) -> Error {
+    format!("cannot read the model {path}: {why}").into()
+}
+
+fn parse_model(files: &Files, path: &str) -> Result<Model> {
     let name = path.to_ascii_lowercase().replace(".wrl.gz", ".wrz");
     let extension = name.rsplit('.').next().unwrap_or_default();
     let parse: fn(_, &mut ModelResources) -> _ = match extension {

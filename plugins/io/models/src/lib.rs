@@ -59,7 +59,7 @@ impl ModelsProvider for ModelsModule {
                 let (jobs, queue) = mpsc::channel::<ReadJob>();
                 let work = move || {
                     for ReadJob { files, path, reply } in queue {
-                        reply.send(formats::read(&files, &path).map(RArc::new));
+                        reply.send(formats::read_catching_panics(&files, &path).map(RArc::new));
                     }
                 };
                 none.insert((jobs, thread::Builder::new().name("models".into()).spawn(work)?))

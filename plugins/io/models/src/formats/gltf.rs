@@ -1,14 +1,16 @@
+mod accessors;
 mod limits;
 
 use crate::encoding::{strip_bom, to_unorm8};
-use crate::errors::damaged;
+use crate::errors::{catch_parser_panic, damaged};
 use crate::raw_mesh::RawMesh;
 use crate::resources::ModelResources;
+use accessors::{Accessors, MorphTarget};
 use base64::Engine;
 use gltf::{Document, Gltf, Node, buffer, image, material::AlphaMode, mesh::Mode};
-use madake_module::{Result, abi::RString};
-use madake_world::MAX_WEIGHTS;
-use madake_world::models::{Displacement, Material};
+use madake_module::Result;
+use madake_module::abi::{RArc, RString};
+use madake_world::models::{Displacement, Material, Texture};
 use nalgebra::{Matrix4, Vector3};
 use serde_json::{Map, Value};
 use std::collections::{HashMap, HashSet};
@@ -32,8 +34,7 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
         let Some(mesh) = node.mesh() else { continue };
         let weights = node.weights().or(mesh.weights()).unwrap_or_default();
         for primitive in mesh.primitives() {
-            let mut raw_mesh = read_primitive(&primitive, &buffers, resources)?;
-            read_morph_targets(&mut raw_mesh, &primitive, &buffers, weights);
+            let mut raw_mesh = read_primitive(&primitive, weights, &buffers, resources)?;
             // A skinned mesh is already where its joints put it at rest.
             raw_mesh.apply_transform(&if node.skin().is_some() {
                 Matrix4::identity()
@@ -107,7 +108,8 @@ fn flatten_scene<'a>(
 }
 
 fn open(bytes: &[u8]) -> Result<Gltf> {
-    let unchecked = Gltf::from_slice_without_validation(bytes).map_err(damaged)?;
+    let unchecked =
+        catch_parser_panic(|| Gltf::from_slice_without_validation(bytes))?.map_err(damaged)?;
     let is_compression =
         |name: &&str| ["draco", "meshopt", "quantization"].iter().any(|word| name.contains(word));
     if let Some(name) = unchecked.extensions_required().find(is_compression) {
@@ -116,7 +118,8 @@ fn open(bytes: &[u8]) -> Result<Gltf> {
     // Other extensions change the look at most.
     let mut json = unchecked.document.into_json();
     json.extensions_required.clear();
-    Ok(Gltf { document: Document::from_json(json).map_err(damaged)?, blob: unchecked.blob })
+    let document = catch_parser_panic(|| Document::from_json(json))?.map_err(damaged)?;
+    Ok(Gltf { document, blob: unchecked.blob })
 }
 
 /// The source and the config that a node's `extras` give.
@@ -162,16 +165,17 @@ fn read_uri(uri: &str, extensions: &[&str], resources: &mut ModelResources) -> R
 
 fn read_primitive(
     primitive: &gltf::Primitive,
+    weights: &[f32],
     buffers: &[Buffer],
     resources: &mut ModelResources,
 ) -> Result<RawMesh> {
-    let reader =
-        primitive.reader(|buffer| buffers.get(buffer.index()).map(|bytes| bytes.as_slice()));
-    let outside = || damaged("a mesh lies outside its buffer");
-    let positions: Vec<_> =
-        reader.read_positions().ok_or_else(outside)?.map(|p| p.map(f64::from)).collect();
+    let accessors = Accessors(
+        primitive.reader(|buffer| buffers.get(buffer.index()).map(|bytes| bytes.as_slice())),
+    );
+    let positions =
+        Vec::from_iter(accessors.positions()?.into_iter().map(|point| point.map(f64::from)));
     let indices: Vec<u32> = match primitive.indices() {
-        Some(_) => reader.read_indices().ok_or_else(outside)?.into_u32().collect(),
+        Some(_) => accessors.indices()?,
         None => (0..positions.len() as u32).collect(),
     };
     let strip = |(nth, w): (usize, &[u32])| {
@@ -184,16 +188,9 @@ fn read_primitive(
         Mode::Points | Mode::Lines | Mode::LineLoop | Mode::LineStrip => Vec::new(),
     };
 
-    let (material, base_colour_texture) = read_material(&primitive.material(), buffers, resources);
-    let uvs = reader.read_tex_coords(
-        base_colour_texture
-            .as_ref()
-            .map_or(0, |base_colour_texture| base_colour_texture.tex_coord()),
-    );
-    let mut uvs: Vec<_> = uvs.into_iter().flat_map(|uvs| uvs.into_f32()).collect();
-    if let Some(transform) =
-        base_colour_texture.and_then(|base_colour_texture| base_colour_texture.texture_transform())
-    {
+    let (material, base_colour_texture) = read_material(&primitive.material(), buffers, resources)?;
+    let mut uvs = accessors.uvs(base_colour_texture.as_ref().map_or(0, |info| info.tex_coord()))?;
+    if let Some(transform) = base_colour_texture.and_then(|info| info.texture_transform()) {
         let [du, dv] = transform.offset();
         let [su, sv] = transform.scale();
         let (sin, cos) = transform.rotation().sin_cos();
@@ -201,28 +198,22 @@ fn read_primitive(
             [*u, *v] = [du + cos * su * *u + sin * sv * *v, dv - sin * su * *u + cos * sv * *v];
         }
     }
-    let colours = reader.read_colors(0).into_iter().flat_map(|colours| colours.into_rgba_f32());
-    let colours =
-        colours.map(|[r, g, b, a]| [to_srgb(r), to_srgb(g), to_srgb(b), a.into()].map(to_unorm8));
-    let normals = reader.read_normals().into_iter().flatten().collect();
-    let colours = colours.collect();
-    let targets = Vec::new();
-    Ok(RawMesh { positions, normals, uvs, colours, triangles, material, targets })
+    let encode =
+        |[r, g, b, a]: [f32; 4]| [to_srgb(r), to_srgb(g), to_srgb(b), a.into()].map(to_unorm8);
+    let colours = accessors.colours()?.into_iter().map(encode).collect();
+    let normals = accessors.normals()?;
+    let targets = accessors.morph_targets(positions.len())?;
+    let mut raw_mesh =
+        RawMesh { positions, normals, uvs, colours, triangles, material, targets: Vec::new() };
+    add_morph_targets(&mut raw_mesh, targets, weights);
+    Ok(raw_mesh)
 }
 
 /// Reads the first morph targets, and deforms the surface by the file's own `weights`.
-fn read_morph_targets(
-    raw_mesh: &mut RawMesh,
-    primitive: &gltf::Primitive,
-    buffers: &[Buffer],
-    weights: &[f32],
-) {
-    let reader =
-        primitive.reader(|buffer| buffers.get(buffer.index()).map(|bytes| bytes.as_slice()));
-    for (nth, (positions, normals, _)) in reader.read_morph_targets().take(MAX_WEIGHTS).enumerate()
-    {
+fn add_morph_targets(raw_mesh: &mut RawMesh, targets: Vec<MorphTarget>, weights: &[f32]) {
+    for (nth, MorphTarget { positions, normals }) in targets.into_iter().enumerate() {
         let [positions, normals] = [positions, normals]
-            .map(|deltas| deltas.into_iter().flatten().chain(std::iter::repeat([0.0; 3])));
+            .map(|deltas| deltas.into_iter().chain(std::iter::repeat([0.0; 3])));
         let target = positions.zip(normals).take(raw_mesh.positions.len());
         let target =
             Vec::from_iter(target.map(|(position, normal)| Displacement { position, normal }));
@@ -252,10 +243,10 @@ fn read_material<'a>(
     material: &gltf::Material<'a>,
     buffers: &[Buffer],
     resources: &mut ModelResources,
-) -> (Material, Option<gltf::texture::Info<'a>>) {
+) -> Result<(Material, Option<gltf::texture::Info<'a>>)> {
     // The format's default is bare metal, which no one who left it out meant.
     if material.index().is_none() {
-        return (Material::default(), None);
+        return Ok((Material::default(), None));
     }
     let pbr = material.pbr_metallic_roughness();
     let (colour, base_colour_texture, roughness, metallic) =
@@ -281,29 +272,42 @@ fn read_material<'a>(
             .map(|info| info.texture()),
         material.normal_texture().map(|info| info.texture()),
     ];
-    let mut read = |texture: gltf::Texture| {
-        let image = texture.source();
-        let path = match image.source() {
-            image::Source::Uri { uri, .. } => path_of(uri, resources),
-            image::Source::View { .. } => None,
-        };
-        let name = path.map_or_else(|| format!("image {}", image.index()), String::from);
-        resources.texture(&name, |resources| match image.source() {
-            image::Source::Uri { uri, .. } => {
-                read_uri(uri, IMAGE_EXTENSIONS, resources).map(Cow::Owned)
-            }
-            image::Source::View { view, .. } => {
-                let bytes = buffers[view.buffer().index()].get(view.offset()..);
-                let bytes = bytes.and_then(|bytes| bytes.get(..view.length()));
-                bytes.map(Cow::Borrowed).ok_or_else(|| damaged("an image lies outside its buffer"))
-            }
-        })
+    let [texture, finish, relief] = maps.map(|map| match map {
+        Some(map) => read_texture(&map, buffers, resources),
+        None => Ok(None),
+    });
+    let material = Material {
+        colour: Some(colour).into(),
+        texture: texture?.into(),
+        finish: finish?.into(),
+        relief: relief?.into(),
+        roughness,
+        metallic,
+        is_see_through: material.alpha_mode() != AlphaMode::Opaque,
     };
-    let [texture, finish, relief] = maps.map(|map| map.and_then(&mut read).into());
-    let colour = Some(colour).into();
-    let is_see_through = material.alpha_mode() != AlphaMode::Opaque;
-    (
-        Material { colour, texture, finish, relief, roughness, metallic, is_see_through },
-        base_colour_texture,
-    )
+    Ok((material, base_colour_texture))
+}
+
+fn read_texture(
+    texture: &gltf::Texture,
+    buffers: &[Buffer],
+    resources: &mut ModelResources,
+) -> Result<Option<RArc<Texture>>> {
+    let image = catch_parser_panic(|| texture.source())?;
+    let source = catch_parser_panic(|| image.source())?;
+    let path = match source {
+        image::Source::Uri { uri, .. } => path_of(uri, resources),
+        image::Source::View { .. } => None,
+    };
+    let name = path.map_or_else(|| format!("image {}", image.index()), String::from);
+    Ok(resources.texture(&name, |resources| match source {
+        image::Source::Uri { uri, .. } => {
+            read_uri(uri, IMAGE_EXTENSIONS, resources).map(Cow::Owned)
+        }
+        image::Source::View { view, .. } => {
+            let bytes = buffers[view.buffer().index()].get(view.offset()..);
+            let bytes = bytes.and_then(|bytes| bytes.get(..view.length()));
+            bytes.map(Cow::Borrowed).ok_or_else(|| damaged("an image lies outside its buffer"))
+        }
+    }))
 }

@@ -1,18 +1,21 @@
 use crate::encoding::{decode_text, to_unorm8};
-use crate::errors::damaged;
+use crate::errors::{catch_parser_panic, damaged};
 use crate::raw_mesh::RawMesh;
 use crate::resources::ModelResources;
 use madake_kit::to_linear;
 use madake_module::{Result, abi::RString};
 use madake_world::models::Material;
-use std::{cell::RefCell, collections::HashSet};
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::Path;
 
 /// Of a group's line, in bytes. `tobj` copies the name with each change of material.
 const MAX_GROUP_LINE_BYTES: usize = 4096;
 
 pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
     let shared = RefCell::new((&mut *resources, HashSet::<RString>::new()));
-    let read_materials = |path: &std::path::Path| {
+    let read_materials = |path: &Path| {
         let reference = path.to_string_lossy();
         let mut shared = shared.borrow_mut();
         let (resources, known) = &mut *shared;
@@ -37,10 +40,7 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
             format!("a group's name has over {MAX_GROUP_LINE_BYTES} bytes; shorten it").into()
         );
     }
-    let (models, materials) =
-        tobj::load_obj_buf(&mut text.as_bytes(), &tobj::GPU_LOAD_OPTIONS, read_materials)
-            .map_err(damaged)?;
-    let materials = materials.unwrap_or_default();
+    let (models, materials) = load_obj(&text, read_materials)?;
     let raw_mesh = |tobj::Model { mesh, .. }| {
         // Some scanners write colours as bytes.
         let full_scale =
@@ -70,6 +70,31 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
     Ok(models.into_iter().map(raw_mesh).collect())
 }
 
+/// Runs `tobj`, which can panic on a huge index, and reports such a panic as a damaged file.
+///
+/// `tobj` calls `read_materials` for each `mtllib` line. That callback is our code, so a panic in
+/// it is carried past [`catch_parser_panic`] and resumed.
+fn load_obj(
+    text: &str,
+    read_materials: impl Fn(&Path) -> tobj::MTLLoadResult,
+) -> Result<(Vec<tobj::Model>, Vec<tobj::Material>)> {
+    let callback_panic = Cell::new(None);
+    let callback = |path: &Path| {
+        catch_unwind(AssertUnwindSafe(|| read_materials(path))).unwrap_or_else(|panic| {
+            callback_panic.set(Some(panic));
+            Err(tobj::LoadError::GenericFailure)
+        })
+    };
+    let loaded = catch_parser_panic(|| {
+        tobj::load_obj_buf(&mut text.as_bytes(), &tobj::GPU_LOAD_OPTIONS, callback)
+    });
+    if let Some(panic) = callback_panic.take() {
+        resume_unwind(panic);
+    }
+    let (models, materials) = loaded?.map_err(damaged)?;
+    Ok((models, materials.unwrap_or_default()))
+}
+
 /// The format has no count and no end mark, so only a cut in the middle of a face can be seen.
 fn check_last_line(text: &str) -> Result<()> {
     let mut words = text.rsplit('\n').next().unwrap_or_default().split_whitespace();
@@ -93,5 +118,22 @@ fn convert_material(material: &tobj::Material, resources: &mut ModelResources) -
         texture: texture.into(),
         is_see_through: opacity < 1.0,
         ..Material::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_tobj_is_an_error() {
+        let text = "v 0 0 0\nvn 0 0 1\nf 1//1 1//1 1//9223372036854775807\n";
+        assert!(load_obj(text, |_| Ok(Default::default())).is_err());
+    }
+
+    #[test]
+    #[should_panic = "in our callback"]
+    fn a_panic_in_the_material_callback_is_not_caught() {
+        let _ = load_obj("mtllib a.mtl\n", |_| panic!("in our callback"));
     }
 }

@@ -75,7 +75,9 @@ fn read_with(model: &str, changed: (&str, &[u8])) -> Result<Model> {
         ("red.png", PNG.as_slice()),
         changed,
     ];
-    read(&files).inspect(assert_invariants)
+    let model = read(&files)?;
+    assert_invariants(&model);
+    Ok(model)
 }
 
 fn assert_invariants(model: &Model) {
@@ -132,11 +134,6 @@ fn a_damaged_gltf_is_refused_or_sound() {
 #[test]
 fn a_damaged_world_is_refused_or_sound() {
     for (sample, attempts) in [(FACE_SETS, 1000), (PRIMITIVES, 40)] {
-        madake_fuzz::bytes(&[sample], attempts, |bytes| {
-            let outcome = read_with("a.wrl", ("a.wrl", bytes));
-            outcome
-                .inspect_err(|why| assert!(!why.to_string().contains("panicked"), "{why}"))
-                .is_ok()
-        });
+        fuzz("a.wrl", &[sample.as_bytes()], attempts);
     }
 }

@@ -1,7 +1,7 @@
 //! Nodes share meshes and sparse accessors store no zeros, so a small file can stand for a model of
 //! any size. It is measured before any of it is made.
 
-use crate::errors::damaged;
+use super::accessors::outside_buffer;
 use crate::raw_mesh::MAX_TRIANGLES;
 use gltf::{Document, Mesh, Primitive};
 use madake_module::Result;
@@ -46,7 +46,7 @@ fn vertex_count(primitive: &Primitive, largest_buffer: usize) -> Result<u64> {
     let accessors = primitive.attributes().map(|(_, accessor)| accessor).chain(primitive.indices());
     let count = accessors.map(|accessor| accessor.count()).max().unwrap_or(0);
     if count > largest_buffer {
-        return Err(damaged("a mesh lies outside its buffer"));
+        return Err(outside_buffer());
     }
     Ok(count as u64 * (1 + primitive.morph_targets().len().min(MAX_WEIGHTS) as u64))
 }
