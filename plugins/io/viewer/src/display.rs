@@ -1,148 +1,159 @@
 //! The viewer's half on the main thread, with or without a window.
 
-mod shoots;
-
-use crate::bridge::{Order, Orders, Request, Requests, Shoot};
 use crate::camera::Camera;
-use crate::geometry::resting;
+use crate::draw_list::DrawList;
+use crate::draw_list_builder::{DrawListBuilder, Highlights};
+use crate::geometry::motion_at_rest;
 use crate::gpu::Gpu;
-use crate::guide::{Course, Guide};
-use crate::immersion::Immersion;
-use crate::labels::Cards;
-use crate::notices::Notices;
-use crate::picture::{Highlights, Picture};
+use crate::labels::LabelCache;
+use crate::mesh_cache::MeshCache;
+use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
+use crate::navigation::{Navigation, NavigationMode};
+use crate::notifications::Notifications;
+use crate::scene_graph::{self, SceneGraph};
+use crate::session_summary::SessionSummary;
 use crate::settings::Settings;
-use crate::shot::{Shot, Vantage};
-use crate::{roster::Roster, scenery, scenery::Scenery, wardrobe::Wardrobe, window};
-use madake_kit::Stereo;
+use crate::view::RenderView;
+use madake_files::{FileKind, write_private_file};
+use madake_kit::Timing;
 use madake_module::abi::RVec;
-use madake_module::{Clock, Result, Time, Waker};
-use madake_world::viewer::{Aim, Outlook};
+use madake_module::{Clock, Error, Result, Time, catch_panic};
+use madake_world::viewer::{Aim, Outlook, Size};
 use madake_world::{environment::Posture, scene::Piece};
 use nalgebra::{Point3, Similarity3};
-use std::sync::OnceLock;
+use std::io::Cursor;
+use std::path::Path;
 use std::sync::mpsc::Receiver;
+use std::time::Instant;
 
-pub(crate) struct Display {
+/// Frames that are not timed, since they upload the scene and compile the shaders.
+const WARM_UP_FRAMES: usize = 2;
+
+#[derive(PartialEq)]
+struct RenderInputs {
+    scene_revision: u64,
+    view: RenderView,
+    highlights: Highlights,
+}
+
+pub(crate) struct DisplayState {
     /// With the size that the window has now.
     pub(crate) settings: Settings,
     pub(crate) clock: Clock,
-    pub(crate) requests: Requests,
-    pub(crate) scenery: Scenery,
-    pub(crate) roster: Roster,
-    pub(crate) guide: Guide,
+    pub(crate) to_kernel: KernelSender,
+    pub(crate) scene: SceneGraph,
+    pub(crate) summary: SessionSummary,
+    pub(crate) navigation: Navigation,
     pub(crate) highlights: Highlights,
-    pub(crate) notices: Notices,
+    pub(crate) notifications: Notifications,
     pub(crate) gpu: Option<Gpu>,
     pub(crate) frames: u64,
     pub(crate) has_stopped: bool,
-    inbox: Receiver<Order>,
+    inbox: Receiver<DisplayMessage>,
     pieces: RVec<Piece>,
-    wardrobe: Wardrobe,
-    cards: Cards,
+    mesh_cache: MeshCache,
+    label_cache: LabelCache,
     /// What the adapter's pictures show, so that the panel can change without them.
-    drawn: Option<(u64, Vantage, Highlights)>,
+    last_rendered: Option<RenderInputs>,
     triangles: u64,
-    shoots: Vec<Shoot>,
+    offscreen_jobs: Vec<OffscreenJob>,
     posture: Option<Posture>,
-    is_watched: bool,
+    is_on_screen: bool,
 }
 
-impl Display {
+impl DisplayState {
     pub(crate) fn new(
         settings: Settings,
         clock: Clock,
-        orders: &Orders,
-        inbox: Receiver<Order>,
-        requests: Requests,
+        to_display: &DisplaySender,
+        inbox: Receiver<DisplayMessage>,
+        to_kernel: KernelSender,
     ) -> Self {
         Self {
-            wardrobe: Wardrobe::new(requests.clone(), orders.clone()),
-            guide: Guide::new(Camera::new(settings.eye_size(), settings.screen)),
+            mesh_cache: MeshCache::new(to_kernel.clone(), to_display.clone()),
+            navigation: Navigation::new(Camera::new(settings.eye_size(), settings.screen)),
             settings,
             clock,
-            requests,
-            scenery: Scenery::default(),
-            roster: Roster::default(),
+            to_kernel,
+            scene: SceneGraph::default(),
+            summary: SessionSummary::default(),
             highlights: Highlights::default(),
-            notices: Notices::default(),
+            notifications: Notifications::default(),
             gpu: None,
             frames: 0,
             has_stopped: false,
             inbox,
             pieces: RVec::new(),
-            cards: Cards::default(),
-            drawn: None,
+            label_cache: LabelCache::default(),
+            last_rendered: None,
             triangles: 0,
-            shoots: Vec::new(),
+            offscreen_jobs: Vec::new(),
             posture: None,
-            is_watched: true,
+            is_on_screen: true,
         }
     }
 
-    pub(crate) fn run(mut self, nudge: &OnceLock<Waker>) {
-        let mut immersion =
-            (self.settings.stereo == Stereo::Xr).then(|| Immersion::begin(&mut self)).flatten();
-        if self.settings.window
-            && let Err(why) = window::run(&mut self, &mut immersion, nudge)
-            && !self.settings.is_optional
-        {
-            self.requests.warn(format!("{why}; the session goes on in the terminal"));
-        }
-        self.requests.send(Request::Window(false));
-        while !self.has_stopped && immersion.is_some() {
-            self.obey_waiting();
-            self.notices = Notices::default();
-            Immersion::step(&mut immersion, &mut self);
-        }
-        drop(immersion);
-        self.is_watched = false;
+    pub(crate) fn run_headless(mut self) {
+        self.is_on_screen = false;
         while !self.has_stopped {
-            self.notices = Notices::default();
-            let Ok(order) = self.inbox.recv() else { return };
-            self.obey(order);
+            self.notifications = Notifications::default();
+            let Ok(message) = self.inbox.recv() else { return };
+            self.handle_message(message);
         }
     }
 
     /// Returns whether there is anything new to show.
-    pub(crate) fn obey_waiting(&mut self) -> bool {
-        let orders = Vec::from_iter(self.inbox.try_iter());
-        orders.into_iter().map(|order| self.obey(order)).fold(false, std::ops::BitOr::bitor)
+    pub(crate) fn drain_inbox(&mut self) -> bool {
+        let messages = Vec::from_iter(self.inbox.try_iter());
+        let mut needs_redraw = false;
+        for message in messages {
+            needs_redraw |= self.handle_message(message);
+        }
+        needs_redraw
     }
 
-    fn obey(&mut self, order: Order) -> bool {
-        match order {
-            Order::Show(pieces) if scenery::are_alike(&pieces, &self.pieces) => {
-                if self.is_watched {
-                    self.requests.send(Request::Snapshot);
+    fn handle_message(&mut self, message: DisplayMessage) -> bool {
+        match message {
+            DisplayMessage::Snapshot(pieces)
+                if scene_graph::snapshots_equal(&pieces, &self.pieces) =>
+            {
+                if self.is_on_screen {
+                    self.to_kernel.send(KernelMessage::WantSnapshot);
                 }
                 return false;
             }
-            Order::Show(pieces) => {
-                if self.scenery.set(&pieces, &mut self.wardrobe) {
+            DisplayMessage::Snapshot(pieces) => {
+                if self.scene.set(&pieces, &mut self.mesh_cache) {
                     // The view would be a thousand times too near, or too far.
                     self.frame_all();
                 }
                 self.pieces = pieces;
             }
-            Order::Figure(file, figure) => {
-                self.wardrobe.take_in(&file, figure);
-                self.scenery.set(&self.pieces, &mut self.wardrobe);
+            DisplayMessage::ModelLoaded(file, model) => {
+                self.mesh_cache.finish_loading(&file, model);
+                self.scene.set(&self.pieces, &mut self.mesh_cache);
             }
-            Order::Roster(roster) => (self.roster, self.drawn) = (roster, None),
-            Order::Head(head) => self.guide.head = head.map(|it| *it),
-            Order::Word(word) => self.notices.take_in(word),
-            Order::Copy(link) => self.notices.to_copy = Some(link),
-            Order::Preview(path, size) => self.notices.preview = Some((path, size)),
-            Order::Look(aim, reply) => {
+            DisplayMessage::Summary(summary) => {
+                self.summary = summary;
+                self.last_rendered = None;
+            }
+            DisplayMessage::HeadPose(head) => self.navigation.head = head.map(|motion| *motion),
+            DisplayMessage::Console(word) => self.notifications.receive(word),
+            DisplayMessage::CopyToClipboard(link) => self.notifications.to_copy = Some(link),
+            DisplayMessage::ModelPreview(path, size) => {
+                self.notifications.preview = Some((path, size))
+            }
+            DisplayMessage::Look(aim, reply) => {
                 reply.send(self.look(aim));
                 return aim.is_some();
             }
-            Order::Shoot(shoot) => self.shoots.push(shoot),
-            Order::Stop => self.has_stopped = true,
+            DisplayMessage::Offscreen(job) => self.offscreen_jobs.push(job),
+            DisplayMessage::Stop => self.has_stopped = true,
         }
-        if !self.wardrobe.is_reading() {
-            std::mem::take(&mut self.shoots).into_iter().for_each(|shoot| self.shoot(shoot));
+        if !self.mesh_cache.is_loading() {
+            for job in std::mem::take(&mut self.offscreen_jobs) {
+                self.run_offscreen(job);
+            }
         }
         true
     }
@@ -150,66 +161,135 @@ impl Display {
     fn look(&mut self, aim: Option<Aim>) -> Result<Outlook> {
         if let Some(aim) = aim {
             self.advance(self.clock.now());
-            self.guide.aim(aim, &self.scenery)?;
+            self.navigation.aim(aim, &self.scene)?;
         }
-        if aim.is_some() || !self.is_watched {
+        if aim.is_some() || !self.is_on_screen {
             self.advance(self.clock.now());
         }
         if aim.is_some() {
-            self.appear(self.guide.camera.presence(), None);
+            self.publish_posture(self.navigation.camera.avatar_head(), None);
         }
-        let [eye, target] = self.guide.camera.line_of_sight().map(Into::into);
+        let [eye, target] = self.navigation.camera.line_of_sight().map(Into::into);
         Ok(Outlook { eye, target, frames: self.frames, triangles: self.triangles })
     }
 
     pub(crate) fn advance(&mut self, time: Time) {
-        if !self.is_watched {
+        if !self.is_on_screen {
             // Nobody has seen the scene move, so each picture is framed afresh.
-            self.scenery.forget_extent();
+            self.scene.reset_extent();
         }
-        self.scenery.advance(time);
-        self.guide.advance(&self.scenery, time);
+        self.scene.advance(time);
+        self.navigation.advance(&self.scene, time);
     }
 
     pub(crate) fn frame_all(&mut self) {
-        self.scenery.forget_extent();
-        self.guide.course = Course::Framing;
+        self.scene.reset_extent();
+        self.navigation.mode = NavigationMode::AutoFit;
     }
 
     /// Shows the others where the user is. A follower stays behind, or two could chase each other.
-    pub(crate) fn appear(&mut self, head: Similarity3<f64>, pointer: Option<[Point3<f64>; 2]>) {
-        let last = self.posture.filter(|_| matches!(self.guide.course, Course::Following(_)));
+    pub(crate) fn publish_posture(
+        &mut self,
+        head: Similarity3<f64>,
+        pointer: Option<[Point3<f64>; 2]>,
+    ) {
+        let last =
+            self.posture.filter(|_| matches!(self.navigation.mode, NavigationMode::Following(_)));
         let pointer = pointer.map(|ends| ends.map(Into::into)).into();
-        let posture = Posture { head: last.map_or(resting(head), |it| it.head), pointer };
+        let posture =
+            Posture { head: last.map_or(motion_at_rest(head), |last| last.head), pointer };
         if posture.head.is_valid() && self.posture.replace(posture) != Some(posture) {
-            self.requests.send(Request::Posture(posture.into()));
+            self.to_kernel.send(KernelMessage::Posture(posture.into()));
         }
     }
 
     /// Brings the adapter's pictures up to date. `covered` is as the camera's.
-    pub(crate) fn render(&mut self, vantage: Vantage, covered: f64) -> Result<&mut Gpu> {
+    pub(crate) fn render(&mut self, view: RenderView, panel_width: f64) -> Result<&mut Gpu> {
         let find = || Gpu::find(Gpu::instance(), None);
-        let gpu = Gpu::get_or_find(&mut self.gpu, &self.settings, &self.requests, find)?;
-        let wanted = (self.scenery.epoch, vantage, self.highlights);
-        if self.drawn.as_ref() != Some(&wanted) {
-            let (scenery, roster, primitives, vantage) =
-                (&self.scenery, &self.roster, &self.wardrobe.primitives, &wanted.1);
-            let mut picture = Picture {
-                scenery,
-                roster,
-                primitives,
-                vantage,
-                drawings: Vec::new(),
+        let gpu = Gpu::get_or_find(&mut self.gpu, &self.settings, &self.to_kernel, find)?;
+        let wanted =
+            RenderInputs { scene_revision: self.scene.revision, view, highlights: self.highlights };
+        if self.last_rendered.as_ref() != Some(&wanted) {
+            let scene = &self.scene;
+            let view = &wanted.view;
+            let mut builder = DrawListBuilder {
+                scene,
+                summary: &self.summary,
+                primitives: &self.mesh_cache.primitives,
+                view,
+                draw_items: Vec::new(),
                 labels: Vec::new(),
             };
-            picture.paint(&self.highlights);
-            let Picture { mut drawings, labels, .. } = picture;
-            drawings.extend(self.cards.draw(labels, vantage, covered));
-            let (background, extent, epoch) =
-                (self.settings.background, scenery.extent, scenery.epoch);
-            self.triangles = gpu.render(&Shot { vantage, drawings, background, extent, epoch });
-            self.drawn = Some(wanted);
+            builder.add_scene(&self.highlights);
+            let DrawListBuilder { mut draw_items, labels, .. } = builder;
+            draw_items.extend(self.label_cache.lay_out(labels, view, panel_width));
+            let background = self.settings.background;
+            let extent = scene.extent;
+            let revision = scene.revision;
+            self.triangles =
+                gpu.render(&DrawList { view, draw_items, background, extent, revision });
+            self.last_rendered = Some(wanted);
         }
         Ok(gpu)
+    }
+
+    fn run_offscreen(&mut self, job: OffscreenJob) {
+        self.advance(self.clock.now());
+        let mut camera = self.navigation.camera;
+        camera.panel_width = 0.0;
+        match job {
+            OffscreenJob::Screenshot(path, reply) => {
+                reply.send(catch_panic(|| self.screenshot(camera, &path)).flatten());
+            }
+            OffscreenJob::Benchmark { eye, is_stereo, frames, reply } => {
+                reply.send(
+                    catch_panic(|| self.time_frames(camera, eye, is_stereo, frames)).flatten(),
+                );
+            }
+        }
+    }
+
+    fn screenshot(&mut self, camera: Camera, path: &Path) -> Result<()> {
+        FileKind::PNG.check(path).map_err(Error::new)?;
+        let size = self.settings.size;
+        let stereo_layout = self.settings.stereo.into();
+        let image = self
+            .render(camera.render_view(self.settings.has_two_eyes(), 1.0), 0.0)
+            .and_then(|gpu| gpu.read_back(size, stereo_layout))
+            .map_err(|why| format!("cannot save {}: {why}", path.display()))?;
+        let mut png = Cursor::new(Vec::new());
+        image.write_to(&mut png, image::ImageFormat::Png).map_err(Error::new)?;
+        write_private_file(path, png.get_ref()).map_err(Error::new)
+    }
+
+    fn time_frames(
+        &mut self,
+        mut camera: Camera,
+        eye: Size,
+        is_stereo: bool,
+        frames: u32,
+    ) -> Result<Timing> {
+        camera.size = eye;
+        camera.fit(self.scene.extent.ok_or("the scene is empty")?.bounds);
+        let mut cpu_times = Vec::new();
+        let mut frame_times = Vec::new();
+        for _ in 0..WARM_UP_FRAMES + frames.max(1) as usize {
+            camera.orbit([1.0, 0.0].into());
+            // As if everything had moved, so that nothing is kept from the frame before.
+            self.scene.mark_all_dirty();
+            let began = Instant::now();
+            self.scene.advance(self.clock.now());
+            let gpu = self.render(camera.render_view(is_stereo, 1.0), 0.0)?;
+            cpu_times.push(began.elapsed());
+            gpu.finish()?;
+            frame_times.push(began.elapsed());
+        }
+        let [preparing, seconds] = [cpu_times, frame_times].map(|mut times| {
+            let timed = &mut times[WARM_UP_FRAMES..];
+            timed.select_nth_unstable(timed.len() / 2).1.as_secs_f64()
+        });
+        let gpu = self.render(camera.render_view(is_stereo, 1.0), 0.0)?;
+        let adapter = gpu.handles.adapter.get_info().name.into();
+        Ok(Timing { adapter, has_multiview: gpu.has_multiview, seconds, preparing })
     }
 }

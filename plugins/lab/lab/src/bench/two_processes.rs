@@ -3,7 +3,8 @@
 
 use crate::simulator::{StandardTransport, StubServices};
 use crate::{ExperimentRunner, Findings, RunnerMessage};
-use madake_kernel::{Kernel, Report};
+use madake_kernel::Report;
+use madake_kernel_native::NativeKernel;
 use madake_module::{Error, Module, Result, Time};
 use madake_object::{Object, expansion::ObjectModule};
 use madake_world::{channels::Channels, transport::Transport};
@@ -38,7 +39,7 @@ fn spell(text: &str) -> Result<Duration, &'static str> {
 
 /// One end of the session: a real kernel with real sockets.
 pub(super) struct BenchParticipant<'a> {
-    pub(super) kernel: Kernel,
+    pub(super) kernel: NativeKernel,
     pub(super) channels: Channels,
     /// The numbers that this participant's objects have logged, which is how they report results.
     logged: Rc<RefCell<Vec<f64>>>,
@@ -89,7 +90,7 @@ impl<'a> BenchParticipant<'a> {
     ) -> Result<Self> {
         let logged = Rc::<RefCell<Vec<f64>>>::default();
         let log = logged.clone();
-        let mut kernel = Kernel::new(Default::default(), move |_, report| {
+        let mut kernel = NativeKernel::new(Default::default(), move |_, report| {
             if let Report::Log(_, line) = report {
                 log.borrow_mut()
                     .extend(line.split_once(": ").and_then(|parts| parts.1.parse::<f64>().ok()));

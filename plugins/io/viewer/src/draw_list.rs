@@ -1,0 +1,78 @@
+//! What one frame shows, for the adapter to draw.
+
+use crate::geometry::{Plane, Sphere};
+use crate::render_model::RenderModel;
+use crate::scene_graph::SceneExtent;
+use crate::settings::Background;
+use crate::view::RenderView;
+use madake_world::{Colour, scene::Weights};
+use nalgebra::{Matrix4, Point3, UnitQuaternion, Vector3};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum DrawStyle {
+    /// Lit, and casts shadows.
+    ShadowCaster,
+    /// Lit.
+    Lit,
+    /// In its own colours, over all else, in the order given.
+    Overlay,
+}
+
+/// One figure, once. All of it is in the world.
+pub(crate) struct DrawItem {
+    pub(crate) render_model: Arc<RenderModel>,
+    pub(crate) transform: Matrix4<f64>,
+    pub(crate) bounds: Sphere,
+    pub(crate) style: DrawStyle,
+    pub(crate) colour: Option<Colour>,
+    pub(crate) opacity: f32,
+    pub(crate) weights: Weights,
+    /// What is above it is left out.
+    pub(crate) cut: Option<Plane>,
+    pub(crate) is_selected: bool,
+}
+
+impl DrawItem {
+    pub(crate) fn new(
+        render_model: &Arc<RenderModel>,
+        transform: Matrix4<f64>,
+        style: DrawStyle,
+        colour: Colour,
+    ) -> Self {
+        let weights = Weights::default();
+        let bounds = render_model.bounds(&weights).transformed(&transform);
+        Self {
+            render_model: render_model.clone(),
+            transform,
+            bounds,
+            style,
+            colour: Some(colour),
+            opacity: colour[3],
+            weights,
+            cut: None,
+            is_selected: false,
+        }
+    }
+}
+
+/// Stretches a cylinder of radius and length 1 between two points.
+pub(crate) fn cylinder_between([from, to]: [Point3<f64>; 2], radius: f64) -> Matrix4<f64> {
+    let turn = UnitQuaternion::rotation_between(&Vector3::y(), &(to - from)).unwrap_or_default();
+    turn.to_homogeneous()
+        .prepend_nonuniform_scaling(&Vector3::new(radius, (to - from).norm(), radius))
+        .append_translation(&nalgebra::center(&from, &to).coords)
+}
+
+pub(crate) fn sphere_at(centre: Point3<f64>, radius: f64) -> Matrix4<f64> {
+    Matrix4::new_scaling(radius).append_translation(&centre.coords)
+}
+
+pub(crate) struct DrawList<'a> {
+    pub(crate) view: &'a RenderView,
+    pub(crate) draw_items: Vec<DrawItem>,
+    pub(crate) background: Background,
+    pub(crate) extent: Option<SceneExtent>,
+    /// While it stays the same, so does the shadow on the ground.
+    pub(crate) revision: u64,
+}
