@@ -124,8 +124,7 @@ impl TrackerProvider for Polaris {
 
 impl CommandProvider for Polaris {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((Arguments { job, json }, done)) = parse_command::<Arguments>(&arguments, done)
-        else {
+        let Some((Arguments { job, json }, done)) = parse::<Arguments>(&arguments, done) else {
             return Ok(());
         };
         let (waker, (keyboard, typed)) = (self.host.waker(self.node), mpsc::channel());

@@ -47,7 +47,7 @@ pub(crate) struct Running {
 
 impl CommandProvider for Tracked {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((arguments, done)) = parse_command::<Arguments>(&arguments, done) else {
+        let Some((arguments, done)) = parse::<Arguments>(&arguments, done) else {
             return Ok(());
         };
         let awaited = match &arguments.job {
