@@ -1,4 +1,5 @@
-//! What it takes to join and to idle, and how that grows with a session.
+//! Measures the time and memory of joining, the processor time of idling, and how hosting and
+//! joining scale with a session's size.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -13,9 +14,9 @@ use std::time::{Duration, Instant};
 use support::{User, eventually, guests::greeter, participant::Participant};
 
 const JOINS: usize = 9;
-const IDLE_SPELL: Duration = Duration::from_secs(30);
+const IDLE_DURATION: Duration = Duration::from_secs(30);
 
-/// In seconds and megabytes.
+/// The elapsed time in seconds, and the peak resident memory in megabytes.
 type Cost = [f64; 2];
 
 fn medians(costs: impl Iterator<Item = Cost>) -> Cost {
@@ -46,10 +47,10 @@ fn joining_and_idling() {
     println!("from a cached link to joined: {:.0} ms and {memory:.1} MB", seconds * 1e3);
 
     let guest = colleague.join(&link);
-    std::thread::sleep(IDLE_SPELL / 3);
+    std::thread::sleep(IDLE_DURATION / 3);
     let before = processor_time(&guest);
-    std::thread::sleep(IDLE_SPELL);
-    let share = (processor_time(&guest) - before) / IDLE_SPELL.as_secs_f64();
+    std::thread::sleep(IDLE_DURATION);
+    let share = (processor_time(&guest) - before) / IDLE_DURATION.as_secs_f64();
     println!("idle: {:.2}% of a core", share * 100.0);
 }
 
@@ -63,7 +64,8 @@ fn write_session(user: &User, modules: impl Iterator<Item = String>) -> &'static
     "plan"
 }
 
-/// `make` writes a session of a size, and returns what to host.
+/// Prints the cost of hosting and joining a session of `size` and of ten times `size`. `make`
+/// writes a session of a given size, and returns the path to host.
 fn growth(what: &str, size: u32, make: impl Fn(&User, u32) -> &'static str) {
     let is_ready = |mut participant: Participant| {
         eventually("all objects are live", || {
@@ -83,11 +85,11 @@ fn growth(what: &str, size: u32, make: impl Fn(&User, u32) -> &'static str) {
         let join = |guest: User| cost(|| is_ready(guest.join(&link))).1;
         [hosting, medians((0..3).map(|_| join(User::new())))]
     });
-    for (deed, ([seconds, memory], [longer, more])) in
+    for (action, ([seconds, memory], [longer, more])) in
         ["host", "join"].iter().zip(small.into_iter().zip(large))
     {
         println!(
-            "to {deed} {size} {what}: {seconds:.2} s and {memory:.0} MB; ten times as many: {:.1} and {:.1} times that",
+            "to {action} {size} {what}: {seconds:.2} s and {memory:.0} MB; ten times as many: {:.1} and {:.1} times that",
             longer / seconds,
             more / memory
         );

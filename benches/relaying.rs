@@ -1,5 +1,5 @@
-//! Relays under 250 bots: what a message costs them, what partitioning saves, and how soon a dead
-//! one is replaced. It needs `--features zenoh`.
+//! Measures relays under 250 bots: the processor time of a message, the traffic that partitioning
+//! saves, and the time to fail over from a dead relay. Needs `--features zenoh`.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -19,23 +19,24 @@ use support::{User, eventually, participant::Participant, relays::Relays};
 
 const PROCESSES: u32 = 5;
 const BOTS: u32 = 250;
-/// In metres. With cells of 20 m, a bot then has about ten neighbours.
+/// The width of the bots' field, in metres. With cells of 20 m, a bot then has about ten
+/// neighbours.
 const FIELD: u32 = 440;
-const SPELL: Duration = Duration::from_secs(20);
-/// Until partitioning has had some eight runs. Every trial is measured at this age.
+const MEASUREMENT_DURATION: Duration = Duration::from_secs(20);
+/// How long each trial runs before it is measured: about eight runs of partitioning.
 const SETTLING_TIME: Duration = Duration::from_secs(45);
-/// In bytes: about what Zenoh adds to a datagram between two routers.
+/// Roughly how many bytes Zenoh adds to a datagram between two routers.
 const FRAMING: f64 = 25.0;
 
 struct Trial {
     relays: Relays,
     bots: Vec<Participant>,
-    /// Between the relays.
+    /// The bytes that have passed between the relays.
     bytes: Arc<AtomicU64>,
     _host: (Participant, User),
 }
 
-/// All in a second.
+/// Processor seconds, datagrams and bytes, each per second of the measurement.
 struct Rates {
     processor: f64,
     sent: f64,
@@ -44,8 +45,9 @@ struct Rates {
     bytes_between: f64,
 }
 
-/// A way to a relay that counts the bytes in both directions.
-fn meter(locator: &str, bytes: Arc<AtomicU64>) -> String {
+/// Starts a TCP proxy to a relay, which adds the bytes of both directions to `bytes`. Returns the
+/// proxy's locator.
+fn start_counting_proxy(locator: &str, bytes: Arc<AtomicU64>) -> String {
     let (listener, far) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), locator["tcp/".len()..].to_owned());
     let way = format!("tcp/{}", listener.local_addr().unwrap());
@@ -77,7 +79,9 @@ fn next(process: &mut Participant, event: &str) -> Value {
 impl Trial {
     fn begin(relays: usize, field: u32, options: &[&str]) -> Self {
         let (user, bytes) = (User::new(), Arc::<AtomicU64>::default());
-        let relays = Relays::start_linked(relays, &[], |locator| meter(locator, bytes.clone()));
+        let relays = Relays::start_linked(relays, &[], |locator| {
+            start_counting_proxy(locator, bytes.clone())
+        });
         user.write_model("well.stl", [0.0; 3], 80.0);
         let (host, link) = user.host(&[
             "well.stl",
@@ -132,7 +136,7 @@ impl Trial {
 
     fn measure(&mut self, title: &str) -> Rates {
         let (began, before) = self.totals();
-        std::thread::sleep(SPELL);
+        std::thread::sleep(MEASUREMENT_DURATION);
         let (ended, after) = self.totals();
         let [processor, sent, received, bytes_sent, bytes_between] =
             std::array::from_fn(|nth| (after[nth] - before[nth]) / (ended - began).as_secs_f64());

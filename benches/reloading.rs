@@ -1,4 +1,4 @@
-//! How much memory 10,000 cycles of loading and unloading five modules leave behind.
+//! Measures how much memory 10,000 cycles of loading and unloading five modules leak.
 
 #[path = "../tests/support/modules.rs"]
 mod modules;

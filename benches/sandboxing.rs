@@ -1,5 +1,5 @@
-//! What the sandbox costs a real process, and what a bad guest costs the others. It needs Rust's
-//! WebAssembly target.
+//! Measures the sandbox's overhead in a real process, and how long a misbehaving guest delays other
+//! objects. Needs Rust's WebAssembly target.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -18,14 +18,15 @@ use support::{Ran, User};
 
 const OBJECTS: u32 = 1000;
 const GUESTS: u32 = 2000;
-const SPELL: Duration = Duration::from_secs(10);
+const MEASUREMENT_DURATION: Duration = Duration::from_secs(10);
 
 fn start(user: &User) -> Participant {
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     user.host(&["jaw.stl", "--untrusted", "once"]).0
 }
 
-/// The share of a core that the tickers of this bundle take, and the microseconds of an update.
+/// Runs [`OBJECTS`] tickers from `bundle`. Returns the fraction of a core that they take, and the
+/// microseconds per update.
 fn cost(user: &User, bundle: &str) -> [f64; 2] {
     let object = |nth| {
         format!(
@@ -42,7 +43,7 @@ fn cost(user: &User, bundle: &str) -> [f64; 2] {
     host.await_live(&[&last]);
     let ticks = pose(&host.object(&last)).position[0];
     let (began, spent) = (Instant::now(), processor_time(&host));
-    std::thread::sleep(SPELL);
+    std::thread::sleep(MEASUREMENT_DURATION);
     let (seconds, spent) = (began.elapsed().as_secs_f64(), processor_time(&host) - spent);
     let ticks = pose(&host.object(&last)).position[0] - ticks;
     assert!(ticks / seconds > 59.0, "{ticks} updates in {seconds} s");
@@ -69,7 +70,7 @@ fn longest_gap(user: &User) -> f64 {
             host.tell(json!({ "do": "grab", "object": name }));
             host.await_object(name, "state", "failed");
         }
-        // So that the ticker has run since.
+        // Give the ticker time to run after the bad guest.
         std::thread::sleep(Duration::from_millis(100));
         let seconds = gap(&mut host);
         println!("  {name:8} {:.0} ms", seconds * 1e3);
@@ -78,10 +79,11 @@ fn longest_gap(user: &User) -> f64 {
     gaps.fold(0.0, f64::max)
 }
 
-/// Of resident memory, in megabytes.
+/// How much resident memory grows, in megabytes, over loading and unloading [`GUESTS`] distinct
+/// guests.
 fn growth(user: &User) -> f64 {
     let (mut host, mut before) = (start(user), 0.0);
-    // The first maps the sandbox's own library, which stays.
+    // The baseline is taken after the first guest, which maps the sandbox's own library for good.
     for nth in 0..=GUESTS {
         let name = format!("guest{nth}");
         let bundle = user.make_guest(&name, greeter(&name));

@@ -1,5 +1,6 @@
-//! Fifty real processes for twenty minutes, or for as many as the argument says. Five move objects at a
-//! time, while others join, leave and are killed, and modules come and go.
+//! A soak test: fifty real processes run for twenty minutes, or for as many minutes as the argument
+//! says. Five at a time move objects, while others join, leave and are killed, and modules are
+//! loaded and unloaded.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -14,11 +15,12 @@ use std::time::{Duration, Instant};
 use support::{User, eventually, guests::greeter, participant::Participant};
 
 const PARTICIPANTS: usize = 50;
-/// So many stay from the beginning to the end, and are measured.
+/// How many participants stay from the beginning to the end. Only these participants are measured.
 const WITNESSES: usize = 10;
 const MOVERS: usize = 5;
 const STEP: Duration = Duration::from_millis(50);
-/// The movers change after each round, and so does one participant or module.
+/// The length of a round. After each round the movers change, and so does one participant or
+/// module.
 const ROUND: Duration = Duration::from_secs(5);
 
 struct Member {
@@ -49,12 +51,13 @@ impl Crowd {
         let arguments = models.iter().map(String::as_str).chain(["--untrusted", "once"]);
         let (session, link) = user.host(&Vec::from_iter(arguments));
         let mut members = Vec::from_iter((1..PARTICIPANTS).map(|_| Member::join(&link)));
-        // The host is among those who may be killed.
+        // The host comes last, so it is among the participants that may be killed.
         members.push(Member { session, user });
         Self { members, random: fastrand::Rng::with_seed(1), moves: 0, refusals: 0 }
     }
 
-    /// The movers are left holding their objects.
+    /// Has random participants drag the objects for one round. Returns the indices of these movers,
+    /// who still hold their objects.
     fn drag(&mut self) -> Vec<usize> {
         let (movers, began) =
             (self.random.choose_multiple(0..PARTICIPANTS, MOVERS), Instant::now());
@@ -68,7 +71,8 @@ impl Crowd {
                 let position = [(); 3].map(|()| self.random.f64());
                 let place =
                     json!({ "do": "place", "object": object.to_string(), "position": position });
-                // One who was killed holds its object until the others have noticed.
+                // A move may be refused: a killed participant holds its object until the others
+                // time it out.
                 let is_done = self.members[*mover].session.attempt(place)["ok"] == true;
                 *if is_done { &mut self.moves } else { &mut self.refusals } += 1;
             }
@@ -77,17 +81,18 @@ impl Crowd {
         movers
     }
 
-    fn replace(&mut self, is_kind: bool) {
+    fn replace(&mut self, is_graceful: bool) {
         let link = self.members[self.random.usize(..WITNESSES)].session.share();
         let leaver = &mut self.members[self.random.usize(WITNESSES..PARTICIPANTS)];
-        if is_kind {
+        if is_graceful {
             leaver.session.quit();
         }
         *leaver = Member::join(&link);
     }
 
-    /// Native code stays mapped, so it is the same each time. Each guest is new.
-    fn bring(&mut self, round: u32) {
+    /// Adds an object of a native or a sandboxed module, in turn. Native code is never unmapped, so
+    /// the native module is always the same. Each sandboxed module is new.
+    fn add_visitor(&mut self, round: u32) {
         let Member { session, user } = &mut self.members[self.random.usize(..PARTICIPANTS)];
         let module = if round.is_multiple_of(2) {
             user.make_drone();
@@ -101,7 +106,7 @@ impl Crowd {
     fn play(&mut self, round: u32) {
         let movers = self.drag();
         match round % 5 {
-            0 => self.bring(round),
+            0 => self.add_visitor(round),
             4 => _ = self.members[0].session.tell(json!({ "do": "remove", "object": "visitor" })),
             turn => self.replace(turn == 1),
         }
@@ -113,7 +118,7 @@ impl Crowd {
         self.members.iter_mut().for_each(|member| member.session.catch_up());
     }
 
-    /// The witnesses' mean megabytes and descriptors.
+    /// The mean resident megabytes and open descriptors of the witnesses.
     fn measure(&self) -> [f64; 2] {
         let mean = |meter: fn(&Participant) -> f64| {
             self.members[..WITNESSES].iter().map(|it| meter(&it.session)).sum::<f64>()
@@ -122,7 +127,8 @@ impl Crowd {
         [mean(|it| megabytes(it, "VmRSS")), mean(|it| descriptors(it) as f64)]
     }
 
-    /// The objects that all see, and their peers.
+    /// The list of objects and the number of peers, if all participants report the same and each
+    /// sees all the others.
     fn agreement(&mut self) -> Option<Value> {
         let mut views = self.members.iter_mut().map(|Member { session, .. }| {
             let peers = session.tell(json!({ "do": "peers" }))["peers"].as_array().map(Vec::len);
@@ -137,7 +143,8 @@ fn main() {
     let (mut crowd, mut rounds, mut readings) = (Crowd::gather(), 0.., Vec::new());
     let began = Instant::now();
     while began.elapsed() < Duration::from_mins(minutes) {
-        // Every reading is at the same point of the cycle.
+        // Ten rounds are two whole cycles, so every reading is taken at the same point of the
+        // cycle.
         rounds.by_ref().take(10).for_each(|round| crowd.play(round));
         let [memory, files] = crowd.measure();
         println!("{:4} s: {memory:.1} MB, {files:.1} descriptors", began.elapsed().as_secs());

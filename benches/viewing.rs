@@ -1,4 +1,5 @@
-//! Whether drawing holds up the network, and loading the window. It needs Xvfb and a Vulkan driver.
+//! Measures whether slow frames delay the network, and whether loading a large model blocks the
+//! window. Needs Xvfb and a Vulkan driver.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -17,7 +18,8 @@ fn time(work: impl FnOnce()) -> Duration {
     began.elapsed()
 }
 
-/// The median time for a hand-over to a guest who draws a spinning model, and their acceptance.
+/// The median time to pass an object to a guest who is drawing a spinning model, including the
+/// guest's acceptance.
 fn round_trip(screen: &Screen, stall_ms: u32) -> Duration {
     let (surgeon, colleague) = (User::new(), User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -36,14 +38,14 @@ fn round_trip(screen: &Screen, stall_ms: u32) -> Duration {
         let taken =
             time(|| drop(host.tell(json!({ "do": "pass", "object": "jaw", "to": ids[1] }))));
         guest.tell(json!({ "do": "pass", "object": "jaw", "to": ids[0] }));
-        // So that the trips fall on every part of many frames.
+        // The pause spreads the round trips over all phases of many frames.
         std::thread::sleep(Duration::from_millis(13));
         taken
     }));
     *times.select_nth_unstable(TRIPS / 2).1
 }
 
-/// How long a large model takes to show, and the window's longest silence before the frame that shows it.
+/// How long a large model takes to appear, and the window's longest response time until then.
 fn loading(screen: &Screen) -> [Duration; 2] {
     let user = User::new();
     user.write_large_model("scan.stl", 1000);

@@ -1,11 +1,15 @@
-//! An instructor and trainees use a stranger's airway trainer, which they fetch by its URL.
+//! The airway trainer example, shared by an instructor and trainees who download its untrusted
+//! module by URL.
 
 use crate::support::participant::Participant;
 use crate::support::{User, eventually, trackers::TCP};
 use serde_json::json;
 
+/// The part numbers of the right and the left lung.
 const LUNGS: [u32; 2] = [4, 5];
+/// The part number of the cursor on the breathing monitor.
 const CURSOR: u32 = 10;
+/// The part number of the button that raises the breathing rate.
 const FASTER: u32 = 12;
 
 struct Class {
@@ -31,19 +35,20 @@ impl Class {
     }
 }
 
-/// The breaths that the monitor's cursor shows, taken back to the start of Unix time.
+/// The breathing phase that the monitor's cursor shows, in breaths, extrapolated back to the Unix
+/// epoch.
 fn phase(session: &mut Participant, rate: f64) -> f64 {
     let cursor = session.part("lung", CURSOR);
     cursor["position"][0].as_f64().unwrap() / 0.2 - cursor["time"].as_f64().unwrap() * rate / 60.0
 }
 
-/// As a share of a breath.
-pub(crate) fn gap(one: &mut Participant, other: &mut Participant, rate: f64) -> f64 {
+/// The difference between two participants' breathing phases, as a fraction of a breath.
+pub(crate) fn phase_difference(one: &mut Participant, other: &mut Participant, rate: f64) -> f64 {
     let breaths = phase(one, rate) - phase(other, rate);
     (breaths - breaths.round()).abs()
 }
 
-/// Waits until, at the top of a breath, just these lungs are full: the right, and the left.
+/// Waits for the top of a breath at which exactly the `wanted` lungs (right, left) are full.
 #[track_caller]
 fn await_inflation(session: &mut Participant, wanted: [bool; 2]) {
     eventually(&format!("{wanted:?} inflate"), || {
@@ -61,9 +66,9 @@ fn across_a_delay_all_breathe_as_one_and_steady_breathing_sends_nothing() {
     host.await_text("lung", "Rate 30 /min");
     let mut latecomer = class.join();
     latecomer.await_text("lung", "Rate 30 /min");
-    // With no compensation, they would be 5% apart.
+    // Without latency compensation, the two would be 5% of a breath apart.
     eventually("the delay is known", || {
-        (gap(&mut host, &mut latecomer, 30.0) < 0.01).then_some(())
+        (phase_difference(&mut host, &mut latecomer, 30.0) < 0.01).then_some(())
     });
 
     eventually("the host's copy falls silent", || {
@@ -71,8 +76,8 @@ fn across_a_delay_all_breathe_as_one_and_steady_breathing_sends_nothing() {
     });
     let (heard, mut worst) = (host.count("datagrams_received"), 0.0_f64);
     eventually("some heartbeats have come", || {
-        worst = worst.max(gap(&mut instructor, &mut host, 30.0));
-        worst = worst.max(gap(&mut instructor, &mut latecomer, 30.0));
+        worst = worst.max(phase_difference(&mut instructor, &mut host, 30.0));
+        worst = worst.max(phase_difference(&mut instructor, &mut latecomer, 30.0));
         assert!(host.stats()["actions_per_second"].as_f64().unwrap() < 0.01);
         (host.count("datagrams_received") > heard + 40).then_some(())
     });
@@ -111,7 +116,7 @@ fn a_tracked_probe_moves_the_tube() {
     emulator.cue("show 1");
     instructor.await_text("lung", "cm above the carina");
 
-    // The tracker's X is down, and its Y to the left.
+    // The tracker's X axis points down, and its Y axis to the left.
     emulator.cue("touch 1 60 -22 -1500");
     instructor.await_text("lung", "Only the left lung inflates");
     await_inflation(&mut instructor, [false, true]);

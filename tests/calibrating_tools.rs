@@ -1,4 +1,5 @@
-//! Finding a probe's tip, and where the real object is.
+//! Pivot calibration of a probe's tip and point-based registration of a model, against the Polaris
+//! emulator.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::pictures::{self, find};
@@ -8,18 +9,19 @@ use madake_world::Pose;
 use serde_json::{Value, json};
 
 const MANUAL: &str = include_str!("../docs/tracking.md");
-/// On the body of the model.
+/// The fiducials for registration, in metres in the frame of the model's body.
 const PINS: [[f64; 3]; 4] =
     [[-0.04; 3], [0.04, -0.04, -0.04], [-0.04, 0.04, -0.04], [-0.04, -0.04, 0.04]];
 
-/// The arguments of a command that the manual gives.
-fn quoted(line: &str) -> Vec<&str> {
+/// Splits a command line into arguments, and asserts that the manual contains that line.
+fn manual_command(line: &str) -> Vec<&str> {
     assert!(MANUAL.contains(&format!("\nmadake {line}")), "the manual does not have {line}");
     line.split(' ').collect()
 }
 
-/// Somebody who has followed the manual as far as the settings.
-fn equipped() -> (User, Emulator) {
+/// A user who has followed the manual up to and including its settings file, and that user's
+/// emulator.
+fn user_with_tracker() -> (User, Emulator) {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     user.write_rom("probe.rom");
@@ -29,12 +31,12 @@ fn equipped() -> (User, Emulator) {
     (user, emulator)
 }
 
-fn guided(user: &User, line: &str) -> Participant {
-    Participant::piped(user.command(&quoted(line)).arg("--json"))
+fn start_calibration(user: &User, line: &str) -> Participant {
+    Participant::piped(user.command(&manual_command(line)).arg("--json"))
 }
 
 fn pivot(user: &User, emulator: &mut Emulator, cue: &str) -> Participant {
-    let mut command = guided(user, "tracking pivot probe --with polaris");
+    let mut command = start_calibration(user, "tracking pivot probe --with polaris");
     emulator.cue(cue);
     command.await_words("Press Enter");
     command.type_line("");
@@ -61,7 +63,7 @@ fn await_tip(session: &mut Participant, place: [f64; 3]) {
 }
 
 fn host(user: &User, line: &str) -> (Participant, String) {
-    let mut host = user.start(&[&quoted(line)[..], &["--name", "Host"]].concat());
+    let mut host = user.start(&[&manual_command(line)[..], &["--name", "Host"]].concat());
     host.expect(json!({ "event": "joined" }));
     let link = host.share();
     (host, link)
@@ -70,8 +72,8 @@ fn host(user: &User, line: &str) -> (Participant, String) {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
-    let ((surgeon, mut emulator), colleague) = (equipped(), User::new());
-    let line = quoted("polaris track 127.0.0.1:8765 --rom probe.rom --count 3");
+    let ((surgeon, mut emulator), colleague) = (user_with_tracker(), User::new());
+    let line = manual_command("polaris track 127.0.0.1:8765 --rom probe.rom --count 3");
     let poses = surgeon.succeed(&[&line[..2], &[&emulator.device], &line[3..]].concat());
     assert_eq!(
         poses.lines().filter(|it| it.starts_with("probe") && it.contains("valid")).count(),
@@ -82,7 +84,7 @@ fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
     let (_host, link) = host(&surgeon, "host jaw.stl --with polaris");
     let mut guest = colleague.start(&["open", &link, "--untrusted", "once", "--size", "400x400"]);
     guest.tell(json!({ "do": "view", "eye": [0, 0, 0.4], "target": [0, 0, 0.1] }));
-    // The picture is 162 mm high at the target.
+    // The picture covers a height of 162 mm at the view's target.
     for (x, y) in [(-0.03, -0.04), (0.05, -0.06)] {
         touch(&mut emulator, [-y, -x, -1.6]);
         await_tip(&mut guest, [x, y, 0.1]);
@@ -97,14 +99,14 @@ fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
 
 #[test]
 fn a_bumped_tracker_calibrates_nothing_until_its_alert_is_cleared() {
-    let (surgeon, mut emulator) = equipped();
+    let (surgeon, mut emulator) = user_with_tracker();
     emulator.cue("bump");
     emulator.cue("pivot 1");
-    // This reading acknowledges the pending diagnostic, and the bump must outlast that.
+    // This run acknowledges the pending diagnostic. The bump alert must still be active afterwards.
     let track = ["polaris", "track", &emulator.device, "--rom", "probe.rom", "--count", "30"];
     assert_eq!(surgeon.succeed(&track).matches("out-of-volume").count(), 30);
 
-    let mut command = guided(&surgeon, "tracking pivot probe --with polaris");
+    let mut command = start_calibration(&surgeon, "tracking pivot probe --with polaris");
     command.await_words("has been bumped");
     assert!(!command.said().contains("Press Enter"), "{}", command.said());
     emulator.cue("recover");
@@ -120,9 +122,10 @@ fn pin(session: &mut Participant, nth: usize, position: [f64; 3]) {
 
 #[test]
 fn after_registration_the_probe_is_on_the_model_where_it_is_on_the_real_object() {
-    let (surgeon, mut emulator) = equipped();
-    let register =
-        || guided(&surgeon, "tracking register jaw probe --session plan.bar --with polaris");
+    let (surgeon, mut emulator) = user_with_tracker();
+    let register = || {
+        start_calibration(&surgeon, "tracking register jaw probe --session plan.bar --with polaris")
+    };
     let (mut planning, _) = surgeon.host(&["jaw.stl"]);
     for (nth, position) in [PINS[0], PINS[1], [0.0, -0.04, -0.04]].into_iter().enumerate() {
         pin(&mut planning, nth + 1, position);
@@ -156,7 +159,8 @@ fn after_registration_the_probe_is_on_the_model_where_it_is_on_the_real_object()
     session.await_words("Using the registration of jaw");
     session.quit();
 
-    // Another patient's jaw has the same name. Unregistered, a tip is where the tracker sees it.
+    // Another patient's model has the same name. With no registration, the tip is shown where the
+    // tracker measures it.
     surgeon.write_model("jaw.stl", [0.0; 3], 81.0);
     let (mut session, _) = host(&surgeon, "host jaw.stl --with polaris");
     let [x, y, z] = real.place(target);
@@ -166,8 +170,8 @@ fn after_registration_the_probe_is_on_the_model_where_it_is_on_the_real_object()
 
 #[test]
 fn a_registration_of_the_first_release_is_applied_once_it_is_confirmed() {
-    let (surgeon, mut emulator) = equipped();
-    // The jaw's middle is 20 mm above the world's origin, and its file's axes are the world's.
+    let (surgeon, mut emulator) = user_with_tracker();
+    // The jaw's centre is 20 mm above the world's origin, and its file's axes are the world's.
     let old = format!(
         "format = 1\n[tips.probe]\nposition = {TIP:?}\nresidual = 0.0002\n\
          [[registrations]]\nobject = 'jaw'\nresidual = 0.0003\ndate = '2026-01-02T03:04:05Z'\n\
@@ -196,11 +200,11 @@ fn a_registration_of_the_first_release_is_applied_once_it_is_confirmed() {
 
 #[test]
 fn a_pivot_without_motion_or_input_is_refused_and_a_damaged_store_is_kept() {
-    let (user, mut emulator) = equipped();
+    let (user, mut emulator) = user_with_tracker();
     let mut command = pivot(&user, &mut emulator, "touch 1 0 0 -1500");
     assert_eq!(command.await_exit().code(), Some(1));
     command.await_words("too little motion");
-    let unattended = user.run(&quoted("tracking pivot probe --with polaris"));
+    let unattended = user.run(&manual_command("tracking pivot probe --with polaris"));
     assert_eq!(unattended.code, Some(1));
     assert!(unattended.stderr.contains("the input has ended"), "{}", unattended.stderr);
     assert!(!user.path("home/calibrations.toml").exists());

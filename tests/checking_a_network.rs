@@ -1,4 +1,5 @@
-//! A machine with a VPN, a firewall or too much traffic, and what its user can find out.
+//! Network diagnostics (`madake doctor`, interface choice and UDP counters) on a machine with a
+//! VPN, a firewall or too much traffic.
 
 use crate::support::participant::Participant;
 use crate::support::{User, eventually, systems::Lan};

@@ -1,4 +1,5 @@
-//! An administrator trusts one company key, and the company looks after the rest.
+//! Delegated trust: an administrator trusts one company key, and the company issues grants and
+//! revocation lists.
 
 use crate::support::{Ran, User, systems::Daemon, web::Web};
 use serde_json::json;
@@ -9,13 +10,14 @@ struct Company {
     company: User,
     team: User,
     author: User,
-    /// Trusts the company's key for `acme`, and nothing else.
+    /// A user who trusts the company's key for `acme`, and nothing else.
     user: User,
     web: Web,
 }
 
 impl Company {
-    /// The company grants to the team, and the team to the author, with these options.
+    /// Builds a chain of two grants, company to team and team to author. Each argument holds the
+    /// options of one `trust grant` command.
     fn granting(to_team: &str, to_author: &str) -> Self {
         let [company, team, author, user] = [(); 4].map(|()| User::new());
         for (issuer, name, grantee, options) in
@@ -25,7 +27,7 @@ impl Company {
             issuer.learn_key(name, grantee);
             let arguments: Vec<_> =
                 ["trust", "grant", &key].into_iter().chain(options.split(' ')).collect();
-            // As if it had come by mail, from Windows.
+            // The grant gets CRLF line ends, as if it had been mailed from Windows.
             author
                 .write(&format!("{name}.grant"), issuer.succeed(&arguments).replace('\n', "\r\n"));
         }
@@ -34,11 +36,11 @@ impl Company {
         Self { company, team, author, user, web: Web::start() }
     }
 
-    fn sound() -> Self {
+    fn with_valid_chain() -> Self {
         Self::granting("--for acme --depth 1", "--for acme")
     }
 
-    /// The author's session, signed with both grants, by URL.
+    /// Serves a session that the author has signed with both grants, and returns its URL.
     fn publish(&self, name: &str) -> String {
         let file = self.author.make_data(name, "1.0.0", CUBE);
         let report = self.author.report(&[
@@ -56,12 +58,13 @@ impl Company {
         )
     }
 
-    /// The user opens it, and would load anything that is only a question.
+    /// Opens `link` as the user, approving everything that would only prompt a question.
     fn open(&self, link: &str) -> Ran {
         self.user.run(&["open", link, "--headless", "--for", "0s", "--untrusted", "once"])
     }
 
-    /// `issuer` extends its list with these arguments, and publishes it.
+    /// Has `issuer` extend its revocation list with `trust revoke ARGUMENTS`, serves the list and
+    /// returns its URL.
     fn issue_list(&self, issuer: &User, arguments: &[&str]) -> String {
         issuer.succeed(&[&["trust", "revoke", "--list", "revoked.txt"], arguments].concat());
         self.web.put("revoked.txt", &issuer.read("revoked.txt"))
@@ -94,7 +97,7 @@ fn an_authors_code_loads_with_no_question_until_the_middle_key_is_revoked() {
 
 #[test]
 fn a_followed_list_stops_a_stolen_key_even_from_the_cache_and_cannot_be_taken_back() {
-    let acme = Company::sound();
+    let acme = Company::with_valid_chain();
     let link = acme.publish("acme/rounds");
     acme.user.succeed(&["trust", "follow", &acme.issue_list(&acme.company, &[])]);
     let empty = acme.company.read("revoked.txt");
@@ -143,7 +146,7 @@ fn a_team_revokes_one_bundle_within_its_scope_and_a_stale_list_is_a_warning() {
 
 #[test]
 fn a_stolen_key_cannot_revoke_the_company_that_has_revoked_it() {
-    let acme = Company::sound();
+    let acme = Company::with_valid_chain();
     acme.team.learn_key("company", &acme.company);
     acme.team.write("team.grant", acme.author.read("team.grant"));
     acme.issue_list(&acme.team, &["company.pub", "--grant", "team.grant"]);
@@ -174,7 +177,7 @@ fn an_expired_grant_is_a_question() {
     acme.user.run(&["verify", &link]).failed_saying(&["grant expired at 2020"]);
     acme.open(&link).success();
 
-    // Trusting it trusts the key that had the grant, and not a stranger who signed first.
+    // Answering "trust" trusts the key that had the grant, and not a stranger who signed first.
     let stranger = User::new();
     acme.author.write("both.bar", stranger.read(&stranger.make_data("acme/rounds", "1.0.0", CUBE)));
     acme.author.succeed(&["sign", "both.bar", "--grant", "team.grant", "--grant", "author.grant"]);
@@ -188,7 +191,7 @@ fn an_expired_grant_is_a_question() {
 
 #[test]
 fn a_new_key_for_a_known_owner_is_a_loud_warning() {
-    let (acme, impostor) = (Company::sound(), User::new());
+    let (acme, impostor) = (Company::with_valid_chain(), User::new());
     let url =
         acme.web.put("a.bar", &impostor.read(&impostor.make_data("acme/rounds", "1.0.0", CUBE)));
     acme.user.start_in_terminal(&["open", &url]).await_words("THIS IS A NEW KEY FOR acme");
@@ -197,7 +200,7 @@ fn a_new_key_for_a_known_owner_is_a_loud_warning() {
 
 #[test]
 fn a_machines_policy_carries_the_keys_and_its_users_cannot_override_it() {
-    let (acme, student, stranger) = (Company::sound(), User::new(), User::new());
+    let (acme, student, stranger) = (Company::with_valid_chain(), User::new(), User::new());
     let theirs =
         acme.web.put("a.bar", &stranger.read(&stranger.make_data("other/rounds", "1.0.0", CUBE)));
     student.trust(&stranger);
@@ -214,7 +217,7 @@ fn a_machines_policy_carries_the_keys_and_its_users_cannot_override_it() {
 
 #[test]
 fn an_imported_key_is_trusted_until_it_is_removed() {
-    let (acme, colleague) = (Company::sound(), User::new());
+    let (acme, colleague) = (Company::with_valid_chain(), User::new());
     let link = acme.publish("acme/rounds");
     colleague.write("ours.toml", acme.user.succeed(&["trust", "export"]));
     assert_eq!(colleague.report(&["trust", "import", "ours.toml"])["key_count"], 1);
@@ -236,7 +239,7 @@ fn an_imported_key_is_trusted_until_it_is_removed() {
 #[test]
 #[ignore = "needs ssh-keygen"]
 fn ssh_keygen_checks_each_link_of_a_chain() {
-    let acme = Company::sound();
+    let acme = Company::with_valid_chain();
     acme.publish("acme/rounds");
     zip::ZipArchive::new(std::io::Cursor::new(acme.author.read("rounds.bar")))
         .unwrap()

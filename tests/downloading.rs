@@ -1,4 +1,5 @@
-//! A participant fetches bundles over a network as it really is.
+//! Downloading bundles over HTTP, with interrupted transfers, proxies, busy servers, gzip and
+//! redirects.
 
 use crate::support::bundles::noise;
 use crate::support::{Ran, User, systems::Lan, web::Web};
@@ -22,7 +23,8 @@ fn open(user: &User, url: &str) -> Ran {
     user.run(&["open", url, "--headless", "--for", "0s"])
 }
 
-/// Serves `bundle` by ranges, breaking off after `most` bytes. Notes where each request began.
+/// Serves `bundle` with support for range requests, and cuts each response off after `most` bytes.
+/// Returns the log of the offsets at which requests started.
 fn serve_in_pieces(web: &Web, bundle: &[u8], most: usize) -> Arc<Mutex<Vec<usize>>> {
     let (bundle, starts) = (bundle.to_vec(), Arc::<Mutex<Vec<_>>>::default());
     let notes = starts.clone();
@@ -108,8 +110,8 @@ fn what_is_cached_opens_offline_until_the_cache_is_cleaned() {
     user.succeed(&["verify", &web.put("a.bar", &bundle)]);
 }
 
-/// A command with this one proxy variable.
-fn behind(user: &User, variable: &str, proxy: &str, arguments: &[&str]) -> Command {
+/// A command whose environment has `variable` set to `proxy`, and no other proxy variable.
+fn command_with_proxy(user: &User, variable: &str, proxy: &str, arguments: &[&str]) -> Command {
     let mut command = user.command(arguments);
     for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
         command.env_remove(name).env_remove(name.to_lowercase());
@@ -123,7 +125,7 @@ fn an_error_names_the_proxy_and_not_its_password() {
     let (user, proxy, url) = (User::new(), Web::start(), "http://192.0.2.1/a.bar");
     proxy.respond(url, "403 Forbidden", b"");
     let with_login = proxy.url("").replace("://", "://ada:hunter2@");
-    let ran = Ran::of(&mut behind(&user, "HTTP_PROXY", &with_login, &["verify", url]));
+    let ran = Ran::of(&mut command_with_proxy(&user, "HTTP_PROXY", &with_login, &["verify", url]));
     ran.failed_saying(&["403", &format!("proxy {}", proxy.url("")), "NO_PROXY"]);
     assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
 }
@@ -133,7 +135,7 @@ fn a_socks_proxy_is_used() {
     let (bundle, user) = session();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let proxy = format!("socks5://{}", listener.local_addr().unwrap());
-    // It answers in the server's place.
+    // This SOCKS proxy answers the HTTP request itself, in place of the server.
     let serving = std::thread::spawn(move || {
         let mut stream = listener.accept()?.0;
         let (mut greeting, mut request) = ([0; 3], [0; 10]);
@@ -144,8 +146,13 @@ fn a_socks_proxy_is_used() {
         BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
         stream.write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &bundle[..]].concat()).map(|()| request)
     });
-    Ran::of(&mut behind(&user, "ALL_PROXY", &proxy, &["verify", "http://192.0.2.1/a.bar"]))
-        .success();
+    Ran::of(&mut command_with_proxy(
+        &user,
+        "ALL_PROXY",
+        &proxy,
+        &["verify", "http://192.0.2.1/a.bar"],
+    ))
+    .success();
     assert_eq!(serving.join().unwrap().unwrap()[4..], [192, 0, 2, 1, 0, 80]);
 }
 
@@ -160,7 +167,8 @@ fn the_local_network_is_reached_past_a_proxy_or_else_through_it() {
     let proxy = lan.within(1, Web::start);
     proxy.respond(link.split('#').next().unwrap(), "403 Forbidden", b"");
     let run = |arguments: &[&str]| {
-        Ran::of(&mut behind(&colleague, "HTTP_PROXY", &proxy.url(""), arguments)).success()
+        Ran::of(&mut command_with_proxy(&colleague, "HTTP_PROXY", &proxy.url(""), arguments))
+            .success()
     };
     run(&["open", &link, "--headless", "--for", "1s"]);
     host.expect(serde_json::json!({ "event": "peer", "state": "joined" }));

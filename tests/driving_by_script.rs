@@ -1,4 +1,4 @@
-//! A script drives a session through the control stream, and makes mistakes.
+//! The control stream, driven by a script that also makes mistakes.
 
 use crate::support::User;
 use serde_json::{Value, json};

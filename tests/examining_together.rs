@@ -1,4 +1,4 @@
-//! Participants who see each other, and each other's marks.
+//! Avatars and marks (pins, cuts and tints), as the other participants see them.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::pictures::{self, find, is_bone};

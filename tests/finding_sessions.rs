@@ -1,4 +1,5 @@
-//! The global tier: listing sessions, joining one by name, and sharing a group with other programs.
+//! Session discovery by SAP: listing sessions, joining one by name, and sharing the multicast group
+//! with other programs.
 
 use crate::support::systems::{Daemon, Lan, Tshark};
 use crate::support::{User, eventually};
@@ -8,7 +9,8 @@ use std::process::Stdio;
 
 const GROUP: Ipv4Addr = Ipv4Addr::new(239, 195, 255, 255);
 
-/// Other tests announce on this machine too, so each looks only for its own model's name.
+/// The announced sessions whose names end with `model`. Other tests announce on this machine too,
+/// so each test looks only for its own model's name.
 fn listed(user: &User, model: &str, options: &[&str]) -> Vec<Value> {
     let report = user.report(&[&["sessions"], options].concat());
     report["sessions"]
@@ -147,7 +149,7 @@ fn ffmpegs_announcements_on_our_group_disturb_nothing() {
         &target,
     ];
     let listing = std::thread::scope(|threads| {
-        // Longer than ffmpeg's five seconds between announcements.
+        // Listen for longer than the five seconds between ffmpeg's announcements.
         let survey = threads.spawn(|| listed(&colleague, "", &["--lan", "--for", "8s"]));
         let _ffmpeg =
             Daemon::start(broadcaster.program("ffmpeg", &arguments).stderr(Stdio::null()));

@@ -1,10 +1,11 @@
-//! Model files as real tools save them. The right answers come from trimesh and VTK.
+//! Reading model files that real tools have saved. The expected values come from trimesh and VTK.
 
 use crate::support::{User, data};
 use serde_json::{Value, json};
 
-/// The rows of the data's `SOURCES.md` that give a model's triangles and bounds.
-fn right_answers() -> Vec<(String, u64, Vec<f64>)> {
+/// Each model's file name, triangle count and bounds, from the table in the test data's
+/// `SOURCES.md`.
+fn expected_values() -> Vec<(String, u64, Vec<f64>)> {
     let sources = std::fs::read_to_string(data("SOURCES.md")).unwrap();
     let answer = |row: &str| {
         let cells: Vec<_> = row.split('|').map(str::trim).collect();
@@ -19,7 +20,7 @@ fn right_answers() -> Vec<(String, u64, Vec<f64>)> {
 #[test]
 #[ignore = "needs MADAKE_TEST_DATA"]
 fn triangles_and_bounds_are_right() {
-    let (user, answers) = (User::new(), right_answers());
+    let (user, answers) = (User::new(), expected_values());
     assert!(answers.len() >= 20);
     for (file, triangles, bounds) in answers {
         let info: Value =
@@ -28,7 +29,7 @@ fn triangles_and_bounds_are_right() {
         assert_eq!((info["triangles"].as_u64(), bounds.len()), (Some(triangles), 6), "{file}");
         let found = ["min", "max"].iter().flat_map(|corner| info[corner].as_array().unwrap());
         for (found, expected) in found.zip(bounds) {
-            // The answers have six significant digits, or six decimals.
+            // The expected values have six significant digits, or six decimals.
             assert!(
                 (found.as_f64().unwrap() - expected).abs() <= 1e-6 + 5e-6 * expected.abs(),
                 "{file}: {info}"

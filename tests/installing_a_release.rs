@@ -1,4 +1,4 @@
-//! Somebody without the checkout unpacks a release.
+//! The release archive and the Debian package, on a machine that has no source checkout.
 
 use crate::support::{Ran, User};
 use std::process::Command;

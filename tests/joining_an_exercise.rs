@@ -1,4 +1,4 @@
-//! Sessions and simulators that share a DIS exercise.
+//! The DIS bridge: sessions and simulators that share an exercise.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::systems::{Lan, Tshark};
@@ -11,12 +11,12 @@ use std::net::UdpSocket;
 const ORIGIN: &str = "36.5953,-121.8767,12";
 const BROADCAST: &str = "10.77.0.255";
 
-/// `settings` are those of `dis`.
+/// Writes `settings` as the `[dis]` table of the user's settings file.
 fn configure(user: &User, settings: &str) {
     user.write("home/settings.toml", format!("[dis]\n{settings}"));
 }
 
-/// Hosts a model of this name, with a bridge.
+/// Hosts a model called `name`, with the DIS bridge loaded.
 fn bridge(user: &User, name: &str, settings: &str, options: &[&str]) -> (Participant, String) {
     let file = format!("{name}.stl");
     configure(user, settings);
@@ -26,9 +26,9 @@ fn bridge(user: &User, name: &str, settings: &str, options: &[&str]) -> (Partici
     (host, link)
 }
 
-/// Settings for an exercise on loopback that no other test hears, with a fast heartbeat.
+/// Settings for an exercise with a short heartbeat, on a loopback port that no other test uses.
 fn private_exercise(ip: &str) -> (String, UdpSocket) {
-    // The port stays ours while this socket lives.
+    // The port stays reserved for as long as this socket lives.
     let reservation = UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = format!("{ip}:{}", reservation.local_addr().unwrap().port());
     let settings = format!("listen = '{address}'\nsend = '{address}'\norigin = '{ORIGIN}'\n");
@@ -60,7 +60,8 @@ fn await_names(participant: &mut Participant, wanted: &[&str]) {
     });
 }
 
-/// In metres and degrees, between a pose and a position with the directions of a nose and a right wing.
+/// The errors in position (metres) and orientation (degrees) between `pose` and `theirs`, which has
+/// a position and the directions of an entity's nose and right wing.
 fn disagreement(theirs: &Value, pose: Pose) -> [f64; 2] {
     let point = |value: &Value| Pose::at(serde_json::from_value(value.clone()).unwrap());
     let turn = Pose { position: [0.0; 3], ..pose };
@@ -100,7 +101,7 @@ fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_enti
     doubter.await_words("Its DIS entities are shown plain");
     doubter.await_object("scout", "module", "madake/rigid");
 
-    // It is killed, and so says no farewell.
+    // The newcomer is killed, so it sends no PDU that deactivates its entities.
     drop(newcomer);
     for peer in &mut peers {
         peer.expect(json!({ "event": "module", "name": "example/drone", "state": "unloaded" }));
@@ -169,20 +170,22 @@ fn a_steady_motion_is_sent_once_and_reckoned_for_the_whole_session_until_the_far
     await_names(&mut colleague, &["table"]);
 }
 
-/// An Entity State PDU that is `east` metres from the origin 0,0,0, and moves east at `speed`.
+/// An Entity State PDU of an entity that is `east` metres from the origin 0,0,0, and moves east at
+/// `speed` metres a second.
 fn entity_state(version: u8, entity: u8, marking: &str, east: f64, speed: f32) -> Vec<u8> {
     let mut pdu = vec![0; 144];
     pdu[..18].copy_from_slice(&[version, 1, 1, 1, 0, 0, 0, 0, 0, 144, 0, 0, 0, 1, 0, 1, 0, entity]);
     pdu[40..44].copy_from_slice(&speed.to_be_bytes());
     pdu[48..64].copy_from_slice([6_378_137.0, east].map(f64::to_be_bytes).as_flattened());
-    // Dead reckoning at a constant velocity, and a marking in ASCII.
+    // Select dead reckoning at constant velocity (FPW), and the ASCII character set for the
+    // marking.
     pdu[88] = 2;
     pdu[128] = 1;
     pdu[129..][..marking.len()].copy_from_slice(marking.as_bytes());
     pdu
 }
 
-/// Likewise, an Entity State Update PDU.
+/// An Entity State Update PDU with the location and velocity that [`entity_state`] would give.
 fn entity_state_update(entity: u8, east: f64, speed: f32) -> Vec<u8> {
     let state = entity_state(7, entity, "", east, speed);
     let mut pdu = [&state[..20], &state[36..88]].concat();
@@ -190,7 +193,7 @@ fn entity_state_update(entity: u8, east: f64, speed: f32) -> Vec<u8> {
     pdu
 }
 
-/// A bridge with the usual settings, and a simulator's socket that is connected to it.
+/// A bridge with default settings, and a simulator's socket that is connected to the bridge.
 fn bridge_and_simulator(user: &User) -> (Participant, UdpSocket) {
     let (host, _) = bridge(user, "jaw", "listen = '127.0.0.1:0'", &[]);
     let simulator = UdpSocket::bind("127.0.0.1:0").unwrap();
@@ -256,7 +259,7 @@ fn a_private_sessions_module_is_named_and_served_only_when_asked_for() {
         let (mut host, link) = bridge(&user, "jaw", &settings, &[]);
         host.tell(json!({ "do": "add", "name": "scout", "module": "drone.bar" }));
 
-        // A Dynamic Protocol PDU comes before the first state of its entity.
+        // An entity's Dynamic Protocol PDU is sent before its first Entity State PDU.
         let mut is_named = false;
         let mut pdu = [0; 8192];
         while !pdu[129..].starts_with(b"scout") {
@@ -323,7 +326,8 @@ fn every_sample_is_shown_or_counted() {
     );
     assert_eq!(samples.len(), 33);
     let simulator = UdpSocket::bind("127.0.0.1:0").unwrap();
-    // With a marking and the geocentric X that tshark reads, which is up from this origin.
+    // Each case has one entity's marking and geocentric X, as tshark reads them. At the default
+    // origin, geocentric X points up.
     for (exercise, [taken, others, types], (marking, x)) in [
         (1, [3, 3, 26], ("13", 3_999_544.803_879_47)),
         (7, [1, 31, 0], ("26", 4_374_082.804_855_89)),
@@ -333,7 +337,8 @@ fn every_sample_is_shown_or_counted() {
         let (mut host, _) = bridge(&user, "jaw", &settings, &[]);
         let address = listening_address(&host);
         samples.iter().for_each(|sample| _ = simulator.send_to(sample, &address).unwrap());
-        // The Ethernet frame, and the bytes behind an aggregate's declared end.
+        // The two malformed PDUs are an Ethernet frame, and the bytes after an aggregate's declared
+        // end.
         for (what, wanted) in [
             ("taken", taken),
             ("other_exercises", others),
@@ -369,7 +374,8 @@ fn an_entity_of_opendis_appears_where_pymap3d_puts_it() {
         println!("{marking}: {metres:.1e} m, {degrees:.1e} degrees");
         assert!(metres < 0.01 && degrees < 0.1);
     }
-    // After the twelve seconds of version 6. In version 7, a stationary entity has minutes.
+    // The entity of version 6 times out after twelve seconds. A stationary entity of version 7
+    // stays for minutes.
     await_names(&mut host, &["Eagle 1", "Eagle 3", "jaw"]);
 }
 

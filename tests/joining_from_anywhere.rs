@@ -1,18 +1,19 @@
-//! Routers, NAT, port forwards, IPv6 and Wi-Fi lie between the participants, who need not know.
+//! Joining across routers, NAT, port forwards, IPv6-only networks and Wi-Fi, without the
+//! participants configuring anything.
 
 use crate::support::modules::pack;
 use crate::support::participant::Participant;
 use crate::support::{User, eventually, systems::Lan};
 use serde_json::json;
 
-/// A network of one machine, behind machine `router` of another.
-struct Home {
+/// A home network of one machine, whose router is a machine of an outer network.
+struct HomeNetwork {
     lan: Lan,
     router: User,
     subnet: String,
 }
 
-impl Home {
+impl HomeNetwork {
     fn behind(outer: &Lan, router: usize, label: &str) -> Self {
         let (lan, subnet) = (Lan::of(1, label), format!("10.78.{router}"));
         let (inside, router) = (&lan.names[0], outer.user(router));
@@ -28,7 +29,8 @@ impl Home {
         Self { lan, router, subnet }
     }
 
-    /// The strictest kind: a new port for each destination, and nothing in that was not asked for.
+    /// Adds symmetric NAT, the strictest kind: a new port for each destination, and no unsolicited
+    /// packet gets in.
     fn with_nat(self) -> Self {
         self.router.shell(
             "nft 'add table ip nat
@@ -44,7 +46,7 @@ impl Home {
     }
 }
 
-/// Each in turn moves the jaw, and all the others see it.
+/// Has each peer in turn move the jaw, and waits until all the peers see the move.
 fn take_turns(peers: &mut [Participant]) {
     for mover in 0..peers.len() {
         let position = json!([mover as f64, peers.len() as f64, 0.0]);
@@ -74,7 +76,7 @@ fn host_a_jaw(user: &User, options: &[&str]) -> (Participant, String) {
 fn two_on_a_lan_one_behind_a_router_and_one_behind_nat() {
     let lan = Lan::of(4, "anywhere");
     let (routed, hidden) =
-        (Home::behind(&lan, 2, "routed"), Home::behind(&lan, 3, "nat").with_nat());
+        (HomeNetwork::behind(&lan, 2, "routed"), HomeNetwork::behind(&lan, 3, "nat").with_nat());
     let users = [lan.user(0), lan.user(1), routed.user(), hidden.user()];
     for user in [&users[0], &users[1], &hidden.router] {
         user.shell(&format!("ip route add {}.0/24 via {}", routed.subnet, Lan::address(2)));
@@ -89,7 +91,7 @@ fn two_on_a_lan_one_behind_a_router_and_one_behind_nat() {
     assert!(stats["active"] == false && stats["forwarder"] == true, "{stats}");
     take_turns(&mut peers);
 
-    // Nobody can download from behind NAT, so this comes through the session.
+    // A server behind NAT is unreachable, so this model is transferred through the session.
     users[3].write_model("skull.stl", [0.0; 3], 160.0);
     peers[3].tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));
     peers.iter_mut().for_each(|peer| peer.await_live(&["skull"]));
@@ -104,7 +106,7 @@ fn two_on_a_lan_one_behind_a_router_and_one_behind_nat() {
 fn a_host_behind_a_port_forward_is_joined_from_behind_another_nat() {
     let lan = Lan::of(2, "forward");
     let [ours, theirs] =
-        [0, 1].map(|nth| Home::behind(&lan, nth, &format!("forward{nth}")).with_nat());
+        [0, 1].map(|nth| HomeNetwork::behind(&lan, nth, &format!("forward{nth}")).with_nat());
     let inside = format!("{}.2", ours.subnet);
     ours.router.shell(&format!(
         "nft 'add rule ip nat in iifname cable meta l4proto {{ tcp, udp }} th dport 4000 dnat to {inside}'"
@@ -219,7 +221,8 @@ fn a_mistaken_transport_or_setting_is_explained() {
 #[ignore = "needs --features zenoh, root, iproute2 and nftables"]
 fn two_sites_behind_nat_with_udp_blocked_meet_through_a_relay() {
     let lan = Lan::of(3, "relayed");
-    let sites = [0, 1].map(|nth| Home::behind(&lan, nth, &format!("relayed{nth}")).with_nat());
+    let sites =
+        [0, 1].map(|nth| HomeNetwork::behind(&lan, nth, &format!("relayed{nth}")).with_nat());
     for site in &sites {
         site.router.shell(
             "nft 'add chain ip nat through { type filter hook forward priority 0; }
@@ -228,7 +231,7 @@ fn two_sites_behind_nat_with_udp_blocked_meet_through_a_relay() {
     }
     let (operator, relay) = (lan.user(2), format!("tcp/{}:7447", Lan::address(2)));
     let _relay = operator.start_relay(&relay, &[]);
-    let [surgeon, colleague] = sites.each_ref().map(Home::user);
+    let [surgeon, colleague] = sites.each_ref().map(HomeNetwork::user);
     // Its bundle comes in several pieces.
     surgeon.write_large_model("jaw.stl", 200);
     let setting = format!("zenoh.relays={relay}");

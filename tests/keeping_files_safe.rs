@@ -1,4 +1,5 @@
-//! No command destroys a file of another kind, or leaves a session's contents for others to read.
+//! File safety: no command overwrites a file of another kind, or leaves a session's contents
+//! readable by other users.
 
 use crate::support::{User, eventually};
 use serde_json::json;
@@ -10,7 +11,7 @@ fn mode(user: &User, name: &str) -> u32 {
     user.path(name).metadata().unwrap().permissions().mode() & 0o777
 }
 
-/// Another program's document, which is a zip as a bundle is.
+/// Writes another program's document which, like a bundle, is a zip archive.
 fn write_document(user: &User, name: &str) {
     let mut zip = zip::ZipWriter::new(std::fs::File::create(user.path(name)).unwrap());
     zip.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();
@@ -71,21 +72,21 @@ fn what_is_saved_or_recorded_is_for_the_user_alone() {
     assert_eq!(mode(&user, "plan.bar"), 0o600);
 }
 
-fn leftovers(folder: &Path) -> Vec<PathBuf> {
+fn temporary_files(folder: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(".tmp") {
             found.push(entry.path());
         } else {
-            found.extend(leftovers(&entry.path()));
+            found.extend(temporary_files(&entry.path()));
         }
     }
     found
 }
 
-/// Whether a file below `folder` is being written, and is under way.
+/// Whether there is a temporary file below `folder` that already has some content.
 fn is_being_written(folder: &Path) -> bool {
-    leftovers(folder).iter().any(|path| path.metadata().is_ok_and(|file| file.len() > 0))
+    temporary_files(folder).iter().any(|path| path.metadata().is_ok_and(|file| file.len() > 0))
 }
 
 #[test]
@@ -100,9 +101,9 @@ fn what_a_killed_save_leaves_is_swept_by_the_next() {
         drop(host);
         std::fs::remove_file(user.path("cases/first.bar")).is_err().then_some(())
     });
-    assert_eq!(leftovers(&folder).len(), 1);
+    assert_eq!(temporary_files(&folder).len(), 1);
     user.host(&["scan.stl"]).0.tell(json!({ "do": "save", "path": "cases/second.bar" }));
-    assert_eq!(leftovers(&folder), [] as [PathBuf; 0]);
+    assert_eq!(temporary_files(&folder), [] as [PathBuf; 0]);
 }
 
 #[test]
@@ -125,5 +126,5 @@ fn what_a_killed_publish_leaves_is_swept_by_the_next() {
         is_being_written(&registry.join("acme")).then_some(())
     });
     user.succeed(&["publish", "tool.bar", "--to", "registry"]);
-    assert_eq!(leftovers(&registry), [] as [PathBuf; 0]);
+    assert_eq!(temporary_files(&registry), [] as [PathBuf; 0]);
 }

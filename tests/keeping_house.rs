@@ -1,4 +1,4 @@
-//! A participant sets up a desktop, and finds out what is wrong with a machine.
+//! Desktop registration, shell completion, `madake doctor` and checks on settings.
 
 use crate::support::{Ran, User, web::get};
 

@@ -1,4 +1,4 @@
-//! A patient's model, a link's key and a server's password reach only those they are meant for.
+//! Confidentiality of a patient's model, a link's key and a server's password.
 
 use crate::support::participant::Participant;
 use crate::support::web::{Web, get};
@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex, mpsc};
 
 const CUBE: &str = "[[objects]]\nname = 'cube'\nmodule = 'madake/rigid'\n";
 const PASSWORD: &str = "hunter2";
-/// For `ada:hunter2`.
+/// The HTTP Basic authentication header for `ada:hunter2`.
 const AUTHORIZATION: &str = "authorization: Basic YWRhOmh1bnRlcjI=";
 
-fn holds(bytes: &[u8], text: &str) -> bool {
+fn contains_text(bytes: &[u8], text: &str) -> bool {
     bytes.windows(text.len()).any(|it| it == text.as_bytes())
 }
 
@@ -25,14 +25,14 @@ fn with_login(url: &str) -> String {
     url.replace("://", &format!("://ada:{PASSWORD}@"))
 }
 
-/// A server that wants the password.
+/// Serves files only to requests that carry the password.
 #[derive(Default)]
-struct Guarded {
-    /// The paths that have been asked for with it.
+struct PasswordServer {
+    /// The paths that have been requested with the right password.
     admitted: Arc<Mutex<Vec<String>>>,
 }
 
-impl Guarded {
+impl PasswordServer {
     fn put(&self, web: &Web, name: &str, body: Vec<u8>) -> String {
         let (admitted, path) = (self.admitted.clone(), name.to_owned());
         web.handle(name, move |request, stream| {
@@ -77,7 +77,10 @@ fn a_saved_session_that_is_opened_and_shared_stays_private() {
     guest.await_object(&name, "owner", reopened.id());
     for link in [link, guest.share()] {
         let served = get(&link, "*/*");
-        assert!(holds(&served, "MADAKE-SEALED") && !holds(&served, &model), "{link}");
+        assert!(
+            contains_text(&served, "MADAKE-SEALED") && !contains_text(&served, &model),
+            "{link}"
+        );
     }
     assert!(!is_listed(&colleague, &name));
 }
@@ -96,7 +99,7 @@ fn a_link_that_merely_lacks_a_key_is_not_announced() {
 #[test]
 fn a_modules_password_goes_to_its_server_from_whoever_typed_it_and_nowhere_else() {
     let [surgeon, colleague, sceptic] = [(); 3].map(|()| User::new());
-    let (web, server) = (Web::start(), Guarded::default());
+    let (web, server) = (Web::start(), PasswordServer::default());
     let url =
         server.put(&web, "tool.bar", surgeon.read(&surgeon.make_guest("tool", greeter("hi"))));
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -127,7 +130,7 @@ fn a_modules_password_goes_to_its_server_from_whoever_typed_it_and_nowhere_else(
 #[test]
 fn a_password_follows_a_redirect_within_its_server_and_to_no_other() {
     let (user, [web, other], server) =
-        (User::new(), [(); 2].map(|()| Web::start()), Guarded::default());
+        (User::new(), [(); 2].map(|()| Web::start()), PasswordServer::default());
     let bundle = user.read(&user.make_data("acme/tool", "1.0.0", ""));
     let redirect = |target: String| {
         let url = web.respond("latest.bar", &format!("302 Found\r\nLocation: {target}"), b"");
@@ -142,7 +145,7 @@ fn a_password_follows_a_redirect_within_its_server_and_to_no_other() {
 #[test]
 fn a_session_packed_from_a_guarded_registry_has_its_modules_and_not_the_password() {
     let ([author, reader], web, server) =
-        ([(); 2].map(|()| User::new()), Web::start(), Guarded::default());
+        ([(); 2].map(|()| User::new()), Web::start(), PasswordServer::default());
     author.succeed(&["sign", &author.make_guest("tool", greeter("hi"))]);
     author.succeed(&["publish", "tool.bar", "--to", "registry"]);
     for path in ["registry/index.txt", "registry/test/tool/1.0.0.bar"] {
@@ -174,7 +177,7 @@ fn a_session_packed_whole_holds_no_token_of_a_modules_url() {
 #[test]
 fn a_sessions_password_serves_its_own_modules_and_none_that_a_member_names() {
     let ([author, reader], web, server) =
-        ([(); 2].map(|()| User::new()), Web::start(), Guarded::default());
+        ([(); 2].map(|()| User::new()), Web::start(), PasswordServer::default());
     let [tool, secret] =
         ["tool", "secret"].map(|it| author.read(&author.make_guest(it, greeter(it))));
     let listed = object_from("tool", &format!("url = '{}'", web.put("tool.bar", &tool)));
@@ -184,7 +187,7 @@ fn a_sessions_password_serves_its_own_modules_and_none_that_a_member_names() {
     first.await_live(&["tool"]);
     assert_eq!(server.take(), ["rounds.bar", "tool.bar"]);
 
-    // The member has it in their cache from a time when it needed no password.
+    // The member caches the bundle while its URL still needs no password.
     let url = web.put("secret.bar", &secret);
     let mut member = author.join(&first.share());
     author.make_data("ward/other", "1.0.0", &object_from("secret", &format!("url = '{url}'")));
@@ -196,7 +199,7 @@ fn a_sessions_password_serves_its_own_modules_and_none_that_a_member_names() {
 
 #[test]
 fn publishing_and_following_with_a_password_show_it_to_nobody() {
-    let (user, web, server) = (User::new(), Web::start(), Guarded::default());
+    let (user, web, server) = (User::new(), Web::start(), PasswordServer::default());
     let (_registry, url) = user.serve_registry();
     let bundle = user.make_data("acme/tool", "1.0.0", "");
     let mut told = user.succeed(&["publish", &bundle, "--to", &with_login(&url)]);
@@ -302,7 +305,8 @@ fn knowing_a_digest_gets_nobody_a_bundle_from_anothers_cache() {
     let own = object_from("secret", &format!("url = '{}'", web.put("intranet.bar", &bundle)));
     surgeon.make_data("ward/own", "1.0.0", &own);
 
-    // A session that names the digest, made by somebody who then has nothing else of the bundle.
+    // The intruder makes a session that names the bundle's digest, and then keeps nothing else of
+    // the bundle.
     let bait = object_from("secret", &format!("url = '{}'", web.put("bait.bar", &bundle)));
     let session = intruder.make_data("other/bait", "1.0.0", &bait);
     intruder.succeed(&["cache", "clean"]);

@@ -1,4 +1,5 @@
-//! A parent process that reads a session's output late, slowly or never.
+//! Back-pressure on standard output and standard error: the parent process reads them late, slowly
+//! or never.
 
 use crate::support::{PATIENCE, User, eventually, systems::Daemon};
 use rustix::process::{Pid, Signal, kill_process};
@@ -38,7 +39,8 @@ impl Process {
         self.0.0.stdin.as_mut().unwrap().write_all(lines.as_bytes()).unwrap();
     }
 
-    /// Each line is read only when the one before has been taken.
+    /// The JSON lines of standard output. Each line is read only when the test has taken the
+    /// previous one.
     fn lines(&mut self) -> Receiver<Value> {
         let output = BufReader::new(self.0.0.stdout.take().unwrap());
         let (sender, lines) = mpsc::sync_channel(0);
@@ -50,8 +52,9 @@ impl Process {
         lines
     }
 
-    /// Returns once it has obeyed a command, and so all that came before.
-    fn await_obedience(&mut self, user: &User) {
+    /// Waits until the session has run a new command, and so all earlier commands, without reading
+    /// its output.
+    fn await_commands_run(&mut self, user: &User) {
         self.type_in(&format!("{}\n", json!({ "do": "save", "path": "proof.bar" })));
         eventually("it has saved", || user.path("proof.bar").exists().then_some(()));
     }
@@ -94,7 +97,7 @@ fn a_session_whose_standard_output_is_never_read_goes_on_and_ends_on_sigterm() {
     let user = User::new();
     let (_unread, pipe) = full_pipe();
     let mut session = Process::start(host(&user).stdout(pipe));
-    session.await_obedience(&user);
+    session.await_commands_run(&user);
     session.terminate();
     session.await_success();
 }
@@ -104,7 +107,7 @@ fn a_session_that_is_never_read_at_all_ends_on_quit() {
     let user = User::new();
     let (_unread, pipe) = full_pipe();
     let mut session = Process::start(host(&user).stdout(pipe.try_clone().unwrap()).stderr(pipe));
-    // Their replies are more than holds commands back for a slow reader.
+    // These replies exceed the backlog at which a session holds commands back for a slow reader.
     session.type_in(&"{\"do\":\"tree\"}\n".repeat(1000));
     session.type_in(QUIT);
     session.await_success();
@@ -116,13 +119,13 @@ fn a_reader_that_starts_late_and_is_slow_gets_every_reply() {
     let user = User::new();
     let mut session = Process::start(&mut host(&user));
     session.type_in(&OBJECTS.repeat(COMMANDS));
-    session.await_obedience(&user);
+    session.await_commands_run(&user);
     session.type_in(QUIT);
 
     let mut replies = Vec::new();
     for line in session.lines() {
         replies.extend(line["reply"].as_str().map(String::from));
-        // In all, it takes longer than any wait for a reader that has stopped.
+        // In total, reading takes longer than any time-out for a reader that has stopped.
         std::thread::sleep(Duration::from_millis(4));
     }
     assert_eq!(replies, [vec!["objects"; COMMANDS], vec!["save", "quit"]].concat());
@@ -141,7 +144,7 @@ fn a_module_that_prints_by_itself_is_not_held_up_and_is_heard() {
     );
     let lines = emulator.lines();
     await_line(&lines, "event", "listening");
-    // Its argument parser writes the complaint straight to descriptor 2.
+    // The emulator's argument parser writes its error message straight to descriptor 2.
     emulator.type_in("somersault\n");
     await_line(&lines, "event", "cue");
     emulator.terminate();

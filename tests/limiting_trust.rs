@@ -1,9 +1,11 @@
-//! A user or an administrator trusts a signer for less than everything, or takes trust back.
+//! Limited trust (data only, sandboxed code only, machine policy), and revocation while a session
+//! runs.
 
 use crate::support::{Ran, User, guests::greeter, participant::Participant, web::Web};
 use serde_json::json;
 
-/// A session of `user` with the author's native drone and sandboxed greeter, and a guest of its own.
+/// Hosts a session as `user`, with three objects: the author's native drone, the author's sandboxed
+/// greeter, and a sandboxed object that `user` has signed.
 fn session_with_modules_of(author: &User, user: &User, options: &[&str]) -> Participant {
     author.make_drone();
     author.succeed(&["sign", &author.make_guest("greeter", greeter("hi"))]);

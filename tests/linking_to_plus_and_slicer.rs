@@ -1,4 +1,4 @@
-//! OpenIGTLink with stand-ins for a PLUS server and for 3D Slicer, on real sockets.
+//! The OpenIGTLink bridge on real sockets, against mocks of a PLUS server and of 3D Slicer.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::patients::{JAW, flipped, in_world};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 const IDENTITY: [f32; 12] = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0];
 
-/// The program at the other end.
+/// The mock of PLUS or Slicer at the other end of the connection.
 struct Peer(TcpStream);
 
 struct Received {
@@ -30,20 +30,20 @@ fn floats(numbers: &[f32]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_be_bytes()).collect()
 }
 
-/// A matrix so many millimetres from the origin.
+/// The content of a TRANSFORM message that translates by `millimetres` along X.
 fn shifted(millimetres: f32) -> Vec<u8> {
     let mut matrix = IDENTITY;
     matrix[9] = millimetres;
     floats(&matrix)
 }
 
-/// One tool of a TDATA message.
+/// The element for one tool in a TDATA message.
 fn element(name: &str, millimetres: f32) -> Vec<u8> {
     [field(name, 20), vec![2, 0], shifted(millimetres)].concat()
 }
 
 impl Peer {
-    /// With metadata, it is of version 2.
+    /// Sends a message, with header version 2 if there is metadata and version 1 otherwise.
     fn send(&mut self, kind: &str, name: &str, content: &[u8], metadata: &[(&str, &str)]) {
         let (mut version, mut body) = (1, content.to_vec());
         if !metadata.is_empty() {
@@ -57,7 +57,7 @@ impl Peer {
             version = 2;
             body = [&sizes[..], &texts_size, &[0; 4], content, &index, &texts].concat();
         }
-        // The time and the CRC are left at zero.
+        // The timestamp and the CRC are left at zero.
         let numbers = [0, body.len() as u64, 0].map(u64::to_be_bytes).concat();
         let message = [vec![0, version], field(kind, 12), field(name, 20), numbers, body];
         self.0.write_all(&message.concat()).unwrap();
@@ -78,8 +78,8 @@ impl Peer {
     }
 }
 
-/// Hosts models of these names, connected to a server. The tool `Probe` holds the first. A model that
-/// the user does not have yet is written.
+/// Hosts the named models and connects the session to a mock server. The tool `Probe` holds the
+/// first model. Writes the model files that the user does not have yet.
 fn connect(user: &User, models: &[&str]) -> (Participant, Peer) {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, held) = (server.local_addr().unwrap(), models[0]);
@@ -103,14 +103,15 @@ fn connect(user: &User, models: &[&str]) -> (Participant, Peer) {
     (host, Peer(stream))
 }
 
-/// Null if there is none of that name.
+/// The entry for the tool `name` in the reply to `tools`, or null if there is no such tool.
 fn tool(host: &mut Participant, name: &str) -> Value {
     let reply = host.tell(json!({ "do": "tools" }));
     let mut tools = reply["tools"].as_array().unwrap().iter();
     tools.find(|tool| tool["name"] == name).cloned().unwrap_or_default()
 }
 
-/// Sends again and again, as a tracker does, until the tool is seen so far from the origin.
+/// Calls `send` repeatedly, as a tracker streams, until the tool is valid at `millimetres` from the
+/// origin.
 #[track_caller]
 fn await_seen(host: &mut Participant, name: &str, millimetres: f64, mut send: impl FnMut()) {
     eventually(&format!("{name} is seen"), || {
@@ -135,7 +136,7 @@ fn a_tool_that_plus_hides_is_never_valid() {
     let (mut host, mut plus) = connect(&user, &["jaw"]);
     let statuses = [("ProbeIndex", "0"), ("ProbeStatus", "MISSING")];
     for (kind, content, metadata) in [
-        // Until PLUS has read the greeting.
+        // PLUS sends the identity for a hidden tool until it has read our STATUS of version 2.
         ("TRANSFORM", floats(&IDENTITY), &[][..]),
         ("POSITION", floats(&[0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]), &[]),
         ("TRANSFORM", shifted(5.0), &[("TransformStatus", "OUT_OF_VIEW")]),
@@ -145,7 +146,8 @@ fn a_tool_that_plus_hides_is_never_valid() {
         await_seen(&mut host, "Probe", 30.0, || {
             plus.send("TRANSFORM", "Probe", &shifted(30.0), &[])
         });
-        // The reference comes last, so the probe's message has been read when that is seen.
+        // The reference's message is sent last, so the probe's message has been read once the
+        // reference has moved.
         await_seen(&mut host, "Reference", 1.0, || {
             plus.send("TRANSFORM", "Reference", &shifted(1.0), &[])
         });
@@ -162,7 +164,7 @@ fn a_tool_that_plus_hides_is_never_valid() {
 fn a_tool_that_plus_stops_sending_is_stale_well_within_half_a_second() {
     let user = User::new();
     let (mut host, mut plus) = connect(&user, &["jaw"]);
-    // A busy machine may spoil any one attempt.
+    // A busy machine may make any single attempt too slow, so the measurement is retried.
     eventually("it is stale soon enough", || {
         for _ in 0..20 {
             std::thread::sleep(Duration::from_millis(15));
@@ -219,7 +221,7 @@ fn segments_whose_names_begin_alike_reach_slicer_apart() {
     assert!(transforms.iter().any(|it| it.version == 1 && it.name == "jaw"));
 }
 
-/// Where Slicer shows a point in LPS millimetres under a transform, in LPS millimetres again.
+/// Where Slicer shows `point` under `transform`. The point and the result are in LPS millimetres.
 fn as_slicer_shows(transform: &Received, point: [f64; 3]) -> [f64; 3] {
     let numbers = transform.body.as_chunks().0.iter().map(|bytes| f32::from_be_bytes(*bytes));
     let columns = Vec::from_iter(numbers.map(f64::from));
@@ -236,7 +238,8 @@ fn slicer_puts_each_vertex_where_madake_shows_it() {
         user.write_jaw("jaw.stl", space);
         let (mut host, mut slicer) = connect(&user, &["jaw"]);
         let middle = pose(&host.object("jaw")).position;
-        // With no mark, and nothing beside it that has one, the file's axes are the world's.
+        // If neither this file nor another in the session states its space, the file's axes are the
+        // world's.
         let at_rest = |corner: [f64; 3]| {
             if space.is_empty() { corner.map(|mm| mm / 1e3) } else { in_world(corner) }
         };
@@ -270,7 +273,7 @@ fn a_tool_is_in_patient_space_and_keeps_the_tip_that_the_first_release_found() {
         "format = 1\n[tips.Probe]\nposition = [0.0, 0.1, 0.0]\nresidual = 0.0",
     );
     let (mut host, mut plus) = connect(&user, &["jaw"]);
-    // It is 30 mm to the patient's right, and its tip 100 mm anterior to that.
+    // The tool is 30 mm to the patient's right, and its tip is 100 mm anterior to the tool.
     await_seen(&mut host, "Probe", 30.0, || plus.send("TRANSFORM", "Probe", &shifted(30.0), &[]));
     eventually("the jaw is at the tip", || {
         (distance(&host.object("jaw")["position"], [-0.03, 0.0, 0.1]) < 0.01).then_some(())

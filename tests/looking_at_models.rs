@@ -1,4 +1,4 @@
-//! What a participant sees, in a picture.
+//! Rendering, checked by screenshots, and what happens without a display or a graphics adapter.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::pictures::{self, find, is_bone};
@@ -131,7 +131,7 @@ fn triangles_with_no_area_or_no_numbers_change_nothing() {
         user.write("card.obj", text);
         pictures::take(&user, &mut user.host(&["card.obj", "--size", "320x200"]).0)
     });
-    // Three corners in a line are rounded to the raster, and may then cover a sample on that edge.
+    // Three collinear vertices are rounded to the raster, and may then cover a sample on that edge.
     let changed = sound.pixels().zip(flawed.pixels()).filter(|(a, b)| a != b).count();
     assert!(find(&sound, is_bone).0 > 0.02 && changed < 5, "{changed}");
 }

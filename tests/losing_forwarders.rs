@@ -1,9 +1,9 @@
-//! A tree of real processes loses a forwarder, and then its core.
+//! Repair of a core-based tree of real processes, which loses a forwarder and then its core.
 
 use crate::support::{User, eventually, modules::pack, participant::Participant};
 use serde_json::{Value, json};
 
-/// Which participant is whose parent, once they form one tree.
+/// Waits until the peers form one tree, and returns the index of each peer's parent.
 fn await_parents(peers: &mut [Participant]) -> Vec<Option<usize>> {
     let ids: Vec<_> = peers.iter_mut().map(Participant::id).collect();
     eventually("they form one tree", || {
@@ -18,14 +18,18 @@ fn await_parents(peers: &mut [Participant]) -> Vec<Option<usize>> {
     })
 }
 
-struct Count {
+struct CounterObject {
     object: Value,
     owner: Value,
 }
 
-/// Has everybody hear the next `numbers` of a count that is not their own, each once and in order.
-/// Returns the most seconds that one took.
-fn hear(peers: &mut [Participant], count: &Count, numbers: std::ops::Range<u64>) -> f64 {
+/// Asserts that each peer but the counter's owner receives `numbers` next, each once and in order.
+/// Returns the longest latency of a message, in seconds.
+fn expect_numbers(
+    peers: &mut [Participant],
+    count: &CounterObject,
+    numbers: std::ops::Range<u64>,
+) -> f64 {
     let mut longest = 0_f64;
     for peer in peers.iter_mut() {
         if peer.id() == count.owner {
@@ -43,8 +47,8 @@ fn hear(peers: &mut [Participant], count: &Count, numbers: std::ops::Range<u64>)
 
 #[test]
 fn twelve_lose_no_reliable_message_with_a_forwarder_or_the_core() {
-    /// Five seconds of counting.
-    const SPELL: u64 = 100;
+    /// How many numbers each phase of the test checks: five seconds of counting.
+    const NUMBERS_PER_PHASE: u64 = 100;
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     std::fs::copy(pack("tests/counter", &[]), user.path("counter.bar")).unwrap();
@@ -58,7 +62,7 @@ fn twelve_lose_no_reliable_message_with_a_forwarder_or_the_core() {
         await_parents(&mut peers);
     }
 
-    // One counts below each child of the core, as deep as there is anybody.
+    // Run a counter on the deepest peer below each child of the core.
     let parents = await_parents(&mut peers);
     let mut ways: Vec<Vec<_>> =
         (0..12).map(|nth| std::iter::successors(Some(nth), |it| parents[*it]).collect()).collect();
@@ -69,17 +73,17 @@ fn twelve_lose_no_reliable_message_with_a_forwarder_or_the_core() {
         let name = nth.to_string();
         let added = peers[nth].tell(json!({ "do": "add", "name": name, "module": "counter.bar" }));
         peers.iter_mut().for_each(|peer| peer.await_live(&[&name]));
-        Count { object: added["id"].clone(), owner: peers[nth].id() }
+        CounterObject { object: added["id"].clone(), owner: peers[nth].id() }
     });
     for (nth, count) in [deepest, other].into_iter().zip(&counts) {
         peers[nth].tell(json!({ "do": "grab", "object": count.object }));
     }
 
     let victims = [("a forwarder", peers[forwarder].id()), ("the core", peers[core].id())];
-    let mut spells = (0..).map(|nth| nth * SPELL..(nth + 1) * SPELL);
+    let mut phases = (0..).map(|nth| nth * NUMBERS_PER_PHASE..(nth + 1) * NUMBERS_PER_PHASE);
     let mut listen = |peers: &mut [Participant]| {
-        let numbers = spells.next().unwrap();
-        counts.iter().map(|count| hear(peers, count, numbers.clone())).fold(0.0, f64::max)
+        let numbers = phases.next().unwrap();
+        counts.iter().map(|count| expect_numbers(peers, count, numbers.clone())).fold(0.0, f64::max)
     };
     println!("at first, the slowest message took {:.2} s", listen(&mut peers));
     for (what, victim) in victims {

@@ -1,4 +1,5 @@
-//! A length is right or absent, and marks stay with the object that they were put on.
+//! Rulers, pins and units: a length is right or is not shown, and marks stay with the object that
+//! they were put on.
 
 use crate::support::participant::Participant;
 use crate::support::trackers::distance;
@@ -13,7 +14,7 @@ fn ruler(at: Value, to: Value) -> Value {
     json!({ "kind": "ruler", "at": at, "to": to })
 }
 
-/// Across a model of the tests that is `size` metres wide.
+/// A ruler across the whole width of a test model that is `size` metres wide.
 fn across(object: &str, size: f64) -> Value {
     ruler(spot(object, [-size / 2.0, 0.0, 0.0]), spot(object, [size / 2.0, 0.0, 0.0]))
 }
@@ -141,7 +142,7 @@ fn marks_go_with_their_object_and_never_to_a_namesake() {
     guest.mark("width", across("jaw", 0.08));
     await_length(&mut host, "width", 0.08);
     host.tell(json!({ "do": "remove", "object": "jaw" }));
-    // The guest has most likely not heard of that yet.
+    // The guest has most likely not heard of the removal yet.
     guest.attempt(json!({ "do": "add", "name": "late", "module": "madake/marks", "config": pin }));
     guest.expect(json!({ "event": "object", "name": "jaw", "state": "removed" }));
     host.tell(json!({ "do": "add", "name": "jaw", "model": "jaw.stl" }));
@@ -173,7 +174,7 @@ fn corrections_marks_and_moves_that_cross_on_their_way_end_up_right() {
     let [first, second, third] = &mut guests;
     first.type_line(json!({ "do": "units", "object": "jaw", "units": "cm" }));
     second.type_line(json!({ "do": "units", "object": "jaw", "units": "in" }));
-    // As the window does, it says in which unit it has picked the points.
+    // Like the viewer, the command says in which unit its points were picked.
     let mut width = across("jaw", 1e-4);
     for end in ["at", "to"] {
         width[end]["scale"] = 0.001.into();

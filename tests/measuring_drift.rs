@@ -1,10 +1,10 @@
-//! A quick share of the lab's experiments on latency compensation. All times are simulated, but for
-//! the last test's.
+//! Short runs of the lab's experiments on latency compensation. Time is simulated in all but the
+//! last test.
 
 use crate::support::User;
 use serde_json::Value;
 
-/// The cases of `lab drift` at 100°/s.
+/// Runs `lab drift` at 100°/s with `options`, and returns the cases of its report.
 fn drift<const CASES: usize>(user: &User, options: &str) -> [Value; CASES] {
     let arguments: Vec<_> =
         ["lab", "drift", "--speeds", "100"].into_iter().chain(options.split(' ')).collect();

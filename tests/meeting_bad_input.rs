@@ -1,5 +1,5 @@
-//! Each fault gets one message with its cause and remedy, no code of a refused bundle runs, and a
-//! session under way goes on.
+//! Bad links, bundles and models. Each fault gets one message with its cause and remedy, no code of
+//! a refused bundle runs, and a running session goes on.
 
 use crate::support::bundles::rezip;
 use crate::support::modules::describe_probe;
@@ -7,7 +7,8 @@ use crate::support::{User, web::Web};
 use madake_signing::Library;
 use serde_json::json;
 
-/// Bad bundles by URL, each with what must be said of it. The native ones are tripwires.
+/// The URLs of bad bundles, each with two phrases that its error message must contain. The native
+/// code in the bundles is a tripwire, which creates the file `sprung` if it ever runs.
 fn bad_bundles(author: &User, web: &Web) -> Vec<(String, [&'static str; 2])> {
     let code = author.compile_tripwire();
     let make = |name: &str, rest: &str, library| {
@@ -113,7 +114,8 @@ fn adding_a_bad_bundle_runs_no_code_and_the_session_goes_on() {
     }
     assert!(!author.path("sprung").exists());
 
-    // Approved code does run, which shows that the tripwire works. This one's manifest lied.
+    // Approved code does run, which shows that the tripwire works. This bundle's manifest misstates
+    // its interface version.
     let error = host.error_of(json!({ "do": "add", "name": "bad", "module": web.url("good.bar") }));
     assert!(error.contains("module interface 99") && author.path("sprung").exists(), "{error}");
     let not_code =

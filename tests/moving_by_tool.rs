@@ -1,4 +1,5 @@
-//! A tracked tool in a session.
+//! Tracked tools that hold an object, act as a pointer or follow the head, against the Polaris
+//! emulator.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::pictures::{self, find, is_bone};
@@ -11,7 +12,7 @@ const FIRST: &str = "E0000001";
 const SECOND: &str = "E0000002";
 
 /// A host with a model and two tools at rest, and a guest.
-struct Theatre {
+struct TrackedSession {
     emulator: Emulator,
     host: Participant,
     guest: Participant,
@@ -19,7 +20,7 @@ struct Theatre {
     _colleague: User,
 }
 
-impl Theatre {
+impl TrackedSession {
     fn start(settings: &str) -> Self {
         let (surgeon, colleague) = (User::new(), User::new());
         let emulator = surgeon.emulate(&TCP, &["--wired", "2", "--motion", "still"]);
@@ -42,8 +43,8 @@ fn await_pose(session: &mut Participant, name: &str, wanted: Pose) {
 
 #[test]
 fn while_the_tracker_is_bumped_or_cold_what_it_drives_is_stale_for_everyone() {
-    let Theatre { emulator, host, guest, .. } =
-        &mut Theatre::start(&format!("objects = ['jaw:{FIRST}']"));
+    let TrackedSession { emulator, host, guest, .. } =
+        &mut TrackedSession::start(&format!("objects = ['jaw:{FIRST}']"));
     guest.await_object("jaw", "held", true);
     for (cue, words) in [("bump", "has been bumped"), ("chill", "too cold or too warm")] {
         emulator.cue(cue);
@@ -57,13 +58,13 @@ fn while_the_tracker_is_bumped_or_cold_what_it_drives_is_stale_for_everyone() {
 
 #[test]
 fn a_tool_holds_an_object_for_everyone_and_a_hidden_one_is_stale() {
-    let Theatre { emulator, host, guest, .. } =
-        &mut Theatre::start(&format!("objects = ['jaw:{FIRST}']"));
+    let TrackedSession { emulator, host, guest, .. } =
+        &mut TrackedSession::start(&format!("objects = ['jaw:{FIRST}']"));
     let grab = || json!({ "do": "grab", "object": "jaw" });
     guest.await_object("jaw", "held", true);
     assert!(guest.error_of(grab()).contains("holding it"));
 
-    // The tracker's X is down.
+    // The tracker's X axis points down.
     let (rest, mut raised) = (pose(&host.object("jaw")), pose(&host.object("jaw")));
     raised.position[1] += 0.1;
     emulator.cue("touch 1 -100 0 -1500");
@@ -94,18 +95,18 @@ fn a_tool_holds_an_object_for_everyone_and_a_hidden_one_is_stale() {
 
 #[test]
 fn its_own_user_cannot_part_an_object_from_its_tool() {
-    let Theatre { emulator, host, guest, .. } =
-        &mut Theatre::start(&format!("objects = 'jaw:{FIRST}'"));
+    let TrackedSession { emulator, host, guest, .. } =
+        &mut TrackedSession::start(&format!("objects = 'jaw:{FIRST}'"));
     guest.await_object("jaw", "held", true);
     let rest = pose(&host.object("jaw"));
     for (cue, is_stale) in [("show 1", false), ("unplug", true)] {
         emulator.cue(cue);
         host.await_object("jaw", "stale", is_stale);
-        for deed in [
+        for command in [
             json!({ "do": "place", "object": "jaw", "position": [1, 2, 3] }),
             json!({ "do": "release", "object": "jaw" }),
         ] {
-            host.tell(deed);
+            host.tell(command);
             host.await_object("jaw", "held", true);
             host.await_object("jaw", "stale", is_stale);
             await_pose(host, "jaw", rest);
@@ -115,7 +116,8 @@ fn its_own_user_cannot_part_an_object_from_its_tool() {
 
 #[test]
 fn a_moving_tool_makes_its_participant_active_and_sends_only_corrections() {
-    let Theatre { emulator, host, .. } = &mut Theatre::start(&format!("objects = 'jaw:{FIRST}'"));
+    let TrackedSession { emulator, host, .. } =
+        &mut TrackedSession::start(&format!("objects = 'jaw:{FIRST}'"));
     let await_activity = |host: &mut Participant, is_active: bool| {
         eventually("its role follows", || (host.stats()["active"] == is_active).then_some(()));
     };
@@ -132,8 +134,8 @@ fn a_moving_tool_makes_its_participant_active_and_sends_only_corrections() {
 
 #[test]
 fn with_a_reference_only_the_motion_between_two_tools_counts() {
-    let Theatre { emulator, guest, .. } =
-        &mut Theatre::start(&format!("reference = '{SECOND}'\nobjects = 'jaw:{FIRST}'"));
+    let TrackedSession { emulator, guest, .. } =
+        &mut TrackedSession::start(&format!("reference = '{SECOND}'\nobjects = 'jaw:{FIRST}'"));
     let apart = Pose::at([0.0, -0.12, 0.0]);
     await_pose(guest, "jaw", apart);
     emulator.cue("touch 2 50 0 -1200");
@@ -148,25 +150,26 @@ fn with_a_reference_only_the_motion_between_two_tools_counts() {
 
 #[test]
 fn a_pointer_is_its_participants_own_and_goes_with_them() {
-    let mut theatre = Theatre::start(&format!("pointer = '{FIRST}'\nhead = 'visor'"));
+    let mut tracked = TrackedSession::start(&format!("pointer = '{FIRST}'\nhead = 'visor'"));
     let stylus = format!("Host's {FIRST}");
-    theatre.host.await_words(&format!(r#"no tracker has reported "visor" yet, only {FIRST}"#));
-    theatre.guest.await_live(&[&stylus]);
+    tracked.host.await_words(&format!(r#"no tracker has reported "visor" yet, only {FIRST}"#));
+    tracked.guest.await_live(&[&stylus]);
     assert!(
-        theatre
+        tracked
             .guest
             .error_of(json!({ "do": "grab", "object": stylus }))
             .contains("only they can move")
     );
-    drop(theatre.host);
-    theatre.guest.expect(json!({ "event": "object", "name": stylus, "state": "removed" }));
+    drop(tracked.host);
+    tracked.guest.expect(json!({ "event": "object", "name": stylus, "state": "removed" }));
 }
 
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn a_tool_on_the_head_makes_the_screen_a_window() {
-    let Theatre { emulator, host, surgeon, .. } = &mut Theatre::start("");
-    // The model is well behind the screen, so it seems to go along with the head.
+    let TrackedSession { emulator, host, surgeon, .. } = &mut TrackedSession::start("");
+    // The model is well behind the screen, so parallax moves its image in the same direction as the
+    // head.
     host.tell(json!({ "do": "view", "eye": [0.04, 0.04, 0.7], "target": [0.04, 0.04, 0.4] }));
     host.tell(json!({ "do": "assign", "tool": FIRST, "duty": "head" }));
     let left_edge = |host: &mut Participant| find(&pictures::take(surgeon, host), is_bone).1[0];

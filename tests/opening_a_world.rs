@@ -1,4 +1,4 @@
-//! A VRML world or a glTF scene names modules for its nodes.
+//! Hosting a VRML world or a glTF scene whose nodes name object modules.
 
 use crate::support::{User, web::Web};
 use serde_json::json;

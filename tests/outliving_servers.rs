@@ -1,4 +1,4 @@
-//! A URL that is dead, out of reach or out of bounds: the bundle comes from a participant instead.
+//! Fetching a bundle from another participant when its URL is dead, unreachable or forbidden.
 
 use crate::support::{
     User, bundles::noise, eventually, on_every_transport, systems::Lan, web::Web,
@@ -24,7 +24,7 @@ fn a_latecomer_gets_a_module_and_a_model_whose_bringer_has_gone(transport: &str)
 
     let mut late = latecomer.join(&link);
     late.await_live(&["drone", "skull"]);
-    // Coming from a participant earns it no trust.
+    // A bundle is not trusted just because it came from a participant.
     sceptic.trust(&surgeon);
     let mut careful = sceptic.start(&["open", &link]);
     careful.expect(json!({ "event": "module", "name": "example/drone", "state": "refused" }));
@@ -141,7 +141,7 @@ fn an_announced_url_does_not_reach_a_participants_own_loopback() {
         assert!(guest.count("bytes_received") > drone.len() as u64, "it came from the participant");
         assert_eq!(visits.load(Ordering::SeqCst), 0, "{url}");
     }
-    // The user's own word does reach it.
+    // A URL that the user types does reach the user's loopback.
     colleague.run(&["verify", &direct]).failed_saying(&["404"]);
     eventually("the visit is counted", || (visits.load(Ordering::SeqCst) == 1).then_some(()));
 }

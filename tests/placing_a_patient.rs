@@ -1,4 +1,5 @@
-//! Files of one patient, in whatever axes they were saved, stand upright in one frame.
+//! Patient space: files of one patient stand upright in one frame, whether they were saved as LPS
+//! or as RAS.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::patients::{JAW, in_world};
@@ -8,7 +9,7 @@ use crate::support::{User, data};
 use madake_world::Pose;
 use serde_json::json;
 
-/// The middle of the jaw's bounds, in LPS millimetres.
+/// The centre of the jaw's bounding box, in LPS millimetres.
 const MIDDLE: [f64; 3] = [20.0, -120.0, 315.0];
 const FILES: [(&str, &str); 7] = [
     ("a.stl", "LPS"),
@@ -103,7 +104,8 @@ fn each_saving_of_the_jaw_is_drawn_alike_and_upright() {
         let differences = first.iter().zip(picture.iter()).filter(|(a, b)| a.abs_diff(**b) > 8);
         assert!(differences.count() < 30, "{name}");
     }
-    // Seen from in front, the superior corner is at the top, and the left one on the viewer's right.
+    // Seen from the front, the superior corner is at the top, and the patient's left corner is on
+    // the viewer's right.
     let (_, [_, top, right, _]) = find(&first.unwrap(), is_bone);
     let on_screen = |corner: [f64; 3]| {
         let [across, up, depth] = in_world(corner);

@@ -1,4 +1,4 @@
-//! Bots and people play a stranger's handball, which they fetch by its URL.
+//! The handball example, played by bots and people who download its untrusted module by URL.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::{User, eventually, screen::Screen};
@@ -6,14 +6,14 @@ use serde_json::json;
 
 const BALL: u32 = 1;
 const OWN_HAND: u32 = 2;
-const STRANGERS: [&str; 2] = ["--untrusted", "once"];
+const APPROVE_UNTRUSTED: [&str; 2] = ["--untrusted", "once"];
 
 fn sees_it_blue(player: &mut Participant) -> bool {
     let colour = &player.part("handball", BALL)["colour"];
     colour[2].as_f64().unwrap() > 2.0 * colour[0].as_f64().unwrap()
 }
 
-/// The sum of the numbers after a word.
+/// The sum of the numbers that follow each occurrence of `word` in `result`.
 fn total(result: &str, word: &str) -> u32 {
     let number = |rest: &str| rest.split([' ', ';']).next().unwrap().parse::<u32>().unwrap();
     result.split(word).skip(1).map(number).sum()
@@ -25,7 +25,7 @@ fn four_bots_finish_on_a_bad_network_though_the_owner_is_killed() {
     users[0].write_session_of("handball", "players = 4, speed = 8");
     let options = |name| {
         let bot = ["--name", name, "--set", "example/handball.bot=true"];
-        [&bot[..], &STRANGERS, &["--impair", "delay=150ms,loss=10%"]].concat()
+        [&bot[..], &APPROVE_UNTRUSTED, &["--impair", "delay=150ms,loss=10%"]].concat()
     };
     let (host, link) = users[0].host(&[&["handball"], &options("A")[..]].concat());
     let mut bots = vec![host];
@@ -57,7 +57,8 @@ fn four_bots_finish_on_a_bad_network_though_the_owner_is_killed() {
 
 #[test]
 fn in_the_simulator_the_ball_is_never_stuck_or_doubled() {
-    // A ball rests for a second before it is served, and a dead owner is given a second and a half.
+    // A ball rests for a second before it is served, and a dead owner times out after a second and
+    // a half.
     for (faults, games) in [("delay=150ms,loss=10%", "2"), ("delay=2s", "1")] {
         let report = User::new()
             .report(&["lab", "handball", "--games", games, "--speed", "6", "--impair", faults]);
@@ -70,10 +71,11 @@ fn in_the_simulator_the_ball_is_never_stuck_or_doubled() {
 fn players_come_and_go_and_a_watcher_is_not_waited_for() {
     let user = User::new();
     user.write_session_of("handball", "speed = 4");
-    let (mut watcher, link) = user.host(&[&["handball"], &STRANGERS[..]].concat());
+    let (mut watcher, link) = user.host(&[&["handball"], &APPROVE_UNTRUSTED[..]].concat());
     for name in ["First", "Second"] {
         let guest = User::new();
-        let mut player = guest.start(&[&["open", &link, "--name", name], &STRANGERS[..]].concat());
+        let mut player =
+            guest.start(&[&["open", &link, "--name", name], &APPROVE_UNTRUSTED[..]].concat());
         player.await_live(&["handball"]);
         player.await_text("handball", "Drag here to play");
         player.tell(json!({ "do": "place", "object": "handball", "position": [0, 0, 0.8] }));

@@ -1,4 +1,4 @@
-//! `polaris track`, with a device that has its faults.
+//! `madake polaris track`, against an emulator that injects faults.
 
 use crate::support::participant::Participant;
 use crate::support::trackers::{Emulator, PTY, TCP, distance};
@@ -11,7 +11,7 @@ fn track(user: &User, emulator: &Emulator, options: &[&str]) -> Participant {
     )
 }
 
-/// Waits for a line that is newer than all so far.
+/// Skips all output so far, and waits for a new line that gives the tool `name` this status.
 #[track_caller]
 fn await_status(tracking: &mut Participant, name: &str, status: &str) -> Value {
     tracking.catch_up();

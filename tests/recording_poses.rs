@@ -1,4 +1,4 @@
-//! A researcher logs what a participant sees.
+//! Recording the poses that a participant sees to a CSV file, with `--record`.
 
 use crate::support::{User, eventually};
 use serde_json::json;

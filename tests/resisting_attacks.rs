@@ -1,4 +1,5 @@
-//! A hostile server, or a hostile archive. `docs/security.md` refers to these tests by name.
+//! Defences against a hostile registry, server or archive. `docs/security.md` refers to these tests
+//! by name.
 
 use crate::support::bundles::{needing, noise};
 use crate::support::{Ran, User, web::Web};
@@ -7,16 +8,17 @@ use zip::{ZipWriter, write::SimpleFileOptions};
 
 type Writer = ZipWriter<Cursor<Vec<u8>>>;
 
-/// A registry with `acme/tool` 1.0.0 and 1.1.0 behind a mirror, and a user who has seen it.
-struct Mirrored {
+/// A mirrored registry with `acme/tool` 1.0.0 and 1.1.0, and a user who has already fetched its
+/// index.
+struct MirroredRegistry {
     author: User,
     user: User,
     web: Web,
-    /// The index from before 1.1.0.
+    /// The registry's index from before 1.1.0 was published.
     old_index: Vec<u8>,
 }
 
-impl Mirrored {
+impl MirroredRegistry {
     fn new() -> Self {
         let (author, user, web) = (User::new(), User::new(), Web::start());
         author.release("acme/tool", "1.0.0", "");
@@ -44,14 +46,14 @@ impl Mirrored {
 
 #[test]
 fn an_older_index_is_refused() {
-    let scene = Mirrored::new();
+    let scene = MirroredRegistry::new();
     scene.web.put("registry/index.txt", &scene.old_index);
     scene.choose("1").failed_saying(&["number 1, and number 2 has been seen before"]);
 }
 
 #[test]
 fn an_expired_index_is_refused_but_what_is_pinned_still_opens() {
-    let scene = Mirrored::new();
+    let scene = MirroredRegistry::new();
     scene.author.succeed(&["registry", "refresh", "registry", "--expires", "2020-01-01"]);
     scene.copy_from(&scene.author);
     scene.choose("1").failed_saying(&["expired at 2020", "madake registry refresh"]);
@@ -60,7 +62,7 @@ fn an_expired_index_is_refused_but_what_is_pinned_still_opens() {
 
 #[test]
 fn a_mirror_cannot_raise_the_number_and_a_new_key_starts_it_afresh() {
-    let (scene, heir) = (Mirrored::new(), User::new());
+    let (scene, heir) = (MirroredRegistry::new(), User::new());
     let raised =
         scene.author.read_text("registry/index.txt").replace("serial = 2", "serial = 9999");
     scene.web.put("registry/index.txt", raised.as_bytes());
@@ -77,7 +79,7 @@ fn a_mirror_cannot_raise_the_number_and_a_new_key_starts_it_afresh() {
 
 #[test]
 fn another_bundle_under_a_known_version_is_refused() {
-    let scene = Mirrored::new();
+    let scene = MirroredRegistry::new();
     let older = scene.author.read("registry/acme/tool/1.0.0.bar");
     let rewritten =
         scene.author.read(&scene.author.make_data("acme/tool", "1.1.0", "description = 'new'"));
@@ -89,7 +91,7 @@ fn another_bundle_under_a_known_version_is_refused() {
         scene.choose("1").failed_saying(&["altered or replaced"]);
     }
 
-    // Not even the index's own key can change what a version stands for.
+    // Not even the index's own key can replace the bundle of a published version.
     std::fs::remove_dir_all(scene.author.path("registry")).unwrap();
     for version in ["1.0.0", "1.1.0", "1.2.0"] {
         scene.author.release("acme/tool", version, "description = 'new'");
@@ -100,7 +102,7 @@ fn another_bundle_under_a_known_version_is_refused() {
 
 #[test]
 fn the_key_of_an_index_cannot_make_a_bundle_run() {
-    let (scene, thief) = (Mirrored::new(), User::new());
+    let (scene, thief) = (MirroredRegistry::new(), User::new());
     let stolen = scene.author.path("home/key").display().to_string();
     let folder = scene.author.path("registry").display().to_string();
     thief.succeed(&[
@@ -118,7 +120,7 @@ fn the_key_of_an_index_cannot_make_a_bundle_run() {
 
 #[test]
 fn a_dependency_comes_only_from_the_source_that_its_signed_dependant_names() {
-    let scene = Mirrored::new();
+    let scene = MirroredRegistry::new();
     scene.author.release("acme/base", "9.0.0", "");
     scene.author.release(
         "acme/tool",
@@ -202,7 +204,7 @@ fn entries_that_are_unlisted_doubled_escaping_linked_or_swollen_are_refused() {
             zip.write_all(bytes).unwrap();
         })
     };
-    // The writer refuses a second entry of one name, so it gets its name afterwards.
+    // The zip writer refuses a duplicate name, so the entry is renamed in the finished archive.
     let mut doubled = with("MANIFEST.toml", b"");
     while let Some(at) = doubled.windows(8).position(|it| it == b"MANIFEST") {
         doubled[at..at + 8].make_ascii_lowercase();

@@ -1,4 +1,4 @@
-//! Modules are published, chosen by version, withdrawn and updated.
+//! Registries: publishing modules, resolving versions, yanking and updating.
 
 use crate::support::bundles::needing;
 use crate::support::web::{Web, get};
@@ -182,7 +182,7 @@ fn a_registry_works_behind_nginx_over_https_with_a_private_authority() {
     assert!(events.contains(r#""name":"acme/base","state":"loaded""#), "{events}");
 }
 
-/// Whether any file below `path` shows the model's name, as the index of a zip would.
+/// Whether any file below `path` contains the model's name in clear, as a zip's directory would.
 fn shows_the_model(path: &std::path::Path) -> bool {
     match std::fs::read(path) {
         Ok(bytes) => String::from_utf8_lossy(&bytes).contains("patient.stl"),

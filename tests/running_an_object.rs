@@ -1,4 +1,4 @@
-//! What an author's object can rely on in a real session.
+//! The guarantees of timers and upgrades that an object's author can rely on in a real session.
 
 use crate::support::{User, modules::pack};
 use serde_json::json;

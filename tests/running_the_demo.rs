@@ -1,4 +1,4 @@
-//! A newcomer runs the demo, with no files and an empty home.
+//! `madake demo`, run by a newcomer who has no files and an empty home folder.
 
 use crate::support::{User, eventually, participant::pose};
 use serde_json::json;

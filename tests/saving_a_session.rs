@@ -1,4 +1,4 @@
-//! A participant saves the present state, and somebody else opens it when all have gone.
+//! Saving a session's state to a bundle, and opening that bundle after all participants have left.
 
 use crate::support::participant::pose;
 use crate::support::{User, eventually, guests::greeter, web::Web};
@@ -34,7 +34,7 @@ fn a_saved_session_opens_elsewhere_with_all_that_was_brought_to_it() {
     guest.tell(json!({ "do": "save", "path": "saved.bar" }));
     drop((host, guest));
 
-    // A second saving, over the open file, keeps all of it too.
+    // Saving a second time, over the file that is open, loses nothing either.
     student.write("saved.bar", colleague.read("saved.bar"));
     for _ in 0..2 {
         student.succeed(&["cache", "clean"]);

@@ -1,19 +1,23 @@
-//! Two eyes' pictures, measured against the geometry of a user at a screen.
+//! Stereo rendering, checked against the geometry of a user in front of a screen.
 
 use crate::support::participant::Participant;
 use crate::support::{User, pictures};
 use image::{GenericImageView, RgbImage};
 use serde_json::json;
 
-/// In metres: the screen, of 400 by 300 pixels to an eye, and the user before it.
+/// The screen's width, in metres. Each eye's picture has 400 by 300 pixels.
 const WIDTH: f64 = 0.4;
+/// The distance from the user's eyes to the screen, in metres.
 const DISTANCE: f64 = 0.5;
+/// The interpupillary distance, in metres.
 const IPD: f64 = 0.06;
 const PIXEL: f64 = WIDTH / 400.0;
-/// Before the screen, in it, and behind it; each in its own third of the picture's height.
+/// The positions of three beads: in front of the screen, in its plane, and behind it. Each appears
+/// in its own third of the picture's height.
 const BEADS: [[f64; 3]; 3] = [[0.02, 0.06, 0.15], [-0.1, 0.0, 0.0], [0.15, -0.2, -0.5]];
 
-/// Small squares that face the user, in a world that lies in the room as it is.
+/// Hosts the beads, as small squares that face the user. The view makes world coordinates the same
+/// as room coordinates.
 fn look_at_beads(user: &User, options: &[&str]) -> Participant {
     let square = |[x, y, z]: [f64; 3]| {
         let corners = [[-1.0, -1.0], [1.0, -1.0], [1.0, 1.0], [-1.0, 1.0]];
@@ -45,7 +49,7 @@ fn look_at_beads(user: &User, options: &[&str]) -> Participant {
     host
 }
 
-/// The middle of the light in each third of one eye's picture, in pixels.
+/// The centroid of brightness in each third of one eye's picture, in pixels.
 fn locate(picture: &RgbImage, [left, top]: [u32; 2], channel: usize) -> [[f64; 2]; 3] {
     [0, 100, 200].map(|band| {
         let (mut total, mut sum) = (0.0, [0.0; 2]);
@@ -61,7 +65,7 @@ fn locate(picture: &RgbImage, [left, top]: [u32; 2], channel: usize) -> [[f64; 2
     })
 }
 
-/// Where the line from an eye through a bead meets the screen.
+/// The pixel at which the line from `eye` through `bead` meets the screen.
 fn expected(eye: [f64; 3], bead: [f64; 3]) -> [f64; 2] {
     let [x, y] =
         [0, 1].map(|axis| eye[axis] + (bead[axis] - eye[axis]) * eye[2] / (eye[2] - bead[2]));

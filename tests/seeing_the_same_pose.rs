@@ -1,4 +1,4 @@
-//! Real processes, far apart, look at one turning model.
+//! Latency compensation between real processes that watch one spinning model over a delayed link.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::{User, eventually};
@@ -22,7 +22,8 @@ fn join(user: &User, link: &str, options: &[&str]) -> Participant {
     guest
 }
 
-/// In degrees, at one instant. The guest's wall clock is `lead` seconds ahead.
+/// The angle, in degrees, between the host's and the guest's jaw at the same instant. The guest's
+/// wall clock is `lead` seconds ahead.
 fn drift(host: &mut Participant, guest: &mut Participant, lead: f64) -> f64 {
     let [ours, theirs] = [host, guest].map(|it| it.object("jaw"));
     let seconds = theirs["time"].as_f64().unwrap() - lead - ours["time"].as_f64().unwrap();

@@ -1,10 +1,11 @@
-//! Clients ask for a large bundle and stop reading, as laptops do when their lids close.
+//! The HTTP servers, under clients that request a large bundle and then stop reading, as a
+//! suspended laptop does.
 
 use crate::support::{User, bundles::noise, eventually, participant::Participant};
 use serde_json::json;
 use std::{io::Write, net::TcpStream};
 
-/// Starts Madake with these options of `ulimit`.
+/// Starts Madake under `ulimit LIMIT`.
 fn start_limited(user: &User, limit: &str, arguments: &str) -> Participant {
     let line =
         format!("ulimit {limit}; exec '{}' {arguments} --json", env!("CARGO_BIN_EXE_madake"));
@@ -27,7 +28,7 @@ fn stall(link: &str, count: usize) -> Vec<TcpStream> {
     (0..count).map(ask).collect()
 }
 
-/// Packs a session that no socket's buffers can hold.
+/// Packs a session that is too large for any socket's buffers.
 fn large_session(author: &User) -> String {
     author.write("rounds/scan.bin", noise(6 << 20));
     let rest =

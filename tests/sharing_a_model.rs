@@ -1,4 +1,5 @@
-//! One person hosts models, a second opens the link, and a third brings an object of a new kind.
+//! The main scenario: one person hosts models, a second opens the link, and a third adds an object
+//! of a new module.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::systems::Lan;
@@ -6,8 +7,9 @@ use crate::support::{User, eventually, on_every_transport};
 use madake_world::Pose;
 use serde_json::json;
 
-/// Waits until `watcher` shows an object where `mover` does. Between the two reports the object
-/// goes on turning at `spin`, and may move at up to `speed`.
+/// Waits until `watcher` shows the object `name` where `mover` does. Between their two reports, the
+/// object goes on turning at `spin` (radians a second) and may move at up to `speed` (metres a
+/// second).
 #[track_caller]
 fn await_agreement(
     mover: &mut Participant,
@@ -67,7 +69,8 @@ fn play_the_whole_job(users: [User; 3], options: [&[&str]; 3]) {
         third.tell(json!({ "do": "add", "name": name, "module": "drone.bar" }));
     }
 
-    // The question holds nothing up: the drone is a placeholder, and the jaw goes on moving.
+    // The open trust question blocks nothing: the drone is a placeholder, and the jaw goes on
+    // moving.
     guest.await_words("NATIVE CODE");
     host.tell(
         json!({ "do": "place", "object": "jaw", "position": [0, 1, 0], "rotation": [0, 1, 0, 0] }),
@@ -108,7 +111,7 @@ fn three_people_on_one_machine(transport: &str) {
 fn three_people_on_two_machines() {
     let lan = Lan::of(2, "job");
     let (users, [near, far]) = ([0, 1, 1].map(|nth| lan.user(nth)), [0, 1].map(Lan::address));
-    // The third finds its interface from the link.
+    // The third participant chooses its network interface from the link.
     play_the_whole_job(users, [&["--interface", &near], &["--interface", &far], &[]]);
 }
 
@@ -140,7 +143,8 @@ fn the_session_outlives_its_host_and_a_shared_link_leads_to_it(transport: &str) 
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut host, link) = surgeon.host(&["jaw.stl", "--transport", transport]);
     let mut guest = colleague.join(&link);
-    // So a quick drag is thinned out, and its end comes only with the host's last words.
+    // At low fidelity a quick drag is thinned out, so its final pose arrives only with what the
+    // host sends as it leaves.
     guest.tell(json!({ "do": "fidelity", "level": "low" }));
     host.tell(json!({ "do": "grab", "object": "jaw" }));
     guest.await_object("jaw", "held", true);

@@ -1,4 +1,4 @@
-//! An author packs and signs, and others decide whether to believe it.
+//! Packing, signing and verifying bundles, and the trust decision of those who open them.
 
 use crate::support::{User, web::Web};
 use serde_json::{Value, json};
@@ -175,7 +175,8 @@ fn ssh_keygen_and_madake_accept_each_others_keys_and_signatures() {
         manifest.into(),
     );
 
-    // The key that Madake made signs in ssh-keygen, and that signature takes the place of ours.
+    // ssh-keygen signs with the key that Madake made, and its signature replaces Madake's in the
+    // bundle.
     author.succeed(&["key", "new"]);
     ssh_keygen("-Y sign -f home/key -n madake-module out/manifest.toml", Stdio::null());
     let theirs = std::fs::read(author.path("out/manifest.toml.sig")).unwrap();

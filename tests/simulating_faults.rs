@@ -1,4 +1,5 @@
-//! A quick share of the lab's experiments.
+//! Short runs of the lab's simulated experiments on faults, repair of lost packets and tree
+//! building.
 
 use crate::support::{User, on_every_udp_transport};
 use serde_json::json;
@@ -40,7 +41,7 @@ fn a_seed_replays_its_run_datagram_for_datagram() {
 #[test]
 fn one_request_in_a_crowd_repairs_a_packet_for_all() {
     let report = User::new().report(&["lab", "repair", "--receivers", "100", "--trials", "20"]);
-    // These are simulated seconds.
+    // The report gives simulated seconds.
     assert!(report["seconds"]["worst"].as_f64().unwrap() < 1.0, "{report}");
     assert!((1.0..10.0).contains(&report["requests"]["mean"].as_f64().unwrap()), "{report}");
 }
@@ -64,6 +65,6 @@ fn the_lab_counts_what_each_layout_must_send() {
     };
     assert_eq!(of_each("layout"), ["multicast", "mesh", "star", "tree"]);
     assert_eq!(of_each("packets"), [1.0, 19.0, 19.0, 19.0]);
-    // A hub sends to all 19 when it speaks itself, and otherwise to 18.
+    // A hub sends its own message to all 19 peers, and forwards another peer's to 18.
     assert_eq!(of_each("busiest")[..3], [1.0, 19.0, 18.05]);
 }

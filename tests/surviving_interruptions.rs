@@ -1,11 +1,12 @@
-//! A kill, a full disk or eight runs at once damages neither the cache, the trust store nor a registry.
+//! Crash safety: a kill, a full disk or eight concurrent runs damage neither the cache, the trust
+//! store nor a registry.
 
 use crate::support::bundles::noise;
 use crate::support::{User, web::Web};
 use std::process::Stdio;
 use std::time::Instant;
 
-/// Packs and signs `scan.bar`: a session with this many bytes in it.
+/// Packs and signs `scan.bar`, a session that holds `size` bytes of noise.
 fn make_scan(author: &User, version: &str, size: usize) {
     author.write("scan/scan.bin", noise(size));
     let rest =
@@ -13,7 +14,8 @@ fn make_scan(author: &User, version: &str, size: usize) {
     author.make_data("acme/scan", version, rest);
 }
 
-/// Asserts that each version in the index is there and intact, and returns how many there are.
+/// Asserts that each release in the registry's index exists and is intact, and returns the number
+/// of releases.
 fn count_releases(author: &User, registry: &str) -> usize {
     use madake_signing::Document;
     let index =
@@ -65,7 +67,7 @@ fn a_run_that_is_killed_at_any_moment_leaves_the_next_one_working() {
         let began = Instant::now();
         author.succeed(arguments);
         let whole = began.elapsed();
-        // The moments are spread over however long it takes here.
+        // Spread the kills over the time that the command takes on this machine.
         for tenths in 1..10 {
             author.succeed(&["cache", "clean"]);
             let mut child = author

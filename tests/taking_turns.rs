@@ -1,4 +1,5 @@
-//! Participants pass an object between them, and choose how closely to follow it.
+//! Ownership: passing an object to another participant, contested grabs, and the fidelity at which
+//! a receiver follows.
 
 use crate::support::{User, eventually, on_every_transport};
 use serde_json::json;
@@ -12,7 +13,7 @@ fn an_object_passes_only_to_somebody_who_accepts_it(transport: &str) {
     host.tell(json!({ "do": "add", "name": "drone", "module": "drone.bar" }));
     let mut guest = colleague.start(&["open", &link, "--untrusted", "once", "--name", "Guest"]);
     guest.await_object("drone", "state", "live");
-    // The sceptic lets the session in, and leaves the question about the drone open.
+    // The sceptic approves the session, and leaves the trust question about the drone unanswered.
     let mut careful = sceptic.start_in_terminal(&["open", &link, "--name", "Sceptic"]);
     careful.await_words("[t]rust this signer");
     careful.type_line("once");

@@ -1,4 +1,5 @@
-//! The programs that users of trackers already have.
+//! Interoperability of the Polaris emulator with scikit-surgerynditracker, and of the OpenIGTLink
+//! bridge with pyigtl.
 
 use crate::support::participant::pose;
 use crate::support::trackers::{PTY, TCP, distance};
@@ -6,7 +7,7 @@ use crate::support::{data, eventually, systems::Lan};
 use madake_world::Pose;
 use serde_json::{Value, json};
 
-/// In millimetres, between where a matrix and a pose put some points.
+/// The greatest distance, in millimetres, between where `matrix` and `pose` put three test points.
 fn disagreement(matrix: &Value, pose: Pose) -> f64 {
     let rows: [[f64; 4]; 4] = serde_json::from_value(matrix.clone()).unwrap();
     let at = |point: [f64; 3]| {
@@ -52,7 +53,7 @@ fn exchange_transforms(role: &str, setting: &str) {
     let (mut guest, mut peer) = (user.join(&link), user.python("igtl_peer.py", &[role, "18944"]));
     guest.await_live(&["jaw", "tool"]);
 
-    // A transform takes a model's file to the world, so it starts as none.
+    // A transform maps a model's file coordinates to the world, so it starts as the identity.
     let mut await_transform = |wanted: Pose| {
         eventually("the transform comes", || {
             (disagreement(&peer.tell(json!({ "do": "receive", "name": "jaw" }))["matrix"], wanted)

@@ -1,4 +1,4 @@
-//! An object that nobody vouches for runs in the sandbox.
+//! Untrusted objects, which run as WebAssembly in the sandbox.
 
 use crate::support::guests::{Misdeed, greeter, guest, misdeeds, misfits};
 use crate::support::modules::{describe_probe, pack, probe_library};
@@ -8,8 +8,8 @@ use madake_object::records::{self, Query};
 use serde_json::{Value, json};
 use std::path::Path;
 
-/// A session with a model, whose host loads whatever it is given.
-fn start(user: &User) -> (Participant, String) {
+/// Hosts a session with one model. The host approves every module.
+fn host_approving_all(user: &User) -> (Participant, String) {
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     user.host(&["jaw.stl", "--untrusted", "once"])
 }
@@ -22,8 +22,9 @@ fn sandboxed(session: &mut Participant) -> Value {
     session.tell(json!({ "do": "modules" }))["sandboxed"].clone()
 }
 
-/// Packs and signs `test/NAME` from a file of WebAssembly, as an author in another language would.
-/// `rest` ends its `madake.toml`. With `is_native` it also gets native code.
+/// Packs and signs `test/NAME` from a WebAssembly file, as an author in another language would.
+/// `rest` is appended to the `[module]` table of its `madake.toml`. With `is_native`, the bundle
+/// also gets native code.
 fn publish(author: &User, name: &str, code: &[u8], rest: &str, is_native: bool) -> String {
     let kind = if name.ends_with("library") { "library" } else { "object" };
     let (rest, bundle) = (format!("offers = ['{kind}/1']\n{rest}"), format!("{name}.bar"));
@@ -46,7 +47,7 @@ fn publish(author: &User, name: &str, code: &[u8], rest: &str, is_native: bool) 
 #[test]
 fn each_bad_guest_is_stopped_by_name_and_the_session_goes_on() {
     let user = User::new();
-    let (mut host, _) = start(&user);
+    let (mut host, _) = host_approving_all(&user);
     host.tell(add("ticker", pack("tests/ticker", &[]).to_str().unwrap()));
     host.tell(add("friend", &user.make_guest("friend", greeter("still here"))));
     for Misdeed { name, code, words } in misdeeds() {
@@ -79,7 +80,7 @@ fn each_bad_guest_is_stopped_by_name_and_the_session_goes_on() {
 #[test]
 fn a_guest_that_cannot_run_is_not_added() {
     let user = User::new();
-    let (mut host, _) = start(&user);
+    let (mut host, _) = host_approving_all(&user);
     for Misdeed { name, code, words } in misfits() {
         let error = host.error_of(add(name, &user.make_guest(name, code)));
         assert!(error.contains(&format!("test/{name}")) && error.contains(words), "{error}");
@@ -90,7 +91,7 @@ fn a_guest_that_cannot_run_is_not_added() {
 #[test]
 fn a_guest_that_answers_everything_with_a_hand_over_does_not_end_the_session() {
     let user = User::new();
-    let (mut host, _) = start(&user);
+    let (mut host, _) = host_approving_all(&user);
     let text = r#"(module (import "madake" "write" (func $write (param i32 i32)))
         (memory (export "memory") 1) (data (i32.const 0) "\02\00\00\00\0b\07")
         (func (export "madake_handle") (param i32 i64 i32) (call $write (i32.const 0) (i32.const 6))))"#;
@@ -104,7 +105,7 @@ fn a_guest_that_answers_everything_with_a_hand_over_does_not_end_the_session() {
 fn of_two_forms_only_a_trusted_signers_native_code_runs() {
     let (author, friend, stranger) = (User::new(), User::new(), User::new());
     let bundle = publish(&author, "both", &greeter("from the sandbox"), "", true);
-    let (mut host, link) = start(&author);
+    let (mut host, link) = host_approving_all(&author);
     host.tell(add("thing", &bundle));
     friend.trust(&author);
     let mut guests = [&friend, &stranger].map(|user| user.join(&link));
@@ -144,7 +145,7 @@ fn a_setting_waives_the_question_and_a_policy_forbids_native_code() {
     let (author, trusting, careful) = (User::new(), User::new(), User::new());
     author.make_probe("native", "offers = ['object/1']");
     let bundle = publish(&author, "both", &greeter("hello"), "", true);
-    let (mut host, link) = start(&author);
+    let (mut host, link) = host_approving_all(&author);
     host.tell(add("both", &bundle));
     host.tell(add("native", "native.bar"));
 
@@ -167,7 +168,7 @@ fn a_setting_waives_the_question_and_a_policy_forbids_native_code() {
 #[test]
 fn a_sandboxed_object_calls_only_sandboxed_libraries_and_pays_for_them() {
     let user = User::new();
-    let (mut host, _) = start(&user);
+    let (mut host, _) = host_approving_all(&user);
     let question = records::one(&Query::Call("test/library", &[0, 0, 0, 0, 4]));
     let data = String::from_iter(question.iter().map(|it| format!("\\{it:02x}")));
     let ask = format!("(drop (call $ask (i32.const 512) (i32.const {})))", question.len());
@@ -192,7 +193,7 @@ fn the_manuals_guest_in_another_language_works() {
     let user = User::new();
     let text =
         include_str!("../docs/sandbox.md").split("```wat").nth(1).unwrap().split("```").next();
-    let (mut host, _) = start(&user);
+    let (mut host, _) = host_approving_all(&user);
     host.tell(add(
         "ball",
         &publish(&user, "ball", &wat::parse_str(text.unwrap()).unwrap(), "", false),
@@ -211,7 +212,8 @@ fn with_no_such_target_pack_says_how_to_install_it() {
         .failed_saying(&["rustup target add wasm32v1-none"]);
 }
 
-/// Serves an example in both forms, signed by the author, and returns its URL.
+/// Serves an example with both native and WebAssembly code, signed by `author`, and returns its
+/// URL.
 fn in_both_forms(author: &User, web: &Web, name: &str) -> String {
     let (folder, file) =
         (Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name), format!("{name}.bar"));
@@ -242,7 +244,7 @@ fn the_examples_agree_between_a_native_copy_and_a_sandboxed_one() {
     native.tell(json!({ "do": "grab", "object": "lung", "part": 12 }));
     native.await_text("lung", "Tip 2.0 cm into the right bronchus");
     guest.await_text("lung", "Rate 16 /min");
-    let gap = crate::breathing_together::gap(&mut native, &mut guest, 16.0);
+    let gap = crate::breathing_together::phase_difference(&mut native, &mut guest, 16.0);
     assert!(gap < 0.01, "{gap}");
 
     let results = [&mut native, &mut guest].map(|player| {
@@ -264,7 +266,7 @@ fn the_template_builds_unchanged_and_a_panic_says_why() {
         &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/ticker"),
         &["-o", "ticker.bar"],
     );
-    let (mut host, _) = start(&author);
+    let (mut host, _) = host_approving_all(&author);
     host.tell(add("ball", "ball.bar"));
     host.tell(json!({ "do": "grab", "object": "ball" }));
     assert_eq!(sandboxed(&mut host), json!(["acme/ball"]));

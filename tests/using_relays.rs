@@ -1,4 +1,4 @@
-//! A session on relays, which come and go, and between which its participants move.
+//! Sessions on Zenoh relays: relays that fail and return, and participants who move between relays.
 
 use crate::support::modules::pack;
 use crate::support::participant::Participant;
@@ -6,7 +6,8 @@ use crate::support::relays::{Relays, free_locator};
 use crate::support::{User, eventually, systems::Lan};
 use serde_json::{Value, json};
 
-const BY_HAND: [&str; 4] = ["--set", "zenoh.first=0", "--set", "partition.enabled=false"];
+const MANUAL_RELAY_CHOICE: [&str; 4] =
+    ["--set", "zenoh.first=0", "--set", "partition.enabled=false"];
 
 fn host(user: &User, setting: &str, options: &[&str]) -> (Participant, String) {
     user.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -35,10 +36,13 @@ fn a_build_without_zenoh_says_how_to_get_it() {
 #[ignore = "needs --features zenoh"]
 fn no_reliable_message_is_lost_in_moves_or_with_a_relay() {
     let (mut relays, user) = (Relays::start(3, &[]), User::new());
-    let (mut speaker, link) =
-        host(&user, &relays.setting(), &[&["--untrusted", "once"], &BY_HAND[..]].concat());
+    let (mut speaker, link) = host(
+        &user,
+        &relays.setting(),
+        &[&["--untrusted", "once"], &MANUAL_RELAY_CHOICE[..]].concat(),
+    );
     let mut listener =
-        user.start(&[&["open", &link, "--untrusted", "once"], &BY_HAND[..]].concat());
+        user.start(&[&["open", &link, "--untrusted", "once"], &MANUAL_RELAY_CHOICE[..]].concat());
     speaker.tell(json!({ "do": "add", "name": "counter", "module": pack("tests/counter", &[]) }));
     listener.await_live(&["counter"]);
     speaker.tell(json!({ "do": "grab", "object": "counter" }));
@@ -62,7 +66,7 @@ fn no_reliable_message_is_lost_in_moves_or_with_a_relay() {
         hear(&mut listener, 20);
     }
 
-    // One is lost as the listener moves to it, and then the speaker's own.
+    // First a relay dies while the listener is moving to it. Then the speaker's own relay dies.
     listener.type_line(json!({ "do": "relay", "to": relays.locators[2] }));
     relays.processes.truncate(2);
     listener.expect(json!({ "reply": "relay" }));
@@ -84,7 +88,7 @@ fn a_relay_that_cannot_be_reached_is_named_and_tried_until_it_comes() {
     let (user, guest, locator) = (User::new(), User::new(), free_locator());
     let (mut first, link) = host(&user, &format!("zenoh.relays={locator}"), &[]);
     first.await_words(&format!("the relay {locator} does not answer"));
-    // As if from another machine, where the host's own server is out of reach.
+    // Rewrite the link so that the host's own server is unreachable, as it is from another machine.
     let link = format!("http://127.0.0.1:9/{}", link.splitn(4, '/').last().unwrap());
     guest
         .run(&["open", &link, "--headless"])
@@ -167,7 +171,7 @@ fn neighbours_are_brought_together_also_after_the_coordinator_has_died() {
     let (relays, user) = (Relays::start(2, &[]), User::new());
     let (mut coordinator, link) = host(&user, &relays.setting(), &["--cell", "10"]);
     await_stat(&mut coordinator, "/counters/madake~1partition/coordinating", 1);
-    // Two far-off pairs, each split between the relays.
+    // Start two distant pairs of neighbours, each pair split between the two relays.
     let mut peers = [(100, 0), (101, 1), (-100, 0), (-101, 1)].map(|(x, first)| {
         let [start, first] = [format!("environment.start={x},0,0"), format!("zenoh.first={first}")];
         user.start(&["open", &link, "--untrusted", "once", "--set", &start, "--set", &first])

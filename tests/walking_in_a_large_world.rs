@@ -1,4 +1,5 @@
-//! A world with cells, of which each participant has only what is near; and a crowd in one cell.
+//! Interest management: a world that is divided into cells, of which each participant holds only
+//! the nearby ones; and a crowd in one cell.
 
 use crate::support::participant::Participant;
 use crate::support::{User, eventually, on_every_transport, on_every_udp_transport};
@@ -44,7 +45,7 @@ fn what_comes_into_range_has_its_present_state_and_is_fetched_only_then(transpor
     go(&mut host, 105, &["drone", "tower"]);
     host.await_live(&["tower"]);
     host.tell(json!({ "do": "place", "object": "tower", "position": [112, 7, 0] }));
-    // Nobody is near the tower now, and the host keeps it.
+    // Nobody is near the tower after this move, so the host keeps the tower's state.
     go(&mut host, -205, &[]);
 
     let mut guest = visitor.start(&[

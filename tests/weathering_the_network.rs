@@ -1,4 +1,4 @@
-//! Real processes on a network that loses, garbles and repeats.
+//! Real processes on a network that loses, corrupts, reorders and duplicates datagrams.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::{
@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use std::net::UdpSocket;
 use std::time::{Duration, Instant};
 
-/// The objects, with their owners and poses, once all report the same and `is_right`.
+/// Waits until all peers report the same objects, owners and poses, and `is_right` accepts that
+/// list. Returns the list.
 #[track_caller]
 fn await_one_view(peers: &mut [Participant], is_right: impl Fn(&[Value]) -> bool) -> Value {
     eventually("all agree", || {
@@ -37,7 +38,7 @@ fn lan_with_rule(count: usize, label: &str, hook: &str, rule: &str) -> (Lan, Vec
     (lan, users)
 }
 
-/// The packets and bytes that a machine's rule has counted.
+/// The packets and bytes that the nftables rule on the user's machine has counted.
 fn counted(user: &User) -> [u64; 2] {
     let listing = user.shell("nft list table ip test");
     ["packets ", "bytes "].map(|label| {
@@ -73,7 +74,7 @@ fn five_agree_through_loss_and_a_sixth_joins_after_the_host_is_killed(transport:
         for step in 0..=20 {
             peer.tell(json!({ "do": "place", "object": name, "position": [nth, step, 0] }));
         }
-        // Any of these may find it held already.
+        // Any of these commands may fail, because another peer already holds the jaw.
         peer.attempt(json!({ "do": "grab", "object": "jaw" }));
         peer.attempt(json!({ "do": "place", "object": "jaw", "position": [nth, 0, 1] }));
         peer.attempt(json!({ "do": "release", "object": "jaw" }));

@@ -1,4 +1,4 @@
-//! A participant with a real window, a mouse and a keyboard.
+//! The viewer in a real window under Xvfb, driven by mouse and keyboard.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::pictures::{self, find, is_bone};
@@ -6,8 +6,9 @@ use crate::support::{User, eventually, screen::Screen};
 use madake_world::Pose;
 use serde_json::{Value, json};
 
-/// A headless host with a model, and a guest who sees that in a window too narrow for the panel.
-struct Pair {
+/// A headless host with a model, and a guest who sees the model in a window that is too narrow for
+/// the panel.
+struct WindowedSession {
     host: Participant,
     guest: Participant,
     screen: Screen,
@@ -15,7 +16,7 @@ struct Pair {
     _surgeon: User,
 }
 
-impl Pair {
+impl WindowedSession {
     fn start(options: &[&str]) -> Self {
         let (surgeon, colleague, screen) = (User::new(), User::new(), Screen::start());
         surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -25,7 +26,7 @@ impl Pair {
         Self { host, guest, screen, colleague, _surgeon: surgeon }
     }
 
-    fn seated() -> Self {
+    fn with_model_shown() -> Self {
         let mut pair = Self::start(&["--untrusted", "once"]);
         pair.await_model();
         pair
@@ -45,7 +46,7 @@ fn view(session: &mut Participant) -> Value {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn answering_the_dialog_and_dragging_moves_the_model_for_everyone() {
-    let mut pair = Pair::start(&[]);
+    let mut pair = WindowedSession::start(&[]);
     let button = pair.screen.await_dialog();
     assert_eq!(
         pair.host.tell(json!({ "do": "peers" }))["peers"],
@@ -54,14 +55,14 @@ fn answering_the_dialog_and_dragging_moves_the_model_for_everyone() {
     );
     pair.screen.click(button);
     pair.await_model();
-    let Pair { host, guest, screen, .. } = &mut pair;
+    let WindowedSession { host, guest, screen, .. } = &mut pair;
     let rest = pose(&host.object("jaw"));
 
     screen.xdotool("mousemove 320 260 mousedown 1 mousemove 360 260 mousemove 400 260");
     assert_eq!(host.await_object("jaw", "held", true)["owner"], guest.id());
     screen.xdotool("mouseup 1");
     host.await_object("jaw", "held", false);
-    // A drag across the window's height is half a turn.
+    // A drag as long as the window's height turns an object by 180°.
     let is_turned = |pose: &Pose| (pose.angle_to(rest).to_degrees() - 30.0).abs() < 0.01;
     let turned = eventually("it has turned", || Some(pose(&host.object("jaw"))).filter(is_turned));
     assert_eq!(turned.position, rest.position, "it turns about its own centre");
@@ -89,7 +90,8 @@ fn escape_ignores_a_bundle_and_from_a_browser_the_window_says_so() {
         Participant::piped(colleague.command(&["open", &link]).env("DISPLAY", &screen.display));
     let question = screen.await_dialog();
     screen.press("Escape");
-    // A grab can hold parts of two frames, so the button is sought anew. The question's is never pressed.
+    // A screen capture can mix two frames, so look for the button again on each attempt. Never
+    // press the button of the trust question.
     let status = eventually("the failure is shown, and closed", || {
         let is_another = |[x, y]: &[f64; 2]| (x - question[0]).hypot(y - question[1]) > 30.0;
         screen.dialog().filter(is_another).into_iter().for_each(|button| screen.click(button));
@@ -112,7 +114,7 @@ fn from_a_browser_a_bad_link_is_explained_in_a_window() {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn pins_and_rulers_are_put_down_for_everyone() {
-    let Pair { host, screen, .. } = &mut Pair::seated();
+    let WindowedSession { host, screen, .. } = &mut WindowedSession::with_model_shown();
     screen.press("p");
     eventually("a click asks for the pin's text", || {
         screen.click([320.0, 260.0]);
@@ -132,7 +134,7 @@ fn pins_and_rulers_are_put_down_for_everyone() {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn a_still_scene_draws_no_frames() {
-    let Pair { host, guest, .. } = &mut Pair::seated();
+    let WindowedSession { host, guest, .. } = &mut WindowedSession::with_model_shown();
     let mut frames_over_some_heartbeats = |host: &mut Participant| {
         let (frames, heard) =
             (view(guest)["frames"].as_u64().unwrap(), host.count("datagrams_received"));
@@ -152,8 +154,8 @@ fn a_still_scene_draws_no_frames() {
 #[test]
 #[ignore = "needs a Vulkan driver and Xvfb"]
 fn a_frame_that_never_ends_delays_nothing_in_the_session() {
-    let Pair { host, guest, .. } =
-        &mut Pair::start(&["--untrusted", "once", "--set", "viewer.stall_ms=3600000"]);
+    let WindowedSession { host, guest, .. } =
+        &mut WindowedSession::start(&["--untrusted", "once", "--set", "viewer.stall_ms=3600000"]);
     guest.await_live(&["jaw"]);
     host.tell(json!({ "do": "pass", "object": "jaw", "to": guest.id() }));
     guest.tell(json!({ "do": "place", "object": "jaw", "position": [1, 2, 3] }));
@@ -181,7 +183,7 @@ fn the_window_answers_the_mouse_while_two_million_triangles_load() {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn a_window_that_is_hidden_shrunk_or_destroyed_does_not_end_the_session() {
-    let Pair { host, guest, screen, .. } = &mut Pair::seated();
+    let WindowedSession { host, guest, screen, .. } = &mut WindowedSession::with_model_shown();
     host.tell(
         json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 30 }),
     );
@@ -198,7 +200,7 @@ fn a_window_that_is_hidden_shrunk_or_destroyed_does_not_end_the_session() {
     guest.quit();
 }
 
-/// A host whose window is wide enough for the panel, once its model has been drawn.
+/// Hosts in a window that is wide enough for the panel, and returns once the model has been drawn.
 fn host_in_a_window(user: &User, screen: &Screen) -> Participant {
     let mut host = screen.show(user, &["host", "jaw.stl"]);
     host.link();
@@ -207,7 +209,7 @@ fn host_in_a_window(user: &User, screen: &Screen) -> Participant {
     host
 }
 
-/// Opens the dialog of the panel's button at `x`, and types a path into it.
+/// Clicks the panel's button at `x`, and types `path` into the dialog that opens.
 fn type_path(screen: &Screen, x: f64, path: &std::path::Path) {
     eventually("the dialog opens", || {
         screen.click([x, 24.0]);
@@ -247,7 +249,8 @@ fn saving_in_the_window_asks_before_it_replaces_a_file() {
 
     type_path(&screen, 1178.0, &user.path("plan.bar"));
     screen.press("Return");
-    // The advised button is much wider than the one that saves, and Replace is to its left.
+    // The confirmation's recommended button is much wider than the Save button, and Replace is to
+    // its left.
     let [left, top, _, bottom] = eventually("it asks", || {
         screen.advised_button().filter(|[left, _, right, _]| right - left > 120.0)
     });

@@ -1,4 +1,5 @@
-//! An author with only the binary and Rust writes a module, and gets it into others' sessions.
+//! An author who has only the binary and Rust writes a module, and gets it into other people's
+//! sessions.
 
 use crate::support::modules::{describe_probe, pack};
 use crate::support::participant::Participant;
@@ -8,7 +9,8 @@ use madake_signing::Library;
 use serde_json::json;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// The authors share a build folder, so a session that builds must not start behind a long build.
+/// Takes the lock that serialises builds. The tests' authors share one build folder, so a session
+/// that builds must not start while a long build holds that folder.
 fn build_alone() -> MutexGuard<'static, ()> {
     static BUILDING: Mutex<()> = Mutex::new(());
     BUILDING.lock().unwrap_or_else(PoisonError::into_inner)
@@ -96,7 +98,7 @@ fn two_authors_pack_the_same_bytes() {
     let bundles = ["ball", "elsewhere/deeper"].map(|folder| {
         let author = User::new();
         author.succeed(&["new", folder, "--name", "acme/ball"]);
-        // With a shared build folder, the second would find the first's library.
+        // With a shared build folder, the second author would reuse the first author's library.
         Ran::of(author.command(&["pack", folder, "-o", "ball.bar"]).env_remove("CARGO_TARGET_DIR"))
             .success();
         let library = &author.report(&["inspect", "ball.bar"])["manifest"]["libraries"][0];

@@ -1,4 +1,5 @@
-//! What Linux knows about a process, and what the benchmarks share.
+//! Readings of a process's memory, processor time and descriptors from `/proc`, and the choice of
+//! which parts of a benchmark to run.
 
 use crate::support::participant::Participant;
 use std::path::PathBuf;
@@ -7,20 +8,21 @@ fn folder(session: &Participant) -> PathBuf {
     format!("/proc/{}", session.process().as_raw_nonzero()).into()
 }
 
-fn about(session: &Participant, file: &str) -> String {
+fn read_proc_file(session: &Participant, file: &str) -> String {
     std::fs::read_to_string(folder(session).join(file)).unwrap()
 }
 
-/// Its resident memory with `VmRSS`, and the most that that has been with `VmHWM`.
+/// A memory figure from the process's status file: `VmRSS` for resident memory, or `VmHWM` for its
+/// peak.
 pub(crate) fn megabytes(session: &Participant, field: &str) -> f64 {
-    let status = about(session, "status");
+    let status = read_proc_file(session, "status");
     let kibibytes = status.split_once(field).unwrap().1.split_whitespace().nth(1).unwrap();
     kibibytes.parse::<f64>().unwrap() * 1024e-6
 }
 
-/// Of all its threads, in seconds.
+/// The user and system time of all the process's threads, in seconds.
 pub(crate) fn processor_time(session: &Participant) -> f64 {
-    let stat = about(session, "stat");
+    let stat = read_proc_file(session, "stat");
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
@@ -28,7 +30,7 @@ pub(crate) fn descriptors(session: &Participant) -> usize {
     folder(session).join("fd").read_dir().unwrap().count()
 }
 
-/// Whether the command line names this part of a benchmark, or none.
+/// Whether to run `part` of a benchmark: the command line names that part, or names no part.
 pub(crate) fn is_wanted(part: &str) -> bool {
     std::env::args().skip(1).all(|it| it.starts_with('-') || it == part)
 }

@@ -1,6 +1,6 @@
-"""A simulator made of opendis. Where things are in the session is worked out by pymap3d.
+"""A DIS simulator built on opendis. pymap3d converts its coordinates to the session's.
 
-Each line of input sends an entity, or asks for the next PDU of a type.
+Each JSON line of input sends an Entity State PDU, or asks for the next PDU of a given type.
 """
 
 import io
@@ -27,7 +27,7 @@ def in_session(east, north, up):
 
 
 def nose_and_wing(yaw, pitch, roll):
-    """An entity's X and Y axes, in the axes that its angles refer to."""
+    """An entity's body X and Y axes, in the frame that its Euler angles refer to."""
     (sy, sp, sr), (cy, cp, cr) = numpy.sin([yaw, pitch, roll]), numpy.cos([yaw, pitch, roll])
     return [cp * cy, cp * sy, -sp], [sr * sp * cy - cr * sy, sr * sp * sy + cr * cy, sr * cp]
 

@@ -1,4 +1,7 @@
-"""A client or a server of pyigtl. Each line of input sends a transform, or asks for the next one."""
+"""An OpenIGTLink client or server built on pyigtl.
+
+Each JSON line of input sends a transform, or asks for the next transform that arrives.
+"""
 
 import json
 import sys
@@ -20,7 +23,7 @@ for line in sys.stdin:
             time.sleep(0.02)
         reply["name"] = messages[0].metadata["IGTL_DEVICE_NAME"]
     else:
-        # Slicer and PLUS send much besides transforms.
+        # Slicer and PLUS also send other message types, which the bridge must skip.
         peer.send_message(pyigtl.ImageMessage(numpy.zeros((30, 30), numpy.uint8), device_name="US"))
         message = pyigtl.TransformMessage(order["matrix"], device_name=order["name"])
         if "status" in order:

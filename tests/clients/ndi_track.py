@@ -13,7 +13,7 @@ else:
     host, port = device.split(":")
     line = {"tracker type": "vega", "ip address": host, "port": int(port)}
 
-# The library and its ping print too.
+# The library and the ping that it runs print to standard output, so redirect that descriptor.
 results = os.fdopen(os.dup(1), "w")
 os.dup2(2, 1)
 

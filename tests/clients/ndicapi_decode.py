@@ -1,4 +1,4 @@
-"""Prints what ndicapi makes of replies. Each line of input is a command and its reply in hex."""
+"""Decodes BX and TX replies with ndicapi. Each input line is a command and its reply in hex."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ OUT_OF_VOLUME = 0xC0
 polls = [line.split() for line in sys.stdin]
 listener = socket.create_server(("127.0.0.1", 0))
 
-# The library holds the interpreter's lock while it waits, so the device is another process.
+# ndicapi holds the GIL while it waits for a reply, so the mock device is another process.
 if os.fork() == 0:
     connection, _ = listener.accept()
     for _, reply in polls:
@@ -38,7 +38,7 @@ def decode(kind, handle):
 
 decoded = []
 for command, _ in polls:
-    # The binding takes a binary reply for text, after the library has read it.
+    # The binding fails to decode a binary reply as text, but only after ndicapi has parsed it.
     with contextlib.suppress(UnicodeDecodeError):
         ndicapy.ndiCommand(device, command)
     decoded.append({handle: decode(command[:2], handle) for handle in (1, 2)})

@@ -1,4 +1,4 @@
-"""Stock Zenoh at a locator: a router, or a client that watches and publishes."""
+"""Runs stock Zenoh at a locator: a router, or a client that subscribes to all and publishes."""
 
 import json
 import sys
