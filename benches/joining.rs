@@ -29,7 +29,8 @@ fn medians(costs: impl Iterator<Item = Cost>) -> Cost {
 }
 
 fn cost(start: impl FnOnce() -> Participant) -> (Participant, Cost) {
-    let (began, participant) = (Instant::now(), start());
+    let began = Instant::now();
+    let participant = start();
     let cost = [began.elapsed().as_secs_f64(), megabytes(&participant, "VmHWM")];
     (participant, cost)
 }
@@ -70,12 +71,17 @@ fn growth(what: &str, size: u32, make: impl Fn(&User, u32) -> &'static str) {
     let is_ready = |mut participant: Participant| {
         eventually("all objects are live", || {
             let reply = participant.tell(json!({ "do": "objects" }));
-            reply["objects"].as_array()?.iter().all(|it| it["state"] == "live").then_some(())
+            reply["objects"]
+                .as_array()?
+                .iter()
+                .all(|object| object["state"] == "live")
+                .then_some(())
         });
         participant
     };
     let [small, large] = [size, 10 * size].map(|size| {
-        let (author, mut link) = (User::new(), String::new());
+        let author = User::new();
+        let mut link = String::new();
         let source = make(&author, size);
         let (_host, hosting) = cost(|| {
             let host;

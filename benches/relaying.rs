@@ -48,15 +48,16 @@ struct Rates {
 /// Starts a TCP proxy to a relay, which adds the bytes of both directions to `bytes`. Returns the
 /// proxy's locator.
 fn start_counting_proxy(locator: &str, bytes: Arc<AtomicU64>) -> String {
-    let (listener, far) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), locator["tcp/".len()..].to_owned());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let far = locator["tcp/".len()..].to_owned();
     let way = format!("tcp/{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         let ends = [listener.accept().unwrap().0, TcpStream::connect(far).unwrap()];
         for [mut from, mut to] in
             [[0, 1], [1, 0]].map(|way| way.map(|end| ends[end].try_clone().unwrap()))
         {
-            let (bytes, mut buffer) = (bytes.clone(), vec![0; 1 << 16]);
+            let bytes = bytes.clone();
+            let mut buffer = vec![0; 1 << 16];
             to.set_nodelay(true).unwrap();
             std::thread::spawn(move || {
                 while let Ok(length @ 1..) = from.read(&mut buffer)
@@ -78,7 +79,8 @@ fn next(process: &mut Participant, event: &str) -> Value {
 
 impl Trial {
     fn begin(relays: usize, field: u32, options: &[&str]) -> Self {
-        let (user, bytes) = (User::new(), Arc::<AtomicU64>::default());
+        let user = User::new();
+        let bytes = Arc::<AtomicU64>::default();
         let relays = Relays::start_linked(relays, &[], |locator| {
             start_counting_proxy(locator, bytes.clone())
         });
@@ -111,23 +113,26 @@ impl Trial {
     }
 
     fn reports(&mut self) -> Vec<Value> {
-        self.bots.iter_mut().for_each(Participant::catch_up);
-        self.bots.iter_mut().map(|it| it.expect(json!({ "event": "bots" }))).collect()
+        for process in &mut self.bots {
+            process.catch_up();
+        }
+        self.bots.iter_mut().map(|process| process.expect(json!({ "event": "bots" }))).collect()
     }
 
     fn populations(&mut self) -> Vec<u64> {
         let reports = self.reports();
-        let at =
-            |relay: &String| reports.iter().filter_map(|it| it["by_relay"][relay].as_u64()).sum();
+        let at = |relay: &String| {
+            reports.iter().filter_map(|report| report["by_relay"][relay].as_u64()).sum()
+        };
         self.relays.locators.iter().map(at).collect()
     }
 
     fn totals(&mut self) -> (Instant, [f64; 5]) {
         let spent = |relay| next(relay, "load")["processor_seconds"].as_f64().unwrap();
-        let (processor, reports) =
-            (self.relays.processes.iter_mut().map(spent).sum(), self.reports());
+        let processor = self.relays.processes.iter_mut().map(spent).sum();
+        let reports = self.reports();
         let [sent, received, bytes] = ["datagrams_sent", "datagrams_received", "bytes_sent"]
-            .map(|what| reports.iter().map(|it| it[what].as_f64().unwrap()).sum());
+            .map(|what| reports.iter().map(|report| report[what].as_f64().unwrap()).sum());
         (
             Instant::now(),
             [processor, sent, received, bytes, self.bytes.load(Ordering::Relaxed) as f64],
@@ -140,8 +145,11 @@ impl Trial {
         let (ended, after) = self.totals();
         let [processor, sent, received, bytes_sent, bytes_between] =
             std::array::from_fn(|nth| (after[nth] - before[nth]) / (ended - began).as_secs_f64());
-        let neighbours =
-            self.reports().iter().map(|it| it["mean_neighbours"].as_f64().unwrap()).sum::<f64>();
+        let neighbours = self
+            .reports()
+            .iter()
+            .map(|report| report["mean_neighbours"].as_f64().unwrap())
+            .sum::<f64>();
         println!(
             "{title}: {:?} bots with {:.1} neighbours send {sent:.0} datagrams a second of {:.0} bytes and get {received:.0}; \
              the relays take {:.1}% of a core, and {:.0} kB a second pass between them",

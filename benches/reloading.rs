@@ -13,16 +13,21 @@ fn resident_kilobytes() -> i64 {
 }
 
 fn main() {
-    let (probes, mut kernel) = (modules::Probes::of_the_paper(), modules::kernel(drop));
+    let probes = modules::Probes::of_the_paper();
+    let mut kernel = modules::kernel(drop);
     let plans = ["m4", "m5"].map(|name| probes.plan(name));
     let mut cycle = || {
         let loaded = plans.each_ref().map(|plan| kernel.load(plan).unwrap());
         kernel.turn(Some(kernel.now()));
-        loaded.into_iter().for_each(|module| kernel.release(module));
+        for module in loaded {
+            kernel.release(module);
+        }
     };
     cycle();
     let before = resident_kilobytes();
-    (0..CYCLES).for_each(|_| cycle());
+    for _ in 0..CYCLES {
+        cycle();
+    }
     let growth = resident_kilobytes() - before;
     println!(
         "{CYCLES} cycles grew resident memory by {growth} kB, from {before} kB after the first"

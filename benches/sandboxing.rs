@@ -42,9 +42,11 @@ fn cost(user: &User, bundle: &str) -> [f64; 2] {
     let last = (OBJECTS - 1).to_string();
     host.await_live(&[&last]);
     let ticks = pose(&host.object(&last)).position[0];
-    let (began, spent) = (Instant::now(), processor_time(&host));
+    let began = Instant::now();
+    let spent = processor_time(&host);
     std::thread::sleep(MEASUREMENT_DURATION);
-    let (seconds, spent) = (began.elapsed().as_secs_f64(), processor_time(&host) - spent);
+    let seconds = began.elapsed().as_secs_f64();
+    let spent = processor_time(&host) - spent;
     let ticks = pose(&host.object(&last)).position[0] - ticks;
     assert!(ticks / seconds > 59.0, "{ticks} updates in {seconds} s");
     [spent / seconds, spent * 1e6 / ticks / f64::from(OBJECTS)]
@@ -82,7 +84,8 @@ fn longest_gap(user: &User) -> f64 {
 /// How much resident memory grows, in megabytes, over loading and unloading [`GUESTS`] distinct
 /// guests.
 fn growth(user: &User) -> f64 {
-    let (mut host, mut before) = (start(user), 0.0);
+    let mut host = start(user);
+    let mut before = 0.0;
     // The baseline is taken after the first guest, which maps the sandbox's own library for good.
     for nth in 0..=GUESTS {
         let name = format!("guest{nth}");
@@ -101,7 +104,8 @@ fn growth(user: &User) -> f64 {
 }
 
 fn main() {
-    let (user, ticker) = (User::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/ticker"));
+    let user = User::new();
+    let ticker = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/ticker");
     Ran::of(&mut user.command(&["pack", ticker.to_str().unwrap(), "-o", "native.bar"])).success();
     user.pack_wasm(&ticker, &["-o", "sandboxed.bar"]);
 

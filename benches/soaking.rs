@@ -46,8 +46,11 @@ struct Crowd {
 
 impl Crowd {
     fn gather() -> Self {
-        let (user, models) = (User::new(), (0..MOVERS).map(|nth| format!("{nth}.stl")));
-        let models = Vec::from_iter(models.inspect(|it| user.write_model(it, [0.0; 3], 80.0)));
+        let user = User::new();
+        let models = Vec::from_iter((0..MOVERS).map(|nth| format!("{nth}.stl")));
+        for model in &models {
+            user.write_model(model, [0.0; 3], 80.0);
+        }
         let arguments = models.iter().map(String::as_str).chain(["--untrusted", "once"]);
         let (session, link) = user.host(&Vec::from_iter(arguments));
         let mut members = Vec::from_iter((1..PARTICIPANTS).map(|_| Member::join(&link)));
@@ -59,8 +62,8 @@ impl Crowd {
     /// Has random participants drag the objects for one round. Returns the indices of these movers,
     /// who still hold their objects.
     fn drag(&mut self) -> Vec<usize> {
-        let (movers, began) =
-            (self.random.choose_multiple(0..PARTICIPANTS, MOVERS), Instant::now());
+        let movers = self.random.choose_multiple(0..PARTICIPANTS, MOVERS);
+        let began = Instant::now();
         for (object, mover) in movers.iter().enumerate() {
             self.members[*mover]
                 .session
@@ -74,7 +77,11 @@ impl Crowd {
                 // A move may be refused: a killed participant holds its object until the others
                 // time it out.
                 let is_done = self.members[*mover].session.attempt(place)["ok"] == true;
-                *if is_done { &mut self.moves } else { &mut self.refusals } += 1;
+                if is_done {
+                    self.moves += 1;
+                } else {
+                    self.refusals += 1;
+                }
             }
             std::thread::sleep(STEP);
         }
@@ -115,16 +122,18 @@ impl Crowd {
                 .session
                 .attempt(json!({ "do": "release", "object": object.to_string() }));
         }
-        self.members.iter_mut().for_each(|member| member.session.catch_up());
+        for member in self.members.iter_mut() {
+            member.session.catch_up();
+        }
     }
 
     /// The mean resident megabytes and open descriptors of the witnesses.
     fn measure(&self) -> [f64; 2] {
         let mean = |meter: fn(&Participant) -> f64| {
-            self.members[..WITNESSES].iter().map(|it| meter(&it.session)).sum::<f64>()
+            self.members[..WITNESSES].iter().map(|member| meter(&member.session)).sum::<f64>()
                 / WITNESSES as f64
         };
-        [mean(|it| megabytes(it, "VmRSS")), mean(|it| descriptors(it) as f64)]
+        [mean(|session| megabytes(session, "VmRSS")), mean(|session| descriptors(session) as f64)]
     }
 
     /// The list of objects and the number of peers, if all participants report the same and each
@@ -134,26 +143,34 @@ impl Crowd {
             let peers = session.tell(json!({ "do": "peers" }))["peers"].as_array().map(Vec::len);
             json!([session.tell(json!({ "do": "objects" }))["objects"], peers])
         });
-        views.next().filter(|first| first[1] == PARTICIPANTS - 1 && views.all(|it| it == *first))
+        views
+            .next()
+            .filter(|first| first[1] == PARTICIPANTS - 1 && views.all(|view| view == *first))
     }
 }
 
 fn main() {
-    let minutes = std::env::args().find_map(|it| it.parse().ok()).unwrap_or(20);
-    let (mut crowd, mut rounds, mut readings) = (Crowd::gather(), 0.., Vec::new());
+    let minutes = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(20);
+    let mut crowd = Crowd::gather();
+    let mut rounds = 0..;
+    let mut readings = Vec::new();
     let began = Instant::now();
     while began.elapsed() < Duration::from_mins(minutes) {
         // Ten rounds are two whole cycles, so every reading is taken at the same point of the
         // cycle.
-        rounds.by_ref().take(10).for_each(|round| crowd.play(round));
+        for round in rounds.by_ref().take(10) {
+            crowd.play(round);
+        }
         let [memory, files] = crowd.measure();
         println!("{:4} s: {memory:.1} MB, {files:.1} descriptors", began.elapsed().as_secs());
         readings.push([memory, files]);
     }
-    let (ended, Crowd { moves, refusals, .. }) = (Instant::now(), &crowd);
+    let ended = Instant::now();
+    let Crowd { moves, refusals, .. } = &crowd;
     println!("{} rounds, with {moves} moves and {refusals} refused", rounds.start);
     let agreed = eventually("all agree", || crowd.agreement());
-    let (objects, seconds) = (agreed[0].as_array().unwrap().len(), ended.elapsed().as_secs_f64());
+    let objects = agreed[0].as_array().unwrap().len();
+    let seconds = ended.elapsed().as_secs_f64();
     println!("all {PARTICIPANTS} agree on {objects} objects after {seconds:.1} s");
 
     let [early, late] = [readings.len() / 4, readings.len() - 1].map(|nth| readings[nth]);

@@ -51,7 +51,8 @@ fn loading(screen: &Screen) -> [Duration; 2] {
     user.write_large_model("scan.stl", 1000);
     let mut host = screen.show(&user, &["host", "scan.stl"]);
     host.link();
-    let (began, mut longest) = (Instant::now(), Duration::ZERO);
+    let began = Instant::now();
+    let mut longest = Duration::ZERO;
     eventually("the model shows", || {
         let asked = Instant::now();
         let is_shown = host.tell(json!({ "do": "view" }))["triangles"].as_u64() >= Some(2_000_000);

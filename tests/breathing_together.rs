@@ -74,7 +74,8 @@ fn across_a_delay_all_breathe_as_one_and_steady_breathing_sends_nothing() {
     eventually("the host's copy falls silent", || {
         (host.stats()["actions_per_second"].as_f64().unwrap() < 0.01).then_some(())
     });
-    let (heard, mut worst) = (host.count("datagrams_received"), 0.0_f64);
+    let heard = host.count("datagrams_received");
+    let mut worst = 0.0_f64;
     eventually("some heartbeats have come", || {
         worst = worst.max(phase_difference(&mut instructor, &mut host, 30.0));
         worst = worst.max(phase_difference(&mut instructor, &mut latecomer, 30.0));

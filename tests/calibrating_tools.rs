@@ -50,7 +50,7 @@ fn find_tip(user: &User, emulator: &mut Emulator) {
 }
 
 fn touch(emulator: &mut Emulator, point: [f64; 3]) {
-    let [x, y, z] = point.map(|it| it * 1e3);
+    let [x, y, z] = point.map(|metres| metres * 1e3);
     emulator.cue(&format!("touch 1 {x} {y} {z}"));
 }
 
@@ -72,11 +72,12 @@ fn host(user: &User, line: &str) -> (Participant, String) {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
-    let ((surgeon, mut emulator), colleague) = (user_with_tracker(), User::new());
+    let (surgeon, mut emulator) = user_with_tracker();
+    let colleague = User::new();
     let line = manual_command("polaris track 127.0.0.1:8765 --rom probe.rom --count 3");
     let poses = surgeon.succeed(&[&line[..2], &[&emulator.device], &line[3..]].concat());
     assert_eq!(
-        poses.lines().filter(|it| it.starts_with("probe") && it.contains("valid")).count(),
+        poses.lines().filter(|line| line.starts_with("probe") && line.contains("valid")).count(),
         3
     );
     find_tip(&surgeon, &mut emulator);
@@ -133,12 +134,15 @@ fn after_registration_the_probe_is_on_the_model_where_it_is_on_the_real_object()
     planning.tell(json!({ "do": "save", "path": "plan.bar" }));
     register().await_words("the pins on jaw lie on one line");
     planning.tell(json!({ "do": "remove", "object": "pin-3" }));
-    [2, 3].into_iter().for_each(|nth| pin(&mut planning, nth + 8, PINS[nth]));
+    for nth in [2, 3] {
+        pin(&mut planning, nth + 8, PINS[nth]);
+    }
     planning.tell(json!({ "do": "save", "path": "plan.bar" }));
     planning.quit();
 
     find_tip(&surgeon, &mut emulator);
-    let (real, mut command) = (Pose::at([0.1, -0.05, -1.3]).turned([0.3, -1.0, 2.0]), register());
+    let real = Pose::at([0.1, -0.05, -1.3]).turned([0.3, -1.0, 2.0]);
+    let mut command = register();
     for (nth, place) in PINS.into_iter().enumerate() {
         command.await_words(&format!("({} of 4)", nth + 1));
         touch(&mut emulator, real.place(place));

@@ -9,7 +9,7 @@ use std::net::UdpSocket;
 
 fn doctor_on(check: &str, user: &User, options: &[&str]) -> String {
     let report = user.report(&[&["doctor"], options].concat());
-    let found = report["checks"].as_array().unwrap().iter().find(|it| it["check"] == check);
+    let found = report["checks"].as_array().unwrap().iter().find(|entry| entry["check"] == check);
     found.unwrap_or_else(|| panic!("no {check} in {report}"))["text"].as_str().unwrap().into()
 }
 

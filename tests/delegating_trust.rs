@@ -112,7 +112,9 @@ fn a_followed_list_stops_a_stolen_key_even_from_the_cache_and_cannot_be_taken_ba
             && replayed.stderr.contains("has been revoked")
     );
     std::fs::remove_file(acme.company.path("revoked.txt")).unwrap();
-    (0..3).for_each(|_| _ = acme.issue_list(&acme.company, &[]));
+    for _ in 0..3 {
+        acme.issue_list(&acme.company, &[]);
+    }
     assert!(acme.open(&link).stderr.contains("lacks revocations"));
     acme.web.clear();
     acme.open(&link).failed_saying(&["revoked"]);
@@ -121,8 +123,8 @@ fn a_followed_list_stops_a_stolen_key_even_from_the_cache_and_cannot_be_taken_ba
 #[test]
 fn a_team_revokes_one_bundle_within_its_scope_and_a_stale_list_is_a_warning() {
     let acme = Company::granting("--for acme/rounds --depth 1", "--for acme/rounds");
-    let (link, beyond) =
-        (acme.publish("acme/rounds"), acme.company.make_data("acme/other", "1.0.0", CUBE));
+    let link = acme.publish("acme/rounds");
+    let beyond = acme.company.make_data("acme/other", "1.0.0", CUBE);
     acme.team.write("team.grant", acme.author.read("team.grant"));
     acme.team.write("other.bar", acme.company.read(&beyond));
     acme.issue_list(&acme.team, &["other.bar", "--grant", "team.grant"]);
@@ -191,7 +193,8 @@ fn an_expired_grant_is_a_question() {
 
 #[test]
 fn a_new_key_for_a_known_owner_is_a_loud_warning() {
-    let (acme, impostor) = (Company::with_valid_chain(), User::new());
+    let acme = Company::with_valid_chain();
+    let impostor = User::new();
     let url =
         acme.web.put("a.bar", &impostor.read(&impostor.make_data("acme/rounds", "1.0.0", CUBE)));
     acme.user.start_in_terminal(&["open", &url]).await_words("THIS IS A NEW KEY FOR acme");
@@ -200,7 +203,9 @@ fn a_new_key_for_a_known_owner_is_a_loud_warning() {
 
 #[test]
 fn a_machines_policy_carries_the_keys_and_its_users_cannot_override_it() {
-    let (acme, student, stranger) = (Company::with_valid_chain(), User::new(), User::new());
+    let acme = Company::with_valid_chain();
+    let student = User::new();
+    let stranger = User::new();
     let theirs =
         acme.web.put("a.bar", &stranger.read(&stranger.make_data("other/rounds", "1.0.0", CUBE)));
     student.trust(&stranger);
@@ -217,14 +222,15 @@ fn a_machines_policy_carries_the_keys_and_its_users_cannot_override_it() {
 
 #[test]
 fn an_imported_key_is_trusted_until_it_is_removed() {
-    let (acme, colleague) = (Company::with_valid_chain(), User::new());
+    let acme = Company::with_valid_chain();
+    let colleague = User::new();
     let link = acme.publish("acme/rounds");
     colleague.write("ours.toml", acme.user.succeed(&["trust", "export"]));
     assert_eq!(colleague.report(&["trust", "import", "ours.toml"])["key_count"], 1);
     assert_eq!(colleague.report(&["verify", &link])["trusted"], true);
 
-    let (store, key) =
-        (colleague.report(&["trust", "export"]), acme.company.report(&["key", "show"]));
+    let store = colleague.report(&["trust", "export"]);
+    let key = acme.company.report(&["key", "show"]);
     let keys = json!([
         { "key": key["key"], "fingerprint": key["fingerprint"], "scope": "acme/*", "allows": "native" }
     ]);

@@ -26,14 +26,15 @@ fn open(user: &User, url: &str) -> Ran {
 /// Serves `bundle` with support for range requests, and cuts each response off after `most` bytes.
 /// Returns the log of the offsets at which requests started.
 fn serve_in_pieces(web: &Web, bundle: &[u8], most: usize) -> Arc<Mutex<Vec<usize>>> {
-    let (bundle, starts) = (bundle.to_vec(), Arc::<Mutex<Vec<_>>>::default());
+    let bundle = bundle.to_vec();
+    let starts = Arc::<Mutex<Vec<_>>>::default();
     let notes = starts.clone();
     web.handle("a.bar", move |request, stream| {
         let range = request.iter().find_map(|line| {
             line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
         });
-        let (rest, status) =
-            (&bundle[range.unwrap_or(0)..], if range.is_some() { 206 } else { 200 });
+        let rest = &bundle[range.unwrap_or(0)..];
+        let status = if range.is_some() { 206 } else { 200 };
         notes.lock().unwrap().push(range.unwrap_or(0));
         write!(stream, "HTTP/1.0 {status} OK\r\nContent-Length: {}\r\n\r\n", rest.len())?;
         stream.write_all(&rest[..most.min(rest.len())])
@@ -43,7 +44,8 @@ fn serve_in_pieces(web: &Web, bundle: &[u8], most: usize) -> Arc<Mutex<Vec<usize
 
 #[test]
 fn a_download_resumes_where_it_broke_off_also_in_a_later_run() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let starts = serve_in_pieces(&web, &bundle, 50_000);
     open(&user, &web.url("a.bar")).failed_saying(&["cannot download"]);
     open(&user, &web.url("a.bar")).success();
@@ -52,7 +54,8 @@ fn a_download_resumes_where_it_broke_off_also_in_a_later_run() {
 
 #[test]
 fn the_start_of_another_file_does_not_block_the_retry() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     serve_in_pieces(&web, &[b"PK", &noise(400_000)[..]].concat(), 1000);
     open(&user, &web.url("a.bar")).failed_saying(&["cannot download"]);
     let starts = serve_in_pieces(&web, &bundle, usize::MAX);
@@ -62,7 +65,8 @@ fn the_start_of_another_file_does_not_block_the_retry() {
 
 #[test]
 fn a_slow_download_shows_its_progress() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let (go_on, told) = std::sync::mpsc::channel::<()>();
     let told = Mutex::new(told);
     let url = web.handle("a.bar", move |_, stream| {
@@ -80,7 +84,8 @@ fn a_slow_download_shows_its_progress() {
 
 #[test]
 fn a_proxy_is_used() {
-    let ((bundle, user), proxy) = (session(), Web::start());
+    let (bundle, user) = session();
+    let proxy = Web::start();
     let url = "http://modules.invalid/a.bar";
     proxy.put(url, &bundle);
     let mut verify = user.command(&["verify", url]);
@@ -90,7 +95,8 @@ fn a_proxy_is_used() {
 
 #[test]
 fn plain_http_needs_no_certificates() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let mut verify = user.command(&["verify", &web.put("a.bar", &bundle)]);
     Ran::of(verify.env("SSL_CERT_FILE", user.path("none")).env("SSL_CERT_DIR", user.path("none")))
         .success();
@@ -98,7 +104,8 @@ fn plain_http_needs_no_certificates() {
 
 #[test]
 fn what_is_cached_opens_offline_until_the_cache_is_cleaned() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let url = web.put("a.bar", &bundle);
     open(&user, &url).success();
     web.clear();
@@ -122,7 +129,9 @@ fn command_with_proxy(user: &User, variable: &str, proxy: &str, arguments: &[&st
 
 #[test]
 fn an_error_names_the_proxy_and_not_its_password() {
-    let (user, proxy, url) = (User::new(), Web::start(), "http://192.0.2.1/a.bar");
+    let user = User::new();
+    let proxy = Web::start();
+    let url = "http://192.0.2.1/a.bar";
     proxy.respond(url, "403 Forbidden", b"");
     let with_login = proxy.url("").replace("://", "://ada:hunter2@");
     let ran = Ran::of(&mut command_with_proxy(&user, "HTTP_PROXY", &with_login, &["verify", url]));
@@ -138,7 +147,8 @@ fn a_socks_proxy_is_used() {
     // This SOCKS proxy answers the HTTP request itself, in place of the server.
     let serving = std::thread::spawn(move || {
         let mut stream = listener.accept()?.0;
-        let (mut greeting, mut request) = ([0; 3], [0; 10]);
+        let mut greeting = [0; 3];
+        let mut request = [0; 10];
         stream.read_exact(&mut greeting)?;
         stream.write_all(&[5, 0])?;
         stream.read_exact(&mut request)?;
@@ -160,7 +170,8 @@ fn a_socks_proxy_is_used() {
 #[ignore = "needs root and iproute2, for network namespaces"]
 fn the_local_network_is_reached_past_a_proxy_or_else_through_it() {
     let lan = Lan::of(2, "proxy");
-    let (surgeon, colleague) = (lan.user(0), lan.user(1));
+    let surgeon = lan.user(0);
+    let colleague = lan.user(1);
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     colleague.trust(&surgeon);
     let (mut host, link) = surgeon.host(&["jaw.stl", "--lan"]);
@@ -180,7 +191,8 @@ fn the_local_network_is_reached_past_a_proxy_or_else_through_it() {
 
 #[test]
 fn a_busy_server_is_asked_again_when_it_says_unless_that_is_too_long() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let times = Arc::<Mutex<Vec<Instant>>>::default();
     let notes = times.clone();
     let url = web.handle("a.bar", move |_, stream| {
@@ -210,13 +222,16 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_server_may_gzip_unasked_and_such_a_download_starts_again_after_a_break() {
-    let ((bundle, user), web) = (session(), Web::start());
-    let (body, is_first) = (gzip(&bundle), AtomicBool::new(true));
+    let (bundle, user) = session();
+    let web = Web::start();
+    let body = gzip(&bundle);
+    let is_first = AtomicBool::new(true);
     let url = web.handle("a.bar", move |request, stream| {
         let range = request.iter().find_map(|line| {
             line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
         });
-        let (status, rest) = (if range.is_some() { 206 } else { 200 }, &body[range.unwrap_or(0)..]);
+        let status = if range.is_some() { 206 } else { 200 };
+        let rest = &body[range.unwrap_or(0)..];
         let length = rest.len();
         write!(
             stream,
@@ -234,7 +249,8 @@ fn a_server_may_gzip_unasked_and_such_a_download_starts_again_after_a_break() {
 
 #[test]
 fn a_registrys_bundles_are_found_whether_or_not_they_have_moved_with_its_index() {
-    let (author, web) = (User::new(), Web::start());
+    let author = User::new();
+    let web = Web::start();
     author.release("acme/tool", "1.0.0", "");
     web.mirror("new", &author.path("registry"));
     web.mirror("stayed", &author.path("registry"));

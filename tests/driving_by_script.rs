@@ -96,11 +96,12 @@ fn the_stream_gives_its_format_and_who_vouches_for_each_module() {
     assert_eq!(host.expect(json!({ "event": "joined" }))["format"], 1);
     let reply = host.tell(json!({ "do": "modules" }));
     let (standard, others): (Vec<_>, Vec<_>) =
-        reply["modules"].as_array().unwrap().iter().partition(|it| it["standard"] == true);
-    assert!(standard.iter().any(|it| it["name"] == "madake/control"), "{reply}");
-    assert!(standard.iter().all(|it| it["signers"] == json!([])), "{reply}");
-    let is_signed =
-        |it: &&Value| it["signers"][0].as_str().is_some_and(|it| it.starts_with("SHA256:"));
+        reply["modules"].as_array().unwrap().iter().partition(|module| module["standard"] == true);
+    assert!(standard.iter().any(|module| module["name"] == "madake/control"), "{reply}");
+    assert!(standard.iter().all(|module| module["signers"] == json!([])), "{reply}");
+    let is_signed = |module: &&Value| {
+        module["signers"][0].as_str().is_some_and(|signer| signer.starts_with("SHA256:"))
+    };
     assert!(others.iter().any(is_signed), "{reply}");
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 fn avatars(session: &mut Participant) -> Vec<Value> {
     let objects = session.tell(json!({ "do": "objects" }))["objects"].as_array().unwrap().clone();
-    objects.into_iter().filter(|it| !it["avatar_of"].is_null()).collect()
+    objects.into_iter().filter(|object| !object["avatar_of"].is_null()).collect()
 }
 
 fn host_a_model(user: &User) -> (Participant, String) {
@@ -35,7 +35,7 @@ fn an_avatar_shows_where_its_participant_looks_from_and_goes_with_them() {
     );
     guest.tell(json!({ "do": "view", "eye": [0, 0, 1], "target": [0, 0, 0] }));
     let avatar = eventually("the avatar is in place", || {
-        avatars(&mut host).pop().filter(|it| pose(it).position[2] > 0.1)
+        avatars(&mut host).pop().filter(|avatar| pose(avatar).position[2] > 0.1)
     });
     assert_eq!(avatar["avatar_of"], guest.id());
     host.error_of(json!({ "do": "grab", "object": avatar["id"] }));
@@ -61,7 +61,7 @@ fn a_participant_appears_as_a_module_of_their_own_which_the_others_fetch() {
     let mut guest =
         colleague.start(&["open", &link, "--untrusted", "once", "--avatar", "drone.bar"]);
     let avatar = eventually("the avatar runs", || {
-        avatars(&mut host).pop().filter(|it| it["state"] == "live")
+        avatars(&mut host).pop().filter(|avatar| avatar["state"] == "live")
     });
     assert_eq!((&avatar["module"], &avatar["avatar_of"]), (&json!("example/drone"), &guest.id()));
     guest.quit();

@@ -17,15 +17,15 @@ fn listed(user: &User, model: &str, options: &[&str]) -> Vec<Value> {
         .as_array()
         .unwrap()
         .iter()
-        .filter(|it| it["name"].as_str().unwrap().ends_with(model))
+        .filter(|session| session["name"].as_str().unwrap().ends_with(model))
         .cloned()
         .collect()
 }
 
 #[test]
 fn a_public_session_is_listed_while_anyone_is_in_it_and_opens_by_name() {
-    let ([surgeon, colleague, latecomer], name) =
-        ([(); 3].map(|()| User::new()), format!("atlas-{}", std::process::id()));
+    let [surgeon, colleague, latecomer] = [(); 3].map(|()| User::new());
+    let name = format!("atlas-{}", std::process::id());
     let model = format!("{name}.stl");
     surgeon.write_model(&model, [0.0; 3], 80.0);
     let (_private, _) = surgeon.host(&[&model]);
@@ -38,7 +38,7 @@ fn a_public_session_is_listed_while_anyone_is_in_it_and_opens_by_name() {
     guest.tell(json!({ "do": "place", "object": name, "position": [1, 2, 3] }));
     host.quit();
     let sessions = eventually("the guest announces it", || {
-        Some(listed(&latecomer, &name, &[])).filter(|it| !it.is_empty())
+        Some(listed(&latecomer, &name, &[])).filter(|sessions| !sessions.is_empty())
     });
     assert_eq!((sessions.len(), &sessions[0]["url"]), (1, &json!(guest.share())));
     let mut late = latecomer.join(sessions[0]["name"].as_str().unwrap());
@@ -47,7 +47,9 @@ fn a_public_session_is_listed_while_anyone_is_in_it_and_opens_by_name() {
     surgeon.write_model(&model, [0.0; 3], 90.0);
     let (mut namesake, _) = surgeon.host(&[&model, "--public"]);
     colleague.run(&["open", &name]).failed_saying(&["2 public sessions", "madake sessions"]);
-    [&mut guest, &mut late, &mut namesake].into_iter().for_each(|it| it.quit());
+    for participant in [&mut guest, &mut late, &mut namesake] {
+        participant.quit();
+    }
     assert_eq!(listed(&latecomer, &name, &[]), [""; 0]);
 }
 
@@ -55,7 +57,8 @@ fn a_public_session_is_listed_while_anyone_is_in_it_and_opens_by_name() {
 #[ignore = "needs root, iproute2 and tshark"]
 fn tshark_decodes_announcements_and_a_private_one_reveals_nothing() {
     let lan = Lan::of(2, "tshark");
-    let (surgeon, observer) = (lan.user(0), lan.user(1));
+    let surgeon = lan.user(0);
+    let observer = lan.user(1);
     let fields = [
         "sap.flags.t",
         "sdp.owner.sessionid",
@@ -161,7 +164,7 @@ fn ffmpegs_announcements_on_our_group_disturb_nothing() {
         });
         survey.join().unwrap()
     });
-    assert_eq!(listing.iter().map(|it| &it["url"]).collect::<Vec<_>>(), [&json!(link)]);
+    assert_eq!(listing.iter().map(|session| &session["url"]).collect::<Vec<_>>(), [&json!(link)]);
 
     let mut guest = colleague.start(&["open", "jaw", "--lan", "--untrusted", "once"]);
     guest.await_object("jaw", "owner", host.id());

@@ -20,7 +20,8 @@ fn expected_values() -> Vec<(String, u64, Vec<f64>)> {
 #[test]
 #[ignore = "needs MADAKE_TEST_DATA"]
 fn triangles_and_bounds_are_right() {
-    let (user, answers) = (User::new(), expected_values());
+    let user = User::new();
+    let answers = expected_values();
     assert!(answers.len() >= 20);
     for (file, triangles, bounds) in answers {
         let info: Value =

@@ -6,7 +6,8 @@ use std::process::Command;
 #[test]
 #[ignore = "needs dpkg-deb, and root to hide the checkout"]
 fn the_archive_and_the_package_run_the_demo_with_no_checkout() {
-    let (user, checkout) = (User::new(), env!("CARGO_MANIFEST_DIR"));
+    let user = User::new();
+    let checkout = env!("CARGO_MANIFEST_DIR");
     let mut build = Command::new(format!("{checkout}/packaging/build"));
     Ran::of(build.arg(user.path("")).env("MADAKE", env!("CARGO_BIN_EXE_madake"))).success();
     let elsewhere = tempfile::tempdir().unwrap();

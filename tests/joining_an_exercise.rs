@@ -54,7 +54,7 @@ fn await_names(participant: &mut Participant, wanted: &[&str]) {
     eventually(&format!("the objects are {wanted:?}"), || {
         let reply = participant.tell(json!({ "do": "objects" }));
         let objects = reply["objects"].as_array().unwrap().iter();
-        let mut names = Vec::from_iter(objects.map(|it| it["name"].as_str().unwrap()));
+        let mut names = Vec::from_iter(objects.map(|object| object["name"].as_str().unwrap()));
         names.sort();
         (names == wanted).then_some(())
     });
@@ -72,8 +72,8 @@ fn disagreement(theirs: &Value, pose: Pose) -> [f64; 2] {
 
 #[test]
 fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_entity() {
-    let ((exercise, _port), users) =
-        (private_exercise("239.255.77.1"), [(); 5].map(|()| User::new()));
+    let (exercise, _port) = private_exercise("239.255.77.1");
+    let users = [(); 5].map(|()| User::new());
     let [a, b, c, wary, newcomer] = &users;
     newcomer.make_drone();
     let mut peers = [(a, "a"), (b, "b"), (c, "c")].map(|(user, name)| {
@@ -81,7 +81,9 @@ fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_enti
         bridge(user, name, &exercise, &[]).0
     });
     let (mut doubter, _) = bridge(wary, "d", &exercise, &[]);
-    peers.iter_mut().for_each(|peer| await_names(peer, &["a", "b", "c", "d"]));
+    for peer in peers.iter_mut() {
+        await_names(peer, &["a", "b", "c", "d"]);
+    }
 
     let (mut newcomer, _) = bridge(newcomer, "e", &exercise, &["--public"]);
     let config = json!({ "radius": 0 });
@@ -118,9 +120,10 @@ fn two_bridges_of_one_session_show_and_send_each_thing_once_and_one_takes_over()
     let mut pair = [host, second.start(&["open", &link, "--untrusted", "once", "--with", "dis"])];
     let (mut outsider, _) = bridge(&outsider, "skull", &exercise, &[]);
 
-    pair.iter_mut()
-        .for_each(|it| _ = eventually("they meet", || it.stats()["peers"].get(0).cloned()));
-    let ids = pair.each_mut().map(|it| it.id().to_string());
+    for participant in pair.iter_mut() {
+        eventually("they meet", || participant.stats()["peers"].get(0).cloned());
+    }
+    let ids = pair.each_mut().map(|participant| participant.id().to_string());
     pair.rotate_left(usize::from(ids[1] < ids[0]));
     let [speaker, other] = &mut pair;
     await_count(speaker, "entities_out", 1);
@@ -303,7 +306,8 @@ fn a_pdu_that_cannot_be_sent_counts_as_failed_and_not_as_sent() {
 
 #[test]
 fn a_bad_setting_is_named_with_its_remedy() {
-    let (user, (_, taken)) = (User::new(), private_exercise(""));
+    let user = User::new();
+    let (_, taken) = private_exercise("");
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     for (setting, remedy) in [
         ("dis.origin=200,0,0", "latitude and longitude in degrees"),
@@ -320,9 +324,9 @@ fn a_bad_setting_is_named_with_its_remedy() {
 #[test]
 #[ignore = "needs MADAKE_TEST_DATA"]
 fn every_sample_is_shown_or_counted() {
-    let folders = ["dis/v6", "dis/v7"].map(|it| std::fs::read_dir(data(it)).unwrap());
+    let folders = ["dis/v6", "dis/v7"].map(|folder| std::fs::read_dir(data(folder)).unwrap());
     let samples = Vec::from_iter(
-        folders.into_iter().flatten().map(|it| std::fs::read(it.unwrap().path()).unwrap()),
+        folders.into_iter().flatten().map(|entry| std::fs::read(entry.unwrap().path()).unwrap()),
     );
     assert_eq!(samples.len(), 33);
     let simulator = UdpSocket::bind("127.0.0.1:0").unwrap();
@@ -336,7 +340,9 @@ fn every_sample_is_shown_or_counted() {
         let user = User::new();
         let (mut host, _) = bridge(&user, "jaw", &settings, &[]);
         let address = listening_address(&host);
-        samples.iter().for_each(|sample| _ = simulator.send_to(sample, &address).unwrap());
+        for sample in samples.iter() {
+            simulator.send_to(sample, &address).unwrap();
+        }
         // The two malformed PDUs are an Ethernet frame, and the bytes after an aggregate's declared
         // end.
         for (what, wanted) in [
@@ -357,7 +363,8 @@ fn every_sample_is_shown_or_counted() {
 #[ignore = "needs root and MADAKE_TEST_PYTHON"]
 fn an_entity_of_opendis_appears_where_pymap3d_puts_it() {
     let lan = Lan::of(2, "dis-in");
-    let (user, other) = (lan.user(0), lan.user(1));
+    let user = lan.user(0);
+    let other = lan.user(1);
     let (mut host, _) = bridge(&user, "jaw", &format!("origin = '{ORIGIN}'"), &["--lan"]);
     let mut simulator = other.python("dis_peer.py", &[ORIGIN, BROADCAST]);
     for (entity, version, place, angles) in [
@@ -384,7 +391,8 @@ fn an_entity_of_opendis_appears_where_pymap3d_puts_it() {
 fn tshark_and_opendis_read_our_entities() {
     for version in ["6", "7"] {
         let lan = Lan::of(2, &format!("dis-out{version}"));
-        let (user, other) = (lan.user(0), lan.user(1));
+        let user = lan.user(0);
+        let other = lan.user(1);
         let fields = [
             "dis.proto_ver",
             "dis.pdu_type",
@@ -405,7 +413,7 @@ fn tshark_and_opendis_read_our_entities() {
         host.tell(json!({ "do": "place", "object": "jaw", "position": there.position, "rotation": there.rotation }));
         let mut next = |pdu_type| simulator.tell(json!({ "do": "receive", "type": pdu_type }));
         let state = eventually("it is there", || {
-            Some(next(1)).filter(|it| disagreement(it, there)[0] < 0.01)
+            Some(next(1)).filter(|state| disagreement(state, there)[0] < 0.01)
         });
         assert!(state["marking"] == "jaw" && disagreement(&state, there)[1] < 0.1, "{state}");
         host.tell(json!({ "do": "slide", "object": "jaw", "velocity": [3, 0, 0] }));
@@ -419,9 +427,10 @@ fn tshark_and_opendis_read_our_entities() {
         other.trust(&user);
         other.succeed(&["verify", bundle["url"].as_str().unwrap()]);
 
-        let state = tshark.await_packet("it has the jaw", |it| it[2] == "jaw");
+        let state = tshark.await_packet("it has the jaw", |packet| packet[2] == "jaw");
         assert!((state[3].parse::<f64>().unwrap() + 2_707_000.0).abs() < 5e3, "{state:?}");
-        for packet in [state, tshark.await_packet("it has the drone's module", |it| it[1] == "20")]
+        for packet in
+            [state, tshark.await_packet("it has the drone's module", |packet| packet[1] == "20")]
         {
             assert_eq!([&packet[0], &packet[4], &packet[5]], [version, "", ""]);
         }

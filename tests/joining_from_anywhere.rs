@@ -15,8 +15,10 @@ struct HomeNetwork {
 
 impl HomeNetwork {
     fn behind(outer: &Lan, router: usize, label: &str) -> Self {
-        let (lan, subnet) = (Lan::of(1, label), format!("10.78.{router}"));
-        let (inside, router) = (&lan.names[0], outer.user(router));
+        let lan = Lan::of(1, label);
+        let subnet = format!("10.78.{router}");
+        let inside = &lan.names[0];
+        let router = outer.user(router);
         router.shell(&format!(
             "ip link add inside type veth peer name uplink netns {inside}
             ip address add {subnet}.1/24 dev inside; ip link set inside up
@@ -75,8 +77,8 @@ fn host_a_jaw(user: &User, options: &[&str]) -> (Participant, String) {
 #[ignore = "needs root, iproute2 and nftables"]
 fn two_on_a_lan_one_behind_a_router_and_one_behind_nat() {
     let lan = Lan::of(4, "anywhere");
-    let (routed, hidden) =
-        (HomeNetwork::behind(&lan, 2, "routed"), HomeNetwork::behind(&lan, 3, "nat").with_nat());
+    let routed = HomeNetwork::behind(&lan, 2, "routed");
+    let hidden = HomeNetwork::behind(&lan, 3, "nat").with_nat();
     let users = [lan.user(0), lan.user(1), routed.user(), hidden.user()];
     for user in [&users[0], &users[1], &hidden.router] {
         user.shell(&format!("ip route add {}.0/24 via {}", routed.subnet, Lan::address(2)));
@@ -94,10 +96,14 @@ fn two_on_a_lan_one_behind_a_router_and_one_behind_nat() {
     // A server behind NAT is unreachable, so this model is transferred through the session.
     users[3].write_model("skull.stl", [0.0; 3], 160.0);
     peers[3].tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));
-    peers.iter_mut().for_each(|peer| peer.await_live(&["skull"]));
+    for peer in peers.iter_mut() {
+        peer.await_live(&["skull"]);
+    }
 
     peers.remove(0);
-    peers.iter_mut().for_each(|peer| _ = peer.expect(json!({ "state": "left", "peer": host })));
+    for peer in peers.iter_mut() {
+        peer.expect(json!({ "state": "left", "peer": host }));
+    }
     take_turns(&mut peers);
 }
 
@@ -111,7 +117,9 @@ fn a_host_behind_a_port_forward_is_joined_from_behind_another_nat() {
     ours.router.shell(&format!(
         "nft 'add rule ip nat in iifname cable meta l4proto {{ tcp, udp }} th dport 4000 dnat to {inside}'"
     ));
-    let (surgeon, neighbour, colleague) = (ours.user(), ours.user(), theirs.user());
+    let surgeon = ours.user();
+    let neighbour = ours.user();
+    let colleague = theirs.user();
     let outside = Lan::address(0);
     let (host, link) =
         host_a_jaw(&surgeon, &["--port", "4000", "--advertise", &outside, "--public"]);
@@ -229,7 +237,8 @@ fn two_sites_behind_nat_with_udp_blocked_meet_through_a_relay() {
             add rule ip nat through meta l4proto udp drop'",
         );
     }
-    let (operator, relay) = (lan.user(2), format!("tcp/{}:7447", Lan::address(2)));
+    let operator = lan.user(2);
+    let relay = format!("tcp/{}:7447", Lan::address(2));
     let _relay = operator.start_relay(&relay, &[]);
     let [surgeon, colleague] = sites.each_ref().map(HomeNetwork::user);
     // Its bundle comes in several pieces.

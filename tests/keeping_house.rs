@@ -37,7 +37,7 @@ fn doctor_fails_only_when_something_is_broken_and_says_what() {
     let ran = user.run(&["doctor"]);
     assert_eq!(ran.code, Some(1));
     assert!(
-        ran.stdout.lines().any(|it| it.starts_with("broken") && it.contains("line 2")),
+        ran.stdout.lines().any(|line| line.starts_with("broken") && line.contains("line 2")),
         "{}",
         ran.stdout
     );

@@ -14,7 +14,7 @@ const PASSWORD: &str = "hunter2";
 const AUTHORIZATION: &str = "authorization: Basic YWRhOmh1bnRlcjI=";
 
 fn contains_text(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|it| it == text.as_bytes())
+    bytes.windows(text.len()).any(|window| window == text.as_bytes())
 }
 
 fn is_listed(user: &User, name: &str) -> bool {
@@ -34,7 +34,8 @@ struct PasswordServer {
 
 impl PasswordServer {
     fn put(&self, web: &Web, name: &str, body: Vec<u8>) -> String {
-        let (admitted, path) = (self.admitted.clone(), name.to_owned());
+        let admitted = self.admitted.clone();
+        let path = name.to_owned();
         web.handle(name, move |request, stream| {
             if !request.iter().any(|line| line == AUTHORIZATION) {
                 return stream.write_all(b"HTTP/1.0 401 Unauthorized\r\n\r\n");
@@ -87,7 +88,8 @@ fn a_saved_session_that_is_opened_and_shared_stays_private() {
 
 #[test]
 fn a_link_that_merely_lacks_a_key_is_not_announced() {
-    let ([author, reader], web) = ([(); 2].map(|()| User::new()), Web::start());
+    let [author, reader] = [(); 2].map(|()| User::new());
+    let web = Web::start();
     let name = format!("ward/rounds-{}", std::process::id());
     let url = web.put("a.bar", &author.read(&author.make_data(&name, "1.0.0", CUBE)));
     let mut first = reader.join(&url);
@@ -99,7 +101,8 @@ fn a_link_that_merely_lacks_a_key_is_not_announced() {
 #[test]
 fn a_modules_password_goes_to_its_server_from_whoever_typed_it_and_nowhere_else() {
     let [surgeon, colleague, sceptic] = [(); 3].map(|()| User::new());
-    let (web, server) = (Web::start(), PasswordServer::default());
+    let web = Web::start();
+    let server = PasswordServer::default();
     let url =
         server.put(&web, "tool.bar", surgeon.read(&surgeon.make_guest("tool", greeter("hi"))));
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -129,8 +132,9 @@ fn a_modules_password_goes_to_its_server_from_whoever_typed_it_and_nowhere_else(
 
 #[test]
 fn a_password_follows_a_redirect_within_its_server_and_to_no_other() {
-    let (user, [web, other], server) =
-        (User::new(), [(); 2].map(|()| Web::start()), PasswordServer::default());
+    let user = User::new();
+    let [web, other] = [(); 2].map(|()| Web::start());
+    let server = PasswordServer::default();
     let bundle = user.read(&user.make_data("acme/tool", "1.0.0", ""));
     let redirect = |target: String| {
         let url = web.respond("latest.bar", &format!("302 Found\r\nLocation: {target}"), b"");
@@ -144,8 +148,9 @@ fn a_password_follows_a_redirect_within_its_server_and_to_no_other() {
 
 #[test]
 fn a_session_packed_from_a_guarded_registry_has_its_modules_and_not_the_password() {
-    let ([author, reader], web, server) =
-        ([(); 2].map(|()| User::new()), Web::start(), PasswordServer::default());
+    let [author, reader] = [(); 2].map(|()| User::new());
+    let web = Web::start();
+    let server = PasswordServer::default();
     author.succeed(&["sign", &author.make_guest("tool", greeter("hi"))]);
     author.succeed(&["publish", "tool.bar", "--to", "registry"]);
     for path in ["registry/index.txt", "registry/test/tool/1.0.0.bar"] {
@@ -162,7 +167,8 @@ fn a_session_packed_from_a_guarded_registry_has_its_modules_and_not_the_password
 
 #[test]
 fn a_session_packed_whole_holds_no_token_of_a_modules_url() {
-    let (author, web) = (User::new(), Web::start());
+    let author = User::new();
+    let web = Web::start();
     author.succeed(&["sign", &author.make_guest("greeter", greeter("hi"))]);
     let url = web.put("greeter.bar?token=hunter2", &author.read("greeter.bar"));
     let object = object_from("greeter", &format!("url = '{url}'"));
@@ -176,10 +182,11 @@ fn a_session_packed_whole_holds_no_token_of_a_modules_url() {
 
 #[test]
 fn a_sessions_password_serves_its_own_modules_and_none_that_a_member_names() {
-    let ([author, reader], web, server) =
-        ([(); 2].map(|()| User::new()), Web::start(), PasswordServer::default());
+    let [author, reader] = [(); 2].map(|()| User::new());
+    let web = Web::start();
+    let server = PasswordServer::default();
     let [tool, secret] =
-        ["tool", "secret"].map(|it| author.read(&author.make_guest(it, greeter(it))));
+        ["tool", "secret"].map(|name| author.read(&author.make_guest(name, greeter(name))));
     let listed = object_from("tool", &format!("url = '{}'", web.put("tool.bar", &tool)));
     let session = author.read(&author.make_data("ward/rounds", "1.0.0", &listed));
     server.put(&web, "tool.bar", tool);
@@ -199,7 +206,9 @@ fn a_sessions_password_serves_its_own_modules_and_none_that_a_member_names() {
 
 #[test]
 fn publishing_and_following_with_a_password_show_it_to_nobody() {
-    let (user, web, server) = (User::new(), Web::start(), PasswordServer::default());
+    let user = User::new();
+    let web = Web::start();
+    let server = PasswordServer::default();
     let (_registry, url) = user.serve_registry();
     let bundle = user.make_data("acme/tool", "1.0.0", "");
     let mut told = user.succeed(&["publish", &bundle, "--to", &with_login(&url)]);
@@ -225,14 +234,16 @@ fn arguments_of(process: impl std::fmt::Display) -> String {
 
 #[test]
 fn no_command_keeps_a_key_or_a_password_among_its_arguments() {
-    let (user, web) = (User::new(), Web::start());
+    let user = User::new();
+    let web = Web::start();
     let (ask, asked) = mpsc::channel();
     let url = web.handle("a.bar", move |request, stream| {
         ask.send((request.to_vec(), stream.try_clone()?)).map_err(std::io::Error::other)
     });
     let key = "A".repeat(43);
     let link = format!("{}#key={key}", with_login(&url));
-    let (for_browser, as_option) = (format!("madake:{link}"), format!("--session={link}"));
+    let for_browser = format!("madake:{link}");
+    let as_option = format!("--session={link}");
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     for line in [
         &["open", &link, "--headless"][..],
@@ -251,7 +262,7 @@ fn no_command_keeps_a_key_or_a_password_among_its_arguments() {
             shown.contains(line[0]) && !shown.contains(&key) && !shown.contains(PASSWORD),
             "{shown}"
         );
-        assert!(request.iter().any(|it| it == AUTHORIZATION), "{line:?}");
+        assert!(request.iter().any(|header| header == AUTHORIZATION), "{line:?}");
         drop(running);
     }
 }
@@ -266,7 +277,7 @@ fn the_demos_guest_has_no_key_among_its_arguments() {
     let children = threads
         .unwrap()
         .flatten()
-        .flat_map(|it| std::fs::read_to_string(it.path().join("children")));
+        .flat_map(|thread| std::fs::read_to_string(thread.path().join("children")));
     let shown = String::from_iter(String::from_iter(children).split_whitespace().map(arguments_of));
     demo.quit();
     let key = &link.split_once("key=").unwrap().1[..43];
@@ -299,7 +310,8 @@ fn a_link_comes_from_a_file_or_a_pipe() {
 
 #[test]
 fn knowing_a_digest_gets_nobody_a_bundle_from_anothers_cache() {
-    let ([surgeon, intruder], web) = ([(); 2].map(|()| User::new()), Web::start());
+    let [surgeon, intruder] = [(); 2].map(|()| User::new());
+    let web = Web::start();
     surgeon.succeed(&["sign", &surgeon.make_guest("secret", greeter("hi"))]);
     let bundle = surgeon.read("secret.bar");
     let own = object_from("secret", &format!("url = '{}'", web.put("intranet.bar", &bundle)));

@@ -33,7 +33,8 @@ fn await_stop(host: &mut Participant, object: &str, module: &str) {
 
 #[test]
 fn running_modules_stop_when_a_followed_list_revokes_them() {
-    let ([author, company, user], web) = ([(); 3].map(|()| User::new()), Web::start());
+    let [author, company, user] = [(); 3].map(|()| User::new());
+    let web = Web::start();
     user.trust(&author);
     user.trust(&company);
     let issue = |arguments: &[&str]| {

@@ -45,9 +45,11 @@ fn element(name: &str, millimetres: f32) -> Vec<u8> {
 impl Peer {
     /// Sends a message, with header version 2 if there is metadata and version 1 otherwise.
     fn send(&mut self, kind: &str, name: &str, content: &[u8], metadata: &[(&str, &str)]) {
-        let (mut version, mut body) = (1, content.to_vec());
+        let mut version = 1;
+        let mut body = content.to_vec();
         if !metadata.is_empty() {
-            let (mut index, mut texts) = (vec![0, metadata.len() as u8], Vec::new());
+            let mut index = vec![0, metadata.len() as u8];
+            let mut texts = Vec::new();
             for (key, value) in metadata {
                 index.extend([0, key.len() as u8, 0, 3, 0, 0, 0, value.len() as u8]);
                 texts.extend(format!("{key}{value}").bytes());
@@ -82,7 +84,8 @@ impl Peer {
 /// first model. Writes the model files that the user does not have yet.
 fn connect(user: &User, models: &[&str]) -> (Participant, Peer) {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, held) = (server.local_addr().unwrap(), models[0]);
+    let address = server.local_addr().unwrap();
+    let held = models[0];
     user.write(
         "home/settings.toml",
         format!("[openigtlink]\nconnect = '{address}'\n[tracking]\nobjects = '{held}:Probe'"),
@@ -210,15 +213,16 @@ fn segments_whose_names_begin_alike_reach_slicer_apart() {
     let names = ["Segmentation_Segment_1", "Segmentation_Segment_2"];
     let (_host, mut slicer) = connect(&user, &[names[0], names[1], "jaw"]);
     let transforms =
-        std::iter::repeat_with(|| slicer.receive()).filter(|it| it.kind == "TRANSFORM");
+        std::iter::repeat_with(|| slicer.receive()).filter(|message| message.kind == "TRANSFORM");
     let transforms = Vec::from_iter(transforms.take(3));
     let [first, second] = names.map(|name| {
         let metadata = format!("IGTL_DEVICE_NAME{name}");
-        let found = transforms.iter().find(|it| it.body.ends_with(metadata.as_bytes()));
+        let found =
+            transforms.iter().find(|transform| transform.body.ends_with(metadata.as_bytes()));
         found.unwrap_or_else(|| panic!("no transform has the name {name}"))
     });
     assert!(first.version == 2 && first.name != second.name);
-    assert!(transforms.iter().any(|it| it.version == 1 && it.name == "jaw"));
+    assert!(transforms.iter().any(|transform| transform.version == 1 && transform.name == "jaw"));
 }
 
 /// Where Slicer shows `point` under `transform`. The point and the result are in LPS millimetres.
@@ -253,14 +257,14 @@ fn slicer_puts_each_vertex_where_madake_shows_it() {
             host.tell(json!({ "do": "scale", "object": "jaw", "scale": scale }));
             let is_right = |transform: &Received, corner: [f64; 3]| {
                 let on_body =
-                    Pose::at(middle).inverse().place(at_rest(corner)).map(|it| it * scale);
+                    Pose::at(middle).inverse().place(at_rest(corner)).map(|metres| metres * scale);
                 distance(&json!(in_world(as_slicer_shows(transform, corner))), place.place(on_body))
                     < 0.01
             };
             let mut transforms = std::iter::repeat_with(|| slicer.receive());
-            assert!(transforms.any(|it| it.kind == "TRANSFORM"
-                && it.name == "jaw"
-                && JAW.iter().all(|corner| is_right(&it, *corner))));
+            assert!(transforms.any(|message| message.kind == "TRANSFORM"
+                && message.name == "jaw"
+                && JAW.iter().all(|corner| is_right(&message, *corner))));
         }
     }
 }

@@ -15,7 +15,8 @@ fn event_log(events: &Receiver<String>) -> String {
 
 #[test]
 fn m4_and_m5_share_m3_which_loads_once_and_unloads_last_but_for_m1_and_m2() {
-    let (probes, (mut kernel, events)) = (Probes::of_the_paper(), observed_kernel());
+    let probes = Probes::of_the_paper();
+    let (mut kernel, events) = observed_kernel();
     let m4 = kernel.load(&probes.plan("m4")).unwrap();
     assert_eq!(event_log(&events), "+m1, +m2, +m3, +m4");
     let m5 = kernel.load(&probes.plan("m5")).unwrap();
@@ -29,7 +30,8 @@ fn m4_and_m5_share_m3_which_loads_once_and_unloads_last_but_for_m1_and_m2() {
 
 #[test]
 fn a_module_loaded_twice_stays_until_its_second_release() {
-    let (probes, (mut kernel, events)) = (Probes::of_the_paper(), observed_kernel());
+    let probes = Probes::of_the_paper();
+    let (mut kernel, events) = observed_kernel();
     let [first, second] = [(); 2].map(|()| kernel.load(&probes.plan("m1")).unwrap());
     kernel.release(first);
     assert!(first == second && kernel.is_running(second));

@@ -89,7 +89,8 @@ fn the_joiner_sees_a_lit_skull_with_its_jaw_in_place() {
         "both light and shade: {highlights} of {share}"
     );
 
-    let (jaw, skull) = (pose(&guest.object("hat_jaw")), pose(&guest.object("hat_skull")));
+    let jaw = pose(&guest.object("hat_jaw"));
+    let skull = pose(&guest.object("hat_skull"));
     assert!(jaw.distance_to(Pose::at([0.0446, 0.5001, 0.0004])) < 1e-4);
     assert!(skull.distance_to(Pose::at([0.0033, 0.5698, 0.0])) < 1e-4);
 }
@@ -160,7 +161,7 @@ fn the_bench_names_the_adapter_and_times_each_scene() {
     let report = &User::new().report(&Vec::from_iter(arguments.split(' ')))["render"];
     assert_ne!(report["adapter"], "");
     let cases = report["cases"].as_array().unwrap();
-    let names = Vec::from_iter(cases.iter().map(|it| json!([it["scene"], it["eyes"]])));
+    let names = Vec::from_iter(cases.iter().map(|case| json!([case["scene"], case["eyes"]])));
     assert_eq!(
         json!(names),
         json!([
@@ -170,5 +171,5 @@ fn the_bench_names_the_adapter_and_times_each_scene() {
             ["30 objects", "stereo"]
         ])
     );
-    assert!(cases.iter().all(|it| it["frame_ms"].as_f64() > it["preparing_ms"].as_f64()));
+    assert!(cases.iter().all(|case| case["frame_ms"].as_f64() > case["preparing_ms"].as_f64()));
 }

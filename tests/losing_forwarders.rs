@@ -8,8 +8,8 @@ fn await_parents(peers: &mut [Participant]) -> Vec<Option<usize>> {
     let ids: Vec<_> = peers.iter_mut().map(Participant::id).collect();
     eventually("they form one tree", || {
         let stats: Vec<_> = peers.iter_mut().map(Participant::stats).collect();
-        let number = |id: &Value| ids.iter().position(|it| it == id);
-        let parents: Vec<_> = stats.iter().map(|it| number(&it["parent"])).collect();
+        let number = |id: &Value| ids.iter().position(|known| known == id);
+        let parents: Vec<_> = stats.iter().map(|stats| number(&stats["parent"])).collect();
         let core = number(&stats[0]["core"])?;
         let is_placed = |nth: usize| {
             stats[nth]["core"] == ids[core] && (parents[nth].is_none() == (nth == core))
@@ -64,15 +64,18 @@ fn twelve_lose_no_reliable_message_with_a_forwarder_or_the_core() {
 
     // Run a counter on the deepest peer below each child of the core.
     let parents = await_parents(&mut peers);
-    let mut ways: Vec<Vec<_>> =
-        (0..12).map(|nth| std::iter::successors(Some(nth), |it| parents[*it]).collect()).collect();
+    let mut ways: Vec<Vec<_>> = (0..12)
+        .map(|nth| std::iter::successors(Some(nth), |child| parents[*child]).collect())
+        .collect();
     ways.sort_by_key(|way| std::cmp::Reverse(way.len()));
     let [deepest, _, forwarder, core] = ways[0][..] else { panic!("not three deep: {parents:?}") };
     let other = ways.iter().find(|way| !way.contains(&forwarder)).unwrap()[0];
     let counts = [deepest, other].map(|nth| {
         let name = nth.to_string();
         let added = peers[nth].tell(json!({ "do": "add", "name": name, "module": "counter.bar" }));
-        peers.iter_mut().for_each(|peer| peer.await_live(&[&name]));
+        for peer in peers.iter_mut() {
+            peer.await_live(&[&name]);
+        }
         CounterObject { object: added["id"].clone(), owner: peers[nth].id() }
     });
     for (nth, count) in [deepest, other].into_iter().zip(&counts) {

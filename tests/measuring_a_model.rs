@@ -187,7 +187,7 @@ fn corrections_marks_and_moves_that_cross_on_their_way_end_up_right() {
     }
     eventually("all have one of the two units", || {
         let metres = host.measurement("width")["metres"].as_f64()?;
-        guests.iter_mut().all(|it| it.measurement("width")["metres"] == metres).then_some(())
+        guests.iter_mut().all(|guest| guest.measurement("width")["metres"] == metres).then_some(())
     });
 
     host.tell(json!({ "do": "units", "object": "jaw", "units": "m" }));

@@ -92,7 +92,9 @@ fn bad_bundles(author: &User, web: &Web) -> Vec<(String, [&'static str; 2])> {
 
 #[test]
 fn opening_a_bad_link_fails_with_one_line_and_runs_no_code() {
-    let (author, victim, web) = (User::new(), User::new(), Web::start());
+    let author = User::new();
+    let victim = User::new();
+    let web = Web::start();
     for (url, phrases) in bad_bundles(&author, &web) {
         victim.run(&["open", &url, "--headless", "--untrusted", "once"]).failed_saying(&phrases);
     }
@@ -104,7 +106,9 @@ fn opening_a_bad_link_fails_with_one_line_and_runs_no_code() {
 
 #[test]
 fn adding_a_bad_bundle_runs_no_code_and_the_session_goes_on() {
-    let (author, user, web) = (User::new(), User::new(), Web::start());
+    let author = User::new();
+    let user = User::new();
+    let web = Web::start();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut host, _) = user.host(&["jaw.stl", "--untrusted", "once"]);
     for (url, phrases) in bad_bundles(&author, &web) {

@@ -37,7 +37,7 @@ impl TrackedSession {
 
 #[track_caller]
 fn await_pose(session: &mut Participant, name: &str, wanted: Pose) {
-    let is_there = |it: Pose| it.distance_to(wanted) < 1e-3 && it.angle_to(wanted) < 0.01;
+    let is_there = |found: Pose| found.distance_to(wanted) < 1e-3 && found.angle_to(wanted) < 0.01;
     eventually("it is in place", || is_there(pose(&session.object(name))).then_some(()));
 }
 
@@ -76,7 +76,9 @@ fn a_tool_holds_an_object_for_everyone_and_a_hidden_one_is_stale() {
         emulator.cue("touch 1 0 0 -1500");
         assert!(guest.error_of(grab()).contains("holding it"));
         await_pose(guest, "jaw", raised);
-        ["show 1", "plug"].into_iter().for_each(|cue| emulator.cue(cue));
+        for cue in ["show 1", "plug"] {
+            emulator.cue(cue);
+        }
         await_pose(guest, "jaw", rest);
         guest.await_object("jaw", "stale", false);
         emulator.cue("touch 1 -100 0 -1500");

@@ -7,11 +7,15 @@ const HEADER: &str = "#VRML V2.0 utf8\n";
 
 #[test]
 fn hosting_a_world_installs_its_modules_under_the_usual_trust() {
-    let (author, curator, visitor, web) = (User::new(), User::new(), User::new(), Web::start());
+    let author = User::new();
+    let curator = User::new();
+    let visitor = User::new();
+    let web = Web::start();
     author.make_drone();
     let url = web.put("drone.bar", &author.read("drone.bar"));
     let drone = |name| format!(r#"DEF {name} Anchor {{ url "{url}" parameter "radius=0" }}"#);
-    let (scout, twin) = (drone("scout"), drone("hall"));
+    let scout = drone("scout");
+    let twin = drone("hall");
     curator.write("hall.wrl", format!("{HEADER}Inline {{ url \"parts/floor.wrl\" }} {twin} Transform {{ translation 300 0 0 children {scout} }}"));
     curator.write("parts/floor.wrl", format!("{HEADER}Shape {{ geometry Box {{}} }} Fog {{}}"));
 
@@ -42,7 +46,8 @@ fn a_module_beside_a_gltf_scene_travels_with_the_session() {
 
 #[test]
 fn a_world_that_names_a_missing_or_wrong_module_is_not_hosted() {
-    let (curator, web) = (User::new(), Web::start());
+    let curator = User::new();
+    let web = Web::start();
     curator.make_drone();
     let notes = curator.make_data("test/notes", "1.0.0", "");
     let other =

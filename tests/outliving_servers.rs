@@ -32,7 +32,8 @@ fn a_latecomer_gets_a_module_and_a_model_whose_bringer_has_gone(transport: &str)
 
 #[test]
 fn a_placeholder_comes_to_life_when_somebody_arrives_who_has_its_module() {
-    let ([surgeon, author], web) = ([(); 2].map(|()| User::new()), Web::start());
+    let [surgeon, author] = [(); 2].map(|()| User::new());
+    let web = Web::start();
     author.make_drone();
     let url = web.put("drone.bar", &author.read("drone.bar"));
     let session = author.make_data(
@@ -52,7 +53,8 @@ fn a_placeholder_comes_to_life_when_somebody_arrives_who_has_its_module() {
 
 #[test]
 fn a_participants_damaged_copy_is_refused() {
-    let ([surgeon, colleague], web) = ([(); 2].map(|()| User::new()), Web::start());
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let web = Web::start();
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     surgeon.make_drone();
     let (mut host, link) = surgeon.host(&["jaw.stl"]);
@@ -76,7 +78,8 @@ fn a_participants_damaged_copy_is_refused() {
 
 #[test]
 fn a_shared_link_brings_the_sessions_dependencies_along() {
-    let ([surgeon, colleague], web) = ([(); 2].map(|()| User::new()), Web::start());
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let web = Web::start();
     let url = web.put("atlas.bar", &surgeon.read(&surgeon.make_data("acme/atlas", "1.0.0", "")));
     let rest = format!(
         "[dependencies]\n'acme/atlas' = {{ url = '{url}' }}\n[[objects]]\nname = 'cube'\nmodule = 'madake/rigid'"
@@ -116,7 +119,8 @@ fn announced_downloads_stop_at_the_allowance() {
 #[ignore = "needs root and iproute2, for network namespaces"]
 fn an_announced_url_does_not_reach_a_participants_own_loopback() {
     let lan = Lan::of(2, "leash");
-    let (announcer, colleague) = (lan.user(0), lan.user(1));
+    let announcer = lan.user(0);
+    let colleague = lan.user(1);
     let [theirs, ours] = [0, 1].map(|nth| lan.within(nth, || Web::at("127.0.0.1:8080")));
     let visits = Arc::new(AtomicUsize::new(0));
     let count = visits.clone();

@@ -80,7 +80,10 @@ fn a_file_from_slicer_fits_an_unmarked_patient_that_is_there_already() {
     let marked = pose(&host.object("marked"));
     for corner in JAW {
         let on_body = Pose::at(in_world(MIDDLE)).inverse().place(in_world(corner));
-        assert!(distance(&json!(marked.place(on_body)), corner.map(|it| it / 1e3)) < 0.01);
+        assert!(
+            distance(&json!(marked.place(on_body)), corner.map(|millimetres| millimetres / 1e3))
+                < 0.01
+        );
     }
 
     user.write_model("table.stl", [0.0, 800.0, 0.0], 80.0);

@@ -32,7 +32,9 @@ fn four_bots_finish_on_a_bad_network_though_the_owner_is_killed() {
     for (user, name) in users[1..].iter().zip(["B", "C", "D"]) {
         bots.push(user.start(&[&["open", &link], &options(name)[..]].concat()));
     }
-    bots.iter_mut().for_each(|bot| bot.await_live(&["handball"]));
+    for bot in bots.iter_mut() {
+        bot.await_live(&["handball"]);
+    }
 
     let first = eventually("it begins", || bots.iter_mut().position(sees_it_blue));
     let owner = eventually("it is passed on", || {
@@ -49,7 +51,7 @@ fn four_bots_finish_on_a_bad_network_though_the_owner_is_killed() {
         });
     }
     let results = Vec::from_iter(bots.iter_mut().map(|bot| bot.expect(end())["text"].clone()));
-    assert!(results.iter().all(|it| *it == results[0]), "{results:?}");
+    assert!(results.iter().all(|result| *result == results[0]), "{results:?}");
     let result = results[0].as_str().unwrap();
     assert!(result.starts_with("game over") && result.contains(" 0 of "), "{result}");
     assert!((1..=64 - total(result, "with ")).contains(&total(result, "scored ")), "{result}");
@@ -83,7 +85,7 @@ fn players_come_and_go_and_a_watcher_is_not_waited_for() {
         eventually("it is their turn", || sees_it_blue(&mut player).then_some(()));
         player.quit();
         eventually("they are struck off", || {
-            watcher.parts("handball").iter().all(|it| it["text"] != name).then_some(())
+            watcher.parts("handball").iter().all(|part| part["text"] != name).then_some(())
         });
     }
 }
@@ -91,7 +93,8 @@ fn players_come_and_go_and_a_watcher_is_not_waited_for() {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb and xdotool"]
 fn the_mouse_moves_a_hand_and_not_the_court() {
-    let (user, screen) = (User::new(), Screen::start());
+    let user = User::new();
+    let screen = Screen::start();
     let mut demo = screen.show(&user, &["demo", "handball", "--bots", "0", "--size", "400x300"]);
     demo.await_live(&["handball"]);
     // A drag through an empty window would turn the view away.
@@ -102,7 +105,7 @@ fn the_mouse_moves_a_hand_and_not_the_court() {
     let [_, y, z] = eventually("the hand has risen", || {
         screen
             .xdotool("mousemove 200 150 mousedown 1 mousemove 200 120 mousemove 200 100 mouseup 1");
-        Some(pose(&demo.part("handball", OWN_HAND)).position).filter(|it| it[1] > 0.0)
+        Some(pose(&demo.part("handball", OWN_HAND)).position).filter(|position| position[1] > 0.0)
     });
     assert!(y > rest[1] && (z - rest[2]).abs() < 1e-6);
     assert_eq!(pose(&demo.object("handball")), Default::default());

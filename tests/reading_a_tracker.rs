@@ -30,7 +30,7 @@ fn compare_with_what_was_served(line: &[&str], options: &[&str], frames: u32) {
     assert!(emulator.process.await_exit().success());
 
     let delivered =
-        Vec::from_iter(ran.stdout.lines().map(|it| serde_json::from_str::<Value>(it).unwrap()));
+        Vec::from_iter(ran.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
     assert_eq!([served.len(), delivered.len()], [4 * frames as usize; 2], "{}", ran.stderr);
     for (theirs, ours) in served.iter().zip(&delivered) {
         assert_eq!((&theirs["tool"], &theirs["frame"]), (&ours["tool"], &ours["frame"]));
@@ -42,7 +42,7 @@ fn compare_with_what_was_served(line: &[&str], options: &[&str], frames: u32) {
         );
     }
     let [first, last] =
-        [served.first(), served.last()].map(|it| it.unwrap()["frame"].as_u64().unwrap());
+        [served.first(), served.last()].map(|line| line.unwrap()["frame"].as_u64().unwrap());
     let summary = format!(": {frames} frames, {} skipped", last - first + 1 - u64::from(frames));
     println!("{}", ran.stderr);
     assert_eq!(ran.stderr.matches(&summary).count(), 4, "{summary} in {}", ran.stderr);
@@ -81,7 +81,9 @@ fn outlast_every_fault(line: &[&str]) {
     }
     for cue in ["corrupt", "split", "error F1"] {
         emulator.cue(cue);
-        (0..5).for_each(|_| drop(await_status(tracking, "probe", "valid")));
+        for _ in 0..5 {
+            await_status(tracking, "probe", "valid");
+        }
     }
     tracking.await_words("too much infrared light");
     assert!(!tracking.said().contains("Trying again"), "{}", tracking.said());
@@ -166,11 +168,12 @@ fn a_forbidden_port_is_explained() {
 #[test]
 #[ignore = "needs MADAKE_TEST_DATA"]
 fn real_tool_files_load_and_name_their_tools() {
-    let (user, names) = (User::new(), ["8700339", "8700340", "8700449", "P4_001"]);
-    let (emulator, roms) = (
-        user.emulate(&PTY, &[]),
-        names.map(|it| format!("--rom={}", data(&format!("polaris/{it}.rom")))),
-    );
+    let user = User::new();
+    let names = ["8700339", "8700340", "8700449", "P4_001"];
+    let emulator = user.emulate(&PTY, &[]);
+    let roms = names.map(|name| format!("--rom={}", data(&format!("polaris/{name}.rom"))));
     let mut tracking = track(&user, &emulator, &roms.each_ref().map(String::as_str));
-    names.iter().for_each(|name| drop(await_status(&mut tracking, name, "valid")));
+    for name in names.iter() {
+        await_status(&mut tracking, name, "valid");
+    }
 }

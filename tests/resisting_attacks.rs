@@ -20,7 +20,9 @@ struct MirroredRegistry {
 
 impl MirroredRegistry {
     fn new() -> Self {
-        let (author, user, web) = (User::new(), User::new(), Web::start());
+        let author = User::new();
+        let user = User::new();
+        let web = Web::start();
         author.release("acme/tool", "1.0.0", "");
         let old_index = author.read("registry/index.txt");
         author.release("acme/tool", "1.1.0", "");
@@ -62,7 +64,8 @@ fn an_expired_index_is_refused_but_what_is_pinned_still_opens() {
 
 #[test]
 fn a_mirror_cannot_raise_the_number_and_a_new_key_starts_it_afresh() {
-    let (scene, heir) = (MirroredRegistry::new(), User::new());
+    let scene = MirroredRegistry::new();
+    let heir = User::new();
     let raised =
         scene.author.read_text("registry/index.txt").replace("serial = 2", "serial = 9999");
     scene.web.put("registry/index.txt", raised.as_bytes());
@@ -102,7 +105,8 @@ fn another_bundle_under_a_known_version_is_refused() {
 
 #[test]
 fn the_key_of_an_index_cannot_make_a_bundle_run() {
-    let (scene, thief) = (MirroredRegistry::new(), User::new());
+    let scene = MirroredRegistry::new();
+    let thief = User::new();
     let stolen = scene.author.path("home/key").display().to_string();
     let folder = scene.author.path("registry").display().to_string();
     thief.succeed(&[
@@ -133,7 +137,8 @@ fn a_dependency_comes_only_from_the_source_that_its_signed_dependant_names() {
 
 #[test]
 fn endless_data_is_cut_off() {
-    let (user, web) = (User::new(), Web::start());
+    let user = User::new();
+    let web = Web::start();
     let endless = |name| {
         web.handle(name, |_, stream| {
             stream.write_all(b"HTTP/1.0 200 OK\r\n\r\n")?;
@@ -153,7 +158,8 @@ fn endless_data_is_cut_off() {
 #[test]
 #[ignore = "needs 5 GB of free disk"]
 fn an_endless_download_that_starts_like_a_bundle_stops_at_the_limit_and_leaves_nothing() {
-    let (user, web) = (User::new(), Web::start());
+    let user = User::new();
+    let web = Web::start();
     let url = web.handle("a.bar", |_, stream| {
         stream.write_all(b"HTTP/1.0 200 OK\r\n\r\nPK")?;
         loop {
@@ -206,7 +212,7 @@ fn entries_that_are_unlisted_doubled_escaping_linked_or_swollen_are_refused() {
     };
     // The zip writer refuses a duplicate name, so the entry is renamed in the finished archive.
     let mut doubled = with("MANIFEST.toml", b"");
-    while let Some(at) = doubled.windows(8).position(|it| it == b"MANIFEST") {
+    while let Some(at) = doubled.windows(8).position(|window| window == b"MANIFEST") {
         doubled[at..at + 8].make_ascii_lowercase();
     }
     for (bundle, cause) in [

@@ -67,7 +67,7 @@ fn descriptions_stay_text_in_the_page_and_the_terminal() {
     let page = String::from_utf8(get(&url, "text/html")).unwrap();
     let signer = author.report(&["key", "show"])["fingerprint"].as_str().unwrap().to_owned();
     assert!(
-        ["acme/tool", "1.0.0", &signer, "&lt;script&gt;"].iter().all(|it| page.contains(it)),
+        ["acme/tool", "1.0.0", &signer, "&lt;script&gt;"].iter().all(|text| page.contains(text)),
         "{page}"
     );
 
@@ -101,7 +101,8 @@ fn a_session_keeps_its_pins_through_a_yank_until_it_is_updated() {
 
 #[test]
 fn a_diamond_gets_versions_that_go_together_or_names_both_requirers() {
-    let (author, web) = (User::new(), Web::start());
+    let author = User::new();
+    let web = Web::start();
     let url = web.url("registry");
     for version in ["1.0.0", "1.4.0", "2.0.0"] {
         author.release("acme/base", version, "");
@@ -146,10 +147,8 @@ const NGINX: &str = "daemon off; master_process off; pid nginx.pid; events {}
 fn a_registry_works_behind_nginx_over_https_with_a_private_authority() {
     let (author, reader) = (User::new(), User::new());
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let (url, new_key) = (
-        format!("https://localhost:{port}"),
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes",
-    );
+    let url = format!("https://localhost:{port}");
+    let new_key = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
     author.shell(&format!("{new_key} -subj /CN=Hospital -keyout ca.key -out ca.crt"));
     author.shell(&format!(
         "{new_key} -subj /CN=localhost -keyout site.key -out site.crt -CA ca.crt -CAkey ca.key \

@@ -80,7 +80,8 @@ fn a_model_that_the_user_refused_is_neither_signed_by_saving_nor_lost() {
 
 #[test]
 fn saving_names_a_module_that_it_does_not_enclose() {
-    let ([surgeon, colleague], web) = ([(); 2].map(|()| User::new()), Web::start());
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let web = Web::start();
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     let url = web.put("tool.bar", &colleague.read(&colleague.make_guest("tool", greeter("hi"))));
     let (mut host, link) = surgeon.host(&["jaw.stl"]);

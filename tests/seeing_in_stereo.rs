@@ -52,7 +52,8 @@ fn look_at_beads(user: &User, options: &[&str]) -> Participant {
 /// The centroid of brightness in each third of one eye's picture, in pixels.
 fn locate(picture: &RgbImage, [left, top]: [u32; 2], channel: usize) -> [[f64; 2]; 3] {
     [0, 100, 200].map(|band| {
-        let (mut total, mut sum) = (0.0, [0.0; 2]);
+        let mut total = 0.0;
+        let mut sum = [0.0; 2];
         for (x, y, pixel) in picture.view(left, top + band, 400, 100).pixels() {
             let light = (f64::from(pixel[channel]) / 255.0).powf(2.2);
             total += light;
@@ -61,7 +62,7 @@ fn locate(picture: &RgbImage, [left, top]: [u32; 2], channel: usize) -> [[f64; 2
                 sum[1] + light * (f64::from(y + band) + 0.5),
             ];
         }
-        sum.map(|it| it / total)
+        sum.map(|moment| moment / total)
     })
 }
 
@@ -75,9 +76,10 @@ fn expected(eye: [f64; 3], bead: [f64; 3]) -> [f64; 2] {
 #[track_caller]
 fn check(head: [f64; 3], [left, right]: [[[f64; 2]; 3]; 2]) {
     for (nth, bead) in BEADS.into_iter().enumerate() {
-        let (left, right) = (left[nth], right[nth]);
-        let (disparity, wanted) =
-            (right[0] - left[0], IPD * -bead[2] / (head[2] - bead[2]) / PIXEL);
+        let left = left[nth];
+        let right = right[nth];
+        let disparity = right[0] - left[0];
+        let wanted = IPD * -bead[2] / (head[2] - bead[2]) / PIXEL;
         println!(
             "at {:5} m: disparity {disparity:7.3}, of {wanted:7.3} pixels; vertical {:.3}",
             bead[2],
@@ -118,7 +120,8 @@ fn disparity_is_that_of_the_geometry_in_every_arrangement() {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn a_tracked_head_looks_through_the_screen_as_through_a_window() {
-    let (user, head) = (User::new(), [-0.12, 0.02, 0.6]);
+    let user = User::new();
+    let head = [-0.12, 0.02, 0.6];
     let mut host = look_at_beads(&user, &["--stereo", "side-by-side", "--size", "800x300"]);
     host.tell(json!({ "do": "head", "position": head }));
     let picture = pictures::take(&user, &mut host);

@@ -25,7 +25,7 @@ fn join(user: &User, link: &str, options: &[&str]) -> Participant {
 /// The angle, in degrees, between the host's and the guest's jaw at the same instant. The guest's
 /// wall clock is `lead` seconds ahead.
 fn drift(host: &mut Participant, guest: &mut Participant, lead: f64) -> f64 {
-    let [ours, theirs] = [host, guest].map(|it| it.object("jaw"));
+    let [ours, theirs] = [host, guest].map(|participant| participant.object("jaw"));
     let seconds = theirs["time"].as_f64().unwrap() - lead - ours["time"].as_f64().unwrap();
     pose(&ours)
         .turned([0.0, (SPEED * seconds).to_radians(), 0.0])
@@ -87,7 +87,7 @@ fn stats_tell_delay_jitter_loss_drift_and_when_actions_come_too_fast() {
         host_a_turning_jaw(&user, &["--impair", "delay=200ms,jitter=40ms,loss=20%"]);
     let mut guest = join(&user, &link, &["--impair", "delay=200ms"]);
     let is_near = |value: &Value, expected: f64, share| {
-        value.as_f64().is_some_and(|it| (it / expected - 1.0).abs() < share)
+        value.as_f64().is_some_and(|found| (found / expected - 1.0).abs() < share)
     };
     let stats = eventually("the path has been measured", || {
         let stats = guest.tell(json!({ "do": "stats" }));
@@ -97,7 +97,8 @@ fn stats_tell_delay_jitter_loss_drift_and_when_actions_come_too_fast() {
             && is_near(&path["loss"], 0.2, 0.8))
         .then_some(stats)
     });
-    let (path, row) = (&stats["peers"][0], &stats["drift"][0]);
+    let path = &stats["peers"][0];
+    let row = &stats["drift"][0];
     let delay = path["delay"].as_f64().unwrap();
     assert_eq!(
         (&stats["sync"], &path["peer"], &path["exceeds_upshot"]),
@@ -123,8 +124,8 @@ fn turning_sliding_and_scaling_are_separate_actions_on_each_part() {
     host.tell(json!({ "do": "slide", "object": "jaw", "velocity": [1, 0, 0] }));
     host.tell(json!({ "do": "scale", "object": "jaw", "scale": 2, "growth": 1.01 }));
     eventually("it slides and grows", || {
-        Some(guest.object("jaw")).filter(|it| {
-            it["position"][0].as_f64() > Some(0.5) && it["scale"].as_f64() > Some(2.01)
+        Some(guest.object("jaw")).filter(|jaw| {
+            jaw["position"][0].as_f64() > Some(0.5) && jaw["scale"].as_f64() > Some(2.01)
         })
     });
     await_agreement(&mut host, &mut guest, 0.0);
@@ -136,7 +137,8 @@ fn turning_sliding_and_scaling_are_separate_actions_on_each_part() {
     late.await_live(&["arm"]);
     eventually("a late joiner has each part", || {
         let parts = late.tell(json!({ "do": "parts", "object": "arm" }))["parts"].clone();
-        let (first, second) = (pose(&parts[0]), pose(&parts[1]));
+        let first = pose(&parts[0]);
+        let second = pose(&parts[1]);
         (first.position == [0.0, 1.0, 0.0]
             && first.rotation[0] > 0.01
             && second == madake_world::Pose::at([0.0, 0.0, 3.0]))

@@ -19,10 +19,11 @@ fn await_agreement(
     speed: f64,
 ) {
     eventually(&format!("they agree on {name}"), || {
-        let (first, second) = (mover.object(name), watcher.object(name));
+        let first = mover.object(name);
+        let second = watcher.object(name);
         let seconds = second["time"].as_f64()? - first["time"].as_f64()?;
-        let (expected, seen) =
-            (pose(&first).turned(spin.map(|rate| rate * seconds)), pose(&second));
+        let expected = pose(&first).turned(spin.map(|rate| rate * seconds));
+        let seen = pose(&second);
         let is_there = expected.distance_to(seen) <= 0.001 + speed * seconds;
         (is_there && expected.angle_to(seen) < 0.5_f64.to_radians()).then_some(())
     });
@@ -55,8 +56,8 @@ fn play_the_whole_job(users: [User; 3], options: [&[&str]; 3]) {
     guest.tell(
         json!({ "do": "spin", "object": "skull", "axis": [1, 0, 0], "degrees_per_second": -50 }),
     );
-    let (jaw_spin, skull_spin) =
-        ([0.0, 100_f64.to_radians(), 0.0], [-50_f64.to_radians(), 0.0, 0.0]);
+    let jaw_spin = [0.0, 100_f64.to_radians(), 0.0];
+    let skull_spin = [-50_f64.to_radians(), 0.0, 0.0];
     await_agreement(&mut host, &mut guest, "jaw", jaw_spin, 0.0);
     await_agreement(&mut guest, &mut host, "skull", skull_spin, 0.0);
     host.await_object("skull", "owner", guest_id);
@@ -110,7 +111,8 @@ fn three_people_on_one_machine(transport: &str) {
 #[ignore = "needs root and iproute2, for network namespaces"]
 fn three_people_on_two_machines() {
     let lan = Lan::of(2, "job");
-    let (users, [near, far]) = ([0, 1, 1].map(|nth| lan.user(nth)), [0, 1].map(Lan::address));
+    let users = [0, 1, 1].map(|nth| lan.user(nth));
+    let [near, far] = [0, 1].map(Lan::address);
     // The third participant chooses its network interface from the link.
     play_the_whole_job(users, [&["--interface", &near], &["--interface", &far], &[]]);
 }
@@ -187,7 +189,8 @@ fn two_sessions_of_one_model_do_not_meet(transport: &str) {
         user.host(&["jaw.stl", "--transport", transport]),
         user.host(&["jaw.stl", "--transport", transport]),
     );
-    let (_guest, _other_guest) = (user.join(&link), user.join(&other_link));
+    let _guest = user.join(&link);
+    let _other_guest = user.join(&other_link);
     for host in [&mut first, &mut second] {
         host.expect(json!({ "event": "peer", "state": "joined" }));
         assert_eq!(host.tell(json!({ "do": "peers" }))["peers"].as_array().unwrap().len(), 1);

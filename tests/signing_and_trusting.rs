@@ -34,7 +34,9 @@ fn bundle_of(author: &User) -> Vec<u8> {
 
 #[test]
 fn verify_passes_only_once_a_signer_is_trusted_for_the_name() {
-    let (author, company, reader) = (author_of(SESSION), User::new(), User::new());
+    let author = author_of(SESSION);
+    let company = User::new();
+    let reader = User::new();
     let bundle = author.path("rounds.bar");
     let bundle = bundle.to_str().unwrap();
     reader.run(&["verify", bundle]).failed_saying(&["intact", "not signed"]);
@@ -81,7 +83,8 @@ fn a_key_is_never_replaced() {
 
 #[test]
 fn trust_is_remembered_and_once_is_not() {
-    let (author, reader) = (author_of(SESSION), User::new());
+    let author = author_of(SESSION);
+    let reader = User::new();
     author.succeed(&["sign", "rounds.bar"]);
     reader.write("rounds.bar", bundle_of(&author));
     for (answer, opens, is_remembered) in
@@ -101,7 +104,9 @@ fn trust_is_remembered_and_once_is_not() {
 
 #[test]
 fn a_hosted_folder_brings_its_dependencies_and_each_is_its_own_question() {
-    let (author, toolmaker, guest) = (author_of(SESSION), User::new(), User::new());
+    let author = author_of(SESSION);
+    let toolmaker = User::new();
+    let guest = User::new();
     author.write(
         "rounds/madake.toml",
         format!("{SESSION}\n[dependencies]\n'test/tool' = {{ url = '../tool.bar' }}"),
@@ -182,8 +187,8 @@ fn ssh_keygen_and_madake_accept_each_others_keys_and_signatures() {
     let theirs = std::fs::read(author.path("out/manifest.toml.sig")).unwrap();
     author.write(
         "theirs.bar",
-        crate::support::bundles::rezip(&bundle_of(&author), "signatures", |it| {
-            it.clone_from(&theirs)
+        crate::support::bundles::rezip(&bundle_of(&author), "signatures", |signature| {
+            signature.clone_from(&theirs)
         }),
     );
     author.succeed(&["verify", "theirs.bar"]);

@@ -61,7 +61,7 @@ fn a_thousand_peers_find_short_paths_to_the_core() {
 fn the_lab_counts_what_each_layout_must_send() {
     let report = User::new().report(&["lab", "tree", "--peers", "20"]);
     let of_each = |field| {
-        Vec::from_iter(report["cases"].as_array().unwrap().iter().map(|it| it[field].clone()))
+        Vec::from_iter(report["cases"].as_array().unwrap().iter().map(|case| case[field].clone()))
     };
     assert_eq!(of_each("layout"), ["multicast", "mesh", "star", "tree"]);
     assert_eq!(of_each("packets"), [1.0, 19.0, 19.0, 19.0]);

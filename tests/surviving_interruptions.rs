@@ -37,7 +37,9 @@ fn eight_runs_at_once_all_succeed() {
     user.trust(&author);
     std::thread::scope(|threads| {
         for nth in 0..8 {
-            let (author, user, url) = (&author, &user, &url);
+            let author = &author;
+            let user = &user;
+            let url = &url;
             threads.spawn(move || author.release(&format!("acme/tool-{nth}"), "1.0.0", ""));
             threads.spawn(move || {
                 user.succeed(&["trust", "add", "other.pub", "--for", &format!("owner-{nth}")])
@@ -52,7 +54,8 @@ fn eight_runs_at_once_all_succeed() {
 
 #[test]
 fn a_run_that_is_killed_at_any_moment_leaves_the_next_one_working() {
-    let (author, web) = (User::new(), Web::start());
+    let author = User::new();
+    let web = Web::start();
     make_scan(&author, "1.0.0", 4 << 20);
     author.succeed(&["publish", "scan.bar", "--to", "registry"]);
     author.learn_key("own", &author);

@@ -79,7 +79,7 @@ fn of_four_who_grab_at_once_each_loser_is_told() {
         rival.type_line(json!({ "do": "grab", "object": "jaw" }));
     }
     let have_grabbed =
-        rivals.each_mut().map(|it| it.expect(json!({ "reply": "grab" }))["ok"] == true);
+        rivals.each_mut().map(|rival| rival.expect(json!({ "reply": "grab" }))["ok"] == true);
     let winner = eventually("all agree who holds it", || {
         let jaw = Some(host.object("jaw")).filter(|jaw| jaw["held"] == true)?;
         let agree = rivals.iter_mut().all(|rival| rival.object("jaw")["owner"] == jaw["owner"]);

@@ -22,8 +22,8 @@ fn disagreement(matrix: &Value, pose: Pose) -> f64 {
 #[ignore = "needs root, ping, MADAKE_TEST_DATA and MADAKE_TEST_PYTHON"]
 fn scikit_surgery_gets_the_emulators_poses() {
     let lan = Lan::of(1, "ndi");
-    let (user, roms) =
-        (lan.user(0), ["8700339", "8700340"].map(|it| data(&format!("polaris/{it}.rom"))));
+    let user = lan.user(0);
+    let roms = ["8700339", "8700340"].map(|name| data(&format!("polaris/{name}.rom")));
     for line in [&TCP[..], &PTY] {
         let mut emulator = user.emulate(line, &["--verbose"]);
         let mut client = user.python("ndi_track.py", &[&emulator.device, &roms[0], &roms[1]]);
@@ -50,7 +50,8 @@ fn exchange_transforms(role: &str, setting: &str) {
         ),
     );
     let (_host, link) = user.host(&["jaw.stl", "tool.stl", "--with", "openigtlink"]);
-    let (mut guest, mut peer) = (user.join(&link), user.python("igtl_peer.py", &[role, "18944"]));
+    let mut guest = user.join(&link);
+    let mut peer = user.python("igtl_peer.py", &[role, "18944"]);
     guest.await_live(&["jaw", "tool"]);
 
     // A transform maps a model's file coordinates to the world, so it starts as the identity.
@@ -62,8 +63,8 @@ fn exchange_transforms(role: &str, setting: &str) {
         })
     };
     await_transform(Pose::default());
-    let (first, moved) =
-        (pose(&guest.object("jaw")), Pose::at([0.1, 0.2, 0.3]).turned([1.0, 0.5, -0.2]));
+    let first = pose(&guest.object("jaw"));
+    let moved = Pose::at([0.1, 0.2, 0.3]).turned([1.0, 0.5, -0.2]);
     guest.tell(json!({ "do": "place", "object": "jaw", "position": moved.position, "rotation": moved.rotation }));
     await_transform(moved.then(first.inverse()));
 

@@ -27,7 +27,8 @@ fn sandboxed(session: &mut Participant) -> Value {
 /// also gets native code.
 fn publish(author: &User, name: &str, code: &[u8], rest: &str, is_native: bool) -> String {
     let kind = if name.ends_with("library") { "library" } else { "object" };
-    let (rest, bundle) = (format!("offers = ['{kind}/1']\n{rest}"), format!("{name}.bar"));
+    let rest = format!("offers = ['{kind}/1']\n{rest}");
+    let bundle = format!("{name}.bar");
     let project = format!(
         "[module]\nname = 'test/{name}'\nversion = '1.0.0'\n{rest}\n[pack]\nwasm = 'a.wasm'"
     );
@@ -51,7 +52,8 @@ fn each_bad_guest_is_stopped_by_name_and_the_session_goes_on() {
     host.tell(add("ticker", pack("tests/ticker", &[]).to_str().unwrap()));
     host.tell(add("friend", &user.make_guest("friend", greeter("still here"))));
     for Misdeed { name, code, words } in misdeeds() {
-        let (bundle, twin) = (user.make_guest(name, code), format!("{name}'s twin"));
+        let bundle = user.make_guest(name, code);
+        let twin = format!("{name}'s twin");
         host.tell(add(name, &bundle));
         host.tell(add(&twin, &bundle));
         let ticks = pose(&host.object("ticker")).position[0];
@@ -109,7 +111,9 @@ fn of_two_forms_only_a_trusted_signers_native_code_runs() {
     host.tell(add("thing", &bundle));
     friend.trust(&author);
     let mut guests = [&friend, &stranger].map(|user| user.join(&link));
-    guests.iter_mut().for_each(|guest| guest.await_live(&["thing"]));
+    for guest in guests.iter_mut() {
+        guest.await_live(&["thing"]);
+    }
     assert_eq!(guests.each_mut().map(sandboxed), [json!([]), json!(["test/both"])]);
     guests[1].tell(json!({ "do": "grab", "object": "thing" }));
     guests[1].expect(json!({ "event": "object-log", "text": "from the sandbox" }));
@@ -120,7 +124,9 @@ fn of_two_forms_only_a_trusted_signers_native_code_runs() {
 
 #[test]
 fn the_question_names_the_sandbox_and_its_answer_covers_no_native_code() {
-    let (author, user, web) = (User::new(), User::new(), Web::start());
+    let author = User::new();
+    let user = User::new();
+    let web = Web::start();
     let url =
         |name| web.put(name, &author.read(&publish(&author, name, &greeter("hello"), "", true)));
     user.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -170,7 +176,7 @@ fn a_sandboxed_object_calls_only_sandboxed_libraries_and_pays_for_them() {
     let user = User::new();
     let (mut host, _) = host_approving_all(&user);
     let question = records::one(&Query::Call("test/library", &[0, 0, 0, 0, 4]));
-    let data = String::from_iter(question.iter().map(|it| format!("\\{it:02x}")));
+    let data = String::from_iter(question.iter().map(|byte| format!("\\{byte:02x}")));
     let ask = format!("(drop (call $ask (i32.const 512) (i32.const {})))", question.len());
     let caller = guest(&format!("(data (i32.const 512) \"{data}\")"), &ask, &[]);
     let needs = "[dependencies]\n'test/library' = { url = 'library.bar' }";
@@ -215,8 +221,8 @@ fn with_no_such_target_pack_says_how_to_install_it() {
 /// Serves an example with both native and WebAssembly code, signed by `author`, and returns its
 /// URL.
 fn in_both_forms(author: &User, web: &Web, name: &str) -> String {
-    let (folder, file) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name), format!("{name}.bar"));
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name);
+    let file = format!("{name}.bar");
     let native = pack(&format!("examples/{name}"), &["--name", &format!("example/{name}")]);
     author.pack_wasm(&folder, &["-o", &file, "--merge", native.to_str().unwrap()]);
     author.succeed(&["sign", &file]);
@@ -226,9 +232,11 @@ fn in_both_forms(author: &User, web: &Web, name: &str) -> String {
 #[test]
 #[ignore = "needs Rust's WebAssembly target"]
 fn the_examples_agree_between_a_native_copy_and_a_sandboxed_one() {
-    let (author, stranger, web) = (User::new(), User::new(), Web::start());
+    let author = User::new();
+    let stranger = User::new();
+    let web = Web::start();
     let [_, lung, handball, drone] =
-        ["breath", "lung", "handball", "drone"].map(|it| in_both_forms(&author, &web, it));
+        ["breath", "lung", "handball", "drone"].map(|name| in_both_forms(&author, &web, name));
     author.write_model("jaw.stl", [0.0; 3], 80.0);
     let bot = ["--set", "example/handball.bot=true"];
     let (mut native, link) = author.host(&[&["jaw.stl"], &bot[..]].concat());

@@ -35,7 +35,8 @@ fn a_build_without_zenoh_says_how_to_get_it() {
 #[test]
 #[ignore = "needs --features zenoh"]
 fn no_reliable_message_is_lost_in_moves_or_with_a_relay() {
-    let (mut relays, user) = (Relays::start(3, &[]), User::new());
+    let mut relays = Relays::start(3, &[]);
+    let user = User::new();
     let (mut speaker, link) = host(
         &user,
         &relays.setting(),
@@ -85,7 +86,9 @@ fn no_reliable_message_is_lost_in_moves_or_with_a_relay() {
 #[test]
 #[ignore = "needs --features zenoh"]
 fn a_relay_that_cannot_be_reached_is_named_and_tried_until_it_comes() {
-    let (user, guest, locator) = (User::new(), User::new(), free_locator());
+    let user = User::new();
+    let guest = User::new();
+    let locator = free_locator();
     let (mut first, link) = host(&user, &format!("zenoh.relays={locator}"), &[]);
     first.await_words(&format!("the relay {locator} does not answer"));
     // Rewrite the link so that the host's own server is unreachable, as it is from another machine.
@@ -112,7 +115,8 @@ fn a_relay_that_cannot_be_reached_is_named_and_tried_until_it_comes() {
 #[ignore = "needs --features zenoh, root and MADAKE_TEST_PYTHON"]
 fn a_stock_client_of_a_relay_reads_nothing_and_disturbs_nothing() {
     Lan::of(1, "onlooker").within(0, || {
-        let (relays, user) = (Relays::start(1, &[]), User::new());
+        let relays = Relays::start(1, &[]);
+        let user = User::new();
         let mut onlooker = user.python("zenoh_peer.py", &["client", &relays.locators[0]]);
         onlooker.expect(json!({ "event": "ready" }));
         let (mut host, link) = host(&user, &relays.setting(), &["--name", "Hippocrates"]);
@@ -128,20 +132,22 @@ fn a_stock_client_of_a_relay_reads_nothing_and_disturbs_nothing() {
                     assert!(
                         ["Hippocrates", "confidential", "rigid"]
                             .iter()
-                            .all(|it| !samples.to_string().contains(it))
+                            .all(|secret| !samples.to_string().contains(secret))
                     );
                     samples
                         .as_array()?
                         .iter()
-                        .map(|it| it[0].clone())
-                        .find(|it| it.as_str().unwrap().contains(part))
+                        .map(|sample| sample[0].clone())
+                        .find(|key| key.as_str().unwrap().contains(part))
                 })
             });
         let dropped = host.count("datagrams_dropped");
         for payload in ["", "NaN", "-1", "1e300", "inf", &"x".repeat(100_000)] {
             onlooker.tell(json!({ "do": "put", "key": load, "payload": payload }));
             onlooker.tell(json!({ "do": "put", "key": presence, "payload": payload }));
-            assert!(host.stats()["relay_load"].as_f64().is_none_or(|it| (0.0..2.0).contains(&it)));
+            assert!(
+                host.stats()["relay_load"].as_f64().is_none_or(|load| (0.0..2.0).contains(&load))
+            );
         }
         eventually("all are counted", || {
             (host.count("datagrams_dropped") >= dropped + 6).then_some(())
@@ -152,7 +158,8 @@ fn a_stock_client_of_a_relay_reads_nothing_and_disturbs_nothing() {
 #[test]
 #[ignore = "needs --features zenoh"]
 fn a_session_that_overloads_its_relays_says_so_takes_less_and_stays_put() {
-    let (relays, user) = (Relays::start(2, &["--cores", "0.0002"]), User::new());
+    let relays = Relays::start(2, &["--cores", "0.0002"]);
+    let user = User::new();
     let (host, link) = host(&user, &relays.setting(), &["--set", "zenoh.first=0"]);
     let mut peers =
         [host, user.start(&["open", &link, "--untrusted", "once", "--set", "zenoh.first=1"])];
@@ -168,7 +175,8 @@ fn a_session_that_overloads_its_relays_says_so_takes_less_and_stays_put() {
 #[test]
 #[ignore = "needs --features zenoh"]
 fn neighbours_are_brought_together_also_after_the_coordinator_has_died() {
-    let (relays, user) = (Relays::start(2, &[]), User::new());
+    let relays = Relays::start(2, &[]);
+    let user = User::new();
     let (mut coordinator, link) = host(&user, &relays.setting(), &["--cell", "10"]);
     await_stat(&mut coordinator, "/counters/madake~1partition/coordinating", 1);
     // Start two distant pairs of neighbours, each pair split between the two relays.
@@ -176,9 +184,9 @@ fn neighbours_are_brought_together_also_after_the_coordinator_has_died() {
         let [start, first] = [format!("environment.start={x},0,0"), format!("zenoh.first={first}")];
         user.start(&["open", &link, "--untrusted", "once", "--set", &start, "--set", &first])
     });
-    peers
-        .iter_mut()
-        .for_each(|peer| _ = peer.expect(json!({ "event": "peer", "state": "joined" })));
+    for peer in peers.iter_mut() {
+        peer.expect(json!({ "event": "peer", "state": "joined" }));
+    }
     drop(coordinator);
     eventually("each pair has a relay to itself", || {
         let [a, b, c, d] = peers.each_mut().map(|peer| peer.stats()["relay"].clone());

@@ -10,7 +10,7 @@ fn await_view(participant: &mut Participant, wanted: &[&str]) {
     eventually(&format!("the objects are {wanted:?}"), || {
         let reply = participant.tell(json!({ "do": "objects" }));
         let mut names = Vec::from_iter(
-            reply["objects"].as_array()?.iter().map(|it| it["name"].as_str().unwrap()),
+            reply["objects"].as_array()?.iter().map(|object| object["name"].as_str().unwrap()),
         );
         names.sort();
         (names == wanted).then_some(())
@@ -116,9 +116,9 @@ fn at_one_density_a_larger_world_costs_a_participant_little_more() {
     let cases = cases(&["--avatars", "40,160"]);
     assert!(cases[1]["ratio"].as_f64() < Some(1.5), "{cases:?}");
     assert!(
-        cases.iter().all(|it| it["sightings"].as_u64() > Some(50)
-            && it["missed"] == 0
-            && it["ghosts"] == 0),
+        cases.iter().all(|case| case["sightings"].as_u64() > Some(50)
+            && case["missed"] == 0
+            && case["ghosts"] == 0),
         "{cases:?}"
     );
 }

@@ -19,14 +19,18 @@ fn await_one_view(peers: &mut [Participant], is_right: impl Fn(&[Value]) -> bool
             .map(|peer| peer.tell(json!({ "do": "objects" }))["objects"].clone())
             .collect();
         views.dedup();
-        let is_live =
-            views[0].as_array()?.iter().all(|it| it["state"] == "live" && !it["owner"].is_null());
+        let is_live = views[0]
+            .as_array()?
+            .iter()
+            .all(|object| object["state"] == "live" && !object["owner"].is_null());
         (views.len() == 1 && is_live && is_right(views[0].as_array()?)).then(|| views.remove(0))
     })
 }
 
 fn has_at(objects: &[Value], name: &str, position: [f64; 3]) -> bool {
-    objects.iter().any(|it| it["name"] == name && pose(it).distance_to(Pose::at(position)) < 1e-9)
+    objects
+        .iter()
+        .any(|object| object["name"] == name && pose(object).distance_to(Pose::at(position)) < 1e-9)
 }
 
 fn lan_with_rule(count: usize, label: &str, hook: &str, rule: &str) -> (Lan, Vec<User>) {
@@ -86,10 +90,10 @@ fn five_agree_through_loss_and_a_sixth_joins_after_the_host_is_killed(transport:
 
     peers[0].tell(json!({ "do": "grab", "object": "implant" }));
     await_one_view(&mut peers, |objects| {
-        objects.iter().any(|it| it["name"] == "implant" && it["held"] == true)
+        objects.iter().any(|object| object["name"] == "implant" && object["held"] == true)
     });
     let host = peers.remove(0).id();
-    await_one_view(&mut peers, |objects| objects.iter().all(|it| it["owner"] != host));
+    await_one_view(&mut peers, |objects| objects.iter().all(|object| object["owner"] != host));
     peers[2].tell(json!({ "do": "place", "object": "implant", "position": [1, 2, 3] }));
     let present = await_one_view(&mut peers, |objects| has_at(objects, "implant", [1.0, 2.0, 3.0]));
 
@@ -168,8 +172,9 @@ fn random_and_cut_datagrams_are_dropped_and_counted(transport: &str) {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut host, link) = user.host(&["jaw.stl", "--transport", transport]);
-    let (socket, contact, bytes) =
-        (UdpSocket::bind("127.0.0.1:0").unwrap(), link.split_once("via=").unwrap().1, noise(4000));
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let contact = link.split_once("via=").unwrap().1;
+    let bytes = noise(4000);
     let before = host.count("datagrams_dropped");
     for length in (0..2000).step_by(20) {
         socket.send_to(&bytes[length..2 * length], contact).unwrap();

@@ -18,7 +18,9 @@ struct WindowedSession {
 
 impl WindowedSession {
     fn start(options: &[&str]) -> Self {
-        let (surgeon, colleague, screen) = (User::new(), User::new(), Screen::start());
+        let surgeon = User::new();
+        let colleague = User::new();
+        let screen = Screen::start();
         surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
         let (host, link) = surgeon.host(&["jaw.stl"]);
         let guest =
@@ -83,7 +85,9 @@ fn answering_the_dialog_and_dragging_moves_the_model_for_everyone() {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn escape_ignores_a_bundle_and_from_a_browser_the_window_says_so() {
-    let (surgeon, colleague, screen) = (User::new(), User::new(), Screen::start());
+    let surgeon = User::new();
+    let colleague = User::new();
+    let screen = Screen::start();
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     let (_host, link) = surgeon.host(&["jaw.stl"]);
     let mut guest =
@@ -94,7 +98,9 @@ fn escape_ignores_a_bundle_and_from_a_browser_the_window_says_so() {
     // press the button of the trust question.
     let status = eventually("the failure is shown, and closed", || {
         let is_another = |[x, y]: &[f64; 2]| (x - question[0]).hypot(y - question[1]) > 30.0;
-        screen.dialog().filter(is_another).into_iter().for_each(|button| screen.click(button));
+        if let Some(button) = screen.dialog().filter(is_another) {
+            screen.click(button);
+        }
         guest.exit()
     });
     assert_eq!(status.code(), Some(1));
@@ -104,7 +110,8 @@ fn escape_ignores_a_bundle_and_from_a_browser_the_window_says_so() {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn from_a_browser_a_bad_link_is_explained_in_a_window() {
-    let (user, screen) = (User::new(), Screen::start());
+    let user = User::new();
+    let screen = Screen::start();
     let mut guest =
         Participant::piped(user.command(&["open", "madake://%"]).env("DISPLAY", &screen.display));
     screen.click(screen.await_dialog());
@@ -136,8 +143,8 @@ fn pins_and_rulers_are_put_down_for_everyone() {
 fn a_still_scene_draws_no_frames() {
     let WindowedSession { host, guest, .. } = &mut WindowedSession::with_model_shown();
     let mut frames_over_some_heartbeats = |host: &mut Participant| {
-        let (frames, heard) =
-            (view(guest)["frames"].as_u64().unwrap(), host.count("datagrams_received"));
+        let frames = view(guest)["frames"].as_u64().unwrap();
+        let heard = host.count("datagrams_received");
         eventually("the guest has been heard", || {
             (host.count("datagrams_received") > heard + 12).then_some(())
         });
@@ -165,7 +172,8 @@ fn a_frame_that_never_ends_delays_nothing_in_the_session() {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb and xdotool"]
 fn the_window_answers_the_mouse_while_two_million_triangles_load() {
-    let (user, screen) = (User::new(), Screen::start());
+    let user = User::new();
+    let screen = Screen::start();
     user.write_large_model("scan.stl", 1000);
     let mut host = screen.show(&user, &["host", "scan.stl", "--size", "320x240"]);
     host.link();
@@ -222,7 +230,8 @@ fn type_path(screen: &Screen, x: f64, path: &std::path::Path) {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn a_ruler_asks_for_an_unlikely_unit_and_one_click_sets_it_for_models_to_come_too() {
-    let (user, screen) = (User::new(), Screen::start());
+    let user = User::new();
+    let screen = Screen::start();
     user.write_model("jaw.stl", [0.0; 3], 0.1);
     let mut host = host_in_a_window(&user, &screen);
     let spot = |x: f64| json!({ "object": "jaw", "position": [x, 0, 0] });
@@ -240,7 +249,8 @@ fn a_ruler_asks_for_an_unlikely_unit_and_one_click_sets_it_for_models_to_come_to
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn saving_in_the_window_asks_before_it_replaces_a_file() {
-    let (user, screen) = (User::new(), Screen::start());
+    let user = User::new();
+    let screen = Screen::start();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     let mut host = host_in_a_window(&user, &screen);
     host.tell(json!({ "do": "save", "path": "plan.bar" }));

@@ -147,7 +147,9 @@ fn saving_an_edit_swaps_the_module_for_everyone_and_keeps_its_state() {
 
 #[test]
 fn a_standard_module_under_another_name_works_in_place_of_the_built_in_one() {
-    let (author, surgeon, web) = (User::new(), User::new(), Web::start());
+    let author = User::new();
+    let surgeon = User::new();
+    let web = Web::start();
     std::fs::copy(
         pack("plugins/world/directory", &["--name", "acme/directory"]),
         author.path("ours.bar"),

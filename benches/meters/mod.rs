@@ -32,5 +32,5 @@ pub(crate) fn descriptors(session: &Participant) -> usize {
 
 /// Whether to run `part` of a benchmark: the command line names that part, or names no part.
 pub(crate) fn is_wanted(part: &str) -> bool {
-    std::env::args().skip(1).all(|it| it.starts_with('-') || it == part)
+    std::env::args().skip(1).all(|argument| argument.starts_with('-') || argument == part)
 }
