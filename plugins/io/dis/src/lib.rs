@@ -3,91 +3,91 @@
 //! What comes in never goes out again, so bridges make no loop. Where two of one session meet in
 //! one exercise, the participant with the lesser id does the work.
 
-mod exports;
-mod imports;
-mod kind;
-mod likeness;
-mod loans;
+mod dead_reckoning;
+mod dynamic_protocol;
+mod fallback_shapes;
+mod local_entities;
+mod module_leases;
 mod origin;
 mod pdu;
+mod remote_entities;
 mod session;
 mod settings;
 mod sockets;
-mod track;
 
-use exports::Exports;
-use imports::Imports;
+use local_entities::LocalEntities;
 use madake_module::{Host, Module, NodeId, Place, Result, Time, abi::RVec};
 use madake_udp::{WANTED_RECEIVE_BUFFER, dropped_packets, receive_buffer_size};
 use madake_world::PeerId;
 use madake_world::counters::{Count, Counters, CountersProvider};
-use pdu::{Address, Id, News, Skip};
-use session::{Census, Session};
-use settings::Settings;
-use sockets::Sockets;
+use pdu::{EntityIdentifier, ReceivedPdu, SimulationAddress, SkipReason};
+use remote_entities::RemoteEntities;
+use session::{ClassifiedObjects, SessionServices};
+use settings::DisSettings;
+use sockets::DisSockets;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 /// In each direction.
 const MAX_ENTITIES: usize = 10_000;
 /// More than this in one run would keep the session waiting.
-const DATAGRAMS_PER_RUN: usize = 256;
+const MAX_DATAGRAMS_PER_RUN: usize = 256;
 /// Between two looks at how things move, and at which objects there are.
-const INTERVAL: Duration = Duration::from_millis(50);
-const CENSUS_INTERVAL: Duration = Duration::from_millis(250);
+const TICK_INTERVAL: Duration = Duration::from_millis(50);
+const CLASSIFY_INTERVAL: Duration = Duration::from_millis(250);
 /// From the arrival of a datagram to a look at whether others around it were dropped.
 const DROP_CHECK_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-struct Tally {
+struct PduCounts {
     sent: u64,
     /// One for each PDU and destination.
     failed_sends: u64,
     taken: u64,
     /// Our own, and those of the session's other bridges.
     echoes: u64,
-    /// By [`Skip`].
+    /// By [`SkipReason`].
     skipped: [u64; 4],
 }
 
-struct Bridge {
-    session: Session,
-    settings: Settings,
-    sockets: Sockets,
-    receive: NodeId,
+struct DisBridge {
+    session: SessionServices,
+    settings: DisSettings,
+    sockets: DisSockets,
+    receive_node: NodeId,
     buffer: Vec<u8>,
-    imports: Imports,
-    exports: Exports,
-    tally: Tally,
+    remote_entities: RemoteEntities,
+    local_entities: LocalEntities,
+    pdu_counts: PduCounts,
     /// The address that each participant's bridge has, or would have.
-    addresses: BTreeMap<Address, PeerId>,
+    addresses: BTreeMap<SimulationAddress, PeerId>,
     /// The bridge that speaks for the session in our place, and when it was last heard.
-    speaker: Option<(PeerId, Time)>,
-    /// See [`Census::brought`].
-    brought: HashSet<String>,
+    active_bridge: Option<(PeerId, Time)>,
+    /// See [`ClassifiedObjects::imported_by_others`].
+    imported_by_others: HashSet<String>,
     /// Whether the session may have changed since the last census.
-    is_outdated: bool,
-    next_census: Time,
-    next_report: Time,
+    needs_classifying: bool,
+    next_classification: Time,
+    next_tick: Time,
     /// None while nothing arrives.
     next_drop_check: Option<Time>,
 }
 
-impl Module for Bridge {
+impl Module for DisBridge {
     fn start(host: Host<Self>) -> Result<Self> {
-        let settings = Settings::read(&host)?;
-        let sockets = Sockets::open(&settings)?;
-        let receive = host.add_callback("receive", Place::Root, Self::receive)?;
-        host.wake_when_readable(receive, &sockets.listener)?;
-        let tend = host.add_callback("tend", Place::Root, Self::tend)?;
-        host.wake(tend);
+        let settings = DisSettings::read(&host)?;
+        let sockets = DisSockets::open(&settings)?;
+        let receive_node = host.add_callback("receive", Place::Root, Self::receive)?;
+        host.wake_when_readable(receive_node, &sockets.listener)?;
+        let tick_node = host.add_callback("tend", Place::Root, Self::tick)?;
+        host.wake(tick_node);
         host.offer::<Counters>()?;
-        let session = Session::new(host, tend)?;
+        let session = SessionServices::new(host, tick_node)?;
         session.host.add_callback(
             "objects",
             Place::After(session.environment.node()?),
             |this| {
-                this.is_outdated = true;
+                this.needs_classifying = true;
                 Ok(())
             },
         )?;
@@ -104,106 +104,122 @@ impl Module for Bridge {
             },
         ));
         let address = settings.address_of(session.me);
-        let (imports, tally, speaker, brought, next_census, next_report) = Default::default();
+        let (
+            remote_entities,
+            pdu_counts,
+            active_bridge,
+            imported_by_others,
+            next_classification,
+            next_tick,
+        ) = Default::default();
         Ok(Self {
             buffer: vec![0; usize::from(u16::MAX)],
-            exports: Exports::new(address),
+            local_entities: LocalEntities::new(address),
             addresses: [(address, session.me)].into(),
-            is_outdated: true,
+            needs_classifying: true,
             session,
             settings,
             sockets,
-            receive,
-            imports,
-            tally,
-            speaker,
-            brought,
-            next_census,
-            next_report,
+            receive_node,
+            remote_entities,
+            pdu_counts,
+            active_bridge,
+            imported_by_others,
+            next_classification,
+            next_tick,
             next_drop_check: None,
         })
     }
 }
 
-impl Bridge {
+impl DisBridge {
     fn receive(&mut self) -> Result<()> {
-        for _ in 0..DATAGRAMS_PER_RUN {
+        for _ in 0..MAX_DATAGRAMS_PER_RUN {
             let Ok(length) = self.sockets.listener.recv(&mut self.buffer) else { return Ok(()) };
             self.next_drop_check.get_or_insert(self.session.host.now() + DROP_CHECK_DELAY);
             for pdu in self.settings.exercise.read(&self.buffer[..length], self.session.host.now())
             {
                 match pdu {
-                    Ok((id, news)) => self.hear(id, news),
-                    Err(skip) => self.tally.skipped[skip as usize] += 1,
+                    Ok((id, received)) => self.handle_pdu(id, received),
+                    Err(skip) => self.pdu_counts.skipped[skip as usize] += 1,
                 }
             }
         }
-        self.session.host.wake(self.receive);
+        self.session.host.wake(self.receive_node);
         Ok(())
     }
 
-    fn hear(&mut self, id: Id, news: News) {
+    fn handle_pdu(&mut self, id: EntityIdentifier, received: ReceivedPdu) {
         let Some(&peer) = self.addresses.get(&id.0) else {
-            self.tally.taken += 1;
-            return self.imports.hear(&self.session, &self.settings, id, news);
+            self.pdu_counts.taken += 1;
+            return self.remote_entities.handle_pdu(&self.session, &self.settings, id, received);
         };
-        self.tally.echoes += 1;
-        if peer < self.session.me && matches!(news, News::State(_)) {
-            self.is_outdated |= self.speaker.replace((peer, self.session.host.now())).is_none();
+        self.pdu_counts.echoes += 1;
+        if peer < self.session.me && matches!(received, ReceivedPdu::EntityState(_)) {
+            self.needs_classifying |=
+                self.active_bridge.replace((peer, self.session.host.now())).is_none();
         }
     }
 
-    fn tend(&mut self) -> Result<()> {
+    fn tick(&mut self) -> Result<()> {
         let now = self.session.host.now();
         if self.session.environment.has_joined()? {
-            let has_fallen_silent =
-                |(_, heard): &mut (_, Time)| now >= *heard + self.settings.timeout;
-            self.is_outdated |= self.speaker.take_if(has_fallen_silent).is_some();
-            if self.is_outdated && now >= self.next_census {
-                (self.is_outdated, self.next_census) = (false, now + CENSUS_INTERVAL);
-                self.take_census()?;
+            let has_timed_out =
+                |(_, heard): &mut (_, Time)| now >= *heard + self.settings.entity_timeout;
+            self.needs_classifying |= self.active_bridge.take_if(has_timed_out).is_some();
+            if self.needs_classifying && now >= self.next_classification {
+                (self.needs_classifying, self.next_classification) =
+                    (false, now + CLASSIFY_INTERVAL);
+                self.classify_objects()?;
             }
-            let is_covered = |id: Id| {
+            let is_shown_elsewhere = |id: EntityIdentifier| {
                 self.addresses.contains_key(&id.0)
-                    || !self.brought.is_empty()
-                        && self.brought.contains(&imports::foreign_id(&self.settings, id))
+                    || !self.imported_by_others.is_empty()
+                        && self
+                            .imported_by_others
+                            .contains(&remote_entities::foreign_id(&self.settings, id))
             };
-            self.imports.tend(&self.session, &self.settings, is_covered);
+            self.remote_entities.sync_objects(&self.session, &self.settings, is_shown_elsewhere);
         }
         if self.next_drop_check.take_if(|time| now >= *time).is_some() && self.dropped() > 0 {
             self.warn_of_drops()?;
         }
-        if now >= self.next_report {
-            self.next_report = now + INTERVAL;
-            self.exports.report(&self.session, &self.settings)?;
+        if now >= self.next_tick {
+            self.next_tick = now + TICK_INTERVAL;
+            self.local_entities.queue_due_pdus(&self.session, &self.settings)?;
             self.send();
         }
-        self.session.host.wake_at(self.session.tend, Some(self.next_report));
+        self.session.host.wake_at(self.session.tick_node, Some(self.next_tick));
         Ok(())
     }
 
-    fn take_census(&mut self) -> Result<()> {
+    fn classify_objects(&mut self) -> Result<()> {
         let others = Vec::from_iter(self.session.channels.peers()?.iter().map(|peer| peer.id));
-        self.speaker.take_if(|(speaker, _)| !others.contains(speaker));
+        self.active_bridge.take_if(|(active_bridge, _)| !others.contains(active_bridge));
         // We come last, and so keep an address that was assigned to all alike.
         let everyone = others.into_iter().chain([self.session.me]);
         self.addresses = everyone.map(|peer| (self.settings.address_of(peer), peer)).collect();
-        self.imports.disown(|id| self.addresses.contains_key(&id.0));
+        self.remote_entities.forget_echoes(|id| self.addresses.contains_key(&id.0));
 
-        let Census { natives, brought } = self.session.census()?;
-        let is_speaker = self.speaker.is_none() && !self.settings.send.is_empty();
-        self.exports.set(&self.session, &self.settings, if is_speaker { &natives } else { &[] });
-        self.brought = brought;
+        let ClassifiedObjects { exportable, imported_by_others } =
+            self.session.classify_objects()?;
+        let is_active = self.active_bridge.is_none() && !self.settings.send.is_empty();
+        self.local_entities.set_objects(
+            &self.session,
+            &self.settings,
+            if is_active { &exportable } else { &[] },
+        );
+        self.imported_by_others = imported_by_others;
         Ok(())
     }
 
     fn send(&mut self) {
-        for pdu in self.exports.pdus.drain(..) {
+        for pdu in self.local_entities.pdus.drain(..) {
             let failures = self.sockets.send(&pdu);
-            self.tally.sent += u64::from(failures.is_empty());
+            self.pdu_counts.sent += u64::from(failures.is_empty());
             for why in failures {
-                self.tally.failed_sends += 1;
-                self.session.complain(why);
+                self.pdu_counts.failed_sends += 1;
+                self.session.warn_once(why);
             }
         }
     }
@@ -221,26 +237,26 @@ impl Bridge {
         } else {
             "have the simulators spread their heartbeats".into()
         };
-        self.session.complain(format!(
+        self.session.warn_once(format!(
             "DIS datagrams were dropped, because the receive buffer of {size} bytes was full; {remedy}"
         ));
         Ok(())
     }
 }
 
-impl CountersProvider for Bridge {
+impl CountersProvider for DisBridge {
     fn counts(&mut self) -> Result<RVec<Count>> {
-        let Tally { sent, failed_sends, taken, echoes, skipped } = self.tally;
+        let PduCounts { sent, failed_sends, taken, echoes, skipped } = self.pdu_counts;
         let counts = [
-            ("entities_in", self.imports.count() as u64),
-            ("entities_out", self.exports.count() as u64),
+            ("entities_in", self.remote_entities.count() as u64),
+            ("entities_out", self.local_entities.count() as u64),
             ("sent", sent),
             ("taken", taken),
             ("echoes", echoes),
-            ("other_versions", skipped[Skip::OtherVersion as usize]),
-            ("other_exercises", skipped[Skip::OtherExercise as usize]),
-            ("other_types", skipped[Skip::OtherType as usize]),
-            ("malformed", skipped[Skip::Malformed as usize]),
+            ("other_versions", skipped[SkipReason::OtherVersion as usize]),
+            ("other_exercises", skipped[SkipReason::OtherExercise as usize]),
+            ("other_types", skipped[SkipReason::OtherType as usize]),
+            ("malformed", skipped[SkipReason::Malformed as usize]),
             ("dropped", self.dropped()),
             ("failed_sends", failed_sends),
             ("receive_buffer", receive_buffer_size(&self.sockets.listener)? as u64),
@@ -249,10 +265,10 @@ impl CountersProvider for Bridge {
     }
 }
 
-impl Drop for Bridge {
+impl Drop for DisBridge {
     fn drop(&mut self) {
-        self.imports.end(&self.session);
-        self.exports.set(&self.session, &self.settings, &[]);
+        self.remote_entities.remove_all_objects(&self.session);
+        self.local_entities.set_objects(&self.session, &self.settings, &[]);
         self.send();
         // For whoever has no control stream, and wonders why nothing came.
         let counts = self.counts().into_iter().flatten().filter(|it| it.value > 0);
@@ -266,4 +282,4 @@ impl Drop for Bridge {
     }
 }
 
-madake_module::export_module!(Bridge);
+madake_module::export_module!(DisBridge);

@@ -9,14 +9,14 @@ use nalgebra::{Isometry3, Point3, Quaternion, UnitQuaternion, Vector3};
 
 /// Where the session lies on the WGS 84 ellipsoid.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Origin(Isometry3<f64>);
+pub(crate) struct GeodeticOrigin(Isometry3<f64>);
 
 /// From an entity's axes to an object's.
-fn body() -> UnitQuaternion<f64> {
+fn entity_to_object_axes() -> UnitQuaternion<f64> {
     UnitQuaternion::from_basis_unchecked(&[-Vector3::z(), Vector3::x(), -Vector3::y()])
 }
 
-impl Origin {
+impl GeodeticOrigin {
     /// In degrees and metres.
     pub(crate) fn at(latitude: f64, longitude: f64, height: f64) -> Self {
         let (latitude, longitude) = (latitude.to_radians(), longitude.to_radians());
@@ -32,7 +32,9 @@ impl Origin {
         let attitude = UnitQuaternion::from_euler_angles(phi, theta, psi);
         Pose {
             position: self.0.inverse_transform_point(&location.into()).into(),
-            rotation: (self.0.rotation.inverse() * attitude * body().inverse()).coords.into(),
+            rotation: (self.0.rotation.inverse() * attitude * entity_to_object_axes().inverse())
+                .coords
+                .into(),
         }
     }
 
@@ -62,10 +64,10 @@ impl Origin {
 
 /// From the axes of an entity in this pose to the session's.
 pub(crate) fn attitude(pose: Pose) -> UnitQuaternion<f64> {
-    UnitQuaternion::new_normalize(Quaternion::from(pose.rotation)) * body()
+    UnitQuaternion::new_normalize(Quaternion::from(pose.rotation)) * entity_to_object_axes()
 }
 
-impl std::str::FromStr for Origin {
+impl std::str::FromStr for GeodeticOrigin {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -88,7 +90,7 @@ mod tests {
 
     #[test]
     fn at_greenwich_on_the_equator_a_level_entity_that_faces_north_is_not_turned() {
-        let origin = Origin::at(0.0, 0.0, 10.0);
+        let origin = GeodeticOrigin::at(0.0, 0.0, 10.0);
         let pose = origin.pose([6_378_149.0, 1.0, 3.0], [0.0, -FRAC_PI_2, 0.0]);
         let expected = Pose::at([1.0, 2.0, -3.0]);
         assert!(pose.distance_to(expected) < 1e-8 && pose.angle_to(expected) < 1e-7, "{pose:?}");
@@ -97,7 +99,7 @@ mod tests {
     #[test]
     fn poses_survive_the_round_trip_in_single_precision_angles_even_along_the_earths_axis() {
         for setting in ["0,0,0", "90,0,0", "-33.9, 151.2, 58"] {
-            let origin: Origin = setting.parse().unwrap();
+            let origin: GeodeticOrigin = setting.parse().unwrap();
             for turn in [[0.0; 3], [0.0, 0.0, 1.0], [1e-9, 0.0, 2.0], [0.3, -2.0, 1.1]] {
                 let pose = Pose::at([1e4, -2.0, 0.001]).turned(turn);
                 let [location, angles] = origin.location_and_angles(pose);
@@ -109,9 +111,11 @@ mod tests {
             }
         }
         assert_eq!(
-            Origin::at(-33.9, 151.2, 58.0).setting_for([0.0, 2.0, 0.0]),
+            GeodeticOrigin::at(-33.9, 151.2, 58.0).setting_for([0.0, 2.0, 0.0]),
             "-33.90000,151.20000,60"
         );
-        assert!(["91,0,0", "1,2", "nan,0,0"].iter().all(|it| it.parse::<Origin>().is_err()));
+        assert!(
+            ["91,0,0", "1,2", "nan,0,0"].iter().all(|it| it.parse::<GeodeticOrigin>().is_err())
+        );
     }
 }

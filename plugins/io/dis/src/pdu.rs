@@ -1,7 +1,7 @@
 //! From datagrams to what the bridge needs of them, and back.
 
-use crate::track::{self, Track};
-use crate::{kind::Kind, origin::Origin, settings::Exercise};
+use crate::dead_reckoning::{self, DeadReckoningModel};
+use crate::{dynamic_protocol::EntityModule, origin::GeodeticOrigin, settings::Exercise};
 use bytes::BytesMut;
 use dis_rs::data::model::Data;
 use dis_rs::entity_state::model::{DrParameters, EntityAppearance, EntityMarking, EntityState};
@@ -11,48 +11,48 @@ use dis_rs::model::{EntityId, EntityType, Pdu, PduBody, PduHeader, VariableDatum
 use madake_module::Time;
 use madake_world::Motion;
 
-const HEADER: usize = 12;
+const HEADER_SIZE: usize = 12;
 /// Of a Dynamic Protocol PDU, and of the one datum in it.
-const MAX_LENGTH: usize = 8192;
-const MAX_DATUM: usize = MAX_LENGTH - 48;
-const MARKING: usize = 11;
-const MARKING_AT: usize = 129;
+const MAX_PDU_SIZE: usize = 8192;
+const MAX_DATUM_SIZE: usize = MAX_PDU_SIZE - 48;
+const MARKING_LENGTH: usize = 11;
+const MARKING_OFFSET: usize = 129;
 /// The variable datum that makes a Data PDU a Dynamic Protocol PDU.
-const DYNAMIC_PROTOCOL: u32 = u32::from_be_bytes(*b"MADK");
-const EVERYONE: u16 = 0xffff;
-const FROZEN: u32 = 1 << 21;
-const DEACTIVATED: u32 = 1 << 23;
+const DYNAMIC_PROTOCOL_DATUM_ID: u32 = u32::from_be_bytes(*b"MADK");
+const ALL_ENTITIES: u16 = 0xffff;
+const APPEARANCE_FROZEN: u32 = 1 << 21;
+const APPEARANCE_DEACTIVATED: u32 = 1 << 23;
 /// A timestamp goes round once in so many nanoseconds.
-const HOUR: i128 = 3_600_000_000_000;
+const NANOS_PER_HOUR: i128 = 3_600_000_000_000;
 
 /// A simulator: its site and application.
-pub(crate) type Address = [u16; 2];
+pub(crate) type SimulationAddress = [u16; 2];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Id(pub(crate) Address, pub(crate) u16);
+pub(crate) struct EntityIdentifier(pub(crate) SimulationAddress, pub(crate) u16);
 
-impl std::fmt::Display for Id {
+impl std::fmt::Display for EntityIdentifier {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self([site, application], entity) = self;
         write!(f, "{site}:{application}:{entity}")
     }
 }
 
-impl From<EntityId> for Id {
+impl From<EntityId> for EntityIdentifier {
     fn from(EntityId { simulation_address: it, entity_id }: EntityId) -> Self {
         Self([it.site_id, it.application_id], entity_id)
     }
 }
 
-impl From<Id> for EntityId {
-    fn from(Id([site, application], entity): Id) -> Self {
+impl From<EntityIdentifier> for EntityId {
+    fn from(EntityIdentifier([site, application], entity): EntityIdentifier) -> Self {
         Self::new(site, application, entity)
     }
 }
 
 /// What an entity is, in the standard's numbers.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Identity {
+pub(crate) struct EntityIdentity {
     pub(crate) marking: String,
     pub(crate) kind: u8,
     pub(crate) domain: u8,
@@ -61,9 +61,9 @@ pub(crate) struct Identity {
 
 /// A fraction of an hour, on its sender's clock.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stamp(u32);
+pub(crate) struct PduTimestamp(u32);
 
-impl Stamp {
+impl PduTimestamp {
     /// Whether the network has swapped the two. Further back, the sender has started again.
     pub(crate) fn is_just_before(self, other: Self) -> bool {
         (1..u32::MAX / 3600).contains(&other.0.wrapping_sub(self.0))
@@ -71,63 +71,68 @@ impl Stamp {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Report {
-    pub(crate) identity: Identity,
-    pub(crate) track: Track,
-    pub(crate) stamp: Stamp,
+pub(crate) struct EntityReport {
+    pub(crate) identity: EntityIdentity,
+    pub(crate) dr_model: DeadReckoningModel,
+    pub(crate) timestamp: PduTimestamp,
     /// Of the PDU.
     version: u8,
     /// As the last Entity State PDU had them. An Entity State Update PDU has none.
-    dead_reckoning: DrParameters,
+    dr_parameters: DrParameters,
 }
 
-/// An Entity State Update PDU. It says nothing of what the entity is, so it only amends a [`Report`].
+/// An Entity State Update PDU. It says nothing of what the entity is, so it only amends a [`EntityReport`].
 #[derive(Debug)]
-pub(crate) struct Update {
-    pub(crate) stamp: Stamp,
+pub(crate) struct StateUpdate {
+    pub(crate) timestamp: PduTimestamp,
     version: u8,
     body: EntityStateUpdate,
 }
 
-impl Report {
+impl EntityReport {
     /// Whether the standard lets a minute pass before the entity's next PDU.
     pub(crate) fn has_stationary_heartbeat(&self) -> bool {
-        self.version >= 7 && self.track.is_stationary()
+        self.version >= 7 && self.dr_model.is_stationary()
     }
 
     /// None if the numbers of the update give no motion.
-    pub(crate) fn updated(&self, update: Update, origin: &Origin, now: Time) -> Option<Self> {
-        let Update { stamp, version, body } = update;
+    pub(crate) fn updated(
+        &self,
+        update: StateUpdate,
+        origin: &GeodeticOrigin,
+        now: Time,
+    ) -> Option<Self> {
+        let StateUpdate { timestamp, version, body } = update;
         let state = EntityState {
             entity_location: body.entity_location,
             entity_orientation: body.entity_orientation,
             entity_linear_velocity: body.entity_linear_velocity,
-            dead_reckoning_parameters: self.dead_reckoning.clone(),
+            dead_reckoning_parameters: self.dr_parameters.clone(),
             ..EntityState::default()
         };
-        let is_frozen = u32::from(&body.entity_appearance) & FROZEN != 0;
-        let track = Track::of(&state, is_frozen, origin, now)?;
-        Some(Self { track, stamp, version, ..self.clone() })
+        let is_frozen = u32::from(&body.entity_appearance) & APPEARANCE_FROZEN != 0;
+        let dr_model = DeadReckoningModel::from_entity_state(&state, is_frozen, origin, now)?;
+        Some(Self { dr_model, timestamp, version, ..self.clone() })
     }
 }
 
 /// As much of `name` as a marking holds before `suffix`, in printable ASCII.
 pub(crate) fn marking_for(name: &str, suffix: &str) -> String {
     let ascii = |letter: char| if (' '..='~').contains(&letter) { letter } else { '?' };
-    let start = name.chars().take(MARKING.saturating_sub(suffix.len()));
+    let start = name.chars().take(MARKING_LENGTH.saturating_sub(suffix.len()));
     start.chain(suffix.chars()).map(ascii).collect()
 }
 
 #[derive(Debug)]
-pub(crate) enum News {
-    State(Box<Report>),
-    Update(Box<Update>),
-    Gone(Stamp),
-    Protocol(Kind),
+pub(crate) enum ReceivedPdu {
+    EntityState(Box<EntityReport>),
+    EntityStateUpdate(Box<StateUpdate>),
+    Deactivation(PduTimestamp),
+    DynamicProtocol(EntityModule),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Skip {
+pub(crate) enum SkipReason {
     OtherVersion,
     OtherExercise,
     OtherType,
@@ -135,11 +140,15 @@ pub(crate) enum Skip {
 }
 
 impl Exercise {
-    pub(crate) fn read(&self, mut datagram: &[u8], now: Time) -> Vec<Result<(Id, News), Skip>> {
+    pub(crate) fn read(
+        &self,
+        mut datagram: &[u8],
+        now: Time,
+    ) -> Vec<Result<(EntityIdentifier, ReceivedPdu), SkipReason>> {
         let mut all = Vec::new();
         loop {
             let Some(pdu) = take_pdu(&mut datagram) else {
-                all.push(Err(Skip::Malformed));
+                all.push(Err(SkipReason::Malformed));
                 return all;
             };
             all.push(self.decode(pdu, now));
@@ -151,63 +160,79 @@ impl Exercise {
         }
     }
 
-    fn decode(&self, pdu: &[u8], now: Time) -> Result<(Id, News), Skip> {
+    fn decode(&self, pdu: &[u8], now: Time) -> Result<(EntityIdentifier, ReceivedPdu), SkipReason> {
         match (pdu[0], pdu[1], pdu[2].into()) {
-            (..6, ..) => return Err(Skip::OtherVersion),
-            (_, exercise, _) if exercise != self.number => return Err(Skip::OtherExercise),
+            (..6, ..) => return Err(SkipReason::OtherVersion),
+            (_, exercise, _) if exercise != self.number => return Err(SkipReason::OtherExercise),
             (.., PduType::EntityState | PduType::EntityStateUpdate | PduType::Data) => {}
-            _ => return Err(Skip::OtherType),
+            _ => return Err(SkipReason::OtherType),
         }
         // The library would read what follows the body as further PDUs, of any type.
-        let pdu = length_of_body(pdu).and_then(|it| pdu.get(..it)).ok_or(Skip::Malformed)?;
+        let pdu = length_of_body(pdu).and_then(|it| pdu.get(..it)).ok_or(SkipReason::Malformed)?;
         let parsed = dis_rs::parse(pdu).ok().and_then(|pdus| pdus.into_iter().next());
-        let Pdu { header, body } = parsed.ok_or(Skip::Malformed)?;
+        let Pdu { header, body } = parsed.ok_or(SkipReason::Malformed)?;
         let version = pdu[0];
-        let stamp = Stamp(header.timestamp.into());
+        let timestamp = PduTimestamp(header.timestamp.into());
         match body {
             PduBody::EntityState(state) => {
                 // The library drops the punctuation at the end of a marking.
-                let marking = String::from_utf8_lossy(&pdu[MARKING_AT..][..MARKING]);
-                let news = self.news(&state, &marking, version, stamp, now);
-                Ok((state.entity_id.into(), news.ok_or(Skip::Malformed)?))
+                let marking = String::from_utf8_lossy(&pdu[MARKING_OFFSET..][..MARKING_LENGTH]);
+                let received =
+                    self.interpret_entity_state(&state, &marking, version, timestamp, now);
+                Ok((state.entity_id.into(), received.ok_or(SkipReason::Malformed)?))
             }
             PduBody::EntityStateUpdate(body) => {
                 let id = body.entity_id.into();
-                if u32::from(&body.entity_appearance) & DEACTIVATED != 0 {
-                    return Ok((id, News::Gone(stamp)));
+                if u32::from(&body.entity_appearance) & APPEARANCE_DEACTIVATED != 0 {
+                    return Ok((id, ReceivedPdu::Deactivation(timestamp)));
                 }
-                Ok((id, News::Update(Box::new(Update { stamp, version, body }))))
+                Ok((
+                    id,
+                    ReceivedPdu::EntityStateUpdate(Box::new(StateUpdate {
+                        timestamp,
+                        version,
+                        body,
+                    })),
+                ))
             }
             PduBody::Data(data) => {
                 let mut datums = data.variable_datum_records.iter();
-                let ours = datums.find(|it| u32::from(it.datum_id) == DYNAMIC_PROTOCOL);
-                let value = &ours.ok_or(Skip::OtherType)?.datum_value;
-                if value.len() > MAX_DATUM {
-                    return Err(Skip::Malformed);
+                let ours = datums.find(|it| u32::from(it.datum_id) == DYNAMIC_PROTOCOL_DATUM_ID);
+                let value = &ours.ok_or(SkipReason::OtherType)?.datum_value;
+                if value.len() > MAX_DATUM_SIZE {
+                    return Err(SkipReason::Malformed);
                 }
-                Ok((data.originating_id.into(), News::Protocol(Kind::decode(value)?)))
+                Ok((
+                    data.originating_id.into(),
+                    ReceivedPdu::DynamicProtocol(EntityModule::decode(value)?),
+                ))
             }
-            _ => Err(Skip::OtherType),
+            _ => Err(SkipReason::OtherType),
         }
     }
 
-    fn news(
+    fn interpret_entity_state(
         &self,
         state: &EntityState,
         marking: &str,
         version: u8,
-        stamp: Stamp,
+        timestamp: PduTimestamp,
         now: Time,
-    ) -> Option<News> {
+    ) -> Option<ReceivedPdu> {
         let appearance = u32::from(&state.entity_appearance);
-        if appearance & DEACTIVATED != 0 {
-            return Some(News::Gone(stamp));
+        if appearance & APPEARANCE_DEACTIVATED != 0 {
+            return Some(ReceivedPdu::Deactivation(timestamp));
         }
-        let track = Track::of(state, appearance & FROZEN != 0, &self.origin, now)?;
+        let dr_model = DeadReckoningModel::from_entity_state(
+            state,
+            appearance & APPEARANCE_FROZEN != 0,
+            &self.origin,
+            now,
+        )?;
         let marking = marking.split(char::is_control).next()?.trim();
-        let identity = Identity {
+        let identity = EntityIdentity {
             marking: if marking.is_empty() {
-                Id::from(state.entity_id).to_string()
+                EntityIdentifier::from(state.entity_id).to_string()
             } else {
                 marking.into()
             },
@@ -215,20 +240,26 @@ impl Exercise {
             domain: state.entity_type.domain.into(),
             force: state.force_id.into(),
         };
-        let dead_reckoning = state.dead_reckoning_parameters.clone();
-        Some(News::State(Box::new(Report { identity, track, stamp, version, dead_reckoning })))
+        let dr_parameters = state.dead_reckoning_parameters.clone();
+        Some(ReceivedPdu::EntityState(Box::new(EntityReport {
+            identity,
+            dr_model,
+            timestamp,
+            version,
+            dr_parameters,
+        })))
     }
 
-    /// `motion` is a [`track::tangent`].
-    pub(crate) fn state(
+    /// `motion` is a [`dead_reckoning::tangent`].
+    pub(crate) fn encode_entity_state(
         &self,
-        id: Id,
-        identity: &Identity,
+        id: EntityIdentifier,
+        identity: &EntityIdentity,
         motion: &Motion,
-        is_last: bool,
+        is_deactivated: bool,
     ) -> BytesMut {
         // The library would pad it with spaces, and the standard asks for zeros.
-        let marking = format!("{:\0<MARKING$}", marking_for(&identity.marking, ""));
+        let marking = format!("{:\0<MARKING_LENGTH$}", marking_for(&identity.marking, ""));
         let (kind, domain) = (identity.kind.into(), identity.domain.into());
         let entity_type = EntityType { kind, domain, ..EntityType::default() };
         let state = EntityState {
@@ -237,25 +268,33 @@ impl Exercise {
             entity_type,
             alternative_entity_type: entity_type,
             entity_appearance: EntityAppearance::Unspecified(
-                (u32::from(is_last) * DEACTIVATED).to_be_bytes(),
+                (u32::from(is_deactivated) * APPEARANCE_DEACTIVATED).to_be_bytes(),
             ),
             entity_marking: EntityMarking::new_ascii(marking),
-            ..track::report(motion, &self.origin)
+            ..dead_reckoning::to_entity_state(motion, &self.origin)
         };
         self.encode(PduBody::EntityState(state), motion.since)
     }
 
     /// None if the kind's URLs and config do not fit.
-    pub(crate) fn protocol(&self, id: Id, kind: &Kind, now: Time) -> Option<BytesMut> {
+    pub(crate) fn encode_dynamic_protocol(
+        &self,
+        id: EntityIdentifier,
+        kind: &EntityModule,
+        now: Time,
+    ) -> Option<BytesMut> {
         let value = kind.encode();
-        (value.len() <= MAX_DATUM).then(|| self.data(id, value, now))
+        (value.len() <= MAX_DATUM_SIZE).then(|| self.encode_data(id, value, now))
     }
 
-    fn data(&self, id: Id, value: Vec<u8>, now: Time) -> BytesMut {
+    fn encode_data(&self, id: EntityIdentifier, value: Vec<u8>, now: Time) -> BytesMut {
         let data = Data {
             originating_id: id.into(),
-            receiving_id: Id([EVERYONE; 2], EVERYONE).into(),
-            variable_datum_records: vec![VariableDatum::new(DYNAMIC_PROTOCOL.into(), value)],
+            receiving_id: EntityIdentifier([ALL_ENTITIES; 2], ALL_ENTITIES).into(),
+            variable_datum_records: vec![VariableDatum::new(
+                DYNAMIC_PROTOCOL_DATUM_ID.into(),
+                value,
+            )],
             ..Data::default()
         };
         self.encode(PduBody::Data(data), now)
@@ -263,9 +302,11 @@ impl Exercise {
 
     fn encode(&self, body: PduBody, now: Time) -> BytesMut {
         // Its last bit, which is 0, says that our clock is nobody else's.
-        let stamp = ((i128::from(now.as_nanos()).rem_euclid(HOUR) << 31) / HOUR) as u32 * 2;
+        let timestamp = ((i128::from(now.as_nanos()).rem_euclid(NANOS_PER_HOUR) << 31)
+            / NANOS_PER_HOUR) as u32
+            * 2;
         let header = PduHeader::new(self.version.into(), self.number, PduType::Other);
-        let pdu = Pdu::finalize_from_parts(header, body, stamp.into());
+        let pdu = Pdu::finalize_from_parts(header, body, timestamp.into());
         let mut bytes = BytesMut::with_capacity(pdu.pdu_length().into());
         pdu.serialize(&mut bytes).expect("there is room");
         bytes
@@ -288,10 +329,11 @@ fn length_of_body(pdu: &[u8]) -> Option<usize> {
 
 /// One that gives no length, as some libraries' do, is taken to be the last.
 fn take_pdu<'a>(datagram: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let header = datagram.first_chunk::<HEADER>().filter(|header| (1..=7).contains(&header[0]))?;
+    let header =
+        datagram.first_chunk::<HEADER_SIZE>().filter(|header| (1..=7).contains(&header[0]))?;
     match u16::from_be_bytes([header[8], header[9]]).into() {
         0 => datagram.split_off(..datagram.len()),
-        1..HEADER => None,
+        1..HEADER_SIZE => None,
         length => datagram.split_off(..length),
     }
 }
@@ -301,15 +343,17 @@ mod tests {
     use super::*;
     use madake_world::bundles::{Pin, Reference};
 
-    const ID: Id = Id([1, 2], 3);
+    const ID: EntityIdentifier = EntityIdentifier([1, 2], 3);
 
     fn exercise(version: u8, number: u8) -> Exercise {
-        Exercise { version, number, origin: Origin::at(1.0, 2.0, 3.0) }
+        Exercise { version, number, origin: GeodeticOrigin::at(1.0, 2.0, 3.0) }
     }
 
     fn state(version: u8, number: u8, marking: &str) -> Vec<u8> {
-        let identity = Identity { marking: marking.into(), ..Identity::default() };
-        exercise(version, number).state(ID, &identity, &Motion::default(), false).into()
+        let identity = EntityIdentity { marking: marking.into(), ..EntityIdentity::default() };
+        exercise(version, number)
+            .encode_entity_state(ID, &identity, &Motion::default(), false)
+            .into()
     }
 
     /// The Entity State Update PDU that says what it can of an Entity State PDU.
@@ -320,21 +364,25 @@ mod tests {
         pdu
     }
 
-    fn protocol(name: &str, config: &str) -> Option<Vec<u8>> {
+    fn dynamic_protocol(name: &str, config: &str) -> Option<Vec<u8>> {
         let pin =
             Pin { name: name.into(), url: "http://example.org/a.bar".into(), digest: [7; 32] };
         let module = Reference { name: name.into(), pins: vec![pin].into() };
         exercise(7, 1)
-            .protocol(ID, &Kind { module, config: config.into() }, Time::default())
+            .encode_dynamic_protocol(
+                ID,
+                &EntityModule { module, config: config.into() },
+                Time::default(),
+            )
             .map(Into::into)
     }
 
-    fn read(datagram: &[u8]) -> Vec<Result<String, Skip>> {
-        let summary = |(_, news)| match news {
-            News::State(report) => report.identity.marking,
-            News::Protocol(kind) => format!("{} {}", kind.module.name, kind.config),
-            News::Update(_) => "update".into(),
-            News::Gone(_) => "gone".into(),
+    fn read(datagram: &[u8]) -> Vec<Result<String, SkipReason>> {
+        let summary = |(_, received)| match received {
+            ReceivedPdu::EntityState(report) => report.identity.marking,
+            ReceivedPdu::DynamicProtocol(kind) => format!("{} {}", kind.module.name, kind.config),
+            ReceivedPdu::EntityStateUpdate(_) => "update".into(),
+            ReceivedPdu::Deactivation(_) => "gone".into(),
         };
         exercise(7, 1)
             .read(datagram, Time::default())
@@ -349,17 +397,17 @@ mod tests {
         let mut nowhere = state(7, 1, "nan");
         nowhere[48..56].copy_from_slice(&f64::NAN.to_be_bytes());
         let pdus = [
-            (fire, Err(Skip::OtherType)),
+            (fire, Err(SkipReason::OtherType)),
             (state(6, 1, "Unterkiefer links"), Ok("Unterkiefer")),
             (state(7, 1, "T-72 (A)"), Ok("T-72 (A)")),
             (update_like(&state(7, 1, "a")), Ok("update")),
-            (state(7, 2, "b"), Err(Skip::OtherExercise)),
-            (state(5, 1, "c"), Err(Skip::OtherVersion)),
-            (nowhere, Err(Skip::Malformed)),
-            (protocol("acme/drone", r#"{"a":1}"#).unwrap(), Ok(r#"acme/drone {"a":1}"#)),
-            (protocol("madake/viewer", "{}").unwrap(), Err(Skip::Malformed)),
+            (state(7, 2, "b"), Err(SkipReason::OtherExercise)),
+            (state(5, 1, "c"), Err(SkipReason::OtherVersion)),
+            (nowhere, Err(SkipReason::Malformed)),
+            (dynamic_protocol("acme/drone", r#"{"a":1}"#).unwrap(), Ok(r#"acme/drone {"a":1}"#)),
+            (dynamic_protocol("madake/viewer", "{}").unwrap(), Err(SkipReason::Malformed)),
             (state(7, 1, ""), Ok("1:2:3")),
-            (state(7, 1, "cut")[..100].into(), Err(Skip::Malformed)),
+            (state(7, 1, "cut")[..100].into(), Err(SkipReason::Malformed)),
         ];
         let datagram = Vec::from_iter(pdus.iter().flat_map(|(bytes, _)| bytes.clone()));
         assert_eq!(read(&datagram), pdus.map(|(_, it)| it.map(String::from)));
@@ -367,57 +415,73 @@ mod tests {
 
     #[test]
     fn a_dynamic_protocol_pdu_has_one_limit_in_both_directions() {
-        let sent = |length: usize| protocol("a/b", &format!(r#"{{"a":"{}"}}"#, "x".repeat(length)));
+        let sent = |length: usize| {
+            dynamic_protocol("a/b", &format!(r#"{{"a":"{}"}}"#, "x".repeat(length)))
+        };
         let bits = u32::from_be_bytes(*sent(0).unwrap()[44..].first_chunk().unwrap());
-        let room = MAX_DATUM - bits as usize / 8;
+        let room = MAX_DATUM_SIZE - bits as usize / 8;
         let longest = sent(room).unwrap();
-        assert_eq!((longest.len(), sent(room + 1)), (MAX_LENGTH, None));
+        assert_eq!((longest.len(), sent(room + 1)), (MAX_PDU_SIZE, None));
         assert!(read(&longest)[0].is_ok());
 
         let padded = [&longest[48..], b" "].concat();
-        assert_eq!(read(&exercise(7, 1).data(ID, padded, Time::default())), [Err(Skip::Malformed)]);
+        assert_eq!(
+            read(&exercise(7, 1).encode_data(ID, padded, Time::default())),
+            [Err(SkipReason::Malformed)]
+        );
     }
 
     #[test]
     fn a_datum_of_a_later_format_is_another_version_whatever_it_holds() {
-        let pdu = exercise(7, 1).data(ID, br#"{"format":2,"bundles":7}"#.to_vec(), Time::default());
-        assert_eq!(read(&pdu), [Err(Skip::OtherVersion)]);
+        let pdu = exercise(7, 1).encode_data(
+            ID,
+            br#"{"format":2,"bundles":7}"#.to_vec(),
+            Time::default(),
+        );
+        assert_eq!(read(&pdu), [Err(SkipReason::OtherVersion)]);
     }
 
     #[test]
-    fn a_damaged_datagram_gives_only_valid_motions_and_kinds() {
+    fn a_damaged_datagram_gives_only_valid_motions_and_modules() {
         let (exercise, now) = (exercise(7, 1), Time::default());
         let rates = [1.0, 2.0, 3.0];
         let motion =
             Motion { velocity: rates, acceleration: rates, spin: rates, ..Motion::default() };
-        let straight = Vec::from(exercise.state(ID, &Identity::default(), &motion, false));
+        let straight =
+            Vec::from(exercise.encode_entity_state(ID, &EntityIdentity::default(), &motion, false));
         let mut curved = straight.clone();
         // Dead reckoning in the body's axes.
         curved[88] = 8;
-        let both = [protocol("acme/drone", r#"{"a":[1]}"#).unwrap(), state(6, 1, "a")].concat();
-        let Ok((_, News::State(known))) = exercise.read(&straight, now).remove(0) else { panic!() };
+        let both =
+            [dynamic_protocol("acme/drone", r#"{"a":[1]}"#).unwrap(), state(6, 1, "a")].concat();
+        let Ok((_, ReceivedPdu::EntityState(known))) = exercise.read(&straight, now).remove(0)
+        else {
+            panic!()
+        };
         madake_fuzz::bytes(&[update_like(&straight), straight, curved, both], 5000, |datagram| {
             let all = exercise.read(datagram, now);
             let is_sound = all.iter().all(Result::is_ok);
-            for (_, news) in all.into_iter().flatten() {
-                match news {
-                    News::State(report) => {
-                        let Report { identity: Identity { marking, .. }, track, .. } = &*report;
+            for (_, received) in all.into_iter().flatten() {
+                match received {
+                    ReceivedPdu::EntityState(report) => {
+                        let EntityReport {
+                            identity: EntityIdentity { marking, .. }, dr_model, ..
+                        } = &*report;
                         assert!(!marking.is_empty() && !marking.contains(char::is_control));
-                        assert!(track.is_curved || track.motion(now).is_valid());
+                        assert!(dr_model.is_curved || dr_model.motion(now).is_valid());
                         let later = now + std::time::Duration::from_secs(12);
                         assert!(
-                            [now, later].iter().all(|it| track.motion(*it).at(later).is_valid())
+                            [now, later].iter().all(|it| dr_model.motion(*it).at(later).is_valid())
                         );
                     }
-                    News::Protocol(Kind { module, config }) => {
+                    ReceivedPdu::DynamicProtocol(EntityModule { module, config }) => {
                         assert!(module.name == module.pins[0].name && config.starts_with('{'));
                     }
-                    News::Update(update) => {
+                    ReceivedPdu::EntityStateUpdate(update) => {
                         let report = known.updated(*update, &exercise.origin, now);
-                        assert!(report.is_none_or(|it| it.track.motion(now).is_valid()));
+                        assert!(report.is_none_or(|it| it.dr_model.motion(now).is_valid()));
                     }
-                    News::Gone(_) => {}
+                    ReceivedPdu::Deactivation(_) => {}
                 }
             }
             is_sound
@@ -425,15 +489,17 @@ mod tests {
     }
 
     #[test]
-    fn whatever_the_damage_each_datagram_counts_for_something() {
-        for whole in [state(7, 1, "é"), state(6, 1, "a"), protocol("acme/drone", "{}").unwrap()] {
+    fn every_damaged_datagram_yields_a_pdu_or_a_skip_reason() {
+        for whole in
+            [state(7, 1, "é"), state(6, 1, "a"), dynamic_protocol("acme/drone", "{}").unwrap()]
+        {
             for (place, byte) in
                 (0..whole.len()).flat_map(|it| [0, 1, 0x7f, 0xff].map(|byte| (it, byte)))
             {
                 let mut damaged = whole.clone();
                 damaged[place] = byte;
                 assert!(!read(&damaged).is_empty());
-                assert_eq!(read(&whole[..place]), [Err(Skip::Malformed)]);
+                assert_eq!(read(&whole[..place]), [Err(SkipReason::Malformed)]);
             }
         }
     }
@@ -441,17 +507,18 @@ mod tests {
     #[test]
     fn what_follows_a_body_within_its_pdu_is_never_parsed() {
         let state = state(7, 1, "a");
-        for whole in [update_like(&state), state, protocol("acme/drone", "{}").unwrap()] {
+        for whole in [update_like(&state), state, dynamic_protocol("acme/drone", "{}").unwrap()] {
             assert_eq!(length_of_body(&[&whole[..], &whole].concat()), Some(whole.len()));
         }
     }
 
     #[test]
-    fn stamps_are_ordered_across_the_hour() {
-        assert!(Stamp(u32::MAX - 9).is_just_before(Stamp(10)));
+    fn timestamps_are_ordered_across_the_hour() {
+        assert!(PduTimestamp(u32::MAX - 9).is_just_before(PduTimestamp(10)));
         assert!(
-            !Stamp(10).is_just_before(Stamp(u32::MAX - 9)) && !Stamp(0).is_just_before(Stamp(0))
+            !PduTimestamp(10).is_just_before(PduTimestamp(u32::MAX - 9))
+                && !PduTimestamp(0).is_just_before(PduTimestamp(0))
         );
-        assert!(!Stamp(0).is_just_before(Stamp(u32::MAX / 60)));
+        assert!(!PduTimestamp(0).is_just_before(PduTimestamp(u32::MAX / 60)));
     }
 }

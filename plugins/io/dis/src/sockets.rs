@@ -1,6 +1,6 @@
 //! The exercise's network: hosts, broadcasts and groups alike.
 
-use crate::settings::Settings;
+use crate::settings::DisSettings;
 use madake_module::Result;
 use madake_udp::WANTED_RECEIVE_BUFFER;
 use socket2::{Domain, Socket, Type};
@@ -8,20 +8,20 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 
 /// Simulators send a heartbeat of all their entities in one burst.
-const SEND_BUFFER: usize = 4 << 20;
+const SEND_BUFFER_SIZE: usize = 4 << 20;
 
-pub(crate) struct Sockets {
+pub(crate) struct DisSockets {
     pub(crate) listener: UdpSocket,
     senders: Vec<(UdpSocket, SocketAddrV4)>,
 }
 
-impl Sockets {
-    pub(crate) fn open(settings: &Settings) -> Result<Self> {
-        let Settings { listen, interface, .. } = *settings;
-        let listener = listener(listen, interface).map_err(|why| {
+impl DisSockets {
+    pub(crate) fn open(settings: &DisSettings) -> Result<Self> {
+        let DisSettings { listen, interface, .. } = *settings;
+        let listener = bind_listener(listen, interface).map_err(|why| {
             format!("cannot listen at {listen}: {why}; choose another with dis.listen")
         })?;
-        let senders = settings.send.iter().map(|to| Ok((sender(*to, interface)?, *to)));
+        let senders = settings.send.iter().map(|to| Ok((bind_sender(*to, interface)?, *to)));
         Ok(Self { listener, senders: senders.collect::<Result<_>>()? })
     }
 
@@ -41,17 +41,17 @@ impl Sockets {
     }
 }
 
-fn open() -> io::Result<Socket> {
+fn udp_socket() -> io::Result<Socket> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     socket.set_nonblocking(true)?;
     socket.set_recv_buffer_size(WANTED_RECEIVE_BUFFER)?;
-    socket.set_send_buffer_size(SEND_BUFFER)?;
+    socket.set_send_buffer_size(SEND_BUFFER_SIZE)?;
     Ok(socket)
 }
 
 /// The simulators of one machine share the exercise's port.
-fn listener(address: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
-    let socket = open()?;
+fn bind_listener(address: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
+    let socket = udp_socket()?;
     socket.set_reuse_address(true)?;
     // Linux would also deliver what other sockets have joined on other interfaces.
     #[cfg(target_os = "linux")]
@@ -63,14 +63,14 @@ fn listener(address: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket>
     Ok(socket.into())
 }
 
-fn sender(to: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
+fn bind_sender(to: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
     let from = match *to.ip() {
         ip if ip.is_loopback() => Ipv4Addr::LOCALHOST,
         // These go wherever their source is, and name no network themselves.
         ip if ip.is_multicast() || ip.is_broadcast() => interface,
         _ => Ipv4Addr::UNSPECIFIED,
     };
-    let socket = open()?;
+    let socket = udp_socket()?;
     socket.set_broadcast(true)?;
     socket.set_multicast_if_v4(&interface)?;
     socket.bind(&SocketAddrV4::new(from, 0).into())?;

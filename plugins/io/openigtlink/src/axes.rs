@@ -4,7 +4,7 @@ use madake_world::{Axes, Pose, models::Model};
 use nalgebra::{Isometry3, Matrix3, Matrix3x4, Rotation3, UnitQuaternion, Vector3};
 
 /// How far a matrix may be from a rotation by rounding.
-const RIGID: f64 = 0.01;
+const ORTHONORMAL_TOLERANCE: f64 = 0.01;
 
 /// The axes of the program at the other end: RAS, as 3D Slicer has them, or else the world's.
 #[derive(Clone, Copy)]
@@ -25,24 +25,27 @@ impl WireAxes {
     /// The transform that puts a model at this pose in the world.
     pub(crate) fn matrix(self, pose: Pose, scale: f64) -> Matrix3x4<f32> {
         let Pose { position, rotation } = self.0.rotation().inverse().then(pose);
-        let whole = Isometry3::from_parts(
+        let isometry = Isometry3::from_parts(
             position.map(|it| it * 1e3).into(),
             UnitQuaternion::new_normalize(rotation.into()),
         );
-        whole.to_homogeneous().prepend_scaling(scale).fixed_rows::<3>(0).map(|it| it as f32)
+        isometry.to_homogeneous().prepend_scaling(scale).fixed_rows::<3>(0).map(|it| it as f32)
     }
 
     /// A tool's pose, with the tool's own axes converted like the tracker's. None for a matrix that stretches, shears or mirrors.
     pub(crate) fn pose(self, matrix: Matrix3x4<f32>) -> Option<Pose> {
         let matrix = matrix.cast::<f64>();
-        let (turn, shift): (Matrix3<f64>, Vector3<f64>) =
+        let (linear, translation): (Matrix3<f64>, Vector3<f64>) =
             (matrix.fixed_columns::<3>(0).into(), matrix.column(3).into());
-        let is_rigid =
-            (turn.tr_mul(&turn) - Matrix3::identity()).norm() < RIGID && turn.determinant() > 0.0;
-        let rotation =
-            UnitQuaternion::from(Rotation3::from_matrix_unchecked(turn)).coords.normalize().into();
+        let is_rigid = (linear.tr_mul(&linear) - Matrix3::identity()).norm()
+            < ORTHONORMAL_TOLERANCE
+            && linear.determinant() > 0.0;
+        let rotation = UnitQuaternion::from(Rotation3::from_matrix_unchecked(linear))
+            .coords
+            .normalize()
+            .into();
         let (sent, to_world) =
-            (Pose { position: (shift / 1e3).into(), rotation }, self.0.rotation());
+            (Pose { position: (translation / 1e3).into(), rotation }, self.0.rotation());
         Some(to_world.then(sent).then(to_world.inverse())).filter(|it| is_rigid && it.is_valid())
     }
 }

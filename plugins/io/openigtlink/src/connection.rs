@@ -1,6 +1,6 @@
 //! One other program. Nothing here waits, so one that stops reading holds up nobody.
 
-use crate::message::{Decoder, Message};
+use crate::message::{IgtlDecoder, IgtlMessage};
 use crate::{incoming, outgoing};
 use madake_module::{NodeId, Result};
 use madake_world::directory::ObjectId;
@@ -10,33 +10,33 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::UNIX_EPOCH;
 
-pub(crate) struct Connection {
+pub(crate) struct IgtlConnection {
     stream: TcpStream,
     pub(crate) peer: SocketAddr,
     /// Is woken by input.
     pub(crate) node: NodeId,
-    pub(crate) was_dialled: bool,
-    decoder: Decoder,
+    pub(crate) is_outbound: bool,
+    decoder: IgtlDecoder,
     output: Vec<u8>,
     /// What it has last been told of each object.
-    pub(crate) told: HashMap<ObjectId, Matrix3x4<f32>>,
+    pub(crate) last_sent: HashMap<ObjectId, Matrix3x4<f32>>,
 }
 
-impl Connection {
-    pub(crate) fn new(stream: TcpStream, node: NodeId, was_dialled: bool) -> Result<Self> {
+impl IgtlConnection {
+    pub(crate) fn new(stream: TcpStream, node: NodeId, is_outbound: bool) -> Result<Self> {
         stream.set_nodelay(true).and_then(|()| stream.set_nonblocking(true))?;
         let mut connection = Self {
             peer: stream.peer_addr()?,
             stream,
             node,
-            was_dialled,
-            decoder: Decoder::of(incoming::KINDS),
+            is_outbound,
+            decoder: IgtlDecoder::new(incoming::POSE_MESSAGE_TYPES),
             output: Vec::new(),
-            told: HashMap::new(),
+            last_sent: HashMap::new(),
         };
-        connection.queue(&outgoing::greeting());
-        if was_dialled {
-            connection.queue(&outgoing::request_for_tracking_data());
+        connection.queue(&outgoing::status_ok());
+        if is_outbound {
+            connection.queue(&outgoing::start_tracking_data());
         }
         // A new socket has room for these.
         connection.flush();
@@ -44,12 +44,12 @@ impl Connection {
     }
 
     /// It goes out with the next [`flush`](Self::flush).
-    pub(crate) fn queue(&mut self, message: &Message) {
+    pub(crate) fn queue(&mut self, message: &IgtlMessage) {
         self.output.extend(message.encode(UNIX_EPOCH.elapsed().unwrap_or_default()));
     }
 
     /// None if nothing has come. Otherwise there may be more.
-    pub(crate) fn receive(&mut self) -> Result<Option<Vec<Option<Message>>>> {
+    pub(crate) fn receive(&mut self) -> Result<Option<Vec<Option<IgtlMessage>>>> {
         let mut bytes = [0; 1 << 16];
         match self.stream.read(&mut bytes) {
             Ok(0) => Err("it has hung up".into()),

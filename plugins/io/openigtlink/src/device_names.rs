@@ -6,8 +6,8 @@ use madake_world::directory::ObjectId;
 use std::collections::{HashMap, HashSet};
 
 /// The bytes that a long name keeps of its start and of its end, where a number often is.
-const KEPT_START: usize = 6;
-const KEPT_END: usize = 8;
+const PREFIX_BYTES: usize = 6;
+const SUFFIX_BYTES: usize = 8;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct DeviceName {
@@ -17,12 +17,12 @@ pub(crate) struct DeviceName {
 }
 
 impl DeviceName {
-    fn of(full: String) -> Self {
+    fn new(full: String) -> Self {
         if full.len() <= NAME_WIDTH {
             return Self { short: full.clone(), full };
         }
-        let start = &full[..full.floor_char_boundary(KEPT_START)];
-        let end = &full[full.ceil_char_boundary(full.len() - KEPT_END)..];
+        let start = &full[..full.floor_char_boundary(PREFIX_BYTES)];
+        let end = &full[full.ceil_char_boundary(full.len() - SUFFIX_BYTES)..];
         let checksum = CRC.checksum(full.as_bytes()) as u16;
         Self { short: format!("{start}~{end}~{checksum:04x}"), full }
     }
@@ -38,20 +38,20 @@ pub(crate) struct DeviceNames {
 
 impl DeviceNames {
     /// If another object has that name, or its short form, this one's gets a number.
-    pub(crate) fn of(&mut self, object: ObjectId, name: &str) -> &DeviceName {
+    pub(crate) fn assign(&mut self, object: ObjectId, name: &str) -> &DeviceName {
         self.assigned.entry(object).or_insert_with(|| {
-            let mut candidate = DeviceName::of(name.into());
+            let mut candidate = DeviceName::new(name.into());
             let mut number = 1;
             while !self.taken.insert(candidate.short.clone()) {
                 number += 1;
-                candidate = DeviceName::of(format!("{name} ({number})"));
+                candidate = DeviceName::new(format!("{name} ({number})"));
             }
             candidate
         })
     }
 
     /// Frees the names of all other objects.
-    pub(crate) fn keep_only(&mut self, objects: &HashSet<ObjectId>) {
+    pub(crate) fn retain(&mut self, objects: &HashSet<ObjectId>) {
         for (_, name) in self.assigned.extract_if(|object, _| !objects.contains(object)) {
             self.taken.remove(&name.short);
         }
@@ -64,18 +64,18 @@ mod tests {
 
     #[test]
     fn a_long_name_is_shortened_between_characters() {
-        let name = DeviceName::of(format!("a{}", "顎".repeat(8)));
+        let name = DeviceName::new(format!("a{}", "顎".repeat(8)));
         assert!(name.short.starts_with("a顎~顎顎~") && name.short.len() <= NAME_WIDTH);
     }
 
     #[test]
-    fn namesakes_are_numbered_and_keep_their_names() {
+    fn duplicate_names_are_numbered_and_stay_assigned() {
         let [first, second, third] = [1, 2, 3].map(ObjectId);
         let mut names = DeviceNames::default();
-        assert_eq!(names.of(first, "jaw").short, "jaw");
-        assert_eq!(names.of(second, "jaw").short, "jaw (2)");
-        names.keep_only(&[second].into());
-        assert_eq!(names.of(second, "jaw").short, "jaw (2)");
-        assert_eq!(names.of(third, "jaw").short, "jaw");
+        assert_eq!(names.assign(first, "jaw").short, "jaw");
+        assert_eq!(names.assign(second, "jaw").short, "jaw (2)");
+        names.retain(&[second].into());
+        assert_eq!(names.assign(second, "jaw").short, "jaw (2)");
+        assert_eq!(names.assign(third, "jaw").short, "jaw");
     }
 }

@@ -1,23 +1,23 @@
 //! The poses of tools in the messages that come in.
 
-use crate::message::{FULL_NAME_KEY, Message, NAME_WIDTH, text};
+use crate::message::{FULL_NAME_KEY, IgtlMessage, NAME_WIDTH, field_text};
 use madake_module::Result;
 use nalgebra::{Matrix3x4, Quaternion, Translation3, UnitQuaternion};
 
 /// The kinds of message that hold poses.
-pub(crate) const KINDS: &[&str] = &["TRANSFORM", "POSITION", "TDATA", "QTDATA"];
+pub(crate) const POSE_MESSAGE_TYPES: &[&str] = &["TRANSFORM", "POSITION", "TDATA", "QTDATA"];
 pub(crate) const DAMAGED: &str = "a damaged message";
-const MAX_NAME: usize = 200;
+const MAX_NAME_SIZE: usize = 200;
 /// The bytes of a matrix, and of a position with a quaternion.
-const MATRIX: usize = 48;
-const POSITION: usize = 28;
+const MATRIX_SIZE: usize = 48;
+const POSITION_SIZE: usize = 28;
 /// In tracking data, each pose comes after a name, a type and a reserved byte.
-const ELEMENT_HEADER: usize = NAME_WIDTH + 2;
+const ELEMENT_HEADER_SIZE: usize = NAME_WIDTH + 2;
 /// How far a quaternion's length may be from 1 by rounding.
 const UNIT_TOLERANCE: f32 = 0.01;
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Transform {
+pub(crate) struct ToolTransform {
     pub(crate) name: String,
     /// In millimetres. None for a tool that is hidden.
     pub(crate) matrix: Option<Matrix3x4<f32>>,
@@ -27,18 +27,18 @@ pub(crate) struct Transform {
 type PoseReader = fn(&[u8]) -> Option<Matrix3x4<f32>>;
 
 /// An error says what was sent.
-pub(crate) fn transforms(message: &Message) -> Result<Vec<Transform>> {
-    let transforms = match message.kind.as_str() {
-        "TRANSFORM" => single(message, read_matrix),
-        "POSITION" => single(message, read_position),
-        "TDATA" => tracking_data(message, MATRIX, read_matrix),
-        "QTDATA" => tracking_data(message, POSITION, read_position),
+pub(crate) fn transforms(message: &IgtlMessage) -> Result<Vec<ToolTransform>> {
+    let transforms = match message.message_type.as_str() {
+        "TRANSFORM" => single_transform(message, read_matrix),
+        "POSITION" => single_transform(message, read_position),
+        "TDATA" => tracking_data(message, MATRIX_SIZE, read_matrix),
+        "QTDATA" => tracking_data(message, POSITION_SIZE, read_position),
         _ => Some(Vec::new()),
     };
     let transforms = transforms.ok_or(DAMAGED)?;
-    for (nth, Transform { name, .. }) in transforms.iter().enumerate() {
-        if name.len() > MAX_NAME {
-            return Err(format!("a name of over {MAX_NAME} bytes").into());
+    for (nth, ToolTransform { name, .. }) in transforms.iter().enumerate() {
+        if name.len() > MAX_NAME_SIZE {
+            return Err(format!("a name of over {MAX_NAME_SIZE} bytes").into());
         }
         if transforms[..nth].iter().any(|other| other.name == *name) {
             return Err(format!(
@@ -50,38 +50,45 @@ pub(crate) fn transforms(message: &Message) -> Result<Vec<Transform>> {
     Ok(transforms)
 }
 
-fn single(message: &Message, read: PoseReader) -> Option<Vec<Transform>> {
-    let name = message.value_of(FULL_NAME_KEY).filter(|name| !name.is_empty());
-    let is_ok = match message.value_of("TransformStatus") {
+fn single_transform(message: &IgtlMessage, read: PoseReader) -> Option<Vec<ToolTransform>> {
+    let name = message.metadata_value(FULL_NAME_KEY).filter(|name| !name.is_empty());
+    let is_ok = match message.metadata_value("TransformStatus") {
         Some(status) => status == "OK",
-        None => !matches!(message.value_of("TransformValid"), Some("0" | "false")),
+        None => !matches!(message.metadata_value("TransformValid"), Some("0" | "false")),
     };
-    let matrix = Some(read(&message.content)?).filter(|it| is_ok && !is_filler(message, it));
-    Some(vec![Transform { name: name.unwrap_or(&message.device_name).into(), matrix }])
+    let matrix = Some(read(&message.content)?)
+        .filter(|it| is_ok && !is_hidden_tool_placeholder(message, it));
+    Some(vec![ToolTransform { name: name.unwrap_or(&message.device_name).into(), matrix }])
 }
 
 /// PLUS gives each element's number in the metadata `NAMEIndex`, which has its full name, and its
 /// status in `NAMEStatus`.
-fn tracking_data(message: &Message, pose_size: usize, read: PoseReader) -> Option<Vec<Transform>> {
+fn tracking_data(
+    message: &IgtlMessage,
+    pose_size: usize,
+    read: PoseReader,
+) -> Option<Vec<ToolTransform>> {
     let mut transforms = Vec::new();
-    for (nth, element) in message.content.chunks(ELEMENT_HEADER + pose_size).enumerate() {
-        let pose = element.get(ELEMENT_HEADER..).filter(|pose| pose.len() == pose_size)?;
-        let short_name = text(&element[..NAME_WIDTH]);
+    for (nth, element) in message.content.chunks(ELEMENT_HEADER_SIZE + pose_size).enumerate() {
+        let pose = element.get(ELEMENT_HEADER_SIZE..).filter(|pose| pose.len() == pose_size)?;
+        let short_name = field_text(&element[..NAME_WIDTH]);
         let full_name = message.metadata.iter().flatten().find_map(|(key, value)| {
             let name = key.strip_suffix("Index")?;
             (name.starts_with(&short_name) && value.parse() == Ok(nth)).then(|| name.to_owned())
         });
         let name = full_name.unwrap_or(short_name);
-        let is_ok = message.value_of(&format!("{name}Status")).is_none_or(|status| status == "OK");
-        let matrix = Some(read(pose)?).filter(|it| is_ok && !is_filler(message, it));
-        transforms.push(Transform { name, matrix });
+        let is_ok =
+            message.metadata_value(&format!("{name}Status")).is_none_or(|status| status == "OK");
+        let matrix =
+            Some(read(pose)?).filter(|it| is_ok && !is_hidden_tool_placeholder(message, it));
+        transforms.push(ToolTransform { name, matrix });
     }
     Some(transforms)
 }
 
 /// Version 1 has no status, and there PLUS sends a hidden tool as the identity. No measurement is
 /// exactly that.
-fn is_filler(message: &Message, matrix: &Matrix3x4<f32>) -> bool {
+fn is_hidden_tool_placeholder(message: &IgtlMessage, matrix: &Matrix3x4<f32>) -> bool {
     message.metadata.is_none() && *matrix == Matrix3x4::identity()
 }
 
@@ -91,7 +98,7 @@ fn floats(bytes: &[u8]) -> Option<Vec<f32>> {
 }
 
 fn read_matrix(bytes: &[u8]) -> Option<Matrix3x4<f32>> {
-    Some(Matrix3x4::from_vec(floats(bytes.get(..MATRIX)?)?))
+    Some(Matrix3x4::from_vec(floats(bytes.get(..MATRIX_SIZE)?)?))
 }
 
 /// The quaternion may lack its scalar, or be left out. One that is no rotation gives a matrix that is none.
@@ -116,7 +123,7 @@ fn read_position(bytes: &[u8]) -> Option<Matrix3x4<f32>> {
 mod tests {
     use super::*;
     use crate::axes::WireAxes;
-    use crate::message::{CRC, Decoder, HEADER};
+    use crate::message::{CRC, HEADER_SIZE, IgtlDecoder};
     use std::f32::consts::FRAC_1_SQRT_2;
     use std::time::Duration;
 
@@ -124,16 +131,21 @@ mod tests {
     const TURNED: [f32; 12] = [0.0, 1.0, 0.0, -1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 2.0, 3.0];
     const TURNED_POSITION: [f32; 7] = [1.0, 2.0, 3.0, 0.0, 0.0, FRAC_1_SQRT_2, FRAC_1_SQRT_2];
 
-    fn message(kind: &str, numbers: &[f32]) -> Message {
+    fn message(message_type: &str, numbers: &[f32]) -> IgtlMessage {
         let mut content = Vec::new();
-        if kind.ends_with("TDATA") {
-            content.extend(format!("{:\0<ELEMENT_HEADER$}", "probe").bytes());
+        if message_type.ends_with("TDATA") {
+            content.extend(format!("{:\0<ELEMENT_HEADER_SIZE$}", "probe").bytes());
         }
         content.extend(numbers.iter().flat_map(|number| number.to_be_bytes()));
-        Message { kind: kind.into(), device_name: "probe".into(), content, metadata: None }
+        IgtlMessage {
+            message_type: message_type.into(),
+            device_name: "probe".into(),
+            content,
+            metadata: None,
+        }
     }
 
-    fn one_of_each_kind() -> [Message; 5] {
+    fn one_of_each_type() -> [IgtlMessage; 5] {
         [
             message("TRANSFORM", &TURNED),
             message("TDATA", &TURNED),
@@ -144,9 +156,11 @@ mod tests {
     }
 
     #[test]
-    fn every_kind_gives_the_same_pose() {
-        for message in one_of_each_kind() {
-            let [Transform { name, matrix }] = &transforms(&message).unwrap()[..] else { panic!() };
+    fn every_message_type_gives_the_same_pose() {
+        for message in one_of_each_type() {
+            let [ToolTransform { name, matrix }] = &transforms(&message).unwrap()[..] else {
+                panic!()
+            };
             let error = (matrix.unwrap() - Matrix3x4::from_column_slice(&TURNED)).norm();
             assert!(name == "probe" && error < 1e-5, "{message:?}");
         }
@@ -160,8 +174,10 @@ mod tests {
     }
 
     /// Makes the size and the CRC in a header true of all that follows it.
-    fn mend(message: &[u8]) -> Vec<u8> {
-        let Some((header, body)) = message.split_at_checked(HEADER) else { return message.into() };
+    fn with_valid_size_and_crc(message: &[u8]) -> Vec<u8> {
+        let Some((header, body)) = message.split_at_checked(HEADER_SIZE) else {
+            return message.into();
+        };
         let numbers = [body.len() as u64, CRC.checksum(body)].map(u64::to_be_bytes);
         [&header[..42], numbers.as_flattened(), body].concat()
     }
@@ -171,15 +187,16 @@ mod tests {
         let axes = WireAxes(madake_world::Axes::YUp);
         let metadata = [("TransformStatus", "OK"), ("probeIndex", "0"), ("probeStatus", "OK")];
         let mut samples = Vec::new();
-        for mut message in one_of_each_kind() {
+        for mut message in one_of_each_type() {
             samples.push(message.encode(Duration::ZERO));
             message.metadata = Some(metadata.map(|(key, value)| (key.into(), value.into())).into());
             samples.push(message.encode(Duration::ZERO));
         }
         madake_fuzz::bytes(&samples, 5000, |bytes| {
-            let streams = [bytes.to_vec(), mend(bytes)];
-            let messages =
-                streams.iter().flat_map(|it| Decoder::of(KINDS).feed(it).unwrap_or_default());
+            let streams = [bytes.to_vec(), with_valid_size_and_crc(bytes)];
+            let messages = streams
+                .iter()
+                .flat_map(|it| IgtlDecoder::new(POSE_MESSAGE_TYPES).feed(it).unwrap_or_default());
             let found = messages.flatten().flat_map(|it| transforms(&it).unwrap_or_default());
             let mut has_pose = false;
             for matrix in found.filter_map(|it| it.matrix) {

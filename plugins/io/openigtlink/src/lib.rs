@@ -1,109 +1,112 @@
 //! OpenIGTLink: objects go out as transforms, and transforms come in as tools.
 
 mod axes;
-mod catalogue;
 mod connection;
+mod connector;
 mod device_names;
-mod dialler;
 mod incoming;
-mod inflow;
+mod incoming_tools;
 mod message;
 mod outgoing;
+mod outgoing_objects;
 
 use axes::WireAxes;
-use catalogue::Catalogue;
-use connection::Connection;
+use connection::IgtlConnection;
+use connector::Connector;
 use device_names::DeviceNames;
-use dialler::Dialler;
-use inflow::{Inflow, Timeout};
+use incoming_tools::{IncomingTools, ToolTimeout};
 use madake_module::abi::RVec;
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::Axes;
 use madake_world::tracker::{Reading, Tracker, TrackerProvider};
+use outgoing_objects::OutgoingObjects;
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
-const USUAL_PORT: u16 = 18944;
+const DEFAULT_PORT: u16 = 18944;
 const MAX_CONNECTIONS: usize = 16;
 /// The least time between two sendings, and between two looks at which objects there are.
-const INTERVAL: Duration = Duration::from_micros(16_667);
-const LISTING_INTERVAL: Duration = Duration::from_millis(250);
+const SEND_INTERVAL: Duration = Duration::from_micros(16_667);
+const OBJECT_REFRESH_INTERVAL: Duration = Duration::from_millis(250);
 
-struct Bridge {
+struct IgtlBridge {
     host: Host<Self>,
-    receiving: NodeId,
-    sending: NodeId,
+    receive_node: NodeId,
+    send_node: NodeId,
     listener: Option<TcpListener>,
-    server: Option<(String, Dialler)>,
-    connections: Vec<Connection>,
+    server: Option<(String, Connector)>,
+    connections: Vec<IgtlConnection>,
     axes: WireAxes,
-    timeout: Timeout,
-    inflow: Inflow,
+    timeout: ToolTimeout,
+    incoming_tools: IncomingTools,
     /// So that each is made once.
-    complaints: BTreeSet<String>,
-    catalogue: Option<Catalogue>,
+    warnings: BTreeSet<String>,
+    outgoing_objects: Option<OutgoingObjects>,
     device_names: DeviceNames,
     /// Whether the scene has changed since the catalogue was renewed.
-    is_outdated: bool,
-    next_listing: Time,
-    next_sending: Time,
+    has_scene_changed: bool,
+    next_refresh: Time,
+    next_send: Time,
 }
 
-impl Module for Bridge {
+impl Module for IgtlBridge {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Tracker>()?;
-        let receiving = host.add_callback("receive", Place::Root, Self::receive)?;
-        let sending = host.add_callback("send", Place::Root, Self::send)?;
-        let catalogue = Catalogue::find(&host);
-        if let Some(catalogue) = &catalogue {
-            host.add_callback("scene", Place::After(catalogue.scene.node()?), |this| {
-                this.is_outdated = true;
-                this.host.wake_at(this.sending, Some(this.next_sending));
+        let receive_node = host.add_callback("receive", Place::Root, Self::receive)?;
+        let send_node = host.add_callback("send", Place::Root, Self::send)?;
+        let outgoing_objects = OutgoingObjects::find(&host);
+        if let Some(outgoing_objects) = &outgoing_objects {
+            host.add_callback("scene", Place::After(outgoing_objects.scene.node()?), |this| {
+                this.has_scene_changed = true;
+                this.host.wake_at(this.send_node, Some(this.next_send));
                 Ok(())
             })?;
         }
-        let server = host.setting::<String>("openigtlink.connect")?.map(with_port);
-        let usual = server.is_none().then_some((Ipv4Addr::LOCALHOST, USUAL_PORT).into());
-        let listener =
-            host.setting("openigtlink.listen")?.or(usual).map(|it| listen(&host, it, receiving));
+        let server = host.setting::<String>("openigtlink.connect")?.map(with_default_port);
+        let default_address =
+            server.is_none().then_some((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+        let listener = host
+            .setting("openigtlink.listen")?
+            .or(default_address)
+            .map(|it| listen(&host, it, receive_node));
         let timeout = host.setting::<humantime::Duration>("openigtlink.timeout")?;
         let is_ras = host.setting("openigtlink.ras")?.unwrap_or(true);
-        let (connections, inflow, complaints, next_listing, next_sending) = Default::default();
+        let (connections, incoming_tools, warnings, next_refresh, next_send) = Default::default();
         Ok(Self {
             listener: listener.transpose()?,
             server: server
                 .map(|it| {
-                    Dialler::start(it.clone(), false, host.waker(receiving))
-                        .map(|dialler| (it, dialler))
+                    Connector::start(it.clone(), false, host.waker(receive_node))
+                        .map(|connector| (it, connector))
                 })
                 .transpose()?,
             axes: WireAxes(if is_ras { Axes::Ras } else { Axes::YUp }),
-            timeout: Timeout::from_setting(timeout.map(Into::into)),
+            timeout: ToolTimeout::from_setting(timeout.map(Into::into)),
             device_names: DeviceNames::default(),
-            is_outdated: true,
+            has_scene_changed: true,
             host,
-            receiving,
-            sending,
+            receive_node,
+            send_node,
             connections,
-            inflow,
-            complaints,
-            catalogue,
-            next_listing,
-            next_sending,
+            incoming_tools,
+            warnings,
+            outgoing_objects,
+            next_refresh,
+            next_send,
         })
     }
 }
 
-fn with_port(server: String) -> String {
+fn with_default_port(server: String) -> String {
     match server.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(ip) => SocketAddr::new(ip, USUAL_PORT).to_string(),
+        Ok(ip) => SocketAddr::new(ip, DEFAULT_PORT).to_string(),
         Err(_) if server.contains(':') => server,
-        Err(_) => format!("{server}:{USUAL_PORT}"),
+        Err(_) => format!("{server}:{DEFAULT_PORT}"),
     }
 }
 
-fn listen(host: &Host<Bridge>, address: SocketAddr, node: NodeId) -> Result<TcpListener> {
+fn listen(host: &Host<IgtlBridge>, address: SocketAddr, node: NodeId) -> Result<TcpListener> {
     let listener = TcpListener::bind(address).map_err(|why| {
         format!("cannot listen at {address}: {why}; choose another with openigtlink.listen")
     })?;
@@ -112,27 +115,27 @@ fn listen(host: &Host<Bridge>, address: SocketAddr, node: NodeId) -> Result<TcpL
     host.wake_when_readable(node, &listener).map(|()| listener)
 }
 
-impl Bridge {
+impl IgtlBridge {
     fn receive(&mut self) -> Result<()> {
-        self.inflow.readings.clear();
-        self.take_connections();
+        self.incoming_tools.readings.clear();
+        self.accept_connections();
         for mut connection in std::mem::take(&mut self.connections) {
-            match self.hear(&mut connection) {
+            match self.read_from(&mut connection) {
                 Ok(()) => self.connections.push(connection),
-                Err(why) => self.part(connection, why)?,
+                Err(why) => self.handle_disconnect(connection, why)?,
             }
         }
-        let deadline = self.inflow.expire(self.host.now(), self.timeout);
-        self.host.wake_at(self.receiving, deadline);
+        let deadline = self.incoming_tools.expire(self.host.now(), self.timeout);
+        self.host.wake_at(self.receive_node, deadline);
         Ok(())
     }
 
-    fn take_connections(&mut self) {
+    fn accept_connections(&mut self) {
         let accepted = std::iter::from_fn(|| self.listener.as_ref()?.accept().ok());
         let mut streams = Vec::from_iter(accepted.map(|(stream, _)| (stream, false)));
         streams.truncate(MAX_CONNECTIONS.saturating_sub(self.connections.len()));
-        if let Some((address, dialler)) = &self.server {
-            for outcome in dialler.outcomes.try_iter() {
+        if let Some((address, connector)) = &self.server {
+            for outcome in connector.outcomes.try_iter() {
                 match outcome {
                     Ok(stream) => streams.push((stream, true)),
                     Err(why) => self.host.warn(format!(
@@ -141,30 +144,31 @@ impl Bridge {
                 }
             }
         }
-        for (stream, was_dialled) in streams {
-            if let Err(why) = self.adopt(stream, was_dialled) {
+        for (stream, is_outbound) in streams {
+            if let Err(why) = self.add_connection(stream, is_outbound) {
                 self.host.warn(format!("an OpenIGTLink connection has failed at once: {why}"));
             }
         }
     }
 
-    fn adopt(&mut self, stream: TcpStream, was_dialled: bool) -> Result<()> {
+    fn add_connection(&mut self, stream: TcpStream, is_outbound: bool) -> Result<()> {
         let node = self.host.add_callback("connection", Place::Root, |this| {
-            this.host.wake(this.receiving);
+            this.host.wake(this.receive_node);
             Ok(())
         })?;
         let watched = self.host.wake_when_readable(node, &stream);
-        let connection = watched.and_then(|()| Connection::new(stream, node, was_dialled));
-        let connection = connection.or_else(|why| self.close(node, was_dialled).and(Err(why)))?;
+        let connection = watched.and_then(|()| IgtlConnection::new(stream, node, is_outbound));
+        let connection =
+            connection.or_else(|why| self.release_connection(node, is_outbound).and(Err(why)))?;
         self.host.info(format!("OpenIGTLink is connected with {}", connection.peer));
         self.connections.push(connection);
-        self.host.wake(self.sending);
+        self.host.wake(self.send_node);
         Ok(())
     }
 
-    fn hear(&mut self, connection: &mut Connection) -> Result<()> {
+    fn read_from(&mut self, connection: &mut IgtlConnection) -> Result<()> {
         let Some(messages) = connection.receive()? else { return Ok(()) };
-        self.host.wake(self.receiving);
+        self.host.wake(self.receive_node);
         let sender = connection.peer;
         for message in messages {
             let transforms =
@@ -172,35 +176,43 @@ impl Bridge {
             match transforms {
                 Ok(transforms) => {
                     for transform in transforms {
-                        if let Err(what) =
-                            self.inflow.take(transform, sender, self.host.now(), self.axes)
-                        {
-                            self.complain(sender, &what);
+                        if let Err(problem) = self.incoming_tools.handle_transform(
+                            transform,
+                            sender,
+                            self.host.now(),
+                            self.axes,
+                        ) {
+                            self.warn_once(sender, &problem);
                         }
                     }
                 }
-                Err(what) => self.complain(sender, &what),
+                Err(problem) => self.warn_once(sender, &problem),
             }
         }
         Ok(())
     }
 
-    fn complain(&mut self, sender: SocketAddr, what: &madake_module::Error) {
-        if self.complaints.insert(what.to_string()) {
-            self.host.warn(format!("{sender} has sent {what}; such are ignored"));
+    fn warn_once(&mut self, sender: SocketAddr, problem: &madake_module::Error) {
+        if self.warnings.insert(problem.to_string()) {
+            self.host.warn(format!("{sender} has sent {problem}; such are ignored"));
         }
     }
 
-    fn part(&mut self, connection: Connection, why: madake_module::Error) -> Result<()> {
+    fn handle_disconnect(
+        &mut self,
+        connection: IgtlConnection,
+        why: madake_module::Error,
+    ) -> Result<()> {
         self.host.info(format!("OpenIGTLink has lost {}: {why}", connection.peer));
-        self.inflow.lose_sender(connection.peer, self.host.now());
-        self.close(connection.node, connection.was_dialled)
+        self.incoming_tools.handle_disconnect(connection.peer, self.host.now());
+        self.release_connection(connection.node, connection.is_outbound)
     }
 
-    fn close(&mut self, node: NodeId, was_dialled: bool) -> Result<()> {
+    fn release_connection(&mut self, node: NodeId, is_outbound: bool) -> Result<()> {
         self.host.prune(node);
-        if let Some((address, dialler)) = self.server.as_mut().filter(|_| was_dialled) {
-            *dialler = Dialler::start(address.clone(), true, self.host.waker(self.receiving))?;
+        if let Some((address, connector)) = self.server.as_mut().filter(|_| is_outbound) {
+            *connector =
+                Connector::start(address.clone(), true, self.host.waker(self.receive_node))?;
         }
         Ok(())
     }
@@ -208,57 +220,59 @@ impl Bridge {
     /// A connection that is behind gets nothing new, and the latest of everything when it has caught up.
     fn send(&mut self) -> Result<()> {
         let now = self.host.now();
-        let Some(catalogue) = self.catalogue.as_mut().filter(|_| !self.connections.is_empty())
+        let Some(outgoing_objects) =
+            self.outgoing_objects.as_mut().filter(|_| !self.connections.is_empty())
         else {
             return Ok(());
         };
-        if self.is_outdated && now >= self.next_listing {
-            (self.is_outdated, self.next_listing) = (false, now + LISTING_INTERVAL);
-            catalogue.renew(&self.host, self.sending)?;
+        if self.has_scene_changed && now >= self.next_refresh {
+            (self.has_scene_changed, self.next_refresh) = (false, now + OBJECT_REFRESH_INTERVAL);
+            outgoing_objects.refresh(&self.host, self.send_node)?;
         }
-        let placements = catalogue.placements(&self.host, now, self.axes);
-        self.device_names.keep_only(&placements.iter().map(|it| it.id).collect());
-        let mut is_done = !self.is_outdated && placements.iter().all(|it| it.rests);
+        let model_transforms = outgoing_objects.model_transforms(&self.host, now, self.axes);
+        self.device_names.retain(&model_transforms.iter().map(|it| it.id).collect());
+        let mut is_done =
+            !self.has_scene_changed && model_transforms.iter().all(|it| it.is_at_rest);
         for connection in &mut self.connections {
             if connection.flush() {
-                let told = std::mem::take(&mut connection.told);
-                for placement in &placements {
-                    let matrix = self.axes.matrix(placement.pose, placement.scale);
-                    if told.get(&placement.id) != Some(&matrix) {
-                        let name = self.device_names.of(placement.id, placement.name);
+                let last_sent = std::mem::take(&mut connection.last_sent);
+                for model in &model_transforms {
+                    let matrix = self.axes.matrix(model.pose, model.scale);
+                    if last_sent.get(&model.id) != Some(&matrix) {
+                        let name = self.device_names.assign(model.id, model.name);
                         connection.queue(&outgoing::transform(name, matrix));
                     }
-                    connection.told.insert(placement.id, matrix);
+                    connection.last_sent.insert(model.id, matrix);
                 }
             } else {
                 is_done = false;
             }
             is_done &= connection.flush();
         }
-        self.next_sending = now + INTERVAL;
-        self.host.wake_at(self.sending, (!is_done).then_some(self.next_sending));
+        self.next_send = now + SEND_INTERVAL;
+        self.host.wake_at(self.send_node, (!is_done).then_some(self.next_send));
         Ok(())
     }
 }
 
-impl TrackerProvider for Bridge {
+impl TrackerProvider for IgtlBridge {
     fn node(&mut self) -> Result<NodeId> {
-        Ok(self.receiving)
+        Ok(self.receive_node)
     }
 
     fn readings(&mut self) -> Result<RVec<Reading>> {
-        Ok(self.inflow.readings.clone())
+        Ok(self.incoming_tools.readings.clone())
     }
 }
 
-madake_module::export_module!(Bridge);
+madake_module::export_module!(IgtlBridge);
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_server_without_a_port_gets_the_usual_one() {
-        let found =
-            ["::1", "[::1]", "[::1]:7", "plus", "plus:7"].map(|it| super::with_port(it.into()));
+    fn a_server_without_a_port_gets_the_default_port() {
+        let found = ["::1", "[::1]", "[::1]:7", "plus", "plus:7"]
+            .map(|it| super::with_default_port(it.into()));
         assert_eq!(found, ["[::1]:18944", "[::1]:18944", "[::1]:7", "plus:18944", "plus:7"]);
     }
 }

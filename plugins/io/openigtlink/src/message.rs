@@ -8,69 +8,72 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub(crate) static CRC: Crc<u64> = Crc::<u64>::new(&CRC_64_ECMA_182);
-pub(crate) const HEADER: usize = 58;
-const EXTENDED_HEADER: u16 = 12;
-const KIND_WIDTH: usize = 12;
+pub(crate) const HEADER_SIZE: usize = 58;
+const EXTENDED_HEADER_SIZE: u16 = 12;
+const TYPE_WIDTH: usize = 12;
 /// Of a device name in a header, and of a tool's name in tracking data.
 pub(crate) const NAME_WIDTH: usize = 20;
 /// The key of the metadata that holds a name which is wider.
 pub(crate) const FULL_NAME_KEY: &str = "IGTL_DEVICE_NAME";
 /// Far above the poses of all tools with their metadata. A longer message is skipped as it comes.
-const MAX_BODY: u64 = 1 << 16;
+const MAX_BODY_SIZE: u64 = 1 << 16;
 /// IANA's numbers for the encodings of a metadata value.
 const US_ASCII: u16 = 3;
 const UTF_8: u16 = 106;
 
-pub(crate) type Metadata = BTreeMap<String, String>;
+pub(crate) type IgtlMetadata = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Message {
+pub(crate) struct IgtlMessage {
     /// Such as `TRANSFORM`.
-    pub(crate) kind: String,
+    pub(crate) message_type: String,
     pub(crate) device_name: String,
     pub(crate) content: Vec<u8>,
     /// None in version 1, which cannot carry any.
-    pub(crate) metadata: Option<Metadata>,
+    pub(crate) metadata: Option<IgtlMetadata>,
 }
 
-impl Message {
+impl IgtlMessage {
     /// `time` is since 1970.
     pub(crate) fn encode(&self, time: Duration) -> Vec<u8> {
         let (version, body) = match &self.metadata {
             Some(metadata) => (2_u16, extended_body(&self.content, metadata)),
             None => (1, self.content.clone()),
         };
-        let stamp = (time.as_secs() << 32) + (u64::from(time.subsec_nanos()) << 32) / 1_000_000_000;
-        let numbers = [stamp, body.len() as u64, CRC.checksum(&body)].map(u64::to_be_bytes);
-        let kind = padded(&self.kind, KIND_WIDTH);
+        let timestamp =
+            (time.as_secs() << 32) + (u64::from(time.subsec_nanos()) << 32) / 1_000_000_000;
+        let numbers = [timestamp, body.len() as u64, CRC.checksum(&body)].map(u64::to_be_bytes);
+        let message_type = padded(&self.message_type, TYPE_WIDTH);
         let name = padded(&self.device_name, NAME_WIDTH);
-        [&version.to_be_bytes()[..], &kind, &name, numbers.as_flattened(), &body].concat()
+        [&version.to_be_bytes()[..], &message_type, &name, numbers.as_flattened(), &body].concat()
     }
 
     /// None if the sizes in the body do not add up.
-    fn decode(header: &[u8; HEADER], version: u64, body: &[u8]) -> Option<Self> {
+    fn decode(header: &[u8; HEADER_SIZE], version: u64, body: &[u8]) -> Option<Self> {
         let (content, metadata) = if version == 1 {
             (body, None)
         } else {
             let mut fields = body;
-            let content_start = number(&mut fields, 2)?;
-            let index_size = number(&mut fields, 2)?;
-            let texts_size = number(&mut fields, 4)?;
-            let rest =
-                body.get(content_start..).filter(|_| content_start >= EXTENDED_HEADER.into())?;
-            let (rest, texts) = rest.split_at(rest.len().checked_sub(texts_size)?);
-            let (content, index) = rest.split_at(rest.len().checked_sub(index_size)?);
-            (content, Some(decode_metadata(index, texts)?))
+            let content_start = take_uint(&mut fields, 2)?;
+            let metadata_header_size = take_uint(&mut fields, 2)?;
+            let metadata_size = take_uint(&mut fields, 4)?;
+            let rest = body
+                .get(content_start..)
+                .filter(|_| content_start >= EXTENDED_HEADER_SIZE.into())?;
+            let (rest, metadata_body) = rest.split_at(rest.len().checked_sub(metadata_size)?);
+            let (content, metadata_header) =
+                rest.split_at(rest.len().checked_sub(metadata_header_size)?);
+            (content, Some(decode_metadata(metadata_header, metadata_body)?))
         };
         Some(Self {
-            kind: text(&header[2..14]),
-            device_name: text(&header[14..34]),
+            message_type: field_text(&header[2..14]),
+            device_name: field_text(&header[14..34]),
             content: content.into(),
             metadata,
         })
     }
 
-    pub(crate) fn value_of(&self, key: &str) -> Option<&str> {
+    pub(crate) fn metadata_value(&self, key: &str) -> Option<&str> {
         self.metadata.as_ref()?.get(key).map(String::as_str)
     }
 }
@@ -82,13 +85,13 @@ fn padded(text: &str, width: usize) -> Vec<u8> {
 }
 
 /// What a field holds before its padding.
-pub(crate) fn text(field: &[u8]) -> String {
+pub(crate) fn field_text(field: &[u8]) -> String {
     let length = field.iter().position(|byte| *byte == 0).unwrap_or(field.len());
     String::from_utf8_lossy(&field[..length]).trim().into()
 }
 
 /// Takes a number of up to four bytes.
-fn number(bytes: &mut &[u8], width: usize) -> Option<usize> {
+fn take_uint(bytes: &mut &[u8], width: usize) -> Option<usize> {
     usize::try_from(big_endian(bytes.split_off(..width)?)).ok()
 }
 
@@ -97,72 +100,75 @@ fn big_endian(bytes: &[u8]) -> u64 {
 }
 
 /// Metadata is an index, which has a count and each entry's sizes and encoding, and then all the texts.
-fn extended_body(content: &[u8], metadata: &Metadata) -> Vec<u8> {
-    let mut index = (metadata.len() as u16).to_be_bytes().to_vec();
-    let mut texts = Vec::new();
+fn extended_body(content: &[u8], metadata: &IgtlMetadata) -> Vec<u8> {
+    let mut metadata_header = (metadata.len() as u16).to_be_bytes().to_vec();
+    let mut metadata_body = Vec::new();
     for (key, value) in metadata {
-        index.extend((key.len() as u16).to_be_bytes());
-        index.extend(if value.is_ascii() { US_ASCII } else { UTF_8 }.to_be_bytes());
-        index.extend((value.len() as u32).to_be_bytes());
-        texts.extend(key.bytes().chain(value.bytes()));
+        metadata_header.extend((key.len() as u16).to_be_bytes());
+        metadata_header.extend(if value.is_ascii() { US_ASCII } else { UTF_8 }.to_be_bytes());
+        metadata_header.extend((value.len() as u32).to_be_bytes());
+        metadata_body.extend(key.bytes().chain(value.bytes()));
     }
     let message_id = 0_u32;
     [
-        &EXTENDED_HEADER.to_be_bytes()[..],
-        &(index.len() as u16).to_be_bytes(),
-        &(texts.len() as u32).to_be_bytes(),
+        &EXTENDED_HEADER_SIZE.to_be_bytes()[..],
+        &(metadata_header.len() as u16).to_be_bytes(),
+        &(metadata_body.len() as u32).to_be_bytes(),
         &message_id.to_be_bytes(),
         content,
-        &index,
-        &texts,
+        &metadata_header,
+        &metadata_body,
     ]
     .concat()
 }
 
-fn decode_metadata(mut index: &[u8], mut texts: &[u8]) -> Option<Metadata> {
-    let mut metadata = Metadata::new();
-    let count = if index.is_empty() { 0 } else { number(&mut index, 2)? };
+fn decode_metadata(mut metadata_header: &[u8], mut metadata_body: &[u8]) -> Option<IgtlMetadata> {
+    let mut metadata = IgtlMetadata::new();
+    let count = if metadata_header.is_empty() { 0 } else { take_uint(&mut metadata_header, 2)? };
     for _ in 0..count {
-        let key_size = number(&mut index, 2)?;
-        let _encoding = number(&mut index, 2)?;
-        let value_size = number(&mut index, 4)?;
-        metadata.insert(text(texts.split_off(..key_size)?), text(texts.split_off(..value_size)?));
+        let key_size = take_uint(&mut metadata_header, 2)?;
+        let _encoding = take_uint(&mut metadata_header, 2)?;
+        let value_size = take_uint(&mut metadata_header, 4)?;
+        metadata.insert(
+            field_text(metadata_body.split_off(..key_size)?),
+            field_text(metadata_body.split_off(..value_size)?),
+        );
     }
     Some(metadata)
 }
 
 /// Finds the messages of some kinds in a stream of any.
-pub(crate) struct Decoder {
-    kinds: &'static [&'static str],
+pub(crate) struct IgtlDecoder {
+    wanted_types: &'static [&'static str],
     input: Vec<u8>,
     to_skip: u64,
 }
 
-impl Decoder {
-    pub(crate) fn of(kinds: &'static [&'static str]) -> Self {
-        Self { kinds, input: Vec::new(), to_skip: 0 }
+impl IgtlDecoder {
+    pub(crate) fn new(wanted_types: &'static [&'static str]) -> Self {
+        Self { wanted_types, input: Vec::new(), to_skip: 0 }
     }
 
     /// Fails if the stream is no OpenIGTLink. A message that is damaged or too long is None.
-    pub(crate) fn feed(&mut self, bytes: &[u8]) -> Result<Vec<Option<Message>>> {
+    pub(crate) fn feed(&mut self, bytes: &[u8]) -> Result<Vec<Option<IgtlMessage>>> {
         self.input.extend(bytes);
         let (mut rest, mut found) = (self.input.as_slice(), Vec::new());
         loop {
             let skipped = self.to_skip.min(rest.len() as u64);
             (rest, self.to_skip) = (&rest[skipped as usize..], self.to_skip - skipped);
-            let Some((header, after)) = rest.split_first_chunk::<HEADER>() else { break };
+            let Some((header, after)) = rest.split_first_chunk::<HEADER_SIZE>() else { break };
             let [version, size, crc] = [0..2, 42..50, 50..58].map(|at| big_endian(&header[at]));
             if !(1..=3).contains(&version) {
                 return Err("it does not speak OpenIGTLink".into());
             }
-            let is_wanted = self.kinds.contains(&text(&header[2..14]).as_str());
-            if is_wanted && size > MAX_BODY {
+            let is_wanted = self.wanted_types.contains(&field_text(&header[2..14]).as_str());
+            if is_wanted && size > MAX_BODY_SIZE {
                 found.push(None);
             } else if is_wanted {
                 let Some(body) = after.get(..size as usize) else { break };
                 // Some senders save the time, and leave it at zero.
                 let is_intact = crc == 0 || crc == CRC.checksum(body);
-                found.push(Message::decode(header, version, body).filter(|_| is_intact));
+                found.push(IgtlMessage::decode(header, version, body).filter(|_| is_intact));
             }
             (rest, self.to_skip) = (after, size);
         }
@@ -177,24 +183,28 @@ mod tests {
 
     #[test]
     fn messages_are_found_in_any_pieces_among_other_and_damaged_ones() {
-        let plain = Message {
-            kind: "TRANSFORM".into(),
+        let plain = IgtlMessage {
+            message_type: "TRANSFORM".into(),
             device_name: "probe".into(),
             content: vec![1; 48],
             metadata: None,
         };
         let metadata = [("a", "顎"), ("key", "")].map(|(key, value)| (key.into(), value.into()));
-        let extended = Message { metadata: Some(metadata.into()), ..plain.clone() };
-        let image = Message { kind: "IMAGE".into(), content: vec![7; 100_000], ..plain.clone() };
+        let extended = IgtlMessage { metadata: Some(metadata.into()), ..plain.clone() };
+        let image = IgtlMessage {
+            message_type: "IMAGE".into(),
+            content: vec![7; 100_000],
+            ..plain.clone()
+        };
         let mut parts = [&image, &plain, &plain, &extended].map(|it| it.encode(Duration::ZERO));
-        parts[1][HEADER] ^= 1;
+        parts[1][HEADER_SIZE] ^= 1;
         let stream = parts.concat();
         for size in [1, 57, 4096, stream.len()] {
-            let mut decoder = Decoder::of(&["TRANSFORM"]);
+            let mut decoder = IgtlDecoder::new(&["TRANSFORM"]);
             let found =
                 Vec::from_iter(stream.chunks(size).flat_map(|it| decoder.feed(it).unwrap()));
             assert_eq!(found, [None, Some(plain.clone()), Some(extended.clone())]);
         }
-        assert!(Decoder::of(&[]).feed(&b"GET / HTTP/1.1\r\n".repeat(4)).is_err());
+        assert!(IgtlDecoder::new(&[]).feed(&b"GET / HTTP/1.1\r\n".repeat(4)).is_err());
     }
 }

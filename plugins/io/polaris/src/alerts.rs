@@ -1,8 +1,8 @@
 //! Whether the device stands by its accuracy. After a bump, or while it is too cold or too warm, it
 //! goes on giving poses that look like any others.
 
-use crate::dialogue::{Dialogue, Outcome, Trouble};
-use crate::wire::{Reply, number};
+use crate::client::{DeviceError, DeviceResult, NdiClient};
+use crate::wire::{NdiReply, parse_hex};
 use std::time::{Duration, Instant};
 
 /// Bits of the system's status, which comes with every poll.
@@ -20,7 +20,7 @@ pub(crate) const BUMP_DETECTED: u32 = 1 << 21;
 pub(crate) const TOO_COLD: u32 = 1 << 30;
 const TOO_WARM: u32 = 1 << 29;
 /// The batteries of the bump sensor and the laser, a recoverable parameter fault, and a full memory.
-const HARMLESS: u32 = 1 << 20 | 1 << 24 | 1 << 25 | 1 << 26;
+const HARMLESS_ALERTS: u32 = 1 << 20 | 1 << 24 | 1 << 25 | 1 << 26;
 
 /// Between two readings of the parameters, while something is wrong.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,21 +28,20 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct Alerts {
     /// The bits of [`ALERTS`] that bear on accuracy.
-    present: u32,
-    refreshed: Option<Instant>,
+    active: u32,
+    last_refresh: Option<Instant>,
 }
 
 impl Alerts {
     /// Why poses that come with this system status may be wrong, if they may. The text continues
     /// "the tracker at such a place".
-    pub(crate) fn doubt(&self, status: u16) -> Option<&'static str> {
-        if self.present & BUMP_DETECTED != 0 {
+    pub(crate) fn accuracy_problem(&self, status: u16) -> Option<&'static str> {
+        if self.active & BUMP_DETECTED != 0 {
             Some("has been bumped; check its accuracy and clear the alert with NDI's tools")
-        } else if status & TEMPERATURE_OUT_OF_RANGE != 0
-            || self.present & (TOO_COLD | TOO_WARM) != 0
+        } else if status & TEMPERATURE_OUT_OF_RANGE != 0 || self.active & (TOO_COLD | TOO_WARM) != 0
         {
             Some("is too cold or too warm to be accurate; let it settle")
-        } else if status & HARDWARE_FAILURE != 0 || self.present != 0 {
+        } else if status & HARDWARE_FAILURE != 0 || self.active != 0 {
             Some("has a hardware fault; check it with NDI's tools")
         } else if status & DIAGNOSTIC_PENDING != 0 {
             Some("has a diagnostic pending, perhaps after a bump; check it with NDI's tools")
@@ -54,33 +53,34 @@ impl Alerts {
     }
 
     /// Whether the alerts may have changed, and were not read a moment ago.
-    pub(crate) fn are_outdated(&self, status: u16) -> bool {
-        (status & DIAGNOSTIC_PENDING != 0 || self.present != 0)
-            && self.refreshed.is_none_or(|time| time.elapsed() >= REFRESH_INTERVAL)
+    pub(crate) fn need_refresh(&self, status: u16) -> bool {
+        (status & DIAGNOSTIC_PENDING != 0 || self.active != 0)
+            && self.last_refresh.is_none_or(|time| time.elapsed() >= REFRESH_INTERVAL)
     }
 
     /// A pending diagnostic is acknowledged only if the device says what its alerts are. They are
     /// read again after that, since one that came in between would not be announced.
-    pub(crate) fn refresh(&mut self, device: &mut Dialogue) -> Outcome<()> {
-        if read(device, ALERTS)?.is_some() {
-            read(device, NEW_ALERTS)?;
-            self.present = read(device, ALERTS)?.ok_or(Trouble::Garbled)? & !HARMLESS;
+    pub(crate) fn refresh(&mut self, device: &mut NdiClient) -> DeviceResult<()> {
+        if get_parameter(device, ALERTS)?.is_some() {
+            get_parameter(device, NEW_ALERTS)?;
+            self.active =
+                get_parameter(device, ALERTS)?.ok_or(DeviceError::Corrupt)? & !HARMLESS_ALERTS;
         }
-        self.refreshed = Some(Instant::now());
+        self.last_refresh = Some(Instant::now());
         Ok(())
     }
 }
 
 /// None if the device has no such parameter. Its answer is `NAME=VALUE`.
-fn read(device: &mut Dialogue, parameter: &str) -> Outcome<Option<u32>> {
-    let text = match device.ask(&format!("GET:{parameter}")) {
-        Ok(Reply::Text(text)) => text,
-        Ok(_) | Err(Trouble::Refused { .. }) => return Ok(None),
-        Err(trouble) => return Err(trouble),
+fn get_parameter(device: &mut NdiClient, parameter: &str) -> DeviceResult<Option<u32>> {
+    let text = match device.send_with_retries(&format!("GET:{parameter}")) {
+        Ok(NdiReply::Text(text)) => text,
+        Ok(_) | Err(DeviceError::Rejected { .. }) => return Ok(None),
+        Err(error) => return Err(error),
     };
     let Some((_, value)) = text.trim().split_once('=') else { return Ok(None) };
     Ok(match value.strip_prefix("0x") {
-        Some(digits) => number(digits),
+        Some(digits) => parse_hex(digits),
         None => value.parse().ok(),
     })
 }
@@ -90,8 +90,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_system_status_alone_casts_doubt_where_the_alerts_cannot_be_read() {
-        let doubted = (0..16).filter(|bit| Alerts::default().doubt(1 << bit).is_some());
-        assert_eq!(Vec::from_iter(doubted), [0, 4, 8, 9]);
+    fn the_system_status_alone_flags_inaccuracy_where_the_alerts_cannot_be_read() {
+        let flagged = (0..16).filter(|bit| Alerts::default().accuracy_problem(1 << bit).is_some());
+        assert_eq!(Vec::from_iter(flagged), [0, 4, 8, 9]);
     }
 }

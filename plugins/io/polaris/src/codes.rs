@@ -4,8 +4,8 @@ pub(crate) const UNKNOWN_COMMAND: u8 = 0x01;
 pub(crate) const WRONG_CRC: u8 = 0x04;
 pub(crate) const WRONG_MODE: u8 = 0x0C;
 
-pub(crate) fn error(code: u8) -> String {
-    let words = match code {
+pub(crate) fn describe_error(code: u8) -> String {
+    let meaning = match code {
         UNKNOWN_COMMAND => "it does not know the command",
         0x02 | 0x03 | 0x07 => "the command has the wrong length",
         WRONG_CRC => "the command reached it damaged; check the cable",
@@ -29,10 +29,10 @@ pub(crate) fn error(code: u8) -> String {
         0xF1 => "there is too much infrared light; shade it from the sun and from lamps",
         _ => "see NDI's API guide",
     };
-    format!("{words} (error {code:02X})")
+    format!("{meaning} (error {code:02X})")
 }
 
-pub(crate) fn warning(code: Option<u8>) -> &'static str {
+pub(crate) fn describe_warning(code: Option<u8>) -> &'static str {
     match code {
         Some(1) => "it may have a hardware fault",
         Some(2) => "its markers are not spaced uniquely",

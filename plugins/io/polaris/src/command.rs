@@ -1,9 +1,9 @@
 //! `madake polaris`.
 
-use crate::driver::{Driver, Row, Settings, USUAL_RATE};
-use crate::line::{Address, Baud};
-use crate::worker::{Bench, News};
-use crate::{emulator::Emulate, rom::Rom};
+use crate::driver::{DEFAULT_FRAME_RATE, DriverSettings, NamedRecord, PolarisDriver};
+use crate::line::{Baud, DeviceAddress};
+use crate::worker::{WorkerContext, WorkerEvent};
+use crate::{emulator::EmulateArguments, rom::ToolDefinition};
 use clap::{Args, Parser, Subcommand};
 use madake_module::Result;
 use serde_json::json;
@@ -13,26 +13,26 @@ use std::{path::PathBuf, time::Duration};
 /// Print the poses that an NDI Polaris measures, or emulate one
 #[derive(Parser)]
 #[command(name = "polaris", bin_name = "madake polaris")]
-pub(crate) struct Arguments {
+pub(crate) struct PolarisArguments {
     #[command(subcommand)]
-    pub(crate) job: Job,
+    pub(crate) subcommand: PolarisSubcommand,
     /// Report in JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
 }
 
 #[derive(Subcommand)]
-pub(crate) enum Job {
+pub(crate) enum PolarisSubcommand {
     /// Print a line for each tool and frame
-    Track(Track),
+    Track(TrackArguments),
     /// Be a tracker with moving tools; type `help` while it runs to see what can go wrong
-    Emulate(Emulate),
+    Emulate(EmulateArguments),
 }
 
 #[derive(Args)]
-pub(crate) struct Track {
+pub(crate) struct TrackArguments {
     /// A serial port such as /dev/ttyUSB0, or HOST or HOST:PORT
-    device: Address,
+    device: DeviceAddress,
     /// The definition of a passive tool, which takes the file's name
     #[arg(long = "rom", value_name = "FILE")]
     roms: Vec<PathBuf>,
@@ -50,39 +50,39 @@ pub(crate) struct Track {
     rate: Option<NonZeroU16>,
 }
 
-pub(crate) fn interval(rate: Option<NonZeroU16>) -> Duration {
-    Duration::from_secs(1) / rate.map_or(USUAL_RATE, NonZeroU16::get).into()
+pub(crate) fn frame_interval(rate: Option<NonZeroU16>) -> Duration {
+    Duration::from_secs(1) / rate.map_or(DEFAULT_FRAME_RATE, NonZeroU16::get).into()
 }
 
-impl Track {
-    pub(crate) fn run(self, json: bool, bench: &Bench) -> Result<()> {
-        let settings = Settings {
+impl TrackArguments {
+    pub(crate) fn run(self, json: bool, context: &WorkerContext) -> Result<()> {
+        let settings = DriverSettings {
             address: self.device,
-            roms: Rom::read_all(self.roms)?,
-            baud: self.baud.unwrap_or(Baud::USUAL),
-            is_textual: self.text,
-            interval: interval(self.rate),
+            roms: ToolDefinition::read_all(self.roms)?,
+            baud: self.baud.unwrap_or(Baud::DEFAULT),
+            uses_tx: self.text,
+            interval: frame_interval(self.rate),
         };
-        let (mut driver, mut frames) = (Driver::new(&settings, bench), 0);
-        driver.run(true, &mut |rows| {
-            frames += u64::from(rows.iter().any(|(_, record)| record.frame.is_some()));
-            rows.iter().for_each(|row| bench.tell(News::Result(describe(row, json))));
+        let (mut driver, mut frames) = (PolarisDriver::new(&settings, context), 0);
+        driver.run(true, &mut |records| {
+            frames += u64::from(records.iter().any(|(_, record)| record.frame.is_some()));
+            records.iter().for_each(|tool| context.send(WorkerEvent::Output(describe(tool, json))));
             if self.count.is_some_and(|count| frames >= count.get()) {
-                bench.stop();
+                context.stop();
             }
         })?;
-        for (name, tally) in driver.tallies() {
-            bench.tell(News::Note(format!(
+        for (name, frame_counter) in driver.frame_counters() {
+            context.send(WorkerEvent::Info(format!(
                 "{name}: {} frames, {} skipped",
-                tally.delivered,
-                tally.skipped()
+                frame_counter.delivered,
+                frame_counter.skipped()
             )));
         }
         Ok(())
     }
 }
 
-pub(crate) fn describe((name, record): &Row, json: bool) -> String {
+pub(crate) fn describe((name, record): &NamedRecord, json: bool) -> String {
     let (fix, status) = (record.sighting.fix(), record.sighting);
     if json {
         let line = json!({

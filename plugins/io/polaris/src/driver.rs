@@ -1,101 +1,107 @@
 //! Polls a device for as long as it is wanted, whatever happens to it.
 
-use crate::dialogue::{Dialogue, Outcome, PROMPT, Trouble};
-use crate::line::{Address, Baud, Line};
-use crate::report::{BEYOND_VOLUME, PLUGGED_IN, POSES, Record, Report, UNPLUGGED};
-use crate::worker::{Bench, News};
-use crate::{alerts::Alerts, ports::Ports, rom::Rom, tally::Tally};
+use crate::client::{DeviceError, DeviceResult, NdiClient, POLL_TIMEOUT};
+use crate::line::{Baud, DeviceAddress, DeviceLine};
+use crate::report::{
+    PORT_OCCUPIED, PORT_UNOCCUPIED, REPORT_OUT_OF_VOLUME, TRANSFORMATION_DATA, ToolRecord,
+    TrackingReply,
+};
+use crate::worker::{WorkerContext, WorkerEvent};
+use crate::{
+    alerts::Alerts, frame_counter::FrameCounter, port_handles::PortHandles, rom::ToolDefinition,
+};
 use madake_module::Result;
 use madake_world::tracker::Sighting;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-pub(crate) const USUAL_RATE: u16 = 60;
-const OPTIONS: u16 = POSES | BEYOND_VOLUME;
+pub(crate) const DEFAULT_FRAME_RATE: u16 = 60;
+const REPLY_OPTIONS: u16 = TRANSFORMATION_DATA | REPORT_OUT_OF_VOLUME;
 /// A poll comes this long before the next frame is due, and again after this long if it was early.
 /// So polling falls into step with the device, and a pose waits for no longer than this.
-const MARGIN: Duration = Duration::from_millis(3);
-const FAILED_POLLS: u32 = 3;
-const RECONNECTION: Duration = Duration::from_secs(1);
+const POLL_MARGIN: Duration = Duration::from_millis(3);
+const MAX_FAILED_POLLS: u32 = 3;
+const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 
-pub(crate) struct Settings {
-    pub(crate) address: Address,
-    pub(crate) roms: Vec<Rom>,
+pub(crate) struct DriverSettings {
+    pub(crate) address: DeviceAddress,
+    pub(crate) roms: Vec<ToolDefinition>,
     pub(crate) baud: Baud,
     /// Whether to poll with TX, and not BX.
-    pub(crate) is_textual: bool,
+    pub(crate) uses_tx: bool,
     /// Between the device's frames.
     pub(crate) interval: Duration,
 }
 
 /// A tool's name, and what is new of it.
-pub(crate) type Row = (String, Record);
+pub(crate) type NamedRecord = (String, ToolRecord);
 
-pub(crate) struct Driver<'a> {
-    settings: &'a Settings,
-    bench: &'a Bench,
+pub(crate) struct PolarisDriver<'a> {
+    settings: &'a DriverSettings,
+    context: &'a WorkerContext,
     /// With the last record that was passed on.
-    tools: BTreeMap<String, (Tally, Record)>,
+    tools: BTreeMap<String, (FrameCounter, ToolRecord)>,
     /// What the user has been told is wrong, so that a lasting trouble is told once.
-    complaint: Option<String>,
+    last_warning: Option<String>,
     /// Why the device's poses are not to be relied on, as the user has been told.
-    doubt: Option<&'static str>,
+    accuracy_problem: Option<&'static str>,
     has_tracked: bool,
 }
 
-impl<'a> Driver<'a> {
-    pub(crate) fn new(settings: &'a Settings, bench: &'a Bench) -> Self {
+impl<'a> PolarisDriver<'a> {
+    pub(crate) fn new(settings: &'a DriverSettings, context: &'a WorkerContext) -> Self {
         Self {
             settings,
-            bench,
+            context,
             tools: BTreeMap::new(),
-            complaint: None,
-            doubt: None,
+            last_warning: None,
+            accuracy_problem: None,
             has_tracked: false,
         }
     }
 
-    pub(crate) fn tallies(&self) -> impl Iterator<Item = (&str, Tally)> {
-        self.tools.iter().map(|(name, (tally, _))| (name.as_str(), *tally))
+    pub(crate) fn frame_counters(&self) -> impl Iterator<Item = (&str, FrameCounter)> {
+        self.tools.iter().map(|(name, (frame_counter, _))| (name.as_str(), *frame_counter))
     }
 
     /// Tracks over one connection, until that fails or the bench is stopped.
     pub(crate) fn connect(
         &mut self,
-        line: Box<dyn Line>,
-        deliver: &mut dyn FnMut(Vec<Row>),
+        line: Box<dyn DeviceLine>,
+        deliver: &mut dyn FnMut(Vec<NamedRecord>),
     ) -> Result<()> {
-        let trouble = match Dialogue::begin(line, self.settings.baud, &self.bench.is_stopped) {
+        let error = match NdiClient::initialise(line, self.settings.baud, &self.context.is_stopped)
+        {
             Ok(mut device) => {
-                let Err(trouble) = self.track(&mut device, deliver);
-                match trouble {
-                    Trouble::Stopped => device.end(),
-                    _ => self.lose_sight(deliver),
+                let Err(error) = self.track(&mut device, deliver);
+                match error {
+                    DeviceError::Stopped => device.shut_down(),
+                    _ => self.mark_all_missing(deliver),
                 }
-                trouble
+                error
             }
-            Err(trouble) => trouble,
+            Err(error) => error,
         };
-        match trouble {
-            Trouble::Stopped => Ok(()),
-            trouble => Err(self.describe(trouble).into()),
+        match error {
+            DeviceError::Stopped => Ok(()),
+            error => Err(self.describe(error).into()),
         }
     }
 
     /// Connects again and again. It gives up only if `is_impatient`, on a device that has never worked.
     pub(crate) fn run(
         &mut self,
-        is_impatient: bool,
-        deliver: &mut dyn FnMut(Vec<Row>),
+        fail_fast: bool,
+        deliver: &mut dyn FnMut(Vec<NamedRecord>),
     ) -> Result<()> {
         while let Err(why) =
             self.settings.address.open().and_then(|line| self.connect(line, deliver))
         {
-            if is_impatient && !self.has_tracked {
+            if fail_fast && !self.has_tracked {
                 return Err(why);
             }
-            self.complain(format!("{why}. Trying again"));
-            if !self.bench.rest(RECONNECTION) {
+            self.warn_once(format!("{why}. Trying again"));
+            if !self.context.sleep_unless_stopped(RECONNECT_DELAY) {
                 break;
             }
         }
@@ -104,28 +110,31 @@ impl<'a> Driver<'a> {
 
     fn track(
         &mut self,
-        device: &mut Dialogue,
-        deliver: &mut dyn FnMut(Vec<Row>),
-    ) -> Outcome<std::convert::Infallible> {
-        let mut ports = Ports::load(device, &self.settings.roms)?;
+        device: &mut NdiClient,
+        deliver: &mut dyn FnMut(Vec<NamedRecord>),
+    ) -> DeviceResult<std::convert::Infallible> {
+        let mut ports = PortHandles::load(device, &self.settings.roms)?;
         let mut alerts = Alerts::default();
         alerts.refresh(device)?;
         loop {
-            ports.warnings.drain(..).for_each(|warning| self.bench.tell(News::Warning(warning)));
-            device.ask("TSTART:")?;
-            self.announce(&ports, deliver);
+            ports
+                .warnings
+                .drain(..)
+                .for_each(|warning| self.context.send(WorkerEvent::Warning(warning)));
+            device.send_with_retries("TSTART:")?;
+            self.announce_tools(&ports, deliver);
             self.poll(device, &ports, &mut alerts, deliver)?;
             // Nothing is measured while the tools are set up, which can take seconds.
-            self.lose_sight(deliver);
-            device.ask("TSTOP:")?;
-            ports.renew(device)?;
+            self.mark_all_missing(deliver);
+            device.send_with_retries("TSTOP:")?;
+            ports.refresh(device)?;
         }
     }
 
-    fn announce(&mut self, ports: &Ports, deliver: &mut dyn FnMut(Vec<Row>)) {
+    fn announce_tools(&mut self, ports: &PortHandles, deliver: &mut dyn FnMut(Vec<NamedRecord>)) {
         let working = ports.names.iter().filter(|(handle, _)| !ports.faulty.contains(handle));
         let names = Vec::from_iter(working.map(|(_, name)| name.as_str()));
-        self.bench.tell(News::Note(match names.join(", ") {
+        self.context.send(WorkerEvent::Info(match names.join(", ") {
             none if none.is_empty() => {
                 "The tracker has no tools; plug one in, or give a .rom file".into()
             }
@@ -134,117 +143,125 @@ impl<'a> Driver<'a> {
         let gone = self.tools.iter().filter(|(name, _)| !names.contains(&name.as_str()));
         let gone = gone.map(|(name, (_, last))| (name.clone(), last.handle));
         let faulty = ports.faulty.iter().map(|handle| (ports.name(*handle), *handle));
-        let rows =
-            gone.chain(faulty).map(|(name, handle)| (name, Record::disabled(handle))).collect();
-        self.pass_on(rows, deliver);
+        let records =
+            gone.chain(faulty).map(|(name, handle)| (name, ToolRecord::disabled(handle))).collect();
+        self.deliver_new(records, deliver);
     }
 
     /// Returns when a tool has been plugged in or out.
     fn poll(
         &mut self,
-        device: &mut Dialogue,
-        ports: &Ports,
+        device: &mut NdiClient,
+        ports: &PortHandles,
         alerts: &mut Alerts,
-        deliver: &mut dyn FnMut(Vec<Row>),
-    ) -> Outcome<()> {
+        deliver: &mut dyn FnMut(Vec<NamedRecord>),
+    ) -> DeviceResult<()> {
         let command =
-            format!("{}:{OPTIONS:04X}", if self.settings.is_textual { "TX" } else { "BX" });
-        let (mut failures, mut measured) = (0, Instant::now());
+            format!("{}:{REPLY_OPTIONS:04X}", if self.settings.uses_tx { "TX" } else { "BX" });
+        let (mut failures, mut last_new_frame) = (0, Instant::now());
         loop {
-            let (asked, reply) = (Instant::now(), device.exchange(&command, PROMPT));
-            let mut report =
-                match reply.and_then(|it| Report::read(&it, OPTIONS).ok_or(Trouble::Garbled)) {
-                    Err(trouble @ (Trouble::Garbled | Trouble::Refused { .. }))
-                        if failures < FAILED_POLLS =>
-                    {
-                        failures += 1;
-                        if let Trouble::Refused { .. } = trouble {
-                            self.complain(self.describe(trouble));
-                        }
-                        continue;
+            let (polled_at, reply) = (Instant::now(), device.send_once(&command, POLL_TIMEOUT));
+            let mut report = match reply
+                .and_then(|it| TrackingReply::parse(&it, REPLY_OPTIONS).ok_or(DeviceError::Corrupt))
+            {
+                Err(error @ (DeviceError::Corrupt | DeviceError::Rejected { .. }))
+                    if failures < MAX_FAILED_POLLS =>
+                {
+                    failures += 1;
+                    if let DeviceError::Rejected { .. } = error {
+                        self.warn_once(self.describe(error));
                     }
-                    outcome => outcome?,
-                };
-            (failures, self.complaint, self.has_tracked) = (0, None, true);
+                    continue;
+                }
+                outcome => outcome?,
+            };
+            (failures, self.last_warning, self.has_tracked) = (0, None, true);
             let status = report.system_status;
-            self.set_doubt(alerts.doubt(status));
-            if self.doubt.is_some() {
-                report.records.iter_mut().for_each(Record::mark_inaccurate);
+            self.set_accuracy_problem(alerts.accuracy_problem(status));
+            if self.accuracy_problem.is_some() {
+                report.records.iter_mut().for_each(ToolRecord::mark_inaccurate);
             }
             let has_frames = report.records.iter().any(|it| it.frame.is_some());
-            let rows = report.records.into_iter().map(|it| (ports.name(it.handle), it)).collect();
-            let is_new = self.pass_on(rows, deliver);
+            let records =
+                report.records.into_iter().map(|it| (ports.name(it.handle), it)).collect();
+            let is_new = self.deliver_new(records, deliver);
             if is_new || !has_frames {
-                measured = Instant::now();
-            } else if asked > measured + self.settings.interval + PROMPT {
-                return Err(Trouble::Frozen);
+                last_new_frame = Instant::now();
+            } else if polled_at > last_new_frame + self.settings.interval + POLL_TIMEOUT {
+                return Err(DeviceError::Frozen);
             }
-            if status & (PLUGGED_IN | UNPLUGGED) != 0 {
+            if status & (PORT_OCCUPIED | PORT_UNOCCUPIED) != 0 {
                 return Ok(());
             }
-            if alerts.are_outdated(status) {
+            if alerts.need_refresh(status) {
                 alerts.refresh(device)?;
             }
             let pause = if is_new || ports.names.is_empty() {
-                self.settings.interval.saturating_sub(MARGIN)
+                self.settings.interval.saturating_sub(POLL_MARGIN)
             } else {
-                MARGIN
+                POLL_MARGIN
             };
-            std::thread::sleep(pause.saturating_sub(asked.elapsed()));
+            std::thread::sleep(pause.saturating_sub(polled_at.elapsed()));
         }
     }
 
-    fn set_doubt(&mut self, doubt: Option<&'static str>) {
-        if std::mem::replace(&mut self.doubt, doubt) == doubt {
+    fn set_accuracy_problem(&mut self, accuracy_problem: Option<&'static str>) {
+        if std::mem::replace(&mut self.accuracy_problem, accuracy_problem) == accuracy_problem {
             return;
         }
-        self.bench.tell(match doubt {
-            Some(why) => News::Warning(format!(
+        self.context.send(match accuracy_problem {
+            Some(why) => WorkerEvent::Warning(format!(
                 "{}. Until then its tools count as out of the volume",
                 self.describe(why)
             )),
-            None => News::Note(self.describe("is accurate again")),
+            None => WorkerEvent::Info(self.describe("is accurate again")),
         });
     }
 
     /// Delivers those that are no repeats, and returns whether there were any.
-    fn pass_on(&mut self, mut rows: Vec<Row>, deliver: &mut dyn FnMut(Vec<Row>)) -> bool {
-        rows.retain(|(name, record)| {
+    fn deliver_new(
+        &mut self,
+        mut records: Vec<NamedRecord>,
+        deliver: &mut dyn FnMut(Vec<NamedRecord>),
+    ) -> bool {
+        records.retain(|(name, record)| {
             let is_known = self.tools.contains_key(name);
-            let (tally, last) =
-                self.tools.entry(name.clone()).or_insert((Tally::default(), *record));
+            let (frame_counter, last) =
+                self.tools.entry(name.clone()).or_insert((FrameCounter::default(), *record));
             let has_changed = std::mem::replace(last, *record).sighting != record.sighting;
             match record.frame {
-                Some(frame) => tally.admit(frame),
+                Some(frame) => frame_counter.admit(frame),
                 None => {
-                    tally.interrupt();
+                    frame_counter.interrupt();
                     has_changed || !is_known
                 }
             }
         });
-        let has_news = !rows.is_empty();
-        if has_news {
-            deliver(rows);
+        let has_new = !records.is_empty();
+        if has_new {
+            deliver(records);
         }
-        has_news
+        has_new
     }
 
-    fn lose_sight(&mut self, deliver: &mut dyn FnMut(Vec<Row>)) {
-        let sought = self.tools.iter().filter(|(_, (_, last))| last.sighting != Sighting::Disabled);
-        let missing = |last: &Record| Record { frame: None, sighting: Sighting::Missing, ..*last };
-        self.pass_on(
-            sought.map(|(name, (_, last))| (name.clone(), missing(last))).collect(),
+    fn mark_all_missing(&mut self, deliver: &mut dyn FnMut(Vec<NamedRecord>)) {
+        let enabled =
+            self.tools.iter().filter(|(_, (_, last))| last.sighting != Sighting::Disabled);
+        let missing =
+            |last: &ToolRecord| ToolRecord { frame: None, sighting: Sighting::Missing, ..*last };
+        self.deliver_new(
+            enabled.map(|(name, (_, last))| (name.clone(), missing(last))).collect(),
             deliver,
         );
     }
 
-    fn describe(&self, trouble: impl std::fmt::Display) -> String {
-        format!("the tracker at {} {trouble}", self.settings.address)
+    fn describe(&self, error: impl std::fmt::Display) -> String {
+        format!("the tracker at {} {error}", self.settings.address)
     }
 
-    fn complain(&mut self, text: String) {
-        if self.complaint.replace(text.clone()).as_ref() != Some(&text) {
-            self.bench.tell(News::Warning(text));
+    fn warn_once(&mut self, text: String) {
+        if self.last_warning.replace(text.clone()).as_ref() != Some(&text) {
+            self.context.send(WorkerEvent::Warning(text));
         }
     }
 }

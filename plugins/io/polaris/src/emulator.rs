@@ -1,17 +1,17 @@
 //! A tracker for those who have none, on TCP or a pseudo-terminal.
 
 pub(crate) mod device;
-pub(crate) mod hand;
+pub(crate) mod motions;
 mod replies;
 
-use crate::line::{self, Baud, MOMENT, Serial};
-use crate::report::Handle;
-use crate::worker::{Bench, News};
+use crate::line::{self, Baud, READ_TIMEOUT, Serial};
+use crate::report::PortHandle;
+use crate::worker::{WorkerContext, WorkerEvent};
 use crate::{alerts, command, platform, wire};
 use clap::{Args, Parser};
-use device::{Device, View};
-use hand::{Hand, Movement};
+use device::{EmulatedDevice, Visibility};
 use madake_module::Result;
+use motions::{ToolMotion, ToolMotions};
 use serde_json::json;
 use serial2::{KeepSettings, SerialPort};
 use std::io::{self, Read, Write};
@@ -21,11 +21,11 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 /// Far above the longest command.
-const MAX_COMMAND: usize = 4096;
+const MAX_COMMAND_SIZE: usize = 4096;
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("line").required(true).args(["tcp", "pty"]))]
-pub(crate) struct Emulate {
+pub(crate) struct EmulateArguments {
     /// Listen like a Vega, such as at 127.0.0.1:8765
     #[arg(long, value_name = "ADDR")]
     tcp: Option<SocketAddr>,
@@ -37,7 +37,7 @@ pub(crate) struct Emulate {
     wired: Option<u8>,
     /// How the tools move
     #[arg(long, value_enum, default_value = "wander")]
-    motion: hand::Habit,
+    motion: motions::DefaultMotion,
     /// The RMS error of their positions, in millimetres
     #[arg(long, value_name = "MM", default_value_t = 0.05)]
     noise: f64,
@@ -52,7 +52,7 @@ pub(crate) struct Emulate {
 /// Type one of these on a line. TOOL is a tool's number, from 1.
 #[derive(Parser)]
 #[command(multicall = true)]
-enum Cue {
+enum ConsoleCommand {
     /// Move a tool about
     Wander { tool: u8 },
     /// Swivel a tool about its tip
@@ -86,7 +86,7 @@ enum Cue {
     Warn,
     /// Answer the next command, or the next of this name, with a hexadecimal error code
     Error {
-        #[arg(value_parser = |text: &str| wire::number::<u8>(text).ok_or("give two hexadecimal digits"))]
+        #[arg(value_parser = |text: &str| wire::parse_hex::<u8>(text).ok_or("give two hexadecimal digits"))]
         code: u8,
         command: Option<String>,
     },
@@ -98,90 +98,96 @@ enum Cue {
     Plug,
 }
 
-struct Emulator<'a> {
-    device: Device,
-    options: &'a Emulate,
+struct EmulatorServer<'a> {
+    device: EmulatedDevice,
+    options: &'a EmulateArguments,
     json: bool,
-    bench: &'a Bench,
+    context: &'a WorkerContext,
     typed: Receiver<String>,
     began: Instant,
     output: Vec<u8>,
     is_unplugged: bool,
-    corrupts: bool,
-    splits: bool,
+    corrupts_next_reply: bool,
+    splits_next_reply: bool,
 }
 
-impl Emulate {
-    pub(crate) fn run(&self, json: bool, bench: &Bench, typed: Receiver<String>) -> Result<()> {
-        let hand = Hand::new(self.motion, self.noise / 1e3);
-        let device = Device::new(hand, self.wired, command::interval(self.rate));
-        let (output, is_unplugged, corrupts, splits) = Default::default();
-        let mut emulator = Emulator {
+impl EmulateArguments {
+    pub(crate) fn run(
+        &self,
+        json: bool,
+        context: &WorkerContext,
+        typed: Receiver<String>,
+    ) -> Result<()> {
+        let motions = ToolMotions::new(self.motion, self.noise / 1e3);
+        let device = EmulatedDevice::new(motions, self.wired, command::frame_interval(self.rate));
+        let (output, is_unplugged, corrupts_next_reply, splits_next_reply) = Default::default();
+        let mut emulator = EmulatorServer {
             device,
             options: self,
             json,
-            bench,
+            context,
             typed,
             began: Instant::now(),
             output,
             is_unplugged,
-            corrupts,
-            splits,
+            corrupts_next_reply,
+            splits_next_reply,
         };
         match self.tcp {
             Some(address) => emulator
                 .listen(address)
                 .map_err(|why| format!("cannot listen at {address}: {why}").into()),
             None => emulator
-                .attend_terminal()
+                .serve_pseudo_terminal()
                 .map_err(|why| format!("the pseudo-terminal has failed: {why}").into()),
         }
     }
 }
 
-impl Emulator<'_> {
+impl EmulatorServer<'_> {
     fn listen(&mut self, address: SocketAddr) -> io::Result<()> {
         let listener = TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
         self.announce(&listener.local_addr()?.to_string());
-        while self.bench.rest(MOMENT) {
-            self.take_cues();
+        while self.context.sleep_unless_stopped(READ_TIMEOUT) {
+            self.read_console();
             self.output.clear();
             if let Ok((stream, _)) = listener.accept() {
                 // However one host leaves, the next is welcome.
-                let _ =
-                    stream.set_nonblocking(false).and_then(|()| self.serve(line::prepare(stream)?));
+                let _ = stream
+                    .set_nonblocking(false)
+                    .and_then(|()| self.serve(line::configure_tcp(stream)?));
             }
         }
         Ok(())
     }
 
-    fn attend_terminal(&mut self) -> io::Result<()> {
-        let (mut ours, path) = platform::pseudo_terminal()?;
-        ours.set_read_timeout(MOMENT)?;
+    fn serve_pseudo_terminal(&mut self) -> io::Result<()> {
+        let (mut master, path) = platform::pseudo_terminal()?;
+        master.set_read_timeout(READ_TIMEOUT)?;
         // Held open, so that hosts can come and go.
-        let mut theirs = SerialPort::open(&path, KeepSettings)?;
-        theirs.set_baud(Baud::AFTER_RESET)?;
+        let mut slave = SerialPort::open(&path, KeepSettings)?;
+        slave.set_baud(Baud::AFTER_RESET)?;
         self.announce(&path);
-        self.serve(ours)
+        self.serve(master)
     }
 
     fn announce(&self, device: &str) {
-        self.bench.tell(News::Result(match self.json {
+        self.context.send(WorkerEvent::Output(match self.json {
             true => json!({ "event": "listening", "device": device }).to_string(),
             false => device.into(),
         }));
-        self.bench.tell(News::Note(format!(
+        self.context.send(WorkerEvent::Info(format!(
             "Try `madake polaris track {device}`. Type help to see what can go wrong."
         )));
     }
 
     fn serve(&mut self, mut line: impl Read + Write) -> io::Result<()> {
         let mut input = Vec::new();
-        while self.bench.rest(Duration::ZERO) {
+        while self.context.sleep_unless_stopped(Duration::ZERO) {
             line::receive(&mut line, &mut input)?;
-            self.take_cues();
-            if self.is_unplugged || input.len() > MAX_COMMAND {
+            self.read_console();
+            if self.is_unplugged || input.len() > MAX_COMMAND_SIZE {
                 input.clear();
             }
             while let Some(end) = input.iter().position(|byte| *byte == b'\r') {
@@ -189,7 +195,7 @@ impl Emulator<'_> {
                 input.drain(..=end);
             }
             for record in self.device.served.drain(..).filter(|_| self.options.verbose) {
-                self.bench.tell(News::Result(command::describe(
+                self.context.send(WorkerEvent::Output(command::describe(
                     &(record.handle.0.to_string(), record),
                     self.json,
                 )));
@@ -202,8 +208,8 @@ impl Emulator<'_> {
     fn send(&mut self, line: &mut impl Write) -> io::Result<()> {
         let mut output = std::mem::take(&mut self.output);
         let [.., crc, _] = &mut output[..] else { return Ok(()) };
-        *crc ^= u8::from(std::mem::take(&mut self.corrupts));
-        if !std::mem::take(&mut self.splits) {
+        *crc ^= u8::from(std::mem::take(&mut self.corrupts_next_reply));
+        if !std::mem::take(&mut self.splits_next_reply) {
             return line.write_all(&output);
         }
         output.chunks(1).try_for_each(|byte| {
@@ -212,42 +218,55 @@ impl Emulator<'_> {
         })
     }
 
-    fn take_cues(&mut self) {
+    fn read_console(&mut self) {
         for line in Vec::from_iter(self.typed.try_iter().filter(|it| !it.trim().is_empty())) {
-            match Cue::try_parse_from(line.split_whitespace()) {
-                Ok(cue) => self.obey(cue),
+            match ConsoleCommand::try_parse_from(line.split_whitespace()) {
+                Ok(command) => self.execute(command),
                 Err(usage) => _ = usage.print(),
             }
             if self.json {
-                self.bench.tell(News::Result(json!({ "event": "cue", "text": line }).to_string()));
+                self.context
+                    .send(WorkerEvent::Output(json!({ "event": "cue", "text": line }).to_string()));
             }
         }
     }
 
-    fn obey(&mut self, cue: Cue) {
+    fn execute(&mut self, command: ConsoleCommand) {
         let device = &mut self.device;
-        match cue {
-            Cue::Wander { tool } => device.hand.direct(Handle(tool), Movement::Wander),
-            Cue::Pivot { tool } => device.hand.direct(Handle(tool), Movement::Pivot),
-            Cue::Touch { tool, x, y, z } => {
-                device.hand.direct(Handle(tool), Movement::Touch([x, y, z].map(|it| it / 1e3)))
+        match command {
+            ConsoleCommand::Wander { tool } => {
+                device.motions.set(PortHandle(tool), ToolMotion::Wander)
             }
-            Cue::Hide { tool } => _ = device.views.insert(Handle(tool), View::Hidden),
-            Cue::Stray { tool } => _ = device.views.insert(Handle(tool), View::OutOfVolume),
-            Cue::Disable { tool } => _ = device.views.insert(Handle(tool), View::Disabled),
-            Cue::Show { tool } => _ = device.views.remove(&Handle(tool)),
-            Cue::Attach => device.attach(),
-            Cue::Detach { tool } => device.detach(Handle(tool)),
-            Cue::Bump => device.raise_alert(alerts::BUMP_DETECTED),
-            Cue::Chill => device.raise_alert(alerts::TOO_COLD),
-            Cue::Recover => device.clear_alerts(),
-            Cue::Corrupt => self.corrupts = true,
-            Cue::Split => self.splits = true,
-            Cue::Warn => device.warns = true,
-            Cue::Error { code, command } => device.refusal = Some((code, command)),
-            Cue::Reset => self.output = device.reset(),
-            Cue::Unplug => self.is_unplugged = true,
-            Cue::Plug => self.is_unplugged = false,
+            ConsoleCommand::Pivot { tool } => {
+                device.motions.set(PortHandle(tool), ToolMotion::Pivot)
+            }
+            ConsoleCommand::Touch { tool, x, y, z } => device
+                .motions
+                .set(PortHandle(tool), ToolMotion::Touch([x, y, z].map(|it| it / 1e3))),
+            ConsoleCommand::Hide { tool } => {
+                _ = device.visibilities.insert(PortHandle(tool), Visibility::Hidden)
+            }
+            ConsoleCommand::Stray { tool } => {
+                _ = device.visibilities.insert(PortHandle(tool), Visibility::OutOfVolume)
+            }
+            ConsoleCommand::Disable { tool } => {
+                _ = device.visibilities.insert(PortHandle(tool), Visibility::Disabled)
+            }
+            ConsoleCommand::Show { tool } => _ = device.visibilities.remove(&PortHandle(tool)),
+            ConsoleCommand::Attach => device.attach(),
+            ConsoleCommand::Detach { tool } => device.detach(PortHandle(tool)),
+            ConsoleCommand::Bump => device.raise_alert(alerts::BUMP_DETECTED),
+            ConsoleCommand::Chill => device.raise_alert(alerts::TOO_COLD),
+            ConsoleCommand::Recover => device.clear_alerts(),
+            ConsoleCommand::Corrupt => self.corrupts_next_reply = true,
+            ConsoleCommand::Split => self.splits_next_reply = true,
+            ConsoleCommand::Warn => device.warns_on_next_pinit = true,
+            ConsoleCommand::Error { code, command } => {
+                device.injected_error = Some((code, command))
+            }
+            ConsoleCommand::Reset => self.output = device.reset(),
+            ConsoleCommand::Unplug => self.is_unplugged = true,
+            ConsoleCommand::Plug => self.is_unplugged = false,
         }
     }
 }

@@ -1,26 +1,26 @@
 //! NDI's Polaris trackers, through their Combined API, and an emulator of one.
 
 mod alerts;
+mod client;
 mod codes;
 mod command;
-mod dialogue;
 mod driver;
 mod emulator;
+mod frame_counter;
 mod line;
 mod platform;
-mod ports;
+mod port_handles;
 #[cfg(test)]
 mod recordings;
 mod report;
 mod rom;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod wire;
 mod worker;
 
-use command::{Arguments, Job};
-use driver::{Driver, Row, Settings};
+use command::{PolarisArguments, PolarisSubcommand};
+use driver::{DriverSettings, NamedRecord, PolarisDriver};
 use line::Baud;
 use madake_command::parse;
 use madake_module::abi::{RSome, RString, RVec};
@@ -30,80 +30,80 @@ use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::tracker::{Reading, Sighting, Tracker, TrackerProvider};
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::sync::mpsc;
-use worker::{News, Worker};
+use worker::{DeviceWorker, WorkerEvent};
 
 /// How a tracker stands in the room: it faces the user with its X down, 1.5 m from their tools.
-const MOUNTING: Pose =
+const TRACKER_IN_ROOM: Pose =
     Pose { position: [0.0, 0.0, -1.5], rotation: [FRAC_1_SQRT_2, -FRAC_1_SQRT_2, 0.0, 0.0] };
 
-struct Polaris {
+struct PolarisModule {
     host: Host<Self>,
     console: Console,
     node: NodeId,
-    worker: Option<Worker>,
+    worker: Option<DeviceWorker>,
     readings: RVec<Reading>,
-    done: Option<Reply<u8>>,
+    exit_code: Option<Reply<u8>>,
     /// Takes what the user types to the emulator.
-    keyboard: Option<mpsc::Sender<String>>,
+    console_lines: Option<mpsc::Sender<String>>,
 }
 
-impl Module for Polaris {
+impl Module for PolarisModule {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Command>().and_then(|()| host.offer::<Tracker>())?;
-        let node = host.add_callback("news", Place::Root, Self::take_news)?;
+        let node = host.add_callback("news", Place::Root, Self::handle_events)?;
         let is_command = host.setting::<String>("madake.command")?.as_deref() == Some("polaris");
-        let worker = (!is_command).then(|| track(&host, node)).transpose()?;
-        let (console, (readings, done, keyboard)) = (host.service()?, Default::default());
-        Ok(Self { host, console, node, worker, readings, done, keyboard })
+        let worker = (!is_command).then(|| start_tracking(&host, node)).transpose()?;
+        let (console, (readings, exit_code, console_lines)) = (host.service()?, Default::default());
+        Ok(Self { host, console, node, worker, readings, exit_code, console_lines })
     }
 }
 
-fn reading((name, record): Row, time: Time) -> Reading {
+fn to_reading((name, record): NamedRecord, time: Time) -> Reading {
     let mut sighting = record.sighting;
     if let Sighting::Valid(fix) | Sighting::OutOfVolume(fix) = &mut sighting {
-        fix.pose = MOUNTING.then(fix.pose);
+        fix.pose = TRACKER_IN_ROOM.then(fix.pose);
     }
     Reading { tool: name.into(), time, sighting }
 }
 
 /// Starts on the device that the user's settings name.
-fn track(host: &Host<Polaris>, node: NodeId) -> Result<Worker> {
+fn start_tracking(host: &Host<PolarisModule>, node: NodeId) -> Result<DeviceWorker> {
     let roms = host.setting::<String>("polaris.roms")?.unwrap_or_default();
-    let settings = Settings {
+    let settings = DriverSettings {
         address: host
             .setting("polaris.device")?
             .ok_or("say where the tracker is, such as --set polaris.device=/dev/ttyUSB0")?,
-        roms: rom::Rom::read_all(roms.split_terminator(',').map(str::trim))?,
-        baud: host.setting("polaris.baud")?.unwrap_or(Baud::USUAL),
-        is_textual: host.setting("polaris.text")?.unwrap_or(false),
-        interval: command::interval(host.setting("polaris.rate")?),
+        roms: rom::ToolDefinition::read_all(roms.split_terminator(',').map(str::trim))?,
+        baud: host.setting("polaris.baud")?.unwrap_or(Baud::DEFAULT),
+        uses_tx: host.setting("polaris.text")?.unwrap_or(false),
+        interval: command::frame_interval(host.setting("polaris.rate")?),
     };
     let clock = host.clock();
-    Worker::start(host.waker(node), move |bench| {
-        Driver::new(&settings, bench).run(false, &mut |rows| {
-            bench.tell(News::Readings(
-                rows.into_iter().map(|row| reading(row, clock.now())).collect(),
+    DeviceWorker::start(host.waker(node), move |context| {
+        PolarisDriver::new(&settings, context).run(false, &mut |records| {
+            context.send(WorkerEvent::Readings(
+                records.into_iter().map(|tool| to_reading(tool, clock.now())).collect(),
             ));
         })
     })
 }
 
-impl Polaris {
-    fn take_news(&mut self) -> Result<()> {
+impl PolarisModule {
+    fn handle_events(&mut self) -> Result<()> {
         self.readings.clear();
-        while let Some(keyboard) = &self.keyboard
+        while let Some(console_lines) = &self.console_lines
             && let RSome(line) = self.console.read_line(self.node)?
         {
-            let _ = keyboard.send(line.into());
+            let _ = console_lines.send(line.into());
         }
-        for news in self.worker.iter().flat_map(|worker| worker.news.try_iter()) {
-            match news {
-                News::Readings(readings) => self.readings.extend(readings),
-                News::Result(line) => self.console.print(line.as_str().into())?,
-                News::Note(text) => self.host.info(text),
-                News::Warning(text) => self.host.warn(text),
-                News::End(outcome) => match self.done.take() {
-                    Some(done) => done.send(outcome.map(|()| 0)),
+        for events in self.worker.iter().flat_map(|worker| worker.events.try_iter()) {
+            match events {
+                WorkerEvent::Readings(readings) => self.readings.extend(readings),
+                WorkerEvent::Output(line) => self.console.print(line.as_str().into())?,
+                WorkerEvent::Info(text) => self.host.info(text),
+                WorkerEvent::Warning(text) => self.host.warn(text),
+                WorkerEvent::Finished(outcome) => match self.exit_code.take() {
+                    Some(exit_code) => exit_code.send(outcome.map(|()| 0)),
                     None => outcome?,
                 },
             }
@@ -112,7 +112,7 @@ impl Polaris {
     }
 }
 
-impl TrackerProvider for Polaris {
+impl TrackerProvider for PolarisModule {
     fn node(&mut self) -> Result<NodeId> {
         Ok(self.node)
     }
@@ -122,28 +122,31 @@ impl TrackerProvider for Polaris {
     }
 }
 
-impl CommandProvider for Polaris {
-    fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((Arguments { job, json }, done)) = parse::<Arguments>(&arguments, done) else {
+impl CommandProvider for PolarisModule {
+    fn run(&mut self, arguments: RVec<RString>, exit_code: Reply<u8>) -> Result<()> {
+        let Some((PolarisArguments { subcommand, json }, exit_code)) =
+            parse::<PolarisArguments>(&arguments, exit_code)
+        else {
             return Ok(());
         };
-        let (waker, (keyboard, typed)) = (self.host.waker(self.node), mpsc::channel());
-        self.keyboard = matches!(job, Job::Emulate(_)).then_some(keyboard);
-        self.worker = Some(Worker::start(waker, move |bench| match job {
-            Job::Track(track) => track.run(json, bench),
-            Job::Emulate(emulate) => emulate.run(json, bench, typed),
+        let (waker, (console_lines, typed)) = (self.host.waker(self.node), mpsc::channel());
+        self.console_lines =
+            matches!(subcommand, PolarisSubcommand::Emulate(_)).then_some(console_lines);
+        self.worker = Some(DeviceWorker::start(waker, move |context| match subcommand {
+            PolarisSubcommand::Track(track) => track.run(json, context),
+            PolarisSubcommand::Emulate(emulate) => emulate.run(json, context, typed),
         })?);
-        self.done = Some(done);
+        self.exit_code = Some(exit_code);
         self.host.wake(self.node);
         Ok(())
     }
 }
 
-impl Drop for Polaris {
+impl Drop for PolarisModule {
     fn drop(&mut self) {
-        self.worker.iter_mut().for_each(Worker::stop);
-        let _ = self.take_news();
+        self.worker.iter_mut().for_each(DeviceWorker::stop);
+        let _ = self.handle_events();
     }
 }
 
-madake_module::export_module!(Polaris);
+madake_module::export_module!(PolarisModule);

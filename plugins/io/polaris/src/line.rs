@@ -9,10 +9,10 @@ use std::time::Duration;
 use std::{fmt, str::FromStr};
 
 /// The longest that a read waits.
-pub(crate) const MOMENT: Duration = Duration::from_millis(50);
-const TCP_PORT: u16 = 8765;
-const CONNECTING_TIME: Duration = Duration::from_secs(2);
-const BREAK_TIME: Duration = Duration::from_millis(300);
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_millis(50);
+const DEFAULT_TCP_PORT: u16 = 8765;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const BREAK_DURATION: Duration = Duration::from_millis(300);
 /// With the characters that stand for them in `COMM`.
 const BAUD_RATES: [(u32, char); 9] = [
     (9600, '0'),
@@ -34,7 +34,7 @@ pub(crate) struct Baud {
 
 impl Baud {
     pub(crate) const AFTER_RESET: Self = Self { rate: 9600, code: '0' };
-    pub(crate) const USUAL: Self = Self { rate: 115_200, code: '5' };
+    pub(crate) const DEFAULT: Self = Self { rate: 115_200, code: '5' };
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         BAUD_RATES.into_iter().map(|(rate, code)| Self { rate, code })
@@ -50,8 +50,8 @@ impl FromStr for Baud {
     }
 }
 
-/// Reads give up after a [`MOMENT`].
-pub(crate) trait Line: Read + Write {
+/// Reads give up after a [`READ_TIMEOUT`].
+pub(crate) trait DeviceLine: Read + Write {
     fn serial(&mut self) -> Option<&mut dyn Serial>;
 }
 
@@ -60,13 +60,13 @@ pub(crate) trait Serial {
     fn send_break(&mut self) -> io::Result<()>;
 }
 
-impl Line for TcpStream {
+impl DeviceLine for TcpStream {
     fn serial(&mut self) -> Option<&mut dyn Serial> {
         None
     }
 }
 
-impl Line for SerialPort {
+impl DeviceLine for SerialPort {
     fn serial(&mut self) -> Option<&mut dyn Serial> {
         Some(self)
     }
@@ -82,12 +82,12 @@ impl Serial for SerialPort {
 
     fn send_break(&mut self) -> io::Result<()> {
         self.set_break(true)?;
-        std::thread::sleep(BREAK_TIME);
+        std::thread::sleep(BREAK_DURATION);
         self.set_break(false)
     }
 }
 
-/// Appends what comes within a [`MOMENT`], and returns whether anything did.
+/// Appends what comes within a [`READ_TIMEOUT`], and returns whether anything did.
 pub(crate) fn receive(line: &mut (impl Read + ?Sized), input: &mut Vec<u8>) -> io::Result<bool> {
     use ErrorKind::{Interrupted, TimedOut, WouldBlock};
     let mut bytes = [0; 4096];
@@ -99,21 +99,21 @@ pub(crate) fn receive(line: &mut (impl Read + ?Sized), input: &mut Vec<u8>) -> i
     }
 }
 
-pub(crate) fn prepare(stream: TcpStream) -> io::Result<TcpStream> {
+pub(crate) fn configure_tcp(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(MOMENT))?;
-    stream.set_write_timeout(Some(CONNECTING_TIME)).map(|()| stream)
+    stream.set_read_timeout(Some(READ_TIMEOUT))?;
+    stream.set_write_timeout(Some(CONNECT_TIMEOUT)).map(|()| stream)
 }
 
 /// Where a device is, as the user typed it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Address {
+pub(crate) enum DeviceAddress {
     Serial(String),
     /// A host and a port.
     Tcp(String),
 }
 
-impl FromStr for Address {
+impl FromStr for DeviceAddress {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -122,22 +122,22 @@ impl FromStr for Address {
         Ok(match host.trim_matches(['[', ']']).parse::<IpAddr>() {
             _ if host.is_empty() => return Err("give a serial port's path, or HOST or HOST:PORT"),
             _ if host.contains('/') || is_com_port => Self::Serial(text.into()),
-            Ok(ip) => Self::Tcp(std::net::SocketAddr::new(ip, TCP_PORT).to_string()),
+            Ok(ip) => Self::Tcp(std::net::SocketAddr::new(ip, DEFAULT_TCP_PORT).to_string()),
             Err(_) if host.contains(':') => Self::Tcp(host.into()),
-            Err(_) => Self::Tcp(format!("{host}:{TCP_PORT}")),
+            Err(_) => Self::Tcp(format!("{host}:{DEFAULT_TCP_PORT}")),
         })
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for DeviceAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::Serial(text) | Self::Tcp(text)) = self;
         f.write_str(text)
     }
 }
 
-impl Address {
-    pub(crate) fn open(&self) -> Result<Box<dyn Line>> {
+impl DeviceAddress {
+    pub(crate) fn open(&self) -> Result<Box<dyn DeviceLine>> {
         match self {
             Self::Serial(path) => {
                 Ok(Box::new(open_port(path).map_err(|why| match why.kind() {
@@ -166,13 +166,13 @@ fn open_port(path: &str) -> io::Result<SerialPort> {
     // Its speed is another program's until the lock is ours.
     let mut port = SerialPort::open(path, KeepSettings)?;
     platform::lock(&port)?;
-    port.set_read_timeout(MOMENT).map(|()| port)
+    port.set_read_timeout(READ_TIMEOUT).map(|()| port)
 }
 
 fn connect(host: &str) -> io::Result<TcpStream> {
     let unknown = Err(io::Error::other("the name has no address"));
     let attempt = |last: io::Result<_>, address| {
-        last.or_else(|_| TcpStream::connect_timeout(&address, CONNECTING_TIME))
+        last.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT))
     };
-    prepare(host.to_socket_addrs()?.fold(unknown, attempt)?)
+    configure_tcp(host.to_socket_addrs()?.fold(unknown, attempt)?)
 }

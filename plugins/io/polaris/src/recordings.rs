@@ -1,7 +1,7 @@
 //! The parsers against recordings of real units, and against NDI's usual client library.
 
-use crate::report::Report;
-use crate::wire::{Reply, number, seal, unseal};
+use crate::report::TrackingReply;
+use crate::wire::{NdiReply, decode_text, encode_text, parse_hex};
 use serde_json::Value;
 use std::io::Write;
 use std::path::Path;
@@ -20,7 +20,9 @@ fn unescape(text: &str) -> Vec<u8> {
     let text = text.replace(r"\\", r"\x5C");
     let mut pieces = text.split(r"\x");
     let first = pieces.next().unwrap().bytes();
-    first.chain(pieces.flat_map(|it| number(&it[..2]).into_iter().chain(it[2..].bytes()))).collect()
+    first
+        .chain(pieces.flat_map(|it| parse_hex(&it[..2]).into_iter().chain(it[2..].bytes())))
+        .collect()
 }
 
 fn exchanges(file: &str) -> Vec<Exchange> {
@@ -40,20 +42,22 @@ fn exchanges(file: &str) -> Vec<Exchange> {
         entries.into_iter().filter(|(is_command, it)| !is_command || !it.trim_ascii().is_empty())
     {
         match is_command {
-            true => {
-                all.push((unseal(bytes.trim_ascii_end()).expect("its CRC is right"), Vec::new()))
-            }
-            false if bytes == seal("RESET") => all.push((String::new(), bytes)),
+            true => all
+                .push((decode_text(bytes.trim_ascii_end()).expect("its CRC is right"), Vec::new())),
+            false if bytes == encode_text("RESET") => all.push((String::new(), bytes)),
             false => all.last_mut().unwrap().1.extend(bytes),
         }
     }
     all
 }
 
-fn report((command, bytes): &Exchange) -> Option<Report> {
+fn report((command, bytes): &Exchange) -> Option<TrackingReply> {
     let options = command.strip_prefix("BX:").or(command.strip_prefix("TX:"))?;
-    let reply = Reply::take(&mut bytes.clone()).unwrap();
-    Some(Report::read(&reply, number(options).unwrap()).unwrap_or_else(|| panic!("{reply:?}")))
+    let reply = NdiReply::take(&mut bytes.clone()).unwrap();
+    Some(
+        TrackingReply::parse(&reply, parse_hex(options).unwrap())
+            .unwrap_or_else(|| panic!("{reply:?}")),
+    )
 }
 
 #[test]
@@ -62,10 +66,10 @@ fn every_recorded_reply_parses() {
     let all = FILES.map(exchanges).concat();
     let mut replies = Vec::new();
     for (command, mut bytes) in all.clone() {
-        replies.extend(std::iter::from_fn(|| Reply::take(&mut bytes)));
-        assert!(bytes.is_empty() && !replies.ends_with(&[Reply::Garbled]), "{command}");
+        replies.extend(std::iter::from_fn(|| NdiReply::take(&mut bytes)));
+        assert!(bytes.is_empty() && !replies.ends_with(&[NdiReply::Corrupt]), "{command}");
     }
-    let binary = replies.iter().filter(|it| matches!(it, Reply::Binary(_))).count();
+    let binary = replies.iter().filter(|it| matches!(it, NdiReply::Binary(_))).count();
     let reports = all.iter().filter_map(report).count();
     println!("{} replies, {binary} of them binary; {reports} reports", replies.len());
     assert_eq!((binary, reports), (151, 1313));

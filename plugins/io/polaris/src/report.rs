@@ -1,39 +1,39 @@
 //! The replies to BX and TX: where each tool is.
 
-use crate::wire::{Reply, number};
+use crate::wire::{NdiReply, parse_hex};
 use madake_module::abi::RSome;
 use madake_world::Pose;
 use madake_world::tracker::{Fix, Sighting};
 
 /// The options of BX and TX are bits.
-pub(crate) const POSES: u16 = 0x0001;
-const MARKERS: u16 = 0x0002;
-const STRAY_MARKER: u16 = 0x0004;
-pub(crate) const BEYOND_VOLUME: u16 = 0x0800;
+pub(crate) const TRANSFORMATION_DATA: u16 = 0x0001;
+const TOOL_AND_MARKER_DATA: u16 = 0x0002;
+const STRAY_ACTIVE_MARKER: u16 = 0x0004;
+pub(crate) const REPORT_OUT_OF_VOLUME: u16 = 0x0800;
 
 /// Bits of a port's status: wholly or partly outside.
-const OUT_OF_VOLUME: u32 = 0xC0;
+const PORT_OUT_OF_VOLUME: u32 = 0xC0;
 /// Bits of the system's status.
-pub(crate) const PLUGGED_IN: u16 = 0x40;
-pub(crate) const UNPLUGGED: u16 = 0x80;
+pub(crate) const PORT_OCCUPIED: u16 = 0x40;
+pub(crate) const PORT_UNOCCUPIED: u16 = 0x80;
 
 /// Of q0, qx, qy, qz, x, y, z and the error in TX: the characters, and how many make a unit.
-pub(crate) const FIELDS: [(usize, f64); 8] =
+pub(crate) const TX_FIELDS: [(usize, f64); 8] =
     [(6, 1e4), (6, 1e4), (6, 1e4), (6, 1e4), (7, 1e2), (7, 1e2), (7, 1e2), (6, 1e4)];
 
 /// The device's number for a tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Handle(pub(crate) u8);
+pub(crate) struct PortHandle(pub(crate) u8);
 
-impl std::fmt::Display for Handle {
+impl std::fmt::Display for PortHandle {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:02X}", self.0)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Record {
-    pub(crate) handle: Handle,
+pub(crate) struct ToolRecord {
+    pub(crate) handle: PortHandle,
     /// A disabled tool has none.
     pub(crate) frame: Option<u32>,
     /// In the tracker's own axes.
@@ -41,13 +41,13 @@ pub(crate) struct Record {
 }
 
 #[derive(Debug)]
-pub(crate) struct Report {
-    pub(crate) records: Vec<Record>,
+pub(crate) struct TrackingReply {
+    pub(crate) records: Vec<ToolRecord>,
     pub(crate) system_status: u16,
 }
 
-impl Record {
-    pub(crate) fn disabled(handle: Handle) -> Self {
+impl ToolRecord {
+    pub(crate) fn disabled(handle: PortHandle) -> Self {
         Self { handle, frame: None, sighting: Sighting::Disabled }
     }
 
@@ -58,10 +58,10 @@ impl Record {
         }
     }
 
-    fn new(handle: Handle, numbers: Option<[f64; 8]>, [status, frame]: [u32; 2]) -> Self {
-        let sighting = match numbers.and_then(fix) {
+    fn new(handle: PortHandle, numbers: Option<[f64; 8]>, [status, frame]: [u32; 2]) -> Self {
+        let sighting = match numbers.and_then(to_fix) {
             None => Sighting::Missing,
-            Some(fix) if status & OUT_OF_VOLUME != 0 => Sighting::OutOfVolume(fix),
+            Some(fix) if status & PORT_OUT_OF_VOLUME != 0 => Sighting::OutOfVolume(fix),
             Some(fix) => Sighting::Valid(fix),
         };
         Self { handle, frame: Some(frame), sighting }
@@ -69,20 +69,20 @@ impl Record {
 }
 
 /// None for numbers that are no pose, whatever the device says of them.
-fn fix([w, x, y, z, position @ .., error]: [f64; 8]) -> Option<Fix> {
+fn to_fix([w, x, y, z, position @ .., error]: [f64; 8]) -> Option<Fix> {
     let length = w.hypot(x).hypot(y).hypot(z);
     let (position, rotation) = (position.map(|it| it / 1e3), [x, y, z, w].map(|it| it / length));
-    let is_sound = (length - 1.0).abs() < 0.01 && error.is_finite();
+    let is_plausible = (length - 1.0).abs() < 0.01 && error.is_finite();
     Some(Fix { pose: Pose { position, rotation }, error: RSome(error / 1e3) })
-        .filter(|it| is_sound && it.pose.is_valid())
+        .filter(|it| is_plausible && it.pose.is_valid())
 }
 
-impl Report {
+impl TrackingReply {
     /// `options` are those that were asked for. What they add about single markers is skipped.
-    pub(crate) fn read(reply: &Reply, options: u16) -> Option<Self> {
+    pub(crate) fn parse(reply: &NdiReply, options: u16) -> Option<Self> {
         match reply {
-            Reply::Binary(body) => binary(body, options),
-            Reply::Text(text) => textual(text, options),
+            NdiReply::Binary(body) => parse_bx(body, options),
+            NdiReply::Text(text) => parse_tx(text, options),
             _ => None,
         }
     }
@@ -92,54 +92,55 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     bytes.split_off(..N)?.try_into().ok()
 }
 
-fn words<const N: usize>(bytes: &mut &[u8]) -> Option<[u32; N]> {
+fn take_words<const N: usize>(bytes: &mut &[u8]) -> Option<[u32; N]> {
     let (words, _) = bytes.split_off(..4 * N)?.as_chunks();
     Some(std::array::from_fn(|nth| u32::from_le_bytes(words[nth])))
 }
 
-fn binary(body: &[u8], options: u16) -> Option<Report> {
+fn parse_bx(body: &[u8], options: u16) -> Option<TrackingReply> {
     let (mut rest, system_status) = body.split_last_chunk()?;
     let ([count], mut records) = (take(&mut rest)?, Vec::new());
     for _ in 0..count {
-        let [handle, state] = take(&mut rest)?;
-        let handle = Handle(handle);
-        match state {
+        let [handle, handle_status] = take(&mut rest)?;
+        let handle = PortHandle(handle);
+        match handle_status {
             4 => {
-                records.push(Record::disabled(handle));
+                records.push(ToolRecord::disabled(handle));
                 continue;
             }
-            1 | 2 if options & POSES == 0 => {}
+            1 | 2 if options & TRANSFORMATION_DATA == 0 => {}
             1 => {
-                let numbers = words(&mut rest)?.map(|bits| f32::from_bits(bits).into());
-                records.push(Record::new(handle, Some(numbers), words(&mut rest)?));
+                let numbers = take_words(&mut rest)?.map(|bits| f32::from_bits(bits).into());
+                records.push(ToolRecord::new(handle, Some(numbers), take_words(&mut rest)?));
             }
-            2 => records.push(Record::new(handle, None, words(&mut rest)?)),
+            2 => records.push(ToolRecord::new(handle, None, take_words(&mut rest)?)),
             _ => return None,
         }
-        if options & MARKERS != 0 {
+        if options & TOOL_AND_MARKER_DATA != 0 {
             take::<11>(&mut rest)?;
         }
-        if options & STRAY_MARKER != 0 && take::<1>(&mut rest)?[0] & 1 != 0 {
-            words::<3>(&mut rest)?;
+        if options & STRAY_ACTIVE_MARKER != 0 && take::<1>(&mut rest)?[0] & 1 != 0 {
+            take_words::<3>(&mut rest)?;
         }
     }
-    Some(Report { records, system_status: u16::from_le_bytes(*system_status) })
+    Some(TrackingReply { records, system_status: u16::from_le_bytes(*system_status) })
 }
 
-fn textual(text: &str, options: u16) -> Option<Report> {
+fn parse_tx(text: &str, options: u16) -> Option<TrackingReply> {
     let (count, rest) = text.split_at_checked(2)?;
     let mut lines = Vec::from_iter(rest.split('\n'));
-    let last = lines.pop().filter(|_| number(count) == Some(lines.len()))?;
-    let system_status = number(last.get(last.len().checked_sub(4)?..)?)?;
-    let records = lines.into_iter().filter(|_| options & POSES != 0).map(line);
-    Some(Report { records: records.collect::<Option<_>>()?, system_status })
+    let last = lines.pop().filter(|_| parse_hex(count) == Some(lines.len()))?;
+    let system_status = parse_hex(last.get(last.len().checked_sub(4)?..)?)?;
+    let records =
+        lines.into_iter().filter(|_| options & TRANSFORMATION_DATA != 0).map(parse_tx_line);
+    Some(TrackingReply { records: records.collect::<Option<_>>()?, system_status })
 }
 
-fn line(line: &str) -> Option<Record> {
+fn parse_tx_line(line: &str) -> Option<ToolRecord> {
     let (handle, mut rest) = line.split_at_checked(2)?;
-    let handle = Handle(number(handle)?);
+    let handle = PortHandle(parse_hex(handle)?);
     if rest.starts_with("DISABLED") || rest.starts_with("UNOCCUPIED") {
-        return Some(Record::disabled(handle));
+        return Some(ToolRecord::disabled(handle));
     }
     let is_missing = rest.starts_with("MISSING");
     let mut field =
@@ -147,11 +148,11 @@ fn line(line: &str) -> Option<Record> {
     let numbers = if is_missing {
         field("MISSING".len()).map(|_| None)?
     } else {
-        let values =
-            FIELDS.map(|(width, unit)| Some(f64::from(field(width)?.parse::<i32>().ok()?) / unit));
+        let values = TX_FIELDS
+            .map(|(width, unit)| Some(f64::from(field(width)?.parse::<i32>().ok()?) / unit));
         Some(values.into_iter().collect::<Option<Vec<_>>>()?.try_into().ok()?)
     };
-    Some(Record::new(handle, numbers, [number(field(8)?)?, number(field(8)?)?]))
+    Some(ToolRecord::new(handle, numbers, [parse_hex(field(8)?)?, parse_hex(field(8)?)?]))
 }
 
 #[cfg(test)]
@@ -159,7 +160,7 @@ mod tests {
     use super::*;
 
     fn sightings(text: &str) -> Option<Vec<String>> {
-        let report = textual(text, POSES)?;
+        let report = parse_tx(text, TRANSFORMATION_DATA)?;
         Some(report.records.iter().map(|it| it.sighting.to_string()).collect())
     }
 

@@ -4,16 +4,16 @@ use madake_module::Result;
 use std::{fs::File, io::Read, path::Path};
 
 /// What a device stores for a tool.
-const SIZE: usize = 1024;
+const SROM_SIZE: usize = 1024;
 const CHECKSUM_END: usize = 6;
 
-pub(crate) struct Rom {
+pub(crate) struct ToolDefinition {
     /// The file's stem.
     pub(crate) name: String,
-    pub(crate) bytes: [u8; SIZE],
+    pub(crate) bytes: [u8; SROM_SIZE],
 }
 
-impl Rom {
+impl ToolDefinition {
     /// Each gets a name of its own.
     pub(crate) fn read_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Vec<Self>> {
         let mut roms = Vec::<Self>::new();
@@ -30,15 +30,15 @@ impl Rom {
     fn read(path: &Path) -> Result<Self> {
         let (mut bytes, shown) = (Vec::new(), path.display());
         File::open(path)
-            .and_then(|file| file.take(SIZE as u64 + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(SROM_SIZE as u64 + 1).read_to_end(&mut bytes))
             .map_err(|why| format!("cannot read {shown}: {why}"))?;
         let bytes = Self::check(&bytes).map_err(|fault| format!("{shown} {fault}"))?;
         Ok(Self { name: path.file_stem().unwrap_or_default().to_string_lossy().into(), bytes })
     }
 
     /// Returns what the device is to store. An error continues the file's name.
-    fn check(bytes: &[u8]) -> Result<[u8; SIZE], &'static str> {
-        if !bytes.starts_with(b"NDI\0") || !(CHECKSUM_END..=SIZE).contains(&bytes.len()) {
+    fn check(bytes: &[u8]) -> Result<[u8; SROM_SIZE], &'static str> {
+        if !bytes.starts_with(b"NDI\0") || !(CHECKSUM_END..=SROM_SIZE).contains(&bytes.len()) {
             return Err("is no tool definition; give the .rom file that came with the tool");
         }
         if bytes[4..CHECKSUM_END] != checksum(&bytes[CHECKSUM_END..]) {
@@ -62,14 +62,18 @@ mod tests {
 
     #[test]
     fn a_damaged_definition_is_refused_or_stored_whole() {
-        let fullest = file(&[7; SIZE - CHECKSUM_END]);
-        assert!(Rom::check(&file(&[7; SIZE - CHECKSUM_END + 1])).is_err());
+        let fullest = file(&[7; SROM_SIZE - CHECKSUM_END]);
+        assert!(ToolDefinition::check(&file(&[7; SROM_SIZE - CHECKSUM_END + 1])).is_err());
         madake_fuzz::bytes(&[file(b"markers"), fullest], 2000, |bytes| {
             let mended = file(bytes.get(CHECKSUM_END..).unwrap_or_default());
             for bytes in [bytes, mended.as_slice()] {
-                assert!(Rom::check(bytes).ok().is_none_or(|stored| stored.starts_with(bytes)));
+                assert!(
+                    ToolDefinition::check(bytes)
+                        .ok()
+                        .is_none_or(|stored| stored.starts_with(bytes))
+                );
             }
-            Rom::check(bytes).is_ok()
+            ToolDefinition::check(bytes).is_ok()
         });
     }
 }

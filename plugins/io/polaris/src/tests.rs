@@ -2,11 +2,11 @@
 
 mod damage;
 
-use crate::driver::{Driver, Settings};
-use crate::emulator::device::Device;
-use crate::emulator::hand::{Habit, Hand};
-use crate::line::{Address, Baud, Line, MOMENT, Serial};
-use crate::{command::interval, worker::Bench};
+use crate::driver::{DriverSettings, PolarisDriver};
+use crate::emulator::device::EmulatedDevice;
+use crate::emulator::motions::{DefaultMotion, ToolMotions};
+use crate::line::{Baud, DeviceAddress, DeviceLine, READ_TIMEOUT, Serial};
+use crate::{command::frame_interval, worker::WorkerContext};
 use madake_module::Waker;
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -14,25 +14,29 @@ use std::io::{self, Read, Write};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-struct Unit {
-    device: Device,
+struct SerialDevice {
+    device: EmulatedDevice,
     began: Instant,
     /// The age at which its frame counter sticks.
-    lifetime: Duration,
+    freezes_at: Duration,
     /// With the speed at which each byte was sent.
     output: VecDeque<(u8, Baud)>,
     breaks: u32,
 }
 
-impl Unit {
+impl SerialDevice {
     fn left_at(rate: char) -> Rc<RefCell<Self>> {
-        let mut device = Device::new(Hand::new(Habit::Wander, 0.0), Some(2), interval(None));
+        let mut device = EmulatedDevice::new(
+            ToolMotions::new(DefaultMotion::Wander, 0.0),
+            Some(2),
+            frame_interval(None),
+        );
         device.answer(format!("COMM {rate}0000").as_bytes(), Default::default());
         Rc::new(
             Self {
                 device,
                 began: Instant::now(),
-                lifetime: Duration::MAX,
+                freezes_at: Duration::MAX,
                 output: VecDeque::new(),
                 breaks: 0,
             }
@@ -45,12 +49,12 @@ impl Unit {
     }
 }
 
-struct Cable(Rc<RefCell<Unit>>, Baud);
+struct SerialCable(Rc<RefCell<SerialDevice>>, Baud);
 
-impl Read for Cable {
+impl Read for SerialCable {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let Some((byte, baud)) = self.0.borrow_mut().output.pop_front() else {
-            std::thread::sleep(MOMENT);
+            std::thread::sleep(READ_TIMEOUT);
             return Err(io::ErrorKind::TimedOut.into());
         };
         bytes[0] = if baud == self.1 { byte } else { 0xFF };
@@ -58,11 +62,11 @@ impl Read for Cable {
     }
 }
 
-impl Write for Cable {
+impl Write for SerialCable {
     fn write(&mut self, command: &[u8]) -> io::Result<usize> {
-        let Unit { device, began, lifetime, output, .. } = &mut *self.0.borrow_mut();
+        let SerialDevice { device, began, freezes_at, output, .. } = &mut *self.0.borrow_mut();
         if device.baud == self.1 {
-            let reply = device.answer(command.trim_ascii_end(), began.elapsed().min(*lifetime));
+            let reply = device.answer(command.trim_ascii_end(), began.elapsed().min(*freezes_at));
             output.extend(reply.into_iter().map(|byte| (byte, self.1)));
         }
         Ok(command.len())
@@ -73,13 +77,13 @@ impl Write for Cable {
     }
 }
 
-impl Line for Cable {
+impl DeviceLine for SerialCable {
     fn serial(&mut self) -> Option<&mut dyn Serial> {
         Some(self)
     }
 }
 
-impl Serial for Cable {
+impl Serial for SerialCable {
     fn set_baud(&mut self, baud: Baud) -> io::Result<()> {
         self.1 = baud;
         Ok(())
@@ -94,20 +98,23 @@ impl Serial for Cable {
 }
 
 /// Connects once, and calls `each` with every frame. Returns the statuses, and how it ended.
-fn track(unit: &Rc<RefCell<Unit>>, mut each: impl FnMut(&Bench)) -> (Vec<String>, Option<String>) {
-    let address = Address::Serial("the cable".into());
-    let settings = Settings {
+fn track(
+    unit: &Rc<RefCell<SerialDevice>>,
+    mut on_frame: impl FnMut(&WorkerContext),
+) -> (Vec<String>, Option<String>) {
+    let address = DeviceAddress::Serial("the cable".into());
+    let settings = DriverSettings {
         address,
         roms: Vec::new(),
-        baud: Baud::USUAL,
-        is_textual: false,
-        interval: interval(None),
+        baud: Baud::DEFAULT,
+        uses_tx: false,
+        interval: frame_interval(None),
     };
-    let ((bench, _news), mut seen) = (Bench::new(Waker::new(|| ())), Vec::new());
-    let line = Box::new(Cable(unit.clone(), Baud::AFTER_RESET));
-    let outcome = Driver::new(&settings, &bench).connect(line, &mut |rows| {
-        seen.extend(rows.iter().map(|(name, record)| format!("{name} {}", record.sighting)));
-        each(&bench);
+    let ((context, _events), mut seen) = (WorkerContext::new(Waker::new(|| ())), Vec::new());
+    let line = Box::new(SerialCable(unit.clone(), Baud::AFTER_RESET));
+    let outcome = PolarisDriver::new(&settings, &context).connect(line, &mut |records| {
+        seen.extend(records.iter().map(|(name, record)| format!("{name} {}", record.sighting)));
+        on_frame(&context);
     });
     (seen, outcome.err().map(|it| it.to_string()))
 }
@@ -115,32 +122,32 @@ fn track(unit: &Rc<RefCell<Unit>>, mut each: impl FnMut(&Bench)) -> (Vec<String>
 const BOTH_SEEN: [&str; 2] = ["E0000001 valid", "E0000002 valid"];
 
 #[test]
-fn a_device_is_found_at_any_speed_and_left_at_9600() {
+fn a_device_is_found_at_any_baud_rate_and_left_at_9600() {
     for (rate, breaks) in [('0', 0), ('5', 0), ('3', 1)] {
-        let unit = Unit::left_at(rate);
-        let (seen, trouble) = track(&unit, |bench| {
-            assert_eq!(unit.borrow().device.baud, Baud::USUAL);
-            bench.stop();
+        let unit = SerialDevice::left_at(rate);
+        let (seen, error) = track(&unit, |context| {
+            assert_eq!(unit.borrow().device.baud, Baud::DEFAULT);
+            context.stop();
         });
-        assert_eq!((seen, trouble), (BOTH_SEEN.map(String::from).into(), None));
+        assert_eq!((seen, error), (BOTH_SEEN.map(String::from).into(), None));
         assert_eq!((unit.borrow().breaks, unit.borrow().device.baud), (breaks, Baud::AFTER_RESET));
     }
 }
 
 #[test]
 fn after_a_reset_that_comes_as_noise_the_tools_are_missing_until_the_next_connection() {
-    let unit = Unit::left_at('0');
-    let (seen, trouble) = track(&unit, |_| unit.borrow_mut().reset());
+    let unit = SerialDevice::left_at('0');
+    let (seen, error) = track(&unit, |_| unit.borrow_mut().reset());
     assert_eq!(seen[2..], ["E0000001 missing", "E0000002 missing"]);
-    assert!(trouble.unwrap().contains("does not answer"));
-    assert_eq!(track(&unit, Bench::stop).0, BOTH_SEEN);
+    assert!(error.unwrap().contains("does not answer"));
+    assert_eq!(track(&unit, WorkerContext::stop).0, BOTH_SEEN);
 }
 
 #[test]
 fn the_pose_of_a_device_that_repeats_one_frame_does_not_stay_valid() {
-    let unit = Unit::left_at('0');
-    unit.borrow_mut().lifetime = Duration::ZERO;
-    let (seen, trouble) = track(&unit, |_| ());
+    let unit = SerialDevice::left_at('0');
+    unit.borrow_mut().freezes_at = Duration::ZERO;
+    let (seen, error) = track(&unit, |_| ());
     assert_eq!(seen, [BOTH_SEEN, ["E0000001 missing", "E0000002 missing"]].concat());
-    assert!(trouble.unwrap().contains("has stopped measuring"));
+    assert!(error.unwrap().contains("has stopped measuring"));
 }

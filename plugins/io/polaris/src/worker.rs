@@ -7,31 +7,31 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub(crate) enum News {
+pub(crate) enum WorkerEvent {
     Readings(Vec<Reading>),
     /// For standard output.
-    Result(String),
-    Note(String),
+    Output(String),
+    Info(String),
     Warning(String),
-    End(Result<()>),
+    Finished(Result<()>),
 }
 
 /// What the work has at hand.
-pub(crate) struct Bench {
+pub(crate) struct WorkerContext {
     pub(crate) is_stopped: AtomicBool,
-    news: mpsc::Sender<News>,
+    events: mpsc::Sender<WorkerEvent>,
     waker: Waker,
 }
 
-impl Bench {
-    pub(crate) fn new(waker: Waker) -> (Self, mpsc::Receiver<News>) {
-        let (news, receiver) = mpsc::channel();
-        (Self { is_stopped: false.into(), news, waker }, receiver)
+impl WorkerContext {
+    pub(crate) fn new(waker: Waker) -> (Self, mpsc::Receiver<WorkerEvent>) {
+        let (events, receiver) = mpsc::channel();
+        (Self { is_stopped: false.into(), events, waker }, receiver)
     }
 
-    pub(crate) fn tell(&self, news: News) {
+    pub(crate) fn send(&self, events: WorkerEvent) {
         // The receiver outlives the thread.
-        let _ = self.news.send(news);
+        let _ = self.events.send(events);
         self.waker.wake();
     }
 
@@ -40,37 +40,40 @@ impl Bench {
     }
 
     /// Waits for up to this long, and returns whether to go on.
-    pub(crate) fn rest(&self, time: Duration) -> bool {
+    pub(crate) fn sleep_unless_stopped(&self, time: Duration) -> bool {
         thread::park_timeout(time);
         !self.is_stopped.load(Ordering::Relaxed)
     }
 }
 
-pub(crate) struct Worker {
-    pub(crate) news: mpsc::Receiver<News>,
-    bench: Arc<Bench>,
+pub(crate) struct DeviceWorker {
+    pub(crate) events: mpsc::Receiver<WorkerEvent>,
+    context: Arc<WorkerContext>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Worker {
+impl DeviceWorker {
     pub(crate) fn start(
         waker: Waker,
-        work: impl FnOnce(&Bench) -> Result<()> + Send + 'static,
+        work: impl FnOnce(&WorkerContext) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
-        let (bench, news) = Bench::new(waker);
-        let bench = Arc::new(bench);
-        let theirs = bench.clone();
-        let run = move || theirs.tell(News::End(catch_panic(|| work(&theirs)).flatten()));
+        let (context, events) = WorkerContext::new(waker);
+        let context = Arc::new(context);
+        let thread_context = context.clone();
+        let run = move || {
+            thread_context
+                .send(WorkerEvent::Finished(catch_panic(|| work(&thread_context)).flatten()))
+        };
         Ok(Self {
-            news,
-            bench,
+            events,
+            context,
             thread: Some(thread::Builder::new().name("polaris".into()).spawn(run)?),
         })
     }
 
     /// Its last words are then in `news`.
     pub(crate) fn stop(&mut self) {
-        self.bench.stop();
+        self.context.stop();
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
             let _ = thread.join();
@@ -78,7 +81,7 @@ impl Worker {
     }
 }
 
-impl Drop for Worker {
+impl Drop for DeviceWorker {
     fn drop(&mut self) {
         self.stop();
     }

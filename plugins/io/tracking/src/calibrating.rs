@@ -1,17 +1,21 @@
 //! Runs a calibration on the tools' readings, and saves what it finds.
 
-use crate::Tracked;
-use crate::procedure::{Finding, Procedure, millimetres};
-use crate::store::{Registration, Tip};
+use crate::TrackingModule;
+use crate::procedure::{CalibrationProcedure, CalibrationResult, millimetres};
+use crate::store::{Registration, TipCalibration};
 use madake_module::Result;
 use madake_world::tracking::{Calibration, Duty, Guidance};
 use std::time::SystemTime;
 
-impl Tracked {
-    pub(crate) fn plan(&self, tool: &str, calibration: &Calibration) -> Result<Procedure> {
+impl TrackingModule {
+    pub(crate) fn plan_calibration(
+        &self,
+        tool: &str,
+        calibration: &Calibration,
+    ) -> Result<CalibrationProcedure> {
         let reference = self.tools.with_duty(&Duty::Reference).filter(|it| *it != tool);
         let Calibration::Registration(object) = calibration else {
-            return Ok(Procedure::pivot(tool, reference.map(Into::into)));
+            return Ok(CalibrationProcedure::pivot(tool, reference.map(Into::into)));
         };
         let frame = self
             .tools
@@ -23,35 +27,41 @@ impl Tracked {
             )
             .into());
         }
-        let stage = self
-            .stage
+        let session = self
+            .session
             .as_ref()
             .ok_or("the pins are in a session; give its link or file with --session")?;
         let tip = self.tip(tool).unwrap_or_default();
-        let landmarks = stage.landmarks(object)?;
-        let mut procedure =
-            Procedure::registration(tool, frame.map(Into::into), object, tip, landmarks)?;
-        procedure.edition = stage.edition_of(object);
+        let fiducials = session.fiducials(object)?;
+        let mut procedure = CalibrationProcedure::registration(
+            tool,
+            frame.map(Into::into),
+            object,
+            tip,
+            fiducials,
+        )?;
+        procedure.edition = session.edition_of(object);
         Ok(procedure)
     }
 
-    pub(crate) fn guide(&self) -> Option<Guidance> {
+    pub(crate) fn current_guidance(&self) -> Option<Guidance> {
         let (procedure, _) = self.calibration.as_ref()?;
         let mut needed = [&procedure.tool].into_iter().chain(&procedure.frame);
         let Some(lost) = needed.find(|it| self.tools.is_lost(it, self.host.now())) else {
             return Some(procedure.guidance());
         };
-        let doubt = self.tools.doubt(lost).map(|it| format!(": {it}")).unwrap_or_default();
+        let unknown_tool_hint =
+            self.tools.unknown_tool_hint(lost).map(|it| format!(": {it}")).unwrap_or_default();
         Some(Guidance {
-            text: format!("Bring {lost} into the tracker's view{doubt}").into(),
+            text: format!("Bring {lost} into the tracker's view{unknown_tool_hint}").into(),
             awaits_capture: false,
         })
     }
 
     pub(crate) fn advance_calibration(&mut self) {
-        let is_outdated = |(procedure, _): &mut (Procedure, _)| {
-            let now = self.stage.as_ref().zip(procedure.object());
-            now.is_some_and(|(stage, object)| stage.edition_of(object) != procedure.edition)
+        let is_outdated = |(procedure, _): &mut (CalibrationProcedure, _)| {
+            let now = self.session.as_ref().zip(procedure.object());
+            now.is_some_and(|(session, object)| session.edition_of(object) != procedure.edition)
         };
         if let Some((_, done)) = self.calibration.take_if(is_outdated) {
             let why = "the object was removed or changed meanwhile, and nothing was saved; register it again";
@@ -62,35 +72,42 @@ impl Tracked {
             return;
         }
         let Some((procedure, _)) = &mut self.calibration else { return };
-        let is_fresh = self.tools.0.get(&procedure.tool).is_some_and(|it| it.is_fresh);
-        let pose =
-            self.tools.locate(&procedure.tool, procedure.frame.as_deref()).filter(|_| is_fresh);
+        let has_new_reading =
+            self.tools.0.get(&procedure.tool).is_some_and(|it| it.has_new_reading);
+        let pose = self
+            .tools
+            .relative_pose(&procedure.tool, procedure.frame.as_deref())
+            .filter(|_| has_new_reading);
         if let Some(outcome) = pose.and_then(|pose| procedure.take(pose))
             && let Some((procedure, done)) = self.calibration.take()
         {
-            done.send(outcome.and_then(|finding| self.save(procedure, finding)));
+            done.send(outcome.and_then(|result| self.save(procedure, result)));
         }
     }
 
     /// Returns the residual.
-    fn save(&mut self, Procedure { tool, frame, .. }: Procedure, finding: Finding) -> Result<f64> {
-        let (news, residual) = match finding {
-            Finding::Tip(solved) => {
+    fn save(
+        &mut self,
+        CalibrationProcedure { tool, frame, .. }: CalibrationProcedure,
+        result: CalibrationResult,
+    ) -> Result<f64> {
+        let (news, residual) = match result {
+            CalibrationResult::Tip(solution) => {
                 let (tip, length) = (
-                    Tip {
-                        position: solved.answer.into(),
-                        residual: solved.residual,
+                    TipCalibration {
+                        position: solution.value.into(),
+                        residual: solution.residual,
                         is_format_1: false,
                     },
-                    solved.answer.norm(),
+                    solution.value.norm(),
                 );
                 self.store.change(|all| _ = all.tips.insert(tool.clone(), tip))?;
                 (
                     format!("The tip of {tool} is {} from its origin", millimetres(length)),
-                    solved.residual,
+                    solution.residual,
                 )
             }
-            Finding::Registration(object, solved) => {
+            CalibrationResult::Registration(object, solution) => {
                 let (news, date) = (
                     format!("{object} is registered"),
                     humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
@@ -99,10 +116,10 @@ impl Tracked {
                 let new = Registration {
                     object,
                     frame,
-                    residual: solved.residual,
+                    residual: solution.residual,
                     date,
                     is_format_1: false,
-                    pose: solved.answer.then(model.file_on_body),
+                    pose: solution.value.then(model.file_on_body),
                     model: Some((&model).into()),
                 };
                 self.store.change(|all| {
@@ -111,7 +128,7 @@ impl Tracked {
                     });
                     all.registrations.insert(0, new);
                 })?;
-                (news, solved.residual)
+                (news, solution.residual)
             }
         };
         self.host.info(format!("{news}, with a residual of {}", millimetres(residual)));

@@ -1,6 +1,6 @@
 //! `madake tracking`: a calibration, guided in the terminal.
 
-use crate::Tracked;
+use crate::TrackingModule;
 use clap::{Parser, Subcommand};
 use madake_command::parse;
 use madake_module::abi::{RString, RVec};
@@ -14,16 +14,16 @@ use serde_json::json;
 /// --with polaris --set polaris.device=/dev/ttyUSB0
 #[derive(Parser)]
 #[command(name = "tracking", bin_name = "madake tracking")]
-struct Arguments {
+struct TrackingArguments {
     #[command(subcommand)]
-    job: Job,
+    subcommand: TrackingSubcommand,
     /// Report in JSON
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(Subcommand)]
-enum Job {
+enum TrackingSubcommand {
     /// Find a tool's tip, while you swivel the tool about it
     Pivot { tool: String },
     /// Touch the pins of an object with a tool; --session LINK or FILE.bar says where they are
@@ -33,62 +33,62 @@ enum Job {
 }
 
 /// What a command waits for.
-enum Awaited {
+enum PendingResult {
     Residual(Ticket<f64>),
     Confirmation(Ticket<()>),
 }
 
-pub(crate) struct Running {
-    arguments: Arguments,
-    awaited: Awaited,
+pub(crate) struct RunningCommand {
+    arguments: TrackingArguments,
+    pending: PendingResult,
     done: Reply<u8>,
     shown: Option<Guidance>,
 }
 
-impl CommandProvider for Tracked {
+impl CommandProvider for TrackingModule {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((arguments, done)) = parse::<Arguments>(&arguments, done) else {
+        let Some((arguments, done)) = parse::<TrackingArguments>(&arguments, done) else {
             return Ok(());
         };
-        let awaited = match &arguments.job {
-            Job::Pivot { tool } => self.begin(tool, Calibration::Pivot)?,
-            Job::Register { object, tool } => {
+        let pending = match &arguments.subcommand {
+            TrackingSubcommand::Pivot { tool } => self.begin(tool, Calibration::Pivot)?,
+            TrackingSubcommand::Register { object, tool } => {
                 self.begin(tool, Calibration::Registration(object.as_str().into()))?
             }
-            Job::Confirm { object } => {
+            TrackingSubcommand::Confirm { object } => {
                 let (reply, ticket) = self.host.ticket(self.node);
                 self.confirm(object.as_str().into(), reply)?;
-                Awaited::Confirmation(ticket)
+                PendingResult::Confirmation(ticket)
             }
         };
-        self.command = Some(Running { arguments, awaited, done, shown: None });
+        self.command = Some(RunningCommand { arguments, pending, done, shown: None });
         Ok(())
     }
 }
 
-impl Tracked {
-    fn begin(&mut self, tool: &str, calibration: Calibration) -> Result<Awaited> {
+impl TrackingModule {
+    fn begin(&mut self, tool: &str, calibration: Calibration) -> Result<PendingResult> {
         if self.host.providers::<Tracker>().is_empty() {
             return Err("name a tracker, such as --with polaris".into());
         }
         let (reply, residual) = self.host.ticket(self.node);
         self.calibrate(tool.into(), calibration, reply)?;
-        Ok(Awaited::Residual(residual))
+        Ok(PendingResult::Residual(residual))
     }
 
-    pub(crate) fn converse(&mut self) -> Result<()> {
+    pub(crate) fn poll_command(&mut self) -> Result<()> {
         let Some(running) = self.command.take() else { return Ok(()) };
         let console: Console = self.host.service()?;
-        let outcome = match &running.awaited {
-            Awaited::Residual(ticket) => ticket.redeem().map(|residual| residual.map(Some)),
-            Awaited::Confirmation(ticket) => ticket.redeem().map(|done| done.map(|()| None)),
+        let outcome = match &running.pending {
+            PendingResult::Residual(ticket) => ticket.redeem().map(|residual| residual.map(Some)),
+            PendingResult::Confirmation(ticket) => ticket.redeem().map(|done| done.map(|()| None)),
         };
         if let Some(outcome) = outcome {
             let report = outcome.map(|residual| self.report(&running.arguments, residual));
             running.done.send(report.and_then(|it| console.print(it.as_str().into())).map(|()| 0));
             return Ok(());
         }
-        let guidance = self.guide();
+        let guidance = self.current_guidance();
         if let Some(Guidance { text, awaits_capture }) = &guidance {
             if running.shown != guidance {
                 self.host.info(format!(
@@ -110,19 +110,23 @@ impl Tracked {
                 return self.cancel();
             }
         }
-        self.command = Some(Running { shown: guidance, ..running });
+        self.command = Some(RunningCommand { shown: guidance, ..running });
         Ok(())
     }
 
-    fn report(&self, Arguments { job, json }: &Arguments, residual: Option<f64>) -> String {
-        match job {
+    fn report(
+        &self,
+        TrackingArguments { subcommand, json }: &TrackingArguments,
+        residual: Option<f64>,
+    ) -> String {
+        match subcommand {
             _ if !json => format!("saved in {}", self.store.path.display()),
-            Job::Pivot { tool } => {
+            TrackingSubcommand::Pivot { tool } => {
                 json!({ "tool": tool, "tip": self.tip(tool), "residual": residual }).to_string()
             }
-            Job::Confirm { object } => json!({ "object": object }).to_string(),
-            Job::Register { object, tool } => {
-                let saved = self.store.all.registrations.first();
+            TrackingSubcommand::Confirm { object } => json!({ "object": object }).to_string(),
+            TrackingSubcommand::Register { object, tool } => {
+                let saved = self.store.calibrations.registrations.first();
                 let pose = saved.and_then(|it| self.registered_pose(it, tool));
                 let report = json!({
                     "object": object,

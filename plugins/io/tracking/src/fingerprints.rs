@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 /// What a registration needs to know of an object's body.
 #[derive(Clone)]
-pub(crate) struct Fingerprint {
+pub(crate) struct ModelFingerprint {
     /// In hexadecimal: of its model's files, or else of its module's name and its config.
     pub(crate) digest: String,
     /// Metres to the model's unit, or 1.
@@ -20,21 +20,21 @@ pub(crate) struct Fingerprint {
     pub(crate) file_on_body: Pose,
 }
 
-enum Lookup {
+enum FingerprintState {
     Reading(RArc<ModelFile>, Ticket<RArc<Model>>),
-    Done(Result<Fingerprint>),
+    Done(Result<ModelFingerprint>),
 }
 
 /// By object, with the edition of the description that each was taken from.
 #[derive(Default)]
-pub(crate) struct Fingerprints(BTreeMap<ObjectId, (u32, Lookup)>);
+pub(crate) struct ModelFingerprints(BTreeMap<ObjectId, (u32, FingerprintState)>);
 
-impl Fingerprints {
+impl ModelFingerprints {
     /// None until it is known.
-    pub(crate) fn get(&self, id: ObjectId) -> Option<&Result<Fingerprint>> {
+    pub(crate) fn get(&self, id: ObjectId) -> Option<&Result<ModelFingerprint>> {
         match self.0.get(&id)? {
-            (_, Lookup::Done(fingerprint)) => Some(fingerprint),
-            (_, Lookup::Reading(..)) => None,
+            (_, FingerprintState::Done(fingerprint)) => Some(fingerprint),
+            (_, FingerprintState::Reading(..)) => None,
         }
     }
 
@@ -53,17 +53,17 @@ impl Fingerprints {
         body: impl FnOnce() -> Option<Piece>,
     ) {
         if self.0.get(&id).is_none_or(|(edition, _)| *edition != description.edition) {
-            let lookup = match body().map(|piece| piece.shape) {
+            let state = match body().map(|piece| piece.shape) {
                 Some(RSome(Shape::File(file))) => read(host, node, file),
-                _ => Lookup::Done(Ok(of_module(description))),
+                _ => FingerprintState::Done(Ok(module_fingerprint(description))),
             };
-            self.0.insert(id, (description.edition, lookup));
+            self.0.insert(id, (description.edition, state));
         }
-        if let Some((_, lookup)) = self.0.get_mut(&id)
-            && let Lookup::Reading(file, ticket) = lookup
+        if let Some((_, state)) = self.0.get_mut(&id)
+            && let FingerprintState::Reading(file, ticket) = state
             && let Some(model) = ticket.redeem()
         {
-            *lookup = Lookup::Done(model.map(|model| Fingerprint {
+            *state = FingerprintState::Done(model.map(|model| ModelFingerprint {
                 digest: hex::encode(model.digest),
                 scale: file.scale,
                 file_on_body: file.axes.rotation(),
@@ -72,20 +72,20 @@ impl Fingerprints {
     }
 }
 
-fn read<M: 'static>(host: &Host<M>, node: NodeId, file: RArc<ModelFile>) -> Lookup {
+fn read<M: 'static>(host: &Host<M>, node: NodeId, file: RArc<ModelFile>) -> FingerprintState {
     let (reply, ticket) = host.ticket(node);
     let models = host.find::<Models>().ok_or("nothing here reads models".into());
     match models.and_then(|it| it.read(file.files.clone(), file.path.as_rstr(), reply)) {
-        Ok(()) => Lookup::Reading(file, ticket),
-        Err(why) => Lookup::Done(Err(why)),
+        Ok(()) => FingerprintState::Reading(file, ticket),
+        Err(why) => FingerprintState::Done(Err(why)),
     }
 }
 
-fn of_module(description: &Description) -> Fingerprint {
+fn module_fingerprint(description: &Description) -> ModelFingerprint {
     // Saving a session may reorder a config.
     let mut config: serde_json::Value =
         serde_json::from_str(&description.config).unwrap_or_default();
     config.sort_all_objects();
     let digest = Sha256::digest(format!("{} {config}", description.module.name));
-    Fingerprint { digest: hex::encode(digest), scale: 1.0, file_on_body: Axes::YUp.rotation() }
+    ModelFingerprint { digest: hex::encode(digest), scale: 1.0, file_on_body: Axes::YUp.rotation() }
 }

@@ -2,13 +2,13 @@
 
 mod calibrating;
 mod command;
-mod driving;
+mod duties;
 mod fingerprints;
+mod jitter_filter;
 mod procedure;
 mod registrations;
-mod solving;
-mod stage;
-mod steadying;
+mod session;
+mod solvers;
 mod store;
 mod tools;
 
@@ -20,57 +20,57 @@ use madake_world::console::Command;
 use madake_world::environment::Event;
 use madake_world::tracker::{Sighting, Tracker};
 use madake_world::tracking::{Calibration, Duty, Guidance, Tool, Tracking, TrackingProvider};
-use procedure::Procedure;
-use stage::Stage;
+use procedure::CalibrationProcedure;
+use session::SessionObjects;
 use std::{path::PathBuf, time::Duration};
-use store::Store;
-use tools::Tools;
+use store::CalibrationStore;
+use tools::ToolTable;
 
 /// Without readings for this long, a change in the session makes the tools do their duties again.
-const LULL: Duration = Duration::from_millis(100);
+const IDLE_UPDATE_DELAY: Duration = Duration::from_millis(100);
 
-struct Tracked {
+struct TrackingModule {
     host: Host<Self>,
     node: NodeId,
     updated: Time,
     trackers: Vec<ModuleId>,
-    stage: Option<Stage>,
-    tools: Tools,
-    store: Store,
+    session: Option<SessionObjects>,
+    tools: ToolTable,
+    store: CalibrationStore,
     smoothing: Duration,
     /// In metres.
     screen_distance: f64,
-    calibration: Option<(Procedure, Reply<f64>)>,
+    calibration: Option<(CalibrationProcedure, Reply<f64>)>,
     /// The objects whose registrations the user has confirmed, until their models have been read.
     confirmations: Vec<(String, Reply<()>)>,
     /// The axes in which calibrations of format 1 hold a tool behind OpenIGTLink.
     format_1_axes: Axes,
-    command: Option<command::Running>,
+    command: Option<command::RunningCommand>,
 }
 
-impl Module for Tracked {
+impl Module for TrackingModule {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Tracking>().and_then(|()| host.offer::<Command>())?;
         let trackers = host.add_callback("trackers", Place::Root, Self::find_trackers)?;
         host.watch::<Tracker>(trackers);
         host.wake(trackers);
-        let mut stage = Stage::find(&host);
-        if let Some(stage) = &mut stage {
+        let mut session = SessionObjects::find(&host);
+        if let Some(session) = &mut session {
             host.add_callback(
                 "objects",
-                Place::After(stage.environment.node()?),
+                Place::After(session.environment.node()?),
                 Self::follow_objects,
             )?;
-            stage.list_objects()?;
+            session.refresh_objects()?;
         }
         let home: PathBuf = host.setting("madake.home")?.unwrap_or_default();
         let mut this = Self {
             node: host.add_callback("update", Place::Root, Self::update)?,
             updated: host.now(),
             trackers: Vec::new(),
-            stage,
-            tools: Tools::default(),
-            store: Store::open(home.join("calibrations.toml"))?,
+            session,
+            tools: ToolTable::default(),
+            store: CalibrationStore::open(home.join("calibrations.toml"))?,
             smoothing: host
                 .setting::<humantime::Duration>("tracking.smoothing")?
                 .map(Into::into)
@@ -89,14 +89,14 @@ impl Module for Tracked {
             command: None,
             host,
         };
-        for (tool, duty) in tools::duties(&this.host)? {
+        for (tool, duty) in tools::duties_from_settings(&this.host)? {
             this.assign(tool.as_str().into(), duty)?;
         }
         Ok(this)
     }
 }
 
-impl Tracked {
+impl TrackingModule {
     fn find_trackers(&mut self) -> Result<()> {
         let all = self.host.providers::<Tracker>();
         for module in all.iter().filter(|it| !self.trackers.contains(it)) {
@@ -107,7 +107,7 @@ impl Tracked {
             self.host.add_callback("readings", Place::After(tracker.node()?), move |this| {
                 for reading in tracker.readings().into_iter().flatten() {
                     let name = reading.tool.clone();
-                    this.tools.take_in(reading);
+                    this.tools.handle_reading(reading);
                     if let Some(tool) = this.tools.0.get_mut(name.as_str())
                         && !std::mem::replace(&mut tool.is_behind_openigtlink, is_openigtlink)
                         && is_openigtlink
@@ -133,13 +133,13 @@ impl Tracked {
     }
 
     fn follow_objects(&mut self) -> Result<()> {
-        let Some(stage) = &mut self.stage else { return Ok(()) };
-        let events = stage.environment.events()?;
+        let Some(session) = &mut self.session else { return Ok(()) };
+        let events = session.environment.events()?;
         if events
             .iter()
             .any(|it| matches!(it, Event::Joined(_) | Event::Added(..) | Event::Removed(..)))
         {
-            stage.list_objects()?;
+            session.refresh_objects()?;
             self.host.wake(self.node);
         }
         for event in events {
@@ -147,46 +147,47 @@ impl Tracked {
                 self.tools
                     .0
                     .values()
-                    .any(|it| it.duty == Duty::Pointer && it.work.object == Some(id))
+                    .any(|it| it.duty == Duty::Pointer && it.duty_state.object == Some(id))
             };
             if matches!(event, Event::Removed(id, _) if is_stylus(id)) {
-                self.relieve(|_, duty| *duty == Duty::Pointer);
+                self.clear_duties(|_, duty| *duty == Duty::Pointer);
             }
         }
-        let is_driving = self.tools.0.values().any(|it| it.work.object.is_some());
+        let is_driving = self.tools.0.values().any(|it| it.duty_state.object.is_some());
         if is_driving || !self.confirmations.is_empty() {
-            self.host.wake_at(self.node, Some(self.updated + LULL));
+            self.host.wake_at(self.node, Some(self.updated + IDLE_UPDATE_DELAY));
         }
         Ok(())
     }
 
     fn update(&mut self) -> Result<()> {
         self.updated = self.host.now();
-        self.renew_fingerprints();
+        self.refresh_fingerprints();
         self.advance_confirmations();
         self.advance_calibration();
         for name in Vec::from_iter(self.tools.0.keys().cloned()) {
-            let mut work = std::mem::take(&mut self.tools.get(&name).work);
-            self.drive(&name, &mut work);
+            let mut duty_state = std::mem::take(&mut self.tools.get(&name).duty_state);
+            self.perform_duty(&name, &mut duty_state);
             let tool = self.tools.get(&name);
-            (tool.work, tool.is_fresh) = (work, false);
+            (tool.duty_state, tool.has_new_reading) = (duty_state, false);
         }
         self.host.wake_at(self.node, self.tools.deadline(self.host.now()));
-        self.converse()
+        self.poll_command()
     }
 
     /// Makes the chosen tools idle.
-    fn relieve(&mut self, is_chosen: impl Fn(&str, &Duty) -> bool) {
+    fn clear_duties(&mut self, is_chosen: impl Fn(&str, &Duty) -> bool) {
         let chosen = self.tools.0.iter_mut().filter(|(name, it)| is_chosen(name, &it.duty));
         let ended = Vec::from_iter(
-            chosen.map(|(_, it)| (std::mem::take(&mut it.duty), std::mem::take(&mut it.work))),
+            chosen
+                .map(|(_, it)| (std::mem::take(&mut it.duty), std::mem::take(&mut it.duty_state))),
         );
-        ended.into_iter().for_each(|(duty, work)| self.dismiss(&duty, work));
+        ended.into_iter().for_each(|(duty, duty_state)| self.end_duty(&duty, duty_state));
         self.host.wake(self.node);
     }
 }
 
-impl TrackingProvider for Tracked {
+impl TrackingProvider for TrackingModule {
     fn node(&mut self) -> Result<NodeId> {
         Ok(self.node)
     }
@@ -202,7 +203,7 @@ impl TrackingProvider for Tracked {
     }
 
     fn assign(&mut self, tool: RStr<'_>, duty: Duty) -> Result<()> {
-        self.relieve(|name, old| name == tool.as_str() || *old == duty);
+        self.clear_duties(|name, old| name == tool.as_str() || *old == duty);
         self.tools.get(&tool).duty = duty;
         Ok(())
     }
@@ -213,12 +214,12 @@ impl TrackingProvider for Tracked {
         calibration: Calibration,
         done: Reply<f64>,
     ) -> Result<()> {
-        let procedure = self.plan(&tool, &calibration)?;
+        let procedure = self.plan_calibration(&tool, &calibration)?;
         self.cancel().map(|()| self.calibration = Some((procedure, done)))
     }
 
     fn guidance(&mut self) -> Result<ROption<Guidance>> {
-        Ok(self.guide().into())
+        Ok(self.current_guidance().into())
     }
 
     fn capture(&mut self) -> Result<()> {
@@ -241,7 +242,7 @@ impl TrackingProvider for Tracked {
     }
 
     fn confirm(&mut self, object: RStr<'_>, done: Reply<()>) -> Result<()> {
-        if self.stage.is_none() {
+        if self.session.is_none() {
             return Err("the model is in a session; give its link or file with --session".into());
         }
         if !self.is_unconfirmed(&object) {
@@ -253,10 +254,10 @@ impl TrackingProvider for Tracked {
     }
 }
 
-impl Drop for Tracked {
+impl Drop for TrackingModule {
     fn drop(&mut self) {
-        self.relieve(|_, _| true);
+        self.clear_duties(|_, _| true);
     }
 }
 
-madake_module::export_module!(Tracked);
+madake_module::export_module!(TrackingModule);

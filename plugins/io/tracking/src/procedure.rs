@@ -1,69 +1,73 @@
 //! Leads the user through a calibration, a pose at a time.
 
-use crate::solving::{self, Point, Solved};
+use crate::solvers::{self, Point, Solution};
 use madake_module::Result;
 use madake_world::{Pose, directory::ObjectId, tracking::Guidance};
 
-const PIVOT_POSES: usize = 300;
+const PIVOT_SAMPLES: usize = 300;
 /// A touch is the mean of so many poses, which may spread this far, in metres.
-const TOUCH_POSES: usize = 30;
-const STEADY: f64 = 0.001;
+const TOUCH_SAMPLES: usize = 30;
+const MAX_TOUCH_SPREAD: f64 = 0.001;
 /// In metres. A greater residual is a mistake, and not noise.
-const WORST_PIVOT: f64 = 0.002;
-const WORST_REGISTRATION: f64 = 0.005;
+const MAX_PIVOT_RESIDUAL: f64 = 0.002;
+const MAX_REGISTRATION_RESIDUAL: f64 = 0.005;
 
 pub(crate) fn millimetres(metres: f64) -> String {
     format!("{:.2} mm", metres * 1e3)
 }
 
 /// A pin's text, and its place on the object's body.
-pub(crate) type Landmark = (String, Point);
+pub(crate) type Fiducial = (String, Point);
 
-pub(crate) enum Finding {
-    Tip(Solved<Point>),
-    Registration(String, Solved<Pose>),
+pub(crate) enum CalibrationResult {
+    Tip(Solution<Point>),
+    Registration(String, Solution<Pose>),
 }
 
-enum Goal {
-    Tip,
+enum ProcedureKind {
+    Pivot,
     Registration {
         object: String,
         tip: [f64; 3],
-        landmarks: Vec<Landmark>,
+        fiducials: Vec<Fiducial>,
         touched: Vec<Point>,
         has_slipped: bool,
     },
 }
 
-pub(crate) struct Procedure {
+pub(crate) struct CalibrationProcedure {
     pub(crate) tool: String,
     /// The tool relative to which it is measured.
     pub(crate) frame: Option<String>,
     /// Of the object whose pins are being touched.
     pub(crate) edition: Option<(ObjectId, u32)>,
-    goal: Goal,
+    kind: ProcedureKind,
     /// None until the user is ready.
-    gathered: Option<Vec<Pose>>,
+    samples: Option<Vec<Pose>>,
 }
 
-fn places(landmarks: &[Landmark]) -> Vec<Point> {
-    landmarks.iter().map(|(_, place)| *place).collect()
+fn positions(fiducials: &[Fiducial]) -> Vec<Point> {
+    fiducials.iter().map(|(_, place)| *place).collect()
 }
 
-fn within<T>(solved: Solved<T>, worst: f64, advice: &str) -> Result<Solved<T>> {
-    match solved.residual <= worst {
-        true => Ok(solved),
+fn check_residual<T>(
+    solution: Solution<T>,
+    max_residual: f64,
+    advice: &str,
+) -> Result<Solution<T>> {
+    match solution.residual <= max_residual {
+        true => Ok(solution),
         false => Err(format!(
             "the residual is {}, which is too much to save; {advice}",
-            millimetres(solved.residual)
+            millimetres(solution.residual)
         )
         .into()),
     }
 }
 
-impl Procedure {
+impl CalibrationProcedure {
     pub(crate) fn pivot(tool: &str, frame: Option<String>) -> Self {
-        Self { tool: tool.into(), frame, edition: None, goal: Goal::Tip, gathered: None }
+        Self { tool: tool.into(), frame, edition: None, kind: ProcedureKind::Pivot, samples: None }
     }
 
     pub(crate) fn registration(
@@ -71,74 +75,76 @@ impl Procedure {
         frame: Option<String>,
         object: &str,
         tip: [f64; 3],
-        landmarks: Vec<Landmark>,
+        fiducials: Vec<Fiducial>,
     ) -> Result<Self> {
-        solving::check_landmarks(&places(&landmarks), &format!("pins on {object}"))?;
-        let goal = Goal::Registration {
+        solvers::check_fiducials(&positions(&fiducials), &format!("pins on {object}"))?;
+        let kind = ProcedureKind::Registration {
             object: object.into(),
             tip,
-            landmarks,
+            fiducials,
             touched: Vec::new(),
             has_slipped: false,
         };
-        Ok(Self { tool: tool.into(), frame, edition: None, goal, gathered: None })
+        Ok(Self { tool: tool.into(), frame, edition: None, kind, samples: None })
     }
 
     /// The name of the object that is being registered.
     pub(crate) fn object(&self) -> Option<&str> {
-        match &self.goal {
-            Goal::Tip => None,
-            Goal::Registration { object, .. } => Some(object),
+        match &self.kind {
+            ProcedureKind::Pivot => None,
+            ProcedureKind::Registration { object, .. } => Some(object),
         }
     }
 
     pub(crate) fn guidance(&self) -> Guidance {
-        let (tool, awaits_capture) = (&self.tool, self.gathered.is_none());
-        let text = match (&self.goal, awaits_capture) {
-            (Goal::Tip, true) => {
+        let (tool, awaits_capture) = (&self.tool, self.samples.is_none());
+        let text = match (&self.kind, awaits_capture) {
+            (ProcedureKind::Pivot, true) => {
                 format!("Rest the tip of {tool} in a dent, and swivel it in a wide cone")
             }
-            (Goal::Tip, false) => "Go on swivelling".into(),
-            (Goal::Registration { landmarks, touched, has_slipped, .. }, true) => {
+            (ProcedureKind::Pivot, false) => "Go on swivelling".into(),
+            (ProcedureKind::Registration { fiducials, touched, has_slipped, .. }, true) => {
                 let ((name, _), again) =
-                    (&landmarks[touched.len()], if *has_slipped { "It moved. " } else { "" });
+                    (&fiducials[touched.len()], if *has_slipped { "It moved. " } else { "" });
                 format!(
                     "{again}Touch {name:?} with {tool} ({} of {})",
                     touched.len() + 1,
-                    landmarks.len()
+                    fiducials.len()
                 )
             }
-            (Goal::Registration { .. }, false) => "Hold still".into(),
+            (ProcedureKind::Registration { .. }, false) => "Hold still".into(),
         };
         Guidance { text: text.into(), awaits_capture }
     }
 
     pub(crate) fn capture(&mut self) {
-        self.gathered.get_or_insert_default();
+        self.samples.get_or_insert_default();
     }
 
     /// Takes the tool's next pose. After a finding or a refusal it must not be used again.
-    pub(crate) fn take(&mut self, pose: Pose) -> Option<Result<Finding>> {
-        self.gathered.as_mut()?.push(pose);
-        let needed = if let Goal::Tip = self.goal { PIVOT_POSES } else { TOUCH_POSES };
-        let poses = self.gathered.take_if(|it| it.len() >= needed)?;
-        let Goal::Registration { object, tip, landmarks, touched, has_slipped } = &mut self.goal
+    pub(crate) fn take(&mut self, pose: Pose) -> Option<Result<CalibrationResult>> {
+        self.samples.as_mut()?.push(pose);
+        let needed =
+            if let ProcedureKind::Pivot = self.kind { PIVOT_SAMPLES } else { TOUCH_SAMPLES };
+        let poses = self.samples.take_if(|it| it.len() >= needed)?;
+        let ProcedureKind::Registration { object, tip, fiducials, touched, has_slipped } =
+            &mut self.kind
         else {
-            let solved = solving::pivot(&poses)
-                .and_then(|it| within(it, WORST_PIVOT, "keep the tip from sliding"));
-            return Some(solved.map(Finding::Tip));
+            let solution = solvers::pivot_calibration(&poses)
+                .and_then(|it| check_residual(it, MAX_PIVOT_RESIDUAL, "keep the tip from sliding"));
+            return Some(solution.map(CalibrationResult::Tip));
         };
         let tips = Vec::from_iter(poses.iter().map(|pose| pose.place(*tip).into()));
-        *has_slipped = solving::spread(&tips) > STEADY;
-        touched.extend((!*has_slipped).then(|| solving::mean(&tips)));
-        (touched.len() == landmarks.len()).then(|| {
+        *has_slipped = solvers::rms_spread(&tips) > MAX_TOUCH_SPREAD;
+        touched.extend((!*has_slipped).then(|| solvers::mean(&tips)));
+        (touched.len() == fiducials.len()).then(|| {
             let advice = "touch the pins in the order asked for, with a calibrated tip";
-            let solved = within(
-                solving::register(&places(landmarks), touched)?,
-                WORST_REGISTRATION,
+            let solution = check_residual(
+                solvers::rigid_registration(&positions(fiducials), touched)?,
+                MAX_REGISTRATION_RESIDUAL,
                 advice,
             )?;
-            Ok(Finding::Registration(object.clone(), solved))
+            Ok(CalibrationResult::Registration(object.clone(), solution))
         })
     }
 }
@@ -149,18 +155,19 @@ mod tests {
 
     const PINS: [[f64; 3]; 3] = [[0.0; 3], [0.1, 0.0, 0.0], [0.0, 0.05, 0.0]];
 
-    fn registration() -> Procedure {
-        let landmarks =
+    fn registration() -> CalibrationProcedure {
+        let fiducials =
             ["a", "b", "c"].into_iter().zip(PINS).map(|(name, it)| (name.into(), it.into()));
-        Procedure::registration("probe", None, "jaw", [0.0; 3], landmarks.collect()).unwrap()
+        CalibrationProcedure::registration("probe", None, "jaw", [0.0; 3], fiducials.collect())
+            .unwrap()
     }
 
     fn touch(
-        procedure: &mut Procedure,
+        procedure: &mut CalibrationProcedure,
         place: impl Fn(f64) -> [f64; 3],
-    ) -> Option<Result<Finding>> {
+    ) -> Option<Result<CalibrationResult>> {
         procedure.capture();
-        (0..TOUCH_POSES).find_map(|nth| procedure.take(Pose::at(place(nth as f64))))
+        (0..TOUCH_SAMPLES).find_map(|nth| procedure.take(Pose::at(place(nth as f64))))
     }
 
     #[test]

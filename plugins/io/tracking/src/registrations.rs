@@ -1,36 +1,36 @@
 //! Which of the stored registrations hold for the session's objects, and confirming those that do not say.
 
-use crate::Tracked;
-use crate::fingerprints::Fingerprint;
-use crate::store::{Registration, Tip};
+use crate::TrackingModule;
+use crate::fingerprints::ModelFingerprint;
+use crate::store::{Registration, TipCalibration};
 use madake_module::{Result, abi::RString};
 use madake_world::Pose;
 
-impl Tracked {
+impl TrackingModule {
     /// Finds out the model of each object that has a registration, or is getting one.
-    pub(crate) fn renew_fingerprints(&mut self) {
-        let Some(stage) = &mut self.stage else { return };
-        let stored = self.store.all.registrations.iter().map(|it| it.object.as_str());
+    pub(crate) fn refresh_fingerprints(&mut self) {
+        let Some(session) = &mut self.session else { return };
+        let stored = self.store.calibrations.registrations.iter().map(|it| it.object.as_str());
         let under_way = self.calibration.iter().filter_map(|(procedure, _)| procedure.object());
         for object in stored.chain(under_way) {
-            stage.renew_fingerprint(&self.host, self.node, object);
+            session.refresh_fingerprint(&self.host, self.node, object);
         }
     }
 
     /// None while it is being found out, or if there is no such object.
-    pub(crate) fn fingerprint(&self, object: &str) -> Option<Result<&Fingerprint>> {
-        let stage = self.stage.as_ref()?;
-        let found = stage.fingerprints.get(*stage.ids.get(object)?)?;
+    pub(crate) fn fingerprint(&self, object: &str) -> Option<Result<&ModelFingerprint>> {
+        let session = self.session.as_ref()?;
+        let found = session.fingerprints.get(*session.ids.get(object)?)?;
         Some(found.as_ref().map_err(Clone::clone))
     }
 
     /// Whether it is not known yet which registrations hold.
     pub(crate) fn awaits_fingerprints(&self) -> bool {
-        let Some(stage) = &self.stage else { return false };
-        self.store.all.registrations.iter().any(|registration| {
-            let id = stage.ids.get(&registration.object);
+        let Some(session) = &self.session else { return false };
+        self.store.calibrations.registrations.iter().any(|registration| {
+            let id = session.ids.get(&registration.object);
             id.is_some_and(|id| {
-                stage.motion(*id).is_some() && stage.fingerprints.get(*id).is_none()
+                session.motion(*id).is_some() && session.fingerprints.get(*id).is_none()
             })
         })
     }
@@ -40,14 +40,14 @@ impl Tracked {
     pub(crate) fn registered_pose(&self, registration: &Registration, tool: &str) -> Option<Pose> {
         let fingerprint = self.fingerprint(&registration.object)?.ok()?;
         let pose = self.in_present_axes(tool, registration.is_format_1).then(registration.pose);
-        registration.is_of(fingerprint).then(|| pose.then(fingerprint.file_on_body.inverse()))
+        registration.was_made_on(fingerprint).then(|| pose.then(fingerprint.file_on_body.inverse()))
     }
 
     /// Why an object's registrations are not applied, if it has some and none holds.
     pub(crate) fn why_unregistered(&self, object: &str) -> Option<String> {
         let fingerprint = self.fingerprint(object)?.ok()?;
-        let mut its = self.store.all.registrations.iter().filter(|it| it.object == object);
-        if its.clone().any(|it| it.is_of(fingerprint)) {
+        let mut its = self.store.calibrations.registrations.iter().filter(|it| it.object == object);
+        if its.clone().any(|it| it.was_made_on(fingerprint)) {
             return None;
         }
         Some(match its.clone().find(|it| it.model.is_none()) {
@@ -62,20 +62,26 @@ impl Tracked {
     }
 
     pub(crate) fn list_unconfirmed(&self) -> impl Iterator<Item = RString> {
-        let names = self.stage.iter().flat_map(|stage| stage.ids.keys());
+        let names = self.session.iter().flat_map(|session| session.ids.keys());
         names.filter(|name| self.is_unconfirmed(name)).map(|name| name.as_str().into())
     }
 
     pub(crate) fn is_unconfirmed(&self, object: &str) -> bool {
-        self.store.all.registrations.iter().any(|it| it.object == object && it.model.is_none())
+        self.store
+            .calibrations
+            .registrations
+            .iter()
+            .any(|it| it.object == object && it.model.is_none())
     }
 
     /// Ties each registration that the user has confirmed to its object's model, once that is known.
     pub(crate) fn advance_confirmations(&mut self) {
         for (object, done) in std::mem::take(&mut self.confirmations) {
-            match self.fingerprint(&object).map(Result::<&Fingerprint>::cloned) {
-                Some(fingerprint) => done.send(fingerprint.and_then(|it| self.tie(&object, &it))),
-                None if self.stage.as_ref().is_some_and(|it| it.may_come_to_life(&object)) => {
+            match self.fingerprint(&object).map(Result::<&ModelFingerprint>::cloned) {
+                Some(fingerprint) => {
+                    done.send(fingerprint.and_then(|it| self.record_model(&object, &it)))
+                }
+                None if self.session.as_ref().is_some_and(|it| it.is_live_or_loading(&object)) => {
                     self.confirmations.push((object, done));
                 }
                 None => done.send(Err(format!("the session shows no object {object:?}").into())),
@@ -83,7 +89,7 @@ impl Tracked {
         }
     }
 
-    fn tie(&mut self, object: &str, fingerprint: &Fingerprint) -> Result<()> {
+    fn record_model(&mut self, object: &str, fingerprint: &ModelFingerprint) -> Result<()> {
         self.store.change(|all| {
             for registration in &mut all.registrations {
                 if registration.object == object && registration.model.is_none() {
@@ -97,7 +103,7 @@ impl Tracked {
 
     /// In the tool's own frame.
     pub(crate) fn tip(&self, tool: &str) -> Option<[f64; 3]> {
-        let tip = self.store.all.tips.get(tool)?;
+        let tip = self.store.calibrations.tips.get(tool)?;
         Some(self.in_present_axes(tool, tip.is_format_1).place(tip.position))
     }
 
@@ -105,11 +111,12 @@ impl Tracked {
     /// longer depends on a setting.
     pub(crate) fn migrate_tips(&mut self) -> Result<()> {
         let mut converted = Vec::new();
-        for (tool, tip) in &self.store.all.tips {
+        for (tool, tip) in &self.store.calibrations.tips {
             if tip.is_format_1 && self.tools.0.get(tool).is_some_and(|it| it.is_behind_openigtlink)
             {
                 let position = self.in_present_axes(tool, true).place(tip.position);
-                converted.push((tool.clone(), Tip { position, is_format_1: false, ..*tip }));
+                converted
+                    .push((tool.clone(), TipCalibration { position, is_format_1: false, ..*tip }));
             }
         }
         if converted.is_empty() {

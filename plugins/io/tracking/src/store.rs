@@ -1,17 +1,17 @@
 //! The user's calibrations, in `calibrations.toml`.
 
-use crate::fingerprints::Fingerprint;
+use crate::fingerprints::ModelFingerprint;
 use madake_module::{Error, Result};
 use madake_world::Pose;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-const FORMAT: i64 = 2;
+const FILE_FORMAT: i64 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Tip {
+pub(crate) struct TipCalibration {
     pub(crate) position: [f64; 3],
     pub(crate) residual: f64,
     /// Whether it has come from a file of format 1, and so may be in other axes.
@@ -28,8 +28,8 @@ pub(crate) struct RegisteredModel {
     scale: f64,
 }
 
-impl From<&Fingerprint> for RegisteredModel {
-    fn from(fingerprint: &Fingerprint) -> Self {
+impl From<&ModelFingerprint> for RegisteredModel {
+    fn from(fingerprint: &ModelFingerprint) -> Self {
         Self { digest: fingerprint.digest.clone(), scale: fingerprint.scale }
     }
 }
@@ -52,7 +52,7 @@ pub(crate) struct Registration {
 }
 
 impl Registration {
-    pub(crate) fn is_of(&self, fingerprint: &Fingerprint) -> bool {
+    pub(crate) fn was_made_on(&self, fingerprint: &ModelFingerprint) -> bool {
         self.model.as_ref().is_some_and(|model| {
             model.digest == fingerprint.digest && model.scale == fingerprint.scale
         })
@@ -64,27 +64,28 @@ impl Registration {
 pub(crate) struct Calibrations {
     format: i64,
     #[serde(default)]
-    pub(crate) tips: BTreeMap<String, Tip>,
+    pub(crate) tips: BTreeMap<String, TipCalibration>,
     /// The newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) registrations: Vec<Registration>,
 }
 
-fn damaged(why: impl std::fmt::Display) -> String {
+fn describe_damage(why: impl std::fmt::Display) -> String {
     format!("{why}; mend it, or move it away and calibrate again")
 }
 
 impl Calibrations {
     fn parse(text: &str) -> Result<Self, String> {
-        let table: toml::Table = toml::from_str(text).map_err(|why| damaged(why.message()))?;
+        let table: toml::Table =
+            toml::from_str(text).map_err(|why| describe_damage(why.message()))?;
         if let Some(newer) =
-            table.get("format").and_then(toml::Value::as_integer).filter(|it| *it > FORMAT)
+            table.get("format").and_then(toml::Value::as_integer).filter(|it| *it > FILE_FORMAT)
         {
             return Err(format!(
-                "it has format {newer}, and this Madake reads format {FORMAT}; upgrade Madake"
+                "it has format {newer}, and this Madake reads format {FILE_FORMAT}; upgrade Madake"
             ));
         }
-        let mut all: Self = table.try_into().map_err(|why| damaged(why.message()))?;
+        let mut all: Self = table.try_into().map_err(|why| describe_damage(why.message()))?;
         if all.format == 1 {
             for tip in all.tips.values_mut() {
                 tip.is_format_1 = true;
@@ -97,31 +98,31 @@ impl Calibrations {
         let is_valid = tips.chain(all.registrations.iter().map(|it| it.pose)).all(Pose::is_valid);
         is_valid
             .then_some(all)
-            .ok_or_else(|| damaged("a number is not finite, or a rotation is zero"))
+            .ok_or_else(|| describe_damage("a number is not finite, or a rotation is zero"))
     }
 }
 
-pub(crate) struct Store {
+pub(crate) struct CalibrationStore {
     pub(crate) path: PathBuf,
-    pub(crate) all: Calibrations,
+    pub(crate) calibrations: Calibrations,
 }
 
-impl Store {
+impl CalibrationStore {
     pub(crate) fn open(path: PathBuf) -> Result<Self> {
         let all = match madake_files::read_text(&path) {
             Err(error) if error.is_missing() => Calibrations::default(),
-            text => Calibrations::parse(&text.map_err(damaged)?)
+            text => Calibrations::parse(&text.map_err(describe_damage)?)
                 .map_err(|why| format!("cannot read {}: {why}", path.display()))?,
         };
-        Ok(Self { path, all })
+        Ok(Self { path, calibrations: all })
     }
 
     /// Keeps what other runs have saved meanwhile.
     pub(crate) fn change(&mut self, change: impl FnOnce(&mut Calibrations)) -> Result<()> {
         *self = Self::open(self.path.clone())?;
-        self.all.format = FORMAT;
-        change(&mut self.all);
-        let text = toml::to_string(&self.all).map_err(Error::new)?;
+        self.calibrations.format = FILE_FORMAT;
+        change(&mut self.calibrations);
+        let text = toml::to_string(&self.calibrations).map_err(Error::new)?;
         madake_files::write_private_file(&self.path, text.as_bytes()).map_err(Error::new)
     }
 }
@@ -154,7 +155,7 @@ mod tests {
     }
 
     #[test]
-    fn those_of_the_first_release_are_read_whole() {
+    fn calibrations_of_the_first_release_are_read_whole() {
         let text = include_str!("../../../../tests/samples/home/calibrations.toml");
         let all = Calibrations::parse(text).unwrap();
         assert_eq!(all.tips["probe"].position, [0.0, 0.0, 0.15]);

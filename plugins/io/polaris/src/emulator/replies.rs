@@ -1,28 +1,28 @@
 //! Writes the replies to BX and TX, which [`crate::report`] reads.
 
-use crate::report::{FIELDS, Record};
-use crate::wire::{seal, seal_binary};
+use crate::report::{TX_FIELDS, ToolRecord};
+use crate::wire::{encode_binary, encode_text};
 use madake_world::tracker::{Fix, Sighting};
 
 /// Bits of a port's status.
 pub(super) const OCCUPIED: u32 = 0x01;
 pub(super) const INITIALISED: u32 = 0x10;
 pub(super) const ENABLED: u32 = 0x20;
-const OUTSIDE: u32 = 0x40;
+const OUT_OF_VOLUME: u32 = 0x40;
 
-fn numbers(fix: Fix) -> [f64; 8] {
+fn transform_fields(fix: Fix) -> [f64; 8] {
     let ([x, y, z], [i, j, k, w]) = (fix.pose.position.map(|it| it * 1e3), fix.pose.rotation);
     [w, i, j, k, x, y, z, fix.error.unwrap_or_default() * 1e3]
 }
 
-fn status(record: &Record) -> u32 {
+fn port_status(record: &ToolRecord) -> u32 {
     OCCUPIED
         | INITIALISED
         | ENABLED
-        | if let Sighting::OutOfVolume(_) = record.sighting { OUTSIDE } else { 0 }
+        | if let Sighting::OutOfVolume(_) = record.sighting { OUT_OF_VOLUME } else { 0 }
 }
 
-pub(super) fn binary(records: &[Record], system_status: u16) -> Vec<u8> {
+pub(super) fn encode_bx(records: &[ToolRecord], system_status: u16) -> Vec<u8> {
     let mut body = vec![records.len() as u8];
     for record in records {
         let fix = record.sighting.fix();
@@ -30,38 +30,40 @@ pub(super) fn binary(records: &[Record], system_status: u16) -> Vec<u8> {
             record.handle.0,
             if fix.is_some() { 1 } else { record.frame.map_or(4, |_| 2) },
         ]);
-        body.extend(fix.into_iter().flat_map(numbers).flat_map(|it| (it as f32).to_le_bytes()));
+        body.extend(
+            fix.into_iter().flat_map(transform_fields).flat_map(|it| (it as f32).to_le_bytes()),
+        );
         body.extend(
             record
                 .frame
                 .into_iter()
-                .flat_map(|frame| [status(record), frame])
+                .flat_map(|frame| [port_status(record), frame])
                 .flat_map(u32::to_le_bytes),
         );
     }
     body.extend(system_status.to_le_bytes());
-    seal_binary(&body)
+    encode_binary(&body)
 }
 
-pub(super) fn textual(records: &[Record], system_status: u16) -> Vec<u8> {
+pub(super) fn encode_tx(records: &[ToolRecord], system_status: u16) -> Vec<u8> {
     let field = |(value, (width, unit)): (f64, (usize, f64))| {
         let limit = 10_f64.powi(width as i32 - 1) - 1.0;
         format!("{:+0width$.0}", (value * unit).clamp(-limit, limit))
     };
-    let line = |record: &Record| {
+    let line = |record: &ToolRecord| {
         let Some(frame) = record.frame else { return format!("{}DISABLED\n", record.handle) };
         let pose = record
             .sighting
             .fix()
-            .map(|fix| numbers(fix).into_iter().zip(FIELDS).map(field).collect());
+            .map(|fix| transform_fields(fix).into_iter().zip(TX_FIELDS).map(field).collect());
         format!(
             "{}{}{:08X}{frame:08X}\n",
             record.handle,
             pose.unwrap_or("MISSING".to_owned()),
-            status(record)
+            port_status(record)
         )
     };
-    seal(&format!(
+    encode_text(&format!(
         "{:02X}{}{system_status:04X}",
         records.len(),
         String::from_iter(records.iter().map(line))

@@ -1,57 +1,67 @@
 //! Each end of the line, given what the other should never send.
 
-use crate::command::interval;
-use crate::emulator::device::{Device, View};
-use crate::emulator::hand::{Habit, Hand};
-use crate::report::{Handle, POSES, Report};
-use crate::wire::{Reply, seal, seal_binary};
+use crate::command::frame_interval;
+use crate::emulator::device::{EmulatedDevice, Visibility};
+use crate::emulator::motions::{DefaultMotion, ToolMotions};
+use crate::report::{PortHandle, TRANSFORMATION_DATA, TrackingReply};
+use crate::wire::{NdiReply, encode_binary, encode_text};
 use std::time::Duration;
 
 /// Poses, and both kinds of news about single markers.
-const EVERYTHING: u16 = 0x0007;
+const ALL_REPLY_OPTIONS: u16 = 0x0007;
 
-fn device(wired: u8) -> Device {
-    Device::new(Hand::new(Habit::Wander, 0.0), Some(wired), interval(None))
+fn device(wired: u8) -> EmulatedDevice {
+    EmulatedDevice::new(
+        ToolMotions::new(DefaultMotion::Wander, 0.0),
+        Some(wired),
+        frame_interval(None),
+    )
 }
 
 /// Whatever the command, the answer must be one whole reply.
-fn ask(device: &mut Device, command: &[u8], age: Duration) -> Reply {
-    let mut answer = device.answer(command, age);
-    let reply = Reply::take(&mut answer).unwrap();
-    assert!(reply != Reply::Garbled && answer.is_empty());
+fn ask(device: &mut EmulatedDevice, command: &[u8], uptime: Duration) -> NdiReply {
+    let mut answer = device.answer(command, uptime);
+    let reply = NdiReply::take(&mut answer).unwrap();
+    assert!(reply != NdiReply::Corrupt && answer.is_empty());
     reply
 }
 
 /// What a device of this age answers to BX and TX, with a tool in each state.
-fn polls(age: Duration) -> [Reply; 2] {
+fn polls(uptime: Duration) -> [NdiReply; 2] {
     let mut device = device(4);
-    let views = [View::Hidden, View::OutOfVolume, View::Disabled];
-    device.views.extend((2..=4).map(Handle).zip(views));
+    let visibilities = [Visibility::Hidden, Visibility::OutOfVolume, Visibility::Disabled];
+    device.visibilities.extend((2..=4).map(PortHandle).zip(visibilities));
     let tools = (1..=4).flat_map(|it| [format!("PINIT 0{it}"), format!("PENA 0{it}D")]);
     for command in ["INIT", "PHSR"].map(String::from).into_iter().chain(tools) {
-        ask(&mut device, command.as_bytes(), age);
+        ask(&mut device, command.as_bytes(), uptime);
     }
-    ask(&mut device, b"TSTART", age);
-    ["BX 0801", "TX 0801"].map(|command| ask(&mut device, command.as_bytes(), age))
+    ask(&mut device, b"TSTART", uptime);
+    ["BX 0801", "TX 0801"].map(|command| ask(&mut device, command.as_bytes(), uptime))
 }
 
 #[test]
-fn the_emulators_frame_counter_goes_round() {
-    for reply in polls(interval(None).mul_f64(2_f64.powi(32) + 0.5)) {
-        assert_eq!(Report::read(&reply, POSES).unwrap().records[0].frame, Some(1));
+fn the_emulators_frame_counter_wraps() {
+    for reply in polls(frame_interval(None).mul_f64(2_f64.powi(32) + 0.5)) {
+        assert_eq!(
+            TrackingReply::parse(&reply, TRANSFORMATION_DATA).unwrap().records[0].frame,
+            Some(1)
+        );
     }
 }
 
 #[test]
 fn a_damaged_reply_gives_only_valid_poses() {
-    let [Reply::Binary(body), Reply::Text(text)] = polls(Duration::ZERO) else { panic!() };
-    madake_fuzz::bytes(&[seal_binary(&body), body, text.into_bytes()], 3000, |bytes| {
+    let [NdiReply::Binary(body), NdiReply::Text(text)] = polls(Duration::ZERO) else { panic!() };
+    madake_fuzz::bytes(&[encode_binary(&body), body, text.into_bytes()], 3000, |bytes| {
         let mut has_report = false;
         // As they are, and with each kind of CRC made right.
-        for mut input in [bytes.to_vec(), seal_binary(bytes), seal(&String::from_utf8_lossy(bytes))]
+        for mut input in
+            [bytes.to_vec(), encode_binary(bytes), encode_text(&String::from_utf8_lossy(bytes))]
         {
-            let Some(reply) = Reply::take(&mut input) else { continue };
-            for report in [POSES, EVERYTHING].into_iter().filter_map(|it| Report::read(&reply, it))
+            let Some(reply) = NdiReply::take(&mut input) else { continue };
+            for report in [TRANSFORMATION_DATA, ALL_REPLY_OPTIONS]
+                .into_iter()
+                .filter_map(|it| TrackingReply::parse(&reply, it))
             {
                 for fix in report.records.iter().filter_map(|it| it.sighting.fix()) {
                     let length: f64 = fix.pose.rotation.iter().map(|it| it * it).sum();
@@ -73,18 +83,18 @@ fn the_emulator_answers_each_damaged_command_with_one_readable_reply() {
         0
     );
     madake_fuzz::text(&[script], 1000, |script| {
-        let (mut device, mut is_obeyed) = (device(1), true);
+        let (mut device, mut is_accepted) = (device(1), true);
         for line in script.split('\r').take(40) {
-            let mut command = if line.contains(':') { seal(line) } else { line.into() };
+            let mut command = if line.contains(':') { encode_text(line) } else { line.into() };
             command.pop_if(|last| *last == b'\r');
             match ask(&mut device, &command, Duration::ZERO) {
-                Reply::Error(_) => is_obeyed = false,
+                NdiReply::Error(_) => is_accepted = false,
                 reply if line.starts_with("BX:") || line.starts_with("TX:") => {
-                    assert!(Report::read(&reply, POSES).is_some());
+                    assert!(TrackingReply::parse(&reply, TRANSFORMATION_DATA).is_some());
                 }
                 _ => {}
             }
         }
-        is_obeyed
+        is_accepted
     });
 }

@@ -1,6 +1,6 @@
 //! Makes tools of the transforms that come in.
 
-use crate::{axes::WireAxes, incoming::Transform};
+use crate::{axes::WireAxes, incoming::ToolTransform};
 use madake_module::abi::{RNone, RVec};
 use madake_module::{Result, Time};
 use madake_world::tracker::{Fix, Reading, Sighting};
@@ -8,25 +8,25 @@ use std::collections::{BTreeMap, VecDeque};
 use std::{net::SocketAddr, time::Duration};
 
 const MAX_TOOLS: usize = 256;
-/// The bounds of [`Timeout::Adaptive`]. The lower is how long a tool may flicker before it counts as lost.
-const SHORTEST_TIMEOUT: Duration = Duration::from_millis(150);
-const LONGEST_TIMEOUT: Duration = Duration::from_millis(500);
-const INTERVALS_IN_A_TIMEOUT: u32 = 3;
+/// The bounds of [`ToolTimeout::Adaptive`]. The lower is how long a tool may flicker before it counts as lost.
+const MIN_TOOL_TIMEOUT: Duration = Duration::from_millis(150);
+const MAX_TOOL_TIMEOUT: Duration = Duration::from_millis(500);
+const INTERVALS_PER_TIMEOUT: u32 = 3;
 /// A tool's usual interval is the median of so many.
-const INTERVALS_KEPT: usize = 9;
+const INTERVAL_WINDOW: usize = 9;
 /// Transforms that are closer came in one batch, and say nothing of how often batches come.
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
+const MIN_INTERVAL: Duration = Duration::from_millis(1);
 
 /// After how much silence a tool is missing. By default, PLUS says nothing of a hidden tool.
 #[derive(Clone, Copy)]
-pub(crate) enum Timeout {
+pub(crate) enum ToolTimeout {
     /// A few of the tool's usual intervals, so that a slow sender's tools do not flicker.
     Adaptive,
     Fixed(Duration),
     Never,
 }
 
-impl Timeout {
+impl ToolTimeout {
     pub(crate) fn from_setting(setting: Option<Duration>) -> Self {
         match setting {
             None => Self::Adaptive,
@@ -36,58 +36,58 @@ impl Timeout {
     }
 }
 
-struct Tool {
+struct ToolActivity {
     /// Who last spoke of it. None once it has been reported as missing for their silence.
     sender: Option<SocketAddr>,
-    heard: Time,
+    last_update: Time,
     /// Between its latest transforms.
     intervals: VecDeque<Duration>,
 }
 
-impl Tool {
-    fn hear(&mut self, sender: SocketAddr, now: Time) {
-        let interval = now.since(self.heard);
-        if interval >= SHORTEST_INTERVAL {
+impl ToolActivity {
+    fn record_update(&mut self, sender: SocketAddr, now: Time) {
+        let interval = now.since(self.last_update);
+        if interval >= MIN_INTERVAL {
             self.intervals.push_front(interval);
-            self.intervals.truncate(INTERVALS_KEPT);
+            self.intervals.truncate(INTERVAL_WINDOW);
         }
         self.sender = Some(sender);
-        self.heard = now;
+        self.last_update = now;
     }
 
     /// When it will be missing, unless it is heard of before or is missing already.
-    fn deadline(&self, timeout: Timeout) -> Option<Time> {
+    fn deadline(&self, timeout: ToolTimeout) -> Option<Time> {
         self.sender?;
         let silence = match timeout {
-            Timeout::Never => return None,
-            Timeout::Fixed(silence) => silence,
-            Timeout::Adaptive => {
+            ToolTimeout::Never => return None,
+            ToolTimeout::Fixed(silence) => silence,
+            ToolTimeout::Adaptive => {
                 let mut intervals = Vec::from_iter(self.intervals.iter().copied());
                 intervals.sort();
-                let usual = intervals.get(intervals.len() / 2).unwrap_or(&LONGEST_TIMEOUT);
-                (*usual * INTERVALS_IN_A_TIMEOUT).clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT)
+                let median = intervals.get(intervals.len() / 2).unwrap_or(&MAX_TOOL_TIMEOUT);
+                (*median * INTERVALS_PER_TIMEOUT).clamp(MIN_TOOL_TIMEOUT, MAX_TOOL_TIMEOUT)
             }
         };
-        Some(self.heard + silence)
+        Some(self.last_update + silence)
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Inflow {
+pub(crate) struct IncomingTools {
     pub(crate) readings: RVec<Reading>,
-    tools: BTreeMap<String, Tool>,
+    tools: BTreeMap<String, ToolActivity>,
 }
 
-impl Inflow {
+impl IncomingTools {
     /// After an error, the tool is missing.
-    pub(crate) fn take(
+    pub(crate) fn handle_transform(
         &mut self,
-        transform: Transform,
+        transform: ToolTransform,
         from: SocketAddr,
         now: Time,
         axes: WireAxes,
     ) -> Result<()> {
-        let Transform { name, matrix } = transform;
+        let ToolTransform { name, matrix } = transform;
         if self.tools.len() >= MAX_TOOLS && !self.tools.contains_key(&name) {
             self.tools.retain(|_, tool| tool.sender.is_some());
             if self.tools.len() >= MAX_TOOLS {
@@ -100,8 +100,8 @@ impl Inflow {
             time: now,
             sighting: fix.map_or(Sighting::Missing, Sighting::Valid),
         });
-        let new = Tool { sender: None, heard: now, intervals: VecDeque::new() };
-        self.tools.entry(name).or_insert(new).hear(from, now);
+        let new = ToolActivity { sender: None, last_update: now, intervals: VecDeque::new() };
+        self.tools.entry(name).or_insert(new).record_update(from, now);
         if matrix.is_some() && fix.is_none() {
             return Err("a transform that is not rigid".into());
         }
@@ -109,17 +109,19 @@ impl Inflow {
     }
 
     /// Reports as missing the tools that were last heard from `sender`.
-    pub(crate) fn lose_sender(&mut self, sender: SocketAddr, now: Time) {
-        self.lose(now, |tool| tool.sender == Some(sender));
+    pub(crate) fn handle_disconnect(&mut self, sender: SocketAddr, now: Time) {
+        self.mark_missing(now, |tool| tool.sender == Some(sender));
     }
 
     /// Reports as missing the tools that have been silent for too long, and returns when to call again.
-    pub(crate) fn expire(&mut self, now: Time, timeout: Timeout) -> Option<Time> {
-        self.lose(now, |tool| tool.deadline(timeout).is_some_and(|deadline| deadline <= now));
+    pub(crate) fn expire(&mut self, now: Time, timeout: ToolTimeout) -> Option<Time> {
+        self.mark_missing(now, |tool| {
+            tool.deadline(timeout).is_some_and(|deadline| deadline <= now)
+        });
         self.tools.values().filter_map(|tool| tool.deadline(timeout)).min()
     }
 
-    fn lose(&mut self, now: Time, is_lost: impl Fn(&Tool) -> bool) {
+    fn mark_missing(&mut self, now: Time, is_lost: impl Fn(&ToolActivity) -> bool) {
         for (name, tool) in self.tools.iter_mut().filter(|(_, tool)| is_lost(tool)) {
             tool.sender = None;
             let sighting = Sighting::Missing;
@@ -135,31 +137,33 @@ mod tests {
 
     const SENDER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1);
 
-    fn take(inflow: &mut Inflow, number: usize, now: Time) -> bool {
+    fn handle_transform(incoming_tools: &mut IncomingTools, number: usize, now: Time) -> bool {
         let matrix = Some(nalgebra::Matrix3x4::identity());
-        let transform = Transform { name: number.to_string(), matrix };
-        inflow.take(transform, SENDER, now, WireAxes(madake_world::Axes::Ras)).is_ok()
+        let transform = ToolTransform { name: number.to_string(), matrix };
+        incoming_tools
+            .handle_transform(transform, SENDER, now, WireAxes(madake_world::Axes::Ras))
+            .is_ok()
     }
 
     #[test]
-    fn only_so_many_tools_are_heard_at_once() {
-        let (mut inflow, now) = (Inflow::default(), Time::default());
-        assert!((0..MAX_TOOLS).all(|number| take(&mut inflow, number, now)));
-        assert!(!take(&mut inflow, MAX_TOOLS, now));
-        inflow.lose_sender(SENDER, now);
-        assert!(take(&mut inflow, MAX_TOOLS, now));
+    fn the_number_of_active_tools_is_limited() {
+        let (mut incoming_tools, now) = (IncomingTools::default(), Time::default());
+        assert!((0..MAX_TOOLS).all(|number| handle_transform(&mut incoming_tools, number, now)));
+        assert!(!handle_transform(&mut incoming_tools, MAX_TOOLS, now));
+        incoming_tools.handle_disconnect(SENDER, now);
+        assert!(handle_transform(&mut incoming_tools, MAX_TOOLS, now));
     }
 
     #[test]
-    fn the_silence_that_loses_a_tool_follows_its_senders_rate() {
+    fn the_adaptive_timeout_follows_the_senders_rate() {
         let timeout_after = |intervals: &[u64]| {
-            let (mut inflow, mut now) = (Inflow::default(), Time::default());
+            let (mut incoming_tools, mut now) = (IncomingTools::default(), Time::default());
             for interval in intervals {
                 now = now + Duration::from_millis(*interval);
-                inflow.expire(now, Timeout::Adaptive);
-                take(&mut inflow, 0, now);
+                incoming_tools.expire(now, ToolTimeout::Adaptive);
+                handle_transform(&mut incoming_tools, 0, now);
             }
-            inflow.expire(now, Timeout::Adaptive).unwrap().since(now).as_millis()
+            incoming_tools.expire(now, ToolTimeout::Adaptive).unwrap().since(now).as_millis()
         };
         assert_eq!(timeout_after(&[0]), 500);
         assert_eq!(timeout_after(&[20; 5]), 150);

@@ -1,6 +1,6 @@
 //! How an entity looks when it brings no module: a few boxes, in its force's colour.
 
-use crate::pdu::Identity;
+use crate::pdu::EntityIdentity;
 use serde_json::{Value, json};
 
 pub(crate) const LIFE_FORM: u8 = 3;
@@ -11,32 +11,32 @@ const MUNITION: u8 = 2;
 /// Each has its size and its middle, in metres. The first is the body, at the entity's place.
 type Boxes = &'static [[[f32; 3]; 2]];
 
-const HERE: [f32; 3] = [0.0; 3];
+const AT_ORIGIN: [f32; 3] = [0.0; 3];
 const VEHICLE: Boxes = &[
-    [[3.4, 1.2, 7.0], HERE],
+    [[3.4, 1.2, 7.0], AT_ORIGIN],
     [[2.4, 0.8, 3.0], [0.0, 1.0, 0.5]],
     [[0.25, 0.25, 4.0], [0.0, 1.0, -3.0]],
 ];
 const AIRCRAFT: Boxes = &[
-    [[1.5, 1.5, 15.0], HERE],
+    [[1.5, 1.5, 15.0], AT_ORIGIN],
     [[11.0, 0.25, 3.0], [0.0, 0.0, 0.5]],
     [[0.25, 2.5, 2.0], [0.0, 2.0, 6.5]],
 ];
-const VESSEL: Boxes = &[[[12.0, 8.0, 90.0], HERE], [[6.0, 8.0, 18.0], [0.0, 8.0, 15.0]]];
-const PERSON: Boxes = &[[[0.5, 1.5, 0.3], HERE], [[0.2, 0.25, 0.25], [0.0, 0.9, -0.05]]];
-const MISSILE: Boxes = &[[[0.2, 0.2, 3.0], HERE], [[0.8, 0.05, 0.4], [0.0, 0.0, 1.3]]];
+const VESSEL: Boxes = &[[[12.0, 8.0, 90.0], AT_ORIGIN], [[6.0, 8.0, 18.0], [0.0, 8.0, 15.0]]];
+const PERSON: Boxes = &[[[0.5, 1.5, 0.3], AT_ORIGIN], [[0.2, 0.25, 0.25], [0.0, 0.9, -0.05]]];
+const MISSILE: Boxes = &[[[0.2, 0.2, 3.0], AT_ORIGIN], [[0.8, 0.05, 0.4], [0.0, 0.0, 1.3]]];
 /// Small, since it may stand for another session's model.
-const THING: Boxes = &[[[0.05; 3], HERE]];
+const OTHER: Boxes = &[[[0.05; 3], AT_ORIGIN]];
 
 /// For `madake/rigid`.
-pub(crate) fn config(identity: &Identity) -> String {
+pub(crate) fn rigid_config(identity: &EntityIdentity) -> String {
     let boxes = match (identity.kind, identity.domain) {
         (PLATFORM, 2 | 5) => AIRCRAFT,
         (PLATFORM, 3 | 4) => VESSEL,
         (PLATFORM, _) => VEHICLE,
         (MUNITION, _) => MISSILE,
         (LIFE_FORM, _) => PERSON,
-        _ => THING,
+        _ => OTHER,
     };
     // Friendly, opposing and neutral forces take turns in the numbering.
     let colour = match identity.force.checked_sub(1).map(|force| force % 3) {
@@ -46,7 +46,7 @@ pub(crate) fn config(identity: &Identity) -> String {
         None => [0.95, 0.8, 0.25, 1.0],
     };
     let shape = |size| json!({ "cuboid": { "size": size } });
-    let part = |[size, middle]: &[[f32; 3]; 2]| json!({ "shape": shape(*size), "position": middle, "colour": colour });
+    let part = |[size, centre]: &[[f32; 3]; 2]| json!({ "shape": shape(*size), "position": centre, "colour": colour });
     let parts = Value::from_iter(boxes[1..].iter().map(part));
     json!({ "shape": shape(boxes[0][0]), "colour": colour, "label": identity.marking, "parts": parts }).to_string()
 }

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 /// A tool rests once it has stayed within these metres and degrees for this long.
 const REST: (f64, f64) = (0.0005, 0.25);
-const SETTLING: Duration = Duration::from_millis(300);
+const REST_DELAY: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
-pub(crate) struct Steadier {
+pub(crate) struct JitterFilter {
     smoothed: Option<(Time, Pose)>,
     /// Since when it has been about there.
-    station: Option<(Time, Pose)>,
+    rest_candidate: Option<(Time, Pose)>,
 }
 
-impl Steadier {
+impl JitterFilter {
     /// An exponential mean, which lags by `time`.
     pub(crate) fn smooth(&mut self, now: Time, pose: Pose, time: Duration) -> Pose {
         let blend = |(then, old): (Time, Pose)| {
@@ -42,10 +42,10 @@ impl Steadier {
 
     /// A tool at rest says nothing, so its participant is passive and no frame is drawn for it.
     pub(crate) fn is_moving(&mut self, now: Time, pose: Pose) -> bool {
-        self.station.take_if(|(_, it)| {
+        self.rest_candidate.take_if(|(_, it)| {
             it.distance_to(pose) > REST.0 || it.angle_to(pose).to_degrees() > REST.1
         });
-        now < self.station.get_or_insert((now, pose)).0 + SETTLING
+        now < self.rest_candidate.get_or_insert((now, pose)).0 + REST_DELAY
     }
 }
 
@@ -59,22 +59,22 @@ mod tests {
 
     #[test]
     fn a_step_is_two_thirds_done_after_the_smoothing_time() {
-        let (mut steadier, time) = (Steadier::default(), Duration::from_millis(100));
-        steadier.smooth(frame(0), Pose::default(), time);
+        let (mut filter, time) = (JitterFilter::default(), Duration::from_millis(100));
+        filter.smooth(frame(0), Pose::default(), time);
         let target = Pose::at([1.0, 0.0, 0.0]).turned([0.0, 1.0, 0.0]);
-        let pose = (1..=10).fold(target, |_, nth| steadier.smooth(frame(nth), target, time));
+        let pose = (1..=10).fold(target, |_, nth| filter.smooth(frame(nth), target, time));
         for left in [pose.distance_to(target), pose.angle_to(target)] {
             assert!((left - (-1_f64).exp()).abs() < 1e-9);
         }
     }
 
     #[test]
-    fn a_tremble_is_rest_and_a_creep_is_not() {
+    fn jitter_counts_as_rest_and_slow_drift_does_not() {
         let moves = |path: fn(f64) -> f64| {
-            let mut steadier = Steadier::default();
+            let mut filter = JitterFilter::default();
             (0..1000)
                 .filter(|nth| {
-                    steadier.is_moving(frame(*nth), Pose::at([path(*nth as f64), 0.0, 0.0]))
+                    filter.is_moving(frame(*nth), Pose::at([path(*nth as f64), 0.0, 0.0]))
                 })
                 .count()
         };

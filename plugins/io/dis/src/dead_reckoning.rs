@@ -1,42 +1,46 @@
 //! The standard's dead-reckoning models.
 
-use crate::origin::{Origin, attitude};
+use crate::origin::{GeodeticOrigin, attitude};
 use dis_rs::entity_state::model::{DrParameters, EntityState};
 use dis_rs::model::{Location, Orientation, VectorF32};
 use madake_module::Time;
 use madake_world::{Motion, Pose};
 use nalgebra::Vector3;
 
-const STATIC: u8 = 1;
-const ROTATING_VELOCITY_WORLD: u8 = 4;
+const DRM_STATIC: u8 = 1;
+const DRM_RVW: u8 = 4;
 /// In metres from the origin: beyond the Moon.
-const FARTHEST: f64 = 1e10;
+const MAX_DISTANCE: f64 = 1e10;
 /// In radians a second. A slower turn bends no path, and its formulas lose their precision.
-const SLOWEST_TURN: f64 = 1e-4;
+const MIN_TURN_RATE: f64 = 1e-4;
 
 /// How an entity goes on from its last report.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Track {
+pub(crate) struct DeadReckoningModel {
     start: Motion,
     /// Whether its velocity and acceleration turn with it, so that no one motion can describe it.
     pub(crate) is_curved: bool,
 }
 
-fn vector(of: VectorF32) -> Vector3<f64> {
-    Vector3::new(of.first_vector_component, of.second_vector_component, of.third_vector_component)
-        .cast()
+fn from_record(vector: VectorF32) -> Vector3<f64> {
+    Vector3::new(
+        vector.first_vector_component,
+        vector.second_vector_component,
+        vector.third_vector_component,
+    )
+    .cast()
 }
 
-fn field(of: Vector3<f64>) -> VectorF32 {
-    VectorF32::new(of.x as f32, of.y as f32, of.z as f32)
+fn to_record(vector: Vector3<f64>) -> VectorF32 {
+    VectorF32::new(vector.x as f32, vector.y as f32, vector.z as f32)
 }
 
-impl Track {
+impl DeadReckoningModel {
     /// None if its numbers give no motion.
-    pub(crate) fn of(
+    pub(crate) fn from_entity_state(
         state: &EntityState,
         is_frozen: bool,
-        origin: &Origin,
+        origin: &GeodeticOrigin,
         now: Time,
     ) -> Option<Self> {
         let Location { x_coordinate: x, y_coordinate: y, z_coordinate: z } = state.entity_location;
@@ -44,20 +48,21 @@ impl Track {
         let pose = origin.pose([x, y, z], [psi, theta, phi].map(f64::from));
 
         let rates = &state.dead_reckoning_parameters;
-        let model = if is_frozen { STATIC } else { rates.algorithm.into() };
-        let (moves, is_in_body_axes) = (matches!(model, 2..=9), matches!(model, 6..=9));
-        let (turns, accelerates) = (matches!(model, 3 | 4 | 7 | 8), matches!(model, 4 | 5 | 8 | 9));
+        let algorithm = if is_frozen { DRM_STATIC } else { rates.algorithm.into() };
+        let (moves, is_in_body_axes) = (matches!(algorithm, 2..=9), matches!(algorithm, 6..=9));
+        let (turns, accelerates) =
+            (matches!(algorithm, 3 | 4 | 7 | 8), matches!(algorithm, 4 | 5 | 8 | 9));
         let axes = if is_in_body_axes { attitude(pose) } else { origin.axes().inverse() };
         let rate = |applies: bool, rate: Vector3<f64>| if applies { rate.into() } else { [0.0; 3] };
         let start = Motion {
-            velocity: rate(moves, axes * vector(state.entity_linear_velocity)),
-            acceleration: rate(accelerates, axes * vector(rates.linear_acceleration)),
-            spin: rate(turns, attitude(pose) * vector(rates.angular_velocity)),
+            velocity: rate(moves, axes * from_record(state.entity_linear_velocity)),
+            acceleration: rate(accelerates, axes * from_record(rates.linear_acceleration)),
+            spin: rate(turns, attitude(pose) * from_record(rates.angular_velocity)),
             since: now,
             ..Motion::still(pose)
         };
-        let is_curved = is_in_body_axes && Vector3::from(start.spin).norm() > SLOWEST_TURN;
-        let is_near = pose.distance_to(Pose::default()) < FARTHEST;
+        let is_curved = is_in_body_axes && Vector3::from(start.spin).norm() > MIN_TURN_RATE;
+        let is_near = pose.distance_to(Pose::default()) < MAX_DISTANCE;
         (start.is_valid() && is_near).then_some(Self { start, is_curved })
     }
 
@@ -110,17 +115,19 @@ pub(crate) fn tangent(motion: &Motion, now: Time) -> Motion {
 }
 
 /// The fields that tell of a [`tangent`].
-pub(crate) fn report(motion: &Motion, origin: &Origin) -> EntityState {
+pub(crate) fn to_entity_state(motion: &Motion, origin: &GeodeticOrigin) -> EntityState {
     let [[x, y, z], [psi, theta, phi]] = origin.location_and_angles(motion.pose);
-    let model = if motion.rests_from(motion.since) { STATIC } else { ROTATING_VELOCITY_WORLD };
+    let algorithm = if motion.rests_from(motion.since) { DRM_STATIC } else { DRM_RVW };
     EntityState {
         entity_location: Location::new(x, y, z),
         entity_orientation: Orientation::new(psi as f32, theta as f32, phi as f32),
-        entity_linear_velocity: field(origin.axes() * Vector3::from(motion.velocity)),
+        entity_linear_velocity: to_record(origin.axes() * Vector3::from(motion.velocity)),
         dead_reckoning_parameters: DrParameters {
-            algorithm: model.into(),
-            linear_acceleration: field(origin.axes() * Vector3::from(motion.acceleration)),
-            angular_velocity: field(attitude(motion.pose).inverse() * Vector3::from(motion.spin)),
+            algorithm: algorithm.into(),
+            linear_acceleration: to_record(origin.axes() * Vector3::from(motion.acceleration)),
+            angular_velocity: to_record(
+                attitude(motion.pose).inverse() * Vector3::from(motion.spin),
+            ),
             ..DrParameters::default()
         },
         ..EntityState::default()
@@ -140,19 +147,21 @@ mod tests {
     }
 
     #[test]
-    fn every_model_agrees_with_small_steps_in_the_earths_axes() {
-        let origin = Origin::at(48.0, 11.0, 500.0);
+    fn every_algorithm_agrees_with_numerical_integration_in_geocentric_coordinates() {
+        let origin = GeodeticOrigin::at(48.0, 11.0, 500.0);
         let [velocity, acceleration, spin] =
             [[200.0, 4.0, -3.0], [2.0, -1.0, 0.5], [0.125, -0.0625, 0.25]].map(Vector3::from);
         let names = ["other", "static", "FPW", "RPW", "RVW", "FVW", "FPB", "RPB", "RVB", "FVB"];
-        for (model, name) in (0..).zip(names) {
-            let mut state =
-                report(&Motion::still(Pose::at([5.0; 3]).turned([0.4, 1.0, -0.2])), &origin);
-            state.entity_linear_velocity = field(velocity);
+        for (algorithm, name) in (0..).zip(names) {
+            let mut state = to_entity_state(
+                &Motion::still(Pose::at([5.0; 3]).turned([0.4, 1.0, -0.2])),
+                &origin,
+            );
+            state.entity_linear_velocity = to_record(velocity);
             state.dead_reckoning_parameters = DrParameters {
-                algorithm: u8::into(model),
-                linear_acceleration: field(acceleration),
-                angular_velocity: field(spin),
+                algorithm: u8::into(algorithm),
+                linear_acceleration: to_record(acceleration),
+                angular_velocity: to_record(spin),
                 ..DrParameters::default()
             };
             let Location { x_coordinate: x, y_coordinate: y, z_coordinate: z } =
@@ -170,25 +179,30 @@ mod tests {
             let location = Vector3::new(x, y, z) + steps.sum::<Vector3<f64>>();
             let expected = origin.pose(location.into(), [psi, theta, phi]);
 
-            let track = Track::of(&state, false, &origin, later(0.0)).unwrap();
-            let found = track.motion(later(SECONDS - 0.05)).at(later(SECONDS));
+            let model =
+                DeadReckoningModel::from_entity_state(&state, false, &origin, later(0.0)).unwrap();
+            let found = model.motion(later(SECONDS - 0.05)).at(later(SECONDS));
             assert!(
                 found.distance_to(expected) < 1e-3 && found.angle_to(expected) < 1e-6,
                 "{name}"
             );
-            let frozen = Track::of(&state, true, &origin, later(0.0)).unwrap();
+            let frozen =
+                DeadReckoningModel::from_entity_state(&state, true, &origin, later(0.0)).unwrap();
             assert!(frozen.motion(later(1.0)).rests_from(later(1.0)));
         }
     }
 
     #[test]
-    fn what_is_reported_is_reckoned_back() {
-        let (origin, [velocity, acceleration, spin]) =
-            (Origin::at(-20.0, 57.5, 0.0), [[1.0, 2.0, 3.0], [0.0, -9.8, 0.0], [0.5, 0.1, 0.0]]);
+    fn dead_reckoning_of_a_sent_entity_state_reproduces_the_motion() {
+        let (origin, [velocity, acceleration, spin]) = (
+            GeodeticOrigin::at(-20.0, 57.5, 0.0),
+            [[1.0, 2.0, 3.0], [0.0, -9.8, 0.0], [0.5, 0.1, 0.0]],
+        );
         let motion = Motion { velocity, acceleration, spin, ..Motion::default() };
-        let state = report(&tangent(&motion, later(1.0)), &origin);
-        let track = Track::of(&state, false, &origin, later(1.0)).unwrap();
-        let [ours, theirs] = [motion, track.motion(later(1.0))].map(|it| it.at(later(SECONDS)));
+        let state = to_entity_state(&tangent(&motion, later(1.0)), &origin);
+        let model =
+            DeadReckoningModel::from_entity_state(&state, false, &origin, later(1.0)).unwrap();
+        let [ours, theirs] = [motion, model.motion(later(1.0))].map(|it| it.at(later(SECONDS)));
         assert!(ours.distance_to(theirs) < 1e-4 && ours.angle_to(theirs) < 1e-5);
     }
 }

@@ -1,7 +1,7 @@
 //! The session, as tools act on it. A calibration may also run with none.
 
-use crate::fingerprints::Fingerprints;
-use crate::procedure::Landmark;
+use crate::fingerprints::ModelFingerprints;
+use crate::procedure::Fiducial;
 use madake_module::abi::RSome;
 use madake_module::{Host, NodeId, Reply, Result};
 use madake_world::channels::{Channels, Peer};
@@ -12,16 +12,16 @@ use madake_world::{Motion, Part, Pose};
 use serde_json::json;
 use std::collections::BTreeMap;
 
-pub(crate) struct Stage {
+pub(crate) struct SessionObjects {
     pub(crate) environment: Environment,
     directory: Directory,
     scene: Scene,
     me: Peer,
     pub(crate) ids: BTreeMap<String, ObjectId>,
-    pub(crate) fingerprints: Fingerprints,
+    pub(crate) fingerprints: ModelFingerprints,
 }
 
-impl Stage {
+impl SessionObjects {
     pub(crate) fn find<M: 'static>(host: &Host<M>) -> Option<Self> {
         let me = host.find::<Channels>()?.me().ok()?;
         Some(Self {
@@ -30,11 +30,11 @@ impl Stage {
             scene: host.find()?,
             me,
             ids: BTreeMap::new(),
-            fingerprints: Fingerprints::default(),
+            fingerprints: ModelFingerprints::default(),
         })
     }
 
-    pub(crate) fn list_objects(&mut self) -> Result<()> {
+    pub(crate) fn refresh_objects(&mut self) -> Result<()> {
         let things =
             self.environment.objects()?.into_iter().rev().filter(|it| it.avatar_of.is_none());
         self.ids = things.map(|it| (it.name.into(), it.id)).collect();
@@ -42,7 +42,7 @@ impl Stage {
     }
 
     /// `node` is woken when there is more to find out about the object with this name.
-    pub(crate) fn renew_fingerprint<M: 'static>(
+    pub(crate) fn refresh_fingerprint<M: 'static>(
         &mut self,
         host: &Host<M>,
         node: NodeId,
@@ -67,7 +67,7 @@ impl Stage {
     }
 
     /// Whether an object of this name runs here, or is loading.
-    pub(crate) fn may_come_to_life(&self, name: &str) -> bool {
+    pub(crate) fn is_live_or_loading(&self, name: &str) -> bool {
         let objects = self.environment.objects().unwrap_or_default();
         objects.iter().any(|it| it.name == name && !matches!(it.condition, Condition::Failed(_)))
     }
@@ -94,7 +94,7 @@ impl Stage {
     }
 
     /// Takes an object, or its handle if it has one, to a place in the world.
-    pub(crate) fn carry(&self, id: ObjectId, to: Motion) -> Result<()> {
+    pub(crate) fn move_to(&self, id: ObjectId, to: Motion) -> Result<()> {
         let (part, motion) = match self.handle(id).zip(self.motion(id)) {
             Some((handle, body)) => (handle.part, Motion::still(body.pose.inverse().then(to.pose))),
             None => (Part::BODY, to),
@@ -129,7 +129,7 @@ impl Stage {
     }
 
     /// The pins on an object's body, in the order in which they are numbered.
-    pub(crate) fn landmarks(&self, object: &str) -> Result<Vec<Landmark>> {
+    pub(crate) fn fiducials(&self, object: &str) -> Result<Vec<Fiducial>> {
         let id =
             self.ids.get(object).ok_or_else(|| format!("the session has no object {object:?}"))?;
         let body = RSome(PieceId { object: *id, part: Part::BODY });
@@ -138,10 +138,10 @@ impl Stage {
         pins.retain(|it| it.anchor == body && matches!(it.shape, RSome(Shape::Pin)));
         let name_of = |id| names.get(&id).copied().unwrap_or_default();
         pins.sort_by_key(|pin| (name_of(pin.object).len(), name_of(pin.object)));
-        let landmarks = pins.iter().map(|pin| {
+        let fiducials = pins.iter().map(|pin| {
             let text = if pin.label.is_empty() { name_of(pin.object) } else { &pin.label };
             (text.into(), pin.motion.pose.position.into())
         });
-        Ok(landmarks.collect())
+        Ok(fiducials.collect())
     }
 }

@@ -1,14 +1,14 @@
 //! Tells a tool's new frames from repeats, and counts those that were never seen.
 
 /// A minute. A greater jump is the counter starting afresh.
-const LONGEST_GAP: u32 = 3600;
+const MAX_FRAME_GAP: u32 = 3600;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct FrameCounter {
     pub(crate) delivered: u64,
     last: Option<u32>,
     /// Whether that may be no count: a first reply can say 0, and a later one something wild.
-    is_doubtful: bool,
+    is_last_suspect: bool,
     /// How far the counter has gone, and in how many gaps between frames.
     span: u64,
     gaps: u64,
@@ -16,19 +16,19 @@ pub(crate) struct Tally {
     step: u32,
 }
 
-impl Tally {
+impl FrameCounter {
     /// Returns whether the frame is new.
     pub(crate) fn admit(&mut self, frame: u32) -> bool {
         let last = self.last.replace(frame);
         if last == Some(frame) {
             return false;
         }
-        let gap = last.filter(|_| !self.is_doubtful).map(|last| frame.wrapping_sub(last));
-        self.is_doubtful = gap.map_or(frame == 0, |gap| gap > LONGEST_GAP);
-        if let Some(gap @ ..=LONGEST_GAP) = gap {
+        let gap = last.filter(|_| !self.is_last_suspect).map(|last| frame.wrapping_sub(last));
+        self.is_last_suspect = gap.map_or(frame == 0, |gap| gap > MAX_FRAME_GAP);
+        if let Some(gap @ ..=MAX_FRAME_GAP) = gap {
             self.span += u64::from(gap);
             self.gaps += 1;
-            self.step = common_divisor(self.step, gap);
+            self.step = greatest_common_divisor(self.step, gap);
         }
         self.delivered += 1;
         true
@@ -44,8 +44,8 @@ impl Tally {
     }
 }
 
-fn common_divisor(a: u32, b: u32) -> u32 {
-    if a == 0 { b } else { common_divisor(b % a, a) }
+fn greatest_common_divisor(a: u32, b: u32) -> u32 {
+    if a == 0 { b } else { greatest_common_divisor(b % a, a) }
 }
 
 #[cfg(test)]
@@ -53,9 +53,9 @@ mod tests {
     use super::*;
 
     fn counts(frames: &[u32]) -> (u64, u64) {
-        let mut tally = Tally::default();
-        frames.iter().for_each(|frame| _ = tally.admit(*frame));
-        (tally.delivered, tally.skipped())
+        let mut frame_counter = FrameCounter::default();
+        frames.iter().for_each(|frame| _ = frame_counter.admit(*frame));
+        (frame_counter.delivered, frame_counter.skipped())
     }
 
     #[test]

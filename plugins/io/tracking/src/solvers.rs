@@ -7,15 +7,15 @@ use nalgebra::{Matrix3, Rotation3, UnitQuaternion, Vector3};
 pub(crate) type Point = Vector3<f64>;
 
 /// In degrees, RMS. With less, the tip's error would be over ten times the tracker's.
-const LEAST_SWIVEL: f64 = 5.0;
+const MIN_PIVOT_ROTATION: f64 = 5.0;
 /// The RMS distance of points from their best line, and as a share of their spread along it. With
 /// less, the turn about that line would be mostly noise.
 const LEAST_BREADTH: (f64, f64) = (0.001, 0.05);
 
 /// An answer, with the RMS distance by which it misses the measurements.
 #[derive(Debug)]
-pub(crate) struct Solved<T> {
-    pub(crate) answer: T,
+pub(crate) struct Solution<T> {
+    pub(crate) value: T,
     pub(crate) residual: f64,
 }
 
@@ -24,7 +24,7 @@ pub(crate) fn mean(points: &[Point]) -> Point {
 }
 
 /// Their RMS distance from their mean.
-pub(crate) fn spread(points: &[Point]) -> f64 {
+pub(crate) fn rms_spread(points: &[Point]) -> f64 {
     covariance(points, points).trace().sqrt()
 }
 
@@ -34,40 +34,40 @@ fn covariance(these: &[Point], those: &[Point]) -> Matrix3<f64> {
     products.sum::<Matrix3<f64>>() / these.len() as f64
 }
 
-fn placed(pose: Pose, point: Point) -> Point {
+fn transform_point(pose: Pose, point: Point) -> Point {
     pose.place(point.into()).into()
 }
 
 /// The point of a tool that has moved least through these poses.
-pub(crate) fn pivot(poses: &[Pose]) -> Result<Solved<Point>> {
-    let turn = |pose: &Pose| {
+pub(crate) fn pivot_calibration(poses: &[Pose]) -> Result<Solution<Point>> {
+    let rotation = |pose: &Pose| {
         UnitQuaternion::new_normalize(pose.rotation.into()).to_rotation_matrix().into_inner()
     };
     let count = poses.len().max(1) as f64;
-    let mean_turn = poses.iter().map(turn).sum::<Matrix3<f64>>() / count;
+    let mean_rotation = poses.iter().map(rotation).sum::<Matrix3<f64>>() / count;
     // Of the normal equations for (turn - mean turn) · tip = mean position - position.
     let (mut normal, mut moments) = (Matrix3::zeros(), Point::zeros());
     for pose in poses {
-        let deviation = turn(pose) - mean_turn;
+        let deviation = rotation(pose) - mean_rotation;
         normal += deviation.tr_mul(&deviation) / count;
         moments -= deviation.tr_mul(&Point::from(pose.position)) / count;
     }
     let swivel = normal.symmetric_eigenvalues().min().max(0.0).sqrt().to_degrees();
-    let Some(solver) = normal.cholesky().filter(|_| swivel >= LEAST_SWIVEL) else {
+    let Some(solver) = normal.cholesky().filter(|_| swivel >= MIN_PIVOT_ROTATION) else {
         return Err(format!(
-            "there was too little motion: {swivel:.1}° where it was least, and {LEAST_SWIVEL}° is needed; swivel the tool in a wide cone"
+            "there was too little motion: {swivel:.1}° where it was least, and {MIN_PIVOT_ROTATION}° is needed; swivel the tool in a wide cone"
         )
         .into());
     };
     let tip = solver.solve(&moments);
-    Ok(Solved {
-        answer: tip,
-        residual: spread(&Vec::from_iter(poses.iter().map(|it| placed(*it, tip)))),
+    Ok(Solution {
+        value: tip,
+        residual: rms_spread(&Vec::from_iter(poses.iter().map(|it| transform_point(*it, tip)))),
     })
 }
 
 /// Fails unless the points fix a pose. `what` names them.
-pub(crate) fn check_landmarks(points: &[Point], what: &str) -> Result<()> {
+pub(crate) fn check_fiducials(points: &[Point], what: &str) -> Result<()> {
     if points.len() < 3 {
         return Err(format!("it takes three {what} or more, and there are {}", points.len()).into());
     }
@@ -82,20 +82,22 @@ pub(crate) fn check_landmarks(points: &[Point], what: &str) -> Result<()> {
 }
 
 /// The pose that takes each landmark nearest to where it was touched. It is never a reflection.
-pub(crate) fn register(landmarks: &[Point], touched: &[Point]) -> Result<Solved<Pose>> {
-    check_landmarks(landmarks, "pins").and_then(|()| check_landmarks(touched, "touched points"))?;
-    let parts = covariance(touched, landmarks).svd(true, true);
-    let (left, right) = parts.u.zip(parts.v_t).expect("both were asked for");
+pub(crate) fn rigid_registration(fiducials: &[Point], touched: &[Point]) -> Result<Solution<Pose>> {
+    check_fiducials(fiducials, "pins").and_then(|()| check_fiducials(touched, "touched points"))?;
+    let svd = covariance(touched, fiducials).svd(true, true);
+    let (left, right) = svd.u.zip(svd.v_t).expect("both were asked for");
     // If the best fit mirrors, the best rotation differs along the axis that matters least.
-    let unmirror =
+    let reflection_fix =
         Matrix3::from_diagonal(&Vector3::new(1.0, 1.0, (left * right).determinant().signum()));
-    let turn = UnitQuaternion::from(Rotation3::from_matrix_unchecked(left * unmirror * right));
+    let rotation =
+        UnitQuaternion::from(Rotation3::from_matrix_unchecked(left * reflection_fix * right));
     let pose = Pose {
-        position: (mean(touched) - turn * mean(landmarks)).into(),
-        rotation: turn.coords.into(),
+        position: (mean(touched) - rotation * mean(fiducials)).into(),
+        rotation: rotation.coords.into(),
     };
-    let misses = landmarks.iter().zip(touched).map(|(landmark, it)| placed(pose, *landmark) - it);
-    Ok(Solved { answer: pose, residual: spread(&Vec::from_iter(misses)) })
+    let errors =
+        fiducials.iter().zip(touched).map(|(fiducial, it)| transform_point(pose, *fiducial) - it);
+    Ok(Solution { value: pose, residual: rms_spread(&Vec::from_iter(errors)) })
 }
 
 #[cfg(test)]
@@ -113,7 +115,7 @@ mod tests {
         })
     }
 
-    fn anywhere(random: &mut Rng) -> Pose {
+    fn random_pose(random: &mut Rng) -> Pose {
         Pose::at(normal(random).into()).turned((normal(random) * 2.0).into())
     }
 
@@ -124,7 +126,7 @@ mod tests {
 
     /// `cone` is the full angle, in degrees.
     fn swivel(random: &mut Rng, tip: Point, cone: f64) -> Vec<Pose> {
-        let divot = anywhere(random);
+        let divot = random_pose(random);
         Vec::from_iter((0..300).map(|_| {
             let (tilt, bearing) =
                 (cone.to_radians() / 2.0 * random.f64().sqrt(), TAU * random.f64());
@@ -134,7 +136,7 @@ mod tests {
         }))
     }
 
-    fn landmarks(random: &mut Rng) -> Vec<Point> {
+    fn fiducials(random: &mut Rng) -> Vec<Point> {
         Vec::from_iter((0..6).map(|_| Point::from_fn(|_, _| (random.f64() - 0.5) * 0.1)))
     }
 
@@ -142,9 +144,9 @@ mod tests {
     fn a_pivot_finds_the_tip_through_noise() {
         let error = rms_over_seeds(|random| {
             let tip = Point::new(0.0, 0.0, -0.16) + normal(random) * 0.01;
-            let solved = pivot(&swivel(random, tip, 30.0)).unwrap();
-            assert!((solved.residual / (NOISE * 3_f64.sqrt()) - 1.0).abs() < 0.15);
-            (solved.answer - tip).norm()
+            let solution = pivot_calibration(&swivel(random, tip, 30.0)).unwrap();
+            assert!((solution.residual / (NOISE * 3_f64.sqrt()) - 1.0).abs() < 0.15);
+            (solution.value - tip).norm()
         });
         println!("the tip is off by {:.2} mm RMS", error * 1e3);
         assert!(error < 0.5e-3);
@@ -156,20 +158,23 @@ mod tests {
         let swing =
             (0..300).map(|step| Pose::default().turned([f64::from(step) / 300.0, 0.0, 0.0]));
         for poses in [narrow, swing.collect(), Vec::new()] {
-            assert!(pivot(&poses).unwrap_err().to_string().contains("too little motion"));
+            assert!(
+                pivot_calibration(&poses).unwrap_err().to_string().contains("too little motion")
+            );
         }
     }
 
     #[test]
     fn a_registration_finds_the_pose_through_noise() {
         let error = rms_over_seeds(|random| {
-            let (truth, pins) = (anywhere(random), landmarks(random));
-            let touched =
-                Vec::from_iter(pins.iter().map(|it| placed(truth, *it) + normal(random) * NOISE));
-            let found = register(&pins, &touched).unwrap().answer;
+            let (truth, pins) = (random_pose(random), fiducials(random));
+            let touched = Vec::from_iter(
+                pins.iter().map(|it| transform_point(truth, *it) + normal(random) * NOISE),
+            );
+            let found = rigid_registration(&pins, &touched).unwrap().value;
             // At a point of the model that took no part in the fit.
-            let target = landmarks(random)[0];
-            (placed(found, target) - placed(truth, target)).norm()
+            let target = fiducials(random)[0];
+            (transform_point(found, target) - transform_point(truth, target)).norm()
         });
         println!("a target is off by {:.2} mm RMS", error * 1e3);
         assert!(error < 0.5e-3);
@@ -179,17 +184,23 @@ mod tests {
     fn a_mirror_image_gets_the_best_rotation_and_no_reflection() {
         for seed in 0..100 {
             let random = &mut Rng::with_seed(seed);
-            let (truth, pins) = (anywhere(random), landmarks(random));
+            let (truth, pins) = (random_pose(random), fiducials(random));
             let mirror = |pins: &[Point]| {
-                Vec::from_iter(pins.iter().map(|it| placed(truth, Point::new(it.x, it.y, -it.z))))
+                Vec::from_iter(
+                    pins.iter().map(|it| transform_point(truth, Point::new(it.x, it.y, -it.z))),
+                )
             };
             let thinnest = covariance(&pins, &pins).symmetric_eigenvalues().min().sqrt();
             assert!(
-                (register(&pins, &mirror(&pins)).unwrap().residual - 2.0 * thinnest).abs() < 1e-9
+                (rigid_registration(&pins, &mirror(&pins)).unwrap().residual - 2.0 * thinnest)
+                    .abs()
+                    < 1e-9
             );
             // Points in a plane fit their mirror image as well as they fit a rotation.
             let flat = Vec::from_iter(pins.iter().map(|it| Point::new(it.x, it.y, 0.0)));
-            assert!(register(&flat, &mirror(&flat)).unwrap().answer.angle_to(truth) < 1e-6);
+            assert!(
+                rigid_registration(&flat, &mirror(&flat)).unwrap().value.angle_to(truth) < 1e-6
+            );
         }
     }
 
@@ -199,10 +210,11 @@ mod tests {
         let line = Vec::from_iter(
             (0..6).map(|nth| Point::x() * 0.02 * f64::from(nth) + normal(random) * NOISE),
         );
-        let refusal =
-            |pins: &[Point], touched: &[Point]| register(pins, touched).unwrap_err().to_string();
+        let refusal = |pins: &[Point], touched: &[Point]| {
+            rigid_registration(pins, touched).unwrap_err().to_string()
+        };
         assert!(refusal(&line, &line).contains("pins lie on one line"));
-        assert!(refusal(&landmarks(random), &line).contains("touched points lie on one line"));
+        assert!(refusal(&fiducials(random), &line).contains("touched points lie on one line"));
         assert!(refusal(&line[..2], &line[..2]).contains("three pins"));
     }
 }
