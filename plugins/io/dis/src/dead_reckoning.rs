@@ -1,4 +1,4 @@
-//! The standard's dead-reckoning models.
+//! The dead reckoning algorithms of IEEE 1278.1, converted to and from the session's motions.
 
 use crate::origin::{GeodeticOrigin, attitude};
 use dis_rs::entity_state::model::{DrParameters, EntityState};
@@ -7,18 +7,22 @@ use madake_module::Time;
 use madake_world::{Motion, Pose};
 use nalgebra::Vector3;
 
+/// Dead reckoning algorithm 1: the entity does not move.
 const DRM_STATIC: u8 = 1;
+/// Dead reckoning algorithm 4, DRM(R,V,W): rotation and acceleration, in world coordinates.
 const DRM_RVW: u8 = 4;
-/// In metres from the origin: beyond the Moon.
+/// An entity is malformed if it is this many metres from the origin, which is beyond the Moon.
 const MAX_DISTANCE: f64 = 1e10;
-/// In radians a second. A slower turn bends no path, and its formulas lose their precision.
+/// A path counts as straight below this angular speed, in radians a second. There the curvature is
+/// negligible, and the formulas for a curve lose their precision.
 const MIN_TURN_RATE: f64 = 1e-4;
 
-/// How an entity goes on from its last report.
+/// Extrapolates a remote entity's motion from its last PDU.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DeadReckoningModel {
     start: Motion,
-    /// Whether its velocity and acceleration turn with it, so that no one motion can describe it.
+    /// Whether velocity and acceleration rotate with the entity, as in the algorithms for body
+    /// coordinates. No single [`Motion`] can then describe the path.
     pub(crate) is_curved: bool,
 }
 
@@ -36,7 +40,8 @@ fn to_record(vector: Vector3<f64>) -> VectorF32 {
 }
 
 impl DeadReckoningModel {
-    /// None if its numbers give no motion.
+    /// The model for an Entity State PDU that arrived at `now`. None if the PDU's numbers give no
+    /// valid motion.
     pub(crate) fn from_entity_state(
         state: &EntityState,
         is_frozen: bool,
@@ -49,9 +54,10 @@ impl DeadReckoningModel {
 
         let rates = &state.dead_reckoning_parameters;
         let algorithm = if is_frozen { DRM_STATIC } else { rates.algorithm.into() };
-        let (moves, is_in_body_axes) = (matches!(algorithm, 2..=9), matches!(algorithm, 6..=9));
-        let (turns, accelerates) =
-            (matches!(algorithm, 3 | 4 | 7 | 8), matches!(algorithm, 4 | 5 | 8 | 9));
+        let moves = matches!(algorithm, 2..=9);
+        let is_in_body_axes = matches!(algorithm, 6..=9);
+        let turns = matches!(algorithm, 3 | 4 | 7 | 8);
+        let accelerates = matches!(algorithm, 4 | 5 | 8 | 9);
         let axes = if is_in_body_axes { attitude(pose) } else { origin.axes().inverse() };
         let rate = |applies: bool, rate: Vector3<f64>| if applies { rate.into() } else { [0.0; 3] };
         let start = Motion {
@@ -70,24 +76,33 @@ impl DeadReckoningModel {
         self.start.rests_from(self.start.since)
     }
 
-    /// The motion that is right at `now`.
+    /// The motion that is tangent to the entity's path at `now`.
     pub(crate) fn motion(&self, now: Time) -> Motion {
         if !self.is_curved {
             return self.start;
         }
         let [velocity, acceleration, spin] =
             [self.start.velocity, self.start.acceleration, self.start.spin].map(Vector3::from);
-        let (time, rate, axis) =
-            (now.seconds_since(self.start.since), spin.norm(), spin.normalize());
+        let time = now.seconds_since(self.start.since);
+        let rate = spin.norm();
+        let axis = spin.normalize();
         let (sin, cos) = (rate * time).sin_cos();
-        // A vector's parts along the axis, across it, and a quarter turn on, with these weights.
-        let mix = |it: Vector3<f64>, along: f64, across: f64, onward: f64| {
-            let axial = axis * axis.dot(&it);
-            axial * along + (it - axial) * across + axis.cross(&it) * onward
+        // Returns the weighted sum of a vector's part along the axis of rotation, its radial part,
+        // and the radial part rotated by 90°.
+        let mix = |vector: Vector3<f64>,
+                   axial_weight: f64,
+                   radial_weight: f64,
+                   tangential_weight: f64| {
+            let axial = axis * axis.dot(&vector);
+            axial * axial_weight
+                + (vector - axial) * radial_weight
+                + axis.cross(&vector) * tangential_weight
         };
-        let turned = |it| mix(it, 1.0, cos, sin);
-        // The integrals of `turned(velocity)` and of `turned(acceleration) * time`.
-        let (sine, versine) = (sin / rate, (1.0 - cos) / rate);
+        let turned = |vector| mix(vector, 1.0, cos, sin);
+        // The displacement is the integral over time of `turned(velocity)` and of
+        // `turned(acceleration) * time`.
+        let sine = sin / rate;
+        let versine = (1.0 - cos) / rate;
         let shift = mix(velocity, time, sine, versine)
             + mix(
                 acceleration,
@@ -107,14 +122,17 @@ impl DeadReckoningModel {
     }
 }
 
-/// What others can be told of a motion at `now`.
+/// The pose and rates of `motion` at `now`, which is as much of a motion as an Entity State PDU can
+/// carry.
 pub(crate) fn tangent(motion: &Motion, now: Time) -> Motion {
-    let (motion, still) = (motion.uncorrected(), motion.uncorrected().stopped_at(now));
+    let motion = motion.uncorrected();
+    let still = motion.stopped_at(now);
     let acceleration = if now < motion.until { motion.acceleration } else { [0.0; 3] };
     Motion { velocity: motion.velocity_at(now), spin: motion.spin_at(now), acceleration, ..still }
 }
 
-/// The fields that tell of a [`tangent`].
+/// An Entity State PDU with the location, orientation, velocity and dead reckoning parameters of
+/// `motion`, which is a [`tangent`]. The other fields have their defaults.
 pub(crate) fn to_entity_state(motion: &Motion, origin: &GeodeticOrigin) -> EntityState {
     let [[x, y, z], [psi, theta, phi]] = origin.location_and_angles(motion.pose);
     let algorithm = if motion.rests_from(motion.since) { DRM_STATIC } else { DRM_RVW };
@@ -194,15 +212,14 @@ mod tests {
 
     #[test]
     fn dead_reckoning_of_a_sent_entity_state_reproduces_the_motion() {
-        let (origin, [velocity, acceleration, spin]) = (
-            GeodeticOrigin::at(-20.0, 57.5, 0.0),
-            [[1.0, 2.0, 3.0], [0.0, -9.8, 0.0], [0.5, 0.1, 0.0]],
-        );
+        let origin = GeodeticOrigin::at(-20.0, 57.5, 0.0);
+        let [velocity, acceleration, spin] = [[1.0, 2.0, 3.0], [0.0, -9.8, 0.0], [0.5, 0.1, 0.0]];
         let motion = Motion { velocity, acceleration, spin, ..Motion::default() };
         let state = to_entity_state(&tangent(&motion, later(1.0)), &origin);
         let model =
             DeadReckoningModel::from_entity_state(&state, false, &origin, later(1.0)).unwrap();
-        let [ours, theirs] = [motion, model.motion(later(1.0))].map(|it| it.at(later(SECONDS)));
+        let [ours, theirs] =
+            [motion, model.motion(later(1.0))].map(|either| either.at(later(SECONDS)));
         assert!(ours.distance_to(theirs) < 1e-4 && ours.angle_to(theirs) < 1e-5);
     }
 }

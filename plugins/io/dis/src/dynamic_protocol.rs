@@ -1,6 +1,6 @@
-//! What a Dynamic Protocol PDU says: the module that brings an entity to life.
+//! The JSON datum of the Dynamic Protocol PDU, by which an entity names the module that implements
+//! it.
 
-use crate::pdu::SkipReason;
 use madake_module::abi::RString;
 use madake_world::bundles::{Digest, Pin, Reference};
 use serde::{Deserialize, Serialize};
@@ -8,24 +8,32 @@ use serde_json::{Map, Value};
 
 const DATUM_FORMAT: u32 = 1;
 
+/// The object module that implements an entity, with the config to start it with.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct EntityModule {
-    pub(crate) module: Reference,
-    /// A JSON object.
+    pub(crate) reference: Reference,
+    /// The object's config, as the text of a JSON object.
     pub(crate) config: RString,
 }
 
-/// All that every format has.
+/// Why a datum cannot be decoded.
+pub(crate) enum DatumError {
+    /// The datum's `format` is not [`DATUM_FORMAT`].
+    OtherFormat,
+    Malformed,
+}
+
+/// The one field that every format of the datum has.
 #[derive(Deserialize)]
 struct DatumHeader {
     format: u32,
 }
 
-/// It is JSON, so that any simulator can write one.
+/// The value of the variable datum. It is JSON, so that any simulator can write one.
 #[derive(Serialize, Deserialize)]
 struct DynamicProtocolDatum {
     format: u32,
-    /// The module, and then its dependencies.
+    /// The module's bundle first, and then the bundles of its dependencies.
     bundles: Vec<DatumBundle>,
     #[serde(default)]
     config: Map<String, Value>,
@@ -40,30 +48,31 @@ struct DatumBundle {
 }
 
 impl EntityModule {
-    /// A standard module counts as malformed: outsiders have no business starting those.
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, SkipReason> {
+    /// Decodes a datum. A datum that names a standard module is malformed, because outsiders must
+    /// not be able to start standard modules.
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, DatumError> {
         let DatumHeader { format } =
-            serde_json::from_slice(bytes).or(Err(SkipReason::Malformed))?;
+            serde_json::from_slice(bytes).or(Err(DatumError::Malformed))?;
         if format != DATUM_FORMAT {
-            return Err(SkipReason::OtherVersion);
+            return Err(DatumError::OtherFormat);
         }
         let DynamicProtocolDatum { bundles, config, .. } =
-            serde_json::from_slice(bytes).or(Err(SkipReason::Malformed))?;
-        let name = bundles.first().map(|it| it.name.clone());
-        let name = name.filter(|it| !it.starts_with("madake/")).ok_or(SkipReason::Malformed)?;
+            serde_json::from_slice(bytes).or(Err(DatumError::Malformed))?;
+        let name = bundles.first().map(|bundle| bundle.name.clone());
+        let name = name.filter(|name| !name.starts_with("madake/")).ok_or(DatumError::Malformed)?;
         let pins =
             bundles.into_iter().map(|DatumBundle { name, url, digest }| Pin { name, url, digest });
         Ok(Self {
-            module: Reference { name, pins: pins.collect() },
+            reference: Reference { name, pins: pins.collect() },
             config: Value::Object(config).to_string().into(),
         })
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let pins = self.module.pins.iter().cloned();
+        let pins = self.reference.pins.iter().cloned();
         let mut bundles =
             Vec::from_iter(pins.map(|Pin { name, url, digest }| DatumBundle { name, url, digest }));
-        bundles.sort_by_key(|bundle| bundle.name != self.module.name);
+        bundles.sort_by_key(|bundle| bundle.name != self.reference.name);
         let config = serde_json::from_str(&self.config).unwrap_or_default();
         serde_json::to_vec(&DynamicProtocolDatum { format: DATUM_FORMAT, bundles, config })
             .expect("its keys are text")

@@ -1,14 +1,18 @@
-//! How an entity looks when it brings no module: a few boxes, in its force's colour.
+//! Fallback shapes for an entity that has no module: a few boxes chosen by its entity type, in the
+//! colour of its force.
 
-use crate::pdu::EntityIdentity;
+use crate::records::EntityIdentity;
 use serde_json::{Value, json};
 
+/// The entity kind "life form" in the Entity Type record.
 pub(crate) const LIFE_FORM: u8 = 3;
+/// The domain "land" in the Entity Type record.
 pub(crate) const LAND: u8 = 1;
 const PLATFORM: u8 = 1;
 const MUNITION: u8 = 2;
 
-/// Each has its size and its middle, in metres. The first is the body, at the entity's place.
+/// A list of boxes, each with its size and its centre in metres. The first box is the object's
+/// body, centred on the entity's location.
 type Boxes = &'static [[[f32; 3]; 2]];
 
 const AT_ORIGIN: [f32; 3] = [0.0; 3];
@@ -25,10 +29,11 @@ const AIRCRAFT: Boxes = &[
 const VESSEL: Boxes = &[[[12.0, 8.0, 90.0], AT_ORIGIN], [[6.0, 8.0, 18.0], [0.0, 8.0, 15.0]]];
 const PERSON: Boxes = &[[[0.5, 1.5, 0.3], AT_ORIGIN], [[0.2, 0.25, 0.25], [0.0, 0.9, -0.05]]];
 const MISSILE: Boxes = &[[[0.2, 0.2, 3.0], AT_ORIGIN], [[0.8, 0.05, 0.4], [0.0, 0.0, 1.3]]];
-/// Small, since it may stand for another session's model.
+/// The shape for all other entity kinds. It is small, because the entity may stand for another
+/// session's model.
 const OTHER: Boxes = &[[[0.05; 3], AT_ORIGIN]];
 
-/// For `madake/rigid`.
+/// The JSON config that makes an object of `madake/rigid` show an entity's fallback shapes.
 pub(crate) fn rigid_config(identity: &EntityIdentity) -> String {
     let boxes = match (identity.kind, identity.domain) {
         (PLATFORM, 2 | 5) => AIRCRAFT,
@@ -38,7 +43,7 @@ pub(crate) fn rigid_config(identity: &EntityIdentity) -> String {
         (LIFE_FORM, _) => PERSON,
         _ => OTHER,
     };
-    // Friendly, opposing and neutral forces take turns in the numbering.
+    // Force IDs from 1 upwards cycle through friendly, opposing and neutral.
     let colour = match identity.force.checked_sub(1).map(|force| force % 3) {
         Some(0) => [0.25, 0.5, 0.95, 1.0],
         Some(1) => [0.9, 0.25, 0.2, 1.0],

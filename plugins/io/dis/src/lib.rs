@@ -1,7 +1,9 @@
-//! A bridge to an exercise of Distributed Interactive Simulation (IEEE 1278.1).
+//! A bridge between a session and an exercise of Distributed Interactive Simulation (DIS, IEEE
+//! 1278.1). Remote entities become objects, and the session's own objects become entities.
 //!
-//! What comes in never goes out again, so bridges make no loop. Where two of one session meet in
-//! one exercise, the participant with the lesser id does the work.
+//! An object that came from DIS is never sent back, so bridges cannot form a loop. If two bridges
+//! of one session join the same exercise, the participant with the lower id is active and the other
+//! stands by.
 
 mod dead_reckoning;
 mod dynamic_protocol;
@@ -10,6 +12,7 @@ mod local_entities;
 mod module_leases;
 mod origin;
 mod pdu;
+mod records;
 mod remote_entities;
 mod session;
 mod settings;
@@ -20,7 +23,8 @@ use madake_module::{Host, Module, NodeId, Place, Result, Time, abi::RVec};
 use madake_udp::{WANTED_RECEIVE_BUFFER, dropped_packets, receive_buffer_size};
 use madake_world::PeerId;
 use madake_world::counters::{Count, Counters, CountersProvider};
-use pdu::{EntityIdentifier, ReceivedPdu, SimulationAddress, SkipReason};
+use pdu::{ReceivedPdu, SkipReason};
+use records::{EntityIdentifier, SimulationAddress};
 use remote_entities::RemoteEntities;
 use session::{ClassifiedObjects, SessionServices};
 use settings::DisSettings;
@@ -28,30 +32,32 @@ use sockets::DisSockets;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-/// In each direction.
-const MAX_ENTITIES: usize = 10_000;
-/// More than this in one run would keep the session waiting.
+/// The most datagrams that one run of the receive callback reads, so that the rest of the session
+/// is not kept waiting.
 const MAX_DATAGRAMS_PER_RUN: usize = 256;
-/// Between two looks at how things move, and at which objects there are.
+/// How often the objects' motions are checked against the dead reckoning thresholds.
 const TICK_INTERVAL: Duration = Duration::from_millis(50);
+/// The shortest time between two listings of the session's objects.
 const CLASSIFY_INTERVAL: Duration = Duration::from_millis(250);
-/// From the arrival of a datagram to a look at whether others around it were dropped.
+/// How long after a datagram arrives the socket is asked whether it has dropped any others.
 const DROP_CHECK_DELAY: Duration = Duration::from_secs(2);
 
+/// The PDU counts that `counters/1` reports.
 #[derive(Default)]
 struct PduCounts {
     sent: u64,
-    /// One for each PDU and destination.
+    /// Sends that the system refused, counted once for each PDU and destination.
     failed_sends: u64,
+    /// PDUs of other simulators that were accepted.
     taken: u64,
-    /// Our own, and those of the session's other bridges.
+    /// Received PDUs that this bridge or another bridge of the session had sent.
     echoes: u64,
-    /// By [`SkipReason`].
+    /// PDUs that were skipped, indexed by [`SkipReason`].
     skipped: [u64; 4],
 }
 
 struct DisBridge {
-    session: SessionServices,
+    session: SessionServices<Self>,
     settings: DisSettings,
     sockets: DisSockets,
     receive_node: NodeId,
@@ -59,17 +65,19 @@ struct DisBridge {
     remote_entities: RemoteEntities,
     local_entities: LocalEntities,
     pdu_counts: PduCounts,
-    /// The address that each participant's bridge has, or would have.
+    /// The simulation address that each participant's bridge has, or would have if it ran one.
     addresses: BTreeMap<SimulationAddress, PeerId>,
-    /// The bridge that speaks for the session in our place, and when it was last heard.
+    /// Another participant whose bridge sends the session's objects in our place, and when its last
+    /// Entity State PDU arrived. None if this bridge is the active one.
     active_bridge: Option<(PeerId, Time)>,
-    /// See [`ClassifiedObjects::imported_by_others`].
+    /// A cached copy of [`ClassifiedObjects::imported_by_others`].
     imported_by_others: HashSet<String>,
-    /// Whether the session may have changed since the last census.
+    /// Whether the session's objects or its active bridge may have changed since the objects were
+    /// last classified.
     needs_classifying: bool,
     next_classification: Time,
     next_tick: Time,
-    /// None while nothing arrives.
+    /// When to ask the socket about dropped datagrams. None while no datagrams arrive.
     next_drop_check: Option<Time>,
 }
 
@@ -104,29 +112,21 @@ impl Module for DisBridge {
             },
         ));
         let address = settings.address_of(session.me);
-        let (
-            remote_entities,
-            pdu_counts,
-            active_bridge,
-            imported_by_others,
-            next_classification,
-            next_tick,
-        ) = Default::default();
         Ok(Self {
-            buffer: vec![0; usize::from(u16::MAX)],
-            local_entities: LocalEntities::new(address),
             addresses: [(address, session.me)].into(),
-            needs_classifying: true,
             session,
             settings,
             sockets,
             receive_node,
-            remote_entities,
-            pdu_counts,
-            active_bridge,
-            imported_by_others,
-            next_classification,
-            next_tick,
+            buffer: vec![0; usize::from(u16::MAX)],
+            remote_entities: RemoteEntities::default(),
+            local_entities: LocalEntities::new(address),
+            pdu_counts: PduCounts::default(),
+            active_bridge: None,
+            imported_by_others: HashSet::new(),
+            needs_classifying: true,
+            next_classification: Time::default(),
+            next_tick: Time::default(),
             next_drop_check: None,
         })
     }
@@ -150,30 +150,36 @@ impl DisBridge {
     }
 
     fn handle_pdu(&mut self, id: EntityIdentifier, received: ReceivedPdu) {
-        let Some(&peer) = self.addresses.get(&id.0) else {
+        let Some(&peer) = self.addresses.get(&id.address) else {
             self.pdu_counts.taken += 1;
             return self.remote_entities.handle_pdu(&self.session, &self.settings, id, received);
         };
         self.pdu_counts.echoes += 1;
         if peer < self.session.me && matches!(received, ReceivedPdu::EntityState(_)) {
-            self.needs_classifying |=
-                self.active_bridge.replace((peer, self.session.host.now())).is_none();
+            if self.active_bridge.is_none() {
+                self.needs_classifying = true;
+            }
+            self.active_bridge = Some((peer, self.session.host.now()));
         }
     }
 
+    /// Keeps the objects of remote entities up to date, and sends the PDUs that are due.
     fn tick(&mut self) -> Result<()> {
         let now = self.session.host.now();
         if self.session.environment.has_joined()? {
-            let has_timed_out =
-                |(_, heard): &mut (_, Time)| now >= *heard + self.settings.entity_timeout;
-            self.needs_classifying |= self.active_bridge.take_if(has_timed_out).is_some();
+            if let Some((_, last_heard)) = self.active_bridge
+                && now >= last_heard + self.settings.entity_timeout
+            {
+                self.active_bridge = None;
+                self.needs_classifying = true;
+            }
             if self.needs_classifying && now >= self.next_classification {
-                (self.needs_classifying, self.next_classification) =
-                    (false, now + CLASSIFY_INTERVAL);
+                self.needs_classifying = false;
+                self.next_classification = now + CLASSIFY_INTERVAL;
                 self.classify_objects()?;
             }
             let is_shown_elsewhere = |id: EntityIdentifier| {
-                self.addresses.contains_key(&id.0)
+                self.addresses.contains_key(&id.address)
                     || !self.imported_by_others.is_empty()
                         && self
                             .imported_by_others
@@ -193,13 +199,18 @@ impl DisBridge {
         Ok(())
     }
 
+    /// Refreshes the participants' simulation addresses, and decides which objects are sent as
+    /// entities.
     fn classify_objects(&mut self) -> Result<()> {
         let others = Vec::from_iter(self.session.channels.peers()?.iter().map(|peer| peer.id));
-        self.active_bridge.take_if(|(active_bridge, _)| !others.contains(active_bridge));
-        // We come last, and so keep an address that was assigned to all alike.
+        if self.active_bridge.is_some_and(|(peer, _)| !others.contains(&peer)) {
+            self.active_bridge = None;
+        }
+        // Our own entry is inserted last, so it wins if the settings assign every participant the
+        // same address.
         let everyone = others.into_iter().chain([self.session.me]);
         self.addresses = everyone.map(|peer| (self.settings.address_of(peer), peer)).collect();
-        self.remote_entities.forget_echoes(|id| self.addresses.contains_key(&id.0));
+        self.remote_entities.forget_echoes(|id| self.addresses.contains_key(&id.address));
 
         let ClassifiedObjects { exportable, imported_by_others } =
             self.session.classify_objects()?;
@@ -216,7 +227,9 @@ impl DisBridge {
     fn send(&mut self) {
         for pdu in self.local_entities.pdus.drain(..) {
             let failures = self.sockets.send(&pdu);
-            self.pdu_counts.sent += u64::from(failures.is_empty());
+            if failures.is_empty() {
+                self.pdu_counts.sent += 1;
+            }
             for why in failures {
                 self.pdu_counts.failed_sends += 1;
                 self.session.warn_once(why);
@@ -224,6 +237,7 @@ impl DisBridge {
         }
     }
 
+    /// How many datagrams the system has dropped because the receive buffer was full.
     fn dropped(&self) -> u64 {
         dropped_packets(&self.sockets.listener).unwrap_or(0)
     }
@@ -270,11 +284,13 @@ impl Drop for DisBridge {
         self.remote_entities.remove_all_objects(&self.session);
         self.local_entities.set_objects(&self.session, &self.settings, &[]);
         self.send();
-        // For whoever has no control stream, and wonders why nothing came.
-        let counts = self.counts().into_iter().flatten().filter(|it| it.value > 0);
+        // Print the counts, for a user who has no control stream and wonders why no entity
+        // appeared.
+        let counts = self.counts().into_iter().flatten().filter(|count| count.value > 0);
+        let counts = counts
+            .filter(|count| !count.name.starts_with("entities") && count.name != "receive_buffer");
         let counts =
-            counts.filter(|it| !it.name.starts_with("entities") && it.name != "receive_buffer");
-        let counts = counts.map(|it| format!("{} {}", it.name.replace('_', " "), it.value));
+            counts.map(|count| format!("{} {}", count.name.replace('_', " "), count.value));
         let summary = Vec::from_iter(counts).join(", ");
         self.session
             .host

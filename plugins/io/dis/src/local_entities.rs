@@ -1,58 +1,64 @@
-//! The session's objects, as entities.
+//! The session's own objects as DIS entities: numbering them, and deciding when an Entity State PDU
+//! is due.
 
 use crate::fallback_shapes::{LAND, LIFE_FORM};
-use crate::pdu::{EntityIdentifier, EntityIdentity, SimulationAddress, marking_for};
+use crate::records::{EntityIdentifier, EntityIdentity, SimulationAddress, marking_for};
 use crate::settings::{DisSettings, DynamicProtocolMode};
-use crate::{
-    MAX_ENTITIES, dead_reckoning, dynamic_protocol::EntityModule, session::SessionServices,
-};
+use crate::{dead_reckoning, dynamic_protocol::EntityModule, session::SessionServices};
 use bytes::BytesMut;
 use madake_module::{Result, Ticket, Time};
 use madake_world::directory::{Description, ObjectId};
 use madake_world::{Motion, Part, bundles::Reference};
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
-/// Of states at one time. The rest wait, and then go first.
+/// The most objects that are sent as entities.
+const MAX_LOCAL_ENTITIES: usize = 10_000;
+/// The most Entity State PDUs that one tick sends. Entities that are left over go first in the next
+/// tick.
 const MAX_STATES_PER_TICK: usize = 500;
-/// In metres and radians: an object at rest is reported this closely, whatever the thresholds.
+/// The dead reckoning threshold of an object at rest, in metres and in radians, whatever the
+/// settings say.
 const REST_THRESHOLD: f64 = 1e-6;
 
 struct LocalEntity {
     id: EntityIdentifier,
     identity: EntityIdentity,
-    /// As the session knows it, unless its module is a standard one.
+    /// The entity's module, with the URLs that the session uses. None if no Dynamic Protocol PDU is
+    /// to be sent, as for a standard module.
     module: Option<EntityModule>,
-    /// What the others go by.
+    /// The motion in the last Entity State PDU, which other simulators are dead reckoning from.
     last_sent: Option<Motion>,
-    /// When its Dynamic Protocol PDU was last sent.
+    /// When the entity's Dynamic Protocol PDU was last sent.
     module_sent_at: Option<Time>,
 }
 
+/// A reference by which simulators that lack the session's link can download a module.
 enum PublicReference {
     Requested(Ticket<Reference>),
+    /// The request has finished. None if the module cannot be served to outsiders.
     Resolved(Option<Reference>),
 }
 
+/// The entities that this bridge owns, by the object that each stands for.
 pub(crate) struct LocalEntities {
     address: SimulationAddress,
     entities: BTreeMap<ObjectId, LocalEntity>,
-    /// The numbers that are not in use, the longest free first.
-    free_numbers: std::collections::VecDeque<u16>,
-    /// How outsiders get each of the session's modules.
+    /// The entity numbers that are not in use. The number that has been free longest is first.
+    free_numbers: VecDeque<u16>,
+    /// The public reference of each announced module, by the reference that the session uses.
     public_references: BTreeMap<Reference, PublicReference>,
-    /// To send.
+    /// Encoded PDUs that wait to be sent.
     pub(crate) pdus: Vec<BytesMut>,
 }
 
 impl LocalEntities {
     pub(crate) fn new(address: SimulationAddress) -> Self {
-        let (entities, public_references, pdus) = Default::default();
         Self {
             address,
-            entities,
-            free_numbers: (1..=2 * MAX_ENTITIES as u16).collect(),
-            public_references,
-            pdus,
+            entities: BTreeMap::new(),
+            free_numbers: (1..=2 * MAX_LOCAL_ENTITIES as u16).collect(),
+            public_references: BTreeMap::new(),
+            pdus: Vec::new(),
         }
     }
 
@@ -60,28 +66,32 @@ impl LocalEntities {
         self.entities.len()
     }
 
-    /// These objects are entities from now on, and the others say that they are no more.
-    pub(crate) fn set_objects(
+    /// Makes exactly `objects` the local entities. An entity that is no longer among them gets a
+    /// last Entity State PDU, which deactivates it.
+    pub(crate) fn set_objects<M: 'static>(
         &mut self,
-        session: &SessionServices,
+        session: &SessionServices<M>,
         settings: &DisSettings,
         objects: &[(ObjectId, Description)],
     ) {
-        if objects.len() > MAX_ENTITIES {
-            session.warn_once(format!("only {MAX_ENTITIES} of the objects are sent to DIS"));
+        if objects.len() > MAX_LOCAL_ENTITIES {
+            session.warn_once(format!("only {MAX_LOCAL_ENTITIES} of the objects are sent to DIS"));
         }
         let mut old = std::mem::take(&mut self.entities);
         let mut markings =
-            HashSet::<_>::from_iter(old.values().map(|it| it.identity.marking.clone()));
+            HashSet::<_>::from_iter(old.values().map(|entity| entity.identity.marking.clone()));
         for (object, Description { name, module, config, is_avatar, .. }) in
-            objects.iter().take(MAX_ENTITIES)
+            objects.iter().take(MAX_LOCAL_ENTITIES)
         {
-            let new = || {
+            let new_entity = || {
                 let (kind, domain) = if *is_avatar { (LIFE_FORM, LAND) } else { (0, 0) };
-                let id = EntityIdentifier(self.address, self.free_numbers.pop_front()?);
+                let id = EntityIdentifier {
+                    address: self.address,
+                    number: self.free_numbers.pop_front()?,
+                };
                 let mut marking = marking_for(name, "");
                 if markings.contains(&marking) {
-                    marking = marking_for(name, &format!("~{}", id.1));
+                    marking = marking_for(name, &format!("~{}", id.number));
                 }
                 markings.insert(marking.clone());
                 let identity = EntityIdentity { marking, kind, domain, force: 0 };
@@ -93,7 +103,7 @@ impl LocalEntities {
                     module_sent_at: None,
                 })
             };
-            let Some(mut entity) = old.remove(object).or_else(new) else { continue };
+            let Some(mut entity) = old.remove(object).or_else(new_entity) else { continue };
             let is_standard = module.pins.is_empty();
             if !is_standard && settings.dynamic_protocol == DynamicProtocolMode::ReceiveOnly {
                 session.warn_once(format!(
@@ -101,62 +111,77 @@ impl LocalEntities {
                     module.name
                 ));
             }
-            let has_kind =
+            let is_announced =
                 !is_standard && settings.dynamic_protocol == DynamicProtocolMode::SendAndReceive;
-            let kind =
-                has_kind.then(|| EntityModule { module: module.clone(), config: config.clone() });
-            if entity.module != kind {
-                (entity.module, entity.module_sent_at) = (kind, None);
+            let announced = is_announced
+                .then(|| EntityModule { reference: module.clone(), config: config.clone() });
+            if entity.module != announced {
+                entity.module = announced;
+                entity.module_sent_at = None;
             }
             self.entities.insert(*object, entity);
         }
         for LocalEntity { id, identity, last_sent, .. } in old.into_values() {
-            let last = last_sent.map(|it| it.stopped_at(session.host.now()));
-            self.pdus.extend(
-                last.map(|it| settings.exercise.encode_entity_state(id, &identity, &it, true)),
-            );
-            self.free_numbers.push_back(id.1);
+            if let Some(last_sent) = last_sent {
+                let stopped = last_sent.stopped_at(session.host.now());
+                self.pdus
+                    .push(settings.exercise.encode_entity_state(id, &identity, &stopped, true));
+            }
+            self.free_numbers.push_back(id.number);
         }
         self.request_public_references(session);
     }
 
-    fn request_public_references(&mut self, session: &SessionServices) {
+    /// Requests a public reference for each newly announced module, and forgets those of modules
+    /// that no entity has any more.
+    fn request_public_references<M: 'static>(&mut self, session: &SessionServices<M>) {
         let modules = BTreeSet::from_iter(
-            self.entities.values().flat_map(|it| &it.module).map(|it| &it.module),
+            self.entities
+                .values()
+                .flat_map(|entity| &entity.module)
+                .map(|module| &module.reference),
         );
         self.public_references.retain(|module, _| modules.contains(module));
         for module in modules {
             self.public_references.entry(module.clone()).or_insert_with(|| {
-                let asked = session.request(|reply| session.bundles.expose(module.clone(), reply));
-                asked.map_or(PublicReference::Resolved(None), PublicReference::Requested)
+                let request =
+                    session.request(|reply| session.bundles.expose(module.clone(), reply));
+                request.map_or(PublicReference::Resolved(None), PublicReference::Requested)
             });
         }
     }
 
-    /// Reports what the others' dead reckoning has wrong, and what is due for a heartbeat.
-    pub(crate) fn queue_due_pdus(
+    /// Queues PDUs for the entities that have exceeded a dead reckoning threshold or are due for a
+    /// heartbeat.
+    pub(crate) fn queue_due_pdus<M: 'static>(
         &mut self,
-        session: &SessionServices,
+        session: &SessionServices<M>,
         settings: &DisSettings,
     ) -> Result<()> {
-        self.public_references.iter_mut().for_each(|(module, it)| it.poll(session, module));
-        let (now, mut due) = (session.host.now(), Vec::new());
+        for (module, public_reference) in &mut self.public_references {
+            public_reference.poll(session, module);
+        }
+        let now = session.host.now();
+        let mut due = Vec::new();
         for (object, entity) in &mut self.entities {
             let Some(motion) = session.scene.motion(*object, Part::BODY)?.into_option() else {
                 continue;
             };
-            if let Some(kind) = &entity.module {
-                match self.public_references.get(&kind.module) {
-                    // So that the others do not show it plain first.
+            if let Some(module) = &entity.module {
+                match self.public_references.get(&module.reference) {
+                    // Hold the entity's state back until its module can be announced, so that other
+                    // bridges do not show fallback shapes first.
                     Some(PublicReference::Requested(_)) => continue,
-                    Some(PublicReference::Resolved(Some(module)))
+                    Some(PublicReference::Resolved(Some(public)))
                         if entity
                             .module_sent_at
                             .is_none_or(|time| now >= time + settings.heartbeat) =>
                     {
-                        let kind =
-                            EntityModule { module: module.clone(), config: kind.config.clone() };
-                        match settings.exercise.encode_dynamic_protocol(entity.id, &kind, now) {
+                        let module = EntityModule {
+                            reference: public.clone(),
+                            config: module.config.clone(),
+                        };
+                        match settings.exercise.encode_dynamic_protocol(entity.id, &module, now) {
                             Some(pdu) => self.pdus.push(pdu),
                             None => session.warn_once(format!(
                                 "the URLs and config of {:?} do not fit in a PDU, so DIS shows it plain",
@@ -176,7 +201,7 @@ impl LocalEntities {
                 due.push((entity, motion));
             }
         }
-        due.sort_by_key(|(entity, _)| entity.last_sent.map(|it| it.since));
+        due.sort_by_key(|(entity, _)| entity.last_sent.map(|sent| sent.since));
         for (entity, motion) in due.into_iter().take(MAX_STATES_PER_TICK) {
             self.pdus.push(settings.exercise.encode_entity_state(
                 entity.id,
@@ -190,26 +215,29 @@ impl LocalEntities {
     }
 }
 
+/// Whether an Entity State PDU is due: for the heartbeat, because the object has started or
+/// stopped, or because dead reckoning from `last_sent` has exceeded a threshold.
 fn needs_entity_state(last_sent: &Motion, actual: &Motion, settings: &DisSettings) -> bool {
-    let (now, dead_reckoned) = (actual.since, last_sent.at(actual.since));
-    let rests = actual.rests_from(now);
-    let [metres, radians] = if rests {
+    let now = actual.since;
+    let dead_reckoned = last_sent.at(actual.since);
+    let is_at_rest = actual.rests_from(now);
+    let [metres, radians] = if is_at_rest {
         [REST_THRESHOLD; 2]
     } else {
         [settings.position_threshold, settings.orientation_threshold]
     };
     now >= last_sent.since + settings.heartbeat
-        || rests != last_sent.rests_from(now)
+        || is_at_rest != last_sent.rests_from(now)
         || dead_reckoned.distance_to(actual.pose) > metres
         || dead_reckoned.angle_to(actual.pose) > radians
 }
 
 impl PublicReference {
-    fn poll(&mut self, session: &SessionServices, module: &Reference) {
+    fn poll<M: 'static>(&mut self, session: &SessionServices<M>, module: &Reference) {
         let Self::Requested(ticket) = self else { return };
         let Some(outcome) = ticket.redeem() else { return };
         match &outcome {
-            Ok(open) if open != module => session.host.info(format!(
+            Ok(public) if public != module => session.host.info(format!(
                 "{} is served unsealed, for the DIS exercise, because dis.modules is true",
                 module.name
             )),

@@ -1,25 +1,29 @@
-//! Between a session's axes and those of DIS.
+//! Conversion between the session's coordinates and the geocentric (ECEF) coordinates of DIS.
 //!
-//! A session's X is east, Y up and Z south; an object faces -Z, with +Y on top. DIS has the Earth's
-//! centre and axes, and an entity faces +X, with +Z below.
+//! In a session, X is east, Y is up and Z is south, and an object faces -Z with +Y on top. DIS
+//! world coordinates have the Earth's centre and axes, and in its body coordinates an entity faces
+//! +X with +Z below.
 
 use dis_rs::utils::{ecef_to_geodetic_lla, geodetic_lla_to_ecef};
 use madake_world::Pose;
 use nalgebra::{Isometry3, Point3, Quaternion, UnitQuaternion, Vector3};
 
-/// Where the session lies on the WGS 84 ellipsoid.
+/// The session's place on the WGS 84 ellipsoid, as the transform from session coordinates to
+/// geocentric coordinates.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct GeodeticOrigin(Isometry3<f64>);
 
-/// From an entity's axes to an object's.
+/// The rotation from an entity's body axes to an object's axes.
 fn entity_to_object_axes() -> UnitQuaternion<f64> {
     UnitQuaternion::from_basis_unchecked(&[-Vector3::z(), Vector3::x(), -Vector3::y()])
 }
 
 impl GeodeticOrigin {
-    /// In degrees and metres.
+    /// The origin at `latitude` and `longitude`, in degrees, and `height` metres above the
+    /// ellipsoid.
     pub(crate) fn at(latitude: f64, longitude: f64, height: f64) -> Self {
-        let (latitude, longitude) = (latitude.to_radians(), longitude.to_radians());
+        let latitude = latitude.to_radians();
+        let longitude = longitude.to_radians();
         let (x, y, z) = geodetic_lla_to_ecef(latitude, longitude, height);
         let east = Vector3::new(-longitude.sin(), longitude.cos(), 0.0);
         let up = east.cross(&Vector3::z()) * latitude.cos() + Vector3::z() * latitude.sin();
@@ -27,7 +31,8 @@ impl GeodeticOrigin {
         Self(Isometry3::from_parts([x, y, z].into(), axes))
     }
 
-    /// `angles` are ψ, θ and φ: turns about Z, then the new Y, then the new X.
+    /// The session pose of an entity with this geocentric `location` and these Euler angles. The
+    /// angles ψ, θ and φ rotate about Z, then about the new Y, then about the new X.
     pub(crate) fn pose(&self, location: [f64; 3], [psi, theta, phi]: [f64; 3]) -> Pose {
         let attitude = UnitQuaternion::from_euler_angles(phi, theta, psi);
         Pose {
@@ -38,23 +43,26 @@ impl GeodeticOrigin {
         }
     }
 
-    /// The inverse of [`pose`](Self::pose).
+    /// The geocentric location and Euler angles of an object at `pose`: the inverse of
+    /// [`pose`](Self::pose).
     pub(crate) fn location_and_angles(&self, pose: Pose) -> [[f64; 3]; 2] {
         let attitude = self.0.rotation * attitude(pose);
         let forward = attitude * Vector3::x();
-        let (psi, theta) = (forward.y.atan2(forward.x), (-forward.z).atan2(forward.xy().norm()));
-        // What is left, and so right even where the entity points along the Earth's axis.
+        let psi = forward.y.atan2(forward.x);
+        let theta = (-forward.z).atan2(forward.xy().norm());
+        // Roll is the rotation that remains after yaw and pitch. That holds even in gimbal lock,
+        // where the entity points along the Earth's axis.
         let roll = UnitQuaternion::from_euler_angles(0.0, theta, psi).inverse() * attitude;
         let right = roll * Vector3::y();
         [(self.0 * Point3::from(pose.position)).into(), [psi, theta, right.z.atan2(right.y)]]
     }
 
-    /// From the session's directions to the Earth's.
+    /// The rotation from the session's axes to the geocentric axes.
     pub(crate) fn axes(&self) -> UnitQuaternion<f64> {
         self.0.rotation
     }
 
-    /// The setting that would put the origin at this position.
+    /// The value of `dis.origin` that would put the origin at the session position `position`.
     pub(crate) fn setting_for(&self, position: [f64; 3]) -> String {
         let point = self.0 * Point3::from(position);
         let (latitude, longitude, height) = ecef_to_geodetic_lla(point.x, point.y, point.z);
@@ -62,7 +70,7 @@ impl GeodeticOrigin {
     }
 }
 
-/// From the axes of an entity in this pose to the session's.
+/// The rotation from the body axes of an entity at `pose` to the session's axes.
 pub(crate) fn attitude(pose: Pose) -> UnitQuaternion<f64> {
     UnitQuaternion::new_normalize(Quaternion::from(pose.rotation)) * entity_to_object_axes()
 }
@@ -103,7 +111,7 @@ mod tests {
             for turn in [[0.0; 3], [0.0, 0.0, 1.0], [1e-9, 0.0, 2.0], [0.3, -2.0, 1.1]] {
                 let pose = Pose::at([1e4, -2.0, 0.001]).turned(turn);
                 let [location, angles] = origin.location_and_angles(pose);
-                let back = origin.pose(location, angles.map(|it| f64::from(it as f32)));
+                let back = origin.pose(location, angles.map(|angle| f64::from(angle as f32)));
                 assert!(
                     back.distance_to(pose) < 1e-8 && back.angle_to(pose) < 1e-6,
                     "{setting} {turn:?}"
@@ -115,7 +123,9 @@ mod tests {
             "-33.90000,151.20000,60"
         );
         assert!(
-            ["91,0,0", "1,2", "nan,0,0"].iter().all(|it| it.parse::<GeodeticOrigin>().is_err())
+            ["91,0,0", "1,2", "nan,0,0"]
+                .iter()
+                .all(|setting| setting.parse::<GeodeticOrigin>().is_err())
         );
     }
 }

@@ -1,87 +1,57 @@
-//! From datagrams to what the bridge needs of them, and back.
+//! Decodes and encodes the DIS PDUs that the bridge uses: Entity State, Entity State Update, and
+//! the Data PDU that serves as the Dynamic Protocol PDU.
 
 use crate::dead_reckoning::{self, DeadReckoningModel};
-use crate::{dynamic_protocol::EntityModule, origin::GeodeticOrigin, settings::Exercise};
+use crate::dynamic_protocol::{DatumError, EntityModule};
+use crate::origin::GeodeticOrigin;
+use crate::records::{EntityIdentifier, EntityIdentity, MARKING_LENGTH, PduTimestamp, marking_for};
 use bytes::BytesMut;
 use dis_rs::data::model::Data;
 use dis_rs::entity_state::model::{DrParameters, EntityAppearance, EntityMarking, EntityState};
 use dis_rs::entity_state_update::model::EntityStateUpdate;
 use dis_rs::enumerations::PduType;
-use dis_rs::model::{EntityId, EntityType, Pdu, PduBody, PduHeader, VariableDatum};
+use dis_rs::model::{EntityType, Pdu, PduBody, PduHeader, VariableDatum};
 use madake_module::Time;
 use madake_world::Motion;
 
 const HEADER_SIZE: usize = 12;
-/// Of a Dynamic Protocol PDU, and of the one datum in it.
+/// The longest Dynamic Protocol PDU, in bytes.
 const MAX_PDU_SIZE: usize = 8192;
+/// The longest datum value that fits in a Dynamic Protocol PDU, in bytes.
 const MAX_DATUM_SIZE: usize = MAX_PDU_SIZE - 48;
-const MARKING_LENGTH: usize = 11;
+/// The offset of the marking's characters in an Entity State PDU.
 const MARKING_OFFSET: usize = 129;
-/// The variable datum that makes a Data PDU a Dynamic Protocol PDU.
+/// The ID of the variable datum that makes a Data PDU a Dynamic Protocol PDU.
 const DYNAMIC_PROTOCOL_DATUM_ID: u32 = u32::from_be_bytes(*b"MADK");
+/// As a site, application or entity number, this value addresses all of them.
 const ALL_ENTITIES: u16 = 0xffff;
 const APPEARANCE_FROZEN: u32 = 1 << 21;
 const APPEARANCE_DEACTIVATED: u32 = 1 << 23;
-/// A timestamp goes round once in so many nanoseconds.
-const NANOS_PER_HOUR: i128 = 3_600_000_000_000;
 
-/// A simulator: its site and application.
-pub(crate) type SimulationAddress = [u16; 2];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct EntityIdentifier(pub(crate) SimulationAddress, pub(crate) u16);
-
-impl std::fmt::Display for EntityIdentifier {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self([site, application], entity) = self;
-        write!(f, "{site}:{application}:{entity}")
-    }
+/// The parameters of an exercise, with which PDUs are decoded and encoded.
+pub(crate) struct Exercise {
+    /// The protocol version of the PDUs that we send. Versions 6 and 7 are both decoded.
+    pub(crate) version: u8,
+    /// The exercise ID. PDUs of other exercises are skipped.
+    pub(crate) number: u8,
+    pub(crate) origin: GeodeticOrigin,
 }
 
-impl From<EntityId> for EntityIdentifier {
-    fn from(EntityId { simulation_address: it, entity_id }: EntityId) -> Self {
-        Self([it.site_id, it.application_id], entity_id)
-    }
-}
-
-impl From<EntityIdentifier> for EntityId {
-    fn from(EntityIdentifier([site, application], entity): EntityIdentifier) -> Self {
-        Self::new(site, application, entity)
-    }
-}
-
-/// What an entity is, in the standard's numbers.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct EntityIdentity {
-    pub(crate) marking: String,
-    pub(crate) kind: u8,
-    pub(crate) domain: u8,
-    pub(crate) force: u8,
-}
-
-/// A fraction of an hour, on its sender's clock.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct PduTimestamp(u32);
-
-impl PduTimestamp {
-    /// Whether the network has swapped the two. Further back, the sender has started again.
-    pub(crate) fn is_just_before(self, other: Self) -> bool {
-        (1..u32::MAX / 3600).contains(&other.0.wrapping_sub(self.0))
-    }
-}
-
+/// What an Entity State PDU, and any later Entity State Update PDU, has said of a remote entity.
 #[derive(Clone, Debug)]
 pub(crate) struct EntityReport {
     pub(crate) identity: EntityIdentity,
     pub(crate) dr_model: DeadReckoningModel,
     pub(crate) timestamp: PduTimestamp,
-    /// Of the PDU.
+    /// The protocol version of the latest PDU.
     version: u8,
-    /// As the last Entity State PDU had them. An Entity State Update PDU has none.
+    /// The dead reckoning parameters of the last Entity State PDU. An Entity State Update PDU
+    /// carries none.
     dr_parameters: DrParameters,
 }
 
-/// An Entity State Update PDU. It says nothing of what the entity is, so it only amends a [`EntityReport`].
+/// An Entity State Update PDU. It does not say what the entity is, so it can only amend an
+/// [`EntityReport`].
 #[derive(Debug)]
 pub(crate) struct StateUpdate {
     pub(crate) timestamp: PduTimestamp,
@@ -90,12 +60,13 @@ pub(crate) struct StateUpdate {
 }
 
 impl EntityReport {
-    /// Whether the standard lets a minute pass before the entity's next PDU.
+    /// Whether the standard lets a minute pass before the entity's next PDU, as version 7 does for
+    /// a stationary entity.
     pub(crate) fn has_stationary_heartbeat(&self) -> bool {
         self.version >= 7 && self.dr_model.is_stationary()
     }
 
-    /// None if the numbers of the update give no motion.
+    /// This report, amended by `update`. None if the update's numbers give no valid motion.
     pub(crate) fn updated(
         &self,
         update: StateUpdate,
@@ -116,21 +87,18 @@ impl EntityReport {
     }
 }
 
-/// As much of `name` as a marking holds before `suffix`, in printable ASCII.
-pub(crate) fn marking_for(name: &str, suffix: &str) -> String {
-    let ascii = |letter: char| if (' '..='~').contains(&letter) { letter } else { '?' };
-    let start = name.chars().take(MARKING_LENGTH.saturating_sub(suffix.len()));
-    start.chain(suffix.chars()).map(ascii).collect()
-}
-
+/// What a received PDU says about its entity.
 #[derive(Debug)]
 pub(crate) enum ReceivedPdu {
     EntityState(Box<EntityReport>),
     EntityStateUpdate(Box<StateUpdate>),
+    /// An Entity State or Entity State Update PDU whose appearance says that the entity is
+    /// deactivated.
     Deactivation(PduTimestamp),
     DynamicProtocol(EntityModule),
 }
 
+/// Why a received PDU is skipped. Each reason has a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SkipReason {
     OtherVersion,
@@ -139,23 +107,33 @@ pub(crate) enum SkipReason {
     Malformed,
 }
 
+impl From<DatumError> for SkipReason {
+    fn from(error: DatumError) -> Self {
+        match error {
+            DatumError::OtherFormat => Self::OtherVersion,
+            DatumError::Malformed => Self::Malformed,
+        }
+    }
+}
+
 impl Exercise {
+    /// Decodes each PDU that is bundled in `datagram`, with the entity that the PDU is about.
     pub(crate) fn read(
         &self,
         mut datagram: &[u8],
         now: Time,
     ) -> Vec<Result<(EntityIdentifier, ReceivedPdu), SkipReason>> {
-        let mut all = Vec::new();
+        let mut pdus = Vec::new();
         loop {
             let Some(pdu) = take_pdu(&mut datagram) else {
-                all.push(Err(SkipReason::Malformed));
-                return all;
+                pdus.push(Err(SkipReason::Malformed));
+                return pdus;
             };
-            all.push(self.decode(pdu, now));
-            // Version 7 pads between PDUs, and none starts with a zero.
+            pdus.push(self.decode(pdu, now));
+            // Version 7 pads between bundled PDUs with zeros, and no PDU starts with a zero.
             datagram = &datagram[datagram.iter().take_while(|byte| **byte == 0).count()..];
             if datagram.is_empty() {
-                return all;
+                return pdus;
             }
         }
     }
@@ -167,15 +145,19 @@ impl Exercise {
             (.., PduType::EntityState | PduType::EntityStateUpdate | PduType::Data) => {}
             _ => return Err(SkipReason::OtherType),
         }
-        // The library would read what follows the body as further PDUs, of any type.
-        let pdu = length_of_body(pdu).and_then(|it| pdu.get(..it)).ok_or(SkipReason::Malformed)?;
+        // Cut the PDU off after its body. `dis_rs` would parse any trailing bytes as further PDUs,
+        // of any type.
+        let pdu = length_of_body(pdu)
+            .and_then(|length| pdu.get(..length))
+            .ok_or(SkipReason::Malformed)?;
         let parsed = dis_rs::parse(pdu).ok().and_then(|pdus| pdus.into_iter().next());
         let Pdu { header, body } = parsed.ok_or(SkipReason::Malformed)?;
         let version = pdu[0];
         let timestamp = PduTimestamp(header.timestamp.into());
         match body {
             PduBody::EntityState(state) => {
-                // The library drops the punctuation at the end of a marking.
+                // Read the marking from the raw bytes, because `dis_rs` drops punctuation at its
+                // end.
                 let marking = String::from_utf8_lossy(&pdu[MARKING_OFFSET..][..MARKING_LENGTH]);
                 let received =
                     self.interpret_entity_state(&state, &marking, version, timestamp, now);
@@ -186,18 +168,13 @@ impl Exercise {
                 if u32::from(&body.entity_appearance) & APPEARANCE_DEACTIVATED != 0 {
                     return Ok((id, ReceivedPdu::Deactivation(timestamp)));
                 }
-                Ok((
-                    id,
-                    ReceivedPdu::EntityStateUpdate(Box::new(StateUpdate {
-                        timestamp,
-                        version,
-                        body,
-                    })),
-                ))
+                let update = StateUpdate { timestamp, version, body };
+                Ok((id, ReceivedPdu::EntityStateUpdate(Box::new(update))))
             }
             PduBody::Data(data) => {
                 let mut datums = data.variable_datum_records.iter();
-                let ours = datums.find(|it| u32::from(it.datum_id) == DYNAMIC_PROTOCOL_DATUM_ID);
+                let ours =
+                    datums.find(|datum| u32::from(datum.datum_id) == DYNAMIC_PROTOCOL_DATUM_ID);
                 let value = &ours.ok_or(SkipReason::OtherType)?.datum_value;
                 if value.len() > MAX_DATUM_SIZE {
                     return Err(SkipReason::Malformed);
@@ -211,6 +188,7 @@ impl Exercise {
         }
     }
 
+    /// Converts a parsed Entity State PDU. None if its numbers give no valid motion.
     fn interpret_entity_state(
         &self,
         state: &EntityState,
@@ -223,12 +201,8 @@ impl Exercise {
         if appearance & APPEARANCE_DEACTIVATED != 0 {
             return Some(ReceivedPdu::Deactivation(timestamp));
         }
-        let dr_model = DeadReckoningModel::from_entity_state(
-            state,
-            appearance & APPEARANCE_FROZEN != 0,
-            &self.origin,
-            now,
-        )?;
+        let is_frozen = appearance & APPEARANCE_FROZEN != 0;
+        let dr_model = DeadReckoningModel::from_entity_state(state, is_frozen, &self.origin, now)?;
         let marking = marking.split(char::is_control).next()?.trim();
         let identity = EntityIdentity {
             marking: if marking.is_empty() {
@@ -250,7 +224,7 @@ impl Exercise {
         })))
     }
 
-    /// `motion` is a [`dead_reckoning::tangent`].
+    /// Encodes an Entity State PDU. `motion` must be a [`dead_reckoning::tangent`].
     pub(crate) fn encode_entity_state(
         &self,
         id: EntityIdentifier,
@@ -258,39 +232,40 @@ impl Exercise {
         motion: &Motion,
         is_deactivated: bool,
     ) -> BytesMut {
-        // The library would pad it with spaces, and the standard asks for zeros.
+        // The standard pads a marking with zeros, and `dis_rs` would pad it with spaces.
         let marking = format!("{:\0<MARKING_LENGTH$}", marking_for(&identity.marking, ""));
-        let (kind, domain) = (identity.kind.into(), identity.domain.into());
+        let kind = identity.kind.into();
+        let domain = identity.domain.into();
         let entity_type = EntityType { kind, domain, ..EntityType::default() };
+        let appearance = if is_deactivated { APPEARANCE_DEACTIVATED } else { 0 };
         let state = EntityState {
             entity_id: id.into(),
             force_id: identity.force.into(),
             entity_type,
             alternative_entity_type: entity_type,
-            entity_appearance: EntityAppearance::Unspecified(
-                (u32::from(is_deactivated) * APPEARANCE_DEACTIVATED).to_be_bytes(),
-            ),
+            entity_appearance: EntityAppearance::Unspecified(appearance.to_be_bytes()),
             entity_marking: EntityMarking::new_ascii(marking),
             ..dead_reckoning::to_entity_state(motion, &self.origin)
         };
         self.encode(PduBody::EntityState(state), motion.since)
     }
 
-    /// None if the kind's URLs and config do not fit.
+    /// Encodes a Dynamic Protocol PDU. None if the module's URLs and config do not fit in one.
     pub(crate) fn encode_dynamic_protocol(
         &self,
         id: EntityIdentifier,
-        kind: &EntityModule,
+        module: &EntityModule,
         now: Time,
     ) -> Option<BytesMut> {
-        let value = kind.encode();
+        let value = module.encode();
         (value.len() <= MAX_DATUM_SIZE).then(|| self.encode_data(id, value, now))
     }
 
     fn encode_data(&self, id: EntityIdentifier, value: Vec<u8>, now: Time) -> BytesMut {
         let data = Data {
             originating_id: id.into(),
-            receiving_id: EntityIdentifier([ALL_ENTITIES; 2], ALL_ENTITIES).into(),
+            receiving_id: EntityIdentifier { address: [ALL_ENTITIES; 2], number: ALL_ENTITIES }
+                .into(),
             variable_datum_records: vec![VariableDatum::new(
                 DYNAMIC_PROTOCOL_DATUM_ID.into(),
                 value,
@@ -301,10 +276,7 @@ impl Exercise {
     }
 
     fn encode(&self, body: PduBody, now: Time) -> BytesMut {
-        // Its last bit, which is 0, says that our clock is nobody else's.
-        let timestamp = ((i128::from(now.as_nanos()).rem_euclid(NANOS_PER_HOUR) << 31)
-            / NANOS_PER_HOUR) as u32
-            * 2;
+        let PduTimestamp(timestamp) = PduTimestamp::relative(now);
         let header = PduHeader::new(self.version.into(), self.number, PduType::Other);
         let pdu = Pdu::finalize_from_parts(header, body, timestamp.into());
         let mut bytes = BytesMut::with_capacity(pdu.pdu_length().into());
@@ -313,7 +285,8 @@ impl Exercise {
     }
 }
 
-/// Of an Entity State, Entity State Update or Data PDU, by its own counts of records.
+/// Where the body of an Entity State, Entity State Update or Data PDU ends, going by the PDU's own
+/// counts of records.
 fn length_of_body(pdu: &[u8]) -> Option<usize> {
     if pdu[2] == u8::from(PduType::EntityState) {
         return Some(144 + 16 * usize::from(*pdu.get(19)?));
@@ -327,7 +300,8 @@ fn length_of_body(pdu: &[u8]) -> Option<usize> {
         .try_fold(after_fixed, |at, _| Some(at + 8 + (number(at + 4)? / 8).next_multiple_of(8)))
 }
 
-/// One that gives no length, as some libraries' do, is taken to be the last.
+/// Splits the first PDU off `datagram`. A PDU whose length field is zero, as some libraries send,
+/// takes the rest of the datagram.
 fn take_pdu<'a>(datagram: &mut &'a [u8]) -> Option<&'a [u8]> {
     let header =
         datagram.first_chunk::<HEADER_SIZE>().filter(|header| (1..=7).contains(&header[0]))?;
@@ -343,7 +317,7 @@ mod tests {
     use super::*;
     use madake_world::bundles::{Pin, Reference};
 
-    const ID: EntityIdentifier = EntityIdentifier([1, 2], 3);
+    const ID: EntityIdentifier = EntityIdentifier { address: [1, 2], number: 3 };
 
     fn exercise(version: u8, number: u8) -> Exercise {
         Exercise { version, number, origin: GeodeticOrigin::at(1.0, 2.0, 3.0) }
@@ -356,7 +330,7 @@ mod tests {
             .into()
     }
 
-    /// The Entity State Update PDU that says what it can of an Entity State PDU.
+    /// An Entity State Update PDU with the fields that it shares with the Entity State PDU `state`.
     fn update_like(state: &[u8]) -> Vec<u8> {
         let mut pdu = [&state[..20], &state[36..88]].concat();
         pdu[2] = PduType::EntityStateUpdate.into();
@@ -371,7 +345,7 @@ mod tests {
         exercise(7, 1)
             .encode_dynamic_protocol(
                 ID,
-                &EntityModule { module, config: config.into() },
+                &EntityModule { reference: module, config: config.into() },
                 Time::default(),
             )
             .map(Into::into)
@@ -380,14 +354,16 @@ mod tests {
     fn read(datagram: &[u8]) -> Vec<Result<String, SkipReason>> {
         let summary = |(_, received)| match received {
             ReceivedPdu::EntityState(report) => report.identity.marking,
-            ReceivedPdu::DynamicProtocol(kind) => format!("{} {}", kind.module.name, kind.config),
+            ReceivedPdu::DynamicProtocol(module) => {
+                format!("{} {}", module.reference.name, module.config)
+            }
             ReceivedPdu::EntityStateUpdate(_) => "update".into(),
             ReceivedPdu::Deactivation(_) => "gone".into(),
         };
         exercise(7, 1)
             .read(datagram, Time::default())
             .into_iter()
-            .map(|it| it.map(summary))
+            .map(|pdu| pdu.map(summary))
             .collect()
     }
 
@@ -410,7 +386,7 @@ mod tests {
             (state(7, 1, "cut")[..100].into(), Err(SkipReason::Malformed)),
         ];
         let datagram = Vec::from_iter(pdus.iter().flat_map(|(bytes, _)| bytes.clone()));
-        assert_eq!(read(&datagram), pdus.map(|(_, it)| it.map(String::from)));
+        assert_eq!(read(&datagram), pdus.map(|(_, expected)| expected.map(String::from)));
     }
 
     #[test]
@@ -443,14 +419,15 @@ mod tests {
 
     #[test]
     fn a_damaged_datagram_gives_only_valid_motions_and_modules() {
-        let (exercise, now) = (exercise(7, 1), Time::default());
+        let exercise = exercise(7, 1);
+        let now = Time::default();
         let rates = [1.0, 2.0, 3.0];
         let motion =
             Motion { velocity: rates, acceleration: rates, spin: rates, ..Motion::default() };
         let straight =
             Vec::from(exercise.encode_entity_state(ID, &EntityIdentity::default(), &motion, false));
         let mut curved = straight.clone();
-        // Dead reckoning in the body's axes.
+        // Algorithm 8, DRM(R,V,B), dead reckons in body coordinates.
         curved[88] = 8;
         let both =
             [dynamic_protocol("acme/drone", r#"{"a":[1]}"#).unwrap(), state(6, 1, "a")].concat();
@@ -471,15 +448,17 @@ mod tests {
                         assert!(dr_model.is_curved || dr_model.motion(now).is_valid());
                         let later = now + std::time::Duration::from_secs(12);
                         assert!(
-                            [now, later].iter().all(|it| dr_model.motion(*it).at(later).is_valid())
+                            [now, later]
+                                .iter()
+                                .all(|time| dr_model.motion(*time).at(later).is_valid())
                         );
                     }
-                    ReceivedPdu::DynamicProtocol(EntityModule { module, config }) => {
+                    ReceivedPdu::DynamicProtocol(EntityModule { reference: module, config }) => {
                         assert!(module.name == module.pins[0].name && config.starts_with('{'));
                     }
                     ReceivedPdu::EntityStateUpdate(update) => {
                         let report = known.updated(*update, &exercise.origin, now);
-                        assert!(report.is_none_or(|it| it.dr_model.motion(now).is_valid()));
+                        assert!(report.is_none_or(|report| report.dr_model.motion(now).is_valid()));
                     }
                     ReceivedPdu::Deactivation(_) => {}
                 }
@@ -494,7 +473,7 @@ mod tests {
             [state(7, 1, "é"), state(6, 1, "a"), dynamic_protocol("acme/drone", "{}").unwrap()]
         {
             for (place, byte) in
-                (0..whole.len()).flat_map(|it| [0, 1, 0x7f, 0xff].map(|byte| (it, byte)))
+                (0..whole.len()).flat_map(|place| [0, 1, 0x7f, 0xff].map(|byte| (place, byte)))
             {
                 let mut damaged = whole.clone();
                 damaged[place] = byte;
@@ -510,15 +489,5 @@ mod tests {
         for whole in [update_like(&state), state, dynamic_protocol("acme/drone", "{}").unwrap()] {
             assert_eq!(length_of_body(&[&whole[..], &whole].concat()), Some(whole.len()));
         }
-    }
-
-    #[test]
-    fn timestamps_are_ordered_across_the_hour() {
-        assert!(PduTimestamp(u32::MAX - 9).is_just_before(PduTimestamp(10)));
-        assert!(
-            !PduTimestamp(10).is_just_before(PduTimestamp(u32::MAX - 9))
-                && !PduTimestamp(0).is_just_before(PduTimestamp(0))
-        );
-        assert!(!PduTimestamp(0).is_just_before(PduTimestamp(u32::MAX / 60)));
     }
 }

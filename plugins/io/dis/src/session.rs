@@ -1,6 +1,5 @@
-//! The session's side of the bridge.
+//! The services through which the DIS bridge reads and changes the session.
 
-use crate::DisBridge;
 use madake_module::{Host, NodeId, Reply, Result, Ticket};
 use madake_world::directory::{Description, Directory, ObjectId};
 use madake_world::environment::{Condition, Environment};
@@ -10,30 +9,32 @@ use std::collections::{BTreeSet, HashSet};
 
 const MAX_WARNINGS: usize = 100;
 
-pub(crate) struct SessionServices {
-    pub(crate) host: Host<DisBridge>,
+pub(crate) struct SessionServices<M> {
+    pub(crate) host: Host<M>,
     pub(crate) environment: Environment,
     pub(crate) directory: Directory,
     pub(crate) channels: Channels,
     pub(crate) scene: Scene,
     pub(crate) bundles: Bundles,
     pub(crate) me: PeerId,
-    /// Is woken by the answers to slow requests.
+    /// The bridge's tick callback, which the answers to slow requests wake.
     pub(crate) tick_node: NodeId,
     warnings: RefCell<BTreeSet<String>>,
 }
 
-/// The session's objects, as they matter to a bridge.
+/// The session's objects, sorted by what a bridge must do about them.
 #[derive(Default)]
 pub(crate) struct ClassifiedObjects {
-    /// Those that run, have a place of their own, and come from no bridge.
+    /// The objects to send as entities: those that are live, are not anchored to another object,
+    /// and did not come from a bridge.
     pub(crate) exportable: Vec<(ObjectId, Description)>,
-    /// The foreign ids of what has been brought by participants whose ids are less than ours.
+    /// The foreign ids of the objects that participants with lower ids than ours have imported.
+    /// This bridge must not import those entities again.
     pub(crate) imported_by_others: HashSet<String>,
 }
 
-impl SessionServices {
-    pub(crate) fn new(host: Host<DisBridge>, tick_node: NodeId) -> Result<Self> {
+impl<M: 'static> SessionServices<M> {
+    pub(crate) fn new(host: Host<M>, tick_node: NodeId) -> Result<Self> {
         let channels: Channels = host.service()?;
         Ok(Self {
             environment: host.service()?,
@@ -48,6 +49,7 @@ impl SessionServices {
         })
     }
 
+    /// Starts a slow request, whose answer wakes the tick callback.
     pub(crate) fn request<T: Send + 'static>(
         &self,
         send_request: impl FnOnce(Reply<T>) -> Result<()>,
@@ -56,9 +58,11 @@ impl SessionServices {
         send_request(reply).map(|()| ticket)
     }
 
-    /// Warns once of each thing, and only of so many: anyone on the network can cause them.
+    /// Warns once of each text. At most [`MAX_WARNINGS`] are ever given, because anyone on the
+    /// network can cause them.
     pub(crate) fn warn_once(&self, text: impl ToString) {
-        let (mut warnings, text) = (self.warnings.borrow_mut(), text.to_string());
+        let mut warnings = self.warnings.borrow_mut();
+        let text = text.to_string();
         if warnings.len() < MAX_WARNINGS && warnings.insert(text.clone()) {
             self.host.warn(text);
         }
@@ -66,17 +70,19 @@ impl SessionServices {
 
     pub(crate) fn classify_objects(&self) -> Result<ClassifiedObjects> {
         let pieces = self.scene.snapshot()?.into_iter();
-        let placed = pieces.filter(|it| it.part == Part::BODY && it.anchor.is_none());
-        let (placed, mut classified) =
-            (HashSet::<_>::from_iter(placed.map(|it| it.object)), ClassifiedObjects::default());
+        let placed = pieces.filter(|piece| piece.part == Part::BODY && piece.anchor.is_none());
+        let placed = HashSet::<_>::from_iter(placed.map(|piece| piece.object));
+        let mut classified = ClassifiedObjects::default();
         for object in self.environment.objects()? {
             let Some(description) = self.directory.description(object.id)?.into_option() else {
                 continue;
             };
             if let Some(id) = description.foreign_id.as_ref().into_option() {
                 let has_priority =
-                    description.belongs_to.into_option().is_some_and(|it| it < self.me);
-                classified.imported_by_others.extend(has_priority.then(|| id.to_string()));
+                    description.belongs_to.into_option().is_some_and(|owner| owner < self.me);
+                if has_priority {
+                    classified.imported_by_others.insert(id.to_string());
+                }
             } else if object.condition == Condition::Live && placed.contains(&object.id) {
                 classified.exportable.push((object.id, description));
             }

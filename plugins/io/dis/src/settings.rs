@@ -1,6 +1,6 @@
-//! The local user's `dis.*`.
+//! Reads and validates the local user's `dis.*` settings.
 
-use crate::{origin::GeodeticOrigin, pdu::SimulationAddress};
+use crate::{origin::GeodeticOrigin, pdu::Exercise, records::SimulationAddress};
 use madake_module::{Host, Result};
 use madake_world::{PeerId, link::Link};
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
@@ -8,48 +8,46 @@ use std::time::Duration;
 
 const DEFAULT_PORT: u16 = 3000;
 const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(5);
-/// Version 7 lets a stationary entity be reported this seldom: its `HBT_STATIONARY`.
+/// The heartbeat that version 7 allows a stationary entity: the standard's `HBT_STATIONARY`.
 const STATIONARY_HEARTBEAT: Duration = Duration::from_secs(60);
-/// The standard's time-out, in heartbeats.
+/// The standard's entity time-out, in heartbeats.
 const TIMEOUT_MULTIPLIER: f64 = 2.4;
-/// Numbers of our own choosing start here, far above those that people assign.
+/// The lowest site or application number that is derived from a participant's id. It is far above
+/// the numbers that people assign.
 const FIRST_DERIVED_NUMBER: u16 = 0x8000;
-/// The two greatest numbers mean none and all.
+/// The highest valid site or application number. The standard reserves the two numbers above it.
 const LAST_VALID_NUMBER: u16 = 0xfffd;
-
-/// What PDUs are read and written for.
-pub(crate) struct Exercise {
-    /// That we send.
-    pub(crate) version: u8,
-    pub(crate) number: u8,
-    pub(crate) origin: GeodeticOrigin,
-}
 
 pub(crate) struct DisSettings {
     pub(crate) exercise: Exercise,
     pub(crate) listen: SocketAddrV4,
     pub(crate) send: Vec<SocketAddrV4>,
-    /// For multicast.
+    /// The network interface for multicast and broadcast.
     pub(crate) interface: Ipv4Addr,
-    /// The site and the application, if they were assigned.
+    /// The site and application numbers, where the user has set them.
     assigned_address: [Option<u16>; 2],
+    /// How often an Entity State PDU is sent for an object that has not changed.
     pub(crate) heartbeat: Duration,
+    /// How long a remote entity may be silent before it is removed.
     pub(crate) entity_timeout: Duration,
-    /// For an entity that was stationary in its last PDU, if that was of version 7.
+    /// The time-out of an entity whose last PDU was of version 7 and showed it stationary.
     pub(crate) stationary_timeout: Duration,
-    /// How far the others' dead reckoning of our objects may stray.
+    /// The position error, in metres, that other simulators' dead reckoning of our objects may
+    /// reach before a new PDU is sent.
     pub(crate) position_threshold: f64,
+    /// The orientation error, in radians, that other simulators' dead reckoning of our objects may
+    /// reach before a new PDU is sent.
     pub(crate) orientation_threshold: f64,
     pub(crate) dynamic_protocol: DynamicProtocolMode,
 }
 
-/// What is done about Dynamic Protocol PDUs.
+/// Whether Dynamic Protocol PDUs are used: the setting `dis.modules`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DynamicProtocolMode {
     Off,
-    /// The exercise's are heeded, and the session's modules stay private.
+    /// Modules that remote entities name are loaded, and the session's own modules stay private.
     ReceiveOnly,
-    /// Ours are sent too, and the modules that they name are served to anyone.
+    /// The session's own modules are announced too, and are served to anyone who asks.
     SendAndReceive,
 }
 
@@ -57,7 +55,9 @@ impl DynamicProtocolMode {
     fn read<M: 'static>(host: &Host<M>) -> Result<Self> {
         let is_public = || {
             let invitation = host.service::<Link>().and_then(|link| link.invitation());
-            invitation.is_ok_and(|it| it.public_name.is_some() && it.key.is_none())
+            invitation.is_ok_and(|invitation| {
+                invitation.public_name.is_some() && invitation.key.is_none()
+            })
         };
         Ok(match host.setting("dis.modules")? {
             Some(false) => Self::Off,
@@ -74,11 +74,12 @@ impl DisSettings {
             Some(IpAddr::V4(interface)) => interface,
             _ => Ipv4Addr::LOCALHOST,
         };
-        // Only a socket that has no address hears both broadcasts and what is sent to it.
-        let default = if interface.is_loopback() { interface } else { Ipv4Addr::UNSPECIFIED };
-        let listen = host.setting::<String>("dis.listen")?.unwrap_or(default.to_string());
+        // Only a socket that is bound to the wildcard address receives both broadcast and unicast.
+        let default_listen =
+            if interface.is_loopback() { interface } else { Ipv4Addr::UNSPECIFIED };
+        let listen = host.setting::<String>("dis.listen")?.unwrap_or(default_listen.to_string());
         let send = host.setting::<String>("dis.send")?.unwrap_or_default();
-        let send = send.split(',').filter(|it| !it.trim().is_empty());
+        let send = send.split(',').filter(|entry| !entry.trim().is_empty());
         let duration = |key, default: Duration| {
             let Some(duration) = host.setting::<humantime::Duration>(key)?.map(Duration::from)
             else {
@@ -97,7 +98,7 @@ impl DisSettings {
                 origin: host.setting("dis.origin")?.unwrap_or(GeodeticOrigin::at(0.0, 0.0, 0.0)),
             },
             listen: parse_endpoint("dis.listen", &listen)?,
-            send: send.map(|it| parse_endpoint("dis.send", it)).collect::<Result<_>>()?,
+            send: send.map(|entry| parse_endpoint("dis.send", entry)).collect::<Result<_>>()?,
             interface,
             assigned_address: [
                 setting_in_range(host, "dis.site", 1, LAST_VALID_NUMBER)?,
@@ -117,7 +118,9 @@ impl DisSettings {
         })
     }
 
-    /// It follows from the participant, so that the bridges of one session know each other's.
+    /// The simulation address of `peer`'s bridge. Unless the user has assigned it, the address is
+    /// derived from the participant's id, so that the bridges of one session recognise each other's
+    /// PDUs.
     pub(crate) fn address_of(&self, peer: PeerId) -> SimulationAddress {
         let derive_number = |bits: u64| {
             FIRST_DERIVED_NUMBER + bits as u16 % (LAST_VALID_NUMBER - FIRST_DERIVED_NUMBER)
@@ -136,10 +139,11 @@ where
     T: std::str::FromStr + PartialOrd + ToString,
 {
     let Some(text) = host.setting::<String>(key)? else { return Ok(None) };
-    let number = text.parse().ok().filter(|it| min <= *it && *it <= max);
+    let number = text.parse().ok().filter(|number| min <= *number && *number <= max);
     number.map(Some).ok_or_else(|| out_of_range(key, min, max))
 }
 
+/// Parses an IPv4 address with an optional port. `key` names the setting in the error message.
 fn parse_endpoint(key: &str, text: &str) -> Result<SocketAddrV4> {
     let text = text.trim();
     let with_default_port = |_| text.parse().map(|ip| SocketAddrV4::new(ip, DEFAULT_PORT));

@@ -1,4 +1,4 @@
-//! The exercise's network: hosts, broadcasts and groups alike.
+//! The UDP sockets of a DIS exercise, for unicast, broadcast and multicast alike.
 
 use crate::settings::DisSettings;
 use madake_module::Result;
@@ -7,7 +7,8 @@ use socket2::{Domain, Socket, Type};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 
-/// Simulators send a heartbeat of all their entities in one burst.
+/// The size of the send buffer, in bytes. It is large because the heartbeats of all entities go out
+/// in one burst.
 const SEND_BUFFER_SIZE: usize = 4 << 20;
 
 pub(crate) struct DisSockets {
@@ -25,7 +26,7 @@ impl DisSockets {
         Ok(Self { listener, senders: senders.collect::<Result<_>>()? })
     }
 
-    /// Sends to every destination, and returns a warning for each that has failed.
+    /// Sends `datagram` to every destination, and returns a warning for each send that has failed.
     pub(crate) fn send(&self, datagram: &[u8]) -> Vec<String> {
         let mut failures = Vec::new();
         for (socket, to) in &self.senders {
@@ -49,11 +50,12 @@ fn udp_socket() -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// The simulators of one machine share the exercise's port.
+/// Binds the receiving socket with `SO_REUSEADDR`, because the simulators on one machine share the
+/// exercise's port.
 fn bind_listener(address: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
     let socket = udp_socket()?;
     socket.set_reuse_address(true)?;
-    // Linux would also deliver what other sockets have joined on other interfaces.
+    // By default, Linux also delivers the groups that other sockets have joined, on any interface.
     #[cfg(target_os = "linux")]
     socket.set_multicast_all_v4(false)?;
     socket.bind(&address.into())?;
@@ -66,7 +68,8 @@ fn bind_listener(address: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSo
 fn bind_sender(to: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
     let from = match *to.ip() {
         ip if ip.is_loopback() => Ipv4Addr::LOCALHOST,
-        // These go wherever their source is, and name no network themselves.
+        // A multicast or limited broadcast address names no network, so the source address chooses
+        // the interface.
         ip if ip.is_multicast() || ip.is_broadcast() => interface,
         _ => Ipv4Addr::UNSPECIFIED,
     };

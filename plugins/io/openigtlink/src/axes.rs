@@ -1,18 +1,21 @@
-//! Between the session's poses, in metres, and OpenIGTLink's matrices, in millimetres.
+//! Conversion between the session's poses, in metres, and OpenIGTLink's matrices, in millimetres.
 
 use madake_world::{Axes, Pose, models::Model};
 use nalgebra::{Isometry3, Matrix3, Matrix3x4, Rotation3, UnitQuaternion, Vector3};
 
-/// How far a matrix may be from a rotation by rounding.
+/// How far from orthonormal a matrix may be, as the Frobenius norm of RᵀR − I, and still count as a
+/// rotation.
 const ORTHONORMAL_TOLERANCE: f64 = 0.01;
 
-/// The axes of the program at the other end: RAS, as 3D Slicer has them, or else the world's.
+/// The coordinate system of the program at the other end: RAS, as in 3D Slicer, or the world's
+/// axes.
 #[derive(Clone, Copy)]
 pub(crate) struct WireAxes(pub(crate) Axes);
 
 impl WireAxes {
-    /// Turns a model's coordinates, as the other end holds them, to its file's. Slicer converts what it
-    /// loads to RAS, and takes a file for LPS unless that says otherwise.
+    /// The rotation from a model's coordinates, as the other program holds them, to those of its
+    /// file. Slicer converts a model to RAS as it loads, and assumes that a file is in LPS unless
+    /// the file says otherwise.
     pub(crate) fn loaded_to_file(self, model: &Model) -> Pose {
         let file = match model.stated_axes.into_option() {
             _ if self.0 != Axes::Ras => self.0,
@@ -22,17 +25,23 @@ impl WireAxes {
         file.rotation().inverse().then(self.0.rotation())
     }
 
-    /// The transform that puts a model at this pose in the world.
+    /// The matrix of a TRANSFORM message that puts a model at `pose` in the world, scaled by
+    /// `scale`.
     pub(crate) fn matrix(self, pose: Pose, scale: f64) -> Matrix3x4<f32> {
         let Pose { position, rotation } = self.0.rotation().inverse().then(pose);
         let isometry = Isometry3::from_parts(
-            position.map(|it| it * 1e3).into(),
+            position.map(|metres| metres * 1e3).into(),
             UnitQuaternion::new_normalize(rotation.into()),
         );
-        isometry.to_homogeneous().prepend_scaling(scale).fixed_rows::<3>(0).map(|it| it as f32)
+        isometry
+            .to_homogeneous()
+            .prepend_scaling(scale)
+            .fixed_rows::<3>(0)
+            .map(|element| element as f32)
     }
 
-    /// A tool's pose, with the tool's own axes converted like the tracker's. None for a matrix that stretches, shears or mirrors.
+    /// The pose of a tool with this matrix. The tool's own axes are converted in the same way as
+    /// the tracker's. None if the matrix scales, shears or mirrors.
     pub(crate) fn pose(self, matrix: Matrix3x4<f32>) -> Option<Pose> {
         let matrix = matrix.cast::<f64>();
         let (linear, translation): (Matrix3<f64>, Vector3<f64>) =
@@ -44,9 +53,10 @@ impl WireAxes {
             .coords
             .normalize()
             .into();
-        let (sent, to_world) =
-            (Pose { position: (translation / 1e3).into(), rotation }, self.0.rotation());
-        Some(to_world.then(sent).then(to_world.inverse())).filter(|it| is_rigid && it.is_valid())
+        let sent = Pose { position: (translation / 1e3).into(), rotation };
+        let to_world = self.0.rotation();
+        Some(to_world.then(sent).then(to_world.inverse()))
+            .filter(|pose| is_rigid && pose.is_valid())
     }
 }
 
@@ -56,7 +66,8 @@ mod tests {
 
     #[test]
     fn only_a_rigid_matrix_is_a_pose() {
-        let (axes, pose) = (WireAxes(Axes::Ras), Pose::at([0.1, 0.2, 0.3]).turned([1.0, 2.0, 0.5]));
+        let axes = WireAxes(Axes::Ras);
+        let pose = Pose::at([0.1, 0.2, 0.3]).turned([1.0, 2.0, 0.5]);
         let matrix = axes.matrix(pose.then(Axes::Ras.rotation()), 1.0);
         assert_eq!(matrix.column(3), Vector3::new(-100.0, 300.0, 200.0));
         let back = axes.pose(matrix).unwrap();

@@ -1,4 +1,5 @@
-//! One other program. Nothing here waits, so one that stops reading holds up nobody.
+//! One non-blocking TCP connection to an OpenIGTLink client or server. A peer that stops reading
+//! delays no other.
 
 use crate::message::{IgtlDecoder, IgtlMessage};
 use crate::{incoming, outgoing};
@@ -13,18 +14,20 @@ use std::time::UNIX_EPOCH;
 pub(crate) struct IgtlConnection {
     stream: TcpStream,
     pub(crate) peer: SocketAddr,
-    /// Is woken by input.
+    /// The callback that is woken when the socket is readable.
     pub(crate) node: NodeId,
+    /// Whether we connected to a server, rather than accepted a client.
     pub(crate) is_outbound: bool,
     decoder: IgtlDecoder,
     output: Vec<u8>,
-    /// What it has last been told of each object.
+    /// The matrix that was last sent on this connection for each object.
     pub(crate) last_sent: HashMap<ObjectId, Matrix3x4<f32>>,
 }
 
 impl IgtlConnection {
     pub(crate) fn new(stream: TcpStream, node: NodeId, is_outbound: bool) -> Result<Self> {
-        stream.set_nodelay(true).and_then(|()| stream.set_nonblocking(true))?;
+        stream.set_nodelay(true)?;
+        stream.set_nonblocking(true)?;
         let mut connection = Self {
             peer: stream.peer_addr()?,
             stream,
@@ -38,17 +41,19 @@ impl IgtlConnection {
         if is_outbound {
             connection.queue(&outgoing::start_tracking_data());
         }
-        // A new socket has room for these.
+        // A new socket's send buffer always has room for these first messages.
         connection.flush();
         Ok(connection)
     }
 
-    /// It goes out with the next [`flush`](Self::flush).
+    /// Encodes `message`, to be sent by the next [`flush`](Self::flush).
     pub(crate) fn queue(&mut self, message: &IgtlMessage) {
         self.output.extend(message.encode(UNIX_EPOCH.elapsed().unwrap_or_default()));
     }
 
-    /// None if nothing has come. Otherwise there may be more.
+    /// Reads from the socket once, and returns the messages that are complete, with None for each
+    /// damaged one. Returns `Ok(None)` if nothing could be read; otherwise more input may be
+    /// waiting.
     pub(crate) fn receive(&mut self) -> Result<Option<Vec<Option<IgtlMessage>>>> {
         let mut bytes = [0; 1 << 16];
         match self.stream.read(&mut bytes) {
@@ -59,7 +64,8 @@ impl IgtlConnection {
         }
     }
 
-    /// Returns whether all is out. A failure shows in the next `receive`.
+    /// Writes as much of the queued output as the socket takes, and returns whether the queue is
+    /// empty. A broken connection is reported by the next [`receive`](Self::receive).
     pub(crate) fn flush(&mut self) -> bool {
         if !self.output.is_empty() {
             let written = self.stream.write(&self.output).unwrap_or(0);

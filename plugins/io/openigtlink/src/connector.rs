@@ -1,4 +1,5 @@
-//! Keeps trying to connect, on a thread, since names and far hosts take their time.
+//! Connects to an OpenIGTLink server, with retries. It runs on a thread, because DNS look-ups and
+//! TCP handshakes block.
 
 use madake_module::{Result, Waker};
 use std::io;
@@ -10,29 +11,33 @@ use std::time::Duration;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-/// It ends with its first connection.
+/// A thread that retries until it has made one connection, and then ends.
 pub(crate) struct Connector {
-    /// The first failure, and the success.
+    /// Receives the error of the first attempt, if that fails, and then the connection.
     pub(crate) outcomes: Receiver<io::Result<TcpStream>>,
+    /// The thread, and a sender that stops the thread when it is dropped.
     running: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
+/// Tries each address that the name resolves to. If all fail, returns the first error.
 fn connect(address: &str) -> io::Result<TcpStream> {
-    let mut attempts =
-        address.to_socket_addrs()?.map(|it| TcpStream::connect_timeout(&it, CONNECT_TIMEOUT));
+    let mut attempts = address
+        .to_socket_addrs()?
+        .map(|resolved| TcpStream::connect_timeout(&resolved, CONNECT_TIMEOUT));
     let first = attempts.next().unwrap_or(Err(io::ErrorKind::NotFound.into()));
     first.or_else(|why| attempts.find_map(io::Result::ok).ok_or(why))
 }
 
 impl Connector {
-    /// It begins with a pause if `is_retry`, so that a peer that hangs up at once causes no spin.
+    /// Starts the thread. With `is_retry`, the first attempt waits for [`RETRY_DELAY`], so that a
+    /// server that closes each connection at once causes no busy loop.
     pub(crate) fn start(address: String, is_retry: bool, waker: Waker) -> Result<Self> {
-        let ((outcome_sender, outcomes), (stop_on_drop, stopped)) =
-            (mpsc::channel(), mpsc::channel());
+        let (outcome_sender, outcomes) = mpsc::channel();
+        let (stop_on_drop, stop_signal) = mpsc::channel();
         let retry_loop = move || {
             for attempt in 0_u64.. {
                 let delay = if attempt > 0 || is_retry { RETRY_DELAY } else { Duration::ZERO };
-                if stopped.recv_timeout(delay) == Err(RecvTimeoutError::Disconnected) {
+                if stop_signal.recv_timeout(delay) == Err(RecvTimeoutError::Disconnected) {
                     return;
                 }
                 let outcome = connect(&address);

@@ -1,18 +1,20 @@
-//! The names under which objects are sent. Other programs tell transforms apart by these alone, and
-//! some only by the 20 bytes in the header.
+//! Gives each outgoing object a unique OpenIGTLink device name. Other programs tell transforms
+//! apart by device name alone, and some read only the 20 bytes in the header.
 
 use crate::message::{CRC, NAME_WIDTH};
 use madake_world::directory::ObjectId;
 use std::collections::{HashMap, HashSet};
 
-/// The bytes that a long name keeps of its start and of its end, where a number often is.
+/// How many bytes of its start a shortened name keeps.
 const PREFIX_BYTES: usize = 6;
+/// How many bytes of its end a shortened name keeps. Names often differ only in a final number.
 const SUFFIX_BYTES: usize = 8;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct DeviceName {
     pub(crate) full: String,
-    /// For the header. It follows from `full` alone, so it is the same in every session.
+    /// The name for the header's device name field. It is derived from `full` alone, so it is the
+    /// same in every session.
     pub(crate) short: String,
 }
 
@@ -28,16 +30,18 @@ impl DeviceName {
     }
 }
 
-/// An object keeps its name for as long as it is sent, and no two have the same.
+/// The device names in use. An object keeps its name for as long as it is sent, and no two objects
+/// share a name.
 #[derive(Default)]
 pub(crate) struct DeviceNames {
     assigned: HashMap<ObjectId, DeviceName>,
-    /// The short forms of those.
+    /// The short forms of the assigned names.
     taken: HashSet<String>,
 }
 
 impl DeviceNames {
-    /// If another object has that name, or its short form, this one's gets a number.
+    /// The device name of `object`, which is assigned at the first call. If another object has the
+    /// same name or short form, a number is appended.
     pub(crate) fn assign(&mut self, object: ObjectId, name: &str) -> &DeviceName {
         self.assigned.entry(object).or_insert_with(|| {
             let mut candidate = DeviceName::new(name.into());
@@ -50,7 +54,7 @@ impl DeviceNames {
         })
     }
 
-    /// Frees the names of all other objects.
+    /// Frees the device names of all objects that are not in `objects`.
     pub(crate) fn retain(&mut self, objects: &HashSet<ObjectId>) {
         for (_, name) in self.assigned.extract_if(|object, _| !objects.contains(object)) {
             self.taken.remove(&name.short);

@@ -1,32 +1,36 @@
-//! The poses of tools in the messages that come in.
+//! Extracts tools' poses from the TRANSFORM, POSITION, TDATA and QTDATA messages that arrive.
 
 use crate::message::{FULL_NAME_KEY, IgtlMessage, NAME_WIDTH, field_text};
 use madake_module::Result;
 use nalgebra::{Matrix3x4, Quaternion, Translation3, UnitQuaternion};
 
-/// The kinds of message that hold poses.
+/// The message types that carry poses.
 pub(crate) const POSE_MESSAGE_TYPES: &[&str] = &["TRANSFORM", "POSITION", "TDATA", "QTDATA"];
+/// The description of a message that cannot be decoded, for a warning of the form "SENDER has sent
+/// …".
 pub(crate) const DAMAGED: &str = "a damaged message";
 const MAX_NAME_SIZE: usize = 200;
-/// The bytes of a matrix, and of a position with a quaternion.
+/// The size in bytes of a 3×4 matrix, as in TRANSFORM and TDATA.
 const MATRIX_SIZE: usize = 48;
+/// The size in bytes of a position with its quaternion, as in QTDATA.
 const POSITION_SIZE: usize = 28;
-/// In tracking data, each pose comes after a name, a type and a reserved byte.
+/// The size of what precedes the pose in an element of TDATA or QTDATA: a name, a type and a
+/// reserved byte.
 const ELEMENT_HEADER_SIZE: usize = NAME_WIDTH + 2;
-/// How far a quaternion's length may be from 1 by rounding.
+/// How far a quaternion's length may be from 1 and still count as a rotation.
 const UNIT_TOLERANCE: f32 = 0.01;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct ToolTransform {
     pub(crate) name: String,
-    /// In millimetres. None for a tool that is hidden.
+    /// The tool's pose, with its translation in millimetres. None if the tool is hidden.
     pub(crate) matrix: Option<Matrix3x4<f32>>,
 }
 
-/// Reads the bytes of a pose. None if they are too few or too many.
+/// Decodes one pose from its bytes. Returns None if their length is wrong.
 type PoseReader = fn(&[u8]) -> Option<Matrix3x4<f32>>;
 
-/// An error says what was sent.
+/// The tools' poses in `message`. The text of an error completes the warning "SENDER has sent …".
 pub(crate) fn transforms(message: &IgtlMessage) -> Result<Vec<ToolTransform>> {
     let transforms = match message.message_type.as_str() {
         "TRANSFORM" => single_transform(message, read_matrix),
@@ -50,6 +54,7 @@ pub(crate) fn transforms(message: &IgtlMessage) -> Result<Vec<ToolTransform>> {
     Ok(transforms)
 }
 
+/// Decodes a TRANSFORM or POSITION message. None if it is malformed.
 fn single_transform(message: &IgtlMessage, read: PoseReader) -> Option<Vec<ToolTransform>> {
     let name = message.metadata_value(FULL_NAME_KEY).filter(|name| !name.is_empty());
     let is_ok = match message.metadata_value("TransformStatus") {
@@ -57,12 +62,12 @@ fn single_transform(message: &IgtlMessage, read: PoseReader) -> Option<Vec<ToolT
         None => !matches!(message.metadata_value("TransformValid"), Some("0" | "false")),
     };
     let matrix = Some(read(&message.content)?)
-        .filter(|it| is_ok && !is_hidden_tool_placeholder(message, it));
+        .filter(|matrix| is_ok && !is_hidden_tool_placeholder(message, matrix));
     Some(vec![ToolTransform { name: name.unwrap_or(&message.device_name).into(), matrix }])
 }
 
-/// PLUS gives each element's number in the metadata `NAMEIndex`, which has its full name, and its
-/// status in `NAMEStatus`.
+/// Decodes a TDATA or QTDATA message. None if it is malformed. For a tool whose full name is NAME,
+/// PLUS gives the element's index in the metadata `NAMEIndex`, and its status in `NAMEStatus`.
 fn tracking_data(
     message: &IgtlMessage,
     pose_size: usize,
@@ -79,15 +84,15 @@ fn tracking_data(
         let name = full_name.unwrap_or(short_name);
         let is_ok =
             message.metadata_value(&format!("{name}Status")).is_none_or(|status| status == "OK");
-        let matrix =
-            Some(read(pose)?).filter(|it| is_ok && !is_hidden_tool_placeholder(message, it));
+        let matrix = Some(read(pose)?)
+            .filter(|matrix| is_ok && !is_hidden_tool_placeholder(message, matrix));
         transforms.push(ToolTransform { name, matrix });
     }
     Some(transforms)
 }
 
-/// Version 1 has no status, and there PLUS sends a hidden tool as the identity. No measurement is
-/// exactly that.
+/// Whether `matrix` stands for a hidden tool. Header version 1 cannot carry a status, so there PLUS
+/// sends the identity for a hidden tool. No real measurement is exactly the identity.
 fn is_hidden_tool_placeholder(message: &IgtlMessage, matrix: &Matrix3x4<f32>) -> bool {
     message.metadata.is_none() && *matrix == Matrix3x4::identity()
 }
@@ -101,7 +106,9 @@ fn read_matrix(bytes: &[u8]) -> Option<Matrix3x4<f32>> {
     Some(Matrix3x4::from_vec(floats(bytes.get(..MATRIX_SIZE)?)?))
 }
 
-/// The quaternion may lack its scalar, or be left out. One that is no rotation gives a matrix that is none.
+/// Decodes a position and its quaternion. The quaternion may lack its scalar part, or be left out.
+/// A quaternion that is not of unit length gives the zero matrix, which is later refused as not
+/// rigid.
 fn read_position(bytes: &[u8]) -> Option<Matrix3x4<f32>> {
     let numbers = floats(bytes)?;
     let (&[x, y, z], rest) = numbers.split_first_chunk()?;
@@ -127,7 +134,7 @@ mod tests {
     use std::f32::consts::FRAC_1_SQRT_2;
     use std::time::Duration;
 
-    /// A quarter turn about Z, at (1, 2, 3).
+    /// The matrix of a rotation by 90° about Z, with the translation (1, 2, 3).
     const TURNED: [f32; 12] = [0.0, 1.0, 0.0, -1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 2.0, 3.0];
     const TURNED_POSITION: [f32; 7] = [1.0, 2.0, 3.0, 0.0, 0.0, FRAC_1_SQRT_2, FRAC_1_SQRT_2];
 
@@ -173,7 +180,8 @@ mod tests {
         assert!(transforms(&twins).unwrap_err().to_string().contains("one name"));
     }
 
-    /// Makes the size and the CRC in a header true of all that follows it.
+    /// Rewrites the body size and the CRC in a message's header to match all the bytes after the
+    /// header.
     fn with_valid_size_and_crc(message: &[u8]) -> Vec<u8> {
         let Some((header, body)) = message.split_at_checked(HEADER_SIZE) else {
             return message.into();
@@ -194,12 +202,13 @@ mod tests {
         }
         madake_fuzz::bytes(&samples, 5000, |bytes| {
             let streams = [bytes.to_vec(), with_valid_size_and_crc(bytes)];
-            let messages = streams
-                .iter()
-                .flat_map(|it| IgtlDecoder::new(POSE_MESSAGE_TYPES).feed(it).unwrap_or_default());
-            let found = messages.flatten().flat_map(|it| transforms(&it).unwrap_or_default());
+            let messages = streams.iter().flat_map(|stream| {
+                IgtlDecoder::new(POSE_MESSAGE_TYPES).feed(stream).unwrap_or_default()
+            });
+            let found =
+                messages.flatten().flat_map(|message| transforms(&message).unwrap_or_default());
             let mut has_pose = false;
-            for matrix in found.filter_map(|it| it.matrix) {
+            for matrix in found.filter_map(|transform| transform.matrix) {
                 let Some(pose) = axes.pose(matrix) else { continue };
                 let difference = axes.matrix(pose, 1.0) - matrix;
                 assert!(pose.is_valid() && difference.fixed_columns::<3>(0).norm() < 0.1);

@@ -1,4 +1,5 @@
-//! Makes tools of the transforms that come in.
+//! Turns incoming transforms into `tracker/1` readings, and reports a tool as missing when its
+//! transforms stop.
 
 use crate::{axes::WireAxes, incoming::ToolTransform};
 use madake_module::abi::{RNone, RVec};
@@ -8,19 +9,23 @@ use std::collections::{BTreeMap, VecDeque};
 use std::{net::SocketAddr, time::Duration};
 
 const MAX_TOOLS: usize = 256;
-/// The bounds of [`ToolTimeout::Adaptive`]. The lower is how long a tool may flicker before it counts as lost.
+/// The lower bound of [`ToolTimeout::Adaptive`]: how long a tool may be occluded before it counts
+/// as lost.
 const MIN_TOOL_TIMEOUT: Duration = Duration::from_millis(150);
+/// The upper bound of [`ToolTimeout::Adaptive`].
 const MAX_TOOL_TIMEOUT: Duration = Duration::from_millis(500);
 const INTERVALS_PER_TIMEOUT: u32 = 3;
-/// A tool's usual interval is the median of so many.
+/// How many of a tool's latest update intervals are kept, to take their median.
 const INTERVAL_WINDOW: usize = 9;
-/// Transforms that are closer came in one batch, and say nothing of how often batches come.
+/// Shorter update intervals are ignored. Such transforms arrived in one batch, and say nothing of
+/// how often batches arrive.
 const MIN_INTERVAL: Duration = Duration::from_millis(1);
 
-/// After how much silence a tool is missing. By default, PLUS says nothing of a hidden tool.
+/// How long a tool may go without a transform before it is reported as missing. By default, PLUS
+/// just stops sending a hidden tool.
 #[derive(Clone, Copy)]
 pub(crate) enum ToolTimeout {
-    /// A few of the tool's usual intervals, so that a slow sender's tools do not flicker.
+    /// A few times the tool's median update interval, so that a slow sender's tools do not flicker.
     Adaptive,
     Fixed(Duration),
     Never,
@@ -37,10 +42,11 @@ impl ToolTimeout {
 }
 
 struct ToolActivity {
-    /// Who last spoke of it. None once it has been reported as missing for their silence.
+    /// The connection that sent the tool's latest transform. None once the tool has timed out or
+    /// that connection has closed.
     sender: Option<SocketAddr>,
     last_update: Time,
-    /// Between its latest transforms.
+    /// The intervals between the tool's latest transforms, newest first.
     intervals: VecDeque<Duration>,
 }
 
@@ -55,7 +61,8 @@ impl ToolActivity {
         self.last_update = now;
     }
 
-    /// When it will be missing, unless it is heard of before or is missing already.
+    /// When the tool times out, unless another transform arrives first. None if it has timed out
+    /// already, or never does.
     fn deadline(&self, timeout: ToolTimeout) -> Option<Time> {
         self.sender?;
         let silence = match timeout {
@@ -74,12 +81,14 @@ impl ToolActivity {
 
 #[derive(Default)]
 pub(crate) struct IncomingTools {
+    /// The readings that the current run of the receive callback has produced.
     pub(crate) readings: RVec<Reading>,
     tools: BTreeMap<String, ToolActivity>,
 }
 
 impl IncomingTools {
-    /// After an error, the tool is missing.
+    /// Adds a reading for `transform`. Fails if there are too many tools, or if the matrix is not
+    /// rigid, in which case the tool is reported as missing.
     pub(crate) fn handle_transform(
         &mut self,
         transform: ToolTransform,
@@ -94,7 +103,8 @@ impl IncomingTools {
                 return Err(format!("more than {MAX_TOOLS} names").into());
             }
         }
-        let fix = matrix.and_then(|it| axes.pose(it)).map(|pose| Fix { pose, error: RNone });
+        let fix =
+            matrix.and_then(|matrix| axes.pose(matrix)).map(|pose| Fix { pose, error: RNone });
         self.readings.push(Reading {
             tool: name.as_str().into(),
             time: now,
@@ -108,12 +118,12 @@ impl IncomingTools {
         Ok(())
     }
 
-    /// Reports as missing the tools that were last heard from `sender`.
+    /// Reports as missing the tools whose latest transform came from `sender`.
     pub(crate) fn handle_disconnect(&mut self, sender: SocketAddr, now: Time) {
         self.mark_missing(now, |tool| tool.sender == Some(sender));
     }
 
-    /// Reports as missing the tools that have been silent for too long, and returns when to call again.
+    /// Reports as missing the tools that have timed out, and returns the next deadline.
     pub(crate) fn expire(&mut self, now: Time, timeout: ToolTimeout) -> Option<Time> {
         self.mark_missing(now, |tool| {
             tool.deadline(timeout).is_some_and(|deadline| deadline <= now)
@@ -147,7 +157,8 @@ mod tests {
 
     #[test]
     fn the_number_of_active_tools_is_limited() {
-        let (mut incoming_tools, now) = (IncomingTools::default(), Time::default());
+        let mut incoming_tools = IncomingTools::default();
+        let now = Time::default();
         assert!((0..MAX_TOOLS).all(|number| handle_transform(&mut incoming_tools, number, now)));
         assert!(!handle_transform(&mut incoming_tools, MAX_TOOLS, now));
         incoming_tools.handle_disconnect(SENDER, now);
@@ -157,7 +168,8 @@ mod tests {
     #[test]
     fn the_adaptive_timeout_follows_the_senders_rate() {
         let timeout_after = |intervals: &[u64]| {
-            let (mut incoming_tools, mut now) = (IncomingTools::default(), Time::default());
+            let mut incoming_tools = IncomingTools::default();
+            let mut now = Time::default();
             for interval in intervals {
                 now = now + Duration::from_millis(*interval);
                 incoming_tools.expire(now, ToolTimeout::Adaptive);

@@ -1,4 +1,5 @@
-//! OpenIGTLink: objects go out as transforms, and transforms come in as tools.
+//! An OpenIGTLink client and server. The session's objects are sent as TRANSFORM messages, and the
+//! transforms that arrive are offered as tools through `tracker/1`.
 
 mod axes;
 mod connection;
@@ -26,25 +27,33 @@ use std::time::Duration;
 
 const DEFAULT_PORT: u16 = 18944;
 const MAX_CONNECTIONS: usize = 16;
-/// The least time between two sendings, and between two looks at which objects there are.
+/// The shortest time between two rounds of TRANSFORM messages: 60 rounds a second.
 const SEND_INTERVAL: Duration = Duration::from_micros(16_667);
+/// The shortest time between two listings of the session's objects.
 const OBJECT_REFRESH_INTERVAL: Duration = Duration::from_millis(250);
+
+/// The server that `openigtlink.connect` names.
+struct RemoteServer {
+    address: String,
+    connector: Connector,
+}
 
 struct IgtlBridge {
     host: Host<Self>,
     receive_node: NodeId,
     send_node: NodeId,
     listener: Option<TcpListener>,
-    server: Option<(String, Connector)>,
+    server: Option<RemoteServer>,
     connections: Vec<IgtlConnection>,
     axes: WireAxes,
     timeout: ToolTimeout,
     incoming_tools: IncomingTools,
-    /// So that each is made once.
+    /// The problems that have been warned of, so that each warning is given once.
     warnings: BTreeSet<String>,
+    /// The objects to send. None outside a session.
     outgoing_objects: Option<OutgoingObjects>,
     device_names: DeviceNames,
-    /// Whether the scene has changed since the catalogue was renewed.
+    /// Whether the scene has changed since `outgoing_objects` was last refreshed.
     has_scene_changed: bool,
     next_refresh: Time,
     next_send: Time,
@@ -63,41 +72,43 @@ impl Module for IgtlBridge {
                 Ok(())
             })?;
         }
-        let server = host.setting::<String>("openigtlink.connect")?.map(with_default_port);
+        let server_address = host.setting::<String>("openigtlink.connect")?.map(with_default_port);
         let default_address =
-            server.is_none().then_some((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
-        let listener = host
-            .setting("openigtlink.listen")?
-            .or(default_address)
-            .map(|it| listen(&host, it, receive_node));
+            server_address.is_none().then_some((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+        let listener = match host.setting("openigtlink.listen")?.or(default_address) {
+            Some(address) => Some(listen(&host, address, receive_node)?),
+            None => None,
+        };
         let timeout = host.setting::<humantime::Duration>("openigtlink.timeout")?;
         let is_ras = host.setting("openigtlink.ras")?.unwrap_or(true);
-        let (connections, incoming_tools, warnings, next_refresh, next_send) = Default::default();
+        let server = match server_address {
+            Some(address) => {
+                let connector = Connector::start(address.clone(), false, host.waker(receive_node))?;
+                Some(RemoteServer { address, connector })
+            }
+            None => None,
+        };
         Ok(Self {
-            listener: listener.transpose()?,
-            server: server
-                .map(|it| {
-                    Connector::start(it.clone(), false, host.waker(receive_node))
-                        .map(|connector| (it, connector))
-                })
-                .transpose()?,
-            axes: WireAxes(if is_ras { Axes::Ras } else { Axes::YUp }),
-            timeout: ToolTimeout::from_setting(timeout.map(Into::into)),
-            device_names: DeviceNames::default(),
-            has_scene_changed: true,
             host,
             receive_node,
             send_node,
-            connections,
-            incoming_tools,
-            warnings,
+            listener,
+            server,
+            connections: Vec::new(),
+            axes: WireAxes(if is_ras { Axes::Ras } else { Axes::YUp }),
+            timeout: ToolTimeout::from_setting(timeout.map(Into::into)),
+            incoming_tools: IncomingTools::default(),
+            warnings: BTreeSet::new(),
             outgoing_objects,
-            next_refresh,
-            next_send,
+            device_names: DeviceNames::default(),
+            has_scene_changed: true,
+            next_refresh: Time::default(),
+            next_send: Time::default(),
         })
     }
 }
 
+/// Adds the default port to a host name or IP address that has none.
 fn with_default_port(server: String) -> String {
     match server.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(ip) => SocketAddr::new(ip, DEFAULT_PORT).to_string(),
@@ -112,7 +123,8 @@ fn listen(host: &Host<IgtlBridge>, address: SocketAddr, node: NodeId) -> Result<
     })?;
     listener.set_nonblocking(true)?;
     host.info(format!("OpenIGTLink listens at {}", listener.local_addr()?));
-    host.wake_when_readable(node, &listener).map(|()| listener)
+    host.wake_when_readable(node, &listener)?;
+    Ok(listener)
 }
 
 impl IgtlBridge {
@@ -130,11 +142,12 @@ impl IgtlBridge {
         Ok(())
     }
 
+    /// Takes new clients from the listener, and a new connection to the server from the connector.
     fn accept_connections(&mut self) {
         let accepted = std::iter::from_fn(|| self.listener.as_ref()?.accept().ok());
         let mut streams = Vec::from_iter(accepted.map(|(stream, _)| (stream, false)));
         streams.truncate(MAX_CONNECTIONS.saturating_sub(self.connections.len()));
-        if let Some((address, connector)) = &self.server {
+        if let Some(RemoteServer { address, connector }) = &self.server {
             for outcome in connector.outcomes.try_iter() {
                 match outcome {
                     Ok(stream) => streams.push((stream, true)),
@@ -158,8 +171,13 @@ impl IgtlBridge {
         })?;
         let watched = self.host.wake_when_readable(node, &stream);
         let connection = watched.and_then(|()| IgtlConnection::new(stream, node, is_outbound));
-        let connection =
-            connection.or_else(|why| self.release_connection(node, is_outbound).and(Err(why)))?;
+        let connection = match connection {
+            Ok(connection) => connection,
+            Err(why) => {
+                self.release_connection(node, is_outbound)?;
+                return Err(why);
+            }
+        };
         self.host.info(format!("OpenIGTLink is connected with {}", connection.peer));
         self.connections.push(connection);
         self.host.wake(self.send_node);
@@ -171,8 +189,9 @@ impl IgtlBridge {
         self.host.wake(self.receive_node);
         let sender = connection.peer;
         for message in messages {
-            let transforms =
-                message.ok_or(incoming::DAMAGED.into()).and_then(|it| incoming::transforms(&it));
+            let transforms = message
+                .ok_or(incoming::DAMAGED.into())
+                .and_then(|message| incoming::transforms(&message));
             match transforms {
                 Ok(transforms) => {
                     for transform in transforms {
@@ -208,16 +227,21 @@ impl IgtlBridge {
         self.release_connection(connection.node, connection.is_outbound)
     }
 
+    /// Removes a closed connection's callback. If the connection was to the server, starts to
+    /// reconnect.
     fn release_connection(&mut self, node: NodeId, is_outbound: bool) -> Result<()> {
         self.host.prune(node);
-        if let Some((address, connector)) = self.server.as_mut().filter(|_| is_outbound) {
+        if let Some(RemoteServer { address, connector }) =
+            self.server.as_mut().filter(|_| is_outbound)
+        {
             *connector =
                 Connector::start(address.clone(), true, self.host.waker(self.receive_node))?;
         }
         Ok(())
     }
 
-    /// A connection that is behind gets nothing new, and the latest of everything when it has caught up.
+    /// Sends each connection the transforms that have changed. A connection with unsent output is
+    /// skipped, and gets the latest transforms once it has caught up.
     fn send(&mut self) -> Result<()> {
         let now = self.host.now();
         let Some(outgoing_objects) =
@@ -226,13 +250,14 @@ impl IgtlBridge {
             return Ok(());
         };
         if self.has_scene_changed && now >= self.next_refresh {
-            (self.has_scene_changed, self.next_refresh) = (false, now + OBJECT_REFRESH_INTERVAL);
+            self.has_scene_changed = false;
+            self.next_refresh = now + OBJECT_REFRESH_INTERVAL;
             outgoing_objects.refresh(&self.host, self.send_node)?;
         }
         let model_transforms = outgoing_objects.model_transforms(&self.host, now, self.axes);
-        self.device_names.retain(&model_transforms.iter().map(|it| it.id).collect());
+        self.device_names.retain(&model_transforms.iter().map(|model| model.id).collect());
         let mut is_done =
-            !self.has_scene_changed && model_transforms.iter().all(|it| it.is_at_rest);
+            !self.has_scene_changed && model_transforms.iter().all(|model| model.is_at_rest);
         for connection in &mut self.connections {
             if connection.flush() {
                 let last_sent = std::mem::take(&mut connection.last_sent);
@@ -272,7 +297,7 @@ mod tests {
     #[test]
     fn a_server_without_a_port_gets_the_default_port() {
         let found = ["::1", "[::1]", "[::1]:7", "plus", "plus:7"]
-            .map(|it| super::with_default_port(it.into()));
+            .map(|server| super::with_default_port(server.into()));
         assert_eq!(found, ["[::1]:18944", "[::1]:18944", "[::1]:7", "plus:18944", "plus:7"]);
     }
 }

@@ -1,6 +1,6 @@
-//! The framing of OpenIGTLink's messages, with headers of versions 1 and 2. Numbers are big-endian.
+//! The framing of OpenIGTLink messages, with header versions 1 and 2. All numbers are big-endian.
 //!
-//! Version 2 puts an extended header before a message's content, and metadata after it.
+//! Version 2 puts an extended header before a message's content, and metadata after the content.
 
 use crc::{CRC_64_ECMA_182, Crc};
 use madake_module::Result;
@@ -11,30 +11,32 @@ pub(crate) static CRC: Crc<u64> = Crc::<u64>::new(&CRC_64_ECMA_182);
 pub(crate) const HEADER_SIZE: usize = 58;
 const EXTENDED_HEADER_SIZE: u16 = 12;
 const TYPE_WIDTH: usize = 12;
-/// Of a device name in a header, and of a tool's name in tracking data.
+/// The width in bytes of the device name in a header, and of a tool's name in TDATA and QTDATA.
 pub(crate) const NAME_WIDTH: usize = 20;
-/// The key of the metadata that holds a name which is wider.
+/// The metadata key for a device name that is longer than [`NAME_WIDTH`].
 pub(crate) const FULL_NAME_KEY: &str = "IGTL_DEVICE_NAME";
-/// Far above the poses of all tools with their metadata. A longer message is skipped as it comes.
+/// The largest body that is decoded, in bytes: far more than the poses and metadata of all tools
+/// need. A longer message is discarded as it arrives, without being buffered.
 const MAX_BODY_SIZE: u64 = 1 << 16;
-/// IANA's numbers for the encodings of a metadata value.
+/// The IANA number (MIBenum) of ASCII, as the encoding of a metadata value.
 const US_ASCII: u16 = 3;
+/// The IANA number (MIBenum) of UTF-8, as the encoding of a metadata value.
 const UTF_8: u16 = 106;
 
 pub(crate) type IgtlMetadata = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct IgtlMessage {
-    /// Such as `TRANSFORM`.
+    /// The type name in the header, such as `TRANSFORM`.
     pub(crate) message_type: String,
     pub(crate) device_name: String,
     pub(crate) content: Vec<u8>,
-    /// None in version 1, which cannot carry any.
+    /// None for header version 1, which cannot carry metadata.
     pub(crate) metadata: Option<IgtlMetadata>,
 }
 
 impl IgtlMessage {
-    /// `time` is since 1970.
+    /// Encodes the header and the body. `time` is the timestamp, as the time since the Unix epoch.
     pub(crate) fn encode(&self, time: Duration) -> Vec<u8> {
         let (version, body) = match &self.metadata {
             Some(metadata) => (2_u16, extended_body(&self.content, metadata)),
@@ -48,7 +50,7 @@ impl IgtlMessage {
         [&version.to_be_bytes()[..], &message_type, &name, numbers.as_flattened(), &body].concat()
     }
 
-    /// None if the sizes in the body do not add up.
+    /// Decodes a message from its header and body. None if the sizes in the body do not add up.
     fn decode(header: &[u8; HEADER_SIZE], version: u64, body: &[u8]) -> Option<Self> {
         let (content, metadata) = if version == 1 {
             (body, None)
@@ -84,13 +86,13 @@ fn padded(text: &str, width: usize) -> Vec<u8> {
     field
 }
 
-/// What a field holds before its padding.
+/// The text in a fixed-width field, without its padding.
 pub(crate) fn field_text(field: &[u8]) -> String {
     let length = field.iter().position(|byte| *byte == 0).unwrap_or(field.len());
     String::from_utf8_lossy(&field[..length]).trim().into()
 }
 
-/// Takes a number of up to four bytes.
+/// Takes an unsigned integer of `width` bytes, at most four, from the front of `bytes`.
 fn take_uint(bytes: &mut &[u8], width: usize) -> Option<usize> {
     usize::try_from(big_endian(bytes.split_off(..width)?)).ok()
 }
@@ -99,7 +101,8 @@ fn big_endian(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
-/// Metadata is an index, which has a count and each entry's sizes and encoding, and then all the texts.
+/// Encodes a body of version 2: the extended header, the content, the metadata header (a count,
+/// then each entry's sizes and encoding) and the metadata's keys and values.
 fn extended_body(content: &[u8], metadata: &IgtlMetadata) -> Vec<u8> {
     let mut metadata_header = (metadata.len() as u16).to_be_bytes().to_vec();
     let mut metadata_body = Vec::new();
@@ -137,10 +140,11 @@ fn decode_metadata(mut metadata_header: &[u8], mut metadata_body: &[u8]) -> Opti
     Some(metadata)
 }
 
-/// Finds the messages of some kinds in a stream of any.
+/// Splits a TCP stream into messages. It decodes those of the wanted types, and skips all others.
 pub(crate) struct IgtlDecoder {
     wanted_types: &'static [&'static str],
     input: Vec<u8>,
+    /// How many bytes of the current message's body remain to be discarded.
     to_skip: u64,
 }
 
@@ -149,10 +153,12 @@ impl IgtlDecoder {
         Self { wanted_types, input: Vec::new(), to_skip: 0 }
     }
 
-    /// Fails if the stream is no OpenIGTLink. A message that is damaged or too long is None.
+    /// Takes the next bytes of the stream, and returns the messages that they complete. A message
+    /// that is damaged or too long is None. Fails if the stream is not OpenIGTLink.
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Result<Vec<Option<IgtlMessage>>> {
         self.input.extend(bytes);
-        let (mut rest, mut found) = (self.input.as_slice(), Vec::new());
+        let mut rest = self.input.as_slice();
+        let mut found = Vec::new();
         loop {
             let skipped = self.to_skip.min(rest.len() as u64);
             (rest, self.to_skip) = (&rest[skipped as usize..], self.to_skip - skipped);
@@ -166,7 +172,7 @@ impl IgtlDecoder {
                 found.push(None);
             } else if is_wanted {
                 let Some(body) = after.get(..size as usize) else { break };
-                // Some senders save the time, and leave it at zero.
+                // Some senders do not compute the CRC, and leave it at zero.
                 let is_intact = crc == 0 || crc == CRC.checksum(body);
                 found.push(IgtlMessage::decode(header, version, body).filter(|_| is_intact));
             }
@@ -196,13 +202,14 @@ mod tests {
             content: vec![7; 100_000],
             ..plain.clone()
         };
-        let mut parts = [&image, &plain, &plain, &extended].map(|it| it.encode(Duration::ZERO));
+        let mut parts =
+            [&image, &plain, &plain, &extended].map(|message| message.encode(Duration::ZERO));
         parts[1][HEADER_SIZE] ^= 1;
         let stream = parts.concat();
         for size in [1, 57, 4096, stream.len()] {
             let mut decoder = IgtlDecoder::new(&["TRANSFORM"]);
             let found =
-                Vec::from_iter(stream.chunks(size).flat_map(|it| decoder.feed(it).unwrap()));
+                Vec::from_iter(stream.chunks(size).flat_map(|chunk| decoder.feed(chunk).unwrap()));
             assert_eq!(found, [None, Some(plain.clone()), Some(extended.clone())]);
         }
         assert!(IgtlDecoder::new(&[]).feed(&b"GET / HTTP/1.1\r\n".repeat(4)).is_err());

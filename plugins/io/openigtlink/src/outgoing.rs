@@ -1,4 +1,4 @@
-//! The messages that are sent.
+//! Builds the OpenIGTLink messages that the bridge sends: STATUS, STT_TDATA and TRANSFORM.
 
 use crate::device_names::DeviceName;
 use crate::message::{FULL_NAME_KEY, IgtlMessage, IgtlMetadata};
@@ -6,11 +6,13 @@ use nalgebra::Matrix3x4;
 
 const OWN_NAME: &str = "Madake";
 
-/// A STATUS that says all is well, in version 2. PLUS answers in the highest version that it has
-/// been sent, and only version 2 can say that a tool is hidden.
+/// A STATUS message with the code OK and header version 2, which opens every connection. PLUS
+/// answers in the highest version that it has received, and only version 2 can say that a tool is
+/// hidden.
 pub(crate) fn status_ok() -> IgtlMessage {
     const STATUS_OK: u16 = 1;
-    // A sub-code, an error's name, and the end of an empty text.
+    // After the code come an empty sub-code, an empty error name, and the terminator of an empty
+    // status text.
     let content = [&STATUS_OK.to_be_bytes()[..], &[0; 8], &[0; 20], &[0]].concat();
     IgtlMessage {
         message_type: "STATUS".into(),
@@ -20,9 +22,9 @@ pub(crate) fn status_ok() -> IgtlMessage {
     }
 }
 
-/// A server sends TDATA only when it is asked to.
+/// An STT_TDATA message. A server sends TDATA only after this request.
 pub(crate) fn start_tracking_data() -> IgtlMessage {
-    // No least interval, and no particular coordinate system.
+    // Zeros ask for no minimum interval between frames, and for no particular coordinate system.
     let content = [&[0; 4][..], &[0; 32]].concat();
     IgtlMessage {
         message_type: "STT_TDATA".into(),
@@ -32,7 +34,8 @@ pub(crate) fn start_tracking_data() -> IgtlMessage {
     }
 }
 
-/// It is of version 1, which every program reads, unless the name needs metadata.
+/// A TRANSFORM message. It has header version 1, which every program reads, unless the name is so
+/// long that it needs metadata.
 pub(crate) fn transform(name: &DeviceName, matrix: Matrix3x4<f32>) -> IgtlMessage {
     let is_shortened = name.short != name.full;
     IgtlMessage {

@@ -1,4 +1,5 @@
-//! The objects whose transforms are sent.
+//! Chooses the objects that are sent as TRANSFORM messages, and computes the transform of each
+//! object's model.
 
 use crate::axes::WireAxes;
 use madake_module::abi::{RArc, RSome, RString};
@@ -12,14 +13,18 @@ use std::collections::{BTreeMap, HashMap};
 
 const MILLIMETRE: f64 = 1e-3;
 
-/// The model that the other end is taken to have of an object. It knows nothing of bodies.
+/// The model that the other program is assumed to have loaded for an object. That program knows
+/// only the model's file, and nothing of the object's body frame.
 enum RemoteModel {
-    /// One in millimetres, around the body's origin.
+    /// The object has no model file, so a model in millimetres around the body's origin is assumed.
     Generic,
+    /// The object's file is being read, to find its centre and its stated axes.
     Loading(RArc<ModelFile>, Ticket<RArc<Model>>),
-    /// The object's file, with the pose on the body of its coordinates, as the other end holds them.
+    /// The object's file, and the pose in the body's frame of the file's coordinates as the other
+    /// program holds them.
     File(RArc<ModelFile>, Pose),
-    /// No transform is sent, since it could only be wrong.
+    /// The object's file cannot be read. No transform is sent, because any transform would be
+    /// wrong.
     Unreadable(RArc<ModelFile>),
 }
 
@@ -28,19 +33,19 @@ impl RemoteModel {
         match self {
             Self::Generic => false,
             Self::Loading(file, _) | Self::File(file, _) | Self::Unreadable(file) => {
-                let key = |it: &ModelFile| (it.bundle, it.scale, it.centred, it.axes);
+                let key = |file: &ModelFile| (file.bundle, file.scale, file.centred, file.axes);
                 key(file) == key(wanted) && file.path == wanted.path
             }
         }
     }
 }
 
-/// Where an object's file is in the world.
+/// Where an object's model is in the world: the content of one TRANSFORM message.
 pub(crate) struct ModelTransform<'a> {
     pub(crate) id: ObjectId,
     pub(crate) name: &'a str,
     pub(crate) pose: Pose,
-    /// The millimetres to one of its units.
+    /// Millimetres per unit of the model's file, including the object's own scale.
     pub(crate) scale: f64,
     pub(crate) is_at_rest: bool,
 }
@@ -53,7 +58,7 @@ pub(crate) struct OutgoingObjects {
 }
 
 impl OutgoingObjects {
-    /// None outside a session.
+    /// Looks up the session's services. None outside a session.
     pub(crate) fn find<M: 'static>(host: &Host<M>) -> Option<Self> {
         Some(Self {
             scene: host.find()?,
@@ -63,14 +68,16 @@ impl OutgoingObjects {
         })
     }
 
-    /// Lists all but avatars and what is attached to another object. `node` is woken when a file has been read.
+    /// Lists the live objects anew, leaving out avatars and objects that are anchored to another.
+    /// `node` is woken when a model file has been read.
     pub(crate) fn refresh<M: 'static>(&mut self, host: &Host<M>, node: NodeId) -> Result<()> {
         let bodies = self
             .scene
             .snapshot()?
             .into_iter()
-            .filter(|it| it.part == Part::BODY && it.anchor.is_none());
-        let mut shapes = HashMap::<_, _>::from_iter(bodies.map(|it| (it.object, it.shape)));
+            .filter(|piece| piece.part == Part::BODY && piece.anchor.is_none());
+        let mut shapes =
+            HashMap::<_, _>::from_iter(bodies.map(|piece| (piece.object, piece.shape)));
         let mut known = std::mem::take(&mut self.objects);
         for object in self.environment.objects()? {
             let is_listed = object.condition == Condition::Live && object.avatar_of.is_none();
@@ -89,6 +96,7 @@ impl OutgoingObjects {
         Ok(())
     }
 
+    /// The transform at `now` of each object whose model is known.
     pub(crate) fn model_transforms<M: 'static>(
         &mut self,
         host: &Host<M>,
@@ -115,14 +123,17 @@ impl OutgoingObjects {
             };
             let motion = self.scene.motion(*id, Part::BODY).ok()?.into_option()?;
             let scale = motion.scale_at(now);
-            let on_body = Pose { position: on_body.position.map(|it| it * scale), ..on_body };
-            let (pose, scale) = (motion.at(now).then(on_body), scale * unit / MILLIMETRE);
+            let on_body =
+                Pose { position: on_body.position.map(|metres| metres * scale), ..on_body };
+            let pose = motion.at(now).then(on_body);
+            let scale = scale * unit / MILLIMETRE;
             Some(ModelTransform { id: *id, name, pose, scale, is_at_rest: motion.rests_from(now) })
         });
         model_transforms.collect()
     }
 }
 
+/// The pose of a file's coordinates in the frame of the object's body.
 fn file_on_body(file: &ModelFile, model: &Model) -> Pose {
     let centre = if file.centred { model.centre() } else { [0.0; 3] };
     file.axes.rotation().then(Pose::at(centre.map(|coordinate| -coordinate * file.scale)))

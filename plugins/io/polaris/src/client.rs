@@ -1,4 +1,5 @@
-//! One command and its reply at a time, over any line.
+//! The host's side of NDI's Combined API: sends one command at a time and reads its reply, with
+//! time-outs, retries and negotiation of the baud rate.
 
 use crate::codes::{self, WRONG_CRC, WRONG_MODE};
 use crate::line::{self, Baud, DeviceLine};
@@ -6,16 +7,19 @@ use crate::wire::{self, NdiReply};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-/// How long a device may be silent after a command that sets it up, a poll, a greeting and a reset.
+/// How long the device may stay silent after a set-up command.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the device may stay silent after BX or TX, or in the middle of any reply.
 pub(crate) const POLL_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long to wait for the reply to an INIT that tests a baud rate.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long to wait for the RESET reply after a serial break.
 const RESET_TIMEOUT: Duration = Duration::from_secs(7);
-/// What a device needs after `INIT` and `COMM`.
+/// How long the device needs after INIT or COMM before it takes the next command.
 const SETTLING_TIME: Duration = Duration::from_millis(150);
 const MAX_ATTEMPTS: usize = 3;
 
-/// Each continues "the tracker at such a place".
+/// Why a command or a poll has failed. Each message completes "the tracker at ADDRESS …".
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DeviceError {
     #[error("is cut off: {0}")]
@@ -24,12 +28,14 @@ pub(crate) enum DeviceError {
     Timeout,
     #[error("sends what cannot be read; check its cable, or try a lower baud rate")]
     Corrupt,
+    /// The device answers polls, but its frame numbers no longer advance.
     #[error("answers, but has stopped measuring")]
     Frozen,
     #[error("has been reset")]
     Reset,
     #[error("refuses {command}: {}", codes::describe_error(*code))]
     Rejected { command: String, code: u8 },
+    /// The driver has been asked to stop.
     #[error("is no longer wanted")]
     Stopped,
 }
@@ -43,7 +49,7 @@ pub(crate) struct NdiClient<'a> {
 }
 
 impl<'a> NdiClient<'a> {
-    /// Brings a device from any state to its set-up mode, at `baud` if the line is serial.
+    /// Brings the device from any state into Setup mode. A serial line is switched to `baud`.
     pub(crate) fn initialise(
         line: Box<dyn DeviceLine>,
         baud: Baud,
@@ -64,11 +70,12 @@ impl<'a> NdiClient<'a> {
         Ok(client)
     }
 
-    /// Leaves the device as the next program expects it, as far as it still answers.
+    /// Stops tracking and restores 9600 baud, as the next program expects. Errors are ignored,
+    /// because the device may no longer answer.
     pub(crate) fn shut_down(mut self) {
         static NEVER: AtomicBool = AtomicBool::new(false);
         self.is_stopped = &NEVER;
-        // A poll may have been cut short.
+        // Stopping may have interrupted a poll, so discard the rest of its reply first.
         let stopped = self.drain().and_then(|()| self.send_once("TSTOP:", POLL_TIMEOUT));
         if matches!(stopped, Ok(_) | Err(DeviceError::Rejected { .. }))
             && self.line.serial().is_some()
@@ -77,8 +84,9 @@ impl<'a> NdiClient<'a> {
         }
     }
 
-    /// A reset takes seconds, so it is kept for a device that answers neither at the speed that it
-    /// starts with, nor at the one that a pulled cable or a crash has left it at.
+    /// Finds the baud rate that the device is using. It tries 9600, which a device starts with, and
+    /// then `configured`, where a pulled cable or a crash would have left the device. A reset takes
+    /// seconds, so a serial break is sent only if both fail.
     fn find_baud_rate(&mut self, configured: Baud) -> DeviceResult<()> {
         for baud in [Baud::AFTER_RESET, configured] {
             self.set_baud(baud)?;
@@ -92,12 +100,15 @@ impl<'a> NdiClient<'a> {
             }
         }
         self.set_baud(Baud::AFTER_RESET)?;
-        self.line.serial().map(|it| it.send_break()).transpose()?;
-        let is_banner = (0..MAX_ATTEMPTS).find_map(|_| match self.read_reply(RESET_TIMEOUT) {
-            Ok(reply) => (reply == NdiReply::Reset).then_some(Ok(())),
-            Err(error) => Some(Err(error)),
-        });
-        is_banner.unwrap_or(Err(DeviceError::Corrupt))
+        if let Some(serial) = self.line.serial() {
+            serial.send_break()?;
+        }
+        for _ in 0..MAX_ATTEMPTS {
+            if self.read_reply(RESET_TIMEOUT)? == NdiReply::Reset {
+                return Ok(());
+            }
+        }
+        Err(DeviceError::Corrupt)
     }
 
     fn change_baud_rate(&mut self, baud: Baud, timeout: Duration) -> DeviceResult<()> {
@@ -108,10 +119,14 @@ impl<'a> NdiClient<'a> {
 
     fn set_baud(&mut self, baud: Baud) -> DeviceResult<()> {
         self.input.clear();
-        Ok(self.line.serial().map_or(Ok(()), |it| it.set_baud(baud))?)
+        if let Some(serial) = self.line.serial() {
+            serial.set_baud(baud)?;
+        }
+        Ok(())
     }
 
-    /// Repeats a command that was damaged on its way, or whose reply was.
+    /// Sends `command` and returns the reply. If the command or the reply is damaged on the line,
+    /// tries up to [`MAX_ATTEMPTS`] times.
     pub(crate) fn send_with_retries(&mut self, command: &str) -> DeviceResult<NdiReply> {
         for _ in 1..MAX_ATTEMPTS {
             match self.send_once(command, COMMAND_TIMEOUT) {
@@ -122,7 +137,7 @@ impl<'a> NdiClient<'a> {
         self.send_once(command, COMMAND_TIMEOUT)
     }
 
-    /// Asks, and makes something of the text that comes back.
+    /// Sends `command`, and parses its text reply with `read`.
     pub(crate) fn query<T>(
         &mut self,
         command: &str,
@@ -134,6 +149,8 @@ impl<'a> NdiClient<'a> {
         read(&text).ok_or(DeviceError::Corrupt)
     }
 
+    /// Sends `command` once and returns the reply. An ERROR, a RESET and a damaged reply become
+    /// errors.
     pub(crate) fn send_once(&mut self, command: &str, timeout: Duration) -> DeviceResult<NdiReply> {
         self.check_stopped()?;
         self.line.write_all(&wire::encode_text(command))?;
@@ -148,9 +165,11 @@ impl<'a> NdiClient<'a> {
         }
     }
 
-    /// A reply may take longer than `patience`, as long as it keeps coming.
+    /// Reads one reply. `timeout` limits the silence before the reply starts; a reply whose bytes
+    /// keep arriving may take longer.
     fn read_reply(&mut self, timeout: Duration) -> DeviceResult<NdiReply> {
-        let (began, mut last_input) = (Instant::now(), Instant::now());
+        let began = Instant::now();
+        let mut last_input = Instant::now();
         loop {
             if let Some(reply) = NdiReply::take(&mut self.input) {
                 return Ok(reply);
@@ -170,7 +189,7 @@ impl<'a> NdiClient<'a> {
         }
     }
 
-    /// Lets the rest of a damaged reply pass, so that it is not taken for the next.
+    /// Discards the rest of a damaged reply, so that it is not mistaken for the next reply.
     fn drain(&mut self) -> DeviceResult<()> {
         let began = Instant::now();
         while self.receive()? && began.elapsed() < POLL_TIMEOUT {}

@@ -1,4 +1,4 @@
-//! What a device's codes mean, in words for the user.
+//! The error and warning codes of NDI's Combined API, and their explanations for the user.
 
 pub(crate) const UNKNOWN_COMMAND: u8 = 0x01;
 pub(crate) const WRONG_CRC: u8 = 0x04;

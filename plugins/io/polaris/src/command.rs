@@ -1,14 +1,14 @@
-//! `madake polaris`.
+//! The arguments of `madake polaris`, and its subcommand `track`.
 
-use crate::driver::{DEFAULT_FRAME_RATE, DriverSettings, NamedRecord, PolarisDriver};
+use crate::driver::{DriverSettings, PolarisDriver, frame_interval};
 use crate::line::{Baud, DeviceAddress};
+use crate::record_format::format_record;
 use crate::worker::{WorkerContext, WorkerEvent};
 use crate::{emulator::EmulateArguments, rom::ToolDefinition};
 use clap::{Args, Parser, Subcommand};
 use madake_module::Result;
-use serde_json::json;
 use std::num::{NonZeroU16, NonZeroU64};
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 /// Print the poses that an NDI Polaris measures, or emulate one
 #[derive(Parser)]
@@ -50,10 +50,6 @@ pub(crate) struct TrackArguments {
     rate: Option<NonZeroU16>,
 }
 
-pub(crate) fn frame_interval(rate: Option<NonZeroU16>) -> Duration {
-    Duration::from_secs(1) / rate.map_or(DEFAULT_FRAME_RATE, NonZeroU16::get).into()
-}
-
 impl TrackArguments {
     pub(crate) fn run(self, json: bool, context: &WorkerContext) -> Result<()> {
         let settings = DriverSettings {
@@ -63,10 +59,15 @@ impl TrackArguments {
             uses_tx: self.text,
             interval: frame_interval(self.rate),
         };
-        let (mut driver, mut frames) = (PolarisDriver::new(&settings, context), 0);
+        let mut driver = PolarisDriver::new(&settings, context);
+        let mut frames = 0;
         driver.run(true, &mut |records| {
-            frames += u64::from(records.iter().any(|(_, record)| record.frame.is_some()));
-            records.iter().for_each(|tool| context.send(WorkerEvent::Output(describe(tool, json))));
+            if records.iter().any(|(_, record)| record.frame.is_some()) {
+                frames += 1;
+            }
+            for (name, record) in &records {
+                context.send(WorkerEvent::Output(format_record(name, record, json)));
+            }
             if self.count.is_some_and(|count| frames >= count.get()) {
                 context.stop();
             }
@@ -80,27 +81,4 @@ impl TrackArguments {
         }
         Ok(())
     }
-}
-
-pub(crate) fn describe((name, record): &NamedRecord, json: bool) -> String {
-    let (fix, status) = (record.sighting.fix(), record.sighting);
-    if json {
-        let line = json!({
-            "tool": record.handle.0,
-            "name": name,
-            "frame": record.frame,
-            "status": status.to_string(),
-            "position": fix.map(|it| it.pose.position),
-            "rotation": fix.map(|it| it.pose.rotation),
-            "residual": fix.map(|it| it.error),
-        });
-        return line.to_string();
-    }
-    let pose = fix.map(|fix| {
-        let ([x, y, z], [i, j, k, w]) = (fix.pose.position.map(|it| it * 1e3), fix.pose.rotation);
-        let error = fix.error.unwrap_or_default() * 1e3;
-        format!("{x:8.2} {y:8.2} {z:8.2} mm  {i:7.4} {j:7.4} {k:7.4} {w:7.4}  ±{error:.2} mm")
-    });
-    let frame = record.frame.map(|it| it.to_string()).unwrap_or_default();
-    format!("{name:10} {frame:>7} {status:13} {}", pose.unwrap_or_default()).trim_end().into()
 }

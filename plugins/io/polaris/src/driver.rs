@@ -1,4 +1,5 @@
-//! Polls a device for as long as it is wanted, whatever happens to it.
+//! The tracking loop: sets up a device's tools, polls it with BX or TX, and reconnects after any
+//! failure.
 
 use crate::client::{DeviceError, DeviceResult, NdiClient, POLL_TIMEOUT};
 use crate::line::{Baud, DeviceAddress, DeviceLine};
@@ -13,38 +14,47 @@ use crate::{
 use madake_module::Result;
 use madake_world::tracker::Sighting;
 use std::collections::BTreeMap;
+use std::num::NonZeroU16;
 use std::time::{Duration, Instant};
 
-pub(crate) const DEFAULT_FRAME_RATE: u16 = 60;
+const DEFAULT_FRAME_RATE: u16 = 60;
 const REPLY_OPTIONS: u16 = TRANSFORMATION_DATA | REPORT_OUT_OF_VOLUME;
-/// A poll comes this long before the next frame is due, and again after this long if it was early.
-/// So polling falls into step with the device, and a pose waits for no longer than this.
+/// A poll is sent this long before the next frame is due, and is repeated at this interval until
+/// that frame comes. So polling locks on to the device's frames, and a pose waits no longer than
+/// this.
 const POLL_MARGIN: Duration = Duration::from_millis(3);
+/// How many polls in a row may be damaged or rejected before the driver reconnects.
 const MAX_FAILED_POLLS: u32 = 3;
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
+
+/// The time between two frames at `rate` frames a second, or at the default rate.
+pub(crate) fn frame_interval(rate: Option<NonZeroU16>) -> Duration {
+    Duration::from_secs(1) / rate.map_or(DEFAULT_FRAME_RATE, NonZeroU16::get).into()
+}
 
 pub(crate) struct DriverSettings {
     pub(crate) address: DeviceAddress,
     pub(crate) roms: Vec<ToolDefinition>,
     pub(crate) baud: Baud,
-    /// Whether to poll with TX, and not BX.
+    /// Whether to poll with TX, whose replies are text, instead of BX.
     pub(crate) uses_tx: bool,
-    /// Between the device's frames.
+    /// The time between two of the device's frames.
     pub(crate) interval: Duration,
 }
 
-/// A tool's name, and what is new of it.
+/// A tool's name, and the tool's latest record.
 pub(crate) type NamedRecord = (String, ToolRecord);
 
 pub(crate) struct PolarisDriver<'a> {
     settings: &'a DriverSettings,
     context: &'a WorkerContext,
-    /// With the last record that was passed on.
+    /// Each tool's frame counter and latest record, by the tool's name.
     tools: BTreeMap<String, (FrameCounter, ToolRecord)>,
-    /// What the user has been told is wrong, so that a lasting trouble is told once.
+    /// The last warning about the connection, so that a lasting failure is reported only once.
     last_warning: Option<String>,
-    /// Why the device's poses are not to be relied on, as the user has been told.
+    /// Why the device's poses cannot be relied on, as last reported to the user.
     accuracy_problem: Option<&'static str>,
+    /// Whether any poll has ever succeeded.
     has_tracked: bool,
 }
 
@@ -64,7 +74,7 @@ impl<'a> PolarisDriver<'a> {
         self.tools.iter().map(|(name, (frame_counter, _))| (name.as_str(), *frame_counter))
     }
 
-    /// Tracks over one connection, until that fails or the bench is stopped.
+    /// Tracks over one connection, until the connection fails or the worker is stopped.
     pub(crate) fn connect(
         &mut self,
         line: Box<dyn DeviceLine>,
@@ -88,7 +98,8 @@ impl<'a> PolarisDriver<'a> {
         }
     }
 
-    /// Connects again and again. It gives up only if `is_impatient`, on a device that has never worked.
+    /// Tracks until the worker is stopped, and reconnects after each failure. With `fail_fast`, a
+    /// failure before the first successful poll is returned instead.
     pub(crate) fn run(
         &mut self,
         fail_fast: bool,
@@ -117,20 +128,20 @@ impl<'a> PolarisDriver<'a> {
         let mut alerts = Alerts::default();
         alerts.refresh(device)?;
         loop {
-            ports
-                .warnings
-                .drain(..)
-                .for_each(|warning| self.context.send(WorkerEvent::Warning(warning)));
+            for warning in ports.warnings.drain(..) {
+                self.context.send(WorkerEvent::Warning(warning));
+            }
             device.send_with_retries("TSTART:")?;
             self.announce_tools(&ports, deliver);
             self.poll(device, &ports, &mut alerts, deliver)?;
-            // Nothing is measured while the tools are set up, which can take seconds.
+            // The device measures nothing while its tools are being set up, which can take seconds.
             self.mark_all_missing(deliver);
             device.send_with_retries("TSTOP:")?;
             ports.refresh(device)?;
         }
     }
 
+    /// Tells the user which tools are tracked, and reports unplugged and faulty tools as disabled.
     fn announce_tools(&mut self, ports: &PortHandles, deliver: &mut dyn FnMut(Vec<NamedRecord>)) {
         let working = ports.names.iter().filter(|(handle, _)| !ports.faulty.contains(handle));
         let names = Vec::from_iter(working.map(|(_, name)| name.as_str()));
@@ -148,7 +159,8 @@ impl<'a> PolarisDriver<'a> {
         self.deliver_new(records, deliver);
     }
 
-    /// Returns when a tool has been plugged in or out.
+    /// Polls the device and delivers each new frame. Returns when a tool has been plugged in or
+    /// unplugged.
     fn poll(
         &mut self,
         device: &mut NdiClient,
@@ -158,12 +170,14 @@ impl<'a> PolarisDriver<'a> {
     ) -> DeviceResult<()> {
         let command =
             format!("{}:{REPLY_OPTIONS:04X}", if self.settings.uses_tx { "TX" } else { "BX" });
-        let (mut failures, mut last_new_frame) = (0, Instant::now());
+        let mut failures = 0;
+        let mut last_new_frame = Instant::now();
         loop {
-            let (polled_at, reply) = (Instant::now(), device.send_once(&command, POLL_TIMEOUT));
-            let mut report = match reply
-                .and_then(|it| TrackingReply::parse(&it, REPLY_OPTIONS).ok_or(DeviceError::Corrupt))
-            {
+            let polled_at = Instant::now();
+            let reply = device.send_once(&command, POLL_TIMEOUT);
+            let mut report = match reply.and_then(|reply| {
+                TrackingReply::parse(&reply, REPLY_OPTIONS).ok_or(DeviceError::Corrupt)
+            }) {
                 Err(error @ (DeviceError::Corrupt | DeviceError::Rejected { .. }))
                     if failures < MAX_FAILED_POLLS =>
                 {
@@ -175,15 +189,22 @@ impl<'a> PolarisDriver<'a> {
                 }
                 outcome => outcome?,
             };
-            (failures, self.last_warning, self.has_tracked) = (0, None, true);
+            failures = 0;
+            self.last_warning = None;
+            self.has_tracked = true;
             let status = report.system_status;
             self.set_accuracy_problem(alerts.accuracy_problem(status));
             if self.accuracy_problem.is_some() {
-                report.records.iter_mut().for_each(ToolRecord::mark_inaccurate);
+                for record in &mut report.records {
+                    record.mark_inaccurate();
+                }
             }
-            let has_frames = report.records.iter().any(|it| it.frame.is_some());
-            let records =
-                report.records.into_iter().map(|it| (ports.name(it.handle), it)).collect();
+            let has_frames = report.records.iter().any(|record| record.frame.is_some());
+            let records = report
+                .records
+                .into_iter()
+                .map(|record| (ports.name(record.handle), record))
+                .collect();
             let is_new = self.deliver_new(records, deliver);
             if is_new || !has_frames {
                 last_new_frame = Instant::now();
@@ -206,9 +227,10 @@ impl<'a> PolarisDriver<'a> {
     }
 
     fn set_accuracy_problem(&mut self, accuracy_problem: Option<&'static str>) {
-        if std::mem::replace(&mut self.accuracy_problem, accuracy_problem) == accuracy_problem {
+        if self.accuracy_problem == accuracy_problem {
             return;
         }
+        self.accuracy_problem = accuracy_problem;
         self.context.send(match accuracy_problem {
             Some(why) => WorkerEvent::Warning(format!(
                 "{}. Until then its tools count as out of the volume",
@@ -218,7 +240,7 @@ impl<'a> PolarisDriver<'a> {
         });
     }
 
-    /// Delivers those that are no repeats, and returns whether there were any.
+    /// Delivers the records that do not repeat earlier ones, and returns whether there were any.
     fn deliver_new(
         &mut self,
         mut records: Vec<NamedRecord>,
@@ -228,7 +250,8 @@ impl<'a> PolarisDriver<'a> {
             let is_known = self.tools.contains_key(name);
             let (frame_counter, last) =
                 self.tools.entry(name.clone()).or_insert((FrameCounter::default(), *record));
-            let has_changed = std::mem::replace(last, *record).sighting != record.sighting;
+            let has_changed = last.sighting != record.sighting;
+            *last = *record;
             match record.frame {
                 Some(frame) => frame_counter.admit(frame),
                 None => {
@@ -260,7 +283,8 @@ impl<'a> PolarisDriver<'a> {
     }
 
     fn warn_once(&mut self, text: String) {
-        if self.last_warning.replace(text.clone()).as_ref() != Some(&text) {
+        if self.last_warning.as_ref() != Some(&text) {
+            self.last_warning = Some(text.clone());
             self.context.send(WorkerEvent::Warning(text));
         }
     }

@@ -1,13 +1,15 @@
-//! A tracker for those who have none, on TCP or a pseudo-terminal.
+//! `madake polaris emulate`: serves an emulated tracker on TCP or a pseudo-terminal, and injects
+//! the faults that the user types.
 
 pub(crate) mod device;
 pub(crate) mod motions;
 mod replies;
 
 use crate::line::{self, Baud, READ_TIMEOUT, Serial};
+use crate::record_format::format_record;
 use crate::report::PortHandle;
 use crate::worker::{WorkerContext, WorkerEvent};
-use crate::{alerts, command, platform, wire};
+use crate::{alerts, driver, platform, wire};
 use clap::{Args, Parser};
 use device::{EmulatedDevice, Visibility};
 use madake_module::Result;
@@ -20,7 +22,7 @@ use std::num::NonZeroU16;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-/// Far above the longest command.
+/// Input of more than this many bytes is discarded. The limit is far above the longest command.
 const MAX_COMMAND_SIZE: usize = 4096;
 
 #[derive(Args)]
@@ -119,8 +121,8 @@ impl EmulateArguments {
         typed: Receiver<String>,
     ) -> Result<()> {
         let motions = ToolMotions::new(self.motion, self.noise / 1e3);
-        let device = EmulatedDevice::new(motions, self.wired, command::frame_interval(self.rate));
-        let (output, is_unplugged, corrupts_next_reply, splits_next_reply) = Default::default();
+        let device = EmulatedDevice::new(motions, self.wired, driver::frame_interval(self.rate));
+
         let mut emulator = EmulatorServer {
             device,
             options: self,
@@ -128,10 +130,10 @@ impl EmulateArguments {
             context,
             typed,
             began: Instant::now(),
-            output,
-            is_unplugged,
-            corrupts_next_reply,
-            splits_next_reply,
+            output: Vec::new(),
+            is_unplugged: false,
+            corrupts_next_reply: false,
+            splits_next_reply: false,
         };
         match self.tcp {
             Some(address) => emulator
@@ -153,7 +155,7 @@ impl EmulatorServer<'_> {
             self.read_console();
             self.output.clear();
             if let Ok((stream, _)) = listener.accept() {
-                // However one host leaves, the next is welcome.
+                // Ignore how this connection ends, and accept the next host.
                 let _ = stream
                     .set_nonblocking(false)
                     .and_then(|()| self.serve(line::configure_tcp(stream)?));
@@ -165,7 +167,8 @@ impl EmulatorServer<'_> {
     fn serve_pseudo_terminal(&mut self) -> io::Result<()> {
         let (mut master, path) = platform::pseudo_terminal()?;
         master.set_read_timeout(READ_TIMEOUT)?;
-        // Held open, so that hosts can come and go.
+        // The slave side is held open, so that the pseudo-terminal outlasts each host that opens
+        // and closes it.
         let mut slave = SerialPort::open(&path, KeepSettings)?;
         slave.set_baud(Baud::AFTER_RESET)?;
         self.announce(&path);
@@ -195,10 +198,8 @@ impl EmulatorServer<'_> {
                 input.drain(..=end);
             }
             for record in self.device.served.drain(..).filter(|_| self.options.verbose) {
-                self.context.send(WorkerEvent::Output(command::describe(
-                    &(record.handle.0.to_string(), record),
-                    self.json,
-                )));
+                let name = record.handle.0.to_string();
+                self.context.send(WorkerEvent::Output(format_record(&name, &record, self.json)));
             }
             self.send(&mut line)?;
         }
@@ -208,18 +209,21 @@ impl EmulatorServer<'_> {
     fn send(&mut self, line: &mut impl Write) -> io::Result<()> {
         let mut output = std::mem::take(&mut self.output);
         let [.., crc, _] = &mut output[..] else { return Ok(()) };
-        *crc ^= u8::from(std::mem::take(&mut self.corrupts_next_reply));
+        if std::mem::take(&mut self.corrupts_next_reply) {
+            *crc ^= 1;
+        }
         if !std::mem::take(&mut self.splits_next_reply) {
             return line.write_all(&output);
         }
-        output.chunks(1).try_for_each(|byte| {
+        for byte in output.chunks(1) {
             std::thread::sleep(Duration::from_millis(1));
-            line.write_all(byte)
-        })
+            line.write_all(byte)?;
+        }
+        Ok(())
     }
 
     fn read_console(&mut self) {
-        for line in Vec::from_iter(self.typed.try_iter().filter(|it| !it.trim().is_empty())) {
+        for line in Vec::from_iter(self.typed.try_iter().filter(|line| !line.trim().is_empty())) {
             match ConsoleCommand::try_parse_from(line.split_whitespace()) {
                 Ok(command) => self.execute(command),
                 Err(usage) => _ = usage.print(),
@@ -240,19 +244,22 @@ impl EmulatorServer<'_> {
             ConsoleCommand::Pivot { tool } => {
                 device.motions.set(PortHandle(tool), ToolMotion::Pivot)
             }
-            ConsoleCommand::Touch { tool, x, y, z } => device
-                .motions
-                .set(PortHandle(tool), ToolMotion::Touch([x, y, z].map(|it| it / 1e3))),
+            ConsoleCommand::Touch { tool, x, y, z } => device.motions.set(
+                PortHandle(tool),
+                ToolMotion::Touch([x, y, z].map(|millimetres| millimetres / 1e3)),
+            ),
             ConsoleCommand::Hide { tool } => {
-                _ = device.visibilities.insert(PortHandle(tool), Visibility::Hidden)
+                device.visibilities.insert(PortHandle(tool), Visibility::Hidden);
             }
             ConsoleCommand::Stray { tool } => {
-                _ = device.visibilities.insert(PortHandle(tool), Visibility::OutOfVolume)
+                device.visibilities.insert(PortHandle(tool), Visibility::OutOfVolume);
             }
             ConsoleCommand::Disable { tool } => {
-                _ = device.visibilities.insert(PortHandle(tool), Visibility::Disabled)
+                device.visibilities.insert(PortHandle(tool), Visibility::Disabled);
             }
-            ConsoleCommand::Show { tool } => _ = device.visibilities.remove(&PortHandle(tool)),
+            ConsoleCommand::Show { tool } => {
+                device.visibilities.remove(&PortHandle(tool));
+            }
             ConsoleCommand::Attach => device.attach(),
             ConsoleCommand::Detach { tool } => device.detach(PortHandle(tool)),
             ConsoleCommand::Bump => device.raise_alert(alerts::BUMP_DETECTED),

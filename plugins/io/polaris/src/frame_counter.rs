@@ -1,23 +1,28 @@
-//! Tells a tool's new frames from repeats, and counts those that were never seen.
+//! Follows a tool's frame numbers, to tell new frames from repeats and to count the frames that
+//! polling has skipped.
 
-/// A minute. A greater jump is the counter starting afresh.
+/// The greatest plausible jump in frame numbers: one minute at 60 Hz. A greater jump means that the
+/// device's counter has restarted.
 const MAX_FRAME_GAP: u32 = 3600;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct FrameCounter {
     pub(crate) delivered: u64,
     last: Option<u32>,
-    /// Whether that may be no count: a first reply can say 0, and a later one something wild.
+    /// Whether `last` may be no real frame number: a first reply can carry 0, and a later reply a
+    /// wild value.
     is_last_suspect: bool,
-    /// How far the counter has gone, and in how many gaps between frames.
+    /// The sum of the differences between consecutive frame numbers that were received.
     span: u64,
+    /// How many differences `span` sums.
     gaps: u64,
-    /// The counter may step by more than one for a frame: this divides all the gaps.
+    /// By how much the frame number rises for each frame, which may be more than 1: the greatest
+    /// common divisor of all the differences.
     step: u32,
 }
 
 impl FrameCounter {
-    /// Returns whether the frame is new.
+    /// Counts `frame`, and returns whether it is new rather than a repeat.
     pub(crate) fn admit(&mut self, frame: u32) -> bool {
         let last = self.last.replace(frame);
         if last == Some(frame) {
@@ -34,11 +39,12 @@ impl FrameCounter {
         true
     }
 
-    /// Tracking has stopped, and the counter may go on from anywhere.
+    /// Notes that tracking has stopped. The frame numbers may resume from any value.
     pub(crate) fn interrupt(&mut self) {
         self.last = None;
     }
 
+    /// How many frames the device measured that were never received.
     pub(crate) fn skipped(&self) -> u64 {
         self.span.checked_div(self.step.into()).map_or(0, |frames| frames - self.gaps)
     }
@@ -54,7 +60,9 @@ mod tests {
 
     fn counts(frames: &[u32]) -> (u64, u64) {
         let mut frame_counter = FrameCounter::default();
-        frames.iter().for_each(|frame| _ = frame_counter.admit(*frame));
+        for frame in frames {
+            frame_counter.admit(*frame);
+        }
         (frame_counter.delivered, frame_counter.skipped())
     }
 

@@ -1,4 +1,5 @@
-//! NDI's Polaris trackers, through their Combined API, and an emulator of one.
+//! A driver for NDI's Polaris optical trackers, which speaks their Combined API, and an emulator of
+//! such a tracker. The module offers `tracker/1` and the command `madake polaris`.
 
 mod alerts;
 mod client;
@@ -10,6 +11,7 @@ mod frame_counter;
 mod line;
 mod platform;
 mod port_handles;
+mod record_format;
 #[cfg(test)]
 mod recordings;
 mod report;
@@ -32,7 +34,8 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use std::sync::mpsc;
 use worker::{DeviceWorker, WorkerEvent};
 
-/// How a tracker stands in the room: it faces the user with its X down, 1.5 m from their tools.
+/// The assumed pose of the tracker in the room: it faces the user with its X axis down, 1.5 m from
+/// the user's tools.
 const TRACKER_IN_ROOM: Pose =
     Pose { position: [0.0, 0.0, -1.5], rotation: [FRAC_1_SQRT_2, -FRAC_1_SQRT_2, 0.0, 0.0] };
 
@@ -42,19 +45,29 @@ struct PolarisModule {
     node: NodeId,
     worker: Option<DeviceWorker>,
     readings: RVec<Reading>,
+    /// Takes the exit code of `madake polaris`, while that command runs.
     exit_code: Option<Reply<u8>>,
-    /// Takes what the user types to the emulator.
+    /// Passes the lines that the user types to the emulator, while the emulator runs.
     console_lines: Option<mpsc::Sender<String>>,
 }
 
 impl Module for PolarisModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        host.offer::<Command>().and_then(|()| host.offer::<Tracker>())?;
+        host.offer::<Command>()?;
+        host.offer::<Tracker>()?;
         let node = host.add_callback("news", Place::Root, Self::handle_events)?;
         let is_command = host.setting::<String>("madake.command")?.as_deref() == Some("polaris");
-        let worker = (!is_command).then(|| start_tracking(&host, node)).transpose()?;
-        let (console, (readings, exit_code, console_lines)) = (host.service()?, Default::default());
-        Ok(Self { host, console, node, worker, readings, exit_code, console_lines })
+        let worker = if is_command { None } else { Some(start_tracking(&host, node)?) };
+        let console = host.service()?;
+        Ok(Self {
+            host,
+            console,
+            node,
+            worker,
+            readings: RVec::new(),
+            exit_code: None,
+            console_lines: None,
+        })
     }
 }
 
@@ -66,7 +79,7 @@ fn to_reading((name, record): NamedRecord, time: Time) -> Reading {
     Reading { tool: name.into(), time, sighting }
 }
 
-/// Starts on the device that the user's settings name.
+/// Starts the driver on the device that the user's `polaris.*` settings name.
 fn start_tracking(host: &Host<PolarisModule>, node: NodeId) -> Result<DeviceWorker> {
     let roms = host.setting::<String>("polaris.roms")?.unwrap_or_default();
     let settings = DriverSettings {
@@ -76,7 +89,7 @@ fn start_tracking(host: &Host<PolarisModule>, node: NodeId) -> Result<DeviceWork
         roms: rom::ToolDefinition::read_all(roms.split_terminator(',').map(str::trim))?,
         baud: host.setting("polaris.baud")?.unwrap_or(Baud::DEFAULT),
         uses_tx: host.setting("polaris.text")?.unwrap_or(false),
-        interval: command::frame_interval(host.setting("polaris.rate")?),
+        interval: driver::frame_interval(host.setting("polaris.rate")?),
     };
     let clock = host.clock();
     DeviceWorker::start(host.waker(node), move |context| {
@@ -96,8 +109,8 @@ impl PolarisModule {
         {
             let _ = console_lines.send(line.into());
         }
-        for events in self.worker.iter().flat_map(|worker| worker.events.try_iter()) {
-            match events {
+        for event in self.worker.iter().flat_map(|worker| worker.events.try_iter()) {
+            match event {
                 WorkerEvent::Readings(readings) => self.readings.extend(readings),
                 WorkerEvent::Output(line) => self.console.print(line.as_str().into())?,
                 WorkerEvent::Info(text) => self.host.info(text),
@@ -129,7 +142,8 @@ impl CommandProvider for PolarisModule {
         else {
             return Ok(());
         };
-        let (waker, (console_lines, typed)) = (self.host.waker(self.node), mpsc::channel());
+        let waker = self.host.waker(self.node);
+        let (console_lines, typed) = mpsc::channel();
         self.console_lines =
             matches!(subcommand, PolarisSubcommand::Emulate(_)).then_some(console_lines);
         self.worker = Some(DeviceWorker::start(waker, move |context| match subcommand {
@@ -144,7 +158,9 @@ impl CommandProvider for PolarisModule {
 
 impl Drop for PolarisModule {
     fn drop(&mut self) {
-        self.worker.iter_mut().for_each(DeviceWorker::stop);
+        if let Some(worker) = &mut self.worker {
+            worker.stop();
+        }
         let _ = self.handle_events();
     }
 }

@@ -1,4 +1,5 @@
-//! The cable: a serial port or a TCP connection.
+//! The connection to a tracker, which is a serial port or a TCP stream: addresses, baud rates,
+//! opening and reading.
 
 use crate::platform;
 use madake_module::Result;
@@ -8,12 +9,12 @@ use std::net::{IpAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 use std::{fmt, str::FromStr};
 
-/// The longest that a read waits.
+/// The longest that one read from a line blocks.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_millis(50);
 const DEFAULT_TCP_PORT: u16 = 8765;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const BREAK_DURATION: Duration = Duration::from_millis(300);
-/// With the characters that stand for them in `COMM`.
+/// The supported baud rates, each with the character that selects it in the COMM command.
 const BAUD_RATES: [(u32, char); 9] = [
     (9600, '0'),
     (14_400, '1'),
@@ -45,13 +46,14 @@ impl FromStr for Baud {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::all().find(|it| Ok(it.rate) == text.parse());
+        let found = Self::all().find(|baud| Ok(baud.rate) == text.parse());
         found.ok_or_else(|| format!("give one of {:?}", BAUD_RATES.map(|(rate, _)| rate)))
     }
 }
 
-/// Reads give up after a [`READ_TIMEOUT`].
+/// A byte stream to a tracker. A read times out after [`READ_TIMEOUT`].
 pub(crate) trait DeviceLine: Read + Write {
+    /// The line's serial controls. None for a TCP stream.
     fn serial(&mut self) -> Option<&mut dyn Serial>;
 }
 
@@ -77,7 +79,8 @@ impl Serial for SerialPort {
         let mut settings = self.get_configuration()?;
         settings.set_raw();
         settings.set_baud_rate(baud.rate)?;
-        self.set_configuration(&settings).and_then(|()| self.discard_input_buffer())
+        self.set_configuration(&settings)?;
+        self.discard_input_buffer()
     }
 
     fn send_break(&mut self) -> io::Result<()> {
@@ -87,13 +90,17 @@ impl Serial for SerialPort {
     }
 }
 
-/// Appends what comes within a [`READ_TIMEOUT`], and returns whether anything did.
+/// Appends to `input` the bytes that arrive within [`READ_TIMEOUT`], and returns whether there were
+/// any.
 pub(crate) fn receive(line: &mut (impl Read + ?Sized), input: &mut Vec<u8>) -> io::Result<bool> {
     use ErrorKind::{Interrupted, TimedOut, WouldBlock};
     let mut bytes = [0; 4096];
     match line.read(&mut bytes) {
         Ok(0) => Err(io::Error::other("the other end has hung up")),
-        Ok(length) => input.write_all(&bytes[..length]).map(|()| true),
+        Ok(length) => {
+            input.extend_from_slice(&bytes[..length]);
+            Ok(true)
+        }
         Err(error) if matches!(error.kind(), Interrupted | TimedOut | WouldBlock) => Ok(false),
         Err(error) => Err(error),
     }
@@ -102,14 +109,15 @@ pub(crate) fn receive(line: &mut (impl Read + ?Sized), input: &mut Vec<u8>) -> i
 pub(crate) fn configure_tcp(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(READ_TIMEOUT))?;
-    stream.set_write_timeout(Some(CONNECT_TIMEOUT)).map(|()| stream)
+    stream.set_write_timeout(Some(CONNECT_TIMEOUT))?;
+    Ok(stream)
 }
 
-/// Where a device is, as the user typed it.
+/// A tracker's address, as the user typed it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum DeviceAddress {
     Serial(String),
-    /// A host and a port.
+    /// A network address, as `HOST:PORT`.
     Tcp(String),
 }
 
@@ -118,7 +126,8 @@ impl FromStr for DeviceAddress {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let host = text.strip_prefix("tcp://").unwrap_or(text);
-        let is_com_port = text.strip_prefix("COM").is_some_and(|it| it.parse::<u8>().is_ok());
+        let is_com_port =
+            text.strip_prefix("COM").is_some_and(|number| number.parse::<u8>().is_ok());
         Ok(match host.trim_matches(['[', ']']).parse::<IpAddr>() {
             _ if host.is_empty() => return Err("give a serial port's path, or HOST or HOST:PORT"),
             _ if host.contains('/') || is_com_port => Self::Serial(text.into()),
@@ -163,10 +172,12 @@ impl DeviceAddress {
 }
 
 fn open_port(path: &str) -> io::Result<SerialPort> {
-    // Its speed is another program's until the lock is ours.
+    // Keep the port's settings until the lock is ours, because another program may be using the
+    // port.
     let mut port = SerialPort::open(path, KeepSettings)?;
     platform::lock(&port)?;
-    port.set_read_timeout(READ_TIMEOUT).map(|()| port)
+    port.set_read_timeout(READ_TIMEOUT)?;
+    Ok(port)
 }
 
 fn connect(host: &str) -> io::Result<TcpStream> {

@@ -1,15 +1,17 @@
-//! Makes a device's tools ready to be tracked, and knows them by name.
+//! Sets up a device's port handles for tracking (PHSR, PHF, PHRQ, PVWR, PINIT, PENA), and names the
+//! tool on each.
 
 use crate::client::{DeviceError, DeviceResult, NdiClient};
 use crate::wire::{NdiReply, parse_hex};
 use crate::{codes, report::PortHandle, rom::ToolDefinition};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// How many bytes of a tool definition one PVWR command writes.
 const PVWR_BLOCK_SIZE: usize = 64;
-/// Where `PHINF` has a tool's serial number.
+/// The position of the tool's serial number in a reply to PHINF.
 const SERIAL_NUMBER: std::ops::Range<usize> = 23..31;
 
-/// The handles that `PHSR` can list.
+/// The reply options of PHSR (port handle search), which lists the port handles in one state.
 #[derive(Clone, Copy)]
 enum PhsrOption {
     ToBeFreed = 1,
@@ -21,8 +23,10 @@ enum PhsrOption {
 #[derive(Default)]
 pub(crate) struct PortHandles {
     pub(crate) names: BTreeMap<PortHandle, String>,
-    /// They stay disabled until they are plugged in again.
+    /// The handles of tools that the device has rejected. They stay disabled until they are plugged
+    /// in again.
     pub(crate) faulty: BTreeSet<PortHandle>,
+    /// Warnings about tools that have not been shown to the user yet.
     pub(crate) warnings: Vec<String>,
 }
 
@@ -34,7 +38,8 @@ fn search_handles(device: &mut NdiClient, option: PhsrOption) -> DeviceResult<Ve
 }
 
 impl PortHandles {
-    /// Frees what an earlier run has left, and loads the passive tools.
+    /// Frees the port handles that an earlier run has left, loads the definitions of the passive
+    /// tools, and enables all tools.
     pub(crate) fn load(device: &mut NdiClient, roms: &[ToolDefinition]) -> DeviceResult<Self> {
         let mut handles = Self::default();
         for option in [PhsrOption::ToBeFreed, PhsrOption::NotEnabled, PhsrOption::Enabled] {
@@ -52,12 +57,14 @@ impl PortHandles {
                 handles.send_for_tool(device, handle, &command)?;
             }
         }
-        handles.enable(device).map(|()| handles)
+        handles.enable(device)?;
+        Ok(handles)
     }
 
-    /// After a tool has been plugged in or out.
+    /// Frees the port handles of unplugged tools, and enables newly plugged-in tools.
     pub(crate) fn refresh(&mut self, device: &mut NdiClient) -> DeviceResult<()> {
-        self.free(device, PhsrOption::ToBeFreed).and_then(|()| self.enable(device))
+        self.free(device, PhsrOption::ToBeFreed)?;
+        self.enable(device)
     }
 
     fn free(&mut self, device: &mut NdiClient, option: PhsrOption) -> DeviceResult<()> {
@@ -70,11 +77,12 @@ impl PortHandles {
     }
 
     fn enable(&mut self, device: &mut NdiClient) -> DeviceResult<()> {
-        // A tool with two channels shows its second only after the first is initialised.
+        // Search again after each PINIT: a tool with two channels shows its second only once the
+        // first is initialised.
         let mut tried = BTreeSet::new();
         while let Some(handle) = search_handles(device, PhsrOption::NotInitialised)?
             .into_iter()
-            .find(|it| tried.insert(*it))
+            .find(|handle| tried.insert(*handle))
         {
             self.send_for_tool(device, handle, &format!("PINIT:{handle}"))?;
         }
@@ -88,15 +96,18 @@ impl PortHandles {
         Ok(())
     }
 
-    /// By its serial number where that will do: its handle depends on the order of plugging in.
+    /// Names a wired tool by its serial number, if that is unique and not zero. The port handle is
+    /// only the fallback, because it depends on the order in which tools were plugged in.
     fn wired_tool_name(&self, device: &mut NdiClient, handle: PortHandle) -> DeviceResult<String> {
         let serial = match device.send_with_retries(&format!("PHINF:{handle}0001")) {
-            Ok(NdiReply::Text(text)) => text.get(SERIAL_NUMBER).map(|it| it.trim().to_owned()),
+            Ok(NdiReply::Text(text)) => {
+                text.get(SERIAL_NUMBER).map(|serial| serial.trim().to_owned())
+            }
             Ok(_) | Err(DeviceError::Rejected { .. }) => None,
             Err(error) => return Err(error),
         };
-        let is_distinctive = |it: &String| {
-            it.chars().any(|c| c != '0') && self.names.values().all(|name| name != it)
+        let is_distinctive = |serial: &String| {
+            serial.chars().any(|c| c != '0') && self.names.values().all(|name| name != serial)
         };
         Ok(serial.filter(is_distinctive).unwrap_or_else(|| self.name(handle)))
     }
@@ -105,7 +116,8 @@ impl PortHandles {
         self.names.get(&handle).cloned().unwrap_or_else(|| handle.0.to_string())
     }
 
-    /// One bad tool does not keep the others from being tracked.
+    /// Sends a set-up command for one tool. If the device rejects the command, the tool is marked
+    /// as faulty, so that the other tools can still be tracked.
     fn send_for_tool(
         &mut self,
         device: &mut NdiClient,
@@ -126,7 +138,8 @@ impl PortHandles {
                 self.warnings
                     .push(format!("the tool {name} is left out: {}", codes::describe_error(code)));
             }
-            outcome => _ = outcome?,
+            Ok(_) => {}
+            Err(error) => return Err(error),
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! The parsers against recordings of real units, and against NDI's usual client library.
+//! Tests the parsers against recordings of real Polaris units, and against ndicapi, the usual
+//! client library.
 
 use crate::report::TrackingReply;
 use crate::wire::{NdiReply, decode_text, encode_text, parse_hex};
@@ -13,33 +14,37 @@ const FILES: [&str; 3] = [
     "polaris_stream_11_04_2005.txt",
 ];
 
-/// A command without its CRC, or nothing before a banner, and the bytes that came back.
-type Exchange = (String, Vec<u8>);
+/// A recorded command without its CRC, and the bytes of its reply. The command is empty for an
+/// unsolicited RESET.
+type RecordedExchange = (String, Vec<u8>);
 
 fn unescape(text: &str) -> Vec<u8> {
     let text = text.replace(r"\\", r"\x5C");
     let mut pieces = text.split(r"\x");
     let first = pieces.next().unwrap().bytes();
     first
-        .chain(pieces.flat_map(|it| parse_hex(&it[..2]).into_iter().chain(it[2..].bytes())))
+        .chain(
+            pieces.flat_map(|piece| parse_hex(&piece[..2]).into_iter().chain(piece[2..].bytes())),
+        )
         .collect()
 }
 
-fn exchanges(file: &str) -> Vec<Exchange> {
+fn exchanges(file: &str) -> Vec<RecordedExchange> {
     let folder = std::env::var("MADAKE_TEST_DATA").expect("set MADAKE_TEST_DATA");
     let log = std::fs::read_to_string(Path::new(&folder).join("polaris").join(file)).unwrap();
     let entries: Vec<(bool, Vec<u8>)> = if log.starts_with("recv:") {
         let log = log.replace("\nsent:", "\r\0sent:").replace("\nrecv:", "\r\0recv:");
         log.split('\0')
-            .map(|it| (it.starts_with("sent"), it.split_once("= ").unwrap().1.into()))
+            .map(|entry| (entry.starts_with("sent"), entry.split_once("= ").unwrap().1.into()))
             .collect()
     } else {
         let entries = log.lines().filter_map(|line| line.split_once("] "));
         entries.map(|(head, bytes)| (head.contains("command["), unescape(bytes))).collect()
     };
-    let mut all = Vec::<Exchange>::new();
-    for (is_command, bytes) in
-        entries.into_iter().filter(|(is_command, it)| !is_command || !it.trim_ascii().is_empty())
+    let mut all = Vec::<RecordedExchange>::new();
+    for (is_command, bytes) in entries
+        .into_iter()
+        .filter(|(is_command, bytes)| !is_command || !bytes.trim_ascii().is_empty())
     {
         match is_command {
             true => all
@@ -51,7 +56,7 @@ fn exchanges(file: &str) -> Vec<Exchange> {
     all
 }
 
-fn report((command, bytes): &Exchange) -> Option<TrackingReply> {
+fn report((command, bytes): &RecordedExchange) -> Option<TrackingReply> {
     let options = command.strip_prefix("BX:").or(command.strip_prefix("TX:"))?;
     let reply = NdiReply::take(&mut bytes.clone()).unwrap();
     Some(
@@ -69,7 +74,7 @@ fn every_recorded_reply_parses() {
         replies.extend(std::iter::from_fn(|| NdiReply::take(&mut bytes)));
         assert!(bytes.is_empty() && !replies.ends_with(&[NdiReply::Corrupt]), "{command}");
     }
-    let binary = replies.iter().filter(|it| matches!(it, NdiReply::Binary(_))).count();
+    let binary = replies.iter().filter(|reply| matches!(reply, NdiReply::Binary(_))).count();
     let reports = all.iter().filter_map(report).count();
     println!("{} replies, {binary} of them binary; {reports} reports", replies.len());
     assert_eq!((binary, reports), (151, 1313));
@@ -79,7 +84,7 @@ fn every_recorded_reply_parses() {
 #[ignore = "needs root, MADAKE_TEST_DATA and MADAKE_TEST_PYTHON"]
 fn recorded_poses_are_those_that_ndicapi_decodes() {
     let mut polls = FILES.map(exchanges).concat();
-    polls.retain(|it| report(it).is_some_and(|report| !report.records.is_empty()));
+    polls.retain(|poll| report(poll).is_some_and(|report| !report.records.is_empty()));
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../tests/clients/ndicapi_decode.py");
     let mut oracle = Command::new("unshare")
         .args([
@@ -99,7 +104,8 @@ fn recorded_poses_are_those_that_ndicapi_decodes() {
         serde_json::from_slice(&oracle.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!(decoded.len(), polls.len());
 
-    let (mut poses, mut worst) = (0, 0.0_f64);
+    let mut poses = 0;
+    let mut worst = 0.0_f64;
     for (poll, theirs) in polls.iter().zip(decoded) {
         for record in report(poll).unwrap().records {
             let theirs = &theirs[record.handle.0.to_string()];
@@ -107,9 +113,10 @@ fn recorded_poses_are_those_that_ndicapi_decodes() {
             assert_eq!(theirs["status"], record.sighting.to_string(), "{poll:?}");
             let Some(fix) = record.sighting.fix() else { continue };
             let theirs: [f64; 8] = serde_json::from_value(theirs["numbers"].clone()).unwrap();
-            let length = theirs[..4].iter().map(|it| it * it).sum::<f64>().sqrt();
-            let ([i, j, k, w], [x, y, z]) =
-                (fix.pose.rotation.map(|it| it * length), fix.pose.position.map(|it| it * 1e3));
+            let length =
+                theirs[..4].iter().map(|component| component * component).sum::<f64>().sqrt();
+            let [i, j, k, w] = fix.pose.rotation.map(|component| component * length);
+            let [x, y, z] = fix.pose.position.map(|metres| metres * 1e3);
             let ours = [w, i, j, k, x, y, z, fix.error.unwrap() * 1e3];
             worst = ours.iter().zip(theirs).map(|(a, b)| (a - b).abs()).fold(worst, f64::max);
             poses += 1;

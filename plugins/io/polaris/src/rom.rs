@@ -1,25 +1,25 @@
-//! The files that define passive tools.
+//! Reads and checks tool definition (`.rom`) files, which describe the markers of passive tools.
 
 use madake_module::Result;
 use std::{fs::File, io::Read, path::Path};
 
-/// What a device stores for a tool.
+/// The size in bytes of the virtual SROM in which a device stores a tool definition.
 const SROM_SIZE: usize = 1024;
 const CHECKSUM_END: usize = 6;
 
 pub(crate) struct ToolDefinition {
-    /// The file's stem.
+    /// The tool's name, which is the stem of the file's name.
     pub(crate) name: String,
     pub(crate) bytes: [u8; SROM_SIZE],
 }
 
 impl ToolDefinition {
-    /// Each gets a name of its own.
+    /// Reads each file. Fails if two files would give their tools the same name.
     pub(crate) fn read_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Vec<Self>> {
         let mut roms = Vec::<Self>::new();
         for path in paths {
             let rom = Self::read(path.as_ref())?;
-            if roms.iter().any(|it| it.name == rom.name) {
+            if roms.iter().any(|other| other.name == rom.name) {
                 return Err(format!("two .rom files are named {:?}; rename one", rom.name).into());
             }
             roms.push(rom);
@@ -28,7 +28,8 @@ impl ToolDefinition {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let (mut bytes, shown) = (Vec::new(), path.display());
+        let mut bytes = Vec::new();
+        let shown = path.display();
         File::open(path)
             .and_then(|file| file.take(SROM_SIZE as u64 + 1).read_to_end(&mut bytes))
             .map_err(|why| format!("cannot read {shown}: {why}"))?;
@@ -36,7 +37,8 @@ impl ToolDefinition {
         Ok(Self { name: path.file_stem().unwrap_or_default().to_string_lossy().into(), bytes })
     }
 
-    /// Returns what the device is to store. An error continues the file's name.
+    /// Checks a file's signature and checksum, and returns its bytes padded to [`SROM_SIZE`]. The
+    /// text of an error is meant to follow the file's name.
     fn check(bytes: &[u8]) -> Result<[u8; SROM_SIZE], &'static str> {
         if !bytes.starts_with(b"NDI\0") || !(CHECKSUM_END..=SROM_SIZE).contains(&bytes.len()) {
             return Err("is no tool definition; give the .rom file that came with the tool");

@@ -1,4 +1,5 @@
-//! The driver on a serial line that has speeds and breaks, which a pseudo-terminal lacks.
+//! Tests the driver on a simulated serial line with baud rates and breaks, which a pseudo-terminal
+//! lacks.
 
 mod damage;
 
@@ -6,7 +7,7 @@ use crate::driver::{DriverSettings, PolarisDriver};
 use crate::emulator::device::EmulatedDevice;
 use crate::emulator::motions::{DefaultMotion, ToolMotions};
 use crate::line::{Baud, DeviceAddress, DeviceLine, READ_TIMEOUT, Serial};
-use crate::{command::frame_interval, worker::WorkerContext};
+use crate::{driver::frame_interval, worker::WorkerContext};
 use madake_module::Waker;
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -17,9 +18,9 @@ use std::time::{Duration, Instant};
 struct SerialDevice {
     device: EmulatedDevice,
     began: Instant,
-    /// The age at which its frame counter sticks.
+    /// The uptime at which the device's frame number stops advancing.
     freezes_at: Duration,
-    /// With the speed at which each byte was sent.
+    /// The bytes that the device has sent, each with the baud rate at which it was sent.
     output: VecDeque<(u8, Baud)>,
     breaks: u32,
 }
@@ -49,25 +50,29 @@ impl SerialDevice {
     }
 }
 
-struct SerialCable(Rc<RefCell<SerialDevice>>, Baud);
+/// The host's end of a serial line. Bytes that were sent at another baud rate arrive as noise.
+struct SerialCable {
+    device: Rc<RefCell<SerialDevice>>,
+    baud: Baud,
+}
 
 impl Read for SerialCable {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let Some((byte, baud)) = self.0.borrow_mut().output.pop_front() else {
+        let Some((byte, baud)) = self.device.borrow_mut().output.pop_front() else {
             std::thread::sleep(READ_TIMEOUT);
             return Err(io::ErrorKind::TimedOut.into());
         };
-        bytes[0] = if baud == self.1 { byte } else { 0xFF };
+        bytes[0] = if baud == self.baud { byte } else { 0xFF };
         Ok(1)
     }
 }
 
 impl Write for SerialCable {
     fn write(&mut self, command: &[u8]) -> io::Result<usize> {
-        let SerialDevice { device, began, freezes_at, output, .. } = &mut *self.0.borrow_mut();
-        if device.baud == self.1 {
+        let SerialDevice { device, began, freezes_at, output, .. } = &mut *self.device.borrow_mut();
+        if device.baud == self.baud {
             let reply = device.answer(command.trim_ascii_end(), began.elapsed().min(*freezes_at));
-            output.extend(reply.into_iter().map(|byte| (byte, self.1)));
+            output.extend(reply.into_iter().map(|byte| (byte, self.baud)));
         }
         Ok(command.len())
     }
@@ -85,19 +90,20 @@ impl DeviceLine for SerialCable {
 
 impl Serial for SerialCable {
     fn set_baud(&mut self, baud: Baud) -> io::Result<()> {
-        self.1 = baud;
+        self.baud = baud;
         Ok(())
     }
 
     fn send_break(&mut self) -> io::Result<()> {
-        let mut unit = self.0.borrow_mut();
+        let mut unit = self.device.borrow_mut();
         unit.breaks += 1;
         unit.reset();
         Ok(())
     }
 }
 
-/// Connects once, and calls `each` with every frame. Returns the statuses, and how it ended.
+/// Runs the driver over one connection, and calls `on_frame` after each delivery. Returns each
+/// tool's reported statuses, and the error that ended the connection, if any.
 fn track(
     unit: &Rc<RefCell<SerialDevice>>,
     mut on_frame: impl FnMut(&WorkerContext),
@@ -110,13 +116,14 @@ fn track(
         uses_tx: false,
         interval: frame_interval(None),
     };
-    let ((context, _events), mut seen) = (WorkerContext::new(Waker::new(|| ())), Vec::new());
-    let line = Box::new(SerialCable(unit.clone(), Baud::AFTER_RESET));
+    let (context, _events) = WorkerContext::new(Waker::new(|| ()));
+    let mut seen = Vec::new();
+    let line = Box::new(SerialCable { device: unit.clone(), baud: Baud::AFTER_RESET });
     let outcome = PolarisDriver::new(&settings, &context).connect(line, &mut |records| {
         seen.extend(records.iter().map(|(name, record)| format!("{name} {}", record.sighting)));
         on_frame(&context);
     });
-    (seen, outcome.err().map(|it| it.to_string()))
+    (seen, outcome.err().map(|error| error.to_string()))
 }
 
 const BOTH_SEEN: [&str; 2] = ["E0000001 valid", "E0000002 valid"];

@@ -1,31 +1,34 @@
-//! The framing of NDI's Combined API, for both ends of the line.
+//! The framing and CRCs of NDI's Combined API, for both the host and the emulator.
 
 use crc::{CRC_16_ARC, Crc};
 
 const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_ARC);
 const BINARY_START_SEQUENCE: [u8; 2] = [0xC4, 0xA5];
 const BINARY_HEADER_SIZE: usize = 6;
-/// Far above the longest text that a device sends.
+/// Input of more than this many bytes with no carriage return is corrupt. The limit is far above
+/// the longest text reply.
 const MAX_TEXT_SIZE: usize = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum NdiReply {
     Text(String),
     Binary(Vec<u8>),
-    /// A success, which the oldest firmware gives no code.
+    /// The command has succeeded with a warning. The oldest firmware gives no warning code.
     Warning(Option<u8>),
     Error(u8),
-    /// The device has started afresh.
+    /// The device has restarted.
     Reset,
-    /// It fails its CRC.
+    /// The reply has failed its CRC, or is malformed.
     Corrupt,
 }
 
-/// A command or a text reply, with its CRC and its end.
+/// Frames a command or a text reply: appends its CRC and a carriage return.
 pub(crate) fn encode_text(text: &str) -> Vec<u8> {
     format!("{text}{:04X}\r", CRC.checksum(text.as_bytes())).into()
 }
 
+/// Frames a binary reply: a header with the start sequence, the length and a CRC, then the body and
+/// its CRC.
 pub(crate) fn encode_binary(body: &[u8]) -> Vec<u8> {
     let with_crc = |bytes: &[u8]| [bytes, &CRC.checksum(bytes).to_le_bytes()].concat();
     [
@@ -35,20 +38,21 @@ pub(crate) fn encode_binary(body: &[u8]) -> Vec<u8> {
     .concat()
 }
 
-/// The text of a line without its end, if its CRC is right.
+/// The text of a line that was framed by [`encode_text`], or None if its CRC is wrong. `line`
+/// excludes the carriage return.
 pub(crate) fn decode_text(line: &[u8]) -> Option<String> {
     let (text, crc) = line.split_last_chunk::<4>()?;
     let is_intact = parse_hex(str::from_utf8(crc).ok()?) == Some(CRC.checksum(text));
     is_intact.then(|| String::from_utf8_lossy(text).into())
 }
 
-/// Hexadecimal digits, as in every field that is no measurement.
+/// Parses hexadecimal digits, which the API uses for every field that is not a measurement.
 pub(crate) fn parse_hex<T: TryFrom<u32>>(digits: &str) -> Option<T> {
     u32::from_str_radix(digits, 16).ok()?.try_into().ok()
 }
 
 impl NdiReply {
-    /// Takes the first reply out of `input`, if all of it has come.
+    /// Removes the first reply from `input` and returns it. None until the whole reply has arrived.
     pub(crate) fn take(input: &mut Vec<u8>) -> Option<Self> {
         let (length, reply) = if input.starts_with(&BINARY_START_SEQUENCE) {
             Self::binary(input)?
@@ -59,7 +63,8 @@ impl NdiReply {
         Some(reply)
     }
 
-    /// Bytes that are followed by their own CRC have a CRC of zero.
+    /// Parses a binary reply, and returns its length too. The checks use the fact that bytes
+    /// followed by their own CRC have a CRC of zero.
     fn binary(input: &[u8]) -> Option<(usize, Self)> {
         let (header, rest) = input.split_first_chunk::<BINARY_HEADER_SIZE>()?;
         if CRC.checksum(header) != 0 {
@@ -75,7 +80,7 @@ impl NdiReply {
         let Some(end) = input.iter().position(|byte| *byte == b'\r') else {
             return (input.len() > MAX_TEXT_SIZE).then_some((input.len(), Self::Corrupt));
         };
-        // A line that is switched on may send noise before the banner.
+        // A device that has just been switched on may send noise before its RESET reply.
         let reply = match decode_text(&input[..end]) {
             _ if input[..=end].ends_with(&encode_text("RESET")) => Self::Reset,
             None => Self::Corrupt,
@@ -107,7 +112,8 @@ mod tests {
 
     #[test]
     fn a_binary_reply_is_read_by_length_and_no_flipped_bit_passes() {
-        let (body, mut input) = (b"\r\r\xC4\xA5\r".to_vec(), Vec::new());
+        let body = b"\r\r\xC4\xA5\r".to_vec();
+        let mut input = Vec::new();
         let with_crc = encode_binary(&body);
         let replies = with_crc.iter().filter_map(|byte| {
             input.push(*byte);

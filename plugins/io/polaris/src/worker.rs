@@ -1,4 +1,5 @@
-//! A thread for blocking work, and its way back to the kernel's.
+//! The thread on which the driver or the emulator does its blocking I/O, and its channel back to
+//! the kernel's thread.
 
 use madake_module::{Result, Waker, catch_panic};
 use madake_world::tracker::Reading;
@@ -7,16 +8,17 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+/// What the worker thread sends to the kernel's thread.
 pub(crate) enum WorkerEvent {
     Readings(Vec<Reading>),
-    /// For standard output.
+    /// A line for standard output.
     Output(String),
     Info(String),
     Warning(String),
     Finished(Result<()>),
 }
 
-/// What the work has at hand.
+/// The worker thread's means of sending events, and of learning that it should stop.
 pub(crate) struct WorkerContext {
     pub(crate) is_stopped: AtomicBool,
     events: mpsc::Sender<WorkerEvent>,
@@ -29,9 +31,9 @@ impl WorkerContext {
         (Self { is_stopped: false.into(), events, waker }, receiver)
     }
 
-    pub(crate) fn send(&self, events: WorkerEvent) {
-        // The receiver outlives the thread.
-        let _ = self.events.send(events);
+    pub(crate) fn send(&self, event: WorkerEvent) {
+        // Sending cannot fail, because the receiver outlives the thread.
+        let _ = self.events.send(event);
         self.waker.wake();
     }
 
@@ -39,7 +41,7 @@ impl WorkerContext {
         self.is_stopped.store(true, Ordering::Relaxed);
     }
 
-    /// Waits for up to this long, and returns whether to go on.
+    /// Sleeps for up to `time`. Returns false if the worker has been asked to stop.
     pub(crate) fn sleep_unless_stopped(&self, time: Duration) -> bool {
         thread::park_timeout(time);
         !self.is_stopped.load(Ordering::Relaxed)
@@ -71,7 +73,7 @@ impl DeviceWorker {
         })
     }
 
-    /// Its last words are then in `news`.
+    /// Stops the thread and waits for it to end. Its final events are then in `events`.
     pub(crate) fn stop(&mut self) {
         self.context.stop();
         if let Some(thread) = self.thread.take() {

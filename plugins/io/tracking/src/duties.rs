@@ -1,54 +1,81 @@
-//! From a tool's pose to what it drives.
+//! Carries out the tools' duties: turns each tool's pose into the motion of an object, a stylus or
+//! the viewer's head.
 
-use crate::TrackingModule;
 use crate::procedure::millimetres;
 use crate::session::SessionObjects;
+use crate::state::TrackingState;
 use crate::store::Registration;
 use crate::tools::DutyState;
 use madake_module::abi::{RNone, RSome};
-use madake_module::{Result, Ticket};
+use madake_module::{Host, NodeId, Result, Ticket};
 use madake_world::directory::Grip;
 use madake_world::viewer::Viewer;
 use madake_world::{Motion, Pose, environment::Action, tracking::Duty};
+use std::time::Duration;
 
-/// An object so many metres or degrees from its tool has been moved by something else, and is put back.
-const ASTRAY: (f64, f64) = (0.003, 2.0);
+/// An object that is further than this from its tool has been moved by something else, and is put
+/// back.
+const MAX_DISPLACEMENT_METRES: f64 = 0.003;
+/// An object whose orientation differs from its tool's by more than this is put back too.
+const MAX_DISPLACEMENT_DEGREES: f64 = 2.0;
 
-/// The way from the tools' frame into the world.
+/// The user's settings for how tools move things.
+pub(crate) struct DutySettings {
+    /// The time constant with which poses are smoothed. Zero turns smoothing off.
+    pub(crate) smoothing: Duration,
+    /// The distance from the user's eyes to the screen, in metres.
+    pub(crate) screen_distance: f64,
+}
+
+/// The transform from the frame in which tools are measured to the world. It is the identity unless
+/// a model is registered.
 #[derive(Default)]
 struct TrackerToWorld {
-    /// Of that frame on a model.
+    /// The pose of the measurement frame in the frame of the registered model's body.
     on_model: Pose,
+    /// The pose of the registered model in the world.
     model: Pose,
-    /// The model's, if there is one.
+    /// The scale of the registered model. None if no model is registered.
     scale: Option<f64>,
 }
 
 impl TrackerToWorld {
     fn place(&self, pose: Pose) -> Pose {
-        let (pose, scale) = (self.on_model.then(pose), self.scale.unwrap_or(1.0));
-        self.model.then(Pose { position: pose.position.map(|it| it * scale), ..pose })
+        let pose = self.on_model.then(pose);
+        let scale = self.scale.unwrap_or(1.0);
+        self.model.then(Pose { position: pose.position.map(|metres| metres * scale), ..pose })
     }
 }
 
-/// Moves and turns `home` as a tool has moved and turned.
-fn apply_relative_motion(home: Pose, [from, to]: [Pose; 2]) -> Pose {
+/// Moves and turns `base` by as much as a tool has moved and turned between the poses `from` and
+/// `to`.
+fn apply_relative_motion(base: Pose, [from, to]: [Pose; 2]) -> Pose {
     let position =
-        [0, 1, 2].map(|axis| home.position[axis] + to.position[axis] - from.position[axis]);
-    Pose { position, ..to.then(from.inverse()).then(home) }
+        [0, 1, 2].map(|axis| base.position[axis] + to.position[axis] - from.position[axis]);
+    Pose { position, ..to.then(from.inverse()).then(base) }
 }
 
-impl TrackingModule {
-    /// Has a tool do its duty. What goes wrong is said once, and tried again with the next reading.
+/// All that carrying out a duty reads. What a duty changes is in its [`DutyState`].
+pub(crate) struct DutyRunner<'a, M> {
+    pub(crate) host: &'a Host<M>,
+    /// The callback to wake when a stylus has been added.
+    pub(crate) node: NodeId,
+    pub(crate) state: &'a TrackingState,
+    pub(crate) settings: &'a DutySettings,
+}
+
+impl<M: 'static> DutyRunner<'_, M> {
+    /// Has `tool` perform its duty once. A failure is reported only once, and the next reading
+    /// tries again.
     pub(crate) fn perform_duty(&self, tool: &str, duty_state: &mut DutyState) {
-        let duty = &self.tools.0[tool].duty;
+        let duty = &self.state.tools.by_name[tool].duty;
         if *duty != Duty::Idle
             && duty_state.reported.is_empty()
-            && let Some(unknown_tool_hint) = self.tools.unknown_tool_hint(tool)
+            && let Some(hint) = self.state.tools.unknown_tool_hint(tool)
         {
-            self.warn_once(duty_state, unknown_tool_hint);
+            self.warn_once(duty_state, hint);
         }
-        let outcome = match (duty, &self.session) {
+        let outcome = match (duty, &self.state.session) {
             (Duty::Head, _) => self.move_head(tool, duty_state),
             (Duty::Pointer | Duty::Object(_), Some(session)) => {
                 self.move_object(session, tool, duty_state)
@@ -60,13 +87,15 @@ impl TrackingModule {
         }
     }
 
-    /// Undoes what a duty has left in the session.
+    /// Undoes a duty's effects: removes its stylus, releases its object, or ends head tracking.
     pub(crate) fn end_duty(&self, duty: &Duty, duty_state: DutyState) {
-        // Each fails only if there is nothing left to undo.
-        let _ = match (duty, self.session.as_ref().zip(duty_state.object)) {
+        // Each of these calls fails only if there is nothing left to undo.
+        let _ = match (duty, self.state.session.as_ref().zip(duty_state.object)) {
             (Duty::Pointer, Some((session, id))) => session.environment.remove(id),
             (Duty::Object(_), Some((session, id))) => session.environment.act(id, Action::Release),
-            (Duty::Head, _) => self.host.find::<Viewer>().map_or(Ok(()), |it| it.set_head(RNone)),
+            (Duty::Head, _) => {
+                self.host.find::<Viewer>().map_or(Ok(()), |viewer| viewer.set_head(RNone))
+            }
             _ => Ok(()),
         };
     }
@@ -79,18 +108,15 @@ impl TrackingModule {
     }
 
     fn move_head(&self, tool: &str, duty_state: &mut DutyState) -> Result<()> {
-        let (now, Some(pose)) = (self.host.now(), self.tools.relative_pose(tool, None)) else {
-            return Ok(());
-        };
-        let (pose, initial_tool_pose) = (
-            duty_state.filter.smooth(now, pose, self.smoothing),
-            *duty_state.initial_tool_pose.get_or_insert(pose),
-        );
+        let Some(measured) = self.state.tools.relative_pose(tool, None) else { return Ok(()) };
+        let now = self.host.now();
+        let initial_tool_pose = *duty_state.initial_tool_pose.get_or_insert(measured);
+        let pose = duty_state.filter.smooth(now, measured, self.settings.smoothing);
         if !duty_state.filter.is_moving(now, pose) {
             return Ok(());
         }
         let head = Motion::still(apply_relative_motion(
-            Pose::at([0.0, 0.0, self.screen_distance]),
+            Pose::at([0.0, 0.0, self.settings.screen_distance]),
             [initial_tool_pose, pose],
         ));
         self.host.find::<Viewer>().ok_or("there is no viewer")?.set_head(RSome(head))
@@ -102,17 +128,18 @@ impl TrackingModule {
         tool: &str,
         duty_state: &mut DutyState,
     ) -> Result<()> {
-        let (now, state, reference) =
-            (self.host.now(), &self.tools.0[tool], self.tools.with_duty(&Duty::Reference));
-        if !session.environment.has_joined()? || self.awaits_fingerprints() {
+        let now = self.host.now();
+        let tool_state = &self.state.tools.by_name[tool];
+        let reference = self.state.tools.with_duty(&Duty::Reference);
+        if !session.environment.has_joined()? || self.state.awaits_fingerprints() {
             return Ok(());
         }
-        for registration in &self.store.calibrations.registrations {
-            if let Some(why) = self.why_unregistered(&registration.object) {
+        for registration in &self.state.store.calibrations.registrations {
+            if let Some(why) = self.state.why_unregistered(&registration.object) {
                 self.warn_once(duty_state, why);
             }
         }
-        if let Duty::Object(name) = &state.duty {
+        if let Duty::Object(name) = &tool_state.duty {
             duty_state.object = Some(
                 *session
                     .ids
@@ -123,23 +150,23 @@ impl TrackingModule {
             duty_state.stylus = None;
             duty_state.object = Some(added?);
         }
-        let Some(pose) = self.tools.relative_pose(tool, reference) else {
-            let is_lost = reference.into_iter().chain([tool]).any(|it| self.tools.is_lost(it, now));
+        let Some(pose) = self.state.tools.relative_pose(tool, reference) else {
+            let is_lost =
+                reference.into_iter().chain([tool]).any(|name| self.state.tools.is_lost(name, now));
             let id = duty_state.object.filter(|id| is_lost && session.grip(*id) != Grip::Stale);
             let Some((id, last)) = id.zip(duty_state.last_motion) else { return Ok(()) };
-            // The user's own mouse may have moved it, or let go of it.
+            // The user may have moved or released the object with the mouse, so put it back first.
             session.move_to(id, last)?;
             return session.environment.act(id, Action::LoseSight);
         };
-        let (to_world, pose) = (
-            self.tracker_to_world(session, tool, reference, duty_state),
-            pose.then(self.offset(tool, duty_state)),
-        );
-        let pose = to_world.place(duty_state.filter.smooth(now, pose, self.smoothing));
+        let to_world = self.tracker_to_world(session, tool, reference, duty_state);
+        let pose = pose.then(self.offset_from_tool(tool, duty_state));
+        let pose = to_world.place(duty_state.filter.smooth(now, pose, self.settings.smoothing));
         let Some(id) = duty_state.object else {
-            // A failure wakes us too, so the next attempt waits for a reading.
+            // A failed addition also wakes this callback. Wait for a new reading before retrying,
+            // to avoid a busy loop.
             if duty_state.stylus.is_none()
-                && (state.has_new_reading || duty_state.last_motion.is_none())
+                && (tool_state.has_new_reading || duty_state.last_motion.is_none())
             {
                 let (reply, ticket) = self.host.ticket(self.node);
                 duty_state.last_motion = Some(Motion::still(pose));
@@ -151,16 +178,19 @@ impl TrackingModule {
         let Some(Motion { pose: shown, scale, .. }) = session.motion(id) else { return Ok(()) };
         let handle = session.pose_of_handle(id);
         let pose = match handle {
-            // With no registration, the tracker's frame may be metres from the object.
+            // With no registration, the tracker's origin may be metres from the object, so use only
+            // the tool's relative motion.
             Some(handle) if to_world.scale.is_none() => apply_relative_motion(
                 *duty_state.initial_handle_pose.get_or_insert(handle),
                 [*duty_state.initial_tool_pose.get_or_insert(pose), pose],
             ),
             _ => pose,
         };
-        // A handle goes only where its object lets it.
+        // An object may constrain its handle, so a handle that is away from its tool does not count
+        // as displaced.
         let is_displaced = handle.is_none()
-            && (shown.distance_to(pose) > ASTRAY.0 || shown.angle_to(pose).to_degrees() > ASTRAY.1);
+            && (shown.distance_to(pose) > MAX_DISPLACEMENT_METRES
+                || shown.angle_to(pose).to_degrees() > MAX_DISPLACEMENT_DEGREES);
         if duty_state.filter.is_moving(now, pose) || is_displaced || session.grip(id) != Grip::Firm
         {
             let place = Motion { scale: to_world.scale.unwrap_or(scale), ..Motion::still(pose) };
@@ -170,22 +200,25 @@ impl TrackingModule {
         Ok(())
     }
 
-    /// Of what a tool drives, from the tool.
-    fn offset(&self, tool: &str, duty_state: &mut DutyState) -> Pose {
-        let tip = self.tip(tool);
-        let Duty::Object(object) = &self.tools.0[tool].duty else {
-            let shaft = tip.map_or([0.0, 0.0, 1.0], |tip| tip.map(|it| -it));
+    /// The pose of the stylus or object that `tool` drives, in the tool's own frame.
+    fn offset_from_tool(&self, tool: &str, duty_state: &mut DutyState) -> Pose {
+        let tip = self.state.tip(tool);
+        let Duty::Object(object) = &self.state.tools.by_name[tool].duty else {
+            let shaft = tip.map_or([0.0, 0.0, 1.0], |tip| tip.map(|coordinate| -coordinate));
             return Pose::standing(tip.unwrap_or_default(), shaft);
         };
-        let registrations = self.store.calibrations.registrations.iter();
-        let is_own = |it: &&Registration| *object == it.object && it.frame.as_deref() == Some(tool);
+        let registrations = self.state.store.calibrations.registrations.iter();
+        let is_own = |registration: &&Registration| {
+            *object == registration.object && registration.frame.as_deref() == Some(tool)
+        };
         let registered = registrations
             .filter(is_own)
-            .find_map(|it| self.apply_registration(it, tool, duty_state));
+            .find_map(|registration| self.apply_registration(registration, tool, duty_state));
         registered.unwrap_or(Pose::at(tip.unwrap_or_default()))
     }
 
-    /// Tools move relative to a registered model that no tool carries, wherever that is put.
+    /// Finds a registered model that no tool carries. The tools are then shown relative to that
+    /// model, wherever the model is put.
     fn tracker_to_world(
         &self,
         session: &SessionObjects,
@@ -193,16 +226,22 @@ impl TrackingModule {
         reference: Option<&str>,
         duty_state: &mut DutyState,
     ) -> TrackerToWorld {
-        let found = self.store.calibrations.registrations.iter().find_map(|it| {
-            let id = session.ids.get(&it.object).filter(|_| it.frame.as_deref() == reference)?;
-            let is_driven =
-                self.tools.with_duty(&Duty::Object(it.object.as_str().into())).is_some();
+        let found = self.state.store.calibrations.registrations.iter().find_map(|registration| {
+            let id = session
+                .ids
+                .get(&registration.object)
+                .filter(|_| registration.frame.as_deref() == reference)?;
+            let is_driven = self
+                .state
+                .tools
+                .with_duty(&Duty::Object(registration.object.as_str().into()))
+                .is_some();
             if is_driven && session.handle(*id).is_none() {
                 return None;
             }
             let Motion { pose, scale, .. } = session.motion(*id)?;
             Some(TrackerToWorld {
-                on_model: self.apply_registration(it, tool, duty_state)?.inverse(),
+                on_model: self.apply_registration(registration, tool, duty_state)?.inverse(),
                 model: pose,
                 scale: Some(scale),
             })
@@ -210,14 +249,15 @@ impl TrackingModule {
         found.unwrap_or_default()
     }
 
-    /// None unless the registration holds. It may be another day's, so the user is told of it.
+    /// The registered pose of the object's body, or None if the registration does not apply. A
+    /// registration may be from another day, so the user is told its date when it is first used.
     fn apply_registration(
         &self,
         registration: &Registration,
         tool: &str,
         duty_state: &mut DutyState,
     ) -> Option<Pose> {
-        let pose = self.registered_pose(registration, tool)?;
+        let pose = self.state.registered_pose(registration, tool)?;
         let Registration { object, date, residual, .. } = registration;
         if !duty_state.reported.contains(date) {
             self.host.info(format!(

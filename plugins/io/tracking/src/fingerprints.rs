@@ -1,4 +1,5 @@
-//! Which model each object shows. A registration holds only for the model that it was made on.
+//! Identifies the model that each object shows, because a registration is valid only for the model
+//! that it was made on.
 
 use madake_module::abi::{RArc, RSome};
 use madake_module::{Host, NodeId, Result, Ticket};
@@ -9,14 +10,15 @@ use madake_world::{Axes, Pose};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 
-/// What a registration needs to know of an object's body.
+/// What identifies an object's model, and how that model sits on the object's body.
 #[derive(Clone)]
 pub(crate) struct ModelFingerprint {
-    /// In hexadecimal: of its model's files, or else of its module's name and its config.
+    /// A digest in hexadecimal: of the model's files or, for an object with no model file, of its
+    /// module's name and its config.
     pub(crate) digest: String,
-    /// Metres to the model's unit, or 1.
+    /// Metres per unit of the model's file. It is 1 for an object with no model file.
     pub(crate) scale: f64,
-    /// Turns the file's axes to the body's.
+    /// The rotation from the file's axes to the body's axes.
     pub(crate) file_on_body: Pose,
 }
 
@@ -25,25 +27,28 @@ enum FingerprintState {
     Done(Result<ModelFingerprint>),
 }
 
-/// By object, with the edition of the description that each was taken from.
+/// A cache of the objects' model fingerprints.
 #[derive(Default)]
-pub(crate) struct ModelFingerprints(BTreeMap<ObjectId, (u32, FingerprintState)>);
+pub(crate) struct ModelFingerprints {
+    /// Each object's fingerprint, with the edition of the object's description that it belongs to.
+    by_object: BTreeMap<ObjectId, (u32, FingerprintState)>,
+}
 
 impl ModelFingerprints {
-    /// None until it is known.
+    /// The fingerprint of the object `id`. None until it has been computed.
     pub(crate) fn get(&self, id: ObjectId) -> Option<&Result<ModelFingerprint>> {
-        match self.0.get(&id)? {
+        match self.by_object.get(&id)? {
             (_, FingerprintState::Done(fingerprint)) => Some(fingerprint),
             (_, FingerprintState::Reading(..)) => None,
         }
     }
 
     pub(crate) fn forget(&mut self, id: ObjectId) {
-        self.0.remove(&id);
+        self.by_object.remove(&id);
     }
 
-    /// Goes on towards the fingerprint of a running object. `body` is asked only if it is new or has been
-    /// upgraded. `node` is woken when a model has been read.
+    /// Starts or continues to compute the fingerprint of a live object. `body` is called only if
+    /// the object is new or has been upgraded. `node` is woken when a model has been read.
     pub(crate) fn advance<M: 'static>(
         &mut self,
         host: &Host<M>,
@@ -52,14 +57,14 @@ impl ModelFingerprints {
         description: &Description,
         body: impl FnOnce() -> Option<Piece>,
     ) {
-        if self.0.get(&id).is_none_or(|(edition, _)| *edition != description.edition) {
+        if self.by_object.get(&id).is_none_or(|(edition, _)| *edition != description.edition) {
             let state = match body().map(|piece| piece.shape) {
                 Some(RSome(Shape::File(file))) => read(host, node, file),
                 _ => FingerprintState::Done(Ok(module_fingerprint(description))),
             };
-            self.0.insert(id, (description.edition, state));
+            self.by_object.insert(id, (description.edition, state));
         }
-        if let Some((_, state)) = self.0.get_mut(&id)
+        if let Some((_, state)) = self.by_object.get_mut(&id)
             && let FingerprintState::Reading(file, ticket) = state
             && let Some(model) = ticket.redeem()
         {
@@ -75,14 +80,14 @@ impl ModelFingerprints {
 fn read<M: 'static>(host: &Host<M>, node: NodeId, file: RArc<ModelFile>) -> FingerprintState {
     let (reply, ticket) = host.ticket(node);
     let models = host.find::<Models>().ok_or("nothing here reads models".into());
-    match models.and_then(|it| it.read(file.files.clone(), file.path.as_rstr(), reply)) {
+    match models.and_then(|models| models.read(file.files.clone(), file.path.as_rstr(), reply)) {
         Ok(()) => FingerprintState::Reading(file, ticket),
         Err(why) => FingerprintState::Done(Err(why)),
     }
 }
 
 fn module_fingerprint(description: &Description) -> ModelFingerprint {
-    // Saving a session may reorder a config.
+    // Sort the config's keys, because saving a session may reorder them.
     let mut config: serde_json::Value =
         serde_json::from_str(&description.config).unwrap_or_default();
     config.sort_all_objects();

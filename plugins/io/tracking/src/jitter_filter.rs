@@ -1,34 +1,40 @@
-//! Keeps a tracker's tremble out of the session.
+//! Keeps a tracker's jitter out of the session, by smoothing poses and by detecting when a tool is
+//! at rest.
 
 use madake_module::Time;
 use madake_world::Pose;
 use nalgebra::{Isometry3, UnitQuaternion};
 use std::time::Duration;
 
-/// A tool rests once it has stayed within these metres and degrees for this long.
-const REST: (f64, f64) = (0.0005, 0.25);
+/// How far a tool may move and still be at rest.
+const REST_METRES: f64 = 0.0005;
+/// How far a tool may turn and still be at rest.
+const REST_DEGREES: f64 = 0.25;
+/// How long a tool must stay within [`REST_METRES`] and [`REST_DEGREES`] before it counts as at
+/// rest.
 const REST_DELAY: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 pub(crate) struct JitterFilter {
     smoothed: Option<(Time, Pose)>,
-    /// Since when it has been about there.
+    /// The pose near which the tool has stayed, and since when.
     rest_candidate: Option<(Time, Pose)>,
 }
 
 impl JitterFilter {
-    /// An exponential mean, which lags by `time`.
-    pub(crate) fn smooth(&mut self, now: Time, pose: Pose, time: Duration) -> Pose {
+    /// Adds `pose` to an exponential moving average, and returns the average. The average lags by
+    /// `time_constant`.
+    pub(crate) fn smooth(&mut self, now: Time, pose: Pose, time_constant: Duration) -> Pose {
         let blend = |(then, old): (Time, Pose)| {
-            let [old, new] = [old, pose].map(|it| {
+            let [old, new] = [old, pose].map(|pose| {
                 Isometry3::from_parts(
-                    it.position.into(),
-                    UnitQuaternion::new_normalize(it.rotation.into()),
+                    pose.position.into(),
+                    UnitQuaternion::new_normalize(pose.rotation.into()),
                 )
             });
             let between = old.try_lerp_slerp(
                 &new,
-                1.0 - (-now.since(then).div_duration_f64(time)).exp(),
+                1.0 - (-now.since(then).div_duration_f64(time_constant)).exp(),
                 0.0,
             )?;
             Some(Pose {
@@ -36,16 +42,23 @@ impl JitterFilter {
                 rotation: between.rotation.coords.into(),
             })
         };
-        let blended = self.smoothed.filter(|_| !time.is_zero()).and_then(blend);
-        self.smoothed.insert((now, blended.unwrap_or(pose))).1
+        let blended = self.smoothed.filter(|_| !time_constant.is_zero()).and_then(blend);
+        let smoothed = blended.unwrap_or(pose);
+        self.smoothed = Some((now, smoothed));
+        smoothed
     }
 
-    /// A tool at rest says nothing, so its participant is passive and no frame is drawn for it.
+    /// Whether the tool is moving. Nothing is sent for a tool at rest, so its participant stays
+    /// passive and no frame is drawn for it.
     pub(crate) fn is_moving(&mut self, now: Time, pose: Pose) -> bool {
-        self.rest_candidate.take_if(|(_, it)| {
-            it.distance_to(pose) > REST.0 || it.angle_to(pose).to_degrees() > REST.1
-        });
-        now < self.rest_candidate.get_or_insert((now, pose)).0 + REST_DELAY
+        if let Some((_, resting)) = self.rest_candidate
+            && (resting.distance_to(pose) > REST_METRES
+                || resting.angle_to(pose).to_degrees() > REST_DEGREES)
+        {
+            self.rest_candidate = None;
+        }
+        let (since, _) = *self.rest_candidate.get_or_insert((now, pose));
+        now < since + REST_DELAY
     }
 }
 
@@ -59,7 +72,8 @@ mod tests {
 
     #[test]
     fn a_step_is_two_thirds_done_after_the_smoothing_time() {
-        let (mut filter, time) = (JitterFilter::default(), Duration::from_millis(100));
+        let mut filter = JitterFilter::default();
+        let time = Duration::from_millis(100);
         filter.smooth(frame(0), Pose::default(), time);
         let target = Pose::at([1.0, 0.0, 0.0]).turned([0.0, 1.0, 0.0]);
         let pose = (1..=10).fold(target, |_, nth| filter.smooth(frame(nth), target, time));

@@ -1,4 +1,5 @@
-//! The two calibrations, as least-squares problems. All lengths are in metres.
+//! The least-squares solvers for pivot calibration and for point-based rigid registration. All
+//! lengths are in metres.
 
 use madake_module::Result;
 use madake_world::Pose;
@@ -6,13 +7,17 @@ use nalgebra::{Matrix3, Rotation3, UnitQuaternion, Vector3};
 
 pub(crate) type Point = Vector3<f64>;
 
-/// In degrees, RMS. With less, the tip's error would be over ten times the tracker's.
+/// The least RMS rotation, in degrees, that a pivot calibration needs in every direction. With
+/// less, the tip's error would be over ten times the tracker's.
 const MIN_PIVOT_ROTATION: f64 = 5.0;
-/// The RMS distance of points from their best line, and as a share of their spread along it. With
-/// less, the turn about that line would be mostly noise.
-const LEAST_BREADTH: (f64, f64) = (0.001, 0.05);
+/// The least RMS distance of fiducials from the line that fits them best. With less they are nearly
+/// collinear, and the rotation about that line would be mostly noise.
+const MIN_LINE_DISTANCE: f64 = 0.001;
+/// The same lower limit as [`MIN_LINE_DISTANCE`], as a fraction of the fiducials' RMS spread along the
+/// line. Both limits apply.
+const MIN_LINE_DISTANCE_RATIO: f64 = 0.05;
 
-/// An answer, with the RMS distance by which it misses the measurements.
+/// A least-squares solution, with its RMS residual in metres.
 #[derive(Debug)]
 pub(crate) struct Solution<T> {
     pub(crate) value: T,
@@ -23,13 +28,14 @@ pub(crate) fn mean(points: &[Point]) -> Point {
     points.iter().sum::<Point>() / points.len() as f64
 }
 
-/// Their RMS distance from their mean.
+/// The RMS distance of `points` from their centroid.
 pub(crate) fn rms_spread(points: &[Point]) -> f64 {
     covariance(points, points).trace().sqrt()
 }
 
 fn covariance(these: &[Point], those: &[Point]) -> Matrix3<f64> {
-    let (this, that) = (mean(these), mean(those));
+    let this = mean(these);
+    let that = mean(those);
     let products = these.iter().zip(those).map(|(a, b)| (a - this) * (b - that).transpose());
     products.sum::<Matrix3<f64>>() / these.len() as f64
 }
@@ -38,15 +44,17 @@ fn transform_point(pose: Pose, point: Point) -> Point {
     pose.place(point.into()).into()
 }
 
-/// The point of a tool that has moved least through these poses.
+/// Finds a tool's tip: the point, in the tool's own frame, that moves least over `poses`.
 pub(crate) fn pivot_calibration(poses: &[Pose]) -> Result<Solution<Point>> {
     let rotation = |pose: &Pose| {
         UnitQuaternion::new_normalize(pose.rotation.into()).to_rotation_matrix().into_inner()
     };
     let count = poses.len().max(1) as f64;
     let mean_rotation = poses.iter().map(rotation).sum::<Matrix3<f64>>() / count;
-    // Of the normal equations for (turn - mean turn) · tip = mean position - position.
-    let (mut normal, mut moments) = (Matrix3::zeros(), Point::zeros());
+    // Accumulate the normal equations of (rotation - mean rotation) · tip = mean position -
+    // position.
+    let mut normal = Matrix3::zeros();
+    let mut moments = Point::zeros();
     for pose in poses {
         let deviation = rotation(pose) - mean_rotation;
         normal += deviation.tr_mul(&deviation) / count;
@@ -62,31 +70,36 @@ pub(crate) fn pivot_calibration(poses: &[Pose]) -> Result<Solution<Point>> {
     let tip = solver.solve(&moments);
     Ok(Solution {
         value: tip,
-        residual: rms_spread(&Vec::from_iter(poses.iter().map(|it| transform_point(*it, tip)))),
+        residual: rms_spread(&Vec::from_iter(poses.iter().map(|pose| transform_point(*pose, tip)))),
     })
 }
 
-/// Fails unless the points fix a pose. `what` names them.
+/// Fails unless `points` determine a pose: there must be three or more, and they must not be
+/// collinear. `what` names the points in the error message.
 pub(crate) fn check_fiducials(points: &[Point], what: &str) -> Result<()> {
     if points.len() < 3 {
         return Err(format!("it takes three {what} or more, and there are {}", points.len()).into());
     }
-    let scatter = Some(covariance(points, points)).filter(|it| it.norm().is_finite());
+    let scatter = Some(covariance(points, points)).filter(|scatter| scatter.norm().is_finite());
     let scatter = scatter.ok_or_else(|| format!("the {what} are too far apart to compute with"))?;
     let along = scatter.symmetric_eigenvalues().max();
-    let breadth = (scatter.trace() - along).max(0.0).sqrt();
-    if breadth < LEAST_BREADTH.0.max(LEAST_BREADTH.1 * along.sqrt()) {
+    let line_distance = (scatter.trace() - along).max(0.0).sqrt();
+    if line_distance < MIN_LINE_DISTANCE.max(MIN_LINE_DISTANCE_RATIO * along.sqrt()) {
         return Err(format!("the {what} lie on one line, which leaves the turn about it open; add one well off that line").into());
     }
     Ok(())
 }
 
-/// The pose that takes each landmark nearest to where it was touched. It is never a reflection.
+/// Finds the rigid transform that takes each fiducial closest to where it was touched, by SVD (the
+/// Kabsch algorithm). The result is never a reflection, and its residual is the fiducial
+/// registration error.
 pub(crate) fn rigid_registration(fiducials: &[Point], touched: &[Point]) -> Result<Solution<Pose>> {
-    check_fiducials(fiducials, "pins").and_then(|()| check_fiducials(touched, "touched points"))?;
+    check_fiducials(fiducials, "pins")?;
+    check_fiducials(touched, "touched points")?;
     let svd = covariance(touched, fiducials).svd(true, true);
     let (left, right) = svd.u.zip(svd.v_t).expect("both were asked for");
-    // If the best fit mirrors, the best rotation differs along the axis that matters least.
+    // If the best orthogonal fit is a reflection, flipping the axis of the least singular value
+    // gives the best rotation.
     let reflection_fix =
         Matrix3::from_diagonal(&Vector3::new(1.0, 1.0, (left * right).determinant().signum()));
     let rotation =
@@ -95,8 +108,10 @@ pub(crate) fn rigid_registration(fiducials: &[Point], touched: &[Point]) -> Resu
         position: (mean(touched) - rotation * mean(fiducials)).into(),
         rotation: rotation.coords.into(),
     };
-    let errors =
-        fiducials.iter().zip(touched).map(|(fiducial, it)| transform_point(pose, *fiducial) - it);
+    let errors = fiducials
+        .iter()
+        .zip(touched)
+        .map(|(fiducial, point)| transform_point(pose, *fiducial) - point);
     Ok(Solution { value: pose, residual: rms_spread(&Vec::from_iter(errors)) })
 }
 
@@ -106,7 +121,7 @@ mod tests {
     use fastrand::Rng;
     use std::f64::consts::TAU;
 
-    /// The standard deviation on each axis.
+    /// The standard deviation of the simulated measurement noise on each axis.
     const NOISE: f64 = 0.25e-3;
 
     fn normal(random: &mut Rng) -> Point {
@@ -124,12 +139,13 @@ mod tests {
         (squares.sum::<f64>() / 100.0).sqrt()
     }
 
-    /// `cone` is the full angle, in degrees.
+    /// The noisy poses of a tool that pivots about `tip`, within a cone whose full angle is `cone`
+    /// degrees.
     fn swivel(random: &mut Rng, tip: Point, cone: f64) -> Vec<Pose> {
         let divot = random_pose(random);
         Vec::from_iter((0..300).map(|_| {
-            let (tilt, bearing) =
-                (cone.to_radians() / 2.0 * random.f64().sqrt(), TAU * random.f64());
+            let tilt = cone.to_radians() / 2.0 * random.f64().sqrt();
+            let bearing = TAU * random.f64();
             let tilted = Pose::default().turned([tilt * bearing.cos(), tilt * bearing.sin(), 0.0]);
             let pose = divot.then(tilted).then(Pose::at((-tip).into()));
             Pose { position: (Point::from(pose.position) + normal(random) * NOISE).into(), ..pose }
@@ -167,12 +183,13 @@ mod tests {
     #[test]
     fn a_registration_finds_the_pose_through_noise() {
         let error = rms_over_seeds(|random| {
-            let (truth, pins) = (random_pose(random), fiducials(random));
+            let truth = random_pose(random);
+            let pins = fiducials(random);
             let touched = Vec::from_iter(
-                pins.iter().map(|it| transform_point(truth, *it) + normal(random) * NOISE),
+                pins.iter().map(|pin| transform_point(truth, *pin) + normal(random) * NOISE),
             );
             let found = rigid_registration(&pins, &touched).unwrap().value;
-            // At a point of the model that took no part in the fit.
+            // Measure the target registration error, at a point that took no part in the fit.
             let target = fiducials(random)[0];
             (transform_point(found, target) - transform_point(truth, target)).norm()
         });
@@ -184,10 +201,11 @@ mod tests {
     fn a_mirror_image_gets_the_best_rotation_and_no_reflection() {
         for seed in 0..100 {
             let random = &mut Rng::with_seed(seed);
-            let (truth, pins) = (random_pose(random), fiducials(random));
+            let truth = random_pose(random);
+            let pins = fiducials(random);
             let mirror = |pins: &[Point]| {
                 Vec::from_iter(
-                    pins.iter().map(|it| transform_point(truth, Point::new(it.x, it.y, -it.z))),
+                    pins.iter().map(|pin| transform_point(truth, Point::new(pin.x, pin.y, -pin.z))),
                 )
             };
             let thinnest = covariance(&pins, &pins).symmetric_eigenvalues().min().sqrt();
@@ -197,7 +215,7 @@ mod tests {
                     < 1e-9
             );
             // Points in a plane fit their mirror image as well as they fit a rotation.
-            let flat = Vec::from_iter(pins.iter().map(|it| Point::new(it.x, it.y, 0.0)));
+            let flat = Vec::from_iter(pins.iter().map(|pin| Point::new(pin.x, pin.y, 0.0)));
             assert!(
                 rigid_registration(&flat, &mirror(&flat)).unwrap().value.angle_to(truth) < 1e-6
             );

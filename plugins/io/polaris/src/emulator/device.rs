@@ -1,4 +1,5 @@
-//! What a Polaris answers to each command, with no I/O.
+//! The emulated Polaris as a state machine without I/O: its reply to each command of the Combined
+//! API.
 
 use super::motions::ToolMotions;
 use super::replies::{ENABLED, INITIALISED, OCCUPIED, encode_bx, encode_tx};
@@ -16,7 +17,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 const VERSION: &str = "Polaris Control Firmware\nFreeze Tag: Madake emulator\n";
-/// Error codes.
+
+// The codes of ERROR replies.
 const BAD_BAUD: u8 = 0x06;
 const BAD_HANDLE: u8 = 0x08;
 const NO_TOOL: u8 = 0x0D;
@@ -25,10 +27,10 @@ const NOT_INITIALISED: u8 = 0x10;
 const BAD_PARAMETER: u8 = 0x23;
 const NO_HANDLES_LEFT: u8 = 0x2D;
 const NO_SUCH_PARAMETER: u8 = 0x34;
-/// In metres.
+/// The RMS error that is reported for every tool's markers, in metres.
 const FIT_ERROR: f64 = 1e-4;
 
-/// How a tool appears, if not plainly.
+/// Why a tool is not reported as valid.
 #[derive(Clone, Copy)]
 pub(crate) enum Visibility {
     Hidden,
@@ -46,7 +48,7 @@ enum OperatingMode {
 #[derive(Default)]
 struct EmulatedPort {
     status: u32,
-    /// Of a wired tool.
+    /// The serial number of a wired tool. None for a passive tool.
     serial: Option<u32>,
     last_frame: Option<u32>,
 }
@@ -54,49 +56,50 @@ struct EmulatedPort {
 pub(crate) struct EmulatedDevice {
     pub(crate) motions: ToolMotions,
     pub(crate) visibilities: BTreeMap<PortHandle, Visibility>,
-    /// An error code for the next command, or for the next with this name.
+    /// An error code with which to answer the next command. If a command's name is given too, only
+    /// the next command of that name is affected.
     pub(crate) injected_error: Option<(u8, Option<String>)>,
     pub(crate) warns_on_next_pinit: bool,
-    /// Each frame once, for whoever takes them.
+    /// The records that have been sent, each frame once. The caller drains them.
     pub(crate) served: Vec<ToolRecord>,
     pub(crate) baud: Baud,
     interval: Duration,
     mode: OperatingMode,
     ports: BTreeMap<PortHandle, EmulatedPort>,
-    /// The serial numbers of the tools that are plugged in, once that is settled.
+    /// The serial numbers of the wired tools that are plugged in. None means one tool, unless the
+    /// host loads passive tools first.
     wired: Option<BTreeSet<u32>>,
-    /// The bits that tell of tools which were plugged in or out.
+    /// The bits of the system status that say that a tool was plugged in or unplugged.
     system_status: u16,
     alerts: u32,
-    /// The alerts that have come or gone since the host last read these.
+    /// The alerts that have been raised or cleared since the host last read [`NEW_ALERTS`].
     new_alerts: u32,
 }
 
 impl EmulatedDevice {
     pub(crate) fn new(motions: ToolMotions, wired: Option<u8>, interval: Duration) -> Self {
-        let (visibilities, injected_error, warns_on_next_pinit, served, ports, system_status) =
-            Default::default();
         let wired = wired.map(|count| (1..=count.into()).collect());
         Self {
             motions,
-            visibilities,
-            injected_error,
-            warns_on_next_pinit,
-            served,
+            visibilities: BTreeMap::new(),
+            injected_error: None,
+            warns_on_next_pinit: false,
+            served: Vec::new(),
             baud: Baud::AFTER_RESET,
             interval,
             mode: OperatingMode::Uninitialised,
-            ports,
+            ports: BTreeMap::new(),
             wired,
-            system_status,
+            system_status: 0,
             alerts: 0,
             new_alerts: 0,
         }
     }
 
-    /// Returns the banner.
+    /// Restarts the device, and returns its RESET reply.
     pub(crate) fn reset(&mut self) -> Vec<u8> {
-        (self.mode, self.baud) = (OperatingMode::Uninitialised, Baud::AFTER_RESET);
+        self.mode = OperatingMode::Uninitialised;
+        self.baud = Baud::AFTER_RESET;
         self.ports.clear();
         encode_text("RESET")
     }
@@ -112,8 +115,9 @@ impl EmulatedDevice {
         if let Some(EmulatedPort { status, serial: serial @ Some(_), .. }) =
             self.ports.get_mut(&tool)
         {
-            self.wired.get_or_insert_default().retain(|it| Some(*it) != *serial);
-            (*status, *serial) = (*status & !OCCUPIED, None);
+            self.wired.get_or_insert_default().retain(|wired| Some(*wired) != *serial);
+            *status &= !OCCUPIED;
+            *serial = None;
             self.system_status |= PORT_UNOCCUPIED;
         }
     }
@@ -138,7 +142,8 @@ impl EmulatedDevice {
         status
     }
 
-    /// `line` is a command without its end.
+    /// The framed reply to the command `line`, which excludes its carriage return. `uptime`
+    /// determines the frame number and the tools' poses.
     pub(crate) fn answer(&mut self, line: &[u8], uptime: Duration) -> Vec<u8> {
         let text = match line.iter().find(|byte| b": ".contains(byte)) {
             Some(b':') => decode_text(line),
@@ -147,9 +152,9 @@ impl EmulatedDevice {
         let reply = text.ok_or(WRONG_CRC).and_then(|text| {
             let (name, parameters) = text.split_once([':', ' ']).unwrap_or((&text, ""));
             let name = name.to_uppercase();
-            let injected_error = self
-                .injected_error
-                .take_if(|(_, only)| only.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(&name)));
+            let injected_error = self.injected_error.take_if(|(_, only)| {
+                only.as_ref().is_none_or(|only| only.eq_ignore_ascii_case(&name))
+            });
             injected_error
                 .map_or_else(|| self.execute(&name, parameters, uptime), |(code, _)| Err(code))
         });
@@ -172,7 +177,7 @@ impl EmulatedDevice {
             }
             ("COMM", _) => {
                 self.baud =
-                    Baud::all().find(|it| parameters.starts_with(it.code)).ok_or(BAD_BAUD)?
+                    Baud::all().find(|baud| parameters.starts_with(baud.code)).ok_or(BAD_BAUD)?
             }
             ("INIT", _) | ("TSTOP", OperatingMode::Tracking) => self.mode = OperatingMode::Setup,
             ("TSTART", OperatingMode::Setup) => self.mode = OperatingMode::Tracking,
@@ -183,7 +188,7 @@ impl EmulatedDevice {
                     parse_hex(parameters)
                 };
                 let options = options
-                    .filter(|it| it & !REPORT_OUT_OF_VOLUME == TRANSFORMATION_DATA)
+                    .filter(|options| options & !REPORT_OUT_OF_VOLUME == TRANSFORMATION_DATA)
                     .ok_or(BAD_PARAMETER)?;
                 let records = self.measure(options, uptime);
                 return Ok(if name == "BX" {
@@ -195,14 +200,14 @@ impl EmulatedDevice {
             ("PHSR", OperatingMode::Setup) => {
                 return self
                     .search_handles(parse_hex(parameters).unwrap_or(0))
-                    .map(|it| encode_text(&it));
+                    .map(|text| encode_text(&text));
             }
             ("PHRQ", OperatingMode::Setup) => {
                 return Ok(encode_text(&self.allocate(EmulatedPort::default())?.to_string()));
             }
             ("PVWR" | "PINIT" | "PENA" | "PDIS" | "PHF", OperatingMode::Setup)
             | ("PHINF", OperatingMode::Setup | OperatingMode::Tracking) => {
-                return self.configure(name, parameters).map(|it| encode_text(&it));
+                return self.configure(name, parameters).map(|text| encode_text(&text));
             }
             (
                 "TSTART" | "TSTOP" | "BX" | "TX" | "PHSR" | "PHRQ" | "PVWR" | "PINIT" | "PENA"
@@ -223,7 +228,7 @@ impl EmulatedDevice {
     fn allocate(&mut self, port: EmulatedPort) -> Result<PortHandle, u8> {
         let handle = (1..=u8::MAX)
             .map(PortHandle)
-            .find(|it| !self.ports.contains_key(it))
+            .find(|handle| !self.ports.contains_key(handle))
             .ok_or(NO_HANDLES_LEFT)?;
         self.ports.insert(handle, port);
         Ok(handle)
@@ -276,7 +281,9 @@ impl EmulatedDevice {
             "PENA" if *status & INITIALISED == 0 => return Err(TOOL_NOT_INITIALISED),
             "PENA" => *status |= ENABLED,
             "PDIS" => *status &= !ENABLED,
-            "PHF" => _ = self.ports.remove(&handle),
+            "PHF" => {
+                self.ports.remove(&handle);
+            }
             _ => {
                 return Ok(format!(
                     "02000000{:12}001E{:07}{status:02X}",
@@ -290,7 +297,7 @@ impl EmulatedDevice {
 
     fn measure(&mut self, options: u16, uptime: Duration) -> Vec<ToolRecord> {
         let count = uptime.div_duration_f64(self.interval).floor() + 1.0;
-        // The counter goes round, as a real one does.
+        // The frame number wraps at 32 bits, as a real device's does.
         let frame = count as u64 as u32;
         let enabled = self.ports.iter_mut().filter(|(_, port)| port.status & ENABLED != 0);
         let records = enabled.map(|(&handle, port)| {
@@ -306,7 +313,10 @@ impl EmulatedDevice {
                 None => Sighting::Valid(fix),
             };
             let record = ToolRecord { handle, frame: Some(frame), sighting };
-            self.served.extend((port.last_frame.replace(frame) != Some(frame)).then_some(record));
+            if port.last_frame != Some(frame) {
+                port.last_frame = Some(frame);
+                self.served.push(record);
+            }
             record
         });
         records.collect()

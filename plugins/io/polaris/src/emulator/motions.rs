@@ -1,16 +1,17 @@
-//! Where the emulator's tools are, in the tracker's axes.
+//! Simulates the motion and the measurement noise of the emulator's tools, in the tracker's axes.
 
 use crate::report::PortHandle;
 use madake_world::Pose;
 use std::collections::BTreeMap;
 use std::f64::consts::FRAC_PI_2;
 
-/// Of every tool, in metres in its own frame.
+/// The tip of every tool, in metres in the tool's own frame.
 const TIP: [f64; 3] = [-0.018, 0.001, -0.158];
-/// A turn that has a tool's tip point down.
+/// The rotation vector that makes a tool's tip point down.
 const UPRIGHT: [f64; 3] = [0.0, -FRAC_PI_2, 0.0];
-/// In metres between the tools' places, and in radians of a swivel.
+/// The distance between the tools' resting places, in metres.
 const TOOL_SPACING: f64 = 0.12;
+/// How far a pivoting tool tilts about each axis, in radians.
 const PIVOT_AMPLITUDE: f64 = 0.45;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -29,8 +30,9 @@ pub(crate) enum ToolMotion {
 
 pub(crate) struct ToolMotions {
     default_motion: DefaultMotion,
-    /// In metres, RMS.
+    /// The RMS error of a tool's position, in metres.
     noise: f64,
+    /// The motions that the user has set for single tools.
     overrides: BTreeMap<PortHandle, ToolMotion>,
 }
 
@@ -43,7 +45,7 @@ impl ToolMotions {
         self.overrides.insert(tool, motion);
     }
 
-    /// The same instant always gives the same pose.
+    /// The pose of `tool` at `seconds`, with noise. The same time always gives the same pose.
     pub(crate) fn pose(&self, tool: PortHandle, seconds: f64) -> Pose {
         let centre = [0.0, TOOL_SPACING * f64::from(tool.0.saturating_sub(1) % 4), -1.5];
         let wave = |frequency: f64| (frequency * seconds + f64::from(tool.0)).sin();
@@ -62,7 +64,7 @@ impl ToolMotions {
             (None, DefaultMotion::Still) => (centre, [0.0; 3]),
         };
         let mut random = fastrand::Rng::with_seed(seconds.to_bits() ^ u64::from(tool.0));
-        let measured = tip.map(|it| it + self.noise * (2.0 * random.f64() - 1.0));
+        let measured = tip.map(|exact| exact + self.noise * (2.0 * random.f64() - 1.0));
         Pose::at(measured).turned(UPRIGHT).turned(rotation).then(Pose::at(TIP).inverse())
     }
 }

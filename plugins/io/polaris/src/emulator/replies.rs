@@ -1,17 +1,20 @@
-//! Writes the replies to BX and TX, which [`crate::report`] reads.
+//! Encodes the emulator's replies to BX and TX, which [`crate::report`] parses.
 
-use crate::report::{TX_FIELDS, ToolRecord};
+use crate::report::{HANDLE_DISABLED, HANDLE_MISSING, HANDLE_VALID, TX_FIELDS, ToolRecord};
 use crate::wire::{encode_binary, encode_text};
 use madake_world::tracker::{Fix, Sighting};
 
-/// Bits of a port's status.
+// Bits of the port status.
 pub(super) const OCCUPIED: u32 = 0x01;
 pub(super) const INITIALISED: u32 = 0x10;
 pub(super) const ENABLED: u32 = 0x20;
 const OUT_OF_VOLUME: u32 = 0x40;
 
+/// The numbers of a transformation in the order of a reply: q0, qx, qy, qz, then x, y, z and the
+/// RMS error in millimetres.
 fn transform_fields(fix: Fix) -> [f64; 8] {
-    let ([x, y, z], [i, j, k, w]) = (fix.pose.position.map(|it| it * 1e3), fix.pose.rotation);
+    let [x, y, z] = fix.pose.position.map(|metres| metres * 1e3);
+    let [i, j, k, w] = fix.pose.rotation;
     [w, i, j, k, x, y, z, fix.error.unwrap_or_default() * 1e3]
 }
 
@@ -26,20 +29,21 @@ pub(super) fn encode_bx(records: &[ToolRecord], system_status: u16) -> Vec<u8> {
     let mut body = vec![records.len() as u8];
     for record in records {
         let fix = record.sighting.fix();
-        body.extend([
-            record.handle.0,
-            if fix.is_some() { 1 } else { record.frame.map_or(4, |_| 2) },
-        ]);
-        body.extend(
-            fix.into_iter().flat_map(transform_fields).flat_map(|it| (it as f32).to_le_bytes()),
-        );
-        body.extend(
-            record
-                .frame
-                .into_iter()
-                .flat_map(|frame| [port_status(record), frame])
-                .flat_map(u32::to_le_bytes),
-        );
+        let handle_status = match (fix, record.frame) {
+            (Some(_), _) => HANDLE_VALID,
+            (None, Some(_)) => HANDLE_MISSING,
+            (None, None) => HANDLE_DISABLED,
+        };
+        body.extend([record.handle.0, handle_status]);
+        if let Some(fix) = fix {
+            for field in transform_fields(fix) {
+                body.extend((field as f32).to_le_bytes());
+            }
+        }
+        if let Some(frame) = record.frame {
+            body.extend(port_status(record).to_le_bytes());
+            body.extend(frame.to_le_bytes());
+        }
     }
     body.extend(system_status.to_le_bytes());
     encode_binary(&body)

@@ -1,13 +1,13 @@
-//! Each end of the line, given what the other should never send.
+//! Fuzzes the driver's parsers with damaged replies, and the emulator with damaged commands.
 
-use crate::command::frame_interval;
+use crate::driver::frame_interval;
 use crate::emulator::device::{EmulatedDevice, Visibility};
 use crate::emulator::motions::{DefaultMotion, ToolMotions};
 use crate::report::{PortHandle, TRANSFORMATION_DATA, TrackingReply};
 use crate::wire::{NdiReply, encode_binary, encode_text};
 use std::time::Duration;
 
-/// Poses, and both kinds of news about single markers.
+/// The reply options for transformations, tool and marker data, and the stray active marker.
 const ALL_REPLY_OPTIONS: u16 = 0x0007;
 
 fn device(wired: u8) -> EmulatedDevice {
@@ -18,7 +18,8 @@ fn device(wired: u8) -> EmulatedDevice {
     )
 }
 
-/// Whatever the command, the answer must be one whole reply.
+/// Sends `command`, and asserts that the answer is exactly one intact reply, whatever the command
+/// was.
 fn ask(device: &mut EmulatedDevice, command: &[u8], uptime: Duration) -> NdiReply {
     let mut answer = device.answer(command, uptime);
     let reply = NdiReply::take(&mut answer).unwrap();
@@ -26,12 +27,12 @@ fn ask(device: &mut EmulatedDevice, command: &[u8], uptime: Duration) -> NdiRepl
     reply
 }
 
-/// What a device of this age answers to BX and TX, with a tool in each state.
+/// The replies to BX and TX of a device with this uptime, which has one tool in each state.
 fn polls(uptime: Duration) -> [NdiReply; 2] {
     let mut device = device(4);
     let visibilities = [Visibility::Hidden, Visibility::OutOfVolume, Visibility::Disabled];
     device.visibilities.extend((2..=4).map(PortHandle).zip(visibilities));
-    let tools = (1..=4).flat_map(|it| [format!("PINIT 0{it}"), format!("PENA 0{it}D")]);
+    let tools = (1..=4).flat_map(|handle| [format!("PINIT 0{handle}"), format!("PENA 0{handle}D")]);
     for command in ["INIT", "PHSR"].map(String::from).into_iter().chain(tools) {
         ask(&mut device, command.as_bytes(), uptime);
     }
@@ -54,17 +55,18 @@ fn a_damaged_reply_gives_only_valid_poses() {
     let [NdiReply::Binary(body), NdiReply::Text(text)] = polls(Duration::ZERO) else { panic!() };
     madake_fuzz::bytes(&[encode_binary(&body), body, text.into_bytes()], 3000, |bytes| {
         let mut has_report = false;
-        // As they are, and with each kind of CRC made right.
+        // Try the bytes unchanged, and framed with a valid CRC as a binary and as a text reply.
         for mut input in
             [bytes.to_vec(), encode_binary(bytes), encode_text(&String::from_utf8_lossy(bytes))]
         {
             let Some(reply) = NdiReply::take(&mut input) else { continue };
             for report in [TRANSFORMATION_DATA, ALL_REPLY_OPTIONS]
                 .into_iter()
-                .filter_map(|it| TrackingReply::parse(&reply, it))
+                .filter_map(|options| TrackingReply::parse(&reply, options))
             {
-                for fix in report.records.iter().filter_map(|it| it.sighting.fix()) {
-                    let length: f64 = fix.pose.rotation.iter().map(|it| it * it).sum();
+                for fix in report.records.iter().filter_map(|record| record.sighting.fix()) {
+                    let length: f64 =
+                        fix.pose.rotation.iter().map(|component| component * component).sum();
                     assert!(fix.pose.is_valid() && (length - 1.0).abs() < 1e-9);
                     assert!(fix.error.unwrap().is_finite());
                 }
@@ -83,7 +85,8 @@ fn the_emulator_answers_each_damaged_command_with_one_readable_reply() {
         0
     );
     madake_fuzz::text(&[script], 1000, |script| {
-        let (mut device, mut is_accepted) = (device(1), true);
+        let mut device = device(1);
+        let mut is_accepted = true;
         for line in script.split('\r').take(40) {
             let mut command = if line.contains(':') { encode_text(line) } else { line.into() };
             command.pop_if(|last| *last == b'\r');
