@@ -1,4 +1,5 @@
-//! A participant fetches bundles over a network as it really is.
+//! Downloading bundles over HTTP, with interrupted transfers, proxies, busy servers, gzip and
+//! redirects.
 
 use crate::support::bundles::noise;
 use crate::support::{Ran, User, systems::Lan, web::Web};
@@ -22,16 +23,18 @@ fn open(user: &User, url: &str) -> Ran {
     user.run(&["open", url, "--headless", "--for", "0s"])
 }
 
-/// Serves `bundle` by ranges, breaking off after `most` bytes. Notes where each request began.
+/// Serves `bundle` with support for range requests, and cuts each response off after `most` bytes.
+/// Returns the log of the offsets at which requests started.
 fn serve_in_pieces(web: &Web, bundle: &[u8], most: usize) -> Arc<Mutex<Vec<usize>>> {
-    let (bundle, starts) = (bundle.to_vec(), Arc::<Mutex<Vec<_>>>::default());
+    let bundle = bundle.to_vec();
+    let starts = Arc::<Mutex<Vec<_>>>::default();
     let notes = starts.clone();
     web.handle("a.bar", move |request, stream| {
         let range = request.iter().find_map(|line| {
             line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
         });
-        let (rest, status) =
-            (&bundle[range.unwrap_or(0)..], if range.is_some() { 206 } else { 200 });
+        let rest = &bundle[range.unwrap_or(0)..];
+        let status = if range.is_some() { 206 } else { 200 };
         notes.lock().unwrap().push(range.unwrap_or(0));
         write!(stream, "HTTP/1.0 {status} OK\r\nContent-Length: {}\r\n\r\n", rest.len())?;
         stream.write_all(&rest[..most.min(rest.len())])
@@ -41,7 +44,8 @@ fn serve_in_pieces(web: &Web, bundle: &[u8], most: usize) -> Arc<Mutex<Vec<usize
 
 #[test]
 fn a_download_resumes_where_it_broke_off_also_in_a_later_run() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let starts = serve_in_pieces(&web, &bundle, 50_000);
     open(&user, &web.url("a.bar")).failed_saying(&["cannot download"]);
     open(&user, &web.url("a.bar")).success();
@@ -50,7 +54,8 @@ fn a_download_resumes_where_it_broke_off_also_in_a_later_run() {
 
 #[test]
 fn the_start_of_another_file_does_not_block_the_retry() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     serve_in_pieces(&web, &[b"PK", &noise(400_000)[..]].concat(), 1000);
     open(&user, &web.url("a.bar")).failed_saying(&["cannot download"]);
     let starts = serve_in_pieces(&web, &bundle, usize::MAX);
@@ -60,7 +65,8 @@ fn the_start_of_another_file_does_not_block_the_retry() {
 
 #[test]
 fn a_slow_download_shows_its_progress() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let (go_on, told) = std::sync::mpsc::channel::<()>();
     let told = Mutex::new(told);
     let url = web.handle("a.bar", move |_, stream| {
@@ -78,7 +84,8 @@ fn a_slow_download_shows_its_progress() {
 
 #[test]
 fn a_proxy_is_used() {
-    let ((bundle, user), proxy) = (session(), Web::start());
+    let (bundle, user) = session();
+    let proxy = Web::start();
     let url = "http://modules.invalid/a.bar";
     proxy.put(url, &bundle);
     let mut verify = user.command(&["verify", url]);
@@ -88,7 +95,8 @@ fn a_proxy_is_used() {
 
 #[test]
 fn plain_http_needs_no_certificates() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let mut verify = user.command(&["verify", &web.put("a.bar", &bundle)]);
     Ran::of(verify.env("SSL_CERT_FILE", user.path("none")).env("SSL_CERT_DIR", user.path("none")))
         .success();
@@ -96,7 +104,8 @@ fn plain_http_needs_no_certificates() {
 
 #[test]
 fn what_is_cached_opens_offline_until_the_cache_is_cleaned() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let url = web.put("a.bar", &bundle);
     open(&user, &url).success();
     web.clear();
@@ -108,8 +117,8 @@ fn what_is_cached_opens_offline_until_the_cache_is_cleaned() {
     user.succeed(&["verify", &web.put("a.bar", &bundle)]);
 }
 
-/// A command with this one proxy variable.
-fn behind(user: &User, variable: &str, proxy: &str, arguments: &[&str]) -> Command {
+/// A command whose environment has `variable` set to `proxy`, and no other proxy variable.
+fn command_with_proxy(user: &User, variable: &str, proxy: &str, arguments: &[&str]) -> Command {
     let mut command = user.command(arguments);
     for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
         command.env_remove(name).env_remove(name.to_lowercase());
@@ -120,10 +129,12 @@ fn behind(user: &User, variable: &str, proxy: &str, arguments: &[&str]) -> Comma
 
 #[test]
 fn an_error_names_the_proxy_and_not_its_password() {
-    let (user, proxy, url) = (User::new(), Web::start(), "http://192.0.2.1/a.bar");
+    let user = User::new();
+    let proxy = Web::start();
+    let url = "http://192.0.2.1/a.bar";
     proxy.respond(url, "403 Forbidden", b"");
     let with_login = proxy.url("").replace("://", "://ada:hunter2@");
-    let ran = Ran::of(&mut behind(&user, "HTTP_PROXY", &with_login, &["verify", url]));
+    let ran = Ran::of(&mut command_with_proxy(&user, "HTTP_PROXY", &with_login, &["verify", url]));
     ran.failed_saying(&["403", &format!("proxy {}", proxy.url("")), "NO_PROXY"]);
     assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
 }
@@ -133,10 +144,11 @@ fn a_socks_proxy_is_used() {
     let (bundle, user) = session();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let proxy = format!("socks5://{}", listener.local_addr().unwrap());
-    // It answers in the server's place.
+    // This SOCKS proxy answers the HTTP request itself, in place of the server.
     let serving = std::thread::spawn(move || {
         let mut stream = listener.accept()?.0;
-        let (mut greeting, mut request) = ([0; 3], [0; 10]);
+        let mut greeting = [0; 3];
+        let mut request = [0; 10];
         stream.read_exact(&mut greeting)?;
         stream.write_all(&[5, 0])?;
         stream.read_exact(&mut request)?;
@@ -144,8 +156,13 @@ fn a_socks_proxy_is_used() {
         BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
         stream.write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &bundle[..]].concat()).map(|()| request)
     });
-    Ran::of(&mut behind(&user, "ALL_PROXY", &proxy, &["verify", "http://192.0.2.1/a.bar"]))
-        .success();
+    Ran::of(&mut command_with_proxy(
+        &user,
+        "ALL_PROXY",
+        &proxy,
+        &["verify", "http://192.0.2.1/a.bar"],
+    ))
+    .success();
     assert_eq!(serving.join().unwrap().unwrap()[4..], [192, 0, 2, 1, 0, 80]);
 }
 
@@ -153,14 +170,16 @@ fn a_socks_proxy_is_used() {
 #[ignore = "needs root and iproute2, for network namespaces"]
 fn the_local_network_is_reached_past_a_proxy_or_else_through_it() {
     let lan = Lan::of(2, "proxy");
-    let (surgeon, colleague) = (lan.user(0), lan.user(1));
+    let surgeon = lan.user(0);
+    let colleague = lan.user(1);
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     colleague.trust(&surgeon);
     let (mut host, link) = surgeon.host(&["jaw.stl", "--lan"]);
     let proxy = lan.within(1, Web::start);
     proxy.respond(link.split('#').next().unwrap(), "403 Forbidden", b"");
     let run = |arguments: &[&str]| {
-        Ran::of(&mut behind(&colleague, "HTTP_PROXY", &proxy.url(""), arguments)).success()
+        Ran::of(&mut command_with_proxy(&colleague, "HTTP_PROXY", &proxy.url(""), arguments))
+            .success()
     };
     run(&["open", &link, "--headless", "--for", "1s"]);
     host.expect(serde_json::json!({ "event": "peer", "state": "joined" }));
@@ -172,7 +191,8 @@ fn the_local_network_is_reached_past_a_proxy_or_else_through_it() {
 
 #[test]
 fn a_busy_server_is_asked_again_when_it_says_unless_that_is_too_long() {
-    let ((bundle, user), web) = (session(), Web::start());
+    let (bundle, user) = session();
+    let web = Web::start();
     let times = Arc::<Mutex<Vec<Instant>>>::default();
     let notes = times.clone();
     let url = web.handle("a.bar", move |_, stream| {
@@ -202,13 +222,16 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_server_may_gzip_unasked_and_such_a_download_starts_again_after_a_break() {
-    let ((bundle, user), web) = (session(), Web::start());
-    let (body, is_first) = (gzip(&bundle), AtomicBool::new(true));
+    let (bundle, user) = session();
+    let web = Web::start();
+    let body = gzip(&bundle);
+    let is_first = AtomicBool::new(true);
     let url = web.handle("a.bar", move |request, stream| {
         let range = request.iter().find_map(|line| {
             line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
         });
-        let (status, rest) = (if range.is_some() { 206 } else { 200 }, &body[range.unwrap_or(0)..]);
+        let status = if range.is_some() { 206 } else { 200 };
+        let rest = &body[range.unwrap_or(0)..];
         let length = rest.len();
         write!(
             stream,
@@ -226,7 +249,8 @@ fn a_server_may_gzip_unasked_and_such_a_download_starts_again_after_a_break() {
 
 #[test]
 fn a_registrys_bundles_are_found_whether_or_not_they_have_moved_with_its_index() {
-    let (author, web) = (User::new(), Web::start());
+    let author = User::new();
+    let web = Web::start();
     author.release("acme/tool", "1.0.0", "");
     web.mirror("new", &author.path("registry"));
     web.mirror("stayed", &author.path("registry"));

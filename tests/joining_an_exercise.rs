@@ -1,4 +1,4 @@
-//! Sessions and simulators that share a DIS exercise.
+//! The DIS bridge: sessions and simulators that share an exercise.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::systems::{Lan, Tshark};
@@ -11,12 +11,12 @@ use std::net::UdpSocket;
 const ORIGIN: &str = "36.5953,-121.8767,12";
 const BROADCAST: &str = "10.77.0.255";
 
-/// `settings` are those of `dis`.
+/// Writes `settings` as the `[dis]` table of the user's settings file.
 fn configure(user: &User, settings: &str) {
     user.write("home/settings.toml", format!("[dis]\n{settings}"));
 }
 
-/// Hosts a model of this name, with a bridge.
+/// Hosts a model called `name`, with the DIS bridge loaded.
 fn bridge(user: &User, name: &str, settings: &str, options: &[&str]) -> (Participant, String) {
     let file = format!("{name}.stl");
     configure(user, settings);
@@ -26,9 +26,9 @@ fn bridge(user: &User, name: &str, settings: &str, options: &[&str]) -> (Partici
     (host, link)
 }
 
-/// Settings for an exercise on loopback that no other test hears, with a fast heartbeat.
+/// Settings for an exercise with a short heartbeat, on a loopback port that no other test uses.
 fn private_exercise(ip: &str) -> (String, UdpSocket) {
-    // The port stays ours while this socket lives.
+    // The port stays reserved for as long as this socket lives.
     let reservation = UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = format!("{ip}:{}", reservation.local_addr().unwrap().port());
     let settings = format!("listen = '{address}'\nsend = '{address}'\norigin = '{ORIGIN}'\n");
@@ -54,13 +54,14 @@ fn await_names(participant: &mut Participant, wanted: &[&str]) {
     eventually(&format!("the objects are {wanted:?}"), || {
         let reply = participant.tell(json!({ "do": "objects" }));
         let objects = reply["objects"].as_array().unwrap().iter();
-        let mut names = Vec::from_iter(objects.map(|it| it["name"].as_str().unwrap()));
+        let mut names = Vec::from_iter(objects.map(|object| object["name"].as_str().unwrap()));
         names.sort();
         (names == wanted).then_some(())
     });
 }
 
-/// In metres and degrees, between a pose and a position with the directions of a nose and a right wing.
+/// The errors in position (metres) and orientation (degrees) between `pose` and `theirs`, which has
+/// a position and the directions of an entity's nose and right wing.
 fn disagreement(theirs: &Value, pose: Pose) -> [f64; 2] {
     let point = |value: &Value| Pose::at(serde_json::from_value(value.clone()).unwrap());
     let turn = Pose { position: [0.0; 3], ..pose };
@@ -71,8 +72,8 @@ fn disagreement(theirs: &Value, pose: Pose) -> [f64; 2] {
 
 #[test]
 fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_entity() {
-    let ((exercise, _port), users) =
-        (private_exercise("239.255.77.1"), [(); 5].map(|()| User::new()));
+    let (exercise, _port) = private_exercise("239.255.77.1");
+    let users = [(); 5].map(|()| User::new());
     let [a, b, c, wary, newcomer] = &users;
     newcomer.make_drone();
     let mut peers = [(a, "a"), (b, "b"), (c, "c")].map(|(user, name)| {
@@ -80,7 +81,9 @@ fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_enti
         bridge(user, name, &exercise, &[]).0
     });
     let (mut doubter, _) = bridge(wary, "d", &exercise, &[]);
-    peers.iter_mut().for_each(|peer| await_names(peer, &["a", "b", "c", "d"]));
+    for peer in peers.iter_mut() {
+        await_names(peer, &["a", "b", "c", "d"]);
+    }
 
     let (mut newcomer, _) = bridge(newcomer, "e", &exercise, &["--public"]);
     let config = json!({ "radius": 0 });
@@ -100,7 +103,7 @@ fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_enti
     doubter.await_words("Its DIS entities are shown plain");
     doubter.await_object("scout", "module", "madake/rigid");
 
-    // It is killed, and so says no farewell.
+    // The newcomer is killed, so it sends no PDU that deactivates its entities.
     drop(newcomer);
     for peer in &mut peers {
         peer.expect(json!({ "event": "module", "name": "example/drone", "state": "unloaded" }));
@@ -117,9 +120,10 @@ fn two_bridges_of_one_session_show_and_send_each_thing_once_and_one_takes_over()
     let mut pair = [host, second.start(&["open", &link, "--untrusted", "once", "--with", "dis"])];
     let (mut outsider, _) = bridge(&outsider, "skull", &exercise, &[]);
 
-    pair.iter_mut()
-        .for_each(|it| _ = eventually("they meet", || it.stats()["peers"].get(0).cloned()));
-    let ids = pair.each_mut().map(|it| it.id().to_string());
+    for participant in pair.iter_mut() {
+        eventually("they meet", || participant.stats()["peers"].get(0).cloned());
+    }
+    let ids = pair.each_mut().map(|participant| participant.id().to_string());
     pair.rotate_left(usize::from(ids[1] < ids[0]));
     let [speaker, other] = &mut pair;
     await_count(speaker, "entities_out", 1);
@@ -169,20 +173,22 @@ fn a_steady_motion_is_sent_once_and_reckoned_for_the_whole_session_until_the_far
     await_names(&mut colleague, &["table"]);
 }
 
-/// An Entity State PDU that is `east` metres from the origin 0,0,0, and moves east at `speed`.
+/// An Entity State PDU of an entity that is `east` metres from the origin 0,0,0, and moves east at
+/// `speed` metres a second.
 fn entity_state(version: u8, entity: u8, marking: &str, east: f64, speed: f32) -> Vec<u8> {
     let mut pdu = vec![0; 144];
     pdu[..18].copy_from_slice(&[version, 1, 1, 1, 0, 0, 0, 0, 0, 144, 0, 0, 0, 1, 0, 1, 0, entity]);
     pdu[40..44].copy_from_slice(&speed.to_be_bytes());
     pdu[48..64].copy_from_slice([6_378_137.0, east].map(f64::to_be_bytes).as_flattened());
-    // Dead reckoning at a constant velocity, and a marking in ASCII.
+    // Select dead reckoning at constant velocity (FPW), and the ASCII character set for the
+    // marking.
     pdu[88] = 2;
     pdu[128] = 1;
     pdu[129..][..marking.len()].copy_from_slice(marking.as_bytes());
     pdu
 }
 
-/// Likewise, an Entity State Update PDU.
+/// An Entity State Update PDU with the location and velocity that [`entity_state`] would give.
 fn entity_state_update(entity: u8, east: f64, speed: f32) -> Vec<u8> {
     let state = entity_state(7, entity, "", east, speed);
     let mut pdu = [&state[..20], &state[36..88]].concat();
@@ -190,7 +196,7 @@ fn entity_state_update(entity: u8, east: f64, speed: f32) -> Vec<u8> {
     pdu
 }
 
-/// A bridge with the usual settings, and a simulator's socket that is connected to it.
+/// A bridge with default settings, and a simulator's socket that is connected to the bridge.
 fn bridge_and_simulator(user: &User) -> (Participant, UdpSocket) {
     let (host, _) = bridge(user, "jaw", "listen = '127.0.0.1:0'", &[]);
     let simulator = UdpSocket::bind("127.0.0.1:0").unwrap();
@@ -256,7 +262,7 @@ fn a_private_sessions_module_is_named_and_served_only_when_asked_for() {
         let (mut host, link) = bridge(&user, "jaw", &settings, &[]);
         host.tell(json!({ "do": "add", "name": "scout", "module": "drone.bar" }));
 
-        // A Dynamic Protocol PDU comes before the first state of its entity.
+        // An entity's Dynamic Protocol PDU is sent before its first Entity State PDU.
         let mut is_named = false;
         let mut pdu = [0; 8192];
         while !pdu[129..].starts_with(b"scout") {
@@ -300,7 +306,8 @@ fn a_pdu_that_cannot_be_sent_counts_as_failed_and_not_as_sent() {
 
 #[test]
 fn a_bad_setting_is_named_with_its_remedy() {
-    let (user, (_, taken)) = (User::new(), private_exercise(""));
+    let user = User::new();
+    let (_, taken) = private_exercise("");
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     for (setting, remedy) in [
         ("dis.origin=200,0,0", "latitude and longitude in degrees"),
@@ -317,13 +324,14 @@ fn a_bad_setting_is_named_with_its_remedy() {
 #[test]
 #[ignore = "needs MADAKE_TEST_DATA"]
 fn every_sample_is_shown_or_counted() {
-    let folders = ["dis/v6", "dis/v7"].map(|it| std::fs::read_dir(data(it)).unwrap());
+    let folders = ["dis/v6", "dis/v7"].map(|folder| std::fs::read_dir(data(folder)).unwrap());
     let samples = Vec::from_iter(
-        folders.into_iter().flatten().map(|it| std::fs::read(it.unwrap().path()).unwrap()),
+        folders.into_iter().flatten().map(|entry| std::fs::read(entry.unwrap().path()).unwrap()),
     );
     assert_eq!(samples.len(), 33);
     let simulator = UdpSocket::bind("127.0.0.1:0").unwrap();
-    // With a marking and the geocentric X that tshark reads, which is up from this origin.
+    // Each case has one entity's marking and geocentric X, as tshark reads them. At the default
+    // origin, geocentric X points up.
     for (exercise, [taken, others, types], (marking, x)) in [
         (1, [3, 3, 26], ("13", 3_999_544.803_879_47)),
         (7, [1, 31, 0], ("26", 4_374_082.804_855_89)),
@@ -332,8 +340,11 @@ fn every_sample_is_shown_or_counted() {
         let user = User::new();
         let (mut host, _) = bridge(&user, "jaw", &settings, &[]);
         let address = listening_address(&host);
-        samples.iter().for_each(|sample| _ = simulator.send_to(sample, &address).unwrap());
-        // The Ethernet frame, and the bytes behind an aggregate's declared end.
+        for sample in samples.iter() {
+            simulator.send_to(sample, &address).unwrap();
+        }
+        // The two malformed PDUs are an Ethernet frame, and the bytes after an aggregate's declared
+        // end.
         for (what, wanted) in [
             ("taken", taken),
             ("other_exercises", others),
@@ -352,7 +363,8 @@ fn every_sample_is_shown_or_counted() {
 #[ignore = "needs root and MADAKE_TEST_PYTHON"]
 fn an_entity_of_opendis_appears_where_pymap3d_puts_it() {
     let lan = Lan::of(2, "dis-in");
-    let (user, other) = (lan.user(0), lan.user(1));
+    let user = lan.user(0);
+    let other = lan.user(1);
     let (mut host, _) = bridge(&user, "jaw", &format!("origin = '{ORIGIN}'"), &["--lan"]);
     let mut simulator = other.python("dis_peer.py", &[ORIGIN, BROADCAST]);
     for (entity, version, place, angles) in [
@@ -369,7 +381,8 @@ fn an_entity_of_opendis_appears_where_pymap3d_puts_it() {
         println!("{marking}: {metres:.1e} m, {degrees:.1e} degrees");
         assert!(metres < 0.01 && degrees < 0.1);
     }
-    // After the twelve seconds of version 6. In version 7, a stationary entity has minutes.
+    // The entity of version 6 times out after twelve seconds. A stationary entity of version 7
+    // stays for minutes.
     await_names(&mut host, &["Eagle 1", "Eagle 3", "jaw"]);
 }
 
@@ -378,7 +391,8 @@ fn an_entity_of_opendis_appears_where_pymap3d_puts_it() {
 fn tshark_and_opendis_read_our_entities() {
     for version in ["6", "7"] {
         let lan = Lan::of(2, &format!("dis-out{version}"));
-        let (user, other) = (lan.user(0), lan.user(1));
+        let user = lan.user(0);
+        let other = lan.user(1);
         let fields = [
             "dis.proto_ver",
             "dis.pdu_type",
@@ -399,7 +413,7 @@ fn tshark_and_opendis_read_our_entities() {
         host.tell(json!({ "do": "place", "object": "jaw", "position": there.position, "rotation": there.rotation }));
         let mut next = |pdu_type| simulator.tell(json!({ "do": "receive", "type": pdu_type }));
         let state = eventually("it is there", || {
-            Some(next(1)).filter(|it| disagreement(it, there)[0] < 0.01)
+            Some(next(1)).filter(|state| disagreement(state, there)[0] < 0.01)
         });
         assert!(state["marking"] == "jaw" && disagreement(&state, there)[1] < 0.1, "{state}");
         host.tell(json!({ "do": "slide", "object": "jaw", "velocity": [3, 0, 0] }));
@@ -413,9 +427,10 @@ fn tshark_and_opendis_read_our_entities() {
         other.trust(&user);
         other.succeed(&["verify", bundle["url"].as_str().unwrap()]);
 
-        let state = tshark.await_packet("it has the jaw", |it| it[2] == "jaw");
+        let state = tshark.await_packet("it has the jaw", |packet| packet[2] == "jaw");
         assert!((state[3].parse::<f64>().unwrap() + 2_707_000.0).abs() < 5e3, "{state:?}");
-        for packet in [state, tshark.await_packet("it has the drone's module", |it| it[1] == "20")]
+        for packet in
+            [state, tshark.await_packet("it has the drone's module", |packet| packet[1] == "20")]
         {
             assert_eq!([&packet[0], &packet[4], &packet[5]], [version, "", ""]);
         }

@@ -1,4 +1,4 @@
-//! A participant sets up a desktop, and finds out what is wrong with a machine.
+//! Desktop registration, shell completion, `madake doctor` and checks on settings.
 
 use crate::support::{Ran, User, web::get};
 
@@ -37,7 +37,7 @@ fn doctor_fails_only_when_something_is_broken_and_says_what() {
     let ran = user.run(&["doctor"]);
     assert_eq!(ran.code, Some(1));
     assert!(
-        ran.stdout.lines().any(|it| it.starts_with("broken") && it.contains("line 2")),
+        ran.stdout.lines().any(|line| line.starts_with("broken") && line.contains("line 2")),
         "{}",
         ran.stdout
     );

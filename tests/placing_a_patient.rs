@@ -1,4 +1,5 @@
-//! Files of one patient, in whatever axes they were saved, stand upright in one frame.
+//! Patient space: files of one patient stand upright in one frame, whether they were saved as LPS
+//! or as RAS.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::patients::{JAW, in_world};
@@ -8,7 +9,7 @@ use crate::support::{User, data};
 use madake_world::Pose;
 use serde_json::json;
 
-/// The middle of the jaw's bounds, in LPS millimetres.
+/// The centre of the jaw's bounding box, in LPS millimetres.
 const MIDDLE: [f64; 3] = [20.0, -120.0, 315.0];
 const FILES: [(&str, &str); 7] = [
     ("a.stl", "LPS"),
@@ -79,7 +80,10 @@ fn a_file_from_slicer_fits_an_unmarked_patient_that_is_there_already() {
     let marked = pose(&host.object("marked"));
     for corner in JAW {
         let on_body = Pose::at(in_world(MIDDLE)).inverse().place(in_world(corner));
-        assert!(distance(&json!(marked.place(on_body)), corner.map(|it| it / 1e3)) < 0.01);
+        assert!(
+            distance(&json!(marked.place(on_body)), corner.map(|millimetres| millimetres / 1e3))
+                < 0.01
+        );
     }
 
     user.write_model("table.stl", [0.0, 800.0, 0.0], 80.0);
@@ -103,7 +107,8 @@ fn each_saving_of_the_jaw_is_drawn_alike_and_upright() {
         let differences = first.iter().zip(picture.iter()).filter(|(a, b)| a.abs_diff(**b) > 8);
         assert!(differences.count() < 30, "{name}");
     }
-    // Seen from in front, the superior corner is at the top, and the left one on the viewer's right.
+    // Seen from the front, the superior corner is at the top, and the patient's left corner is on
+    // the viewer's right.
     let (_, [_, top, right, _]) = find(&first.unwrap(), is_bone);
     let on_screen = |corner: [f64; 3]| {
         let [across, up, depth] = in_world(corner);

@@ -1,19 +1,23 @@
-//! Two eyes' pictures, measured against the geometry of a user at a screen.
+//! Stereo rendering, checked against the geometry of a user in front of a screen.
 
 use crate::support::participant::Participant;
 use crate::support::{User, pictures};
 use image::{GenericImageView, RgbImage};
 use serde_json::json;
 
-/// In metres: the screen, of 400 by 300 pixels to an eye, and the user before it.
+/// The screen's width, in metres. Each eye's picture has 400 by 300 pixels.
 const WIDTH: f64 = 0.4;
+/// The distance from the user's eyes to the screen, in metres.
 const DISTANCE: f64 = 0.5;
+/// The interpupillary distance, in metres.
 const IPD: f64 = 0.06;
 const PIXEL: f64 = WIDTH / 400.0;
-/// Before the screen, in it, and behind it; each in its own third of the picture's height.
+/// The positions of three beads: in front of the screen, in its plane, and behind it. Each appears
+/// in its own third of the picture's height.
 const BEADS: [[f64; 3]; 3] = [[0.02, 0.06, 0.15], [-0.1, 0.0, 0.0], [0.15, -0.2, -0.5]];
 
-/// Small squares that face the user, in a world that lies in the room as it is.
+/// Hosts the beads, as small squares that face the user. The view makes world coordinates the same
+/// as room coordinates.
 fn look_at_beads(user: &User, options: &[&str]) -> Participant {
     let square = |[x, y, z]: [f64; 3]| {
         let corners = [[-1.0, -1.0], [1.0, -1.0], [1.0, 1.0], [-1.0, 1.0]];
@@ -45,10 +49,11 @@ fn look_at_beads(user: &User, options: &[&str]) -> Participant {
     host
 }
 
-/// The middle of the light in each third of one eye's picture, in pixels.
+/// The centroid of brightness in each third of one eye's picture, in pixels.
 fn locate(picture: &RgbImage, [left, top]: [u32; 2], channel: usize) -> [[f64; 2]; 3] {
     [0, 100, 200].map(|band| {
-        let (mut total, mut sum) = (0.0, [0.0; 2]);
+        let mut total = 0.0;
+        let mut sum = [0.0; 2];
         for (x, y, pixel) in picture.view(left, top + band, 400, 100).pixels() {
             let light = (f64::from(pixel[channel]) / 255.0).powf(2.2);
             total += light;
@@ -57,11 +62,11 @@ fn locate(picture: &RgbImage, [left, top]: [u32; 2], channel: usize) -> [[f64; 2
                 sum[1] + light * (f64::from(y + band) + 0.5),
             ];
         }
-        sum.map(|it| it / total)
+        sum.map(|moment| moment / total)
     })
 }
 
-/// Where the line from an eye through a bead meets the screen.
+/// The pixel at which the line from `eye` through `bead` meets the screen.
 fn expected(eye: [f64; 3], bead: [f64; 3]) -> [f64; 2] {
     let [x, y] =
         [0, 1].map(|axis| eye[axis] + (bead[axis] - eye[axis]) * eye[2] / (eye[2] - bead[2]));
@@ -71,9 +76,10 @@ fn expected(eye: [f64; 3], bead: [f64; 3]) -> [f64; 2] {
 #[track_caller]
 fn check(head: [f64; 3], [left, right]: [[[f64; 2]; 3]; 2]) {
     for (nth, bead) in BEADS.into_iter().enumerate() {
-        let (left, right) = (left[nth], right[nth]);
-        let (disparity, wanted) =
-            (right[0] - left[0], IPD * -bead[2] / (head[2] - bead[2]) / PIXEL);
+        let left = left[nth];
+        let right = right[nth];
+        let disparity = right[0] - left[0];
+        let wanted = IPD * -bead[2] / (head[2] - bead[2]) / PIXEL;
         println!(
             "at {:5} m: disparity {disparity:7.3}, of {wanted:7.3} pixels; vertical {:.3}",
             bead[2],
@@ -114,7 +120,8 @@ fn disparity_is_that_of_the_geometry_in_every_arrangement() {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn a_tracked_head_looks_through_the_screen_as_through_a_window() {
-    let (user, head) = (User::new(), [-0.12, 0.02, 0.6]);
+    let user = User::new();
+    let head = [-0.12, 0.02, 0.6];
     let mut host = look_at_beads(&user, &["--stereo", "side-by-side", "--size", "800x300"]);
     host.tell(json!({ "do": "head", "position": head }));
     let picture = pictures::take(&user, &mut host);

@@ -1,4 +1,5 @@
-//! One person hosts models, a second opens the link, and a third brings an object of a new kind.
+//! The main scenario: one person hosts models, a second opens the link, and a third adds an object
+//! of a new module.
 
 use crate::support::participant::{Participant, pose};
 use crate::support::systems::Lan;
@@ -6,8 +7,9 @@ use crate::support::{User, eventually, on_every_transport};
 use madake_world::Pose;
 use serde_json::json;
 
-/// Waits until `watcher` shows an object where `mover` does. Between the two reports the object
-/// goes on turning at `spin`, and may move at up to `speed`.
+/// Waits until `watcher` shows the object `name` where `mover` does. Between their two reports, the
+/// object goes on turning at `spin` (radians a second) and may move at up to `speed` (metres a
+/// second).
 #[track_caller]
 fn await_agreement(
     mover: &mut Participant,
@@ -17,10 +19,11 @@ fn await_agreement(
     speed: f64,
 ) {
     eventually(&format!("they agree on {name}"), || {
-        let (first, second) = (mover.object(name), watcher.object(name));
+        let first = mover.object(name);
+        let second = watcher.object(name);
         let seconds = second["time"].as_f64()? - first["time"].as_f64()?;
-        let (expected, seen) =
-            (pose(&first).turned(spin.map(|rate| rate * seconds)), pose(&second));
+        let expected = pose(&first).turned(spin.map(|rate| rate * seconds));
+        let seen = pose(&second);
         let is_there = expected.distance_to(seen) <= 0.001 + speed * seconds;
         (is_there && expected.angle_to(seen) < 0.5_f64.to_radians()).then_some(())
     });
@@ -53,8 +56,8 @@ fn play_the_whole_job(users: [User; 3], options: [&[&str]; 3]) {
     guest.tell(
         json!({ "do": "spin", "object": "skull", "axis": [1, 0, 0], "degrees_per_second": -50 }),
     );
-    let (jaw_spin, skull_spin) =
-        ([0.0, 100_f64.to_radians(), 0.0], [-50_f64.to_radians(), 0.0, 0.0]);
+    let jaw_spin = [0.0, 100_f64.to_radians(), 0.0];
+    let skull_spin = [-50_f64.to_radians(), 0.0, 0.0];
     await_agreement(&mut host, &mut guest, "jaw", jaw_spin, 0.0);
     await_agreement(&mut guest, &mut host, "skull", skull_spin, 0.0);
     host.await_object("skull", "owner", guest_id);
@@ -67,7 +70,8 @@ fn play_the_whole_job(users: [User; 3], options: [&[&str]; 3]) {
         third.tell(json!({ "do": "add", "name": name, "module": "drone.bar" }));
     }
 
-    // The question holds nothing up: the drone is a placeholder, and the jaw goes on moving.
+    // The open trust question blocks nothing: the drone is a placeholder, and the jaw goes on
+    // moving.
     guest.await_words("NATIVE CODE");
     host.tell(
         json!({ "do": "place", "object": "jaw", "position": [0, 1, 0], "rotation": [0, 1, 0, 0] }),
@@ -107,8 +111,9 @@ fn three_people_on_one_machine(transport: &str) {
 #[ignore = "needs root and iproute2, for network namespaces"]
 fn three_people_on_two_machines() {
     let lan = Lan::of(2, "job");
-    let (users, [near, far]) = ([0, 1, 1].map(|nth| lan.user(nth)), [0, 1].map(Lan::address));
-    // The third finds its interface from the link.
+    let users = [0, 1, 1].map(|nth| lan.user(nth));
+    let [near, far] = [0, 1].map(Lan::address);
+    // The third participant chooses its network interface from the link.
     play_the_whole_job(users, [&["--interface", &near], &["--interface", &far], &[]]);
 }
 
@@ -140,7 +145,8 @@ fn the_session_outlives_its_host_and_a_shared_link_leads_to_it(transport: &str) 
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut host, link) = surgeon.host(&["jaw.stl", "--transport", transport]);
     let mut guest = colleague.join(&link);
-    // So a quick drag is thinned out, and its end comes only with the host's last words.
+    // At low fidelity a quick drag is thinned out, so its final pose arrives only with what the
+    // host sends as it leaves.
     guest.tell(json!({ "do": "fidelity", "level": "low" }));
     host.tell(json!({ "do": "grab", "object": "jaw" }));
     guest.await_object("jaw", "held", true);
@@ -183,7 +189,8 @@ fn two_sessions_of_one_model_do_not_meet(transport: &str) {
         user.host(&["jaw.stl", "--transport", transport]),
         user.host(&["jaw.stl", "--transport", transport]),
     );
-    let (_guest, _other_guest) = (user.join(&link), user.join(&other_link));
+    let _guest = user.join(&link);
+    let _other_guest = user.join(&other_link);
     for host in [&mut first, &mut second] {
         host.expect(json!({ "event": "peer", "state": "joined" }));
         assert_eq!(host.tell(json!({ "do": "peers" }))["peers"].as_array().unwrap().len(), 1);

@@ -1,4 +1,5 @@
-//! Participants pass an object between them, and choose how closely to follow it.
+//! Ownership: passing an object to another participant, contested grabs, and the fidelity at which
+//! a receiver follows.
 
 use crate::support::{User, eventually, on_every_transport};
 use serde_json::json;
@@ -12,7 +13,7 @@ fn an_object_passes_only_to_somebody_who_accepts_it(transport: &str) {
     host.tell(json!({ "do": "add", "name": "drone", "module": "drone.bar" }));
     let mut guest = colleague.start(&["open", &link, "--untrusted", "once", "--name", "Guest"]);
     guest.await_object("drone", "state", "live");
-    // The sceptic lets the session in, and leaves the question about the drone open.
+    // The sceptic approves the session, and leaves the trust question about the drone unanswered.
     let mut careful = sceptic.start_in_terminal(&["open", &link, "--name", "Sceptic"]);
     careful.await_words("[t]rust this signer");
     careful.type_line("once");
@@ -78,7 +79,7 @@ fn of_four_who_grab_at_once_each_loser_is_told() {
         rival.type_line(json!({ "do": "grab", "object": "jaw" }));
     }
     let have_grabbed =
-        rivals.each_mut().map(|it| it.expect(json!({ "reply": "grab" }))["ok"] == true);
+        rivals.each_mut().map(|rival| rival.expect(json!({ "reply": "grab" }))["ok"] == true);
     let winner = eventually("all agree who holds it", || {
         let jaw = Some(host.object("jaw")).filter(|jaw| jaw["held"] == true)?;
         let agree = rivals.iter_mut().all(|rival| rival.object("jaw")["owner"] == jaw["owner"]);

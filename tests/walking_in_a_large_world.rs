@@ -1,4 +1,5 @@
-//! A world with cells, of which each participant has only what is near; and a crowd in one cell.
+//! Interest management: a world that is divided into cells, of which each participant holds only
+//! the nearby ones; and a crowd in one cell.
 
 use crate::support::participant::Participant;
 use crate::support::{User, eventually, on_every_transport, on_every_udp_transport};
@@ -9,7 +10,7 @@ fn await_view(participant: &mut Participant, wanted: &[&str]) {
     eventually(&format!("the objects are {wanted:?}"), || {
         let reply = participant.tell(json!({ "do": "objects" }));
         let mut names = Vec::from_iter(
-            reply["objects"].as_array()?.iter().map(|it| it["name"].as_str().unwrap()),
+            reply["objects"].as_array()?.iter().map(|object| object["name"].as_str().unwrap()),
         );
         names.sort();
         (names == wanted).then_some(())
@@ -44,7 +45,7 @@ fn what_comes_into_range_has_its_present_state_and_is_fetched_only_then(transpor
     go(&mut host, 105, &["drone", "tower"]);
     host.await_live(&["tower"]);
     host.tell(json!({ "do": "place", "object": "tower", "position": [112, 7, 0] }));
-    // Nobody is near the tower now, and the host keeps it.
+    // Nobody is near the tower after this move, so the host keeps the tower's state.
     go(&mut host, -205, &[]);
 
     let mut guest = visitor.start(&[
@@ -115,9 +116,9 @@ fn at_one_density_a_larger_world_costs_a_participant_little_more() {
     let cases = cases(&["--avatars", "40,160"]);
     assert!(cases[1]["ratio"].as_f64() < Some(1.5), "{cases:?}");
     assert!(
-        cases.iter().all(|it| it["sightings"].as_u64() > Some(50)
-            && it["missed"] == 0
-            && it["ghosts"] == 0),
+        cases.iter().all(|case| case["sightings"].as_u64() > Some(50)
+            && case["missed"] == 0
+            && case["ghosts"] == 0),
         "{cases:?}"
     );
 }

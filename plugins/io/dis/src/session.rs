@@ -1,6 +1,5 @@
-//! The session's side of the bridge.
+//! The services through which the DIS bridge reads and changes the session.
 
-use crate::Bridge;
 use madake_module::{Host, NodeId, Reply, Result, Ticket};
 use madake_world::directory::{Description, Directory, ObjectId};
 use madake_world::environment::{Condition, Environment};
@@ -8,32 +7,34 @@ use madake_world::{Part, PeerId, bundles::Bundles, channels::Channels, scene::Sc
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 
-const MAX_COMPLAINTS: usize = 100;
+const MAX_WARNINGS: usize = 100;
 
-pub(crate) struct Session {
-    pub(crate) host: Host<Bridge>,
+pub(crate) struct SessionServices<M> {
+    pub(crate) host: Host<M>,
     pub(crate) environment: Environment,
     pub(crate) directory: Directory,
     pub(crate) channels: Channels,
     pub(crate) scene: Scene,
     pub(crate) bundles: Bundles,
     pub(crate) me: PeerId,
-    /// Is woken by the answers to slow requests.
-    pub(crate) tend: NodeId,
-    complaints: RefCell<BTreeSet<String>>,
+    /// The bridge's tick callback, which the answers to slow requests wake.
+    pub(crate) tick_node: NodeId,
+    warnings: RefCell<BTreeSet<String>>,
 }
 
-/// The session's objects, as they matter to a bridge.
+/// The session's objects, sorted by what a bridge must do about them.
 #[derive(Default)]
-pub(crate) struct Census {
-    /// Those that run, have a place of their own, and come from no bridge.
-    pub(crate) natives: Vec<(ObjectId, Description)>,
-    /// The foreign ids of what has been brought by participants whose ids are less than ours.
-    pub(crate) brought: HashSet<String>,
+pub(crate) struct ClassifiedObjects {
+    /// The objects to send as entities: those that are live, are not anchored to another object,
+    /// and did not come from a bridge.
+    pub(crate) exportable: Vec<(ObjectId, Description)>,
+    /// The foreign ids of the objects that participants with lower ids than ours have imported.
+    /// This bridge must not import those entities again.
+    pub(crate) imported_by_others: HashSet<String>,
 }
 
-impl Session {
-    pub(crate) fn new(host: Host<Bridge>, tend: NodeId) -> Result<Self> {
+impl<M: 'static> SessionServices<M> {
+    pub(crate) fn new(host: Host<M>, tick_node: NodeId) -> Result<Self> {
         let channels: Channels = host.service()?;
         Ok(Self {
             environment: host.service()?,
@@ -41,46 +42,51 @@ impl Session {
             scene: host.service()?,
             bundles: host.service()?,
             me: channels.me()?.id,
-            complaints: RefCell::default(),
+            warnings: RefCell::default(),
             channels,
             host,
-            tend,
+            tick_node,
         })
     }
 
+    /// Starts a slow request, whose answer wakes the tick callback.
     pub(crate) fn request<T: Send + 'static>(
         &self,
-        ask: impl FnOnce(Reply<T>) -> Result<()>,
+        send_request: impl FnOnce(Reply<T>) -> Result<()>,
     ) -> Result<Ticket<T>> {
-        let (reply, ticket) = self.host.ticket(self.tend);
-        ask(reply).map(|()| ticket)
+        let (reply, ticket) = self.host.ticket(self.tick_node);
+        send_request(reply).map(|()| ticket)
     }
 
-    /// Warns once of each thing, and only of so many: anyone on the network can cause them.
-    pub(crate) fn complain(&self, text: impl ToString) {
-        let (mut made, text) = (self.complaints.borrow_mut(), text.to_string());
-        if made.len() < MAX_COMPLAINTS && made.insert(text.clone()) {
+    /// Warns once of each text. At most [`MAX_WARNINGS`] are ever given, because anyone on the
+    /// network can cause them.
+    pub(crate) fn warn_once(&self, text: impl ToString) {
+        let mut warnings = self.warnings.borrow_mut();
+        let text = text.to_string();
+        if warnings.len() < MAX_WARNINGS && warnings.insert(text.clone()) {
             self.host.warn(text);
         }
     }
 
-    pub(crate) fn census(&self) -> Result<Census> {
+    pub(crate) fn classify_objects(&self) -> Result<ClassifiedObjects> {
         let pieces = self.scene.snapshot()?.into_iter();
-        let placed = pieces.filter(|it| it.part == Part::BODY && it.anchor.is_none());
-        let (placed, mut census) =
-            (HashSet::<_>::from_iter(placed.map(|it| it.object)), Census::default());
+        let placed = pieces.filter(|piece| piece.part == Part::BODY && piece.anchor.is_none());
+        let placed = HashSet::<_>::from_iter(placed.map(|piece| piece.object));
+        let mut classified = ClassifiedObjects::default();
         for object in self.environment.objects()? {
             let Some(description) = self.directory.description(object.id)?.into_option() else {
                 continue;
             };
             if let Some(id) = description.foreign_id.as_ref().into_option() {
-                let is_before_us =
-                    description.belongs_to.into_option().is_some_and(|it| it < self.me);
-                census.brought.extend(is_before_us.then(|| id.to_string()));
+                let has_priority =
+                    description.belongs_to.into_option().is_some_and(|owner| owner < self.me);
+                if has_priority {
+                    classified.imported_by_others.insert(id.to_string());
+                }
             } else if object.condition == Condition::Live && placed.contains(&object.id) {
-                census.natives.push((object.id, description));
+                classified.exportable.push((object.id, description));
             }
         }
-        Ok(census)
+        Ok(classified)
     }
 }

@@ -1,38 +1,38 @@
-//! `madake polaris`.
+//! The arguments of `madake polaris`, and its subcommand `track`.
 
-use crate::driver::{Driver, Row, Settings, USUAL_RATE};
-use crate::line::{Address, Baud};
-use crate::worker::{Bench, News};
-use crate::{emulator::Emulate, rom::Rom};
+use crate::driver::{DriverSettings, PolarisDriver, frame_interval};
+use crate::line::{Baud, DeviceAddress};
+use crate::record_format::format_record;
+use crate::worker::{WorkerContext, WorkerEvent};
+use crate::{emulator::EmulateArguments, rom::ToolDefinition};
 use clap::{Args, Parser, Subcommand};
 use madake_module::Result;
-use serde_json::json;
 use std::num::{NonZeroU16, NonZeroU64};
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 /// Print the poses that an NDI Polaris measures, or emulate one
 #[derive(Parser)]
 #[command(name = "polaris", bin_name = "madake polaris")]
-pub(crate) struct Arguments {
+pub(crate) struct PolarisArguments {
     #[command(subcommand)]
-    pub(crate) job: Job,
+    pub(crate) subcommand: PolarisSubcommand,
     /// Report in JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
 }
 
 #[derive(Subcommand)]
-pub(crate) enum Job {
+pub(crate) enum PolarisSubcommand {
     /// Print a line for each tool and frame
-    Track(Track),
+    Track(TrackArguments),
     /// Be a tracker with moving tools; type `help` while it runs to see what can go wrong
-    Emulate(Emulate),
+    Emulate(EmulateArguments),
 }
 
 #[derive(Args)]
-pub(crate) struct Track {
+pub(crate) struct TrackArguments {
     /// A serial port such as /dev/ttyUSB0, or HOST or HOST:PORT
-    device: Address,
+    device: DeviceAddress,
     /// The definition of a passive tool, which takes the file's name
     #[arg(long = "rom", value_name = "FILE")]
     roms: Vec<PathBuf>,
@@ -50,57 +50,35 @@ pub(crate) struct Track {
     rate: Option<NonZeroU16>,
 }
 
-pub(crate) fn interval(rate: Option<NonZeroU16>) -> Duration {
-    Duration::from_secs(1) / rate.map_or(USUAL_RATE, NonZeroU16::get).into()
-}
-
-impl Track {
-    pub(crate) fn run(self, json: bool, bench: &Bench) -> Result<()> {
-        let settings = Settings {
+impl TrackArguments {
+    pub(crate) fn run(self, json: bool, context: &WorkerContext) -> Result<()> {
+        let settings = DriverSettings {
             address: self.device,
-            roms: Rom::read_all(self.roms)?,
-            baud: self.baud.unwrap_or(Baud::USUAL),
-            is_textual: self.text,
-            interval: interval(self.rate),
+            roms: ToolDefinition::read_all(self.roms)?,
+            baud: self.baud.unwrap_or(Baud::DEFAULT),
+            uses_tx: self.text,
+            interval: frame_interval(self.rate),
         };
-        let (mut driver, mut frames) = (Driver::new(&settings, bench), 0);
-        driver.run(true, &mut |rows| {
-            frames += u64::from(rows.iter().any(|(_, record)| record.frame.is_some()));
-            rows.iter().for_each(|row| bench.tell(News::Result(describe(row, json))));
+        let mut driver = PolarisDriver::new(&settings, context);
+        let mut frames = 0;
+        driver.run(true, &mut |records| {
+            if records.iter().any(|(_, record)| record.frame.is_some()) {
+                frames += 1;
+            }
+            for (name, record) in &records {
+                context.send(WorkerEvent::Output(format_record(name, record, json)));
+            }
             if self.count.is_some_and(|count| frames >= count.get()) {
-                bench.stop();
+                context.stop();
             }
         })?;
-        for (name, tally) in driver.tallies() {
-            bench.tell(News::Note(format!(
+        for (name, frame_counter) in driver.frame_counters() {
+            context.send(WorkerEvent::Info(format!(
                 "{name}: {} frames, {} skipped",
-                tally.delivered,
-                tally.skipped()
+                frame_counter.delivered,
+                frame_counter.skipped()
             )));
         }
         Ok(())
     }
-}
-
-pub(crate) fn describe((name, record): &Row, json: bool) -> String {
-    let (fix, status) = (record.sighting.fix(), record.sighting);
-    if json {
-        let line = json!({
-            "tool": record.handle.0,
-            "name": name,
-            "frame": record.frame,
-            "status": status.to_string(),
-            "position": fix.map(|it| it.pose.position),
-            "rotation": fix.map(|it| it.pose.rotation),
-            "residual": fix.map(|it| it.error),
-        });
-        return line.to_string();
-    }
-    let pose = fix.map(|fix| {
-        let ([x, y, z], [i, j, k, w]) = (fix.pose.position.map(|it| it * 1e3), fix.pose.rotation);
-        let error = fix.error.unwrap_or_default() * 1e3;
-        format!("{x:8.2} {y:8.2} {z:8.2} mm  {i:7.4} {j:7.4} {k:7.4} {w:7.4}  ±{error:.2} mm")
-    });
-    let frame = record.frame.map(|it| it.to_string()).unwrap_or_default();
-    format!("{name:10} {frame:>7} {status:13} {}", pose.unwrap_or_default()).trim_end().into()
 }

@@ -1,29 +1,28 @@
-//! `madake tracking`: a calibration, guided in the terminal.
+//! `madake tracking`: guides the user through a calibration in the terminal.
 
-use crate::Tracked;
+use crate::calibrator::Calibrator;
+use crate::state::TrackingState;
 use clap::{Parser, Subcommand};
-use madake_command::parse;
-use madake_module::abi::{RString, RVec};
-use madake_module::{Reply, Result, Ticket};
-use madake_world::console::{CommandProvider, Console};
+use madake_module::{Host, NodeId, Reply, Result, Ticket};
+use madake_world::console::Console;
 use madake_world::tracker::Tracker;
-use madake_world::tracking::{Calibration, Guidance, TrackingProvider};
+use madake_world::tracking::{Calibration, Guidance};
 use serde_json::json;
 
 /// Find a probe's tip, or register a model to the real object. Name the tracker with --with, such as
 /// --with polaris --set polaris.device=/dev/ttyUSB0
 #[derive(Parser)]
 #[command(name = "tracking", bin_name = "madake tracking")]
-struct Arguments {
+pub(crate) struct TrackingArguments {
     #[command(subcommand)]
-    job: Job,
+    subcommand: TrackingSubcommand,
     /// Report in JSON
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(Subcommand)]
-enum Job {
+enum TrackingSubcommand {
     /// Find a tool's tip, while you swivel the tool about it
     Pivot { tool: String },
     /// Touch the pins of an object with a tool; --session LINK or FILE.bar says where they are
@@ -32,107 +31,127 @@ enum Job {
     Confirm { object: String },
 }
 
-/// What a command waits for.
-enum Awaited {
+/// The result that a running command waits for.
+enum PendingResult {
     Residual(Ticket<f64>),
     Confirmation(Ticket<()>),
 }
 
-pub(crate) struct Running {
-    arguments: Arguments,
-    awaited: Awaited,
-    done: Reply<u8>,
+/// A `madake tracking` command that has not finished yet.
+pub(crate) struct RunningCommand {
+    arguments: TrackingArguments,
+    pending: PendingResult,
+    exit_code: Reply<u8>,
+    /// The guidance that was printed last, so that it is not printed again.
     shown: Option<Guidance>,
+    /// The callback that calls [`Self::poll`].
+    node: NodeId,
 }
 
-impl CommandProvider for Tracked {
-    fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((arguments, done)) = parse::<Arguments>(&arguments, done) else {
-            return Ok(());
-        };
-        let awaited = match &arguments.job {
-            Job::Pivot { tool } => self.begin(tool, Calibration::Pivot)?,
-            Job::Register { object, tool } => {
-                self.begin(tool, Calibration::Registration(object.as_str().into()))?
+impl RunningCommand {
+    /// Starts the calibration or the confirmation that `arguments` ask for.
+    pub(crate) fn start<M: 'static>(
+        host: &Host<M>,
+        node: NodeId,
+        calibrator: &mut Calibrator,
+        state: &TrackingState,
+        arguments: TrackingArguments,
+        exit_code: Reply<u8>,
+    ) -> Result<Self> {
+        let mut calibrate = |tool: &str, calibration| -> Result<PendingResult> {
+            if host.providers::<Tracker>().is_empty() {
+                return Err("name a tracker, such as --with polaris".into());
             }
-            Job::Confirm { object } => {
-                let (reply, ticket) = self.host.ticket(self.node);
-                self.confirm(object.as_str().into(), reply)?;
-                Awaited::Confirmation(ticket)
+            let (reply, residual) = host.ticket(node);
+            calibrator.start(state, tool, &calibration, reply)?;
+            Ok(PendingResult::Residual(residual))
+        };
+        let pending = match &arguments.subcommand {
+            TrackingSubcommand::Pivot { tool } => calibrate(tool, Calibration::Pivot)?,
+            TrackingSubcommand::Register { object, tool } => {
+                calibrate(tool, Calibration::Registration(object.as_str().into()))?
+            }
+            TrackingSubcommand::Confirm { object } => {
+                let (reply, ticket) = host.ticket(node);
+                calibrator.confirm(state, object, reply)?;
+                PendingResult::Confirmation(ticket)
             }
         };
-        self.command = Some(Running { arguments, awaited, done, shown: None });
-        Ok(())
-    }
-}
-
-impl Tracked {
-    fn begin(&mut self, tool: &str, calibration: Calibration) -> Result<Awaited> {
-        if self.host.providers::<Tracker>().is_empty() {
-            return Err("name a tracker, such as --with polaris".into());
-        }
-        let (reply, residual) = self.host.ticket(self.node);
-        self.calibrate(tool.into(), calibration, reply)?;
-        Ok(Awaited::Residual(residual))
+        host.wake(node);
+        Ok(Self { arguments, pending, exit_code, shown: None, node })
     }
 
-    pub(crate) fn converse(&mut self) -> Result<()> {
-        let Some(running) = self.command.take() else { return Ok(()) };
-        let console: Console = self.host.service()?;
-        let outcome = match &running.awaited {
-            Awaited::Residual(ticket) => ticket.redeem().map(|residual| residual.map(Some)),
-            Awaited::Confirmation(ticket) => ticket.redeem().map(|done| done.map(|()| None)),
+    /// Prints new guidance or the result, and passes the user's Enter on to the calibration. Returns
+    /// the command, unless it has finished.
+    pub(crate) fn poll<M: 'static>(
+        self,
+        host: &Host<M>,
+        calibrator: &mut Calibrator,
+        state: &TrackingState,
+    ) -> Result<Option<Self>> {
+        let console: Console = host.service()?;
+        let outcome = match &self.pending {
+            PendingResult::Residual(ticket) => ticket.redeem().map(|residual| residual.map(Some)),
+            PendingResult::Confirmation(ticket) => ticket.redeem().map(|done| done.map(|()| None)),
         };
         if let Some(outcome) = outcome {
-            let report = outcome.map(|residual| self.report(&running.arguments, residual));
-            running.done.send(report.and_then(|it| console.print(it.as_str().into())).map(|()| 0));
-            return Ok(());
+            let printed = outcome
+                .and_then(|residual| console.print(self.report(state, residual).as_str().into()));
+            self.exit_code.send(printed.map(|()| 0));
+            return Ok(None);
         }
-        let guidance = self.guide();
+        let guidance = calibrator.guidance(state, host.now());
         if let Some(Guidance { text, awaits_capture }) = &guidance {
-            if running.shown != guidance {
-                self.host.info(format!(
+            if self.shown != guidance {
+                host.info(format!(
                     "{text}{}",
                     if *awaits_capture { ". Press Enter." } else { "…" }
                 ));
             }
-            // Asked first, since a last line may come just before the end.
-            let (has_ended, mut is_waiting) = (console.has_input_ended()?, *awaits_capture);
-            // An Enter that nobody has asked for must not capture the next pin.
+            // Check for the end of input before reading, because a last line may arrive just before the end.
+            let has_ended = console.has_input_ended()?;
+            let mut is_waiting = *awaits_capture;
+            // Discard lines that were not asked for, so that a stray Enter cannot capture the next pin.
             while console.read_line(self.node)?.is_some() {
-                if std::mem::take(&mut is_waiting) {
-                    self.capture()?;
+                if is_waiting {
+                    is_waiting = false;
+                    host.wake(self.node);
+                    calibrator.capture()?;
                 }
             }
             if is_waiting && has_ended {
                 let why = "the input has ended before Enter was pressed; run this in a terminal";
-                running.done.send(Err(why.into()));
-                return self.cancel();
+                self.exit_code.send(Err(why.into()));
+                host.wake(self.node);
+                calibrator.cancel();
+                return Ok(None);
             }
         }
-        self.command = Some(Running { shown: guidance, ..running });
-        Ok(())
+        Ok(Some(Self { shown: guidance, ..self }))
     }
 
-    fn report(&self, Arguments { job, json }: &Arguments, residual: Option<f64>) -> String {
-        match job {
-            _ if !json => format!("saved in {}", self.store.path.display()),
-            Job::Pivot { tool } => {
-                json!({ "tool": tool, "tip": self.tip(tool), "residual": residual }).to_string()
-            }
-            Job::Confirm { object } => json!({ "object": object }).to_string(),
-            Job::Register { object, tool } => {
-                let saved = self.store.all.registrations.first();
-                let pose = saved.and_then(|it| self.registered_pose(it, tool));
-                let report = json!({
-                    "object": object,
-                    "frame": saved.map(|it| &it.frame),
-                    "position": pose.map(|it| it.position),
-                    "rotation": pose.map(|it| it.rotation),
-                    "residual": residual,
-                });
-                report.to_string()
-            }
+    /// The line for standard output, once the result has been saved.
+    fn report(&self, state: &TrackingState, residual: Option<f64>) -> String {
+        if !self.arguments.json {
+            return format!("saved in {}", state.store.path.display());
         }
+        let report = match &self.arguments.subcommand {
+            TrackingSubcommand::Pivot { tool } => {
+                json!({ "tool": tool, "tip": state.tip(tool), "residual": residual })
+            }
+            TrackingSubcommand::Confirm { object } => json!({ "object": object }),
+            TrackingSubcommand::Register { object, tool } => {
+                let saved = state.store.calibrations.registrations.first();
+                let pose = saved.and_then(|registration| state.registered_pose(registration, tool));
+                json!({
+                    "object": object,
+                    "frame": saved.map(|registration| &registration.frame),
+                    "position": pose.map(|pose| pose.position),
+                    "rotation": pose.map(|pose| pose.rotation),
+                    "residual": residual,
+                })
+            }
+        };
+        report.to_string()
     }
 }

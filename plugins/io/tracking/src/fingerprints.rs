@@ -1,4 +1,5 @@
-//! Which model each object shows. A registration holds only for the model that it was made on.
+//! Identifies the model that each object shows, because a registration is valid only for the model
+//! that it was made on.
 
 use madake_module::abi::{RArc, RSome};
 use madake_module::{Host, NodeId, Result, Ticket};
@@ -9,41 +10,45 @@ use madake_world::{Axes, Pose};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 
-/// What a registration needs to know of an object's body.
+/// What identifies an object's model, and how that model sits on the object's body.
 #[derive(Clone)]
-pub(crate) struct Fingerprint {
-    /// In hexadecimal: of its model's files, or else of its module's name and its config.
+pub(crate) struct ModelFingerprint {
+    /// A digest in hexadecimal: of the model's files or, for an object with no model file, of its
+    /// module's name and its config.
     pub(crate) digest: String,
-    /// Metres to the model's unit, or 1.
+    /// Metres per unit of the model's file. It is 1 for an object with no model file.
     pub(crate) scale: f64,
-    /// Turns the file's axes to the body's.
+    /// The rotation from the file's axes to the body's axes.
     pub(crate) file_on_body: Pose,
 }
 
-enum Lookup {
+enum FingerprintState {
     Reading(RArc<ModelFile>, Ticket<RArc<Model>>),
-    Done(Result<Fingerprint>),
+    Done(Result<ModelFingerprint>),
 }
 
-/// By object, with the edition of the description that each was taken from.
+/// A cache of the objects' model fingerprints.
 #[derive(Default)]
-pub(crate) struct Fingerprints(BTreeMap<ObjectId, (u32, Lookup)>);
+pub(crate) struct ModelFingerprints {
+    /// Each object's fingerprint, with the edition of the object's description that it belongs to.
+    by_object: BTreeMap<ObjectId, (u32, FingerprintState)>,
+}
 
-impl Fingerprints {
-    /// None until it is known.
-    pub(crate) fn get(&self, id: ObjectId) -> Option<&Result<Fingerprint>> {
-        match self.0.get(&id)? {
-            (_, Lookup::Done(fingerprint)) => Some(fingerprint),
-            (_, Lookup::Reading(..)) => None,
+impl ModelFingerprints {
+    /// The fingerprint of the object `id`. None until it has been computed.
+    pub(crate) fn get(&self, id: ObjectId) -> Option<&Result<ModelFingerprint>> {
+        match self.by_object.get(&id)? {
+            (_, FingerprintState::Done(fingerprint)) => Some(fingerprint),
+            (_, FingerprintState::Reading(..)) => None,
         }
     }
 
     pub(crate) fn forget(&mut self, id: ObjectId) {
-        self.0.remove(&id);
+        self.by_object.remove(&id);
     }
 
-    /// Goes on towards the fingerprint of a running object. `body` is asked only if it is new or has been
-    /// upgraded. `node` is woken when a model has been read.
+    /// Starts or continues to compute the fingerprint of a live object. `body` is called only if
+    /// the object is new or has been upgraded. `node` is woken when a model has been read.
     pub(crate) fn advance<M: 'static>(
         &mut self,
         host: &Host<M>,
@@ -52,18 +57,18 @@ impl Fingerprints {
         description: &Description,
         body: impl FnOnce() -> Option<Piece>,
     ) {
-        if self.0.get(&id).is_none_or(|(edition, _)| *edition != description.edition) {
-            let lookup = match body().map(|piece| piece.shape) {
+        if self.by_object.get(&id).is_none_or(|(edition, _)| *edition != description.edition) {
+            let state = match body().map(|piece| piece.shape) {
                 Some(RSome(Shape::File(file))) => read(host, node, file),
-                _ => Lookup::Done(Ok(of_module(description))),
+                _ => FingerprintState::Done(Ok(module_fingerprint(description))),
             };
-            self.0.insert(id, (description.edition, lookup));
+            self.by_object.insert(id, (description.edition, state));
         }
-        if let Some((_, lookup)) = self.0.get_mut(&id)
-            && let Lookup::Reading(file, ticket) = lookup
+        if let Some((_, state)) = self.by_object.get_mut(&id)
+            && let FingerprintState::Reading(file, ticket) = state
             && let Some(model) = ticket.redeem()
         {
-            *lookup = Lookup::Done(model.map(|model| Fingerprint {
+            *state = FingerprintState::Done(model.map(|model| ModelFingerprint {
                 digest: hex::encode(model.digest),
                 scale: file.scale,
                 file_on_body: file.axes.rotation(),
@@ -72,20 +77,20 @@ impl Fingerprints {
     }
 }
 
-fn read<M: 'static>(host: &Host<M>, node: NodeId, file: RArc<ModelFile>) -> Lookup {
+fn read<M: 'static>(host: &Host<M>, node: NodeId, file: RArc<ModelFile>) -> FingerprintState {
     let (reply, ticket) = host.ticket(node);
     let models = host.find::<Models>().ok_or("nothing here reads models".into());
-    match models.and_then(|it| it.read(file.files.clone(), file.path.as_rstr(), reply)) {
-        Ok(()) => Lookup::Reading(file, ticket),
-        Err(why) => Lookup::Done(Err(why)),
+    match models.and_then(|models| models.read(file.files.clone(), file.path.as_rstr(), reply)) {
+        Ok(()) => FingerprintState::Reading(file, ticket),
+        Err(why) => FingerprintState::Done(Err(why)),
     }
 }
 
-fn of_module(description: &Description) -> Fingerprint {
-    // Saving a session may reorder a config.
+fn module_fingerprint(description: &Description) -> ModelFingerprint {
+    // Sort the config's keys, because saving a session may reorder them.
     let mut config: serde_json::Value =
         serde_json::from_str(&description.config).unwrap_or_default();
     config.sort_all_objects();
     let digest = Sha256::digest(format!("{} {config}", description.module.name));
-    Fingerprint { digest: hex::encode(digest), scale: 1.0, file_on_body: Axes::YUp.rotation() }
+    ModelFingerprint { digest: hex::encode(digest), scale: 1.0, file_on_body: Axes::YUp.rotation() }
 }
