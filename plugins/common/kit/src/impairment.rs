@@ -2,10 +2,10 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-const TIMES: &[(&str, f64)] = &[("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
-const SHARES: &[(&str, f64)] = &[("%", 0.01)];
-const RATES: &[(&str, f64)] = &[("kbit", 1e3), ("Mbit", 1e6), ("Gbit", 1e9), ("bit", 1.0)];
-const LONGEST_SECONDS: f64 = 60.0;
+const TIME_UNITS: &[(&str, f64)] = &[("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
+const FRACTION_UNITS: &[(&str, f64)] = &[("%", 0.01)];
+const RATE_UNITS: &[(&str, f64)] = &[("kbit", 1e3), ("Mbit", 1e6), ("Gbit", 1e9), ("bit", 1.0)];
+const MAX_SECONDS: f64 = 60.0;
 
 /// What happens to each datagram. It reads and prints as `delay=50ms,jitter=10ms,loss=2%`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,38 +26,40 @@ pub struct Impairment {
     pub seed: Option<u64>,
 }
 
-fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+fn parse_quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     units.iter().find_map(|(unit, size)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * size))
 }
 
 /// A time such as `50ms`, up to a minute.
-pub(crate) fn seconds(text: &str) -> Option<f64> {
-    quantity(text, TIMES).filter(|it| (0.0..=LONGEST_SECONDS).contains(it))
+pub(crate) fn parse_seconds(text: &str) -> Option<f64> {
+    parse_quantity(text, TIME_UNITS).filter(|it| (0.0..=MAX_SECONDS).contains(it))
 }
 
 impl FromStr for Impairment {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut all = Self::default();
+        let mut impairment = Self::default();
         for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
             let (name, value) = part.split_once('=').unwrap_or((part, ""));
             let wrong = |what| format!("{name} must be {what}");
-            let time = seconds(value)
+            let time = parse_seconds(value)
                 .map(Duration::from_secs_f64)
                 .ok_or(wrong("a time up to 60s, such as 50ms"));
-            let share = quantity(value, SHARES)
+            let fraction = parse_quantity(value, FRACTION_UNITS)
                 .filter(|it| (0.0..=1.0).contains(it))
                 .ok_or(wrong("from 0% to 100%"));
-            let rate = quantity(value, RATES).filter(|it| (1e3..=1e12).contains(it));
+            let rate = parse_quantity(value, RATE_UNITS).filter(|it| (1e3..=1e12).contains(it));
             match name {
-                "delay" => all.delay = time?,
-                "jitter" => all.jitter = time?,
-                "loss" => all.loss = share?,
-                "duplicate" => all.duplicate = share?,
-                "reorder" => all.reorder = share?,
-                "rate" => all.rate = Some(rate.ok_or(wrong("1kbit or more, such as 10Mbit"))?),
-                "seed" => all.seed = Some(value.parse().or(Err(wrong("a whole number")))?),
+                "delay" => impairment.delay = time?,
+                "jitter" => impairment.jitter = time?,
+                "loss" => impairment.loss = fraction?,
+                "duplicate" => impairment.duplicate = fraction?,
+                "reorder" => impairment.reorder = fraction?,
+                "rate" => {
+                    impairment.rate = Some(rate.ok_or(wrong("1kbit or more, such as 10Mbit"))?)
+                }
+                "seed" => impairment.seed = Some(value.parse().or(Err(wrong("a whole number")))?),
                 _ => {
                     return Err(format!(
                         "{name:?} is none of delay, jitter, loss, duplicate, reorder, rate and seed"
@@ -65,7 +67,7 @@ impl FromStr for Impairment {
                 }
             }
         }
-        Ok(all)
+        Ok(impairment)
     }
 }
 
@@ -73,7 +75,7 @@ impl fmt::Display for Impairment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [delay, jitter] = [self.delay, self.jitter].map(|time| time.as_micros() as f64 / 1e3);
         let [loss, duplicate, reorder] =
-            [self.loss, self.duplicate, self.reorder].map(|share| (share * 100.0) as f32);
+            [self.loss, self.duplicate, self.reorder].map(|fraction| (fraction * 100.0) as f32);
         write!(
             f,
             "delay={delay}ms,jitter={jitter}ms,loss={loss}%,duplicate={duplicate}%,reorder={reorder}%"
@@ -88,14 +90,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_reads_what_it_prints() {
-        let all: Impairment =
+    fn an_impairment_parses_from_its_display_form() {
+        let impairment: Impairment =
             "delay=0.5s, jitter=250us,loss=2%,rate=1.5Mbit,seed=7".parse().unwrap();
         assert_eq!(
-            (all.delay.as_millis(), all.jitter.as_micros(), all.loss, all.rate),
+            (
+                impairment.delay.as_millis(),
+                impairment.jitter.as_micros(),
+                impairment.loss,
+                impairment.rate
+            ),
             (500, 250, 0.02, Some(1.5e6))
         );
-        assert_eq!(all.to_string().parse(), Ok(all));
+        assert_eq!(impairment.to_string().parse(), Ok(impairment));
     }
 
     #[test]

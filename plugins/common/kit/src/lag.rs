@@ -1,4 +1,4 @@
-use crate::impairment::seconds;
+use crate::impairment::parse_seconds;
 use madake_world::Lag;
 use std::{fmt, str::FromStr};
 
@@ -21,7 +21,7 @@ impl FromStr for LagChoice {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match seconds(text).filter(|it| *it <= Lag::LONGEST.as_secs_f64()) {
+        match parse_seconds(text).filter(|it| *it <= Lag::LONGEST.as_secs_f64()) {
             Some(seconds) => Ok(Self::Fixed(Lag::from_seconds(seconds))),
             None if text == "auto" => Ok(Self::Auto),
             None => Err("a lag is auto, or a time up to 1s such as 80ms"),

@@ -20,7 +20,7 @@ pub fn number_namesakes<'a>(names: impl IntoIterator<Item = &'a mut String>) {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn namesakes_get_numbers_that_nothing_else_has() {
+    fn duplicate_names_get_unused_numbers() {
         let mut names = ["jaw", "jaw", "jaw-2", "jaw"].map(String::from);
         super::number_namesakes(&mut names);
         assert_eq!(names, ["jaw", "jaw-3", "jaw-2", "jaw-4"]);

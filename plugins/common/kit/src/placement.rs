@@ -1,6 +1,6 @@
 //! The unit and the axes in which a model file is taken, for `host` and `add` alike.
 
-use crate::sizes::{fits_by_example, is_plausible, is_small_part};
+use crate::sizes::{is_plausible, is_small_part, may_inherit_scale};
 use madake_world::{Axes, models::Model, units::ModelSize};
 use serde::{Deserialize, Serialize};
 
@@ -70,7 +70,7 @@ impl ModelConfig {
         let has_own_unit =
             is_small_part || stated.is_some() && is_plausible(edges, model.usual_scale);
         let inherited =
-            session.scale.filter(|scale| fits_by_example(edges, *scale) && !has_own_unit);
+            session.scale.filter(|scale| may_inherit_scale(edges, *scale) && !has_own_unit);
         Self {
             model: model.paths[0].to_string(),
             scale: chosen.scale.or(inherited).unwrap_or(model.usual_scale),

@@ -6,11 +6,11 @@ use std::ops::RangeInclusive;
 
 /// The longest edge of a model, in metres, for which an assumed unit is believed: from a screw to a
 /// room. A bone whose metres are taken for millimetres falls below it, and the reverse lies above.
-const PLAUSIBLE: RangeInclusive<f64> = 0.005..=10.0;
+const PLAUSIBLE_METRES: RangeInclusive<f64> = 0.005..=10.0;
 /// In metres, somewhat more than a person is tall.
-const LARGEST_BY_EXAMPLE: f64 = 2.5;
+const MAX_INHERITED_METRES: f64 = 2.5;
 /// A size is given in metres from this many on, and in millimetres below.
-const LARGE: f64 = 2.0;
+const SHOW_METRES_FROM: f64 = 2.0;
 
 fn longest(edges: [f64; 3]) -> f64 {
     edges.into_iter().fold(0.0, f64::max)
@@ -18,24 +18,24 @@ fn longest(edges: [f64; 3]) -> f64 {
 
 /// Whether a model with these edges has a likely size, at `scale` metres to its unit.
 pub fn is_plausible(edges: [f64; 3], scale: f64) -> bool {
-    PLAUSIBLE.contains(&(longest(edges) * scale.abs()))
+    PLAUSIBLE_METRES.contains(&(longest(edges) * scale.abs()))
 }
 
 /// Whether a model may be given another model's unit unasked. That must not make it much larger than a
 /// person, or a screw of 8 mm beside a jaw in metres would be 8 m long.
-pub(crate) fn fits_by_example(edges: [f64; 3], scale: f64) -> bool {
-    is_plausible(edges, scale) && longest(edges) * scale <= LARGEST_BY_EXAMPLE
+pub(crate) fn may_inherit_scale(edges: [f64; 3], scale: f64) -> bool {
+    is_plausible(edges, scale) && longest(edges) * scale <= MAX_INHERITED_METRES
 }
 
 /// Whether a model whose unit is in doubt takes the unit that a user has given for others.
 pub fn follows_example(size: ModelSize, scale: f64) -> bool {
-    scale <= size.scale || fits_by_example(size.edges, scale)
+    scale <= size.scale || may_inherit_scale(size.edges, scale)
 }
 
 /// Whether a small model from 3D Slicer is in that program's millimetres: in metres it would be larger
 /// than a person.
 pub(crate) fn is_small_part(edges: [f64; 3]) -> bool {
-    (LARGEST_BY_EXAMPLE..PLAUSIBLE.start() * 1e3).contains(&longest(edges))
+    (MAX_INHERITED_METRES..PLAUSIBLE_METRES.start() * 1e3).contains(&longest(edges))
 }
 
 /// Whether lengths on a model may be shown.
@@ -46,7 +46,7 @@ pub fn has_known_unit(size: ModelSize) -> bool {
 /// Such as `75 × 86 × 107 mm`, of a model with these edges at `scale` metres to its unit.
 pub fn describe_size(edges: [f64; 3], scale: f64) -> String {
     let (factor, unit) =
-        if longest(edges) * scale < LARGE { (scale * 1e3, "mm") } else { (scale, "m") };
+        if longest(edges) * scale < SHOW_METRES_FROM { (scale * 1e3, "mm") } else { (scale, "m") };
     let edges = edges.map(|edge| edge * factor);
     // The longest edge gets three digits.
     let decimals = (2.0 - longest(edges).log10().floor()).clamp(0.0, 6.0) as usize;

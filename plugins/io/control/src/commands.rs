@@ -1,6 +1,6 @@
 //! What each command does.
 
-use crate::{Control, measurements::FileKey, reports, requests::Command, viewing::Viewing};
+use crate::{Control, measurements::FileKey, reports, requests::Command, viewing::ViewerCommand};
 use madake_kit::Unit;
 use madake_module::{Reply, Result, Ticket, abi::RArc};
 use madake_world::bundles::{Bundles, Loaded};
@@ -12,24 +12,24 @@ use madake_world::{
 };
 use serde_json::{Value, json};
 
-pub(crate) enum Outcome {
+pub(crate) enum CommandOutcome {
     /// With the reply's further fields, if it is an object.
     Done(Value),
-    Waiting(Wait),
+    Waiting(PendingCommand),
 }
 
-pub(crate) enum Wait {
+pub(crate) enum PendingCommand {
     Addition(Ticket<ObjectId>),
-    Viewer(Ticket<Loaded>, Viewing),
+    Viewer(Ticket<Loaded>, ViewerCommand),
     Outlook(Ticket<Outlook>),
     Completion(Ticket<()>),
     Measurements(Vec<(FileKey, Ticket<RArc<Model>>)>),
 }
 
-const DONE: Outcome = Outcome::Done(Value::Null);
+const DONE: CommandOutcome = CommandOutcome::Done(Value::Null);
 
 impl Control {
-    pub(crate) fn run(&mut self, command: Command) -> Result<Outcome> {
+    pub(crate) fn run(&mut self, command: Command) -> Result<CommandOutcome> {
         let now = self.host.now();
         let report = match command {
             Command::Objects {} => {
@@ -52,12 +52,15 @@ impl Control {
                 let unit: Unit = units.parse()?;
                 let id = object.map(|name| self.find(&name)).transpose()?.map(|found| found.id);
                 let service: Units = self.host.find().ok_or("this session cannot change units")?;
-                return self
-                    .wait(Wait::Completion, |done| service.set_unit(id.into(), unit.metres, done));
+                return self.wait(PendingCommand::Completion, |done| {
+                    service.set_unit(id.into(), unit.metres, done)
+                });
             }
             Command::Confirm { object } => {
                 let (tracking, name) = (self.tracking()?, self.find(&object)?.name);
-                return self.wait(Wait::Completion, |done| tracking.confirm(name.as_rstr(), done));
+                return self.wait(PendingCommand::Completion, |done| {
+                    tracking.confirm(name.as_rstr(), done)
+                });
             }
             Command::Tools {} => self.tools()?,
             Command::Assign(assign) => return self.assign(assign).map(|()| DONE),
@@ -68,23 +71,23 @@ impl Control {
                     return Err("the axis must have a direction, such as [0,1,0]".into());
                 }
                 let spin = axis.map(|part| part / length * degrees_per_second.to_radians());
-                return self.steer(&object, part, |motion| Motion { spin, ..motion });
+                return self.change_motion(&object, part, |motion| Motion { spin, ..motion });
             }
             Command::Slide { object, part, velocity } => {
-                return self.steer(&object, part, |motion| Motion { velocity, ..motion });
+                return self.change_motion(&object, part, |motion| Motion { velocity, ..motion });
             }
             Command::Scale { growth: Some(..=0.0), .. } => {
                 return Err("growth is a factor above 0, such as 2 to double in a second".into());
             }
             Command::Scale { object, part, scale, growth } => {
-                return self.steer(&object, part, |motion| Motion {
+                return self.change_motion(&object, part, |motion| Motion {
                     scale: scale.unwrap_or(motion.scale),
                     growth: growth.unwrap_or(1.0),
                     ..motion
                 });
             }
             Command::Place { object, part, position, rotation } => {
-                return self.steer(&object, part, |motion| {
+                return self.change_motion(&object, part, |motion| {
                     let position = position.unwrap_or(motion.pose.position);
                     let pose =
                         Pose { position, rotation: rotation.unwrap_or(motion.pose.rotation) };
@@ -109,7 +112,9 @@ impl Control {
             Command::Pass { object, to } => {
                 let (id, peer) = (self.find(&object)?.id, self.find_peer(&to)?);
                 self.held.remove(&id);
-                return self.wait(Wait::Completion, |done| self.environment.pass(id, peer, done));
+                return self.wait(PendingCommand::Completion, |done| {
+                    self.environment.pass(id, peer, done)
+                });
             }
             Command::Fidelity { level } => {
                 return self.environment.set_fidelity(level.parse()?).map(|()| DONE);
@@ -119,51 +124,54 @@ impl Control {
             }
             Command::Relay { to } => {
                 let relays: Relays = self.host.find().ok_or("this session uses no relays")?;
-                return self.wait(Wait::Completion, |done| relays.move_to(to.into(), done));
+                return self
+                    .wait(PendingCommand::Completion, |done| relays.move_to(to.into(), done));
             }
             Command::Save { path } => {
-                return self
-                    .wait(Wait::Completion, |done| self.environment.save(path.into(), done));
+                return self.wait(PendingCommand::Completion, |done| {
+                    self.environment.save(path.into(), done)
+                });
             }
             Command::Remove { object } => {
                 return self.environment.remove(self.find(&object)?.id).map(|()| DONE);
             }
             Command::Add(add) => {
                 let addition = add.try_into()?;
-                return self.wait(Wait::Addition, |reply| self.environment.add(addition, reply));
+                return self
+                    .wait(PendingCommand::Addition, |reply| self.environment.add(addition, reply));
             }
             Command::Upgrade { object, module } => {
                 let id = self.find(&object)?.id;
-                return self.wait(Wait::Addition, |reply| {
+                return self.wait(PendingCommand::Addition, |reply| {
                     self.environment.upgrade(id, module.into(), reply)
                 });
             }
-            Command::Screenshot { path } => return self.view(Viewing::Screenshot(path)),
-            Command::View(view) => return self.view(Viewing::Look(self.aim(view)?)),
-            Command::Head(head) => return self.view(Viewing::Head(head.pose()?)),
+            Command::Screenshot { path } => return self.view(ViewerCommand::Screenshot(path)),
+            Command::View(view) => return self.view(ViewerCommand::Look(self.aim(view)?)),
+            Command::Head(head) => return self.view(ViewerCommand::Head(head.pose()?)),
             Command::Quit {} => {
                 self.has_quit = true;
                 return self.console.quit().map(|()| DONE);
             }
         };
-        Ok(Outcome::Done(report))
+        Ok(CommandOutcome::Done(report))
     }
 
-    pub(crate) fn resume(&mut self, mut wait: Wait) -> Result<Outcome> {
+    pub(crate) fn resume(&mut self, mut wait: PendingCommand) -> Result<CommandOutcome> {
         let outcome = match &mut wait {
-            Wait::Addition(ticket) => {
-                ticket.redeem().map(|id| Ok(Outcome::Done(json!({ "id": id?.to_string() }))))
+            PendingCommand::Addition(ticket) => {
+                ticket.redeem().map(|id| Ok(CommandOutcome::Done(json!({ "id": id?.to_string() }))))
             }
-            Wait::Viewer(ticket, viewing) => ticket.redeem().map(|loaded| {
+            PendingCommand::Viewer(ticket, viewing) => ticket.redeem().map(|loaded| {
                 self.viewer = Some(loaded?.lease);
                 self.view(viewing.clone())
             }),
-            Wait::Outlook(ticket) => ticket.redeem().map(|outlook| {
+            PendingCommand::Outlook(ticket) => ticket.redeem().map(|outlook| {
                 let Outlook { eye, target, frames, triangles } = outlook?;
                 let report = json!({ "eye": eye, "target": target, "frames": frames, "triangles": triangles });
-                Ok(Outcome::Done(report))
+                Ok(CommandOutcome::Done(report))
             }),
-            Wait::Measurements(reading) => {
+            PendingCommand::Measurements(reading) => {
                 reading.retain(|(file, ticket)| {
                     let Some(model) = ticket.redeem() else { return true };
                     let edges = model.ok().map(|model| model.edges(Axes::YUp));
@@ -172,26 +180,26 @@ impl Control {
                 });
                 reading.is_empty().then(|| self.measurements())
             }
-            Wait::Completion(ticket) => ticket.redeem().map(|saved| saved.map(|()| DONE)),
+            PendingCommand::Completion(ticket) => ticket.redeem().map(|saved| saved.map(|()| DONE)),
         };
-        outcome.unwrap_or(Ok(Outcome::Waiting(wait)))
+        outcome.unwrap_or(Ok(CommandOutcome::Waiting(wait)))
     }
 
     pub(crate) fn wait<T: Send + 'static>(
         &self,
-        wait: impl FnOnce(Ticket<T>) -> Wait,
+        wait: impl FnOnce(Ticket<T>) -> PendingCommand,
         request: impl FnOnce(Reply<T>) -> Result<()>,
-    ) -> Result<Outcome> {
+    ) -> Result<CommandOutcome> {
         let (reply, ticket) = self.host.ticket(self.node);
-        request(reply).map(|()| Outcome::Waiting(wait(ticket)))
+        request(reply).map(|()| CommandOutcome::Waiting(wait(ticket)))
     }
 
-    fn steer(
+    fn change_motion(
         &self,
         object: &str,
         part: Option<Part>,
         change: impl FnOnce(Motion) -> Motion,
-    ) -> Result<Outcome> {
+    ) -> Result<CommandOutcome> {
         let id = self.find(object)?.id;
         let part = self.part_of(id, part)?;
         let motion = change(self.environment.onward(id, part)?);
@@ -207,17 +215,17 @@ impl Control {
         let mut found = self.environment.objects()?;
         found.retain(|it| it.name == wanted || it.id.to_string() == wanted);
         // Somebody who takes an object's name does not hide it.
-        let has_thing = found.iter().any(|it| it.avatar_of.is_none());
-        the_one(
+        let has_non_avatar = found.iter().any(|it| it.avatar_of.is_none());
+        single_match(
             "object",
             wanted,
-            found.into_iter().filter(|it| it.avatar_of.is_none() == has_thing),
+            found.into_iter().filter(|it| it.avatar_of.is_none() == has_non_avatar),
         )
     }
 
     pub(crate) fn find_peer(&self, wanted: &str) -> Result<PeerId> {
         let peers = self.channels.peers()?.into_iter();
-        the_one(
+        single_match(
             "peer",
             wanted,
             peers.filter(|it| it.name == wanted || it.id.to_string() == wanted).map(|it| it.id),
@@ -225,7 +233,7 @@ impl Control {
     }
 }
 
-fn the_one<T>(kind: &str, wanted: &str, mut found: impl Iterator<Item = T>) -> Result<T> {
+fn single_match<T>(kind: &str, wanted: &str, mut found: impl Iterator<Item = T>) -> Result<T> {
     match (found.next(), found.next()) {
         (Some(one), None) => Ok(one),
         (None, _) => {

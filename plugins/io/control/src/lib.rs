@@ -8,7 +8,7 @@ mod stats;
 mod tools;
 mod viewing;
 
-use commands::{Outcome, Wait};
+use commands::{CommandOutcome, PendingCommand};
 use madake_module::abi::{RSome, RString};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::directory::{Directory, ObjectId};
@@ -28,9 +28,9 @@ struct Control {
     directory: Directory,
     node: NodeId,
     /// The slow command that the later ones wait for, by its name.
-    waiting: Option<(Value, Wait)>,
+    waiting: Option<(Value, PendingCommand)>,
     /// A command that has come before the session has its state.
-    early: Option<String>,
+    deferred_line: Option<String>,
     has_quit: bool,
     /// Keeps a viewer that was loaded for a command.
     viewer: Option<Lease>,
@@ -53,7 +53,7 @@ impl Module for Control {
             environment,
             node,
             waiting: None,
-            early: None,
+            deferred_line: None,
             has_quit: false,
             viewer: None,
             held: BTreeMap::new(),
@@ -65,7 +65,7 @@ impl Module for Control {
 impl Control {
     fn report_events(&mut self) -> Result<()> {
         let events = self.environment.events()?;
-        if self.early.is_some() && !events.is_empty() {
+        if self.deferred_line.is_some() && !events.is_empty() {
             self.host.wake(self.node);
         }
         events.iter().try_for_each(|event| self.print(&reports::event(event)))?;
@@ -88,12 +88,12 @@ impl Control {
     fn take_command(&mut self) -> Result<()> {
         if let Some((name, wait)) = self.waiting.take() {
             let outcome = self.resume(wait);
-            return self.conclude(name, outcome);
+            return self.finish_command(name, outcome);
         }
-        let line = match self.early.take() {
+        let line = match self.deferred_line.take() {
             _ if self.has_quit => None,
             None => self.console.read_line(self.node)?.into_option().map(String::from),
-            early => early,
+            deferred_line => deferred_line,
         };
         let Some(line) = line else { return Ok(()) };
         if line.trim().is_empty() {
@@ -105,22 +105,22 @@ impl Control {
             Ok(command @ Command::Quit {}) => self.run(command),
             Ok(command) if self.environment.has_joined()? => self.run(command),
             Ok(_) => {
-                self.early = Some(line);
+                self.deferred_line = Some(line);
                 return Ok(());
             }
             Err(why) => Err(why),
         };
-        self.conclude(name, outcome)
+        self.finish_command(name, outcome)
     }
 
-    fn conclude(&mut self, name: Value, outcome: Result<Outcome>) -> Result<()> {
+    fn finish_command(&mut self, name: Value, outcome: Result<CommandOutcome>) -> Result<()> {
         let mut reply = json!({ "reply": name, "ok": outcome.is_ok() });
         match outcome {
-            Ok(Outcome::Done(Value::Object(fields))) => {
+            Ok(CommandOutcome::Done(Value::Object(fields))) => {
                 fields.into_iter().for_each(|(field, value)| reply[field] = value);
             }
-            Ok(Outcome::Done(_)) => {}
-            Ok(Outcome::Waiting(wait)) => {
+            Ok(CommandOutcome::Done(_)) => {}
+            Ok(CommandOutcome::Waiting(wait)) => {
                 self.waiting = Some((name, wait));
                 return Ok(());
             }

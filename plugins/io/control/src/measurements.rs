@@ -1,7 +1,7 @@
 //! The pins and rulers, as the window shows them.
 
 use crate::Control;
-use crate::commands::{Outcome, Wait};
+use crate::commands::{CommandOutcome, PendingCommand};
 use madake_kit::{RulerEnd, is_plausible, ruler_length};
 use madake_module::abi::{RSome, RString};
 use madake_module::{Result, Time};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 
 /// A longer chain of parts and anchors is taken for a loop.
-const MAX_CHAIN: usize = 8;
+const MAX_PARENT_DEPTH: usize = 8;
 
 /// A model file, by its bundle and its path there.
 pub(crate) type FileKey = (Digest, RString);
@@ -26,14 +26,14 @@ fn key_of(file: &ModelFile) -> FileKey {
 }
 
 /// The scene at one instant.
-struct Snapshot<'a> {
+struct SceneSnapshot<'a> {
     /// In the order of their ids.
     pieces: &'a [Piece],
     now: Time,
     edges: &'a ModelEdges,
 }
 
-impl Snapshot<'_> {
+impl SceneSnapshot<'_> {
     fn get(&self, id: PieceId) -> Option<&Piece> {
         self.pieces.get(self.pieces.binary_search_by_key(&id, Piece::id).ok()?)
     }
@@ -60,7 +60,7 @@ impl Snapshot<'_> {
     /// None if something that it moves with is missing.
     fn locate(&self, piece: &Piece) -> Option<RulerEnd> {
         let (mut position, mut scale, mut link) = ([0.0; 3], 1.0, piece);
-        for _ in 0..MAX_CHAIN {
+        for _ in 0..MAX_PARENT_DEPTH {
             let factor = link.motion.scale_at(self.now);
             position =
                 link.motion.at(self.now).place(position.map(|coordinate| coordinate * factor));
@@ -93,9 +93,10 @@ impl Snapshot<'_> {
 
 impl Control {
     /// It waits for each model under a ruler whose size has yet to show that its unit is plausible.
-    pub(crate) fn measurements(&self) -> Result<Outcome> {
+    pub(crate) fn measurements(&self) -> Result<CommandOutcome> {
         let pieces = self.host.service::<Scene>()?.snapshot()?;
-        let scene = Snapshot { pieces: &pieces, now: self.host.now(), edges: &self.model_edges };
+        let scene =
+            SceneSnapshot { pieces: &pieces, now: self.host.now(), edges: &self.model_edges };
         let marks = Vec::from_iter(pieces.iter().filter_map(|piece| scene.ends_of(piece)));
         let ruler_ends = marks.iter().filter(|ends| ends.len() == 2).flatten();
         let files = ruler_ends.filter_map(|end| scene.unstated_model_under(end));
@@ -109,7 +110,7 @@ impl Control {
                 models.read(file.files.clone(), file.path.as_rstr(), reply)?;
                 reading.push((key, ticket));
             }
-            return Ok(Outcome::Waiting(Wait::Measurements(reading)));
+            return Ok(CommandOutcome::Waiting(PendingCommand::Measurements(reading)));
         }
 
         let objects = self.environment.objects()?;
@@ -133,6 +134,8 @@ impl Control {
                 "degrees": null,
             }))
         };
-        Ok(Outcome::Done(json!({ "marks": Value::from_iter(marks.iter().filter_map(describe)) })))
+        Ok(CommandOutcome::Done(
+            json!({ "marks": Value::from_iter(marks.iter().filter_map(describe)) }),
+        ))
     }
 }

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use std::time::UNIX_EPOCH;
 
 /// It rises only when something that the stream had is changed or taken away.
-const FORMAT: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
 pub(crate) fn event(event: &Event) -> Value {
     let peer = |peer: &Peer, state| json!({ "event": "peer", "peer": peer.id.to_string(), "name": peer.name, "state": state });
     let object = |id: String, name: &str, state| json!({ "event": "object", "id": id, "name": name, "state": state });
     match event {
         Event::Joined(me) => {
-            json!({ "event": "joined", "format": FORMAT, "peer": me.id.to_string() })
+            json!({ "event": "joined", "format": FORMAT_VERSION, "peer": me.id.to_string() })
         }
         Event::PeerJoined(other) => peer(other, "joined"),
         Event::PeerLeft(other) => peer(other, "left"),

@@ -1,7 +1,7 @@
 //! The commands for the viewer, which a headless session loads only when one of them comes.
 
 use crate::Control;
-use crate::commands::{Outcome, Wait};
+use crate::commands::{CommandOutcome, PendingCommand};
 use madake_module::Result;
 use madake_world::viewer::{Aim, Viewer};
 use madake_world::{Motion, Pose, bundles::Bundles};
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Clone)]
-pub(crate) enum Viewing {
+pub(crate) enum ViewerCommand {
     Screenshot(String),
     Look(Option<Aim>),
     Head(Option<Pose>),
@@ -33,23 +33,25 @@ impl Control {
         }
     }
 
-    pub(crate) fn view(&self, viewing: Viewing) -> Result<Outcome> {
+    pub(crate) fn view(&self, viewing: ViewerCommand) -> Result<CommandOutcome> {
         let Some(provider) = self.host.providers::<Viewer>().pop() else {
             let bundles: Bundles = self.host.service()?;
             return self.wait(
-                |ticket| Wait::Viewer(ticket, viewing),
+                |ticket| PendingCommand::Viewer(ticket, viewing),
                 |reply| bundles.import("madake/viewer".into(), reply),
             );
         };
         let viewer: Viewer = self.host.service_of(provider)?;
         match viewing {
-            Viewing::Screenshot(path) => {
-                self.wait(Wait::Completion, |reply| viewer.screenshot(path.as_str().into(), reply))
+            ViewerCommand::Screenshot(path) => self.wait(PendingCommand::Completion, |reply| {
+                viewer.screenshot(path.as_str().into(), reply)
+            }),
+            ViewerCommand::Look(aim) => {
+                self.wait(PendingCommand::Outlook, |reply| viewer.look(aim.into(), reply))
             }
-            Viewing::Look(aim) => self.wait(Wait::Outlook, |reply| viewer.look(aim.into(), reply)),
-            Viewing::Head(pose) => {
-                viewer.set_head(pose.map(Motion::still).into()).map(|()| Outcome::Done(Value::Null))
-            }
+            ViewerCommand::Head(pose) => viewer
+                .set_head(pose.map(Motion::still).into())
+                .map(|()| CommandOutcome::Done(Value::Null)),
         }
     }
 }

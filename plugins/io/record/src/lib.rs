@@ -1,24 +1,24 @@
 //! Logs the poses that this participant shows: a row whenever a part's motion changes, and at a
 //! steady rate while it moves. A thread does the writing, so a slow disk never delays the session.
 
-mod sheet;
+mod csv_writer;
 
+use csv_writer::{CsvWriter, RowBatch};
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::environment::{Environment, Event};
 use madake_world::{directory::ObjectId, scene::PieceId, scene::Scene};
-use sheet::{Frame, Sheet};
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU8;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-const USUAL_RATE: u8 = 60;
+const DEFAULT_RATE: u8 = 60;
 
 struct Recorder {
     host: Host<Self>,
     environment: Environment,
     scene: Scene,
-    sheet: Sheet,
+    writer: CsvWriter,
     interval: Duration,
     names: BTreeMap<ObjectId, Arc<str>>,
     /// To be written at the next tick: what moves, and what has no name yet.
@@ -30,7 +30,7 @@ struct Recorder {
 impl Module for Recorder {
     fn start(host: Host<Self>) -> Result<Self> {
         let path: String = host.setting("record.file")?.ok_or("name a file with --record")?;
-        let rate = host.setting("record.rate")?.map_or(USUAL_RATE, NonZeroU8::get);
+        let rate = host.setting("record.rate")?.map_or(DEFAULT_RATE, NonZeroU8::get);
         let (environment, scene): (Environment, Scene) = (host.service()?, host.service()?);
         host.add_callback("names", Place::After(environment.node()?), Self::follow_names)?;
         host.add_callback("changes", Place::After(scene.node()?), |this| {
@@ -41,13 +41,13 @@ impl Module for Recorder {
             let due = std::mem::take(&mut this.due);
             this.write(due)
         })?;
-        let (sheet, earlier) = Sheet::create(path)?;
+        let (writer, earlier) = CsvWriter::create(path)?;
         if let Some(earlier) = earlier {
             host.info(format!("The earlier recording is kept as {}", earlier.display()));
         }
         let interval = Duration::from_secs(1) / rate.into();
         let (names, due, next_tick) = Default::default();
-        Ok(Self { host, environment, scene, sheet, interval, names, due, tick, next_tick })
+        Ok(Self { host, environment, scene, writer, interval, names, due, tick, next_tick })
     }
 }
 
@@ -80,8 +80,8 @@ impl Recorder {
             self.next_tick = Some(now + self.interval);
             self.host.wake_at(self.tick, self.next_tick);
         }
-        if let Some(trouble) = self.sheet.append(Frame { now, unix, pieces }) {
-            self.host.warn(trouble);
+        if let Some(warning) = self.writer.append(RowBatch { now, unix, pieces }) {
+            self.host.warn(warning);
         }
         Ok(())
     }
@@ -89,7 +89,7 @@ impl Recorder {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        self.sheet.close().into_iter().for_each(|trouble| self.host.warn(trouble));
+        self.writer.close().into_iter().for_each(|warning| self.host.warn(warning));
     }
 }
 

@@ -3,43 +3,45 @@
 use madake_object::Shape;
 use std::f32::consts::{PI, TAU};
 
-const AROUND: u32 = 32;
+const SEGMENTS: u32 = 32;
 
 /// Turns an outline of radii and heights about Y, from its top down, and then `bends` it.
 fn lathe(outline: &[[f32; 2]], bend: impl Fn([f32; 3]) -> [f32; 3]) -> Shape {
     let ring = |&[radius, height]: &[f32; 2]| {
-        let angles = (0..AROUND).map(|step| step as f32 * TAU / AROUND as f32);
+        let angles = (0..SEGMENTS).map(|step| step as f32 * TAU / SEGMENTS as f32);
         angles.map(move |angle| [radius * angle.sin(), height, radius * angle.cos()])
     };
-    let square = |here: u32| {
-        let next = here - here % AROUND + (here + 1) % AROUND;
-        [[here, here + AROUND, next], [next, here + AROUND, next + AROUND]]
+    let quad = |here: u32| {
+        let next = here - here % SEGMENTS + (here + 1) % SEGMENTS;
+        [[here, here + SEGMENTS, next], [next, here + SEGMENTS, next + SEGMENTS]]
     };
     Shape::Mesh {
         positions: outline.iter().flat_map(ring).map(bend).collect(),
-        triangles: (0..(outline.len() as u32 - 1) * AROUND).flat_map(square).collect(),
+        triangles: (0..(outline.len() as u32 - 1) * SEGMENTS).flat_map(quad).collect(),
     }
 }
 
 /// A ball with these radii, which is the more like a box the lower its `roundness`.
-fn pebble(centre: [f32; 3], radii: [f32; 3], roundness: f32) -> Shape {
-    let angles = (0..=AROUND / 2).map(|step| step as f32 * 2.0 * PI / AROUND as f32);
+fn superellipsoid(centre: [f32; 3], radii: [f32; 3], roundness: f32) -> Shape {
+    let angles = (0..=SEGMENTS / 2).map(|step| step as f32 * 2.0 * PI / SEGMENTS as f32);
     let outline = Vec::from_iter(angles.map(|angle| [angle.sin(), angle.cos()]));
-    let swell = |number: f32| number.abs().powf(roundness).copysign(number);
-    lathe(&outline, |point| [0, 1, 2].map(|axis| centre[axis] + radii[axis] * swell(point[axis])))
+    let signed_power = |number: f32| number.abs().powf(roundness).copysign(number);
+    lathe(&outline, |point| {
+        [0, 1, 2].map(|axis| centre[axis] + radii[axis] * signed_power(point[axis]))
+    })
 }
 
 pub(crate) fn head() -> Shape {
-    pebble([0.0; 3], [0.075, 0.092, 0.085], 0.95)
+    superellipsoid([0.0; 3], [0.075, 0.092, 0.085], 0.95)
 }
 
 /// It shows which way the head looks.
 pub(crate) fn visor() -> Shape {
-    pebble([0.0, 0.012, -0.052], [0.066, 0.027, 0.045], 0.6)
+    superellipsoid([0.0, 0.012, -0.052], [0.066, 0.027, 0.045], 0.6)
 }
 
 pub(crate) fn shoulders() -> Shape {
-    pebble([0.0, -0.155, 0.02], [0.13, 0.052, 0.065], 0.75)
+    superellipsoid([0.0, -0.155, 0.02], [0.13, 0.052, 0.065], 0.75)
 }
 
 /// Along Y, with its tip at the origin.

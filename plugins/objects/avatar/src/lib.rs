@@ -14,7 +14,7 @@ use std::time::Duration;
 const VISOR: Part = Part(1);
 const SHOULDERS: Part = Part(2);
 const STYLUS: Part = Part(3);
-const GLIDE: Convergence = Convergence::Linear(Duration::from_millis(80));
+const SMOOTHING: Convergence = Convergence::Linear(Duration::from_millis(80));
 const DARK: Colour = [0.1, 0.11, 0.13, 1.0];
 const PALETTE: [Colour; 6] = [
     [0.25, 0.62, 0.95, 1.0],
@@ -26,7 +26,7 @@ const PALETTE: [Colour; 6] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Posture {
+struct AvatarState {
     /// In the palette: by the order of arrival, so that few have the same.
     colour: u8,
     head: Pose,
@@ -35,7 +35,7 @@ struct Posture {
     pointer: Option<[[f64; 3]; 2]>,
 }
 
-impl Posture {
+impl AvatarState {
     fn head(&self) -> Motion {
         Motion { scale: self.scale, ..Motion::still(self.head) }
     }
@@ -51,7 +51,7 @@ impl Posture {
 
 struct Avatar {
     name: String,
-    posture: Option<Posture>,
+    state: Option<AvatarState>,
     /// As they are shown.
     head: Option<Motion>,
     stylus: Option<Motion>,
@@ -59,28 +59,30 @@ struct Avatar {
 }
 
 impl Avatar {
-    fn show(&mut self, context: &mut Context, posture: Posture) {
-        let colour = PALETTE[usize::from(posture.colour) % PALETTE.len()];
-        let mut dress = |part, shape, colour| {
+    fn show(&mut self, context: &mut Context, state: AvatarState) {
+        let colour = PALETTE[usize::from(state.colour) % PALETTE.len()];
+        let mut set_look = |part, shape, colour| {
             context.set_shape(part, shape);
             context.set_colour(part, colour);
         };
-        if self.posture.replace(posture).is_none() {
-            dress(Part::BODY, body::head(), colour);
-            dress(VISOR, body::visor(), DARK);
-            dress(SHOULDERS, body::shoulders(), colour);
+        if self.state.replace(state).is_none() {
+            set_look(Part::BODY, body::head(), colour);
+            set_look(VISOR, body::visor(), DARK);
+            set_look(SHOULDERS, body::shoulders(), colour);
         }
-        if self.stylus.is_none() && posture.stylus().is_some() {
-            dress(STYLUS, body::stylus(), colour);
+        if self.stylus.is_none() && state.stylus().is_some() {
+            set_look(STYLUS, body::stylus(), colour);
         }
         // Its own participant does not see it, and so need not draw the frames of a glide.
-        let (now, glides) = (context.now(), !context.is_owner());
-        let glide = |shown: Option<Motion>, new: Motion| {
-            shown.filter(|_| glides).map_or(new, |shown| new.converging(&shown, now, GLIDE))
+        let (now, is_smoothed) = (context.now(), !context.is_owner());
+        let smooth = |shown: Option<Motion>, new: Motion| {
+            shown
+                .filter(|_| is_smoothed)
+                .map_or(new, |shown| new.converging(&shown, now, SMOOTHING))
         };
         context.set_label(Part::BODY, &self.name);
-        context.set_motion(Part::BODY, *self.head.insert(glide(self.head, posture.head())));
-        self.stylus = posture.stylus().map(|new| glide(self.stylus, new));
+        context.set_motion(Part::BODY, *self.head.insert(smooth(self.head, state.head())));
+        self.stylus = state.stylus().map(|new| smooth(self.stylus, new));
         match self.stylus {
             Some(motion) => context.set_motion(STYLUS, motion),
             None => context.remove(STYLUS),
@@ -92,7 +94,7 @@ impl Object for Avatar {
     fn create(_: &mut Context, setup: Setup) -> Result<Self> {
         Ok(Self {
             name: setup.name.into(),
-            posture: None,
+            state: None,
             head: None,
             stylus: None,
             thinning: Thinning::default(),
@@ -100,30 +102,30 @@ impl Object for Avatar {
     }
 
     fn input(&mut self, context: &mut Context, input: Input) {
-        let posture = match (input, self.posture) {
+        let state = match (input, self.state) {
             (Input::Move(Motion { pose: head, scale, .. }), Some(old)) => {
-                Posture { head, scale, ..old }
+                AvatarState { head, scale, ..old }
             }
             (Input::Move(Motion { pose: head, scale, .. }), None) => {
                 let colour = context.participants().len().saturating_sub(1) as u8;
-                Posture { colour, head, scale, pointer: None }
+                AvatarState { colour, head, scale, pointer: None }
             }
-            (Input::Point(pointer), Some(old)) => Posture { pointer, ..old },
+            (Input::Point(pointer), Some(old)) => AvatarState { pointer, ..old },
             _ => return,
         };
-        self.show(context, posture);
+        self.show(context, state);
         context.send_at(self.thinning.pick(context.now()), &self.save(context));
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
-        let is_news = |it: &Posture| it.head().is_valid() && Some(*it) != self.posture;
-        if let Some(posture) = postcard::from_bytes(message.bytes).ok().filter(is_news) {
-            self.show(context, posture);
+        let is_new = |it: &AvatarState| it.head().is_valid() && Some(*it) != self.state;
+        if let Some(state) = postcard::from_bytes(message.bytes).ok().filter(is_new) {
+            self.show(context, state);
         }
     }
 
     fn save(&self, _: &Context) -> Vec<u8> {
-        self.posture.and_then(|posture| postcard::to_stdvec(&posture).ok()).unwrap_or_default()
+        self.state.and_then(|state| postcard::to_stdvec(&state).ok()).unwrap_or_default()
     }
 }
 
@@ -149,37 +151,37 @@ mod tests {
         pair.input(Input::Point(Some([[f64::NAN; 3]; 2])));
         assert!(pair.replica().stylus.is_none());
         pair.input(Input::Move(Motion::still(Pose::at([f64::NAN; 3]))));
-        assert_eq!(pair.replica().posture.unwrap().head, head);
+        assert_eq!(pair.replica().state.unwrap().head, head);
     }
 
     #[test]
-    fn a_damaged_posture_shows_only_valid_motions() {
-        const BEFORE: Posture =
-            Posture { colour: 0, head: Pose::at([0.0; 3]), scale: 1.0, pointer: None };
+    fn a_damaged_state_shows_only_valid_motions() {
+        const BEFORE: AvatarState =
+            AvatarState { colour: 0, head: Pose::at([0.0; 3]), scale: 1.0, pointer: None };
         /// A copy that is shown already, and has received the bytes that its config lists.
-        struct Told(Avatar);
-        impl Object for Told {
+        struct Preloaded(Avatar);
+        impl Object for Preloaded {
             fn create(context: &mut Context, setup: Setup) -> Result<Self> {
                 let (bytes, now) = (setup.config::<Vec<u8>>()?, context.now());
                 let mut avatar = Avatar::create(context, setup)?;
-                (avatar.posture, avatar.head) = (Some(BEFORE), Some(BEFORE.head()));
+                (avatar.state, avatar.head) = (Some(BEFORE), Some(BEFORE.head()));
                 avatar.receive(context, Message::new(PeerId(0), now, &bytes));
                 Ok(Self(avatar))
             }
         }
-        let sample = Posture { pointer: Some([[0.0; 3], [0.5, 0.0, -1.0]]), ..BEFORE };
+        let sample = AvatarState { pointer: Some([[0.0; 3], [0.5, 0.0, -1.0]]), ..BEFORE };
         madake_fuzz::bytes(&[postcard::to_stdvec(&sample).unwrap()], 600, |bytes| {
-            let pair = Pair::<Told>::new(&format!("{bytes:?}")).unwrap();
-            let Avatar { posture, head, stylus, .. } = &pair.replica().0;
+            let pair = Pair::<Preloaded>::new(&format!("{bytes:?}")).unwrap();
+            let Avatar { state, head, stylus, .. } = &pair.replica().0;
             assert!(head.iter().chain(stylus).all(Motion::is_valid));
-            *posture != Some(BEFORE)
+            *state != Some(BEFORE)
         });
     }
 
     #[test]
     fn a_state_is_as_released() {
         let (head, pointer) = (Pose::at([1.0, 2.0, 3.0]), Some([[4.0; 3], [5.0; 3]]));
-        let posture = Posture { colour: 6, head, scale: 7.0, pointer };
-        madake_fuzz::pin_serialised("src/state.pinned", &[("posture", posture)]);
+        let state = AvatarState { colour: 6, head, scale: 7.0, pointer };
+        madake_fuzz::pin_serialised("src/state.pinned", &[("posture", state)]);
     }
 }

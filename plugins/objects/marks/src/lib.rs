@@ -51,15 +51,15 @@ fn scaled(pose: Pose, factor: f64) -> Pose {
 
 impl Spot {
     /// How many times larger its model has become.
-    fn growth(&self) -> f64 {
+    fn unit_ratio(&self) -> f64 {
         self.present_scale.zip(self.scale).map_or(1.0, |(now, then)| now / then)
     }
 
     /// Returns its pose as it was taken.
-    fn put(&self, context: &mut Context, part: Part) -> Result<Pose> {
+    fn place(&self, context: &mut Context, part: Part) -> Result<Pose> {
         let pose = Pose::standing(self.position, self.normal.unwrap_or([0.0, 1.0, 0.0]));
-        let shown = scaled(pose, self.growth());
-        if !shown.is_valid() || !self.growth().is_normal() {
+        let shown = scaled(pose, self.unit_ratio());
+        if !shown.is_valid() || !self.unit_ratio().is_normal() {
             return Err("bad config: a position or normal is too large".into());
         }
         if let Some(object) = &self.object {
@@ -76,12 +76,12 @@ struct Mark {
     pose: Pose,
     colour: Option<Colour>,
     #[serde(skip)]
-    growth: f64,
+    unit_ratio: f64,
 }
 
 impl Mark {
     fn show(&self, context: &mut Context) {
-        context.set_motion(Part::BODY, Motion::still(scaled(self.pose, self.growth)));
+        context.set_motion(Part::BODY, Motion::still(scaled(self.pose, self.unit_ratio)));
         self.colour.into_iter().for_each(|colour| context.set_colour(Part::BODY, colour));
     }
 }
@@ -91,9 +91,9 @@ impl Object for Mark {
         let Config { kind, at, to, text, colour } = setup.config()?;
         let shape = match (kind, to) {
             (Kind::Ruler, Some(to)) if to.object.is_some() == at.object.is_some() => {
-                let end = to.put(context, FAR_END)?;
+                let end = to.place(context, FAR_END)?;
                 if to.object.is_none() {
-                    let start = at.put(context, Part::BODY)?;
+                    let start = at.place(context, Part::BODY)?;
                     context.set_motion(FAR_END, Motion::still(start.inverse().then(end)));
                 }
                 Shape::Ruler { to: FAR_END }
@@ -107,7 +107,8 @@ impl Object for Mark {
             (Kind::Cut, _) => Shape::Cut,
             (Kind::Tint, _) => Shape::Tint,
         };
-        let mark = Self { pose: at.put(context, Part::BODY)?, colour, growth: at.growth() };
+        let mark =
+            Self { pose: at.place(context, Part::BODY)?, colour, unit_ratio: at.unit_ratio() };
         context.set_shape(Part::BODY, shape);
         context.set_label(Part::BODY, &text);
         mark.show(context);
@@ -116,7 +117,9 @@ impl Object for Mark {
 
     fn input(&mut self, context: &mut Context, input: Input) {
         match input {
-            Input::Move(motion) => self.pose = scaled(motion.at(context.now()), 1.0 / self.growth),
+            Input::Move(motion) => {
+                self.pose = scaled(motion.at(context.now()), 1.0 / self.unit_ratio)
+            }
             Input::Paint(colour) => self.colour = Some(colour),
             _ => return,
         }
@@ -139,7 +142,7 @@ impl Object for Mark {
         if let Ok(mark) = postcard::from_bytes::<Self>(state.bytes)
             && mark.pose.is_valid()
         {
-            *self = Self { growth: self.growth, ..mark };
+            *self = Self { unit_ratio: self.unit_ratio, ..mark };
             self.show(context);
         }
     }
@@ -188,19 +191,20 @@ mod tests {
 
     #[test]
     fn a_damaged_message_gives_a_valid_pose_or_nothing() {
-        const BEFORE: Mark = Mark { pose: Pose::at([0.0; 3]), colour: None, growth: 1.0 };
+        const BEFORE: Mark = Mark { pose: Pose::at([0.0; 3]), colour: None, unit_ratio: 1.0 };
         /// A copy that has received the bytes that its config lists.
-        struct Told(Mark);
-        impl Object for Told {
+        struct Preloaded(Mark);
+        impl Object for Preloaded {
             fn create(context: &mut Context, setup: Setup) -> Result<Self> {
                 let (bytes, now, mut mark) = (setup.config::<Vec<u8>>()?, context.now(), BEFORE);
                 mark.receive(context, Message::new(PeerId(0), now, &bytes));
                 Ok(Self(mark))
             }
         }
-        let sample = Mark { pose: Pose::at([1.0, 2.0, 3.0]), colour: Some([0.5; 4]), growth: 1.0 };
+        let sample =
+            Mark { pose: Pose::at([1.0, 2.0, 3.0]), colour: Some([0.5; 4]), unit_ratio: 1.0 };
         madake_fuzz::bytes(&[postcard::to_stdvec(&sample).unwrap()], 3000, |bytes| {
-            let mark = Pair::<Told>::new(&format!("{bytes:?}")).unwrap().replica().0;
+            let mark = Pair::<Preloaded>::new(&format!("{bytes:?}")).unwrap().replica().0;
             assert!(mark.pose.is_valid());
             mark != BEFORE
         });
@@ -211,7 +215,7 @@ mod tests {
         let mark = Mark {
             pose: Pose::at([1.0, 2.0, 3.0]),
             colour: Some([1.0, 0.5, 0.25, 0.125]),
-            growth: 1.0,
+            unit_ratio: 1.0,
         };
         madake_fuzz::pin_serialised("src/state.pinned", &[("mark", mark)]);
     }

@@ -3,7 +3,7 @@ use serde::Deserialize;
 use std::time::Duration;
 
 /// The edge of the cube that stands in where no model is given.
-const CUBE: f32 = 0.1;
+const DEFAULT_CUBE_EDGE: f32 = 0.1;
 const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize)]
@@ -71,13 +71,13 @@ impl Config {
         let shape =
             move |model: &Option<String>, shape: &Option<Shape>, centred| match model.clone() {
                 Some(path) => Shape::Model { path, scale, centred, axes, is_unit_stated },
-                None => shape.clone().unwrap_or(Shape::Cuboid { size: [CUBE; 3] }),
+                None => shape.clone().unwrap_or(Shape::Cuboid { size: [DEFAULT_CUBE_EDGE; 3] }),
             };
-        let limbs = self
+        let jointed = self
             .parts
             .iter()
             .map(move |it| (shape(&it.model, &it.shape, false), it.colour, Pose::at(it.position)));
-        [(shape(&self.model, &self.shape, true), self.colour, pose)].into_iter().chain(limbs)
+        [(shape(&self.model, &self.shape, true), self.colour, pose)].into_iter().chain(jointed)
     }
 }
 
@@ -88,9 +88,9 @@ impl Reckoning {
             Some(2) | None => Order::Second,
             Some(_) => return Err("bad config: the order of reckoning is 1 or 2".into()),
         };
-        let usual = Tolerance::default();
-        let distance = self.millimetres.map_or(usual.distance, |it| it / 1e3);
-        let angle = self.degrees.map_or(usual.angle, f64::to_radians);
+        let default = Tolerance::default();
+        let distance = self.millimetres.map_or(default.distance, |it| it / 1e3);
+        let angle = self.degrees.map_or(default.angle, f64::to_radians);
         if distance.min(angle) < 0.0 {
             return Err("bad config: millimetres and degrees must be 0 or more".into());
         }
@@ -98,7 +98,7 @@ impl Reckoning {
     }
 
     /// Whether rounding would use up over a fifth of the tolerance.
-    pub(crate) fn is_fine(&self) -> bool {
+    pub(crate) fn needs_exact_encoding(&self) -> bool {
         self.millimetres.is_some_and(|it| it < 0.5) || self.degrees.is_some_and(|it| it < 0.1)
     }
 

@@ -23,16 +23,16 @@ struct ControlPacket {
 }
 
 /// Exact or rounded.
-type Encoding = fn(&Motion, Time) -> MotionUpdate;
+type MotionEncoder = fn(&Motion, Time) -> MotionUpdate;
 
-struct Link {
+struct PartState {
     shown: Motion,
     /// What the other copies go by, if it came from a stream: the owner shows the samples themselves.
     streamed: Option<Motion>,
     reckoner: Reckoner,
     thinning: Thinning,
     /// For the predictions of a stream.
-    encoding: Encoding,
+    encoding: MotionEncoder,
     /// From a position in a packet to the one that is shown.
     shift: [f64; 3],
 }
@@ -46,18 +46,18 @@ fn shifted(mut motion: Motion, shift: [f64; 3]) -> Motion {
 
 struct Rigid {
     /// By the number of the part. Each has the timer of that number.
-    links: Vec<Link>,
+    parts: Vec<PartState>,
     convergence: Convergence,
     is_held: bool,
 }
 
-impl Link {
+impl PartState {
     fn show(&mut self, context: &mut Context, part: Part, motion: Motion) {
         self.shown = motion;
         context.set_motion(part, motion);
     }
 
-    fn packet(&self, context: &Context, part: Part, encoding: Encoding) -> Vec<u8> {
+    fn packet(&self, context: &Context, part: Part, encoding: MotionEncoder) -> Vec<u8> {
         let motion = shifted(self.streamed.unwrap_or(self.shown), self.shift.map(|step| -step));
         let update = encoding(&motion, context.now());
         let packet =
@@ -70,14 +70,14 @@ impl Link {
         context.send_at(self.thinning.pick(context.now()), &self.packet(context, part, encoding));
     }
 
-    fn act(&mut self, context: &mut Context, part: Part, motion: Motion) {
+    fn set_motion(&mut self, context: &mut Context, part: Part, motion: Motion) {
         self.reckoner.finish();
         self.streamed = None;
         self.show(context, part, motion);
         self.send_thinned(context, part);
     }
 
-    fn follow(&mut self, context: &mut Context, part: Part, sample: Motion) {
+    fn follow_sample(&mut self, context: &mut Context, part: Part, sample: Motion) {
         // With no sample just before it, this may be a placement.
         let is_streaming = self.reckoner.deadline().is_some();
         self.show(context, part, sample);
@@ -97,45 +97,49 @@ impl Link {
 }
 
 impl Rigid {
-    fn links(&mut self) -> impl Iterator<Item = (Part, &mut Link)> {
-        (0..).map(Part).zip(&mut self.links)
+    fn parts(&mut self) -> impl Iterator<Item = (Part, &mut PartState)> {
+        (0..).map(Part).zip(&mut self.parts)
     }
 
-    fn take_move(&mut self, context: &mut Context, part: Part, motion: Motion) {
-        let Some(link) = self.links.get_mut(part.0 as usize).filter(|_| motion.is_valid()) else {
+    fn handle_move(&mut self, context: &mut Context, part: Part, motion: Motion) {
+        let Some(state) = self.parts.get_mut(part.0 as usize).filter(|_| motion.is_valid()) else {
             return;
         };
         let now = context.now();
         if self.is_held
             && motion.rests_from(now)
-            && link.shown.rests_from(now)
-            && motion.scale == link.shown.scale
+            && state.shown.rests_from(now)
+            && motion.scale == state.shown.scale
         {
-            link.follow(context, part, motion.stopped_at(now));
+            state.follow_sample(context, part, motion.stopped_at(now));
         } else {
-            link.act(context, part, motion);
+            state.set_motion(context, part, motion);
         }
     }
 
     /// A saved state may be the first that this copy hears, and then there is nothing to blend from.
-    fn take_packets(&mut self, context: &mut Context, message: Message, is_state: bool) {
+    fn apply_packets(&mut self, context: &mut Context, message: Message, is_state: bool) {
         let (mut bytes, now) = (message.bytes, context.now());
         while let Ok((ControlPacket { subject, update }, rest)) = postcard::take_from_bytes(bytes) {
             bytes = rest;
             let (part, is_streamed) = (Part(subject / 2), subject % 2 == 1);
-            let Some((link, motion)) =
-                self.links.get_mut(part.0 as usize).zip(update.motion(message.sent))
+            let Some((state, motion)) =
+                self.parts.get_mut(part.0 as usize).zip(update.motion(message.sent))
             else {
                 continue;
             };
-            let motion = shifted(motion, link.shift);
-            let blends = is_streamed && !(is_state && link.shown.rests_from(now));
-            link.reckoner.finish();
-            link.streamed = is_streamed.then_some(motion);
-            link.show(
+            let motion = shifted(motion, state.shift);
+            let blends = is_streamed && !(is_state && state.shown.rests_from(now));
+            state.reckoner.finish();
+            state.streamed = is_streamed.then_some(motion);
+            state.show(
                 context,
                 part,
-                if blends { motion.converging(&link.shown, now, self.convergence) } else { motion },
+                if blends {
+                    motion.converging(&state.shown, now, self.convergence)
+                } else {
+                    motion
+                },
             );
         }
     }
@@ -147,15 +151,18 @@ impl Object for Rigid {
         if config.parts.len() >= MAX_PARTS {
             return Err(format!("bad config: an object may have {MAX_PARTS} parts, with its body; make several objects of it").into());
         }
-        let (reckoner, mut links) = (config.reckoning.reckoner()?, Vec::with_capacity(1));
-        let encoding =
-            if config.reckoning.is_fine() { MotionUpdate::new } else { MotionUpdate::rounded };
+        let (reckoner, mut parts) = (config.reckoning.reckoner()?, Vec::with_capacity(1));
+        let encoding = if config.reckoning.needs_exact_encoding() {
+            MotionUpdate::new
+        } else {
+            MotionUpdate::rounded
+        };
         for (part, (shape, colour, pose)) in (0..).map(Part).zip(config.parts(setup.pose)) {
             let shown = Motion::still(pose);
             context.set_shape(part, shape);
             context.set_motion(part, shown);
             colour.into_iter().for_each(|colour| context.set_colour(part, colour));
-            links.push(Link {
+            parts.push(PartState {
                 shown,
                 streamed: None,
                 reckoner: reckoner.clone(),
@@ -165,15 +172,15 @@ impl Object for Rigid {
             });
         }
         config.label.iter().for_each(|label| context.set_label(Part::BODY, label));
-        Ok(Self { links, convergence: config.reckoning.convergence(), is_held: false })
+        Ok(Self { parts, convergence: config.reckoning.convergence(), is_held: false })
     }
 
     fn ownership_changed(&mut self, context: &mut Context) {
         self.is_held = false;
         // A stream that is cut short ends where the other copies think that it does.
-        for (part, link) in self.links() {
-            link.reckoner.finish();
-            link.streamed.into_iter().for_each(|motion| link.show(context, part, motion));
+        for (part, state) in self.parts() {
+            state.reckoner.finish();
+            state.streamed.into_iter().for_each(|motion| state.show(context, part, motion));
         }
     }
 
@@ -181,40 +188,40 @@ impl Object for Rigid {
         match input {
             Input::Touch { .. } => {
                 self.is_held = true;
-                let body = &mut self.links[0];
-                body.act(context, Part::BODY, body.shown.stopped_at(context.now()));
+                let body = &mut self.parts[0];
+                body.set_motion(context, Part::BODY, body.shown.stopped_at(context.now()));
             }
-            Input::Move(motion) => self.take_move(context, Part::BODY, motion),
-            Input::MovePart(part, motion) => self.take_move(context, part, motion),
+            Input::Move(motion) => self.handle_move(context, Part::BODY, motion),
+            Input::MovePart(part, motion) => self.handle_move(context, part, motion),
             Input::Release => {
                 self.is_held = false;
-                self.links().for_each(|(part, link)| link.come_to_rest(context, part));
+                self.parts().for_each(|(part, state)| state.come_to_rest(context, part));
             }
             _ => {}
         }
     }
 
     fn timer(&mut self, context: &mut Context, Timer(number): Timer) {
-        self.links[number as usize].come_to_rest(context, Part(number));
+        self.parts[number as usize].come_to_rest(context, Part(number));
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
         // What reaches an owner is a former owner's last word.
         if !context.is_owner() {
-            self.take_packets(context, message, false);
+            self.apply_packets(context, message, false);
         }
     }
 
     fn save(&self, context: &Context) -> Vec<u8> {
         (0..)
             .map(Part)
-            .zip(&self.links)
-            .flat_map(|(part, link)| link.packet(context, part, MotionUpdate::new))
+            .zip(&self.parts)
+            .flat_map(|(part, state)| state.packet(context, part, MotionUpdate::new))
             .collect()
     }
 
     fn restore(&mut self, context: &mut Context, state: Message) {
-        self.take_packets(context, state, true);
+        self.apply_packets(context, state, true);
     }
 }
 

@@ -21,14 +21,14 @@ fn a_spin_is_sent_once_and_reaches_a_late_joiner() {
 }
 
 #[test]
-fn taking_hold_stops_it_where_it_is() {
+fn grabbing_stops_the_body_where_it_is() {
     let mut pair = Pair::<Rigid>::new("{}").unwrap();
     pair.input(Input::Move(Motion { velocity: [1.0, 0.0, 0.0], growth: 2.0, ..Motion::default() }));
     pair.wait(SECOND);
     pair.input(TOUCH);
     pair.wait(SECOND);
     assert_eq!(pair.poses().map(|pose| pose.position), [[1.0, 0.0, 0.0]; 2]);
-    assert_eq!(pair.replica().links[0].shown.scale_at(pair.now()), 2.0);
+    assert_eq!(pair.replica().parts[0].shown.scale_at(pair.now()), 2.0);
 }
 
 #[test]
@@ -38,9 +38,9 @@ fn each_part_has_a_packet_of_its_own() {
         let mut pair = Pair::<Rigid>::new(&format!(r#"{{"parts": {parts}}}"#)).unwrap();
         pair.input(Input::MovePart(Part(1), turn));
         pair.input(Input::MovePart(Part(9), turn));
-        assert_eq!(pair.replica().links[1].shown, turn);
+        assert_eq!(pair.replica().parts[1].shown, turn);
         pair.join_late().unwrap();
-        assert_eq!(pair.replica().links[1].shown, turn);
+        assert_eq!(pair.replica().parts[1].shown, turn);
         assert_eq!(pair.poses(), [Pose::default(); 2]);
         pair.bytes_sent()
     });
@@ -88,7 +88,7 @@ fn a_mistake_in_the_config_is_named() {
 fn parts_past_the_limit_are_refused() {
     let with =
         |count| Pair::<Rigid>::new(&format!(r#"{{"parts": [{}]}}"#, vec!["{}"; count].join(",")));
-    assert_eq!(with(MAX_PARTS - 1).unwrap().replica().links.len(), MAX_PARTS);
+    assert_eq!(with(MAX_PARTS - 1).unwrap().replica().parts.len(), MAX_PARTS);
     assert!(with(MAX_PARTS).err().unwrap().to_string().contains("4096 parts"));
 }
 
@@ -112,8 +112,8 @@ fn a_damaged_config_is_refused_or_works() {
 #[test]
 fn damaged_packets_show_only_valid_motions() {
     /// A copy that has received the bytes that its config lists.
-    struct Told(Rigid);
-    impl Object for Told {
+    struct Preloaded(Rigid);
+    impl Object for Preloaded {
         fn create(context: &mut Context, setup: Setup) -> Result<Self> {
             let (bytes, now) = (setup.config::<Vec<u8>>()?, context.now());
             let mut rigid = Rigid::create(context, Setup::new("rigid", setup.pose, 0, "{}"))?;
@@ -129,7 +129,8 @@ fn damaged_packets_show_only_valid_motions() {
         ControlPacket { subject: 1, update: MotionUpdate::rounded(&still, now) },
     ];
     madake_fuzz::bytes(&packets.map(|it| postcard::to_stdvec(&it).unwrap()), 1500, |bytes| {
-        let shown = Pair::<Told>::new(&format!("{bytes:?}")).unwrap().replica().0.links[0].shown;
+        let shown =
+            Pair::<Preloaded>::new(&format!("{bytes:?}")).unwrap().replica().0.parts[0].shown;
         assert!(shown.is_valid());
         shown != Motion::default()
     });
@@ -139,7 +140,7 @@ fn damaged_packets_show_only_valid_motions() {
 fn packets_are_as_released() {
     let still = Motion::still(Pose::at([1.0, 2.0, 3.0]));
     let moving = Motion { velocity: [4.0; 3], spin: [0.5; 3], scale: 2.0, ..still };
-    let packet = |encoding: Encoding, motion| ControlPacket {
+    let packet = |encoding: MotionEncoder, motion| ControlPacket {
         subject: 5,
         update: encoding(motion, Time::default()),
     };

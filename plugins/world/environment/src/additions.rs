@@ -1,7 +1,7 @@
 //! Objects that the local user is bringing or upgrading. Each must work here before the others hear of it.
 
 use crate::units::{self, RIGID};
-use crate::{cast::Cast, marks, stage::Stage, trial::Trial};
+use crate::{dry_run::DryRun, marks, object_table::ObjectTable, services::Services};
 use madake_kit::describe_model;
 use madake_module::abi::{RArc, RSome, RString};
 use madake_module::{Error, Reply, Result, Ticket};
@@ -12,75 +12,86 @@ use madake_world::models::Model;
 use madake_world::{PeerId, Pose};
 use std::ops::ControlFlow::{self, Break, Continue};
 
-enum Step {
+enum AdditionStep {
     Importing(Ticket<Loaded>, RString),
     Reading(Ticket<RArc<Model>>, Files, Option<f64>),
     Packing(Ticket<Loaded>, Box<Description>),
     Upgrading(Ticket<Loaded>, ObjectId),
-    Trying(Box<Trial>),
+    DryRunning(Box<DryRun>),
     Starting(ObjectId),
 }
 
-struct Pending {
+struct PendingAddition {
     name: RString,
     pose: Option<Pose>,
     belongs_to: Option<PeerId>,
     is_avatar: bool,
     foreign_id: Option<RString>,
-    step: Step,
+    step: AdditionStep,
 }
 
 #[derive(Default)]
 pub(crate) struct Additions {
-    pending: Vec<(Pending, Reply<ObjectId>)>,
+    pending: Vec<(PendingAddition, Reply<ObjectId>)>,
 }
 
 impl Additions {
     pub(crate) fn begin(
         &mut self,
-        stage: &Stage,
+        services: &Services,
         addition: Addition,
         reply: Reply<ObjectId>,
     ) -> Result<()> {
         let Addition { name, source, pose, tenure } = addition;
-        if tenure == Tenure::Shared && stage.names.find(&name).is_some() {
+        if tenure == Tenure::Shared && services.names.find(&name).is_some() {
             return Err(
                 format!("there is an object named {name:?} already; choose another name").into()
             );
         }
         let step = match source {
-            Source::Module(source, config) => Step::Importing(
-                stage.request(|reply| stage.bundles.import(source.as_rstr(), reply))?,
+            Source::Module(source, config) => AdditionStep::Importing(
+                services.request(|reply| services.bundles.import(source.as_rstr(), reply))?,
                 config,
             ),
-            Source::Announced(module, config) => {
-                Step::Importing(stage.request(|reply| stage.bundles.load(module, reply))?, config)
-            }
+            Source::Announced(module, config) => AdditionStep::Importing(
+                services.request(|reply| services.bundles.load(module, reply))?,
+                config,
+            ),
             Source::Model(path, scale) => {
-                let (ticket, files) = units::read_local(stage, &path)?;
-                Step::Reading(ticket, files, scale.into())
+                let (ticket, files) = units::read_local(services, &path)?;
+                AdditionStep::Reading(ticket, files, scale.into())
             }
         };
-        let (pose, belongs_to) = (pose.into(), (tenure != Tenure::Shared).then_some(stage.me.id));
+        let (pose, belongs_to) =
+            (pose.into(), (tenure != Tenure::Shared).then_some(services.me.id));
         let foreign_id = if let Tenure::Foreign(id) = tenure { Some(id) } else { None };
-        self.pending
-            .push((Pending { pose, belongs_to, foreign_id, ..Pending::new(name, step) }, reply));
+        self.pending.push((
+            PendingAddition { pose, belongs_to, foreign_id, ..PendingAddition::new(name, step) },
+            reply,
+        ));
         Ok(())
     }
 
     /// An avatar has its participant's name, whoever else does.
     pub(crate) fn begin_avatar(
         &mut self,
-        stage: &Stage,
+        services: &Services,
         module: &str,
         pose: Option<Pose>,
         reply: Reply<ObjectId>,
     ) -> Result<()> {
-        let ticket = stage.request(|reply| stage.bundles.import(module.into(), reply))?;
-        let name = if stage.me.name.is_empty() { "someone".into() } else { stage.me.name.clone() };
-        let (belongs_to, step) = (Some(stage.me.id), Step::Importing(ticket, "{}".into()));
+        let ticket = services.request(|reply| services.bundles.import(module.into(), reply))?;
+        let name =
+            if services.me.name.is_empty() { "someone".into() } else { services.me.name.clone() };
+        let (belongs_to, step) =
+            (Some(services.me.id), AdditionStep::Importing(ticket, "{}".into()));
         self.pending.push((
-            Pending { pose, belongs_to, is_avatar: true, ..Pending::new(name, step) },
+            PendingAddition {
+                pose,
+                belongs_to,
+                is_avatar: true,
+                ..PendingAddition::new(name, step)
+            },
             reply,
         ));
         Ok(())
@@ -88,20 +99,22 @@ impl Additions {
 
     pub(crate) fn begin_upgrade(
         &mut self,
-        stage: &Stage,
+        services: &Services,
         id: ObjectId,
         module: &str,
         reply: Reply<ObjectId>,
     ) -> Result<()> {
-        let step =
-            Step::Upgrading(stage.request(|reply| stage.bundles.import(module.into(), reply))?, id);
-        self.pending.push((Pending::new(RString::new(), step), reply));
+        let step = AdditionStep::Upgrading(
+            services.request(|reply| services.bundles.import(module.into(), reply))?,
+            id,
+        );
+        self.pending.push((PendingAddition::new(RString::new(), step), reply));
         Ok(())
     }
 
-    pub(crate) fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) {
+    pub(crate) fn advance(&mut self, services: &mut Services, table: &mut ObjectTable) {
         for (mut pending, reply) in std::mem::take(&mut self.pending) {
-            match pending.advance(stage, cast) {
+            match pending.advance(services, table) {
                 Ok(Continue(())) => self.pending.push((pending, reply)),
                 Ok(Break(id)) => reply.send(Ok(id)),
                 Err(error) => reply.send(Err(error)),
@@ -110,55 +123,66 @@ impl Additions {
     }
 }
 
-impl Pending {
-    fn new(name: RString, step: Step) -> Self {
+impl PendingAddition {
+    fn new(name: RString, step: AdditionStep) -> Self {
         Self { name, pose: None, belongs_to: None, is_avatar: false, foreign_id: None, step }
     }
 
-    fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<ControlFlow<ObjectId>> {
+    fn advance(
+        &mut self,
+        services: &mut Services,
+        table: &mut ObjectTable,
+    ) -> Result<ControlFlow<ObjectId>> {
         loop {
-            if let Step::Trying(trial) = &mut self.step
-                && let Some(id) = trial.advance(stage, cast)?
+            if let AdditionStep::DryRunning(dry_run) = &mut self.step
+                && let Some(id) = dry_run.advance(services, table)?
             {
-                self.step = Step::Starting(id);
+                self.step = AdditionStep::Starting(id);
             }
             let next = match &self.step {
-                Step::Importing(ticket, config) => ticket.redeem().map(|loaded| {
+                AdditionStep::Importing(ticket, config) => ticket.redeem().map(|loaded| {
                     let loaded = loaded?;
                     let mut description =
                         self.describe(loaded.reference.clone(), config, Pose::default());
-                    marks::bind(stage, &mut description, |name| cast.find(name))?;
-                    try_out(stage, loaded, description, None)
+                    marks::bind(services, &mut description, |name| table.find(name))?;
+                    start_dry_run(services, loaded, description, None)
                 }),
-                Step::Reading(ticket, files, scale) => {
-                    ticket.redeem().map(|model| self.pack(stage, cast, &*model?, files, *scale))
+                AdditionStep::Reading(ticket, files, scale) => {
+                    ticket.redeem().map(|model| self.pack(services, table, &*model?, files, *scale))
                 }
-                Step::Packing(ticket, description) => ticket.redeem().map(|loaded| {
+                AdditionStep::Packing(ticket, description) => ticket.redeem().map(|loaded| {
                     let loaded = loaded?;
                     let assets = RSome(loaded.reference.clone());
-                    cast.introduce(
-                        stage,
-                        Description { assets, ..Description::clone(description) },
-                        loaded,
-                    )
-                    .map(Step::Starting)
+                    table
+                        .add(
+                            services,
+                            Description { assets, ..Description::clone(description) },
+                            loaded,
+                        )
+                        .map(AdditionStep::Starting)
                 }),
-                Step::Upgrading(ticket, id) => ticket.redeem().map(|loaded| {
-                    let (loaded, old) = (loaded?, stage.directory.description(*id)?.into_option());
+                AdditionStep::Upgrading(ticket, id) => ticket.redeem().map(|loaded| {
+                    let (loaded, old) =
+                        (loaded?, services.directory.description(*id)?.into_option());
                     let old = old.ok_or("the object has been removed")?;
                     let (module, edition) =
                         (loaded.reference.clone(), old.edition.saturating_add(1));
-                    try_out(stage, loaded, Description { module, edition, ..old }, Some(*id))
+                    start_dry_run(
+                        services,
+                        loaded,
+                        Description { module, edition, ..old },
+                        Some(*id),
+                    )
                 }),
-                Step::Trying(_) => None,
+                AdditionStep::DryRunning(_) => None,
                 // It has been put somewhere out of range.
-                Step::Starting(id)
-                    if cast.condition(*id).is_err() && stage.directory.cell(*id).is_ok() =>
+                AdditionStep::Starting(id)
+                    if table.condition(*id).is_err() && services.directory.cell(*id).is_ok() =>
                 {
                     return Ok(Break(*id));
                 }
-                Step::Starting(id) if cast.condition(*id)? == Condition::Waiting => None,
-                Step::Starting(id) => return Ok(Break(*id)),
+                AdditionStep::Starting(id) if table.condition(*id)? == Condition::Waiting => None,
+                AdditionStep::Starting(id) => return Ok(Break(*id)),
             };
             match next {
                 Some(next) => self.step = next?,
@@ -169,34 +193,34 @@ impl Pending {
 
     fn pack(
         &self,
-        stage: &Stage,
-        cast: &Cast,
+        services: &Services,
+        table: &ObjectTable,
         model: &Model,
         files: &Files,
         scale: Option<f64>,
-    ) -> Result<Step> {
+    ) -> Result<AdditionStep> {
         if !model.inhabitants.is_empty() {
             let advice = "`madake host` installs those, and `add` takes each by itself";
             let text = format!("the modules that {} names are left out; {advice}", model.paths[0]);
             if model.meshes.is_empty() {
                 return Err(text.into());
             }
-            stage.host.warn(text);
+            services.host.warn(text);
         }
-        let (config, in_its_frame) = units::place_among_others(stage, cast, model, scale);
-        stage.host.info(describe_model(&self.name, config.size(model)));
+        let (config, file_pose) = units::place_among_others(services, table, model, scale);
+        services.host.info(describe_model(&self.name, config.size(model)));
         let config = serde_json::to_string(&config).map_err(Error::new)?;
-        let description = self.describe(Reference::standard(RIGID), &config, in_its_frame);
+        let description = self.describe(Reference::standard(RIGID), &config, file_pose);
         let (title, paths) = (self.name.as_rstr(), model.paths.clone());
         let ticket =
-            stage.request(|reply| stage.bundles.pack(title, paths, files.clone(), reply))?;
-        Ok(Step::Packing(ticket, Box::new(description)))
+            services.request(|reply| services.bundles.pack(title, paths, files.clone(), reply))?;
+        Ok(AdditionStep::Packing(ticket, Box::new(description)))
     }
 
-    fn describe(&self, module: Reference, config: &str, usual_pose: Pose) -> Description {
+    fn describe(&self, module: Reference, config: &str, default_pose: Pose) -> Description {
         Description {
             config: config.into(),
-            pose: self.pose.unwrap_or(usual_pose),
+            pose: self.pose.unwrap_or(default_pose),
             belongs_to: self.belongs_to.into(),
             is_avatar: self.is_avatar,
             foreign_id: self.foreign_id.clone().into(),
@@ -205,11 +229,11 @@ impl Pending {
     }
 }
 
-fn try_out(
-    stage: &Stage,
+fn start_dry_run(
+    services: &Services,
     loaded: Loaded,
     description: Description,
     old: Option<ObjectId>,
-) -> Result<Step> {
-    Ok(Step::Trying(Box::new(Trial::new(stage, loaded, description, old)?)))
+) -> Result<AdditionStep> {
+    Ok(AdditionStep::DryRunning(Box::new(DryRun::new(services, loaded, description, old)?)))
 }

@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
-struct Index {
+struct ListingIndex {
     ids: HashMap<RString, ObjectId>,
     models: BTreeMap<ObjectId, ModelConfig>,
 }
@@ -16,7 +16,7 @@ struct Index {
 /// The list is read when it is first needed. A session that nobody marks or adds a model to never does.
 pub(crate) struct ListedObjects {
     link: Link,
-    index: OnceCell<Index>,
+    index: OnceCell<ListingIndex>,
 }
 
 impl ListedObjects {
@@ -33,9 +33,9 @@ impl ListedObjects {
         &self.index().models
     }
 
-    fn index(&self) -> &Index {
+    fn index(&self) -> &ListingIndex {
         self.index.get_or_init(|| {
-            let mut index = Index::default();
+            let mut index = ListingIndex::default();
             // The directory has read the same list, or the session would not have started.
             let listings = self.link.objects().unwrap_or_default();
             for (id, listing) in (1..).map(ObjectId).zip(listings) {

@@ -8,7 +8,7 @@
 //! changes for everyone: each participant gives its own copy the model's `present_scale`. So a mark is
 //! in the right place whatever the order in which marks and corrections arrive.
 
-use crate::{stage::Stage, units::model_config};
+use crate::{services::Services, units::model_config};
 use madake_module::Result;
 use madake_world::directory::{Description, ObjectId};
 use serde_json::{Map, Value};
@@ -20,40 +20,40 @@ const ID_PREFIX: &str = "id:";
 const SCALE: &str = "scale";
 const PRESENT_SCALE: &str = "present_scale";
 
-type Spot = Map<String, Value>;
+type SpotJson = Map<String, Value>;
 
 pub(crate) fn is_mark(description: &Description) -> bool {
     description.module.name == MODULE
 }
 
 /// The object that a spot means by `text`. It may have been removed since.
-pub(crate) fn find_anchor(stage: &Stage, text: &str) -> Option<ObjectId> {
+pub(crate) fn find_anchor(services: &Services, text: &str) -> Option<ObjectId> {
     match text.strip_prefix(ID_PREFIX) {
         Some(hex) => u64::from_str_radix(hex, 16).ok().map(ObjectId),
-        None => stage.listed.id_of(text),
+        None => services.listed.id_of(text),
     }
 }
 
 /// The objects that a mark is on.
-pub(crate) fn anchors_of(stage: &Stage, description: &Description) -> Vec<ObjectId> {
+pub(crate) fn anchors_of(services: &Services, description: &Description) -> Vec<ObjectId> {
     if !is_mark(description) {
         return Vec::new();
     }
     let config = serde_json::from_str::<Value>(&description.config).unwrap_or_default();
-    let anchor = |key| find_anchor(stage, config[key]["object"].as_str()?);
+    let anchor = |key| find_anchor(services, config[key]["object"].as_str()?);
     SPOTS.into_iter().filter_map(anchor).collect()
 }
 
 /// Ties a new mark to the objects that `find` gives for the names in its config.
 pub(crate) fn bind(
-    stage: &Stage,
+    services: &Services,
     description: &mut Description,
     find: impl Fn(&str) -> Result<ObjectId>,
 ) -> Result<()> {
     edit_spots(description, |name, spot| {
         let id = find(name)?;
         spot.insert("object".into(), format!("{ID_PREFIX}{id}").into());
-        if let Some(scale) = present_scale(stage, id)
+        if let Some(scale) = present_scale(services, id)
             && spot.get(SCALE).is_none_or(Value::is_null)
         {
             spot.insert(SCALE.into(), scale.into());
@@ -63,13 +63,13 @@ pub(crate) fn bind(
 }
 
 /// Tells this participant's copy of a mark of any unit that has been corrected since it was made.
-pub(crate) fn follow_units(stage: &Stage, description: &mut Description) -> Result<()> {
+pub(crate) fn follow_units(services: &Services, description: &mut Description) -> Result<()> {
     edit_spots(description, |object, spot| {
         spot.remove(PRESENT_SCALE);
-        let Some(id) = find_anchor(stage, object) else { return Ok(()) };
-        let as_listed = || Some(stage.listed.models().get(&id)?.scale);
+        let Some(id) = find_anchor(services, object) else { return Ok(()) };
+        let as_listed = || Some(services.listed.models().get(&id)?.scale);
         let then = spot.get(SCALE).and_then(Value::as_f64).or_else(as_listed);
-        if let (Some(then), Some(now)) = (then, present_scale(stage, id))
+        if let (Some(then), Some(now)) = (then, present_scale(services, id))
             && then != now
         {
             spot.insert(SCALE.into(), then.into());
@@ -81,12 +81,12 @@ pub(crate) fn follow_units(stage: &Stage, description: &mut Description) -> Resu
 
 /// Has a mark call its objects by these names, for a saved session. Returns false if one of them has none.
 pub(crate) fn prepare_for_saving(
-    stage: &Stage,
+    services: &Services,
     description: &mut Description,
     names: &HashMap<ObjectId, String>,
 ) -> bool {
     let renamed = edit_spots(description, |object, spot| {
-        let name = find_anchor(stage, object).and_then(|id| names.get(&id));
+        let name = find_anchor(services, object).and_then(|id| names.get(&id));
         spot.insert("object".into(), name.ok_or("its object is not saved")?.as_str().into());
         if spot.remove(PRESENT_SCALE).is_none() {
             // It is the scale that its model is saved with.
@@ -97,8 +97,8 @@ pub(crate) fn prepare_for_saving(
     renamed.is_ok()
 }
 
-fn present_scale(stage: &Stage, id: ObjectId) -> Option<f64> {
-    let description = stage.directory.description(id).ok()?.into_option()?;
+fn present_scale(services: &Services, id: ObjectId) -> Option<f64> {
+    let description = services.directory.description(id).ok()?.into_option()?;
     Some(model_config(&description)?.scale)
 }
 
@@ -106,7 +106,7 @@ fn present_scale(stage: &Stage, id: ObjectId) -> Option<f64> {
 /// the spot. Other objects than marks, and bad configs, stay as they are.
 fn edit_spots(
     description: &mut Description,
-    mut edit: impl FnMut(&str, &mut Spot) -> Result<()>,
+    mut edit: impl FnMut(&str, &mut SpotJson) -> Result<()>,
 ) -> Result<()> {
     if !is_mark(description) {
         return Ok(());

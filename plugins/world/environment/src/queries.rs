@@ -11,9 +11,9 @@ use std::rc::Rc;
 
 /// The objects by name. Two that were added at the same moment can share one.
 #[derive(Clone, Default)]
-pub(crate) struct Names(Rc<RefCell<BTreeSet<(String, ObjectId)>>>);
+pub(crate) struct NameIndex(Rc<RefCell<BTreeSet<(String, ObjectId)>>>);
 
-impl Names {
+impl NameIndex {
     pub(crate) fn insert(&self, name: &str, id: ObjectId) {
         self.0.borrow_mut().insert((name.into(), id));
     }
@@ -28,13 +28,13 @@ impl Names {
     }
 }
 
-pub(crate) struct Answers {
+pub(crate) struct QueryHandler {
     pub(crate) channels: Channels,
     pub(crate) scene: Scene,
-    pub(crate) names: Names,
+    pub(crate) names: NameIndex,
 }
 
-impl QueriesProvider for Answers {
+impl QueriesProvider for QueryHandler {
     fn ask(&mut self, query: RSlice<'_, u8>) -> Result<RVec<u8>> {
         let mut answer = RVec::new();
         match records::read(&query).next() {

@@ -1,6 +1,6 @@
 //! The units and axes of the session's models: which a new one gets, and correcting a unit.
 
-use crate::{cast::Cast, stage::Stage};
+use crate::{object_table::ObjectTable, services::Services};
 use madake_kit::{
     Conventions, ModelConfig, describe_model, follows_example, has_known_unit, length,
 };
@@ -17,9 +17,9 @@ use std::path::Path;
 pub(crate) const RIGID: &str = "madake/rigid";
 /// A model that is within so many times its own size of where its file puts it still shares that
 /// file's frame. One that is further away has been put there by somebody who meant metres.
-const NEAR_HOME: f64 = 10.0;
+const SAME_FRAME_RATIO: f64 = 10.0;
 /// In metres. Two files whose middles are so near in their own coordinates are taken to share them.
-const SAME_PATIENT: f64 = 0.3;
+const SAME_PATIENT_DISTANCE: f64 = 0.3;
 
 /// None unless the object is one model file, as `host` and `add` make it.
 pub(crate) fn model_config(description: &Description) -> Option<ModelConfig> {
@@ -34,23 +34,24 @@ pub(crate) fn model_config(description: &Description) -> Option<ModelConfig> {
 }
 
 /// Starts to read a local model file. Also returns the files around it.
-pub(crate) fn read_local(stage: &Stage, path: &str) -> Result<(Ticket<RArc<Model>>, Files)> {
+pub(crate) fn read_local(services: &Services, path: &str) -> Result<(Ticket<RArc<Model>>, Files)> {
     let (files, name) = Files::around(Path::new(path));
-    let models: Models = stage.host.service()?;
-    let ticket = stage.request(|reply| models.read(files.clone(), name.as_str().into(), reply))?;
+    let models: Models = services.host.service()?;
+    let ticket =
+        services.request(|reply| models.read(files.clone(), name.as_str().into(), reply))?;
     Ok((ticket, files))
 }
 
 /// How a model that is added to the session is taken, and where its file puts it.
 pub(crate) fn place_among_others(
-    stage: &Stage,
-    cast: &Cast,
+    services: &Services,
+    table: &ObjectTable,
     model: &Model,
     chosen_scale: Option<f64>,
 ) -> (ModelConfig, Pose) {
-    let present = cast.models();
+    let present = table.models();
     // What the session was hosted with still counts once it has been removed.
-    let known = present.iter().map(|(config, _)| config).chain(stage.listed.models().values());
+    let known = present.iter().map(|(config, _)| config).chain(services.listed.models().values());
     let session = Conventions::among(&Vec::from_iter(known.cloned()));
     let chosen = Conventions { scale: chosen_scale, axes: None };
     let mut config = ModelConfig::choose(model, chosen, session);
@@ -63,7 +64,7 @@ pub(crate) fn place_among_others(
     // to that patient must fit, though it then does not stand upright.
     let lying = Axes::Lps.rotation().inverse().then(upright);
     let is_same_patient = |(other, pose): &(ModelConfig, Pose)| {
-        other.has_unknown_axes() && pose.distance_to(lying) < SAME_PATIENT
+        other.has_unknown_axes() && pose.distance_to(lying) < SAME_PATIENT_DISTANCE
     };
     if !present.iter().any(is_same_patient) {
         (config, upright)
@@ -76,7 +77,7 @@ pub(crate) fn place_among_others(
 }
 
 /// A user's word on the unit of some models.
-struct Correction {
+struct UnitCorrection {
     metres: f64,
     /// Whether the user has named no model. It is then for those in doubt that the unit fits.
     is_for_all: bool,
@@ -89,24 +90,24 @@ struct Correction {
 #[derive(Default)]
 pub(crate) struct UnitRequests {
     previews: Vec<(Ticket<RArc<Model>>, Reply<ModelSize>)>,
-    corrections: Vec<(Correction, Reply<()>)>,
+    corrections: Vec<(UnitCorrection, Reply<()>)>,
 }
 
 impl UnitRequests {
     pub(crate) fn begin_preview(
         &mut self,
-        stage: &Stage,
+        services: &Services,
         path: &str,
         reply: Reply<ModelSize>,
     ) -> Result<()> {
-        self.previews.push((read_local(stage, path)?.0, reply));
+        self.previews.push((read_local(services, path)?.0, reply));
         Ok(())
     }
 
     pub(crate) fn begin_correction(
         &mut self,
-        stage: &Stage,
-        cast: &Cast,
+        services: &Services,
+        table: &ObjectTable,
         object: Option<ObjectId>,
         metres: f64,
         done: Reply<()>,
@@ -115,36 +116,38 @@ impl UnitRequests {
             return Err("a unit must be a length above 0".into());
         }
         if let Some(id) = object {
-            cast.expect_live(id)?;
-            model_config(cast.description(id)?).ok_or("only a model file has a unit")?;
+            table.expect_live(id)?;
+            model_config(table.description(id)?).ok_or("only a model file has a unit")?;
         }
-        let models: Models = stage.host.service()?;
+        let models: Models = services.host.service()?;
         let mut reading = Vec::new();
-        for piece in stage.scene.snapshot()? {
+        for piece in services.scene.snapshot()? {
             let RSome(Shape::File(file)) = &piece.shape else { continue };
             let is_meant = object.map_or(!file.is_unit_stated, |id| id == piece.object);
-            if is_meant && model_config(cast.description(piece.object)?).is_some() {
+            if is_meant && model_config(table.description(piece.object)?).is_some() {
                 let read = |reply| models.read(file.files.clone(), file.path.as_rstr(), reply);
-                reading.push((piece.object, stage.request(read)?));
+                reading.push((piece.object, services.request(read)?));
             }
         }
-        let correction = Correction { metres, is_for_all: object.is_none(), reading, corrected: 0 };
+        let correction =
+            UnitCorrection { metres, is_for_all: object.is_none(), reading, corrected: 0 };
         self.corrections.push((correction, done));
-        stage.host.wake(stage.loads);
+        services.host.wake(services.loads_node);
         Ok(())
     }
 
-    pub(crate) fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) {
+    pub(crate) fn advance(&mut self, services: &mut Services, table: &mut ObjectTable) {
         for (ticket, reply) in std::mem::take(&mut self.previews) {
             let Some(model) = ticket.redeem() else {
                 self.previews.push((ticket, reply));
                 continue;
             };
-            let size = |model: &Model| place_among_others(stage, cast, model, None).0.size(model);
+            let size =
+                |model: &Model| place_among_others(services, table, model, None).0.size(model);
             reply.send(model.map(|model| size(&model)));
         }
         for (mut correction, done) in std::mem::take(&mut self.corrections) {
-            match correction.advance(stage, cast) {
+            match correction.advance(services, table) {
                 Ok(()) if !correction.reading.is_empty() => {
                     self.corrections.push((correction, done));
                 }
@@ -159,18 +162,18 @@ impl UnitRequests {
     }
 }
 
-impl Correction {
-    fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<()> {
+impl UnitCorrection {
+    fn advance(&mut self, services: &mut Services, table: &mut ObjectTable) -> Result<()> {
         for (id, ticket) in std::mem::take(&mut self.reading) {
             let Some(model) = ticket.redeem().transpose()? else {
                 self.reading.push((id, ticket));
                 continue;
             };
             let old =
-                model_config(cast.description(id)?).ok_or("it has been upgraded meanwhile")?;
+                model_config(table.description(id)?).ok_or("it has been upgraded meanwhile")?;
             let size = old.size(&model);
             if !self.is_for_all || !has_known_unit(size) && follows_example(size, self.metres) {
-                set_unit(stage, cast, id, &model, &old, self.metres)?;
+                set_unit(services, table, id, &model, &old, self.metres)?;
                 self.corrected += 1;
             }
         }
@@ -184,33 +187,33 @@ fn scaled(pose: Pose, factor: f64) -> Pose {
 
 /// Only the model's description changes, so of two corrections made at once, one wins whole.
 fn set_unit(
-    stage: &mut Stage,
-    cast: &mut Cast,
+    services: &mut Services,
+    table: &mut ObjectTable,
     id: ObjectId,
     model: &Model,
     old: &ModelConfig,
     metres: f64,
 ) -> Result<()> {
     let factor = metres / old.scale;
-    let home = Pose::at(old.to_world(model.centre()));
-    let reach = NEAR_HOME * length(old.size(model).edges) * old.scale.abs();
-    let mut description = cast.description(id)?.clone();
-    if description.pose.distance_to(home) <= reach {
+    let file_pose = Pose::at(old.to_world(model.centre()));
+    let reach = SAME_FRAME_RATIO * length(old.size(model).edges) * old.scale.abs();
+    let mut description = table.description(id)?.clone();
+    if description.pose.distance_to(file_pose) <= reach {
         description.pose = scaled(description.pose, factor);
     }
     let mut config: Value = serde_json::from_str(&description.config).map_err(Error::new)?;
     config["scale"] = metres.into();
     config["unit_stated"] = true.into();
-    let pose = cast.onward(stage, id, Part::BODY)?.pose;
-    if factor != 1.0 && pose.distance_to(home) <= reach {
+    let pose = table.onward(services, id, Part::BODY)?.pose;
+    if factor != 1.0 && pose.distance_to(file_pose) <= reach {
         let before: [f64; 3] = serde_json::from_value(config["shift"].take()).unwrap_or_default();
         let shift = (0..3).map(|axis| before[axis] + pose.position[axis] * (factor - 1.0));
         config["shift"] = shift.collect();
     }
     description.config = config.to_string().into();
     let size = ModelSize { scale: metres, is_unit_stated: true, ..old.size(model) };
-    let news = describe_model(&description.name, size);
-    cast.reconfigure(stage, id, description)?;
-    stage.host.info(news);
+    let message = describe_model(&description.name, size);
+    table.reconfigure(services, id, description)?;
+    services.host.info(message);
     Ok(())
 }

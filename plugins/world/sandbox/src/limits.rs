@@ -8,10 +8,10 @@ use std::fmt;
 #[derive(Clone, Copy)]
 pub(crate) struct Limit(pub(crate) u64, &'static str);
 
-pub(crate) const CALL: Limit = Limit(4_000_000_000, "instructions for one event");
+pub(crate) const EVENT_INSTRUCTIONS: Limit = Limit(4_000_000_000, "instructions for one event");
 pub(crate) const MEMORY: Limit = Limit(32 << 20, "bytes of memory");
 pub(crate) const TABLE: Limit = Limit(100_000, "entries in a table");
-pub(crate) const STRETCH: Limit = Limit(100, "ms of work that cannot be suspended");
+pub(crate) const UNINTERRUPTED_TIME: Limit = Limit(100, "ms of work that cannot be suspended");
 pub(crate) const LIBRARIES: Limit = Limit(8, "libraries");
 pub(crate) const OUTPUT: Limit = Limit(4 << 20, "bytes of output for one event");
 pub(crate) const EFFECTS: Limit = Limit(16_384, "effects of one event");
@@ -23,11 +23,11 @@ pub(crate) const TARGETS: Limit = Limit(MAX_WEIGHTS as u64, "morph targets");
 pub(crate) const TIMERS: Limit = Limit(MAX_TIMERS as u64, "timers of one object");
 pub(crate) const TEXT: Limit = Limit(2048, "bytes in a line of text");
 
-pub(crate) const INSTRUCTIONS: Allowance =
-    Allowance::new(Limit(600_000_000, "instructions"), 5_000_000_000);
-pub(crate) const SENT: Allowance = Allowance::new(Limit(2_000_000, "bytes sent"), 2_500_000);
-pub(crate) const SAVED: Allowance = Allowance::new(Limit(2_000_000, "bytes saved"), 32_000_000);
-pub(crate) const LOG: Allowance = Allowance::new(Limit(10, "lines logged"), 1000);
+pub(crate) const INSTRUCTIONS: RateLimit =
+    RateLimit::new(Limit(600_000_000, "instructions"), 5_000_000_000);
+pub(crate) const SENT: RateLimit = RateLimit::new(Limit(2_000_000, "bytes sent"), 2_500_000);
+pub(crate) const SAVED: RateLimit = RateLimit::new(Limit(2_000_000, "bytes saved"), 32_000_000);
+pub(crate) const LOG: RateLimit = RateLimit::new(Limit(10, "lines logged"), 1000);
 
 impl Limit {
     /// A function is paid for as it is entered, so nothing suspends a guest while it returns through
@@ -51,24 +51,24 @@ impl fmt::Display for Limit {
 }
 
 /// So much a second, and a reserve for bursts.
-pub(crate) struct Allowance {
-    each_second: Limit,
-    reserve: u64,
+pub(crate) struct RateLimit {
+    per_second: Limit,
+    burst: u64,
     /// What has been spent of the reserve, as of that time.
     debt: (f64, Time),
 }
 
-impl Allowance {
-    const fn new(each_second: Limit, reserve: u64) -> Self {
-        Self { each_second, reserve, debt: (0.0, Time::from_nanos(0)) }
+impl RateLimit {
+    const fn new(per_second: Limit, burst: u64) -> Self {
+        Self { per_second, burst, debt: (0.0, Time::from_nanos(0)) }
     }
 
     pub(crate) fn spend(&mut self, now: Time, amount: u64) -> Result<()> {
         let (debt, since) = self.debt;
-        let repaid = now.seconds_since(since).max(0.0) * self.each_second.0 as f64;
+        let repaid = now.seconds_since(since).max(0.0) * self.per_second.0 as f64;
         self.debt = ((debt - repaid).max(0.0) + amount as f64, now);
-        if self.debt.0 > self.reserve as f64 {
-            return Err(format!("{} a second", self.each_second).into());
+        if self.debt.0 > self.burst as f64 {
+            return Err(format!("{} a second", self.per_second).into());
         }
         Ok(())
     }
@@ -80,7 +80,7 @@ mod tests {
     use std::time::Duration;
 
     #[test]
-    fn an_allowance_bears_one_burst_and_its_rate_for_ever_and_saves_nothing_up() {
+    fn a_rate_limit_allows_one_burst_and_its_steady_rate_and_no_more_after_idling() {
         let (mut lines, at) = (LOG, |seconds| Time::default() + Duration::from_secs(seconds));
         lines.spend(at(0), 1000).unwrap();
         (1..1000).try_for_each(|second| lines.spend(at(second), 10)).unwrap();

@@ -9,46 +9,46 @@ use std::collections::{BTreeMap, HashMap};
 
 const MAX_CHARACTERS: usize = 120;
 
-fn shorten(text: &str) -> RString {
+fn truncate(text: &str) -> RString {
     text.chars().take(MAX_CHARACTERS).collect()
 }
 
 #[derive(Default)]
-struct Object {
+struct SceneObject {
     name: RString,
     avatar_of: ROption<PeerId>,
     is_personal: bool,
     handle: Option<Part>,
     /// Apart from the other parts, since most changes are to it, and each indirection misses the cache.
     body: Option<Piece>,
-    limbs: BTreeMap<Part, Box<Piece>>,
+    other_parts: BTreeMap<Part, Box<Piece>>,
     /// They are looked up for each snapshot, since the other object may come later.
     attachments: BTreeMap<Part, (Anchor, Part)>,
 }
 
-impl Object {
+impl SceneObject {
     /// Makes it, if need be.
     fn piece(&mut self, object: ObjectId, part: Part) -> Result<&mut Piece> {
         if part == Part::BODY {
             Ok(self.body.get_or_insert_with(|| Piece::new(object, part)))
-        } else if self.limbs.len() + 1 < MAX_PARTS || self.limbs.contains_key(&part) {
-            Ok(self.limbs.entry(part).or_insert_with(|| Box::new(Piece::new(object, part))))
+        } else if self.other_parts.len() + 1 < MAX_PARTS || self.other_parts.contains_key(&part) {
+            Ok(self.other_parts.entry(part).or_insert_with(|| Box::new(Piece::new(object, part))))
         } else {
             Err(format!("an object may have {MAX_PARTS} parts").into())
         }
     }
 }
 
-struct Stage {
+struct SceneStore {
     host: Host<Self>,
-    objects: Rota<ObjectId, Object>,
+    objects: Rota<ObjectId, SceneObject>,
     changed: NodeId,
     has_changed: bool,
     /// In this turn, and in the last that changed anything.
     moved: [Vec<PieceId>; 2],
 }
 
-impl Module for Stage {
+impl Module for SceneStore {
     fn start(host: Host<Self>) -> Result<Self> {
         let changed = host.add_callback("changed", Place::Root, |this| {
             this.has_changed = false;
@@ -68,7 +68,7 @@ impl Module for Stage {
     }
 }
 
-impl Stage {
+impl SceneStore {
     fn note_change(&mut self) {
         if !std::mem::replace(&mut self.has_changed, true) {
             self.host.wake_last(self.changed);
@@ -76,7 +76,7 @@ impl Stage {
     }
 }
 
-impl SceneProvider for Stage {
+impl SceneProvider for SceneStore {
     fn node(&mut self) -> Result<NodeId> {
         Ok(self.changed)
     }
@@ -84,27 +84,29 @@ impl SceneProvider for Stage {
     fn change(&mut self, object: ObjectId, part: Part, change: Change) -> Result<()> {
         change.check()?;
         self.note_change();
-        let whole = self.objects.get_or_insert_with(object, Object::default);
-        let piece = whole.piece(object, part)?;
+        let entry = self.objects.get_or_insert_with(object, SceneObject::default);
+        let piece = entry.piece(object, part)?;
         match change {
             Change::Shape(Shape::Text(text, height, align)) => {
-                piece.shape = RSome(Shape::Text(shorten(&text), height, align))
+                piece.shape = RSome(Shape::Text(truncate(&text), height, align))
             }
             Change::Shape(shape) => piece.shape = RSome(shape),
             Change::Colour(colour) => piece.colour = RSome(colour),
-            Change::Label(text) => piece.label = shorten(&text),
+            Change::Label(text) => piece.label = truncate(&text),
             Change::Motion(motion) => {
                 piece.motion = motion;
                 self.moved[0].push(PieceId { object, part });
             }
             Change::Weights(weights) => piece.weights = weights,
-            Change::Attach(other, to) => _ = whole.attachments.insert(part, (other, to)),
+            Change::Attach(other, to) => _ = entry.attachments.insert(part, (other, to)),
             Change::Identity { name, avatar_of, is_personal } => {
-                (whole.name, whole.avatar_of, whole.is_personal) = (name, avatar_of, is_personal)
+                (entry.name, entry.avatar_of, entry.is_personal) = (name, avatar_of, is_personal)
             }
-            Change::Handle => whole.handle = Some(part),
+            Change::Handle => entry.handle = Some(part),
             Change::Remove if part == Part::BODY => _ = self.objects.remove(object),
-            Change::Remove => _ = (whole.limbs.remove(&part), whole.attachments.remove(&part)),
+            Change::Remove => {
+                _ = (entry.other_parts.remove(&part), entry.attachments.remove(&part))
+            }
         }
         Ok(())
     }
@@ -114,7 +116,8 @@ impl SceneProvider for Stage {
             return Change::Motion(Motion::still(*pose)).check();
         }
         self.note_change();
-        let piece = self.objects.get_or_insert_with(object, Object::default).piece(object, part)?;
+        let piece =
+            self.objects.get_or_insert_with(object, SceneObject::default).piece(object, part)?;
         piece.motion = Motion::still(*pose);
         self.moved[0].push(PieceId { object, part });
         Ok(())
@@ -130,7 +133,7 @@ impl SceneProvider for Stage {
     fn motion(&mut self, object: ObjectId, part: Part) -> Result<ROption<Motion>> {
         let piece = self.objects.get(object).and_then(|it| match part {
             Part::BODY => it.body.as_ref(),
-            _ => it.limbs.get(&part).map(Box::as_ref),
+            _ => it.other_parts.get(&part).map(Box::as_ref),
         });
         Ok(piece.map(|piece| piece.motion).into())
     }
@@ -139,32 +142,39 @@ impl SceneProvider for Stage {
         let mut objects = Vec::from_iter(self.objects.iter());
         objects.sort_unstable_by_key(|(id, _)| *id);
         let names = std::cell::LazyCell::new(|| {
-            let things = objects.iter().rev().filter(|(_, it)| it.avatar_of.is_none());
-            HashMap::<_, _>::from_iter(things.map(|(id, it)| (&it.name, *id)))
+            let non_avatars = objects.iter().rev().filter(|(_, it)| it.avatar_of.is_none());
+            HashMap::<_, _>::from_iter(non_avatars.map(|(id, it)| (&it.name, *id)))
         });
         let find = |anchor: &Anchor| match anchor {
-            Anchor::Object(id) => self.objects.get(*id).map(|_| *id),
+            Anchor::SceneObject(id) => self.objects.get(*id).map(|_| *id),
             Anchor::Named(name) => names.get(name).copied(),
         };
         let mut pieces = RVec::with_capacity(objects.len());
-        for (_, Object { avatar_of, is_personal, handle, body, limbs, attachments, .. }) in &objects
+        for (
+            _,
+            SceneObject { avatar_of, is_personal, handle, body, other_parts, attachments, .. },
+        ) in &objects
         {
-            pieces.extend(body.iter().chain(limbs.values().map(Box::as_ref)).filter_map(|piece| {
-                let anchor = match attachments.get(&piece.part) {
-                    Some((anchor, part)) => Some(PieceId { object: find(anchor)?, part: *part }),
-                    None => None,
-                };
-                Some(Piece {
-                    anchor: anchor.into(),
-                    avatar_of: *avatar_of,
-                    is_personal: *is_personal,
-                    is_handle: *handle == Some(piece.part),
-                    ..Piece::clone(piece)
-                })
-            }));
+            pieces.extend(body.iter().chain(other_parts.values().map(Box::as_ref)).filter_map(
+                |piece| {
+                    let anchor = match attachments.get(&piece.part) {
+                        Some((anchor, part)) => {
+                            Some(PieceId { object: find(anchor)?, part: *part })
+                        }
+                        None => None,
+                    };
+                    Some(Piece {
+                        anchor: anchor.into(),
+                        avatar_of: *avatar_of,
+                        is_personal: *is_personal,
+                        is_handle: *handle == Some(piece.part),
+                        ..Piece::clone(piece)
+                    })
+                },
+            ));
         }
         Ok(pieces)
     }
 }
 
-madake_module::export_module!(Stage);
+madake_module::export_module!(SceneStore);

@@ -1,8 +1,8 @@
 //! A copy that runs here alone, before an object is added or upgraded for everyone. So a bad config, or
 //! a new version that cannot read the old state, is the user's error and not everyone's placeholder.
 
-use crate::stage::{BREATHER, Stage, TRIAL};
-use crate::{actor::creation, cast::Cast};
+use crate::services::{DRY_RUN_ID, PENDING_POLL_INTERVAL, Services};
+use crate::{instance::create_event, object_table::ObjectTable};
 use madake_module::{Result, abi::RVec};
 use madake_object::Message;
 use madake_object::records::{self, Effect, Event};
@@ -11,91 +11,94 @@ use madake_world::bundles::Loaded;
 use madake_world::directory::{Description, ObjectId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
+enum DryRunPhase {
     Creating,
     /// From the state of the object that it is to replace.
     Restoring,
     Saving,
 }
 
-pub(crate) struct Trial {
+pub(crate) struct DryRun {
     module: Objects,
-    phase: Phase,
+    phase: DryRunPhase,
     /// Whether the copy has been given the event of its phase, and is still working on that.
     is_waiting: bool,
     /// Until it has passed.
     loaded: Option<Loaded>,
     description: Description,
     /// The object that it is to replace.
-    old: Option<ObjectId>,
+    replaces: Option<ObjectId>,
 }
 
-impl Trial {
+impl DryRun {
     pub(crate) fn new(
-        stage: &Stage,
+        services: &Services,
         loaded: Loaded,
         description: Description,
-        old: Option<ObjectId>,
+        replaces: Option<ObjectId>,
     ) -> Result<Self> {
         Ok(Self {
-            module: stage.objects_of(&loaded)?,
-            phase: Phase::Creating,
+            module: services.objects_of(&loaded)?,
+            phase: DryRunPhase::Creating,
             is_waiting: false,
             loaded: Some(loaded),
             description,
-            old,
+            replaces,
         })
     }
 
     /// Returns the object, once it has passed and is in the session.
     pub(crate) fn advance(
         &mut self,
-        stage: &mut Stage,
-        cast: &mut Cast,
+        services: &mut Services,
+        table: &mut ObjectTable,
     ) -> Result<Option<ObjectId>> {
         loop {
-            self.is_waiting = self.run_phase(stage, cast)? == Progress::Pending;
+            self.is_waiting = self.run_phase(services, table)? == Progress::Pending;
             if self.is_waiting {
-                stage.host.wake_at(stage.loads, Some(stage.host.now() + BREATHER));
+                services.host.wake_at(
+                    services.loads_node,
+                    Some(services.host.now() + PENDING_POLL_INTERVAL),
+                );
                 return Ok(None);
             }
             self.phase = match self.phase {
-                Phase::Creating if self.old.is_some() => Phase::Restoring,
-                Phase::Restoring => Phase::Saving,
-                Phase::Creating | Phase::Saving => break,
+                DryRunPhase::Creating if self.replaces.is_some() => DryRunPhase::Restoring,
+                DryRunPhase::Restoring => DryRunPhase::Saving,
+                DryRunPhase::Creating | DryRunPhase::Saving => break,
             };
         }
-        stage.call(&self.module, TRIAL, Some(&Event::Destroy), &mut RVec::new())?;
+        services.call(&self.module, DRY_RUN_ID, Some(&Event::Destroy), &mut RVec::new())?;
         let loaded = self.loaded.take().ok_or("the trial is over")?;
         let description = self.description.clone();
-        match self.old {
-            Some(id) => cast.upgrade(stage, id, description, loaded).map(Some),
-            None => cast.introduce(stage, description, loaded).map(Some),
+        match self.replaces {
+            Some(id) => table.upgrade(services, id, description, loaded).map(Some),
+            None => table.add(services, description, loaded).map(Some),
         }
     }
 
-    fn run_phase(&self, stage: &mut Stage, cast: &Cast) -> Result<Progress> {
+    fn run_phase(&self, services: &mut Services, table: &ObjectTable) -> Result<Progress> {
         let state;
-        let event = match (self.phase, self.old) {
+        let event = match (self.phase, self.replaces) {
             _ if self.is_waiting => None,
-            (Phase::Restoring, Some(old)) => {
-                state = cast.state(stage, old)?;
-                let message = Message::new(stage.me.id, stage.host.now(), &state);
+            (DryRunPhase::Restoring, Some(replaces)) => {
+                state = table.state(services, replaces)?;
+                let message = Message::new(services.me.id, services.host.now(), &state);
                 (!state.is_empty()).then_some(Event::Restore(message))
             }
-            (Phase::Saving, _) => Some(Event::Save),
-            _ => Some(creation(stage, TRIAL, &self.description)),
+            (DryRunPhase::Saving, _) => Some(Event::Save),
+            _ => Some(create_event(services, DRY_RUN_ID, &self.description)),
         };
         let module = &self.description.module.name;
         let failed = |why: &dyn std::fmt::Display| match self.phase {
-            Phase::Creating => format!("{module} cannot create it: {why}"),
-            Phase::Restoring | Phase::Saving => format!(
+            DryRunPhase::Creating => format!("{module} cannot create it: {why}"),
+            DryRunPhase::Restoring | DryRunPhase::Saving => format!(
                 "the new {module} fails on the object's present state ({why}), so the old one runs on; it must read what older versions save"
             ),
         };
         let mut effects = RVec::new();
-        let progress = stage
-            .call(&self.module, TRIAL, event.as_ref(), &mut effects)
+        let progress = services
+            .call(&self.module, DRY_RUN_ID, event.as_ref(), &mut effects)
             .map_err(|why| failed(&why))?;
         for effect in records::read(&effects) {
             if let Effect::Failed(why) = effect {

@@ -1,14 +1,14 @@
 //! A guest's machines: the object module's, and one of its own for each library.
 
 use crate::limits::LIBRARIES;
-use crate::machine::{Machine, Step};
+use crate::wasm_instance::{StepResult, WasmInstance};
 use madake_module::{Result, Time};
 use madake_object::records::{self, Query};
 use madake_world::sandbox::Program;
 
-pub(crate) struct Crew {
-    pub(crate) object: Machine,
-    libraries: Vec<(String, Machine)>,
+pub(crate) struct InstanceGroup {
+    pub(crate) object: WasmInstance,
+    libraries: Vec<(String, WasmInstance)>,
     /// The library for whose answer the object waits.
     calling: Option<usize>,
 }
@@ -17,36 +17,36 @@ fn in_library(name: &str) -> impl Fn(madake_module::Error) -> String {
     move |why| format!("in its library {name}, {why}")
 }
 
-impl Crew {
+impl InstanceGroup {
     pub(crate) fn new(object: &Program, libraries: &[Program]) -> Result<Self> {
         LIBRARIES.check(libraries.len())?;
         let build = |Program { name, code }: &Program| {
-            Ok((name.to_string(), Machine::new(code).map_err(in_library(name))?))
+            Ok((name.to_string(), WasmInstance::new(code).map_err(in_library(name))?))
         };
         let libraries = libraries.iter().map(build).collect::<Result<_>>()?;
-        Ok(Self { object: Machine::new(&object.code)?, libraries, calling: None })
+        Ok(Self { object: WasmInstance::new(&object.code)?, libraries, calling: None })
     }
 
     /// A step of whichever is running. It is the object's that it returns: a library's is a pause.
-    pub(crate) fn step(&mut self) -> Result<(Step, u64)> {
+    pub(crate) fn step(&mut self) -> Result<(StepResult, u64)> {
         if let Some((name, library)) = self.calling.map(|nth| &mut self.libraries[nth]) {
             let (step, instructions) = library.step().map_err(in_library(name))?;
             match step {
-                Step::Paused => {}
-                Step::Asked(_) => library.answer(Vec::new()),
-                Step::Done => {
+                StepResult::Paused => {}
+                StepResult::Query(_) => library.answer(Vec::new()),
+                StepResult::Done => {
                     self.object.answer(library.output().into());
                     self.calling = None;
                 }
             }
-            return Ok((Step::Paused, instructions));
+            return Ok((StepResult::Paused, instructions));
         }
         let (step, instructions) = self.object.step()?;
-        if let Step::Asked(question) = &step
-            && let Some(Query::Call(name, request)) = records::read(question).next()
+        if let StepResult::Query(query) = &step
+            && let Some(Query::Call(name, request)) = records::read(query).next()
         {
             self.call(name, request);
-            return Ok((Step::Paused, instructions));
+            return Ok((StepResult::Paused, instructions));
         }
         Ok((step, instructions))
     }

@@ -1,20 +1,21 @@
 //! What becomes of marks when their objects are removed or saved.
 
-use super::Cast;
-use crate::{marks, stage::Stage};
+use super::ObjectTable;
+use crate::{marks, services::Services};
 use madake_module::{Result, abi::RVec};
 use madake_world::{directory::ObjectId, link::Listing};
 use std::collections::HashMap;
 
-impl Cast {
+impl ObjectTable {
     /// The object that a new mark means by a name or an id.
     pub(crate) fn find(&self, wanted: &str) -> Result<ObjectId> {
         let as_id = u64::from_str_radix(wanted, 16).ok().map(ObjectId);
-        if let Some(id) = as_id.filter(|id| id.to_string() == wanted && self.actor(*id).is_ok()) {
+        if let Some(id) = as_id.filter(|id| id.to_string() == wanted && self.instance(*id).is_ok())
+        {
             return Ok(id);
         }
-        let mut found = self.actors.iter().filter(|(_, (actor, _))| {
-            actor.description.name == wanted && !actor.description.is_avatar
+        let mut found = self.instances.iter().filter(|(_, (instance, _))| {
+            instance.description.name == wanted && !instance.description.is_avatar
         });
         match (found.next(), found.next()) {
             (Some((id, _)), None) => Ok(id),
@@ -31,14 +32,14 @@ impl Cast {
     }
 
     /// Removes an object for everyone, and its marks with it.
-    pub(crate) fn remove(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
-        stage.directory.remove(id)?;
-        self.refresh(stage, id)?;
+    pub(crate) fn remove(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
+        services.directory.remove(id)?;
+        self.refresh(services, id)?;
         let mut orphans = self.marks_on(id);
         while let Some(mark) = orphans.pop() {
             // A mark that is somebody's own cannot be removed. Nothing shows it any more.
-            if self.actors.get(mark).is_some() && stage.directory.remove(mark).is_ok() {
-                self.refresh(stage, mark)?;
+            if self.instances.get(mark).is_some() && services.directory.remove(mark).is_ok() {
+                self.refresh(services, mark)?;
                 orphans.extend(self.marks_on(mark));
             }
         }
@@ -46,20 +47,24 @@ impl Cast {
     }
 
     /// Whoever removed an object may not yet have heard of the marks that we had just put on it.
-    pub(crate) fn remove_own_marks_on(&mut self, stage: &mut Stage, id: ObjectId) -> Result<()> {
+    pub(crate) fn remove_own_marks_on(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+    ) -> Result<()> {
         for mark in self.marks_on(id) {
-            let is_ours = self.actor(mark).is_ok_and(|actor| actor.is_owner(stage));
-            if is_ours && stage.directory.remove(mark).is_ok() {
-                self.refresh(stage, mark)?;
+            let is_ours = self.instance(mark).is_ok_and(|instance| instance.is_owner(services));
+            if is_ours && services.directory.remove(mark).is_ok() {
+                self.refresh(services, mark)?;
             }
         }
         Ok(())
     }
 
     /// The objects of a saved session, under distinct names. A mark is left out with its object.
-    pub(crate) fn listings(&self, stage: &mut Stage) -> Result<RVec<Listing>> {
+    pub(crate) fn listings(&self, services: &mut Services) -> Result<RVec<Listing>> {
         let mut shared = Vec::new();
-        for id in self.ids().into_iter().filter(|id| !self.belongings.contains_key(id)) {
+        for id in self.ids().into_iter().filter(|id| !self.personal.contains_key(id)) {
             shared.push((id, self.description(id)?.name.to_string()));
         }
         // Two objects that were added at one moment may have one name.
@@ -67,9 +72,9 @@ impl Cast {
         let names = HashMap::from_iter(shared.iter().cloned());
         let mut listings = RVec::new();
         for (id, name) in shared {
-            let mut listing = self.actor(id)?.listing(stage)?;
+            let mut listing = self.instance(id)?.listing(services)?;
             listing.description.name = name.into();
-            if marks::prepare_for_saving(stage, &mut listing.description, &names) {
+            if marks::prepare_for_saving(services, &mut listing.description, &names) {
                 listings.push(listing);
             }
         }

@@ -12,12 +12,12 @@ pub(crate) fn earliest<const N: usize>(times: [Option<Time>; N]) -> Option<Time>
 /// Objects that tick in step share an entry. Nothing is taken back: the caller ignores an alarm that
 /// it has since moved, and makes all anew when those are many.
 #[derive(Default)]
-pub(crate) struct Alarms {
+pub(crate) struct DeadlineQueue {
     by_time: BTreeMap<Time, SmallVec<[ObjectId; 2]>>,
     count: usize,
 }
 
-impl Alarms {
+impl DeadlineQueue {
     pub(crate) fn add(&mut self, time: Time, id: ObjectId) {
         self.by_time.entry(time).or_default().push(id);
         self.count += 1;

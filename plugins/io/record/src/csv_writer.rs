@@ -15,35 +15,35 @@ const RECORDING: FileKind = FileKind {
     matches: |path| FileKind::starts_with(path, HEADER.trim_end().as_bytes()),
 };
 /// Some seconds' worth.
-const MAX_UNWRITTEN_FRAMES: usize = 256;
+const MAX_UNWRITTEN_BATCHES: usize = 256;
 
 /// Rows of one instant.
-pub(crate) struct Frame {
+pub(crate) struct RowBatch {
     pub(crate) now: Time,
     pub(crate) unix: Duration,
     pub(crate) pieces: Vec<(PieceId, Arc<str>, Motion)>,
 }
 
-pub(crate) struct Sheet {
+pub(crate) struct CsvWriter {
     path: String,
-    writer: Option<(mpsc::SyncSender<Frame>, JoinHandle<csv::Result<()>>)>,
+    writer: Option<(mpsc::SyncSender<RowBatch>, JoinHandle<csv::Result<()>>)>,
     has_overflowed: bool,
 }
 
-impl Sheet {
+impl CsvWriter {
     /// An earlier recording at `path` is kept under another name, which is also returned.
     pub(crate) fn create(path: String) -> Result<(Self, Option<PathBuf>)> {
         let (file, earlier) =
             open(Path::new(&path)).map_err(|why| format!("--record cannot be used: {why}"))?;
-        let (frames, unwritten) = mpsc::sync_channel(MAX_UNWRITTEN_FRAMES);
-        let thread = std::thread::Builder::new().spawn(move || write(file, &unwritten))?;
-        Ok((Self { path, writer: Some((frames, thread)), has_overflowed: false }, earlier))
+        let (batches, unwritten) = mpsc::sync_channel(MAX_UNWRITTEN_BATCHES);
+        let thread = std::thread::Builder::new().spawn(move || write_batches(file, &unwritten))?;
+        Ok((Self { path, writer: Some((batches, thread)), has_overflowed: false }, earlier))
     }
 
     /// Never waits. Returns what the user should be told, each thing once.
-    pub(crate) fn append(&mut self, frame: Frame) -> Option<String> {
-        let (frames, _) = self.writer.as_ref().filter(|_| !frame.pieces.is_empty())?;
-        match frames.try_send(frame).err()? {
+    pub(crate) fn append(&mut self, batch: RowBatch) -> Option<String> {
+        let (batches, _) = self.writer.as_ref().filter(|_| !batch.pieces.is_empty())?;
+        match batches.try_send(batch).err()? {
             mpsc::TrySendError::Disconnected(_) => self.close(),
             mpsc::TrySendError::Full(_) => (!std::mem::replace(&mut self.has_overflowed, true))
                 .then(|| format!("{} is written too slowly, and will lack rows; use a faster disk, or --set record.rate=10", self.path)),
@@ -52,8 +52,8 @@ impl Sheet {
 
     /// Waits until all is written. Returns what the user should be told.
     pub(crate) fn close(&mut self) -> Option<String> {
-        let (frames, thread) = self.writer.take()?;
-        drop(frames);
+        let (batches, thread) = self.writer.take()?;
+        drop(batches);
         Some(format!(
             "the recording in {} has ended early: {}",
             self.path,
@@ -70,16 +70,16 @@ fn open(path: &Path) -> Result<(File, Option<PathBuf>), FileError> {
     Ok((file, earlier))
 }
 
-fn write(file: File, frames: &mpsc::Receiver<Frame>) -> csv::Result<()> {
-    let mut sheet = csv::WriterBuilder::new().has_headers(false).from_writer(file);
-    for Frame { now, unix, pieces } in frames {
+fn write_batches(file: File, batches: &mpsc::Receiver<RowBatch>) -> csv::Result<()> {
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(file);
+    for RowBatch { now, unix, pieces } in batches {
         let time = format!("{}.{:06}", unix.as_secs(), unix.subsec_micros());
         for (id, name, motion) in pieces {
             let (pose, rates) = (motion.at(now), (motion.velocity_at(now), motion.spin_at(now)));
-            sheet.serialize((
+            writer.serialize((
                 &time,
                 id.object.to_string(),
-                as_text(&name),
+                escape_formula(&name),
                 id.part,
                 pose.position,
                 pose.rotation,
@@ -87,13 +87,13 @@ fn write(file: File, frames: &mpsc::Receiver<Frame>) -> csv::Result<()> {
                 rates,
             ))?;
         }
-        sheet.flush()?;
+        writer.flush()?;
     }
     Ok(())
 }
 
 /// Any participant can name an object, and a spreadsheet would run a name that looks like a formula.
-fn as_text(name: &str) -> String {
+fn escape_formula(name: &str) -> String {
     let name = name.replace(char::is_control, " ");
     if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name }
 }

@@ -1,6 +1,6 @@
 //! One WebAssembly instance, which runs a few instructions at a time. Only this file knows the engine.
 
-use crate::limits::{Limit, MEMORY, OUTPUT, STRETCH, TABLE};
+use crate::limits::{Limit, MEMORY, OUTPUT, TABLE, UNINTERRUPTED_TIME};
 use madake_module::{Error, Result, Time};
 use madake_world::sandbox::ENTRY;
 use rustix::time::{ClockId, clock_gettime};
@@ -13,44 +13,44 @@ use wasmi::{
 
 const IMPORTS: [&str; 4] = ["read", "write", "ask", "fail"];
 /// The instructions of a step: few enough that the slowest kind makes no gap.
-const STEP: u64 = 200_000;
+const FUEL_PER_STEP: u64 = 200_000;
 const OUT_OF_BOUNDS: &str = "it gave a pointer that is out of bounds";
 
 /// A slot, the time in nanoseconds, and the length of the input.
-type Arguments = (u32, i64, u32);
+type EntryArguments = (u32, i64, u32);
 
-enum Call {
-    New(Arguments),
+enum ResumableCall {
+    New(EntryArguments),
     Paused(TypedResumableCallOutOfFuel<()>),
-    Asking(TypedResumableCallHostTrap<()>),
+    AwaitingAnswer(TypedResumableCallHostTrap<()>),
 }
 
-pub(crate) enum Step {
+pub(crate) enum StepResult {
     Paused,
     /// It goes on after `answer`.
-    Asked(Vec<u8>),
+    Query(Vec<u8>),
     /// Its `output` is complete.
     Done,
 }
 
 /// What the imports work on.
 #[derive(Default)]
-struct Ports {
+struct HostState {
     memory: Option<Memory>,
     input: Vec<u8>,
     output: Vec<u8>,
-    question: Option<Vec<u8>>,
-    limiter: Limiter,
+    query: Option<Vec<u8>>,
+    limiter: MemoryLimiter,
 }
 
-pub(crate) struct Machine {
-    store: Store<Ports>,
-    entry: TypedFunc<Arguments, ()>,
-    call: Option<Call>,
+pub(crate) struct WasmInstance {
+    store: Store<HostState>,
+    entry: TypedFunc<EntryArguments, ()>,
+    call: Option<ResumableCall>,
     depth: Limit,
 }
 
-impl Machine {
+impl WasmInstance {
     /// It runs none of the code.
     pub(crate) fn new(code: &[u8]) -> Result<Self> {
         let depth = Limit::on_depth(longest_function(code));
@@ -78,10 +78,10 @@ impl Machine {
             .into());
         }
 
-        let mut store = Store::new(&engine, Ports::default());
-        store.limiter(|ports| &mut ports.limiter);
+        let mut store = Store::new(&engine, HostState::default());
+        store.limiter(|state| &mut state.limiter);
         let instance = linker(&engine).and_then(|it| it.instantiate_and_start(&mut store, &module));
-        let instance = instance.map_err(|why| explain(&mut store, &why, depth))?;
+        let instance = instance.map_err(|why| explain_trap(&mut store, &why, depth))?;
         store.data_mut().memory = instance.get_memory(&store, "memory");
         let entry =
             instance.get_typed_func(&store, ENTRY).ok().filter(|_| store.data().memory.is_some());
@@ -91,11 +91,11 @@ impl Machine {
     }
 
     pub(crate) fn begin(&mut self, slot: u32, now: Time, input: impl IntoIterator<Item = u8>) {
-        let ports = self.store.data_mut();
-        ports.output.clear();
-        ports.input.clear();
-        ports.input.extend(input);
-        self.call = Some(Call::New((slot, now.as_nanos(), ports.input.len() as u32)));
+        let state = self.store.data_mut();
+        state.output.clear();
+        state.input.clear();
+        state.input.extend(input);
+        self.call = Some(ResumableCall::New((slot, now.as_nanos(), state.input.len() as u32)));
     }
 
     pub(crate) fn answer(&mut self, answer: Vec<u8>) {
@@ -107,27 +107,32 @@ impl Machine {
     }
 
     /// Also returns its instructions. The engine counts all those of a function, even if it skips most.
-    pub(crate) fn step(&mut self) -> Result<(Step, u64)> {
+    pub(crate) fn step(&mut self) -> Result<(StepResult, u64)> {
         let (store, Some(call)) = (&mut self.store, self.call.take()) else {
-            return Ok((Step::Done, 0));
+            return Ok((StepResult::Done, 0));
         };
         // A long copy or block cannot be split.
-        let fuel = STEP + if let Call::Paused(call) = &call { call.required_fuel() } else { 0 };
+        let fuel = FUEL_PER_STEP
+            + if let ResumableCall::Paused(call) = &call { call.required_fuel() } else { 0 };
         store.set_fuel(fuel).map_err(Error::new)?;
         let length = Val::I32(store.data().input.len() as i32);
         // Only a call that is resumed can have paid in advance.
-        let began = (!matches!(call, Call::New(_))).then(working_milliseconds);
+        let began = (!matches!(call, ResumableCall::New(_))).then(thread_cpu_milliseconds);
         let outcome = match call {
-            Call::New(arguments) => self.entry.call_resumable(&mut *store, arguments),
-            Call::Paused(call) => call.resume(&mut *store),
-            Call::Asking(call) => call.resume(&mut *store, &[length]),
+            ResumableCall::New(arguments) => self.entry.call_resumable(&mut *store, arguments),
+            ResumableCall::Paused(call) => call.resume(&mut *store),
+            ResumableCall::AwaitingAnswer(call) => call.resume(&mut *store, &[length]),
         };
-        STRETCH.check(began.map_or(0, |began| working_milliseconds() - began))?;
-        let (step, rest) = match outcome.map_err(|why| explain(store, &why, self.depth))? {
-            TypedResumableCall::Finished(()) => (Step::Done, None),
-            TypedResumableCall::OutOfFuel(call) => (Step::Paused, Some(Call::Paused(call))),
-            TypedResumableCall::HostTrap(call) => match store.data_mut().question.take() {
-                Some(question) => (Step::Asked(question), Some(Call::Asking(call))),
+        UNINTERRUPTED_TIME.check(began.map_or(0, |began| thread_cpu_milliseconds() - began))?;
+        let (step, rest) = match outcome.map_err(|why| explain_trap(store, &why, self.depth))? {
+            TypedResumableCall::Finished(()) => (StepResult::Done, None),
+            TypedResumableCall::OutOfFuel(call) => {
+                (StepResult::Paused, Some(ResumableCall::Paused(call)))
+            }
+            TypedResumableCall::HostTrap(call) => match store.data_mut().query.take() {
+                Some(query) => {
+                    (StepResult::Query(query), Some(ResumableCall::AwaitingAnswer(call)))
+                }
                 None => return Err(Error::new(call.host_error())),
             },
         };
@@ -146,12 +151,12 @@ fn longest_function(code: &[u8]) -> usize {
 }
 
 /// Of this thread. A busy or a sleeping machine adds nothing to them.
-fn working_milliseconds() -> i64 {
+fn thread_cpu_milliseconds() -> i64 {
     let time = clock_gettime(ClockId::ThreadCPUTime);
     time.tv_sec * 1000 + time.tv_nsec / 1_000_000
 }
 
-fn explain(store: &mut Store<Ports>, error: &wasmi::Error, depth: Limit) -> Error {
+fn explain_trap(store: &mut Store<HostState>, error: &wasmi::Error, depth: Limit) -> Error {
     store.data_mut().limiter.refusal.take().unwrap_or_else(|| match error.as_trap_code() {
         Some(TrapCode::StackOverflow) => Error::new(depth),
         Some(trap) => format!("it trapped ({trap})").into(),
@@ -159,64 +164,77 @@ fn explain(store: &mut Store<Ports>, error: &wasmi::Error, depth: Limit) -> Erro
     })
 }
 
-fn linker(engine: &Engine) -> Result<Linker<Ports>, wasmi::Error> {
+fn linker(engine: &Engine) -> Result<Linker<HostState>, wasmi::Error> {
     let mut linker = Linker::new(engine);
     // The input goes once it is read, since copying it costs no instructions.
-    linker.func_wrap("madake", "read", |mut caller: Caller<Ports>, to: u32| {
+    linker.func_wrap("madake", "read", |mut caller: Caller<HostState>, to: u32| {
         let length = caller.data().input.len() as u32;
-        let (bytes, ports) = window(&mut caller, to, length)?;
-        bytes.copy_from_slice(&ports.input);
-        ports.input.clear();
+        let (bytes, state) = guest_bytes(&mut caller, to, length)?;
+        bytes.copy_from_slice(&state.input);
+        state.input.clear();
         Ok(())
     })?;
-    linker.func_wrap("madake", "write", |mut caller: Caller<Ports>, from: u32, length: u32| {
-        let (bytes, ports) = window(&mut caller, from, length)?;
-        OUTPUT.check(ports.output.len() + bytes.len()).map_err(stop)?;
-        ports.output.extend_from_slice(bytes);
-        Ok(())
-    })?;
-    linker.func_wrap("madake", "ask", |mut caller: Caller<Ports>, from: u32, length: u32| {
-        let (bytes, ports) = window(&mut caller, from, length)?;
-        OUTPUT.check(length).map_err(stop)?;
-        ports.question = Some(bytes.into());
-        Err::<u32, _>(stop("it asked in a tail call"))
-    })?;
-    linker.func_wrap("madake", "fail", |mut caller: Caller<Ports>, from: u32, length: u32| {
-        let (text, _) = window(&mut caller, from, length.min(400))?;
-        Err::<(), _>(stop(format!("it gave up ({})", String::from_utf8_lossy(text))))
-    })?;
+    linker.func_wrap(
+        "madake",
+        "write",
+        |mut caller: Caller<HostState>, from: u32, length: u32| {
+            let (bytes, state) = guest_bytes(&mut caller, from, length)?;
+            OUTPUT.check(state.output.len() + bytes.len()).map_err(trap_with)?;
+            state.output.extend_from_slice(bytes);
+            Ok(())
+        },
+    )?;
+    linker.func_wrap(
+        "madake",
+        "ask",
+        |mut caller: Caller<HostState>, from: u32, length: u32| {
+            let (bytes, state) = guest_bytes(&mut caller, from, length)?;
+            OUTPUT.check(length).map_err(trap_with)?;
+            state.query = Some(bytes.into());
+            Err::<u32, _>(trap_with("it asked in a tail call"))
+        },
+    )?;
+    linker.func_wrap(
+        "madake",
+        "fail",
+        |mut caller: Caller<HostState>, from: u32, length: u32| {
+            let (text, _) = guest_bytes(&mut caller, from, length.min(400))?;
+            Err::<(), _>(trap_with(format!("it gave up ({})", String::from_utf8_lossy(text))))
+        },
+    )?;
     Ok(linker)
 }
 
-fn stop(why: impl ToString) -> wasmi::Error {
+fn trap_with(why: impl ToString) -> wasmi::Error {
     wasmi::Error::new(why.to_string())
 }
 
-fn window<'a>(
-    caller: &'a mut Caller<Ports>,
+fn guest_bytes<'a>(
+    caller: &'a mut Caller<HostState>,
     start: u32,
     length: u32,
-) -> Result<(&'a mut [u8], &'a mut Ports), wasmi::Error> {
-    let memory = caller.data().memory.ok_or_else(|| stop(OUT_OF_BOUNDS))?;
-    let (bytes, ports) = memory.data_and_store_mut(caller);
-    let window = bytes.get_mut(start as usize..).and_then(|rest| rest.get_mut(..length as usize));
-    Ok((window.ok_or_else(|| stop(OUT_OF_BOUNDS))?, ports))
+) -> Result<(&'a mut [u8], &'a mut HostState), wasmi::Error> {
+    let memory = caller.data().memory.ok_or_else(|| trap_with(OUT_OF_BOUNDS))?;
+    let (bytes, state) = memory.data_and_store_mut(caller);
+    let guest_bytes =
+        bytes.get_mut(start as usize..).and_then(|rest| rest.get_mut(..length as usize));
+    Ok((guest_bytes.ok_or_else(|| trap_with(OUT_OF_BOUNDS))?, state))
 }
 
 /// The engine's own would also trap when a growth only has to wait for the next step.
 #[derive(Default)]
-struct Limiter {
+struct MemoryLimiter {
     refusal: Option<Error>,
 }
 
-impl Limiter {
+impl MemoryLimiter {
     fn allow(&mut self, verdict: Result<()>) -> Result<bool, LimiterError> {
         self.refusal = verdict.err();
         self.refusal.is_none().then_some(true).ok_or(LimiterError::ResourceLimiterDeniedAllocation)
     }
 }
 
-impl ResourceLimiter for Limiter {
+impl ResourceLimiter for MemoryLimiter {
     fn memory_growing(
         &mut self,
         _: usize,

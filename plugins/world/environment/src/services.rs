@@ -1,5 +1,8 @@
-use crate::queries::{Answers, Names};
-use crate::{Session, listed::ListedObjects, timing::Timing, traffic::Traffic};
+use crate::queries::{NameIndex, QueryHandler};
+use crate::{
+    EnvironmentModule, latency::LatencyCompensator, listed::ListedObjects,
+    object_channels::ObjectChannels,
+};
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, NodeId, Reply, Result, Ticket, provide};
 use madake_object::records::{self, Event as ObjectEvent};
@@ -11,16 +14,16 @@ use madake_world::{PeerId, environment::Event, link::Link, sandbox::Sandbox, sce
 use std::{collections::BTreeSet, time::Duration};
 
 /// No object of the directory has this id: listed ones count from 1.
-pub(crate) const TRIAL: ObjectId = ObjectId(0);
+pub(crate) const DRY_RUN_ID: ObjectId = ObjectId(0);
 /// How soon a copy is called again while its effects are pending.
-pub(crate) const BREATHER: Duration = Duration::from_millis(1);
+pub(crate) const PENDING_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// What every object works with: the services below, and the way to the consumers above.
-pub(crate) struct Stage {
-    pub(crate) host: Host<Session>,
+pub(crate) struct Services {
+    pub(crate) host: Host<EnvironmentModule>,
     pub(crate) channels: Channels,
-    pub(crate) traffic: Traffic,
-    pub(crate) timing: Timing,
+    pub(crate) object_channels: ObjectChannels,
+    pub(crate) latency: LatencyCompensator,
     pub(crate) directory: Directory,
     pub(crate) scene: Scene,
     pub(crate) bundles: Bundles,
@@ -28,28 +31,28 @@ pub(crate) struct Stage {
     pub(crate) me: Peer,
     /// Ourselves included.
     pub(crate) present: BTreeSet<PeerId>,
-    pub(crate) names: Names,
+    pub(crate) names: NameIndex,
     pub(crate) listed: ListedObjects,
     /// For the consumers, after the next update.
     pub(crate) events: Vec<Event>,
     /// Is woken by the answers to slow requests.
-    pub(crate) loads: NodeId,
+    pub(crate) loads_node: NodeId,
     /// It only saves an allocation.
     pub(crate) spare_effects: RVec<u8>,
     queries: Queries,
     scratch: Vec<u8>,
 }
 
-impl Stage {
+impl Services {
     pub(crate) fn new(
-        host: Host<Session>,
+        host: Host<EnvironmentModule>,
         channels: Channels,
         directory: Directory,
-        loads: NodeId,
+        loads_node: NodeId,
     ) -> Result<Self> {
-        let (scene, names) = (host.service::<Scene>()?, Names::default());
-        let answers =
-            Answers { channels: channels.clone(), scene: scene.clone(), names: names.clone() };
+        let (scene, names) = (host.service::<Scene>()?, NameIndex::default());
+        let handler =
+            QueryHandler { channels: channels.clone(), scene: scene.clone(), names: names.clone() };
         Ok(Self {
             bundles: host.service()?,
             session: host.service::<Link>()?.archive()?,
@@ -61,16 +64,16 @@ impl Stage {
                 .chain([channels.me()?])
                 .map(|it| it.id)
                 .collect(),
-            queries: provide(answers),
-            traffic: Traffic::new(channels.clone()),
-            timing: Timing::new(&host)?,
+            queries: provide(handler),
+            object_channels: ObjectChannels::new(channels.clone()),
+            latency: LatencyCompensator::new(&host)?,
             host,
             channels,
             directory,
             scene,
             names,
             events: Vec::new(),
-            loads,
+            loads_node,
             spare_effects: RVec::new(),
             scratch: Vec::new(),
         })
@@ -81,7 +84,7 @@ impl Stage {
         &self,
         ask: impl FnOnce(Reply<T>) -> Result<()>,
     ) -> Result<Ticket<T>> {
-        let (reply, ticket) = self.host.ticket(self.loads);
+        let (reply, ticket) = self.host.ticket(self.loads_node);
         ask(reply).map(|()| ticket)
     }
 
@@ -100,9 +103,9 @@ impl Stage {
     }
 
     /// Why a module has stopped, if it has.
-    pub(crate) fn health_of(&self, module: &Objects) -> Result<()> {
+    pub(crate) fn check_health(&self, module: &Objects) -> Result<()> {
         let (nothing, mut effects) = (RSlice::default(), RVec::new());
-        module.handle(TRIAL.0, self.host.now(), nothing, &mut effects, &self.queries).map(drop)
+        module.handle(DRY_RUN_ID.0, self.host.now(), nothing, &mut effects, &self.queries).map(drop)
     }
 
     /// What runs a bundle's objects. In the sandbox, each is a guest of its own.

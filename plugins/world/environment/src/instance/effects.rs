@@ -1,8 +1,8 @@
 //! Carries out what an object does.
 
-use super::{Actor, Life};
-use crate::stage::{Stage, TRIAL};
-use crate::{heads::Head, marks, timing::Moment};
+use super::{Lifecycle, ObjectInstance};
+use crate::services::{DRY_RUN_ID, Services};
+use crate::{headers::ObjectHeader, latency::SendTime, marks};
 use madake_module::{Result, Time, abi::RArc};
 use madake_object::{Axes, Shape, records::Effect};
 use madake_world::directory::{Grip, Version};
@@ -10,11 +10,11 @@ use madake_world::environment::{self, Handle};
 use madake_world::scene::{self, Anchor, Change, ModelFile, Triangles};
 use madake_world::{Motion, Part, bundles::Archive, cells::Cell};
 
-impl Actor {
+impl ObjectInstance {
     pub(super) fn apply(
         &mut self,
-        stage: &mut Stage,
-        word: Option<Moment>,
+        services: &mut Services,
+        cause: Option<SendTime>,
         effect: &mut Effect,
     ) -> Result<()> {
         let (part, change) = match *effect {
@@ -24,13 +24,13 @@ impl Actor {
             Effect::Colour(part, colour) => (part, Change::Colour(colour)),
             Effect::Label(part, label) => (part, Change::Label(label.into())),
             Effect::Motion(part, motion) => (part, Change::Motion(motion)),
-            Effect::Rest(part, ref pose) if self.presenter.is_plain(stage) => {
-                return stage.scene.rest(self.id, part, pose);
+            Effect::Rest(part, ref pose) if self.presenter.shows_directly(services) => {
+                return services.scene.rest(self.id, part, pose);
             }
             Effect::Rest(part, pose) => (part, Change::Motion(Motion::still(pose))),
             Effect::Weights(part, weights) => (part, Change::Weights(weights)),
             Effect::Attach(part, object, to) => {
-                (part, Change::Attach(self.find_anchor(stage, object), to))
+                (part, Change::Attach(self.find_anchor(services, object), to))
             }
             Effect::Handle(part) => {
                 self.handle =
@@ -39,66 +39,79 @@ impl Actor {
             }
             Effect::Remove(part) if part != Part::BODY => (part, Change::Remove),
             Effect::Send(fidelity, bytes) => {
-                let now = stage.host.now();
-                let head = self.speak(stage, now);
-                return stage.traffic.send(now, head, &mut self.alias, self.cell, fidelity, bytes);
+                let now = services.host.now();
+                let header = self.prepare_send(services, now);
+                return services.object_channels.send(
+                    now,
+                    header,
+                    &mut self.alias,
+                    self.cell,
+                    fidelity,
+                    bytes,
+                );
             }
             Effect::SendReliably(bytes) => {
-                let head = self.speak(stage, stage.host.now());
-                return stage.traffic.send_reliably(head, self.cell, bytes);
+                let header = self.prepare_send(services, services.host.now());
+                return services.object_channels.send_reliably(header, self.cell, bytes);
             }
-            Effect::Pass(peer) => return self.pass_to(stage, peer, None),
+            Effect::Pass(peer) => return self.pass_to(services, peer, None),
             // To fail is its answer while somebody holds the object.
-            Effect::TakeOver => return stage.directory.take_over(self.id).or(Ok(())),
-            Effect::Saved(state) if !state.is_empty() && self.is_owner(stage) => {
-                return stage.directory.save(self.id, self.presenter.lag(), state.into());
+            Effect::TakeOver => return services.directory.take_over(self.id).or(Ok(())),
+            Effect::Saved(state) if !state.is_empty() && self.is_owner(services) => {
+                return services.directory.save(self.id, self.presenter.lag(), state.into());
             }
             Effect::Timer(timer, time) => return self.timers.set(timer, time),
             Effect::Log(text) => {
-                stage.host.info(format!("{}: {text}", self.description.name));
-                stage.events.push(environment::Event::Log(self.id, text.into()));
+                services.host.info(format!("{}: {text}", self.description.name));
+                services.events.push(environment::Event::Log(self.id, text.into()));
                 return Ok(());
             }
             Effect::Failed(reason) => {
-                return self.end(stage, Life::Failed(reason.into())).and(Err(reason.into()));
+                return self
+                    .end(services, Lifecycle::Failed(reason.into()))
+                    .and(Err(reason.into()));
             }
             _ => return Ok(()),
         };
-        self.presenter.show(stage, word, part, change)
+        self.presenter.show(services, cause, part, change)
     }
 
     /// Notes that this copy is about to send something.
-    fn speak(&mut self, stage: &Stage, now: Time) -> Head {
-        let (is_owner, term) = (self.is_owner(stage), self.ownership.term);
+    fn prepare_send(&mut self, services: &Services, now: Time) -> ObjectHeader {
+        let (is_owner, term) = (self.is_owner(services), self.ownership.term);
         self.retiming = None;
         if is_owner {
-            self.activity.note(now);
-            self.freshness.speak(Version { term, author: stage.me.id, stamp: now });
+            self.action_rate.record(now);
+            self.consistency.record_own_version(Version {
+                term,
+                author: services.me.id,
+                stamp: now,
+            });
             if self.cell != Cell::WHOLE {
-                self.freshness.note_pace(now);
+                self.consistency.record_send_interval(now);
             }
-            self.freshness.change(now);
+            self.consistency.mark_dirty(now);
         } else {
-            self.freshness.doubt(now);
+            self.consistency.schedule_resync(now);
         }
         let (edition, lag) = (self.edition, self.presenter.lag());
-        Head { id: self.id, edition, term: is_owner.then_some(term), lag }
+        ObjectHeader { id: self.id, edition, term: is_owner.then_some(term), lag }
     }
 
     /// A mark is on one object for good. Any other part goes with whichever object has the name.
-    fn find_anchor(&mut self, stage: &Stage, object: &str) -> Anchor {
+    fn find_anchor(&mut self, services: &Services, object: &str) -> Anchor {
         if !marks::is_mark(&self.description) {
             return Anchor::Named(object.into());
         }
-        Anchor::Object(marks::find_anchor(stage, object).unwrap_or_else(|| {
-            self.complain(stage, &format!("the session lists no object {object:?}").into());
+        Anchor::Object(marks::find_anchor(services, object).unwrap_or_else(|| {
+            self.warn_once(services, &format!("the session lists no object {object:?}").into());
             // It is in no scene, so the mark is never shown.
-            TRIAL
+            DRY_RUN_ID
         }))
     }
 
     fn find_shape(&self, shape: Shape) -> Result<scene::Shape> {
-        Ok(match (shape, &self.life) {
+        Ok(match (shape, &self.lifecycle) {
             (Shape::Cuboid { size }, _) => scene::Shape::Cuboid(size),
             (Shape::Sphere { radius }, _) => scene::Shape::Sphere(radius),
             (Shape::Cylinder { radius, length }, _) => scene::Shape::Cylinder(radius, length),
@@ -120,7 +133,7 @@ impl Actor {
             }
             (
                 Shape::Model { path, scale, centred, axes, is_unit_stated },
-                Life::Live(_, archives),
+                Lifecycle::Live(_, archives),
             ) => {
                 let paths =
                     [format!("{}{path}", self.description.folder).into(), path.as_str().into()];
