@@ -1,4 +1,4 @@
-//! A bad network, as `--impair` and the simulator describe it.
+//! Network impairment (delay, jitter, loss and so on), as `--impair` and the simulator specify it.
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -7,32 +7,34 @@ const FRACTION_UNITS: &[(&str, f64)] = &[("%", 0.01)];
 const RATE_UNITS: &[(&str, f64)] = &[("kbit", 1e3), ("Mbit", 1e6), ("Gbit", 1e9), ("bit", 1.0)];
 const MAX_SECONDS: f64 = 60.0;
 
-/// What happens to each datagram. It reads and prints as `delay=50ms,jitter=10ms,loss=2%`.
+/// The impairment that is applied to each datagram. It parses from and prints as
+/// `delay=50ms,jitter=10ms,loss=2%`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Impairment {
-    /// How long it takes on average.
+    /// The mean delay that is added.
     pub delay: Duration,
-    /// How much longer or shorter it may take, evenly spread.
+    /// The most by which a datagram's delay differs from the mean, uniformly distributed.
     pub jitter: Duration,
-    /// The share that never come, from 0 to 1.
+    /// The fraction of datagrams that are dropped, from 0 to 1.
     pub loss: f64,
-    /// The share that come twice.
+    /// The fraction of datagrams that are delivered twice, from 0 to 1.
     pub duplicate: f64,
-    /// The share that are held back, so that later ones overtake them.
+    /// The fraction of datagrams that are held back so that later ones overtake them, from 0 to 1.
     pub reorder: f64,
-    /// The bandwidth in bits a second, if it is limited.
+    /// The bandwidth in bits per second, if it is limited.
     pub rate: Option<f64>,
-    /// The same seed picks the same datagrams.
+    /// The seed of the random choices. The same seed impairs the same datagrams.
     pub seed: Option<u64>,
 }
 
+/// Parses a number followed by one of `units`, and multiplies it by that unit's size.
 fn parse_quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     units.iter().find_map(|(unit, size)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * size))
 }
 
-/// A time such as `50ms`, up to a minute.
+/// Parses a duration of up to a minute, such as `50ms`, into seconds.
 pub(crate) fn parse_seconds(text: &str) -> Option<f64> {
-    parse_quantity(text, TIME_UNITS).filter(|it| (0.0..=MAX_SECONDS).contains(it))
+    parse_quantity(text, TIME_UNITS).filter(|seconds| (0.0..=MAX_SECONDS).contains(seconds))
 }
 
 impl FromStr for Impairment {
@@ -47,9 +49,9 @@ impl FromStr for Impairment {
                 .map(Duration::from_secs_f64)
                 .ok_or(wrong("a time up to 60s, such as 50ms"));
             let fraction = parse_quantity(value, FRACTION_UNITS)
-                .filter(|it| (0.0..=1.0).contains(it))
+                .filter(|fraction| (0.0..=1.0).contains(fraction))
                 .ok_or(wrong("from 0% to 100%"));
-            let rate = parse_quantity(value, RATE_UNITS).filter(|it| (1e3..=1e12).contains(it));
+            let rate = parse_quantity(value, RATE_UNITS).filter(|rate| (1e3..=1e12).contains(rate));
             match name {
                 "delay" => impairment.delay = time?,
                 "jitter" => impairment.jitter = time?,
@@ -80,8 +82,13 @@ impl fmt::Display for Impairment {
             f,
             "delay={delay}ms,jitter={jitter}ms,loss={loss}%,duplicate={duplicate}%,reorder={reorder}%"
         )?;
-        self.rate.iter().try_for_each(|rate| write!(f, ",rate={}kbit", rate / 1e3))?;
-        self.seed.iter().try_for_each(|seed| write!(f, ",seed={seed}"))
+        if let Some(rate) = self.rate {
+            write!(f, ",rate={}kbit", rate / 1e3)?;
+        }
+        if let Some(seed) = self.seed {
+            write!(f, ",seed={seed}")?;
+        }
+        Ok(())
     }
 }
 

@@ -1,13 +1,16 @@
+//! The user's choice of local lag, as `--lag` specifies it.
+
 use crate::impairment::parse_seconds;
 use madake_world::Lag;
 use std::{fmt, str::FromStr};
 
-/// A participant's lag for the objects that it owns. It reads and prints as `auto` or `80ms`.
+/// The local lag that a participant applies to the objects that it owns. It parses from and prints
+/// as `auto` or `80ms`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LagChoice {
-    /// Enough for the farthest peer.
+    /// A lag that covers the delay to the farthest peer.
     Auto,
-    /// This much; by default none.
+    /// A constant lag. The default is a constant lag of zero.
     Fixed(Lag),
 }
 
@@ -21,7 +24,7 @@ impl FromStr for LagChoice {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match parse_seconds(text).filter(|it| *it <= Lag::LONGEST.as_secs_f64()) {
+        match parse_seconds(text).filter(|seconds| *seconds <= Lag::LONGEST.as_secs_f64()) {
             Some(seconds) => Ok(Self::Fixed(Lag::from_seconds(seconds))),
             None if text == "auto" => Ok(Self::Auto),
             None => Err("a lag is auto, or a time up to 1s such as 80ms"),

@@ -1,16 +1,18 @@
+//! Units of length, lengths that users type, and the length of a vector.
+
 use std::{fmt, str::FromStr};
 
 /// A unit of length that a user may name for a model file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Unit {
-    /// Its symbol.
+    /// The unit's symbol, such as `mm`.
     pub name: &'static str,
-    /// How long it is.
+    /// The unit's length in metres.
     pub metres: f64,
 }
 
 impl Unit {
-    /// All that have a name.
+    /// Every unit that a user can name.
     pub const ALL: [Self; 4] = [
         Self { name: "mm", metres: 0.001 },
         Self { name: "cm", metres: 0.01 },
@@ -28,15 +30,16 @@ impl FromStr for Unit {
     }
 }
 
-/// A length in the user's room, as in the setting `viewer.ipd`.
+/// A physical length in the user's room, such as the setting `viewer.ipd`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Length {
-    /// From a millimetre to 100 metres.
+    /// The length in metres, from 0.001 to 100.
     pub metres: f64,
 }
 
 impl Length {
-    /// From the eyes, unless the setting `viewer.screen_distance` says.
+    /// The default distance from the eyes to the screen, which the setting `viewer.screen_distance`
+    /// overrides.
     pub const TO_SCREEN: Self = Self { metres: 0.6 };
 }
 
@@ -48,7 +51,7 @@ impl FromStr for Length {
         let parts = number.trim().parse::<f64>().ok().zip(unit.parse::<Unit>().ok());
         let metres = parts.map(|(number, unit)| number * unit.metres);
         metres
-            .filter(|it| (1e-3..=100.0).contains(it))
+            .filter(|metres| (1e-3..=100.0).contains(metres))
             .map(|metres| Self { metres })
             .ok_or("write it like 63mm, in mm, cm, m or in, from 1mm to 100m")
     }
@@ -60,7 +63,7 @@ impl fmt::Display for Length {
     }
 }
 
-/// Of a vector.
+/// The Euclidean length of a vector.
 pub fn length(vector: [f64; 3]) -> f64 {
-    vector.iter().map(|it| it * it).sum::<f64>().sqrt()
+    vector.iter().map(|component| component * component).sum::<f64>().sqrt()
 }

@@ -1,5 +1,7 @@
-//! What the standard modules and the command line share. No third party sees it, so it may change.
+//! Code that the standard modules and the command line share. It is not part of the plugin API, so
+//! it may change freely.
 
+mod clock_reading;
 mod impairment;
 mod lag;
 mod lengths;
@@ -13,6 +15,7 @@ mod stereo;
 mod stopwatch;
 mod subscriptions;
 
+pub use clock_reading::ClockReading;
 pub use impairment::Impairment;
 pub use lag::LagChoice;
 pub use lengths::{Length, Unit, length};
@@ -28,24 +31,24 @@ pub use subscriptions::Subscriptions;
 
 use serde::Serialize;
 
-/// What a relay's address starts with.
+/// The prefix of every relay's address.
 pub const RELAY_PREFIX: &str = "tcp/";
-/// Of a session.
+/// The most relays that one session may have.
 pub const MAX_RELAYS: usize = 64;
 
-/// Appends a value as it goes on the wire.
+/// Appends a value's wire encoding, in postcard, to `onto`.
 pub fn encode(value: &impl Serialize, onto: &mut Vec<u8>) {
     postcard::to_io(value, onto).expect("our types serialise, and a vector takes any length");
 }
 
-/// A value as it goes on the wire.
+/// Returns a value's wire encoding, in postcard.
 pub fn encoded(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode(value, &mut bytes);
     bytes
 }
 
-/// One channel of an sRGB colour, in linear light.
+/// Converts one channel of an sRGB colour to linear light.
 pub fn to_linear(srgb: f32) -> f32 {
     if srgb <= 0.04045 { srgb / 12.92 } else { ((srgb + 0.055) / 1.055).powf(2.4) }
 }

@@ -12,11 +12,11 @@ use tracing::{Event, Level, Metadata, Subscriber, field::Field, span};
 /// The levels of `tracing`, by the number that crosses the boundary between libraries.
 const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
 
-/// Where a module sends its events. It may be called from any thread.
+/// The destination of a module's `tracing` events. It may be called from any thread.
 #[repr(C)]
 #[derive(Clone, Copy, StableAbi)]
 pub struct LogSink {
-    /// How many of `LEVELS` the program wants.
+    /// How many of `LEVELS` are enabled, counting from `ERROR`.
     level_count: usize,
     emit: extern "C" fn(level: usize, target: RStr<'_>, text: RStr<'_>),
 }
@@ -42,22 +42,25 @@ interface! {
     /// The diagnostic log, which the runtime offers.
     pub struct Log = "log/1";
     pub trait LogProvider {
-        /// Where to send events.
+        /// The sink to which the calling module should forward its `tracing` events.
         fn sink(&mut self) -> Result<LogSink>;
     }
 }
 
-/// Sends this library's `tracing` events to the program. A module that has any calls this as it starts.
+/// Forwards this library's `tracing` events to the program. A module that logs calls this as it
+/// starts.
 pub fn forward_tracing<M: 'static>(host: &Host<M>) {
     if let Some(sink) = host.find::<Log>().and_then(|log| log.sink().ok()) {
-        // This fails if the module has been started before, and then the subscriber is in place.
+        // Setting the subscriber fails if the module has been started before, and then it is
+        // already set.
         let _ = tracing::subscriber::set_global_default(sink);
     }
 }
 
 impl Subscriber for LogSink {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        // The details of other crates, such as Zenoh, would bury ours.
+        // Other crates, such as Zenoh, pass only warnings and errors. Their details would bury
+        // Madake's.
         let is_relevant =
             metadata.target().starts_with("madake") || *metadata.level() <= Level::WARN;
         metadata.is_event() && is_relevant && LEVELS[..self.level_count].contains(metadata.level())

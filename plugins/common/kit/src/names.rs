@@ -1,4 +1,4 @@
-//! Objects' names.
+//! Makes objects' names unique.
 
 use std::collections::{HashMap, HashSet};
 

@@ -1,28 +1,30 @@
-//! The unit and the axes in which a model file is taken, for `host` and `add` alike.
+//! Chooses the unit and the axes of a model file, for both `host` and `add`.
 
 use crate::sizes::{is_plausible, is_small_part, may_inherit_scale};
 use madake_world::{Axes, models::Model, units::ModelSize};
 use serde::{Deserialize, Serialize};
 
-/// Whether a file's format lays down that its unit is the metre and that Y is up, as glTF and VRML do.
-/// The usual unit of the others is the millimetre.
+/// Whether a file's format specifies metres with Y up, as glTF and VRML do. The other formats (STL,
+/// OBJ and PLY) specify neither, and their usual unit is the millimetre.
 pub fn has_own_conventions(path: &str) -> bool {
     let path = path.to_ascii_lowercase();
     ![".stl", ".obj", ".ply"].iter().any(|ending| path.ends_with(ending))
 }
 
-/// What is known of model files besides what they say themselves.
+/// A unit and axes for model files that come from outside those files: from the user, or from the
+/// session's other models.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Conventions {
-    /// Metres to their unit.
+    /// Metres per file unit, if known.
     pub scale: Option<f64>,
-    /// Their axes.
+    /// The files' coordinate convention, if known.
     pub axes: Option<Axes>,
 }
 
 impl Conventions {
-    /// What a session's models suggest for one more: the first unit that somebody has chosen, and their
-    /// common axes. Beside a patient, a file that does not name its axes is LPS, as 3D Slicer takes it.
+    /// The conventions that a session's models suggest for a new one: the first unit that a user
+    /// has chosen, and the models' common axes. If any model is in patient space, a file that
+    /// states no axes is taken as LPS, as 3D Slicer does.
     pub fn among(models: &[ModelConfig]) -> Self {
         let unusual = models.iter().find(|model| model.scale != model.usual_scale());
         let stated = unusual.or_else(|| models.iter().find(|model| model.unit_stated));
@@ -43,13 +45,13 @@ impl Conventions {
 pub struct ModelConfig {
     /// The file's path in its bundle.
     pub model: String,
-    /// Metres to its unit.
+    /// Metres per file unit.
     #[serde(default = "one")]
     pub scale: f64,
-    /// Whether somebody has said that `scale` is right.
+    /// Whether a user has confirmed `scale`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unit_stated: bool,
-    /// None if nothing says. The file's axes are then taken for the world's.
+    /// The file's coordinate convention. If it is unknown, the file's axes are used as the world's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub axes: Option<Axes>,
 }
@@ -59,14 +61,16 @@ fn one() -> f64 {
 }
 
 impl ModelConfig {
-    /// What the user has `chosen` goes before what the file says, and that before what is usual in the
-    /// `session`. Only a patient's axes are never overruled.
+    /// Chooses a model's unit and axes. The user's `chosen` conventions come first, then what the
+    /// file states, and then the `session`'s conventions. The exception is patient-space axes that
+    /// a file states, which are never overridden.
     pub fn choose(model: &Model, chosen: Conventions, session: Conventions) -> Self {
         let stated = model.stated_axes.into_option();
         let patient = stated.filter(|axes| axes.is_patient_space());
         let edges = model.edges(Axes::YUp);
         let is_small_part = patient.is_some() && is_small_part(edges);
-        // Whatever lays down a file's axes lays down its unit too.
+        // A file that states its axes also implies its unit, provided that the resulting size is
+        // plausible.
         let has_own_unit =
             is_small_part || stated.is_some() && is_plausible(edges, model.usual_scale);
         let inherited =
@@ -83,17 +87,17 @@ impl ModelConfig {
         if has_own_conventions(&self.model) { 1.0 } else { 0.001 }
     }
 
-    /// Whether the file's axes are taken for the world's only because nothing says what they are.
+    /// Whether the file's axes are used as the world's only because they are unknown.
     pub fn has_unknown_axes(&self) -> bool {
         self.axes.is_none() && !has_own_conventions(&self.model)
     }
 
-    /// Where a point of the file is in the world, while the model is where its file puts it.
+    /// Converts a point of the file to world coordinates, for a model that has not been moved.
     pub fn to_world(&self, point: [f64; 3]) -> [f64; 3] {
         self.axes.unwrap_or_default().to_world(point).map(|coordinate| coordinate * self.scale)
     }
 
-    /// How large it makes the model.
+    /// The size that `model` has with this config.
     pub fn size(&self, model: &Model) -> ModelSize {
         let edges = model.edges(self.axes.unwrap_or_default());
         ModelSize { edges, scale: self.scale, is_unit_stated: self.unit_stated }

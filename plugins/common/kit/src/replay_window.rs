@@ -1,6 +1,9 @@
-/// Which of a sender's last `64 * WORDS` or so counters have been seen. Older ones count as seen.
+//! A sliding anti-replay window over a sender's packet counters.
+
+/// Records which of a sender's last `64 * WORDS` or so counters have been seen. Older counters
+/// count as seen.
 pub struct ReplayWindow<const WORDS: usize = 16> {
-    /// A ring: the bits of counters `64 * n` and up are in the word `n % WORDS`.
+    /// A ring of bitmaps: the 64 counters from `64 * n` are in the word `n % WORDS`.
     seen: [u64; WORDS],
     newest: u64,
     floor: u64,
@@ -13,12 +16,13 @@ impl<const WORDS: usize> Default for ReplayWindow<WORDS> {
 }
 
 impl<const WORDS: usize> ReplayWindow<WORDS> {
-    /// Counters before `floor` count as seen.
+    /// An empty window in which the counters below `floor` count as seen.
     pub fn starting_at(floor: u64) -> Self {
         Self { seen: [0; WORDS], newest: 0, floor }
     }
 
-    /// Whether `counter` is new. Ask only about authentic packets.
+    /// Marks `counter` as seen, and returns whether it was new. Call this only for authenticated
+    /// packets, since a forged counter would move the window.
     pub fn admit(&mut self, counter: u64) -> bool {
         let (word, bit, words) = (counter / 64, 1 << (counter % 64), WORDS as u64);
         let newest_word = self.newest / 64;
@@ -35,17 +39,18 @@ impl<const WORDS: usize> ReplayWindow<WORDS> {
         is_new
     }
 
-    /// An older packet says nothing of where its sender is now: an outsider may have kept it.
+    /// Whether `counter` is the greatest so far. Only such a packet shows where its sender is now:
+    /// an outsider may have captured an older packet and sent it from elsewhere.
     pub fn is_newest(&self, counter: u64) -> bool {
         counter == self.newest
     }
 
-    /// The greatest that has been admitted.
+    /// The greatest counter that has been admitted.
     pub fn newest(&self) -> u64 {
         self.newest
     }
 
-    /// Counts all before `counter` as seen.
+    /// Treats every counter below `counter` as seen.
     pub fn refuse_before(&mut self, counter: u64) {
         self.floor = counter;
     }

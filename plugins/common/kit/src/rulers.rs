@@ -1,17 +1,18 @@
-//! The length that a ruler shows, for the window and for scripts alike.
+//! Computes the length that a ruler shows, for both the window and the control stream.
 
 use madake_world::{Pose, directory::ObjectId};
 
 /// One end of a ruler.
 #[derive(Clone, Copy)]
 pub struct RulerEnd {
-    /// Where it is in the world.
+    /// The end's position in the world, in metres.
     pub position: [f64; 3],
-    /// The object that it is on: the ruler itself, if it is attached to nothing.
+    /// The object that the end is attached to, or the ruler itself if it is attached to nothing.
     pub object: ObjectId,
-    /// How many times its natural size that object is shown.
+    /// The scale at which `object` is shown, where 1 is its natural size.
     pub scale: f64,
-    /// False on a placeholder, and on a model whose unit is not [known](crate::has_known_unit).
+    /// Whether lengths at this end are meaningful. It is false on a placeholder, and on a model
+    /// whose unit is not [known](crate::has_known_unit).
     pub has_known_unit: bool,
 }
 
@@ -20,11 +21,12 @@ pub struct RulerEnd {
 pub enum NoLength {
     /// An end is on a model whose unit is not known.
     UnknownUnit,
-    /// It spans two things that are not both at their natural size, so no real distance matches it.
+    /// The ruler spans two objects that are not both at their natural size, so it matches no real
+    /// distance.
     Rescaled,
 }
 
-/// In metres, at the natural size of what the ruler is on.
+/// A ruler's length in metres, at the natural size of the object that it is on.
 pub fn ruler_length([start, end]: [RulerEnd; 2]) -> Result<f64, NoLength> {
     let shown = Pose::at(start.position).distance_to(Pose::at(end.position));
     if !start.has_known_unit || !end.has_known_unit {

@@ -1,60 +1,65 @@
-//! Whether a model's unit can be believed, and its size in words.
+//! Judges whether a model's unit is plausible, and describes a model's size for the user.
 
 use crate::Unit;
 use madake_world::units::ModelSize;
 use std::ops::RangeInclusive;
 
-/// The longest edge of a model, in metres, for which an assumed unit is believed: from a screw to a
-/// room. A bone whose metres are taken for millimetres falls below it, and the reverse lies above.
+/// The range of a model's longest edge, in metres, for which an assumed unit is trusted: from a
+/// screw to a room. A bone in metres that is read as millimetres falls below the range, and the
+/// reverse mistake falls above it.
 const PLAUSIBLE_METRES: RangeInclusive<f64> = 0.005..=10.0;
-/// In metres, somewhat more than a person is tall.
+/// The largest that a model may become by inheriting another model's unit, in metres. It is
+/// somewhat more than a person's height.
 const MAX_INHERITED_METRES: f64 = 2.5;
-/// A size is given in metres from this many on, and in millimetres below.
+/// A size is shown in metres from this many metres up, and in millimetres below.
 const SHOW_METRES_FROM: f64 = 2.0;
 
 fn longest(edges: [f64; 3]) -> f64 {
     edges.into_iter().fold(0.0, f64::max)
 }
 
-/// Whether a model with these edges has a likely size, at `scale` metres to its unit.
+/// Whether a model whose bounding box has these edges is of a plausible size, at `scale` metres per
+/// file unit.
 pub fn is_plausible(edges: [f64; 3], scale: f64) -> bool {
     PLAUSIBLE_METRES.contains(&(longest(edges) * scale.abs()))
 }
 
-/// Whether a model may be given another model's unit unasked. That must not make it much larger than a
-/// person, or a screw of 8 mm beside a jaw in metres would be 8 m long.
+/// Whether a model may inherit another model's unit without the user being asked. It must not
+/// become much larger than a person, or an 8 mm screw beside a jaw in metres would be 8 m long.
 pub(crate) fn may_inherit_scale(edges: [f64; 3], scale: f64) -> bool {
     is_plausible(edges, scale) && longest(edges) * scale <= MAX_INHERITED_METRES
 }
 
-/// Whether a model whose unit is in doubt takes the unit that a user has given for others.
+/// Whether a model whose unit is unknown should take `scale`, which the user has given for all such
+/// models.
 pub fn follows_example(size: ModelSize, scale: f64) -> bool {
     scale <= size.scale || may_inherit_scale(size.edges, scale)
 }
 
-/// Whether a small model from 3D Slicer is in that program's millimetres: in metres it would be larger
-/// than a person.
+/// Whether a model from 3D Slicer that is implausibly small is nevertheless in that program's
+/// millimetres, because in metres it would be larger than a person.
 pub(crate) fn is_small_part(edges: [f64; 3]) -> bool {
     (MAX_INHERITED_METRES..PLAUSIBLE_METRES.start() * 1e3).contains(&longest(edges))
 }
 
-/// Whether lengths on a model may be shown.
+/// Whether a model's unit is stated or plausible, so that lengths on the model may be shown.
 pub fn has_known_unit(size: ModelSize) -> bool {
     size.is_unit_stated || is_plausible(size.edges, size.scale)
 }
 
-/// Such as `75 × 86 × 107 mm`, of a model with these edges at `scale` metres to its unit.
+/// Formats the size of a bounding box with these edges, at `scale` metres per file unit, as in `75
+/// × 86 × 107 mm`.
 pub fn describe_size(edges: [f64; 3], scale: f64) -> String {
     let (factor, unit) =
         if longest(edges) * scale < SHOW_METRES_FROM { (scale * 1e3, "mm") } else { (scale, "m") };
     let edges = edges.map(|edge| edge * factor);
-    // The longest edge gets three digits.
+    // The longest edge gets three significant digits.
     let decimals = (2.0 - longest(edges).log10().floor()).clamp(0.0, 6.0) as usize;
     let [width, height, depth] = edges;
     format!("{width:.decimals$} × {height:.decimals$} × {depth:.decimals$} {unit}")
 }
 
-/// A sentence that says how large a model is, and in which unit its file was taken.
+/// A sentence for the user that gives a model's size and the unit in which its file was read.
 pub fn describe_model(name: &str, size: ModelSize) -> String {
     let edges = describe_size(size.edges, size.scale);
     let unit = match Unit::ALL.iter().find(|unit| unit.metres == size.scale) {

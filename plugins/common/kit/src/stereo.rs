@@ -1,6 +1,8 @@
+//! The viewer's stereo modes, as the command line and the settings name them.
+
 use std::{fmt, str::FromStr};
 
-/// The setting `viewer.stereo`. The left eye comes first, is on top, or is red.
+/// The value of the setting `viewer.stereo`. The left eye's image is the left, top or red one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs, reason = "they are as named")]
 pub enum Stereo {
@@ -24,7 +26,7 @@ impl FromStr for Stereo {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         [Self::Off, Self::SideBySide, Self::TopBottom, Self::Anaglyph, Self::Xr]
             .into_iter()
-            .find(|it| it.to_string() == text)
+            .find(|mode| mode.to_string() == text)
             .ok_or("stereo is off, side-by-side, top-bottom, anaglyph or xr")
     }
 }

@@ -1,34 +1,80 @@
-//! What each command does.
+//! Executes the control stream's commands through the session's services.
 
-use crate::{Control, measurements::FileKey, reports, requests::Command, viewing::ViewerCommand};
+use crate::lookup::{find_object, find_peer};
+use crate::requests::{Command, View};
+use crate::{measurements::Measurements, reports, stats::stats, tools};
 use madake_kit::Unit;
-use madake_module::{Reply, Result, Ticket, abi::RArc};
-use madake_world::bundles::{Bundles, Loaded};
-use madake_world::directory::ObjectId;
-use madake_world::environment::{Action, ObjectInfo, Posture};
-use madake_world::{Axes, models::Model, units::Units};
-use madake_world::{
-    Motion, Part, PeerId, Pose, link::Link, relays::Relays, scene::Scene, viewer::Outlook,
-};
+use madake_module::{Host, NodeId, Reply, Result, Ticket, abi::RString};
+use madake_world::bundles::{Bundles, Lease, Loaded};
+use madake_world::environment::{Action, Environment, ObjectInfo, Posture};
+use madake_world::viewer::{Aim, Outlook, Viewer};
+use madake_world::{Motion, Part, Pose, link::Link, relays::Relays, scene::Scene, units::Units};
+use madake_world::{channels::Channels, console::Console, directory::ObjectId};
 use serde_json::{Value, json};
+use std::{collections::BTreeMap, rc::Rc};
 
 pub(crate) enum CommandOutcome {
-    /// With the reply's further fields, if it is an object.
+    /// The command has succeeded. If the value is a JSON object, its fields are added to the reply.
     Done(Value),
+    /// The command is asynchronous, and must be resumed.
     Waiting(PendingCommand),
 }
 
+/// What an asynchronous command is waiting for.
 pub(crate) enum PendingCommand {
+    /// The id of an object that is being added or upgraded.
     Addition(Ticket<ObjectId>),
+    /// The viewer module, which is loading in order to run this command.
     Viewer(Ticket<Loaded>, ViewerCommand),
+    /// The viewer's report of its camera.
     Outlook(Ticket<Outlook>),
+    /// The success of a request that returns nothing.
     Completion(Ticket<()>),
-    Measurements(Vec<(FileKey, Ticket<RArc<Model>>)>),
+    /// The model files that `measurements` needs.
+    Measurements,
+}
+
+/// A command for the viewer. A headless session loads the viewer only when it gets one of these.
+#[derive(Clone)]
+pub(crate) enum ViewerCommand {
+    Screenshot(String),
+    Look(Option<Aim>),
+    Head(Option<Pose>),
 }
 
 const DONE: CommandOutcome = CommandOutcome::Done(Value::Null);
 
-impl Control {
+/// Runs commands, and keeps the state that they leave behind. `M` is the module that owns it.
+pub(crate) struct CommandRunner<M> {
+    host: Rc<Host<M>>,
+    environment: Environment,
+    channels: Channels,
+    console: Console,
+    /// The callback to wake when an asynchronous command can be resumed.
+    node: NodeId,
+    pub(crate) has_quit: bool,
+    /// The objects that a `grab` command is holding, with their names.
+    pub(crate) held: BTreeMap<ObjectId, RString>,
+    /// Keeps the viewer loaded, if it was loaded for a command.
+    viewer: Option<Lease>,
+    measurements: Measurements,
+}
+
+impl<M: 'static> CommandRunner<M> {
+    pub(crate) fn new(host: Rc<Host<M>>, node: NodeId) -> Result<Self> {
+        Ok(Self {
+            environment: host.service()?,
+            channels: host.service()?,
+            console: host.service()?,
+            host,
+            node,
+            has_quit: false,
+            held: BTreeMap::new(),
+            viewer: None,
+            measurements: Measurements::default(),
+        })
+    }
+
     pub(crate) fn run(&mut self, command: Command) -> Result<CommandOutcome> {
         let now = self.host.now();
         let report = match command {
@@ -41,13 +87,13 @@ impl Control {
                 reports::modules(&self.host.modules(), &standings)
             }
             Command::Tree {} => reports::tree(&self.host.callbacks(), &self.host.modules()),
-            Command::Stats {} => self.stats()?,
+            Command::Stats {} => stats(&self.host, &self.environment, &self.channels)?,
             Command::Parts { object } => reports::parts(
                 self.find(&object)?.id,
                 &self.host.service::<Scene>()?.snapshot()?,
                 self.host.clock(),
             ),
-            Command::Measurements {} => return self.measurements(),
+            Command::Measurements {} => return self.measure(),
             Command::Units { object, units } => {
                 let unit: Unit = units.parse()?;
                 let id = object.map(|name| self.find(&name)).transpose()?.map(|found| found.id);
@@ -57,20 +103,24 @@ impl Control {
                 });
             }
             Command::Confirm { object } => {
-                let (tracking, name) = (self.tracking()?, self.find(&object)?.name);
+                let tracking = tools::tracking(&self.host)?;
+                let name = self.find(&object)?.name;
                 return self.wait(PendingCommand::Completion, |done| {
                     tracking.confirm(name.as_rstr(), done)
                 });
             }
-            Command::Tools {} => self.tools()?,
-            Command::Assign(assign) => return self.assign(assign).map(|()| DONE),
+            Command::Tools {} => tools::list(&self.host)?,
+            Command::Assign(assign) => {
+                return tools::assign(&self.host, &self.environment, assign).map(|()| DONE);
+            }
             Command::Share {} => json!({ "url": self.host.service::<Link>()?.share()? }),
             Command::Spin { object, part, axis, degrees_per_second } => {
                 let length = madake_kit::length(axis);
                 if !length.is_normal() {
                     return Err("the axis must have a direction, such as [0,1,0]".into());
                 }
-                let spin = axis.map(|part| part / length * degrees_per_second.to_radians());
+                let spin =
+                    axis.map(|component| component / length * degrees_per_second.to_radians());
                 return self.change_motion(&object, part, |motion| Motion { spin, ..motion });
             }
             Command::Slide { object, part, velocity } => {
@@ -110,7 +160,8 @@ impl Control {
                 return self.environment.act(id, Action::Release).map(|()| DONE);
             }
             Command::Pass { object, to } => {
-                let (id, peer) = (self.find(&object)?.id, self.find_peer(&to)?);
+                let id = self.find(&object)?.id;
+                let peer = find_peer(&self.channels, &to)?;
                 self.held.remove(&id);
                 return self.wait(PendingCommand::Completion, |done| {
                     self.environment.pass(id, peer, done)
@@ -157,8 +208,9 @@ impl Control {
         Ok(CommandOutcome::Done(report))
     }
 
-    pub(crate) fn resume(&mut self, mut wait: PendingCommand) -> Result<CommandOutcome> {
-        let outcome = match &mut wait {
+    /// Continues an asynchronous command, which stays pending if its answer has not come.
+    pub(crate) fn resume(&mut self, wait: PendingCommand) -> Result<CommandOutcome> {
+        let outcome = match &wait {
             PendingCommand::Addition(ticket) => {
                 ticket.redeem().map(|id| Ok(CommandOutcome::Done(json!({ "id": id?.to_string() }))))
             }
@@ -171,29 +223,24 @@ impl Control {
                 let report = json!({ "eye": eye, "target": target, "frames": frames, "triangles": triangles });
                 Ok(CommandOutcome::Done(report))
             }),
-            PendingCommand::Measurements(reading) => {
-                reading.retain(|(file, ticket)| {
-                    let Some(model) = ticket.redeem() else { return true };
-                    let edges = model.ok().map(|model| model.edges(Axes::YUp));
-                    self.model_edges.insert(file.clone(), edges);
-                    false
-                });
-                reading.is_empty().then(|| self.measurements())
-            }
-            PendingCommand::Completion(ticket) => ticket.redeem().map(|saved| saved.map(|()| DONE)),
+            PendingCommand::Measurements => Some(self.measure()),
+            PendingCommand::Completion(ticket) => ticket.redeem().map(|result| result.map(|()| DONE)),
         };
         outcome.unwrap_or(Ok(CommandOutcome::Waiting(wait)))
     }
 
-    pub(crate) fn wait<T: Send + 'static>(
+    /// Starts an asynchronous request. `wait` wraps its ticket as a pending command.
+    fn wait<T: Send + 'static>(
         &self,
         wait: impl FnOnce(Ticket<T>) -> PendingCommand,
         request: impl FnOnce(Reply<T>) -> Result<()>,
     ) -> Result<CommandOutcome> {
         let (reply, ticket) = self.host.ticket(self.node);
-        request(reply).map(|()| CommandOutcome::Waiting(wait(ticket)))
+        request(reply)?;
+        Ok(CommandOutcome::Waiting(wait(ticket)))
     }
 
+    /// Applies `change` to a part's current motion, as a user's action.
     fn change_motion(
         &self,
         object: &str,
@@ -206,39 +253,51 @@ impl Control {
         self.environment.act(id, Action::Move(part, motion)).map(|()| DONE)
     }
 
-    /// The part that a command names, or else the one that a user would take hold of.
+    /// The part that a command names. By default it is the object's handle, or else its body.
     fn part_of(&self, id: ObjectId, named: Option<Part>) -> Result<Part> {
-        Ok(named.unwrap_or(self.environment.handle(id)?.map_or(Part::BODY, |it| it.part)))
+        Ok(named.unwrap_or(self.environment.handle(id)?.map_or(Part::BODY, |handle| handle.part)))
     }
 
-    pub(crate) fn find(&self, wanted: &str) -> Result<ObjectInfo> {
-        let mut found = self.environment.objects()?;
-        found.retain(|it| it.name == wanted || it.id.to_string() == wanted);
-        // Somebody who takes an object's name does not hide it.
-        let has_non_avatar = found.iter().any(|it| it.avatar_of.is_none());
-        single_match(
-            "object",
-            wanted,
-            found.into_iter().filter(|it| it.avatar_of.is_none() == has_non_avatar),
-        )
+    fn find(&self, wanted: &str) -> Result<ObjectInfo> {
+        find_object(&self.environment, wanted)
     }
 
-    pub(crate) fn find_peer(&self, wanted: &str) -> Result<PeerId> {
-        let peers = self.channels.peers()?.into_iter();
-        single_match(
-            "peer",
-            wanted,
-            peers.filter(|it| it.name == wanted || it.id.to_string() == wanted).map(|it| it.id),
-        )
+    fn measure(&mut self) -> Result<CommandOutcome> {
+        let report = self.measurements.poll_report(&self.host, &self.environment, self.node)?;
+        Ok(report
+            .map_or(CommandOutcome::Waiting(PendingCommand::Measurements), CommandOutcome::Done))
     }
-}
 
-fn single_match<T>(kind: &str, wanted: &str, mut found: impl Iterator<Item = T>) -> Result<T> {
-    match (found.next(), found.next()) {
-        (Some(one), None) => Ok(one),
-        (None, _) => {
-            Err(format!(r#"there is no {kind} {wanted:?}; {{"do":"{kind}s"}} lists them"#).into())
+    /// Where a `view` command points the camera, or `None` if the command only asks for a report.
+    fn aim(&self, view: View) -> Result<Option<Aim>> {
+        match (view.eye, view.target, view.follow) {
+            (None, None, None) => Ok(None),
+            (Some(eye), Some(target), None) => Ok(Some(Aim::From(eye, target))),
+            (None, None, Some(peer)) => Ok(Some(Aim::Follow(find_peer(&self.channels, &peer)?))),
+            _ => Err(r#"give "eye" and "target", or "follow", or nothing"#.into()),
         }
-        _ => Err(format!("several {kind}s are named {wanted:?}; give an id").into()),
+    }
+
+    /// Runs a command for the viewer, after loading the viewer if need be.
+    fn view(&self, command: ViewerCommand) -> Result<CommandOutcome> {
+        let Some(provider) = self.host.providers::<Viewer>().pop() else {
+            let bundles: Bundles = self.host.service()?;
+            return self.wait(
+                |ticket| PendingCommand::Viewer(ticket, command),
+                |reply| bundles.import("madake/viewer".into(), reply),
+            );
+        };
+        let viewer: Viewer = self.host.service_of(provider)?;
+        match command {
+            ViewerCommand::Screenshot(path) => self.wait(PendingCommand::Completion, |reply| {
+                viewer.screenshot(path.as_str().into(), reply)
+            }),
+            ViewerCommand::Look(aim) => {
+                self.wait(PendingCommand::Outlook, |reply| viewer.look(aim.into(), reply))
+            }
+            ViewerCommand::Head(pose) => {
+                viewer.set_head(pose.map(Motion::still).into()).map(|()| DONE)
+            }
+        }
     }
 }

@@ -1,46 +1,43 @@
-//! Drives a session by JSON, one object a line: commands in, and replies and events out.
+//! The `control` module: drives a session by JSON Lines. It reads commands from standard input, and
+//! writes replies and events to standard output. `docs/control.md` describes the stream.
 
 mod commands;
+mod lookup;
 mod measurements;
 mod reports;
 mod requests;
 mod stats;
 mod tools;
-mod viewing;
 
-use commands::{CommandOutcome, PendingCommand};
-use madake_module::abi::{RSome, RString};
-use madake_module::{Host, Module, NodeId, Place, Result};
-use madake_world::directory::{Directory, ObjectId};
+use commands::{CommandOutcome, CommandRunner, PendingCommand};
+use madake_module::{Host, Module, NodeId, Place, Result, abi::RSome};
 use madake_world::{
-    bundles::Lease, channels::Channels, console::Console, environment::Environment,
+    channels::Channels, console::Console, directory::Directory, environment::Environment,
 };
-use measurements::ModelEdges;
 use requests::Command;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::rc::Rc;
 
 struct Control {
-    host: Host<Self>,
+    host: Rc<Host<Self>>,
+    runner: CommandRunner<Self>,
     console: Console,
     environment: Environment,
     channels: Channels,
     directory: Directory,
+    /// The callback that runs `take_command`.
     node: NodeId,
-    /// The slow command that the later ones wait for, by its name.
+    /// The asynchronous command in progress, with the name for its reply. Later commands wait for
+    /// it.
     waiting: Option<(Value, PendingCommand)>,
-    /// A command that has come before the session has its state.
+    /// A command that arrived before this participant had joined the session. It runs after the
+    /// join.
     deferred_line: Option<String>,
-    has_quit: bool,
-    /// Keeps a viewer that was loaded for a command.
-    viewer: Option<Lease>,
-    /// The objects that a `grab` has taken hold of, with their names.
-    held: BTreeMap<ObjectId, RString>,
-    model_edges: ModelEdges,
 }
 
 impl Module for Control {
     fn start(host: Host<Self>) -> Result<Self> {
+        let host = Rc::new(host);
         let environment: Environment = host.service()?;
         host.add_callback("events", Place::After(environment.node()?), Self::report_events)?;
         let node = host.add_callback("commands", Place::Root, Self::take_command)?;
@@ -49,15 +46,12 @@ impl Module for Control {
             console: host.service()?,
             channels: host.service()?,
             directory: host.service()?,
+            runner: CommandRunner::new(host.clone(), node)?,
             host,
             environment,
             node,
             waiting: None,
             deferred_line: None,
-            has_quit: false,
-            viewer: None,
-            held: BTreeMap::new(),
-            model_edges: ModelEdges::new(),
         })
     }
 }
@@ -68,15 +62,20 @@ impl Control {
         if self.deferred_line.is_some() && !events.is_empty() {
             self.host.wake(self.node);
         }
-        events.iter().try_for_each(|event| self.print(&reports::event(event)))?;
+        for event in &events {
+            self.print(&reports::event(event))?;
+        }
         self.report_lost_grabs()
     }
 
-    /// Of several who grab at the same moment, each succeeds at first, and only one keeps hold.
+    /// Reports each held object that a peer has won. Concurrent grabs all succeed at first, and
+    /// then only one participant keeps the object.
     fn report_lost_grabs(&mut self) -> Result<()> {
-        for (id, name) in std::mem::take(&mut self.held) {
+        for (id, name) in std::mem::take(&mut self.runner.held) {
             match self.directory.ownership(id)?.owner {
-                RSome(owner) if owner == self.channels.me()?.id => _ = self.held.insert(id, name),
+                RSome(owner) if owner == self.channels.me()?.id => {
+                    self.runner.held.insert(id, name);
+                }
                 RSome(winner) => self.print(&reports::lost_grab(id, &name, winner))?,
                 _ => {}
             }
@@ -84,14 +83,15 @@ impl Control {
         Ok(())
     }
 
-    /// Takes one command in a turn, so that its effects are out before the next one is read.
+    /// Runs or resumes one command. Only one runs in each turn, so that its effects are sent before
+    /// the next command is read.
     fn take_command(&mut self) -> Result<()> {
         if let Some((name, wait)) = self.waiting.take() {
-            let outcome = self.resume(wait);
+            let outcome = self.runner.resume(wait);
             return self.finish_command(name, outcome);
         }
         let line = match self.deferred_line.take() {
-            _ if self.has_quit => None,
+            _ if self.runner.has_quit => None,
             None => self.console.read_line(self.node)?.into_option().map(String::from),
             deferred_line => deferred_line,
         };
@@ -102,8 +102,8 @@ impl Control {
         }
         let (name, command) = requests::parse(&line);
         let outcome = match command {
-            Ok(command @ Command::Quit {}) => self.run(command),
-            Ok(command) if self.environment.has_joined()? => self.run(command),
+            Ok(command @ Command::Quit {}) => self.runner.run(command),
+            Ok(command) if self.environment.has_joined()? => self.runner.run(command),
             Ok(_) => {
                 self.deferred_line = Some(line);
                 return Ok(());
@@ -113,11 +113,14 @@ impl Control {
         self.finish_command(name, outcome)
     }
 
+    /// Prints a command's reply, or stores the command if it is still pending.
     fn finish_command(&mut self, name: Value, outcome: Result<CommandOutcome>) -> Result<()> {
         let mut reply = json!({ "reply": name, "ok": outcome.is_ok() });
         match outcome {
             Ok(CommandOutcome::Done(Value::Object(fields))) => {
-                fields.into_iter().for_each(|(field, value)| reply[field] = value);
+                for (field, value) in fields {
+                    reply[field] = value;
+                }
             }
             Ok(CommandOutcome::Done(_)) => {}
             Ok(CommandOutcome::Waiting(wait)) => {

@@ -1,25 +1,25 @@
-//! The pins and rulers, as the window shows them.
+//! The reply to `measurements`: the positions of pins and the lengths of rulers, as the window
+//! shows them.
 
-use crate::Control;
-use crate::commands::{CommandOutcome, PendingCommand};
 use madake_kit::{RulerEnd, is_plausible, ruler_length};
-use madake_module::abi::{RSome, RString};
-use madake_module::{Result, Time};
-use madake_world::Part;
+use madake_module::abi::{RArc, RSome, RString};
+use madake_module::{Host, NodeId, Result, Ticket, Time};
 use madake_world::bundles::Digest;
-use madake_world::models::Models;
+use madake_world::models::{Model, Models};
 use madake_world::scene::{ModelFile, Piece, PieceId, Scene, Shape};
+use madake_world::{Axes, Part, environment::Environment};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
-/// A longer chain of parts and anchors is taken for a loop.
+/// A longer chain of parent bodies and anchors is treated as a cycle.
 const MAX_PARENT_DEPTH: usize = 8;
 
-/// A model file, by its bundle and its path there.
-pub(crate) type FileKey = (Digest, RString);
+/// Identifies a model file by its bundle's digest and its path in that bundle.
+type FileKey = (Digest, RString);
 
-/// The edges of each model that has been read, in its file's units; none if it is unreadable.
-pub(crate) type ModelEdges = HashMap<FileKey, Option<[f64; 3]>>;
+/// The edge lengths of each model's bounding box, in its file's units. The value is `None` for an
+/// unreadable file.
+type ModelEdges = HashMap<FileKey, Option<[f64; 3]>>;
 
 fn key_of(file: &ModelFile) -> FileKey {
     (file.bundle, file.path.clone())
@@ -27,7 +27,7 @@ fn key_of(file: &ModelFile) -> FileKey {
 
 /// The scene at one instant.
 struct SceneSnapshot<'a> {
-    /// In the order of their ids.
+    /// The scene's pieces, sorted by id.
     pieces: &'a [Piece],
     now: Time,
     edges: &'a ModelEdges,
@@ -38,7 +38,8 @@ impl SceneSnapshot<'_> {
         self.pieces.get(self.pieces.binary_search_by_key(&id, Piece::id).ok()?)
     }
 
-    /// A pin, or both ends of a ruler. None for any other piece.
+    /// The pieces that a mark measures: one for a pin, and both ends for a ruler. It is `None` for
+    /// any other piece.
     fn ends_of<'a>(&'a self, piece: &'a Piece) -> Option<Vec<&'a Piece>> {
         match piece.shape {
             RSome(Shape::Pin) => Some(vec![piece]),
@@ -49,7 +50,7 @@ impl SceneSnapshot<'_> {
         }
     }
 
-    /// The model that a piece is attached to, unless somebody has stated its unit.
+    /// The model file that a piece is attached to, if that model's unit has not been stated.
     fn unstated_model_under(&self, piece: &Piece) -> Option<&ModelFile> {
         match &self.get(piece.anchor.into_option()?)?.shape {
             RSome(Shape::File(file)) if !file.is_unit_stated => Some(file),
@@ -57,9 +58,12 @@ impl SceneSnapshot<'_> {
         }
     }
 
-    /// None if something that it moves with is missing.
+    /// Computes a piece's world position and scale by walking up its parents. Returns `None` if a
+    /// parent is missing.
     fn locate(&self, piece: &Piece) -> Option<RulerEnd> {
-        let (mut position, mut scale, mut link) = ([0.0; 3], 1.0, piece);
+        let mut position = [0.0; 3];
+        let mut scale = 1.0;
+        let mut link = piece;
         for _ in 0..MAX_PARENT_DEPTH {
             let factor = link.motion.scale_at(self.now);
             position =
@@ -81,7 +85,7 @@ impl SceneSnapshot<'_> {
 
     fn has_known_unit(&self, piece: &Piece) -> bool {
         let under = piece.anchor.into_option().and_then(|anchor| self.get(anchor));
-        if under.is_some_and(|it| matches!(it.shape, RSome(Shape::Placeholder))) {
+        if under.is_some_and(|under| matches!(under.shape, RSome(Shape::Placeholder))) {
             return false;
         }
         self.unstated_model_under(piece).is_none_or(|file| {
@@ -91,30 +95,57 @@ impl SceneSnapshot<'_> {
     }
 }
 
-impl Control {
-    /// It waits for each model under a ruler whose size has yet to show that its unit is plausible.
-    pub(crate) fn measurements(&self) -> Result<CommandOutcome> {
-        let pieces = self.host.service::<Scene>()?.snapshot()?;
-        let scene =
-            SceneSnapshot { pieces: &pieces, now: self.host.now(), edges: &self.model_edges };
+/// Answers `measurements`, and caches the sizes of the models that rulers are on.
+#[derive(Default)]
+pub(crate) struct Measurements {
+    model_edges: ModelEdges,
+    /// The model files that are being read.
+    reading: Vec<(FileKey, Ticket<RArc<Model>>)>,
+}
+
+impl Measurements {
+    /// Returns the report, or `None` while model files are being read, in which case `node` will be
+    /// woken. A ruler on a model with no stated unit has a length only if the model's size is
+    /// plausible, so each such model is read first.
+    pub(crate) fn poll_report<M: 'static>(
+        &mut self,
+        host: &Host<M>,
+        environment: &Environment,
+        node: NodeId,
+    ) -> Result<Option<Value>> {
+        self.reading.retain(|(file, ticket)| {
+            let Some(model) = ticket.redeem() else { return true };
+            let edges = model.ok().map(|model| model.edges(Axes::YUp));
+            self.model_edges.insert(file.clone(), edges);
+            false
+        });
+        if !self.reading.is_empty() {
+            return Ok(None);
+        }
+
+        let pieces = host.service::<Scene>()?.snapshot()?;
+        let scene = SceneSnapshot { pieces: &pieces, now: host.now(), edges: &self.model_edges };
         let marks = Vec::from_iter(pieces.iter().filter_map(|piece| scene.ends_of(piece)));
         let ruler_ends = marks.iter().filter(|ends| ends.len() == 2).flatten();
         let files = ruler_ends.filter_map(|end| scene.unstated_model_under(end));
         let mut unread = HashMap::<_, _>::from_iter(files.map(|file| (key_of(file), file)));
         unread.retain(|key, _| !self.model_edges.contains_key(key));
         if !unread.is_empty() {
-            let models: Models = self.host.service()?;
+            let models: Models = host.service()?;
             let mut reading = Vec::new();
             for (key, file) in unread {
-                let (reply, ticket) = self.host.ticket(self.node);
+                let (reply, ticket) = host.ticket(node);
                 models.read(file.files.clone(), file.path.as_rstr(), reply)?;
                 reading.push((key, ticket));
             }
-            return Ok(CommandOutcome::Waiting(PendingCommand::Measurements(reading)));
+            self.reading = reading;
+            return Ok(None);
         }
 
-        let objects = self.environment.objects()?;
-        let names = HashMap::<_, _>::from_iter(objects.iter().map(|it| (it.id, it.name.as_str())));
+        let objects = environment.objects()?;
+        let names = HashMap::<_, _>::from_iter(
+            objects.iter().map(|object| (object.id, object.name.as_str())),
+        );
         let describe = |pieces: &Vec<&Piece>| {
             let ends =
                 pieces.iter().map(|piece| scene.locate(piece)).collect::<Option<Vec<_>>>()?;
@@ -134,8 +165,6 @@ impl Control {
                 "degrees": null,
             }))
         };
-        Ok(CommandOutcome::Done(
-            json!({ "marks": Value::from_iter(marks.iter().filter_map(describe)) }),
-        ))
+        Ok(Some(json!({ "marks": Value::from_iter(marks.iter().filter_map(describe)) })))
     }
 }

@@ -1,5 +1,6 @@
-//! The JSON form of events and of what commands report.
+//! Builds the JSON of the control stream's events and replies.
 
+use madake_kit::ClockReading;
 use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place, abi::RSome};
 use madake_world::bundles::Standing;
 use madake_world::directory::{Grip, ObjectId};
@@ -7,9 +8,9 @@ use madake_world::environment::{Condition, Event, ObjectInfo};
 use madake_world::scene::{Piece, Shape};
 use madake_world::{Part, PeerId, Pose, channels::Peer};
 use serde_json::{Value, json};
-use std::time::UNIX_EPOCH;
 
-/// It rises only when something that the stream had is changed or taken away.
+/// The version of the stream's format. It rises only when an existing field or event is changed or
+/// removed.
 const FORMAT_VERSION: u32 = 1;
 
 pub(crate) fn event(event: &Event) -> Value {
@@ -34,7 +35,7 @@ pub(crate) fn lost_grab(id: ObjectId, name: &str, winner: PeerId) -> Value {
 }
 
 pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {
-    let (now, unix) = (clock.now(), UNIX_EPOCH.elapsed().unwrap_or_default());
+    let ClockReading { now, unix } = ClockReading::of(clock);
     let describe = |object: &ObjectInfo| {
         let pose = object.motion.at(now);
         let (state, reason) = match &object.condition {
@@ -61,7 +62,7 @@ pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {
 }
 
 pub(crate) fn parts(object: ObjectId, pieces: &[Piece], clock: Clock) -> Value {
-    let (now, unix) = (clock.now(), UNIX_EPOCH.elapsed().unwrap_or_default());
+    let ClockReading { now, unix } = ClockReading::of(clock);
     let describe =
         |Piece { part, motion, colour, weights, shape, label, is_handle, .. }: &Piece| {
             let text = match shape {
@@ -97,18 +98,19 @@ pub(crate) fn modules(modules: &[ModuleInfo], standings: &[Standing]) -> Value {
     let describe = |module: &ModuleInfo| {
         let dependencies: Vec<_> =
             module.dependencies.iter().map(|id| name_of(modules, *id)).collect();
-        let standing = standings.iter().find(|it| it.name == module.name);
+        let standing = standings.iter().find(|status| status.name == module.name);
         json!({
             "name": module.name,
             "version": module.version,
             "digest": module.digest,
-            "signers": standing.and_then(|it| it.signers.clone().into_option()).unwrap_or_default(),
-            "standard": standing.is_some_and(|it| it.is_standard),
+            "signers": standing.and_then(|status| status.signers.clone().into_option()).unwrap_or_default(),
+            "standard": standing.is_some_and(|status| status.is_standard),
             "dependencies": dependencies,
         })
     };
     let loaded = modules.iter().filter(|module| !module.digest.is_empty());
-    let guests = standings.iter().filter(|it| it.is_sandboxed).map(|it| it.name.as_str());
+    let guests =
+        standings.iter().filter(|status| status.is_sandboxed).map(|status| status.name.as_str());
     json!({ "modules": Value::from_iter(loaded.map(describe)), "sandboxed": Value::from_iter(guests) })
 }
 

@@ -1,6 +1,5 @@
-//! What a line may say.
+//! The JSON schema of the control stream's commands, and the parser of one input line.
 
-use crate::{tools::Assign, viewing::View};
 use madake_kit::Unit;
 use madake_module::Result;
 use madake_world::environment::{Addition, Source, Tenure};
@@ -8,6 +7,7 @@ use madake_world::{Part, Pose};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+/// One input line. The field `do` selects the variant.
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase", deny_unknown_fields)]
 pub(crate) enum Command {
@@ -92,6 +92,7 @@ pub(crate) enum Command {
     Quit {},
 }
 
+/// The fields of `add`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Add {
@@ -103,6 +104,7 @@ pub(crate) struct Add {
     position: Option<[f64; 3]>,
 }
 
+/// The fields of `head`, which places the viewer's head relative to the screen.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Head {
@@ -110,7 +112,26 @@ pub(crate) struct Head {
     rotation: Option<[f64; 4]>,
 }
 
-/// Also returns the name that the reply is to bear.
+/// The fields of `view`, which points the viewer's camera.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct View {
+    pub(crate) eye: Option<[f64; 3]>,
+    pub(crate) target: Option<[f64; 3]>,
+    pub(crate) follow: Option<String>,
+}
+
+/// The fields of `assign`, which gives a tracked tool a duty or an object.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Assign {
+    pub(crate) tool: String,
+    pub(crate) duty: Option<String>,
+    pub(crate) object: Option<String>,
+}
+
+/// Parses a line. Also returns its `do` field, which names the reply even if the command is
+/// invalid.
 pub(crate) fn parse(line: &str) -> (Value, Result<Command>) {
     let request = serde_json::from_str::<Value>(line.trim_start_matches('\u{feff}'));
     let name = request.as_ref().map_or(Value::Null, |request| request["do"].clone());
@@ -121,7 +142,7 @@ pub(crate) fn parse(line: &str) -> (Value, Result<Command>) {
 }
 
 impl Head {
-    /// None for straight in front of the screen.
+    /// The head's pose, or `None` for the default position straight in front of the screen.
     pub(crate) fn pose(self) -> Result<Option<Pose>> {
         if self.position.is_none() && self.rotation.is_some() {
             return Err(r#"a "rotation" alone places no head; give its "position" too"#.into());
@@ -165,10 +186,10 @@ impl TryFrom<Add> for Addition {
 mod tests {
     use super::*;
 
-    /// The numbers that the session would be given.
+    /// Parses a line, and returns the numbers that it would pass to the session.
     fn numbers(line: &str) -> Result<Vec<f64>> {
         let of = |pose: Option<Pose>| {
-            pose.map_or(Vec::new(), |it| [&it.position[..], &it.rotation[..]].concat())
+            pose.map_or(Vec::new(), |pose| [&pose.position[..], &pose.rotation[..]].concat())
         };
         Ok(match parse(line).1? {
             Command::Add(add) => of(Addition::try_from(add)?.pose.into_option()),
@@ -206,7 +227,7 @@ mod tests {
         ];
         madake_fuzz::text(&samples, 10_000, |line| {
             let Ok(numbers) = numbers(line) else { return false };
-            assert!(parse(line).0.is_string() && numbers.iter().all(|it| it.is_finite()));
+            assert!(parse(line).0.is_string() && numbers.iter().all(|number| number.is_finite()));
             true
         });
     }

@@ -1,11 +1,13 @@
-//! The commands for tracked tools.
+//! The commands `tools` and `assign`, for tracked tools.
 
-use crate::Control;
-use madake_module::Result;
+use crate::{lookup::find_object, requests::Assign};
+use madake_module::{Host, Result};
+use madake_world::environment::Environment;
 use madake_world::tracking::{Duty, Tool, Tracking};
-use serde::Deserialize;
+
 use serde_json::{Value, json};
 
+/// The JSON name of each duty, other than moving an object.
 const DUTIES: [(&str, Duty); 4] = [
     ("idle", Duty::Idle),
     ("reference", Duty::Reference),
@@ -13,54 +15,51 @@ const DUTIES: [(&str, Duty); 4] = [
     ("head", Duty::Head),
 ];
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Assign {
-    tool: String,
-    duty: Option<String>,
-    object: Option<String>,
-}
-
 fn describe(Tool { name, sighting, duty, tip }: Tool) -> Value {
-    let (fix, object) =
-        (sighting.fix(), if let Duty::Object(it) = &duty { Some(it) } else { None });
+    let fix = sighting.fix();
+    let object = if let Duty::Object(object) = &duty { Some(object) } else { None };
     json!({
         "name": name,
         "status": sighting.to_string(),
-        "duty": DUTIES.iter().find(|(_, it)| *it == duty).map_or("object", |(word, _)| word),
+        "duty": DUTIES.iter().find(|(_, known)| *known == duty).map_or("object", |(word, _)| word),
         "object": object,
         "tip": tip,
-        "position": fix.map(|it| it.pose.position),
-        "rotation": fix.map(|it| it.pose.rotation),
-        "residual": fix.map(|it| it.error),
+        "position": fix.map(|fix| fix.pose.position),
+        "rotation": fix.map(|fix| fix.pose.rotation),
+        "residual": fix.map(|fix| fix.error),
     })
 }
 
-impl Control {
-    pub(crate) fn tracking(&self) -> Result<Tracking> {
-        Ok(self.host.find().ok_or("there is no tracker; start with one, such as --with polaris")?)
-    }
+/// The `tracking` service, or an error that tells the user how to start a tracker.
+pub(crate) fn tracking<M: 'static>(host: &Host<M>) -> Result<Tracking> {
+    Ok(host.find().ok_or("there is no tracker; start with one, such as --with polaris")?)
+}
 
-    pub(crate) fn tools(&self) -> Result<Value> {
-        Ok(
-            json!({ "tools": Value::from_iter(self.tracking()?.tools()?.into_iter().map(describe)) }),
-        )
-    }
+/// The reply to `tools`.
+pub(crate) fn list<M: 'static>(host: &Host<M>) -> Result<Value> {
+    let tools = tracking(host)?.tools()?;
+    Ok(json!({ "tools": Value::from_iter(tools.into_iter().map(describe)) }))
+}
 
-    pub(crate) fn assign(&self, Assign { tool, duty, object }: Assign) -> Result<()> {
-        let duty = match (duty.as_deref(), object) {
-            (None | Some("object"), Some(object)) => Some(Duty::Object(self.find(&object)?.name)),
-            (Some(duty), None) => {
-                DUTIES.into_iter().find(|(word, _)| *word == duty).map(|(_, it)| it)
-            }
-            _ => None,
-        };
-        let duty =
-            duty.ok_or(r#"give an "object", or a "duty": idle, reference, pointer or head"#)?;
-        let tracking = self.tracking()?;
-        if tracking.tools()?.iter().all(|it| it.name != tool) {
-            return Err(format!(r#"there is no tool {tool:?}; {{"do":"tools"}} lists them"#).into());
+/// Gives a tool a duty, or an object to move.
+pub(crate) fn assign<M: 'static>(
+    host: &Host<M>,
+    environment: &Environment,
+    Assign { tool, duty, object }: Assign,
+) -> Result<()> {
+    let duty = match (duty.as_deref(), object) {
+        (None | Some("object"), Some(object)) => {
+            Some(Duty::Object(find_object(environment, &object)?.name))
         }
-        tracking.assign(tool.as_str().into(), duty)
+        (Some(name), None) => {
+            DUTIES.into_iter().find(|(word, _)| *word == name).map(|(_, duty)| duty)
+        }
+        _ => None,
+    };
+    let duty = duty.ok_or(r#"give an "object", or a "duty": idle, reference, pointer or head"#)?;
+    let tracking = tracking(host)?;
+    if tracking.tools()?.iter().all(|known| known.name != tool) {
+        return Err(format!(r#"there is no tool {tool:?}; {{"do":"tools"}} lists them"#).into());
     }
+    tracking.assign(tool.as_str().into(), duty)
 }

@@ -1,11 +1,13 @@
-//! What an avatar looks like, at the size of a person who looks at something a metre away.
+//! The avatar's meshes, in metres, sized for a person who looks at something a metre away.
 
 use madake_object::Shape;
 use std::f32::consts::{PI, TAU};
 
+/// The number of vertices in each ring of a mesh.
 const SEGMENTS: u32 = 32;
 
-/// Turns an outline of radii and heights about Y, from its top down, and then `bends` it.
+/// A surface of revolution about Y. `outline` gives (radius, height) pairs from the top down, and
+/// `bend` then moves each vertex.
 fn lathe(outline: &[[f32; 2]], bend: impl Fn([f32; 3]) -> [f32; 3]) -> Shape {
     let ring = |&[radius, height]: &[f32; 2]| {
         let angles = (0..SEGMENTS).map(|step| step as f32 * TAU / SEGMENTS as f32);
@@ -21,7 +23,7 @@ fn lathe(outline: &[[f32; 2]], bend: impl Fn([f32; 3]) -> [f32; 3]) -> Shape {
     }
 }
 
-/// A ball with these radii, which is the more like a box the lower its `roundness`.
+/// An ellipsoid with these radii if `roundness` is 1. A lower `roundness` makes it more like a box.
 fn superellipsoid(centre: [f32; 3], radii: [f32; 3], roundness: f32) -> Shape {
     let angles = (0..=SEGMENTS / 2).map(|step| step as f32 * 2.0 * PI / SEGMENTS as f32);
     let outline = Vec::from_iter(angles.map(|angle| [angle.sin(), angle.cos()]));
@@ -35,7 +37,7 @@ pub(crate) fn head() -> Shape {
     superellipsoid([0.0; 3], [0.075, 0.092, 0.085], 0.95)
 }
 
-/// It shows which way the head looks.
+/// The visor, which shows the direction in which the head looks.
 pub(crate) fn visor() -> Shape {
     superellipsoid([0.0, 0.012, -0.052], [0.066, 0.027, 0.045], 0.6)
 }
@@ -44,7 +46,7 @@ pub(crate) fn shoulders() -> Shape {
     superellipsoid([0.0, -0.155, 0.02], [0.13, 0.052, 0.065], 0.75)
 }
 
-/// Along Y, with its tip at the origin.
+/// The pointer's stylus. It lies along Y, with its tip at the origin.
 pub(crate) fn stylus() -> Shape {
     let (collar, end) = ([0.009, 0.04], [0.004, 0.22]);
     let neck = [0.004, 0.04];

@@ -1,6 +1,7 @@
-//! A participant's head, name and pointer. It shows nothing until its participant has looked.
+//! The `avatar` object: a participant's head, name and pointer. It is invisible until it gets its
+//! first head pose.
 //!
-//! Each message is the whole posture, and the others glide to it.
+//! Each message is the whole state. Receivers interpolate towards it from what they were showing.
 
 mod body;
 
@@ -14,6 +15,7 @@ use std::time::Duration;
 const VISOR: Part = Part(1);
 const SHOULDERS: Part = Part(2);
 const STYLUS: Part = Part(3);
+/// How receivers interpolate from the shown pose to a new one.
 const SMOOTHING: Convergence = Convergence::Linear(Duration::from_millis(80));
 const DARK: Colour = [0.1, 0.11, 0.13, 1.0];
 const PALETTE: [Colour; 6] = [
@@ -25,13 +27,15 @@ const PALETTE: [Colour; 6] = [
     [0.22, 0.78, 0.78, 1.0],
 ];
 
+/// The content of every message and saved state.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct AvatarState {
-    /// In the palette: by the order of arrival, so that few have the same.
+    /// An index into `PALETTE`, modulo its length. It follows the order of joining, so that few
+    /// avatars share a colour.
     colour: u8,
     head: Pose,
     scale: f64,
-    /// From where and at what, in the world.
+    /// The pointer's origin and its target, in world coordinates.
     pointer: Option<[[f64; 3]; 2]>,
 }
 
@@ -40,10 +44,10 @@ impl AvatarState {
         Motion { scale: self.scale, ..Motion::still(self.head) }
     }
 
-    /// Relative to the head.
+    /// The stylus's pose relative to the head, or `None` if there is no valid pointer.
     fn stylus(&self) -> Option<Motion> {
         let [from, tip] =
-            self.pointer?.map(|it| self.head.inverse().place(it).map(|x| x / self.scale));
+            self.pointer?.map(|point| self.head.inverse().place(point).map(|x| x / self.scale));
         Some(Motion::still(Pose::standing(tip, [0, 1, 2].map(|axis| from[axis] - tip[axis]))))
             .filter(Motion::is_valid)
     }
@@ -52,8 +56,9 @@ impl AvatarState {
 struct Avatar {
     name: String,
     state: Option<AvatarState>,
-    /// As they are shown.
+    /// The head's motion as it is shown, including smoothing.
     head: Option<Motion>,
+    /// The stylus's motion as it is shown, including smoothing.
     stylus: Option<Motion>,
     thinning: Thinning,
 }
@@ -73,8 +78,10 @@ impl Avatar {
         if self.stylus.is_none() && state.stylus().is_some() {
             set_look(STYLUS, body::stylus(), colour);
         }
-        // Its own participant does not see it, and so need not draw the frames of a glide.
-        let (now, is_smoothed) = (context.now(), !context.is_owner());
+        // The owner never sees their own avatar, so smoothing it would only make the viewer draw
+        // needless frames.
+        let is_smoothed = !context.is_owner();
+        let now = context.now();
         let smooth = |shown: Option<Motion>, new: Motion| {
             shown
                 .filter(|_| is_smoothed)
@@ -118,7 +125,7 @@ impl Object for Avatar {
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
-        let is_new = |it: &AvatarState| it.head().is_valid() && Some(*it) != self.state;
+        let is_new = |state: &AvatarState| state.head().is_valid() && Some(*state) != self.state;
         if let Some(state) = postcard::from_bytes(message.bytes).ok().filter(is_new) {
             self.show(context, state);
         }
@@ -143,7 +150,7 @@ mod tests {
         pair.input(Input::Move(Motion { scale: 0.25, ..Motion::still(head) }));
         pair.input(Input::Point(Some([head.position, [0.5, 0.0, -1.0]])));
         pair.join_late().unwrap();
-        let tip = pair.replica().stylus.unwrap().pose.position.map(|it| it * 0.25);
+        let tip = pair.replica().stylus.unwrap().pose.position.map(|metres| metres * 0.25);
         assert!(
             Pose::at(pair.poses()[1].place(tip)).distance_to(Pose::at([0.5, 0.0, -1.0])) < 1e-9
         );
@@ -158,7 +165,8 @@ mod tests {
     fn a_damaged_state_shows_only_valid_motions() {
         const BEFORE: AvatarState =
             AvatarState { colour: 0, head: Pose::at([0.0; 3]), scale: 1.0, pointer: None };
-        /// A copy that is shown already, and has received the bytes that its config lists.
+        /// A test avatar that is already visible. Its config is a list of bytes, which it receives
+        /// as a message when it is created.
         struct Preloaded(Avatar);
         impl Object for Preloaded {
             fn create(context: &mut Context, setup: Setup) -> Result<Self> {

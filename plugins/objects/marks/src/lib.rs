@@ -1,12 +1,14 @@
-//! What participants put on other objects: pins, rulers, cutting planes and tints.
+//! The `marks` object: an annotation that a participant puts on another object. It is a pin, a
+//! ruler, a cutting plane or a tint.
 //!
-//! Anyone can move or paint a mark. Each message is its whole state.
+//! Anyone can move or paint a mark. Each message is the mark's whole state.
 
 use madake_object::{
     Colour, Context, Input, Message, Motion, Object, Part, Pose, Result, Setup, Shape,
 };
 use serde::{Deserialize, Serialize};
 
+/// The part that is a ruler's second end.
 const FAR_END: Part = Part(1);
 
 #[derive(Deserialize)]
@@ -14,7 +16,7 @@ const FAR_END: Part = Part(1);
 struct Config {
     kind: Kind,
     at: Spot,
-    /// A ruler's other end.
+    /// The second end of a ruler. Other kinds of mark ignore it.
     to: Option<Spot>,
     #[serde(default)]
     text: String,
@@ -30,7 +32,7 @@ enum Kind {
     Tint,
 }
 
-/// A point on a part of the object with this name, or else in the world.
+/// A point on a part of the named object, or in the world if no object is named.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Spot {
@@ -39,9 +41,10 @@ struct Spot {
     #[serde(default)]
     position: [f64; 3],
     normal: Option<[f64; 3]>,
-    /// Metres to the unit that the object's model had when `position` was taken.
+    /// The metres per file unit of the object's model when `position` was recorded.
     scale: Option<f64>,
-    /// Metres to its unit now. The session gives this if the unit has been corrected since.
+    /// The model's current metres per file unit. The environment supplies this if the unit has
+    /// since been corrected.
     present_scale: Option<f64>,
 }
 
@@ -50,12 +53,13 @@ fn scaled(pose: Pose, factor: f64) -> Pose {
 }
 
 impl Spot {
-    /// How many times larger its model has become.
+    /// The factor by which unit corrections have scaled the model since this spot was recorded.
     fn unit_ratio(&self) -> f64 {
         self.present_scale.zip(self.scale).map_or(1.0, |(now, then)| now / then)
     }
 
-    /// Returns its pose as it was taken.
+    /// Puts `part` at this spot. Returns the spot's pose as it was recorded, before any unit
+    /// correction.
     fn place(&self, context: &mut Context, part: Part) -> Result<Pose> {
         let pose = Pose::standing(self.position, self.normal.unwrap_or([0.0, 1.0, 0.0]));
         let shown = scaled(pose, self.unit_ratio());
@@ -70,11 +74,15 @@ impl Spot {
     }
 }
 
+/// A mark's state, which is also its message.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Mark {
-    /// In the unit that its model had when the mark was made, so that no state goes out of date.
+    /// The pose at the scale that the model had when the mark was made, so that a unit correction
+    /// invalidates no saved state.
     pose: Pose,
     colour: Option<Colour>,
+    /// The factor from `pose` to the shown position. It comes from the local config, and is not
+    /// sent.
     #[serde(skip)]
     unit_ratio: f64,
 }
@@ -82,7 +90,9 @@ struct Mark {
 impl Mark {
     fn show(&self, context: &mut Context) {
         context.set_motion(Part::BODY, Motion::still(scaled(self.pose, self.unit_ratio)));
-        self.colour.into_iter().for_each(|colour| context.set_colour(Part::BODY, colour));
+        if let Some(colour) = self.colour {
+            context.set_colour(Part::BODY, colour);
+        }
     }
 }
 
@@ -128,7 +138,7 @@ impl Object for Mark {
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
-        // What reaches an owner is a former owner's last word.
+        // A message that reaches the owner is a late one from a former owner, and is ignored.
         if !context.is_owner() {
             self.restore(context, message);
         }
@@ -192,7 +202,8 @@ mod tests {
     #[test]
     fn a_damaged_message_gives_a_valid_pose_or_nothing() {
         const BEFORE: Mark = Mark { pose: Pose::at([0.0; 3]), colour: None, unit_ratio: 1.0 };
-        /// A copy that has received the bytes that its config lists.
+        /// A test mark whose config is a list of bytes, which it receives as a message when it is
+        /// created.
         struct Preloaded(Mark);
         impl Object for Preloaded {
             fn create(context: &mut Context, setup: Setup) -> Result<Self> {

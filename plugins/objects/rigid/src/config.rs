@@ -1,28 +1,31 @@
+//! The JSON config of a `rigid` object.
+
 use madake_object::{Axes, Colour, Convergence, Order, Pose, Reckoner, Result, Shape, Tolerance};
 use serde::Deserialize;
 use std::time::Duration;
 
-/// The edge of the cube that stands in where no model is given.
+/// The edge of the cube that is shown when no model or shape is given, in metres.
 const DEFAULT_CUBE_EDGE: f32 = 0.1;
+/// How long a receiver takes to blend from a wrong prediction to the new one.
 const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Config {
-    /// The model's path in the bundle.
+    /// The path of the body's model file in the bundle.
     model: Option<String>,
-    /// In place of a model.
+    /// A shape for the body, used when there is no `model`.
     shape: Option<Shape>,
-    /// Metres to one of the models' units.
+    /// Metres per unit of the model files.
     scale: Option<f64>,
-    /// Whether somebody has said that `scale` is right.
+    /// Whether a user has confirmed `scale`.
     #[serde(default)]
     unit_stated: bool,
-    /// The axes of the models' files.
+    /// The coordinate convention of the model files.
     #[serde(default)]
     axes: Axes,
-    /// What corrections of the unit have added to the body's position. Messages and saved states leave
-    /// it out, so a correction and a move that are made at the same moment do not undo each other.
+    /// The offset in metres that unit corrections have added to the body's position. Messages and
+    /// saved states exclude it, so a correction and a concurrent move do not undo each other.
     #[serde(default)]
     pub(crate) shift: [f64; 3],
     colour: Option<Colour>,
@@ -33,18 +36,19 @@ pub(crate) struct Config {
     pub(crate) reckoning: Reckoning,
 }
 
-/// A part that moves on the body. Its model's origin is its joint.
+/// The config of a jointed part, which moves relative to the body. Its model's origin is its joint.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Limb {
     model: Option<String>,
     shape: Option<Shape>,
     colour: Option<Colour>,
-    /// Of the joint, on the body.
+    /// The position of the joint in the body's frame, in metres.
     #[serde(default)]
     position: [f64; 3],
 }
 
+/// The settings of dead reckoning: its order, its error thresholds and its convergence curve.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Reckoning {
@@ -63,20 +67,20 @@ enum Curve {
 }
 
 impl Config {
-    /// The body, in `pose`, and then the other parts.
+    /// The shape, colour and initial pose of each part, starting with the body at `pose`.
     pub(crate) fn parts(&self, pose: Pose) -> impl Iterator<Item = (Shape, Option<Colour>, Pose)> {
-        // Whoever has fitted parts together knows their unit.
+        // An author who has fitted parts together must know their unit, so it counts as stated.
         let is_unit_stated = self.unit_stated || !self.parts.is_empty();
-        let (scale, axes) = (self.scale.unwrap_or(1.0), self.axes);
+        let scale = self.scale.unwrap_or(1.0);
+        let axes = self.axes;
         let shape =
             move |model: &Option<String>, shape: &Option<Shape>, centred| match model.clone() {
                 Some(path) => Shape::Model { path, scale, centred, axes, is_unit_stated },
                 None => shape.clone().unwrap_or(Shape::Cuboid { size: [DEFAULT_CUBE_EDGE; 3] }),
             };
-        let jointed = self
-            .parts
-            .iter()
-            .map(move |it| (shape(&it.model, &it.shape, false), it.colour, Pose::at(it.position)));
+        let jointed = self.parts.iter().map(move |part| {
+            (shape(&part.model, &part.shape, false), part.colour, Pose::at(part.position))
+        });
         [(shape(&self.model, &self.shape, true), self.colour, pose)].into_iter().chain(jointed)
     }
 }
@@ -89,7 +93,7 @@ impl Reckoning {
             Some(_) => return Err("bad config: the order of reckoning is 1 or 2".into()),
         };
         let default = Tolerance::default();
-        let distance = self.millimetres.map_or(default.distance, |it| it / 1e3);
+        let distance = self.millimetres.map_or(default.distance, |millimetres| millimetres / 1e3);
         let angle = self.degrees.map_or(default.angle, f64::to_radians);
         if distance.min(angle) < 0.0 {
             return Err("bad config: millimetres and degrees must be 0 or more".into());
@@ -97,9 +101,10 @@ impl Reckoning {
         Ok(Reckoner::new(order, Tolerance { distance, angle }))
     }
 
-    /// Whether rounding would use up over a fifth of the tolerance.
+    /// Whether the tolerance is so fine that rounded packets would use up over a fifth of it.
     pub(crate) fn needs_exact_encoding(&self) -> bool {
-        self.millimetres.is_some_and(|it| it < 0.5) || self.degrees.is_some_and(|it| it < 0.1)
+        self.millimetres.is_some_and(|millimetres| millimetres < 0.5)
+            || self.degrees.is_some_and(|degrees| degrees < 0.1)
     }
 
     pub(crate) fn convergence(&self) -> Convergence {

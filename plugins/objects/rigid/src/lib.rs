@@ -1,7 +1,9 @@
-//! A solid model, perhaps with jointed parts, that anyone can move, spin and scale.
+//! The `rigid` object: a solid model, perhaps with jointed parts, that anyone can move, spin and
+//! scale.
 //!
-//! Each part has a control packet: its pose and size with their rates. The owner sends it when it
-//! changes, so a steady spin costs nothing. The poses of a drag go through dead reckoning.
+//! Each part has a control packet: its pose and scale with their rates. The owner sends the packet
+//! only when it changes, so a steady spin costs no traffic. The poses of a drag go through dead
+//! reckoning.
 
 mod config;
 #[cfg(test)]
@@ -9,31 +11,36 @@ mod tests;
 
 use config::Config;
 use madake_object::{
-    Context, Convergence, Fidelity, Input, MAX_PARTS, Message, Motion, MotionUpdate, Object, Part,
-    Reckoner, Result, Setup, Thinning, Time, Timer,
+    Context, Convergence, Input, MAX_PARTS, Message, Motion, MotionUpdate, Object, Part, Reckoner,
+    Result, Setup, Thinning, Time, Timer,
 };
 use serde::{Deserialize, Serialize};
 
-/// A message is one of these, and a saved state is one for each part.
+/// The motion of one part. A message is one packet, and a saved state is one packet for each part.
 #[derive(Serialize, Deserialize)]
 struct ControlPacket {
-    /// Twice the part's number; and one more if it mends a prediction, and so is to be blended in.
+    /// Twice the part's number, plus one if the update comes from dead reckoning and so should be
+    /// blended in.
     subject: u32,
     update: MotionUpdate,
 }
 
-/// Exact or rounded.
+/// `MotionUpdate::new` for the exact encoding, or `MotionUpdate::rounded` for the compact one.
 type MotionEncoder = fn(&Motion, Time) -> MotionUpdate;
 
+/// The motion and the dead-reckoning state of one part.
 struct PartState {
+    /// The motion that this instance shows.
     shown: Motion,
-    /// What the other copies go by, if it came from a stream: the owner shows the samples themselves.
+    /// The last prediction that was sent or received, if the part's motion comes from a stream of
+    /// samples. The owner shows the samples themselves, and the other instances follow this
+    /// prediction.
     streamed: Option<Motion>,
     reckoner: Reckoner,
     thinning: Thinning,
-    /// For the predictions of a stream.
+    /// How dead-reckoning predictions are encoded. All other packets are exact.
     encoding: MotionEncoder,
-    /// From a position in a packet to the one that is shown.
+    /// The offset in metres from a position in a packet to the position that is shown.
     shift: [f64; 3],
 }
 
@@ -45,7 +52,7 @@ fn shifted(mut motion: Motion, shift: [f64; 3]) -> Motion {
 }
 
 struct Rigid {
-    /// By the number of the part. Each has the timer of that number.
+    /// The state of each part, by its number. Each part uses the timer with the same number.
     parts: Vec<PartState>,
     convergence: Convergence,
     is_held: bool,
@@ -57,6 +64,7 @@ impl PartState {
         context.set_motion(part, motion);
     }
 
+    /// Encodes the motion that the other instances should follow.
     fn packet(&self, context: &Context, part: Part, encoding: MotionEncoder) -> Vec<u8> {
         let motion = shifted(self.streamed.unwrap_or(self.shown), self.shift.map(|step| -step));
         let update = encoding(&motion, context.now());
@@ -65,11 +73,13 @@ impl PartState {
         postcard::to_stdvec(&packet).expect("numbers serialise")
     }
 
+    /// Sends the part's packet at the fidelity that limits the rate for low-fidelity receivers.
     fn send_thinned(&mut self, context: &mut Context, part: Part) {
         let encoding = if self.streamed.is_some() { self.encoding } else { MotionUpdate::new };
         context.send_at(self.thinning.pick(context.now()), &self.packet(context, part, encoding));
     }
 
+    /// Applies a discrete action, which ends any stream of samples.
     fn set_motion(&mut self, context: &mut Context, part: Part, motion: Motion) {
         self.reckoner.finish();
         self.streamed = None;
@@ -77,8 +87,11 @@ impl PartState {
         self.send_thinned(context, part);
     }
 
+    /// Shows one sample of a drag, and sends a new prediction if the last one has exceeded the
+    /// error threshold.
     fn follow_sample(&mut self, context: &mut Context, part: Part, sample: Motion) {
-        // With no sample just before it, this may be a placement.
+        // A sample that does not closely follow another may be a placement, and so must not be
+        // blended in.
         let is_streaming = self.reckoner.deadline().is_some();
         self.show(context, part, sample);
         if let Some(prediction) = self.reckoner.sample(context.now(), sample.pose) {
@@ -88,10 +101,11 @@ impl PartState {
         context.set_timer(Timer(part.0), self.reckoner.deadline());
     }
 
+    /// Ends a stream of samples by sending its exact last pose to every receiver.
     fn come_to_rest(&mut self, context: &mut Context, part: Part) {
         if self.reckoner.finish().is_some() {
             self.streamed = Some(self.shown);
-            context.send_at(Fidelity::Low, &self.packet(context, part, MotionUpdate::new));
+            context.send(&self.packet(context, part, MotionUpdate::new));
         }
     }
 }
@@ -101,6 +115,8 @@ impl Rigid {
         (0..).map(Part).zip(&mut self.parts)
     }
 
+    /// Treats a held part's new resting pose as a sample of a drag, and any other motion as a
+    /// discrete action.
     fn handle_move(&mut self, context: &mut Context, part: Part, motion: Motion) {
         let Some(state) = self.parts.get_mut(part.0 as usize).filter(|_| motion.is_valid()) else {
             return;
@@ -117,9 +133,12 @@ impl Rigid {
         }
     }
 
-    /// A saved state may be the first that this copy hears, and then there is nothing to blend from.
+    /// Applies the packets of a message or saved state. A state is not blended into a part that is
+    /// at rest: it may be the first that this instance receives, and then there is nothing to blend
+    /// from.
     fn apply_packets(&mut self, context: &mut Context, message: Message, is_state: bool) {
-        let (mut bytes, now) = (message.bytes, context.now());
+        let mut bytes = message.bytes;
+        let now = context.now();
         while let Ok((ControlPacket { subject, update }, rest)) = postcard::take_from_bytes(bytes) {
             bytes = rest;
             let (part, is_streamed) = (Part(subject / 2), subject % 2 == 1);
@@ -151,7 +170,8 @@ impl Object for Rigid {
         if config.parts.len() >= MAX_PARTS {
             return Err(format!("bad config: an object may have {MAX_PARTS} parts, with its body; make several objects of it").into());
         }
-        let (reckoner, mut parts) = (config.reckoning.reckoner()?, Vec::with_capacity(1));
+        let reckoner = config.reckoning.reckoner()?;
+        let mut parts = Vec::with_capacity(1);
         let encoding = if config.reckoning.needs_exact_encoding() {
             MotionUpdate::new
         } else {
@@ -161,7 +181,9 @@ impl Object for Rigid {
             let shown = Motion::still(pose);
             context.set_shape(part, shape);
             context.set_motion(part, shown);
-            colour.into_iter().for_each(|colour| context.set_colour(part, colour));
+            if let Some(colour) = colour {
+                context.set_colour(part, colour);
+            }
             parts.push(PartState {
                 shown,
                 streamed: None,
@@ -171,16 +193,21 @@ impl Object for Rigid {
                 shift: if part == Part::BODY { config.shift } else { [0.0; 3] },
             });
         }
-        config.label.iter().for_each(|label| context.set_label(Part::BODY, label));
+        if let Some(label) = &config.label {
+            context.set_label(Part::BODY, label);
+        }
         Ok(Self { parts, convergence: config.reckoning.convergence(), is_held: false })
     }
 
     fn ownership_changed(&mut self, context: &mut Context) {
         self.is_held = false;
-        // A stream that is cut short ends where the other copies think that it does.
+        // A drag that is interrupted ends on the last prediction, which is what the other instances
+        // show.
         for (part, state) in self.parts() {
             state.reckoner.finish();
-            state.streamed.into_iter().for_each(|motion| state.show(context, part, motion));
+            if let Some(motion) = state.streamed {
+                state.show(context, part, motion);
+            }
         }
     }
 
@@ -195,7 +222,9 @@ impl Object for Rigid {
             Input::MovePart(part, motion) => self.handle_move(context, part, motion),
             Input::Release => {
                 self.is_held = false;
-                self.parts().for_each(|(part, state)| state.come_to_rest(context, part));
+                for (part, state) in self.parts() {
+                    state.come_to_rest(context, part);
+                }
             }
             _ => {}
         }
@@ -206,7 +235,7 @@ impl Object for Rigid {
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
-        // What reaches an owner is a former owner's last word.
+        // A message that reaches the owner is a late one from a former owner, and is ignored.
         if !context.is_owner() {
             self.apply_packets(context, message, false);
         }

@@ -1,3 +1,5 @@
+//! Tests of `rigid`, each with an owner's instance and a replica.
+
 use super::*;
 use madake_object::{Pair, PeerId, Pose};
 use std::time::Duration;
@@ -111,7 +113,8 @@ fn a_damaged_config_is_refused_or_works() {
 
 #[test]
 fn damaged_packets_show_only_valid_motions() {
-    /// A copy that has received the bytes that its config lists.
+    /// A test object whose config is a list of bytes, which it receives as a message when it is
+    /// created.
     struct Preloaded(Rigid);
     impl Object for Preloaded {
         fn create(context: &mut Context, setup: Setup) -> Result<Self> {
@@ -128,12 +131,16 @@ fn damaged_packets_show_only_valid_motions() {
         ControlPacket { subject: 1, update: MotionUpdate::rounded(&moving, now) },
         ControlPacket { subject: 1, update: MotionUpdate::rounded(&still, now) },
     ];
-    madake_fuzz::bytes(&packets.map(|it| postcard::to_stdvec(&it).unwrap()), 1500, |bytes| {
-        let shown =
-            Pair::<Preloaded>::new(&format!("{bytes:?}")).unwrap().replica().0.parts[0].shown;
-        assert!(shown.is_valid());
-        shown != Motion::default()
-    });
+    madake_fuzz::bytes(
+        &packets.map(|packet| postcard::to_stdvec(&packet).unwrap()),
+        1500,
+        |bytes| {
+            let shown =
+                Pair::<Preloaded>::new(&format!("{bytes:?}")).unwrap().replica().0.parts[0].shown;
+            assert!(shown.is_valid());
+            shown != Motion::default()
+        },
+    );
 }
 
 #[test]

@@ -1,7 +1,8 @@
-//! Objects that the local user is bringing or upgrading. Each must work here before the others hear of it.
+//! The state machine of the local user's `add` and `upgrade` commands. An object must load and work
+//! here before it is published in the directory.
 
-use crate::units::{self, RIGID};
 use crate::{dry_run::DryRun, marks, object_table::ObjectTable, services::Services};
+use crate::{model_config::RIGID, units};
 use madake_kit::describe_model;
 use madake_module::abi::{RArc, RSome, RString};
 use madake_module::{Error, Reply, Result, Ticket};
@@ -12,12 +13,19 @@ use madake_world::models::Model;
 use madake_world::{PeerId, Pose};
 use std::ops::ControlFlow::{self, Break, Continue};
 
+/// What an addition or upgrade is waiting for.
 enum AdditionStep {
+    /// The object's module is loading. The string is the object's config.
     Importing(Ticket<Loaded>, RString),
+    /// A model file is being read. The number is the user's choice of metres per file unit.
     Reading(Ticket<RArc<Model>>, Files, Option<f64>),
+    /// The model's files are being packed into a bundle.
     Packing(Ticket<Loaded>, Box<Description>),
+    /// The new module of an existing object is loading.
     Upgrading(Ticket<Loaded>, ObjectId),
+    /// A private instance is checking that the object works.
     DryRunning(Box<DryRun>),
+    /// The object is in the directory, and its local instance is starting.
     Starting(ObjectId),
 }
 
@@ -30,12 +38,14 @@ struct PendingAddition {
     step: AdditionStep,
 }
 
+/// The additions and upgrades in progress, each with the reply to its command.
 #[derive(Default)]
 pub(crate) struct Additions {
     pending: Vec<(PendingAddition, Reply<ObjectId>)>,
 }
 
 impl Additions {
+    /// Starts to add an object. `reply` gets the object's id once it runs here.
     pub(crate) fn begin(
         &mut self,
         services: &Services,
@@ -62,8 +72,8 @@ impl Additions {
                 AdditionStep::Reading(ticket, files, scale.into())
             }
         };
-        let (pose, belongs_to) =
-            (pose.into(), (tenure != Tenure::Shared).then_some(services.me.id));
+        let pose = pose.into();
+        let belongs_to = (tenure != Tenure::Shared).then_some(services.me.id);
         let foreign_id = if let Tenure::Foreign(id) = tenure { Some(id) } else { None };
         self.pending.push((
             PendingAddition { pose, belongs_to, foreign_id, ..PendingAddition::new(name, step) },
@@ -72,7 +82,8 @@ impl Additions {
         Ok(())
     }
 
-    /// An avatar has its participant's name, whoever else does.
+    /// Starts to add this participant's avatar. It takes the participant's name, even if another
+    /// object has that name.
     pub(crate) fn begin_avatar(
         &mut self,
         services: &Services,
@@ -83,8 +94,8 @@ impl Additions {
         let ticket = services.request(|reply| services.bundles.import(module.into(), reply))?;
         let name =
             if services.me.name.is_empty() { "someone".into() } else { services.me.name.clone() };
-        let (belongs_to, step) =
-            (Some(services.me.id), AdditionStep::Importing(ticket, "{}".into()));
+        let belongs_to = Some(services.me.id);
+        let step = AdditionStep::Importing(ticket, "{}".into());
         self.pending.push((
             PendingAddition {
                 pose,
@@ -97,6 +108,7 @@ impl Additions {
         Ok(())
     }
 
+    /// Starts to replace the module of the object `id`.
     pub(crate) fn begin_upgrade(
         &mut self,
         services: &Services,
@@ -112,6 +124,7 @@ impl Additions {
         Ok(())
     }
 
+    /// Advances every addition, and answers those that have finished or failed.
     pub(crate) fn advance(&mut self, services: &mut Services, table: &mut ObjectTable) {
         for (mut pending, reply) in std::mem::take(&mut self.pending) {
             match pending.advance(services, table) {
@@ -128,6 +141,7 @@ impl PendingAddition {
         Self { name, pose: None, belongs_to: None, is_avatar: false, foreign_id: None, step }
     }
 
+    /// Takes as many steps as are ready. Breaks with the object's id when the addition is complete.
     fn advance(
         &mut self,
         services: &mut Services,
@@ -162,11 +176,11 @@ impl PendingAddition {
                         .map(AdditionStep::Starting)
                 }),
                 AdditionStep::Upgrading(ticket, id) => ticket.redeem().map(|loaded| {
-                    let (loaded, old) =
-                        (loaded?, services.directory.description(*id)?.into_option());
+                    let loaded = loaded?;
+                    let old = services.directory.description(*id)?.into_option();
                     let old = old.ok_or("the object has been removed")?;
-                    let (module, edition) =
-                        (loaded.reference.clone(), old.edition.saturating_add(1));
+                    let module = loaded.reference.clone();
+                    let edition = old.edition.saturating_add(1);
                     start_dry_run(
                         services,
                         loaded,
@@ -175,7 +189,8 @@ impl PendingAddition {
                     )
                 }),
                 AdditionStep::DryRunning(_) => None,
-                // It has been put somewhere out of range.
+                // The object was added in a cell that is out of range, so it has no local instance
+                // to wait for.
                 AdditionStep::Starting(id)
                     if table.condition(*id).is_err() && services.directory.cell(*id).is_ok() =>
                 {
@@ -191,6 +206,7 @@ impl PendingAddition {
         }
     }
 
+    /// Chooses a model's unit and axes, and starts to pack its files into a bundle.
     fn pack(
         &self,
         services: &Services,
@@ -211,7 +227,8 @@ impl PendingAddition {
         services.host.info(describe_model(&self.name, config.size(model)));
         let config = serde_json::to_string(&config).map_err(Error::new)?;
         let description = self.describe(Reference::standard(RIGID), &config, file_pose);
-        let (title, paths) = (self.name.as_rstr(), model.paths.clone());
+        let title = self.name.as_rstr();
+        let paths = model.paths.clone();
         let ticket =
             services.request(|reply| services.bundles.pack(title, paths, files.clone(), reply))?;
         Ok(AdditionStep::Packing(ticket, Box::new(description)))

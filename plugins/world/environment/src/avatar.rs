@@ -1,17 +1,21 @@
-//! This participant's avatar.
+//! Creates this participant's avatar object, and feeds it the user's head pose and pointer.
 
 use crate::{additions::Additions, object_table::ObjectTable, services::Services};
 use madake_module::{Result, Ticket};
 use madake_object::Input;
 use madake_world::{Pose, directory::ObjectId, environment::Posture};
 
+/// The local participant's avatar.
 #[derive(Default)]
 pub(crate) struct LocalAvatar {
-    /// The user's choice, if any.
+    /// The avatar module from the setting `environment.avatar`. Without one there is no avatar.
     module: Option<String>,
+    /// The request that adds the avatar, until it is answered.
     addition: Option<Ticket<ObjectId>>,
     id: Option<ObjectId>,
+    /// The user's latest posture.
     wanted: Option<Posture>,
+    /// The posture that the avatar was last given.
     applied: Option<Posture>,
 }
 
@@ -20,7 +24,7 @@ impl LocalAvatar {
         Self { module, ..Self::default() }
     }
 
-    /// Brings the avatar.
+    /// Starts to add the avatar object at `pose`, if the user has an avatar module.
     pub(crate) fn create(
         &mut self,
         services: &Services,
@@ -28,37 +32,44 @@ impl LocalAvatar {
         pose: Option<Pose>,
     ) -> Result<()> {
         if let Some(module) = &self.module {
-            self.addition =
-                Some(services.request(|it| additions.begin_avatar(services, module, pose, it))?);
+            self.addition = Some(
+                services.request(|reply| additions.begin_avatar(services, module, pose, reply))?,
+            );
         }
         Ok(())
     }
 
     pub(crate) fn set_posture(&mut self, posture: Posture) -> Result<()> {
         let points = posture.pointer.unwrap_or_default();
-        if !posture.head.is_valid() || !points.as_flattened().iter().all(|it| it.is_finite()) {
+        if !posture.head.is_valid()
+            || !points.as_flattened().iter().all(|number| number.is_finite())
+        {
             return Err("a posture must be finite".into());
         }
         self.wanted = Some(posture);
         Ok(())
     }
 
-    /// Tells the avatar what has changed. It is ours for good, so this takes no claim.
+    /// Gives the avatar whatever has changed in the posture. An avatar never changes owner, so this
+    /// needs no claim.
     pub(crate) fn update(
         &mut self,
         services: &mut Services,
         table: &mut ObjectTable,
     ) -> Result<()> {
         if let Some(outcome) = self.addition.as_ref().and_then(Ticket::redeem) {
-            let warn = |why: &_| services.host.warn(format!("you have no avatar: {why}"));
-            (self.id, self.addition) = (outcome.inspect_err(warn).ok(), None);
+            self.addition = None;
+            match outcome {
+                Ok(id) => self.id = Some(id),
+                Err(why) => services.host.warn(format!("you have no avatar: {why}")),
+            }
         }
         let (Some(id), Some(posture)) = (self.id, self.wanted) else { return Ok(()) };
         let applied = self.applied.replace(posture);
-        if applied.map(|it| it.head) != Some(posture.head) {
+        if applied.map(|applied| applied.head) != Some(posture.head) {
             table.input(services, id, Input::Move(posture.head.stopped_at(services.host.now())))?;
         }
-        if applied.map(|it| it.pointer) != Some(posture.pointer) {
+        if applied.map(|applied| applied.pointer) != Some(posture.pointer) {
             table.input(services, id, Input::Point(posture.pointer.into()))?;
         }
         Ok(())

@@ -1,6 +1,8 @@
-//! Keeps an object's copies alike. An owner's messages may be lost, its saved states travel on
-//! another channel, and for a while there may be two owners. This decides what is still news, when
-//! the owner saves, and when a copy goes back to the saved state.
+//! Eventual consistency between the instances of one object.
+//!
+//! An owner's messages may be lost, its saved states travel on another channel, and for a while
+//! there may be two owners. This file decides which messages and states are stale, when the owner
+//! saves, and when an instance resynchronises with the saved state.
 
 use crate::deadlines::earliest;
 use madake_module::Time;
@@ -8,30 +10,37 @@ use madake_world::PeerId;
 use madake_world::directory::{Term, Version};
 use std::time::Duration;
 
-/// The owner saves this long after its last message, so that an object that has stopped ends up
-/// the same everywhere.
+/// The owner saves this long after its last change, so that an object that has stopped ends up the
+/// same everywhere even if its last message was lost.
 const SAVE_DEBOUNCE: Duration = Duration::from_millis(250);
-/// It also saves this often while messages flow.
+/// The owner saves at least this often while an object keeps changing.
 const MAX_SAVE_INTERVAL: Duration = Duration::from_secs(2);
-/// How long the directory has to bear out a message that did not come from the owner.
+/// An instance restores the saved state this long after a message that did not come from the known
+/// owner. The delay lets the directory confirm that message first.
 const RESYNC_DELAY: Duration = Duration::from_secs(3);
 
+/// The versions that one instance has seen, and its save and resynchronisation deadlines.
 #[derive(Default)]
 pub(crate) struct ConsistencyTracker {
-    /// The last word of any owner that this copy has taken in, or spoken.
+    /// The newest version of any owner that this instance has received or produced.
     newest: Option<Version>,
+    /// The version of the saved state that this instance last restored.
     restored: Option<Version>,
-    /// When the first and the last of the changes since the last save were made.
+    /// The times of the first and the last change since the last save.
     unsaved: Option<(Time, Time)>,
-    /// When this copy last sent something, and how long that was after the time before.
+    /// When this instance last sent a message, and the interval before that message.
     last_send: Option<(Time, Duration)>,
+    /// When to restore the saved state, after a message from a non-owner.
     resync_at: Option<Time>,
-    /// Apart from that, so that a stream of other copies' messages cannot put it off for ever.
+    /// When to restore the saved state, after a message under an unconfirmed claim. It is separate
+    /// from `resync_at`, so that a stream of non-owners' messages cannot postpone it for ever.
     claim_resync_at: Option<Time>,
 }
 
 impl ConsistencyTracker {
-    /// For a message of somebody who took itself for the owner.
+    /// Returns whether to deliver a message whose sender claims to be the owner. A message is
+    /// dropped if the restored state already includes it, or if it is unreliable and older than the
+    /// newest version seen.
     pub(crate) fn admit_message(&mut self, version: Version, is_reliable: bool) -> bool {
         let is_saved =
             self.restored.is_some_and(|saved| saved.author == version.author && version <= saved);
@@ -40,53 +49,63 @@ impl ConsistencyTracker {
         !is_saved && (is_reliable || !is_stale)
     }
 
+    /// Returns whether to restore a saved state: only if no newer version has been seen.
     pub(crate) fn admit_state(&mut self, version: Version) -> bool {
         let is_current = Some(version) >= self.newest;
         if is_current {
-            (self.newest, self.restored) = (Some(version), Some(version));
+            self.newest = Some(version);
+            self.restored = Some(version);
         }
         is_current
     }
 
-    /// This copy, the owner, has sent or saved something.
+    /// Records that this instance, as the owner, has sent or saved `version`.
     pub(crate) fn record_own_version(&mut self, version: Version) {
         self.newest = self.newest.max(Some(version));
     }
 
-    /// This copy, the owner, may differ from its saved state.
+    /// Records that this instance, as the owner, may differ from its saved state.
     pub(crate) fn mark_dirty(&mut self, now: Time) {
         self.unsaved = Some((self.unsaved.map_or(now, |(first, _)| first), now));
     }
 
-    /// This copy, the owner, has sent something where many are heard. A slow, steady stream is then
-    /// not taken to end after every message.
+    /// Records the interval between the owner's messages, in a world with cells. The save debounce
+    /// grows with that interval, so that a slow, steady stream is not saved after every message.
     pub(crate) fn record_send_interval(&mut self, now: Time) {
-        let interval =
-            self.last_send.map(|(last, _)| now.since(last)).filter(|it| *it < MAX_SAVE_INTERVAL);
+        let interval = self
+            .last_send
+            .map(|(last, _)| now.since(last))
+            .filter(|interval| *interval < MAX_SAVE_INTERVAL);
         self.last_send = Some((now, interval.unwrap_or_default()));
     }
 
-    /// This copy may have been changed by something that the owner will never hear of.
+    /// Schedules a resynchronisation, because a non-owner's message may have changed this instance
+    /// without reaching the owner.
     pub(crate) fn schedule_resync(&mut self, now: Time) {
         self.resync_at = Some(now + RESYNC_DELAY);
     }
 
-    /// Somebody has spoken as the owner, of whose claim the directory knows nothing yet.
+    /// Schedules a resynchronisation, because a peer has sent as the owner under a claim that is
+    /// not the directory's.
     pub(crate) fn schedule_claim_resync(&mut self, now: Time) {
         self.claim_resync_at = Some(now + RESYNC_DELAY);
     }
 
-    /// Whether it is time to go back to the saved state. A word from beyond the directory's `term`
-    /// and `owner` no longer stands in the way: the claim behind it was lost with its author.
+    /// Returns whether a resynchronisation is due, and clears it.
+    ///
+    /// `term` and `owner` are the directory's current claim. After an unconfirmed claim, a version
+    /// newer than the directory's claim is forgotten: its claim was lost with its author, and it
+    /// would otherwise block every saved state.
     pub(crate) fn take_resync(&mut self, now: Time, term: Term, owner: Option<PeerId>) -> bool {
-        let [of_message, of_claim] = [&mut self.resync_at, &mut self.claim_resync_at]
-            .map(|deadline| deadline.take_if(|time| *time <= now).is_some());
+        let of_message = self.resync_at.take_if(|time| *time <= now).is_some();
+        let of_claim = self.claim_resync_at.take_if(|time| *time <= now).is_some();
         if of_claim {
             self.newest.take_if(|newest| (newest.term, Some(newest.author)) > (term, owner));
         }
         of_message || of_claim
     }
 
+    /// When the owner should save, if it has unsaved changes.
     pub(crate) fn save_due(&self) -> Option<Time> {
         let debounce = self
             .last_send
@@ -98,7 +117,7 @@ impl ConsistencyTracker {
         earliest([self.save_due(), self.resync_at, self.claim_resync_at])
     }
 
-    /// Whether there was anything to save.
+    /// Clears the dirty mark, and returns whether there were unsaved changes.
     pub(crate) fn take_unsaved(&mut self) -> bool {
         self.unsaved.take().is_some()
     }
@@ -112,7 +131,7 @@ mod tests {
         Time::from_nanos(milliseconds * 1_000_000)
     }
 
-    /// A word of the owner whose term and id are both `owner`.
+    /// A version from the owner whose term and peer id both equal `owner`.
     fn version(owner: u64, milliseconds: i64) -> Version {
         Version {
             term: Term { actions: owner, adoptions: 0 },

@@ -1,16 +1,19 @@
-//! When each object is next to be looked at.
+//! A queue of the times at which objects next need attention.
 
 use madake_module::Time;
 use madake_world::directory::ObjectId;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
+/// The earliest of the times that are set.
 pub(crate) fn earliest<const N: usize>(times: [Option<Time>; N]) -> Option<Time> {
     times.iter().flatten().copied().reduce(Time::min)
 }
 
-/// Objects that tick in step share an entry. Nothing is taken back: the caller ignores an alarm that
-/// it has since moved, and makes all anew when those are many.
+/// Objects ordered by deadline. Objects whose timers tick in step share one map entry.
+///
+/// Deletion is lazy: the caller ignores a deadline that it has since moved, and rebuilds the queue
+/// when there are many stale deadlines.
 #[derive(Default)]
 pub(crate) struct DeadlineQueue {
     by_time: BTreeMap<Time, SmallVec<[ObjectId; 2]>>,
@@ -23,6 +26,7 @@ impl DeadlineQueue {
         self.count += 1;
     }
 
+    /// The number of queued deadlines, including stale ones.
     pub(crate) fn count(&self) -> usize {
         self.count
     }
@@ -31,10 +35,10 @@ impl DeadlineQueue {
         self.by_time.first_key_value().map(|(time, _)| *time)
     }
 
-    /// In the order of their times, and then of their ids.
+    /// Removes and returns the deadlines up to `now`, sorted by time and then by id.
     pub(crate) fn take_due(&mut self, now: Time) -> Vec<(Time, ObjectId)> {
         let mut due = Vec::new();
-        while let Some(entry) = self.by_time.first_entry().filter(|it| *it.key() <= now) {
+        while let Some(entry) = self.by_time.first_entry().filter(|entry| *entry.key() <= now) {
             let (time, mut ids) = entry.remove_entry();
             ids.sort_unstable();
             due.extend(ids.into_iter().map(|id| (time, id)));

@@ -1,5 +1,8 @@
-//! A copy that runs here alone, before an object is added or upgraded for everyone. So a bad config, or
-//! a new version that cannot read the old state, is the user's error and not everyone's placeholder.
+//! A dry run: a private instance of an object, run before the object is added or upgraded for
+//! everyone.
+//!
+//! So a bad config, or a new version that cannot read the old state, gives the user an error and
+//! does not give everyone a placeholder.
 
 use crate::services::{DRY_RUN_ID, PENDING_POLL_INTERVAL, Services};
 use crate::{instance::create_event, object_table::ObjectTable};
@@ -10,23 +13,25 @@ use madake_object::service::{Objects, Progress};
 use madake_world::bundles::Loaded;
 use madake_world::directory::{Description, ObjectId};
 
+/// The event that the private instance is handling. An addition has only the first phase.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum DryRunPhase {
     Creating,
-    /// From the state of the object that it is to replace.
+    /// Restoring the state of the object that an upgrade will replace.
     Restoring,
     Saving,
 }
 
+/// A dry run in progress. A sandboxed module may need several turns for each phase.
 pub(crate) struct DryRun {
     module: Objects,
     phase: DryRunPhase,
-    /// Whether the copy has been given the event of its phase, and is still working on that.
+    /// Whether the instance has been given the event of this phase, and still has effects pending.
     is_waiting: bool,
-    /// Until it has passed.
+    /// The module's bundle, which goes to the object table when the dry run passes.
     loaded: Option<Loaded>,
     description: Description,
-    /// The object that it is to replace.
+    /// The object that is being upgraded, or `None` for an addition.
     replaces: Option<ObjectId>,
 }
 
@@ -47,7 +52,8 @@ impl DryRun {
         })
     }
 
-    /// Returns the object, once it has passed and is in the session.
+    /// Runs as many phases as are ready. When all have passed, it publishes the object and returns
+    /// its id.
     pub(crate) fn advance(
         &mut self,
         services: &mut Services,
@@ -77,6 +83,8 @@ impl DryRun {
         }
     }
 
+    /// Sends or polls the current phase's event. Fails if the module or the object reports a
+    /// failure.
     fn run_phase(&self, services: &mut Services, table: &ObjectTable) -> Result<Progress> {
         let state;
         let event = match (self.phase, self.replaces) {

@@ -1,7 +1,11 @@
-//! What goes before an object's own bytes.
+//! The header that precedes an object's own bytes in each message, and its compression.
 //!
-//! A head is longer than a pose, so a stream goes by an alias: a small number, which a whole head
-//! defines four times a second. Stamps tell a definition from an earlier one of the same number.
+//! A full header is longer than a pose, so a stream of unreliable messages replaces it by an alias:
+//! a small number that the sender defines four times a second. The messages' timestamps tell a
+//! definition from an earlier one of the same number.
+//!
+//! A message starts with either a non-zero alias, or a zero, a full header and the optional alias
+//! that it defines.
 
 use madake_kit::encode;
 use madake_module::Time;
@@ -12,29 +16,34 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
+/// How often a stream repeats its full header, for receivers that joined late or lost it.
 const DEFINITION_INTERVAL: Duration = Duration::from_millis(250);
-/// A definition holds for messages that were sent so near to it, which outlasts a few losses.
+/// A definition applies to messages that were sent within this time of it. That is long enough to
+/// outlast a few lost definitions.
 const DEFINITION_VALIDITY: Duration = Duration::from_secs(1);
-/// An alias that has not been defined for so long is free.
+/// An alias may go to another object this long after its next definition was due.
 const ALIAS_REUSE_DELAY: Duration = Duration::from_secs(3);
-/// A new head is sent whole so often in a row, in case of loss.
+/// A new or changed header is sent in full in this many consecutive messages, in case of loss.
 const DEFINITION_REPEATS: u8 = 3;
-/// So many take two bytes. Further streams have none.
+/// The number of aliases that fit in a two-byte varint. Further streams always send full headers.
 const MAX_ALIASES: usize = (1 << 14) - 1;
-/// Of all the others together.
+/// The limit on the alias table slots that a receiver keeps for all senders together.
 const MAX_DEFINITIONS: usize = 1 << 20;
 
+/// Says which object a message is for, and under which claim it was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ObjectHeader {
     pub(crate) id: ObjectId,
-    /// So that one version of a module never reads another's.
+    /// The edition of the sender's description. Receivers drop messages of other editions, so that
+    /// one version of a module never reads another's messages.
     pub(crate) edition: u32,
-    /// If the sender takes itself for the owner.
+    /// The sender's ownership term, if the sender believes that it is the owner.
     pub(crate) term: Option<Term>,
+    /// The local lag with which the sender shows the object.
     pub(crate) lag: Lag,
 }
 
-/// On the wire it stands for a head, or else a zero comes before a head and the alias that it defines.
+/// A per-sender number that stands for a full header on the wire.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct HeaderAlias(NonZeroU16);
 
@@ -44,27 +53,32 @@ impl HeaderAlias {
     }
 }
 
+/// The sender's state for one alias.
 struct AliasedStream {
     header: ObjectHeader,
-    /// When those who take each fidelity are next to be told its head.
+    /// For each fidelity, when its subscribers are next due a definition.
     refresh_at: [Time; 3],
     repeats_left: u8,
 }
 
+/// The sending side of header compression.
 #[derive(Default)]
 pub(crate) struct HeaderCompressor {
+    /// The state of each alias, by [`HeaderAlias::index`].
     streams: Vec<AliasedStream>,
-    /// Where to look next for a free alias.
+    /// The index of the alias that was last checked for reuse.
     cursor: usize,
 }
 
 impl HeaderCompressor {
-    /// For a message that must be understood whatever else was lost.
+    /// Appends a full header that defines no alias, for a message that must be decodable whatever
+    /// else was lost.
     pub(crate) fn write_full(header: ObjectHeader, onto: &mut Vec<u8>) {
         encode(&(0_u16, header, None::<HeaderAlias>), onto);
     }
 
-    /// The object keeps `alias` from one message to the next.
+    /// Appends the alias of `header`, or a full header if a definition is due. The caller keeps
+    /// `alias` from one message to the next.
     pub(crate) fn write(
         &mut self,
         now: Time,
@@ -73,11 +87,12 @@ impl HeaderCompressor {
         fidelity: Fidelity,
         onto: &mut Vec<u8>,
     ) {
-        let is_same_object =
-            |it: &AliasedStream| (it.header.id, it.header.edition) == (header.id, header.edition);
+        let is_same_object = |stream: &AliasedStream| {
+            (stream.header.id, stream.header.edition) == (header.id, header.edition)
+        };
         let fresh =
             || AliasedStream { header, refresh_at: [now; 3], repeats_left: DEFINITION_REPEATS };
-        if !alias.is_some_and(|it| is_same_object(&self.streams[it.index()])) {
+        if !alias.is_some_and(|alias| is_same_object(&self.streams[alias.index()])) {
             *alias = self.allocate_alias(now, fresh());
         }
         let Some(alias) = *alias else { return Self::write_full(header, onto) };
@@ -93,10 +108,12 @@ impl HeaderCompressor {
         encode(&(0_u16, header, Some(alias)), onto);
     }
 
+    /// Reuses the alias at the cursor if it has expired, and otherwise makes a new one. Returns
+    /// `None` if there are too many.
     fn allocate_alias(&mut self, now: Time, stream: AliasedStream) -> Option<HeaderAlias> {
         self.cursor = (self.cursor + 1) % self.streams.len().max(1);
-        let is_free = |it: &&mut AliasedStream| {
-            it.refresh_at[Fidelity::High as usize] + ALIAS_REUSE_DELAY <= now
+        let is_free = |old: &&mut AliasedStream| {
+            old.refresh_at[Fidelity::High as usize] + ALIAS_REUSE_DELAY <= now
         };
         let index = if let Some(free) = self.streams.get_mut(self.cursor).filter(is_free) {
             *free = stream;
@@ -111,15 +128,19 @@ impl HeaderCompressor {
     }
 }
 
+/// The receiving side of header compression.
 #[derive(Default)]
 pub(crate) struct HeaderDecompressor {
-    /// By sender and alias, each with its stamp.
+    /// The header that each alias stands for and the timestamp of its definition, by sender and by
+    /// [`HeaderAlias::index`].
     definitions: BTreeMap<PeerId, Vec<Option<(ObjectHeader, Time)>>>,
+    /// The total length of the vectors in `definitions`.
     count: usize,
 }
 
 impl HeaderDecompressor {
-    /// Splits a message, unless it is malformed or its alias is unknown.
+    /// Splits a message into its header and the object's bytes. Returns `None` if the message is
+    /// malformed, or its alias has no valid definition.
     pub(crate) fn read<'a>(
         &mut self,
         from: PeerId,
@@ -135,18 +156,20 @@ impl HeaderDecompressor {
         }
         let ((header, alias), rest): ((_, Option<HeaderAlias>), _) =
             postcard::take_from_bytes(rest).ok()?;
-        if let Some(index) = alias.map(HeaderAlias::index).filter(|it| *it < MAX_ALIASES) {
+        if let Some(index) = alias.map(HeaderAlias::index).filter(|index| *index < MAX_ALIASES) {
             self.define(from, index, header, stamp);
         }
         Some((header, rest))
     }
 
+    /// Drops the definitions of a peer that has left.
     pub(crate) fn forget(&mut self, peer: PeerId) {
-        self.count -= self.definitions.remove(&peer).map_or(0, |it| it.len());
+        self.count -= self.definitions.remove(&peer).map_or(0, |of_sender| of_sender.len());
     }
 
     fn define(&mut self, from: PeerId, index: usize, header: ObjectHeader, stamp: Time) {
-        // Some who are heard never come or go. The others say theirs again at once.
+        // Some senders are heard without ever joining or leaving, so `forget` never frees their
+        // definitions. Clearing the whole table is cheap, since active senders soon repeat theirs.
         if self.count > MAX_DEFINITIONS {
             *self = Self::default();
         }
@@ -178,7 +201,8 @@ mod tests {
         }
     }
 
-    /// So many messages of an object, 10 ms apart, each with its stamp.
+    /// Writes the headers of `count` messages of one object, 10 ms apart. Returns each with its
+    /// timestamp.
     fn stream(
         compressor: &mut HeaderCompressor,
         id: u64,
@@ -205,7 +229,8 @@ mod tests {
             |(stamp, bytes): &(Time, Vec<u8>)| Some(decompressor.read(PeerId(1), *stamp, bytes)?.0);
         let headers = Vec::from_iter(messages[30..].iter().map(&mut read));
         assert!(
-            headers[0].is_none() && headers[25..].iter().all(|it| *it == Some(header(u64::MAX)))
+            headers[0].is_none()
+                && headers[25..].iter().all(|decoded| *decoded == Some(header(u64::MAX)))
         );
     }
 

@@ -1,107 +1,132 @@
-//! This participant's copy of one object.
+//! The local instance of one object: its lifecycle, the calls into its module, and the effects that
+//! those calls return. [`replication`] builds on this to follow the network, the directory and
+//! time.
 
-mod effects;
+mod replication;
 
-use crate::deadlines::earliest;
+use crate::bundle_loads::stopped_error;
+use crate::consistency::ConsistencyTracker;
 use crate::headers::{HeaderAlias, ObjectHeader};
 use crate::latency::{ActionRate, SendTime};
-use crate::services::{PENDING_POLL_INTERVAL, Services};
-use crate::{bundle_loads::stopped_error, consistency::ConsistencyTracker, presenter::Presenter};
+use crate::services::{DRY_RUN_ID, PENDING_POLL_INTERVAL, Services};
+use crate::shapes::{ObjectArchives, to_scene_shape};
+use crate::{marks, presenter::Presenter};
 use madake_module::abi::{RSome, RVec};
 use madake_module::{Error, Reply, Result, Time};
 use madake_object::records::{self, Effect, Event};
 use madake_object::service::{Objects, Progress, Timers};
-use madake_object::{Input, Message, Setup};
+use madake_object::{Setup, Shape};
 use madake_world::directory::{Description, Grip, MAX_STATE, ObjectId, Ownership, Version};
-use madake_world::environment::{Condition, Handle};
-use madake_world::scene::{self, Change};
-use madake_world::{Lag, Part, PeerId, cells::Cell};
-use madake_world::{bundles::Archive, channels::Envelope, link::Listing};
+use madake_world::environment::{self, Condition, Handle};
+use madake_world::scene::{self, Anchor, Change};
+use madake_world::{Motion, Part, PeerId, cells::Cell, link::Listing};
 use std::rc::Rc;
+use tracing::debug;
 
+/// This participant's instance of a replicated object. Every participant runs one of its own.
 pub(crate) struct ObjectInstance {
     id: ObjectId,
     pub(crate) description: Box<Description>,
-    /// As there, where it is further to fetch for every message.
+    /// A cached copy of `description.edition`, which spares each message a pointer chase.
     edition: u32,
     pub(crate) cell: Cell,
     lifecycle: Lifecycle,
-    /// As the copy has been told.
+    /// The ownership that this instance last read from the directory.
     ownership: Ownership,
-    /// When that last changed.
+    /// When this participant last took or renewed its claim to the object.
     pub(crate) claimed_at: Time,
-    /// Whom we are passing it to, and the user who waits for that, unless it was its own idea.
-    passing: Option<(PeerId, Option<Reply<()>>)>,
+    handoff: Option<OwnershipOffer>,
+    /// Guards `pass_to` against re-entry from the save that it starts.
     is_saving_to_pass: bool,
     consistency: ConsistencyTracker,
+    /// The alias that compresses the headers of this instance's unreliable messages.
     alias: Option<HeaderAlias>,
-    /// While a saved state keeps the copy moving: when that was saved, and when to ask again.
-    retiming: Option<(SendTime, Time)>,
+    retiming: Option<Retiming>,
+    /// The part that users grab without taking ownership, if the object has declared one.
     pub(crate) handle: Option<Handle>,
     pub(crate) presenter: Presenter,
     pub(crate) action_rate: ActionRate,
     timers: Timers,
-    /// When to call again for the effects that are pending.
-    pending: Option<Time>,
-    /// Whether it has been through its first event.
-    is_created: bool,
-    /// A faulty effect tends to repeat, so only the first is reported.
+    /// Whether the user has been warned about this object. A faulty effect tends to repeat, so only
+    /// the first is reported.
     has_warned: bool,
 }
 
 enum Lifecycle {
+    /// The object's bundles are still loading.
     Waiting,
-    /// With the bundles in which to look for its files, in order.
-    Live(Rc<Objects>, Box<[Archive; 2]>),
-    /// Its bundles cannot be had, or its module has stopped. That may change.
+    Live(LiveObject),
+    /// The object's bundles could not be loaded, or its module has stopped. A retry may succeed.
     Unavailable(Error),
-    /// Its module refused to create it.
+    /// The object has reported a failure, such as a bad config. It is not retried.
     Failed(Error),
 }
 
+/// The state that exists only while a module runs the object.
+struct LiveObject {
+    module: Rc<Objects>,
+    archives: Box<ObjectArchives>,
+    /// Whether the module has handled the `Create` event. A sandboxed module may take several
+    /// turns.
+    is_created: bool,
+    /// When to poll the module again, while it has effects pending.
+    poll_at: Option<Time>,
+}
+
+/// An open offer of this object's ownership to another peer.
+struct OwnershipOffer {
+    to: PeerId,
+    /// The reply to the user's `pass` command. It is `None` if the object itself made the offer.
+    reply: Option<Reply<()>>,
+}
+
+/// A scheduled check of whether the estimated time of the restored state has changed. It exists
+/// only while that state keeps the instance moving.
+#[derive(Clone, Copy)]
+struct Retiming {
+    saved: SendTime,
+    check_at: Time,
+}
+
+/// The seed of an object's random numbers, which is the same for every participant. Unless the
+/// description gives one, it is derived from the object's id and the session's digest.
 fn seed(services: &Services, id: ObjectId, description: &Description) -> u64 {
     let mix = |seed: u64, byte: &u8| seed.rotate_left(8) ^ u64::from(*byte);
     description.seed.unwrap_or_else(|| services.session.digest.iter().fold(id.0, mix))
 }
 
+/// The `Create` event for an object with this id and description.
 pub(crate) fn create_event<'a>(
     services: &Services,
     id: ObjectId,
     description: &'a Description,
 ) -> Event<'a> {
-    let setup = Setup::new(
-        &description.name,
-        description.pose,
-        seed(services, id, description),
-        &description.config,
-    );
+    let seed = seed(services, id, description);
+    let setup = Setup::new(&description.name, description.pose, seed, &description.config);
     Event::Create(services.me.id, setup)
 }
 
 impl ObjectInstance {
-    /// A placeholder, until `enliven`.
+    /// Creates an instance that is only a placeholder until [`start`](Self::start) is called.
     pub(crate) fn new(services: &Services, id: ObjectId, description: Description) -> Result<Self> {
-        let (ownership, claimed_at, passing, consistency, timers, has_warned) = Default::default();
         let mut instance = Self {
             id,
+            edition: description.edition,
+            description: description.into(),
             cell: services.directory.cell(id)?,
+            lifecycle: Lifecycle::Waiting,
+            ownership: Ownership::default(),
+            claimed_at: Time::default(),
+            handoff: None,
+            is_saving_to_pass: false,
+            consistency: ConsistencyTracker::default(),
             alias: None,
             retiming: None,
             handle: None,
-            pending: None,
-            is_created: false,
-            is_saving_to_pass: false,
             presenter: Presenter::new(id),
             action_rate: ActionRate::default(),
-            edition: description.edition,
-            description: description.into(),
-            lifecycle: Lifecycle::Waiting,
-            ownership,
-            claimed_at,
-            passing,
-            consistency,
-            timers,
-            has_warned,
+            timers: Timers::default(),
+            has_warned: false,
         };
         instance.show_placeholder(services, "loading")?;
         Ok(instance)
@@ -109,316 +134,29 @@ impl ObjectInstance {
 
     pub(crate) fn condition(&self) -> Condition {
         match &self.lifecycle {
-            Lifecycle::Waiting => Condition::Waiting,
-            Lifecycle::Live(..) if !self.is_created => Condition::Waiting,
-            Lifecycle::Live(..) => Condition::Live,
+            Lifecycle::Live(live) if live.is_created => Condition::Live,
+            Lifecycle::Waiting | Lifecycle::Live(_) => Condition::Waiting,
             Lifecycle::Unavailable(error) | Lifecycle::Failed(error) => {
                 Condition::Failed(error.to_string().into())
             }
         }
     }
 
-    pub(crate) fn start(
-        &mut self,
-        services: &mut Services,
-        module: Rc<Objects>,
-        archives: [Archive; 2],
-    ) -> Result<()> {
-        (self.lifecycle, self.is_created) = (Lifecycle::Live(module, archives.into()), false);
-        self.presenter.clear(services, &self.description, self.description.pose)?;
-        let description = self.description.clone();
-        self.send_event(services, create_event(services, self.id, &description))?;
-        self.ownership = Ownership::default();
-        self.restore(services)?;
-        services.directory.set_running(self.id, self.is_live())?;
-        self.follow_owner(services)
-    }
-
+    /// Whether the instance would start if its bundles were loaded.
     pub(crate) fn needs_bundles(&self) -> bool {
         matches!(self.lifecycle, Lifecycle::Waiting | Lifecycle::Unavailable(_))
     }
 
-    pub(crate) fn set_unavailable(&mut self, services: &mut Services, error: Error) -> Result<()> {
-        self.end(services, Lifecycle::Unavailable(error))
-    }
-
-    fn end(&mut self, services: &mut Services, lifecycle: Lifecycle) -> Result<()> {
-        if let Lifecycle::Live(module, _) = std::mem::replace(&mut self.lifecycle, lifecycle) {
-            // It fails if that is why we are here.
-            let _ = services.call(&module, self.id, Some(&Event::Destroy), &mut RVec::new());
-        }
-        services.directory.set_running(self.id, false)?;
-        self.timers = Timers::default();
-        (self.consistency, self.retiming, self.handle, self.pending) = Default::default();
-        self.show_placeholder(services, "unavailable")
-    }
-
-    pub(crate) fn destroy(mut self, services: &mut Services) -> Result<Description> {
-        self.send_event(services, Event::Destroy)?;
-        if let Some((_, Some(user))) = self.passing {
-            user.send(Err("it has been removed or upgraded meanwhile".into()));
-        }
-        Ok(*self.description)
-    }
-
-    pub(crate) fn follow_owner(&mut self, services: &mut Services) -> Result<()> {
-        let (was_owner, ownership) =
-            (self.is_owner(services), services.directory.ownership(self.id)?);
-        let was_held = self.is_held(services);
-        let has_changed = std::mem::replace(&mut self.ownership, ownership) != ownership;
-        let is_owner = self.is_owner(services);
-        if was_held && !is_owner {
-            let peers = services.channels.peers()?;
-            let winner = peers.iter().find(|peer| RSome(peer.id) == ownership.owner);
-            let winner = winner.map_or("somebody else", |peer| &peer.name);
-            services
-                .host
-                .warn(format!("you no longer hold {}: {winner} has it", self.description.name));
-        }
-        if is_owner && has_changed {
-            // A state saved under our claim is what settles a contest.
-            self.consistency.mark_dirty(services.host.now());
-            self.claimed_at = services.host.now();
-        }
-        let passed = self.passing.take_if(|(to, _)| ownership.offered_to != RSome(*to));
-        if is_owner != was_owner {
-            self.send_event(services, Event::Ownership(is_owner))?;
-        }
-        match passed {
-            Some((to, Some(user))) if ownership.owner == RSome(to) => user.send(Ok(())),
-            Some((_, Some(user))) if is_owner => user.send(Err(
-                "they have not accepted it; it may not run there, or they may be out of reach"
-                    .into(),
-            )),
-            Some((_, Some(user))) => user.send(Err("somebody else has taken it first".into())),
-            Some((_, None)) if is_owner => self.send_event(services, Event::PassFailed)?,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// Offers the object, which we own, with its present state.
-    pub(crate) fn pass_to(
-        &mut self,
-        services: &mut Services,
-        peer: PeerId,
-        user: Option<Reply<()>>,
-    ) -> Result<()> {
-        // A guest that answers the saving with another pass would go round for ever.
-        if std::mem::replace(&mut self.is_saving_to_pass, true) {
-            return Err("it cannot be passed on while it is being saved".into());
-        }
-        let saved = self.save_now(services);
-        self.is_saving_to_pass = false;
-        saved?;
-        services.directory.offer(
-            self.id,
-            peer,
-            services.latency.offer_deadline(services.host.now(), peer)?,
-        )?;
-        if let Some((_, Some(earlier))) = self.passing.replace((peer, user)) {
-            earlier.send(Err("it has been offered anew".into()));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn input(&mut self, services: &mut Services, input: Input) -> Result<()> {
-        if self.is_owner(services) {
-            self.choose_lag(services, services.host.now())?;
-        }
-        self.send_event(services, Event::Input(input))
-    }
-
-    pub(crate) fn presence(&mut self, services: &mut Services) -> Result<()> {
-        self.send_event(services, Event::Presence)
-    }
-
-    pub(crate) fn receive(
-        &mut self,
-        services: &mut Services,
-        envelope: Envelope,
-        header: ObjectHeader,
-        bytes: &[u8],
-    ) -> Result<()> {
-        let Envelope { from, stamp, arrived, is_reliable } = envelope;
-        let now = services.host.now();
-        if header.term.is_some() {
-            self.action_rate.record(now);
-        }
-        let version = header.term.map(|term| Version { term, author: from, stamp });
-        if !self.is_live()
-            || header.edition != self.edition
-            || version.is_some_and(|it| !self.consistency.admit_message(it, is_reliable))
-        {
-            return Ok(());
-        }
-        match header.term {
-            None => self.consistency.schedule_resync(now),
-            Some(term) if (term, RSome(from)) != (self.ownership.term, self.ownership.owner) => {
-                self.consistency.schedule_claim_resync(now)
-            }
-            Some(_) => {}
-        }
-        if self.is_owner(services) {
-            self.consistency.mark_dirty(now);
-        }
-        let cause = services.latency.send_time(now, from, stamp, arrived)?;
-        if header.term.is_some() && !self.is_owner(services) {
-            self.set_lag(services, header.lag, cause.sent);
-        }
-        self.retiming = None;
-        self.call(
-            services,
-            Some(cause),
-            Some(&Event::Receive(Message::new(from, cause.sent, bytes))),
-        )
-    }
-
-    pub(crate) fn restore(&mut self, services: &mut Services) -> Result<()> {
-        // An owner that has lost must know so first. An heir learns afterwards, and carries on.
-        if services.directory.ownership(self.id)?.owner != RSome(services.me.id) {
-            self.follow_owner(services)?;
-        }
-        let (now, checkpoint) =
-            (services.host.now(), services.directory.checkpoint(self.id)?.into_option());
-        let Some(it) =
-            checkpoint.filter(|it| self.is_live() && self.consistency.admit_state(it.version))
-        else {
-            return Ok(());
-        };
-        let Version { author, stamp, .. } = it.version;
-        let cause = services.latency.send_time(now, author, stamp, it.arrived)?;
-        self.set_lag(services, it.lag, cause.sent);
-        self.call(
-            services,
-            Some(cause),
-            Some(&Event::Restore(Message::new(author, cause.sent, &it.state))),
-        )?;
-        self.review_later(services, cause);
-        Ok(())
-    }
-
-    /// A steady motion sends nothing, so a wrong time would stay wrong, and skew would add to it.
-    fn review_later(&mut self, services: &Services, saved: SendTime) {
-        let now = services.host.now();
-        let is_animated =
-            self.presenter.is_moving(now) || self.timers.count() > 0 || self.pending.is_some();
-        let is_needed = is_animated && !self.is_owner(services);
-        self.retiming = services
-            .latency
-            .next_estimate_check(now)
-            .filter(|_| is_needed)
-            .map(|time| (saved, time));
-    }
-
-    fn choose_lag(&mut self, services: &mut Services, now: Time) -> Result<()> {
-        let lag = services.latency.lag(now)?;
-        if lag != self.presenter.lag() {
-            self.consistency.mark_dirty(now);
-        }
-        self.set_lag(services, lag, now);
-        Ok(())
-    }
-
-    fn set_lag(&mut self, services: &Services, lag: Lag, from: Time) {
-        if let Err(error) = self.presenter.set_lag(services, lag, from) {
-            self.warn_once(services, &error);
-        }
-    }
-
-    pub(crate) fn save(&mut self, services: &mut Services) -> Result<()> {
-        if self.consistency.take_unsaved() && self.is_owner(services) {
-            self.consistency.record_own_version(self.version(services));
-            self.send_event(services, Event::Save)?;
-        }
-        Ok(())
-    }
-
-    /// What a bundle needs in order to bring the object back as it is here now.
-    pub(crate) fn listing(&self, services: &mut Services) -> Result<Listing> {
-        let mut effects = RVec::new();
-        if let (Lifecycle::Live(module, _), None) = (&self.lifecycle, self.pending)
-            && services.call(module, self.id, Some(&Event::Save), &mut effects).is_err()
-        {
-            services.host.wake(services.loads_node);
-        }
-        // A guest that is behind, or has just stopped, is saved as its owner last saved it.
-        let state = match records::read(&effects).last() {
-            Some(Effect::Saved(state)) if state.len() <= MAX_STATE => state.into(),
-            _ => services.directory.checkpoint(self.id)?.map(|it| it.state).unwrap_or_default(),
-        };
-        let seed = RSome(seed(services, self.id, &self.description));
-        Ok(Listing { description: Description { seed, ..*self.description.clone() }, state })
-    }
-
-    /// Saves, if this copy is the owner, even if nothing has changed since the last time.
-    pub(crate) fn save_now(&mut self, services: &mut Services) -> Result<()> {
-        self.consistency.mark_dirty(services.host.now());
-        self.save(services)
-    }
-
-    pub(crate) fn next_deadline(&self) -> Option<Time> {
-        earliest([
-            self.consistency.next_deadline(),
-            self.retiming.map(|(_, time)| time),
-            self.presenter.next_deadline(),
-            self.pending.or_else(|| self.timers.next_time()),
-        ])
-    }
-
-    /// Fires the timers that are due, and saves or goes back to the saved state if that is.
-    pub(crate) fn handle_deadline(&mut self, services: &mut Services) -> Result<()> {
-        let now = services.host.now();
-        if self.pending.is_some_and(|time| time <= now) {
-            self.call(services, None, None)?;
-        }
-        if let Err(error) = self.presenter.show_due(services) {
-            self.warn_once(services, &error);
-        }
-        self.fire_timers(services, now)?;
-        let Ownership { term, owner, .. } = self.ownership;
-        if self.consistency.take_resync(now, term, owner.into()) && !self.is_owner(services) {
-            self.restore(services)?;
-        }
-        if let Some((saved, _)) = self.retiming.take_if(|(_, time)| *time <= now) {
-            if !self.is_owner(services) && services.latency.has_shifted(saved)? {
-                self.restore(services)?;
-            } else {
-                self.review_later(services, saved);
-            }
-        }
-        if self.consistency.save_due().is_some_and(|time| time <= now) {
-            self.save(services)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// It stops after as many as were set, so that a timer which keeps setting itself cannot hold up
-    /// the session, and while effects are pending, since those may cancel the next one.
-    fn fire_timers(&mut self, services: &mut Services, now: Time) -> Result<()> {
-        for nth in 0..self.timers.count() {
-            if self.pending.is_some() {
-                break;
-            }
-            let Some(timer) = self.timers.pop_due(now) else { break };
-            if nth == 0 && self.is_owner(services) {
-                self.choose_lag(services, now)?;
-            }
-            self.send_event(services, Event::Timer(timer))?;
-        }
-        Ok(())
-    }
-
     pub(crate) fn is_live(&self) -> bool {
-        matches!(self.lifecycle, Lifecycle::Live(..))
+        matches!(self.lifecycle, Lifecycle::Live(_))
     }
 
-    /// Whether it has effects to come, so that the scene may not show where it is.
+    /// Whether the module has effects pending, in which case the scene may show an outdated pose.
     pub(crate) fn is_behind(&self) -> bool {
-        self.pending.is_some()
+        self.poll_at().is_some()
     }
 
+    /// Whether the local user is holding the object.
     pub(crate) fn is_held(&self, services: &Services) -> bool {
         self.ownership.grip_of(services.me.id) != Grip::None
     }
@@ -427,51 +165,159 @@ impl ObjectInstance {
         self.ownership.owner == RSome(services.me.id)
     }
 
-    /// Of what this copy, the owner, says now.
-    fn version(&self, services: &Services) -> Version {
-        Version { term: self.ownership.term, author: services.me.id, stamp: services.host.now() }
+    /// Turns the instance into a placeholder, because a bundle is missing or its module has
+    /// stopped.
+    pub(crate) fn set_unavailable(&mut self, services: &mut Services, error: Error) -> Result<()> {
+        self.stop(services, Lifecycle::Unavailable(error))
     }
 
+    /// Destroys the instance, fails any open `pass` command, and returns the description.
+    pub(crate) fn destroy(mut self, services: &mut Services) -> Result<Description> {
+        self.send_event(services, Event::Destroy)?;
+        if let Some(reply) = self.handoff.and_then(|offer| offer.reply) {
+            reply.send(Err("it has been removed or upgraded meanwhile".into()));
+        }
+        Ok(*self.description)
+    }
+
+    /// Starts a handoff: saves the object, which this participant owns, and offers it to `peer`.
+    pub(crate) fn pass_to(
+        &mut self,
+        services: &mut Services,
+        peer: PeerId,
+        reply: Option<Reply<()>>,
+    ) -> Result<()> {
+        // An object that answered the `Save` event with another `Pass` would recurse for ever.
+        if std::mem::replace(&mut self.is_saving_to_pass, true) {
+            return Err("it cannot be passed on while it is being saved".into());
+        }
+        let saved = self.save_now(services);
+        self.is_saving_to_pass = false;
+        saved?;
+        let deadline = services.latency.offer_deadline(services.host.now(), peer)?;
+        services.directory.offer(self.id, peer, deadline)?;
+        let earlier = self.handoff.replace(OwnershipOffer { to: peer, reply });
+        if let Some(reply) = earlier.and_then(|offer| offer.reply) {
+            reply.send(Err("it has been offered anew".into()));
+        }
+        Ok(())
+    }
+
+    /// Saves the object's state to the directory, if this instance is the owner and has changed.
+    pub(crate) fn save(&mut self, services: &mut Services) -> Result<()> {
+        if self.consistency.take_unsaved() && self.is_owner(services) {
+            self.consistency.record_own_version(self.own_version(services, services.host.now()));
+            self.send_event(services, Event::Save)?;
+        }
+        Ok(())
+    }
+
+    /// Saves the object's state if this instance is the owner, even if nothing has changed.
+    pub(crate) fn save_now(&mut self, services: &mut Services) -> Result<()> {
+        self.consistency.mark_dirty(services.host.now());
+        self.save(services)
+    }
+
+    /// The description and current state with which a saved session recreates the object.
+    pub(crate) fn listing(&self, services: &mut Services) -> Result<Listing> {
+        let mut effects = RVec::new();
+        if let Lifecycle::Live(LiveObject { module, poll_at: None, .. }) = &self.lifecycle
+            && services.call(module, self.id, Some(&Event::Save), &mut effects).is_err()
+        {
+            services.host.wake(services.loads_node);
+        }
+        // A module that has effects pending, or has just stopped, gives no state. The owner's last
+        // checkpoint is used then.
+        let state = match records::read(&effects).last() {
+            Some(Effect::Saved(state)) if state.len() <= MAX_STATE => state.into(),
+            _ => {
+                let checkpoint = services.directory.checkpoint(self.id)?;
+                checkpoint.map(|checkpoint| checkpoint.state).unwrap_or_default()
+            }
+        };
+        let seed = RSome(seed(services, self.id, &self.description));
+        Ok(Listing { description: Description { seed, ..*self.description.clone() }, state })
+    }
+
+    /// When to poll the module again, if it has effects pending.
+    fn poll_at(&self) -> Option<Time> {
+        match &self.lifecycle {
+            Lifecycle::Live(live) => live.poll_at,
+            _ => None,
+        }
+    }
+
+    /// The version of a message or state that this instance, as the owner, produces at `now`.
+    fn own_version(&self, services: &Services, now: Time) -> Version {
+        Version { term: self.ownership.term, author: services.me.id, stamp: now }
+    }
+
+    /// Destroys the object in its module, enters the state `next`, and shows a placeholder.
+    fn stop(&mut self, services: &mut Services, next: Lifecycle) -> Result<()> {
+        if let Lifecycle::Unavailable(error) | Lifecycle::Failed(error) = &next {
+            let id = self.id;
+            let name = &self.description.name;
+            let reason = error.to_string();
+            match self.lifecycle {
+                Lifecycle::Live(_) => debug!(%id, ?name, ?reason, "an object has stopped"),
+                Lifecycle::Waiting => debug!(%id, ?name, ?reason, "an object stays a placeholder"),
+                Lifecycle::Unavailable(_) | Lifecycle::Failed(_) => {}
+            }
+        }
+        if let Lifecycle::Live(live) = std::mem::replace(&mut self.lifecycle, next) {
+            // This call fails if the module itself has stopped, and then there is nothing to
+            // destroy.
+            let _ = services.call(&live.module, self.id, Some(&Event::Destroy), &mut RVec::new());
+        }
+        services.directory.set_running(self.id, false)?;
+        self.timers = Timers::default();
+        self.consistency = ConsistencyTracker::default();
+        self.retiming = None;
+        self.handle = None;
+        self.show_placeholder(services, "unavailable")
+    }
+
+    /// Gives the object an event that has a local cause.
     #[inline]
     fn send_event(&mut self, services: &mut Services, event: Event) -> Result<()> {
         self.call(services, None, Some(&event))
     }
 
-    /// Fails only if the scene does: what goes wrong in an object stays with that object.
+    /// Gives the object `event`, or with `None` polls for pending effects, and applies the effects.
+    /// `cause` is the send time of the remote message or state that the event carries.
+    ///
+    /// An object's own errors affect only that object, so this fails only if the scene or the
+    /// directory does.
     fn call(
         &mut self,
         services: &mut Services,
         cause: Option<SendTime>,
         event: Option<&Event>,
     ) -> Result<()> {
-        let Lifecycle::Live(module, _) = &self.lifecycle else { return Ok(()) };
+        let Lifecycle::Live(live) = &mut self.lifecycle else { return Ok(()) };
         let mut effects = std::mem::take(&mut services.spare_effects);
-        let progress = match services.call(module, self.id, event, &mut effects) {
+        let progress = match services.call(&live.module, self.id, event, &mut effects) {
             Ok(progress) => progress,
             Err(why) => {
-                // The shelf tells the user, and the module's other objects.
+                // `BundleLoads::update` then tells the user, and stops the module's other objects.
                 services.host.wake(services.loads_node);
                 let module = &self.description.module.name;
-                return self.set_unavailable(
-                    services,
-                    if why.is_stopped() { stopped_error(module) } else { why },
-                );
+                let error = if why.is_stopped() { stopped_error(module) } else { why };
+                return self.set_unavailable(services, error);
             }
         };
-        let was_pending = self.pending.is_some();
-        self.pending =
-            (progress == Progress::Pending).then(|| services.host.now() + PENDING_POLL_INTERVAL);
-        if !self.is_created && (self.pending.is_none() || !effects.is_empty()) {
-            self.is_created = true;
-            // Whoever added it may be waiting.
+        let was_pending = live.poll_at.is_some();
+        let is_pending = progress == Progress::Pending;
+        live.poll_at = is_pending.then(|| services.host.now() + PENDING_POLL_INTERVAL);
+        if !live.is_created && (!is_pending || !effects.is_empty()) {
+            live.is_created = true;
+            // An `add` or `upgrade` command may be waiting for the object to be created.
             if was_pending {
                 services.host.wake(services.loads_node);
             }
         }
         let skipped = records::visit(&effects, |effect| {
-            if self.is_live()
-                && let Err(error) = self.apply(services, cause, effect)
-            {
+            if let Err(error) = self.apply_effect(services, cause, effect) {
                 self.warn_once(services, &error);
             }
         });
@@ -485,6 +331,107 @@ impl ObjectInstance {
         Ok(())
     }
 
+    /// Carries out one effect, unless an earlier effect of the same call has stopped the object.
+    fn apply_effect(
+        &mut self,
+        services: &mut Services,
+        cause: Option<SendTime>,
+        effect: &mut Effect,
+    ) -> Result<()> {
+        let Lifecycle::Live(live) = &self.lifecycle else { return Ok(()) };
+        let (part, change) = match *effect {
+            Effect::Shape(part, ref mut shape) => {
+                // A mesh is large, so it is moved out of the effect and not cloned.
+                let shape = std::mem::replace(shape, Shape::Pin);
+                let shape = to_scene_shape(shape, &self.description.folder, &live.archives)?;
+                (part, Change::Shape(shape))
+            }
+            Effect::Colour(part, colour) => (part, Change::Colour(colour)),
+            Effect::Label(part, label) => (part, Change::Label(label.into())),
+            Effect::Motion(part, motion) => (part, Change::Motion(motion)),
+            // This is the fast path of streamed poses. It avoids building and copying a `Motion`.
+            Effect::Rest(part, ref pose) if self.presenter.shows_directly(services) => {
+                return services.scene.rest(self.id, part, pose);
+            }
+            Effect::Rest(part, pose) => (part, Change::Motion(Motion::still(pose))),
+            Effect::Weights(part, weights) => (part, Change::Weights(weights)),
+            Effect::Attach(part, object, to) => {
+                (part, Change::Attach(self.find_anchor(services, object), to))
+            }
+            Effect::Handle(part) => {
+                let grip = self.handle.map_or(Grip::None, |handle| handle.grip);
+                self.handle = Some(Handle { part, grip });
+                (part, Change::Handle)
+            }
+            Effect::Remove(part) if part != Part::BODY => (part, Change::Remove),
+            Effect::Send(fidelity, bytes) => {
+                let now = services.host.now();
+                let header = self.prepare_send(services, now);
+                let channels = &mut services.object_channels;
+                return channels.send(now, header, &mut self.alias, self.cell, fidelity, bytes);
+            }
+            Effect::SendReliably(bytes) => {
+                let header = self.prepare_send(services, services.host.now());
+                return services.object_channels.send_reliably(header, self.cell, bytes);
+            }
+            Effect::Pass(peer) => return self.pass_to(services, peer, None),
+            // A take-over is refused while somebody holds the object, which is no fault of the
+            // object.
+            Effect::TakeOver => return services.directory.take_over(self.id).or(Ok(())),
+            Effect::Saved(state) if !state.is_empty() && self.is_owner(services) => {
+                return services.directory.save(self.id, self.presenter.lag(), state.into());
+            }
+            Effect::Timer(timer, time) => return self.timers.set(timer, time),
+            Effect::Log(text) => {
+                services.host.info(format!("{}: {text}", self.description.name));
+                services.events.push(environment::Event::Log(self.id, text.into()));
+                return Ok(());
+            }
+            Effect::Failed(reason) => {
+                self.stop(services, Lifecycle::Failed(reason.into()))?;
+                return Err(reason.into());
+            }
+            _ => return Ok(()),
+        };
+        self.presenter.show(services, cause, part, change)
+    }
+
+    /// Records that this instance sends a message at `now`, and returns the message's header.
+    fn prepare_send(&mut self, services: &Services, now: Time) -> ObjectHeader {
+        let is_owner = self.is_owner(services);
+        self.retiming = None;
+        if is_owner {
+            self.action_rate.record(now);
+            self.consistency.record_own_version(self.own_version(services, now));
+            if self.cell != Cell::WHOLE {
+                self.consistency.record_send_interval(now);
+            }
+            self.consistency.mark_dirty(now);
+        } else {
+            self.consistency.schedule_resync(now);
+        }
+        ObjectHeader {
+            id: self.id,
+            edition: self.edition,
+            term: is_owner.then_some(self.ownership.term),
+            lag: self.presenter.lag(),
+        }
+    }
+
+    /// Resolves the target of an `Attach` effect. A mark is bound to one object's id permanently. A
+    /// part of any other object follows whichever object has the name.
+    fn find_anchor(&mut self, services: &Services, object: &str) -> Anchor {
+        if !marks::is_mark(&self.description) {
+            return Anchor::Named(object.into());
+        }
+        if let Some(id) = marks::find_anchor(services, object) {
+            return Anchor::Object(id);
+        }
+        self.warn_once(services, &format!("the session lists no object {object:?}").into());
+        // No object in the scene has this id, so the mark is never shown.
+        Anchor::Object(DRY_RUN_ID)
+    }
+
     fn warn_once(&mut self, services: &Services, error: &Error) {
         if !std::mem::replace(&mut self.has_warned, true) {
             let Description { name, module, .. } = &*self.description;
@@ -492,18 +439,13 @@ impl ObjectInstance {
         }
     }
 
-    fn show_placeholder(&mut self, services: &Services, why: &str) -> Result<()> {
-        let last_pose = services
-            .scene
-            .motion(self.id, Part::BODY)?
-            .map(|motion| motion.at(services.host.now()));
-        let last_pose = last_pose.into_option().filter(|pose| pose.is_valid());
-        self.presenter.clear(
-            services,
-            &self.description,
-            last_pose.unwrap_or(self.description.pose),
-        )?;
-        // A standard module comes so soon that its placeholder would only flicker.
+    /// Replaces the object's parts with a placeholder at its last pose, labelled with `status`.
+    fn show_placeholder(&mut self, services: &Services, status: &str) -> Result<()> {
+        let motion = services.scene.motion(self.id, Part::BODY)?.into_option();
+        let last_pose = motion.map(|motion| motion.at(services.host.now()));
+        let pose = last_pose.filter(|pose| pose.is_valid()).unwrap_or(self.description.pose);
+        self.presenter.clear(services, &self.description, pose)?;
+        // A standard module loads so quickly that its placeholder would only flicker.
         let Description { module, assets, .. } = &*self.description;
         if matches!(self.lifecycle, Lifecycle::Waiting)
             && module.pins.is_empty()
@@ -511,7 +453,7 @@ impl ObjectInstance {
         {
             return Ok(());
         }
-        let label = format!("{} ({why})", self.description.name);
+        let label = format!("{} ({status})", self.description.name);
         services.scene.change(self.id, Part::BODY, Change::Shape(scene::Shape::Placeholder))?;
         services.scene.change(self.id, Part::BODY, Change::Label(label.into()))
     }

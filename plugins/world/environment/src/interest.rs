@@ -1,4 +1,5 @@
-//! In a world with cells: which of them this participant takes, and how closely.
+//! Interest management for a world with cells: chooses the cells that this participant subscribes
+//! to, and the fidelity of each.
 
 use crate::{object_table::ObjectTable, services::Services};
 use madake_module::{Result, Time};
@@ -7,16 +8,21 @@ use madake_world::{Fidelity, channels::ChannelId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// How often our objects are looked at, to see whether they have crossed a border.
+/// How often the subscriptions are recomputed, and owned objects are checked for having crossed a
+/// cell border.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
-/// In cells' widths: within these a cell is taken at these fidelities, and beyond them at the lowest.
+/// The fidelity for a cell that is nearer than each distance, in cell widths. Cells further away
+/// get `Fidelity::Low`.
 const FIDELITY_RANGES: [(f64, Fidelity); 2] = [(0.25, Fidelity::High), (0.5, Fidelity::Medium)];
-/// It keeps a fidelity until it is this much further off.
+/// How far past its range a cell must be before its fidelity drops, in cell widths.
 const HYSTERESIS: f64 = 0.125;
 
+/// The cells around the user, and the fidelity at which each is subscribed.
 pub(crate) struct AreaOfInterest {
     grid: Grid,
+    /// The user's position in the world, in metres.
     pub(crate) focus: [f64; 3],
+    /// The cell that the user is in.
     home: Cell,
     subscribed: BTreeMap<Cell, Fidelity>,
     next_review: Time,
@@ -33,13 +39,15 @@ impl AreaOfInterest {
         }
     }
 
-    /// Returns when to call again.
+    /// Updates the subscriptions if the user has changed cell or a review is due. Returns when to
+    /// call again.
     pub(crate) fn update(
         &mut self,
         services: &mut Services,
         table: &mut ObjectTable,
     ) -> Result<Time> {
-        let (now, home) = (services.host.now(), self.grid.follow(self.home, self.focus));
+        let now = services.host.now();
+        let home = self.grid.follow(self.home, self.focus);
         if home != std::mem::replace(&mut self.home, home) || now >= self.next_review {
             self.next_review = now + REVIEW_INTERVAL;
             self.review(services, table)?;
@@ -49,11 +57,13 @@ impl AreaOfInterest {
 
     fn review(&mut self, services: &mut Services, table: &mut ObjectTable) -> Result<()> {
         let owned = table.follow_owned(services, self.grid)?;
-        let bound = owned.iter().filter(|it| it.must_stay_in_range).map(|it| it.cell);
-        let range = self.home.neighbourhood().chain(bound);
+        let pinned =
+            owned.iter().filter(|object| object.must_stay_in_range).map(|object| object.cell);
+        let range = self.home.neighbourhood().chain(pinned);
         let subscribed = BTreeMap::from_iter(range.map(|cell| (cell, self.fidelity_of(cell))));
         if !subscribed.keys().eq(self.subscribed.keys()) {
-            // What goes out of range stays as it is saved now.
+            // An object that goes out of range stops running here, so its latest state is saved
+            // first.
             table.save_all(services)?;
             services
                 .directory
@@ -63,18 +73,22 @@ impl AreaOfInterest {
             services.object_channels.set_cells(subscribed.clone())?;
             self.subscribed = subscribed;
         }
-        // Whoever sees an object must know that its owner is there.
-        let occupied = owned.iter().map(|it| it.cell).filter(|it| self.subscribed.contains_key(it));
+        // Be present in each cell where we own an object. Otherwise the peers there would take the
+        // object's owner for absent.
+        let occupied = owned
+            .iter()
+            .map(|object| object.cell)
+            .filter(|cell| self.subscribed.contains_key(cell));
         let occupied = BTreeSet::from_iter(occupied.chain([self.home]));
         let channels = occupied.into_iter().map(|cell| ChannelId::objects(cell, Fidelity::Low));
         services.channels.appear_on(Vec::from_iter(channels).as_slice().into())
     }
 
     fn fidelity_of(&self, cell: Cell) -> Fidelity {
-        let (distance, present) =
-            (self.grid.distance(cell, self.focus), self.subscribed.get(&cell));
+        let distance = self.grid.distance(cell, self.focus);
+        let current = self.subscribed.get(&cell);
         let is_within = |(reach, level): &(f64, Fidelity)| {
-            distance < reach + if present >= Some(level) { HYSTERESIS } else { 0.0 }
+            distance < reach + if current >= Some(level) { HYSTERESIS } else { 0.0 }
         };
         FIDELITY_RANGES.into_iter().find(is_within).map_or(Fidelity::Low, |(_, level)| level)
     }

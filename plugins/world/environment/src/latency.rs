@@ -1,4 +1,5 @@
-//! When the others' words were spoken, and how late to show our own.
+//! Latency compensation: maps the send times of remote messages onto the local clock, and chooses
+//! the local lag and the time-out of an ownership offer.
 
 use madake_kit::LagChoice;
 use madake_module::{Host, Result, Time};
@@ -6,45 +7,52 @@ use madake_world::asa::{Asa, Method, Path};
 use madake_world::{Lag, PeerId};
 use std::time::Duration;
 
-/// How often estimates are looked at again.
+/// How often the estimated times of restored states, and the automatic lag, are recomputed.
 const ESTIMATE_REFRESH_INTERVAL: Duration = Duration::from_millis(500);
-/// A smaller change in an estimate is not worth restoring an object for, in seconds.
+/// The smallest change in a state's estimated time that is worth restoring the object again, in
+/// seconds.
 const MIN_ESTIMATE_SHIFT: f64 = 0.0002;
-/// An automatic lag allows for so many standard deviations of jitter.
+/// The automatic lag covers a peer's delay plus this many standard deviations of its jitter.
 const JITTER_MARGIN: f64 = 3.0;
-/// It is a multiple of this, in seconds, since each change makes a moving object jump.
+/// The automatic lag is a multiple of this, in seconds. It changes in steps because each change
+/// makes a moving object jump.
 const LAG_STEP: f64 = 0.02;
-/// An offer stands for this long, and for so many round trips: enough to repair it and its answer.
+/// An ownership offer times out after this long plus [`OFFER_ROUND_TRIPS`] round trips to the peer.
 const OFFER_TIMEOUT: Duration = Duration::from_secs(3);
+/// The round trips that an offer's time-out allows, enough to retransmit the offer and its
+/// acceptance.
 const OFFER_ROUND_TRIPS: f64 = 3.0;
-/// Actions count for about this many seconds.
+/// The time constant of the exponential moving average in [`ActionRate`], in seconds.
 const RATE_TIME_CONSTANT: f64 = 2.0;
 
-/// When a message was sent, or a state saved.
+/// When a remote message was sent, or a state was saved.
 #[derive(Clone, Copy)]
 pub(crate) struct SendTime {
     from: PeerId,
-    /// On the sender's clock.
+    /// The time of sending, on the sender's clock.
     pub(crate) stamp: Time,
+    /// The time of arrival, on the local clock.
     arrived: Time,
-    /// On ours.
+    /// The estimated time of sending, on the local clock.
     pub(crate) sent: Time,
 }
 
+/// Turns the `asa` service's clock and delay estimates into the times that objects need.
 pub(crate) struct LatencyCompensator {
     asa: Asa,
     pub(crate) method: Method,
     lag_choice: LagChoice,
-    /// The automatic lag, and when to measure it again.
+    /// The automatic lag, and when to recompute it.
     automatic_lag: (Lag, Time),
-    /// The last that was worked out, and when. The messages of a datagram share it.
+    /// The last result of `send_time`, and when it was computed. All the messages of a datagram
+    /// share it.
     last: Option<(SendTime, Time)>,
 }
 
 impl LatencyCompensator {
     pub(crate) fn new<M: 'static>(host: &Host<M>) -> Result<Self> {
-        let (asa, lag_choice) =
-            (host.service::<Asa>()?, host.setting("environment.lag")?.unwrap_or_default());
+        let asa: Asa = host.service()?;
+        let lag_choice = host.setting("environment.lag")?.unwrap_or_default();
         Ok(Self {
             method: asa.method()?,
             asa,
@@ -54,6 +62,8 @@ impl LatencyCompensator {
         })
     }
 
+    /// Estimates when a message was sent, on the local clock. The estimate is never later than
+    /// `now`.
     pub(crate) fn send_time(
         &mut self,
         now: Time,
@@ -67,30 +77,35 @@ impl LatencyCompensator {
             return Ok(last);
         }
         let sent = self.asa.sent(from, stamp, arrived)?.unwrap_or(arrived).min(now);
-        Ok(self.last.insert((SendTime { from, stamp, arrived, sent }, now)).0)
+        let send_time = SendTime { from, stamp, arrived, sent };
+        self.last = Some((send_time, now));
+        Ok(send_time)
     }
 
-    /// When to ask [`has_shifted`](Self::has_shifted), if estimates can change. It is the same time
-    /// for all objects, so that they cost one turn.
+    /// When next to call [`has_shifted`](Self::has_shifted), or `None` if the method's estimates
+    /// never change. The time is the same for all objects, so that they share one wake-up.
     pub(crate) fn next_estimate_check(&self, now: Time) -> Option<Time> {
         let period = ESTIMATE_REFRESH_INTERVAL.as_nanos() as i64;
         (self.method >= Method::Asa)
             .then(|| Time::from_nanos(now.as_nanos() / period * period) + ESTIMATE_REFRESH_INTERVAL)
     }
 
+    /// Whether the current estimate of a send time differs noticeably from the earlier estimate in
+    /// `send_time`.
     pub(crate) fn has_shifted(&self, send_time: SendTime) -> Result<bool> {
         let sent = self.asa.sent(send_time.from, send_time.stamp, send_time.arrived)?.into_option();
         Ok(sent.is_some_and(|sent| sent.seconds_since(send_time.sent).abs() > MIN_ESTIMATE_SHIFT))
     }
 
-    /// When an offer that is made to `peer` now is to lapse.
+    /// When an ownership offer that is made to `peer` at `now` times out.
     pub(crate) fn offer_deadline(&self, now: Time, peer: PeerId) -> Result<Time> {
-        let delay = self.asa.paths()?.iter().find(|it| it.peer == peer).map_or(0.0, |it| it.delay);
+        let delay =
+            self.asa.paths()?.iter().find(|path| path.peer == peer).map_or(0.0, |path| path.delay);
         let travel = Duration::try_from_secs_f64(2.0 * delay * OFFER_ROUND_TRIPS);
         Ok(now + OFFER_TIMEOUT + travel.unwrap_or_default())
     }
 
-    /// For the objects that we own.
+    /// The local lag for the objects that this participant owns.
     pub(crate) fn lag(&mut self, now: Time) -> Result<Lag> {
         let (lag, stale_at) = &mut self.automatic_lag;
         match self.lag_choice {
@@ -109,7 +124,7 @@ impl LatencyCompensator {
     }
 }
 
-/// How often an object's owner has sent something lately.
+/// An exponential moving average of the messages per second that an object's owner sends.
 #[derive(Default)]
 pub(crate) struct ActionRate {
     per_second: f64,

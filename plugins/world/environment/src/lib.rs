@@ -1,5 +1,8 @@
-//! Brings the directory's objects to life: fetches their modules, and carries their events and
-//! effects between the network, the user and the scene.
+//! The `environment` module: runs a local instance of each object in the directory. It loads the
+//! objects' modules, and carries their events and effects between the network, the user and the
+//! scene.
+//!
+//! `docs/protocols/objects.md` specifies what it sends.
 
 mod additions;
 mod avatar;
@@ -8,16 +11,19 @@ mod consistency;
 mod deadlines;
 mod dry_run;
 mod headers;
+mod host;
 mod instance;
 mod interest;
 mod latency;
 mod listed;
 mod marks;
+mod model_config;
 mod object_channels;
 mod object_table;
 mod presenter;
 mod queries;
 mod services;
+mod shapes;
 mod units;
 
 use additions::Additions;
@@ -36,46 +42,57 @@ use madake_world::{Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link
 use object_channels::ObjectInbox;
 use object_table::ObjectTable;
 use services::Services;
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
+use tracing::debug;
 use units::UnitRequests;
 
-/// In a large session, objects hear of comings and goings no more often.
+/// In a large session, objects get at most one presence event in this interval.
 const PRESENCE_NOTICE_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How far this participant has come in joining the session.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum JoinPhase {
+    /// The directory has not yet synchronised with the peers.
     WaitingForState,
-    /// Standard modules load at once, and objects have no true pose before then.
+    /// Standard modules are loading. They load quickly, and their objects have no correct pose
+    /// until then.
     WaitingForStandardModules,
     Joined,
 }
 
-/// What the objects have yet to hear about who is here.
+/// Joins and departures that the objects have not yet been told about.
 #[derive(Default)]
 struct PresenceNotice {
     has_changed: bool,
+    /// Whether a peer has joined.
     has_grown: bool,
+    /// The earliest time for the next presence event.
     next_notice: Time,
 }
 
 struct EnvironmentModule {
+    host: Rc<Host<Self>>,
     services: Services,
     table: ObjectTable,
     additions: Additions,
     units: UnitRequests,
     avatar: LocalAvatar,
-    /// In a world with cells.
+    /// Interest management, which only a world with cells has.
     interest: Option<AreaOfInterest>,
     presence: PresenceNotice,
     join_phase: JoinPhase,
+    /// How the last peer left. If it timed out and no peer remains, this participant is probably
+    /// cut off.
     last_parting: Parting,
+    /// The callback that runs `Self::update`. Consumers place their callbacks after it.
     update: NodeId,
+    /// The events of the last update, for consumers to read.
     events: RVec<Event>,
     inbox: ObjectInbox,
 }
 
-/// Where the user's attention is at first.
-fn start(host: &Host<EnvironmentModule>) -> Result<[f64; 3]> {
+/// The user's initial position in metres, from the setting `environment.start`.
+fn start_position(host: &Host<EnvironmentModule>) -> Result<[f64; 3]> {
     let Some(text) = host.setting::<String>("environment.start")? else { return Ok([0.0; 3]) };
     serde_json::from_str(&format!("[{text}]"))
         .map_err(|_| format!("environment.start cannot be {text:?}; give X,Y,Z in metres").into())
@@ -83,7 +100,10 @@ fn start(host: &Host<EnvironmentModule>) -> Result<[f64; 3]> {
 
 impl Module for EnvironmentModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        let (channels, directory): (Channels, Directory) = (host.service()?, host.service()?);
+        madake_kit::forward_tracing(&host);
+        let host = Rc::new(host);
+        let channels: Channels = host.service()?;
+        let directory: Directory = host.service()?;
         host.add_callback("peers", Place::After(channels.node()?), Self::follow_peers)?;
         let after_directory = Place::After(directory.node()?);
         let objects = host.add_callback("objects", after_directory, Self::follow_directory)?;
@@ -93,19 +113,20 @@ impl Module for EnvironmentModule {
         host.watch::<madake_world::sandbox::Sandbox>(loads);
         host.offer::<Environment>()?;
         host.offer::<Units>()?;
-        let (grid, start) = (host.service::<Link>()?.invitation()?.grid, start(&host)?);
+        let grid = host.service::<Link>()?.invitation()?.grid;
+        let start = start_position(&host)?;
         let interest = grid.map(|grid| AreaOfInterest::new(grid, start, host.now())).into_option();
-        let mut services = Services::new(host, channels, directory, loads)?;
+        let mut services = Services::new(&host, channels, directory, loads)?;
         if interest.is_none() {
             services.object_channels.set_cells([(Cell::WHOLE, Fidelity::High)].into())?;
         }
-        services.object_channels.set_fidelity(
-            services.host.setting("environment.fidelity")?.unwrap_or(Fidelity::High),
-        )?;
+        let fidelity = host.setting("environment.fidelity")?.unwrap_or(Fidelity::High);
+        services.object_channels.set_fidelity(fidelity)?;
         Ok(Self {
             additions: Additions::default(),
             units: UnitRequests::default(),
-            avatar: LocalAvatar::new(services.host.setting("environment.avatar")?),
+            avatar: LocalAvatar::new(host.setting("environment.avatar")?),
+            host,
             services,
             table: ObjectTable::default(),
             interest,
@@ -120,8 +141,10 @@ impl Module for EnvironmentModule {
 }
 
 impl EnvironmentModule {
+    /// Handles the peers that have joined or left.
     fn follow_peers(&mut self) -> Result<()> {
-        let (services, mut changed) = (&mut self.services, BTreeSet::new());
+        let services = &mut self.services;
+        let mut changed = BTreeSet::new();
         for event in services.channels.events()? {
             match event {
                 channels::Event::PeerJoined(peer) => {
@@ -145,7 +168,7 @@ impl EnvironmentModule {
                     changed.insert(peer.id);
                     services.events.push(Event::PeerLeft(peer));
                 }
-                // The next saved state makes up for what was lost.
+                // The object's next saved state makes up for the messages lost in a gap.
                 channels::Event::Gap(..) => {}
             }
         }
@@ -158,9 +181,11 @@ impl EnvironmentModule {
         Ok(())
     }
 
-    /// Tells every object who is here. Returns when to call again, if that has to wait.
+    /// Tells every object that participants have joined or left. If the rate limit defers that, it
+    /// returns when to call again.
     fn notify_presence(&mut self) -> Result<Option<Time>> {
-        let (services, presence) = (&mut self.services, &mut self.presence);
+        let services = &mut self.services;
+        let presence = &mut self.presence;
         if !presence.has_changed || services.host.now() < presence.next_notice {
             return Ok(presence.has_changed.then_some(presence.next_notice));
         }
@@ -171,19 +196,22 @@ impl EnvironmentModule {
             ..PresenceNotice::default()
         };
         if std::mem::replace(presence, next).has_grown {
-            // The newcomer is about to ask the directory for the present state.
+            // The new peer is about to ask the directory for the objects' current states.
             self.table.save_all(services)?;
             self.table.retry_loads(services);
         }
-        self.table.announce_presence(services).map(|()| None)
+        self.table.announce_presence(services)?;
+        Ok(None)
     }
 
+    /// Applies the directory's changes to the local instances.
     fn follow_directory(&mut self) -> Result<()> {
         use directory::Event::{Added, Claimed, Joined, Moved, Removed, Saved, Upgraded};
         for event in self.services.directory.events()? {
             match event {
                 Joined => self.join_phase = JoinPhase::WaitingForStandardModules,
-                // In a world with cells, it may only have gone out of range.
+                // Marks are removed with their object only in a world without cells. With cells,
+                // `Removed` may just mean out of range.
                 Removed(id) if self.interest.is_none() => {
                     self.table.refresh(&mut self.services, id)?;
                     self.table.remove_own_marks_on(&mut self.services, id)?;
@@ -197,7 +225,8 @@ impl EnvironmentModule {
         Ok(())
     }
 
-    /// Runs when a slow request has been answered, and when an object module has come or gone.
+    /// Advances everything that waits for a bundle or a model file. It runs when an asynchronous
+    /// request has been answered, and when an object module has started or stopped.
     fn follow_loads(&mut self) -> Result<()> {
         self.services.host.wake(self.update);
         self.table.follow_loads(&mut self.services)?;
@@ -206,15 +235,21 @@ impl EnvironmentModule {
         Ok(())
     }
 
+    /// Delivers received messages, runs the deadlines that are due, and publishes the events for
+    /// consumers.
     fn update(&mut self) -> Result<()> {
-        let (next_notice, services) = (self.notify_presence()?, &mut self.services);
+        let next_notice = self.notify_presence()?;
+        let services = &mut self.services;
         services.object_channels.receive(&mut self.inbox)?;
         for (envelope, header, bytes) in self.inbox.messages() {
             self.table.deliver(services, envelope, header, bytes)?;
         }
         self.avatar.update(services, &mut self.table)?;
-        let next_review =
-            self.interest.as_mut().map(|it| it.update(services, &mut self.table)).transpose()?;
+        let next_review = self
+            .interest
+            .as_mut()
+            .map(|interest| interest.update(services, &mut self.table))
+            .transpose()?;
         let next_deadline = self.table.handle_deadlines(services)?;
         services
             .host
@@ -223,20 +258,28 @@ impl EnvironmentModule {
         if self.join_phase == JoinPhase::WaitingForStandardModules
             && !self.table.awaits_standard_module()
         {
-            self.join_phase = JoinPhase::Joined;
-            services.events.push(Event::Joined(services.me.clone()));
-            let place = self.interest.as_ref().map(|it| Pose::at(it.focus));
-            self.avatar.create(services, &mut self.additions, place)?;
-            let invitation = services.host.service::<Link>()?.invitation()?;
-            let expected_peers = !invitation.contacts.is_empty() && !invitation.is_new;
-            if expected_peers && place.is_none() && services.channels.peers()?.is_empty() {
-                services.host.warn(
-                    "nobody else answers: they may have left, or this network may not carry \
-                     multicast between you; whoever turns up will be joined",
-                );
-            }
+            self.finish_joining()?;
         }
-        self.events = std::mem::take(&mut services.events).into();
+        self.events = std::mem::take(&mut self.services.events).into();
+        Ok(())
+    }
+
+    /// Reports the join, adds the avatar, and warns if none of the expected peers has answered.
+    fn finish_joining(&mut self) -> Result<()> {
+        let services = &mut self.services;
+        self.join_phase = JoinPhase::Joined;
+        debug!("the session's objects are known, and their standard modules have loaded");
+        services.events.push(Event::Joined(services.me.clone()));
+        let start_pose = self.interest.as_ref().map(|interest| Pose::at(interest.focus));
+        self.avatar.create(services, &mut self.additions, start_pose)?;
+        let invitation = self.host.service::<Link>()?.invitation()?;
+        let expects_peers = !invitation.contacts.is_empty() && !invitation.is_new;
+        if expects_peers && self.interest.is_none() && services.channels.peers()?.is_empty() {
+            self.host.warn(
+                "nobody else answers: they may have left, or this network may not carry \
+                 multicast between you; whoever turns up will be joined",
+            );
+        }
         Ok(())
     }
 }
@@ -261,7 +304,9 @@ impl EnvironmentProvider for EnvironmentModule {
     fn set_posture(&mut self, posture: Posture) -> Result<()> {
         self.services.host.wake(self.update);
         self.avatar.set_posture(posture)?;
-        self.interest.iter_mut().for_each(|interest| interest.focus = posture.focus());
+        if let Some(interest) = &mut self.interest {
+            interest.focus = posture.focus();
+        }
         Ok(())
     }
 
@@ -316,7 +361,7 @@ impl EnvironmentProvider for EnvironmentModule {
             return Err("a world with cells cannot be saved, since nobody has all of it".into());
         }
         let objects = self.table.listings(&mut self.services)?;
-        self.services.host.service::<Link>()?.save(path, objects, done)
+        self.host.service::<Link>()?.save(path, objects, done)
     }
 }
 
@@ -332,7 +377,7 @@ impl UnitsProvider for EnvironmentModule {
 
 impl Drop for EnvironmentModule {
     fn drop(&mut self) {
-        // If it fails, the heirs have the state before.
+        // If this last save fails, the objects' next owners continue from the previous saved state.
         let _ = self.take_leave().and(self.avatar.remove(&self.services));
     }
 }

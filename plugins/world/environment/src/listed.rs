@@ -1,6 +1,7 @@
-//! What the session's bundle says of the objects that it lists. It holds also once they have been removed.
+//! An index of the objects that the session's bundle lists. It stays valid after those objects have
+//! been removed or changed.
 
-use crate::units::model_config;
+use crate::model_config::model_config;
 use madake_kit::ModelConfig;
 use madake_module::abi::RString;
 use madake_world::{directory::ObjectId, link::Link};
@@ -13,7 +14,8 @@ struct ListingIndex {
     models: BTreeMap<ObjectId, ModelConfig>,
 }
 
-/// The list is read when it is first needed. A session that nobody marks or adds a model to never does.
+/// The objects that the session's bundle lists. The list is read on first use, so a session in
+/// which nobody adds a mark or a model never reads it.
 pub(crate) struct ListedObjects {
     link: Link,
     index: OnceCell<ListingIndex>,
@@ -24,11 +26,13 @@ impl ListedObjects {
         Self { link, index: OnceCell::new() }
     }
 
+    /// The id of the first listed object with this name.
     pub(crate) fn id_of(&self, name: &str) -> Option<ObjectId> {
         self.index().ids.get(name).copied()
     }
 
-    /// Of those that are one model file, as they were when the session began.
+    /// The configs of the listed objects that are single model files, as they were when the session
+    /// began.
     pub(crate) fn models(&self) -> &BTreeMap<ObjectId, ModelConfig> {
         &self.index().models
     }
@@ -36,7 +40,8 @@ impl ListedObjects {
     fn index(&self) -> &ListingIndex {
         self.index.get_or_init(|| {
             let mut index = ListingIndex::default();
-            // The directory has read the same list, or the session would not have started.
+            // This cannot fail: the directory has read the same list, or the session would not have
+            // started.
             let listings = self.link.objects().unwrap_or_default();
             for (id, listing) in (1..).map(ObjectId).zip(listings) {
                 index.models.extend(model_config(&listing.description).map(|model| (id, model)));

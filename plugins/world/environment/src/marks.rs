@@ -1,14 +1,17 @@
-//! Ties each pin, ruler, cut and tint to the very object that it was put on, and not to its name.
+//! Binds each mark (a pin, ruler, cut or tint) to its anchor, the object that it was put on, by id
+//! and not by name.
 //!
-//! A mark's config has up to two spots, and each may name an `object`. When a mark is added, that name
-//! is replaced by the object's id. A saved session has names again, since its objects get new ids, so
-//! a name in a config always means the object that the session's bundle lists under it.
+//! A mark's config has up to two spots, `at` and `to`, and each may name an `object`. When a mark
+//! is added, that name is replaced by the object's id. A saved session has names again, since its
+//! objects get new ids. So a name in a config always means the object that the session's bundle
+//! lists under that name.
 //!
-//! A spot on a model also keeps the `scale` that the model had then. When the unit is corrected, no mark
-//! changes for everyone: each participant gives its own copy the model's `present_scale`. So a mark is
-//! in the right place whatever the order in which marks and corrections arrive.
+//! A spot on a model also records the model's `scale` at the time. Correcting the model's unit
+//! changes no mark in the directory: each participant adds the model's `present_scale` to the
+//! config of its local instance. So a mark is in the right place in whatever order marks and
+//! corrections arrive.
 
-use crate::{services::Services, units::model_config};
+use crate::{model_config::model_config, services::Services};
 use madake_module::Result;
 use madake_world::directory::{Description, ObjectId};
 use serde_json::{Map, Value};
@@ -26,7 +29,8 @@ pub(crate) fn is_mark(description: &Description) -> bool {
     description.module.name == MODULE
 }
 
-/// The object that a spot means by `text`. It may have been removed since.
+/// Resolves a spot's `object` field, which is `id:HEX` or a listed name. The object may since have
+/// been removed.
 pub(crate) fn find_anchor(services: &Services, text: &str) -> Option<ObjectId> {
     match text.strip_prefix(ID_PREFIX) {
         Some(hex) => u64::from_str_radix(hex, 16).ok().map(ObjectId),
@@ -34,7 +38,7 @@ pub(crate) fn find_anchor(services: &Services, text: &str) -> Option<ObjectId> {
     }
 }
 
-/// The objects that a mark is on.
+/// The anchors of a mark. Any other kind of object has none.
 pub(crate) fn anchors_of(services: &Services, description: &Description) -> Vec<ObjectId> {
     if !is_mark(description) {
         return Vec::new();
@@ -44,7 +48,8 @@ pub(crate) fn anchors_of(services: &Services, description: &Description) -> Vec<
     SPOTS.into_iter().filter_map(anchor).collect()
 }
 
-/// Ties a new mark to the objects that `find` gives for the names in its config.
+/// Replaces the names in a new mark's config by the ids that `find` returns, and records each
+/// model's current scale.
 pub(crate) fn bind(
     services: &Services,
     description: &mut Description,
@@ -62,24 +67,26 @@ pub(crate) fn bind(
     })
 }
 
-/// Tells this participant's copy of a mark of any unit that has been corrected since it was made.
+/// Adds `present_scale` to each spot whose model's unit has been corrected since the mark was made.
+/// Only the local instance sees this config.
 pub(crate) fn follow_units(services: &Services, description: &mut Description) -> Result<()> {
     edit_spots(description, |object, spot| {
         spot.remove(PRESENT_SCALE);
         let Some(id) = find_anchor(services, object) else { return Ok(()) };
         let as_listed = || Some(services.listed.models().get(&id)?.scale);
-        let then = spot.get(SCALE).and_then(Value::as_f64).or_else(as_listed);
-        if let (Some(then), Some(now)) = (then, present_scale(services, id))
-            && then != now
+        let original = spot.get(SCALE).and_then(Value::as_f64).or_else(as_listed);
+        if let (Some(original), Some(current)) = (original, present_scale(services, id))
+            && original != current
         {
-            spot.insert(SCALE.into(), then.into());
-            spot.insert(PRESENT_SCALE.into(), now.into());
+            spot.insert(SCALE.into(), original.into());
+            spot.insert(PRESENT_SCALE.into(), current.into());
         }
         Ok(())
     })
 }
 
-/// Has a mark call its objects by these names, for a saved session. Returns false if one of them has none.
+/// Replaces the ids in a mark's config by `names`, for a saved session. Returns false if an anchor
+/// is not in `names`.
 pub(crate) fn prepare_for_saving(
     services: &Services,
     description: &mut Description,
@@ -89,7 +96,7 @@ pub(crate) fn prepare_for_saving(
         let name = find_anchor(services, object).and_then(|id| names.get(&id));
         spot.insert("object".into(), name.ok_or("its object is not saved")?.as_str().into());
         if spot.remove(PRESENT_SCALE).is_none() {
-            // It is the scale that its model is saved with.
+            // The spot's scale equals the scale that its model is saved with, so it is redundant.
             spot.remove(SCALE);
         }
         Ok(())
@@ -97,13 +104,14 @@ pub(crate) fn prepare_for_saving(
     renamed.is_ok()
 }
 
+/// The current metres per file unit of the object `id`, if that object is a single model file.
 fn present_scale(services: &Services, id: ObjectId) -> Option<f64> {
     let description = services.directory.description(id).ok()?.into_option()?;
     Some(model_config(&description)?.scale)
 }
 
-/// Has `edit` change each spot that is on an object. It is given the object as the spot names it, and
-/// the spot. Other objects than marks, and bad configs, stay as they are.
+/// Calls `edit` with the `object` field and the JSON of each spot that is on an object. An object
+/// that is not a mark, or whose config is not JSON, is left unchanged.
 fn edit_spots(
     description: &mut Description,
     mut edit: impl FnMut(&str, &mut SpotJson) -> Result<()>,

@@ -1,4 +1,4 @@
-//! The object tier's messages, and the choice of how many of them to take.
+//! Sends and receives objects' messages, and subscribes to their channels by cell and fidelity.
 
 use crate::headers::{HeaderAlias, HeaderCompressor, HeaderDecompressor, ObjectHeader};
 use madake_kit::Subscriptions;
@@ -8,11 +8,15 @@ use madake_world::{Batch, Fidelity, cells::Cell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+/// The object tier's channels: one for each cell and fidelity.
 pub(crate) struct ObjectChannels {
     channels: Channels,
+    /// The cells to subscribe to, each with its highest fidelity.
     cells: BTreeMap<Cell, Fidelity>,
-    /// The most that the user wants of any.
+    /// The user's ceiling on the fidelity of every cell.
     max_fidelity: Fidelity,
+    /// Whether another module has asked to save bandwidth, which limits every cell to
+    /// `Fidelity::Low`.
     is_economising: bool,
     subscriptions: Subscriptions,
     compressor: HeaderCompressor,
@@ -21,15 +25,14 @@ pub(crate) struct ObjectChannels {
 
 impl ObjectChannels {
     pub(crate) fn new(channels: Channels) -> Self {
-        let (cells, is_economising, subscriptions, compressor, scratch) = Default::default();
         Self {
             channels,
-            cells,
+            cells: BTreeMap::new(),
             max_fidelity: Fidelity::High,
-            is_economising,
-            subscriptions,
-            compressor,
-            scratch,
+            is_economising: false,
+            subscriptions: Subscriptions::default(),
+            compressor: HeaderCompressor::default(),
+            scratch: Vec::new(),
         }
     }
 
@@ -58,6 +61,7 @@ impl ObjectChannels {
         self.subscriptions.set(&self.channels, wanted)
     }
 
+    /// Sends an unreliable message, with a compressed header, on the cell's channel for `fidelity`.
     pub(crate) fn send(
         &mut self,
         now: Time,
@@ -72,6 +76,8 @@ impl ObjectChannels {
         self.send_scratch(ChannelId::objects(cell, fidelity), Delivery::Unreliable, bytes)
     }
 
+    /// Sends a reliable message, with a full header, on the cell's low-fidelity channel, which
+    /// everyone in range subscribes to.
     pub(crate) fn send_reliably(
         &mut self,
         header: ObjectHeader,
@@ -83,36 +89,43 @@ impl ObjectChannels {
         self.send_scratch(ChannelId::objects(cell, Fidelity::Low), Delivery::Reliable, bytes)
     }
 
+    /// Appends `bytes` to the header that is in `scratch`, and sends the whole.
     fn send_scratch(&mut self, channel: ChannelId, delivery: Delivery, bytes: &[u8]) -> Result<()> {
         self.scratch.extend_from_slice(bytes);
         self.channels.send(channel, delivery, self.scratch.as_slice().into())
     }
 
-    /// Replaces what is in the inbox with what has come on every channel.
+    /// Replaces the inbox's contents with the messages that have arrived on all subscribed
+    /// channels.
     pub(crate) fn receive(&self, ObjectInbox { batch, order, .. }: &mut ObjectInbox) -> Result<()> {
         batch.clear();
         order.clear();
-        self.subscriptions.iter().try_for_each(|channel| self.channels.receive(channel, batch))?;
-        order.extend(batch.iter().scan(0, |end, (envelope, message)| {
-            *end += message.len();
-            Some((envelope, *end - message.len()..*end))
-        }));
+        for channel in self.subscriptions.iter() {
+            self.channels.receive(channel, batch)?;
+        }
+        let mut start = 0;
+        for (envelope, message) in batch.iter() {
+            order.push((envelope, start..start + message.len()));
+            start += message.len();
+        }
         order
             .sort_unstable_by_key(|(envelope, bytes)| (envelope.from, envelope.stamp, bytes.start));
         Ok(())
     }
 }
 
+/// A reusable buffer of received messages, merged across channels.
 #[derive(Default)]
 pub(crate) struct ObjectInbox {
     batch: Batch<Envelope>,
-    /// Each message's place among the batch's bytes.
+    /// Each message's envelope and its range in the batch's bytes, sorted by sender and timestamp.
     order: Vec<(Envelope, Range<usize>)>,
     pub(crate) decompressor: HeaderDecompressor,
 }
 
 impl ObjectInbox {
-    /// Each sender's come in the order of sending.
+    /// Drains the messages whose headers can be decoded. Each sender's messages come in the order
+    /// of sending.
     pub(crate) fn messages(&mut self) -> impl Iterator<Item = (Envelope, ObjectHeader, &[u8])> {
         let (decompressor, all) = (&mut self.decompressor, self.batch.bytes());
         self.order.drain(..).filter_map(move |(envelope, range)| {

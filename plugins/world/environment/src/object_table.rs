@@ -1,17 +1,15 @@
-//! All the objects, kept in step with the directory.
+//! The table of all local object instances, kept in step with the directory.
 
 mod actions;
 mod anchors;
 
-use crate::units::model_config;
-use crate::{
-    bundle_loads::BundleLoads, deadlines::DeadlineQueue, headers::ObjectHeader,
-    instance::ObjectInstance, marks, services::Services,
-};
+use crate::{bundle_loads::BundleLoads, deadlines::DeadlineQueue, headers::ObjectHeader};
+use crate::{instance::ObjectInstance, marks, model_config::model_config};
+use crate::{services::Services, shapes::ObjectArchives};
 use madake_kit::ModelConfig;
 use madake_module::{Result, Time, abi::RVec};
 use madake_object::service::{Objects, Rota};
-use madake_world::bundles::{Archive, Loaded, Reference};
+use madake_world::bundles::{Loaded, Reference};
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, ObjectId};
@@ -19,52 +17,67 @@ use madake_world::environment::{Condition, Event, ObjectInfo};
 use madake_world::{Part, PeerId, Pose, scene::Change};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use tracing::debug;
 
+/// The local instance of each object that is in range, with their deadlines and bundles.
 #[derive(Default)]
 pub(crate) struct ObjectTable {
-    /// Each with the time of its entry in `alarms`.
-    instances: Rota<ObjectId, (ObjectInstance, Option<Time>)>,
-    /// An entry may be early, and is never late: putting an alarm off costs nothing.
+    instances: Rota<ObjectId, TableEntry>,
+    /// The instances' deadlines. A queued deadline may be early but is never late, so postponing
+    /// one costs nothing.
     deadlines: DeadlineQueue,
-    /// What belongs to a participant: to the absent too, who may come back.
+    /// The participant that each personal object, such as an avatar, belongs to. It includes the
+    /// objects of absent participants, who may come back.
     personal: BTreeMap<ObjectId, PeerId>,
-    /// Each mark, after an object that it is on.
+    /// An index of marks, as pairs of (the object that a mark is on, the mark).
     marks: BTreeSet<(ObjectId, ObjectId)>,
     bundle_loads: BundleLoads,
 }
 
-/// An object of ours.
+struct TableEntry {
+    instance: ObjectInstance,
+    /// The time of this instance's current entry in the deadline queue.
+    queued_deadline: Option<Time>,
+}
+
+/// The location of an object that this participant owns.
 pub(crate) struct OwnedObject {
     pub(crate) cell: Cell,
-    /// Whether it must stay in range: it belongs to us, or is in our hand.
+    /// Whether the object's cell must stay subscribed, because the object is personal or the local
+    /// user is holding it.
     pub(crate) must_stay_in_range: bool,
 }
 
+/// The bundles that an object needs: its module's, and its assets' if it has any.
 fn required_bundles(description: &Description) -> impl Iterator<Item = &Reference> {
     [&description.module].into_iter().chain(description.assets.as_ref().into_option())
 }
 
-/// The module that runs an object and the bundles that hold its files, once they have all come.
+/// The service that runs an object, and the bundles that hold its files. It is `None` while any of
+/// those bundles is on its first load.
 fn resolve_bundles(
     bundle_loads: &BundleLoads,
     services: &Services,
     description: &Description,
-) -> Option<Result<(Rc<Objects>, [Archive; 2])>> {
-    let (module, objects) =
-        (bundle_loads.get(&description.module)?, bundle_loads.objects(&description.module)?);
+) -> Option<Result<(Rc<Objects>, ObjectArchives)>> {
+    let module = bundle_loads.get(&description.module)?;
+    let objects = bundle_loads.objects(&description.module)?;
     let assets = match description.assets.as_ref().into_option() {
         Some(assets) => bundle_loads.get(assets)?.map(|loaded| &loaded.archive),
         None => Ok(&services.session),
     };
-    Some(module.and_then(|module| Ok((objects?, [assets?.clone(), module.archive.clone()]))))
+    Some(module.and_then(|module| {
+        let objects = objects?;
+        Ok((objects, ObjectArchives { assets: assets?.clone(), module: module.archive.clone() }))
+    }))
 }
 
 impl ObjectTable {
-    /// Makes our copy of an object agree with the directory: created, destroyed, made anew by
-    /// another module, or newly owned.
+    /// Makes the local instance of an object agree with the directory: creates it, destroys it,
+    /// recreates it for a new description, or updates its cell and owner.
     pub(crate) fn refresh(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
         let new = self.present_description(services, id)?;
-        if self.instances.get(id).map(|(instance, _)| &*instance.description) == new.as_ref() {
+        if self.instances.get(id).map(|entry| &*entry.instance.description) == new.as_ref() {
             return self.with(id, |instance| {
                 instance.cell = services.directory.cell(id)?;
                 instance.follow_owner(services)
@@ -73,17 +86,16 @@ impl ObjectTable {
         if new.is_some() {
             self.with(id, |old| old.save_now(services))?;
         }
-        new.iter()
-            .flat_map(required_bundles)
-            .for_each(|reference| self.bundle_loads.acquire(services, reference));
-        let old = self
-            .instances
-            .remove(id)
-            .map(|(instance, _)| instance.destroy(services))
-            .transpose()?;
-        old.iter()
-            .flat_map(required_bundles)
-            .for_each(|reference| self.bundle_loads.release(reference));
+        // The new bundles are acquired before the old are released, so that a shared one stays
+        // loaded.
+        for reference in new.iter().flat_map(required_bundles) {
+            self.bundle_loads.acquire(services, reference);
+        }
+        let old =
+            self.instances.remove(id).map(|entry| entry.instance.destroy(services)).transpose()?;
+        for reference in old.iter().flat_map(required_bundles) {
+            self.bundle_loads.release(reference);
+        }
         for anchor in old.iter().flat_map(|old| marks::anchors_of(services, old)) {
             self.marks.remove(&(anchor, id));
         }
@@ -92,39 +104,51 @@ impl ObjectTable {
         }
         match (old, &new) {
             (None, Some(new)) => {
+                debug!(%id, name = ?new.name, module = ?new.module.name, "an object appears");
                 if new.belongs_to.is_none() {
                     services.names.insert(&new.name, id);
                 }
                 services.events.push(Event::Added(id, new.name.clone()));
             }
             (Some(old), None) => {
+                if self.personal.contains_key(&id) {
+                    debug!(%id, name = ?old.name, "an absent participant's object is hidden");
+                } else {
+                    debug!(%id, name = ?old.name, "an object was removed, or is out of range");
+                }
                 services.directory.set_running(id, false)?;
                 services.scene.change(id, Part::BODY, Change::Remove)?;
                 services.names.remove(&old.name, id);
                 services.events.push(Event::Removed(id, old.name));
             }
-            _ => {}
+            (Some(_), Some(new)) => {
+                debug!(%id, name = ?new.name, new.edition, "an object has a new edition");
+            }
+            (None, None) => {}
         }
-        let has_marks_to_follow = new.as_ref().is_some_and(|it| !marks::is_mark(it));
+        let has_marks_to_follow = new.as_ref().is_some_and(|new| !marks::is_mark(new));
         if let Some(description) = new {
             let instance = ObjectInstance::new(services, id, description)?;
-            self.instances.get_or_insert_with(id, || (instance, None));
+            self.instances
+                .get_or_insert_with(id, || TableEntry { instance, queued_deadline: None });
         }
         self.follow_bundles(services, id)?;
         if has_marks_to_follow {
-            // Its model may have another unit.
+            // The new description may give the model another unit, which moves the marks on it.
             for mark in self.marks_on(id) {
                 self.refresh(services, mark)?;
             }
         }
-        // While an upgrade waits for its module, the object is for others to run.
+        // An instance that is not running, such as an upgrade that waits for its module, must leave
+        // ownership to other participants.
         match self.instances.get(id) {
-            Some((instance, _)) if !instance.is_live() => services.directory.set_running(id, false),
+            Some(entry) if !entry.instance.is_live() => services.directory.set_running(id, false),
             _ => Ok(()),
         }
     }
 
-    /// None for an object that has been removed, and for that of somebody who is not here.
+    /// The description that the local instance should have. It is `None` for a removed object, and
+    /// for a personal object whose participant is absent.
     fn present_description(
         &mut self,
         services: &Services,
@@ -134,7 +158,9 @@ impl ObjectTable {
         if let Some(description) = &mut description {
             marks::follow_units(services, description)?;
         }
-        let Some(peer) = description.as_ref().and_then(|it| it.belongs_to.into_option()) else {
+        let Some(peer) =
+            description.as_ref().and_then(|description| description.belongs_to.into_option())
+        else {
             self.personal.remove(&id);
             return Ok(description);
         };
@@ -142,25 +168,29 @@ impl ObjectTable {
         Ok(description.filter(|_| services.present.contains(&peer)))
     }
 
-    /// Puts each of our objects in the cell that it has moved to.
+    /// Relocates each object that this participant owns to the cell that it has moved into, and
+    /// returns where they all are.
     pub(crate) fn follow_owned(
         &mut self,
         services: &mut Services,
         grid: Grid,
     ) -> Result<Vec<OwnedObject>> {
-        let ours = self.instances.iter().filter(|(_, (instance, _))| instance.is_owner(services));
+        let ours = self.instances.iter().filter(|(_, entry)| entry.instance.is_owner(services));
         let mut owned = Vec::new();
         for id in Vec::from_iter(ours.map(|(id, _)| id)) {
-            let (motion, is_personal) =
-                (services.scene.motion(id, Part::BODY)?, self.personal.contains_key(&id));
+            let motion = services.scene.motion(id, Part::BODY)?;
+            let is_personal = self.personal.contains_key(&id);
             self.with(id, |instance| {
-                let position = motion.map(|it| it.at(services.host.now()).position);
-                let cell = position.map_or(instance.cell, |it| grid.follow(instance.cell, it));
+                let position = motion.map(|motion| motion.at(services.host.now()).position);
+                let cell =
+                    position.map_or(instance.cell, |position| grid.follow(instance.cell, position));
                 if cell != instance.cell && !instance.is_behind() {
                     instance.save(services)?;
-                    // It stays where it is if that cell is full, or if it is being passed on or removed.
-                    instance.cell =
-                        services.directory.relocate(id, cell).map_or(instance.cell, |()| cell);
+                    // Relocation fails if the new cell is full, or if the object is being handed
+                    // off or removed. The object then stays in its old cell.
+                    if services.directory.relocate(id, cell).is_ok() {
+                        instance.cell = cell;
+                    }
                 }
                 owned.push(OwnedObject {
                     cell: instance.cell,
@@ -172,7 +202,7 @@ impl ObjectTable {
         Ok(owned)
     }
 
-    /// Adds an object for everyone. `brought` is the bundle that the user gave for it.
+    /// Adds an object for everyone. `loaded` is the bundle that the user gave for it.
     pub(crate) fn add(
         &mut self,
         services: &mut Services,
@@ -183,7 +213,8 @@ impl ObjectTable {
         self.refresh_with(services, id, loaded)
     }
 
-    /// Gives an object a new description for everyone, with the state that it has now.
+    /// Gives an object a new description for everyone, and keeps its state. `loaded` is its new
+    /// module.
     pub(crate) fn upgrade(
         &mut self,
         services: &mut Services,
@@ -195,7 +226,8 @@ impl ObjectTable {
         self.refresh_with(services, id, loaded)
     }
 
-    /// Gives an object another config for everyone. It keeps its module and its state.
+    /// Publishes a new config for an object, as its next edition. The object keeps its module and
+    /// its state.
     pub(crate) fn reconfigure(
         &mut self,
         services: &mut Services,
@@ -207,6 +239,7 @@ impl ObjectTable {
         self.refresh(services, id)
     }
 
+    /// Refreshes an object using a bundle that is already loaded, which spares a second load.
     fn refresh_with(
         &mut self,
         services: &mut Services,
@@ -220,15 +253,21 @@ impl ObjectTable {
         refreshed.map(|()| id)
     }
 
+    /// Starts or stops the instances whose bundles have loaded, failed or stopped.
     pub(crate) fn follow_loads(&mut self, services: &mut Services) -> Result<()> {
         if !self.bundle_loads.update(services) {
             return Ok(());
         }
-        self.ids().into_iter().try_for_each(|id| self.follow_bundles(services, id))
+        for id in self.ids() {
+            self.follow_bundles(services, id)?;
+        }
+        Ok(())
     }
 
+    /// Starts one instance if its bundles have loaded, or makes it a placeholder if one of them has
+    /// failed.
     fn follow_bundles(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
-        let Some((instance, _)) = self.instances.get(id) else { return Ok(()) };
+        let Some(TableEntry { instance, .. }) = self.instances.get(id) else { return Ok(()) };
         let found = if instance.needs_bundles() {
             resolve_bundles(&self.bundle_loads, services, &instance.description)
         } else {
@@ -238,14 +277,14 @@ impl ObjectTable {
         };
         match found {
             Some(Ok((module, archives))) => {
-                self.with(id, |it| it.start(services, module, archives))
+                self.with(id, |instance| instance.start(services, module, archives))
             }
             Some(Err(error)) => self.with(id, |instance| instance.set_unavailable(services, error)),
             None => Ok(()),
         }
     }
 
-    /// A newcomer may have what nobody had.
+    /// Retries the missing bundles at once, since a peer that has just joined may have them.
     pub(crate) fn retry_loads(&mut self, services: &Services) {
         self.bundle_loads.retry_now(services);
     }
@@ -262,15 +301,20 @@ impl ObjectTable {
         self.instance(id).map(|instance| &*instance.description)
     }
 
-    /// What a new copy of an object would be restored from.
+    /// The object's current state, as a new instance would be restored from it.
     pub(crate) fn state(&self, services: &mut Services, id: ObjectId) -> Result<RVec<u8>> {
         Ok(self.instance(id)?.listing(services)?.state)
     }
 
     fn instance(&self, id: ObjectId) -> Result<&ObjectInstance> {
-        Ok(&self.instances.get(id).ok_or("the object has been removed, or is out of range")?.0)
+        Ok(&self
+            .instances
+            .get(id)
+            .ok_or("the object has been removed, or is out of range")?
+            .instance)
     }
 
+    /// Gives a received message to the instance that its header names, if there is one.
     pub(crate) fn deliver(
         &mut self,
         services: &mut Services,
@@ -285,40 +329,52 @@ impl ObjectTable {
         self.with(id, |instance| instance.restore(services))
     }
 
+    /// Saves each object that this participant owns and that has changed since its last save.
     pub(crate) fn save_all(&mut self, services: &mut Services) -> Result<()> {
-        self.ids().into_iter().try_for_each(|id| self.with(id, |instance| instance.save(services)))
+        for id in self.ids() {
+            self.with(id, |instance| instance.save(services))?;
+        }
+        Ok(())
     }
 
-    /// Shows or hides what belongs to those who have just come or gone.
+    /// Shows or hides the personal objects of `peers`, who have just joined or left.
     pub(crate) fn follow_peers(
         &mut self,
         services: &mut Services,
         peers: &BTreeSet<PeerId>,
     ) -> Result<()> {
         let theirs = self.personal.iter().filter(|(_, peer)| peers.contains(peer));
-        Vec::from_iter(theirs.map(|(id, _)| *id))
-            .into_iter()
-            .try_for_each(|id| self.refresh(services, id))
+        for id in Vec::from_iter(theirs.map(|(id, _)| *id)) {
+            self.refresh(services, id)?;
+        }
+        Ok(())
     }
 
+    /// Tells every object that participants have joined or left.
     pub(crate) fn announce_presence(&mut self, services: &mut Services) -> Result<()> {
-        self.ids()
-            .into_iter()
-            .try_for_each(|id| self.with(id, |instance| instance.presence(services)))
+        for id in self.ids() {
+            self.with(id, |instance| instance.presence(services))?;
+        }
+        Ok(())
     }
 
-    /// Returns when to call again. An alarm that is set meanwhile waits for that, even if it is due.
+    /// Runs the instances whose deadlines have passed, and returns the next deadline. A deadline
+    /// that is set during this call waits for the next call, even if it is already due.
     pub(crate) fn handle_deadlines(&mut self, services: &mut Services) -> Result<Option<Time>> {
         for (time, id) in self.deadlines.take_due(services.host.now()) {
-            let deadline = self.instances.get_mut(id).map(|(_, deadline)| deadline);
-            if deadline.and_then(|deadline| deadline.take_if(|it| *it == time)).is_some() {
+            let Some(entry) = self.instances.get_mut(id) else { continue };
+            if entry.queued_deadline == Some(time) {
+                entry.queued_deadline = None;
                 self.with(id, |instance| instance.handle_deadline(services))?;
             }
         }
+        // Rebuild the queue once most of its deadlines are stale.
         if self.deadlines.count() > 2 * self.instances.iter().len() {
             self.deadlines = DeadlineQueue::default();
-            for (id, (_, deadline)) in self.instances.iter() {
-                deadline.inspect(|time| self.deadlines.add(*time, id));
+            for (id, entry) in self.instances.iter() {
+                if let Some(time) = entry.queued_deadline {
+                    self.deadlines.add(time, id);
+                }
             }
         }
         Ok(self.deadlines.next())
@@ -341,7 +397,8 @@ impl ObjectTable {
         self.ids().into_iter().map(info).collect()
     }
 
-    /// Each object that is one model file, with where it was put, in the order of their ids.
+    /// The config and initial pose of each object that is a single model file, in the order of
+    /// their ids.
     pub(crate) fn models(&self) -> Vec<(ModelConfig, Pose)> {
         let model = |id| {
             let description = self.description(id).ok()?;
@@ -350,22 +407,29 @@ impl ObjectTable {
         self.ids().into_iter().filter_map(model).collect()
     }
 
+    /// The marks that are on the object `id`.
+    fn marks_on(&self, id: ObjectId) -> Vec<ObjectId> {
+        let all = (id, ObjectId(0))..=(id, ObjectId(u64::MAX));
+        self.marks.range(all).map(|(_, mark)| *mark).collect()
+    }
+
     fn ids(&self) -> BTreeSet<ObjectId> {
         self.instances.iter().map(|(id, _)| id).collect()
     }
 
-    /// Has `work` done on an object, if it exists, and sets its alarm afterwards.
+    /// Calls `work` on an instance, if it exists, and then queues its next deadline. Every change
+    /// to an instance must go through here.
     fn with(
         &mut self,
         id: ObjectId,
         work: impl FnOnce(&mut ObjectInstance) -> Result<()>,
     ) -> Result<()> {
-        let Some((instance, deadline)) = self.instances.get_mut(id) else { return Ok(()) };
-        work(instance)?;
-        if let Some(time) =
-            instance.next_deadline().filter(|time| deadline.is_none_or(|set| *time < set))
+        let Some(entry) = self.instances.get_mut(id) else { return Ok(()) };
+        work(&mut entry.instance)?;
+        if let Some(time) = entry.instance.next_deadline()
+            && entry.queued_deadline.is_none_or(|queued| time < queued)
         {
-            *deadline = Some(time);
+            entry.queued_deadline = Some(time);
             self.deadlines.add(time, id);
         }
         Ok(())

@@ -1,5 +1,7 @@
-//! The way from one object to the scene. An object always lives in the present; local lag and the
-//! method `none` change only what is shown of it, so they work for every protocol.
+//! Passes one object's visual changes to the scene.
+//!
+//! An object always runs in the present. Local lag and the synchronisation method `none` change
+//! only what is shown of it, so they work with every object's protocol.
 
 use crate::{latency::SendTime, services::Services};
 use madake_module::{Result, Time};
@@ -8,40 +10,53 @@ use madake_world::scene::Change;
 use madake_world::{Lag, Motion, Part, Pose, asa::Method};
 use std::collections::{BTreeMap, VecDeque};
 
-/// Past this, changes are shown before their time.
+/// The limit on the changes that local lag holds back for one object. Beyond it, the oldest are
+/// shown early.
 const MAX_DELAYED_CHANGES: usize = 16_384;
-/// In metres and in radians: poses this close differ by rounding.
+/// Two poses that are closer than this, in metres and in radians, differ only by rounding.
 const POSE_EPSILON: f64 = 1e-6;
 
+/// Applies local lag, and the method `none`, to one object's changes.
 pub(crate) struct Presenter {
     id: ObjectId,
     lag: Lag,
-    /// The parts that were moving when they were last set, without the lag.
+    /// The motion of each part that was moving when it was last set, without the lag applied.
     moving: BTreeMap<Part, Box<Motion>>,
+    /// The changes that local lag holds back, in order, each with the time at which to show it.
     delayed: VecDeque<(Time, Part, Change)>,
-    /// For the method `none`: each part's motion as the object set it, and the word that caused that.
+    /// For the method `none`: each part's motion as the object set it, and the send time of the
+    /// message that caused it.
     received: BTreeMap<Part, (Motion, SendTime)>,
 }
 
 impl Presenter {
     pub(crate) fn new(id: ObjectId) -> Self {
-        let (lag, moving, delayed, received) = Default::default();
-        Self { id, lag, moving, delayed, received }
+        Self {
+            id,
+            lag: Lag::default(),
+            moving: BTreeMap::new(),
+            delayed: VecDeque::new(),
+            received: BTreeMap::new(),
+        }
     }
 
-    /// Leaves only a body, with no shape, at rest.
+    /// Resets the object in the scene to a body with no shape, at rest in `pose`.
     pub(crate) fn clear(
         &mut self,
         services: &Services,
-        of: &Description,
+        description: &Description,
         pose: Pose,
     ) -> Result<()> {
         *self = Self::new(self.id);
         services.scene.change(self.id, Part::BODY, Change::Remove)?;
-        // What a bridge brings is part of the world.
-        let is_personal = of.belongs_to.is_some() && of.foreign_id.is_none();
-        let identity =
-            Change::Identity { name: of.name.clone(), avatar_of: of.avatar_of(), is_personal };
+        // An object that a bridge imports belongs to the bridge's participant, but is shown as part
+        // of the world.
+        let is_personal = description.belongs_to.is_some() && description.foreign_id.is_none();
+        let identity = Change::Identity {
+            name: description.name.clone(),
+            avatar_of: description.avatar_of(),
+            is_personal,
+        };
         services.scene.change(self.id, Part::BODY, identity)?;
         services.scene.change(self.id, Part::BODY, Change::Motion(Motion::still(pose)))
     }
@@ -50,23 +65,26 @@ impl Presenter {
         self.lag
     }
 
-    /// `from` is the instant of the object's life at which its owner chose this.
+    /// Changes the local lag. `from` is the time, on the local clock, at which the owner chose it.
     pub(crate) fn set_lag(&mut self, services: &Services, lag: Lag, from: Time) -> Result<()> {
         if std::mem::replace(&mut self.lag, lag) == lag {
             return Ok(());
         }
-        // What waits under a longer lag must not hold up what follows.
-        self.delayed.iter_mut().for_each(|(due, ..)| *due = (from + lag.duration()).min(*due));
-        self.moving.clone().into_iter().try_for_each(|(part, motion)| {
-            self.schedule(services, from, part, Change::Motion(*motion))
-        })
+        // Changes that were delayed under a longer lag must not hold up later changes.
+        for (due, ..) in &mut self.delayed {
+            *due = (from + lag.duration()).min(*due);
+        }
+        for (part, motion) in self.moving.clone() {
+            self.schedule(services, from, part, Change::Motion(*motion))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn is_moving(&self, now: Time) -> bool {
         self.moving.values().any(|motion| !motion.uncorrected().rests_from(now))
     }
 
-    /// How a part moves by now, though the scene may not show it yet.
+    /// A part's latest motion, even if local lag has not yet let it into the scene.
     pub(crate) fn motion(&self, services: &Services, part: Part) -> Result<Option<Motion>> {
         let delayed = self.delayed.iter().rev().find_map(|(_, of, change)| match change {
             Change::Motion(motion) if *of == part => Some(*motion),
@@ -76,13 +94,15 @@ impl Presenter {
         Ok(self.moving.get(&part).map(|motion| **motion).or(delayed).or(shown))
     }
 
-    /// Whether a part that is put at rest is shown at once, and leaves nothing to remember.
+    /// Whether a resting pose may bypass this presenter: it would be shown at once, and would
+    /// change no state here.
     pub(crate) fn shows_directly(&self, services: &Services) -> bool {
         let is_idle = self.delayed.is_empty() && self.moving.is_empty();
         is_idle && self.lag == Lag::default() && services.latency.method != Method::None
     }
 
-    /// Shows a change that another copy's word has caused, or else one of this moment.
+    /// Shows a change, at once or after the local lag. `cause` is the send time of the remote
+    /// message that caused the change, or `None` if the cause is local.
     pub(crate) fn show(
         &mut self,
         services: &Services,
@@ -91,6 +111,12 @@ impl Presenter {
         mut change: Change,
     ) -> Result<()> {
         let now = services.host.now();
+        let happened = cause.map_or(now, |cause| cause.sent);
+        let is_tracked = matches!(change, Change::Motion(_) | Change::Remove);
+        if !is_tracked && self.delayed.is_empty() && happened + self.lag.duration() <= now {
+            return services.scene.change(self.id, part, change);
+        }
+        // The scene checks every change, but a change that is stored here must be checked first.
         change.check()?;
         if let Change::Motion(motion) = &mut change {
             if services.latency.method == Method::None {
@@ -105,7 +131,7 @@ impl Presenter {
             self.moving.remove(&part);
             self.received.remove(&part);
         }
-        let shown = self.schedule(services, cause.map_or(now, |cause| cause.sent), part, change);
+        let shown = self.schedule(services, happened, part, change);
         if shown.is_err() {
             self.moving.remove(&part);
         }
@@ -116,6 +142,7 @@ impl Presenter {
         self.delayed.front().map(|(due, ..)| *due)
     }
 
+    /// Passes the delayed changes that are due, and any beyond the limit, to the scene.
     pub(crate) fn show_due(&mut self, services: &Services) -> Result<()> {
         let mut excess = self.delayed.len().saturating_sub(MAX_DELAYED_CHANGES);
         while let Some((_, part, change)) =
@@ -127,6 +154,7 @@ impl Presenter {
         Ok(())
     }
 
+    /// Passes a change to the scene at `happened` plus the lag, keeping the order of changes.
     fn schedule(
         &mut self,
         services: &Services,
@@ -137,7 +165,7 @@ impl Presenter {
         let due = happened + self.lag.duration();
         let is_early = due > services.host.now();
         if let Change::Motion(motion) = &mut change {
-            // What comes in time has no wrong prediction to mend.
+            // A motion that arrives before it is due has no misprediction to smooth over.
             *motion =
                 if is_early { motion.uncorrected() } else { *motion }.delayed(self.lag.duration());
         }
@@ -148,8 +176,9 @@ impl Presenter {
         self.show_due(services)
     }
 
-    /// A word that only changes a part's rates applies them to wherever the part is here. One that
-    /// also moves it, such as a placement or a step of a drag, is shown as it is.
+    /// Implements the method `none`. A message that only changes a part's rates applies them to
+    /// wherever the part is locally. A message that also moves the part, such as a placement or a
+    /// step of a drag, is shown unchanged.
     fn replay(
         &mut self,
         services: &Services,
@@ -161,12 +190,9 @@ impl Presenter {
             self.received.remove(&part);
             return Ok(new);
         };
-        let (received, Some(shown)) =
-            (self.received.insert(part, (new, cause)), self.motion(services, part)?)
-        else {
-            return Ok(new);
-        };
-        let expected = match received {
+        let previous = self.received.insert(part, (new, cause));
+        let Some(shown) = self.motion(services, part)? else { return Ok(new) };
+        let expected = match previous {
             Some((old, earlier)) => {
                 old.uncorrected().at(earlier.sent + cause.stamp.since(earlier.stamp))
             }

@@ -1,4 +1,4 @@
-//! What an object may ask while it handles an event.
+//! Answers the queries that an object may make while it handles an event.
 
 use madake_module::Result;
 use madake_module::abi::{RSlice, RVec};
@@ -9,7 +9,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-/// The objects by name. Two that were added at the same moment can share one.
+/// A shared index of objects by name. Two objects that were added concurrently can have the same
+/// name.
 #[derive(Clone, Default)]
 pub(crate) struct NameIndex(Rc<RefCell<BTreeSet<(String, ObjectId)>>>);
 
@@ -22,12 +23,14 @@ impl NameIndex {
         self.0.borrow_mut().remove(&(name.into(), id));
     }
 
+    /// The least id among the objects with this name.
     pub(crate) fn find(&self, name: &str) -> Option<ObjectId> {
         let namesakes = (name.to_owned(), ObjectId(0))..=(name.to_owned(), ObjectId(u64::MAX));
         self.0.borrow().range(namesakes).next().map(|(_, id)| *id)
     }
 }
 
+/// The provider of the `Queries` service that is passed to object modules.
 pub(crate) struct QueryHandler {
     pub(crate) channels: Channels,
     pub(crate) scene: Scene,
@@ -49,7 +52,7 @@ impl QueriesProvider for QueryHandler {
             Some(Query::Participants) => {
                 let peers = self.channels.peers()?.into_iter().chain([self.channels.me()?]);
                 let mut all: Vec<_> =
-                    peers.map(|p| Participant::new(p.id, p.name.into())).collect();
+                    peers.map(|peer| Participant::new(peer.id, peer.name.into())).collect();
                 all.sort_by_key(|participant| participant.id);
                 records::write(&mut answer, &all);
             }

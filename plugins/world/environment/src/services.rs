@@ -1,6 +1,9 @@
+//! The context that every object instance works in: handles to other modules' services, and the
+//! state that all objects share.
+
 use crate::queries::{NameIndex, QueryHandler};
 use crate::{
-    EnvironmentModule, latency::LatencyCompensator, listed::ListedObjects,
+    host::KernelCalls, latency::LatencyCompensator, listed::ListedObjects,
     object_channels::ObjectChannels,
 };
 use madake_module::abi::{RSlice, RVec};
@@ -10,47 +13,52 @@ use madake_object::service::{Objects, Progress, Queries};
 use madake_world::bundles::{Archive, Bundles, Loaded};
 use madake_world::channels::{Channels, Peer};
 use madake_world::directory::{Directory, ObjectId};
-use madake_world::{PeerId, environment::Event, link::Link, sandbox::Sandbox, scene::Scene};
-use std::{collections::BTreeSet, time::Duration};
+use madake_world::{PeerId, environment::Event, link::Link, scene::Scene};
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
-/// No object of the directory has this id: listed ones count from 1.
+/// The id under which a dry run's instance runs. No object in the directory has it, since listed
+/// objects count from 1.
 pub(crate) const DRY_RUN_ID: ObjectId = ObjectId(0);
-/// How soon a copy is called again while its effects are pending.
+/// How often a sandboxed module is polled while it has effects pending.
 pub(crate) const PENDING_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-/// What every object works with: the services below, and the way to the consumers above.
+/// The services that objects use, and the queue of events for the environment's consumers.
 pub(crate) struct Services {
-    pub(crate) host: Host<EnvironmentModule>,
+    pub(crate) host: Rc<dyn KernelCalls>,
     pub(crate) channels: Channels,
     pub(crate) object_channels: ObjectChannels,
     pub(crate) latency: LatencyCompensator,
     pub(crate) directory: Directory,
     pub(crate) scene: Scene,
     pub(crate) bundles: Bundles,
+    /// The session's own bundle.
     pub(crate) session: Archive,
     pub(crate) me: Peer,
-    /// Ourselves included.
+    /// The participants that are present, including this one.
     pub(crate) present: BTreeSet<PeerId>,
     pub(crate) names: NameIndex,
     pub(crate) listed: ListedObjects,
-    /// For the consumers, after the next update.
+    /// The events that consumers will get after the next update.
     pub(crate) events: Vec<Event>,
-    /// Is woken by the answers to slow requests.
+    /// The callback that is woken when an asynchronous request is answered.
     pub(crate) loads_node: NodeId,
-    /// It only saves an allocation.
+    /// A buffer for effects, reused between calls to avoid an allocation.
     pub(crate) spare_effects: RVec<u8>,
+    /// The service through which an object asks about other objects and participants.
     queries: Queries,
+    /// A buffer for the encoded event, reused between calls.
     scratch: Vec<u8>,
 }
 
 impl Services {
-    pub(crate) fn new(
-        host: Host<EnvironmentModule>,
+    pub(crate) fn new<M: 'static>(
+        host: &Rc<Host<M>>,
         channels: Channels,
         directory: Directory,
         loads_node: NodeId,
     ) -> Result<Self> {
-        let (scene, names) = (host.service::<Scene>()?, NameIndex::default());
+        let scene: Scene = host.service()?;
+        let names = NameIndex::default();
         let handler =
             QueryHandler { channels: channels.clone(), scene: scene.clone(), names: names.clone() };
         Ok(Self {
@@ -62,12 +70,12 @@ impl Services {
                 .peers()?
                 .into_iter()
                 .chain([channels.me()?])
-                .map(|it| it.id)
+                .map(|peer| peer.id)
                 .collect(),
             queries: provide(handler),
             object_channels: ObjectChannels::new(channels.clone()),
-            latency: LatencyCompensator::new(&host)?,
-            host,
+            latency: LatencyCompensator::new(host)?,
+            host: host.clone(),
             channels,
             directory,
             scene,
@@ -79,16 +87,18 @@ impl Services {
         })
     }
 
-    /// Makes a slow request.
+    /// Starts an asynchronous request, whose answer wakes `loads_node`.
     pub(crate) fn request<T: Send + 'static>(
         &self,
         ask: impl FnOnce(Reply<T>) -> Result<()>,
     ) -> Result<Ticket<T>> {
-        let (reply, ticket) = self.host.ticket(self.loads_node);
-        ask(reply).map(|()| ticket)
+        let (reply, ticket) = madake_module::ticket(self.host.waker(self.loads_node));
+        ask(reply)?;
+        Ok(ticket)
     }
 
-    /// Gives one object an event, if there is one, and replaces `effects` with what it has done.
+    /// Gives one object `event`, or with `None` polls for its pending effects. Replaces `effects`
+    /// with the effects that the object returns.
     pub(crate) fn call(
         &mut self,
         module: &Objects,
@@ -98,24 +108,27 @@ impl Services {
     ) -> Result<Progress> {
         self.scratch.clear();
         effects.clear();
-        event.inspect(|event| records::write(&mut self.scratch, event));
+        if let Some(event) = event {
+            records::write(&mut self.scratch, event);
+        }
         module.handle(id.0, self.host.now(), self.scratch.as_slice().into(), effects, &self.queries)
     }
 
-    /// Why a module has stopped, if it has.
+    /// Calls a module with no event, and fails with the reason if the module has stopped.
     pub(crate) fn check_health(&self, module: &Objects) -> Result<()> {
-        let (nothing, mut effects) = (RSlice::default(), RVec::new());
-        module.handle(DRY_RUN_ID.0, self.host.now(), nothing, &mut effects, &self.queries).map(drop)
+        let no_events = RSlice::default();
+        module.handle(DRY_RUN_ID.0, self.host.now(), no_events, &mut RVec::new(), &self.queries)?;
+        Ok(())
     }
 
-    /// What runs a bundle's objects. In the sandbox, each is a guest of its own.
+    /// The service that runs a bundle's objects. For a sandboxed bundle, each call creates a
+    /// separate guest.
     pub(crate) fn objects_of(&self, loaded: &Loaded) -> Result<Objects> {
         match loaded.programs.split_first() {
-            Some((object, libraries)) => self
-                .host
-                .service_of::<Sandbox>(loaded.module)?
-                .admit(object.clone(), libraries.into()),
-            None => self.host.service_of(loaded.module).map_err(|why| {
+            Some((object, libraries)) => {
+                self.host.sandbox_of(loaded.module)?.admit(object.clone(), libraries.into())
+            }
+            None => self.host.objects_of(loaded.module).map_err(|why| {
                 format!("{} is no object module: {why}", loaded.reference.name).into()
             }),
         }

@@ -1,48 +1,39 @@
-//! The units and axes of the session's models: which a new one gets, and correcting a unit.
+//! Chooses the unit and axes of a model that is added to the session, and corrects the unit of
+//! existing models.
 
-use crate::{object_table::ObjectTable, services::Services};
+use crate::{model_config::model_config, object_table::ObjectTable, services::Services};
 use madake_kit::{
     Conventions, ModelConfig, describe_model, follows_example, has_known_unit, length,
 };
 use madake_module::abi::{RArc, RSome};
 use madake_module::{Error, Reply, Result, Ticket};
 use madake_world::bundles::Files;
-use madake_world::directory::{Description, ObjectId};
-use madake_world::models::{Model, Models};
+use madake_world::directory::ObjectId;
+use madake_world::models::Model;
 use madake_world::scene::Shape;
 use madake_world::{Axes, Part, Pose, units::ModelSize};
 use serde_json::Value;
 use std::path::Path;
 
-pub(crate) const RIGID: &str = "madake/rigid";
-/// A model that is within so many times its own size of where its file puts it still shares that
-/// file's frame. One that is further away has been put there by somebody who meant metres.
+/// A model that is within this many times its own size of where its file puts it is taken to be
+/// still in the file's frame, so a unit correction scales its position. A model that is further
+/// away was placed by a user, in metres.
 const SAME_FRAME_RATIO: f64 = 10.0;
-/// In metres. Two files whose middles are so near in their own coordinates are taken to share them.
+/// Two files whose centres are within this distance in their own coordinates, in metres, are taken
+/// to be of the same patient.
 const SAME_PATIENT_DISTANCE: f64 = 0.3;
 
-/// None unless the object is one model file, as `host` and `add` make it.
-pub(crate) fn model_config(description: &Description) -> Option<ModelConfig> {
-    if description.module.name != RIGID {
-        return None;
-    }
-    let config: Value = serde_json::from_str(&description.config).ok()?;
-    if !config.is_object() || config["parts"].as_array().is_some_and(|parts| !parts.is_empty()) {
-        return None;
-    }
-    serde_json::from_value(config).ok()
-}
-
-/// Starts to read a local model file. Also returns the files around it.
+/// Starts to read a local model file on another thread. Also returns the files of its folder.
 pub(crate) fn read_local(services: &Services, path: &str) -> Result<(Ticket<RArc<Model>>, Files)> {
     let (files, name) = Files::around(Path::new(path));
-    let models: Models = services.host.service()?;
+    let models = services.host.models()?;
     let ticket =
         services.request(|reply| models.read(files.clone(), name.as_str().into(), reply))?;
     Ok((ticket, files))
 }
 
-/// How a model that is added to the session is taken, and where its file puts it.
+/// Chooses the unit and axes of a model that is being added, guided by the session's other models.
+/// Also returns the pose at which its file puts it.
 pub(crate) fn place_among_others(
     services: &Services,
     table: &ObjectTable,
@@ -50,7 +41,7 @@ pub(crate) fn place_among_others(
     chosen_scale: Option<f64>,
 ) -> (ModelConfig, Pose) {
     let present = table.models();
-    // What the session was hosted with still counts once it has been removed.
+    // The models that the session was hosted with still count after they have been removed.
     let known = present.iter().map(|(config, _)| config).chain(services.listed.models().values());
     let session = Conventions::among(&Vec::from_iter(known.cloned()));
     let chosen = Conventions { scale: chosen_scale, axes: None };
@@ -60,8 +51,9 @@ pub(crate) fn place_among_others(
         return (config, upright);
     }
 
-    // A patient who came in a file with no mark lies as LPS does in the world's axes. Whatever is added
-    // to that patient must fit, though it then does not stand upright.
+    // A patient from a file that states no axes was loaded unconverted, with LPS axes as the
+    // world's. A model that is added to that patient must line up with it, even though it then does
+    // not stand upright.
     let lying = Axes::Lps.rotation().inverse().then(upright);
     let is_same_patient = |(other, pose): &(ModelConfig, Pose)| {
         other.has_unknown_axes() && pose.distance_to(lying) < SAME_PATIENT_DISTANCE
@@ -76,17 +68,20 @@ pub(crate) fn place_among_others(
     }
 }
 
-/// A user's word on the unit of some models.
+/// A `units` command in progress.
 struct UnitCorrection {
+    /// The metres per file unit that the user gave.
     metres: f64,
-    /// Whether the user has named no model. It is then for those in doubt that the unit fits.
+    /// Whether the user named no object. The correction then applies to each model whose unit is
+    /// unknown and for which the new unit is plausible.
     is_for_all: bool,
     /// The objects whose models are still being read.
     reading: Vec<(ObjectId, Ticket<RArc<Model>>)>,
+    /// How many models have been corrected so far.
     corrected: usize,
 }
 
-/// Requests that wait for model files to be read.
+/// The requests to the `units` service that are waiting for model files to be read.
 #[derive(Default)]
 pub(crate) struct UnitRequests {
     previews: Vec<(Ticket<RArc<Model>>, Reply<ModelSize>)>,
@@ -94,6 +89,7 @@ pub(crate) struct UnitRequests {
 }
 
 impl UnitRequests {
+    /// Starts to work out the size that a local model file would have if it were added.
     pub(crate) fn begin_preview(
         &mut self,
         services: &Services,
@@ -104,6 +100,8 @@ impl UnitRequests {
         Ok(())
     }
 
+    /// Starts to set the unit of `object`, or with `None` of each model whose unit has not been
+    /// stated.
     pub(crate) fn begin_correction(
         &mut self,
         services: &Services,
@@ -119,7 +117,7 @@ impl UnitRequests {
             table.expect_live(id)?;
             model_config(table.description(id)?).ok_or("only a model file has a unit")?;
         }
-        let models: Models = services.host.service()?;
+        let models = services.host.models()?;
         let mut reading = Vec::new();
         for piece in services.scene.snapshot()? {
             let RSome(Shape::File(file)) = &piece.shape else { continue };
@@ -185,7 +183,8 @@ fn scaled(pose: Pose, factor: f64) -> Pose {
     Pose { position: pose.position.map(|coordinate| coordinate * factor), ..pose }
 }
 
-/// Only the model's description changes, so of two corrections made at once, one wins whole.
+/// Sets a model's unit for everyone. Only the model's description changes, so of two concurrent
+/// corrections one wins entirely.
 fn set_unit(
     services: &mut Services,
     table: &mut ObjectTable,

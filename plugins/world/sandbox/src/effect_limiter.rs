@@ -1,4 +1,8 @@
-//! Holds a guest's effects to its limits, before the session sees any of them.
+//! Checks a guest's effects against its limits, before the environment sees any of them.
+//!
+//! The environment and the scene ignore a single bad effect of any module. This check decodes the
+//! effects separately because it does more: it stops the whole guest, and keeps totals over all the
+//! guest's objects.
 
 use crate::limits::{self, RateLimit};
 use madake_module::{Result, Time};
@@ -7,22 +11,25 @@ use madake_object::{Part, Shape, Timer};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
-/// What a message counts for beside its bytes, and what a change of owner counts for.
+/// The bytes that each message or saved state counts towards its rate limit, besides its own
+/// length.
 const MESSAGE_OVERHEAD: usize = 32;
+/// The bytes that a change of ownership counts towards the rate limit on sending.
 const CLAIM_COST: usize = 1000;
-/// Of a viewer's texture, for each character of a text.
+/// The bytes of texture that the viewer needs for each character of a text shape.
 const GLYPH_BYTES: usize = 10_000;
 
 const BAD_POSE: &str = "it gave a pose that is not finite, or is out of range";
 
-/// What one copy has in the session.
+/// The scene parts and timers that one copy of an object uses.
 #[derive(Default)]
 pub(crate) struct ResourceUsage {
-    /// With the bytes of their shapes.
+    /// Each part, with the size of its shape in bytes.
     parts: BTreeMap<Part, usize>,
     timers: SmallVec<[(Timer, Time); 2]>,
 }
 
+/// One guest's total resource usage and rate limits.
 pub(crate) struct EffectLimiter {
     parts: usize,
     shape_bytes: usize,
@@ -42,25 +49,33 @@ impl EffectLimiter {
         }
     }
 
-    /// Returns how many effects there are.
+    /// Checks and accounts for the encoded effects of one event. Returns how many effects there
+    /// are.
     pub(crate) fn check_effects(
         &mut self,
         now: Time,
         usage: &mut ResourceUsage,
         effects: &[u8],
     ) -> Result<usize> {
-        let (mut count, mut length) = (0, 0);
+        let mut count = 0;
+        let mut length = 0;
         for record in records::split(effects) {
-            (count, length) = (count + 1, length + record.len());
+            count += 1;
+            length += record.len();
             limits::EFFECTS.check(count)?;
             let mut verdict = Ok(());
             records::visit(record, |effect| verdict = self.check_effect(now, usage, effect));
             verdict?;
         }
-        // The next event's output would complete it, into effects that were not seen here.
-        (length == effects.len()).then_some(count).ok_or_else(|| "it wrote a torn record".into())
+        // A truncated last record is refused. The next event's output would otherwise complete it,
+        // and so form effects that were never checked.
+        if length != effects.len() {
+            return Err("it wrote a torn record".into());
+        }
+        Ok(count)
     }
 
+    /// Subtracts a destroyed copy's usage from the totals.
     pub(crate) fn release(&mut self, usage: &ResourceUsage) {
         self.parts -= usage.parts.len();
         self.shape_bytes -= usage.parts.values().sum::<usize>();
@@ -96,12 +111,13 @@ impl EffectLimiter {
             }
             Effect::Remove(part) if part != Part::BODY => {
                 if let Some(shape) = usage.parts.remove(&part) {
-                    (self.parts, self.shape_bytes) = (self.parts - 1, self.shape_bytes - shape);
+                    self.parts -= 1;
+                    self.shape_bytes -= shape;
                 }
                 Ok(())
             }
             Effect::Timer(timer, time) => {
-                // Those that were due before now have fired.
+                // Timers that were due by now have fired, and no longer count.
                 usage.timers.retain(|(other, due)| *other != timer && *due > now);
                 usage.timers.extend(time.map(|time| (timer, time)));
                 limits::TIMERS.check(usage.timers.len())
@@ -110,6 +126,8 @@ impl EffectLimiter {
         }
     }
 
+    /// Accounts for a part that an effect uses. `shape` is the size in bytes of the part's new
+    /// shape, if the effect sets one.
     fn count_part(
         &mut self,
         usage: &mut ResourceUsage,
@@ -117,7 +135,7 @@ impl EffectLimiter {
         shape: Option<usize>,
     ) -> Result<()> {
         if part == Part::BODY && shape.is_none() {
-            // The session has given it one.
+            // The environment gives every object a body, so a body counts only once it has a shape.
             return Ok(());
         }
         let held = usage.parts.entry(part).or_insert_with(|| {
@@ -134,7 +152,7 @@ impl EffectLimiter {
     }
 }
 
-/// In bytes, as the session keeps it.
+/// The approximate memory that a shape takes outside the sandbox, in bytes.
 fn size_of_shape(shape: &Shape) -> Result<usize> {
     Ok(match shape {
         Shape::Text { text, .. } => text.chars().count() * GLYPH_BYTES,
@@ -143,7 +161,7 @@ fn size_of_shape(shape: &Shape) -> Result<usize> {
         }
         Shape::Morphing { positions, triangles, targets } => {
             limits::TARGETS.check(targets.len())?;
-            let points = targets.iter().chain([positions]).map(|it| size_of_val(&**it));
+            let points = targets.iter().chain([positions]).map(|points| size_of_val(&**points));
             points.sum::<usize>() + size_of_val(&**triangles)
         }
         _ => 0,

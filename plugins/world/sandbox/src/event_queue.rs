@@ -1,6 +1,6 @@
-//! The events that wait for a guest, and the effects that wait for the session.
+//! The queue of events that wait for a guest, and the effects that wait for the environment.
 //!
-//! A guest knows its copies only as slots, which count from 0 and are used again.
+//! A guest identifies its copies of objects by slot numbers, which count from 0 and are reused.
 
 use crate::effect_limiter::ResourceUsage;
 use crate::limits::BACKLOG;
@@ -10,36 +10,47 @@ use madake_object::service::{Progress, Rota};
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 
-/// What an event counts for in the backlog, beside its bytes.
+/// The bytes that each queued event counts towards the backlog limit, besides its own length.
 const EVENT_OVERHEAD: usize = 16;
+/// The encoded `Destroy` event, which is recognised by its bytes so that no event needs decoding
+/// here.
 static DESTROY: LazyLock<Vec<u8>> = LazyLock::new(|| records::one(&Event::Destroy));
 
+/// The state of one copy of an object in the guest.
 #[derive(Default)]
 pub(crate) struct CopySlot {
     pub(crate) usage: ResourceUsage,
+    /// Effects that the copy produced during a call for another copy, and that the environment has
+    /// yet to collect.
     pub(crate) effects: Vec<u8>,
+    /// How many of the copy's events are queued or running.
     unfinished: usize,
 }
 
+/// One event in the queue. Its bytes are stored separately.
 #[derive(Clone, Copy)]
 pub(crate) struct QueuedEvent {
     pub(crate) slot: u32,
     length: usize,
+    /// Whether the event is `Destroy`, after which its slot is free.
     is_last: bool,
 }
 
+/// One first-in, first-out queue for the events of all a guest's copies.
 #[derive(Default)]
 pub(crate) struct EventQueue {
+    /// The slot of each copy, by the environment's id for that copy.
     slot_numbers: Rota<u64, u32>,
     slots: Vec<CopySlot>,
     free_slots: Vec<u32>,
     tasks: VecDeque<QueuedEvent>,
-    /// Of the tasks, one after another.
+    /// The bytes of the queued events, concatenated in the order of `tasks`.
     events: VecDeque<u8>,
 }
 
 impl EventQueue {
-    /// Returns the copy's slot, unless it has none or these events are its end.
+    /// Queues a copy's encoded events, and fails past the backlog limit. Returns the copy's slot,
+    /// unless the copy has none or these events destroy it.
     pub(crate) fn enqueue(&mut self, copy: u64, events: &[u8]) -> Result<Option<u32>> {
         let mut known = self.slot_numbers.get_mut(copy).copied();
         for event in records::split(events) {
@@ -53,7 +64,8 @@ impl EventQueue {
             self.tasks.push_back(QueuedEvent { slot, length: event.len(), is_last });
             self.events.extend(event);
         }
-        BACKLOG.check(self.events.len() + EVENT_OVERHEAD * self.tasks.len()).map(|()| known)
+        BACKLOG.check(self.events.len() + EVENT_OVERHEAD * self.tasks.len())?;
+        Ok(known)
     }
 
     fn allocate_slot(&mut self, copy: u64) -> u32 {
@@ -64,7 +76,7 @@ impl EventQueue {
         *self.slot_numbers.get_or_insert_with(copy, || slot)
     }
 
-    /// The oldest task, with its event.
+    /// Removes the oldest event from the queue, and returns it with its bytes.
     pub(crate) fn begin(&mut self) -> Option<(QueuedEvent, impl Iterator<Item = u8>)> {
         self.tasks.pop_front().map(|task| (task, self.events.drain(..task.length)))
     }
@@ -73,16 +85,18 @@ impl EventQueue {
         &mut self.slots[task.slot as usize]
     }
 
-    /// Returns what the copy held, if that was its end.
+    /// Marks an event as handled. After `Destroy` it frees the slot, and returns the resources that
+    /// the copy used.
     pub(crate) fn finish(&mut self, task: QueuedEvent) -> Option<ResourceUsage> {
         self.slot_of(task).unfinished -= 1;
-        task.is_last.then(|| {
-            self.free_slots.push(task.slot);
-            std::mem::take(self.slot_of(task)).usage
-        })
+        if !task.is_last {
+            return None;
+        }
+        self.free_slots.push(task.slot);
+        Some(std::mem::take(self.slot_of(task)).usage)
     }
 
-    /// Hands over the effects that have had to wait.
+    /// Moves a slot's buffered effects to the end of `effects`.
     pub(crate) fn collect(&mut self, slot: u32, effects: &mut RVec<u8>) {
         effects.extend_from_copy_slice(&std::mem::take(&mut self.slots[slot as usize].effects));
     }

@@ -1,4 +1,5 @@
-//! One sandboxed module, as the session sees any object module.
+//! Schedules one guest in time slices, and offers it through the same interface as a native object
+//! module.
 
 use crate::event_queue::{EventQueue, QueuedEvent};
 use crate::limits::{self, RateLimit};
@@ -13,40 +14,65 @@ use std::rc::{Rc, Weak};
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
-/// How long a guest may run in one turn of the kernel, and how long all the busy ones together.
+/// How long one guest may run in one turn of the kernel.
 const TIME_SLICE: Duration = Duration::from_millis(8);
+/// How long all busy guests together may run in one turn of the kernel.
 const TOTAL_TIME_SLICE: Duration = Duration::from_millis(16);
-/// What the session takes to carry out an effect, which counts towards the slice.
+/// The estimated time that the environment needs to apply one effect. It is charged to the guest's
+/// time slice.
 const EFFECT_TIME: Duration = Duration::from_micros(1);
+/// The further time that is charged for each byte of effects.
 const EFFECT_BYTE_TIME: Duration = Duration::from_nanos(2);
-/// The fewest and the most instructions that a nanosecond counts as. So slow instructions and questions
-/// are paid for, and those that the engine counts but skips are not.
+/// The least and the most instructions that a guest is charged per nanosecond of running. The lower
+/// bound charges for slow instructions and for queries. The upper bound discounts instructions that
+/// the engine counts but skips.
 const INSTRUCTIONS_PER_NANOSECOND: [u64; 2] = [1, 2];
 
-/// The local user's setting for this module, by its key.
+/// Looks up the local user's setting for this module, by its key.
 type SettingLookup = Box<dyn Fn(&str) -> Option<String>>;
 
-/// Counts the guests that used up their last slices: each holds a `Weak` of it.
-pub(crate) type BusyGuestCount = Rc<()>;
+/// The number of guests that used up their last time slice. All guests share one count.
+#[derive(Clone, Default)]
+pub(crate) struct BusyGuestCount(Rc<()>);
 
+impl BusyGuestCount {
+    fn get(&self) -> usize {
+        Rc::weak_count(&self.0)
+    }
+
+    /// Counts one more busy guest, until the returned token is dropped.
+    fn enter(&self) -> Weak<()> {
+        Rc::downgrade(&self.0)
+    }
+}
+
+/// A guest, as the provider of the `Objects` service.
 pub(crate) struct SandboxedModule {
     name: String,
-    /// Or why it was stopped. Nothing else is left of it then.
+    /// The running guest, or the reason that it was stopped. Stopping frees everything that the
+    /// guest had.
     running: Result<RunningGuest>,
 }
 
 struct RunningGuest {
+    /// Delivers the instances from the thread that compiles them.
     compiler: Receiver<Result<InstanceGroup>>,
+    /// The guest's instances, once they are compiled.
     instances: Option<InstanceGroup>,
     settings: SettingLookup,
     queue: EventQueue,
     limiter: EffectLimiter,
     instructions: RateLimit,
-    /// What the crew is working on, and the instructions that it has taken so far.
+    /// The event that is being handled, and the instructions that it has used so far.
     task: Option<(QueuedEvent, u64)>,
-    /// The time that stands still during this turn, and what is left of its slice.
-    slice: (Time, Duration),
+    /// The kernel's time in the current turn. It is constant within a turn, so a change starts a
+    /// new slice.
+    turn: Time,
+    /// What remains of this turn's time slice.
+    slice_left: Duration,
+    /// The count of busy guests, among whom [`TOTAL_TIME_SLICE`] is divided.
     busy_guests: BusyGuestCount,
+    /// Held while this guest counts in `busy_guests`.
     busy_token: Option<Weak<()>>,
 }
 
@@ -57,24 +83,20 @@ impl SandboxedModule {
         settings: SettingLookup,
         busy_guests: BusyGuestCount,
     ) -> Self {
-        let (instances, queue, task, busy_token) = Default::default();
-        let (limiter, instructions, slice) =
-            (EffectLimiter::new(), limits::INSTRUCTIONS, (Time::default(), TIME_SLICE));
-        Self {
-            name,
-            running: Ok(RunningGuest {
-                compiler,
-                instances,
-                settings,
-                queue,
-                limiter,
-                instructions,
-                task,
-                slice,
-                busy_guests,
-                busy_token,
-            }),
-        }
+        let guest = RunningGuest {
+            compiler,
+            instances: None,
+            settings,
+            queue: EventQueue::default(),
+            limiter: EffectLimiter::new(),
+            instructions: limits::INSTRUCTIONS,
+            task: None,
+            turn: Time::default(),
+            slice_left: TIME_SLICE,
+            busy_guests,
+            busy_token: None,
+        };
+        Self { name, running: Ok(guest) }
     }
 }
 
@@ -89,8 +111,11 @@ impl ObjectsProvider for SandboxedModule {
     ) -> Result<Progress> {
         let running = self.running.as_mut().map_err(|why| why.clone())?;
         let progress = running.queue.enqueue(copy, &events).and_then(|slot| {
-            slot.inspect(|slot| running.queue.collect(*slot, effects));
-            running.run(now, queries, slot, effects).map(|()| running.queue.progress(slot))
+            if let Some(slot) = slot {
+                running.queue.collect(slot, effects);
+            }
+            running.run(now, queries, slot, effects)?;
+            Ok(running.queue.progress(slot))
         });
         match progress {
             Ok(progress) => Ok(progress),
@@ -107,8 +132,8 @@ impl ObjectsProvider for SandboxedModule {
 }
 
 impl RunningGuest {
-    /// Works through the events, until there are none or the slice is over. The effects of the slot
-    /// `caller` go to `given`, and the others' wait.
+    /// Handles queued events until none remain or the time slice is used up. The effects of the
+    /// slot `caller` go to `caller_effects`, and those of other slots are buffered.
     fn run(
         &mut self,
         now: Time,
@@ -124,13 +149,15 @@ impl RunningGuest {
                 Err(TryRecvError::Disconnected) => return Err("the engine cannot read it".into()),
             },
         };
-        if self.slice.0 != now {
-            let busy_count = Rc::weak_count(&self.busy_guests).max(1) as u32;
-            self.slice = (now, TIME_SLICE.min(TOTAL_TIME_SLICE / busy_count));
+        if self.turn != now {
+            let busy_count = self.busy_guests.get().max(1) as u32;
+            self.turn = now;
+            self.slice_left = TIME_SLICE.min(TOTAL_TIME_SLICE / busy_count);
         }
         let mut clock = Instant::now();
-        while !self.slice.1.is_zero() {
-            // An event that has had to wait is handled at the present time, as if it had just come.
+        while !self.slice_left.is_zero() {
+            // An event that waited in the queue is handled at the current time, as if it had just
+            // arrived.
             let next = || {
                 let (task, event) = self.queue.begin()?;
                 instances.object.begin(task.slot, now, event);
@@ -148,7 +175,8 @@ impl RunningGuest {
                     })
                 }
                 StepResult::Done => {
-                    let (copy, effects) = (self.queue.slot_of(task), instances.object.output());
+                    let copy = self.queue.slot_of(task);
+                    let effects = instances.object.output();
                     let count = self.limiter.check_effects(now, &mut copy.usage, effects)?;
                     if caller == Some(task.slot) {
                         caller_effects.extend_from_copy_slice(effects);
@@ -156,13 +184,16 @@ impl RunningGuest {
                         copy.effects.extend_from_slice(effects);
                     }
                     time = EFFECT_TIME * count as u32 + EFFECT_BYTE_TIME * effects.len() as u32;
-                    self.queue.finish(task).inspect(|usage| self.limiter.release(usage));
+                    if let Some(usage) = self.queue.finish(task) {
+                        self.limiter.release(&usage);
+                    }
                 }
             }
             let began = std::mem::replace(&mut clock, Instant::now());
-            // More than a slice means that the process was not running.
+            // A step that seems longer than a whole slice means that the process was descheduled,
+            // which is not charged.
             time += (clock - began).min(TIME_SLICE);
-            self.slice.1 = self.slice.1.saturating_sub(time);
+            self.slice_left = self.slice_left.saturating_sub(time);
             let [least, most] =
                 INSTRUCTIONS_PER_NANOSECOND.map(|rate| rate * time.as_nanos() as u64);
             let cost = instructions.clamp(least, most);
@@ -170,7 +201,7 @@ impl RunningGuest {
             self.instructions.spend(now, cost)?;
             self.task = (!matches!(step, StepResult::Done)).then_some((task, spent + cost));
         }
-        self.busy_token = self.slice.1.is_zero().then(|| Rc::downgrade(&self.busy_guests));
+        self.busy_token = self.slice_left.is_zero().then(|| self.busy_guests.enter());
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! A guest's machines: the object module's, and one of its own for each library.
+//! The WebAssembly instances of one guest: the object module's, and a separate one for each library
+//! that it may call.
 
 use crate::limits::LIBRARIES;
 use crate::wasm_instance::{StepResult, WasmInstance};
@@ -6,18 +7,21 @@ use madake_module::{Result, Time};
 use madake_object::records::{self, Query};
 use madake_world::sandbox::Program;
 
+/// A guest's instances, of which one runs at a time.
 pub(crate) struct InstanceGroup {
     pub(crate) object: WasmInstance,
     libraries: Vec<(String, WasmInstance)>,
-    /// The library for whose answer the object waits.
+    /// The index of the library whose answer the object is waiting for.
     calling: Option<usize>,
 }
 
+/// Prefixes an error with the name of the library that it came from.
 fn in_library(name: &str) -> impl Fn(madake_module::Error) -> String {
     move |why| format!("in its library {name}, {why}")
 }
 
 impl InstanceGroup {
+    /// Validates and compiles all of a guest's programs, which may take a long time.
     pub(crate) fn new(object: &Program, libraries: &[Program]) -> Result<Self> {
         LIBRARIES.check(libraries.len())?;
         let build = |Program { name, code }: &Program| {
@@ -27,7 +31,9 @@ impl InstanceGroup {
         Ok(Self { object: WasmInstance::new(&object.code)?, libraries, calling: None })
     }
 
-    /// A step of whichever is running. It is the object's that it returns: a library's is a pause.
+    /// Runs one step of whichever instance is active, and returns the result with the instructions
+    /// used. Library calls are handled here, so the caller sees a library's step as a pause of the
+    /// object.
     pub(crate) fn step(&mut self) -> Result<(StepResult, u64)> {
         if let Some((name, library)) = self.calling.map(|nth| &mut self.libraries[nth]) {
             let (step, instructions) = library.step().map_err(in_library(name))?;
@@ -51,6 +57,8 @@ impl InstanceGroup {
         Ok((step, instructions))
     }
 
+    /// Starts a call to the library `name`, or answers the object with an error if it has no such
+    /// library.
     fn call(&mut self, name: &str, request: &[u8]) {
         self.calling = self.libraries.iter().position(|(known, _)| known == name);
         match self.calling {

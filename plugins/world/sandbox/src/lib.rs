@@ -1,5 +1,8 @@
-//! Runs object modules that are WebAssembly. A guest shares the kernel's thread, so it gets a short
-//! slice of each turn, and what it has not finished by then waits for the next.
+//! The `sandbox` module: runs object modules that are WebAssembly.
+//!
+//! A guest is one sandboxed module, with all its objects and libraries. It shares the kernel's
+//! thread, so it gets a short time slice in each turn of the event loop, and its unfinished work
+//! waits for the next turn.
 
 mod effect_limiter;
 mod event_queue;
@@ -22,23 +25,29 @@ struct SandboxModule {
 
 impl Module for SandboxModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        host.offer::<Sandbox>()
-            .map(|()| Self { host: host.into(), busy_guests: BusyGuestCount::default() })
+        host.offer::<Sandbox>()?;
+        Ok(Self { host: host.into(), busy_guests: BusyGuestCount::default() })
     }
 }
 
 impl SandboxProvider for SandboxModule {
     fn admit(&mut self, object: Program, libraries: RVec<Program>) -> Result<Objects> {
-        let (host, name) = (self.host.clone(), object.name.clone());
-        let setting = move |key: &str| host.setting(&format!("{name}.{key}")).unwrap_or_default();
-        let ((sender, instances), name) = (mpsc::channel(), object.name.to_string());
-        let compile = move || _ = sender.send(InstanceGroup::new(&object, &libraries));
-        // Checking a large program takes longer than a turn may, so not even unloading waits for
-        // this thread. It touches nothing of the kernel's.
+        let name = object.name.to_string();
+        let host = self.host.clone();
+        let prefix = name.clone();
+        let setting = move |key: &str| host.setting(&format!("{prefix}.{key}")).unwrap_or_default();
+        let (sender, compiled) = mpsc::channel();
+        let compile = move || {
+            // Sending fails only if the guest has been dropped meanwhile.
+            let _ = sender.send(InstanceGroup::new(&object, &libraries));
+        };
+        // Validating and compiling a large program takes longer than a turn may, so it has a thread
+        // of its own. The thread is detached, so that unloading does not wait for it. That is safe
+        // because it touches nothing of the kernel's.
         std::thread::Builder::new().name("sandbox".into()).spawn(compile)?;
         Ok(provide(SandboxedModule::new(
             name,
-            instances,
+            compiled,
             Box::new(setting),
             self.busy_guests.clone(),
         )))

@@ -1,10 +1,12 @@
-//! What a guest may use. A guest is one module, with all its objects and its libraries.
+//! The resource limits of a guest, which is one sandboxed module with all its objects and
+//! libraries.
 
 use madake_module::{Result, Time};
 use madake_object::{MAX_PARTS, MAX_TIMERS, MAX_WEIGHTS};
 use std::fmt;
 
-/// An amount that a guest is stopped for passing.
+/// A maximum, and the words for its unit in the error message. A guest that exceeds a limit is
+/// stopped.
 #[derive(Clone, Copy)]
 pub(crate) struct Limit(pub(crate) u64, &'static str);
 
@@ -30,8 +32,10 @@ pub(crate) const SAVED: RateLimit = RateLimit::new(Limit(2_000_000, "bytes saved
 pub(crate) const LOG: RateLimit = RateLimit::new(Limit(10, "lines logged"), 1000);
 
 impl Limit {
-    /// A function is paid for as it is entered, so nothing suspends a guest while it returns through
-    /// all of its calls. This keeps that short, given the bytes of its longest function.
+    /// The limit on call depth, for a program whose longest function has `longest` bytes.
+    ///
+    /// The engine charges fuel for a function on entry, so nothing can suspend a guest while it
+    /// returns through a deep stack. This limit keeps that unwinding short.
     pub(crate) fn on_depth(longest: usize) -> Self {
         Self(((64 << 20) / longest.max(1) as u64).min(1000), "nested calls")
     }
@@ -50,24 +54,26 @@ impl fmt::Display for Limit {
     }
 }
 
-/// So much a second, and a reserve for bursts.
+/// A leaky-bucket rate limit: a steady rate per second, and a capacity for bursts.
 pub(crate) struct RateLimit {
     per_second: Limit,
     burst: u64,
-    /// What has been spent of the reserve, as of that time.
-    debt: (f64, Time),
+    /// How much of the burst capacity was in use at `updated_at`.
+    level: f64,
+    updated_at: Time,
 }
 
 impl RateLimit {
     const fn new(per_second: Limit, burst: u64) -> Self {
-        Self { per_second, burst, debt: (0.0, Time::from_nanos(0)) }
+        Self { per_second, burst, level: 0.0, updated_at: Time::from_nanos(0) }
     }
 
+    /// Adds `amount` to the bucket, and fails if the bucket overflows.
     pub(crate) fn spend(&mut self, now: Time, amount: u64) -> Result<()> {
-        let (debt, since) = self.debt;
-        let repaid = now.seconds_since(since).max(0.0) * self.per_second.0 as f64;
-        self.debt = ((debt - repaid).max(0.0) + amount as f64, now);
-        if self.debt.0 > self.burst as f64 {
+        let leaked = now.seconds_since(self.updated_at).max(0.0) * self.per_second.0 as f64;
+        self.level = (self.level - leaked).max(0.0) + amount as f64;
+        self.updated_at = now;
+        if self.level > self.burst as f64 {
             return Err(format!("{} a second", self.per_second).into());
         }
         Ok(())
@@ -83,7 +89,9 @@ mod tests {
     fn a_rate_limit_allows_one_burst_and_its_steady_rate_and_no_more_after_idling() {
         let (mut lines, at) = (LOG, |seconds| Time::default() + Duration::from_secs(seconds));
         lines.spend(at(0), 1000).unwrap();
-        (1..1000).try_for_each(|second| lines.spend(at(second), 10)).unwrap();
+        for second in 1..1000 {
+            lines.spend(at(second), 10).unwrap();
+        }
         let error = lines.spend(at(1_000_000), 1001).unwrap_err();
         assert_eq!(error.to_string(), "it passed the limit of 10 lines logged a second");
     }

@@ -1,4 +1,5 @@
-//! One WebAssembly instance, which runs a few instructions at a time. Only this file knows the engine.
+//! One WebAssembly instance, run in short fuel-limited steps. This is the only file that uses the
+//! engine, `wasmi`.
 
 use crate::limits::{Limit, MEMORY, OUTPUT, TABLE, UNINTERRUPTED_TIME};
 use madake_module::{Error, Result, Time};
@@ -12,28 +13,33 @@ use wasmi::{
 };
 
 const IMPORTS: [&str; 4] = ["read", "write", "ask", "fail"];
-/// The instructions of a step: few enough that the slowest kind makes no gap.
+/// The instructions in one step. It is small enough that a step of the slowest instructions causes
+/// no noticeable stall.
 const FUEL_PER_STEP: u64 = 200_000;
 const OUT_OF_BOUNDS: &str = "it gave a pointer that is out of bounds";
 
-/// A slot, the time in nanoseconds, and the length of the input.
+/// The arguments of the guest's entry point: the slot number, the time in nanoseconds, and the
+/// input's length in bytes.
 type EntryArguments = (u32, i64, u32);
 
+/// A call of the entry point that has not finished.
 enum ResumableCall {
     New(EntryArguments),
     Paused(TypedResumableCallOutOfFuel<()>),
     AwaitingAnswer(TypedResumableCallHostTrap<()>),
 }
 
+/// Why a step ended.
 pub(crate) enum StepResult {
+    /// The step's fuel ran out.
     Paused,
-    /// It goes on after `answer`.
+    /// The guest made this encoded query, and continues after [`WasmInstance::answer`].
     Query(Vec<u8>),
-    /// Its `output` is complete.
+    /// The call returned, and [`WasmInstance::output`] is complete.
     Done,
 }
 
-/// What the imports work on.
+/// The host-side state that the imported functions work on.
 #[derive(Default)]
 struct HostState {
     memory: Option<Memory>,
@@ -51,7 +57,7 @@ pub(crate) struct WasmInstance {
 }
 
 impl WasmInstance {
-    /// It runs none of the code.
+    /// Validates, compiles and instantiates a program, without running any of its code.
     pub(crate) fn new(code: &[u8]) -> Result<Self> {
         let depth = Limit::on_depth(longest_function(code));
         let mut config = Config::default();
@@ -62,25 +68,28 @@ impl WasmInstance {
             .compilation_mode(CompilationMode::Eager)
             .enforced_limits(EnforcedLimits::strict())
             .set_max_recursion_depth(depth.0 as usize);
-        // An engine keeps the code of all its modules until it goes itself.
+        // An engine keeps the code of all its modules until it is dropped, so each instance has its
+        // own.
         let engine = Engine::new(&config);
         let module = Module::new(&engine, code).map_err(|why| {
             format!("it is no WebAssembly that the sandbox takes ({:.200})", why.to_string())
         })?;
-        if let Some(it) =
-            module.imports().find(|it| it.module() != "madake" || !IMPORTS.contains(&it.name()))
+        if let Some(import) = module
+            .imports()
+            .find(|import| import.module() != "madake" || !IMPORTS.contains(&import.name()))
         {
             return Err(format!(
                 "it imports {:.80}.{:.80}, which the sandbox does not have",
-                it.module(),
-                it.name()
+                import.module(),
+                import.name()
             )
             .into());
         }
 
         let mut store = Store::new(&engine, HostState::default());
         store.limiter(|state| &mut state.limiter);
-        let instance = linker(&engine).and_then(|it| it.instantiate_and_start(&mut store, &module));
+        let instance =
+            linker(&engine).and_then(|linker| linker.instantiate_and_start(&mut store, &module));
         let instance = instance.map_err(|why| explain_trap(&mut store, &why, depth))?;
         store.data_mut().memory = instance.get_memory(&store, "memory");
         let entry =
@@ -90,6 +99,7 @@ impl WasmInstance {
         Ok(Self { store, entry, call: None, depth })
     }
 
+    /// Prepares a call of the entry point, which the next `step` starts.
     pub(crate) fn begin(&mut self, slot: u32, now: Time, input: impl IntoIterator<Item = u8>) {
         let state = self.store.data_mut();
         state.output.clear();
@@ -106,17 +116,19 @@ impl WasmInstance {
         &self.store.data().output
     }
 
-    /// Also returns its instructions. The engine counts all those of a function, even if it skips most.
+    /// Runs the current call for one step, and also returns the instructions charged. The engine
+    /// charges for all the instructions of a function, even if it skips most of them.
     pub(crate) fn step(&mut self) -> Result<(StepResult, u64)> {
-        let (store, Some(call)) = (&mut self.store, self.call.take()) else {
-            return Ok((StepResult::Done, 0));
-        };
-        // A long copy or block cannot be split.
+        let Some(call) = self.call.take() else { return Ok((StepResult::Done, 0)) };
+        let store = &mut self.store;
+        // A bulk memory operation or a long block cannot be split, so it gets all the fuel that it
+        // needs.
         let fuel = FUEL_PER_STEP
             + if let ResumableCall::Paused(call) = &call { call.required_fuel() } else { 0 };
         store.set_fuel(fuel).map_err(Error::new)?;
         let length = Val::I32(store.data().input.len() as i32);
-        // Only a call that is resumed can have paid in advance.
+        // Only a resumed call can run code whose fuel was charged in an earlier step, so only its
+        // CPU time needs measuring.
         let began = (!matches!(call, ResumableCall::New(_))).then(thread_cpu_milliseconds);
         let outcome = match call {
             ResumableCall::New(arguments) => self.entry.call_resumable(&mut *store, arguments),
@@ -141,7 +153,8 @@ impl WasmInstance {
     }
 }
 
-/// In bytes. What is wrong with the code is for the engine to say.
+/// The size of a program's longest function, in bytes. Parse errors are ignored here, since the
+/// engine reports them.
 fn longest_function(code: &[u8]) -> usize {
     let length = |section| match section {
         wasmparser::Payload::CodeSectionEntry(body) => body.range().len(),
@@ -150,12 +163,14 @@ fn longest_function(code: &[u8]) -> usize {
     wasmparser::Parser::new(0).parse_all(code).map_while(Result::ok).map(length).max().unwrap_or(0)
 }
 
-/// Of this thread. A busy or a sleeping machine adds nothing to them.
+/// The CPU time of this thread in milliseconds. It does not advance while the thread is descheduled
+/// or the computer sleeps.
 fn thread_cpu_milliseconds() -> i64 {
     let time = clock_gettime(ClockId::ThreadCPUTime);
     time.tv_sec * 1000 + time.tv_nsec / 1_000_000
 }
 
+/// Turns an engine error into the reason that the user is given for stopping the guest.
 fn explain_trap(store: &mut Store<HostState>, error: &wasmi::Error, depth: Limit) -> Error {
     store.data_mut().limiter.refusal.take().unwrap_or_else(|| match error.as_trap_code() {
         Some(TrapCode::StackOverflow) => Error::new(depth),
@@ -164,9 +179,10 @@ fn explain_trap(store: &mut Store<HostState>, error: &wasmi::Error, depth: Limit
     })
 }
 
+/// Defines the four functions that a guest may import.
 fn linker(engine: &Engine) -> Result<Linker<HostState>, wasmi::Error> {
     let mut linker = Linker::new(engine);
-    // The input goes once it is read, since copying it costs no instructions.
+    // The input can be read only once, since copying it costs the guest no fuel.
     linker.func_wrap("madake", "read", |mut caller: Caller<HostState>, to: u32| {
         let length = caller.data().input.len() as u32;
         let (bytes, state) = guest_bytes(&mut caller, to, length)?;
@@ -191,6 +207,8 @@ fn linker(engine: &Engine) -> Result<Linker<HostState>, wasmi::Error> {
             let (bytes, state) = guest_bytes(&mut caller, from, length)?;
             OUTPUT.check(length).map_err(trap_with)?;
             state.query = Some(bytes.into());
+            // The trap suspends the call until the answer is ready. Its text is seen only if the
+            // call cannot be resumed.
             Err::<u32, _>(trap_with("it asked in a tail call"))
         },
     )?;
@@ -209,6 +227,7 @@ fn trap_with(why: impl ToString) -> wasmi::Error {
     wasmi::Error::new(why.to_string())
 }
 
+/// A bounds-checked range of the guest's memory, together with the host's state.
 fn guest_bytes<'a>(
     caller: &'a mut Caller<HostState>,
     start: u32,
@@ -221,16 +240,22 @@ fn guest_bytes<'a>(
     Ok((guest_bytes.ok_or_else(|| trap_with(OUT_OF_BOUNDS))?, state))
 }
 
-/// The engine's own would also trap when a growth only has to wait for the next step.
+/// Enforces the limits on memory and tables. The engine's own limiter would also trap when growth
+/// only lacks fuel, and so merely has to wait for the next step.
 #[derive(Default)]
 struct MemoryLimiter {
+    /// The limit that the last request exceeded, if any.
     refusal: Option<Error>,
 }
 
 impl MemoryLimiter {
     fn allow(&mut self, verdict: Result<()>) -> Result<bool, LimiterError> {
         self.refusal = verdict.err();
-        self.refusal.is_none().then_some(true).ok_or(LimiterError::ResourceLimiterDeniedAllocation)
+        if self.refusal.is_some() {
+            Err(LimiterError::ResourceLimiterDeniedAllocation)
+        } else {
+            Ok(true)
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Shapes and motions, for any reader.
+//! The `scene` module: stores the shape and motion of every part of every object, for readers such
+//! as the viewer.
 
 use madake_module::abi::{ROption, RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
@@ -7,27 +8,31 @@ use madake_world::scene::{Anchor, Change, Piece, PieceId, Scene, SceneProvider, 
 use madake_world::{MAX_PARTS, Motion, Part, PeerId, Pose, directory::ObjectId};
 use std::collections::{BTreeMap, HashMap};
 
+/// Labels and text shapes are truncated to this many characters.
 const MAX_CHARACTERS: usize = 120;
 
 fn truncate(text: &str) -> RString {
     text.chars().take(MAX_CHARACTERS).collect()
 }
 
+/// The parts of one object. A `Piece` is one part's shape, colour and motion.
 #[derive(Default)]
 struct SceneObject {
     name: RString,
     avatar_of: ROption<PeerId>,
     is_personal: bool,
     handle: Option<Part>,
-    /// Apart from the other parts, since most changes are to it, and each indirection misses the cache.
+    /// The body is stored inline, apart from the other parts, since most changes are to it and each
+    /// indirection is a cache miss.
     body: Option<Piece>,
     other_parts: BTreeMap<Part, Box<Piece>>,
-    /// They are looked up for each snapshot, since the other object may come later.
+    /// The object and part that each attached part moves with. These are resolved for each
+    /// snapshot, since the other object may be added later.
     attachments: BTreeMap<Part, (Anchor, Part)>,
 }
 
 impl SceneObject {
-    /// Makes it, if need be.
+    /// The piece for `part`, which is created if need be. Fails past the limit on parts.
     fn piece(&mut self, object: ObjectId, part: Part) -> Result<&mut Piece> {
         if part == Part::BODY {
             Ok(self.body.get_or_insert_with(|| Piece::new(object, part)))
@@ -39,22 +44,26 @@ impl SceneObject {
     }
 }
 
+/// The provider of the `scene` service.
 struct SceneStore {
     host: Host<Self>,
     objects: Rota<ObjectId, SceneObject>,
+    /// The callback that runs at the end of a turn in which the scene changed. Readers place their
+    /// callbacks after it.
     changed: NodeId,
     has_changed: bool,
-    /// In this turn, and in the last that changed anything.
-    moved: [Vec<PieceId>; 2],
+    /// The parts that have been given a motion in this turn.
+    moved_this_turn: Vec<PieceId>,
+    /// The parts that were given a motion in the last turn that changed anything, for `moved`.
+    moved_last_turn: Vec<PieceId>,
 }
 
 impl Module for SceneStore {
     fn start(host: Host<Self>) -> Result<Self> {
         let changed = host.add_callback("changed", Place::Root, |this| {
             this.has_changed = false;
-            let [new, reported] = &mut this.moved;
-            std::mem::swap(new, reported);
-            new.clear();
+            std::mem::swap(&mut this.moved_this_turn, &mut this.moved_last_turn);
+            this.moved_this_turn.clear();
             Ok(())
         })?;
         host.offer::<Scene>()?;
@@ -63,7 +72,8 @@ impl Module for SceneStore {
             objects: Rota::default(),
             changed,
             has_changed: false,
-            moved: Default::default(),
+            moved_this_turn: Vec::new(),
+            moved_last_turn: Vec::new(),
         })
     }
 }
@@ -95,17 +105,20 @@ impl SceneProvider for SceneStore {
             Change::Label(text) => piece.label = truncate(&text),
             Change::Motion(motion) => {
                 piece.motion = motion;
-                self.moved[0].push(PieceId { object, part });
+                self.moved_this_turn.push(PieceId { object, part });
             }
             Change::Weights(weights) => piece.weights = weights,
             Change::Attach(other, to) => _ = entry.attachments.insert(part, (other, to)),
             Change::Identity { name, avatar_of, is_personal } => {
-                (entry.name, entry.avatar_of, entry.is_personal) = (name, avatar_of, is_personal)
+                entry.name = name;
+                entry.avatar_of = avatar_of;
+                entry.is_personal = is_personal;
             }
             Change::Handle => entry.handle = Some(part),
             Change::Remove if part == Part::BODY => _ = self.objects.remove(object),
             Change::Remove => {
-                _ = (entry.other_parts.remove(&part), entry.attachments.remove(&part))
+                entry.other_parts.remove(&part);
+                entry.attachments.remove(&part);
             }
         }
         Ok(())
@@ -119,21 +132,20 @@ impl SceneProvider for SceneStore {
         let piece =
             self.objects.get_or_insert_with(object, SceneObject::default).piece(object, part)?;
         piece.motion = Motion::still(*pose);
-        self.moved[0].push(PieceId { object, part });
+        self.moved_this_turn.push(PieceId { object, part });
         Ok(())
     }
 
     fn moved(&mut self) -> Result<RVec<PieceId>> {
-        let [_, reported] = &mut self.moved;
-        reported.sort_unstable();
-        reported.dedup();
-        Ok(reported.as_slice().into())
+        self.moved_last_turn.sort_unstable();
+        self.moved_last_turn.dedup();
+        Ok(self.moved_last_turn.as_slice().into())
     }
 
     fn motion(&mut self, object: ObjectId, part: Part) -> Result<ROption<Motion>> {
-        let piece = self.objects.get(object).and_then(|it| match part {
-            Part::BODY => it.body.as_ref(),
-            _ => it.other_parts.get(&part).map(Box::as_ref),
+        let piece = self.objects.get(object).and_then(|entry| match part {
+            Part::BODY => entry.body.as_ref(),
+            _ => entry.other_parts.get(&part).map(Box::as_ref),
         });
         Ok(piece.map(|piece| piece.motion).into())
     }
@@ -141,12 +153,13 @@ impl SceneProvider for SceneStore {
     fn snapshot(&mut self) -> Result<RVec<Piece>> {
         let mut objects = Vec::from_iter(self.objects.iter());
         objects.sort_unstable_by_key(|(id, _)| *id);
+        // Of several objects with one name, the least id is inserted last, and so wins.
         let names = std::cell::LazyCell::new(|| {
-            let non_avatars = objects.iter().rev().filter(|(_, it)| it.avatar_of.is_none());
-            HashMap::<_, _>::from_iter(non_avatars.map(|(id, it)| (&it.name, *id)))
+            let non_avatars = objects.iter().rev().filter(|(_, entry)| entry.avatar_of.is_none());
+            HashMap::<_, _>::from_iter(non_avatars.map(|(id, entry)| (&entry.name, *id)))
         });
         let find = |anchor: &Anchor| match anchor {
-            Anchor::SceneObject(id) => self.objects.get(*id).map(|_| *id),
+            Anchor::Object(id) => self.objects.get(*id).map(|_| *id),
             Anchor::Named(name) => names.get(name).copied(),
         };
         let mut pieces = RVec::with_capacity(objects.len());

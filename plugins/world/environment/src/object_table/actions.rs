@@ -1,4 +1,4 @@
-//! What the local user does to objects.
+//! Turns the local user's actions into ownership claims and into inputs for objects.
 
 use super::ObjectTable;
 use crate::services::Services;
@@ -9,8 +9,8 @@ use madake_world::environment::{Action, Condition, Handle};
 use madake_world::{Motion, Part, PeerId};
 use std::time::Duration;
 
-/// A long drag counts as one action in each such time, so that it outweighs an adoption by a peer
-/// that was cut off meanwhile.
+/// During a drag the claim is renewed this often. Each renewal counts as one action, so a long drag
+/// outweighs an adoption by a peer that was partitioned off meanwhile.
 const CLAIM_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 
 const NOT_HELD: &str = "you are not holding it";
@@ -20,6 +20,7 @@ fn movement(part: Part, motion: Motion) -> Input {
 }
 
 impl ObjectTable {
+    /// Fails, with a reason for the user, unless the object is running here.
     pub(crate) fn expect_live(&self, id: ObjectId) -> Result<()> {
         match self.condition(id)? {
             Condition::Live => Ok(()),
@@ -28,6 +29,8 @@ impl ObjectTable {
         }
     }
 
+    /// A part's motion continued from the present instant, as the base for changing one of its
+    /// rates.
     pub(crate) fn onward(&self, services: &Services, id: ObjectId, part: Part) -> Result<Motion> {
         self.expect_live(id)?;
         let motion = self.instance(id)?.presenter.motion(services, part)?;
@@ -36,6 +39,8 @@ impl ObjectTable {
             .continued_at(services.host.now()))
     }
 
+    /// Hands an object to `peer`, after claiming it or releasing the user's grip. `done` is
+    /// answered when the handoff succeeds or fails.
     pub(crate) fn pass(
         &mut self,
         services: &mut Services,
@@ -53,12 +58,13 @@ impl ObjectTable {
             services.directory.claim(id, Grip::None)?;
         }
         self.with(id, |instance| {
-            instance
-                .follow_owner(services)
-                .and_then(|()| instance.pass_to(services, peer, Some(done)))
+            instance.follow_owner(services)?;
+            instance.pass_to(services, peer, Some(done))
         })
     }
 
+    /// Applies a user's action: claims the object, gives it the input, and saves its state so that
+    /// the state travels with the claim.
     pub(crate) fn act(
         &mut self,
         services: &mut Services,
@@ -79,7 +85,7 @@ impl ObjectTable {
             Grip::Firm => {
                 services.host.now() < self.instance(id)?.claimed_at + CLAIM_RENEWAL_INTERVAL
             }
-            // Nobody can contest what belongs to us.
+            // Nobody can contest a personal object, so its claim needs no renewal.
             Grip::None => {
                 self.personal.contains_key(&id) && ownership.owner == RSome(services.me.id)
             }
@@ -87,35 +93,40 @@ impl ObjectTable {
         };
         let input = match action {
             Action::Grab(part, point) => {
-                services.directory.claim(id, Grip::Firm).map(|()| Input::Touch { part, point })
+                services.directory.claim(id, Grip::Firm)?;
+                Input::Touch { part, point }
             }
             Action::Move(part, motion) if is_claim_current => {
                 return self.input(services, id, movement(part, motion));
             }
-            Action::Move(part, motion) => services
-                .directory
-                .claim(id, if is_held { Grip::Firm } else { grip })
-                .map(|()| movement(part, motion)),
+            Action::Move(part, motion) => {
+                services.directory.claim(id, if is_held { Grip::Firm } else { Grip::None })?;
+                movement(part, motion)
+            }
             Action::Release if is_held => {
-                services.directory.claim(id, Grip::None).map(|()| Input::Release)
+                services.directory.claim(id, Grip::None)?;
+                Input::Release
             }
             Action::Paint(colour) => {
-                services.directory.claim(id, grip).map(|()| Input::Paint(colour))
+                services.directory.claim(id, grip)?;
+                Input::Paint(colour)
             }
             Action::LoseSight if is_held => {
                 services.directory.claim(id, Grip::Stale)?;
                 return self.with(id, |instance| instance.follow_owner(services));
             }
-            Action::Release | Action::LoseSight => Err(NOT_HELD.into()),
-        }?;
+            Action::Release | Action::LoseSight => return Err(NOT_HELD.into()),
+        };
         self.input(services, id, input)?;
         self.with(id, |instance| instance.save_now(services))
     }
 
     pub(crate) fn handle(&self, id: ObjectId) -> Option<Handle> {
-        self.instances.get(id)?.0.handle
+        self.instances.get(id)?.instance.handle
     }
 
+    /// Applies an action to an object that has a handle. This takes no claim, so every participant
+    /// can hold such an object at once.
     fn act_by_handle(
         &mut self,
         services: &mut Services,
@@ -138,7 +149,7 @@ impl ObjectTable {
         })
     }
 
-    /// For an object that we own.
+    /// Gives an input to an object that this participant already owns.
     pub(crate) fn input(
         &mut self,
         services: &mut Services,
@@ -146,7 +157,8 @@ impl ObjectTable {
         input: Input,
     ) -> Result<()> {
         self.with(id, |instance| {
-            instance.follow_owner(services).and_then(|()| instance.input(services, input))
+            instance.follow_owner(services)?;
+            instance.input(services, input)
         })
     }
 }

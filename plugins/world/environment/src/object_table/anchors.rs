@@ -1,4 +1,5 @@
-//! What becomes of marks when their objects are removed or saved.
+//! Keeps marks consistent with their anchors, the objects that they are on, when objects are
+//! removed or the session is saved.
 
 use super::ObjectTable;
 use crate::{marks, services::Services};
@@ -7,15 +8,16 @@ use madake_world::{directory::ObjectId, link::Listing};
 use std::collections::HashMap;
 
 impl ObjectTable {
-    /// The object that a new mark means by a name or an id.
+    /// Resolves the name or hexadecimal id by which a new mark refers to its anchor.
     pub(crate) fn find(&self, wanted: &str) -> Result<ObjectId> {
         let as_id = u64::from_str_radix(wanted, 16).ok().map(ObjectId);
         if let Some(id) = as_id.filter(|id| id.to_string() == wanted && self.instance(*id).is_ok())
         {
             return Ok(id);
         }
-        let mut found = self.instances.iter().filter(|(_, (instance, _))| {
-            instance.description.name == wanted && !instance.description.is_avatar
+        let mut found = self.instances.iter().filter(|(_, entry)| {
+            let description = &entry.instance.description;
+            description.name == wanted && !description.is_avatar
         });
         match (found.next(), found.next()) {
             (Some((id, _)), None) => Ok(id),
@@ -26,18 +28,14 @@ impl ObjectTable {
         }
     }
 
-    pub(super) fn marks_on(&self, id: ObjectId) -> Vec<ObjectId> {
-        let all = (id, ObjectId(0))..=(id, ObjectId(u64::MAX));
-        self.marks.range(all).map(|(_, mark)| *mark).collect()
-    }
-
     /// Removes an object for everyone, and its marks with it.
     pub(crate) fn remove(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
         services.directory.remove(id)?;
         self.refresh(services, id)?;
         let mut orphans = self.marks_on(id);
         while let Some(mark) = orphans.pop() {
-            // A mark that is somebody's own cannot be removed. Nothing shows it any more.
+            // A personal mark of another participant cannot be removed. The scene hides it, since
+            // its anchor has gone.
             if self.instances.get(mark).is_some() && services.directory.remove(mark).is_ok() {
                 self.refresh(services, mark)?;
                 orphans.extend(self.marks_on(mark));
@@ -46,7 +44,8 @@ impl ObjectTable {
         Ok(())
     }
 
-    /// Whoever removed an object may not yet have heard of the marks that we had just put on it.
+    /// Removes this participant's marks on an object that a peer has removed. That peer may not yet
+    /// have received those marks, and so could not remove them.
     pub(crate) fn remove_own_marks_on(
         &mut self,
         services: &mut Services,
@@ -61,13 +60,14 @@ impl ObjectTable {
         Ok(())
     }
 
-    /// The objects of a saved session, under distinct names. A mark is left out with its object.
+    /// The objects to write into a saved session, under distinct names. Personal objects are left
+    /// out, and so is a mark whose anchor is not saved.
     pub(crate) fn listings(&self, services: &mut Services) -> Result<RVec<Listing>> {
         let mut shared = Vec::new();
         for id in self.ids().into_iter().filter(|id| !self.personal.contains_key(id)) {
             shared.push((id, self.description(id)?.name.to_string()));
         }
-        // Two objects that were added at one moment may have one name.
+        // Two objects that were added concurrently may have the same name.
         madake_kit::number_namesakes(shared.iter_mut().map(|(_, name)| name));
         let names = HashMap::from_iter(shared.iter().cloned());
         let mut listings = RVec::new();

@@ -1,0 +1,34 @@
+//! Resolves the names and ids by which commands refer to objects and peers.
+
+use madake_module::Result;
+use madake_world::environment::{Environment, ObjectInfo};
+use madake_world::{PeerId, channels::Channels};
+
+/// The one object whose name or id is `wanted`.
+pub(crate) fn find_object(environment: &Environment, wanted: &str) -> Result<ObjectInfo> {
+    let mut found = environment.objects()?;
+    found.retain(|object| object.name == wanted || object.id.to_string() == wanted);
+    // A participant may have the same name as an object. Their avatar must not hide that object.
+    if found.iter().any(|object| object.avatar_of.is_none()) {
+        found.retain(|object| object.avatar_of.is_none());
+    }
+    single_match("object", wanted, found.into_iter())
+}
+
+/// The one peer whose name or id is `wanted`.
+pub(crate) fn find_peer(channels: &Channels, wanted: &str) -> Result<PeerId> {
+    let peers = channels.peers()?.into_iter();
+    let found = peers.filter(|peer| peer.name == wanted || peer.id.to_string() == wanted);
+    single_match("peer", wanted, found.map(|peer| peer.id))
+}
+
+/// The only item of `found`, or an error that tells the user how to choose one.
+fn single_match<T>(kind: &str, wanted: &str, mut found: impl Iterator<Item = T>) -> Result<T> {
+    match (found.next(), found.next()) {
+        (Some(one), None) => Ok(one),
+        (None, _) => {
+            Err(format!(r#"there is no {kind} {wanted:?}; {{"do":"{kind}s"}} lists them"#).into())
+        }
+        _ => Err(format!("several {kind}s are named {wanted:?}; give an id").into()),
+    }
+}
