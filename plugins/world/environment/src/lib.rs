@@ -1,29 +1,34 @@
-//! Brings the directory's objects to life: fetches their modules, and carries their events and
-//! effects between the network, the user and the scene.
+//! The `environment` module: runs a local instance of each object in the directory. It loads the
+//! objects' modules, and carries their events and effects between the network, the user and the
+//! scene.
+//!
+//! `docs/protocols/objects.md` specifies what it sends.
 
-mod actor;
 mod additions;
-mod alarms;
-mod cast;
-mod embodiment;
-mod freshness;
-mod heads;
+mod avatar;
+mod bundle_loads;
+mod consistency;
+mod deadlines;
+mod dry_run;
+mod headers;
+mod host;
+mod instance;
 mod interest;
+mod latency;
 mod listed;
 mod marks;
+mod model_config;
+mod object_channels;
+mod object_table;
 mod presenter;
 mod queries;
-mod shelf;
-mod stage;
-mod timing;
-mod traffic;
-mod trial;
+mod services;
+mod shapes;
 mod units;
 
 use additions::Additions;
-use cast::Cast;
-use embodiment::Embodiment;
-use interest::Interest;
+use avatar::LocalAvatar;
+use interest::AreaOfInterest;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_object::service::Objects;
@@ -34,56 +39,71 @@ use madake_world::environment::{
 };
 use madake_world::units::{ModelSize, Units, UnitsProvider};
 use madake_world::{Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link};
-use stage::Stage;
-use std::{collections::BTreeSet, time::Duration};
-use traffic::Inbox;
+use object_channels::ObjectInbox;
+use object_table::ObjectTable;
+use services::Services;
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
+use tracing::debug;
 use units::UnitRequests;
 
-/// In a large session, objects hear of comings and goings no more often.
-const NOTICE_INTERVAL: Duration = Duration::from_secs(1);
+/// In a large session, objects get at most one presence event in this interval.
+const PRESENCE_NOTICE_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How far this participant has come in joining the session.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Arrival {
+enum JoinPhase {
+    /// The directory has not yet synchronised with the peers.
     WaitingForState,
-    /// Standard modules load at once, and objects have no true pose before then.
+    /// Standard modules are loading. They load quickly, and their objects have no correct pose
+    /// until then.
     WaitingForStandardModules,
     Joined,
 }
 
-/// What the objects have yet to hear about who is here.
+/// Joins and departures that the objects have not yet been told about.
 #[derive(Default)]
-struct Company {
+struct PresenceNotice {
     has_changed: bool,
+    /// Whether a peer has joined.
     has_grown: bool,
+    /// The earliest time for the next presence event.
     next_notice: Time,
 }
 
-struct Session {
-    stage: Stage,
-    cast: Cast,
+struct EnvironmentModule {
+    host: Rc<Host<Self>>,
+    services: Services,
+    table: ObjectTable,
     additions: Additions,
     units: UnitRequests,
-    embodiment: Embodiment,
-    /// In a world with cells.
-    interest: Option<Interest>,
-    company: Company,
-    arrival: Arrival,
+    avatar: LocalAvatar,
+    /// Interest management, which only a world with cells has.
+    interest: Option<AreaOfInterest>,
+    presence: PresenceNotice,
+    join_phase: JoinPhase,
+    /// How the last peer left. If it timed out and no peer remains, this participant is probably
+    /// cut off.
     last_parting: Parting,
+    /// The callback that runs `Self::update`. Consumers place their callbacks after it.
     update: NodeId,
+    /// The events of the last update, for consumers to read.
     events: RVec<Event>,
-    inbox: Inbox,
+    inbox: ObjectInbox,
 }
 
-/// Where the user's attention is at first.
-fn start(host: &Host<Session>) -> Result<[f64; 3]> {
+/// The user's initial position in metres, from the setting `environment.start`.
+fn start_position(host: &Host<EnvironmentModule>) -> Result<[f64; 3]> {
     let Some(text) = host.setting::<String>("environment.start")? else { return Ok([0.0; 3]) };
     serde_json::from_str(&format!("[{text}]"))
         .map_err(|_| format!("environment.start cannot be {text:?}; give X,Y,Z in metres").into())
 }
 
-impl Module for Session {
+impl Module for EnvironmentModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        let (channels, directory): (Channels, Directory) = (host.service()?, host.service()?);
+        madake_kit::forward_tracing(&host);
+        let host = Rc::new(host);
+        let channels: Channels = host.service()?;
+        let directory: Directory = host.service()?;
         host.add_callback("peers", Place::After(channels.node()?), Self::follow_peers)?;
         let after_directory = Place::After(directory.node()?);
         let objects = host.add_callback("objects", after_directory, Self::follow_directory)?;
@@ -93,148 +113,178 @@ impl Module for Session {
         host.watch::<madake_world::sandbox::Sandbox>(loads);
         host.offer::<Environment>()?;
         host.offer::<Units>()?;
-        let (grid, start) = (host.service::<Link>()?.invitation()?.grid, start(&host)?);
-        let interest = grid.map(|grid| Interest::new(grid, start, host.now())).into_option();
-        let mut stage = Stage::new(host, channels, directory, loads)?;
+        let grid = host.service::<Link>()?.invitation()?.grid;
+        let start = start_position(&host)?;
+        let interest = grid.map(|grid| AreaOfInterest::new(grid, start, host.now())).into_option();
+        let mut services = Services::new(&host, channels, directory, loads)?;
         if interest.is_none() {
-            stage.traffic.set_cells([(Cell::WHOLE, Fidelity::High)].into())?;
+            services.object_channels.set_cells([(Cell::WHOLE, Fidelity::High)].into())?;
         }
-        stage
-            .traffic
-            .set_fidelity(stage.host.setting("environment.fidelity")?.unwrap_or(Fidelity::High))?;
+        let fidelity = host.setting("environment.fidelity")?.unwrap_or(Fidelity::High);
+        services.object_channels.set_fidelity(fidelity)?;
         Ok(Self {
             additions: Additions::default(),
             units: UnitRequests::default(),
-            embodiment: Embodiment::by(stage.host.setting("environment.avatar")?),
-            stage,
-            cast: Cast::default(),
+            avatar: LocalAvatar::new(host.setting("environment.avatar")?),
+            host,
+            services,
+            table: ObjectTable::default(),
             interest,
-            company: Company::default(),
-            arrival: Arrival::WaitingForState,
+            presence: PresenceNotice::default(),
+            join_phase: JoinPhase::WaitingForState,
             last_parting: Parting::Goodbye,
             update,
             events: RVec::new(),
-            inbox: Inbox::default(),
+            inbox: ObjectInbox::default(),
         })
     }
 }
 
-impl Session {
+impl EnvironmentModule {
+    /// Handles the peers that have joined or left.
     fn follow_peers(&mut self) -> Result<()> {
-        let (stage, mut changed) = (&mut self.stage, BTreeSet::new());
-        for event in stage.channels.events()? {
+        let services = &mut self.services;
+        let mut changed = BTreeSet::new();
+        for event in services.channels.events()? {
             match event {
                 channels::Event::PeerJoined(peer) => {
-                    if !stage.channels.is_large()? {
-                        stage.host.info(format!("{} is here", peer.name));
+                    if !services.channels.is_large()? {
+                        services.host.info(format!("{} is here", peer.name));
                     }
-                    stage.present.insert(peer.id);
+                    services.present.insert(peer.id);
                     changed.insert(peer.id);
-                    stage.events.push(Event::PeerJoined(peer));
-                    self.company.has_grown = true;
+                    services.events.push(Event::PeerJoined(peer));
+                    self.presence.has_grown = true;
                 }
                 channels::Event::PeerLeft(peer, parting) => {
                     self.last_parting = parting;
                     match parting {
-                        _ if stage.channels.is_large()? => {}
-                        Parting::Goodbye => stage.host.info(format!("{} has left", peer.name)),
-                        _ => stage.host.info(format!("{} has left or is cut off", peer.name)),
+                        _ if services.channels.is_large()? => {}
+                        Parting::Goodbye => services.host.info(format!("{} has left", peer.name)),
+                        _ => services.host.info(format!("{} has left or is cut off", peer.name)),
                     }
-                    self.inbox.heads.forget(peer.id);
-                    stage.present.remove(&peer.id);
+                    self.inbox.decompressor.forget(peer.id);
+                    services.present.remove(&peer.id);
                     changed.insert(peer.id);
-                    stage.events.push(Event::PeerLeft(peer));
+                    services.events.push(Event::PeerLeft(peer));
                 }
-                // The next saved state makes up for what was lost.
+                // The object's next saved state makes up for the messages lost in a gap.
                 channels::Event::Gap(..) => {}
             }
         }
         if !changed.is_empty() {
-            self.company.has_changed = true;
-            stage.host.wake(self.update);
-            self.cast.follow_peers(stage, &changed)?;
-            self.follow_company()?;
+            self.presence.has_changed = true;
+            services.host.wake(self.update);
+            self.table.follow_peers(services, &changed)?;
+            self.notify_presence()?;
         }
         Ok(())
     }
 
-    /// Tells every object who is here. Returns when to call again, if that has to wait.
-    fn follow_company(&mut self) -> Result<Option<Time>> {
-        let (stage, company) = (&mut self.stage, &mut self.company);
-        if !company.has_changed || stage.host.now() < company.next_notice {
-            return Ok(company.has_changed.then_some(company.next_notice));
+    /// Tells every object that participants have joined or left. If the rate limit defers that, it
+    /// returns when to call again.
+    fn notify_presence(&mut self) -> Result<Option<Time>> {
+        let services = &mut self.services;
+        let presence = &mut self.presence;
+        if !presence.has_changed || services.host.now() < presence.next_notice {
+            return Ok(presence.has_changed.then_some(presence.next_notice));
         }
-        let pause = if stage.channels.is_large()? { NOTICE_INTERVAL } else { Duration::ZERO };
-        let next = Company { next_notice: stage.host.now() + pause, ..Company::default() };
-        if std::mem::replace(company, next).has_grown {
-            // The newcomer is about to ask the directory for the present state.
-            self.cast.save_all(stage)?;
-            self.cast.retry_loads(stage);
+        let pause =
+            if services.channels.is_large()? { PRESENCE_NOTICE_INTERVAL } else { Duration::ZERO };
+        let next = PresenceNotice {
+            next_notice: services.host.now() + pause,
+            ..PresenceNotice::default()
+        };
+        if std::mem::replace(presence, next).has_grown {
+            // The new peer is about to ask the directory for the objects' current states.
+            self.table.save_all(services)?;
+            self.table.retry_loads(services);
         }
-        self.cast.announce_presence(stage).map(|()| None)
+        self.table.announce_presence(services)?;
+        Ok(None)
     }
 
+    /// Applies the directory's changes to the local instances.
     fn follow_directory(&mut self) -> Result<()> {
         use directory::Event::{Added, Claimed, Joined, Moved, Removed, Saved, Upgraded};
-        for event in self.stage.directory.events()? {
+        for event in self.services.directory.events()? {
             match event {
-                Joined => self.arrival = Arrival::WaitingForStandardModules,
-                // In a world with cells, it may only have gone out of range.
+                Joined => self.join_phase = JoinPhase::WaitingForStandardModules,
+                // Marks are removed with their object only in a world without cells. With cells,
+                // `Removed` may just mean out of range.
                 Removed(id) if self.interest.is_none() => {
-                    self.cast.refresh(&mut self.stage, id)?;
-                    self.cast.remove_own_marks_on(&mut self.stage, id)?;
+                    self.table.refresh(&mut self.services, id)?;
+                    self.table.remove_own_marks_on(&mut self.services, id)?;
                 }
                 Added(id) | Removed(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
-                    self.cast.refresh(&mut self.stage, id)?
+                    self.table.refresh(&mut self.services, id)?
                 }
-                Saved(id) => self.cast.restore(&mut self.stage, id)?,
+                Saved(id) => self.table.restore(&mut self.services, id)?,
             }
         }
         Ok(())
     }
 
-    /// Runs when a slow request has been answered, and when an object module has come or gone.
+    /// Advances everything that waits for a bundle or a model file. It runs when an asynchronous
+    /// request has been answered, and when an object module has started or stopped.
     fn follow_loads(&mut self) -> Result<()> {
-        self.stage.host.wake(self.update);
-        self.cast.follow_loads(&mut self.stage)?;
-        self.additions.advance(&mut self.stage, &mut self.cast);
-        self.units.advance(&mut self.stage, &mut self.cast);
+        self.services.host.wake(self.update);
+        self.table.follow_loads(&mut self.services)?;
+        self.additions.advance(&mut self.services, &mut self.table);
+        self.units.advance(&mut self.services, &mut self.table);
         Ok(())
     }
 
+    /// Delivers received messages, runs the deadlines that are due, and publishes the events for
+    /// consumers.
     fn update(&mut self) -> Result<()> {
-        let (next_notice, stage) = (self.follow_company()?, &mut self.stage);
-        stage.traffic.receive(&mut self.inbox)?;
-        for (envelope, head, bytes) in self.inbox.messages() {
-            self.cast.deliver(stage, envelope, head, bytes)?;
+        let next_notice = self.notify_presence()?;
+        let services = &mut self.services;
+        services.object_channels.receive(&mut self.inbox)?;
+        for (envelope, header, bytes) in self.inbox.messages() {
+            self.table.deliver(services, envelope, header, bytes)?;
         }
-        self.embodiment.update(stage, &mut self.cast)?;
-        let next_review =
-            self.interest.as_mut().map(|it| it.update(stage, &mut self.cast)).transpose()?;
-        let next_alarm = self.cast.ring_alarms(stage)?;
-        stage.host.wake_at(self.update, alarms::earliest([next_notice, next_review, next_alarm]));
+        self.avatar.update(services, &mut self.table)?;
+        let next_review = self
+            .interest
+            .as_mut()
+            .map(|interest| interest.update(services, &mut self.table))
+            .transpose()?;
+        let next_deadline = self.table.handle_deadlines(services)?;
+        services
+            .host
+            .wake_at(self.update, deadlines::earliest([next_notice, next_review, next_deadline]));
 
-        if self.arrival == Arrival::WaitingForStandardModules && !self.cast.awaits_standard_module()
+        if self.join_phase == JoinPhase::WaitingForStandardModules
+            && !self.table.awaits_standard_module()
         {
-            self.arrival = Arrival::Joined;
-            stage.events.push(Event::Joined(stage.me.clone()));
-            let place = self.interest.as_ref().map(|it| Pose::at(it.focus));
-            self.embodiment.begin(stage, &mut self.additions, place)?;
-            let invitation = stage.host.service::<Link>()?.invitation()?;
-            let expected_company = !invitation.contacts.is_empty() && !invitation.is_new;
-            if expected_company && place.is_none() && stage.channels.peers()?.is_empty() {
-                stage.host.warn(
-                    "nobody else answers: they may have left, or this network may not carry \
-                     multicast between you; whoever turns up will be joined",
-                );
-            }
+            self.finish_joining()?;
         }
-        self.events = std::mem::take(&mut stage.events).into();
+        self.events = std::mem::take(&mut self.services.events).into();
+        Ok(())
+    }
+
+    /// Reports the join, adds the avatar, and warns if none of the expected peers has answered.
+    fn finish_joining(&mut self) -> Result<()> {
+        let services = &mut self.services;
+        self.join_phase = JoinPhase::Joined;
+        debug!("the session's objects are known, and their standard modules have loaded");
+        services.events.push(Event::Joined(services.me.clone()));
+        let start_pose = self.interest.as_ref().map(|interest| Pose::at(interest.focus));
+        self.avatar.create(services, &mut self.additions, start_pose)?;
+        let invitation = self.host.service::<Link>()?.invitation()?;
+        let expects_peers = !invitation.contacts.is_empty() && !invitation.is_new;
+        if expects_peers && self.interest.is_none() && services.channels.peers()?.is_empty() {
+            self.host.warn(
+                "nobody else answers: they may have left, or this network may not carry \
+                 multicast between you; whoever turns up will be joined",
+            );
+        }
         Ok(())
     }
 }
 
-impl EnvironmentProvider for Session {
+impl EnvironmentProvider for EnvironmentModule {
     fn node(&mut self) -> Result<NodeId> {
         Ok(self.update)
     }
@@ -244,90 +294,92 @@ impl EnvironmentProvider for Session {
     }
 
     fn has_joined(&mut self) -> Result<bool> {
-        Ok(self.arrival == Arrival::Joined)
+        Ok(self.join_phase == JoinPhase::Joined)
     }
 
     fn is_cut_off(&mut self) -> Result<bool> {
-        Ok(self.last_parting == Parting::Silence && self.stage.channels.peers()?.is_empty())
+        Ok(self.last_parting == Parting::Silence && self.services.channels.peers()?.is_empty())
     }
 
     fn set_posture(&mut self, posture: Posture) -> Result<()> {
-        self.stage.host.wake(self.update);
-        self.embodiment.set_posture(posture)?;
-        self.interest.iter_mut().for_each(|interest| interest.focus = posture.focus());
+        self.services.host.wake(self.update);
+        self.avatar.set_posture(posture)?;
+        if let Some(interest) = &mut self.interest {
+            interest.focus = posture.focus();
+        }
         Ok(())
     }
 
     fn objects(&mut self) -> Result<RVec<ObjectInfo>> {
-        self.cast.list(&self.stage)
+        self.table.list(&self.services)
     }
 
     fn onward(&mut self, id: ObjectId, part: Part) -> Result<Motion> {
-        self.cast.onward(&self.stage, id, part)
+        self.table.onward(&self.services, id, part)
     }
 
     fn handle(&mut self, id: ObjectId) -> Result<ROption<Handle>> {
-        Ok(self.cast.handle(id).into())
+        Ok(self.table.handle(id).into())
     }
 
     fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()> {
-        self.additions.begin(&self.stage, addition, reply)
+        self.additions.begin(&self.services, addition, reply)
     }
 
     fn upgrade(&mut self, id: ObjectId, module: RString, reply: Reply<ObjectId>) -> Result<()> {
-        self.additions.begin_upgrade(&self.stage, id, &module, reply)
+        self.additions.begin_upgrade(&self.services, id, &module, reply)
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<()> {
-        self.cast.remove(&mut self.stage, id)
+        self.table.remove(&mut self.services, id)
     }
 
     fn act(&mut self, id: ObjectId, action: Action) -> Result<()> {
-        self.stage.host.wake(self.update);
-        self.cast.act(&mut self.stage, id, action)
+        self.services.host.wake(self.update);
+        self.table.act(&mut self.services, id, action)
     }
 
     fn pass(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()> {
-        self.stage.host.wake(self.update);
-        self.cast.pass(&mut self.stage, id, peer, done)
+        self.services.host.wake(self.update);
+        self.table.pass(&mut self.services, id, peer, done)
     }
 
     fn set_fidelity(&mut self, fidelity: Fidelity) -> Result<()> {
-        self.stage.traffic.set_fidelity(fidelity)
+        self.services.object_channels.set_fidelity(fidelity)
     }
 
     fn economise(&mut self, is_needed: bool) -> Result<()> {
-        self.stage.traffic.economise(is_needed)
+        self.services.object_channels.economise(is_needed)
     }
 
     fn take_leave(&mut self) -> Result<()> {
-        self.cast.save_all(&mut self.stage)
+        self.table.save_all(&mut self.services)
     }
 
     fn save(&mut self, path: RString, done: Reply<()>) -> Result<()> {
         if self.interest.is_some() {
             return Err("a world with cells cannot be saved, since nobody has all of it".into());
         }
-        let objects = self.cast.listings(&mut self.stage)?;
-        self.stage.host.service::<Link>()?.save(path, objects, done)
+        let objects = self.table.listings(&mut self.services)?;
+        self.host.service::<Link>()?.save(path, objects, done)
     }
 }
 
-impl UnitsProvider for Session {
+impl UnitsProvider for EnvironmentModule {
     fn preview(&mut self, path: RString, reply: Reply<ModelSize>) -> Result<()> {
-        self.units.begin_preview(&self.stage, &path, reply)
+        self.units.begin_preview(&self.services, &path, reply)
     }
 
     fn set_unit(&mut self, object: ROption<ObjectId>, metres: f64, done: Reply<()>) -> Result<()> {
-        self.units.begin_correction(&self.stage, &self.cast, object.into(), metres, done)
+        self.units.begin_correction(&self.services, &self.table, object.into(), metres, done)
     }
 }
 
-impl Drop for Session {
+impl Drop for EnvironmentModule {
     fn drop(&mut self) {
-        // If it fails, the heirs have the state before.
-        let _ = self.take_leave().and(self.embodiment.end(&self.stage));
+        // If this last save fails, the objects' next owners continue from the previous saved state.
+        let _ = self.take_leave().and(self.avatar.remove(&self.services));
     }
 }
 
-madake_module::export_module!(Session);
+madake_module::export_module!(EnvironmentModule);

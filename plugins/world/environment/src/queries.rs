@@ -1,4 +1,4 @@
-//! What an object may ask while it handles an event.
+//! Answers the queries that an object may make while it handles an event.
 
 use madake_module::Result;
 use madake_module::abi::{RSlice, RVec};
@@ -9,11 +9,12 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-/// The objects by name. Two that were added at the same moment can share one.
+/// A shared index of objects by name. Two objects that were added concurrently can have the same
+/// name.
 #[derive(Clone, Default)]
-pub(crate) struct Names(Rc<RefCell<BTreeSet<(String, ObjectId)>>>);
+pub(crate) struct NameIndex(Rc<RefCell<BTreeSet<(String, ObjectId)>>>);
 
-impl Names {
+impl NameIndex {
     pub(crate) fn insert(&self, name: &str, id: ObjectId) {
         self.0.borrow_mut().insert((name.into(), id));
     }
@@ -22,19 +23,21 @@ impl Names {
         self.0.borrow_mut().remove(&(name.into(), id));
     }
 
+    /// The least id among the objects with this name.
     pub(crate) fn find(&self, name: &str) -> Option<ObjectId> {
         let namesakes = (name.to_owned(), ObjectId(0))..=(name.to_owned(), ObjectId(u64::MAX));
         self.0.borrow().range(namesakes).next().map(|(_, id)| *id)
     }
 }
 
-pub(crate) struct Answers {
+/// The provider of the `Queries` service that is passed to object modules.
+pub(crate) struct QueryHandler {
     pub(crate) channels: Channels,
     pub(crate) scene: Scene,
-    pub(crate) names: Names,
+    pub(crate) names: NameIndex,
 }
 
-impl QueriesProvider for Answers {
+impl QueriesProvider for QueryHandler {
     fn ask(&mut self, query: RSlice<'_, u8>) -> Result<RVec<u8>> {
         let mut answer = RVec::new();
         match records::read(&query).next() {
@@ -49,7 +52,7 @@ impl QueriesProvider for Answers {
             Some(Query::Participants) => {
                 let peers = self.channels.peers()?.into_iter().chain([self.channels.me()?]);
                 let mut all: Vec<_> =
-                    peers.map(|p| Participant::new(p.id, p.name.into())).collect();
+                    peers.map(|peer| Participant::new(peer.id, peer.name.into())).collect();
                 all.sort_by_key(|participant| participant.id);
                 records::write(&mut answer, &all);
             }

@@ -1,56 +1,48 @@
-//! The units and axes of the session's models: which a new one gets, and correcting a unit.
+//! Chooses the unit and axes of a model that is added to the session, and corrects the unit of
+//! existing models.
 
-use crate::{cast::Cast, stage::Stage};
+use crate::{model_config::model_config, object_table::ObjectTable, services::Services};
 use madake_kit::{
     Conventions, ModelConfig, describe_model, follows_example, has_known_unit, length,
 };
 use madake_module::abi::{RArc, RSome};
 use madake_module::{Error, Reply, Result, Ticket};
 use madake_world::bundles::Files;
-use madake_world::directory::{Description, ObjectId};
-use madake_world::models::{Model, Models};
+use madake_world::directory::ObjectId;
+use madake_world::models::Model;
 use madake_world::scene::Shape;
 use madake_world::{Axes, Part, Pose, units::ModelSize};
 use serde_json::Value;
 use std::path::Path;
 
-pub(crate) const RIGID: &str = "madake/rigid";
-/// A model that is within so many times its own size of where its file puts it still shares that
-/// file's frame. One that is further away has been put there by somebody who meant metres.
-const NEAR_HOME: f64 = 10.0;
-/// In metres. Two files whose middles are so near in their own coordinates are taken to share them.
-const SAME_PATIENT: f64 = 0.3;
+/// A model that is within this many times its own size of where its file puts it is taken to be
+/// still in the file's frame, so a unit correction scales its position. A model that is further
+/// away was placed by a user, in metres.
+const SAME_FRAME_RATIO: f64 = 10.0;
+/// Two files whose centres are within this distance in their own coordinates, in metres, are taken
+/// to be of the same patient.
+const SAME_PATIENT_DISTANCE: f64 = 0.3;
 
-/// None unless the object is one model file, as `host` and `add` make it.
-pub(crate) fn model_config(description: &Description) -> Option<ModelConfig> {
-    if description.module.name != RIGID {
-        return None;
-    }
-    let config: Value = serde_json::from_str(&description.config).ok()?;
-    if !config.is_object() || config["parts"].as_array().is_some_and(|parts| !parts.is_empty()) {
-        return None;
-    }
-    serde_json::from_value(config).ok()
-}
-
-/// Starts to read a local model file. Also returns the files around it.
-pub(crate) fn read_local(stage: &Stage, path: &str) -> Result<(Ticket<RArc<Model>>, Files)> {
+/// Starts to read a local model file on another thread. Also returns the files of its folder.
+pub(crate) fn read_local(services: &Services, path: &str) -> Result<(Ticket<RArc<Model>>, Files)> {
     let (files, name) = Files::around(Path::new(path));
-    let models: Models = stage.host.service()?;
-    let ticket = stage.request(|reply| models.read(files.clone(), name.as_str().into(), reply))?;
+    let models = services.host.models()?;
+    let ticket =
+        services.request(|reply| models.read(files.clone(), name.as_str().into(), reply))?;
     Ok((ticket, files))
 }
 
-/// How a model that is added to the session is taken, and where its file puts it.
+/// Chooses the unit and axes of a model that is being added, guided by the session's other models.
+/// Also returns the pose at which its file puts it.
 pub(crate) fn place_among_others(
-    stage: &Stage,
-    cast: &Cast,
+    services: &Services,
+    table: &ObjectTable,
     model: &Model,
     chosen_scale: Option<f64>,
 ) -> (ModelConfig, Pose) {
-    let present = cast.models();
-    // What the session was hosted with still counts once it has been removed.
-    let known = present.iter().map(|(config, _)| config).chain(stage.listed.models().values());
+    let present = table.models();
+    // The models that the session was hosted with still count after they have been removed.
+    let known = present.iter().map(|(config, _)| config).chain(services.listed.models().values());
     let session = Conventions::among(&Vec::from_iter(known.cloned()));
     let chosen = Conventions { scale: chosen_scale, axes: None };
     let mut config = ModelConfig::choose(model, chosen, session);
@@ -59,11 +51,12 @@ pub(crate) fn place_among_others(
         return (config, upright);
     }
 
-    // A patient who came in a file with no mark lies as LPS does in the world's axes. Whatever is added
-    // to that patient must fit, though it then does not stand upright.
+    // A patient from a file that states no axes was loaded unconverted, with LPS axes as the
+    // world's. A model that is added to that patient must line up with it, even though it then does
+    // not stand upright.
     let lying = Axes::Lps.rotation().inverse().then(upright);
     let is_same_patient = |(other, pose): &(ModelConfig, Pose)| {
-        other.has_unknown_axes() && pose.distance_to(lying) < SAME_PATIENT
+        other.has_unknown_axes() && pose.distance_to(lying) < SAME_PATIENT_DISTANCE
     };
     if !present.iter().any(is_same_patient) {
         (config, upright)
@@ -75,38 +68,44 @@ pub(crate) fn place_among_others(
     }
 }
 
-/// A user's word on the unit of some models.
-struct Correction {
+/// A `units` command in progress.
+struct UnitCorrection {
+    /// The metres per file unit that the user gave.
     metres: f64,
-    /// Whether the user has named no model. It is then for those in doubt that the unit fits.
+    /// Whether the user named no object. The correction then applies to each model whose unit is
+    /// unknown and for which the new unit is plausible.
     is_for_all: bool,
     /// The objects whose models are still being read.
     reading: Vec<(ObjectId, Ticket<RArc<Model>>)>,
+    /// How many models have been corrected so far.
     corrected: usize,
 }
 
-/// Requests that wait for model files to be read.
+/// The requests to the `units` service that are waiting for model files to be read.
 #[derive(Default)]
 pub(crate) struct UnitRequests {
     previews: Vec<(Ticket<RArc<Model>>, Reply<ModelSize>)>,
-    corrections: Vec<(Correction, Reply<()>)>,
+    corrections: Vec<(UnitCorrection, Reply<()>)>,
 }
 
 impl UnitRequests {
+    /// Starts to work out the size that a local model file would have if it were added.
     pub(crate) fn begin_preview(
         &mut self,
-        stage: &Stage,
+        services: &Services,
         path: &str,
         reply: Reply<ModelSize>,
     ) -> Result<()> {
-        self.previews.push((read_local(stage, path)?.0, reply));
+        self.previews.push((read_local(services, path)?.0, reply));
         Ok(())
     }
 
+    /// Starts to set the unit of `object`, or with `None` of each model whose unit has not been
+    /// stated.
     pub(crate) fn begin_correction(
         &mut self,
-        stage: &Stage,
-        cast: &Cast,
+        services: &Services,
+        table: &ObjectTable,
         object: Option<ObjectId>,
         metres: f64,
         done: Reply<()>,
@@ -115,36 +114,38 @@ impl UnitRequests {
             return Err("a unit must be a length above 0".into());
         }
         if let Some(id) = object {
-            cast.expect_live(id)?;
-            model_config(cast.description(id)?).ok_or("only a model file has a unit")?;
+            table.expect_live(id)?;
+            model_config(table.description(id)?).ok_or("only a model file has a unit")?;
         }
-        let models: Models = stage.host.service()?;
+        let models = services.host.models()?;
         let mut reading = Vec::new();
-        for piece in stage.scene.snapshot()? {
+        for piece in services.scene.snapshot()? {
             let RSome(Shape::File(file)) = &piece.shape else { continue };
             let is_meant = object.map_or(!file.is_unit_stated, |id| id == piece.object);
-            if is_meant && model_config(cast.description(piece.object)?).is_some() {
+            if is_meant && model_config(table.description(piece.object)?).is_some() {
                 let read = |reply| models.read(file.files.clone(), file.path.as_rstr(), reply);
-                reading.push((piece.object, stage.request(read)?));
+                reading.push((piece.object, services.request(read)?));
             }
         }
-        let correction = Correction { metres, is_for_all: object.is_none(), reading, corrected: 0 };
+        let correction =
+            UnitCorrection { metres, is_for_all: object.is_none(), reading, corrected: 0 };
         self.corrections.push((correction, done));
-        stage.host.wake(stage.loads);
+        services.host.wake(services.loads_node);
         Ok(())
     }
 
-    pub(crate) fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) {
+    pub(crate) fn advance(&mut self, services: &mut Services, table: &mut ObjectTable) {
         for (ticket, reply) in std::mem::take(&mut self.previews) {
             let Some(model) = ticket.redeem() else {
                 self.previews.push((ticket, reply));
                 continue;
             };
-            let size = |model: &Model| place_among_others(stage, cast, model, None).0.size(model);
+            let size =
+                |model: &Model| place_among_others(services, table, model, None).0.size(model);
             reply.send(model.map(|model| size(&model)));
         }
         for (mut correction, done) in std::mem::take(&mut self.corrections) {
-            match correction.advance(stage, cast) {
+            match correction.advance(services, table) {
                 Ok(()) if !correction.reading.is_empty() => {
                     self.corrections.push((correction, done));
                 }
@@ -159,18 +160,18 @@ impl UnitRequests {
     }
 }
 
-impl Correction {
-    fn advance(&mut self, stage: &mut Stage, cast: &mut Cast) -> Result<()> {
+impl UnitCorrection {
+    fn advance(&mut self, services: &mut Services, table: &mut ObjectTable) -> Result<()> {
         for (id, ticket) in std::mem::take(&mut self.reading) {
             let Some(model) = ticket.redeem().transpose()? else {
                 self.reading.push((id, ticket));
                 continue;
             };
             let old =
-                model_config(cast.description(id)?).ok_or("it has been upgraded meanwhile")?;
+                model_config(table.description(id)?).ok_or("it has been upgraded meanwhile")?;
             let size = old.size(&model);
             if !self.is_for_all || !has_known_unit(size) && follows_example(size, self.metres) {
-                set_unit(stage, cast, id, &model, &old, self.metres)?;
+                set_unit(services, table, id, &model, &old, self.metres)?;
                 self.corrected += 1;
             }
         }
@@ -182,35 +183,36 @@ fn scaled(pose: Pose, factor: f64) -> Pose {
     Pose { position: pose.position.map(|coordinate| coordinate * factor), ..pose }
 }
 
-/// Only the model's description changes, so of two corrections made at once, one wins whole.
+/// Sets a model's unit for everyone. Only the model's description changes, so of two concurrent
+/// corrections one wins entirely.
 fn set_unit(
-    stage: &mut Stage,
-    cast: &mut Cast,
+    services: &mut Services,
+    table: &mut ObjectTable,
     id: ObjectId,
     model: &Model,
     old: &ModelConfig,
     metres: f64,
 ) -> Result<()> {
     let factor = metres / old.scale;
-    let home = Pose::at(old.to_world(model.centre()));
-    let reach = NEAR_HOME * length(old.size(model).edges) * old.scale.abs();
-    let mut description = cast.description(id)?.clone();
-    if description.pose.distance_to(home) <= reach {
+    let file_pose = Pose::at(old.to_world(model.centre()));
+    let reach = SAME_FRAME_RATIO * length(old.size(model).edges) * old.scale.abs();
+    let mut description = table.description(id)?.clone();
+    if description.pose.distance_to(file_pose) <= reach {
         description.pose = scaled(description.pose, factor);
     }
     let mut config: Value = serde_json::from_str(&description.config).map_err(Error::new)?;
     config["scale"] = metres.into();
     config["unit_stated"] = true.into();
-    let pose = cast.onward(stage, id, Part::BODY)?.pose;
-    if factor != 1.0 && pose.distance_to(home) <= reach {
+    let pose = table.onward(services, id, Part::BODY)?.pose;
+    if factor != 1.0 && pose.distance_to(file_pose) <= reach {
         let before: [f64; 3] = serde_json::from_value(config["shift"].take()).unwrap_or_default();
         let shift = (0..3).map(|axis| before[axis] + pose.position[axis] * (factor - 1.0));
         config["shift"] = shift.collect();
     }
     description.config = config.to_string().into();
     let size = ModelSize { scale: metres, is_unit_stated: true, ..old.size(model) };
-    let news = describe_model(&description.name, size);
-    cast.reconfigure(stage, id, description)?;
-    stage.host.info(news);
+    let message = describe_model(&description.name, size);
+    table.reconfigure(services, id, description)?;
+    services.host.info(message);
     Ok(())
 }

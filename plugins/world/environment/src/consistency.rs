@@ -1,0 +1,181 @@
+//! Eventual consistency between the instances of one object.
+//!
+//! An owner's messages may be lost, its saved states travel on another channel, and for a while
+//! there may be two owners. This file decides which messages and states are stale, when the owner
+//! saves, and when an instance resynchronises with the saved state.
+
+use crate::deadlines::earliest;
+use madake_module::Time;
+use madake_world::PeerId;
+use madake_world::directory::{Term, Version};
+use std::time::Duration;
+
+/// The owner saves this long after its last change, so that an object that has stopped ends up the
+/// same everywhere even if its last message was lost.
+const SAVE_DEBOUNCE: Duration = Duration::from_millis(250);
+/// The owner saves at least this often while an object keeps changing.
+const MAX_SAVE_INTERVAL: Duration = Duration::from_secs(2);
+/// An instance restores the saved state this long after a message that did not come from the known
+/// owner. The delay lets the directory confirm that message first.
+const RESYNC_DELAY: Duration = Duration::from_secs(3);
+
+/// The versions that one instance has seen, and its save and resynchronisation deadlines.
+#[derive(Default)]
+pub(crate) struct ConsistencyTracker {
+    /// The newest version of any owner that this instance has received or produced.
+    newest: Option<Version>,
+    /// The version of the saved state that this instance last restored.
+    restored: Option<Version>,
+    /// The times of the first and the last change since the last save.
+    unsaved: Option<(Time, Time)>,
+    /// When this instance last sent a message, and the interval before that message.
+    last_send: Option<(Time, Duration)>,
+    /// When to restore the saved state, after a message from a non-owner.
+    resync_at: Option<Time>,
+    /// When to restore the saved state, after a message under an unconfirmed claim. It is separate
+    /// from `resync_at`, so that a stream of non-owners' messages cannot postpone it for ever.
+    claim_resync_at: Option<Time>,
+}
+
+impl ConsistencyTracker {
+    /// Returns whether to deliver a message whose sender claims to be the owner. A message is
+    /// dropped if the restored state already includes it, or if it is unreliable and older than the
+    /// newest version seen.
+    pub(crate) fn admit_message(&mut self, version: Version, is_reliable: bool) -> bool {
+        let is_saved =
+            self.restored.is_some_and(|saved| saved.author == version.author && version <= saved);
+        let is_stale = Some(version) < self.newest;
+        self.newest = self.newest.max(Some(version));
+        !is_saved && (is_reliable || !is_stale)
+    }
+
+    /// Returns whether to restore a saved state: only if no newer version has been seen.
+    pub(crate) fn admit_state(&mut self, version: Version) -> bool {
+        let is_current = Some(version) >= self.newest;
+        if is_current {
+            self.newest = Some(version);
+            self.restored = Some(version);
+        }
+        is_current
+    }
+
+    /// Records that this instance, as the owner, has sent or saved `version`.
+    pub(crate) fn record_own_version(&mut self, version: Version) {
+        self.newest = self.newest.max(Some(version));
+    }
+
+    /// Records that this instance, as the owner, may differ from its saved state.
+    pub(crate) fn mark_dirty(&mut self, now: Time) {
+        self.unsaved = Some((self.unsaved.map_or(now, |(first, _)| first), now));
+    }
+
+    /// Records the interval between the owner's messages, in a world with cells. The save debounce
+    /// grows with that interval, so that a slow, steady stream is not saved after every message.
+    pub(crate) fn record_send_interval(&mut self, now: Time) {
+        let interval = self
+            .last_send
+            .map(|(last, _)| now.since(last))
+            .filter(|interval| *interval < MAX_SAVE_INTERVAL);
+        self.last_send = Some((now, interval.unwrap_or_default()));
+    }
+
+    /// Schedules a resynchronisation, because a non-owner's message may have changed this instance
+    /// without reaching the owner.
+    pub(crate) fn schedule_resync(&mut self, now: Time) {
+        self.resync_at = Some(now + RESYNC_DELAY);
+    }
+
+    /// Schedules a resynchronisation, because a peer has sent as the owner under a claim that is
+    /// not the directory's.
+    pub(crate) fn schedule_claim_resync(&mut self, now: Time) {
+        self.claim_resync_at = Some(now + RESYNC_DELAY);
+    }
+
+    /// Returns whether a resynchronisation is due, and clears it.
+    ///
+    /// `term` and `owner` are the directory's current claim. After an unconfirmed claim, a version
+    /// newer than the directory's claim is forgotten: its claim was lost with its author, and it
+    /// would otherwise block every saved state.
+    pub(crate) fn take_resync(&mut self, now: Time, term: Term, owner: Option<PeerId>) -> bool {
+        let of_message = self.resync_at.take_if(|time| *time <= now).is_some();
+        let of_claim = self.claim_resync_at.take_if(|time| *time <= now).is_some();
+        if of_claim {
+            self.newest.take_if(|newest| (newest.term, Some(newest.author)) > (term, owner));
+        }
+        of_message || of_claim
+    }
+
+    /// When the owner should save, if it has unsaved changes.
+    pub(crate) fn save_due(&self) -> Option<Time> {
+        let debounce = self
+            .last_send
+            .map_or(SAVE_DEBOUNCE, |(_, interval)| SAVE_DEBOUNCE.max(interval * 3 / 2));
+        self.unsaved.map(|(first, last)| (first + MAX_SAVE_INTERVAL).min(last + debounce))
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        earliest([self.save_due(), self.resync_at, self.claim_resync_at])
+    }
+
+    /// Clears the dirty mark, and returns whether there were unsaved changes.
+    pub(crate) fn take_unsaved(&mut self) -> bool {
+        self.unsaved.take().is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(milliseconds: i64) -> Time {
+        Time::from_nanos(milliseconds * 1_000_000)
+    }
+
+    /// A version from the owner whose term and peer id both equal `owner`.
+    fn version(owner: u64, milliseconds: i64) -> Version {
+        Version {
+            term: Term { actions: owner, adoptions: 0 },
+            author: PeerId(owner),
+            stamp: at(milliseconds),
+        }
+    }
+
+    #[test]
+    fn stale_messages_and_states_are_rejected() {
+        let mut tracker = ConsistencyTracker::default();
+        assert!(tracker.admit_message(version(1, 20), false));
+        assert!(!tracker.admit_message(version(1, 10), false));
+        assert!(tracker.admit_message(version(1, 10), true), "a repair still counts");
+        assert!(!tracker.admit_state(version(1, 15)));
+        assert!(tracker.admit_state(version(1, 40)));
+        assert!(!tracker.admit_message(version(1, 30), true), "it is in the state");
+        assert!(tracker.admit_message(version(2, 5), false));
+        assert!(!tracker.admit_state(version(1, 50)));
+    }
+
+    #[test]
+    fn the_version_of_an_owner_whose_claim_never_arrived_is_forgotten() {
+        let (mut tracker, saved) = (ConsistencyTracker::default(), version(1, 0));
+        assert!(tracker.admit_message(version(2, 0), false));
+        tracker.schedule_claim_resync(at(0));
+        tracker.schedule_resync(at(2_000));
+        assert!(
+            !tracker.take_resync(at(2_999), saved.term, Some(saved.author))
+                && !tracker.admit_state(saved)
+        );
+        assert!(
+            tracker.take_resync(at(3_000), saved.term, Some(saved.author))
+                && tracker.admit_state(saved)
+        );
+    }
+
+    #[test]
+    fn saves_are_debounced_up_to_a_maximum_interval() {
+        let mut tracker = ConsistencyTracker::default();
+        tracker.mark_dirty(at(0));
+        assert_eq!(tracker.save_due(), Some(at(250)));
+        tracker.mark_dirty(at(1900));
+        assert_eq!(tracker.save_due(), Some(at(2000)));
+        assert!(tracker.take_unsaved() && tracker.save_due().is_none());
+    }
+}

@@ -1,0 +1,164 @@
+//! Turns the local user's actions into ownership claims and into inputs for objects.
+
+use super::ObjectTable;
+use crate::services::Services;
+use madake_module::{Reply, Result, abi::RSome};
+use madake_object::Input;
+use madake_world::directory::{Grip, ObjectId};
+use madake_world::environment::{Action, Condition, Handle};
+use madake_world::{Motion, Part, PeerId};
+use std::time::Duration;
+
+/// During a drag the claim is renewed this often. Each renewal counts as one action, so a long drag
+/// outweighs an adoption by a peer that was partitioned off meanwhile.
+const CLAIM_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+
+const NOT_HELD: &str = "you are not holding it";
+
+fn movement(part: Part, motion: Motion) -> Input {
+    if part == Part::BODY { Input::Move(motion) } else { Input::MovePart(part, motion) }
+}
+
+impl ObjectTable {
+    /// Fails, with a reason for the user, unless the object is running here.
+    pub(crate) fn expect_live(&self, id: ObjectId) -> Result<()> {
+        match self.condition(id)? {
+            Condition::Live => Ok(()),
+            Condition::Waiting => Err("it has not loaded here yet; try again soon".into()),
+            Condition::Failed(why) => Err(format!("it is only a placeholder: {why}").into()),
+        }
+    }
+
+    /// A part's motion continued from the present instant, as the base for changing one of its
+    /// rates.
+    pub(crate) fn onward(&self, services: &Services, id: ObjectId, part: Part) -> Result<Motion> {
+        self.expect_live(id)?;
+        let motion = self.instance(id)?.presenter.motion(services, part)?;
+        Ok(motion
+            .ok_or_else(|| format!("it has no part {}", part.0))?
+            .continued_at(services.host.now()))
+    }
+
+    /// Hands an object to `peer`, after claiming it or releasing the user's grip. `done` is
+    /// answered when the handoff succeeds or fails.
+    pub(crate) fn pass(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        peer: PeerId,
+        done: Reply<()>,
+    ) -> Result<()> {
+        self.expect_live(id)?;
+        if services.channels.peers()?.iter().all(|present| present.id != peer) {
+            return Err("it can pass only to somebody else who is here".into());
+        }
+        if services.directory.ownership(id)?.grip_of(services.me.id) != Grip::None {
+            self.act(services, id, Action::Release)?;
+        } else {
+            services.directory.claim(id, Grip::None)?;
+        }
+        self.with(id, |instance| {
+            instance.follow_owner(services)?;
+            instance.pass_to(services, peer, Some(done))
+        })
+    }
+
+    /// Applies a user's action: claims the object, gives it the input, and saves its state so that
+    /// the state travels with the claim.
+    pub(crate) fn act(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        action: Action,
+    ) -> Result<()> {
+        self.expect_live(id)?;
+        if matches!(action, Action::Move(_, motion) if !motion.is_valid()) {
+            return Err("a pose must be finite, its rotation not zero, its rates under a billion, and its scale from 0.001 to 1,000".into());
+        }
+        if let Some(handle) = self.handle(id) {
+            return self.act_by_handle(services, id, handle, action);
+        }
+        let ownership = services.directory.ownership(id)?;
+        let grip = ownership.grip_of(services.me.id);
+        let is_held = grip != Grip::None;
+        let is_claim_current = match grip {
+            Grip::Firm => {
+                services.host.now() < self.instance(id)?.claimed_at + CLAIM_RENEWAL_INTERVAL
+            }
+            // Nobody can contest a personal object, so its claim needs no renewal.
+            Grip::None => {
+                self.personal.contains_key(&id) && ownership.owner == RSome(services.me.id)
+            }
+            Grip::Stale => false,
+        };
+        let input = match action {
+            Action::Grab(part, point) => {
+                services.directory.claim(id, Grip::Firm)?;
+                Input::Touch { part, point }
+            }
+            Action::Move(part, motion) if is_claim_current => {
+                return self.input(services, id, movement(part, motion));
+            }
+            Action::Move(part, motion) => {
+                services.directory.claim(id, if is_held { Grip::Firm } else { Grip::None })?;
+                movement(part, motion)
+            }
+            Action::Release if is_held => {
+                services.directory.claim(id, Grip::None)?;
+                Input::Release
+            }
+            Action::Paint(colour) => {
+                services.directory.claim(id, grip)?;
+                Input::Paint(colour)
+            }
+            Action::LoseSight if is_held => {
+                services.directory.claim(id, Grip::Stale)?;
+                return self.with(id, |instance| instance.follow_owner(services));
+            }
+            Action::Release | Action::LoseSight => return Err(NOT_HELD.into()),
+        };
+        self.input(services, id, input)?;
+        self.with(id, |instance| instance.save_now(services))
+    }
+
+    pub(crate) fn handle(&self, id: ObjectId) -> Option<Handle> {
+        self.instances.get(id)?.instance.handle
+    }
+
+    /// Applies an action to an object that has a handle. This takes no claim, so every participant
+    /// can hold such an object at once.
+    fn act_by_handle(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        handle: Handle,
+        action: Action,
+    ) -> Result<()> {
+        let is_held = handle.grip != Grip::None;
+        let (grip, input) = match action {
+            Action::Grab(part, point) => (Grip::Firm, Input::Touch { part, point }),
+            Action::Move(part, motion) => (handle.grip.min(Grip::Firm), movement(part, motion)),
+            Action::Paint(colour) => (handle.grip, Input::Paint(colour)),
+            Action::Release if is_held => (Grip::None, Input::Release),
+            Action::LoseSight if is_held => (Grip::Stale, Input::LoseSight),
+            Action::Release | Action::LoseSight => return Err(NOT_HELD.into()),
+        };
+        self.with(id, |instance| {
+            instance.handle = Some(Handle { grip, ..handle });
+            instance.input(services, input)
+        })
+    }
+
+    /// Gives an input to an object that this participant already owns.
+    pub(crate) fn input(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        input: Input,
+    ) -> Result<()> {
+        self.with(id, |instance| {
+            instance.follow_owner(services)?;
+            instance.input(services, input)
+        })
+    }
+}

@@ -1,0 +1,169 @@
+//! Checks a guest's effects against its limits, before the environment sees any of them.
+//!
+//! The environment and the scene ignore a single bad effect of any module. This check decodes the
+//! effects separately because it does more: it stops the whole guest, and keeps totals over all the
+//! guest's objects.
+
+use crate::limits::{self, RateLimit};
+use madake_module::{Result, Time};
+use madake_object::records::{self, Effect};
+use madake_object::{Part, Shape, Timer};
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+
+/// The bytes that each message or saved state counts towards its rate limit, besides its own
+/// length.
+const MESSAGE_OVERHEAD: usize = 32;
+/// The bytes that a change of ownership counts towards the rate limit on sending.
+const CLAIM_COST: usize = 1000;
+/// The bytes of texture that the viewer needs for each character of a text shape.
+const GLYPH_BYTES: usize = 10_000;
+
+const BAD_POSE: &str = "it gave a pose that is not finite, or is out of range";
+
+/// The scene parts and timers that one copy of an object uses.
+#[derive(Default)]
+pub(crate) struct ResourceUsage {
+    /// Each part, with the size of its shape in bytes.
+    parts: BTreeMap<Part, usize>,
+    timers: SmallVec<[(Timer, Time); 2]>,
+}
+
+/// One guest's total resource usage and rate limits.
+pub(crate) struct EffectLimiter {
+    parts: usize,
+    shape_bytes: usize,
+    sent: RateLimit,
+    saved: RateLimit,
+    log: RateLimit,
+}
+
+impl EffectLimiter {
+    pub(crate) fn new() -> Self {
+        Self {
+            parts: 0,
+            shape_bytes: 0,
+            sent: limits::SENT,
+            saved: limits::SAVED,
+            log: limits::LOG,
+        }
+    }
+
+    /// Checks and accounts for the encoded effects of one event. Returns how many effects there
+    /// are.
+    pub(crate) fn check_effects(
+        &mut self,
+        now: Time,
+        usage: &mut ResourceUsage,
+        effects: &[u8],
+    ) -> Result<usize> {
+        let mut count = 0;
+        let mut length = 0;
+        for record in records::split(effects) {
+            count += 1;
+            length += record.len();
+            limits::EFFECTS.check(count)?;
+            let mut verdict = Ok(());
+            records::visit(record, |effect| verdict = self.check_effect(now, usage, effect));
+            verdict?;
+        }
+        // A truncated last record is refused. The next event's output would otherwise complete it,
+        // and so form effects that were never checked.
+        if length != effects.len() {
+            return Err("it wrote a torn record".into());
+        }
+        Ok(count)
+    }
+
+    /// Subtracts a destroyed copy's usage from the totals.
+    pub(crate) fn release(&mut self, usage: &ResourceUsage) {
+        self.parts -= usage.parts.len();
+        self.shape_bytes -= usage.parts.values().sum::<usize>();
+    }
+
+    fn check_effect(
+        &mut self,
+        now: Time,
+        usage: &mut ResourceUsage,
+        effect: &Effect,
+    ) -> Result<()> {
+        match *effect {
+            Effect::Send(_, bytes) | Effect::SendReliably(bytes) => {
+                self.sent.spend(now, (bytes.len() + MESSAGE_OVERHEAD) as u64)
+            }
+            Effect::Saved(state) => self.saved.spend(now, (state.len() + MESSAGE_OVERHEAD) as u64),
+            Effect::Pass(_) | Effect::TakeOver => self.sent.spend(now, CLAIM_COST as u64),
+            Effect::Log(text) | Effect::Failed(text) => {
+                limits::TEXT.check(text.len()).and(self.log.spend(now, 1))
+            }
+            Effect::Motion(_, ref motion) if !motion.is_valid() => Err(BAD_POSE.into()),
+            Effect::Rest(_, pose) if !pose.is_valid() => Err(BAD_POSE.into()),
+            Effect::Motion(part, _)
+            | Effect::Rest(part, _)
+            | Effect::Colour(part, _)
+            | Effect::Weights(part, _)
+            | Effect::Handle(part) => self.count_part(usage, part, None),
+            Effect::Label(part, text) | Effect::Attach(part, text, _) => {
+                limits::TEXT.check(text.len()).and(self.count_part(usage, part, None))
+            }
+            Effect::Shape(part, ref shape) => {
+                self.count_part(usage, part, Some(size_of_shape(shape)?))
+            }
+            Effect::Remove(part) if part != Part::BODY => {
+                if let Some(shape) = usage.parts.remove(&part) {
+                    self.parts -= 1;
+                    self.shape_bytes -= shape;
+                }
+                Ok(())
+            }
+            Effect::Timer(timer, time) => {
+                // Timers that were due by now have fired, and no longer count.
+                usage.timers.retain(|(other, due)| *other != timer && *due > now);
+                usage.timers.extend(time.map(|time| (timer, time)));
+                limits::TIMERS.check(usage.timers.len())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Accounts for a part that an effect uses. `shape` is the size in bytes of the part's new
+    /// shape, if the effect sets one.
+    fn count_part(
+        &mut self,
+        usage: &mut ResourceUsage,
+        part: Part,
+        shape: Option<usize>,
+    ) -> Result<()> {
+        if part == Part::BODY && shape.is_none() {
+            // The environment gives every object a body, so a body counts only once it has a shape.
+            return Ok(());
+        }
+        let held = usage.parts.entry(part).or_insert_with(|| {
+            self.parts += 1;
+            0
+        });
+        if let Some(new) = shape {
+            self.shape_bytes = self.shape_bytes + new - std::mem::replace(held, new);
+        }
+        limits::PARTS
+            .check(usage.parts.len() + usize::from(!usage.parts.contains_key(&Part::BODY)))?;
+        limits::ALL_PARTS.check(self.parts)?;
+        limits::SHAPES.check(self.shape_bytes)
+    }
+}
+
+/// The approximate memory that a shape takes outside the sandbox, in bytes.
+fn size_of_shape(shape: &Shape) -> Result<usize> {
+    Ok(match shape {
+        Shape::Text { text, .. } => text.chars().count() * GLYPH_BYTES,
+        Shape::Mesh { positions, triangles } => {
+            size_of_val(&**positions) + size_of_val(&**triangles)
+        }
+        Shape::Morphing { positions, triangles, targets } => {
+            limits::TARGETS.check(targets.len())?;
+            let points = targets.iter().chain([positions]).map(|points| size_of_val(&**points));
+            points.sum::<usize>() + size_of_val(&**triangles)
+        }
+        _ => 0,
+    })
+}
