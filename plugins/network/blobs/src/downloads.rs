@@ -1,7 +1,7 @@
 //! The asking side, with no I/O and no clock: find a holder, and then ask it for piece after piece
 //! as fast as the reader takes them.
 
-use crate::message::{Message, PIECE};
+use crate::message::{BlobMessage, PIECE_BYTES};
 use madake_module::{Error, Result, Time};
 use madake_world::{PeerId, bundles::Digest, channels::Delivery};
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,23 +9,23 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 /// Further downloads wait their turn.
-const MAX_AT_ONCE: usize = 4;
+const MAX_CONCURRENT_DOWNLOADS: usize = 4;
 /// How many pieces of one download may be asked for and not yet read.
-pub(crate) const WINDOW: u64 = 16;
+pub(crate) const WINDOW_PIECES: u64 = 16;
 const WANT_INTERVAL: Duration = Duration::from_millis(250);
-const SEARCH_TIME: Duration = Duration::from_secs(3);
-const STALL_TIME: Duration = Duration::from_secs(30);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(3);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The first item is empty, and says that a holder was found. The last is empty too, or an error.
-pub(crate) type Outlet = Sender<Result<Vec<u8>>>;
+pub(crate) type PieceSender = Sender<Result<Vec<u8>>>;
 
 struct Download {
     digest: Digest,
-    outlet: Outlet,
-    step: Step,
+    piece_sender: PieceSender,
+    state: DownloadState,
 }
 
-enum Step {
+enum DownloadState {
     Queued,
     /// `fallback` is a holder that has been tried before.
     Searching {
@@ -33,85 +33,91 @@ enum Step {
         want_at: Time,
         fallback: Option<(PeerId, u64)>,
     },
-    Fetching(Transfer),
+    Fetching(BlobTransfer),
 }
 
-struct Transfer {
+struct BlobTransfer {
     holder: PeerId,
     size: u64,
     /// These count bytes.
-    asked: u64,
+    requested: u64,
     received: u64,
     read: u64,
-    stalled_at: Time,
+    stall_deadline: Time,
 }
 
 #[derive(Default)]
 pub(crate) struct Downloads {
     all: BTreeMap<u64, Download>,
-    tried: BTreeSet<(Digest, PeerId)>,
+    tried_holders: BTreeSet<(Digest, PeerId)>,
 }
 
 impl Downloads {
-    pub(crate) fn begin(&mut self, number: u64, digest: Digest, outlet: Outlet) {
-        self.all.insert(number, Download { digest, outlet, step: Step::Queued });
+    pub(crate) fn begin(&mut self, id: u64, digest: Digest, piece_sender: PieceSender) {
+        self.all.insert(id, Download { digest, piece_sender, state: DownloadState::Queued });
     }
 
-    pub(crate) fn cancel(&mut self, number: u64) {
-        self.all.remove(&number);
+    pub(crate) fn cancel(&mut self, id: u64) {
+        self.all.remove(&id);
     }
 
     /// The reader has taken a piece.
-    pub(crate) fn handle_read(&mut self, now: Time, number: u64) {
-        if let Some(Download { step: Step::Fetching(transfer), .. }) = self.all.get_mut(&number) {
-            (transfer.read, transfer.stalled_at) =
-                (transfer.read + u64::from(PIECE), now + STALL_TIME);
+    pub(crate) fn handle_read(&mut self, now: Time, id: u64) {
+        if let Some(Download { state: DownloadState::Fetching(transfer), .. }) =
+            self.all.get_mut(&id)
+        {
+            (transfer.read, transfer.stall_deadline) =
+                (transfer.read + u64::from(PIECE_BYTES), now + STALL_TIMEOUT);
         }
     }
 
     pub(crate) fn handle_have(&mut self, now: Time, from: PeerId, digest: Digest, size: u64) {
         for download in self.all.values_mut().filter(|it| it.digest == digest && size > 0) {
-            if let Step::Searching { fallback, .. } = &mut download.step {
+            if let DownloadState::Searching { fallback, .. } = &mut download.state {
                 *fallback = Some((from, size));
-                if self.tried.insert((digest, from)) {
+                if self.tried_holders.insert((digest, from)) {
                     download.fetch(now, from, size);
                 }
             }
         }
     }
 
-    pub(crate) fn handle_piece(&mut self, now: Time, from: PeerId, number: u64, bytes: &[u8]) {
-        let Some(Download { step: Step::Fetching(transfer), outlet, .. }) =
-            self.all.get_mut(&number)
+    pub(crate) fn handle_piece(&mut self, now: Time, from: PeerId, id: u64, bytes: &[u8]) {
+        let Some(Download { state: DownloadState::Fetching(transfer), piece_sender, .. }) =
+            self.all.get_mut(&id)
         else {
             return;
         };
         if transfer.holder != from {
             return;
         }
-        let expected =
-            transfer.asked.min(transfer.size).saturating_sub(transfer.received).min(PIECE.into());
+        let expected = transfer
+            .requested
+            .min(transfer.size)
+            .saturating_sub(transfer.received)
+            .min(PIECE_BYTES.into());
         if bytes.is_empty() || bytes.len() as u64 != expected {
-            return self.end(number, Err("the participant who had it cannot give it".into()));
+            return self.end(id, Err("the participant who had it cannot give it".into()));
         }
-        (transfer.received, transfer.stalled_at) = (transfer.received + expected, now + STALL_TIME);
+        (transfer.received, transfer.stall_deadline) =
+            (transfer.received + expected, now + STALL_TIMEOUT);
         // If the reader has gone, `cancel` follows.
-        let _ = outlet.send(Ok(bytes.into()));
+        let _ = piece_sender.send(Ok(bytes.into()));
         if transfer.received == transfer.size {
-            self.end(number, Ok(Vec::new()));
+            self.end(id, Ok(Vec::new()));
         }
     }
 
-    pub(crate) fn handle_departure(&mut self, peer: PeerId) {
-        self.tried.retain(|(_, holder)| *holder != peer);
-        self.handle_loss(peer);
+    pub(crate) fn handle_peer_left(&mut self, peer: PeerId) {
+        self.tried_holders.retain(|(_, holder)| *holder != peer);
+        self.handle_gap(peer);
     }
 
     /// Some of the peer's pieces will never come.
-    pub(crate) fn handle_loss(&mut self, peer: PeerId) {
-        let is_from_it = |_: &u64, it: &mut Download| matches!(&it.step, Step::Fetching(transfer) if transfer.holder == peer);
+    pub(crate) fn handle_gap(&mut self, peer: PeerId) {
+        let is_from_it = |_: &u64, it: &mut Download| matches!(&it.state, DownloadState::Fetching(transfer) if transfer.holder == peer);
         for (_, download) in self.all.extract_if(.., is_from_it) {
-            let _ = download.outlet.send(Err("the participant who had it has gone".into()));
+            let _ = download.piece_sender.send(Err("the participant who had it has gone".into()));
         }
     }
 
@@ -122,72 +128,82 @@ impl Downloads {
         messages: &mut Vec<(Delivery, Vec<u8>)>,
     ) -> Option<Time> {
         let (mut deadlines, mut failures) = (Vec::new(), Vec::new());
-        for (number, download) in &mut self.all {
-            if deadlines.len() < MAX_AT_ONCE {
-                match download.poll(now, *number, messages) {
+        for (id, download) in &mut self.all {
+            if deadlines.len() < MAX_CONCURRENT_DOWNLOADS {
+                match download.poll(now, *id, messages) {
                     Ok(deadline) => deadlines.push(deadline),
-                    Err(error) => failures.push((*number, error)),
+                    Err(error) => failures.push((*id, error)),
                 }
             }
         }
-        failures.into_iter().for_each(|(number, error)| self.end(number, Err(error)));
+        failures.into_iter().for_each(|(id, error)| self.end(id, Err(error)));
         deadlines.into_iter().min()
     }
 
-    fn end(&mut self, number: u64, last: Result<Vec<u8>>) {
-        self.all.remove(&number).map(|download| download.outlet.send(last));
+    fn end(&mut self, id: u64, last: Result<Vec<u8>>) {
+        self.all.remove(&id).map(|download| download.piece_sender.send(last));
     }
 }
 
 impl Download {
     fn fetch(&mut self, now: Time, holder: PeerId, size: u64) {
-        self.step = Step::Fetching(Transfer {
+        self.state = DownloadState::Fetching(BlobTransfer {
             holder,
             size,
-            asked: 0,
+            requested: 0,
             received: 0,
             read: 0,
-            stalled_at: now + STALL_TIME,
+            stall_deadline: now + STALL_TIMEOUT,
         });
-        let _ = self.outlet.send(Ok(Vec::new()));
+        let _ = self.piece_sender.send(Ok(Vec::new()));
     }
 
     fn poll(
         &mut self,
         now: Time,
-        number: u64,
+        id: u64,
         messages: &mut Vec<(Delivery, Vec<u8>)>,
     ) -> Result<Time> {
-        match &mut self.step {
-            Step::Queued => {
-                self.step =
-                    Step::Searching { until: now + SEARCH_TIME, want_at: now, fallback: None }
+        match &mut self.state {
+            DownloadState::Queued => {
+                self.state = DownloadState::Searching {
+                    until: now + SEARCH_TIMEOUT,
+                    want_at: now,
+                    fallback: None,
+                }
             }
-            Step::Searching { until, fallback, .. } if *until <= now => {
+            DownloadState::Searching { until, fallback, .. } if *until <= now => {
                 let (holder, size) = fallback.ok_or(Error::new("no participant has it"))?;
                 self.fetch(now, holder, size);
             }
-            Step::Searching { until, want_at, .. } => {
+            DownloadState::Searching { until, want_at, .. } => {
                 if *want_at <= now {
                     *want_at = now + WANT_INTERVAL;
-                    messages.push((Delivery::Unreliable, Message::Want(self.digest).encode()));
+                    messages.push((Delivery::Unreliable, BlobMessage::Want(self.digest).encode()));
                 }
                 return Ok(*want_at.min(until));
             }
-            Step::Fetching(transfer) if transfer.stalled_at <= now => {
+            DownloadState::Fetching(transfer) if transfer.stall_deadline <= now => {
                 return Err("the participant who had it has stopped sending".into());
             }
-            Step::Fetching(Transfer { holder, size, asked, read, stalled_at, .. }) => {
-                while *asked < (*read + WINDOW * u64::from(PIECE)).min(*size) {
+            DownloadState::Fetching(BlobTransfer {
+                holder,
+                size,
+                requested,
+                read,
+                stall_deadline,
+                ..
+            }) => {
+                while *requested < (*read + WINDOW_PIECES * u64::from(PIECE_BYTES)).min(*size) {
                     let request =
-                        Message::Get { download: number, digest: self.digest, offset: *asked };
+                        BlobMessage::Get { download: id, digest: self.digest, offset: *requested };
                     messages.push((Delivery::ReliableTo(*holder), request.encode()));
-                    *asked += u64::from(PIECE);
+                    *requested += u64::from(PIECE_BYTES);
                 }
-                return Ok(*stalled_at);
+                return Ok(*stall_deadline);
             }
         }
-        self.poll(now, number, messages)
+        self.poll(now, id, messages)
     }
 }
 
@@ -198,11 +214,11 @@ mod tests {
 
     const DIGEST: Digest = [1; 32];
     const NOW: Time = Time::from_nanos(0);
-    const FULL: &[u8] = &[7; PIECE as usize];
+    const FULL: &[u8] = &[7; PIECE_BYTES as usize];
 
-    fn searching(downloads: &mut Downloads, number: u64) -> Receiver<Result<Vec<u8>>> {
-        let (outlet, pieces) = channel();
-        downloads.begin(number, DIGEST, outlet);
+    fn searching(downloads: &mut Downloads, id: u64) -> Receiver<Result<Vec<u8>>> {
+        let (piece_sender, pieces) = channel();
+        downloads.begin(id, DIGEST, piece_sender);
         downloads.poll(NOW, &mut Vec::new());
         pieces
     }
@@ -218,25 +234,25 @@ mod tests {
         let mut downloads = Downloads::default();
         let pieces = searching(&mut downloads, 1);
         downloads.handle_have(NOW, PeerId(5), DIGEST, u64::MAX);
-        assert_eq!(requests(&mut downloads, NOW).len() as u64, WINDOW);
+        assert_eq!(requests(&mut downloads, NOW).len() as u64, WINDOW_PIECES);
         downloads.handle_read(NOW, 1);
         assert_eq!(requests(&mut downloads, NOW).len(), 1);
         (0..100).for_each(|_| downloads.handle_piece(NOW, PeerId(5), 1, FULL));
         let came: Vec<_> = pieces.iter().skip(1).map(|piece| piece.is_ok()).collect();
-        assert_eq!(came, [vec![true; WINDOW as usize + 1], vec![false]].concat());
+        assert_eq!(came, [vec![true; WINDOW_PIECES as usize + 1], vec![false]].concat());
     }
 
     #[test]
-    fn a_second_attempt_prefers_another_holder_and_makes_do_with_the_same() {
+    fn a_second_attempt_prefers_another_holder_and_falls_back_to_the_same() {
         let mut downloads = Downloads::default();
-        for (number, (haves, holder)) in (1..).zip([(&[5][..], 5), (&[5, 6], 6), (&[5], 5)]) {
-            let _pieces = searching(&mut downloads, number);
+        for (id, (haves, holder)) in (1..).zip([(&[5][..], 5), (&[5, 6], 6), (&[5], 5)]) {
+            let _pieces = searching(&mut downloads, id);
             haves.iter().for_each(|peer| downloads.handle_have(NOW, PeerId(*peer), DIGEST, 10));
             assert_eq!(
-                requests(&mut downloads, NOW + SEARCH_TIME),
+                requests(&mut downloads, NOW + SEARCH_TIMEOUT),
                 [Delivery::ReliableTo(PeerId(holder))]
             );
-            downloads.cancel(number);
+            downloads.cancel(id);
         }
     }
 
@@ -244,10 +260,10 @@ mod tests {
     fn a_search_with_no_answer_fails_and_lets_the_next_begin() {
         let mut downloads = Downloads::default();
         let readers: Vec<_> =
-            (0..=MAX_AT_ONCE as u64).map(|number| searching(&mut downloads, number)).collect();
-        assert_eq!(requests(&mut downloads, NOW + SEARCH_TIME), [Delivery::Unreliable]);
+            (0..=MAX_CONCURRENT_DOWNLOADS as u64).map(|id| searching(&mut downloads, id)).collect();
+        assert_eq!(requests(&mut downloads, NOW + SEARCH_TIMEOUT), [Delivery::Unreliable]);
         let failed = readers.iter().filter(|pieces| matches!(pieces.try_recv(), Ok(Err(_))));
-        assert_eq!(failed.count(), MAX_AT_ONCE);
+        assert_eq!(failed.count(), MAX_CONCURRENT_DOWNLOADS);
     }
 
     #[test]
@@ -255,15 +271,17 @@ mod tests {
         let mut downloads = Downloads::default();
         let pieces = searching(&mut downloads, 1);
         downloads.handle_have(NOW, PeerId(5), DIGEST, 10);
-        downloads.handle_departure(PeerId(5));
-        assert!(pieces.try_iter().any(|piece| piece.is_err()) && downloads.tried.is_empty());
+        downloads.handle_peer_left(PeerId(5));
+        assert!(
+            pieces.try_iter().any(|piece| piece.is_err()) && downloads.tried_holders.is_empty()
+        );
     }
 
-    const SAMPLES: [(&str, Message); 4] = [
-        ("want", Message::Want(DIGEST)),
-        ("have", Message::Have { digest: DIGEST, size: 10 }),
-        ("get", Message::Get { download: 1, digest: DIGEST, offset: 0 }),
-        ("piece", Message::Piece { download: 1, bytes: &[7; 10] }),
+    const SAMPLES: [(&str, BlobMessage); 4] = [
+        ("want", BlobMessage::Want(DIGEST)),
+        ("have", BlobMessage::Have { digest: DIGEST, size: 10 }),
+        ("get", BlobMessage::Get { download: 1, digest: DIGEST, offset: 0 }),
+        ("piece", BlobMessage::Piece { download: 1, bytes: &[7; 10] }),
     ];
 
     #[test]
@@ -274,15 +292,15 @@ mod tests {
     #[test]
     fn damaged_messages_bring_no_more_than_was_asked_for() {
         madake_fuzz::bytes(&SAMPLES.map(|(_, it)| it.encode()), 20_000, |input| {
-            let Ok(message) = postcard::from_bytes::<Message>(input) else { return false };
+            let Ok(message) = postcard::from_bytes::<BlobMessage>(input) else { return false };
             let mut downloads = Downloads::default();
             let pieces = searching(&mut downloads, 1);
-            if let Message::Have { digest, size } = message {
+            if let BlobMessage::Have { digest, size } = message {
                 downloads.handle_have(NOW, PeerId(5), digest, size);
             }
             downloads.handle_have(NOW, PeerId(5), DIGEST, 10);
-            assert!(requests(&mut downloads, NOW).len() <= WINDOW as usize);
-            if let Message::Piece { download, bytes } = message {
+            assert!(requests(&mut downloads, NOW).len() <= WINDOW_PIECES as usize);
+            if let BlobMessage::Piece { download, bytes } = message {
                 downloads.handle_piece(NOW, PeerId(5), download, bytes);
             }
             assert!(pieces.try_iter().flatten().map(|piece| piece.len()).sum::<usize>() <= 10);

@@ -2,10 +2,10 @@ use madake_world::bundles::Digest;
 use serde::{Deserialize, Serialize};
 
 /// The most bytes in a piece.
-pub(crate) const PIECE: u32 = 64 << 10;
+pub(crate) const PIECE_BYTES: u32 = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Message<'a> {
+pub(crate) enum BlobMessage<'a> {
     /// To everyone, and again until somebody has it.
     Want(Digest),
     Have {
@@ -26,7 +26,7 @@ pub(crate) enum Message<'a> {
     },
 }
 
-impl Message<'_> {
+impl BlobMessage<'_> {
     pub(crate) fn encode(&self) -> Vec<u8> {
         madake_kit::encoded(self)
     }

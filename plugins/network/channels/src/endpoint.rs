@@ -3,33 +3,33 @@
 //! Give it input with `send` and `handle_datagram`. Then call `poll_datagrams`, and call it again
 //! at `poll_deadline`. What has come is in `take_messages` and `take_events`.
 
-mod presence;
+mod membership;
 mod receive;
 mod transmit;
 
-use crate::outgoing::Outgoing;
 use crate::packer::Packer;
-use crate::roster::{self, Roster};
-use crate::seal::Secret;
-use crate::wire::{Frame, Lane, Salt, peer_of};
+use crate::peer_table::{self, PeerTable};
+use crate::seal::SessionSecret;
+use crate::send_stream::SendStream;
+use crate::wire::{Flow, Frame, Salt, peer_id_of};
 use madake_module::{Result, Time};
 use madake_world::channels::{
     ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Peer, Traffic,
 };
 use madake_world::{Batch, PeerId};
-use presence::Presence;
+use membership::Presence;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// How large a session is, or is to count as.
 #[derive(Clone, Copy)]
-pub(crate) struct Scale {
+pub(crate) struct SessionScale {
     pub(crate) has_cells: bool,
     /// Above so many, the participants are a crowd.
     pub(crate) crowd: usize,
 }
 
-impl Default for Scale {
+impl Default for SessionScale {
     fn default() -> Self {
         Self { has_cells: false, crowd: 50 }
     }
@@ -42,11 +42,11 @@ struct Inbox {
 
 pub(crate) struct Endpoint {
     me: Peer,
-    roster: Roster,
+    peer_table: PeerTable,
     packer: Packer,
-    outgoing: BTreeMap<Lane, Outgoing>,
+    send_streams: BTreeMap<Flow, SendStream>,
     /// How far our streams had come in the cells where they have been idle for long.
-    retired: BTreeMap<ChannelId, u64>,
+    retired_streams: BTreeMap<ChannelId, u64>,
     /// One for each channel that is subscribed to.
     inboxes: BTreeMap<ChannelId, Inbox>,
     events: Vec<Event>,
@@ -63,14 +63,20 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     /// `salt` must be random: the run's id and key derive from it.
-    pub(crate) fn new(secret: Secret, salt: Salt, name: &str, scale: Scale, now: Time) -> Self {
-        let id = peer_of(salt);
+    pub(crate) fn new(
+        secret: SessionSecret,
+        salt: Salt,
+        name: &str,
+        scale: SessionScale,
+        now: Time,
+    ) -> Self {
+        let id = peer_id_of(salt);
         Self {
-            me: Peer { id, name: roster::shorten(name).into() },
+            me: Peer { id, name: peer_table::truncate_name(name).into() },
             packer: Packer::new(salt, secret.sender_key(salt)),
-            roster: Roster::new(secret, scale.has_cells),
-            retired: BTreeMap::new(),
-            outgoing: BTreeMap::new(),
+            peer_table: PeerTable::new(secret, scale.has_cells),
+            retired_streams: BTreeMap::new(),
+            send_streams: BTreeMap::new(),
             inboxes: BTreeMap::new(),
             events: Vec::new(),
             presence: Presence::new(now, scale.has_cells, scale.crowd),
@@ -88,7 +94,7 @@ impl Endpoint {
     }
 
     pub(crate) fn peers(&self) -> impl Iterator<Item = Peer> {
-        self.roster.staying().map(|sender| sender.peer.clone())
+        self.peer_table.active_peers().map(|sender| sender.peer.clone())
     }
 
     pub(crate) fn is_large(&self) -> bool {
@@ -96,11 +102,11 @@ impl Endpoint {
     }
 
     /// Between two of our beats.
-    pub(crate) fn beat_interval(&self) -> Duration {
+    pub(crate) fn heartbeat_interval(&self) -> Duration {
         self.presence.interval()
     }
 
-    fn takes(&self, channel: ChannelId) -> bool {
+    fn is_subscribed(&self, channel: ChannelId) -> bool {
         channel == ChannelId::PRESENCE || self.inboxes.contains_key(&channel)
     }
 
@@ -115,9 +121,9 @@ impl Endpoint {
             self.inboxes.entry(channel).or_insert(empty);
         } else {
             self.inboxes.remove(&channel);
-            for sender in self.roster.all_mut() {
-                sender.streams.remove(&Lane::to_all(channel));
-                sender.begun_early = sender.begun_early.with(channel);
+            for sender in self.peer_table.all_mut() {
+                sender.streams.remove(&Flow::broadcast(channel));
+                sender.streams_started_early = sender.streams_started_early.with(channel);
             }
         }
     }
@@ -138,31 +144,35 @@ impl Endpoint {
         if message.len() > limit {
             return Err(format!("a message of {} bytes is over {limit}", message.len()).into());
         }
-        let lane = Lane { channel, to };
+        let flow = Flow { channel, to };
         if let Delivery::Unreliable | Delivery::UnreliableTo(_) = delivery {
-            self.packer.push(lane, now, Frame::Message(message));
+            self.packer.push(flow, now, Frame::Message(message));
             return Ok(());
         }
         self.deadline = now;
         if let Some(peer) = to {
-            let Some(receiver) = self.roster.get_mut(peer) else { return Ok(()) };
-            if !receiver.liveness.is_believed() {
-                let stream = receiver.abandoned.entry(lane).or_default();
+            let Some(receiver) = self.peer_table.get_mut(peer) else { return Ok(()) };
+            if !receiver.liveness.is_verified() {
+                let stream = receiver.abandoned.entry(flow).or_default();
                 stream.push(now, message);
                 stream.abandon();
                 return Ok(());
             }
         }
-        let stream = self.outgoing.entry(lane).or_insert_with(|| match (channel.cell(), to) {
-            (Some(_), None) => Outgoing::in_cell(now, self.retired.remove(&channel).unwrap_or(0)),
-            _ => Outgoing::default(),
+        let stream = self.send_streams.entry(flow).or_insert_with(|| match (channel.cell(), to) {
+            (Some(_), None) => {
+                SendStream::in_cell(now, self.retired_streams.remove(&channel).unwrap_or(0))
+            }
+            _ => SendStream::default(),
         });
         stream.push(now, message);
         Ok(())
     }
 
     pub(crate) fn backlog(&self, channel: ChannelId, peer: PeerId) -> usize {
-        self.outgoing.get(&Lane { channel, to: Some(peer) }).map_or(0, Outgoing::history_bytes)
+        self.send_streams
+            .get(&Flow { channel, to: Some(peer) })
+            .map_or(0, SendStream::history_bytes)
     }
 
     pub(crate) fn other_version(&self) -> Option<u8> {
@@ -180,8 +190,8 @@ impl Endpoint {
     }
 
     /// Those of whom nothing is known any more. Among cells, some were heard but never were peers.
-    pub(crate) fn take_forgotten(&mut self) -> Vec<PeerId> {
-        std::mem::take(&mut self.roster.forgotten)
+    pub(crate) fn take_evicted(&mut self) -> Vec<PeerId> {
+        std::mem::take(&mut self.peer_table.evicted)
     }
 
     pub(crate) fn has_events(&self) -> bool {

@@ -3,20 +3,20 @@
 //!
 //! [`endpoint`] holds the protocol, which does no I/O. This file joins it to the kernel.
 
-mod backoff;
 mod endpoint;
-mod incoming;
 mod liveness;
-mod outgoing;
+mod nack_backoff;
 mod pacer;
 mod packer;
-mod roster;
+mod peer_table;
+mod receive_stream;
 mod seal;
+mod send_stream;
 #[cfg(test)]
 mod tests;
 mod wire;
 
-use endpoint::{Endpoint, Scale};
+use endpoint::{Endpoint, SessionScale};
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::channels::{
@@ -24,15 +24,15 @@ use madake_world::channels::{
 };
 use madake_world::transport::{Carriage, ChannelId, Destination, Route, Transport};
 use madake_world::{Batch, PeerId, link::Link, relays::Relays};
-use seal::Secret;
+use seal::SessionSecret;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use wire::VERSION;
 
 /// A user whose link leads to nobody is told after this.
-const LONELINESS: Duration = Duration::from_secs(5);
+const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(5);
 
-struct Carrier {
+struct ChannelsModule {
     host: Host<Self>,
     transport: Transport,
     endpoint: Endpoint,
@@ -51,15 +51,16 @@ struct Carrier {
     leaving: Batch<Destination>,
 }
 
-impl Module for Carrier {
+impl Module for ChannelsModule {
     fn start(host: Host<Self>) -> Result<Self> {
         let link: Link = host.service()?;
         let (invitation, salt) = (link.invitation()?, link.random()?);
-        let secret = Secret::new(&invitation.digest, invitation.key.into());
+        let secret = SessionSecret::new(&invitation.digest, invitation.key.into());
         let name: String = host.setting("channels.name")?.unwrap_or_default();
         let (environment, key) = (secret.environment(), secret.transport_key());
         let (has_cells, crowd) = (invitation.grid.is_some(), host.setting("channels.crowd")?);
-        let scale = Scale { has_cells, crowd: crowd.unwrap_or(Scale::default().crowd) };
+        let scale =
+            SessionScale { has_cells, crowd: crowd.unwrap_or(SessionScale::default().crowd) };
         let endpoint = Endpoint::new(secret, salt, &name, scale, host.now());
 
         let transport: Transport = host.service()?;
@@ -70,7 +71,7 @@ impl Module for Carrier {
                 invitation.contacts.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");
             let check = move |this: &mut Self| this.warn_if_alone(&contacts);
             let alarm = host.add_callback("alone", Place::Root, check)?;
-            host.wake_at(alarm, Some(host.now() + LONELINESS));
+            host.wake_at(alarm, Some(host.now() + FIRST_CONTACT_TIMEOUT));
         }
         transport.open(Carriage {
             environment,
@@ -82,14 +83,14 @@ impl Module for Carrier {
         transport.subscribe(ChannelId::PRESENCE, true)?;
 
         let receive =
-            host.add_callback("receive", Place::After(transport.node()?), Self::take_in)?;
+            host.add_callback("receive", Place::After(transport.node()?), Self::receive_datagrams)?;
         let flush = host.add_callback("flush", Place::Root, Self::flush)?;
         host.wake_last(flush);
         host.offer::<Channels>()?;
         let (told_of, has_acted, events, arrived, leaving) = Default::default();
         let flush_is_due = true;
         Ok(Self {
-            beat: endpoint.beat_interval(),
+            beat: endpoint.heartbeat_interval(),
             host,
             transport,
             endpoint,
@@ -106,8 +107,8 @@ impl Module for Carrier {
     }
 }
 
-impl Carrier {
-    fn take_in(&mut self) -> Result<()> {
+impl ChannelsModule {
+    fn receive_datagrams(&mut self) -> Result<()> {
         let now = self.host.now();
         self.transport.receive(&mut self.arrived)?;
         for (route, datagram) in self.arrived.iter() {
@@ -126,7 +127,7 @@ impl Carrier {
                 self.transport.forget(peer.id)?;
             }
         }
-        self.endpoint.take_forgotten().into_iter().try_for_each(|id| self.transport.forget(id))?;
+        self.endpoint.take_evicted().into_iter().try_for_each(|id| self.transport.forget(id))?;
         self.flush_soon();
         Ok(())
     }
@@ -150,7 +151,7 @@ impl Carrier {
             self.transport.note_action()?;
         }
         self.endpoint.poll_datagrams(self.host.now(), &mut self.leaving);
-        if std::mem::replace(&mut self.beat, self.endpoint.beat_interval()) != self.beat {
+        if std::mem::replace(&mut self.beat, self.endpoint.heartbeat_interval()) != self.beat {
             self.transport.note_beat(self.beat.as_secs_f64())?;
         }
         if !self.leaving.is_empty() {
@@ -165,7 +166,7 @@ impl Carrier {
     }
 }
 
-impl ChannelsProvider for Carrier {
+impl ChannelsProvider for ChannelsModule {
     fn node(&mut self) -> Result<NodeId> {
         Ok(self.receive)
     }
@@ -226,7 +227,7 @@ impl ChannelsProvider for Carrier {
     }
 }
 
-impl Drop for Carrier {
+impl Drop for ChannelsModule {
     fn drop(&mut self) {
         self.endpoint.leave(self.host.now());
         // If the goodbye cannot go, the others notice the silence.
@@ -234,4 +235,4 @@ impl Drop for Carrier {
     }
 }
 
-madake_module::export_module!(Carrier);
+madake_module::export_module!(ChannelsModule);

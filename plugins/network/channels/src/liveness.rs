@@ -9,27 +9,28 @@ use madake_world::channels::{ChannelId, Parting};
 use std::time::Duration;
 
 /// Between two beats, except in a crowd.
-pub(crate) const USUAL_INTERVAL: Duration = Duration::from_secs(1);
-pub(crate) const LONGEST_INTERVAL: Duration = Duration::from_secs(600);
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_millis(500);
+pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+pub(crate) const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(600);
+const MIN_CHALLENGE_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_CHALLENGE_INTERVAL: Duration = Duration::from_millis(500);
 /// After this much silence a peer is probed, and a stranger is no longer challenged.
-pub(crate) const SUSPICION: Duration = Duration::from_secs(3);
+pub(crate) const SUSPECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// During this part of a silence, a watcher tells everybody of it.
-const ALARM: std::ops::Range<Duration> = Duration::from_secs(5)..Duration::from_secs(6);
+const SUSPECT_REPORT_WINDOW: std::ops::Range<Duration> =
+    Duration::from_secs(5)..Duration::from_secs(6);
 /// After this much it is dropped. An answer that takes longer proves nothing.
-const SILENCE: Duration = Duration::from_secs(10);
+const PEER_TIMEOUT: Duration = Duration::from_secs(10);
 /// A longer round trip may be due to a busy moment, and is measured again so many times.
-const DOUBTFUL_ROUND_TRIP: Duration = Duration::from_millis(300);
-const REMEASUREMENTS: u8 = 10;
+const REMEASURE_ROUND_TRIP_ABOVE: Duration = Duration::from_millis(300);
+const MAX_REMEASUREMENTS: u8 = 10;
 /// A goodbye can overtake the last messages, which travel on other channels.
-const LINGER: Duration = Duration::from_millis(100);
+const GOODBYE_GRACE_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum PeerState {
     /// New to us, or dropped for its silence.
-    Stranger,
-    Believed,
+    Unverified,
+    Verified,
     Leaving {
         since: Time,
     },
@@ -38,53 +39,53 @@ enum Standing {
 
 /// How soon a sender's silence counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Attention {
+enum Monitoring {
     /// Only after it has missed its beats, however rare those are.
-    Casual,
+    Passive,
     /// From this time, until it is next heard.
-    Doubting(Time),
+    Suspected(Time),
     /// At once: it is one of the few whom we watch for the crowd.
-    Watching(Time),
+    Watched(Time),
 }
 
 /// A sender's last sign of presence.
 #[derive(Clone, Copy)]
-pub(crate) struct Beat {
+pub(crate) struct LastHeartbeat {
     pub(crate) heard: Time,
     pub(crate) channel: ChannelId,
     pub(crate) interval: Duration,
 }
 
-impl Beat {
+impl LastHeartbeat {
     /// How much longer than usual its sender may be silent.
-    fn slack(self) -> Duration {
-        self.interval.saturating_sub(USUAL_INTERVAL) * 3
+    fn extra_timeout(self) -> Duration {
+        self.interval.saturating_sub(HEARTBEAT_INTERVAL) * 3
     }
 
     fn expiry(self) -> Time {
-        self.heard + self.slack() + SILENCE
+        self.heard + self.extra_timeout() + PEER_TIMEOUT
     }
 }
 
 /// What is due for a sender.
-pub(crate) enum Step {
+pub(crate) enum LivenessAction {
     Challenge,
     /// A challenge to that sender alone.
     Probe,
     /// Likewise, and everybody on this channel is to be told that it is absent.
-    Alarm(ChannelId),
+    ProbeAndReport(ChannelId),
     /// It is no longer believed.
     Loss,
 }
 
 pub(crate) struct Liveness {
     has_cells: bool,
-    standing: Standing,
-    attention: Attention,
+    state: PeerState,
+    monitoring: Monitoring,
     /// Whether the consumers have been told of it.
     is_peer: bool,
     last_heard: Time,
-    beat: Option<Beat>,
+    heartbeat: Option<LastHeartbeat>,
     /// What our clock and its own read when it last answered.
     clocks: Option<(Time, Time)>,
     /// The earliest time for the next challenge or probe, and the wait after that one.
@@ -98,43 +99,45 @@ impl Liveness {
     pub(crate) fn new(now: Time, has_cells: bool) -> Self {
         Self {
             has_cells,
-            standing: Standing::Stranger,
-            attention: Attention::Casual,
+            state: PeerState::Unverified,
+            monitoring: Monitoring::Passive,
             is_peer: false,
             last_heard: now,
-            beat: None,
+            heartbeat: None,
             clocks: None,
-            retry: (now, FIRST_RETRY),
-            round_trip: SILENCE,
-            remeasurements_left: REMEASUREMENTS,
+            retry: (now, MIN_CHALLENGE_INTERVAL),
+            round_trip: PEER_TIMEOUT,
+            remeasurements_left: MAX_REMEASUREMENTS,
         }
     }
 
     /// Whether its messages count.
-    pub(crate) fn is_believed(&self) -> bool {
-        matches!(self.standing, Standing::Believed | Standing::Leaving { .. })
+    pub(crate) fn is_verified(&self) -> bool {
+        matches!(self.state, PeerState::Verified | PeerState::Leaving { .. })
     }
 
-    pub(crate) fn is_staying(&self) -> bool {
-        self.is_peer && self.standing == Standing::Believed
+    pub(crate) fn is_active_peer(&self) -> bool {
+        self.is_peer && self.state == PeerState::Verified
     }
 
     /// Its last beat, if it is a peer or is about to become one.
-    pub(crate) fn beat(&self, now: Time) -> Option<Beat> {
-        let is_awaited = self.standing == Standing::Stranger && now < self.last_heard + SUSPICION;
-        self.beat.filter(|_| self.is_staying() || is_awaited)
+    pub(crate) fn last_heartbeat(&self, now: Time) -> Option<LastHeartbeat> {
+        let is_awaited =
+            self.state == PeerState::Unverified && now < self.last_heard + SUSPECT_TIMEOUT;
+        self.heartbeat.filter(|_| self.is_active_peer() || is_awaited)
     }
 
     /// Whether it counts for nothing, and nothing is due for it, until it is heard of again.
     pub(crate) fn is_dormant(&self, now: Time) -> bool {
-        !self.is_believed()
+        !self.is_verified()
             && !self.is_peer
-            && self.beat(now).is_none()
-            && self.next_step().is_none()
+            && self.last_heartbeat(now).is_none()
+            && self.next_action_at().is_none()
     }
 
-    pub(crate) fn is_in_doubt(&self, now: Time) -> bool {
-        matches!(self.attention, Attention::Doubting(_)) || now >= self.silent_since() + ALARM.start
+    pub(crate) fn is_suspected(&self, now: Time) -> bool {
+        matches!(self.monitoring, Monitoring::Suspected(_))
+            || now >= self.silent_since() + SUSPECT_REPORT_WINDOW.start
     }
 
     pub(crate) fn last_heard(&self) -> Time {
@@ -145,174 +148,191 @@ impl Liveness {
         self.round_trip
     }
 
-    pub(crate) fn hear(&mut self, now: Time) {
+    pub(crate) fn note_heard(&mut self, now: Time) {
         self.last_heard = now;
-        if let Attention::Doubting(_) = self.attention {
-            self.attention = Attention::Casual;
+        if let Monitoring::Suspected(_) = self.monitoring {
+            self.monitoring = Monitoring::Passive;
         }
     }
 
-    pub(crate) fn handle_beat(&mut self, beat: Beat) {
-        self.beat = Some(Beat { interval: beat.interval.min(LONGEST_INTERVAL), ..beat });
+    pub(crate) fn handle_heartbeat(&mut self, heartbeat: LastHeartbeat) {
+        self.heartbeat = Some(LastHeartbeat {
+            interval: heartbeat.interval.min(MAX_HEARTBEAT_INTERVAL),
+            ..heartbeat
+        });
     }
 
     /// Whether this answer, with its sender's stamp, makes a stranger believed.
-    pub(crate) fn handle_answer(&mut self, now: Time, asked: Time, stamp: Time) -> bool {
-        if asked > now || now.since(asked) >= SILENCE {
+    pub(crate) fn handle_challenge_response(
+        &mut self,
+        now: Time,
+        asked: Time,
+        stamp: Time,
+    ) -> bool {
+        if asked > now || now.since(asked) >= PEER_TIMEOUT {
             return false;
         }
         (self.round_trip, self.clocks) =
             (self.round_trip.min(now.since(asked)), Some((now, stamp)));
-        self.believe(now)
+        self.verify(now)
     }
 
     /// Likewise for the word of a peer who is this far away.
-    pub(crate) fn handle_vouch(&mut self, now: Time, beat: Beat, round_trip: Duration) -> bool {
-        let is_news = self.believe(now);
+    pub(crate) fn handle_vouch(
+        &mut self,
+        now: Time,
+        heartbeat: LastHeartbeat,
+        round_trip: Duration,
+    ) -> bool {
+        let is_news = self.verify(now);
         if is_news {
             (self.last_heard, self.round_trip, self.remeasurements_left) = (now, round_trip, 0);
         }
         if !self.is_peer {
-            self.handle_beat(beat);
+            self.handle_heartbeat(heartbeat);
         }
         is_news
     }
 
     /// Likewise for the stamp of its newest datagram. Among cells, people pass in and out of earshot
     /// all the time, and a clock that has kept up with ours shows that this is no recording.
-    pub(crate) fn handle_stamp(&mut self, now: Time, stamp: Time) -> bool {
-        let is_recent = |(ours, theirs)| now.since(ours) < stamp.since(theirs) + SUSPICION;
-        self.has_cells && self.clocks.is_some_and(is_recent) && self.believe(now)
+    pub(crate) fn handle_timestamp(&mut self, now: Time, stamp: Time) -> bool {
+        let is_recent = |(ours, theirs)| now.since(ours) < stamp.since(theirs) + SUSPECT_TIMEOUT;
+        self.has_cells && self.clocks.is_some_and(is_recent) && self.verify(now)
     }
 
     pub(crate) fn handle_goodbye(&mut self, now: Time) {
-        self.standing = match self.standing {
-            Standing::Believed => Standing::Leaving { since: now },
-            Standing::Stranger => Standing::Gone,
+        self.state = match self.state {
+            PeerState::Verified => PeerState::Leaving { since: now },
+            PeerState::Unverified => PeerState::Gone,
             other => other,
         };
     }
 
     /// Somebody misses it. It has a second to speak up before we probe it ourselves.
-    pub(crate) fn doubt(&mut self, now: Time) {
-        if self.attention == Attention::Casual && now >= self.last_heard + SUSPICION {
-            self.attention = Attention::Doubting(now + USUAL_INTERVAL - SUSPICION);
+    pub(crate) fn suspect(&mut self, now: Time) {
+        if self.monitoring == Monitoring::Passive && now >= self.last_heard + SUSPECT_TIMEOUT {
+            self.monitoring = Monitoring::Suspected(now + HEARTBEAT_INTERVAL - SUSPECT_TIMEOUT);
         }
     }
 
     pub(crate) fn set_watched(&mut self, now: Time, is_watched: bool) {
-        self.attention = match (self.attention, is_watched) {
-            (Attention::Casual, true) => Attention::Watching(now),
-            (Attention::Doubting(since), true) => Attention::Watching(since),
-            (Attention::Watching(_), false) => Attention::Casual,
+        self.monitoring = match (self.monitoring, is_watched) {
+            (Monitoring::Passive, true) => Monitoring::Watched(now),
+            (Monitoring::Suspected(since), true) => Monitoring::Watched(since),
+            (Monitoring::Watched(_), false) => Monitoring::Passive,
             (unchanged, _) => unchanged,
         };
     }
 
     /// Puts off a stranger's first challenge, or its next.
-    pub(crate) fn put_off(&mut self, until: Time) {
+    pub(crate) fn postpone_challenge(&mut self, until: Time) {
         self.retry.0 = until;
     }
 
     /// Whether it has been challenged once only, or was about to be.
     pub(crate) fn is_first_challenge(&self) -> bool {
-        self.retry.1 == FIRST_RETRY * 2
+        self.retry.1 == MIN_CHALLENGE_INTERVAL * 2
     }
 
     /// Whether it has just become a peer.
-    pub(crate) fn take_arrival(&mut self, now: Time) -> bool {
-        let is_arrival = !self.is_peer && self.standing == Standing::Believed && self.is_near(now);
+    pub(crate) fn take_joined(&mut self, now: Time) -> bool {
+        let is_arrival =
+            !self.is_peer && self.state == PeerState::Verified && self.is_in_range(now);
         self.is_peer |= is_arrival;
         is_arrival
     }
 
     /// How it has just ceased to be one, if it has.
-    pub(crate) fn take_parting(&mut self, now: Time) -> Option<Parting> {
-        if !self.is_peer || self.is_believed() && self.is_near(now) {
+    pub(crate) fn take_left(&mut self, now: Time) -> Option<Parting> {
+        if !self.is_peer || self.is_verified() && self.is_in_range(now) {
             return None;
         }
-        (self.is_peer, self.beat, self.attention) = (false, None, Attention::Casual);
-        Some(match self.standing {
-            Standing::Gone => Parting::Goodbye,
+        (self.is_peer, self.heartbeat, self.monitoring) = (false, None, Monitoring::Passive);
+        Some(match self.state {
+            PeerState::Gone => Parting::Goodbye,
             _ if self.has_cells => Parting::Distance,
             _ => Parting::Silence,
         })
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
-        let expiry = self.beat.filter(|_| self.has_cells && self.is_peer).map(Beat::expiry);
-        self.next_step().into_iter().chain(expiry).min()
+        let expiry =
+            self.heartbeat.filter(|_| self.has_cells && self.is_peer).map(LastHeartbeat::expiry);
+        self.next_action_at().into_iter().chain(expiry).min()
     }
 
-    pub(crate) fn poll(&mut self, now: Time) -> Option<Step> {
-        self.next_step().filter(|due| *due <= now)?;
-        self.retry = (now + self.retry.1, (self.retry.1 * 2).min(LAST_RETRY));
+    pub(crate) fn poll(&mut self, now: Time) -> Option<LivenessAction> {
+        self.next_action_at().filter(|due| *due <= now)?;
+        self.retry = (now + self.retry.1, (self.retry.1 * 2).min(MAX_CHALLENGE_INTERVAL));
         let silence = now.since(self.silent_since());
-        Some(match (self.standing, self.attention, self.beat) {
-            (Standing::Stranger, ..) => Step::Challenge,
-            (Standing::Believed, Attention::Watching(_), Some(beat))
-                if ALARM.contains(&silence) =>
+        Some(match (self.state, self.monitoring, self.heartbeat) {
+            (PeerState::Unverified, ..) => LivenessAction::Challenge,
+            (PeerState::Verified, Monitoring::Watched(_), Some(heartbeat))
+                if SUSPECT_REPORT_WINDOW.contains(&silence) =>
             {
-                Step::Alarm(beat.channel)
+                LivenessAction::ProbeAndReport(heartbeat.channel)
             }
-            (Standing::Believed, ..) if silence < SILENCE => {
+            (PeerState::Verified, ..) if silence < PEER_TIMEOUT => {
                 self.remeasurements_left = self.remeasurements_left.saturating_sub(1);
-                Step::Probe
+                LivenessAction::Probe
             }
-            (Standing::Believed, ..) => {
-                (self.standing, self.retry) = (Standing::Stranger, (now, FIRST_RETRY));
+            (PeerState::Verified, ..) => {
+                (self.state, self.retry) = (PeerState::Unverified, (now, MIN_CHALLENGE_INTERVAL));
                 if !self.has_cells {
-                    (self.round_trip, self.remeasurements_left) = (SILENCE, REMEASUREMENTS);
+                    (self.round_trip, self.remeasurements_left) =
+                        (PEER_TIMEOUT, MAX_REMEASUREMENTS);
                 }
-                Step::Loss
+                LivenessAction::Loss
             }
-            (Standing::Leaving { .. } | Standing::Gone, ..) => {
-                self.standing = Standing::Gone;
-                Step::Loss
+            (PeerState::Leaving { .. } | PeerState::Gone, ..) => {
+                self.state = PeerState::Gone;
+                LivenessAction::Loss
             }
         })
     }
 
-    fn next_step(&self) -> Option<Time> {
+    fn next_action_at(&self) -> Option<Time> {
         let (retry, silent_since) = (self.retry.0, self.silent_since());
-        match self.standing {
-            Standing::Stranger => (retry < self.last_heard + SUSPICION).then_some(retry),
+        match self.state {
+            PeerState::Unverified => (retry < self.last_heard + SUSPECT_TIMEOUT).then_some(retry),
             // A probe would be answered from any distance.
-            Standing::Believed if self.has_cells && self.attention == Attention::Casual => {
-                Some(silent_since + SILENCE)
+            PeerState::Verified if self.has_cells && self.monitoring == Monitoring::Passive => {
+                Some(silent_since + PEER_TIMEOUT)
             }
-            Standing::Believed
-                if self.round_trip > DOUBTFUL_ROUND_TRIP && self.remeasurements_left > 0 =>
+            PeerState::Verified
+                if self.round_trip > REMEASURE_ROUND_TRIP_ABOVE && self.remeasurements_left > 0 =>
             {
                 Some(retry)
             }
-            Standing::Believed => {
-                Some(retry.max(silent_since + SUSPICION).min(silent_since + SILENCE))
+            PeerState::Verified => {
+                Some(retry.max(silent_since + SUSPECT_TIMEOUT).min(silent_since + PEER_TIMEOUT))
             }
-            Standing::Leaving { since } => Some(since + LINGER),
-            Standing::Gone => None,
+            PeerState::Leaving { since } => Some(since + GOODBYE_GRACE_PERIOD),
+            PeerState::Gone => None,
         }
     }
 
     /// From when its silence counts.
     fn silent_since(&self) -> Time {
-        let casually = self.last_heard + self.beat.map(Beat::slack).unwrap_or_default();
-        match self.attention {
-            Attention::Casual => casually,
-            Attention::Doubting(since) | Attention::Watching(since) => {
+        let casually =
+            self.last_heard + self.heartbeat.map(LastHeartbeat::extra_timeout).unwrap_or_default();
+        match self.monitoring {
+            Monitoring::Passive => casually,
+            Monitoring::Suspected(since) | Monitoring::Watched(since) => {
                 since.clamp(self.last_heard, casually)
             }
         }
     }
 
-    fn is_near(&self, now: Time) -> bool {
-        !self.has_cells || self.beat.is_some_and(|beat| now < beat.expiry())
+    fn is_in_range(&self, now: Time) -> bool {
+        !self.has_cells || self.heartbeat.is_some_and(|heartbeat| now < heartbeat.expiry())
     }
 
-    fn believe(&mut self, now: Time) -> bool {
-        let is_news = self.standing == Standing::Stranger;
+    fn verify(&mut self, now: Time) -> bool {
+        let is_news = self.state == PeerState::Unverified;
         if is_news {
-            (self.standing, self.retry) = (Standing::Believed, (now, LAST_RETRY));
+            (self.state, self.retry) = (PeerState::Verified, (now, MAX_CHALLENGE_INTERVAL));
         }
         is_news
     }

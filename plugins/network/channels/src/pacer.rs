@@ -5,78 +5,78 @@ use madake_module::Time;
 use std::time::Duration;
 
 /// In bytes a second.
-const SLOWEST: f64 = 64e3;
-const AT_FIRST: f64 = 1e6;
-const FASTEST: f64 = 8e6;
+const MIN_RATE: f64 = 64e3;
+const INITIAL_RATE: f64 = 1e6;
+const MAX_RATE: f64 = 8e6;
 /// In bytes. It fits a default socket buffer.
-const BURST: f64 = 32e3;
-const PERIOD: Duration = Duration::from_millis(250);
+const BURST_BYTES: f64 = 32e3;
+const ADAPTATION_INTERVAL: Duration = Duration::from_millis(250);
 /// Less loss than this is put down to the link and not to us.
-const TOLERATED_LOSS: f64 = 0.35;
+const MAX_LOSS_ONE_RECEIVER: f64 = 0.35;
 /// The same for several receivers, whose losses add up.
-const TOLERATED_LOSS_OF_MANY: f64 = 0.6;
+const MAX_LOSS_MANY_RECEIVERS: f64 = 0.6;
 /// Fewer segments than this in a period say nothing about the link.
-const LEAST_SAMPLE: u64 = 12;
+const MIN_SEGMENTS_FOR_LOSS: u64 = 12;
 
 pub(crate) struct Pacer {
     rate: f64,
     pub(crate) has_many_receivers: bool,
     /// When all that was sent would have left at that rate.
-    drained: Time,
-    period: Period,
+    drained_at: Time,
+    interval: IntervalStats,
 }
 
 #[derive(Default)]
-struct Period {
+struct IntervalStats {
     began: Time,
     sent: u64,
-    requested: u64,
-    was_held_up: bool,
+    nacked: u64,
+    was_rate_limited: bool,
 }
 
 impl Default for Pacer {
     fn default() -> Self {
         Self {
-            rate: AT_FIRST,
+            rate: INITIAL_RATE,
             has_many_receivers: false,
-            drained: Time::default(),
-            period: Period::default(),
+            drained_at: Time::default(),
+            interval: IntervalStats::default(),
         }
     }
 }
 
 impl Pacer {
     pub(crate) fn allows(&self, now: Time) -> bool {
-        self.drained <= now + self.time_for(BURST)
+        self.drained_at <= now + self.time_for(BURST_BYTES)
     }
 
     /// When half a burst may go.
-    pub(crate) fn resumption(&self) -> Time {
-        self.drained - self.time_for(BURST / 2.0)
+    pub(crate) fn resume_at(&self) -> Time {
+        self.drained_at - self.time_for(BURST_BYTES / 2.0)
     }
 
     pub(crate) fn spend(&mut self, now: Time, bytes: usize) {
-        if now.since(self.period.began) >= PERIOD {
+        if now.since(self.interval.began) >= ADAPTATION_INTERVAL {
             self.adapt();
-            self.period = Period { began: now, ..Period::default() };
+            self.interval = IntervalStats { began: now, ..IntervalStats::default() };
         }
-        self.drained = self.drained.max(now) + self.time_for(bytes as f64);
-        self.period.sent += 1;
-        self.period.was_held_up |= !self.allows(now);
+        self.drained_at = self.drained_at.max(now) + self.time_for(bytes as f64);
+        self.interval.sent += 1;
+        self.interval.was_rate_limited |= !self.allows(now);
     }
 
-    pub(crate) fn note_requested(&mut self, segments: usize) {
-        self.period.requested += segments as u64;
+    pub(crate) fn note_nacked(&mut self, segments: usize) {
+        self.interval.nacked += segments as u64;
     }
 
     fn adapt(&mut self) {
-        let Period { sent, requested, was_held_up, .. } = self.period;
+        let IntervalStats { sent, nacked, was_rate_limited, .. } = self.interval;
         let tolerated =
-            if self.has_many_receivers { TOLERATED_LOSS_OF_MANY } else { TOLERATED_LOSS };
-        if sent >= LEAST_SAMPLE && requested as f64 > sent as f64 * tolerated {
-            self.rate = (self.rate / 2.0).max(SLOWEST);
-        } else if was_held_up {
-            self.rate = (self.rate * 1.5).min(FASTEST);
+            if self.has_many_receivers { MAX_LOSS_MANY_RECEIVERS } else { MAX_LOSS_ONE_RECEIVER };
+        if sent >= MIN_SEGMENTS_FOR_LOSS && nacked as f64 > sent as f64 * tolerated {
+            self.rate = (self.rate / 2.0).max(MIN_RATE);
+        } else if was_rate_limited {
+            self.rate = (self.rate * 1.5).min(MAX_RATE);
         }
     }
 
@@ -91,11 +91,13 @@ mod tests {
 
     #[test]
     fn the_rate_goes_as_far_as_its_bounds_and_no_further() {
-        let rates = [0, 100].map(|requested| {
+        let rates = [0, 100].map(|nacked| {
             let mut pacer = Pacer::default();
-            for period in 0..20 {
-                (0..100).for_each(|_| pacer.spend(Time::default() + PERIOD * period, 100_000));
-                pacer.note_requested(requested);
+            for interval in 0..20 {
+                (0..100).for_each(|_| {
+                    pacer.spend(Time::default() + ADAPTATION_INTERVAL * interval, 100_000)
+                });
+                pacer.note_nacked(nacked);
             }
             pacer.rate
         });

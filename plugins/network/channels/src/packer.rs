@@ -1,19 +1,19 @@
 //! Gathers frames into as few datagrams as will hold them, and seals those.
 
 use crate::seal::SenderKey;
-use crate::wire::{Frame, Header, Lane, MAX_FRAMES, Salt, VERSION};
+use crate::wire::{Flow, Frame, Header, MAX_FRAME_BYTES, Salt, VERSION};
 use madake_module::Time;
 use madake_world::{Batch, transport::Destination};
 use std::collections::BTreeMap;
 
 pub(crate) struct Packer {
-    open: BTreeMap<Lane, Open>,
+    open: BTreeMap<Flow, OpenDatagram>,
     /// The buffers of earlier turns.
     spare: Vec<Vec<u8>>,
     sealer: Sealer,
 }
 
-struct Open {
+struct OpenDatagram {
     frames: Vec<u8>,
     stamp: Option<Time>,
 }
@@ -27,11 +27,11 @@ struct Sealer {
 }
 
 impl Sealer {
-    fn seal(&mut self, lane: Lane, frames: &[u8]) {
-        let header = Header { version: VERSION, salt: self.salt, lane, counter: self.counter };
+    fn seal(&mut self, flow: Flow, frames: &[u8]) {
+        let header = Header { version: VERSION, salt: self.salt, flow, counter: self.counter };
         self.counter += 1;
         self.key.seal(&header, frames, &mut self.datagram);
-        self.sealed.push(lane.destination(), &self.datagram);
+        self.sealed.push(flow.destination(), &self.datagram);
     }
 }
 
@@ -42,19 +42,19 @@ impl Packer {
     }
 
     /// Adds a frame that was first sent at `stamp`.
-    pub(crate) fn push(&mut self, lane: Lane, stamp: Time, frame: Frame) {
-        let blank = || Open { frames: self.spare.pop().unwrap_or_default(), stamp: None };
-        let open = self.open.entry(lane).or_insert_with(blank);
-        let write = |open: &mut Open| {
+    pub(crate) fn push(&mut self, flow: Flow, stamp: Time, frame: Frame) {
+        let blank = || OpenDatagram { frames: self.spare.pop().unwrap_or_default(), stamp: None };
+        let open = self.open.entry(flow).or_insert_with(blank);
+        let write = |open: &mut OpenDatagram| {
             if open.stamp.replace(stamp) != Some(stamp) {
-                Frame::Stamp(stamp).encode(&mut open.frames);
+                Frame::Timestamp(stamp).encode(&mut open.frames);
             }
             frame.encode(&mut open.frames);
         };
         let before = open.frames.len();
         write(open);
-        if open.frames.len() > MAX_FRAMES {
-            self.sealer.seal(lane, &open.frames[..before]);
+        if open.frames.len() > MAX_FRAME_BYTES {
+            self.sealer.seal(flow, &open.frames[..before]);
             open.frames.clear();
             open.stamp = None;
             write(open);
@@ -63,8 +63,8 @@ impl Packer {
 
     /// Seals what has gathered, presence first, and hands over every datagram.
     pub(crate) fn finish(&mut self, into: &mut Batch<Destination>) {
-        while let Some((lane, Open { mut frames, .. })) = self.open.pop_first() {
-            self.sealer.seal(lane, &frames);
+        while let Some((flow, OpenDatagram { mut frames, .. })) = self.open.pop_first() {
+            self.sealer.seal(flow, &frames);
             frames.clear();
             self.spare.push(frames);
         }

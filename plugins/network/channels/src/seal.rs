@@ -5,9 +5,9 @@ use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
 use ring::hkdf::{self, HKDF_SHA256};
 
 /// What the holders of one link share. All keys and addresses derive from it.
-pub(crate) struct Secret(hkdf::Prk);
+pub(crate) struct SessionSecret(hkdf::Prk);
 
-impl Secret {
+impl SessionSecret {
     /// With no key, anyone who knows the digest can derive everything: the session is public.
     pub(crate) fn new(digest: &[u8; 32], key: Option<[u8; 32]>) -> Self {
         Self(hkdf::Salt::new(HKDF_SHA256, digest).extract(&key.unwrap_or_default()))

@@ -2,9 +2,9 @@
 
 mod format;
 
-use crate::endpoint::{Endpoint, Scale};
-use crate::seal::Secret;
-use crate::wire::{Header, Lane, VERSION};
+use crate::endpoint::{Endpoint, SessionScale};
+use crate::seal::SessionSecret;
+use crate::wire::{Flow, Header, VERSION};
 use madake_module::Time;
 use madake_world::channels::{
     ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Parting,
@@ -18,16 +18,16 @@ const KEY: Option<[u8; 32]> = Some([9; 32]);
 const DELAY: Duration = Duration::from_millis(10);
 const SECOND: Duration = Duration::from_secs(1);
 
-struct Member {
+struct TestMember {
     endpoint: Endpoint,
     /// How far its clock is ahead of the network's.
-    lead: Duration,
+    clock_offset: Duration,
     is_connected: bool,
     messages: Vec<(Envelope, Vec<u8>)>,
     events: Vec<Event>,
 }
 
-impl Member {
+impl TestMember {
     fn id(&self) -> PeerId {
         self.endpoint.me().id
     }
@@ -41,35 +41,48 @@ impl Member {
     }
 }
 
-struct Network {
+struct TestNetwork {
     now: Time,
-    members: Vec<Member>,
+    members: Vec<TestMember>,
     /// By time of arrival and a random tie-break.
     in_flight: BTreeMap<(Time, u64), (usize, Vec<u8>)>,
     recording: Vec<Vec<u8>>,
     random: fastrand::Rng,
     /// The share of datagrams that are lost, and of those that come twice.
-    trouble: f64,
-    scale: Scale,
+    fault_rate: f64,
+    scale: SessionScale,
 }
 
-impl Network {
+impl TestNetwork {
     fn of(names: &[&str], seed: u64) -> Self {
         let (now, members, in_flight, recording, scale) = Default::default();
         let random = fastrand::Rng::with_seed(seed);
-        let mut network = Self { now, members, in_flight, recording, random, trouble: 0.0, scale };
+        let mut network =
+            Self { now, members, in_flight, recording, random, fault_rate: 0.0, scale };
         names.iter().for_each(|name| network.join(name, KEY));
         network.run(SECOND);
         network
     }
 
     fn join(&mut self, name: &str, key: Option<[u8; 32]>) {
-        let (salt, lead) = (self.random.u128(..).to_be_bytes(), SECOND * self.random.u32(..600));
-        let mut endpoint =
-            Endpoint::new(Secret::new(&[1; 32], key), salt, name, self.scale, self.now + lead);
-        endpoint.subscribe(self.now + lead, CHANNEL, true);
+        let (salt, clock_offset) =
+            (self.random.u128(..).to_be_bytes(), SECOND * self.random.u32(..600));
+        let mut endpoint = Endpoint::new(
+            SessionSecret::new(&[1; 32], key),
+            salt,
+            name,
+            self.scale,
+            self.now + clock_offset,
+        );
+        endpoint.subscribe(self.now + clock_offset, CHANNEL, true);
         let (messages, events) = Default::default();
-        self.members.push(Member { endpoint, lead, is_connected: true, messages, events });
+        self.members.push(TestMember {
+            endpoint,
+            clock_offset,
+            is_connected: true,
+            messages,
+            events,
+        });
     }
 
     /// Of so many, who are a crowd above six.
@@ -85,14 +98,14 @@ impl Network {
         network
     }
 
-    fn all_have(&self, peers: usize) -> bool {
+    fn all_have_peer_count(&self, peers: usize) -> bool {
         let connected = self.members.iter().filter(|member| member.is_connected);
         connected.map(|member| member.endpoint.peers().count()).all(|count| count == peers)
     }
 
     /// The most datagrams that any of the first so many members takes in while this happens.
-    fn burden(&mut self, members: usize, happen: impl FnOnce(&mut Self)) -> u64 {
-        let count = |member: &Member| {
+    fn max_datagrams_during(&mut self, members: usize, happen: impl FnOnce(&mut Self)) -> u64 {
+        let count = |member: &TestMember| {
             let traffic = member.endpoint.traffic();
             traffic.datagrams_received + traffic.datagrams_sent
         };
@@ -102,8 +115,8 @@ impl Network {
     }
 
     fn send(&mut self, from: usize, delivery: Delivery, message: &[u8]) {
-        let Member { endpoint, lead, .. } = &mut self.members[from];
-        endpoint.send(self.now + *lead, CHANNEL, delivery, message).unwrap();
+        let TestMember { endpoint, clock_offset, .. } = &mut self.members[from];
+        endpoint.send(self.now + *clock_offset, CHANNEL, delivery, message).unwrap();
     }
 
     fn run(&mut self, duration: Duration) {
@@ -111,11 +124,12 @@ impl Network {
         while self.now < end {
             while let Some(first) = self.in_flight.first_entry().filter(|e| e.key().0 <= self.now) {
                 let (to, datagram) = first.remove();
-                let Member { endpoint, lead, .. } = &mut self.members[to];
-                endpoint.handle_datagram(self.now + *lead, &datagram);
+                let TestMember { endpoint, clock_offset, .. } = &mut self.members[to];
+                endpoint.handle_datagram(self.now + *clock_offset, &datagram);
             }
             (0..self.members.len()).for_each(|member| self.poll(member));
-            let deadlines = self.members.iter().map(|m| m.endpoint.poll_deadline() - m.lead);
+            let deadlines =
+                self.members.iter().map(|m| m.endpoint.poll_deadline() - m.clock_offset);
             let arrival = self.in_flight.keys().next().map(|(time, _)| *time);
             let next = deadlines.chain(arrival).fold(end, Time::min);
             assert!(next > self.now, "a deadline in the past would spin");
@@ -126,7 +140,7 @@ impl Network {
     fn poll(&mut self, from: usize) {
         let (mut datagrams, mut messages) = (Batch::default(), Batch::default());
         let member = &mut self.members[from];
-        member.endpoint.poll_datagrams(self.now + member.lead, &mut datagrams);
+        member.endpoint.poll_datagrams(self.now + member.clock_offset, &mut datagrams);
         member.endpoint.take_messages(CHANNEL, &mut messages);
         member.messages.extend(messages.iter().map(|(head, bytes)| (head, bytes.to_vec())));
         member.events.extend(member.endpoint.take_events());
@@ -135,9 +149,9 @@ impl Network {
             for (to, member) in self.members.iter().enumerate() {
                 let is_addressed = !matches!(destination, Destination::Peer(p) if p != member.id());
                 let is_carried = member.is_connected && self.members[from].is_connected;
-                if is_addressed && is_carried && self.random.f64() >= self.trouble {
-                    for _ in 0..=u8::from(self.random.f64() < self.trouble) {
-                        let jitter = DELAY.mul_f64(self.random.f64() * self.trouble * 5.0);
+                if is_addressed && is_carried && self.random.f64() >= self.fault_rate {
+                    for _ in 0..=u8::from(self.random.f64() < self.fault_rate) {
+                        let jitter = DELAY.mul_f64(self.random.f64() * self.fault_rate * 5.0);
                         let order =
                             (self.recording.len() as u64) << 32 | self.random.u64(..1 << 32);
                         let arrival = (self.now + DELAY + jitter, order);
@@ -151,7 +165,7 @@ impl Network {
 
 #[test]
 fn holders_of_the_link_meet_and_nobody_else_does() {
-    let mut network = Network::of(&["a", "b"], 1);
+    let mut network = TestNetwork::of(&["a", "b"], 1);
     network.join("stranger", Some([8; 32]));
     network.send(0, Delivery::Reliable, b"a private matter");
     network.run(SECOND);
@@ -165,7 +179,7 @@ fn holders_of_the_link_meet_and_nobody_else_does() {
 
 #[test]
 fn small_messages_share_datagrams() {
-    let mut network = Network::of(&["a", "b"], 2);
+    let mut network = TestNetwork::of(&["a", "b"], 2);
     let before = network.members[0].endpoint.traffic().datagrams_sent;
     (0..160).for_each(|_| network.send(0, Delivery::Unreliable, &[0; 64]));
     network.poll(0);
@@ -180,8 +194,8 @@ fn small_messages_share_datagrams() {
 #[test]
 fn reliable_messages_come_once_and_in_order_through_loss_and_reordering() {
     for seed in 0..20 {
-        let mut network = Network::of(&["a", "b", "c"], seed);
-        network.trouble = 0.3;
+        let mut network = TestNetwork::of(&["a", "b", "c"], seed);
+        network.fault_rate = 0.3;
         let messages: Vec<_> = (1..60).map(|n| vec![n; usize::from(n) * 97]).collect();
         let to_a = Delivery::ReliableTo(network.members[0].id());
         for message in &messages {
@@ -199,12 +213,12 @@ fn reliable_messages_come_once_and_in_order_through_loss_and_reordering() {
 
 #[test]
 fn a_repaired_message_keeps_its_time_on_the_receivers_clock() {
-    let mut network = Network::of(&["a", "b"], 3);
+    let mut network = TestNetwork::of(&["a", "b"], 3);
     network.send(0, Delivery::Reliable, b"first");
     network.run(SECOND);
     network.members[1].is_connected = false;
     network.send(0, Delivery::Reliable, b"lost");
-    let sent = network.now + network.members[1].lead;
+    let sent = network.now + network.members[1].clock_offset;
     network.run(2 * SECOND);
     network.members[1].is_connected = true;
     network.run(2 * SECOND);
@@ -212,8 +226,8 @@ fn a_repaired_message_keeps_its_time_on_the_receivers_clock() {
 }
 
 #[test]
-fn a_silent_peer_is_dropped_and_learns_of_the_gap_when_it_comes_back() {
-    let mut network = Network::of(&["a", "b"], 4);
+fn a_silent_peer_times_out_and_learns_of_the_gap_when_it_returns() {
+    let mut network = TestNetwork::of(&["a", "b"], 4);
     network.send(0, Delivery::Reliable, b"before");
     network.run(SECOND);
     network.members[1].is_connected = false;
@@ -234,7 +248,7 @@ fn a_silent_peer_is_dropped_and_learns_of_the_gap_when_it_comes_back() {
 
 #[test]
 fn a_dropped_peer_learns_of_the_gap_in_what_was_sent_to_it_alone() {
-    let mut network = Network::of(&["a", "b"], 14);
+    let mut network = TestNetwork::of(&["a", "b"], 14);
     let to_b = Delivery::ReliableTo(network.members[1].id());
     network.send(0, to_b, b"before");
     network.run(SECOND);
@@ -251,11 +265,11 @@ fn a_dropped_peer_learns_of_the_gap_in_what_was_sent_to_it_alone() {
 }
 
 #[test]
-fn last_words_come_before_the_goodbye() {
-    let mut network = Network::of(&["a", "b"], 5);
+fn final_messages_are_delivered_before_the_goodbye() {
+    let mut network = TestNetwork::of(&["a", "b"], 5);
     network.send(0, Delivery::Reliable, b"last words");
-    let Member { endpoint, lead, .. } = &mut network.members[0];
-    endpoint.leave(network.now + *lead);
+    let TestMember { endpoint, clock_offset, .. } = &mut network.members[0];
+    endpoint.leave(network.now + *clock_offset);
     network.poll(0);
     network.members[0].is_connected = false;
     network.run(SECOND);
@@ -264,15 +278,15 @@ fn last_words_come_before_the_goodbye() {
 }
 
 #[test]
-fn a_recording_fools_neither_a_member_nor_a_newcomer() {
-    let mut network = Network::of(&["a", "b"], 6);
+fn replayed_datagrams_are_rejected_by_members_and_newcomers() {
+    let mut network = TestNetwork::of(&["a", "b"], 6);
     network.send(0, Delivery::Unreliable, b"once");
     network.run(SECOND);
     network.members.iter_mut().for_each(|member| member.is_connected = false);
     network.join("newcomer", KEY);
     for datagram in network.recording.clone() {
-        for Member { endpoint, lead, .. } in &mut network.members[1..] {
-            endpoint.handle_datagram(network.now + *lead, &datagram);
+        for TestMember { endpoint, clock_offset, .. } in &mut network.members[1..] {
+            endpoint.handle_datagram(network.now + *clock_offset, &datagram);
         }
     }
     network.run(SECOND);
@@ -281,8 +295,8 @@ fn a_recording_fools_neither_a_member_nor_a_newcomer() {
 }
 
 #[test]
-fn no_altered_or_truncated_datagram_is_believed() {
-    let mut network = Network::of(&["a", "b"], 7);
+fn no_altered_or_truncated_datagram_is_accepted() {
+    let mut network = TestNetwork::of(&["a", "b"], 7);
     network.members[1].is_connected = false;
     network.send(0, Delivery::Unreliable, b"genuine");
     network.poll(0);
@@ -300,15 +314,15 @@ fn no_altered_or_truncated_datagram_is_believed() {
 
 #[test]
 fn only_a_holder_of_the_link_can_say_that_it_has_another_format() {
-    let mut network = Network::of(&["a"], 8);
+    let mut network = TestNetwork::of(&["a"], 8);
     let endpoint = &mut network.members[0].endpoint;
     let before = endpoint.traffic().datagrams_dropped;
     for (key, heard) in [(Some([8; 32]), None), (KEY, Some(VERSION + 1))] {
         let (header, mut datagram) = (
-            Header { version: VERSION + 1, salt: [5; 16], lane: Lane::PRESENCE, counter: 0 },
+            Header { version: VERSION + 1, salt: [5; 16], flow: Flow::PRESENCE, counter: 0 },
             Vec::new(),
         );
-        Secret::new(&[1; 32], key).sender_key(header.salt).seal(
+        SessionSecret::new(&[1; 32], key).sender_key(header.salt).seal(
             &header,
             b"unheard of",
             &mut datagram,
@@ -323,7 +337,7 @@ fn only_a_holder_of_the_link_can_say_that_it_has_another_format() {
 
 #[test]
 fn a_sender_paces_itself_and_keeps_a_bounded_history() {
-    let mut network = Network::of(&["a", "b"], 9);
+    let mut network = TestNetwork::of(&["a", "b"], 9);
     let b = network.members[1].id();
     network.members[1].is_connected = false;
     (0..40).for_each(|_| network.send(0, Delivery::ReliableTo(b), &vec![0; MAX_RELIABLE]));
@@ -340,18 +354,18 @@ fn a_sender_paces_itself_and_keeps_a_bounded_history() {
 }
 
 #[test]
-fn a_datagram_that_an_outsider_kept_back_is_no_sign_of_life() {
-    let mut network = Network::of(&["a", "b", "c"], 10);
+fn a_delayed_or_redirected_datagram_does_not_prove_liveness() {
+    let mut network = TestNetwork::of(&["a", "b", "c"], 10);
     let to_c = Delivery::ReliableTo(network.members[2].id());
     network.members[1].is_connected = false;
-    let kept = [Delivery::Unreliable, Delivery::Unreliable, to_c].map(|delivery| {
+    let stored = [Delivery::Unreliable, Delivery::Unreliable, to_c].map(|delivery| {
         network.send(0, delivery, b"kept back");
         network.poll(0);
         network.recording.pop().unwrap()
     });
-    let Member { endpoint, lead, .. } = &mut network.members[1];
-    let is_fresh =
-        [1, 0, 2].map(|nth| endpoint.handle_datagram(network.now + *lead, &kept[nth]).is_some());
+    let TestMember { endpoint, clock_offset, .. } = &mut network.members[1];
+    let is_fresh = [1, 0, 2]
+        .map(|nth| endpoint.handle_datagram(network.now + *clock_offset, &stored[nth]).is_some());
     assert_eq!(is_fresh, [true, false, false]);
 }
 
@@ -359,14 +373,14 @@ fn a_datagram_that_an_outsider_kept_back_is_no_sign_of_life() {
 fn a_member_of_a_crowd_does_no_more_in_a_larger_one() {
     // In both, beats are so rare that the watchers probe between them.
     let [small, large] = [40, 100].map(|count| {
-        let mut network = Network::crowd(count);
-        assert!(network.all_have(count - 1));
-        let idling = network.burden(count, |network| network.run(10 * SECOND));
-        let joining = network.burden(count, |network| {
+        let mut network = TestNetwork::crowd(count);
+        assert!(network.all_have_peer_count(count - 1));
+        let idling = network.max_datagrams_during(count, |network| network.run(10 * SECOND));
+        let joining = network.max_datagrams_during(count, |network| {
             network.join("newcomer", KEY);
             network.run(2 * SECOND);
         });
-        assert!(network.all_have(count));
+        assert!(network.all_have_peer_count(count));
         [idling, joining]
     });
     assert!((0..2).all(|nth| large[nth] * 2 < small[nth] * 3), "{small:?} and {large:?}");
@@ -374,41 +388,41 @@ fn a_member_of_a_crowd_does_no_more_in_a_larger_one() {
 
 #[test]
 fn a_crowd_learns_of_a_crash_from_the_watchers_and_drops_nobody_else() {
-    let mut network = Network::crowd(60);
-    network.trouble = 0.1;
+    let mut network = TestNetwork::crowd(60);
+    network.fault_rate = 0.1;
     network.members[17].is_connected = false;
     network.run(16 * SECOND);
-    assert!(network.all_have(58));
+    assert!(network.all_have_peer_count(58));
     let partings =
-        |it: &Member| it.events.iter().filter(|it| matches!(it, Event::PeerLeft(..))).count();
+        |it: &TestMember| it.events.iter().filter(|it| matches!(it, Event::PeerLeft(..))).count();
     assert!(network.members.iter().filter(|it| it.is_connected).all(|it| partings(it) == 1));
     assert!(network.members[17].peer_names().is_empty());
 
     network.members[17].is_connected = true;
     network.run(10 * SECOND);
-    assert!(network.all_have(59));
+    assert!(network.all_have_peer_count(59));
 }
 
 #[test]
 fn a_crowd_that_comes_all_at_once_meets() {
-    let mut network = Network::crowd(0);
+    let mut network = TestNetwork::crowd(0);
     (0..60).for_each(|nth| network.join(&nth.to_string(), KEY));
     network.run(15 * SECOND);
-    assert!(network.all_have(59));
+    assert!(network.all_have_peer_count(59));
 }
 
 #[test]
-fn among_cells_only_those_who_are_near_are_peers_and_a_recording_brings_nobody_back() {
+fn with_cells_only_nearby_participants_are_peers_and_a_replay_revives_nobody() {
     let [here, there] = [0, 9].map(|x| ChannelId::directory(Cell::at([x, 0])));
-    let mut network = Network::of(&[], 12);
+    let mut network = TestNetwork::of(&[], 12);
     network.scale.has_cells = true;
     ["a", "b"].iter().for_each(|name| network.join(name, KEY));
-    let go = |network: &mut Network, nth: usize, place: ChannelId| {
-        let Member { endpoint, lead, .. } = &mut network.members[nth];
+    let go = |network: &mut TestNetwork, nth: usize, place: ChannelId| {
+        let TestMember { endpoint, clock_offset, .. } = &mut network.members[nth];
         [here, there]
             .into_iter()
-            .for_each(|it| endpoint.subscribe(network.now + *lead, it, it == place));
-        endpoint.appear_on(network.now + *lead, &[place]);
+            .for_each(|it| endpoint.subscribe(network.now + *clock_offset, it, it == place));
+        endpoint.appear_on(network.now + *clock_offset, &[place]);
         network.run(12 * SECOND);
         network.members[0].peer_names()
     };
@@ -425,21 +439,25 @@ fn among_cells_only_those_who_are_near_are_peers_and_a_recording_brings_nobody_b
     network.members[1].is_connected = false;
     let unheard = network.recording.clone();
     go(&mut network, 0, there);
-    let Member { endpoint, lead, .. } = &mut network.members[0];
-    assert!(unheard.iter().all(|it| endpoint.handle_datagram(network.now + *lead, it).is_none()));
+    let TestMember { endpoint, clock_offset, .. } = &mut network.members[0];
+    assert!(
+        unheard
+            .iter()
+            .all(|it| endpoint.handle_datagram(network.now + *clock_offset, it).is_none())
+    );
 }
 
 #[test]
 fn the_first_reliable_message_in_a_cell_is_repaired_for_those_who_were_there() {
     let here = ChannelId::directory(Cell::at([0, 0]));
-    let mut network = Network::of(&["a", "b", "late"], 13);
-    let subscribe = |network: &mut Network, nth: usize| {
-        let Member { endpoint, lead, .. } = &mut network.members[nth];
-        endpoint.subscribe(network.now + *lead, here, true);
+    let mut network = TestNetwork::of(&["a", "b", "late"], 13);
+    let subscribe = |network: &mut TestNetwork, nth: usize| {
+        let TestMember { endpoint, clock_offset, .. } = &mut network.members[nth];
+        endpoint.subscribe(network.now + *clock_offset, here, true);
     };
     (0..2).for_each(|nth| subscribe(&mut network, nth));
-    let Member { endpoint, lead, .. } = &mut network.members[0];
-    endpoint.send(network.now + *lead, here, Delivery::Reliable, b"first").unwrap();
+    let TestMember { endpoint, clock_offset, .. } = &mut network.members[0];
+    endpoint.send(network.now + *clock_offset, here, Delivery::Reliable, b"first").unwrap();
     network.poll(0);
     network.in_flight.clear();
     network.run(5 * DELAY);
@@ -454,14 +472,16 @@ fn the_first_reliable_message_in_a_cell_is_repaired_for_those_who_were_there() {
 }
 
 #[test]
-fn one_who_comes_back_to_a_retired_stream_learns_of_the_gap() {
+fn a_peer_that_returns_to_a_retired_stream_learns_of_the_gap() {
     let (here, mut network) =
-        (ChannelId::directory(Cell::at([0, 0])), Network::of(&["a", "b"], 15));
-    for Member { endpoint, lead, .. } in &mut network.members {
-        endpoint.subscribe(network.now + *lead, here, true);
+        (ChannelId::directory(Cell::at([0, 0])), TestNetwork::of(&["a", "b"], 15));
+    for TestMember { endpoint, clock_offset, .. } in &mut network.members {
+        endpoint.subscribe(network.now + *clock_offset, here, true);
     }
-    let Member { endpoint, lead, .. } = &mut network.members[0];
-    endpoint.send(network.now + *lead, here, Delivery::Reliable, &[7; MAX_RELIABLE]).unwrap();
+    let TestMember { endpoint, clock_offset, .. } = &mut network.members[0];
+    endpoint
+        .send(network.now + *clock_offset, here, Delivery::Reliable, &[7; MAX_RELIABLE])
+        .unwrap();
     network.run(2 * DELAY);
     network.members[1].is_connected = false;
     network.run(120 * SECOND);

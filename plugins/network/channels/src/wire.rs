@@ -11,39 +11,39 @@ use std::time::Duration;
 /// The first byte of every datagram. The header and the sealing are the same in every version, so
 /// that a participant with another can be told from noise.
 pub(crate) const VERSION: u8 = 2;
-const MAX_HEADER: usize = 48;
-const TAG: usize = 16;
+const MAX_HEADER_BYTES: usize = 48;
+const AEAD_TAG_BYTES: usize = 16;
 /// The room for frames in one datagram.
-pub(crate) const MAX_FRAMES: usize = MAX_DATAGRAM - MAX_HEADER - TAG;
+pub(crate) const MAX_FRAME_BYTES: usize = MAX_DATAGRAM - MAX_HEADER_BYTES - AEAD_TAG_BYTES;
 /// The longest piece of a reliable message: it leaves room for a stamp and its frame's own fields.
-pub(crate) const MAX_SEGMENT: usize = MAX_FRAMES - 40;
+pub(crate) const MAX_SEGMENT_BYTES: usize = MAX_FRAME_BYTES - 40;
 
 /// A frame that starts with this or more is a message, of as many bytes as that is greater.
-const SHORT_MESSAGE: u8 = 0x80;
+const SHORT_MESSAGE_TAG: u8 = 0x80;
 
 /// Drawn afresh by each run of each sender.
 pub(crate) type Salt = [u8; 16];
 
-pub(crate) fn peer_of(salt: Salt) -> PeerId {
+pub(crate) fn peer_id_of(salt: Salt) -> PeerId {
     PeerId(u128::from_be_bytes(salt) as u64)
 }
 
 /// A channel, to all its subscribers or to one. A sender has one reliable stream on each lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Lane {
+pub(crate) struct Flow {
     pub(crate) channel: ChannelId,
     pub(crate) to: Option<PeerId>,
 }
 
-impl Lane {
-    pub(crate) const PRESENCE: Self = Self::to_all(ChannelId::PRESENCE);
+impl Flow {
+    pub(crate) const PRESENCE: Self = Self::broadcast(ChannelId::PRESENCE);
 
-    pub(crate) const fn to_all(channel: ChannelId) -> Self {
+    pub(crate) const fn broadcast(channel: ChannelId) -> Self {
         Self { channel, to: None }
     }
 
     /// For a word about presence with one peer.
-    pub(crate) fn aside(peer: PeerId) -> Self {
+    pub(crate) fn presence_to(peer: PeerId) -> Self {
         Self { to: Some(peer), ..Self::PRESENCE }
     }
 
@@ -52,7 +52,7 @@ impl Lane {
     }
 
     /// The lane on which to answer what `sender` sent on this one.
-    pub(crate) fn back_to(self, sender: PeerId) -> Self {
+    pub(crate) fn reply_to(self, sender: PeerId) -> Self {
         Self { to: self.to.map(|_| sender), ..self }
     }
 }
@@ -61,16 +61,16 @@ impl Lane {
 pub(crate) struct Header {
     pub(crate) version: u8,
     pub(crate) salt: Salt,
-    pub(crate) lane: Lane,
+    pub(crate) flow: Flow,
     /// Counts the sender's datagrams on all lanes. It is the nonce.
     pub(crate) counter: u64,
 }
 
 /// Channels, and perhaps some others that share their bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct ChannelSet(u64);
+pub(crate) struct ChannelFilter(u64);
 
-impl ChannelSet {
+impl ChannelFilter {
     pub(crate) const ALL: Self = Self(u64::MAX);
 
     /// Those of cells are too many to count, and are always taken to be in the set.
@@ -78,7 +78,7 @@ impl ChannelSet {
         Self(self.0 | u64::from(channel.cell().is_none()) << (channel.0 % 64))
     }
 
-    pub(crate) fn may_hold(self, channel: ChannelId) -> bool {
+    pub(crate) fn may_contain(self, channel: ChannelId) -> bool {
         self.with(channel) == self
     }
 }
@@ -113,25 +113,25 @@ impl Segment<Vec<u8>> {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Frame<'a> {
     /// When the frames after it were first sent, on the sender's clock.
-    Stamp(Time),
+    Timestamp(Time),
     /// An unreliable message.
     Message(#[serde(with = "serde_bytes")] &'a [u8]),
     Segment(Segment<&'a [u8]>),
     /// The lane's segments from `oldest` and before `end` have been sent and can be sent again.
-    Status {
+    StreamStatus {
         oldest: u64,
         end: u64,
         /// How many peers the sender knows of. The more may ask for a repair, the longer each waits.
-        audience: u32,
+        receiver_count: u32,
     },
     /// Asks `source` for `count` segments from `first`.
-    Missing {
+    Nack {
         source: PeerId,
         first: u64,
         count: u64,
     },
     /// Every segment sent to us alone before `end` has come.
-    Received {
+    Ack {
         end: u64,
     },
     /// Asks a peer to prove that it is running now, by naming our run and this time of ours.
@@ -139,30 +139,30 @@ pub(crate) enum Frame<'a> {
         to: PeerId,
         asked: Time,
     },
-    Answer {
+    ChallengeResponse {
         to: PeerId,
         asked: Time,
         name: &'a str,
         /// On the other channels, the asker can follow its streams from their start.
-        spoken_on: ChannelSet,
+        streams_started: ChannelFilter,
     },
     Goodbye,
     /// The sender is present, for those who take this channel.
-    Beat {
+    Heartbeat {
         /// Until the next, at most.
         interval: Duration,
         /// How many others it hears beat.
-        company: u32,
+        member_count: u32,
     },
     #[serde(borrow)]
     Vouch(Vouch<'a>),
     /// Asks for a [`Vouch`] for everyone who beats on this channel.
-    CallRoll(ChannelId),
+    MemberListRequest(ChannelId),
     /// A peer whom the sender watches does not answer.
-    Absent(PeerId),
+    Suspect(PeerId),
     /// The lane's stream began lately, at this time and with this segment. In a cell, nothing else
     /// tells whether a receiver was there before it.
-    Begun {
+    StreamStart {
         at: Time,
         first: u64,
     },
@@ -181,7 +181,7 @@ pub(crate) struct Vouch<'a> {
     pub(crate) name: &'a str,
     /// Of its newest datagram.
     pub(crate) counter: u64,
-    pub(crate) spoken_on: ChannelSet,
+    pub(crate) streams_started: ChannelFilter,
     /// Where it beats, and how often.
     pub(crate) channel: ChannelId,
     pub(crate) interval: Duration,
@@ -190,8 +190,8 @@ pub(crate) struct Vouch<'a> {
 impl Frame<'_> {
     pub(crate) fn encode(&self, onto: &mut Vec<u8>) {
         match self {
-            Self::Message(bytes) if bytes.len() < SHORT_MESSAGE.into() => {
-                onto.push(SHORT_MESSAGE + bytes.len() as u8);
+            Self::Message(bytes) if bytes.len() < SHORT_MESSAGE_TAG.into() => {
+                onto.push(SHORT_MESSAGE_TAG + bytes.len() as u8);
                 onto.extend_from_slice(bytes);
             }
             _ => encode(self, onto),
@@ -202,7 +202,7 @@ impl Frame<'_> {
 /// The frames of an opened datagram, up to the first that does not parse.
 pub(crate) fn frames(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
     std::iter::from_fn(move || {
-        if let Some(length) = bytes.first()?.checked_sub(SHORT_MESSAGE) {
+        if let Some(length) = bytes.first()?.checked_sub(SHORT_MESSAGE_TAG) {
             return Some(Frame::Message(&bytes.split_off(..=usize::from(length))?[1..]));
         }
         let (frame, rest) = postcard::take_from_bytes(bytes).ok()?;
@@ -222,12 +222,12 @@ mod tests {
 
     #[test]
     fn the_longest_of_everything_fits_in_a_datagram() {
-        let lane = Lane { channel: ChannelId(u64::MAX), to: Some(PeerId(u64::MAX)) };
-        let header = Header { version: VERSION, salt: [0; 16], lane, counter: u64::MAX };
-        assert!(length(&header) <= MAX_HEADER);
+        let flow = Flow { channel: ChannelId(u64::MAX), to: Some(PeerId(u64::MAX)) };
+        let header = Header { version: VERSION, salt: [0; 16], flow, counter: u64::MAX };
+        assert!(length(&header) <= MAX_HEADER_BYTES);
 
-        let stamp = length(&Frame::Stamp(Time::from_nanos(i64::MIN)));
-        let (number, bytes) = (u64::MAX, &[0; MAX_SEGMENT][..]);
+        let stamp = length(&Frame::Timestamp(Time::from_nanos(i64::MIN)));
+        let (number, bytes) = (u64::MAX, &[0; MAX_SEGMENT_BYTES][..]);
         let segment = Segment {
             number,
             starts_message: true,
@@ -235,7 +235,7 @@ mod tests {
             waited_nanos: u64::MAX,
             bytes,
         };
-        assert!(stamp + length(&Frame::Segment(segment)) <= MAX_FRAMES);
-        assert!(stamp + length(&Frame::Message(&[0; MAX_UNRELIABLE])) <= MAX_FRAMES);
+        assert!(stamp + length(&Frame::Segment(segment)) <= MAX_FRAME_BYTES);
+        assert!(stamp + length(&Frame::Message(&[0; MAX_UNRELIABLE])) <= MAX_FRAME_BYTES);
     }
 }

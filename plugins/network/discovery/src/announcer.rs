@@ -1,7 +1,7 @@
 //! Keeps this process's session announced.
 
-use crate::sap::{Announcement, Heard, MAX_PACKET, SessionId};
-use crate::{Herald, turns::Turns};
+use crate::sap::{Announcement, MAX_PACKET_BYTES, SapMessage, SessionId};
+use crate::{DiscoveryModule, schedule::AnnounceSchedule};
 use madake_module::{Error, Host, Interface, Result, Time};
 use madake_world::{
     channels::Channels, discovery::PublicSession, link::Link, transport::Transport,
@@ -11,16 +11,16 @@ use std::net::Ipv4Addr;
 pub(crate) struct Announcer {
     announcement: Announcement,
     channels: Channels,
-    turns: Turns,
+    schedule: AnnounceSchedule,
 }
 
-fn service<I: Interface>(host: &Host<Herald>) -> Result<Option<I>> {
+fn service<I: Interface>(host: &Host<DiscoveryModule>) -> Result<Option<I>> {
     host.providers::<I>().first().map(|provider| host.service_of(*provider)).transpose()
 }
 
 impl Announcer {
     /// None outside a session.
-    pub(crate) fn new(host: &Host<Herald>, source: Ipv4Addr) -> Result<Option<Self>> {
+    pub(crate) fn new(host: &Host<DiscoveryModule>, source: Ipv4Addr) -> Result<Option<Self>> {
         let (Some(channels), Some(transport), Some(link)) =
             (service::<Channels>(host)?, service::<Transport>(host)?, service::<Link>(host)?)
         else {
@@ -39,48 +39,48 @@ impl Announcer {
             groups: groups.first().map(|first| ((*first).into(), groups.len())),
             public: name.map(describe).transpose()?,
         };
-        if announcement.packet().len() > MAX_PACKET {
+        if announcement.packet().len() > MAX_PACKET_BYTES {
             return Err("its link is too long; name fewer relays or contacts".into());
         }
-        let turns = Turns::starting_at(host.now(), channels.me()?.id.0);
-        Ok(Some(Self { announcement, channels, turns }))
+        let schedule = AnnounceSchedule::starting_at(host.now(), channels.me()?.id.0);
+        Ok(Some(Self { announcement, channels, schedule }))
     }
 
-    pub(crate) fn handle_packet(&mut self, now: Time, packet: &[u8], heard: Option<&Heard>) {
-        match (heard, packet.first_chunk()) {
-            (Some(Heard::Exists(id, _)), _) if *id == self.announcement.id => {
-                self.turns.note_announced(now, packet.len(), false)
+    pub(crate) fn handle_packet(&mut self, now: Time, packet: &[u8], message: Option<&SapMessage>) {
+        match (message, packet.first_chunk()) {
+            (Some(SapMessage::Announced(id, _)), _) if *id == self.announcement.id => {
+                self.schedule.note_announced(now, packet.len(), false)
             }
-            (Some(Heard::Withdrawn(id)), _) if *id == self.announcement.id => {
-                self.turns.hasten(now)
+            (Some(SapMessage::Deleted(id)), _) if *id == self.announcement.id => {
+                self.schedule.announce_soon(now)
             }
             // The header holds the source and the message's id.
-            (None | Some(Heard::Exists(..)), Some(header)) => {
-                self.turns.note_other(now, u64::from_be_bytes(*header), packet.len())
+            (None | Some(SapMessage::Announced(..)), Some(header)) => {
+                self.schedule.note_other(now, u64::from_be_bytes(*header), packet.len())
             }
             _ => {}
         }
     }
 
-    pub(crate) fn handle_question(&mut self, now: Time) {
-        self.turns.hasten(now);
+    pub(crate) fn handle_query(&mut self, now: Time) {
+        self.schedule.announce_soon(now);
     }
 
     pub(crate) fn poll_packet(&mut self, now: Time) -> Option<Vec<u8>> {
         let packet = (self.deadline() <= now).then(|| self.announcement.packet())?;
-        self.turns.note_announced(now, packet.len(), true);
+        self.schedule.note_announced(now, packet.len(), true);
         Some(packet)
     }
 
     pub(crate) fn deadline(&self) -> Time {
         let (me, peers) = (self.channels.me().ok(), self.channels.peers().unwrap_or_default());
-        self.turns.deadline(
+        self.schedule.deadline(
             peers.iter().filter(|peer| me.as_ref().is_some_and(|me| peer.id < me.id)).count(),
         )
     }
 
     /// What to send on leaving, if we are the last.
-    pub(crate) fn withdrawal(&self) -> Option<Vec<u8>> {
-        self.channels.peers().unwrap_or_default().is_empty().then(|| self.announcement.withdrawal())
+    pub(crate) fn deletion(&self) -> Option<Vec<u8>> {
+        self.channels.peers().unwrap_or_default().is_empty().then(|| self.announcement.deletion())
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 /// List the public sessions on this machine, or with --lan or --interface IP on a network
 #[derive(Parser)]
 #[command(name = "madake sessions")]
-pub(crate) struct Sessions {
+pub(crate) struct SessionsCommand {
     /// Listen this long [default: 1500ms]
     #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
     pub(crate) length: Option<Duration>,
@@ -18,7 +18,7 @@ pub(crate) struct Sessions {
     json: bool,
 }
 
-impl Sessions {
+impl SessionsCommand {
     pub(crate) fn print(&self, sessions: &[PublicSession], console: &Console) -> Result<()> {
         let print = |line: String| console.print(RStr::from(line.as_str()));
         if self.json {

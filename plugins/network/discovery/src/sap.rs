@@ -13,7 +13,7 @@ const ORIGIN: &str = "o=madake ";
 /// What SDP has in place of a name.
 const NAMELESS: &str = "-";
 /// A longer announcement is neither sent nor read. The longest names and address take a third of it.
-pub(crate) const MAX_PACKET: usize = 4096;
+pub(crate) const MAX_PACKET_BYTES: usize = 4096;
 
 /// Tells one environment from the others, and nothing about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +41,7 @@ impl Announcement {
     }
 
     /// RFC 2974 asks for the `o=` line alone.
-    pub(crate) fn withdrawal(&self) -> Vec<u8> {
+    pub(crate) fn deletion(&self) -> Vec<u8> {
         self.wrap(DELETION, &self.origin())
     }
 
@@ -79,16 +79,16 @@ impl Announcement {
 
 /// What somebody says of one of our kind of session.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Heard {
+pub(crate) enum SapMessage {
     /// With its name and link, if it is public.
-    Exists(SessionId, Option<PublicSession>),
-    Withdrawn(SessionId),
+    Announced(SessionId, Option<PublicSession>),
+    Deleted(SessionId),
 }
 
 /// Nothing for another program's packets. A link counts only if it leads to `sender`, so that an
 /// announcement cannot send anyone to a third party.
-pub(crate) fn read(sender: SocketAddr, packet: &[u8]) -> Option<Heard> {
-    if packet.len() > MAX_PACKET {
+pub(crate) fn parse(sender: SocketAddr, packet: &[u8]) -> Option<SapMessage> {
+    if packet.len() > MAX_PACKET_BYTES {
         return None;
     }
     let (&[flags, authentication_words, ..], rest) = packet.split_first_chunk::<8>()?;
@@ -106,11 +106,11 @@ pub(crate) fn read(sender: SocketAddr, packet: &[u8]) -> Option<Heard> {
     };
     let public = plain("s=").zip(plain("u=").filter(leads_to_sender));
     match flags {
-        ANNOUNCEMENT => Some(Heard::Exists(
+        ANNOUNCEMENT => Some(SapMessage::Announced(
             id,
             public.map(|(name, link)| PublicSession { name: name.into(), link: link.into() }),
         )),
-        DELETION => Some(Heard::Withdrawn(id)),
+        DELETION => Some(SapMessage::Deleted(id)),
         _ => None,
     }
 }
@@ -126,15 +126,18 @@ mod tests {
         Announcement { id: ID, source: [192, 0, 2, 1].into(), groups: None, public }
     }
 
-    fn heard(packet: &[u8]) -> Option<Heard> {
-        read(([192, 0, 2, 1], 4000).into(), packet)
+    fn parse_test_packet(packet: &[u8]) -> Option<SapMessage> {
+        parse(([192, 0, 2, 1], 4000).into(), packet)
     }
 
     #[test]
-    fn an_announcement_and_its_withdrawal_read_back() {
+    fn an_announcement_and_its_deletion_read_back() {
         let ours = announcement("ada/jaw", "http://192.0.2.1:80/a.bar#digest=0");
-        assert_eq!(heard(&ours.packet()), Some(Heard::Exists(ID, ours.public.clone())));
-        assert_eq!(heard(&ours.withdrawal()), Some(Heard::Withdrawn(ID)));
+        assert_eq!(
+            parse_test_packet(&ours.packet()),
+            Some(SapMessage::Announced(ID, ours.public.clone()))
+        );
+        assert_eq!(parse_test_packet(&ours.deletion()), Some(SapMessage::Deleted(ID)));
     }
 
     #[test]
@@ -145,26 +148,32 @@ mod tests {
             ("a/b", "ftp://192.0.2.1/a.bar"),
             ("a/\u{1b}[2J", here),
         ] {
-            assert_eq!(heard(&announcement(name, link).packet()), Some(Heard::Exists(ID, None)));
+            assert_eq!(
+                parse_test_packet(&announcement(name, link).packet()),
+                Some(SapMessage::Announced(ID, None))
+            );
         }
     }
 
     #[test]
     fn a_cut_header_or_an_unknown_kind_of_packet_is_ignored() {
         let packet = announcement("a/b", "http://192.0.2.1/a.bar").packet();
-        assert!((0..30).all(|length| heard(&packet[..length]).is_none()));
+        assert!((0..30).all(|length| parse_test_packet(&packet[..length]).is_none()));
         for (index, byte) in [(0, 0b0010_0010), (0, 0b0011_0000), (1, 255)] {
             let mut altered = packet.clone();
             altered[index] = byte;
-            assert_eq!(heard(&altered), None);
+            assert_eq!(parse_test_packet(&altered), None);
         }
     }
 
     #[test]
     fn an_announcement_past_the_limit_is_ignored() {
         let packet = |length| announcement(&"a".repeat(length), "http://192.0.2.1/a.bar").packet();
-        let longest = MAX_PACKET - packet(0).len();
-        assert!(heard(&packet(longest)).is_some() && heard(&packet(longest + 1)).is_none());
+        let longest = MAX_PACKET_BYTES - packet(0).len();
+        assert!(
+            parse_test_packet(&packet(longest)).is_some()
+                && parse_test_packet(&packet(longest + 1)).is_none()
+        );
     }
 
     #[test]
@@ -172,10 +181,10 @@ mod tests {
         let public = announcement("ada/jaw", "http://192.0.2.1:80/a.bar#digest=0&via=192.0.2.1:80");
         let groups = Some((SocketAddr::from(([239, 192, 0, 0], 23253)), 16));
         let private = Announcement { groups, public: None, ..announcement("", "") };
-        let samples = [public.packet(), public.withdrawal(), private.packet()];
+        let samples = [public.packet(), public.deletion(), private.packet()];
         madake_fuzz::bytes(&samples, 20_000, |packet| {
-            let outcome = heard(packet);
-            if let Some(Heard::Exists(_, Some(PublicSession { name, link }))) = &outcome {
+            let outcome = parse_test_packet(packet);
+            if let Some(SapMessage::Announced(_, Some(PublicSession { name, link }))) = &outcome {
                 assert_eq!(url::Url::parse(link.as_str()).unwrap().host_str(), Some("192.0.2.1"));
                 assert!(!name.as_str().contains(char::is_control));
             }

@@ -7,12 +7,12 @@
 mod annealing;
 mod balance;
 mod bisection;
-mod council;
+mod election;
 mod grasp;
 mod placement;
+mod problem;
 mod quality;
 mod search;
-mod survey;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -24,36 +24,36 @@ pub use grasp::grasp;
 pub use placement::Placement;
 pub use world::{Avatar, Costs, MAX_LOAD, MAX_MIGRATION, Server, World};
 
-use council::Council;
+use election::Election;
 use madake_module::abi::RVec;
 use madake_module::{Host, Module, NodeId, Place, Result, Ticket, Time};
 use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::counters::{Count, Counters, CountersProvider};
 use madake_world::relays::{Attachment, Relays};
 use madake_world::{Batch, PeerId, asa::Asa, environment::Environment};
+use problem::{LoadReport, MAX_NEIGHBOURS};
 use std::time::Duration;
-use survey::{MAX_NEIGHBOURS, Report};
 
 /// The paper's.
 pub const USUAL_THRESHOLD: Duration = Duration::from_millis(250);
 /// A relay that is overloaded for this long is not about to be relieved.
-const ENDURANCE: Duration = Duration::from_secs(10);
+const OVERLOAD_DURATION: Duration = Duration::from_secs(10);
 /// We then take less, until its load has been under this for that long. A shorter time would make
 /// the load swing.
 const RECOVERY: (f64, Duration) = (0.6, Duration::from_secs(60));
-const LOAD_INTERVAL: Duration = Duration::from_secs(1);
+const LOAD_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One run: ALB, and then GRASP.
 pub fn plan<'w>(present: &Placement<'w>, random: &mut fastrand::Rng) -> Placement<'w> {
     grasp(&balance(present, random), random)
 }
 
-struct Partition {
+struct PartitionModule {
     host: Host<Self>,
     channels: Channels,
     relays: Relays,
     /// None with one relay, or if the user has opted out.
-    council: Option<Council>,
+    election: Option<Election>,
     threshold: Duration,
     update: NodeId,
     watch: NodeId,
@@ -65,7 +65,7 @@ struct Partition {
     arrived: Batch<Envelope>,
 }
 
-impl Module for Partition {
+impl Module for PartitionModule {
     fn start(host: Host<Self>) -> Result<Self> {
         let (channels, relays, now): (Channels, Relays, _) =
             (host.service()?, host.service()?, host.now());
@@ -79,7 +79,7 @@ impl Module for Partition {
         host.offer::<Counters>()?;
         let threshold = host.setting::<humantime::Duration>("partition.threshold")?;
         Ok(Self {
-            council: is_wanted.then(|| Council::new(me, all, now)),
+            election: is_wanted.then(|| Election::new(me, all, now)),
             threshold: threshold.map_or(USUAL_THRESHOLD, Into::into),
             plan: None,
             last_report: (now, 0),
@@ -94,43 +94,43 @@ impl Module for Partition {
     }
 }
 
-impl Partition {
+impl PartitionModule {
     fn update(&mut self) -> Result<()> {
-        let (now, Some(mut council)) = (self.host.now(), self.council.take()) else {
+        let (now, Some(mut election)) = (self.host.now(), self.election.take()) else {
             return Ok(());
         };
         self.channels.receive(ChannelId::PARTITION, &mut self.arrived)?;
         self.arrived
             .iter()
-            .for_each(|(envelope, it)| council.handle_message(now, envelope.from, it));
+            .for_each(|(envelope, it)| election.handle_message(now, envelope.from, it));
         self.arrived.clear();
         if let Some(moves) = self.plan.as_ref().and_then(Ticket::redeem) {
             self.plan = None;
-            council.handle_plan(now, moves.unwrap_or_default());
+            election.handle_plan(now, moves.unwrap_or_default());
         }
-        if let Some(survey) =
-            council.handle_time(now, || self.report().ok()?).filter(|_| self.plan.is_none())
+        if let Some(problem) =
+            election.handle_time(now, || self.report().ok()?).filter(|_| self.plan.is_none())
         {
             let (reply, ticket) = self.host.ticket(self.update);
             // The same seed each time keeps to the same goal while little changes.
             std::thread::Builder::new()
                 .name("partition".into())
-                .spawn(move || reply.send(Ok(survey.solve(0))))?;
+                .spawn(move || reply.send(Ok(problem.solve(0))))?;
             self.plan = Some(ticket);
         }
-        for (delivery, message) in council.take_messages() {
+        for (delivery, message) in election.take_messages() {
             self.channels.send(ChannelId::PARTITION, delivery, message.as_slice().into())?;
         }
-        if let Some(relay) = council.take_order() {
+        if let Some(relay) = election.take_move() {
             // The coordinator learns how it went from the next report.
             let _ = self.relays.move_to(relay.into(), self.host.ticket(self.update).0);
         }
-        self.host.wake_at(self.update, Some(council.poll_deadline()));
-        self.council = Some(council);
+        self.host.wake_at(self.update, Some(election.poll_deadline()));
+        self.election = Some(election);
         Ok(())
     }
 
-    fn report(&mut self) -> Result<Option<Report>> {
+    fn report(&mut self) -> Result<Option<LoadReport>> {
         let (now, sent) = (self.host.now(), self.channels.traffic()?.datagrams_sent);
         let (then, before) = std::mem::replace(&mut self.last_report, (now, sent));
         let (paths, me) = (self.host.service::<Asa>()?.paths()?, self.channels.me()?.id);
@@ -139,7 +139,7 @@ impl Partition {
         let mut peers = self.channels.peers()?;
         // In a crowd, each names others.
         peers.sort_by_key(|peer| peer.id.0.wrapping_sub(me.0));
-        Ok(self.relays.attachment()?.into_option().map(|Attachment { relay, load }| Report {
+        Ok(self.relays.attachment()?.into_option().map(|Attachment { relay, load }| LoadReport {
             relay: relay.into(),
             load: load.map(|it| it as f32).into(),
             rate: ((sent - before) as f64 / now.seconds_since(then).max(1.0)) as f32,
@@ -154,9 +154,10 @@ impl Partition {
 
     fn watch_load(&mut self) -> Result<()> {
         let (now, (is_economising, since)) = (self.host.now(), self.economy);
-        self.host.wake_at(self.watch, Some(now + LOAD_INTERVAL));
+        self.host.wake_at(self.watch, Some(now + LOAD_CHECK_INTERVAL));
         let load = self.relays.attachment()?.and_then(|it| it.load).unwrap_or(0.0);
-        let (limit, patience) = if is_economising { RECOVERY } else { (MAX_LOAD, ENDURANCE) };
+        let (limit, patience) =
+            if is_economising { RECOVERY } else { (MAX_LOAD, OVERLOAD_DURATION) };
         if (load > limit) == is_economising {
             self.economy.1 = now;
         } else if now >= since + patience {
@@ -172,9 +173,9 @@ impl Partition {
     }
 }
 
-impl CountersProvider for Partition {
+impl CountersProvider for PartitionModule {
     fn counts(&mut self) -> Result<RVec<Count>> {
-        let is_coordinator = self.council.as_ref().is_some_and(Council::is_coordinator);
+        let is_coordinator = self.election.as_ref().is_some_and(Election::is_coordinator);
         let counts = [("coordinating", is_coordinator), ("economising", self.economy.0)];
         Ok(counts
             .into_iter()
@@ -183,4 +184,4 @@ impl CountersProvider for Partition {
     }
 }
 
-madake_module::export_module!(Partition);
+madake_module::export_module!(PartitionModule);

@@ -12,7 +12,7 @@ pub struct Placement<'w> {
     own_work: Rc<[f64]>,
     servers: Vec<Server>,
     /// For each avatar and server, how many of its neighbours are there.
-    near: Vec<u32>,
+    neighbours_on: Vec<u32>,
     /// For each server, in seconds a second.
     work: Vec<f64>,
     /// The pairs of neighbours who are apart.
@@ -29,7 +29,7 @@ impl<'w> Placement<'w> {
             start: servers.into(),
             own_work: (0..servers.len()).map(|avatar| world.work_of(avatar)).collect(),
             servers: servers.into(),
-            near: vec![0; servers.len() * count],
+            neighbours_on: vec![0; servers.len() * count],
             work: vec![0.0; count],
             cut: 0,
             migrations: 0,
@@ -37,12 +37,12 @@ impl<'w> Placement<'w> {
         for (avatar, server) in servers.iter().enumerate() {
             world
                 .neighbours(avatar)
-                .for_each(|other| this.near[avatar * count + servers[other]] += 1);
+                .for_each(|other| this.neighbours_on[avatar * count + servers[other]] += 1);
             this.cut += world
                 .neighbours(avatar)
                 .filter(|it| *it < avatar && servers[*it] != *server)
                 .count();
-            this.charge(avatar, 1.0);
+            this.account_avatar(avatar, 1.0);
         }
         this
     }
@@ -50,7 +50,7 @@ impl<'w> Placement<'w> {
     /// With the avatars on these servers, whatever the limits.
     pub fn with(&self, servers: &[Server]) -> Self {
         let mut other = self.clone();
-        servers.iter().enumerate().for_each(|(avatar, to)| _ = other.shift(avatar, *to));
+        servers.iter().enumerate().for_each(|(avatar, to)| _ = other.move_avatar(avatar, *to));
         other
     }
 
@@ -75,7 +75,7 @@ impl<'w> Placement<'w> {
     }
 
     /// The share of an avatar's neighbours who are on other servers, if so many are on its own.
-    pub(crate) fn remoteness_with(&self, avatar: usize, local: u32) -> f64 {
+    pub(crate) fn remote_share_with(&self, avatar: usize, local: u32) -> f64 {
         let all = self.world.avatars[avatar].neighbours.len() as f64;
         (all - f64::from(local)) / all.max(1.0)
     }
@@ -92,23 +92,23 @@ impl<'w> Placement<'w> {
         self.cut
     }
 
-    pub(crate) fn near(&self, avatar: usize, server: Server) -> u32 {
-        self.near[avatar * self.work.len() + server]
+    pub(crate) fn neighbours_on(&self, avatar: usize, server: Server) -> u32 {
+        self.neighbours_on[avatar * self.work.len() + server]
     }
 
     /// The other servers on which an avatar has neighbours.
-    pub(crate) fn adjacent(&self, avatar: usize) -> impl Iterator<Item = Server> {
+    pub(crate) fn adjacent_servers(&self, avatar: usize) -> impl Iterator<Item = Server> {
         (0..self.work.len())
-            .filter(move |it| *it != self.servers[avatar] && self.near(avatar, *it) > 0)
+            .filter(move |it| *it != self.servers[avatar] && self.neighbours_on(avatar, *it) > 0)
     }
 
-    pub(crate) fn most_migrations(&self) -> usize {
+    pub(crate) fn max_migrations(&self) -> usize {
         // Or else two or three could never come together.
         ((self.servers.len() as f64 * MAX_MIGRATION) as usize).max(1)
     }
 
     /// With every migration taken back.
-    pub(crate) fn unmoved(&self) -> Self {
+    pub(crate) fn without_migrations(&self) -> Self {
         self.with(&self.start)
     }
 
@@ -116,46 +116,47 @@ impl<'w> Placement<'w> {
     pub(crate) fn may_move(&self, avatar: usize) -> bool {
         let has_moved = self.servers[avatar] != self.start[avatar];
         !self.world.avatars[avatar].is_pinned
-            && (has_moved || self.migrations < self.most_migrations())
+            && (has_moved || self.migrations < self.max_migrations())
     }
 
     /// Returns the server that it was on.
-    pub(crate) fn shift(&mut self, avatar: usize, to: Server) -> Server {
+    pub(crate) fn move_avatar(&mut self, avatar: usize, to: Server) -> Server {
         let (from, count, world) = (self.servers[avatar], self.work.len(), self.world);
         if from == to {
             return from;
         }
-        self.charge(avatar, -1.0);
+        self.account_avatar(avatar, -1.0);
         self.servers[avatar] = to;
-        self.charge(avatar, 1.0);
-        self.cut = self.cut + self.near(avatar, from) as usize - self.near(avatar, to) as usize;
+        self.account_avatar(avatar, 1.0);
+        self.cut = self.cut + self.neighbours_on(avatar, from) as usize
+            - self.neighbours_on(avatar, to) as usize;
         self.migrations += usize::from(from == self.start[avatar]);
         self.migrations -= usize::from(to == self.start[avatar]);
         for other in world.neighbours(avatar) {
-            self.near[other * count + from] -= 1;
-            self.near[other * count + to] += 1;
-            if self.near(other, from) == 0 {
-                self.link(other, from, -1.0);
+            self.neighbours_on[other * count + from] -= 1;
+            self.neighbours_on[other * count + to] += 1;
+            if self.neighbours_on(other, from) == 0 {
+                self.account_forwarding(other, from, -1.0);
             }
-            if self.near(other, to) == 1 {
-                self.link(other, to, 1.0);
+            if self.neighbours_on(other, to) == 1 {
+                self.account_forwarding(other, to, 1.0);
             }
         }
         from
     }
 
     /// Adds or takes away all that an avatar's own place and messages cost.
-    fn charge(&mut self, avatar: usize, sign: f64) {
+    fn account_avatar(&mut self, avatar: usize, sign: f64) {
         self.work[self.servers[avatar]] += sign * self.own_work[avatar];
         for server in 0..self.work.len() {
-            if self.near(avatar, server) > 0 {
-                self.link(avatar, server, sign);
+            if self.neighbours_on(avatar, server) > 0 {
+                self.account_forwarding(avatar, server, sign);
             }
         }
     }
 
     /// A message passes to another server once, however many want it there.
-    fn link(&mut self, avatar: usize, to: Server, sign: f64) {
+    fn account_forwarding(&mut self, avatar: usize, to: Server, sign: f64) {
         let (from, rate) = (self.servers[avatar], sign * self.world.avatars[avatar].rate);
         if from != to {
             self.work[from] += rate * self.world.costs.pass;

@@ -29,27 +29,27 @@ fn cost_of_migrations(migrations: usize, avatars: usize) -> f64 {
 impl Placement<'_> {
     /// F. Less is better.
     pub fn quality(&self) -> f64 {
-        let delays = (0..self.servers().len()).map(|it| cost_of_delay(self.lateness(it)));
+        let delays = (0..self.servers().len()).map(|it| cost_of_delay(self.delay_ratio(it)));
         delays.sum::<f64>() + self.cost_of_servers()
     }
 
     /// How many avatars have quality of service.
-    pub(crate) fn served(&self) -> usize {
-        (0..self.servers().len()).filter(|avatar| !self.is_late(*avatar)).count()
+    pub(crate) fn count_with_qos(&self) -> usize {
+        (0..self.servers().len()).filter(|avatar| !self.lacks_qos(*avatar)).count()
     }
 
-    pub(crate) fn is_late(&self, avatar: usize) -> bool {
-        self.lateness(avatar) > 1.0
+    pub(crate) fn lacks_qos(&self, avatar: usize) -> bool {
+        self.delay_ratio(avatar) > 1.0
     }
 
-    fn lateness(&self, avatar: usize) -> f64 {
-        self.lateness_with(avatar, self.near(avatar, self.servers()[avatar]))
+    fn delay_ratio(&self, avatar: usize) -> f64 {
+        self.delay_ratio_with(avatar, self.neighbours_on(avatar, self.servers()[avatar]))
     }
 
     /// An avatar's round trip over its threshold, if so many of its neighbours were on its server.
-    pub(crate) fn lateness_with(&self, avatar: usize, local: u32) -> f64 {
+    pub(crate) fn delay_ratio_with(&self, avatar: usize, local: u32) -> f64 {
         let Avatar { round_trip, detour, threshold, .. } = self.world.avatars[avatar];
-        (round_trip + detour * self.remoteness_with(avatar, local)) / threshold
+        (round_trip + detour * self.remote_share_with(avatar, local)) / threshold
     }
 
     /// Ψ + Γ.

@@ -1,8 +1,8 @@
 //! Councils on a pretend network, whose participants stand in a row and hear the nearest few.
 
-use crate::council::{Council, Message};
-use crate::survey::{MAX_NEIGHBOURS, Report, Survey};
-use crate::{Avatar, Costs, Placement, World, search::Search};
+use crate::election::{Election, PartitionMessage};
+use crate::problem::{LoadReport, MAX_NEIGHBOURS, PlacementProblem};
+use crate::{Avatar, Costs, Placement, World, search::LocalSearch};
 use madake_module::Time;
 use madake_world::PeerId;
 use madake_world::channels::{Delivery, MAX_UNRELIABLE};
@@ -12,14 +12,14 @@ use std::time::Duration;
 const RELAYS: [&str; 3] = ["a", "b", "c"];
 const STEP: Duration = Duration::from_millis(100);
 
-struct Member {
-    council: Council,
+struct TestMember {
+    election: Election,
     relay: usize,
 }
 
-struct Row {
+struct TestNetwork {
     now: Time,
-    members: BTreeMap<u64, Member>,
+    members: BTreeMap<u64, TestMember>,
     /// What is said of each relay's load, from the number of its members.
     load: fn(usize, usize) -> Option<f32>,
     unreachable: Option<usize>,
@@ -28,15 +28,15 @@ struct Row {
     recording: BTreeSet<Vec<u8>>,
 }
 
-impl Row {
+impl TestNetwork {
     /// On the relays by turns.
     fn of(count: u64) -> Self {
         let (now, relays) = (Time::default(), Vec::from(RELAYS.map(String::from)));
         let member = |id| {
             (
                 id,
-                Member {
-                    council: Council::new(PeerId(id), relays.clone(), now),
+                TestMember {
+                    election: Election::new(PeerId(id), relays.clone(), now),
                     relay: id as usize % 3,
                 },
             )
@@ -55,15 +55,15 @@ impl Row {
         self.members.values().filter(|it| it.relay == relay).count()
     }
 
-    fn report(&self, id: u64) -> Report {
-        let (relay, near) =
+    fn report(&self, id: u64) -> LoadReport {
+        let (relay, neighbours_on) =
             (self.members[&id].relay, self.members.range(id.saturating_sub(3)..=id + 3));
-        Report {
+        LoadReport {
             relay: RELAYS[relay].into(),
             load: (self.load)(relay, self.population(relay)),
             rate: 5.0,
             threshold: 0.25,
-            neighbours: near.map(|(other, _)| (PeerId(*other), Some(0.01))).collect(),
+            neighbours: neighbours_on.map(|(other, _)| (PeerId(*other), Some(0.01))).collect(),
         }
     }
 
@@ -79,13 +79,13 @@ impl Row {
 
     fn turn(&mut self, id: u64) {
         let (now, report) = (self.now, self.report(id));
-        let Member { council, relay } = self.members.get_mut(&id).unwrap();
-        if let Some(survey) = council.handle_time(now, || Some(report)) {
-            let moves = survey.solve(0);
-            assert!(moves.len() * 10 <= survey.peers.len() * 3 || moves.len() == 1);
-            council.handle_plan(now, moves);
+        let TestMember { election, relay } = self.members.get_mut(&id).unwrap();
+        if let Some(problem) = election.handle_time(now, || Some(report)) {
+            let moves = problem.solve(0);
+            assert!(moves.len() * 10 <= problem.peers.len() * 3 || moves.len() == 1);
+            election.handle_plan(now, moves);
         }
-        if let Some(order) = council.take_order() {
+        if let Some(order) = election.take_move() {
             self.moves += 1;
             *relay = RELAYS
                 .iter()
@@ -93,14 +93,14 @@ impl Row {
                 .filter(|it| Some(*it) != self.unreachable)
                 .unwrap_or(*relay);
         }
-        for (delivery, message) in Vec::from_iter(council.take_messages()) {
+        for (delivery, message) in Vec::from_iter(election.take_messages()) {
             let is_for = |other: u64| {
                 other != id
                     && [Delivery::Unreliable, Delivery::UnreliableTo(PeerId(other))]
                         .contains(&delivery)
             };
             let receivers = self.members.iter_mut().filter(|(other, _)| is_for(**other));
-            receivers.for_each(|(_, it)| it.council.handle_message(now, PeerId(id), &message));
+            receivers.for_each(|(_, it)| it.election.handle_message(now, PeerId(id), &message));
             self.recording.insert(message);
         }
     }
@@ -114,7 +114,7 @@ impl Row {
     fn coordinators(&self) -> Vec<u64> {
         self.members
             .iter()
-            .filter(|(_, it)| it.council.is_coordinator())
+            .filter(|(_, it)| it.election.is_coordinator())
             .map(|(id, _)| *id)
             .collect()
     }
@@ -122,44 +122,44 @@ impl Row {
 
 #[test]
 fn neighbours_gather_on_relays_and_then_stay_though_the_coordinator_dies() {
-    let mut row = Row::of(60);
-    row.run(14);
-    let [first] = row.coordinators()[..] else { panic!("{:?}", row.coordinators()) };
-    row.members.remove(&first);
-    row.run(60);
-    assert_eq!(row.coordinators().len(), 1);
-    assert!(row.borders() <= 3, "{}", row.borders());
-    assert!((0..3).all(|relay| (15..25).contains(&row.population(relay))));
-    assert_eq!(row.run(60), 0);
+    let mut network = TestNetwork::of(60);
+    network.run(14);
+    let [first] = network.coordinators()[..] else { panic!("{:?}", network.coordinators()) };
+    network.members.remove(&first);
+    network.run(60);
+    assert_eq!(network.coordinators().len(), 1);
+    assert!(network.borders() <= 3, "{}", network.borders());
+    assert!((0..3).all(|relay| (15..25).contains(&network.population(relay))));
+    assert_eq!(network.run(60), 0);
 }
 
 #[test]
 fn a_relay_that_cannot_be_reached_is_tried_only_now_and_then() {
-    let mut row = Row::of(60);
-    row.members.values_mut().for_each(|it| it.relay %= 2);
-    row.unreachable = Some(2);
-    row.run(120);
-    assert!(row.borders() <= 4, "{}", row.borders());
-    assert!(row.run(120) <= 60 * 2);
-    row.unreachable = None;
-    row.run(120);
-    assert!(row.population(2) >= 15);
+    let mut network = TestNetwork::of(60);
+    network.members.values_mut().for_each(|it| it.relay %= 2);
+    network.unreachable = Some(2);
+    network.run(120);
+    assert!(network.borders() <= 4, "{}", network.borders());
+    assert!(network.run(120) <= 60 * 2);
+    network.unreachable = None;
+    network.run(120);
+    assert!(network.population(2) >= 15);
 }
 
 #[test]
 fn a_slow_relay_is_relieved_and_is_not_filled_again() {
-    let mut row = Row::of(60);
-    row.load = |relay, members| Some(members as f32 * if relay == 0 { 0.08 } else { 0.001 });
-    row.run(90);
-    assert!(row.population(0) < 10);
-    assert_eq!(row.run(120), 0);
+    let mut network = TestNetwork::of(60);
+    network.load = |relay, members| Some(members as f32 * if relay == 0 { 0.08 } else { 0.001 });
+    network.run(90);
+    assert!(network.population(0) < 10);
+    assert_eq!(network.run(120), 0);
 }
 
 #[test]
 fn nobody_is_moved_when_every_relay_is_overloaded() {
-    let mut row = Row::of(60);
-    row.load = |relay, _| Some(1.0 + relay as f32);
-    assert_eq!(row.run(60), 0);
+    let mut network = TestNetwork::of(60);
+    network.load = |relay, _| Some(1.0 + relay as f32);
+    assert_eq!(network.run(60), 0);
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn absurd_reports_give_a_plan_within_the_limits() {
         let mut absurd = || {
             random.choice([f32::NAN, f32::INFINITY, -1.0, 0.0, 1e-30, 0.7, 99.0, f32::MAX]).unwrap()
         };
-        let mut report = |id: u64| Report {
+        let mut report = |id: u64| LoadReport {
             relay: ["a", "b", "c", "elsewhere"][id as usize % 4].into(),
             load: Some(absurd()),
             rate: absurd(),
@@ -180,36 +180,45 @@ fn absurd_reports_give_a_plan_within_the_limits() {
         };
         let reports = Vec::from_iter((0..20).map(&mut report));
         let reports = (0..).zip(&reports).map(|(id, report)| (PeerId(id), report, false));
-        let survey = Survey::of(reports, RELAYS.map(String::from).into(), &mut BTreeMap::new());
-        assert!(survey.is_none_or(|it| it.solve(0).len() <= 4));
+        let problem = PlacementProblem::from_reports(
+            reports,
+            RELAYS.map(String::from).into(),
+            &mut BTreeMap::new(),
+        );
+        assert!(problem.is_none_or(|it| it.solve(0).len() <= 4));
     }
 }
 
 #[test]
 fn damaged_messages_give_plans_within_the_limits() {
-    let mut row = Row::of(6);
-    row.run(14);
-    let samples = Vec::from_iter(row.recording.clone());
+    let mut network = TestNetwork::of(6);
+    network.run(14);
+    let samples = Vec::from_iter(network.recording.clone());
     madake_fuzz::bytes(&samples, 1000, |input| {
-        for member in row.members.values_mut() {
-            member.council.handle_message(row.now, PeerId(6), input);
+        for member in network.members.values_mut() {
+            member.election.handle_message(network.now, PeerId(6), input);
         }
-        row.run(1);
-        postcard::from_bytes::<Message>(input).is_ok()
+        network.run(1);
+        postcard::from_bytes::<PartitionMessage>(input).is_ok()
     });
-    assert_eq!(row.coordinators().len(), 1);
+    assert_eq!(network.coordinators().len(), 1);
 }
 
 #[test]
 fn the_longest_report_fits_in_a_message() {
     let neighbours = vec![(PeerId(u64::MAX), Some(0.0)); MAX_NEIGHBOURS];
-    let report =
-        Report { relay: "x".repeat(270), load: Some(0.0), rate: 0.0, threshold: 0.0, neighbours };
+    let report = LoadReport {
+        relay: "x".repeat(270),
+        load: Some(0.0),
+        rate: 0.0,
+        threshold: 0.0,
+        neighbours,
+    };
     assert!(postcard::to_stdvec(&report).unwrap().len() < MAX_UNRELIABLE);
 }
 
 #[test]
-fn what_is_kept_up_move_by_move_equals_a_fresh_count() {
+fn incrementally_updated_costs_equal_a_full_recomputation() {
     let mut random = fastrand::Rng::with_seed(2);
     let avatar = |nth: u32| Avatar {
         neighbours: [1, 2, 7, 33, 38, 39].map(|step| (nth + step) % 40).into(),
@@ -224,9 +233,9 @@ fn what_is_kept_up_move_by_move_equals_a_fresh_count() {
         slowness: vec![1.0, 9.0, 3.0, 4.0],
         costs: Costs::MEASURED,
     };
-    let mut search = Search::from(&Placement::new(&world, &[0; 40]));
+    let mut search = LocalSearch::new(&Placement::new(&world, &[0; 40]));
     for _ in 0..500 {
-        let undo = search.shift(random.usize(..40), random.usize(..4));
+        let undo = search.move_avatar(random.usize(..40), random.usize(..4));
         if random.bool() {
             search.undo(undo);
         }
@@ -242,11 +251,11 @@ fn what_is_kept_up_move_by_move_equals_a_fresh_count() {
 fn messages_are_as_released() {
     let neighbours = vec![(PeerId(300), Some(0.125))];
     let report =
-        Report { relay: "a".into(), load: Some(0.5), rate: 12.0, threshold: 0.25, neighbours };
+        LoadReport { relay: "a".into(), load: Some(0.5), rate: 12.0, threshold: 0.25, neighbours };
     let messages = [
-        ("lead", Message::Lead),
-        ("report", Message::Report(report)),
-        ("move", Message::Move("b".into())),
+        ("lead", PartitionMessage::Heartbeat),
+        ("report", PartitionMessage::Report(report)),
+        ("move", PartitionMessage::Move("b".into())),
     ];
     madake_fuzz::pin_serialised("src/message.pinned", &messages);
 }

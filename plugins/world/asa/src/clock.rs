@@ -11,57 +11,57 @@ use madake_module::Time;
 use std::collections::VecDeque;
 
 /// In seconds: how long a probe counts, which crystals that warm and cool set a limit to.
-const MEMORY: f64 = 120.0;
-const MAX_BOUNDS: usize = 512;
+const SAMPLE_LIFETIME: f64 = 120.0;
+const MAX_SAMPLES: usize = 512;
 /// What an ordinary crystal is off by. While there are few probes, the skew is held near it.
-const USUAL_SKEW: f64 = 100e-6;
-const WORST_SKEW: f64 = 1000e-6;
+const TYPICAL_SKEW: f64 = 100e-6;
+const MAX_SKEW: f64 = 1000e-6;
 /// In seconds: how long both directions must be slower before the path is taken to have changed.
-const RECENT: f64 = 20.0;
+const PATH_CHANGE_WINDOW: f64 = 20.0;
 /// In seconds. Beyond this and the jitter, a probe contradicts the estimate.
-const SURPRISE: f64 = 0.002;
+const PATH_CHANGE_THRESHOLD: f64 = 0.002;
 /// In seconds: no clock is read more finely.
-const RESOLUTION: f64 = 10e-6;
+const CLOCK_RESOLUTION: f64 = 10e-6;
 
 /// In seconds, from the origin's time and lead, which keeps the numbers small.
 #[derive(Clone, Copy)]
-struct Point {
+struct OffsetSample {
     time: f64,
-    lead: f64,
+    offset: f64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Direction {
-    FromThem,
-    ToThem,
+pub(crate) enum ProbeDirection {
+    Inbound,
+    Outbound,
 }
 
-impl Direction {
-    const BOTH: [Self; 2] = [Self::FromThem, Self::ToThem];
+impl ProbeDirection {
+    const BOTH: [Self; 2] = [Self::Inbound, Self::Outbound];
 }
 
 #[derive(Clone, Copy, Default)]
-struct Line {
+struct OffsetLine {
     offset: f64,
     skew: f64,
 }
 
-impl Line {
+impl OffsetLine {
     fn at(self, time: f64) -> f64 {
         self.offset + self.skew * time
     }
 
     /// How long a probe took, if this is the lead.
-    fn delay(self, direction: Direction, point: &Point) -> f64 {
-        let excess = point.lead - self.at(point.time);
-        if direction == Direction::FromThem { excess } else { -excess }
+    fn delay(self, direction: ProbeDirection, sample: &OffsetSample) -> f64 {
+        let excess = sample.offset - self.at(sample.time);
+        if direction == ProbeDirection::Inbound { excess } else { -excess }
     }
 }
 
 #[derive(Clone, Copy)]
-struct Estimate {
-    line: Line,
-    least_delay: f64,
+struct ClockEstimate {
+    line: OffsetLine,
+    min_delay: f64,
 }
 
 #[derive(Default)]
@@ -69,34 +69,34 @@ pub(crate) struct PeerClock {
     /// The first probe's two readings: ours, and theirs.
     origin: Option<(Time, Time)>,
     /// By direction, in the order of their coming.
-    bounds: [VecDeque<Point>; 2],
+    samples: [VecDeque<OffsetSample>; 2],
     /// Probes from before this say nothing about the present.
     changed_at: Option<f64>,
-    estimate: Option<Estimate>,
+    estimate: Option<ClockEstimate>,
 }
 
 impl PeerClock {
     /// A probe left one end and reached the other when the two clocks read like this.
-    pub(crate) fn observe(&mut self, direction: Direction, ours: Time, theirs: Time) {
+    pub(crate) fn observe(&mut self, direction: ProbeDirection, ours: Time, theirs: Time) {
         let origin = *self.origin.get_or_insert((ours, theirs));
         let time = ours.seconds_since(origin.0);
-        let point = Point { time, lead: time - theirs.seconds_since(origin.1) };
+        let sample = OffsetSample { time, offset: time - theirs.seconds_since(origin.1) };
         if self.changed_at.is_some_and(|changed| time < changed) {
             return;
         }
-        if self.is_too_quick(direction, &point) {
+        if self.is_impossibly_fast(direction, &sample) {
             // The path has got shorter, or one of the machines has been paused.
-            (self.bounds, self.changed_at) = (Default::default(), Some(time));
+            (self.samples, self.changed_at) = (Default::default(), Some(time));
         }
-        self.forget_before(time - MEMORY);
-        let bounds = &mut self.bounds[direction as usize];
-        bounds.drain(..bounds.len().saturating_sub(MAX_BOUNDS));
-        bounds.push_back(point);
+        self.forget_before(time - SAMPLE_LIFETIME);
+        let samples = &mut self.samples[direction as usize];
+        samples.drain(..samples.len().saturating_sub(MAX_SAMPLES));
+        samples.push_back(sample);
         // Only now do both directions cover the same time.
-        if direction == Direction::ToThem {
+        if direction == ProbeDirection::Outbound {
             if self.has_path_grown(time) {
                 // The earlier half may still hold a slow probe of the old path.
-                self.forget_before(time - RECENT / 2.0);
+                self.forget_before(time - PATH_CHANGE_WINDOW / 2.0);
             }
             self.estimate = self.fit().or(self.estimate);
         }
@@ -104,101 +104,111 @@ impl PeerClock {
 
     /// The time that lies as far before `now` as `stamp` does before the peer's present reading.
     /// So what moves by their clock, and by ours from that time, is in the same place now.
-    pub(crate) fn to_ours(&self, stamp: Time, now: Time) -> Option<Time> {
+    pub(crate) fn to_local_time(&self, stamp: Time, now: Time) -> Option<Time> {
         let (ours, theirs) = self.origin?;
-        let lead = self.estimate?.line.at(now.seconds_since(ours));
-        let nanos = (stamp.seconds_since(theirs) + lead) * 1e9;
+        let offset = self.estimate?.line.at(now.seconds_since(ours));
+        let nanos = (stamp.seconds_since(theirs) + offset) * 1e9;
         Some(Time::from_nanos(ours.as_nanos().saturating_add(nanos as i64)))
     }
 
     /// The mean delay of their recent probes, and its standard deviation, in seconds.
     pub(crate) fn delay_and_jitter(&self) -> Option<(f64, f64)> {
-        let newest = self.bounds[Direction::FromThem as usize].back()?.time;
-        mean_and_deviation(self.delays(self.estimate?.line, Direction::FromThem, newest - RECENT))
+        let newest = self.samples[ProbeDirection::Inbound as usize].back()?.time;
+        mean_and_deviation(self.delays(
+            self.estimate?.line,
+            ProbeDirection::Inbound,
+            newest - PATH_CHANGE_WINDOW,
+        ))
     }
 
     fn delays(
         &self,
-        line: Line,
-        direction: Direction,
+        line: OffsetLine,
+        direction: ProbeDirection,
         since: f64,
     ) -> impl Iterator<Item = f64> + Clone {
         let recent =
-            self.bounds[direction as usize].iter().rev().take_while(move |it| it.time >= since);
-        recent.map(move |point| line.delay(direction, point))
+            self.samples[direction as usize].iter().rev().take_while(move |it| it.time >= since);
+        recent.map(move |sample| line.delay(direction, sample))
     }
 
     fn forget_before(&mut self, time: f64) {
-        for bounds in &mut self.bounds {
-            while bounds.pop_front_if(|point| point.time < time).is_some() {}
+        for samples in &mut self.samples {
+            while samples.pop_front_if(|sample| sample.time < time).is_some() {}
         }
     }
 
     /// A few probes say too little about the least delay for any to be a surprise.
     fn is_settled(&self) -> bool {
-        self.bounds.iter().all(|bounds| {
-            bounds
+        self.samples.iter().all(|samples| {
+            samples
                 .front()
-                .zip(bounds.back())
-                .is_some_and(|(first, last)| last.time - first.time > RECENT / 4.0)
+                .zip(samples.back())
+                .is_some_and(|(first, last)| last.time - first.time > PATH_CHANGE_WINDOW / 4.0)
         })
     }
 
-    fn is_too_quick(&self, direction: Direction, point: &Point) -> bool {
-        let Some(Estimate { line, least_delay }) = self.estimate else { return false };
-        let gain = least_delay - line.delay(direction, point);
-        gain > SURPRISE
+    fn is_impossibly_fast(&self, direction: ProbeDirection, sample: &OffsetSample) -> bool {
+        let Some(ClockEstimate { line, min_delay }) = self.estimate else { return false };
+        let gain = min_delay - line.delay(direction, sample);
+        gain > PATH_CHANGE_THRESHOLD
             && self.is_settled()
-            && self.delay_and_jitter().is_some_and(|(_, jitter)| gain > SURPRISE + 2.0 * jitter)
+            && self
+                .delay_and_jitter()
+                .is_some_and(|(_, jitter)| gain > PATH_CHANGE_THRESHOLD + 2.0 * jitter)
     }
 
     /// If only one direction is slower, that is taken for a queue, and the old probes hold.
     fn has_path_grown(&self, time: f64) -> bool {
-        let Some((Estimate { line, least_delay }, (_, jitter))) =
+        let Some((ClockEstimate { line, min_delay }, (_, jitter))) =
             self.estimate.zip(self.delay_and_jitter())
         else {
             return false;
         };
-        Direction::BOTH.into_iter().all(|direction| {
-            let least = self.delays(line, direction, time - RECENT).reduce(f64::min);
-            least.is_some_and(|least| least - least_delay > SURPRISE + jitter)
+        ProbeDirection::BOTH.into_iter().all(|direction| {
+            let least = self.delays(line, direction, time - PATH_CHANGE_WINDOW).reduce(f64::min);
+            least.is_some_and(|least| least - min_delay > PATH_CHANGE_THRESHOLD + jitter)
         })
     }
 
     /// By how much the quickest probe is likely to miss the least delay: as much as the quickest
     /// quarter differ from one to the next.
-    fn doubt(&self) -> f64 {
+    fn min_delay_uncertainty(&self) -> f64 {
         let line = self.estimate.map(|it| it.line).unwrap_or_default();
-        let mut delays: Vec<_> = self.delays(line, Direction::FromThem, f64::MIN).collect();
+        let mut delays: Vec<_> = self.delays(line, ProbeDirection::Inbound, f64::MIN).collect();
         delays.sort_by(f64::total_cmp);
         let steps = delays.len().div_ceil(4);
         delays.get(steps).map_or(0.0, |delay| (delay - delays[0]) / steps as f64)
     }
 
-    fn fit(&self) -> Option<Estimate> {
+    fn fit(&self) -> Option<ClockEstimate> {
         // The ceiling and the floor that a line of this slope meets first, as delays and times.
-        let walls = |skew| {
-            let [ceiling, floor] = Direction::BOTH.map(|direction| {
-                let delay = |point: &Point| {
-                    (Line { offset: 0.0, skew }.delay(direction, point), point.time)
+        let tightest_bounds = |skew| {
+            let [ceiling, floor] = ProbeDirection::BOTH.map(|direction| {
+                let delay = |sample: &OffsetSample| {
+                    (OffsetLine { offset: 0.0, skew }.delay(direction, sample), sample.time)
                 };
-                self.bounds[direction as usize].iter().map(delay).min_by(|a, b| a.0.total_cmp(&b.0))
+                self.samples[direction as usize]
+                    .iter()
+                    .map(delay)
+                    .min_by(|a, b| a.0.total_cmp(&b.0))
             });
             ceiling.zip(floor)
         };
-        let doubt = self.doubt().max(RESOLUTION);
+        let min_delay_uncertainty = self.min_delay_uncertainty().max(CLOCK_RESOLUTION);
         // The likeliest skew is where the corridor stops widening by more than the skew is unusual.
-        let (mut low, mut high) = (-WORST_SKEW, WORST_SKEW);
-        while high - low > RESOLUTION / MEMORY {
+        let (mut low, mut high) = (-MAX_SKEW, MAX_SKEW);
+        while high - low > CLOCK_RESOLUTION / SAMPLE_LIFETIME {
             let skew = (low + high) / 2.0;
-            let ((_, ceiling_time), (_, floor_time)) = walls(skew)?;
-            let is_too_low = (floor_time - ceiling_time) / doubt > skew / USUAL_SKEW.powi(2);
+            let ((_, ceiling_time), (_, floor_time)) = tightest_bounds(skew)?;
+            let is_too_low =
+                (floor_time - ceiling_time) / min_delay_uncertainty > skew / TYPICAL_SKEW.powi(2);
             (low, high) = if is_too_low { (skew, high) } else { (low, skew) };
         }
-        let ((ceiling, _), (floor, _)) = walls(low)?;
-        Some(Estimate {
-            line: Line { offset: (ceiling - floor) / 2.0, skew: low },
-            least_delay: (ceiling + floor) / 2.0,
+        let ((ceiling, _), (floor, _)) = tightest_bounds(low)?;
+        Some(ClockEstimate {
+            line: OffsetLine { offset: (ceiling - floor) / 2.0, skew: low },
+            min_delay: (ceiling + floor) / 2.0,
         })
     }
 }
@@ -208,7 +218,7 @@ mod tests {
     use super::*;
 
     /// A peer whose clock is five minutes ahead and 100 ppm fast, with two probes a second each way.
-    struct Peer {
+    struct SimulatedPeer {
         clock: PeerClock,
         now: f64,
         offset: f64,
@@ -221,7 +231,7 @@ mod tests {
         Time::from_nanos((seconds * 1e9) as i64)
     }
 
-    impl Peer {
+    impl SimulatedPeer {
         fn settled(seed: u64) -> Self {
             let random = fastrand::Rng::with_seed(seed);
             let mut peer = Self {
@@ -242,7 +252,7 @@ mod tests {
         /// In milliseconds, by which a message is taken to have been sent too late.
         fn error(&self) -> f64 {
             let now = time(self.now);
-            self.clock.to_ours(self.reading(self.now), now).unwrap().seconds_since(now) * 1e3
+            self.clock.to_local_time(self.reading(self.now), now).unwrap().seconds_since(now) * 1e3
         }
 
         fn worst_error_over(&mut self, seconds: u32) -> f64 {
@@ -250,12 +260,12 @@ mod tests {
                 self.now += 0.5;
                 let [from, to] = self.delays.map(|delay| delay + 0.02 * (self.random.f64() - 0.5));
                 self.clock.observe(
-                    Direction::FromThem,
+                    ProbeDirection::Inbound,
                     time(self.now),
                     self.reading(self.now - from),
                 );
                 self.clock.observe(
-                    Direction::ToThem,
+                    ProbeDirection::Outbound,
                     time(self.now - 0.2),
                     self.reading(self.now - 0.2 + to),
                 );
@@ -265,44 +275,45 @@ mod tests {
         }
     }
 
-    fn for_every_seed(story: impl Fn(&mut Peer) -> f64, limit: f64) {
-        let worst = (0..10).map(|seed| story(&mut Peer::settled(seed))).fold(0.0, f64::max);
+    fn for_every_seed(scenario: impl Fn(&mut SimulatedPeer) -> f64, limit: f64) {
+        let worst =
+            (0..10).map(|seed| scenario(&mut SimulatedPeer::settled(seed))).fold(0.0, f64::max);
         assert!(worst < limit, "{worst} ms");
     }
 
     #[test]
     fn offset_and_skew_are_followed_through_jitter() {
         for_every_seed(|peer| peer.worst_error_over(200), 1.5);
-        let (delay, jitter) = Peer::settled(1).clock.delay_and_jitter().unwrap();
+        let (delay, jitter) = SimulatedPeer::settled(1).clock.delay_and_jitter().unwrap();
         assert!((delay - 0.05).abs() < 0.003 && (jitter - 0.02 / 12_f64.sqrt()).abs() < 0.001);
     }
 
     #[test]
     fn a_longer_path_or_a_queue_in_one_direction_does_not_move_the_clock() {
         for (delays, seconds) in [([0.1, 0.1], 150), ([0.3, 0.05], 40)] {
-            let story = |peer: &mut Peer| {
+            let scenario = |peer: &mut SimulatedPeer| {
                 peer.delays = delays;
                 peer.worst_error_over(seconds)
             };
-            for_every_seed(story, 3.0);
+            for_every_seed(scenario, 3.0);
         }
     }
 
     #[test]
-    fn a_shorter_path_or_a_pause_of_either_machine_is_got_over() {
+    fn the_estimate_recovers_from_a_shorter_path_or_a_pause_of_either_machine() {
         for (delay, step) in [(0.02, 0.0), (0.05, 5.0), (0.05, -5.0)] {
-            let story = |peer: &mut Peer| {
+            let scenario = |peer: &mut SimulatedPeer| {
                 (peer.delays, peer.offset) = ([delay; 2], peer.offset + step);
                 peer.worst_error_over(10);
                 peer.worst_error_over(60)
             };
-            for_every_seed(story, 3.0);
+            for_every_seed(scenario, 3.0);
         }
     }
 
     #[test]
     fn an_asymmetric_path_costs_half_the_difference() {
-        let mut peer = Peer::settled(1);
+        let mut peer = SimulatedPeer::settled(1);
         peer.delays = [0.08, 0.02];
         peer.worst_error_over(60);
         assert!((peer.error() - 30.0).abs() < 1.0, "{} ms", peer.error());
@@ -310,9 +321,9 @@ mod tests {
 
     #[test]
     fn no_reading_of_a_peer_causes_a_panic() {
-        let mut peer = Peer::settled(1);
+        let mut peer = SimulatedPeer::settled(1);
         for nanos in [i64::MAX, i64::MIN, 0, i64::MAX] {
-            for direction in Direction::BOTH {
+            for direction in ProbeDirection::BOTH {
                 peer.clock.observe(direction, time(peer.now), Time::from_nanos(nanos));
                 assert!(peer.error().is_finite());
             }

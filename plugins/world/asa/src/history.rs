@@ -9,33 +9,33 @@ use madake_module::Time;
 use std::collections::VecDeque;
 use std::{str::FromStr, time::Duration};
 
-const LENGTH: usize = 10;
+const HISTORY_LENGTH: usize = 10;
 /// The whole history would be too slow to follow a change at the lowest rate.
-const AVERAGED: usize = 4;
-const HIGHEST_RATE: u8 = 100;
+const AVERAGED_DELAYS: usize = 4;
+const MAX_PING_RATE: u8 = 100;
 /// A longer round trip is no measurement.
-const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(10);
+const MAX_ROUND_TRIP: Duration = Duration::from_secs(10);
 
 /// The bounds on the probes a second. It reads as `10`, which is a fixed rate, or as `1-10`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Rate {
+pub(crate) struct PingRate {
     floor: u8,
     ceiling: u8,
 }
 
-impl Default for Rate {
+impl Default for PingRate {
     fn default() -> Self {
         Self { floor: 1, ceiling: 10 }
     }
 }
 
-impl FromStr for Rate {
+impl FromStr for PingRate {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (floor, ceiling) = text.split_once('-').unwrap_or((text, text));
         match (floor.parse(), ceiling.parse()) {
-            (Ok(floor @ 1..), Ok(ceiling @ ..=HIGHEST_RATE)) if floor <= ceiling => {
+            (Ok(floor @ 1..), Ok(ceiling @ ..=MAX_PING_RATE)) if floor <= ceiling => {
                 Ok(Self { floor, ceiling })
             }
             _ => Err(
@@ -45,18 +45,18 @@ impl FromStr for Rate {
     }
 }
 
-pub(crate) struct History {
+pub(crate) struct DelayHistory {
     /// One-way, in seconds, the newest first.
     delays: VecDeque<f64>,
-    bounds: Rate,
+    bounds: PingRate,
     pub(crate) rate: u8,
     pub(crate) probes_sent: u64,
     last_probe: Option<Time>,
 }
 
-impl History {
+impl DelayHistory {
     /// The history is built at the highest rate.
-    pub(crate) fn new(bounds: Rate) -> Self {
+    pub(crate) fn new(bounds: PingRate) -> Self {
         Self {
             delays: VecDeque::new(),
             bounds,
@@ -80,15 +80,15 @@ impl History {
         is_due
     }
 
-    pub(crate) fn handle_answer(&mut self, asked: Time, arrived: Time) {
-        if asked > arrived || arrived.since(asked) > LONGEST_ROUND_TRIP {
+    pub(crate) fn handle_pong(&mut self, asked: Time, arrived: Time) {
+        if asked > arrived || arrived.since(asked) > MAX_ROUND_TRIP {
             return;
         }
         let newest = arrived.seconds_since(asked) / 2.0;
         self.delays.push_front(newest);
-        self.delays.truncate(LENGTH);
-        if let Some((mean, deviation)) =
-            mean_and_deviation(self.delays.iter().copied()).filter(|_| self.delays.len() == LENGTH)
+        self.delays.truncate(HISTORY_LENGTH);
+        if let Some((mean, deviation)) = mean_and_deviation(self.delays.iter().copied())
+            .filter(|_| self.delays.len() == HISTORY_LENGTH)
         {
             let rate =
                 if (newest - mean).abs() <= deviation { self.rate - 1 } else { self.rate + 1 };
@@ -97,7 +97,7 @@ impl History {
     }
 
     pub(crate) fn delay(&self) -> Option<Duration> {
-        let (mean, _) = mean_and_deviation(self.delays.iter().copied().take(AVERAGED))?;
+        let (mean, _) = mean_and_deviation(self.delays.iter().copied().take(AVERAGED_DELAYS))?;
         Some(Duration::from_secs_f64(mean))
     }
 }
@@ -106,9 +106,9 @@ impl History {
 mod tests {
     use super::*;
 
-    fn rates_after(history: &mut History, round_trips: &[i64]) -> Vec<u8> {
+    fn rates_after(history: &mut DelayHistory, round_trips: &[i64]) -> Vec<u8> {
         let answer = |milliseconds: &i64| {
-            history.handle_answer(Time::default(), Time::from_nanos(milliseconds * 1_000_000));
+            history.handle_pong(Time::default(), Time::from_nanos(milliseconds * 1_000_000));
             history.rate
         };
         round_trips.iter().map(answer).collect()
@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn the_rate_falls_by_one_within_a_deviation_of_the_mean_and_rises_by_one_beyond() {
-        let mut history = History::new("2-4".parse().unwrap());
+        let mut history = DelayHistory::new("2-4".parse().unwrap());
         assert_eq!(rates_after(&mut history, &[90, 110, 90, 110, 90, 110, 90, 110, 100]), [4; 9]);
         assert_eq!(rates_after(&mut history, &[100, 101, 99]), [3, 2, 2]);
         assert_eq!(rates_after(&mut history, &[200, 200, 200, 200]), [3, 4, 4, 4]);
@@ -125,11 +125,11 @@ mod tests {
 
     #[test]
     fn a_rate_has_a_floor_above_zero_and_a_ceiling() {
-        assert_eq!("10".parse(), Ok(Rate { floor: 10, ceiling: 10 }));
+        assert_eq!("10".parse(), Ok(PingRate { floor: 10, ceiling: 10 }));
         assert!(
             ["0", "0-5", "5-1", "101", "1-", "fast"]
                 .iter()
-                .all(|text| text.parse::<Rate>().is_err())
+                .all(|text| text.parse::<PingRate>().is_err())
         );
     }
 }

@@ -9,7 +9,7 @@ mod history;
 mod prober;
 mod statistics;
 
-use history::Rate;
+use history::PingRate;
 use madake_module::abi::{ROption, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::asa::{Asa, AsaProvider, Method, Path};
@@ -17,7 +17,7 @@ use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::{Batch, PeerId};
 use prober::Prober;
 
-struct Timekeeper {
+struct AsaModule {
     host: Host<Self>,
     channels: Channels,
     prober: Prober,
@@ -26,23 +26,23 @@ struct Timekeeper {
     arrived: Batch<Envelope>,
 }
 
-impl Module for Timekeeper {
+impl Module for AsaModule {
     fn start(host: Host<Self>) -> Result<Self> {
         let channels: Channels = host.service()?;
         let method = host.setting("asa.method")?.unwrap_or_default();
-        let rate: Rate = host.setting("asa.rate")?.unwrap_or_default();
+        let rate: PingRate = host.setting("asa.rate")?.unwrap_or_default();
         let prober =
             Prober::new(channels.me()?.id, (method == Method::Asa).then_some(rate), host.now());
         channels.subscribe(ChannelId::PROBES, true)?;
-        host.add_callback("receive", Place::After(channels.node()?), Self::take_in)?;
+        host.add_callback("receive", Place::After(channels.node()?), Self::receive_messages)?;
         let probe = host.add_callback("probe", Place::Root, Self::probe)?;
         host.offer::<Asa>()?;
         Ok(Self { host, channels, prober, method, probe, arrived: Batch::default() })
     }
 }
 
-impl Timekeeper {
-    fn take_in(&mut self) -> Result<()> {
+impl AsaModule {
+    fn receive_messages(&mut self) -> Result<()> {
         let (now, events) = (self.host.now(), self.channels.events()?);
         self.channels.receive(ChannelId::PROBES, &mut self.arrived)?;
         if events.is_empty() && self.arrived.is_empty() {
@@ -66,7 +66,7 @@ impl Timekeeper {
     }
 }
 
-impl AsaProvider for Timekeeper {
+impl AsaProvider for AsaModule {
     fn method(&mut self) -> Result<Method> {
         Ok(self.method)
     }
@@ -79,7 +79,7 @@ impl AsaProvider for Timekeeper {
             Method::None | Method::Event => None,
             Method::Asa => self.prober.history(from).and_then(|it| Some(arrived - it.delay()?)),
             Method::Clock => {
-                self.prober.clock(from).and_then(|it| it.to_ours(stamp, self.host.now()))
+                self.prober.clock(from).and_then(|it| it.to_local_time(stamp, self.host.now()))
             }
         };
         Ok(sent.into())
@@ -90,4 +90,4 @@ impl AsaProvider for Timekeeper {
     }
 }
 
-madake_module::export_module!(Timekeeper);
+madake_module::export_module!(AsaModule);

@@ -8,8 +8,8 @@
 //! In a large session there are no beacons. A participant pings, in turn, only those whose times it
 //! has lately needed.
 
-use crate::clock::{Direction, PeerClock};
-use crate::history::{History, Rate};
+use crate::clock::{PeerClock, ProbeDirection};
+use crate::history::{DelayHistory, PingRate};
 use madake_module::Time;
 use madake_world::channels::{Delivery, Envelope, Event};
 use madake_world::{PeerId, asa::Path};
@@ -17,26 +17,26 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const STEADY_INTERVAL: Duration = Duration::from_millis(500);
+const BEACON_INTERVAL: Duration = Duration::from_millis(500);
 /// Beacons are twice as frequent for a while after a newcomer.
-const QUICK_INTERVAL: Duration = Duration::from_millis(250);
-const WELCOME: Duration = Duration::from_secs(5);
+const FAST_BEACON_INTERVAL: Duration = Duration::from_millis(250);
+const FAST_BEACON_PERIOD: Duration = Duration::from_secs(5);
 /// A beacon has an echo for each so many peers, up to the limit.
-const PEERS_TO_AN_ECHO: usize = 4;
+const PEERS_PER_ECHO: usize = 4;
 const MAX_ECHOES: usize = 4;
 /// A peer is followed for this long after its time was last needed.
-const INTEREST: Duration = Duration::from_secs(10);
+const FOLLOW_PERIOD: Duration = Duration::from_secs(10);
 /// One that has sent no beacon for this long takes the session to be large.
-const BEACONLESS: Duration = Duration::from_secs(3);
+const BEACON_TIMEOUT: Duration = Duration::from_secs(3);
 /// The first so many soundings of a peer come this quickly.
 const FIRST_SOUNDINGS: (u32, Duration) = (2, Duration::from_millis(100));
 /// Later ones are twice as far apart as beacons, since each has an answer.
-const SOUNDING_INTERVAL: Duration = Duration::from_secs(1);
+const CLOCK_PING_INTERVAL: Duration = Duration::from_secs(1);
 /// Soundings are rarer by this much for each peer, since all may be following the same one.
-const INTERVAL_PER_PEER: Duration = Duration::from_millis(5);
+const CLOCK_PING_INTERVAL_PER_PEER: Duration = Duration::from_millis(5);
 
 #[derive(Serialize, Deserialize)]
-enum Message {
+enum ProbeMessage {
     Beacon { number: u32, echoes: Vec<Echo> },
     Ping,
     Pong { asked: Time },
@@ -53,12 +53,12 @@ struct Echo {
 
 /// Which of a peer's last 128 beacons have come.
 #[derive(Default)]
-struct Tally {
+struct BeaconLoss {
     first_and_last: Option<(u32, u32)>,
     heard: u128,
 }
 
-impl Tally {
+impl BeaconLoss {
     fn note(&mut self, number: u32) {
         let (first, last) = self.first_and_last.get_or_insert((number, number));
         self.heard = self.heard.unbounded_shl(number.saturating_sub(*last));
@@ -74,29 +74,29 @@ impl Tally {
 }
 
 #[derive(Default)]
-struct Peer {
+struct PeerProbes {
     clock: PeerClock,
-    history: Option<History>,
-    tally: Tally,
+    history: Option<DelayHistory>,
+    beacon_loss: BeaconLoss,
     /// The least delayed of its beacons that we have not echoed.
-    quickest: Option<Envelope>,
+    fastest_beacon: Option<Envelope>,
     echoed_at: Option<Time>,
     /// Of its last beacon, or else of itself.
     last_arrival: Time,
     followed_until: Option<Time>,
-    soundings: Soundings,
+    clock_pings: ClockPings,
 }
 
 /// Pings that measure a clock.
 #[derive(Default)]
-struct Soundings {
+struct ClockPings {
     sent: u32,
     answered: u32,
     last: Option<Time>,
     is_awaited: bool,
 }
 
-impl Soundings {
+impl ClockPings {
     /// In one direction.
     fn loss(&self) -> f64 {
         1.0 - (f64::from(self.answered + u32::from(self.is_awaited)) / f64::from(self.sent))
@@ -105,44 +105,44 @@ impl Soundings {
     }
 }
 
-impl Peer {
+impl PeerProbes {
     fn is_followed(&self, now: Time) -> bool {
         self.followed_until.is_some_and(|until| now < until)
     }
 
-    fn needs_sounding(&self, now: Time, is_large: bool) -> bool {
-        self.is_followed(now) && (is_large || now >= self.last_arrival + BEACONLESS)
+    fn needs_clock_ping(&self, now: Time, is_large: bool) -> bool {
+        self.is_followed(now) && (is_large || now >= self.last_arrival + BEACON_TIMEOUT)
     }
 }
 
 pub(crate) struct Prober {
     me: PeerId,
     /// Of the pings, if we send any.
-    rate: Option<Rate>,
-    peers: BTreeMap<PeerId, Peer>,
+    rate: Option<PingRate>,
+    peers: BTreeMap<PeerId, PeerProbes>,
     beacons_sent: u32,
     last_beacon: Time,
-    welcome_ends: Time,
+    fast_beacons_until: Time,
     /// No ping is due before this.
     next_ping: Option<Time>,
     /// Some while anybody may need one.
-    next_sounding: Option<Time>,
+    next_clock_ping: Option<Time>,
     is_large: bool,
-    outbox: Vec<(Delivery, Message)>,
+    outbox: Vec<(Delivery, ProbeMessage)>,
 }
 
 impl Prober {
-    pub(crate) fn new(me: PeerId, rate: Option<Rate>, now: Time) -> Self {
+    pub(crate) fn new(me: PeerId, rate: Option<PingRate>, now: Time) -> Self {
         let (peers, beacons_sent, next_ping, outbox) = Default::default();
         Self {
             me,
             rate,
             peers,
             beacons_sent,
-            last_beacon: now - QUICK_INTERVAL,
-            welcome_ends: now,
+            last_beacon: now - FAST_BEACON_INTERVAL,
+            fast_beacons_until: now,
             next_ping,
-            next_sounding: None,
+            next_clock_ping: None,
             is_large: false,
             outbox,
         }
@@ -159,12 +159,12 @@ impl Prober {
     pub(crate) fn follow(&mut self, now: Time, id: PeerId) -> bool {
         let Some(peer) = self.peers.get_mut(&id) else { return false };
         let is_new = !peer.is_followed(now);
-        peer.followed_until = Some(now + INTEREST);
-        let is_unknown = is_new && peer.soundings.sent == 0;
-        let is_due =
-            peer.needs_sounding(now, self.is_large) && (is_unknown || self.next_sounding.is_none());
+        peer.followed_until = Some(now + FOLLOW_PERIOD);
+        let is_unknown = is_new && peer.clock_pings.sent == 0;
+        let is_due = peer.needs_clock_ping(now, self.is_large)
+            && (is_unknown || self.next_clock_ping.is_none());
         if is_due {
-            self.next_sounding = Some(now);
+            self.next_clock_ping = Some(now);
         }
         let is_to_ping = is_new && self.is_large && self.rate.is_some();
         if is_to_ping {
@@ -177,7 +177,7 @@ impl Prober {
         Some(&self.peers.get(&peer)?.clock)
     }
 
-    pub(crate) fn history(&self, peer: PeerId) -> Option<&History> {
+    pub(crate) fn history(&self, peer: PeerId) -> Option<&DelayHistory> {
         self.peers.get(&peer)?.history.as_ref()
     }
 
@@ -189,14 +189,14 @@ impl Prober {
                     (history.delay()?.as_secs_f64(), history.rate.into(), history.probes_sent)
                 }
                 None if self.is_large => {
-                    let sounded = self.peers.values().filter(|it| it.is_followed(now)).count();
-                    let share = f64::from(peer.is_followed(now)) / sounded.max(1) as f64;
-                    let rate = share / self.sounding_interval().as_secs_f64();
-                    (delay.max(0.0), rate, peer.soundings.sent.into())
+                    let followed = self.peers.values().filter(|it| it.is_followed(now)).count();
+                    let share = f64::from(peer.is_followed(now)) / followed.max(1) as f64;
+                    let rate = share / self.clock_ping_interval().as_secs_f64();
+                    (delay.max(0.0), rate, peer.clock_pings.sent.into())
                 }
                 None => (
                     delay.max(0.0),
-                    1.0 / self.interval(now).as_secs_f64(),
+                    1.0 / self.beacon_interval(now).as_secs_f64(),
                     self.beacons_sent.into(),
                 ),
             };
@@ -204,7 +204,7 @@ impl Prober {
                 peer: *id,
                 delay,
                 jitter,
-                loss: if self.is_large { peer.soundings.loss() } else { peer.tally.loss() },
+                loss: if self.is_large { peer.clock_pings.loss() } else { peer.beacon_loss.loss() },
                 probe_rate,
                 probes_sent,
             })
@@ -216,13 +216,14 @@ impl Prober {
             Event::PeerJoined(peer) => {
                 self.peers.insert(
                     peer.id,
-                    Peer {
-                        history: self.rate.map(History::new),
+                    PeerProbes {
+                        history: self.rate.map(DelayHistory::new),
                         last_arrival: now,
-                        ..Peer::default()
+                        ..PeerProbes::default()
                     },
                 );
-                (self.welcome_ends, self.next_ping) = (now + WELCOME, self.rate.map(|_| now));
+                (self.fast_beacons_until, self.next_ping) =
+                    (now + FAST_BEACON_PERIOD, self.rate.map(|_| now));
             }
             Event::PeerLeft(peer, _) => _ = self.peers.remove(&peer.id),
             Event::Gap(..) => {}
@@ -233,45 +234,45 @@ impl Prober {
         let Envelope { from, stamp, arrived, .. } = envelope;
         let message = postcard::from_bytes(message);
         // Among cells, one who is no peer of ours may have us for a peer.
-        if let Ok(Message::Ping) = message {
-            self.outbox.push((Delivery::UnreliableTo(from), Message::Pong { asked: stamp }));
+        if let Ok(ProbeMessage::Ping) = message {
+            self.outbox.push((Delivery::UnreliableTo(from), ProbeMessage::Pong { asked: stamp }));
         }
         let Some(peer) = self.peers.get_mut(&from) else { return };
         match message {
-            Ok(Message::Beacon { number, echoes }) => {
+            Ok(ProbeMessage::Beacon { number, echoes }) => {
                 peer.last_arrival = arrived;
-                peer.tally.note(number);
-                peer.clock.observe(Direction::FromThem, arrived, stamp);
+                peer.beacon_loss.note(number);
+                peer.clock.observe(ProbeDirection::Inbound, arrived, stamp);
                 let is_quicker = |other: Envelope| {
                     arrived.seconds_since(other.arrived) <= stamp.seconds_since(other.stamp)
                 };
-                if peer.quickest.is_none_or(is_quicker) {
-                    peer.quickest = Some(envelope);
+                if peer.fastest_beacon.is_none_or(is_quicker) {
+                    peer.fastest_beacon = Some(envelope);
                 }
                 if let Some(echo) =
                     echoes.iter().find(|it| it.peer == self.me && it.stamp <= arrived)
                 {
                     peer.clock.observe(
-                        Direction::ToThem,
+                        ProbeDirection::Outbound,
                         echo.stamp,
                         stamp - Duration::from_micros(echo.held_micros.into()),
                     );
                 }
             }
-            Ok(Message::Pong { asked }) => {
-                if peer.soundings.last == Some(asked)
-                    && std::mem::take(&mut peer.soundings.is_awaited)
+            Ok(ProbeMessage::Pong { asked }) => {
+                if peer.clock_pings.last == Some(asked)
+                    && std::mem::take(&mut peer.clock_pings.is_awaited)
                 {
-                    peer.soundings.answered += 1;
-                    peer.clock.observe(Direction::FromThem, arrived, stamp);
-                    peer.clock.observe(Direction::ToThem, asked, stamp);
+                    peer.clock_pings.answered += 1;
+                    peer.clock.observe(ProbeDirection::Inbound, arrived, stamp);
+                    peer.clock.observe(ProbeDirection::Outbound, asked, stamp);
                 }
                 if let Some(history) = &mut peer.history {
-                    history.handle_answer(asked, arrived);
+                    history.handle_pong(asked, arrived);
                     self.next_ping = self.next_ping.min(Some(history.next_probe()));
                 }
             }
-            Ok(Message::Ping) | Err(_) => {}
+            Ok(ProbeMessage::Ping) | Err(_) => {}
         }
     }
 
@@ -283,33 +284,33 @@ impl Prober {
         if self.next_ping.is_some_and(|due| due <= now) {
             self.send_pings(now);
         }
-        if self.next_sounding.is_some_and(|due| due <= now) {
-            self.sound(now);
+        if self.next_clock_ping.is_some_and(|due| due <= now) {
+            self.send_clock_ping(now);
         }
         let encode = |(delivery, message)| (delivery, madake_kit::encoded(&message));
         self.outbox.drain(..).map(encode)
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
-        self.next_beacon().into_iter().chain(self.next_ping).chain(self.next_sounding).min()
+        self.next_beacon().into_iter().chain(self.next_ping).chain(self.next_clock_ping).min()
     }
 
-    fn interval(&self, time: Time) -> Duration {
-        if time < self.welcome_ends { QUICK_INTERVAL } else { STEADY_INTERVAL }
+    fn beacon_interval(&self, time: Time) -> Duration {
+        if time < self.fast_beacons_until { FAST_BEACON_INTERVAL } else { BEACON_INTERVAL }
     }
 
     fn next_beacon(&self) -> Option<Time> {
         (!self.peers.is_empty() && !self.is_large)
-            .then(|| self.last_beacon + self.interval(self.last_beacon))
+            .then(|| self.last_beacon + self.beacon_interval(self.last_beacon))
     }
 
     fn send_beacon(&mut self, now: Time) {
-        let room = self.peers.len().div_ceil(PEERS_TO_AN_ECHO).min(MAX_ECHOES);
+        let room = self.peers.len().div_ceil(PEERS_PER_ECHO).min(MAX_ECHOES);
         let mut waiting: Vec<_> =
-            self.peers.values_mut().filter(|peer| peer.quickest.is_some()).collect();
+            self.peers.values_mut().filter(|peer| peer.fastest_beacon.is_some()).collect();
         waiting.sort_by_key(|peer| peer.echoed_at);
-        let echo = |peer: &mut Peer| {
-            let Envelope { from, stamp, arrived, .. } = peer.quickest.take()?;
+        let echo = |peer: &mut PeerProbes| {
+            let Envelope { from, stamp, arrived, .. } = peer.fastest_beacon.take()?;
             peer.echoed_at = Some(now);
             Some(Echo {
                 peer: from,
@@ -318,39 +319,42 @@ impl Prober {
             })
         };
         let echoes = waiting.into_iter().take(room).filter_map(echo).collect();
-        self.outbox
-            .push((Delivery::Unreliable, Message::Beacon { number: self.beacons_sent, echoes }));
+        self.outbox.push((
+            Delivery::Unreliable,
+            ProbeMessage::Beacon { number: self.beacons_sent, echoes },
+        ));
         (self.last_beacon, self.beacons_sent) = (now, self.beacons_sent.saturating_add(1));
     }
 
-    fn sounding_interval(&self) -> Duration {
-        SOUNDING_INTERVAL.max(INTERVAL_PER_PEER * self.peers.len() as u32)
+    fn clock_ping_interval(&self) -> Duration {
+        CLOCK_PING_INTERVAL.max(CLOCK_PING_INTERVAL_PER_PEER * self.peers.len() as u32)
     }
 
     /// Pings whoever has waited longest for it.
-    fn sound(&mut self, now: Time) {
-        let (interval, (first, quickly)) = (self.sounding_interval(), FIRST_SOUNDINGS);
-        let needy = self.peers.iter_mut().filter(|(_, it)| it.needs_sounding(now, self.is_large));
-        let next = needy.min_by_key(|(_, peer)| peer.soundings.last);
-        self.next_sounding = next.map(|(id, Peer { soundings, .. })| {
+    fn send_clock_ping(&mut self, now: Time) {
+        let (interval, (first, quickly)) = (self.clock_ping_interval(), FIRST_SOUNDINGS);
+        let needy = self.peers.iter_mut().filter(|(_, it)| it.needs_clock_ping(now, self.is_large));
+        let next = needy.min_by_key(|(_, peer)| peer.clock_pings.last);
+        self.next_clock_ping = next.map(|(id, PeerProbes { clock_pings, .. })| {
             // A round trip may be longer than the interval, and only the last ping counts.
-            let is_awaited = soundings.is_awaited
-                && soundings.last.is_some_and(|last| now < last + BEACONLESS / 2);
+            let is_awaited = clock_pings.is_awaited
+                && clock_pings.last.is_some_and(|last| now < last + BEACON_TIMEOUT / 2);
             if !is_awaited {
-                (soundings.sent, soundings.last) = (soundings.sent.saturating_add(1), Some(now));
-                soundings.is_awaited = true;
-                self.outbox.push((Delivery::UnreliableTo(*id), Message::Ping));
+                (clock_pings.sent, clock_pings.last) =
+                    (clock_pings.sent.saturating_add(1), Some(now));
+                clock_pings.is_awaited = true;
+                self.outbox.push((Delivery::UnreliableTo(*id), ProbeMessage::Ping));
             }
-            now + if soundings.sent < first { quickly } else { interval }
+            now + if clock_pings.sent < first { quickly } else { interval }
         });
     }
 
     fn send_pings(&mut self, now: Time) {
-        let ping = |(id, peer): (&PeerId, &mut Peer)| {
+        let ping = |(id, peer): (&PeerId, &mut PeerProbes)| {
             let is_wanted = !self.is_large || peer.is_followed(now);
             let history = peer.history.as_mut().filter(|_| is_wanted)?;
             if history.poll_probe(now) {
-                self.outbox.push((Delivery::UnreliableTo(*id), Message::Ping));
+                self.outbox.push((Delivery::UnreliableTo(*id), ProbeMessage::Ping));
             }
             Some(history.next_probe())
         };
@@ -367,7 +371,7 @@ mod tests {
     fn beacons_among(peers: u64) -> (usize, usize) {
         let (mut prober, mut lengths) = (Prober::new(PeerId(0), None, Time::default()), Vec::new());
         let theirs =
-            postcard::to_stdvec(&Message::Beacon { number: 0, echoes: Vec::new() }).unwrap();
+            postcard::to_stdvec(&ProbeMessage::Beacon { number: 0, echoes: Vec::new() }).unwrap();
         let others = || (1..peers).map(|nth| PeerId(u64::MAX - nth));
         others().for_each(|id| {
             prober.handle_peer(
@@ -396,7 +400,7 @@ mod tests {
 
     #[test]
     fn in_a_large_session_only_those_whose_times_are_needed_are_measured() {
-        let (start, lead, delay) =
+        let (start, offset, delay) =
             (Time::default(), Duration::from_secs(7), Duration::from_millis(20));
         let mut prober = Prober { is_large: true, ..Prober::new(PeerId(0), None, start) };
         for id in (1..100).map(PeerId) {
@@ -407,31 +411,31 @@ mod tests {
         while let Some(now) = prober.poll_deadline() {
             for (delivery, _) in Vec::from_iter(prober.poll_messages(now)) {
                 assert_eq!(delivery, Delivery::UnreliableTo(PeerId(5)));
-                let (stamp, arrived) = (now + delay + lead, now + delay * 2);
+                let (stamp, arrived) = (now + delay + offset, now + delay * 2);
                 prober.handle_message(
                     Envelope { from: PeerId(5), stamp, arrived, is_reliable: false },
-                    &postcard::to_stdvec(&Message::Pong { asked: now }).unwrap(),
+                    &postcard::to_stdvec(&ProbeMessage::Pong { asked: now }).unwrap(),
                 );
             }
         }
-        let theirs = prober.clock(PeerId(5)).unwrap().to_ours(start + lead, start).unwrap();
+        let theirs = prober.clock(PeerId(5)).unwrap().to_local_time(start + offset, start).unwrap();
         assert!(theirs.seconds_since(start).abs() < 1e-4);
     }
 
     #[test]
     fn loss_is_counted_among_the_last_beacons_in_any_order() {
-        let mut tally = Tally::default();
-        [8, 7, 10].into_iter().for_each(|number| tally.note(number));
-        assert_eq!(tally.loss(), 0.25);
-        (11..200).chain([0]).for_each(|number| tally.note(number));
-        assert_eq!(tally.loss(), 0.0);
-        tally.note(u32::MAX);
-        assert_eq!(tally.loss(), 127.0 / 128.0);
+        let mut beacon_loss = BeaconLoss::default();
+        [8, 7, 10].into_iter().for_each(|number| beacon_loss.note(number));
+        assert_eq!(beacon_loss.loss(), 0.25);
+        (11..200).chain([0]).for_each(|number| beacon_loss.note(number));
+        assert_eq!(beacon_loss.loss(), 0.0);
+        beacon_loss.note(u32::MAX);
+        assert_eq!(beacon_loss.loss(), 127.0 / 128.0);
     }
 
     /// One that pings, and has met `other`.
     fn pinging(me: PeerId, other: PeerId) -> Prober {
-        let mut prober = Prober::new(me, Some(Rate::default()), Time::default());
+        let mut prober = Prober::new(me, Some(PingRate::default()), Time::default());
         let other = channels::Peer { id: other, name: "".into() };
         prober.handle_peer(Time::default(), &Event::PeerJoined(other));
         prober
@@ -454,7 +458,7 @@ mod tests {
         let (mut now, mut samples) = (Time::default(), Vec::<Vec<u8>>::new());
         let envelope = |from, now| Envelope { from, stamp: now, arrived: now, is_reliable: false };
         for from in [0_usize, 1].repeat(4) {
-            now = now + QUICK_INTERVAL;
+            now = now + FAST_BEACON_INTERVAL;
             for (_, message) in Vec::from_iter(probers[from].poll_messages(now)) {
                 probers[1 - from].handle_message(envelope(ids[from], now), &message);
                 samples.extend((from == 1).then_some(message));
@@ -462,12 +466,12 @@ mod tests {
         }
         let prober = &mut probers[0];
         madake_fuzz::bytes(&samples, 3000, |input| {
-            now = now + STEADY_INTERVAL;
+            now = now + BEACON_INTERVAL;
             prober.handle_message(envelope(ids[1], now), input);
             prober.follow(now, ids[1]);
             prober.poll_messages(now).for_each(drop);
             assert!(prober.paths(now).all(|it| (it.delay + it.jitter + it.loss).is_finite()));
-            postcard::from_bytes::<Message>(input).is_ok()
+            postcard::from_bytes::<ProbeMessage>(input).is_ok()
         });
     }
 
@@ -475,9 +479,9 @@ mod tests {
     fn messages_are_as_released() {
         let echo = Echo { peer: PeerId(300), stamp: Time::from_nanos(500), held_micros: 6 };
         let messages = [
-            ("beacon", Message::Beacon { number: 7, echoes: vec![echo] }),
-            ("ping", Message::Ping),
-            ("pong", Message::Pong { asked: Time::from_nanos(500) }),
+            ("beacon", ProbeMessage::Beacon { number: 7, echoes: vec![echo] }),
+            ("ping", ProbeMessage::Ping),
+            ("pong", ProbeMessage::Pong { asked: Time::from_nanos(500) }),
         ];
         madake_fuzz::pin_serialised("src/message.pinned", &messages);
     }

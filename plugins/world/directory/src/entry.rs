@@ -1,14 +1,14 @@
 //! What is known of one object. Each field only ever grows, in an order that everyone shares, so
 //! entries can be merged in any order, any number of times, with the same result.
 
-use crate::table::fingerprint;
+use crate::table::stable_hash;
 use madake_module::{Result, Time};
 use madake_world::directory::{Checkpoint, Description, Grip, MAX_STATE, Ownership, Term, Version};
 use madake_world::{Lag, PeerId, cells::Cell};
 use serde::{Deserialize, Serialize};
 
-const MAX_NAME: usize = 200;
-const MAX_DESCRIPTION: usize = 256 << 10;
+const MAX_NAME_BYTES: usize = 200;
+const MAX_DESCRIPTION_BYTES: usize = 256 << 10;
 
 /// The greater of two claims wins: by term, and then by owner.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ impl Claim {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Saved {
+pub(crate) struct SavedState {
     pub(crate) version: Version,
     /// When it was saved, on the clock of whoever holds or sends this value.
     pub(crate) time: Time,
@@ -55,42 +55,42 @@ pub(crate) struct Saved {
 
 /// The cell that an object has moved to. The greater wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Whereabouts {
+pub(crate) struct Relocation {
     pub(crate) moves: u64,
     pub(crate) cell: Cell,
 }
 
 /// Also the form of a change: an entry with only the fields that changed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct DirectoryEntry {
     /// A tombstone: it outweighs everything else.
     pub(crate) removed: bool,
     /// Absent while news of the object has overtaken its announcement.
     pub(crate) description: Option<Description>,
     pub(crate) claim: Claim,
-    pub(crate) saved: Option<Saved>,
+    pub(crate) saved: Option<SavedState>,
     /// None while it is where it was put. In a cell that it has left, little else remains.
-    pub(crate) whereabouts: Option<Whereabouts>,
+    pub(crate) relocation: Option<Relocation>,
     /// Whether it belongs to a participant, and so need not outlast them.
     pub(crate) is_personal: bool,
 }
 
-impl Entry {
+impl DirectoryEntry {
     pub(crate) fn has_left(&self, cell: Cell) -> bool {
-        self.whereabouts.is_some_and(|it| it.cell != cell)
+        self.relocation.is_some_and(|it| it.cell != cell)
     }
 
     /// What says no more than where it is.
-    pub(crate) fn trace(&self) -> Self {
-        Self { whereabouts: self.whereabouts, is_personal: self.is_personal, ..Self::default() }
+    pub(crate) fn forwarding_stub(&self) -> Self {
+        Self { relocation: self.relocation, is_personal: self.is_personal, ..Self::default() }
     }
 
     /// Whether it differs from what any participant reads in the session's bundle.
-    pub(crate) fn is_news(&self) -> bool {
+    pub(crate) fn differs_from_bundle(&self) -> bool {
         self.removed
             || self.claim != Claim::default()
             || self.edition() > Some((0, 0))
-            || self.whereabouts.is_some()
+            || self.relocation.is_some()
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -101,7 +101,7 @@ impl Entry {
     pub(crate) fn edition(&self) -> Option<(u32, u64)> {
         // A listed object's URLs differ with where each participant got the session.
         let rank =
-            |it: &Description| (it.edition, if it.edition == 0 { 0 } else { fingerprint(it) });
+            |it: &Description| (it.edition, if it.edition == 0 { 0 } else { stable_hash(it) });
         self.description.as_ref().map(rank)
     }
 
@@ -110,7 +110,7 @@ impl Entry {
     }
 
     pub(crate) fn checkpoint(&self) -> Option<Checkpoint> {
-        let Saved { version, time, lag, state } = self.saved.as_ref()?;
+        let SavedState { version, time, lag, state } = self.saved.as_ref()?;
         Some(Checkpoint {
             version: *version,
             arrived: *time,
@@ -136,7 +136,7 @@ impl Entry {
             *self = Self { removed: true, is_personal: self.is_personal, ..Self::default() };
             return;
         }
-        self.whereabouts = self.whereabouts.max(other.whereabouts);
+        self.relocation = self.relocation.max(other.relocation);
         if other.edition() > self.edition() {
             self.description.clone_from(&other.description);
         }
@@ -153,10 +153,11 @@ impl Entry {
             return Err(format!("an object's saved state may have {MAX_STATE} bytes").into());
         }
         let Some(description) = &self.description else { return Ok(()) };
-        if !(1..=MAX_NAME).contains(&description.name.len()) {
-            Err(format!("an object's name must have 1 to {MAX_NAME} bytes").into())
-        } else if description_size > MAX_DESCRIPTION {
-            Err(format!("an object's config and URLs may have {MAX_DESCRIPTION} bytes").into())
+        if !(1..=MAX_NAME_BYTES).contains(&description.name.len()) {
+            Err(format!("an object's name must have 1 to {MAX_NAME_BYTES} bytes").into())
+        } else if description_size > MAX_DESCRIPTION_BYTES {
+            Err(format!("an object's config and URLs may have {MAX_DESCRIPTION_BYTES} bytes")
+                .into())
         } else if !description.pose.is_valid() {
             Err("an object's pose must be finite, and its rotation not zero".into())
         } else {

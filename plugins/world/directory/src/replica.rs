@@ -3,33 +3,33 @@
 //! Changes go reliably to everyone. [`comparing`] finds that some were missed, [`catching_up`]
 //! fetches them, and [`succession`] sees that every object has an owner.
 
-mod catching_up;
-mod comparing;
-mod succession;
+mod anti_entropy;
+mod ownership;
+mod snapshot;
 
-use crate::entry::{Claim, Entry, Saved};
-use crate::{message::Message, table::Table};
-use catching_up::CatchingUp;
-use comparing::Comparing;
+use crate::entry::{Claim, DirectoryEntry, SavedState};
+use crate::{message::DirectoryMessage, table::EntryTable};
+use anti_entropy::AntiEntropy;
 use madake_module::{Result, Time};
 use madake_world::channels::{self, ChannelId, Delivery};
 use madake_world::directory::{Description, Event, Grip, ObjectId, Version};
 use madake_world::{Lag, PeerId, cells::Cell};
+use ownership::OwnershipTracker;
+use snapshot::SnapshotSync;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
-use succession::Succession;
 
 pub(crate) struct Replica {
     me: PeerId,
-    pub(crate) table: Table,
+    pub(crate) table: EntryTable,
     /// Ourselves included.
     present: BTreeSet<PeerId>,
     /// As the channels have it.
     pub(crate) is_large: bool,
-    catching_up: CatchingUp,
-    pub(crate) comparing: Comparing,
-    succession: Succession,
+    snapshot: SnapshotSync,
+    pub(crate) anti_entropy: AntiEntropy,
+    ownership: OwnershipTracker,
     messages: Vec<(Delivery, Vec<u8>)>,
     events: Vec<Event>,
 }
@@ -41,27 +41,27 @@ impl Replica {
         cell: Cell,
         present: BTreeSet<PeerId>,
         now: Time,
-        patience: Duration,
+        join_timeout: Duration,
     ) -> Self {
-        let (succession, messages, events) = Default::default();
+        let (ownership, messages, events) = Default::default();
         Self {
             me,
-            table: Table::new(cell),
+            table: EntryTable::new(cell),
             present,
             is_large: false,
-            catching_up: CatchingUp::until(now + patience),
-            comparing: Comparing::new(me, cell, now),
-            succession,
+            snapshot: SnapshotSync::until(now + join_timeout),
+            anti_entropy: AntiEntropy::new(me, cell, now),
+            ownership,
             messages,
             events,
         }
     }
 
     pub(crate) fn has_joined(&self) -> bool {
-        self.catching_up.has_joined()
+        self.snapshot.has_joined()
     }
 
-    pub(crate) fn entry(&self, id: ObjectId) -> Result<&Entry> {
+    pub(crate) fn entry(&self, id: ObjectId) -> Result<&DirectoryEntry> {
         let entry = self.table.get(id).filter(|entry| entry.is_live());
         entry.ok_or_else(|| "the object has been removed".into())
     }
@@ -69,17 +69,20 @@ impl Replica {
     pub(crate) fn add(&mut self, id: ObjectId, description: Description) -> Result<()> {
         let claim = Claim::default().taken_by(self.me, Grip::None);
         let (is_personal, description) = (description.belongs_to.is_some(), Some(description));
-        self.change(id, Entry { description, claim, is_personal, ..Entry::default() })
+        self.change(
+            id,
+            DirectoryEntry { description, claim, is_personal, ..DirectoryEntry::default() },
+        )
     }
 
     pub(crate) fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()> {
         self.entry(id)?;
-        self.change(id, Entry { description: Some(description), ..self.blank(id) })
+        self.change(id, DirectoryEntry { description: Some(description), ..self.blank(id) })
     }
 
     pub(crate) fn remove(&mut self, id: ObjectId) -> Result<()> {
         self.entry(id)?;
-        self.change(id, Entry { removed: true, ..self.blank(id) })
+        self.change(id, DirectoryEntry { removed: true, ..self.blank(id) })
     }
 
     /// Does nothing if the object has just passed to somebody else.
@@ -92,13 +95,13 @@ impl Replica {
         let last = entry.version().filter(|last| last.author == self.me);
         let stamp = last.map_or(now, |last| now.max(last.stamp + Duration::from_nanos(1)));
         let version = Version { term: entry.claim.term, author: self.me, stamp };
-        let saved = Some(Saved { version, time: now, lag, state: state.into() });
+        let saved = Some(SavedState { version, time: now, lag, state: state.into() });
         // A claim must not arrive without the state that came with it: its receiver may be cut off
         // next, and adopt the object.
-        let bare = Entry { claim: entry.claim, ..entry.trace() };
-        let alone = Message::Change(id, Cow::Borrowed(&bare)).encode(self.table.cell);
+        let bare = DirectoryEntry { claim: entry.claim, ..entry.forwarding_stub() };
+        let alone = DirectoryMessage::Change(id, Cow::Borrowed(&bare)).encode(self.table.cell);
         let earlier = self.messages.len();
-        self.change(id, Entry { saved, ..bare })?;
+        self.change(id, DirectoryEntry { saved, ..bare })?;
         if earlier > 0 && self.messages[earlier - 1].1 == alone {
             self.messages.remove(earlier - 1);
         }
@@ -111,40 +114,42 @@ impl Replica {
         match event {
             channels::Event::PeerJoined(peer) => {
                 self.present.insert(peer.id);
-                self.succession.note_arrival(peer.id);
+                self.ownership.note_arrival(peer.id);
                 if is_whole {
-                    self.catching_up.greet(peer.id);
+                    self.snapshot.greet(peer.id);
                 } else if self.present.len() == 2 {
                     // We may have been cut off.
-                    self.comparing.hail(now);
+                    self.anti_entropy.hail(now);
                 }
             }
             channels::Event::PeerLeft(peer, _) => {
                 self.present.remove(&peer.id);
-                self.succession.note_departure(peer.id);
-                self.catching_up.stop_waiting_for(peer.id);
+                self.ownership.note_departure(peer.id);
+                self.snapshot.stop_waiting_for(peer.id);
                 // Some may have heard last words that others missed.
                 self.compare_later(now);
             }
             channels::Event::Gap(peer, channel) => {
                 let is_of_answer =
-                    *channel == ChannelId::DIRECTORY && self.catching_up.is_waiting_for(*peer);
+                    *channel == ChannelId::DIRECTORY && self.snapshot.is_waiting_for(*peer);
                 if is_of_answer || *channel == ChannelId::directory(self.table.cell) {
-                    self.catching_up.ask_for_all(*peer);
+                    self.snapshot.ask_for_all(*peer);
                 }
             }
         }
     }
 
     /// The entries in messages are for [`take_in`](Self::take_in).
-    pub(crate) fn handle_message(&mut self, now: Time, from: PeerId, message: &Message) {
+    pub(crate) fn handle_message(&mut self, now: Time, from: PeerId, message: &DirectoryMessage) {
         match message {
-            Message::Compare(theirs) => self.handle_comparison(now, from, *theirs),
-            Message::Ask(summary, first) => self.handle_question(from, summary, *first),
-            Message::Known(..) => self.catching_up.note_progress(now, from),
-            Message::More(next) => self.catching_up.handle_more(from, *next),
-            Message::Answered { has_joined } => self.handle_answered(from, *has_joined),
-            Message::Change(..) | Message::Bequest(..) => {}
+            DirectoryMessage::RootHash(theirs) => self.handle_comparison(now, from, *theirs),
+            DirectoryMessage::SnapshotRequest(bucket_hashes, first) => {
+                self.handle_question(from, bucket_hashes, *first)
+            }
+            DirectoryMessage::SnapshotEntry(..) => self.snapshot.note_progress(now, from),
+            DirectoryMessage::SnapshotPageEnd(next) => self.snapshot.handle_more(from, *next),
+            DirectoryMessage::SnapshotEnd { has_joined } => self.handle_answered(from, *has_joined),
+            DirectoryMessage::Change(..) | DirectoryMessage::Handoff(..) => {}
         }
     }
 
@@ -158,15 +163,15 @@ impl Replica {
         let slow = self.ask(now);
         self.answer(backlog);
         self.compare(now);
-        if self.catching_up.has_joined() {
+        if self.snapshot.has_joined() {
             self.settle_ownership(now);
         }
         slow
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
-        let succession = self.succession.deadline().filter(|_| self.catching_up.has_joined());
-        [self.catching_up.deadline(), self.comparing.deadline(), succession]
+        let ownership = self.ownership.deadline().filter(|_| self.snapshot.has_joined());
+        [self.snapshot.deadline(), self.anti_entropy.deadline(), ownership]
             .into_iter()
             .flatten()
             .min()
@@ -181,7 +186,12 @@ impl Replica {
     }
 
     /// Merges what the others know already.
-    pub(crate) fn take_in(&mut self, now: Time, id: ObjectId, change: Entry) -> Result<()> {
+    pub(crate) fn merge_remote(
+        &mut self,
+        now: Time,
+        id: ObjectId,
+        change: DirectoryEntry,
+    ) -> Result<()> {
         let claim = self.table.get(id).map(|entry| entry.claim);
         self.table.merge(id, change, &mut self.events)?;
         if self.table.get(id).map(|entry| entry.claim) != claim {
@@ -190,18 +200,18 @@ impl Replica {
         Ok(())
     }
 
-    pub(crate) fn say(&mut self, delivery: Delivery, message: &Message) {
+    pub(crate) fn send(&mut self, delivery: Delivery, message: &DirectoryMessage) {
         self.messages.push((delivery, message.encode(self.table.cell)));
     }
 
     /// A change that says nothing yet. Like every other, it says where the object is, since it may
     /// overtake the news that the object has come back to this cell.
-    fn blank(&self, id: ObjectId) -> Entry {
-        self.table.get(id).map(Entry::trace).unwrap_or_default()
+    fn blank(&self, id: ObjectId) -> DirectoryEntry {
+        self.table.get(id).map(DirectoryEntry::forwarding_stub).unwrap_or_default()
     }
 
-    fn change(&mut self, id: ObjectId, change: Entry) -> Result<()> {
-        let message = Message::Change(id, Cow::Borrowed(&change)).encode(self.table.cell);
+    fn change(&mut self, id: ObjectId, change: DirectoryEntry) -> Result<()> {
+        let message = DirectoryMessage::Change(id, Cow::Borrowed(&change)).encode(self.table.cell);
         self.table.merge(id, change, &mut self.events)?;
         self.messages.push((Delivery::Reliable, message));
         Ok(())

@@ -2,7 +2,7 @@
 
 mod format;
 
-use crate::{atlas::Atlas, entry::Entry, message::Message};
+use crate::{cell_replicas::CellReplicas, entry::DirectoryEntry, message::DirectoryMessage};
 use madake_module::Time;
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::{self, Delivery, Envelope, Peer};
@@ -21,10 +21,10 @@ fn description(name: &str) -> Description {
 
 /// Peer `n` has the id `n`.
 #[derive(Default)]
-struct Session {
+struct TestSession {
     now: Time,
-    peers: Vec<Atlas>,
-    in_touch: BTreeSet<(usize, usize)>,
+    peers: Vec<CellReplicas>,
+    connected: BTreeSet<(usize, usize)>,
     messages: usize,
     /// All that has been sent, if that is wanted.
     recording: Option<BTreeSet<Vec<u8>>>,
@@ -36,7 +36,7 @@ struct Session {
     is_large: bool,
 }
 
-impl Session {
+impl TestSession {
     /// Peers that have each opened the bundle and found nobody.
     fn apart(count: u64) -> Self {
         let mut session = Self::default();
@@ -45,22 +45,22 @@ impl Session {
         session
     }
 
-    fn open(&mut self, patience: Duration) {
+    fn open(&mut self, join_timeout: Duration) {
         let (id, listed) = (PeerId(self.peers.len() as u64), ["jaw", "skull"].map(description));
         let listed = listed.map(|description| Listing { description, state: Default::default() });
-        let mut replica = Atlas::new(id, self.grid, listed, self.now, patience).unwrap();
+        let mut replica = CellReplicas::new(id, self.grid, listed, self.now, join_timeout).unwrap();
         [JAW, SKULL].into_iter().for_each(|object| replica.set_running(self.now, object, true));
         self.peers.push(replica);
     }
 
-    fn set_in_touch(&mut self, pairs: &[(usize, usize)], in_touch: bool) {
+    fn set_connected(&mut self, pairs: &[(usize, usize)], connected: bool) {
         for (us, them) in pairs.iter().flat_map(|&(a, b)| [(a, b), (b, a)]) {
             let peer = Peer { id: PeerId(them as u64), name: "".into() };
-            if in_touch {
-                self.in_touch.insert((us, them));
+            if connected {
+                self.connected.insert((us, them));
                 self.peers[us].handle_peer(self.now, &channels::Event::PeerJoined(peer));
             } else {
-                self.in_touch.remove(&(us, them));
+                self.connected.remove(&(us, them));
                 self.peers[us].handle_peer(
                     self.now,
                     &channels::Event::PeerLeft(peer, channels::Parting::Silence),
@@ -82,7 +82,7 @@ impl Session {
                     is_busy = true;
                     self.messages += 1;
                     let (from, stamp, arrived) = (PeerId(sender as u64), self.now, self.now);
-                    for &(_, to) in self.in_touch.iter().filter(|(us, _)| *us == sender) {
+                    for &(_, to) in self.connected.iter().filter(|(us, _)| *us == sender) {
                         if !matches!(delivery, Delivery::ReliableTo(peer) if peer.0 != to as u64) {
                             let envelope = Envelope { from, stamp, arrived, is_reliable: true };
                             self.peers[to].handle_message(self.now, envelope, &message);
@@ -97,7 +97,7 @@ impl Session {
     }
 
     /// Gives a peer a message as if from the first.
-    fn tell(&mut self, peer: usize, message: &[u8]) {
+    fn inject(&mut self, peer: usize, message: &[u8]) {
         let (from, stamp, arrived) = (PeerId(0), self.now, self.now);
         let envelope = Envelope { from, stamp, arrived, is_reliable: true };
         self.peers[peer].handle_message(self.now, envelope, message);
@@ -107,7 +107,7 @@ impl Session {
     fn among_cells(count: usize) -> Self {
         let mut session = Self { grid: Grid::new(10.0), is_large: true, ..Self::default() };
         (0..count).for_each(|_| session.open(Duration::ZERO));
-        session.set_in_touch(
+        session.set_connected(
             &Vec::from_iter((0..count).flat_map(|a| (0..a).map(move |b| (a, b)))),
             true,
         );
@@ -137,23 +137,23 @@ impl Session {
 
     /// What each peer takes the owner to be.
     fn owners(&self, id: ObjectId) -> Vec<Option<u64>> {
-        let owner = |peer: &Atlas| Some(peer.entry(id)?.claim.owner?.0);
+        let owner = |peer: &CellReplicas| Some(peer.entry(id)?.claim.owner?.0);
         self.peers.iter().map(owner).collect()
     }
 }
 
 #[test]
 fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
-    let mut session = Session::apart(1);
+    let mut session = TestSession::apart(1);
     let drone = session.peers[0].add(session.now, description("drone")).unwrap();
     session.peers[0].save(session.now, drone, Default::default(), b"flying").unwrap();
-    session.peers[0].at(SKULL, |it| it.remove(SKULL)).unwrap();
+    session.peers[0].with_replica_of(SKULL, |it| it.remove(SKULL)).unwrap();
     let saved = session.now;
     session.now = saved + Duration::from_secs(60);
     session.settle();
 
     session.open(Duration::from_secs(3));
-    session.set_in_touch(&[(0, 1)], true);
+    session.set_connected(&[(0, 1)], true);
     let events = session.peers[1].take_events();
     assert_eq!(events.last(), Some(&Event::Joined));
     assert!(events.contains(&Event::Removed(SKULL)) && events.contains(&Event::Added(drone)));
@@ -163,15 +163,15 @@ fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
 
 #[test]
 fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
-    let mut session = Session::apart(2);
-    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    let mut session = TestSession::apart(2);
+    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
     session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
     session.now = session.now + Duration::from_secs(60);
     session.peers[1].save(session.now, JAW, Default::default(), b"untouched").unwrap();
-    session.peers[1].at(SKULL, |it| it.remove(SKULL)).unwrap();
+    session.peers[1].with_replica_of(SKULL, |it| it.remove(SKULL)).unwrap();
     session.settle();
 
-    session.set_in_touch(&[(0, 1)], true);
+    session.set_connected(&[(0, 1)], true);
     assert_eq!(session.owners(JAW), [Some(0); 2]);
     assert_eq!(session.owners(SKULL), [None; 2]);
     for peer in &session.peers {
@@ -181,38 +181,38 @@ fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
 
 #[test]
 fn a_held_object_cannot_be_taken_until_its_holder_leaves() {
-    let mut session = Session::apart(3);
-    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
-    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
-    session.peers[2].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    let mut session = TestSession::apart(3);
+    session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
+    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[2].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(2); 3], "one of two rivals wins everywhere");
-    assert!(session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).is_err());
+    assert!(session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).is_err());
 
-    session.set_in_touch(&[(0, 2), (1, 2)], false);
+    session.set_connected(&[(0, 2), (1, 2)], false);
     assert_eq!(session.owners(JAW)[..2], [Some(0); 2]);
-    assert!(session.peers[1].at(JAW, |it| it.claim(JAW, Grip::Firm)).is_ok());
+    assert!(session.peers[1].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).is_ok());
 }
 
 #[test]
-fn peers_that_agree_exchange_only_summaries() {
-    let mut session = Session::apart(3);
+fn peers_that_agree_exchange_only_bucket_hashes() {
+    let mut session = TestSession::apart(3);
     for number in 0..500 {
         session.peers[0].add(session.now, description(&number.to_string())).unwrap();
     }
-    session.set_in_touch(&[(0, 1), (0, 2)], true);
-    session.set_in_touch(&[(0, 1)], true);
+    session.set_connected(&[(0, 1), (0, 2)], true);
+    session.set_connected(&[(0, 1)], true);
     session.messages = 0;
-    session.set_in_touch(&[(1, 2)], true);
+    session.set_connected(&[(1, 2)], true);
     assert_eq!(session.messages, 4, "a question and an empty answer each way");
 }
 
 #[test]
 fn an_object_passes_only_to_a_peer_that_runs_it() {
-    let mut session = Session::apart(3);
-    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
+    let mut session = TestSession::apart(3);
+    session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
     session.peers[0].set_running(session.now, JAW, false);
-    session.peers[2].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[2].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.peers[2].set_running(session.now, JAW, false);
     session.settle();
     assert_eq!(session.owners(JAW), [None; 3]);
@@ -223,7 +223,7 @@ fn an_object_passes_only_to_a_peer_that_runs_it() {
 
 #[test]
 fn a_peer_that_never_answers_does_not_keep_us_out() {
-    let mut session = Session::default();
+    let mut session = TestSession::default();
     session.open(Duration::from_secs(3));
     let (replica, mute) = (&mut session.peers[0], Peer { id: PeerId(9), name: "".into() });
     replica.handle_peer(session.now, &channels::Event::PeerJoined(mute));
@@ -237,16 +237,16 @@ fn a_peer_that_never_answers_does_not_keep_us_out() {
 
 #[test]
 fn of_two_upgrades_made_apart_the_same_one_wins_everywhere() {
-    let mut session = Session::apart(2);
+    let mut session = TestSession::apart(2);
     for (peer, module) in session.peers.iter_mut().zip(["a/x", "b/x"]) {
         let module = Reference::standard(module);
-        peer.at(JAW, |it| {
+        peer.with_replica_of(JAW, |it| {
             it.upgrade(JAW, Description { module, edition: 1, ..description("jaw") })
         })
         .unwrap();
     }
     session.settle();
-    session.set_in_touch(&[(0, 1)], true);
+    session.set_connected(&[(0, 1)], true);
     let [first, second] =
         [0, 1].map(|peer| session.peers[peer].entry(JAW).unwrap().description.clone());
     assert!(first == second && first.unwrap().edition == 1);
@@ -254,12 +254,12 @@ fn of_two_upgrades_made_apart_the_same_one_wins_everywhere() {
 
 #[test]
 fn a_hand_over_takes_effect_only_when_it_is_accepted() {
-    let mut session = Session::apart(3);
-    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
-    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    let mut session = TestSession::apart(3);
+    session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
+    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.peers[2].set_running(session.now, JAW, false);
     session.peers[0]
-        .at(JAW, |it| it.offer(JAW, PeerId(2), session.now + Duration::from_secs(3)))
+        .with_replica_of(JAW, |it| it.offer(JAW, PeerId(2), session.now + Duration::from_secs(3)))
         .unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3], "it does not run the jaw");
@@ -270,11 +270,15 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
     assert_eq!(session.owners(JAW), [Some(0); 3], "it accepted as the offer lapsed");
 
     session.peers[0]
-        .at(JAW, |it| it.offer(JAW, PeerId(1), session.now + Duration::from_secs(3)))
+        .with_replica_of(JAW, |it| it.offer(JAW, PeerId(1), session.now + Duration::from_secs(3)))
         .unwrap();
     assert!(
         session.peers[2]
-            .at(JAW, |it| it.offer(JAW, PeerId(0), session.now + Duration::from_secs(3)))
+            .with_replica_of(JAW, |it| it.offer(
+                JAW,
+                PeerId(0),
+                session.now + Duration::from_secs(3)
+            ))
             .is_err()
     );
     session.settle();
@@ -283,27 +287,28 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
 
 #[test]
 fn of_two_who_take_over_one_stays_and_neither_outweighs_a_user() {
-    let mut session = Session::apart(3);
-    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
-    (1..3).for_each(|peer| session.peers[peer].at(JAW, |it| it.take_over(JAW)).unwrap());
+    let mut session = TestSession::apart(3);
+    session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
+    (1..3)
+        .for_each(|peer| session.peers[peer].with_replica_of(JAW, |it| it.take_over(JAW)).unwrap());
     session.settle();
     assert_eq!(session.owners(JAW), [Some(2); 3]);
 
-    session.peers[1].at(JAW, |it| it.take_over(JAW)).unwrap();
-    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[1].with_replica_of(JAW, |it| it.take_over(JAW)).unwrap();
+    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3]);
-    assert!(session.peers[1].at(JAW, |it| it.take_over(JAW)).is_err(), "it is held");
+    assert!(session.peers[1].with_replica_of(JAW, |it| it.take_over(JAW)).is_err(), "it is held");
 }
 
 #[test]
-fn last_words_that_only_one_peer_heard_reach_the_others() {
-    let mut session = Session::apart(3);
-    session.set_in_touch(&[(0, 1), (0, 2), (1, 2)], true);
-    session.in_touch.remove(&(2, 0));
-    session.peers[2].at(JAW, |it| it.remove(JAW)).unwrap();
+fn a_final_change_that_only_one_peer_received_reaches_the_others() {
+    let mut session = TestSession::apart(3);
+    session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
+    session.connected.remove(&(2, 0));
+    session.peers[2].with_replica_of(JAW, |it| it.remove(JAW)).unwrap();
     session.settle();
-    session.set_in_touch(&[(0, 2), (1, 2)], false);
+    session.set_connected(&[(0, 2), (1, 2)], false);
     assert!(session.peers[0].entry(JAW).is_some());
     session.now = session.now + Duration::from_secs(2);
     session.settle();
@@ -312,7 +317,7 @@ fn last_words_that_only_one_peer_heard_reach_the_others() {
 
 #[test]
 fn a_large_snapshot_comes_in_pages_and_waits_for_a_slow_receiver() {
-    let mut session = Session::apart(2);
+    let mut session = TestSession::apart(2);
     let ids: Vec<_> = (0..40)
         .map(|number| session.peers[0].add(session.now, description(&number.to_string())).unwrap())
         .collect();
@@ -321,7 +326,7 @@ fn a_large_snapshot_comes_in_pages_and_waits_for_a_slow_receiver() {
     });
     session.settle();
     session.backlog = 1 << 20;
-    session.set_in_touch(&[(0, 1)], true);
+    session.set_connected(&[(0, 1)], true);
     assert!(ids.iter().all(|id| session.peers[1].entry(*id).is_none()));
     session.backlog = 0;
     session.largest_burst = 0;
@@ -331,16 +336,16 @@ fn a_large_snapshot_comes_in_pages_and_waits_for_a_slow_receiver() {
 }
 
 #[test]
-fn a_crowd_compares_a_few_times_after_a_departure_and_still_hears_last_words() {
-    let mut session = Session::apart(40);
+fn a_crowd_sends_few_root_hashes_after_a_departure_and_still_converges() {
+    let mut session = TestSession::apart(40);
     let pairs = Vec::from_iter((0..40).flat_map(|a| (0..a).map(move |b| (a, b))));
-    session.set_in_touch(&pairs, true);
+    session.set_connected(&pairs, true);
     session.run(Duration::from_secs(10));
     session.is_large = true;
-    session.in_touch.retain(|&(from, to)| from != 39 || to == 20);
-    session.peers[39].at(JAW, |it| it.remove(JAW)).unwrap();
+    session.connected.retain(|&(from, to)| from != 39 || to == 20);
+    session.peers[39].with_replica_of(JAW, |it| it.remove(JAW)).unwrap();
     session.settle();
-    session.set_in_touch(&Vec::from_iter((0..39).map(|peer| (peer, 39))), false);
+    session.set_connected(&Vec::from_iter((0..39).map(|peer| (peer, 39))), false);
     session.messages = 0;
     session.run(Duration::from_secs(5));
     assert!(session.peers.iter().all(|peer| peer.entry(JAW).is_none()));
@@ -348,12 +353,12 @@ fn a_crowd_compares_a_few_times_after_a_departure_and_still_hears_last_words() {
 }
 
 #[test]
-fn the_last_to_leave_a_cell_keeps_it_until_somebody_comes() {
-    let mut session = Session::among_cells(2);
+fn the_last_to_leave_a_cell_retains_it_until_somebody_comes() {
+    let mut session = TestSession::among_cells(2);
     session.go(1, 50);
-    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
     session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
-    session.peers[0].at(SKULL, |it| it.remove(SKULL)).unwrap();
+    session.peers[0].with_replica_of(SKULL, |it| it.remove(SKULL)).unwrap();
     session.go(0, -50);
     assert!(session.peers[0].entry(JAW).is_none() && session.holds(0, 0) && !session.holds(0, 1));
 
@@ -366,29 +371,31 @@ fn the_last_to_leave_a_cell_keeps_it_until_somebody_comes() {
 }
 
 #[test]
-fn of_two_who_leave_a_cell_together_one_keeps_it_and_bequeaths_it() {
-    let mut session = Session::among_cells(3);
+fn of_two_who_leave_a_cell_together_one_retains_it_and_hands_it_off() {
+    let mut session = TestSession::among_cells(3);
     session.go(2, 50);
-    session.peers[1].at(JAW, |it| it.remove(JAW)).unwrap();
+    session.peers[1].with_replica_of(JAW, |it| it.remove(JAW)).unwrap();
     session.settle();
     session.peers[1].set_range(session.now, &[Cell::at([9, 9])]).unwrap();
     session.go(0, -50);
     assert_eq!([0, 1].map(|peer| session.holds(peer, 0)), [true, false]);
 
-    let (heir, messages) = session.peers[0].bequest().unwrap();
-    messages.iter().for_each(|it| session.tell(heir.0 as usize, it));
-    session.set_in_touch(&[(0, 1), (0, 2)], false);
+    let (successor, messages) = session.peers[0].handoff().unwrap();
+    messages.iter().for_each(|it| session.inject(successor.0 as usize, it));
+    session.set_connected(&[(0, 1), (0, 2)], false);
     session.go(2, 0);
     assert!(session.peers[2].entry(JAW).is_none() && session.peers[2].entry(SKULL).is_some());
 }
 
 #[test]
-fn bequests_open_only_so_many_cells_and_half_as_many_are_kept() {
-    let (mut session, gone) =
-        (Session::among_cells(2), Entry { removed: true, ..Entry::default() });
+fn handoffs_open_at_most_512_cells_and_256_are_retained() {
+    let (mut session, gone) = (
+        TestSession::among_cells(2),
+        DirectoryEntry { removed: true, ..DirectoryEntry::default() },
+    );
     for column in 100..1100 {
-        let bequest = Message::Bequest(ObjectId(column as u64), Cow::Borrowed(&gone));
-        session.tell(1, &bequest.encode(Cell::at([column, 0])));
+        let handoff = DirectoryMessage::Handoff(ObjectId(column as u64), Cow::Borrowed(&gone));
+        session.inject(1, &handoff.encode(Cell::at([column, 0])));
     }
     assert_eq!(session.peers[1].cells().count(), 512);
     session.run(Duration::from_secs(3));
@@ -396,29 +403,30 @@ fn bequests_open_only_so_many_cells_and_half_as_many_are_kept() {
 }
 
 #[test]
-fn a_bequest_leaves_out_what_would_take_it_past_a_mebibyte() {
-    let mut session = Session::among_cells(2);
-    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+fn a_handoff_leaves_out_what_would_take_it_past_a_mebibyte() {
+    let mut session = TestSession::among_cells(2);
+    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
     let is_included = [(1 << 20) - 500, 1 << 20].map(|size| {
         session.peers[0].save(session.now, JAW, Default::default(), &vec![0; size]).unwrap();
-        session.peers[0].bequest().unwrap().1.iter().any(|message| message.len() > size)
+        session.peers[0].handoff().unwrap().1.iter().any(|message| message.len() > size)
     });
     assert_eq!(is_included, [true, false]);
 }
 
 #[test]
 fn a_name_a_description_and_a_state_may_reach_their_limits_and_not_pass_them() {
-    let mut session = Session::apart(1);
-    let (now, atlas) = (session.now, &mut session.peers[0]);
+    let mut session = TestSession::apart(1);
+    let (now, replicas) = (session.now, &mut session.peers[0]);
     let configured = |size| Description { config: " ".repeat(size).into(), ..description("x") };
-    let large = Entry { description: Some(configured(100_000)), ..Entry::default() };
+    let large =
+        DirectoryEntry { description: Some(configured(100_000)), ..DirectoryEntry::default() };
     let longest_config = (256 << 10) - (large.sizes()[0] - 100_000);
-    atlas.at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    replicas.with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
     for excess in [0, 1] {
         let are_taken = [
-            atlas.add(now, description(&"x".repeat(200 + excess))).is_ok(),
-            atlas.add(now, configured(longest_config + excess)).is_ok(),
-            atlas.save(now, JAW, Default::default(), &vec![0; (1 << 20) + excess]).is_ok(),
+            replicas.add(now, description(&"x".repeat(200 + excess))).is_ok(),
+            replicas.add(now, configured(longest_config + excess)).is_ok(),
+            replicas.save(now, JAW, Default::default(), &vec![0; (1 << 20) + excess]).is_ok(),
         ];
         assert_eq!(are_taken, [excess == 0; 3]);
     }
@@ -426,9 +434,9 @@ fn a_name_a_description_and_a_state_may_reach_their_limits_and_not_pass_them() {
 
 #[test]
 fn an_object_crosses_cells_without_a_flicker_and_leaves_no_double_behind() {
-    let mut session = Session::among_cells(3);
+    let mut session = TestSession::among_cells(3);
     session.go(2, 3);
-    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
     session.settle();
     let mut relocate = |column| {
         session.peers.iter_mut().for_each(|peer| _ = peer.take_events());
@@ -444,14 +452,14 @@ fn an_object_crosses_cells_without_a_flicker_and_leaves_no_double_behind() {
 
 #[test]
 fn an_orphan_is_adopted_however_many_pass_by() {
-    let mut session = Session::among_cells(4);
+    let mut session = TestSession::among_cells(4);
     session.go(0, 50);
-    session.peers[1].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[1].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
     session.peers[2].set_running(session.now, JAW, true);
     session.settle();
-    session.set_in_touch(&[(1, 2)], false);
+    session.set_connected(&[(1, 2)], false);
     for is_near in [false, true].repeat(4) {
-        session.set_in_touch(&[(2, 3)], is_near);
+        session.set_connected(&[(2, 3)], is_near);
         session.run(Duration::from_secs(1));
     }
     assert_eq!(session.owners(JAW)[2], Some(2));
@@ -459,15 +467,15 @@ fn an_orphan_is_adopted_however_many_pass_by() {
 
 #[test]
 fn whoever_takes_an_object_as_it_leaves_their_range_can_give_it_up() {
-    let mut session = Session::among_cells(2);
+    let mut session = TestSession::among_cells(2);
     session.go(1, -1);
-    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
     session.settle();
     session.peers[0].relocate(session.now, JAW, Cell::at([1, 0])).unwrap();
-    session.peers[1].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[1].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(1), None]);
     session.peers[1].set_running(session.now, JAW, false);
     session.settle();
-    assert!(session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).is_ok());
+    assert!(session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).is_ok());
 }

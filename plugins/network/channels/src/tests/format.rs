@@ -1,54 +1,54 @@
 //! The bytes on the wire: as they are released, and damaged.
 
-use super::{CHANNEL, DELAY, KEY, Network, SECOND};
-use crate::seal::Secret;
-use crate::wire::{ChannelSet, Frame, Header, Lane, Salt, Segment, VERSION, Vouch, peer_of};
+use super::{CHANNEL, DELAY, KEY, SECOND, TestNetwork};
+use crate::seal::SessionSecret;
+use crate::wire::{ChannelFilter, Flow, Frame, Header, Salt, Segment, VERSION, Vouch, peer_id_of};
 use madake_kit::encode;
 use madake_module::Time;
 use madake_world::channels::{ChannelId, Delivery};
 use madake_world::{Fidelity, PeerId, cells::Cell};
 
-fn secret() -> Secret {
-    Secret::new(&[1; 32], KEY)
+fn secret() -> SessionSecret {
+    SessionSecret::new(&[1; 32], KEY)
 }
 
 fn one_of_each(peer: PeerId) -> [(&'static str, Frame<'static>); 16] {
     let (time, name, interval) = (Time::from_nanos(-300), "ada", SECOND + DELAY);
-    let (channel, spoken_on) = (CHANNEL, ChannelSet::default().with(CHANNEL));
+    let (channel, streams_started) = (CHANNEL, ChannelFilter::default().with(CHANNEL));
     let (starts_message, ends_message, bytes) = (true, false, &b"bytes"[..]);
     let segment = Segment { number: 1, starts_message, ends_message, waited_nanos: 200, bytes };
-    let vouch = Vouch { salt: [7; 16], name, counter: 3, spoken_on, channel, interval };
+    let vouch = Vouch { salt: [7; 16], name, counter: 3, streams_started, channel, interval };
     [
-        ("stamp", Frame::Stamp(time)),
+        ("stamp", Frame::Timestamp(time)),
         ("short-message", Frame::Message(bytes)),
         ("message", Frame::Message(&[7; 128])),
         ("segment", Frame::Segment(segment)),
-        ("status", Frame::Status { oldest: 1, end: 200, audience: 3 }),
-        ("missing", Frame::Missing { source: peer, first: 1, count: 200 }),
-        ("received", Frame::Received { end: 200 }),
+        ("status", Frame::StreamStatus { oldest: 1, end: 200, receiver_count: 3 }),
+        ("missing", Frame::Nack { source: peer, first: 1, count: 200 }),
+        ("received", Frame::Ack { end: 200 }),
         ("challenge", Frame::Challenge { to: peer, asked: time }),
-        ("answer", Frame::Answer { to: peer, asked: time, name, spoken_on }),
+        ("answer", Frame::ChallengeResponse { to: peer, asked: time, name, streams_started }),
         ("goodbye", Frame::Goodbye),
-        ("beat", Frame::Beat { interval, company: 200 }),
+        ("beat", Frame::Heartbeat { interval, member_count: 200 }),
         ("vouch", Frame::Vouch(vouch)),
-        ("call-roll", Frame::CallRoll(channel)),
-        ("absent", Frame::Absent(peer)),
-        ("begun", Frame::Begun { at: time, first: 200 }),
+        ("call-roll", Frame::MemberListRequest(channel)),
+        ("absent", Frame::Suspect(peer)),
+        ("begun", Frame::StreamStart { at: time, first: 200 }),
         ("extension", Frame::Extension { kind: 200, bytes }),
     ]
 }
 
 /// A lane, and then frames.
-fn draft(lane: Lane, frames: &[Frame]) -> Vec<u8> {
-    let mut draft = Vec::new();
-    encode(&lane, &mut draft);
-    frames.iter().for_each(|frame| frame.encode(&mut draft));
-    draft
+fn plaintext(flow: Flow, frames: &[Frame]) -> Vec<u8> {
+    let mut plaintext = Vec::new();
+    encode(&flow, &mut plaintext);
+    frames.iter().for_each(|frame| frame.encode(&mut plaintext));
+    plaintext
 }
 
-fn seal(salt: Salt, counter: u64, draft: &[u8]) -> Option<Vec<u8>> {
-    let (lane, frames) = postcard::take_from_bytes(draft).ok()?;
-    let (header, mut datagram) = (Header { version: VERSION, salt, lane, counter }, Vec::new());
+fn seal(salt: Salt, counter: u64, plaintext: &[u8]) -> Option<Vec<u8>> {
+    let (flow, frames) = postcard::take_from_bytes(plaintext).ok()?;
+    let (header, mut datagram) = (Header { version: VERSION, salt, flow, counter }, Vec::new());
     secret().sender_key(salt).seal(&header, frames, &mut datagram);
     Some(datagram)
 }
@@ -61,11 +61,11 @@ fn unseal(datagram: &[u8]) -> Vec<u8> {
     let (header, sealed) = postcard::take_from_bytes::<Header>(datagram).unwrap();
     let (clear, mut sealed) = (&datagram[..datagram.len() - sealed.len()], sealed.to_vec());
     let frames = secret().sender_key(header.salt).open(&header, clear, &mut sealed).unwrap();
-    [draft(header.lane, &[]), frames.to_vec()].concat()
+    [plaintext(header.flow, &[]), frames.to_vec()].concat()
 }
 
 /// Has the first two members say something in each way, and returns the second's datagrams.
-fn converse(network: &mut Network) -> Vec<Vec<u8>> {
+fn exchange_messages(network: &mut TestNetwork) -> Vec<Vec<u8>> {
     let ids = [0, 1].map(|nth| network.members[nth].id());
     network.recording.clear();
     for (from, to) in [(0, ids[1]), (1, ids[0])] {
@@ -74,21 +74,26 @@ fn converse(network: &mut Network) -> Vec<Vec<u8>> {
         network.send(from, Delivery::ReliableTo(to), b"to you");
     }
     network.run(SECOND / 4);
-    network.recording.iter().filter(|it| peer_of(header_of(it).salt) == ids[1]).cloned().collect()
+    network
+        .recording
+        .iter()
+        .filter(|it| peer_id_of(header_of(it).salt) == ids[1])
+        .cloned()
+        .collect()
 }
 
 /// The first member believes the second, whose voice is now the test's.
-fn impersonation() -> (Network, Vec<Vec<u8>>) {
-    let mut network = Network::of(&["a", "b"], 1);
-    let datagrams = converse(&mut network);
+fn network_with_scripted_peer() -> (TestNetwork, Vec<Vec<u8>>) {
+    let mut network = TestNetwork::of(&["a", "b"], 1);
+    let datagrams = exchange_messages(&mut network);
     network.members[1].is_connected = false;
     (network, datagrams)
 }
 
 /// Whether the first member takes it for a fresh datagram of somebody whom it believes.
-fn is_heard(network: &mut Network, datagram: &[u8]) -> bool {
+fn is_accepted_as_fresh(network: &mut TestNetwork, datagram: &[u8]) -> bool {
     let member = &mut network.members[0];
-    member.endpoint.handle_datagram(network.now + member.lead, datagram).is_some()
+    member.endpoint.handle_datagram(network.now + member.clock_offset, datagram).is_some()
 }
 
 #[test]
@@ -102,12 +107,12 @@ fn frames_keys_and_ids_are_as_released() {
     }
     let salt: Salt = std::array::from_fn(|nth| nth as u8);
     for (name, to) in [("datagram-to-all", None), ("datagram-to-one", Some(PeerId(300)))] {
-        let goodbye = draft(Lane { channel: CHANNEL, to }, &[Frame::Goodbye]);
+        let goodbye = plaintext(Flow { channel: CHANNEL, to }, &[Frame::Goodbye]);
         line(name, &seal(salt, 200, &goodbye).unwrap());
     }
-    line("peer", &peer_of(salt).0.to_be_bytes());
+    line("peer", &peer_id_of(salt).0.to_be_bytes());
     line("environment", &secret().environment());
-    line("public-environment", &Secret::new(&[1; 32], None).environment());
+    line("public-environment", &SessionSecret::new(&[1; 32], None).environment());
     line("transport-key", &secret().transport_key());
     line("presence-channel", &ChannelId::PRESENCE.0.to_be_bytes());
     line("blobs-channel", &ChannelId::BLOBS.0.to_be_bytes());
@@ -123,44 +128,46 @@ fn frames_keys_and_ids_are_as_released() {
 
 #[test]
 fn what_follows_an_extension_is_delivered() {
-    let (mut network, real) = impersonation();
+    let (mut network, real) = network_with_scripted_peer();
     let frames = [Frame::Extension { kind: 9, bytes: b"unheard of" }, Frame::Message(b"after")];
-    let datagram = seal(header_of(&real[0]).salt, 1000, &draft(Lane::to_all(CHANNEL), &frames));
-    assert!(is_heard(&mut network, &datagram.unwrap()));
+    let datagram =
+        seal(header_of(&real[0]).salt, 1000, &plaintext(Flow::broadcast(CHANNEL), &frames));
+    assert!(is_accepted_as_fresh(&mut network, &datagram.unwrap()));
     network.poll(0);
     assert_eq!(network.members[0].received().last(), Some(&&b"after"[..]));
 }
 
 #[test]
 fn no_damaged_datagram_is_delivered() {
-    let (mut network, _) = impersonation();
-    let unheard = converse(&mut network);
+    let (mut network, _) = network_with_scripted_peer();
+    let unheard = exchange_messages(&mut network);
     let before = network.members[0].messages.len();
     madake_fuzz::bytes(&unheard, 10_000, |input| {
         let is_intact = unheard.iter().any(|it| it == input);
-        assert!(is_intact || !is_heard(&mut network, input));
+        assert!(is_intact || !is_accepted_as_fresh(&mut network, input));
         is_intact
     });
     network.poll(0);
     assert_eq!(network.members[0].messages.len(), before);
-    assert!(unheard.iter().all(|it| is_heard(&mut network, it)));
+    assert!(unheard.iter().all(|it| is_accepted_as_fresh(&mut network, it)));
 }
 
 #[test]
 fn damaged_frames_of_a_member_cause_no_panic_and_no_spinning() {
-    let (mut network, real) = impersonation();
+    let (mut network, real) = network_with_scripted_peer();
     let (salt, mut counter) = (header_of(&real[0]).salt, 1000_u64);
     let mut samples = Vec::from_iter(real.iter().map(|it| unseal(it)));
     let frames = one_of_each(network.members[0].id());
-    samples.extend(frames.map(|(_, frame)| draft(Lane::to_all(CHANNEL), &[frame])));
+    samples.extend(frames.map(|(_, frame)| plaintext(Flow::broadcast(CHANNEL), &[frame])));
     madake_fuzz::bytes(&samples, 1500, |input| {
         counter += 1;
-        let is_believed = network.members[0].endpoint.peers().any(|it| it.id == peer_of(salt));
-        if !is_believed || counter.is_multiple_of(100) {
+        let is_verified = network.members[0].endpoint.peers().any(|it| it.id == peer_id_of(salt));
+        if !is_verified || counter.is_multiple_of(100) {
             network.run(12 * SECOND);
-            network = impersonation().0;
+            network = network_with_scripted_peer().0;
         }
-        let is_accepted = seal(salt, counter, input).is_some_and(|it| is_heard(&mut network, &it));
+        let is_accepted =
+            seal(salt, counter, input).is_some_and(|it| is_accepted_as_fresh(&mut network, &it));
         network.run(5 * DELAY);
         is_accepted
     });

@@ -1,9 +1,9 @@
 //! The bytes on the wire: as they are released, and damaged.
 
-use super::{JAW, SKULL, Session, description};
-use crate::entry::{Claim, Entry, Saved, Whereabouts};
-use crate::message::{Comparison, Message};
-use crate::table::Table;
+use super::{JAW, SKULL, TestSession, description};
+use crate::entry::{Claim, DirectoryEntry, Relocation, SavedState};
+use crate::message::{DirectoryMessage, RootHashReport};
+use crate::table::EntryTable;
 use madake_module::{Time, abi::RSome};
 use madake_world::bundles::{Pin, Reference};
 use madake_world::cells::Cell;
@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// With every field in use.
-fn full_entry(cell: Cell) -> Entry {
+fn full_entry(cell: Cell) -> DirectoryEntry {
     let pin = Pin { name: "a/b".into(), url: "http://a.invalid/b.bar".into(), digest: [7; 32] };
     let description = Description {
         assets: RSome(Reference { name: "a/b".into(), pins: vec![pin].into() }),
@@ -30,40 +30,41 @@ fn full_entry(cell: Cell) -> Entry {
     let (term, owner) = (Term { actions: 3, adoptions: 4 }, PeerId(0));
     let version = Version { term, author: owner, stamp: Time::from_nanos(300) };
     let (time, lag) = (Time::from_nanos(-300), Lag::from_seconds(0.25));
-    Entry {
+    DirectoryEntry {
         removed: false,
         description: Some(description),
         claim: Claim { term, owner: Some(owner), grip: Grip::Stale, offered_to: Some(PeerId(1)) },
-        saved: Some(Saved { version, time, lag, state: b"state".to_vec() }),
-        whereabouts: Some(Whereabouts { moves: 5, cell }),
+        saved: Some(SavedState { version, time, lag, state: b"state".to_vec() }),
+        relocation: Some(Relocation { moves: 5, cell }),
         is_personal: true,
     }
 }
 
 fn one_of_each(cell: Cell) -> [(&'static str, Vec<u8>); 7] {
-    let (full, gone) = (full_entry(cell), Entry { removed: true, ..Entry::default() });
-    let comparison = Comparison {
-        fingerprint: 300,
-        has_news: true,
+    let (full, gone) =
+        (full_entry(cell), DirectoryEntry { removed: true, ..DirectoryEntry::default() });
+    let comparison = RootHashReport {
+        root_hash: 300,
+        has_changes: true,
         has_joined: true,
         is_near: false,
         wants_reply: true,
     };
     [
-        ("change", Message::Change(JAW, Cow::Borrowed(&full))),
-        ("compare", Message::Compare(comparison)),
-        ("ask", Message::Ask(vec![1, 300], JAW)),
-        ("known", Message::Known(JAW, Cow::Borrowed(&full))),
-        ("more", Message::More(SKULL)),
-        ("answered", Message::Answered { has_joined: true }),
-        ("bequest", Message::Bequest(SKULL, Cow::Borrowed(&gone))),
+        ("change", DirectoryMessage::Change(JAW, Cow::Borrowed(&full))),
+        ("compare", DirectoryMessage::RootHash(comparison)),
+        ("ask", DirectoryMessage::SnapshotRequest(vec![1, 300], JAW)),
+        ("known", DirectoryMessage::SnapshotEntry(JAW, Cow::Borrowed(&full))),
+        ("more", DirectoryMessage::SnapshotPageEnd(SKULL)),
+        ("answered", DirectoryMessage::SnapshotEnd { has_joined: true }),
+        ("bequest", DirectoryMessage::Handoff(SKULL, Cow::Borrowed(&gone))),
     ]
     .map(|(name, message)| (name, message.encode(cell)))
 }
 
 #[test]
-fn messages_ids_and_fingerprints_are_as_released() {
-    let (cell, mut session) = (Cell::at([-40, 70]), Session::apart(1));
+fn messages_ids_and_hashes_are_as_released() {
+    let (cell, mut session) = (Cell::at([-40, 70]), TestSession::apart(1));
     let added = session.peers[0].add(session.now, description("drone")).unwrap();
     let listed = ["jaw", "skull"].map(|name| {
         let named = |id: &u64| {
@@ -72,8 +73,9 @@ fn messages_ids_and_fingerprints_are_as_released() {
         };
         (0..9).find(named).unwrap()
     });
-    let mut table = Table::new(cell);
-    let untouched = Entry { description: Some(description("skull")), ..Entry::default() };
+    let mut table = EntryTable::new(cell);
+    let untouched =
+        DirectoryEntry { description: Some(description("skull")), ..DirectoryEntry::default() };
     for (id, entry) in [(ObjectId(300), full_entry(cell)), (SKULL, untouched)] {
         table.merge(id, entry, &mut Vec::new()).unwrap();
     }
@@ -81,20 +83,20 @@ fn messages_ids_and_fingerprints_are_as_released() {
     let derived = [
         ("listed-ids", bytes(&listed)),
         ("added-id", bytes(&[added.0])),
-        ("gist", bytes(&[table.gist()])),
-        ("summary", bytes(table.summary())),
+        ("gist", bytes(&[table.root_hash()])),
+        ("summary", bytes(table.bucket_hashes())),
     ];
     madake_fuzz::pin("src/message.pinned", one_of_each(cell).into_iter().chain(derived));
 }
 
 /// Two peers, the second of whom is told all sorts of things about `cell`.
-fn withstands_damage(build: fn() -> Session, cell: Cell) {
-    let mut session = Session { recording: Some(BTreeSet::new()), ..build() };
-    session.peers[0].at(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+fn fuzz_second_peer(build: fn() -> TestSession, cell: Cell) {
+    let mut session = TestSession { recording: Some(BTreeSet::new()), ..build() };
+    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
     session.peers[0].save(session.now, JAW, Lag::default(), b"turned").unwrap();
     session.peers[0].relocate(session.now, JAW, Cell::at([1, 0])).unwrap();
     session.peers[1].add(session.now, description("drone")).unwrap();
-    session.set_in_touch(&[(0, 1)], true);
+    session.set_connected(&[(0, 1)], true);
     let mut samples = Vec::from_iter(session.recording.take().unwrap());
     samples.extend(one_of_each(cell).map(|(_, bytes)| bytes));
 
@@ -104,21 +106,21 @@ fn withstands_damage(build: fn() -> Session, cell: Cell) {
         if told.is_multiple_of(50) {
             session.run(Duration::from_secs(15));
             session = build();
-            session.set_in_touch(&[(0, 1)], true);
+            session.set_connected(&[(0, 1)], true);
         }
-        session.tell(1, input);
+        session.inject(1, input);
         session.run(Duration::from_millis(100));
         assert!(session.peers[1].entry(JAW).is_none_or(|entry| entry.check().is_ok()));
-        Message::decode(input).is_some()
+        DirectoryMessage::decode(input).is_some()
     });
 }
 
 #[test]
 fn damaged_messages_cause_no_panic_in_a_small_session() {
-    withstands_damage(|| Session::apart(2), Cell::WHOLE);
+    fuzz_second_peer(|| TestSession::apart(2), Cell::WHOLE);
 }
 
 #[test]
 fn damaged_messages_cause_no_panic_among_cells() {
-    withstands_damage(|| Session::among_cells(2), Cell::at([0, 0]));
+    fuzz_second_peer(|| TestSession::among_cells(2), Cell::at([0, 0]));
 }

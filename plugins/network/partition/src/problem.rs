@@ -9,17 +9,17 @@ use std::collections::{BTreeMap, BTreeSet};
 /// So many fit in a datagram.
 pub(crate) const MAX_NEIGHBOURS: usize = 48;
 /// In seconds. A longer round trip is no measurement.
-const LONGEST_TRIP: f32 = 10.0;
+const MAX_ROUND_TRIP: f32 = 10.0;
 /// In messages a second: a participant sends at least its beats, and no more than this.
-const RATES: (f32, f32) = (1.0, 10_000.0);
+const RATE_BOUNDS: (f32, f32) = (1.0, 10_000.0);
 /// Below this, a relay's load is mostly noise and its cost of idling.
-const TELLING_LOAD: f64 = 0.5;
+const MIN_MEANINGFUL_LOAD: f64 = 0.5;
 /// A relay is taken to be at most so many times slower than ours, or faster.
 const MAX_SLOWNESS: f64 = 10_000.0;
 
 /// What a participant tells the coordinator. Nothing in it is trusted to be sane.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Report {
+pub(crate) struct LoadReport {
     pub(crate) relay: String,
     pub(crate) load: Option<f32>,
     /// Its datagrams a second.
@@ -30,14 +30,14 @@ pub(crate) struct Report {
     pub(crate) neighbours: Vec<(PeerId, Option<f32>)>,
 }
 
-pub(crate) struct Survey {
+pub(crate) struct PlacementProblem {
     pub(crate) world: World,
     pub(crate) peers: Vec<PeerId>,
     pub(crate) relays: Vec<String>,
     pub(crate) servers: Vec<Server>,
 }
 
-fn within(value: f32, (least, most): (f32, f32)) -> f64 {
+fn clamp_untrusted(value: f32, (least, most): (f32, f32)) -> f64 {
     f64::from(if value.is_nan() { least } else { value.clamp(least, most) })
 }
 
@@ -46,15 +46,15 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
     values.get(values.len().saturating_sub(1) / 2).copied()
 }
 
-impl Survey {
+impl PlacementProblem {
     /// Of those who are on one of `relays`. `slowness` remembers what each relay has shown itself to
     /// bear. There is none if all of them together are overloaded, when moves would only add to that.
-    pub(crate) fn of<'a>(
-        reports: impl Iterator<Item = (PeerId, &'a Report, bool)>,
+    pub(crate) fn from_reports<'a>(
+        reports: impl Iterator<Item = (PeerId, &'a LoadReport, bool)>,
         relays: Vec<String>,
         slowness: &mut BTreeMap<String, f64>,
     ) -> Option<Self> {
-        let placed = |(peer, report, is_pinned): (_, &'a Report, _)| {
+        let placed = |(peer, report, is_pinned): (_, &'a LoadReport, _)| {
             Some((peer, report, is_pinned, relays.iter().position(|it| *it == report.relay)?))
         };
         let members = Vec::from_iter(reports.filter_map(placed));
@@ -68,7 +68,7 @@ impl Survey {
                 report.neighbours.iter().filter_map(|(id, it)| Some((*numbers.get(id)?, *it)))
             {
                 pairs.extend([(one, other), (other, one)].into_iter().filter(|_| one != other));
-                let trip = trip.filter(|it| (0.0..LONGEST_TRIP).contains(it));
+                let trip = trip.filter(|it| (0.0..MAX_ROUND_TRIP).contains(it));
                 trips[one as usize]
                     .extend(trip.map(|it| (f64::from(it), servers[other as usize] != *server)));
             }
@@ -79,7 +79,7 @@ impl Survey {
         let detour = typical(true)
             .zip(typical(false))
             .map_or(0.0, |(remote, local)| (remote - local).max(0.0));
-        let avatar = |(one, (_, report, is_pinned, _)): (u32, &(_, &Report, bool, _))| {
+        let avatar = |(one, (_, report, is_pinned, _)): (u32, &(_, &LoadReport, bool, _))| {
             let direct = trips[one as usize]
                 .iter()
                 .map(|(trip, is_remote)| trip - detour * f64::from(*is_remote));
@@ -88,11 +88,11 @@ impl Survey {
                     .range((one, 0)..=(one, u32::MAX))
                     .map(|(_, other)| *other)
                     .collect(),
-                rate: within(report.rate, RATES),
+                rate: clamp_untrusted(report.rate, RATE_BOUNDS),
                 round_trip: (direct.sum::<f64>() / trips[one as usize].len().max(1) as f64)
                     .max(0.0),
                 detour,
-                threshold: within(report.threshold, (0.001, LONGEST_TRIP)),
+                threshold: clamp_untrusted(report.threshold, (0.001, MAX_ROUND_TRIP)),
                 is_pinned: *is_pinned,
             }
         };
@@ -109,7 +109,7 @@ impl Survey {
             let shown =
                 loads[server].map(|it| (it / work[server]).clamp(1.0 / MAX_SLOWNESS, MAX_SLOWNESS));
             match shown {
-                Some(shown) if loads[server] > Some(TELLING_LOAD) => {
+                Some(shown) if loads[server] > Some(MIN_MEANINGFUL_LOAD) => {
                     _ = slowness.insert(relay.clone(), shown)
                 }
                 // What it showed under load holds, unless it now does better.
@@ -120,8 +120,8 @@ impl Survey {
             }
             world.slowness[server] = slowness.get(relay).copied().unwrap_or(1.0);
         }
-        let is_hopeless = loads.iter().all(|load| *load > Some(MAX_LOAD));
-        (!is_hopeless && relays.len() > 1).then_some(Self { world, peers, relays, servers })
+        let are_all_overloaded = loads.iter().all(|load| *load > Some(MAX_LOAD));
+        (!are_all_overloaded && relays.len() > 1).then_some(Self { world, peers, relays, servers })
     }
 
     /// Who is to go where.

@@ -1,16 +1,16 @@
 //! Listening for a while to which sessions exist.
 
-use crate::sap::{Heard, SessionId};
+use crate::sap::{SapMessage, SessionId};
 use madake_module::{Reply, Time, abi::RVec};
 use madake_world::discovery::PublicSession;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const QUESTION_INTERVAL: Duration = Duration::from_millis(300);
-const QUESTIONS: u8 = 4;
+const QUERY_INTERVAL: Duration = Duration::from_millis(300);
+const QUERIES_PER_SCAN: u8 = 4;
 const MAX_SESSIONS: usize = 4096;
 
-pub(crate) struct Survey {
+pub(crate) struct SessionScan {
     until: Time,
     /// When to ask next, and how many more times.
     questions: (Time, u8),
@@ -18,26 +18,31 @@ pub(crate) struct Survey {
     reply: Reply<RVec<PublicSession>>,
 }
 
-impl Survey {
+impl SessionScan {
     pub(crate) fn new(now: Time, length: Duration, reply: Reply<RVec<PublicSession>>) -> Self {
-        Self { until: now + length, questions: (now, QUESTIONS), sessions: BTreeMap::new(), reply }
+        Self {
+            until: now + length,
+            questions: (now, QUERIES_PER_SCAN),
+            sessions: BTreeMap::new(),
+            reply,
+        }
     }
 
-    pub(crate) fn hear(&mut self, heard: &Heard) {
-        match heard {
-            Heard::Exists(id, Some(session)) if self.sessions.len() < MAX_SESSIONS => {
+    pub(crate) fn handle_message(&mut self, message: &SapMessage) {
+        match message {
+            SapMessage::Announced(id, Some(session)) if self.sessions.len() < MAX_SESSIONS => {
                 _ = self.sessions.insert(*id, session.clone())
             }
-            Heard::Withdrawn(id) => _ = self.sessions.remove(id),
-            Heard::Exists(..) => {}
+            SapMessage::Deleted(id) => _ = self.sessions.remove(id),
+            SapMessage::Announced(..) => {}
         }
     }
 
     /// Whether to ask now.
-    pub(crate) fn poll_question(&mut self, now: Time) -> bool {
+    pub(crate) fn poll_query(&mut self, now: Time) -> bool {
         let is_due = self.questions.1 > 0 && self.questions.0 <= now;
         if is_due {
-            self.questions = (now + QUESTION_INTERVAL, self.questions.1 - 1);
+            self.questions = (now + QUERY_INTERVAL, self.questions.1 - 1);
         }
         is_due
     }
@@ -66,12 +71,12 @@ mod tests {
     fn sessions_past_the_limit_are_not_listed() {
         let listed = [4096, 4097].map(|count: u128| {
             let (reply, ticket) = ticket(Waker::new(|| ()));
-            let mut survey = Survey::new(Time::default(), Duration::ZERO, reply);
+            let mut scan = SessionScan::new(Time::default(), Duration::ZERO, reply);
             for id in (0..count).map(|nth| SessionId::of((nth << 65).to_be_bytes())) {
                 let session = PublicSession { name: "a/b".into(), link: "".into() };
-                survey.hear(&Heard::Exists(id, Some(session)));
+                scan.handle_message(&SapMessage::Announced(id, Some(session)));
             }
-            survey.finish();
+            scan.finish();
             ticket.redeem().unwrap().unwrap().len()
         });
         assert_eq!(listed, [4096; 2]);

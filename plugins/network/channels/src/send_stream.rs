@@ -2,7 +2,7 @@
 //! a history, and says from time to time how far it has come.
 
 use crate::pacer::Pacer;
-use crate::wire::{Frame, MAX_SEGMENT, Segment};
+use crate::wire::{Frame, MAX_SEGMENT_BYTES, Segment};
 use madake_module::Time;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -10,17 +10,17 @@ use std::time::Duration;
 /// How long after its first sending a segment for everyone can be repaired.
 const MAX_HISTORY_AGE: Duration = Duration::from_secs(30);
 /// The status follows the last segment soon, in case that was lost, and then ever more rarely.
-const FIRST_STATUS: Duration = Duration::from_millis(20);
+const FIRST_STATUS_DELAY: Duration = Duration::from_millis(20);
 /// In a cell many are heard at once, so it is later and thins out sooner.
-const FIRST_STATUS_IN_CELL: Duration = Duration::from_millis(250);
+const FIRST_STATUS_DELAY_IN_CELL: Duration = Duration::from_millis(250);
 /// For so long, a stream in a cell says when it began.
-const YOUTH: Duration = Duration::from_secs(3);
+const STREAM_START_PERIOD: Duration = Duration::from_secs(3);
 /// After this many repairs comes a new segment, so that no receiver can hold up the others.
-const MAX_REPAIRS_IN_A_ROW: u8 = 3;
+const MAX_RETRANSMITS_IN_A_ROW: u8 = 3;
 /// The most segments that one request is good for.
-pub(crate) const MAX_REQUESTED: u64 = 1024;
+pub(crate) const MAX_SEGMENTS_PER_NACK: u64 = 1024;
 
-struct Kept {
+struct StoredSegment {
     stamp: Time,
     /// When it first left, if it has.
     sent: Option<Time>,
@@ -28,15 +28,15 @@ struct Kept {
 }
 
 #[derive(Default)]
-pub(crate) struct Outgoing {
-    history: VecDeque<Kept>,
+pub(crate) struct SendStream {
+    history: VecDeque<StoredSegment>,
     history_bytes: usize,
     /// The number of the first segment in `history`.
     oldest: u64,
     /// The number of the first segment that has never been sent.
     end: u64,
-    repairs: BTreeSet<u64>,
-    repairs_in_a_row: u8,
+    retransmit_queue: BTreeSet<u64>,
+    retransmits_in_a_row: u8,
     /// When the next status is due, and how long it will have been since the last.
     status: Option<(Time, Duration)>,
     pacer: Pacer,
@@ -44,7 +44,7 @@ pub(crate) struct Outgoing {
     beginning: Option<(Time, u64)>,
 }
 
-impl Outgoing {
+impl SendStream {
     /// One to everyone in a cell, whose first segment has this number.
     pub(crate) fn in_cell(now: Time, first: u64) -> Self {
         Self { oldest: first, end: first, beginning: Some((now, first)), ..Self::default() }
@@ -55,14 +55,14 @@ impl Outgoing {
     }
 
     /// What is to go before each of its frames.
-    pub(crate) fn preface(&self, now: Time) -> Option<Frame<'static>> {
-        let (at, first) = self.beginning.filter(|(at, _)| now < *at + YOUTH)?;
-        Some(Frame::Begun { at, first })
+    pub(crate) fn start_frame(&self, now: Time) -> Option<Frame<'static>> {
+        let (at, first) = self.beginning.filter(|(at, _)| now < *at + STREAM_START_PERIOD)?;
+        Some(Frame::StreamStart { at, first })
     }
 
     /// We would hear no more requests. The last status ends those that are being made.
-    pub(crate) fn give_up_repairs(&mut self) {
-        self.forget_before(self.end);
+    pub(crate) fn discard_sent(&mut self) {
+        self.discard_before(self.end);
     }
 
     /// Whether it is in a cell, and has nothing more to say or repair.
@@ -71,8 +71,8 @@ impl Outgoing {
     }
 
     pub(crate) fn push(&mut self, now: Time, message: &[u8]) {
-        let count = message.len().div_ceil(MAX_SEGMENT).max(1);
-        let mut pieces = message.chunks(MAX_SEGMENT);
+        let count = message.len().div_ceil(MAX_SEGMENT_BYTES).max(1);
+        let mut pieces = message.chunks(MAX_SEGMENT_BYTES);
         for index in 0..count {
             let segment = Segment {
                 number: self.queued_end(),
@@ -82,22 +82,23 @@ impl Outgoing {
                 bytes: pieces.next().unwrap_or_default().to_vec(),
             };
             self.history_bytes += segment.cost();
-            self.history.push_back(Kept { stamp: now, sent: None, segment });
+            self.history.push_back(StoredSegment { stamp: now, sent: None, segment });
         }
     }
 
-    pub(crate) fn handle_missing(&mut self, now: Time, first: u64, count: u64) {
-        let (before, end) = (self.repairs.len(), first.saturating_add(count.min(MAX_REQUESTED)));
-        self.repairs.extend(first.max(self.oldest)..end.min(self.end));
-        self.pacer.note_requested(self.repairs.len() - before);
+    pub(crate) fn handle_nack(&mut self, now: Time, first: u64, count: u64) {
+        let (before, end) =
+            (self.retransmit_queue.len(), first.saturating_add(count.min(MAX_SEGMENTS_PER_NACK)));
+        self.retransmit_queue.extend(first.max(self.oldest)..end.min(self.end));
+        self.pacer.note_nacked(self.retransmit_queue.len() - before);
         if first < self.oldest {
-            self.report_soon(now);
+            self.schedule_status(now);
         }
     }
 
     /// The only receiver has everything before `end`.
-    pub(crate) fn handle_received(&mut self, end: u64) {
-        self.forget_before(end.min(self.end));
+    pub(crate) fn handle_ack(&mut self, end: u64) {
+        self.discard_before(end.min(self.end));
         if end >= self.end {
             self.status = None;
         }
@@ -105,12 +106,12 @@ impl Outgoing {
 
     /// The only receiver has left. Should it come back, `report_soon` tells it of the gap.
     pub(crate) fn abandon(&mut self) {
-        self.forget_before(self.queued_end());
+        self.discard_before(self.queued_end());
         self.status = None;
     }
 
-    pub(crate) fn report_soon(&mut self, now: Time) {
-        let wait = if self.is_in_cell() { FIRST_STATUS_IN_CELL } else { FIRST_STATUS };
+    pub(crate) fn schedule_status(&mut self, now: Time) {
+        let wait = if self.is_in_cell() { FIRST_STATUS_DELAY_IN_CELL } else { FIRST_STATUS_DELAY };
         self.status = Some((self.status.map_or(now + wait, |(due, _)| due.min(now + wait)), wait));
     }
 
@@ -119,15 +120,16 @@ impl Outgoing {
     }
 
     /// Forgets the oldest eighth, sent or not. Whoever lacks it is told of a gap.
-    pub(crate) fn shed(&mut self, now: Time) {
-        self.forget_before(self.oldest + self.history.len().div_ceil(8) as u64);
-        self.report_soon(now);
+    pub(crate) fn discard_oldest(&mut self, now: Time) {
+        self.discard_before(self.oldest + self.history.len().div_ceil(8) as u64);
+        self.schedule_status(now);
     }
 
-    pub(crate) fn forget_stale(&mut self, now: Time) {
-        let is_stale =
-            |kept: &Kept| kept.sent.is_some_and(|sent| now.since(sent) > MAX_HISTORY_AGE);
-        self.forget_before(self.oldest + self.history.partition_point(is_stale) as u64);
+    pub(crate) fn discard_expired(&mut self, now: Time) {
+        let is_stale = |stored: &StoredSegment| {
+            stored.sent.is_some_and(|sent| now.since(sent) > MAX_HISTORY_AGE)
+        };
+        self.discard_before(self.oldest + self.history.partition_point(is_stale) as u64);
     }
 
     /// The next segment to send, with its stamp and whether it is a repair. `in_haste` is for the
@@ -135,64 +137,64 @@ impl Outgoing {
     pub(crate) fn poll_segment(
         &mut self,
         now: Time,
-        in_haste: bool,
+        ignore_pacing: bool,
     ) -> Option<(Time, Segment<&[u8]>, bool)> {
-        if !self.has_segments() || !(in_haste || self.pacer.allows(now)) {
+        if !self.has_segments() || !(ignore_pacing || self.pacer.allows(now)) {
             return None;
         }
-        let is_time_for_news =
-            self.end < self.queued_end() && self.repairs_in_a_row >= MAX_REPAIRS_IN_A_ROW;
-        let repair = if is_time_for_news { None } else { self.repairs.pop_first() };
-        let number = repair.unwrap_or(self.end);
-        if repair.is_some() {
-            self.repairs_in_a_row = self.repairs_in_a_row.saturating_add(1);
+        let is_new_segment_due =
+            self.end < self.queued_end() && self.retransmits_in_a_row >= MAX_RETRANSMITS_IN_A_ROW;
+        let retransmit = if is_new_segment_due { None } else { self.retransmit_queue.pop_first() };
+        let number = retransmit.unwrap_or(self.end);
+        if retransmit.is_some() {
+            self.retransmits_in_a_row = self.retransmits_in_a_row.saturating_add(1);
         } else {
-            (self.end, self.repairs_in_a_row) = (self.end + 1, 0);
-            self.report_soon(now);
+            (self.end, self.retransmits_in_a_row) = (self.end + 1, 0);
+            self.schedule_status(now);
         }
-        let Kept { stamp, sent, segment } =
+        let StoredSegment { stamp, sent, segment } =
             self.history.get_mut(usize::try_from(number - self.oldest).ok()?)?;
         sent.get_or_insert(now);
         segment.waited_nanos = now.since(*stamp).as_nanos().try_into().unwrap_or(u64::MAX);
         self.pacer.spend(now, segment.cost());
-        Some((*stamp, segment.map(Vec::as_slice), repair.is_some()))
+        Some((*stamp, segment.map(Vec::as_slice), retransmit.is_some()))
     }
 
     /// In the end it comes once in a few of our beats, which are `beat` apart.
     pub(crate) fn poll_status(
         &mut self,
         now: Time,
-        audience: u32,
-        beat: Duration,
+        receiver_count: u32,
+        heartbeat_interval: Duration,
     ) -> Option<Frame<'static>> {
-        self.pacer.has_many_receivers = audience > 1;
+        self.pacer.has_many_receivers = receiver_count > 1;
         let (_, interval) = self.status.filter(|(due, _)| *due <= now)?;
         let growth = if self.is_in_cell() { 8 } else { 2 };
-        let interval = (interval * growth).min(beat * growth);
+        let interval = (interval * growth).min(heartbeat_interval * growth);
         let is_last = self.is_in_cell() && self.history.is_empty();
         self.status = (!is_last).then_some((now + interval, interval));
-        Some(Frame::Status { oldest: self.oldest, end: self.end, audience })
+        Some(Frame::StreamStatus { oldest: self.oldest, end: self.end, receiver_count })
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
-        let resumption = self.has_segments().then(|| self.pacer.resumption());
-        self.status.map(|(due, _)| due).into_iter().chain(resumption).min()
+        let resume_at = self.has_segments().then(|| self.pacer.resume_at());
+        self.status.map(|(due, _)| due).into_iter().chain(resume_at).min()
     }
 
     fn has_segments(&self) -> bool {
-        !self.repairs.is_empty() || self.end < self.queued_end()
+        !self.retransmit_queue.is_empty() || self.end < self.queued_end()
     }
 
     pub(crate) fn queued_end(&self) -> u64 {
         self.oldest + self.history.len() as u64
     }
 
-    fn forget_before(&mut self, number: u64) {
-        while let Some(Kept { segment, .. }) =
-            self.history.pop_front_if(|kept| kept.segment.number < number)
+    fn discard_before(&mut self, number: u64) {
+        while let Some(StoredSegment { segment, .. }) =
+            self.history.pop_front_if(|stored| stored.segment.number < number)
         {
             self.history_bytes -= segment.cost();
-            self.repairs.remove(&segment.number);
+            self.retransmit_queue.remove(&segment.number);
             self.oldest += 1;
         }
         self.end = self.end.max(self.oldest);
@@ -204,14 +206,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_segment_is_repaired_for_thirty_seconds() {
-        let (start, mut stream) = (Time::default(), Outgoing::default());
+    fn a_segment_can_be_retransmitted_for_thirty_seconds() {
+        let (start, mut stream) = (Time::default(), SendStream::default());
         stream.push(start, b"once");
         assert!(stream.poll_segment(start, false).is_some());
         let is_repaired = [30_000, 30_001].map(|milliseconds| {
             let now = start + Duration::from_millis(milliseconds);
-            stream.forget_stale(now);
-            stream.handle_missing(now, 0, 1);
+            stream.discard_expired(now);
+            stream.handle_nack(now, 0, 1);
             stream.poll_segment(now, false).is_some()
         });
         assert_eq!(is_repaired, [true, false]);

@@ -3,7 +3,7 @@
 //! While anything is missing it works in rounds: wait a random time and listen, ask for whatever
 //! nobody else has asked for, and allow time for the answer.
 
-use crate::{backoff::Backoff, outgoing::MAX_REQUESTED, wire::Segment};
+use crate::{nack_backoff::NackBackoff, send_stream::MAX_SEGMENTS_PER_NACK, wire::Segment};
 use madake_module::Time;
 use madake_world::channels::{Envelope, MAX_RELIABLE};
 use std::collections::BTreeMap;
@@ -11,44 +11,44 @@ use std::ops::Range;
 use std::time::Duration;
 
 /// How far past a hole segments are kept. Later ones are asked for again in their turn.
-const WINDOW: u64 = 8192;
+const REORDER_WINDOW: u64 = 8192;
 /// How many holes one round names, and how many requests of others it remembers.
-const MAX_HOLES: usize = 256;
+const MAX_NACKS_PER_ROUND: usize = 256;
 
 /// What a stream gives its reader.
-pub(crate) enum Arrival<'a> {
+pub(crate) enum StreamOutput<'a> {
     Message(Envelope, &'a [u8]),
     /// Some messages will never come.
     Gap,
 }
 
 #[derive(Default)]
-pub(crate) struct Incoming {
+pub(crate) struct ReceiveStream {
     /// The number of the segment to deliver next.
     next: u64,
     /// The segments before this one are known to have been sent.
     end: u64,
-    early: BTreeMap<u64, (Envelope, Segment<Vec<u8>>)>,
-    early_bytes: usize,
+    out_of_order: BTreeMap<u64, (Envelope, Segment<Vec<u8>>)>,
+    out_of_order_bytes: usize,
     /// The message being put together, unless its start was missed.
     partial: Option<Vec<u8>>,
     /// The number of its first segment.
     partial_from: u64,
     /// As the sender counts it.
-    pub(crate) audience: u32,
-    round: Option<Round>,
+    pub(crate) receiver_count: u32,
+    round: Option<NackRound>,
     /// How many rounds have ended since a segment was last delivered.
-    futile_rounds: u32,
+    rounds_without_progress: u32,
 }
 
-struct Round {
-    ask_at: Time,
+struct NackRound {
+    send_at: Time,
     overheard: Vec<Range<u64>>,
 }
 
-impl Incoming {
+impl ReceiveStream {
     /// One that begins with this segment.
-    pub(crate) fn from(first: u64) -> Self {
+    pub(crate) fn starting_at(first: u64) -> Self {
         Self { next: first, end: first, ..Self::default() }
     }
 
@@ -56,18 +56,18 @@ impl Incoming {
         &mut self,
         envelope: Envelope,
         segment: Segment<&[u8]>,
-        deliver: &mut impl FnMut(Arrival),
+        deliver: &mut impl FnMut(StreamOutput),
     ) {
         self.end = self.end.max(segment.number.saturating_add(1));
         match segment.number.checked_sub(self.next) {
             Some(0) => {
                 self.assemble(envelope, segment, deliver);
-                self.deliver_early(deliver);
+                self.deliver_buffered(deliver);
             }
-            Some(..WINDOW) if !self.early.contains_key(&segment.number) => {
+            Some(..REORDER_WINDOW) if !self.out_of_order.contains_key(&segment.number) => {
                 let segment = segment.map(|bytes| bytes.to_vec());
-                self.early_bytes += segment.cost();
-                self.early.insert(segment.number, (envelope, segment));
+                self.out_of_order_bytes += segment.cost();
+                self.out_of_order.insert(segment.number, (envelope, segment));
             }
             _ => {}
         }
@@ -78,23 +78,26 @@ impl Incoming {
         &mut self,
         oldest: u64,
         end: u64,
-        deliver: &mut impl FnMut(Arrival),
+        deliver: &mut impl FnMut(StreamOutput),
     ) {
         self.end = self.end.max(end);
         if oldest > self.next {
             self.next = oldest;
-            let passed = self.early.extract_if(..oldest, |_, _| true);
-            self.early_bytes -= passed.map(|(_, (_, segment))| segment.cost()).sum::<usize>();
+            let passed = self.out_of_order.extract_if(..oldest, |_, _| true);
+            self.out_of_order_bytes -=
+                passed.map(|(_, (_, segment))| segment.cost()).sum::<usize>();
             self.partial = None;
-            deliver(Arrival::Gap);
-            self.deliver_early(deliver);
+            deliver(StreamOutput::Gap);
+            self.deliver_buffered(deliver);
         }
     }
 
     /// Another receiver has asked for these, and the repair will reach us too.
-    pub(crate) fn overhear_request(&mut self, first: u64, count: u64) {
-        if let Some(round) = self.round.as_mut().filter(|round| round.overheard.len() < MAX_HOLES) {
-            round.overheard.push(first..first.saturating_add(count.min(MAX_REQUESTED)));
+    pub(crate) fn suppress_nack(&mut self, first: u64, count: u64) {
+        if let Some(round) =
+            self.round.as_mut().filter(|round| round.overheard.len() < MAX_NACKS_PER_ROUND)
+        {
+            round.overheard.push(first..first.saturating_add(count.min(MAX_SEGMENTS_PER_NACK)));
         }
     }
 
@@ -110,38 +113,39 @@ impl Incoming {
         } else if self.round.is_none() {
             self.begin_round(now, self.backoff(round_trip), random);
         }
-        self.round.as_ref().map(|round| round.ask_at)
+        self.round.as_ref().map(|round| round.send_at)
     }
 
     /// The holes to ask for now.
-    pub(crate) fn poll_holes(
+    pub(crate) fn poll_nacks(
         &mut self,
         now: Time,
         round_trip: Duration,
         random: &mut fastrand::Rng,
     ) -> Vec<Range<u64>> {
-        let Some(Round { mut overheard, .. }) = self.round.take_if(|round| round.ask_at <= now)
+        let Some(NackRound { mut overheard, .. }) =
+            self.round.take_if(|round| round.send_at <= now)
         else {
             return Vec::new();
         };
         // The sender may not hear whoever keeps asking. Then one or two more ask in each round.
-        self.futile_rounds = self.futile_rounds.saturating_add(1);
-        if self.futile_rounds > 2 && random.u32(..self.audience.max(1)) == 0 {
+        self.rounds_without_progress = self.rounds_without_progress.saturating_add(1);
+        if self.rounds_without_progress > 2 && random.u32(..self.receiver_count.max(1)) == 0 {
             overheard.clear();
         }
         let backoff = self.backoff(round_trip);
-        self.begin_round(now + backoff.answer_time(), backoff, random);
+        self.begin_round(now + backoff.retransmit_timeout(), backoff, random);
 
-        let horizon = self.end.min(self.next.saturating_add(WINDOW));
-        let held = self.early.keys().map(|number| *number..number.saturating_add(1));
+        let horizon = self.end.min(self.next.saturating_add(REORDER_WINDOW));
+        let held = self.out_of_order.keys().map(|number| *number..number.saturating_add(1));
         let mut covered: Vec<_> = held.chain(overheard).chain(Some(horizon..u64::MAX)).collect();
         covered.sort_by_key(|range| range.start);
         let holes = covered.into_iter().scan(self.next, |from, range| {
-            let hole = *from..range.start.min(from.saturating_add(MAX_REQUESTED));
+            let hole = *from..range.start.min(from.saturating_add(MAX_SEGMENTS_PER_NACK));
             *from = range.end.max(*from);
             Some(hole)
         });
-        holes.filter(|hole| !hole.is_empty()).take(MAX_HOLES).collect()
+        holes.filter(|hole| !hole.is_empty()).take(MAX_NACKS_PER_ROUND).collect()
     }
 
     /// Half a message does not count, so that its sender keeps what `rest` may free.
@@ -150,33 +154,34 @@ impl Incoming {
     }
 
     pub(crate) fn buffered_bytes(&self) -> usize {
-        self.early_bytes + self.partial.as_ref().map_or(0, Vec::len)
+        self.out_of_order_bytes + self.partial.as_ref().map_or(0, Vec::len)
     }
 
     /// Frees all that has not been delivered. It can be asked for again.
-    pub(crate) fn rest(&mut self) {
-        if self.shed() {
+    pub(crate) fn release_buffers(&mut self) {
+        if self.discard_buffers() {
             self.next = self.partial_from;
         }
     }
 
     /// Frees everything, and says whether that has cost a message.
-    pub(crate) fn shed(&mut self) -> bool {
-        (self.early, self.early_bytes) = Default::default();
+    pub(crate) fn discard_buffers(&mut self) -> bool {
+        (self.out_of_order, self.out_of_order_bytes) = Default::default();
         self.partial.take().is_some()
     }
 
-    fn backoff(&self, round_trip: Duration) -> Backoff {
-        Backoff { round_trip, audience: self.audience }
+    fn backoff(&self, round_trip: Duration) -> NackBackoff {
+        NackBackoff { round_trip, receiver_count: self.receiver_count }
     }
 
-    fn begin_round(&mut self, from: Time, backoff: Backoff, random: &mut fastrand::Rng) {
-        self.round = Some(Round { ask_at: from + backoff.draw(random), overheard: Vec::new() });
+    fn begin_round(&mut self, from: Time, backoff: NackBackoff, random: &mut fastrand::Rng) {
+        self.round =
+            Some(NackRound { send_at: from + backoff.draw(random), overheard: Vec::new() });
     }
 
-    fn deliver_early(&mut self, deliver: &mut impl FnMut(Arrival)) {
-        while let Some((envelope, segment)) = self.early.remove(&self.next) {
-            self.early_bytes -= segment.cost();
+    fn deliver_buffered(&mut self, deliver: &mut impl FnMut(StreamOutput)) {
+        while let Some((envelope, segment)) = self.out_of_order.remove(&self.next) {
+            self.out_of_order_bytes -= segment.cost();
             self.assemble(envelope, segment.map(Vec::as_slice), deliver);
         }
     }
@@ -185,9 +190,9 @@ impl Incoming {
         &mut self,
         envelope: Envelope,
         segment: Segment<&[u8]>,
-        deliver: &mut impl FnMut(Arrival),
+        deliver: &mut impl FnMut(StreamOutput),
     ) {
-        (self.next, self.futile_rounds) = (self.next.saturating_add(1), 0);
+        (self.next, self.rounds_without_progress) = (self.next.saturating_add(1), 0);
         if segment.starts_message {
             (self.partial, self.partial_from) = (Some(Vec::new()), segment.number);
         }
@@ -196,7 +201,7 @@ impl Incoming {
             partial.extend_from_slice(segment.bytes);
         }
         if let Some(message) = self.partial.take_if(|_| segment.ends_message) {
-            deliver(Arrival::Message(envelope, &message));
+            deliver(StreamOutput::Message(envelope, &message));
         }
     }
 }
@@ -207,22 +212,23 @@ mod tests {
     use madake_world::PeerId;
 
     #[test]
-    fn a_half_assembled_message_is_freed_at_rest_and_asked_for_again() {
-        let (now, mut stream, mut messages) = (Time::default(), Incoming::from(7), Vec::new());
-        let mut give = |stream: &mut Incoming, number: u64| {
+    fn a_half_assembled_message_is_released_and_can_be_retransmitted() {
+        let (now, mut stream, mut messages) =
+            (Time::default(), ReceiveStream::starting_at(7), Vec::new());
+        let mut give = |stream: &mut ReceiveStream, number: u64| {
             let (starts_message, ends_message, bytes) = (number == 7, number == 8, &b"half"[..]);
             stream.handle_segment(
                 Envelope { from: PeerId(1), stamp: now, arrived: now, is_reliable: true },
                 Segment { number, starts_message, ends_message, waited_nanos: 0, bytes },
-                &mut |arrival: Arrival| match arrival {
-                    Arrival::Message(_, bytes) => messages.push(bytes.to_vec()),
-                    Arrival::Gap => panic!("a gap"),
+                &mut |arrival: StreamOutput| match arrival {
+                    StreamOutput::Message(_, bytes) => messages.push(bytes.to_vec()),
+                    StreamOutput::Gap => panic!("a gap"),
                 },
             );
         };
         give(&mut stream, 7);
         assert_eq!(stream.delivered_end(), 7);
-        stream.rest();
+        stream.release_buffers();
         assert_eq!((stream.buffered_bytes(), stream.delivered_end()), (0, 7));
         give(&mut stream, 8);
         give(&mut stream, 7);

@@ -4,7 +4,7 @@
 //! No question is repeated for being slow: its answer comes, or else a gap, which is a reason to ask.
 
 use super::Replica;
-use crate::message::Message;
+use crate::message::DirectoryMessage;
 use madake_module::Time;
 use madake_world::directory::{Event, ObjectId};
 use madake_world::{PeerId, cells::Cell, channels::Delivery};
@@ -12,11 +12,11 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-const FIRST: ObjectId = ObjectId(0);
+const FIRST_ID: ObjectId = ObjectId(0);
 /// How long a peer may go without sending any of its answer before the next one is asked.
-const ANSWER_TIME: Duration = Duration::from_secs(5);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(5);
 /// After this many peers have been slow, we join with what we have.
-const MAX_SILENCES: usize = 2;
+const MAX_TIMEOUTS: usize = 2;
 /// More than so many at once are a crowd.
 const MAX_GREETED_AT_ONCE: usize = 16;
 const PAGE_BYTES: usize = 256 << 10;
@@ -24,7 +24,7 @@ const PAGE_BYTES: usize = 256 << 10;
 const MAX_BACKLOG: usize = 1 << 20;
 
 #[derive(Default)]
-pub(super) struct CatchingUp {
+pub(super) struct SnapshotSync {
     /// One at a time, so that later peers need not repeat what the first has sent.
     to_ask: VecDeque<(PeerId, ObjectId)>,
     /// Those who are new to us.
@@ -37,7 +37,7 @@ pub(super) struct CatchingUp {
     questions: BTreeMap<PeerId, (Vec<u64>, ObjectId)>,
 }
 
-impl CatchingUp {
+impl SnapshotSync {
     pub(super) fn until(alone_at: Time) -> Self {
         Self { alone_at: Some(alone_at), ..Self::default() }
     }
@@ -48,8 +48,8 @@ impl CatchingUp {
 
     pub(super) fn ask_for_all(&mut self, peer: PeerId) {
         match self.to_ask.iter_mut().find(|(queued, _)| *queued == peer) {
-            Some((_, first)) => *first = FIRST,
-            None => self.to_ask.push_back((peer, FIRST)),
+            Some((_, first)) => *first = FIRST_ID,
+            None => self.to_ask.push_back((peer, FIRST_ID)),
         }
     }
 
@@ -63,7 +63,7 @@ impl CatchingUp {
 
     pub(super) fn note_progress(&mut self, now: Time, peer: PeerId) {
         if let Some((_, deadline)) = self.asking.as_mut().filter(|(asked, _)| *asked == peer) {
-            *deadline = now + ANSWER_TIME;
+            *deadline = now + SNAPSHOT_TIMEOUT;
         }
     }
 
@@ -84,19 +84,20 @@ impl CatchingUp {
 }
 
 impl Replica {
-    pub(super) fn handle_question(&mut self, peer: PeerId, summary: &[u64], first: ObjectId) {
-        let summary = summary.iter().copied().take(self.table.summary().len()).collect();
-        let questions = &mut self.catching_up.questions;
+    pub(super) fn handle_question(&mut self, peer: PeerId, bucket_hashes: &[u64], first: ObjectId) {
+        let bucket_hashes =
+            bucket_hashes.iter().copied().take(self.table.bucket_hashes().len()).collect();
+        let questions = &mut self.snapshot.questions;
         let first = questions.get(&peer).map_or(first, |(_, earlier)| first.min(*earlier));
-        questions.insert(peer, (summary, first));
+        questions.insert(peer, (bucket_hashes, first));
     }
 
-    pub(crate) fn has_questions(&self) -> bool {
-        !self.catching_up.questions.is_empty()
+    pub(crate) fn has_pending_requests(&self) -> bool {
+        !self.snapshot.questions.is_empty()
     }
 
     pub(super) fn handle_answered(&mut self, peer: PeerId, has_joined: bool) {
-        self.catching_up.stop_waiting_for(peer);
+        self.snapshot.stop_waiting_for(peer);
         if has_joined {
             self.join();
         }
@@ -105,7 +106,7 @@ impl Replica {
     /// Returns a peer that is no longer waited for.
     pub(super) fn ask(&mut self, now: Time) -> Option<PeerId> {
         self.greet(now);
-        let (state, cell) = (&mut self.catching_up, self.table.cell);
+        let (state, cell) = (&mut self.snapshot, self.table.cell);
         let slow = state.asking.take_if(|(_, deadline)| *deadline <= now).map(|(peer, _)| peer);
         state.silences += usize::from(slow.is_some());
         while state.asking.is_none()
@@ -113,30 +114,31 @@ impl Replica {
         {
             // In a cell, some who speak are too far away to be present.
             if self.present.contains(&peer) || cell != Cell::WHOLE {
-                state.asking = Some((peer, now + ANSWER_TIME));
-                let question = Message::Ask(self.table.summary().into(), first);
+                state.asking = Some((peer, now + SNAPSHOT_TIMEOUT));
+                let question =
+                    DirectoryMessage::SnapshotRequest(self.table.bucket_hashes().into(), first);
                 self.messages.push((Delivery::ReliableTo(peer), question.encode(cell)));
             }
         }
         let is_alone = state.asking.is_none() && state.alone_at.is_some_and(|time| time <= now);
-        if is_alone || state.silences >= MAX_SILENCES {
+        if is_alone || state.silences >= MAX_TIMEOUTS {
             self.join();
         }
         slow
     }
 
     pub(super) fn answer(&mut self, backlog: impl Fn(PeerId) -> usize) {
-        let has_joined = self.catching_up.has_joined();
-        let ready =
-            self.catching_up.questions.extract_if(.., |peer, _| backlog(*peer) < MAX_BACKLOG);
-        for (peer, (summary, first)) in ready {
-            let (mut end, mut bytes) = (Message::Answered { has_joined }, 0);
-            for (id, entry) in self.table.news_for(&summary, first) {
+        let has_joined = self.snapshot.has_joined();
+        let ready = self.snapshot.questions.extract_if(.., |peer, _| backlog(*peer) < MAX_BACKLOG);
+        for (peer, (bucket_hashes, first)) in ready {
+            let (mut end, mut bytes) = (DirectoryMessage::SnapshotEnd { has_joined }, 0);
+            for (id, entry) in self.table.changes_for(&bucket_hashes, first) {
                 if bytes >= PAGE_BYTES {
-                    end = Message::More(id);
+                    end = DirectoryMessage::SnapshotPageEnd(id);
                     break;
                 }
-                let part = Message::Known(id, Cow::Borrowed(entry)).encode(self.table.cell);
+                let part = DirectoryMessage::SnapshotEntry(id, Cow::Borrowed(entry))
+                    .encode(self.table.cell);
                 bytes += part.len();
                 self.messages.push((Delivery::ReliableTo(peer), part));
             }
@@ -146,21 +148,21 @@ impl Replica {
 
     /// In a crowd a newcomer asks a few, and the others only compare.
     fn greet(&mut self, now: Time) {
-        let state = &mut self.catching_up;
+        let state = &mut self.snapshot;
         let mut strangers = std::mem::take(&mut state.to_greet);
         if self.is_large || strangers.len() > MAX_GREETED_AT_ONCE {
-            let few = MAX_SILENCES.saturating_sub(state.to_ask.len());
+            let few = MAX_TIMEOUTS.saturating_sub(state.to_ask.len());
             let few = if state.has_joined() { 0 } else { few };
             if strangers.len() > few {
                 strangers.truncate(few);
                 self.compare_later(now);
             }
         }
-        strangers.into_iter().for_each(|peer| self.catching_up.ask_for_all(peer));
+        strangers.into_iter().for_each(|peer| self.snapshot.ask_for_all(peer));
     }
 
     pub(super) fn join(&mut self) {
-        if self.catching_up.alone_at.take().is_some() {
+        if self.snapshot.alone_at.take().is_some() {
             self.events.push(Event::Joined);
         }
     }

@@ -5,8 +5,8 @@
 //! just heard its own fingerprint keeps quiet.
 
 use super::Replica;
-use crate::message::{Comparison, Message};
-use crate::table::fingerprint;
+use crate::message::{DirectoryMessage, RootHashReport};
+use crate::table::stable_hash;
 use madake_module::Time;
 use madake_world::{PeerId, cells::Cell, channels::Delivery};
 use std::time::Duration;
@@ -26,7 +26,7 @@ const KEEPING_TIME: Duration = Duration::from_secs(1);
 
 /// Why we hold a cell.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Tenure {
+enum HoldReason {
     Near,
     /// It is out of range, since this time.
     Keeping(Time),
@@ -34,8 +34,8 @@ enum Tenure {
     Relieved,
 }
 
-pub(crate) struct Comparing {
-    tenure: Tenure,
+pub(crate) struct AntiEntropy {
+    tenure: HoldReason,
     due: Option<Time>,
     /// While we hail: the time between the next hail and the one after.
     hailing: Option<Duration>,
@@ -44,11 +44,11 @@ pub(crate) struct Comparing {
     random: fastrand::Rng,
 }
 
-impl Comparing {
+impl AntiEntropy {
     pub(super) fn new(me: PeerId, cell: Cell, now: Time) -> Self {
-        let random = fastrand::Rng::with_seed(fingerprint(&(me, cell, now)));
+        let random = fastrand::Rng::with_seed(stable_hash(&(me, cell, now)));
         let mut this =
-            Self { tenure: Tenure::Near, due: None, hailing: None, overheard: 0, random };
+            Self { tenure: HoldReason::Near, due: None, hailing: None, overheard: 0, random };
         if cell != Cell::WHOLE {
             this.hail(now);
         }
@@ -56,20 +56,20 @@ impl Comparing {
     }
 
     pub(crate) fn is_near(&self) -> bool {
-        self.tenure == Tenure::Near
+        self.tenure == HoldReason::Near
     }
 
     pub(crate) fn is_relieved(&self) -> bool {
-        self.tenure == Tenure::Relieved
+        self.tenure == HoldReason::Relieved
     }
 
     pub(crate) fn approach(&mut self) {
-        self.tenure = Tenure::Near;
+        self.tenure = HoldReason::Near;
     }
 
     /// The cell is out of range, and we may be the only one who has what is in it now.
     pub(crate) fn keep(&mut self, now: Time) {
-        (self.tenure, self.due) = (Tenure::Keeping(now), Some(now + KEEPING_TIME));
+        (self.tenure, self.due) = (HoldReason::Keeping(now), Some(now + KEEPING_TIME));
         self.hailing = Some(FIRST_INTERVAL);
     }
 
@@ -90,30 +90,30 @@ impl Comparing {
 impl Replica {
     /// Whether anything here should outlast those who are near it.
     pub(crate) fn is_worth_keeping(&self) -> bool {
-        self.table.news().any(|(_, entry)| !entry.is_personal)
+        self.table.changes().any(|(_, entry)| !entry.is_personal)
     }
 
     /// Whether a user has changed any of that. Whoever passes adopts, and leaves a trace.
     pub(crate) fn is_edited(&self) -> bool {
-        self.table.news().any(|(_, it)| {
+        self.table.changes().any(|(_, it)| {
             let is_changed = it.removed || it.claim.term.actions > 0 || it.edition() > Some((0, 0));
             is_changed && !it.is_personal
         })
     }
 
     pub(super) fn compare_later(&mut self, now: Time) {
-        if self.table.cell == Cell::WHOLE && self.comparing.due.is_none() {
+        if self.table.cell == Cell::WHOLE && self.anti_entropy.due.is_none() {
             let rank = if self.is_large { self.present.range(..self.me).count() } else { 0 };
-            self.comparing.due = Some(now + SETTLING_TIME + STAGGER * (rank + 1).ilog2());
-            self.comparing.overheard = 0;
+            self.anti_entropy.due = Some(now + SETTLING_TIME + STAGGER * (rank + 1).ilog2());
+            self.anti_entropy.overheard = 0;
         }
     }
 
-    pub(super) fn handle_comparison(&mut self, now: Time, from: PeerId, theirs: Comparison) {
+    pub(super) fn handle_comparison(&mut self, now: Time, from: PeerId, theirs: RootHashReport) {
         let ours = self.comparison();
-        let (is_same, state) = (theirs.fingerprint == ours.fingerprint, &mut self.comparing);
-        if !is_same && theirs.has_news {
-            self.catching_up.ask_for_all(from);
+        let (is_same, state) = (theirs.root_hash == ours.root_hash, &mut self.anti_entropy);
+        if !is_same && theirs.has_changes {
+            self.snapshot.ask_for_all(from);
         }
         if self.table.cell == Cell::WHOLE {
             state.overheard = state.overheard.saturating_add(1);
@@ -121,14 +121,14 @@ impl Replica {
             return;
         }
         let is_echo = is_same && theirs.has_joined;
-        if let Tenure::Keeping(since) = state.tenure
+        if let HoldReason::Keeping(since) = state.tenure
             && is_echo
             && now >= since + KEEPING_TIME
             && (theirs.is_near || from < self.me)
         {
-            state.tenure = Tenure::Relieved;
+            state.tenure = HoldReason::Relieved;
         }
-        let has_answer = if is_same { !theirs.is_near && ours.is_near } else { ours.has_news };
+        let has_answer = if is_same { !theirs.is_near && ours.is_near } else { ours.has_changes };
         if theirs.wants_reply && has_answer && ours.has_joined {
             let soon = now + LONGEST_REPLY.mul_f64(state.random.f64());
             state.due = state.due.into_iter().chain([soon]).min();
@@ -139,31 +139,34 @@ impl Replica {
     }
 
     pub(super) fn compare(&mut self, now: Time) {
-        if self.comparing.due.take_if(|time| *time <= now).is_none() {
+        if self.anti_entropy.due.take_if(|time| *time <= now).is_none() {
             return;
         }
         let ours = self.comparison();
         if self.table.cell == Cell::WHOLE {
-            return self.say(Delivery::Reliable, &Message::Compare(ours));
+            return self.send(Delivery::Reliable, &DirectoryMessage::RootHash(ours));
         }
         let is_seeking = if ours.is_near { !ours.has_joined } else { self.is_worth_keeping() };
-        let state = &mut self.comparing;
+        let state = &mut self.anti_entropy;
         let wants_reply = is_seeking || ours.is_near && state.hailing == Some(FIRST_INTERVAL);
         match state.hailing.filter(|interval| wants_reply && *interval < STEADY_INTERVAL) {
             Some(wait) => (state.due, state.hailing) = (Some(now + wait), Some(wait * 2)),
             None => state.rest(now),
         }
-        if wants_reply || ours.has_news && ours.is_near {
-            self.say(Delivery::Unreliable, &Message::Compare(Comparison { wants_reply, ..ours }));
+        if wants_reply || ours.has_changes && ours.is_near {
+            self.send(
+                Delivery::Unreliable,
+                &DirectoryMessage::RootHash(RootHashReport { wants_reply, ..ours }),
+            );
         }
     }
 
-    fn comparison(&self) -> Comparison {
-        Comparison {
-            fingerprint: self.table.gist(),
-            has_news: self.table.news().next().is_some(),
+    fn comparison(&self) -> RootHashReport {
+        RootHashReport {
+            root_hash: self.table.root_hash(),
+            has_changes: self.table.changes().next().is_some(),
             has_joined: self.has_joined(),
-            is_near: self.comparing.is_near(),
+            is_near: self.anti_entropy.is_near(),
             wants_reply: false,
         }
     }

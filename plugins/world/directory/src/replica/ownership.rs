@@ -2,7 +2,7 @@
 //! somebody adopts it.
 
 use super::Replica;
-use crate::entry::{Claim, Entry};
+use crate::entry::{Claim, DirectoryEntry};
 use madake_module::{Result, Time};
 use madake_world::directory::Grip;
 use madake_world::{PeerId, directory::ObjectId};
@@ -10,12 +10,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// How long an owner that we have not met has to show itself before its objects are adopted.
-const MEETING_TIME: Duration = Duration::from_secs(3);
+const ADOPTION_TIMEOUT: Duration = Duration::from_secs(3);
 /// Peers look for orphans in the order of their ids, so that they seldom adopt the same one.
-const STAGGER: Duration = Duration::from_millis(400);
-const MAX_STAGGERS: usize = 8;
+const ADOPTION_DELAY_PER_RANK: Duration = Duration::from_millis(400);
+const MAX_RANK: usize = 8;
 
-pub(super) struct Succession {
+pub(super) struct OwnershipTracker {
     /// The objects whose modules run here. We own no others.
     running: BTreeSet<ObjectId>,
     /// Whose objects the heir adopts at once: those who were seen to leave, or nobody's.
@@ -26,14 +26,14 @@ pub(super) struct Succession {
     offers: BTreeSet<(Time, ObjectId, Claim)>,
 }
 
-impl Default for Succession {
+impl Default for OwnershipTracker {
     fn default() -> Self {
         let (running, sweeps, offers) = Default::default();
         Self { running, vacancies: [None].into(), sweeps, offers }
     }
 }
 
-impl Succession {
+impl OwnershipTracker {
     pub(super) fn note_arrival(&mut self, peer: PeerId) {
         self.vacancies.remove(&Some(peer));
         self.sweeps.remove(&Some(peer));
@@ -79,14 +79,14 @@ impl Replica {
             return Err("an avatar stays with its participant".into());
         }
         let offer = Claim { offered_to: Some(peer), ..old.passed_to(old.owner) };
-        self.succession.offers.insert((lapse, id, offer));
+        self.ownership.offers.insert((lapse, id, offer));
         self.publish_claim(id, offer);
         Ok(())
     }
 
     pub(crate) fn set_running(&mut self, now: Time, id: ObjectId, is_running: bool) {
         let is_running = is_running && self.may_own(id, self.me);
-        let running = &mut self.succession.running;
+        let running = &mut self.ownership.running;
         if is_running {
             running.insert(id)
         } else {
@@ -97,7 +97,7 @@ impl Replica {
             Some(owner) if !is_running && owner == self.me => {
                 self.publish_claim(id, claim.passed_to(None))
             }
-            None if is_running && self.catching_up.has_joined() && self.rank() == 0 => {
+            None if is_running && self.snapshot.has_joined() && self.rank() == 0 => {
                 self.publish_claim(id, claim.passed_to(Some(self.me)))
             }
             _ => self.review_claim(now, id),
@@ -106,26 +106,25 @@ impl Replica {
 
     /// For an object that goes on to another cell. Returns whether it was running.
     pub(crate) fn stop_running(&mut self, id: ObjectId) -> bool {
-        self.succession.running.remove(&id)
+        self.ownership.running.remove(&id)
     }
 
     /// Accepts an offer to us, and sees to an object whose owner is not here.
     pub(super) fn review_claim(&mut self, now: Time, id: ObjectId) {
-        let Some(claim) = self.claim_to(id).filter(|_| self.succession.running.contains(&id))
-        else {
+        let Some(claim) = self.claim_to(id).filter(|_| self.ownership.running.contains(&id)) else {
             return;
         };
         if claim.offered_to == Some(self.me) {
             self.publish_claim(id, claim.passed_to(Some(self.me)));
         } else if !self.is_present(claim.owner) {
-            self.succession.vacancies.extend(claim.owner.is_none().then_some(None));
+            self.ownership.vacancies.extend(claim.owner.is_none().then_some(None));
             self.sweep_later(now, claim.owner);
         }
     }
 
     pub(super) fn settle_ownership(&mut self, now: Time) {
-        while self.succession.offers.first().is_some_and(|(lapse, ..)| *lapse <= now)
-            && let Some((_, id, offer)) = self.succession.offers.pop_first()
+        while self.ownership.offers.first().is_some_and(|(lapse, ..)| *lapse <= now)
+            && let Some((_, id, offer)) = self.ownership.offers.pop_first()
         {
             if self.claim_to(id) == Some(offer) {
                 self.publish_claim(id, offer.seized_by(self.me));
@@ -137,8 +136,8 @@ impl Replica {
     /// The heir is the present peer with the least id, which needs no discussion. What it leaves,
     /// because it cannot run it or has gone too, anyone takes a little later.
     fn adopt(&mut self, now: Time) {
-        let vacancies = std::mem::take(&mut self.succession.vacancies);
-        let due = self.succession.sweeps.extract_if(.., |_, time| *time <= now);
+        let vacancies = std::mem::take(&mut self.ownership.vacancies);
+        let due = self.ownership.sweeps.extract_if(.., |_, time| *time <= now);
         let mut absent = BTreeSet::from_iter(due.map(|(owner, _)| owner));
         vacancies.iter().for_each(|owner| self.sweep_later(now, *owner));
         absent.extend(vacancies.into_iter().filter(|_| self.rank() == 0));
@@ -146,7 +145,7 @@ impl Replica {
             return;
         }
         let claims =
-            self.succession.running.iter().filter_map(|id| Some((*id, self.claim_to(*id)?)));
+            self.ownership.running.iter().filter_map(|id| Some((*id, self.claim_to(*id)?)));
         for (id, claim) in
             claims.filter(|(_, claim)| absent.contains(&claim.owner)).collect::<Vec<_>>()
         {
@@ -155,12 +154,12 @@ impl Replica {
     }
 
     fn sweep_later(&mut self, now: Time, owner: Option<PeerId>) {
-        let time = now + MEETING_TIME + STAGGER * self.rank() as u32;
-        self.succession.sweeps.entry(owner).or_insert(time);
+        let time = now + ADOPTION_TIMEOUT + ADOPTION_DELAY_PER_RANK * self.rank() as u32;
+        self.ownership.sweeps.entry(owner).or_insert(time);
     }
 
     fn rank(&self) -> usize {
-        self.present.range(..self.me).take(MAX_STAGGERS).count()
+        self.present.range(..self.me).take(MAX_RANK).count()
     }
 
     fn is_present(&self, owner: Option<PeerId>) -> bool {
@@ -178,6 +177,6 @@ impl Replica {
 
     fn publish_claim(&mut self, id: ObjectId, claim: Claim) {
         // A claim to a known object is past no limit.
-        let _ = self.change(id, Entry { claim, ..self.blank(id) });
+        let _ = self.change(id, DirectoryEntry { claim, ..self.blank(id) });
     }
 }
