@@ -1,14 +1,19 @@
 //! One participant's end of the protocol, with no I/O and no clock.
 //!
-//! Give it input with `send` and `handle_datagram`. Then call `poll_datagrams`, and call it again
-//! at `poll_deadline`. What has come is in `take_messages` and `take_events`.
+//! Give the endpoint input with `send` and `handle_datagram`. Then call `poll_datagrams`, and call
+//! that again at `poll_deadline`. Received data comes out of `take_messages` and `take_events`.
+//!
+//! This file holds the state. [`receive`] handles incoming frames and answers NACKs, [`transmit`]
+//! sends segments and NACKs, and [`membership`] verifies peers and times them out.
 
 mod membership;
 mod receive;
 mod transmit;
 
+use crate::drops::DropLog;
 use crate::packer::Packer;
 use crate::peer_table::{self, PeerTable};
+use crate::presence::{Presence, SessionScale};
 use crate::seal::SessionSecret;
 use crate::send_stream::SendStream;
 use crate::wire::{Flow, Frame, Salt, peer_id_of};
@@ -17,24 +22,10 @@ use madake_world::channels::{
     ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Peer, Traffic,
 };
 use madake_world::{Batch, PeerId};
-use membership::Presence;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// How large a session is, or is to count as.
-#[derive(Clone, Copy)]
-pub(crate) struct SessionScale {
-    pub(crate) has_cells: bool,
-    /// Above so many, the participants are a crowd.
-    pub(crate) crowd: usize,
-}
-
-impl Default for SessionScale {
-    fn default() -> Self {
-        Self { has_cells: false, crowd: 50 }
-    }
-}
-
+/// The received messages of one subscribed channel, until its consumer takes them.
 struct Inbox {
     subscribed_at: Time,
     messages: Batch<Envelope>,
@@ -45,24 +36,27 @@ pub(crate) struct Endpoint {
     peer_table: PeerTable,
     packer: Packer,
     send_streams: BTreeMap<Flow, SendStream>,
-    /// How far our streams had come in the cells where they have been idle for long.
+    /// For each cell channel whose idle broadcast stream was freed, the next segment number.
     retired_streams: BTreeMap<ChannelId, u64>,
-    /// One for each channel that is subscribed to.
+    /// An inbox for each subscribed channel.
     inboxes: BTreeMap<ChannelId, Inbox>,
     events: Vec<Event>,
     presence: Presence,
+    /// Whether the goodbye is queued, after which segments are sent without pacing.
     is_leaving: bool,
-    /// The last other format that a holder of the link was heard to use.
+    /// The latest other protocol version seen in an authentic datagram.
     other_version: Option<u8>,
-    /// No timer is due before this, so a busy turn need not look at every peer and stream.
+    /// No timer is due before this time, so a busy turn need not look at every peer and stream.
     deadline: Time,
     random: fastrand::Rng,
     traffic: Traffic,
+    drop_log: DropLog,
+    /// A reused buffer for decrypting a datagram.
     scratch: Vec<u8>,
 }
 
 impl Endpoint {
-    /// `salt` must be random: the run's id and key derive from it.
+    /// `salt` must be random: this run's peer id and key derive from it.
     pub(crate) fn new(
         secret: SessionSecret,
         salt: Salt,
@@ -79,12 +73,13 @@ impl Endpoint {
             send_streams: BTreeMap::new(),
             inboxes: BTreeMap::new(),
             events: Vec::new(),
-            presence: Presence::new(now, scale.has_cells, scale.crowd),
+            presence: Presence::new(now, scale),
             is_leaving: false,
             other_version: None,
             deadline: now,
             random: fastrand::Rng::with_seed(id.0),
             traffic: Traffic::default(),
+            drop_log: DropLog::default(),
             scratch: Vec::new(),
         }
     }
@@ -94,16 +89,16 @@ impl Endpoint {
     }
 
     pub(crate) fn peers(&self) -> impl Iterator<Item = Peer> {
-        self.peer_table.active_peers().map(|sender| sender.peer.clone())
+        self.peer_table.active_peers().map(|remote| remote.peer.clone())
     }
 
     pub(crate) fn is_large(&self) -> bool {
         self.presence.is_large()
     }
 
-    /// Between two of our beats.
+    /// The time between our heartbeats, which grows in a crowd.
     pub(crate) fn heartbeat_interval(&self) -> Duration {
-        self.presence.interval()
+        self.presence.heartbeat_interval()
     }
 
     fn is_subscribed(&self, channel: ChannelId) -> bool {
@@ -121,13 +116,15 @@ impl Endpoint {
             self.inboxes.entry(channel).or_insert(empty);
         } else {
             self.inboxes.remove(&channel);
-            for sender in self.peer_table.all_mut() {
-                sender.streams.remove(&Flow::broadcast(channel));
-                sender.streams_started_early = sender.streams_started_early.with(channel);
+            for remote in self.peer_table.all_mut() {
+                remote.streams.remove(&Flow::broadcast(channel));
+                remote.streams_started_early = remote.streams_started_early.with(channel);
             }
         }
     }
 
+    /// Queues a message, and fails only if it is too long. A reliable message to an unverified peer
+    /// is discarded, and that peer sees a gap if it returns.
     pub(crate) fn send(
         &mut self,
         now: Time,
@@ -153,7 +150,7 @@ impl Endpoint {
         if let Some(peer) = to {
             let Some(receiver) = self.peer_table.get_mut(peer) else { return Ok(()) };
             if !receiver.liveness.is_verified() {
-                let stream = receiver.abandoned.entry(flow).or_default();
+                let stream = receiver.suspended_streams.entry(flow).or_default();
                 stream.push(now, message);
                 stream.abandon();
                 return Ok(());
@@ -169,6 +166,7 @@ impl Endpoint {
         Ok(())
     }
 
+    /// The bytes of our reliable unicast stream to `peer` that it has not acknowledged.
     pub(crate) fn backlog(&self, channel: ChannelId, peer: PeerId) -> usize {
         self.send_streams
             .get(&Flow { channel, to: Some(peer) })
@@ -189,7 +187,8 @@ impl Endpoint {
         }
     }
 
-    /// Those of whom nothing is known any more. Among cells, some were heard but never were peers.
+    /// The participants that were evicted from the peer table. With cells, some of them were heard
+    /// but never became peers, so no `PeerLeft` has named them.
     pub(crate) fn take_evicted(&mut self) -> Vec<PeerId> {
         std::mem::take(&mut self.peer_table.evicted)
     }

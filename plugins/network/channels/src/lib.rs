@@ -1,14 +1,17 @@
-//! Peers, and the messages between them: packed, sealed, and repaired where asked, once for every
-//! transport.
+//! The `channels` module: peer membership, and encrypted unreliable or reliable messages between
+//! peers, over any transport.
 //!
-//! [`endpoint`] holds the protocol, which does no I/O. This file joins it to the kernel.
+//! [`endpoint`] holds the protocol, which does no I/O, and this file connects it to the kernel. The
+//! specification is `docs/protocols/channels.md`.
 
+mod drops;
 mod endpoint;
 mod liveness;
 mod nack_backoff;
 mod pacer;
 mod packer;
 mod peer_table;
+mod presence;
 mod receive_stream;
 mod seal;
 mod send_stream;
@@ -16,36 +19,39 @@ mod send_stream;
 mod tests;
 mod wire;
 
-use endpoint::{Endpoint, SessionScale};
-use madake_module::abi::{RSlice, RVec};
+use endpoint::Endpoint;
+use madake_module::abi::{RSlice, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::channels::{
     Channels, ChannelsProvider, Delivery, Envelope, Event, Peer, Traffic,
 };
 use madake_world::transport::{Carriage, ChannelId, Destination, Route, Transport};
 use madake_world::{Batch, PeerId, link::Link, relays::Relays};
+use presence::{DEFAULT_CROWD_THRESHOLD, SessionScale};
 use seal::SessionSecret;
 use std::collections::BTreeSet;
 use std::time::Duration;
+use tracing::debug;
 use wire::VERSION;
 
-/// A user whose link leads to nobody is told after this.
+/// If the link names contacts and no peer has been heard after this long, the user is warned.
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(5);
 
 struct ChannelsModule {
     host: Host<Self>,
     transport: Transport,
     endpoint: Endpoint,
+    /// The session's public id.
     environment: [u8; 16],
-    /// The other formats that the user has been told of.
-    told_of: BTreeSet<u8>,
+    /// The other protocol versions that the user has been warned about.
+    warned_versions: BTreeSet<u8>,
     receive: NodeId,
     flush: NodeId,
     flush_is_due: bool,
     /// Whether an object has sent anything since the last flush.
-    has_acted: bool,
-    /// As the transport has been told.
-    beat: Duration,
+    has_sent_object_message: bool,
+    /// The heartbeat interval that the transport was last told.
+    heartbeat_interval: Duration,
     events: RVec<Event>,
     arrived: Batch<Route>,
     leaving: Batch<Destination>,
@@ -53,22 +59,27 @@ struct ChannelsModule {
 
 impl Module for ChannelsModule {
     fn start(host: Host<Self>) -> Result<Self> {
+        madake_kit::forward_tracing(&host);
         let link: Link = host.service()?;
-        let (invitation, salt) = (link.invitation()?, link.random()?);
+        let invitation = link.invitation()?;
+        let salt = link.random()?;
         let secret = SessionSecret::new(&invitation.digest, invitation.key.into());
         let name: String = host.setting("channels.name")?.unwrap_or_default();
-        let (environment, key) = (secret.environment(), secret.transport_key());
-        let (has_cells, crowd) = (invitation.grid.is_some(), host.setting("channels.crowd")?);
-        let scale =
-            SessionScale { has_cells, crowd: crowd.unwrap_or(SessionScale::default().crowd) };
+        let environment = secret.environment();
+        let key = secret.transport_key();
+        let has_cells = invitation.grid.is_some();
+        let crowd_threshold = host.setting("channels.crowd")?.unwrap_or(DEFAULT_CROWD_THRESHOLD);
+        let scale = SessionScale { has_cells, crowd_threshold };
         let endpoint = Endpoint::new(secret, salt, &name, scale, host.now());
 
         let transport: Transport = host.service()?;
         let me = endpoint.me().id;
-        // Among cells it is no fault to be alone, and a relay's absence is its transport's to tell.
+        let session = format!("{:032x}", u128::from_be_bytes(environment));
+        debug!(%me, %session, version = VERSION, has_cells, "joining the session");
+        // With cells it is normal to be alone. An unreachable relay is reported by its transport.
         if !invitation.contacts.is_empty() && !has_cells && host.find::<Relays>().is_none() {
-            let contacts =
-                invitation.contacts.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");
+            let contacts = Vec::from_iter(invitation.contacts.iter().map(RString::as_str));
+            let contacts = contacts.join(", ");
             let check = move |this: &mut Self| this.warn_if_alone(&contacts);
             let alarm = host.add_callback("alone", Place::Root, check)?;
             host.wake_at(alarm, Some(host.now() + FIRST_CONTACT_TIMEOUT));
@@ -87,27 +98,26 @@ impl Module for ChannelsModule {
         let flush = host.add_callback("flush", Place::Root, Self::flush)?;
         host.wake_last(flush);
         host.offer::<Channels>()?;
-        let (told_of, has_acted, events, arrived, leaving) = Default::default();
-        let flush_is_due = true;
         Ok(Self {
-            beat: endpoint.heartbeat_interval(),
+            heartbeat_interval: endpoint.heartbeat_interval(),
             host,
             transport,
             endpoint,
             environment,
-            told_of,
+            warned_versions: BTreeSet::new(),
             receive,
             flush,
-            flush_is_due,
-            has_acted,
-            events,
-            arrived,
-            leaving,
+            flush_is_due: true,
+            has_sent_object_message: false,
+            events: RVec::new(),
+            arrived: Batch::default(),
+            leaving: Batch::default(),
         })
     }
 }
 
 impl ChannelsModule {
+    /// Passes the transport's datagrams to the endpoint, and publishes the resulting peer events.
     fn receive_datagrams(&mut self) -> Result<()> {
         let now = self.host.now();
         self.transport.receive(&mut self.arrived)?;
@@ -117,7 +127,9 @@ impl ChannelsModule {
             }
         }
         self.arrived.clear();
-        if let Some(theirs) = self.endpoint.other_version().filter(|it| self.told_of.insert(*it)) {
+        if let Some(theirs) = self.endpoint.other_version()
+            && self.warned_versions.insert(theirs)
+        {
             let who = if theirs > VERSION { "you" } else { "they" };
             self.host.warn(format!("a participant's datagrams have format {theirs} and yours have {VERSION}, so you cannot hear each other; {who} must upgrade Madake"));
         }
@@ -127,7 +139,9 @@ impl ChannelsModule {
                 self.transport.forget(peer.id)?;
             }
         }
-        self.endpoint.take_evicted().into_iter().try_for_each(|id| self.transport.forget(id))?;
+        for peer in self.endpoint.take_evicted() {
+            self.transport.forget(peer)?;
+        }
         self.flush_soon();
         Ok(())
     }
@@ -139,20 +153,25 @@ impl ChannelsModule {
         Ok(())
     }
 
+    /// Schedules `flush` for the end of this turn, so that the turn's messages share datagrams.
     fn flush_soon(&mut self) {
-        if !std::mem::replace(&mut self.flush_is_due, true) {
+        if !self.flush_is_due {
+            self.flush_is_due = true;
             self.host.wake_last(self.flush);
         }
     }
 
+    /// Runs the endpoint's timers, and gives its datagrams to the transport.
     fn flush(&mut self) -> Result<()> {
         self.flush_is_due = false;
-        if std::mem::take(&mut self.has_acted) {
+        if std::mem::take(&mut self.has_sent_object_message) {
             self.transport.note_action()?;
         }
         self.endpoint.poll_datagrams(self.host.now(), &mut self.leaving);
-        if std::mem::replace(&mut self.beat, self.endpoint.heartbeat_interval()) != self.beat {
-            self.transport.note_beat(self.beat.as_secs_f64())?;
+        if self.heartbeat_interval != self.endpoint.heartbeat_interval() {
+            self.heartbeat_interval = self.endpoint.heartbeat_interval();
+            debug!(interval = ?self.heartbeat_interval, "the heartbeat interval follows the crowd");
+            self.transport.note_beat(self.heartbeat_interval.as_secs_f64())?;
         }
         if !self.leaving.is_empty() {
             self.transport.send(&self.leaving)?;
@@ -208,7 +227,7 @@ impl ChannelsProvider for ChannelsModule {
         delivery: Delivery,
         message: RSlice<'_, u8>,
     ) -> Result<()> {
-        self.has_acted |= channel.is_for_objects();
+        self.has_sent_object_message |= channel.is_for_objects();
         self.flush_soon();
         self.endpoint.send(self.host.now(), channel, delivery, &message)
     }
@@ -230,7 +249,7 @@ impl ChannelsProvider for ChannelsModule {
 impl Drop for ChannelsModule {
     fn drop(&mut self) {
         self.endpoint.leave(self.host.now());
-        // If the goodbye cannot go, the others notice the silence.
+        // If the goodbye cannot be sent, the other peers time this one out.
         let _ = self.flush();
     }
 }

@@ -1,54 +1,64 @@
-//! Whether one sender is there. It is believed only once it, or somebody who vouches for it, has
-//! answered a challenge of ours. So a recording of a session cannot be played to a newcomer, or
-//! bring back somebody who has gone.
+//! The failure detector for one remote participant: verification, heartbeats and the peer timeout.
 //!
-//! Whoever is believed is a peer. In a world with cells it must also beat on a channel of ours.
+//! A sender is verified only once it, or a peer who vouches for it, has answered a challenge of
+//! ours. So a recording of a session cannot be replayed to a newcomer, or revive a peer that has
+//! left.
+//!
+//! A verified sender is a peer. In a world with cells it must also send heartbeats on a channel
+//! that we subscribe to.
 
 use madake_module::Time;
 use madake_world::channels::{ChannelId, Parting};
 use std::time::Duration;
 
-/// Between two beats, except in a crowd.
+/// The time between a participant's heartbeats, except in a crowd.
 pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// A cap on our own heartbeat interval, and on the interval that a peer announces.
 pub(crate) const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(600);
+/// Challenges and probes are retried with exponential backoff, starting from this interval.
 const MIN_CHALLENGE_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_CHALLENGE_INTERVAL: Duration = Duration::from_millis(500);
-/// After this much silence a peer is probed, and a stranger is no longer challenged.
+/// After this much silence a peer is probed, and an unverified sender is no longer challenged.
 pub(crate) const SUSPECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// During this part of a silence, a watcher tells everybody of it.
+/// While a watched peer's silence is in this range, its watcher broadcasts `Suspect` frames.
 const SUSPECT_REPORT_WINDOW: std::ops::Range<Duration> =
     Duration::from_secs(5)..Duration::from_secs(6);
-/// After this much it is dropped. An answer that takes longer proves nothing.
+/// The peer timeout: a peer that is silent for this long has timed out, and is dropped. A challenge
+/// response that takes this long is ignored.
 const PEER_TIMEOUT: Duration = Duration::from_secs(10);
-/// A longer round trip may be due to a busy moment, and is measured again so many times.
+/// A round trip longer than this may be due to a busy moment, so it is measured again, up to
+/// [`MAX_REMEASUREMENTS`] times.
 const REMEASURE_ROUND_TRIP_ABOVE: Duration = Duration::from_millis(300);
 const MAX_REMEASUREMENTS: u8 = 10;
-/// A goodbye can overtake the last messages, which travel on other channels.
+/// A peer's messages are accepted for this long after its goodbye, which can overtake them because
+/// they travel on other channels.
 const GOODBYE_GRACE_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum PeerState {
-    /// New to us, or dropped for its silence.
+    /// The sender is new to us, or has timed out.
     Unverified,
+    /// The sender has proved that it is running now.
     Verified,
-    Leaving {
-        since: Time,
-    },
+    /// The sender has said goodbye, less than [`GOODBYE_GRACE_PERIOD`] ago.
+    Leaving { since: Time },
+    /// The sender has said goodbye, and can never be verified again.
     Gone,
 }
 
-/// How soon a sender's silence counts.
+/// How soon a peer's silence starts to count towards the peer timeout.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Monitoring {
-    /// Only after it has missed its beats, however rare those are.
+    /// Silence counts only after the peer has missed its heartbeats, however rare those are.
     Passive,
-    /// From this time, until it is next heard.
+    /// The peer is suspected of having failed. Silence counts from this time, until it is next
+    /// heard.
     Suspected(Time),
-    /// At once: it is one of the few whom we watch for the crowd.
+    /// The peer is one of the few that we watch for a crowd. Silence counts from this time.
     Watched(Time),
 }
 
-/// A sender's last sign of presence.
+/// When and where a peer's latest heartbeat was heard, and the interval that it announced.
 #[derive(Clone, Copy)]
 pub(crate) struct LastHeartbeat {
     pub(crate) heard: Time,
@@ -57,40 +67,54 @@ pub(crate) struct LastHeartbeat {
 }
 
 impl LastHeartbeat {
-    /// How much longer than usual its sender may be silent.
+    /// How much is added to the timeouts of a peer whose heartbeats are rarer than usual.
     fn extra_timeout(self) -> Duration {
         self.interval.saturating_sub(HEARTBEAT_INTERVAL) * 3
     }
 
+    /// In a world with cells, when the peer is out of range unless another heartbeat comes.
     fn expiry(self) -> Time {
         self.heard + self.extra_timeout() + PEER_TIMEOUT
     }
 }
 
-/// What is due for a sender.
+/// What the endpoint must do about a remote participant now.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LivenessAction {
+    /// Challenge the unverified sender.
     Challenge,
-    /// A challenge to that sender alone.
+    /// Send the verified peer a unicast challenge, to end its silence or to measure the round trip.
     Probe,
-    /// Likewise, and everybody on this channel is to be told that it is absent.
+    /// Probe the peer, and broadcast on this channel that it is suspected of having failed.
     ProbeAndReport(ChannelId),
-    /// It is no longer believed.
-    Loss,
+    /// The peer has been silent for [`PEER_TIMEOUT`], and is no longer verified.
+    TimedOut,
+    /// The grace period after the peer's goodbye has ended.
+    Left,
+}
+
+/// Our clock and a peer's, as they read for one message.
+#[derive(Clone, Copy)]
+struct ClockReadings {
+    ours: Time,
+    theirs: Time,
 }
 
 pub(crate) struct Liveness {
     has_cells: bool,
     state: PeerState,
     monitoring: Monitoring,
-    /// Whether the consumers have been told of it.
+    /// Whether consumers have had a `PeerJoined` for the sender, and no `PeerLeft` since.
     is_peer: bool,
     last_heard: Time,
     heartbeat: Option<LastHeartbeat>,
-    /// What our clock and its own read when it last answered.
-    clocks: Option<(Time, Time)>,
-    /// The earliest time for the next challenge or probe, and the wait after that one.
-    retry: (Time, Duration),
-    /// The least that was measured since it was believed.
+    /// The clock readings of the peer's latest challenge response.
+    last_response: Option<ClockReadings>,
+    /// The earliest time for the next challenge or probe.
+    next_challenge: Time,
+    /// The wait that follows the next challenge or probe.
+    challenge_interval: Duration,
+    /// The least round trip measured since the peer was verified.
     round_trip: Duration,
     remeasurements_left: u8,
 }
@@ -104,30 +128,32 @@ impl Liveness {
             is_peer: false,
             last_heard: now,
             heartbeat: None,
-            clocks: None,
-            retry: (now, MIN_CHALLENGE_INTERVAL),
+            last_response: None,
+            next_challenge: now,
+            challenge_interval: MIN_CHALLENGE_INTERVAL,
             round_trip: PEER_TIMEOUT,
             remeasurements_left: MAX_REMEASUREMENTS,
         }
     }
 
-    /// Whether its messages count.
+    /// Whether the sender's messages are accepted.
     pub(crate) fn is_verified(&self) -> bool {
         matches!(self.state, PeerState::Verified | PeerState::Leaving { .. })
     }
 
+    /// Whether the sender has joined, and has neither said goodbye nor timed out.
     pub(crate) fn is_active_peer(&self) -> bool {
         self.is_peer && self.state == PeerState::Verified
     }
 
-    /// Its last beat, if it is a peer or is about to become one.
+    /// The sender's latest heartbeat, if the sender is an active peer or is still being challenged.
     pub(crate) fn last_heartbeat(&self, now: Time) -> Option<LastHeartbeat> {
         let is_awaited =
             self.state == PeerState::Unverified && now < self.last_heard + SUSPECT_TIMEOUT;
         self.heartbeat.filter(|_| self.is_active_peer() || is_awaited)
     }
 
-    /// Whether it counts for nothing, and nothing is due for it, until it is heard of again.
+    /// Whether the sender is no member, and has no timer running until it is heard again.
     pub(crate) fn is_dormant(&self, now: Time) -> bool {
         !self.is_verified()
             && !self.is_peer
@@ -135,6 +161,7 @@ impl Liveness {
             && self.next_action_at().is_none()
     }
 
+    /// Whether the peer may have failed, so that we must not vouch for it.
     pub(crate) fn is_suspected(&self, now: Time) -> bool {
         matches!(self.monitoring, Monitoring::Suspected(_))
             || now >= self.silent_since() + SUSPECT_REPORT_WINDOW.start
@@ -162,7 +189,8 @@ impl Liveness {
         });
     }
 
-    /// Whether this answer, with its sender's stamp, makes a stranger believed.
+    /// Handles the response to a challenge that we sent at `asked`. `stamp` is on the sender's
+    /// clock. Returns whether the sender has just become verified.
     pub(crate) fn handle_challenge_response(
         &mut self,
         now: Time,
@@ -172,33 +200,39 @@ impl Liveness {
         if asked > now || now.since(asked) >= PEER_TIMEOUT {
             return false;
         }
-        (self.round_trip, self.clocks) =
-            (self.round_trip.min(now.since(asked)), Some((now, stamp)));
+        self.round_trip = self.round_trip.min(now.since(asked));
+        self.last_response = Some(ClockReadings { ours: now, theirs: stamp });
         self.verify(now)
     }
 
-    /// Likewise for the word of a peer who is this far away.
+    /// Handles a vouch for this participant, from a peer that is `round_trip` away. Returns whether
+    /// the participant has just become verified.
     pub(crate) fn handle_vouch(
         &mut self,
         now: Time,
         heartbeat: LastHeartbeat,
         round_trip: Duration,
     ) -> bool {
-        let is_news = self.verify(now);
-        if is_news {
+        let is_newly_verified = self.verify(now);
+        if is_newly_verified {
             (self.last_heard, self.round_trip, self.remeasurements_left) = (now, round_trip, 0);
         }
         if !self.is_peer {
             self.handle_heartbeat(heartbeat);
         }
-        is_news
+        is_newly_verified
     }
 
-    /// Likewise for the stamp of its newest datagram. Among cells, people pass in and out of earshot
-    /// all the time, and a clock that has kept up with ours shows that this is no recording.
+    /// Handles the timestamp of the sender's newest datagram, and returns whether the sender has
+    /// just become verified.
+    ///
+    /// With cells, participants pass in and out of range all the time. A returning one needs no new
+    /// challenge if its clock has kept up with ours, which shows that the datagram is no replay.
     pub(crate) fn handle_timestamp(&mut self, now: Time, stamp: Time) -> bool {
-        let is_recent = |(ours, theirs)| now.since(ours) < stamp.since(theirs) + SUSPECT_TIMEOUT;
-        self.has_cells && self.clocks.is_some_and(is_recent) && self.verify(now)
+        let is_recent = |ClockReadings { ours, theirs }| {
+            now.since(ours) < stamp.since(theirs) + SUSPECT_TIMEOUT
+        };
+        self.has_cells && self.last_response.is_some_and(is_recent) && self.verify(now)
     }
 
     pub(crate) fn handle_goodbye(&mut self, now: Time) {
@@ -209,7 +243,7 @@ impl Liveness {
         };
     }
 
-    /// Somebody misses it. It has a second to speak up before we probe it ourselves.
+    /// Marks the peer as suspected. It has one second to be heard before we probe it ourselves.
     pub(crate) fn suspect(&mut self, now: Time) {
         if self.monitoring == Monitoring::Passive && now >= self.last_heard + SUSPECT_TIMEOUT {
             self.monitoring = Monitoring::Suspected(now + HEARTBEAT_INTERVAL - SUSPECT_TIMEOUT);
@@ -225,25 +259,25 @@ impl Liveness {
         };
     }
 
-    /// Puts off a stranger's first challenge, or its next.
+    /// Sends the unverified sender no challenge before `until`.
     pub(crate) fn postpone_challenge(&mut self, until: Time) {
-        self.retry.0 = until;
+        self.next_challenge = until;
     }
 
-    /// Whether it has been challenged once only, or was about to be.
+    /// Whether the action that `poll` has just returned is the first challenge to this sender.
     pub(crate) fn is_first_challenge(&self) -> bool {
-        self.retry.1 == MIN_CHALLENGE_INTERVAL * 2
+        self.challenge_interval == MIN_CHALLENGE_INTERVAL * 2
     }
 
-    /// Whether it has just become a peer.
+    /// Returns true, once, when the sender has become a peer.
     pub(crate) fn take_joined(&mut self, now: Time) -> bool {
-        let is_arrival =
+        let has_joined =
             !self.is_peer && self.state == PeerState::Verified && self.is_in_range(now);
-        self.is_peer |= is_arrival;
-        is_arrival
+        self.is_peer |= has_joined;
+        has_joined
     }
 
-    /// How it has just ceased to be one, if it has.
+    /// Returns the reason, once, when the sender has ceased to be a peer.
     pub(crate) fn take_left(&mut self, now: Time) -> Option<Parting> {
         if !self.is_peer || self.is_verified() && self.is_in_range(now) {
             return None;
@@ -262,9 +296,11 @@ impl Liveness {
         self.next_action_at().into_iter().chain(expiry).min()
     }
 
+    /// Advances the state machine. This is where a silent peer times out.
     pub(crate) fn poll(&mut self, now: Time) -> Option<LivenessAction> {
         self.next_action_at().filter(|due| *due <= now)?;
-        self.retry = (now + self.retry.1, (self.retry.1 * 2).min(MAX_CHALLENGE_INTERVAL));
+        self.next_challenge = now + self.challenge_interval;
+        self.challenge_interval = (self.challenge_interval * 2).min(MAX_CHALLENGE_INTERVAL);
         let silence = now.since(self.silent_since());
         Some(match (self.state, self.monitoring, self.heartbeat) {
             (PeerState::Unverified, ..) => LivenessAction::Challenge,
@@ -278,25 +314,28 @@ impl Liveness {
                 LivenessAction::Probe
             }
             (PeerState::Verified, ..) => {
-                (self.state, self.retry) = (PeerState::Unverified, (now, MIN_CHALLENGE_INTERVAL));
+                self.state = PeerState::Unverified;
+                self.next_challenge = now;
+                self.challenge_interval = MIN_CHALLENGE_INTERVAL;
                 if !self.has_cells {
                     (self.round_trip, self.remeasurements_left) =
                         (PEER_TIMEOUT, MAX_REMEASUREMENTS);
                 }
-                LivenessAction::Loss
+                LivenessAction::TimedOut
             }
             (PeerState::Leaving { .. } | PeerState::Gone, ..) => {
                 self.state = PeerState::Gone;
-                LivenessAction::Loss
+                LivenessAction::Left
             }
         })
     }
 
     fn next_action_at(&self) -> Option<Time> {
-        let (retry, silent_since) = (self.retry.0, self.silent_since());
+        let retry = self.next_challenge;
+        let silent_since = self.silent_since();
         match self.state {
             PeerState::Unverified => (retry < self.last_heard + SUSPECT_TIMEOUT).then_some(retry),
-            // A probe would be answered from any distance.
+            // With cells a silent peer is not probed: it would answer even from out of range.
             PeerState::Verified if self.has_cells && self.monitoring == Monitoring::Passive => {
                 Some(silent_since + PEER_TIMEOUT)
             }
@@ -313,14 +352,14 @@ impl Liveness {
         }
     }
 
-    /// From when its silence counts.
+    /// The time from which the peer's silence counts towards the timeouts.
     fn silent_since(&self) -> Time {
-        let casually =
+        let passively =
             self.last_heard + self.heartbeat.map(LastHeartbeat::extra_timeout).unwrap_or_default();
         match self.monitoring {
-            Monitoring::Passive => casually,
+            Monitoring::Passive => passively,
             Monitoring::Suspected(since) | Monitoring::Watched(since) => {
-                since.clamp(self.last_heard, casually)
+                since.clamp(self.last_heard, passively)
             }
         }
     }
@@ -329,11 +368,14 @@ impl Liveness {
         !self.has_cells || self.heartbeat.is_some_and(|heartbeat| now < heartbeat.expiry())
     }
 
+    /// Returns whether the sender was unverified until now.
     fn verify(&mut self, now: Time) -> bool {
-        let is_news = self.state == PeerState::Unverified;
-        if is_news {
-            (self.state, self.retry) = (PeerState::Verified, (now, MAX_CHALLENGE_INTERVAL));
+        let is_newly_verified = self.state == PeerState::Unverified;
+        if is_newly_verified {
+            self.state = PeerState::Verified;
+            self.next_challenge = now;
+            self.challenge_interval = MAX_CHALLENGE_INTERVAL;
         }
-        is_news
+        is_newly_verified
     }
 }

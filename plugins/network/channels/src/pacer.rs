@@ -1,31 +1,37 @@
-//! How fast one reliable stream sends. With no acknowledgements to go by, it slows down when much
-//! of what it sent is asked for again, and otherwise speeds up while it has more to send.
+//! Pacing and rate control for one reliable stream.
+//!
+//! There are no per-segment ACKs to go by. The rate halves when much of what was sent is NACKed,
+//! and otherwise rises while the stream has more to send.
 
 use madake_module::Time;
 use std::time::Duration;
 
-/// In bytes a second.
+/// The lowest rate, in bytes a second.
 const MIN_RATE: f64 = 64e3;
+/// A new stream's rate, in bytes a second.
 const INITIAL_RATE: f64 = 1e6;
+/// The highest rate, in bytes a second.
 const MAX_RATE: f64 = 8e6;
-/// In bytes. It fits a default socket buffer.
+/// The most that is sent back to back. It fits a default socket buffer.
 const BURST_BYTES: f64 = 32e3;
 const ADAPTATION_INTERVAL: Duration = Duration::from_millis(250);
-/// Less loss than this is put down to the link and not to us.
+/// With one receiver, a NACKed share up to this is put down to the link and not to congestion.
 const MAX_LOSS_ONE_RECEIVER: f64 = 0.35;
-/// The same for several receivers, whose losses add up.
+/// The NACKed share that is tolerated with several receivers, whose losses add up.
 const MAX_LOSS_MANY_RECEIVERS: f64 = 0.6;
-/// Fewer segments than this in a period say nothing about the link.
+/// An interval with fewer segments than this says nothing about loss.
 const MIN_SEGMENTS_FOR_LOSS: u64 = 12;
 
+/// A leaky bucket whose rate adapts to loss.
 pub(crate) struct Pacer {
     rate: f64,
     pub(crate) has_many_receivers: bool,
-    /// When all that was sent would have left at that rate.
+    /// When everything sent so far would have left at the present rate.
     drained_at: Time,
     interval: IntervalStats,
 }
 
+/// The segments sent and NACKed during one [`ADAPTATION_INTERVAL`].
 #[derive(Default)]
 struct IntervalStats {
     began: Time,
@@ -50,11 +56,12 @@ impl Pacer {
         self.drained_at <= now + self.time_for(BURST_BYTES)
     }
 
-    /// When half a burst may go.
+    /// When the bucket has room for half a burst.
     pub(crate) fn resume_at(&self) -> Time {
         self.drained_at - self.time_for(BURST_BYTES / 2.0)
     }
 
+    /// Accounts for one segment that is being sent.
     pub(crate) fn spend(&mut self, now: Time, bytes: usize) {
         if now.since(self.interval.began) >= ADAPTATION_INTERVAL {
             self.adapt();

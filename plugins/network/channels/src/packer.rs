@@ -1,4 +1,4 @@
-//! Gathers frames into as few datagrams as will hold them, and seals those.
+//! Coalesces frames into as few datagrams as will hold them, and seals the datagrams.
 
 use crate::seal::SenderKey;
 use crate::wire::{Flow, Frame, Header, MAX_FRAME_BYTES, Salt, VERSION};
@@ -8,16 +8,19 @@ use std::collections::BTreeMap;
 
 pub(crate) struct Packer {
     open: BTreeMap<Flow, OpenDatagram>,
-    /// The buffers of earlier turns.
+    /// Frame buffers of earlier turns, kept for reuse.
     spare: Vec<Vec<u8>>,
     sealer: Sealer,
 }
 
+/// The frames of a datagram that still has room.
 struct OpenDatagram {
     frames: Vec<u8>,
+    /// The time in the datagram's last `Timestamp` frame.
     stamp: Option<Time>,
 }
 
+/// Numbers and encrypts finished datagrams.
 struct Sealer {
     salt: Salt,
     key: SenderKey,
@@ -37,11 +40,12 @@ impl Sealer {
 
 impl Packer {
     pub(crate) fn new(salt: Salt, key: SenderKey) -> Self {
-        let (open, spare, datagram, sealed) = Default::default();
-        Self { open, spare, sealer: Sealer { salt, key, counter: 0, datagram, sealed } }
+        let sealer =
+            Sealer { salt, key, counter: 0, datagram: Vec::new(), sealed: Batch::default() };
+        Self { open: BTreeMap::new(), spare: Vec::new(), sealer }
     }
 
-    /// Adds a frame that was first sent at `stamp`.
+    /// Adds a frame that was first sent at `stamp`, with a `Timestamp` frame before it if needed.
     pub(crate) fn push(&mut self, flow: Flow, stamp: Time, frame: Frame) {
         let blank = || OpenDatagram { frames: self.spare.pop().unwrap_or_default(), stamp: None };
         let open = self.open.entry(flow).or_insert_with(blank);
@@ -61,7 +65,7 @@ impl Packer {
         }
     }
 
-    /// Seals what has gathered, presence first, and hands over every datagram.
+    /// Seals the open datagrams, the presence channel's first, and appends all to `into`.
     pub(crate) fn finish(&mut self, into: &mut Batch<Destination>) {
         while let Some((flow, OpenDatagram { mut frames, .. })) = self.open.pop_first() {
             self.sealer.seal(flow, &frames);

@@ -1,14 +1,18 @@
-//! Everyone who has been heard, and the opening of their datagrams.
+//! The table of every participant that has been heard, and the decryption and replay check of
+//! their datagrams.
 
+use crate::drops::DropReason;
+use crate::liveness::{LastHeartbeat, Liveness};
 use crate::seal::{SenderKey, SessionSecret};
-use crate::wire::{ChannelFilter, Flow, Header, Salt, VERSION, peer_id_of};
-use crate::{liveness::Liveness, receive_stream::ReceiveStream, send_stream::SendStream};
+use crate::wire::{ChannelFilter, Flow, Header, Salt, VERSION, Vouch, peer_id_of};
+use crate::{receive_stream::ReceiveStream, send_stream::SendStream};
 use madake_kit::ReplayWindow;
 use madake_module::Time;
 use madake_world::{PeerId, cells::Cell, channels::Peer};
 use std::collections::BTreeMap;
+use tracing::debug;
 
-/// Those who have left are remembered too, until their places are needed.
+/// The size of the table. Peers that have left stay in it until their slots are needed.
 const MAX_REMOTE_PEERS: usize = 4096;
 const MAX_NAME_CHARACTERS: usize = 64;
 
@@ -16,47 +20,81 @@ pub(crate) fn truncate_name(name: &str) -> String {
     name.chars().take(MAX_NAME_CHARACTERS).collect()
 }
 
+/// All that is known of one other participant, whether or not it is verified or still present.
 pub(crate) struct RemotePeer {
-    pub(crate) salt: Salt,
+    salt: Salt,
     key: SenderKey,
     pub(crate) window: ReplayWindow<64>,
     pub(crate) liveness: Liveness,
     pub(crate) peer: Peer,
-    /// They outlast its absence, so that nothing is delivered twice when it comes back.
+    /// The peer's reliable streams. They outlast a timeout, so that nothing is delivered twice
+    /// when the peer returns.
     pub(crate) streams: BTreeMap<Flow, ReceiveStream>,
-    /// Ours to it alone, while it is not believed. They keep count, so that it learns of its gaps.
-    pub(crate) abandoned: BTreeMap<Flow, SendStream>,
-    /// Where its streams to everyone began before we listened.
+    /// Our unicast streams to the peer while it is not verified. They hold no data, but go on
+    /// numbering segments, so that the peer learns of the gap when it returns.
+    pub(crate) suspended_streams: BTreeMap<Flow, SendStream>,
+    /// The channels on which the peer's broadcast stream may have started before we listened.
     pub(crate) streams_started_early: ChannelFilter,
-    /// The cell in which it last spoke to everyone.
+    /// The cell of the peer's latest broadcast, if that was on a cell's channel.
     pub(crate) last_heard_in: Option<Cell>,
+    /// How many challenges were sent since the peer was last verified. Only the log uses this.
+    pub(crate) unanswered_challenges: u32,
 }
 
-/// Why a datagram is dropped.
-pub(crate) enum DropReason {
-    /// It is malformed, forged or replayed, or its sender is one too many.
-    Unsound,
-    /// It comes from a holder of the link whose datagrams have this format.
-    Version(u8),
+impl RemotePeer {
+    /// A vouch for this peer, unless it is leaving or is suspected of having failed.
+    pub(crate) fn vouch(&self, now: Time) -> Option<Vouch<'_>> {
+        if !self.liveness.is_active_peer() || self.liveness.is_suspected(now) {
+            return None;
+        }
+        let LastHeartbeat { channel, interval, .. } = self.liveness.last_heartbeat(now)?;
+        Some(Vouch {
+            salt: self.salt,
+            name: &self.peer.name,
+            counter: self.window.newest(),
+            streams_started: self.streams_started_early,
+            channel,
+            interval,
+        })
+    }
+
+    /// Frees the buffers in both directions once the peer has timed out or left, and takes over
+    /// `to_peer`, our unicast streams to it.
+    pub(crate) fn suspend_streams(&mut self, to_peer: impl Iterator<Item = (Flow, SendStream)>) {
+        for stream in self.streams.values_mut() {
+            stream.release_buffers();
+        }
+        self.suspended_streams.extend(to_peer);
+        for stream in self.suspended_streams.values_mut() {
+            stream.abandon();
+        }
+    }
 }
 
 pub(crate) struct PeerTable {
     secret: SessionSecret,
     has_cells: bool,
-    senders: BTreeMap<PeerId, RemotePeer>,
-    /// Those for whom nothing is due until they are heard of again. No poll goes through them.
+    /// The peers that may have a timer running.
+    polled: BTreeMap<PeerId, RemotePeer>,
+    /// The peers that have no timer until they are heard again. Polling skips them.
     dormant: BTreeMap<PeerId, RemotePeer>,
-    /// Those whose places have been needed, until the transport is told.
+    /// The peers evicted from a full table, until the transport is told to forget them.
     pub(crate) evicted: Vec<PeerId>,
 }
 
 impl PeerTable {
     pub(crate) fn new(secret: SessionSecret, has_cells: bool) -> Self {
-        let (senders, dormant, evicted) = Default::default();
-        Self { secret, has_cells, senders, dormant, evicted }
+        Self {
+            secret,
+            has_cells,
+            polled: BTreeMap::new(),
+            dormant: BTreeMap::new(),
+            evicted: Vec::new(),
+        }
     }
 
-    /// The frames of a datagram that is authentic and has not been seen before.
+    /// Decrypts a datagram in place, and returns its frames if it is authentic and is no replay.
+    /// `clear` is the header's bytes. A new sender is added to the table.
     pub(crate) fn open<'a>(
         &mut self,
         now: Time,
@@ -73,16 +111,16 @@ impl PeerTable {
                 (key.open(header, clear, sealed), Some(key))
             }
         };
-        let frames = frames.ok_or(DropReason::Unsound)?;
+        let frames = frames.ok_or(DropReason::DecryptionFailed)?;
         if header.version != VERSION {
-            return Err(DropReason::Version(header.version));
+            return Err(DropReason::OtherVersion(header.version));
         }
         if let Some(key) = new_key {
             self.insert(now, header.salt, key);
         }
-        let sender = self.wake(id).ok_or(DropReason::Unsound)?;
+        let sender = self.wake(id).ok_or(DropReason::PeerTableFull)?;
         if !sender.window.admit(header.counter) {
-            return Err(DropReason::Unsound);
+            return Err(DropReason::Replayed);
         }
         if sender.window.is_newest(header.counter) {
             sender.liveness.note_heard(now);
@@ -93,80 +131,88 @@ impl PeerTable {
         Ok(frames)
     }
 
-    /// Somebody whom we may not have heard.
+    /// The participant with this salt, added if it is new. `None` if the table is full, or if its
+    /// id is taken by another salt.
     pub(crate) fn get_or_insert(&mut self, now: Time, salt: Salt) -> Option<&mut RemotePeer> {
         if self.get(peer_id_of(salt)).is_none() {
             self.insert(now, salt, self.secret.sender_key(salt));
         }
-        self.wake(peer_id_of(salt)).filter(|sender| sender.salt == salt)
+        self.wake(peer_id_of(salt)).filter(|remote| remote.salt == salt)
     }
 
+    /// Looks a peer up, and has it polled again if it was dormant.
     fn wake(&mut self, id: PeerId) -> Option<&mut RemotePeer> {
-        if let Some(sender) = self.dormant.remove(&id) {
-            self.senders.insert(id, sender);
+        if let Some(remote) = self.dormant.remove(&id) {
+            self.polled.insert(id, remote);
         }
-        self.senders.get_mut(&id)
+        self.polled.get_mut(&id)
     }
 
+    /// Stops polling the peers that have no timer running.
     pub(crate) fn park_dormant(&mut self, now: Time) {
-        self.dormant.extend(self.senders.extract_if(.., |_, it| it.liveness.is_dormant(now)));
+        self.dormant
+            .extend(self.polled.extract_if(.., |_, remote| remote.liveness.is_dormant(now)));
     }
 
-    /// Does nothing if every place is taken by somebody who is present.
+    /// Adds an unverified participant. A full table evicts the unverified one that has been silent
+    /// for longest; if all are verified, nothing is added.
     fn insert(&mut self, now: Time, salt: Salt, key: SenderKey) {
-        if self.senders.len() + self.dormant.len() >= MAX_REMOTE_PEERS {
-            let all = self.senders.iter().chain(&self.dormant);
-            let absent = all.filter(|(_, it)| !it.liveness.is_verified());
-            let Some((&id, _)) = absent.min_by_key(|(_, it)| it.liveness.last_heard()) else {
-                return;
-            };
-            self.senders.remove(&id);
+        if self.polled.len() + self.dormant.len() >= MAX_REMOTE_PEERS {
+            let all = self.polled.iter().chain(&self.dormant);
+            let unverified = all.filter(|(_, remote)| !remote.liveness.is_verified());
+            let oldest = unverified.min_by_key(|(_, remote)| remote.liveness.last_heard());
+            let Some((&id, _)) = oldest else { return };
+            self.polled.remove(&id);
             self.dormant.remove(&id);
             self.evicted.push(id);
         }
-        let (window, streams, abandoned, streams_started_early, last_heard_in) = Default::default();
-        let liveness = Liveness::new(now, self.has_cells);
-        let peer = Peer { id: peer_id_of(salt), name: Default::default() };
-        self.senders.insert(
-            peer.id,
-            RemotePeer {
-                salt,
-                key,
-                window,
-                liveness,
-                peer,
-                streams,
-                abandoned,
-                streams_started_early,
-                last_heard_in,
-            },
-        );
+        let id = peer_id_of(salt);
+        debug!(peer = %id, "first heard of a participant, who is not verified yet");
+        let remote = RemotePeer {
+            salt,
+            key,
+            window: ReplayWindow::default(),
+            liveness: Liveness::new(now, self.has_cells),
+            peer: Peer { id, name: "".into() },
+            streams: BTreeMap::new(),
+            suspended_streams: BTreeMap::new(),
+            streams_started_early: ChannelFilter::default(),
+            last_heard_in: None,
+            unanswered_challenges: 0,
+        };
+        self.polled.insert(id, remote);
     }
 
     pub(crate) fn get(&self, id: PeerId) -> Option<&RemotePeer> {
-        self.senders.get(&id).or_else(|| self.dormant.get(&id))
+        self.polled.get(&id).or_else(|| self.dormant.get(&id))
     }
 
     pub(crate) fn get_mut(&mut self, id: PeerId) -> Option<&mut RemotePeer> {
-        self.senders.get_mut(&id).or_else(|| self.dormant.get_mut(&id))
+        self.polled.get_mut(&id).or_else(|| self.dormant.get_mut(&id))
     }
 
+    pub(crate) fn is_verified(&self, id: PeerId) -> bool {
+        self.get(id).is_some_and(|remote| remote.liveness.is_verified())
+    }
+
+    /// The peers that have joined, and have neither said goodbye nor timed out.
     pub(crate) fn active_peers(&self) -> impl Iterator<Item = &RemotePeer> {
-        self.senders.values().filter(|sender| sender.liveness.is_active_peer())
+        self.polled.values().filter(|remote| remote.liveness.is_active_peer())
     }
 
-    /// All but the dormant, in the order of their ids, from the one after `id` and round again.
-    pub(crate) fn ring_from(&self, id: PeerId) -> impl DoubleEndedIterator<Item = &RemotePeer> {
-        let later = self.senders.range(id..).filter(move |(other, _)| **other != id);
-        later.chain(self.senders.range(..id)).map(|(_, sender)| sender)
+    /// All but the dormant peers, in ring order: by id, starting after `id` and wrapping round.
+    pub(crate) fn ring_from(&self, id: PeerId) -> impl Iterator<Item = &RemotePeer> {
+        let later = self.polled.range(id..).filter(move |(other, _)| **other != id);
+        later.chain(self.polled.range(..id)).map(|(_, remote)| remote)
     }
 
+    /// All but the dormant peers.
     pub(crate) fn polled_mut(&mut self) -> impl Iterator<Item = &mut RemotePeer> {
-        self.senders.values_mut()
+        self.polled.values_mut()
     }
 
     pub(crate) fn all_mut(&mut self) -> impl Iterator<Item = &mut RemotePeer> {
-        self.senders.values_mut().chain(self.dormant.values_mut())
+        self.polled.values_mut().chain(self.dormant.values_mut())
     }
 }
 
@@ -181,7 +227,9 @@ mod tests {
             peer_table.get_or_insert(Time::from_nanos(nth as i64), (nth as u128).to_be_bytes());
         }
         let later = Time::from_nanos(60_000_000_000);
-        peer_table.polled_mut().for_each(|it| it.liveness.postpone_challenge(later));
+        for remote in peer_table.polled_mut() {
+            remote.liveness.postpone_challenge(later);
+        }
         peer_table.park_dormant(later);
         assert_eq!((peer_table.polled_mut().count(), peer_table.evicted.len()), (0, 0));
 

@@ -1,7 +1,8 @@
-//! The receiver's end of a reliable stream.
+//! The receiver's end of a reliable stream: reordering, reassembly and NACKs.
 //!
-//! While anything is missing it works in rounds: wait a random time and listen, ask for whatever
-//! nobody else has asked for, and allow time for the answer.
+//! While any segment is missing, the receiver works in rounds. It waits a random time and listens
+//! for other receivers' NACKs, sends NACKs for whatever those do not cover, and then allows time
+//! for the retransmissions.
 
 use crate::{nack_backoff::NackBackoff, send_stream::MAX_SEGMENTS_PER_NACK, wire::Segment};
 use madake_module::Time;
@@ -10,12 +11,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-/// How far past a hole segments are kept. Later ones are asked for again in their turn.
+/// How many segments past a hole are buffered. Later ones are dropped, and NACKed in their turn.
 const REORDER_WINDOW: u64 = 8192;
-/// How many holes one round names, and how many requests of others it remembers.
+/// The most NACKs that one round sends, and the most NACKs of other receivers that it remembers.
 const MAX_NACKS_PER_ROUND: usize = 256;
 
-/// What a stream gives its reader.
+/// What a stream delivers to its consumer.
 pub(crate) enum StreamOutput<'a> {
     Message(Envelope, &'a [u8]),
     /// Some messages will never come.
@@ -26,28 +27,30 @@ pub(crate) enum StreamOutput<'a> {
 pub(crate) struct ReceiveStream {
     /// The number of the segment to deliver next.
     next: u64,
-    /// The segments before this one are known to have been sent.
+    /// Every segment before this number is known to have been sent.
     end: u64,
     out_of_order: BTreeMap<u64, (Envelope, Segment<Vec<u8>>)>,
     out_of_order_bytes: usize,
-    /// The message being put together, unless its start was missed.
+    /// The message being reassembled. `None` between messages, or if the message's start was
+    /// missed.
     partial: Option<Vec<u8>>,
-    /// The number of its first segment.
+    /// The number of the first segment of `partial`.
     partial_from: u64,
-    /// As the sender counts it.
+    /// How many receivers the stream has, as its sender reports.
     pub(crate) receiver_count: u32,
     round: Option<NackRound>,
-    /// How many rounds have ended since a segment was last delivered.
+    /// How many NACK rounds have ended since a segment was last delivered.
     rounds_without_progress: u32,
 }
 
 struct NackRound {
     send_at: Time,
+    /// The segments that other receivers have NACKed during this round.
     overheard: Vec<Range<u64>>,
 }
 
 impl ReceiveStream {
-    /// One that begins with this segment.
+    /// A stream that is followed from the segment `first` on.
     pub(crate) fn starting_at(first: u64) -> Self {
         Self { next: first, end: first, ..Self::default() }
     }
@@ -73,7 +76,8 @@ impl ReceiveStream {
         }
     }
 
-    /// The sender has sent all before `end`, and no longer has those before `oldest`.
+    /// The sender has sent every segment before `end`, and has discarded those before `oldest`. If
+    /// any of the discarded ones is missing here, the consumer gets a gap.
     pub(crate) fn handle_status(
         &mut self,
         oldest: u64,
@@ -92,7 +96,8 @@ impl ReceiveStream {
         }
     }
 
-    /// Another receiver has asked for these, and the repair will reach us too.
+    /// NACK suppression: another receiver has NACKed these segments, and the retransmission will
+    /// reach us too.
     pub(crate) fn suppress_nack(&mut self, first: u64, count: u64) {
         if let Some(round) =
             self.round.as_mut().filter(|round| round.overheard.len() < MAX_NACKS_PER_ROUND)
@@ -101,7 +106,7 @@ impl ReceiveStream {
         }
     }
 
-    /// When to ask for repairs, if anything is missing.
+    /// When to send NACKs, if any segment is missing. It starts a round if none is under way.
     pub(crate) fn poll_deadline(
         &mut self,
         now: Time,
@@ -116,7 +121,7 @@ impl ReceiveStream {
         self.round.as_ref().map(|round| round.send_at)
     }
 
-    /// The holes to ask for now.
+    /// The ranges of segments to NACK now.
     pub(crate) fn poll_nacks(
         &mut self,
         now: Time,
@@ -128,7 +133,8 @@ impl ReceiveStream {
         else {
             return Vec::new();
         };
-        // The sender may not hear whoever keeps asking. Then one or two more ask in each round.
+        // The sender may be unable to hear the receiver whose NACKs suppress ours. So after two
+        // rounds without progress, about one receiver in each round ignores suppression.
         self.rounds_without_progress = self.rounds_without_progress.saturating_add(1);
         if self.rounds_without_progress > 2 && random.u32(..self.receiver_count.max(1)) == 0 {
             overheard.clear();
@@ -140,15 +146,20 @@ impl ReceiveStream {
         let held = self.out_of_order.keys().map(|number| *number..number.saturating_add(1));
         let mut covered: Vec<_> = held.chain(overheard).chain(Some(horizon..u64::MAX)).collect();
         covered.sort_by_key(|range| range.start);
-        let holes = covered.into_iter().scan(self.next, |from, range| {
-            let hole = *from..range.start.min(from.saturating_add(MAX_SEGMENTS_PER_NACK));
-            *from = range.end.max(*from);
-            Some(hole)
-        });
-        holes.filter(|hole| !hole.is_empty()).take(MAX_NACKS_PER_ROUND).collect()
+        let mut holes = Vec::new();
+        let mut from = self.next;
+        for range in covered {
+            let hole = from..range.start.min(from.saturating_add(MAX_SEGMENTS_PER_NACK));
+            if !hole.is_empty() && holes.len() < MAX_NACKS_PER_ROUND {
+                holes.push(hole);
+            }
+            from = from.max(range.end);
+        }
+        holes
     }
 
-    /// Half a message does not count, so that its sender keeps what `rest` may free.
+    /// The segment number to acknowledge. A half-assembled message does not count, so that the
+    /// sender keeps what `release_buffers` may free.
     pub(crate) fn delivered_end(&self) -> u64 {
         if self.partial.is_some() { self.partial_from } else { self.next }
     }
@@ -157,16 +168,17 @@ impl ReceiveStream {
         self.out_of_order_bytes + self.partial.as_ref().map_or(0, Vec::len)
     }
 
-    /// Frees all that has not been delivered. It can be asked for again.
+    /// Frees everything that has not been delivered, and rewinds so that it is NACKed again.
     pub(crate) fn release_buffers(&mut self) {
         if self.discard_buffers() {
             self.next = self.partial_from;
         }
     }
 
-    /// Frees everything, and says whether that has cost a message.
+    /// Frees everything that has not been delivered, and returns whether half a message was lost.
     pub(crate) fn discard_buffers(&mut self) -> bool {
-        (self.out_of_order, self.out_of_order_bytes) = Default::default();
+        self.out_of_order.clear();
+        self.out_of_order_bytes = 0;
         self.partial.take().is_some()
     }
 

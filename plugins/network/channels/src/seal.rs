@@ -1,10 +1,10 @@
-//! Keys and sealing.
+//! Key derivation (HKDF-SHA256) and authenticated encryption (ChaCha20-Poly1305) of datagrams.
 
 use crate::wire::{Header, Salt};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
 use ring::hkdf::{self, HKDF_SHA256};
 
-/// What the holders of one link share. All keys and addresses derive from it.
+/// The secret that the holders of one link share. All keys and multicast addresses derive from it.
 pub(crate) struct SessionSecret(hkdf::Prk);
 
 impl SessionSecret {
@@ -13,16 +13,18 @@ impl SessionSecret {
         Self(hkdf::Salt::new(HKDF_SHA256, digest).extract(&key.unwrap_or_default()))
     }
 
+    /// The session's id, which is safe to show.
     pub(crate) fn environment(&self) -> [u8; 16] {
         let bytes = self.derive(&[b"madake environment"]);
         std::array::from_fn(|index| bytes[index])
     }
 
+    /// The key with which a transport authenticates its own packets.
     pub(crate) fn transport_key(&self) -> [u8; 32] {
         self.derive(&[b"madake transport"])
     }
 
-    /// A key for each run of each sender lets every one count its nonces from zero.
+    /// The key of one run of one sender. Since each has its own, each can count nonces from zero.
     pub(crate) fn sender_key(&self, salt: Salt) -> SenderKey {
         let info: [&[u8]; 2] = [b"madake sender", &salt];
         let material = self.0.expand(&info, &CHACHA20_POLY1305).expect("one key is short enough");
@@ -57,7 +59,7 @@ impl SenderKey {
         datagram.extend_from_slice(tag.expect("a datagram is short enough").as_ref());
     }
 
-    /// The frames, if neither they nor the header's bytes were touched.
+    /// Decrypts the frames in place. `None` if they or `clear`, the header's bytes, were altered.
     pub(crate) fn open<'a>(
         &self,
         header: &Header,

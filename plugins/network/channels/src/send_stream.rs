@@ -1,5 +1,7 @@
-//! The sender's end of a reliable stream. Receivers say only what they miss, so the sender keeps
-//! a history, and says from time to time how far it has come.
+//! The sender's end of a reliable stream: segmentation, and retransmission in answer to NACKs.
+//!
+//! Receivers report only what they miss. So the sender keeps a history, and from time to time sends
+//! a status that says how far the stream has come, which reveals the loss of the last segments.
 
 use crate::pacer::Pacer;
 use crate::wire::{Frame, MAX_SEGMENT_BYTES, Segment};
@@ -7,28 +9,52 @@ use madake_module::Time;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-/// How long after its first sending a segment for everyone can be repaired.
+/// How long after its first transmission a broadcast segment can be retransmitted.
 const MAX_HISTORY_AGE: Duration = Duration::from_secs(30);
-/// The status follows the last segment soon, in case that was lost, and then ever more rarely.
+/// A status follows the last segment after this delay, and is then repeated with backoff.
 const FIRST_STATUS_DELAY: Duration = Duration::from_millis(20);
-/// In a cell many are heard at once, so it is later and thins out sooner.
+/// The delay of the first status in a cell. It is longer, and the backoff steeper, because a
+/// participant there hears many streams at once.
 const FIRST_STATUS_DELAY_IN_CELL: Duration = Duration::from_millis(250);
-/// For so long, a stream in a cell says when it began.
+/// For this long after it starts, a stream in a cell sends `StreamStart` with each frame.
 const STREAM_START_PERIOD: Duration = Duration::from_secs(3);
-/// After this many repairs comes a new segment, so that no receiver can hold up the others.
+/// After this many retransmissions a new segment is sent, so that no receiver can stall the others.
 const MAX_RETRANSMITS_IN_A_ROW: u8 = 3;
-/// The most segments that one request is good for.
+/// A NACK for more segments than this is cut short.
 pub(crate) const MAX_SEGMENTS_PER_NACK: u64 = 1024;
 
 struct StoredSegment {
+    /// When the segment's message was queued.
     stamp: Time,
-    /// When it first left, if it has.
+    /// When the segment was first sent, if it has been.
     sent: Option<Time>,
     segment: Segment<Vec<u8>>,
 }
 
+/// A segment that is to be sent now.
+pub(crate) struct DueSegment<'a> {
+    /// When the segment's message was queued.
+    pub(crate) stamp: Time,
+    pub(crate) segment: Segment<&'a [u8]>,
+    pub(crate) is_retransmit: bool,
+}
+
+#[derive(Clone, Copy)]
+struct StatusTimer {
+    due: Time,
+    /// The wait that ends at `due`. Each wait is a multiple of the one before.
+    interval: Duration,
+}
+
+#[derive(Clone, Copy)]
+struct StreamOrigin {
+    at: Time,
+    first: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct SendStream {
+    /// The segments that can be retransmitted, followed by those that have yet to be sent.
     history: VecDeque<StoredSegment>,
     history_bytes: usize,
     /// The number of the first segment in `history`.
@@ -37,39 +63,47 @@ pub(crate) struct SendStream {
     end: u64,
     retransmit_queue: BTreeSet<u64>,
     retransmits_in_a_row: u8,
-    /// When the next status is due, and how long it will have been since the last.
-    status: Option<(Time, Duration)>,
+    /// When the next status is due. `None` if there is nothing to report.
+    status: Option<StatusTimer>,
     pacer: Pacer,
-    /// In a cell: when it began, and with which segment.
-    beginning: Option<(Time, u64)>,
+    /// When a broadcast stream in a cell started, and with which segment. `None` for other streams.
+    origin: Option<StreamOrigin>,
 }
 
 impl SendStream {
-    /// One to everyone in a cell, whose first segment has this number.
+    /// A broadcast stream on a cell's channel, whose first segment has the number `first`.
     pub(crate) fn in_cell(now: Time, first: u64) -> Self {
-        Self { oldest: first, end: first, beginning: Some((now, first)), ..Self::default() }
+        Self {
+            oldest: first,
+            end: first,
+            origin: Some(StreamOrigin { at: now, first }),
+            ..Self::default()
+        }
     }
 
     fn is_in_cell(&self) -> bool {
-        self.beginning.is_some()
+        self.origin.is_some()
     }
 
-    /// What is to go before each of its frames.
+    /// The `StreamStart` frame that must precede each of the stream's frames, while the stream is
+    /// new.
     pub(crate) fn start_frame(&self, now: Time) -> Option<Frame<'static>> {
-        let (at, first) = self.beginning.filter(|(at, _)| now < *at + STREAM_START_PERIOD)?;
-        Some(Frame::StreamStart { at, first })
+        let StreamOrigin { at, first } = self.origin?;
+        (now < at + STREAM_START_PERIOD).then_some(Frame::StreamStart { at, first })
     }
 
-    /// We would hear no more requests. The last status ends those that are being made.
+    /// Gives up retransmitting what has been sent. The final status ends any NACKs for it.
     pub(crate) fn discard_sent(&mut self) {
         self.discard_before(self.end);
     }
 
-    /// Whether it is in a cell, and has nothing more to say or repair.
+    /// Whether the stream is in a cell and has nothing left to send or retransmit, so it can be
+    /// freed.
     pub(crate) fn can_retire(&self) -> bool {
         self.is_in_cell() && self.history.is_empty() && self.status.is_none()
     }
 
+    /// Splits a message into segments, and queues them.
     pub(crate) fn push(&mut self, now: Time, message: &[u8]) {
         let count = message.len().div_ceil(MAX_SEGMENT_BYTES).max(1);
         let mut pieces = message.chunks(MAX_SEGMENT_BYTES);
@@ -86,6 +120,7 @@ impl SendStream {
         }
     }
 
+    /// Answers a NACK: queues the segments for retransmission, and reports any that were discarded.
     pub(crate) fn handle_nack(&mut self, now: Time, first: u64, count: u64) {
         let (before, end) =
             (self.retransmit_queue.len(), first.saturating_add(count.min(MAX_SEGMENTS_PER_NACK)));
@@ -96,7 +131,7 @@ impl SendStream {
         }
     }
 
-    /// The only receiver has everything before `end`.
+    /// The unicast stream's receiver has acknowledged every segment before `end`.
     pub(crate) fn handle_ack(&mut self, end: u64) {
         self.discard_before(end.min(self.end));
         if end >= self.end {
@@ -104,22 +139,25 @@ impl SendStream {
         }
     }
 
-    /// The only receiver has left. Should it come back, `report_soon` tells it of the gap.
+    /// Discards all segments, because the unicast stream's receiver has left. If it returns,
+    /// `schedule_status` tells it of the gap.
     pub(crate) fn abandon(&mut self) {
         self.discard_before(self.queued_end());
         self.status = None;
     }
 
+    /// Restarts the status backoff from its shortest wait.
     pub(crate) fn schedule_status(&mut self, now: Time) {
         let wait = if self.is_in_cell() { FIRST_STATUS_DELAY_IN_CELL } else { FIRST_STATUS_DELAY };
-        self.status = Some((self.status.map_or(now + wait, |(due, _)| due.min(now + wait)), wait));
+        let due = self.status.map_or(now + wait, |timer| timer.due.min(now + wait));
+        self.status = Some(StatusTimer { due, interval: wait });
     }
 
     pub(crate) fn history_bytes(&self) -> usize {
         self.history_bytes
     }
 
-    /// Forgets the oldest eighth, sent or not. Whoever lacks it is told of a gap.
+    /// Discards the oldest eighth of the history, sent or not. A receiver that lacks it gets a gap.
     pub(crate) fn discard_oldest(&mut self, now: Time) {
         self.discard_before(self.oldest + self.history.len().div_ceil(8) as u64);
         self.schedule_status(now);
@@ -132,13 +170,13 @@ impl SendStream {
         self.discard_before(self.oldest + self.history.partition_point(is_stale) as u64);
     }
 
-    /// The next segment to send, with its stamp and whether it is a repair. `in_haste` is for the
-    /// last words of a process that will have no later turn.
+    /// The next segment to send or retransmit, if the pacer allows one. `ignore_pacing` is for a
+    /// process that is leaving and will have no later turn.
     pub(crate) fn poll_segment(
         &mut self,
         now: Time,
         ignore_pacing: bool,
-    ) -> Option<(Time, Segment<&[u8]>, bool)> {
+    ) -> Option<DueSegment<'_>> {
         if !self.has_segments() || !(ignore_pacing || self.pacer.allows(now)) {
             return None;
         }
@@ -157,10 +195,15 @@ impl SendStream {
         sent.get_or_insert(now);
         segment.waited_nanos = now.since(*stamp).as_nanos().try_into().unwrap_or(u64::MAX);
         self.pacer.spend(now, segment.cost());
-        Some((*stamp, segment.map(Vec::as_slice), retransmit.is_some()))
+        Some(DueSegment {
+            stamp: *stamp,
+            segment: segment.map(Vec::as_slice),
+            is_retransmit: retransmit.is_some(),
+        })
     }
 
-    /// In the end it comes once in a few of our beats, which are `beat` apart.
+    /// The status frame, if one is due. The backoff is capped at two heartbeat intervals, or at
+    /// eight in a cell.
     pub(crate) fn poll_status(
         &mut self,
         now: Time,
@@ -168,23 +211,24 @@ impl SendStream {
         heartbeat_interval: Duration,
     ) -> Option<Frame<'static>> {
         self.pacer.has_many_receivers = receiver_count > 1;
-        let (_, interval) = self.status.filter(|(due, _)| *due <= now)?;
+        let StatusTimer { interval, .. } = self.status.filter(|timer| timer.due <= now)?;
         let growth = if self.is_in_cell() { 8 } else { 2 };
         let interval = (interval * growth).min(heartbeat_interval * growth);
         let is_last = self.is_in_cell() && self.history.is_empty();
-        self.status = (!is_last).then_some((now + interval, interval));
+        self.status = (!is_last).then_some(StatusTimer { due: now + interval, interval });
         Some(Frame::StreamStatus { oldest: self.oldest, end: self.end, receiver_count })
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
         let resume_at = self.has_segments().then(|| self.pacer.resume_at());
-        self.status.map(|(due, _)| due).into_iter().chain(resume_at).min()
+        self.status.map(|timer| timer.due).into_iter().chain(resume_at).min()
     }
 
     fn has_segments(&self) -> bool {
         !self.retransmit_queue.is_empty() || self.end < self.queued_end()
     }
 
+    /// The number that the next queued segment will get.
     pub(crate) fn queued_end(&self) -> u64 {
         self.oldest + self.history.len() as u64
     }

@@ -1,8 +1,9 @@
-//! Endpoints on a pretend network, whose clock jumps from one deadline to the next.
+//! Tests of endpoints on a simulated network, whose clock jumps from one deadline to the next.
 
 mod format;
 
-use crate::endpoint::{Endpoint, SessionScale};
+use crate::endpoint::Endpoint;
+use crate::presence::SessionScale;
 use crate::seal::SessionSecret;
 use crate::wire::{Flow, Header, VERSION};
 use madake_module::Time;
@@ -20,7 +21,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 struct TestMember {
     endpoint: Endpoint,
-    /// How far its clock is ahead of the network's.
+    /// How far the member's clock is ahead of the network's.
     clock_offset: Duration,
     is_connected: bool,
     messages: Vec<(Envelope, Vec<u8>)>,
@@ -41,25 +42,27 @@ impl TestMember {
     }
 }
 
+#[derive(Default)]
 struct TestNetwork {
     now: Time,
     members: Vec<TestMember>,
-    /// By time of arrival and a random tie-break.
+    /// Each datagram with its recipient's index, keyed by its arrival time and a random tie-break.
     in_flight: BTreeMap<(Time, u64), (usize, Vec<u8>)>,
+    /// Every datagram that has been sent.
     recording: Vec<Vec<u8>>,
     random: fastrand::Rng,
-    /// The share of datagrams that are lost, and of those that come twice.
+    /// The probability that a datagram is lost, and that one is duplicated. It also scales the
+    /// jitter.
     fault_rate: f64,
     scale: SessionScale,
 }
 
 impl TestNetwork {
     fn of(names: &[&str], seed: u64) -> Self {
-        let (now, members, in_flight, recording, scale) = Default::default();
-        let random = fastrand::Rng::with_seed(seed);
-        let mut network =
-            Self { now, members, in_flight, recording, random, fault_rate: 0.0, scale };
-        names.iter().for_each(|name| network.join(name, KEY));
+        let mut network = Self { random: fastrand::Rng::with_seed(seed), ..Self::default() };
+        for name in names {
+            network.join(name, KEY);
+        }
         network.run(SECOND);
         network
     }
@@ -75,25 +78,24 @@ impl TestNetwork {
             self.now + clock_offset,
         );
         endpoint.subscribe(self.now + clock_offset, CHANNEL, true);
-        let (messages, events) = Default::default();
         self.members.push(TestMember {
             endpoint,
             clock_offset,
             is_connected: true,
-            messages,
-            events,
+            messages: Vec::new(),
+            events: Vec::new(),
         });
     }
 
-    /// Of so many, who are a crowd above six.
+    /// A settled network of `count` members, with a crowd threshold of six.
     fn crowd(count: usize) -> Self {
         let mut network = Self::of(&[], 11);
-        network.scale.crowd = 6;
+        network.scale.crowd_threshold = 6;
         for nth in 0..count {
             network.join(&nth.to_string(), KEY);
             network.run(SECOND / 4);
         }
-        // Until the last newcomer's beats have thinned out.
+        // Wait until the last newcomer's heartbeats have backed off.
         network.run(20 * SECOND);
         network
     }
@@ -103,7 +105,8 @@ impl TestNetwork {
         connected.map(|member| member.endpoint.peers().count()).all(|count| count == peers)
     }
 
-    /// The most datagrams that any of the first so many members takes in while this happens.
+    /// The most datagrams that any of the first `members` members sends and receives during
+    /// `happen`.
     fn max_datagrams_during(&mut self, members: usize, happen: impl FnOnce(&mut Self)) -> u64 {
         let count = |member: &TestMember| {
             let traffic = member.endpoint.traffic();
@@ -371,7 +374,7 @@ fn a_delayed_or_redirected_datagram_does_not_prove_liveness() {
 
 #[test]
 fn a_member_of_a_crowd_does_no_more_in_a_larger_one() {
-    // In both, beats are so rare that the watchers probe between them.
+    // In both crowds, heartbeats are so rare that the watchers send probes between them.
     let [small, large] = [40, 100].map(|count| {
         let mut network = TestNetwork::crowd(count);
         assert!(network.all_have_peer_count(count - 1));

@@ -1,5 +1,7 @@
-//! A datagram: a clear [`Header`], then sealed [`Frame`]s, all in postcard's encoding, but that
-//! a short message has one byte for both its kind and its length.
+//! The wire format: a datagram is a clear [`Header`] followed by encrypted [`Frame`]s.
+//!
+//! Everything is in postcard's encoding, except that a short unreliable message has one byte for
+//! both its tag and its length.
 
 use madake_kit::encode;
 use madake_module::Time;
@@ -8,30 +10,32 @@ use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-/// The first byte of every datagram. The header and the sealing are the same in every version, so
-/// that a participant with another can be told from noise.
+/// The protocol version, which is the first byte of every datagram. The header and the encryption
+/// are the same in every version, so that a participant with another version can be told from
+/// noise.
 pub(crate) const VERSION: u8 = 2;
 const MAX_HEADER_BYTES: usize = 48;
 const AEAD_TAG_BYTES: usize = 16;
 /// The room for frames in one datagram.
 pub(crate) const MAX_FRAME_BYTES: usize = MAX_DATAGRAM - MAX_HEADER_BYTES - AEAD_TAG_BYTES;
-/// The longest piece of a reliable message: it leaves room for a stamp and its frame's own fields.
+/// The longest payload of a segment. It leaves room for a timestamp and the segment's own fields.
 pub(crate) const MAX_SEGMENT_BYTES: usize = MAX_FRAME_BYTES - 40;
 
-/// A frame that starts with this or more is a message, of as many bytes as that is greater.
+/// A frame whose first byte is this plus `n` is an unreliable message of `n` bytes.
 const SHORT_MESSAGE_TAG: u8 = 0x80;
 
-/// Drawn afresh by each run of each sender.
+/// Random bytes that identify one run of one participant. Its peer id and key derive from them.
 pub(crate) type Salt = [u8; 16];
 
 pub(crate) fn peer_id_of(salt: Salt) -> PeerId {
     PeerId(u128::from_be_bytes(salt) as u64)
 }
 
-/// A channel, to all its subscribers or to one. A sender has one reliable stream on each lane.
+/// A channel together with a destination. A sender has one reliable stream on each flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Flow {
     pub(crate) channel: ChannelId,
+    /// The only recipient, or `None` for a broadcast to all of the channel's subscribers.
     pub(crate) to: Option<PeerId>,
 }
 
@@ -42,7 +46,7 @@ impl Flow {
         Self { channel, to: None }
     }
 
-    /// For a word about presence with one peer.
+    /// The flow for a unicast membership frame.
     pub(crate) fn presence_to(peer: PeerId) -> Self {
         Self { to: Some(peer), ..Self::PRESENCE }
     }
@@ -51,7 +55,7 @@ impl Flow {
         self.to.map_or(Destination::Channel(self.channel), Destination::Peer)
     }
 
-    /// The lane on which to answer what `sender` sent on this one.
+    /// The flow on which to reply to a frame that `sender` sent on this flow.
     pub(crate) fn reply_to(self, sender: PeerId) -> Self {
         Self { to: self.to.map(|_| sender), ..self }
     }
@@ -62,18 +66,20 @@ pub(crate) struct Header {
     pub(crate) version: u8,
     pub(crate) salt: Salt,
     pub(crate) flow: Flow,
-    /// Counts the sender's datagrams on all lanes. It is the nonce.
+    /// Counts the sender's datagrams on all flows. It is the nonce, and the key of the replay
+    /// window.
     pub(crate) counter: u64,
 }
 
-/// Channels, and perhaps some others that share their bits.
+/// An approximate set of channels: a 64-bit Bloom filter with one hash, `channel % 64`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ChannelFilter(u64);
 
 impl ChannelFilter {
     pub(crate) const ALL: Self = Self(u64::MAX);
 
-    /// Those of cells are too many to count, and are always taken to be in the set.
+    /// The filter with `channel` added. Cells have too many channels to record, so every filter is
+    /// taken to contain those.
     pub(crate) fn with(self, channel: ChannelId) -> Self {
         Self(self.0 | u64::from(channel.cell().is_none()) << (channel.0 % 64))
     }
@@ -83,14 +89,14 @@ impl ChannelFilter {
     }
 }
 
-/// A piece of a reliable message.
+/// A numbered piece of a reliable message.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(bound(serialize = "B: serde_bytes::Serialize"))]
 pub(crate) struct Segment<B> {
     pub(crate) number: u64,
     pub(crate) starts_message: bool,
     pub(crate) ends_message: bool,
-    /// From its stamp to this sending of it.
+    /// The time from the message's timestamp to this transmission of the segment.
     pub(crate) waited_nanos: u64,
     #[serde(serialize_with = "serde_bytes::serialize")]
     pub(crate) bytes: B,
@@ -104,12 +110,13 @@ impl<B> Segment<B> {
 }
 
 impl Segment<Vec<u8>> {
-    /// Its bytes, and what it takes beyond them: in memory, and at most on the wire.
+    /// The segment's size in bytes, with an allowance for its overhead in memory and on the wire.
     pub(crate) fn cost(&self) -> usize {
         self.bytes.len() + 64
     }
 }
 
+/// The order of the variants gives their tags on the wire, and must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Frame<'a> {
     /// When the frames after it were first sent, on the sender's clock.
@@ -117,56 +124,61 @@ pub(crate) enum Frame<'a> {
     /// An unreliable message.
     Message(#[serde(with = "serde_bytes")] &'a [u8]),
     Segment(Segment<&'a [u8]>),
-    /// The lane's segments from `oldest` and before `end` have been sent and can be sent again.
+    /// The sender has sent the stream's segments before `end`, and can retransmit from `oldest` on.
     StreamStatus {
         oldest: u64,
         end: u64,
-        /// How many peers the sender knows of. The more may ask for a repair, the longer each waits.
+        /// How many peers the sender has. The more receivers may send a NACK, the longer each
+        /// waits.
         receiver_count: u32,
     },
-    /// Asks `source` for `count` segments from `first`.
+    /// A NACK: asks `source` to retransmit `count` segments, starting at `first`.
     Nack {
         source: PeerId,
         first: u64,
         count: u64,
     },
-    /// Every segment sent to us alone before `end` has come.
+    /// A cumulative ACK of a unicast stream: every segment before `end` has been delivered.
     Ack {
         end: u64,
     },
-    /// Asks a peer to prove that it is running now, by naming our run and this time of ours.
+    /// Asks `to` to prove that it is running now, by echoing the sender's id and the time `asked`.
     Challenge {
         to: PeerId,
         asked: Time,
     },
+    /// Answers the challenge that `to` sent at `asked`, and gives the sender's display name.
     ChallengeResponse {
         to: PeerId,
         asked: Time,
         name: &'a str,
-        /// On the other channels, the asker can follow its streams from their start.
+        /// The channels on which the sender has a broadcast stream already. On any other, the
+        /// challenger can follow the stream from its first segment.
         streams_started: ChannelFilter,
     },
+    /// The sender is leaving the session.
     Goodbye,
-    /// The sender is present, for those who take this channel.
+    /// Tells the channel's subscribers that the sender is present.
     Heartbeat {
-        /// Until the next, at most.
+        /// The longest time until the sender's next heartbeat.
         interval: Duration,
-        /// How many others it hears beat.
+        /// How many other participants the sender hears heartbeats from.
         member_count: u32,
     },
     #[serde(borrow)]
     Vouch(Vouch<'a>),
-    /// Asks for a [`Vouch`] for everyone who beats on this channel.
+    /// Asks for a [`Vouch`] for every peer that sends heartbeats on this channel.
     MemberListRequest(ChannelId),
-    /// A peer whom the sender watches does not answer.
+    /// Reports that a peer whom the sender watches does not answer probes.
     Suspect(PeerId),
-    /// The lane's stream began lately, at this time and with this segment. In a cell, nothing else
-    /// tells whether a receiver was there before it.
+    /// The flow's stream started recently, at the time `at` and with the segment `first`. In a
+    /// cell, nothing else tells a receiver whether it subscribed before the stream started.
     StreamStart {
         at: Time,
         first: u64,
     },
-    /// Skipped. Later kinds of frame go in this, since an unknown variant ends a datagram.
+    /// A frame that receivers skip. Future kinds of frame go inside it, since a receiver stops
+    /// parsing a datagram at an unknown tag.
     Extension {
         kind: u32,
         #[serde(with = "serde_bytes")]
@@ -174,16 +186,18 @@ pub(crate) enum Frame<'a> {
     },
 }
 
-/// Somebody whom the sender believes to be present. In a crowd, it saves each challenging each.
+/// A statement that a third participant is verified and present. It saves the members of a crowd
+/// from each challenging all the others.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Vouch<'a> {
     pub(crate) salt: Salt,
     pub(crate) name: &'a str,
-    /// Of its newest datagram.
+    /// The counter of the vouched participant's newest datagram.
     pub(crate) counter: u64,
     pub(crate) streams_started: ChannelFilter,
-    /// Where it beats, and how often.
+    /// The channel on which the vouched participant sends heartbeats.
     pub(crate) channel: ChannelId,
+    /// The vouched participant's heartbeat interval.
     pub(crate) interval: Duration,
 }
 
@@ -199,7 +213,7 @@ impl Frame<'_> {
     }
 }
 
-/// The frames of an opened datagram, up to the first that does not parse.
+/// Parses the frames of a decrypted datagram, and stops at the first that is malformed.
 pub(crate) fn frames(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
     std::iter::from_fn(move || {
         if let Some(length) = bytes.first()?.checked_sub(SHORT_MESSAGE_TAG) {

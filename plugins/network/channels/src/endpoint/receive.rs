@@ -1,53 +1,60 @@
-//! From a datagram to messages and events.
+//! The receive path: from a datagram to messages and events. NACKs and ACKs are handled here.
 
 use super::{Endpoint, Inbox};
-use crate::peer_table::{DropReason, RemotePeer};
+use crate::drops::DropReason;
+use crate::peer_table::RemotePeer;
 use crate::receive_stream::{ReceiveStream, StreamOutput};
 use crate::wire::{self, Flow, Frame, Header, peer_id_of};
 use madake_module::Time;
 use madake_world::channels::{Envelope, Event};
 use madake_world::{PeerId, transport::MAX_DATAGRAM};
 use std::time::Duration;
+use tracing::debug;
 
-/// What a consumer may leave unread before unreliable messages are dropped.
+/// Unreliable messages are dropped while a channel's inbox holds this much.
 const MAX_UNREAD_BYTES: usize = 16 << 20;
+/// For this long after subscribing to a cell's channel, joining a stream midway is no gap.
 const CELL_ENTRY_PERIOD: Duration = Duration::from_secs(3);
 
 impl Endpoint {
-    /// Returns the sender, if the datagram is authentic and its newest, and the sender is believed.
+    /// Returns the sender if it is verified and this is its newest datagram. Only then may the
+    /// transport trust the route that the datagram came by.
     pub(crate) fn handle_datagram(&mut self, now: Time, datagram: &[u8]) -> Option<PeerId> {
         let parsed = postcard::take_from_bytes::<Header>(datagram).ok();
-        let Some((header, sealed)) =
-            parsed.filter(|(header, _)| datagram.len() <= MAX_DATAGRAM && self.is_for_us(header))
-        else {
-            self.traffic.datagrams_dropped += 1;
+        let Some((header, sealed)) = parsed.filter(|_| datagram.len() <= MAX_DATAGRAM) else {
+            self.note_dropped(DropReason::Malformed, None);
             return None;
         };
         let from = peer_id_of(header.salt);
+        if !self.is_for_us(&header) {
+            self.note_dropped(DropReason::NotForUs, Some(from));
+            return None;
+        }
+        let clear = &datagram[..datagram.len() - sealed.len()];
         let mut scratch = std::mem::take(&mut self.scratch);
         sealed.clone_into(&mut scratch);
-        let clear = &datagram[..datagram.len() - sealed.len()];
-        let is_verified = match self.peer_table.open(now, &header, clear, &mut scratch) {
-            Ok(frames) => self.handle_frames(now, from, &header, frames),
-            Err(DropReason::Unsound) => false,
-            Err(DropReason::Version(version)) => {
-                self.other_version = Some(version);
-                false
-            }
-        };
+        let frames = self.peer_table.open(now, &header, clear, &mut scratch);
+        let outcome = frames.and_then(|frames| self.handle_frames(now, from, &header, frames));
         self.scratch = scratch;
-        if is_verified {
-            self.traffic.datagrams_received += 1;
-            self.traffic.bytes_received += datagram.len() as u64;
-        } else {
-            self.traffic.datagrams_dropped += 1;
+        if let Err(reason) = outcome {
+            self.note_dropped(reason, Some(from));
+            return None;
         }
-        let is_newest =
-            self.peer_table.get(from).is_some_and(|it| it.window.is_newest(header.counter));
-        (is_verified && is_newest).then_some(from)
+        self.traffic.datagrams_received += 1;
+        self.traffic.bytes_received += datagram.len() as u64;
+        self.peer_table.get(from)?.window.is_newest(header.counter).then_some(from)
     }
 
-    /// What was meant for others has never been seen here, so an outsider could pass it off as fresh.
+    fn note_dropped(&mut self, reason: DropReason, sender: Option<PeerId>) {
+        if let DropReason::OtherVersion(version) = reason {
+            self.other_version = Some(version);
+        }
+        self.traffic.datagrams_dropped += 1;
+        self.drop_log.record(reason, sender);
+    }
+
+    /// Whether a datagram is somebody else's, and is addressed to us on a channel that we use. Any
+    /// other is missing from our replay window, so an outsider could redirect it here as fresh.
     fn is_for_us(&self, Header { salt, flow, .. }: &Header) -> bool {
         let from = peer_id_of(*salt);
         let is_in_use = self.is_subscribed(flow.channel)
@@ -55,12 +62,18 @@ impl Endpoint {
         from != self.me.id && flow.to.is_none_or(|to| to == self.me.id) && is_in_use
     }
 
-    /// Returns whether the sender is believed.
-    fn handle_frames(&mut self, now: Time, from: PeerId, header: &Header, frames: &[u8]) -> bool {
-        let (flow, mut stamp) = (header.flow, Time::default());
-        let believes =
-            |this: &Self| this.peer_table.get(from).is_some_and(|it| it.liveness.is_verified());
-        let (mut is_verified, mut has_answered) = (believes(self), false);
+    /// Handles the frames of an authentic datagram, and fails if its sender is still unverified.
+    fn handle_frames(
+        &mut self,
+        now: Time,
+        from: PeerId,
+        header: &Header,
+        frames: &[u8],
+    ) -> Result<(), DropReason> {
+        let flow = header.flow;
+        let mut stamp = Time::default();
+        let mut is_verified = self.peer_table.is_verified(from);
+        let mut has_answered_challenge = false;
 
         for frame in wire::frames(frames) {
             if let Frame::Timestamp(time) = frame {
@@ -69,8 +82,9 @@ impl Endpoint {
             match frame {
                 Frame::Timestamp(_) if is_verified => {}
                 Frame::Challenge { to, asked } => {
-                    if to == self.me.id && !std::mem::replace(&mut has_answered, true) {
-                        self.answer(now, header, asked);
+                    if to == self.me.id && !has_answered_challenge {
+                        has_answered_challenge = true;
+                        self.answer_challenge(now, header, asked);
                     }
                 }
                 Frame::Timestamp(_)
@@ -80,21 +94,25 @@ impl Endpoint {
                 | Frame::Vouch(_)
                 | Frame::MemberListRequest(_)
                 | Frame::Suspect(_) => {
-                    self.handle_presence(now, header, stamp, frame);
-                    is_verified = believes(self);
+                    self.handle_membership_frame(now, header, stamp, frame);
+                    is_verified = self.peer_table.is_verified(from);
                 }
-                // Anyone's request will do: at worst it puts ours off for a while.
+                // NACK suppression. Even an unverified sender's NACK counts: at worst it delays ours.
                 Frame::Nack { source, first, count } if source != self.me.id => {
-                    let stream =
-                        self.peer_table.get_mut(source).and_then(|it| it.streams.get_mut(&flow));
-                    stream.into_iter().for_each(|stream| stream.suppress_nack(first, count));
+                    if let Some(source) = self.peer_table.get_mut(source)
+                        && let Some(stream) = source.streams.get_mut(&flow)
+                    {
+                        stream.suppress_nack(first, count);
+                    }
                 }
                 _ if !is_verified => {}
                 Frame::Message(bytes) => {
-                    let inbox = self.inboxes.get_mut(&flow.channel).map(|it| &mut it.messages);
-                    let inbox = inbox.filter(|it| it.size() < MAX_UNREAD_BYTES);
-                    let envelope = Envelope { from, stamp, arrived: now, is_reliable: false };
-                    inbox.into_iter().for_each(|inbox| inbox.push(envelope, bytes));
+                    if let Some(Inbox { messages, .. }) = self.inboxes.get_mut(&flow.channel)
+                        && messages.size() < MAX_UNREAD_BYTES
+                    {
+                        let envelope = Envelope { from, stamp, arrived: now, is_reliable: false };
+                        messages.push(envelope, bytes);
+                    }
                 }
                 Frame::Segment(segment) => {
                     let arrived = now - Duration::from_nanos(segment.waited_nanos);
@@ -104,14 +122,13 @@ impl Endpoint {
                     });
                 }
                 Frame::StreamStart { at, first } => {
-                    let begun = now - stamp.since(at);
-                    if self.inboxes.get(&flow.channel).is_some_and(|it| it.subscribed_at <= begun)
+                    let started = now - stamp.since(at);
+                    if let Some(inbox) = self.inboxes.get(&flow.channel)
+                        && inbox.subscribed_at <= started
                         && let Some(sender) = self.peer_table.get_mut(from)
                     {
-                        sender
-                            .streams
-                            .entry(flow)
-                            .or_insert_with(|| ReceiveStream::starting_at(first));
+                        let stream = sender.streams.entry(flow);
+                        stream.or_insert_with(|| ReceiveStream::starting_at(first));
                     }
                 }
                 Frame::StreamStatus { oldest, end, receiver_count } => {
@@ -124,35 +141,39 @@ impl Endpoint {
                         self.packer.push(flow.reply_to(from), now, Frame::Ack { end });
                     }
                 }
-                Frame::Nack { first, count, .. } => {
-                    if let Some(stream) = self.send_streams.get_mut(&flow.reply_to(from)) {
-                        stream.handle_nack(now, first, count);
-                        self.deadline = now;
-                    } else if let (None, Some(&end)) =
-                        (flow.to, self.retired_streams.get(&flow.channel))
-                    {
-                        let receiver_count = self.peer_table.active_peers().count() as u32;
-                        self.packer.push(
-                            flow,
-                            now,
-                            Frame::StreamStatus { oldest: end, end, receiver_count },
-                        );
-                    }
-                }
+                Frame::Nack { first, count, .. } => self.answer_nack(now, from, flow, first, count),
                 Frame::Ack { end } if flow.to.is_some() => {
-                    let stream = self.send_streams.get_mut(&flow.reply_to(from));
-                    stream.into_iter().for_each(|stream| stream.handle_ack(end));
+                    if let Some(stream) = self.send_streams.get_mut(&flow.reply_to(from)) {
+                        stream.handle_ack(end);
+                    }
                 }
                 Frame::Ack { .. } | Frame::Extension { .. } => {}
             }
         }
-        let due = self.peer_table.get(from).and_then(|it| it.liveness.poll_deadline());
-        self.deadline = self.deadline.min(due.unwrap_or(self.deadline));
-        is_verified
+        if let Some(due) = self.peer_table.get(from).and_then(|peer| peer.liveness.poll_deadline())
+        {
+            self.deadline = self.deadline.min(due);
+        }
+        if is_verified { Ok(()) } else { Err(DropReason::SenderUnverified) }
     }
 
-    /// Has `handle` work on a stream, and delivers what comes of it. A stream to everyone that began
-    /// before we listened is followed from `first_heard`. Returns how far it has been delivered.
+    /// Answers a NACK of our own stream by queueing retransmissions. If the stream has been
+    /// retired, the answer is a status that says that the segments are gone.
+    fn answer_nack(&mut self, now: Time, from: PeerId, flow: Flow, first: u64, count: u64) {
+        if let Some(stream) = self.send_streams.get_mut(&flow.reply_to(from)) {
+            stream.handle_nack(now, first, count);
+            self.deadline = now;
+        } else if flow.to.is_none()
+            && let Some(&end) = self.retired_streams.get(&flow.channel)
+        {
+            let receiver_count = self.peer_table.active_peers().count() as u32;
+            self.packer.push(flow, now, Frame::StreamStatus { oldest: end, end, receiver_count });
+        }
+    }
+
+    /// Runs `handle` on a peer's receive stream, and delivers the messages and gaps that result.
+    /// A broadcast stream that started before we listened is joined at segment `first_heard`.
+    /// Returns the segment number up to which the stream has been delivered.
     fn with_stream(
         &mut self,
         now: Time,
@@ -164,27 +185,29 @@ impl Endpoint {
         let RemotePeer { streams, liveness, streams_started_early, .. } =
             self.peer_table.get_mut(from)?;
         let Inbox { subscribed_at, messages } = self.inboxes.get_mut(&flow.channel)?;
-        let mut deliver = |arrival: StreamOutput| match arrival {
+        let mut deliver = |output: StreamOutput| match output {
             StreamOutput::Message(envelope, bytes) => messages.push(envelope, bytes),
-            StreamOutput::Gap => self.events.push(Event::Gap(from, flow.channel)),
+            StreamOutput::Gap => {
+                debug!(peer = %from, channel = flow.channel.0, "gave up repairing a stream: its messages are from before we listened, or their sender no longer has them");
+                self.events.push(Event::Gap(from, flow.channel));
+            }
         };
         let stream = streams.entry(flow).or_insert_with(|| {
-            let mut stream = ReceiveStream::default();
-            if flow.to.is_none() && streams_started_early.may_contain(flow.channel) {
-                // Whoever has just come to a cell expects to have missed its past.
-                let is_newcomer =
-                    flow.channel.cell().is_some() && now < *subscribed_at + CELL_ENTRY_PERIOD;
-                stream.handle_status(first_heard, first_heard, &mut |gap| {
-                    if !is_newcomer {
-                        deliver(gap)
-                    }
-                });
+            if flow.to.is_some() || !streams_started_early.may_contain(flow.channel) {
+                return ReceiveStream::default();
             }
-            stream
+            // A consumer that has just entered a cell expects to have missed the cell's past.
+            let is_newcomer =
+                flow.channel.cell().is_some() && now < *subscribed_at + CELL_ENTRY_PERIOD;
+            if first_heard > 0 && !is_newcomer {
+                deliver(StreamOutput::Gap);
+            }
+            ReceiveStream::starting_at(first_heard)
         });
         handle(stream, &mut deliver);
-        let send_at = stream.poll_deadline(now, liveness.round_trip(), &mut self.random);
-        self.deadline = self.deadline.min(send_at.unwrap_or(self.deadline));
+        if let Some(nack_at) = stream.poll_deadline(now, liveness.round_trip(), &mut self.random) {
+            self.deadline = self.deadline.min(nack_at);
+        }
         Some(stream.delivered_end())
     }
 }

@@ -1,4 +1,4 @@
-//! From queues and timers to datagrams.
+//! The send path: from queues and timers to datagrams. NACKs and retransmissions are sent here.
 
 use super::Endpoint;
 use crate::wire::Frame;
@@ -6,19 +6,23 @@ use crate::{liveness::HEARTBEAT_INTERVAL, send_stream::SendStream};
 use madake_module::Time;
 use madake_world::channels::{ChannelId, Event};
 use madake_world::{Batch, transport::Destination};
+use tracing::debug;
 
-/// What all streams together may keep for repairs, and for putting messages in order. Past these
-/// the greediest stream pays, so one member cannot take the others' share.
+/// The most that all send streams together keep for retransmission. Past it, the largest stream
+/// loses its oldest segments, so that one slow receiver cannot use up the others' share.
 const MAX_HISTORY_BYTES: usize = 64 << 20;
+/// The most that all receive streams together buffer for reordering and reassembly. Past it, the
+/// largest streams lose their buffers, so that one sender cannot use up the others' share.
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
 
 impl Endpoint {
-    /// Does what is due, and appends the datagrams to send.
+    /// Runs the timers that are due, and appends the datagrams to send.
     pub(crate) fn poll_datagrams(&mut self, now: Time, into: &mut Batch<Destination>) {
         if self.deadline <= now {
             self.trim_buffers();
-            let next = [self.poll_presence(now), self.poll_nacks(now), self.poll_streams(now)];
-            self.deadline = next.into_iter().flatten().min().unwrap_or(now + HEARTBEAT_INTERVAL);
+            let membership = self.poll_membership(now);
+            let streams = [self.send_nacks(now), self.poll_streams(now)];
+            self.deadline = streams.into_iter().flatten().fold(membership, Time::min);
         }
         let (count, size) = (into.len(), into.size());
         self.packer.finish(into);
@@ -26,16 +30,17 @@ impl Endpoint {
         self.traffic.bytes_sent += (into.size() - size) as u64;
     }
 
-    /// Asks the others for repairs.
-    fn poll_nacks(&mut self, now: Time) -> Option<Time> {
+    /// Sends the NACKs whose backoff has run out, and returns when the next are due.
+    fn send_nacks(&mut self, now: Time) -> Option<Time> {
         let mut deadline = None;
         for sender in self.peer_table.polled_mut().filter(|sender| sender.liveness.is_verified()) {
-            let (source, round_trip) = (sender.peer.id, sender.liveness.round_trip());
+            let source = sender.peer.id;
+            let round_trip = sender.liveness.round_trip();
             for (flow, stream) in &mut sender.streams {
                 for hole in stream.poll_nacks(now, round_trip, &mut self.random) {
-                    let request =
+                    let nack =
                         Frame::Nack { source, first: hole.start, count: hole.end - hole.start };
-                    self.packer.push(flow.reply_to(source), now, request);
+                    self.packer.push(flow.reply_to(source), now, nack);
                     self.traffic.requests_sent += 1;
                 }
                 let next = stream.poll_deadline(now, round_trip, &mut self.random);
@@ -45,49 +50,59 @@ impl Endpoint {
         deadline
     }
 
-    /// Sends what each stream's pace allows, and its status.
+    /// Sends each stream's retransmissions, new segments and status, as far as its pacer allows.
+    /// Returns when a stream next has something to send.
     fn poll_streams(&mut self, now: Time) -> Option<Time> {
-        let (everyone, beat) =
-            (self.peer_table.active_peers().count() as u32, self.presence.interval());
+        let peer_count = self.peer_table.active_peers().count() as u32;
         for (flow, stream) in &mut self.send_streams {
             let start_frame = stream.start_frame(now);
-            while let Some((stamp, segment, is_retransmit)) =
-                stream.poll_segment(now, self.is_leaving)
-            {
-                self.traffic.repairs_sent += u64::from(is_retransmit);
-                start_frame.into_iter().for_each(|it| self.packer.push(*flow, stamp, it));
-                self.packer.push(*flow, stamp, Frame::Segment(segment));
+            let mut send = |stamp, frame: Frame| {
+                if let Some(start_frame) = start_frame {
+                    self.packer.push(*flow, stamp, start_frame);
+                }
+                self.packer.push(*flow, stamp, frame);
+            };
+            while let Some(due) = stream.poll_segment(now, self.is_leaving) {
+                self.traffic.repairs_sent += u64::from(due.is_retransmit);
+                send(due.stamp, Frame::Segment(due.segment));
             }
-            // A single receiver confirms what it has, so its segments are kept until it does.
+            // A unicast stream's segments do not expire: they are kept until they are acknowledged.
             if flow.to.is_none() {
                 stream.discard_expired(now);
             }
-            let (receiver_count, beat) =
-                flow.to.map_or((everyone, beat), |_| (1, HEARTBEAT_INTERVAL));
+            // Once we have left a cell, we no longer hear the NACKs on its channels.
             let has_left = |cell| !self.inboxes.contains_key(&ChannelId::directory(cell));
             if flow.channel.cell().is_some_and(has_left) {
                 stream.discard_sent();
             }
-            if let Some(status) = stream.poll_status(now, receiver_count, beat) {
-                start_frame
-                    .into_iter()
-                    .chain([status])
-                    .for_each(|it| self.packer.push(*flow, now, it));
+            let (receiver_count, heartbeat_interval) = match flow.to {
+                Some(_) => (1, HEARTBEAT_INTERVAL),
+                None => (peer_count, self.presence.heartbeat_interval()),
+            };
+            if let Some(status) = stream.poll_status(now, receiver_count, heartbeat_interval) {
+                send(now, status);
             }
         }
-        let idle = self.send_streams.extract_if(.., |_, stream| stream.can_retire());
-        self.retired_streams.extend(idle.map(|(flow, stream)| (flow.channel, stream.queued_end())));
-        while self.send_streams.values().map(SendStream::history_bytes).sum::<usize>()
-            > MAX_HISTORY_BYTES
-        {
-            self.send_streams
-                .values_mut()
-                .max_by_key(|stream| stream.history_bytes())?
-                .discard_oldest(now);
+        for (flow, stream) in self.send_streams.extract_if(.., |_, stream| stream.can_retire()) {
+            self.retired_streams.insert(flow.channel, stream.queued_end());
         }
+        self.trim_history(now);
         self.send_streams.values().filter_map(SendStream::poll_deadline).min()
     }
 
+    /// Enforces [`MAX_HISTORY_BYTES`].
+    fn trim_history(&mut self, now: Time) {
+        let streams = &mut self.send_streams;
+        while streams.values().map(SendStream::history_bytes).sum::<usize>() > MAX_HISTORY_BYTES
+            && let Some((flow, largest)) =
+                streams.iter_mut().max_by_key(|(_, stream)| stream.history_bytes())
+        {
+            debug!(channel = flow.channel.0, "gave up repairing old segments: the history is full");
+            largest.discard_oldest(now);
+        }
+    }
+
+    /// Enforces [`MAX_BUFFERED_BYTES`]. A stream that loses half a message reports a gap.
     fn trim_buffers(&mut self) {
         let streams = self.peer_table.polled_mut().flat_map(|sender| {
             let from = sender.peer.id;
@@ -100,6 +115,7 @@ impl Endpoint {
         for (from, channel, stream) in buffering {
             total += stream.buffered_bytes();
             if total > MAX_BUFFERED_BYTES && stream.discard_buffers() {
+                debug!(peer = %from, channel = channel.0, "gave up on a message: the reassembly buffers are full");
                 self.events.push(Event::Gap(from, channel));
             }
         }
@@ -110,7 +126,7 @@ impl Endpoint {
 mod tests {
     use super::*;
     use crate::wire::{Flow, Segment};
-    use crate::{endpoint::SessionScale, receive_stream::StreamOutput, seal::SessionSecret};
+    use crate::{presence::SessionScale, receive_stream::StreamOutput, seal::SessionSecret};
     use madake_world::PeerId;
     use madake_world::channels::{Delivery, Envelope, MAX_RELIABLE};
 

@@ -1,4 +1,4 @@
-//! The bytes on the wire: as they are released, and damaged.
+//! Tests of the wire format: the pinned bytes of released versions, and fuzzing.
 
 use super::{CHANNEL, DELAY, KEY, SECOND, TestNetwork};
 use crate::seal::SessionSecret;
@@ -38,7 +38,7 @@ fn one_of_each(peer: PeerId) -> [(&'static str, Frame<'static>); 16] {
     ]
 }
 
-/// A lane, and then frames.
+/// Encodes a flow followed by frames, which is the form that `seal` takes and the fuzzer mutates.
 fn plaintext(flow: Flow, frames: &[Frame]) -> Vec<u8> {
     let mut plaintext = Vec::new();
     encode(&flow, &mut plaintext);
@@ -64,7 +64,7 @@ fn unseal(datagram: &[u8]) -> Vec<u8> {
     [plaintext(header.flow, &[]), frames.to_vec()].concat()
 }
 
-/// Has the first two members say something in each way, and returns the second's datagrams.
+/// Has the first two members send a message by each delivery, and returns the second's datagrams.
 fn exchange_messages(network: &mut TestNetwork) -> Vec<Vec<u8>> {
     let ids = [0, 1].map(|nth| network.members[nth].id());
     network.recording.clear();
@@ -82,7 +82,8 @@ fn exchange_messages(network: &mut TestNetwork) -> Vec<Vec<u8>> {
         .collect()
 }
 
-/// The first member believes the second, whose voice is now the test's.
+/// A network whose first member has verified the second. The second is then disconnected, so that
+/// the test can send in its name. Also returns some of its real datagrams.
 fn network_with_scripted_peer() -> (TestNetwork, Vec<Vec<u8>>) {
     let mut network = TestNetwork::of(&["a", "b"], 1);
     let datagrams = exchange_messages(&mut network);
@@ -90,7 +91,7 @@ fn network_with_scripted_peer() -> (TestNetwork, Vec<Vec<u8>>) {
     (network, datagrams)
 }
 
-/// Whether the first member takes it for a fresh datagram of somebody whom it believes.
+/// Whether the first member accepts a datagram as the newest of a verified peer.
 fn is_accepted_as_fresh(network: &mut TestNetwork, datagram: &[u8]) -> bool {
     let member = &mut network.members[0];
     member.endpoint.handle_datagram(network.now + member.clock_offset, datagram).is_some()
