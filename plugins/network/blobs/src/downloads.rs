@@ -1,5 +1,5 @@
-//! The asking side, with no I/O and no clock: find a holder, and then ask it for piece after piece
-//! as fast as the reader takes them.
+//! The downloading side, with no I/O and no clock: it finds a holder of the bundle, and then
+//! requests pieces in a sliding window, as fast as the reader consumes them.
 
 use crate::message::{BlobMessage, PIECE_BYTES};
 use madake_module::{Error, Result, Time};
@@ -7,16 +7,20 @@ use madake_world::{PeerId, bundles::Digest, channels::Delivery};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
+use tracing::debug;
 
-/// Further downloads wait their turn.
+/// Downloads beyond this many are queued.
 const MAX_CONCURRENT_DOWNLOADS: usize = 4;
-/// How many pieces of one download may be asked for and not yet read.
+/// The flow-control window: how many pieces of a download may be requested and not yet read.
 pub(crate) const WINDOW_PIECES: u64 = 16;
 const WANT_INTERVAL: Duration = Duration::from_millis(250);
+/// A download fails if no holder is found in this long.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(3);
+/// A download fails if no piece is received or read for this long.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The first item is empty, and says that a holder was found. The last is empty too, or an error.
+/// Carries a download's pieces to its reader. The first item is empty, and says that a holder was
+/// found. The last is empty too, or is an error.
 pub(crate) type PieceSender = Sender<Result<Vec<u8>>>;
 
 struct Download {
@@ -27,7 +31,8 @@ struct Download {
 
 enum DownloadState {
     Queued,
-    /// `fallback` is a holder that has been tried before.
+    /// Sending `Want` messages. `fallback` is a holder that has been tried before, with the size
+    /// that it gave. It is used only if no other answers by `until`.
     Searching {
         until: Time,
         want_at: Time,
@@ -39,9 +44,11 @@ enum DownloadState {
 struct BlobTransfer {
     holder: PeerId,
     size: u64,
-    /// These count bytes.
+    /// How many bytes have been requested.
     requested: u64,
+    /// How many bytes have arrived.
     received: u64,
+    /// How many bytes the reader has consumed.
     read: u64,
     stall_deadline: Time,
 }
@@ -49,6 +56,8 @@ struct BlobTransfer {
 #[derive(Default)]
 pub(crate) struct Downloads {
     all: BTreeMap<u64, Download>,
+    /// The holders that each bundle has been fetched from. A retry prefers another, since the first
+    /// may have sent bad bytes.
     tried_holders: BTreeSet<(Digest, PeerId)>,
 }
 
@@ -61,18 +70,20 @@ impl Downloads {
         self.all.remove(&id);
     }
 
-    /// The reader has taken a piece.
+    /// Slides the window, because the reader has consumed a piece.
     pub(crate) fn handle_read(&mut self, now: Time, id: u64) {
         if let Some(Download { state: DownloadState::Fetching(transfer), .. }) =
             self.all.get_mut(&id)
         {
-            (transfer.read, transfer.stall_deadline) =
-                (transfer.read + u64::from(PIECE_BYTES), now + STALL_TIMEOUT);
+            transfer.read += u64::from(PIECE_BYTES);
+            transfer.stall_deadline = now + STALL_TIMEOUT;
         }
     }
 
     pub(crate) fn handle_have(&mut self, now: Time, from: PeerId, digest: Digest, size: u64) {
-        for download in self.all.values_mut().filter(|it| it.digest == digest && size > 0) {
+        for download in
+            self.all.values_mut().filter(|download| download.digest == digest && size > 0)
+        {
             if let DownloadState::Searching { fallback, .. } = &mut download.state {
                 *fallback = Some((from, size));
                 if self.tried_holders.insert((digest, from)) {
@@ -99,9 +110,9 @@ impl Downloads {
         if bytes.is_empty() || bytes.len() as u64 != expected {
             return self.end(id, Err("the participant who had it cannot give it".into()));
         }
-        (transfer.received, transfer.stall_deadline) =
-            (transfer.received + expected, now + STALL_TIMEOUT);
-        // If the reader has gone, `cancel` follows.
+        transfer.received += expected;
+        transfer.stall_deadline = now + STALL_TIMEOUT;
+        // If the reader has gone, its `Cancel` request follows.
         let _ = piece_sender.send(Ok(bytes.into()));
         if transfer.received == transfer.size {
             self.end(id, Ok(Vec::new()));
@@ -113,21 +124,22 @@ impl Downloads {
         self.handle_gap(peer);
     }
 
-    /// Some of the peer's pieces will never come.
+    /// Fails the downloads from `peer`, some of whose pieces will never arrive.
     pub(crate) fn handle_gap(&mut self, peer: PeerId) {
-        let is_from_it = |_: &u64, it: &mut Download| matches!(&it.state, DownloadState::Fetching(transfer) if transfer.holder == peer);
-        for (_, download) in self.all.extract_if(.., is_from_it) {
-            let _ = download.piece_sender.send(Err("the participant who had it has gone".into()));
+        let is_from_peer = |_: &u64, download: &mut Download| download.holder() == Some(peer);
+        for (_, download) in self.all.extract_if(.., is_from_peer) {
+            download.end(Err("the participant who had it has gone".into()));
         }
     }
 
-    /// Does what is due, and returns when to call again.
+    /// Runs the timers, appends the messages to send, and returns when to call again.
     pub(crate) fn poll(
         &mut self,
         now: Time,
         messages: &mut Vec<(Delivery, Vec<u8>)>,
     ) -> Option<Time> {
-        let (mut deadlines, mut failures) = (Vec::new(), Vec::new());
+        let mut deadlines = Vec::new();
+        let mut failures = Vec::new();
         for (id, download) in &mut self.all {
             if deadlines.len() < MAX_CONCURRENT_DOWNLOADS {
                 match download.poll(now, *id, messages) {
@@ -136,17 +148,41 @@ impl Downloads {
                 }
             }
         }
-        failures.into_iter().for_each(|(id, error)| self.end(id, Err(error)));
+        for (id, error) in failures {
+            self.end(id, Err(error));
+        }
         deadlines.into_iter().min()
     }
 
     fn end(&mut self, id: u64, last: Result<Vec<u8>>) {
-        self.all.remove(&id).map(|download| download.piece_sender.send(last));
+        if let Some(download) = self.all.remove(&id) {
+            download.end(last);
+        }
     }
 }
 
 impl Download {
+    fn holder(&self) -> Option<PeerId> {
+        match &self.state {
+            DownloadState::Fetching(transfer) => Some(transfer.holder),
+            _ => None,
+        }
+    }
+
+    /// Gives the reader the final item: an empty piece, or an error.
+    fn end(self, last: Result<Vec<u8>>) {
+        let bundle = digest_prefix(&self.digest);
+        let holder = self.holder().map(tracing::field::display);
+        match &last {
+            Ok(_) => debug!(%bundle, holder, "fetched a bundle from a peer"),
+            Err(error) => debug!(%bundle, holder, %error, "could not fetch a bundle from peers"),
+        }
+        // The reader may have gone, and then nobody needs the outcome.
+        let _ = self.piece_sender.send(last);
+    }
+
     fn fetch(&mut self, now: Time, holder: PeerId, size: u64) {
+        debug!(bundle = %digest_prefix(&self.digest), %holder, size, "fetching a bundle from a peer");
         self.state = DownloadState::Fetching(BlobTransfer {
             holder,
             size,
@@ -207,6 +243,11 @@ impl Download {
     }
 }
 
+/// The first bytes of a digest in hex, which name a bundle in the log.
+fn digest_prefix(digest: &Digest) -> String {
+    digest[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -237,7 +278,9 @@ mod tests {
         assert_eq!(requests(&mut downloads, NOW).len() as u64, WINDOW_PIECES);
         downloads.handle_read(NOW, 1);
         assert_eq!(requests(&mut downloads, NOW).len(), 1);
-        (0..100).for_each(|_| downloads.handle_piece(NOW, PeerId(5), 1, FULL));
+        for _ in 0..100 {
+            downloads.handle_piece(NOW, PeerId(5), 1, FULL);
+        }
         let came: Vec<_> = pieces.iter().skip(1).map(|piece| piece.is_ok()).collect();
         assert_eq!(came, [vec![true; WINDOW_PIECES as usize + 1], vec![false]].concat());
     }
@@ -247,7 +290,9 @@ mod tests {
         let mut downloads = Downloads::default();
         for (id, (haves, holder)) in (1..).zip([(&[5][..], 5), (&[5, 6], 6), (&[5], 5)]) {
             let _pieces = searching(&mut downloads, id);
-            haves.iter().for_each(|peer| downloads.handle_have(NOW, PeerId(*peer), DIGEST, 10));
+            for peer in haves.iter() {
+                downloads.handle_have(NOW, PeerId(*peer), DIGEST, 10);
+            }
             assert_eq!(
                 requests(&mut downloads, NOW + SEARCH_TIMEOUT),
                 [Delivery::ReliableTo(PeerId(holder))]

@@ -1,5 +1,8 @@
-//! Bundles by digest, from peer to peer, for when their URLs are dead or out of reach. A
-//! participant gives only the bundles that this session has used, and the taker verifies them.
+//! The `blobs` module: peer-to-peer transfer of bundles by digest, for when their URLs are dead or
+//! unreachable.
+//!
+//! A participant serves only the bundles that this session has used, and the downloader verifies
+//! them. The specification is `docs/protocols/blobs.md`.
 
 mod downloads;
 mod message;
@@ -15,11 +18,12 @@ use message::{BlobMessage, PIECE_BYTES};
 use reader::{DownloadClient, ReaderRequest};
 use std::sync::mpsc;
 
-/// More than an honest peer's downloads can have on their way. Past it, requests go unanswered.
+/// While a peer has more than this unacknowledged, its `Get` requests go unanswered. An honest
+/// peer's downloads never have so much in flight.
 const MAX_PEER_BACKLOG_BYTES: usize = 8 << 20;
-/// With this much on its way to everyone together, we offer nothing more.
+/// While all peers together have more than this unacknowledged, we answer no `Want`.
 const MAX_TOTAL_BACKLOG_BYTES: usize = 32 << 20;
-/// In a large session, so many are asked at a time who has a bundle.
+/// In a large session, each `Want` goes to this many peers and is not broadcast.
 const WANT_FANOUT: usize = 8;
 
 struct BlobsModule {
@@ -27,7 +31,7 @@ struct BlobsModule {
     channels: Channels,
     bundles: Bundles,
     downloads: Downloads,
-    /// Where among the peers the last few began.
+    /// The index, among the peers, of the first recipient of the latest `Want`.
     fanout_start: usize,
     update: NodeId,
     client: DownloadClient,
@@ -36,7 +40,9 @@ struct BlobsModule {
 
 impl Module for BlobsModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        let (channels, bundles): (Channels, Bundles) = (host.service()?, host.service()?);
+        madake_kit::forward_tracing(&host);
+        let channels: Channels = host.service()?;
+        let bundles: Bundles = host.service()?;
         channels.subscribe(ChannelId::BLOBS, true)?;
         let receive =
             host.add_callback("receive", Place::After(channels.node()?), Self::receive_messages)?;
@@ -59,7 +65,7 @@ impl Module for BlobsModule {
 
 impl BlobsModule {
     fn receive_messages(&mut self) -> Result<()> {
-        // Before the messages: what follows a gap is not the next piece.
+        // Handle gaps before messages: a piece that follows a gap is not the next piece.
         for event in self.channels.events()? {
             match event {
                 Event::PeerLeft(peer, _) => self.downloads.handle_peer_left(peer.id),
@@ -67,7 +73,8 @@ impl BlobsModule {
                 _ => {}
             }
         }
-        let (now, mut arrived) = (self.host.now(), Batch::default());
+        let now = self.host.now();
+        let mut arrived = Batch::default();
         self.channels.receive(ChannelId::BLOBS, &mut arrived)?;
         for (Envelope { from, is_reliable, .. }, message) in arrived.iter() {
             match postcard::from_bytes(message) {
@@ -87,7 +94,8 @@ impl BlobsModule {
         Ok(())
     }
 
-    /// Unreliably, or else it would wait behind the pieces of other downloads.
+    /// Sends `Have` if we have the bundle and are not busy. It is sent unreliably, or else it would
+    /// wait behind the pieces of other downloads.
     fn answer_want(&self, to: PeerId, digest: Digest) -> Result<()> {
         let Some(size) = self.bundles.size_of(&digest)?.into_option() else { return Ok(()) };
         let backlogs = self
@@ -103,6 +111,7 @@ impl BlobsModule {
         self.send(delivery, &BlobMessage::Have { digest, size }.encode())
     }
 
+    /// Sends the requested piece, or an empty piece if it cannot be read.
     fn answer_get(&self, peer: PeerId, download: u64, digest: Digest, offset: u64) -> Result<()> {
         if self.channels.backlog(ChannelId::BLOBS, peer)? > MAX_PEER_BACKLOG_BYTES {
             return Ok(());
@@ -111,8 +120,10 @@ impl BlobsModule {
         self.send(Delivery::ReliableTo(peer), &BlobMessage::Piece { download, bytes }.encode())
     }
 
+    /// Applies the reader threads' requests, and sends what the downloads need next.
     fn update(&mut self) -> Result<()> {
-        let (now, mut messages) = (self.host.now(), Vec::new());
+        let now = self.host.now();
+        let mut messages = Vec::new();
         for request in self.requests.try_iter() {
             match request {
                 ReaderRequest::Begin(id, digest, piece_sender) => {
@@ -123,19 +134,26 @@ impl BlobsModule {
             }
         }
         self.host.wake_at(self.update, self.downloads.poll(now, &mut messages));
-        messages.iter().try_for_each(|(delivery, message)| match delivery {
-            Delivery::Unreliable if self.channels.is_large()? => self.send_to_some_peers(message),
-            _ => self.send(*delivery, message),
-        })
+        for (delivery, message) in messages {
+            match delivery {
+                Delivery::Unreliable if self.channels.is_large()? => {
+                    self.send_to_some_peers(&message)?
+                }
+                _ => self.send(delivery, &message)?,
+            }
+        }
+        Ok(())
     }
 
-    /// Others each time, since a search is repeated.
+    /// Sends a `Want` to the next [`WANT_FANOUT`] peers, so that each repetition reaches others.
     fn send_to_some_peers(&mut self, message: &[u8]) -> Result<()> {
         let peers = self.channels.peers()?;
         self.fanout_start = (self.fanout_start + WANT_FANOUT) % peers.len().max(1);
-        let mut few =
-            peers.iter().cycle().skip(self.fanout_start).take(WANT_FANOUT.min(peers.len()));
-        few.try_for_each(|peer| self.send(Delivery::UnreliableTo(peer.id), message))
+        for peer in peers.iter().cycle().skip(self.fanout_start).take(WANT_FANOUT.min(peers.len()))
+        {
+            self.send(Delivery::UnreliableTo(peer.id), message)?;
+        }
+        Ok(())
     }
 
     fn send(&self, delivery: Delivery, message: &[u8]) -> Result<()> {

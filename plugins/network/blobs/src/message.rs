@@ -1,24 +1,22 @@
+//! The messages of the blob transfer protocol.
+
 use madake_world::bundles::Digest;
 use serde::{Deserialize, Serialize};
 
-/// The most bytes in a piece.
+/// The size of every piece but a bundle's last.
 pub(crate) const PIECE_BYTES: u32 = 64 << 10;
 
+/// The order of the variants gives their tags on the wire, and must not change.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum BlobMessage<'a> {
-    /// To everyone, and again until somebody has it.
+    /// Asks who has a bundle. It is repeated until somebody answers.
     Want(Digest),
-    Have {
-        digest: Digest,
-        size: u64,
-    },
-    /// The holder keeps no state: each piece is asked for. `download` is the asker's own number.
-    Get {
-        download: u64,
-        digest: Digest,
-        offset: u64,
-    },
-    /// An empty one says that the holder cannot give it.
+    /// Answers a `Want` with the size of the bundle's file, in bytes.
+    Have { digest: Digest, size: u64 },
+    /// Requests the piece at `offset`. Each piece is requested, so the holder keeps no state.
+    /// `download` is an id of the requester's choosing.
+    Get { download: u64, digest: Digest, offset: u64 },
+    /// Answers a `Get`. An empty piece means that the holder cannot serve the bundle.
     Piece {
         download: u64,
         #[serde(with = "serde_bytes")]

@@ -1,4 +1,4 @@
-//! The side of a download that blocks, on the thread of whoever wants the bundle.
+//! The blocking side of a download, which runs on the thread that wants the bundle.
 
 use crate::downloads::PieceSender;
 use madake_module::{Remote, Result, Waker};
@@ -8,13 +8,15 @@ use std::sync::{Arc, Mutex, mpsc};
 
 const STOPPED: &str = "the session has ended";
 
-/// From a reader's thread, about the download with this number.
+/// A request from a reader's thread to the module, about the download with the given id.
 pub(crate) enum ReaderRequest {
     Begin(u64, Digest, PieceSender),
+    /// The reader has consumed a piece, which makes room for another in the window.
     Read(u64),
     Cancel(u64),
 }
 
+/// A handle by which any thread but the kernel's starts downloads.
 #[derive(Clone)]
 pub(crate) struct DownloadClient {
     requests: mpsc::Sender<ReaderRequest>,
@@ -23,20 +25,21 @@ pub(crate) struct DownloadClient {
 }
 
 impl DownloadClient {
-    /// `waker` is woken for each note.
+    /// `waker` wakes the module after each request.
     pub(crate) fn new(requests: mpsc::Sender<ReaderRequest>, waker: Waker) -> Self {
         Self { requests, waker, next_id: Arc::default() }
     }
 
     fn send(&self, request: ReaderRequest) {
-        // If the module has stopped, the reader finds its outlet closed.
+        // If the module has stopped, the reader finds its channel of pieces closed.
         let _ = self.requests.send(request);
         self.waker.wake();
     }
 
+    /// Blocks until a holder of the bundle is found, and returns the source of its pieces.
     pub(crate) fn find(&self, digest: Digest) -> Result<Chunks> {
-        let (id, (piece_sender, pieces)) =
-            (self.next_id.fetch_add(1, Ordering::Relaxed), mpsc::channel());
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let (piece_sender, pieces) = mpsc::channel();
         self.send(ReaderRequest::Begin(id, digest, piece_sender));
         let reader = BlobReader { client: self.clone(), id, pieces: Mutex::new(pieces) };
         reader.next()?;
@@ -48,6 +51,7 @@ impl DownloadClient {
     }
 }
 
+/// The receiving end of one download. Dropping it cancels the download.
 struct BlobReader {
     client: DownloadClient,
     id: u64,

@@ -23,8 +23,8 @@ pub(crate) struct NackBackoff {
 impl NackBackoff {
     pub(crate) fn draw(self, random: &mut fastrand::Rng) -> Duration {
         let scale = f64::from(self.receiver_count.max(1)).ln();
-        let (spread, steepness) =
-            (MIN_NACK_SPREAD + self.round_trip.mul_f64(0.7 * scale), scale + 1.0);
+        let spread = MIN_NACK_SPREAD + self.round_trip.mul_f64(0.7 * scale);
+        let steepness = scale + 1.0;
         MIN_NACK_DELAY + spread.mul_f64((random.f64() * steepness.exp_m1()).ln_1p() / steepness)
     }
 

@@ -101,9 +101,9 @@ mod tests {
         let rates = [0, 100].map(|nacked| {
             let mut pacer = Pacer::default();
             for interval in 0..20 {
-                (0..100).for_each(|_| {
-                    pacer.spend(Time::default() + ADAPTATION_INTERVAL * interval, 100_000)
-                });
+                for _ in 0..100 {
+                    pacer.spend(Time::default() + ADAPTATION_INTERVAL * interval, 100_000);
+                }
                 pacer.note_nacked(nacked);
             }
             pacer.rate

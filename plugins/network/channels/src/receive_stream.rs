@@ -225,10 +225,13 @@ mod tests {
 
     #[test]
     fn a_half_assembled_message_is_released_and_can_be_retransmitted() {
-        let (now, mut stream, mut messages) =
-            (Time::default(), ReceiveStream::starting_at(7), Vec::new());
+        let now = Time::default();
+        let mut stream = ReceiveStream::starting_at(7);
+        let mut messages = Vec::new();
         let mut give = |stream: &mut ReceiveStream, number: u64| {
-            let (starts_message, ends_message, bytes) = (number == 7, number == 8, &b"half"[..]);
+            let starts_message = number == 7;
+            let ends_message = number == 8;
+            let bytes = &b"half"[..];
             stream.handle_segment(
                 Envelope { from: PeerId(1), stamp: now, arrived: now, is_reliable: true },
                 Segment { number, starts_message, ends_message, waited_nanos: 0, bytes },

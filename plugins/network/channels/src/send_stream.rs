@@ -122,8 +122,8 @@ impl SendStream {
 
     /// Answers a NACK: queues the segments for retransmission, and reports any that were discarded.
     pub(crate) fn handle_nack(&mut self, now: Time, first: u64, count: u64) {
-        let (before, end) =
-            (self.retransmit_queue.len(), first.saturating_add(count.min(MAX_SEGMENTS_PER_NACK)));
+        let before = self.retransmit_queue.len();
+        let end = first.saturating_add(count.min(MAX_SEGMENTS_PER_NACK));
         self.retransmit_queue.extend(first.max(self.oldest)..end.min(self.end));
         self.pacer.note_nacked(self.retransmit_queue.len() - before);
         if first < self.oldest {
@@ -251,7 +251,8 @@ mod tests {
 
     #[test]
     fn a_segment_can_be_retransmitted_for_thirty_seconds() {
-        let (start, mut stream) = (Time::default(), SendStream::default());
+        let start = Time::default();
+        let mut stream = SendStream::default();
         stream.push(start, b"once");
         assert!(stream.poll_segment(start, false).is_some());
         let is_repaired = [30_000, 30_001].map(|milliseconds| {

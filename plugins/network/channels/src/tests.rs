@@ -68,8 +68,8 @@ impl TestNetwork {
     }
 
     fn join(&mut self, name: &str, key: Option<[u8; 32]>) {
-        let (salt, clock_offset) =
-            (self.random.u128(..).to_be_bytes(), SECOND * self.random.u32(..600));
+        let salt = self.random.u128(..).to_be_bytes();
+        let clock_offset = SECOND * self.random.u32(..600);
         let mut endpoint = Endpoint::new(
             SessionSecret::new(&[1; 32], key),
             salt,
@@ -130,7 +130,9 @@ impl TestNetwork {
                 let TestMember { endpoint, clock_offset, .. } = &mut self.members[to];
                 endpoint.handle_datagram(self.now + *clock_offset, &datagram);
             }
-            (0..self.members.len()).for_each(|member| self.poll(member));
+            for member in 0..self.members.len() {
+                self.poll(member);
+            }
             let deadlines =
                 self.members.iter().map(|m| m.endpoint.poll_deadline() - m.clock_offset);
             let arrival = self.in_flight.keys().next().map(|(time, _)| *time);
@@ -141,7 +143,8 @@ impl TestNetwork {
     }
 
     fn poll(&mut self, from: usize) {
-        let (mut datagrams, mut messages) = (Batch::default(), Batch::default());
+        let mut datagrams = Batch::default();
+        let mut messages = Batch::default();
         let member = &mut self.members[from];
         member.endpoint.poll_datagrams(self.now + member.clock_offset, &mut datagrams);
         member.endpoint.take_messages(CHANNEL, &mut messages);
@@ -184,13 +187,16 @@ fn holders_of_the_link_meet_and_nobody_else_does() {
 fn small_messages_share_datagrams() {
     let mut network = TestNetwork::of(&["a", "b"], 2);
     let before = network.members[0].endpoint.traffic().datagrams_sent;
-    (0..160).for_each(|_| network.send(0, Delivery::Unreliable, &[0; 64]));
+    for _ in 0..160 {
+        network.send(0, Delivery::Unreliable, &[0; 64]);
+    }
     network.poll(0);
     assert_eq!(network.members[0].endpoint.traffic().datagrams_sent - before, 10);
     network.run(SECOND);
     assert_eq!(network.members[1].messages.len(), 160);
 
-    let (endpoint, too_long) = (&mut network.members[0].endpoint, [0; MAX_UNRELIABLE + 1]);
+    let endpoint = &mut network.members[0].endpoint;
+    let too_long = [0; MAX_UNRELIABLE + 1];
     assert!(endpoint.send(network.now, CHANNEL, Delivery::Unreliable, &too_long).is_err());
 }
 
@@ -285,7 +291,9 @@ fn replayed_datagrams_are_rejected_by_members_and_newcomers() {
     let mut network = TestNetwork::of(&["a", "b"], 6);
     network.send(0, Delivery::Unreliable, b"once");
     network.run(SECOND);
-    network.members.iter_mut().for_each(|member| member.is_connected = false);
+    for member in &mut network.members {
+        member.is_connected = false;
+    }
     network.join("newcomer", KEY);
     for datagram in network.recording.clone() {
         for TestMember { endpoint, clock_offset, .. } in &mut network.members[1..] {
@@ -303,7 +311,8 @@ fn no_altered_or_truncated_datagram_is_accepted() {
     network.members[1].is_connected = false;
     network.send(0, Delivery::Unreliable, b"genuine");
     network.poll(0);
-    let (genuine, now) = (network.recording.pop().unwrap(), network.now);
+    let genuine = network.recording.pop().unwrap();
+    let now = network.now;
     let endpoint = &mut network.members[1].endpoint;
     for index in 0..genuine.len() {
         let mut altered = genuine.clone();
@@ -321,10 +330,9 @@ fn only_a_holder_of_the_link_can_say_that_it_has_another_format() {
     let endpoint = &mut network.members[0].endpoint;
     let before = endpoint.traffic().datagrams_dropped;
     for (key, heard) in [(Some([8; 32]), None), (KEY, Some(VERSION + 1))] {
-        let (header, mut datagram) = (
-            Header { version: VERSION + 1, salt: [5; 16], flow: Flow::PRESENCE, counter: 0 },
-            Vec::new(),
-        );
+        let header =
+            Header { version: VERSION + 1, salt: [5; 16], flow: Flow::PRESENCE, counter: 0 };
+        let mut datagram = Vec::new();
         SessionSecret::new(&[1; 32], key).sender_key(header.salt).seal(
             &header,
             b"unheard of",
@@ -343,7 +351,9 @@ fn a_sender_paces_itself_and_keeps_a_bounded_history() {
     let mut network = TestNetwork::of(&["a", "b"], 9);
     let b = network.members[1].id();
     network.members[1].is_connected = false;
-    (0..40).for_each(|_| network.send(0, Delivery::ReliableTo(b), &vec![0; MAX_RELIABLE]));
+    for _ in 0..40 {
+        network.send(0, Delivery::ReliableTo(b), &vec![0; MAX_RELIABLE]);
+    }
     network.run(SECOND / 10);
     let endpoint = &network.members[0].endpoint;
     assert!((32 << 20..=64 << 20).contains(&endpoint.backlog(CHANNEL, b)));
@@ -409,7 +419,9 @@ fn a_crowd_learns_of_a_crash_from_the_watchers_and_drops_nobody_else() {
 #[test]
 fn a_crowd_that_comes_all_at_once_meets() {
     let mut network = TestNetwork::crowd(0);
-    (0..60).for_each(|nth| network.join(&nth.to_string(), KEY));
+    for nth in 0..60 {
+        network.join(&nth.to_string(), KEY);
+    }
     network.run(15 * SECOND);
     assert!(network.all_have_peer_count(59));
 }
@@ -419,12 +431,14 @@ fn with_cells_only_nearby_participants_are_peers_and_a_replay_revives_nobody() {
     let [here, there] = [0, 9].map(|x| ChannelId::directory(Cell::at([x, 0])));
     let mut network = TestNetwork::of(&[], 12);
     network.scale.has_cells = true;
-    ["a", "b"].iter().for_each(|name| network.join(name, KEY));
+    for name in ["a", "b"].iter() {
+        network.join(name, KEY);
+    }
     let go = |network: &mut TestNetwork, nth: usize, place: ChannelId| {
         let TestMember { endpoint, clock_offset, .. } = &mut network.members[nth];
-        [here, there]
-            .into_iter()
-            .for_each(|it| endpoint.subscribe(network.now + *clock_offset, it, it == place));
+        for it in [here, there] {
+            endpoint.subscribe(network.now + *clock_offset, it, it == place);
+        }
         endpoint.appear_on(network.now + *clock_offset, &[place]);
         network.run(12 * SECOND);
         network.members[0].peer_names()
@@ -458,7 +472,9 @@ fn the_first_reliable_message_in_a_cell_is_repaired_for_those_who_were_there() {
         let TestMember { endpoint, clock_offset, .. } = &mut network.members[nth];
         endpoint.subscribe(network.now + *clock_offset, here, true);
     };
-    (0..2).for_each(|nth| subscribe(&mut network, nth));
+    for nth in 0..2 {
+        subscribe(&mut network, nth);
+    }
     let TestMember { endpoint, clock_offset, .. } = &mut network.members[0];
     endpoint.send(network.now + *clock_offset, here, Delivery::Reliable, b"first").unwrap();
     network.poll(0);
@@ -476,8 +492,8 @@ fn the_first_reliable_message_in_a_cell_is_repaired_for_those_who_were_there() {
 
 #[test]
 fn a_peer_that_returns_to_a_retired_stream_learns_of_the_gap() {
-    let (here, mut network) =
-        (ChannelId::directory(Cell::at([0, 0])), TestNetwork::of(&["a", "b"], 15));
+    let here = ChannelId::directory(Cell::at([0, 0]));
+    let mut network = TestNetwork::of(&["a", "b"], 15);
     for TestMember { endpoint, clock_offset, .. } in &mut network.members {
         endpoint.subscribe(network.now + *clock_offset, here, true);
     }

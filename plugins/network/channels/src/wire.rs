@@ -241,7 +241,8 @@ mod tests {
         assert!(length(&header) <= MAX_HEADER_BYTES);
 
         let stamp = length(&Frame::Timestamp(Time::from_nanos(i64::MIN)));
-        let (number, bytes) = (u64::MAX, &[0; MAX_SEGMENT_BYTES][..]);
+        let number = u64::MAX;
+        let bytes = &[0; MAX_SEGMENT_BYTES][..];
         let segment = Segment {
             number,
             starts_message: true,

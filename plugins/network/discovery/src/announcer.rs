@@ -1,8 +1,8 @@
-//! Keeps this process's session announced.
+//! Builds the SAP announcement of this process's session, and says when to send it.
 
 use crate::sap::{Announcement, MAX_PACKET_BYTES, SapMessage, SessionId};
-use crate::{DiscoveryModule, schedule::AnnounceSchedule};
-use madake_module::{Error, Host, Interface, Result, Time};
+use crate::schedule::AnnounceSchedule;
+use madake_module::{Error, Host, Interface, Module, Result, Time};
 use madake_world::{
     channels::Channels, discovery::PublicSession, link::Link, transport::Transport,
 };
@@ -14,20 +14,26 @@ pub(crate) struct Announcer {
     schedule: AnnounceSchedule,
 }
 
-fn service<I: Interface>(host: &Host<DiscoveryModule>) -> Result<Option<I>> {
+/// The first provider's service, or `None` if no module offers the service.
+fn optional_service<I: Interface>(host: &Host<impl Module>) -> Result<Option<I>> {
     host.providers::<I>().first().map(|provider| host.service_of(*provider)).transpose()
 }
 
 impl Announcer {
-    /// None outside a session.
-    pub(crate) fn new(host: &Host<DiscoveryModule>, source: Ipv4Addr) -> Result<Option<Self>> {
-        let (Some(channels), Some(transport), Some(link)) =
-            (service::<Channels>(host)?, service::<Transport>(host)?, service::<Link>(host)?)
-        else {
+    /// Returns `None` if this process is in no session. `source` is the address that announcements
+    /// are sent from.
+    pub(crate) fn new(host: &Host<impl Module>, source: Ipv4Addr) -> Result<Option<Self>> {
+        let (Some(channels), Some(transport), Some(link)) = (
+            optional_service::<Channels>(host)?,
+            optional_service::<Transport>(host)?,
+            optional_service::<Link>(host)?,
+        ) else {
             return Ok(None);
         };
-        let (name, groups) = (link.invitation()?.public_name.into_option(), transport.groups()?);
-        // Listeners are on this network, whatever address is advertised beyond it.
+        let name = link.invitation()?.public_name.into_option();
+        let groups = transport.groups()?;
+        // Listeners are on this network, so the link names `source`, even if another address is
+        // advertised to the outside.
         let describe = |name| -> Result<_> {
             let mut url = url::Url::parse(&link.share()?).map_err(Error::new)?;
             url.set_ip_host(source.into()).or(Err("the session's link has no host"))?;
@@ -46,6 +52,8 @@ impl Announcer {
         Ok(Some(Self { announcement, channels, schedule }))
     }
 
+    /// Notes a packet that somebody else sent to the group. `message` is its meaning, if it is
+    /// about a Madake session.
     pub(crate) fn handle_packet(&mut self, now: Time, packet: &[u8], message: Option<&SapMessage>) {
         match (message, packet.first_chunk()) {
             (Some(SapMessage::Announced(id, _)), _) if *id == self.announcement.id => {
@@ -54,7 +62,7 @@ impl Announcer {
             (Some(SapMessage::Deleted(id)), _) if *id == self.announcement.id => {
                 self.schedule.announce_soon(now)
             }
-            // The header holds the source and the message's id.
+            // A SAP header holds the source and the message id, which identify an announcement.
             (None | Some(SapMessage::Announced(..)), Some(header)) => {
                 self.schedule.note_other(now, u64::from_be_bytes(*header), packet.len())
             }
@@ -67,19 +75,22 @@ impl Announcer {
     }
 
     pub(crate) fn poll_packet(&mut self, now: Time) -> Option<Vec<u8>> {
-        let packet = (self.deadline() <= now).then(|| self.announcement.packet())?;
+        if now < self.deadline() {
+            return None;
+        }
+        let packet = self.announcement.packet();
         self.schedule.note_announced(now, packet.len(), true);
         Some(packet)
     }
 
     pub(crate) fn deadline(&self) -> Time {
-        let (me, peers) = (self.channels.me().ok(), self.channels.peers().unwrap_or_default());
-        self.schedule.deadline(
-            peers.iter().filter(|peer| me.as_ref().is_some_and(|me| peer.id < me.id)).count(),
-        )
+        let peers = self.channels.peers().unwrap_or_default();
+        let rank =
+            self.channels.me().map_or(0, |me| peers.iter().filter(|peer| peer.id < me.id).count());
+        self.schedule.deadline(rank)
     }
 
-    /// What to send on leaving, if we are the last.
+    /// The SAP deletion packet to send on leaving, if no other participant remains.
     pub(crate) fn deletion(&self) -> Option<Vec<u8>> {
         self.channels.peers().unwrap_or_default().is_empty().then(|| self.announcement.deletion())
     }

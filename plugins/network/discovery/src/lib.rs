@@ -1,4 +1,5 @@
-//! The global tier: announces this process's session by SAP, and lists the others.
+//! The `discovery` module: announces this process's session by SAP, and lists the other sessions on
+//! the network. The specification is `docs/protocols/discovery.md`.
 
 mod announcer;
 mod command;
@@ -8,7 +9,6 @@ mod schedule;
 
 use announcer::Announcer;
 use command::SessionsCommand;
-use madake_command::parse;
 use madake_module::abi::{RNone, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
 use madake_world::Batch;
@@ -18,12 +18,15 @@ use madake_world::udp::{SocketId, Udp};
 use scan::SessionScan;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::Duration;
+use tracing::debug;
 
-/// RFC 2974: the highest address of the scope that the sessions' own groups are in.
+/// The group for announcements. RFC 2974 prescribes the highest address of the multicast scope that
+/// the sessions' own groups are in.
 const SAP_GROUP: Ipv4Addr = Ipv4Addr::new(239, 195, 255, 255);
 const SAP_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(SAP_GROUP, 9875));
-/// SAP has no questions, so ours go to another port, where other programs do not hear them.
+/// SAP has no queries, so ours go to another port, where other SAP programs do not hear them.
 const QUERY_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(SAP_GROUP, 9876));
+/// The whole of a query packet, which asks every session to announce itself now.
 const QUERY: &[u8] = b"madake?";
 const DEFAULT_SCAN_DURATION: Duration = Duration::from_millis(1500);
 
@@ -31,30 +34,45 @@ struct DiscoveryModule {
     host: Host<Self>,
     udp: Udp,
     node: NodeId,
-    /// The first sends.
-    sockets: [SocketId; 3],
+    /// The socket that announcements and queries are sent from.
+    sending_socket: SocketId,
+    /// The sockets that have joined the group, for announcements and for queries.
+    listening_sockets: [SocketId; 2],
+    /// `None` if this process is in no session.
     announcer: Option<Announcer>,
     scans: Vec<SessionScan>,
-    command: Option<(SessionsCommand, Ticket<RVec<PublicSession>>, Reply<u8>)>,
+    /// The running `madake sessions` command, with the ticket for its scan's result.
+    command: Option<(SessionsCommand, Ticket<RVec<PublicSession>>)>,
 }
 
 impl Module for DiscoveryModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        let (udp, node) =
-            (host.service::<Udp>()?, host.add_callback("update", Place::Root, Self::update)?);
-        let sockets = [
-            udp.bind_any(node)?,
+        madake_kit::forward_tracing(&host);
+        let udp: Udp = host.service()?;
+        let node = host.add_callback("update", Place::Root, Self::update)?;
+        let sending_socket = udp.bind_any(node)?;
+        let listening_sockets = [
             udp.join(SAP_ADDRESS.into(), RNone, node)?,
             udp.join(QUERY_ADDRESS.into(), RNone, node)?,
         ];
-        let SocketAddr::V4(source) = udp.address(sockets[0])?.into() else {
+        let SocketAddr::V4(source) = udp.address(sending_socket)?.into() else {
             return Err("sessions are announced only by IPv4".into());
         };
         let announcer = Announcer::new(&host, *source.ip())?;
+        debug!(%source, group = %SAP_ADDRESS, is_announcing = announcer.is_some(), "listening for sessions");
         host.offer::<Discovery>()?;
         host.offer::<Command>()?;
         host.wake(node);
-        Ok(Self { host, udp, node, sockets, announcer, scans: Vec::new(), command: None })
+        Ok(Self {
+            host,
+            udp,
+            node,
+            sending_socket,
+            listening_sockets,
+            announcer,
+            scans: Vec::new(),
+            command: None,
+        })
     }
 }
 
@@ -62,92 +80,105 @@ impl DiscoveryModule {
     fn update(&mut self) -> Result<()> {
         self.receive_packets()?;
         let now = self.host.now();
-        if let Some(packet) = self.announcer.as_mut().and_then(|it| it.poll_packet(now)) {
+        if let Some(announcer) = &mut self.announcer
+            && let Some(packet) = announcer.poll_packet(now)
+        {
             self.send(SAP_ADDRESS, &packet)?;
         }
         if self.scans.iter_mut().any(|scan| scan.poll_query(now)) {
             self.send(QUERY_ADDRESS, QUERY)?;
         }
-        self.scans.extract_if(.., |scan| scan.is_over(now)).for_each(SessionScan::finish);
+        for scan in self.scans.extract_if(.., |scan| scan.is_over(now)) {
+            scan.finish();
+        }
         let deadlines = self.scans.iter().map(SessionScan::deadline);
-        self.host.wake_at(
-            self.node,
-            deadlines.chain(self.announcer.as_ref().map(Announcer::deadline)).min(),
-        );
+        let deadline = deadlines.chain(self.announcer.as_ref().map(Announcer::deadline)).min();
+        self.host.wake_at(self.node, deadline);
         self.finish_command()
     }
 
     fn receive_packets(&mut self) -> Result<()> {
-        let (now, ours, mut arrived) =
-            (self.host.now(), self.udp.address(self.sockets[0])?, Batch::default());
-        self.sockets.iter().try_for_each(|socket| self.udp.receive(*socket, &mut arrived))?;
+        let now = self.host.now();
+        let own_address = self.udp.address(self.sending_socket)?;
+        let mut arrived = Batch::default();
+        for socket in self.sockets() {
+            self.udp.receive(socket, &mut arrived)?;
+        }
         for (sender, packet) in arrived.iter() {
             let message = sap::parse(sender.into(), packet);
             match &mut self.announcer {
                 Some(announcer) if packet == QUERY => announcer.handle_query(now),
-                Some(announcer) if sender != ours => {
+                Some(announcer) if sender != own_address => {
                     announcer.handle_packet(now, packet, message.as_ref())
                 }
                 _ => {}
             }
             if let Some(message) = message {
-                self.scans.iter_mut().for_each(|scan| scan.handle_message(&message));
+                for scan in &mut self.scans {
+                    scan.handle_message(&message);
+                }
             }
         }
         Ok(())
     }
 
-    fn scan(&mut self, length: Duration, reply: Reply<RVec<PublicSession>>) {
-        self.scans.push(SessionScan::new(self.host.now(), length, reply));
+    fn start_scan(&mut self, duration: Duration, reply: Reply<RVec<PublicSession>>) {
+        self.scans.push(SessionScan::new(self.host.now(), duration, reply));
         self.host.wake(self.node);
     }
 
+    /// Ends the `madake sessions` command, if its scan is over.
     fn finish_command(&mut self) -> Result<()> {
-        let Some(sessions) = self.command.as_ref().and_then(|(_, ticket, _)| ticket.redeem())
-        else {
+        let Some(sessions) = self.command.as_ref().and_then(|(_, ticket)| ticket.redeem()) else {
             return Ok(());
         };
-        let (sessions, console) = (sessions?, self.host.service::<Console>()?);
+        let sessions = sessions?;
+        let console: Console = self.host.service()?;
         if sessions.is_empty() {
             self.host.info("No public session answers. One is started with `madake host --public`, and --lan looks beyond this machine.");
         }
-        if let Some((command, _, done)) = self.command.take() {
-            done.send(command.print(&sessions, &console).map(|()| 0));
+        if let Some((command, _)) = self.command.take() {
+            command.finish(&sessions, &console);
         }
         Ok(())
     }
 
+    fn sockets(&self) -> [SocketId; 3] {
+        let [announcements, queries] = self.listening_sockets;
+        [self.sending_socket, announcements, queries]
+    }
+
     fn send(&self, to: SocketAddr, packet: &[u8]) -> Result<()> {
-        self.udp.send(self.sockets[0], &Batch::of(to.into(), packet))
+        self.udp.send(self.sending_socket, &Batch::of(to.into(), packet))
     }
 }
 
 impl DiscoveryProvider for DiscoveryModule {
     fn list(&mut self, reply: Reply<RVec<PublicSession>>) -> Result<()> {
-        self.scan(DEFAULT_SCAN_DURATION, reply);
+        self.start_scan(DEFAULT_SCAN_DURATION, reply);
         Ok(())
     }
 }
 
 impl CommandProvider for DiscoveryModule {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((command, done)) = parse::<SessionsCommand>(&arguments, done) else {
-            return Ok(());
-        };
+        let Some(command) = SessionsCommand::parse(&arguments, done) else { return Ok(()) };
         let (reply, ticket) = self.host.ticket(self.node);
-        self.scan(command.length.unwrap_or(DEFAULT_SCAN_DURATION), reply);
-        self.command = Some((command, ticket, done));
+        self.start_scan(command.scan_duration().unwrap_or(DEFAULT_SCAN_DURATION), reply);
+        self.command = Some((command, ticket));
         Ok(())
     }
 }
 
 impl Drop for DiscoveryModule {
     fn drop(&mut self) {
-        // If `udp` has stopped, its sockets went with it, and listeners notice the silence.
+        // Sending fails if `udp` has stopped. Listeners then notice that the announcements end.
         if let Some(packet) = self.announcer.as_ref().and_then(Announcer::deletion) {
             let _ = self.send(SAP_ADDRESS, &packet);
         }
-        self.sockets.iter().for_each(|socket| _ = self.udp.close(*socket));
+        for socket in self.sockets() {
+            let _ = self.udp.close(socket);
+        }
     }
 }
 

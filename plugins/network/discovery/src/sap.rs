@@ -1,37 +1,42 @@
-//! Our announcements: a SAP packet (RFC 2974) that holds an SDP description (RFC 8866).
+//! Encoding and parsing of announcements: a SAP packet (RFC 2974) that holds an SDP description
+//! (RFC 8866).
 
 use madake_world::discovery::PublicSession;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{Ipv4Addr, SocketAddr};
 
-/// Version 1, from an IPv4 source, neither encrypted nor compressed.
+/// The first byte of a SAP announcement: version 1, an IPv4 source, neither encrypted nor
+/// compressed.
 const ANNOUNCEMENT: u8 = 0b0010_0000;
+/// The first byte of a SAP deletion: an announcement's, with the message type bit set.
 const DELETION: u8 = 0b0010_0100;
 const PAYLOAD_TYPE: &str = "application/sdp\0";
-/// The user name in `o=`. It is the same for all, since any participant may announce.
+/// The start of the SDP origin line. The user name is fixed, since any participant may announce.
 const ORIGIN: &str = "o=madake ";
-/// What SDP has in place of a name.
+/// The SDP session name of a private session.
 const NAMELESS: &str = "-";
-/// A longer announcement is neither sent nor read. The longest names and address take a third of it.
+/// A longer announcement is neither sent nor read. The longest names and address take a third of
+/// this.
 pub(crate) const MAX_PACKET_BYTES: usize = 4096;
 
-/// Tells one environment from the others, and nothing about it.
+/// The SDP session id, which tells one session from the others and reveals nothing about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SessionId(u64);
 
 impl SessionId {
-    /// Below 2^63, as some SDP parsers require.
+    /// The top 63 bits of the session's environment id. Some SDP parsers require an id below 2^63.
     pub(crate) fn of(environment: [u8; 16]) -> Self {
         Self((u128::from_be_bytes(environment) >> 65) as u64)
     }
 }
 
-/// What we announce.
+/// The contents of our session's announcement.
 pub(crate) struct Announcement {
     pub(crate) id: SessionId,
     pub(crate) source: Ipv4Addr,
-    /// The first of the session's multicast groups, and how many follow from there.
+    /// The first of the session's consecutive multicast groups, and their number.
     pub(crate) groups: Option<(SocketAddr, usize)>,
+    /// The name and link, if the session is public.
     pub(crate) public: Option<PublicSession>,
 }
 
@@ -40,7 +45,7 @@ impl Announcement {
         self.wrap(ANNOUNCEMENT, &self.description())
     }
 
-    /// RFC 2974 asks for the `o=` line alone.
+    /// The packet that withdraws the session. RFC 2974 asks for the `o=` line alone.
     pub(crate) fn deletion(&self) -> Vec<u8> {
         self.wrap(DELETION, &self.origin())
     }
@@ -62,6 +67,7 @@ impl Announcement {
         format!("v=0\r\n{}{about}\r\nt=0 0\r\n{media}\r\n", self.origin())
     }
 
+    /// Puts a SAP header before `payload`.
     fn wrap(&self, flags: u8, payload: &str) -> Vec<u8> {
         let mut hasher = DefaultHasher::new();
         self.description().hash(&mut hasher);
@@ -77,16 +83,16 @@ impl Announcement {
     }
 }
 
-/// What somebody says of one of our kind of session.
+/// A received SAP packet about a Madake session.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum SapMessage {
-    /// With its name and link, if it is public.
+    /// The session exists. Its name and link are given if it is public.
     Announced(SessionId, Option<PublicSession>),
     Deleted(SessionId),
 }
 
-/// Nothing for another program's packets. A link counts only if it leads to `sender`, so that an
-/// announcement cannot send anyone to a third party.
+/// Parses a SAP packet, and returns `None` for another program's. A link counts only if it leads to
+/// `sender`, so that an announcement cannot direct anyone to a third party.
 pub(crate) fn parse(sender: SocketAddr, packet: &[u8]) -> Option<SapMessage> {
     if packet.len() > MAX_PACKET_BYTES {
         return None;

@@ -1,4 +1,4 @@
-//! Listening for a while to which sessions exist.
+//! A scan for public sessions: it sends a few queries, and collects announcements for a while.
 
 use crate::sap::{SapMessage, SessionId};
 use madake_module::{Reply, Time, abi::RVec};
@@ -8,12 +8,13 @@ use std::time::Duration;
 
 const QUERY_INTERVAL: Duration = Duration::from_millis(300);
 const QUERIES_PER_SCAN: u8 = 4;
+/// Sessions beyond this many are not listed.
 const MAX_SESSIONS: usize = 4096;
 
 pub(crate) struct SessionScan {
     until: Time,
-    /// When to ask next, and how many more times.
-    questions: (Time, u8),
+    next_query: Time,
+    queries_left: u8,
     sessions: BTreeMap<SessionId, PublicSession>,
     reply: Reply<RVec<PublicSession>>,
 }
@@ -22,7 +23,8 @@ impl SessionScan {
     pub(crate) fn new(now: Time, length: Duration, reply: Reply<RVec<PublicSession>>) -> Self {
         Self {
             until: now + length,
-            questions: (now, QUERIES_PER_SCAN),
+            next_query: now,
+            queries_left: QUERIES_PER_SCAN,
             sessions: BTreeMap::new(),
             reply,
         }
@@ -31,30 +33,34 @@ impl SessionScan {
     pub(crate) fn handle_message(&mut self, message: &SapMessage) {
         match message {
             SapMessage::Announced(id, Some(session)) if self.sessions.len() < MAX_SESSIONS => {
-                _ = self.sessions.insert(*id, session.clone())
+                self.sessions.insert(*id, session.clone());
             }
-            SapMessage::Deleted(id) => _ = self.sessions.remove(id),
+            SapMessage::Deleted(id) => {
+                self.sessions.remove(id);
+            }
             SapMessage::Announced(..) => {}
         }
     }
 
-    /// Whether to ask now.
+    /// Whether to send a query now.
     pub(crate) fn poll_query(&mut self, now: Time) -> bool {
-        let is_due = self.questions.1 > 0 && self.questions.0 <= now;
+        let is_due = self.queries_left > 0 && self.next_query <= now;
         if is_due {
-            self.questions = (now + QUERY_INTERVAL, self.questions.1 - 1);
+            self.next_query = now + QUERY_INTERVAL;
+            self.queries_left -= 1;
         }
         is_due
     }
 
     pub(crate) fn deadline(&self) -> Time {
-        if self.questions.1 > 0 { self.questions.0.min(self.until) } else { self.until }
+        if self.queries_left > 0 { self.next_query.min(self.until) } else { self.until }
     }
 
     pub(crate) fn is_over(&self, now: Time) -> bool {
         self.until <= now
     }
 
+    /// Replies with the sessions that were heard, sorted by name.
     pub(crate) fn finish(self) {
         let mut sessions: Vec<_> = self.sessions.into_values().collect();
         sessions.sort_by(|a, b| a.name.cmp(&b.name));

@@ -1,59 +1,71 @@
-//! A partition made afresh, by halving the graph of neighbours again and again.
+//! Graph partitioning from scratch, by recursive bisection of the graph of neighbours.
 
 use crate::placement::Placement;
-use crate::world::Server;
+use crate::world::ServerIndex;
 use std::cmp::Reverse;
 
-/// Of each halving. The one that parts the fewest neighbours is taken.
+/// Each bisection is tried this many times, and the try with the smallest edge cut is kept.
 const TRIES_PER_BISECTION: usize = 4;
+/// The mark of an avatar that a breadth-first search has yet to reach.
 const UNREACHED: i32 = -1;
+/// The mark of an avatar that is not in the set being bisected.
 const OUTSIDE: i32 = -2;
 
-/// Parts of equal work, one for each server, named so that few avatars have to move.
+/// Divides the avatars into a part of equal work for each server, and returns each avatar's server.
 pub(crate) fn recursive_bisection(
     placement: &Placement,
     random: &mut fastrand::Rng,
-) -> Vec<Server> {
-    let (count, servers) = (placement.servers().len(), placement.world.slowness.len());
+) -> Vec<ServerIndex> {
+    let count = placement.servers().len();
+    let servers = placement.world.slowness.len();
     let mut bisector =
         Bisector { placement, random, marks: vec![OUTSIDE; count], parts: vec![0; count] };
     bisector.divide(Vec::from_iter(0..count), 0..servers);
     rename(&bisector.parts, placement.servers(), servers)
 }
 
-/// Gives each part the number of a server, the one that has most of its avatars now if it can.
-pub fn rename(parts: &[usize], present: &[Server], servers: usize) -> Vec<Server> {
+/// Matches parts to servers greedily, by their overlap with `present`, so that few avatars have to
+/// move. `parts` gives each avatar's part, and the result gives each avatar's server.
+pub fn rename(parts: &[usize], present: &[ServerIndex], servers: usize) -> Vec<ServerIndex> {
     let mut overlaps =
         Vec::from_iter((0..servers * servers).map(|nth| (0, nth / servers, nth % servers)));
-    parts.iter().zip(present).for_each(|(part, server)| overlaps[part * servers + server].0 += 1);
+    for (part, server) in parts.iter().zip(present) {
+        overlaps[part * servers + server].0 += 1;
+    }
     overlaps.sort_unstable_by_key(|overlap| Reverse(*overlap));
-    let mut names = vec![None; servers];
+    let mut server_of_part = vec![None; servers];
     for (_, part, server) in overlaps {
-        if names[part].is_none() && !names.contains(&Some(server)) {
-            names[part] = Some(server);
+        if server_of_part[part].is_none() && !server_of_part.contains(&Some(server)) {
+            server_of_part[part] = Some(server);
         }
     }
-    parts.iter().map(|part| names[*part].unwrap_or(*part)).collect()
+    parts.iter().map(|part| server_of_part[*part].unwrap_or(*part)).collect()
 }
 
 struct Bisector<'a, 'w> {
     placement: &'a Placement<'w>,
     random: &'a mut fastrand::Rng,
-    /// Scratch. All are `OUTSIDE` between two calls.
+    /// Scratch space with a mark or a hop count for each avatar. All are `OUTSIDE` between uses.
     marks: Vec<i32>,
+    /// The part that each avatar has been put in.
     parts: Vec<usize>,
 }
 
 impl Bisector<'_, '_> {
     fn divide(&mut self, avatars: Vec<usize>, parts: std::ops::Range<usize>) {
         if parts.len() == 1 {
-            return avatars.into_iter().for_each(|avatar| self.parts[avatar] = parts.start);
+            for avatar in avatars {
+                self.parts[avatar] = parts.start;
+            }
+            return;
         }
-        let (middle, placement) = (parts.start + parts.len() / 2, self.placement);
+        let middle = parts.start + parts.len() / 2;
+        let placement = self.placement;
         let total: f64 = avatars.iter().map(|avatar| placement.own_work(*avatar)).sum();
         let share = total * (parts.len() / 2) as f64 / parts.len() as f64;
         let attempt = |_| {
-            let (order, mut sum) = (self.order_along_diameter(&avatars), 0.0);
+            let order = self.order_along_diameter(&avatars);
+            let mut sum = 0.0;
             let is_before = |avatar: &&usize| {
                 sum += placement.own_work(**avatar);
                 sum - placement.own_work(**avatar) / 2.0 < share
@@ -70,6 +82,7 @@ impl Bisector<'_, '_> {
         }
     }
 
+    /// How many pairs of neighbours have one avatar in `first` and the other in `second`.
     fn cut(&mut self, (first, second): (&[usize], &[usize])) -> usize {
         self.mark(first, 0);
         let neighbours = second.iter().flat_map(|avatar| self.placement.world.neighbours(*avatar));
@@ -78,9 +91,10 @@ impl Bisector<'_, '_> {
         cut
     }
 
-    /// Each connected group in turn, from one of its far ends to the other.
+    /// Orders the avatars by connected component, and within each from one far end to the other.
     fn order_along_diameter(&mut self, avatars: &[usize]) -> Vec<usize> {
-        let (mut seeds, mut order) = (avatars.to_vec(), Vec::with_capacity(avatars.len()));
+        let mut order = Vec::with_capacity(avatars.len());
+        let mut seeds = avatars.to_vec();
         self.random.shuffle(&mut seeds);
         self.mark(avatars, UNREACHED);
         for seed in seeds {
@@ -90,10 +104,13 @@ impl Bisector<'_, '_> {
             let around_seed = self.breadth_first_search(seed);
             self.mark(&around_seed, UNREACHED);
             let group = self.breadth_first_search(around_seed[around_seed.len() - 1]);
-            let mut ranked = Vec::from_iter(group.iter().map(|it| (self.marks[*it], *it)));
+            let mut ranked =
+                Vec::from_iter(group.iter().map(|avatar| (self.marks[*avatar], *avatar)));
             self.mark(&group, UNREACHED);
             self.breadth_first_search(group[group.len() - 1]);
-            ranked.iter_mut().for_each(|(hops, avatar)| *hops -= self.marks[*avatar]);
+            for (hops, avatar) in &mut ranked {
+                *hops -= self.marks[*avatar];
+            }
             ranked.sort_by_key(|(difference, _)| *difference);
             order.extend(ranked.into_iter().map(|(_, avatar)| avatar));
         }
@@ -101,9 +118,10 @@ impl Bisector<'_, '_> {
         order
     }
 
-    /// Marks all that can be reached with their hops from `start`, and returns them, the nearest first.
+    /// Marks each reachable avatar with its hops from `start`, and returns them, the nearest first.
     fn breadth_first_search(&mut self, start: usize) -> Vec<usize> {
-        let (mut reached, mut next) = (vec![start], 0);
+        let mut reached = vec![start];
+        let mut next = 0;
         self.marks[start] = 0;
         while let Some(&avatar) = reached.get(next) {
             next += 1;
@@ -118,6 +136,8 @@ impl Bisector<'_, '_> {
     }
 
     fn mark(&mut self, avatars: &[usize], mark: i32) {
-        avatars.iter().for_each(|avatar| self.marks[*avatar] = mark);
+        for avatar in avatars {
+            self.marks[*avatar] = mark;
+        }
     }
 }

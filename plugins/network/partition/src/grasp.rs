@@ -1,41 +1,52 @@
-//! Greedy randomised adaptive search, for the avatars that lack quality of service.
+//! GRASP (greedy randomised adaptive search procedure), for the avatars that lack quality of
+//! service (QoS).
 //!
-//! The critical avatars are those of them with the most neighbours. Construction takes each in turn,
-//! and either moves it or draws neighbours to it. The local search then tries single moves among all
-//! whom that has touched. The paper leaves both steps to another, and moves critical avatars only.
+//! The critical avatars are those without QoS that have the most neighbours. The construction phase
+//! takes each in turn, and moves it or pulls neighbours to its server. The local search then tries
+//! single moves among all avatars that construction has affected. The paper leaves both phases to
+//! another paper, and moves critical avatars only.
 
 use crate::search::{LocalSearch, UndoRecord};
-use crate::{placement::Placement, world::MAX_LOAD, world::Server};
+use crate::{placement::Placement, world::MAX_LOAD, world::ServerIndex};
 use std::cmp::Reverse;
 
-/// The paper's c is 50 of 250, and 125 of 700.
+/// The largest share of the avatars that are critical. The paper uses 50 of 250, and 125 of 700.
 const CRITICAL_SHARE: f64 = 0.2;
-/// Each choice is at random among so many of the best.
+/// The length of the restricted candidate list: each choice is at random among this many of the
+/// best.
 const CANDIDATE_LIST_LENGTH: usize = 3;
-/// No more neighbours than this are drawn to one avatar.
+/// No more neighbours than this are pulled to one avatar's server.
 const MAX_PULLED_NEIGHBOURS: usize = 8;
-/// Iterations times avatars, which bounds the time.
+/// The product of iterations and avatars, which bounds the running time.
 const ITERATION_BUDGET: usize = 28_000;
-const ITERATION_BOUNDS: (usize, usize) = (2, 40);
-/// Where many lack quality of service, the local search tries everybody, if they are no more than this.
+const MIN_ITERATIONS: usize = 2;
+const MAX_ITERATIONS: usize = 40;
+/// When many avatars lack QoS, the local search tries every avatar, if there are at most this many.
 const MAX_AVATARS_FOR_FULL_SWEEP: usize = 2000;
-/// Less is rounding.
+/// A smaller improvement of F is taken for rounding error.
 const MIN_GAIN: f64 = 1e-9;
 
-/// A partition whose F is no worse, within the limits on load and migrations.
+/// A placement whose F is no worse than `initial`'s, within the limits on load and migrations.
 pub fn grasp<'w>(initial: &Placement<'w>, random: &mut fastrand::Rng) -> Placement<'w> {
-    let (best, without_migrations) = (search_from(initial, random), initial.without_migrations());
-    // Balancing may have spent every migration on the way to a partition that is still far off.
-    let has_balancing_hurt = without_migrations.count_with_qos() > initial.count_with_qos()
-        && without_migrations.highest_load() <= MAX_LOAD;
-    let other = has_balancing_hurt.then(|| search_from(&without_migrations, random));
-    other.filter(|it| it.quality() < best.quality()).unwrap_or(best).placement
+    let best = search_from(initial, random);
+    // Balancing may have spent every migration on the way to a partition that is still far off. If
+    // that has cost avatars their QoS, also search from where they were before.
+    let before = initial.without_migrations();
+    if before.count_with_qos() > initial.count_with_qos() && before.highest_load() <= MAX_LOAD {
+        let other = search_from(&before, random);
+        if other.quality() < best.quality() {
+            return other.placement;
+        }
+    }
+    best.placement
 }
 
 fn search_from<'w>(initial: &Placement<'w>, random: &mut fastrand::Rng) -> LocalSearch<'w> {
-    let (mut best, count) = (LocalSearch::new(initial), initial.servers().len());
-    for _ in 0..(ITERATION_BUDGET / count.max(1)).clamp(ITERATION_BOUNDS.0, ITERATION_BOUNDS.1) {
-        let (mut search, mut critical) = (best.clone(), critical(&best.placement));
+    let mut best = LocalSearch::new(initial);
+    let count = initial.servers().len();
+    for _ in 0..(ITERATION_BUDGET / count.max(1)).clamp(MIN_ITERATIONS, MAX_ITERATIONS) {
+        let mut search = best.clone();
+        let mut critical = critical_avatars(&best.placement);
         let is_widespread =
             critical.len() >= max_critical(count) && count <= MAX_AVATARS_FOR_FULL_SWEEP;
         let mut touched = if is_widespread { Vec::from_iter(0..count) } else { critical.clone() };
@@ -57,20 +68,23 @@ fn max_critical(avatars: usize) -> usize {
     (avatars as f64 * CRITICAL_SHARE).ceil() as usize
 }
 
-/// The one with the greatest presence factor is last. Those whom no partition could help are left out.
-fn critical(placement: &Placement) -> Vec<usize> {
-    let (avatars, count) = (&placement.world.avatars, placement.servers().len());
-    let can_be_helped = |it: usize| avatars[it].round_trip <= avatars[it].threshold;
-    let mut late =
-        Vec::from_iter((0..count).filter(|it| placement.lacks_qos(*it) && can_be_helped(*it)));
+/// The critical avatars, with the one that has the most neighbours last. Avatars that no placement
+/// could give QoS are left out.
+fn critical_avatars(placement: &Placement) -> Vec<usize> {
+    let avatars = &placement.world.avatars;
+    let count = placement.servers().len();
+    let can_be_helped = |avatar: usize| avatars[avatar].round_trip <= avatars[avatar].threshold;
+    let mut late = Vec::from_iter(
+        (0..count).filter(|avatar| placement.lacks_qos(*avatar) && can_be_helped(*avatar)),
+    );
     late.sort_by_key(|avatar| Reverse(avatars[*avatar].neighbours.len()));
     late.truncate(max_critical(count));
     late.reverse();
     late
 }
 
-/// Tries to serve an avatar where it is or on a server of its neighbours. That may worsen F a
-/// little, which the local search may make good.
+/// Tries to give an avatar QoS, on its own server or on one where it has neighbours. F may get a
+/// little worse, which the local search may make good. Affected avatars are added to `touched`.
 fn construct(
     search: &mut LocalSearch,
     avatar: usize,
@@ -86,7 +100,8 @@ fn construct(
     servers.sort_by_key(|server| Reverse(placement.neighbours_on(avatar, *server)));
     let server = servers[random.usize(..servers.len().min(CANDIDATE_LIST_LENGTH - 1))];
 
-    let (tolerated, mut moved) = (search.quality() + random.f64() / 2.0, vec![avatar]);
+    let tolerated = search.quality() + random.f64() / 2.0;
+    let mut moved = vec![avatar];
     let mut undo_log: Vec<UndoRecord> = vec![search.move_avatar(avatar, server)];
     while search.placement.lacks_qos(avatar)
         && moved.len() <= MAX_PULLED_NEIGHBOURS
@@ -97,27 +112,37 @@ fn construct(
     }
     if search.quality() < tolerated {
         let world = search.placement.world;
-        touched.extend(moved.iter().flat_map(|it| world.neighbours(*it).chain([*it])));
+        touched.extend(moved.iter().flat_map(|other| world.neighbours(*other).chain([*other])));
     } else {
-        undo_log.into_iter().rev().for_each(|undo| search.undo(undo));
+        for undo in undo_log.into_iter().rev() {
+            search.undo(undo);
+        }
     }
 }
 
-/// The neighbour who gains most company, or loses least, by coming to this server.
-fn best_neighbour_to_pull(placement: &Placement, avatar: usize, server: Server) -> Option<usize> {
+/// The avatar's neighbour that gains the most local neighbours, or loses the fewest, by moving to
+/// `server`.
+fn best_neighbour_to_pull(
+    placement: &Placement,
+    avatar: usize,
+    server: ServerIndex,
+) -> Option<usize> {
     let servers = placement.servers();
     let remote = placement
         .world
         .neighbours(avatar)
-        .filter(|it| servers[*it] != server && placement.may_move(*it));
-    remote.max_by_key(|it| {
-        i64::from(placement.neighbours_on(*it, server))
-            - i64::from(placement.neighbours_on(*it, servers[*it]))
+        .filter(|other| servers[*other] != server && placement.may_move(*other));
+    remote.max_by_key(|other| {
+        i64::from(placement.neighbours_on(*other, server))
+            - i64::from(placement.neighbours_on(*other, servers[*other]))
     })
 }
 
+/// Hill climbing: makes the best single move of each avatar, and revisits the neighbours of those
+/// that moved, until no move improves F.
 fn search_locally(search: &mut LocalSearch, mut avatars: Vec<usize>) {
-    let (world, mut servers) = (search.placement.world, Vec::new());
+    let world = search.placement.world;
+    let mut servers = Vec::new();
     while !avatars.is_empty() {
         avatars.sort_unstable();
         avatars.dedup();

@@ -1,28 +1,29 @@
-//! A partition with its loads, kept up to date as avatars move.
+//! An assignment of avatars to servers, whose loads are updated incrementally as avatars move.
 
-use crate::world::{MAX_MIGRATION, Server, World};
+use crate::world::{MAX_MIGRATION, ServerIndex, World};
 use std::rc::Rc;
 
 /// Which server each avatar is on.
 #[derive(Clone)]
 pub struct Placement<'w> {
     pub(crate) world: &'w World,
-    /// Where they were before this run.
-    start: Rc<[Server]>,
+    /// Each avatar's server before this run, from which migrations are counted.
+    start: Rc<[ServerIndex]>,
+    /// Each avatar's work for its own server, without forwarding.
     own_work: Rc<[f64]>,
-    servers: Vec<Server>,
-    /// For each avatar and server, how many of its neighbours are there.
+    servers: Vec<ServerIndex>,
+    /// For each avatar and server, how many of the avatar's neighbours are on that server.
     neighbours_on: Vec<u32>,
-    /// For each server, in seconds a second.
+    /// Each server's work, in seconds a second.
     work: Vec<f64>,
-    /// The pairs of neighbours who are apart.
+    /// The edge cut: how many pairs of neighbours are on different servers.
     cut: usize,
     migrations: usize,
 }
 
 impl<'w> Placement<'w> {
-    /// As they are now. Migrations count from this.
-    pub fn new(world: &'w World, servers: &[Server]) -> Self {
+    /// The placement in which avatar `n` is on `servers[n]`. Migrations are counted from this one.
+    pub fn new(world: &'w World, servers: &[ServerIndex]) -> Self {
         let count = world.slowness.len();
         let mut this = Self {
             world,
@@ -35,27 +36,26 @@ impl<'w> Placement<'w> {
             migrations: 0,
         };
         for (avatar, server) in servers.iter().enumerate() {
-            world
-                .neighbours(avatar)
-                .for_each(|other| this.neighbours_on[avatar * count + servers[other]] += 1);
-            this.cut += world
-                .neighbours(avatar)
-                .filter(|it| *it < avatar && servers[*it] != *server)
-                .count();
+            for other in world.neighbours(avatar) {
+                this.neighbours_on[avatar * count + servers[other]] += 1;
+                this.cut += usize::from(other < avatar && servers[other] != *server);
+            }
             this.account_avatar(avatar, 1.0);
         }
         this
     }
 
-    /// With the avatars on these servers, whatever the limits.
-    pub fn with(&self, servers: &[Server]) -> Self {
+    /// A copy with the avatars moved to `servers`, regardless of the limits on load and migrations.
+    pub fn with(&self, servers: &[ServerIndex]) -> Self {
         let mut other = self.clone();
-        servers.iter().enumerate().for_each(|(avatar, to)| _ = other.move_avatar(avatar, *to));
+        for (avatar, to) in servers.iter().enumerate() {
+            other.move_avatar(avatar, *to);
+        }
         other
     }
 
-    /// For each avatar.
-    pub fn servers(&self) -> &[Server] {
+    /// The server of each avatar.
+    pub fn servers(&self) -> &[ServerIndex] {
         &self.servers
     }
 
@@ -64,23 +64,23 @@ impl<'w> Placement<'w> {
         self.work.iter().zip(&self.world.slowness).map(|(work, slowness)| work * slowness)
     }
 
-    /// That of the busiest server.
+    /// The load of the busiest server.
     pub fn highest_load(&self) -> f64 {
         self.loads().fold(0.0, f64::max)
     }
 
-    /// How many avatars are not where they were.
+    /// How many avatars are on another server than at the start of the run.
     pub fn migrations(&self) -> usize {
         self.migrations
     }
 
-    /// The share of an avatar's neighbours who are on other servers, if so many are on its own.
+    /// The share of an avatar's neighbours that are on other servers, if `local` are on its own.
     pub(crate) fn remote_share_with(&self, avatar: usize, local: u32) -> f64 {
         let all = self.world.avatars[avatar].neighbours.len() as f64;
         (all - f64::from(local)) / all.max(1.0)
     }
 
-    pub(crate) fn load(&self, server: Server) -> f64 {
+    pub(crate) fn load(&self, server: ServerIndex) -> f64 {
         self.work[server] * self.world.slowness[server]
     }
 
@@ -92,36 +92,38 @@ impl<'w> Placement<'w> {
         self.cut
     }
 
-    pub(crate) fn neighbours_on(&self, avatar: usize, server: Server) -> u32 {
+    pub(crate) fn neighbours_on(&self, avatar: usize, server: ServerIndex) -> u32 {
         self.neighbours_on[avatar * self.work.len() + server]
     }
 
-    /// The other servers on which an avatar has neighbours.
-    pub(crate) fn adjacent_servers(&self, avatar: usize) -> impl Iterator<Item = Server> {
-        (0..self.work.len())
-            .filter(move |it| *it != self.servers[avatar] && self.neighbours_on(avatar, *it) > 0)
+    /// The servers, other than its own, on which an avatar has neighbours.
+    pub(crate) fn adjacent_servers(&self, avatar: usize) -> impl Iterator<Item = ServerIndex> {
+        (0..self.work.len()).filter(move |server| {
+            *server != self.servers[avatar] && self.neighbours_on(avatar, *server) > 0
+        })
     }
 
     pub(crate) fn max_migrations(&self) -> usize {
-        // Or else two or three could never come together.
+        // One migration is always allowed, or a session of two or three could never gather.
         ((self.servers.len() as f64 * MAX_MIGRATION) as usize).max(1)
     }
 
-    /// With every migration taken back.
+    /// The placement as it was at the start of the run.
     pub(crate) fn without_migrations(&self) -> Self {
         self.with(&self.start)
     }
 
-    /// Whether an avatar may move at all, within the limit on migrations.
+    /// Whether an avatar is unpinned, and moving it keeps within the limit on migrations.
     pub(crate) fn may_move(&self, avatar: usize) -> bool {
         let has_moved = self.servers[avatar] != self.start[avatar];
         !self.world.avatars[avatar].is_pinned
             && (has_moved || self.migrations < self.max_migrations())
     }
 
-    /// Returns the server that it was on.
-    pub(crate) fn move_avatar(&mut self, avatar: usize, to: Server) -> Server {
-        let (from, count, world) = (self.servers[avatar], self.work.len(), self.world);
+    /// Moves an avatar, and returns the server that it was on.
+    pub(crate) fn move_avatar(&mut self, avatar: usize, to: ServerIndex) -> ServerIndex {
+        let from = self.servers[avatar];
+        let count = self.work.len();
         if from == to {
             return from;
         }
@@ -132,7 +134,7 @@ impl<'w> Placement<'w> {
             - self.neighbours_on(avatar, to) as usize;
         self.migrations += usize::from(from == self.start[avatar]);
         self.migrations -= usize::from(to == self.start[avatar]);
-        for other in world.neighbours(avatar) {
+        for other in self.world.neighbours(avatar) {
             self.neighbours_on[other * count + from] -= 1;
             self.neighbours_on[other * count + to] += 1;
             if self.neighbours_on(other, from) == 0 {
@@ -145,7 +147,8 @@ impl<'w> Placement<'w> {
         from
     }
 
-    /// Adds or takes away all that an avatar's own place and messages cost.
+    /// Adds (`sign` 1) or removes (`sign` -1) the work of an avatar's own messages, with
+    /// forwarding.
     fn account_avatar(&mut self, avatar: usize, sign: f64) {
         self.work[self.servers[avatar]] += sign * self.own_work[avatar];
         for server in 0..self.work.len() {
@@ -155,9 +158,11 @@ impl<'w> Placement<'w> {
         }
     }
 
-    /// A message passes to another server once, however many want it there.
-    fn account_forwarding(&mut self, avatar: usize, to: Server, sign: f64) {
-        let (from, rate) = (self.servers[avatar], sign * self.world.avatars[avatar].rate);
+    /// Adds or removes the work of forwarding an avatar's messages to the server `to`. A message is
+    /// forwarded there once, however many neighbours want it.
+    fn account_forwarding(&mut self, avatar: usize, to: ServerIndex, sign: f64) {
+        let from = self.servers[avatar];
+        let rate = sign * self.world.avatars[avatar].rate;
         if from != to {
             self.work[from] += rate * self.world.costs.pass;
             self.work[to] += rate * self.world.costs.pass;

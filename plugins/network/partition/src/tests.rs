@@ -1,7 +1,9 @@
-//! Councils on a pretend network, whose participants stand in a row and hear the nearest few.
+//! Tests of elections and plans on a simulated network, whose participants stand in a row and have
+//! the nearest few as neighbours.
 
-use crate::election::{Election, PartitionMessage};
-use crate::problem::{LoadReport, MAX_NEIGHBOURS, PlacementProblem};
+use crate::election::Election;
+use crate::message::{LoadReport, MAX_NEIGHBOURS, PartitionMessage};
+use crate::problem::PlacementProblem;
 use crate::{Avatar, Costs, Placement, World, search::LocalSearch};
 use madake_module::Time;
 use madake_world::PeerId;
@@ -20,18 +22,19 @@ struct TestMember {
 struct TestNetwork {
     now: Time,
     members: BTreeMap<u64, TestMember>,
-    /// What is said of each relay's load, from the number of its members.
+    /// The load that is reported for a relay, given its index and its number of members.
     load: fn(usize, usize) -> Option<f32>,
     unreachable: Option<usize>,
-    /// Those that were tried.
+    /// How many moves have been attempted.
     moves: usize,
     recording: BTreeSet<Vec<u8>>,
 }
 
 impl TestNetwork {
-    /// On the relays by turns.
+    /// A network of `count` participants, spread over the relays round-robin.
     fn of(count: u64) -> Self {
-        let (now, relays) = (Time::default(), Vec::from(RELAYS.map(String::from)));
+        let now = Time::default();
+        let relays = Vec::from(RELAYS.map(String::from));
         let member = |id| {
             (
                 id,
@@ -56,29 +59,32 @@ impl TestNetwork {
     }
 
     fn report(&self, id: u64) -> LoadReport {
-        let (relay, neighbours_on) =
-            (self.members[&id].relay, self.members.range(id.saturating_sub(3)..=id + 3));
+        let relay = self.members[&id].relay;
+        let nearby = self.members.range(id.saturating_sub(3)..=id + 3);
         LoadReport {
             relay: RELAYS[relay].into(),
             load: (self.load)(relay, self.population(relay)),
             rate: 5.0,
             threshold: 0.25,
-            neighbours: neighbours_on.map(|(other, _)| (PeerId(*other), Some(0.01))).collect(),
+            neighbours: nearby.map(|(other, _)| (PeerId(*other), Some(0.01))).collect(),
         }
     }
 
-    /// Returns how many moves were tried meanwhile.
+    /// Runs for this long, and returns how many moves were attempted.
     fn run(&mut self, seconds: u32) -> usize {
         let before = self.moves;
         for _ in 0..seconds * 10 {
             self.now = self.now + STEP;
-            Vec::from_iter(self.members.keys().copied()).into_iter().for_each(|id| self.turn(id));
+            for id in Vec::from_iter(self.members.keys().copied()) {
+                self.turn(id);
+            }
         }
         self.moves - before
     }
 
     fn turn(&mut self, id: u64) {
-        let (now, report) = (self.now, self.report(id));
+        let now = self.now;
+        let report = self.report(id);
         let TestMember { election, relay } = self.members.get_mut(&id).unwrap();
         if let Some(problem) = election.handle_time(now, || Some(report)) {
             let moves = problem.solve(0);
@@ -100,12 +106,14 @@ impl TestNetwork {
                         .contains(&delivery)
             };
             let receivers = self.members.iter_mut().filter(|(other, _)| is_for(**other));
-            receivers.for_each(|(_, it)| it.election.handle_message(now, PeerId(id), &message));
+            for (_, it) in receivers {
+                it.election.handle_message(now, PeerId(id), &message);
+            }
             self.recording.insert(message);
         }
     }
 
-    /// How often the relay changes along the row.
+    /// How many adjacent participants in the row are on different relays.
     fn borders(&self) -> usize {
         let relays = Vec::from_iter(self.members.values().map(|it| it.relay));
         relays.windows(2).filter(|pair| pair[0] != pair[1]).count()
@@ -136,7 +144,9 @@ fn neighbours_gather_on_relays_and_then_stay_though_the_coordinator_dies() {
 #[test]
 fn a_relay_that_cannot_be_reached_is_tried_only_now_and_then() {
     let mut network = TestNetwork::of(60);
-    network.members.values_mut().for_each(|it| it.relay %= 2);
+    for it in network.members.values_mut() {
+        it.relay %= 2;
+    }
     network.unreachable = Some(2);
     network.run(120);
     assert!(network.borders() <= 4, "{}", network.borders());
@@ -239,7 +249,8 @@ fn incrementally_updated_costs_equal_a_full_recomputation() {
         if random.bool() {
             search.undo(undo);
         }
-        let (kept, fresh) = (&search.placement, Placement::new(&world, search.placement.servers()));
+        let kept = &search.placement;
+        let fresh = Placement::new(&world, search.placement.servers());
         assert!(kept.loads().zip(fresh.loads()).all(|(a, b)| (a - b).abs() < 1e-9));
         assert_eq!(kept.cut(), fresh.cut());
         assert_eq!(kept.migrations(), kept.servers().iter().filter(|it| **it != 0).count());

@@ -1,64 +1,68 @@
-//! The partitioning problem.
+//! The model of the partitioning problem: avatars, servers, and what messages cost.
 
-/// An index into [`World::slowness`].
-pub type Server = usize;
+/// A server, as an index into the model's `slowness`.
+pub type ServerIndex = usize;
 
 /// No run moves more than this share of the avatars.
 pub const MAX_MIGRATION: f64 = 0.3;
 /// No run loads a server beyond this share of its capacity.
 pub const MAX_LOAD: f64 = 0.95;
 
-/// What a message costs a relay, in seconds of one core.
+/// What one message costs a relay, in seconds of one core.
 #[derive(Clone, Copy)]
 pub struct Costs {
-    /// To take it from a participant.
+    /// The cost of receiving a message from a participant.
     pub take: f64,
-    /// To give it to one.
+    /// The cost of sending a message to one participant.
     pub give: f64,
-    /// To pass it between two relays, for each of them.
+    /// The cost of forwarding a message between two relays, which each of the two pays.
     pub pass: f64,
 }
 
 impl Costs {
-    /// Those of `madake relay`, from `benches/relaying.rs`.
+    /// The costs of `madake relay`, as `benches/relaying.rs` measures them.
     pub const MEASURED: Self = Self { take: 79e-6, give: 9e-6, pass: 20e-6 };
 
-    /// A message's time in a server, as in an M/M/1 queue. At saturation it stays at a hundred services.
+    /// The seconds that a message spends in a server, as in an M/M/1 queue. Near saturation this is
+    /// capped at a hundred service times.
     pub fn wait(self, slowness: f64, load: f64) -> f64 {
         slowness * (self.take + self.give) / (1.0 - load).max(0.01)
     }
 }
 
-/// A participant. Times are in seconds.
+/// A participant, as the partitioning method sees it.
 #[derive(Clone)]
 pub struct Avatar {
-    /// Those who get its messages, and whose messages it gets. Their number is its presence factor.
+    /// The indexes of the avatars that exchange messages with this one. The paper calls their
+    /// number the presence factor.
     pub neighbours: Vec<u32>,
-    /// The messages that it sends in a second.
+    /// The messages that the avatar sends in a second.
     pub rate: f64,
-    /// Its mean round trip to them, if all are on its server.
+    /// The mean round trip to the neighbours, in seconds, if all are on the avatar's own server.
     pub round_trip: f64,
-    /// What is added to that if none is. In between it is linear.
+    /// The seconds added to the mean round trip if every neighbour is on another server. If only a
+    /// share of them is, that share is added.
     pub detour: f64,
-    /// It has quality of service if its round trip is no longer.
+    /// The longest mean round trip, in seconds, at which the avatar has quality of service (QoS).
     pub threshold: f64,
-    /// Whether it must stay where it is.
+    /// Whether the avatar must stay on its server.
     pub is_pinned: bool,
 }
 
-/// Avatars, and the servers that they are to be shared among.
+/// The avatars, and the servers that they are to be shared among.
 #[derive(Clone)]
 pub struct World {
-    /// Each is a neighbour of its neighbours.
+    /// All avatars. The neighbour relation must be symmetric.
     pub avatars: Vec<Avatar>,
-    /// For each server, the load that a second of work in each second is to it.
+    /// For each server, the factor from work, in seconds a second, to load. It is 1 for a server as
+    /// fast as the one on which `costs` were measured.
     pub slowness: Vec<f64>,
-    /// Of that work.
+    /// The work that each message makes.
     pub costs: Costs,
 }
 
 impl World {
-    /// What an avatar costs its server wherever its neighbours are.
+    /// The work that an avatar makes for its own server, in seconds a second, without forwarding.
     pub fn work_of(&self, avatar: usize) -> f64 {
         let Avatar { neighbours, rate, .. } = &self.avatars[avatar];
         let incoming: f64 = neighbours.iter().map(|other| self.avatars[*other as usize].rate).sum();

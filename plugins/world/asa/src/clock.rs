@@ -1,29 +1,35 @@
-//! One peer's clock, from the least delayed probes in each direction.
+//! Estimates the offset and skew of one peer's clock, from the least delayed probes in each
+//! direction.
 //!
-//! Call *lead* what must be added to the peer's readings to give ours. Nothing arrives before it
-//! is sent, so each probe of theirs puts a ceiling on the lead and each of ours a floor. The estimate
-//! is the line down the middle of the widest corridor between them: its height is the offset, its
-//! slope the skew, and the corridor's width the least round trip. Delayed probes lie outside the
-//! corridor and count for nothing.
+//! The offset is what must be added to the peer's readings to give ours. Nothing arrives before it
+//! is sent, so each inbound probe is an upper bound on the offset, and each outbound probe a lower
+//! bound. Plotted against time, the bounds leave a corridor. The estimate is the line down the
+//! middle of the widest straight corridor: its height is the offset, its slope the skew, and the
+//! corridor's width the least round trip. Delayed probes lie outside the corridor and have no
+//! effect.
 
 use crate::statistics::mean_and_deviation;
 use madake_module::Time;
 use std::collections::VecDeque;
 
-/// In seconds: how long a probe counts, which crystals that warm and cool set a limit to.
+/// How many seconds a sample is kept. A crystal's rate drifts with temperature, so older ones would
+/// mislead.
 const SAMPLE_LIFETIME: f64 = 120.0;
 const MAX_SAMPLES: usize = 512;
-/// What an ordinary crystal is off by. While there are few probes, the skew is held near it.
+/// The rate error of an ordinary crystal. While samples are few, the estimated skew is held to
+/// about this.
 const TYPICAL_SKEW: f64 = 100e-6;
 const MAX_SKEW: f64 = 1000e-6;
-/// In seconds: how long both directions must be slower before the path is taken to have changed.
+/// For how many seconds both directions must be slower before the path is taken to have changed.
+/// Delay and jitter are measured over the same window.
 const PATH_CHANGE_WINDOW: f64 = 20.0;
-/// In seconds. Beyond this and the jitter, a probe contradicts the estimate.
+/// A delay that differs from the estimate by more than these seconds, plus jitter, contradicts it.
 const PATH_CHANGE_THRESHOLD: f64 = 0.002;
-/// In seconds: no clock is read more finely.
+/// The finest that a clock is taken to be read, in seconds.
 const CLOCK_RESOLUTION: f64 = 10e-6;
 
-/// In seconds, from the origin's time and lead, which keeps the numbers small.
+/// One probe's bound on the offset. Both fields are in seconds, relative to the first probe's
+/// readings, which keeps the numbers small.
 #[derive(Clone, Copy)]
 struct OffsetSample {
     time: f64,
@@ -40,6 +46,7 @@ impl ProbeDirection {
     const BOTH: [Self; 2] = [Self::Inbound, Self::Outbound];
 }
 
+/// The offset as a linear function of our time.
 #[derive(Clone, Copy, Default)]
 struct OffsetLine {
     offset: f64,
@@ -51,7 +58,7 @@ impl OffsetLine {
         self.offset + self.skew * time
     }
 
-    /// How long a probe took, if this is the lead.
+    /// The seconds that a probe took, if this line is the true offset.
     fn delay(self, direction: ProbeDirection, sample: &OffsetSample) -> f64 {
         let excess = sample.offset - self.at(sample.time);
         if direction == ProbeDirection::Inbound { excess } else { -excess }
@@ -61,49 +68,78 @@ impl OffsetLine {
 #[derive(Clone, Copy)]
 struct ClockEstimate {
     line: OffsetLine,
+    /// The least one-way delay in seconds, which is half the corridor's width.
     min_delay: f64,
+}
+
+/// A change in the state of a peer's clock estimate.
+#[derive(Clone, Copy)]
+pub(crate) enum ClockChange {
+    /// There is an estimate for the first time.
+    Synchronised,
+    /// A probe was faster than the estimate allows, so all older samples were discarded.
+    Reset,
+    /// Probes in both directions have become slower, so the older samples were discarded.
+    PathLengthened,
 }
 
 #[derive(Default)]
 pub(crate) struct PeerClock {
     /// The first probe's two readings: ours, and theirs.
     origin: Option<(Time, Time)>,
-    /// By direction, in the order of their coming.
+    /// The samples of each direction, in the order of their arrival.
     samples: [VecDeque<OffsetSample>; 2],
-    /// Probes from before this say nothing about the present.
+    /// When the estimate was last reset. Samples from before then are ignored.
     changed_at: Option<f64>,
     estimate: Option<ClockEstimate>,
 }
 
 impl PeerClock {
-    /// A probe left one end and reached the other when the two clocks read like this.
-    pub(crate) fn observe(&mut self, direction: ProbeDirection, ours: Time, theirs: Time) {
-        let origin = *self.origin.get_or_insert((ours, theirs));
-        let time = ours.seconds_since(origin.0);
-        let sample = OffsetSample { time, offset: time - theirs.seconds_since(origin.1) };
+    /// Adds a probe. `ours` and `theirs` are the two clocks' readings when it left one end and
+    /// reached the other.
+    pub(crate) fn observe(
+        &mut self,
+        direction: ProbeDirection,
+        ours: Time,
+        theirs: Time,
+    ) -> Option<ClockChange> {
+        let (our_origin, their_origin) = *self.origin.get_or_insert((ours, theirs));
+        let time = ours.seconds_since(our_origin);
+        let sample = OffsetSample { time, offset: time - theirs.seconds_since(their_origin) };
         if self.changed_at.is_some_and(|changed| time < changed) {
-            return;
+            return None;
         }
+        let mut change = None;
         if self.is_impossibly_fast(direction, &sample) {
             // The path has got shorter, or one of the machines has been paused.
-            (self.samples, self.changed_at) = (Default::default(), Some(time));
+            self.samples = Default::default();
+            self.changed_at = Some(time);
+            change = Some(ClockChange::Reset);
         }
         self.forget_before(time - SAMPLE_LIFETIME);
         let samples = &mut self.samples[direction as usize];
         samples.drain(..samples.len().saturating_sub(MAX_SAMPLES));
         samples.push_back(sample);
-        // Only now do both directions cover the same time.
+        // Refit only after an outbound sample, when both directions cover the same span of time.
         if direction == ProbeDirection::Outbound {
             if self.has_path_grown(time) {
-                // The earlier half may still hold a slow probe of the old path.
+                // The earlier half of the window may still hold a slow probe of the old path.
                 self.forget_before(time - PATH_CHANGE_WINDOW / 2.0);
+                change = Some(ClockChange::PathLengthened);
             }
-            self.estimate = self.fit().or(self.estimate);
+            if let Some(estimate) = self.fit() {
+                if self.estimate.is_none() {
+                    change = Some(ClockChange::Synchronised);
+                }
+                self.estimate = Some(estimate);
+            }
         }
+        change
     }
 
-    /// The time that lies as far before `now` as `stamp` does before the peer's present reading.
-    /// So what moves by their clock, and by ours from that time, is in the same place now.
+    /// Converts a reading of the peer's clock to ours, by the offset at `now`. So a motion that
+    /// started at `stamp` by their clock, and at the result by ours, is in the same place for both
+    /// now.
     pub(crate) fn to_local_time(&self, stamp: Time, now: Time) -> Option<Time> {
         let (ours, theirs) = self.origin?;
         let offset = self.estimate?.line.at(now.seconds_since(ours));
@@ -111,7 +147,7 @@ impl PeerClock {
         Some(Time::from_nanos(ours.as_nanos().saturating_add(nanos as i64)))
     }
 
-    /// The mean delay of their recent probes, and its standard deviation, in seconds.
+    /// The mean delay of the recent inbound probes, and its standard deviation, in seconds.
     pub(crate) fn delay_and_jitter(&self) -> Option<(f64, f64)> {
         let newest = self.samples[ProbeDirection::Inbound as usize].back()?.time;
         mean_and_deviation(self.delays(
@@ -127,8 +163,10 @@ impl PeerClock {
         direction: ProbeDirection,
         since: f64,
     ) -> impl Iterator<Item = f64> + Clone {
-        let recent =
-            self.samples[direction as usize].iter().rev().take_while(move |it| it.time >= since);
+        let recent = self.samples[direction as usize]
+            .iter()
+            .rev()
+            .take_while(move |sample| sample.time >= since);
         recent.map(move |sample| line.delay(direction, sample))
     }
 
@@ -138,7 +176,7 @@ impl PeerClock {
         }
     }
 
-    /// A few probes say too little about the least delay for any to be a surprise.
+    /// Whether the samples span enough time for a faster probe to be evidence of a change.
     fn is_settled(&self) -> bool {
         self.samples.iter().all(|samples| {
             samples
@@ -158,7 +196,8 @@ impl PeerClock {
                 .is_some_and(|(_, jitter)| gain > PATH_CHANGE_THRESHOLD + 2.0 * jitter)
     }
 
-    /// If only one direction is slower, that is taken for a queue, and the old probes hold.
+    /// Whether even the fastest recent probes have become slower in both directions. If only one
+    /// direction is slower, that is taken for a queue, and the old samples still hold.
     fn has_path_grown(&self, time: f64) -> bool {
         let Some((ClockEstimate { line, min_delay }, (_, jitter))) =
             self.estimate.zip(self.delay_and_jitter())
@@ -171,10 +210,10 @@ impl PeerClock {
         })
     }
 
-    /// By how much the quickest probe is likely to miss the least delay: as much as the quickest
-    /// quarter differ from one to the next.
+    /// By how many seconds the fastest probe is likely to exceed the true least delay. This is the
+    /// mean spacing of the fastest quarter of the inbound delays.
     fn min_delay_uncertainty(&self) -> f64 {
-        let line = self.estimate.map(|it| it.line).unwrap_or_default();
+        let line = self.estimate.map(|estimate| estimate.line).unwrap_or_default();
         let mut delays: Vec<_> = self.delays(line, ProbeDirection::Inbound, f64::MIN).collect();
         delays.sort_by(f64::total_cmp);
         let steps = delays.len().div_ceil(4);
@@ -182,7 +221,7 @@ impl PeerClock {
     }
 
     fn fit(&self) -> Option<ClockEstimate> {
-        // The ceiling and the floor that a line of this slope meets first, as delays and times.
+        // For a given skew: the tightest upper and lower bound, each as a delay and a time.
         let tightest_bounds = |skew| {
             let [ceiling, floor] = ProbeDirection::BOTH.map(|direction| {
                 let delay = |sample: &OffsetSample| {
@@ -196,7 +235,8 @@ impl PeerClock {
             ceiling.zip(floor)
         };
         let min_delay_uncertainty = self.min_delay_uncertainty().max(CLOCK_RESOLUTION);
-        // The likeliest skew is where the corridor stops widening by more than the skew is unusual.
+        // Bisect for the likeliest skew, where the gain in the corridor's width balances a Gaussian
+        // prior on the skew.
         let (mut low, mut high) = (-MAX_SKEW, MAX_SKEW);
         while high - low > CLOCK_RESOLUTION / SAMPLE_LIFETIME {
             let skew = (low + high) / 2.0;
@@ -222,7 +262,7 @@ mod tests {
         clock: PeerClock,
         now: f64,
         offset: f64,
-        /// From them and to them. Each probe takes up to 10 ms more or less.
+        /// The inbound and outbound delay in seconds. Each probe takes up to 10 ms more or less.
         delays: [f64; 2],
         random: fastrand::Rng,
     }
@@ -249,7 +289,8 @@ mod tests {
             time(self.offset + seconds * 1.0001)
         }
 
-        /// In milliseconds, by which a message is taken to have been sent too late.
+        /// The estimate's error in milliseconds. It is positive if messages seem to be sent too
+        /// late.
         fn error(&self) -> f64 {
             let now = time(self.now);
             self.clock.to_local_time(self.reading(self.now), now).unwrap().seconds_since(now) * 1e3

@@ -9,14 +9,17 @@ use madake_module::Time;
 use std::collections::VecDeque;
 use std::{str::FromStr, time::Duration};
 
+/// How many delays are kept. Their spread steers the ping rate.
 const HISTORY_LENGTH: usize = 10;
-/// The whole history would be too slow to follow a change at the lowest rate.
+/// The delay estimate is the mean of this many of the newest delays. The mean of the whole history
+/// would follow a change too slowly at the lowest ping rate.
 const AVERAGED_DELAYS: usize = 4;
+/// The highest ping rate that a user may choose, in pings a second.
 const MAX_PING_RATE: u8 = 100;
-/// A longer round trip is no measurement.
+/// A longer round trip is ignored.
 const MAX_ROUND_TRIP: Duration = Duration::from_secs(10);
 
-/// The bounds on the probes a second. It reads as `10`, which is a fixed rate, or as `1-10`.
+/// The bounds on the pings a second. It parses from `10`, which is a fixed rate, or from `1-10`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct PingRate {
     floor: u8,
@@ -45,17 +48,19 @@ impl FromStr for PingRate {
     }
 }
 
+/// The recent delays to one peer, and the rate at which that peer is pinged.
 pub(crate) struct DelayHistory {
-    /// One-way, in seconds, the newest first.
+    /// One-way delays in seconds, the newest first.
     delays: VecDeque<f64>,
     bounds: PingRate,
+    /// The present pings a second.
     pub(crate) rate: u8,
     pub(crate) probes_sent: u64,
     last_probe: Option<Time>,
 }
 
 impl DelayHistory {
-    /// The history is built at the highest rate.
+    /// Starts at the highest rate, so that the history fills quickly.
     pub(crate) fn new(bounds: PingRate) -> Self {
         Self {
             delays: VecDeque::new(),
@@ -75,11 +80,14 @@ impl DelayHistory {
     pub(crate) fn poll_probe(&mut self, now: Time) -> bool {
         let is_due = self.next_probe() <= now;
         if is_due {
-            (self.last_probe, self.probes_sent) = (Some(now), self.probes_sent + 1);
+            self.last_probe = Some(now);
+            self.probes_sent += 1;
         }
         is_due
     }
 
+    /// Records the round trip of a ping that was sent at `asked`. The rate falls if the delay is
+    /// within a standard deviation of the mean, and rises otherwise.
     pub(crate) fn handle_pong(&mut self, asked: Time, arrived: Time) {
         if asked > arrived || arrived.since(asked) > MAX_ROUND_TRIP {
             return;
@@ -87,8 +95,8 @@ impl DelayHistory {
         let newest = arrived.seconds_since(asked) / 2.0;
         self.delays.push_front(newest);
         self.delays.truncate(HISTORY_LENGTH);
-        if let Some((mean, deviation)) = mean_and_deviation(self.delays.iter().copied())
-            .filter(|_| self.delays.len() == HISTORY_LENGTH)
+        if self.delays.len() == HISTORY_LENGTH
+            && let Some((mean, deviation)) = mean_and_deviation(self.delays.iter().copied())
         {
             let rate =
                 if (newest - mean).abs() <= deviation { self.rate - 1 } else { self.rate + 1 };
@@ -96,6 +104,7 @@ impl DelayHistory {
         }
     }
 
+    /// The estimated one-way delay.
     pub(crate) fn delay(&self) -> Option<Duration> {
         let (mean, _) = mean_and_deviation(self.delays.iter().copied().take(AVERAGED_DELAYS))?;
         Some(Duration::from_secs_f64(mean))

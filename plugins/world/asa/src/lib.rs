@@ -1,11 +1,14 @@
-//! Latency compensation: a peer's time on our clock.
+//! The `asa` module: clock synchronisation for latency compensation. It tells when a peer sent a
+//! message, on our clock.
 //!
-//! [`prober`] holds the protocol, which does no I/O. It feeds two estimates: [`history`] is the
-//! Adaptive Synchronization Algorithm as published, and [`clock`] is the default. This file joins
-//! them to the kernel.
+//! [`prober`] holds the protocol, which does no I/O. It feeds two estimators: [`history`] is the
+//! Adaptive Synchronization Algorithm (ASA) as published, and [`clock`] is the default. This file
+//! connects them to the kernel. `docs/latency.md` compares the methods.
 
 mod clock;
 mod history;
+mod message;
+mod peer_probes;
 mod prober;
 mod statistics;
 
@@ -28,6 +31,7 @@ struct AsaModule {
 
 impl Module for AsaModule {
     fn start(host: Host<Self>) -> Result<Self> {
+        madake_kit::forward_tracing(&host);
         let channels: Channels = host.service()?;
         let method = host.setting("asa.method")?.unwrap_or_default();
         let rate: PingRate = host.setting("asa.rate")?.unwrap_or_default();
@@ -43,15 +47,18 @@ impl Module for AsaModule {
 
 impl AsaModule {
     fn receive_messages(&mut self) -> Result<()> {
-        let (now, events) = (self.host.now(), self.channels.events()?);
+        let now = self.host.now();
+        let events = self.channels.events()?;
         self.channels.receive(ChannelId::PROBES, &mut self.arrived)?;
         if events.is_empty() && self.arrived.is_empty() {
             return Ok(());
         }
-        events.iter().for_each(|event| self.prober.handle_peer(now, event));
-        self.arrived
-            .iter()
-            .for_each(|(envelope, message)| self.prober.handle_message(envelope, message));
+        for event in &events {
+            self.prober.handle_peer(now, event);
+        }
+        for (envelope, message) in self.arrived.iter() {
+            self.prober.handle_message(envelope, message);
+        }
         self.arrived.clear();
         self.probe()
     }
@@ -77,10 +84,13 @@ impl AsaProvider for AsaModule {
         }
         let sent = match self.method {
             Method::None | Method::Event => None,
-            Method::Asa => self.prober.history(from).and_then(|it| Some(arrived - it.delay()?)),
-            Method::Clock => {
-                self.prober.clock(from).and_then(|it| it.to_local_time(stamp, self.host.now()))
+            Method::Asa => {
+                self.prober.history(from).and_then(|history| Some(arrived - history.delay()?))
             }
+            Method::Clock => self
+                .prober
+                .clock(from)
+                .and_then(|clock| clock.to_local_time(stamp, self.host.now())),
         };
         Ok(sent.into())
     }

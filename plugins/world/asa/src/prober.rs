@@ -1,131 +1,53 @@
-//! The probes, with no I/O and no clock.
+//! The probing protocol, with no I/O and no clock: beacons, echoes and pings.
 //!
-//! Everyone sends a beacon to all, whatever their method: its stamp is a
-//! probe to each peer at once. It also echoes, for a few peers in turn, the quickest of their beacons
-//! since their last turn, which is all that [`PeerClock`] needs of the other direction. Those whose
-//! method is `asa` also ping each peer.
+//! Every participant broadcasts beacons, whatever its method, and a beacon's timestamp is an
+//! inbound probe for every peer at once. A beacon also echoes, for a few peers in turn, the least
+//! delayed of their beacons since their last turn. That echo is the outbound probe that
+//! [`PeerClock`] needs. Participants whose method is `asa` also ping each peer.
 //!
-//! In a large session there are no beacons. A participant pings, in turn, only those whose times it
-//! has lately needed.
+//! In a large session there are no beacons. A participant sends clock pings, in turn, only to the
+//! peers that it follows: those whose timestamps it has recently had to convert.
 
 use crate::clock::{PeerClock, ProbeDirection};
 use crate::history::{DelayHistory, PingRate};
+use crate::message::{Echo, ProbeMessage};
+use crate::peer_probes::{BEACON_TIMEOUT, PeerProbes};
 use madake_module::Time;
 use madake_world::channels::{Delivery, Envelope, Event};
 use madake_world::{PeerId, asa::Path};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 const BEACON_INTERVAL: Duration = Duration::from_millis(500);
-/// Beacons are twice as frequent for a while after a newcomer.
+/// The beacon interval for [`FAST_BEACON_PERIOD`] after a peer joins.
 const FAST_BEACON_INTERVAL: Duration = Duration::from_millis(250);
 const FAST_BEACON_PERIOD: Duration = Duration::from_secs(5);
-/// A beacon has an echo for each so many peers, up to the limit.
+/// A beacon has room for one echo for each this many peers, up to [`MAX_ECHOES`].
 const PEERS_PER_ECHO: usize = 4;
 const MAX_ECHOES: usize = 4;
-/// A peer is followed for this long after its time was last needed.
+/// A peer is followed for this long after one of its timestamps was last converted.
 const FOLLOW_PERIOD: Duration = Duration::from_secs(10);
-/// One that has sent no beacon for this long takes the session to be large.
-const BEACON_TIMEOUT: Duration = Duration::from_secs(3);
-/// The first so many soundings of a peer come this quickly.
-const FIRST_SOUNDINGS: (u32, Duration) = (2, Duration::from_millis(100));
-/// Later ones are twice as far apart as beacons, since each has an answer.
+/// This many first clock pings to a peer are [`FAST_CLOCK_PING_INTERVAL`] apart.
+const FAST_CLOCK_PINGS: u32 = 2;
+const FAST_CLOCK_PING_INTERVAL: Duration = Duration::from_millis(100);
+/// The least time between later clock pings. It is twice the beacon interval, since each ping has a
+/// pong.
 const CLOCK_PING_INTERVAL: Duration = Duration::from_secs(1);
-/// Soundings are rarer by this much for each peer, since all may be following the same one.
+/// The clock ping interval is at least this times the number of peers, since all of them may be
+/// following the same one.
 const CLOCK_PING_INTERVAL_PER_PEER: Duration = Duration::from_millis(5);
-
-#[derive(Serialize, Deserialize)]
-enum ProbeMessage {
-    Beacon { number: u32, echoes: Vec<Echo> },
-    Ping,
-    Pong { asked: Time },
-}
-
-#[derive(Serialize, Deserialize)]
-struct Echo {
-    peer: PeerId,
-    /// Of that peer's beacon.
-    stamp: Time,
-    /// How long before this beacon that one arrived.
-    held_micros: u32,
-}
-
-/// Which of a peer's last 128 beacons have come.
-#[derive(Default)]
-struct BeaconLoss {
-    first_and_last: Option<(u32, u32)>,
-    heard: u128,
-}
-
-impl BeaconLoss {
-    fn note(&mut self, number: u32) {
-        let (first, last) = self.first_and_last.get_or_insert((number, number));
-        self.heard = self.heard.unbounded_shl(number.saturating_sub(*last));
-        (*first, *last) = (number.min(*first), number.max(*last));
-        self.heard |= 1_u128.unbounded_shl(*last - number);
-    }
-
-    fn loss(&self) -> f64 {
-        let sent = |(first, last): (u32, u32)| (last - first).min(u128::BITS - 1) + 1;
-        self.first_and_last
-            .map_or(0.0, |span| 1.0 - f64::from(self.heard.count_ones()) / f64::from(sent(span)))
-    }
-}
-
-#[derive(Default)]
-struct PeerProbes {
-    clock: PeerClock,
-    history: Option<DelayHistory>,
-    beacon_loss: BeaconLoss,
-    /// The least delayed of its beacons that we have not echoed.
-    fastest_beacon: Option<Envelope>,
-    echoed_at: Option<Time>,
-    /// Of its last beacon, or else of itself.
-    last_arrival: Time,
-    followed_until: Option<Time>,
-    clock_pings: ClockPings,
-}
-
-/// Pings that measure a clock.
-#[derive(Default)]
-struct ClockPings {
-    sent: u32,
-    answered: u32,
-    last: Option<Time>,
-    is_awaited: bool,
-}
-
-impl ClockPings {
-    /// In one direction.
-    fn loss(&self) -> f64 {
-        1.0 - (f64::from(self.answered + u32::from(self.is_awaited)) / f64::from(self.sent))
-            .min(1.0)
-            .sqrt()
-    }
-}
-
-impl PeerProbes {
-    fn is_followed(&self, now: Time) -> bool {
-        self.followed_until.is_some_and(|until| now < until)
-    }
-
-    fn needs_clock_ping(&self, now: Time, is_large: bool) -> bool {
-        self.is_followed(now) && (is_large || now >= self.last_arrival + BEACON_TIMEOUT)
-    }
-}
 
 pub(crate) struct Prober {
     me: PeerId,
-    /// Of the pings, if we send any.
+    /// The bounds on the ping rate, if our method is `asa`.
     rate: Option<PingRate>,
     peers: BTreeMap<PeerId, PeerProbes>,
     beacons_sent: u32,
     last_beacon: Time,
     fast_beacons_until: Time,
-    /// No ping is due before this.
+    /// No ping of the method `asa` is due before this time.
     next_ping: Option<Time>,
-    /// Some while anybody may need one.
+    /// When the next clock ping is due. `None` while no peer needs one.
     next_clock_ping: Option<Time>,
     is_large: bool,
     outbox: Vec<(Delivery, ProbeMessage)>,
@@ -133,29 +55,31 @@ pub(crate) struct Prober {
 
 impl Prober {
     pub(crate) fn new(me: PeerId, rate: Option<PingRate>, now: Time) -> Self {
-        let (peers, beacons_sent, next_ping, outbox) = Default::default();
         Self {
             me,
             rate,
-            peers,
-            beacons_sent,
+            peers: BTreeMap::new(),
+            beacons_sent: 0,
             last_beacon: now - FAST_BEACON_INTERVAL,
             fast_beacons_until: now,
-            next_ping,
+            next_ping: None,
             next_clock_ping: None,
             is_large: false,
-            outbox,
+            outbox: Vec::new(),
         }
     }
 
-    /// As the channels have it. In a session that is small again, everybody is pinged again.
+    /// Sets whether the session is large, as `channels` reports. When it becomes small again, the
+    /// method `asa` resumes pinging every peer.
     pub(crate) fn set_large(&mut self, now: Time, is_large: bool) {
-        if std::mem::replace(&mut self.is_large, is_large) && !is_large {
+        if self.is_large && !is_large {
             self.next_ping = self.rate.map(|_| now);
         }
+        self.is_large = is_large;
     }
 
-    /// A peer's time is needed. Returns whether that may have changed the deadline.
+    /// Notes that a peer's timestamp is being converted. Returns whether the deadline may have
+    /// changed.
     pub(crate) fn follow(&mut self, now: Time, id: PeerId) -> bool {
         let Some(peer) = self.peers.get_mut(&id) else { return false };
         let is_new = !peer.is_followed(now);
@@ -181,6 +105,7 @@ impl Prober {
         self.peers.get(&peer)?.history.as_ref()
     }
 
+    /// The measured delay, jitter and loss of the path to each peer that has an estimate.
     pub(crate) fn paths(&self, now: Time) -> impl Iterator<Item = Path> {
         self.peers.iter().filter_map(move |(id, peer)| {
             let (delay, jitter) = peer.clock.delay_and_jitter()?;
@@ -189,7 +114,7 @@ impl Prober {
                     (history.delay()?.as_secs_f64(), history.rate.into(), history.probes_sent)
                 }
                 None if self.is_large => {
-                    let followed = self.peers.values().filter(|it| it.is_followed(now)).count();
+                    let followed = self.peers.values().filter(|peer| peer.is_followed(now)).count();
                     let share = f64::from(peer.is_followed(now)) / followed.max(1) as f64;
                     let rate = share / self.clock_ping_interval().as_secs_f64();
                     (delay.max(0.0), rate, peer.clock_pings.sent.into())
@@ -222,10 +147,12 @@ impl Prober {
                         ..PeerProbes::default()
                     },
                 );
-                (self.fast_beacons_until, self.next_ping) =
-                    (now + FAST_BEACON_PERIOD, self.rate.map(|_| now));
+                self.fast_beacons_until = now + FAST_BEACON_PERIOD;
+                self.next_ping = self.rate.map(|_| now);
             }
-            Event::PeerLeft(peer, _) => _ = self.peers.remove(&peer.id),
+            Event::PeerLeft(peer, _) => {
+                self.peers.remove(&peer.id);
+            }
             Event::Gap(..) => {}
         }
     }
@@ -233,7 +160,7 @@ impl Prober {
     pub(crate) fn handle_message(&mut self, envelope: Envelope, message: &[u8]) {
         let Envelope { from, stamp, arrived, .. } = envelope;
         let message = postcard::from_bytes(message);
-        // Among cells, one who is no peer of ours may have us for a peer.
+        // Answer any ping: with cells, we may be a peer of somebody who is no peer of ours.
         if let Ok(ProbeMessage::Ping) = message {
             self.outbox.push((Delivery::UnreliableTo(from), ProbeMessage::Pong { asked: stamp }));
         }
@@ -242,7 +169,7 @@ impl Prober {
             Ok(ProbeMessage::Beacon { number, echoes }) => {
                 peer.last_arrival = arrived;
                 peer.beacon_loss.note(number);
-                peer.clock.observe(ProbeDirection::Inbound, arrived, stamp);
+                peer.observe(from, ProbeDirection::Inbound, arrived, stamp);
                 let is_quicker = |other: Envelope| {
                     arrived.seconds_since(other.arrived) <= stamp.seconds_since(other.stamp)
                 };
@@ -250,9 +177,10 @@ impl Prober {
                     peer.fastest_beacon = Some(envelope);
                 }
                 if let Some(echo) =
-                    echoes.iter().find(|it| it.peer == self.me && it.stamp <= arrived)
+                    echoes.iter().find(|echo| echo.peer == self.me && echo.stamp <= arrived)
                 {
-                    peer.clock.observe(
+                    peer.observe(
+                        from,
                         ProbeDirection::Outbound,
                         echo.stamp,
                         stamp - Duration::from_micros(echo.held_micros.into()),
@@ -264,8 +192,8 @@ impl Prober {
                     && std::mem::take(&mut peer.clock_pings.is_awaited)
                 {
                     peer.clock_pings.answered += 1;
-                    peer.clock.observe(ProbeDirection::Inbound, arrived, stamp);
-                    peer.clock.observe(ProbeDirection::Outbound, asked, stamp);
+                    peer.observe(from, ProbeDirection::Inbound, arrived, stamp);
+                    peer.observe(from, ProbeDirection::Outbound, asked, stamp);
                 }
                 if let Some(history) = &mut peer.history {
                     history.handle_pong(asked, arrived);
@@ -276,7 +204,7 @@ impl Prober {
         }
     }
 
-    /// What to send now. Call it after any `handle_*`, and at `poll_deadline`.
+    /// The messages to send now. Call this after any `handle_*`, and at `poll_deadline`.
     pub(crate) fn poll_messages(&mut self, now: Time) -> impl Iterator<Item = (Delivery, Vec<u8>)> {
         if self.next_beacon().is_some_and(|due| due <= now) {
             self.send_beacon(now);
@@ -309,83 +237,92 @@ impl Prober {
         let mut waiting: Vec<_> =
             self.peers.values_mut().filter(|peer| peer.fastest_beacon.is_some()).collect();
         waiting.sort_by_key(|peer| peer.echoed_at);
-        let echo = |peer: &mut PeerProbes| {
-            let Envelope { from, stamp, arrived, .. } = peer.fastest_beacon.take()?;
+        let mut echoes = Vec::new();
+        for peer in waiting.into_iter().take(room) {
+            let Some(Envelope { from, stamp, arrived, .. }) = peer.fastest_beacon.take() else {
+                continue;
+            };
             peer.echoed_at = Some(now);
-            Some(Echo {
-                peer: from,
-                stamp,
-                held_micros: now.since(arrived).as_micros().try_into().ok()?,
-            })
-        };
-        let echoes = waiting.into_iter().take(room).filter_map(echo).collect();
+            if let Ok(held_micros) = now.since(arrived).as_micros().try_into() {
+                echoes.push(Echo { peer: from, stamp, held_micros });
+            }
+        }
         self.outbox.push((
             Delivery::Unreliable,
             ProbeMessage::Beacon { number: self.beacons_sent, echoes },
         ));
-        (self.last_beacon, self.beacons_sent) = (now, self.beacons_sent.saturating_add(1));
+        self.last_beacon = now;
+        self.beacons_sent = self.beacons_sent.saturating_add(1);
     }
 
     fn clock_ping_interval(&self) -> Duration {
         CLOCK_PING_INTERVAL.max(CLOCK_PING_INTERVAL_PER_PEER * self.peers.len() as u32)
     }
 
-    /// Pings whoever has waited longest for it.
+    /// Sends a clock ping to the followed peer that has gone longest without one.
     fn send_clock_ping(&mut self, now: Time) {
-        let (interval, (first, quickly)) = (self.clock_ping_interval(), FIRST_SOUNDINGS);
-        let needy = self.peers.iter_mut().filter(|(_, it)| it.needs_clock_ping(now, self.is_large));
-        let next = needy.min_by_key(|(_, peer)| peer.clock_pings.last);
-        self.next_clock_ping = next.map(|(id, PeerProbes { clock_pings, .. })| {
-            // A round trip may be longer than the interval, and only the last ping counts.
-            let is_awaited = clock_pings.is_awaited
-                && clock_pings.last.is_some_and(|last| now < last + BEACON_TIMEOUT / 2);
-            if !is_awaited {
-                (clock_pings.sent, clock_pings.last) =
-                    (clock_pings.sent.saturating_add(1), Some(now));
-                clock_pings.is_awaited = true;
-                self.outbox.push((Delivery::UnreliableTo(*id), ProbeMessage::Ping));
-            }
-            now + if clock_pings.sent < first { quickly } else { interval }
-        });
+        let interval = self.clock_ping_interval();
+        let due =
+            self.peers.iter_mut().filter(|(_, peer)| peer.needs_clock_ping(now, self.is_large));
+        let Some((id, peer)) = due.min_by_key(|(_, peer)| peer.clock_pings.last) else {
+            self.next_clock_ping = None;
+            return;
+        };
+        let pings = &mut peer.clock_pings;
+        // Only the pong to the latest ping counts, and a round trip may be longer than the interval.
+        let is_awaited =
+            pings.is_awaited && pings.last.is_some_and(|last| now < last + BEACON_TIMEOUT / 2);
+        if !is_awaited {
+            pings.sent = pings.sent.saturating_add(1);
+            pings.last = Some(now);
+            pings.is_awaited = true;
+            self.outbox.push((Delivery::UnreliableTo(*id), ProbeMessage::Ping));
+        }
+        let wait = if pings.sent < FAST_CLOCK_PINGS { FAST_CLOCK_PING_INTERVAL } else { interval };
+        self.next_clock_ping = Some(now + wait);
     }
 
+    /// Sends the pings of the method `asa` that are due.
     fn send_pings(&mut self, now: Time) {
-        let ping = |(id, peer): (&PeerId, &mut PeerProbes)| {
+        self.next_ping = None;
+        for (id, peer) in &mut self.peers {
             let is_wanted = !self.is_large || peer.is_followed(now);
-            let history = peer.history.as_mut().filter(|_| is_wanted)?;
+            let Some(history) = peer.history.as_mut().filter(|_| is_wanted) else { continue };
             if history.poll_probe(now) {
                 self.outbox.push((Delivery::UnreliableTo(*id), ProbeMessage::Ping));
             }
-            Some(history.next_probe())
-        };
-        self.next_ping = self.peers.iter_mut().filter_map(ping).min();
+            let next = history.next_probe();
+            self.next_ping = Some(self.next_ping.map_or(next, |earliest| earliest.min(next)));
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::peer_probes::BeaconLoss;
     use madake_world::channels;
 
-    /// The beacons that one of so many peers sends in a minute, and their greatest length.
+    /// How many beacons one of `peers` participants sends in a minute, and the longest one's bytes.
     fn beacons_among(peers: u64) -> (usize, usize) {
-        let (mut prober, mut lengths) = (Prober::new(PeerId(0), None, Time::default()), Vec::new());
+        let mut prober = Prober::new(PeerId(0), None, Time::default());
+        let mut lengths = Vec::new();
         let theirs =
             postcard::to_stdvec(&ProbeMessage::Beacon { number: 0, echoes: Vec::new() }).unwrap();
         let others = || (1..peers).map(|nth| PeerId(u64::MAX - nth));
-        others().for_each(|id| {
+        for id in others() {
             prober.handle_peer(
                 Time::default(),
                 &Event::PeerJoined(channels::Peer { id, name: "".into() }),
-            )
-        });
+            );
+        }
         while let Some(now) = prober.poll_deadline().filter(|now| now.as_nanos() < 60_000_000_000) {
-            others().for_each(|from| {
+            for from in others() {
                 prober.handle_message(
                     Envelope { from, stamp: now, arrived: now, is_reliable: false },
                     &theirs,
-                )
-            });
+                );
+            }
             lengths.extend(prober.poll_messages(now).map(|(_, message)| message.len()));
         }
         assert!(prober.peers.values().all(|peer| peer.echoed_at.is_some()));
@@ -400,8 +337,9 @@ mod tests {
 
     #[test]
     fn in_a_large_session_only_those_whose_times_are_needed_are_measured() {
-        let (start, offset, delay) =
-            (Time::default(), Duration::from_secs(7), Duration::from_millis(20));
+        let start = Time::default();
+        let offset = Duration::from_secs(7);
+        let delay = Duration::from_millis(20);
         let mut prober = Prober { is_large: true, ..Prober::new(PeerId(0), None, start) };
         for id in (1..100).map(PeerId) {
             prober.handle_peer(start, &Event::PeerJoined(channels::Peer { id, name: "".into() }));
@@ -411,7 +349,8 @@ mod tests {
         while let Some(now) = prober.poll_deadline() {
             for (delivery, _) in Vec::from_iter(prober.poll_messages(now)) {
                 assert_eq!(delivery, Delivery::UnreliableTo(PeerId(5)));
-                let (stamp, arrived) = (now + delay + offset, now + delay * 2);
+                let stamp = now + delay + offset;
+                let arrived = now + delay * 2;
                 prober.handle_message(
                     Envelope { from: PeerId(5), stamp, arrived, is_reliable: false },
                     &postcard::to_stdvec(&ProbeMessage::Pong { asked: now }).unwrap(),
@@ -425,15 +364,19 @@ mod tests {
     #[test]
     fn loss_is_counted_among_the_last_beacons_in_any_order() {
         let mut beacon_loss = BeaconLoss::default();
-        [8, 7, 10].into_iter().for_each(|number| beacon_loss.note(number));
+        for number in [8, 7, 10] {
+            beacon_loss.note(number);
+        }
         assert_eq!(beacon_loss.loss(), 0.25);
-        (11..200).chain([0]).for_each(|number| beacon_loss.note(number));
+        for number in (11..200).chain([0]) {
+            beacon_loss.note(number);
+        }
         assert_eq!(beacon_loss.loss(), 0.0);
         beacon_loss.note(u32::MAX);
         assert_eq!(beacon_loss.loss(), 127.0 / 128.0);
     }
 
-    /// One that pings, and has met `other`.
+    /// A prober of the method `asa` that has `other` as a peer.
     fn pinging(me: PeerId, other: PeerId) -> Prober {
         let mut prober = Prober::new(me, Some(PingRate::default()), Time::default());
         let other = channels::Peer { id: other, name: "".into() };
@@ -443,7 +386,8 @@ mod tests {
 
     #[test]
     fn pings_resume_when_a_large_session_becomes_small() {
-        let (now, mut prober) = (Time::default(), pinging(PeerId(0), PeerId(1)));
+        let now = Time::default();
+        let mut prober = pinging(PeerId(0), PeerId(1));
         let pings = [true, false].map(|is_large| {
             prober.set_large(now, is_large);
             prober.poll_messages(now).filter(|it| it.0 == Delivery::UnreliableTo(PeerId(1))).count()
@@ -455,7 +399,8 @@ mod tests {
     fn damaged_probes_leave_every_estimate_a_number() {
         let ids = [PeerId(0), PeerId(1)];
         let mut probers = [pinging(ids[0], ids[1]), pinging(ids[1], ids[0])];
-        let (mut now, mut samples) = (Time::default(), Vec::<Vec<u8>>::new());
+        let mut now = Time::default();
+        let mut samples = Vec::<Vec<u8>>::new();
         let envelope = |from, now| Envelope { from, stamp: now, arrived: now, is_reliable: false };
         for from in [0_usize, 1].repeat(4) {
             now = now + FAST_BEACON_INTERVAL;
@@ -469,7 +414,7 @@ mod tests {
             now = now + BEACON_INTERVAL;
             prober.handle_message(envelope(ids[1], now), input);
             prober.follow(now, ids[1]);
-            prober.poll_messages(now).for_each(drop);
+            for _ in prober.poll_messages(now) {}
             assert!(prober.paths(now).all(|it| (it.delay + it.jitter + it.loss).is_finite()));
             postcard::from_bytes::<ProbeMessage>(input).is_ok()
         });

@@ -1,3 +1,5 @@
+//! Summary statistics of measured delays.
+
 /// The mean and the standard deviation, unless there are no values.
 pub(crate) fn mean_and_deviation(values: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> {
     let count = values.clone().count() as f64;

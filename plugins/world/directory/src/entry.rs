@@ -1,7 +1,9 @@
-//! What is known of one object. Each field only ever grows, in an order that everyone shares, so
-//! entries can be merged in any order, any number of times, with the same result.
+//! An object's directory entry, which is a state-based CRDT.
+//!
+//! Each field only ever grows, in a total order that all participants share. So entries can be
+//! merged in any order, any number of times, with the same result.
 
-use crate::table::stable_hash;
+use crate::hash::stable_hash;
 use madake_module::{Result, Time};
 use madake_world::directory::{Checkpoint, Description, Grip, MAX_STATE, Ownership, Term, Version};
 use madake_world::{Lag, PeerId, cells::Cell};
@@ -10,12 +12,13 @@ use serde::{Deserialize, Serialize};
 const MAX_NAME_BYTES: usize = 200;
 const MAX_DESCRIPTION_BYTES: usize = 256 << 10;
 
-/// The greater of two claims wins: by term, and then by owner.
+/// Who owns an object. The greater of two claims wins: by term, and then by owner.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Claim {
     pub(crate) term: Term,
     pub(crate) owner: Option<PeerId>,
     pub(crate) grip: Grip,
+    /// The peer that the owner has offered to hand the object over to.
     pub(crate) offered_to: Option<PeerId>,
 }
 
@@ -25,67 +28,73 @@ impl Claim {
         Ownership { owner: owner.into(), grip, offered_to: offered_to.into(), term }
     }
 
-    /// What follows this claim when a user acts.
+    /// The claim that follows this one when a user acts on the object.
     pub(crate) fn taken_by(self, owner: PeerId, grip: Grip) -> Self {
         let term = Term { actions: self.term.actions.saturating_add(1), ..self.term };
         Self { term, owner: Some(owner), grip, offered_to: None }
     }
 
-    /// What follows it otherwise.
+    /// The claim that follows this one in an adoption, a release or a step of a hand-over.
     pub(crate) fn passed_to(self, owner: Option<PeerId>) -> Self {
         let term = Term { adoptions: self.term.adoptions.saturating_add(1), ..self.term };
         Self { term, owner, grip: Grip::None, offered_to: None }
     }
 
-    /// Two steps, to outweigh an acceptance that is on its way.
+    /// The claim for a take-over or a lapsed offer. It advances the term twice, so that it wins
+    /// over an acceptance that is still in flight.
     pub(crate) fn seized_by(self, owner: PeerId) -> Self {
         self.passed_to(None).passed_to(Some(owner))
     }
 }
 
+/// An object's state as an owner saved it. The greater version wins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SavedState {
     pub(crate) version: Version,
-    /// When it was saved, on the clock of whoever holds or sends this value.
+    /// When the state was saved, on the clock of the participant that stores or sends this value.
     pub(crate) time: Time,
     pub(crate) lag: Lag,
     #[serde(with = "serde_bytes")]
     pub(crate) state: Vec<u8>,
 }
 
-/// The cell that an object has moved to. The greater wins.
+/// The cell that an object has moved to. The relocation with more `moves` wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Relocation {
     pub(crate) moves: u64,
     pub(crate) cell: Cell,
 }
 
-/// Also the form of a change: an entry with only the fields that changed.
+/// All that the directory knows of one object. A change has the same form, with only the changed
+/// fields set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DirectoryEntry {
-    /// A tombstone: it outweighs everything else.
+    /// Whether the entry is a tombstone, which wins over every other entry.
     pub(crate) removed: bool,
-    /// Absent while news of the object has overtaken its announcement.
+    /// `None` in a tombstone or a forwarding stub, and while a later change has overtaken the one
+    /// that added the object.
     pub(crate) description: Option<Description>,
     pub(crate) claim: Claim,
     pub(crate) saved: Option<SavedState>,
-    /// None while it is where it was put. In a cell that it has left, little else remains.
+    /// `None` while the object is in the cell where it was added.
     pub(crate) relocation: Option<Relocation>,
-    /// Whether it belongs to a participant, and so need not outlast them.
+    /// Whether the object belongs to a participant, as an avatar does, and need not outlast them.
     pub(crate) is_personal: bool,
 }
 
 impl DirectoryEntry {
+    /// Whether the object has moved to another cell than `cell`.
     pub(crate) fn has_left(&self, cell: Cell) -> bool {
-        self.relocation.is_some_and(|it| it.cell != cell)
+        self.relocation.is_some_and(|relocation| relocation.cell != cell)
     }
 
-    /// What says no more than where it is.
+    /// An entry that says only which cell the object is in. It is what remains in a cell that the
+    /// object has left.
     pub(crate) fn forwarding_stub(&self) -> Self {
         Self { relocation: self.relocation, is_personal: self.is_personal, ..Self::default() }
     }
 
-    /// Whether it differs from what any participant reads in the session's bundle.
+    /// Whether the entry holds anything that a participant could not read in the session's bundle.
     pub(crate) fn differs_from_bundle(&self) -> bool {
         self.removed
             || self.claim != Claim::default()
@@ -93,15 +102,19 @@ impl DirectoryEntry {
             || self.relocation.is_some()
     }
 
+    /// Whether the object exists in this cell.
     pub(crate) fn is_live(&self) -> bool {
         self.description.is_some()
     }
 
-    /// The greater wins. The fingerprint decides between two upgrades made at once.
+    /// The rank of the description, of which the greater wins: its edition, and then a hash that
+    /// decides between two concurrent upgrades.
     pub(crate) fn edition(&self) -> Option<(u32, u64)> {
-        // A listed object's URLs differ with where each participant got the session.
-        let rank =
-            |it: &Description| (it.edition, if it.edition == 0 { 0 } else { stable_hash(it) });
+        // Edition 0 is not hashed: a listed object's URLs depend on where the bundle came from.
+        let rank = |description: &Description| match description.edition {
+            0 => (0, 0),
+            edition => (edition, stable_hash(description)),
+        };
         self.description.as_ref().map(rank)
     }
 
@@ -119,10 +132,12 @@ impl DirectoryEntry {
         })
     }
 
-    /// The bytes of its description and of its saved state.
+    /// The bytes of the description and of the saved state.
     pub(crate) fn sizes(&self) -> [usize; 2] {
-        let measure =
-            |it| postcard::serialize_with_flavor(it, postcard::ser_flavors::Size::default()).ok();
+        let measure = |description| {
+            postcard::serialize_with_flavor(description, postcard::ser_flavors::Size::default())
+                .ok()
+        };
         [
             self.description.as_ref().and_then(measure),
             self.saved.as_ref().map(|saved| saved.state.len()),
@@ -146,7 +161,7 @@ impl DirectoryEntry {
         self.claim = self.claim.max(other.claim);
     }
 
-    /// Refuses what is past a limit, or could not be shown.
+    /// Fails if the entry is past a size limit, or its pose is invalid.
     pub(crate) fn check(&self) -> Result<()> {
         let [description_size, state_size] = self.sizes();
         if state_size > MAX_STATE {

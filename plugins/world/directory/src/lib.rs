@@ -1,9 +1,13 @@
-//! Which objects exist, and who owns them.
+//! The `directory` module: a replicated table of which objects exist, who owns them, and their
+//! saved states.
 //!
-//! [`atlas`] and [`replica`] hold the protocol, which does no I/O. This file joins it to the kernel.
+//! [`cell_replicas`] and [`replica`] hold the protocol, which does no I/O, and this file connects
+//! it to the kernel. The specifications are `docs/protocols/directory.md` and
+//! `docs/protocols/cells.md`.
 
 mod cell_replicas;
 mod entry;
+mod hash;
 mod message;
 mod replica;
 mod table;
@@ -21,9 +25,9 @@ use madake_world::directory::{
 use madake_world::{Batch, Lag, PeerId, cells::Cell, link::Link};
 use std::time::Duration;
 
-/// How long to listen before concluding that nobody else is there.
+/// How long to listen before concluding that nobody else is in the session.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
-/// The same, when the link says that somebody was.
+/// The join timeout when the link names contacts, so that somebody is likely to be there.
 const JOIN_TIMEOUT_WITH_CONTACTS: Duration = Duration::from_secs(3);
 
 struct DirectoryModule {
@@ -32,23 +36,28 @@ struct DirectoryModule {
     replicas: CellReplicas,
     subscriptions: Subscriptions,
     update: NodeId,
-    /// When that has work. Most datagrams are for objects, and bring none.
+    /// When `update` next has work. It also runs after every datagram, and most of those are for
+    /// objects and give it none.
     due: Option<Time>,
     events: RVec<Event>,
     arrived: Batch<Envelope>,
+    /// Whether the user has been warned of a peer whose snapshot timed out.
     has_warned: bool,
 }
 
 impl Module for DirectoryModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        let (channels, link): (Channels, Link) = (host.service()?, host.service()?);
+        madake_kit::forward_tracing(&host);
+        let channels: Channels = host.service()?;
+        let link: Link = host.service()?;
         let invitation = link.invitation()?;
         let join_timeout = match &invitation.contacts[..] {
             _ if invitation.is_new => Duration::ZERO,
             [] => JOIN_TIMEOUT,
             _ => JOIN_TIMEOUT_WITH_CONTACTS,
         };
-        let (me, grid) = (channels.me()?.id, invitation.grid.into());
+        let me = channels.me()?.id;
+        let grid = invitation.grid.into();
         let replicas = CellReplicas::new(me, grid, link.objects()?, host.now(), join_timeout)?;
         let mut subscriptions = Subscriptions::default();
         subscriptions.set(&channels, [ChannelId::DIRECTORY].into())?;
@@ -74,14 +83,16 @@ impl Module for DirectoryModule {
 impl DirectoryModule {
     fn receive_messages(&mut self) -> Result<()> {
         let now = self.host.now();
-        self.subscriptions
-            .iter()
-            .try_for_each(|it| self.channels.receive(it, &mut self.arrived))?;
+        for channel in self.subscriptions.iter() {
+            self.channels.receive(channel, &mut self.arrived)?;
+        }
         for (envelope, message) in self.arrived.iter() {
             self.replicas.handle_message(now, envelope, message);
         }
         let events = self.channels.events()?;
-        events.iter().for_each(|event| self.replicas.handle_peer(now, event));
+        for event in &events {
+            self.replicas.handle_peer(now, event);
+        }
         if !self.arrived.is_empty() || !events.is_empty() || self.replicas.has_pending_requests() {
             self.due = Some(now);
         }
@@ -97,9 +108,9 @@ impl DirectoryModule {
         }
         let is_large = self.channels.is_large()?;
         let backlog = |peer| self.channels.backlog(ChannelId::DIRECTORY, peer).unwrap_or(0);
-        if self.replicas.handle_time(now, is_large, backlog).is_some()
-            && !std::mem::replace(&mut self.has_warned, true)
-        {
+        let timed_out = self.replicas.handle_time(now, is_large, backlog);
+        if timed_out.is_some() && !self.has_warned {
+            self.has_warned = true;
             self.host.warn("a participant is heard but does not answer; a firewall between you may be blocking UDP (see --port)");
         }
         self.events = self.replicas.take_events().into();
@@ -110,15 +121,21 @@ impl DirectoryModule {
 
     fn send(&mut self) -> Result<()> {
         self.subscribe()?;
-        self.replicas.take_messages().into_iter().try_for_each(|(channel, delivery, message)| {
-            self.channels.send(channel, delivery, message.as_slice().into())
-        })
+        for (channel, delivery, message) in self.replicas.take_messages() {
+            self.channels.send(channel, delivery, message.as_slice().into())?;
+        }
+        Ok(())
     }
 
-    /// To the channels of the cells that we hold, and to that for what is said to us alone.
+    /// Subscribes to the directory channel of each held cell, and to `ChannelId::DIRECTORY`, which
+    /// carries all unicast messages.
     fn subscribe(&mut self) -> Result<()> {
-        let of_cells =
-            || self.replicas.cells().map(ChannelId::directory).filter(|it| it.cell().is_some());
+        let of_cells = || {
+            self.replicas
+                .cells()
+                .map(ChannelId::directory)
+                .filter(|channel| channel.cell().is_some())
+        };
         let wanted = || [ChannelId::DIRECTORY].into_iter().chain(of_cells());
         if !wanted().eq(self.subscriptions.iter()) {
             self.subscriptions.set(&self.channels, wanted().collect())?;
@@ -126,7 +143,7 @@ impl DirectoryModule {
         Ok(())
     }
 
-    /// Sends what a local change has brought about, and lets the consumers hear of it.
+    /// Sends the messages that a local change has queued, and schedules its events for consumers.
     fn publish<T>(&mut self, changed: Result<T>) -> Result<T> {
         self.update_soon();
         self.send().and(changed)
@@ -176,7 +193,7 @@ impl DirectoryProvider for DirectoryModule {
     }
 
     fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()> {
-        // It is sent with the state that may follow.
+        // The claim is not sent yet, so that it can share a message with a state saved in this turn.
         self.update_soon();
         self.replicas.with_replica_of(id, |replica| replica.claim(id, grip))
     }
@@ -219,10 +236,11 @@ impl DirectoryProvider for DirectoryModule {
 impl Drop for DirectoryModule {
     fn drop(&mut self) {
         let Some((successor, messages)) = self.replicas.handoff() else { return };
+        tracing::debug!(%successor, entries = messages.len(), "handing off the held cells");
         for message in messages {
-            let (delivery, message) = (Delivery::ReliableTo(successor), message.as_slice().into());
-            // It fails only if the channels have stopped.
-            let _ = self.channels.send(ChannelId::DIRECTORY, delivery, message);
+            let delivery = Delivery::ReliableTo(successor);
+            // Sending fails only if `channels` has stopped.
+            let _ = self.channels.send(ChannelId::DIRECTORY, delivery, message.as_slice().into());
         }
     }
 }

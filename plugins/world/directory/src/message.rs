@@ -1,36 +1,41 @@
-//! What participants say about a cell's entries.
+//! The messages of the directory protocol. On the wire, each is preceded by the cell that it is
+//! about.
 
 use crate::entry::DirectoryEntry;
 use madake_world::{cells::Cell, directory::ObjectId};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
+/// The order of the variants gives their tags on the wire, and must not change.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum DirectoryMessage<'a> {
-    /// To everyone.
+    /// Broadcasts a change to an object, as an entry that holds only the changed fields.
     Change(ObjectId, Cow<'a, DirectoryEntry>),
-    /// To everyone: whose summary has another fingerprint should ask.
+    /// Broadcast for anti-entropy. A receiver whose root hash differs requests a snapshot.
     RootHash(RootHashReport),
-    /// Asks for what differs from this summary, from this id on.
+    /// Requests the entries, from this id on, of the buckets whose hashes differ from these.
     SnapshotRequest(Vec<u64>, ObjectId),
-    /// A part of an answer.
+    /// One entry of a snapshot.
     SnapshotEntry(ObjectId, Cow<'a, DirectoryEntry>),
-    /// Ends a page of an answer: ask again from this id.
+    /// Ends a page of a snapshot. The requester asks again, from this id on.
     SnapshotPageEnd(ObjectId),
-    /// Ends an answer.
+    /// Ends a snapshot. If its sender `has_joined`, the snapshot is the cell's present state.
     SnapshotEnd { has_joined: bool },
-    /// From somebody who leaves the session: keep this, however far away its cell is.
+    /// From a participant that is leaving the session: retain this entry, however far off its cell
+    /// is.
     Handoff(ObjectId, Cow<'a, DirectoryEntry>),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct RootHashReport {
     pub(crate) root_hash: u64,
-    /// Whether the sender has anything that is not in the session's bundle.
+    /// Whether the sender's replica differs from what the session's bundle lists.
     pub(crate) has_changes: bool,
+    /// Whether the sender has the cell's present state, or has found nobody to ask for it.
     pub(crate) has_joined: bool,
-    /// Whether it has the cell in range, and does not merely keep it.
-    pub(crate) is_near: bool,
+    /// Whether the sender has the cell in range, and does not merely retain it.
+    pub(crate) is_in_range: bool,
+    /// Whether this is a solicitation, which asks others for their root hashes.
     pub(crate) wants_reply: bool,
 }
 

@@ -1,11 +1,13 @@
-//! One participant's copy of a cell's directory, with no I/O and no clock.
+//! One participant's replica of one cell's directory, with no I/O and no clock.
 //!
-//! Changes go reliably to everyone. [`comparing`] finds that some were missed, [`catching_up`]
-//! fetches them, and [`succession`] sees that every object has an owner.
+//! Changes are broadcast reliably. [`anti_entropy`] detects that some were missed, [`snapshot`]
+//! fetches them, and [`ownership`] makes sure that every object has an owner. This file routes
+//! input to those three, which share a [`ReplicaState`].
 
 mod anti_entropy;
 mod ownership;
 mod snapshot;
+mod state;
 
 use crate::entry::{Claim, DirectoryEntry, SavedState};
 use crate::{message::DirectoryMessage, table::EntryTable};
@@ -16,26 +18,20 @@ use madake_world::directory::{Description, Event, Grip, ObjectId, Version};
 use madake_world::{Lag, PeerId, cells::Cell};
 use ownership::OwnershipTracker;
 use snapshot::SnapshotSync;
+use state::ReplicaState;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub(crate) struct Replica {
-    me: PeerId,
-    pub(crate) table: EntryTable,
-    /// Ourselves included.
-    present: BTreeSet<PeerId>,
-    /// As the channels have it.
-    pub(crate) is_large: bool,
+    state: ReplicaState,
     snapshot: SnapshotSync,
-    pub(crate) anti_entropy: AntiEntropy,
+    anti_entropy: AntiEntropy,
     ownership: OwnershipTracker,
-    messages: Vec<(Delivery, Vec<u8>)>,
-    events: Vec<Event>,
 }
 
 impl Replica {
-    /// `patience` is how long to wait for somebody to turn up.
+    /// `present` includes `me`. `join_timeout` is how long to wait for a peer that has the cell.
     pub(crate) fn new(
         me: PeerId,
         cell: Cell,
@@ -43,177 +39,228 @@ impl Replica {
         now: Time,
         join_timeout: Duration,
     ) -> Self {
-        let (ownership, messages, events) = Default::default();
-        Self {
+        let state = ReplicaState {
             me,
             table: EntryTable::new(cell),
             present,
             is_large: false,
-            snapshot: SnapshotSync::until(now + join_timeout),
+            join_deadline: Some(now + join_timeout),
+            messages: Vec::new(),
+            events: Vec::new(),
+        };
+        Self {
+            state,
+            snapshot: SnapshotSync::default(),
             anti_entropy: AntiEntropy::new(me, cell, now),
-            ownership,
-            messages,
-            events,
+            ownership: OwnershipTracker::new(),
         }
     }
 
-    pub(crate) fn has_joined(&self) -> bool {
-        self.snapshot.has_joined()
+    pub(crate) fn table(&self) -> &EntryTable {
+        &self.state.table
     }
 
+    /// Whether we have the cell's present state, or have found nobody to ask for it.
+    pub(crate) fn has_joined(&self) -> bool {
+        self.state.has_joined()
+    }
+
+    /// The entry of an object that is live in this cell.
     pub(crate) fn entry(&self, id: ObjectId) -> Result<&DirectoryEntry> {
-        let entry = self.table.get(id).filter(|entry| entry.is_live());
-        entry.ok_or_else(|| "the object has been removed".into())
+        self.state.entry(id)
     }
 
     pub(crate) fn add(&mut self, id: ObjectId, description: Description) -> Result<()> {
-        let claim = Claim::default().taken_by(self.me, Grip::None);
-        let (is_personal, description) = (description.belongs_to.is_some(), Some(description));
-        self.change(
-            id,
-            DirectoryEntry { description, claim, is_personal, ..DirectoryEntry::default() },
-        )
+        let entry = DirectoryEntry {
+            is_personal: description.belongs_to.is_some(),
+            description: Some(description),
+            claim: Claim::default().taken_by(self.state.me, Grip::None),
+            ..DirectoryEntry::default()
+        };
+        self.state.publish(id, entry)
     }
 
     pub(crate) fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()> {
         self.entry(id)?;
-        self.change(id, DirectoryEntry { description: Some(description), ..self.blank(id) })
+        let description = Some(description);
+        self.state.publish(id, DirectoryEntry { description, ..self.state.empty_change(id) })
     }
 
     pub(crate) fn remove(&mut self, id: ObjectId) -> Result<()> {
         self.entry(id)?;
-        self.change(id, DirectoryEntry { removed: true, ..self.blank(id) })
+        self.state.publish(id, DirectoryEntry { removed: true, ..self.state.empty_change(id) })
     }
 
-    /// Does nothing if the object has just passed to somebody else.
+    /// Publishes an object's state. It does nothing if the object has just passed to another owner.
     pub(crate) fn save(&mut self, now: Time, id: ObjectId, lag: Lag, state: &[u8]) -> Result<()> {
-        let Some(entry) = self.entry(id).ok().filter(|entry| entry.claim.owner == Some(self.me))
-        else {
+        let me = self.state.me;
+        let Some(entry) = self.entry(id).ok().filter(|entry| entry.claim.owner == Some(me)) else {
             return Ok(());
         };
         // Of two saves in one instant, the second must win.
-        let last = entry.version().filter(|last| last.author == self.me);
+        let last = entry.version().filter(|last| last.author == me);
         let stamp = last.map_or(now, |last| now.max(last.stamp + Duration::from_nanos(1)));
-        let version = Version { term: entry.claim.term, author: self.me, stamp };
+        let version = Version { term: entry.claim.term, author: me, stamp };
         let saved = Some(SavedState { version, time: now, lag, state: state.into() });
-        // A claim must not arrive without the state that came with it: its receiver may be cut off
-        // next, and adopt the object.
-        let bare = DirectoryEntry { claim: entry.claim, ..entry.forwarding_stub() };
-        let alone = DirectoryMessage::Change(id, Cow::Borrowed(&bare)).encode(self.table.cell);
-        let earlier = self.messages.len();
-        self.change(id, DirectoryEntry { saved, ..bare })?;
-        if earlier > 0 && self.messages[earlier - 1].1 == alone {
-            self.messages.remove(earlier - 1);
+        // If the claim has just been queued by itself, this change replaces that message. A claim
+        // must not arrive without its state: the receiver may be cut off next, and adopt the object.
+        let claim_only = DirectoryEntry { claim: entry.claim, ..entry.forwarding_stub() };
+        let claim_message =
+            DirectoryMessage::Change(id, Cow::Borrowed(&claim_only)).encode(self.table().cell);
+        let queued = self.state.messages.len();
+        self.state.publish(id, DirectoryEntry { saved, ..claim_only })?;
+        if queued > 0 && self.state.messages[queued - 1].1 == claim_message {
+            self.state.messages.remove(queued - 1);
         }
-        self.events.pop_if(|event| *event == Event::Saved(id));
+        // `Event::Saved` is only for other participants' saves.
+        self.state.events.pop_if(|event| *event == Event::Saved(id));
         Ok(())
     }
 
+    pub(crate) fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()> {
+        ownership::claim(&mut self.state, id, grip)
+    }
+
+    pub(crate) fn take_over(&mut self, id: ObjectId) -> Result<()> {
+        ownership::take_over(&mut self.state, id)
+    }
+
+    pub(crate) fn offer(&mut self, id: ObjectId, peer: PeerId, lapse: Time) -> Result<()> {
+        self.ownership.offer(&mut self.state, id, peer, lapse)
+    }
+
+    pub(crate) fn set_running(&mut self, now: Time, id: ObjectId, is_running: bool) {
+        self.ownership.set_running(&mut self.state, now, id, is_running);
+    }
+
+    /// Forgets, without giving it up, an object that has left this cell. Returns whether it ran here.
+    pub(crate) fn stop_running(&mut self, id: ObjectId) -> bool {
+        self.ownership.stop_running(id)
+    }
+
+    /// Notes that the cell has come back into range.
+    pub(crate) fn enter_range(&mut self) {
+        self.anti_entropy.enter_range();
+    }
+
+    /// Notes that the cell is out of range, and that we may be the only one who has its entries.
+    pub(crate) fn leave_range(&mut self, now: Time) {
+        self.anti_entropy.leave_range(now);
+    }
+
+    /// Whether the cell is out of range, and another participant is known to have all its entries.
+    pub(crate) fn is_held_by_another(&self) -> bool {
+        self.anti_entropy.is_held_by_another()
+    }
+
+    /// Whether a snapshot request is waiting for its sender's backlog to fall.
+    pub(crate) fn has_pending_requests(&self) -> bool {
+        self.snapshot.has_pending_requests()
+    }
+
     pub(crate) fn handle_peer(&mut self, now: Time, event: &channels::Event) {
-        let is_whole = self.table.cell == Cell::WHOLE;
         match event {
             channels::Event::PeerJoined(peer) => {
-                self.present.insert(peer.id);
-                self.ownership.note_arrival(peer.id);
-                if is_whole {
-                    self.snapshot.greet(peer.id);
-                } else if self.present.len() == 2 {
-                    // We may have been cut off.
-                    self.anti_entropy.hail(now);
+                self.state.present.insert(peer.id);
+                self.ownership.handle_peer_joined(peer.id);
+                if self.state.is_whole() {
+                    self.snapshot.handle_peer_joined(peer.id);
+                } else if self.state.present.len() == 2 {
+                    // We were alone, so we may have been cut off and have missed changes.
+                    self.anti_entropy.solicit(now);
                 }
             }
             channels::Event::PeerLeft(peer, _) => {
-                self.present.remove(&peer.id);
-                self.ownership.note_departure(peer.id);
+                self.state.present.remove(&peer.id);
+                self.ownership.handle_peer_left(peer.id);
                 self.snapshot.stop_waiting_for(peer.id);
-                // Some may have heard last words that others missed.
-                self.compare_later(now);
+                // The peer's final changes may have reached only some of us.
+                self.anti_entropy.schedule_round(&self.state, now);
             }
             channels::Event::Gap(peer, channel) => {
-                let is_of_answer =
+                let is_in_snapshot =
                     *channel == ChannelId::DIRECTORY && self.snapshot.is_waiting_for(*peer);
-                if is_of_answer || *channel == ChannelId::directory(self.table.cell) {
-                    self.snapshot.ask_for_all(*peer);
+                if is_in_snapshot || *channel == ChannelId::directory(self.table().cell) {
+                    self.snapshot.request_all(*peer);
                 }
             }
         }
     }
 
-    /// The entries in messages are for [`take_in`](Self::take_in).
+    /// Handles a message's effect on the protocols. If the message holds an entry, the caller must
+    /// also pass that to [`merge_remote`](Self::merge_remote).
     pub(crate) fn handle_message(&mut self, now: Time, from: PeerId, message: &DirectoryMessage) {
         match message {
-            DirectoryMessage::RootHash(theirs) => self.handle_comparison(now, from, *theirs),
+            DirectoryMessage::RootHash(theirs) => {
+                if theirs.has_changes && theirs.root_hash != self.table().root_hash() {
+                    self.snapshot.request_all(from);
+                }
+                self.anti_entropy.handle_root_hash(&mut self.state, now, from, *theirs);
+            }
             DirectoryMessage::SnapshotRequest(bucket_hashes, first) => {
-                self.handle_question(from, bucket_hashes, *first)
+                self.snapshot.handle_request(from, bucket_hashes, *first);
             }
             DirectoryMessage::SnapshotEntry(..) => self.snapshot.note_progress(now, from),
-            DirectoryMessage::SnapshotPageEnd(next) => self.snapshot.handle_more(from, *next),
-            DirectoryMessage::SnapshotEnd { has_joined } => self.handle_answered(from, *has_joined),
+            DirectoryMessage::SnapshotPageEnd(next) => self.snapshot.handle_page_end(from, *next),
+            DirectoryMessage::SnapshotEnd { has_joined } => {
+                self.snapshot.handle_end(&mut self.state, from, *has_joined);
+            }
             DirectoryMessage::Change(..) | DirectoryMessage::Handoff(..) => {}
         }
     }
 
-    /// Does what is due. Call it after any `handle_*`, and at `poll_deadline`. `backlog` tells how
-    /// many bytes of ours a peer has yet to receive. Returns a peer that is slow to answer.
+    /// Runs the timers. Call this after any `handle_*`, and at `poll_deadline`. `backlog` gives the
+    /// bytes that a peer has yet to acknowledge. Returns a peer whose snapshot has timed out.
     pub(crate) fn handle_time(
         &mut self,
         now: Time,
+        is_large: bool,
         backlog: impl Fn(PeerId) -> usize,
     ) -> Option<PeerId> {
-        let slow = self.ask(now);
-        self.answer(backlog);
-        self.compare(now);
-        if self.snapshot.has_joined() {
-            self.settle_ownership(now);
+        self.state.is_large = is_large;
+        let has_skipped_peers = self.snapshot.queue_new_peers(&self.state);
+        if has_skipped_peers {
+            self.anti_entropy.schedule_round(&self.state, now);
         }
-        slow
+        let timed_out = self.snapshot.send_request(&mut self.state, now);
+        self.snapshot.answer_requests(&mut self.state, backlog);
+        self.anti_entropy.handle_time(&mut self.state, now);
+        if self.has_joined() {
+            self.ownership.handle_time(&mut self.state, now);
+        }
+        timed_out
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
-        let ownership = self.ownership.deadline().filter(|_| self.snapshot.has_joined());
-        [self.snapshot.deadline(), self.anti_entropy.deadline(), ownership]
-            .into_iter()
-            .flatten()
-            .min()
+        let snapshot = self.snapshot.deadline().or(self.state.join_deadline);
+        let ownership = self.ownership.deadline().filter(|_| self.has_joined());
+        [snapshot, self.anti_entropy.deadline(), ownership].into_iter().flatten().min()
     }
 
     pub(crate) fn take_messages(&mut self) -> Vec<(Delivery, Vec<u8>)> {
-        std::mem::take(&mut self.messages)
+        std::mem::take(&mut self.state.messages)
     }
 
     pub(crate) fn take_events(&mut self) -> Vec<Event> {
-        std::mem::take(&mut self.events)
+        std::mem::take(&mut self.state.events)
     }
 
-    /// Merges what the others know already.
+    /// Merges a change that the other participants have already, so it is not broadcast.
     pub(crate) fn merge_remote(
         &mut self,
         now: Time,
         id: ObjectId,
         change: DirectoryEntry,
     ) -> Result<()> {
-        let claim = self.table.get(id).map(|entry| entry.claim);
-        self.table.merge(id, change, &mut self.events)?;
-        if self.table.get(id).map(|entry| entry.claim) != claim {
-            self.review_claim(now, id);
+        let claim = self.table().get(id).map(|entry| entry.claim);
+        self.state.table.merge(id, change, &mut self.state.events)?;
+        if self.table().get(id).map(|entry| entry.claim) != claim {
+            self.ownership.review_claim(&mut self.state, now, id);
         }
         Ok(())
     }
 
     pub(crate) fn send(&mut self, delivery: Delivery, message: &DirectoryMessage) {
-        self.messages.push((delivery, message.encode(self.table.cell)));
-    }
-
-    /// A change that says nothing yet. Like every other, it says where the object is, since it may
-    /// overtake the news that the object has come back to this cell.
-    fn blank(&self, id: ObjectId) -> DirectoryEntry {
-        self.table.get(id).map(DirectoryEntry::forwarding_stub).unwrap_or_default()
-    }
-
-    fn change(&mut self, id: ObjectId, change: DirectoryEntry) -> Result<()> {
-        let message = DirectoryMessage::Change(id, Cow::Borrowed(&change)).encode(self.table.cell);
-        self.table.merge(id, change, &mut self.events)?;
-        self.messages.push((Delivery::Reliable, message));
-        Ok(())
+        self.state.send(delivery, message);
     }
 }

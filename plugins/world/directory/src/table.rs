@@ -1,51 +1,54 @@
-//! Every entry of a cell, and a summary by which two tables find where they differ.
+//! The entries of one cell, and the hashes by which anti-entropy finds where two replicas differ.
 
-use crate::entry::DirectoryEntry;
+use crate::{entry::DirectoryEntry, hash::stable_hash};
 use madake_module::Result;
 use madake_world::cells::Cell;
 use madake_world::directory::{Event, ObjectId};
-use serde::Serialize;
-use siphasher::sip::SipHasher13;
 use std::collections::BTreeMap;
 
-/// Tombstones count too.
+/// The most entries in one table, tombstones included.
 const MAX_ENTRIES: usize = 250_000;
+/// The most bytes of descriptions and saved states in one table.
 const MAX_BYTES: usize = 512 << 20;
-const BUCKETS: usize = 64;
-
-/// A hash that is the same in every build. It need not resist attack: members trust each other's word.
-pub(crate) fn stable_hash(value: &impl Serialize) -> u64 {
-    SipHasher13::new().hash(&madake_kit::encoded(value))
-}
+/// Entries are hashed in this many buckets, by their ids.
+pub(crate) const BUCKETS: usize = 64;
 
 fn bucket(id: ObjectId) -> usize {
     (id.0 % BUCKETS as u64) as usize
 }
 
-/// Whether only those who saw it go need know. Otherwise a cell would hold all who ever passed.
+/// Whether the entry is the forwarding stub of a personal object, such as an avatar. Such stubs are
+/// left out of hashes and snapshots, or a cell would accumulate everyone who ever passed through.
 fn is_departed_personal(cell: Cell, entry: &DirectoryEntry) -> bool {
     entry.is_personal && entry.has_left(cell)
 }
 
-/// All that tells two entries for one id apart; and the same but for an avatar's saved state.
-fn entry_hashes(cell: Cell, id: ObjectId, entry: &DirectoryEntry) -> [u64; 2] {
-    let DirectoryEntry { removed, claim, relocation, is_personal, .. } = entry;
-    let with = |version| stable_hash(&(id, removed, entry.edition(), claim, version, relocation));
+/// What one entry contributes, by exclusive or, to its table's anti-entropy hashes.
+#[derive(Default)]
+struct EntryHashes {
+    /// The contribution to the bucket's hash. It covers all that can differ between two replicas.
+    bucket: u64,
+    /// The contribution to the root hash. It leaves out a personal object's saved state.
+    root: u64,
+}
+
+fn entry_hashes(cell: Cell, id: ObjectId, entry: &DirectoryEntry) -> EntryHashes {
     if is_departed_personal(cell, entry) {
-        [0; 2]
-    } else if *is_personal {
-        [entry.version(), None].map(with)
-    } else {
-        [with(entry.version()); 2]
+        return EntryHashes::default();
     }
+    let DirectoryEntry { removed, claim, relocation, is_personal, .. } = entry;
+    let hash = |version| stable_hash(&(id, removed, entry.edition(), claim, version, relocation));
+    let bucket = hash(entry.version());
+    EntryHashes { bucket, root: if *is_personal { hash(None) } else { bucket } }
 }
 
 pub(crate) struct EntryTable {
     pub(crate) cell: Cell,
     entries: BTreeMap<ObjectId, DirectoryEntry>,
-    /// For each bucket of ids, a fingerprint of its entries.
+    /// For each bucket, the exclusive or of its entries' hashes.
     bucket_hashes: [u64; BUCKETS],
     root_hash: u64,
+    /// The total size of the descriptions and saved states.
     bytes: usize,
 }
 
@@ -54,7 +57,8 @@ impl EntryTable {
         Self { cell, entries: BTreeMap::new(), bucket_hashes: [0; BUCKETS], root_hash: 0, bytes: 0 }
     }
 
-    /// Merges a change in, and tells what it changed.
+    /// Merges a change, and appends the resulting events. It fails past a limit, and then changes
+    /// nothing.
     pub(crate) fn merge(
         &mut self,
         id: ObjectId,
@@ -67,10 +71,9 @@ impl EntryTable {
                 format!("a session may have {MAX_ENTRIES} objects in all; host a new one").into()
             );
         }
-        let (old_sizes, [old_bucket_hash, old_root_hash]) = self
-            .get(id)
-            .map(|it| (it.sizes(), entry_hashes(self.cell, id, it)))
-            .unwrap_or_default();
+        let old_sizes = self.get(id).map(DirectoryEntry::sizes).unwrap_or_default();
+        let old_hashes =
+            self.get(id).map(|old| entry_hashes(self.cell, id, old)).unwrap_or_default();
         let growth: usize =
             change.sizes().iter().zip(old_sizes).map(|(new, old)| new.saturating_sub(old)).sum();
         if self.bytes + growth > MAX_BYTES {
@@ -81,15 +84,17 @@ impl EntryTable {
             .into());
         }
         let entry = self.entries.entry(id).or_default();
-        let (was_live, claim, version) = (entry.is_live(), entry.claim, entry.version());
+        let was_live = entry.is_live();
+        let claim = entry.claim;
+        let version = entry.version();
         let edition = entry.edition();
         entry.merge(change);
         if entry.has_left(self.cell) {
             *entry = entry.forwarding_stub();
         }
-        let [bucket_hash, root_hash] = entry_hashes(self.cell, id, entry);
-        self.bucket_hashes[bucket(id)] ^= old_bucket_hash ^ bucket_hash;
-        self.root_hash ^= old_root_hash ^ root_hash;
+        let hashes = entry_hashes(self.cell, id, entry);
+        self.bucket_hashes[bucket(id)] ^= old_hashes.bucket ^ hashes.bucket;
+        self.root_hash ^= old_hashes.root ^ hashes.root;
         self.bytes =
             self.bytes + entry.sizes().iter().sum::<usize>() - old_sizes.iter().sum::<usize>();
         match (was_live, entry.is_live()) {
@@ -97,10 +102,16 @@ impl EntryTable {
             (false, true) => events.push(Event::Added(id)),
             (true, false) => events.push(Event::Removed(id)),
             (true, true) => {
-                events.extend((entry.edition() != edition).then_some(Event::Upgraded(id)));
-                // State first, so that an heir carries on from its predecessor's last.
-                events.extend((entry.version() != version).then_some(Event::Saved(id)));
-                events.extend((entry.claim != claim).then_some(Event::Claimed(id)));
+                if entry.edition() != edition {
+                    events.push(Event::Upgraded(id));
+                }
+                // `Saved` precedes `Claimed`, so that a new owner resumes from the old one's state.
+                if entry.version() != version {
+                    events.push(Event::Saved(id));
+                }
+                if entry.claim != claim {
+                    events.push(Event::Claimed(id));
+                }
             }
         }
         Ok(())
@@ -114,13 +125,14 @@ impl EntryTable {
         &self.bucket_hashes
     }
 
-    /// One fingerprint of it all. It leaves out avatars' states: in a crowd, some are always on their way.
+    /// One hash of the whole table. It leaves out the saved states of personal objects, since in a
+    /// crowd some avatar's state is always in flight.
     pub(crate) fn root_hash(&self) -> u64 {
         self.root_hash
     }
 
-    /// The entries, from `first` on, that the table with `summary` may lack. Nobody lacks a listed
-    /// object that has never been touched.
+    /// The entries, from the id `first` on, that a replica with these `bucket_hashes` may lack. No
+    /// replica lacks an object that the bundle lists and that has never been changed.
     pub(crate) fn changes_for(
         &self,
         bucket_hashes: &[u64],
@@ -133,11 +145,27 @@ impl EntryTable {
         })
     }
 
-    /// All that a participant who has only the bundle lacks.
+    /// The entries that a participant lacks if it has only the session's bundle.
     pub(crate) fn changes(&self) -> impl Iterator<Item = (ObjectId, &DirectoryEntry)> {
         self.changes_for(&[], ObjectId(0))
     }
 
+    /// Whether any change must outlast the participants who are near the cell.
+    pub(crate) fn has_lasting_changes(&self) -> bool {
+        self.changes().any(|(_, entry)| !entry.is_personal)
+    }
+
+    /// Whether a user made any of the lasting changes. Merely passing through a cell also changes
+    /// it, since the participant adopts its objects.
+    pub(crate) fn has_user_edits(&self) -> bool {
+        self.changes().any(|(_, entry)| {
+            let is_edited =
+                entry.removed || entry.claim.term.actions > 0 || entry.edition() > Some((0, 0));
+            is_edited && !entry.is_personal
+        })
+    }
+
+    /// The ids of the objects that exist in this cell.
     pub(crate) fn live(&self) -> impl Iterator<Item = ObjectId> {
         self.entries.iter().filter(|(_, entry)| entry.is_live()).map(|(id, _)| *id)
     }

@@ -1,4 +1,4 @@
-//! Replicas joined by channels that deliver at once to whoever is in touch.
+//! Tests of replicas on a simulated network, which delivers at once between connected peers.
 
 mod format;
 
@@ -19,16 +19,16 @@ fn description(name: &str) -> Description {
     Description::new(name, Reference::standard("madake/rigid"))
 }
 
-/// Peer `n` has the id `n`.
+/// A simulated session, in which the peer at index `n` has the id `n`.
 #[derive(Default)]
 struct TestSession {
     now: Time,
     peers: Vec<CellReplicas>,
     connected: BTreeSet<(usize, usize)>,
     messages: usize,
-    /// All that has been sent, if that is wanted.
+    /// Every message that has been sent, if the test asks for a recording.
     recording: Option<BTreeSet<Vec<u8>>>,
-    /// What the channels say that every peer has yet to receive.
+    /// The backlog in bytes that is reported for every peer.
     backlog: usize,
     /// The most bytes that a peer has sent in one turn.
     largest_burst: usize,
@@ -37,19 +37,24 @@ struct TestSession {
 }
 
 impl TestSession {
-    /// Peers that have each opened the bundle and found nobody.
+    /// A session of `count` peers that have each opened the bundle and found nobody.
     fn apart(count: u64) -> Self {
         let mut session = Self::default();
-        (0..count).for_each(|_| session.open(Duration::ZERO));
+        for _ in 0..count {
+            session.open(Duration::ZERO);
+        }
         session.settle();
         session
     }
 
     fn open(&mut self, join_timeout: Duration) {
-        let (id, listed) = (PeerId(self.peers.len() as u64), ["jaw", "skull"].map(description));
+        let id = PeerId(self.peers.len() as u64);
+        let listed = ["jaw", "skull"].map(description);
         let listed = listed.map(|description| Listing { description, state: Default::default() });
         let mut replica = CellReplicas::new(id, self.grid, listed, self.now, join_timeout).unwrap();
-        [JAW, SKULL].into_iter().for_each(|object| replica.set_running(self.now, object, true));
+        for object in [JAW, SKULL] {
+            replica.set_running(self.now, object, true);
+        }
         self.peers.push(replica);
     }
 
@@ -81,7 +86,9 @@ impl TestSession {
                 for (_, delivery, message) in messages {
                     is_busy = true;
                     self.messages += 1;
-                    let (from, stamp, arrived) = (PeerId(sender as u64), self.now, self.now);
+                    let from = PeerId(sender as u64);
+                    let stamp = self.now;
+                    let arrived = self.now;
                     for &(_, to) in self.connected.iter().filter(|(us, _)| *us == sender) {
                         if !matches!(delivery, Delivery::ReliableTo(peer) if peer.0 != to as u64) {
                             let envelope = Envelope { from, stamp, arrived, is_reliable: true };
@@ -96,26 +103,33 @@ impl TestSession {
         }
     }
 
-    /// Gives a peer a message as if from the first.
+    /// Delivers a message to `peer` as if from peer 0.
     fn inject(&mut self, peer: usize, message: &[u8]) {
-        let (from, stamp, arrived) = (PeerId(0), self.now, self.now);
+        let from = PeerId(0);
+        let stamp = self.now;
+        let arrived = self.now;
         let envelope = Envelope { from, stamp, arrived, is_reliable: true };
         self.peers[peer].handle_message(self.now, envelope, message);
     }
 
-    /// So many in a world with cells, all in touch, and all at the origin, where the objects are.
+    /// A session with cells whose `count` peers are all connected and at the origin, where the
+    /// objects are.
     fn among_cells(count: usize) -> Self {
         let mut session = Self { grid: Grid::new(10.0), is_large: true, ..Self::default() };
-        (0..count).for_each(|_| session.open(Duration::ZERO));
+        for _ in 0..count {
+            session.open(Duration::ZERO);
+        }
         session.set_connected(
             &Vec::from_iter((0..count).flat_map(|a| (0..a).map(move |b| (a, b)))),
             true,
         );
-        (0..count).for_each(|peer| session.go(peer, 0));
+        for peer in 0..count {
+            session.go(peer, 0);
+        }
         session
     }
 
-    /// To this column, and then a few seconds pass.
+    /// Moves a peer to this column of cells, and lets a few seconds pass.
     fn go(&mut self, peer: usize, column: i32) {
         let range = Vec::from_iter(Cell::at([column, 0]).neighbourhood());
         self.peers[peer].set_range(self.now, &range).unwrap();
@@ -135,7 +149,7 @@ impl TestSession {
         self.peers[peer].cells().any(|cell| cell == Cell::at([column, 0]))
     }
 
-    /// What each peer takes the owner to be.
+    /// An object's owner, as each peer sees it.
     fn owners(&self, id: ObjectId) -> Vec<Option<u64>> {
         let owner = |peer: &CellReplicas| Some(peer.entry(id)?.claim.owner?.0);
         self.peers.iter().map(owner).collect()
@@ -147,7 +161,7 @@ fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
     let mut session = TestSession::apart(1);
     let drone = session.peers[0].add(session.now, description("drone")).unwrap();
     session.peers[0].save(session.now, drone, Default::default(), b"flying").unwrap();
-    session.peers[0].with_replica_of(SKULL, |it| it.remove(SKULL)).unwrap();
+    session.peers[0].with_replica_of(SKULL, |replica| replica.remove(SKULL)).unwrap();
     let saved = session.now;
     session.now = saved + Duration::from_secs(60);
     session.settle();
@@ -164,11 +178,11 @@ fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
 #[test]
 fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
     let mut session = TestSession::apart(2);
-    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
     session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
     session.now = session.now + Duration::from_secs(60);
     session.peers[1].save(session.now, JAW, Default::default(), b"untouched").unwrap();
-    session.peers[1].with_replica_of(SKULL, |it| it.remove(SKULL)).unwrap();
+    session.peers[1].with_replica_of(SKULL, |replica| replica.remove(SKULL)).unwrap();
     session.settle();
 
     session.set_connected(&[(0, 1)], true);
@@ -183,15 +197,19 @@ fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
 fn a_held_object_cannot_be_taken_until_its_holder_leaves() {
     let mut session = TestSession::apart(3);
     session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
-    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
-    session.peers[2].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[2].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(2); 3], "one of two rivals wins everywhere");
-    assert!(session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).is_err());
+    assert!(
+        session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).is_err()
+    );
 
     session.set_connected(&[(0, 2), (1, 2)], false);
     assert_eq!(session.owners(JAW)[..2], [Some(0); 2]);
-    assert!(session.peers[1].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).is_ok());
+    assert!(
+        session.peers[1].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).is_ok()
+    );
 }
 
 #[test]
@@ -212,7 +230,7 @@ fn an_object_passes_only_to_a_peer_that_runs_it() {
     let mut session = TestSession::apart(3);
     session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
     session.peers[0].set_running(session.now, JAW, false);
-    session.peers[2].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[2].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).unwrap();
     session.peers[2].set_running(session.now, JAW, false);
     session.settle();
     assert_eq!(session.owners(JAW), [None; 3]);
@@ -225,7 +243,8 @@ fn an_object_passes_only_to_a_peer_that_runs_it() {
 fn a_peer_that_never_answers_does_not_keep_us_out() {
     let mut session = TestSession::default();
     session.open(Duration::from_secs(3));
-    let (replica, mute) = (&mut session.peers[0], Peer { id: PeerId(9), name: "".into() });
+    let replica = &mut session.peers[0];
+    let mute = Peer { id: PeerId(9), name: "".into() };
     replica.handle_peer(session.now, &channels::Event::PeerJoined(mute));
     assert_eq!(replica.handle_time(session.now, false, |_| 0), None);
     assert_eq!(
@@ -240,8 +259,8 @@ fn of_two_upgrades_made_apart_the_same_one_wins_everywhere() {
     let mut session = TestSession::apart(2);
     for (peer, module) in session.peers.iter_mut().zip(["a/x", "b/x"]) {
         let module = Reference::standard(module);
-        peer.with_replica_of(JAW, |it| {
-            it.upgrade(JAW, Description { module, edition: 1, ..description("jaw") })
+        peer.with_replica_of(JAW, |replica| {
+            replica.upgrade(JAW, Description { module, edition: 1, ..description("jaw") })
         })
         .unwrap();
     }
@@ -256,10 +275,12 @@ fn of_two_upgrades_made_apart_the_same_one_wins_everywhere() {
 fn a_hand_over_takes_effect_only_when_it_is_accepted() {
     let mut session = TestSession::apart(3);
     session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
-    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).unwrap();
     session.peers[2].set_running(session.now, JAW, false);
     session.peers[0]
-        .with_replica_of(JAW, |it| it.offer(JAW, PeerId(2), session.now + Duration::from_secs(3)))
+        .with_replica_of(JAW, |replica| {
+            replica.offer(JAW, PeerId(2), session.now + Duration::from_secs(3))
+        })
         .unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3], "it does not run the jaw");
@@ -270,11 +291,13 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
     assert_eq!(session.owners(JAW), [Some(0); 3], "it accepted as the offer lapsed");
 
     session.peers[0]
-        .with_replica_of(JAW, |it| it.offer(JAW, PeerId(1), session.now + Duration::from_secs(3)))
+        .with_replica_of(JAW, |replica| {
+            replica.offer(JAW, PeerId(1), session.now + Duration::from_secs(3))
+        })
         .unwrap();
     assert!(
         session.peers[2]
-            .with_replica_of(JAW, |it| it.offer(
+            .with_replica_of(JAW, |replica| replica.offer(
                 JAW,
                 PeerId(0),
                 session.now + Duration::from_secs(3)
@@ -289,16 +312,20 @@ fn a_hand_over_takes_effect_only_when_it_is_accepted() {
 fn of_two_who_take_over_one_stays_and_neither_outweighs_a_user() {
     let mut session = TestSession::apart(3);
     session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
-    (1..3)
-        .for_each(|peer| session.peers[peer].with_replica_of(JAW, |it| it.take_over(JAW)).unwrap());
+    for peer in 1..3 {
+        session.peers[peer].with_replica_of(JAW, |replica| replica.take_over(JAW)).unwrap();
+    }
     session.settle();
     assert_eq!(session.owners(JAW), [Some(2); 3]);
 
-    session.peers[1].with_replica_of(JAW, |it| it.take_over(JAW)).unwrap();
-    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[1].with_replica_of(JAW, |replica| replica.take_over(JAW)).unwrap();
+    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(0); 3]);
-    assert!(session.peers[1].with_replica_of(JAW, |it| it.take_over(JAW)).is_err(), "it is held");
+    assert!(
+        session.peers[1].with_replica_of(JAW, |replica| replica.take_over(JAW)).is_err(),
+        "it is held"
+    );
 }
 
 #[test]
@@ -306,7 +333,7 @@ fn a_final_change_that_only_one_peer_received_reaches_the_others() {
     let mut session = TestSession::apart(3);
     session.set_connected(&[(0, 1), (0, 2), (1, 2)], true);
     session.connected.remove(&(2, 0));
-    session.peers[2].with_replica_of(JAW, |it| it.remove(JAW)).unwrap();
+    session.peers[2].with_replica_of(JAW, |replica| replica.remove(JAW)).unwrap();
     session.settle();
     session.set_connected(&[(0, 2), (1, 2)], false);
     assert!(session.peers[0].entry(JAW).is_some());
@@ -321,9 +348,9 @@ fn a_large_snapshot_comes_in_pages_and_waits_for_a_slow_receiver() {
     let ids: Vec<_> = (0..40)
         .map(|number| session.peers[0].add(session.now, description(&number.to_string())).unwrap())
         .collect();
-    ids.iter().for_each(|id| {
-        session.peers[0].save(session.now, *id, Default::default(), &[7; 100_000]).unwrap()
-    });
+    for id in ids.iter() {
+        session.peers[0].save(session.now, *id, Default::default(), &[7; 100_000]).unwrap();
+    }
     session.settle();
     session.backlog = 1 << 20;
     session.set_connected(&[(0, 1)], true);
@@ -343,7 +370,7 @@ fn a_crowd_sends_few_root_hashes_after_a_departure_and_still_converges() {
     session.run(Duration::from_secs(10));
     session.is_large = true;
     session.connected.retain(|&(from, to)| from != 39 || to == 20);
-    session.peers[39].with_replica_of(JAW, |it| it.remove(JAW)).unwrap();
+    session.peers[39].with_replica_of(JAW, |replica| replica.remove(JAW)).unwrap();
     session.settle();
     session.set_connected(&Vec::from_iter((0..39).map(|peer| (peer, 39))), false);
     session.messages = 0;
@@ -356,9 +383,9 @@ fn a_crowd_sends_few_root_hashes_after_a_departure_and_still_converges() {
 fn the_last_to_leave_a_cell_retains_it_until_somebody_comes() {
     let mut session = TestSession::among_cells(2);
     session.go(1, 50);
-    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
     session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
-    session.peers[0].with_replica_of(SKULL, |it| it.remove(SKULL)).unwrap();
+    session.peers[0].with_replica_of(SKULL, |replica| replica.remove(SKULL)).unwrap();
     session.go(0, -50);
     assert!(session.peers[0].entry(JAW).is_none() && session.holds(0, 0) && !session.holds(0, 1));
 
@@ -374,14 +401,16 @@ fn the_last_to_leave_a_cell_retains_it_until_somebody_comes() {
 fn of_two_who_leave_a_cell_together_one_retains_it_and_hands_it_off() {
     let mut session = TestSession::among_cells(3);
     session.go(2, 50);
-    session.peers[1].with_replica_of(JAW, |it| it.remove(JAW)).unwrap();
+    session.peers[1].with_replica_of(JAW, |replica| replica.remove(JAW)).unwrap();
     session.settle();
     session.peers[1].set_range(session.now, &[Cell::at([9, 9])]).unwrap();
     session.go(0, -50);
     assert_eq!([0, 1].map(|peer| session.holds(peer, 0)), [true, false]);
 
     let (successor, messages) = session.peers[0].handoff().unwrap();
-    messages.iter().for_each(|it| session.inject(successor.0 as usize, it));
+    for it in messages.iter() {
+        session.inject(successor.0 as usize, it);
+    }
     session.set_connected(&[(0, 1), (0, 2)], false);
     session.go(2, 0);
     assert!(session.peers[2].entry(JAW).is_none() && session.peers[2].entry(SKULL).is_some());
@@ -389,10 +418,8 @@ fn of_two_who_leave_a_cell_together_one_retains_it_and_hands_it_off() {
 
 #[test]
 fn handoffs_open_at_most_512_cells_and_256_are_retained() {
-    let (mut session, gone) = (
-        TestSession::among_cells(2),
-        DirectoryEntry { removed: true, ..DirectoryEntry::default() },
-    );
+    let mut session = TestSession::among_cells(2);
+    let gone = DirectoryEntry { removed: true, ..DirectoryEntry::default() };
     for column in 100..1100 {
         let handoff = DirectoryMessage::Handoff(ObjectId(column as u64), Cow::Borrowed(&gone));
         session.inject(1, &handoff.encode(Cell::at([column, 0])));
@@ -405,7 +432,7 @@ fn handoffs_open_at_most_512_cells_and_256_are_retained() {
 #[test]
 fn a_handoff_leaves_out_what_would_take_it_past_a_mebibyte() {
     let mut session = TestSession::among_cells(2);
-    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
     let is_included = [(1 << 20) - 500, 1 << 20].map(|size| {
         session.peers[0].save(session.now, JAW, Default::default(), &vec![0; size]).unwrap();
         session.peers[0].handoff().unwrap().1.iter().any(|message| message.len() > size)
@@ -416,12 +443,13 @@ fn a_handoff_leaves_out_what_would_take_it_past_a_mebibyte() {
 #[test]
 fn a_name_a_description_and_a_state_may_reach_their_limits_and_not_pass_them() {
     let mut session = TestSession::apart(1);
-    let (now, replicas) = (session.now, &mut session.peers[0]);
+    let now = session.now;
+    let replicas = &mut session.peers[0];
     let configured = |size| Description { config: " ".repeat(size).into(), ..description("x") };
     let large =
         DirectoryEntry { description: Some(configured(100_000)), ..DirectoryEntry::default() };
     let longest_config = (256 << 10) - (large.sizes()[0] - 100_000);
-    replicas.with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    replicas.with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
     for excess in [0, 1] {
         let are_taken = [
             replicas.add(now, description(&"x".repeat(200 + excess))).is_ok(),
@@ -436,10 +464,12 @@ fn a_name_a_description_and_a_state_may_reach_their_limits_and_not_pass_them() {
 fn an_object_crosses_cells_without_a_flicker_and_leaves_no_double_behind() {
     let mut session = TestSession::among_cells(3);
     session.go(2, 3);
-    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
     session.settle();
     let mut relocate = |column| {
-        session.peers.iter_mut().for_each(|peer| _ = peer.take_events());
+        for peer in &mut session.peers {
+            peer.take_events();
+        }
         session.peers[0].relocate(session.now, JAW, Cell::at([column, 0])).unwrap();
         session.run(Duration::from_secs(4));
         [1, 2].map(|peer| session.peers[peer].take_events())
@@ -454,7 +484,7 @@ fn an_object_crosses_cells_without_a_flicker_and_leaves_no_double_behind() {
 fn an_orphan_is_adopted_however_many_pass_by() {
     let mut session = TestSession::among_cells(4);
     session.go(0, 50);
-    session.peers[1].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[1].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
     session.peers[2].set_running(session.now, JAW, true);
     session.settle();
     session.set_connected(&[(1, 2)], false);
@@ -469,13 +499,15 @@ fn an_orphan_is_adopted_however_many_pass_by() {
 fn whoever_takes_an_object_as_it_leaves_their_range_can_give_it_up() {
     let mut session = TestSession::among_cells(2);
     session.go(1, -1);
-    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::None)).unwrap();
+    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
     session.settle();
     session.peers[0].relocate(session.now, JAW, Cell::at([1, 0])).unwrap();
-    session.peers[1].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[1].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).unwrap();
     session.settle();
     assert_eq!(session.owners(JAW), [Some(1), None]);
     session.peers[1].set_running(session.now, JAW, false);
     session.settle();
-    assert!(session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).is_ok());
+    assert!(
+        session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).is_ok()
+    );
 }

@@ -138,7 +138,8 @@ mod tests {
 
     #[test]
     fn history_is_kept_up_to_its_limit() {
-        let (mut endpoint, message) = (alone(), vec![0; MAX_RELIABLE]);
+        let mut endpoint = alone();
+        let message = vec![0; MAX_RELIABLE];
         let [below, above] = [30, 1].map(|count| {
             for _ in 0..count {
                 endpoint.send(NOW, ChannelId(8), Delivery::Reliable, &message).unwrap();
@@ -151,12 +152,14 @@ mod tests {
 
     #[test]
     fn past_the_reassembly_limit_the_largest_stream_has_a_gap() {
-        let (mut endpoint, longest) = (alone(), vec![0; MAX_RELIABLE]);
+        let mut endpoint = alone();
+        let longest = vec![0; MAX_RELIABLE];
         let envelope = Envelope { from: PeerId(0), stamp: NOW, arrived: NOW, is_reliable: true };
         let mut begin = |channel: u64, bytes: &[u8]| {
             let sender = endpoint.peer_table.get_or_insert(NOW, [0; 16]).unwrap();
             let stream = sender.streams.entry(Flow::broadcast(ChannelId(channel))).or_default();
-            let (starts_message, ends_message) = (true, false);
+            let starts_message = true;
+            let ends_message = false;
             let first = Segment { number: 0, starts_message, ends_message, waited_nanos: 0, bytes };
             stream.handle_segment(envelope, first, &mut |_: StreamOutput| ());
             endpoint.trim_buffers();

@@ -13,9 +13,14 @@ fn secret() -> SessionSecret {
 }
 
 fn one_of_each(peer: PeerId) -> [(&'static str, Frame<'static>); 16] {
-    let (time, name, interval) = (Time::from_nanos(-300), "ada", SECOND + DELAY);
-    let (channel, streams_started) = (CHANNEL, ChannelFilter::default().with(CHANNEL));
-    let (starts_message, ends_message, bytes) = (true, false, &b"bytes"[..]);
+    let time = Time::from_nanos(-300);
+    let name = "ada";
+    let interval = SECOND + DELAY;
+    let channel = CHANNEL;
+    let streams_started = ChannelFilter::default().with(CHANNEL);
+    let starts_message = true;
+    let ends_message = false;
+    let bytes = &b"bytes"[..];
     let segment = Segment { number: 1, starts_message, ends_message, waited_nanos: 200, bytes };
     let vouch = Vouch { salt: [7; 16], name, counter: 3, streams_started, channel, interval };
     [
@@ -42,13 +47,16 @@ fn one_of_each(peer: PeerId) -> [(&'static str, Frame<'static>); 16] {
 fn plaintext(flow: Flow, frames: &[Frame]) -> Vec<u8> {
     let mut plaintext = Vec::new();
     encode(&flow, &mut plaintext);
-    frames.iter().for_each(|frame| frame.encode(&mut plaintext));
+    for frame in frames.iter() {
+        frame.encode(&mut plaintext);
+    }
     plaintext
 }
 
 fn seal(salt: Salt, counter: u64, plaintext: &[u8]) -> Option<Vec<u8>> {
     let (flow, frames) = postcard::take_from_bytes(plaintext).ok()?;
-    let (header, mut datagram) = (Header { version: VERSION, salt, flow, counter }, Vec::new());
+    let header = Header { version: VERSION, salt, flow, counter };
+    let mut datagram = Vec::new();
     secret().sender_key(salt).seal(&header, frames, &mut datagram);
     Some(datagram)
 }
@@ -59,7 +67,8 @@ fn header_of(datagram: &[u8]) -> Header {
 
 fn unseal(datagram: &[u8]) -> Vec<u8> {
     let (header, sealed) = postcard::take_from_bytes::<Header>(datagram).unwrap();
-    let (clear, mut sealed) = (&datagram[..datagram.len() - sealed.len()], sealed.to_vec());
+    let clear = &datagram[..datagram.len() - sealed.len()];
+    let mut sealed = sealed.to_vec();
     let frames = secret().sender_key(header.salt).open(&header, clear, &mut sealed).unwrap();
     [plaintext(header.flow, &[]), frames.to_vec()].concat()
 }
@@ -156,7 +165,8 @@ fn no_damaged_datagram_is_delivered() {
 #[test]
 fn damaged_frames_of_a_member_cause_no_panic_and_no_spinning() {
     let (mut network, real) = network_with_scripted_peer();
-    let (salt, mut counter) = (header_of(&real[0]).salt, 1000_u64);
+    let salt = header_of(&real[0]).salt;
+    let mut counter = 1000_u64;
     let mut samples = Vec::from_iter(real.iter().map(|it| unseal(it)));
     let frames = one_of_each(network.members[0].id());
     samples.extend(frames.map(|(_, frame)| plaintext(Flow::broadcast(CHANNEL), &[frame])));

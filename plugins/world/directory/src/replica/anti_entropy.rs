@@ -1,172 +1,184 @@
-//! Fingerprints, by which participants find that their copies differ.
+//! Anti-entropy: participants broadcast their root hashes, to find that their replicas differ.
 //!
-//! A whole session compares after a departure. In a cell nobody knows who else has it, so whoever
-//! comes or leaves hails the rest, and somebody compares every few seconds. In both, one who has
-//! just heard its own fingerprint keeps quiet.
+//! A session without cells has a round of root hashes after each departure. In a cell nobody knows
+//! who else has the cell, so a participant that enters or leaves solicits the others' root hashes,
+//! and somebody broadcasts one every few seconds. In a cell or a crowd, a participant that has just
+//! heard a root hash equal to its own suppresses its broadcast.
 
-use super::Replica;
+use super::state::ReplicaState;
+use crate::hash::stable_hash;
 use crate::message::{DirectoryMessage, RootHashReport};
-use crate::table::stable_hash;
 use madake_module::Time;
 use madake_world::{PeerId, cells::Cell, channels::Delivery};
 use std::time::Duration;
 
-/// How long after a departure a whole session compares. By then the heir has had its say.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
-/// In a crowd, twice as many take their turn in each such time.
-const STAGGER: Duration = Duration::from_millis(200);
-/// Copies that are being changed differ all the time, so a crowd compares only so often in a round.
-const MAX_OVERHEARD: u8 = 4;
-/// Hails are repeated, for they are dropped until their sender has been challenged.
-const FIRST_INTERVAL: Duration = Duration::from_millis(150);
-const STEADY_INTERVAL: Duration = Duration::from_secs(10);
-const LONGEST_REPLY: Duration = Duration::from_millis(100);
-/// A keeper is relieved no sooner, since two who leave together would each rely on the other.
-const KEEPING_TIME: Duration = Duration::from_secs(1);
+/// How long after a departure the round starts, by when the peer's objects have been adopted.
+const ROUND_DELAY: Duration = Duration::from_secs(2);
+/// A crowd broadcasts in slots of this length, by rank. Each slot has twice the members of the last.
+const CROWD_SLOT: Duration = Duration::from_millis(200);
+/// A member of a crowd skips its turn after hearing this many root hashes in a round, even if they
+/// differ from its own: replicas that are being changed differ all the time.
+const MAX_OVERHEARD_HASHES: u8 = 4;
+/// Solicitations are repeated with exponential backoff from this interval, since receivers drop
+/// them until they have verified the sender.
+const FIRST_SOLICIT_INTERVAL: Duration = Duration::from_millis(150);
+/// The mean time between a cell's periodic root hashes.
+const ROOT_HASH_INTERVAL: Duration = Duration::from_secs(10);
+/// A solicitation is answered after a random wait of up to this long, so that one reply can
+/// suppress the others.
+const MAX_REPLY_DELAY: Duration = Duration::from_millis(100);
+/// For this long after leaving a cell, a matching root hash does not let us drop the cell. Two
+/// participants that leave together would otherwise each rely on the other.
+const LEAVE_SETTLING_PERIOD: Duration = Duration::from_secs(1);
 
-/// Why we hold a cell.
+/// Why we hold a cell's replica.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum HoldReason {
-    Near,
-    /// It is out of range, since this time.
-    Keeping(Time),
-    /// Somebody else has all that we have of it.
-    Relieved,
+    InRange,
+    /// The cell has been out of range since this time, and we may have its only replica.
+    Retained(Time),
+    /// The cell is out of range and another participant has an equal replica, so ours may go.
+    HeldByAnother,
 }
 
-pub(crate) struct AntiEntropy {
-    tenure: HoldReason,
-    due: Option<Time>,
-    /// While we hail: the time between the next hail and the one after.
-    hailing: Option<Duration>,
-    /// Since `due` was set.
-    overheard: u8,
+pub(super) struct AntiEntropy {
+    hold_reason: HoldReason,
+    next_broadcast: Option<Time>,
+    /// While we solicit: the wait that follows the next solicitation.
+    solicit_interval: Option<Duration>,
+    /// How many root hashes have been heard since the present round was scheduled.
+    overheard_hashes: u8,
     random: fastrand::Rng,
 }
 
 impl AntiEntropy {
     pub(super) fn new(me: PeerId, cell: Cell, now: Time) -> Self {
-        let random = fastrand::Rng::with_seed(stable_hash(&(me, cell, now)));
-        let mut this =
-            Self { tenure: HoldReason::Near, due: None, hailing: None, overheard: 0, random };
+        let mut this = Self {
+            hold_reason: HoldReason::InRange,
+            next_broadcast: None,
+            solicit_interval: None,
+            overheard_hashes: 0,
+            random: fastrand::Rng::with_seed(stable_hash(&(me, cell, now))),
+        };
         if cell != Cell::WHOLE {
-            this.hail(now);
+            this.solicit(now);
         }
         this
     }
 
-    pub(crate) fn is_near(&self) -> bool {
-        self.tenure == HoldReason::Near
+    pub(super) fn is_held_by_another(&self) -> bool {
+        self.hold_reason == HoldReason::HeldByAnother
     }
 
-    pub(crate) fn is_relieved(&self) -> bool {
-        self.tenure == HoldReason::Relieved
+    pub(super) fn enter_range(&mut self) {
+        self.hold_reason = HoldReason::InRange;
     }
 
-    pub(crate) fn approach(&mut self) {
-        self.tenure = HoldReason::Near;
+    /// Retains the cell, and soon starts looking for another participant that has it.
+    pub(super) fn leave_range(&mut self, now: Time) {
+        self.hold_reason = HoldReason::Retained(now);
+        self.solicit(now + LEAVE_SETTLING_PERIOD);
     }
 
-    /// The cell is out of range, and we may be the only one who has what is in it now.
-    pub(crate) fn keep(&mut self, now: Time) {
-        (self.tenure, self.due) = (HoldReason::Keeping(now), Some(now + KEEPING_TIME));
-        self.hailing = Some(FIRST_INTERVAL);
+    /// From the time `start`, broadcasts our root hash with a request for replies.
+    pub(super) fn solicit(&mut self, start: Time) {
+        self.next_broadcast = Some(start);
+        self.solicit_interval = Some(FIRST_SOLICIT_INTERVAL);
     }
 
-    pub(super) fn hail(&mut self, now: Time) {
-        (self.due, self.hailing) = (Some(now), Some(FIRST_INTERVAL));
+    /// In a session without cells, schedules a broadcast of our root hash, unless one is scheduled.
+    pub(super) fn schedule_round(&mut self, state: &ReplicaState, now: Time) {
+        if state.is_whole() && self.next_broadcast.is_none() {
+            let rank = if state.is_large { state.rank(usize::MAX) } else { 0 };
+            self.next_broadcast = Some(now + ROUND_DELAY + CROWD_SLOT * (rank + 1).ilog2());
+            self.overheard_hashes = 0;
+        }
     }
 
     pub(super) fn deadline(&self) -> Option<Time> {
-        self.due
+        self.next_broadcast
     }
 
-    fn rest(&mut self, now: Time) {
-        let wait = STEADY_INTERVAL.mul_f64(0.75 + self.random.f64() / 2.0);
-        (self.due, self.hailing) = (Some(now + wait), None);
-    }
-}
-
-impl Replica {
-    /// Whether anything here should outlast those who are near it.
-    pub(crate) fn is_worth_keeping(&self) -> bool {
-        self.table.changes().any(|(_, entry)| !entry.is_personal)
-    }
-
-    /// Whether a user has changed any of that. Whoever passes adopts, and leaves a trace.
-    pub(crate) fn is_edited(&self) -> bool {
-        self.table.changes().any(|(_, it)| {
-            let is_changed = it.removed || it.claim.term.actions > 0 || it.edition() > Some((0, 0));
-            is_changed && !it.is_personal
-        })
-    }
-
-    pub(super) fn compare_later(&mut self, now: Time) {
-        if self.table.cell == Cell::WHOLE && self.anti_entropy.due.is_none() {
-            let rank = if self.is_large { self.present.range(..self.me).count() } else { 0 };
-            self.anti_entropy.due = Some(now + SETTLING_TIME + STAGGER * (rank + 1).ilog2());
-            self.anti_entropy.overheard = 0;
-        }
-    }
-
-    pub(super) fn handle_comparison(&mut self, now: Time, from: PeerId, theirs: RootHashReport) {
-        let ours = self.comparison();
-        let (is_same, state) = (theirs.root_hash == ours.root_hash, &mut self.anti_entropy);
-        if !is_same && theirs.has_changes {
-            self.snapshot.ask_for_all(from);
-        }
-        if self.table.cell == Cell::WHOLE {
-            state.overheard = state.overheard.saturating_add(1);
-            state.due.take_if(|_| self.is_large && (is_same || state.overheard >= MAX_OVERHEARD));
+    /// Lets another participant's root hash suppress, or bring forward, the broadcast of ours.
+    pub(super) fn handle_root_hash(
+        &mut self,
+        state: &mut ReplicaState,
+        now: Time,
+        from: PeerId,
+        theirs: RootHashReport,
+    ) {
+        let ours = self.report(state);
+        let is_equal = theirs.root_hash == ours.root_hash;
+        if state.is_whole() {
+            self.overheard_hashes = self.overheard_hashes.saturating_add(1);
+            if state.is_large && (is_equal || self.overheard_hashes >= MAX_OVERHEARD_HASHES) {
+                self.next_broadcast = None;
+            }
             return;
         }
-        let is_echo = is_same && theirs.has_joined;
-        if let HoldReason::Keeping(since) = state.tenure
-            && is_echo
-            && now >= since + KEEPING_TIME
-            && (theirs.is_near || from < self.me)
+        let is_confirmed = is_equal && theirs.has_joined;
+        // Of two participants that both merely retain the cell, the lower id goes on doing so.
+        if let HoldReason::Retained(since) = self.hold_reason
+            && is_confirmed
+            && now >= since + LEAVE_SETTLING_PERIOD
+            && (theirs.is_in_range || from < state.me)
         {
-            state.tenure = HoldReason::Relieved;
+            self.hold_reason = HoldReason::HeldByAnother;
         }
-        let has_answer = if is_same { !theirs.is_near && ours.is_near } else { ours.has_changes };
-        if theirs.wants_reply && has_answer && ours.has_joined {
-            let soon = now + LONGEST_REPLY.mul_f64(state.random.f64());
-            state.due = state.due.into_iter().chain([soon]).min();
-        } else if is_echo && theirs.is_near && ours.is_near {
-            state.rest(now);
-            self.join();
+        // A reply is useful if it lets the solicitor drop the cell, or shows that it lacks changes.
+        let is_reply_useful =
+            if is_equal { !theirs.is_in_range && ours.is_in_range } else { ours.has_changes };
+        if theirs.wants_reply && is_reply_useful && ours.has_joined {
+            let soon = now + MAX_REPLY_DELAY.mul_f64(self.random.f64());
+            self.next_broadcast = Some(self.next_broadcast.map_or(soon, |due| due.min(soon)));
+        } else if is_confirmed && theirs.is_in_range && ours.is_in_range {
+            self.schedule_periodic(now);
+            state.join("a peer has the same root hash");
         }
     }
 
-    pub(super) fn compare(&mut self, now: Time) {
-        if self.anti_entropy.due.take_if(|time| *time <= now).is_none() {
+    /// Broadcasts our root hash, if that is due.
+    pub(super) fn handle_time(&mut self, state: &mut ReplicaState, now: Time) {
+        if self.next_broadcast.take_if(|due| *due <= now).is_none() {
             return;
         }
-        let ours = self.comparison();
-        if self.table.cell == Cell::WHOLE {
-            return self.send(Delivery::Reliable, &DirectoryMessage::RootHash(ours));
+        let ours = self.report(state);
+        if state.is_whole() {
+            return state.send(Delivery::Reliable, &DirectoryMessage::RootHash(ours));
         }
-        let is_seeking = if ours.is_near { !ours.has_joined } else { self.is_worth_keeping() };
-        let state = &mut self.anti_entropy;
-        let wants_reply = is_seeking || ours.is_near && state.hailing == Some(FIRST_INTERVAL);
-        match state.hailing.filter(|interval| wants_reply && *interval < STEADY_INTERVAL) {
-            Some(wait) => (state.due, state.hailing) = (Some(now + wait), Some(wait * 2)),
-            None => state.rest(now),
+        // In range we seek the cell's present state. Out of range we seek somebody to take it on.
+        let wants_reply = if ours.is_in_range {
+            !ours.has_joined || self.solicit_interval == Some(FIRST_SOLICIT_INTERVAL)
+        } else {
+            state.table.has_lasting_changes()
+        };
+        match self.solicit_interval.filter(|interval| wants_reply && *interval < ROOT_HASH_INTERVAL)
+        {
+            Some(interval) => {
+                self.next_broadcast = Some(now + interval);
+                self.solicit_interval = Some(interval * 2);
+            }
+            None => self.schedule_periodic(now),
         }
-        if wants_reply || ours.has_changes && ours.is_near {
-            self.send(
-                Delivery::Unreliable,
-                &DirectoryMessage::RootHash(RootHashReport { wants_reply, ..ours }),
-            );
+        if wants_reply || ours.has_changes && ours.is_in_range {
+            let report = RootHashReport { wants_reply, ..ours };
+            state.send(Delivery::Unreliable, &DirectoryMessage::RootHash(report));
         }
     }
 
-    fn comparison(&self) -> RootHashReport {
+    /// Stops soliciting, and schedules the next periodic broadcast with jitter.
+    fn schedule_periodic(&mut self, now: Time) {
+        let wait = ROOT_HASH_INTERVAL.mul_f64(0.75 + self.random.f64() / 2.0);
+        self.next_broadcast = Some(now + wait);
+        self.solicit_interval = None;
+    }
+
+    fn report(&self, state: &ReplicaState) -> RootHashReport {
         RootHashReport {
-            root_hash: self.table.root_hash(),
-            has_changes: self.table.changes().next().is_some(),
-            has_joined: self.has_joined(),
-            is_near: self.anti_entropy.is_near(),
+            root_hash: state.table.root_hash(),
+            has_changes: state.table.changes().next().is_some(),
+            has_joined: state.has_joined(),
+            is_in_range: self.hold_reason == HoldReason::InRange,
             wants_reply: false,
         }
     }

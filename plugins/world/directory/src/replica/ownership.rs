@@ -1,182 +1,225 @@
-//! How an object changes hands: a user takes it, its owner hands it over, or its owner goes and
-//! somebody adopts it.
+//! Ownership transfer: a user claims an object, its owner hands it over, or its owner leaves and
+//! another participant adopts the orphan.
 
-use super::Replica;
+use super::state::ReplicaState;
 use crate::entry::{Claim, DirectoryEntry};
 use madake_module::{Result, Time};
-use madake_world::directory::Grip;
-use madake_world::{PeerId, directory::ObjectId};
+use madake_world::PeerId;
+use madake_world::directory::{Grip, ObjectId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// How long an owner that we have not met has to show itself before its objects are adopted.
+/// After an owner has been absent for this long, any participant may adopt its objects. An owner
+/// that we have merely not met yet has this long to become a peer.
 const ADOPTION_TIMEOUT: Duration = Duration::from_secs(3);
-/// Peers look for orphans in the order of their ids, so that they seldom adopt the same one.
+/// A participant waits this much longer to adopt for each peer with a lower id, so that two seldom
+/// adopt the same object.
 const ADOPTION_DELAY_PER_RANK: Duration = Duration::from_millis(400);
+/// Ranks above this wait no longer to adopt.
 const MAX_RANK: usize = 8;
 
-pub(super) struct OwnershipTracker {
-    /// The objects whose modules run here. We own no others.
-    running: BTreeSet<ObjectId>,
-    /// Whose objects the heir adopts at once: those who were seen to leave, or nobody's.
-    vacancies: BTreeSet<Option<PeerId>>,
-    /// When to adopt, heir or not, the objects of each owner who is absent.
-    sweeps: BTreeMap<Option<PeerId>, Time>,
-    /// Our offers, each with when it lapses.
-    offers: BTreeSet<(Time, ObjectId, Claim)>,
+/// A hand-over that we have offered.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PendingOffer {
+    lapse: Time,
+    id: ObjectId,
+    claim: Claim,
 }
 
-impl Default for OwnershipTracker {
-    fn default() -> Self {
-        let (running, sweeps, offers) = Default::default();
-        Self { running, vacancies: [None].into(), sweeps, offers }
-    }
+/// In both collections of owners, `None` stands for the objects that have no owner.
+pub(super) struct OwnershipTracker {
+    /// The objects whose modules run in this process. We adopt and accept no others.
+    running: BTreeSet<ObjectId>,
+    /// The owners whose objects the peer with the lowest id adopts at once: those seen to leave.
+    departed_owners: BTreeSet<Option<PeerId>>,
+    /// When we adopt each absent owner's objects, whatever our rank.
+    adoption_deadlines: BTreeMap<Option<PeerId>, Time>,
+    /// Our offers, in the order in which they lapse.
+    offers: BTreeSet<PendingOffer>,
+}
+
+/// Takes an object for a user's action.
+pub(super) fn claim(state: &mut ReplicaState, id: ObjectId, grip: Grip) -> Result<()> {
+    let old = takeable_claim(state, id)?;
+    publish_claim(state, id, old.taken_by(state.me, grip));
+    Ok(())
+}
+
+/// Takes an object as if its owner had left. This counts as no user's action, so a peer that does
+/// it because it is cut off does not override the others' work.
+pub(super) fn take_over(state: &mut ReplicaState, id: ObjectId) -> Result<()> {
+    let old = takeable_claim(state, id)?;
+    publish_claim(state, id, old.seized_by(state.me));
+    Ok(())
 }
 
 impl OwnershipTracker {
-    pub(super) fn note_arrival(&mut self, peer: PeerId) {
-        self.vacancies.remove(&Some(peer));
-        self.sweeps.remove(&Some(peer));
+    pub(super) fn new() -> Self {
+        Self {
+            running: BTreeSet::new(),
+            // The objects that the bundle lists start with no owner.
+            departed_owners: [None].into(),
+            adoption_deadlines: BTreeMap::new(),
+            offers: BTreeSet::new(),
+        }
     }
 
-    pub(super) fn note_departure(&mut self, peer: PeerId) {
-        self.vacancies.insert(Some(peer));
+    pub(super) fn handle_peer_joined(&mut self, peer: PeerId) {
+        self.departed_owners.remove(&Some(peer));
+        self.adoption_deadlines.remove(&Some(peer));
+    }
+
+    pub(super) fn handle_peer_left(&mut self, peer: PeerId) {
+        self.departed_owners.insert(Some(peer));
     }
 
     pub(super) fn deadline(&self) -> Option<Time> {
-        self.sweeps.values().chain(self.offers.first().map(|(lapse, ..)| lapse)).min().copied()
-    }
-}
-
-impl Replica {
-    pub(crate) fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()> {
-        self.open_claim(id).map(|old| self.publish_claim(id, old.taken_by(self.me, grip)))
+        let lapse = self.offers.first().map(|offer| offer.lapse);
+        self.adoption_deadlines.values().copied().chain(lapse).min()
     }
 
-    /// It counts as no action, so a peer that does it because it is cut off outweighs nobody's work.
-    pub(crate) fn take_over(&mut self, id: ObjectId) -> Result<()> {
-        self.open_claim(id).map(|old| self.publish_claim(id, old.seized_by(self.me)))
-    }
-
-    /// The present claim, unless it keeps us out.
-    fn open_claim(&self, id: ObjectId) -> Result<Claim> {
-        let old = self.entry(id)?.claim;
-        if !self.may_own(id, self.me) {
-            return Err("it is somebody else's avatar or tool, which only they can move".into());
-        }
-        if old.grip != Grip::None && old.owner != Some(self.me) && self.is_present(old.owner) {
-            return Err("somebody else is holding it; try again when they let go".into());
-        }
-        Ok(old)
-    }
-
-    pub(crate) fn offer(&mut self, id: ObjectId, peer: PeerId, lapse: Time) -> Result<()> {
-        let old = self.entry(id)?.claim;
-        if old.owner != Some(self.me) || peer == self.me {
+    /// Offers an object of ours to `peer`. We stay its owner unless `peer` accepts before `lapse`.
+    pub(super) fn offer(
+        &mut self,
+        state: &mut ReplicaState,
+        id: ObjectId,
+        peer: PeerId,
+        lapse: Time,
+    ) -> Result<()> {
+        let old = state.entry(id)?.claim;
+        if old.owner != Some(state.me) || peer == state.me {
             return Err("only an object's owner can pass it on, and only to somebody else".into());
         }
-        if !self.may_own(id, peer) {
+        if !may_own(state, id, peer) {
             return Err("an avatar stays with its participant".into());
         }
-        let offer = Claim { offered_to: Some(peer), ..old.passed_to(old.owner) };
-        self.ownership.offers.insert((lapse, id, offer));
-        self.publish_claim(id, offer);
+        let claim = Claim { offered_to: Some(peer), ..old.passed_to(old.owner) };
+        self.offers.insert(PendingOffer { lapse, id, claim });
+        publish_claim(state, id, claim);
         Ok(())
     }
 
-    pub(crate) fn set_running(&mut self, now: Time, id: ObjectId, is_running: bool) {
-        let is_running = is_running && self.may_own(id, self.me);
-        let running = &mut self.ownership.running;
+    /// Records whether an object's module runs here. We give up an object of ours that does not
+    /// run, and may adopt or accept one that does.
+    pub(super) fn set_running(
+        &mut self,
+        state: &mut ReplicaState,
+        now: Time,
+        id: ObjectId,
+        is_running: bool,
+    ) {
+        let is_running = is_running && may_own(state, id, state.me);
         if is_running {
-            running.insert(id)
+            self.running.insert(id);
         } else {
-            running.remove(&id)
-        };
-        let Some(claim) = self.claim_to(id) else { return };
+            self.running.remove(&id);
+        }
+        let Some(claim) = claim_to(state, id) else { return };
         match claim.owner {
-            Some(owner) if !is_running && owner == self.me => {
-                self.publish_claim(id, claim.passed_to(None))
+            Some(owner) if !is_running && owner == state.me => {
+                publish_claim(state, id, claim.passed_to(None));
             }
-            None if is_running && self.snapshot.has_joined() && self.rank() == 0 => {
-                self.publish_claim(id, claim.passed_to(Some(self.me)))
+            None if is_running && state.has_joined() && state.rank(MAX_RANK) == 0 => {
+                adopt(state, id, claim);
             }
-            _ => self.review_claim(now, id),
+            _ => self.review_claim(state, now, id),
         }
     }
 
-    /// For an object that goes on to another cell. Returns whether it was running.
-    pub(crate) fn stop_running(&mut self, id: ObjectId) -> bool {
-        self.ownership.running.remove(&id)
+    pub(super) fn stop_running(&mut self, id: ObjectId) -> bool {
+        self.running.remove(&id)
     }
 
-    /// Accepts an offer to us, and sees to an object whose owner is not here.
-    pub(super) fn review_claim(&mut self, now: Time, id: ObjectId) {
-        let Some(claim) = self.claim_to(id).filter(|_| self.ownership.running.contains(&id)) else {
+    /// For an object that runs here: accepts an offer to us, or schedules its adoption if its owner
+    /// is absent.
+    pub(super) fn review_claim(&mut self, state: &mut ReplicaState, now: Time, id: ObjectId) {
+        let Some(claim) = claim_to(state, id).filter(|_| self.running.contains(&id)) else {
             return;
         };
-        if claim.offered_to == Some(self.me) {
-            self.publish_claim(id, claim.passed_to(Some(self.me)));
-        } else if !self.is_present(claim.owner) {
-            self.ownership.vacancies.extend(claim.owner.is_none().then_some(None));
-            self.sweep_later(now, claim.owner);
+        if claim.offered_to == Some(state.me) {
+            adopt(state, id, claim);
+        } else if !is_present(state, claim.owner) {
+            if claim.owner.is_none() {
+                self.departed_owners.insert(None);
+            }
+            self.schedule_adoption(state, now, claim.owner);
         }
     }
 
-    pub(super) fn settle_ownership(&mut self, now: Time) {
-        while self.ownership.offers.first().is_some_and(|(lapse, ..)| *lapse <= now)
-            && let Some((_, id, offer)) = self.ownership.offers.pop_first()
+    /// Withdraws our offers that have lapsed, and adopts the orphans that are due.
+    pub(super) fn handle_time(&mut self, state: &mut ReplicaState, now: Time) {
+        while self.offers.first().is_some_and(|offer| offer.lapse <= now)
+            && let Some(PendingOffer { id, claim, .. }) = self.offers.pop_first()
         {
-            if self.claim_to(id) == Some(offer) {
-                self.publish_claim(id, offer.seized_by(self.me));
+            if claim_to(state, id) == Some(claim) {
+                publish_claim(state, id, claim.seized_by(state.me));
             }
         }
-        self.adopt(now);
+        self.adopt_orphans(state, now);
     }
 
-    /// The heir is the present peer with the least id, which needs no discussion. What it leaves,
-    /// because it cannot run it or has gone too, anyone takes a little later.
-    fn adopt(&mut self, now: Time) {
-        let vacancies = std::mem::take(&mut self.ownership.vacancies);
-        let due = self.ownership.sweeps.extract_if(.., |_, time| *time <= now);
-        let mut absent = BTreeSet::from_iter(due.map(|(owner, _)| owner));
-        vacancies.iter().for_each(|owner| self.sweep_later(now, *owner));
-        absent.extend(vacancies.into_iter().filter(|_| self.rank() == 0));
-        if absent.is_empty() {
+    /// The present peer with the lowest id adopts at once, which needs no election. Any orphan that
+    /// it leaves, because it cannot run the object or has left too, the others adopt a little later.
+    fn adopt_orphans(&mut self, state: &mut ReplicaState, now: Time) {
+        let due = self.adoption_deadlines.extract_if(.., |_, deadline| *deadline <= now);
+        let mut absent_owners = BTreeSet::from_iter(due.map(|(owner, _)| owner));
+        for owner in std::mem::take(&mut self.departed_owners) {
+            self.schedule_adoption(state, now, owner);
+            if state.rank(MAX_RANK) == 0 {
+                absent_owners.insert(owner);
+            }
+        }
+        if absent_owners.is_empty() {
             return;
         }
-        let claims =
-            self.ownership.running.iter().filter_map(|id| Some((*id, self.claim_to(*id)?)));
-        for (id, claim) in
-            claims.filter(|(_, claim)| absent.contains(&claim.owner)).collect::<Vec<_>>()
-        {
-            self.publish_claim(id, claim.passed_to(Some(self.me)));
+        for &id in &self.running {
+            if let Some(claim) = claim_to(state, id)
+                && absent_owners.contains(&claim.owner)
+            {
+                adopt(state, id, claim);
+            }
         }
     }
 
-    fn sweep_later(&mut self, now: Time, owner: Option<PeerId>) {
-        let time = now + ADOPTION_TIMEOUT + ADOPTION_DELAY_PER_RANK * self.rank() as u32;
-        self.ownership.sweeps.entry(owner).or_insert(time);
+    fn schedule_adoption(&mut self, state: &ReplicaState, now: Time, owner: Option<PeerId>) {
+        let delay = ADOPTION_TIMEOUT + ADOPTION_DELAY_PER_RANK * state.rank(MAX_RANK) as u32;
+        self.adoption_deadlines.entry(owner).or_insert(now + delay);
     }
+}
 
-    fn rank(&self) -> usize {
-        self.present.range(..self.me).take(MAX_RANK).count()
+/// An object's present claim, or the reason why we may not take the object.
+fn takeable_claim(state: &ReplicaState, id: ObjectId) -> Result<Claim> {
+    let old = state.entry(id)?.claim;
+    if !may_own(state, id, state.me) {
+        return Err("it is somebody else's avatar or tool, which only they can move".into());
     }
+    if old.grip != Grip::None && old.owner != Some(state.me) && is_present(state, old.owner) {
+        return Err("somebody else is holding it; try again when they let go".into());
+    }
+    Ok(old)
+}
 
-    fn is_present(&self, owner: Option<PeerId>) -> bool {
-        owner.is_some_and(|owner| self.present.contains(&owner))
-    }
+fn is_present(state: &ReplicaState, owner: Option<PeerId>) -> bool {
+    owner.is_some_and(|owner| state.present.contains(&owner))
+}
 
-    fn may_own(&self, id: ObjectId, peer: PeerId) -> bool {
-        let description = self.entry(id).ok().and_then(|entry| entry.description.as_ref());
-        description.and_then(|it| it.belongs_to.into_option()).is_none_or(|only| only == peer)
-    }
+/// False if the object is personal, such as an avatar, and belongs to somebody other than `peer`.
+fn may_own(state: &ReplicaState, id: ObjectId, peer: PeerId) -> bool {
+    let description = state.entry(id).ok().and_then(|entry| entry.description.as_ref());
+    let belongs_to = description.and_then(|description| description.belongs_to.into_option());
+    belongs_to.is_none_or(|participant| participant == peer)
+}
 
-    fn claim_to(&self, id: ObjectId) -> Option<Claim> {
-        self.entry(id).ok().map(|entry| entry.claim)
-    }
+fn claim_to(state: &ReplicaState, id: ObjectId) -> Option<Claim> {
+    state.entry(id).ok().map(|entry| entry.claim)
+}
 
-    fn publish_claim(&mut self, id: ObjectId, claim: Claim) {
-        // A claim to a known object is past no limit.
-        let _ = self.change(id, DirectoryEntry { claim, ..self.blank(id) });
-    }
+/// Makes us the owner of an orphan, or of an object that was offered to us.
+fn adopt(state: &mut ReplicaState, id: ObjectId, old: Claim) {
+    publish_claim(state, id, old.passed_to(Some(state.me)));
+}
+
+fn publish_claim(state: &mut ReplicaState, id: ObjectId, claim: Claim) {
+    // Publishing fails only past a size limit, which a claim to a known object cannot reach.
+    let _ = state.publish(id, DirectoryEntry { claim, ..state.empty_change(id) });
 }

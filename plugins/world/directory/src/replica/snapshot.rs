@@ -1,169 +1,196 @@
-//! Snapshots. Whenever changes may have been missed, because a peer is new to us or its stream has
-//! a gap, we send that peer a summary and it sends what differs, a page at a time.
+//! Directory sync by snapshots, for late joiners and after gaps.
 //!
-//! No question is repeated for being slow: its answer comes, or else a gap, which is a reason to ask.
+//! Whenever changes may have been missed, we send a peer our bucket hashes, and it replies with the
+//! entries of the buckets that differ, a page at a time. A request is never repeated for being slow:
+//! `channels` delivers the reply, or else reports a gap, which causes a new request.
 
-use super::Replica;
-use crate::message::DirectoryMessage;
+use super::state::ReplicaState;
+use crate::{message::DirectoryMessage, table::BUCKETS};
 use madake_module::Time;
-use madake_world::directory::{Event, ObjectId};
-use madake_world::{PeerId, cells::Cell, channels::Delivery};
+use madake_world::{PeerId, channels::Delivery, directory::ObjectId};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
+use tracing::debug;
 
 const FIRST_ID: ObjectId = ObjectId(0);
-/// How long a peer may go without sending any of its answer before the next one is asked.
+/// If a peer sends no part of its snapshot for this long, the next peer is asked.
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(5);
-/// After this many peers have been slow, we join with what we have.
+/// After this many snapshots have timed out, we join with the entries that we have.
 const MAX_TIMEOUTS: usize = 2;
-/// More than so many at once are a crowd.
-const MAX_GREETED_AT_ONCE: usize = 16;
+/// If more peers than this join at once, they count as a crowd, and not each is asked.
+const MAX_NEW_PEERS_AT_ONCE: usize = 16;
+/// A page of a snapshot ends once it has this many bytes.
 const PAGE_BYTES: usize = 256 << 10;
-/// A peer that asks faster than it receives waits, and costs us no more than this and a page.
-const MAX_BACKLOG: usize = 1 << 20;
+/// A request waits while its sender has this much unacknowledged. So a peer that asks faster than
+/// it receives costs us no more memory than this and one page.
+const MAX_BACKLOG_BYTES: usize = 1 << 20;
+
+/// A request of ours that is yet to be sent.
+struct QueuedRequest {
+    peer: PeerId,
+    first: ObjectId,
+}
+
+/// The request of ours whose reply is awaited.
+struct OutstandingRequest {
+    peer: PeerId,
+    deadline: Time,
+}
+
+/// A peer's request that we have yet to answer.
+struct IncomingRequest {
+    bucket_hashes: Vec<u64>,
+    first: ObjectId,
+}
 
 #[derive(Default)]
 pub(super) struct SnapshotSync {
-    /// One at a time, so that later peers need not repeat what the first has sent.
-    to_ask: VecDeque<(PeerId, ObjectId)>,
-    /// Those who are new to us.
-    to_greet: Vec<PeerId>,
-    asking: Option<(PeerId, Time)>,
-    silences: usize,
-    /// Until we have joined: when to stop waiting for somebody to turn up.
-    alone_at: Option<Time>,
-    /// What others have asked of us.
-    questions: BTreeMap<PeerId, (Vec<u64>, ObjectId)>,
+    /// Requests are sent one at a time, so that later peers need not repeat what the first sent.
+    queued: VecDeque<QueuedRequest>,
+    /// The peers that have joined since the last `queue_new_peers`.
+    new_peers: Vec<PeerId>,
+    outstanding: Option<OutstandingRequest>,
+    timeouts: usize,
+    incoming: BTreeMap<PeerId, IncomingRequest>,
 }
 
 impl SnapshotSync {
-    pub(super) fn until(alone_at: Time) -> Self {
-        Self { alone_at: Some(alone_at), ..Self::default() }
-    }
-
-    pub(super) fn has_joined(&self) -> bool {
-        self.alone_at.is_none()
-    }
-
-    pub(super) fn ask_for_all(&mut self, peer: PeerId) {
-        match self.to_ask.iter_mut().find(|(queued, _)| *queued == peer) {
-            Some((_, first)) => *first = FIRST_ID,
-            None => self.to_ask.push_back((peer, FIRST_ID)),
+    /// Queues a request to `peer` for every entry that differs, from the first id on.
+    pub(super) fn request_all(&mut self, peer: PeerId) {
+        match self.queued.iter_mut().find(|request| request.peer == peer) {
+            Some(request) => request.first = FIRST_ID,
+            None => self.queued.push_back(QueuedRequest { peer, first: FIRST_ID }),
         }
     }
 
-    pub(super) fn greet(&mut self, peer: PeerId) {
-        self.to_greet.push(peer);
+    pub(super) fn handle_peer_joined(&mut self, peer: PeerId) {
+        self.new_peers.push(peer);
     }
 
     pub(super) fn is_waiting_for(&self, peer: PeerId) -> bool {
-        self.asking.is_some_and(|(asked, _)| asked == peer)
-    }
-
-    pub(super) fn note_progress(&mut self, now: Time, peer: PeerId) {
-        if let Some((_, deadline)) = self.asking.as_mut().filter(|(asked, _)| *asked == peer) {
-            *deadline = now + SNAPSHOT_TIMEOUT;
-        }
-    }
-
-    pub(super) fn handle_more(&mut self, peer: PeerId, next: ObjectId) {
-        self.stop_waiting_for(peer);
-        let place = self.to_ask.iter().position(|(queued, _)| *queued == peer);
-        let queued = place.and_then(|place| self.to_ask.remove(place));
-        self.to_ask.push_front((peer, queued.map_or(next, |(_, first)| first.min(next))));
-    }
-
-    pub(super) fn deadline(&self) -> Option<Time> {
-        self.asking.map(|(_, deadline)| deadline).or(self.alone_at)
+        self.outstanding.as_ref().is_some_and(|request| request.peer == peer)
     }
 
     pub(super) fn stop_waiting_for(&mut self, peer: PeerId) {
-        self.asking.take_if(|(asked, _)| *asked == peer);
-    }
-}
-
-impl Replica {
-    pub(super) fn handle_question(&mut self, peer: PeerId, bucket_hashes: &[u64], first: ObjectId) {
-        let bucket_hashes =
-            bucket_hashes.iter().copied().take(self.table.bucket_hashes().len()).collect();
-        let questions = &mut self.snapshot.questions;
-        let first = questions.get(&peer).map_or(first, |(_, earlier)| first.min(*earlier));
-        questions.insert(peer, (bucket_hashes, first));
+        self.outstanding.take_if(|request| request.peer == peer);
     }
 
-    pub(crate) fn has_pending_requests(&self) -> bool {
-        !self.snapshot.questions.is_empty()
+    pub(super) fn has_pending_requests(&self) -> bool {
+        !self.incoming.is_empty()
     }
 
-    pub(super) fn handle_answered(&mut self, peer: PeerId, has_joined: bool) {
-        self.snapshot.stop_waiting_for(peer);
-        if has_joined {
-            self.join();
+    /// When the outstanding request times out.
+    pub(super) fn deadline(&self) -> Option<Time> {
+        self.outstanding.as_ref().map(|request| request.deadline)
+    }
+
+    /// Restarts the timeout, because `peer` has sent an entry of its snapshot.
+    pub(super) fn note_progress(&mut self, now: Time, peer: PeerId) {
+        if let Some(request) = self.outstanding.as_mut().filter(|request| request.peer == peer) {
+            request.deadline = now + SNAPSHOT_TIMEOUT;
         }
     }
 
-    /// Returns a peer that is no longer waited for.
-    pub(super) fn ask(&mut self, now: Time) -> Option<PeerId> {
-        self.greet(now);
-        let (state, cell) = (&mut self.snapshot, self.table.cell);
-        let slow = state.asking.take_if(|(_, deadline)| *deadline <= now).map(|(peer, _)| peer);
-        state.silences += usize::from(slow.is_some());
-        while state.asking.is_none()
-            && let Some((peer, first)) = state.to_ask.pop_front()
+    /// Puts the request for the page that starts at `next` at the front of the queue.
+    pub(super) fn handle_page_end(&mut self, peer: PeerId, next: ObjectId) {
+        self.stop_waiting_for(peer);
+        let index = self.queued.iter().position(|request| request.peer == peer);
+        let queued = index.and_then(|index| self.queued.remove(index));
+        let first = queued.map_or(next, |request| request.first.min(next));
+        self.queued.push_front(QueuedRequest { peer, first });
+    }
+
+    /// Ends a snapshot. If its sender had joined, we have the present state, and have joined too.
+    pub(super) fn handle_end(&mut self, state: &mut ReplicaState, peer: PeerId, has_joined: bool) {
+        if self.is_waiting_for(peer) {
+            let cell = state.table.cell.coordinates().map(tracing::field::debug);
+            debug!(%peer, cell, peer_has_joined = has_joined, "directory sync is done");
+        }
+        self.stop_waiting_for(peer);
+        if has_joined {
+            state.join("a peer has sent its snapshot");
+        }
+    }
+
+    /// Stores a peer's request until `answer_requests`, merged with any earlier one of that peer.
+    pub(super) fn handle_request(&mut self, peer: PeerId, bucket_hashes: &[u64], first: ObjectId) {
+        let bucket_hashes = bucket_hashes.iter().copied().take(BUCKETS).collect();
+        let first = self.incoming.get(&peer).map_or(first, |earlier| first.min(earlier.first));
+        self.incoming.insert(peer, IncomingRequest { bucket_hashes, first });
+    }
+
+    /// Queues a request to each new peer. In a crowd a newcomer asks only a few, and those who have
+    /// joined ask nobody. Returns whether any peer was skipped, which anti-entropy must make good.
+    pub(super) fn queue_new_peers(&mut self, state: &ReplicaState) -> bool {
+        let new_peers = std::mem::take(&mut self.new_peers);
+        let limit = if !state.is_large && new_peers.len() <= MAX_NEW_PEERS_AT_ONCE {
+            new_peers.len()
+        } else if state.has_joined() {
+            0
+        } else {
+            MAX_TIMEOUTS.saturating_sub(self.queued.len())
+        };
+        for peer in new_peers.iter().take(limit) {
+            self.request_all(*peer);
+        }
+        new_peers.len() > limit
+    }
+
+    /// Sends the next request unless one is outstanding, and joins if there is nobody to wait for.
+    /// Returns a peer whose snapshot has timed out.
+    pub(super) fn send_request(&mut self, state: &mut ReplicaState, now: Time) -> Option<PeerId> {
+        let cell = state.table.cell.coordinates().map(tracing::field::debug);
+        let timed_out = self.outstanding.take_if(|request| request.deadline <= now);
+        if let Some(OutstandingRequest { peer, .. }) = timed_out {
+            debug!(%peer, cell, "directory sync timed out: the peer is heard but sends no snapshot");
+            self.timeouts += 1;
+        }
+        while self.outstanding.is_none()
+            && let Some(QueuedRequest { peer, first }) = self.queued.pop_front()
         {
-            // In a cell, some who speak are too far away to be present.
-            if self.present.contains(&peer) || cell != Cell::WHOLE {
-                state.asking = Some((peer, now + SNAPSHOT_TIMEOUT));
-                let question =
-                    DirectoryMessage::SnapshotRequest(self.table.bucket_hashes().into(), first);
-                self.messages.push((Delivery::ReliableTo(peer), question.encode(cell)));
+            // With cells, a participant that we hear may be too far away to count as present.
+            if state.present.contains(&peer) || !state.is_whole() {
+                if first == FIRST_ID {
+                    debug!(%peer, cell, "directory sync begins");
+                }
+                self.outstanding =
+                    Some(OutstandingRequest { peer, deadline: now + SNAPSHOT_TIMEOUT });
+                let bucket_hashes = state.table.bucket_hashes().into();
+                let request = DirectoryMessage::SnapshotRequest(bucket_hashes, first);
+                state.send(Delivery::ReliableTo(peer), &request);
             }
         }
-        let is_alone = state.asking.is_none() && state.alone_at.is_some_and(|time| time <= now);
-        if is_alone || state.silences >= MAX_TIMEOUTS {
-            self.join();
+        if self.outstanding.is_none() && state.join_deadline.is_some_and(|deadline| deadline <= now)
+        {
+            state.join("nobody has been heard who has joined it");
+        } else if self.timeouts >= MAX_TIMEOUTS {
+            state.join("the peers' snapshots have timed out");
         }
-        slow
+        timed_out.map(|request| request.peer)
     }
 
-    pub(super) fn answer(&mut self, backlog: impl Fn(PeerId) -> usize) {
-        let has_joined = self.snapshot.has_joined();
-        let ready = self.snapshot.questions.extract_if(.., |peer, _| backlog(*peer) < MAX_BACKLOG);
-        for (peer, (bucket_hashes, first)) in ready {
-            let (mut end, mut bytes) = (DirectoryMessage::SnapshotEnd { has_joined }, 0);
-            for (id, entry) in self.table.changes_for(&bucket_hashes, first) {
-                if bytes >= PAGE_BYTES {
+    /// Sends a page of the snapshot to each requester whose `backlog`, in bytes, is low enough.
+    pub(super) fn answer_requests(
+        &mut self,
+        state: &mut ReplicaState,
+        backlog: impl Fn(PeerId) -> usize,
+    ) {
+        let ready = self.incoming.extract_if(.., |peer, _| backlog(*peer) < MAX_BACKLOG_BYTES);
+        for (peer, IncomingRequest { bucket_hashes, first }) in ready {
+            let mut end = DirectoryMessage::SnapshotEnd { has_joined: state.has_joined() };
+            let mut page_bytes = 0;
+            for (id, entry) in state.table.changes_for(&bucket_hashes, first) {
+                if page_bytes >= PAGE_BYTES {
                     end = DirectoryMessage::SnapshotPageEnd(id);
                     break;
                 }
-                let part = DirectoryMessage::SnapshotEntry(id, Cow::Borrowed(entry))
-                    .encode(self.table.cell);
-                bytes += part.len();
-                self.messages.push((Delivery::ReliableTo(peer), part));
+                let message = DirectoryMessage::SnapshotEntry(id, Cow::Borrowed(entry));
+                let message = message.encode(state.table.cell);
+                page_bytes += message.len();
+                state.messages.push((Delivery::ReliableTo(peer), message));
             }
-            self.messages.push((Delivery::ReliableTo(peer), end.encode(self.table.cell)));
-        }
-    }
-
-    /// In a crowd a newcomer asks a few, and the others only compare.
-    fn greet(&mut self, now: Time) {
-        let state = &mut self.snapshot;
-        let mut strangers = std::mem::take(&mut state.to_greet);
-        if self.is_large || strangers.len() > MAX_GREETED_AT_ONCE {
-            let few = MAX_TIMEOUTS.saturating_sub(state.to_ask.len());
-            let few = if state.has_joined() { 0 } else { few };
-            if strangers.len() > few {
-                strangers.truncate(few);
-                self.compare_later(now);
-            }
-        }
-        strangers.into_iter().for_each(|peer| self.snapshot.ask_for_all(peer));
-    }
-
-    pub(super) fn join(&mut self) {
-        if self.snapshot.alone_at.take().is_some() {
-            self.events.push(Event::Joined);
+            state.send(Delivery::ReliableTo(peer), &end);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The bytes on the wire: as they are released, and damaged.
+//! Tests of the wire format: the pinned bytes of released versions, and fuzzing.
 
 use super::{JAW, SKULL, TestSession, description};
 use crate::entry::{Claim, DirectoryEntry, Relocation, SavedState};
@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// With every field in use.
+/// An entry with every field in use.
 fn full_entry(cell: Cell) -> DirectoryEntry {
     let pin = Pin { name: "a/b".into(), url: "http://a.invalid/b.bar".into(), digest: [7; 32] };
     let description = Description {
@@ -27,9 +27,11 @@ fn full_entry(cell: Cell) -> DirectoryEntry {
         foreign_id: RSome("1:2:3".into()),
         ..description("jaw")
     };
-    let (term, owner) = (Term { actions: 3, adoptions: 4 }, PeerId(0));
+    let term = Term { actions: 3, adoptions: 4 };
+    let owner = PeerId(0);
     let version = Version { term, author: owner, stamp: Time::from_nanos(300) };
-    let (time, lag) = (Time::from_nanos(-300), Lag::from_seconds(0.25));
+    let time = Time::from_nanos(-300);
+    let lag = Lag::from_seconds(0.25);
     DirectoryEntry {
         removed: false,
         description: Some(description),
@@ -41,13 +43,13 @@ fn full_entry(cell: Cell) -> DirectoryEntry {
 }
 
 fn one_of_each(cell: Cell) -> [(&'static str, Vec<u8>); 7] {
-    let (full, gone) =
-        (full_entry(cell), DirectoryEntry { removed: true, ..DirectoryEntry::default() });
+    let full = full_entry(cell);
+    let gone = DirectoryEntry { removed: true, ..DirectoryEntry::default() };
     let comparison = RootHashReport {
         root_hash: 300,
         has_changes: true,
         has_joined: true,
-        is_near: false,
+        is_in_range: false,
         wants_reply: true,
     };
     [
@@ -64,7 +66,8 @@ fn one_of_each(cell: Cell) -> [(&'static str, Vec<u8>); 7] {
 
 #[test]
 fn messages_ids_and_hashes_are_as_released() {
-    let (cell, mut session) = (Cell::at([-40, 70]), TestSession::apart(1));
+    let cell = Cell::at([-40, 70]);
+    let mut session = TestSession::apart(1);
     let added = session.peers[0].add(session.now, description("drone")).unwrap();
     let listed = ["jaw", "skull"].map(|name| {
         let named = |id: &u64| {
@@ -89,10 +92,10 @@ fn messages_ids_and_hashes_are_as_released() {
     madake_fuzz::pin("src/message.pinned", one_of_each(cell).into_iter().chain(derived));
 }
 
-/// Two peers, the second of whom is told all sorts of things about `cell`.
+/// Feeds damaged messages about `cell` to the second peer of the session that `build` makes.
 fn fuzz_second_peer(build: fn() -> TestSession, cell: Cell) {
     let mut session = TestSession { recording: Some(BTreeSet::new()), ..build() };
-    session.peers[0].with_replica_of(JAW, |it| it.claim(JAW, Grip::Firm)).unwrap();
+    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).unwrap();
     session.peers[0].save(session.now, JAW, Lag::default(), b"turned").unwrap();
     session.peers[0].relocate(session.now, JAW, Cell::at([1, 0])).unwrap();
     session.peers[1].add(session.now, description("drone")).unwrap();

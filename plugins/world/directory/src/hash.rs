@@ -1,0 +1,10 @@
+//! The hash from which object ids and the anti-entropy hashes are made.
+
+use serde::Serialize;
+use siphasher::sip::SipHasher13;
+
+/// SipHash-1-3, with a zero key, of a value's postcard encoding. It is the same in every build. It
+/// need not resist attack, since a session's members trust each other.
+pub(crate) fn stable_hash(value: &impl Serialize) -> u64 {
+    SipHasher13::new().hash(&madake_kit::encoded(value))
+}
