@@ -1,95 +1,120 @@
-//! Whether one sender is there. It is believed only once it, or somebody who vouches for it, has
-//! answered a challenge of ours. So a recording of a session cannot be played to a newcomer, or
-//! bring back somebody who has gone.
+//! The failure detector for one remote participant: verification, heartbeats and the peer timeout.
 //!
-//! Whoever is believed is a peer. In a world with cells it must also beat on a channel of ours.
+//! A sender is verified only once it, or a peer who vouches for it, has answered a challenge of
+//! ours. So a recording of a session cannot be replayed to a newcomer, or revive a peer that has
+//! left.
+//!
+//! A verified sender is a peer. In a world with cells it must also send heartbeats on a channel
+//! that we subscribe to.
 
 use madake_module::Time;
 use madake_world::channels::{ChannelId, Parting};
 use std::time::Duration;
 
-/// Between two beats, except in a crowd.
-pub(crate) const USUAL_INTERVAL: Duration = Duration::from_secs(1);
-pub(crate) const LONGEST_INTERVAL: Duration = Duration::from_secs(600);
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_millis(500);
-/// After this much silence a peer is probed, and a stranger is no longer challenged.
-pub(crate) const SUSPICION: Duration = Duration::from_secs(3);
-/// During this part of a silence, a watcher tells everybody of it.
-const ALARM: std::ops::Range<Duration> = Duration::from_secs(5)..Duration::from_secs(6);
-/// After this much it is dropped. An answer that takes longer proves nothing.
-const SILENCE: Duration = Duration::from_secs(10);
-/// A longer round trip may be due to a busy moment, and is measured again so many times.
-const DOUBTFUL_ROUND_TRIP: Duration = Duration::from_millis(300);
-const REMEASUREMENTS: u8 = 10;
-/// A goodbye can overtake the last messages, which travel on other channels.
-const LINGER: Duration = Duration::from_millis(100);
+/// The time between a participant's heartbeats, except in a crowd.
+pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// A cap on our own heartbeat interval, and on the interval that a peer announces.
+pub(crate) const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(600);
+/// Challenges and probes are retried with exponential backoff, starting from this interval.
+const MIN_CHALLENGE_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_CHALLENGE_INTERVAL: Duration = Duration::from_millis(500);
+/// After this much silence a peer is probed, and an unverified sender is no longer challenged.
+pub(crate) const SUSPECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// While a watched peer's silence is in this range, its watcher broadcasts `Suspect` frames.
+const SUSPECT_REPORT_WINDOW: std::ops::Range<Duration> =
+    Duration::from_secs(5)..Duration::from_secs(6);
+/// The peer timeout: a peer that is silent for this long has timed out, and is dropped. A challenge
+/// response that takes this long is ignored.
+const PEER_TIMEOUT: Duration = Duration::from_secs(10);
+/// A round trip longer than this may be due to a busy moment, so it is measured again, up to
+/// [`MAX_REMEASUREMENTS`] times.
+const REMEASURE_ROUND_TRIP_ABOVE: Duration = Duration::from_millis(300);
+const MAX_REMEASUREMENTS: u8 = 10;
+/// A peer's messages are accepted for this long after its goodbye, which can overtake them because
+/// they travel on other channels.
+const GOODBYE_GRACE_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
-    /// New to us, or dropped for its silence.
-    Stranger,
-    Believed,
-    Leaving {
-        since: Time,
-    },
+enum PeerState {
+    /// The sender is new to us, or has timed out.
+    Unverified,
+    /// The sender has proved that it is running now.
+    Verified,
+    /// The sender has said goodbye, less than [`GOODBYE_GRACE_PERIOD`] ago.
+    Leaving { since: Time },
+    /// The sender has said goodbye, and can never be verified again.
     Gone,
 }
 
-/// How soon a sender's silence counts.
+/// How soon a peer's silence starts to count towards the peer timeout.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Attention {
-    /// Only after it has missed its beats, however rare those are.
-    Casual,
-    /// From this time, until it is next heard.
-    Doubting(Time),
-    /// At once: it is one of the few whom we watch for the crowd.
-    Watching(Time),
+enum Monitoring {
+    /// Silence counts only after the peer has missed its heartbeats, however rare those are.
+    Passive,
+    /// The peer is suspected of having failed. Silence counts from this time, until it is next
+    /// heard.
+    Suspected(Time),
+    /// The peer is one of the few that we watch for a crowd. Silence counts from this time.
+    Watched(Time),
 }
 
-/// A sender's last sign of presence.
+/// When and where a peer's latest heartbeat was heard, and the interval that it announced.
 #[derive(Clone, Copy)]
-pub(crate) struct Beat {
+pub(crate) struct LastHeartbeat {
     pub(crate) heard: Time,
     pub(crate) channel: ChannelId,
     pub(crate) interval: Duration,
 }
 
-impl Beat {
-    /// How much longer than usual its sender may be silent.
-    fn slack(self) -> Duration {
-        self.interval.saturating_sub(USUAL_INTERVAL) * 3
+impl LastHeartbeat {
+    /// How much is added to the timeouts of a peer whose heartbeats are rarer than usual.
+    fn extra_timeout(self) -> Duration {
+        self.interval.saturating_sub(HEARTBEAT_INTERVAL) * 3
     }
 
+    /// In a world with cells, when the peer is out of range unless another heartbeat comes.
     fn expiry(self) -> Time {
-        self.heard + self.slack() + SILENCE
+        self.heard + self.extra_timeout() + PEER_TIMEOUT
     }
 }
 
-/// What is due for a sender.
-pub(crate) enum Step {
+/// What the endpoint must do about a remote participant now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LivenessAction {
+    /// Challenge the unverified sender.
     Challenge,
-    /// A challenge to that sender alone.
+    /// Send the verified peer a unicast challenge, to end its silence or to measure the round trip.
     Probe,
-    /// Likewise, and everybody on this channel is to be told that it is absent.
-    Alarm(ChannelId),
-    /// It is no longer believed.
-    Loss,
+    /// Probe the peer, and broadcast on this channel that it is suspected of having failed.
+    ProbeAndReport(ChannelId),
+    /// The peer has been silent for [`PEER_TIMEOUT`], and is no longer verified.
+    TimedOut,
+    /// The grace period after the peer's goodbye has ended.
+    Left,
+}
+
+/// Our clock and a peer's, as they read for one message.
+#[derive(Clone, Copy)]
+struct ClockReadings {
+    ours: Time,
+    theirs: Time,
 }
 
 pub(crate) struct Liveness {
     has_cells: bool,
-    standing: Standing,
-    attention: Attention,
-    /// Whether the consumers have been told of it.
+    state: PeerState,
+    monitoring: Monitoring,
+    /// Whether consumers have had a `PeerJoined` for the sender, and no `PeerLeft` since.
     is_peer: bool,
     last_heard: Time,
-    beat: Option<Beat>,
-    /// What our clock and its own read when it last answered.
-    clocks: Option<(Time, Time)>,
-    /// The earliest time for the next challenge or probe, and the wait after that one.
-    retry: (Time, Duration),
-    /// The least that was measured since it was believed.
+    heartbeat: Option<LastHeartbeat>,
+    /// The clock readings of the peer's latest challenge response.
+    last_response: Option<ClockReadings>,
+    /// The earliest time for the next challenge or probe.
+    next_challenge: Time,
+    /// The wait that follows the next challenge or probe.
+    challenge_interval: Duration,
+    /// The least round trip measured since the peer was verified.
     round_trip: Duration,
     remeasurements_left: u8,
 }
@@ -98,43 +123,48 @@ impl Liveness {
     pub(crate) fn new(now: Time, has_cells: bool) -> Self {
         Self {
             has_cells,
-            standing: Standing::Stranger,
-            attention: Attention::Casual,
+            state: PeerState::Unverified,
+            monitoring: Monitoring::Passive,
             is_peer: false,
             last_heard: now,
-            beat: None,
-            clocks: None,
-            retry: (now, FIRST_RETRY),
-            round_trip: SILENCE,
-            remeasurements_left: REMEASUREMENTS,
+            heartbeat: None,
+            last_response: None,
+            next_challenge: now,
+            challenge_interval: MIN_CHALLENGE_INTERVAL,
+            round_trip: PEER_TIMEOUT,
+            remeasurements_left: MAX_REMEASUREMENTS,
         }
     }
 
-    /// Whether its messages count.
-    pub(crate) fn is_believed(&self) -> bool {
-        matches!(self.standing, Standing::Believed | Standing::Leaving { .. })
+    /// Whether the sender's messages are accepted.
+    pub(crate) fn is_verified(&self) -> bool {
+        matches!(self.state, PeerState::Verified | PeerState::Leaving { .. })
     }
 
-    pub(crate) fn is_staying(&self) -> bool {
-        self.is_peer && self.standing == Standing::Believed
+    /// Whether the sender has joined, and has neither said goodbye nor timed out.
+    pub(crate) fn is_active_peer(&self) -> bool {
+        self.is_peer && self.state == PeerState::Verified
     }
 
-    /// Its last beat, if it is a peer or is about to become one.
-    pub(crate) fn beat(&self, now: Time) -> Option<Beat> {
-        let is_awaited = self.standing == Standing::Stranger && now < self.last_heard + SUSPICION;
-        self.beat.filter(|_| self.is_staying() || is_awaited)
+    /// The sender's latest heartbeat, if the sender is an active peer or is still being challenged.
+    pub(crate) fn last_heartbeat(&self, now: Time) -> Option<LastHeartbeat> {
+        let is_awaited =
+            self.state == PeerState::Unverified && now < self.last_heard + SUSPECT_TIMEOUT;
+        self.heartbeat.filter(|_| self.is_active_peer() || is_awaited)
     }
 
-    /// Whether it counts for nothing, and nothing is due for it, until it is heard of again.
+    /// Whether the sender is no member, and has no timer running until it is heard again.
     pub(crate) fn is_dormant(&self, now: Time) -> bool {
-        !self.is_believed()
+        !self.is_verified()
             && !self.is_peer
-            && self.beat(now).is_none()
-            && self.next_step().is_none()
+            && self.last_heartbeat(now).is_none()
+            && self.next_action_at().is_none()
     }
 
-    pub(crate) fn is_in_doubt(&self, now: Time) -> bool {
-        matches!(self.attention, Attention::Doubting(_)) || now >= self.silent_since() + ALARM.start
+    /// Whether the peer may have failed, so that we must not vouch for it.
+    pub(crate) fn is_suspected(&self, now: Time) -> bool {
+        matches!(self.monitoring, Monitoring::Suspected(_))
+            || now >= self.silent_since() + SUSPECT_REPORT_WINDOW.start
     }
 
     pub(crate) fn last_heard(&self) -> Time {
@@ -145,175 +175,207 @@ impl Liveness {
         self.round_trip
     }
 
-    pub(crate) fn hear(&mut self, now: Time) {
+    pub(crate) fn note_heard(&mut self, now: Time) {
         self.last_heard = now;
-        if let Attention::Doubting(_) = self.attention {
-            self.attention = Attention::Casual;
+        if let Monitoring::Suspected(_) = self.monitoring {
+            self.monitoring = Monitoring::Passive;
         }
     }
 
-    pub(crate) fn handle_beat(&mut self, beat: Beat) {
-        self.beat = Some(Beat { interval: beat.interval.min(LONGEST_INTERVAL), ..beat });
+    pub(crate) fn handle_heartbeat(&mut self, heartbeat: LastHeartbeat) {
+        self.heartbeat = Some(LastHeartbeat {
+            interval: heartbeat.interval.min(MAX_HEARTBEAT_INTERVAL),
+            ..heartbeat
+        });
     }
 
-    /// Whether this answer, with its sender's stamp, makes a stranger believed.
-    pub(crate) fn handle_answer(&mut self, now: Time, asked: Time, stamp: Time) -> bool {
-        if asked > now || now.since(asked) >= SILENCE {
+    /// Handles the response to a challenge that we sent at `asked`. `stamp` is on the sender's
+    /// clock. Returns whether the sender has just become verified.
+    pub(crate) fn handle_challenge_response(
+        &mut self,
+        now: Time,
+        asked: Time,
+        stamp: Time,
+    ) -> bool {
+        if asked > now || now.since(asked) >= PEER_TIMEOUT {
             return false;
         }
-        (self.round_trip, self.clocks) =
-            (self.round_trip.min(now.since(asked)), Some((now, stamp)));
-        self.believe(now)
+        self.round_trip = self.round_trip.min(now.since(asked));
+        self.last_response = Some(ClockReadings { ours: now, theirs: stamp });
+        self.verify(now)
     }
 
-    /// Likewise for the word of a peer who is this far away.
-    pub(crate) fn handle_vouch(&mut self, now: Time, beat: Beat, round_trip: Duration) -> bool {
-        let is_news = self.believe(now);
-        if is_news {
+    /// Handles a vouch for this participant, from a peer that is `round_trip` away. Returns whether
+    /// the participant has just become verified.
+    pub(crate) fn handle_vouch(
+        &mut self,
+        now: Time,
+        heartbeat: LastHeartbeat,
+        round_trip: Duration,
+    ) -> bool {
+        let is_newly_verified = self.verify(now);
+        if is_newly_verified {
             (self.last_heard, self.round_trip, self.remeasurements_left) = (now, round_trip, 0);
         }
         if !self.is_peer {
-            self.handle_beat(beat);
+            self.handle_heartbeat(heartbeat);
         }
-        is_news
+        is_newly_verified
     }
 
-    /// Likewise for the stamp of its newest datagram. Among cells, people pass in and out of earshot
-    /// all the time, and a clock that has kept up with ours shows that this is no recording.
-    pub(crate) fn handle_stamp(&mut self, now: Time, stamp: Time) -> bool {
-        let is_recent = |(ours, theirs)| now.since(ours) < stamp.since(theirs) + SUSPICION;
-        self.has_cells && self.clocks.is_some_and(is_recent) && self.believe(now)
+    /// Handles the timestamp of the sender's newest datagram, and returns whether the sender has
+    /// just become verified.
+    ///
+    /// With cells, participants pass in and out of range all the time. A returning one needs no new
+    /// challenge if its clock has kept up with ours, which shows that the datagram is no replay.
+    pub(crate) fn handle_timestamp(&mut self, now: Time, stamp: Time) -> bool {
+        let is_recent = |ClockReadings { ours, theirs }| {
+            now.since(ours) < stamp.since(theirs) + SUSPECT_TIMEOUT
+        };
+        self.has_cells && self.last_response.is_some_and(is_recent) && self.verify(now)
     }
 
     pub(crate) fn handle_goodbye(&mut self, now: Time) {
-        self.standing = match self.standing {
-            Standing::Believed => Standing::Leaving { since: now },
-            Standing::Stranger => Standing::Gone,
+        self.state = match self.state {
+            PeerState::Verified => PeerState::Leaving { since: now },
+            PeerState::Unverified => PeerState::Gone,
             other => other,
         };
     }
 
-    /// Somebody misses it. It has a second to speak up before we probe it ourselves.
-    pub(crate) fn doubt(&mut self, now: Time) {
-        if self.attention == Attention::Casual && now >= self.last_heard + SUSPICION {
-            self.attention = Attention::Doubting(now + USUAL_INTERVAL - SUSPICION);
+    /// Marks the peer as suspected. It has one second to be heard before we probe it ourselves.
+    pub(crate) fn suspect(&mut self, now: Time) {
+        if self.monitoring == Monitoring::Passive && now >= self.last_heard + SUSPECT_TIMEOUT {
+            self.monitoring = Monitoring::Suspected(now + HEARTBEAT_INTERVAL - SUSPECT_TIMEOUT);
         }
     }
 
     pub(crate) fn set_watched(&mut self, now: Time, is_watched: bool) {
-        self.attention = match (self.attention, is_watched) {
-            (Attention::Casual, true) => Attention::Watching(now),
-            (Attention::Doubting(since), true) => Attention::Watching(since),
-            (Attention::Watching(_), false) => Attention::Casual,
+        self.monitoring = match (self.monitoring, is_watched) {
+            (Monitoring::Passive, true) => Monitoring::Watched(now),
+            (Monitoring::Suspected(since), true) => Monitoring::Watched(since),
+            (Monitoring::Watched(_), false) => Monitoring::Passive,
             (unchanged, _) => unchanged,
         };
     }
 
-    /// Puts off a stranger's first challenge, or its next.
-    pub(crate) fn put_off(&mut self, until: Time) {
-        self.retry.0 = until;
+    /// Sends the unverified sender no challenge before `until`.
+    pub(crate) fn postpone_challenge(&mut self, until: Time) {
+        self.next_challenge = until;
     }
 
-    /// Whether it has been challenged once only, or was about to be.
+    /// Whether the action that `poll` has just returned is the first challenge to this sender.
     pub(crate) fn is_first_challenge(&self) -> bool {
-        self.retry.1 == FIRST_RETRY * 2
+        self.challenge_interval == MIN_CHALLENGE_INTERVAL * 2
     }
 
-    /// Whether it has just become a peer.
-    pub(crate) fn take_arrival(&mut self, now: Time) -> bool {
-        let is_arrival = !self.is_peer && self.standing == Standing::Believed && self.is_near(now);
-        self.is_peer |= is_arrival;
-        is_arrival
+    /// Returns true, once, when the sender has become a peer.
+    pub(crate) fn take_joined(&mut self, now: Time) -> bool {
+        let has_joined =
+            !self.is_peer && self.state == PeerState::Verified && self.is_in_range(now);
+        self.is_peer |= has_joined;
+        has_joined
     }
 
-    /// How it has just ceased to be one, if it has.
-    pub(crate) fn take_parting(&mut self, now: Time) -> Option<Parting> {
-        if !self.is_peer || self.is_believed() && self.is_near(now) {
+    /// Returns the reason, once, when the sender has ceased to be a peer.
+    pub(crate) fn take_left(&mut self, now: Time) -> Option<Parting> {
+        if !self.is_peer || self.is_verified() && self.is_in_range(now) {
             return None;
         }
-        (self.is_peer, self.beat, self.attention) = (false, None, Attention::Casual);
-        Some(match self.standing {
-            Standing::Gone => Parting::Goodbye,
+        (self.is_peer, self.heartbeat, self.monitoring) = (false, None, Monitoring::Passive);
+        Some(match self.state {
+            PeerState::Gone => Parting::Goodbye,
             _ if self.has_cells => Parting::Distance,
             _ => Parting::Silence,
         })
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
-        let expiry = self.beat.filter(|_| self.has_cells && self.is_peer).map(Beat::expiry);
-        self.next_step().into_iter().chain(expiry).min()
+        let expiry =
+            self.heartbeat.filter(|_| self.has_cells && self.is_peer).map(LastHeartbeat::expiry);
+        self.next_action_at().into_iter().chain(expiry).min()
     }
 
-    pub(crate) fn poll(&mut self, now: Time) -> Option<Step> {
-        self.next_step().filter(|due| *due <= now)?;
-        self.retry = (now + self.retry.1, (self.retry.1 * 2).min(LAST_RETRY));
+    /// Advances the state machine. This is where a silent peer times out.
+    pub(crate) fn poll(&mut self, now: Time) -> Option<LivenessAction> {
+        self.next_action_at().filter(|due| *due <= now)?;
+        self.next_challenge = now + self.challenge_interval;
+        self.challenge_interval = (self.challenge_interval * 2).min(MAX_CHALLENGE_INTERVAL);
         let silence = now.since(self.silent_since());
-        Some(match (self.standing, self.attention, self.beat) {
-            (Standing::Stranger, ..) => Step::Challenge,
-            (Standing::Believed, Attention::Watching(_), Some(beat))
-                if ALARM.contains(&silence) =>
+        Some(match (self.state, self.monitoring, self.heartbeat) {
+            (PeerState::Unverified, ..) => LivenessAction::Challenge,
+            (PeerState::Verified, Monitoring::Watched(_), Some(heartbeat))
+                if SUSPECT_REPORT_WINDOW.contains(&silence) =>
             {
-                Step::Alarm(beat.channel)
+                LivenessAction::ProbeAndReport(heartbeat.channel)
             }
-            (Standing::Believed, ..) if silence < SILENCE => {
+            (PeerState::Verified, ..) if silence < PEER_TIMEOUT => {
                 self.remeasurements_left = self.remeasurements_left.saturating_sub(1);
-                Step::Probe
+                LivenessAction::Probe
             }
-            (Standing::Believed, ..) => {
-                (self.standing, self.retry) = (Standing::Stranger, (now, FIRST_RETRY));
+            (PeerState::Verified, ..) => {
+                self.state = PeerState::Unverified;
+                self.next_challenge = now;
+                self.challenge_interval = MIN_CHALLENGE_INTERVAL;
                 if !self.has_cells {
-                    (self.round_trip, self.remeasurements_left) = (SILENCE, REMEASUREMENTS);
+                    (self.round_trip, self.remeasurements_left) =
+                        (PEER_TIMEOUT, MAX_REMEASUREMENTS);
                 }
-                Step::Loss
+                LivenessAction::TimedOut
             }
-            (Standing::Leaving { .. } | Standing::Gone, ..) => {
-                self.standing = Standing::Gone;
-                Step::Loss
+            (PeerState::Leaving { .. } | PeerState::Gone, ..) => {
+                self.state = PeerState::Gone;
+                LivenessAction::Left
             }
         })
     }
 
-    fn next_step(&self) -> Option<Time> {
-        let (retry, silent_since) = (self.retry.0, self.silent_since());
-        match self.standing {
-            Standing::Stranger => (retry < self.last_heard + SUSPICION).then_some(retry),
-            // A probe would be answered from any distance.
-            Standing::Believed if self.has_cells && self.attention == Attention::Casual => {
-                Some(silent_since + SILENCE)
+    fn next_action_at(&self) -> Option<Time> {
+        let retry = self.next_challenge;
+        let silent_since = self.silent_since();
+        match self.state {
+            PeerState::Unverified => (retry < self.last_heard + SUSPECT_TIMEOUT).then_some(retry),
+            // With cells a silent peer is not probed: it would answer even from out of range.
+            PeerState::Verified if self.has_cells && self.monitoring == Monitoring::Passive => {
+                Some(silent_since + PEER_TIMEOUT)
             }
-            Standing::Believed
-                if self.round_trip > DOUBTFUL_ROUND_TRIP && self.remeasurements_left > 0 =>
+            PeerState::Verified
+                if self.round_trip > REMEASURE_ROUND_TRIP_ABOVE && self.remeasurements_left > 0 =>
             {
                 Some(retry)
             }
-            Standing::Believed => {
-                Some(retry.max(silent_since + SUSPICION).min(silent_since + SILENCE))
+            PeerState::Verified => {
+                Some(retry.max(silent_since + SUSPECT_TIMEOUT).min(silent_since + PEER_TIMEOUT))
             }
-            Standing::Leaving { since } => Some(since + LINGER),
-            Standing::Gone => None,
+            PeerState::Leaving { since } => Some(since + GOODBYE_GRACE_PERIOD),
+            PeerState::Gone => None,
         }
     }
 
-    /// From when its silence counts.
+    /// The time from which the peer's silence counts towards the timeouts.
     fn silent_since(&self) -> Time {
-        let casually = self.last_heard + self.beat.map(Beat::slack).unwrap_or_default();
-        match self.attention {
-            Attention::Casual => casually,
-            Attention::Doubting(since) | Attention::Watching(since) => {
-                since.clamp(self.last_heard, casually)
+        let passively =
+            self.last_heard + self.heartbeat.map(LastHeartbeat::extra_timeout).unwrap_or_default();
+        match self.monitoring {
+            Monitoring::Passive => passively,
+            Monitoring::Suspected(since) | Monitoring::Watched(since) => {
+                since.clamp(self.last_heard, passively)
             }
         }
     }
 
-    fn is_near(&self, now: Time) -> bool {
-        !self.has_cells || self.beat.is_some_and(|beat| now < beat.expiry())
+    fn is_in_range(&self, now: Time) -> bool {
+        !self.has_cells || self.heartbeat.is_some_and(|heartbeat| now < heartbeat.expiry())
     }
 
-    fn believe(&mut self, now: Time) -> bool {
-        let is_news = self.standing == Standing::Stranger;
-        if is_news {
-            (self.standing, self.retry) = (Standing::Believed, (now, LAST_RETRY));
+    /// Returns whether the sender was unverified until now.
+    fn verify(&mut self, now: Time) -> bool {
+        let is_newly_verified = self.state == PeerState::Unverified;
+        if is_newly_verified {
+            self.state = PeerState::Verified;
+            self.next_challenge = now;
+            self.challenge_interval = MAX_CHALLENGE_INTERVAL;
         }
-        is_news
+        is_newly_verified
     }
 }

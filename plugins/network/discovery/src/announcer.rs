@@ -1,8 +1,8 @@
-//! Keeps this process's session announced.
+//! Builds the SAP announcement of this process's session, and says when to send it.
 
-use crate::sap::{Announcement, Heard, MAX_PACKET, SessionId};
-use crate::{Herald, turns::Turns};
-use madake_module::{Error, Host, Interface, Result, Time};
+use crate::sap::{Announcement, MAX_PACKET_BYTES, SapMessage, SessionId};
+use crate::schedule::AnnounceSchedule;
+use madake_module::{Error, Host, Interface, Module, Result, Time};
 use madake_world::{
     channels::Channels, discovery::PublicSession, link::Link, transport::Transport,
 };
@@ -11,23 +11,29 @@ use std::net::Ipv4Addr;
 pub(crate) struct Announcer {
     announcement: Announcement,
     channels: Channels,
-    turns: Turns,
+    schedule: AnnounceSchedule,
 }
 
-fn service<I: Interface>(host: &Host<Herald>) -> Result<Option<I>> {
+/// The first provider's service, or `None` if no module offers the service.
+fn optional_service<I: Interface>(host: &Host<impl Module>) -> Result<Option<I>> {
     host.providers::<I>().first().map(|provider| host.service_of(*provider)).transpose()
 }
 
 impl Announcer {
-    /// None outside a session.
-    pub(crate) fn new(host: &Host<Herald>, source: Ipv4Addr) -> Result<Option<Self>> {
-        let (Some(channels), Some(transport), Some(link)) =
-            (service::<Channels>(host)?, service::<Transport>(host)?, service::<Link>(host)?)
-        else {
+    /// Returns `None` if this process is in no session. `source` is the address that announcements
+    /// are sent from.
+    pub(crate) fn new(host: &Host<impl Module>, source: Ipv4Addr) -> Result<Option<Self>> {
+        let (Some(channels), Some(transport), Some(link)) = (
+            optional_service::<Channels>(host)?,
+            optional_service::<Transport>(host)?,
+            optional_service::<Link>(host)?,
+        ) else {
             return Ok(None);
         };
-        let (name, groups) = (link.invitation()?.public_name.into_option(), transport.groups()?);
-        // Listeners are on this network, whatever address is advertised beyond it.
+        let name = link.invitation()?.public_name.into_option();
+        let groups = transport.groups()?;
+        // Listeners are on this network, so the link names `source`, even if another address is
+        // advertised to the outside.
         let describe = |name| -> Result<_> {
             let mut url = url::Url::parse(&link.share()?).map_err(Error::new)?;
             url.set_ip_host(source.into()).or(Err("the session's link has no host"))?;
@@ -39,48 +45,53 @@ impl Announcer {
             groups: groups.first().map(|first| ((*first).into(), groups.len())),
             public: name.map(describe).transpose()?,
         };
-        if announcement.packet().len() > MAX_PACKET {
+        if announcement.packet().len() > MAX_PACKET_BYTES {
             return Err("its link is too long; name fewer relays or contacts".into());
         }
-        let turns = Turns::starting_at(host.now(), channels.me()?.id.0);
-        Ok(Some(Self { announcement, channels, turns }))
+        let schedule = AnnounceSchedule::starting_at(host.now(), channels.me()?.id.0);
+        Ok(Some(Self { announcement, channels, schedule }))
     }
 
-    pub(crate) fn handle_packet(&mut self, now: Time, packet: &[u8], heard: Option<&Heard>) {
-        match (heard, packet.first_chunk()) {
-            (Some(Heard::Exists(id, _)), _) if *id == self.announcement.id => {
-                self.turns.note_announced(now, packet.len(), false)
+    /// Notes a packet that somebody else sent to the group. `message` is its meaning, if it is
+    /// about a Madake session.
+    pub(crate) fn handle_packet(&mut self, now: Time, packet: &[u8], message: Option<&SapMessage>) {
+        match (message, packet.first_chunk()) {
+            (Some(SapMessage::Announced(id, _)), _) if *id == self.announcement.id => {
+                self.schedule.note_announced(now, packet.len(), false)
             }
-            (Some(Heard::Withdrawn(id)), _) if *id == self.announcement.id => {
-                self.turns.hasten(now)
+            (Some(SapMessage::Deleted(id)), _) if *id == self.announcement.id => {
+                self.schedule.announce_soon(now)
             }
-            // The header holds the source and the message's id.
-            (None | Some(Heard::Exists(..)), Some(header)) => {
-                self.turns.note_other(now, u64::from_be_bytes(*header), packet.len())
+            // A SAP header holds the source and the message id, which identify an announcement.
+            (None | Some(SapMessage::Announced(..)), Some(header)) => {
+                self.schedule.note_other(now, u64::from_be_bytes(*header), packet.len())
             }
             _ => {}
         }
     }
 
-    pub(crate) fn handle_question(&mut self, now: Time) {
-        self.turns.hasten(now);
+    pub(crate) fn handle_query(&mut self, now: Time) {
+        self.schedule.announce_soon(now);
     }
 
     pub(crate) fn poll_packet(&mut self, now: Time) -> Option<Vec<u8>> {
-        let packet = (self.deadline() <= now).then(|| self.announcement.packet())?;
-        self.turns.note_announced(now, packet.len(), true);
+        if now < self.deadline() {
+            return None;
+        }
+        let packet = self.announcement.packet();
+        self.schedule.note_announced(now, packet.len(), true);
         Some(packet)
     }
 
     pub(crate) fn deadline(&self) -> Time {
-        let (me, peers) = (self.channels.me().ok(), self.channels.peers().unwrap_or_default());
-        self.turns.deadline(
-            peers.iter().filter(|peer| me.as_ref().is_some_and(|me| peer.id < me.id)).count(),
-        )
+        let peers = self.channels.peers().unwrap_or_default();
+        let rank =
+            self.channels.me().map_or(0, |me| peers.iter().filter(|peer| peer.id < me.id).count());
+        self.schedule.deadline(rank)
     }
 
-    /// What to send on leaving, if we are the last.
-    pub(crate) fn withdrawal(&self) -> Option<Vec<u8>> {
-        self.channels.peers().unwrap_or_default().is_empty().then(|| self.announcement.withdrawal())
+    /// The SAP deletion packet to send on leaving, if no other participant remains.
+    pub(crate) fn deletion(&self) -> Option<Vec<u8>> {
+        self.channels.peers().unwrap_or_default().is_empty().then(|| self.announcement.deletion())
     }
 }

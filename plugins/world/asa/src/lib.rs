@@ -1,15 +1,18 @@
-//! Latency compensation: a peer's time on our clock.
+//! The `asa` module: clock synchronisation for latency compensation. It tells when a peer sent a
+//! message, on our clock.
 //!
-//! [`prober`] holds the protocol, which does no I/O. It feeds two estimates: [`history`] is the
-//! Adaptive Synchronization Algorithm as published, and [`clock`] is the default. This file joins
-//! them to the kernel.
+//! [`prober`] holds the protocol, which does no I/O. It feeds two estimators: [`history`] is the
+//! Adaptive Synchronization Algorithm (ASA) as published, and [`clock`] is the default. This file
+//! connects them to the kernel. `docs/latency.md` compares the methods.
 
 mod clock;
 mod history;
+mod message;
+mod peer_probes;
 mod prober;
 mod statistics;
 
-use history::Rate;
+use history::PingRate;
 use madake_module::abi::{ROption, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::asa::{Asa, AsaProvider, Method, Path};
@@ -17,7 +20,7 @@ use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::{Batch, PeerId};
 use prober::Prober;
 
-struct Timekeeper {
+struct AsaModule {
     host: Host<Self>,
     channels: Channels,
     prober: Prober,
@@ -26,32 +29,36 @@ struct Timekeeper {
     arrived: Batch<Envelope>,
 }
 
-impl Module for Timekeeper {
+impl Module for AsaModule {
     fn start(host: Host<Self>) -> Result<Self> {
+        madake_kit::forward_tracing(&host);
         let channels: Channels = host.service()?;
         let method = host.setting("asa.method")?.unwrap_or_default();
-        let rate: Rate = host.setting("asa.rate")?.unwrap_or_default();
+        let rate: PingRate = host.setting("asa.rate")?.unwrap_or_default();
         let prober =
             Prober::new(channels.me()?.id, (method == Method::Asa).then_some(rate), host.now());
         channels.subscribe(ChannelId::PROBES, true)?;
-        host.add_callback("receive", Place::After(channels.node()?), Self::take_in)?;
+        host.add_callback("receive", Place::After(channels.node()?), Self::receive_messages)?;
         let probe = host.add_callback("probe", Place::Root, Self::probe)?;
         host.offer::<Asa>()?;
         Ok(Self { host, channels, prober, method, probe, arrived: Batch::default() })
     }
 }
 
-impl Timekeeper {
-    fn take_in(&mut self) -> Result<()> {
-        let (now, events) = (self.host.now(), self.channels.events()?);
+impl AsaModule {
+    fn receive_messages(&mut self) -> Result<()> {
+        let now = self.host.now();
+        let events = self.channels.events()?;
         self.channels.receive(ChannelId::PROBES, &mut self.arrived)?;
         if events.is_empty() && self.arrived.is_empty() {
             return Ok(());
         }
-        events.iter().for_each(|event| self.prober.handle_peer(now, event));
-        self.arrived
-            .iter()
-            .for_each(|(envelope, message)| self.prober.handle_message(envelope, message));
+        for event in &events {
+            self.prober.handle_peer(now, event);
+        }
+        for (envelope, message) in self.arrived.iter() {
+            self.prober.handle_message(envelope, message);
+        }
         self.arrived.clear();
         self.probe()
     }
@@ -66,7 +73,7 @@ impl Timekeeper {
     }
 }
 
-impl AsaProvider for Timekeeper {
+impl AsaProvider for AsaModule {
     fn method(&mut self) -> Result<Method> {
         Ok(self.method)
     }
@@ -77,10 +84,13 @@ impl AsaProvider for Timekeeper {
         }
         let sent = match self.method {
             Method::None | Method::Event => None,
-            Method::Asa => self.prober.history(from).and_then(|it| Some(arrived - it.delay()?)),
-            Method::Clock => {
-                self.prober.clock(from).and_then(|it| it.to_ours(stamp, self.host.now()))
+            Method::Asa => {
+                self.prober.history(from).and_then(|history| Some(arrived - history.delay()?))
             }
+            Method::Clock => self
+                .prober
+                .clock(from)
+                .and_then(|clock| clock.to_local_time(stamp, self.host.now())),
         };
         Ok(sent.into())
     }
@@ -90,4 +100,4 @@ impl AsaProvider for Timekeeper {
     }
 }
 
-madake_module::export_module!(Timekeeper);
+madake_module::export_module!(AsaModule);
