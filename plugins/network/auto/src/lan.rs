@@ -5,10 +5,10 @@
 //! send. Where there is no gateway, none of this is sent but a newcomer's first beacons.
 
 use crate::neighbourhood::Roll;
-use madake_carrier::{Beginning, Dialect, Key, Outbox, Parcel, Wants, sent_from};
 use madake_cbt::{Core, Rank};
 use madake_kit::ReplayWindow;
 use madake_module::Time;
+use madake_transport::{Beginning, Dialect, Key, Outbox, Parcel, Wants, sent_from};
 use madake_world::{PeerId, udp::Address};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -313,7 +313,7 @@ impl Mate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use madake_carrier::Origins;
+    use madake_transport::Origins;
     use madake_world::transport::Destination;
 
     #[test]

@@ -9,12 +9,12 @@ mod neighbourhood;
 mod tests;
 
 use lan::{About, Heard, Lan};
-use madake_carrier::{
-    Arrival, Beginning, Carrier, Contact, Outbox, Parcel, Protocol, Received, Wants,
-};
 use madake_cbt::{Settings, Tree};
 use madake_module::{Host, Result, Time, abi::RNone};
 use madake_multicast::Pool;
+use madake_transport::{
+    Arrival, Beginning, Carrier, Contact, Outbox, Parcel, Protocol, Received, Wants,
+};
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
 use madake_world::{PeerId, udp::Address};
 use neighbourhood::Neighbourhood;

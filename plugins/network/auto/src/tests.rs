@@ -1,6 +1,6 @@
 use super::*;
-use madake_carrier::pretend::{Forger, Network, SECRET, address, peer};
-use madake_carrier::{Key, sent_from};
+use madake_transport::pretend::{Forger, Network, SECRET, address, peer};
+use madake_transport::{Key, sent_from};
 
 const EVERYONE: Destination = Destination::Channel(ChannelId::PRESENCE);
 const SECOND: Duration = Duration::from_secs(1);

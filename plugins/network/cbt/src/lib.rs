@@ -15,4 +15,4 @@ pub use position::{Core, Rank};
 pub use settings::Settings;
 pub use tree::Tree;
 
-madake_module::export_module!(madake_carrier::Carrier<Tree>);
+madake_module::export_module!(madake_transport::Carrier<Tree>);

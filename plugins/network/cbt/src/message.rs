@@ -1,8 +1,8 @@
 //! What neighbours, and those who would be, say to each other.
 
 use crate::position::{Position, Refusal};
-use madake_carrier::{Contact, Dialect, Parcel, Wants};
 use madake_module::Time;
+use madake_transport::{Contact, Dialect, Parcel, Wants};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const DIALECT: Dialect = Dialect { letter: b't', version: 1 };
@@ -72,7 +72,7 @@ pub(crate) struct News {
 mod tests {
     use super::*;
     use crate::position::{Core, Limits, Term};
-    use madake_carrier::{Origins, pretend::address};
+    use madake_transport::{Origins, pretend::address};
     use madake_world::{PeerId, transport::Destination};
     use std::time::Duration;
 

@@ -1,7 +1,7 @@
 use crate::position::Limits;
 use crate::{Settings, Tree};
-use madake_carrier::pretend::{Forger, Network, address, node_at, peer};
-use madake_carrier::{Activity, Beginning, Protocol};
+use madake_transport::pretend::{Forger, Network, address, node_at, peer};
+use madake_transport::{Activity, Beginning, Protocol};
 use madake_world::Fidelity;
 use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM, Role};
 use std::time::Duration;

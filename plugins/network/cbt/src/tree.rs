@@ -11,11 +11,11 @@ use crate::message::{DIALECT, Incarnation, Message};
 use crate::position::{Core, Label, Position, Term};
 use crate::{Rank, Settings, search::Search};
 use downward::Child;
-use madake_carrier::{
+use madake_module::{Host, Result, Time};
+use madake_transport::{
     Activity, Arrival, Beginning, Book, Carrier, Contact, Links, Origins, Outbox, Parcel, Protocol,
     Received, Wants,
 };
-use madake_module::{Host, Result, Time};
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status, TreePlace};
 use madake_world::{PeerId, udp::Address};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

@@ -7,11 +7,11 @@
 #[cfg(test)]
 mod tests;
 
-use madake_carrier::{
+use madake_module::{Host, Result, Time};
+use madake_transport::{
     Activity, Arrival, Beginning, Book, Carrier, Contact, Dialect, Links, Origins, Outbox, Parcel,
     Protocol, Received, Wants,
 };
-use madake_module::{Host, Result, Time};
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
 use madake_world::{PeerId, udp::Address};
 use serde::{Deserialize, Serialize};

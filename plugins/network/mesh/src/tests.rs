@@ -1,5 +1,5 @@
 use super::*;
-use madake_carrier::pretend::{Forger, Network, address, peer};
+use madake_transport::pretend::{Forger, Network, address, peer};
 use madake_world::Fidelity;
 
 const EVERYONE: Destination = Destination::Channel(ChannelId::PRESENCE);

@@ -5,8 +5,8 @@ mod pool;
 
 pub use pool::Pool;
 
-use madake_carrier::{Activity, Arrival, Beginning, Carrier, Outbox, Protocol};
 use madake_module::{Host, Result, Time};
+use madake_transport::{Activity, Arrival, Beginning, Carrier, Outbox, Protocol};
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
 use madake_world::{PeerId, udp::Address};
 use std::collections::{BTreeSet, HashMap};

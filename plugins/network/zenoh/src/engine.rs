@@ -8,10 +8,10 @@ mod worker;
 
 use crate::locator::Locator;
 use desk::Desk;
-use madake_carrier::Activity;
 use madake_command::parse;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
+use madake_transport::Activity;
 use madake_udp::Delay;
 use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::counters::{Count, Counters, CountersProvider};

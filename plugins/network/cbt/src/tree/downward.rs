@@ -3,8 +3,8 @@
 use super::{SILENCE, Standing, Tree};
 use crate::message::{Incarnation, Message, News, Offer};
 use crate::position::{Position, Refusal};
-use madake_carrier::{Contact, Outbox, Wants};
 use madake_module::Time;
+use madake_transport::{Contact, Outbox, Wants};
 use madake_world::{PeerId, udp::Address};
 
 /// How many children an offer names, and how many children and others a newcomer is told of.

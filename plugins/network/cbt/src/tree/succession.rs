@@ -4,8 +4,8 @@
 use super::{Standing, Tree};
 use crate::position::{Core, Position, Term};
 use crate::search::{Candidate, Search};
-use madake_carrier::Outbox;
 use madake_module::Time;
+use madake_transport::Outbox;
 use std::time::Duration;
 
 /// A sibling that was nearer the core may miss it this much later, and is given a round to claim first.

@@ -4,8 +4,8 @@ use super::{DOUBT, SILENCE, Standing, Tree};
 use crate::message::{Incarnation, Message, News, Offer};
 use crate::position::{Label, Position, Refusal};
 use crate::search::{Candidate, Search, Step};
-use madake_carrier::{Contact, Outbox, Wants};
 use madake_module::Time;
+use madake_transport::{Contact, Outbox, Wants};
 use madake_world::udp::Address;
 use std::time::Duration;
 
