@@ -4,11 +4,14 @@
 //! hears it. So it and its mates send beacons, each echoes the other's, and the mates tag what they
 //! send. Where there is no gateway, none of this is sent but a newcomer's first beacons.
 
-use crate::neighbourhood::Roll;
-use madake_cbt::{Core, Rank};
+use crate::multicast_peers::HeardList;
+use madake_cbt::{CoreClaim, GatewayRank};
 use madake_kit::ReplayWindow;
 use madake_module::Time;
-use madake_transport::{Beginning, Dialect, Key, Outbox, Parcel, Wants, sent_from};
+use madake_transport::{
+    ChannelFilter, Outbox, PacketKey, ProtocolVersion, RoutedPacket, TransportParams,
+    source_context,
+};
 use madake_world::{PeerId, udp::Address};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -16,7 +19,7 @@ use std::time::Duration;
 
 pub(crate) const KIND: u8 = 0xF2;
 /// Of these packets. Its version follows the kind in every one, and its letter is not sent.
-const DIALECT: Dialect = Dialect { letter: b'l', version: 1 };
+const VERSION: ProtocolVersion = ProtocolVersion { letter: b'l', version: 1 };
 /// A reply fits in this, and no beacon is shorter, so replaying one gains an outsider nothing.
 const LEAST_BEACON: usize = 72;
 const MAX_ECHOES: usize = 20;
@@ -34,36 +37,36 @@ const RELIANCE: Duration = Duration::from_millis(2500);
 const STEADY: u8 = 3;
 
 #[derive(Serialize, Deserialize)]
-struct Packet<'a> {
+struct LanPacket<'a> {
     version: u8,
     from: PeerId,
     number: u64,
     #[serde(borrow)]
-    body: Body<'a>,
+    body: LanBody<'a>,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Body<'a> {
-    Data(#[serde(borrow)] Parcel<'a>),
-    /// With no `about`, it is a reply to a stranger.
+enum LanBody<'a> {
+    Data(#[serde(borrow)] RoutedPacket<'a>),
+    /// With no `info`, it is a reply to a stranger.
     Beacon {
         sent: Time,
         is_gateway: bool,
         echoes: Vec<(PeerId, Time)>,
-        about: Option<About>,
+        info: Option<BeaconInfo>,
     },
-    Roll(Roll),
+    HeardList(HeardList),
 }
 
 /// What a packet from a holder of the key turned out to be.
-pub(crate) enum Heard<'a> {
-    Parcel {
+pub(crate) enum LanEvent<'a> {
+    RoutedPacket {
         sender: PeerId,
-        parcel: Parcel<'a>,
+        routed: RoutedPacket<'a>,
         /// Whether a mate has just sent it. If not, it may be delivered, but not forwarded.
         is_proved: bool,
     },
-    Roll(PeerId, Roll),
+    HeardList(PeerId, HeardList),
     /// The mates may have changed.
     Beacon,
     /// It is a repeat, or of another version.
@@ -72,50 +75,50 @@ pub(crate) enum Heard<'a> {
 
 /// What a beacon says of its sender.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct About {
-    pub(crate) rank: Option<Rank>,
-    pub(crate) wants: Wants,
+pub(crate) struct BeaconInfo {
+    pub(crate) rank: Option<GatewayRank>,
+    pub(crate) wants: ChannelFilter,
 }
 
-struct Mate {
+struct LanPeer {
     window: ReplayWindow,
     is_gateway: bool,
-    about: About,
+    info: BeaconInfo,
     /// When its last beacon was sent, until that has been echoed.
     to_echo: Option<Time>,
     last_echo: Time,
     echoes_in_a_row: u8,
 }
 
-pub(crate) struct Lan {
+pub(crate) struct LanProtocol {
     me: PeerId,
     address: Address,
-    key: Key,
+    key: PacketKey,
     /// For beacons.
     group: Address,
     /// Once it is closed, nothing is sent or believed.
     is_open: bool,
     is_gateway: bool,
-    mates: BTreeMap<PeerId, Mate>,
+    lan_peers: BTreeMap<PeerId, LanPeer>,
     next_number: u64,
     next_beacon: Option<Time>,
     hails_left: u8,
     scratch: Vec<u8>,
 }
 
-impl Lan {
-    pub(crate) fn new(beginning: &Beginning, group: Address) -> Self {
+impl LanProtocol {
+    pub(crate) fn new(params: &TransportParams, group: Address) -> Self {
         Self {
-            me: beginning.me,
-            address: beginning.address,
-            key: Key::new(&beginning.secret),
+            me: params.me,
+            address: params.address,
+            key: PacketKey::new(&params.secret),
             group,
             // Among cells, not to hear somebody says nothing of the network.
-            is_open: beginning.address.ip().is_ipv4() && !beginning.has_cells,
+            is_open: params.address.ip().is_ipv4() && !params.has_cells,
             is_gateway: false,
-            mates: BTreeMap::new(),
+            lan_peers: BTreeMap::new(),
             next_number: 0,
-            next_beacon: Some(beginning.now),
+            next_beacon: Some(params.now),
             hails_left: HAILS,
             scratch: Vec::new(),
         }
@@ -127,26 +130,29 @@ impl Lan {
 
     pub(crate) fn close(&mut self) {
         self.is_open = false;
-        self.mates.clear();
+        self.lan_peers.clear();
     }
 
-    pub(crate) fn has_mates(&self) -> bool {
-        !self.mates.is_empty()
+    pub(crate) fn has_peers(&self) -> bool {
+        !self.lan_peers.is_empty()
     }
 
-    pub(crate) fn wants(&self) -> Wants {
-        self.mates.values().map(|mate| &mate.about.wants).fold(Wants::NONE, Wants::with)
+    pub(crate) fn wants(&self) -> ChannelFilter {
+        self.lan_peers
+            .values()
+            .map(|lan_peer| &lan_peer.info.wants)
+            .fold(ChannelFilter::NONE, ChannelFilter::with)
     }
 
     /// The trees that we are in by way of a gateway.
-    pub(crate) fn cores(&self, now: Time) -> Vec<Core> {
+    pub(crate) fn cores(&self, now: Time) -> Vec<CoreClaim> {
         self.gateways(now).map(|(_, rank)| rank.core).collect()
     }
 
     /// Whether another gateway to the same tree makes one of this rank needless.
-    pub(crate) fn outranks(&self, now: Time, ours: Rank) -> bool {
-        self.gateways(now).any(|(mate, theirs)| {
-            mate.echoes_in_a_row >= STEADY && theirs.core == ours.core && theirs > ours
+    pub(crate) fn outranks(&self, now: Time, ours: GatewayRank) -> bool {
+        self.gateways(now).any(|(lan_peer, theirs)| {
+            lan_peer.echoes_in_a_row >= STEADY && theirs.core == ours.core && theirs > ours
         })
     }
 
@@ -162,17 +168,17 @@ impl Lan {
 
     /// Lets the mates hear of a change without waiting.
     pub(crate) fn announce(&mut self, now: Time) {
-        if self.has_mates() {
+        if self.has_peers() {
             self.beacon_by(now + GATHERING);
         }
     }
 
-    pub(crate) fn send(&mut self, to: Address, parcel: Parcel, out: &mut Outbox) {
-        self.write(to, Body::Data(parcel), 0, out);
+    pub(crate) fn send(&mut self, to: Address, routed: RoutedPacket, out: &mut Outbox) {
+        self.write(to, LanBody::Data(routed), 0, out);
     }
 
-    pub(crate) fn call_roll(&mut self, roll: Roll, out: &mut Outbox) {
-        self.write(self.group, Body::Roll(roll), 0, out);
+    pub(crate) fn call_roll(&mut self, list: HeardList, out: &mut Outbox) {
+        self.write(self.group, LanBody::HeardList(list), 0, out);
     }
 
     /// None if the packet is of another kind.
@@ -182,30 +188,33 @@ impl Lan {
         source: Address,
         packet: &'a [u8],
         out: &mut Outbox,
-    ) -> Option<Heard<'a>> {
-        let context = sent_from(source);
-        let read = self.key.read::<Packet>(KIND, &context, packet);
-        let Some(Packet { from, number, body, .. }) =
-            read.filter(|it| it.version == DIALECT.version)
+    ) -> Option<LanEvent<'a>> {
+        let context = source_context(source);
+        let read = self.key.read::<LanPacket>(KIND, &context, packet);
+        let Some(LanPacket { from, number, body, .. }) =
+            read.filter(|it| it.version == VERSION.version)
         else {
             let version = self.key.read::<u8>(KIND, &context, packet);
-            let version = version.filter(|it| *it != DIALECT.version)?;
-            out.warnings.push(DIALECT.explain(Dialect { version, ..DIALECT }));
-            return Some(Heard::Nothing);
+            let version = version.filter(|it| *it != VERSION.version)?;
+            out.warnings.push(VERSION.explain(ProtocolVersion { version, ..VERSION }));
+            return Some(LanEvent::Nothing);
         };
-        let is_mate = self.mates.contains_key(&from);
-        let is_repeat = self.mates.get_mut(&from).is_some_and(|mate| !mate.window.admit(number));
+        let is_mate = self.lan_peers.contains_key(&from);
+        let is_repeat =
+            self.lan_peers.get_mut(&from).is_some_and(|lan_peer| !lan_peer.window.admit(number));
         Some(match body {
-            _ if is_repeat || from == self.me => Heard::Nothing,
-            Body::Data(parcel) => Heard::Parcel { sender: from, parcel, is_proved: is_mate },
-            Body::Roll(roll) => Heard::Roll(from, roll),
-            Body::Beacon { is_gateway, .. }
+            _ if is_repeat || from == self.me => LanEvent::Nothing,
+            LanBody::Data(routed) => {
+                LanEvent::RoutedPacket { sender: from, routed, is_proved: is_mate }
+            }
+            LanBody::HeardList(list) => LanEvent::HeardList(from, list),
+            LanBody::Beacon { is_gateway, .. }
                 if !self.is_open || !(is_gateway || self.is_gateway) =>
             {
-                self.mates.remove(&from);
-                Heard::Beacon
+                self.lan_peers.remove(&from);
+                LanEvent::Beacon
             }
-            Body::Beacon { sent, is_gateway, echoes, about } => {
+            LanBody::Beacon { sent, is_gateway, echoes, info } => {
                 let is_ours = |(peer, time): &(PeerId, Time)| {
                     *peer == self.me && *time <= now && now < *time + BELIEF
                 };
@@ -213,12 +222,12 @@ impl Lan {
                 if is_echo && !is_mate {
                     self.enrol(now, from, number);
                 }
-                match self.mates.get_mut(&from) {
-                    Some(mate) => mate.hear(now, sent, is_gateway, is_echo, about),
-                    None if about.is_some() => self.beacon(now, vec![(from, sent)], None, out),
+                match self.lan_peers.get_mut(&from) {
+                    Some(lan_peer) => lan_peer.hear(now, sent, is_gateway, is_echo, info),
+                    None if info.is_some() => self.beacon(now, vec![(from, sent)], None, out),
                     None => {}
                 }
-                Heard::Beacon
+                LanEvent::Beacon
             }
         })
     }
@@ -227,41 +236,44 @@ impl Lan {
         self.next_beacon.filter(|_| self.is_open)
     }
 
-    pub(crate) fn poll(&mut self, now: Time, about: impl FnOnce() -> About, out: &mut Outbox) {
+    pub(crate) fn poll(&mut self, now: Time, info: impl FnOnce() -> BeaconInfo, out: &mut Outbox) {
         if !self.is_open || self.next_beacon.take_if(|time| *time <= now).is_none() {
             return;
         }
-        let is_of_use = |mate: &Mate| mate.is_gateway || self.is_gateway;
-        self.mates.retain(|_, mate| now < mate.last_echo + BELIEF && is_of_use(mate));
-        if self.hails_left == 0 && !self.is_gateway && !self.has_mates() {
+        let is_of_use = |lan_peer: &LanPeer| lan_peer.is_gateway || self.is_gateway;
+        self.lan_peers
+            .retain(|_, lan_peer| now < lan_peer.last_echo + BELIEF && is_of_use(lan_peer));
+        if self.hails_left == 0 && !self.is_gateway && !self.has_peers() {
             return;
         }
         self.hails_left = self.hails_left.saturating_sub(1);
         self.next_beacon = Some(now + if self.hails_left > 0 { HAIL_INTERVAL } else { INTERVAL });
         let echoes =
-            self.mates.iter_mut().filter_map(|(peer, it)| Some((*peer, it.to_echo.take()?)));
-        let (echoes, about): (Vec<_>, _) = (echoes.collect(), about());
+            self.lan_peers.iter_mut().filter_map(|(peer, it)| Some((*peer, it.to_echo.take()?)));
+        let (echoes, info): (Vec<_>, _) = (echoes.collect(), info());
         for some in echoes.chunks(MAX_ECHOES).chain(echoes.is_empty().then_some(&[][..])) {
-            self.beacon(now, some.into(), Some(about.clone()), out);
+            self.beacon(now, some.into(), Some(info.clone()), out);
         }
     }
 
-    fn gateways(&self, now: Time) -> impl Iterator<Item = (&Mate, Rank)> {
-        let reliable = self.mates.values().filter(move |it| now < it.last_echo + RELIANCE);
-        reliable.filter(|mate| mate.is_gateway).filter_map(|mate| Some((mate, mate.about.rank?)))
+    fn gateways(&self, now: Time) -> impl Iterator<Item = (&LanPeer, GatewayRank)> {
+        let reliable = self.lan_peers.values().filter(move |it| now < it.last_echo + RELIANCE);
+        reliable
+            .filter(|lan_peer| lan_peer.is_gateway)
+            .filter_map(|lan_peer| Some((lan_peer, lan_peer.info.rank?)))
     }
 
     fn enrol(&mut self, now: Time, peer: PeerId, number: u64) {
-        if self.mates.len() < MAX_MATES {
-            let mate = Mate {
+        if self.lan_peers.len() < MAX_MATES {
+            let lan_peer = LanPeer {
                 window: ReplayWindow::starting_at(number.saturating_add(1)),
                 is_gateway: false,
-                about: About { rank: None, wants: Wants::All },
+                info: BeaconInfo { rank: None, wants: ChannelFilter::All },
                 to_echo: None,
                 last_echo: now,
                 echoes_in_a_row: 0,
             };
-            self.mates.insert(peer, mate);
+            self.lan_peers.insert(peer, lan_peer);
             self.beacon_by(now + GATHERING);
         }
     }
@@ -274,34 +286,34 @@ impl Lan {
         &mut self,
         now: Time,
         echoes: Vec<(PeerId, Time)>,
-        about: Option<About>,
+        info: Option<BeaconInfo>,
         out: &mut Outbox,
     ) {
-        let beacon = Body::Beacon { sent: now, is_gateway: self.is_gateway, echoes, about };
+        let beacon = LanBody::Beacon { sent: now, is_gateway: self.is_gateway, echoes, info };
         self.write(self.group, beacon, LEAST_BEACON, out);
     }
 
-    fn write(&mut self, to: Address, body: Body, least: usize, out: &mut Outbox) {
+    fn write(&mut self, to: Address, body: LanBody, least: usize, out: &mut Outbox) {
         let packet =
-            Packet { version: DIALECT.version, from: self.me, number: self.next_number, body };
+            LanPacket { version: VERSION.version, from: self.me, number: self.next_number, body };
         self.next_number += 1;
-        self.key.write(KIND, &sent_from(self.address), &packet, least, &mut self.scratch);
+        self.key.write(KIND, &source_context(self.address), &packet, least, &mut self.scratch);
         out.packets.push(to, &self.scratch);
     }
 }
 
-impl Mate {
+impl LanPeer {
     fn hear(
         &mut self,
         now: Time,
         sent: Time,
         is_gateway: bool,
         is_echo: bool,
-        about: Option<About>,
+        info: Option<BeaconInfo>,
     ) {
         (self.to_echo, self.is_gateway) = (Some(sent), is_gateway);
-        if let Some(about) = about {
-            self.about = about;
+        if let Some(info) = info {
+            self.info = info;
         }
         if is_echo {
             let earlier = if now < self.last_echo + RELIANCE { self.echoes_in_a_row } else { 0 };
@@ -313,7 +325,7 @@ impl Mate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use madake_transport::Origins;
+    use madake_transport::OriginTable;
     use madake_world::transport::Destination;
 
     #[test]
@@ -321,13 +333,16 @@ mod tests {
         let (from, sent) = (PeerId(300), Time::from_nanos(500));
         // Only a tree can make one.
         let rank = postcard::from_bytes(&[2, 1, 3, 4, 5, 6, 7, 8]).unwrap();
-        let about = Some(About { rank: Some(rank), wants: Wants::All });
+        let info = Some(BeaconInfo { rank: Some(rank), wants: ChannelFilter::All });
         let bodies = [
-            ("data", Body::Data(Origins::new(from).wrap(Destination::Peer(from), b"bytes"))),
-            ("beacon", Body::Beacon { sent, is_gateway: true, echoes: vec![(from, sent)], about }),
-            ("roll", Body::Roll(Roll { sent, peers: vec![from] })),
+            ("data", LanBody::Data(OriginTable::new(from).wrap(Destination::Peer(from), b"bytes"))),
+            (
+                "beacon",
+                LanBody::Beacon { sent, is_gateway: true, echoes: vec![(from, sent)], info },
+            ),
+            ("roll", LanBody::HeardList(HeardList { sent, peers: vec![from] })),
         ];
-        let packet = |body| Packet { version: DIALECT.version, from, number: 9, body };
+        let packet = |body| LanPacket { version: VERSION.version, from, number: 9, body };
         madake_fuzz::pin_serialised("src/lan.pinned", &bodies.map(|(name, it)| (name, packet(it))));
     }
 }

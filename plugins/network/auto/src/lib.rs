@@ -4,42 +4,43 @@
 //! Whoever has neighbours in one is a gateway, and forwards between them and its own network.
 
 mod lan;
-mod neighbourhood;
+mod multicast_peers;
 #[cfg(test)]
 mod tests;
 
-use lan::{About, Heard, Lan};
-use madake_cbt::{Settings, Tree};
+use lan::{BeaconInfo, LanEvent, LanProtocol};
+use madake_cbt::{CbtNode, CbtSettings};
 use madake_module::{Host, Result, Time, abi::RNone};
-use madake_multicast::Pool;
+use madake_multicast::GroupPool;
 use madake_transport::{
-    Arrival, Beginning, Carrier, Contact, Outbox, Parcel, Protocol, Received, Wants,
+    ChannelFilter, Outbox, PacketSource, PeerAddress, ReceiveOutcome, RoutedPacket,
+    TransportDriver, TransportParams, TransportProtocol,
 };
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
 use madake_world::{PeerId, udp::Address};
-use neighbourhood::Neighbourhood;
+use multicast_peers::MulticastPeers;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// How long a newcomer listens for its contacts before it calls them.
-const LISTENING: Duration = Duration::from_secs(1);
+const MULTICAST_WAIT: Duration = Duration::from_secs(1);
 /// More than in `cbt`: a host may be the only one whom those behind NAT can reach.
-const SETTINGS: Settings = Settings::with_children(32);
+const SETTINGS: CbtSettings = CbtSettings::with_children(32);
 
-struct Auto {
+struct AutoTransport {
     me: PeerId,
-    pool: Pool,
-    tree: Tree,
-    lan: Lan,
-    near: Neighbourhood,
+    pool: GroupPool,
+    tree: CbtNode,
+    lan: LanProtocol,
+    near: MulticastPeers,
 }
 
-impl Auto {
-    fn new(beginning: Beginning, settings: Settings) -> Self {
-        let (me, pool) = (beginning.me, Pool::of(beginning.environment));
-        let lan = Lan::new(&beginning, pool.group(ChannelId::PRESENCE));
-        let wait = if lan.is_open() { LISTENING } else { Duration::ZERO };
-        Self { me, pool, tree: Tree::new(beginning, settings, wait), lan, near: Default::default() }
+impl AutoTransport {
+    fn new(params: TransportParams, settings: CbtSettings) -> Self {
+        let (me, pool) = (params.me, GroupPool::of(params.environment));
+        let lan = LanProtocol::new(&params, pool.group(ChannelId::PRESENCE));
+        let wait = if lan.is_open() { MULTICAST_WAIT } else { Duration::ZERO };
+        Self { me, pool, tree: CbtNode::new(params, settings, wait), lan, near: Default::default() }
     }
 
     /// A gateway cannot know what is wanted above it in the tree, so it takes everything.
@@ -56,7 +57,7 @@ impl Auto {
     /// For good. Our neighbours are then missed, and so called, like any that are out of earshot.
     fn give_up_multicast(&mut self, now: Time, out: &mut Outbox) {
         self.lan.close();
-        self.near = Neighbourhood::default();
+        self.near = MulticastPeers::default();
         self.choose_groups(out);
         self.note_lan_change(now, out);
     }
@@ -64,7 +65,7 @@ impl Auto {
     /// A lone participant at the far end of a tree does not flood its own network.
     fn sends_bare(&self, now: Time) -> bool {
         let is_lone = self.tree.has_neighbours() && self.near.is_empty(now);
-        self.lan.is_open() && !self.lan.has_mates() && !is_lone
+        self.lan.is_open() && !self.lan.has_peers() && !is_lone
     }
 
     fn note_tree_change(&mut self, now: Time, out: &mut Outbox) {
@@ -82,34 +83,40 @@ impl Auto {
     }
 
     /// Sends on one of our own, or one from the tree.
-    fn pass_on(&mut self, now: Time, from: Option<Address>, parcel: Parcel, out: &mut Outbox) {
-        let on_lan = match parcel.to {
+    fn pass_on(
+        &mut self,
+        now: Time,
+        from: Option<Address>,
+        routed: RoutedPacket,
+        out: &mut Outbox,
+    ) {
+        let on_lan = match routed.to {
             Destination::Channel(channel) => Some(self.pool.group(channel)),
             Destination::Peer(peer) if peer == self.me => return,
             Destination::Peer(peer) => {
                 self.tree.origins().towards(peer).filter(|way| !self.tree.is_neighbour(*way))
             }
         };
-        let on_lan = on_lan.filter(|_| self.lan.has_mates());
+        let on_lan = on_lan.filter(|_| self.lan.has_peers());
         if let Some(address) = on_lan {
-            self.lan.send(address, parcel, out);
+            self.lan.send(address, routed, out);
             out.forwarded += u64::from(from.is_some());
         }
-        if on_lan.is_none() || matches!(parcel.to, Destination::Channel(_)) {
-            self.tree.relay(now, from, parcel, out);
+        if on_lan.is_none() || matches!(routed.to, Destination::Channel(_)) {
+            self.tree.relay(now, from, routed, out);
         }
     }
 
-    fn deliver(&self, route: Route, parcel: Parcel, out: &mut Outbox) {
-        if parcel.is_for(self.me, self.tree.channels()) {
-            out.datagrams.push(route, parcel.datagram);
+    fn deliver(&self, route: Route, routed: RoutedPacket, out: &mut Outbox) {
+        if routed.is_for(self.me, self.tree.channels()) {
+            out.datagrams.push(route, routed.datagram);
         }
     }
 }
 
-impl Protocol for Auto {
-    fn open(beginning: Beginning, host: &Host<Carrier<Self>>) -> Result<Self> {
-        Ok(Self::new(beginning, SETTINGS.or_users(host)?))
+impl TransportProtocol for AutoTransport {
+    fn open(params: TransportParams, host: &Host<TransportDriver<Self>>) -> Result<Self> {
+        Ok(Self::new(params, SETTINGS.with_user_overrides(host)?))
     }
 
     fn groups(&self) -> Vec<Address> {
@@ -138,39 +145,39 @@ impl Protocol for Auto {
             }
             Destination::Channel(_) => {}
         }
-        let parcel = self.tree.origins().wrap(to, datagram);
-        self.pass_on(now, None, parcel, out);
+        let routed = self.tree.origins().wrap(to, datagram);
+        self.pass_on(now, None, routed, out);
     }
 
-    fn handle_packet(&mut self, now: Time, arrival: Arrival, packet: &[u8], out: &mut Outbox) {
-        let Arrival { source, by_multicast } = arrival;
+    fn handle_packet(&mut self, now: Time, arrival: PacketSource, packet: &[u8], out: &mut Outbox) {
+        let PacketSource { source, by_multicast } = arrival;
         // Only a peer's own multicast shows that it is near.
         let route = if by_multicast { Route(source) } else { Route::default() };
         match self.lan.receive(now, source, packet, out) {
-            Some(Heard::Parcel { sender, parcel, is_proved }) => {
+            Some(LanEvent::RoutedPacket { sender, routed, is_proved }) => {
                 if is_proved {
-                    if !self.tree.origins().admit(now, source, &parcel) {
+                    if !self.tree.origins().admit(now, source, &routed) {
                         return;
                     }
-                    self.tree.relay(now, Some(source), parcel, out);
+                    self.tree.relay(now, Some(source), routed, out);
                 }
-                let route = if sender == parcel.origin { route } else { Route::default() };
-                self.deliver(route, parcel, out);
+                let route = if sender == routed.origin { route } else { Route::default() };
+                self.deliver(route, routed, out);
             }
-            Some(Heard::Roll(from, roll)) => {
-                if self.near.shows_a_gap(self.me, from, &roll) {
+            Some(LanEvent::HeardList(from, list)) => {
+                if self.near.shows_a_gap(self.me, from, &list) {
                     self.give_up_multicast(now, out);
                 }
             }
-            Some(Heard::Beacon) => self.note_lan_change(now, out),
-            Some(Heard::Nothing) => {}
+            Some(LanEvent::Beacon) => self.note_lan_change(now, out),
+            Some(LanEvent::Nothing) => {}
             None => match self.tree.receive(now, source, packet, out) {
-                Received::Message(_, parcel) => {
-                    self.pass_on(now, Some(source), parcel, out);
-                    self.deliver(Route::default(), parcel, out);
+                ReceiveOutcome::Message(_, routed) => {
+                    self.pass_on(now, Some(source), routed, out);
+                    self.deliver(Route::default(), routed, out);
                 }
-                Received::Handled => self.note_tree_change(now, out),
-                Received::Unreadable => out.datagrams.push(route, packet),
+                ReceiveOutcome::Handled => self.note_tree_change(now, out),
+                ReceiveOutcome::Unreadable => out.datagrams.push(route, packet),
             },
         }
     }
@@ -179,7 +186,7 @@ impl Protocol for Auto {
         let address = (route != Route::default() && self.lan.is_open()).then_some(route.0);
         self.near.hear(now, peer, address);
         if let Some(address) = address {
-            self.tree.hear(now, Contact { peer, address }, out);
+            self.tree.hear(now, PeerAddress { peer, address }, out);
         }
     }
 
@@ -202,7 +209,7 @@ impl Protocol for Auto {
         if self.lan.is_open() && !self.tree.has_neighbours() {
             return Status { path: "multicast".into(), place: RNone, ..status };
         }
-        if !self.lan.has_mates() {
+        if !self.lan.has_peers() {
             return status;
         }
         let role = Role { is_forwarder: true, ..status.role };
@@ -219,14 +226,18 @@ impl Protocol for Auto {
     fn poll(&mut self, now: Time, out: &mut Outbox) {
         self.tree.poll(now, out);
         self.note_tree_change(now, out);
-        let about = || {
+        let info = || {
             let is_gateway = self.tree.has_neighbours();
-            let wants = if is_gateway { Wants::All } else { Wants::of(self.tree.channels()) };
-            About { rank: self.tree.rank(now), wants }
+            let wants = if is_gateway {
+                ChannelFilter::All
+            } else {
+                ChannelFilter::of(self.tree.channels())
+            };
+            BeaconInfo { rank: self.tree.rank(now), wants }
         };
-        self.lan.poll(now, about, out);
-        if let Some(roll) = self.near.poll_roll(now) {
-            self.lan.call_roll(roll, out);
+        self.lan.poll(now, info, out);
+        if let Some(list) = self.near.poll_roll(now) {
+            self.lan.call_roll(list, out);
         }
         self.note_lan_change(now, out);
     }
@@ -236,4 +247,4 @@ impl Protocol for Auto {
     }
 }
 
-madake_module::export_module!(Carrier<Auto>);
+madake_module::export_module!(TransportDriver<AutoTransport>);

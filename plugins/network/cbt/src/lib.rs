@@ -1,7 +1,7 @@
 //! Carries a session along a core-based tree (Hamza-Lup, *Dynamic Shared State Maintenance in
 //! Distributed Virtual Environments*, 3.2).
 //!
-//! [`Tree`] is one node. `auto` builds on it.
+//! [`CbtNode`] is one node. `auto` builds on it.
 
 mod message;
 mod position;
@@ -11,8 +11,8 @@ mod settings;
 mod tests;
 mod tree;
 
-pub use position::{Core, Rank};
-pub use settings::Settings;
-pub use tree::Tree;
+pub use position::{CoreClaim, GatewayRank};
+pub use settings::CbtSettings;
+pub use tree::CbtNode;
 
-madake_module::export_module!(madake_transport::Carrier<Tree>);
+madake_module::export_module!(madake_transport::TransportDriver<CbtNode>);

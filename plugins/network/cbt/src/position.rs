@@ -1,6 +1,6 @@
 //! Where a node is, and the order that rules out loops.
 //!
-//! A node takes a parent only if the parent's [`Label`] is greater than its own, and its label then
+//! A node takes a parent only if the parent's [`TreeLabel`] is greater than its own, and its label then
 //! stays below the parent's. A label never falls while its node has children. So labels rise along
 //! every chain of parents, whatever is lost or late, and no chain can come back to its start.
 
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 /// Those of the node that founded a tree hold for all of it, and pass to its later cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Limits {
+pub(crate) struct TreeLimits {
     pub(crate) depth: u8,
     /// The dissertation's MaxValue.
     pub(crate) delay: Duration,
@@ -19,9 +19,9 @@ pub(crate) struct Limits {
 
 /// How many cores a tree has had in succession.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Term(u32);
+pub(crate) struct CoreTerm(u32);
 
-impl Term {
+impl CoreTerm {
     /// That of a node that has found nobody.
     pub(crate) const ALONE: Self = Self(0);
     pub(crate) const HOST: Self = Self(1);
@@ -33,26 +33,26 @@ impl Term {
 
 /// A node's claim to be the core. When two trees meet, the greater claim takes both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Core {
-    pub(crate) term: Term,
+pub struct CoreClaim {
+    pub(crate) term: CoreTerm,
     /// Whether the tree has had an active node. Until then, the first one takes over.
     pub(crate) has_acted: bool,
     pub(crate) peer: PeerId,
-    pub(crate) limits: Limits,
+    pub(crate) limits: TreeLimits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Label {
-    pub(crate) core: Core,
+pub(crate) struct TreeLabel {
+    pub(crate) core: CoreClaim,
     /// The core's clock, as last heard. It stops in a branch that is cut off, so that any node
     /// outside the branch soon has a greater label.
-    pub(crate) pulse: u32,
+    pub(crate) core_clock: u32,
     pub(crate) depth: Reverse<u8>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Position {
-    pub(crate) label: Label,
+pub(crate) struct TreePosition {
+    pub(crate) label: TreeLabel,
     /// Accumulated on the way to the core.
     pub(crate) delay: Duration,
     /// None at the core, which does not know how others reach it.
@@ -61,23 +61,23 @@ pub(crate) struct Position {
     pub(crate) is_rooted: bool,
 }
 
-impl Position {
-    pub(crate) fn of_core(core: Core) -> Self {
-        let label = Label { core, pulse: 0, depth: Reverse(0) };
+impl TreePosition {
+    pub(crate) fn of_core(core: CoreClaim) -> Self {
+        let label = TreeLabel { core, core_clock: 0, depth: Reverse(0) };
         Self { label, delay: Duration::ZERO, core_address: None, is_rooted: true }
     }
 
     /// That of a child, which reaches this node at `address`.
     pub(crate) fn below(self, address: Address, round_trip: Duration) -> Self {
         Self {
-            label: Label { depth: Reverse(self.depth().saturating_add(1)), ..self.label },
+            label: TreeLabel { depth: Reverse(self.depth().saturating_add(1)), ..self.label },
             delay: self.delay.saturating_add(round_trip / 2),
             core_address: self.core_address.or(Some(address)),
             ..self
         }
     }
 
-    pub(crate) fn core(self) -> Core {
+    pub(crate) fn core(self) -> CoreClaim {
         self.label.core
     }
 
@@ -86,33 +86,33 @@ impl Position {
     }
 
     /// Why a node here may not forward, if it may not.
-    pub(crate) fn bar(self) -> Option<Refusal> {
+    pub(crate) fn exceeded_limit(self) -> Option<JoinRefusal> {
         let limits = self.core().limits;
         let is_too_deep = self.depth() >= limits.depth;
         is_too_deep
-            .then_some(Refusal::TooDeep)
-            .or((self.delay > limits.delay).then_some(Refusal::TooFar))
+            .then_some(JoinRefusal::TooDeep)
+            .or((self.delay > limits.delay).then_some(JoinRefusal::TooFar))
     }
 }
 
 /// Tells which of two nodes should stay in a tree when one of them is enough.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Rank {
+pub struct GatewayRank {
     /// Of the tree.
-    pub core: Core,
+    pub core: CoreClaim,
     pub(crate) depth: Reverse<u8>,
     pub(crate) peer: PeerId,
 }
 
 /// Why a node does not take a child.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Refusal {
+pub(crate) enum JoinRefusal {
     Full,
     TooDeep,
     TooFar,
 }
 
-impl Refusal {
+impl JoinRefusal {
     pub(crate) fn explain(self) -> &'static str {
         match self {
             Self::Full => "have all the children that they allow; they can raise cbt.children",

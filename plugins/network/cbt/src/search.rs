@@ -4,7 +4,7 @@
 //! so probing the children of the cheapest full node, again and again, finds the cheapest with room.
 
 use crate::message::{Incarnation, Offer};
-use crate::position::{Position, Refusal};
+use crate::position::{JoinRefusal, TreePosition};
 use madake_module::Time;
 use madake_world::{PeerId, udp::Address};
 use std::cmp::Reverse;
@@ -23,22 +23,22 @@ const HOP: Duration = Duration::from_millis(1);
 const THOROUGH: u32 = 16;
 const EXHAUSTIVE: u32 = 128;
 
-pub(crate) struct Candidate {
+pub(crate) struct ParentCandidate {
     pub(crate) peer: PeerId,
     pub(crate) offer: Offer,
     pub(crate) round_trip: Duration,
     is_spent: bool,
 }
 
-impl Candidate {
+impl ParentCandidate {
     pub(crate) fn cost(&self) -> Duration {
         let above =
-            |it: Position| it.delay.min(Duration::from_secs(3600)) + HOP * it.depth().into();
+            |it: TreePosition| it.delay.min(Duration::from_secs(3600)) + HOP * it.depth().into();
         self.offer.position.map_or(Duration::ZERO, above) + self.round_trip / 2
     }
 }
 
-struct Question {
+struct PendingProbe {
     first: Time,
     again: Time,
 }
@@ -49,15 +49,15 @@ struct Request {
     again: Time,
 }
 
-pub(crate) enum Step {
+pub(crate) enum SearchAction {
     Probe(Address),
     Request(Address, Incarnation),
     GiveUp,
 }
 
-pub(crate) struct Search {
-    unanswered: BTreeMap<Address, Question>,
-    candidates: BTreeMap<Address, Candidate>,
+pub(crate) struct ParentSearch {
+    unanswered: BTreeMap<Address, PendingProbe>,
+    candidates: BTreeMap<Address, ParentCandidate>,
     request: Option<Request>,
     opened: u32,
     pub(crate) began: Time,
@@ -65,7 +65,7 @@ pub(crate) struct Search {
     pub(crate) deadline: Time,
 }
 
-impl Search {
+impl ParentSearch {
     /// `round_trip` is what to expect.
     pub(crate) fn new(now: Time, round_trip: Duration) -> Self {
         let (unanswered, candidates, request, opened) = Default::default();
@@ -75,7 +75,7 @@ impl Search {
 
     pub(crate) fn ask(&mut self, now: Time, address: Address) {
         if !self.candidates.contains_key(&address) {
-            self.unanswered.entry(address).or_insert(Question { first: now, again: now });
+            self.unanswered.entry(address).or_insert(PendingProbe { first: now, again: now });
             self.deadline = now;
         }
     }
@@ -96,7 +96,8 @@ impl Search {
         }
         // The node that is being asked is held to the offer that it made first.
         if known.is_none_or(|it| !it.is_spent) && self.requested(from).is_none() {
-            self.candidates.insert(from, Candidate { peer, offer, round_trip, is_spent: false });
+            self.candidates
+                .insert(from, ParentCandidate { peer, offer, round_trip, is_spent: false });
         }
         if let Some(core) = core_address {
             self.ask(now, core);
@@ -104,7 +105,12 @@ impl Search {
         self.deadline = now;
     }
 
-    pub(crate) fn handle_refusal(&mut self, now: Time, from: Address, refusal: Option<Refusal>) {
+    pub(crate) fn handle_refusal(
+        &mut self,
+        now: Time,
+        from: Address,
+        refusal: Option<JoinRefusal>,
+    ) {
         if self.request.take_if(|request| request.to == from).is_some() {
             // A new offer names the children of a node that has filled up meanwhile.
             if refusal.is_some() && self.opened < EXHAUSTIVE {
@@ -120,16 +126,20 @@ impl Search {
     }
 
     /// The candidate at this address, if we are asking it to take us.
-    pub(crate) fn requested(&self, address: Address) -> Option<&Candidate> {
+    pub(crate) fn requested(&self, address: Address) -> Option<&ParentCandidate> {
         self.request.as_ref().filter(|it| it.to == address).and(self.candidates.get(&address))
     }
 
-    pub(crate) fn candidates(&self) -> impl Iterator<Item = (Address, &Candidate)> {
+    pub(crate) fn candidates(&self) -> impl Iterator<Item = (Address, &ParentCandidate)> {
         self.candidates.iter().map(|(address, candidate)| (*address, candidate))
     }
 
     /// What to do now. Only candidates that `suit` are chosen from.
-    pub(crate) fn poll(&mut self, now: Time, suit: impl Fn(&Candidate) -> bool) -> Vec<Step> {
+    pub(crate) fn poll(
+        &mut self,
+        now: Time,
+        suit: impl Fn(&ParentCandidate) -> bool,
+    ) -> Vec<SearchAction> {
         let mut undecided_until = None;
         loop {
             if let Some(steps) = self.poll_request(now) {
@@ -145,12 +155,12 @@ impl Search {
             self.choose(now, address);
         }
         if undecided_until.is_none() && self.ends <= now {
-            return vec![Step::GiveUp];
+            return vec![SearchAction::GiveUp];
         }
         let due = self.unanswered.iter_mut().filter(|(_, question)| question.again <= now);
         let probes = due.map(|(address, question)| {
             question.again = now + RETRY.max(now.since(question.first) / 2);
-            Step::Probe(*address)
+            SearchAction::Probe(*address)
         });
         let probes = probes.collect();
         let retries = self.unanswered.values().map(|question| question.again);
@@ -159,7 +169,7 @@ impl Search {
     }
 
     /// None if no request is under way.
-    fn poll_request(&mut self, now: Time) -> Option<Vec<Step>> {
+    fn poll_request(&mut self, now: Time) -> Option<Vec<SearchAction>> {
         let request = self.request.as_mut()?;
         let candidate = self.candidates.get_mut(&request.to)?;
         let mut steps = Vec::new();
@@ -169,16 +179,16 @@ impl Search {
                 return None;
             }
             (request.sent, request.again) = (request.sent + 1, now + RETRY + candidate.round_trip);
-            steps.push(Step::Request(request.to, candidate.offer.incarnation));
+            steps.push(SearchAction::Request(request.to, candidate.offer.incarnation));
         }
         self.deadline = request.again;
         Some(steps)
     }
 
-    fn cheapest(&self, suit: impl Fn(&Candidate) -> bool) -> Option<(Address, Duration)> {
-        let order = |(_, it): &(_, &Candidate)| {
+    fn cheapest(&self, suit: impl Fn(&ParentCandidate) -> bool) -> Option<(Address, Duration)> {
+        let order = |(_, it): &(_, &ParentCandidate)| {
             let is_passed_over = self.opened >= THOROUGH && it.offer.refusal.is_some();
-            (Reverse(it.offer.position.map(Position::core)), is_passed_over, it.cost())
+            (Reverse(it.offer.position.map(TreePosition::core)), is_passed_over, it.cost())
         };
         let fit = self.candidates().filter(|(_, it)| !it.is_spent && suit(it));
         fit.min_by_key(order).map(|(address, it)| (address, it.cost()))

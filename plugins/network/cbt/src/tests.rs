@@ -1,7 +1,7 @@
-use crate::position::Limits;
-use crate::{Settings, Tree};
-use madake_transport::pretend::{Forger, Network, address, node_at, peer};
-use madake_transport::{Activity, Beginning, Protocol};
+use crate::position::TreeLimits;
+use crate::{CbtNode, CbtSettings};
+use madake_transport::testing::{PacketForger, TestNetwork, address, node_at, peer};
+use madake_transport::{ActivityTimer, TransportParams, TransportProtocol};
 use madake_world::Fidelity;
 use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM, Role};
 use std::time::Duration;
@@ -13,36 +13,36 @@ const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-fn limited(children: usize, depth: u8, delay: Duration) -> Settings {
-    Settings { children, limits: Limits { depth, delay } }
+fn limited(children: usize, depth: u8, delay: Duration) -> CbtSettings {
+    CbtSettings { children, limits: TreeLimits { depth, delay } }
 }
 
 /// Each node is 10 ms from the next.
-fn on_a_line() -> Network<Tree> {
-    Network::new(|from, to, _| Some(ms(10) * from.abs_diff(to) as u32))
+fn on_a_line() -> TestNetwork<CbtNode> {
+    TestNetwork::new(|from, to, _| Some(ms(10) * from.abs_diff(to) as u32))
 }
 
 /// Node 0 is the host, and everybody's contact.
-fn join(network: &mut Network<Tree>, node: usize, settings: Settings) {
+fn join(network: &mut TestNetwork<CbtNode>, node: usize, settings: CbtSettings) {
     let contacts = if node == 0 { &[][..] } else { &[0] };
-    network.start(node, contacts, |it| Tree::new(it, settings, Duration::ZERO));
+    network.start(node, contacts, |it| CbtNode::new(it, settings, Duration::ZERO));
     network.run_for(SECOND);
 }
 
-fn grown(nodes: usize, settings: Settings) -> Network<Tree> {
+fn grown(nodes: usize, settings: CbtSettings) -> TestNetwork<CbtNode> {
     let mut network = on_a_line();
     (0..nodes).for_each(|node| join(&mut network, node, settings));
     network.run_for(SECOND);
     network
 }
 
-fn core(network: &Network<Tree>, node: usize) -> usize {
+fn core(network: &TestNetwork<CbtNode>, node: usize) -> usize {
     network.status(node).place.unwrap().core.0 as usize
 }
 
 /// Everybody hears everybody else once, and all name one core, which is returned.
 #[track_caller]
-fn assert_whole(network: &mut Network<Tree>, nodes: &[usize]) -> usize {
+fn assert_whole(network: &mut TestNetwork<CbtNode>, nodes: &[usize]) -> usize {
     for speaker in nodes {
         let others: Vec<_> = nodes.iter().copied().filter(|node| node != speaker).collect();
         assert_eq!(network.reached(*speaker, EVERYONE), others, "from {speaker}");
@@ -55,12 +55,13 @@ fn assert_whole(network: &mut Network<Tree>, nodes: &[usize]) -> usize {
 fn the_worked_example_of_figure_10() {
     const CORE: usize = 0;
     let [p1, p2, p3] = [1, 2, 3];
-    let cache = |network: &Network<Tree>, node| {
+    let cache = |network: &TestNetwork<CbtNode>, node| {
         Vec::from_iter(network.neighbours(node).into_iter().chain(network.parent(node)))
     };
     // Every way to the core leads through p2, which has no reason of its own to join.
-    let mut network = Network::new(move |from, to, _| (from == p2 || to == p2).then_some(ms(10)));
-    let after = |wait| move |it| Tree::new(it, Settings::with_children(8), wait);
+    let mut network =
+        TestNetwork::new(move |from, to, _| (from == p2 || to == p2).then_some(ms(10)));
+    let after = |wait| move |it| CbtNode::new(it, CbtSettings::with_children(8), wait);
     network.start(CORE, &[], after(Duration::ZERO));
     network.start(p2, &[CORE], after(SECOND * 3600));
     network.run_for(SECOND * 5);
@@ -86,18 +87,18 @@ fn the_worked_example_of_figure_10() {
 
 #[test]
 fn a_node_makes_all_twelve_transitions_of_table_4() {
-    let become_so = |network: &mut Network<Tree>, role: Role| {
+    let become_so = |network: &mut TestNetwork<CbtNode>, role: Role| {
         // Node 2 cannot reach the core, so it is node 1's child for as long as it runs.
         match (network.status(1).role.is_forwarder, role.is_forwarder) {
             (false, true) => network.start(2, &[1], |it| {
-                let rerun = Beginning { me: peer(2 + it.now.as_nanos() as usize), ..it };
-                Tree::new(rerun, Settings::with_children(8), Duration::ZERO)
+                let rerun = TransportParams { me: peer(2 + it.now.as_nanos() as usize), ..it };
+                CbtNode::new(rerun, CbtSettings::with_children(8), Duration::ZERO)
             }),
             (true, false) => network.stop(2),
             _ => {}
         }
-        for _ in 0..=Activity::SPELL.as_secs() {
-            network.on(usize::from(role.is_active), Tree::note_action);
+        for _ in 0..=ActivityTimer::ACTIVE_DURATION.as_secs() {
+            network.on(usize::from(role.is_active), CbtNode::note_action);
             network.run_for(SECOND);
         }
         network.status(1).role.to_string()
@@ -113,10 +114,11 @@ fn a_node_makes_all_twelve_transitions_of_table_4() {
     let transitions: Vec<_> = pairs.filter(|[from, to]| from != to).collect();
     assert_eq!(transitions.len(), 12);
     for transition in transitions {
-        let mut network = Network::new(|from, to, _| (from.abs_diff(to) == 1).then_some(ms(10)));
-        join(&mut network, 0, Settings::with_children(8));
-        network.on(0, Tree::note_action);
-        join(&mut network, 1, Settings::with_children(8));
+        let mut network =
+            TestNetwork::new(|from, to, _| (from.abs_diff(to) == 1).then_some(ms(10)));
+        join(&mut network, 0, CbtSettings::with_children(8));
+        network.on(0, CbtNode::note_action);
+        join(&mut network, 1, CbtSettings::with_children(8));
         for (name, role) in transition {
             assert_eq!(become_so(&mut network, *role), *name, "in {transition:?}");
         }
@@ -127,8 +129,9 @@ fn a_node_makes_all_twelve_transitions_of_table_4() {
 fn a_joiner_picks_the_parent_that_brings_it_nearest_the_core() {
     // The core is in the middle, with room for one on each side.
     let places = [50_u64, 40, 60, 90, 10];
-    let mut network = Network::new(move |from, to, _| Some(ms(places[from].abs_diff(places[to]))));
-    (0..5).for_each(|node| join(&mut network, node, Settings::with_children(2)));
+    let mut network =
+        TestNetwork::new(move |from, to, _| Some(ms(places[from].abs_diff(places[to]))));
+    (0..5).for_each(|node| join(&mut network, node, CbtSettings::with_children(2)));
     assert_eq!([1, 2, 3, 4].map(|node| network.parent(node)), [0, 0, 2, 1].map(Some));
     assert_eq!(network.status(3).place.unwrap().delay, 0.040);
 }
@@ -154,15 +157,15 @@ fn one_that_cannot_be_placed_is_told_why_and_gets_the_next_free_place() {
 
 #[test]
 fn one_that_reaches_only_a_full_node_is_told_so() {
-    let mut network = Network::new(|from, to, _| (from == 0 || to == 0).then_some(ms(10)));
-    (0..3).for_each(|node| join(&mut network, node, Settings::with_children(1)));
+    let mut network = TestNetwork::new(|from, to, _| (from == 0 || to == 0).then_some(ms(10)));
+    (0..3).for_each(|node| join(&mut network, node, CbtSettings::with_children(1)));
     network.run_for(SECOND * 5);
     assert!(network.warnings[&2][0].contains("raise cbt.children"), "{:?}", network.warnings);
 }
 
 #[test]
 fn an_orphan_takes_its_branch_along() {
-    let mut network = grown(5, Settings::with_children(1));
+    let mut network = grown(5, CbtSettings::with_children(1));
     network.crash(1);
     network.run_for(SECOND * 2);
     assert_eq!([2, 3, 4].map(|node| network.parent(node)), [0, 2, 3].map(Some));
@@ -172,7 +175,7 @@ fn an_orphan_takes_its_branch_along() {
 #[test]
 fn a_goodbye_heals_the_tree_without_waiting_for_silence() {
     for leaver in [0, 1] {
-        let mut network = grown(4, Settings::with_children(1));
+        let mut network = grown(4, CbtSettings::with_children(1));
         network.stop(leaver);
         network.run_for(ms(600));
         assert_eq!(network.reached(3, EVERYONE), [1 - leaver, 2]);
@@ -181,10 +184,11 @@ fn a_goodbye_heals_the_tree_without_waiting_for_silence() {
 
 #[test]
 fn a_forwarder_that_ends_up_past_max_value_flushes_its_branch() {
-    let mut network = Network::new(|from, to, _| (from.abs_diff(to) == 1).then_some(ms(10)));
+    let mut network = TestNetwork::new(|from, to, _| (from.abs_diff(to) == 1).then_some(ms(10)));
     for node in 0..4_usize {
         let contacts = Vec::from_iter(node.checked_sub(1));
-        network.start(node, &contacts, |it| Tree::new(it, limited(3, 12, ms(100)), Duration::ZERO));
+        network
+            .start(node, &contacts, |it| CbtNode::new(it, limited(3, 12, ms(100)), Duration::ZERO));
         network.run_for(SECOND);
     }
     assert_eq!([1, 2, 3].map(|node| network.parent(node)), [0, 1, 2].map(Some));
@@ -197,9 +201,9 @@ fn a_forwarder_that_ends_up_past_max_value_flushes_its_branch() {
 
 #[test]
 fn the_first_active_node_becomes_the_core_and_stays_it() {
-    let mut network = grown(7, Settings::with_children(3));
+    let mut network = grown(7, CbtSettings::with_children(3));
     for node in [2, 5, 0] {
-        network.on(node, Tree::note_action);
+        network.on(node, CbtNode::note_action);
         assert_eq!(network.reached(node, EVERYONE).len(), 6, "nothing is lost in the move");
         network.run_for(SECOND * 10);
         assert_eq!(assert_whole(&mut network, &[0, 1, 2, 3, 4, 5, 6]), 2);
@@ -209,8 +213,8 @@ fn the_first_active_node_becomes_the_core_and_stays_it() {
 #[test]
 fn two_that_act_at_once_are_soon_one_tree_again() {
     for pair in [[0, 1], [1, 2], [1, 3], [2, 3]] {
-        let mut network = grown(4, Settings::with_children(8));
-        pair.into_iter().for_each(|node| network.on(node, Tree::note_action));
+        let mut network = grown(4, CbtSettings::with_children(8));
+        pair.into_iter().for_each(|node| network.on(node, CbtNode::note_action));
         for _ in 0..5 {
             network.run_for(ms(750));
             assert_eq!(network.reached(pair[0], EVERYONE).len(), 3, "of {pair:?}");
@@ -221,7 +225,7 @@ fn two_that_act_at_once_are_soon_one_tree_again() {
 
 #[test]
 fn a_guest_behind_nat_finds_its_host_again_after_hours() {
-    let mut network = grown(2, Settings::with_children(8));
+    let mut network = grown(2, CbtSettings::with_children(8));
     network.delays = Box::new(|_, _, _| None);
     network.run_for(SECOND * 3 * 3600);
     network.delays = Box::new(|_, _, _| Some(ms(10)));
@@ -233,7 +237,8 @@ fn a_guest_behind_nat_finds_its_host_again_after_hours() {
 fn the_rest_agree_on_another_core_each_time_that_it_dies() {
     // Each round of looking waits a few round trips, which are up to 22 times the spacing.
     for (spacing, repair) in [(ms(1), SECOND * 3), (ms(10), SECOND * 6)] {
-        let mut network = Network::new(move |from, to, _| Some(spacing * from.abs_diff(to) as u32));
+        let mut network =
+            TestNetwork::new(move |from, to, _| Some(spacing * from.abs_diff(to) as u32));
         let mut living: Vec<_> = (0..12).collect();
         living.iter().for_each(|node| join(&mut network, *node, limited(2, 4, SECOND)));
         network.run_for(SECOND);
@@ -249,7 +254,7 @@ fn the_rest_agree_on_another_core_each_time_that_it_dies() {
 
 #[test]
 fn the_halves_of_a_cut_tree_each_carry_on_and_then_merge() {
-    let mut network = grown(8, Settings::with_children(2));
+    let mut network = grown(8, CbtSettings::with_children(2));
     network.delays = Box::new(|from, to, _| (from % 2 == to % 2).then_some(ms(10)));
     network.run_for(SECOND * 20);
     assert_whole(&mut network, &[0, 2, 4, 6]);
@@ -262,8 +267,8 @@ fn the_halves_of_a_cut_tree_each_carry_on_and_then_merge() {
 #[test]
 fn a_branch_receives_only_what_somebody_in_it_wants() {
     let fine = ChannelId::objects(madake_world::cells::Cell::WHOLE, Fidelity::High);
-    let mut network = grown(4, Settings::with_children(1));
-    let visited = |network: &mut Network<Tree>, to| {
+    let mut network = grown(4, CbtSettings::with_children(1));
+    let visited = |network: &mut TestNetwork<CbtNode>, to| {
         network.run_for(ms(100));
         let before = network.packets.len();
         network.send(0, to, &[0; MAX_DATAGRAM]);
@@ -282,7 +287,7 @@ fn a_branch_receives_only_what_somebody_in_it_wants() {
 
 #[test]
 fn a_child_that_stops_answering_changes_nothing_for_its_siblings() {
-    let mut network = grown(4, Settings::with_children(8));
+    let mut network = grown(4, CbtSettings::with_children(8));
     network.delays =
         Box::new(|from, to, _| Some(if from == 1 || to == 1 { SECOND * 9 } else { ms(10) }));
     for _ in 0..100 {
@@ -292,9 +297,13 @@ fn a_child_that_stops_answering_changes_nothing_for_its_siblings() {
 
 #[test]
 fn nobody_joins_without_the_key_or_gets_an_answer() {
-    let mut network = grown(2, Settings::with_children(8));
+    let mut network = grown(2, CbtSettings::with_children(8));
     network.start(2, &[0, 1], |it| {
-        Tree::new(Beginning { secret: [2; 32], ..it }, Settings::with_children(8), Duration::ZERO)
+        CbtNode::new(
+            TransportParams { secret: [2; 32], ..it },
+            CbtSettings::with_children(8),
+            Duration::ZERO,
+        )
     });
     network.run_for(SECOND * 10);
     assert!(network.packets.iter().any(|packet| packet.from == 2));
@@ -303,12 +312,13 @@ fn nobody_joins_without_the_key_or_gets_an_answer() {
 
 #[test]
 fn a_recording_neither_moves_a_node_nor_makes_it_send_more() {
-    let mut network = grown(6, Settings::with_children(2));
+    let mut network = grown(6, CbtSettings::with_children(2));
     network.stop(1);
     network.run_for(SECOND * 5);
     let living = [0, 2, 3, 4, 5];
-    let shape =
-        |network: &Network<Tree>| living.map(|it| (network.parent(it), network.neighbours(it)));
+    let shape = |network: &TestNetwork<CbtNode>| {
+        living.map(|it| (network.parent(it), network.neighbours(it)))
+    };
     let before = shape(&network);
     living.into_iter().for_each(|node| network.replay_all_to(node));
     network.run_for(SECOND * 3);
@@ -318,13 +328,13 @@ fn a_recording_neither_moves_a_node_nor_makes_it_send_more() {
 
 #[test]
 fn no_packet_is_longer_than_every_path_carries() {
-    let mut network = Network::new(|_, _, _| Some(ms(1)));
+    let mut network = TestNetwork::new(|_, _, _| Some(ms(1)));
     let mut channels = (1..=64).map(|nth| ChannelId(u64::MAX - nth));
     for node in 0..40 {
         let contacts = if node == 0 { &[][..] } else { &[0] };
         network.start(node, contacts, |it| {
-            let longest = Beginning { me: peer(usize::MAX - node), ..it };
-            Tree::new(longest, Settings::with_children(32), Duration::ZERO)
+            let longest = TransportParams { me: peer(usize::MAX - node), ..it };
+            CbtNode::new(longest, CbtSettings::with_children(32), Duration::ZERO)
         });
         channels.clone().skip(1).for_each(|channel| network.subscribe(node, channel, true));
         network.run_for(ms(50));
@@ -338,7 +348,7 @@ fn no_packet_is_longer_than_every_path_carries() {
 #[test]
 fn damaged_packets_of_a_parent_or_a_child_cause_no_panic() {
     for from in [0, 2] {
-        let mut forger = Forger::new(|| grown(3, Settings::with_children(1)), from, 1);
+        let mut forger = PacketForger::new(|| grown(3, CbtSettings::with_children(1)), from, 1);
         madake_fuzz::bytes(&forger.drafts(), 800, |draft| forger.send(draft));
     }
 }

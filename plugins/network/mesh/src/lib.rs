@@ -9,8 +9,9 @@ mod tests;
 
 use madake_module::{Host, Result, Time};
 use madake_transport::{
-    Activity, Arrival, Beginning, Book, Carrier, Contact, Dialect, Links, Origins, Outbox, Parcel,
-    Protocol, Received, Wants,
+    ActivityTimer, AddressBook, ChannelFilter, OriginTable, Outbox, PacketSource, PeerAddress,
+    ProtocolVersion, ReceiveOutcome, RoutedPacket, TransportDriver, TransportParams,
+    TransportProtocol, UnicastLinks,
 };
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
 use madake_world::{PeerId, udp::Address};
@@ -18,91 +19,93 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-const DIALECT: Dialect = Dialect { letter: b'm', version: 1 };
+const VERSION: ProtocolVersion = ProtocolVersion { letter: b'm', version: 1 };
 const MAX_NEIGHBOURS: usize = 1024;
-const ROUND: Duration = Duration::from_secs(2);
+const HELLO_INTERVAL: Duration = Duration::from_secs(2);
 /// The paper's time-out.
-const IDLE: Duration = Duration::from_secs(10);
+const NEIGHBOUR_TIMEOUT: Duration = Duration::from_secs(10);
 /// So many fit in a packet.
 const MAX_INTRODUCED: usize = 32;
 
 #[derive(Serialize, Deserialize)]
-enum Message<'a> {
-    Data(#[serde(borrow)] Parcel<'a>),
+enum MeshMessage<'a> {
+    Data(#[serde(borrow)] RoutedPacket<'a>),
     Hello(Hello),
-    Introduction(Vec<Contact>),
+    Introduction(Vec<PeerAddress>),
     Goodbye,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Hello {
-    wants: Wants,
+    wants: ChannelFilter,
     /// The sender and its neighbours, folded together. In a complete graph all have the same.
-    company: u64,
+    members_digest: u64,
     /// Whether the sender has yet to hear from the receiver.
     is_calling: bool,
 }
 
-struct Neighbour {
+struct MeshNeighbour {
     peer: PeerId,
-    wants: Wants,
+    wants: ChannelFilter,
     last_heard: Time,
     /// Whether its last hello named another company than ours.
     is_out_of_step: bool,
 }
 
-struct Mesh {
+struct MeshTransport {
     me: PeerId,
     is_hub: bool,
-    links: Links,
-    origins: Origins,
-    book: Book,
-    activity: Activity,
+    links: UnicastLinks,
+    origins: OriginTable,
+    book: AddressBook,
+    activity: ActivityTimer,
     channels: BTreeSet<ChannelId>,
-    neighbours: BTreeMap<Address, Neighbour>,
+    neighbours: BTreeMap<Address, MeshNeighbour>,
     addresses: BTreeMap<PeerId, Address>,
-    company: u64,
+    members_digest: u64,
     next_round: Time,
     random: fastrand::Rng,
 }
 
-impl Mesh {
-    fn new(beginning: Beginning, is_hub: bool) -> Self {
-        let Beginning { now, me, .. } = beginning;
+impl MeshTransport {
+    fn new(params: TransportParams, is_hub: bool) -> Self {
+        let TransportParams { now, me, .. } = params;
         Self {
             me,
             is_hub,
-            links: Links::new(&beginning, DIALECT, ROUND * 2),
-            origins: Origins::new(me),
-            book: Book::new(me, MAX_NEIGHBOURS, &beginning.contacts, now),
-            activity: Activity::default(),
+            links: UnicastLinks::new(&params, VERSION, HELLO_INTERVAL * 2),
+            origins: OriginTable::new(me),
+            book: AddressBook::new(me, MAX_NEIGHBOURS, &params.contacts, now),
+            activity: ActivityTimer::default(),
             channels: BTreeSet::new(),
             neighbours: BTreeMap::new(),
             addresses: BTreeMap::new(),
-            company: me.0,
-            next_round: now + ROUND,
+            members_digest: me.0,
+            next_round: now + HELLO_INTERVAL,
             random: fastrand::Rng::with_seed(me.0),
         }
     }
 
-    fn hello(&self, is_calling: bool) -> Message<'static> {
-        let wants = if self.is_hub { Wants::All } else { Wants::of(&self.channels) };
-        Message::Hello(Hello { wants, company: self.company, is_calling })
+    fn hello(&self, is_calling: bool) -> MeshMessage<'static> {
+        let wants =
+            if self.is_hub { ChannelFilter::All } else { ChannelFilter::of(&self.channels) };
+        MeshMessage::Hello(Hello { wants, members_digest: self.members_digest, is_calling })
     }
 
-    fn handle_hello(&mut self, now: Time, from: Contact, hello: Hello, out: &mut Outbox) {
+    fn handle_hello(&mut self, now: Time, from: PeerAddress, hello: Hello, out: &mut Outbox) {
         let is_new = self.addresses.get(&from.peer) != Some(&from.address);
         if is_new && !self.connect(now, from) {
             return;
         }
         let Some(neighbour) = self.neighbours.get_mut(&from.address) else { return };
         let was_out_of_step = neighbour.is_out_of_step;
-        (neighbour.wants, neighbour.is_out_of_step) = (hello.wants, hello.company != self.company);
+        (neighbour.wants, neighbour.is_out_of_step) =
+            (hello.wants, hello.members_digest != self.members_digest);
         let is_still_out_of_step = was_out_of_step && neighbour.is_out_of_step;
         if hello.is_calling {
             self.links.send(now, from.address, &self.hello(false), out);
         }
-        let knows_nobody = hello.company == from.peer.0;
+        let knows_nobody = hello.members_digest == from.peer.0;
         if !self.is_hub && is_new && knows_nobody {
             self.introduce_newcomer(now, from, out);
         } else if !self.is_hub && is_still_out_of_step {
@@ -110,39 +113,44 @@ impl Mesh {
         }
     }
 
-    fn connect(&mut self, now: Time, Contact { peer, address }: Contact) -> bool {
+    fn connect(&mut self, now: Time, PeerAddress { peer, address }: PeerAddress) -> bool {
         // One run at two addresses keeps the first while that works.
-        let is_heard =
-            |it: &Address| self.neighbours.get(it).is_some_and(|it| now < it.last_heard + ROUND);
+        let is_heard = |it: &Address| {
+            self.neighbours.get(it).is_some_and(|it| now < it.last_heard + HELLO_INTERVAL)
+        };
         let known = self.addresses.get(&peer).copied();
         if known.as_ref().is_some_and(is_heard) || self.neighbours.len() >= MAX_NEIGHBOURS {
-            self.book.excuse(now, address);
+            self.book.suppress_dials(now, address);
             return false;
         }
         known.into_iter().chain([address]).for_each(|old| self.disconnect(old));
-        let neighbour =
-            Neighbour { peer, wants: Wants::All, last_heard: now, is_out_of_step: false };
+        let neighbour = MeshNeighbour {
+            peer,
+            wants: ChannelFilter::All,
+            last_heard: now,
+            is_out_of_step: false,
+        };
         self.neighbours.insert(address, neighbour);
         self.addresses.insert(peer, address);
-        self.company ^= peer.0;
-        self.book.add(now, Contact { peer, address });
+        self.members_digest ^= peer.0;
+        self.book.add(now, PeerAddress { peer, address });
         true
     }
 
     fn disconnect(&mut self, address: Address) {
-        if let Some(Neighbour { peer, .. }) = self.neighbours.remove(&address) {
+        if let Some(MeshNeighbour { peer, .. }) = self.neighbours.remove(&address) {
             self.addresses.remove(&peer);
-            self.company ^= peer.0;
+            self.members_digest ^= peer.0;
         }
     }
 
     /// Both sides then solicit at once, which also opens a way through most kinds of NAT.
-    fn introduce_newcomer(&mut self, now: Time, newcomer: Contact, out: &mut Outbox) {
+    fn introduce_newcomer(&mut self, now: Time, newcomer: PeerAddress, out: &mut Outbox) {
         let (others, news) =
-            (self.others(now, newcomer.address), Message::Introduction(vec![newcomer]));
+            (self.others(now, newcomer.address), MeshMessage::Introduction(vec![newcomer]));
         others.iter().for_each(|other| self.links.send(now, other.address, &news, out));
         for some in others.chunks(MAX_INTRODUCED) {
-            self.links.send(now, newcomer.address, &Message::Introduction(some.into()), out);
+            self.links.send(now, newcomer.address, &MeshMessage::Introduction(some.into()), out);
         }
     }
 
@@ -152,24 +160,25 @@ impl Mesh {
         if self.random.usize(..self.neighbours.len()) < 4 {
             let others = self.others(now, to);
             let some = self.random.choose_multiple(others, MAX_INTRODUCED);
-            self.links.send(now, to, &Message::Introduction(some), out);
+            self.links.send(now, to, &MeshMessage::Introduction(some), out);
         }
     }
 
-    fn others(&self, now: Time, but: Address) -> Vec<Contact> {
-        let heard = self.neighbours.iter().filter(|(_, it)| now < it.last_heard + ROUND * 2);
-        let contacts = heard.map(|(address, it)| Contact { peer: it.peer, address: *address });
+    fn others(&self, now: Time, but: Address) -> Vec<PeerAddress> {
+        let heard =
+            self.neighbours.iter().filter(|(_, it)| now < it.last_heard + HELLO_INTERVAL * 2);
+        let contacts = heard.map(|(address, it)| PeerAddress { peer: it.peer, address: *address });
         contacts.filter(|contact| contact.address != but).collect()
     }
 
-    fn relay(&mut self, now: Time, from: Option<Address>, parcel: Parcel, out: &mut Outbox) {
+    fn relay(&mut self, now: Time, from: Option<Address>, routed: RoutedPacket, out: &mut Outbox) {
         let mut send = |address: Address| {
             if Some(address) != from {
-                self.links.send(now, address, &Message::Data(parcel), out);
+                self.links.send(now, address, &MeshMessage::Data(routed), out);
                 out.forwarded += u64::from(from.is_some());
             }
         };
-        match parcel.to {
+        match routed.to {
             Destination::Peer(peer) => {
                 let direct = self.addresses.get(&peer).copied();
                 if let Some(address) = direct.or(self.origins.towards(peer)) {
@@ -183,22 +192,28 @@ impl Mesh {
         }
     }
 
-    fn handle_message(&mut self, now: Time, from: Contact, message: Message, out: &mut Outbox) {
+    fn handle_message(
+        &mut self,
+        now: Time,
+        from: PeerAddress,
+        message: MeshMessage,
+        out: &mut Outbox,
+    ) {
         if let Some(neighbour) = self.neighbours.get_mut(&from.address) {
             neighbour.last_heard = now;
         }
         match message {
-            Message::Data(parcel) if self.origins.admit(now, from.address, &parcel) => {
+            MeshMessage::Data(routed) if self.origins.admit(now, from.address, &routed) => {
                 if self.is_hub {
-                    self.relay(now, Some(from.address), parcel, out);
+                    self.relay(now, Some(from.address), routed, out);
                 }
-                if parcel.is_for(self.me, &self.channels) {
-                    out.datagrams.push(Route::default(), parcel.datagram);
+                if routed.is_for(self.me, &self.channels) {
+                    out.datagrams.push(Route::default(), routed.datagram);
                 }
             }
-            Message::Data(_) => {}
-            Message::Hello(hello) => self.handle_hello(now, from, hello, out),
-            Message::Introduction(contacts) => {
+            MeshMessage::Data(_) => {}
+            MeshMessage::Hello(hello) => self.handle_hello(now, from, hello, out),
+            MeshMessage::Introduction(contacts) => {
                 for contact in contacts {
                     if !self.addresses.contains_key(&contact.peer)
                         && self.book.add_missing(now, contact)
@@ -207,7 +222,7 @@ impl Mesh {
                     }
                 }
             }
-            Message::Goodbye => {
+            MeshMessage::Goodbye => {
                 self.disconnect(from.address);
                 self.book.remove(from.peer);
             }
@@ -215,9 +230,9 @@ impl Mesh {
     }
 }
 
-impl Protocol for Mesh {
-    fn open(beginning: Beginning, host: &Host<Carrier<Self>>) -> Result<Self> {
-        Ok(Self::new(beginning, !host.setting("mesh.introduce")?.unwrap_or(true)))
+impl TransportProtocol for MeshTransport {
+    fn open(params: TransportParams, host: &Host<TransportDriver<Self>>) -> Result<Self> {
+        Ok(Self::new(params, !host.setting("mesh.introduce")?.unwrap_or(true)))
     }
 
     fn subscribe(&mut self, now: Time, channel: ChannelId, wanted: bool, _: &mut Outbox) {
@@ -226,18 +241,18 @@ impl Protocol for Mesh {
     }
 
     fn send(&mut self, now: Time, to: Destination, datagram: &[u8], out: &mut Outbox) {
-        let parcel = self.origins.wrap(to, datagram);
-        self.relay(now, None, parcel, out);
+        let routed = self.origins.wrap(to, datagram);
+        self.relay(now, None, routed, out);
     }
 
-    fn handle_packet(&mut self, now: Time, arrival: Arrival, packet: &[u8], out: &mut Outbox) {
+    fn handle_packet(&mut self, now: Time, arrival: PacketSource, packet: &[u8], out: &mut Outbox) {
         let address = arrival.source;
         match self.links.receive(now, address, packet, out) {
-            Received::Message(peer, it) => {
-                self.handle_message(now, Contact { peer, address }, it, out)
+            ReceiveOutcome::Message(peer, it) => {
+                self.handle_message(now, PeerAddress { peer, address }, it, out)
             }
-            Received::Handled => {}
-            Received::Unreadable => out.datagrams.push(Route::default(), packet),
+            ReceiveOutcome::Handled => {}
+            ReceiveOutcome::Unreadable => out.datagrams.push(Route::default(), packet),
         }
     }
 
@@ -261,22 +276,23 @@ impl Protocol for Mesh {
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
         if self.next_round <= now {
-            self.next_round = now + ROUND;
-            let idle = self.neighbours.iter().filter(|(_, it)| it.last_heard + IDLE <= now);
+            self.next_round = now + HELLO_INTERVAL;
+            let idle =
+                self.neighbours.iter().filter(|(_, it)| it.last_heard + NEIGHBOUR_TIMEOUT <= now);
             let idle: Vec<_> = idle.map(|(address, _)| *address).collect();
             idle.into_iter().for_each(|address| self.disconnect(address));
             let hello = self.hello(false);
             self.neighbours.keys().for_each(|address| self.links.send(now, *address, &hello, out));
         }
         let last_heard = |peer| Some(self.neighbours.get(self.addresses.get(&peer)?)?.last_heard);
-        for address in self.book.poll_calls(now, last_heard) {
+        for address in self.book.poll_dials(now, last_heard) {
             self.links.send(now, address, &self.hello(true), out);
         }
     }
 
     fn leave(&mut self, now: Time, out: &mut Outbox) {
-        self.neighbours.keys().for_each(|it| self.links.send(now, *it, &Message::Goodbye, out));
+        self.neighbours.keys().for_each(|it| self.links.send(now, *it, &MeshMessage::Goodbye, out));
     }
 }
 
-madake_module::export_module!(Carrier<Mesh>);
+madake_module::export_module!(TransportDriver<MeshTransport>);

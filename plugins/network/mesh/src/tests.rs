@@ -1,26 +1,26 @@
 use super::*;
-use madake_transport::pretend::{Forger, Network, address, peer};
+use madake_transport::testing::{PacketForger, TestNetwork, address, peer};
 use madake_world::Fidelity;
 
 const EVERYONE: Destination = Destination::Channel(ChannelId::PRESENCE);
 const SECOND: Duration = Duration::from_secs(1);
 const DELAY: Duration = Duration::from_millis(10);
 
-fn ordinary(beginning: Beginning) -> Mesh {
-    Mesh::new(beginning, false)
+fn ordinary(params: TransportParams) -> MeshTransport {
+    MeshTransport::new(params, false)
 }
 
 /// Node 0 is everybody's contact.
-fn gathered(nodes: usize, is_hub: bool) -> Network<Mesh> {
-    let mut network = Network::new(|_, _, _| Some(DELAY));
-    network.start(0, &[], |it| Mesh::new(it, is_hub));
+fn gathered(nodes: usize, is_hub: bool) -> TestNetwork<MeshTransport> {
+    let mut network = TestNetwork::new(|_, _, _| Some(DELAY));
+    network.start(0, &[], |it| MeshTransport::new(it, is_hub));
     (1..nodes).for_each(|node| network.start(node, &[0], ordinary));
     network.run_for(SECOND * 2);
     network
 }
 
 #[track_caller]
-fn assert_complete(network: &mut Network<Mesh>, nodes: &[usize]) {
+fn assert_complete(network: &mut TestNetwork<MeshTransport>, nodes: &[usize]) {
     for node in nodes {
         let others: Vec<_> = nodes.iter().copied().filter(|other| other != node).collect();
         assert_eq!(network.neighbours(*node), others);
@@ -30,7 +30,7 @@ fn assert_complete(network: &mut Network<Mesh>, nodes: &[usize]) {
 
 #[test]
 fn a_peer_that_is_not_there_yet_is_solicited_ever_more_rarely() {
-    let mut network = Network::new(|_, _, _| Some(DELAY));
+    let mut network = TestNetwork::new(|_, _, _| Some(DELAY));
     network.start(1, &[0], ordinary);
     network.run_for(SECOND * 10);
     let intervals = network.packets.windows(2).map(|it| it[1].time.since(it[0].time).as_millis());
@@ -44,7 +44,7 @@ fn a_peer_that_is_not_there_yet_is_solicited_ever_more_rarely() {
 #[test]
 fn two_that_solicit_each_other_connect_however_their_packets_cross() {
     for head_start in (0..50).map(Duration::from_millis) {
-        let mut network = Network::new(|_, _, _| Some(DELAY));
+        let mut network = TestNetwork::new(|_, _, _| Some(DELAY));
         network.start(0, &[1], ordinary);
         network.run_for(head_start);
         network.start(1, &[0], ordinary);
@@ -65,7 +65,7 @@ fn introductions_complete_the_graph_and_it_outlives_the_contact() {
 
 #[test]
 fn two_that_missed_their_introduction_get_another() {
-    let mut network = Network::new(|from, to, _| (from == 0 || to == 0).then_some(DELAY));
+    let mut network = TestNetwork::new(|from, to, _| (from == 0 || to == 0).then_some(DELAY));
     network.start(0, &[], ordinary);
     network.start(1, &[0], ordinary);
     network.run_for(SECOND);
@@ -128,7 +128,8 @@ fn a_neighbour_past_the_limit_is_not_taken() {
     let mut network = gathered(1, false);
     let mut taken = Vec::new();
     network.on(0, |mesh, now, _| {
-        let contacts = (1..=1025).map(|node| Contact { peer: peer(node), address: address(node) });
+        let contacts =
+            (1..=1025).map(|node| PeerAddress { peer: peer(node), address: address(node) });
         taken.extend(contacts.map(|contact| mesh.connect(now, contact)));
     });
     assert_eq!(taken.iter().position(|is_taken| !is_taken), Some(1024));
@@ -136,9 +137,10 @@ fn a_neighbour_past_the_limit_is_not_taken() {
 
 #[test]
 fn damaged_packets_of_a_member_cause_no_panic() {
-    for mut forger in
-        [Forger::new(|| gathered(3, false), 0, 1), Forger::new(|| gathered(3, true), 1, 0)]
-    {
+    for mut forger in [
+        PacketForger::new(|| gathered(3, false), 0, 1),
+        PacketForger::new(|| gathered(3, true), 1, 0),
+    ] {
         madake_fuzz::bytes(&forger.drafts(), 1000, |draft| forger.send(draft));
     }
 }
@@ -147,10 +149,20 @@ fn damaged_packets_of_a_member_cause_no_panic() {
 fn messages_are_as_released() {
     let peer = PeerId(300);
     let messages = [
-        ("data", Message::Data(Origins::new(peer).wrap(Destination::Peer(peer), b"bytes"))),
-        ("hello", Message::Hello(Hello { wants: Wants::All, company: 500, is_calling: true })),
-        ("introduction", Message::Introduction(vec![Contact { peer, address: address(1) }])),
-        ("goodbye", Message::Goodbye),
+        ("data", MeshMessage::Data(OriginTable::new(peer).wrap(Destination::Peer(peer), b"bytes"))),
+        (
+            "hello",
+            MeshMessage::Hello(Hello {
+                wants: ChannelFilter::All,
+                members_digest: 500,
+                is_calling: true,
+            }),
+        ),
+        (
+            "introduction",
+            MeshMessage::Introduction(vec![PeerAddress { peer, address: address(1) }]),
+        ),
+        ("goodbye", MeshMessage::Goodbye),
     ];
     madake_fuzz::pin_serialised("src/message.pinned", &messages);
 }

@@ -1,29 +1,31 @@
 //! Carries a session by IP multicast. Each channel goes to one of a bounded pool of groups. A
 //! datagram for one peer goes to the address that it last sent from, or else to everyone.
 
-mod pool;
+mod group_pool;
 
-pub use pool::Pool;
+pub use group_pool::GroupPool;
 
 use madake_module::{Host, Result, Time};
-use madake_transport::{Activity, Arrival, Beginning, Carrier, Outbox, Protocol};
+use madake_transport::{
+    ActivityTimer, Outbox, PacketSource, TransportDriver, TransportParams, TransportProtocol,
+};
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
 use madake_world::{PeerId, udp::Address};
 use std::collections::{BTreeSet, HashMap};
 
 struct Multicast {
-    pool: Pool,
+    pool: GroupPool,
     channels: BTreeSet<ChannelId>,
     routes: HashMap<PeerId, Address>,
-    activity: Activity,
+    activity: ActivityTimer,
 }
 
-impl Protocol for Multicast {
+impl TransportProtocol for Multicast {
     const NEEDS_GROUPS: bool = true;
 
-    fn open(beginning: Beginning, _: &Host<Carrier<Self>>) -> Result<Self> {
+    fn open(params: TransportParams, _: &Host<TransportDriver<Self>>) -> Result<Self> {
         let (channels, routes, activity) = Default::default();
-        Ok(Self { pool: Pool::of(beginning.environment), channels, routes, activity })
+        Ok(Self { pool: GroupPool::of(params.environment), channels, routes, activity })
     }
 
     fn groups(&self) -> Vec<Address> {
@@ -58,7 +60,7 @@ impl Protocol for Multicast {
         out.packets.push(address, datagram);
     }
 
-    fn handle_packet(&mut self, _: Time, arrival: Arrival, packet: &[u8], out: &mut Outbox) {
+    fn handle_packet(&mut self, _: Time, arrival: PacketSource, packet: &[u8], out: &mut Outbox) {
         out.datagrams.push(Route(arrival.source), packet);
     }
 
@@ -68,4 +70,4 @@ impl Protocol for Multicast {
     }
 }
 
-madake_module::export_module!(Carrier<Multicast>);
+madake_module::export_module!(TransportDriver<Multicast>);

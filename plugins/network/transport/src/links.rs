@@ -6,8 +6,8 @@
 //! before that, so it makes no difference if both begin at once. Every greeting has one length and
 //! gets one answer at most, so one that an outsider replays gains it nothing.
 
-use crate::key::{Key, sent_from};
-use crate::{Beginning, Outbox};
+use crate::packet_key::{PacketKey, source_context};
+use crate::{Outbox, TransportParams};
 use madake_kit::ReplayWindow;
 use madake_kit::encode;
 use madake_module::Time;
@@ -17,9 +17,9 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-pub(crate) const GREETING: u8 = 0xF0;
-pub(crate) const MESSAGE: u8 = 0xF1;
-const GREETING_LENGTH: usize = 112;
+pub(crate) const HANDSHAKE_KIND: u8 = 0xF0;
+pub(crate) const MESSAGE_KIND: u8 = 0xF1;
+const HANDSHAKE_LENGTH: usize = 112;
 /// An answer that takes longer proves nothing.
 const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(10);
 const SOLICITATION_INTERVAL: Duration = Duration::from_millis(100);
@@ -29,14 +29,14 @@ const MAX_LINKS: usize = 4096;
 
 /// Which messages a protocol sends over its links.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Dialect {
+pub struct ProtocolVersion {
     /// Of the protocol.
     pub letter: u8,
     /// Of its messages, and of all in a greeting but this.
     pub version: u8,
 }
 
-impl Dialect {
+impl ProtocolVersion {
     /// Tells the user why we cannot talk with somebody who has another, and who must act.
     pub fn explain(self, theirs: Self) -> String {
         if theirs.letter != self.letter {
@@ -51,24 +51,24 @@ impl Dialect {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Solicitation {
+struct Challenge {
     from: PeerId,
     sent: Time,
     to: Address,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Greeting {
-    dialect: Dialect,
-    solicitation: Solicitation,
+struct Handshake {
+    version: ProtocolVersion,
+    challenge: Challenge,
     /// The one that this answers.
-    echo: Option<Solicitation>,
+    echo: Option<Challenge>,
     wants_answer: bool,
     /// The sender's later messages have this number or a higher one.
     next_number: u64,
 }
 
-struct Link {
+struct UnicastLink {
     peer: PeerId,
     /// Our address as the peer sees it. Messages are made for it, and so are good from no other.
     seen_as: Address,
@@ -84,7 +84,7 @@ struct Link {
 }
 
 /// What a packet turned out to be.
-pub enum Received<M> {
+pub enum ReceiveOutcome<M> {
     /// An authentic message, seen for the first time.
     Message(PeerId, M),
     /// It needs nothing more.
@@ -94,14 +94,14 @@ pub enum Received<M> {
 }
 
 /// One participant's links. They have no timers: whoever wants an answer sends again.
-pub struct Links {
+pub struct UnicastLinks {
     me: PeerId,
     interface: IpAddr,
-    key: Key,
-    dialect: Dialect,
+    key: PacketKey,
+    version: ProtocolVersion,
     /// After so much silence, the other end may have lost the link or have a new address.
     doubt: Duration,
-    links: BTreeMap<Address, Link>,
+    links: BTreeMap<Address, UnicastLink>,
     /// The last message for each address that has no link yet, with its time.
     held: BTreeMap<Address, (Time, Vec<u8>)>,
     /// On all links. A new link counts on from here, in case the other end remembers an old one.
@@ -115,23 +115,23 @@ pub(crate) fn context(from: PeerId, source: Address, to: PeerId) -> [u8; 34] {
     let mut context = [0; 34];
     context[..8].copy_from_slice(&from.0.to_le_bytes());
     context[8..16].copy_from_slice(&to.0.to_le_bytes());
-    context[16..].copy_from_slice(&sent_from(source));
+    context[16..].copy_from_slice(&source_context(source));
     context
 }
 
-impl Links {
+impl UnicastLinks {
     /// With none yet. One that is silent for longer than `doubt` is solicited afresh when it is used.
-    pub fn new(beginning: &Beginning, dialect: Dialect, doubt: Duration) -> Self {
+    pub fn new(params: &TransportParams, version: ProtocolVersion, doubt: Duration) -> Self {
         Self {
-            me: beginning.me,
-            interface: beginning.address.ip(),
-            key: Key::new(&beginning.secret),
-            dialect,
+            me: params.me,
+            interface: params.address.ip(),
+            key: PacketKey::new(&params.secret),
+            version,
             doubt,
             links: BTreeMap::new(),
             held: BTreeMap::new(),
             messages_sent: 0,
-            last_swept: beginning.now,
+            last_swept: params.now,
             scratch: Vec::new(),
         }
     }
@@ -144,12 +144,12 @@ impl Links {
                 let mut bytes = Vec::new();
                 encode(message, &mut bytes);
                 self.held.insert(to, (now, bytes));
-                self.greet(now, to, None, true, out);
+                self.send_handshake(now, to, None, true, out);
             }
             return;
         };
         let context = context(self.me, link.seen_as, link.peer);
-        self.key.write(MESSAGE, &context, &(link.next_number, message), 0, &mut self.scratch);
+        self.key.write(MESSAGE_KIND, &context, &(link.next_number, message), 0, &mut self.scratch);
         out.packets.push(to, &self.scratch);
         (link.next_number, link.last_used) = (link.next_number + 1, now);
         self.messages_sent += 1;
@@ -157,7 +157,7 @@ impl Links {
         let is_silent = link.last_heard.is_none_or(|it| now > it + self.doubt + link.round_trip);
         if is_silent && now >= link.last_solicited + SOLICITATION_INTERVAL + link.round_trip {
             link.last_solicited = now;
-            self.greet(now, to, None, true, out);
+            self.send_handshake(now, to, None, true, out);
         }
     }
 
@@ -168,27 +168,27 @@ impl Links {
         source: Address,
         packet: &'a [u8],
         out: &mut Outbox,
-    ) -> Received<M> {
+    ) -> ReceiveOutcome<M> {
         if let Some(link) = self.links.get_mut(&source)
             && let Some((number, message)) =
-                self.key.read(MESSAGE, &context(link.peer, source, self.me), packet)
+                self.key.read(MESSAGE_KIND, &context(link.peer, source, self.me), packet)
             && link.window.admit(number)
         {
             (link.last_heard, link.last_used) = (Some(now), now);
-            return Received::Message(link.peer, message);
+            return ReceiveOutcome::Message(link.peer, message);
         }
-        match self.key.read::<Dialect>(GREETING, &[], packet) {
-            None => return Received::Unreadable,
-            Some(theirs) if theirs != self.dialect => {
+        match self.key.read::<ProtocolVersion>(HANDSHAKE_KIND, &[], packet) {
+            None => return ReceiveOutcome::Unreadable,
+            Some(theirs) if theirs != self.version => {
                 self.handle_mismatch(source, theirs, packet, out)
             }
             Some(_) => {
-                if let Some(greeting) = self.key.read(GREETING, &[], packet) {
-                    self.handle_greeting(now, source, greeting, out);
+                if let Some(handshake) = self.key.read(HANDSHAKE_KIND, &[], packet) {
+                    self.handle_handshake(now, source, handshake, out);
                 }
             }
         }
-        Received::Handled
+        ReceiveOutcome::Handled
     }
 
     /// About the least that has lately been measured; zero without a link.
@@ -211,38 +211,38 @@ impl Links {
         is_host && is_in_reach && self.held.len() < MAX_LINKS
     }
 
-    fn greet(
+    fn send_handshake(
         &mut self,
         now: Time,
         to: Address,
-        echo: Option<Solicitation>,
+        echo: Option<Challenge>,
         wants_answer: bool,
         out: &mut Outbox,
     ) {
-        let greeting = Greeting {
-            dialect: self.dialect,
-            solicitation: Solicitation { from: self.me, sent: now, to },
+        let handshake = Handshake {
+            version: self.version,
+            challenge: Challenge { from: self.me, sent: now, to },
             echo,
             wants_answer,
             next_number: self.links.get(&to).map_or(self.messages_sent, |link| link.next_number),
         };
-        self.key.write(GREETING, &[], &greeting, GREETING_LENGTH, &mut self.scratch);
+        self.key.write(HANDSHAKE_KIND, &[], &handshake, HANDSHAKE_LENGTH, &mut self.scratch);
         out.packets.push(to, &self.scratch);
     }
 
-    fn handle_greeting(&mut self, now: Time, source: Address, it: Greeting, out: &mut Outbox) {
-        let is_ours = |echo: Solicitation| {
+    fn handle_handshake(&mut self, now: Time, source: Address, it: Handshake, out: &mut Outbox) {
+        let is_ours = |echo: Challenge| {
             let is_fresh = echo.sent <= now && now < echo.sent + LONGEST_ROUND_TRIP;
             echo.from == self.me && echo.to == source && is_fresh
         };
-        if it.solicitation.from == self.me || !it.echo.is_none_or(is_ours) {
+        if it.challenge.from == self.me || !it.echo.is_none_or(is_ours) {
             return;
         }
         if let Some(echo) = it.echo {
             self.prove(now, source, &it, echo.sent);
         }
         if it.wants_answer {
-            self.greet(now, source, Some(it.solicitation), it.echo.is_none(), out);
+            self.send_handshake(now, source, Some(it.challenge), it.echo.is_none(), out);
         }
         if self.links.contains_key(&source)
             && let Some((_, bytes)) = self.held.remove(&source)
@@ -251,10 +251,10 @@ impl Links {
         }
     }
 
-    fn prove(&mut self, now: Time, source: Address, greeting: &Greeting, sent: Time) {
+    fn prove(&mut self, now: Time, source: Address, handshake: &Handshake, sent: Time) {
         self.sweep(now);
-        let (Solicitation { from: peer, to: seen_as, .. }, is_full) =
-            (greeting.solicitation, self.links.len() >= MAX_LINKS);
+        let (Challenge { from: peer, to: seen_as, .. }, is_full) =
+            (handshake.challenge, self.links.len() >= MAX_LINKS);
         match self.links.get_mut(&source) {
             Some(link) if sent <= link.proved => {}
             Some(link) if link.peer == peer => {
@@ -263,12 +263,12 @@ impl Links {
             }
             None if is_full => {}
             _ => {
-                let link = Link {
+                let link = UnicastLink {
                     peer,
                     seen_as,
                     proved: sent,
                     next_number: self.messages_sent,
-                    window: ReplayWindow::starting_at(greeting.next_number),
+                    window: ReplayWindow::starting_at(handshake.next_number),
                     round_trip: now.since(sent),
                     last_heard: None,
                     last_used: now,
@@ -291,19 +291,19 @@ impl Links {
     fn handle_mismatch(
         &mut self,
         source: Address,
-        theirs: Dialect,
+        theirs: ProtocolVersion,
         packet: &[u8],
         out: &mut Outbox,
     ) {
-        self.key.write(GREETING, &[], &self.dialect, 0, &mut self.scratch);
+        self.key.write(HANDSHAKE_KIND, &[], &self.version, 0, &mut self.scratch);
         if self.scratch.len() < packet.len() {
             out.packets.push(source, &self.scratch);
         }
-        out.warnings.push(self.dialect.explain(theirs));
+        out.warnings.push(self.version.explain(theirs));
     }
 }
 
-impl Link {
+impl UnicastLink {
     /// Queues only ever add to a round trip, so a shorter one is believed at once.
     fn measure(&mut self, sample: Duration) {
         let sample = sample.min(LONGEST_ROUND_TRIP);
@@ -326,7 +326,7 @@ impl Serialize for Encoded<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Contact, Origins, Wants};
+    use crate::{ChannelFilter, OriginTable, PeerAddress};
     use madake_world::transport::{ChannelId, Destination};
     use std::net::SocketAddr;
 
@@ -336,8 +336,8 @@ mod tests {
         SocketAddr::from(([192, 0, 2, 1], port)).into()
     }
 
-    fn links(port: u16, version: u8) -> Links {
-        let beginning = Beginning {
+    fn links(port: u16, version: u8) -> UnicastLinks {
+        let params = TransportParams {
             now: NOW,
             me: PeerId(port.into()),
             address: address(port),
@@ -346,7 +346,7 @@ mod tests {
             contacts: Vec::new(),
             has_cells: false,
         };
-        Links::new(&beginning, Dialect { letter: b'x', version }, IDLE)
+        UnicastLinks::new(&params, ProtocolVersion { letter: b'x', version }, IDLE)
     }
 
     /// One of the first version sends a message to one of this. Returns their packets and warnings.
@@ -384,19 +384,20 @@ mod tests {
     #[test]
     fn packets_and_their_parts_are_as_released() {
         use madake_kit::encoded;
-        let (peer, channel, mut origins) = (PeerId(300), ChannelId(200), Origins::new(PeerId(1)));
+        let (peer, channel, mut origins) =
+            (PeerId(300), ChannelId(200), OriginTable::new(PeerId(1)));
         let v6 = Address::from("[2001:db8::1]:1000".parse::<SocketAddr>().unwrap());
         let many = Vec::from_iter((0..65).map(|nth| ChannelId(nth * 99)));
         let parts = [
             ("other-dialect", exchange(2).0.remove(1)),
             ("parcel-to-all", encoded(&origins.wrap(Destination::Channel(channel), b"bytes"))),
             ("parcel-to-one", encoded(&origins.wrap(Destination::Peer(peer), b"bytes"))),
-            ("wants-only", encoded(&Wants::of(&[channel]))),
-            ("wants-like", encoded(&Wants::of(&many))),
-            ("wants-all", encoded(&Wants::All)),
-            ("contact", encoded(&Contact { peer, address: address(1000) })),
-            ("contact-v6", encoded(&Contact { peer, address: v6 })),
-            ("sent-from-v6", sent_from(v6).to_vec()),
+            ("wants-only", encoded(&ChannelFilter::of(&[channel]))),
+            ("wants-like", encoded(&ChannelFilter::of(&many))),
+            ("wants-all", encoded(&ChannelFilter::All)),
+            ("contact", encoded(&PeerAddress { peer, address: address(1000) })),
+            ("contact-v6", encoded(&PeerAddress { peer, address: v6 })),
+            ("sent-from-v6", source_context(v6).to_vec()),
         ];
         let names = ["solicitation", "answer", "last-answer", "message"];
         madake_fuzz::pin("src/links.pinned", names.into_iter().zip(exchange(1).0).chain(parts));
@@ -405,17 +406,22 @@ mod tests {
     #[test]
     fn the_longest_greeting_is_as_long_as_the_shortest() {
         let to = "[ffff::1]:65535".parse::<SocketAddr>().unwrap().into();
-        let solicitation =
-            Solicitation { from: PeerId(u64::MAX), sent: Time::from_nanos(i64::MIN), to };
-        let greeting = Greeting {
-            dialect: Dialect { letter: u8::MAX, version: u8::MAX },
-            solicitation,
-            echo: Some(solicitation),
+        let challenge = Challenge { from: PeerId(u64::MAX), sent: Time::from_nanos(i64::MIN), to };
+        let handshake = Handshake {
+            version: ProtocolVersion { letter: u8::MAX, version: u8::MAX },
+            challenge,
+            echo: Some(challenge),
             wants_answer: true,
             next_number: u64::MAX,
         };
         let mut packet = Vec::new();
-        Key::new(&[0; 32]).write(GREETING, &[], &greeting, GREETING_LENGTH, &mut packet);
-        assert_eq!(packet.len(), GREETING_LENGTH);
+        PacketKey::new(&[0; 32]).write(
+            HANDSHAKE_KIND,
+            &[],
+            &handshake,
+            HANDSHAKE_LENGTH,
+            &mut packet,
+        );
+        assert_eq!(packet.len(), HANDSHAKE_LENGTH);
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 /// What a protocol starts from.
 #[derive(Clone)]
-pub struct Beginning {
+pub struct TransportParams {
     /// The time.
     pub now: Time,
     /// This participant.
@@ -27,7 +27,7 @@ pub struct Beginning {
 
 /// How a packet came.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Arrival {
+pub struct PacketSource {
     /// Where it claims to be from.
     pub source: Address,
     /// Whether it was sent to a group, and not to us alone.
@@ -52,15 +52,15 @@ pub struct Outbox {
 /// Give it input with any method. Then do what is in the outbox, and call `poll` at `deadline`.
 /// Methods with the names of those of `Transport` have their contracts.
 #[expect(missing_docs)]
-pub trait Protocol: Sized + 'static {
+pub trait TransportProtocol: Sized + 'static {
     /// Whether it is an error if a group cannot be joined.
     const NEEDS_GROUPS: bool = false;
 
     /// Reads its settings from `host`.
-    fn open(beginning: Beginning, host: &Host<crate::Carrier<Self>>) -> Result<Self>;
+    fn open(params: TransportParams, host: &Host<crate::TransportDriver<Self>>) -> Result<Self>;
     fn subscribe(&mut self, now: Time, channel: ChannelId, wanted: bool, out: &mut Outbox);
     fn send(&mut self, now: Time, to: Destination, datagram: &[u8], out: &mut Outbox);
-    fn handle_packet(&mut self, now: Time, arrival: Arrival, packet: &[u8], out: &mut Outbox);
+    fn handle_packet(&mut self, now: Time, arrival: PacketSource, packet: &[u8], out: &mut Outbox);
     fn note_action(&mut self, now: Time, out: &mut Outbox);
     /// The counts of packets are filled in by the caller.
     fn status(&self, now: Time) -> Status;
@@ -83,13 +83,13 @@ pub trait Protocol: Sized + 'static {
 
 /// Whether this participant counts as active.
 #[derive(Default)]
-pub struct Activity {
+pub struct ActivityTimer {
     last_action: Option<Time>,
 }
 
-impl Activity {
+impl ActivityTimer {
     /// How long after an action.
-    pub const SPELL: Duration = Duration::from_secs(5);
+    pub const ACTIVE_DURATION: Duration = Duration::from_secs(5);
 
     /// An object here has something to say.
     pub fn note(&mut self, now: Time) {
@@ -98,6 +98,6 @@ impl Activity {
 
     /// Whether one has lately.
     pub fn is_active(&self, now: Time) -> bool {
-        self.last_action.is_some_and(|time| now < time + Self::SPELL)
+        self.last_action.is_some_and(|time| now < time + Self::ACTIVE_DURATION)
     }
 }

@@ -1,13 +1,13 @@
 //! UDP sockets on the one interface that the user chose.
 
-mod delay;
-mod line;
+mod delay_queue;
+mod impaired_line;
 mod offload;
 mod receive_buffer;
 mod sockets;
 
-pub use delay::Delay;
-pub use line::Line;
+pub use delay_queue::DelayQueue;
+pub use impaired_line::Line;
 pub use receive_buffer::{WANTED_RECEIVE_BUFFER, dropped_packets, receive_buffer_size};
 
 use madake_module::abi::{ROption, RVec};
@@ -15,7 +15,7 @@ use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::Batch;
 use madake_world::counters::{Count, Counters, CountersProvider};
 use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
-use offload::{Buffers, Offloaded};
+use offload::{OffloadSocket, ReceiveBuffers};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
@@ -27,32 +27,32 @@ const MAX_UNREAD: usize = 4 << 20;
 /// From which socket, and where to.
 type Way = (SocketId, Address);
 
-struct Sockets {
+struct UdpModule {
     host: Host<Self>,
     interface: IpAddr,
     port: u16,
-    open: BTreeMap<SocketId, Socket>,
+    open: BTreeMap<SocketId, OpenSocket>,
     last_id: u64,
-    buffers: Buffers,
+    buffers: ReceiveBuffers,
     /// With `udp.impair`.
-    delay: Option<Delay<Way>>,
+    delay: Option<DelayQueue<Way>>,
     release: NodeId,
     /// By source and group, the packets that were sent where one of these sockets filters them out.
     /// The system counts each of those as dropped.
     echoes: BTreeMap<(Address, Address), u64>,
-    losses: Losses,
+    losses: LossCounters,
 }
 
 #[derive(Default)]
-struct Losses {
+struct LossCounters {
     /// By this module, and by the system at the sockets that are closed.
     dropped: u64,
     failed_sends: u64,
     failed_joins: u64,
 }
 
-struct Socket {
-    socket: Offloaded,
+struct OpenSocket {
+    socket: OffloadSocket,
     node: NodeId,
     reader: NodeId,
     unread: Batch<Address>,
@@ -61,26 +61,26 @@ struct Socket {
     filtered: Option<Address>,
 }
 
-impl Module for Sockets {
+impl Module for UdpModule {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Udp>()?;
         host.offer::<Counters>()?;
         Ok(Self {
             interface: host.setting("udp.interface")?.unwrap_or(Ipv4Addr::LOCALHOST.into()),
             port: host.setting("udp.port")?.unwrap_or(0),
-            delay: host.setting("udp.impair")?.map(Delay::new),
+            delay: host.setting("udp.impair")?.map(DelayQueue::new),
             release: host.add_callback("impair", Place::Root, Self::release)?,
             host,
             open: BTreeMap::new(),
             last_id: 0,
-            buffers: Buffers::default(),
+            buffers: ReceiveBuffers::default(),
             echoes: BTreeMap::new(),
-            losses: Losses::default(),
+            losses: LossCounters::default(),
         })
     }
 }
 
-impl Sockets {
+impl UdpModule {
     fn bind_to(&mut self, port: u16, reader: NodeId) -> Result<SocketId> {
         let address = SocketAddr::new(self.interface, port);
         let socket = sockets::unicast(address).map_err(|why| {
@@ -98,19 +98,19 @@ impl Sockets {
     ) -> Result<SocketId> {
         self.last_id += 1;
         let address = socket.local_addr()?.into();
-        let (id, socket) = (SocketId(self.last_id), Offloaded::new(socket)?);
+        let (id, socket) = (SocketId(self.last_id), OffloadSocket::new(socket)?);
         let node = self.host.add_callback(name, Place::Root, move |this| this.read(id))?;
         self.host.wake_when_readable(node, &socket.socket)?;
         if let Some(source) = filtered {
             self.echoes.insert((source, address), 0);
         }
         let unread = Batch::default();
-        self.open.insert(id, Socket { socket, node, reader, unread, address, filtered });
+        self.open.insert(id, OpenSocket { socket, node, reader, unread, address, filtered });
         Ok(id)
     }
 
     fn read(&mut self, id: SocketId) -> Result<()> {
-        let Some(Socket { socket, node, reader, unread, .. }) = self.open.get_mut(&id) else {
+        let Some(OpenSocket { socket, node, reader, unread, .. }) = self.open.get_mut(&id) else {
             return Ok(());
         };
         self.host.wake(*reader);
@@ -138,7 +138,7 @@ impl Sockets {
     }
 
     /// The packets that were meant for a socket's reader, and that the system has dropped.
-    fn dropped_at(&self, socket: &Socket) -> u64 {
+    fn dropped_at(&self, socket: &OpenSocket) -> u64 {
         let echoes = socket.filtered.and_then(|source| self.echoes.get(&(source, socket.address)));
         let dropped = dropped_packets(&socket.socket.socket).unwrap_or(0);
         dropped.saturating_sub(echoes.copied().unwrap_or(0))
@@ -167,7 +167,7 @@ impl Sockets {
 
     fn transmit_held(
         &mut self,
-        take: impl FnOnce(&mut Delay<Way>) -> Vec<(Way, Vec<u8>)>,
+        take: impl FnOnce(&mut DelayQueue<Way>) -> Vec<(Way, Vec<u8>)>,
     ) -> Result<()> {
         let Some(delay) = &mut self.delay else { return Ok(()) };
         let held = take(delay);
@@ -182,12 +182,12 @@ impl Sockets {
         self.transmit_held(|delay| delay.take_due(now))
     }
 
-    fn socket(&mut self, id: SocketId) -> Result<&mut Socket> {
+    fn socket(&mut self, id: SocketId) -> Result<&mut OpenSocket> {
         self.open.get_mut(&id).ok_or_else(|| "the socket is closed".into())
     }
 }
 
-impl UdpProvider for Sockets {
+impl UdpProvider for UdpModule {
     fn bind(&mut self, reader: NodeId) -> Result<SocketId> {
         self.bind_to(self.port, reader)
     }
@@ -234,7 +234,7 @@ impl UdpProvider for Sockets {
     }
 }
 
-impl CountersProvider for Sockets {
+impl CountersProvider for UdpModule {
     fn counts(&mut self) -> Result<RVec<Count>> {
         let at_open_sockets: u64 = self.open.values().map(|socket| self.dropped_at(socket)).sum();
         let counts = [
@@ -248,4 +248,4 @@ impl CountersProvider for Sockets {
     }
 }
 
-madake_module::export_module!(Sockets);
+madake_module::export_module!(UdpModule);

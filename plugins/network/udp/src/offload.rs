@@ -10,20 +10,20 @@ const MAX_LENGTH: usize = 65_000;
 const RUNS_AT_ONCE: usize = 4;
 
 /// Room to read into.
-pub(crate) struct Buffers([Box<[u8]>; RUNS_AT_ONCE]);
+pub(crate) struct ReceiveBuffers([Box<[u8]>; RUNS_AT_ONCE]);
 
-impl Default for Buffers {
+impl Default for ReceiveBuffers {
     fn default() -> Self {
         Self(std::array::from_fn(|_| vec![0; usize::from(u16::MAX)].into()))
     }
 }
 
-pub(crate) struct Offloaded {
+pub(crate) struct OffloadSocket {
     pub(crate) socket: UdpSocket,
     state: UdpSocketState,
 }
 
-impl Offloaded {
+impl OffloadSocket {
     pub(crate) fn new(socket: UdpSocket) -> io::Result<Self> {
         Ok(Self { state: UdpSocketState::new((&socket).into())?, socket })
     }
@@ -60,7 +60,7 @@ impl Offloaded {
     /// Returns whether more may be waiting.
     pub(crate) fn receive(
         &self,
-        buffers: &mut Buffers,
+        buffers: &mut ReceiveBuffers,
         mut take: impl FnMut(Address, &[u8]),
     ) -> bool {
         let mut runs = [RecvMeta::default(); RUNS_AT_ONCE];
@@ -88,9 +88,10 @@ mod tests {
 
     #[test]
     fn datagrams_of_any_lengths_come_as_they_were_sent() {
-        let open = || crate::sockets::unicast(([127, 0, 0, 1], 0).into()).and_then(Offloaded::new);
+        let open =
+            || crate::sockets::unicast(([127, 0, 0, 1], 0).into()).and_then(OffloadSocket::new);
         let [sender, one, other] = [(); 3].map(|()| open().unwrap());
-        let address = |it: &Offloaded| Address::from(it.socket.local_addr().unwrap());
+        let address = |it: &OffloadSocket| Address::from(it.socket.local_addr().unwrap());
         let (mut batch, lengths) = (Batch::default(), [900, 900, 5, 900, 901, 0, 0, 7]);
         for (nth, length) in (0..).zip(lengths.into_iter().chain([1100; 70])) {
             batch.push(address(if nth == 20 { &other } else { &one }), &vec![nth; length]);
@@ -104,7 +105,7 @@ mod tests {
                 receiver.socket.set_nonblocking(false).unwrap();
                 receiver.socket.peek_from(&mut [0; 1]).unwrap();
                 receiver.socket.set_nonblocking(true).unwrap();
-                receiver.receive(&mut Buffers::default(), |_, it| came.push(it.to_vec()));
+                receiver.receive(&mut ReceiveBuffers::default(), |_, it| came.push(it.to_vec()));
             }
             assert_eq!(came, sent);
         }

@@ -48,7 +48,7 @@ pub(crate) fn member(
     let is_filtered = match own {
         // It only saves work, so it may fail.
         #[cfg(target_os = "linux")]
-        Some(SocketAddr::V4(own)) => socket.attach_filter(&deafness_to(own)).is_ok(),
+        Some(SocketAddr::V4(own)) => socket.attach_filter(&drop_source_filter(own)).is_ok(),
         _ => false,
     };
     socket.bind(&group.into())?;
@@ -59,7 +59,7 @@ pub(crate) fn member(
 /// A classic BPF program. Multicast must loop back for the other processes on a machine, and would
 /// wake its sender too.
 #[cfg(target_os = "linux")]
-fn deafness_to(source: SocketAddrV4) -> [socket2::SockFilter; 6] {
+fn drop_source_filter(source: SocketAddrV4) -> [socket2::SockFilter; 6] {
     const LOAD_16: u16 = 0x28;
     const LOAD_32: u16 = 0x20;
     const SKIP_UNLESS: u16 = 0x15;

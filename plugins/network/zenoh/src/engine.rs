@@ -1,18 +1,17 @@
 //! The module, in a build that has Zenoh. This file joins [`worker`] and [`relay`] to the kernel.
 
+mod bundle_transfer;
 mod connection;
-mod courier;
-mod desk;
+mod mailbox;
 mod relay;
 mod worker;
 
-use crate::locator::Locator;
-use desk::Desk;
+use crate::locator::RelayLocator;
 use madake_command::parse;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
-use madake_transport::Activity;
-use madake_udp::Delay;
+use madake_transport::ActivityTimer;
+use madake_udp::DelayQueue;
 use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::counters::{Count, Counters, CountersProvider};
 use madake_world::relays::{Attachment, Courier, CourierProvider, Label, Relays, RelaysProvider};
@@ -20,11 +19,12 @@ use madake_world::transport::{
     Carriage, ChannelId, Destination, Role, Route, Status, Transport, TransportProvider,
 };
 use madake_world::{Batch, PeerId, blobs::Finder, udp::Address};
-use relay::{Arguments, Relay};
+use mailbox::Mailbox;
+use relay::{RelayArguments, RelayServer};
 use std::collections::VecDeque;
 use std::sync::{Arc, atomic::Ordering, mpsc};
 use std::{fs::File, thread, time::Duration};
-use worker::{Order, Worker};
+use worker::{ConnectionWorker, WorkerCommand};
 
 /// Past so many that wait for the worker, datagrams are dropped.
 const MAX_UNSENT: usize = 8192;
@@ -32,24 +32,24 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// An older report of a relay's load says nothing.
 const REPORT_LIFE: Duration = Duration::from_secs(5);
 
-pub(crate) struct Zenoh {
+pub(crate) struct ZenohModule {
     host: Host<Self>,
     arrivals: NodeId,
-    desk: Arc<Desk>,
-    relays: Vec<Locator>,
+    mailbox: Arc<Mailbox>,
+    relays: Vec<RelayLocator>,
     /// Once it carries a session.
-    worker: Option<(mpsc::Sender<Order>, thread::JoinHandle<()>)>,
+    worker: Option<(mpsc::Sender<WorkerCommand>, thread::JoinHandle<()>)>,
     /// With `udp.impair`.
-    delay: Option<Delay<Destination>>,
+    delay: Option<DelayQueue<Destination>>,
     release: NodeId,
-    activity: Activity,
+    activity: ActivityTimer,
     packets_sent: u64,
     /// With `madake relay`.
-    relay: Option<(Relay, Reply<u8>)>,
+    relay: Option<(RelayServer, Reply<u8>)>,
     report: NodeId,
 }
 
-impl Module for Zenoh {
+impl Module for ZenohModule {
     fn start(host: Host<Self>) -> Result<Self> {
         host.offer::<Transport>().and(host.offer::<Relays>()).and(host.offer::<Courier>())?;
         host.offer::<Command>().and(host.offer::<Counters>())?;
@@ -57,12 +57,12 @@ impl Module for Zenoh {
         let relays = host.setting::<String>("zenoh.relays")?.unwrap_or_default();
         Ok(Self {
             arrivals,
-            desk: Arc::new(Desk::new(host.waker(arrivals))),
-            relays: Locator::list(&relays).map_err(|why| format!("zenoh.relays: {why}"))?,
+            mailbox: Arc::new(Mailbox::new(host.waker(arrivals))),
+            relays: RelayLocator::list(&relays).map_err(|why| format!("zenoh.relays: {why}"))?,
             worker: None,
-            delay: host.setting("udp.impair")?.map(Delay::new),
+            delay: host.setting("udp.impair")?.map(DelayQueue::new),
             release: host.add_callback("impair", Place::Root, Self::release)?,
-            activity: Activity::default(),
+            activity: ActivityTimer::default(),
             packets_sent: 0,
             relay: None,
             report: host.add_callback("report", Place::Root, Self::report)?,
@@ -71,33 +71,33 @@ impl Module for Zenoh {
     }
 }
 
-impl Zenoh {
+impl ZenohModule {
     fn pass_news_on(&mut self) -> Result<()> {
-        let mut news = self.desk.news();
-        news.warnings.drain(..).for_each(|text| self.host.warn(text));
-        news.notes.drain(..).for_each(|text| self.host.info(text));
+        let mut inbox = self.mailbox.inbox();
+        inbox.warnings.drain(..).for_each(|text| self.host.warn(text));
+        inbox.notes.drain(..).for_each(|text| self.host.info(text));
         Ok(())
     }
 
     /// The user's own relays go before those of a link.
     fn choose_relays(&mut self, contacts: &[RString]) {
         if self.relays.is_empty() {
-            self.relays = Locator::among(contacts.iter().map(RString::as_str));
+            self.relays = RelayLocator::among(contacts.iter().map(RString::as_str));
         }
     }
 
-    fn order(&self, order: Order) -> Result<()> {
+    fn order(&self, order: WorkerCommand) -> Result<()> {
         let (orders, _) = self.worker.as_ref().ok_or("the transport carries no session")?;
         orders.send(order).map_err(|_| "Zenoh has stopped".into())
     }
 
     fn transmit(&mut self, datagrams: Vec<(Destination, Vec<u8>)>) -> Result<()> {
-        if datagrams.is_empty() || self.desk.unsent.load(Ordering::Relaxed) >= MAX_UNSENT {
+        if datagrams.is_empty() || self.mailbox.unsent.load(Ordering::Relaxed) >= MAX_UNSENT {
             return Ok(());
         }
-        self.desk.unsent.fetch_add(datagrams.len(), Ordering::Relaxed);
+        self.mailbox.unsent.fetch_add(datagrams.len(), Ordering::Relaxed);
         self.packets_sent += datagrams.len() as u64;
-        self.order(Order::Send(datagrams))
+        self.order(WorkerCommand::Send(datagrams))
     }
 
     fn release(&mut self) -> Result<()> {
@@ -118,7 +118,7 @@ impl Zenoh {
     }
 }
 
-impl TransportProvider for Zenoh {
+impl TransportProvider for ZenohModule {
     fn node(&mut self) -> Result<NodeId> {
         Ok(self.arrivals)
     }
@@ -133,7 +133,8 @@ impl TransportProvider for Zenoh {
             self.host.setting("zenoh.first")?.unwrap_or(me.0 as usize) % self.relays.len(),
         );
         let (orders, received) = mpsc::channel();
-        let worker = Worker::new(me, environment, relays, self.desk.clone(), orders.clone());
+        let worker =
+            ConnectionWorker::new(me, environment, relays, self.mailbox.clone(), orders.clone());
         let thread =
             thread::Builder::new().name("zenoh".into()).spawn(move || worker.run(&received))?;
         self.worker = Some((orders, thread));
@@ -149,7 +150,7 @@ impl TransportProvider for Zenoh {
     }
 
     fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()> {
-        self.order(Order::Subscribe(Destination::Channel(channel), wanted))
+        self.order(WorkerCommand::Subscribe(Destination::Channel(channel), wanted))
     }
 
     fn confirm(&mut self, _: PeerId, _: Route) -> Result<()> {
@@ -178,7 +179,7 @@ impl TransportProvider for Zenoh {
     }
 
     fn receive(&mut self, into: &mut Batch<Route>) -> Result<()> {
-        into.append(&mut self.desk.news().datagrams);
+        into.append(&mut self.mailbox.inbox().datagrams);
         Ok(())
     }
 
@@ -194,15 +195,15 @@ impl TransportProvider for Zenoh {
     }
 }
 
-impl RelaysProvider for Zenoh {
+impl RelaysProvider for ZenohModule {
     fn all(&mut self) -> Result<RVec<RString>> {
         Ok(self.relays.iter().map(|relay| relay.to_string().into()).collect())
     }
 
     fn attachment(&mut self) -> Result<ROption<Attachment>> {
-        let news = self.desk.news();
-        let attachment = |relay: &Locator| {
-            let report = news
+        let inbox = self.mailbox.inbox();
+        let attachment = |relay: &RelayLocator| {
+            let report = inbox
                 .load
                 .as_ref()
                 .filter(|(of, time, _)| of == relay && time.elapsed() < REPORT_LIFE);
@@ -211,46 +212,46 @@ impl RelaysProvider for Zenoh {
                 load: report.map(|(.., load)| *load).into(),
             }
         };
-        Ok(news.relay.as_ref().map(attachment).into())
+        Ok(inbox.relay.as_ref().map(attachment).into())
     }
 
     fn move_to(&mut self, relay: RString, done: Reply<()>) -> Result<()> {
-        let relay: Locator = relay.parse()?;
+        let relay: RelayLocator = relay.parse()?;
         if !self.relays.contains(&relay) {
             return Err(format!(
                 "{relay} is not among this session's relays, which are {}",
-                Vec::from_iter(self.relays.iter().map(Locator::to_string)).join(", ")
+                Vec::from_iter(self.relays.iter().map(RelayLocator::to_string)).join(", ")
             )
             .into());
         }
-        self.order(Order::Move(relay, done))
+        self.order(WorkerCommand::Move(relay, done))
     }
 }
 
-impl CourierProvider for Zenoh {
+impl CourierProvider for ZenohModule {
     fn finder(&mut self, contacts: RVec<RString>) -> Result<Finder> {
         self.choose_relays(&contacts);
         let relays = self.relays.clone();
-        Ok(Remote::new(move |label| courier::find(&relays, &label)))
+        Ok(Remote::new(move |label| bundle_transfer::find(&relays, &label)))
     }
 
     fn serve(&mut self, label: &Label, path: RString) -> Result<()> {
-        self.order(Order::Serve(*label, File::open(path.as_str())?))
+        self.order(WorkerCommand::Serve(*label, File::open(path.as_str())?))
     }
 }
 
-impl CountersProvider for Zenoh {
+impl CountersProvider for ZenohModule {
     fn counts(&mut self) -> Result<RVec<Count>> {
-        Ok(vec![Count { name: "moves".into(), value: self.desk.news().moves }].into())
+        Ok(vec![Count { name: "moves".into(), value: self.mailbox.inbox().moves }].into())
     }
 }
 
-impl CommandProvider for Zenoh {
+impl CommandProvider for ZenohModule {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((arguments, done)) = parse_command::<Arguments>(&arguments, done) else {
+        let Some((arguments, done)) = parse::<RelayArguments>(&arguments, done) else {
             return Ok(());
         };
-        let (relay, line) = Relay::start(arguments)?;
+        let (relay, line) = RelayServer::start(arguments)?;
         self.relay = Some((relay, done));
         self.host.wake_at(self.report, Some(self.host.now() + REPORT_INTERVAL));
         self.print(&line)?;
@@ -258,13 +259,13 @@ impl CommandProvider for Zenoh {
     }
 }
 
-impl Drop for Zenoh {
+impl Drop for ZenohModule {
     fn drop(&mut self) {
         self.relay.take().into_iter().for_each(|(_, done)| done.send(Ok(0)));
         // A real network would still deliver them.
         let held = self.delay.take().map(|mut delay| delay.take_all(|_| true)).unwrap_or_default();
         let _ = self.transmit(held);
-        let _ = self.order(Order::Stop);
+        let _ = self.order(WorkerCommand::Stop);
         self.worker.take().map(|(_, thread)| thread.join());
     }
 }

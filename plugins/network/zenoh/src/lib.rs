@@ -10,16 +10,16 @@ mod engine;
 mod locator;
 
 #[cfg(feature = "engine")]
-use engine::Zenoh;
+use engine::ZenohModule;
 
 #[cfg(not(feature = "engine"))]
-struct Zenoh;
+struct ZenohModule;
 
 #[cfg(not(feature = "engine"))]
-impl madake_module::Module for Zenoh {
+impl madake_module::Module for ZenohModule {
     fn start(_: madake_module::Host<Self>) -> madake_module::Result<Self> {
         Err("this Madake was built without Zenoh; get one that has it with `cargo install --locked --path . --features zenoh`".into())
     }
 }
 
-madake_module::export_module!(Zenoh);
+madake_module::export_module!(ZenohModule);

@@ -5,9 +5,9 @@ const USUAL_PORT: u16 = 7447;
 
 /// Where a relay is: `tcp/HOST:PORT`. Zenoh's own would also let a link configure the connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Locator(String);
+pub(crate) struct RelayLocator(String);
 
-impl Locator {
+impl RelayLocator {
     /// Those in a list with commas.
     pub(crate) fn list(text: &str) -> Result<Vec<Self>, String> {
         let parts = text.split(',').map(str::trim).filter(|part| !part.is_empty());
@@ -26,7 +26,7 @@ impl Locator {
     }
 }
 
-impl FromStr for Locator {
+impl FromStr for RelayLocator {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -45,7 +45,7 @@ impl FromStr for Locator {
     }
 }
 
-impl fmt::Display for Locator {
+impl fmt::Display for RelayLocator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
@@ -58,19 +58,19 @@ mod tests {
     #[test]
     fn relays_past_the_limit_are_refused_of_a_user_and_left_out_of_a_link() {
         let relays = Vec::from_iter((0..65).map(|port| format!("tcp/relay.invalid:{port}")));
-        assert_eq!(Locator::list(&relays[..64].join(",")).unwrap().len(), 64);
-        assert!(Locator::list(&relays.join(",")).unwrap_err().contains("at most 64"));
-        assert_eq!(Locator::among(relays.iter().map(String::as_str)).len(), 64);
+        assert_eq!(RelayLocator::list(&relays[..64].join(",")).unwrap().len(), 64);
+        assert!(RelayLocator::list(&relays.join(",")).unwrap_err().contains("at most 64"));
+        assert_eq!(RelayLocator::among(relays.iter().map(String::as_str)).len(), 64);
     }
 
     #[test]
     fn no_damaged_locator_configures_a_connection() {
         let samples = ["tcp/relay.invalid:7447", "192.0.2.1, tcp/[2001:db8::1]:9", "[2001:db8::1]"];
         madake_fuzz::text(&samples, 30_000, |text| {
-            let Ok(relays) = Locator::list(text) else { return false };
+            let Ok(relays) = RelayLocator::list(text) else { return false };
             for relay in relays {
                 assert!(!relay.0["tcp/".len()..].contains(['/', '?', '#', '=', ';']));
-                assert_eq!(relay.to_string().parse::<Locator>(), Ok(relay));
+                assert_eq!(relay.to_string().parse::<RelayLocator>(), Ok(relay));
             }
             true
         });

@@ -1,10 +1,10 @@
 //! Taking children, keeping them, and letting them go.
 
-use super::{SILENCE, Standing, Tree};
-use crate::message::{Incarnation, Message, News, Offer};
-use crate::position::{Position, Refusal};
+use super::{CbtNode, NodeState, SILENCE};
+use crate::message::{CbtMessage, Incarnation, Offer, ParentUpdate};
+use crate::position::{JoinRefusal, TreePosition};
 use madake_module::Time;
-use madake_transport::{Contact, Outbox, Wants};
+use madake_transport::{ChannelFilter, Outbox, PeerAddress};
 use madake_world::{PeerId, udp::Address};
 
 /// How many children an offer names, and how many children and others a newcomer is told of.
@@ -13,36 +13,42 @@ const TOLD_AT_FIRST: usize = 8;
 
 pub(super) struct Child {
     pub(super) peer: PeerId,
-    pub(super) wants: Wants,
+    pub(super) wants: ChannelFilter,
     expires: Time,
 }
 
-impl Tree {
-    pub(super) fn make_offer(&mut self, now: Time, to: Contact, answers: Time, out: &mut Outbox) {
+impl CbtNode {
+    pub(super) fn make_offer(
+        &mut self,
+        now: Time,
+        to: PeerAddress,
+        answers: Time,
+        out: &mut Outbox,
+    ) {
         let refusal = self.refusal_of(to.peer);
-        let named = if refusal == Some(Refusal::Full) { MAX_NAMED } else { 0 };
+        let named = if refusal == Some(JoinRefusal::Full) { MAX_NAMED } else { 0 };
         let (position, children) = (self.position(now), self.some_children(now, named));
         let offer = Offer { answers, incarnation: self.incarnation, position, refusal, children };
-        self.links.send(now, to.address, &Message::Offer(offer), out);
+        self.links.send(now, to.address, &CbtMessage::Offer(offer), out);
     }
 
     pub(super) fn handle_join_request(
         &mut self,
         now: Time,
-        from: Contact,
+        from: PeerAddress,
         incarnation: Incarnation,
-        wants: Wants,
+        wants: ChannelFilter,
         out: &mut Outbox,
     ) {
         let child = Child { peer: from.peer, wants, expires: self.expiry(now, from.address) };
         if incarnation != self.incarnation || self.is_parent(from) {
-            self.links.send(now, from.address, &Message::JoinNack(None), out);
+            self.links.send(now, from.address, &CbtMessage::JoinNack(None), out);
         } else if self.position.is_some() {
             self.admit(now, from.address, child, out);
         } else {
             self.waiting.insert(from.address, child);
             // Its request is a reason to send ours.
-            if let Standing::Adrift { since, .. } = &mut self.standing {
+            if let NodeState::Searching { since, .. } = &mut self.state {
                 *since = now.min(*since);
             }
         }
@@ -51,31 +57,36 @@ impl Tree {
     pub(super) fn handle_keep_alive(
         &mut self,
         now: Time,
-        from: Contact,
+        from: PeerAddress,
         sent: Time,
-        wants: Wants,
+        wants: ChannelFilter,
         out: &mut Outbox,
     ) {
         let expires = self.expiry(now, from.address);
         let Some(child) = self.children.get_mut(&from.address).filter(|it| it.peer == from.peer)
         else {
-            return self.links.send(now, from.address, &Message::NotYourParent, out);
+            return self.links.send(now, from.address, &CbtMessage::NotYourParent, out);
         };
         child.expires = expires;
         if child.wants != wants {
             child.wants = wants;
             self.report_wants(now);
         }
-        if let Some(news) = self.news(now, 1) {
-            self.links.send(now, from.address, &Message::News { answers: Some(sent), news }, out);
+        if let Some(update) = self.update(now, 1) {
+            self.links.send(
+                now,
+                from.address,
+                &CbtMessage::ParentUpdate { answers: Some(sent), update },
+                out,
+            );
         }
     }
 
     /// Moves to a position whose label is no less than the present one, and lets the branch follow.
-    pub(super) fn move_to(&mut self, now: Time, position: Position, out: &mut Outbox) {
-        let outline = |it: Position| (it.core(), it.depth(), it.is_rooted);
+    pub(super) fn move_to(&mut self, now: Time, position: TreePosition, out: &mut Outbox) {
+        let outline = |it: TreePosition| (it.core(), it.depth(), it.is_rooted);
         let is_news = self.position.replace(position).map(outline) != Some(outline(position));
-        if position.bar().is_some() {
+        if position.exceeded_limit().is_some() {
             self.flush_children(now, out);
         } else if is_news {
             self.tell_children(now, out);
@@ -86,15 +97,15 @@ impl Tree {
     }
 
     pub(super) fn tell_children(&mut self, now: Time, out: &mut Outbox) {
-        if let Some(news) = self.news(now, 0) {
-            let message = Message::News { answers: None, news };
+        if let Some(update) = self.update(now, 0) {
+            let message = CbtMessage::ParentUpdate { answers: None, update };
             self.children.keys().for_each(|child| self.links.send(now, *child, &message, out));
         }
     }
 
     pub(super) fn flush_children(&mut self, now: Time, out: &mut Outbox) {
         for (address, child) in std::mem::take(&mut self.children) {
-            self.links.send(now, address, &Message::FlushTree, out);
+            self.links.send(now, address, &CbtMessage::FlushTree, out);
             self.linger(now, address, child.wants, None);
         }
     }
@@ -116,40 +127,44 @@ impl Tree {
     }
 
     fn admit(&mut self, now: Time, address: Address, child: Child, out: &mut Outbox) {
-        let answer = match (self.refusal_of(child.peer), self.news(now, TOLD_AT_FIRST)) {
-            (None, Some(news)) => {
+        let answer = match (self.refusal_of(child.peer), self.update(now, TOLD_AT_FIRST)) {
+            (None, Some(update)) => {
                 // Its NAT may have given it another address.
                 self.children.retain(|_, known| known.peer != child.peer);
                 self.children.insert(address, child);
-                self.former.remove(&address);
+                self.draining.remove(&address);
                 self.report_wants(now);
-                Message::JoinAck(news)
+                CbtMessage::JoinAck(update)
             }
-            (refusal, _) => Message::JoinNack(refusal),
+            (refusal, _) => CbtMessage::JoinNack(refusal),
         };
         self.links.send(now, address, &answer, out);
     }
 
-    fn refusal_of(&self, peer: PeerId) -> Option<Refusal> {
+    fn refusal_of(&self, peer: PeerId) -> Option<JoinRefusal> {
         let others = self.children.values().filter(|child| child.peer != peer);
         let is_full = others.count() >= self.settings.children;
-        self.position.and_then(Position::bar).or(is_full.then_some(Refusal::Full))
+        self.position
+            .and_then(TreePosition::exceeded_limit)
+            .or(is_full.then_some(JoinRefusal::Full))
     }
 
     /// With our parent, and so many of our children and of the others that we know.
-    fn news(&mut self, now: Time, count: usize) -> Option<News> {
-        let mut hearsay = self.book.sample(now, count);
-        hearsay.extend(self.some_children(now, count));
-        hearsay.extend(self.parent().map(|parent| parent.contact));
-        Some(News { incarnation: self.incarnation, position: self.position(now)?, hearsay })
+    fn update(&mut self, now: Time, count: usize) -> Option<ParentUpdate> {
+        let mut gossip = self.book.sample(now, count);
+        gossip.extend(self.some_children(now, count));
+        gossip.extend(self.parent().map(|parent| parent.contact));
+        Some(ParentUpdate { incarnation: self.incarnation, position: self.position(now)?, gossip })
     }
 
     /// Each time from another one on, so that all are named in the end.
-    fn some_children(&self, now: Time, count: usize) -> Vec<Contact> {
-        let first = now.since(self.born).as_micros() as usize % self.children.len().max(1);
+    fn some_children(&self, now: Time, count: usize) -> Vec<PeerAddress> {
+        let first = now.since(self.started).as_micros() as usize % self.children.len().max(1);
         let children =
             self.children.iter().cycle().skip(first).take(count.min(self.children.len()));
-        children.map(|(address, child)| Contact { peer: child.peer, address: *address }).collect()
+        children
+            .map(|(address, child)| PeerAddress { peer: child.peer, address: *address })
+            .collect()
     }
 
     fn expiry(&self, now: Time, child: Address) -> Time {

@@ -1,11 +1,11 @@
 //! Finding a parent, keeping it, and losing it.
 
-use super::{DOUBT, SILENCE, Standing, Tree};
-use crate::message::{Incarnation, Message, News, Offer};
-use crate::position::{Label, Position, Refusal};
-use crate::search::{Candidate, Search, Step};
+use super::{CbtNode, DOUBT, NodeState, SILENCE};
+use crate::message::{CbtMessage, Incarnation, Offer, ParentUpdate};
+use crate::position::{JoinRefusal, TreeLabel, TreePosition};
+use crate::search::{ParentCandidate, ParentSearch, SearchAction};
 use madake_module::Time;
-use madake_transport::{Contact, Outbox, Wants};
+use madake_transport::{ChannelFilter, Outbox, PeerAddress};
 use madake_world::udp::Address;
 use std::time::Duration;
 
@@ -19,14 +19,14 @@ const LONG_SHOTS: usize = 8;
 const LEAST_GAIN: Duration = Duration::from_millis(5);
 
 pub(super) struct Parent {
-    pub(super) contact: Contact,
+    pub(super) contact: PeerAddress,
     incarnation: Incarnation,
-    label: Label,
+    label: TreeLabel,
     round_trip: Duration,
     last_answer: Time,
     last_asked: Time,
     /// As it was last told them.
-    wants: Wants,
+    wants: ChannelFilter,
 }
 
 impl Parent {
@@ -44,23 +44,29 @@ impl Parent {
     }
 }
 
-impl Tree {
+impl CbtNode {
     /// Somebody is at this position. If its tree is the greater, we go over to it with our branch.
-    pub(super) fn compare_trees(&mut self, now: Time, address: Address, theirs: Option<Position>) {
-        let ours = self.position.map(Position::core);
-        let is_greater = |it: &Position| Some(it.core()) > ours && self.may_join(now, *it);
+    pub(super) fn compare_trees(
+        &mut self,
+        now: Time,
+        address: Address,
+        theirs: Option<TreePosition>,
+    ) {
+        let ours = self.position.map(TreePosition::core);
+        let is_greater = |it: &TreePosition| Some(it.core()) > ours && self.may_join(now, *it);
         if !self.is_new() && theirs.filter(is_greater).is_some() {
             let round_trip = self.links.round_trip(address);
-            self.search.get_or_insert_with(|| Search::new(now, round_trip)).ask(now, address);
+            self.search.get_or_insert_with(|| ParentSearch::new(now, round_trip)).ask(now, address);
         }
     }
 
-    pub(super) fn handle_offer(&mut self, now: Time, from: Contact, offer: Offer) {
+    pub(super) fn handle_offer(&mut self, now: Time, from: PeerAddress, offer: Offer) {
         self.links.measure(now, from.address, offer.answers);
-        let core =
-            |position: Option<Position>| position.filter(|it| it.is_rooted).map(Position::core);
+        let core = |position: Option<TreePosition>| {
+            position.filter(|it| it.is_rooted).map(TreePosition::core)
+        };
         if core(offer.position).is_some() && core(offer.position) == core(self.position(now)) {
-            self.book.excuse(now, from.address);
+            self.book.suppress_dials(now, from.address);
         }
         self.compare_trees(now, from.address, offer.position);
         if let Some(search) = &mut self.search {
@@ -72,37 +78,42 @@ impl Tree {
     pub(super) fn handle_join_ack(
         &mut self,
         now: Time,
-        from: Contact,
-        news: News,
+        from: PeerAddress,
+        update: ParentUpdate,
         out: &mut Outbox,
     ) {
         let asked = self.search.as_ref().and_then(|search| search.requested(from.address));
-        let is_as_asked = asked.is_some_and(|it| it.offer.incarnation == news.incarnation);
-        if !is_as_asked || !self.may_join(now, news.position) {
+        let is_as_asked = asked.is_some_and(|it| it.offer.incarnation == update.incarnation);
+        if !is_as_asked || !self.may_join(now, update.position) {
             if !self.is_parent(from) {
-                self.links.send(now, from.address, &Message::Quit(None), out);
+                self.links.send(now, from.address, &CbtMessage::Quit(None), out);
                 self.handle_refusal(now, from.address, None);
             }
             return;
         }
         self.quit_parent(now);
         self.children.remove(&from.address);
-        self.former.remove(&from.address);
+        self.draining.remove(&from.address);
         let round_trip = self.links.round_trip(from.address);
-        self.standing = Standing::Child(Parent {
+        self.state = NodeState::Child(Parent {
             contact: from,
-            incarnation: news.incarnation,
-            label: news.position.label,
+            incarnation: update.incarnation,
+            label: update.position.label,
             round_trip,
             last_answer: now,
             last_asked: now - KEEP_ALIVE,
             wants: self.wants(),
         });
-        self.follow(now, from.address, news, out);
+        self.follow(now, from.address, update, out);
         (self.search, self.improve_at) = (None, None);
     }
 
-    pub(super) fn handle_refusal(&mut self, now: Time, from: Address, refusal: Option<Refusal>) {
+    pub(super) fn handle_refusal(
+        &mut self,
+        now: Time,
+        from: Address,
+        refusal: Option<JoinRefusal>,
+    ) {
         if let Some(search) = &mut self.search {
             search.handle_refusal(now, from, refusal);
         }
@@ -111,35 +122,35 @@ impl Tree {
     pub(super) fn handle_news(
         &mut self,
         now: Time,
-        from: Contact,
+        from: PeerAddress,
         answers: Option<Time>,
-        news: News,
+        update: ParentUpdate,
         out: &mut Outbox,
     ) {
-        let Standing::Child(parent) = &mut self.standing else { return };
-        if parent.contact != from || parent.incarnation != news.incarnation {
+        let NodeState::Child(parent) = &mut self.state else { return };
+        if parent.contact != from || parent.incarnation != update.incarnation {
             return;
         }
         if let Some(sent) = answers {
             self.links.measure(now, from.address, sent);
             (parent.last_answer, parent.round_trip) = (now, self.links.round_trip(from.address));
         }
-        if news.position.label.core > parent.label.core {
+        if update.position.label.core > parent.label.core {
             // Not all at once, and not before those above have moved.
             let turn =
-                Duration::from_millis(self.me.0 % 1000) + DOUBT * news.position.depth().into();
+                Duration::from_millis(self.me.0 % 1000) + DOUBT * update.position.depth().into();
             self.improve_at = Some(now + DOUBT + turn);
         }
-        if news.position.label >= parent.label {
-            parent.label = news.position.label;
-            self.follow(now, from.address, news, out);
+        if update.position.label >= parent.label {
+            parent.label = update.position.label;
+            self.follow(now, from.address, update, out);
         }
     }
 
     /// What the branch wants may have changed.
     pub(super) fn report_wants(&mut self, now: Time) {
         if self.parent().is_some_and(|parent| parent.wants != self.wants())
-            && let Standing::Child(parent) = &mut self.standing
+            && let NodeState::Child(parent) = &mut self.state
         {
             parent.last_asked = now - KEEP_ALIVE;
             self.deadline = Some(now);
@@ -149,7 +160,7 @@ impl Tree {
     /// Leaves the parent, if there is one. The caller says what we are instead.
     pub(super) fn quit_parent(&mut self, now: Time) {
         if let Some(address) = self.parent().map(|parent| parent.contact.address) {
-            self.linger(now, address, Wants::All, Some(now));
+            self.linger(now, address, ChannelFilter::All, Some(now));
             self.add_lead(address);
         }
     }
@@ -158,12 +169,12 @@ impl Tree {
     pub(super) fn lose_parent(&mut self, now: Time, out: &mut Outbox) {
         let Some(Parent { contact, round_trip, .. }) = self.parent() else { return };
         let (address, round_trip) = (contact.address, *round_trip);
-        self.linger(now, address, Wants::All, None);
+        self.linger(now, address, ChannelFilter::All, None);
         self.add_lead(address);
         if let Some(core) = self.position.and_then(|it| it.core_address) {
             self.add_lead(core);
         }
-        (self.standing, self.search) = (Standing::Adrift { since: now, round_trip }, None);
+        (self.state, self.search) = (NodeState::Searching { since: now, round_trip }, None);
         self.tell_children(now, out);
     }
 
@@ -172,10 +183,10 @@ impl Tree {
             self.lose_parent(now, out);
         }
         if self.parent()?.next_keep_alive() <= now {
-            let (wants, hearsay) = (self.wants(), self.book.sample(now, 1));
-            let Standing::Child(parent) = &mut self.standing else { return None };
+            let (wants, gossip) = (self.wants(), self.book.sample(now, 1));
+            let NodeState::Child(parent) = &mut self.state else { return None };
             (parent.last_asked, parent.wants) = (now, wants.clone());
-            let keep_alive = Message::KeepAlive { sent: now, wants, hearsay };
+            let keep_alive = CbtMessage::KeepAlive { sent: now, wants, gossip };
             self.links.send(now, parent.contact.address, &keep_alive, out);
         }
         self.parent().map(|parent| parent.next_keep_alive().min(parent.expiry()))
@@ -184,8 +195,8 @@ impl Tree {
     pub(super) fn poll_search(&mut self, now: Time, out: &mut Outbox) -> Option<Time> {
         loop {
             let Some(mut search) = self.search.take().or_else(|| self.begin_search(now)) else {
-                return match self.standing {
-                    Standing::Adrift { since, .. } => Some(since),
+                return match self.state {
+                    NodeState::Searching { since, .. } => Some(since),
                     _ => self.improve_at,
                 };
             };
@@ -195,12 +206,12 @@ impl Tree {
             let mut has_failed = false;
             for step in steps {
                 match step {
-                    Step::Probe(address) => self.probe(now, address, out),
-                    Step::Request(address, incarnation) => {
-                        let request = Message::JoinRequest { incarnation, wants: self.wants() };
+                    SearchAction::Probe(address) => self.probe(now, address, out),
+                    SearchAction::Request(address, incarnation) => {
+                        let request = CbtMessage::JoinRequest { incarnation, wants: self.wants() };
                         self.links.send(now, address, &request, out);
                     }
-                    Step::GiveUp => has_failed = true,
+                    SearchAction::GiveUp => has_failed = true,
                 }
             }
             if !has_failed {
@@ -211,21 +222,23 @@ impl Tree {
     }
 
     /// Whether a node is connected to a core, and cannot be below us.
-    pub(super) fn is_alive_above(&self, now: Time, theirs: Position) -> bool {
-        let is_ghost = |old: &Label| old.core == theirs.core() && old.pulse >= theirs.label.pulse;
+    pub(super) fn is_alive_above(&self, now: Time, theirs: TreePosition) -> bool {
+        let is_ghost = |old: &TreeLabel| {
+            old.core == theirs.core() && old.core_clock >= theirs.label.core_clock
+        };
         theirs.is_rooted
             && Some(theirs.label) > self.position(now).map(|ours| ours.label)
-            && !self.forsaken.iter().any(is_ghost)
+            && !self.abandoned_labels.iter().any(is_ghost)
     }
 
-    fn may_join(&self, now: Time, theirs: Position) -> bool {
+    fn may_join(&self, now: Time, theirs: TreePosition) -> bool {
         self.is_alive_above(now, theirs) && !self.covered.contains(&theirs.core())
     }
 
-    pub(super) fn suits(&self, now: Time, candidate: &Candidate) -> bool {
+    pub(super) fn suits(&self, now: Time, candidate: &ParentCandidate) -> bool {
         // A newcomer's contact may still be joining too. It then holds our request until it has.
         let Some(theirs) = candidate.offer.position else { return self.is_new() };
-        let is_gain = |ours: Position| {
+        let is_gain = |ours: TreePosition| {
             theirs.core() > ours.core() || candidate.cost() + LEAST_GAIN < ours.delay / 4 * 3
         };
         let is_present_parent = self.parent().is_some_and(|it| it.contact.peer == candidate.peer);
@@ -234,12 +247,12 @@ impl Tree {
             && (!is_present_parent || candidate.offer.refusal.is_some())
     }
 
-    fn begin_search(&mut self, now: Time) -> Option<Search> {
-        let (round_trip, addresses) = match self.standing {
-            Standing::Adrift { since, round_trip } if since <= now => {
+    fn begin_search(&mut self, now: Time) -> Option<ParentSearch> {
+        let (round_trip, addresses) = match self.state {
+            NodeState::Searching { since, round_trip } if since <= now => {
                 let last_heard = |peer| self.origins.last_heard(peer);
                 let mut addresses = self.book.unheard_since(now - DOUBT, LONG_SHOTS, last_heard);
-                addresses.extend(&self.leads);
+                addresses.extend(&self.search_seeds);
                 (round_trip, addresses)
             }
             _ => {
@@ -247,24 +260,24 @@ impl Tree {
                 (self.parent()?.round_trip, vec![self.position?.core_address?])
             }
         };
-        let mut search = Search::new(now, round_trip);
+        let mut search = ParentSearch::new(now, round_trip);
         addresses.into_iter().for_each(|address| search.ask(now, address));
         Some(search)
     }
 
-    fn follow(&mut self, now: Time, parent: Address, news: News, out: &mut Outbox) {
-        for contact in news.hearsay {
+    fn follow(&mut self, now: Time, parent: Address, update: ParentUpdate, out: &mut Outbox) {
+        for contact in update.gossip {
             if contact.peer != self.me {
                 self.book.add(now, contact);
                 self.add_lead(contact.address);
             }
         }
-        self.move_to(now, news.position.below(parent, self.links.round_trip(parent)), out);
+        self.move_to(now, update.position.below(parent, self.links.round_trip(parent)), out);
     }
 
     fn add_lead(&mut self, address: Address) {
-        self.leads.retain(|lead| *lead != address);
-        self.leads.push_front(address);
-        self.leads.truncate(MAX_LEADS);
+        self.search_seeds.retain(|lead| *lead != address);
+        self.search_seeds.push_front(address);
+        self.search_seeds.truncate(MAX_LEADS);
     }
 }

@@ -1,6 +1,6 @@
 //! A Zenoh session with one relay, and the key expressions that it uses.
 
-use crate::locator::Locator;
+use crate::locator::RelayLocator;
 use madake_module::{Error, Result};
 use madake_world::transport::{ChannelId, Destination};
 use serde_json::{Value, json};
@@ -21,12 +21,12 @@ pub(super) fn open(mut config: Value) -> Result<Session> {
     config["timestamping"] = json!({ "enabled": false });
     let queue = json!({ "size": { "data": 16 } });
     config["transport"]["link"] = json!({ "tx": { "lease": LEASE.as_millis(), "queue": queue } });
-    let config = Config::from_json5(&config.to_string()).map_err(plain)?;
-    zenoh::open(config).wait().map_err(plain)
+    let config = Config::from_json5(&config.to_string()).map_err(strip_source_location)?;
+    zenoh::open(config).wait().map_err(strip_source_location)
 }
 
 /// Tries once, for so long.
-pub(super) fn connect(relay: &Locator, patience: Duration) -> Result<Session> {
+pub(super) fn connect(relay: &RelayLocator, patience: Duration) -> Result<Session> {
     let config = json!({
         "mode": "client",
         "connect": { "endpoints": [relay.to_string()], "timeout_ms": 0 },
@@ -36,7 +36,7 @@ pub(super) fn connect(relay: &Locator, patience: Duration) -> Result<Session> {
 }
 
 /// Zenoh's errors end with the place in its source.
-pub(super) fn plain(error: zenoh::Error) -> Error {
+pub(super) fn strip_source_location(error: zenoh::Error) -> Error {
     error.to_string().split(" at /").take(1).collect::<String>().into()
 }
 
@@ -45,8 +45,8 @@ pub(super) fn load_key(relay: ZenohId) -> String {
     format!("madake/relays/{relay}/load")
 }
 
-pub(super) struct Connection {
-    pub(super) relay: Locator,
+pub(super) struct RelayConnection {
+    pub(super) relay: RelayLocator,
     /// It changes when the relay starts again.
     router: ZenohId,
     /// Declared, so that it is not spelt out in each message.
@@ -55,10 +55,10 @@ pub(super) struct Connection {
     pub(super) session: Session,
 }
 
-impl Connection {
+impl RelayConnection {
     /// `note_load` is given whatever is said about the relay's load.
     pub(super) fn new(
-        relay: Locator,
+        relay: RelayLocator,
         patience: Duration,
         environment: [u8; 16],
         note_load: impl Fn(Sample) + Send + Sync + 'static,
@@ -71,10 +71,10 @@ impl Connection {
             .callback(note_load)
             .background()
             .wait()
-            .map_err(plain)?;
+            .map_err(strip_source_location)?;
         // Routers spell it out to each other in every subscription. Sessions that share it are still sealed.
         let prefix = format!("madake/{}", hex::encode(&environment[..6]));
-        let prefix = session.declare_keyexpr(prefix).wait().map_err(plain)?;
+        let prefix = session.declare_keyexpr(prefix).wait().map_err(strip_source_location)?;
         Ok(Self { relay, router, prefix, subscribers: BTreeMap::new(), session })
     }
 

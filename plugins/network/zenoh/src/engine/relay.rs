@@ -1,7 +1,7 @@
 //! `madake relay`: a stock Zenoh router, which also says how busy it is.
 
-use super::connection::{self, load_key, plain};
-use crate::locator::Locator;
+use super::connection::{self, load_key, strip_source_location};
+use crate::locator::RelayLocator;
 use cpu_time::ProcessTime;
 use madake_module::Result;
 use serde_json::json;
@@ -17,7 +17,7 @@ const NOVELTY: f64 = 0.3;
 /// Carry sessions for participants who only connect outwards. A relay cannot read what it carries
 #[derive(clap::Parser)]
 #[command(name = "relay", bin_name = "madake relay")]
-pub(super) struct Arguments {
+pub(super) struct RelayArguments {
     /// Where to be reached; tcp/0.0.0.0:7447 is every interface
     #[arg(
         long,
@@ -25,10 +25,10 @@ pub(super) struct Arguments {
         value_delimiter = ',',
         default_value = "tcp/127.0.0.1:7447"
     )]
-    listen: Vec<Locator>,
+    listen: Vec<RelayLocator>,
     /// The other relays. It is enough that one of each two names the other
     #[arg(long, value_name = "tcp/HOST:PORT", value_delimiter = ',')]
-    connect: Vec<Locator>,
+    connect: Vec<RelayLocator>,
     /// How much processor time counts as full load
     #[arg(long, value_name = "N", default_value_t = 1.0, value_parser = cores)]
     cores: f64,
@@ -44,8 +44,8 @@ fn cores(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a number from 0.0001 to 1,024")
 }
 
-pub(super) struct Relay {
-    arguments: Arguments,
+pub(super) struct RelayServer {
+    arguments: RelayArguments,
     session: Session,
     last_reading: (Instant, ProcessTime),
     load: f64,
@@ -53,11 +53,11 @@ pub(super) struct Relay {
     relays: usize,
 }
 
-impl Relay {
+impl RelayServer {
     /// Also returns the line that says so.
-    pub(super) fn start(arguments: Arguments) -> Result<(Self, String)> {
+    pub(super) fn start(arguments: RelayArguments) -> Result<(Self, String)> {
         let [listen, connect] = [&arguments.listen, &arguments.connect]
-            .map(|it| Vec::from_iter(it.iter().map(Locator::to_string)));
+            .map(|it| Vec::from_iter(it.iter().map(RelayLocator::to_string)));
         let session = connection::open(json!({
             "mode": "router",
             "listen": { "endpoints": listen },
@@ -83,7 +83,7 @@ impl Relay {
         let busy = spent.duration_since(before).div_duration_f64(now - then) / self.arguments.cores;
         self.load += NOVELTY * (busy - self.load);
         let report = self.session.put(load_key(self.session.zid()), format!("{:.3}", self.load));
-        report.priority(Priority::InteractiveHigh).wait().map_err(plain)?;
+        report.priority(Priority::InteractiveHigh).wait().map_err(strip_source_location)?;
 
         let relays = self.session.info().routers_zid().wait().count();
         let has_changed = std::mem::replace(&mut self.relays, relays) != relays;

@@ -1,7 +1,7 @@
 //! The thread that keeps a participant connected, and makes Zenoh's blocking calls.
 
-use super::{connection::Connection, courier::Counter, desk::Desk};
-use crate::locator::Locator;
+use super::{bundle_transfer::BundleServer, connection::RelayConnection, mailbox::Mailbox};
+use crate::locator::RelayLocator;
 use madake_module::{Reply, Result};
 use madake_world::{PeerId, relays::Label, transport::Destination};
 use std::collections::{BTreeSet, VecDeque};
@@ -20,64 +20,65 @@ const SPREADING: Duration = Duration::from_millis(400);
 /// Then we go on listening the old way for so long.
 const OVERLAP: Duration = Duration::from_secs(1);
 
-pub(super) enum Order {
+pub(super) enum WorkerCommand {
     Send(Vec<(Destination, Vec<u8>)>),
     Subscribe(Destination, bool),
     Serve(Label, File),
-    Move(Locator, Reply<()>),
+    Move(RelayLocator, Reply<()>),
     /// From the thread that has tried.
-    Connected(Result<Box<Connection>>),
+    Connected(Result<Box<RelayConnection>>),
     Stop,
 }
 
-enum Attempt {
+enum ConnectState {
     /// None is under way, and none begins before this.
     Idle(Instant),
     /// With whoever asked for it, if it is a move.
     Connecting(Option<Reply<()>>),
     /// The new connection listens already, and takes over at this time.
-    Spreading(Box<Connection>, Instant, Reply<()>),
+    Spreading(Box<RelayConnection>, Instant, Reply<()>),
 }
 
-pub(super) struct Worker {
+pub(super) struct ConnectionWorker {
     me: PeerId,
     environment: [u8; 16],
     /// The next to try is first.
-    relays: VecDeque<Locator>,
-    desk: Arc<Desk>,
-    orders: mpsc::Sender<Order>,
-    current: Option<Box<Connection>>,
-    attempt: Attempt,
+    relays: VecDeque<RelayLocator>,
+    mailbox: Arc<Mailbox>,
+    orders: mpsc::Sender<WorkerCommand>,
+    current: Option<Box<RelayConnection>>,
+    attempt: ConnectState,
     /// Attempts that have failed since there was a connection.
     failures: usize,
     /// Whether the user has been told that there is none.
     has_warned: bool,
-    former: Option<(Box<Connection>, Instant)>,
+    former: Option<(Box<RelayConnection>, Instant)>,
     wanted: BTreeSet<Destination>,
-    counter: Option<Counter>,
+    bundle_server: Option<BundleServer>,
     labels: Vec<Label>,
 }
 
 /// Closing waits for the relay, which may be dead.
-fn close(connection: Box<Connection>) {
+fn close(connection: Box<RelayConnection>) {
     let _ = thread::Builder::new().spawn(move || drop(connection));
 }
 
-impl Worker {
+impl ConnectionWorker {
     pub(super) fn new(
         me: PeerId,
         environment: [u8; 16],
-        relays: VecDeque<Locator>,
-        desk: Arc<Desk>,
-        orders: mpsc::Sender<Order>,
+        relays: VecDeque<RelayLocator>,
+        mailbox: Arc<Mailbox>,
+        orders: mpsc::Sender<WorkerCommand>,
     ) -> Self {
-        let (current, failures, has_warned, former, counter, labels) = Default::default();
-        let (attempt, wanted) = (Attempt::Idle(Instant::now()), [Destination::Peer(me)].into());
+        let (current, failures, has_warned, former, bundle_server, labels) = Default::default();
+        let (attempt, wanted) =
+            (ConnectState::Idle(Instant::now()), [Destination::Peer(me)].into());
         Self {
             me,
             environment,
             relays,
-            desk,
+            mailbox,
             orders,
             current,
             attempt,
@@ -85,12 +86,12 @@ impl Worker {
             has_warned,
             former,
             wanted,
-            counter,
+            bundle_server,
             labels,
         }
     }
 
-    pub(super) fn run(mut self, orders: &mpsc::Receiver<Order>) {
+    pub(super) fn run(mut self, orders: &mpsc::Receiver<WorkerCommand>) {
         let mut next_look = Instant::now();
         loop {
             if next_look <= Instant::now() {
@@ -98,7 +99,7 @@ impl Worker {
                 self.look();
             }
             match orders.recv_timeout(next_look.saturating_duration_since(Instant::now())) {
-                Ok(Order::Stop) => return,
+                Ok(WorkerCommand::Stop) => return,
                 // What fails on a connection that has just died is done again on the next.
                 Ok(order) => _ = self.obey(order),
                 Err(_) => {}
@@ -106,49 +107,53 @@ impl Worker {
         }
     }
 
-    fn obey(&mut self, order: Order) -> zenoh::Result<()> {
+    fn obey(&mut self, order: WorkerCommand) -> zenoh::Result<()> {
         match order {
-            Order::Send(datagrams) => {
-                self.desk.unsent.fetch_sub(datagrams.len(), Ordering::Relaxed);
+            WorkerCommand::Send(datagrams) => {
+                self.mailbox.unsent.fetch_sub(datagrams.len(), Ordering::Relaxed);
                 if let Some(connection) = &self.current {
                     datagrams.into_iter().try_for_each(|(to, it)| connection.send(to, it))?;
                 }
             }
-            Order::Subscribe(to, is_wanted) => {
+            WorkerCommand::Subscribe(to, is_wanted) => {
                 let is_change =
                     if is_wanted { self.wanted.insert(to) } else { self.wanted.remove(&to) };
-                let desk = self.desk.clone();
+                let mailbox = self.mailbox.clone();
                 for connection in self.connections().filter(|_| is_change) {
                     if is_wanted {
-                        subscribe(connection, to, &desk)?
+                        subscribe(connection, to, &mailbox)?
                     } else {
                         connection.unsubscribe(to)
                     }
                 }
             }
-            Order::Serve(label, file) => {
-                let counter = self.counter.take().map_or_else(|| Counter::start(self.me), Ok)?;
-                if counter.add(&label, file) {
+            WorkerCommand::Serve(label, file) => {
+                let bundle_server =
+                    self.bundle_server.take().map_or_else(|| BundleServer::start(self.me), Ok)?;
+                if bundle_server.add(&label, file) {
                     self.labels.push(label);
-                    self.connections().for_each(|it| _ = counter.offer(&label, &it.session));
+                    self.connections().for_each(|it| _ = bundle_server.offer(&label, &it.session));
                 }
-                self.counter = Some(counter);
+                self.bundle_server = Some(bundle_server);
             }
-            Order::Move(relay, done) => match (&self.current, &self.attempt) {
+            WorkerCommand::Move(relay, done) => match (&self.current, &self.attempt) {
                 (Some(current), _) if current.relay == relay => done.send(Ok(())),
-                (Some(_), Attempt::Idle(_)) => self.connect(relay, Some(done)),
+                (Some(_), ConnectState::Idle(_)) => self.connect(relay, Some(done)),
                 _ => done.send(Err("a connection is being made already; try again soon".into())),
             },
-            Order::Connected(outcome) => self.conclude(outcome),
-            Order::Stop => {}
+            WorkerCommand::Connected(outcome) => self.conclude(outcome),
+            WorkerCommand::Stop => {}
         }
         Ok(())
     }
 
     /// The present one, and the one that is about to be.
-    fn connections(&mut self) -> impl Iterator<Item = &mut Connection> {
-        let next =
-            if let Attempt::Spreading(next, ..) = &mut self.attempt { Some(next) } else { None };
+    fn connections(&mut self) -> impl Iterator<Item = &mut RelayConnection> {
+        let next = if let ConnectState::Spreading(next, ..) = &mut self.attempt {
+            Some(next)
+        } else {
+            None
+        };
         self.current.iter_mut().chain(next).map(|it| &mut **it)
     }
 
@@ -161,17 +166,19 @@ impl Worker {
             self.relays.rotate_left((self.me.0 >> 32) as usize % self.relays.len().max(1));
             self.relays.push_back(lost.relay.clone());
             self.warn(format!("the relay {} is lost; looking for another", lost.relay));
-            self.desk.news().relay = None;
+            self.mailbox.inbox().relay = None;
             close(lost);
         }
-        match std::mem::replace(&mut self.attempt, Attempt::Idle(now)) {
-            Attempt::Idle(until) if until <= now && self.current.is_none() => self.try_next(),
-            Attempt::Spreading(next, _, done) if !next.is_alive() => {
+        match std::mem::replace(&mut self.attempt, ConnectState::Idle(now)) {
+            ConnectState::Idle(until) if until <= now && self.current.is_none() => self.try_next(),
+            ConnectState::Spreading(next, _, done) if !next.is_alive() => {
                 done.send(Err(format!("the relay {} was lost during the move", next.relay).into()));
                 close(next);
             }
-            Attempt::Spreading(next, until, done) if until <= now || self.current.is_none() => {
-                self.desk.news().moves += 1;
+            ConnectState::Spreading(next, until, done)
+                if until <= now || self.current.is_none() =>
+            {
+                self.mailbox.inbox().moves += 1;
                 self.take_up(next);
                 done.send(Ok(()));
             }
@@ -186,32 +193,33 @@ impl Worker {
         }
     }
 
-    fn connect(&mut self, relay: Locator, done: Option<Reply<()>>) {
+    fn connect(&mut self, relay: RelayLocator, done: Option<Reply<()>>) {
         let patience = PATIENCE[usize::from(self.failures >= self.relays.len() || done.is_some())];
-        let (desk, orders, environment) =
-            (self.desk.clone(), self.orders.clone(), self.environment);
+        let (mailbox, orders, environment) =
+            (self.mailbox.clone(), self.orders.clone(), self.environment);
         let attempt = move || {
             let reported = relay.clone();
-            let note_load = move |sample| desk.note_load(&reported, &sample);
-            let outcome = Connection::new(relay, patience, environment, note_load);
+            let note_load = move |sample| mailbox.note_load(&reported, &sample);
+            let outcome = RelayConnection::new(relay, patience, environment, note_load);
             // If the worker has stopped, the connection is closed here.
-            let _ = orders.send(Order::Connected(outcome.map(Box::new)));
+            let _ = orders.send(WorkerCommand::Connected(outcome.map(Box::new)));
         };
-        self.attempt = Attempt::Connecting(done);
+        self.attempt = ConnectState::Connecting(done);
         if let Err(why) = thread::Builder::new().spawn(attempt) {
             self.conclude(Err(why.into()));
         }
     }
 
-    fn conclude(&mut self, outcome: Result<Box<Connection>>) {
+    fn conclude(&mut self, outcome: Result<Box<RelayConnection>>) {
         let now = Instant::now();
-        let Attempt::Connecting(done) = std::mem::replace(&mut self.attempt, Attempt::Idle(now))
+        let ConnectState::Connecting(done) =
+            std::mem::replace(&mut self.attempt, ConnectState::Idle(now))
         else {
             return;
         };
         match (outcome.and_then(|it| self.furnish(it)), done) {
             (Ok(connection), Some(done)) => {
-                self.attempt = Attempt::Spreading(connection, now + SPREADING, done)
+                self.attempt = ConnectState::Spreading(connection, now + SPREADING, done)
             }
             (Ok(connection), None) => self.take_up(connection),
             (Err(why), Some(done)) => done.send(Err(why)),
@@ -222,7 +230,7 @@ impl Worker {
                     self.warn(format!("{why}{others}, so you are alone for now, and Madake keeps trying; check the address, and that `madake relay` runs there"));
                 }
                 if self.failures.is_multiple_of(self.relays.len()) {
-                    self.attempt = Attempt::Idle(now + RETRY);
+                    self.attempt = ConnectState::Idle(now + RETRY);
                 } else {
                     self.try_next();
                 }
@@ -231,20 +239,22 @@ impl Worker {
     }
 
     /// Declares on a new connection all that the old one had.
-    fn furnish(&self, mut connection: Box<Connection>) -> Result<Box<Connection>> {
-        let mut offers =
-            self.counter.iter().flat_map(|it| self.labels.iter().map(move |label| (it, label)));
-        (self.wanted.iter().try_for_each(|to| subscribe(&mut connection, *to, &self.desk)))
+    fn furnish(&self, mut connection: Box<RelayConnection>) -> Result<Box<RelayConnection>> {
+        let mut offers = self
+            .bundle_server
+            .iter()
+            .flat_map(|it| self.labels.iter().map(move |label| (it, label)));
+        (self.wanted.iter().try_for_each(|to| subscribe(&mut connection, *to, &self.mailbox)))
             .and_then(|()| offers.try_for_each(|(it, label)| it.offer(label, &connection.session)))
-            .map_err(super::connection::plain)?;
+            .map_err(super::connection::strip_source_location)?;
         Ok(connection)
     }
 
-    fn take_up(&mut self, connection: Box<Connection>) {
+    fn take_up(&mut self, connection: Box<RelayConnection>) {
         let (relay, has_warned) = (connection.relay.clone(), std::mem::take(&mut self.has_warned));
-        self.desk.tell(|news| {
-            news.notes.extend(has_warned.then(|| format!("connected to the relay {relay}")));
-            news.relay = Some(relay);
+        self.mailbox.tell(|inbox| {
+            inbox.notes.extend(has_warned.then(|| format!("connected to the relay {relay}")));
+            inbox.relay = Some(relay);
         });
         self.failures = 0;
         let former = self.current.replace(connection).map(|it| (it, Instant::now() + OVERLAP));
@@ -253,11 +263,15 @@ impl Worker {
 
     fn warn(&mut self, text: String) {
         self.has_warned = true;
-        self.desk.tell(|news| news.warnings.push(text));
+        self.mailbox.tell(|inbox| inbox.warnings.push(text));
     }
 }
 
-fn subscribe(connection: &mut Connection, to: Destination, desk: &Arc<Desk>) -> zenoh::Result<()> {
-    let desk = desk.clone();
-    connection.subscribe(to, move |sample| desk.take_in(&sample))
+fn subscribe(
+    connection: &mut RelayConnection,
+    to: Destination,
+    mailbox: &Arc<Mailbox>,
+) -> zenoh::Result<()> {
+    let mailbox = mailbox.clone();
+    connection.subscribe(to, move |sample| mailbox.take_in(&sample))
 }

@@ -23,20 +23,20 @@ const MAX_CALLED: usize = 100;
 
 /// The last to arrive of those whom the sender hears.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Roll {
+pub(crate) struct HeardList {
     pub(crate) sent: Time,
     pub(crate) peers: Vec<PeerId>,
 }
 
-struct Neighbour {
+struct MulticastPeer {
     address: Address,
     first_heard: Time,
     last_heard: Time,
 }
 
 #[derive(Default)]
-pub(crate) struct Neighbourhood {
-    near: BTreeMap<PeerId, Neighbour>,
+pub(crate) struct MulticastPeers {
+    near: BTreeMap<PeerId, MulticastPeer>,
     /// When anybody last was heard.
     last_heard: Option<Time>,
     /// Those whom we hear, by any way.
@@ -48,7 +48,7 @@ pub(crate) struct Neighbourhood {
     slow_beat: Option<Duration>,
 }
 
-impl Neighbourhood {
+impl MulticastPeers {
     pub(crate) fn note_beat(&mut self, beat: Duration) {
         self.slow_beat = (beat > USUAL_BEAT).then_some(beat);
     }
@@ -71,7 +71,7 @@ impl Neighbourhood {
             self.next_roll.get_or_insert(now + ROLL_INTERVAL);
         }
         let first_heard = first_heard.unwrap_or(now);
-        self.near.insert(peer, Neighbour { address, first_heard, last_heard: now });
+        self.near.insert(peer, MulticastPeer { address, first_heard, last_heard: now });
         self.last_heard = Some(now);
     }
 
@@ -94,7 +94,7 @@ impl Neighbourhood {
         self.next_roll
     }
 
-    pub(crate) fn poll_roll(&mut self, now: Time) -> Option<Roll> {
+    pub(crate) fn poll_roll(&mut self, now: Time) -> Option<HeardList> {
         self.next_roll.take_if(|time| *time <= now).filter(|_| !self.is_crowded())?;
         let present = self.near.iter().filter(|(_, it)| now < it.last_heard + self.nearness());
         let mut present: Vec<_> =
@@ -103,23 +103,23 @@ impl Neighbourhood {
         present.first().filter(|(Reverse(arrival), _)| now < *arrival + NOVELTY)?;
         self.next_roll = Some(now + ROLL_INTERVAL);
         let peers: Vec<_> = present.iter().take(MAX_CALLED).map(|(_, peer)| *peer).collect();
-        (peers.len() > 1).then_some(Roll { sent: now, peers })
+        (peers.len() > 1).then_some(HeardList { sent: now, peers })
     }
 
     /// Whether a neighbour has long heard both us and somebody whom we have not met. A roll that
     /// names us is no recording from before we came.
-    pub(crate) fn shows_a_gap(&mut self, me: PeerId, from: PeerId, roll: &Roll) -> bool {
-        if self.is_crowded() || !roll.peers.contains(&me) || !self.near.contains_key(&from) {
+    pub(crate) fn shows_a_gap(&mut self, me: PeerId, from: PeerId, list: &HeardList) -> bool {
+        if self.is_crowded() || !list.peers.contains(&me) || !self.near.contains_key(&from) {
             return false;
         }
-        let unmet = roll.peers.iter().find(|peer| **peer != me && !self.met.contains(peer));
+        let unmet = list.peers.iter().find(|peer| **peer != me && !self.met.contains(peer));
         let Some(&unmet) = unmet else {
             self.unmet.remove(&from);
             return false;
         };
         let known = self.unmet.get(&from).filter(|(peer, _)| *peer == unmet);
-        let since = known.map_or(roll.sent, |(_, since)| *since);
+        let since = known.map_or(list.sent, |(_, since)| *since);
         self.unmet.insert(from, (unmet, since));
-        roll.sent.since(since) >= MEETING
+        list.sent.since(since) >= MEETING
     }
 }

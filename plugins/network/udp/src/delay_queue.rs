@@ -9,14 +9,14 @@ use std::hash::{BuildHasher, RandomState};
 const MAX_HELD: usize = 100_000;
 
 /// Holds datagrams, each with where it is bound, until an impaired line would deliver them.
-pub struct Delay<T> {
+pub struct DelayQueue<T> {
     line: Line,
     /// By when they are due, and then in the order of sending.
     held: BTreeMap<(Time, u64), (T, Vec<u8>)>,
     count: u64,
 }
 
-impl<T: Copy> Delay<T> {
+impl<T: Copy> DelayQueue<T> {
     /// With none yet.
     pub fn new(impairment: Impairment) -> Self {
         Self {

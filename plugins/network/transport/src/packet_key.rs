@@ -10,14 +10,14 @@ use siphasher::sip::SipHasher24;
 use std::hash::Hasher;
 use std::net::{IpAddr, SocketAddr};
 
-pub(crate) const TAG: usize = 8;
+pub(crate) const TAG_LENGTH: usize = 8;
 
 /// Makes and checks packets. One is good only in the `context` that it was made for, which both
 /// ends know and which is not sent.
 #[derive(Clone, Copy)]
-pub struct Key(SipHasher24);
+pub struct PacketKey(SipHasher24);
 
-impl Key {
+impl PacketKey {
     /// From the transport's secret.
     pub fn new(secret: &[u8; 32]) -> Self {
         Self(SipHasher24::new_with_key(&std::array::from_fn(|index| secret[index])))
@@ -35,7 +35,7 @@ impl Key {
         packet.clear();
         packet.push(kind);
         encode(value, packet);
-        packet.resize(packet.len().max(least.saturating_sub(TAG)), 0);
+        packet.resize(packet.len().max(least.saturating_sub(TAG_LENGTH)), 0);
         packet.extend(self.tag(context, packet).to_le_bytes());
     }
 
@@ -46,7 +46,7 @@ impl Key {
         context: &[u8],
         packet: &'a [u8],
     ) -> Option<T> {
-        let (covered, tag) = packet.split_last_chunk::<TAG>()?;
+        let (covered, tag) = packet.split_last_chunk::<TAG_LENGTH>()?;
         let value = covered.strip_prefix(&[kind])?;
         let is_authentic = self.tag(context, covered) == u64::from_le_bytes(*tag);
         is_authentic.then(|| postcard::from_bytes(value).ok())?
@@ -62,7 +62,7 @@ impl Key {
 }
 
 /// A context in which a packet is good from this address alone.
-pub fn sent_from(source: Address) -> [u8; 18] {
+pub fn source_context(source: Address) -> [u8; 18] {
     let ip = match source.ip() {
         IpAddr::V4(ip) => ip.to_ipv6_mapped(),
         IpAddr::V6(ip) => ip,

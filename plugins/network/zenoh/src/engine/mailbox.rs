@@ -1,6 +1,6 @@
 //! What the worker and Zenoh's threads leave for the kernel's.
 
-use crate::locator::Locator;
+use crate::locator::RelayLocator;
 use madake_module::Waker;
 use madake_world::Batch;
 use madake_world::transport::{MAX_DATAGRAM, Route};
@@ -14,59 +14,60 @@ const MAX_UNREAD: usize = 16 << 20;
 const ABSURD_LOAD: f64 = 100.0;
 
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct Inbox {
     pub(super) datagrams: Batch<Route>,
     pub(super) warnings: Vec<String>,
     pub(super) notes: Vec<String>,
-    pub(super) relay: Option<Locator>,
+    pub(super) relay: Option<RelayLocator>,
     /// The last report: of which relay, when, and how busy.
-    pub(super) load: Option<(Locator, Instant, f64)>,
+    pub(super) load: Option<(RelayLocator, Instant, f64)>,
     pub(super) moves: u64,
 }
 
-pub(super) struct Desk {
-    news: Mutex<News>,
+pub(super) struct Mailbox {
+    inbox: Mutex<Inbox>,
     waker: Waker,
     /// How many datagrams wait for the worker.
     pub(super) unsent: AtomicUsize,
 }
 
-impl Desk {
+impl Mailbox {
     pub(super) fn new(waker: Waker) -> Self {
-        Self { news: Mutex::default(), waker, unsent: AtomicUsize::new(0) }
+        Self { inbox: Mutex::default(), waker, unsent: AtomicUsize::new(0) }
     }
 
-    pub(super) fn news(&self) -> MutexGuard<'_, News> {
-        self.news.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn inbox(&self) -> MutexGuard<'_, Inbox> {
+        self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn tell(&self, add: impl FnOnce(&mut News)) {
-        add(&mut self.news());
+    pub(super) fn tell(&self, add: impl FnOnce(&mut Inbox)) {
+        add(&mut self.inbox());
         self.waker.wake();
     }
 
     pub(super) fn take_in(&self, sample: &Sample) {
         // What is too long goes up empty, to be counted and dropped.
         let payload = Some(sample.payload()).filter(|it| it.len() <= MAX_DATAGRAM);
-        let mut news = self.news();
-        let is_first = news.datagrams.is_empty();
-        if news.datagrams.size() < MAX_UNREAD {
-            news.datagrams
+        let mut inbox = self.inbox();
+        let is_first = inbox.datagrams.is_empty();
+        if inbox.datagrams.size() < MAX_UNREAD {
+            inbox
+                .datagrams
                 .push(Route::default(), &payload.map(|it| it.to_bytes()).unwrap_or_default());
         }
-        drop(news);
+        drop(inbox);
         if is_first {
             self.waker.wake();
         }
     }
 
-    pub(super) fn note_load(&self, relay: &Locator, sample: &Sample) {
+    pub(super) fn note_load(&self, relay: &RelayLocator, sample: &Sample) {
         let load = sample.payload().try_to_string().ok().and_then(|it| it.parse().ok());
-        let mut news = self.news();
+        let mut inbox = self.inbox();
         if let Some(load) = load.filter(|it| (0.0..ABSURD_LOAD).contains(it))
-            && news.relay.as_ref() == Some(relay)
+            && inbox.relay.as_ref() == Some(relay)
         {
-            news.load = Some((relay.clone(), Instant::now(), load));
+            inbox.load = Some((relay.clone(), Instant::now(), load));
         }
     }
 }

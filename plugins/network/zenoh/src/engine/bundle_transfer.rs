@@ -1,8 +1,8 @@
 //! A session's bundle through a relay, for a host that nobody can connect to. It comes as the host's
 //! web server would send it: sealed, if the session is private.
 
-use super::connection::{self, plain};
-use crate::locator::Locator;
+use super::connection::{self, strip_source_location};
+use crate::locator::RelayLocator;
 use madake_module::{Remote, Result};
 use madake_world::{PeerId, blobs::Chunks, relays::Label};
 use std::collections::HashMap;
@@ -28,14 +28,14 @@ fn key(label: &Label, holder: impl std::fmt::Display) -> String {
 }
 
 /// Answers requests for files, on a thread that ends when this and its sessions have.
-pub(super) struct Counter {
+pub(super) struct BundleServer {
     me: PeerId,
     /// By key. They stay open, so that a new signature does not change one under a download.
     files: Arc<Mutex<HashMap<String, File>>>,
     requests: mpsc::SyncSender<(String, Query)>,
 }
 
-impl Counter {
+impl BundleServer {
     pub(super) fn start(me: PeerId) -> Result<Self> {
         let (requests, waiting) = mpsc::sync_channel::<(String, Query)>(MAX_WAITING);
         let this = Self { me, files: Arc::default(), requests };
@@ -76,7 +76,7 @@ impl Counter {
 }
 
 /// Blocks until somebody has sent the first piece.
-pub(super) fn find(relays: &[Locator], label: &Label) -> Result<Chunks> {
+pub(super) fn find(relays: &[RelayLocator], label: &Label) -> Result<Chunks> {
     let mut failure = "its link names no relay".into();
     for relay in relays {
         match connection::connect(relay, CONNECTING_TIME).and_then(|it| begin(it, label)) {
@@ -105,7 +105,8 @@ fn ask(session: &Session, key: &str, offset: u64) -> Result<(String, Vec<u8>)> {
     for _ in 0..ATTEMPTS {
         let request = session.get(format!("{key}?offset={offset}")).timeout(PIECE_TIME);
         let request = request.priority(Priority::Background).consolidation(ConsolidationMode::None);
-        match request.wait().map_err(plain)?.recv().map(|reply| reply.into_result()) {
+        match request.wait().map_err(strip_source_location)?.recv().map(|reply| reply.into_result())
+        {
             Ok(Ok(it)) => return Ok((it.key_expr().to_string(), it.payload().to_bytes().into())),
             Ok(Err(_)) => return Err("whoever shared the link has stopped sending".into()),
             Err(_) => std::thread::sleep(PAUSE),

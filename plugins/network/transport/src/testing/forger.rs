@@ -1,9 +1,9 @@
 //! A member that holds the key, and says anything at all.
 
-use super::{Network, SECRET, address, peer};
-use crate::key::{Key, TAG, sent_from};
-use crate::links::{GREETING, MESSAGE, context};
-use crate::{Arrival, Protocol};
+use super::{SECRET, TestNetwork, address, peer};
+use crate::links::{HANDSHAKE_KIND, MESSAGE_KIND, context};
+use crate::packet_key::{PacketKey, TAG_LENGTH, source_context};
+use crate::{PacketSource, TransportProtocol};
 use madake_kit::encode;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,16 +16,16 @@ const INTERVAL: Duration = Duration::from_millis(50);
 const LEAD: usize = 500;
 
 /// Speaks as one node to another. A draft is a packet without its number and its tag.
-pub struct Forger<P> {
-    build: fn() -> Network<P>,
-    network: Network<P>,
+pub struct PacketForger<P> {
+    build: fn() -> TestNetwork<P>,
+    network: TestNetwork<P>,
     from: usize,
     to: usize,
     forged: usize,
 }
 
-impl<P: Protocol> Forger<P> {
-    pub fn new(build: fn() -> Network<P>, from: usize, to: usize) -> Self {
+impl<P: TransportProtocol> PacketForger<P> {
+    pub fn new(build: fn() -> TestNetwork<P>, from: usize, to: usize) -> Self {
         Self { build, network: build(), from, to, forged: 0 }
     }
 
@@ -37,8 +37,8 @@ impl<P: Protocol> Forger<P> {
         let drafts = sent.filter_map(|packet| {
             let (bytes, kind) = (&packet.bytes, *packet.bytes.first()?);
             let (place, context) = self.layout(kind);
-            Key::new(&SECRET).read::<()>(kind, &context, bytes)?;
-            let untagged = &bytes[..bytes.len() - TAG];
+            PacketKey::new(&SECRET).read::<()>(kind, &context, bytes)?;
+            let untagged = &bytes[..bytes.len() - TAG_LENGTH];
             let Some(place) = place else { return Some(untagged.to_vec()) };
             let (_, rest) = postcard::take_from_bytes::<u64>(&untagged[place..]).ok()?;
             Some([&untagged[..place], rest].concat())
@@ -62,10 +62,11 @@ impl<P: Protocol> Forger<P> {
             encode(&(self.network.packets.len() + LEAD + self.forged % SPELL), &mut packet);
             packet.extend_from_slice(&draft[place..]);
         }
-        packet.extend(Key::new(&SECRET).tag(&context, &packet).to_le_bytes());
+        packet.extend(PacketKey::new(&SECRET).tag(&context, &packet).to_le_bytes());
 
-        let by_multicast = ![GREETING, MESSAGE].contains(&draft[0]);
-        let (arrival, mut is_read) = (Arrival { source: address(self.from), by_multicast }, false);
+        let by_multicast = ![HANDSHAKE_KIND, MESSAGE_KIND].contains(&draft[0]);
+        let (arrival, mut is_read) =
+            (PacketSource { source: address(self.from), by_multicast }, false);
         self.network.on(self.to, |protocol, now, out| {
             protocol.handle_packet(now, arrival, &packet, out);
             is_read = out.datagrams.bytes() != packet;
@@ -79,10 +80,10 @@ impl<P: Protocol> Forger<P> {
     fn layout(&self, kind: u8) -> (Option<usize>, Vec<u8>) {
         let source = address(self.from);
         match kind {
-            GREETING => (None, Vec::new()),
-            MESSAGE => (Some(1), context(peer(self.from), source, peer(self.to)).to_vec()),
+            HANDSHAKE_KIND => (None, Vec::new()),
+            MESSAGE_KIND => (Some(1), context(peer(self.from), source, peer(self.to)).to_vec()),
             // Those of `auto` have a version and their sender first.
-            _ => (Some(3), sent_from(source).to_vec()),
+            _ => (Some(3), source_context(source).to_vec()),
         }
     }
 }

@@ -11,11 +11,11 @@ const POOL_SIZE: u32 = 16;
 
 /// A session's groups. Two sessions may draw the same pool; neither can open the other's datagrams.
 #[derive(Clone, Copy)]
-pub struct Pool {
+pub struct GroupPool {
     first: u32,
 }
 
-impl Pool {
+impl GroupPool {
     /// That of the session with this id.
     pub fn of(environment: [u8; 16]) -> Self {
         let drawn = u128::from_be_bytes(environment) as u32 % SCOPE_SIZE;
@@ -44,8 +44,9 @@ mod tests {
 
     #[test]
     fn every_group_is_in_the_organisation_local_scope() {
-        let group =
-            |environment, channel| Pool::of(environment).group(ChannelId(channel)).ip().to_string();
+        let group = |environment, channel| {
+            GroupPool::of(environment).group(ChannelId(channel)).ip().to_string()
+        };
         assert_eq!(group([0; 16], 16), "239.192.0.0");
         assert_eq!(group([255; 16], 4095), "239.195.255.255");
         assert_eq!(group([255; 16], u64::MAX), "239.192.15.255");
@@ -53,7 +54,7 @@ mod tests {
 
     #[test]
     fn groups_are_as_released() {
-        let pool = Pool::of(std::array::from_fn(|nth| nth as u8));
+        let pool = GroupPool::of(std::array::from_fn(|nth| nth as u8));
         let groups =
             [1, 4096 + 300].map(|it| SocketAddr::from(pool.group(ChannelId(it))).to_string());
         assert_eq!(groups, ["239.193.14.1:23253", "239.193.15.60:23253"]);

@@ -15,7 +15,7 @@ const REMAINDERS: u64 = ChannelId::FIRST_OF_CELLS.0;
 
 /// A datagram, with what a forwarder needs to know of it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Parcel<'a> {
+pub struct RoutedPacket<'a> {
     /// Who sent it first.
     pub origin: PeerId,
     number: u64,
@@ -26,7 +26,7 @@ pub struct Parcel<'a> {
     pub datagram: &'a [u8],
 }
 
-impl Parcel<'_> {
+impl RoutedPacket<'_> {
     /// Whether it is for this participant, who takes these channels.
     pub fn is_for(&self, me: PeerId, channels: &BTreeSet<ChannelId>) -> bool {
         match self.to {
@@ -36,7 +36,7 @@ impl Parcel<'_> {
     }
 }
 
-struct Origin {
+struct OriginEntry {
     window: ReplayWindow,
     /// Who brought its newest parcel.
     via: Address,
@@ -46,45 +46,45 @@ struct Origin {
 
 /// Whose parcels have come, and by way of whom. Each is admitted once, so no datagram can circle,
 /// and one may come by two ways while a participant moves.
-pub struct Origins {
+pub struct OriginTable {
     me: PeerId,
     next_number: u64,
-    origins: BTreeMap<PeerId, Origin>,
+    origins: BTreeMap<PeerId, OriginEntry>,
 }
 
-impl Origins {
+impl OriginTable {
     /// With none yet.
     pub fn new(me: PeerId) -> Self {
         Self { me, next_number: 0, origins: BTreeMap::new() }
     }
 
     /// One of our own.
-    pub fn wrap<'a>(&mut self, to: Destination, datagram: &'a [u8]) -> Parcel<'a> {
+    pub fn wrap<'a>(&mut self, to: Destination, datagram: &'a [u8]) -> RoutedPacket<'a> {
         self.next_number += 1;
-        Parcel { origin: self.me, number: self.next_number, to, datagram }
+        RoutedPacket { origin: self.me, number: self.next_number, to, datagram }
     }
 
     /// Whether a parcel is new. Ask only about one that a participant is known to have just sent.
-    pub fn admit(&mut self, now: Time, via: Address, parcel: &Parcel) -> bool {
-        if parcel.origin == self.me || parcel.datagram.len() > MAX_DATAGRAM {
+    pub fn admit(&mut self, now: Time, via: Address, routed: &RoutedPacket) -> bool {
+        if routed.origin == self.me || routed.datagram.len() > MAX_DATAGRAM {
             return false;
         }
-        if self.origins.len() >= MAX_ORIGINS && !self.origins.contains_key(&parcel.origin) {
+        if self.origins.len() >= MAX_ORIGINS && !self.origins.contains_key(&routed.origin) {
             let longest_silent = self.origins.iter().min_by_key(|(_, it)| it.last_heard);
             if let Some((&id, _)) = longest_silent {
                 self.origins.remove(&id);
             }
         }
-        let origin = self.origins.entry(parcel.origin).or_insert_with(|| Origin {
+        let origin = self.origins.entry(routed.origin).or_insert_with(|| OriginEntry {
             window: ReplayWindow::default(),
             via,
             last_heard: now,
         });
-        let is_new = origin.window.admit(parcel.number);
-        if is_new && origin.window.is_newest(parcel.number) {
+        let is_new = origin.window.admit(routed.number);
+        if is_new && origin.window.is_newest(routed.number) {
             origin.via = via;
         }
-        if is_new && matches!(parcel.to, Destination::Channel(_)) {
+        if is_new && matches!(routed.to, Destination::Channel(_)) {
             origin.last_heard = now;
         }
         is_new
@@ -103,11 +103,11 @@ impl Origins {
 
 /// The channels that somebody, or anybody behind them, has subscribed to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Wants {
+pub enum ChannelFilter {
     /// In order.
-    Only(Vec<ChannelId>),
+    List(Vec<ChannelId>),
     /// Too many to list: a bit for each remainder.
-    Like(Vec<u8>),
+    Bitmap(Vec<u8>),
     /// Also if they are not known.
     All,
 }
@@ -117,9 +117,9 @@ fn bit_of(channel: ChannelId) -> (usize, u8) {
     ((channel.0 % REMAINDERS / 8) as usize, 1 << (channel.0 % 8))
 }
 
-impl Wants {
+impl ChannelFilter {
     /// No channel.
-    pub const NONE: Self = Self::Only(Vec::new());
+    pub const NONE: Self = Self::List(Vec::new());
 
     /// These channels.
     pub fn of<'a>(channels: impl IntoIterator<Item = &'a ChannelId>) -> Self {
@@ -127,29 +127,29 @@ impl Wants {
         channels.sort_unstable();
         channels.dedup();
         if channels.len() <= MAX_WANTED {
-            return Self::Only(channels);
+            return Self::List(channels);
         }
-        Self::Like(Vec::new()).with(&Self::Only(channels))
+        Self::Bitmap(Vec::new()).with(&Self::List(channels))
     }
 
     /// What either wants.
     pub fn with(self, other: &Self) -> Self {
         match (self, other) {
-            (Self::Only(ours), Self::Only(theirs)) => Self::of(ours.iter().chain(theirs)),
+            (Self::List(ours), Self::List(theirs)) => Self::of(ours.iter().chain(theirs)),
             (Self::All, _) | (_, Self::All) => Self::All,
             (ours, theirs) => {
                 let mut bits = vec![0; REMAINDERS as usize / 8];
                 for wants in [&ours, theirs] {
                     match wants {
-                        Self::Only(channels) => channels
+                        Self::List(channels) => channels
                             .iter()
                             .map(|it| bit_of(*it))
                             .for_each(|(at, bit)| bits[at] |= bit),
-                        Self::Like(more) => bits.iter_mut().zip(more).for_each(|(a, b)| *a |= b),
+                        Self::Bitmap(more) => bits.iter_mut().zip(more).for_each(|(a, b)| *a |= b),
                         Self::All => {}
                     }
                 }
-                Self::Like(bits)
+                Self::Bitmap(bits)
             }
         }
     }
@@ -157,8 +157,8 @@ impl Wants {
     /// Whether a channel is wanted.
     pub fn includes(&self, channel: ChannelId) -> bool {
         match self {
-            Self::Only(channels) => channels.binary_search(&channel).is_ok(),
-            Self::Like(bits) => {
+            Self::List(channels) => channels.binary_search(&channel).is_ok(),
+            Self::Bitmap(bits) => {
                 let (at, bit) = bit_of(channel);
                 bits.get(at).is_some_and(|byte| byte & bit != 0)
             }
@@ -175,9 +175,10 @@ mod tests {
     #[test]
     fn whoever_wants_many_cells_is_not_sent_those_beside_them() {
         let column = |x| Vec::from_iter((0..32).map(|z| ChannelId::directory(Cell::at([x, z]))));
-        let wants =
-            (0..4).map(|x| Wants::of(&column(x))).fold(Wants::NONE, |all, it| all.with(&it));
-        assert!(matches!(wants, Wants::Like(_)));
+        let wants = (0..4)
+            .map(|x| ChannelFilter::of(&column(x)))
+            .fold(ChannelFilter::NONE, |all, it| all.with(&it));
+        assert!(matches!(wants, ChannelFilter::Bitmap(_)));
         assert!((0..32).all(|x| column(x).iter().all(|it| wants.includes(*it) == (x < 4))));
     }
 }

@@ -3,9 +3,9 @@
 
 mod forger;
 
-pub use forger::Forger;
+pub use forger::PacketForger;
 
-use crate::{Arrival, Beginning, Outbox, Protocol};
+use crate::{Outbox, PacketSource, TransportParams, TransportProtocol};
 use madake_module::Time;
 use madake_world::transport::{ChannelId, Destination, Status};
 use madake_world::{PeerId, udp::Address};
@@ -30,14 +30,14 @@ pub fn peer(node: usize) -> PeerId {
 }
 
 #[derive(Clone)]
-pub struct Packet {
+pub struct SentPacket {
     pub time: Time,
     pub from: usize,
     pub to: Address,
     pub bytes: Vec<u8>,
 }
 
-struct Node<P> {
+struct TestNode<P> {
     protocol: P,
     groups: BTreeSet<Address>,
     heartbeat: Time,
@@ -47,26 +47,31 @@ struct Node<P> {
 type Delays = Box<dyn Fn(usize, usize, bool) -> Option<Duration>>;
 
 /// Each node sends a heartbeat a second and confirms those of others, as `channels` would.
-pub struct Network<P> {
+pub struct TestNetwork<P> {
     pub now: Time,
     pub delays: Delays,
     /// All that has been sent.
-    pub packets: Vec<Packet>,
+    pub packets: Vec<SentPacket>,
     /// What each node has been given, but heartbeats.
     delivered: BTreeMap<usize, Vec<Vec<u8>>>,
     pub warnings: BTreeMap<usize, Vec<String>>,
-    nodes: BTreeMap<usize, Node<P>>,
-    in_flight: BTreeMap<(Time, usize, usize), Arrival>,
+    nodes: BTreeMap<usize, TestNode<P>>,
+    in_flight: BTreeMap<(Time, usize, usize), PacketSource>,
 }
 
-impl<P: Protocol> Network<P> {
+impl<P: TransportProtocol> TestNetwork<P> {
     pub fn new(delays: impl Fn(usize, usize, bool) -> Option<Duration> + 'static) -> Self {
         let (now, packets, delivered, warnings, nodes, in_flight) = Default::default();
         Self { now, delays: Box::new(delays), packets, delivered, warnings, nodes, in_flight }
     }
 
-    pub fn start(&mut self, node: usize, contacts: &[usize], open: impl FnOnce(Beginning) -> P) {
-        let protocol = open(Beginning {
+    pub fn start(
+        &mut self,
+        node: usize,
+        contacts: &[usize],
+        open: impl FnOnce(TransportParams) -> P,
+    ) {
+        let protocol = open(TransportParams {
             has_cells: false,
             now: self.now,
             me: peer(node),
@@ -75,7 +80,8 @@ impl<P: Protocol> Network<P> {
             secret: SECRET,
             contacts: contacts.iter().copied().map(address).collect(),
         });
-        self.nodes.insert(node, Node { protocol, groups: BTreeSet::new(), heartbeat: self.now });
+        self.nodes
+            .insert(node, TestNode { protocol, groups: BTreeSet::new(), heartbeat: self.now });
         self.subscribe(node, ChannelId::PRESENCE, true);
     }
 
@@ -122,7 +128,7 @@ impl<P: Protocol> Network<P> {
 
     /// Gives a node a packet, as an outsider could, whose datagrams `channels` would refuse. Returns
     /// the bytes that the node sends at once.
-    pub fn inject(&mut self, node: usize, arrival: Arrival, packet: &[u8]) -> usize {
+    pub fn inject(&mut self, node: usize, arrival: PacketSource, packet: &[u8]) -> usize {
         let before = self.packets.len();
         self.on(node, |protocol, now, out| {
             protocol.handle_packet(now, arrival, packet, out);
@@ -132,7 +138,7 @@ impl<P: Protocol> Network<P> {
     }
 
     pub fn on(&mut self, node: usize, input: impl FnOnce(&mut P, Time, &mut Outbox)) {
-        let Some(Node { protocol, groups, .. }) = self.nodes.get_mut(&node) else { return };
+        let Some(TestNode { protocol, groups, .. }) = self.nodes.get_mut(&node) else { return };
         let mut out = Outbox::default();
         input(protocol, self.now, &mut out);
         for (route, datagram) in std::mem::take(&mut out.datagrams).iter() {
@@ -146,8 +152,10 @@ impl<P: Protocol> Network<P> {
         }
         self.warnings.entry(node).or_default().extend(out.warnings);
         for (to, bytes) in out.packets.iter() {
-            let arrival = Arrival { source: address(node), by_multicast: to.ip().is_multicast() };
-            for (receiver, Node { groups, .. }) in self.nodes.iter().filter(|it| *it.0 != node) {
+            let arrival =
+                PacketSource { source: address(node), by_multicast: to.ip().is_multicast() };
+            for (receiver, TestNode { groups, .. }) in self.nodes.iter().filter(|it| *it.0 != node)
+            {
                 if (to == address(*receiver) || groups.contains(&to))
                     && let Some(delay) = (self.delays)(node, *receiver, arrival.by_multicast)
                 {
@@ -155,7 +163,7 @@ impl<P: Protocol> Network<P> {
                     self.in_flight.insert(key, arrival);
                 }
             }
-            self.packets.push(Packet { time: self.now, from: node, to, bytes: bytes.into() });
+            self.packets.push(SentPacket { time: self.now, from: node, to, bytes: bytes.into() });
         }
     }
 
@@ -194,14 +202,14 @@ impl<P: Protocol> Network<P> {
     /// Plays every packet that is over a second old to `node`, from its own sender's address and from another, whole
     /// and damaged. Panics if the node ever sends more than it was given.
     pub fn replay_all_to(&mut self, node: usize) {
-        let has_landed = |it: &&Packet| it.from != node && it.time + HEARTBEAT < self.now;
+        let has_landed = |it: &&SentPacket| it.from != node && it.time + HEARTBEAT < self.now;
         let recording: Vec<_> = self.packets.iter().filter(has_landed).cloned().collect();
-        for (nth, Packet { from, to, bytes, .. }) in recording.into_iter().enumerate() {
+        for (nth, SentPacket { from, to, bytes, .. }) in recording.into_iter().enumerate() {
             let mut damaged = bytes.clone();
             damaged[nth % bytes.len()] ^= 1;
             for packet in [&bytes[..], &damaged, &bytes[..nth % bytes.len()]] {
                 for source in [address(from), address(999)] {
-                    let arrival = Arrival { source, by_multicast: to.ip().is_multicast() };
+                    let arrival = PacketSource { source, by_multicast: to.ip().is_multicast() };
                     let sent = self.inject(node, arrival, packet);
                     assert!(sent <= packet.len(), "{sent} bytes for {packet:?}");
                 }

@@ -1,6 +1,6 @@
 //! Joins a protocol to the sockets and the kernel.
 
-use crate::{Arrival, Beginning, Outbox, Protocol};
+use crate::{Outbox, PacketSource, TransportParams, TransportProtocol};
 use madake_module::abi::{RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_world::transport::{
@@ -15,7 +15,7 @@ use std::{net::SocketAddr, time::Duration};
 const MAX_UNREAD: usize = 16 << 20;
 
 /// The module that offers `transport/1` by a protocol.
-pub struct Carrier<P: Protocol> {
+pub struct TransportDriver<P: TransportProtocol> {
     host: Host<Self>,
     udp: Udp,
     arrivals: NodeId,
@@ -33,7 +33,7 @@ pub struct Carrier<P: Protocol> {
     warned: BTreeSet<String>,
 }
 
-impl<P: Protocol> Module for Carrier<P> {
+impl<P: TransportProtocol> Module for TransportDriver<P> {
     fn start(host: Host<Self>) -> Result<Self> {
         let udp: Udp = host.service()?;
         let arrivals = host.add_callback("arrivals", Place::Root, Self::take_in)?;
@@ -58,7 +58,7 @@ impl<P: Protocol> Module for Carrier<P> {
     }
 }
 
-impl<P: Protocol> Carrier<P> {
+impl<P: TransportProtocol> TransportDriver<P> {
     fn take_in(&mut self) -> Result<()> {
         let (now, Some(protocol)) = (self.host.now(), &mut self.protocol) else { return Ok(()) };
         if self.outbox.datagrams.size() > MAX_UNREAD {
@@ -68,7 +68,7 @@ impl<P: Protocol> Carrier<P> {
             self.udp.receive(*socket, &mut self.arrived)?;
             let by_multicast = *socket != self.socket;
             for (source, packet) in self.arrived.iter().filter(|(from, _)| *from != self.address) {
-                let arrival = Arrival { source, by_multicast };
+                let arrival = PacketSource { source, by_multicast };
                 protocol.handle_packet(now, arrival, packet, &mut self.outbox);
             }
             self.arrived.clear();
@@ -123,7 +123,7 @@ impl<P: Protocol> Carrier<P> {
     }
 }
 
-impl<P: Protocol> TransportProvider for Carrier<P> {
+impl<P: TransportProtocol> TransportProvider for TransportDriver<P> {
     fn node(&mut self) -> Result<NodeId> {
         Ok(self.arrivals)
     }
@@ -133,9 +133,9 @@ impl<P: Protocol> TransportProvider for Carrier<P> {
         let contacts = contacts.iter().filter_map(|it| it.parse::<SocketAddr>().ok());
         let (now, address, contacts) =
             (self.host.now(), self.address, contacts.map(Into::into).collect());
-        let beginning =
-            Beginning { now, me, address, environment, secret: key, contacts, has_cells };
-        self.protocol = Some(P::open(beginning, &self.host)?);
+        let params =
+            TransportParams { now, me, address, environment, secret: key, contacts, has_cells };
+        self.protocol = Some(P::open(params, &self.host)?);
         self.drive(|_, _, _| ())
     }
 
@@ -185,7 +185,7 @@ impl<P: Protocol> TransportProvider for Carrier<P> {
     }
 }
 
-impl<P: Protocol> Drop for Carrier<P> {
+impl<P: TransportProtocol> Drop for TransportDriver<P> {
     fn drop(&mut self) {
         // If `udp` has stopped, its sockets went with it, and the others notice the silence.
         let _ = self.drive(P::leave);

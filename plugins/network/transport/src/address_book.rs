@@ -24,14 +24,14 @@ const EXCUSE: Duration = Duration::from_secs(600);
 
 /// A participant, and where somebody has reached it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Contact {
+pub struct PeerAddress {
     /// Its run.
     pub peer: PeerId,
     /// Behind NAT, it may be good only for those whom it has sent to.
     pub address: Address,
 }
 
-struct Entry {
+struct BookEntry {
     /// A link does not say who its contacts are.
     peer: Option<PeerId>,
     missing_from: Time,
@@ -40,7 +40,7 @@ struct Entry {
     is_excused: bool,
 }
 
-impl Entry {
+impl BookEntry {
     fn missing_from(peer: Option<PeerId>, time: Time) -> Self {
         Self { peer, missing_from: time, next_call: time, is_excused: false }
     }
@@ -57,22 +57,22 @@ impl Entry {
 }
 
 /// Whom to call, and when.
-pub struct Book {
+pub struct AddressBook {
     me: PeerId,
     capacity: usize,
     absence: Duration,
     /// The link's. Those behind NAT cannot be called back, so they never give these up.
     contacts: Vec<Address>,
-    entries: BTreeMap<Address, Entry>,
+    entries: BTreeMap<Address, BookEntry>,
     /// No call is due before this.
     deadline: Option<Time>,
     random: fastrand::Rng,
 }
 
-impl Book {
+impl AddressBook {
     /// With a link's contacts, who are called from `first_call` on.
     pub fn new(me: PeerId, capacity: usize, contacts: &[Address], first_call: Time) -> Self {
-        let entry = |address: &Address| (*address, Entry::missing_from(None, first_call));
+        let entry = |address: &Address| (*address, BookEntry::missing_from(None, first_call));
         Self {
             me,
             capacity,
@@ -90,17 +90,17 @@ impl Book {
     }
 
     /// Adds somebody, if there is room. If they are new, they are missing unless heard in time.
-    pub fn add(&mut self, now: Time, contact: Contact) {
+    pub fn add(&mut self, now: Time, contact: PeerAddress) {
         self.add_missing_from(now, contact, now + self.absence);
     }
 
     /// Likewise, but they are missing already. If they are new, the first call is the caller's to make.
-    pub fn add_missing(&mut self, now: Time, contact: Contact) -> bool {
+    pub fn add_missing(&mut self, now: Time, contact: PeerAddress) -> bool {
         self.add_missing_from(now, contact, now + FIRST_INTERVAL)
     }
 
     /// Somebody has just been heard through the session, from their own address.
-    pub fn hear(&mut self, now: Time, contact: Contact) {
+    pub fn hear(&mut self, now: Time, contact: PeerAddress) {
         self.add(now, contact);
         if let Some(entry) = self.entries.get_mut(&contact.address) {
             entry.expect_until(now + self.absence);
@@ -108,14 +108,17 @@ impl Book {
     }
 
     /// Somebody has answered a call, and is in the same part of the session as we are.
-    pub fn excuse(&mut self, now: Time, address: Address) {
+    pub fn suppress_dials(&mut self, now: Time, address: Address) {
         if let Some(entry) = self.entries.get_mut(&address) {
-            *entry = Entry { is_excused: true, ..Entry::missing_from(entry.peer, now + ABSENCE) };
+            *entry = BookEntry {
+                is_excused: true,
+                ..BookEntry::missing_from(entry.peer, now + ABSENCE)
+            };
         }
     }
 
     /// We are in another part of the session than we were, so no excuse holds.
-    pub fn withdraw_excuses(&mut self) {
+    pub fn resume_dials(&mut self) {
         self.entries.values_mut().for_each(|entry| entry.is_excused = false);
     }
 
@@ -127,15 +130,15 @@ impl Book {
     /// The session has let somebody go. If they were heard until just now, that was their wish.
     pub fn note_departure(&mut self, now: Time, peer: PeerId, last_heard: Option<Time>) {
         let is_heard = last_heard.is_some_and(|time| now < time + ABSENCE);
-        let is_lost = |entry: &Entry| !is_heard && entry.missing_from <= now;
+        let is_lost = |entry: &BookEntry| !is_heard && entry.missing_from <= now;
         self.entries.retain(|_, entry| entry.peer != Some(peer) || is_lost(entry));
     }
 
     /// Up to `count` of those who are not missing, at random, to tell others of.
-    pub fn sample(&mut self, now: Time, count: usize) -> Vec<Contact> {
+    pub fn sample(&mut self, now: Time, count: usize) -> Vec<PeerAddress> {
         let present = self.entries.iter().filter(|(_, entry)| entry.is_present(now));
-        let contacts =
-            present.filter_map(|(address, it)| Some(Contact { peer: it.peer?, address: *address }));
+        let contacts = present
+            .filter_map(|(address, it)| Some(PeerAddress { peer: it.peer?, address: *address }));
         self.random.choose_multiple(contacts, count)
     }
 
@@ -151,13 +154,13 @@ impl Book {
         self.random.choose_multiple(unheard.map(|(address, _)| *address), count)
     }
 
-    /// When to call `poll_calls`.
+    /// When to call `poll_dials`.
     pub fn deadline(&self) -> Option<Time> {
         self.deadline
     }
 
     /// Whom to call now. `last_heard` tells of those who were heard by way of others.
-    pub fn poll_calls(
+    pub fn poll_dials(
         &mut self,
         now: Time,
         last_heard: impl Fn(PeerId) -> Option<Time>,
@@ -191,8 +194,8 @@ impl Book {
         calls
     }
 
-    fn add_missing_from(&mut self, now: Time, contact: Contact, time: Time) -> bool {
-        let Contact { peer, address } = contact;
+    fn add_missing_from(&mut self, now: Time, contact: PeerAddress, time: Time) -> bool {
+        let PeerAddress { peer, address } = contact;
         match self.entries.get_mut(&address) {
             _ if peer == self.me => return false,
             Some(entry) if entry.peer.is_none_or(|known| known == peer) => {
@@ -207,20 +210,20 @@ impl Book {
                 }
             }
         }
-        self.entries.insert(address, Entry::missing_from(Some(peer), time));
+        self.entries.insert(address, BookEntry::missing_from(Some(peer), time));
         self.deadline = Some(self.deadline.map_or(time, |deadline| deadline.min(time)));
         true
     }
 
     fn make_room(&mut self, now: Time) -> bool {
-        let gives_way = |address: &Address, entry: &mut Entry| {
+        let gives_way = |address: &Address, entry: &mut BookEntry| {
             !entry.is_present(now - GIVING_WAY) && !self.contacts.contains(address)
         };
         self.entries.extract_if(.., gives_way).next().is_some()
     }
 }
 
-fn catch_up(entry: &mut Entry, absence: Duration, last_heard: impl Fn(PeerId) -> Option<Time>) {
+fn catch_up(entry: &mut BookEntry, absence: Duration, last_heard: impl Fn(PeerId) -> Option<Time>) {
     if let Some(time) = entry.peer.and_then(last_heard) {
         entry.expect_until(time + absence);
     }
@@ -233,12 +236,12 @@ mod tests {
     #[test]
     fn whoever_is_excused_and_never_heard_is_called_again_and_then_given_up() {
         let (start, address) = (Time::default(), Address::default());
-        let mut book = Book::new(PeerId(0), 1, &[], start);
-        book.add(start, Contact { peer: PeerId(1), address });
-        book.excuse(start, address);
-        assert!(book.poll_calls(start + EXCUSE, |_| None).is_empty());
-        assert_eq!(book.poll_calls(start + EXCUSE + ABSENCE, |_| None), [address]);
-        book.poll_calls(start + GIVING_UP + ABSENCE, |_| None);
+        let mut book = AddressBook::new(PeerId(0), 1, &[], start);
+        book.add(start, PeerAddress { peer: PeerId(1), address });
+        book.suppress_dials(start, address);
+        assert!(book.poll_dials(start + EXCUSE, |_| None).is_empty());
+        assert_eq!(book.poll_dials(start + EXCUSE + ABSENCE, |_| None), [address]);
+        book.poll_dials(start + GIVING_UP + ABSENCE, |_| None);
         assert_eq!(book.deadline(), None);
     }
 }
