@@ -1,109 +1,112 @@
-//! What passes by multicast between a gateway, which has neighbours in a tree, and its mates.
+//! The multicast protocol between a gateway, which has neighbours in a tree, and the peers on its LAN.
 //!
-//! A gateway may forward only what it knows to be a member's and fresh, and only to a network that
-//! hears it. So it and its mates send beacons, each echoes the other's, and the mates tag what they
-//! send. Where there is no gateway, none of this is sent but a newcomer's first beacons.
+//! A gateway may forward only packets that are authentic and fresh, and only onto a LAN that hears
+//! it. So a gateway and its LAN peers send beacons and echo each other's, and the peers authenticate
+//! and number their datagrams. On a LAN with no gateway, only a newcomer's first beacons are sent.
 
-use crate::multicast_peers::HeardList;
+use crate::lan_packet::{
+    Beacon, BeaconEcho, BeaconInfo, HeardList, LAN_KIND, LanBody, LanPacket, VERSION,
+};
 use madake_cbt::{CoreClaim, GatewayRank};
 use madake_kit::ReplayWindow;
 use madake_module::Time;
 use madake_transport::{
-    ChannelFilter, Outbox, PacketKey, ProtocolVersion, RoutedPacket, TransportParams,
+    ChannelFilter, LogThrottle, Outbox, PacketKey, ProtocolVersion, RoutedPacket, TransportParams,
     source_context,
 };
 use madake_world::{PeerId, udp::Address};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
+use tracing::debug;
 
-pub(crate) const KIND: u8 = 0xF2;
-/// Of these packets. Its version follows the kind in every one, and its letter is not sent.
-const VERSION: ProtocolVersion = ProtocolVersion { letter: b'l', version: 1 };
-/// A reply fits in this, and no beacon is shorter, so replaying one gains an outsider nothing.
-const LEAST_BEACON: usize = 72;
-const MAX_ECHOES: usize = 20;
-const MAX_MATES: usize = 4096;
-const INTERVAL: Duration = Duration::from_secs(1);
-/// One beacon serves all the mates that turn up within this.
-const GATHERING: Duration = Duration::from_millis(10);
-/// A newcomer asks so many times whether there is a gateway.
-const HAILS: u8 = 3;
-const HAIL_INTERVAL: Duration = Duration::from_millis(250);
-/// How long an echo proves that a mate is there, and how long it proves that multicast works.
-const BELIEF: Duration = Duration::from_secs(10);
-const RELIANCE: Duration = Duration::from_millis(2500);
-/// After so many echoes in a row, multicast is trusted to replace a parent.
-const STEADY: u8 = 3;
+/// Every beacon is padded to this many bytes. A reply fits in them, so a replay amplifies nothing.
+const MIN_BEACON_LENGTH: usize = 72;
+const MAX_ECHOES_PER_BEACON: usize = 20;
+const MAX_LAN_PEERS: usize = 4096;
+const BEACON_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a triggered beacon is delayed, so that one beacon serves several changes or new peers.
+const BEACON_COALESCING_DELAY: Duration = Duration::from_millis(10);
+/// How many quick beacons a newcomer sends to discover a gateway, and a new gateway to announce itself.
+const DISCOVERY_BEACONS: u8 = 3;
+const DISCOVERY_INTERVAL: Duration = Duration::from_millis(250);
+/// A LAN peer is dropped this long after its last echo, and an echo of an older beacon is ignored.
+const PEER_TIMEOUT: Duration = Duration::from_secs(10);
+/// For this long after a gateway's last echo, multicast to and from the gateway counts as working.
+const GATEWAY_TIMEOUT: Duration = Duration::from_millis(2500);
+/// After this many consecutive echoes, another gateway is trusted to replace our own tree parent.
+const ECHOES_FOR_STABLE_GATEWAY: u8 = 3;
 
-#[derive(Serialize, Deserialize)]
-struct LanPacket<'a> {
-    version: u8,
-    from: PeerId,
-    number: u64,
-    #[serde(borrow)]
-    body: LanBody<'a>,
-}
-
-#[derive(Serialize, Deserialize)]
-enum LanBody<'a> {
-    Data(#[serde(borrow)] RoutedPacket<'a>),
-    /// With no `info`, it is a reply to a stranger.
-    Beacon {
-        sent: Time,
-        is_gateway: bool,
-        echoes: Vec<(PeerId, Time)>,
-        info: Option<BeaconInfo>,
-    },
-    HeardList(HeardList),
-}
-
-/// What a packet from a holder of the key turned out to be.
+/// What an authentic LAN packet means to the transport.
 pub(crate) enum LanEvent<'a> {
-    RoutedPacket {
+    Data {
+        /// The participant that put the packet on the LAN: its origin, or a gateway.
         sender: PeerId,
-        routed: RoutedPacket<'a>,
-        /// Whether a mate has just sent it. If not, it may be delivered, but not forwarded.
-        is_proved: bool,
+        packet: RoutedPacket<'a>,
+        /// Whether the packet came from a verified LAN peer and passed its replay window. If not,
+        /// the packet may be delivered locally, but must not be forwarded.
+        is_fresh: bool,
     },
     HeardList(PeerId, HeardList),
-    /// The mates may have changed.
+    /// A beacon has been handled, so the set of LAN peers may have changed.
     Beacon,
-    /// It is a repeat, or of another version.
-    Nothing,
+    /// The packet is a duplicate, is our own, or has another version.
+    Ignored,
 }
 
-/// What a beacon says of its sender.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct BeaconInfo {
-    pub(crate) rank: Option<GatewayRank>,
-    pub(crate) wants: ChannelFilter,
-}
-
+/// A participant that has echoed one of our beacons, which proves that multicast works both ways.
+/// Peers are tracked only where one of the two is a gateway.
 struct LanPeer {
     window: ReplayWindow,
     is_gateway: bool,
     info: BeaconInfo,
-    /// When its last beacon was sent, until that has been echoed.
-    to_echo: Option<Time>,
+    /// The `sent` of the peer's last beacon, until we have echoed it.
+    pending_echo: Option<Time>,
+    /// When the peer last echoed one of our beacons.
     last_echo: Time,
-    echoes_in_a_row: u8,
+    consecutive_echoes: u8,
 }
 
+impl LanPeer {
+    fn handle_beacon(&mut self, now: Time, beacon: Beacon, echoes_ours: bool) {
+        self.pending_echo = Some(beacon.sent);
+        self.is_gateway = beacon.is_gateway;
+        if let Some(info) = beacon.info {
+            self.info = info;
+        }
+        if echoes_ours {
+            if !self.has_recent_echo(now) {
+                self.consecutive_echoes = 0;
+            }
+            self.consecutive_echoes = self.consecutive_echoes.saturating_add(1);
+            self.last_echo = now;
+        }
+    }
+
+    fn has_recent_echo(&self, now: Time) -> bool {
+        now < self.last_echo + GATEWAY_TIMEOUT
+    }
+}
+
+/// One participant's side of the LAN protocol.
 pub(crate) struct LanProtocol {
     me: PeerId,
+    /// Our source address, to which the tags of our packets are bound.
     address: Address,
     key: PacketKey,
-    /// For beacons.
+    /// The multicast group to which beacons and heard lists are sent.
     group: Address,
-    /// Once it is closed, nothing is sent or believed.
-    is_open: bool,
+    /// Whether multicast is in use. Once this is `false`, no beacon is sent and no peer is verified.
+    is_enabled: bool,
     is_gateway: bool,
-    lan_peers: BTreeMap<PeerId, LanPeer>,
-    next_number: u64,
+    peers: BTreeMap<PeerId, LanPeer>,
+    next_sequence: u64,
     next_beacon: Option<Time>,
-    hails_left: u8,
+    discovery_beacons_left: u8,
+    /// A reused buffer for the packet being written.
     scratch: Vec<u8>,
+    unreadable_packets: LogThrottle,
+    wrong_versions: LogThrottle,
 }
 
 impl LanProtocol {
@@ -113,75 +116,82 @@ impl LanProtocol {
             address: params.address,
             key: PacketKey::new(&params.secret),
             group,
-            // Among cells, not to hear somebody says nothing of the network.
-            is_open: params.address.ip().is_ipv4() && !params.has_cells,
+            // In a world with cells most peers are never heard, so silence does not show that
+            // multicast has failed.
+            is_enabled: params.address.ip().is_ipv4() && !params.has_cells,
             is_gateway: false,
-            lan_peers: BTreeMap::new(),
-            next_number: 0,
+            peers: BTreeMap::new(),
+            next_sequence: 0,
             next_beacon: Some(params.now),
-            hails_left: HAILS,
+            discovery_beacons_left: DISCOVERY_BEACONS,
             scratch: Vec::new(),
+            unreadable_packets: LogThrottle::default(),
+            wrong_versions: LogThrottle::default(),
         }
     }
 
-    pub(crate) fn is_open(&self) -> bool {
-        self.is_open
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.is_enabled
     }
 
-    pub(crate) fn close(&mut self) {
-        self.is_open = false;
-        self.lan_peers.clear();
+    /// Stops using multicast, permanently.
+    pub(crate) fn disable(&mut self) {
+        self.is_enabled = false;
+        self.peers.clear();
     }
 
     pub(crate) fn has_peers(&self) -> bool {
-        !self.lan_peers.is_empty()
+        !self.peers.is_empty()
     }
 
-    pub(crate) fn wants(&self) -> ChannelFilter {
-        self.lan_peers
-            .values()
-            .map(|lan_peer| &lan_peer.info.wants)
-            .fold(ChannelFilter::NONE, ChannelFilter::with)
+    /// The union of the subscriptions of all LAN peers.
+    pub(crate) fn peers_filter(&self) -> ChannelFilter {
+        let filters = self.peers.values().map(|peer| &peer.info.filter);
+        filters.fold(ChannelFilter::NONE, ChannelFilter::union)
     }
 
-    /// The trees that we are in by way of a gateway.
-    pub(crate) fn cores(&self, now: Time) -> Vec<CoreClaim> {
-        self.gateways(now).map(|(_, rank)| rank.core).collect()
+    /// The trees that we reach through other gateways on the LAN.
+    pub(crate) fn reachable_trees(&self, now: Time) -> Vec<CoreClaim> {
+        self.live_gateways(now).map(|(_, rank)| rank.core).collect()
     }
 
-    /// Whether another gateway to the same tree makes one of this rank needless.
-    pub(crate) fn outranks(&self, now: Time, ours: GatewayRank) -> bool {
-        self.gateways(now).any(|(lan_peer, theirs)| {
-            lan_peer.echoes_in_a_row >= STEADY && theirs.core == ours.core && theirs > ours
+    /// Whether the LAN has a stable gateway to the same tree whose rank is higher than `ours`.
+    pub(crate) fn has_better_gateway(&self, now: Time, ours: GatewayRank) -> bool {
+        self.live_gateways(now).any(|(peer, theirs)| {
+            let is_stable = peer.consecutive_echoes >= ECHOES_FOR_STABLE_GATEWAY;
+            is_stable && theirs.core == ours.core && theirs > ours
         })
     }
 
-    /// Returns whether that is a change.
+    /// Records whether we are a gateway. Returns whether that has changed.
     pub(crate) fn set_gateway(&mut self, now: Time, is_gateway: bool) -> bool {
-        let is_change = std::mem::replace(&mut self.is_gateway, is_gateway) != is_gateway;
-        if is_change && is_gateway {
-            self.hails_left = HAILS;
-            self.beacon_by(now);
+        if self.is_gateway == is_gateway {
+            return false;
         }
-        is_change
+        self.is_gateway = is_gateway;
+        if is_gateway {
+            self.discovery_beacons_left = DISCOVERY_BEACONS;
+            self.schedule_beacon(now);
+        }
+        true
     }
 
-    /// Lets the mates hear of a change without waiting.
-    pub(crate) fn announce(&mut self, now: Time) {
+    /// Sends a beacon soon, so that the LAN peers learn of a change before the next regular one.
+    pub(crate) fn trigger_beacon(&mut self, now: Time) {
         if self.has_peers() {
-            self.beacon_by(now + GATHERING);
+            self.schedule_beacon(now + BEACON_COALESCING_DELAY);
         }
     }
 
-    pub(crate) fn send(&mut self, to: Address, routed: RoutedPacket, out: &mut Outbox) {
-        self.write(to, LanBody::Data(routed), 0, out);
+    pub(crate) fn send_data(&mut self, to: Address, packet: RoutedPacket, out: &mut Outbox) {
+        self.send(to, LanBody::Data(packet), 0, out);
     }
 
-    pub(crate) fn call_roll(&mut self, list: HeardList, out: &mut Outbox) {
-        self.write(self.group, LanBody::HeardList(list), 0, out);
+    pub(crate) fn send_heard_list(&mut self, list: HeardList, out: &mut Outbox) {
+        self.send(self.group, LanBody::HeardList(list), 0, out);
     }
 
-    /// None if the packet is of another kind.
+    /// Handles a packet from the network. Returns `None` if it is not an authentic LAN packet.
     pub(crate) fn receive<'a>(
         &mut self,
         now: Time,
@@ -189,160 +199,168 @@ impl LanProtocol {
         packet: &'a [u8],
         out: &mut Outbox,
     ) -> Option<LanEvent<'a>> {
-        let context = source_context(source);
-        let read = self.key.read::<LanPacket>(KIND, &context, packet);
-        let Some(LanPacket { from, number, body, .. }) =
-            read.filter(|it| it.version == VERSION.version)
+        if packet.first() != Some(&LAN_KIND) {
+            return None;
+        }
+        let decoded = self.key.read::<LanPacket>(LAN_KIND, &source_context(source), packet);
+        let Some(LanPacket { from, sequence, body, .. }) =
+            decoded.filter(|decoded| decoded.version == VERSION.number)
         else {
-            let version = self.key.read::<u8>(KIND, &context, packet);
-            let version = version.filter(|it| *it != VERSION.version)?;
-            out.warnings.push(VERSION.explain(ProtocolVersion { version, ..VERSION }));
-            return Some(LanEvent::Nothing);
+            return self.handle_undecodable(source, packet, out);
         };
-        let is_mate = self.lan_peers.contains_key(&from);
-        let is_repeat =
-            self.lan_peers.get_mut(&from).is_some_and(|lan_peer| !lan_peer.window.admit(number));
+        let is_verified = self.peers.contains_key(&from);
+        let is_duplicate =
+            self.peers.get_mut(&from).is_some_and(|peer| !peer.window.admit(sequence));
+        if is_duplicate || from == self.me {
+            return Some(LanEvent::Ignored);
+        }
         Some(match body {
-            _ if is_repeat || from == self.me => LanEvent::Nothing,
-            LanBody::Data(routed) => {
-                LanEvent::RoutedPacket { sender: from, routed, is_proved: is_mate }
-            }
+            LanBody::Data(packet) => LanEvent::Data { sender: from, packet, is_fresh: is_verified },
             LanBody::HeardList(list) => LanEvent::HeardList(from, list),
-            LanBody::Beacon { is_gateway, .. }
-                if !self.is_open || !(is_gateway || self.is_gateway) =>
-            {
-                self.lan_peers.remove(&from);
-                LanEvent::Beacon
-            }
-            LanBody::Beacon { sent, is_gateway, echoes, info } => {
-                let is_ours = |(peer, time): &(PeerId, Time)| {
-                    *peer == self.me && *time <= now && now < *time + BELIEF
-                };
-                let is_echo = echoes.iter().any(is_ours);
-                if is_echo && !is_mate {
-                    self.enrol(now, from, number);
-                }
-                match self.lan_peers.get_mut(&from) {
-                    Some(lan_peer) => lan_peer.hear(now, sent, is_gateway, is_echo, info),
-                    None if info.is_some() => self.beacon(now, vec![(from, sent)], None, out),
-                    None => {}
-                }
+            LanBody::Beacon(beacon) => {
+                self.handle_beacon(now, from, sequence, beacon, out);
                 LanEvent::Beacon
             }
         })
     }
 
     pub(crate) fn deadline(&self) -> Option<Time> {
-        self.next_beacon.filter(|_| self.is_open)
+        self.next_beacon.filter(|_| self.is_enabled)
     }
 
+    /// If a beacon is due, times peers out and sends the beacon, which describes us by `info`.
     pub(crate) fn poll(&mut self, now: Time, info: impl FnOnce() -> BeaconInfo, out: &mut Outbox) {
-        if !self.is_open || self.next_beacon.take_if(|time| *time <= now).is_none() {
+        if !self.is_enabled || self.next_beacon.take_if(|time| *time <= now).is_none() {
             return;
         }
-        let is_of_use = |lan_peer: &LanPeer| lan_peer.is_gateway || self.is_gateway;
-        self.lan_peers
-            .retain(|_, lan_peer| now < lan_peer.last_echo + BELIEF && is_of_use(lan_peer));
-        if self.hails_left == 0 && !self.is_gateway && !self.has_peers() {
+        self.peers.retain(|id, peer| {
+            let has_timed_out = peer.last_echo + PEER_TIMEOUT <= now;
+            if has_timed_out {
+                debug!(peer = %id, "dropped a LAN peer: it has stopped echoing our beacons");
+            }
+            !has_timed_out && (peer.is_gateway || self.is_gateway)
+        });
+        if self.discovery_beacons_left == 0 && !self.is_gateway && !self.has_peers() {
             return;
         }
-        self.hails_left = self.hails_left.saturating_sub(1);
-        self.next_beacon = Some(now + if self.hails_left > 0 { HAIL_INTERVAL } else { INTERVAL });
-        let echoes =
-            self.lan_peers.iter_mut().filter_map(|(peer, it)| Some((*peer, it.to_echo.take()?)));
-        let (echoes, info): (Vec<_>, _) = (echoes.collect(), info());
-        for some in echoes.chunks(MAX_ECHOES).chain(echoes.is_empty().then_some(&[][..])) {
-            self.beacon(now, some.into(), Some(info.clone()), out);
+        self.discovery_beacons_left = self.discovery_beacons_left.saturating_sub(1);
+        let interval =
+            if self.discovery_beacons_left > 0 { DISCOVERY_INTERVAL } else { BEACON_INTERVAL };
+        self.next_beacon = Some(now + interval);
+
+        let mut echoes = Vec::new();
+        for (id, peer) in &mut self.peers {
+            if let Some(sent) = peer.pending_echo.take() {
+                echoes.push(BeaconEcho { peer: *id, sent });
+            }
+        }
+        let info = info();
+        for chunk in echoes.chunks(MAX_ECHOES_PER_BEACON) {
+            self.send_beacon(now, chunk.into(), Some(info.clone()), out);
+        }
+        if echoes.is_empty() {
+            self.send_beacon(now, Vec::new(), Some(info), out);
         }
     }
 
-    fn gateways(&self, now: Time) -> impl Iterator<Item = (&LanPeer, GatewayRank)> {
-        let reliable = self.lan_peers.values().filter(move |it| now < it.last_echo + RELIANCE);
-        reliable
-            .filter(|lan_peer| lan_peer.is_gateway)
-            .filter_map(|lan_peer| Some((lan_peer, lan_peer.info.rank?)))
+    /// Warns the user if a LAN packet that cannot be decoded is authentic and has another version.
+    fn handle_undecodable(
+        &mut self,
+        source: Address,
+        packet: &[u8],
+        out: &mut Outbox,
+    ) -> Option<LanEvent<'static>> {
+        let from = SocketAddr::from(source);
+        let version = self.key.read::<u8>(LAN_KIND, &source_context(source), packet);
+        let Some(number) = version.filter(|number| *number != VERSION.number) else {
+            if let Some(count) = self.unreadable_packets.count() {
+                debug!(
+                    %from,
+                    count,
+                    "dropped a LAN packet that is malformed, has another session's key, or has passed a NAT"
+                );
+            }
+            return None;
+        };
+        if let Some(count) = self.wrong_versions.count() {
+            debug!(%from, version = number, count, "dropped a LAN packet of another version");
+        }
+        out.warnings.push(VERSION.mismatch_warning(ProtocolVersion { number, ..VERSION }));
+        Some(LanEvent::Ignored)
     }
 
-    fn enrol(&mut self, now: Time, peer: PeerId, number: u64) {
-        if self.lan_peers.len() < MAX_MATES {
-            let lan_peer = LanPeer {
-                window: ReplayWindow::starting_at(number.saturating_add(1)),
-                is_gateway: false,
-                info: BeaconInfo { rank: None, wants: ChannelFilter::All },
-                to_echo: None,
-                last_echo: now,
-                echoes_in_a_row: 0,
-            };
-            self.lan_peers.insert(peer, lan_peer);
-            self.beacon_by(now + GATHERING);
+    fn handle_beacon(
+        &mut self,
+        now: Time,
+        from: PeerId,
+        sequence: u64,
+        beacon: Beacon,
+        out: &mut Outbox,
+    ) {
+        let involves_gateway = beacon.is_gateway || self.is_gateway;
+        if !self.is_enabled || !involves_gateway {
+            self.peers.remove(&from);
+            return;
+        }
+        let echoes_ours = beacon
+            .echoes
+            .iter()
+            .any(|echo| echo.peer == self.me && echo.sent <= now && now < echo.sent + PEER_TIMEOUT);
+        if echoes_ours && !self.peers.contains_key(&from) && self.peers.len() < MAX_LAN_PEERS {
+            debug!(peer = %from, is_gateway = beacon.is_gateway, "verified a LAN peer");
+            self.add_peer(now, from, sequence);
+        }
+        if let Some(peer) = self.peers.get_mut(&from) {
+            peer.handle_beacon(now, beacon, echoes_ours);
+        } else if beacon.info.is_some() {
+            // An unverified sender gets a stateless reply, which it can echo to be verified.
+            self.send_beacon(now, vec![BeaconEcho { peer: from, sent: beacon.sent }], None, out);
         }
     }
 
-    fn beacon_by(&mut self, time: Time) {
+    /// The gateways that have a path to a core and have echoed us lately, each with its rank.
+    fn live_gateways(&self, now: Time) -> impl Iterator<Item = (&LanPeer, GatewayRank)> {
+        let peers = self.peers.values();
+        let gateways = peers.filter(move |peer| peer.is_gateway && peer.has_recent_echo(now));
+        gateways.filter_map(|peer| Some((peer, peer.info.rank?)))
+    }
+
+    /// Adds a peer that has proved itself with the packet numbered `sequence`.
+    fn add_peer(&mut self, now: Time, id: PeerId, sequence: u64) {
+        let peer = LanPeer {
+            window: ReplayWindow::starting_at(sequence.saturating_add(1)),
+            is_gateway: false,
+            info: BeaconInfo { rank: None, filter: ChannelFilter::All },
+            pending_echo: None,
+            last_echo: now,
+            consecutive_echoes: 0,
+        };
+        self.peers.insert(id, peer);
+        self.schedule_beacon(now + BEACON_COALESCING_DELAY);
+    }
+
+    /// Makes the next beacon due no later than `time`.
+    fn schedule_beacon(&mut self, time: Time) {
         self.next_beacon = Some(self.next_beacon.map_or(time, |due| due.min(time)));
     }
 
-    fn beacon(
+    fn send_beacon(
         &mut self,
         now: Time,
-        echoes: Vec<(PeerId, Time)>,
+        echoes: Vec<BeaconEcho>,
         info: Option<BeaconInfo>,
         out: &mut Outbox,
     ) {
-        let beacon = LanBody::Beacon { sent: now, is_gateway: self.is_gateway, echoes, info };
-        self.write(self.group, beacon, LEAST_BEACON, out);
+        let beacon = Beacon { sent: now, is_gateway: self.is_gateway, echoes, info };
+        self.send(self.group, LanBody::Beacon(beacon), MIN_BEACON_LENGTH, out);
     }
 
-    fn write(&mut self, to: Address, body: LanBody, least: usize, out: &mut Outbox) {
-        let packet =
-            LanPacket { version: VERSION.version, from: self.me, number: self.next_number, body };
-        self.next_number += 1;
-        self.key.write(KIND, &source_context(self.address), &packet, least, &mut self.scratch);
+    fn send(&mut self, to: Address, body: LanBody, min_length: usize, out: &mut Outbox) {
+        let sequence = self.next_sequence;
+        self.next_sequence += 1;
+        let packet = LanPacket { version: VERSION.number, from: self.me, sequence, body };
+        let context = source_context(self.address);
+        self.key.write(LAN_KIND, &context, &packet, min_length, &mut self.scratch);
         out.packets.push(to, &self.scratch);
-    }
-}
-
-impl LanPeer {
-    fn hear(
-        &mut self,
-        now: Time,
-        sent: Time,
-        is_gateway: bool,
-        is_echo: bool,
-        info: Option<BeaconInfo>,
-    ) {
-        (self.to_echo, self.is_gateway) = (Some(sent), is_gateway);
-        if let Some(info) = info {
-            self.info = info;
-        }
-        if is_echo {
-            let earlier = if now < self.last_echo + RELIANCE { self.echoes_in_a_row } else { 0 };
-            (self.last_echo, self.echoes_in_a_row) = (now, earlier.saturating_add(1));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use madake_transport::OriginTable;
-    use madake_world::transport::Destination;
-
-    #[test]
-    fn packets_are_as_released() {
-        let (from, sent) = (PeerId(300), Time::from_nanos(500));
-        // Only a tree can make one.
-        let rank = postcard::from_bytes(&[2, 1, 3, 4, 5, 6, 7, 8]).unwrap();
-        let info = Some(BeaconInfo { rank: Some(rank), wants: ChannelFilter::All });
-        let bodies = [
-            ("data", LanBody::Data(OriginTable::new(from).wrap(Destination::Peer(from), b"bytes"))),
-            (
-                "beacon",
-                LanBody::Beacon { sent, is_gateway: true, echoes: vec![(from, sent)], info },
-            ),
-            ("roll", LanBody::HeardList(HeardList { sent, peers: vec![from] })),
-        ];
-        let packet = |body| LanPacket { version: VERSION.version, from, number: 9, body };
-        madake_fuzz::pin_serialised("src/lan.pinned", &bodies.map(|(name, it)| (name, packet(it))));
     }
 }

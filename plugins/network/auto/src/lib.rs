@@ -1,14 +1,16 @@
-//! Carries a session by multicast where that is heard, and along a core-based tree elsewhere.
+//! The `auto` transport: IP multicast where that works, and a core-based tree elsewhere.
 //!
-//! Everybody begins as `multicast` does, and joins a tree only to reach somebody who is not heard.
-//! Whoever has neighbours in one is a gateway, and forwards between them and its own network.
+//! Every participant starts as `multicast` does, and joins a tree only to reach a peer that it does
+//! not hear. A participant with tree neighbours is a gateway, and forwards between them and its LAN.
 
 mod lan;
+mod lan_packet;
 mod multicast_peers;
 #[cfg(test)]
 mod tests;
 
-use lan::{BeaconInfo, LanEvent, LanProtocol};
+use lan::{LanEvent, LanProtocol};
+use lan_packet::BeaconInfo;
 use madake_cbt::{CbtNode, CbtSettings};
 use madake_module::{Host, Result, Time, abi::RNone};
 use madake_multicast::GroupPool;
@@ -21,31 +23,46 @@ use madake_world::{PeerId, udp::Address};
 use multicast_peers::MulticastPeers;
 use std::collections::BTreeSet;
 use std::time::Duration;
+use tracing::debug;
 
-/// How long a newcomer listens for its contacts before it calls them.
+/// How long a newcomer listens for its contacts' multicast before it joins their tree by unicast.
 const MULTICAST_WAIT: Duration = Duration::from_secs(1);
-/// More than in `cbt`: a host may be the only one whom those behind NAT can reach.
-const SETTINGS: CbtSettings = CbtSettings::with_children(32);
+/// The fan-out is higher than in `cbt`, because the host may be the only participant that guests
+/// behind NAT can reach.
+const DEFAULT_SETTINGS: CbtSettings = CbtSettings::with_children(32);
 
 struct AutoTransport {
     me: PeerId,
     pool: GroupPool,
+    /// Our tree node. Where multicast reaches everybody, each participant is a tree of one.
     tree: CbtNode,
     lan: LanProtocol,
-    near: MulticastPeers,
+    multicast_peers: MulticastPeers,
 }
 
 impl AutoTransport {
     fn new(params: TransportParams, settings: CbtSettings) -> Self {
-        let (me, pool) = (params.me, GroupPool::of(params.environment));
+        let pool = GroupPool::of(params.session_id);
         let lan = LanProtocol::new(&params, pool.group(ChannelId::PRESENCE));
-        let wait = if lan.is_open() { MULTICAST_WAIT } else { Duration::ZERO };
-        Self { me, pool, tree: CbtNode::new(params, settings, wait), lan, near: Default::default() }
+        let wait = if lan.is_enabled() {
+            MULTICAST_WAIT
+        } else {
+            debug!("using only the tree: the world has cells, or the interface is IPv6");
+            Duration::ZERO
+        };
+        Self {
+            me: params.me,
+            pool,
+            tree: CbtNode::new(params, settings, wait),
+            lan,
+            multicast_peers: MulticastPeers::default(),
+        }
     }
 
-    /// A gateway cannot know what is wanted above it in the tree, so it takes everything.
-    fn choose_groups(&self, out: &mut Outbox) {
-        out.groups = Some(if !self.lan.is_open() {
+    /// Chooses the multicast groups to be a member of. A gateway joins the whole pool, because it
+    /// cannot know what the rest of the tree subscribes to.
+    fn update_groups(&self, out: &mut Outbox) {
+        out.groups = Some(if !self.lan.is_enabled() {
             BTreeSet::new()
         } else if self.tree.has_neighbours() {
             self.pool.groups().collect()
@@ -54,69 +71,84 @@ impl AutoTransport {
         });
     }
 
-    /// For good. Our neighbours are then missed, and so called, like any that are out of earshot.
-    fn give_up_multicast(&mut self, now: Time, out: &mut Outbox) {
-        self.lan.close();
-        self.near = MulticastPeers::default();
-        self.choose_groups(out);
-        self.note_lan_change(now, out);
+    /// Stops using multicast, permanently. The peers on our LAN then fall silent, so the address
+    /// book dials them and the tree takes over.
+    fn disable_multicast(&mut self, now: Time, out: &mut Outbox) {
+        self.lan.disable();
+        self.multicast_peers = MulticastPeers::default();
+        self.update_groups(out);
+        self.sync_tree_with_lan(now, out);
     }
 
-    /// A lone participant at the far end of a tree does not flood its own network.
-    fn sends_bare(&self, now: Time) -> bool {
-        let is_lone = self.tree.has_neighbours() && self.near.is_empty(now);
-        self.lan.is_open() && !self.lan.has_peers() && !is_lone
+    /// Whether to multicast our datagrams with no header, as `multicast` does. With LAN peers, a
+    /// routing header is needed. A tree node that hears nobody on its LAN does not flood that LAN.
+    fn uses_bare_multicast(&self, now: Time) -> bool {
+        let is_alone_on_lan = self.tree.has_neighbours() && self.multicast_peers.is_empty(now);
+        self.lan.is_enabled() && !self.lan.has_peers() && !is_alone_on_lan
     }
 
-    fn note_tree_change(&mut self, now: Time, out: &mut Outbox) {
-        if self.lan.set_gateway(now, self.tree.has_neighbours()) {
-            self.choose_groups(out);
+    /// Makes us a gateway while we have tree neighbours.
+    fn update_gateway_role(&mut self, now: Time, out: &mut Outbox) {
+        let is_gateway = self.tree.has_neighbours();
+        if !self.lan.set_gateway(now, is_gateway) {
+            return;
         }
+        if is_gateway {
+            debug!("we have tree neighbours, so we forward between them and any peers on our LAN");
+        } else {
+            debug!("we have no tree neighbours left, so we are no longer a gateway");
+        }
+        self.update_groups(out);
     }
 
-    /// One gateway to a tree is enough for a network.
-    fn note_lan_change(&mut self, now: Time, out: &mut Outbox) {
-        self.tree.share_with(now, self.lan.wants(), self.lan.cores(now));
-        if self.tree.rank(now).is_some_and(|ours| self.lan.outranks(now, ours)) {
+    /// Tells the tree node what our LAN subscribes to and which trees the LAN reaches. Leaves the
+    /// tree if the LAN has a better gateway to it, since one gateway is enough.
+    fn sync_tree_with_lan(&mut self, now: Time, out: &mut Outbox) {
+        self.tree.set_lan_state(now, self.lan.peers_filter(), self.lan.reachable_trees(now));
+        if self.tree.rank(now).is_some_and(|ours| self.lan.has_better_gateway(now, ours)) {
             self.tree.withdraw(now, out);
         }
     }
 
-    /// Sends on one of our own, or one from the tree.
-    fn pass_on(
+    /// Sends `packet` onto the LAN and along the tree, as its destination needs. `from` is the tree
+    /// neighbour that sent the packet, or `None` for a packet of our own.
+    fn forward(
         &mut self,
         now: Time,
         from: Option<Address>,
-        routed: RoutedPacket,
+        packet: RoutedPacket,
         out: &mut Outbox,
     ) {
-        let on_lan = match routed.to {
+        let lan_address = match packet.to {
             Destination::Channel(channel) => Some(self.pool.group(channel)),
             Destination::Peer(peer) if peer == self.me => return,
             Destination::Peer(peer) => {
-                self.tree.origins().towards(peer).filter(|way| !self.tree.is_neighbour(*way))
+                self.tree.origins().next_hop(peer).filter(|hop| !self.tree.is_neighbour(*hop))
             }
         };
-        let on_lan = on_lan.filter(|_| self.lan.has_peers());
-        if let Some(address) = on_lan {
-            self.lan.send(address, routed, out);
+        let lan_address = lan_address.filter(|_| self.lan.has_peers());
+        if let Some(address) = lan_address {
+            self.lan.send_data(address, packet, out);
             out.forwarded += u64::from(from.is_some());
         }
-        if on_lan.is_none() || matches!(routed.to, Destination::Channel(_)) {
-            self.tree.relay(now, from, routed, out);
+        if lan_address.is_none() || matches!(packet.to, Destination::Channel(_)) {
+            self.tree.forward(now, from, packet, out);
         }
     }
 
-    fn deliver(&self, route: Route, routed: RoutedPacket, out: &mut Outbox) {
-        if routed.is_for(self.me, self.tree.channels()) {
-            out.datagrams.push(route, routed.datagram);
+    /// Hands the datagram in `packet` to the local consumer, if it is for us.
+    fn deliver(&self, route: Route, packet: RoutedPacket, out: &mut Outbox) {
+        if packet.is_for(self.me, self.tree.channels()) {
+            out.datagrams.push(route, packet.datagram);
         }
     }
 }
 
 impl TransportProtocol for AutoTransport {
-    fn open(params: TransportParams, host: &Host<TransportDriver<Self>>) -> Result<Self> {
-        Ok(Self::new(params, SETTINGS.with_user_overrides(host)?))
+    const NAME: &str = "auto";
+
+    fn open<M: 'static>(params: TransportParams, host: &Host<M>) -> Result<Self> {
+        Ok(Self::new(params, DEFAULT_SETTINGS.with_user_overrides(host)?))
     }
 
     fn groups(&self) -> Vec<Address> {
@@ -125,79 +157,92 @@ impl TransportProtocol for AutoTransport {
 
     fn subscribe(&mut self, now: Time, channel: ChannelId, wanted: bool, out: &mut Outbox) {
         self.tree.subscribe(now, channel, wanted, out);
-        self.lan.announce(now);
-        self.choose_groups(out);
+        self.lan.trigger_beacon(now);
+        self.update_groups(out);
     }
 
     fn send(&mut self, now: Time, to: Destination, datagram: &[u8], out: &mut Outbox) {
         match to {
             Destination::Peer(peer) => {
-                if let Some(address) = self.near.address_of(now, peer) {
-                    return out.packets.push(address, datagram);
+                if let Some(address) = self.multicast_peers.address_of(now, peer) {
+                    out.packets.push(address, datagram);
+                    return;
                 }
-                let is_unheard = self.tree.origins().towards(peer).is_none();
-                if is_unheard && self.near.is_crowded() && self.sends_bare(now) {
+                // In a crowd, the peer may be on our LAN without having been heard yet.
+                let has_no_route = self.tree.origins().next_hop(peer).is_none();
+                if has_no_route
+                    && self.multicast_peers.is_crowded()
+                    && self.uses_bare_multicast(now)
+                {
                     out.packets.push(self.pool.group(ChannelId::PRESENCE), datagram);
                 }
             }
-            Destination::Channel(channel) if self.sends_bare(now) => {
-                out.packets.push(self.pool.group(channel), datagram);
+            Destination::Channel(channel) => {
+                if self.uses_bare_multicast(now) {
+                    out.packets.push(self.pool.group(channel), datagram);
+                }
             }
-            Destination::Channel(_) => {}
         }
-        let routed = self.tree.origins().wrap(to, datagram);
-        self.pass_on(now, None, routed, out);
+        let packet = self.tree.origins().wrap(to, datagram);
+        self.forward(now, None, packet, out);
     }
 
-    fn handle_packet(&mut self, now: Time, arrival: PacketSource, packet: &[u8], out: &mut Outbox) {
-        let PacketSource { source, by_multicast } = arrival;
-        // Only a peer's own multicast shows that it is near.
-        let route = if by_multicast { Route(source) } else { Route::default() };
-        match self.lan.receive(now, source, packet, out) {
-            Some(LanEvent::RoutedPacket { sender, routed, is_proved }) => {
-                if is_proved {
-                    if !self.tree.origins().admit(now, source, &routed) {
+    fn handle_packet(&mut self, now: Time, source: PacketSource, bytes: &[u8], out: &mut Outbox) {
+        let PacketSource { address, by_multicast } = source;
+        // A datagram gets a route only if it came by its origin's own multicast. `confirm` takes a
+        // route as proof that the origin is on our LAN.
+        let route = if by_multicast { Route(address) } else { Route::default() };
+        match self.lan.receive(now, address, bytes, out) {
+            Some(LanEvent::Data { sender, packet, is_fresh }) => {
+                if is_fresh {
+                    if !self.tree.origins().admit(now, address, &packet) {
                         return;
                     }
-                    self.tree.relay(now, Some(source), routed, out);
+                    self.tree.forward(now, Some(address), packet, out);
                 }
-                let route = if sender == routed.origin { route } else { Route::default() };
-                self.deliver(route, routed, out);
+                let route = if sender == packet.origin { route } else { Route::default() };
+                self.deliver(route, packet, out);
             }
             Some(LanEvent::HeardList(from, list)) => {
-                if self.near.shows_a_gap(self.me, from, &list) {
-                    self.give_up_multicast(now, out);
+                if let Some(unheard) = self.multicast_peers.detect_isolation(self.me, from, &list) {
+                    debug!(
+                        peer = %from,
+                        %unheard,
+                        "gave up multicast: a peer hears another that we do not, as with Wi-Fi client isolation"
+                    );
+                    self.disable_multicast(now, out);
                 }
             }
-            Some(LanEvent::Beacon) => self.note_lan_change(now, out),
-            Some(LanEvent::Nothing) => {}
-            None => match self.tree.receive(now, source, packet, out) {
-                ReceiveOutcome::Message(_, routed) => {
-                    self.pass_on(now, Some(source), routed, out);
-                    self.deliver(Route::default(), routed, out);
+            Some(LanEvent::Beacon) => self.sync_tree_with_lan(now, out),
+            Some(LanEvent::Ignored) => {}
+            None => match self.tree.receive(now, address, bytes, out) {
+                ReceiveOutcome::Message(_, packet) => {
+                    self.forward(now, Some(address), packet, out);
+                    self.deliver(Route::default(), packet, out);
                 }
-                ReceiveOutcome::Handled => self.note_tree_change(now, out),
-                ReceiveOutcome::Unreadable => out.datagrams.push(route, packet),
+                ReceiveOutcome::Handled => self.update_gateway_role(now, out),
+                // Any other packet may be a bare datagram, which the consumer authenticates.
+                ReceiveOutcome::Unreadable => out.datagrams.push(route, bytes),
             },
         }
     }
 
     fn confirm(&mut self, now: Time, peer: PeerId, route: Route, out: &mut Outbox) {
-        let address = (route != Route::default() && self.lan.is_open()).then_some(route.0);
-        self.near.hear(now, peer, address);
-        if let Some(address) = address {
-            self.tree.hear(now, PeerAddress { peer, address }, out);
+        let is_on_lan = route != Route::default() && self.lan.is_enabled();
+        self.multicast_peers.note_heard(now, peer, is_on_lan.then_some(route.0));
+        if is_on_lan {
+            self.tree.note_heard_on_lan(now, PeerAddress { peer, address: route.0 }, out);
         }
     }
 
     fn forget(&mut self, now: Time, peer: PeerId) {
-        self.near.forget(peer);
+        self.multicast_peers.forget(peer);
         self.tree.forget(now, peer);
     }
 
-    fn note_beat(&mut self, beat: Duration) {
-        self.near.note_beat(beat);
-        self.tree.note_beat(beat);
+    fn note_beat(&mut self, interval: Duration) {
+        self.multicast_peers.set_heartbeat_interval(interval);
+        self.tree.note_beat(interval);
     }
 
     fn note_action(&mut self, now: Time, out: &mut Outbox) {
@@ -206,7 +251,7 @@ impl TransportProtocol for AutoTransport {
 
     fn status(&self, now: Time) -> Status {
         let status = self.tree.status(now);
-        if self.lan.is_open() && !self.tree.has_neighbours() {
+        if self.lan.is_enabled() && !self.tree.has_neighbours() {
             return Status { path: "multicast".into(), place: RNone, ..status };
         }
         if !self.lan.has_peers() {
@@ -217,29 +262,27 @@ impl TransportProtocol for AutoTransport {
     }
 
     fn deadline(&self) -> Option<Time> {
-        [self.tree.deadline(), self.lan.deadline(), self.near.deadline()]
-            .into_iter()
-            .flatten()
-            .min()
+        let deadlines =
+            [self.tree.deadline(), self.lan.deadline(), self.multicast_peers.deadline()];
+        deadlines.into_iter().flatten().min()
     }
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
         self.tree.poll(now, out);
-        self.note_tree_change(now, out);
-        let info = || {
-            let is_gateway = self.tree.has_neighbours();
-            let wants = if is_gateway {
+        self.update_gateway_role(now, out);
+        let beacon_info = || {
+            let filter = if self.tree.has_neighbours() {
                 ChannelFilter::All
             } else {
                 ChannelFilter::of(self.tree.channels())
             };
-            BeaconInfo { rank: self.tree.rank(now), wants }
+            BeaconInfo { rank: self.tree.rank(now), filter }
         };
-        self.lan.poll(now, info, out);
-        if let Some(list) = self.near.poll_roll(now) {
-            self.lan.call_roll(list, out);
+        self.lan.poll(now, beacon_info, out);
+        if let Some(list) = self.multicast_peers.poll_heard_list(now) {
+            self.lan.send_heard_list(list, out);
         }
-        self.note_lan_change(now, out);
+        self.sync_tree_with_lan(now, out);
     }
 
     fn leave(&mut self, now: Time, out: &mut Outbox) {

@@ -1,3 +1,5 @@
+//! Tests of the `auto` protocol on an in-memory network of several LANs.
+
 use super::*;
 use madake_transport::testing::{PacketForger, SECRET, TestNetwork, address, peer};
 use madake_transport::{PacketKey, source_context};
@@ -6,21 +8,24 @@ const EVERYONE: Destination = Destination::Channel(ChannelId::PRESENCE);
 const SECOND: Duration = Duration::from_secs(1);
 const DELAY: Duration = Duration::from_millis(10);
 
-/// Multicast is heard among nodes with the same tens digit.
-fn islands() -> TestNetwork<AutoTransport> {
+/// A network in which the nodes with one tens digit form a LAN. Multicast stays within a LAN.
+fn separate_lans() -> TestNetwork<AutoTransport> {
     TestNetwork::new(|from, to, by_multicast| {
         (!by_multicast || from / 10 == to / 10).then_some(DELAY)
     })
 }
 
 fn join(network: &mut TestNetwork<AutoTransport>, node: usize, contacts: &[usize]) {
-    network.start(node, contacts, |it| AutoTransport::new(it, SETTINGS));
+    network.start(node, contacts, |params| AutoTransport::new(params, DEFAULT_SETTINGS));
     network.run_for(SECOND * 2);
 }
 
-fn gather(network: &mut TestNetwork<AutoTransport>, nodes: &[usize]) {
+/// Starts node 0 as the host, has `nodes` join it in turn, and lets the session settle.
+fn start_session(network: &mut TestNetwork<AutoTransport>, nodes: &[usize]) {
     join(network, 0, &[]);
-    nodes.iter().for_each(|node| join(network, *node, &[0]));
+    for node in nodes.iter() {
+        join(network, *node, &[0]);
+    }
     network.run_for(SECOND * 10);
 }
 
@@ -28,9 +33,9 @@ fn paths<const N: usize>(network: &TestNetwork<AutoTransport>, nodes: [usize; N]
     nodes.map(|node| network.status(node).path.into())
 }
 
-/// `channels` drops the copies.
+/// Asserts that each node reaches every other exactly once, both on a channel and directly.
 #[track_caller]
-fn assert_whole(network: &mut TestNetwork<AutoTransport>, nodes: &[usize]) {
+fn assert_connected(network: &mut TestNetwork<AutoTransport>, nodes: &[usize]) {
     for speaker in nodes {
         let others: Vec<_> = nodes.iter().copied().filter(|node| node != speaker).collect();
         assert_eq!(network.reached(*speaker, EVERYONE), others, "from {speaker}");
@@ -41,71 +46,82 @@ fn assert_whole(network: &mut TestNetwork<AutoTransport>, nodes: &[usize]) {
 }
 
 #[test]
-fn on_one_network_it_sends_what_multicast_would() {
-    let mut network = islands();
-    gather(&mut network, &[1, 2]);
+fn on_one_lan_auto_sends_what_multicast_would() {
+    let mut network = separate_lans();
+    start_session(&mut network, &[1, 2]);
     network.run_for(SECOND * 5);
     let before = network.packets.len();
     network.run_for(SECOND * 10);
     let idle = &network.packets[before..];
     assert_eq!(idle.len(), 30, "a heartbeat each a second");
-    assert!(idle.iter().all(|it| it.to.ip().is_multicast() && it.bytes == it.from.to_be_bytes()));
+    assert!(
+        idle.iter().all(
+            |packet| packet.to.ip().is_multicast() && packet.bytes == packet.from.to_be_bytes()
+        )
+    );
     assert_eq!(paths(&network, [0, 1, 2]), ["multicast"; 3]);
-    assert_whole(&mut network, &[0, 1, 2]);
+    assert_connected(&mut network, &[0, 1, 2]);
 }
 
 #[test]
 fn a_joiner_that_hears_nothing_for_a_second_tries_all_its_contacts_at_once() {
-    let mut network = islands();
-    gather(&mut network, &[1]);
-    network.start(10, &[7, 8, 9, 1], |it| AutoTransport::new(it, SETTINGS));
+    let mut network = separate_lans();
+    start_session(&mut network, &[1]);
+    network.start(10, &[7, 8, 9, 1], |params| AutoTransport::new(params, DEFAULT_SETTINGS));
     network.run_for(MULTICAST_WAIT - DELAY);
-    assert!(network.packets.iter().all(|it| it.from != 10 || it.to.ip().is_multicast()));
+    assert!(
+        network.packets.iter().all(|packet| packet.from != 10 || packet.to.ip().is_multicast())
+    );
     network.run_for(DELAY * 25);
     assert_eq!(network.parent(10), Some(1), "three contacts that are gone cost no time-out");
 
     network.run_for(SECOND * 2);
     assert_eq!(paths(&network, [0, 1, 10]), ["multicast", "multicast+tree", "tree"]);
     assert_eq!(network.status(1).role.to_string(), "passive forwarder");
-    assert_whole(&mut network, &[0, 1, 10]);
+    assert_connected(&mut network, &[0, 1, 10]);
 }
 
 #[test]
-fn a_far_network_keeps_one_gateway_and_finds_another_when_that_dies() {
-    let mut network = islands();
-    gather(&mut network, &[1, 10, 11, 12]);
+fn a_remote_lan_keeps_one_gateway_and_replaces_it_when_it_crashes() {
+    let mut network = separate_lans();
+    start_session(&mut network, &[1, 10, 11, 12]);
     let gateways = |network: &TestNetwork<AutoTransport>, nodes: &[usize]| {
-        Vec::from_iter(nodes.iter().copied().filter(|it| network.status(*it).path != "multicast"))
+        Vec::from_iter(
+            nodes.iter().copied().filter(|node| network.status(*node).path != "multicast"),
+        )
     };
     let [gateway] = gateways(&network, &[10, 11, 12])[..] else { panic!("not one gateway") };
-    assert_whole(&mut network, &[0, 1, 10, 11, 12]);
+    assert_connected(&mut network, &[0, 1, 10, 11, 12]);
 
     network.crash(gateway);
     network.run_for(SECOND * 15);
     let living = Vec::from_iter([0, 1, 10, 11, 12].into_iter().filter(|node| *node != gateway));
     assert_eq!(gateways(&network, &living[2..]).len(), 1);
-    assert_whole(&mut network, &living);
+    assert_connected(&mut network, &living);
 }
 
 #[test]
-fn the_far_stay_in_the_session_when_the_host_dies() {
-    let mut network = islands();
-    gather(&mut network, &[1, 10, 20]);
+fn remote_participants_stay_in_the_session_when_the_host_crashes() {
+    let mut network = separate_lans();
+    start_session(&mut network, &[1, 10, 20]);
     network.crash(0);
     network.run_for(SECOND * 6);
-    assert_whole(&mut network, &[1, 10, 20]);
+    assert_connected(&mut network, &[1, 10, 20]);
 }
 
 #[test]
 fn multicast_that_works_one_way_or_stops_working_is_replaced() {
-    let deaf = |from, _, by_multicast: bool| (!by_multicast || from == 1).then_some(DELAY);
-    let mute = |from, _, by_multicast: bool| (!by_multicast || from == 0).then_some(DELAY);
+    let only_guest_is_heard =
+        |from, _, by_multicast: bool| (!by_multicast || from == 1).then_some(DELAY);
+    let only_host_is_heard =
+        |from, _, by_multicast: bool| (!by_multicast || from == 0).then_some(DELAY);
     let broken = |_, _, by_multicast: bool| (!by_multicast).then_some(DELAY);
-    for (delays, from_the_start) in
-        [deaf, mute, broken].into_iter().flat_map(|it| [(it, true), (it, false)])
+    for (delays, from_the_start) in [only_guest_is_heard, only_host_is_heard, broken]
+        .into_iter()
+        .flat_map(|delays| [(delays, true), (delays, false)])
     {
-        let mut network = if from_the_start { TestNetwork::new(delays) } else { islands() };
-        gather(&mut network, &[1]);
+        let mut network = if from_the_start { TestNetwork::new(delays) } else { separate_lans() };
+        start_session(&mut network, &[1]);
         network.delays = Box::new(delays);
         network.run_for(SECOND * 6);
         assert_eq!([0, 1].map(|node| network.reached(node, EVERYONE).pop()), [Some(1), Some(0)]);
@@ -113,9 +129,9 @@ fn multicast_that_works_one_way_or_stops_working_is_replaced() {
 }
 
 #[test]
-fn guests_whom_wifi_keeps_apart_meet_by_way_of_the_wired_host() {
+fn isolated_wifi_clients_reach_each_other_through_the_wired_host() {
     let mut network = TestNetwork::new(|from, to, _| (from == 0 || to == 0).then_some(DELAY));
-    gather(&mut network, &[1, 2, 3]);
+    start_session(&mut network, &[1, 2, 3]);
     network.run_for(SECOND * 10);
     for speaker in 0..4 {
         let others = Vec::from_iter((0..4).filter(|node| *node != speaker));
@@ -124,58 +140,73 @@ fn guests_whom_wifi_keeps_apart_meet_by_way_of_the_wired_host() {
 }
 
 #[test]
-fn a_gateway_gets_for_its_branch_what_its_own_network_does_not_want() {
-    let fine = ChannelId::objects(madake_world::cells::Cell::WHOLE, madake_world::Fidelity::High);
+fn a_gateway_fetches_for_its_subtree_what_its_lan_does_not_subscribe_to() {
+    let high_fidelity =
+        ChannelId::objects(madake_world::cells::Cell::WHOLE, madake_world::Fidelity::High);
     // Node 20 reaches only node 11, which reaches only node 10, by multicast.
     let chain = [0, 10, 11, 20];
     let mut network = TestNetwork::new(move |from, to, by_multicast| {
-        let is_next = chain.windows(2).any(|it| it == [from, to] || it == [to, from]);
+        let is_next = chain.windows(2).any(|pair| pair == [from, to] || pair == [to, from]);
         (is_next && (!by_multicast || from / 10 == to / 10)).then_some(DELAY)
     });
     join(&mut network, 0, &[]);
-    chain.windows(2).for_each(|pair| join(&mut network, pair[1], &pair[..1]));
-    network.subscribe(20, fine, true);
+    for pair in chain.windows(2) {
+        join(&mut network, pair[1], &pair[..1]);
+    }
+    network.subscribe(20, high_fidelity, true);
     network.run_for(SECOND * 10);
-    assert_eq!(network.reached(0, Destination::Channel(fine)), [20]);
+    assert_eq!(network.reached(0, Destination::Channel(high_fidelity)), [20]);
 }
 
 #[test]
 fn a_gateway_forwards_nothing_for_an_outsider() {
-    let mut network = islands();
-    gather(&mut network, &[1, 10, 20]);
-    let arrival = PacketSource { source: address(5), by_multicast: true };
-    assert_eq!(network.inject(0, arrival, &[7; 1000]), 0);
+    let mut network = separate_lans();
+    start_session(&mut network, &[1, 10, 20]);
+    let outsider = PacketSource { address: address(5), by_multicast: true };
+    assert_eq!(network.inject(0, outsider, &[7; 1000]), 0);
     for node in [0, 1, 10, 20] {
         network.replay_all_to(node);
     }
     network.run_for(SECOND * 2);
-    assert_whole(&mut network, &[0, 1, 10, 20]);
+    assert_connected(&mut network, &[0, 1, 10, 20]);
 }
 
 #[test]
-fn only_a_holder_of_the_link_can_say_that_it_has_a_newer_version() {
-    let mut network = islands();
+fn only_an_authentic_packet_can_cause_a_version_warning() {
+    let mut network = separate_lans();
     join(&mut network, 0, &[]);
-    let (source, mut packet) = (address(1), Vec::new());
+    let source = address(1);
+    let mut packet = Vec::new();
     for secret in [[2; 32], SECRET] {
-        PacketKey::new(&secret).write(lan::KIND, &source_context(source), &2_u8, 0, &mut packet);
-        assert_eq!(network.inject(0, PacketSource { source, by_multicast: true }, &packet), 0);
+        PacketKey::new(&secret).write(
+            lan_packet::LAN_KIND,
+            &source_context(source),
+            &2_u8,
+            0,
+            &mut packet,
+        );
+        assert_eq!(
+            network.inject(0, PacketSource { address: source, by_multicast: true }, &packet),
+            0
+        );
     }
     let [warning] = &network.warnings[&0][..] else { panic!("{:?}", network.warnings) };
     assert!(warning.contains("version 2 and yours has 1") && warning.contains("you must upgrade"));
 }
 
 #[test]
-fn damaged_packets_of_a_gateway_or_its_mates_cause_no_panic() {
+fn damaged_packets_of_a_gateway_or_its_lan_peers_cause_no_panic() {
     fn with_a_gateway() -> TestNetwork<AutoTransport> {
-        let mut network = islands();
+        let mut network = separate_lans();
         join(&mut network, 0, &[]);
-        [1, 2, 10].into_iter().for_each(|node| join(&mut network, node, &[0]));
+        for node in [1, 2, 10] {
+            join(&mut network, node, &[0]);
+        }
         network.run_for(SECOND);
         network
     }
     for (from, to) in [(0, 1), (1, 0), (10, 0)] {
         let mut forger = PacketForger::new(with_a_gateway, from, to);
-        madake_fuzz::bytes(&forger.drafts(), 400, |draft| forger.send(draft));
+        madake_fuzz::bytes(&forger.templates(), 400, |template| forger.send(template));
     }
 }

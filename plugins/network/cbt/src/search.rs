@@ -1,81 +1,105 @@
-//! One round of looking for a parent.
+//! One round of best-first search for a parent.
 //!
-//! A candidate's cost is its delay to the core plus ours to it. No node costs less than its parent,
-//! so probing the children of the cheapest full node, again and again, finds the cheapest with room.
+//! A candidate's cost is its delay to the core plus our delay to the candidate. No node costs less
+//! than its parent. So repeatedly expanding the cheapest full node, by probing its children, finds
+//! the cheapest node that has room.
 
-use crate::message::{Incarnation, Offer};
+use crate::message::{Incarnation, JoinOffer};
 use crate::position::{JoinRefusal, TreePosition};
 use madake_module::Time;
+use madake_transport::PeerAddress;
 use madake_world::{PeerId, udp::Address};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const RETRY: Duration = Duration::from_millis(100);
-const MAX_REQUESTS: u8 = 5;
-/// A round ends when nothing has happened for this long, and a few round trips.
-const PATIENCE: Duration = Duration::from_millis(400);
-/// What a busy machine may add to an answer.
-const SLACK: Duration = Duration::from_millis(20);
-/// What a hop costs besides its delay, so that noise does not make a tree deep.
-const HOP: Duration = Duration::from_millis(1);
-/// After opening so many full nodes, any with room will do; and after so many more, none is found.
-const THOROUGH: u32 = 16;
-const EXHAUSTIVE: u32 = 128;
+/// The least time between two transmissions of a probe or of a join request.
+const RETRANSMIT_INTERVAL: Duration = Duration::from_millis(100);
+/// A candidate is given up after this many unanswered join requests.
+const MAX_JOIN_ATTEMPTS: u8 = 5;
+/// A search fails when it has made no progress for this long, plus three round trips.
+const PROGRESS_TIMEOUT: Duration = Duration::from_millis(400);
+/// The time that a busy machine may take to answer a probe.
+const PROCESSING_ALLOWANCE: Duration = Duration::from_millis(20);
+/// The cost of each hop besides its delay, so that noise in the delays does not make a tree deep.
+const HOP_PENALTY: Duration = Duration::from_millis(1);
+/// The cap on the delay that a candidate advertises, so that arithmetic on costs cannot overflow.
+const MAX_ADVERTISED_DELAY: Duration = Duration::from_secs(3600);
+/// After this many expansions, a search prefers any candidate with room to a cheaper full one.
+const GREEDY_AFTER_EXPANSIONS: u32 = 16;
+/// After this many expansions, a search expands no more nodes.
+const MAX_EXPANSIONS: u32 = 128;
 
+/// A node that has answered a probe.
 pub(crate) struct ParentCandidate {
     pub(crate) peer: PeerId,
-    pub(crate) offer: Offer,
-    pub(crate) round_trip: Duration,
-    is_spent: bool,
+    pub(crate) offer: JoinOffer,
+    round_trip: Duration,
+    /// Whether the candidate has been expanded or has failed to accept us, and so is not chosen again.
+    is_exhausted: bool,
 }
 
 impl ParentCandidate {
+    /// Our one-way delay to the core with this candidate as our parent, plus the hop penalties.
     pub(crate) fn cost(&self) -> Duration {
-        let above =
-            |it: TreePosition| it.delay.min(Duration::from_secs(3600)) + HOP * it.depth().into();
-        self.offer.position.map_or(Duration::ZERO, above) + self.round_trip / 2
+        let cost_to_core = self.offer.position.map_or(Duration::ZERO, |position| {
+            position.delay.min(MAX_ADVERTISED_DELAY) + HOP_PENALTY * position.depth().into()
+        });
+        cost_to_core + self.round_trip / 2
     }
 }
 
 struct PendingProbe {
-    first: Time,
-    again: Time,
+    first_sent: Time,
+    next_send: Time,
 }
 
-struct Request {
+struct PendingJoin {
     to: Address,
-    sent: u8,
-    again: Time,
+    attempts: u8,
+    next_send: Time,
 }
 
+/// What a search asks its node to do.
 pub(crate) enum SearchAction {
     Probe(Address),
-    Request(Address, Incarnation),
+    RequestJoin(Address, Incarnation),
+    /// The search has failed.
     GiveUp,
 }
 
 pub(crate) struct ParentSearch {
-    unanswered: BTreeMap<Address, PendingProbe>,
+    probes: BTreeMap<Address, PendingProbe>,
     candidates: BTreeMap<Address, ParentCandidate>,
-    request: Option<Request>,
-    opened: u32,
-    pub(crate) began: Time,
-    ends: Time,
+    /// The one join request that is under way.
+    join: Option<PendingJoin>,
+    /// How many full or refusing nodes have been asked for their children.
+    expansions: u32,
+    pub(crate) started: Time,
+    /// When the search fails, unless it makes progress first.
+    expiry: Time,
+    /// When to call `poll` next.
     pub(crate) deadline: Time,
 }
 
 impl ParentSearch {
-    /// `round_trip` is what to expect.
-    pub(crate) fn new(now: Time, round_trip: Duration) -> Self {
-        let (unanswered, candidates, request, opened) = Default::default();
-        let ends = now + PATIENCE + round_trip * 3;
-        Self { unanswered, candidates, request, opened, began: now, ends, deadline: now }
+    /// A search with nothing to probe yet, whose time-out allows for `expected_round_trip`.
+    pub(crate) fn new(now: Time, expected_round_trip: Duration) -> Self {
+        Self {
+            probes: BTreeMap::new(),
+            candidates: BTreeMap::new(),
+            join: None,
+            expansions: 0,
+            started: now,
+            expiry: now + PROGRESS_TIMEOUT + expected_round_trip * 3,
+            deadline: now,
+        }
     }
 
-    pub(crate) fn ask(&mut self, now: Time, address: Address) {
+    /// Starts to probe `address`, unless it has answered already.
+    pub(crate) fn probe(&mut self, now: Time, address: Address) {
         if !self.candidates.contains_key(&address) {
-            self.unanswered.entry(address).or_insert(PendingProbe { first: now, again: now });
+            self.probes.entry(address).or_insert(PendingProbe { first_sent: now, next_send: now });
             self.deadline = now;
         }
     }
@@ -83,24 +107,24 @@ impl ParentSearch {
     pub(crate) fn handle_offer(
         &mut self,
         now: Time,
-        from: Address,
-        peer: PeerId,
-        offer: Offer,
+        from: PeerAddress,
+        offer: JoinOffer,
         round_trip: Duration,
     ) {
-        self.unanswered.remove(&from);
-        let core_address = offer.position.and_then(|it| it.core_address);
-        let known = self.candidates.get(&from);
-        if known.is_none() {
-            self.ends = self.ends.max(now + PATIENCE + round_trip * 3);
+        let PeerAddress { peer, address } = from;
+        self.probes.remove(&address);
+        let core_address = offer.position.and_then(|position| position.core_address);
+        if !self.candidates.contains_key(&address) {
+            self.extend_expiry(now, round_trip);
         }
-        // The node that is being asked is held to the offer that it made first.
-        if known.is_none_or(|it| !it.is_spent) && self.requested(from).is_none() {
-            self.candidates
-                .insert(from, ParentCandidate { peer, offer, round_trip, is_spent: false });
+        let is_exhausted = self.candidates.get(&address).is_some_and(|known| known.is_exhausted);
+        // While a join request is under way, the offer that led to the request is kept.
+        if !is_exhausted && self.requested(address).is_none() {
+            let candidate = ParentCandidate { peer, offer, round_trip, is_exhausted: false };
+            self.candidates.insert(address, candidate);
         }
-        if let Some(core) = core_address {
-            self.ask(now, core);
+        if let Some(core_address) = core_address {
+            self.probe(now, core_address);
         }
         self.deadline = now;
     }
@@ -111,101 +135,128 @@ impl ParentSearch {
         from: Address,
         refusal: Option<JoinRefusal>,
     ) {
-        if self.request.take_if(|request| request.to == from).is_some() {
-            // A new offer names the children of a node that has filled up meanwhile.
-            if refusal.is_some() && self.opened < EXHAUSTIVE {
-                self.opened += 1;
-                self.candidates.remove(&from);
-                self.ask(now, from);
-                self.ends = self.ends.max(now + PATIENCE);
-            } else if let Some(candidate) = self.candidates.get_mut(&from) {
-                candidate.is_spent = true;
-            }
-            self.deadline = now;
+        if self.join.take_if(|join| join.to == from).is_none() {
+            return;
         }
+        if refusal.is_some() && self.expansions < MAX_EXPANSIONS {
+            // The node has filled up since its offer. A new offer will name its children.
+            self.expansions += 1;
+            self.candidates.remove(&from);
+            self.probe(now, from);
+            self.extend_expiry(now, Duration::ZERO);
+        } else if let Some(candidate) = self.candidates.get_mut(&from) {
+            candidate.is_exhausted = true;
+        }
+        self.deadline = now;
     }
 
-    /// The candidate at this address, if we are asking it to take us.
+    /// The candidate at `address`, if a join request to it is under way.
     pub(crate) fn requested(&self, address: Address) -> Option<&ParentCandidate> {
-        self.request.as_ref().filter(|it| it.to == address).and(self.candidates.get(&address))
+        self.join.as_ref().filter(|join| join.to == address).and(self.candidates.get(&address))
     }
 
     pub(crate) fn candidates(&self) -> impl Iterator<Item = (Address, &ParentCandidate)> {
         self.candidates.iter().map(|(address, candidate)| (*address, candidate))
     }
 
-    /// What to do now. Only candidates that `suit` are chosen from.
+    /// The addresses that have been probed and have not answered.
+    pub(crate) fn unanswered(&self) -> impl Iterator<Item = Address> {
+        self.probes.keys().copied()
+    }
+
+    /// Advances the search, choosing only among the candidates for which `is_acceptable` holds.
     pub(crate) fn poll(
         &mut self,
         now: Time,
-        suit: impl Fn(&ParentCandidate) -> bool,
+        is_acceptable: impl Fn(&ParentCandidate) -> bool,
     ) -> Vec<SearchAction> {
         let mut undecided_until = None;
         loop {
-            if let Some(steps) = self.poll_request(now) {
-                return steps;
+            if let Some(actions) = self.poll_join(now) {
+                return actions;
             }
-            let Some((address, cost)) = self.cheapest(&suit) else { break };
-            // A link and a probe take two round trips, so whoever has not answered by now costs more.
-            let last_asked = self.unanswered.values().map(|question| question.first).max();
-            undecided_until = last_asked.map(|it| it + cost * 4 + SLACK).filter(|it| now < *it);
+            let Some((address, cost)) = self.best_candidate(&is_acceptable) else { break };
+            // A handshake and a probe take two round trips, or four one-way delays. So a node that
+            // has not answered within four times the best cost cannot be cheaper.
+            let last_probed = self.probes.values().map(|probe| probe.first_sent).max();
+            let cheaper_answers_by = last_probed.map(|time| time + cost * 4 + PROCESSING_ALLOWANCE);
+            undecided_until = cheaper_answers_by.filter(|time| now < *time);
             if undecided_until.is_some() {
                 break;
             }
-            self.choose(now, address);
+            self.join_or_expand(now, address);
         }
-        if undecided_until.is_none() && self.ends <= now {
+        if undecided_until.is_none() && self.expiry <= now {
             return vec![SearchAction::GiveUp];
         }
-        let due = self.unanswered.iter_mut().filter(|(_, question)| question.again <= now);
-        let probes = due.map(|(address, question)| {
-            question.again = now + RETRY.max(now.since(question.first) / 2);
-            SearchAction::Probe(*address)
-        });
-        let probes = probes.collect();
-        let retries = self.unanswered.values().map(|question| question.again);
-        self.deadline = retries.fold(undecided_until.unwrap_or(self.ends), Time::min);
-        probes
+        let mut actions = Vec::new();
+        self.deadline = undecided_until.unwrap_or(self.expiry);
+        for (address, probe) in &mut self.probes {
+            if probe.next_send <= now {
+                probe.next_send = now + RETRANSMIT_INTERVAL.max(now.since(probe.first_sent) / 2);
+                actions.push(SearchAction::Probe(*address));
+            }
+            self.deadline = self.deadline.min(probe.next_send);
+        }
+        actions
     }
 
-    /// None if no request is under way.
-    fn poll_request(&mut self, now: Time) -> Option<Vec<SearchAction>> {
-        let request = self.request.as_mut()?;
-        let candidate = self.candidates.get_mut(&request.to)?;
-        let mut steps = Vec::new();
-        if request.again <= now {
-            if request.sent == MAX_REQUESTS {
-                (candidate.is_spent, self.request) = (true, None);
+    /// Sends or retransmits the join request. Returns `None` if no request is under way any more.
+    fn poll_join(&mut self, now: Time) -> Option<Vec<SearchAction>> {
+        let join = self.join.as_mut()?;
+        let candidate = self.candidates.get_mut(&join.to)?;
+        let mut actions = Vec::new();
+        if join.next_send <= now {
+            if join.attempts == MAX_JOIN_ATTEMPTS {
+                candidate.is_exhausted = true;
+                self.join = None;
                 return None;
             }
-            (request.sent, request.again) = (request.sent + 1, now + RETRY + candidate.round_trip);
-            steps.push(SearchAction::Request(request.to, candidate.offer.incarnation));
+            join.attempts += 1;
+            join.next_send = now + RETRANSMIT_INTERVAL + candidate.round_trip;
+            actions.push(SearchAction::RequestJoin(join.to, candidate.offer.incarnation));
         }
-        self.deadline = request.again;
-        Some(steps)
+        self.deadline = join.next_send;
+        Some(actions)
     }
 
-    fn cheapest(&self, suit: impl Fn(&ParentCandidate) -> bool) -> Option<(Address, Duration)> {
-        let order = |(_, it): &(_, &ParentCandidate)| {
-            let is_passed_over = self.opened >= THOROUGH && it.offer.refusal.is_some();
-            (Reverse(it.offer.position.map(TreePosition::core)), is_passed_over, it.cost())
-        };
-        let fit = self.candidates().filter(|(_, it)| !it.is_spent && suit(it));
-        fit.min_by_key(order).map(|(address, it)| (address, it.cost()))
+    /// The address and the cost of the cheapest candidate in the tree with the greatest core claim.
+    fn best_candidate(
+        &self,
+        is_acceptable: impl Fn(&ParentCandidate) -> bool,
+    ) -> Option<(Address, Duration)> {
+        let is_greedy = self.expansions >= GREEDY_AFTER_EXPANSIONS;
+        let (address, best) = self
+            .candidates()
+            .filter(|(_, candidate)| !candidate.is_exhausted && is_acceptable(candidate))
+            .min_by_key(|(_, candidate)| {
+                let core = candidate.offer.position.map(TreePosition::core);
+                let is_deferred = is_greedy && candidate.offer.refusal.is_some();
+                (Reverse(core), is_deferred, candidate.cost())
+            })?;
+        Some((address, best.cost()))
     }
 
-    fn choose(&mut self, now: Time, address: Address) {
+    /// Asks to join the candidate at `address` if it has room, and otherwise probes its children.
+    fn join_or_expand(&mut self, now: Time, address: Address) {
         let Some(candidate) = self.candidates.get_mut(&address) else { return };
         if candidate.offer.refusal.is_none() {
-            self.request = Some(Request { to: address, sent: 0, again: now });
+            self.join = Some(PendingJoin { to: address, attempts: 0, next_send: now });
             return;
         }
-        candidate.is_spent = true;
-        if self.opened < EXHAUSTIVE && !candidate.offer.children.is_empty() {
-            self.opened += 1;
-            self.ends = self.ends.max(now + PATIENCE + candidate.round_trip * 3);
+        candidate.is_exhausted = true;
+        if self.expansions < MAX_EXPANSIONS && !candidate.offer.children.is_empty() {
             let children = std::mem::take(&mut candidate.offer.children);
-            children.iter().for_each(|child| self.ask(now, child.address));
+            let round_trip = candidate.round_trip;
+            self.expansions += 1;
+            self.extend_expiry(now, round_trip);
+            for child in children {
+                self.probe(now, child.address);
+            }
         }
+    }
+
+    fn extend_expiry(&mut self, now: Time, round_trip: Duration) {
+        self.expiry = self.expiry.max(now + PROGRESS_TIMEOUT + round_trip * 3);
     }
 }

@@ -1,30 +1,31 @@
+//! The user's settings for a tree: `cbt.children`, `cbt.depth` and `cbt.max_delay`.
+
 use crate::position::TreeLimits;
 use madake_module::{Host, Result};
 use std::num::{NonZeroU8, NonZeroU16};
 use std::time::Duration;
 
-/// What the local user may choose.
+/// The fan-out of the local node, and the limits of any tree that the node founds.
 #[derive(Clone, Copy)]
 pub struct CbtSettings {
-    /// The most that this node takes.
-    pub(crate) children: usize,
-    /// For a tree that this node founds.
+    pub(crate) max_children: usize,
+    /// The limits of a tree that this node founds. A node that joins a tree takes that tree's limits.
     pub(crate) limits: TreeLimits,
 }
 
 impl CbtSettings {
-    /// With so many children, and the usual limits.
-    pub const fn with_children(children: usize) -> Self {
-        Self { children, limits: TreeLimits { depth: 12, delay: Duration::from_millis(500) } }
+    /// The default limits, with a fan-out of `max_children`.
+    pub const fn with_children(max_children: usize) -> Self {
+        Self { max_children, limits: TreeLimits { depth: 12, delay: Duration::from_millis(500) } }
     }
 
-    /// These, but for what the user has set.
+    /// Replaces each value for which the user has given a setting.
     pub fn with_user_overrides<M: 'static>(self, host: &Host<M>) -> Result<Self> {
         let children = host.setting::<NonZeroU16>("cbt.children")?;
         let depth = host.setting::<NonZeroU8>("cbt.depth")?;
         let delay = host.setting::<humantime::Duration>("cbt.max_delay")?;
         Ok(Self {
-            children: children.map_or(self.children, |it| it.get().into()),
+            max_children: children.map_or(self.max_children, |count| count.get().into()),
             limits: TreeLimits {
                 depth: depth.map_or(self.limits.depth, NonZeroU8::get),
                 delay: delay.map_or(self.limits.delay, Into::into),

@@ -1,69 +1,61 @@
-//! Carries a session by unicast between every pair of participants (Shaw and Green, *The MR Toolkit
+//! The `mesh` transport: unicast between every pair of participants (Shaw and Green, *The MR Toolkit
 //! Peers Package and Experiment*, section 3).
 //!
-//! Whoever is in the book is solicited until it answers. A participant that introduces its
-//! neighbours to each other completes the graph; one that does not is a hub, and forwards for them.
+//! Every address in the address book is dialled until it answers. A participant introduces its
+//! neighbours to each other, which completes the graph. With `mesh.introduce=false` it is instead
+//! the hub of a star, and forwards between its neighbours.
 
+mod message;
 #[cfg(test)]
 mod tests;
 
 use madake_module::{Host, Result, Time};
 use madake_transport::{
     ActivityTimer, AddressBook, ChannelFilter, OriginTable, Outbox, PacketSource, PeerAddress,
-    ProtocolVersion, ReceiveOutcome, RoutedPacket, TransportDriver, TransportParams,
-    TransportProtocol, UnicastLinks,
+    ReceiveOutcome, RoutedPacket, TransportDriver, TransportParams, TransportProtocol,
+    UnicastLinks,
 };
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
 use madake_world::{PeerId, udp::Address};
-use serde::{Deserialize, Serialize};
+use message::{Hello, MeshMessage, VERSION};
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::time::Duration;
+use tracing::debug;
 
-const VERSION: ProtocolVersion = ProtocolVersion { letter: b'm', version: 1 };
 const MAX_NEIGHBOURS: usize = 1024;
 const HELLO_INTERVAL: Duration = Duration::from_secs(2);
-/// The paper's time-out.
+/// A neighbour that is silent for this long is disconnected. The value is Shaw and Green's.
 const NEIGHBOUR_TIMEOUT: Duration = Duration::from_secs(10);
-/// So many fit in a packet.
+/// The most peers in one `Introduction`, so that the message fits in a packet.
 const MAX_INTRODUCED: usize = 32;
-
-#[derive(Serialize, Deserialize)]
-enum MeshMessage<'a> {
-    Data(#[serde(borrow)] RoutedPacket<'a>),
-    Hello(Hello),
-    Introduction(Vec<PeerAddress>),
-    Goodbye,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Hello {
-    wants: ChannelFilter,
-    /// The sender and its neighbours, folded together. In a complete graph all have the same.
-    members_digest: u64,
-    /// Whether the sender has yet to hear from the receiver.
-    is_calling: bool,
-}
+/// About this many neighbours answer a participant whose digest differs, however large the mesh.
+const REPAIRING_NEIGHBOURS: usize = 4;
 
 struct MeshNeighbour {
     peer: PeerId,
-    wants: ChannelFilter,
+    filter: ChannelFilter,
     last_heard: Time,
-    /// Whether its last hello named another company than ours.
-    is_out_of_step: bool,
+    /// Whether the neighbour's last `Hello` had a members digest other than ours.
+    digest_differs: bool,
 }
 
 struct MeshTransport {
     me: PeerId,
+    /// Whether we forward between our neighbours instead of introducing them to each other.
     is_hub: bool,
     links: UnicastLinks,
     origins: OriginTable,
     book: AddressBook,
     activity: ActivityTimer,
+    /// The channels that the local participant subscribes to.
     channels: BTreeSet<ChannelId>,
     neighbours: BTreeMap<Address, MeshNeighbour>,
+    /// An index of `neighbours` by peer id.
     addresses: BTreeMap<PeerId, Address>,
+    /// The XOR of our own id and those of our neighbours.
     members_digest: u64,
-    next_round: Time,
+    next_hello: Time,
     random: fastrand::Rng,
 }
 
@@ -81,15 +73,15 @@ impl MeshTransport {
             neighbours: BTreeMap::new(),
             addresses: BTreeMap::new(),
             members_digest: me.0,
-            next_round: now + HELLO_INTERVAL,
+            next_hello: now + HELLO_INTERVAL,
             random: fastrand::Rng::with_seed(me.0),
         }
     }
 
-    fn hello(&self, is_calling: bool) -> MeshMessage<'static> {
-        let wants =
+    fn hello(&self, wants_reply: bool) -> MeshMessage<'static> {
+        let filter =
             if self.is_hub { ChannelFilter::All } else { ChannelFilter::of(&self.channels) };
-        MeshMessage::Hello(Hello { wants, members_digest: self.members_digest, is_calling })
+        MeshMessage::Hello(Hello { filter, members_digest: self.members_digest, wants_reply })
     }
 
     fn handle_hello(&mut self, now: Time, from: PeerAddress, hello: Hello, out: &mut Outbox) {
@@ -98,96 +90,126 @@ impl MeshTransport {
             return;
         }
         let Some(neighbour) = self.neighbours.get_mut(&from.address) else { return };
-        let was_out_of_step = neighbour.is_out_of_step;
-        (neighbour.wants, neighbour.is_out_of_step) =
-            (hello.wants, hello.members_digest != self.members_digest);
-        let is_still_out_of_step = was_out_of_step && neighbour.is_out_of_step;
-        if hello.is_calling {
+        let digest_differs = hello.members_digest != self.members_digest;
+        let digest_differs_twice = neighbour.digest_differs && digest_differs;
+        neighbour.digest_differs = digest_differs;
+        neighbour.filter = hello.filter;
+        if hello.wants_reply {
             self.links.send(now, from.address, &self.hello(false), out);
         }
-        let knows_nobody = hello.members_digest == from.peer.0;
-        if !self.is_hub && is_new && knows_nobody {
+        if self.is_hub {
+            return;
+        }
+        let has_no_neighbours = hello.members_digest == from.peer.0;
+        if is_new && has_no_neighbours {
             self.introduce_newcomer(now, from, out);
-        } else if !self.is_hub && is_still_out_of_step {
-            self.introduce_some(now, from.address, out);
+        } else if digest_differs_twice {
+            self.repair_membership(now, from.address, out);
         }
     }
 
+    /// Makes a peer a neighbour. Returns `false` if the peer is refused.
     fn connect(&mut self, now: Time, PeerAddress { peer, address }: PeerAddress) -> bool {
-        // One run at two addresses keeps the first while that works.
-        let is_heard = |it: &Address| {
-            self.neighbours.get(it).is_some_and(|it| now < it.last_heard + HELLO_INTERVAL)
-        };
-        let known = self.addresses.get(&peer).copied();
-        if known.as_ref().is_some_and(is_heard) || self.neighbours.len() >= MAX_NEIGHBOURS {
+        // A peer that is reached at two addresses keeps the first for as long as that one works.
+        let old_address = self.addresses.get(&peer).copied();
+        let old_neighbour = old_address.and_then(|old| self.neighbours.get(&old));
+        let old_address_works =
+            old_neighbour.is_some_and(|old| now < old.last_heard + HELLO_INTERVAL);
+        if old_address_works || self.neighbours.len() >= MAX_NEIGHBOURS {
+            let reason = if old_address_works {
+                "it is connected at another address"
+            } else {
+                "the mesh is full"
+            };
+            debug!(%peer, address = %SocketAddr::from(address), "refused a neighbour: {reason}");
             self.book.suppress_dials(now, address);
             return false;
         }
-        known.into_iter().chain([address]).for_each(|old| self.disconnect(old));
-        let neighbour = MeshNeighbour {
-            peer,
-            wants: ChannelFilter::All,
-            last_heard: now,
-            is_out_of_step: false,
-        };
+        if let Some(old_address) = old_address {
+            self.disconnect(old_address, "it has moved to another address");
+        }
+        self.disconnect(address, "another peer has taken its address");
+        let filter = ChannelFilter::All;
+        let neighbour = MeshNeighbour { peer, filter, last_heard: now, digest_differs: false };
         self.neighbours.insert(address, neighbour);
         self.addresses.insert(peer, address);
         self.members_digest ^= peer.0;
         self.book.add(now, PeerAddress { peer, address });
+        debug!(%peer, address = %SocketAddr::from(address), "a neighbour is up");
         true
     }
 
-    fn disconnect(&mut self, address: Address) {
+    /// Removes the neighbour at `address`, if there is one. `reason` is for the log.
+    fn disconnect(&mut self, address: Address, reason: &str) {
         if let Some(MeshNeighbour { peer, .. }) = self.neighbours.remove(&address) {
             self.addresses.remove(&peer);
             self.members_digest ^= peer.0;
+            debug!(%peer, address = %SocketAddr::from(address), "a neighbour is down: {reason}");
         }
     }
 
-    /// Both sides then solicit at once, which also opens a way through most kinds of NAT.
+    /// Introduces a newcomer and all our other neighbours to each other. Both sides then dial at
+    /// once, which also punches a hole through most kinds of NAT.
     fn introduce_newcomer(&mut self, now: Time, newcomer: PeerAddress, out: &mut Outbox) {
-        let (others, news) =
-            (self.others(now, newcomer.address), MeshMessage::Introduction(vec![newcomer]));
-        others.iter().for_each(|other| self.links.send(now, other.address, &news, out));
-        for some in others.chunks(MAX_INTRODUCED) {
-            self.links.send(now, newcomer.address, &MeshMessage::Introduction(some.into()), out);
+        let others = self.live_neighbours_except(now, newcomer.address);
+        let introduction = MeshMessage::Introduction(vec![newcomer]);
+        for other in &others {
+            self.links.send(now, other.address, &introduction, out);
+        }
+        for chunk in others.chunks(MAX_INTRODUCED) {
+            self.links.send(now, newcomer.address, &MeshMessage::Introduction(chunk.into()), out);
         }
     }
 
-    /// Makes up for lost introductions, and joins the parts of a session that was cut in two.
-    fn introduce_some(&mut self, now: Time, to: Address, out: &mut Outbox) {
-        // A few neighbours are enough to do it, however many there are.
-        if self.random.usize(..self.neighbours.len()) < 4 {
-            let others = self.others(now, to);
-            let some = self.random.choose_multiple(others, MAX_INTRODUCED);
-            self.links.send(now, to, &MeshMessage::Introduction(some), out);
+    /// Anti-entropy: may send a random sample of our neighbours to a neighbour whose digest keeps
+    /// differing. This makes up for lost introductions, and heals a partition.
+    fn repair_membership(&mut self, now: Time, to: Address, out: &mut Outbox) {
+        if self.random.usize(..self.neighbours.len()) < REPAIRING_NEIGHBOURS {
+            let others = self.live_neighbours_except(now, to);
+            let sample = self.random.choose_multiple(others, MAX_INTRODUCED);
+            self.links.send(now, to, &MeshMessage::Introduction(sample), out);
         }
     }
 
-    fn others(&self, now: Time, but: Address) -> Vec<PeerAddress> {
-        let heard =
-            self.neighbours.iter().filter(|(_, it)| now < it.last_heard + HELLO_INTERVAL * 2);
-        let contacts = heard.map(|(address, it)| PeerAddress { peer: it.peer, address: *address });
-        contacts.filter(|contact| contact.address != but).collect()
+    /// The neighbours that were heard within two hello intervals, but for the one at `excluded`.
+    fn live_neighbours_except(&self, now: Time, excluded: Address) -> Vec<PeerAddress> {
+        let mut live = Vec::new();
+        for (&address, neighbour) in &self.neighbours {
+            if address != excluded && now < neighbour.last_heard + HELLO_INTERVAL * 2 {
+                live.push(PeerAddress { peer: neighbour.peer, address });
+            }
+        }
+        live
     }
 
-    fn relay(&mut self, now: Time, from: Option<Address>, routed: RoutedPacket, out: &mut Outbox) {
+    /// Sends `packet` to each neighbour that should have it. `from` is the neighbour that sent the
+    /// packet, which is skipped, or `None` for a packet of our own.
+    fn forward(
+        &mut self,
+        now: Time,
+        from: Option<Address>,
+        packet: RoutedPacket,
+        out: &mut Outbox,
+    ) {
         let mut send = |address: Address| {
             if Some(address) != from {
-                self.links.send(now, address, &MeshMessage::Data(routed), out);
+                self.links.send(now, address, &MeshMessage::Data(packet), out);
                 out.forwarded += u64::from(from.is_some());
             }
         };
-        match routed.to {
+        match packet.to {
             Destination::Peer(peer) => {
                 let direct = self.addresses.get(&peer).copied();
-                if let Some(address) = direct.or(self.origins.towards(peer)) {
+                if let Some(address) = direct.or(self.origins.next_hop(peer)) {
                     send(address);
                 }
             }
             Destination::Channel(channel) => {
-                let wanting = self.neighbours.iter().filter(|(_, it)| it.wants.includes(channel));
-                wanting.for_each(|(address, _)| send(*address));
+                for (address, neighbour) in &self.neighbours {
+                    if neighbour.filter.includes(channel) {
+                        send(*address);
+                    }
+                }
             }
         }
     }
@@ -203,53 +225,73 @@ impl MeshTransport {
             neighbour.last_heard = now;
         }
         match message {
-            MeshMessage::Data(routed) if self.origins.admit(now, from.address, &routed) => {
-                if self.is_hub {
-                    self.relay(now, Some(from.address), routed, out);
+            MeshMessage::Data(packet) => {
+                if !self.origins.admit(now, from.address, &packet) {
+                    return;
                 }
-                if routed.is_for(self.me, &self.channels) {
-                    out.datagrams.push(Route::default(), routed.datagram);
+                if self.is_hub {
+                    self.forward(now, Some(from.address), packet, out);
+                }
+                if packet.is_for(self.me, &self.channels) {
+                    out.datagrams.push(Route::default(), packet.datagram);
                 }
             }
-            MeshMessage::Data(_) => {}
             MeshMessage::Hello(hello) => self.handle_hello(now, from, hello, out),
-            MeshMessage::Introduction(contacts) => {
-                for contact in contacts {
-                    if !self.addresses.contains_key(&contact.peer)
-                        && self.book.add_missing(now, contact)
+            MeshMessage::Introduction(peers) => {
+                for other in peers {
+                    if !self.addresses.contains_key(&other.peer)
+                        && self.book.add_missing(now, other)
                     {
-                        self.links.send(now, contact.address, &self.hello(true), out);
+                        let address = SocketAddr::from(other.address);
+                        debug!(peer = %other.peer, %address, "dialling an introduced peer");
+                        self.links.send(now, other.address, &self.hello(true), out);
                     }
                 }
             }
             MeshMessage::Goodbye => {
-                self.disconnect(from.address);
+                self.disconnect(from.address, "it said goodbye");
                 self.book.remove(from.peer);
             }
+        }
+    }
+
+    fn disconnect_silent_neighbours(&mut self, now: Time) {
+        let neighbours = self.neighbours.iter();
+        let silent = neighbours.filter(|(_, known)| known.last_heard + NEIGHBOUR_TIMEOUT <= now);
+        let silent: Vec<_> = silent.map(|(address, _)| *address).collect();
+        for address in silent {
+            self.disconnect(address, "it timed out");
         }
     }
 }
 
 impl TransportProtocol for MeshTransport {
-    fn open(params: TransportParams, host: &Host<TransportDriver<Self>>) -> Result<Self> {
-        Ok(Self::new(params, !host.setting("mesh.introduce")?.unwrap_or(true)))
+    const NAME: &str = "mesh";
+
+    fn open<M: 'static>(params: TransportParams, host: &Host<M>) -> Result<Self> {
+        let introduces = host.setting("mesh.introduce")?.unwrap_or(true);
+        Ok(Self::new(params, !introduces))
     }
 
     fn subscribe(&mut self, now: Time, channel: ChannelId, wanted: bool, _: &mut Outbox) {
-        _ = if wanted { self.channels.insert(channel) } else { self.channels.remove(&channel) };
-        self.next_round = now;
+        if wanted {
+            self.channels.insert(channel);
+        } else {
+            self.channels.remove(&channel);
+        }
+        self.next_hello = now;
     }
 
     fn send(&mut self, now: Time, to: Destination, datagram: &[u8], out: &mut Outbox) {
-        let routed = self.origins.wrap(to, datagram);
-        self.relay(now, None, routed, out);
+        let packet = self.origins.wrap(to, datagram);
+        self.forward(now, None, packet, out);
     }
 
-    fn handle_packet(&mut self, now: Time, arrival: PacketSource, packet: &[u8], out: &mut Outbox) {
-        let address = arrival.source;
+    fn handle_packet(&mut self, now: Time, source: PacketSource, packet: &[u8], out: &mut Outbox) {
+        let address = source.address;
         match self.links.receive(now, address, packet, out) {
-            ReceiveOutcome::Message(peer, it) => {
-                self.handle_message(now, PeerAddress { peer, address }, it, out)
+            ReceiveOutcome::Message(peer, message) => {
+                self.handle_message(now, PeerAddress { peer, address }, message, out);
             }
             ReceiveOutcome::Handled => {}
             ReceiveOutcome::Unreadable => out.datagrams.push(Route::default(), packet),
@@ -257,7 +299,7 @@ impl TransportProtocol for MeshTransport {
     }
 
     fn note_action(&mut self, now: Time, _: &mut Outbox) {
-        self.activity.note(now);
+        self.activity.note_action(now);
     }
 
     fn status(&self, now: Time) -> Status {
@@ -271,18 +313,17 @@ impl TransportProtocol for MeshTransport {
     }
 
     fn deadline(&self) -> Option<Time> {
-        self.book.deadline().into_iter().chain([self.next_round]).min()
+        self.book.deadline().into_iter().chain([self.next_hello]).min()
     }
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
-        if self.next_round <= now {
-            self.next_round = now + HELLO_INTERVAL;
-            let idle =
-                self.neighbours.iter().filter(|(_, it)| it.last_heard + NEIGHBOUR_TIMEOUT <= now);
-            let idle: Vec<_> = idle.map(|(address, _)| *address).collect();
-            idle.into_iter().for_each(|address| self.disconnect(address));
+        if self.next_hello <= now {
+            self.next_hello = now + HELLO_INTERVAL;
+            self.disconnect_silent_neighbours(now);
             let hello = self.hello(false);
-            self.neighbours.keys().for_each(|address| self.links.send(now, *address, &hello, out));
+            for address in self.neighbours.keys() {
+                self.links.send(now, *address, &hello, out);
+            }
         }
         let last_heard = |peer| Some(self.neighbours.get(self.addresses.get(&peer)?)?.last_heard);
         for address in self.book.poll_dials(now, last_heard) {
@@ -291,7 +332,9 @@ impl TransportProtocol for MeshTransport {
     }
 
     fn leave(&mut self, now: Time, out: &mut Outbox) {
-        self.neighbours.keys().for_each(|it| self.links.send(now, *it, &MeshMessage::Goodbye, out));
+        for address in self.neighbours.keys() {
+            self.links.send(now, *address, &MeshMessage::Goodbye, out);
+        }
     }
 }
 

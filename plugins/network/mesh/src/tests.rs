@@ -1,3 +1,5 @@
+//! Tests of the `mesh` protocol on an in-memory network.
+
 use super::*;
 use madake_transport::testing::{PacketForger, TestNetwork, address, peer};
 use madake_world::Fidelity;
@@ -6,19 +8,22 @@ const EVERYONE: Destination = Destination::Channel(ChannelId::PRESENCE);
 const SECOND: Duration = Duration::from_secs(1);
 const DELAY: Duration = Duration::from_millis(10);
 
-fn ordinary(params: TransportParams) -> MeshTransport {
+fn non_hub(params: TransportParams) -> MeshTransport {
     MeshTransport::new(params, false)
 }
 
-/// Node 0 is everybody's contact.
-fn gathered(nodes: usize, is_hub: bool) -> TestNetwork<MeshTransport> {
+/// A session that has run for 2 s. Node 0 is everybody's contact, and is a hub if `is_hub`.
+fn session_of(nodes: usize, is_hub: bool) -> TestNetwork<MeshTransport> {
     let mut network = TestNetwork::new(|_, _, _| Some(DELAY));
-    network.start(0, &[], |it| MeshTransport::new(it, is_hub));
-    (1..nodes).for_each(|node| network.start(node, &[0], ordinary));
+    network.start(0, &[], |params| MeshTransport::new(params, is_hub));
+    for node in 1..nodes {
+        network.start(node, &[0], non_hub);
+    }
     network.run_for(SECOND * 2);
     network
 }
 
+/// Asserts that each of `nodes` is a neighbour of all the others, and reaches each exactly once.
 #[track_caller]
 fn assert_complete(network: &mut TestNetwork<MeshTransport>, nodes: &[usize]) {
     for node in nodes {
@@ -29,25 +34,26 @@ fn assert_complete(network: &mut TestNetwork<MeshTransport>, nodes: &[usize]) {
 }
 
 #[test]
-fn a_peer_that_is_not_there_yet_is_solicited_ever_more_rarely() {
+fn an_absent_contact_is_redialled_with_back_off() {
     let mut network = TestNetwork::new(|_, _, _| Some(DELAY));
-    network.start(1, &[0], ordinary);
+    network.start(1, &[0], non_hub);
     network.run_for(SECOND * 10);
-    let intervals = network.packets.windows(2).map(|it| it[1].time.since(it[0].time).as_millis());
+    let intervals =
+        network.packets.windows(2).map(|pair| pair[1].time.since(pair[0].time).as_millis());
     assert_eq!(Vec::from_iter(intervals), [100, 200, 400, 800, 1600, 2000, 2000, 2000]);
 
-    network.start(0, &[], ordinary);
+    network.start(0, &[], non_hub);
     network.run_for(SECOND * 2);
     assert_complete(&mut network, &[0, 1]);
 }
 
 #[test]
-fn two_that_solicit_each_other_connect_however_their_packets_cross() {
+fn simultaneous_open_connects_however_the_packets_cross() {
     for head_start in (0..50).map(Duration::from_millis) {
         let mut network = TestNetwork::new(|_, _, _| Some(DELAY));
-        network.start(0, &[1], ordinary);
+        network.start(0, &[1], non_hub);
         network.run_for(head_start);
-        network.start(1, &[0], ordinary);
+        network.start(1, &[0], non_hub);
         network.run_for(DELAY * 6);
         assert_complete(&mut network, &[0, 1]);
     }
@@ -55,7 +61,7 @@ fn two_that_solicit_each_other_connect_however_their_packets_cross() {
 
 #[test]
 fn introductions_complete_the_graph_and_it_outlives_the_contact() {
-    let mut network = gathered(40, false);
+    let mut network = session_of(40, false);
     assert_complete(&mut network, &Vec::from_iter(0..40));
     network.stop(0);
     network.run_for(DELAY);
@@ -64,13 +70,13 @@ fn introductions_complete_the_graph_and_it_outlives_the_contact() {
 }
 
 #[test]
-fn two_that_missed_their_introduction_get_another() {
+fn peers_that_missed_their_introduction_get_another() {
     let mut network = TestNetwork::new(|from, to, _| (from == 0 || to == 0).then_some(DELAY));
-    network.start(0, &[], ordinary);
-    network.start(1, &[0], ordinary);
+    network.start(0, &[], non_hub);
+    network.start(1, &[0], non_hub);
     network.run_for(SECOND);
-    network.start(2, &[0], ordinary);
-    // For so long that both have given the other up.
+    network.start(2, &[0], non_hub);
+    // Nodes 1 and 2 stay apart until each has timed out of the other's address book.
     network.run_for(SECOND * 3700);
     network.delays = Box::new(|_, _, _| Some(DELAY));
     network.run_for(SECOND * 10);
@@ -79,7 +85,7 @@ fn two_that_missed_their_introduction_get_another() {
 
 #[test]
 fn without_introductions_the_hub_forwards_between_its_spokes() {
-    let mut network = gathered(4, true);
+    let mut network = session_of(4, true);
     network.run_for(SECOND * 20);
     assert_eq!([1, 2, 3].map(|spoke| network.neighbours(spoke)), [[0]; 3]);
     assert_eq!(network.reached(1, EVERYONE), [0, 2, 3]);
@@ -88,8 +94,8 @@ fn without_introductions_the_hub_forwards_between_its_spokes() {
 }
 
 #[test]
-fn an_idle_connection_ends_after_ten_seconds_and_can_come_back() {
-    let mut network = gathered(2, false);
+fn a_silent_neighbour_times_out_after_ten_seconds_and_can_come_back() {
+    let mut network = session_of(2, false);
     network.delays = Box::new(|_, _, _| None);
     network.run_for(SECOND * 8);
     assert_eq!(network.neighbours(0), [1]);
@@ -101,33 +107,38 @@ fn an_idle_connection_ends_after_ten_seconds_and_can_come_back() {
 }
 
 #[test]
-fn a_channel_goes_only_to_those_who_want_it() {
-    let (mut network, fine) =
-        (gathered(4, false), ChannelId::objects(madake_world::cells::Cell::WHOLE, Fidelity::High));
-    network.subscribe(2, fine, true);
+fn a_channel_goes_only_to_its_subscribers() {
+    let mut network = session_of(4, false);
+    let high_fidelity = ChannelId::objects(madake_world::cells::Cell::WHOLE, Fidelity::High);
+    network.subscribe(2, high_fidelity, true);
     network.run_for(DELAY * 2);
     let before = network.packets.len();
-    network.send(0, Destination::Channel(fine), b"detail");
-    assert_eq!(Vec::from_iter(network.packets[before..].iter().map(|it| it.to)), [address(2)]);
+    network.send(0, Destination::Channel(high_fidelity), b"detail");
+    assert_eq!(
+        Vec::from_iter(network.packets[before..].iter().map(|packet| packet.to)),
+        [address(2)]
+    );
 }
 
 #[test]
-fn a_recording_adds_no_neighbour_and_makes_nobody_send_more() {
+fn replayed_packets_add_no_neighbour_and_are_not_amplified() {
     for is_hub in [false, true] {
-        let mut network = gathered(4, is_hub);
+        let mut network = session_of(4, is_hub);
         network.stop(3);
         network.run_for(SECOND);
-        (0..3).for_each(|node| network.replay_all_to(node));
+        for node in 0..3 {
+            network.replay_all_to(node);
+        }
         network.run_for(SECOND);
         assert_eq!(network.neighbours(0), [1, 2]);
     }
 }
 
 #[test]
-fn a_neighbour_past_the_limit_is_not_taken() {
-    let mut network = gathered(1, false);
+fn a_neighbour_past_the_limit_is_refused() {
+    let mut network = session_of(1, false);
     let mut taken = Vec::new();
-    network.on(0, |mesh, now, _| {
+    network.drive(0, |mesh, now, _| {
         let contacts =
             (1..=1025).map(|node| PeerAddress { peer: peer(node), address: address(node) });
         taken.extend(contacts.map(|contact| mesh.connect(now, contact)));
@@ -138,10 +149,10 @@ fn a_neighbour_past_the_limit_is_not_taken() {
 #[test]
 fn damaged_packets_of_a_member_cause_no_panic() {
     for mut forger in [
-        PacketForger::new(|| gathered(3, false), 0, 1),
-        PacketForger::new(|| gathered(3, true), 1, 0),
+        PacketForger::new(|| session_of(3, false), 0, 1),
+        PacketForger::new(|| session_of(3, true), 1, 0),
     ] {
-        madake_fuzz::bytes(&forger.drafts(), 1000, |draft| forger.send(draft));
+        madake_fuzz::bytes(&forger.templates(), 1000, |template| forger.send(template));
     }
 }
 
@@ -153,9 +164,9 @@ fn messages_are_as_released() {
         (
             "hello",
             MeshMessage::Hello(Hello {
-                wants: ChannelFilter::All,
+                filter: ChannelFilter::All,
                 members_digest: 500,
-                is_calling: true,
+                wants_reply: true,
             }),
         ),
         (

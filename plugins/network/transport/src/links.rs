@@ -1,167 +1,177 @@
-//! Unicast between two participants, each of whom has proved that it holds the key, is running now,
-//! and is at the address that it sends from.
+//! Authenticated unicast links, set up by a challenge-response handshake.
 //!
-//! A link comes of solicitation, as in the MR Toolkit's peer package: whoever is solicited solicits
-//! back, and an end is up once its own solicitation has come back to it. No end keeps anything
-//! before that, so it makes no difference if both begin at once. Every greeting has one length and
-//! gets one answer at most, so one that an outsider replays gains it nothing.
+//! On a link, each end has proved that it holds the session's key, is running now, and is at the
+//! address that it sends from. The handshake follows the "solicitation" of the MR Toolkit's peer
+//! package: whoever is challenged challenges back, and an end is up once its own challenge has been
+//! echoed. The responder stores nothing before that, so simultaneous open needs no special case.
+//! Every handshake packet has one length and gets one answer at most, so a replay amplifies nothing.
 
-use crate::packet_key::{PacketKey, source_context};
-use crate::{Outbox, TransportParams};
-use madake_kit::ReplayWindow;
-use madake_kit::encode;
+use crate::handshake::{
+    Challenge, HANDSHAKE_KIND, HANDSHAKE_LENGTH, Handshake, MESSAGE_KIND, ProtocolVersion,
+    message_context,
+};
+use crate::log_throttle::LogThrottle;
+use crate::packet_key::PacketKey;
+use crate::protocol::{Outbox, TransportParams};
+use madake_kit::{ReplayWindow, encoded};
 use madake_module::Time;
 use madake_world::{PeerId, udp::Address};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
+use tracing::debug;
 
-pub(crate) const HANDSHAKE_KIND: u8 = 0xF0;
-pub(crate) const MESSAGE_KIND: u8 = 0xF1;
-const HANDSHAKE_LENGTH: usize = 112;
-/// An answer that takes longer proves nothing.
-const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(10);
-const SOLICITATION_INTERVAL: Duration = Duration::from_millis(100);
-/// A link that has been idle for this long may be forgotten.
-const IDLE: Duration = Duration::from_secs(30);
+/// The echo of a challenge is accepted for this long. This also caps round-trip samples.
+const CHALLENGE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The least time, besides one round trip, between two challenges on a silent link.
+const CHALLENGE_INTERVAL: Duration = Duration::from_millis(100);
+/// A link that has been unused for this long is removed at the next sweep.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The limit on established links, and separately on handshakes that we have begun.
 const MAX_LINKS: usize = 4096;
-
-/// Which messages a protocol sends over its links.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ProtocolVersion {
-    /// Of the protocol.
-    pub letter: u8,
-    /// Of its messages, and of all in a greeting but this.
-    pub version: u8,
-}
-
-impl ProtocolVersion {
-    /// Tells the user why we cannot talk with somebody who has another, and who must act.
-    pub fn explain(self, theirs: Self) -> String {
-        if theirs.letter != self.letter {
-            return "a participant's transport differs from yours, so you cannot connect; all must open the link as the host gave it".into();
-        }
-        let (theirs, ours) = (theirs.version, self.version);
-        let who = if theirs > ours { "you" } else { "they" };
-        format!(
-            "a participant's transport has version {theirs} and yours has {ours}, so you cannot connect; {who} must upgrade Madake"
-        )
-    }
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Challenge {
-    from: PeerId,
-    sent: Time,
-    to: Address,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Handshake {
-    version: ProtocolVersion,
-    challenge: Challenge,
-    /// The one that this answers.
-    echo: Option<Challenge>,
-    wants_answer: bool,
-    /// The sender's later messages have this number or a higher one.
-    next_number: u64,
-}
 
 struct UnicastLink {
     peer: PeerId,
-    /// Our address as the peer sees it. Messages are made for it, and so are good from no other.
-    seen_as: Address,
-    /// When we sent the last solicitation that came back.
-    proved: Time,
-    next_number: u64,
+    /// Our address as the peer sees it, after any NAT. The tags of our messages are bound to it.
+    observed_address: Address,
+    /// When we sent the newest challenge that the peer has echoed.
+    last_echoed_challenge: Time,
+    next_sequence: u64,
     window: ReplayWindow,
+    /// The smoothed minimum round-trip time.
     round_trip: Duration,
-    /// Until a message comes, the other end may not be up.
+    /// When a message last came. Until the first one, the peer's end of the link may not be up.
     last_heard: Option<Time>,
     last_used: Time,
-    last_solicited: Time,
+    last_challenged: Time,
 }
 
-/// What a packet turned out to be.
+impl UnicastLink {
+    /// Queueing only ever adds to a round trip, so a shorter sample replaces the estimate at once,
+    /// while a longer one moves it an eighth of the way.
+    fn update_round_trip(&mut self, sample: Duration) {
+        let sample = sample.min(CHALLENGE_TIMEOUT);
+        self.round_trip = sample.min(self.round_trip + sample.saturating_sub(self.round_trip) / 8);
+    }
+}
+
+/// An encoded message that waits for its link's handshake.
+struct PendingMessage {
+    queued: Time,
+    bytes: Vec<u8>,
+}
+
+impl Serialize for PendingMessage {
+    /// Writes the bytes with no length prefix, which gives the encoding of the original message.
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeTuple;
+        let mut tuple = serializer.serialize_tuple(self.bytes.len())?;
+        for byte in &self.bytes {
+            tuple.serialize_element(byte)?;
+        }
+        tuple.end()
+    }
+}
+
+/// The result of offering a packet to [`UnicastLinks::receive`].
 pub enum ReceiveOutcome<M> {
-    /// An authentic message, seen for the first time.
+    /// The packet held an authentic message from this peer, and was not a replay.
     Message(PeerId, M),
-    /// It needs nothing more.
+    /// The packet has been dealt with, and leaves nothing for the caller to do.
     Handled,
-    /// Anything else.
+    /// The packet is of another kind, fails authentication, or is a replayed message.
     Unreadable,
 }
 
-/// One participant's links. They have no timers: whoever wants an answer sends again.
+/// One log throttle for each reason why a packet is dropped or an address is not tried.
+#[derive(Default)]
+struct DropLog {
+    wrong_key: LogThrottle,
+    wrong_version: LogThrottle,
+    bad_echo: LogThrottle,
+    bad_message: LogThrottle,
+    unreachable: LogThrottle,
+    too_many_links: LogThrottle,
+}
+
+/// All the unicast links of one participant, by remote address. Links have no timers and never
+/// retransmit: a caller that wants an answer sends again.
 pub struct UnicastLinks {
     me: PeerId,
     interface: IpAddr,
     key: PacketKey,
     version: ProtocolVersion,
-    /// After so much silence, the other end may have lost the link or have a new address.
-    doubt: Duration,
+    /// After this much silence, a send also repeats the handshake: the peer may have lost the link,
+    /// or a NAT may have changed an address.
+    rechallenge_after: Duration,
     links: BTreeMap<Address, UnicastLink>,
-    /// The last message for each address that has no link yet, with its time.
-    held: BTreeMap<Address, (Time, Vec<u8>)>,
-    /// On all links. A new link counts on from here, in case the other end remembers an old one.
+    /// The latest message for each address that has no link yet.
+    pending: BTreeMap<Address, PendingMessage>,
+    /// The count of messages sent on all links. A new link's sequence numbers start here, so that
+    /// they pass the replay window of a peer that remembers an earlier link.
     messages_sent: u64,
     last_swept: Time,
+    /// A reused buffer for the packet being written.
     scratch: Vec<u8>,
-}
-
-/// A message is good only between two runs, from one address.
-pub(crate) fn context(from: PeerId, source: Address, to: PeerId) -> [u8; 34] {
-    let mut context = [0; 34];
-    context[..8].copy_from_slice(&from.0.to_le_bytes());
-    context[8..16].copy_from_slice(&to.0.to_le_bytes());
-    context[16..].copy_from_slice(&source_context(source));
-    context
+    drop_log: DropLog,
 }
 
 impl UnicastLinks {
-    /// With none yet. One that is silent for longer than `doubt` is solicited afresh when it is used.
-    pub fn new(params: &TransportParams, version: ProtocolVersion, doubt: Duration) -> Self {
+    /// An empty set of links. Sending on a link that has been silent for longer than
+    /// `rechallenge_after` repeats its handshake.
+    pub fn new(
+        params: &TransportParams,
+        version: ProtocolVersion,
+        rechallenge_after: Duration,
+    ) -> Self {
         Self {
             me: params.me,
             interface: params.address.ip(),
             key: PacketKey::new(&params.secret),
             version,
-            doubt,
+            rechallenge_after,
             links: BTreeMap::new(),
-            held: BTreeMap::new(),
+            pending: BTreeMap::new(),
             messages_sent: 0,
             last_swept: params.now,
             scratch: Vec::new(),
+            drop_log: DropLog::default(),
         }
     }
 
-    /// If there is no link yet, it is solicited, and the message goes when it is up.
+    /// Sends `message` to the address `to`. If there is no link yet, this starts a handshake, and
+    /// the latest such message is sent when the link comes up.
     pub fn send(&mut self, now: Time, to: Address, message: &impl Serialize, out: &mut Outbox) {
         let Some(link) = self.links.get_mut(&to) else {
             self.sweep(now);
-            if self.may_solicit(to) {
-                let mut bytes = Vec::new();
-                encode(message, &mut bytes);
-                self.held.insert(to, (now, bytes));
-                self.send_handshake(now, to, None, true, out);
+            if let Some(reason) = self.reason_not_to_dial(to) {
+                if let Some(count) = self.drop_log.unreachable.count() {
+                    debug!(address = %SocketAddr::from(to), count, "not dialling: {reason}");
+                }
+                return;
             }
+            self.pending.insert(to, PendingMessage { queued: now, bytes: encoded(message) });
+            self.send_handshake(now, to, None, true, out);
             return;
         };
-        let context = context(self.me, link.seen_as, link.peer);
-        self.key.write(MESSAGE_KIND, &context, &(link.next_number, message), 0, &mut self.scratch);
+        let context = message_context(self.me, link.observed_address, link.peer);
+        let numbered = (link.next_sequence, message);
+        self.key.write(MESSAGE_KIND, &context, &numbered, 0, &mut self.scratch);
         out.packets.push(to, &self.scratch);
-        (link.next_number, link.last_used) = (link.next_number + 1, now);
+        link.next_sequence += 1;
+        link.last_used = now;
         self.messages_sent += 1;
 
-        let is_silent = link.last_heard.is_none_or(|it| now > it + self.doubt + link.round_trip);
-        if is_silent && now >= link.last_solicited + SOLICITATION_INTERVAL + link.round_trip {
-            link.last_solicited = now;
+        let timeout = self.rechallenge_after + link.round_trip;
+        let is_silent = link.last_heard.is_none_or(|heard| now > heard + timeout);
+        if is_silent && now >= link.last_challenged + CHALLENGE_INTERVAL + link.round_trip {
+            link.last_challenged = now;
             self.send_handshake(now, to, None, true, out);
         }
     }
 
-    /// Answers a greeting, or opens a message.
+    /// Verifies and decodes a message, or answers a handshake packet.
     pub fn receive<'a, M: Deserialize<'a>>(
         &mut self,
         now: Time,
@@ -170,45 +180,53 @@ impl UnicastLinks {
         out: &mut Outbox,
     ) -> ReceiveOutcome<M> {
         if let Some(link) = self.links.get_mut(&source)
-            && let Some((number, message)) =
-                self.key.read(MESSAGE_KIND, &context(link.peer, source, self.me), packet)
-            && link.window.admit(number)
+            && let Some((sequence, message)) =
+                self.key.read(MESSAGE_KIND, &message_context(link.peer, source, self.me), packet)
+            && link.window.admit(sequence)
         {
-            (link.last_heard, link.last_used) = (Some(now), now);
+            link.last_heard = Some(now);
+            link.last_used = now;
             return ReceiveOutcome::Message(link.peer, message);
         }
-        match self.key.read::<ProtocolVersion>(HANDSHAKE_KIND, &[], packet) {
-            None => return ReceiveOutcome::Unreadable,
-            Some(theirs) if theirs != self.version => {
-                self.handle_mismatch(source, theirs, packet, out)
-            }
-            Some(_) => {
-                if let Some(handshake) = self.key.read(HANDSHAKE_KIND, &[], packet) {
-                    self.handle_handshake(now, source, handshake, out);
-                }
-            }
+        let Some(version) = self.key.read::<ProtocolVersion>(HANDSHAKE_KIND, &[], packet) else {
+            self.log_unreadable(source, packet);
+            return ReceiveOutcome::Unreadable;
+        };
+        if version != self.version {
+            self.handle_version_mismatch(source, version, packet, out);
+        } else if let Some(handshake) = self.key.read(HANDSHAKE_KIND, &[], packet) {
+            self.handle_handshake(now, source, handshake, out);
         }
         ReceiveOutcome::Handled
     }
 
-    /// About the least that has lately been measured; zero without a link.
+    /// The smoothed minimum round-trip time to `to`, or zero if there is no link.
     pub fn round_trip(&self, to: Address) -> Duration {
         self.links.get(&to).map_or(Duration::ZERO, |link| link.round_trip)
     }
 
-    /// An answer has come to what we sent at `sent`.
-    pub fn measure(&mut self, now: Time, to: Address, sent: Time) {
+    /// Takes a round-trip sample: the peer at `to` has just answered a message sent at `sent`.
+    pub fn sample_round_trip(&mut self, now: Time, to: Address, sent: Time) {
         if let Some(link) = self.links.get_mut(&to) {
-            link.measure(now.since(sent));
+            link.update_round_trip(now.since(sent));
         }
     }
 
-    /// Addresses come from links and from peers, and only one that could be a participant's is tried.
-    fn may_solicit(&self, to: Address) -> bool {
-        let (ip, ours) = (to.ip(), self.interface);
-        let is_host = !ip.is_multicast() && !ip.is_unspecified();
-        let is_in_reach = ip.is_ipv4() == ours.is_ipv4() && ip.is_loopback() == ours.is_loopback();
-        is_host && is_in_reach && self.held.len() < MAX_LINKS
+    /// Addresses come from invitation links and from peers, so an address is dialled only if it
+    /// could be a participant's.
+    fn reason_not_to_dial(&self, to: Address) -> Option<&'static str> {
+        let ip = to.ip();
+        if ip.is_multicast() || ip.is_unspecified() {
+            Some("the address is not a host's")
+        } else if ip.is_ipv4() != self.interface.is_ipv4() {
+            Some("the address and our interface have different IP versions")
+        } else if ip.is_loopback() != self.interface.is_loopback() {
+            Some("only one of the address and our interface is on loopback")
+        } else if self.pending.len() >= MAX_LINKS {
+            Some("too many handshakes are unanswered")
+        } else {
+            None
+        }
     }
 
     fn send_handshake(
@@ -219,76 +237,110 @@ impl UnicastLinks {
         wants_answer: bool,
         out: &mut Outbox,
     ) {
+        let link = self.links.get(&to);
         let handshake = Handshake {
             version: self.version,
             challenge: Challenge { from: self.me, sent: now, to },
             echo,
             wants_answer,
-            next_number: self.links.get(&to).map_or(self.messages_sent, |link| link.next_number),
+            next_sequence: link.map_or(self.messages_sent, |link| link.next_sequence),
         };
         self.key.write(HANDSHAKE_KIND, &[], &handshake, HANDSHAKE_LENGTH, &mut self.scratch);
         out.packets.push(to, &self.scratch);
     }
 
-    fn handle_handshake(&mut self, now: Time, source: Address, it: Handshake, out: &mut Outbox) {
-        let is_ours = |echo: Challenge| {
-            let is_fresh = echo.sent <= now && now < echo.sent + LONGEST_ROUND_TRIP;
-            echo.from == self.me && echo.to == source && is_fresh
-        };
-        if it.challenge.from == self.me || !it.echo.is_none_or(is_ours) {
+    fn handle_handshake(
+        &mut self,
+        now: Time,
+        source: Address,
+        handshake: Handshake,
+        out: &mut Outbox,
+    ) {
+        if handshake.challenge.from == self.me {
             return;
         }
-        if let Some(echo) = it.echo {
-            self.prove(now, source, &it, echo.sent);
+        if let Some(echo) = handshake.echo {
+            let is_fresh = echo.sent <= now && now < echo.sent + CHALLENGE_TIMEOUT;
+            if echo.from != self.me || echo.to != source || !is_fresh {
+                if let Some(count) = self.drop_log.bad_echo.count() {
+                    debug!(
+                        from = %SocketAddr::from(source),
+                        dialled = %SocketAddr::from(echo.to),
+                        count,
+                        "dropped a handshake answer that is late, not ours, or not from the address dialled"
+                    );
+                }
+                return;
+            }
+            self.establish(now, source, &handshake, echo.sent);
         }
-        if it.wants_answer {
-            self.send_handshake(now, source, Some(it.challenge), it.echo.is_none(), out);
+        if handshake.wants_answer {
+            let needs_echo = handshake.echo.is_none();
+            self.send_handshake(now, source, Some(handshake.challenge), needs_echo, out);
         }
         if self.links.contains_key(&source)
-            && let Some((_, bytes)) = self.held.remove(&source)
+            && let Some(message) = self.pending.remove(&source)
         {
-            self.send(now, source, &Encoded(&bytes), out);
+            self.send(now, source, &message, out);
         }
     }
 
-    fn prove(&mut self, now: Time, source: Address, handshake: &Handshake, sent: Time) {
+    /// Creates or refreshes the link to `source`, which has echoed our challenge of the time `sent`.
+    fn establish(&mut self, now: Time, source: Address, handshake: &Handshake, sent: Time) {
         self.sweep(now);
-        let (Challenge { from: peer, to: seen_as, .. }, is_full) =
-            (handshake.challenge, self.links.len() >= MAX_LINKS);
+        let Challenge { from: peer, to: observed_address, .. } = handshake.challenge;
+        let is_full = self.links.len() >= MAX_LINKS;
+        let address = SocketAddr::from(source);
+        let seen_as = SocketAddr::from(observed_address);
         match self.links.get_mut(&source) {
-            Some(link) if sent <= link.proved => {}
+            // The echo is a duplicate or a replay.
+            Some(link) if sent <= link.last_echoed_challenge => {}
             Some(link) if link.peer == peer => {
-                (link.proved, link.seen_as, link.last_used) = (sent, seen_as, now);
-                link.measure(now.since(sent));
+                if link.observed_address != observed_address {
+                    debug!(%peer, %seen_as, "a peer sees us at a new address: a NAT has rebound");
+                }
+                link.last_echoed_challenge = sent;
+                link.observed_address = observed_address;
+                link.last_used = now;
+                link.update_round_trip(now.since(sent));
             }
-            None if is_full => {}
+            None if is_full => {
+                if let Some(count) = self.drop_log.too_many_links.count() {
+                    debug!(%peer, %address, count, "refused a unicast link: there are too many");
+                }
+            }
             _ => {
+                let round_trip = now.since(sent);
+                let behind_nat = observed_address.ip() != self.interface;
+                debug!(%peer, %address, ?round_trip, %seen_as, behind_nat, "a unicast link is up");
                 let link = UnicastLink {
                     peer,
-                    seen_as,
-                    proved: sent,
-                    next_number: self.messages_sent,
-                    window: ReplayWindow::starting_at(handshake.next_number),
-                    round_trip: now.since(sent),
+                    observed_address,
+                    last_echoed_challenge: sent,
+                    next_sequence: self.messages_sent,
+                    window: ReplayWindow::starting_at(handshake.next_sequence),
+                    round_trip,
                     last_heard: None,
                     last_used: now,
-                    last_solicited: now,
+                    last_challenged: now,
                 };
                 self.links.insert(source, link);
             }
         }
     }
 
+    /// Removes idle links and unanswered handshakes, at most once in each `IDLE_TIMEOUT`.
     fn sweep(&mut self, now: Time) {
-        if now > self.last_swept + IDLE {
+        if now > self.last_swept + IDLE_TIMEOUT {
             self.last_swept = now;
-            self.links.retain(|_, link| now < link.last_used + IDLE);
-            self.held.retain(|_, (time, _)| now < *time + LONGEST_ROUND_TRIP);
+            self.links.retain(|_, link| now < link.last_used + IDLE_TIMEOUT);
+            self.pending.retain(|_, message| now < message.queued + CHALLENGE_TIMEOUT);
         }
     }
 
-    /// Either user may be the one who must act, so both are told. The notice gets no answer.
-    fn handle_mismatch(
+    /// Warns our user, and sends a version notice so that the peer warns its user: either may be
+    /// the one who must upgrade. A notice answers only a longer packet, so it is never answered.
+    fn handle_version_mismatch(
         &mut self,
         source: Address,
         theirs: ProtocolVersion,
@@ -299,36 +351,45 @@ impl UnicastLinks {
         if self.scratch.len() < packet.len() {
             out.packets.push(source, &self.scratch);
         }
-        out.warnings.push(self.version.explain(theirs));
+        out.warnings.push(self.version.mismatch_warning(theirs));
+        if let Some(count) = self.drop_log.wrong_version.count() {
+            debug!(
+                from = %SocketAddr::from(source),
+                protocol = ?char::from(theirs.protocol),
+                version = theirs.number,
+                count,
+                "dropped a handshake of another transport or version"
+            );
+        }
     }
-}
 
-impl UnicastLink {
-    /// Queues only ever add to a round trip, so a shorter one is believed at once.
-    fn measure(&mut self, sample: Duration) {
-        let sample = sample.min(LONGEST_ROUND_TRIP);
-        self.round_trip = sample.min(self.round_trip + sample.saturating_sub(self.round_trip) / 8);
-    }
-}
-
-/// Serialises as the message that these bytes encode.
-struct Encoded<'a>(&'a [u8]);
-
-impl Serialize for Encoded<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        use serde::ser::SerializeTuple;
-        let mut tuple = serializer.serialize_tuple(self.0.len())?;
-        self.0.iter().try_for_each(|byte| tuple.serialize_element(byte))?;
-        tuple.end()
+    /// Logs why a packet that looks like a link's was refused. Other kinds are the caller's.
+    fn log_unreadable(&mut self, source: Address, packet: &[u8]) {
+        let (throttle, reason) = match packet.first() {
+            Some(&HANDSHAKE_KIND) => (
+                &mut self.drop_log.wrong_key,
+                "a handshake with a wrong tag: its sender has another session's key",
+            ),
+            Some(&MESSAGE_KIND) if self.links.contains_key(&source) => (
+                &mut self.drop_log.bad_message,
+                "a message that is a duplicate, is malformed, or has a wrong tag",
+            ),
+            Some(&MESSAGE_KIND) => {
+                (&mut self.drop_log.bad_message, "a message from an address with no unicast link")
+            }
+            _ => return,
+        };
+        if let Some(count) = throttle.count() {
+            debug!(from = %SocketAddr::from(source), count, "dropped {reason}");
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{ChannelFilter, OriginTable, PeerAddress};
+    use crate::{ChannelFilter, OriginTable, PeerAddress, source_context};
     use madake_world::transport::{ChannelId, Destination};
-    use std::net::SocketAddr;
 
     const NOW: Time = Time::from_nanos(300);
 
@@ -341,17 +402,25 @@ mod tests {
             now: NOW,
             me: PeerId(port.into()),
             address: address(port),
-            environment: [0; 16],
-            secret: std::array::from_fn(|nth| nth as u8),
+            session_id: [0; 16],
+            secret: std::array::from_fn(|index| index as u8),
             contacts: Vec::new(),
             has_cells: false,
         };
-        UnicastLinks::new(&params, ProtocolVersion { letter: b'x', version }, IDLE)
+        let version = ProtocolVersion { protocol: b'x', number: version };
+        UnicastLinks::new(&params, version, IDLE_TIMEOUT)
     }
 
-    /// One of the first version sends a message to one of this. Returns their packets and warnings.
-    fn exchange(version: u8) -> (Vec<Vec<u8>>, Vec<String>) {
-        let (mut ends, mut out) = ([links(1000, 1), links(1001, version)], Outbox::default());
+    /// The packets and the warnings of both ends, in order.
+    struct Transcript {
+        packets: Vec<Vec<u8>>,
+        warnings: Vec<String>,
+    }
+
+    /// Has an end of version 1 send one message to an end of `receiver_version`.
+    fn exchange(receiver_version: u8) -> Transcript {
+        let mut ends = [links(1000, 1), links(1001, receiver_version)];
+        let mut out = Outbox::default();
         ends[0].send(NOW, address(1001), &"message", &mut out);
         let mut packets = Vec::new();
         while !out.packets.is_empty() {
@@ -361,35 +430,39 @@ mod tests {
                 packets.push(packet.to_vec());
             }
         }
-        (packets, out.warnings)
+        Transcript { packets, warnings: out.warnings }
     }
 
     #[test]
     fn both_ends_are_told_of_a_newer_version_and_who_must_upgrade() {
-        let warnings = exchange(2).1;
+        let warnings = exchange(2).warnings;
         let [newer, older] = &warnings[..] else { panic!("{warnings:?}") };
         assert!(newer.contains("version 1 and yours has 2") && newer.contains("they must upgrade"));
         assert!(older.contains("version 2 and yours has 1") && older.contains("you must upgrade"));
     }
 
     #[test]
-    fn addresses_that_never_answer_keep_others_out_only_for_a_while() {
-        let (mut links, mut out) = (links(0, 1), Outbox::default());
-        (0..=MAX_LINKS as u16).for_each(|port| links.send(NOW, address(port), &(), &mut out));
+    fn unanswered_handshakes_block_new_ones_only_until_they_time_out() {
+        let mut links = links(0, 1);
+        let mut out = Outbox::default();
+        for port in 0..=MAX_LINKS as u16 {
+            links.send(NOW, address(port), &(), &mut out);
+        }
         assert_eq!(out.packets.len(), MAX_LINKS);
-        links.send(NOW + IDLE * 2, address(u16::MAX), &(), &mut out);
+        links.send(NOW + IDLE_TIMEOUT * 2, address(u16::MAX), &(), &mut out);
         assert_eq!(out.packets.len(), MAX_LINKS + 1);
     }
 
     #[test]
     fn packets_and_their_parts_are_as_released() {
-        use madake_kit::encoded;
-        let (peer, channel, mut origins) =
-            (PeerId(300), ChannelId(200), OriginTable::new(PeerId(1)));
+        let peer = PeerId(300);
+        let channel = ChannelId(200);
+        let mut origins = OriginTable::new(PeerId(1));
         let v6 = Address::from("[2001:db8::1]:1000".parse::<SocketAddr>().unwrap());
-        let many = Vec::from_iter((0..65).map(|nth| ChannelId(nth * 99)));
+        let many = Vec::from_iter((0..65).map(|index| ChannelId(index * 99)));
+        // The names are the keys of the pinned file, which never changes.
         let parts = [
-            ("other-dialect", exchange(2).0.remove(1)),
+            ("other-dialect", exchange(2).packets.remove(1)),
             ("parcel-to-all", encoded(&origins.wrap(Destination::Channel(channel), b"bytes"))),
             ("parcel-to-one", encoded(&origins.wrap(Destination::Peer(peer), b"bytes"))),
             ("wants-only", encoded(&ChannelFilter::of(&[channel]))),
@@ -400,28 +473,7 @@ mod tests {
             ("sent-from-v6", source_context(v6).to_vec()),
         ];
         let names = ["solicitation", "answer", "last-answer", "message"];
-        madake_fuzz::pin("src/links.pinned", names.into_iter().zip(exchange(1).0).chain(parts));
-    }
-
-    #[test]
-    fn the_longest_greeting_is_as_long_as_the_shortest() {
-        let to = "[ffff::1]:65535".parse::<SocketAddr>().unwrap().into();
-        let challenge = Challenge { from: PeerId(u64::MAX), sent: Time::from_nanos(i64::MIN), to };
-        let handshake = Handshake {
-            version: ProtocolVersion { letter: u8::MAX, version: u8::MAX },
-            challenge,
-            echo: Some(challenge),
-            wants_answer: true,
-            next_number: u64::MAX,
-        };
-        let mut packet = Vec::new();
-        PacketKey::new(&[0; 32]).write(
-            HANDSHAKE_KIND,
-            &[],
-            &handshake,
-            HANDSHAKE_LENGTH,
-            &mut packet,
-        );
-        assert_eq!(packet.len(), HANDSHAKE_LENGTH);
+        let packets = names.into_iter().zip(exchange(1).packets);
+        madake_fuzz::pin("src/links.pinned", packets.chain(parts));
     }
 }

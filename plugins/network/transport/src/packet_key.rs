@@ -1,7 +1,8 @@
-//! A packet is a byte for its kind, a value in postcard's encoding, any padding, and a tag.
+//! The framing and the message authentication code (MAC) of the transports' own packets.
 //!
-//! The tag is SipHash-2-4 under the session's transport key. Nothing is hidden: the datagrams inside
-//! are sealed already, and the rest is addresses and ids.
+//! A packet is a kind byte, a postcard value, optional zero padding, and a tag. The tag is
+//! SipHash-2-4 under the session's transport key. Nothing is encrypted: the datagrams inside are
+//! already sealed by `channels`, and the rest is addresses and ids.
 
 use madake_kit::encode;
 use madake_world::udp::Address;
@@ -10,36 +11,40 @@ use siphasher::sip::SipHasher24;
 use std::hash::Hasher;
 use std::net::{IpAddr, SocketAddr};
 
+/// The bytes of the authentication tag that ends each packet.
 pub(crate) const TAG_LENGTH: usize = 8;
 
-/// Makes and checks packets. One is good only in the `context` that it was made for, which both
-/// ends know and which is not sent.
+/// Writes and verifies authenticated packets.
+///
+/// Each tag also covers a `context`: associated data that both ends know and that is not sent. A
+/// packet verifies only in the context that it was written for.
 #[derive(Clone, Copy)]
 pub struct PacketKey(SipHasher24);
 
 impl PacketKey {
-    /// From the transport's secret.
+    /// Takes the first 16 bytes of the session's transport secret as the SipHash key.
     pub fn new(secret: &[u8; 32]) -> Self {
         Self(SipHasher24::new_with_key(&std::array::from_fn(|index| secret[index])))
     }
 
-    /// Replaces `packet` with one of at least `least` bytes.
+    /// Replaces `packet` with an authenticated packet, padded to at least `min_length` bytes.
     pub fn write(
         &self,
         kind: u8,
         context: &[u8],
         value: &impl Serialize,
-        least: usize,
+        min_length: usize,
         packet: &mut Vec<u8>,
     ) {
         packet.clear();
         packet.push(kind);
         encode(value, packet);
-        packet.resize(packet.len().max(least.saturating_sub(TAG_LENGTH)), 0);
+        packet.resize(packet.len().max(min_length.saturating_sub(TAG_LENGTH)), 0);
         packet.extend(self.tag(context, packet).to_le_bytes());
     }
 
-    /// The value in a packet of this kind that a holder of the key made, at some time.
+    /// Decodes the value in `packet`, if the packet has this `kind` and a valid tag. A valid tag
+    /// shows that a holder of the key wrote the packet, but not that the packet is fresh.
     pub fn read<'a, T: Deserialize<'a>>(
         &self,
         kind: u8,
@@ -48,8 +53,10 @@ impl PacketKey {
     ) -> Option<T> {
         let (covered, tag) = packet.split_last_chunk::<TAG_LENGTH>()?;
         let value = covered.strip_prefix(&[kind])?;
-        let is_authentic = self.tag(context, covered) == u64::from_le_bytes(*tag);
-        is_authentic.then(|| postcard::from_bytes(value).ok())?
+        if self.tag(context, covered) != u64::from_le_bytes(*tag) {
+            return None;
+        }
+        postcard::from_bytes(value).ok()
     }
 
     pub(crate) fn tag(&self, context: &[u8], covered: &[u8]) -> u64 {
@@ -61,7 +68,8 @@ impl PacketKey {
     }
 }
 
-/// A context in which a packet is good from this address alone.
+/// A tag context that binds a packet to its source address, so that a replay from another address
+/// fails to verify.
 pub fn source_context(source: Address) -> [u8; 18] {
     let ip = match source.ip() {
         IpAddr::V4(ip) => ip.to_ipv6_mapped(),

@@ -1,4 +1,4 @@
-//! A transport's logic, with no I/O and no clock.
+//! The sans-I/O interface of a transport: its logic opens no socket and reads no clock.
 
 use madake_module::{Host, Result, Time};
 use madake_world::transport::{ChannelId, Destination, Route, Status};
@@ -6,98 +6,89 @@ use madake_world::{Batch, PeerId, udp::Address};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// What a protocol starts from.
+/// What a [`TransportProtocol`] is told about its session when it is opened.
 #[derive(Clone)]
 pub struct TransportParams {
-    /// The time.
+    /// The time at which the transport is opened.
     pub now: Time,
-    /// This participant.
+    /// The local participant.
     pub me: PeerId,
-    /// Of its socket.
+    /// The local address of the socket from which all packets are sent.
     pub address: Address,
-    /// The same for every participant, and safe to show.
-    pub environment: [u8; 16],
-    /// What the participants share.
+    /// The session's public id, from which its multicast groups derive.
+    pub session_id: [u8; 16],
+    /// The secret that all participants share, for authenticating the transport's own packets.
     pub secret: [u8; 32],
-    /// The link's `via`.
+    /// The bootstrap addresses in the invitation link's `via`. The host has none.
     pub contacts: Vec<Address>,
-    /// Whether most participants never hear each other.
+    /// Whether the world is divided into cells, so that most participants never hear each other.
     pub has_cells: bool,
 }
 
-/// How a packet came.
+/// Where a received packet came from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct PacketSource {
-    /// Where it claims to be from.
-    pub source: Address,
-    /// Whether it was sent to a group, and not to us alone.
+    /// The packet's UDP source address, which may be spoofed.
+    pub address: Address,
+    /// Whether the packet was sent to a multicast group, and not to our unicast socket.
     pub by_multicast: bool,
 }
 
-/// What a protocol wants done.
+/// The output of a [`TransportProtocol`], which its driver carries out.
 #[derive(Default)]
 pub struct Outbox {
-    /// To send.
+    /// The packets to send, each with its destination.
     pub packets: Batch<Address>,
-    /// For this participant. What a protocol cannot read goes here too, to be counted and dropped.
+    /// The datagrams to deliver to the local consumer. Packets that the protocol cannot read go
+    /// here too, so that the consumer counts them as dropped.
     pub datagrams: Batch<Route>,
-    /// All the groups to hear from now on, if that has changed.
+    /// The complete set of multicast groups to be a member of, or `None` for no change.
     pub groups: Option<BTreeSet<Address>>,
-    /// For the user.
+    /// Warnings for the user. The driver shows each distinct text once.
     pub warnings: Vec<String>,
-    /// How many packets have carried somebody else's datagram.
+    /// The running count of packets that carried another participant's datagram.
     pub forwarded: u64,
 }
 
-/// Give it input with any method. Then do what is in the outbox, and call `poll` at `deadline`.
-/// Methods with the names of those of `Transport` have their contracts.
-#[expect(missing_docs)]
+/// The logic of a transport over UDP.
+///
+/// After any call, the caller carries out what is in the [`Outbox`], and arranges to call `poll`
+/// at `deadline`. A method that shares its name with one of `transport/1` has the same contract.
 pub trait TransportProtocol: Sized + 'static {
-    /// Whether it is an error if a group cannot be joined.
+    /// The transport's name in the log, as `--transport` spells it.
+    const NAME: &str;
+    /// Whether a failure to join a multicast group is an error. If not, it is only logged.
     const NEEDS_GROUPS: bool = false;
 
-    /// Reads its settings from `host`.
-    fn open(params: TransportParams, host: &Host<crate::TransportDriver<Self>>) -> Result<Self>;
+    /// Creates the protocol's state, reading the user's settings from `host`.
+    fn open<M: 'static>(params: TransportParams, host: &Host<M>) -> Result<Self>;
+    /// Starts or stops receiving the datagrams of `channel`.
     fn subscribe(&mut self, now: Time, channel: ChannelId, wanted: bool, out: &mut Outbox);
+    /// Sends one of the local consumer's datagrams.
     fn send(&mut self, now: Time, to: Destination, datagram: &[u8], out: &mut Outbox);
-    fn handle_packet(&mut self, now: Time, arrival: PacketSource, packet: &[u8], out: &mut Outbox);
+    /// Handles a packet from the network, which may come from anybody and hold anything.
+    fn handle_packet(&mut self, now: Time, source: PacketSource, packet: &[u8], out: &mut Outbox);
+    /// Records that a local object has sent a message, which makes the participant active.
     fn note_action(&mut self, now: Time, out: &mut Outbox);
-    /// The counts of packets are filled in by the caller.
+    /// Describes the transport for the user. The driver fills in the packet counts.
     fn status(&self, now: Time) -> Status;
 
+    /// The multicast groups that the session may use, in order.
     fn groups(&self) -> Vec<Address> {
         Vec::new()
     }
+    /// Records that the consumer has authenticated a fresh datagram from a peer along a route.
     fn confirm(&mut self, _: Time, _: PeerId, _: Route, _: &mut Outbox) {}
+    /// Records that a peer has left the session or timed out.
     fn forget(&mut self, _: Time, _: PeerId) {}
+    /// Records the session's heartbeat interval, which grows in a crowd.
     fn note_beat(&mut self, _: Duration) {}
-    /// Nothing is due before this. It is asked after every input, so it must be quick.
+    /// When to call `poll` next. The driver asks after every input, so this must be quick.
     fn deadline(&self) -> Option<Time> {
         None
     }
-    /// Does what is due.
+    /// Runs the timers that are due.
     fn poll(&mut self, _: Time, _: &mut Outbox) {}
-    /// Says goodbye. Nothing is called after this.
+    /// Tells the neighbours that we are leaving. No method is called afterwards.
     fn leave(&mut self, _: Time, _: &mut Outbox) {}
-}
-
-/// Whether this participant counts as active.
-#[derive(Default)]
-pub struct ActivityTimer {
-    last_action: Option<Time>,
-}
-
-impl ActivityTimer {
-    /// How long after an action.
-    pub const ACTIVE_DURATION: Duration = Duration::from_secs(5);
-
-    /// An object here has something to say.
-    pub fn note(&mut self, now: Time) {
-        self.last_action = Some(now);
-    }
-
-    /// Whether one has lately.
-    pub fn is_active(&self, now: Time) -> bool {
-        self.last_action.is_some_and(|time| now < time + Self::ACTIVE_DURATION)
-    }
 }

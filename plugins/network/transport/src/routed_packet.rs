@@ -1,4 +1,4 @@
-//! Datagrams that may pass through several participants.
+//! Multi-hop forwarding: the routing header of a datagram, duplicate suppression and reverse paths.
 
 use madake_kit::ReplayWindow;
 use madake_module::Time;
@@ -7,27 +7,25 @@ use madake_world::{PeerId, udp::Address};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The most origins that an [`OriginTable`] tracks. A new one evicts the one silent for longest.
 const MAX_ORIGINS: usize = 4096;
-/// So many channels can be listed in a packet.
-const MAX_WANTED: usize = 64;
-/// The channels of cells that are near each other differ in their remainders by this.
-const REMAINDERS: u64 = ChannelId::FIRST_OF_CELLS.0;
 
-/// A datagram, with what a forwarder needs to know of it.
+/// A datagram with the routing header that forwarders need.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct RoutedPacket<'a> {
-    /// Who sent it first.
+    /// The participant that first sent the datagram.
     pub origin: PeerId,
-    number: u64,
-    /// Whom it is for.
+    /// The origin's sequence number, by which receivers detect duplicates.
+    sequence: u64,
+    /// The channel or the peer that the datagram is for.
     pub to: Destination,
-    /// What the origin's consumer gave it.
+    /// The datagram as the origin's consumer gave it. The transport cannot read it.
     #[serde(with = "serde_bytes")]
     pub datagram: &'a [u8],
 }
 
 impl RoutedPacket<'_> {
-    /// Whether it is for this participant, who takes these channels.
+    /// Whether to deliver the datagram to the participant `me`, who subscribes to `channels`.
     pub fn is_for(&self, me: PeerId, channels: &BTreeSet<ChannelId>) -> bool {
         match self.to {
             Destination::Channel(channel) => channels.contains(&channel),
@@ -38,147 +36,69 @@ impl RoutedPacket<'_> {
 
 struct OriginEntry {
     window: ReplayWindow,
-    /// Who brought its newest parcel.
-    via: Address,
-    /// When one for everybody last came. Those for us alone may have found some other way.
+    /// The neighbour that delivered the origin's newest packet.
+    next_hop: Address,
+    /// When a packet to a channel last came from the origin. Packets addressed to us alone do not
+    /// count, since they may have taken a path that the session's traffic does not.
     last_heard: Time,
 }
 
-/// Whose parcels have come, and by way of whom. Each is admitted once, so no datagram can circle,
-/// and one may come by two ways while a participant moves.
+/// Numbers our own routed packets, and tracks those of every other origin.
+///
+/// Each packet is admitted once. So no datagram can loop, and it is harmless for a packet to come by
+/// two paths while a participant changes its place.
 pub struct OriginTable {
     me: PeerId,
-    next_number: u64,
+    last_sequence: u64,
     origins: BTreeMap<PeerId, OriginEntry>,
 }
 
 impl OriginTable {
-    /// With none yet.
+    /// An empty table for the participant `me`.
     pub fn new(me: PeerId) -> Self {
-        Self { me, next_number: 0, origins: BTreeMap::new() }
+        Self { me, last_sequence: 0, origins: BTreeMap::new() }
     }
 
-    /// One of our own.
+    /// Gives one of our own datagrams a routing header with the next sequence number.
     pub fn wrap<'a>(&mut self, to: Destination, datagram: &'a [u8]) -> RoutedPacket<'a> {
-        self.next_number += 1;
-        RoutedPacket { origin: self.me, number: self.next_number, to, datagram }
+        self.last_sequence += 1;
+        RoutedPacket { origin: self.me, sequence: self.last_sequence, to, datagram }
     }
 
-    /// Whether a parcel is new. Ask only about one that a participant is known to have just sent.
-    pub fn admit(&mut self, now: Time, via: Address, routed: &RoutedPacket) -> bool {
-        if routed.origin == self.me || routed.datagram.len() > MAX_DATAGRAM {
+    /// Returns whether `packet` is new, and learns the reverse path through the neighbour `via`.
+    /// Call this only for a packet that has passed that neighbour's authentication and replay check.
+    pub fn admit(&mut self, now: Time, via: Address, packet: &RoutedPacket) -> bool {
+        if packet.origin == self.me || packet.datagram.len() > MAX_DATAGRAM {
             return false;
         }
-        if self.origins.len() >= MAX_ORIGINS && !self.origins.contains_key(&routed.origin) {
-            let longest_silent = self.origins.iter().min_by_key(|(_, it)| it.last_heard);
-            if let Some((&id, _)) = longest_silent {
-                self.origins.remove(&id);
+        if self.origins.len() >= MAX_ORIGINS && !self.origins.contains_key(&packet.origin) {
+            let longest_silent = self.origins.iter().min_by_key(|(_, entry)| entry.last_heard);
+            if let Some((&peer, _)) = longest_silent {
+                self.origins.remove(&peer);
             }
         }
-        let origin = self.origins.entry(routed.origin).or_insert_with(|| OriginEntry {
+        let entry = self.origins.entry(packet.origin).or_insert_with(|| OriginEntry {
             window: ReplayWindow::default(),
-            via,
+            next_hop: via,
             last_heard: now,
         });
-        let is_new = origin.window.admit(routed.number);
-        if is_new && origin.window.is_newest(routed.number) {
-            origin.via = via;
+        let is_new = entry.window.admit(packet.sequence);
+        if is_new && entry.window.is_newest(packet.sequence) {
+            entry.next_hop = via;
         }
-        if is_new && matches!(routed.to, Destination::Channel(_)) {
-            origin.last_heard = now;
+        if is_new && matches!(packet.to, Destination::Channel(_)) {
+            entry.last_heard = now;
         }
         is_new
     }
 
-    /// The way back to a peer. Everybody's heartbeats keep it fresh.
-    pub fn towards(&self, peer: PeerId) -> Option<Address> {
-        Some(self.origins.get(&peer)?.via)
+    /// The neighbour on the reverse path to `peer`. The peer's heartbeats keep the path up to date.
+    pub fn next_hop(&self, peer: PeerId) -> Option<Address> {
+        Some(self.origins.get(&peer)?.next_hop)
     }
 
-    /// When a peer was last heard.
+    /// When `peer` was last heard on any channel.
     pub fn last_heard(&self, peer: PeerId) -> Option<Time> {
         Some(self.origins.get(&peer)?.last_heard)
-    }
-}
-
-/// The channels that somebody, or anybody behind them, has subscribed to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ChannelFilter {
-    /// In order.
-    List(Vec<ChannelId>),
-    /// Too many to list: a bit for each remainder.
-    Bitmap(Vec<u8>),
-    /// Also if they are not known.
-    All,
-}
-
-/// The byte and the bit that stand for a channel.
-fn bit_of(channel: ChannelId) -> (usize, u8) {
-    ((channel.0 % REMAINDERS / 8) as usize, 1 << (channel.0 % 8))
-}
-
-impl ChannelFilter {
-    /// No channel.
-    pub const NONE: Self = Self::List(Vec::new());
-
-    /// These channels.
-    pub fn of<'a>(channels: impl IntoIterator<Item = &'a ChannelId>) -> Self {
-        let mut channels: Vec<_> = channels.into_iter().copied().collect();
-        channels.sort_unstable();
-        channels.dedup();
-        if channels.len() <= MAX_WANTED {
-            return Self::List(channels);
-        }
-        Self::Bitmap(Vec::new()).with(&Self::List(channels))
-    }
-
-    /// What either wants.
-    pub fn with(self, other: &Self) -> Self {
-        match (self, other) {
-            (Self::List(ours), Self::List(theirs)) => Self::of(ours.iter().chain(theirs)),
-            (Self::All, _) | (_, Self::All) => Self::All,
-            (ours, theirs) => {
-                let mut bits = vec![0; REMAINDERS as usize / 8];
-                for wants in [&ours, theirs] {
-                    match wants {
-                        Self::List(channels) => channels
-                            .iter()
-                            .map(|it| bit_of(*it))
-                            .for_each(|(at, bit)| bits[at] |= bit),
-                        Self::Bitmap(more) => bits.iter_mut().zip(more).for_each(|(a, b)| *a |= b),
-                        Self::All => {}
-                    }
-                }
-                Self::Bitmap(bits)
-            }
-        }
-    }
-
-    /// Whether a channel is wanted.
-    pub fn includes(&self, channel: ChannelId) -> bool {
-        match self {
-            Self::List(channels) => channels.binary_search(&channel).is_ok(),
-            Self::Bitmap(bits) => {
-                let (at, bit) = bit_of(channel);
-                bits.get(at).is_some_and(|byte| byte & bit != 0)
-            }
-            Self::All => true,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use madake_world::cells::Cell;
-
-    #[test]
-    fn whoever_wants_many_cells_is_not_sent_those_beside_them() {
-        let column = |x| Vec::from_iter((0..32).map(|z| ChannelId::directory(Cell::at([x, z]))));
-        let wants = (0..4)
-            .map(|x| ChannelFilter::of(&column(x)))
-            .fold(ChannelFilter::NONE, |all, it| all.with(&it));
-        assert!(matches!(wants, ChannelFilter::Bitmap(_)));
-        assert!((0..32).all(|x| column(x).iter().all(|it| wants.includes(*it) == (x < 4))));
     }
 }

@@ -1,4 +1,4 @@
-//! UDP sockets on the one interface that the user chose.
+//! The `udp` module: unicast and multicast UDP sockets, on the one interface that the user chose.
 
 mod delay_queue;
 mod impaired_line;
@@ -15,66 +15,91 @@ use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::Batch;
 use madake_world::counters::{Count, Counters, CountersProvider};
 use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
-use offload::{OffloadSocket, ReceiveBuffers};
+use offload::{OffloadSocket, ReceiveBuffers, SendFailure};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use tracing::debug;
 
-/// More than this in one run would keep a flooded socket's neighbours waiting.
-const READS_PER_RUN: usize = 64;
-/// What a reader may leave unread before further datagrams are dropped.
+/// The most reads of one socket in one callback, so that a flooded socket cannot starve the others.
+const READS_PER_CALLBACK: usize = 64;
+/// The bytes that may wait for a socket's reader. Past this, arriving datagrams are dropped.
 const MAX_UNREAD: usize = 4 << 20;
 
-/// From which socket, and where to.
-type Way = (SocketId, Address);
+/// The sending socket and the destination of a datagram that `udp.impair` is holding back.
+#[derive(Clone, Copy)]
+struct Flow {
+    socket: SocketId,
+    to: Address,
+}
 
 struct UdpModule {
     host: Host<Self>,
     interface: IpAddr,
+    /// The setting `udp.port`; 0 lets the system choose.
     port: u16,
     open: BTreeMap<SocketId, OpenSocket>,
     last_id: u64,
     buffers: ReceiveBuffers,
-    /// With `udp.impair`.
-    delay: Option<DelayQueue<Way>>,
-    release: NodeId,
-    /// By source and group, the packets that were sent where one of these sockets filters them out.
-    /// The system counts each of those as dropped.
-    echoes: BTreeMap<(Address, Address), u64>,
+    /// Holds outgoing datagrams back, if the setting `udp.impair` is given.
+    delay_queue: Option<DelayQueue<Flow>>,
+    /// The callback that sends the datagrams that are due in `delay_queue`.
+    release_callback: NodeId,
+    /// By source and group, how many of our own packets have looped back to a socket that filters
+    /// them out. The system counts those as dropped, so we subtract them from its count.
+    filtered_loopbacks: BTreeMap<(Address, Address), u64>,
     losses: LossCounters,
 }
 
 #[derive(Default)]
 struct LossCounters {
-    /// By this module, and by the system at the sockets that are closed.
-    dropped: u64,
+    /// The datagrams dropped because a reader had `MAX_UNREAD` bytes waiting.
+    dropped_unread: u64,
+    /// The packets that the system dropped at sockets that have since been closed.
+    dropped_at_closed_sockets: u64,
     failed_sends: u64,
     failed_joins: u64,
 }
 
+impl LossCounters {
+    fn count_failed_send(&mut self, to: Address, failure: SendFailure) {
+        let before = self.failed_sends;
+        self.failed_sends += failure.datagram_count;
+        // Logging only when the total passes a power of two keeps a dead link from flooding the log.
+        if self.failed_sends.checked_ilog2() != before.checked_ilog2() {
+            let to = SocketAddr::from(to);
+            debug!(%to, error = %failure.error, count = self.failed_sends, "cannot send a datagram");
+        }
+    }
+}
+
 struct OpenSocket {
     socket: OffloadSocket,
-    node: NodeId,
+    /// Our callback that reads the socket when it is readable.
+    read_callback: NodeId,
+    /// The callback of the socket's user, which is woken when there are datagrams.
     reader: NodeId,
     unread: Batch<Address>,
+    /// The local address, which for a multicast socket is its group.
     address: Address,
-    /// The source that a group's socket filters out.
-    filtered: Option<Address>,
+    /// The source whose packets a multicast socket filters out.
+    filtered_source: Option<Address>,
 }
 
 impl Module for UdpModule {
     fn start(host: Host<Self>) -> Result<Self> {
+        madake_kit::forward_tracing(&host);
         host.offer::<Udp>()?;
         host.offer::<Counters>()?;
         Ok(Self {
             interface: host.setting("udp.interface")?.unwrap_or(Ipv4Addr::LOCALHOST.into()),
             port: host.setting("udp.port")?.unwrap_or(0),
-            delay: host.setting("udp.impair")?.map(DelayQueue::new),
-            release: host.add_callback("impair", Place::Root, Self::release)?,
+            delay_queue: host.setting("udp.impair")?.map(DelayQueue::new),
+            release_callback: host.add_callback("impair", Place::Root, Self::release_due)?,
             host,
             open: BTreeMap::new(),
             last_id: 0,
             buffers: ReceiveBuffers::default(),
-            echoes: BTreeMap::new(),
+            filtered_loopbacks: BTreeMap::new(),
             losses: LossCounters::default(),
         })
     }
@@ -86,62 +111,81 @@ impl UdpModule {
         let socket = sockets::unicast(address).map_err(|why| {
             format!("cannot use UDP on {address}: {why}; try another --interface or --port")
         })?;
-        self.watch("unicast", socket, None, reader)
+        let address = socket.local_addr()?;
+        if address.ip().is_loopback() {
+            debug!(%address, "bound a socket on loopback, which other machines cannot reach");
+        } else {
+            debug!(%address, "bound a socket");
+        }
+        self.register("unicast", socket, None, reader)
     }
 
-    fn watch(
+    /// Gives `socket` an id, and a callback called `name` that reads it.
+    fn register(
         &mut self,
         name: &str,
         socket: UdpSocket,
-        filtered: Option<Address>,
+        filtered_source: Option<Address>,
         reader: NodeId,
     ) -> Result<SocketId> {
         self.last_id += 1;
+        let id = SocketId(self.last_id);
         let address = socket.local_addr()?.into();
-        let (id, socket) = (SocketId(self.last_id), OffloadSocket::new(socket)?);
-        let node = self.host.add_callback(name, Place::Root, move |this| this.read(id))?;
-        self.host.wake_when_readable(node, &socket.socket)?;
-        if let Some(source) = filtered {
-            self.echoes.insert((source, address), 0);
+        let socket = OffloadSocket::new(socket)?;
+        let read_callback = self.host.add_callback(name, Place::Root, move |this| this.read(id))?;
+        self.host.wake_when_readable(read_callback, &socket.socket)?;
+        if let Some(source) = filtered_source {
+            self.filtered_loopbacks.insert((source, address), 0);
         }
         let unread = Batch::default();
-        self.open.insert(id, OpenSocket { socket, node, reader, unread, address, filtered });
+        let open = OpenSocket { socket, read_callback, reader, unread, address, filtered_source };
+        self.open.insert(id, open);
         Ok(id)
     }
 
     fn read(&mut self, id: SocketId) -> Result<()> {
-        let Some(OpenSocket { socket, node, reader, unread, .. }) = self.open.get_mut(&id) else {
-            return Ok(());
-        };
-        self.host.wake(*reader);
+        let Some(open) = self.open.get_mut(&id) else { return Ok(()) };
+        self.host.wake(open.reader);
         let mut keep = |source, datagram: &[u8]| {
-            if unread.size() < MAX_UNREAD {
-                unread.push(source, datagram);
-            } else {
-                self.losses.dropped += 1;
+            if open.unread.size() < MAX_UNREAD {
+                open.unread.push(source, datagram);
+                return;
+            }
+            self.losses.dropped_unread += 1;
+            let count = self.losses.dropped_unread;
+            if count.is_power_of_two() {
+                debug!(count, "dropped a datagram, because its socket's reader is too slow");
             }
         };
-        if (0..READS_PER_RUN).all(|_| socket.receive(&mut self.buffers, &mut keep)) {
-            self.host.wake(*node);
+        for _ in 0..READS_PER_CALLBACK {
+            if !open.socket.receive(&mut self.buffers, &mut keep) {
+                return Ok(());
+            }
         }
+        self.host.wake(open.read_callback);
         Ok(())
     }
 
     fn transmit(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
         let sender = self.open.get(&socket).ok_or("the socket is closed")?;
-        self.losses.failed_sends += sender.socket.send(datagrams, |to| {
-            if let Some(echoes) = self.echoes.get_mut(&(sender.address, to)) {
-                *echoes += 1;
+        sender.socket.send(datagrams, |to, outcome| match outcome {
+            Ok(()) => {
+                if let Some(count) = self.filtered_loopbacks.get_mut(&(sender.address, to)) {
+                    *count += 1;
+                }
             }
+            // A full buffer or a dead interface is packet loss, for the layers above to repair.
+            Err(failure) => self.losses.count_failed_send(to, failure),
         });
         Ok(())
     }
 
-    /// The packets that were meant for a socket's reader, and that the system has dropped.
-    fn dropped_at(&self, socket: &OpenSocket) -> u64 {
-        let echoes = socket.filtered.and_then(|source| self.echoes.get(&(source, socket.address)));
-        let dropped = dropped_packets(&socket.socket.socket).unwrap_or(0);
-        dropped.saturating_sub(echoes.copied().unwrap_or(0))
+    /// How many packets the system has dropped at a socket, not counting our own filtered ones.
+    fn dropped_by_system(&self, open: &OpenSocket) -> u64 {
+        let key = open.filtered_source.map(|source| (source, open.address));
+        let filtered = key.and_then(|key| self.filtered_loopbacks.get(&key).copied());
+        let dropped = dropped_packets(&open.socket.socket).unwrap_or(0);
+        dropped.saturating_sub(filtered.unwrap_or(0))
     }
 
     fn join_group(
@@ -156,30 +200,31 @@ impl UdpModule {
                     .into(),
             );
         };
-        let (socket, is_filtered) = sockets::member(interface, group, own.map(Into::into))
-            .map_err(|why| {
-                format!(
-                    "cannot join the group {group} on {interface}: {why}; try another --interface"
-                )
-            })?;
-        self.watch(&format!("group {}", group.ip()), socket, own.filter(|_| is_filtered), reader)
+        let joined = sockets::join_group(interface, group, own.map(Into::into)).map_err(|why| {
+            format!("cannot join the group {group} on {interface}: {why}; try another --interface")
+        })?;
+        debug!(%group, %interface, "joined a multicast group");
+        let filtered_source = joined.filtered_source.map(Into::into);
+        self.register(&format!("group {}", group.ip()), joined.socket, filtered_source, reader)
     }
 
+    /// Sends the datagrams that `take` removes from the delay queue, and reschedules the release.
     fn transmit_held(
         &mut self,
-        take: impl FnOnce(&mut DelayQueue<Way>) -> Vec<(Way, Vec<u8>)>,
+        take: impl FnOnce(&mut DelayQueue<Flow>) -> Vec<(Flow, Vec<u8>)>,
     ) -> Result<()> {
-        let Some(delay) = &mut self.delay else { return Ok(()) };
-        let held = take(delay);
-        self.host.wake_at(self.release, delay.deadline());
-        held.into_iter().try_for_each(|((socket, to), datagram)| {
-            self.transmit(socket, &Batch::of(to, &datagram))
-        })
+        let Some(queue) = &mut self.delay_queue else { return Ok(()) };
+        let held = take(queue);
+        self.host.wake_at(self.release_callback, queue.deadline());
+        for (flow, datagram) in held {
+            self.transmit(flow.socket, &Batch::of(flow.to, &datagram))?;
+        }
+        Ok(())
     }
 
-    fn release(&mut self) -> Result<()> {
+    fn release_due(&mut self) -> Result<()> {
         let now = self.host.now();
-        self.transmit_held(|delay| delay.take_due(now))
+        self.transmit_held(|queue| queue.take_due(now))
     }
 
     fn socket(&mut self, id: SocketId) -> Result<&mut OpenSocket> {
@@ -198,7 +243,13 @@ impl UdpProvider for UdpModule {
 
     fn join(&mut self, group: Address, own: ROption<Address>, reader: NodeId) -> Result<SocketId> {
         let joined = self.join_group(group, own.into(), reader);
-        self.losses.failed_joins += u64::from(joined.is_err());
+        if let Err(error) = &joined {
+            self.losses.failed_joins += 1;
+            let count = self.losses.failed_joins;
+            if count.is_power_of_two() {
+                debug!(count, "{error}");
+            }
+        }
         joined
     }
 
@@ -208,11 +259,13 @@ impl UdpProvider for UdpModule {
 
     fn send(&mut self, socket: SocketId, datagrams: &Batch<Address>) -> Result<()> {
         self.socket(socket)?;
-        let Some(delay) = &mut self.delay else {
+        let Some(queue) = &mut self.delay_queue else {
             return self.transmit(socket, datagrams);
         };
-        datagrams.iter().for_each(|(to, it)| delay.hold(self.host.now(), (socket, to), it));
-        self.release()
+        for (to, datagram) in datagrams.iter() {
+            queue.hold(self.host.now(), Flow { socket, to }, datagram);
+        }
+        self.release_due()
     }
 
     fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()> {
@@ -221,14 +274,14 @@ impl UdpProvider for UdpModule {
     }
 
     fn close(&mut self, socket: SocketId) -> Result<()> {
-        // A real network would still deliver them.
-        self.transmit_held(|delay| delay.take_all(|(from, _)| from == socket))?;
-        if let Some(socket) = self.open.remove(&socket) {
-            self.losses.dropped += self.dropped_at(&socket);
-            if let Some(source) = socket.filtered {
-                self.echoes.remove(&(source, socket.address));
+        // A real network would still deliver the datagrams in flight, so the held ones are sent now.
+        self.transmit_held(|queue| queue.take_matching(|flow| flow.socket == socket))?;
+        if let Some(open) = self.open.remove(&socket) {
+            self.losses.dropped_at_closed_sockets += self.dropped_by_system(&open);
+            if let Some(source) = open.filtered_source {
+                self.filtered_loopbacks.remove(&(source, open.address));
             }
-            self.host.prune(socket.node);
+            self.host.prune(open.read_callback);
         }
         Ok(())
     }
@@ -236,11 +289,13 @@ impl UdpProvider for UdpModule {
 
 impl CountersProvider for UdpModule {
     fn counts(&mut self) -> Result<RVec<Count>> {
-        let at_open_sockets: u64 = self.open.values().map(|socket| self.dropped_at(socket)).sum();
+        let at_open_sockets: u64 =
+            self.open.values().map(|open| self.dropped_by_system(open)).sum();
+        let by_system = at_open_sockets + self.losses.dropped_at_closed_sockets;
         let counts = [
             ("receive_buffer", sockets::granted_receive_buffer()? as u64),
             ("receive_buffer_wanted", WANTED_RECEIVE_BUFFER as u64),
-            ("dropped", self.losses.dropped + at_open_sockets),
+            ("dropped", self.losses.dropped_unread + by_system),
             ("failed_sends", self.losses.failed_sends),
             ("failed_joins", self.losses.failed_joins),
         ];

@@ -1,16 +1,20 @@
-//! Many datagrams in one system call, where the system can split and join them.
+//! Batched UDP I/O, with segmentation offload (GSO) and receive offload (GRO) where the system has them.
+//!
+//! A "train" is a run of datagrams that the system handles as one buffer. They have one destination
+//! and one length, except that the last may be shorter.
 
 use madake_world::{Batch, udp::Address};
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 use std::io::{self, IoSliceMut};
 use std::net::UdpSocket;
 
-/// Of a datagram, and of a run of them that the system handles as one.
-const MAX_LENGTH: usize = 65_000;
-const RUNS_AT_ONCE: usize = 4;
+/// The most bytes in one train, which must fit in the largest UDP datagram.
+const MAX_TRAIN_LENGTH: usize = 65_000;
+/// The most trains that one system call reads.
+const TRAINS_PER_READ: usize = 4;
 
-/// Room to read into.
-pub(crate) struct ReceiveBuffers([Box<[u8]>; RUNS_AT_ONCE]);
+/// The buffers that all sockets read into, one for each train.
+pub(crate) struct ReceiveBuffers([Box<[u8]>; TRAINS_PER_READ]);
 
 impl Default for ReceiveBuffers {
     fn default() -> Self {
@@ -18,6 +22,14 @@ impl Default for ReceiveBuffers {
     }
 }
 
+/// A train that the system refused to send.
+#[derive(Debug)]
+pub(crate) struct SendFailure {
+    pub(crate) datagram_count: u64,
+    pub(crate) error: io::Error,
+}
+
+/// A non-blocking UDP socket that sends and receives many datagrams in each system call.
 pub(crate) struct OffloadSocket {
     pub(crate) socket: UdpSocket,
     state: UdpSocketState,
@@ -28,57 +40,64 @@ impl OffloadSocket {
         Ok(Self { state: UdpSocketState::new((&socket).into())?, socket })
     }
 
-    /// A run has one destination, and one length but for a shorter end.
-    ///
-    /// `on_sent` hears the destination of each run that the system has taken. Returns the number of
-    /// datagrams that it has refused.
-    pub(crate) fn send(&self, datagrams: &Batch<Address>, mut on_sent: impl FnMut(Address)) -> u64 {
-        let mut failed = 0;
-        let (mut rest, mut bytes) = (datagrams.iter().peekable(), datagrams.bytes());
-        while let Some((to, first)) = rest.next() {
-            let (stride, mut length) = (first.len(), first.len());
-            let most = (stride * self.state.max_gso_segments()).min(MAX_LENGTH);
-            while let Some((_, next)) = rest.next_if(|(other, next)| {
-                let fits = (1..=stride).contains(&next.len()) && length + stride <= most;
-                *other == to && fits && length % stride == 0
+    /// Sends `datagrams` in trains. `on_train` gets the destination and the outcome of each train.
+    pub(crate) fn send(
+        &self,
+        datagrams: &Batch<Address>,
+        mut on_train: impl FnMut(Address, Result<(), SendFailure>),
+    ) {
+        let mut unsent = datagrams.iter().peekable();
+        let mut unsent_bytes = datagrams.bytes();
+        while let Some((to, first)) = unsent.next() {
+            let stride = first.len();
+            let max_length = (stride * self.state.max_gso_segments()).min(MAX_TRAIN_LENGTH);
+            let mut length = stride;
+            while let Some((_, next)) = unsent.next_if(|(next_to, next)| {
+                let fits = (1..=stride).contains(&next.len()) && length + stride <= max_length;
+                *next_to == to && fits && length % stride == 0
             }) {
                 length += next.len();
             }
-            let contents;
-            (contents, bytes) = bytes.split_at(length);
-            let (destination, segment_size) = (to.into(), Some(stride));
-            let run = Transmit { destination, contents, segment_size, ecn: None, src_ip: None };
-            // A full buffer or a link that is down is loss like any other, for the layers above to mend.
-            match self.state.try_send((&self.socket).into(), &run) {
-                Ok(()) => on_sent(to),
-                Err(_) => failed += length.div_ceil(stride.max(1)).max(1) as u64,
-            }
+            let (contents, rest) = unsent_bytes.split_at(length);
+            unsent_bytes = rest;
+            let train = Transmit {
+                destination: to.into(),
+                contents,
+                segment_size: Some(stride),
+                ecn: None,
+                src_ip: None,
+            };
+            let outcome = self.state.try_send((&self.socket).into(), &train).map_err(|error| {
+                SendFailure { datagram_count: length.div_ceil(stride.max(1)).max(1) as u64, error }
+            });
+            on_train(to, outcome);
         }
-        failed
     }
 
-    /// Returns whether more may be waiting.
+    /// Reads once, and gives `on_datagram` each datagram with its source. Returns whether more
+    /// datagrams may be waiting.
     pub(crate) fn receive(
         &self,
         buffers: &mut ReceiveBuffers,
-        mut take: impl FnMut(Address, &[u8]),
+        mut on_datagram: impl FnMut(Address, &[u8]),
     ) -> bool {
-        let mut runs = [RecvMeta::default(); RUNS_AT_ONCE];
+        let mut trains = [RecvMeta::default(); TRAINS_PER_READ];
         let mut slices = buffers.0.each_mut().map(|buffer| IoSliceMut::new(buffer));
-        match self.state.recv((&self.socket).into(), &mut slices, &mut runs) {
-            Ok(count) => {
-                for (RecvMeta { addr, len, stride, .. }, bytes) in runs[..count].iter().zip(&slices)
-                {
-                    let datagrams = bytes[..*len].chunks((*stride).max(1));
-                    datagrams
-                        .chain((*len == 0).then_some(&[][..]))
-                        .for_each(|it| take((*addr).into(), it));
-                }
-                count == RUNS_AT_ONCE.min(quinn_udp::BATCH_SIZE)
+        let count = match self.state.recv((&self.socket).into(), &mut slices, &mut trains) {
+            Ok(count) => count,
+            // An error other than `WouldBlock` reports that an earlier datagram was not delivered.
+            Err(error) => return error.kind() != io::ErrorKind::WouldBlock,
+        };
+        for (train, bytes) in trains[..count].iter().zip(&slices) {
+            let source = Address::from(train.addr);
+            if train.len == 0 {
+                on_datagram(source, &[]);
             }
-            // Any other error is news of an earlier datagram that did not arrive.
-            Err(error) => error.kind() != io::ErrorKind::WouldBlock,
+            for datagram in bytes[..train.len].chunks(train.stride.max(1)) {
+                on_datagram(source, datagram);
+            }
         }
+        count == TRAINS_PER_READ.min(quinn_udp::BATCH_SIZE)
     }
 }
 
@@ -87,27 +106,31 @@ mod tests {
     use super::*;
 
     #[test]
-    fn datagrams_of_any_lengths_come_as_they_were_sent() {
+    fn datagrams_of_mixed_lengths_arrive_as_they_were_sent() {
         let open =
             || crate::sockets::unicast(([127, 0, 0, 1], 0).into()).and_then(OffloadSocket::new);
         let [sender, one, other] = [(); 3].map(|()| open().unwrap());
-        let address = |it: &OffloadSocket| Address::from(it.socket.local_addr().unwrap());
-        let (mut batch, lengths) = (Batch::default(), [900, 900, 5, 900, 901, 0, 0, 7]);
-        for (nth, length) in (0..).zip(lengths.into_iter().chain([1100; 70])) {
-            batch.push(address(if nth == 20 { &other } else { &one }), &vec![nth; length]);
+        let address = |end: &OffloadSocket| Address::from(end.socket.local_addr().unwrap());
+        let mut batch = Batch::default();
+        let lengths = [900, 900, 5, 900, 901, 0, 0, 7];
+        for (index, length) in (0..).zip(lengths.into_iter().chain([1100; 70])) {
+            batch.push(address(if index == 20 { &other } else { &one }), &vec![index; length]);
         }
-        assert_eq!(sender.send(&batch, |_| ()), 0);
+        sender.send(&batch, |_, outcome| outcome.unwrap());
         for receiver in [one, other] {
             let sent = batch.iter().filter(|(to, _)| *to == address(&receiver));
-            let (sent, mut came) = (Vec::from_iter(sent.map(|(_, it)| it.to_vec())), Vec::new());
+            let sent = Vec::from_iter(sent.map(|(_, datagram)| datagram.to_vec()));
+            let mut received = Vec::new();
             receiver.socket.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
-            while came.len() < sent.len() {
+            while received.len() < sent.len() {
                 receiver.socket.set_nonblocking(false).unwrap();
                 receiver.socket.peek_from(&mut [0; 1]).unwrap();
                 receiver.socket.set_nonblocking(true).unwrap();
-                receiver.receive(&mut ReceiveBuffers::default(), |_, it| came.push(it.to_vec()));
+                receiver.receive(&mut ReceiveBuffers::default(), |_, datagram| {
+                    received.push(datagram.to_vec())
+                });
             }
-            assert_eq!(came, sent);
+            assert_eq!(received, sent);
         }
     }
 }

@@ -1,21 +1,21 @@
-//! How large the system lets a socket's receive buffer be, and what did not fit in it.
+//! The size of a socket's receive buffer (`SO_RCVBUF`), and the count of packets dropped at a socket.
 
 use socket2::SockRef;
 use std::io;
 use std::net::UdpSocket;
 
-/// The bytes that a socket asks for. By default it can hold only 256 small datagrams.
+/// The receive buffer that each socket asks for, in bytes. The default holds only 256 small datagrams.
 pub const WANTED_RECEIVE_BUFFER: usize = 4 << 20;
 
-/// The bytes that the system has granted, in the measure of [`WANTED_RECEIVE_BUFFER`].
+/// The receive buffer that the system has granted, in bytes, comparable with [`WANTED_RECEIVE_BUFFER`].
 pub fn receive_buffer_size(socket: &UdpSocket) -> io::Result<usize> {
     let reported = SockRef::from(socket).recv_buffer_size()?;
-    // Linux doubles what it grants, for its own bookkeeping, and reports that.
+    // Linux doubles the granted size for its own bookkeeping, and reports the doubled size.
     Ok(if cfg!(target_os = "linux") { reported / 2 } else { reported })
 }
 
-/// The packets that the system has dropped at this socket, if it tells. That includes those that
-/// the socket's own filter has refused.
+/// How many packets the system has dropped at `socket`, if `/proc` says. The count includes the
+/// packets that the socket's own BPF filter has refused.
 #[cfg(target_os = "linux")]
 pub fn dropped_packets(socket: &UdpSocket) -> Option<u64> {
     use std::os::{fd::AsRawFd, unix::fs::MetadataExt};
@@ -30,7 +30,7 @@ pub fn dropped_packets(socket: &UdpSocket) -> Option<u64> {
     table.lines().find(is_ours)?.split_whitespace().nth(DROPS_COLUMN)?.parse().ok()
 }
 
-/// The packets that the system has dropped at this socket, if it tells. Only Linux does.
+/// Always `None`: only Linux reports how many packets it has dropped at a socket.
 #[cfg(not(target_os = "linux"))]
 pub fn dropped_packets(_: &UdpSocket) -> Option<u64> {
     None

@@ -1,16 +1,16 @@
-//! The module, in a build that has Zenoh. This file joins [`worker`] and [`relay`] to the kernel.
+//! The module in a build that has Zenoh. It offers the services on the kernel's thread, and passes
+//! Zenoh's blocking calls to a [`ConnectionWorker`].
 
 mod bundle_transfer;
 mod connection;
 mod mailbox;
-mod relay;
+mod relay_command;
 mod worker;
 
 use crate::locator::RelayLocator;
-use madake_command::parse;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
-use madake_transport::ActivityTimer;
+use madake_transport::{ActivityTimer, LogThrottle};
 use madake_udp::DelayQueue;
 use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::counters::{Count, Counters, CountersProvider};
@@ -20,97 +20,130 @@ use madake_world::transport::{
 };
 use madake_world::{Batch, PeerId, blobs::Finder, udp::Address};
 use mailbox::Mailbox;
-use relay::{RelayArguments, RelayServer};
+use relay_command::RelayServer;
 use std::collections::VecDeque;
 use std::sync::{Arc, atomic::Ordering, mpsc};
 use std::{fs::File, thread, time::Duration};
+use tracing::debug;
 use worker::{ConnectionWorker, WorkerCommand};
 
-/// Past so many that wait for the worker, datagrams are dropped.
+/// While this many datagrams wait for the worker, further ones are dropped.
 const MAX_UNSENT: usize = 8192;
-const REPORT_INTERVAL: Duration = Duration::from_secs(1);
-/// An older report of a relay's load says nothing.
-const REPORT_LIFE: Duration = Duration::from_secs(5);
+/// The interval at which `madake relay` publishes its load.
+const LOAD_REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// A relay's load report is ignored once it is this old.
+const LOAD_REPORT_TIMEOUT: Duration = Duration::from_secs(5);
+
+struct WorkerHandle {
+    commands: mpsc::Sender<WorkerCommand>,
+    thread: thread::JoinHandle<()>,
+}
 
 pub(crate) struct ZenohModule {
     host: Host<Self>,
-    arrivals: NodeId,
+    /// The callback that runs when the mailbox has datagrams or messages for the user.
+    receive_callback: NodeId,
     mailbox: Arc<Mailbox>,
+    /// The relays that this participant may use.
     relays: Vec<RelayLocator>,
-    /// Once it carries a session.
-    worker: Option<(mpsc::Sender<WorkerCommand>, thread::JoinHandle<()>)>,
-    /// With `udp.impair`.
-    delay: Option<DelayQueue<Destination>>,
-    release: NodeId,
+    /// `None` until the consumer opens the transport.
+    worker: Option<WorkerHandle>,
+    /// Holds outgoing datagrams back, if the setting `udp.impair` is given.
+    delay_queue: Option<DelayQueue<Destination>>,
+    /// The callback that sends the datagrams that are due in `delay_queue`.
+    release_callback: NodeId,
     activity: ActivityTimer,
     packets_sent: u64,
-    /// With `madake relay`.
-    relay: Option<(RelayServer, Reply<u8>)>,
-    report: NodeId,
+    unsent_overflows: LogThrottle,
+    /// The router, if this process runs `madake relay`.
+    relay_server: Option<RelayServer>,
+    /// The callback that publishes the load of `relay_server`.
+    report_callback: NodeId,
 }
 
 impl Module for ZenohModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        host.offer::<Transport>().and(host.offer::<Relays>()).and(host.offer::<Courier>())?;
-        host.offer::<Command>().and(host.offer::<Counters>())?;
-        let arrivals = host.add_callback("arrivals", Place::Root, Self::pass_news_on)?;
+        madake_kit::forward_tracing(&host);
+        host.offer::<Transport>()?;
+        host.offer::<Relays>()?;
+        host.offer::<Courier>()?;
+        host.offer::<Command>()?;
+        host.offer::<Counters>()?;
+        let receive_callback = host.add_callback("arrivals", Place::Root, Self::show_messages)?;
         let relays = host.setting::<String>("zenoh.relays")?.unwrap_or_default();
         Ok(Self {
-            arrivals,
-            mailbox: Arc::new(Mailbox::new(host.waker(arrivals))),
-            relays: RelayLocator::list(&relays).map_err(|why| format!("zenoh.relays: {why}"))?,
+            receive_callback,
+            mailbox: Arc::new(Mailbox::new(host.waker(receive_callback))),
+            relays: RelayLocator::parse_list(&relays)
+                .map_err(|why| format!("zenoh.relays: {why}"))?,
             worker: None,
-            delay: host.setting("udp.impair")?.map(DelayQueue::new),
-            release: host.add_callback("impair", Place::Root, Self::release)?,
+            delay_queue: host.setting("udp.impair")?.map(DelayQueue::new),
+            release_callback: host.add_callback("impair", Place::Root, Self::release_due)?,
             activity: ActivityTimer::default(),
             packets_sent: 0,
-            relay: None,
-            report: host.add_callback("report", Place::Root, Self::report)?,
+            unsent_overflows: LogThrottle::default(),
+            relay_server: None,
+            report_callback: host.add_callback("report", Place::Root, Self::report_load)?,
             host,
         })
     }
 }
 
 impl ZenohModule {
-    fn pass_news_on(&mut self) -> Result<()> {
-        let mut inbox = self.mailbox.inbox();
-        inbox.warnings.drain(..).for_each(|text| self.host.warn(text));
-        inbox.notes.drain(..).for_each(|text| self.host.info(text));
+    /// Shows the user the warnings and notes that the worker has left in the mailbox.
+    fn show_messages(&mut self) -> Result<()> {
+        let mut inbox = self.mailbox.lock();
+        for warning in inbox.warnings.drain(..) {
+            self.host.warn(warning);
+        }
+        for note in inbox.notes.drain(..) {
+            self.host.info(note);
+        }
         Ok(())
     }
 
-    /// The user's own relays go before those of a link.
+    /// Takes the relays among an invitation link's `contacts`, unless the user has set their own.
     fn choose_relays(&mut self, contacts: &[RString]) {
         if self.relays.is_empty() {
-            self.relays = RelayLocator::among(contacts.iter().map(RString::as_str));
+            self.relays = RelayLocator::from_contacts(contacts.iter().map(RString::as_str));
         }
     }
 
-    fn order(&self, order: WorkerCommand) -> Result<()> {
-        let (orders, _) = self.worker.as_ref().ok_or("the transport carries no session")?;
-        orders.send(order).map_err(|_| "Zenoh has stopped".into())
+    fn tell_worker(&self, command: WorkerCommand) -> Result<()> {
+        let worker = self.worker.as_ref().ok_or("the transport carries no session")?;
+        worker.commands.send(command).map_err(|_| "Zenoh has stopped".into())
     }
 
     fn transmit(&mut self, datagrams: Vec<(Destination, Vec<u8>)>) -> Result<()> {
-        if datagrams.is_empty() || self.mailbox.unsent.load(Ordering::Relaxed) >= MAX_UNSENT {
+        if datagrams.is_empty() {
+            return Ok(());
+        }
+        if self.mailbox.unsent.load(Ordering::Relaxed) >= MAX_UNSENT {
+            if let Some(count) = self.unsent_overflows.count() {
+                debug!(count, "dropped outgoing datagrams: the queue to the relay is full");
+            }
             return Ok(());
         }
         self.mailbox.unsent.fetch_add(datagrams.len(), Ordering::Relaxed);
         self.packets_sent += datagrams.len() as u64;
-        self.order(WorkerCommand::Send(datagrams))
+        self.tell_worker(WorkerCommand::Send(datagrams))
     }
 
-    fn release(&mut self) -> Result<()> {
-        let Some(delay) = &mut self.delay else { return Ok(()) };
-        let due = delay.take_due(self.host.now());
-        self.host.wake_at(self.release, delay.deadline());
+    fn release_due(&mut self) -> Result<()> {
+        let Some(queue) = &mut self.delay_queue else { return Ok(()) };
+        let due = queue.take_due(self.host.now());
+        self.host.wake_at(self.release_callback, queue.deadline());
         self.transmit(due)
     }
 
-    fn report(&mut self) -> Result<()> {
-        self.host.wake_at(self.report, Some(self.host.now() + REPORT_INTERVAL));
-        let line = self.relay.as_mut().map(|(relay, _)| relay.report()).transpose()?.flatten();
-        line.map_or(Ok(()), |line| self.print(&line))
+    fn report_load(&mut self) -> Result<()> {
+        self.host.wake_at(self.report_callback, Some(self.host.now() + LOAD_REPORT_INTERVAL));
+        if let Some(server) = &mut self.relay_server
+            && let Some(line) = server.report_load()?
+        {
+            self.print(&line)?;
+        }
+        Ok(())
     }
 
     fn print(&self, line: &str) -> Result<()> {
@@ -120,24 +153,26 @@ impl ZenohModule {
 
 impl TransportProvider for ZenohModule {
     fn node(&mut self) -> Result<NodeId> {
-        Ok(self.arrivals)
+        Ok(self.receive_callback)
     }
 
-    fn open(&mut self, Carriage { environment, me, contacts, .. }: Carriage) -> Result<()> {
+    fn open(&mut self, session: Carriage) -> Result<()> {
+        let Carriage { environment: session_id, me, contacts, .. } = session;
         self.choose_relays(&contacts);
         if self.relays.is_empty() {
             return Err("it needs a relay; start `madake relay`, and name that with --set zenoh.relays=tcp/HOST:PORT".into());
         }
+        debug!(transport = "zenoh", %me, relays = self.relays.len(), "opening the transport");
+        // Peer ids are random, so by default the participants spread over the relays.
+        let first = self.host.setting("zenoh.first")?.unwrap_or(me.0 as usize);
         let mut relays = VecDeque::from(self.relays.clone());
-        relays.rotate_left(
-            self.host.setting("zenoh.first")?.unwrap_or(me.0 as usize) % self.relays.len(),
-        );
-        let (orders, received) = mpsc::channel();
+        relays.rotate_left(first % self.relays.len());
+        let (commands, receiver) = mpsc::channel();
         let worker =
-            ConnectionWorker::new(me, environment, relays, self.mailbox.clone(), orders.clone());
+            ConnectionWorker::new(me, session_id, relays, self.mailbox.clone(), commands.clone());
         let thread =
-            thread::Builder::new().name("zenoh".into()).spawn(move || worker.run(&received))?;
-        self.worker = Some((orders, thread));
+            thread::Builder::new().name("zenoh".into()).spawn(move || worker.run(&receiver))?;
+        self.worker = Some(WorkerHandle { commands, thread });
         Ok(())
     }
 
@@ -150,7 +185,7 @@ impl TransportProvider for ZenohModule {
     }
 
     fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()> {
-        self.order(WorkerCommand::Subscribe(Destination::Channel(channel), wanted))
+        self.tell_worker(WorkerCommand::Subscribe { to: Destination::Channel(channel), wanted })
     }
 
     fn confirm(&mut self, _: PeerId, _: Route) -> Result<()> {
@@ -166,29 +201,31 @@ impl TransportProvider for ZenohModule {
     }
 
     fn note_action(&mut self) -> Result<()> {
-        self.activity.note(self.host.now());
+        self.activity.note_action(self.host.now());
         Ok(())
     }
 
     fn send(&mut self, datagrams: &Batch<Destination>) -> Result<()> {
-        let Some(delay) = &mut self.delay else {
-            return self.transmit(datagrams.iter().map(|(to, it)| (to, it.to_vec())).collect());
+        let Some(queue) = &mut self.delay_queue else {
+            let owned = datagrams.iter().map(|(to, datagram)| (to, datagram.to_vec()));
+            return self.transmit(owned.collect());
         };
-        datagrams.iter().for_each(|(to, datagram)| delay.hold(self.host.now(), to, datagram));
-        self.release()
+        for (to, datagram) in datagrams.iter() {
+            queue.hold(self.host.now(), to, datagram);
+        }
+        self.release_due()
     }
 
     fn receive(&mut self, into: &mut Batch<Route>) -> Result<()> {
-        into.append(&mut self.mailbox.inbox().datagrams);
+        into.append(&mut self.mailbox.lock().datagrams);
         Ok(())
     }
 
     fn status(&mut self) -> Result<Status> {
-        let role =
-            Role { is_active: self.activity.is_active(self.host.now()), is_forwarder: false };
+        let is_active = self.activity.is_active(self.host.now());
         Ok(Status {
             path: "relay".into(),
-            role,
+            role: Role { is_active, is_forwarder: false },
             packets_sent: self.packets_sent,
             ..Status::default()
         })
@@ -201,18 +238,13 @@ impl RelaysProvider for ZenohModule {
     }
 
     fn attachment(&mut self) -> Result<ROption<Attachment>> {
-        let inbox = self.mailbox.inbox();
-        let attachment = |relay: &RelayLocator| {
-            let report = inbox
-                .load
-                .as_ref()
-                .filter(|(of, time, _)| of == relay && time.elapsed() < REPORT_LIFE);
-            Attachment {
-                relay: relay.to_string().into(),
-                load: report.map(|(.., load)| *load).into(),
-            }
-        };
-        Ok(inbox.relay.as_ref().map(attachment).into())
+        let inbox = self.mailbox.lock();
+        let Some(relay) = &inbox.relay else { return Ok(ROption::RNone) };
+        let report = inbox.load_report.as_ref().filter(|report| {
+            report.relay == *relay && report.received.elapsed() < LOAD_REPORT_TIMEOUT
+        });
+        let load = report.map(|report| report.load).into();
+        Ok(ROption::RSome(Attachment { relay: relay.to_string().into(), load }))
     }
 
     fn move_to(&mut self, relay: RString, done: Reply<()>) -> Result<()> {
@@ -224,7 +256,7 @@ impl RelaysProvider for ZenohModule {
             )
             .into());
         }
-        self.order(WorkerCommand::Move(relay, done))
+        self.tell_worker(WorkerCommand::Move(relay, done))
     }
 }
 
@@ -232,40 +264,42 @@ impl CourierProvider for ZenohModule {
     fn finder(&mut self, contacts: RVec<RString>) -> Result<Finder> {
         self.choose_relays(&contacts);
         let relays = self.relays.clone();
-        Ok(Remote::new(move |label| bundle_transfer::find(&relays, &label)))
+        Ok(Remote::new(move |label| bundle_transfer::download(&relays, &label)))
     }
 
     fn serve(&mut self, label: &Label, path: RString) -> Result<()> {
-        self.order(WorkerCommand::Serve(*label, File::open(path.as_str())?))
+        self.tell_worker(WorkerCommand::Serve(*label, File::open(path.as_str())?))
     }
 }
 
 impl CountersProvider for ZenohModule {
     fn counts(&mut self) -> Result<RVec<Count>> {
-        Ok(vec![Count { name: "moves".into(), value: self.mailbox.inbox().moves }].into())
+        Ok(vec![Count { name: "moves".into(), value: self.mailbox.lock().moves }].into())
     }
 }
 
 impl CommandProvider for ZenohModule {
     fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some((arguments, done)) = parse::<RelayArguments>(&arguments, done) else {
-            return Ok(());
-        };
-        let (relay, line) = RelayServer::start(arguments)?;
-        self.relay = Some((relay, done));
-        self.host.wake_at(self.report, Some(self.host.now() + REPORT_INTERVAL));
-        self.print(&line)?;
-        Ok(())
+        let Some(server) = RelayServer::start(&arguments, done)? else { return Ok(()) };
+        let line = server.listening_line();
+        self.relay_server = Some(server);
+        self.host.wake_at(self.report_callback, Some(self.host.now() + LOAD_REPORT_INTERVAL));
+        self.print(&line)
     }
 }
 
 impl Drop for ZenohModule {
     fn drop(&mut self) {
-        self.relay.take().into_iter().for_each(|(_, done)| done.send(Ok(0)));
-        // A real network would still deliver them.
-        let held = self.delay.take().map(|mut delay| delay.take_all(|_| true)).unwrap_or_default();
-        let _ = self.transmit(held);
-        let _ = self.order(WorkerCommand::Stop);
-        self.worker.take().map(|(_, thread)| thread.join());
+        if let Some(server) = self.relay_server.take() {
+            server.stop();
+        }
+        // A real network would still deliver the datagrams in flight, so the held ones are sent now.
+        if let Some(mut queue) = self.delay_queue.take() {
+            let _ = self.transmit(queue.take_matching(|_| true));
+        }
+        if let Some(worker) = self.worker.take() {
+            let _ = worker.commands.send(WorkerCommand::Stop);
+            let _ = worker.thread.join();
+        }
     }
 }

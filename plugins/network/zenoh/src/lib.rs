@@ -1,5 +1,7 @@
-//! Carries a session through Eclipse Zenoh. A participant is a client of one router, its relay, and
-//! the routers pass on to each other what their clients have subscribed to.
+//! The `zenoh` transport, and the `madake relay` command.
+//!
+//! A participant is a client of one Eclipse Zenoh router, its relay. The routers forward to each
+//! other what their clients have subscribed to.
 
 #[cfg(feature = "engine")]
 extern crate eclipse_zenoh as zenoh;
@@ -13,6 +15,7 @@ mod locator;
 use engine::ZenohModule;
 
 #[cfg(not(feature = "engine"))]
+/// Stands in for the module in a build without Zenoh, and fails to start with an explanation.
 struct ZenohModule;
 
 #[cfg(not(feature = "engine"))]

@@ -1,89 +1,111 @@
-//! A member that holds the key, and says anything at all.
+//! Fuzzing from inside a session: gives arbitrary bytes a valid tag and a fresh sequence number, as
+//! a faulty participant that holds the key could.
 
-use super::{SECRET, TestNetwork, address, peer};
-use crate::links::{HANDSHAKE_KIND, MESSAGE_KIND, context};
+use super::network::{SECRET, TestNetwork, address, peer};
+use crate::handshake::{HANDSHAKE_KIND, MESSAGE_KIND, message_context};
 use crate::packet_key::{PacketKey, TAG_LENGTH, source_context};
-use crate::{PacketSource, TransportProtocol};
+use crate::protocol::{PacketSource, TransportProtocol};
 use madake_kit::encode;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// After so many forgeries, all time-outs run and the network is built afresh.
-const SPELL: usize = 50;
-const TIME_OUTS: Duration = Duration::from_secs(5);
-const INTERVAL: Duration = Duration::from_millis(50);
-/// A forgery's number is so far ahead of the real ones, which stay within the replay window.
-const LEAD: usize = 500;
+/// After this many forged packets, the network runs for `SETTLING_TIME` and is then built afresh.
+const PACKETS_PER_NETWORK: usize = 50;
+/// Long enough for the protocols' time-outs to fire on whatever state the forged packets left.
+const SETTLING_TIME: Duration = Duration::from_secs(5);
+/// The simulated time between two forged packets.
+const SEND_INTERVAL: Duration = Duration::from_millis(50);
+/// How far forged sequence numbers run ahead of real ones. Real packets stay in the replay window.
+const SEQUENCE_LEAD: usize = 500;
 
-/// Speaks as one node to another. A draft is a packet without its number and its tag.
+/// Sends forged packets to one node in the name of another. A fuzzer mutates "templates": packets
+/// without their sequence number and their tag.
 pub struct PacketForger<P> {
     build: fn() -> TestNetwork<P>,
     network: TestNetwork<P>,
     from: usize,
     to: usize,
-    forged: usize,
+    forged_count: usize,
+}
+
+/// What the forger must know of a kind of packet to complete a template.
+struct PacketLayout {
+    /// The offset of the sequence number, if the kind has one.
+    sequence_offset: Option<usize>,
+    tag_context: Vec<u8>,
 }
 
 impl<P: TransportProtocol> PacketForger<P> {
+    /// A forger that impersonates node `from` towards node `to`, in networks that `build` makes.
     pub fn new(build: fn() -> TestNetwork<P>, from: usize, to: usize) -> Self {
-        Self { build, network: build(), from, to, forged: 0 }
+        Self { build, network: build(), from, to, forged_count: 0 }
     }
 
-    /// Of what the one has really sent to the other.
-    pub fn drafts(&self) -> Vec<Vec<u8>> {
-        let sent = self.network.packets.iter().filter(|it| {
-            it.from == self.from && (it.to == address(self.to) || it.to.ip().is_multicast())
+    /// The distinct templates of the real packets from `from` to `to`, as the fuzzer's seed corpus.
+    pub fn templates(&self) -> Vec<Vec<u8>> {
+        let sent = self.network.packets.iter().filter(|packet| {
+            packet.from == self.from
+                && (packet.to == address(self.to) || packet.to.ip().is_multicast())
         });
-        let drafts = sent.filter_map(|packet| {
-            let (bytes, kind) = (&packet.bytes, *packet.bytes.first()?);
-            let (place, context) = self.layout(kind);
-            PacketKey::new(&SECRET).read::<()>(kind, &context, bytes)?;
-            let untagged = &bytes[..bytes.len() - TAG_LENGTH];
-            let Some(place) = place else { return Some(untagged.to_vec()) };
-            let (_, rest) = postcard::take_from_bytes::<u64>(&untagged[place..]).ok()?;
-            Some([&untagged[..place], rest].concat())
-        });
-        BTreeSet::from_iter(drafts).into_iter().collect()
+        let templates = sent.filter_map(|packet| self.template_of(&packet.bytes));
+        BTreeSet::from_iter(templates).into_iter().collect()
     }
 
-    /// Sends a draft, fresh and authentic, and lets time pass. Returns whether it could be read.
-    pub fn send(&mut self, draft: &[u8]) -> bool {
-        self.forged += 1;
-        if self.forged.is_multiple_of(SPELL) {
-            self.network.run_for(TIME_OUTS);
+    fn template_of(&self, packet: &[u8]) -> Option<Vec<u8>> {
+        let kind = *packet.first()?;
+        let layout = self.layout(kind);
+        PacketKey::new(&SECRET).read::<()>(kind, &layout.tag_context, packet)?;
+        let untagged = &packet[..packet.len() - TAG_LENGTH];
+        let Some(offset) = layout.sequence_offset else { return Some(untagged.to_vec()) };
+        let (_, rest) = postcard::take_from_bytes::<u64>(&untagged[offset..]).ok()?;
+        Some([&untagged[..offset], rest].concat())
+    }
+
+    /// Completes `template` to a fresh, authentic packet, delivers it, and lets time pass. Returns
+    /// whether the receiver could decode the packet.
+    pub fn send(&mut self, template: &[u8]) -> bool {
+        self.forged_count += 1;
+        if self.forged_count.is_multiple_of(PACKETS_PER_NETWORK) {
+            self.network.run_for(SETTLING_TIME);
             self.network = (self.build)();
         }
-        let Some((place, context)) = draft.first().map(|kind| self.layout(*kind)) else {
-            return false;
-        };
-        let mut packet = draft.to_vec();
-        if let Some(place) = place.filter(|place| *place <= draft.len()) {
-            packet.truncate(place);
-            encode(&(self.network.packets.len() + LEAD + self.forged % SPELL), &mut packet);
-            packet.extend_from_slice(&draft[place..]);
+        let Some(&kind) = template.first() else { return false };
+        let layout = self.layout(kind);
+        let mut packet = template.to_vec();
+        if let Some(offset) = layout.sequence_offset.filter(|offset| *offset <= template.len()) {
+            let lead = SEQUENCE_LEAD + self.forged_count % PACKETS_PER_NETWORK;
+            packet.truncate(offset);
+            encode(&(self.network.packets.len() + lead), &mut packet);
+            packet.extend_from_slice(&template[offset..]);
         }
-        packet.extend(PacketKey::new(&SECRET).tag(&context, &packet).to_le_bytes());
+        packet.extend(PacketKey::new(&SECRET).tag(&layout.tag_context, &packet).to_le_bytes());
 
-        let by_multicast = ![HANDSHAKE_KIND, MESSAGE_KIND].contains(&draft[0]);
-        let (arrival, mut is_read) =
-            (PacketSource { source: address(self.from), by_multicast }, false);
-        self.network.on(self.to, |protocol, now, out| {
-            protocol.handle_packet(now, arrival, &packet, out);
-            is_read = out.datagrams.bytes() != packet;
+        let by_multicast = ![HANDSHAKE_KIND, MESSAGE_KIND].contains(&kind);
+        let source = PacketSource { address: address(self.from), by_multicast };
+        let mut was_decoded = false;
+        self.network.drive(self.to, |protocol, now, out| {
+            protocol.handle_packet(now, source, &packet, out);
+            // A protocol hands a packet that it cannot decode to its consumer unchanged.
+            was_decoded = out.datagrams.bytes() != packet;
             out.datagrams.clear();
         });
-        self.network.run_for(INTERVAL);
-        is_read
+        self.network.run_for(SEND_INTERVAL);
+        was_decoded
     }
 
-    /// Where a kind of packet has its number, and the context of its tag.
-    fn layout(&self, kind: u8) -> (Option<usize>, Vec<u8>) {
+    fn layout(&self, kind: u8) -> PacketLayout {
         let source = address(self.from);
         match kind {
-            HANDSHAKE_KIND => (None, Vec::new()),
-            MESSAGE_KIND => (Some(1), context(peer(self.from), source, peer(self.to)).to_vec()),
-            // Those of `auto` have a version and their sender first.
-            _ => (Some(3), source_context(source).to_vec()),
+            HANDSHAKE_KIND => PacketLayout { sequence_offset: None, tag_context: Vec::new() },
+            MESSAGE_KIND => PacketLayout {
+                sequence_offset: Some(1),
+                tag_context: message_context(peer(self.from), source, peer(self.to)).into(),
+            },
+            // In the LAN packets of `auto`, a version and the sender's id precede the number.
+            _ => PacketLayout {
+                sequence_offset: Some(3),
+                tag_context: source_context(source).into(),
+            },
         }
     }
 }

@@ -1,21 +1,22 @@
-//! A Zenoh session with one relay, and the key expressions that it uses.
+//! A Zenoh session with one relay, and the key expressions that datagrams are published under.
 
 use crate::locator::RelayLocator;
 use madake_module::{Error, Result};
-use madake_world::transport::{ChannelId, Destination};
+use madake_world::transport::Destination;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::Duration;
+use tracing::debug;
 use zenoh::key_expr::KeyExpr;
 use zenoh::pubsub::Subscriber;
 use zenoh::sample::{Locality, Sample};
 use zenoh::{Config, Session, Wait, session::ZenohId};
 
-/// After this much silence, each end takes the other for dead.
+/// Zenoh's lease: after this much silence, each end of a connection takes the other for dead.
 const LEASE: Duration = Duration::from_secs(3);
 
-/// Opens a session that never scouts: Zenoh would otherwise call out on every interface.
-pub(super) fn open(mut config: Value) -> Result<Session> {
+/// Opens a Zenoh session with scouting turned off, since Zenoh would scout on every interface.
+pub(super) fn open_session(mut config: Value) -> Result<Session> {
     config["scouting"] =
         json!({ "multicast": { "enabled": false }, "gossip": { "enabled": false } });
     config["timestamping"] = json!({ "enabled": false });
@@ -25,59 +26,67 @@ pub(super) fn open(mut config: Value) -> Result<Session> {
     zenoh::open(config).wait().map_err(strip_source_location)
 }
 
-/// Tries once, for so long.
-pub(super) fn connect(relay: &RelayLocator, patience: Duration) -> Result<Session> {
+/// Makes one attempt to connect to `relay` as a client, which blocks for up to `timeout`.
+pub(super) fn connect_client(relay: &RelayLocator, timeout: Duration) -> Result<Session> {
     let config = json!({
         "mode": "client",
         "connect": { "endpoints": [relay.to_string()], "timeout_ms": 0 },
-        "transport": { "unicast": { "open_timeout": patience.as_millis() } },
+        "transport": { "unicast": { "open_timeout": timeout.as_millis() } },
     });
-    open(config).map_err(|_| format!("the relay {relay} does not answer").into())
+    open_session(config).map_err(|error| {
+        debug!(%relay, %error, "cannot connect to a relay");
+        format!("the relay {relay} does not answer").into()
+    })
 }
 
-/// Zenoh's errors end with the place in its source.
+/// Converts one of Zenoh's errors, dropping the source file and line that end its text.
 pub(super) fn strip_source_location(error: zenoh::Error) -> Error {
     error.to_string().split(" at /").take(1).collect::<String>().into()
 }
 
-/// Where a relay says how busy it is.
+/// The key expression under which the relay with this id publishes its load.
 pub(super) fn load_key(relay: ZenohId) -> String {
     format!("madake/relays/{relay}/load")
 }
 
+/// A participant's connection to one relay, with its subscriptions there.
 pub(super) struct RelayConnection {
     pub(super) relay: RelayLocator,
-    /// It changes when the relay starts again.
+    /// The relay's Zenoh id, which changes when the relay restarts.
     router: ZenohId,
-    /// Declared, so that it is not spelt out in each message.
+    /// The session's key prefix. It is declared to the relay, so that messages carry a short id
+    /// in its place.
     prefix: KeyExpr<'static>,
     subscribers: BTreeMap<Destination, Subscriber<()>>,
     pub(super) session: Session,
 }
 
 impl RelayConnection {
-    /// `note_load` is given whatever is said about the relay's load.
+    /// Connects to `relay`, blocking for up to `timeout`. `on_load_report` gets each sample that is
+    /// published under the relay's load key.
     pub(super) fn new(
         relay: RelayLocator,
-        patience: Duration,
-        environment: [u8; 16],
-        note_load: impl Fn(Sample) + Send + Sync + 'static,
+        timeout: Duration,
+        session_id: [u8; 16],
+        on_load_report: impl Fn(Sample) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let session = connect(&relay, patience)?;
+        let session = connect_client(&relay, timeout)?;
         let router = session.info().routers_zid().wait().next();
         let router = router.ok_or_else(|| format!("{relay} is no Zenoh router"))?;
         session
             .declare_subscriber(load_key(router))
-            .callback(note_load)
+            .callback(on_load_report)
             .background()
             .wait()
             .map_err(strip_source_location)?;
-        // Routers spell it out to each other in every subscription. Sessions that share it are still sealed.
-        let prefix = format!("madake/{}", hex::encode(&environment[..6]));
+        // The prefix is short because routers spell it out to each other in every subscription.
+        // Two sessions that collide on a prefix still cannot decrypt each other's datagrams.
+        let prefix = format!("madake/{}", hex::encode(&session_id[..6]));
         let prefix = session.declare_keyexpr(prefix).wait().map_err(strip_source_location)?;
         Ok(Self { relay, router, prefix, subscribers: BTreeMap::new(), session })
     }
 
+    /// Whether the same run of the relay is still connected. A restarted relay does not count.
     pub(super) fn is_alive(&self) -> bool {
         self.session.info().routers_zid().wait().any(|router| router == self.router)
     }
@@ -85,11 +94,11 @@ impl RelayConnection {
     pub(super) fn subscribe(
         &mut self,
         to: Destination,
-        take: impl Fn(Sample) + Send + Sync + 'static,
+        on_sample: impl Fn(Sample) + Send + Sync + 'static,
     ) -> zenoh::Result<()> {
         let builder =
             self.session.declare_subscriber(self.key(to)?).allowed_origin(Locality::Remote);
-        self.subscribers.insert(to, builder.callback(take).wait()?);
+        self.subscribers.insert(to, builder.callback(on_sample).wait()?);
         Ok(())
     }
 
@@ -97,19 +106,20 @@ impl RelayConnection {
         self.subscribers.remove(&to);
     }
 
-    /// It is dropped if the way is congested, like any datagram.
+    /// Publishes a datagram. Zenoh drops it if the connection is congested, as a network would.
     pub(super) fn send(&self, to: Destination, datagram: Vec<u8>) -> zenoh::Result<()> {
         self.session.put(self.key(to)?, datagram).allowed_destination(Locality::Remote).wait()
     }
 
-    /// A router compares a new key with every sibling, so numbers are cut into three levels.
+    /// The key expression for a destination. A router compares each new key with all its siblings,
+    /// so the id is split over three levels to keep the siblings few.
     fn key(&self, to: Destination) -> zenoh::Result<KeyExpr<'static>> {
-        let (tier, number) = match to {
+        let (tier, id) = match to {
             Destination::Peer(peer) => ("peer", peer.0),
-            Destination::Channel(it @ ChannelId(id)) if it.is_for_objects() => ("object", id),
-            Destination::Channel(ChannelId(id)) => ("environment", id),
+            Destination::Channel(channel) if channel.is_for_objects() => ("object", channel.0),
+            Destination::Channel(channel) => ("environment", channel.0),
         };
-        let [first, second, rest] = [number >> 6 & 63, number & 63, number >> 12];
+        let [first, second, rest] = [id >> 6 & 63, id & 63, id >> 12];
         self.prefix.join(&format!("{tier}/{first:x}/{second:x}/{rest:x}"))
     }
 }

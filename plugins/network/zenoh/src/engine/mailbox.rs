@@ -1,4 +1,4 @@
-//! What the worker and Zenoh's threads leave for the kernel's.
+//! The shared state through which the worker and Zenoh's threads report to the kernel's thread.
 
 use crate::locator::RelayLocator;
 use madake_module::Waker;
@@ -8,26 +8,39 @@ use std::sync::{Mutex, MutexGuard, PoisonError, atomic::AtomicUsize};
 use std::time::Instant;
 use zenoh::sample::Sample;
 
-/// What the consumer may leave unread before datagrams are dropped.
+/// The bytes of datagrams that may wait for the consumer. Past this, arriving datagrams are dropped.
 const MAX_UNREAD: usize = 16 << 20;
-/// No relay is this many times busier than it can be.
-const ABSURD_LOAD: f64 = 100.0;
+/// A reported load of this many times a relay's capacity, or more, is ignored as implausible.
+const MAX_PLAUSIBLE_LOAD: f64 = 100.0;
 
+pub(super) struct LoadReport {
+    pub(super) relay: RelayLocator,
+    pub(super) received: Instant,
+    /// The share of the relay's capacity that is in use, where 1 is full.
+    pub(super) load: f64,
+}
+
+/// The contents of a [`Mailbox`].
 #[derive(Default)]
 pub(super) struct Inbox {
     pub(super) datagrams: Batch<Route>,
+    /// Warnings for the user.
     pub(super) warnings: Vec<String>,
+    /// Informational messages for the user.
     pub(super) notes: Vec<String>,
+    /// The relay that we are connected to.
     pub(super) relay: Option<RelayLocator>,
-    /// The last report: of which relay, when, and how busy.
-    pub(super) load: Option<(RelayLocator, Instant, f64)>,
+    /// The latest load report, which may be from a former relay.
+    pub(super) load_report: Option<LoadReport>,
+    /// How many moves between relays have completed.
     pub(super) moves: u64,
 }
 
 pub(super) struct Mailbox {
     inbox: Mutex<Inbox>,
+    /// Wakes the module's receive callback on the kernel's thread.
     waker: Waker,
-    /// How many datagrams wait for the worker.
+    /// How many outgoing datagrams wait for the worker.
     pub(super) unsent: AtomicUsize,
 }
 
@@ -36,38 +49,40 @@ impl Mailbox {
         Self { inbox: Mutex::default(), waker, unsent: AtomicUsize::new(0) }
     }
 
-    pub(super) fn inbox(&self) -> MutexGuard<'_, Inbox> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Inbox> {
         self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn tell(&self, add: impl FnOnce(&mut Inbox)) {
-        add(&mut self.inbox());
+    /// Changes the inbox, and wakes the kernel's thread to read it.
+    pub(super) fn post(&self, change: impl FnOnce(&mut Inbox)) {
+        change(&mut self.lock());
         self.waker.wake();
     }
 
-    pub(super) fn take_in(&self, sample: &Sample) {
-        // What is too long goes up empty, to be counted and dropped.
-        let payload = Some(sample.payload()).filter(|it| it.len() <= MAX_DATAGRAM);
-        let mut inbox = self.inbox();
-        let is_first = inbox.datagrams.is_empty();
+    pub(super) fn handle_datagram(&self, sample: &Sample) {
+        // An oversized payload is delivered empty, so that the consumer counts it as dropped.
+        let payload = Some(sample.payload()).filter(|payload| payload.len() <= MAX_DATAGRAM);
+        let mut inbox = self.lock();
+        let was_empty = inbox.datagrams.is_empty();
         if inbox.datagrams.size() < MAX_UNREAD {
-            inbox
-                .datagrams
-                .push(Route::default(), &payload.map(|it| it.to_bytes()).unwrap_or_default());
+            let datagram = payload.map(|payload| payload.to_bytes()).unwrap_or_default();
+            inbox.datagrams.push(Route::default(), &datagram);
         }
         drop(inbox);
-        if is_first {
+        if was_empty {
             self.waker.wake();
         }
     }
 
-    pub(super) fn note_load(&self, relay: &RelayLocator, sample: &Sample) {
-        let load = sample.payload().try_to_string().ok().and_then(|it| it.parse().ok());
-        let mut inbox = self.inbox();
-        if let Some(load) = load.filter(|it| (0.0..ABSURD_LOAD).contains(it))
+    /// Records the load in `sample`, if it is plausible and `relay` is our current relay.
+    pub(super) fn handle_load_report(&self, relay: &RelayLocator, sample: &Sample) {
+        let load = sample.payload().try_to_string().ok().and_then(|text| text.parse().ok());
+        let mut inbox = self.lock();
+        if let Some(load) = load.filter(|load| (0.0..MAX_PLAUSIBLE_LOAD).contains(load))
             && inbox.relay.as_ref() == Some(relay)
         {
-            inbox.load = Some((relay.clone(), Instant::now(), load));
+            let received = Instant::now();
+            inbox.load_report = Some(LoadReport { relay: relay.clone(), received, load });
         }
     }
 }

@@ -1,228 +1,288 @@
-//! The thread that keeps a participant connected, and makes Zenoh's blocking calls.
+//! The thread that makes Zenoh's blocking calls. It keeps the participant connected to a relay, with
+//! failover when the relay is lost and a make-before-break handover when the participant is moved.
 
-use super::{bundle_transfer::BundleServer, connection::RelayConnection, mailbox::Mailbox};
+use super::bundle_transfer::BundleServer;
+use super::connection::{RelayConnection, strip_source_location};
+use super::mailbox::Mailbox;
 use crate::locator::RelayLocator;
 use madake_module::{Reply, Result};
+use madake_transport::LogThrottle;
 use madake_world::{PeerId, relays::Label, transport::Destination};
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, atomic::Ordering, mpsc};
 use std::time::{Duration, Instant};
 use std::{fs::File, thread};
+use tracing::debug;
 
-/// How often to see whether the relay is still there.
-const WATCH: Duration = Duration::from_millis(200);
-/// For a relay to answer: at first, so that the next is tried soon; and when all have failed.
-const PATIENCE: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
-/// Between two rounds of all the relays.
-const RETRY: Duration = Duration::from_secs(1);
-/// In a move, we send the old way for so long, while our subscriptions spread among the relays.
-const SPREADING: Duration = Duration::from_millis(400);
-/// Then we go on listening the old way for so long.
-const OVERLAP: Duration = Duration::from_secs(1);
+/// The interval at which the worker checks its connections and its timers.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// The connect time-out in the first round over the relays, kept short so that the next is tried soon.
+const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// The connect time-out for a move, and once every relay has failed.
+const LONG_CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+/// The pause between two rounds of trying every relay.
+const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
+/// In a move, we go on sending through the old relay for this long, while our subscriptions at the
+/// new relay propagate to the other relays.
+const HANDOVER_DELAY: Duration = Duration::from_millis(400);
+/// After a move, we go on receiving through the old relay for this long.
+const DRAIN_DURATION: Duration = Duration::from_secs(1);
 
 pub(super) enum WorkerCommand {
     Send(Vec<(Destination, Vec<u8>)>),
-    Subscribe(Destination, bool),
+    Subscribe {
+        to: Destination,
+        wanted: bool,
+    },
+    /// Serve this bundle file to whoever asks for its label.
     Serve(Label, File),
+    /// Move to this relay, and answer when the handover is complete or has failed.
     Move(RelayLocator, Reply<()>),
-    /// From the thread that has tried.
-    Connected(Result<Box<RelayConnection>>),
+    /// The outcome of a connection attempt, from the thread that made the attempt.
+    ConnectFinished(Result<Box<RelayConnection>>),
     Stop,
 }
 
+/// The progress of making a new connection, whether or not there is a current one.
 enum ConnectState {
-    /// None is under way, and none begins before this.
-    Idle(Instant),
-    /// With whoever asked for it, if it is a move.
-    Connecting(Option<Reply<()>>),
-    /// The new connection listens already, and takes over at this time.
-    Spreading(Box<RelayConnection>, Instant, Reply<()>),
+    /// No attempt is under way, and no reconnection starts before this time.
+    Idle { until: Instant },
+    /// An attempt is under way. It has a reply to send if it is for a move.
+    Connecting { move_done: Option<Reply<()>> },
+    /// The new connection of a move already receives, and becomes the current one at `switch_at`.
+    HandingOver { next: Box<RelayConnection>, switch_at: Instant, move_done: Reply<()> },
+}
+
+/// The connection that a move has replaced, which goes on receiving for a while.
+struct DrainingConnection {
+    connection: Box<RelayConnection>,
+    until: Instant,
 }
 
 pub(super) struct ConnectionWorker {
     me: PeerId,
-    environment: [u8; 16],
-    /// The next to try is first.
+    session_id: [u8; 16],
+    /// The relays, in the order in which they will be tried.
     relays: VecDeque<RelayLocator>,
     mailbox: Arc<Mailbox>,
-    orders: mpsc::Sender<WorkerCommand>,
+    /// The worker's own command queue, on which connecting threads report back.
+    commands: mpsc::Sender<WorkerCommand>,
+    /// The connection through which datagrams are sent.
     current: Option<Box<RelayConnection>>,
-    attempt: ConnectState,
-    /// Attempts that have failed since there was a connection.
+    connect_state: ConnectState,
+    /// How many attempts have failed since the last successful connection.
     failures: usize,
-    /// Whether the user has been told that there is none.
+    /// Whether the user has been told that we have no relay, and so should be told when we have one.
     has_warned: bool,
-    former: Option<(Box<RelayConnection>, Instant)>,
-    wanted: BTreeSet<Destination>,
+    draining: Option<DrainingConnection>,
+    /// The destinations that every connection subscribes to.
+    subscriptions: BTreeSet<Destination>,
+    /// `None` until there is a bundle to serve.
     bundle_server: Option<BundleServer>,
-    labels: Vec<Label>,
+    /// The labels of the bundles that every connection serves.
+    served_labels: Vec<Label>,
+    failed_commands: LogThrottle,
 }
 
-/// Closing waits for the relay, which may be dead.
-fn close(connection: Box<RelayConnection>) {
+/// Closes a connection on another thread, because closing waits for the relay, which may be dead.
+fn close_in_background(connection: Box<RelayConnection>) {
     let _ = thread::Builder::new().spawn(move || drop(connection));
 }
 
 impl ConnectionWorker {
     pub(super) fn new(
         me: PeerId,
-        environment: [u8; 16],
+        session_id: [u8; 16],
         relays: VecDeque<RelayLocator>,
         mailbox: Arc<Mailbox>,
-        orders: mpsc::Sender<WorkerCommand>,
+        commands: mpsc::Sender<WorkerCommand>,
     ) -> Self {
-        let (current, failures, has_warned, former, bundle_server, labels) = Default::default();
-        let (attempt, wanted) =
-            (ConnectState::Idle(Instant::now()), [Destination::Peer(me)].into());
         Self {
             me,
-            environment,
+            session_id,
             relays,
             mailbox,
-            orders,
-            current,
-            attempt,
-            failures,
-            has_warned,
-            former,
-            wanted,
-            bundle_server,
-            labels,
+            commands,
+            current: None,
+            connect_state: ConnectState::Idle { until: Instant::now() },
+            failures: 0,
+            has_warned: false,
+            draining: None,
+            subscriptions: BTreeSet::from([Destination::Peer(me)]),
+            bundle_server: None,
+            served_labels: Vec::new(),
+            failed_commands: LogThrottle::default(),
         }
     }
 
-    pub(super) fn run(mut self, orders: &mpsc::Receiver<WorkerCommand>) {
-        let mut next_look = Instant::now();
+    /// Runs until the command `Stop`.
+    pub(super) fn run(mut self, commands: &mpsc::Receiver<WorkerCommand>) {
+        let mut next_poll = Instant::now();
         loop {
-            if next_look <= Instant::now() {
-                next_look = Instant::now() + WATCH;
-                self.look();
+            if next_poll <= Instant::now() {
+                next_poll = Instant::now() + POLL_INTERVAL;
+                self.poll();
             }
-            match orders.recv_timeout(next_look.saturating_duration_since(Instant::now())) {
+            match commands.recv_timeout(next_poll.saturating_duration_since(Instant::now())) {
                 Ok(WorkerCommand::Stop) => return,
-                // What fails on a connection that has just died is done again on the next.
-                Ok(order) => _ = self.obey(order),
+                // A command fails if its connection has just died. Subscriptions and bundles are
+                // declared again on the next connection, and datagrams may be lost.
+                Ok(command) => {
+                    if let Err(error) = self.handle_command(command)
+                        && let Some(count) = self.failed_commands.count()
+                    {
+                        debug!(%error, count, "cannot send to the relay");
+                    }
+                }
                 Err(_) => {}
             }
         }
     }
 
-    fn obey(&mut self, order: WorkerCommand) -> zenoh::Result<()> {
-        match order {
+    fn handle_command(&mut self, command: WorkerCommand) -> zenoh::Result<()> {
+        match command {
             WorkerCommand::Send(datagrams) => {
                 self.mailbox.unsent.fetch_sub(datagrams.len(), Ordering::Relaxed);
                 if let Some(connection) = &self.current {
-                    datagrams.into_iter().try_for_each(|(to, it)| connection.send(to, it))?;
-                }
-            }
-            WorkerCommand::Subscribe(to, is_wanted) => {
-                let is_change =
-                    if is_wanted { self.wanted.insert(to) } else { self.wanted.remove(&to) };
-                let mailbox = self.mailbox.clone();
-                for connection in self.connections().filter(|_| is_change) {
-                    if is_wanted {
-                        subscribe(connection, to, &mailbox)?
-                    } else {
-                        connection.unsubscribe(to)
+                    for (to, datagram) in datagrams {
+                        connection.send(to, datagram)?;
                     }
                 }
             }
-            WorkerCommand::Serve(label, file) => {
-                let bundle_server =
-                    self.bundle_server.take().map_or_else(|| BundleServer::start(self.me), Ok)?;
-                if bundle_server.add(&label, file) {
-                    self.labels.push(label);
-                    self.connections().for_each(|it| _ = bundle_server.offer(&label, &it.session));
+            WorkerCommand::Subscribe { to, wanted: true } => {
+                if self.subscriptions.insert(to) {
+                    let mailbox = self.mailbox.clone();
+                    for connection in self.active_connections() {
+                        subscribe(connection, to, &mailbox)?;
+                    }
                 }
-                self.bundle_server = Some(bundle_server);
             }
-            WorkerCommand::Move(relay, done) => match (&self.current, &self.attempt) {
+            WorkerCommand::Subscribe { to, wanted: false } => {
+                if self.subscriptions.remove(&to) {
+                    for connection in self.active_connections() {
+                        connection.unsubscribe(to);
+                    }
+                }
+            }
+            WorkerCommand::Serve(label, file) => self.serve(label, file)?,
+            WorkerCommand::Move(relay, done) => match (&self.current, &self.connect_state) {
                 (Some(current), _) if current.relay == relay => done.send(Ok(())),
-                (Some(_), ConnectState::Idle(_)) => self.connect(relay, Some(done)),
+                (Some(_), ConnectState::Idle { .. }) => self.start_connecting(relay, Some(done)),
                 _ => done.send(Err("a connection is being made already; try again soon".into())),
             },
-            WorkerCommand::Connected(outcome) => self.conclude(outcome),
+            WorkerCommand::ConnectFinished(outcome) => self.finish_connecting(outcome),
             WorkerCommand::Stop => {}
         }
         Ok(())
     }
 
-    /// The present one, and the one that is about to be.
-    fn connections(&mut self) -> impl Iterator<Item = &mut RelayConnection> {
-        let next = if let ConnectState::Spreading(next, ..) = &mut self.attempt {
-            Some(next)
-        } else {
-            None
+    fn serve(&mut self, label: Label, file: File) -> Result<()> {
+        let server = match self.bundle_server.take() {
+            Some(server) => server,
+            None => BundleServer::start(self.me)?,
         };
-        self.current.iter_mut().chain(next).map(|it| &mut **it)
+        if server.add(&label, file) {
+            self.served_labels.push(label);
+            for connection in self.active_connections() {
+                // If the connection has just died, the label is declared on the next one.
+                let _ = server.declare(&label, &connection.session);
+            }
+        }
+        self.bundle_server = Some(server);
+        Ok(())
     }
 
-    fn look(&mut self) {
+    /// The current connection, and during a handover the one that is about to replace it.
+    fn active_connections(&mut self) -> impl Iterator<Item = &mut RelayConnection> {
+        let next = match &mut self.connect_state {
+            ConnectState::HandingOver { next, .. } => Some(next),
+            _ => None,
+        };
+        self.current.iter_mut().chain(next).map(Box::as_mut)
+    }
+
+    /// Detects lost connections, reconnects, and completes a handover that is due.
+    fn poll(&mut self) {
         let now = Instant::now();
-        self.former.take_if(|(_, until)| *until <= now).into_iter().for_each(|(it, _)| close(it));
-        if let Some(lost) = self.current.take_if(|it| !it.is_alive()) {
-            // It is tried last. Its participants scatter over the others.
+        if let Some(drained) = self.draining.take_if(|draining| draining.until <= now) {
+            close_in_background(drained.connection);
+        }
+        if let Some(lost) = self.current.take_if(|current| !current.is_alive()) {
+            // The lost relay is tried last. Rotating by peer id spreads its clients over the others.
             self.relays.retain(|relay| *relay != lost.relay);
             self.relays.rotate_left((self.me.0 >> 32) as usize % self.relays.len().max(1));
             self.relays.push_back(lost.relay.clone());
             self.warn(format!("the relay {} is lost; looking for another", lost.relay));
-            self.mailbox.inbox().relay = None;
-            close(lost);
+            self.mailbox.lock().relay = None;
+            close_in_background(lost);
         }
-        match std::mem::replace(&mut self.attempt, ConnectState::Idle(now)) {
-            ConnectState::Idle(until) if until <= now && self.current.is_none() => self.try_next(),
-            ConnectState::Spreading(next, _, done) if !next.is_alive() => {
-                done.send(Err(format!("the relay {} was lost during the move", next.relay).into()));
-                close(next);
+        match std::mem::replace(&mut self.connect_state, ConnectState::Idle { until: now }) {
+            ConnectState::Idle { until } if until <= now && self.current.is_none() => {
+                self.try_next_relay();
             }
-            ConnectState::Spreading(next, until, done)
-                if until <= now || self.current.is_none() =>
+            ConnectState::HandingOver { next, move_done, .. } if !next.is_alive() => {
+                let why = format!("the relay {} was lost during the move", next.relay);
+                debug!("{why}");
+                move_done.send(Err(why.into()));
+                close_in_background(next);
+            }
+            ConnectState::HandingOver { next, switch_at, move_done }
+                if switch_at <= now || self.current.is_none() =>
             {
-                self.mailbox.inbox().moves += 1;
-                self.take_up(next);
-                done.send(Ok(()));
+                self.mailbox.lock().moves += 1;
+                self.make_current(next);
+                move_done.send(Ok(()));
             }
-            unchanged => self.attempt = unchanged,
+            unchanged => self.connect_state = unchanged,
         }
     }
 
-    fn try_next(&mut self) {
+    fn try_next_relay(&mut self) {
         if let Some(relay) = self.relays.front().cloned() {
             self.relays.rotate_left(1);
-            self.connect(relay, None);
+            self.start_connecting(relay, None);
         }
     }
 
-    fn connect(&mut self, relay: RelayLocator, done: Option<Reply<()>>) {
-        let patience = PATIENCE[usize::from(self.failures >= self.relays.len() || done.is_some())];
-        let (mailbox, orders, environment) =
-            (self.mailbox.clone(), self.orders.clone(), self.environment);
+    /// Connects to `relay` on a new thread, which reports with `ConnectFinished`. `move_done` is
+    /// given if the connection is for a move.
+    fn start_connecting(&mut self, relay: RelayLocator, move_done: Option<Reply<()>>) {
+        let is_move = move_done.is_some();
+        let have_all_failed = self.failures >= self.relays.len();
+        let timeout =
+            if is_move || have_all_failed { LONG_CONNECT_TIMEOUT } else { FIRST_CONNECT_TIMEOUT };
+        debug!(%relay, is_move, "connecting to a relay");
+        let mailbox = self.mailbox.clone();
+        let commands = self.commands.clone();
+        let session_id = self.session_id;
         let attempt = move || {
-            let reported = relay.clone();
-            let note_load = move |sample| mailbox.note_load(&reported, &sample);
-            let outcome = RelayConnection::new(relay, patience, environment, note_load);
-            // If the worker has stopped, the connection is closed here.
-            let _ = orders.send(WorkerCommand::Connected(outcome.map(Box::new)));
+            let reporter = relay.clone();
+            let on_load_report = move |sample| mailbox.handle_load_report(&reporter, &sample);
+            let outcome = RelayConnection::new(relay, timeout, session_id, on_load_report);
+            // If the worker has stopped, the failed send drops the connection, which closes it.
+            let _ = commands.send(WorkerCommand::ConnectFinished(outcome.map(Box::new)));
         };
-        self.attempt = ConnectState::Connecting(done);
+        self.connect_state = ConnectState::Connecting { move_done };
         if let Err(why) = thread::Builder::new().spawn(attempt) {
-            self.conclude(Err(why.into()));
+            self.finish_connecting(Err(why.into()));
         }
     }
 
-    fn conclude(&mut self, outcome: Result<Box<RelayConnection>>) {
+    fn finish_connecting(&mut self, outcome: Result<Box<RelayConnection>>) {
         let now = Instant::now();
-        let ConnectState::Connecting(done) =
-            std::mem::replace(&mut self.attempt, ConnectState::Idle(now))
-        else {
-            return;
-        };
-        match (outcome.and_then(|it| self.furnish(it)), done) {
-            (Ok(connection), Some(done)) => {
-                self.attempt = ConnectState::Spreading(connection, now + SPREADING, done)
+        let state = std::mem::replace(&mut self.connect_state, ConnectState::Idle { until: now });
+        let ConnectState::Connecting { move_done } = state else { return };
+        let outcome = outcome.and_then(|mut connection| {
+            self.declare_all(&mut connection).map_err(strip_source_location)?;
+            Ok(connection)
+        });
+        match (outcome, move_done) {
+            (Ok(next), Some(move_done)) => {
+                let switch_at = now + HANDOVER_DELAY;
+                self.connect_state = ConnectState::HandingOver { next, switch_at, move_done };
             }
-            (Ok(connection), None) => self.take_up(connection),
-            (Err(why), Some(done)) => done.send(Err(why)),
+            (Ok(connection), None) => self.make_current(connection),
+            (Err(why), Some(move_done)) => move_done.send(Err(why)),
             (Err(why), None) => {
                 self.failures += 1;
                 if self.failures == self.relays.len() {
@@ -230,48 +290,60 @@ impl ConnectionWorker {
                     self.warn(format!("{why}{others}, so you are alone for now, and Madake keeps trying; check the address, and that `madake relay` runs there"));
                 }
                 if self.failures.is_multiple_of(self.relays.len()) {
-                    self.attempt = ConnectState::Idle(now + RETRY);
+                    self.connect_state = ConnectState::Idle { until: now + RECONNECT_INTERVAL };
                 } else {
-                    self.try_next();
+                    self.try_next_relay();
                 }
             }
         }
     }
 
-    /// Declares on a new connection all that the old one had.
-    fn furnish(&self, mut connection: Box<RelayConnection>) -> Result<Box<RelayConnection>> {
-        let mut offers = self
-            .bundle_server
-            .iter()
-            .flat_map(|it| self.labels.iter().map(move |label| (it, label)));
-        (self.wanted.iter().try_for_each(|to| subscribe(&mut connection, *to, &self.mailbox)))
-            .and_then(|()| offers.try_for_each(|(it, label)| it.offer(label, &connection.session)))
-            .map_err(super::connection::strip_source_location)?;
-        Ok(connection)
+    /// Declares all our subscriptions and served bundles on a new connection.
+    fn declare_all(&self, connection: &mut RelayConnection) -> zenoh::Result<()> {
+        for to in &self.subscriptions {
+            subscribe(connection, *to, &self.mailbox)?;
+        }
+        if let Some(server) = &self.bundle_server {
+            for label in &self.served_labels {
+                server.declare(label, &connection.session)?;
+            }
+        }
+        Ok(())
     }
 
-    fn take_up(&mut self, connection: Box<RelayConnection>) {
-        let (relay, has_warned) = (connection.relay.clone(), std::mem::take(&mut self.has_warned));
-        self.mailbox.tell(|inbox| {
-            inbox.notes.extend(has_warned.then(|| format!("connected to the relay {relay}")));
+    /// Starts sending through `connection`, and lets any previous connection drain.
+    fn make_current(&mut self, connection: Box<RelayConnection>) {
+        let relay = connection.relay.clone();
+        debug!(%relay, "connected to a relay");
+        let has_warned = std::mem::take(&mut self.has_warned);
+        self.mailbox.post(|inbox| {
+            if has_warned {
+                inbox.notes.push(format!("connected to the relay {relay}"));
+            }
             inbox.relay = Some(relay);
         });
         self.failures = 0;
-        let former = self.current.replace(connection).map(|it| (it, Instant::now() + OVERLAP));
-        std::mem::replace(&mut self.former, former).into_iter().for_each(|(it, _)| close(it));
+        if let Some(older) = self.draining.take() {
+            close_in_background(older.connection);
+        }
+        if let Some(previous) = self.current.replace(connection) {
+            let until = Instant::now() + DRAIN_DURATION;
+            self.draining = Some(DrainingConnection { connection: previous, until });
+        }
     }
 
     fn warn(&mut self, text: String) {
         self.has_warned = true;
-        self.mailbox.tell(|inbox| inbox.warnings.push(text));
+        self.mailbox.post(|inbox| inbox.warnings.push(text));
     }
 }
 
+/// Subscribes `connection` to a destination, whose datagrams then go to `mailbox`.
 fn subscribe(
     connection: &mut RelayConnection,
     to: Destination,
     mailbox: &Arc<Mailbox>,
 ) -> zenoh::Result<()> {
     let mailbox = mailbox.clone();
-    connection.subscribe(to, move |sample| mailbox.take_in(&sample))
+    connection.subscribe(to, move |sample| mailbox.handle_datagram(&sample))
 }
