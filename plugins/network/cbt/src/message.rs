@@ -1,106 +1,120 @@
-//! What neighbours, and those who would be, say to each other.
+//! The messages that tree nodes exchange over unicast links. Their order is the wire format.
 
-use crate::position::{Position, Refusal};
-use madake_carrier::{Contact, Dialect, Parcel, Wants};
+use crate::position::{JoinRefusal, TreePosition};
 use madake_module::Time;
+use madake_transport::{ChannelFilter, PeerAddress, ProtocolVersion, RoutedPacket};
 use serde::{Deserialize, Serialize};
 
-pub(crate) const DIALECT: Dialect = Dialect { letter: b't', version: 1 };
+pub(crate) const VERSION: ProtocolVersion = ProtocolVersion { protocol: b't', number: 1 };
 
-/// Counts the times that a node has let its label fall. A child is one only for the incarnation
-/// that it asked, so a late message cannot join it to the node as it is now.
+/// Counts the times that a node has given up its position, which lets its label decrease. A join
+/// holds for one incarnation of the parent, so a delayed message cannot attach a child to a later one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Incarnation(pub(crate) u32);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Message<'a> {
-    Data(#[serde(borrow)] Parcel<'a>),
-    /// Measures the delay to a node, and compares trees with it.
+pub(crate) enum CbtMessage<'a> {
+    Data(#[serde(borrow)] RoutedPacket<'a>),
+    /// Asks for an `Offer`. The exchange measures the round trip, and shows whether the two nodes
+    /// are in different trees.
     Probe {
         sent: Time,
-        position: Option<Position>,
+        position: Option<TreePosition>,
     },
-    Offer(Offer),
+    /// Answers a `Probe`.
+    Offer(JoinOffer),
+    /// Asks to become a child of the receiver, in the incarnation that made the offer.
     JoinRequest {
         incarnation: Incarnation,
-        wants: Wants,
+        filter: ChannelFilter,
     },
-    JoinAck(News),
-    /// With no reason, the node is not what it was when it made its offer.
-    JoinNack(Option<Refusal>),
-    /// From a child, with what its whole branch wants.
+    /// Accepts a `JoinRequest`.
+    JoinAck(ParentUpdate),
+    /// Refuses a `JoinRequest`. With no reason, the offer is stale: the sender has changed since.
+    JoinNack(Option<JoinRefusal>),
+    /// A child's heartbeat to its parent, with the subscriptions of the child's whole subtree.
     KeepAlive {
         sent: Time,
-        wants: Wants,
-        hearsay: Vec<Contact>,
+        filter: ChannelFilter,
+        gossip: Vec<PeerAddress>,
     },
-    /// From a parent: the answer to a keep-alive, or a change that should not wait for one.
-    News {
-        answers: Option<Time>,
-        news: News,
+    /// A parent's answer to a `KeepAlive`, or a triggered update about a change that cannot wait.
+    Update {
+        /// The `sent` of the keep-alive that this answers.
+        echo: Option<Time>,
+        update: ParentUpdate,
     },
-    /// The answer to a keep-alive from somebody who has been dropped.
+    /// Answers a `KeepAlive` from a node that is no longer the sender's child.
     NotYourParent,
-    /// From a child that has gone to this position.
-    Quit(Option<Position>),
-    /// From a parent that can no longer be one. Each node below looks for a place by itself.
+    /// Tells a former parent that its child has left, and gives the child's new position.
+    Quit(Option<TreePosition>),
+    /// A parent dissolves its subtree. Each node of the subtree searches for a place on its own.
     FlushTree,
+    /// The sender is leaving the session.
     Goodbye,
 }
 
+/// A node's description of itself as a possible parent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Offer {
-    /// When the probe was sent.
-    pub(crate) answers: Time,
+pub(crate) struct JoinOffer {
+    /// The `sent` of the probe that this offer answers.
+    pub(crate) echo: Time,
     pub(crate) incarnation: Incarnation,
-    /// None if the node is on no tree yet.
-    pub(crate) position: Option<Position>,
-    pub(crate) refusal: Option<Refusal>,
-    /// Some of them, if it has no room for more.
-    pub(crate) children: Vec<Contact>,
+    /// `None` if the node is not in a tree yet.
+    pub(crate) position: Option<TreePosition>,
+    /// Why the node would refuse a join, or `None` if it would accept one.
+    pub(crate) refusal: Option<JoinRefusal>,
+    /// If the node is full, some of its children, for the joiner to probe next.
+    pub(crate) children: Vec<PeerAddress>,
 }
 
+/// What a parent tells its children about itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct News {
+pub(crate) struct ParentUpdate {
     pub(crate) incarnation: Incarnation,
-    pub(crate) position: Position,
-    /// Whom to turn to if the parent goes.
-    pub(crate) hearsay: Vec<Contact>,
+    pub(crate) position: TreePosition,
+    /// Other participants, whom a child probes if it loses this parent.
+    pub(crate) gossip: Vec<PeerAddress>,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::position::{Core, Limits, Term};
-    use madake_carrier::{Origins, pretend::address};
+    use crate::position::{CoreClaim, CoreTerm, TreeLimits};
+    use madake_transport::{OriginTable, testing::address};
     use madake_world::{PeerId, transport::Destination};
     use std::time::Duration;
 
     #[test]
     fn messages_are_as_released() {
-        let (peer, sent, incarnation) = (PeerId(300), Time::from_nanos(500), Incarnation(6));
-        let limits = Limits { depth: 7, delay: Duration::from_millis(8) };
-        let core = Core { term: Term::HOST.next(), has_acted: true, peer, limits };
-        let position = Position::of_core(core).below(address(1), Duration::from_millis(10));
-        let hearsay = vec![Contact { peer, address: address(2) }];
-        let news = News { incarnation, position, hearsay: hearsay.clone() };
-        let (position, children) = (Some(position), hearsay.clone());
+        let peer = PeerId(300);
+        let sent = Time::from_nanos(500);
+        let incarnation = Incarnation(6);
+        let limits = TreeLimits { depth: 7, delay: Duration::from_millis(8) };
+        let core = CoreClaim { term: CoreTerm::HOST.next(), has_acted: true, peer, limits };
+        let round_trip = Duration::from_millis(10);
+        let position = TreePosition::of_core(core).child_position(address(1), round_trip);
+        let gossip = vec![PeerAddress { peer, address: address(2) }];
+        let update = ParentUpdate { incarnation, position, gossip: gossip.clone() };
+        let position = Some(position);
+        let refusal = Some(JoinRefusal::Full);
         let offer =
-            Offer { answers: sent, incarnation, position, refusal: Some(Refusal::Full), children };
+            JoinOffer { echo: sent, incarnation, position, refusal, children: gossip.clone() };
+        let packet = OriginTable::new(peer).wrap(Destination::Peer(peer), b"bytes");
         let messages = [
-            ("data", Message::Data(Origins::new(peer).wrap(Destination::Peer(peer), b"bytes"))),
-            ("probe", Message::Probe { sent, position }),
-            ("offer", Message::Offer(offer)),
-            ("join-request", Message::JoinRequest { incarnation, wants: Wants::All }),
-            ("join-ack", Message::JoinAck(news.clone())),
-            ("too-deep", Message::JoinNack(Some(Refusal::TooDeep))),
-            ("too-far", Message::JoinNack(Some(Refusal::TooFar))),
-            ("keep-alive", Message::KeepAlive { sent, wants: Wants::All, hearsay }),
-            ("news", Message::News { answers: Some(sent), news }),
-            ("not-your-parent", Message::NotYourParent),
-            ("quit", Message::Quit(position)),
-            ("flush-tree", Message::FlushTree),
-            ("goodbye", Message::Goodbye),
+            ("data", CbtMessage::Data(packet)),
+            ("probe", CbtMessage::Probe { sent, position }),
+            ("offer", CbtMessage::Offer(offer)),
+            ("join-request", CbtMessage::JoinRequest { incarnation, filter: ChannelFilter::All }),
+            ("join-ack", CbtMessage::JoinAck(update.clone())),
+            ("too-deep", CbtMessage::JoinNack(Some(JoinRefusal::TooDeep))),
+            ("too-far", CbtMessage::JoinNack(Some(JoinRefusal::TooFar))),
+            ("keep-alive", CbtMessage::KeepAlive { sent, filter: ChannelFilter::All, gossip }),
+            ("news", CbtMessage::Update { echo: Some(sent), update }),
+            ("not-your-parent", CbtMessage::NotYourParent),
+            ("quit", CbtMessage::Quit(position)),
+            ("flush-tree", CbtMessage::FlushTree),
+            ("goodbye", CbtMessage::Goodbye),
         ];
         madake_fuzz::pin_serialised("src/message.pinned", &messages);
     }

@@ -1,29 +1,42 @@
-//! Carries a session by IP multicast. Each channel goes to one of a bounded pool of groups. A
-//! datagram for one peer goes to the address that it last sent from, or else to everyone.
+//! The `multicast` transport: sends each channel's datagrams to an IP multicast group.
+//!
+//! A datagram for one peer goes by unicast to the address of that peer's last authentic datagram,
+//! or to the presence group if there is none yet. The transport adds no header of its own.
 
-mod pool;
+mod group_pool;
 
-pub use pool::Pool;
+pub use group_pool::GroupPool;
 
-use madake_carrier::{Activity, Arrival, Beginning, Carrier, Outbox, Protocol};
 use madake_module::{Host, Result, Time};
+use madake_transport::{
+    ActivityTimer, Outbox, PacketSource, TransportDriver, TransportParams, TransportProtocol,
+};
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
 use madake_world::{PeerId, udp::Address};
 use std::collections::{BTreeSet, HashMap};
+use std::net::SocketAddr;
+use tracing::debug;
 
-struct Multicast {
-    pool: Pool,
+struct MulticastTransport {
+    pool: GroupPool,
+    /// The channels that the local participant subscribes to.
     channels: BTreeSet<ChannelId>,
-    routes: HashMap<PeerId, Address>,
-    activity: Activity,
+    /// The source address of each peer's last authentic datagram.
+    peer_addresses: HashMap<PeerId, Address>,
+    activity: ActivityTimer,
 }
 
-impl Protocol for Multicast {
+impl TransportProtocol for MulticastTransport {
+    const NAME: &str = "multicast";
     const NEEDS_GROUPS: bool = true;
 
-    fn open(beginning: Beginning, _: &Host<Carrier<Self>>) -> Result<Self> {
-        let (channels, routes, activity) = Default::default();
-        Ok(Self { pool: Pool::of(beginning.environment), channels, routes, activity })
+    fn open<M: 'static>(params: TransportParams, _: &Host<M>) -> Result<Self> {
+        Ok(Self {
+            pool: GroupPool::of(params.session_id),
+            channels: BTreeSet::new(),
+            peer_addresses: HashMap::new(),
+            activity: ActivityTimer::default(),
+        })
     }
 
     fn groups(&self) -> Vec<Address> {
@@ -31,26 +44,32 @@ impl Protocol for Multicast {
     }
 
     fn subscribe(&mut self, _: Time, channel: ChannelId, wanted: bool, out: &mut Outbox) {
-        _ = if wanted { self.channels.insert(channel) } else { self.channels.remove(&channel) };
+        if wanted {
+            self.channels.insert(channel);
+        } else {
+            self.channels.remove(&channel);
+        }
         out.groups = Some(self.channels.iter().map(|channel| self.pool.group(*channel)).collect());
     }
 
     fn confirm(&mut self, _: Time, peer: PeerId, route: Route, _: &mut Outbox) {
-        self.routes.insert(peer, route.0);
+        if self.peer_addresses.insert(peer, route.0).is_none() {
+            debug!(%peer, address = %SocketAddr::from(route.0), "learnt a peer's address");
+        }
     }
 
     fn forget(&mut self, _: Time, peer: PeerId) {
-        self.routes.remove(&peer);
+        self.peer_addresses.remove(&peer);
     }
 
     fn note_action(&mut self, now: Time, _: &mut Outbox) {
-        self.activity.note(now);
+        self.activity.note_action(now);
     }
 
     fn send(&mut self, _: Time, to: Destination, datagram: &[u8], out: &mut Outbox) {
         let address = match to {
             Destination::Channel(channel) => self.pool.group(channel),
-            Destination::Peer(peer) => match self.routes.get(&peer) {
+            Destination::Peer(peer) => match self.peer_addresses.get(&peer) {
                 Some(address) => *address,
                 None => self.pool.group(ChannelId::PRESENCE),
             },
@@ -58,8 +77,8 @@ impl Protocol for Multicast {
         out.packets.push(address, datagram);
     }
 
-    fn handle_packet(&mut self, _: Time, arrival: Arrival, packet: &[u8], out: &mut Outbox) {
-        out.datagrams.push(Route(arrival.source), packet);
+    fn handle_packet(&mut self, _: Time, source: PacketSource, packet: &[u8], out: &mut Outbox) {
+        out.datagrams.push(Route(source.address), packet);
     }
 
     fn status(&self, now: Time) -> Status {
@@ -68,4 +87,4 @@ impl Protocol for Multicast {
     }
 }
 
-madake_module::export_module!(Carrier<Multicast>);
+madake_module::export_module!(TransportDriver<MulticastTransport>);
