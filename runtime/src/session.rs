@@ -166,7 +166,8 @@ impl Session {
         // A session that has only just started has had no time to put its objects in place.
         self.wait_until_joined()?;
         let viewer: Viewer = self.runtime.service()?;
-        self.runtime.wait_for(|reply| viewer.screenshot(path.to_string_lossy().into(), reply))
+        let path = path.to_string_lossy();
+        self.runtime.wait_for(|reply| viewer.screenshot(path.as_ref().into(), reply))
     }
 
     /// The kernel beneath the session, for the services that have no method here.

@@ -44,7 +44,7 @@ fn open(point: &EntryPoint) -> Result<&'static Entry, LoadFailure> {
     }
     // SAFETY: the entry is of our revision, and nothing in it is called until its layout has been checked.
     let entry = unsafe { &*entry };
-    match check_layout_compatibility(Entry::LAYOUT, entry.layout) {
+    match check_layout_compatibility(Entry::LAYOUT, entry.layout).into_result() {
         Ok(()) => Ok(entry),
         Err(_) => Err(LoadFailure::Layout),
     }
