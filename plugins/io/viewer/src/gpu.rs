@@ -1,4 +1,4 @@
-//! The graphics adapter. It draws each eye's picture, and then arranges those on a target.
+//! The GPU back end: renders an image for each eye, then composites the images onto a target.
 
 mod batches;
 mod compositor;
@@ -24,7 +24,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use wgpu::{DeviceType, Features, TextureUsages as Usages};
 
-/// Two anti-aliased eyes in one pass need both.
+/// The features needed to render both eyes, with MSAA, in one pass.
 const MULTIVIEW: Features = Features::MULTIVIEW.union(Features::MULTISAMPLE_ARRAY);
 
 pub(crate) struct Gpu {
@@ -44,7 +44,7 @@ impl Gpu {
         wgpu::Instance::new(descriptor.with_env())
     }
 
-    /// All that the adapter has of what is of use.
+    /// Requests the adapter's highest limits, and whichever [`MULTIVIEW`] features it supports.
     pub(crate) fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
         let required_features = adapter.features() & MULTIVIEW;
         let required_limits = adapter.limits();
@@ -71,10 +71,12 @@ impl Gpu {
         to_kernel: &KernelSender,
     ) -> Self {
         let GpuHandles { adapter, device, queue, .. } = &handles;
-        // In software it saves nothing, and Mesa 22.3 gives a clipped triangle to the wrong eye.
+        // On a software adapter multiview saves nothing, and Mesa 22.3's software driver sends
+        // clipped triangles to the wrong eye.
         let wants_multiview =
             multiview.unwrap_or(adapter.get_info().device_type != DeviceType::Cpu);
-        // By default wgpu panics. An error tends to come back with every frame, so one is told.
+        // wgpu's default handler panics. An error tends to recur on every frame, so only the first
+        // is reported.
         let has_warned = AtomicBool::new(false);
         let listener = to_kernel.clone();
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
@@ -91,7 +93,7 @@ impl Gpu {
         }
     }
 
-    /// The one in `slot`, which the first caller fills.
+    /// Returns the GPU in `slot`. If the slot is empty, first fills it from `find`'s handles.
     pub(crate) fn get_or_find<'a>(
         slot: &'a mut Option<Self>,
         settings: &Settings,
@@ -104,12 +106,12 @@ impl Gpu {
         })
     }
 
-    /// Draws the eyes' pictures, and returns how many triangles are in view.
+    /// Renders the eye images, and returns the number of triangles that passed frustum culling.
     pub(crate) fn render(&mut self, draw_list: &DrawList) -> u64 {
         self.renderer.draw(draw_list, self.has_multiview)
     }
 
-    /// Puts the last pictures on a layer of `target`, with the panel over each.
+    /// Composites the last rendered eye images onto a layer of `target`, with the GUI over each.
     pub(crate) fn compose(
         &mut self,
         target: &wgpu::Texture,
@@ -120,13 +122,13 @@ impl Gpu {
         self.compositor.compose(self.renderer.eye_images(), target, layer, stereo_layout, overlay);
     }
 
-    /// Waits until the adapter has done all its work.
+    /// Blocks until the GPU has finished all submitted work.
     pub(crate) fn finish(&self) -> Result<()> {
         self.handles.device.poll(wgpu::PollType::wait_indefinitely()).map_err(Error::new)?;
         Ok(())
     }
 
-    /// Reads the last pictures back.
+    /// Composites the last rendered eye images, without the GUI, and copies the result to the CPU.
     pub(crate) fn read_back(
         &mut self,
         size: Size,

@@ -1,8 +1,10 @@
-// What surrounds the figures. Everything is in the room, whose lights stay with the user.
+// Draws the backdrop and the ground, and declares the per-frame uniforms that `mesh.wgsl` shares.
+//
+// Positions and directions are in room space (see `camera.rs`), so the lights move with the user.
 
 struct Eye {
     projection: mat4x4f,
-    // From a place on its picture to a direction.
+    // Transforms normalised device coordinates to the direction of a view ray.
     to_ray: mat4x4f,
     position: vec4f,
 }
@@ -20,7 +22,7 @@ struct Frame {
 @group(1) @binding(0) var ground_map: texture_2d<f32>;
 @group(1) @binding(1) var ground_sampler: sampler;
 
-// How far the ground is lit, in half-widths of its map.
+// The radius at which the ground has faded out, in half-widths of the ground's occlusion map.
 const GROUND_RADIUS = 1.5;
 
 struct BackgroundOutput {
@@ -29,7 +31,7 @@ struct BackgroundOutput {
     @location(1) on_ground: vec2f,
 }
 
-// A little noise keeps a gentle slope of colour from showing its steps.
+// Adds a little noise to a colour, to hide banding in smooth gradients.
 fn dithered(colour: vec3f, pixel: vec2f) -> vec3f {
     return colour * (0.98 + 0.04 * noise(pixel));
 }
@@ -65,7 +67,7 @@ fn fs_ground(in: BackgroundOutput) -> @location(0) vec4f {
     let out = length(in.on_ground);
     occlusion *= 1.0 - smoothstep(0.7, 1.0, out);
     let falloff = 1.0 - smoothstep(0.0, GROUND_RADIUS, out);
-    // From below there is no ground, so that a model can be seen from all sides.
+    // The ground is invisible from below, so that a model can be seen from all sides.
     let opacity = falloff * falloff * smoothstep(0.0, 0.1, -dot(normalize(in.ray), frame.up.xyz));
     return vec4(dithered(vec3(0.115, 0.135, 0.175) * pow(1.0 - 0.9 * occlusion, 2.0), in.clip.xy), opacity);
 }

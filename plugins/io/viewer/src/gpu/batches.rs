@@ -1,4 +1,4 @@
-//! Leaves out what cannot be seen, and orders the rest into few calls.
+//! Frustum-culls a draw list, and sorts the remaining items into instanced draw calls.
 
 use super::shadows::ShadowFrustum;
 use crate::draw_list::{DrawItem, DrawList, DrawStyle};
@@ -9,11 +9,11 @@ use nalgebra::Matrix4;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// As in `figure.wgsl`.
+/// The per-instance vertex attributes. The layout must match `Instance` in `mesh.wgsl`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub(super) struct InstanceData {
-    /// Of the transform to the room, but for the last.
+    /// The first three rows of the transform from model space to room space.
     rows: [[f32; 4]; 3],
     colour: [f32; 4],
     cut: [f32; 4],
@@ -56,12 +56,14 @@ impl InstanceData {
     }
 }
 
-/// The first is the lowest bit.
+/// Packs booleans into a bit mask, with the first in the lowest bit.
 pub(super) fn flags<const N: usize>(flags: [bool; N]) -> u32 {
     flags.into_iter().rev().fold(0, |all, flag| all << 1 | u32::from(flag))
 }
 
-/// Where a drawing makes a difference. Each includes those after it.
+/// The passes that a draw item can affect. An item also belongs to the passes of every later
+/// variant: an item in view is drawn into the shadow map and the ground's depth map too, if it
+/// casts shadows.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Visibility {
     InView,
@@ -69,13 +71,13 @@ pub(super) enum Visibility {
     OverGround,
 }
 
-/// Opaque instances of one figure.
+/// The opaque instances of one model that share a style and a pipeline, ordered by [`Visibility`].
 pub(super) struct Batch<'a> {
     pub(super) render_model: &'a Arc<RenderModel>,
     pub(super) style: DrawStyle,
     pub(super) is_cut: bool,
     first: u32,
-    /// For each [`Bearing`].
+    /// The end of the instance range for each [`Visibility`]. Every range starts at `first`.
     ends: [u32; 3],
 }
 
@@ -95,14 +97,15 @@ struct OpaqueItem<'a> {
 pub(super) struct Batches<'a> {
     pub(super) instances: Vec<InstanceData>,
     pub(super) opaque: Vec<Batch<'a>>,
-    /// Each with its instance, the farthest first.
+    /// The alpha-blended items, each with its instance index, sorted back to front.
     pub(super) transparent: Vec<(&'a DrawItem, u32)>,
     pub(super) overlays: Vec<(&'a DrawItem, u32)>,
     pub(super) triangles_in_view: u64,
 }
 
 impl<'a> Batches<'a> {
-    /// `widest` is the last bearing that this frame needs.
+    /// Culls and batches `draw_list`. Opaque items whose visibility comes after `widest` are
+    /// dropped, because no pass of this frame needs them.
     pub(super) fn new(
         draw_list: &'a DrawList,
         shadow_frustum: &ShadowFrustum,
@@ -157,7 +160,8 @@ impl<'a> Batches<'a> {
                 }
             }
         }
-        // By their near sides, so that of two that are nested the inner comes first.
+        // Sort by the near side of the bounding sphere, so that of two nested objects the inner one
+        // is drawn first.
         let eye = view.head().isometry.translation.vector;
         let nearness =
             |item: &DrawItem| item.bounds.radius - (item.bounds.centre.coords - eye).norm();

@@ -1,4 +1,4 @@
-//! Arranges the eyes' pictures on a window, a headset or a screenshot.
+//! Composites the eye images and the GUI onto a window, a headset's swapchain or a screenshot.
 
 use super::descriptors::{self, COLOUR_TEXTURE, PassTargets, PipelineSpec, SAMPLER};
 use crate::stereo_layout::StereoLayout;
@@ -6,13 +6,15 @@ use madake_world::viewer::Size;
 use std::collections::HashMap;
 use wgpu::{BindingResource, TextureFormat, TextureView};
 
-/// egui blends in sRGB numbers.
+/// The format of the GUI's texture. It is not an sRGB format, because egui blends in gamma space.
 const OVERLAY_FORMAT: TextureFormat = TextureFormat::Rgba8Unorm;
-/// As in `composer.wgsl`.
+/// A mode bit that is passed as the instance index. This bit and [`WITH_OVERLAY`] must match
+/// `compositor.wgsl`.
 const ANAGLYPH: u32 = 2;
 const WITH_OVERLAY: u32 = 4;
 
-/// The panel and the dialogs, over one eye's share. Both eyes see them in the plane of the screen.
+/// One frame of the tessellated GUI, the size of one eye's viewport. Both eyes get the same image,
+/// so the GUI appears in the plane of the screen.
 pub(crate) struct GuiOverlay {
     pub(crate) size: Size,
     pub(crate) pixels_per_point: f32,
@@ -22,7 +24,7 @@ pub(crate) struct GuiOverlay {
 
 impl Drop for GuiOverlay {
     fn drop(&mut self) {
-        // egui asserts that somebody has seen to them.
+        // egui asserts that texture deltas are not dropped unhandled.
         self.textures.clear();
     }
 }
@@ -35,7 +37,8 @@ pub(super) struct Compositor {
     pipelines: HashMap<TextureFormat, wgpu::RenderPipeline>,
     egui_renderer: egui_wgpu::Renderer,
     overlay: (Size, TextureView),
-    /// Behind the dialogs until a headset has asked for its first frame.
+    /// A 1×1 texture that replaces the eye images until there are any, as when the window shows a
+    /// dialog before a headset's first frame.
     blank: TextureView,
 }
 

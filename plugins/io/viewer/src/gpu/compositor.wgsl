@@ -1,12 +1,12 @@
-// Puts an eye's picture, or both as an anaglyph, on the target.
+// Draws one eye's image, or both as a red-cyan anaglyph, on the target, with the GUI over it.
 
-// The instance's number is an eye, or this, and may have the flag after it.
+// The instance index carries the mode: an eye (0 or 1) or ANAGLYPH, optionally | WITH_OVERLAY.
 const ANAGLYPH = 2u;
 const WITH_OVERLAY = 4u;
 
 @group(0) @binding(0) var left: texture_2d<f32>;
 @group(0) @binding(1) var right: texture_2d<f32>;
-// In sRGB, multiplied by its opacity.
+// The GUI, sRGB-encoded and with premultiplied alpha.
 @group(0) @binding(2) var overlay: texture_2d<f32>;
 @group(0) @binding(3) var linear_sampler: sampler;
 
@@ -19,7 +19,7 @@ struct VertexOutput {
 
 @vertex
 fn vs_main(@builtin(vertex_index) corner: u32, @builtin(instance_index) mode: u32) -> VertexOutput {
-    // A headset's picture is not of its window's shape, and is cropped to that.
+    // A headset's eye image is cropped to the aspect ratio of the window that mirrors it.
     let stretch = vec2f(textureDimensions(overlay)) / vec2f(textureDimensions(left));
     let crop = select(vec2(1.0), stretch / max(stretch.x, stretch.y), (mode & WITH_OVERLAY) != 0u);
     return VertexOutput(vec4(fullscreen_triangle(corner), 0.0, 1.0), to_uv(fullscreen_triangle(corner)), to_uv(fullscreen_triangle(corner) * crop), mode);
@@ -34,7 +34,8 @@ fn sample_eye(in: VertexOutput, eye: texture_2d<f32>) -> vec3f {
     return to_linear(panel.rgb + to_srgb(scene) * (1.0 - panel.a));
 }
 
-// Red shows the left eye's brightness, and not its red, so that nothing is seen by one eye alone.
+// In an anaglyph, the red channel carries the left eye's luminance instead of its red, so that no
+// colour is visible to only one eye (retinal rivalry).
 @fragment
 fn fs_main(in: VertexOutput) -> @location(0) vec4f {
     if (in.mode & ANAGLYPH) != 0u {

@@ -1,4 +1,4 @@
-//! wgpu's descriptors, with what never varies here filled in.
+//! Helpers that create wgpu objects, filling in the descriptor fields that the viewer never varies.
 
 use bytemuck::Pod;
 use madake_world::viewer::Size;
@@ -10,7 +10,7 @@ use wgpu::{
 };
 
 pub(super) const DEPTH_FORMAT: TextureFormat = TextureFormat::Depth32Float;
-/// For what one pass draws and another reads.
+/// The usage of a texture that one pass renders to and another samples.
 pub(super) const RENDER_AND_SAMPLE: TextureUsages =
     TextureUsages::RENDER_ATTACHMENT.union(TextureUsages::TEXTURE_BINDING);
 
@@ -36,7 +36,7 @@ const fn texture_binding(sample_type: wgpu::TextureSampleType) -> BindingType {
     }
 }
 
-/// Numbers the bindings in order, from 0.
+/// Creates a bind group layout whose bindings are numbered from 0, in the order of `types`.
 pub(super) fn layout(device: &Device, types: &[BindingType]) -> wgpu::BindGroupLayout {
     let visibility = wgpu::ShaderStages::VERTEX_FRAGMENT;
     let entry =
@@ -45,7 +45,7 @@ pub(super) fn layout(device: &Device, types: &[BindingType]) -> wgpu::BindGroupL
     device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries })
 }
 
-/// Likewise.
+/// Creates a bind group whose bindings are numbered from 0, in the order of `resources`.
 pub(super) fn bind<const N: usize>(
     device: &Device,
     layout: &wgpu::BindGroupLayout,
@@ -64,7 +64,7 @@ pub(super) fn buffer<T: Pod>(device: &Device, usage: BufferUsages, contents: &[T
     })
 }
 
-/// One that the queue can write to.
+/// Creates a buffer of `size` bytes, with `COPY_DST` added so that the queue can write to it.
 pub(super) fn empty_buffer(device: &Device, usage: BufferUsages, size: u64) -> wgpu::Buffer {
     let usage = usage | BufferUsages::COPY_DST;
     device.create_buffer(&wgpu::BufferDescriptor {
@@ -104,7 +104,8 @@ pub(super) fn render_texture(device: &Device, size: Size, format: TextureFormat)
         .create_view(&Default::default())
 }
 
-/// One layer, in sRGB if its format has that.
+/// Creates a 2D view of one array layer, in the sRGB variant of the texture's format if there is
+/// one.
 pub(super) fn layer(texture: &wgpu::Texture, layer: u32) -> TextureView {
     texture.create_view(&wgpu::TextureViewDescriptor {
         format: Some(texture.format().add_srgb_suffix()),
@@ -115,7 +116,8 @@ pub(super) fn layer(texture: &wgpu::Texture, layer: u32) -> TextureView {
     })
 }
 
-/// What a pass clears and draws on. With `resolved`, nothing else outlasts the pass.
+/// The attachments of a render pass, which the pass clears. If there is an MSAA resolve target,
+/// `resolved`, the colour and depth attachments are discarded when the pass ends.
 #[derive(Default)]
 pub(super) struct PassTargets<'a> {
     pub(super) colour: Option<&'a TextureView>,
@@ -148,14 +150,14 @@ impl PassTargets<'_> {
     }
 }
 
-/// A shader, with `common.wgsl` before it.
+/// Compiles a shader module from `prelude.wgsl` followed by `parts`.
 pub(super) fn shader(device: &Device, parts: &[&str]) -> wgpu::ShaderModule {
     let source =
         wgpu::ShaderSource::Wgsl([include_str!("prelude.wgsl"), &parts.concat()].concat().into());
     device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source })
 }
 
-/// A way to draw, by a shader's entry points.
+/// The parts of a render pipeline's descriptor that differ between the viewer's pipelines.
 #[derive(Clone, Default)]
 pub(super) struct PipelineSpec<'a> {
     pub(super) vertex_entry: &'a str,
@@ -163,7 +165,7 @@ pub(super) struct PipelineSpec<'a> {
     pub(super) layouts: &'a [Option<&'a wgpu::BindGroupLayout>],
     pub(super) buffers: &'a [Option<wgpu::VertexBufferLayout<'a>>],
     pub(super) target: Option<wgpu::ColorTargetState>,
-    /// The test, and whether depth is written.
+    /// The depth comparison, and whether depth writes are enabled.
     pub(super) depth: Option<(wgpu::CompareFunction, bool)>,
     pub(super) cull: Option<wgpu::Face>,
     pub(super) multisample: wgpu::MultisampleState,

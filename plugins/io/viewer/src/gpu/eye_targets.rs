@@ -1,4 +1,4 @@
-//! What the eyes' passes draw on.
+//! The multisampled attachments and resolve targets of the passes that render the eye images.
 
 use super::descriptors::{self, DEPTH_FORMAT, PassTargets, RENDER_AND_SAMPLE};
 use super::pipelines::{BOTH_EYES, MSAA_SAMPLES};
@@ -15,11 +15,11 @@ pub(super) struct EyeTargetFormat {
 
 pub(super) struct EyeTargets {
     pub(super) format: EyeTargetFormat,
-    /// The left eye's and the right's, which may be the same.
+    /// The resolved images of the left and the right eye. In mono, both view the same texture.
     pub(super) eye_images: [TextureView; 2],
     colour: TextureView,
     depth: TextureView,
-    /// For each pass, what holds its `pictures`.
+    /// The resolve target of each pass: one for each eye, or one with two layers for multiview.
     resolved: Vec<TextureView>,
 }
 
@@ -36,7 +36,7 @@ impl EyeTargets {
         let [colour, depth] = [COLOUR_FORMAT, DEPTH_FORMAT].map(|texels| {
             whole(&create(texels, TextureUsages::RENDER_ATTACHMENT, layers, MSAA_SAMPLES))
         });
-        // Each pass has a texture to itself, because some drivers resolve only to a first layer.
+        // Each pass gets its own texture, because some drivers can resolve only to layer 0.
         let textures = Vec::from_iter(
             (0..format.eyes / layers).map(|_| create(COLOUR_FORMAT, RENDER_AND_SAMPLE, layers, 1)),
         );

@@ -1,16 +1,16 @@
-// A figure's surface, in the metallic-roughness model of glTF.
+// Transforms and shades meshes with glTF's metallic-roughness model, and renders shadow casters.
 
-// For a surface that nobody has given a colour.
+// The base colour, in linear RGB, where neither the material nor the instance has a colour.
 const DEFAULT_COLOUR = vec3(0.72, 0.65, 0.52);
 const SELECTION_COLOUR = vec3(0.10, 0.42, 1.0);
 
-// An instance's flags.
+// The bits of `Instance.flags`.
 const HAS_COLOUR = 1u;
 const IS_SELECTED = 2u;
 const BACK_IS_INSIDE = 4u;
 const FRONT_IS_INSIDE = 8u;
 
-// A material's.
+// The bits of `Material.flags`.
 const HAS_OWN_COLOUR = 1u;
 const IS_SEE_THROUGH = 2u;
 const HAS_BASE_COLOUR_MAP = 4u;
@@ -26,7 +26,7 @@ struct Material {
 }
 
 @group(1) @binding(0) var<uniform> material: Material;
-// For each vertex and each of its morph targets, a position and a normal.
+// Morph target deltas. For each vertex and each of its targets, six floats: position, then normal.
 @group(1) @binding(1) var<storage> displacements: array<f32>;
 @group(1) @binding(2) var map_sampler: sampler;
 @group(1) @binding(3) var base_colour_map: texture_2d<f32>;
@@ -68,7 +68,7 @@ fn has(flags: u32, flag: u32) -> bool {
     return (flags & flag) != 0u;
 }
 
-// What the morph targets add to a vertex's position, for a `field` of 0, or to its normal, for 3.
+// The weighted sum of a vertex's morph deltas. `field` is 0 for the position or 3 for the normal.
 fn morph(vertex: u32, field: u32, instance: Instance) -> vec3f {
     var sum = vec3(0.0);
     for (var nth = 0u; nth < material.targets; nth++) {
@@ -105,7 +105,7 @@ fn fs_shadow_clipped(in: ShadowOutput) {
 fn vs_mesh(ids: VertexIds, vertex_in: VertexInput, instance: Instance) -> VertexOutput {
     let eye = frame.eyes[view_of(ids)];
     let position = room_position(ids, vertex_in, instance);
-    // The cofactors keep a normal upright under uneven scaling.
+    // The cofactor matrix keeps a normal perpendicular to its surface under non-uniform scaling.
     let size = length(instance.x.xyz) + length(instance.y.xyz) + length(instance.z.xyz);
     let x = instance.x.xyz / size;
     let y = instance.y.xyz / size;
@@ -127,7 +127,8 @@ struct Surface {
     roughness: f32,
 }
 
-// Lambert's diffuse reflection, and a GGX highlight with Kelemen's visibility and Schlick's Fresnel term.
+// The light reflected from one directional source: Lambertian diffuse, plus GGX specular with
+// Kelemen's visibility term and Schlick's Fresnel term.
 fn directional_light(surface: Surface, direction: vec3f) -> vec3f {
     let to_light = normalize(direction);
     let halfway = normalize(to_light + surface.to_eye);
@@ -140,7 +141,8 @@ fn directional_light(surface: Surface, direction: vec3f) -> vec3f {
     return (surface.diffuse + mirrored * highlight) * saturate(dot(surface.normal, to_light));
 }
 
-// How much of the key light reaches a point. The point is lifted so as not to shade itself.
+// The fraction of the key light that reaches a point, by 12-tap percentage-closer filtering (PCF).
+// The point is offset along the normal and towards the light, to prevent shadow acne.
 fn shadow_factor(position: vec3f, normal: vec3f) -> f32 {
     let biased = position + (normal * 7.0 + frame.key_light * 4.0) * frame.shadow_texel;
     let in_shadow_map = (frame.to_shadow_map * vec4(biased, 1.0)).xyz;
@@ -153,13 +155,13 @@ fn shadow_factor(position: vec3f, normal: vec3f) -> f32 {
     return mix(sum / 12.0, 1.0, smoothstep(0.95, 1.0, length(in_shadow_map.xy)));
 }
 
-// A warm floor and a cool sky, whose horizon is the sharper the smoother the surface that mirrors it.
+// Hemisphere lighting from a warm floor and a cool sky. The horizon blurs as `roughness` rises.
 fn environment_light(direction: vec3f, roughness: f32) -> vec3f {
     let height = smoothstep(-roughness, roughness, dot(direction, frame.up.xyz));
     return mix(vec3(0.07, 0.06, 0.05), vec3(0.21, 0.23, 0.27), height);
 }
 
-// Leaves all but the brightest light as it is, and lets that approach white without clipping.
+// Leaves values up to 0.7 unchanged, and compresses higher ones towards 1 so that they do not clip.
 fn tone_map(light: vec3f) -> vec3f {
     let excess = max(light - 0.7, vec3(0.0));
     return light - excess + 0.3 * excess / (excess + 0.3);
@@ -184,14 +186,15 @@ fn base_colour(in: VertexOutput) -> vec4f {
 }
 
 fn normal_at(in: VertexOutput) -> vec3f {
-    // Scans are open and wound any way, so each face is lit on the side that is seen.
+    // Scanned meshes are often open and inconsistently wound, so the normal is flipped to face the
+    // eye.
     let across = dpdx(in.position);
     let down = dpdy(in.position);
     let normal = normalize(in.normal) * select(-1.0, 1.0, dot(in.normal, cross(down, across)) >= 0.0);
     if !has(material.flags, HAS_NORMAL_MAP) {
         return normal;
     }
-    // The texture's axes follow from how its coordinates change from pixel to pixel.
+    // Meshes have no tangents, so the tangent frame comes from screen-space derivatives of the UVs.
     let axes = mat2x3(cross(normal, down), cross(across, normal)) * transpose(mat2x2(dpdx(in.uv), dpdy(in.uv)));
     let size = max(max(length(axes[0]), length(axes[1])), 1e-18);
     let bump = textureSample(normal_map, map_sampler, in.uv).xyz * 2.0 - 1.0;
@@ -222,8 +225,8 @@ fn fs_opaque(in: VertexOutput) -> @location(0) vec4f {
     return shade(in);
 }
 
-// For what has holes, by a cut or by its texture. A closed figure's inside can be seen only through
-// the cut, and so is shaded as the cut's face.
+// Shades opaque geometry that discards fragments, because of a cutting plane or a texture's alpha.
+// The inside of a closed mesh is visible only through the cut, so it is shaded as the cut's cap.
 @fragment
 fn fs_clipped(in: VertexOutput, @builtin(front_facing) is_front: bool) -> @location(0) vec4f {
     let colour = shade(in);

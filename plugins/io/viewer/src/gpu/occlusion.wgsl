@@ -1,6 +1,6 @@
-// How much of the sky is hidden from each point of the ground.
+// Computes the ground's ambient occlusion map: the fraction of the sky hidden from each point.
 
-// The figures from below: depth is 1 on the ground, and 0 at the map's half-width above it.
+// The scene's depth as seen from below: 1 at the ground, and 0 one half-width of the map above it.
 @group(0) @binding(0) var ground_depth: texture_depth_2d;
 
 const RINGS = 64.0;
@@ -15,11 +15,13 @@ fn vs_main(@builtin(vertex_index) corner: u32) -> VertexOutput {
     return VertexOutput(vec4(fullscreen_triangle(corner), 0.0, 1.0), fullscreen_triangle(corner));
 }
 
-// A disc of radius r at height h hides r² / (r² + h²) of the sky's light. Each tap stands for a ring.
+// A disc of radius r at height h hides r² / (r² + h²) of the sky's light. Each tap samples one of
+// the concentric rings around the point, and adds that ring's share.
 @fragment
 fn fs_main(in: VertexOutput) -> @location(0) vec4f {
     let side = vec2f(textureDimensions(ground_depth));
-    // The taps turn once in each 4 by 4 pixels, which is what the ground averages.
+    // The tap pattern is rotated by a different angle in each pixel of a 4×4 block. `fs_ground` in
+    // `background.wgsl` averages over such a block.
     let turn = dot(floor(in.clip.xy) % 4.0, vec2(4.0, 1.0)) / 16.0;
     var occlusion = 0.0;
     for (var ring = 0.0; ring < RINGS; ring += 1.0) {

@@ -1,4 +1,4 @@
-//! The ways in which `stage.wgsl` and `figure.wgsl` draw.
+//! The render pipelines for the shaders in `background.wgsl` and `mesh.wgsl`.
 
 use super::batches::InstanceData;
 use super::descriptors::{self, PipelineSpec};
@@ -11,20 +11,22 @@ use wgpu::{BindGroupLayout, Face, RenderPipeline};
 pub(super) const MSAA_SAMPLES: u32 = 4;
 pub(super) const BOTH_EYES: Option<NonZeroU32> = NonZeroU32::new(0b11);
 
-/// How a vertex shader learns its eye. Only some adapters can compile the second.
+/// WGSL that tells a vertex shader which eye it renders, in a single-view pass. [`TWO_VIEWS`] is
+/// the multiview variant, which only some adapters can compile.
 const ONE_VIEW: &str = "struct VertexIds { @builtin(vertex_index) vertex: u32 }
     fn view_of(ids: VertexIds) -> u32 { return 0u; }";
 const TWO_VIEWS: &str =
     "struct VertexIds { @builtin(vertex_index) vertex: u32, @builtin(view_index) view: u32 }
     fn view_of(ids: VertexIds) -> u32 { return ids.view; }";
 
-/// Each pair is for whole figures and for carved ones, which cost more.
+/// The scene's pipelines. In `shadow_casters` and `opaque`, index 0 is for whole meshes, and index
+/// 1 is the slower variant that can discard fragments, as a cutting plane requires.
 pub(super) struct Pipelines {
     pub(super) shadow_casters: [RenderPipeline; 2],
     pub(super) opaque: [RenderPipeline; 2],
     pub(super) backdrop: RenderPipeline,
     pub(super) ground: RenderPipeline,
-    /// The far side, and then the near.
+    /// Alpha-blended pipelines, in drawing order: back faces, then front faces.
     pub(super) transparent: [RenderPipeline; 2],
     pub(super) overlay: RenderPipeline,
 }

@@ -1,4 +1,4 @@
-//! A frame's passes: the figures as the ground and the key light see them, and then as the eyes do.
+//! Encodes a frame's passes: the ground's occlusion map, the shadow map, and then the eye images.
 
 use super::batches::{Batches, Visibility};
 use super::descriptors::{self, PassTargets, UNIFORM};
@@ -16,7 +16,7 @@ use nalgebra::{Matrix4, Point3, Vector3};
 use std::collections::HashMap;
 use wgpu::{BufferUsages, RenderPass, RenderPipeline};
 
-/// As in `stage.wgsl`.
+/// One eye's uniforms. The layout must match `Eye` in `background.wgsl`.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 struct EyeUniform {
@@ -46,7 +46,8 @@ struct FrameUniform {
     key_light_and_texel: [f32; 4],
 }
 
-/// Each has a [`Frame`] of its own, whose first eye is the one that it draws for.
+/// The ground pass's index in `Renderer::frame_uniforms`. Each pass has its own [`FrameUniform`],
+/// whose first eye is the viewpoint of that pass.
 const GROUND_PASS: usize = 0;
 const SHADOW_PASS: usize = 1;
 const EYE_PASSES: [usize; 2] = [2, 3];
@@ -59,10 +60,10 @@ pub(super) struct Renderer {
     frame_layout: wgpu::BindGroupLayout,
     frame_uniforms: [(wgpu::Buffer, wgpu::BindGroup); 4],
     instances: wgpu::Buffer,
-    /// By whether they are for multiview.
+    /// The pipelines, created on first use and keyed by whether they are for multiview.
     pipelines: HashMap<bool, Pipelines>,
     eye_targets: Option<EyeTargets>,
-    /// The epoch whose shadow is on the ground.
+    /// The scene revision for which the ground's occlusion map was last rendered.
     ground_revision: Option<u64>,
 }
 
@@ -91,12 +92,12 @@ impl Renderer {
         }
     }
 
-    /// The last that were drawn, for the left eye and the right.
+    /// The last rendered images of the left and the right eye. None before the first frame.
     pub(super) fn eye_images(&self) -> Option<&[wgpu::TextureView; 2]> {
         self.eye_targets.as_ref().map(|eye_targets| &eye_targets.eye_images)
     }
 
-    /// Returns how many triangles are in view.
+    /// Renders the eye images, and returns the number of triangles that passed frustum culling.
     pub(super) fn draw(&mut self, draw_list: &DrawList, has_multiview: bool) -> u64 {
         let view = draw_list.view;
         let is_studio = draw_list.background == Background::Studio;

@@ -1,5 +1,7 @@
-//! Two shadows: the key light's, which makes a hollow look like one, and the sky's on the ground, which
-//! shows how high things are.
+//! The key light's shadow map and the ground's ambient occlusion map.
+//!
+//! The shadow map makes cavities look concave. The occlusion map shows how high objects are above
+//! the ground.
 
 use super::descriptors::{
     self, COLOUR_TEXTURE, COMPARISON_SAMPLER, DEPTH_FORMAT, DEPTH_TEXTURE, PassTargets,
@@ -13,14 +15,16 @@ use wgpu::{BindingResource, TextureFormat, TextureView};
 
 const SHADOW_MAP_SIZE: u32 = 1024;
 const GROUND_MAP_SIZE: u32 = 128;
-/// Towards the key light, in the room: over the left shoulder.
+/// The direction towards the key light in room space, over the user's left shoulder. Not
+/// normalised.
 pub(super) const KEY_LIGHT: Vector3<f64> = Vector3::new(-0.55, 0.65, 0.6);
-/// However large the scene, the key light's shadows are cast within this many metres of the room's middle.
+/// The largest radius that the shadow map covers, in room-space metres. A larger scene gets shadows
+/// only around the room's origin.
 const MAX_SHADOW_RADIUS: f64 = 0.6;
 
-/// The part of the room in which the key light casts shadows.
+/// The key light's orthographic frustum: the part of room space that the shadow map covers.
 pub(super) struct ShadowFrustum {
-    /// To its map, where depth falls from 1 to 0 as it does for an eye.
+    /// Transforms room space to the shadow map's clip space, with reversed Z as for the eyes.
     pub(super) projection: Matrix4<f64>,
     radius: f64,
 }
@@ -48,15 +52,17 @@ impl ShadowFrustum {
             < 1.0 + sphere.radius / self.radius
     }
 
-    /// The width of one of the map's pixels.
+    /// The width of one shadow map texel, in room-space metres.
     pub(super) fn texel(&self) -> f64 {
         2.0 * self.radius / f64::from(SHADOW_MAP_SIZE)
     }
 }
 
-/// From the ground's map to the world. Depth is 1 on the ground, and falls as it does for an eye.
+/// The transform from the clip space of the ground's maps to world space. Depth is reversed: 1 at
+/// the ground, and falling with height.
 pub(super) fn ground_frame(SceneExtent { bounds, floor }: SceneExtent) -> Matrix4<f64> {
-    // A little below the floor, which may be a face of something.
+    // The ground lies slightly below `floor`, so that it does not z-fight with a face at that
+    // height.
     let reach = 2.05 * bounds.radius;
     let floor = floor - 0.004 * bounds.radius;
     let axes = [Vector3::x(), Vector3::z(), -Vector3::y()].map(|axis| (axis * reach).push(0.0));
@@ -70,8 +76,9 @@ pub(super) struct MapBinding {
 }
 
 pub(super) struct ShadowMaps {
-    /// How the figures read the key light's map, and the ground its own.
+    /// The binding through which meshes sample the shadow map.
     pub(super) shadow: MapBinding,
+    /// The binding through which the ground samples its occlusion map.
     pub(super) ground: MapBinding,
     pub(super) shadow_map: TextureView,
     pub(super) ground_depth: TextureView,
@@ -119,7 +126,8 @@ impl ShadowMaps {
         Self { shadow, ground, shadow_map, ground_depth, ground_map, occlusion }
     }
 
-    /// From `underside`.
+    /// Computes the ground's occlusion map from `ground_depth`, which must have been rendered
+    /// first.
     pub(super) fn render_ground_occlusion(&self, commands: &mut wgpu::CommandEncoder) {
         let mut pass =
             PassTargets { colour: Some(&self.ground_map), ..Default::default() }.begin(commands);

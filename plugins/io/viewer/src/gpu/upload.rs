@@ -1,4 +1,4 @@
-//! The figures' buffers and textures on the adapter.
+//! Uploads the models' buffers and textures to the GPU, and caches them while they are in use.
 
 use super::batches::flags;
 use super::descriptors::{self, COLOUR_TEXTURE, RENDER_AND_SAMPLE, SAMPLER, STORAGE, UNIFORM};
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use wgpu::util::TextureBlitter;
 use wgpu::{BindingResource, BufferUsages, TextureFormat, TextureUsages, TextureView};
 
-/// Of a material's maps: colours, and then numbers.
+/// The formats of a material's maps: base colour (sRGB), metallic-roughness and normal (linear).
 const MAP_FORMATS: [TextureFormat; 3] =
     [TextureFormat::Rgba8UnormSrgb, TextureFormat::Rgba8Unorm, TextureFormat::Rgba8Unorm];
 
@@ -34,7 +34,7 @@ impl GpuVertex {
     };
 }
 
-/// As in `figure.wgsl`.
+/// A material's uniforms. The layout must match `Material` in `mesh.wgsl`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct MaterialUniform {
@@ -76,10 +76,11 @@ pub(super) struct GpuMeshCache {
     queue: wgpu::Queue,
     to_kernel: KernelSender,
     sampler: wgpu::Sampler,
-    /// Bound in place of a map that a material lacks.
+    /// A 1×1 texture that is bound in place of a map that a material lacks.
     blank: TextureView,
     blitters: HashMap<TextureFormat, TextureBlitter>,
-    /// By address, which stays unique while the figure is held here.
+    /// Keyed by the model's address, which cannot be reused while the entry holds the model's
+    /// `Arc`.
     uploaded_models: HashMap<*const RenderModel, (Arc<RenderModel>, Vec<GpuMesh>)>,
 }
 
@@ -116,7 +117,7 @@ impl GpuMeshCache {
         }
     }
 
-    /// Uploads what is new among these, and frees all others.
+    /// Uploads those of `render_models` that are not cached, and evicts every model not among them.
     pub(super) fn sync<'a>(&mut self, render_models: impl Iterator<Item = &'a Arc<RenderModel>>) {
         let mut before = std::mem::take(&mut self.uploaded_models);
         let mut last = std::ptr::null();
@@ -199,7 +200,7 @@ impl GpuMeshCache {
                 .map(move |target| &target[nth])
                 .map(|delta: &Displacement| [delta.position, delta.normal])
         };
-        // A buffer cannot be empty.
+        // A storage buffer cannot be empty, so a mesh with no morph targets gets one dummy entry.
         let displacements = Vec::from_iter(
             (0..vertices.len())
                 .flat_map(of_vertex)
@@ -239,7 +240,8 @@ impl GpuMeshCache {
         }
     }
 
-    /// Shrunk to what the adapter can hold, and with every halving of that.
+    /// Uploads a texture with a full mipmap chain, scaled down if it exceeds the device's size
+    /// limit.
     fn upload_texture(&self, texture: &Texture, format: TextureFormat) -> TextureView {
         let whole = image::ImageBuffer::<image::Rgba<u8>, _>::from_raw(
             texture.width,
