@@ -1,8 +1,11 @@
-//! The user's eyes, and where in the world they look.
+//! The orbit camera, which maps world space to the user's physical space.
 //!
-//! The *room* is the user's own space, in real metres from the middle of the screen, with Z out of it.
-//! The camera scales and turns the world into the room so that its target lies at that middle. Done
-//! in double precision, this brings a scene of any size and offset within reach of single.
+//! *Room space* is that physical space: real metres from the centre of the screen, with +Z pointing
+//! out of the screen. The camera scales and rotates the world so that its target is at the room's
+//! origin. This is done in double precision, so that a scene of any size and offset can be rendered
+//! in single precision.
+//!
+//! Pointer positions and drags are in pixels, with Y down.
 
 use crate::geometry::{Ray, Sphere};
 use crate::view::{Eye, NEAR_PLANE, RenderView};
@@ -11,21 +14,25 @@ use nalgebra::{Isometry3, Point2, Point3, Similarity3, UnitQuaternion, Vector2, 
 use std::f64::consts::{FRAC_PI_2, PI};
 use std::ops::RangeInclusive;
 
-/// That of a desktop monitor. From the usual distance it is a long lens, which does not distort a face.
+/// The height of a desktop monitor, in metres. From the usual distance it gives a narrow field of
+/// view, which does not distort a face.
 const DEFAULT_SCREEN_HEIGHT: f64 = 0.324;
-/// The room left around a framed scene.
+/// The factor by which [`Camera::fit`] lengthens the distance, to leave a margin around the scene.
 const FRAMING_MARGIN: f64 = 1.06;
 const DISTANCE_RANGE: RangeInclusive<f64> = 1e-12..=1e15;
-/// A user at a screen appears at this share of their distance, leaning in, and so in others' view.
+/// The distance from the target to a desktop user's avatar, as a fraction of the camera's distance.
+/// The avatar is nearer than the camera so that it falls within the other participants' views.
 const AVATAR_DISTANCE_FRACTION: f64 = 0.42;
 
-/// The picture that one eye sees, in metres. A side that is not given follows from square pixels.
+/// The real dimensions of one eye's image and of the user's position, in metres. A side that is not
+/// given is derived by assuming square pixels.
 #[derive(Clone, Copy)]
 pub(crate) struct PhysicalScreen {
     pub(crate) width: Option<f64>,
     pub(crate) height: Option<f64>,
-    /// From the eyes, unless the head is tracked.
+    /// The distance from the eyes to the screen, which a tracked head's position overrides.
     pub(crate) distance: f64,
+    /// The interpupillary distance.
     pub(crate) ipd: f64,
 }
 
@@ -42,11 +49,12 @@ impl Default for PhysicalScreen {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Camera {
-    /// Of one eye's picture.
+    /// The size of one eye's image, in pixels.
     pub(crate) size: Size,
-    /// How many pixels the panel hides at the right. The screen's middle is that of the rest.
+    /// The width in pixels that the side panel covers at the right. The view is centred on the
+    /// rest.
     pub(crate) panel_width: f64,
-    /// In the room, if it is tracked.
+    /// The head's pose in room space, if it is tracked.
     pub(crate) head: Option<Isometry3<f64>>,
     pub(crate) screen: PhysicalScreen,
     target: Point3<f64>,
@@ -56,7 +64,8 @@ pub(crate) struct Camera {
 }
 
 impl Camera {
-    /// From a little above, between +X and +Z: files face one or the other.
+    /// Creates a camera that looks from slightly above and from between +X and +Z, because model
+    /// files usually face one of those two axes.
     pub(crate) fn new(size: Size, screen: PhysicalScreen) -> Self {
         let target = Point3::origin();
         let distance = 1.0;
@@ -78,7 +87,8 @@ impl Camera {
             / (self.screen_radius() / self.screen.distance).atan().sin();
     }
 
-    /// Does nothing, and returns false, unless they are two finite points.
+    /// Looks from `eye` at `target`. Does nothing, and returns false, unless the two points are
+    /// finite and their distance is in [`DISTANCE_RANGE`].
     pub(crate) fn aim(&mut self, eye: Point3<f64>, target: Point3<f64>) -> bool {
         let back = eye - target;
         let is_valid = DISTANCE_RANGE.contains(&back.norm());
@@ -91,17 +101,18 @@ impl Camera {
         is_valid
     }
 
-    /// Keeps the horizon level, as it must be in a headset.
+    /// Sets the pitch to zero, because in a headset the horizon must be level.
     pub(crate) fn level(&mut self) {
         self.pitch = 0.0;
     }
 
-    /// The eye and the target.
+    /// The camera's position and its target, in world space.
     pub(crate) fn line_of_sight(&self) -> [Point3<f64>; 2] {
         [self.target + self.orientation() * Vector3::z() * self.distance, self.target]
     }
 
-    /// The head of this user's avatar, which looks at something as far away as its scale.
+    /// The world transform of the head of this user's avatar. Its scale is its distance from the
+    /// target.
     pub(crate) fn avatar_head(&self) -> Similarity3<f64> {
         let [eye, target] = self.line_of_sight();
         Similarity3::from_parts(
@@ -111,13 +122,13 @@ impl Camera {
         )
     }
 
-    /// Undoes another's [`presence`](Self::presence).
+    /// Takes the viewpoint of another participant's camera, by inverting [`Self::avatar_head`].
     pub(crate) fn follow(&mut self, head: &Similarity3<f64>) {
         let ray = Ray::of(head);
         self.aim(ray.at(1.0 - 1.0 / AVATAR_DISTANCE_FRACTION), ray.at(1.0));
     }
 
-    /// `drag` is in pixels, with Y down, as is every position on the screen.
+    /// Orbits the target by a pointer drag, which is in pixels with Y down.
     pub(crate) fn orbit(&mut self, drag: Vector2<f64>) {
         let radians = drag * self.radians_per_pixel();
         self.yaw -= radians.x;
@@ -132,7 +143,7 @@ impl Camera {
         self.target += shift;
     }
 
-    /// Multiplies the distance. The point `about` stays where it is on the screen.
+    /// Multiplies the distance by `factor`. The world point `about` keeps its place on the screen.
     pub(crate) fn zoom(&mut self, factor: f64, about: Point3<f64>) {
         if DISTANCE_RANGE.contains(&(self.distance * factor)) {
             self.target = about.lerp(&self.target, factor);
@@ -140,19 +151,21 @@ impl Camera {
         }
     }
 
-    /// How a drag moves a point that stays under the pointer.
+    /// The world-space translation that keeps `point` under the pointer during `drag`.
     pub(crate) fn drag_translation(&self, drag: Vector2<f64>, point: Point3<f64>) -> Vector3<f64> {
         let depth = 1.0 - (self.to_room() * point).z / self.eye_position(0.0).z;
         let on_screen = drag.component_mul(&self.pixel_size());
         self.to_world() * Vector3::new(on_screen.x, -on_screen.y, 0.0) * depth
     }
 
-    /// How a drag turns an object, as a ball rolls under a hand: an axis with the angle as its length.
+    /// The trackball rotation that `drag` gives an object, as a world-space axis whose length is
+    /// the angle in radians.
     pub(crate) fn drag_rotation(&self, drag: Vector2<f64>) -> Vector3<f64> {
         self.orientation() * Vector3::new(drag.y, drag.x, 0.0) * self.radians_per_pixel()
     }
 
-    /// From between the eyes. It meets the screen at a distance of 1.
+    /// The world-space picking ray from between the eyes through `pointer`. The ray's parameter is
+    /// 1 at the plane of the screen.
     pub(crate) fn ray(&self, pointer: Point2<f64>) -> Ray {
         let [left, .., top] = self.screen_edges();
         let pixel = self.pixel_size();
@@ -183,7 +196,8 @@ impl Camera {
         }
     }
 
-    /// The left eye for a `side` of -1, and the right for 1. Each sees the same screen, off its axis.
+    /// The off-axis frustum from one eye through the screen's edges. `side` is -1 for the left eye,
+    /// 1 for the right eye, or 0 for mono.
     fn eye(&self, side: f64) -> Eye {
         let at = self.eye_position(side);
         let [left, right, bottom, top] = self.screen_edges();
@@ -194,7 +208,8 @@ impl Camera {
         }
     }
 
-    /// The radius of the greatest circle on the screen, in the room.
+    /// The radius of the largest circle that fits the screen beside the panel, in room-space
+    /// metres.
     fn screen_radius(&self) -> f64 {
         let [left, .., top] = self.screen_edges();
         top.min(-left)
@@ -206,7 +221,7 @@ impl Camera {
         Point3::new(place.x, place.y, place.z.max(10.0 * NEAR_PLANE))
     }
 
-    /// Its width and height in the room.
+    /// A pixel's width and height, in room-space metres.
     fn pixel_size(&self) -> Vector2<f64> {
         let across = self.screen.width.map(|width| width / f64::from(self.size.width));
         let down = self.screen.height.map(|height| height / f64::from(self.size.height));
@@ -214,7 +229,7 @@ impl Camera {
         Vector2::new(across.unwrap_or(square), down.unwrap_or(square))
     }
 
-    /// The screen's left, right, bottom and top.
+    /// The screen's left, right, bottom and top edges, in room space.
     fn screen_edges(&self) -> [f64; 4] {
         let [width, height] = [self.size.width, self.size.height].map(f64::from);
         let pixel = self.pixel_size();

@@ -1,4 +1,4 @@
-//! Carries out what the user does to the session.
+//! Executes [`UserCommand`]s on the kernel's thread, and reports their outcomes to the user.
 
 use crate::messages::{DisplayMessage, DisplaySender};
 use crate::pick_hit::PickHit;
@@ -14,21 +14,23 @@ use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::path::Path;
 
-/// Gives its outcome once, with anything that is then to be said.
+/// Polls an asynchronous command. Returns `None` until the command finishes, and then its result,
+/// with an optional message for the user.
 type PendingReply = Box<dyn Fn() -> Option<Result<Option<String>>>>;
 
 pub(crate) struct CommandRunner {
     node: NodeId,
     to_display: DisplaySender,
     pending: Vec<PendingReply>,
-    /// The object that the user's pointer has taken hold of.
+    /// The object that the user is holding.
     grabbed: Option<ObjectId>,
-    /// The rest of a drag that could not begin, or was lost to somebody else, is not worth a word each.
+    /// Whether the current drag could not begin, or lost its object to another participant. The
+    /// drag's remaining commands are then dropped, so that the user is warned only once.
     is_drag_refused: bool,
 }
 
 impl CommandRunner {
-    /// `node` is woken when there is something to [`conclude`](Self::conclude).
+    /// Creates a runner that wakes `node` when [`Self::report_finished`] has an outcome to report.
     pub(crate) fn new(node: NodeId, to_display: DisplaySender) -> Self {
         Self { node, to_display, pending: Vec::new(), grabbed: None, is_drag_refused: false }
     }
@@ -196,7 +198,7 @@ fn as_text(path: &Path) -> Result<&str> {
     Ok(path.to_str().ok_or("the file's path is not plain text; rename it")?)
 }
 
-/// `stem` with the least free number from `first` on, where 0 is no number.
+/// The first name `stem-N`, counting from `first`, that no object has. N = 0 gives the bare `stem`.
 fn unused_name(stem: &str, first: u32, objects: &[ObjectInfo]) -> String {
     let taken = HashSet::<_>::from_iter(objects.iter().map(|object| object.name.as_str()));
     let mut names =

@@ -1,4 +1,4 @@
-//! The viewer's half on the main thread, with or without a window.
+//! The display: the viewer's state on the main thread, with or without a window.
 
 use crate::camera::Camera;
 use crate::draw_list::DrawList;
@@ -26,7 +26,8 @@ use std::path::Path;
 use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
-/// Frames that are not timed, since they upload the scene and compile the shaders.
+/// The frames that a benchmark does not time, because they upload the scene and compile the
+/// shaders.
 const WARM_UP_FRAMES: usize = 2;
 
 #[derive(PartialEq)]
@@ -37,7 +38,7 @@ struct RenderInputs {
 }
 
 pub(crate) struct DisplayState {
-    /// With the size that the window has now.
+    /// The user's settings. `size` is updated when the window is resized.
     pub(crate) settings: Settings,
     pub(crate) clock: Clock,
     pub(crate) to_kernel: KernelSender,
@@ -53,7 +54,8 @@ pub(crate) struct DisplayState {
     pieces: RVec<Piece>,
     mesh_cache: MeshCache,
     label_cache: LabelCache,
-    /// What the adapter's pictures show, so that the panel can change without them.
+    /// The inputs of the current eye images. While they are unchanged, the GUI is redrawn without
+    /// rendering the scene again.
     last_rendered: Option<RenderInputs>,
     triangles: u64,
     offscreen_jobs: Vec<OffscreenJob>,
@@ -102,7 +104,7 @@ impl DisplayState {
         }
     }
 
-    /// Returns whether there is anything new to show.
+    /// Handles every queued message, and returns whether a redraw is needed.
     pub(crate) fn drain_inbox(&mut self) -> bool {
         let messages = Vec::from_iter(self.inbox.try_iter());
         let mut needs_redraw = false;
@@ -124,7 +126,8 @@ impl DisplayState {
             }
             DisplayMessage::Snapshot(pieces) => {
                 if self.scene.set(&pieces, &mut self.mesh_cache) {
-                    // The view would be a thousand times too near, or too far.
+                    // A model's unit has changed, so the camera may be a thousand times too near or
+                    // too far.
                     self.frame_all();
                 }
                 self.pieces = pieces;
@@ -175,7 +178,7 @@ impl DisplayState {
 
     pub(crate) fn advance(&mut self, time: Time) {
         if !self.is_on_screen {
-            // Nobody has seen the scene move, so each picture is framed afresh.
+            // With no window, nobody has watched the scene move, so its past extent is irrelevant.
             self.scene.reset_extent();
         }
         self.scene.advance(time);
@@ -187,7 +190,10 @@ impl DisplayState {
         self.navigation.mode = NavigationMode::AutoFit;
     }
 
-    /// Shows the others where the user is. A follower stays behind, or two could chase each other.
+    /// Sends the user's head pose and pointer to their avatar, if they have changed.
+    ///
+    /// While the user follows another participant the avatar's head stays where it was. Otherwise
+    /// two participants who followed each other would chase each other.
     pub(crate) fn publish_posture(
         &mut self,
         head: Similarity3<f64>,
@@ -203,7 +209,8 @@ impl DisplayState {
         }
     }
 
-    /// Brings the adapter's pictures up to date. `covered` is as the camera's.
+    /// Renders the eye images, unless they are up to date. `panel_width` is the width in pixels
+    /// that the side panel covers at the right.
     pub(crate) fn render(&mut self, view: RenderView, panel_width: f64) -> Result<&mut Gpu> {
         let find = || Gpu::find(Gpu::instance(), None);
         let gpu = Gpu::get_or_find(&mut self.gpu, &self.settings, &self.to_kernel, find)?;
@@ -275,7 +282,7 @@ impl DisplayState {
         let mut frame_times = Vec::new();
         for _ in 0..WARM_UP_FRAMES + frames.max(1) as usize {
             camera.orbit([1.0, 0.0].into());
-            // As if everything had moved, so that nothing is kept from the frame before.
+            // Time the worst case, in which everything has moved and nothing cached can be reused.
             self.scene.mark_all_dirty();
             let began = Instant::now();
             self.scene.advance(self.clock.now());

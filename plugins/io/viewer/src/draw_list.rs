@@ -1,4 +1,4 @@
-//! What one frame shows, for the adapter to draw.
+//! The draw list: everything that the GPU renders in one frame.
 
 use crate::geometry::{Plane, Sphere};
 use crate::render_model::RenderModel;
@@ -13,13 +13,13 @@ use std::sync::Arc;
 pub(crate) enum DrawStyle {
     /// Lit, and casts shadows.
     ShadowCaster,
-    /// Lit.
+    /// Lit, but casts no shadow.
     Lit,
-    /// In its own colours, over all else, in the order given.
+    /// Unlit, and drawn last with no depth test, in the order of the draw list.
     Overlay,
 }
 
-/// One figure, once. All of it is in the world.
+/// One instance of a model. The transform, the bounds and the cutting plane are in world space.
 pub(crate) struct DrawItem {
     pub(crate) render_model: Arc<RenderModel>,
     pub(crate) transform: Matrix4<f64>,
@@ -28,7 +28,7 @@ pub(crate) struct DrawItem {
     pub(crate) colour: Option<Colour>,
     pub(crate) opacity: f32,
     pub(crate) weights: Weights,
-    /// What is above it is left out.
+    /// A clipping plane, which removes the side that its normal points to.
     pub(crate) cut: Option<Plane>,
     pub(crate) is_selected: bool,
 }
@@ -56,7 +56,8 @@ impl DrawItem {
     }
 }
 
-/// Stretches a cylinder of radius and length 1 between two points.
+/// The transform that stretches the unit cylinder (radius and length 1, along Y) between two
+/// points.
 pub(crate) fn cylinder_between([from, to]: [Point3<f64>; 2], radius: f64) -> Matrix4<f64> {
     let turn = UnitQuaternion::rotation_between(&Vector3::y(), &(to - from)).unwrap_or_default();
     turn.to_homogeneous()
@@ -73,6 +74,6 @@ pub(crate) struct DrawList<'a> {
     pub(crate) draw_items: Vec<DrawItem>,
     pub(crate) background: Background,
     pub(crate) extent: Option<SceneExtent>,
-    /// While it stays the same, so does the shadow on the ground.
+    /// The scene's revision. The ground's occlusion map is reused while this is unchanged.
     pub(crate) revision: u64,
 }

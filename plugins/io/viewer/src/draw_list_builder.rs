@@ -1,4 +1,4 @@
-//! From the scenery to drawings: the objects, the marks on them, and the people around them.
+//! Turns the scene graph into draw items and labels: objects, marks, avatars and controller rays.
 
 use crate::draw_list::{DrawItem, DrawStyle, cylinder_between, sphere_at};
 use crate::geometry::{Plane, Sphere};
@@ -17,21 +17,24 @@ pub(crate) const RULER_COLOUR: Colour = [1.0, 0.8, 0.2, 1.0];
 const CUT_COLOUR: Colour = [0.35, 0.7, 1.0, 1.0];
 const STEEL_COLOUR: Colour = [0.8, 0.82, 0.85, 1.0];
 const STALE_OPACITY: f32 = 0.5;
-/// In points.
+/// The length of a pin, in UI points.
 const PIN_LENGTH: f64 = 34.0;
+/// The radius of a pin's head, in UI points.
 const PIN_HEAD_RADIUS: f64 = 6.5;
-/// Another's head is left out if it is this near, in radians, to the user's own line of sight.
+/// Another participant's head is hidden if it is within this angle of the user's own eyes, as seen
+/// from the camera's target, because it would block the view. In radians.
 const AVATAR_HIDING_ANGLE: f64 = 0.55;
-/// The parts of an avatar that go with its head are this near it, by its own scale.
+/// An avatar's parts count as its head within this distance of its body, in units of the body's
+/// scale.
 const HEAD_RADIUS: f64 = 0.2;
 
-/// What the local user is busy with.
+/// Feedback that only the local user sees: the selection, an unfinished ruler and controller rays.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Highlights {
     pub(crate) selected: Option<ObjectId>,
-    /// A ruler that is being laid.
+    /// The ends of the ruler that the user is placing, in world space.
     pub(crate) ruler: Option<[Point3<f64>; 2]>,
-    /// From each controller to what it points at.
+    /// For each controller, its position and the end of its ray, in world space.
     pub(crate) controller_rays: [Option<[Point3<f64>; 2]>; 2],
 }
 
@@ -44,7 +47,7 @@ pub(crate) struct DrawListBuilder<'a> {
     pub(crate) labels: Vec<Label>,
 }
 
-/// What a ruler says.
+/// The text of a ruler's label: its length in millimetres, or why it has none.
 pub(crate) fn describe_length(length: Result<f64, NoLength>) -> String {
     match length {
         Ok(metres) => format!("{:.1} mm", metres * 1e3),
@@ -161,7 +164,8 @@ impl DrawListBuilder<'_> {
         let name = participant.map_or(node.label.as_str(), |row| &row.name);
         if node.id.part == Part::BODY && node.shape.render_model().is_some() && !name.is_empty() {
             let bounds = match is_in_the_way {
-                // Somebody who shares the user's view is named at the foot of it.
+                // The name of a participant who shares the user's viewpoint goes at the bottom
+                // edge.
                 true => Sphere {
                     centre: self.view.to_room.inverse() * Point3::new(0.0, -1e3, 0.0),
                     radius: 0.0,
@@ -220,7 +224,7 @@ impl DrawListBuilder<'_> {
         }
     }
 
-    /// A square in the cutting plane, around what it cuts.
+    /// Outlines a cutting plane with a square, sized to the bounds of what the plane cuts.
     fn add_cut_outline(&mut self, node: &SceneNode, placement: &NodePlacement) {
         let (Some(bounds), plane) =
             (self.scene.bounds_of(node.anchor), Plane::of(&placement.frame))

@@ -1,4 +1,4 @@
-//! Spheres, rays and planes.
+//! Bounding spheres, rays and planes, and conversions between poses and nalgebra's transforms.
 
 use madake_world::{Motion, Pose};
 use nalgebra::{Isometry3, Matrix4, Point3, Similarity3, UnitQuaternion, Vector3, Vector4};
@@ -11,7 +11,7 @@ pub(crate) fn pose(isometry: Isometry3<f64>) -> Pose {
     Pose { position: isometry.translation.into(), rotation: isometry.rotation.coords.into() }
 }
 
-/// At rest, at the nearest scale that a motion can have.
+/// A stationary motion at `frame`, with the scale clamped to the range that a [`Motion`] allows.
 pub(crate) fn motion_at_rest(frame: Similarity3<f64>) -> Motion {
     Motion { scale: frame.scaling().clamp(1e-3, 1e3), ..Motion::still(pose(frame.isometry)) }
 }
@@ -23,7 +23,7 @@ pub(crate) struct Sphere {
 }
 
 impl Sphere {
-    /// The least sphere around both.
+    /// The smallest sphere that encloses both spheres.
     pub(crate) fn union(self, other: Self) -> Self {
         let apart = other.centre - self.centre;
         let radius = (apart.norm() + self.radius + other.radius) / 2.0;
@@ -36,7 +36,7 @@ impl Sphere {
         }
     }
 
-    /// After a transform that scales, turns and moves it.
+    /// The bounding sphere after `transform`, which may scale, rotate and translate, but not shear.
     pub(crate) fn transformed(self, transform: &Matrix4<f64>) -> Self {
         let squares = (0..3).map(|axis| transform.column(axis).norm_squared());
         let centre = (transform * self.centre.to_homogeneous()).xyz().into();
@@ -50,13 +50,13 @@ impl Sphere {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Plane {
-    /// Of unit length.
+    /// The plane's unit normal.
     pub(crate) normal: Vector3<f64>,
     offset: f64,
 }
 
 impl Plane {
-    /// Through a frame's origin, facing along its Y.
+    /// The plane through `frame`'s origin whose normal is the frame's +Y axis.
     pub(crate) fn of(frame: &Similarity3<f64>) -> Self {
         let normal = frame.isometry.rotation * Vector3::y();
         Self { normal, offset: -normal.dot(&frame.isometry.translation.vector) }
@@ -79,7 +79,8 @@ impl Plane {
     }
 }
 
-/// Distances along it are in lengths of its direction.
+/// A ray. `direction` need not be normalised, and distances along the ray are multiples of its
+/// length.
 #[derive(Clone, Copy)]
 pub(crate) struct Ray {
     pub(crate) origin: Point3<f64>,
@@ -87,7 +88,7 @@ pub(crate) struct Ray {
 }
 
 impl Ray {
-    /// Along a frame's -Z.
+    /// The ray from `frame`'s origin along the frame's -Z axis.
     pub(crate) fn of(frame: &Similarity3<f64>) -> Self {
         Self { origin: frame * Point3::origin(), direction: frame * -Vector3::z() }
     }
@@ -101,7 +102,8 @@ impl Ray {
         miss <= sphere.radius.powi(2) * self.direction.norm_squared()
     }
 
-    /// Where it meets either side of a triangle (Möller and Trumbore).
+    /// The distance at which the ray hits either side of a triangle, by the Möller–Trumbore
+    /// algorithm.
     pub(crate) fn intersect_triangle(&self, [a, b, c]: [Point3<f64>; 3]) -> Option<f64> {
         let ab = b - a;
         let ac = c - a;
@@ -113,7 +115,8 @@ impl Ray {
         (u >= 0.0 && v >= 0.0 && u + v <= 1.0 && distance > 0.0).then_some(distance)
     }
 
-    /// The distances at which it is below a plane.
+    /// The range of distances over which the ray is behind `plane`, on the side opposite its
+    /// normal.
     pub(crate) fn span_below(&self, plane: Plane) -> std::ops::Range<f64> {
         let height = plane.height_of(self.origin);
         let slope = plane.normal.dot(&self.direction);

@@ -1,4 +1,4 @@
-//! What the mouse does: on an object it moves or marks that for everyone, and elsewhere it moves the eye.
+//! Mouse gestures. On an object they move or mark it for everyone; elsewhere they move the camera.
 
 use crate::display::DisplayState;
 use crate::grab::GrabbedObject;
@@ -6,12 +6,12 @@ use crate::pick_hit::PickHit;
 use crate::user_command::UserCommand;
 use nalgebra::{Point2, Point3, Vector2};
 
-/// A press that strays no more pixels than this is a click.
+/// A press is a click, and not a drag, if the pointer moves no more than this many pixels.
 const CLICK_TOLERANCE: f64 = 3.0;
-/// How much one click of a wheel shortens the distance.
+/// The factor by which one notch of the wheel multiplies the camera's distance.
 const ZOOM_STEP: f64 = 0.88;
 
-/// What a click does.
+/// The toolbar's mode, which decides what a click does.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum MouseTool {
     #[default]
@@ -22,14 +22,14 @@ pub(crate) enum MouseTool {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DragMode {
-    /// Turns an object, or orbits the eye.
+    /// Rotates an object, or orbits the camera.
     Rotate,
-    /// Slides an object, or the eye, across the view.
+    /// Translates an object parallel to the screen, or pans the camera.
     Translate,
 }
 
 enum DragTarget {
-    /// It may yet be a click.
+    /// The pointer is still within [`CLICK_TOLERANCE`], so the press may be a click on this hit.
     Pressed(Option<PickHit>),
     Camera,
     Object(Box<GrabbedObject>, PickHit),
@@ -44,12 +44,12 @@ struct Drag {
 #[derive(Default)]
 pub(crate) struct MouseGestures {
     tool: MouseTool,
-    /// In one eye's pixels, while it is over the scene or drags.
+    /// The pointer's position in one eye's pixels. None unless it is over the scene or dragging.
     pointer: Option<Point2<f64>>,
-    /// With the pointer's place as far as the drag has been carried out.
+    /// The drag in progress. Its `last` is the pointer position up to which it has been applied.
     drag: Option<Drag>,
     ruler_start: Option<PickHit>,
-    /// Where a pin waits for its text.
+    /// The place where the user has clicked to add a pin, until the dialog for its text opens.
     pub(crate) pending_pin: Option<PickHit>,
 }
 
@@ -67,7 +67,8 @@ impl MouseGestures {
         self.drag.is_some()
     }
 
-    /// With `spares_objects`, it moves the eye even where there is no background to take hold of.
+    /// Begins a click or a drag. With `is_camera_only`, the drag moves the camera even over an
+    /// object, which the user needs when objects fill the view.
     pub(crate) fn press(&mut self, mode: DragMode, is_camera_only: bool, display: &DisplayState) {
         if let (Some(pointer), None) = (self.pointer, &self.drag) {
             let target = if is_camera_only {
@@ -135,7 +136,7 @@ impl MouseGestures {
         }
     }
 
-    /// Towards what is under the pointer.
+    /// Zooms by `steps` notches of the wheel, towards the point under the pointer.
     pub(crate) fn zoom(&self, steps: f64, display: &mut DisplayState) {
         let Some(pointer) = self.pointer else { return };
         let about = self
@@ -144,7 +145,7 @@ impl MouseGestures {
         display.navigation.take_control().zoom(ZOOM_STEP.powf(steps), about);
     }
 
-    /// Shows where the user is and points, to the user and to the others.
+    /// Updates the unfinished ruler, and publishes the user's head pose and pointer to the others.
     pub(crate) fn update_pointer(&self, display: &mut DisplayState) {
         let placed = |hit: PickHit| display.scene.current_position(hit);
         let tip = match self.drag.as_ref().map(|drag| &drag.target) {
@@ -155,7 +156,8 @@ impl MouseGestures {
         };
         display.highlights.ruler =
             self.ruler_start.and_then(placed).map(|start| [start, tip.unwrap_or(start)]);
-        // From a hand below and to the right of the head, so that whoever follows sees its length.
+        // The pointer starts below and to the right of the head, so that a follower does not see it
+        // end on.
         let head = display.navigation.camera.avatar_head();
         let hand = Vector2::new(0.45, -0.3).push(-0.3);
         display.publish_posture(head, tip.map(|tip| [head * Point3::from(hand), tip]));
@@ -174,7 +176,8 @@ impl MouseGestures {
                 }
             }
             (MouseTool::Move, Some(hit)) => {
-                // A touch presses an object's buttons, but would also stop it, so a moving one takes two.
+                // A touch presses an object's buttons, but also stops the object. So the first
+                // click on a moving object only selects it.
                 let object = hit.piece.object;
                 let now = display.clock.now();
                 let was_selected = display.highlights.selected.replace(object) == Some(object);

@@ -1,4 +1,4 @@
-//! An object in the user's hand, or its handle.
+//! Grabs, moves and releases an object, or the object's handle if it has one.
 
 use crate::display::DisplayState;
 use crate::geometry::{Ray, isometry, motion_at_rest, pose};
@@ -9,9 +9,9 @@ use nalgebra::{Point3, Similarity3};
 
 pub(crate) struct GrabbedObject {
     object: ObjectId,
-    /// With the frame of the body.
+    /// The object's handle, if it has one, and the body's world transform at the time of the grab.
     handle: Option<(Part, Similarity3<f64>)>,
-    /// In the world, at rest where the user has put it.
+    /// The stationary world-space motion at which the user has put the body or the handle.
     pub(crate) motion: Motion,
 }
 
@@ -34,7 +34,8 @@ impl GrabbedObject {
         Some(Self { object, handle, motion })
     }
 
-    /// Likewise, but presses no button of an object that has a handle.
+    /// Grabs an object to drag it. If the object has a handle, the grab names the handle instead of
+    /// the part that was hit, so that the drag presses none of the object's buttons.
     pub(crate) fn grab_for_drag(mut hit: PickHit, display: &mut DisplayState) -> Option<Self> {
         hit.piece =
             display.scene.handle_of(hit.piece.object).map_or(hit.piece, |(handle, _)| handle.id);
@@ -45,7 +46,8 @@ impl GrabbedObject {
         self.handle.is_some()
     }
 
-    /// Slides a handle along its body's X and Y, onto a ray.
+    /// Moves a handle to where `ray` meets the plane through the handle that is parallel to the
+    /// body's XY plane. Does nothing if the object has no handle.
     pub(crate) fn slide_onto(&mut self, ray: &Ray) {
         let Some((_, body)) = self.handle else { return };
         let depth = |point| body.inverse_transform_point(&point).z;

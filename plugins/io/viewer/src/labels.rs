@@ -1,5 +1,7 @@
-//! Lines of text, as cards that face the eye and keep their size on the screen. Each is as deep as
-//! what it names, so that the eyes need not converge anew to read it.
+//! Lays out text labels as billboards that keep a constant size on the screen.
+//!
+//! Each label is at the depth of what it names, so that in stereo the eyes need not change their
+//! vergence to read it.
 
 use crate::draw_list::{DrawItem, DrawStyle};
 use crate::geometry::Sphere;
@@ -12,20 +14,23 @@ use nalgebra::{Matrix4, Point2, Vector2, Vector3};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// In points.
+/// The height of a label's text, in UI points.
 const TEXT_HEIGHT: f32 = 17.0;
+/// The horizontal and vertical padding around a label's text, in UI points.
 const PADDING: [f32; 2] = [9.0, 4.0];
+/// The gap between a label and what it names, or the edge of the view, in UI points.
 const GAP: f64 = 4.0;
-/// More could not be read. The nearest are shown.
+/// The most labels in a frame, since more would be illegible. Labels with `stays_in_view` are kept
+/// first, and then the nearest.
 const MAX_LABELS: usize = 60;
 
 pub(crate) struct Label {
     pub(crate) text: String,
-    /// What it stands above, in the world.
+    /// The world-space bounds above which the label is placed.
     pub(crate) bounds: Sphere,
     pub(crate) dot: Option<Colour>,
     pub(crate) is_faint: bool,
-    /// Whether it waits at the picture's edge while what it names is beyond that.
+    /// Whether the label is clamped to the edge of the view while its bounds are outside the view.
     pub(crate) stays_in_view: bool,
 }
 
@@ -45,7 +50,7 @@ struct ProjectedLabel {
 struct LabelKey {
     text: String,
     dot: Option<[u8; 4]>,
-    /// The magnification, in quarters.
+    /// The number of pixels in a UI point, times four and rounded.
     scale_quarters: u8,
 }
 
@@ -53,7 +58,10 @@ struct LabelKey {
 pub(crate) struct LabelCache(HashMap<LabelKey, (Arc<RenderModel>, Vector2<f64>)>);
 
 impl LabelCache {
-    /// Places here are in pixels from the line of sight, with Y up. `covered` is as the camera's.
+    /// Places the labels so that they do not overlap, and returns a textured quad for each.
+    /// `panel_width` is the width in pixels that the side panel covers at the right.
+    ///
+    /// The layout is computed in pixels from the view axis, with Y up.
     pub(crate) fn lay_out(
         &mut self,
         labels: Vec<Label>,
@@ -104,7 +112,7 @@ impl LabelCache {
             let wanted = anchor + Vector2::new(-size.x / 2.0, gap);
             let corner =
                 wanted.inf(&(high - size.add_scalar(gap))).sup(&(low + Vector2::repeat(gap)));
-            // On whole pixels, its text is sharp.
+            // Snapping to whole pixels keeps the text sharp.
             let corner =
                 avoid_overlap(&occupied, low + (corner - low).map(f64::round), *size, high.y);
             occupied.push([corner, corner + *size]);
@@ -124,7 +132,9 @@ impl LabelCache {
     }
 }
 
-/// Stacks a card on those that it would hide, or beneath them where that would pass the `ceiling`.
+/// Moves a label's lower left `corner` up or down by whole rows, to the nearest place where the
+/// label overlaps nothing in `occupied` and stays below `ceiling`. With no such place, returns
+/// `corner`.
 fn avoid_overlap(
     occupied: &[[Point2<f64>; 2]],
     corner: Point2<f64>,
@@ -140,7 +150,7 @@ fn avoid_overlap(
     steps.map(|step| corner + Vector2::y() * step).find(is_free).unwrap_or(corner)
 }
 
-/// Light text on a dark lozenge.
+/// Rasterises a label: white text and an optional coloured dot, on a dark pill-shaped background.
 fn rasterise_label(key: &LabelKey) -> Texture {
     let scale = f32::from(key.scale_quarters.max(1)) / 4.0;
     let padding = PADDING.map(|points| points * scale);

@@ -1,8 +1,8 @@
-//! Draws the scene in a window, a headset or a picture.
+//! The `viewer` module: renders the scene to a window, a headset or a screenshot.
 //!
-//! This file, [`roster`] and [`errands`] run on the kernel's thread, and hand snapshots to the
-//! [`display`] on the main thread. So a slow frame never delays a packet, and a slow network never
-//! delays a frame.
+//! This file, [`session_summary`] and [`command_runner`] run on the kernel's thread, and send
+//! snapshots to the [`display`] on the main thread. So a slow frame never delays a packet, and a
+//! slow network never delays a frame.
 
 mod camera;
 mod command_runner;
@@ -53,9 +53,9 @@ use std::sync::mpsc::Receiver;
 use std::time::Duration;
 use throttle::Throttle;
 
-/// The least time between two looks at the session for the panel.
+/// The minimum interval between refreshes of the session summary that the panel shows.
 const SUMMARY_INTERVAL: Duration = Duration::from_millis(250);
-/// And between two moves of the avatar.
+/// The minimum interval between updates of the user's avatar.
 const POSTURE_INTERVAL: Duration = Duration::from_millis(50);
 
 struct ViewerModule {
@@ -63,13 +63,15 @@ struct ViewerModule {
     scene: Scene,
     models: Models,
     console: Console,
-    /// The viewer starts first, so that it can ask about the session's bundle.
+    /// None until the session begins. The viewer starts first, so that it can ask whether to trust
+    /// the session's bundle.
     environment: Option<Environment>,
     node: NodeId,
     to_display: DisplaySender,
     inbox: Receiver<KernelMessage>,
     commands: CommandRunner,
-    /// The display takes one snapshot for each frame at most, however fast the scene changes.
+    /// Whether the display has asked for a snapshot. It asks at most once a frame, however fast the
+    /// scene changes.
     is_snapshot_wanted: bool,
     has_scene_changed: bool,
     summary: SessionSummary,
@@ -183,7 +185,7 @@ impl ViewerModule {
         match message {
             KernelMessage::WantSnapshot => self.is_snapshot_wanted = true,
             KernelMessage::ReadModel(file, reply) => {
-                // If the call fails, the dropped reply says so.
+                // If the call fails, dropping `reply` reports the failure to the display.
                 let _ = self.models.read(file.files.clone(), file.path.as_rstr(), reply);
             }
             KernelMessage::HasWindow(has_window) => {
@@ -233,7 +235,7 @@ impl ViewerModule {
         let (Some(environment), Some(true)) = (&self.environment, self.has_window) else {
             return Ok(());
         };
-        // It fails only while the session is ending.
+        // A refresh fails only while the session is ending.
         if let Ok(summary) = self.summary.refreshed(&self.host, environment)
             && summary != self.summary
         {
@@ -243,7 +245,8 @@ impl ViewerModule {
         Ok(())
     }
 
-    /// For an order that is about the scene as it is now.
+    /// Sends a fresh snapshot and then `message`, so that the display handles the message against
+    /// the current scene.
     fn send_with_scene(&mut self, message: DisplayMessage) -> Result<()> {
         self.has_scene_changed = true;
         self.send_scene()?;

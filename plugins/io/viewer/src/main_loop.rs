@@ -1,4 +1,4 @@
-//! The main loop.
+//! The main thread's loop, which runs the display in a window, in a headset or headless.
 
 use crate::display::DisplayState;
 use crate::messages::KernelMessage;

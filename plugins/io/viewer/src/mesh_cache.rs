@@ -1,4 +1,4 @@
-//! Finds the figure for each shape in the scene, and has model files read.
+//! Caches the [`RenderModel`] of each shape in the scene, and loads model files in the background.
 
 use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender};
 use crate::primitives::{self, Primitives};
@@ -21,21 +21,22 @@ pub(crate) enum ModelStatus {
 #[derive(Default)]
 struct CacheGeneration {
     files: HashMap<(Digest, RString), ModelStatus>,
-    /// By address, which stays unique while the mesh is held here.
+    /// Keyed by the mesh's address, which cannot be reused while the entry holds the mesh's `RArc`.
     meshes: HashMap<*const Triangles, (RArc<Triangles>, Arc<RenderModel>)>,
     texts: HashMap<String, (Arc<RenderModel>, [f64; 2])>,
 }
 
 pub(crate) struct MeshCache {
     pub(crate) primitives: Primitives,
-    /// What has been asked for since the last [`tidy`](Self::tidy), and what before.
+    /// The entries requested since the last call to [`Self::evict_unused`].
     current: CacheGeneration,
+    /// The entries that the last eviction kept. A request moves an entry from here to `current`.
     previous: CacheGeneration,
     to_read: mpsc::Sender<RArc<ModelFile>>,
 }
 
 impl MeshCache {
-    /// Each file comes back as an [`Order::Figure`].
+    /// Starts the loader thread, which delivers each file as a [`DisplayMessage::ModelLoaded`].
     pub(crate) fn new(to_kernel: KernelSender, to_display: DisplaySender) -> Self {
         let (to_read, queue) = mpsc::channel();
         std::thread::spawn(move || {
@@ -71,7 +72,7 @@ impl MeshCache {
             .clone()
     }
 
-    /// A line in white, and its width and height in its own units.
+    /// A quad with one line of white text, and the quad's width and height, at one unit to a texel.
     pub(crate) fn text(&mut self, text: &str) -> (Arc<RenderModel>, [f64; 2]) {
         let write = || {
             let texture = text_raster::rasterise_white(text);
@@ -94,7 +95,7 @@ impl MeshCache {
         entry.or_insert_with_key(|key| self.previous.files.remove(key).unwrap_or_else(ask)).clone()
     }
 
-    /// Drops whatever has not been asked for since the last call.
+    /// Evicts every entry that has not been requested since the previous call.
     pub(crate) fn evict_unused(&mut self) {
         self.previous = std::mem::take(&mut self.current);
     }

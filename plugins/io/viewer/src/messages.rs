@@ -1,4 +1,4 @@
-//! The two ways between the kernel's thread and the display's. Neither ever waits for the other.
+//! The two message channels between the kernel's thread and the display. Sending never blocks.
 
 use crate::render_model::RenderModel;
 use crate::session_summary::SessionSummary;
@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 
-/// To the display.
+/// A message to the display, from the kernel's thread or the model loader.
 pub(crate) enum DisplayMessage {
     Snapshot(RVec<Piece>),
     ModelLoaded(RArc<ModelFile>, Option<Arc<RenderModel>>),
@@ -27,15 +27,15 @@ pub(crate) enum DisplayMessage {
     Stop,
 }
 
-/// What is drawn off the screen, once the scene's models have been read.
+/// An offscreen rendering job, which waits until the scene's model files have loaded.
 pub(crate) enum OffscreenJob {
     Screenshot(PathBuf, Reply<()>),
     Benchmark { eye: Size, is_stereo: bool, frames: u32, reply: Reply<Timing> },
 }
 
-/// To the kernel's thread.
+/// A message from the display to the kernel's thread.
 pub(crate) enum KernelMessage {
-    /// Send the scene again when it has changed.
+    /// Requests one snapshot of the scene, as soon as the scene has changed.
     WantSnapshot,
     ReadModel(RArc<ModelFile>, Reply<RArc<Model>>),
     HasWindow(bool),
@@ -48,7 +48,8 @@ pub(crate) enum KernelMessage {
 #[derive(Clone)]
 pub(crate) struct DisplaySender {
     sender: Sender<DisplayMessage>,
-    /// Set once there is a window, whose loop waits on the window system and not on the channel.
+    /// Wakes the window's event loop, which waits on the window system and not on the channel.
+    /// Unset until that loop exists.
     pub(crate) window_waker: Arc<OnceLock<Waker>>,
 }
 
@@ -59,7 +60,7 @@ impl DisplaySender {
     }
 
     pub(crate) fn send(&self, message: DisplayMessage) {
-        // If the display has ended, any reply in the order answers that it has stopped.
+        // If the display has ended, dropping the message fails any reply that it holds.
         let _ = self.sender.send(message);
         if let Some(waker) = self.window_waker.get() {
             waker.wake();

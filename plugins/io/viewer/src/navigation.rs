@@ -1,4 +1,4 @@
-//! Who moves the camera: the scene, the user, or somebody whom the user follows.
+//! Decides what drives the camera: automatic framing, the user, or a participant being followed.
 
 use crate::camera::Camera;
 use crate::scene_graph::SceneGraph;
@@ -7,7 +7,7 @@ use madake_world::{Motion, PeerId, viewer::Aim};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum NavigationMode {
-    /// Keeps the whole scene in view, or what an object asks to be.
+    /// Keeps the whole scene in view, or uses the viewpoint that an object declares.
     AutoFit,
     Free,
     Following(PeerId),
@@ -16,7 +16,7 @@ pub(crate) enum NavigationMode {
 pub(crate) struct Navigation {
     pub(crate) camera: Camera,
     pub(crate) mode: NavigationMode,
-    /// In the room.
+    /// The motion of the user's tracked head, in room space.
     pub(crate) head: Option<Motion>,
 }
 
@@ -25,7 +25,7 @@ impl Navigation {
         Self { camera, mode: NavigationMode::AutoFit, head: None }
     }
 
-    /// The user takes over.
+    /// Switches to [`NavigationMode::Free`], and returns the camera for the user's input to move.
     pub(crate) fn take_control(&mut self) -> &mut Camera {
         self.mode = NavigationMode::Free;
         &mut self.camera

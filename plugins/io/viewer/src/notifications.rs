@@ -1,4 +1,4 @@
-//! What the program has said to the user, and is still to be shown or answered.
+//! The notifications that the GUI has to show: toasts, progress, trust questions and fatal errors.
 
 use madake_module::{Level, Reply, Result};
 use madake_world::console::{Answer, Question, Word};
@@ -19,7 +19,7 @@ pub(crate) struct Toast {
 pub(crate) struct ProgressToast {
     pub(crate) text: String,
     pub(crate) fraction: Option<f32>,
-    /// A download that fails says no more.
+    /// When to remove the progress bar. A download that fails sends no final update.
     pub(crate) expires_at: Instant,
 }
 
@@ -30,7 +30,7 @@ pub(crate) struct Notifications {
     pub(crate) questions: VecDeque<(Question, Reply<Answer>)>,
     pub(crate) failure: Option<String>,
     pub(crate) to_copy: Option<String>,
-    /// How large the model file at this path would be if it were added, or why it cannot be read.
+    /// A model file's path, and the size that it would have if added, or why it cannot be read.
     pub(crate) preview: Option<(PathBuf, Result<ModelSize>)>,
 }
 
@@ -66,7 +66,7 @@ impl Notifications {
         });
     }
 
-    /// Drops what is out of date, and returns when there will be more to drop.
+    /// Removes the expired toasts and progress, and returns when the next one expires.
     pub(crate) fn expire(&mut self, now: Instant) -> Option<Instant> {
         self.toasts.retain(|toast| toast.expires_at > now);
         self.progress.take_if(|progress| progress.expires_at <= now);

@@ -1,4 +1,5 @@
-//! The figures that need no file. Each is centred, and meant to be scaled.
+//! Procedural meshes: unit shapes centred on the origin, textured quads, and objects' own
+//! triangles.
 
 use crate::render_model::RenderModel;
 use madake_module::abi::{RArc, RVec};
@@ -18,7 +19,8 @@ struct MeshBuilder {
 }
 
 impl MeshBuilder {
-    /// A sheet of `columns` by `rows` squares. `point` maps 0..=1 by 0..=1 to a position and a normal.
+    /// Adds a grid of `columns` by `rows` quads. `point` maps UV coordinates, each from 0 to 1, to
+    /// a position and a normal.
     fn grid(&mut self, columns: u32, rows: u32, point: impl Fn(f32, f32) -> [Vector3<f32>; 2]) {
         let first = self.vertices.len() as u32;
         for (row, column) in
@@ -48,7 +50,8 @@ impl MeshBuilder {
     fn finish(self, material: Material) -> Arc<RenderModel> {
         let Self { vertices, triangles, targets } = self;
         let meshes = vec![Mesh { vertices, triangles, material, targets }].into();
-        // A figure measures itself; only a file's own bounds matter.
+        // The model's bounding box is left unset. `RenderModel` computes its own bounds, and the
+        // box is used only for model files.
         let model = Model { meshes, usual_scale: 1.0, ..Model::default() };
         RenderModel::new(RArc::new(model))
     }
@@ -71,14 +74,14 @@ fn outward(turn: f32) -> Vector3<f32> {
     Vector3::new((turn * TAU).sin(), 0.0, (turn * TAU).cos())
 }
 
-/// Its edges are 1.
+/// A cube with edges of length 1.
 fn cube() -> Arc<RenderModel> {
     let mut builder = MeshBuilder::default();
     builder.cuboid(Vector3::zeros(), Vector3::repeat(1.0));
     builder.finish(Material::default())
 }
 
-/// Its radius is 1.
+/// A sphere of radius 1.
 fn sphere() -> Arc<RenderModel> {
     let mut builder = MeshBuilder::default();
     builder.grid(SEGMENTS, SEGMENTS / 2, |u, v| {
@@ -87,7 +90,7 @@ fn sphere() -> Arc<RenderModel> {
     builder.finish(Material::default())
 }
 
-/// Its radius and its length are 1.
+/// A capped cylinder along the Y axis, of radius 1 and length 1.
 fn cylinder() -> Arc<RenderModel> {
     let mut builder = MeshBuilder::default();
     let up = Vector3::y();
@@ -97,7 +100,7 @@ fn cylinder() -> Arc<RenderModel> {
     builder.finish(Material::default())
 }
 
-/// The twelve edges of a [`cube`], in amber.
+/// The twelve edges of the unit [`cube`], as amber bars.
 fn wire_cube() -> Arc<RenderModel> {
     const BAR: f32 = 0.05;
     let mut builder = MeshBuilder::default();
@@ -110,7 +113,8 @@ fn wire_cube() -> Arc<RenderModel> {
     builder.finish(Material { colour: Some([0.9, 0.45, 0.05, 1.0]).into(), ..Material::default() })
 }
 
-/// A picture that faces +Z, one unit to a pixel, standing on the origin.
+/// An alpha-blended quad that faces +Z, at one unit to a texel. The origin is the middle of its
+/// bottom edge.
 pub(crate) fn textured_quad(texture: Texture) -> Arc<RenderModel> {
     let mut builder = MeshBuilder::default();
     let width = texture.width as f32;
@@ -123,7 +127,7 @@ pub(crate) fn textured_quad(texture: Texture) -> Arc<RenderModel> {
     builder.finish(Material { colour, texture, is_see_through: true, ..Material::default() })
 }
 
-/// An object's own triangles, shaded smoothly where they share vertices.
+/// Builds a model from an object's own triangles, with smooth normals at shared vertices.
 pub(crate) fn from_triangles(
     Triangles { positions, triangles, targets }: &Triangles,
 ) -> Arc<RenderModel> {

@@ -1,4 +1,4 @@
-//! Triangles to draw, with what it takes to frame, ground, cut and pick them quickly.
+//! A model with precomputed data for framing it, placing the ground, capping cuts and picking.
 
 use crate::geometry::{Ray, Sphere};
 use madake_module::abi::RArc;
@@ -8,34 +8,36 @@ use nalgebra::{Point3, Vector3};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Files list triangles in some order of place, so a run of this many is small, and most rays miss it.
+/// The number of consecutive triangles that share a bounding sphere for picking. Files usually list
+/// nearby triangles together, so the spheres are small and a ray misses most of them.
 const CLUSTER_SIZE: usize = 256;
 
-/// Whether a surface has an inside, which a cut then shows as solid.
+/// Whether a surface encloses a volume, in which case a cutting plane shows it as solid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Solidity {
     Open,
     Closed,
-    /// Closed, and wound clockwise as seen from outside.
+    /// Closed, but wound clockwise as seen from outside.
     InsideOut,
 }
 
 pub(crate) struct RenderModel {
     pub(crate) model: RArc<Model>,
     pub(crate) solidity: Solidity,
-    /// Its farthest vertices in 26 directions.
+    /// The farthest vertex in each of 26 directions, without duplicates. These approximate the
+    /// convex hull, to find the model's lowest point in any orientation.
     pub(crate) extremes: Vec<Point3<f64>>,
-    /// How far its vertices are from its origin.
+    /// The largest distance of a vertex from the model's origin.
     radius: f64,
-    /// How far each morph target moves any of them.
+    /// For each morph target, the largest distance by which it moves a vertex.
     morph_radii: Weights,
-    /// For each mesh, a sphere around each run of its triangles.
+    /// For each mesh, the bounding sphere of each run of [`CLUSTER_SIZE`] triangles.
     clusters: Vec<Vec<Sphere>>,
 }
 
 pub(crate) struct Intersection {
     pub(crate) distance: f64,
-    /// Of any length, and towards the ray.
+    /// The triangle's normal, flipped to face the ray's origin. Not normalised.
     pub(crate) normal: Vector3<f64>,
     pub(crate) is_from_inside: bool,
 }
@@ -45,7 +47,8 @@ fn corners(mesh: &Mesh, triangle: &[u32; 3]) -> [Point3<f64>; 3] {
 }
 
 impl RenderModel {
-    /// It goes through every vertex, so for a file it belongs on another thread than the window's.
+    /// Precomputes a model's data. This visits every vertex, so for a model file it must not run on
+    /// the window's thread.
     pub(crate) fn new(model: RArc<Model>) -> Arc<Self> {
         let bounding_sphere = |mesh: &Mesh, cluster: &[[u32; 3]]| {
             let points = cluster.iter().flat_map(|triangle| corners(mesh, triangle));
@@ -80,7 +83,8 @@ impl RenderModel {
         Sphere { centre: Point3::origin(), radius: self.radius + self.morph_radius(weights) }
     }
 
-    /// Where a ray first meets it within a span.
+    /// The nearest intersection of a model-space ray with the morphed model, at a distance in
+    /// `span`.
     pub(crate) fn intersect(
         &self,
         ray: &Ray,
@@ -162,7 +166,8 @@ fn extremes(points: impl Iterator<Item = Point3<f64>>) -> Vec<Point3<f64>> {
     extremes
 }
 
-/// The faces of a closed surface that is wound one way cancel out. A scan's small holes pass.
+/// Classifies a model by the sum of its faces' area vectors, which is zero for a closed and
+/// consistently wound surface. A tolerance lets a scan with small holes count as closed.
 fn solidity(model: &Model) -> Solidity {
     let mut sum = Vector3::zeros();
     let mut area = 0.0;

@@ -1,4 +1,4 @@
-//! The scene at one instant: for drawing, for framing and for picking.
+//! The scene graph, evaluated at one instant for drawing, framing and picking.
 
 mod nodes;
 
@@ -15,23 +15,25 @@ use madake_world::{Axes, Motion, Part, PeerId, directory::ObjectId, units::Model
 use nalgebra::{Matrix4, Point3, Similarity3, Vector3};
 use std::sync::Arc;
 
-/// A placeholder's edge: this share of the rest of the scene's radius, or alone this many metres.
+/// A placeholder's edge length, as a fraction of the radius of the scene's solid shapes. In metres
+/// if there are none.
 const PLACEHOLDER_SIZE: f64 = 0.3;
-/// A longer chain of parts and anchors is taken for a loop.
+/// A longer chain of parts and anchors is assumed to be a cycle, and its nodes are not placed.
 const MAX_HIERARCHY_DEPTH: usize = 8;
 
-/// Where an item is.
+/// A node's transforms and bounds in world space.
 #[derive(Clone, Copy)]
 pub(crate) struct NodePlacement {
-    /// From its part to the world.
+    /// The transform from the part's space to world space.
     pub(crate) frame: Similarity3<f64>,
-    /// From its figure to the world.
+    /// The transform from the space of the node's [`RenderModel`] to world space.
     pub(crate) transform: Matrix4<f64>,
     pub(crate) bounds: Sphere,
 }
 
-/// Around all that has been seen of the present objects, so that a moving one makes neither the view
-/// nor the ground breathe. Avatars, styluses and marks do not count.
+/// The bounds and the lowest Y of the current objects, accumulated over every frame since the last
+/// reset, so that a moving object does not make the view and the ground oscillate. Avatars,
+/// styluses and marks do not count.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct SceneExtent {
     pub(crate) bounds: Sphere,
@@ -46,18 +48,18 @@ pub(crate) struct UnknownUnitModel {
 
 #[derive(Default)]
 pub(crate) struct SceneGraph {
-    /// In the order of their ids.
+    /// The nodes, sorted by id.
     nodes: Vec<SceneNode>,
     placements: Vec<Option<NodePlacement>>,
-    /// The items whose spots may be out of date.
+    /// The indices of the nodes whose placements may be out of date.
     dirty: Vec<usize>,
     pub(crate) extent: Option<SceneExtent>,
-    /// Rises whenever anything may have moved or changed.
+    /// A counter that increases whenever anything may have moved or changed.
     pub(crate) revision: u64,
 }
 
 impl SceneGraph {
-    /// Returns whether a model has been given another unit.
+    /// Replaces the nodes with those of a snapshot. Returns whether any model's unit has changed.
     pub(crate) fn set(&mut self, pieces: &[Piece], mesh_cache: &mut MeshCache) -> bool {
         let old = std::mem::replace(&mut self.nodes, nodes::build_nodes(pieces, mesh_cache));
         let content_key = |node: &SceneNode| {
@@ -75,7 +77,8 @@ impl SceneGraph {
         {
             self.extent = None;
         }
-        // A click before the next frame must find what is on the screen.
+        // Keep the old placements, so that a click before the next frame picks what is on the
+        // screen.
         let mut shown = old.iter().zip(&self.placements).peekable();
         let placements = self.nodes.iter().map(|node| {
             while shown.next_if(|(old_node, _)| old_node.id < node.id).is_some() {}
@@ -87,13 +90,13 @@ impl SceneGraph {
         has_new_unit
     }
 
-    /// The extent is then taken afresh.
+    /// Discards the accumulated extent, which the next [`Self::advance`] computes afresh.
     pub(crate) fn reset_extent(&mut self) {
         self.extent = None;
         self.mark_all_dirty();
     }
 
-    /// Everything is then placed anew.
+    /// Makes the next [`Self::advance`] recompute every node's placement.
     pub(crate) fn mark_all_dirty(&mut self) {
         self.dirty = (0..self.nodes.len()).collect();
     }
@@ -146,7 +149,8 @@ impl SceneGraph {
         self.body(object).map(|(node, _)| node.motion)
     }
 
-    /// Around what can be seen of an object, or with none of all.
+    /// The bounding sphere of an object's visible parts, or of all the content if `object` is
+    /// `None`.
     pub(crate) fn bounds_of(&self, object: Option<ObjectId>) -> Option<Sphere> {
         let wanted =
             |node: &SceneNode| node.is_content() && object.is_none_or(|id| id == node.id.object);
@@ -161,12 +165,14 @@ impl SceneGraph {
         bodies.find(|(node, _)| node.avatar_of == Some(peer) && node.shape.render_model().is_some())
     }
 
-    /// What moves when the user takes hold of an object, if that is not its body.
+    /// The object's handle, if it has one: the part that moves instead of the body when it is
+    /// grabbed.
     pub(crate) fn handle_of(&self, object: ObjectId) -> Option<(&SceneNode, &NodePlacement)> {
         self.placed().find(|(node, _)| node.id.object == object && node.is_handle)
     }
 
-    /// The direction from which the scene asks to be seen, and what is then to be in view.
+    /// The viewpoint that an object declares, if any: the direction towards the camera, and the
+    /// sphere to keep in view.
     pub(crate) fn viewpoint(&self) -> Option<(Vector3<f64>, Sphere)> {
         self.placed().find_map(|(node, NodePlacement { frame, .. })| {
             let NodeShape::Viewpoint(radius) = node.shape else { return None };
@@ -175,12 +181,13 @@ impl SceneGraph {
         })
     }
 
-    /// The frame of the plane that cuts an item.
+    /// The world transform of the cutting plane that clips `node`, if there is one.
     pub(crate) fn cut_of(&self, node: &SceneNode) -> Option<&Similarity3<f64>> {
         self.at(node.cut?).map(|(_, placement)| &placement.frame)
     }
 
-    /// A ruler's far end, and its length at the natural size of what it is attached to.
+    /// A ruler's far end in world space, and its length in metres at the natural size of the object
+    /// that it is on. None if the node is not a ruler, or its far end is not placed.
     pub(crate) fn measure(
         &self,
         ruler: &SceneNode,
@@ -197,7 +204,7 @@ impl SceneGraph {
         Some((end.bounds.centre, ruler_length(ends)))
     }
 
-    /// The models whose units are not known, each with whether a ruler is on it.
+    /// The models whose unit is not known.
     pub(crate) fn unknown_units(&self) -> impl Iterator<Item = UnknownUnitModel> {
         self.nodes.iter().filter_map(|node| {
             let size = node.model.filter(|size| !has_known_unit(*size))?;
@@ -205,7 +212,8 @@ impl SceneGraph {
         })
     }
 
-    /// Where the point of an earlier hit is in the world now.
+    /// The current world position of an earlier hit, whose object may have moved or changed its
+    /// unit.
     pub(crate) fn current_position(&self, hit: PickHit) -> Option<Point3<f64>> {
         let (node, placement) = self.get(hit.piece)?;
         let unit_ratio =
@@ -213,7 +221,8 @@ impl SceneGraph {
         Some(placement.frame * (hit.local * unit_ratio))
     }
 
-    /// The first surface that a ray meets. It passes through avatars, styluses, marks and what is cut away.
+    /// The nearest surface that `ray` hits. Avatars, styluses, marks and clipped geometry are
+    /// ignored.
     pub(crate) fn pick(&self, ray: &Ray) -> Option<PickHit> {
         let candidates = self
             .placed()
@@ -258,7 +267,7 @@ impl SceneGraph {
         Some((&self.nodes[index], self.placements[index].as_ref()?))
     }
 
-    /// An item, what it moves with, and so on.
+    /// The node at `index`, its parent and so on, up to [`MAX_HIERARCHY_DEPTH`] nodes.
     fn self_and_ancestors(&self, index: usize) -> impl Iterator<Item = &SceneNode> {
         std::iter::successors(Some(&self.nodes[index]), |node| Some(&self.nodes[node.parent?]))
             .take(MAX_HIERARCHY_DEPTH)

@@ -1,4 +1,4 @@
-//! The session, as the panel lists it.
+//! Gathers what the panel lists about the session: participants, objects, modules and tools.
 
 use madake_module::{Host, Interface, Result, abi::RString};
 use madake_world::bundles::{Bundles, Standing};
@@ -9,11 +9,12 @@ use madake_world::transport::{Status, Transport};
 use madake_world::{PeerId, asa::Asa, channels::Channels, tracker::Sighting};
 
 pub(crate) const MARKS_MODULE: &str = "madake/marks";
-/// A delay is shown anew when it has changed by this share and these seconds. Else noise would redraw
-/// a still scene.
+/// A displayed delay is updated only when it has changed by this fraction plus
+/// [`DELAY_HYSTERESIS_SECONDS`]. Otherwise jitter would keep redrawing a still scene.
 const DELAY_HYSTERESIS_FRACTION: f64 = 0.2;
 const DELAY_HYSTERESIS_SECONDS: f64 = 0.005;
-/// In actions a second, a rate that dies away and never reaches 0.
+/// The rate, in actions a second, above which an object's owner is shown as active. The measured
+/// rate decays but never reaches 0.
 const MIN_ACTIVE_RATE: f64 = 0.05;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -28,7 +29,7 @@ pub(crate) enum ConnectionPhase {
 pub(crate) struct ParticipantRow {
     pub(crate) id: PeerId,
     pub(crate) name: String,
-    /// In seconds, one way.
+    /// The one-way network delay, in seconds.
     pub(crate) delay: Option<f64>,
     pub(crate) role: String,
 }
@@ -42,11 +43,11 @@ pub(crate) struct ObjectRow {
     pub(crate) condition: Condition,
 }
 
-/// A tracked tool, without its pose, which would redraw a still scene.
+/// A tracked tool. Its pose is left out, because each change would redraw a still scene.
 #[derive(Clone, PartialEq)]
 pub(crate) struct ToolRow {
     pub(crate) name: String,
-    /// Why it drives nothing just now.
+    /// Why the tool has no valid pose at present.
     pub(crate) problem: Option<&'static str>,
     pub(crate) duty: Duty,
 }
@@ -54,19 +55,21 @@ pub(crate) struct ToolRow {
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct SessionSummary {
     pub(crate) phase: ConnectionPhase,
-    /// This participant first.
+    /// The local participant, and then the others by name.
     pub(crate) participants: Vec<ParticipantRow>,
-    /// But avatars and marks. Both lists are in the order of their ids.
+    /// The objects other than avatars and marks, sorted by id.
     pub(crate) objects: Vec<ObjectRow>,
+    /// The ids of the marks, sorted.
     pub(crate) marks: Vec<ObjectId>,
     pub(crate) modules: Vec<Standing>,
     pub(crate) tools: Vec<ToolRow>,
     pub(crate) guidance: Option<Guidance>,
-    /// The names of the objects whose registrations wait for the user's word.
+    /// The names of the objects whose stored registration the user has yet to confirm.
     pub(crate) unconfirmed: Vec<RString>,
 }
 
-/// The viewer depends on none of the session's modules.
+/// Finds one of the session's services. The viewer does not depend on the modules that provide
+/// them, so this fails until the session has begun.
 pub(crate) fn service<I: Interface>(host: &Host<impl Sized + 'static>) -> Result<I> {
     Ok(host.find().ok_or("the session has not begun")?)
 }
@@ -165,7 +168,8 @@ fn tool_row(Tool { name, sighting, duty, .. }: Tool) -> ToolRow {
     ToolRow { name: name.into(), problem, duty }
 }
 
-/// As far as it can be told from here.
+/// Describes a peer's activity and its role in the transport's tree, as far as they are known
+/// locally.
 fn describe_role(peer: PeerId, objects: &[ObjectInfo], status: &Status) -> String {
     let mut theirs =
         objects.iter().filter(|object| object.ownership.owner.into_option() == Some(peer));

@@ -1,4 +1,4 @@
-//! The local user's settings.
+//! The `viewer.*` settings, which are local to this user.
 
 use crate::camera::PhysicalScreen;
 use crate::stereo_layout::StereoLayout;
@@ -12,7 +12,7 @@ use std::time::Duration;
 pub(crate) enum Background {
     #[default]
     Studio,
-    /// Which a see-through display shows as nothing.
+    /// Plain black with no ground, which a see-through display shows as transparent.
     Black,
 }
 
@@ -31,20 +31,21 @@ impl FromStr for Background {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Settings {
     pub(crate) window: bool,
-    /// Whether a window that cannot be had is worth no warning.
+    /// Whether to go on without a warning if no window can be opened.
     pub(crate) is_optional: bool,
     pub(crate) size: Size,
     pub(crate) stereo: Stereo,
     pub(crate) screen: PhysicalScreen,
     pub(crate) background: Background,
-    /// Whether to draw both eyes in one pass where the adapter can, if the user has said.
+    /// Whether to render both eyes in one pass if the adapter can. None means yes, except on a
+    /// software adapter.
     pub(crate) multiview: Option<bool>,
-    /// What each frame in the window takes besides, to show how a slow machine would do.
+    /// An extra delay in each of the window's frames, to simulate a slow machine.
     pub(crate) stall: Duration,
 }
 
 impl Settings {
-    /// Whether the window and screenshots do.
+    /// Whether the window and screenshots are in stereo. With a headset they show one eye.
     pub(crate) fn has_two_eyes(&self) -> bool {
         !matches!(self.stereo, Stereo::Off | Stereo::Xr)
     }

@@ -1,4 +1,4 @@
-//! Layouts.
+//! How the two eyes' images are arranged on a render target.
 
 use madake_kit::Stereo;
 use madake_world::viewer::Size;
@@ -23,7 +23,7 @@ impl From<Stereo> for StereoLayout {
 }
 
 impl StereoLayout {
-    /// One eye's share of a target.
+    /// The size of one eye's viewport on a target of the given size.
     pub(crate) fn eye_viewport(self, Size { width, height }: Size) -> Size {
         match self {
             Self::SideBySide => Size { width: (width / 2).max(1), height },

@@ -1,4 +1,4 @@
-//! The display by itself, with this file in the place of the kernel's thread.
+//! Tests of the display alone, in which the test plays the part of the kernel's thread.
 
 use crate::display::DisplayState;
 use crate::draw_list::{DrawItem, DrawList, DrawStyle};
@@ -35,7 +35,7 @@ fn piece(id: u64, shape: Shape, position: [f64; 3], colour: Colour) -> Piece {
 }
 
 impl TestDisplay {
-    /// The world lies in the room as it is, seen from 0.6 m along Z.
+    /// Creates a display whose world space equals room space, with the eye at Z = 0.6 m.
     fn new(pieces: Vec<Piece>) -> Self {
         let (to_display, inbox) = DisplaySender::channel();
         let (outbox, sent) = KernelSender::channel(Waker::new(|| ()));
@@ -193,7 +193,7 @@ fn a_morph_target_and_new_vertices_give_the_same_picture() {
 #[test]
 #[ignore = "needs a Vulkan driver"]
 fn multisampling_resolves_in_linear_light() {
-    // A square that ends in the middle of the pixel at the right of the picture's middle.
+    // The square's right edge covers half of the pixel just right of the image's centre.
     let pixel = 0.324 / f64::from(SIZE.width);
     let mut test = TestDisplay::new(vec![piece(
         1,

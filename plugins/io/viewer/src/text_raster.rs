@@ -1,17 +1,18 @@
-//! From a line of text to pixels.
+//! Rasterises one line of text.
 
 use ab_glyph::{Font, FontRef, OutlinedGlyph, ScaleFont, point};
 use image::{Rgba, RgbaImage};
 use madake_world::models::Texture;
 
-/// In pixels, of a line that lies in the scene.
+/// The line height, in texels, at which text shapes in the scene are rasterised.
 pub(crate) const HEIGHT: f32 = 64.0;
-/// Clear pixels around it, since a texture's edges blend with the opposite ones.
+/// The transparent border around a text shape, in texels. The sampler repeats, so without it
+/// opposite edges would bleed into each other.
 pub(crate) const MARGIN: f32 = 8.0;
 
 pub(crate) struct TextLine {
     glyphs: Vec<OutlinedGlyph>,
-    /// Where it ends, in pixels.
+    /// The X coordinate at which the line ends, in pixels.
     pub(crate) right: f32,
 }
 
@@ -29,7 +30,8 @@ impl TextLine {
         Self { glyphs, right }
     }
 
-    /// Gives `ink` each pixel that the line touches, and how much of it is covered.
+    /// Calls `blend` with each pixel that a glyph touches, and the glyph's coverage of it from 0 to
+    /// 1.
     pub(crate) fn draw(&self, image: &mut RgbaImage, blend: impl Fn(&mut [u8; 4], f32)) {
         for glyph in &self.glyphs {
             let corner = glyph.px_bounds().min;
@@ -44,7 +46,8 @@ impl TextLine {
     }
 }
 
-/// On a clear ground. It is struck several times, since the font is too light to read from afar.
+/// Rasterises white text on a transparent background. The text is drawn at four offsets to embolden
+/// it, because the font is too thin to read at a distance.
 pub(crate) fn rasterise_white(text: &str) -> Texture {
     let shifted_line =
         |shift: [f32; 2]| TextLine::new(text, HEIGHT, shift.map(|offset| offset + MARGIN));

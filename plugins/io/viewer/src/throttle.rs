@@ -1,4 +1,4 @@
-//! A callback that runs soon after it is asked to, but only so often.
+//! A rate-limited callback, which runs as soon as it is scheduled but at most once per interval.
 
 use madake_module::{Host, NodeId, Place, Result, Time};
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 pub(crate) struct Throttle {
     node: NodeId,
     interval: Duration,
-    /// When it runs next, or else last ran.
+    /// The time of the pending run, or of the last run if none is pending.
     run_time: Time,
 }
 

@@ -1,4 +1,4 @@
-//! User commands.
+//! The commands that the display sends to the kernel's thread when the user acts on the session.
 
 use crate::pick_hit::PickHit;
 use madake_world::tracking::{Calibration, Duty};
@@ -7,28 +7,29 @@ use std::path::{Path, PathBuf};
 
 pub(crate) enum UserCommand {
     Act(ObjectId, Action),
-    /// An axis, with radians a second as its length.
+    /// Sets an object's angular velocity: an axis whose length is the speed in radians a second.
     Spin(ObjectId, [f64; 3]),
     AddPin(PickHit, String),
     AddRuler(PickHit, PickHit),
-    /// Relative to the object.
+    /// Adds a cutting plane to an object, at a pose relative to the object's body.
     AddCut(ObjectId, Pose),
     AddTint(ObjectId, Colour),
     Remove(ObjectId),
-    /// With the metres to a model's unit, if the user has chosen one.
+    /// Adds a model or a bundle, with the model's unit in metres if the user has chosen one.
     AddFile(PathBuf, Option<f64>),
-    /// Finds out how large a model file would be.
+    /// Asks how large a model file would be if it were added.
     PreviewModel(PathBuf),
-    /// The metres to a model's unit.
+    /// Sets a model's unit, in metres.
     SetUnit(ObjectId, f64),
     Save(String),
     CopyLink,
-    /// These two name a tool.
+    /// Gives a duty to the tracked tool with this name.
     AssignTool(String, Duty),
+    /// Starts a calibration with the tracked tool with this name.
     CalibrateTool(String, Calibration),
     CapturePoint,
     CancelCalibration,
-    /// The registration of the object with this name.
+    /// Confirms the stored registration of the object with this name.
     ConfirmRegistration(String),
 }
 

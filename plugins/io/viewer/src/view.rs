@@ -1,18 +1,18 @@
-//! Views.
+//! The eyes from which a frame is rendered, and their projections.
 
 use crate::geometry::Sphere;
 use madake_world::viewer::Size;
 use nalgebra::{Isometry3, Matrix4, Point3, Similarity3, Vector3};
 
-/// In the room.
+/// The distance from an eye to its near plane, in room-space metres.
 pub(crate) const NEAR_PLANE: f64 = 0.002;
 
-/// In the room.
+/// One eye's view frustum, in room space.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Eye {
-    /// It looks along -Z.
+    /// The eye's pose. The eye looks along its -Z axis.
     pub(crate) pose: Isometry3<f64>,
-    /// The tangents of its field's left, right, lower and upper edges.
+    /// The tangents of the angles from the view axis to the left, right, bottom and top planes.
     pub(crate) fov_tangents: [f64; 4],
 }
 
@@ -21,7 +21,8 @@ impl Eye {
         self.pose.translation.vector.into()
     }
 
-    /// Depth runs from 1 at the near plane to 0 at infinity, where floating point is densest.
+    /// The view-projection matrix, with reversed Z and an infinite far plane. Depth runs from 1 at
+    /// the near plane to 0 at infinity, where floating point is most precise.
     pub(crate) fn projection(&self) -> Matrix4<f64> {
         let [left, right, down, up] = self.fov_tangents;
         let mut matrix = Matrix4::zeros();
@@ -34,7 +35,7 @@ impl Eye {
         matrix * self.pose.inverse().to_matrix()
     }
 
-    /// From a place on its picture, where each side runs from -1 to 1, to a direction.
+    /// The matrix from normalised device coordinates to the room-space direction of a view ray.
     pub(crate) fn to_ray(self) -> Matrix4<f64> {
         let [left, right, down, up] = self.fov_tangents;
         let ahead = Matrix4::new_nonuniform_scaling(&Vector3::new(
@@ -46,7 +47,7 @@ impl Eye {
         self.pose.rotation.to_homogeneous() * ahead
     }
 
-    /// A test of whether any of a sphere may be in its field.
+    /// Returns a conservative test of whether a room-space sphere intersects the frustum.
     pub(crate) fn frustum_test(&self) -> impl Fn(Sphere) -> bool + use<> {
         let [left, right, down, up] = self.fov_tangents;
         let position = self.position();
@@ -58,20 +59,20 @@ impl Eye {
     }
 }
 
-/// From where the world is seen.
+/// The eyes, the image size and the world-to-room transform with which a frame is rendered.
 #[derive(Clone, PartialEq)]
 pub(crate) struct RenderView {
-    /// One, or the left and the right.
+    /// One eye for mono, or the left and the right eye for stereo.
     pub(crate) eyes: Vec<Eye>,
-    /// Of each eye's picture.
+    /// The size of each eye's image, in pixels.
     pub(crate) size: Size,
     pub(crate) to_room: Similarity3<f64>,
-    /// Pixels to a point, the unit of whatever keeps its size on the screen.
+    /// The number of pixels in a UI point, the unit of whatever keeps its size on the screen.
     pub(crate) pixels_per_point: f64,
 }
 
 impl RenderView {
-    /// Between the eyes.
+    /// A virtual eye midway between the two eyes.
     pub(crate) fn centre_eye(&self) -> Eye {
         let mut centre = self.eyes[0];
         let last = self.eyes[self.eyes.len() - 1];
@@ -81,18 +82,19 @@ impl RenderView {
         centre
     }
 
-    /// From between the eyes to the world.
+    /// The transform from the centre eye's space to world space.
     pub(crate) fn head(&self) -> Similarity3<f64> {
         self.to_room.inverse() * self.centre_eye().pose
     }
 
-    /// A pixel's width and height, at a depth of 1.
+    /// The width and height that a pixel covers at a depth of 1.
     pub(crate) fn pixel_size(&self) -> [f64; 2] {
         let [left, right, down, up] = self.centre_eye().fov_tangents;
         [(right - left) / f64::from(self.size.width), (up - down) / f64::from(self.size.height)]
     }
 
-    /// How long a point of the screen is at this place in the world.
+    /// The world-space length that covers one UI point on the screen, at the world position
+    /// `place`.
     pub(crate) fn point_size_at(&self, place: Point3<f64>) -> f64 {
         (place - self.head() * Point3::origin()).norm()
             * self.pixel_size()[1]

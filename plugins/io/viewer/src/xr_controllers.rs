@@ -1,15 +1,17 @@
-//! What a headset's controllers do. One that grips an object carries it. One that grips nothing
-//! slides the world, and two stretch it.
+//! Gestures of a headset's controllers.
+//!
+//! A controller that grabs an object carries it. A controller that grabs empty space translates the
+//! world, and two such controllers scale it.
 
 use crate::display::DisplayState;
 use crate::geometry::{Ray, isometry, pose};
 use crate::grab::GrabbedObject;
 use nalgebra::{Isometry3, Point3};
 
-/// In the room, of a beam that meets nothing.
+/// The length of a controller's ray when it hits nothing, in room-space metres.
 const DEFAULT_RAY_LENGTH: f64 = 0.3;
 
-/// A controller in the room. It points along -Z.
+/// A controller's state, with its pose in room space. The controller points along its -Z axis.
 #[derive(Clone, Copy)]
 pub(crate) struct RoomController {
     pub(crate) aim: Isometry3<f64>,
@@ -17,9 +19,9 @@ pub(crate) struct RoomController {
 }
 
 enum ControllerGrab {
-    /// With its pose relative to the hand.
+    /// The controller holds an object, at this pose relative to the controller.
     Object(Box<GrabbedObject>, Isometry3<f64>),
-    /// With the point of the world that stays in the hand.
+    /// The controller holds empty space, and this world point stays at the controller.
     World(Point3<f64>),
 }
 
@@ -27,7 +29,8 @@ enum ControllerGrab {
 pub(crate) struct ControllerInput([Option<ControllerGrab>; 2]);
 
 impl ControllerInput {
-    /// Returns from where and at what the user points.
+    /// Applies one frame of controller input. Returns the world-space start and end of a ray that
+    /// hits an object, if there is one.
     pub(crate) fn update(
         &mut self,
         controllers: [Option<RoomController>; 2],

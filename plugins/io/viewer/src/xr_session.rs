@@ -1,4 +1,6 @@
-//! The scene in a headset. It floats where a screen would stand, in front of the user's first place.
+//! Renders the scene to a headset.
+//!
+//! The scene floats where a screen would be, in front of the user's initial head position.
 
 use crate::display::DisplayState;
 use crate::geometry::isometry;
@@ -14,9 +16,9 @@ use madake_world::viewer::Size;
 use nalgebra::{Similarity3, Translation3};
 use std::time::Duration;
 
-/// How often a runtime that wants no frames is asked again.
+/// How often the OpenXR runtime is polled while it wants no frames.
 const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(20);
-/// How large a point of a label appears, in radians.
+/// The angular size of one UI point in a headset, in radians.
 const RADIANS_PER_POINT: f64 = 0.0013;
 
 pub(crate) struct XrSession {
@@ -25,7 +27,8 @@ pub(crate) struct XrSession {
 }
 
 impl XrSession {
-    /// Gives the display the headset's adapter, or says why there is no headset.
+    /// Connects to a headset, and makes the display use the headset's GPU. On failure, warns the
+    /// user and returns `None`.
     pub(crate) fn begin(display: &mut DisplayState) -> Option<Self> {
         let connected = catch_panic(|| Headset::connect(Gpu::device_descriptor)).flatten();
         let (headset, handles) = match connected {
@@ -42,7 +45,8 @@ impl XrSession {
         Some(Self { headset, input: ControllerInput::default() })
     }
 
-    /// Waits for the headset's next frame and draws it. Takes a headset away that has ended or failed.
+    /// Waits for the headset's next frame and renders it. Empties `slot` if the OpenXR session has
+    /// ended or failed.
     pub(crate) fn step(slot: &mut Option<Self>, display: &mut DisplayState) {
         let Some(Self { headset, input }) = slot else { return };
         let mut drawn = Ok(());
@@ -62,7 +66,7 @@ impl XrSession {
 
 fn warn_no_headset(display: &mut DisplayState, why: &madake_module::Error) {
     let text = format!("{why}; the session goes on without a headset");
-    // The window may not be there yet to hear it.
+    // Add the toast directly, because the console forwards warnings only once a window is open.
     display.notifications.toast(madake_module::Level::Warning, &text);
     display.to_kernel.warn(text);
 }

@@ -1,4 +1,5 @@
-//! From the scene's pieces to what is drawn of them, with tints and cuts given to their objects.
+//! Builds scene nodes from a snapshot's pieces, and applies tints and cuts to the objects they
+//! mark.
 
 use crate::mesh_cache::{MeshCache, ModelStatus};
 use crate::render_model::RenderModel;
@@ -16,20 +17,21 @@ pub(crate) const UNTINTED: Colour = [1.0; 4];
 
 pub(crate) enum NodeShape {
     Nothing,
-    /// Moved by `offset`, in its own units, scaled, and then turned from its `axes`.
+    /// A mesh. It is translated by `offset` in model units, scaled by `scale`, and then rotated
+    /// from `axes` to the part's axes.
     Solid {
         render_model: Arc<RenderModel>,
         scale: [f64; 3],
         offset: [f64; 3],
         axes: Axes,
     },
-    /// Sized to be seen among the rest.
+    /// A wire cube for an object that is not loaded, sized in proportion to the rest of the scene.
     Placeholder(Arc<RenderModel>),
     Pin,
     Ruler(Part),
     Cut,
     Tint,
-    /// With its reach.
+    /// A camera viewpoint, with the radius around the part to keep in view.
     Viewpoint(f64),
 }
 
@@ -44,37 +46,38 @@ impl NodeShape {
     }
 }
 
-/// One part of one object.
+/// One part of one object, as the viewer draws it.
 pub(crate) struct SceneNode {
     pub(crate) id: PieceId,
     pub(crate) shape: NodeShape,
-    /// If its shape is a model file that has been read.
+    /// The model's size and unit, if the shape is a model file that has loaded.
     pub(crate) model: Option<ModelSize>,
     pub(crate) colour: Option<Colour>,
-    /// It stands in for the colour's own.
+    /// The opacity after tinting, which is used instead of the alpha of `colour`.
     pub(crate) opacity: f32,
     pub(crate) label: RString,
     pub(crate) weights: Weights,
     pub(crate) motion: Motion,
-    /// The object that it is attached to.
+    /// The object that this part is attached to, as a mark is.
     pub(crate) anchor: Option<ObjectId>,
     pub(crate) avatar_of: Option<PeerId>,
     pub(super) is_personal: bool,
     pub(super) is_handle: bool,
-    /// Its shadow would be that of its whole sheet.
+    /// Whether the shape is text. Text casts no shadow, since the shadow would be that of its quad.
     pub(crate) is_text: bool,
-    /// Whether it is attached to a placeholder, or to a model file on which no length can be given.
+    /// Whether the part is attached to a placeholder, or to a model whose unit is not known.
     pub(super) is_on_unknown_unit: bool,
-    /// Whether an end of a ruler is attached to it.
+    /// Whether an end of a ruler is attached to this node's model.
     pub(super) has_ruler: bool,
-    /// The item that its motion is relative to. It is itself if that is missing.
+    /// The index of the node that `motion` is relative to. If that node is missing, this is the
+    /// node's own index, and the resulting cycle leaves the node unplaced.
     pub(super) parent: Option<usize>,
-    /// The item that cuts it.
+    /// The index of the cutting plane's node, if a plane clips this node.
     pub(super) cut: Option<usize>,
 }
 
 impl SceneNode {
-    /// Whether it is part of what the session is about, and can be seen.
+    /// Whether the node has geometry and is shared content, as opposed to an avatar or a stylus.
     pub(crate) fn is_content(&self) -> bool {
         self.shape.render_model().is_some() && !self.is_personal
     }
@@ -91,7 +94,7 @@ impl SceneNode {
     }
 }
 
-/// Whether two snapshots show the same.
+/// Whether two snapshots would be drawn alike. Meshes and model files are compared by address.
 pub(crate) fn snapshots_equal(these: &[Piece], those: &[Piece]) -> bool {
     let is_same_shape = |a: Option<&Shape>, b: Option<&Shape>| match (a, b) {
         (Some(Shape::File(a)), Some(Shape::File(b))) => std::ptr::eq(&**a, &**b),
@@ -169,7 +172,8 @@ pub(super) fn build_nodes(pieces: &[Piece], mesh_cache: &mut MeshCache) -> Vec<S
         }
     }
 
-    // Of two marks on one object, the last wins, for everyone alike.
+    // Of two cuts or two tints on one object, the one with the higher id wins, so that every
+    // participant sees the same.
     let mut cuts = HashMap::new();
     let mut tints = HashMap::new();
     for (index, node) in nodes.iter().enumerate() {
@@ -201,7 +205,7 @@ fn shape_and_label(piece: &Piece, mesh_cache: &mut MeshCache) -> (NodeShape, RSt
         |mesh_cache: &MeshCache| NodeShape::Placeholder(mesh_cache.primitives.wire_cube.clone());
     let shape = match piece.shape.as_ref().into_option() {
         None => NodeShape::Nothing,
-        // It would not be where its participant is.
+        // An avatar gets no placeholder, which would not be at its participant's position.
         Some(Shape::Placeholder) if piece.avatar_of.is_some() => {
             return (NodeShape::Nothing, RString::new());
         }
