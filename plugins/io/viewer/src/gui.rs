@@ -1,4 +1,4 @@
-//! The panel, the tools and the dialogs, in egui.
+//! The egui interface over the scene: the side panel, the toolbar, dialogs and toasts.
 
 mod dialogs;
 mod inspector;
@@ -22,17 +22,18 @@ use nalgebra::Point2;
 use std::time::Instant;
 use winit::{event::WindowEvent, window::Window};
 
-/// In points: the panel's width, and that of the least picture in which it starts open.
+/// The side panel's width, in UI points.
 const PANEL_WIDTH: f32 = 288.0;
+/// The narrowest view in which the panel is open by default, in UI points.
 const MIN_WIDTH_FOR_PANEL: f32 = 800.0;
 
 pub(crate) struct Gui {
     input: egui_winit::State,
     dialogs: Dialogs,
     inspector: Inspector,
-    /// The user's choice.
+    /// Whether the user has opened or closed the panel. None leaves that to the window's width.
     wants_panel: Option<bool>,
-    /// The part of the picture that the panel leaves free.
+    /// The part of the view that the panel does not cover, in UI points.
     scene_rect: Rect,
     has_panel: bool,
     has_dialog: bool,
@@ -54,7 +55,7 @@ impl Gui {
         }
     }
 
-    /// Returns whether it calls for a new frame.
+    /// Passes a window event to egui, and returns whether a redraw is needed.
     pub(crate) fn handle_event(&mut self, window: &Window, event: &WindowEvent) -> bool {
         self.input.on_window_event(window, event).repaint
     }
@@ -68,7 +69,7 @@ impl Gui {
         self.has_dialog
     }
 
-    /// Whether this pixel is the interface's, and not the scene's.
+    /// Whether pointer input at this pixel goes to the GUI instead of the scene.
     pub(crate) fn covers(&self, pixel: Point2<f64>) -> bool {
         let context = self.input.egui_ctx();
         let point = egui::pos2(pixel.x as f32, pixel.y as f32) / context.pixels_per_point();
@@ -77,7 +78,7 @@ impl Gui {
         self.has_dialog || is_on_widget || !self.scene_rect.contains(point)
     }
 
-    /// How many pixels the panel hides at the right.
+    /// The width in pixels that the panel covers at the right, or 0 while it is closed.
     pub(crate) fn panel_width(&self) -> f64 {
         if self.has_panel {
             (PANEL_WIDTH * self.input.egui_ctx().pixels_per_point()).into()
@@ -86,7 +87,8 @@ impl Gui {
         }
     }
 
-    /// Acts on the input since the last call. Also returns when it will next change by itself.
+    /// Runs one GUI frame on the input since the last call. Returns the overlay to draw, and when
+    /// the GUI next needs a redraw even without input.
     pub(crate) fn run(
         &mut self,
         window: &Window,

@@ -1,4 +1,4 @@
-//! The window's loop. It draws a frame only when something has changed.
+//! The window's event loop, which draws a frame only when something has changed.
 
 mod event_loop;
 mod input;
@@ -19,12 +19,13 @@ use winit::event::WindowEvent;
 use winit::event_loop::{ActiveEventLoop, ControlFlow};
 use winit::window::WindowId;
 
-/// Where presenting does not wait for the screen, this keeps a moving scene from taking every core.
+/// The minimum time between frames. Where presenting does not wait for vsync, this keeps a moving
+/// scene from occupying every core.
 const MIN_FRAME_INTERVAL: Duration = Duration::from_millis(7);
-/// The same beside a headset, whose frames matter more.
+/// The minimum time between the window's frames while it mirrors a headset, which has priority.
 const MIN_MIRROR_FRAME_INTERVAL: Duration = Duration::from_millis(33);
 
-/// Shows the window until the viewer stops, or says why there can be none.
+/// Runs the window until the viewer stops. The error says why the window failed or could not open.
 pub(crate) fn run(
     display: &mut DisplayState,
     xr_session: &mut Option<XrSession>,
@@ -51,9 +52,9 @@ pub(crate) fn run(
 
 struct WindowApp<'a> {
     display: &'a mut DisplayState,
-    /// With one, the window mirrors its left eye.
+    /// The headset's session. While there is one, the window mirrors its left eye.
     xr_session: &'a mut Option<XrSession>,
-    /// The interface holds the clipboard, which must go before the window.
+    /// The GUI comes first because it owns the clipboard, which must be dropped before the window.
     open: Option<(Gui, WindowSurface)>,
     input: InputRouter,
     last_frame: Option<Instant>,
@@ -143,7 +144,8 @@ impl ApplicationHandler for WindowApp<'_> {
                 self.draw().unwrap_or_else(|why| self.fail(events, why))
             }
             event => {
-                // Keys take effect in a frame, and a click must find the tool that they chose.
+                // Shortcuts take effect during a frame, so draw one first: the click must use the
+                // tool that an earlier key press selected.
                 if matches!(event, WindowEvent::MouseInput { .. }) && gui.has_unread_keys() {
                     self.draw().unwrap_or_else(|why| self.fail(events, why));
                 }

@@ -1,4 +1,4 @@
-//! What needs an answer: a failure, the trust question, or a line of text. One shows at a time.
+//! Modal dialogs, shown one at a time: a fatal error, the trust question and text prompts.
 
 use super::model_preview::ModelPreview;
 use super::style::{self, WARNING, primary_button};
@@ -13,7 +13,8 @@ use madake_world::console::{Answer, Question};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-/// A question can come at any time. So long, no click that was meant for something else answers it.
+/// How long the trust question ignores input after it appears. It can appear at any time, and a
+/// click that was meant for something else must not answer it.
 const APPROVAL_CLICK_DELAY: Duration = Duration::from_millis(500);
 const DIALOG_WIDTH: f32 = 460.0;
 
@@ -29,7 +30,7 @@ pub(super) struct Dialogs {
     prompt: Option<(PromptKind, String)>,
     question_shown_at: Option<Instant>,
     preview: ModelPreview,
-    /// A file that saving would replace, while the user is asked about that.
+    /// The path of an existing file, while the user is being asked whether to overwrite it.
     to_replace: Option<String>,
 }
 
@@ -48,7 +49,7 @@ impl Dialogs {
         self.prompt = Some((kind, text.display().to_string()));
     }
 
-    /// Returns whether there is one.
+    /// Shows the most urgent pending dialog, and returns whether there was one.
     pub(super) fn show(
         &mut self,
         ui: &Ui,
@@ -108,7 +109,7 @@ impl Dialogs {
             }
             ui.request_repaint();
             self.prompt = None;
-            // Or else the field would swallow the next frame's keys.
+            // Otherwise the closed text field would swallow the next frame's key presses.
             ui.memory_mut(egui::Memory::stop_text_input);
         } else {
             return false;
@@ -128,7 +129,7 @@ fn modal<T>(ui: &Ui, name: &str, contents: impl FnOnce(&mut Ui) -> T) -> T {
     modal.show(ui, sized).inner
 }
 
-/// From the right.
+/// Lays out a dialog's row of buttons, from right to left.
 fn buttons<T>(ui: &mut Ui, contents: impl FnOnce(&mut Ui) -> T) -> T {
     ui.spacing_mut().button_padding = egui::vec2(14.0, 6.0);
     ui.horizontal(|ui| ui.with_layout(Layout::right_to_left(Align::Center), contents).inner).inner
@@ -189,8 +190,8 @@ fn ask_approval(ui: &mut Ui, question: &Question, is_enabled: bool) -> Option<An
             .then_some(Answer::Ignore))
 }
 
-/// Returns whether to replace the file, once that is known. Enter does not, since it may have been
-/// pressed twice.
+/// Asks whether to overwrite a file, and returns the answer once there is one. Enter does not
+/// confirm, because the user may have pressed it twice in the preceding prompt.
 fn ask_to_replace(ui: &mut Ui, path: &str) -> Option<bool> {
     ui.heading("Replace this file?");
     ui.add(Label::new(path).wrap());
@@ -203,7 +204,8 @@ fn ask_to_replace(ui: &mut Ui, path: &str) -> Option<bool> {
     if keeps || is_escaped { Some(false) } else { replaces.then_some(true) }
 }
 
-/// Returns whether the text is accepted, once that is known. `details` goes below the text.
+/// Shows a text prompt, with `details` below the field. Returns `Some(true)` when the text is
+/// accepted, and `Some(false)` when the prompt is cancelled.
 fn prompt(
     ui: &mut Ui,
     kind: PromptKind,
@@ -228,7 +230,7 @@ fn prompt(
         [Key::Enter, Key::Escape].map(|key| ui.input(|input| input.key_pressed(key)));
     if ui.memory(|memory| memory.focused().is_none()) {
         field.request_focus();
-        // It still has the last prompt's cursor.
+        // Reset the field, which still has the previous prompt's cursor position.
         TextEdit::store_state(ui, field.id, Default::default());
     }
     details(ui, text);

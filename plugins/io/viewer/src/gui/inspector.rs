@@ -1,4 +1,6 @@
-//! What can be done to the selected object, for everyone: spin it, colour it, cut it and remove it.
+//! The panel's controls for the selected object: unit, spin, colour, cutting plane and removal.
+//!
+//! Each control changes the object for every participant.
 
 use super::marks::ObjectMarks;
 use super::style::{WARNING, dot, row};
@@ -28,7 +30,7 @@ const PALETTE: [[f32; 3]; 6] = [
 
 pub(super) struct Inspector {
     degrees_per_second: f64,
-    /// The object for which "Remove" has been pressed once.
+    /// The object for which "Remove" has been pressed once. A second press removes it.
     pending_removal: Option<ObjectId>,
 }
 
@@ -95,7 +97,8 @@ fn field<T>(ui: &mut Ui, caption: &str, contents: impl FnOnce(&mut Ui) -> T) -> 
     inner
 }
 
-/// Offers no axis and three. Choosing the present one reverses it.
+/// Shows the buttons Off, X, Y and Z, and returns the clicked choice: `Some(None)` for Off, or else
+/// an axis. Clicking the current axis reverses it.
 fn axis_buttons(ui: &mut Ui, current: Option<Vector3<f64>>) -> Option<Option<Vector3<f64>>> {
     let mut chosen =
         ui.add(Button::new("Off").selected(current.is_none())).clicked().then_some(None);
@@ -137,13 +140,15 @@ fn colour(ui: &mut Ui, object: ObjectId, marks: &ObjectMarks, to_kernel: &Kernel
     let slider = field(ui, "Opacity", |ui| {
         ui.add(Slider::new(&mut percent, 0.0..=100.0).integer().suffix("%"))
     });
-    // A drag would otherwise add a mark with each frame until the first has come.
+    // Until the tint mark exists, only the first frame of a drag may add it. Otherwise each frame
+    // would add another mark.
     if slider.changed() && (marks.is_tinted(object) || !slider.dragged() || slider.drag_started()) {
         marks.tint(object, [red, green, blue, percent / 100.0], to_kernel);
     }
 }
 
-/// Everything here is relative to the object's body.
+/// Shows the cutting plane's controls. All positions and directions are in the space of the
+/// object's body.
 fn cut(ui: &mut Ui, object: ObjectId, marks: &ObjectMarks, display: &DisplayState) {
     let Some(((node, body), bounds)) =
         display.scene.body(object).zip(display.scene.bounds_of(Some(object)))
@@ -166,7 +171,7 @@ fn cut(ui: &mut Ui, object: ObjectId, marks: &ObjectMarks, display: &DisplayStat
     field(ui, "Cut", |ui| {
         match axis_buttons(ui, normal) {
             Some(Some(axis)) if Some(-axis) == normal => set_cut(Some(axis), -height),
-            // The half to go is at first the one that hides the other.
+            // A new cut removes the half nearer the camera, which hides the other half.
             Some(chosen) => set_cut(chosen.map(|axis| axis * axis.dot(&to_eye).signum()), 0.0),
             None => {}
         }

@@ -1,4 +1,4 @@
-//! The marks that tint and cut each object.
+//! Finds and edits the tint mark and the cut mark of each object.
 
 use crate::messages::KernelSender;
 use crate::scene_graph::{NodeShape, SceneGraph, UNTINTED};
@@ -44,7 +44,7 @@ impl ObjectMarks {
         });
     }
 
-    /// The plane, relative to the object's body.
+    /// The pose of the object's cutting plane, relative to the object's body.
     pub(super) fn cut_of(&self, object: ObjectId) -> Option<Pose> {
         self.cuts.get(&object).map(|(_, plane)| *plane)
     }

@@ -1,4 +1,4 @@
-//! The size and unit of the model that the Add dialog names.
+//! The part of the Add dialog that shows a model file's size and lets the user choose its unit.
 
 use super::{style::WARNING, units};
 use crate::messages::KernelSender;
@@ -11,10 +11,11 @@ use std::path::{Path, PathBuf};
 
 #[derive(Default)]
 pub(super) struct ModelPreview {
-    /// The path that was last typed, and whether a model file is there.
+    /// The path that was last typed.
     path: PathBuf,
+    /// Whether `path` is an existing file other than a bundle.
     is_model: bool,
-    /// The metres to its unit, once the user has chosen one.
+    /// The model's unit in metres, once the user has chosen one.
     pub(super) unit: Option<f64>,
 }
 

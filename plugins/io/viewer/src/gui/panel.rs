@@ -1,4 +1,4 @@
-//! The lists at the right: people, objects, marks and modules.
+//! The side panel, which lists the participants, objects, tracked tools, marks and modules.
 
 use super::dialogs::{Dialogs, PromptKind};
 use super::inspector::Inspector;
@@ -14,7 +14,7 @@ use crate::user_command::UserCommand;
 use egui::{CollapsingHeader, Label, RichText, ScrollArea, Sense, Ui};
 use madake_world::{directory::Grip, environment::Condition};
 
-/// A longer list scrolls by itself.
+/// The height of a list in rows, beyond which the list gets its own scroll bar.
 const MAX_ROWS: f32 = 8.5;
 const DOT_RADIUS: f32 = 5.0;
 
@@ -67,7 +67,7 @@ pub(super) fn show(
     });
 }
 
-/// Only the rows in view are made.
+/// Shows a collapsible list, unless it is empty. `make_row` is called only for the visible rows.
 fn list(
     ui: &mut Ui,
     title: &str,

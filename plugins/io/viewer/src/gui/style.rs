@@ -1,4 +1,4 @@
-//! Colours, and the small parts that the interface is made of.
+//! The GUI's theme and its small shared widgets.
 
 use egui::{Color32, Frame, Label, Response, RichText, Sense, Sides, Stroke, TextStyle, Ui, vec2};
 use madake_world::Colour;
@@ -48,7 +48,7 @@ pub(super) fn panel() -> Frame {
     Frame::new().fill(BACKGROUND).inner_margin(12)
 }
 
-/// For what floats over the scene.
+/// The frame for widgets that float over the scene.
 pub(super) fn card() -> Frame {
     Frame::new().fill(BACKGROUND).stroke(Stroke::new(1.0, BORDER)).corner_radius(8).inner_margin(8)
 }
@@ -61,7 +61,8 @@ pub(super) fn primary_button(ui: &mut Ui, text: &str) -> Response {
     ui.add(egui::Button::new(RichText::new(text).color(Color32::WHITE)).fill(ACCENT))
 }
 
-/// The left side gives way to the right, which is filled from its end.
+/// Lays out a row with two sides. `right` is filled from right to left, and `left` is truncated to
+/// the space that remains.
 pub(super) fn row<L, R>(
     ui: &mut Ui,
     left: impl FnOnce(&mut Ui) -> L,
@@ -70,7 +71,7 @@ pub(super) fn row<L, R>(
     Sides::new().height(ROW_HEIGHT).shrink_left().truncate().show(ui, left, right)
 }
 
-/// With no colour, it is a ring.
+/// Shows a filled circle of `colour`, or a grey ring if there is no colour.
 pub(super) fn dot(ui: &mut Ui, colour: Option<Colour>, radius: f32, sense: Sense) -> Response {
     let (rect, response) = ui.allocate_exact_size(vec2(2.0 * radius, ROW_HEIGHT), sense);
     match colour.map(|colour| colour.map(|channel| (channel * 255.0) as u8)) {

@@ -1,4 +1,4 @@
-//! What floats over the scene and needs no answer: notes, progress, and the state of the connection.
+//! Non-modal notices over the scene: toasts, progress bars and the state of the connection.
 
 use super::style::{self, WARNING};
 use crate::display::DisplayState;
@@ -7,7 +7,7 @@ use crate::session_summary::ConnectionPhase;
 use egui::{Align2, Area, Id, ProgressBar, Rect, RichText, Ui};
 use madake_module::Level;
 
-/// In points.
+/// The maximum width of a notice, in UI points.
 const MAX_WIDTH: f32 = 440.0;
 const MARGIN: f32 = 12.0;
 

@@ -1,4 +1,4 @@
-//! The tools, with their keys.
+//! The toolbar and its keyboard shortcuts.
 
 use super::style;
 use crate::display::DisplayState;
@@ -16,7 +16,7 @@ const TOOLS: [(MouseTool, &str, Key, &str); 3] = [
     (MouseTool::Measure, "Measure", Key::M, "Click on two points for their distance."),
 ];
 
-/// Returns whether the panel is to open or close.
+/// Shows the toolbar, and returns whether the user toggled the side panel.
 pub(super) fn show(
     ui: &Ui,
     scene_rect: Rect,

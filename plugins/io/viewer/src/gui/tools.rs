@@ -1,4 +1,4 @@
-//! Tracked tools: what each drives, and the steps of a calibration.
+//! The GUI for tracked tools: the menu that assigns each tool's duty, and the calibration prompt.
 
 use super::style::{self, WARNING, row};
 use crate::display::DisplayState;
@@ -7,7 +7,7 @@ use crate::user_command::UserCommand;
 use egui::{Align2, Area, Id, Key, Label, Rect, RichText, Ui};
 use madake_world::tracking::{Calibration, Duty};
 
-/// In points from the top, which leaves room for the toolbar.
+/// The calibration prompt's distance from the top, in UI points. It clears the toolbar.
 const PROMPT_TOP: f32 = 64.0;
 
 fn caption(duty: &Duty) -> String {

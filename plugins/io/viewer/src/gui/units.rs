@@ -1,4 +1,4 @@
-//! Choosing a model's unit, and the question that a ruler asks where that is not known.
+//! The buttons that choose a model's unit, and the prompt for a unit that a ruler needs.
 
 use super::style;
 use crate::display::DisplayState;
@@ -9,10 +9,10 @@ use egui::{Align2, Area, Button, Id, Rect, Ui};
 use madake_kit::{Unit, describe_size, follows_example, is_plausible};
 use madake_world::units::ModelSize;
 
-/// In points from the top, which leaves room for the toolbar.
+/// The unit prompt's distance from the top, in UI points. It clears the toolbar.
 const QUESTION_TOP: f32 = 64.0;
 
-/// A button for each unit, with the present one selected. Returns the metres to the one that is clicked.
+/// Shows a button for each unit, with the current one selected. Returns the clicked unit in metres.
 pub(super) fn buttons(ui: &mut Ui, size: ModelSize) -> Option<f64> {
     let mut chosen = None;
     for unit in Unit::ALL {
@@ -24,7 +24,8 @@ pub(super) fn buttons(ui: &mut Ui, size: ModelSize) -> Option<f64> {
     chosen
 }
 
-/// Shows while a ruler is on a model whose unit is not known, or is about to be.
+/// Asks for the unit of a model whose unit is not known, while a ruler is on that model or the
+/// measure tool is active.
 pub(super) fn question(
     ui: &Ui,
     scene_rect: Rect,
@@ -40,7 +41,7 @@ pub(super) fn question(
     };
     let Some(info) = display.summary.object(object) else { return };
     let advised = [1.0, 0.001].into_iter().find(|metres| is_plausible(size.edges, *metres));
-    // Files that were taken in one unit are mostly wrong together.
+    // Files that were assumed to have the same unit usually need the same correction.
     let alike = Vec::from_iter(
         display
             .scene

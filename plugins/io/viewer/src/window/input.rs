@@ -1,4 +1,4 @@
-//! Gives each of the window's events to the panel or to the scene.
+//! Routes each window event to the GUI or to the scene's mouse gestures.
 
 use crate::display::DisplayState;
 use crate::gestures::{DragMode, MouseGestures};
@@ -8,20 +8,22 @@ use nalgebra::{Point2, Vector2};
 use winit::event::{ElementState, MouseButton, MouseScrollDelta, WindowEvent};
 use winit::keyboard::ModifiersState;
 
-/// A touchpad's pixels to one click of a wheel.
+/// The pixels of touchpad scrolling that equal one notch of a mouse wheel.
 const PIXELS_PER_STEP: f64 = 50.0;
 
 #[derive(Default)]
 pub(super) struct InputRouter {
     pub(super) gestures: MouseGestures,
     modifiers: ModifiersState,
-    /// The corner of the eye's picture that the pointer is in, or began to drag in.
+    /// The top left corner, in window pixels, of the eye viewport that the pointer is in or in
+    /// which its drag began.
     eye_origin: Vector2<f64>,
     is_panel_pressed: bool,
 }
 
 impl InputRouter {
-    /// Returns the event as the panel is to have it, in one eye's pixels.
+    /// Applies an event to the scene, and returns it for the GUI, with any pointer position made
+    /// relative to the eye's viewport.
     pub(super) fn handle(
         &mut self,
         mut event: WindowEvent,

@@ -1,4 +1,4 @@
-//! The window's surface, through resizing and loss.
+//! The window's swapchain, which is reconfigured on a resize and recreated if it is lost.
 
 use crate::display::DisplayState;
 use crate::gpu::Gpu;
@@ -14,7 +14,7 @@ use winit::window::Window;
 pub(super) enum AcquiredFrame {
     Ready(wgpu::SurfaceTexture),
     TryAgain,
-    /// The window system will say when it can be seen again.
+    /// The window is occluded. The window system sends an event when it is visible again.
     Hidden,
 }
 
@@ -26,7 +26,7 @@ pub(super) struct WindowSurface {
 }
 
 impl WindowSurface {
-    /// Gives the display an adapter, unless a headset has.
+    /// Opens the window. Also selects the display's GPU, unless a headset has already done so.
     pub(super) fn open(events: &ActiveEventLoop, display: &mut DisplayState) -> Result<Self> {
         let Size { width, height } = display.settings.size;
         let attributes = Window::default_attributes()
@@ -41,7 +41,7 @@ impl WindowSurface {
         Ok(Self { window, surface, handles: gpu.handles.clone(), configured: None })
     }
 
-    /// None while it is minimised.
+    /// The window's size in pixels, clamped to the GPU's texture limit. None while it is minimised.
     pub(super) fn size(&self) -> Option<Size> {
         let size = self.window.inner_size();
         let limit = self.handles.device.limits().max_texture_dimension_2d;
