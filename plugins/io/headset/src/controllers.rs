@@ -1,11 +1,12 @@
-//! Where each hand points, and whether it grips.
+//! Reads each controller's aim pose and trigger, through OpenXR actions.
 
 use crate::pose;
 use madake_world::Pose;
 use openxr as xr;
 
 const HAND_PATHS: [&str; 2] = ["/user/hand/left", "/user/hand/right"];
-/// Each with the input that grips. A runtime maps other controllers onto one of these.
+/// The interaction profiles for which bindings are suggested, each with its trigger's input path.
+/// The runtime maps other controllers onto one of these profiles.
 const INTERACTION_PROFILES: [(&str, &str); 5] = [
     ("khr/simple_controller", "select/click"),
     ("oculus/touch_controller", "trigger/value"),
@@ -14,12 +15,12 @@ const INTERACTION_PROFILES: [(&str, &str); 5] = [
     ("microsoft/motion_controller", "trigger/value"),
 ];
 
-/// A controller.
+/// The state of one tracked controller in one frame.
 #[derive(Clone, Copy)]
 pub struct ControllerState {
-    /// It points along -Z.
+    /// The controller's aim pose. The controller points along its -Z axis.
     pub aim: Pose,
-    /// Whether its trigger is pulled.
+    /// Whether the trigger is pulled.
     pub is_gripping: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Errors.
+//! Turns an OpenXR or Vulkan failure into an error that tells the user what to do.
 
 use madake_module::Error;
 

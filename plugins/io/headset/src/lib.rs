@@ -1,6 +1,7 @@
-//! A headset, through OpenXR. It is apart from the viewer because it needs unsafe code.
+//! Presents wgpu frames to a headset through OpenXR, and reads the headset's poses and controllers.
 //!
-//! Poses are in metres from where the user's head was at the start, with Y up.
+//! This crate is separate from the viewer because it needs unsafe code. Poses are in OpenXR's
+//! `LOCAL` reference space: metres from the user's initial head position, with Y up.
 
 mod controllers;
 mod error;
@@ -19,39 +20,42 @@ use std::time::Duration;
 
 const VIEW_CONFIGURATION: xr::ViewConfigurationType = xr::ViewConfigurationType::PRIMARY_STEREO;
 
-/// What one eye sees.
+/// One eye's pose and field of view.
 #[derive(Clone, Copy)]
 pub struct EyeView {
-    /// It looks along -Z.
+    /// The eye's pose. The eye looks along its -Z axis.
     pub pose: Pose,
-    /// The tangents of its field's left, right, lower and upper edges.
+    /// The tangents of the angles from the view axis to the frustum's left, right, bottom and top
+    /// planes.
     pub fov_tangents: [f64; 4],
 }
 
-/// How things will be when the next picture is seen. Left comes before right.
+/// A frame to render, with the poses that the runtime predicts for the frame's display time.
 pub struct HeadsetFrame<'a> {
-    /// How long from now that is.
+    /// The time from now until the frame is displayed.
     pub time_to_display: Duration,
-    /// The eyes.
+    /// The left and the right eye.
     pub eyes: [EyeView; 2],
-    /// The controllers that are tracked.
+    /// The left and the right controller. None for a controller that is not tracked.
     pub controllers: [Option<ControllerState>; 2],
-    /// What to draw on, as the last use of it: a layer of [`FORMAT`] for each eye.
+    /// The swapchain image, with one [`COLOUR_FORMAT`] array layer for each eye, the left first.
+    /// Its last use in the frame must be as a colour attachment.
     pub target: &'a wgpu::Texture,
 }
 
-/// How a call to [`Headset::show`] has gone.
+/// The state of the OpenXR session, as [`Headset::run_frame`] reports it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HeadsetState {
-    /// It has waited for the headset's next frame.
+    /// The session is running, and the call has waited for the headset's next frame.
     Running,
-    /// The runtime wants no frames for now.
+    /// The runtime wants no frames for now, and the call has not waited.
     Idle,
     /// The user or the runtime has ended the session.
     Ended,
 }
 
-/// A session with a runtime. Its fields are dropped in order, the device last.
+/// An OpenXR session and its swapchain. The order of the fields matters: the device must be dropped
+/// last.
 pub struct Headset {
     images: Vec<wgpu::Texture>,
     swapchain: xr::Swapchain<xr::Vulkan>,
@@ -66,7 +70,8 @@ pub struct Headset {
 }
 
 impl Headset {
-    /// Opens the adapter that drives the headset, with what `wishes` asks of it.
+    /// Connects to the OpenXR runtime, and opens a device on the adapter that drives the headset.
+    /// `device_descriptor` chooses the device's features and limits.
     pub fn connect(
         device_descriptor: impl FnOnce(&wgpu::Adapter) -> wgpu::DeviceDescriptor<'static>,
     ) -> Result<(Self, GpuHandles)> {
@@ -108,12 +113,15 @@ impl Headset {
         })
     }
 
-    /// Whether its picture is added to the user's surroundings, so that black is clear.
+    /// Whether the display blends additively with the user's surroundings, so that black is
+    /// transparent.
     pub fn is_see_through(&self) -> bool {
         self.blend_mode == xr::EnvironmentBlendMode::ADDITIVE
     }
 
-    /// Waits until the headset wants a frame, and has `draw` submit it if it will be seen.
+    /// Handles the runtime's events and, if the session is running, waits for the next frame. Calls
+    /// `draw` only if that frame will be visible. `draw` must submit its GPU work before it
+    /// returns.
     pub fn run_frame(&mut self, draw: impl FnOnce(HeadsetFrame)) -> Result<HeadsetState> {
         let state = self.poll_events().map_err(headset_error)?;
         if state == HeadsetState::Running {
@@ -162,7 +170,8 @@ impl Headset {
         let controllers = self.controllers.read(&self.session, &self.local_space, time)?;
         let target = &self.images[self.swapchain.acquire_image()? as usize];
         self.swapchain.wait_image(xr::Duration::INFINITE)?;
-        // A runtime that cannot read its clock for us is taken to be one frame ahead.
+        // If the runtime cannot give the current time, assume that the display time is one frame
+        // away.
         let runtime = self.session.instance();
         let now = runtime.exts().khr_convert_timespec_time.and_then(|_| runtime.now().ok());
         let time_to_display = now.map_or(timing.predicted_display_period, |now| time - now);
@@ -190,7 +199,7 @@ impl Headset {
 
 impl Drop for Headset {
     fn drop(&mut self) {
-        // The swapchain's images must be out of use before they go.
+        // The GPU must have finished with the swapchain's images before they are destroyed.
         let _ = self.device.poll(wgpu::PollType::wait_indefinitely());
     }
 }

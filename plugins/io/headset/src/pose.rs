@@ -1,4 +1,4 @@
-//! Poses.
+//! Converts OpenXR poses to Madake's.
 
 use madake_world::Pose;
 use openxr as xr;

@@ -1,4 +1,4 @@
-//! One Vulkan device, and its images, shared between wgpu and the runtime.
+//! Shares one Vulkan device and the swapchain's images between wgpu and the OpenXR runtime.
 
 use crate::error::headset_error;
 use ash::vk::{self, Handle};
@@ -7,13 +7,13 @@ use openxr as xr;
 use std::ffi::{CStr, CString};
 use wgpu::hal::{self, api::Vulkan};
 
-/// Of a headset's images.
+/// The format of the headset's swapchain images.
 pub const COLOUR_FORMAT: wgpu::TextureFormat = wgpu::TextureFormat::Rgba8UnormSrgb;
 
 pub(crate) type SessionParts =
     (xr::Session<xr::Vulkan>, xr::FrameWaiter, xr::FrameStream<xr::Vulkan>);
 
-/// An open adapter.
+/// An open wgpu device and its queue, with the instance and the adapter that they came from.
 #[derive(Clone)]
 #[expect(missing_docs, reason = "they are as named")]
 pub struct GpuHandles {
@@ -23,7 +23,8 @@ pub struct GpuHandles {
     pub queue: wgpu::Queue,
 }
 
-/// Adds the extensions that a runtime names. wgpu wants them to last, and this happens once.
+/// Adds the space-separated extensions in `names` that are not yet listed. The names are leaked,
+/// because wgpu needs `'static` strings and a headset is connected only once.
 fn add_extensions(extensions: &mut Vec<&'static CStr>, names: &str) {
     for name in names.split_whitespace().filter_map(|name| CString::new(name).ok()) {
         if !extensions.contains(&name.as_c_str()) {
@@ -32,13 +33,14 @@ fn add_extensions(extensions: &mut Vec<&'static CStr>, names: &str) {
     }
 }
 
+/// Creates the Vulkan instance and device that the runtime requires, and an OpenXR session on them.
 /// The session must not outlive the device.
 pub(crate) fn open(
     runtime: &xr::Instance,
     system: xr::SystemId,
     device_descriptor: impl FnOnce(&wgpu::Adapter) -> wgpu::DeviceDescriptor<'static>,
 ) -> Result<(GpuHandles, SessionParts)> {
-    // OpenXR refuses a session to whoever has not asked this.
+    // OpenXR requires this call before a session is created.
     runtime.graphics_requirements::<xr::Vulkan>(system).map_err(headset_error)?;
     let for_instance = runtime.vulkan_legacy_instance_extensions(system).map_err(headset_error)?;
     let descriptor = hal::InstanceDescriptor {
@@ -49,7 +51,7 @@ pub(crate) fn open(
         telemetry: None,
         display: None,
     };
-    // SAFETY: the callback only adds extensions, which the runtime knows its driver to have.
+    // SAFETY: the callback only adds extensions, which the runtime knows that its driver supports.
     let instance = unsafe {
         hal::vulkan::Instance::init_with_callback(
             &descriptor,
@@ -58,12 +60,13 @@ pub(crate) fn open(
     };
     let instance = instance.map_err(headset_error)?;
     let raw_instance = instance.shared_instance().raw_instance().handle().as_raw() as _;
-    // SAFETY: the instance is alive, and has the runtime's extensions.
+    // SAFETY: the Vulkan instance is alive, and has the extensions that the runtime requires.
     let physical_device =
         unsafe { runtime.vulkan_graphics_device(system, raw_instance) }.map_err(headset_error)?;
     let adapter = instance.expose_adapter(vk::PhysicalDevice::from_raw(physical_device as _));
     let adapter = adapter.ok_or_else(|| headset_error("its graphics adapter is too old"))?;
-    // SAFETY: both are wgpu's own, and the adapter is of that instance.
+    // SAFETY: wgpu-hal created both the instance and the adapter, and the adapter belongs to the
+    // instance.
     let (adapter, instance) = unsafe {
         let instance = wgpu::Instance::from_hal::<Vulkan>(instance);
         (instance.create_adapter_from_hal(adapter), instance)
@@ -71,7 +74,8 @@ pub(crate) fn open(
 
     let for_device = runtime.vulkan_legacy_device_extensions(system).map_err(headset_error)?;
     let device_descriptor = device_descriptor(&adapter);
-    // SAFETY: nothing of the adapter is destroyed, and the callback keeps wgpu's extensions.
+    // SAFETY: the raw adapter is not destroyed, and the callback keeps the extensions that wgpu
+    // needs.
     let opened = unsafe {
         let adapter = adapter.as_hal::<Vulkan>().ok_or("the adapter is not Vulkan's")?;
         let driver = adapter.physical_device_capabilities();
@@ -81,7 +85,7 @@ pub(crate) fn open(
             &device_descriptor.memory_hints,
             Some(Box::new(|args| {
                 add_extensions(args.extensions, &for_device);
-                // Monado names extensions that it can do without, whether the driver has them or not.
+                // Monado lists optional extensions too, even those that the driver lacks.
                 args.extensions.retain(|name| driver.supports_extension(name));
             })),
         )
@@ -94,15 +98,17 @@ pub(crate) fn open(
         queue_family_index: opened.device.queue_family_index(),
         queue_index: opened.device.queue_index(),
     };
-    // SAFETY: the device was opened from this adapter, with these wishes.
+    // SAFETY: the device was opened from this adapter, with this descriptor's features and limits.
     let (device, queue) = unsafe { adapter.create_device_from_hal(opened, &device_descriptor) }
         .map_err(headset_error)?;
-    // SAFETY: the handles live as long as `device`. One thread uses the queue, for wgpu and the runtime.
+    // SAFETY: the raw handles live as long as `device`. wgpu and the runtime use the queue from the
+    // same thread.
     let session = unsafe { runtime.create_session(system, &binding) }.map_err(headset_error)?;
     Ok((GpuHandles { instance, adapter, device, queue }, session))
 }
 
-/// The textures must not be used once the swapchain has gone.
+/// Creates a two-layer swapchain, and wraps its images as wgpu textures. The textures must not be
+/// used after the swapchain is dropped.
 pub(crate) fn create_swapchain(
     session: &xr::Session<xr::Vulkan>,
     device: &wgpu::Device,
@@ -140,7 +146,8 @@ pub(crate) fn create_swapchain(
         memory_flags: hal::MemoryFlags::empty(),
         view_formats: Vec::new(),
     };
-    // SAFETY: the image is of this device and as described. With a callback, wgpu does not destroy it.
+    // SAFETY: the image belongs to this device and matches the descriptors. Because a drop callback
+    // is given, wgpu does not destroy the image.
     let wrap = |image| unsafe {
         let image = vk::Image::from_raw(image);
         let memory = hal::vulkan::TextureMemory::External;
