@@ -1,4 +1,4 @@
-//! `madake models info`.
+//! The arguments and the output of `madake models info`.
 
 use clap::{Parser, Subcommand};
 use madake_world::{Axes, models::Model};

@@ -1,8 +1,8 @@
-//! Errors.
+//! Reports malformed files, including those that make a third-party parser panic.
 
 use madake_module::{Error, Result, catch_panic};
 
-/// The error for a file that breaks its format.
+/// The error for a malformed file. Only the first line of `cause` is kept, up to 200 characters.
 pub(crate) fn damaged(cause: impl std::fmt::Display) -> Error {
     let cause: String =
         cause.to_string().lines().next().unwrap_or_default().chars().take(200).collect();

@@ -1,4 +1,4 @@
-//! From a file to a model, by its extension.
+//! Reads a model file with the parser that its extension selects.
 
 mod gltf;
 mod obj;

@@ -1,4 +1,4 @@
-//! Reads model files into triangles, and offers the command `madake models`.
+//! The `models` module: reads model files into triangle meshes, and offers `madake models`.
 
 mod command;
 mod encoding;
@@ -36,7 +36,8 @@ struct PendingInfo {
 
 struct ModelsModule {
     host: Host<Self>,
-    /// The thread is started by the first job: most headless participants never read a model.
+    /// The worker thread and its job queue. The first job starts the thread, because most headless
+    /// participants never read a model.
     worker: Option<(mpsc::Sender<ReadJob>, JoinHandle<()>)>,
     report: NodeId,
     pending_info: Option<PendingInfo>,

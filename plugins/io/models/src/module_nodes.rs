@@ -1,4 +1,4 @@
-//! The nodes of a model that name modules.
+//! Records the glTF and VRML nodes that name an object module to instantiate.
 
 use crate::resources::ModelResources;
 use madake_module::Result;
@@ -8,13 +8,14 @@ use serde_json::{Map, Value};
 
 const MAX_MODULE_NODES: usize = 10_000;
 
-/// Whether a URL is that of a bundle.
+/// Whether a URL's path ends in `.bar`, and so names a bundle.
 pub(crate) fn is_module(url: &str) -> bool {
     url.split(['#', '?']).next().is_some_and(|path| path.ends_with(".bar"))
 }
 
 impl ModelResources<'_> {
-    /// Notes such a node. Its scale is dropped: a module knows the size of its object.
+    /// Records a node that names a module. Only the position and rotation of `transform` are kept,
+    /// because a module decides the size of its object.
     pub(crate) fn add_module_node(
         &mut self,
         name: &str,

@@ -1,22 +1,26 @@
-//! Normals for files that have none: smooth across gentle bends, and sharp at creases.
+//! Generates vertex normals for meshes that have none, keeping creases sharp.
 
 use madake_world::models::Vertex;
 use nalgebra::Vector3;
 
-/// The cosine of 44°, just under a chamfer's angle: faces that bend further meet at a crease.
+/// The cosine of the crease angle, 44°, which is just under a chamfer's 45°. Faces whose normals
+/// differ by more are not smoothed together.
 const CREASE_COSINE: f32 = 0.72;
-/// Comparing the faces around a point with each other is quadratic. Past this they stay flat.
+/// A position that more corners share is shaded flat, because comparing its faces is quadratic.
 const MAX_FAN_SIZE: usize = 200;
 
-/// Returns new vertices, each with the index of its original, and makes `triangles` refer to them.
-/// Corners that come out alike share one, unless they `may_part` by morphing.
+/// Returns new vertices with area-weighted normals, each with the index of its original, and
+/// rewrites `triangles` to index them.
+///
+/// Identical vertices are welded. If `has_morph_targets`, only those with the same original are,
+/// because morphing may separate the others.
 pub(crate) fn smooth(
     vertices: &[Vertex],
     triangles: &mut [[u32; 3]],
     has_morph_targets: bool,
 ) -> Vec<(Vertex, u32)> {
     let point = |index: u32| Vector3::from(vertices[index as usize].position).cast::<f64>();
-    // Each face's direction, and its area as its weight.
+    // Each face's unit normal, and twice its area as its weight.
     let faces: Vec<(Vector3<f32>, f64)> = triangles
         .iter()
         .map(|&[a, b, c]| {
@@ -26,7 +30,7 @@ pub(crate) fn smooth(
         .collect();
 
     let indices = triangles.as_flattened_mut();
-    // Adding zero makes the two zeros one.
+    // Adding 0.0 turns -0.0 into 0.0, so that equal positions have equal bits.
     let position_key =
         |index: &u32| vertices[*index as usize].position.map(|x| (x + 0.0).to_bits());
     let mut corners: Vec<([u32; 3], u32)> = indices.iter().map(position_key).zip(0..).collect();

@@ -1,11 +1,12 @@
-//! The mark by which 3D Slicer says that a file is in patient space.
+//! Detects the tag with which 3D Slicer declares that a file is in patient coordinates.
 
 use madake_world::Axes;
 
-/// How far into a file the mark is sought. It stands in an STL's header, or in the first comments.
+/// How many bytes at the start of a file are searched for the tag. The tag is in an STL's header,
+/// or in the first comments of another format.
 const HEADER_BYTES: usize = 4096;
 
-/// The axes that `SPACE=LPS` or `SPACE=RAS` names, at the start of an STL, OBJ or PLY file.
+/// The axes that `SPACE=LPS` or `SPACE=RAS` declares near the start of an STL, OBJ or PLY file.
 pub(crate) fn declared_axes(file: &[u8]) -> Option<Axes> {
     let header = &file[..file.len().min(HEADER_BYTES)];
     header.windows("SPACE=LPS".len()).find_map(|word| match word {

@@ -1,4 +1,4 @@
-//! From what a parser found to meshes that are safe to draw.
+//! Validates the parsers' output, and converts it to meshes that are safe to draw.
 
 use crate::errors::damaged;
 use crate::normals;
@@ -6,15 +6,15 @@ use madake_module::{Error, Result, abi::RVec};
 use madake_world::models::{Displacement, Material, Mesh, Vertex};
 use nalgebra::{Matrix3, Matrix4, Point3, Vector3};
 
-/// Reading one takes up to 400 bytes.
+/// The most triangles in a model. Reading takes up to 400 bytes of memory for each.
 pub(crate) const MAX_TRIANGLES: usize = 20_000_000;
 
 pub(crate) fn too_many_triangles() -> Error {
     format!("it has more than {MAX_TRIANGLES} triangles; simplify it").into()
 }
 
-/// Triangles of one material, as a file gives them: nothing has been checked. Normals, texture
-/// coordinates and colours count only if there is one for every position.
+/// Triangles of one material, as parsed and not yet validated. Normals, texture coordinates and
+/// colours are ignored unless there is one for every position.
 #[derive(Default)]
 pub(crate) struct RawMesh {
     pub(crate) positions: Vec<[f64; 3]>,
@@ -23,11 +23,12 @@ pub(crate) struct RawMesh {
     pub(crate) colours: Vec<[u8; 4]>,
     pub(crate) triangles: Vec<[u32; 3]>,
     pub(crate) material: Material,
-    /// Each has one for every position.
+    /// The morph targets, each with one displacement for every position.
     pub(crate) targets: Vec<Vec<Displacement>>,
 }
 
-/// The meshes, centred, and their bounds as they were.
+/// Validates the meshes, and centres them on their common bounding box. Also returns that box's
+/// minimum and maximum corners, in the file's coordinates.
 pub(crate) fn build_meshes(
     mut raw_meshes: Vec<RawMesh>,
     warnings: &mut Vec<String>,
@@ -83,7 +84,8 @@ impl RawMesh {
         }
     }
 
-    /// Both must have the same of normals, texture coordinates and colours, and no targets.
+    /// Appends another mesh's geometry. Both meshes must have the same vertex attributes, and no
+    /// morph targets.
     pub(crate) fn append(&mut self, other: Self) {
         let first = self.positions.len() as u32;
         self.triangles
@@ -94,7 +96,8 @@ impl RawMesh {
         self.colours.extend(other.colours);
     }
 
-    /// Checks the indices, and returns how many triangles had to go.
+    /// Removes the triangles that have a corner that is not finite as an `f32`, and returns their
+    /// number. Fails if an index is out of range.
     fn drop_non_finite_triangles(&mut self) -> Result<usize> {
         if self.triangles.as_flattened().iter().any(|index| *index as usize >= self.positions.len())
         {
@@ -135,7 +138,7 @@ impl RawMesh {
         material.colour = material.colour.map(|colour| colour.map(fraction));
         material.roughness = fraction(material.roughness);
         material.metallic = fraction(material.metallic);
-        // Its square may be too much for single precision.
+        // Normalise in double precision, because a normal's squared length may overflow an `f32`.
         let unit = |normal: &[f32; 3]| -> [f32; 3] {
             Vector3::from(normal.map(f64::from)).normalize().cast::<f32>().into()
         };

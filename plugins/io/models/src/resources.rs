@@ -1,4 +1,5 @@
-//! The files that a model refers to: buffers, materials, textures, other worlds and modules.
+//! Finds and reads the files that a model refers to: buffers, materials, textures and inlined
+//! worlds.
 
 use image::{ImageError, ImageFormat, ImageReader};
 use madake_module::Result;
@@ -7,18 +8,18 @@ use madake_world::{bundles::Files, models::Inhabitant, models::Texture};
 use sha2::{Digest, Sha256};
 use std::{borrow::Cow, collections::HashMap, io::Cursor};
 
-/// Of all a model's textures: as many as eight of 8,192 by 8,192 have.
+/// The most pixels in all of a model's textures together, equal to eight 8,192 × 8,192 textures.
 const MAX_TEXTURE_PIXELS: u64 = 1 << 29;
 
 pub(crate) struct ModelResources<'a> {
     files: &'a Files,
-    /// The model's own folder: empty, or ending in a slash.
+    /// The path of the model's folder: empty, or ending in a slash.
     prefix: &'a str,
     textures: HashMap<String, Option<RArc<Texture>>>,
     pixel_budget: u64,
-    /// What has been read, the model first.
+    /// The paths of the files that the model consists of, the main file first.
     pub(crate) paths: RVec<RString>,
-    /// Has been given the bytes of each of `paths`.
+    /// The running hash of the contents of the files that have been read, for the model's digest.
     pub(crate) hasher: Sha256,
     pub(crate) warnings: Vec<String>,
     pub(crate) inhabitants: RVec<Inhabitant>,
@@ -39,7 +40,8 @@ impl<'a> ModelResources<'a> {
         }
     }
 
-    /// A file that may have one of `extensions` and no other, because any bytes would pass for it.
+    /// Reads a file whose name must end in one of `extensions`. This is for formats that accept any
+    /// bytes, through which a model could otherwise have an unrelated file published with it.
     pub(crate) fn read_with_extension(
         &mut self,
         extensions: &[&str],
@@ -55,12 +57,13 @@ impl<'a> ModelResources<'a> {
         self.read(reference)
     }
 
-    /// The model's own name.
+    /// The model's file name, without its folder.
     pub(crate) fn model_name(&self) -> &str {
         &self.paths[0][self.prefix.len()..]
     }
 
-    /// The path of what a reference means. It tells files apart, however they are spelt.
+    /// The path of the file that `reference` resolves to. References to one file that are spelt
+    /// differently get the same path.
     pub(crate) fn locate(&self, reference: &str) -> RString {
         format!("{}{}", self.prefix, confine_to_folder(reference)).into()
     }
@@ -77,14 +80,16 @@ impl<'a> ModelResources<'a> {
         Ok(bytes)
     }
 
-    /// The picture in a file. A model is still worth seeing without it.
+    /// Loads the texture in a file. A failure is only a warning, since the model is still worth
+    /// showing.
     pub(crate) fn texture_file(&mut self, reference: &str) -> Option<RArc<Texture>> {
         self.texture(&self.locate(reference), |resources| {
             Ok(Vec::from(resources.read(reference)?).into())
         })
     }
 
-    /// The picture called `name`, read by `bytes` the first time that it is asked for.
+    /// Returns the texture cached under `name`. The first request calls `bytes` and decodes the
+    /// result. If that fails, adds a warning and returns `None`.
     pub(crate) fn texture<'b>(
         &mut self,
         name: &str,
@@ -108,7 +113,7 @@ impl<'a> ModelResources<'a> {
 
     fn decode(&mut self, name: &str, bytes: &[u8]) -> Result<RArc<Texture>> {
         let broken = |why: ImageError| format!("{name:?} does not decode ({why}); save it as PNG");
-        // A TGA file has no mark to know it by.
+        // TGA has no magic number, so fall back on the file's extension.
         let format =
             image::guess_format(bytes).or_else(|_| ImageFormat::from_path(name)).map_err(broken)?;
         let reader = || ImageReader::with_format(Cursor::new(bytes), format);
@@ -122,9 +127,11 @@ impl<'a> ModelResources<'a> {
     }
 }
 
-/// A reference as a path from the model's folder. Whatever a model refers to gets published with it,
-/// so it may not reach out of that folder, or into a hidden one. A path that does, as exporters
-/// often write, is taken to mean a file beside the model.
+/// Converts a reference to a path relative to the model's folder.
+///
+/// Every file that a model refers to is published with the model, so a reference must not leave
+/// that folder or enter a hidden one. Exporters often write such paths, and they are reduced to
+/// their file name, which means a file beside the model.
 pub(crate) fn confine_to_folder(reference: &str) -> String {
     let mut steps: Vec<_> = reference.split(['/', '\\']).filter(|step| *step != ".").collect();
     if steps.iter().any(|step| step.is_empty() || step.starts_with('.') || step.contains(':')) {

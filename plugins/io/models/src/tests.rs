@@ -1,4 +1,4 @@
-//! Small files, written here the ways that real tools write them.
+//! Tests of the model readers, on small files that imitate the output of real tools.
 
 mod damage;
 
@@ -16,7 +16,7 @@ const TRIANGLE: [[f32; 3]; 3] = [[0.0, 0.0, 0.0], [2.0, 0.0, 0.0], [0.0, 4.0, 0.
 const FACET: &str =
     "facet normal 0 0 1\nouter loop\nvertex 0 0 0\nvertex 2 0 0\nvertex 0 4 0\nendloop\nendfacet\n";
 
-/// Reads the first of the files.
+/// Reads the first of `files` as a model, which may refer to the others.
 pub(crate) fn read(files: &[(&str, &[u8])]) -> Result<Model> {
     let all: HashMap<_, _> =
         files.iter().map(|(path, bytes)| (path.to_string(), bytes.to_vec())).collect();

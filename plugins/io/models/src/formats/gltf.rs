@@ -1,3 +1,5 @@
+//! Reads the default scene of a glTF or GLB file.
+
 mod accessors;
 mod limits;
 
@@ -19,7 +21,7 @@ use std::{borrow::Cow, rc::Rc};
 const BUFFER_EXTENSIONS: &[&str] = &[".bin", ".glbin", ".glbuf"];
 const IMAGE_EXTENSIONS: &[&str] = &[".png", ".jpg", ".jpeg"];
 
-/// Those that name one file share its bytes.
+/// The bytes of a glTF buffer. Buffers that refer to the same file share one copy.
 type Buffer = Rc<Vec<u8>>;
 
 pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
@@ -35,7 +37,8 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
         let weights = node.weights().or(mesh.weights()).unwrap_or_default();
         for primitive in mesh.primitives() {
             let mut raw_mesh = read_primitive(&primitive, weights, &buffers, resources)?;
-            // A skinned mesh is already where its joints put it at rest.
+            // A skinned mesh is shown in its bind pose, to which the node's transform does not
+            // apply.
             raw_mesh.apply_transform(&if node.skin().is_some() {
                 Matrix4::identity()
             } else {
@@ -77,7 +80,8 @@ fn read_buffers(
     Ok(buffers)
 }
 
-/// The scene's nodes and where they are. Those that name modules are settled instead.
+/// Lists the scene's nodes with their world transforms. A node that names a module is recorded in
+/// `resources` instead, and its children are skipped.
 fn flatten_scene<'a>(
     document: &'a Document,
     resources: &mut ModelResources,
@@ -115,20 +119,21 @@ fn open(bytes: &[u8]) -> Result<Gltf> {
     if let Some(name) = unchecked.extensions_required().find(is_compression) {
         return Err(format!("it is compressed with {name}; export it without compression").into());
     }
-    // Other extensions change the look at most.
+    // Other required extensions are assumed to affect only appearance, so validation must not
+    // refuse them.
     let mut json = unchecked.document.into_json();
     json.extensions_required.clear();
     let document = catch_parser_panic(|| Document::from_json(json))?.map_err(damaged)?;
     Ok(Gltf { document, blob: unchecked.blob })
 }
 
-/// The source and the config that a node's `extras` give.
+/// The module's URL and the object's config, if the node's `extras` name a module.
 fn module_of(node: &Node) -> Result<Option<(String, Map<String, Value>)>> {
     let extras = node.extras().as_ref().and_then(|json| serde_json::from_str(json.get()).ok());
     let extras: Value = extras.unwrap_or_default();
     let config = match &extras["madake_config"] {
         Value::Null => Ok(Map::new()),
-        // Modellers' custom properties are flat.
+        // Custom properties in modelling programs cannot be nested, so JSON text is accepted too.
         Value::String(text) => serde_json::from_str(text),
         config => serde_json::from_value(config.clone()),
     };
@@ -143,7 +148,7 @@ fn module_of(node: &Node) -> Result<Option<(String, Map<String, Value>)>> {
     }
 }
 
-/// What a URI holds itself, in base64.
+/// The base64 payload of a `data:` URI. None for any other URI.
 fn data_uri_payload(uri: &str) -> Option<&str> {
     Some(uri.strip_prefix("data:")?.split_once(";base64,")?.1)
 }
@@ -209,7 +214,7 @@ fn read_primitive(
     Ok(raw_mesh)
 }
 
-/// Reads the first morph targets, and deforms the surface by the file's own `weights`.
+/// Adds morph targets to the mesh, and bakes the file's default `weights` into its vertices.
 fn add_morph_targets(raw_mesh: &mut RawMesh, targets: Vec<MorphTarget>, weights: &[f32]) {
     for (nth, MorphTarget { positions, normals }) in targets.into_iter().enumerate() {
         let [positions, normals] = [positions, normals]
@@ -244,7 +249,7 @@ fn read_material<'a>(
     buffers: &[Buffer],
     resources: &mut ModelResources,
 ) -> Result<(Material, Option<gltf::texture::Info<'a>>)> {
-    // The format's default is bare metal, which no one who left it out meant.
+    // glTF's default material is fully metallic, which is not what an author who gave none intends.
     if material.index().is_none() {
         return Ok((Material::default(), None));
     }

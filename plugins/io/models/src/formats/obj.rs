@@ -1,3 +1,5 @@
+//! Reads Wavefront OBJ files and their MTL materials.
+
 use crate::encoding::{decode_text, to_unorm8};
 use crate::errors::{catch_parser_panic, damaged};
 use crate::raw_mesh::RawMesh;
@@ -10,7 +12,8 @@ use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 
-/// Of a group's line, in bytes. `tobj` copies the name with each change of material.
+/// The longest `g` or `o` line, in bytes. `tobj` copies the group's name at each change of
+/// material, so a long name could exhaust memory.
 const MAX_GROUP_LINE_BYTES: usize = 4096;
 
 pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
@@ -42,7 +45,7 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
     }
     let (models, materials) = load_obj(&text, read_materials)?;
     let raw_mesh = |tobj::Model { mesh, .. }| {
-        // Some scanners write colours as bytes.
+        // Some scanners write colours from 0 to 255 instead of from 0 to 1.
         let full_scale =
             if mesh.vertex_color.iter().any(|channel| *channel > 1.5) { 255.0 } else { 1.0 };
         let colour = |[r, g, b]: &[f64; 3]| {
@@ -95,7 +98,8 @@ fn load_obj(
     Ok((models, materials.unwrap_or_default()))
 }
 
-/// The format has no count and no end mark, so only a cut in the middle of a face can be seen.
+/// Fails if the file ends in the middle of a face. OBJ has no count and no end marker, so other
+/// truncations go undetected.
 fn check_last_line(text: &str) -> Result<()> {
     let mut words = text.rsplit('\n').next().unwrap_or_default().split_whitespace();
     if words.next() == Some("f") && words.count() < 3 {

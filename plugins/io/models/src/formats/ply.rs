@@ -1,3 +1,5 @@
+//! Reads ASCII and binary PLY files.
+
 use crate::encoding::{strip_bom, to_unorm8};
 use crate::errors::damaged;
 use crate::raw_mesh::RawMesh;
@@ -49,7 +51,7 @@ impl PropertyAccess for PlyVertex {
 #[derive(Default)]
 struct PlyFace {
     corners: Vec<u32>,
-    /// Two for each corner, as MeshLab and most scanners write them.
+    /// Texture coordinates, two numbers for each corner, as MeshLab and most scanners write them.
     uvs: Vec<f32>,
     colour: Option<[u8; 4]>,
 }
@@ -84,7 +86,8 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
             return Err(damaged(format!("it announces {} of {}", element.count, element.name)));
         }
         match element.name.as_str() {
-            // Any number of these would take time, and no bytes.
+            // A binary element with no properties occupies no bytes, so a small file could declare
+            // enough of them to stall the reader.
             _ if element.properties.is_empty() && header.encoding != Encoding::Ascii => {}
             "vertex" => take_vertices(&mut raw_mesh, element, read(&mut reader, element, &header)?),
             "face" => faces = read(&mut reader, element, &header)?,
@@ -126,7 +129,8 @@ fn take_vertices(raw_mesh: &mut RawMesh, element: &ElementDef, vertices: Vec<Ply
     }
 }
 
-/// Gives each corner a vertex of its own, to carry what its face says.
+/// Gives each face corner its own vertex, to carry the face's colour and texture coordinates.
+/// Rewrites the indices in `faces` to match.
 fn unshare_corners(shared: &RawMesh, faces: &mut [PlyFace]) -> Result<RawMesh> {
     let mut raw_mesh = RawMesh { material: shared.material.clone(), ..RawMesh::default() };
     for PlyFace { corners, uvs, colour } in faces {

@@ -1,3 +1,5 @@
+//! Reads ASCII and binary STL files.
+
 use crate::encoding::{decode_text, strip_bom};
 use crate::errors::damaged;
 use crate::raw_mesh::{MAX_TRIANGLES, RawMesh, too_many_triangles};
@@ -17,7 +19,8 @@ pub(super) fn parse(mut bytes: Vec<u8>) -> Result<Vec<RawMesh>> {
             return Err(too_many_triangles());
         }
         raw_mesh.colours = facet_colours(&bytes[..HEADER_BYTES], facets);
-        // CAD programs start binary files with "solid" too, which `stl_io` would take for text.
+        // Some CAD programs start a binary file with "solid", which `stl_io` would mistake for
+        // ASCII.
         bytes[..HEADER_BYTES].fill(0);
     }
     for triangle in stl_io::create_stl_reader(&mut Cursor::new(bytes)).map_err(damaged)? {
@@ -28,7 +31,8 @@ pub(super) fn parse(mut bytes: Vec<u8>) -> Result<Vec<RawMesh>> {
     Ok(vec![raw_mesh])
 }
 
-/// The count in a binary file has a zero byte unless it is over 16 million, and text has none.
+/// Whether the file starts with "solid" and has no early zero byte. A binary file's facet count
+/// contains a zero byte unless it is over 16 million.
 fn is_ascii_stl(bytes: &[u8]) -> bool {
     let start = strip_bom(bytes).trim_ascii_start().get(..5);
     start.is_some_and(|word| word.eq_ignore_ascii_case(b"solid"))
@@ -47,8 +51,9 @@ fn binary_facets(bytes: &[u8]) -> Result<&[[u8; FACET_BYTES]]> {
         .ok_or_else(|| damaged(format!("it announces {count} triangles and holds {found}")))
 }
 
-/// The same facets in the narrow form that `stl_io` reads: one solid, in lowercase, and with no
-/// normals, which are often not numbers. A missing last line stays missing.
+/// Rewrites ASCII STL in the strict form that `stl_io` accepts: one solid, in lowercase, and with
+/// zero normals, because exporters often write normals that are not numbers. A missing `endsolid`
+/// stays missing, so that truncation is still detected.
 fn normalise_ascii(text: &str) -> String {
     let mut normalised = String::from("solid model\n");
     let mut has_ended = false;
@@ -64,8 +69,11 @@ fn normalise_ascii(text: &str) -> String {
     normalised + if has_ended { "endsolid" } else { "" }
 }
 
-/// A facet's last two bytes may hold five bits for each of red, green and blue. Materialise marks
-/// its files in the header, and turns both the order and the sense of the flag around.
+/// The colour of each vertex, or an empty list if no facet has a colour.
+///
+/// A facet's last two bytes may hold 5-bit red, green and blue, and a flag that says they are
+/// valid. Materialise's files, which have `COLOR=` in the header, reverse both the channel order
+/// and the sense of the flag.
 fn facet_colours(header: &[u8], facets: &[[u8; FACET_BYTES]]) -> Vec<[u8; 4]> {
     let default_colour = header.windows(9).find_map(|window| window.strip_prefix(b"COLOR="));
     let colour = |facet: &[u8; FACET_BYTES]| {

@@ -1,7 +1,8 @@
-//! Static VRML97 worlds.
+//! Reads static VRML97 worlds.
 //!
-//! [`syntax`] reads each file into a [`graph`], and [`walk`] finds where the shapes are. Only then,
-//! with their number known, do they become triangles.
+//! [`parser`] turns each file into a [`graph`], and [`traversal`] lists the shapes with their
+//! transforms. The shapes are triangulated only after their total has been checked against the
+//! limits.
 
 mod appearance;
 mod face_set;
@@ -32,7 +33,8 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
         };
         raw_mesh.apply_transform(&transform);
         let key = MaterialKey::apply(&node, &mut raw_mesh, resources, &mut unsupported)?;
-        // CAD programs write a shape for each face, and each mesh costs a draw call.
+        // Merge shapes that have the same material: CAD programs write a shape for each face, and
+        // each mesh costs a draw call.
         match mesh_by_key.get(&key) {
             Some(&nth) => RawMesh::append(&mut raw_meshes[nth], raw_mesh),
             None => {

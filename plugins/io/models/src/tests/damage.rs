@@ -1,4 +1,4 @@
-//! Whatever is made of a damaged file keeps the promises of a [`Model`].
+//! Fuzz tests: a damaged file is either refused or yields a [`Model`] whose invariants hold.
 
 use super::{FACET, binary_ply, binary_stl, read, red_png, triangle_bytes};
 use madake_module::Result;
@@ -63,7 +63,8 @@ fn glb() -> Vec<u8> {
     [header.as_flattened(), b"JSON", &json, &word(buffer.len()), b"BIN\0", &buffer].concat()
 }
 
-/// Reads `model`, which is the OBJ unless `changed` takes its place, and checks the outcome.
+/// Reads the path `model` from a set of sample files, and asserts the result's invariants.
+/// `changed` adds or replaces one file. Unless it replaces `model`, that file holds [`OBJ`].
 fn read_with(model: &str, changed: (&str, &[u8])) -> Result<Model> {
     static PNG: LazyLock<Vec<u8>> = LazyLock::new(red_png);
     let buffer = buffer();
@@ -130,7 +131,7 @@ fn a_damaged_gltf_is_refused_or_sound() {
     fuzz("a.glb", &[GLTF.as_bytes(), &glb()], 2000);
 }
 
-/// This parser is ours, so it must not need the guard.
+/// The VRML parser is our own and runs outside `catch_parser_panic`, so any panic fails this test.
 #[test]
 fn a_damaged_world_is_refused_or_sound() {
     for (sample, attempts) in [(FACE_SETS, 1000), (PRIMITIVES, 40)] {

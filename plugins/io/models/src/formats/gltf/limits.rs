@@ -1,5 +1,7 @@
-//! Nodes share meshes and sparse accessors store no zeros, so a small file can stand for a model of
-//! any size. It is measured before any of it is made.
+//! Checks a glTF file's expanded size against the limits, before any mesh is built.
+//!
+//! Nodes can share meshes and sparse accessors store no zeros, so a small file can describe a model
+//! of any size.
 
 use super::accessors::outside_buffer;
 use crate::raw_mesh::MAX_TRIANGLES;
@@ -7,10 +9,11 @@ use gltf::{Document, Mesh, Primitive};
 use madake_module::Result;
 use madake_world::MAX_WEIGHTS;
 
-/// Of primitives, each as often as a node shows it.
+/// The most primitives in a model, counting each once for every node that instances it.
 const MAX_PRIMITIVES: usize = 250_000;
 
-/// `largest` is the length of the largest buffer.
+/// Fails if the meshes in `shown`, one for each instance, have too many primitives or vertices.
+/// `largest_buffer` is the length in bytes of the file's largest buffer.
 pub(super) fn check<'a>(
     document: &Document,
     shown: impl Iterator<Item = Mesh<'a>>,
@@ -41,7 +44,8 @@ pub(super) fn check<'a>(
     Ok(())
 }
 
-/// Each morph target counts them again.
+/// The length of a primitive's longest attribute or index accessor, counted again for each morph
+/// target. Fails if that accessor has more elements than the largest buffer has bytes.
 fn vertex_count(primitive: &Primitive, largest_buffer: usize) -> Result<u64> {
     let accessors = primitive.attributes().map(|(_, accessor)| accessor).chain(primitive.indices());
     let count = accessors.map(|accessor| accessor.count()).max().unwrap_or(0);

@@ -1,4 +1,4 @@
-//! `Appearance`, `Material` and `ImageTexture`.
+//! Converts VRML's `Appearance`, `Material` and `ImageTexture` nodes to materials.
 
 use super::files;
 use super::graph::{NodeInstance, UnsupportedNodes};
@@ -8,10 +8,10 @@ use madake_kit::to_linear;
 use madake_module::Result;
 use madake_world::models::Material;
 
-/// Of the alternatives for one picture.
+/// The most alternative URLs that are tried for one texture.
 const MAX_URLS: usize = 4;
 
-/// Surfaces with the same look can be one mesh.
+/// A mesh's material and vertex attributes. Meshes with equal keys can be merged.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct MaterialKey {
     colour: Option<[u32; 4]>,
@@ -22,7 +22,7 @@ pub(super) struct MaterialKey {
 }
 
 impl MaterialKey {
-    /// Gives a surface its shape's material, and returns how it then looks.
+    /// Sets `raw_mesh`'s material from the appearance of `shape`, and returns the mesh's key.
     pub(super) fn apply(
         shape: &NodeInstance,
         raw_mesh: &mut RawMesh,
@@ -71,7 +71,8 @@ impl MaterialKey {
     }
 }
 
-/// A texture or the vertices' colours take the place of the material's own.
+/// Converts a `Material` node. If `is_coloured`, a texture or vertex colours replace the diffuse
+/// colour, so the base colour is white.
 fn material(node: &NodeInstance, is_coloured: bool) -> Result<Material> {
     let fraction = |number: f64| if number.is_nan() { 0.0 } else { number.clamp(0.0, 1.0) as f32 };
     let diffuse = node.vector("diffuseColor", [0.8; 3])?;
@@ -86,7 +87,7 @@ fn material(node: &NodeInstance, is_coloured: bool) -> Result<Material> {
         ..Material::default()
     };
     if node.vector("specularColor", [0.0; 3])? != [0.0; 3] {
-        // The roughness whose highlight is as wide as that of this Phong exponent.
+        // Choose the roughness whose highlight is as wide as that of this Phong exponent.
         let exponent = 128.0 * fraction(node.number("shininess", 0.2)?);
         material.roughness = (2.0 / (exponent + 2.0)).powf(0.25);
     }

@@ -1,4 +1,4 @@
-//! `IndexedFaceSet`.
+//! Triangulates VRML's `IndexedFaceSet` node.
 
 use super::graph::NodeInstance;
 use crate::encoding::to_unorm8;
@@ -6,10 +6,10 @@ use crate::raw_mesh::RawMesh;
 use madake_module::Result;
 use std::collections::HashMap;
 
-/// Cutting a concave face can take time in the square of its corners. Past this it is taken as convex.
+/// A face with more corners is treated as convex, because ear clipping can take quadratic time.
 const MAX_CONCAVE_CORNERS: usize = 10_000;
 
-/// Each face's corners, as places in `coordIndex`.
+/// The range of `coordIndex` that each face occupies. A negative index ends a face.
 fn faces(indices: &[f64]) -> impl Iterator<Item = std::ops::Range<usize>> {
     let mut start = 0;
     let faces = indices.split(|index| *index < 0.0).map(move |face| {
@@ -19,22 +19,24 @@ fn faces(indices: &[f64]) -> impl Iterator<Item = std::ops::Range<usize>> {
     faces.filter(|face| !face.is_empty())
 }
 
-/// Indices that make none count too, since they take as long.
+/// An upper bound on a face set's triangles, for checking the limits. It is at least a quarter of
+/// the number of indices, because indices that form no triangle still take time to process.
 pub(super) fn max_triangles(node: &NodeInstance) -> usize {
     let indices = node.numbers("coordIndex");
     faces(indices).map(|face| face.len().saturating_sub(2)).sum::<usize>().max(indices.len() / 4)
 }
 
-/// Normals, colours or texture coordinates.
+/// A face set's normals, colours or texture coordinates, with `N` numbers to a value.
 struct Attribute<'a, const N: usize> {
     values: &'a [[f64; N]],
-    /// With none, each face has the value of its own number.
+    /// Indices into `values`, by corner or by face. If this is empty, face `n` has value `n`.
     indices: &'a [f64],
     is_per_vertex: bool,
 }
 
 impl<'a, const N: usize> Attribute<'a, N> {
-    /// That in the field `name` of a face set, unless some corner would have no value.
+    /// Binds `values` as the face set's attribute `name`. Returns `None` if there are no values,
+    /// or, with a warning, if some corner would have none.
     fn of(
         set: &'a NodeInstance,
         name: &str,
@@ -133,7 +135,8 @@ pub(super) fn to_raw_mesh(set: &NodeInstance, warnings: &mut Vec<String>) -> Res
     Ok(raw_mesh)
 }
 
-/// Returns whether it has added the face's triangles.
+/// Triangulates a face by ear clipping. Returns false, and adds nothing, if the face has fewer than
+/// four corners or too many, or cannot be projected to a plane.
 fn triangulate_concave(raw_mesh: &mut RawMesh, polygon: &[u32]) -> bool {
     let outline = Vec::from_iter(polygon.iter().map(|index| raw_mesh.positions[*index as usize]));
     let mut flat = Vec::new();

@@ -1,4 +1,4 @@
-//! The files of a world. Each is read once, however often it is inlined.
+//! Loads, decompresses and caches a world's files. Each is read once, however often it is inlined.
 
 use super::{graph::VrmlGraph, parser};
 use crate::encoding::decode_text;
@@ -10,18 +10,19 @@ use std::{collections::HashMap, io::Read, rc::Rc};
 const WORLD_EXTENSIONS: &[&str] = &[".wrl", ".wrz", ".wrl.gz", ".vrml"];
 const HEADER: &str = "#VRML V2.0";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// Compressed files may unpack to so many times their size, and to so many bytes more in all.
+/// A world's gzipped files may expand to this many times their size, plus
+/// [`EXTRA_DECOMPRESSED_BYTES`] in total. This stops decompression bombs.
 const MAX_COMPRESSION_RATIO: usize = 100;
 const EXTRA_DECOMPRESSED_BYTES: usize = 64 << 20;
 
 pub(super) struct WorldFiles {
-    /// By their paths from the model's folder.
+    /// The result of parsing each file, keyed by its path relative to the model's folder.
     graphs: HashMap<String, Result<Rc<VrmlGraph>>>,
     byte_budget: usize,
 }
 
 impl WorldFiles {
-    /// Also returns the model's own graph.
+    /// Parses the model's main file, and returns the cache together with that file's graph.
     pub(super) fn of(bytes: &[u8], resources: &ModelResources) -> Result<(Self, Rc<VrmlGraph>)> {
         let mut files = Self { graphs: HashMap::new(), byte_budget: EXTRA_DECOMPRESSED_BYTES };
         let graph = files.parse(resources.model_name(), bytes)?;
@@ -54,7 +55,8 @@ impl WorldFiles {
                 format!("{path} is {:.9}; export it as VRML 2.0 (VRML97)", &start[1..]).into()
             );
         }
-        // Fragments that are made to be inlined often have none.
+        // Only the main file needs a header. Fragments that are written to be inlined often have
+        // none.
         if !start.starts_with(HEADER) && self.graphs.is_empty() {
             let advice = format!("if it is VRML97, make its first line \"{HEADER} utf8\"");
             return Err(format!("line 1 has no VRML header; {advice}").into());
@@ -67,7 +69,8 @@ impl WorldFiles {
         let mut decompressed = Vec::new();
         let mut stream = flate2::read::MultiGzDecoder::new(bytes).take(limit as u64 + 1);
         let outcome = stream.read_to_end(&mut decompressed);
-        // One that fails has spent it too, or each of many could.
+        // A file that fails spends the budget too. Otherwise each of many bad files could use all
+        // of it.
         self.byte_budget = limit.saturating_sub(decompressed.len());
         if outcome.map_err(damaged)? > limit {
             let advice = "unpack it with gunzip";
@@ -80,7 +83,8 @@ impl WorldFiles {
     }
 }
 
-/// What a URL in the file `from` means: a path from the model's folder, unless it is on the web.
+/// Resolves a URL that appears in the file `from` to a path relative to the model's folder. A
+/// remote URL is returned unchanged.
 pub(super) fn resolve(from: &str, url: &str) -> String {
     if is_remote(url) {
         return url.into();

@@ -1,47 +1,49 @@
-//! A file's nodes, and their fields as prototypes fill them in.
+//! The node graph of a parsed VRML file, with field look-up through `PROTO` instances.
 
 use madake_module::{Error, Result};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-/// Of nodes within nodes, through `USE`, `PROTO` and `Inline` too.
+/// The deepest nesting of nodes, including nesting through `USE`, `PROTO` and `Inline`.
 pub(super) const MAX_DEPTH: usize = 200;
 
-/// Nodes are kept in one list, since a long chain of `USE` would overflow the stack as it was dropped.
+/// An index into [`VrmlGraph::nodes`]. Nodes refer to each other by index, because dropping a long
+/// `USE` chain of `Rc`s would overflow the stack.
 pub(super) type NodeIndex = usize;
 
-/// The kinds of node that were left out.
+/// The types of node that were skipped, for the warning that lists them.
 pub(super) type UnsupportedNodes = BTreeSet<String>;
 
-/// The syntax does not say which type a field has, so a single value is a list of one.
+/// A field's value. The syntax does not give a field's type, so a single value is a list of one.
 pub(super) enum FieldValue {
     Numbers(Vec<f64>),
     Texts(Vec<String>),
     Flag(bool),
     Nodes(Vec<NodeIndex>),
-    /// That of this field of the prototype.
+    /// An `IS` reference to the field with this name in the enclosing prototype.
     Is(String),
 }
 
 pub(super) enum ProtoRole {
     Plain,
-    /// A prototype, whose fields are the defaults, with the node that its instances stand for.
+    /// A `PROTO` declaration, with the first node of its body, to which its instances expand. The
+    /// declaration's fields are the default values.
     Prototype(Option<NodeIndex>),
     InstanceOf(NodeIndex),
 }
 
 pub(super) struct VrmlNode {
     pub(super) kind: String,
-    /// From `DEF`, or empty.
+    /// The node's `DEF` name, or empty if it has none.
     pub(super) name: String,
     pub(super) line: usize,
     pub(super) role: ProtoRole,
-    /// Sorted.
+    /// The fields, sorted by name.
     pub(super) fields: Vec<(String, FieldValue)>,
 }
 
 pub(super) struct VrmlGraph {
-    /// From the model's folder.
+    /// The file's path, relative to the model's folder.
     pub(super) path: String,
     pub(super) nodes: Vec<VrmlNode>,
     pub(super) roots: Vec<NodeIndex>,
@@ -55,12 +57,12 @@ pub(super) fn too_deep() -> String {
     format!("nodes nested more than {MAX_DEPTH} deep")
 }
 
-/// A node where it is used.
+/// One use of a node, with the prototype scope in which its `IS` fields are resolved.
 #[derive(Clone)]
 pub(super) struct NodeInstance {
     pub(super) graph: Rc<VrmlGraph>,
     id: NodeIndex,
-    /// The instance of the prototype in whose body it is, and how many of those lie around it.
+    /// The prototype instance whose body contains the node, and the nesting depth of that instance.
     scope: Option<(Rc<NodeInstance>, usize)>,
 }
 
@@ -81,7 +83,8 @@ impl NodeInstance {
         error_at_line(&self.graph.path, self.node().line, what)
     }
 
-    /// What it stands for, if it is an instance of a prototype.
+    /// Expands a prototype instance, repeatedly, to its prototype's body. Other nodes are
+    /// unchanged.
     pub(super) fn expanded(mut self) -> Result<Self> {
         while let ProtoRole::InstanceOf(prototype) = self.node().role
             && let ProtoRole::Prototype(Some(id)) = self.graph.nodes[prototype].role
@@ -95,7 +98,8 @@ impl NodeInstance {
         Ok(self)
     }
 
-    /// A field's value, and the instance in which that is written.
+    /// Looks up a field through prototype defaults and `IS` references. Returns the value, and the
+    /// instance in whose scope the value is to be read.
     fn field(&self, name: &str) -> Option<(&FieldValue, &Self)> {
         let of = |id: NodeIndex| {
             let fields = &self.graph.nodes[id].fields;
@@ -134,12 +138,12 @@ impl NodeInstance {
         if let Some((FieldValue::Texts(texts), _)) = self.field(name) { texts } else { &[] }
     }
 
-    /// Every flag that matters here is true by default.
+    /// Reads a boolean field. A missing field is true, the default of every flag that we read.
     pub(super) fn flag(&self, name: &str) -> bool {
         !matches!(self.field(name), Some((FieldValue::Flag(false), _)))
     }
 
-    /// They are not yet [`expanded`](Self::expanded).
+    /// The nodes in the field `name`, not yet [`expanded`](Self::expanded).
     pub(super) fn children(&self, name: &str) -> impl Iterator<Item = Self> + use<'_> {
         let (ids, writer) = match self.field(name) {
             Some((FieldValue::Nodes(ids), writer)) => (&ids[..], writer),

@@ -1,13 +1,13 @@
-//! The words, strings and brackets of a file.
+//! Splits VRML text into numbers, words, strings and brackets.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Token<'a> {
     Number(f64),
     Word(&'a str),
-    /// Between its quotes, with its escapes.
+    /// A string's contents, without the quotes and with its escapes still in place.
     Text(&'a str),
     Bracket(char),
-    /// A string that never ends.
+    /// A string with no closing quote.
     Unclosed,
     End,
 }
@@ -28,9 +28,9 @@ impl std::fmt::Display for Token<'_> {
 pub(super) struct Lexer<'a> {
     rest: &'a str,
     pub(super) next: Token<'a>,
-    /// Of `next`, as it was written.
+    /// The source text of the token `next`.
     pub(super) spelling: &'a str,
-    /// On which `next` starts.
+    /// The line on which the token `next` starts, counting from 1.
     pub(super) line: usize,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Lexer<'a> {
         lexer
     }
 
-    /// Moves past `token`, if that is the next.
+    /// Consumes the next token if it equals `token`, and returns whether it did.
     pub(super) fn skip(&mut self, token: Token) -> bool {
         let is_next = self.next == token;
         if is_next {
@@ -69,7 +69,7 @@ impl<'a> Lexer<'a> {
     }
 }
 
-/// The token that `text` starts with, and its length.
+/// The token that `text` starts with, and the token's length in bytes.
 fn first_token(text: &str) -> (Token<'_>, usize) {
     match text.chars().next() {
         None => (Token::End, 0),
@@ -93,7 +93,8 @@ fn first_token(text: &str) -> (Token<'_>, usize) {
             let end =
                 |from: usize| text[from..].find(ends).map_or(text.len(), |length| from + length);
             let word = &text[..end(0)];
-            // Programs for Windows print what is no number as -1.#IND or 1.#QNAN.
+            // Windows programs print NaN as -1.#IND or 1.#QNAN, in which `#` does not start a
+            // comment.
             if word.trim_start_matches('-') == "1." && text[word.len()..].starts_with('#') {
                 return (Token::Number(f64::NAN), end(word.len() + 1));
             }
@@ -109,7 +110,7 @@ fn number(word: &str) -> Option<f64> {
     }
 }
 
-/// A line ends in LF, CR LF or CR.
+/// Counts the line breaks in `text`, each of which is LF, CR LF or CR.
 fn count_line_breaks(text: &str) -> usize {
     let bytes = text.as_bytes();
     let ends_line = |(nth, byte): &(usize, &u8)| {

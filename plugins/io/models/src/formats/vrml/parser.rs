@@ -1,4 +1,4 @@
-//! From a file's text to its graph. It knows no kind of node, and so reads them all.
+//! Parses VRML text into a [`VrmlGraph`]. It knows only the syntax, so it accepts every node type.
 
 use super::graph::{
     FieldValue, MAX_DEPTH, NodeIndex, ProtoRole, VrmlGraph, VrmlNode, error_at_line, too_deep,
@@ -26,10 +26,12 @@ struct Parser<'a> {
     path: &'a str,
     lexer: Lexer<'a>,
     nodes: Vec<VrmlNode>,
-    /// A name stands for nothing while its node is being read, so the graph has no cycle.
+    /// The `DEF` names in scope. A name maps to `None` while its node is being parsed, so that
+    /// `USE` cannot make a cycle.
     names: HashMap<&'a str, Option<NodeIndex>>,
     prototypes: HashMap<&'a str, NodeIndex>,
-    /// What each prototype's name stood for before, to be so again outside the one that holds it.
+    /// For each `PROTO` declaration, the prototype that its name meant before. That meaning is
+    /// restored at the end of the enclosing prototype's body.
     shadowed: Vec<(&'a str, Option<NodeIndex>)>,
     depth: usize,
 }
@@ -45,7 +47,7 @@ impl<'a> Parser<'a> {
         Ok(nodes)
     }
 
-    /// Reads a prototype or a route, if one comes next.
+    /// Parses a `PROTO`, `EXTERNPROTO` or `ROUTE` if one comes next, and returns whether one did.
     fn declaration(&mut self) -> Result<bool> {
         match self.lexer.next {
             Word("PROTO" | "EXTERNPROTO") => self.nested(Self::prototype)?,
@@ -53,7 +55,8 @@ impl<'a> Parser<'a> {
                 while !self.lexer.skip(Word("TO")) {
                     self.name("TO")?;
                 }
-                // There may be spaces around the dot.
+                // The target is `node.field`, which is up to three tokens if there are spaces
+                // around the dot.
                 let mut target = String::new();
                 for _ in 0..3 {
                     if !target.trim_end_matches('.').contains('.') {
@@ -66,7 +69,8 @@ impl<'a> Parser<'a> {
         Ok(true)
     }
 
-    /// An external one is not fetched, so its instances stay nodes of an unknown kind.
+    /// Parses a `PROTO` or `EXTERNPROTO`. An external prototype is not fetched, so its instances
+    /// remain nodes of an unknown type.
     fn prototype(&mut self) -> Result<()> {
         let line = self.lexer.line;
         let is_external = self.name("PROTO")? == "EXTERNPROTO";
@@ -112,7 +116,7 @@ impl<'a> Parser<'a> {
             let name = self.name("a name")?;
             self.names.insert(name, None);
             let id = self.nested(Self::definition)?;
-            // An inner node of the same name comes later in the file, and so keeps it.
+            // A nested `DEF` of the same name comes later in the file, so it keeps the name.
             self.names.entry(name).or_default().get_or_insert(id);
             self.nodes[id].name = name.into();
             Ok(Some(id))
@@ -135,7 +139,7 @@ impl<'a> Parser<'a> {
                 continue;
             }
             let name = self.word("a field or \"}\"")?;
-            // A script declares its own.
+            // A `Script` node declares its own fields and events.
             let is_event = matches!(name, "eventIn" | "eventOut");
             if is_event || matches!(name, "field" | "exposedField") {
                 self.name("a type").and(self.name("a field's name"))?;
@@ -201,7 +205,8 @@ impl<'a> Parser<'a> {
         Ok(parsed)
     }
 
-    /// Exporters give names that the standard forbids, numbers among them.
+    /// Consumes a word or a number as a name. Exporters write names that the standard forbids, such
+    /// as numbers. `wanted` describes the expected token in the error.
     fn name(&mut self, wanted: &str) -> Result<&'a str> {
         let (Word(_) | Number(_), name) = (self.lexer.next, self.lexer.spelling) else {
             return Err(self.unexpected(wanted));
@@ -210,7 +215,7 @@ impl<'a> Parser<'a> {
         Ok(name)
     }
 
-    /// A name that cannot be a mistyped number.
+    /// Consumes a name that does not start like a number, so that a mistyped number is an error.
     fn word(&mut self, wanted: &str) -> Result<&'a str> {
         if self
             .lexer

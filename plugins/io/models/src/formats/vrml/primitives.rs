@@ -1,18 +1,20 @@
-//! `Box`, `Sphere`, `Cylinder` and `Cone`, with the standard's texture coordinates.
+//! Tessellates `Box`, `Sphere`, `Cylinder` and `Cone`, with the VRML standard's texture
+//! coordinates.
 
 use super::graph::NodeInstance;
 use crate::raw_mesh::RawMesh;
 use madake_module::Result;
 use std::f64::consts::{PI, TAU};
 
-/// Around the Y axis: a multiple of four, so that the bounds are exact.
+/// The number of segments around the Y axis. A multiple of four makes the bounding box exact.
 const SEGMENTS: usize = 32;
 const PARALLELS: usize = SEGMENTS / 2;
 
 pub(super) enum Primitive {
     Box([f64; 3]),
     Sphere(f64),
-    /// Its radii at the bottom and the top, and whether it has a bottom, a side and a top.
+    /// A cylinder or a cone. `radii` are at the bottom and the top, and `parts` says whether the
+    /// bottom, the side and the top are present.
     Frustum {
         radii: [f64; 2],
         height: f64,
@@ -60,7 +62,8 @@ impl Primitive {
                 }
             }
             Self::Sphere(radius) => add_grid(&mut raw_mesh, [SEGMENTS, PARALLELS], |u, v| {
-                // The sine of π is not quite 0.
+                // Mirror `v`, because sin(π) is not exactly 0 and the pole's vertices must
+                // coincide.
                 let from_axis = (v.min(1.0 - v) * PI).sin();
                 (around(u, radius * from_axis, -radius * (v * PI).cos()), [u, v])
             }),
@@ -86,14 +89,15 @@ impl Primitive {
     }
 }
 
-/// So much of a turn from the back, anticlockwise as seen from above.
+/// The point on a circle around the Y axis at the fraction `turn` of a revolution from -Z,
+/// anticlockwise as seen from above.
 fn around(turn: f64, radius: f64, height: f64) -> [f64; 3] {
     let (sin, cos) = (turn.fract() * TAU).sin_cos();
     [-radius * sin, height, -radius * cos]
 }
 
-/// Adds a grid. `at` gives the position and the texture coordinates for two fractions, which run to
-/// the right and upwards as seen from outside.
+/// Adds a grid of quads, without degenerate triangles. `at` maps two parameters from 0 to 1, which
+/// run rightwards and upwards as seen from outside, to a position and texture coordinates.
 fn add_grid(
     raw_mesh: &mut RawMesh,
     [columns, rows]: [usize; 2],

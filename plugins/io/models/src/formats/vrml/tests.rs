@@ -1,3 +1,5 @@
+//! Tests of the VRML reader: its nodes, its limits, its error messages and exporters' quirks.
+
 use crate::tests::{gzip, read, red_png};
 use madake_world::models::Model;
 use nalgebra::Vector3;
@@ -24,7 +26,7 @@ fn assert_bounds(model: &Model, expected: [[f64; 3]; 2]) {
     assert!(errors.all(|(a, b)| (a - b).abs() < 1e-6), "{found:?}");
 }
 
-/// Twice the area of each triangle, along its normal, and its first corner.
+/// For each triangle, its normal scaled to twice its area, and its first corner.
 fn triangles(model: &Model) -> impl Iterator<Item = [Vector3<f32>; 2]> {
     model.meshes.iter().flat_map(|mesh| {
         mesh.triangles.iter().map(|triangle| {

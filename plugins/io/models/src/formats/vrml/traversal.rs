@@ -1,4 +1,5 @@
-//! Finds every shape of a world, and every node that names a module.
+//! Traverses a VRML world to list its shapes with their transforms, and the nodes that name
+//! modules.
 
 use super::files::{WorldFiles, is_remote, resolve};
 use super::graph::{MAX_DEPTH, NodeInstance, UnsupportedNodes, VrmlGraph, too_deep};
@@ -11,11 +12,13 @@ use nalgebra::{Matrix4, Rotation3, Vector3};
 use serde_json::Value;
 use std::rc::Rc;
 
-/// Of groups and shapes. A few lines of `USE` can stand for any number of them.
+/// The most node visits in a traversal. A few lines of `USE` can expand to any number of nodes.
 const MAX_NODES: usize = 1_000_000;
-/// URLs and parameters are gone through at each use, so they count too.
+/// Each URL or parameter counts as a node towards [`MAX_NODES`], and as another for each this many
+/// bytes, because it is scanned on every visit.
 const BYTES_PER_NODE: usize = 64;
-/// Of spheres, cones and the like, which cost a file next to nothing.
+/// The most triangles from spheres, cones and other primitives, each of which takes only a few
+/// bytes in a file.
 const MAX_PRIMITIVE_TRIANGLES: usize = 5_000_000;
 
 pub(super) enum Geometry {
@@ -51,7 +54,7 @@ pub(super) fn shapes(
 struct Traversal<'a, 'f> {
     resources: &'a mut ModelResources<'f>,
     files: WorldFiles,
-    /// The paths of the files that lead here, the model's first.
+    /// The paths of the files being traversed, the main file first. Used to detect `Inline` cycles.
     inline_stack: Vec<String>,
     shapes: Vec<PlacedShape>,
     unsupported: UnsupportedNodes,
@@ -160,7 +163,10 @@ impl Traversal<'_, '_> {
         if self.triangles > MAX_TRIANGLES { Err(too_many_triangles()) } else { Ok(()) }
     }
 
-    /// Its URLs are alternatives. To lack a part of a model is an error, but the web is never asked.
+    /// Traverses the first of an `Inline` node's URLs that loads. Remote URLs are never fetched.
+    ///
+    /// If no local file loads, the model is incomplete and that is an error, unless the node also
+    /// has a remote URL. The node is then skipped with a warning.
     fn inline(
         &mut self,
         node: &NodeInstance,
