@@ -1,5 +1,6 @@
-//! What users stored with the first release, and what authors built against it, goes on working.
-//! Nothing in `tests/samples` is ever changed.
+//! Backward compatibility with the files and the modules of the first release.
+//!
+//! The files in `tests/samples` stand for what users have stored, and must never be changed.
 
 use crate::support::trackers::distance;
 use crate::support::{
@@ -12,7 +13,7 @@ use madake_registry::Bundle;
 use madake_world::Pose;
 use serde_json::{Value, json};
 
-/// Somebody whose folder and home are the samples.
+/// A user whose working folder and home are a copy of `tests/samples`.
 fn old_hand() -> User {
     let user = User::new();
     user.shell(concat!("cp -r '", env!("CARGO_MANIFEST_DIR"), "/tests/samples/.' ."));
@@ -94,7 +95,7 @@ fn a_module_that_needs_a_replaced_service_is_told_to_be_rebuilt() {
         .failed_saying(&["scene/1, which scene/2 has replaced", "rebuild it"]);
 }
 
-/// Somebody who trusts the signer of the bundles that release 0.1 made.
+/// A user who trusts the signer of release 0.1's bundles, and has a model `jaw.stl`.
 fn trusting_the_release() -> User {
     let user = User::new();
     user.succeed(&["trust", "add", &data("release-0.1/signer.pub")]);
@@ -102,7 +103,8 @@ fn trusting_the_release() -> User {
     user
 }
 
-/// Clicks the object template's ball, and waits until another copy has counted so many clicks.
+/// Clicks the object template's ball as `clicker`, and waits until `onlooker`'s copy has counted
+/// `count` clicks.
 #[track_caller]
 fn click(user: &User, [clicker, onlooker]: [&mut Participant; 2], count: u8) {
     onlooker.await_live(&["ball"]);

@@ -1,4 +1,4 @@
-//! Bundles to hand out, good and bad.
+//! Builds the bundles that tests use, both valid and deliberately broken.
 
 use super::modules::{describe_probe, pack, probe_library};
 use super::{Ran, User};
@@ -10,14 +10,15 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 impl User {
-    /// Packs and signs the example object as `drone.bar`.
+    /// Packs `examples/drone` and signs it, as `drone.bar`.
     pub(crate) fn make_drone(&self) {
         static DRONE: LazyLock<PathBuf> = LazyLock::new(|| pack("examples/drone", &[]));
         std::fs::copy(&*DRONE, self.path("drone.bar")).unwrap();
         self.succeed(&["sign", "drone.bar"]);
     }
 
-    /// Packs and signs `SHORT.bar`, a module with no code. `rest` ends its `madake.toml`.
+    /// Packs and signs a module with no code, and returns its file's name: the last segment of
+    /// `name`, plus `.bar`. `rest` is appended to the module's `madake.toml`.
     pub(crate) fn make_data(&self, name: &str, version: &str, rest: &str) -> String {
         let short = name.rsplit('/').next().unwrap();
         let (project, file) = (
@@ -30,12 +31,13 @@ impl User {
         file
     }
 
-    /// Likewise, and publishes it in the folder `registry`.
+    /// Makes a module with [`Self::make_data`], and publishes it to the folder `registry`.
     pub(crate) fn release(&self, name: &str, version: &str, rest: &str) {
         self.succeed(&["publish", &self.make_data(name, version, rest), "--to", "registry"]);
     }
 
-    /// Packs and signs `session.bar`, which depends on these ranges of modules in a registry.
+    /// Packs `session.bar`, which depends on the modules and version ranges in `needs`, from
+    /// `registry`. Signs the bundle if packing succeeds, and returns the outcome of `madake pack`.
     pub(crate) fn try_session(&self, registry: &str, needs: &[(&str, &str)]) -> Ran {
         let head = "[module]\nname = 'ward/session'\nversion = '1.0.0'\n[[objects]]\nname = 'cube'\nmodule = 'madake/rigid'";
         self.write("session/madake.toml", format!("{head}\n{}", needing(registry, needs)));
@@ -46,7 +48,7 @@ impl User {
         packed
     }
 
-    /// The versions that `session.bar` has pinned, as `NAME/VERSION`.
+    /// The `acme` modules that `session.bar` pins, each as `NAME/VERSION`.
     pub(crate) fn pins(&self) -> Vec<String> {
         let report = self.report(&["inspect", "session.bar"]);
         let pins = report["manifest"]["pins"].as_object().unwrap().values();
@@ -54,7 +56,8 @@ impl User {
         pins.map(|pin| tail(pin["url"].as_str().unwrap())).collect()
     }
 
-    /// Writes and signs `NAME.bar`, the module `test/NAME`. `rest` ends its `madake.toml`.
+    /// Writes and signs `NAME.bar`, the module `test/NAME` with `code` as its library, and returns
+    /// the bundle's bytes. `rest` is appended to the module's `madake.toml`.
     pub(crate) fn make_module(
         &self,
         name: &str,
@@ -75,8 +78,8 @@ impl User {
         self.make_module(name, rest, describe_probe(), probe_library())
     }
 
-    /// A library that creates the file `sprung` as soon as it is opened, and whose entry claims a
-    /// module interface from the future.
+    /// Compiles a native library that creates the file `sprung` as soon as it is loaded. Its entry
+    /// point declares a module interface version that does not exist yet.
     pub(crate) fn compile_tripwire(&self) -> Vec<u8> {
         let marker = self.path("sprung");
         let source = format!(
@@ -93,7 +96,8 @@ impl User {
     }
 }
 
-/// The `[dependencies]` of a `madake.toml`: these ranges of modules in a registry.
+/// The `[dependencies]` table of a `madake.toml`, for these modules and version ranges in
+/// `registry`.
 pub(crate) fn needing(registry: &str, needs: &[(&str, &str)]) -> String {
     let line = |(name, range): &(&str, &str)| {
         format!("'{name}' = {{ version = '{range}', registry = '{registry}' }}\n")
@@ -101,14 +105,15 @@ pub(crate) fn needing(registry: &str, needs: &[(&str, &str)]) -> String {
     format!("[dependencies]\n{}", needs.iter().map(line).collect::<String>())
 }
 
-/// Bytes that do not compress.
+/// Incompressible pseudo-random bytes, the same on every run.
 pub(crate) fn noise(length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     fastrand::Rng::with_seed(1).fill(&mut bytes);
     bytes
 }
 
-/// The same archive, well formed, with one entry edited.
+/// Copies a bundle to a valid zip archive, applying `edit` to each entry whose name starts with
+/// `entry`.
 pub(crate) fn rezip(bundle: &[u8], entry: &str, edit: impl Fn(&mut Vec<u8>)) -> Vec<u8> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bundle)).unwrap();
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));

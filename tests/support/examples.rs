@@ -1,9 +1,10 @@
-//! The examples, as a stranger publishes them.
+//! Serves the example modules over HTTP, signed by a key that no test user trusts.
 
 use super::{User, modules::pack, web::Web};
 use std::sync::LazyLock;
 
-/// Has somebody whom nobody trusts pack and sign the examples, once, and serves one's bundle.
+/// The URL of an example's bundle. The first call packs and signs the examples, and starts the
+/// server.
 fn example_url(name: &str) -> String {
     static WEB: LazyLock<Web> = LazyLock::new(|| {
         let (stranger, web) = (User::new(), Web::start());
@@ -19,7 +20,8 @@ fn example_url(name: &str) -> String {
 }
 
 impl User {
-    /// Writes a session of one object of an example into a folder, and names both after that. `config` is TOML.
+    /// Writes a session project with one object of the module `example/EXAMPLE`. The folder and the
+    /// object are both named `example`. `config` is the contents of a TOML inline table.
     pub(crate) fn write_session_of(&self, example: &str, config: &str) {
         let url = example_url(example);
         let project = format!(

@@ -1,4 +1,5 @@
-//! WebAssembly guests: small ones in its text format, and Rust crates of this repository.
+//! Builds WebAssembly guests for the sandbox's tests, from WAT text or from this repository's
+//! crates.
 
 use super::{Ran, User};
 use madake_object::records::{self, Effect};
@@ -7,15 +8,17 @@ use madake_registry::{Content, Draft, read_project};
 use madake_signing::Library;
 use std::path::Path;
 
-/// What a guest does when it is touched, and some words of the message that then stops it.
+/// A guest that breaks a rule of the sandbox, and `words` that the resulting error must contain.
 pub(crate) struct Misdeed {
     pub(crate) name: &'static str,
     pub(crate) code: Vec<u8>,
     pub(crate) words: &'static str,
 }
 
-/// A guest with these items, that runs `touched` for every input and timer. The memory holds `effects`
-/// from address 1024, and `(call $act)` writes them.
+/// Assembles a guest that runs the WAT instructions `touched` on every input and timer event.
+///
+/// `items` are extra WAT module fields. The guest's memory holds the encoded `effects` at address
+/// 1024, and `(call $act)` writes them to the host.
 pub(crate) fn guest(items: &str, touched: &str, effects: &[Effect]) -> Vec<u8> {
     let bytes = effects.iter().flat_map(records::one).collect::<Vec<_>>();
     let (length, data) =
@@ -38,11 +41,12 @@ pub(crate) fn guest(items: &str, touched: &str, effects: &[Effect]) -> Vec<u8> {
     wat::parse_str(text).unwrap()
 }
 
-/// Logs its text when it is touched.
+/// A guest that logs `text` on every input and timer event.
 pub(crate) fn greeter(text: &str) -> Vec<u8> {
     guest("", "(call $act)", &[Effect::Log(text)])
 }
 
+/// Guests that load, but that the sandbox must stop once they get input.
 pub(crate) fn misdeeds() -> Vec<Misdeed> {
     let misdeed = |name, code, words| Misdeed { name, code, words };
     let running = |code| guest("", code, &[]);
@@ -114,7 +118,7 @@ pub(crate) fn misdeeds() -> Vec<Misdeed> {
     ]
 }
 
-/// These never get as far as running.
+/// Guests that the sandbox must refuse before they run.
 pub(crate) fn misfits() -> Vec<Misdeed> {
     let misfit = |name, code, words| Misdeed { name, code, words };
     let text = |text| wat::parse_str(text).unwrap();
@@ -130,7 +134,7 @@ pub(crate) fn misfits() -> Vec<Misdeed> {
 }
 
 impl User {
-    /// Writes `NAME.bar`, the unsigned object module `test/NAME`, and returns that file's name.
+    /// Writes `NAME.bar`, the unsigned object module `test/NAME`, and returns the file's name.
     pub(crate) fn make_guest(&self, name: &str, code: Vec<u8>) -> String {
         let project =
             format!("[module]\nname = 'test/{name}'\nversion = '1.0.0'\noffers = ['object/1']");
@@ -145,7 +149,8 @@ impl User {
         bundle
     }
 
-    /// Runs `madake pack --wasm` with the Rust whose programs are in `MADAKE_TEST_WASM_RUST`, if that is set.
+    /// Runs `madake pack --wasm` on `folder`. If `MADAKE_TEST_WASM_RUST` is set, it names the
+    /// folder with the Rust toolchain's programs, and goes first in `PATH`.
     pub(crate) fn pack_wasm(&self, folder: &Path, options: &[&str]) {
         let mut command =
             self.command(&[&["pack", "--wasm", folder.to_str().unwrap()], options].concat());

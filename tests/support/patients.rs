@@ -1,24 +1,26 @@
-//! Models as 3D Slicer saves them.
+//! Writes model files in patient coordinates, as 3D Slicer saves them.
 
 use super::User;
 
-/// A jaw that is like itself under no turn or mirror, as the corners of a tetrahedron in LPS millimetres.
+/// The corners of a tetrahedron that stands in for a jaw, in LPS millimetres. It has no symmetry,
+/// so any wrong rotation or reflection shows.
 pub(crate) const JAW: [[f64; 3]; 4] =
     [[-20.0, -150.0, 300.0], [60.0, -110.0, 305.0], [0.0, -90.0, 290.0], [5.0, -120.0, 340.0]];
 const FACES: [[usize; 3]; 4] = [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]];
 
-/// The same point in the other of LPS and RAS.
+/// Converts a point from LPS to RAS, or from RAS to LPS.
 pub(crate) fn flipped([x, y, z]: [f64; 3]) -> [f64; 3] {
     [-x, -y, z]
 }
 
-/// Where the manual says that a point in LPS millimetres is in the world.
+/// Converts a point from LPS millimetres to world metres, by the rule in `docs/models.md`.
 pub(crate) fn in_world([left, posterior, superior]: [f64; 3]) -> [f64; 3] {
     [left, superior, -posterior].map(|millimetres| millimetres / 1e3)
 }
 
 impl User {
-    /// Writes [`JAW`] in the format that `name` ends in. `space` is `LPS`, `RAS`, or empty for LPS with no mark.
+    /// Writes [`JAW`] as OBJ, PLY or binary STL, by the extension of `name`. `space` is `LPS`,
+    /// `RAS`, or empty for LPS coordinates with no `SPACE=` tag.
     pub(crate) fn write_jaw(&self, name: &str, space: &str) {
         let corners = if space == "RAS" { JAW.map(flipped) } else { JAW };
         let mark = if space.is_empty() {

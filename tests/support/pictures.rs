@@ -1,4 +1,4 @@
-//! Screenshots, and what is in them.
+//! Takes screenshots of a session, and finds pixels in them by colour.
 
 use super::{User, participant::Participant};
 use image::RgbImage;
@@ -12,7 +12,8 @@ pub(crate) fn take(user: &User, session: &mut Participant) -> RgbImage {
     open(user, "screenshot.png")
 }
 
-/// The pixels that `is_wanted`: their share of the picture, and their bounds as shares of its sides.
+/// Finds the pixels for which `is_wanted` holds. Returns their fraction of the image, and their
+/// bounding box (left, top, right, bottom) as fractions of its width and height.
 pub(crate) fn find(picture: &RgbImage, is_wanted: impl Fn([u8; 3]) -> bool) -> (f64, [f64; 4]) {
     let (width, height) = (f64::from(picture.width()), f64::from(picture.height()));
     let (mut count, mut bounds) = (0.0, [1.0, 1.0, 0.0, 0.0_f64]);
@@ -24,7 +25,7 @@ pub(crate) fn find(picture: &RgbImage, is_wanted: impl Fn([u8; 3]) -> bool) -> (
     (count / (width * height), bounds)
 }
 
-/// The backdrop is dark and bluish.
+/// Whether a pixel has the colour of an untinted model, as opposed to the dark, bluish backdrop.
 pub(crate) fn is_bone([red, _, blue]: [u8; 3]) -> bool {
     red > 80 && red >= blue
 }

@@ -1,14 +1,15 @@
-//! Somebody who follows the manual.
+//! Tests the manual by executing the code blocks of its pages.
 
 use super::{Ran, User, systems::Daemon};
 use std::io::{BufRead, BufReader};
 use std::process::{ChildStdout, Stdio};
 
-/// Does what the blocks of a page say, as its reader would.
+/// Follows a page as a user would: runs `sh` blocks, applies `diff` blocks and saves `rust` blocks.
 pub(crate) struct Reader<'a> {
     author: &'a User,
     link: &'a str,
-    /// What is left running in other terminals.
+    /// The long-running commands that a user would leave open in other terminals, with their
+    /// output.
     terminals: Vec<(Daemon, BufReader<ChildStdout>)>,
 }
 
@@ -49,7 +50,7 @@ impl<'a> Reader<'a> {
         self.terminals.push((daemon, output));
     }
 
-    /// Its first line names it.
+    /// Saves a `rust` block to the path that the comment on its first line gives.
     fn write(&self, file: &str) {
         let (name, text) = file.split_once('\n').unwrap();
         self.author.write(name.strip_prefix("// ").unwrap(), text);

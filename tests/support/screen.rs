@@ -1,14 +1,14 @@
-//! A display for real windows, with a mouse and a keyboard.
+//! A virtual X display on which tests open real windows, and drive them by mouse and keyboard.
 
 use super::participant::Participant;
 use super::{User, eventually, pictures, systems::Daemon};
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-/// The colour of a dialog's advised button, once that can be pressed.
+/// The colour of a dialog's primary button while the button is enabled.
 const ACCENT: [u8; 3] = [38, 118, 222];
 
-/// An X server of 1,280 by 720 pixels, with no window manager.
+/// An Xvfb server of 1,280 × 720 pixels, with no window manager.
 pub(crate) struct Screen {
     _server: Daemon,
     pub(crate) display: String,
@@ -36,18 +36,19 @@ impl Screen {
         );
     }
 
-    /// Presses these keys in turn. With no window manager, nothing else gives a window the focus.
+    /// Focuses Madake's window, which no window manager does here, and presses the space-separated
+    /// `keys` in turn.
     pub(crate) fn press(&self, keys: &str) {
         self.xdotool("search --name Madake windowfocus --sync");
         self.xdotool(&format!("key {keys}"));
     }
 
-    /// Starts a session in a window at the top left.
+    /// Starts a participant whose window opens at the top left of this screen.
     pub(crate) fn show(&self, user: &User, arguments: &[&str]) -> Participant {
         Participant::piped(user.command(arguments).arg("--json").env("DISPLAY", &self.display))
     }
 
-    /// What is on it, by another program's account.
+    /// Captures the screen with ffmpeg, independently of Madake's own screenshots.
     pub(crate) fn grab(&self) -> image::RgbImage {
         let mut command = Command::new("ffmpeg");
         command.args(["-v", "error", "-f", "x11grab", "-draw_mouse", "0", "-i", &self.display]);
@@ -56,14 +57,14 @@ impl Screen {
         image::RgbImage::from_raw(1280, 720, output.stdout).unwrap()
     }
 
-    /// The left, top, right and bottom of a dialog's advised button, if one shows.
+    /// The left, top, right and bottom of a dialog's primary button in pixels, if one is enabled.
     pub(crate) fn advised_button(&self) -> Option<[f64; 4]> {
         let (share, [left, top, right, bottom]) =
             pictures::find(&self.grab(), |pixel| pixel == ACCENT);
         (share > 5e-4).then_some([left * 1280.0, top * 720.0, right * 1280.0, bottom * 720.0])
     }
 
-    /// The middle of that button.
+    /// The centre of a dialog's primary button in pixels, if one is enabled.
     pub(crate) fn dialog(&self) -> Option<[f64; 2]> {
         let [left, top, right, bottom] = self.advised_button()?;
         Some([left.midpoint(right), top.midpoint(bottom)])

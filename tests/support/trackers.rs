@@ -1,4 +1,4 @@
-//! The emulated Polaris.
+//! Starts and controls the emulator of the NDI Polaris tracker.
 
 use super::{User, participant::Participant};
 use madake_world::Pose;
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 pub(crate) const TCP: [&str; 2] = ["--tcp", "127.0.0.1:0"];
 pub(crate) const PTY: [&str; 1] = ["--pty"];
-/// Of every emulated tool, as the manual has it.
+/// The tip offset of every emulated tool, in metres, as the manual documents it.
 pub(crate) const TIP: [f64; 3] = [-0.018, 0.001, -0.158];
 
 pub(crate) struct Emulator {
@@ -24,12 +24,13 @@ impl User {
         Emulator { process, device }
     }
 
-    /// Writes a file that has the form of a tool's definition.
+    /// Writes a dummy file in the format of an NDI tool definition (`.rom`).
     pub(crate) fn write_rom(&self, name: &str) {
         self.write(name, [&b"NDI\0"[..], &746_u16.to_le_bytes(), &[1; 746]].concat());
     }
 
-    /// Has `--with polaris` use this emulator. `more` is the rest of the settings.
+    /// Writes `settings.toml` so that `--with polaris` uses `emulator`. `more` is appended to the
+    /// file.
     pub(crate) fn plug_in(&self, emulator: &Emulator, more: &str) {
         self.write(
             "home/settings.toml",
@@ -39,14 +40,14 @@ impl User {
 }
 
 impl Emulator {
-    /// Returns once it has taken effect.
+    /// Sends a command line to the emulator, and waits until it has taken effect.
     pub(crate) fn cue(&mut self, line: &str) {
         self.process.type_line(line);
         self.process.expect(json!({ "event": "cue", "text": line }));
     }
 }
 
-/// In millimetres.
+/// The distance in millimetres between a JSON position and `to`, which are both in metres.
 pub(crate) fn distance(position: &Value, to: [f64; 3]) -> f64 {
     Pose::at(serde_json::from_value(position.clone()).unwrap()).distance_to(Pose::at(to)) * 1e3
 }

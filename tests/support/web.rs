@@ -1,4 +1,4 @@
-//! A web server on loopback that answers as a test tells it to, and a bare client.
+//! A loopback HTTP server whose responses a test sets, and a minimal HTTP client.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -6,7 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-/// Answers the lines of a request.
+/// Writes the response to a request, given the request line and the header lines.
 type Handler = Arc<dyn Fn(&[String], &mut TcpStream) -> io::Result<()> + Send + Sync>;
 
 pub(crate) struct Web {
@@ -46,12 +46,13 @@ impl Web {
         format!("{}/{name}", self.origin)
     }
 
-    /// Serves `body`, and returns its URL.
+    /// Serves `body` at the path `name`, and returns its URL.
     pub(crate) fn put(&self, name: &str, body: &[u8]) -> String {
         self.respond(name, &format!("200 OK\r\nContent-Length: {}", body.len()), body)
     }
 
-    /// Serves the files below `folder` as they are now, and returns the folder's URL.
+    /// Serves a snapshot of the files below `folder` under the path `name`, and returns that path's
+    /// URL.
     pub(crate) fn mirror(&self, name: &str, folder: &Path) -> String {
         for entry in folder.read_dir().unwrap().map(Result::unwrap) {
             let name = format!("{name}/{}", entry.file_name().display());
@@ -77,13 +78,13 @@ impl Web {
         self.url(name)
     }
 
-    /// From now on it has nothing.
+    /// Removes every handler, so that all later requests get 404.
     pub(crate) fn clear(&self) {
         self.handlers.lock().unwrap().clear();
     }
 }
 
-/// All that a server sends for a link, head included, to a client that accepts this type.
+/// Sends a GET request with this `Accept` header, and returns the raw response, headers included.
 pub(crate) fn get(link: &str, accept: &str) -> Vec<u8> {
     let (url, mut response) = (url::Url::parse(link).unwrap(), Vec::new());
     let mut stream = TcpStream::connect(url.authority()).unwrap();

@@ -1,5 +1,7 @@
-//! An object for tests. A touch sets three timers for one instant, and the first to fire cancels the
-//! second and postpones the third. It cannot read any saved state but its own.
+//! A test object that cancels and postpones timers that are already due.
+//!
+//! Any input sets three timers for the same instant. The first to fire cancels the second and
+//! postpones the third. The object panics if it is given another module's saved state.
 
 use madake_object::{Context, Input, Message, Object, Result, Setup, Time, Timer};
 use std::time::Duration;
@@ -9,7 +11,7 @@ const DELAY: Duration = Duration::from_millis(200);
 
 struct Alarm {
     touched: Time,
-    /// The numbers of the timers that have fired, each with whether that was after the delay.
+    /// The number of each timer that has fired, and whether [`DELAY`] had passed by then.
     fired: Vec<(u32, bool)>,
 }
 

@@ -1,5 +1,7 @@
-//! An object for tests. Once its owner has touched it, it counts aloud in reliable messages, and each
-//! copy logs every number with the seconds that it took to come.
+//! A test object that measures the order and the latency of reliable messages.
+//!
+//! After any input, the owner sends consecutive numbers reliably. Each copy logs every number that
+//! it receives, with the latency in seconds.
 
 use madake_object::{Context, Input, Message, Object, Result, Setup, Timer};
 use std::time::Duration;

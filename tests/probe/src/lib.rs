@@ -1,5 +1,6 @@
-//! A module for tests, which misbehaves as the name that it was packed under says. As an object
-//! module, it panics when a user touches one of its objects.
+//! A native test module that fails in the way that the name in its manifest selects.
+//!
+//! The module also provides objects, and panics when one of them gets user input.
 
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, Place, Result, Time};

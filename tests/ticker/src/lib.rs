@@ -1,4 +1,7 @@
-//! An object that moves 60 times a second, and says when it is touched how well it has kept time.
+//! A test object that moves 60 times a second, and measures how punctual its timer is.
+//!
+//! A touch logs the longest gap between ticks since the previous touch, in seconds. An object that
+//! is named `doomed` panics when it is created.
 
 use madake_object::{
     Context, Input, Message, Motion, Object, Part, Pose, Result, Setup, Time, Timer,
