@@ -1,5 +1,4 @@
-//! Builds WebAssembly guests for the sandbox's tests, from WAT text or from this repository's
-//! crates.
+//! Builds WebAssembly guests for the sandbox's tests, from WAT text or from Rust crates.
 
 use super::{Ran, User};
 use madake_object::records::{self, Effect};

@@ -1,5 +1,4 @@
-//! Finds and reads the files that a model refers to: buffers, materials, textures and inlined
-//! worlds.
+//! Reads the files that a model refers to: buffers, materials, textures and inlined worlds.
 
 use image::{ImageError, ImageFormat, ImageReader};
 use madake_module::Result;

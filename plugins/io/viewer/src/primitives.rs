@@ -1,5 +1,4 @@
-//! Procedural meshes: unit shapes centred on the origin, textured quads, and objects' own
-//! triangles.
+//! Procedural meshes: centred unit shapes, textured quads, and objects' own triangles.
 
 use crate::render_model::RenderModel;
 use madake_module::abi::{RArc, RVec};

@@ -1,5 +1,4 @@
-//! Builds scene nodes from a snapshot's pieces, and applies tints and cuts to the objects they
-//! mark.
+//! Builds scene nodes from a snapshot's pieces, and applies tints and cuts to their objects.
 
 use crate::mesh_cache::{MeshCache, ModelStatus};
 use crate::render_model::RenderModel;

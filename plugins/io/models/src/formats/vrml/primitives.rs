@@ -1,5 +1,4 @@
-//! Tessellates `Box`, `Sphere`, `Cylinder` and `Cone`, with the VRML standard's texture
-//! coordinates.
+//! Tessellates `Box`, `Sphere`, `Cylinder` and `Cone`, with VRML's standard texture coordinates.
 
 use super::graph::NodeInstance;
 use crate::raw_mesh::RawMesh;

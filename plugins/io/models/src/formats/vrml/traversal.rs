@@ -1,5 +1,4 @@
-//! Traverses a VRML world to list its shapes with their transforms, and the nodes that name
-//! modules.
+//! Traverses a VRML world to list its placed shapes, and the nodes that name modules.
 
 use super::files::{WorldFiles, is_remote, resolve};
 use super::graph::{MAX_DEPTH, NodeInstance, UnsupportedNodes, VrmlGraph, too_deep};
