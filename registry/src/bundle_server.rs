@@ -10,6 +10,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{io, thread};
+use tokio::sync::oneshot;
 use tower_http::services::ServeFile;
 
 const MIME_TYPE: &str = "application/x-bamboo-archive";
@@ -20,24 +21,31 @@ const LIMITS: ConnectionLimits = ConnectionLimits { connections: 64, stall_timeo
 /// The bundle file that is served at each URL path.
 type Routes = Arc<Mutex<HashMap<String, PathBuf>>>;
 
-/// A participant's HTTP server, which runs on its own thread until the process ends. It serves only
+/// A participant's HTTP server, which runs on its own thread until it is dropped. It serves only
 /// the files that it was given, and has no directory listing.
 pub struct Server {
     address: SocketAddr,
     routes: Routes,
+    /// The server's thread, and a channel whose closing stops it.
+    thread: Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>,
 }
 
 impl Server {
     /// Starts listening at `address`. Port 0 means any free port.
     pub fn start(address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
-        let server = Self { address: listener.local_addr()?, routes: Routes::default() };
+        let address = listener.local_addr()?;
+        let routes = Routes::default();
+        let app = axum::Router::new().fallback(respond).with_state(routes.clone());
         let runtime = runtime()?;
-        let app = axum::Router::new().fallback(respond).with_state(server.routes.clone());
-        thread::Builder::new()
-            .name("server".into())
-            .spawn(move || runtime.block_on(serve(listener, app, LIMITS)))?;
-        Ok(server)
+        runtime.spawn(serve(listener, app, LIMITS));
+        let (stop, stopped) = oneshot::channel();
+        let thread = thread::Builder::new().name("server".into()).spawn(move || {
+            let _ = runtime.block_on(stopped);
+            // This closes every socket, and does not wait for a file that is being read.
+            runtime.shutdown_background();
+        })?;
+        Ok(Self { address, routes, thread: Some((stop, thread)) })
     }
 
     /// The TCP port that the server listens on.
@@ -48,6 +56,16 @@ impl Server {
     /// Answers requests for `path`, which starts with a slash, with the bundle in `file`.
     pub fn serve(&self, path: &str, file: PathBuf) {
         self.routes.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned(), file);
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.thread.take() {
+            drop(stop);
+            // Once the thread has ended, the port is free for another session.
+            let _ = thread.join();
+        }
     }
 }
 

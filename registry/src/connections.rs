@@ -36,7 +36,7 @@ pub(crate) struct ConnectionLimits {
     pub(crate) stall_timeout: Duration,
 }
 
-/// Serves `app` on `listener` until the process ends.
+/// Serves `app` on `listener` until the future is dropped.
 pub(crate) async fn serve(
     listener: std::net::TcpListener,
     app: axum::Router,

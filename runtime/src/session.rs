@@ -63,8 +63,9 @@ impl Session {
 
     /// A link with which others can join. From now on this participant serves the session's bundle.
     /// Unless the session is public, the link holds its key: keep it secret.
-    pub fn link(&self) -> Result<String> {
-        Ok(self.runtime.service::<Link>()?.share()?.into())
+    pub fn link(&mut self) -> Result<String> {
+        let link: Link = self.runtime.service()?;
+        Ok(self.runtime.wait_for(|reply| link.share(reply))?.into())
     }
 
     /// Runs the session for `duration`. It fails early if it is [`Interrupted`], or if a module that the

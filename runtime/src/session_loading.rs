@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId};
 use madake_registry::{Node, TransportName};
 use madake_world::relays::{Courier, Relays};
-use madake_world::{blobs::Blobs, environment::Environment, link::Link};
+use madake_world::{blobs::Blobs, environment::Environment};
 use madake_world::{tracker::Tracker, tracking::Tracking, transport::Transport};
 use std::net::IpAddr;
 use tracing::debug;
@@ -103,15 +103,7 @@ pub(crate) fn load(
     // the announcement, and join.
     let may_be_announced = parameters.key.is_some() || parameters.is_public;
     runtime.adopt("link", |host| {
-        host.offer::<Link>()?;
-        Ok(LinkService {
-            host,
-            shared: shared.clone(),
-            graph: graph.clone(),
-            session,
-            parameters,
-            listings,
-        })
+        LinkService::start(host, shared.clone(), graph.clone(), session, parameters, listings)
     })?;
     let started = roots.iter().map(|root| shared.start(&mut runtime.kernel, &graph, root));
     let root = started.collect::<Result<Vec<_>>>()?[0];

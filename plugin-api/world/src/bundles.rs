@@ -1,4 +1,4 @@
-//! The service `bundles/1`: fetching, approving and loading bundles. The program itself offers this
+//! The service `bundles/2`: fetching, approving and loading bundles. The program itself offers this
 //! service.
 
 use crate::sandbox::Program;
@@ -146,7 +146,7 @@ pub struct Standing {
 interface! {
     /// Loads bundles under the user's trust rules. Replies are asynchronous, and may wait for a
     /// download or for the user's approval.
-    pub struct Bundles = "bundles/1";
+    pub struct Bundles = "bundles/2";
     pub trait BundlesProvider {
         /// Loads a bundle that an untrusted peer may have named. The load never reads a local file,
         /// nor contacts an address that only this machine can reach. The reply's error is temporary
@@ -164,11 +164,11 @@ interface! {
         fn expose(&mut self, reference: Reference, reply: Reply<Reference>) -> Result<()>;
         /// Lists the status of every module that was requested in this process, by name.
         fn standings(&mut self) -> Result<RVec<Standing>>;
-        /// The size in bytes of a bundle's file, if this process has used that bundle in this
-        /// session.
-        fn size_of(&mut self, digest: &Digest) -> Result<ROption<u64>>;
+        /// Replies with the size in bytes of a bundle's file, or with an error if this process has
+        /// not used that bundle in this session.
+        fn size_of(&mut self, digest: &Digest, reply: Reply<u64>) -> Result<()>;
         /// Reads up to `length` bytes from `offset` of a bundle file that `size_of` knows. The file
-        /// may be encrypted with the link's key.
-        fn read(&mut self, digest: &Digest, offset: u64, length: u32) -> Result<RVec<u8>>;
+        /// may be encrypted with the link's key. Replies may come in any order.
+        fn read(&mut self, digest: &Digest, offset: u64, length: u32, reply: Reply<RVec<u8>>) -> Result<()>;
     }
 }

@@ -1,4 +1,4 @@
-//! The service `link/1`: the link and the bundle of the session that this process has opened. The
+//! The service `link/2`: the link and the bundle of the session that this process has opened. The
 //! program itself offers this service.
 
 use crate::bundles::{Archive, Digest};
@@ -39,7 +39,7 @@ pub struct Listing {
 
 interface! {
     /// Gives access to the session's link and to the bundle that the link names.
-    pub struct Link = "link/1";
+    pub struct Link = "link/2";
     pub trait LinkProvider {
         /// Returns the session's parameters.
         fn invitation(&mut self) -> Result<Invitation>;
@@ -47,9 +47,9 @@ interface! {
         fn archive(&mut self) -> Result<Archive>;
         /// Returns the objects that the session's bundle lists, in order.
         fn objects(&mut self) -> Result<RVec<Listing>>;
-        /// Starts serving the session's bundle from this process, and returns a link that leads to
-        /// this process.
-        fn share(&mut self) -> Result<RString>;
+        /// Starts serving the session's bundle from this process, and replies with a link that
+        /// leads to this process.
+        fn share(&mut self, reply: Reply<RString>) -> Result<()>;
         /// Writes a bundle like the session's to a local file, with `objects` and every bundle that
         /// they need. The file is not encrypted.
         fn save(&mut self, path: RString, objects: RVec<Listing>, done: Reply<()>) -> Result<()>;

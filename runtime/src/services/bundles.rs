@@ -6,7 +6,7 @@ use crate::{drafts, loader::Prepared, loading, pool::JobKind, rejection::to_modu
 use crate::{revocation::RevocationReason, shared::SharedState, source::Source};
 use anyhow::Context;
 use madake_kernel_native::NativeKernel;
-use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
+use madake_module::abi::{RArc, RStr, RString, RVec};
 use madake_module::{Error, ModuleId, Reply, Result};
 use madake_registry::{Content, Node};
 use madake_signing::Digest;
@@ -16,6 +16,7 @@ use std::sync::{Arc, Weak};
 /// Past this many unfinished loads, those that others ask for are refused for the time being. So one
 /// participant cannot fill the others' memory with requests.
 const MAX_PENDING_LOADS: usize = 4096;
+const NOT_HERE: &str = "the bundle is not here";
 
 pub(crate) struct BundleService {
     shared: Arc<SharedState>,
@@ -70,13 +71,22 @@ impl BundlesProvider for BundleService {
         Ok(self.shared.statuses.list())
     }
 
-    fn size_of(&mut self, digest: &[u8; 32]) -> Result<ROption<u64>> {
-        Ok(self.shared.sharing.size_of(Digest(*digest)).into())
+    fn size_of(&mut self, digest: &[u8; 32], reply: Reply<u64>) -> Result<()> {
+        let digest = Digest(*digest);
+        self.answer_in_pool(reply, move |shared| Ok(shared.sharing.size_of(digest).ok_or(NOT_HERE)?))
     }
 
-    fn read(&mut self, digest: &[u8; 32], offset: u64, length: u32) -> Result<RVec<u8>> {
-        let bytes = self.shared.sharing.read(Digest(*digest), offset, length);
-        Ok(bytes.ok_or("the bundle is not here")?.into())
+    fn read(
+        &mut self,
+        digest: &[u8; 32],
+        offset: u64,
+        length: u32,
+        reply: Reply<RVec<u8>>,
+    ) -> Result<()> {
+        let digest = Digest(*digest);
+        self.answer_in_pool(reply, move |shared| {
+            Ok(shared.sharing.read(digest, offset, length).ok_or(NOT_HERE)?.into())
+        })
     }
 }
 

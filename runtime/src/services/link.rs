@@ -4,14 +4,16 @@ use super::bundles::archive_of;
 use crate::{fallback::relay_label, pool::JobKind, rejection::to_module_error};
 use crate::{saving, shared::SharedState};
 use madake_module::abi::{RNone, RString, RVec};
-use madake_module::{Error, Host, Reply, Result};
+use madake_module::{Error, Host, NodeId, Place, Reply, Result, Ticket};
 use madake_registry::{Fetched, Graph, Link, Node, SessionKey, TransportName};
 use madake_signing::{Digest, ListedObject};
 use madake_world::bundles::{Archive, Pin, Reference};
 use madake_world::directory::{Description, MAX_STATE};
 use madake_world::link::{Invitation, LinkProvider, Listing};
-use madake_world::{Pose, cells::Grid, relays::Courier, transport::Transport};
-use std::sync::Arc;
+use madake_world::relays::{Courier, Label};
+use madake_world::{Pose, cells::Grid, transport::Transport};
+use std::{path::PathBuf, sync::Arc};
+use url::Url;
 
 /// The most bytes of saved state that a session's bundle may list, which is as much as a session
 /// holds. The bundle's size is no limit, since many objects may name one file.
@@ -30,19 +32,94 @@ pub(crate) struct LinkParameters {
 }
 
 pub(crate) struct LinkService {
-    pub(crate) host: Host<Self>,
-    pub(crate) shared: Arc<SharedState>,
-    pub(crate) graph: Graph,
-    pub(crate) session: Digest,
-    pub(crate) parameters: LinkParameters,
+    host: Host<Self>,
+    shared: Arc<SharedState>,
+    graph: Graph,
+    session: Digest,
+    parameters: LinkParameters,
     /// What [`read_listings`] gave.
-    pub(crate) listings: Result<RVec<Listing>>,
+    listings: Result<RVec<Listing>>,
+    /// The callback that runs [`Self::finish_shares`].
+    share_callback: NodeId,
+    /// The calls of `share` that wait for a worker to put the bundles in the cache.
+    pending_shares: Vec<(Ticket<ServedSession>, Reply<RString>)>,
+}
+
+/// A session whose bundles the HTTP server is serving.
+struct ServedSession {
+    url: Url,
+    /// The cached file of each bundle, by the label under which a relay's clients ask for it.
+    files: Vec<(Label, PathBuf)>,
 }
 
 impl LinkService {
+    pub(crate) fn start(
+        host: Host<Self>,
+        shared: Arc<SharedState>,
+        graph: Graph,
+        session: Digest,
+        parameters: LinkParameters,
+        listings: Result<RVec<Listing>>,
+    ) -> Result<Self> {
+        host.offer::<madake_world::link::Link>()?;
+        let share_callback = host.add_callback("share", Place::Root, Self::finish_shares)?;
+        let pending_shares = Vec::new();
+        Ok(Self { host, shared, graph, session, parameters, listings, share_callback, pending_shares })
+    }
+
     fn node(&self) -> Result<&Node> {
         self.graph.get(self.session).ok_or("the session was not resolved".into())
     }
+
+    fn finish_shares(&mut self) -> Result<()> {
+        for (ticket, reply) in std::mem::take(&mut self.pending_shares) {
+            match ticket.redeem() {
+                Some(served) => reply.send(served.and_then(|served| self.link_to(served))),
+                None => self.pending_shares.push((ticket, reply)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Has any relay transport serve the bundles too, and writes the link.
+    fn link_to(&self, ServedSession { url, files }: ServedSession) -> Result<RString> {
+        let LinkParameters { key, transport, is_public, .. } = self.parameters.clone();
+        if let Some(courier) = self.host.find::<Courier>() {
+            for (label, path) in files {
+                courier.serve(&label, path.to_string_lossy().as_ref().into())?;
+            }
+        }
+        if key.is_none() && !is_public {
+            self.host.warn("the link that you opened has no key, so neither has this one, and whoever has the session's bundle can join; for a private session, save it and open the file");
+        }
+        let mut via = Vec::from_iter(self.shared.sharing.advertised());
+        for provider in self.host.providers::<Transport>() {
+            let contacts = self.host.service_of::<Transport>(provider)?.contacts()?;
+            via.extend(contacts.into_iter().map(String::from));
+        }
+        let digest = Some(self.session);
+        Ok(Link { url, login: None, digest, key, is_public, via, transport }.to_string().into())
+    }
+}
+
+/// Serves the session's bundle, and that of its transport if it is no standard one. It uses the disk.
+fn serve_session(
+    shared: &SharedState,
+    graph: &Graph,
+    session: Digest,
+    parameters: &LinkParameters,
+) -> anyhow::Result<ServedSession> {
+    let url = shared.sharing.serve_whole(graph, session)?;
+    if let Some(TransportName::Other(_, digest)) = parameters.transport {
+        shared.sharing.serve_whole(graph, digest)?;
+    }
+    let cache = shared.loader.home.cache_for(parameters.key);
+    let mut files = Vec::new();
+    for node in graph.closure(&[session]).iter().filter(|node| node.fetched.is_some()) {
+        let digest = node.signed.digest();
+        files.push((relay_label(digest, parameters.key), cache.path(digest)));
+    }
+    Ok(ServedSession { url, files })
 }
 
 /// The objects that the session's bundle lists, with their saved states. It reads the disk.
@@ -92,41 +169,18 @@ impl LinkProvider for LinkService {
         self.listings.clone()
     }
 
-    fn share(&mut self) -> Result<RString> {
-        let LinkParameters { key, transport, is_public, .. } = self.parameters.clone();
-        let serve =
-            |root| self.shared.sharing.serve_whole(&self.graph, root).map_err(to_module_error);
-        let url = serve(self.session)?;
-        if let Some(TransportName::Other(_, digest)) = transport {
-            serve(digest)?;
-        }
-        if let Some(courier) = self.host.find::<Courier>() {
-            let cache = self.shared.loader.home.cache_for(key);
-            for node in
-                self.graph.closure(&[self.session]).iter().filter(|node| node.fetched.is_some())
-            {
-                let digest = node.signed.digest();
-                courier.serve(
-                    &relay_label(digest, key),
-                    cache.path(digest).to_string_lossy().as_ref().into(),
-                )?;
-            }
-        }
-        if key.is_none() && !is_public {
-            self.host.warn("the link that you opened has no key, so neither has this one, and whoever has the session's bundle can join; for a private session, save it and open the file");
-        }
-        let mut via = Vec::from_iter(self.shared.sharing.advertised());
-        for provider in self.host.providers::<Transport>() {
-            via.extend(
-                self.host
-                    .service_of::<Transport>(provider)?
-                    .contacts()?
-                    .into_iter()
-                    .map(String::from),
-            );
-        }
-        let digest = Some(self.session);
-        Ok(Link { url, login: None, digest, key, is_public, via, transport }.to_string().into())
+    fn share(&mut self, reply: Reply<RString>) -> Result<()> {
+        let shared = self.shared.clone();
+        let graph = self.graph.clone();
+        let session = self.session;
+        let parameters = self.parameters.clone();
+        let (served, ticket) = self.host.ticket(self.share_callback);
+        let work = move || {
+            served.send(serve_session(&shared, &graph, session, &parameters).map_err(to_module_error));
+        };
+        self.shared.pool.submit(JobKind::Local, work)?;
+        self.pending_shares.push((ticket, reply));
+        Ok(())
     }
 
     fn save(&mut self, path: RString, objects: RVec<Listing>, done: Reply<()>) -> Result<()> {
@@ -161,7 +215,7 @@ fn check_states(sizes: &[u64]) -> Result<()> {
 
 fn describe(
     object: &ListedObject,
-    locate: impl Fn(&madake_signing::Pin) -> Result<url::Url>,
+    locate: impl Fn(&madake_signing::Pin) -> Result<Url>,
 ) -> Result<Description> {
     let pins = object.pins.iter().map(|(name, pin)| {
         Ok(Pin {

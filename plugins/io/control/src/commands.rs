@@ -28,6 +28,8 @@ pub(crate) enum PendingCommand {
     Viewer(Ticket<Loaded>, ViewerCommand),
     /// The viewer's report of its camera.
     Outlook(Ticket<Outlook>),
+    /// The link to this participant.
+    Link(Ticket<RString>),
     /// The success of a request that returns nothing.
     Completion(Ticket<()>),
     /// The model files that `measurements` needs.
@@ -113,7 +115,10 @@ impl<M: 'static> CommandRunner<M> {
             Command::Assign(assign) => {
                 return tools::assign(&self.host, &self.environment, assign).map(|()| DONE);
             }
-            Command::Share {} => json!({ "url": self.host.service::<Link>()?.share()? }),
+            Command::Share {} => {
+                let link: Link = self.host.service()?;
+                return self.wait(PendingCommand::Link, |reply| link.share(reply));
+            }
             Command::Spin { object, part, axis, degrees_per_second } => {
                 let length = madake_kit::length(axis);
                 if !length.is_normal() {
@@ -223,6 +228,9 @@ impl<M: 'static> CommandRunner<M> {
                 let report = json!({ "eye": eye, "target": target, "frames": frames, "triangles": triangles });
                 Ok(CommandOutcome::Done(report))
             }),
+            PendingCommand::Link(ticket) => {
+                ticket.redeem().map(|url| Ok(CommandOutcome::Done(json!({ "url": url? }))))
+            }
             PendingCommand::Measurements => Some(self.measure()),
             PendingCommand::Completion(ticket) => ticket.redeem().map(|result| result.map(|()| DONE)),
         };

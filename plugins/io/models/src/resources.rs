@@ -98,10 +98,13 @@ impl<'a> ModelResources<'a> {
             return known.clone();
         }
         let read_before = self.paths.len();
+        let hasher_before = self.hasher.clone();
         let texture = match bytes(self).and_then(|bytes| self.decode(name, &bytes)) {
             Ok(texture) => Some(texture),
             Err(why) => {
+                // The file is not published with the model, so it must not count in its digest.
                 self.paths.truncate(read_before);
+                self.hasher = hasher_before;
                 self.warnings.push(format!("a texture is left out: {why}"));
                 None
             }
@@ -142,6 +145,14 @@ pub(crate) fn confine_to_folder(reference: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_texture_that_is_left_out_does_not_change_the_digest() {
+        let files = Files::new(|_| Ok(b"no picture".into()));
+        let mut resources = ModelResources::of(&files, "a.obj");
+        assert!(resources.texture_file("a.png").is_none());
+        assert_eq!(resources.hasher.finalize(), Sha256::new().finalize());
+    }
 
     #[test]
     fn textures_share_a_budget_and_each_file_counts_once() {

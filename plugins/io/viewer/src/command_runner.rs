@@ -98,9 +98,15 @@ impl CommandRunner {
             }
             UserCommand::Remove(id) => return environment.remove(id),
             UserCommand::CopyLink => {
-                self.to_display.send(DisplayMessage::CopyToClipboard(
-                    session_summary::service::<Link>(host)?.share()?.into(),
-                ));
+                let (reply, ticket) = host.ticket(self.node);
+                session_summary::service::<Link>(host)?.share(reply)?;
+                let to_display = self.to_display.clone();
+                self.pending.push(Box::new(move || {
+                    Some(ticket.redeem()?.map(|link| {
+                        to_display.send(DisplayMessage::CopyToClipboard(link.into()));
+                        None
+                    }))
+                }));
                 return Ok(());
             }
             UserCommand::Save(path) => {

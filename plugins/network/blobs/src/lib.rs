@@ -9,28 +9,37 @@ mod message;
 mod reader;
 
 use downloads::Downloads;
-use madake_module::{Host, Module, NodeId, Place, Remote, Result};
+use madake_module::{Host, Module, NodeId, Place, Remote, Result, Ticket, abi::RVec};
 use madake_world::blobs::{Blobs, BlobsProvider, Finder};
 use madake_world::bundles::{Bundles, Digest};
 use madake_world::channels::{ChannelId, Channels, Delivery, Envelope, Event};
 use madake_world::{Batch, PeerId};
 use message::{BlobMessage, PIECE_BYTES};
 use reader::{DownloadClient, ReaderRequest};
-use std::sync::mpsc;
+use std::{collections::VecDeque, sync::mpsc};
 
 /// While a peer has more than this unacknowledged, its `Get` requests go unanswered. An honest
 /// peer's downloads never have so much in flight.
 const MAX_PEER_BACKLOG_BYTES: usize = 8 << 20;
 /// While all peers together have more than this unacknowledged, we answer no `Want`.
 const MAX_TOTAL_BACKLOG_BYTES: usize = 32 << 20;
+/// While this many answers wait for the disk, we answer no `Want`.
+const MAX_PENDING_ANSWERS: usize = 1024;
 /// In a large session, each `Want` goes to this many peers and is not broadcast.
 const WANT_FANOUT: usize = 8;
+
+/// An answer to a peer's request, which waits for the disk.
+enum PendingAnswer {
+    Have { digest: Digest, size: Ticket<u64> },
+    Piece { download: u64, bytes: Ticket<RVec<u8>> },
+}
 
 struct BlobsModule {
     host: Host<Self>,
     channels: Channels,
     bundles: Bundles,
     downloads: Downloads,
+    answers: VecDeque<(PeerId, PendingAnswer)>,
     /// The index, among the peers, of the first recipient of the latest `Want`.
     fanout_start: usize,
     update: NodeId,
@@ -55,6 +64,7 @@ impl Module for BlobsModule {
             channels,
             bundles,
             downloads: Downloads::default(),
+            answers: VecDeque::new(),
             fanout_start: 0,
             update,
             client,
@@ -84,9 +94,9 @@ impl BlobsModule {
                 Ok(BlobMessage::Piece { download, bytes }) => {
                     self.downloads.handle_piece(now, from, download, bytes)
                 }
-                Ok(BlobMessage::Want(digest)) => self.answer_want(from, digest)?,
+                Ok(BlobMessage::Want(digest)) => self.handle_want(from, digest)?,
                 Ok(BlobMessage::Get { download, digest, offset }) if is_reliable => {
-                    self.answer_get(from, download, digest, offset)?
+                    self.handle_get(from, download, digest, offset)?
                 }
                 Ok(BlobMessage::Get { .. }) | Err(_) => {}
             }
@@ -94,34 +104,67 @@ impl BlobsModule {
         Ok(())
     }
 
-    /// Sends `Have` if we have the bundle and are not busy. It is sent unreliably, or else it would
-    /// wait behind the pieces of other downloads.
-    fn answer_want(&self, to: PeerId, digest: Digest) -> Result<()> {
-        let Some(size) = self.bundles.size_of(&digest)?.into_option() else { return Ok(()) };
-        let backlogs = self
-            .channels
-            .peers()?
-            .into_iter()
-            .map(|peer| self.channels.backlog(ChannelId::BLOBS, peer.id));
-        if backlogs.sum::<Result<usize>>()? > MAX_TOTAL_BACKLOG_BYTES {
+    /// Asks for the bundle's size, in order to answer `Have`, unless we are busy.
+    fn handle_want(&mut self, from: PeerId, digest: Digest) -> Result<()> {
+        let peers = self.channels.peers()?;
+        let backlogs = peers.iter().map(|peer| self.channels.backlog(ChannelId::BLOBS, peer.id));
+        if self.answers.len() >= MAX_PENDING_ANSWERS
+            || backlogs.sum::<Result<usize>>()? > MAX_TOTAL_BACKLOG_BYTES
+        {
             return Ok(());
         }
+        let (reply, size) = self.host.ticket(self.update);
+        self.bundles.size_of(&digest, reply)?;
+        self.answers.push_back((from, PendingAnswer::Have { digest, size }));
+        Ok(())
+    }
+
+    /// Starts reading the requested piece, unless the peer has too much on its way already.
+    fn handle_get(&mut self, from: PeerId, download: u64, digest: Digest, offset: u64) -> Result<()> {
+        let pending = self.answers.iter().filter(|(peer, _)| *peer == from).count();
+        let backlog = self.channels.backlog(ChannelId::BLOBS, from)?;
+        if backlog + pending * PIECE_BYTES as usize > MAX_PEER_BACKLOG_BYTES {
+            return Ok(());
+        }
+        let (reply, bytes) = self.host.ticket(self.update);
+        self.bundles.read(&digest, offset, PIECE_BYTES, reply)?;
+        self.answers.push_back((from, PendingAnswer::Piece { download, bytes }));
+        Ok(())
+    }
+
+    /// Sends the answers whose disk reads have finished. They go in the order of their requests,
+    /// since a piece does not say its offset.
+    fn send_answers(&mut self) -> Result<()> {
+        while let Some((peer, answer)) = self.answers.front() {
+            match *answer {
+                PendingAnswer::Have { digest, ref size } => match size.redeem() {
+                    Some(Ok(size)) => self.send_have(*peer, digest, size)?,
+                    // We do not have the bundle.
+                    Some(Err(_)) => {}
+                    None => break,
+                },
+                PendingAnswer::Piece { download, ref bytes } => {
+                    let Some(bytes) = bytes.redeem() else { break };
+                    // An empty piece tells the peer that the bundle cannot be read.
+                    let piece = BlobMessage::Piece { download, bytes: &bytes.unwrap_or_default() };
+                    self.send(Delivery::ReliableTo(*peer), &piece.encode())?;
+                }
+            }
+            self.answers.pop_front();
+        }
+        Ok(())
+    }
+
+    /// Sends `Have` unreliably, or else it would wait behind the pieces of other downloads.
+    fn send_have(&self, to: PeerId, digest: Digest, size: u64) -> Result<()> {
         let is_large = self.channels.is_large()?;
         let delivery = if is_large { Delivery::UnreliableTo(to) } else { Delivery::Unreliable };
         self.send(delivery, &BlobMessage::Have { digest, size }.encode())
     }
 
-    /// Sends the requested piece, or an empty piece if it cannot be read.
-    fn answer_get(&self, peer: PeerId, download: u64, digest: Digest, offset: u64) -> Result<()> {
-        if self.channels.backlog(ChannelId::BLOBS, peer)? > MAX_PEER_BACKLOG_BYTES {
-            return Ok(());
-        }
-        let bytes = &self.bundles.read(&digest, offset, PIECE_BYTES).unwrap_or_default();
-        self.send(Delivery::ReliableTo(peer), &BlobMessage::Piece { download, bytes }.encode())
-    }
-
-    /// Applies the reader threads' requests, and sends what the downloads need next.
+    /// Answers peers, applies the reader threads' requests, and sends what the downloads need next.
     fn update(&mut self) -> Result<()> {
+        self.send_answers()?;
         let now = self.host.now();
         let mut messages = Vec::new();
         for request in self.requests.try_iter() {

@@ -2,7 +2,7 @@
 
 use crate::sap::{Announcement, MAX_PACKET_BYTES, SapMessage, SessionId};
 use crate::schedule::AnnounceSchedule;
-use madake_module::{Error, Host, Interface, Module, Result, Time};
+use madake_module::{Error, Host, Interface, Module, NodeId, Result, Ticket, Time, abi::RString};
 use madake_world::{
     channels::Channels, discovery::PublicSession, link::Link, transport::Transport,
 };
@@ -10,6 +10,8 @@ use std::net::Ipv4Addr;
 
 pub(crate) struct Announcer {
     announcement: Announcement,
+    /// A public session's name, and the ticket for its link, until the link has come.
+    awaited_link: Option<(RString, Ticket<RString>)>,
     channels: Channels,
     schedule: AnnounceSchedule,
 }
@@ -21,8 +23,8 @@ fn optional_service<I: Interface>(host: &Host<impl Module>) -> Result<Option<I>>
 
 impl Announcer {
     /// Returns `None` if this process is in no session. `source` is the address that announcements
-    /// are sent from.
-    pub(crate) fn new(host: &Host<impl Module>, source: Ipv4Addr) -> Result<Option<Self>> {
+    /// are sent from, and `node` is woken when the first one can be.
+    pub(crate) fn new(host: &Host<impl Module>, source: Ipv4Addr, node: NodeId) -> Result<Option<Self>> {
         let (Some(channels), Some(transport), Some(link)) = (
             optional_service::<Channels>(host)?,
             optional_service::<Transport>(host)?,
@@ -32,24 +34,38 @@ impl Announcer {
         };
         let name = link.invitation()?.public_name.into_option();
         let groups = transport.groups()?;
-        // Listeners are on this network, so the link names `source`, even if another address is
-        // advertised to the outside.
-        let describe = |name| -> Result<_> {
-            let mut url = url::Url::parse(&link.share()?).map_err(Error::new)?;
-            url.set_ip_host(source.into()).or(Err("the session's link has no host"))?;
-            Ok(PublicSession { name, link: url.as_str().into() })
-        };
+        let mut awaited_link = None;
+        if let Some(name) = name {
+            let (reply, ticket) = host.ticket(node);
+            link.share(reply)?;
+            awaited_link = Some((name, ticket));
+        }
         let announcement = Announcement {
             id: SessionId::of(channels.environment()?),
             source,
             groups: groups.first().map(|first| ((*first).into(), groups.len())),
-            public: name.map(describe).transpose()?,
+            public: None,
         };
-        if announcement.packet().len() > MAX_PACKET_BYTES {
+        let schedule = AnnounceSchedule::starting_at(host.now(), channels.me()?.id.0);
+        Ok(Some(Self { announcement, awaited_link, channels, schedule }))
+    }
+
+    /// Puts a public session's name and link in the announcement, if the link has come.
+    fn receive_link(&mut self) -> Result<()> {
+        let Some((name, ticket)) = &self.awaited_link else { return Ok(()) };
+        let Some(link) = ticket.redeem() else { return Ok(()) };
+        let mut url = url::Url::parse(&link?).map_err(Error::new)?;
+        // Listeners are on this network, so the link names our own address, even if another is
+        // advertised to the outside.
+        let source = self.announcement.source;
+        url.set_ip_host(source.into()).or(Err("the session's link has no host"))?;
+        self.announcement.public =
+            Some(PublicSession { name: name.clone(), link: url.as_str().into() });
+        self.awaited_link = None;
+        if self.announcement.packet().len() > MAX_PACKET_BYTES {
             return Err("its link is too long; name fewer relays or contacts".into());
         }
-        let schedule = AnnounceSchedule::starting_at(host.now(), channels.me()?.id.0);
-        Ok(Some(Self { announcement, channels, schedule }))
+        Ok(())
     }
 
     /// Notes a packet that somebody else sent to the group. `message` is its meaning, if it is
@@ -74,20 +90,25 @@ impl Announcer {
         self.schedule.announce_soon(now);
     }
 
-    pub(crate) fn poll_packet(&mut self, now: Time) -> Option<Vec<u8>> {
-        if now < self.deadline() {
-            return None;
+    pub(crate) fn poll_packet(&mut self, now: Time) -> Result<Option<Vec<u8>>> {
+        self.receive_link()?;
+        if self.deadline().is_none_or(|deadline| now < deadline) {
+            return Ok(None);
         }
         let packet = self.announcement.packet();
         self.schedule.note_announced(now, packet.len(), true);
-        Some(packet)
+        Ok(Some(packet))
     }
 
-    pub(crate) fn deadline(&self) -> Time {
+    /// When the next announcement is due. `None` while the announcement still lacks its link.
+    pub(crate) fn deadline(&self) -> Option<Time> {
+        if self.awaited_link.is_some() {
+            return None;
+        }
         let peers = self.channels.peers().unwrap_or_default();
         let rank =
             self.channels.me().map_or(0, |me| peers.iter().filter(|peer| peer.id < me.id).count());
-        self.schedule.deadline(rank)
+        Some(self.schedule.deadline(rank))
     }
 
     /// The SAP deletion packet to send on leaving, if no other participant remains.

@@ -58,7 +58,7 @@ impl Module for DiscoveryModule {
         let SocketAddr::V4(source) = udp.address(sending_socket)?.into() else {
             return Err("sessions are announced only by IPv4".into());
         };
-        let announcer = Announcer::new(&host, *source.ip())?;
+        let announcer = Announcer::new(&host, *source.ip(), node)?;
         debug!(%source, group = %SAP_ADDRESS, is_announcing = announcer.is_some(), "listening for sessions");
         host.offer::<Discovery>()?;
         host.offer::<Command>()?;
@@ -81,7 +81,7 @@ impl DiscoveryModule {
         self.receive_packets()?;
         let now = self.host.now();
         if let Some(announcer) = &mut self.announcer
-            && let Some(packet) = announcer.poll_packet(now)
+            && let Some(packet) = announcer.poll_packet(now)?
         {
             self.send(SAP_ADDRESS, &packet)?;
         }
@@ -92,7 +92,7 @@ impl DiscoveryModule {
             scan.finish();
         }
         let deadlines = self.scans.iter().map(SessionScan::deadline);
-        let deadline = deadlines.chain(self.announcer.as_ref().map(Announcer::deadline)).min();
+        let deadline = deadlines.chain(self.announcer.as_ref().and_then(Announcer::deadline)).min();
         self.host.wake_at(self.node, deadline);
         self.finish_command()
     }

@@ -23,7 +23,7 @@ use mailbox::Mailbox;
 use relay_command::RelayServer;
 use std::collections::VecDeque;
 use std::sync::{Arc, atomic::Ordering, mpsc};
-use std::{fs::File, thread, time::Duration};
+use std::{thread, time::Duration};
 use tracing::debug;
 use worker::{ConnectionWorker, WorkerCommand};
 
@@ -268,7 +268,7 @@ impl CourierProvider for ZenohModule {
     }
 
     fn serve(&mut self, label: &Label, path: RString) -> Result<()> {
-        self.tell_worker(WorkerCommand::Serve(*label, File::open(path.as_str())?))
+        self.tell_worker(WorkerCommand::Serve(*label, path.as_str().into()))
     }
 }
 

@@ -1,8 +1,8 @@
-//! Stubs for the `link` and `bundles` services, which the command line provides in a real process.
+//! Stubs for the `link` and `bundles` services, which the runtime provides in a real process.
 //! They describe a session whose objects all use one module, and have no files.
 
 use madake_kernel::Kernel;
-use madake_module::abi::{RNone, ROption, RSome, RStr, RString, RVec};
+use madake_module::abi::{RNone, RSome, RStr, RString, RVec};
 use madake_module::{Host, ModuleId, Reply, Result};
 use madake_world::bundles::{
     Archive, Bundles, BundlesProvider, Digest, Files, Lease, Loaded, Reference,
@@ -81,7 +81,7 @@ impl LinkProvider for StubServices {
             .collect())
     }
 
-    fn share(&mut self) -> Result<RString> {
+    fn share(&mut self, _: Reply<RString>) -> Result<()> {
         Err(NO_FILES.into())
     }
 
@@ -123,11 +123,11 @@ impl BundlesProvider for StubServices {
         Ok(RVec::new())
     }
 
-    fn size_of(&mut self, _: &Digest) -> Result<ROption<u64>> {
-        Ok(RNone)
+    fn size_of(&mut self, _: &Digest, _: Reply<u64>) -> Result<()> {
+        Err(NO_FILES.into())
     }
 
-    fn read(&mut self, _: &Digest, _: u64, _: u32) -> Result<RVec<u8>> {
+    fn read(&mut self, _: &Digest, _: u64, _: u32, _: Reply<RVec<u8>>) -> Result<()> {
         Err(NO_FILES.into())
     }
 }

@@ -11,7 +11,7 @@ use madake_world::{PeerId, relays::Label, transport::Destination};
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, atomic::Ordering, mpsc};
 use std::time::{Duration, Instant};
-use std::{fs::File, thread};
+use std::{fs::File, path::PathBuf, thread};
 use tracing::debug;
 
 /// The interval at which the worker checks its connections and its timers.
@@ -35,7 +35,7 @@ pub(super) enum WorkerCommand {
         wanted: bool,
     },
     /// Serve this bundle file to whoever asks for its label.
-    Serve(Label, File),
+    Serve(Label, PathBuf),
     /// Move to this relay, and answer when the handover is complete or has failed.
     Move(RelayLocator, Reply<()>),
     /// The outcome of a connection attempt, from the thread that made the attempt.
@@ -164,7 +164,7 @@ impl ConnectionWorker {
                     }
                 }
             }
-            WorkerCommand::Serve(label, file) => self.serve(label, file)?,
+            WorkerCommand::Serve(label, path) => self.serve(label, File::open(path)?)?,
             WorkerCommand::Move(relay, done) => match (&self.current, &self.connect_state) {
                 (Some(current), _) if current.relay == relay => done.send(Ok(())),
                 (Some(_), ConnectState::Idle { .. }) => self.start_connecting(relay, Some(done)),
