@@ -1,5 +1,5 @@
 //! Measures relays under 250 bots: the processor time of a message, the traffic that partitioning
-//! saves, and the time to fail over from a dead relay. Needs `--features zenoh`.
+//! saves, and the time to fail over from a dead relay.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]

@@ -1,5 +1,6 @@
 //! Measures how much memory 10,000 cycles of loading and unloading five modules leak.
 
+#[allow(dead_code)]
 #[path = "../tests/support/modules.rs"]
 mod modules;
 

@@ -12,9 +12,9 @@ use meters::{megabytes, processor_time};
 use serde_json::json;
 use std::path::Path;
 use std::time::{Duration, Instant};
-use support::guests::{Misdeed, greeter, misdeeds, misfits};
+use support::guests::{BadGuest, greeter, guests_that_exceed_limits, invalid_guests};
 use support::participant::{Participant, pose};
-use support::{Ran, User};
+use support::{FinishedCommand, User};
 
 const OBJECTS: u32 = 1000;
 const GUESTS: u32 = 2000;
@@ -65,19 +65,21 @@ fn longest_gap(user: &User) -> f64 {
             .parse::<f64>()
             .unwrap()
     };
-    let gaps = misdeeds().into_iter().chain(misfits()).map(|Misdeed { name, code, .. }| {
-        let bundle = user.make_guest(name, code);
-        gap(&mut host);
-        if host.attempt(json!({ "do": "add", "name": name, "module": bundle }))["ok"] == true {
-            host.tell(json!({ "do": "grab", "object": name }));
-            host.await_object(name, "state", "failed");
-        }
-        // Give the ticker time to run after the bad guest.
-        std::thread::sleep(Duration::from_millis(100));
-        let seconds = gap(&mut host);
-        println!("  {name:8} {:.0} ms", seconds * 1e3);
-        seconds
-    });
+    let gaps = guests_that_exceed_limits().into_iter().chain(invalid_guests()).map(
+        |BadGuest { name, code, .. }| {
+            let bundle = user.make_guest(name, code);
+            gap(&mut host);
+            if host.attempt(json!({ "do": "add", "name": name, "module": bundle }))["ok"] == true {
+                host.tell(json!({ "do": "grab", "object": name }));
+                host.await_object(name, "state", "failed");
+            }
+            // Give the ticker time to run after the bad guest.
+            std::thread::sleep(Duration::from_millis(100));
+            let seconds = gap(&mut host);
+            println!("  {name:8} {:.0} ms", seconds * 1e3);
+            seconds
+        },
+    );
     gaps.fold(0.0, f64::max)
 }
 
@@ -106,7 +108,8 @@ fn growth(user: &User) -> f64 {
 fn main() {
     let user = User::new();
     let ticker = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/ticker");
-    Ran::of(&mut user.command(&["pack", ticker.to_str().unwrap(), "-o", "native.bar"])).success();
+    FinishedCommand::of(&mut user.command(&["pack", ticker.to_str().unwrap(), "-o", "native.bar"]))
+        .success();
     user.pack_wasm(&ticker, &["-o", "sandboxed.bar"]);
 
     let [native, sandboxed] = ["native", "sandboxed"].map(|form| {

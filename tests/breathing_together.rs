@@ -109,16 +109,16 @@ fn everyone_sees_where_the_tube_is_and_which_lungs_inflate() {
 fn a_tracked_probe_moves_the_tube() {
     let trainee = User::new();
     let mut emulator = trainee.emulate(&TCP, &["--wired", "1", "--motion", "still"]);
-    trainee.plug_in(&emulator, "[tracking]\nobjects = 'lung:E0000001'");
+    trainee.configure_polaris(&emulator, "[tracking]\nobjects = 'lung:E0000001'");
     let (mut class, _trainee) = Class::start(trainee, &["--with", "polaris"], &[]);
     let mut instructor = class.join();
-    emulator.cue("hide 1");
+    emulator.command("hide 1");
     instructor.await_text("lung", "Tracking lost");
-    emulator.cue("show 1");
+    emulator.command("show 1");
     instructor.await_text("lung", "cm above the carina");
 
     // The tracker's X axis points down, and its Y axis to the left.
-    emulator.cue("touch 1 60 -22 -1500");
+    emulator.command("touch 1 60 -22 -1500");
     instructor.await_text("lung", "Only the left lung inflates");
     await_inflation(&mut instructor, [false, true]);
 }

@@ -37,7 +37,7 @@ fn start_calibration(user: &User, line: &str) -> Participant {
 
 fn pivot(user: &User, emulator: &mut Emulator, cue: &str) -> Participant {
     let mut command = start_calibration(user, "tracking pivot probe --with polaris");
-    emulator.cue(cue);
+    emulator.command(cue);
     command.await_words("Press Enter");
     command.type_line("");
     command
@@ -51,7 +51,7 @@ fn find_tip(user: &User, emulator: &mut Emulator) {
 
 fn touch(emulator: &mut Emulator, point: [f64; 3]) {
     let [x, y, z] = point.map(|metres| metres * 1e3);
-    emulator.cue(&format!("touch 1 {x} {y} {z}"));
+    emulator.command(&format!("touch 1 {x} {y} {z}"));
 }
 
 #[track_caller]
@@ -101,8 +101,8 @@ fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
 #[test]
 fn a_bumped_tracker_calibrates_nothing_until_its_alert_is_cleared() {
     let (surgeon, mut emulator) = user_with_tracker();
-    emulator.cue("bump");
-    emulator.cue("pivot 1");
+    emulator.command("bump");
+    emulator.command("pivot 1");
     // This run acknowledges the pending diagnostic. The bump alert must still be active afterwards.
     let track = ["polaris", "track", &emulator.device, "--rom", "probe.rom", "--count", "30"];
     assert_eq!(surgeon.succeed(&track).matches("out-of-volume").count(), 30);
@@ -110,7 +110,7 @@ fn a_bumped_tracker_calibrates_nothing_until_its_alert_is_cleared() {
     let mut command = start_calibration(&surgeon, "tracking pivot probe --with polaris");
     command.await_words("has been bumped");
     assert!(!command.said().contains("Press Enter"), "{}", command.said());
-    emulator.cue("recover");
+    emulator.command("recover");
     command.await_words("Press Enter");
     command.type_line("");
     assert!(distance(&command.last_lines()[0]["tip"], TIP) < 0.5);

@@ -1,7 +1,7 @@
 //! Delegated trust: an administrator trusts one company key, and the company issues grants and
 //! revocation lists.
 
-use crate::support::{Ran, User, systems::Daemon, web::Web};
+use crate::support::{FinishedCommand, User, systems::Daemon, web::Web};
 use serde_json::json;
 
 const CUBE: &str = "[[objects]]\nname = 'cube'\nmodule = 'madake/rigid'";
@@ -59,7 +59,7 @@ impl Company {
     }
 
     /// Opens `link` as the user, approving everything that would only prompt a question.
-    fn open(&self, link: &str) -> Ran {
+    fn open(&self, link: &str) -> FinishedCommand {
         self.user.run(&["open", link, "--headless", "--for", "0s", "--untrusted", "once"])
     }
 
@@ -284,7 +284,7 @@ fn a_key_may_have_a_passphrase_or_be_in_an_agent_but_not_be_rsa() {
         sign.env("SSH_AUTH_SOCK", "agent")
             .env("SSH_ASKPASS", "./askpass")
             .env("SSH_ASKPASS_REQUIRE", "force");
-        Ran::of(&mut sign).success();
+        FinishedCommand::of(&mut sign).success();
     }
     assert_eq!(author.report(&["verify", &file])["signers"].as_array().unwrap().len(), 3);
     author.run(&["sign", &file, "--key", "old"]).failed_saying(&[

@@ -2,7 +2,7 @@
 //! redirects.
 
 use crate::support::bundles::noise;
-use crate::support::{Ran, User, systems::Lan, web::Web};
+use crate::support::{FinishedCommand, User, systems::Lan, web::Web};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -19,7 +19,7 @@ fn session() -> (Vec<u8>, User) {
     (author.read(&author.make_data("ward/rounds", "1.0.0", rest)), user)
 }
 
-fn open(user: &User, url: &str) -> Ran {
+fn open(user: &User, url: &str) -> FinishedCommand {
     user.run(&["open", url, "--headless", "--for", "0s"])
 }
 
@@ -89,8 +89,10 @@ fn a_proxy_is_used() {
     let url = "http://modules.invalid/a.bar";
     proxy.put(url, &bundle);
     let mut verify = user.command(&["verify", url]);
-    Ran::of(verify.env("HTTP_PROXY", proxy.url("")).env("NO_PROXY", "").env_remove("http_proxy"))
-        .success();
+    FinishedCommand::of(
+        verify.env("HTTP_PROXY", proxy.url("")).env("NO_PROXY", "").env_remove("http_proxy"),
+    )
+    .success();
 }
 
 #[test]
@@ -98,8 +100,10 @@ fn plain_http_needs_no_certificates() {
     let (bundle, user) = session();
     let web = Web::start();
     let mut verify = user.command(&["verify", &web.put("a.bar", &bundle)]);
-    Ran::of(verify.env("SSL_CERT_FILE", user.path("none")).env("SSL_CERT_DIR", user.path("none")))
-        .success();
+    FinishedCommand::of(
+        verify.env("SSL_CERT_FILE", user.path("none")).env("SSL_CERT_DIR", user.path("none")),
+    )
+    .success();
 }
 
 #[test]
@@ -134,7 +138,12 @@ fn an_error_names_the_proxy_and_not_its_password() {
     let url = "http://192.0.2.1/a.bar";
     proxy.respond(url, "403 Forbidden", b"");
     let with_login = proxy.url("").replace("://", "://ada:hunter2@");
-    let ran = Ran::of(&mut command_with_proxy(&user, "HTTP_PROXY", &with_login, &["verify", url]));
+    let ran = FinishedCommand::of(&mut command_with_proxy(
+        &user,
+        "HTTP_PROXY",
+        &with_login,
+        &["verify", url],
+    ));
     ran.failed_saying(&["403", &format!("proxy {}", proxy.url("")), "NO_PROXY"]);
     assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
 }
@@ -156,7 +165,7 @@ fn a_socks_proxy_is_used() {
         BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
         stream.write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &bundle[..]].concat()).map(|()| request)
     });
-    Ran::of(&mut command_with_proxy(
+    FinishedCommand::of(&mut command_with_proxy(
         &user,
         "ALL_PROXY",
         &proxy,
@@ -178,8 +187,13 @@ fn the_local_network_is_reached_past_a_proxy_or_else_through_it() {
     let proxy = lan.within(1, Web::start);
     proxy.respond(link.split('#').next().unwrap(), "403 Forbidden", b"");
     let run = |arguments: &[&str]| {
-        Ran::of(&mut command_with_proxy(&colleague, "HTTP_PROXY", &proxy.url(""), arguments))
-            .success()
+        FinishedCommand::of(&mut command_with_proxy(
+            &colleague,
+            "HTTP_PROXY",
+            &proxy.url(""),
+            arguments,
+        ))
+        .success()
     };
     run(&["open", &link, "--headless", "--for", "1s"]);
     host.expect(serde_json::json!({ "event": "peer", "state": "joined" }));

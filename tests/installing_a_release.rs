@@ -1,6 +1,6 @@
 //! The release archive and the Debian package, on a machine that has no source checkout.
 
-use crate::support::{Ran, User};
+use crate::support::{FinishedCommand, User};
 use std::process::Command;
 
 #[test]
@@ -9,7 +9,8 @@ fn the_archive_and_the_package_run_the_demo_with_no_checkout() {
     let user = User::new();
     let checkout = env!("CARGO_MANIFEST_DIR");
     let mut build = Command::new(format!("{checkout}/packaging/build"));
-    Ran::of(build.arg(user.path("")).env("MADAKE", env!("CARGO_BIN_EXE_madake"))).success();
+    FinishedCommand::of(build.arg(user.path("")).env("MADAKE", env!("CARGO_BIN_EXE_madake")))
+        .success();
     let elsewhere = tempfile::tempdir().unwrap();
     let away = elsewhere.path().display();
     user.shell(&format!(

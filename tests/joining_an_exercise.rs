@@ -2,7 +2,7 @@
 
 use crate::support::participant::{Participant, pose};
 use crate::support::systems::{Lan, Tshark};
-use crate::support::{PATIENCE, User, data, eventually};
+use crate::support::{User, WAIT_TIMEOUT, data, eventually};
 use madake_world::Pose;
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
@@ -256,7 +256,7 @@ fn a_private_sessions_module_is_named_and_served_only_when_asked_for() {
         let user = User::new();
         user.make_drone();
         let simulator = UdpSocket::bind("127.0.0.1:0").unwrap();
-        simulator.set_read_timeout(Some(PATIENCE)).unwrap();
+        simulator.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         let address = simulator.local_addr().unwrap();
         let settings = format!("listen = '127.0.0.1:0'\nsend = '{address}'\n{setting}");
         let (mut host, link) = bridge(&user, "jaw", &settings, &[]);

@@ -1,7 +1,7 @@
 //! Joining across routers, NAT, port forwards, IPv6-only networks and Wi-Fi, without the
 //! participants configuring anything.
 
-use crate::support::modules::pack;
+use crate::support::modules::prebuilt;
 use crate::support::participant::Participant;
 use crate::support::{User, eventually, systems::Lan};
 use serde_json::json;
@@ -194,7 +194,7 @@ fn guests_on_wifi_that_isolates_its_clients_see_each_other() {
 #[test]
 fn a_link_brings_a_third_partys_transport_along() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
-    let bundle = madake_registry::Bundle::open(&pack("plugins/network/mesh", &[]), None).unwrap();
+    let bundle = madake_registry::Bundle::open(&prebuilt("madake_mesh"), None).unwrap();
     let library = bundle.signed().manifest().libraries[0].clone();
     let code = bundle.read(&library.file).unwrap();
     surgeon.make_module("pigeon", "offers = ['transport/1']\nneeds = ['udp/1']", library, &code);
@@ -226,7 +226,7 @@ fn a_mistaken_transport_or_setting_is_explained() {
 }
 
 #[test]
-#[ignore = "needs --features zenoh, root, iproute2 and nftables"]
+#[ignore = "needs root, iproute2 and nftables"]
 fn two_sites_behind_nat_with_udp_blocked_meet_through_a_relay() {
     let lan = Lan::of(3, "relayed");
     let sites =

@@ -1,6 +1,6 @@
 //! Desktop registration, shell completion, `madake doctor` and checks on settings.
 
-use crate::support::{Ran, User, web::get};
+use crate::support::{FinishedCommand, User, web::get};
 
 #[test]
 #[ignore = "needs xdg-utils, shared-mime-info and desktop-file-utils"]
@@ -51,7 +51,7 @@ fn bash_completes_our_commands_and_those_of_modules() {
         let line = format!(
             r#". ./completions; COMP_WORDS=(madake {word}); COMP_CWORD=1; _madake madake {word} madake; echo "${{COMPREPLY[@]}}""#
         );
-        Ran::of(&mut user.program("bash", &["-c", &line])).success()
+        FinishedCommand::of(&mut user.program("bash", &["-c", &line])).success()
     };
     assert_eq!([complete("pub"), complete("mod")], ["publish\n", "models\n"]);
 }

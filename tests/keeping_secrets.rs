@@ -2,7 +2,7 @@
 
 use crate::support::participant::Participant;
 use crate::support::web::{Web, get};
-use crate::support::{PATIENCE, User, eventually, guests::greeter};
+use crate::support::{User, WAIT_TIMEOUT, eventually, guests::greeter};
 use serde_json::json;
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -256,7 +256,7 @@ fn no_command_keeps_a_key_or_a_password_among_its_arguments() {
         &["host", "jaw.stl", "--headless", "--with", &with_login(&url)],
     ] {
         let running = Participant::piped(&mut user.command(line));
-        let (request, _unanswered) = asked.recv_timeout(PATIENCE).unwrap();
+        let (request, _unanswered) = asked.recv_timeout(WAIT_TIMEOUT).unwrap();
         let shown = arguments_of(running.process().as_raw_nonzero());
         assert!(
             shown.contains(line[0]) && !shown.contains(&key) && !shown.contains(PASSWORD),

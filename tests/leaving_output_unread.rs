@@ -1,7 +1,7 @@
 //! Back-pressure on standard output and standard error: the parent process reads them late, slowly
 //! or never.
 
-use crate::support::{PATIENCE, User, eventually, systems::Daemon};
+use crate::support::{User, WAIT_TIMEOUT, eventually, systems::Daemon};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Write};
@@ -77,7 +77,7 @@ impl Drop for Process {
 
 #[track_caller]
 fn await_line(lines: &Receiver<Value>, field: &str, value: &str) {
-    while lines.recv_timeout(PATIENCE).unwrap()[field] != value {}
+    while lines.recv_timeout(WAIT_TIMEOUT).unwrap()[field] != value {}
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Limited trust (data only, sandboxed code only, machine policy), and revocation while a session
 //! runs.
 
-use crate::support::{Ran, User, guests::greeter, participant::Participant, web::Web};
+use crate::support::{FinishedCommand, User, guests::greeter, participant::Participant, web::Web};
 use serde_json::json;
 
 /// Hosts a session as `user`, with three objects: the author's native drone, the author's sandboxed
@@ -95,7 +95,7 @@ fn a_policy_that_is_named_and_missing_is_an_error() {
         &["trust", "list"],
         &["host", "jaw.stl", "--headless", "--for", "0s"],
     ] {
-        Ran::of(user.command(line).env("MADAKE_POLICY", "polcy.toml"))
+        FinishedCommand::of(user.command(line).env("MADAKE_POLICY", "polcy.toml"))
             .failed_saying(&["MADAKE_POLICY", "polcy.toml"]);
     }
 }

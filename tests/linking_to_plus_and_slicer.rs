@@ -3,7 +3,7 @@
 use crate::support::participant::{Participant, pose};
 use crate::support::patients::{JAW, flipped, in_world};
 use crate::support::trackers::distance;
-use crate::support::{PATIENCE, User, eventually};
+use crate::support::{User, WAIT_TIMEOUT, eventually};
 use madake_world::Pose;
 use serde_json::{Value, json};
 use std::io::{Read, Write};
@@ -101,7 +101,7 @@ fn connect(user: &User, models: &[&str]) -> (Participant, Peer) {
     let (mut host, _) = user.host(&arguments);
     host.await_live(models);
     let (stream, _) = server.accept().unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     stream.set_nodelay(true).unwrap();
     (host, Peer(stream))
 }

@@ -76,7 +76,7 @@ fn a_panic_stops_the_module_and_its_dependants_and_nothing_else() {
     let event_log = event_log(&events);
     assert!(
         event_log.starts_with(
-            "top is stranded, panics-in-callback failed: panicked at tests/probe/src/lib.rs"
+            "top lost a dependency, panics-in-callback failed: panicked at tests/probe/src/lib.rs"
         ),
         "{event_log}"
     );

@@ -1,6 +1,6 @@
 //! Repair of a core-based tree of real processes, which loses a forwarder and then its core.
 
-use crate::support::{User, eventually, modules::pack, participant::Participant};
+use crate::support::{User, eventually, modules::prebuilt, participant::Participant};
 use serde_json::{Value, json};
 
 /// Waits until the peers form one tree, and returns the index of each peer's parent.
@@ -51,7 +51,7 @@ fn twelve_lose_no_reliable_message_with_a_forwarder_or_the_core() {
     const NUMBERS_PER_PHASE: u64 = 100;
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
-    std::fs::copy(pack("tests/counter", &[]), user.path("counter.bar")).unwrap();
+    std::fs::copy(prebuilt("counter"), user.path("counter.bar")).unwrap();
     user.succeed(&["sign", "counter.bar"]);
     let narrow = ["--set", "cbt.children=2", "--set", "cbt.depth=3"];
     let (mut host, link) = user.host(&[&["jaw.stl", "--transport", "cbt"], &narrow[..]].concat());

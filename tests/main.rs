@@ -7,6 +7,7 @@ mod checking_a_network;
 mod delegating_trust;
 mod downloading;
 mod driving_by_script;
+mod embedding_a_session;
 mod examining_together;
 mod finding_sessions;
 mod hosting_real_models;

@@ -10,11 +10,11 @@ use serde_json::json;
 /// The URLs of bad bundles, each with two phrases that its error message must contain. The native
 /// code in the bundles is a tripwire, which creates the file `sprung` if it ever runs.
 fn bad_bundles(author: &User, web: &Web) -> Vec<(String, [&'static str; 2])> {
-    let code = author.compile_tripwire();
+    let code = author.compile_marker_library();
     let make = |name: &str, rest: &str, library| {
         web.put(&format!("{name}.bar"), &author.make_module(name, rest, library, &code))
     };
-    let needing = |name: &str, other: &str| {
+    let dependency_table = |name: &str, other: &str| {
         make(
             name,
             &format!("[dependencies]\n'test/{other}' = {{ url = '{other}.bar' }}"),
@@ -28,7 +28,7 @@ fn bad_bundles(author: &User, web: &Web) -> Vec<(String, [&'static str; 2])> {
     let mut flipped = good.clone();
     flipped[good.len() / 2] ^= 1;
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    needing("egg", "hen");
+    dependency_table("egg", "hen");
     make("tracker", "local = true", describe_probe());
     vec![
         (format!("http://{closed}/a.bar"), ["Connection refused", "check the link"]),
@@ -56,7 +56,7 @@ fn bad_bundles(author: &User, web: &Web) -> Vec<(String, [&'static str; 2])> {
             format!("{}#digest={}", web.put("good.bar", &good), "0".repeat(64)),
             ["not the bundle that its link names", "fresh link"],
         ),
-        (needing("orphan", "absent"), ["it needs test/absent", "404"]),
+        (dependency_table("orphan", "absent"), ["it needs test/absent", "404"]),
         (
             make("vague", "[dependencies]\n'test/other' = {}", describe_probe()),
             ["it needs test/other", "`url`"],
@@ -77,8 +77,8 @@ fn bad_bundles(author: &User, web: &Web) -> Vec<(String, [&'static str; 2])> {
             make("bossy", "[dependencies]\n'madake/control' = {}", describe_probe()),
             ["madake/control", "only you may start"],
         ),
-        (needing("pushy", "tracker"), ["test/tracker", "only you may start"]),
-        (needing("hen", "egg"), ["test/hen → test/egg → test/hen", "must break it"]),
+        (dependency_table("pushy", "tracker"), ["test/tracker", "only you may start"]),
+        (dependency_table("hen", "egg"), ["test/hen → test/egg → test/hen", "must break it"]),
         (
             make("future", "", Library { abi: 99, ..describe_probe() }),
             ["module interface 99", "upgrade Madake"],

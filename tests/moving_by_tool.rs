@@ -25,7 +25,7 @@ impl TrackedSession {
         let (surgeon, colleague) = (User::new(), User::new());
         let emulator = surgeon.emulate(&TCP, &["--wired", "2", "--motion", "still"]);
         surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
-        surgeon.plug_in(&emulator, &format!("[tracking]\n{settings}"));
+        surgeon.configure_polaris(&emulator, &format!("[tracking]\n{settings}"));
         let (host, link) =
             surgeon.host(&["jaw.stl", "--with", "polaris", "--name", "Host", "--size", "320x240"]);
         host.await_words("Tracking E");
@@ -47,11 +47,11 @@ fn while_the_tracker_is_bumped_or_cold_what_it_drives_is_stale_for_everyone() {
         &mut TrackedSession::start(&format!("objects = ['jaw:{FIRST}']"));
     guest.await_object("jaw", "held", true);
     for (cue, words) in [("bump", "has been bumped"), ("chill", "too cold or too warm")] {
-        emulator.cue(cue);
+        emulator.command(cue);
         guest.await_object("jaw", "stale", true);
         host.await_words(words);
         assert_eq!(host.tell(json!({ "do": "tools" }))["tools"][0]["status"], "out-of-volume");
-        emulator.cue("recover");
+        emulator.command("recover");
         guest.await_object("jaw", "stale", false);
     }
 }
@@ -67,21 +67,21 @@ fn a_tool_holds_an_object_for_everyone_and_a_hidden_one_is_stale() {
     // The tracker's X axis points down.
     let (rest, mut raised) = (pose(&host.object("jaw")), pose(&host.object("jaw")));
     raised.position[1] += 0.1;
-    emulator.cue("touch 1 -100 0 -1500");
+    emulator.command("touch 1 -100 0 -1500");
     await_pose(guest, "jaw", raised);
 
     for cue in ["hide 1", "stray 1", "unplug"] {
-        emulator.cue(cue);
+        emulator.command(cue);
         guest.await_object("jaw", "stale", true);
-        emulator.cue("touch 1 0 0 -1500");
+        emulator.command("touch 1 0 0 -1500");
         assert!(guest.error_of(grab()).contains("holding it"));
         await_pose(guest, "jaw", raised);
         for cue in ["show 1", "plug"] {
-            emulator.cue(cue);
+            emulator.command(cue);
         }
         await_pose(guest, "jaw", rest);
         guest.await_object("jaw", "stale", false);
-        emulator.cue("touch 1 -100 0 -1500");
+        emulator.command("touch 1 -100 0 -1500");
         await_pose(guest, "jaw", raised);
     }
 
@@ -102,7 +102,7 @@ fn its_own_user_cannot_part_an_object_from_its_tool() {
     guest.await_object("jaw", "held", true);
     let rest = pose(&host.object("jaw"));
     for (cue, is_stale) in [("show 1", false), ("unplug", true)] {
-        emulator.cue(cue);
+        emulator.command(cue);
         host.await_object("jaw", "stale", is_stale);
         for command in [
             json!({ "do": "place", "object": "jaw", "position": [1, 2, 3] }),
@@ -124,7 +124,7 @@ fn a_moving_tool_makes_its_participant_active_and_sends_only_corrections() {
         eventually("its role follows", || (host.stats()["active"] == is_active).then_some(()));
     };
     await_activity(host, false);
-    emulator.cue("wander 1");
+    emulator.command("wander 1");
     await_activity(host, true);
     let sent = host.count("datagrams_sent");
     eventually("it has moved for a while", || {
@@ -140,13 +140,13 @@ fn with_a_reference_only_the_motion_between_two_tools_counts() {
         &mut TrackedSession::start(&format!("reference = '{SECOND}'\nobjects = 'jaw:{FIRST}'"));
     let apart = Pose::at([0.0, -0.12, 0.0]);
     await_pose(guest, "jaw", apart);
-    emulator.cue("touch 2 50 0 -1200");
+    emulator.command("touch 2 50 0 -1200");
     eventually("it has left", || {
         (pose(&guest.object("jaw")).distance_to(apart) > 0.1).then_some(())
     });
-    emulator.cue("touch 1 50 -120 -1200");
+    emulator.command("touch 1 50 -120 -1200");
     await_pose(guest, "jaw", apart);
-    emulator.cue("hide 2");
+    emulator.command("hide 2");
     guest.await_object("jaw", "stale", true);
 }
 
@@ -176,7 +176,7 @@ fn a_tool_on_the_head_makes_the_screen_a_window() {
     host.tell(json!({ "do": "assign", "tool": FIRST, "duty": "head" }));
     let left_edge = |host: &mut Participant| find(&pictures::take(surgeon, host), is_bone).1[0];
     let before = left_edge(host);
-    emulator.cue("touch 1 0 -100 -1500");
+    emulator.command("touch 1 0 -100 -1500");
     eventually("the model has gone to the right", || {
         (left_edge(host) > before + 0.08).then_some(())
     });

@@ -118,7 +118,7 @@ fn announced_downloads_stop_at_the_allowance() {
 #[test]
 #[ignore = "needs root and iproute2, for network namespaces"]
 fn an_announced_url_does_not_reach_a_participants_own_loopback() {
-    let lan = Lan::of(2, "leash");
+    let lan = Lan::of(2, "fetching");
     let announcer = lan.user(0);
     let colleague = lan.user(1);
     let [theirs, ours] = [0, 1].map(|nth| lan.within(nth, || Web::at("127.0.0.1:8080")));

@@ -2,7 +2,7 @@
 
 use crate::support::participant::Participant;
 use crate::support::trackers::{Emulator, PTY, TCP, distance};
-use crate::support::{Ran, User, data};
+use crate::support::{FinishedCommand, User, data};
 use serde_json::{Value, json};
 
 fn track(user: &User, emulator: &Emulator, options: &[&str]) -> Participant {
@@ -64,7 +64,7 @@ fn outlast_every_fault(line: &[&str]) {
     let user = User::new();
     user.write_rom("probe.rom");
     let mut emulator = user.emulate(line, &[]);
-    emulator.cue("warn");
+    emulator.command("warn");
     let tracking = &mut track(&user, &emulator, &["--rom", "probe.rom"]);
     await_status(tracking, "probe", "valid");
     tracking.await_words("probe works, with a warning");
@@ -75,12 +75,12 @@ fn outlast_every_fault(line: &[&str]) {
         ("disable 1", "disabled"),
         ("show 1", "valid"),
     ] {
-        emulator.cue(cue);
+        emulator.command(cue);
         let line = tracking.expect(json!({ "status": status }));
         assert_eq!(line["position"].is_null(), matches!(status, "missing" | "disabled"));
     }
     for cue in ["corrupt", "split", "error F1"] {
-        emulator.cue(cue);
+        emulator.command(cue);
         for _ in 0..5 {
             await_status(tracking, "probe", "valid");
         }
@@ -88,16 +88,16 @@ fn outlast_every_fault(line: &[&str]) {
     tracking.await_words("too much infrared light");
     assert!(!tracking.said().contains("Trying again"), "{}", tracking.said());
 
-    emulator.cue("attach");
+    emulator.command("attach");
     await_status(tracking, "E0000001", "valid");
-    emulator.cue("detach 2");
+    emulator.command("detach 2");
     tracking.expect(json!({ "name": "E0000001", "status": "disabled" }));
     for (cue, words) in [("reset", "has been reset"), ("unplug", "does not answer")] {
         await_status(tracking, "probe", "valid");
-        emulator.cue(cue);
+        emulator.command(cue);
         tracking.expect(json!({ "name": "probe", "status": "missing", "frame": null }));
         tracking.await_words(words);
-        emulator.cue("plug");
+        emulator.command("plug");
     }
     assert_eq!(await_status(tracking, "probe", "valid")["tool"], 1);
     tracking.interrupt();
@@ -118,7 +118,7 @@ fn tracking_outlasts_every_fault_on_a_serial_port() {
 fn a_tool_that_will_not_initialise_leaves_the_others_working() {
     let user = User::new();
     let mut emulator = user.emulate(&TCP, &["--wired", "2"]);
-    emulator.cue("error 13 PINIT");
+    emulator.command("error 13 PINIT");
     let mut tracking = track(&user, &emulator, &[]);
     tracking.expect(json!({ "tool": 1, "status": "disabled" }));
     tracking.expect(json!({ "tool": 2, "status": "valid" }));
@@ -140,7 +140,7 @@ fn what_keeps_tracking_from_starting_is_said_in_words() {
     }
     refusal(&["./ttyUSB9"]).failed_saying(&["there is no port"]);
     refusal(&["./probe.rom"]).failed_saying(&["as a serial port"]);
-    emulator.cue("error 39 PHSR");
+    emulator.command("error 39 PHSR");
     refusal(&[&emulator.device]).failed_saying(&["another program has control"]);
     let mut first = track(&user, &emulator, &[]);
     first.expect(json!({ "status": "valid" }));
@@ -162,7 +162,8 @@ fn a_forbidden_port_is_explained() {
         "track",
         &emulator.device,
     ];
-    Ran::of(&mut user.program("setpriv", &mortal)).failed_saying(&["you may not use", "dialout"]);
+    FinishedCommand::of(&mut user.program("setpriv", &mortal))
+        .failed_saying(&["you may not use", "dialout"]);
 }
 
 #[test]

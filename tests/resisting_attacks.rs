@@ -1,8 +1,8 @@
 //! Defences against a hostile registry, server or archive. `docs/security.md` refers to these tests
 //! by name.
 
-use crate::support::bundles::{needing, noise};
-use crate::support::{Ran, User, web::Web};
+use crate::support::bundles::{dependency_table, noise};
+use crate::support::{FinishedCommand, User, web::Web};
 use std::io::{Cursor, Write};
 use zip::{ZipWriter, write::SimpleFileOptions};
 
@@ -37,11 +37,11 @@ impl MirroredRegistry {
         self.web.mirror("registry", &keeper.path("registry"));
     }
 
-    fn choose(&self, range: &str) -> Ran {
+    fn choose(&self, range: &str) -> FinishedCommand {
         self.user.try_session(&self.web.url("registry"), &[("acme/tool", range)])
     }
 
-    fn open(&self) -> Ran {
+    fn open(&self) -> FinishedCommand {
         self.user.run(&["open", "session.bar", "--headless", "--for", "0s"])
     }
 }
@@ -129,7 +129,7 @@ fn a_dependency_comes_only_from_the_source_that_its_signed_dependant_names() {
     scene.author.release(
         "acme/tool",
         "1.2.0",
-        &needing(&scene.web.url("elsewhere"), &[("acme/base", "*")]),
+        &dependency_table(&scene.web.url("elsewhere"), &[("acme/base", "*")]),
     );
     scene.copy_from(&scene.author);
     scene.choose("1").failed_saying(&["acme/base", "elsewhere/index.txt", "404"]);

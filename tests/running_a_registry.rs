@@ -1,8 +1,8 @@
 //! Registries: publishing modules, resolving versions, yanking and updating.
 
-use crate::support::bundles::needing;
+use crate::support::bundles::dependency_table;
 use crate::support::web::{Web, get};
-use crate::support::{Ran, User, eventually, systems::Daemon};
+use crate::support::{FinishedCommand, User, eventually, systems::Daemon};
 use serde_json::json;
 
 #[test]
@@ -110,7 +110,7 @@ fn a_diamond_gets_versions_that_go_together_or_names_both_requirers() {
     for (name, version, base) in
         [("acme/left", "1.0.0", "1"), ("acme/left", "1.1.0", "2"), ("acme/right", "1.0.0", "1.2")]
     {
-        author.release(name, version, &needing(&url, &[("acme/base", base)]));
+        author.release(name, version, &dependency_table(&url, &[("acme/base", base)]));
     }
     web.mirror("registry", &author.path("registry"));
 
@@ -155,7 +155,7 @@ fn a_registry_works_behind_nginx_over_https_with_a_private_authority() {
          -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:false"
     ));
     author.release("acme/base", "1.0.0", "");
-    author.release("acme/tool", "1.0.0", &needing("../..", &[("acme/base", "1")]));
+    author.release("acme/tool", "1.0.0", &dependency_table("../..", &[("acme/base", "1")]));
     author.write("nginx.conf", NGINX.replace("PORT", &port.to_string()));
     let prefix = author.path("").display().to_string();
     let _nginx = Daemon::start(
@@ -177,7 +177,7 @@ fn a_registry_works_behind_nginx_over_https_with_a_private_authority() {
         "--for",
         "0s",
     ]);
-    let events = Ran::of(host.env("SSL_CERT_FILE", author.path("ca.crt"))).success();
+    let events = FinishedCommand::of(host.env("SSL_CERT_FILE", author.path("ca.crt"))).success();
     assert!(events.contains(r#""name":"acme/base","state":"loaded""#), "{events}");
 }
 

@@ -1,11 +1,11 @@
 //! The guarantees of timers and upgrades that an object's author can rely on in a real session.
 
-use crate::support::{User, modules::pack};
+use crate::support::{User, modules::prebuilt};
 use serde_json::json;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-static ALARM: LazyLock<PathBuf> = LazyLock::new(|| pack("tests/alarm", &[]));
+static ALARM: LazyLock<PathBuf> = LazyLock::new(|| prebuilt("alarm"));
 
 #[test]
 fn a_timer_cancels_and_postpones_others_that_are_due_too() {

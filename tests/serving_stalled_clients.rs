@@ -85,7 +85,6 @@ fn a_registry_raises_its_limit_of_descriptors() {
 }
 
 #[test]
-#[ignore = "needs --features zenoh"]
 fn a_relay_raises_its_limit_of_descriptors() {
     assert_limit_is_raised(&format!("relay --listen {}", crate::support::relays::free_locator()));
 }

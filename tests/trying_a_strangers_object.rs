@@ -1,7 +1,7 @@
 //! Untrusted objects, which run as WebAssembly in the sandbox.
 
-use crate::support::guests::{Misdeed, greeter, guest, misdeeds, misfits};
-use crate::support::modules::{describe_probe, pack, probe_library};
+use crate::support::guests::{BadGuest, greeter, guest, guests_that_exceed_limits, invalid_guests};
+use crate::support::modules::{describe_probe, prebuilt, probe_library};
 use crate::support::participant::{Participant, pose};
 use crate::support::{User, eventually, web::Web};
 use madake_object::records::{self, Query};
@@ -49,9 +49,9 @@ fn publish(author: &User, name: &str, code: &[u8], rest: &str, is_native: bool) 
 fn each_bad_guest_is_stopped_by_name_and_the_session_goes_on() {
     let user = User::new();
     let (mut host, _) = host_approving_all(&user);
-    host.tell(add("ticker", pack("tests/ticker", &[]).to_str().unwrap()));
+    host.tell(add("ticker", prebuilt("ticker").to_str().unwrap()));
     host.tell(add("friend", &user.make_guest("friend", greeter("still here"))));
-    for Misdeed { name, code, words } in misdeeds() {
+    for BadGuest { name, code, words } in guests_that_exceed_limits() {
         let bundle = user.make_guest(name, code);
         let twin = format!("{name}'s twin");
         host.tell(add(name, &bundle));
@@ -83,7 +83,7 @@ fn each_bad_guest_is_stopped_by_name_and_the_session_goes_on() {
 fn a_guest_that_cannot_run_is_not_added() {
     let user = User::new();
     let (mut host, _) = host_approving_all(&user);
-    for Misdeed { name, code, words } in misfits() {
+    for BadGuest { name, code, words } in invalid_guests() {
         let error = host.error_of(add(name, &user.make_guest(name, code)));
         assert!(error.contains(&format!("test/{name}")) && error.contains(words), "{error}");
         assert_eq!(host.object(name), Value::Null);
@@ -223,7 +223,7 @@ fn with_no_such_target_pack_says_how_to_install_it() {
 fn in_both_forms(author: &User, web: &Web, name: &str) -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name);
     let file = format!("{name}.bar");
-    let native = pack(&format!("examples/{name}"), &["--name", &format!("example/{name}")]);
+    let native = prebuilt(name);
     author.pack_wasm(&folder, &["-o", &file, "--merge", native.to_str().unwrap()]);
     author.succeed(&["sign", &file]);
     web.put(&file, &author.read(&file))

@@ -4,8 +4,7 @@
 
 use crate::support::trackers::distance;
 use crate::support::{
-    User, data, eventually,
-    modules::pack,
+    REPOSITORY, User, build_alone, data, eventually,
     participant::{Participant, pose},
     web::Web,
 };
@@ -14,15 +13,62 @@ use madake_world::Pose;
 use serde_json::{Value, json};
 
 /// A user whose working folder and home are a copy of `tests/samples`.
-fn old_hand() -> User {
+fn user_with_the_samples() -> User {
     let user = User::new();
-    user.shell(concat!("cp -r '", env!("CARGO_MANIFEST_DIR"), "/tests/samples/.' ."));
+    user.shell(&format!("cp -r '{REPOSITORY}/tests/samples/.' ."));
     user
 }
 
+/// The commit of release 0.1.
+const RELEASE: &str = "dad2707";
+
+/// An author whose folder holds the release's source, in `release`.
+fn author_with_the_release() -> User {
+    let author = User::new();
+    author.shell(&format!(
+        "set -o pipefail; mkdir release; git -C '{REPOSITORY}' archive {RELEASE} | tar -xmC release"
+    ));
+    author
+}
+
 #[test]
-fn a_module_of_the_first_release_keeps_its_copies_alike() {
-    let (author, bundle) = (User::new(), pack("tests/veteran", &[]));
+#[ignore = "needs git and the repository's history"]
+fn the_releases_modules_compile_unchanged_and_its_interfaces_keep_their_layouts() {
+    let _alone = build_alone();
+    let author = author_with_the_release();
+    author.shell(&format!(
+        "ln -s '{REPOSITORY}' today; cp -r today/tests/release/. today/Cargo.lock .
+        mkdir modules; cp -r release/examples/{{breath,drone,handball,lung}} modules"
+    ));
+    for name in ["module", "object", "world"] {
+        // One lock file cannot hold two crates of the same name and version.
+        let manifest = format!("release/plugin-api/{name}/Cargo.toml");
+        author.edit(&manifest, r#"version = "1.0.0""#, r#"version = "1.0.0+release""#);
+    }
+    for kind in ["library", "object", "service"] {
+        let template = author.read_text(&format!("release/kernel/cli/templates/{kind}/lib.rs"));
+        let source = template.replace("{name}", "acme/old").replace("{short}", "old");
+        author.write(&format!("modules/{kind}/src/lib.rs"), source);
+        let manifest = format!(
+            "[package]\nname = '{kind}-template'\nedition = '2024'\n[dependencies]\n\
+             madake-module.workspace = true\nmadake-object.workspace = true\n\
+             madake-world.workspace = true"
+        );
+        author.write(&format!("modules/{kind}/Cargo.toml"), manifest);
+    }
+    // Clippy stands in for rustc, because the main workspace's lints do not reach `tests/release`.
+    let report = author.shell("RUSTC_WORKSPACE_WRAPPER=clippy-driver cargo test --workspace --lib");
+    assert_eq!(report.matches("test result: ok").count(), 8, "{report}");
+    assert!(report.contains("has_kept_its_layout ... ok"), "{report}");
+}
+
+#[test]
+#[ignore = "needs git and the repository's history"]
+fn an_object_built_with_the_releases_interface_keeps_its_instances_alike() {
+    let _alone = build_alone();
+    let author = author_with_the_release();
+    let bundle = "tally.bar";
+    author.succeed(&["pack", "--debug", "release/tests/veteran", "-o", bundle]);
     author.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut host, link) = author.host(&["jaw.stl", "--untrusted", "once"]);
     host.tell(json!({ "do": "add", "name": "tally", "module": bundle }));
@@ -38,7 +84,7 @@ fn a_module_of_the_first_release_keeps_its_copies_alike() {
 
 #[test]
 fn a_saved_session_opens_whole_and_so_does_its_sealed_copy() {
-    let (user, web) = (old_hand(), Web::start());
+    let (user, web) = (user_with_the_samples(), Web::start());
     web.put("sealed.bar", &user.read("sealed.bar"));
     for source in ["saved.bar".into(), web.url(user.read_text("link.txt").trim())] {
         let mut session = user.join(&source);
@@ -54,7 +100,7 @@ fn a_saved_session_opens_whole_and_so_does_its_sealed_copy() {
 
 #[test]
 fn a_project_finds_its_module_in_a_registry_and_trusts_it_through_a_grant() {
-    let user = old_hand();
+    let user = user_with_the_samples();
     let (mut host, _) = user.host(&["project"]);
     host.await_live(&["wedge", "greeter"]);
     assert_eq!(user.report(&["verify", "registry/acme/greeter/1.0.0.bar"])["trusted"], true);
@@ -62,7 +108,7 @@ fn a_project_finds_its_module_in_a_registry_and_trusts_it_through_a_grant() {
 
 #[test]
 fn a_trust_store_and_a_list_keep_their_revocations() {
-    let (user, web) = (old_hand(), Web::start());
+    let (user, web) = (user_with_the_samples(), Web::start());
     let store = user.report(&["trust", "export"]);
     assert_eq!(store["keys"][0]["key"], user.read_text("company.pub").trim());
     assert_eq!(store["revocations"][0]["key"], user.read_text("revoked.pub").trim());
@@ -72,7 +118,7 @@ fn a_trust_store_and_a_list_keep_their_revocations() {
 
 #[test]
 fn a_script_gets_every_field_that_it_did_and_a_recording_every_column() {
-    let user = old_hand();
+    let user = user_with_the_samples();
     let mut session = user.start(&["open", "saved.bar", "--untrusted=once", "--record=new.csv"]);
     for line in user.read_text("control.jsonl").lines() {
         let step: Value = serde_json::from_str(line).unwrap();

@@ -1,9 +1,9 @@
 //! Sessions on Zenoh relays: relays that fail and return, and participants who move between relays.
 
-use crate::support::modules::pack;
+use crate::support::modules::prebuilt;
 use crate::support::participant::Participant;
 use crate::support::relays::{Relays, free_locator};
-use crate::support::{User, eventually, systems::Lan};
+use crate::support::{FinishedCommand, User, eventually, systems::Lan};
 use serde_json::{Value, json};
 
 const MANUAL_RELAY_CHOICE: [&str; 4] =
@@ -23,17 +23,19 @@ fn await_stat(participant: &mut Participant, pointer: &str, value: impl Into<Val
 }
 
 #[test]
-#[cfg(not(feature = "zenoh"))]
+#[ignore = "needs MADAKE_TEST_DEFAULT_BUILD, a program built with no features"]
 fn a_build_without_zenoh_says_how_to_get_it() {
     let user = User::new();
+    let program =
+        std::env::var("MADAKE_TEST_DEFAULT_BUILD").expect("set MADAKE_TEST_DEFAULT_BUILD");
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     for command in [&["relay"][..], &["host", "jaw.stl", "--headless", "--transport", "zenoh"]] {
-        user.run(command).failed_saying(&["--features zenoh"]);
+        FinishedCommand::of(&mut user.program(&program, command))
+            .failed_saying(&["--features zenoh"]);
     }
 }
 
 #[test]
-#[ignore = "needs --features zenoh"]
 fn no_reliable_message_is_lost_in_moves_or_with_a_relay() {
     let mut relays = Relays::start(3, &[]);
     let user = User::new();
@@ -44,7 +46,7 @@ fn no_reliable_message_is_lost_in_moves_or_with_a_relay() {
     );
     let mut listener =
         user.start(&[&["open", &link, "--untrusted", "once"], &MANUAL_RELAY_CHOICE[..]].concat());
-    speaker.tell(json!({ "do": "add", "name": "counter", "module": pack("tests/counter", &[]) }));
+    speaker.tell(json!({ "do": "add", "name": "counter", "module": prebuilt("counter") }));
     listener.await_live(&["counter"]);
     speaker.tell(json!({ "do": "grab", "object": "counter" }));
     let mut next = 0;
@@ -84,7 +86,6 @@ fn no_reliable_message_is_lost_in_moves_or_with_a_relay() {
 }
 
 #[test]
-#[ignore = "needs --features zenoh"]
 fn a_relay_that_cannot_be_reached_is_named_and_tried_until_it_comes() {
     let user = User::new();
     let guest = User::new();
@@ -112,7 +113,7 @@ fn a_relay_that_cannot_be_reached_is_named_and_tried_until_it_comes() {
 }
 
 #[test]
-#[ignore = "needs --features zenoh, root and MADAKE_TEST_PYTHON"]
+#[ignore = "needs root and MADAKE_TEST_PYTHON"]
 fn a_stock_client_of_a_relay_reads_nothing_and_disturbs_nothing() {
     Lan::of(1, "onlooker").within(0, || {
         let relays = Relays::start(1, &[]);
@@ -156,7 +157,6 @@ fn a_stock_client_of_a_relay_reads_nothing_and_disturbs_nothing() {
 }
 
 #[test]
-#[ignore = "needs --features zenoh"]
 fn a_session_that_overloads_its_relays_says_so_takes_less_and_stays_put() {
     let relays = Relays::start(2, &["--cores", "0.0002"]);
     let user = User::new();
@@ -173,7 +173,6 @@ fn a_session_that_overloads_its_relays_says_so_takes_less_and_stays_put() {
 }
 
 #[test]
-#[ignore = "needs --features zenoh"]
 fn neighbours_are_brought_together_also_after_the_coordinator_has_died() {
     let relays = Relays::start(2, &[]);
     let user = User::new();

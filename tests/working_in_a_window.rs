@@ -98,7 +98,7 @@ fn escape_ignores_a_bundle_and_from_a_browser_the_window_says_so() {
     // press the button of the trust question.
     let status = eventually("the failure is shown, and closed", || {
         let is_another = |[x, y]: &[f64; 2]| (x - question[0]).hypot(y - question[1]) > 30.0;
-        if let Some(button) = screen.dialog().filter(is_another) {
+        if let Some(button) = screen.primary_button_centre().filter(is_another) {
             screen.click(button);
         }
         guest.exit()
@@ -221,7 +221,7 @@ fn host_in_a_window(user: &User, screen: &Screen) -> Participant {
 fn type_path(screen: &Screen, x: f64, path: &std::path::Path) {
     eventually("the dialog opens", || {
         screen.click([x, 24.0]);
-        screen.dialog()
+        screen.primary_button_centre()
     });
     screen.press("ctrl+a");
     screen.xdotool(&format!("type {}", path.display()));
@@ -240,7 +240,7 @@ fn a_ruler_asks_for_an_unlikely_unit_and_one_click_sets_it_for_models_to_come_to
     let metres = eventually("it has a length", || host.measurement("width")["metres"].as_f64());
     assert!((metres - 0.1).abs() < 1e-7, "{metres}");
 
-    eventually("the question has gone", || screen.dialog().is_none().then_some(()));
+    eventually("the question has gone", || screen.primary_button_centre().is_none().then_some(()));
     type_path(&screen, 1112.0, &user.path("jaw.stl"));
     screen.press("Return");
     host.await_words("jaw-1 is 100 × 100 × 100 mm, with its file taken to be in m\n");
@@ -262,7 +262,7 @@ fn saving_in_the_window_asks_before_it_replaces_a_file() {
     // The confirmation's recommended button is much wider than the Save button, and Replace is to
     // its left.
     let [left, top, _, bottom] = eventually("it asks", || {
-        screen.advised_button().filter(|[left, _, right, _]| right - left > 120.0)
+        screen.primary_button_bounds().filter(|[left, _, right, _]| right - left > 120.0)
     });
     assert!(user.read("plan.bar") == before);
     eventually("it has been replaced", || {

@@ -1,20 +1,14 @@
 //! An author who has only the binary and Rust writes a module, and gets it into other people's
 //! sessions.
 
-use crate::support::modules::{describe_probe, pack};
+use crate::support::modules::{describe_probe, prebuilt_as};
 use crate::support::participant::Participant;
-use crate::support::{Ran, User, eventually, reader::Reader, systems::Lan, web::Web};
+use crate::support::{
+    FinishedCommand, User, build_alone, eventually, reader::Reader, systems::Lan, web::Web,
+};
 use madake_registry::{Bundle, Content, Draft};
 use madake_signing::Library;
 use serde_json::json;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Takes the lock that serialises builds. The tests' authors share one build folder, so a session
-/// that builds must not start while a long build holds that folder.
-fn build_alone() -> MutexGuard<'static, ()> {
-    static BUILDING: Mutex<()> = Mutex::new(());
-    BUILDING.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[test]
 #[ignore = "needs root, for a network namespace in which the manual's ports are free"]
@@ -99,8 +93,10 @@ fn two_authors_pack_the_same_bytes() {
         let author = User::new();
         author.succeed(&["new", folder, "--name", "acme/ball"]);
         // With a shared build folder, the second author would reuse the first author's library.
-        Ran::of(author.command(&["pack", folder, "-o", "ball.bar"]).env_remove("CARGO_TARGET_DIR"))
-            .success();
+        FinishedCommand::of(
+            author.command(&["pack", folder, "-o", "ball.bar"]).env_remove("CARGO_TARGET_DIR"),
+        )
+        .success();
         let library = &author.report(&["inspect", "ball.bar"])["manifest"]["libraries"][0];
         assert_eq!(
             (&library["target"], &library["glibc"][0]),
@@ -150,11 +146,8 @@ fn a_standard_module_under_another_name_works_in_place_of_the_built_in_one() {
     let author = User::new();
     let surgeon = User::new();
     let web = Web::start();
-    std::fs::copy(
-        pack("plugins/world/directory", &["--name", "acme/directory"]),
-        author.path("ours.bar"),
-    )
-    .unwrap();
+    std::fs::copy(prebuilt_as("madake_directory", "acme/directory"), author.path("ours.bar"))
+        .unwrap();
     author.succeed(&["sign", "ours.bar"]);
     surgeon.trust(&author);
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -174,7 +167,17 @@ fn a_standard_module_under_another_name_works_in_place_of_the_built_in_one() {
 #[test]
 fn builds_for_two_targets_merge_only_if_they_are_of_one_source() {
     let author = User::new();
-    let native = Bundle::open(&pack("tests/probe", &["--name", "test/twin"]), None).unwrap();
+    author.write("code/madake.toml", "[module]\nname = 'test/code'\nversion = '1.0.0'");
+    let cargo = "[package]\nname = 'twin'\n[lib]\ncrate-type = ['cdylib']\n[workspace]";
+    author.write("code/Cargo.toml", cargo);
+    author.write("code/src/lib.rs", "");
+    let pack = |more: &[&str]| {
+        let mut command = author.command(&["pack", "--debug", "code", "--name", "test/twin"]);
+        // The crate has no dependencies, so it need not wait for the shared build folder.
+        FinishedCommand::of(command.args(more).env_remove("CARGO_TARGET_DIR")).success();
+    };
+    pack(&["-o", "native.bar"]);
+    let native = Bundle::open(&author.path("native.bar"), None).unwrap();
     let mut foreign = Draft::new(native.signed().manifest().clone());
     (foreign.manifest.libraries, foreign.manifest.files) = Default::default();
     let library = Library {
@@ -185,11 +188,8 @@ fn builds_for_two_targets_merge_only_if_they_are_of_one_source() {
     foreign.add_library(library, Content::Bytes(b"Mach-O".into())).unwrap();
     foreign.write(&author.path("mac.bar"), None).unwrap();
 
-    let merged = pack(
-        "tests/probe",
-        &["--name", "test/twin", "--merge", author.path("mac.bar").to_str().unwrap()],
-    );
-    let shown = author.succeed(&["inspect", merged.to_str().unwrap()]);
+    pack(&["-o", "merged.bar", "--merge", "mac.bar"]);
+    let shown = author.succeed(&["inspect", "merged.bar"]);
     assert!(
         shown.contains("aarch64-apple-darwin") && shown.contains(madake_kernel_native::TARGET),
         "{shown}"

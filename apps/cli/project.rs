@@ -3,7 +3,7 @@
 use crate::compile::{self, BuildOptions};
 use anyhow::{Context, Result, anyhow, ensure};
 use madake_files::{FileError, read_text};
-use madake_registry::{Content, Draft, Pack, read_project};
+use madake_registry::{Content, Draft, PackTable, read_project};
 use madake_runtime::Home;
 use madake_runtime::session_manifest::{is_session, make_session, pin_modules};
 use madake_signing::Manifest;
@@ -14,7 +14,7 @@ use url::Url;
 pub(crate) const SDK_FOLDER: &str = "madake-sdk";
 
 /// What the `madake.toml` in `folder` says: a manifest with no files yet, and what to pack.
-pub(crate) fn read(folder: &Path) -> Result<(Manifest, Pack)> {
+pub(crate) fn read(folder: &Path) -> Result<(Manifest, PackTable)> {
     let path = folder.join("madake.toml");
     ensure!(
         path.exists(),
@@ -26,7 +26,7 @@ pub(crate) fn read(folder: &Path) -> Result<(Manifest, Pack)> {
 
 /// Builds the project in `folder`, if it has code, and gathers its files.
 pub(crate) fn draft(folder: &Path, build: &BuildOptions, home: &Home) -> Result<Draft> {
-    let (manifest, Pack { include: included, wasm }) = read(folder)?;
+    let (manifest, PackTable { include: included, wasm }) = read(folder)?;
     let fits_sandbox = manifest.offers("object/1") || manifest.offers("library/1");
     ensure!(
         !build.wasm && wasm.is_none() || fits_sandbox,

@@ -1,6 +1,6 @@
 //! Atomic writes: a temporary file is filled, synced to disk and then renamed over its target.
 
-use crate::{FileError, Readers, open::create_parent_folder, temporary};
+use crate::{FileError, ReadPermission, open::create_parent_folder, temporary};
 use std::io::{self, Write};
 use std::{fs, path::Path};
 use tempfile::NamedTempFile;
@@ -14,7 +14,7 @@ fn is_special(path: &Path) -> bool {
 /// `write` fills. If `write` fails, the old file stays. Fails if `path` is not a regular file.
 pub fn replace_file<T, E: From<FileError>>(
     path: &Path,
-    readers: Readers,
+    readers: ReadPermission,
     write: impl FnOnce(&mut NamedTempFile) -> Result<T, E>,
 ) -> Result<T, E> {
     let failed = FileError::of("write", path);
@@ -24,7 +24,7 @@ pub fn replace_file<T, E: From<FileError>>(
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let mut file =
         temporary::temporary_file_in(create_parent_folder(&target)?, readers).map_err(&failed)?;
-    if let (Ok(old), Readers::Usual) = (target.metadata(), readers) {
+    if let (Ok(old), ReadPermission::Usual) = (target.metadata(), readers) {
         file.as_file().set_permissions(old.permissions()).map_err(&failed)?;
     }
     let written = write(&mut file)?;
@@ -33,7 +33,7 @@ pub fn replace_file<T, E: From<FileError>>(
     Ok(written)
 }
 
-fn write_bytes(path: &Path, readers: Readers, bytes: &[u8]) -> Result<(), FileError> {
+fn write_bytes(path: &Path, readers: ReadPermission, bytes: &[u8]) -> Result<(), FileError> {
     let failed = FileError::of("write", path);
     if is_special(path) {
         return fs::write(path, bytes).map_err(failed);
@@ -43,18 +43,18 @@ fn write_bytes(path: &Path, readers: Readers, bytes: &[u8]) -> Result<(), FileEr
 
 /// Atomically replaces the file at `path` with `bytes`. A device or a pipe is written to directly.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
-    write_bytes(path, Readers::Usual, bytes)
+    write_bytes(path, ReadPermission::Usual, bytes)
 }
 
 /// Does what [`write_file`] does, but only the new file's owner may read it.
 pub fn write_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
-    write_bytes(path, Readers::Owner, bytes)
+    write_bytes(path, ReadPermission::Owner, bytes)
 }
 
 /// Atomically creates a file that only its owner may read. Fails if `path` exists.
 pub fn create_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     let failed = FileError::of("create", path);
-    let mut file = temporary::temporary_file_in(create_parent_folder(path)?, Readers::Owner)
+    let mut file = temporary::temporary_file_in(create_parent_folder(path)?, ReadPermission::Owner)
         .map_err(&failed)?;
     file.write_all(bytes).map_err(&failed)?;
     file.as_file().sync_all().map_err(&failed)?;

@@ -18,5 +18,5 @@ pub use atomic_write::{create_private_file, replace_file, write_file, write_priv
 pub use error::FileError;
 pub use kinds::{FileKind, keep_under_numbered_name};
 pub use open::{lock, open_private_file, read_text};
-pub use permissions::{Readers, keep_private, let_everyone_read};
+pub use permissions::{ReadPermission, keep_private, let_everyone_read};
 pub use temporary::{ScratchFolder, sweep};

@@ -1,7 +1,7 @@
 //! Opening files: to read text, to hold an advisory lock, or to write incrementally.
 
 use crate::FileError;
-use crate::permissions::{self, Readers};
+use crate::permissions::{self, ReadPermission};
 use std::{fs, path::Path};
 
 /// Reads a UTF-8 text file, and strips the byte-order mark that Windows editors add.
@@ -23,7 +23,10 @@ pub fn lock(path: &Path) -> Result<fs::File, FileError> {
 /// it.
 pub fn open_private_file(path: &Path) -> Result<fs::File, FileError> {
     let mut options = fs::File::options();
-    permissions::set_creation_mode(Readers::Owner, options.write(true).create(true).truncate(true));
+    permissions::set_creation_mode(
+        ReadPermission::Owner,
+        options.write(true).create(true).truncate(true),
+    );
     options.open(path).map_err(FileError::of("write", path))
 }
 

@@ -6,7 +6,7 @@ use std::{io, path::Path};
 
 /// Who may read a newly written file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Readers {
+pub enum ReadPermission {
     /// The file keeps the permissions of the file that it replaces, or else follows the umask. Use
     /// this where a web server may have to read the file.
     Usual,
@@ -15,8 +15,8 @@ pub enum Readers {
 }
 
 /// Sets the mode with which `options` create a file, so that `readers` can read it.
-pub(crate) fn set_creation_mode(readers: Readers, options: &mut OpenOptions) {
-    if readers == Readers::Owner {
+pub(crate) fn set_creation_mode(readers: ReadPermission, options: &mut OpenOptions) {
+    if readers == ReadPermission::Owner {
         options.mode(0o600);
     }
 }

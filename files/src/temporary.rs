@@ -1,7 +1,7 @@
 //! Temporary files and folders, and the cleanup of abandoned ones. Each is locked while its process
 //! lives, so one that can be locked was left by a process that was killed.
 
-use crate::{FileError, Readers, permissions};
+use crate::{FileError, ReadPermission, permissions};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -19,7 +19,10 @@ const LOCKING_GRACE_PERIOD: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Creates a locked temporary file in `folder`.
-pub(crate) fn temporary_file_in(folder: &Path, readers: Readers) -> io::Result<NamedTempFile> {
+pub(crate) fn temporary_file_in(
+    folder: &Path,
+    readers: ReadPermission,
+) -> io::Result<NamedTempFile> {
     sweep_if_due(folder);
     let mut options = fs::File::options();
     permissions::set_creation_mode(readers, options.read(true).write(true).create_new(true));
@@ -105,7 +108,7 @@ mod tests {
         let folder = root.path().join("below");
         let scratch = ScratchFolder::new_in(&folder).unwrap();
         fs::write(scratch.path().join("upload"), "in use").unwrap();
-        let mut in_use = temporary_file_in(&folder, Readers::Usual).unwrap();
+        let mut in_use = temporary_file_in(&folder, ReadPermission::Usual).unwrap();
         in_use.write_all(b"in use").unwrap();
         let abandoned = folder.join(format!("{PREFIX}left"));
         let foreign = folder.join(".tmpABCDEF");

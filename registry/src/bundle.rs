@@ -8,7 +8,7 @@ pub use error::BundleError;
 use crate::SessionKey;
 use crate::archive::{self, BundleArchive, ZipSource, altered, read_small};
 use crate::sealing::{self, UnsealingReader};
-use madake_signing::{Digest, FormatError, Grant, Manifest, Signature, Signed, Terms};
+use madake_signing::{Digest, FormatError, Grant, GrantTerms, Manifest, Signature, Signed};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -224,7 +224,7 @@ pub(crate) fn check_magic(start: &[u8]) -> Result<bool, BundleError> {
     match start.strip_prefix(sealing::MAGIC) {
         Some(rest) => match sealing::FORMAT.check(rest.first().copied().map(u32::from)) {
             Ok(()) => Ok(true),
-            Err(FormatError::Newer(newer)) => Err(BundleError::Newer(newer)),
+            Err(FormatError::NewerFormat(newer)) => Err(BundleError::NewerFormat(newer)),
             Err(FormatError::Malformed(_)) => Err(BundleError::NotABundle),
         },
         None if start.starts_with(b"PK") => Ok(false),
@@ -245,7 +245,7 @@ fn check_proofs(manifest: &[u8], proofs: &[Proof]) -> Result<Signed, BundleError
     let signatures: Vec<_> = of_kind(ProofKind::Signature).cloned().map(Signature).collect();
     // A grant in a newer format is skipped. That is safe: a missing grant can only reduce trust.
     let grants = of_kind(ProofKind::Grant)
-        .map(|bytes| Terms::read(bytes))
+        .map(|bytes| GrantTerms::read(bytes))
         .filter(|grant| !grant.as_ref().is_err_and(|why| why.is_beyond_us()));
     let signed = Signed::check(manifest, &signatures)?;
     let invalid_grant = |_| BundleError::Altered("a grant does not fit its signature".into());

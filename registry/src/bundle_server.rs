@@ -23,14 +23,14 @@ type Routes = Arc<Mutex<HashMap<String, PathBuf>>>;
 
 /// A participant's HTTP server, which runs on its own thread until it is dropped. It serves only
 /// the files that it was given, and has no directory listing.
-pub struct Server {
+pub struct BundleHttpServer {
     address: SocketAddr,
     routes: Routes,
     /// The server's thread, and a channel whose closing stops it.
     thread: Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>,
 }
 
-impl Server {
+impl BundleHttpServer {
     /// Starts listening at `address`. Port 0 means any free port.
     pub fn start(address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
@@ -59,7 +59,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for BundleHttpServer {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.thread.take() {
             drop(stop);

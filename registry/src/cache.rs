@@ -7,8 +7,10 @@
 
 mod downloads;
 
-use crate::{Access, Bundle, BundleError, DocumentError, Draft, PackError, Progress, SessionKey};
-use madake_files::{FileError, Readers};
+use crate::{
+    Bundle, BundleError, DocumentError, Draft, HttpAccess, PackError, Progress, SessionKey,
+};
+use madake_files::{FileError, ReadPermission};
 use madake_signing::{Digest, SigningKey};
 use std::collections::HashSet;
 use std::fs;
@@ -101,7 +103,7 @@ pub struct Cache {
     /// Called as each download advances.
     pub progress: Progress,
     /// The fetch policy and logins that downloads use.
-    pub access: Access,
+    pub access: HttpAccess,
     /// The digests of the unsealed entries that this process may use.
     authorised: Arc<Mutex<HashSet<Digest>>>,
     /// The entry paths of newly packed sessions whose enclosed bundles were stored during packing.
@@ -115,7 +117,7 @@ impl Cache {
             folder,
             key: None,
             progress: Arc::new(|_, _, _, _| ()),
-            access: Access::default(),
+            access: HttpAccess::default(),
             authorised: Arc::default(),
             already_extracted: Arc::default(),
         }
@@ -242,7 +244,7 @@ impl Cache {
     pub fn pack(&self, draft: &Draft, signer: &SigningKey) -> Result<Bundle, PackError> {
         let path = self.authorise_entry(draft.digest()?, true);
         let store = |enclosed: &Bundle| self.keep(enclosed);
-        let bundle = draft.write_as(&path, Readers::Usual, Some(signer), self.key, store)?;
+        let bundle = draft.write_as(&path, ReadPermission::Usual, Some(signer), self.key, store)?;
         if bundle.signed().manifest().all_pins().any(|(_, pin)| pin.is_enclosed()) {
             self.already_extracted().insert(path);
         }

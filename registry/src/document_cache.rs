@@ -3,7 +3,7 @@
 
 use crate::link::local_path;
 use crate::loggable_url::LoggableUrl;
-use crate::{Access, Credentials, Index, Release, http, without_login};
+use crate::{Credentials, HttpAccess, Index, Release, http, without_login};
 use madake_files::{FileError, lock, write_file};
 use madake_signing::{
     Date, Digest, Document, PublicKey, RevocationList, Statement, StatementError,
@@ -80,17 +80,17 @@ struct YankedReleases {
 
 /// The folder of stored indexes and revocation lists, with a file for each URL.
 #[derive(Clone)]
-pub struct Copies {
+pub struct DocumentCache {
     folder: PathBuf,
     yanked: Arc<Mutex<HashMap<Url, YankedReleases>>>,
     /// The fetch policy and logins that requests for documents use.
-    pub access: Access,
+    pub access: HttpAccess,
 }
 
-impl Copies {
+impl DocumentCache {
     /// Opens the store in `folder`, which is created when it is first written to.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, yanked: Arc::default(), access: Access::default() }
+        Self { folder, yanked: Arc::default(), access: HttpAccess::default() }
     }
 
     /// The stored copy of the document at `url`, if any. A copy in a newer format is an error:
@@ -114,7 +114,7 @@ impl Copies {
         url: &Url,
         is_issuer: impl Fn(&Statement<RevocationList>) -> bool,
     ) -> Result<Statement<RevocationList>, DocumentError> {
-        let access = Access { credentials: Credentials::default(), ..self.access.clone() };
+        let access = HttpAccess { credentials: Credentials::default(), ..self.access.clone() };
         let own = Self { access, ..self.clone() };
         own.refresh(url, OPTIONAL_CHECK_TIMEOUT, |new: &Statement<RevocationList>, old| match old {
             _ if !is_issuer(new) => Err(DocumentFault::UnknownIssuer(new.issuer)),
@@ -305,7 +305,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let key = key(folder.path(), "key");
         let file = folder.path().join(Index::FILE);
-        let store = Copies::new(folder.path().join("documents"));
+        let store = DocumentCache::new(folder.path().join("documents"));
         let url = Url::from_file_path(&file).unwrap();
         let later = LaterIndex { unheard: true }.sign(&key).unwrap().text;
         fs::write(&file, &later).unwrap();
@@ -329,7 +329,7 @@ mod tests {
             ask.send(()).unwrap();
             ("200 OK".into(), text.clone().into())
         });
-        let store = Copies::new(folder.path().join("documents"));
+        let store = DocumentCache::new(folder.path().join("documents"));
         let is_yanked = |path: &str| store.is_yanked(&registry.join(path).unwrap());
         assert_eq!(["a/b/1.0.0.bar", "a/c/1.0.0.bar"].map(is_yanked), [true, false]);
         assert_eq!(asked.try_iter().count(), 1);

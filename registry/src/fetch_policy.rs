@@ -50,14 +50,14 @@ impl crate::Link {
 /// Forbids downloads from loopback and link-local addresses, unless the session itself runs in that
 /// scope, and limits the total bytes downloaded. Clones share the byte allowance.
 #[derive(Clone)]
-pub struct Leash {
+pub struct FetchPolicy {
     session_scope: AddressScope,
     /// The servers that the local user named, which are allowed at any address.
     allowed_origins: Vec<Origin>,
     remaining_bytes: Arc<AtomicU64>,
 }
 
-impl Leash {
+impl FetchPolicy {
     /// Makes the policy for a session on the address `interface`, which may download
     /// `remaining_bytes` bytes in all.
     pub fn new(interface: IpAddr, remaining_bytes: u64) -> Self {
@@ -141,8 +141,8 @@ mod tests {
         format!("http://{host}/a.bar").parse().unwrap()
     }
 
-    fn policy(interface: &str) -> Leash {
-        Leash::new(interface.parse().unwrap(), 10)
+    fn policy(interface: &str) -> FetchPolicy {
+        FetchPolicy::new(interface.parse().unwrap(), 10)
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Decides where a bundle comes from: the cache, its URL, or another participant.
 
 use crate::loggable_url::LoggableUrl;
-use crate::{Bundle, Cache, Copies, FetchError, Fetched};
+use crate::{Bundle, Cache, DocumentCache, FetchError, Fetched};
 use madake_signing::{Decision, Digest, TrustStore};
 use url::Url;
 
@@ -9,7 +9,7 @@ use url::Url;
 #[derive(Clone, Copy)]
 pub(crate) struct BundleFetcher<'a> {
     pub(crate) cache: &'a Cache,
-    pub(crate) documents: &'a Copies,
+    pub(crate) documents: &'a DocumentCache,
     /// Decides whether a cached bundle is trusted as it is, so that no download is needed.
     pub(crate) trust: &'a TrustStore,
     /// Fetches a bundle by digest from other participants, when its URL fails.

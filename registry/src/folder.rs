@@ -52,7 +52,7 @@ pub enum PublishError {
     Key(#[from] KeyError),
     /// The bundle cannot be written.
     #[error(transparent)]
-    Pack(#[from] PackError),
+    PackTable(#[from] PackError),
     /// A file cannot be read or written.
     #[error(transparent)]
     File(#[from] FileError),

@@ -7,7 +7,7 @@ mod root_cause;
 mod route;
 mod timeouts;
 
-pub use request::Access;
+pub use request::HttpAccess;
 pub(crate) use request::send;
 pub(crate) use timeouts::{MIN_PROGRESS_BYTES, STALL_TIMEOUT, StallDetector, upload_timeout};
 
@@ -44,7 +44,7 @@ impl From<String> for DownloadError {
 
 /// Sends a GET for the bytes from offset `from`, and follows redirects. reqwest is not left to
 /// follow them, so that the fetch policy checks every hop and a login goes only to its own server.
-fn get(url: &Url, from: u64, timeout: Duration, access: &Access) -> Result<Response, String> {
+fn get(url: &Url, from: u64, timeout: Duration, access: &HttpAccess) -> Result<Response, String> {
     let mut url = url.clone();
     for _ in 0..=MAX_REDIRECTS {
         let answer = send(&url, timeout, access, |client, url| {
@@ -83,7 +83,7 @@ pub(crate) fn read(
     url: &Url,
     limit: u64,
     timeout: Duration,
-    access: &Access,
+    access: &HttpAccess,
 ) -> Result<(Vec<u8>, Url), String> {
     let response = get(url, 0, timeout, access)?;
     let found_at = final_url(&response);
@@ -92,7 +92,7 @@ pub(crate) fn read(
         bytes.extend_from_slice(piece);
         Ok(true)
     };
-    read_body(response, limit, access.leash.as_ref(), append)?;
+    read_body(response, limit, access.fetch_policy.as_ref(), append)?;
     Ok((bytes, found_at))
 }
 
@@ -102,9 +102,9 @@ pub(crate) fn download(
     url: &Url,
     file: &mut File,
     progress: &Progress,
-    access: &Access,
+    access: &HttpAccess,
 ) -> Result<Url, DownloadError> {
-    let policy = access.leash.as_ref();
+    let policy = access.fetch_policy.as_ref();
     let began = Instant::now();
     let mut attempts = 0;
     loop {
@@ -154,7 +154,7 @@ mod tests {
             left => (format!("302 Found\r\nLocation: {}", left - 1), Vec::new()),
         });
         let follow =
-            |count: &str| read(&url.join(count).unwrap(), 4, STALL_TIMEOUT, &Access::default());
+            |count: &str| read(&url.join(count).unwrap(), 4, STALL_TIMEOUT, &HttpAccess::default());
         assert_eq!(follow("10").unwrap().0, b"here");
         assert_eq!(follow("11").unwrap_err(), "too many redirects");
     }
@@ -163,7 +163,7 @@ mod tests {
     fn a_body_may_reach_its_limit_whether_or_not_it_declares_its_length() {
         for head in ["200 OK", "200 OK\r\nContent-Length: 100"] {
             let url = serve_http(move |_| (head.into(), vec![0; 100]));
-            let fits = |limit| read(&url, limit, STALL_TIMEOUT, &Access::default()).is_ok();
+            let fits = |limit| read(&url, limit, STALL_TIMEOUT, &HttpAccess::default()).is_ok();
             assert_eq!([100, 99].map(fits), [true, false], "{head}");
         }
     }
@@ -174,7 +174,7 @@ mod tests {
         packer.write_all(&[0; 10_000]).unwrap();
         let body = packer.finish().unwrap();
         let url = serve_http(move |_| ("200 OK\r\nContent-Encoding: gzip".into(), body.clone()));
-        let fits = |limit| read(&url, limit, STALL_TIMEOUT, &Access::default()).is_ok();
+        let fits = |limit| read(&url, limit, STALL_TIMEOUT, &HttpAccess::default()).is_ok();
         assert_eq!([10_000, 9_999].map(fits), [true, false]);
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::Login;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use madake_signing::{Digest, Format, FormatError, ModuleName, Newer};
+use madake_signing::{Digest, Format, FormatError, ModuleName, NewerFormat};
 use std::{fmt, path::PathBuf, str::FromStr};
 use url::Url;
 
@@ -26,7 +26,7 @@ pub enum LinkError {
     Fragment(&'static str),
     /// The link is in a newer format than this release reads.
     #[error("the link has {0}")]
-    Newer(Newer),
+    NewerFormat(NewerFormat),
     /// The text is neither a URL nor the path of an existing file.
     #[error("there is no file {0:?}, and a link would start with http:// or https://")]
     NoSuchFile(String),
@@ -146,7 +146,7 @@ impl Link {
         for (_, number) in fields.filter(|(name, _)| name == "format") {
             let number = number.parse().or(Err(LinkError::Fragment("format")))?;
             FORMAT.check(Some(number)).map_err(|error| match error {
-                FormatError::Newer(newer) => LinkError::Newer(newer),
+                FormatError::NewerFormat(newer) => LinkError::NewerFormat(newer),
                 FormatError::Malformed(_) => LinkError::Fragment("format"),
             })?;
         }

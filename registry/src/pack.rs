@@ -2,7 +2,7 @@
 
 use crate::bundle::{Bundle, BundleError, MAX_PROOFS, Proof, ProofKind};
 use crate::{Credentials, SessionKey, sealing};
-use madake_files::{FileError, Readers, replace_file};
+use madake_files::{FileError, ReadPermission, replace_file};
 use madake_signing::{Digest, Grant, KeyError, Library, Manifest, Pin, Refusal, SigningKey};
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -165,7 +165,7 @@ impl Draft {
 
     /// Writes the bundle to `path` atomically, signed if `key` is given.
     pub fn write(&self, path: &Path, key: Option<&SigningKey>) -> Result<Bundle, PackError> {
-        self.write_as(path, Readers::Usual, key, None, |_| Ok(()))
+        self.write_as(path, ReadPermission::Usual, key, None, |_| Ok(()))
     }
 
     /// Like [`write`](Self::write), for a file that only its owner may read.
@@ -174,7 +174,7 @@ impl Draft {
         path: &Path,
         key: Option<&SigningKey>,
     ) -> Result<Bundle, PackError> {
-        self.write_as(path, Readers::Owner, key, None, |_| Ok(()))
+        self.write_as(path, ReadPermission::Owner, key, None, |_| Ok(()))
     }
 
     /// Writes the bundle, sealed if `seal` is given, and verifies the new file. Verification extracts
@@ -182,7 +182,7 @@ impl Draft {
     pub(crate) fn write_as(
         &self,
         path: &Path,
-        readers: Readers,
+        readers: ReadPermission,
         key: Option<&SigningKey>,
         seal: Option<SessionKey>,
         on_enclosed: impl Fn(&Bundle) -> Result<(), PackError>,
@@ -236,7 +236,7 @@ impl Bundle {
             self.copy_entries(zip)?;
             new.into_iter().try_for_each(|(_, proof)| add_proof(zip, proof))
         };
-        write_zip(path, Readers::Usual, seal, fill, |_| Ok(()))
+        write_zip(path, ReadPermission::Usual, seal, fill, |_| Ok(()))
     }
 
     /// Copies this bundle's zip entries to `to` without recompressing them.
@@ -277,7 +277,7 @@ fn add_entry(zip: &mut Writer, name: &str, bytes: &[u8]) -> Result<(), PackError
 /// replaces the old only if it opens as a bundle and passes `check`.
 fn write_zip(
     path: &Path,
-    readers: Readers,
+    readers: ReadPermission,
     seal: Option<SessionKey>,
     fill: impl FnOnce(&mut Writer) -> Result<(), PackError>,
     check: impl FnOnce(&Bundle) -> Result<(), PackError>,

@@ -1,7 +1,8 @@
 //! Parses `madake.toml`, the project file in which an author describes a module or a session.
 
 use madake_signing::{
-    About, Dependency, Format, FormatError, ListedObject, Manifest, Metadata, ModuleName, World,
+    Dependency, Format, FormatError, ListedObject, Manifest, Metadata, ModuleHeader, ModuleName,
+    World,
 };
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -13,9 +14,9 @@ const FORMAT: Format = Format::optional(1);
 struct ProjectFile {
     #[serde(rename = "format")]
     _format: Option<u32>,
-    module: About,
+    module: ModuleHeader,
     #[serde(default)]
-    pack: Pack,
+    pack: PackTable,
     #[serde(default)]
     dependencies: BTreeMap<ModuleName, Dependency>,
     #[serde(default)]
@@ -30,7 +31,7 @@ struct ProjectFile {
 /// The `[pack]` table of `madake.toml`. Its paths are relative to the project's folder.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Pack {
+pub struct PackTable {
     /// Files and folders to put in the bundle.
     #[serde(default)]
     pub include: Vec<String>,
@@ -39,7 +40,7 @@ pub struct Pack {
 }
 
 /// Parses a `madake.toml` into a manifest that lists no files yet, and the table of what to pack.
-pub fn read_project(text: &str) -> Result<(Manifest, Pack), FormatError> {
+pub fn read_project(text: &str) -> Result<(Manifest, PackTable), FormatError> {
     let ProjectFile { module, pack, dependencies, commands, world, objects, metadata, .. } =
         FORMAT.parse(text)?;
     let bare = Manifest::new(module.name.clone(), module.version.clone());

@@ -184,7 +184,7 @@ fn renewed_grants(published: &Signed, upload: &Signed) -> Result<Vec<Proof>, &'s
 mod tests {
     use super::*;
     use crate::testing::{draft, key};
-    use madake_signing::{SigningKey, Terms};
+    use madake_signing::{GrantTerms, SigningKey};
 
     #[test]
     fn a_published_bundle_accepts_a_renewed_grant_but_not_a_new_issuers() {
@@ -198,7 +198,7 @@ mod tests {
         };
         let grants_after = |issuer: &SigningKey, expires: &str| {
             let (scope, expires) = ("a".parse().unwrap(), expires.parse().unwrap());
-            let terms = Terms { key: author.public(), scope, expires, depth: 0 };
+            let terms = GrantTerms { key: author.public(), scope, expires, depth: 0 };
             let mut draft = draft("a/b");
             let file = folder.path().join("upload");
             draft.grants.push(terms.sign(issuer).unwrap());

@@ -5,7 +5,7 @@ use crate::fetcher::BundleFetcher;
 use crate::link::local_path;
 use crate::resolve_error::{ResolveError, ResolveProblem};
 use crate::solver::{IndexesByUrl, RootModule, VersionSolver};
-use crate::{Bundle, Cache, Copies, Draft, FetchError, Fetched, Graph};
+use crate::{Bundle, Cache, DocumentCache, Draft, FetchError, Fetched, Graph};
 use madake_signing::{Dependency, Digest, Manifest, ModuleName, Pin, Pins, Signed, TrustStore};
 use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 use url::Url;
@@ -28,7 +28,7 @@ pub struct Resolver<'a> {
     /// The cache that bundles are read from and downloaded into.
     pub cache: &'a Cache,
     /// The stored registry indexes.
-    pub copies: &'a Copies,
+    pub documents: &'a DocumentCache,
     /// Decides whether a cached bundle is trusted as it is, so that no download is needed.
     pub trust: &'a TrustStore,
     /// Fetches a bundle into the cache by digest, from other participants, when its URL fails.
@@ -45,7 +45,7 @@ impl Resolver<'_> {
     fn fetcher(&self) -> BundleFetcher<'_> {
         BundleFetcher {
             cache: self.cache,
-            documents: self.copies,
+            documents: self.documents,
             trust: self.trust,
             fallback: self.fallback,
         }

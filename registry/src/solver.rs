@@ -8,7 +8,7 @@ use crate::link::resolve_source;
 use crate::loggable_url::LoggableUrl;
 use crate::resolve_error::{ResolveError, ResolveProblem};
 use crate::{FetchError, Fetched, Index, Release, without_login};
-use madake_signing::{About, Dependency, Digest, ModuleName, Pins};
+use madake_signing::{Dependency, Digest, ModuleHeader, ModuleName, Pins};
 use pubgrub::{Dependencies, DependencyProvider, DerivationTree, External, PubGrubError, Ranges};
 use semver::Version;
 use std::cell::RefCell;
@@ -61,7 +61,7 @@ pub(crate) type IndexesByUrl = RefCell<HashMap<Url, Index>>;
 /// The module whose dependencies are solved. It is given in parts, because a session that is being
 /// packed has no bundle yet.
 pub(crate) struct RootModule<'a> {
-    pub(crate) about: &'a About,
+    pub(crate) about: &'a ModuleHeader,
     pub(crate) dependencies: &'a BTreeMap<ModuleName, Dependency>,
     pub(crate) pins: &'a Pins,
     /// The base of relative URLs in `dependencies` and `pins`.
@@ -86,7 +86,7 @@ impl<'a> VersionSolver<'a> {
         fetcher: BundleFetcher<'a>,
         root: RootModule<'a>,
     ) -> Result<BTreeMap<ModuleName, Fetched>, Box<ResolveError>> {
-        let About { name, version, .. } = root.about;
+        let ModuleHeader { name, version, .. } = root.about;
         let solver =
             Self { fetcher, root, bundles: RefCell::default(), requirements: RefCell::default() };
         match pubgrub::resolve(&solver, name.clone(), version.clone()) {

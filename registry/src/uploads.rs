@@ -6,7 +6,7 @@
 //! signed by the uploader, whose description is the sealed file's path in the registry.
 
 use crate::folder::{check_signed, private_path};
-use crate::{Access, Bundle, Draft, Link, PublishError, SessionKey, http};
+use crate::{Bundle, Draft, HttpAccess, Link, PublishError, SessionKey, http};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use madake_files::{FileError, ScratchFolder};
 use madake_signing::{Manifest, SigningKey};
@@ -50,7 +50,7 @@ pub fn upload_private(
 }
 
 fn post(registry: &Link, file: &Path, voucher: Option<String>) -> Result<Url, PublishError> {
-    let access = Access::default();
+    let access = HttpAccess::default();
     access.credentials.remember(registry);
     let registry = &registry.url;
     let timeout = http::upload_timeout(file.metadata().map_err(FileError::of("read", file))?.len());

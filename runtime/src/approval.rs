@@ -5,7 +5,7 @@ use crate::{home::Home, locking::lock, messenger::Messenger};
 use anyhow::{Result, anyhow, bail};
 use madake_module::Waker;
 use madake_signing::{
-    Approved, Contents, Decision, Digest, PublicKey, Question, Signed, Stored, TrustStore,
+    Approved, Contents, Decision, Digest, PublicKey, Question, Signed, TrustFile, TrustStore,
 };
 use madake_world::console::{self, Answer, Word};
 use std::sync::{Mutex, mpsc};
@@ -112,7 +112,7 @@ impl Approver {
         };
         match (answer, question.trust()) {
             (Answer::Trust, Some(trust)) => {
-                Ok(Stored::update(&self.home.trust_path(), |stored| stored.add(trust))?)
+                Ok(TrustFile::update(&self.home.trust_path(), |stored| stored.add(trust))?)
             }
             (Answer::Trust | Answer::Once, _) => Ok(()),
             (Answer::Ignore, _) => bail!("ignored {}, as you chose", question.about().name()),

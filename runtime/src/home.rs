@@ -5,10 +5,11 @@ use crate::{locking::lock, messenger::Messenger, progress, settings, standard};
 use anyhow::{Result, ensure};
 use madake_files::{FileError, ScratchFolder, keep_private, write_file};
 use madake_registry::{
-    Access, Cache, Copies, Credentials, Fetched, Graph, Resolver, SessionKey, without_login,
+    Cache, Credentials, DocumentCache, Fetched, Graph, HttpAccess, Resolver, SessionKey,
+    without_login,
 };
 use madake_signing::{
-    Contents, Followed, RevocationList, Scope, SigningKey, Stored, Trust, TrustStore,
+    Contents, FollowedList, RevocationList, Scope, SigningKey, Trust, TrustFile, TrustStore,
 };
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -29,7 +30,7 @@ pub struct Home {
     bundles: Cache,
     /// The last copies of registries' indexes and revocation lists. They are not in the cache,
     /// because forgetting them would let a server roll back to an older one.
-    copies: Copies,
+    documents: DocumentCache,
     trial_policy: Option<TrialPolicy>,
     cache_protection: Arc<Once>,
     renewal: Arc<Mutex<ListRenewal>>,
@@ -65,7 +66,7 @@ impl Home {
             [config, cache].map(|folder| std::path::absolute(folder).unwrap_or(folder.into()));
         let home = Self {
             bundles: Cache::new(cache.join("bundles")),
-            copies: Copies::new(config.join("copies")),
+            documents: DocumentCache::new(config.join("copies")),
             config,
             cache,
             trial_policy: None,
@@ -73,7 +74,7 @@ impl Home {
             renewal: Arc::default(),
             messenger: Messenger::new(Arc::new(Silent)),
         };
-        home.with_access(Access::default())
+        home.with_http_access(HttpAccess::default())
     }
 
     /// This home, with the policy at `path` in force if the machine has none. Errors say that
@@ -94,9 +95,9 @@ impl Home {
     }
 
     /// This home, with another fetch policy and other logins for its requests.
-    pub(crate) fn with_access(mut self, access: Access) -> Self {
+    pub(crate) fn with_http_access(mut self, access: HttpAccess) -> Self {
         self.bundles.access = access.clone();
-        self.copies.access = access;
+        self.documents.access = access;
         self
     }
 
@@ -133,20 +134,20 @@ impl Home {
     }
 
     /// The policy in force. A machine may have none, but a trial policy must exist.
-    pub fn policy(&self) -> Result<Stored> {
+    pub fn policy(&self) -> Result<TrustFile> {
         let Some(TrialPolicy { path, named_by }) = self.active_trial_policy() else {
-            return Ok(Stored::read_if_any(MACHINE_POLICY.as_ref())?);
+            return Ok(TrustFile::read_if_any(MACHINE_POLICY.as_ref())?);
         };
         ensure!(
             path.exists(),
             "{named_by} names {}, and there is no such file; correct it, or unset it",
             path.display()
         );
-        Ok(Stored::read(path)?)
+        Ok(TrustFile::read(path)?)
     }
 
     /// Replaces the policy, and makes it readable for every user, whatever root's umask.
-    pub fn write_policy(&self, policy: &Stored) -> Result<()> {
+    pub fn write_policy(&self, policy: &TrustFile) -> Result<()> {
         let path = self.policy_path();
         write_file(&path, policy.to_toml().as_bytes())?;
         let folder = path.parent().filter(|_| path == Path::new(MACHINE_POLICY));
@@ -171,8 +172,8 @@ impl Home {
     }
 
     /// The last copies of registries' indexes and of revocation lists.
-    pub fn copies(&self) -> Copies {
-        self.copies.clone()
+    pub fn documents(&self) -> DocumentCache {
+        self.documents.clone()
     }
 
     /// The folder into which native libraries are unpacked.
@@ -221,7 +222,8 @@ impl Home {
     /// All that is trusted and revoked: the policy, the user's store, the copies of the followed
     /// revocation lists, and implicitly the user's own key and the standard modules.
     pub fn trust(&self) -> Result<TrustStore> {
-        let mut store = TrustStore::new(self.policy()?, Stored::read_if_any(&self.trust_path())?);
+        let mut store =
+            TrustStore::new(self.policy()?, TrustFile::read_if_any(&self.trust_path())?);
         let allows = if store.stored().questions { Contents::Native } else { Contents::Data };
         if let Some(own) = self.existing_key() {
             store.assume(Trust { key: own.public(), scope: Scope::Everyone, allows });
@@ -229,9 +231,9 @@ impl Home {
         for module in standard::modules() {
             store.assume_digest(module.digest());
         }
-        for Followed { url, key } in store.stored().follow.clone() {
+        for FollowedList { url, key } in store.stored().follow.clone() {
             let Ok(url) = url.parse() else { continue };
-            let copy = self.copies.last::<RevocationList>(&url)?;
+            let copy = self.documents.last::<RevocationList>(&url)?;
             if let Some(list) = copy.filter(|list| list.issuer == key) {
                 store.heed(list);
             }
@@ -270,11 +272,11 @@ impl Home {
 
     /// Downloads one revocation list, and returns any warnings. A copy that has not expired is good
     /// enough when its server cannot be reached.
-    fn renew(&self, Followed { url, key }: &Followed) -> Result<Vec<String>> {
+    fn renew(&self, FollowedList { url, key }: &FollowedList) -> Result<Vec<String>> {
         let shown = without_login(url);
         let url = url.parse()?;
-        let failure = self.copies.renew_list(&url, |list| list.issuer == *key).err();
-        let expiry = self.copies.last::<RevocationList>(&url)?.map(|list| list.value.expires);
+        let failure = self.documents.renew_list(&url, |list| list.issuer == *key).err();
+        let expiry = self.documents.last::<RevocationList>(&url)?.map(|list| list.value.expires);
         if let Some(error) = failure.as_ref().filter(|_| expiry.is_none()) {
             ensure!(
                 self.trust()?.stored().questions,
@@ -295,7 +297,7 @@ impl Home {
     pub fn warn_if_yanked(&self, fetched: &Fetched) {
         let Fetched { bundle, url, base, .. } = fetched;
         let about = &bundle.signed().manifest().module;
-        if self.copies.is_yanked(url) || self.copies.is_yanked(base) {
+        if self.documents.is_yanked(url) || self.documents.is_yanked(base) {
             self.messenger.warn(format!(
                 "{} {} has been yanked by its publisher; a session moves on with `madake update`",
                 about.name, about.version
@@ -314,7 +316,7 @@ impl Home {
             graph: Graph::default(),
             standard: standard::modules(),
             cache: &self.cache_for(key),
-            copies: &self.copies,
+            documents: &self.documents,
             trust,
             fallback: &|_| None,
         })

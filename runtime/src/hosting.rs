@@ -7,7 +7,7 @@ use crate::session_loading::{SessionSources, session_runtime};
 use crate::{drafts, home::Home, model_session::ModelSession, options::Options};
 use crate::{session::Session, source::Source};
 use anyhow::{Context, Result, ensure};
-use madake_kit::Conventions;
+use madake_kit::UnitAndAxes;
 use madake_registry::{Bundle, Draft, Fetched, Link, SessionKey};
 use madake_world::{Axes, cells::Grid};
 use std::path::PathBuf;
@@ -74,7 +74,7 @@ fn pack(
     let packed = match content {
         Content::Models(paths) => {
             ensure!(!paths.is_empty(), "there is nothing to host; give at least one model file");
-            let chosen = Conventions { scale: hosting.metres_per_unit, axes: hosting.axes };
+            let chosen = UnitAndAxes { scale: hosting.metres_per_unit, axes: hosting.axes };
             let mut models = ModelSession::of(runtime, &paths, chosen)?.in_cells(hosting.cells);
             notes = std::mem::take(&mut models.sizes);
             runtime.in_background(move |shared| models.pack(shared))?

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use madake_files::write_file;
 use madake_kernel_native::{Candidate, Plan, library_for_this_machine};
 use madake_registry::{
-    Access, Credentials, Fetched, Graph, Leash, Node, Resolver, SessionKey, local_path,
+    Credentials, FetchPolicy, Fetched, Graph, HttpAccess, Node, Resolver, SessionKey, local_path,
 };
 use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore};
 use madake_world::sandbox::Program;
@@ -69,7 +69,7 @@ pub(crate) struct Loader {
     pub(crate) key: Option<SessionKey>,
     pub(crate) approver: Approver,
     /// Limits where, and how much, others can have this process download.
-    pub(crate) fetch_policy: Leash,
+    pub(crate) fetch_policy: FetchPolicy,
     pub(crate) fallback: FallbackSources,
     /// The modules that the session started with. Later modules use the same providers of services.
     pub(crate) session_graph: Mutex<Graph>,
@@ -99,7 +99,9 @@ impl Loader {
                 credentials.remember(link);
             }
         }
-        self.home.clone().with_access(Access { leash: is_remote.then_some(policy), credentials })
+        self.home
+            .clone()
+            .with_http_access(HttpAccess { fetch_policy: is_remote.then_some(policy), credentials })
     }
 
     /// Notes the URL of a module that the session lists, and returns the URL without its login.

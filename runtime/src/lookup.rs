@@ -21,7 +21,7 @@ pub(crate) fn find_link(text: &str, options: &Options) -> Result<Link> {
     let mut runtime = Runtime::start(&options)?;
     runtime.load_standard("madake/discovery")?;
     let discovery: Discovery = runtime.service()?;
-    let mut sessions = runtime.wait_for(|reply| discovery.list(reply))?;
+    let mut sessions = runtime.wait_for(|reply| discovery.list(None.into(), reply))?;
     sessions.retain(|session| {
         session.name == text || session.name.split_once('/').is_some_and(|(_, short)| short == text)
     });

@@ -3,7 +3,7 @@
 use crate::session_manifest::{make_session, pin_modules};
 use crate::{drafts, runtime::Runtime, shared::SharedState};
 use anyhow::{Context, Result, ensure};
-use madake_kit::{Conventions, ModelConfig, describe_model, number_namesakes};
+use madake_kit::{ModelConfig, UnitAndAxes, describe_model, number_namesakes};
 use madake_module::abi::RVec;
 use madake_registry::{Content, Draft, Fetched, Link};
 use madake_signing::{Dependency, ListedObject, World};
@@ -31,7 +31,7 @@ impl ModelSession {
     pub(crate) fn of(
         runtime: &mut Runtime,
         paths: &[PathBuf],
-        chosen: Conventions,
+        chosen: UnitAndAxes,
     ) -> Result<Self> {
         let provider = runtime.load_standard("madake/models")?;
         let reader: Models = runtime.host().service_of(provider)?;
@@ -54,9 +54,9 @@ impl ModelSession {
             };
             models.push((outline, has_meshes));
         }
-        let alone = |model: &Model| ModelConfig::choose(model, chosen, Conventions::default());
+        let alone = |model: &Model| ModelConfig::choose(model, chosen, UnitAndAxes::default());
         let session =
-            Conventions::among(&Vec::from_iter(models.iter().map(|(model, _)| alone(model))));
+            UnitAndAxes::among(&Vec::from_iter(models.iter().map(|(model, _)| alone(model))));
 
         let draft = drafts::draft_titled(&stem(&paths[0]));
         let mut this = Self { draft, inhabitants: Vec::new(), sizes: Vec::new() };

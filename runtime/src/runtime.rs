@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use madake_kernel_native::NativeKernel;
 use madake_kit::Log;
 use madake_module::{Host, Interface, ModuleId, Reply, Time, Waker};
-use madake_registry::{Access, Leash, Link, SessionKey};
+use madake_registry::{FetchPolicy, HttpAccess, Link, SessionKey};
 use madake_signing::Digest;
 use madake_world::{bundles::Bundles, console::Console, environment::Environment};
 use std::collections::BTreeMap;
@@ -68,7 +68,7 @@ impl Runtime {
         SessionContext { key, link }: &SessionContext<'_>,
     ) -> Result<Self> {
         // Logins that another participant has left in a shared home are not this session's.
-        let home = options.home.clone().with_access(Access::default());
+        let home = options.home.clone().with_http_access(HttpAccess::default());
         let home = home.reporting_to(options.frontend.clone());
         let messenger = home.messenger().clone();
         let contacts = link.map_or(&[][..], |link| &link.via);
@@ -88,7 +88,7 @@ impl Runtime {
         let allowance = host.setting("bundles.allowance")?.unwrap_or(DEFAULT_ALLOWANCE);
         let asks_about_sandboxed = host.setting("sandbox.ask")?.unwrap_or(true);
         let renewal_interval = host.setting::<humantime::Duration>("bundles.list_interval")?;
-        let mut fetch_policy = Leash::new(scope, u64::from(allowance) << 20);
+        let mut fetch_policy = FetchPolicy::new(scope, u64::from(allowance) << 20);
         home.cache_for(None).sweep();
         if let Some(link) = link {
             fetch_policy = fetch_policy.opened_from(&link.url);

@@ -2,7 +2,7 @@
 
 use crate::locking::lock;
 use anyhow::{Context, Result};
-use madake_registry::{Cache, Fetched, Graph, Server, participant_path, without_login};
+use madake_registry::{BundleHttpServer, Cache, Fetched, Graph, participant_path, without_login};
 use madake_signing::Digest;
 use madake_world::bundles::{Pin, Reference};
 use std::collections::{HashMap, HashSet, hash_map::Entry};
@@ -19,7 +19,7 @@ pub(crate) struct BundleSharing {
     /// The name or address by which others reach this machine, if that is not `address`.
     advertised: Option<Host>,
     cache: Cache,
-    server: Mutex<Option<Server>>,
+    server: Mutex<Option<BundleHttpServer>>,
     /// The bundles that participants may ask for by digest.
     used: Mutex<HashSet<Digest>>,
     /// The files that participants are downloading, each with the time of its last request. They are
@@ -150,7 +150,7 @@ impl BundleSharing {
         let address = self.address;
         let server = match &mut *server {
             Some(server) => server,
-            none => none.insert(Server::start(address).map_err(|why| {
+            none => none.insert(BundleHttpServer::start(address).map_err(|why| {
                 anyhow::anyhow!("cannot serve on {address}: {why}; try another --port")
             })?),
         };

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 /// "it has".
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("format {found}, and this Madake reads format {ours}; upgrade Madake")]
-pub struct Newer {
+pub struct NewerFormat {
     found: u32,
     ours: u32,
 }
@@ -17,7 +17,7 @@ pub struct Newer {
 pub enum FormatError {
     /// The file was written by a newer release.
     #[error("it has {0}")]
-    Newer(Newer),
+    NewerFormat(NewerFormat),
     /// The file does not parse, for the given one-line reason.
     #[error("{0}")]
     Malformed(String),
@@ -48,7 +48,9 @@ impl Format {
         let ours = self.number;
         match found.or(self.is_optional.then_some(1)) {
             Some(found) if found == ours => Ok(()),
-            Some(found) if found > ours => Err(FormatError::Newer(Newer { found, ours })),
+            Some(found) if found > ours => {
+                Err(FormatError::NewerFormat(NewerFormat { found, ours }))
+            }
             _ => Err(FormatError::Malformed(format!("its `format` must be {ours}"))),
         }
     }

@@ -11,7 +11,7 @@ const FORMAT: Format = Format::required(1);
 
 /// The content of a grant: which key may sign which names, and until when.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Terms {
+pub struct GrantTerms {
     /// The key that receives the grant.
     pub key: PublicKey,
     /// The module names that the key may sign.
@@ -23,9 +23,9 @@ pub struct Terms {
 }
 
 /// A delegation certificate: terms, signed by their issuer.
-pub type Grant = Statement<Terms>;
+pub type Grant = Statement<GrantTerms>;
 
-impl Terms {
+impl GrantTerms {
     /// Issues a grant by signing these terms with `issuer`.
     pub fn sign(self, issuer: &SigningKey) -> Result<Grant, KeyError> {
         let line = self.to_line();
@@ -108,10 +108,10 @@ pub(crate) fn find_chain<'a>(
 mod tests {
     use super::*;
 
-    fn terms() -> Terms {
+    fn terms() -> GrantTerms {
         let scope = "acme".parse().unwrap();
         let expires = "2030-01-31".parse().unwrap();
-        Terms { key: SigningKey::from_seed([2; 32]).public(), scope, expires, depth: 1 }
+        GrantTerms { key: SigningKey::from_seed([2; 32]).public(), scope, expires, depth: 1 }
     }
 
     fn signed(line: &str) -> String {
@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn a_newer_format_or_key_type_is_distinguished_from_corruption() {
         let line = terms().to_line();
-        let error = |text: String| Terms::read(text.as_bytes()).unwrap_err();
+        let error = |text: String| GrantTerms::read(text.as_bytes()).unwrap_err();
         let newer = error(signed("unheard=of format=2\n"));
         assert!(newer.to_string().contains("format 2, and this Madake reads format 1; upgrade"));
         assert!(newer.is_beyond_us());
@@ -136,15 +136,15 @@ mod tests {
     #[test]
     fn a_damaged_grant_is_refused_or_gives_the_same_terms() {
         madake_fuzz::bytes(&[signed(&terms().to_line())], 200, |bytes| {
-            Terms::read(bytes).map(|grant| assert_eq!(grant.value, terms())).is_ok()
+            GrantTerms::read(bytes).map(|grant| assert_eq!(grant.value, terms())).is_ok()
         });
     }
 
     #[test]
     fn damaged_terms_are_refused_or_round_trip() {
         madake_fuzz::text(&[terms().to_line()], 500, |line| {
-            let Ok(terms) = Terms::parse(line) else { return false };
-            assert_eq!(Terms::parse(&terms.to_line()).unwrap(), terms);
+            let Ok(terms) = GrantTerms::parse(line) else { return false };
+            assert_eq!(GrantTerms::parse(&terms.to_line()).unwrap(), terms);
             true
         });
     }

@@ -21,15 +21,15 @@ mod store;
 pub use approval::{Approved, Decision, Question, Refusal, UntrustedReason};
 pub use date::Date;
 pub use digest::Digest;
-pub use format::{Format, FormatError, Newer};
-pub use grant::{Grant, Terms};
+pub use format::{Format, FormatError, NewerFormat};
+pub use grant::{Grant, GrantTerms};
 pub use key::{KeyError, PublicKey, Purpose, Signature, SigningKey};
 pub use manifest::{
-    About, Contents, Dependency, Library, ListedObject, Manifest, ManifestError, Metadata, Pin,
-    Pins, Tier, World,
+    Contents, Dependency, Library, ListedObject, Manifest, ManifestError, Metadata, ModuleHeader,
+    Pin, Pins, Tier, World,
 };
 pub use name::{ModuleName, NameError, Scope};
 pub use revocation::{ListedRevocation, Revocable, Revocation, RevocationList};
 pub use signed_manifest::Signed;
 pub use statement::{Document, Statement, StatementError};
-pub use store::{Followed, StoreError, Stored, Trust, TrustStore};
+pub use store::{FollowedList, StoreError, Trust, TrustFile, TrustStore};

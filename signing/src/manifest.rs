@@ -1,6 +1,6 @@
 //! The schema and validation of `manifest.toml`, the file that a bundle's signatures cover.
 
-use crate::{Digest, Format, FormatError, ModuleName, Newer};
+use crate::{Digest, Format, FormatError, ModuleName, NewerFormat};
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +16,7 @@ const MAX_LABEL_BYTES: usize = 128;
 pub enum ManifestError {
     /// The manifest was written by a newer release.
     #[error("its manifest has {0}")]
-    Newer(Newer),
+    NewerFormat(NewerFormat),
     /// The manifest does not parse, or breaks the given rule.
     #[error("its manifest is invalid ({0}); its author must correct it and pack it again")]
     Invalid(String),
@@ -30,7 +30,7 @@ pub struct Manifest {
     /// The version of the manifest format.
     pub format: u32,
     /// The module's name, version and services.
-    pub module: About,
+    pub module: ModuleHeader,
     /// The modules that must start before this module.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub dependencies: BTreeMap<ModuleName, Dependency>,
@@ -63,7 +63,7 @@ pub type Metadata = toml::Table;
 /// The manifest's `[module]` table: the module's identity and services.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct About {
+pub struct ModuleHeader {
     /// The module's name, as `owner/name`.
     pub name: ModuleName,
     /// The module's semantic version. For a standard module, this is the revision of its protocol.
@@ -281,7 +281,7 @@ impl Manifest {
     pub fn new(name: ModuleName, version: Version) -> Self {
         Self {
             format: Self::FORMAT.number,
-            module: About {
+            module: ModuleHeader {
                 name,
                 version,
                 description: String::new(),
@@ -304,7 +304,7 @@ impl Manifest {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, ManifestError> {
         let text = str::from_utf8(bytes).map_err(|why| ManifestError::Invalid(why.to_string()))?;
         let manifest: Self = Self::FORMAT.parse(text).map_err(|error| match error {
-            FormatError::Newer(newer) => ManifestError::Newer(newer),
+            FormatError::NewerFormat(newer) => ManifestError::NewerFormat(newer),
             FormatError::Malformed(why) => ManifestError::Invalid(why),
         })?;
         manifest.check().map_err(ManifestError::Invalid)?;
@@ -349,7 +349,7 @@ impl Manifest {
     }
 
     fn check(&self) -> Result<(), String> {
-        let About { version, offers, needs, .. } = &self.module;
+        let ModuleHeader { version, offers, needs, .. } = &self.module;
         if offers.len().max(needs.len()) > MAX_SERVICES {
             return Err(format!("`offers` and `needs` may each list {MAX_SERVICES} services"));
         }

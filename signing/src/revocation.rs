@@ -1,7 +1,7 @@
 //! Revocation of keys and bundles, and the signed lists that publish revocations.
 
 use crate::key::Purpose;
-use crate::{Date, Digest, Document, Format, Grant, PublicKey, Scope, Terms};
+use crate::{Date, Digest, Document, Format, Grant, GrantTerms, PublicKey, Scope};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -82,7 +82,7 @@ impl RevocationList {
 
     /// Parses the issuer's grants, and skips any that fail to parse or verify.
     pub(crate) fn readable_grants(&self) -> impl Iterator<Item = Grant> {
-        self.grants.iter().filter_map(|text| Terms::read(text.as_bytes()).ok())
+        self.grants.iter().filter_map(|text| GrantTerms::read(text.as_bytes()).ok())
     }
 }
 

@@ -2,7 +2,7 @@
 //! together.
 
 use crate::key::{Purpose, SignatureCheck};
-use crate::{Format, FormatError, KeyError, Newer, PublicKey, Signature, SigningKey};
+use crate::{Format, FormatError, KeyError, NewerFormat, PublicKey, Signature, SigningKey};
 use serde::{Serialize, de::DeserializeOwned};
 
 const SIGNATURE_HEADER: &str = "-----BEGIN SSH SIGNATURE-----";
@@ -15,7 +15,7 @@ pub enum StatementError {
     Unsigned,
     /// The statement was written by a newer release.
     #[error("it has {0}")]
-    Newer(Newer),
+    NewerFormat(NewerFormat),
     /// The statement is signed by, or grants to, a key of an unsupported algorithm.
     #[error(
         "it rests on a kind of key that this Madake cannot check; upgrade Madake, or have it issued with ed25519 keys"
@@ -29,14 +29,14 @@ pub enum StatementError {
 impl StatementError {
     /// Whether the statement may be valid, but needs a newer release to read it.
     pub fn is_beyond_us(&self) -> bool {
-        matches!(self, Self::Newer(_) | Self::UnsupportedKey)
+        matches!(self, Self::NewerFormat(_) | Self::UnsupportedKey)
     }
 }
 
 impl From<FormatError> for StatementError {
     fn from(error: FormatError) -> Self {
         match error {
-            FormatError::Newer(newer) => Self::Newer(newer),
+            FormatError::NewerFormat(newer) => Self::NewerFormat(newer),
             FormatError::Malformed(why) => Self::Malformed(why),
         }
     }

@@ -2,8 +2,8 @@
 //! machine's policy.
 
 use crate::{
-    Contents, Digest, Format, FormatError, Newer, PublicKey, Revocation, RevocationList, Scope,
-    Statement,
+    Contents, Digest, Format, FormatError, NewerFormat, PublicKey, Revocation, RevocationList,
+    Scope, Statement,
 };
 use madake_files::{FileError, lock, read_text, write_file};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ pub enum StoreError {
     File(#[from] FileError),
     /// The trust store was written by a newer release.
     #[error("the trust store {} has {}", .0.display(), .1)]
-    Newer(PathBuf, Newer),
+    NewerFormat(PathBuf, NewerFormat),
     /// The trust store does not parse, for the given reason.
     #[error("the trust store {} is damaged ({}); correct it, or move it away to start afresh", .0.display(), .1)]
     Damaged(PathBuf, String),
@@ -40,7 +40,7 @@ pub struct Trust {
 /// A subscription to a published revocation list, of which a local copy is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Followed {
+pub struct FollowedList {
     /// The URL of the revocation list.
     pub url: String,
     /// The key that must have signed the list.
@@ -50,7 +50,7 @@ pub struct Followed {
 /// The contents of a trust file: a user's trust store, an export, or a machine's policy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Stored {
+pub struct TrustFile {
     format: u32,
     /// Whether the user may be asked to approve an untrusted bundle. If a policy says no, only the
     /// policy's keys are trusted.
@@ -65,10 +65,10 @@ pub struct Stored {
     pub revoked: Vec<Revocation>,
     /// The published revocation lists that are also enforced.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub follow: Vec<Followed>,
+    pub follow: Vec<FollowedList>,
 }
 
-impl Default for Stored {
+impl Default for TrustFile {
     fn default() -> Self {
         Self {
             format: FORMAT.number,
@@ -89,11 +89,11 @@ fn extend_without_duplicates<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>) {
     }
 }
 
-impl Stored {
+impl TrustFile {
     /// Reads the trust file at `path`. Fails if the file is missing.
     pub fn read(path: &Path) -> Result<Self, StoreError> {
         FORMAT.parse(&read_text(path)?).map_err(|error| match error {
-            FormatError::Newer(newer) => StoreError::Newer(path.to_owned(), newer),
+            FormatError::NewerFormat(newer) => StoreError::NewerFormat(path.to_owned(), newer),
             FormatError::Malformed(why) => StoreError::Damaged(path.to_owned(), why),
         })
     }
@@ -138,7 +138,7 @@ impl Stored {
 /// revocations, and policy. The decision itself is [`decide`](Self::decide), in `approval.rs`.
 #[derive(Clone, Debug, Default)]
 pub struct TrustStore {
-    pub(crate) stored: Stored,
+    pub(crate) stored: TrustFile,
     pub(crate) digests: Vec<Digest>,
     pub(crate) lists: Vec<Statement<RevocationList>>,
 }
@@ -146,7 +146,7 @@ pub struct TrustStore {
 impl TrustStore {
     /// Combines a machine's policy with a user's trust file. The user can always add revocations,
     /// but can add keys only if the policy allows approval prompts.
-    pub fn new(mut policy: Stored, mut user: Stored) -> Self {
+    pub fn new(mut policy: TrustFile, mut user: TrustFile) -> Self {
         if !policy.questions {
             user.trust.clear();
         }
@@ -156,7 +156,7 @@ impl TrustStore {
     }
 
     /// The effective settings: the policy merged with the user's trust file.
-    pub fn stored(&self) -> &Stored {
+    pub fn stored(&self) -> &TrustFile {
         &self.stored
     }
 
@@ -205,10 +205,10 @@ mod tests {
             for _ in 0..8 {
                 let key = SigningKey::generate().unwrap().public();
                 let trust = Trust { key, scope: Scope::Everyone, allows: Contents::Data };
-                threads.spawn(|| Stored::update(&path, |stored| stored.add(trust)).unwrap());
+                threads.spawn(|| TrustFile::update(&path, |stored| stored.add(trust)).unwrap());
             }
         });
-        assert_eq!(Stored::read(&path).unwrap().trust.len(), 8);
+        assert_eq!(TrustFile::read(&path).unwrap().trust.len(), 8);
     }
 
     #[test]
@@ -217,7 +217,7 @@ mod tests {
         let text = "format = 2\nunheard = 'of'";
         let path = folder.path().join("trust.toml");
         std::fs::write(&path, text).unwrap();
-        let error = Stored::update(&path, |_| ()).unwrap_err().to_string();
+        let error = TrustFile::update(&path, |_| ()).unwrap_err().to_string();
         assert!(error.ends_with("has format 2, and this Madake reads format 1; upgrade Madake"));
         assert_eq!(read_text(&path).unwrap(), text);
     }
@@ -230,8 +230,8 @@ mod tests {
              [[revoked]]\nkey = '{key}'\nscope = '*'\n[[follow]]\nurl = 'https://a.example'\nkey = '{key}'"
         );
         madake_fuzz::text(&[store], 200, |text| {
-            let Ok(stored) = FORMAT.parse::<Stored>(text) else { return false };
-            assert_eq!(FORMAT.parse::<Stored>(&stored.to_toml()).unwrap(), stored);
+            let Ok(stored) = FORMAT.parse::<TrustFile>(text) else { return false };
+            assert_eq!(FORMAT.parse::<TrustFile>(&stored.to_toml()).unwrap(), stored);
             true
         });
     }

@@ -1,7 +1,7 @@
 //! Builds the bundles that tests use, both valid and deliberately broken.
 
-use super::modules::{describe_probe, pack, probe_library};
-use super::{Ran, User};
+use super::modules::{describe_probe, prebuilt, probe_library};
+use super::{FinishedCommand, User};
 use madake_registry::{Content, Draft, read_project};
 use madake_signing::Library;
 use std::io::{Cursor, Read, Write};
@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 impl User {
     /// Packs `examples/drone` and signs it, as `drone.bar`.
     pub(crate) fn make_drone(&self) {
-        static DRONE: LazyLock<PathBuf> = LazyLock::new(|| pack("examples/drone", &[]));
+        static DRONE: LazyLock<PathBuf> = LazyLock::new(|| prebuilt("drone"));
         std::fs::copy(&*DRONE, self.path("drone.bar")).unwrap();
         self.succeed(&["sign", "drone.bar"]);
     }
@@ -38,9 +38,9 @@ impl User {
 
     /// Packs `session.bar`, which depends on the modules and version ranges in `needs`, from
     /// `registry`. Signs the bundle if packing succeeds, and returns the outcome of `madake pack`.
-    pub(crate) fn try_session(&self, registry: &str, needs: &[(&str, &str)]) -> Ran {
+    pub(crate) fn try_session(&self, registry: &str, needs: &[(&str, &str)]) -> FinishedCommand {
         let head = "[module]\nname = 'ward/session'\nversion = '1.0.0'\n[[objects]]\nname = 'cube'\nmodule = 'madake/rigid'";
-        self.write("session/madake.toml", format!("{head}\n{}", needing(registry, needs)));
+        self.write("session/madake.toml", format!("{head}\n{}", dependency_table(registry, needs)));
         let packed = self.run(&["pack", "session", "-o", "session.bar"]);
         if packed.code == Some(0) {
             self.succeed(&["sign", "session.bar"]);
@@ -80,7 +80,7 @@ impl User {
 
     /// Compiles a native library that creates the file `sprung` as soon as it is loaded. Its entry
     /// point declares a module interface version that does not exist yet.
-    pub(crate) fn compile_tripwire(&self) -> Vec<u8> {
+    pub(crate) fn compile_marker_library(&self) -> Vec<u8> {
         let marker = self.path("sprung");
         let source = format!(
             "#include <stdio.h>\nconst unsigned madake_entry_probe[8] = {{99}};\n\
@@ -98,7 +98,7 @@ impl User {
 
 /// The `[dependencies]` table of a `madake.toml`, for these modules and version ranges in
 /// `registry`.
-pub(crate) fn needing(registry: &str, needs: &[(&str, &str)]) -> String {
+pub(crate) fn dependency_table(registry: &str, needs: &[(&str, &str)]) -> String {
     let line = |(name, range): &(&str, &str)| {
         format!("'{name}' = {{ version = '{range}', registry = '{registry}' }}\n")
     };

@@ -1,6 +1,6 @@
 //! Serves the example modules over HTTP, signed by a key that no test user trusts.
 
-use super::{User, modules::pack, web::Web};
+use super::{User, modules::prebuilt, web::Web};
 use std::sync::LazyLock;
 
 /// The URL of an example's bundle. The first call packs and signs the examples, and starts the
@@ -10,7 +10,7 @@ fn example_url(name: &str) -> String {
         let (stranger, web) = (User::new(), Web::start());
         for name in ["breath", "handball", "lung"] {
             let file = format!("{name}.bar");
-            std::fs::copy(pack(&format!("examples/{name}"), &[]), stranger.path(&file)).unwrap();
+            std::fs::copy(prebuilt(name), stranger.path(&file)).unwrap();
             stranger.succeed(&["sign", &file]);
             web.put(&file, &stranger.read(&file));
         }

@@ -1,6 +1,6 @@
 //! Builds WebAssembly guests for the sandbox's tests, from WAT text or from Rust crates.
 
-use super::{Ran, User};
+use super::{FinishedCommand, User};
 use madake_object::records::{self, Effect};
 use madake_object::{Motion, Part, Pose, Shape, Time, Timer};
 use madake_registry::{Content, Draft, read_project};
@@ -8,7 +8,7 @@ use madake_signing::Library;
 use std::path::Path;
 
 /// A guest that breaks a rule of the sandbox, and `words` that the resulting error must contain.
-pub(crate) struct Misdeed {
+pub(crate) struct BadGuest {
     pub(crate) name: &'static str,
     pub(crate) code: Vec<u8>,
     pub(crate) words: &'static str,
@@ -46,8 +46,8 @@ pub(crate) fn greeter(text: &str) -> Vec<u8> {
 }
 
 /// Guests that load, but that the sandbox must stop once they get input.
-pub(crate) fn misdeeds() -> Vec<Misdeed> {
-    let misdeed = |name, code, words| Misdeed { name, code, words };
+pub(crate) fn guests_that_exceed_limits() -> Vec<BadGuest> {
+    let bad_guest = |name, code, words| BadGuest { name, code, words };
     let running = |code| guest("", code, &[]);
     let doing = |effects: &[Effect]| guest("", "(call $act)", effects);
     let again = || Effect::Timer(Timer(0), Some(Time::default()));
@@ -65,51 +65,51 @@ pub(crate) fn misdeeds() -> Vec<Misdeed> {
     let nan = Motion::still(Pose::at([f64::NAN; 3]));
     let next_part = "(i32.store8 (i32.const 1029) (i32.add (i32.load8_u (i32.const 1029)) (i32.const 1))) (call $act)";
     vec![
-        misdeed("endless", running("(loop (br 0))"), "instructions for one event"),
-        misdeed("busy", guest("", busy, &[again()]), "instructions a second"),
-        misdeed("wide", guest(&wide, "(loop (call $wide) (br 0))", &[]), "instructions"),
-        misdeed(
+        bad_guest("endless", running("(loop (br 0))"), "instructions for one event"),
+        bad_guest("busy", guest("", busy, &[again()]), "instructions a second"),
+        bad_guest("wide", guest(&wide, "(loop (call $wide) (br 0))", &[]), "instructions"),
+        bad_guest(
             "greedy",
             running("(loop (drop (memory.grow (i32.const 1))) (br 0))"),
             "bytes of memory",
         ),
-        misdeed("deep", guest("(func $down (call $down))", "(call $down)", &[]), "nested calls"),
-        misdeed("stray", running("(i32.store (i32.const -4) (i32.const 0))"), "out of bounds"),
-        misdeed("liar", running("(call $write (i32.const 8) (i32.const -1))"), "out of bounds"),
-        misdeed(
+        bad_guest("deep", guest("(func $down (call $down))", "(call $down)", &[]), "nested calls"),
+        bad_guest("stray", running("(i32.store (i32.const -4) (i32.const 0))"), "out of bounds"),
+        bad_guest("liar", running("(call $write (i32.const 8) (i32.const -1))"), "out of bounds"),
+        bad_guest(
             "nosy",
             running("(drop (call $ask (i32.const -1) (i32.const 2)))"),
             "out of bounds",
         ),
-        misdeed(
+        bad_guest(
             "verbose",
             running("(loop (call $write (i32.const 0) (i32.const 65536)) (br 0))"),
             "bytes of output",
         ),
-        misdeed("ragged", running("(call $write (i32.const 0) (i32.const 4))"), "torn record"),
-        misdeed(
+        bad_guest("ragged", running("(call $write (i32.const 0) (i32.const 4))"), "torn record"),
+        bad_guest(
             "prepaid",
             guest(&unwinding, "(loop (call $down (i32.const 990)) (br 0))", &[]),
             "nested calls",
         ),
-        misdeed("nan", doing(&[Effect::Motion(Part::BODY, nan)]), "not finite"),
-        misdeed(
+        bad_guest("nan", doing(&[Effect::Motion(Part::BODY, nan)]), "not finite"),
+        bad_guest(
             "flood",
             doing(&[vec![Effect::SendReliably(&[7; 900]); 200], vec![again()]].concat()),
             "bytes sent a second",
         ),
-        misdeed("chatty", doing(&[Effect::Log("hello"), again()]), "lines logged a second"),
-        misdeed(
+        bad_guest("chatty", doing(&[Effect::Log("hello"), again()]), "lines logged a second"),
+        bad_guest(
             "parts",
             numbered(4097, |nth| Effect::Colour(Part(nth), [1.0; 4])),
             "parts of one object",
         ),
-        misdeed(
+        bad_guest(
             "timers",
             numbered(257, |nth| Effect::Timer(Timer(nth), Some(Time::from_nanos(i64::MAX)))),
             "timers",
         ),
-        misdeed(
+        bad_guest(
             "meshes",
             guest("", next_part, &[Effect::Shape(Part(0), mesh), again()]),
             "bytes of shapes",
@@ -118,17 +118,17 @@ pub(crate) fn misdeeds() -> Vec<Misdeed> {
 }
 
 /// Guests that the sandbox must refuse before they run.
-pub(crate) fn misfits() -> Vec<Misdeed> {
-    let misfit = |name, code, words| Misdeed { name, code, words };
+pub(crate) fn invalid_guests() -> Vec<BadGuest> {
+    let invalid = |name, code, words| BadGuest { name, code, words };
     let text = |text| wat::parse_str(text).unwrap();
     let wasi = r#"(import "wasi_snapshot_preview1" "fd_write" (func))"#;
     vec![
-        misfit("wasi", guest(wasi, "", &[]), "imports wasi_snapshot_preview1.fd_write"),
-        misfit("eager", guest("(func $spin (loop (br 0))) (start $spin)", "", &[]), "start"),
-        misfit("torn", greeter("hello")[..90].into(), "no WebAssembly"),
-        misfit("mute", text("(module)"), "must export"),
-        misfit("vast", text("(module (memory 60000))"), "bytes of memory"),
-        misfit("huge", vec![0; 9 << 20], "8 MiB"),
+        invalid("wasi", guest(wasi, "", &[]), "imports wasi_snapshot_preview1.fd_write"),
+        invalid("eager", guest("(func $spin (loop (br 0))) (start $spin)", "", &[]), "start"),
+        invalid("torn", greeter("hello")[..90].into(), "no WebAssembly"),
+        invalid("mute", text("(module)"), "must export"),
+        invalid("vast", text("(module (memory 60000))"), "bytes of memory"),
+        invalid("huge", vec![0; 9 << 20], "8 MiB"),
     ]
 }
 
@@ -157,6 +157,6 @@ impl User {
         if let Ok(rust) = std::env::var("MADAKE_TEST_WASM_RUST") {
             command.env("PATH", format!("{rust}:{}", std::env::var("PATH").unwrap()));
         }
-        Ran::of(&mut command).success();
+        FinishedCommand::of(&mut command).success();
     }
 }

@@ -1,38 +1,63 @@
-//! Real libraries in a kernel inside this process.
+//! Modules that cargo has built along with the tests: as bundles, and in a kernel inside this process.
 
+use madake_embed::shared_library;
 use madake_kernel::Report;
 use madake_kernel_native::{Candidate, NativeKernel, Plan, TARGET};
 use madake_module::kernel::ABI_VERSION;
-use madake_registry::Bundle;
+use madake_registry::{Content, Draft};
+use madake_runtime::standard::{self, EmbeddedModule};
 use madake_signing::{Decision, Digest, Library, Manifest, Signed, TrustStore};
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::LazyLock;
 
-/// Packs a folder of this repository as its author would, and returns the unsigned bundle.
-pub(crate) fn pack(folder: &str, options: &[&str]) -> PathBuf {
-    let bundle =
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{folder}-{}.bar", options.len()));
-    let mut command = Command::new(env!("CARGO_BIN_EXE_madake"));
-    command
-        .args(["pack", "--debug", folder, "-o"])
-        .arg(&bundle)
-        .args(options)
-        .current_dir(env!("CARGO_MANIFEST_DIR"));
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    bundle
+macro_rules! embed {
+    ($folder:literal, $crate_name:ident) => {
+        EmbeddedModule::new(
+            include_str!(concat!("../../", $folder, "/", stringify!($crate_name), "/madake.toml")),
+            shared_library!($crate_name),
+        )
+    };
+}
+
+static TEST_MODULES: &[EmbeddedModule] = &[
+    embed!("examples", breath),
+    embed!("examples", drone),
+    embed!("examples", handball),
+    embed!("examples", lung),
+    embed!("tests", alarm),
+    embed!("tests", counter),
+    embed!("tests", probe),
+    embed!("tests", ticker),
+];
+
+fn embedded(crate_name: &str) -> &'static EmbeddedModule {
+    let mut all = TEST_MODULES.iter().chain(madake_standard::MODULES);
+    all.find(|module| module.crate_name == crate_name).unwrap()
+}
+
+/// Writes the unsigned bundle of an example or a test module, and returns its path.
+pub(crate) fn prebuilt(crate_name: &str) -> PathBuf {
+    let (manifest, _) = standard::describe(embedded(crate_name));
+    prebuilt_as(crate_name, manifest.module.name.as_str())
+}
+
+/// Writes the unsigned bundle of any module of this workspace under `name`, and returns its path.
+pub(crate) fn prebuilt_as(crate_name: &str, name: &str) -> PathBuf {
+    let module = embedded(crate_name);
+    let (mut manifest, library) = standard::describe(module);
+    manifest.module.name = name.parse().unwrap();
+    let mut draft = Draft::new(manifest);
+    draft.add_library(library, Content::Bytes(module.library.into())).unwrap();
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("prebuilt/{name}.bar"));
+    draft.write(&path, None).unwrap();
+    path
 }
 
 /// The library of `tests/probe`.
 pub(crate) fn probe_library() -> &'static [u8] {
-    static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        let bundle = Bundle::open(&pack("tests/probe", &[]), None).unwrap();
-        bundle.read(&bundle.signed().manifest().libraries[0].file).unwrap()
-    });
-    &LIBRARY
+    embedded("probe").library
 }
 
+/// The manifest's entry for [`probe_library`].
 pub(crate) fn describe_probe() -> Library {
     let [target, entry, file] = [TARGET, "madake_entry_probe", "probe.so"].map(String::from);
     Library { target, abi: ABI_VERSION, glibc: None, entry, file }
@@ -52,7 +77,9 @@ impl Probes {
         let library = Digest::of(probe_library());
         std::fs::write(Candidate::library_path(folder.path(), library), probe_library()).unwrap();
         let mut probes = Self { folder, library, candidates: Vec::new() };
-        modules.iter().for_each(|(name, dependencies)| probes.add(name, dependencies));
+        for (name, dependencies) in modules {
+            probes.add(name, dependencies);
+        }
         probes
     }
 
@@ -61,8 +88,8 @@ impl Probes {
             Manifest::new(format!("test/{name}").parse().unwrap(), semver::Version::new(1, 0, 0));
         manifest.files.insert(describe_probe().file, self.library);
         manifest.libraries.push(describe_probe());
-        let (signed, mut trust) =
-            (Signed::check(&manifest.to_bytes().unwrap(), &[]).unwrap(), TrustStore::default());
+        let signed = Signed::check(&manifest.to_bytes().unwrap(), &[]).unwrap();
+        let mut trust = TrustStore::default();
         trust.assume_digest(signed.digest());
         let Ok(Decision::Trusted(approved)) = trust.decide(&signed) else {
             panic!("it is trusted")
@@ -81,7 +108,7 @@ impl Probes {
         Plan::new(&self.find(name).2, &all).unwrap()
     }
 
-    /// Figure 2 of Watsen and Zyda's Bamboo paper.
+    /// The dependency graph in figure 2 of Watsen and Zyda's Bamboo paper.
     pub(crate) fn of_the_paper() -> Self {
         Self::new(&[
             ("m1", &[]),
@@ -93,14 +120,14 @@ impl Probes {
     }
 }
 
-/// A kernel that tells `hear` of each module that starts or stops.
+/// A kernel that passes `hear` a line for each module that starts, stops, fails or logs.
 pub(crate) fn kernel(hear: impl Fn(String) + 'static) -> NativeKernel {
     let observer = move |name: &str, report: Report<'_>| {
         let name = name.trim_start_matches("test/");
         hear(match report {
             Report::Loaded => format!("+{name}"),
             Report::Unloaded => format!("-{name}"),
-            Report::DependencyFailed(_) => format!("{name} is stranded"),
+            Report::DependencyFailed(_) => format!("{name} lost a dependency"),
             Report::Failed(why) => format!("{name} failed: {why}"),
             Report::Log(_, text) => format!("{name} {text}"),
         });

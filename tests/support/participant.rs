@@ -1,23 +1,31 @@
 //! A running session, driven through its control stream.
 
-use super::{PATIENCE, User, eventually};
+use super::{User, WAIT_TIMEOUT, eventually};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
+use std::{cell::RefCell, fs::File};
 
+thread_local! {
+    /// A setting that [`User::host`] passes to every host that this thread starts.
+    pub(super) static HOST_SETTING: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// A child process that prints lines of JSON. Dropping this value kills the process.
 pub(crate) struct Participant {
     child: Child,
     input: Box<dyn Write>,
     lines: mpsc::Receiver<Value>,
     /// Lines that have come and that nothing has expected yet.
     unclaimed: Vec<Value>,
+    /// All that the process has written to standard error.
     said: Arc<Mutex<Vec<u8>>>,
 }
 
+/// Whether `line` has every field of `pattern`, with the same value.
 fn fits(line: &Value, pattern: &Value) -> bool {
     pattern.as_object().unwrap().iter().all(|(name, value)| line.get(name) == Some(value))
 }
@@ -44,16 +52,19 @@ impl User {
         (server, url)
     }
 
-    /// Hosts, and returns the link once the host is in.
+    /// Hosts a session, and returns its link once the host has joined.
     pub(crate) fn host(&self, arguments: &[&str]) -> (Participant, String) {
         let mut command = self.command(&["host", "--json", "--headless"]);
-        let mut host =
-            Participant::piped(command.args(arguments).args(super::relays::usual_options()));
+        command.args(arguments);
+        if let Some(setting) = HOST_SETTING.with_borrow(Clone::clone) {
+            command.args(["--set", &setting]);
+        }
+        let mut host = Participant::piped(&mut command);
         let link = host.link();
         (host, link)
     }
 
-    /// Joins, loading whatever comes, and returns once in.
+    /// Joins a session, approving every bundle, and returns once it has joined.
     pub(crate) fn join(&self, link: &str) -> Participant {
         let mut guest = self.start(&["open", link, "--untrusted", "once"]);
         guest.expect(json!({ "event": "joined" }));
@@ -88,7 +99,8 @@ impl Participant {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let (input, errors) = (child.stdin.take().unwrap(), child.stderr.take().unwrap());
+        let input = child.stdin.take().unwrap();
+        let errors = child.stderr.take().unwrap();
         Self::new(child, input, errors)
     }
 
@@ -97,8 +109,10 @@ impl Participant {
         input: impl Write + 'static,
         mut errors: impl Read + Send + 'static,
     ) -> Self {
-        let ((sender, lines), said) = (mpsc::channel(), Arc::new(Mutex::new(Vec::new())));
-        let (output, record) = (BufReader::new(child.stdout.take().unwrap()), said.clone());
+        let (sender, lines) = mpsc::channel();
+        let said = Arc::new(Mutex::new(Vec::new()));
+        let output = BufReader::new(child.stdout.take().unwrap());
+        let record = said.clone();
         std::thread::spawn(move || {
             output
                 .lines()
@@ -120,7 +134,7 @@ impl Participant {
             return self.unclaimed.remove(index);
         }
         loop {
-            match self.lines.recv_timeout(PATIENCE) {
+            match self.lines.recv_timeout(WAIT_TIMEOUT) {
                 Ok(line) if fits(&line, &pattern) => return line,
                 Ok(line) => self.unclaimed.push(line),
                 Err(why) => {
@@ -130,7 +144,7 @@ impl Participant {
         }
     }
 
-    /// Every line that is unclaimed or still to come, once it has exited.
+    /// Waits until the process exits, and returns every line that nothing has claimed.
     pub(crate) fn last_lines(&mut self) -> Vec<Value> {
         self.await_exit();
         self.unclaimed.drain(..).chain(self.lines.iter()).collect()
@@ -139,10 +153,10 @@ impl Participant {
     /// Forgets the lines that have come so far.
     pub(crate) fn catch_up(&mut self) {
         self.unclaimed.clear();
-        self.lines.try_iter().for_each(drop);
+        while self.lines.try_recv().is_ok() {}
     }
 
-    /// Whether such a line came before the last one that was waited for, and is unclaimed.
+    /// Whether an unclaimed line that fits `pattern` came before the last line that was waited for.
     pub(crate) fn has_seen(&self, pattern: Value) -> bool {
         self.unclaimed.iter().any(|line| fits(line, &pattern))
     }
@@ -198,7 +212,7 @@ impl Participant {
     ) -> Value {
         let value = value.into();
         eventually(&format!("{name}'s {field} is {value}"), || {
-            Some(self.object(name)).filter(|it| it[field] == value)
+            Some(self.object(name)).filter(|object| object[field] == value)
         })
     }
 
@@ -213,13 +227,15 @@ impl Participant {
     pub(crate) fn parts(&mut self, object: &str) -> Vec<Value> {
         let reply = self.tell(json!({ "do": "parts", "object": object }));
         let mut parts = reply["parts"].as_array().unwrap().clone();
-        parts.iter_mut().for_each(|part| part["time"] = reply["time"].clone());
+        for part in &mut parts {
+            part["time"] = reply["time"].clone();
+        }
         parts
     }
 
     #[track_caller]
     pub(crate) fn part(&mut self, object: &str, number: u32) -> Value {
-        self.parts(object).into_iter().find(|it| it["part"] == number).unwrap()
+        self.parts(object).into_iter().find(|part| part["part"] == number).unwrap()
     }
 
     /// Waits until a part of an object shows these words.
@@ -244,7 +260,7 @@ impl Participant {
         marks.find(|mark| mark["name"] == name).cloned().unwrap_or_default()
     }
 
-    /// Its own id.
+    /// The participant's peer id.
     pub(crate) fn id(&mut self) -> Value {
         self.tell(json!({ "do": "peers" }))["me"]["peer"].clone()
     }
@@ -262,7 +278,7 @@ impl Participant {
         self.tell(json!({ "do": "share" }))["url"].as_str().unwrap().to_owned()
     }
 
-    /// All that it has written to standard error.
+    /// All that the process has written to standard error.
     pub(crate) fn said(&self) -> String {
         String::from_utf8_lossy(&self.said.lock().unwrap()).into_owned()
     }

@@ -1,6 +1,6 @@
 //! Tests the manual by executing the code blocks of its pages.
 
-use super::{Ran, User, systems::Daemon};
+use super::{FinishedCommand, User, systems::Daemon};
 use std::io::{BufRead, BufReader};
 use std::process::{ChildStdout, Stdio};
 
@@ -38,7 +38,7 @@ impl<'a> Reader<'a> {
         let sign_of_success = match line {
             _ if line.contains("registry serve") => "http://",
             _ if line.contains("madake open") => r#""ok":true"#,
-            _ => return drop(Ran::of(&mut shell).success()),
+            _ => return drop(FinishedCommand::of(&mut shell).success()),
         };
         let mut daemon = Daemon::start(shell.stdout(Stdio::piped()));
         let mut output = BufReader::new(daemon.0.stdout.take().unwrap());

@@ -1,27 +1,20 @@
 //! Zenoh routers: ours, and a stock one.
 
-use super::{User, participant::Participant, systems::Lan};
+use super::{
+    User,
+    participant::{HOST_SETTING, Participant},
+    systems::Lan,
+};
 use serde_json::json;
-use std::cell::RefCell;
 use std::net::TcpListener;
 
-thread_local! {
-    /// The setting for those who host on this thread.
-    static USUAL: RefCell<Option<String>> = const { RefCell::new(None) };
-}
-
-/// For `host`, if a test has been given relays.
-pub(super) fn usual_options() -> Vec<String> {
-    USUAL
-        .with_borrow(|it| it.iter().flat_map(|setting| ["--set".into(), setting.clone()]).collect())
-}
-
+/// A Zenoh locator on loopback whose port was free a moment ago.
 pub(crate) fn free_locator() -> String {
     format!("tcp/{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap())
 }
 
 impl User {
-    /// Returns once it listens.
+    /// Starts `madake relay`, and returns once it listens.
     pub(crate) fn start_relay(&self, listen: &str, options: &[&str]) -> Participant {
         let mut relay = Participant::piped(
             self.command(&["relay", "--json", "--listen", listen]).args(options),
@@ -43,7 +36,8 @@ impl Relays {
         Self::start_linked(count, options, str::to_owned)
     }
 
-    /// `way_to` gives the locator at which one is to reach another.
+    /// Starts `count` relays. Given a relay's locator, `way_to` returns the one at which the others are
+    /// to reach that relay.
     pub(crate) fn start_linked(
         count: usize,
         options: &[&str],
@@ -51,17 +45,18 @@ impl Relays {
     ) -> Self {
         let mut this = Self { processes: Vec::new(), locators: Vec::new(), _operator: User::new() };
         for _ in 0..count {
-            let ways =
-                Vec::from_iter(this.locators.iter().map(|it| format!("--connect={}", way_to(it))));
+            let ways = Vec::from_iter(
+                this.locators.iter().map(|other| format!("--connect={}", way_to(other))),
+            );
             let options =
                 Vec::from_iter(ways.iter().map(String::as_str).chain(options.iter().copied()));
             let locator = free_locator();
             this.processes.push(this._operator.start_relay(&locator, &options));
             this.locators.push(locator);
         }
-        this.processes
-            .iter_mut()
-            .for_each(|relay| _ = relay.expect(json!({ "relays": count - 1 })));
+        for relay in &mut this.processes {
+            relay.expect(json!({ "relays": count - 1 }));
+        }
         this
     }
 
@@ -70,21 +65,22 @@ impl Relays {
     }
 }
 
+/// Runs a test in which every host is given two of our relays.
 pub(crate) fn with_ours(test: impl FnOnce()) {
     let relays = Relays::start(2, &[]);
-    USUAL.set(Some(relays.setting()));
+    HOST_SETTING.set(Some(relays.setting()));
     test();
-    USUAL.take();
+    HOST_SETTING.take();
 }
 
-/// The test runs in a network namespace of its own, with the router.
+/// Runs a test in which every host is given a stock Zenoh router, in a network namespace of its own.
 pub(crate) fn with_a_stock_router(test: impl FnOnce() + Send) {
     let lan = Lan::of(1, &format!("stock{}", fastrand::u32(..)));
     lan.within(0, || {
         let (operator, locator) = (User::new(), free_locator());
         let mut router = operator.python("zenoh_peer.py", &["router", &locator]);
         router.expect(json!({ "event": "ready" }));
-        USUAL.set(Some(format!("zenoh.relays={locator}")));
+        HOST_SETTING.set(Some(format!("zenoh.relays={locator}")));
         test();
     });
 }

@@ -58,20 +58,20 @@ impl Screen {
     }
 
     /// The left, top, right and bottom of a dialog's primary button in pixels, if one is enabled.
-    pub(crate) fn advised_button(&self) -> Option<[f64; 4]> {
+    pub(crate) fn primary_button_bounds(&self) -> Option<[f64; 4]> {
         let (share, [left, top, right, bottom]) =
             pictures::find(&self.grab(), |pixel| pixel == ACCENT);
         (share > 5e-4).then_some([left * 1280.0, top * 720.0, right * 1280.0, bottom * 720.0])
     }
 
     /// The centre of a dialog's primary button in pixels, if one is enabled.
-    pub(crate) fn dialog(&self) -> Option<[f64; 2]> {
-        let [left, top, right, bottom] = self.advised_button()?;
+    pub(crate) fn primary_button_centre(&self) -> Option<[f64; 2]> {
+        let [left, top, right, bottom] = self.primary_button_bounds()?;
         Some([left.midpoint(right), top.midpoint(bottom)])
     }
 
     pub(crate) fn await_dialog(&self) -> [f64; 2] {
-        eventually("a dialog shows", || self.dialog())
+        eventually("a dialog shows", || self.primary_button_centre())
     }
 
     pub(crate) fn click(&self, [x, y]: [f64; 2]) {

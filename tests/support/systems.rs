@@ -1,4 +1,4 @@
-//! What surrounds a session: other programs, and a network.
+//! The surroundings of a session: other programs, packet captures and network namespaces.
 
 use super::{User, eventually};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -17,13 +17,13 @@ impl Daemon {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        // Asked, and not killed, so that it removes its sockets.
+        // SIGTERM lets the program remove its sockets, which SIGKILL would not.
         let _ = kill_process_group(Pid::from_child(&self.0), Signal::TERM);
         let _ = self.0.wait();
     }
 }
 
-/// Decodes the packets on a machine's cable.
+/// A tshark process that decodes the packets on the interface `cable` of a [`Lan`]'s machine.
 pub(crate) struct Tshark<'a> {
     observer: &'a User,
     fields: usize,
@@ -44,19 +44,23 @@ impl<'a> Tshark<'a> {
         Self { observer, fields: fields.len(), _process }
     }
 
-    /// The fields of the first packet that `is_it`.
+    /// Waits for a packet whose fields satisfy `is_wanted`, and returns those fields.
     #[track_caller]
-    pub(crate) fn await_packet(&self, what: &str, is_it: impl Fn(&[&str]) -> bool) -> Vec<String> {
+    pub(crate) fn await_packet(
+        &self,
+        what: &str,
+        is_wanted: impl Fn(&[&str]) -> bool,
+    ) -> Vec<String> {
         eventually(what, || {
             let decoded = self.observer.read_text("decoded");
             let mut packets = decoded.lines().map(|line| Vec::from_iter(line.split('\t')));
-            let packet = packets.find(|it| it.len() == self.fields && is_it(it))?;
+            let packet = packets.find(|fields| fields.len() == self.fields && is_wanted(fields))?;
             Some(packet.into_iter().map(String::from).collect())
         })
     }
 }
 
-/// Network namespaces, each with a `cable` to one switch, and joined to nothing else.
+/// Network namespaces, each with an interface `cable` to one switch, and joined to nothing else.
 pub(crate) struct Lan {
     pub(crate) names: Vec<String>,
     switch: String,
@@ -96,12 +100,12 @@ impl Lan {
         User::on(&self.names[nth])
     }
 
-    /// Its ports are `port0`, `port1` and so on.
+    /// A user in the namespace of the switch, whose ports are `port0`, `port1` and so on.
     pub(crate) fn switch(&self) -> User {
         User::on(&self.switch)
     }
 
-    /// Has `work` done on one of the machines. The sockets that it opens stay there.
+    /// Runs `work` in one machine's namespace. The sockets that it opens stay in that namespace.
     pub(crate) fn within<T: Send>(&self, nth: usize, work: impl FnOnce() -> T + Send) -> T {
         let namespace = File::open(format!("/run/netns/{}", self.names[nth])).unwrap();
         let enter = || {

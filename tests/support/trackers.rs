@@ -31,7 +31,7 @@ impl User {
 
     /// Writes `settings.toml` so that `--with polaris` uses `emulator`. `more` is appended to the
     /// file.
-    pub(crate) fn plug_in(&self, emulator: &Emulator, more: &str) {
+    pub(crate) fn configure_polaris(&self, emulator: &Emulator, more: &str) {
         self.write(
             "home/settings.toml",
             format!("[polaris]\ndevice = {:?}\n{more}", emulator.device),
@@ -41,7 +41,7 @@ impl User {
 
 impl Emulator {
     /// Sends a command line to the emulator, and waits until it has taken effect.
-    pub(crate) fn cue(&mut self, line: &str) {
+    pub(crate) fn command(&mut self, line: &str) {
         self.process.type_line(line);
         self.process.expect(json!({ "event": "cue", "text": line }));
     }

@@ -8,7 +8,7 @@ use madake_files::FileKind;
 use madake_registry::{Bundle, Draft, Link};
 use madake_runtime::Home;
 use madake_runtime::session_manifest::{is_saved_session, is_session};
-use madake_signing::{Manifest, ModuleName, PublicKey, Signed, Terms};
+use madake_signing::{GrantTerms, Manifest, ModuleName, PublicKey, Signed};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -73,7 +73,7 @@ pub(super) fn sign(
         "none of the grants is to the key that is signing, {}; check --key and --grant",
         key.public().fingerprint()
     );
-    for Terms { scope, expires, .. } in grants.iter().map(|grant| &grant.value) {
+    for GrantTerms { scope, expires, .. } in grants.iter().map(|grant| &grant.value) {
         if expires.has_passed() || !scope.covers(bundle.signed().name()) {
             terminal.warn(format!(
                 "a grant is only for {scope} until {expires}, so users will be asked; get a new one"

@@ -7,8 +7,8 @@ use madake_files::{FileError, FileKind, lock, write_file};
 use madake_registry::Bundle;
 use madake_runtime::Home;
 use madake_signing::{
-    Date, Document, Followed, Grant, ListedRevocation, Revocable, Revocation, RevocationList,
-    Scope, Statement, Stored, Terms,
+    Date, Document, FollowedList, Grant, GrantTerms, ListedRevocation, Revocable, Revocation,
+    RevocationList, Scope, Statement, TrustFile,
 };
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -66,14 +66,14 @@ fn read(path: &Path) -> Result<Vec<u8>, FileError> {
 
 pub(super) fn read_grants(paths: &[PathBuf]) -> Result<Vec<Grant>> {
     let grant = |path: &PathBuf| {
-        Terms::read(&read(path)?).with_context(|| format!("{} is no grant", path.display()))
+        GrantTerms::read(&read(path)?).with_context(|| format!("{} is no grant", path.display()))
     };
     paths.iter().map(grant).collect()
 }
 
 pub(super) fn grant(options: GrantOptions, home: &Home, terminal: &Terminal) -> Result<()> {
     let GrantOptions { grantee, scope, expires, depth, output, key } = options;
-    let terms = Terms { key: read_key(&grantee)?, scope: scope.clone(), expires, depth };
+    let terms = GrantTerms { key: read_key(&grantee)?, scope: scope.clone(), expires, depth };
     let grantee = terms.key.fingerprint();
     let grant = terms.sign(&home.signer(key.as_deref())?)?;
     let json = json!({ "key": grant.value.key, "fingerprint": grantee, "scope": scope, "expires": expires, "depth": depth, "grant": grant.text });
@@ -109,9 +109,9 @@ pub(super) fn revoke(options: RevokeOptions, home: &Home, terminal: &Terminal) -
             list.serial, list.expires
         )
     }));
-    let mut addition = Stored::default();
+    let mut addition = TrustFile::default();
     addition.revoked.extend(revocation.clone());
-    Stored::update(&home.trust_path(), |stored| stored.merge(addition))?;
+    TrustFile::update(&home.trust_path(), |stored| stored.merge(addition))?;
     let revoked = revocation.as_ref().map(describe_revocation);
     terminal
         .report_lines(json!({ "revoked": revoked, "serial": list.map(|list| list.serial) }), lines);
@@ -170,15 +170,15 @@ fn extend_list(
 pub(super) fn follow(url: &url::Url, home: &Home, terminal: &Terminal) -> Result<()> {
     let store = home.trust()?;
     let is_known = |list: &Statement<RevocationList>| store.has_standing(list);
-    let list = home.copies().renew_list(url, is_known).context("cannot follow that list")?;
-    let followed = Followed { url: url.to_string(), key: list.issuer };
+    let list = home.documents().renew_list(url, is_known).context("cannot follow that list")?;
+    let followed = FollowedList { url: url.to_string(), key: list.issuer };
     let url = madake_registry::without_login(url.as_str());
     if url != followed.url {
         // The store is about to hold a password, and keeps its permissions when it is replaced.
-        Stored::update(&home.trust_path(), |_| ())?;
+        TrustFile::update(&home.trust_path(), |_| ())?;
         madake_files::keep_private(&home.trust_path())?;
     }
-    Stored::update(&home.trust_path(), |stored| {
+    TrustFile::update(&home.trust_path(), |stored| {
         stored.follow.retain(|old| madake_registry::without_login(&old.url) != url);
         stored.follow.push(followed);
     })?;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 fn fetch(source: &str, home: &Home) -> Result<Fetched> {
     let link = Link::typed(source)?;
     home.credentials().remember(&link);
-    let digest = home.copies().digest_at(&link.url, link.digest)?;
+    let digest = home.documents().digest_at(&link.url, link.digest)?;
     let fetched = home.cache_for(link.key).peek(&link.url, digest)?;
     home.warn_if_yanked(&fetched);
     Ok(fetched)

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 use madake_files::{FileKind, write_file};
 use madake_registry::without_login;
 use madake_runtime::{Home, new_key_warning};
-use madake_signing::{Contents, Followed, Revocable, Scope, Stored, Trust};
+use madake_signing::{Contents, FollowedList, Revocable, Scope, Trust, TrustFile};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 const TRUST_STORE: FileKind =
-    FileKind { name: "trust store", matches: |path| Stored::read(path).is_ok() };
+    FileKind { name: "trust store", matches: |path| TrustFile::read(path).is_ok() };
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TrustCommand {
@@ -92,8 +92,8 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
         TrustCommand::Revoke(options) => delegation::revoke(options, home, terminal),
         TrustCommand::Follow { url } => delegation::follow(&url, home, terminal),
         TrustCommand::Export { file } => {
-            let mut stored = Stored::read_if_any(&home.trust_path())?;
-            for Followed { url, .. } in &mut stored.follow {
+            let mut stored = TrustFile::read_if_any(&home.trust_path())?;
+            for FollowedList { url, .. } in &mut stored.follow {
                 let bare = without_login(url);
                 if bare != *url {
                     terminal.warn(format!("the password of {bare} is left out; each user gives it to `madake trust follow`"));
@@ -113,7 +113,7 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
             Ok(())
         }
         TrustCommand::Import { file, machine, no_questions, no_native } => {
-            let imported = Stored::read(&file)?;
+            let imported = TrustFile::read(&file)?;
             let counts = [imported.trust.len(), imported.revoked.len(), imported.follow.len()];
             if machine {
                 let mut policy = imported;
@@ -129,7 +129,7 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
                     .trust
                     .iter()
                     .try_for_each(|trust| warn_of_new_key(trust, home, terminal))?;
-                Stored::update(&home.trust_path(), |stored| stored.merge(imported))?;
+                TrustFile::update(&home.trust_path(), |stored| stored.merge(imported))?;
             }
             let [keys, revoked, lists] = counts;
             let json =
@@ -143,12 +143,12 @@ pub(super) fn run(command: TrustCommand, home: &Home, terminal: &Terminal) -> Re
     }
 }
 
-fn describe(stored: &Stored) -> Value {
+fn describe(stored: &TrustFile) -> Value {
     let keys = stored.trust.iter().map(|Trust { key, scope, allows }| {
         json!({ "key": key, "fingerprint": key.fingerprint(), "scope": scope, "allows": allows })
     });
     let lists = stored.follow.iter().map(
-        |Followed { url, key }| json!({ "url": without_login(url), "key": key, "fingerprint": key.fingerprint() }),
+        |FollowedList { url, key }| json!({ "url": without_login(url), "key": key, "fingerprint": key.fingerprint() }),
     );
     json!({
         "keys": Value::from_iter(keys),
@@ -182,7 +182,7 @@ fn add(trust: Trust, home: &Home, terminal: &Terminal) -> Result<()> {
     );
     warn_of_new_key(&trust, home, terminal)?;
     let Trust { key, scope, allows } = trust.clone();
-    Stored::update(&home.trust_path(), |stored| {
+    TrustFile::update(&home.trust_path(), |stored| {
         stored.trust.retain(|old| old.key != key || old.scope != scope);
         stored.add(trust);
     })?;
@@ -215,7 +215,7 @@ fn add(trust: Trust, home: &Home, terminal: &Terminal) -> Result<()> {
 
 fn list(home: &Home, terminal: &Terminal) -> Result<()> {
     let policy = home.policy()?;
-    let user = Stored::read_if_any(&home.trust_path())?;
+    let user = TrustFile::read_if_any(&home.trust_path())?;
     let native = policy.native && user.native;
     let mut lines = Vec::new();
     for (stored, whose) in [
@@ -274,7 +274,7 @@ fn remove(
         };
         text == name && scope.is_none_or(|scope| scope == within)
     };
-    let mut removed = Stored::update(&home.trust_path(), |stored| {
+    let mut removed = TrustFile::update(&home.trust_path(), |stored| {
         if revocation {
             return stored
                 .revoked
@@ -291,7 +291,7 @@ fn remove(
         keys + lists.len()
     })?;
     let urls = copies.iter().filter_map(|url| url.parse().ok());
-    removed = removed.max(urls.filter(|url| home.copies().forget(url)).count());
+    removed = removed.max(urls.filter(|url| home.documents().forget(url)).count());
     let what = format!("{}{name}", if revocation { "revocation of " } else { "" });
     ensure!(
         removed > 0,

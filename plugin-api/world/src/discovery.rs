@@ -1,8 +1,8 @@
-//! The service `discovery/1`: announcing and listing the sessions on a network (the global tier).
+//! The service `discovery/2`: announcing and listing the sessions on a network (the global tier).
 
 use abi_stable::StableAbi;
-use madake_module::abi::{RString, RVec};
-use madake_module::{Reply, interface};
+use madake_module::abi::{ROption, RString, RVec};
+use madake_module::{Reply, Time, interface};
 
 /// A public session, as one of its participants announces it. Announcements are not authenticated,
 /// so anyone may announce any name.
@@ -17,9 +17,9 @@ pub struct PublicSession {
 
 interface! {
     /// Announces the session that this process is in, if any, and lists other sessions.
-    pub struct Discovery = "discovery/1";
+    pub struct Discovery = "discovery/2";
     pub trait DiscoveryProvider {
-        /// Queries the network for public sessions, and replies after a second or two.
-        fn list(&mut self, reply: Reply<RVec<PublicSession>>) -> Result<()>;
+        /// Queries the network for public sessions, and replies at `end`, or by default after 1.5 s.
+        fn list(&mut self, end: ROption<Time>, reply: Reply<RVec<PublicSession>>) -> Result<()>;
     }
 }

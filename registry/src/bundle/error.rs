@@ -1,6 +1,6 @@
 //! The reasons for which a file is refused as a bundle.
 
-use madake_signing::{ManifestError, Newer};
+use madake_signing::{ManifestError, NewerFormat};
 use std::io;
 
 /// Why a file could not be opened as an intact bundle.
@@ -24,7 +24,7 @@ pub enum BundleError {
     Sealed,
     /// The file was sealed in a newer format than this release reads.
     #[error("its seal has {0}")]
-    Newer(Newer),
+    NewerFormat(NewerFormat),
     /// The bundle's contents do not match its manifest.
     #[error("it was altered or damaged ({0}); get a fresh copy from its author")]
     Altered(String),

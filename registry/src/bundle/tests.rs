@@ -83,7 +83,7 @@ fn a_proof_of_an_unknown_kind_is_skipped_and_an_altered_grant_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let issuer = key(folder.path(), "issuer");
     let (scope, expires) = ("a".parse().unwrap(), "1y".parse().unwrap());
-    let terms = Terms { key: issuer.public(), scope, expires, depth: 0 };
+    let terms = GrantTerms { key: issuer.public(), scope, expires, depth: 0 };
     let grant = terms.sign(&issuer).unwrap().text;
 
     let bundle = open_with(|zip| {
@@ -183,7 +183,9 @@ fn a_damaged_sealed_bundle_does_not_open() {
     let folder = tempfile::tempdir().unwrap();
     let key = Some(SessionKey([1; 32]));
     let path = folder.path().join("bundle");
-    with_model().write_as(&path, madake_files::Readers::Usual, None, key, |_| Ok(())).unwrap();
+    with_model()
+        .write_as(&path, madake_files::ReadPermission::Usual, None, key, |_| Ok(()))
+        .unwrap();
     let sealed = std::fs::read(&path).unwrap();
     madake_fuzz::bytes(&[&sealed], 300, |bytes| {
         std::fs::write(&path, bytes).unwrap();

@@ -52,7 +52,7 @@ impl Cache {
             while size <= MAX_BUNDLE_BYTES
                 && let piece @ [_, ..] = next().map_err(broken)?.as_ref()
             {
-                if let Some(policy) = &self.access.leash {
+                if let Some(policy) = &self.access.fetch_policy {
                     policy.spend(piece.len()).map_err(broken)?;
                 }
                 partial.file.write_all(piece).map_err(&unwritable)?;

@@ -1,7 +1,7 @@
 //! Reads and decompresses an HTTP response's body, within limits on size and on stalling.
 
 use super::{StallDetector, root_cause::root_cause};
-use crate::Leash;
+use crate::FetchPolicy;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use reqwest::{blocking::Response, header::CONTENT_ENCODING};
 use std::io::{self, Read};
@@ -44,7 +44,7 @@ impl Read for LimitedBody {
 pub(super) fn read_body<E: From<String>>(
     response: Response,
     limit: u64,
-    policy: Option<&Leash>,
+    policy: Option<&FetchPolicy>,
     mut take: impl FnMut(&[u8]) -> Result<bool, E>,
 ) -> Result<(), E> {
     if response.content_length().is_some_and(|length| length > limit) {

@@ -2,7 +2,7 @@
 //! while the server answers that it is busy.
 
 use super::{root_cause::root_cause, route::HttpRoute};
-use crate::{Credentials, Leash, loggable_url::LoggableUrl};
+use crate::{Credentials, FetchPolicy, loggable_url::LoggableUrl};
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::{StatusCode, header::RETRY_AFTER};
 use std::time::{Duration, SystemTime};
@@ -17,9 +17,9 @@ const BACKOFF_STEP: Duration = Duration::from_secs(1);
 
 /// The fetch policy and the logins that apply to HTTP requests.
 #[derive(Clone, Default)]
-pub struct Access {
+pub struct HttpAccess {
     /// Restricts the requests. It is set when someone other than the local user chose the URLs.
-    pub leash: Option<Leash>,
+    pub fetch_policy: Option<FetchPolicy>,
     /// The logins for servers that need one.
     pub credentials: Credentials,
 }
@@ -71,7 +71,7 @@ fn parse_retry_after(text: &str, now: SystemTime) -> Option<Duration> {
 pub(crate) fn send(
     url: &Url,
     timeout: Duration,
-    access: &Access,
+    access: &HttpAccess,
     build: impl Fn(&Client, Url) -> Result<RequestBuilder, String>,
 ) -> Result<RoutedResponse, String> {
     let mut time_left = MAX_BUSY_WAIT.min(timeout * BUSY_WAIT_FACTOR);
@@ -96,17 +96,18 @@ pub(crate) fn send(
 fn send_once(
     url: &Url,
     timeout: Duration,
-    access: &Access,
+    access: &HttpAccess,
     build: &impl Fn(&Client, Url) -> Result<RequestBuilder, String>,
 ) -> Result<RoutedResponse, String> {
     let logged = LoggableUrl(url);
-    let addresses = match access.leash.as_ref().map(|policy| policy.addresses(url)).transpose() {
-        Ok(addresses) => addresses,
-        Err(reason) => {
-            tracing::debug!(url = %logged, %reason, "the fetch policy forbids a request");
-            return Err(reason);
-        }
-    };
+    let addresses =
+        match access.fetch_policy.as_ref().map(|policy| policy.addresses(url)).transpose() {
+            Ok(addresses) => addresses,
+            Err(reason) => {
+                tracing::debug!(url = %logged, %reason, "the fetch policy forbids a request");
+                return Err(reason);
+            }
+        };
     let mut refusal = None;
     let mut failures = Vec::new();
     for route in HttpRoute::candidates_for(url) {

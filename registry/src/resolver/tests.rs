@@ -11,7 +11,7 @@ fn pin(folder: &Path, rest: &str) -> Result<Manifest, Box<ResolveError>> {
         graph: Graph::default(),
         standard: &[],
         cache: &Cache::new(folder.join("cache/bundles")),
-        copies: &Copies::new(folder.join("documents")),
+        documents: &DocumentCache::new(folder.join("documents")),
         trust: &TrustStore::default(),
         fallback: &|_| None,
     };

@@ -73,7 +73,9 @@ impl BundlesProvider for BundleService {
 
     fn size_of(&mut self, digest: &[u8; 32], reply: Reply<u64>) -> Result<()> {
         let digest = Digest(*digest);
-        self.answer_in_pool(reply, move |shared| Ok(shared.sharing.size_of(digest).ok_or(NOT_HERE)?))
+        self.answer_in_pool(reply, move |shared| {
+            Ok(shared.sharing.size_of(digest).ok_or(NOT_HERE)?)
+        })
     }
 
     fn read(

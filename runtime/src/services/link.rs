@@ -64,7 +64,16 @@ impl LinkService {
         host.offer::<madake_world::link::Link>()?;
         let share_callback = host.add_callback("share", Place::Root, Self::finish_shares)?;
         let pending_shares = Vec::new();
-        Ok(Self { host, shared, graph, session, parameters, listings, share_callback, pending_shares })
+        Ok(Self {
+            host,
+            shared,
+            graph,
+            session,
+            parameters,
+            listings,
+            share_callback,
+            pending_shares,
+        })
     }
 
     fn node(&self) -> Result<&Node> {
@@ -176,7 +185,9 @@ impl LinkProvider for LinkService {
         let parameters = self.parameters.clone();
         let (served, ticket) = self.host.ticket(self.share_callback);
         let work = move || {
-            served.send(serve_session(&shared, &graph, session, &parameters).map_err(to_module_error));
+            served.send(
+                serve_session(&shared, &graph, session, &parameters).map_err(to_module_error),
+            );
         };
         self.shared.pool.submit(JobKind::Local, work)?;
         self.pending_shares.push((ticket, reply));

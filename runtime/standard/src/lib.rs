@@ -60,6 +60,7 @@ pub static MODULES: &[EmbeddedModule] = modules![
     "objects/rigid" => madake_rigid,
     "world/sandbox" => madake_sandbox,
     "world/scene" => madake_scene,
+    "io/sessions" => madake_sessions,
     "io/tracking" => madake_tracking,
     "network/udp" => madake_udp,
     "io/viewer" => madake_viewer,

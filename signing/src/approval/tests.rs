@@ -1,7 +1,9 @@
 //! Tests of the trust decision: approval, chains of grants, and revocation.
 
 use super::*;
-use crate::{Contents, Digest, Document, Library, ListedRevocation, Manifest, SigningKey, Terms};
+use crate::{
+    Contents, Digest, Document, GrantTerms, Library, ListedRevocation, Manifest, SigningKey,
+};
 
 fn manifest(name: &str, contents: Contents) -> Vec<u8> {
     let mut manifest = Manifest::new(name.parse().unwrap(), semver::Version::new(1, 0, 0));
@@ -80,8 +82,9 @@ impl Company {
         let key = self.keys[nth + 1].public();
         let scope = scope.parse().unwrap();
         let expires = expires.parse().unwrap();
-        let grant = Terms { key, scope, expires, depth }.sign(&self.keys[nth]).unwrap();
-        Terms::read(format!("\u{feff}{}", grant.text.replace('\n', "\r\n")).as_bytes()).unwrap()
+        let grant = GrantTerms { key, scope, expires, depth }.sign(&self.keys[nth]).unwrap();
+        GrantTerms::read(format!("\u{feff}{}", grant.text.replace('\n', "\r\n")).as_bytes())
+            .unwrap()
     }
 
     fn decide(&self, name: &str, grants: [Grant; 2]) -> Result<Decision, Refusal> {

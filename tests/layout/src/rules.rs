@@ -1,4 +1,4 @@
-//! The rules themselves.
+//! The rules for imports and for the size of the kernel.
 
 use crate::cycles::describe_cycles;
 use std::path::{Path, PathBuf};
@@ -34,4 +34,28 @@ fn no_files_import_each_other() {
         }
     }
     assert!(report.is_empty(), "move what both need to a file of its own:\n{report}");
+}
+
+#[test]
+fn the_kernel_has_under_2500_lines() {
+    let files = files_below(&repository().join("kernel"));
+    let count_lines = |file: &PathBuf| std::fs::read_to_string(file).unwrap().lines().count();
+    let lines: usize = files.iter().map(count_lines).sum();
+    assert!((1..2500).contains(&lines), "kernel/ has {lines} lines");
+}
+
+#[test]
+fn no_protocol_depends_on_clap_and_channels_on_no_transport() {
+    let manifest = |path: &str| {
+        std::fs::read_to_string(repository().join("plugins").join(path).join("Cargo.toml")).unwrap()
+    };
+    let network =
+        ["auto", "blobs", "cbt", "channels", "discovery", "mesh", "multicast", "partition"];
+    let folders = network.map(|name| format!("network/{name}"));
+    let others = ["common/kit", "network/transport", "network/udp", "world/asa", "world/directory"];
+    for folder in folders.iter().map(String::as_str).chain(others) {
+        let text = manifest(folder);
+        assert!(!text.contains("clap") && !text.contains("madake-command"), "{folder}");
+    }
+    assert!(!manifest("network/channels").contains("madake-transport"));
 }

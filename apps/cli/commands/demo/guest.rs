@@ -5,7 +5,7 @@ use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
 use madake_files::write_file;
 use madake_runtime::Home;
-use madake_signing::{Contents, Scope, Stored, Trust};
+use madake_signing::{Contents, Scope, Trust, TrustFile};
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -30,7 +30,7 @@ impl Demo<'_> {
         narrate: impl Fn(&Value) -> Option<&'static str> + Send + 'static,
     ) -> Result<(Guest, ChildStdin)> {
         let trust = Trust { key: self.home.key()?.public(), scope: Scope::Everyone, allows };
-        Stored::update(&self.home_of(name).trust_path(), |stored| stored.add(trust))?;
+        TrustFile::update(&self.home_of(name).trust_path(), |stored| stored.add(trust))?;
         let faults = hosted.running.arguments.impair.map(|faults| format!("--impair={faults}"));
         // The link goes in a file, because other users can read a process's arguments.
         let link = self.folder.join(name).join("link.txt");

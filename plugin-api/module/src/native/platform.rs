@@ -1,39 +1,11 @@
-//! The code that depends on the operating system or the processor: file descriptors and
-//! prefetching.
+//! The code that depends on the operating system or the processor: sources of input, and prefetching.
 
-use abi_stable::StableAbi;
-use std::io;
-use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+#[cfg_attr(unix, path = "platform/unix.rs")]
+#[cfg_attr(target_family = "wasm", path = "platform/wasm.rs")]
+mod system;
 
-/// A source of input that the kernel can poll: anything with a file descriptor.
-pub(crate) use std::os::fd::AsFd as Watchable;
-
-/// An owned file descriptor that a module passes to the kernel. It is a duplicate, so the module
-/// may close the original at any time.
-#[repr(transparent)]
-#[derive(StableAbi)]
-pub struct Descriptor(RawFd);
-
-impl Descriptor {
-    pub(crate) fn duplicate(source: &impl AsFd) -> io::Result<Self> {
-        Ok(Self(source.as_fd().try_clone_to_owned()?.into_raw_fd()))
-    }
-}
-
-impl From<Descriptor> for OwnedFd {
-    fn from(descriptor: Descriptor) -> Self {
-        // SAFETY: the descriptor is open and owned, and `ManuallyDrop` keeps it from being closed
-        // twice.
-        unsafe { Self::from_raw_fd(ManuallyDrop::new(descriptor).0) }
-    }
-}
-
-impl Drop for Descriptor {
-    fn drop(&mut self) {
-        drop(OwnedFd::from(Self(self.0)));
-    }
-}
+pub use system::Descriptor;
+pub(crate) use system::Watchable;
 
 /// Asks the processor to start loading `value` into its cache. Does nothing except on x86-64.
 #[inline]

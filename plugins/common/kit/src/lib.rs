@@ -21,7 +21,7 @@ pub use lag::LagChoice;
 pub use lengths::{Length, Unit, length};
 pub use log::{Log, LogProvider, LogSink, forward_tracing};
 pub use names::number_namesakes;
-pub use placement::{Conventions, ModelConfig, has_own_conventions};
+pub use placement::{ModelConfig, UnitAndAxes, has_own_conventions};
 pub use replay_window::ReplayWindow;
 pub use rulers::{NoLength, RulerEnd, ruler_length};
 pub use sizes::{describe_model, describe_size, follows_example, has_known_unit, is_plausible};

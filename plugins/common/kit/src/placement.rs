@@ -14,14 +14,14 @@ pub fn has_own_conventions(path: &str) -> bool {
 /// A unit and axes for model files that come from outside those files: from the user, or from the
 /// session's other models.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Conventions {
+pub struct UnitAndAxes {
     /// Metres per file unit, if known.
     pub scale: Option<f64>,
     /// The files' coordinate convention, if known.
     pub axes: Option<Axes>,
 }
 
-impl Conventions {
+impl UnitAndAxes {
     /// The conventions that a session's models suggest for a new one: the first unit that a user
     /// has chosen, and the models' common axes. If any model is in patient space, a file that
     /// states no axes is taken as LPS, as 3D Slicer does.
@@ -64,7 +64,7 @@ impl ModelConfig {
     /// Chooses a model's unit and axes. The user's `chosen` conventions come first, then what the
     /// file states, and then the `session`'s conventions. The exception is patient-space axes that
     /// a file states, which are never overridden.
-    pub fn choose(model: &Model, chosen: Conventions, session: Conventions) -> Self {
+    pub fn choose(model: &Model, chosen: UnitAndAxes, session: UnitAndAxes) -> Self {
         let stated = model.stated_axes.into_option();
         let patient = stated.filter(|axes| axes.is_patient_space());
         let edges = model.edges(Axes::YUp);

@@ -21,12 +21,12 @@ pub struct ControllerState {
     /// The controller's aim pose. The controller points along its -Z axis.
     pub aim: Pose,
     /// Whether the trigger is pulled.
-    pub is_gripping: bool,
+    pub is_trigger_pressed: bool,
 }
 
 pub(crate) struct Controllers {
     actions: xr::ActionSet,
-    grip: xr::Action<bool>,
+    grab: xr::Action<bool>,
     hands: [(xr::Path, xr::Space); 2],
 }
 
@@ -37,14 +37,14 @@ impl Controllers {
             [runtime.string_to_path(HAND_PATHS[0])?, runtime.string_to_path(HAND_PATHS[1])?];
         let actions = runtime.create_action_set("session", "Session", 0)?;
         let aim = actions.create_action::<xr::Posef>("point", "Point", &hands)?;
-        let grip = actions.create_action::<bool>("grab", "Grab", &hands)?;
+        let grab = actions.create_action::<bool>("grab", "Grab", &hands)?;
         for (profile, trigger) in INTERACTION_PROFILES {
             let mut bindings = Vec::new();
             for hand in HAND_PATHS {
                 let input = |name| runtime.string_to_path(&format!("{hand}/input/{name}"));
                 bindings.extend([
                     xr::Binding::new(&aim, input("aim/pose")?),
-                    xr::Binding::new(&grip, input(trigger)?),
+                    xr::Binding::new(&grab, input(trigger)?),
                 ]);
             }
             let profile = runtime.string_to_path(&format!("/interaction_profiles/{profile}"))?;
@@ -52,7 +52,7 @@ impl Controllers {
         }
         session.attach_action_sets(&[&actions])?;
         let [left, right] = hands.map(|hand| aim.create_space(session, hand, xr::Posef::IDENTITY));
-        Ok(Self { actions, grip, hands: [(hands[0], left?), (hands[1], right?)] })
+        Ok(Self { actions, grab, hands: [(hands[0], left?), (hands[1], right?)] })
     }
 
     pub(crate) fn read(
@@ -66,10 +66,10 @@ impl Controllers {
             xr::SpaceLocationFlags::POSITION_VALID | xr::SpaceLocationFlags::ORIENTATION_VALID;
         let [left, right] = self.hands.each_ref().map(|(path, space)| {
             let location = space.locate(local_space, time)?;
-            let grip = self.grip.state(session, *path)?;
+            let grab = self.grab.state(session, *path)?;
             let hand = ControllerState {
                 aim: pose::from_xr(location.pose),
-                is_gripping: grip.current_state,
+                is_trigger_pressed: grab.current_state,
             };
             Ok((location.location_flags.contains(tracked) && hand.aim.is_valid()).then_some(hand))
         });

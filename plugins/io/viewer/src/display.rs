@@ -128,7 +128,7 @@ impl DisplayState {
                 if self.scene.set(&pieces, &mut self.mesh_cache) {
                     // A model's unit has changed, so the camera may be a thousand times too near or
                     // too far.
-                    self.frame_all();
+                    self.fit_all();
                 }
                 self.pieces = pieces;
             }
@@ -185,7 +185,7 @@ impl DisplayState {
         self.navigation.advance(&self.scene, time);
     }
 
-    pub(crate) fn frame_all(&mut self) {
+    pub(crate) fn fit_all(&mut self) {
         self.scene.reset_extent();
         self.navigation.mode = NavigationMode::AutoFit;
     }

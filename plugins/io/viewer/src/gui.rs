@@ -8,7 +8,7 @@ mod panel;
 mod style;
 mod toasts;
 mod toolbar;
-mod tools;
+mod tracked_tools;
 mod units;
 
 use crate::display::DisplayState;
@@ -146,7 +146,7 @@ impl Gui {
             if toolbar::show(ui, self.scene_rect, has_panel, takes_keys, display, gestures) {
                 self.wants_panel = Some(!has_panel);
             }
-            tools::calibration_prompt(ui, self.scene_rect, takes_keys, display);
+            tracked_tools::calibration_prompt(ui, self.scene_rect, takes_keys, display);
             if !self.has_dialog && display.summary.guidance.is_none() {
                 units::question(ui, self.scene_rect, display, gestures);
             }

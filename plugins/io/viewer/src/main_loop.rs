@@ -14,7 +14,7 @@ pub(crate) fn run(mut display: DisplayState, window_waker: &OnceLock<Waker>) {
     let mut xr_session = if wants_headset { XrSession::begin(&mut display) } else { None };
     if display.settings.window
         && let Err(why) = window::run(&mut display, &mut xr_session, window_waker)
-        && !display.settings.is_optional
+        && !display.settings.may_run_without_window
     {
         display.to_kernel.warn(format!("{why}; the session goes on in the terminal"));
     }

@@ -32,7 +32,7 @@ impl FromStr for Background {
 pub(crate) struct Settings {
     pub(crate) window: bool,
     /// Whether to go on without a warning if no window can be opened.
-    pub(crate) is_optional: bool,
+    pub(crate) may_run_without_window: bool,
     pub(crate) size: Size,
     pub(crate) stereo: Stereo,
     pub(crate) screen: PhysicalScreen,
@@ -60,7 +60,7 @@ impl Settings {
         let default = PhysicalScreen::default();
         Ok(Self {
             window: host.setting("viewer.window")?.unwrap_or(false),
-            is_optional: host.setting("viewer.optional")?.unwrap_or(false),
+            may_run_without_window: host.setting("viewer.optional")?.unwrap_or(false),
             size: host.setting("viewer.size")?.unwrap_or_default(),
             stereo: host.setting("viewer.stereo")?.unwrap_or_default(),
             screen: PhysicalScreen {

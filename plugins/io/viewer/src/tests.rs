@@ -89,8 +89,8 @@ fn ball(id: u64, position: [f64; 3], colour: Colour) -> Piece {
     piece(id, Shape::Sphere(0.05), position, colour)
 }
 
-fn controller(position: [f64; 3], is_gripping: bool) -> Option<RoomController> {
-    Some(RoomController { aim: Isometry3::from(position), is_gripping })
+fn controller(position: [f64; 3], is_trigger_pressed: bool) -> Option<RoomController> {
+    Some(RoomController { aim: Isometry3::from(position), is_trigger_pressed })
 }
 
 #[test]

@@ -15,7 +15,7 @@ const DEFAULT_RAY_LENGTH: f64 = 0.3;
 #[derive(Clone, Copy)]
 pub(crate) struct RoomController {
     pub(crate) aim: Isometry3<f64>,
-    pub(crate) is_gripping: bool,
+    pub(crate) is_trigger_pressed: bool,
 }
 
 enum ControllerGrab {
@@ -40,8 +40,8 @@ impl ControllerInput {
         let to_world = display.navigation.camera.to_world();
         let mut pointer = None;
         for (nth, (controller, grab)) in controllers.into_iter().zip(&mut self.0).enumerate() {
-            if let Some(ControllerGrab::Object(grabbed, _)) =
-                grab.take_if(|_| !controller.is_some_and(|controller| controller.is_gripping))
+            if let Some(ControllerGrab::Object(grabbed, _)) = grab
+                .take_if(|_| !controller.is_some_and(|controller| controller.is_trigger_pressed))
             {
                 grabbed.release(display);
             }
@@ -55,7 +55,7 @@ impl ControllerInput {
                     grabbed.motion.pose = pose(frame.isometry * *relative);
                     grabbed.send_motion(display);
                 }
-                None if controller.is_gripping => {
+                None if controller.is_trigger_pressed => {
                     *grab = Some(hit.and_then(|hit| GrabbedObject::grab(hit, display)).map_or(
                         ControllerGrab::World(ray.origin),
                         |grabbed| {
@@ -76,7 +76,9 @@ impl ControllerInput {
 
     fn move_world(&mut self, controllers: [Option<RoomController>; 2], display: &mut DisplayState) {
         let grips = controllers.iter().zip(&mut self.0).filter_map(|pair| match pair {
-            (Some(controller), Some(ControllerGrab::World(point))) if controller.is_gripping => {
+            (Some(controller), Some(ControllerGrab::World(point)))
+                if controller.is_trigger_pressed =>
+            {
                 Some((controller.aim * Point3::origin(), point))
             }
             _ => None,

@@ -83,8 +83,10 @@ fn draw_frame(
     let eyes =
         frame.eyes.map(|eye| Eye { pose: in_room(eye.pose), fov_tangents: eye.fov_tangents });
     let controllers = frame.controllers.map(|controller| {
-        controller
-            .map(|state| RoomController { aim: in_room(state.aim), is_gripping: state.is_gripping })
+        controller.map(|state| RoomController {
+            aim: in_room(state.aim),
+            is_trigger_pressed: state.is_trigger_pressed,
+        })
     });
     let pointer = input.update(controllers, display);
 

@@ -120,7 +120,13 @@ impl BlobsModule {
     }
 
     /// Starts reading the requested piece, unless the peer has too much on its way already.
-    fn handle_get(&mut self, from: PeerId, download: u64, digest: Digest, offset: u64) -> Result<()> {
+    fn handle_get(
+        &mut self,
+        from: PeerId,
+        download: u64,
+        digest: Digest,
+        offset: u64,
+    ) -> Result<()> {
         let pending = self.answers.iter().filter(|(peer, _)| *peer == from).count();
         let backlog = self.channels.backlog(ChannelId::BLOBS, from)?;
         if backlog + pending * PIECE_BYTES as usize > MAX_PEER_BACKLOG_BYTES {

@@ -24,7 +24,11 @@ fn optional_service<I: Interface>(host: &Host<impl Module>) -> Result<Option<I>>
 impl Announcer {
     /// Returns `None` if this process is in no session. `source` is the address that announcements
     /// are sent from, and `node` is woken when the first one can be.
-    pub(crate) fn new(host: &Host<impl Module>, source: Ipv4Addr, node: NodeId) -> Result<Option<Self>> {
+    pub(crate) fn new(
+        host: &Host<impl Module>,
+        source: Ipv4Addr,
+        node: NodeId,
+    ) -> Result<Option<Self>> {
         let (Some(channels), Some(transport), Some(link)) = (
             optional_service::<Channels>(host)?,
             optional_service::<Transport>(host)?,

@@ -2,17 +2,14 @@
 //! the network. The specification is `docs/protocols/discovery.md`.
 
 mod announcer;
-mod command;
 mod sap;
 mod scan;
 mod schedule;
 
 use announcer::Announcer;
-use command::SessionsCommand;
-use madake_module::abi::{RNone, RString, RVec};
-use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
+use madake_module::abi::{RNone, ROption, RVec};
+use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_world::Batch;
-use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::discovery::{Discovery, DiscoveryProvider, PublicSession};
 use madake_world::udp::{SocketId, Udp};
 use scan::SessionScan;
@@ -41,8 +38,6 @@ struct DiscoveryModule {
     /// `None` if this process is in no session.
     announcer: Option<Announcer>,
     scans: Vec<SessionScan>,
-    /// The running `madake sessions` command, with the ticket for its scan's result.
-    command: Option<(SessionsCommand, Ticket<RVec<PublicSession>>)>,
 }
 
 impl Module for DiscoveryModule {
@@ -61,7 +56,6 @@ impl Module for DiscoveryModule {
         let announcer = Announcer::new(&host, *source.ip(), node)?;
         debug!(%source, group = %SAP_ADDRESS, is_announcing = announcer.is_some(), "listening for sessions");
         host.offer::<Discovery>()?;
-        host.offer::<Command>()?;
         host.wake(node);
         Ok(Self {
             host,
@@ -71,7 +65,6 @@ impl Module for DiscoveryModule {
             listening_sockets,
             announcer,
             scans: Vec::new(),
-            command: None,
         })
     }
 }
@@ -94,7 +87,7 @@ impl DiscoveryModule {
         let deadlines = self.scans.iter().map(SessionScan::deadline);
         let deadline = deadlines.chain(self.announcer.as_ref().and_then(Announcer::deadline)).min();
         self.host.wake_at(self.node, deadline);
-        self.finish_command()
+        Ok(())
     }
 
     fn receive_packets(&mut self) -> Result<()> {
@@ -122,27 +115,6 @@ impl DiscoveryModule {
         Ok(())
     }
 
-    fn start_scan(&mut self, duration: Duration, reply: Reply<RVec<PublicSession>>) {
-        self.scans.push(SessionScan::new(self.host.now(), duration, reply));
-        self.host.wake(self.node);
-    }
-
-    /// Ends the `madake sessions` command, if its scan is over.
-    fn finish_command(&mut self) -> Result<()> {
-        let Some(sessions) = self.command.as_ref().and_then(|(_, ticket)| ticket.redeem()) else {
-            return Ok(());
-        };
-        let sessions = sessions?;
-        let console: Console = self.host.service()?;
-        if sessions.is_empty() {
-            self.host.info("No public session answers. One is started with `madake host --public`, and --lan looks beyond this machine.");
-        }
-        if let Some((command, _)) = self.command.take() {
-            command.finish(&sessions, &console);
-        }
-        Ok(())
-    }
-
     fn sockets(&self) -> [SocketId; 3] {
         let [announcements, queries] = self.listening_sockets;
         [self.sending_socket, announcements, queries]
@@ -154,18 +126,11 @@ impl DiscoveryModule {
 }
 
 impl DiscoveryProvider for DiscoveryModule {
-    fn list(&mut self, reply: Reply<RVec<PublicSession>>) -> Result<()> {
-        self.start_scan(DEFAULT_SCAN_DURATION, reply);
-        Ok(())
-    }
-}
-
-impl CommandProvider for DiscoveryModule {
-    fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some(command) = SessionsCommand::parse(&arguments, done) else { return Ok(()) };
-        let (reply, ticket) = self.host.ticket(self.node);
-        self.start_scan(command.scan_duration().unwrap_or(DEFAULT_SCAN_DURATION), reply);
-        self.command = Some((command, ticket));
+    fn list(&mut self, end: ROption<Time>, reply: Reply<RVec<PublicSession>>) -> Result<()> {
+        let now = self.host.now();
+        let duration = end.map_or(DEFAULT_SCAN_DURATION, |end| end.since(now));
+        self.scans.push(SessionScan::new(now, duration, reply));
+        self.host.wake(self.node);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::{model_config::model_config, object_table::ObjectTable, services::Services};
 use madake_kit::{
-    Conventions, ModelConfig, describe_model, follows_example, has_known_unit, length,
+    ModelConfig, UnitAndAxes, describe_model, follows_example, has_known_unit, length,
 };
 use madake_module::abi::{RArc, RSome};
 use madake_module::{Error, Reply, Result, Ticket};
@@ -43,8 +43,8 @@ pub(crate) fn place_among_others(
     let present = table.models();
     // The models that the session was hosted with still count after they have been removed.
     let known = present.iter().map(|(config, _)| config).chain(services.listed.models().values());
-    let session = Conventions::among(&Vec::from_iter(known.cloned()));
-    let chosen = Conventions { scale: chosen_scale, axes: None };
+    let session = UnitAndAxes::among(&Vec::from_iter(known.cloned()));
+    let chosen = UnitAndAxes { scale: chosen_scale, axes: None };
     let mut config = ModelConfig::choose(model, chosen, session);
     let upright = Pose::at(config.to_world(model.centre()));
     if !config.axes.is_some_and(Axes::is_patient_space) {

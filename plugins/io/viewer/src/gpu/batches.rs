@@ -68,7 +68,7 @@ pub(super) fn flags<const N: usize>(flags: [bool; N]) -> u32 {
 pub(super) enum Visibility {
     InView,
     InShadowFrustum,
-    OverGround,
+    AboveGround,
 }
 
 /// The opaque instances of one model that share a style and a pipeline, ordered by [`Visibility`].
@@ -130,7 +130,7 @@ impl<'a> Batches<'a> {
             } else if shadow_frustum.touches(bounds) {
                 Visibility::InShadowFrustum
             } else {
-                Visibility::OverGround
+                Visibility::AboveGround
             };
             let is_opaque = draw_item.opacity >= 1.0 && draw_item.style != DrawStyle::Overlay;
             if is_opaque && visibility <= widest {
@@ -172,7 +172,7 @@ impl<'a> Batches<'a> {
             let (_, style, is_cut) = group[0].batch_key;
             let render_model = &group[0].draw_item.render_model;
             let first = batches.instances.len() as u32;
-            let ends = [Visibility::InView, Visibility::InShadowFrustum, Visibility::OverGround]
+            let ends = [Visibility::InView, Visibility::InShadowFrustum, Visibility::AboveGround]
                 .map(|widest| {
                     first + group.partition_point(|item| item.visibility <= widest) as u32
                 });

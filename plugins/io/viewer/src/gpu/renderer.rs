@@ -132,7 +132,7 @@ impl Renderer {
         let batches = Batches::new(
             draw_list,
             &shadow_frustum,
-            if is_ground_stale { Visibility::OverGround } else { Visibility::InShadowFrustum },
+            if is_ground_stale { Visibility::AboveGround } else { Visibility::InShadowFrustum },
         );
         self.gpu_meshes.sync(draw_list.draw_items.iter().map(|draw_item| &draw_item.render_model));
         self.write_uniforms(draw_list, &shadow_frustum, ground.unwrap_or_default());
@@ -149,7 +149,7 @@ impl Renderer {
                 &mut commands,
                 &self.shadows.ground_depth,
                 GROUND_PASS,
-                Visibility::OverGround,
+                Visibility::AboveGround,
             );
             self.shadows.render_ground_occlusion(&mut commands);
         }

@@ -4,7 +4,7 @@ use super::dialogs::{Dialogs, PromptKind};
 use super::inspector::Inspector;
 use super::marks::ObjectMarks;
 use super::style::{ROW_HEIGHT, WARNING, dot, row, small_text};
-use super::tools;
+use super::tracked_tools;
 use crate::display::DisplayState;
 use crate::draw_list_builder;
 use crate::navigation::NavigationMode;
@@ -44,7 +44,7 @@ pub(super) fn show(
         });
         inspector.show(ui, &marks, display);
         list(ui, "Tools", display.summary.tools.len(), true, |ui, nth| {
-            tools::tool_row(ui, &display.summary.tools[nth], display)
+            tracked_tools::tool_row(ui, &display.summary.tools[nth], display)
         });
         marks_list(ui, display);
         list(ui, "Modules", display.summary.modules.len(), false, |ui, nth| {

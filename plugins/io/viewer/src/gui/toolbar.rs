@@ -39,7 +39,7 @@ pub(super) fn show(
         }
         ui.separator();
         if button(ui, false, "Frame", Key::F, "Bring everything into view.") {
-            display.frame_all();
+            display.fit_all();
         }
         button(ui, has_panel, "Panel", Key::N, "People, objects and modules.")
     };

@@ -1,0 +1,3 @@
+//! The kernel, compiled for a target that has no operating system.
+
+pub use madake_kernel::{Kernel, Platform};
