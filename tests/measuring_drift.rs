@@ -68,7 +68,7 @@ fn local_lag_closes_the_gap_after_an_action_and_behind_a_tracker() {
 
 #[test]
 fn the_adaptive_rate_saves_probes_and_still_follows_a_step() {
-    let report = User::new().report(&["lab", "probes", "--seeds", "10"]);
+    let report = User::new().simulate(&["probes", "--seeds", "10"]);
     assert!(
         number(&report, "/adaptive/probes") < number(&report, "/fixed/probes") / 3.0,
         "{report}"
@@ -78,7 +78,7 @@ fn the_adaptive_rate_saves_probes_and_still_follows_a_step() {
 
 #[test]
 fn dead_reckoning_holds_its_tolerance_with_few_packets() {
-    let report = User::new().report(&["lab", "reckoning", "--reaches", "50"]);
+    let report = User::new().simulate(&["reckoning", "--reaches", "50"]);
     let second = |measure| number(&report["second"], measure);
     assert!(
         second("/packets") <= 0.4 && second("/cubic/error") < number(&report, "/first/cubic/error"),

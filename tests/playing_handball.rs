@@ -63,7 +63,7 @@ fn in_the_simulator_the_ball_is_never_stuck_or_doubled() {
     // a half.
     for (faults, games) in [("delay=150ms,loss=10%", "2"), ("delay=2s", "1")] {
         let report = User::new()
-            .report(&["lab", "handball", "--games", games, "--speed", "6", "--impair", faults]);
+            .simulate(&["handball", "--games", games, "--speed", "6", "--impair", faults]);
         assert_eq!((&report["failures"], &report["doubled"]), (&json!([]), &json!(0.0)));
         assert!(report["longest_wait"].as_f64().unwrap() < 5.0, "{report}");
     }

@@ -6,8 +6,7 @@ use serde_json::json;
 
 on_every_udp_transport!(survivors_agree_after_loss_partitions_crashes_and_contested_grabs);
 fn survivors_agree_after_loss_partitions_crashes_and_contested_grabs(transport: &str) {
-    let report = User::new().report(&[
-        "lab",
+    let report = User::new().simulate(&[
         "faults",
         "--runs",
         "56",
@@ -32,7 +31,8 @@ fn survivors_agree_after_loss_partitions_crashes_and_contested_grabs(transport: 
 #[test]
 fn a_seed_replays_its_run_datagram_for_datagram() {
     let trace = |seed| {
-        User::new().report(&["lab", "faults", "--runs", "1", "--peers", "6", "--seed", seed])["trace"].clone()
+        User::new().simulate(&["faults", "--runs", "1", "--peers", "6", "--seed", seed])["trace"]
+            .clone()
     };
     assert_eq!(trace("7"), trace("7"));
     assert_ne!(trace("7"), trace("8"));
@@ -40,7 +40,7 @@ fn a_seed_replays_its_run_datagram_for_datagram() {
 
 #[test]
 fn one_request_in_a_crowd_repairs_a_packet_for_all() {
-    let report = User::new().report(&["lab", "repair", "--receivers", "100", "--trials", "20"]);
+    let report = User::new().simulate(&["repair", "--receivers", "100", "--trials", "20"]);
     // The report gives simulated seconds.
     assert!(report["seconds"]["worst"].as_f64().unwrap() < 1.0, "{report}");
     assert!((1.0..10.0).contains(&report["requests"]["mean"].as_f64().unwrap()), "{report}");
@@ -49,7 +49,7 @@ fn one_request_in_a_crowd_repairs_a_packet_for_all() {
 #[test]
 fn a_thousand_peers_find_short_paths_to_the_core() {
     let user = User::new();
-    let report = user.report(&["lab", "tree", "--peers", "1000", "--layouts", "tree"]);
+    let report = user.simulate(&["tree", "--peers", "1000", "--layouts", "tree"]);
     let tree = &report["cases"][0];
     assert_eq!(tree["unplaced"], 0, "{tree}");
     assert!(tree["busiest"].as_f64().unwrap() <= 9.0, "8 children and a parent: {tree}");
@@ -59,7 +59,7 @@ fn a_thousand_peers_find_short_paths_to_the_core() {
 
 #[test]
 fn the_lab_counts_what_each_layout_must_send() {
-    let report = User::new().report(&["lab", "tree", "--peers", "20"]);
+    let report = User::new().simulate(&["tree", "--peers", "20"]);
     let of_each = |field| {
         Vec::from_iter(report["cases"].as_array().unwrap().iter().map(|case| case[field].clone()))
     };

@@ -197,8 +197,7 @@ fn neighbours_are_brought_together_also_after_the_coordinator_has_died() {
 #[ignore = "needs METIS"]
 fn grasp_keeps_its_limits_and_comes_close_to_annealing() {
     let user = User::new();
-    let report = user.report(&[
-        "lab",
+    let report = user.simulate(&[
         "partition",
         "--parts",
         "contest",

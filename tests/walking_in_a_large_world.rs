@@ -107,7 +107,7 @@ fn a_session_says_in_its_project_that_it_has_cells() {
 }
 
 fn cases(options: &[&str]) -> Vec<Value> {
-    let report = User::new().report(&[&["lab", "world", "--seconds", "10"], options].concat());
+    let report = User::new().simulate(&[&["world", "--seconds", "10"], options].concat());
     report["cases"].as_array().unwrap().clone()
 }
 
@@ -136,6 +136,6 @@ fn walkers_see_those_near_them_through_loss(transport: &str) {
 on_every_udp_transport!(a_crowd_agrees_after_faults);
 fn a_crowd_agrees_after_faults(transport: &str) {
     let options =
-        ["lab", "faults", "--runs", "6", "--peers", "12", "--crowd", "4", "--transport", transport];
-    assert_eq!(User::new().report(&options)["failures"], json!([]));
+        ["faults", "--runs", "6", "--peers", "12", "--crowd", "4", "--transport", transport];
+    assert_eq!(User::new().simulate(&options)["failures"], json!([]));
 }

@@ -101,6 +101,15 @@ impl User {
         serde_json::from_str(&self.succeed(&[arguments, &["--json"]].concat())).unwrap()
     }
 
+    /// Runs a simulated experiment of the lab, and returns its report. It runs at the lowest
+    /// priority, so that it does not starve the tests that run in real time.
+    #[track_caller]
+    pub(crate) fn simulate(&self, arguments: &[&str]) -> serde_json::Value {
+        let mut command = self.program("nice", &["-n", "19", env!("CARGO_BIN_EXE_madake"), "lab"]);
+        let report = FinishedCommand::of(command.args(arguments).arg("--json")).success();
+        serde_json::from_str(&report).unwrap()
+    }
+
     /// Runs a line of shell that must succeed, and returns what it printed.
     #[track_caller]
     pub(crate) fn shell(&self, line: &str) -> String {

@@ -62,7 +62,7 @@ impl Crate {
 
     fn read_tokens(&mut self, name: &[String], folder: &Path, tokens: TokenStream) {
         let tokens: Vec<_> = tokens.into_iter().collect();
-        let mut is_for_tests = false;
+        let mut is_skipped = false;
         let mut rest = &tokens[..];
         while let [first, after @ ..] = rest {
             rest = after;
@@ -70,14 +70,14 @@ impl Crate {
                 (TokenTree::Ident(word), [TokenTree::Ident(child), body, after @ ..])
                     if word == "mod" =>
                 {
-                    if !is_for_tests {
+                    if !is_skipped {
                         self.read_child(name, folder, &child.to_string(), body);
                     }
-                    is_for_tests = false;
+                    is_skipped = false;
                     rest = after;
                 }
                 (TokenTree::Ident(word), _) if word == "use" => {
-                    is_for_tests = false;
+                    is_skipped = false;
                     let module = self.modules.get_mut(name).unwrap();
                     for (alias, path) in take_paths(&mut rest, Vec::new()) {
                         module.aliases.insert(alias, path.clone());
@@ -99,11 +99,13 @@ impl Crate {
                     module.paths.extend(paths.into_iter().map(|(_, path)| path));
                 }
                 (TokenTree::Group(group), _) if group.delimiter() == Delimiter::Brace => {
-                    is_for_tests = false;
+                    is_skipped = false;
                     self.read_tokens(name, folder, group.stream());
                 }
                 (TokenTree::Group(group), _) => {
-                    is_for_tests |= group.to_string().replace(' ', "") == "[cfg(test)]";
+                    let text = group.to_string().replace(' ', "");
+                    // A file that `#[path]` names belongs to another crate.
+                    is_skipped |= text == "[cfg(test)]" || text.starts_with("[path=");
                     self.read_tokens(name, folder, group.stream());
                 }
                 _ => {}

@@ -1,8 +1,14 @@
 //! The code that depends on the operating system or the processor: sources of input, and prefetching.
 
-#[cfg_attr(unix, path = "platform/unix.rs")]
-#[cfg_attr(target_family = "wasm", path = "platform/wasm.rs")]
-mod system;
+#[cfg(unix)]
+mod unix;
+#[cfg(target_family = "wasm")]
+mod wasm;
+
+#[cfg(unix)]
+use unix as system;
+#[cfg(target_family = "wasm")]
+use wasm as system;
 
 pub use system::Descriptor;
 pub(crate) use system::Watchable;

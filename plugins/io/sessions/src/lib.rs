@@ -3,6 +3,7 @@
 use clap::Parser;
 use madake_module::abi::{RStr, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
+use madake_world::bundles::{Bundles, Lease, Loaded};
 use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::discovery::{Discovery, PublicSession};
 use serde_json::{Value, json};
@@ -20,24 +21,31 @@ struct SessionsOptions {
     json: bool,
 }
 
-/// A run of the command that is waiting for its scan to end.
+/// What a run of the command is waiting for.
+enum Step {
+    /// The discovery module, which only the local user can have loaded.
+    Loading(Ticket<Loaded>),
+    /// The end of the scan, during which the lease keeps discovery loaded.
+    Scanning { sessions: Ticket<RVec<PublicSession>>, _discovery: Lease },
+}
+
 struct RunningCommand {
-    is_json: bool,
-    sessions: Ticket<RVec<PublicSession>>,
+    options: SessionsOptions,
+    step: Step,
     exit_code: Reply<u8>,
 }
 
 struct SessionsModule {
     host: Host<Self>,
-    report_callback: NodeId,
+    update_callback: NodeId,
     running: Option<RunningCommand>,
 }
 
 impl Module for SessionsModule {
     fn start(host: Host<Self>) -> Result<Self> {
-        let report_callback = host.add_callback("report", Place::Root, Self::report)?;
+        let update_callback = host.add_callback("update", Place::Root, Self::update)?;
         host.offer::<Command>()?;
-        Ok(Self { host, report_callback, running: None })
+        Ok(Self { host, update_callback, running: None })
     }
 }
 
@@ -45,24 +53,40 @@ impl CommandProvider for SessionsModule {
     fn run(&mut self, arguments: RVec<RString>, exit_code: Reply<u8>) -> Result<()> {
         let parsed = madake_command::parse::<SessionsOptions>(&arguments, exit_code);
         let Some((options, exit_code)) = parsed else { return Ok(()) };
-        let (reply, sessions) = self.host.ticket(self.report_callback);
-        let end = options.length.map(|length| self.host.now() + length);
-        self.host.service::<Discovery>()?.list(end.into(), reply)?;
-        self.running = Some(RunningCommand { is_json: options.json, sessions, exit_code });
+        let (reply, loaded) = self.host.ticket(self.update_callback);
+        self.host.service::<Bundles>()?.import("madake/discovery".into(), reply)?;
+        self.running = Some(RunningCommand { options, step: Step::Loading(loaded), exit_code });
         Ok(())
     }
 }
 
 impl SessionsModule {
-    /// Prints the sessions and ends the command, if the scan is over.
-    fn report(&mut self) -> Result<()> {
-        let found = self.running.as_ref().and_then(|running| running.sessions.redeem());
-        if let Some(found) = found
-            && let Some(RunningCommand { is_json, exit_code, .. }) = self.running.take()
-        {
-            exit_code.send(found.and_then(|sessions| self.print(&sessions, is_json)).map(|()| 0));
+    fn update(&mut self) -> Result<()> {
+        let Some(mut running) = self.running.take() else { return Ok(()) };
+        match self.advance(&mut running).transpose() {
+            Some(outcome) => running.exit_code.send(outcome),
+            None => self.running = Some(running),
         }
         Ok(())
+    }
+
+    /// Takes the command's next step, if its answer has come. Returns the exit code after the last.
+    fn advance(&self, running: &mut RunningCommand) -> Result<Option<u8>> {
+        match &running.step {
+            Step::Loading(loaded) => {
+                let Some(loaded) = loaded.redeem().transpose()? else { return Ok(None) };
+                let end = running.options.length.map(|length| self.host.now() + length);
+                let (reply, sessions) = self.host.ticket(self.update_callback);
+                self.host.service_of::<Discovery>(loaded.module)?.list(end.into(), reply)?;
+                running.step = Step::Scanning { sessions, _discovery: loaded.lease };
+                Ok(None)
+            }
+            Step::Scanning { sessions, .. } => {
+                let Some(sessions) = sessions.redeem().transpose()? else { return Ok(None) };
+                self.print(&sessions, running.options.json)?;
+                Ok(Some(0))
+            }
+        }
     }
 
     fn print(&self, sessions: &[PublicSession], is_json: bool) -> Result<()> {

@@ -194,25 +194,3 @@ mod tests {
         }
     }
 }
-
-#[test]
-fn zz_harness() {
-    let words = std::env::var("LAB").unwrap();
-    let arguments = match LabArguments::try_parse_from(format!("lab {words}").split(' ')) {
-        Ok(a) => a,
-        Err(e) => {
-            println!("{e}");
-            return;
-        }
-    };
-    let (runner, rx) = ExperimentRunner::open(madake_module::Waker::new(|| ()));
-    let code = arguments.run(&runner);
-    for m in rx.try_iter() {
-        match m {
-            RunnerMessage::Result(l) | RunnerMessage::Progress(l) => println!("{l}"),
-            RunnerMessage::Failure(l) => println!("FAILED {l}"),
-            _ => {}
-        }
-    }
-    println!("EXIT {code:?}");
-}

@@ -26,7 +26,9 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
             return Ok(Default::default());
         }
         let materials = resources.read_with_extension(&[".mtl"], &reference).and_then(|bytes| {
-            tobj::load_mtl_buf(&mut decode_text(&bytes).as_bytes()).map_err(damaged)
+            let text = decode_text(&bytes);
+            // `tobj` panics on a colour with fewer than three numbers.
+            catch_parser_panic(|| tobj::load_mtl_buf(&mut text.as_bytes()))?.map_err(damaged)
         });
         Ok(materials.unwrap_or_else(|why| {
             resources.warnings.push(format!("its materials are left out: {why}"));
