@@ -32,6 +32,7 @@ mod outliving_servers;
 mod placing_a_patient;
 mod playing_handball;
 mod reading_a_tracker;
+mod reading_the_log;
 mod reading_the_manual;
 mod recording_poses;
 mod resisting_attacks;
