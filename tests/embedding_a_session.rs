@@ -4,7 +4,7 @@
 #[path = "../examples/host_and_join.rs"]
 mod host_and_join;
 
-use crate::support::{User, WAIT_TIMEOUT};
+use crate::support::{User, WAIT_TIMEOUT, eventually};
 use madake_runtime::world::environment::Event;
 use madake_runtime::{Content, Home, HostOptions, Options, Session};
 use serde_json::json;
@@ -61,5 +61,18 @@ fn leaving_frees_the_port_of_the_link() {
     assert!(TcpListener::bind(address).is_err());
     host.leave();
     // A child process that another test is starting may hold a copy of the socket for a moment.
-    crate::support::eventually("the port is free", || TcpListener::bind(address).ok());
+    eventually("the port is free", || TcpListener::bind(address).ok());
+}
+
+#[test]
+fn a_hosts_link_costs_no_event_and_polling_with_no_time_runs_the_session() {
+    let user = User::new();
+    let mut host = host_a_jaw(&user);
+    host.link().unwrap();
+    assert!(!host.has_joined().unwrap(), "no module has run yet");
+    let events = host.events().unwrap();
+    eventually("the jaw is added", || {
+        host.run_for(Duration::ZERO).unwrap();
+        events.try_iter().find(|event| matches!(event, Event::Added(..)))
+    });
 }

@@ -89,14 +89,16 @@ fn a_new_service_moves_an_object_of_a_new_session() {
 #[test]
 #[ignore = "needs minutes, to build the interface afresh"]
 fn two_authors_pack_the_same_bytes() {
-    let bundles = ["ball", "elsewhere/deeper"].map(|folder| {
+    let bundles = [("ball", true), ("elsewhere/deeper", false)].map(|(folder, shares_builds)| {
+        let _alone = shares_builds.then(build_alone);
         let author = User::new();
         author.succeed(&["new", folder, "--name", "acme/ball"]);
-        // With a shared build folder, the second author would reuse the first author's library.
-        FinishedCommand::of(
-            author.command(&["pack", folder, "-o", "ball.bar"]).env_remove("CARGO_TARGET_DIR"),
-        )
-        .success();
+        let mut pack = author.command(&["pack", folder, "-o", "ball.bar"]);
+        // In the shared build folder, the second author would reuse the first author's library.
+        if !shares_builds {
+            pack.env_remove("CARGO_TARGET_DIR");
+        }
+        FinishedCommand::of(&mut pack).success();
         let library = &author.report(&["inspect", "ball.bar"])["manifest"]["libraries"][0];
         assert_eq!(
             (&library["target"], &library["glibc"][0]),

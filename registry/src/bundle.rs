@@ -8,7 +8,7 @@ pub use error::BundleError;
 use crate::SessionKey;
 use crate::archive::{self, BundleArchive, ZipSource, altered, read_small};
 use crate::sealing::{self, UnsealingReader};
-use madake_signing::{Digest, FormatError, Grant, GrantTerms, Manifest, Signature, Signed};
+use madake_signing::{Digest, FormatError, Grant, GrantTerms, Manifest, Signature, SignedManifest};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -70,7 +70,7 @@ impl ProofKind {
 #[derive(Clone)]
 pub struct Bundle {
     archive: Arc<Mutex<BundleArchive>>,
-    signed: Signed,
+    signed: SignedManifest,
     pub(crate) proofs: Arc<[Proof]>,
     pub(crate) is_sealed: bool,
     /// The number of bytes that this bundle may unpack to. The bundles that it encloses share a
@@ -166,7 +166,7 @@ impl Bundle {
     }
 
     /// The bundle's manifest and signers.
-    pub fn signed(&self) -> &Signed {
+    pub fn signed(&self) -> &SignedManifest {
         &self.signed
     }
 
@@ -239,7 +239,7 @@ pub(crate) fn check_magic(start: &[u8]) -> Result<bool, BundleError> {
 }
 
 /// Verifies the signatures and grants in `proofs` against the manifest's bytes.
-fn check_proofs(manifest: &[u8], proofs: &[Proof]) -> Result<Signed, BundleError> {
+fn check_proofs(manifest: &[u8], proofs: &[Proof]) -> Result<SignedManifest, BundleError> {
     let of_kind =
         |kind| proofs.iter().filter(move |proof| proof.kind == kind).map(|proof| &proof.bytes);
     let signatures: Vec<_> = of_kind(ProofKind::Signature).cloned().map(Signature).collect();
@@ -247,7 +247,7 @@ fn check_proofs(manifest: &[u8], proofs: &[Proof]) -> Result<Signed, BundleError
     let grants = of_kind(ProofKind::Grant)
         .map(|bytes| GrantTerms::read(bytes))
         .filter(|grant| !grant.as_ref().is_err_and(|why| why.is_beyond_us()));
-    let signed = Signed::check(manifest, &signatures)?;
+    let signed = SignedManifest::check(manifest, &signatures)?;
     let invalid_grant = |_| BundleError::Altered("a grant does not fit its signature".into());
     Ok(signed.with_grants(grants.collect::<Result<_, _>>().map_err(invalid_grant)?))
 }

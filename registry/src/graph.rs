@@ -1,14 +1,14 @@
 //! The dependency graph of resolved modules, indexed by digest and by the services that they offer.
 
 use crate::Fetched;
-use madake_signing::{Digest, Signed};
+use madake_signing::{Digest, SignedManifest};
 use std::collections::{HashMap, HashSet, VecDeque};
 
 /// A resolved module and its direct dependencies.
 #[derive(Clone)]
 pub struct Node {
     /// The module's manifest and signers.
-    pub signed: Signed,
+    pub signed: SignedManifest,
     /// The module's bundle, or `None` for a standard module.
     pub fetched: Option<Fetched>,
     /// The digests of the modules that the manifest names, followed by those of the providers of
@@ -71,7 +71,7 @@ impl Graph {
     /// its dependencies stay unchanged.
     pub(crate) fn insert(
         &mut self,
-        signed: &Signed,
+        signed: &SignedManifest,
         fetched: Option<Fetched>,
         dependencies: Vec<Digest>,
     ) {

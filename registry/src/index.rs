@@ -1,6 +1,8 @@
 //! The format of a registry's index: the signed list of every published version.
 
-use madake_signing::{Date, Digest, Document, Format, ModuleName, PublicKey, Purpose, Signed};
+use madake_signing::{
+    Date, Digest, Document, Format, ModuleName, PublicKey, Purpose, SignedManifest,
+};
 use semver::Version;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
@@ -35,7 +37,7 @@ fn path_of(name: &ModuleName, version: &Version) -> String {
 }
 
 impl Release {
-    pub(crate) fn of(signed: &Signed) -> Self {
+    pub(crate) fn of(signed: &SignedManifest) -> Self {
         let about = &signed.manifest().module;
         Self {
             name: about.name.clone(),

@@ -50,7 +50,7 @@ pub fn read_project(text: &str) -> Result<(Manifest, PackTable), FormatError> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use madake_signing::Signed;
+    use madake_signing::SignedManifest;
 
     const PROJECT: &str = "[module]\nname = 'a/b'\nversion = '1.0.0'\n[pack]\ninclude = ['models']\n\
         [dependencies]\n'a/c' = { version = '1.2', registry = '..' }\n[metadata]\nlicence = 'MIT'\n\
@@ -72,7 +72,10 @@ mod tests {
         madake_fuzz::text(&[PROJECT], 200, |text| {
             let Ok((manifest, _)) = read_project(text) else { return false };
             let Ok(bytes) = manifest.to_bytes() else { return false };
-            assert_eq!(Signed::check(&bytes, &[]).unwrap().manifest().to_bytes().unwrap(), bytes);
+            assert_eq!(
+                SignedManifest::check(&bytes, &[]).unwrap().manifest().to_bytes().unwrap(),
+                bytes
+            );
             true
         });
     }

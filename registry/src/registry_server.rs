@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use http_body_util::{BodyExt, Limited};
 use madake_files::write_file;
-use madake_signing::{Grant, Signed};
+use madake_signing::{Grant, SignedManifest};
 use std::io::{self, Write};
 use std::path::Path;
 use std::{fs, net::TcpListener, sync::Arc, time::Duration};
@@ -25,7 +25,7 @@ const MAX_UPLOADS: usize = 8;
 const INDEX_REFRESH_INTERVAL: Duration = Duration::from_secs(86_400);
 
 /// Decides whether the server accepts an uploaded bundle. The error is the reason for the uploader.
-pub type UploadCheck = Box<dyn Fn(&Signed) -> Result<(), String> + Send + Sync>;
+pub type UploadCheck = Box<dyn Fn(&SignedManifest) -> Result<(), String> + Send + Sync>;
 
 struct RegistryService {
     registry: Registry,
@@ -158,7 +158,10 @@ impl RegistryService {
 /// The grants in `upload` that expire later than a published grant with the same issuer, holder and
 /// scope. Anyone can attach a grant to a published bundle, but only the original issuer can renew
 /// one. A grant that matches no published grant is an error.
-fn renewed_grants(published: &Signed, upload: &Signed) -> Result<Vec<Proof>, &'static str> {
+fn renewed_grants(
+    published: &SignedManifest,
+    upload: &SignedManifest,
+) -> Result<Vec<Proof>, &'static str> {
     let mut held: Vec<&Grant> = published.grants().iter().collect();
     let mut proofs = Vec::new();
     for grant in upload.grants() {

@@ -6,7 +6,9 @@ use crate::link::local_path;
 use crate::resolve_error::{ResolveError, ResolveProblem};
 use crate::solver::{IndexesByUrl, RootModule, VersionSolver};
 use crate::{Bundle, Cache, DocumentCache, Draft, FetchError, Fetched, Graph};
-use madake_signing::{Dependency, Digest, Manifest, ModuleName, Pin, Pins, Signed, TrustStore};
+use madake_signing::{
+    Dependency, Digest, Manifest, ModuleName, Pin, Pins, SignedManifest, TrustStore,
+};
 use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 use url::Url;
 
@@ -24,7 +26,7 @@ pub struct Resolver<'a> {
     pub graph: Graph,
     /// The standard modules, which come with the program. If several offer a service, the first is
     /// the default provider.
-    pub standard: &'a [Signed],
+    pub standard: &'a [SignedManifest],
     /// The cache that bundles are read from and downloaded into.
     pub cache: &'a Cache,
     /// The stored registry indexes.
@@ -204,7 +206,7 @@ impl Resolver<'_> {
         name: &ModuleName,
         wanted: &Dependency,
     ) -> Result<Digest, ResolveProblem> {
-        let fits = |signed: &&Signed| {
+        let fits = |signed: &&SignedManifest| {
             signed.name() == name && wanted.version.matches(&signed.manifest().module.version)
         };
         match self.standard.iter().find(fits) {
@@ -230,16 +232,17 @@ impl Resolver<'_> {
     }
 
     /// Chooses the module that provides `service` to `dependant`: a third-party module in the
-    /// graph, else a standard module in the graph, else the default standard module, which is then
-    /// added.
-    fn provider(&mut self, service: &str, dependant: &Signed) -> Option<Digest> {
-        let is_other = |signed: &&Signed| signed.digest() != dependant.digest();
+    /// graph, else a standard module in the graph, else the first standard module that offers the
+    /// service, which is then added.
+    fn provider(&mut self, service: &str, dependant: &SignedManifest) -> Option<Digest> {
+        let is_other = |signed: &&SignedManifest| signed.digest() != dependant.digest();
         let in_use = self.graph.offering(service).map(|node| &node.signed).filter(is_other);
         if let Some(provider) = in_use.min_by_key(|signed| signed.name().is_standard()) {
             return Some(provider.digest());
         }
-        let fits =
-            |signed: &&Signed| signed.manifest().offers(service) && !signed.manifest().module.local;
+        let fits = |signed: &&SignedManifest| {
+            signed.manifest().offers(service) && !signed.manifest().module.local
+        };
         let provider = self.standard.iter().filter(is_other).find(fits)?;
         self.add_standard(provider.name().as_str())
     }

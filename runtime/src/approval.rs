@@ -1,11 +1,13 @@
-//! Where a bundle is approved: by the trust store, by the user's answer to a question, or not at all.
+//! Where a bundle is approved by the user, in an answer to a question or in advance. A trusted bundle
+//! needs no answer: [`TrustStore::decide`] approves it.
 
 use crate::frontend::{Notice, printable};
 use crate::{home::Home, locking::lock, messenger::Messenger};
 use anyhow::{Result, anyhow, bail};
 use madake_module::Waker;
 use madake_signing::{
-    Approved, Contents, Decision, Digest, PublicKey, Question, Signed, TrustFile, TrustStore,
+    Approved, Contents, Decision, Digest, PublicKey, Question, SignedManifest, TrustFile,
+    TrustStore,
 };
 use madake_world::console::{self, Answer, Word};
 use std::sync::{Mutex, mpsc};
@@ -13,7 +15,8 @@ use std::sync::{Mutex, mpsc};
 /// What to do with a bundle that is intact, but whose signer is not trusted for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Untrusted {
-    /// Ask in the window, or else through the frontend. With nobody to ask, ignore the bundle.
+    /// Ask in the window, or else through the frontend. With nobody to ask, ignore the bundle. The
+    /// setting `sandbox.ask = false` lets data and sandboxed code load without the question.
     #[default]
     Ask,
     /// Load the bundle, for this run.
@@ -42,10 +45,10 @@ pub fn new_key_warning(owner: &str, known: PublicKey) -> String {
 
 /// Why the bundle of `question` does not load unasked, in words for the user.
 pub fn explain_question(question: &Question) -> String {
-    let owner = question.about().name().owner();
+    let owner = question.signed().name().owner();
     match question.known_key {
-        Some(known) => format!("{} ({})", question.doubt, new_key_warning(owner, known)),
-        None => question.doubt.to_string(),
+        Some(known) => format!("{} ({})", question.reason, new_key_warning(owner, known)),
+        None => question.reason.to_string(),
     }
 }
 
@@ -72,7 +75,7 @@ impl Approver {
 
     /// Approves a bundle that the trust store did not, if the user agrees. It may block on a question.
     /// `origin` is where the bundle came from, for the user to see.
-    pub(crate) fn approve(&self, signed: &Signed, origin: &str) -> Result<Approved> {
+    pub(crate) fn approve(&self, signed: &SignedManifest, origin: &str) -> Result<Approved> {
         let name = signed.name();
         // The answer to an earlier question may have made the bundle trusted meanwhile.
         let decision = self.trust()?.decide(signed).map_err(|why| anyhow!("refused {name}: {why}"));
@@ -115,7 +118,7 @@ impl Approver {
                 Ok(TrustFile::update(&self.home.trust_path(), |stored| stored.add(trust))?)
             }
             (Answer::Trust | Answer::Once, _) => Ok(()),
-            (Answer::Ignore, _) => bail!("ignored {}, as you chose", question.about().name()),
+            (Answer::Ignore, _) => bail!("ignored {}, as you chose", question.signed().name()),
         }
     }
 
@@ -128,7 +131,7 @@ impl Approver {
 }
 
 fn put_in_words(question: &Question, origin: &str) -> console::Question {
-    let (name, manifest) = (question.about().name(), question.about().manifest());
+    let (name, manifest) = (question.signed().name(), question.signed().manifest());
     let about = &manifest.module;
     let holds = match manifest.least_contents() {
         Contents::Data => "data only; nothing in it runs",
@@ -138,7 +141,7 @@ fn put_in_words(question: &Question, origin: &str) -> console::Question {
     let facts = [("It says", about.description.as_str()), ("From", origin), ("It holds", holds)];
     let facts = facts.into_iter().filter(|(_, text)| !text.is_empty());
     console::Question {
-        headline: format!("{name} {} does not load unasked: {}.", about.version, question.doubt)
+        headline: format!("{name} {} does not load unasked: {}.", about.version, question.reason)
             .into(),
         warning: question.known_key.map(|known| new_key_warning(name.owner(), known).into()).into(),
         facts: facts

@@ -106,11 +106,14 @@ impl Home {
         &self.bundles.access.credentials
     }
 
-    /// The user's `settings.toml`, and `madake.home`, which tells modules where to keep the user's files.
+    /// The user's `settings.toml`.
     pub(crate) fn settings(&self) -> Result<BTreeMap<String, String>> {
-        let mut settings = settings::read(&self.config.join("settings.toml"))?;
-        settings.insert("madake.home".into(), self.config.to_string_lossy().into());
-        Ok(settings)
+        settings::read(&self.config.join("settings.toml"))
+    }
+
+    /// The folder in which modules keep the user's files.
+    pub(crate) fn config_folder(&self) -> &Path {
+        &self.config
     }
 
     /// Where the user's signing key is, or will be.

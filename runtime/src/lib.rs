@@ -58,7 +58,7 @@ pub use drafts::draft_titled;
 pub use frontend::{Frontend, ModuleState, Notice, Silent, printable};
 pub use home::Home;
 pub use hosting::{Content, HostOptions, MakeDraft};
-pub use interrupt::{Interrupt, Interrupted};
+pub use interrupt::{Interrupt, InterruptListener, Interrupted};
 pub use madake_world as world;
 pub use messenger::Messenger;
 pub use options::{Options, View};

@@ -9,7 +9,6 @@ use madake_registry::Node;
 use madake_world::bundles::Standing;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use tracing::debug;
 
 /// No more statuses than this are kept, since other participants can name modules without end.
 const MAX_NAMES: usize = 4096;
@@ -35,9 +34,6 @@ impl ModuleStatuses {
     }
 
     pub(crate) fn note_state(&self, name: &str, state: ModuleState, reason: &str) {
-        if !reason.is_empty() {
-            debug!(module = name, ?state, reason, "a module is not running");
-        }
         self.change(name, |status| {
             status.state = state.as_str().into();
             status.reason = reason.into();

@@ -1,7 +1,7 @@
 //! The bounded pool of worker threads that does a participant's blocking work.
 //!
 //! Each kind of job has its own share of the threads. So a slow server or an unanswered question never
-//! holds up a trusted module that is on disk.
+//! holds up a standard module, a save, or a bundle that the user has named.
 
 use crate::locking::lock;
 use madake_module::catch_panic;

@@ -4,7 +4,7 @@ use crate::{locking::lock, module_statuses::ModuleStatuses};
 use madake_kernel::Kernel;
 use madake_module::ModuleId;
 use madake_registry::Graph;
-use madake_signing::{Contents, Digest, Refusal, Signed, TrustStore};
+use madake_signing::{Contents, Digest, Refusal, SignedManifest, TrustStore};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -17,7 +17,7 @@ pub(crate) type RevokedBundles = HashMap<Digest, String>;
 
 struct RevocableLoad {
     /// The module's bundle and all that it depends on, except standard modules.
-    bundles: Vec<Signed>,
+    bundles: Vec<SignedManifest>,
     reason: RevocationReason,
 }
 
@@ -63,7 +63,7 @@ impl RevocableModules {
         // The bundles are copied, so that the kernel's thread does not wait for the decisions.
         let bundles =
             Vec::from_iter(lock(&self.loads).values().flat_map(|load| load.bundles.clone()));
-        let reason = |signed: &Signed| match trust.decide(signed) {
+        let reason = |signed: &SignedManifest| match trust.decide(signed) {
             Err(refusal @ Refusal::Revoked(_)) => Some((signed.digest(), refusal.to_string())),
             _ => None,
         };
@@ -79,8 +79,9 @@ impl RevocableModules {
         statuses: &ModuleStatuses,
     ) {
         let cause_of = |load: &RevocableLoad| {
-            let cause =
-                |bundle: &Signed| Some((bundle.name().to_string(), revoked.get(&bundle.digest())?));
+            let cause = |bundle: &SignedManifest| {
+                Some((bundle.name().to_string(), revoked.get(&bundle.digest())?))
+            };
             load.bundles.iter().find_map(cause)
         };
         let loads =

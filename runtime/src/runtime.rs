@@ -2,7 +2,7 @@
 
 use crate::fallback::FallbackSources;
 use crate::home::LIST_RENEWAL_INTERVAL;
-use crate::interrupt::{Interrupt, Interrupted};
+use crate::interrupt::{InterruptListener, Interrupted};
 use crate::loader::{Loader, Prepared};
 use crate::pool::{JobKind, WorkerPool};
 use crate::revocation::RevocableModules;
@@ -43,7 +43,7 @@ pub struct Runtime {
     host: Host<()>,
     pub(crate) shared: Arc<SharedState>,
     kernel_tasks: mpsc::Receiver<KernelTask>,
-    interrupt: Interrupt,
+    interrupt: InterruptListener,
 }
 
 impl Runtime {
@@ -83,7 +83,7 @@ impl Runtime {
                 observer.handle_report(name, report);
             }
         })?;
-        options.interrupt.set_waker(kernel.waker());
+        let interrupt = options.interrupt.listen(kernel.waker());
         let host = adopt_host(&mut kernel)?;
         let allowance = host.setting("bundles.allowance")?.unwrap_or(DEFAULT_ALLOWANCE);
         let asks_about_sandboxed = host.setting("sandbox.ask")?.unwrap_or(true);
@@ -119,10 +119,9 @@ impl Runtime {
             &shared,
             renewal_interval.map_or(LIST_RENEWAL_INTERVAL, Into::into),
         )?;
-        let interrupt = options.interrupt.clone();
         kernel.adopt("console", |host| {
             host.offer::<Console>()?;
-            Ok(ConsoleService { host, messenger, interrupt: interrupt.clone() })
+            Ok(ConsoleService { host, messenger, interrupt: options.interrupt.clone() })
         })?;
         kernel.adopt("bundles", |host| {
             host.offer::<Bundles>()?;
@@ -199,10 +198,16 @@ impl Runtime {
             }
             match check(self) {
                 Some(answer) => return Ok(answer),
-                None if self.interrupt.take() => return Err(Interrupted),
+                None if self.interrupt.take_request() => return Err(Interrupted),
                 None => self.kernel.turn(deadline),
             }
         }
+    }
+
+    /// Runs whatever is due, and does not wait.
+    pub fn poll(&mut self) -> Result<(), Interrupted> {
+        let mut has_turned = false;
+        self.run_until(Some(self.now()), |_| std::mem::replace(&mut has_turned, true).then_some(()))
     }
 
     /// Makes a slow request of a service, and runs the modules until it is answered.
@@ -273,6 +278,7 @@ pub(crate) fn gather_settings(options: &Options, contacts: &[String]) -> Result<
     debug!(%interface, ?contacts, "chose the network interface");
     let mut values =
         if options.reads_settings_file { options.home.settings()? } else { BTreeMap::new() };
+    values.insert("madake.home".into(), options.home.config_folder().to_string_lossy().into());
     values.insert("udp.interface".into(), interface.to_string());
     if let Some(port) = options.network.port {
         values.insert("udp.port".into(), port.to_string());

@@ -19,6 +19,8 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// It stays on the thread that made it, and makes progress only while that thread is in one of its
 /// methods that wait. The others take a participant that has not run for some seconds to have gone.
 /// Dropping it leaves the session.
+///
+/// Its methods block. In an async program, give it a thread of its own: inside a tokio task they panic.
 pub struct Session {
     runtime: Runtime,
     name: String,
@@ -63,15 +65,19 @@ impl Session {
 
     /// A link with which others can join. From now on this participant serves the session's bundle.
     /// Unless the session is public, the link holds its key: keep it secret.
+    ///
+    /// The link of a host that has not run yet is ready at once. Otherwise the session runs meanwhile.
     pub fn link(&mut self) -> Result<String> {
         let link: Link = self.runtime.service()?;
         Ok(self.runtime.wait_for(|reply| link.share(reply))?.into())
     }
 
-    /// Runs the session for `duration`. It fails early if it is [`Interrupted`], or if a module that the
-    /// session needs has stopped.
+    /// Runs the session for `duration`, or with zero just runs what is due. It fails early if it is
+    /// [`Interrupted`], or if a module that the session needs has stopped.
     pub fn run_for(&mut self, duration: Duration) -> Result<()> {
-        self.run_until(Some(self.runtime.now() + duration))
+        let deadline = self.runtime.now() + duration;
+        self.runtime.poll()?;
+        self.run_until(Some(deadline))
     }
 
     /// Runs the session until the user leaves, by an [`Interrupt`](crate::Interrupt) or by closing the

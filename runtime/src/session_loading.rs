@@ -2,7 +2,7 @@
 
 use crate::options::{Options, View};
 use crate::runtime::{Runtime, SessionContext, gather_settings};
-use crate::services::link::{LinkParameters, LinkService, read_listings};
+use crate::services::link::{LinkParameters, LinkService, PreparedLink};
 use crate::{drafts::login_name, loader::Prepared, locking::lock, source::Source, standard};
 use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId};
@@ -54,6 +54,7 @@ pub(crate) fn load(
     SessionSources { bundle, transport, mut parameters }: SessionSources,
     extra_modules: &[String],
 ) -> Result<LoadedSession> {
+    let is_host = matches!(bundle, Source::Packed(_));
     let names_transport = transport.is_some();
     if let Some(Source::Standard(name)) = &transport {
         fetch_through_relays_of(runtime, name, &parameters.via)?;
@@ -96,14 +97,18 @@ pub(crate) fn load(
         "starting the session"
     );
     lock(&shared.loader.session_graph).clone_from(&graph);
-    let session_node = needed[0].clone();
-    let listings = runtime.in_background(move |shared| Ok(read_listings(shared, &session_node)))?;
+    let prepared = runtime.in_background({
+        let graph = graph.clone();
+        let node = needed[0].clone();
+        let parameters = parameters.clone();
+        move |shared| Ok(PreparedLink::read(shared, &graph, &node, &parameters, is_host))
+    })?;
 
     // A session with no key is announced only if it is public: whoever has its bundle could recognise
     // the announcement, and join.
     let may_be_announced = parameters.key.is_some() || parameters.is_public;
     runtime.adopt("link", |host| {
-        LinkService::start(host, shared.clone(), graph.clone(), session, parameters, listings)
+        LinkService::start(host, shared.clone(), graph.clone(), session, parameters, prepared)
     })?;
     let started = roots.iter().map(|root| shared.start(&mut runtime.kernel, &graph, root));
     let root = started.collect::<Result<Vec<_>>>()?[0];

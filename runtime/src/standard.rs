@@ -1,7 +1,7 @@
 //! The standard modules, which come with the library.
 
 use madake_module::kernel::ABI_VERSION;
-use madake_signing::{Digest, Library, Manifest, Signed};
+use madake_signing::{Digest, Library, Manifest, SignedManifest};
 pub use madake_standard::EmbeddedModule;
 use madake_standard::MODULES as STANDARD;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
@@ -25,16 +25,18 @@ pub fn describe(module: &EmbeddedModule) -> (Manifest, Library) {
     (manifest, describe_library(module.crate_name, madake_kernel_native::TARGET, &file))
 }
 
-fn signed(module: &EmbeddedModule) -> Signed {
+fn signed(module: &EmbeddedModule) -> SignedManifest {
     let (mut manifest, library) = describe(module);
     manifest.files.insert(library.file.clone(), Digest(module.digest));
     manifest.libraries.push(library);
-    Signed::check(&manifest.to_bytes().expect("ours are valid"), &[]).expect("ours are valid")
+    SignedManifest::check(&manifest.to_bytes().expect("ours are valid"), &[])
+        .expect("ours are valid")
 }
 
 /// The manifests of the standard modules. They have no signatures, and are trusted by digest.
-pub fn modules() -> &'static [Signed] {
-    static MODULES: LazyLock<Vec<Signed>> = LazyLock::new(|| STANDARD.iter().map(signed).collect());
+pub fn modules() -> &'static [SignedManifest] {
+    static MODULES: LazyLock<Vec<SignedManifest>> =
+        LazyLock::new(|| STANDARD.iter().map(signed).collect());
     &MODULES
 }
 
@@ -43,11 +45,11 @@ pub(crate) fn library(digest: Digest) -> Option<&'static [u8]> {
 }
 
 /// The standard module that adds `command` to the command line.
-pub fn offering_command(command: &str) -> Option<&'static Signed> {
+pub fn offering_command(command: &str) -> Option<&'static SignedManifest> {
     modules().iter().find(|module| module.manifest().commands.contains_key(command))
 }
 
 /// The standard modules that offer `service`.
-pub(crate) fn offering(service: &str) -> impl Iterator<Item = &'static Signed> {
+pub(crate) fn offering(service: &str) -> impl Iterator<Item = &'static SignedManifest> {
     modules().iter().filter(move |module| module.manifest().offers(service))
 }

@@ -18,7 +18,7 @@
 
 use crate::grant::find_chain;
 use crate::{
-    Contents, Date, Grant, PublicKey, Revocable, Revocation, RevocationList, Scope, Signed,
+    Contents, Date, Grant, PublicKey, Revocable, Revocation, RevocationList, Scope, SignedManifest,
     Statement, Trust, TrustStore,
 };
 use std::fmt;
@@ -27,7 +27,7 @@ use std::fmt;
 /// construct one.
 #[derive(Clone, Debug)]
 pub struct Approved {
-    signed: Signed,
+    signed: SignedManifest,
     chain: Vec<PublicKey>,
     contents: Contents,
 }
@@ -47,9 +47,9 @@ impl Approved {
 }
 
 impl std::ops::Deref for Approved {
-    type Target = Signed;
+    type Target = SignedManifest;
 
-    fn deref(&self) -> &Signed {
+    fn deref(&self) -> &SignedManifest {
         &self.signed
     }
 }
@@ -90,7 +90,7 @@ pub enum Refusal {
 /// Why an intact bundle is not approved automatically.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UntrustedReason {
-    /// The bundle has no signature that this release can verify.
+    /// The bundle has no signatures, or only ones of a key type that this program does not support.
     Unsigned,
     /// This signer is not trusted for the bundle's name and kind of contents.
     Unknown(PublicKey),
@@ -116,9 +116,9 @@ impl fmt::Display for UntrustedReason {
 /// the bundle once, or ignore it. Dropping the request ignores the bundle.
 #[derive(Debug)]
 pub struct Question {
-    signed: Signed,
+    signed: SignedManifest,
     /// Why the bundle was not approved automatically.
-    pub doubt: UntrustedReason,
+    pub reason: UntrustedReason,
     /// A different key that is already trusted for the bundle's owner, if the signer is new.
     /// Somebody may then be impersonating that owner.
     pub known_key: Option<PublicKey>,
@@ -126,14 +126,14 @@ pub struct Question {
 
 impl Question {
     /// The manifest of the bundle that awaits approval.
-    pub fn about(&self) -> &Signed {
+    pub fn signed(&self) -> &SignedManifest {
         &self.signed
     }
 
     /// The entry that the answer "trust" adds to the trust store: the untrusted signer, for this
     /// bundle's owner and kind of contents only. `None` for an unsigned bundle.
     pub fn trust(&self) -> Option<Trust> {
-        let (UntrustedReason::Unknown(key) | UntrustedReason::Expired(key, _)) = self.doubt else {
+        let (UntrustedReason::Unknown(key) | UntrustedReason::Expired(key, _)) = self.reason else {
             return None;
         };
         Some(Trust {
@@ -154,7 +154,7 @@ impl TrustStore {
     /// Makes the trust decision: approves the bundle, asks for the user's approval, or refuses it.
     /// One trusted signature is enough. The caller must have checked the bundle's files against its
     /// manifest.
-    pub fn decide(&self, signed: &Signed) -> Result<Decision, Refusal> {
+    pub fn decide(&self, signed: &SignedManifest) -> Result<Decision, Refusal> {
         let trusted = |chain, contents| {
             Ok(Decision::Trusted(Approved { signed: signed.clone(), chain, contents }))
         };
@@ -184,15 +184,15 @@ impl TrustStore {
         if self.digests.contains(&signed.digest()) {
             return trusted(Vec::new(), least);
         }
-        let doubt = self.untrusted_reason(signed)?;
+        let reason = self.untrusted_reason(signed)?;
         if !self.stored.questions {
-            return Err(Refusal::Policy(doubt));
+            return Err(Refusal::Policy(reason));
         }
-        let known_key = match doubt {
+        let known_key = match reason {
             UntrustedReason::Unknown(key) => self.other_key_of(signed.name().owner(), key),
             UntrustedReason::Unsigned | UntrustedReason::Expired(..) => None,
         };
-        Ok(Decision::Ask(Question { signed: signed.clone(), doubt, known_key }))
+        Ok(Decision::Ask(Question { signed: signed.clone(), reason, known_key }))
     }
 
     /// Whether a revocation list's issuer is a trusted key, or has a chain of grants from one, for
@@ -204,7 +204,11 @@ impl TrustStore {
     }
 
     /// The keys that the store trusts directly for this bundle's name and for `contents`.
-    fn trust_roots(&self, signed: &Signed, contents: Contents) -> impl Iterator<Item = PublicKey> {
+    fn trust_roots(
+        &self,
+        signed: &SignedManifest,
+        contents: Contents,
+    ) -> impl Iterator<Item = PublicKey> {
         let fits =
             move |entry: &&Trust| entry.scope.covers(signed.name()) && entry.allows >= contents;
         self.stored.trust.iter().filter(fits).map(|trust| trust.key)
@@ -214,7 +218,7 @@ impl TrustStore {
     /// covers the bundle's name and no key is revoked. Returns the chain's keys, root first.
     fn trust_chain(
         &self,
-        signed: &Signed,
+        signed: &SignedManifest,
         contents: Contents,
         signers: &[PublicKey],
         grants: &[Grant],
@@ -232,7 +236,7 @@ impl TrustStore {
 
     /// Collects the revocations that apply to this bundle's name: those in the trust store, and
     /// those in lists whose issuers are trusted for the name.
-    fn revocations_for(&self, signed: &Signed) -> Vec<Revocable> {
+    fn revocations_for(&self, signed: &SignedManifest) -> Vec<Revocable> {
         let applying = |revocation: &Revocation| {
             revocation.scope.covers(signed.name()).then_some(revocation.what)
         };
@@ -264,7 +268,7 @@ impl TrustStore {
 
     /// Diagnoses a bundle that has no valid chain of trust: returns why the user must be asked, or
     /// why the bundle is refused.
-    fn untrusted_reason(&self, signed: &Signed) -> Result<UntrustedReason, Refusal> {
+    fn untrusted_reason(&self, signed: &SignedManifest) -> Result<UntrustedReason, Refusal> {
         if signed.has_bad_signature() {
             return Err(Refusal::Altered);
         } else if signed.name().is_standard() {

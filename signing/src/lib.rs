@@ -1,7 +1,7 @@
 //! Manifests, keys, signatures and the trust decision that approves a bundle for loading. Nothing
 //! here touches the network.
 //!
-//! A [`Signed`] goes into [`TrustStore::decide`]. Only that call, or the user's consent through
+//! A [`SignedManifest`] goes into [`TrustStore::decide`]. Only that call, or the user's consent through
 //! [`Question::approve`], yields an [`Approved`], and the kernel loads nothing else. `approval.rs`
 //! lists the steps of the decision.
 
@@ -30,6 +30,6 @@ pub use manifest::{
 };
 pub use name::{ModuleName, NameError, Scope};
 pub use revocation::{ListedRevocation, Revocable, Revocation, RevocationList};
-pub use signed_manifest::Signed;
+pub use signed_manifest::SignedManifest;
 pub use statement::{Document, Statement, StatementError};
 pub use store::{FollowedList, StoreError, Trust, TrustFile, TrustStore};

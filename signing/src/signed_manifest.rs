@@ -8,7 +8,7 @@ use std::sync::Arc;
 /// A parsed manifest and the keys that have validly signed it. The signers are not necessarily
 /// trusted, and there may be none.
 #[derive(Clone, Debug)]
-pub struct Signed {
+pub struct SignedManifest {
     manifest: Arc<Manifest>,
     digest: Digest,
     signers: Vec<PublicKey>,
@@ -16,7 +16,7 @@ pub struct Signed {
     has_bad_signature: bool,
 }
 
-impl Signed {
+impl SignedManifest {
     /// Parses a manifest and verifies each signature against its bytes. An invalid signature is not
     /// an error here: see [`has_bad_signature`](Self::has_bad_signature).
     pub fn check(manifest: &[u8], signatures: &[Signature]) -> Result<Self, ManifestError> {

@@ -6,7 +6,7 @@ use madake_kernel_native::{Candidate, NativeKernel, Plan, TARGET};
 use madake_module::kernel::ABI_VERSION;
 use madake_registry::{Content, Draft};
 use madake_runtime::standard::{self, EmbeddedModule};
-use madake_signing::{Decision, Digest, Library, Manifest, Signed, TrustStore};
+use madake_signing::{Decision, Digest, Library, Manifest, SignedManifest, TrustStore};
 use std::path::{Path, PathBuf};
 
 macro_rules! embed {
@@ -88,7 +88,7 @@ impl Probes {
             Manifest::new(format!("test/{name}").parse().unwrap(), semver::Version::new(1, 0, 0));
         manifest.files.insert(describe_probe().file, self.library);
         manifest.libraries.push(describe_probe());
-        let signed = Signed::check(&manifest.to_bytes().unwrap(), &[]).unwrap();
+        let signed = SignedManifest::check(&manifest.to_bytes().unwrap(), &[]).unwrap();
         let mut trust = TrustStore::default();
         trust.assume_digest(signed.digest());
         let Ok(Decision::Trusted(approved)) = trust.decide(&signed) else {

@@ -115,7 +115,7 @@ pub(super) fn run(options: &Options, terminal: &Arc<Terminal>) -> Result<()> {
     let link = &read_link(&options.link);
     let (wake, woken) = mpsc::channel();
     let interrupt = &terminal.signals.interrupt;
-    interrupt.set_waker(Waker::new(move || _ = wake.send(())));
+    let _listener = interrupt.listen(Waker::new(move || _ = wake.send(())));
     terminal.prepare_for_modules()?;
     let began = Instant::now();
     let is_over = || {
@@ -190,9 +190,7 @@ fn run_bot(
     let mut next_poll = Instant::now();
     // Runs two turns that do not wait, and sleeps until the next poll. Returns false once interrupted.
     let mut poll = |runtime: &mut Runtime| {
-        let mut turns = 0..2;
-        let now = Some(runtime.now());
-        let is_staying = runtime.run_until(now, |_| turns.next().is_none().then_some(())).is_ok();
+        let is_staying = runtime.poll().and_then(|()| runtime.poll()).is_ok();
         next_poll =
             Instant::now().max(next_poll + Duration::from_secs(1) / options.rate / POLLS_PER_STEP);
         std::thread::sleep(next_poll.saturating_duration_since(Instant::now()));

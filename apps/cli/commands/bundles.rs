@@ -8,7 +8,7 @@ use madake_files::FileKind;
 use madake_registry::{Bundle, Draft, Link};
 use madake_runtime::Home;
 use madake_runtime::session_manifest::{is_saved_session, is_session};
-use madake_signing::{GrantTerms, Manifest, ModuleName, PublicKey, Signed};
+use madake_signing::{GrantTerms, Manifest, ModuleName, PublicKey, SignedManifest};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -137,7 +137,7 @@ pub(super) fn update(
     Ok(())
 }
 
-pub(super) fn title(signed: &Signed) -> String {
+pub(super) fn title(signed: &SignedManifest) -> String {
     format!(
         "{} {} ({})",
         signed.name(),
@@ -146,7 +146,7 @@ pub(super) fn title(signed: &Signed) -> String {
     )
 }
 
-pub(super) fn describe(signed: &Signed) -> Value {
+pub(super) fn describe(signed: &SignedManifest) -> Value {
     json!({
         "name": signed.name(),
         "version": signed.manifest().module.version,

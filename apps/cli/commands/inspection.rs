@@ -5,7 +5,7 @@ use crate::terminal::Terminal;
 use anyhow::{Result, anyhow, bail};
 use madake_registry::{Fetched, Graph, Link};
 use madake_runtime::{Home, explain_question, read_link};
-use madake_signing::{Decision, Digest, Pins, PublicKey, Signed, TrustStore};
+use madake_signing::{Decision, Digest, Pins, PublicKey, SignedManifest, TrustStore};
 use serde_json::{Value, json};
 
 fn fetch(source: &str, home: &Home) -> Result<Fetched> {
@@ -18,7 +18,7 @@ fn fetch(source: &str, home: &Home) -> Result<Fetched> {
 }
 
 /// The chain of keys that makes a bundle trusted, or why it is not.
-fn judge(signed: &Signed, trust: &TrustStore) -> Result<Vec<String>> {
+fn judge(signed: &SignedManifest, trust: &TrustStore) -> Result<Vec<String>> {
     match trust.decide(signed).map_err(|why| anyhow!("refused {}: {why}", signed.name()))? {
         Decision::Trusted(approved) => {
             Ok(approved.chain().iter().map(PublicKey::fingerprint).collect())

@@ -6,7 +6,7 @@ use madake_registry::{
     Bundle, Index, Link, Registry, SessionKey, serve_registry, upload, upload_private,
 };
 use madake_runtime::{Home, explain_question};
-use madake_signing::{Date, Decision, ModuleName, Signed};
+use madake_signing::{Date, Decision, ModuleName, SignedManifest};
 use serde_json::json;
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
@@ -157,7 +157,11 @@ fn serve(folder: &Folder, address: SocketAddr, home: &Home, terminal: &Terminal)
     terminal.report(json!({ "event": "listening", "url": url }), &url);
 
     let home = home.clone();
-    let judge = move |signed: &Signed| match home.current_trust()?.of_publishers().decide(signed)? {
+    let judge = move |signed: &SignedManifest| match home
+        .current_trust()?
+        .of_publishers()
+        .decide(signed)?
+    {
         Decision::Trusted(_) => Ok(()),
         Decision::Ask(question) => bail!(
             "for {}, {}; ask the registry's administrator to trust your key",

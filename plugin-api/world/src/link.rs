@@ -45,8 +45,11 @@ interface! {
         fn invitation(&mut self) -> Result<Invitation>;
         /// Returns the files of the session's bundle.
         fn archive(&mut self) -> Result<Archive>;
-        /// Returns the objects that the session's bundle lists, in order.
-        fn objects(&mut self) -> Result<RVec<Listing>>;
+        /// Returns the descriptions of the objects that the session's bundle lists, in order.
+        fn descriptions(&mut self) -> Result<RVec<Description>>;
+        /// Returns the listed objects with their saved states, for the directory. The states may be
+        /// large, so they are handed over: a second call gets empty ones.
+        fn take_objects(&mut self) -> Result<RVec<Listing>>;
         /// Starts serving the session's bundle from this process, and replies with a link that
         /// leads to this process.
         fn share(&mut self, reply: Reply<RString>) -> Result<()>;

@@ -80,7 +80,7 @@ fn await_answer(
     loop {
         let left = deadline.saturating_duration_since(Instant::now());
         match query.recv_timeout(left.min(INTERRUPT_POLL_INTERVAL)) {
-            Err(RecvTimeoutError::Timeout) if !left.is_zero() && !interrupt.was_requested() => {}
+            Err(RecvTimeoutError::Timeout) if !left.is_zero() && !interrupt.is_pending() => {}
             answer => return answer.ok(),
         }
     }

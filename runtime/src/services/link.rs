@@ -37,15 +37,41 @@ pub(crate) struct LinkService {
     graph: Graph,
     session: Digest,
     parameters: LinkParameters,
-    /// What [`read_listings`] gave.
     listings: Result<RVec<Listing>>,
+    /// Lets `share` reply at once until the session first runs.
+    served_at_start: Option<Result<ServedSession>>,
     /// The callback that runs [`Self::finish_shares`].
     share_callback: NodeId,
     /// The calls of `share` that wait for a worker to put the bundles in the cache.
     pending_shares: Vec<(Ticket<ServedSession>, Reply<RString>)>,
 }
 
+/// The outcome of the disk work that the service needs before it starts.
+pub(crate) struct PreparedLink {
+    listings: Result<RVec<Listing>>,
+    served: Option<Result<ServedSession>>,
+}
+
+impl PreparedLink {
+    /// Reads the session's objects. A host also begins to serve, so that it has its link before any
+    /// module runs. It uses the disk.
+    pub(crate) fn read(
+        shared: &SharedState,
+        graph: &Graph,
+        session: &Node,
+        parameters: &LinkParameters,
+        is_host: bool,
+    ) -> Self {
+        let serve = || serve_session(shared, graph, session.signed.digest(), parameters);
+        Self {
+            listings: read_listings(shared, session),
+            served: is_host.then(|| serve().map_err(to_module_error)),
+        }
+    }
+}
+
 /// A session whose bundles the HTTP server is serving.
+#[derive(Clone)]
 struct ServedSession {
     url: Url,
     /// The cached file of each bundle, by the label under which a relay's clients ask for it.
@@ -59,20 +85,21 @@ impl LinkService {
         graph: Graph,
         session: Digest,
         parameters: LinkParameters,
-        listings: Result<RVec<Listing>>,
+        prepared: PreparedLink,
     ) -> Result<Self> {
         host.offer::<madake_world::link::Link>()?;
         let share_callback = host.add_callback("share", Place::Root, Self::finish_shares)?;
-        let pending_shares = Vec::new();
+        host.wake(share_callback);
         Ok(Self {
             host,
             shared,
             graph,
             session,
             parameters,
-            listings,
+            listings: prepared.listings,
+            served_at_start: prepared.served,
             share_callback,
-            pending_shares,
+            pending_shares: Vec::new(),
         })
     }
 
@@ -81,6 +108,8 @@ impl LinkService {
     }
 
     fn finish_shares(&mut self) -> Result<()> {
+        // A later `share` serves afresh, in case the bundle has gone from the cache.
+        self.served_at_start = None;
         for (ticket, reply) in std::mem::take(&mut self.pending_shares) {
             match ticket.redeem() {
                 Some(served) => reply.send(served.and_then(|served| self.link_to(served))),
@@ -132,7 +161,7 @@ fn serve_session(
 }
 
 /// The objects that the session's bundle lists, with their saved states. It reads the disk.
-pub(crate) fn read_listings(shared: &SharedState, session: &Node) -> Result<RVec<Listing>> {
+fn read_listings(shared: &SharedState, session: &Node) -> Result<RVec<Listing>> {
     let Fetched { bundle, base, .. } =
         session.fetched.as_ref().ok_or("the session has no bundle")?;
     let objects = &session.signed.manifest().objects;
@@ -174,11 +203,25 @@ impl LinkProvider for LinkService {
         self.node().map(archive_of)
     }
 
-    fn objects(&mut self) -> Result<RVec<Listing>> {
-        self.listings.clone()
+    fn descriptions(&mut self) -> Result<RVec<Description>> {
+        let listings = self.listings.as_ref().map_err(Error::clone)?;
+        Ok(listings.iter().map(|listing| listing.description.clone()).collect())
+    }
+
+    fn take_objects(&mut self) -> Result<RVec<Listing>> {
+        let listings = self.listings.as_mut().map_err(|error| error.clone())?;
+        let take = |listing: &mut Listing| Listing {
+            description: listing.description.clone(),
+            state: std::mem::take(&mut listing.state),
+        };
+        Ok(listings.iter_mut().map(take).collect())
     }
 
     fn share(&mut self, reply: Reply<RString>) -> Result<()> {
+        if let Some(served) = self.served_at_start.clone() {
+            reply.send(served.and_then(|served| self.link_to(served)));
+            return Ok(());
+        }
         let shared = self.shared.clone();
         let graph = self.graph.clone();
         let session = self.session;

@@ -15,9 +15,9 @@ fn manifest(name: &str, contents: Contents) -> Vec<u8> {
     manifest.to_bytes().unwrap()
 }
 
-fn signed(name: &str, contents: Contents, key: &SigningKey) -> Signed {
+fn signed(name: &str, contents: Contents, key: &SigningKey) -> SignedManifest {
     let manifest = manifest(name, contents);
-    Signed::check(&manifest, &[key.sign(&manifest).unwrap()]).unwrap()
+    SignedManifest::check(&manifest, &[key.sign(&manifest).unwrap()]).unwrap()
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn one_good_signature_is_enough_and_a_bad_one_is_never_a_question() {
     let mut store = TrustStore::default();
     let bytes = manifest("acme/drone", Contents::Native);
     let signatures = [key.sign(b"another manifest").unwrap(), key.sign(&bytes).unwrap()];
-    let signed = Signed::check(&bytes, &signatures).unwrap();
+    let signed = SignedManifest::check(&bytes, &signatures).unwrap();
     assert!(matches!(store.decide(&signed), Err(Refusal::Altered)));
 
     store.assume(Trust { key: key.public(), scope: Scope::Everyone, allows: Contents::Native });
@@ -100,7 +100,7 @@ fn a_chain_holds_only_within_every_scope_depth_and_date() {
         [company.grant(0, team.0, team.1, team.2), company.grant(1, author.0, author.1, "1y")],
     ) {
         Ok(Decision::Trusted(approved)) => format!("chain of {}", approved.chain().len()),
-        Ok(Decision::Ask(question)) => format!("ask: {}", question.doubt),
+        Ok(Decision::Ask(question)) => format!("ask: {}", question.reason),
         Err(refusal) => refusal.to_string(),
     };
     assert_eq!(decide("acme/a", ("acme", 1, "1y"), ("acme/a", 0)), "chain of 3");

@@ -44,7 +44,8 @@ macro_rules! tags_read_alike {
             record.extend((1..400).map(|_| random.u8(..=greatest)));
             if let Some(old) = released_object::records::read::<released_object::$($type)*>(&record).next() {
                 let new = madake_object::records::read::<madake_object::$($type)*>(&record).next().unwrap();
-                assert_eq!(format!("{old:?}"), format!("{new:?}"));
+                // A private type that `Debug` shows has had its name changed.
+                assert_eq!(format!("{old:?}").replace("Rest {", "MotionFields {"), format!("{new:?}"));
                 assert_eq!(released_object::records::one(&old), madake_object::records::one(&new));
                 tags.insert(record[4]);
             }

@@ -13,7 +13,7 @@ use madake_world::{environment::Event, viewer::Viewer};
 use std::path::{Path, PathBuf};
 use std::{sync::Arc, time::Duration};
 
-/// How long a demo with no window goes on after its guests have done their part.
+/// How long a demo that [ends by itself](Demo::is_unwatched) keeps running after its final event.
 const UNWATCHED_END_DELAY: Duration = Duration::from_secs(2);
 
 pub(super) struct Demo<'a> {
@@ -70,7 +70,7 @@ impl Demo<'_> {
         Ok(DemoSession { running, link, has_window })
     }
 
-    /// Whether the demo has no window, headset, script or time limit. Such a demo says what there would
+    /// Whether the demo has no window, headset, `--json` or time limit. Such a demo says what there would
     /// be to see, and ends by itself.
     pub(super) fn is_unwatched(&self, hosted: &DemoSession) -> bool {
         let arguments = &hosted.running.arguments;
@@ -86,12 +86,12 @@ impl Demo<'_> {
     }
 
     /// Runs the demo to its end. If it is unwatched, that comes soon after an object has logged a line
-    /// that starts with `last_words`.
-    pub(super) fn finish(&self, mut hosted: DemoSession, last_words: &str) -> Result<()> {
+    /// that starts with `final_log_prefix`.
+    pub(super) fn finish(&self, mut hosted: DemoSession, final_log_prefix: &str) -> Result<()> {
         if self.is_unwatched(&hosted) {
             let events = hosted.running.session.events()?;
             let is_last =
-                |event| matches!(event, Event::Log(_, text) if text.starts_with(last_words));
+                |event| matches!(event, Event::Log(_, text) if text.starts_with(final_log_prefix));
             let runtime = hosted.running.session.runtime();
             if runtime.run_until(None, |_| events.try_iter().any(is_last).then_some(())).is_err() {
                 // The user has left.

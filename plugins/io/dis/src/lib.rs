@@ -65,7 +65,8 @@ struct DisBridge {
     remote_entities: RemoteEntities,
     local_entities: LocalEntities,
     pdu_counts: PduCounts,
-    /// The simulation address that each participant's bridge has, or would have if it ran one.
+    /// Each participant, by the simulation address that its bridge has or would have. It tells which
+    /// PDUs come from this session's own bridges.
     addresses: BTreeMap<SimulationAddress, PeerId>,
     /// Another participant whose bridge sends the session's objects in our place, and when its last
     /// Entity State PDU arrived. None if this bridge is the active one.

@@ -37,7 +37,7 @@ pub(crate) struct Exercise {
     pub(crate) origin: GeodeticOrigin,
 }
 
-/// What an Entity State PDU, and any later Entity State Update PDU, has said of a remote entity.
+/// A remote entity's last reported state: its latest Entity State PDU, with later Update PDUs applied.
 #[derive(Clone, Debug)]
 pub(crate) struct EntityReport {
     pub(crate) identity: EntityIdentity,
@@ -156,8 +156,7 @@ impl Exercise {
         let timestamp = PduTimestamp(header.timestamp.into());
         match body {
             PduBody::EntityState(state) => {
-                // Read the marking from the raw bytes, because `dis_rs` drops punctuation at its
-                // end.
+                // Read the marking from the raw bytes, because `dis_rs` strips trailing punctuation.
                 let marking = String::from_utf8_lossy(&pdu[MARKING_OFFSET..][..MARKING_LENGTH]);
                 let received =
                     self.interpret_entity_state(&state, &marking, version, timestamp, now);

@@ -1,6 +1,6 @@
 //! `lab partition`: the QoS paper's experiments on assigning avatars to servers. It compares ALB,
 //! which only balances load, with GRASP, which also seeks quality of service (QoS): a round trip
-//! under the avatar's threshold.
+//! under the avatar's threshold. "The QoS paper" is that of Morillo and others (2004).
 
 mod comparison;
 mod maps;

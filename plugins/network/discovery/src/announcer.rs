@@ -54,8 +54,9 @@ impl Announcer {
         Ok(Some(Self { announcement, awaited_link, channels, schedule }))
     }
 
-    /// Puts a public session's name and link in the announcement, if the link has come.
-    fn receive_link(&mut self) -> Result<()> {
+    /// Puts a public session's name and link in the announcement, if the link has come. After an
+    /// error the session cannot be announced.
+    pub(crate) fn receive_link(&mut self) -> Result<()> {
         let Some((name, ticket)) = &self.awaited_link else { return Ok(()) };
         let Some(link) = ticket.redeem() else { return Ok(()) };
         let mut url = url::Url::parse(&link?).map_err(Error::new)?;
@@ -94,14 +95,13 @@ impl Announcer {
         self.schedule.announce_soon(now);
     }
 
-    pub(crate) fn poll_packet(&mut self, now: Time) -> Result<Option<Vec<u8>>> {
-        self.receive_link()?;
+    pub(crate) fn poll_packet(&mut self, now: Time) -> Option<Vec<u8>> {
         if self.deadline().is_none_or(|deadline| now < deadline) {
-            return Ok(None);
+            return None;
         }
         let packet = self.announcement.packet();
         self.schedule.note_announced(now, packet.len(), true);
-        Ok(Some(packet))
+        Some(packet)
     }
 
     /// When the next announcement is due. `None` while the announcement still lacks its link.

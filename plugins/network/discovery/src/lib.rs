@@ -73,8 +73,12 @@ impl DiscoveryModule {
     fn update(&mut self) -> Result<()> {
         self.receive_packets()?;
         let now = self.host.now();
+        if let Some(Err(error)) = self.announcer.as_mut().map(Announcer::receive_link) {
+            self.host.warn(format!("the session works, but is not announced: {error}"));
+            self.announcer = None;
+        }
         if let Some(announcer) = &mut self.announcer
-            && let Some(packet) = announcer.poll_packet(now)?
+            && let Some(packet) = announcer.poll_packet(now)
         {
             self.send(SAP_ADDRESS, &packet)?;
         }

@@ -37,7 +37,7 @@ struct HeldCell {
     left_range_at: Option<Time>,
 }
 
-/// The cell in which an object is live.
+/// The held cell that contains an object now, and whether consumers can see the object.
 #[derive(Clone, Copy)]
 struct ObjectLocation {
     cell: Cell,

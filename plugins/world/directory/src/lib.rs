@@ -58,7 +58,7 @@ impl Module for DirectoryModule {
         };
         let me = channels.me()?.id;
         let grid = invitation.grid.into();
-        let replicas = CellReplicas::new(me, grid, link.objects()?, host.now(), join_timeout)?;
+        let replicas = CellReplicas::new(me, grid, link.take_objects()?, host.now(), join_timeout)?;
         let mut subscriptions = Subscriptions::default();
         subscriptions.set(&channels, [ChannelId::DIRECTORY].into())?;
         let receive =

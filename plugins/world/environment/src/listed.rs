@@ -42,10 +42,10 @@ impl ListedObjects {
             let mut index = ListingIndex::default();
             // This cannot fail: the directory has read the same list, or the session would not have
             // started.
-            let listings = self.link.objects().unwrap_or_default();
-            for (id, listing) in (1..).map(ObjectId).zip(listings) {
-                index.models.extend(model_config(&listing.description).map(|model| (id, model)));
-                index.ids.entry(listing.description.name).or_insert(id);
+            let descriptions = self.link.descriptions().unwrap_or_default();
+            for (id, description) in (1..).map(ObjectId).zip(descriptions) {
+                index.models.extend(model_config(&description).map(|model| (id, model)));
+                index.ids.entry(description.name).or_insert(id);
             }
             index
         })

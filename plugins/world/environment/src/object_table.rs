@@ -36,7 +36,7 @@ pub(crate) struct ObjectTable {
 
 struct TableEntry {
     instance: ObjectInstance,
-    /// The time of this instance's current entry in the deadline queue.
+    /// The time of this instance's current entry in the deadline queue. Its other entries are stale.
     queued_deadline: Option<Time>,
 }
 

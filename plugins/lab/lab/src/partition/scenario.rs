@@ -42,11 +42,11 @@ pub(super) const SIZES: [WorldSize; 2] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum MovementPattern {
-    /// The paper's CCP: each avatar moves round a circle.
+    /// Changing Circular Pattern: each avatar moves round a circle.
     Ccp,
-    /// The paper's HPA: all avatars move to hot points.
+    /// Hot-Points-All: all avatars move to hot points, which are gathering places.
     Hpa,
-    /// The paper's HPN: avatars near a hot point move to it.
+    /// Hot-Point-Near: avatars near a hot point move to it.
     Hpn,
 }
 

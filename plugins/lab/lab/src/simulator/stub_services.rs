@@ -69,7 +69,11 @@ impl LinkProvider for StubServices {
         Ok(empty_archive())
     }
 
-    fn objects(&mut self) -> Result<RVec<Listing>> {
+    fn descriptions(&mut self) -> Result<RVec<Description>> {
+        Ok(self.take_objects()?.into_iter().map(|listing| listing.description).collect())
+    }
+
+    fn take_objects(&mut self) -> Result<RVec<Listing>> {
         let cube = |nth: u32, config: &str| Description {
             config: config.into(),
             pose: Pose::at([f64::from(nth), 0.0, 0.0]),
