@@ -115,7 +115,7 @@ fn saving_an_edit_swaps_the_module_for_everyone_and_keeps_its_state() {
     let _alone = build_alone();
     let (author, colleague) = (User::new(), User::new());
     author.succeed(&["new", "ball", "--name", "watched/ball"]);
-    author.shell("cd ball; cargo fmt --check; cargo build --release");
+    author.shell("cd ball; cargo fmt --check; cargo build");
     author.succeed(&["pack", "ball", "-o", "first.bar"]);
     let show = "self.clicks = clicks;";
     author.edit(

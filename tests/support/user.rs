@@ -82,6 +82,8 @@ impl User {
         // All authors share one build of the crates that the workspace has fetched.
         command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("authors"));
         command.env("CARGO_NET_OFFLINE", "true").env("CARGO_PROFILE_DEV_DEBUG", "false");
+        // CI lints through this wrapper, which authors do not have.
+        command.env_remove("RUSTC_WORKSPACE_WRAPPER");
         command
     }
 
