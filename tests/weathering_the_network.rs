@@ -158,11 +158,15 @@ fn an_impaired_process_is_repaired_and_ends_up_in_the_same_place(transport: &str
         transport,
     ]);
     let mut peers = [host, user.join(&link)];
-    for step in 0..=40 {
-        peers[0].tell(json!({ "do": "place", "object": "jaw", "position": [step, 0, 0] }));
-    }
+    // Loss is random, and the last pose may arrive before any NACK is due.
+    eventually("a lost packet is asked for and sent again", || {
+        for step in 0..40 {
+            peers[0].tell(json!({ "do": "place", "object": "jaw", "position": [step, 0, 0] }));
+        }
+        (peers[0].count("repairs_sent") > 0 && peers[1].count("requests_sent") > 0).then_some(())
+    });
+    peers[0].tell(json!({ "do": "place", "object": "jaw", "position": [40, 0, 0] }));
     await_one_view(&mut peers, |objects| has_at(objects, "jaw", [40.0, 0.0, 0.0]));
-    assert!(peers[0].count("repairs_sent") > 0 && peers[1].count("requests_sent") > 0);
     let mistake = user.run(&["host", "jaw.stl", "--impair", "loss=0.3"]);
     assert!(mistake.code == Some(2) && mistake.stderr.contains("0% to 100%"), "{}", mistake.stderr);
 }
