@@ -49,13 +49,14 @@ fn view(session: &mut Participant) -> Value {
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn answering_the_dialog_and_dragging_moves_the_model_for_everyone() {
     let mut pair = WindowedSession::start(&[]);
-    let button = pair.screen.await_dialog();
+    let [x, y] = pair.screen.await_dialog();
     assert_eq!(
         pair.host.tell(json!({ "do": "peers" }))["peers"],
         json!([]),
         "it waits for the answer"
     );
-    pair.screen.click(button);
+    // After a slow frame, the viewer sees any click as a long one like this.
+    pair.screen.xdotool(&format!("mousemove {x:.0} {y:.0} mousedown 1 sleep 1.5 mouseup 1"));
     pair.await_model();
     let WindowedSession { host, guest, screen, .. } = &mut pair;
     let rest = pose(&host.object("jaw"));

@@ -11,6 +11,8 @@ const BORDER: Color32 = Color32::from_rgb(52, 55, 63);
 
 pub(super) fn apply(context: &egui::Context) {
     context.set_theme(egui::Theme::Dark);
+    // egui times a click by frames, so with a limit it loses a quick click that spans a slow frame.
+    context.options_mut(|options| options.input_options.max_click_duration = f64::INFINITY);
     context.all_styles_mut(|style| {
         let sizes = [
             (TextStyle::Body, 14.0),
