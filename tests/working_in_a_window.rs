@@ -85,6 +85,14 @@ fn answering_the_dialog_and_dragging_moves_the_model_for_everyone() {
 
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn with_slow_frames_a_button_stays_where_it_first_appears() {
+    let mut pair = WindowedSession::start(&["--set", "viewer.stall_ms=1200"]);
+    pair.screen.click(pair.screen.await_dialog());
+    pair.guest.await_live(&["jaw"]);
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
 fn escape_ignores_a_bundle_and_from_a_browser_the_window_says_so() {
     let surgeon = User::new();
     let colleague = User::new();

@@ -2,17 +2,21 @@
 
 use egui::{Color32, Frame, Label, Response, RichText, Sense, Sides, Stroke, TextStyle, Ui, vec2};
 use madake_world::Colour;
+use std::num::NonZeroUsize;
 
 pub(super) const ACCENT: Color32 = Color32::from_rgb(38, 118, 222);
 pub(super) const WARNING: Color32 = Color32::from_rgb(255, 190, 90);
 pub(super) const ROW_HEIGHT: f32 = 24.0;
 const BACKGROUND: Color32 = Color32::from_rgb(27, 29, 34);
 const BORDER: Color32 = Color32::from_rgb(52, 55, 63);
+/// How often egui may lay out one frame. A dialog with a grid in it settles in five passes.
+const MAX_LAYOUT_PASSES: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
 pub(super) fn apply(context: &egui::Context) {
     context.set_theme(egui::Theme::Dark);
     // egui times a click by frames, so with a limit it loses a quick click that spans a slow frame.
     context.options_mut(|options| options.input_options.max_click_duration = f64::INFINITY);
+    context.options_mut(|options| options.max_passes = MAX_LAYOUT_PASSES);
     context.all_styles_mut(|style| {
         let sizes = [
             (TextStyle::Body, 14.0),
