@@ -49,10 +49,11 @@ fn no_protocol_depends_on_clap_and_channels_on_no_transport() {
     let manifest = |path: &str| {
         std::fs::read_to_string(repository().join("plugins").join(path).join("Cargo.toml")).unwrap()
     };
-    let network =
-        ["auto", "blobs", "cbt", "channels", "discovery", "mesh", "multicast", "partition"];
-    let folders = network.map(|name| format!("network/{name}"));
-    let others = ["common/kit", "network/transport", "network/udp", "world/asa", "world/directory"];
+    let network = std::fs::read_dir(repository().join("plugins/network")).unwrap();
+    let folders = Vec::from_iter(
+        network.map(|entry| format!("network/{}", entry.unwrap().file_name().display())),
+    );
+    let others = ["common/kit", "world/asa", "world/directory"];
     for folder in folders.iter().map(String::as_str).chain(others) {
         let text = manifest(folder);
         assert!(!text.contains("clap") && !text.contains("madake-command"), "{folder}");

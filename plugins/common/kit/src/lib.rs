@@ -8,7 +8,9 @@ mod lengths;
 mod log;
 mod names;
 mod placement;
+mod relay_locator;
 mod replay_window;
+mod router;
 mod rulers;
 mod sizes;
 mod stereo;
@@ -22,7 +24,9 @@ pub use lengths::{Length, Unit, length};
 pub use log::{Log, LogProvider, LogSink, forward_tracing};
 pub use names::number_namesakes;
 pub use placement::{ModelConfig, UnitAndAxes, has_own_conventions};
+pub use relay_locator::{MAX_RELAYS, RELAY_PREFIX, RelayLocator};
 pub use replay_window::ReplayWindow;
+pub use router::{Router, RouterProvider};
 pub use rulers::{NoLength, RulerEnd, ruler_length};
 pub use sizes::{describe_model, describe_size, follows_example, has_known_unit, is_plausible};
 pub use stereo::Stereo;
@@ -30,11 +34,6 @@ pub use stopwatch::{Stopwatch, StopwatchProvider, Timing};
 pub use subscriptions::Subscriptions;
 
 use serde::Serialize;
-
-/// The prefix of every relay's address.
-pub const RELAY_PREFIX: &str = "tcp/";
-/// The most relays that one session may have.
-pub const MAX_RELAYS: usize = 64;
 
 /// Appends a value's wire encoding, in postcard, to `onto`.
 pub fn encode(value: &impl Serialize, onto: &mut Vec<u8>) {

@@ -4,15 +4,14 @@
 mod bundle_transfer;
 mod connection;
 mod mailbox;
-mod relay_command;
+mod router;
 mod worker;
 
-use crate::locator::RelayLocator;
+use madake_kit::{RelayLocator, Router, RouterProvider};
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
 use madake_transport::{ActivityTimer, LogThrottle};
 use madake_udp::DelayQueue;
-use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::counters::{Count, Counters, CountersProvider};
 use madake_world::relays::{Attachment, Courier, CourierProvider, Label, Relays, RelaysProvider};
 use madake_world::transport::{
@@ -20,7 +19,7 @@ use madake_world::transport::{
 };
 use madake_world::{Batch, PeerId, blobs::Finder, udp::Address};
 use mailbox::Mailbox;
-use relay_command::RelayServer;
+use router::ZenohRouter;
 use std::collections::VecDeque;
 use std::sync::{Arc, atomic::Ordering, mpsc};
 use std::{thread, time::Duration};
@@ -29,8 +28,6 @@ use worker::{ConnectionWorker, WorkerCommand};
 
 /// While this many datagrams wait for the worker, further ones are dropped.
 const MAX_UNSENT: usize = 8192;
-/// The interval at which `madake relay` publishes its load.
-const LOAD_REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// A relay's load report is ignored once it is this old.
 const LOAD_REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -56,9 +53,7 @@ pub(crate) struct ZenohModule {
     packets_sent: u64,
     unsent_overflows: LogThrottle,
     /// The router, if this process runs `madake relay`.
-    relay_server: Option<RelayServer>,
-    /// The callback that publishes the load of `relay_server`.
-    report_callback: NodeId,
+    router: Option<ZenohRouter>,
 }
 
 impl Module for ZenohModule {
@@ -67,7 +62,7 @@ impl Module for ZenohModule {
         host.offer::<Transport>()?;
         host.offer::<Relays>()?;
         host.offer::<Courier>()?;
-        host.offer::<Command>()?;
+        host.offer::<Router>()?;
         host.offer::<Counters>()?;
         let receive_callback = host.add_callback("arrivals", Place::Root, Self::show_messages)?;
         let relays = host.setting::<String>("zenoh.relays")?.unwrap_or_default();
@@ -82,8 +77,7 @@ impl Module for ZenohModule {
             activity: ActivityTimer::default(),
             packets_sent: 0,
             unsent_overflows: LogThrottle::default(),
-            relay_server: None,
-            report_callback: host.add_callback("report", Place::Root, Self::report_load)?,
+            router: None,
             host,
         })
     }
@@ -134,20 +128,6 @@ impl ZenohModule {
         let due = queue.take_due(self.host.now());
         self.host.wake_at(self.release_callback, queue.deadline());
         self.transmit(due)
-    }
-
-    fn report_load(&mut self) -> Result<()> {
-        self.host.wake_at(self.report_callback, Some(self.host.now() + LOAD_REPORT_INTERVAL));
-        if let Some(server) = &mut self.relay_server
-            && let Some(line) = server.report_load()?
-        {
-            self.print(&line)?;
-        }
-        Ok(())
-    }
-
-    fn print(&self, line: &str) -> Result<()> {
-        self.host.service::<Console>()?.print(line.into())
     }
 }
 
@@ -278,21 +258,23 @@ impl CountersProvider for ZenohModule {
     }
 }
 
-impl CommandProvider for ZenohModule {
-    fn run(&mut self, arguments: RVec<RString>, done: Reply<u8>) -> Result<()> {
-        let Some(server) = RelayServer::start(&arguments, done)? else { return Ok(()) };
-        let line = server.listening_line();
-        self.relay_server = Some(server);
-        self.host.wake_at(self.report_callback, Some(self.host.now() + LOAD_REPORT_INTERVAL));
-        self.print(&line)
+impl RouterProvider for ZenohModule {
+    fn open(&mut self, listen: RVec<RString>, connect: RVec<RString>) -> Result<()> {
+        self.router = Some(ZenohRouter::open(&listen, &connect)?);
+        Ok(())
+    }
+
+    fn publish_load(&mut self, load: f64) -> Result<()> {
+        self.router.as_ref().ok_or("the router is not open")?.publish_load(load)
+    }
+
+    fn connected_relays(&mut self) -> Result<usize> {
+        Ok(self.router.as_ref().map_or(0, ZenohRouter::connected_relays))
     }
 }
 
 impl Drop for ZenohModule {
     fn drop(&mut self) {
-        if let Some(server) = self.relay_server.take() {
-            server.stop();
-        }
         // A real network would still deliver the datagrams in flight, so the held ones are sent now.
         if let Some(mut queue) = self.delay_queue.take() {
             let _ = self.transmit(queue.take_matching(|_| true));

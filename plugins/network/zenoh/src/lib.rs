@@ -1,4 +1,4 @@
-//! The `zenoh` transport, and the `madake relay` command.
+//! The `zenoh` transport, and the router that a relay runs.
 //!
 //! A participant is a client of one Eclipse Zenoh router, its relay. The routers forward to each
 //! other what their clients have subscribed to.
@@ -8,8 +8,6 @@ extern crate eclipse_zenoh as zenoh;
 
 #[cfg(feature = "engine")]
 mod engine;
-#[cfg(any(feature = "engine", test))]
-mod locator;
 
 #[cfg(feature = "engine")]
 use engine::ZenohModule;

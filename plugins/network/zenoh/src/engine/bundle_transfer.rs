@@ -4,7 +4,7 @@
 //! A downloader fetches them in chunks, with one Zenoh query for each.
 
 use super::connection::{connect_client, strip_source_location};
-use crate::locator::RelayLocator;
+use madake_kit::RelayLocator;
 use madake_module::{Remote, Result};
 use madake_world::{PeerId, blobs::Chunks, relays::Label};
 use std::collections::HashMap;

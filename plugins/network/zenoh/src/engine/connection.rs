@@ -1,6 +1,6 @@
 //! A Zenoh session with one relay, and the key expressions that datagrams are published under.
 
-use crate::locator::RelayLocator;
+use madake_kit::RelayLocator;
 use madake_module::{Error, Result};
 use madake_world::transport::Destination;
 use serde_json::{Value, json};

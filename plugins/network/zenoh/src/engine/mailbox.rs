@@ -1,6 +1,6 @@
 //! The shared state through which the worker and Zenoh's threads report to the kernel's thread.
 
-use crate::locator::RelayLocator;
+use madake_kit::RelayLocator;
 use madake_module::Waker;
 use madake_world::Batch;
 use madake_world::transport::{MAX_DATAGRAM, Route};

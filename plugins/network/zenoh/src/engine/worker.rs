@@ -4,7 +4,7 @@
 use super::bundle_transfer::BundleServer;
 use super::connection::{RelayConnection, strip_source_location};
 use super::mailbox::Mailbox;
-use crate::locator::RelayLocator;
+use madake_kit::RelayLocator;
 use madake_module::{Reply, Result};
 use madake_transport::LogThrottle;
 use madake_world::{PeerId, relays::Label, transport::Destination};

@@ -1,19 +1,22 @@
 //! Parses and validates the addresses of relays.
 
-use madake_kit::{MAX_RELAYS, RELAY_PREFIX};
 use std::{fmt, str::FromStr};
 
+/// The prefix of every relay's address.
+pub const RELAY_PREFIX: &str = "tcp/";
+/// The most relays that one session may have.
+pub const MAX_RELAYS: usize = 64;
 /// Zenoh's standard port, used where an address names none.
 const DEFAULT_PORT: u16 = 7447;
 
 /// A relay's address, `tcp/HOST:PORT`. Zenoh's own locator syntax is wider, and would let an
 /// invitation link configure the connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct RelayLocator(String);
+pub struct RelayLocator(String);
 
 impl RelayLocator {
     /// Parses a user's comma-separated list of relays.
-    pub(crate) fn parse_list(text: &str) -> Result<Vec<Self>, String> {
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, String> {
         let parts = text.split(',').map(str::trim).filter(|part| !part.is_empty());
         let all: Vec<_> = parts.map(str::parse).collect::<Result<_, _>>()?;
         if all.len() > MAX_RELAYS {
@@ -24,7 +27,7 @@ impl RelayLocator {
     }
 
     /// The valid relays among an invitation link's contacts, up to `MAX_RELAYS`.
-    pub(crate) fn from_contacts<'a>(contacts: impl Iterator<Item = &'a str>) -> Vec<Self> {
+    pub fn from_contacts<'a>(contacts: impl Iterator<Item = &'a str>) -> Vec<Self> {
         let named = contacts.filter(|contact| contact.starts_with(RELAY_PREFIX));
         named.filter_map(|contact| contact.parse().ok()).take(MAX_RELAYS).collect()
     }
