@@ -46,8 +46,9 @@ fn a_robots_floor_is_found_inside_its_prototypes_and_a_fragment_needs_a_header()
     let floor = user.report(&["models", "info", &data("vrml/floor.wrl")]);
     assert_eq!(
         floor,
-        json!({ "triangles": 12, "min": [-5.0, -5.0, -0.1], "max": [5.0, 5.0, 0.0], "space": null })
+        json!({ "triangles": 12, "min": [-5.0, -5.0, -0.1], "max": [5.0, 5.0, 0.0], "area": floor["area"], "points": 0, "lines": 0, "space": null })
     );
+    assert!((floor["area"].as_f64().unwrap() - 204.0).abs() < 1e-4);
     user.run(&["models", "info", &data("vrml/J1.no-header.wrl")])
         .failed_saying(&["#VRML V2.0 utf8"]);
 }

@@ -21,7 +21,7 @@ fn hosting_a_world_installs_its_modules_under_the_usual_trust() {
 
     let (mut host, link) = curator.host(&["hall.wrl", "--units", "cm"]);
     host.expect(json!({ "event": "module", "name": "example/drone", "state": "refused" }));
-    host.await_words("these nodes are left out: Fog");
+    host.await_words("left out: Fog");
     let mut guest = visitor.join(&link);
     guest.await_live(&["hall", "hall-2", "scout"]);
     let scout = guest.object("scout");

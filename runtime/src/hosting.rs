@@ -18,7 +18,7 @@ pub type MakeDraft = Box<dyn FnOnce(&Home) -> Result<(Draft, Url)> + Send>;
 
 /// What a new session starts with.
 pub enum Content {
-    /// Model files (STL, OBJ, PLY, glTF or VRML). Each becomes a rigid object named after its file.
+    /// Model files (STL, OBJ, PLY, glTF, VRML, VTK or 3MF). Each becomes a rigid object named after its file.
     Models(Vec<PathBuf>),
     /// A session's `.bar` file, such as a saved session.
     Bundle(PathBuf),

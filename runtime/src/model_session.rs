@@ -40,9 +40,6 @@ impl ModelSession {
             let (files, file) = Files::around(path);
             let model =
                 runtime.wait_for(|reply| reader.read(files, file.as_str().into(), reply))?;
-            for warning in &model.warnings {
-                runtime.messenger().warn(warning);
-            }
             // The meshes are dropped, since the triangles of all the files might not fit in memory together.
             let has_meshes = !model.meshes.is_empty();
             let outline = Model {
@@ -91,12 +88,12 @@ impl ModelSession {
         config: &ModelConfig,
     ) -> Result<()> {
         for file in &model.paths {
-            let content = Content::File(path.with_file_name(file.as_str()));
+            let content = Content::File(Files::locate(path.parent().unwrap_or(path), file));
             self.draft.add_file(&format!("{number}/{file}"), content)?;
         }
         self.draft.manifest.objects.push(ListedObject {
             folder: Some(number.to_string()),
-            position: config.to_world(model.centre()),
+            position: config.to_world(model.centre),
             config: toml::Table::try_from(config)?,
             ..ListedObject::new(&stem(path), "madake/rigid".parse()?)
         });

@@ -38,9 +38,13 @@ impl User {
 
     /// Starts one of the scripts in `tests/clients`.
     pub(crate) fn python(&self, script: &str, arguments: &[&str]) -> Participant {
+        Participant::piped(&mut self.python_command(script, arguments))
+    }
+
+    pub(crate) fn python_command(&self, script: &str, arguments: &[&str]) -> Command {
         let interpreter = std::env::var("MADAKE_TEST_PYTHON").expect("set MADAKE_TEST_PYTHON");
         let script = format!("{}/tests/clients/{script}", env!("CARGO_MANIFEST_DIR"));
-        Participant::piped(self.program(&interpreter, &[&script]).args(arguments))
+        self.program(&interpreter, &[&[script.as_str()], arguments].concat())
     }
 
     /// Serves the folder `registry`, and returns its URL.

@@ -6,7 +6,7 @@ use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{ModuleId, Remote, Reply, Result, interface};
 use serde::{Deserialize, Serialize};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The SHA-256 of a bundle's manifest, which is the bundle's identity.
 pub type Digest = [u8; 32];
@@ -57,12 +57,12 @@ impl Files {
     }
 
     /// Returns the files of the local folder that holds `file`, and the relative path of `file`
-    /// among them.
+    /// among them. A path that names no file finds one whose name differs only in case.
     pub fn around(file: &Path) -> (Self, String) {
         let folder = file.parent().unwrap_or(file).to_owned();
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let read = move |path: &str| {
-            let path = folder.join(path);
+            let path = Self::locate(&folder, path);
             // Read regular files only, because opening a pipe could block for ever.
             if path.metadata()?.is_file() {
                 Ok(std::fs::read(path)?)
@@ -71,6 +71,24 @@ impl Files {
             }
         };
         (Self::new(read), name)
+    }
+
+    /// Returns the local file that [`around`](Self::around) reads for `path`. Files that were saved
+    /// on Windows or macOS often refer to each other in another case than their names have.
+    pub fn locate(folder: &Path, path: &str) -> PathBuf {
+        let mut found = Path::new(".").join(folder);
+        for step in path.split('/') {
+            let in_any_case = || {
+                let entries = found.read_dir().ok()?.flatten();
+                let is_match = |name: &str| name.to_lowercase() == step.to_lowercase();
+                let matches =
+                    entries.filter(|entry| entry.file_name().to_str().is_some_and(is_match));
+                matches.map(|entry| entry.path()).min()
+            };
+            let exact = found.join(step);
+            found = if exact.exists() { exact } else { in_any_case().unwrap_or(exact) };
+        }
+        found
     }
 
     /// Reads the whole file at `path`. Blocks.

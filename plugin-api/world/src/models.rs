@@ -1,4 +1,4 @@
-//! The service `models/2`: reading 3D model files into triangle meshes and materials.
+//! The service `models/2`: reading 3D model files into meshes and materials.
 
 use crate::bundles::{Digest, Files};
 use crate::{Axes, Pose};
@@ -13,7 +13,7 @@ pub struct Vertex {
     /// The position relative to the model's [`centre`](Model::centre), so that a distant origin
     /// costs no precision.
     pub position: [f32; 3],
-    /// The surface normal, of unit length.
+    /// The surface normal, of unit length. It has no meaning for lines or unlit points.
     pub normal: [f32; 3],
     /// The texture coordinates, measured from the texture's top left corner.
     pub uv: [f32; 2],
@@ -31,49 +31,135 @@ pub struct Texture {
     pub height: u32,
     /// Four bytes for each pixel (red, green, blue and opacity), in rows from the top.
     pub pixels: RVec<u8>,
+    /// Whether any pixel is less than opaque.
+    pub has_alpha: bool,
 }
 
-/// A metallic-roughness (PBR) material. Vertex colours and the texture are multiplied by `colour`.
+/// The property of a material that a texture map varies.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, StableAbi)]
+pub enum MapRole {
+    /// Multiplies `colour`. The texture is in sRGB.
+    BaseColour,
+    /// The green channel multiplies `roughness`, and the blue channel `metallic`.
+    MetallicRoughness,
+    /// A normal map, in which red points to the texture's right and green to its top.
+    Normal,
+    /// Multiplies `emission`. The texture is in sRGB.
+    Emission,
+    /// The red channel is the share of the ambient light that reaches the surface.
+    Occlusion,
+    /// The alpha channel multiplies the opacity. If the texture has none, the green channel does.
+    Opacity,
+    /// The red channel multiplies `transmission`.
+    Transmission,
+}
+
+/// What a texture shows at coordinates outside the range from 0 to 1.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, StableAbi)]
+pub enum Wrap {
+    /// The texture again.
+    Repeat,
+    /// The texture's mirror image and the texture in turn.
+    Mirror,
+    /// The texture's edge.
+    Clamp,
+}
+
+/// A texture, and how it lies on a mesh.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct TextureMap {
+    /// What the texture varies.
+    pub role: MapRole,
+    /// The image.
+    pub texture: RArc<Texture>,
+    /// The horizontal and the vertical wrap mode.
+    pub wrap: [Wrap; 2],
+    /// Whether magnified texels are shown as squares, without interpolation.
+    pub is_pixelated: bool,
+    /// Whether the map takes the mesh's `second_uvs` in place of each vertex's `uv`.
+    pub uses_second_uvs: bool,
+    /// The rows of an affine transform that is applied to `[u, v, 1]`. The numbers are finite.
+    pub transform: [[f32; 3]; 2],
+}
+
+impl TextureMap {
+    /// Creates a map that repeats, and takes each vertex's `uv` unchanged.
+    pub fn new(role: MapRole, texture: RArc<Texture>) -> Self {
+        Self {
+            role,
+            texture,
+            wrap: [Wrap::Repeat; 2],
+            is_pixelated: false,
+            uses_second_uvs: false,
+            transform: [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]],
+        }
+    }
+}
+
+/// How a material's opacity is used.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
+pub enum AlphaMode {
+    /// Opacity is ignored.
+    Opaque,
+    /// The surface is absent where its opacity is below this cutoff, and opaque elsewhere.
+    Mask(f32),
+    /// The surface is blended with what lies behind it.
+    Blend,
+}
+
+/// A metallic-roughness (PBR) material. Vertex colours are multiplied by `colour`.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Material {
     /// The base colour in linear light, with opacity. None if the file gives no colour at all.
     pub colour: ROption<[f32; 4]>,
-    /// The base colour texture, in sRGB.
-    pub texture: ROption<RArc<Texture>>,
-    /// The metallic-roughness texture: its green channel multiplies `roughness`, and its blue
-    /// channel `metallic`.
-    pub finish: ROption<RArc<Texture>>,
-    /// The normal map, in which red points to the texture's right and green to its top.
-    pub relief: ROption<RArc<Texture>>,
+    /// The linear light that the surface gives off.
+    pub emission: [f32; 3],
     /// The surface's roughness, from 0 (polished) to 1 (matt).
     pub roughness: f32,
     /// How metallic the surface is, from 0 to 1.
     pub metallic: f32,
-    /// Whether the surface is alpha-blended. If not, opacity is ignored.
-    pub is_see_through: bool,
+    /// The share of the light that passes through the surface, as through glass, from 0 to 1.
+    pub transmission: f32,
+    /// How the opacity is used.
+    pub alpha_mode: AlphaMode,
+    /// Whether the base colour is shown as it is, with no lighting.
+    pub is_unlit: bool,
+    /// Whether a triangle is invisible from behind, where its corners run clockwise.
+    pub is_single_sided: bool,
+    /// The texture maps, at most one for each role.
+    pub maps: RVec<TextureMap>,
 }
 
 impl Default for Material {
     fn default() -> Self {
         Self {
             colour: ROption::RNone,
-            texture: ROption::RNone,
-            finish: ROption::RNone,
-            relief: ROption::RNone,
+            emission: [0.0; 3],
             roughness: 0.5,
             metallic: 0.0,
-            is_see_through: false,
+            transmission: 0.0,
+            alpha_mode: AlphaMode::Opaque,
+            is_unlit: false,
+            is_single_sided: false,
+            maps: RVec::new(),
         }
     }
 }
 
 impl Material {
-    /// Returns the base colour texture, the metallic-roughness texture and the normal map, in that
-    /// order.
-    pub fn maps(&self) -> [Option<&Texture>; 3] {
-        [&self.texture, &self.finish, &self.relief]
-            .map(|map| map.as_ref().into_option().map(|texture| &**texture))
+    /// Returns the map that has this role, if there is one.
+    pub fn map(&self, role: MapRole) -> Option<&TextureMap> {
+        self.maps.iter().find(|map| map.role == role)
+    }
+
+    /// Whether what lies behind the surface can show through it.
+    pub fn is_see_through(&self) -> bool {
+        self.alpha_mode == AlphaMode::Blend || self.transmission > 0.0
     }
 }
 
@@ -87,19 +173,50 @@ pub struct Displacement {
     pub normal: [f32; 3],
 }
 
-/// An indexed triangle mesh with one material.
+/// What a mesh's vertices form. All indices are in range.
+#[repr(u8)]
+#[derive(Clone, Debug, StableAbi)]
+pub enum Elements {
+    /// Triangles, each with three indices into the vertices.
+    Triangles(RVec<[u32; 3]>),
+    /// Line segments, each with two indices into the vertices.
+    Lines(RVec<[u32; 2]>),
+    /// A point at each vertex. Points have no texture maps and no morph targets.
+    Points,
+}
+
+/// Triangles, lines or points that have one material.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Mesh {
     /// The mesh's vertices, whose numbers are all finite.
     pub vertices: RVec<Vertex>,
-    /// Each triangle's indices into `vertices`, all in range.
-    pub triangles: RVec<[u32; 3]>,
-    /// The material of all the triangles.
+    /// Further texture coordinates: none, or a finite pair for each vertex.
+    pub second_uvs: RVec<[f32; 2]>,
+    /// What the vertices form.
+    pub elements: Elements,
+    /// The material of the whole mesh.
     pub material: Material,
     /// Up to [`MAX_WEIGHTS`](crate::MAX_WEIGHTS) morph targets, each with one finite displacement
     /// for each vertex.
     pub targets: RVec<RVec<Displacement>>,
+}
+
+impl Mesh {
+    /// The mesh's triangles. A mesh of lines or points has none.
+    pub fn triangles(&self) -> &[[u32; 3]] {
+        if let Elements::Triangles(triangles) = &self.elements { triangles } else { &[] }
+    }
+
+    /// The mesh's line segments. A mesh of triangles or points has none.
+    pub fn lines(&self) -> &[[u32; 2]] {
+        if let Elements::Lines(lines) = &self.elements { lines } else { &[] }
+    }
+
+    /// The mesh's points. A mesh of triangles or lines has none.
+    pub fn points(&self) -> &[Vertex] {
+        if let Elements::Points = self.elements { &self.vertices } else { &[] }
+    }
 }
 
 /// A node of a model file that is to be replaced by a live object of an object module.
@@ -128,8 +245,12 @@ pub struct Model {
     pub min: [f64; 3],
     /// The maximum corner of the model's bounding box.
     pub max: [f64; 3],
-    /// The length of a unit in metres, by the convention of the file's format.
+    /// The centre of the bounding box of the model's triangles or, if it has none, of the whole model.
+    pub centre: [f64; 3],
+    /// The length of a unit in metres, as the file states it or by the convention of its format.
     pub usual_scale: f64,
+    /// Whether the file itself states `usual_scale`.
+    pub is_unit_stated: bool,
     /// The axes that the file's format prescribes, or that its header names, as 3D Slicer's headers
     /// do.
     pub stated_axes: ROption<Axes>,
@@ -138,16 +259,12 @@ pub struct Model {
     pub digest: Digest,
     /// The files that the model was read from, starting with the model file itself.
     pub paths: RVec<RString>,
-    /// Messages for the user about parts of the file that were left out.
+    /// Messages about parts of the file that were left out. The service shows them to the user the
+    /// first time that it reads the model.
     pub warnings: RVec<RString>,
 }
 
 impl Model {
-    /// The centre of the model's bounding box.
-    pub fn centre(&self) -> [f64; 3] {
-        std::array::from_fn(|axis| self.min[axis].midpoint(self.max[axis]))
-    }
-
     /// The width, height and depth of the bounding box in the world's axes, given the file's
     /// `axes`. The lengths are in the file's units.
     pub fn edges(&self, axes: Axes) -> [f64; 3] {
@@ -156,7 +273,7 @@ impl Model {
 
     /// The total number of triangles in the model.
     pub fn triangles(&self) -> usize {
-        self.meshes.iter().map(|mesh| mesh.triangles.len()).sum()
+        self.meshes.iter().map(|mesh| mesh.triangles().len()).sum()
     }
 }
 

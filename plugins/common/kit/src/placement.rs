@@ -4,11 +4,15 @@ use crate::sizes::{is_plausible, is_small_part, may_inherit_scale};
 use madake_world::{Axes, models::Model, units::ModelSize};
 use serde::{Deserialize, Serialize};
 
-/// Whether a file's format specifies metres with Y up, as glTF and VRML do. The other formats (STL,
-/// OBJ and PLY) specify neither, and their usual unit is the millimetre.
+/// Whether a file's format specifies metres with Y up, as glTF and VRML do. The usual unit of the
+/// other formats is the millimetre.
 pub fn has_own_conventions(path: &str) -> bool {
+    !has_extension(path, &[".stl", ".obj", ".ply", ".vtk", ".vtp", ".vtu", ".3mf"])
+}
+
+fn has_extension(path: &str, extensions: &[&str]) -> bool {
     let path = path.to_ascii_lowercase();
-    ![".stl", ".obj", ".ply"].iter().any(|ending| path.ends_with(ending))
+    extensions.iter().any(|extension| path.ends_with(extension))
 }
 
 /// A unit and axes for model files that come from outside those files: from the user, or from the
@@ -26,8 +30,10 @@ impl UnitAndAxes {
     /// has chosen, and the models' common axes. If any model is in patient space, a file that
     /// states no axes is taken as LPS, as 3D Slicer does.
     pub fn among(models: &[ModelConfig]) -> Self {
-        let unusual = models.iter().find(|model| model.scale != model.usual_scale());
-        let stated = unusual.or_else(|| models.iter().find(|model| model.unit_stated));
+        // A 3MF file states its own unit, which says nothing about other files.
+        let mut guides = models.iter().filter(|model| !has_extension(&model.model, &[".3mf"]));
+        let unusual = guides.clone().find(|model| model.scale != model.usual_scale());
+        let stated = unusual.or_else(|| guides.find(|model| model.unit_stated));
         let mut axes = models.iter().filter_map(|model| model.axes);
         Self {
             scale: stated.map(|model| model.scale),
@@ -68,17 +74,17 @@ impl ModelConfig {
         let stated = model.stated_axes.into_option();
         let patient = stated.filter(|axes| axes.is_patient_space());
         let edges = model.edges(Axes::YUp);
-        let is_small_part = patient.is_some() && is_small_part(edges);
+        let is_unit_certain = model.is_unit_stated || patient.is_some() && is_small_part(edges);
         // A file that states its axes also implies its unit, provided that the resulting size is
         // plausible.
         let has_own_unit =
-            is_small_part || stated.is_some() && is_plausible(edges, model.usual_scale);
+            is_unit_certain || stated.is_some() && is_plausible(edges, model.usual_scale);
         let inherited =
             session.scale.filter(|scale| may_inherit_scale(edges, *scale) && !has_own_unit);
         Self {
             model: model.paths[0].to_string(),
             scale: chosen.scale.or(inherited).unwrap_or(model.usual_scale),
-            unit_stated: chosen.scale.is_some() || is_small_part,
+            unit_stated: chosen.scale.is_some() || is_unit_certain,
             axes: patient.or(chosen.axes).or(stated).or(session.axes),
         }
     }

@@ -1,4 +1,4 @@
-//! Reports malformed files, including those that make a third-party parser panic.
+//! Reports malformed files, including those that make a third-party decoder panic.
 
 use madake_module::{Error, Result, catch_panic};
 
@@ -9,10 +9,22 @@ pub(crate) fn damaged(cause: impl std::fmt::Display) -> Error {
     format!("it is damaged or truncated ({cause}); copy or export it again").into()
 }
 
-/// Runs a call into a third-party parser that is known to panic on bad input, and reports a panic
+/// Runs a call into a third-party decoder that may panic on bad input, and reports a panic
 /// as a damaged file.
 ///
 /// Keep our own logic out of `call`: the fuzz tests count a caught panic as a refusal.
-pub(crate) fn catch_parser_panic<T>(call: impl FnOnce() -> T) -> Result<T> {
+pub(crate) fn catch_decoder_panic<T>(call: impl FnOnce() -> T) -> Result<T> {
     catch_panic(call).map_err(damaged)
+}
+
+pub(crate) fn ends_early() -> Error {
+    damaged("it ends too soon")
+}
+
+pub(crate) fn not_a_number(word: &str) -> Error {
+    damaged(format!("{:?} stands in place of a number", format!("{word:.40}")))
+}
+
+pub(crate) fn no_such_vertex() -> Error {
+    damaged("a face or a line names a vertex that does not exist")
 }

@@ -4,12 +4,13 @@ mod gltf;
 mod obj;
 mod ply;
 mod stl;
+mod threemf;
 mod vrml;
+mod vtk;
 
-use crate::errors::damaged;
-use crate::patient_space;
-use crate::raw_mesh;
+use crate::raw_mesh::RawModel;
 use crate::resources::ModelResources;
+use crate::{mesh_assembly, patient_space};
 use madake_kit::has_own_conventions;
 use madake_module::{Error, Result, catch_panic};
 use madake_world::{Axes, bundles::Files, models::Model};
@@ -17,11 +18,16 @@ use sha2::Digest;
 
 const MILLIMETRE: f64 = 0.001;
 const METRE: f64 = 1.0;
-const EXTENSIONS: &str = ".stl, .obj, .ply, .gltf, .glb, .wrl or .wrz";
+const EXTENSIONS: &str = ".stl, .obj, .ply, .gltf, .glb, .wrl, .wrz, .vtk, .vtp, .vtu or .3mf";
+
+type Parser = fn(&[u8], &mut ModelResources) -> Result<RawModel>;
 
 /// Runs [`read`] for the worker thread, which must outlive a panic in order to serve later jobs.
 pub(crate) fn read_catching_panics(files: &Files, path: &str) -> Result<Model> {
-    catch_panic(|| read(files, path)).unwrap_or_else(|panic| Err(cannot_read(path, damaged(panic))))
+    catch_panic(|| read(files, path)).unwrap_or_else(|panic| {
+        let why = format!("Madake's reader has failed ({panic}); export it in another format");
+        Err(cannot_read(path, why.into()))
+    })
 }
 
 /// Reads the model at `path` and the files that it refers to. An error names `path`.
@@ -35,40 +41,57 @@ fn cannot_read(path: &str, why: Error) -> Error {
     format!("cannot read the model {path}: {why}").into()
 }
 
-fn parse_model(files: &Files, path: &str) -> Result<Model> {
+fn parser_for(path: &str) -> Result<Parser> {
     let name = path.to_ascii_lowercase().replace(".wrl.gz", ".wrz");
-    let extension = name.rsplit('.').next().unwrap_or_default();
-    let parse: fn(_, &mut ModelResources) -> _ = match extension {
-        "stl" => |bytes, _| stl::parse(bytes),
+    Ok(match name.rsplit('.').next().unwrap_or_default() {
+        "stl" => stl::parse,
         "obj" => obj::parse,
         "ply" => ply::parse,
         "gltf" | "glb" => gltf::parse,
         "wrl" | "wrz" | "vrml" => vrml::parse,
+        "vtk" | "vtp" | "vtu" => vtk::parse,
+        "3mf" => threemf::parse,
         _ => {
             return Err(
                 format!("its name must end in {EXTENSIONS}; export it as one of those").into()
             );
         }
-    };
+    })
+}
+
+fn parse_model(files: &Files, path: &str) -> Result<Model> {
+    let parse = parser_for(path)?;
     let mut resources = ModelResources::of(files, path);
-    let bytes = Vec::from(files.read(path)?);
+    let bytes = files.read(path)?;
     resources.hasher.update(&bytes);
-    let (usual_scale, stated_axes) = if has_own_conventions(path) {
+    resources.decompression.allow_for(bytes.len());
+    let (usual_scale, usual_axes) = if has_own_conventions(path) {
         (METRE, Some(Axes::YUp))
     } else {
         (MILLIMETRE, patient_space::declared_axes(&bytes))
     };
-    let raw_meshes = parse(bytes, &mut resources)?;
-    let (meshes, [min, max]) = raw_mesh::build_meshes(raw_meshes, &mut resources.warnings)?;
-    let ModelResources { paths, warnings, inhabitants, hasher, .. } = resources;
-    if meshes.is_empty() && inhabitants.is_empty() {
+    let raw_model = parse(&bytes, &mut resources)?;
+    // Generating normals takes the most memory, so the file's bytes are freed before it.
+    drop(bytes);
+    let RawModel { unit, axes, .. } = raw_model;
+    let model = mesh_assembly::assemble(raw_model, &mut resources)?;
+    let warnings = resources.warnings();
+    if model.meshes.is_empty() && resources.inhabitants.is_empty() {
         let first_warnings =
             String::from_iter(warnings.iter().take(3).map(|warning| format!(" ({warning})")));
-        let advice = "export it whole, as a surface and not as points";
-        return Err(format!("it has no triangles{first_warnings}; {advice}").into());
+        let advice = "export it again, as a mesh";
+        return Err(
+            format!("it has no triangles, lines or points{first_warnings}; {advice}").into()
+        );
     }
-    let warnings = warnings.iter().map(|text| format!("{path}: {text}").into()).collect();
-    let stated_axes = stated_axes.into();
-    let digest = hasher.finalize().into();
-    Ok(Model { meshes, inhabitants, min, max, usual_scale, stated_axes, digest, paths, warnings })
+    Ok(Model {
+        inhabitants: resources.inhabitants,
+        usual_scale: unit.unwrap_or(usual_scale),
+        is_unit_stated: unit.is_some(),
+        stated_axes: usual_axes.or(axes).into(),
+        digest: resources.hasher.finalize().into(),
+        paths: resources.paths,
+        warnings: warnings.iter().map(|text| format!("{path}: {text}").into()).collect(),
+        ..model
+    })
 }

@@ -1,24 +1,32 @@
-//! The `models` module: reads model files into triangle meshes, and offers `madake models`.
+//! The `models` module: reads model files into meshes, and offers `madake models`.
 
+mod colour;
 mod command;
-mod encoding;
+mod decompression;
 mod errors;
 mod formats;
+mod images;
+mod mesh_assembly;
 mod module_nodes;
 mod normals;
 mod patient_space;
+mod polygon;
 mod raw_mesh;
 mod resources;
+mod scalar;
 #[cfg(test)]
 mod tests;
+mod text;
+mod xml;
 
 use command::ModelsArguments;
 use madake_command::parse;
 use madake_module::abi::{RArc, RStr, RString, RVec};
-use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket};
+use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket, Waker};
 use madake_world::bundles::Files;
 use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::models::{Model, Models, ModelsProvider};
+use std::collections::HashSet;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
@@ -40,6 +48,8 @@ struct ModelsModule {
     /// participants never read a model.
     worker: Option<(mpsc::Sender<ReadJob>, JoinHandle<()>)>,
     report: NodeId,
+    /// The warnings that the worker has sent, and that [`Self::report`] shows.
+    warnings: (mpsc::Sender<RString>, mpsc::Receiver<RString>),
     pending_info: Option<PendingInfo>,
 }
 
@@ -48,7 +58,7 @@ impl Module for ModelsModule {
         host.offer::<Models>()?;
         host.offer::<Command>()?;
         let report = host.add_callback("report", Place::Root, Self::report)?;
-        Ok(Self { host, worker: None, report, pending_info: None })
+        Ok(Self { host, worker: None, report, warnings: mpsc::channel(), pending_info: None })
     }
 }
 
@@ -58,16 +68,32 @@ impl ModelsProvider for ModelsModule {
             Some(worker) => worker,
             none => {
                 let (jobs, queue) = mpsc::channel::<ReadJob>();
-                let work = move || {
-                    for ReadJob { files, path, reply } in queue {
-                        reply.send(formats::read_catching_panics(&files, &path).map(RArc::new));
-                    }
-                };
+                let warnings = self.warnings.0.clone();
+                let waker = self.host.waker(self.report);
+                let work = move || read_models(&queue, &warnings, &waker);
                 none.insert((jobs, thread::Builder::new().name("models".into()).spawn(work)?))
             }
         };
         jobs.send(ReadJob { files, path: path.into(), reply })
             .map_err(|_| "the model reader has stopped".into())
+    }
+}
+
+/// The worker's loop. Several modules read each model, so only the first reading sends its warnings.
+fn read_models(queue: &mpsc::Receiver<ReadJob>, warnings: &mpsc::Sender<RString>, waker: &Waker) {
+    let mut warned = HashSet::new();
+    for ReadJob { files, path, reply } in queue {
+        let model = formats::read_catching_panics(&files, &path);
+        if let Ok(model) = &model
+            && !model.warnings.is_empty()
+            && warned.insert(model.digest)
+        {
+            for warning in &model.warnings {
+                let _ = warnings.send(warning.clone());
+            }
+            waker.wake();
+        }
+        reply.send(model.map(RArc::new));
     }
 }
 
@@ -86,15 +112,14 @@ impl CommandProvider for ModelsModule {
 
 impl ModelsModule {
     fn report(&mut self) -> Result<()> {
-        let Some(model) = self.pending_info.as_ref().and_then(|info| info.model.redeem()) else {
-            return Ok(());
-        };
+        let model = self.pending_info.as_ref().and_then(|info| info.model.redeem());
+        for warning in self.warnings.1.try_iter() {
+            self.host.warn(warning);
+        }
+        let Some(model) = model else { return Ok(()) };
         let console = self.host.service::<Console>()?;
         let Some(info) = self.pending_info.take() else { return Ok(()) };
         info.exit_status.send(model.and_then(|model| {
-            for warning in &model.warnings {
-                self.host.warn(warning);
-            }
             console.print(info.arguments.describe(&model).as_str().into()).map(|()| 0)
         }));
         Ok(())

@@ -1,67 +1,117 @@
 //! Generates vertex normals for meshes that have none, keeping creases sharp.
 
-use madake_world::models::Vertex;
+use foldhash::fast::RandomState;
 use nalgebra::Vector3;
+use std::collections::HashMap;
 
-/// The cosine of the crease angle, 44°, which is just under a chamfer's 45°. Faces whose normals
-/// differ by more are not smoothed together.
-const CREASE_COSINE: f32 = 0.72;
-/// A position that more corners share is shaded flat, because comparing its faces is quadratic.
+/// Just under a chamfer's 45°. Faces whose normals differ by more are not smoothed together.
+const DEFAULT_CREASE_ANGLE: f32 = 44_f32.to_radians();
+/// A crease with more corners at one position is shaded flat, because comparing them is quadratic.
 const MAX_FAN_SIZE: usize = 200;
 
-/// Returns new vertices with area-weighted normals, each with the index of its original, and
-/// rewrites `triangles` to index them.
-///
-/// Identical vertices are welded. If `has_morph_targets`, only those with the same original are,
-/// because morphing may separate the others.
-pub(crate) fn smooth(
-    vertices: &[Vertex],
+struct Face {
+    normal: Vector3<f32>,
+    /// The face's area, as a share of the largest face's.
+    weight: f32,
+}
+
+/// Splits vertices along creases, and rewrites `triangles` to index the new vertices. Returns each
+/// new vertex's index in `positions`, and its area-weighted normal.
+pub(crate) fn generate(
+    positions: &[[f64; 3]],
     triangles: &mut [[u32; 3]],
-    has_morph_targets: bool,
-) -> Vec<(Vertex, u32)> {
-    let point = |index: u32| Vector3::from(vertices[index as usize].position).cast::<f64>();
-    // Each face's unit normal, and twice its area as its weight.
-    let faces: Vec<(Vector3<f32>, f64)> = triangles
-        .iter()
-        .map(|&[a, b, c]| {
-            let cross = (point(b) - point(a)).cross(&(point(c) - point(a)));
-            (cross.try_normalize(0.0).unwrap_or(Vector3::y()).cast(), cross.norm())
-        })
-        .collect();
-
+    crease_angle: Option<f32>,
+) -> (Vec<u32>, Vec<[f32; 3]>) {
+    let crease_angle = crease_angle.unwrap_or(DEFAULT_CREASE_ANGLE);
+    let crease_cosine = crease_angle.cos();
+    let half_crease_cosine = (crease_angle / 2.0).cos();
+    let faces = faces(positions, triangles);
     let indices = triangles.as_flattened_mut();
-    // Adding 0.0 turns -0.0 into 0.0, so that equal positions have equal bits.
-    let position_key =
-        |index: &u32| vertices[*index as usize].position.map(|x| (x + 0.0).to_bits());
-    let mut corners: Vec<([u32; 3], u32)> = indices.iter().map(position_key).zip(0..).collect();
-    corners.sort_unstable();
+    let (corners, fan_ends) = group_by_position(positions, indices);
 
-    let mut smoothed: Vec<(Vertex, u32)> = Vec::new();
-    for fan in corners
-        .chunk_by(|a, b| a.0 == b.0)
-        .flat_map(|fan| fan.chunks(if fan.len() > MAX_FAN_SIZE { 1 } else { fan.len() }))
-    {
-        let first_here = smoothed.len();
-        for &(_, corner) in fan {
-            let (own, _) = faces[corner as usize / 3];
-            let neighbours = fan.iter().map(|(_, other)| faces[*other as usize / 3]);
-            let within_crease_angle =
-                neighbours.filter(|(direction, _)| direction.dot(&own) >= CREASE_COSINE);
-            let sum: Vector3<f64> =
-                within_crease_angle.map(|(direction, area)| direction.cast() * area).sum();
-            let normal = sum.try_normalize(0.0).map_or(own, |normal| normal.cast()).into();
-            let original = indices[corner as usize];
-            let vertex = Vertex { normal, ..vertices[original as usize] };
-            let is_duplicate = |other: &(Vertex, u32)| {
-                other.0 == vertex && (other.1 == original || !has_morph_targets)
+    let mut originals = Vec::with_capacity(positions.len());
+    let mut normals = Vec::with_capacity(positions.len());
+    let mut fan_start = 0;
+    for fan_end in fan_ends {
+        let fan = &corners[fan_start..fan_end as usize];
+        fan_start = fan_end as usize;
+        let fan_faces = fan.iter().map(|corner| &faces[*corner as usize / 3]);
+        // If all faces are within half the crease angle of their mean, there is no crease here.
+        let common = mean_normal(fan_faces.clone()).filter(|mean| {
+            fan_faces.clone().all(|face| face.normal.dot(mean) >= half_crease_cosine)
+        });
+        let first_here = normals.len();
+        for corner in fan {
+            let own = faces[*corner as usize / 3].normal;
+            let smoothed = || {
+                let is_near = |face: &&Face| face.normal.dot(&own) >= crease_cosine;
+                (fan.len() <= MAX_FAN_SIZE)
+                    .then(|| mean_normal(fan_faces.clone().filter(is_near)))?
             };
-            let duplicate = smoothed[first_here..].iter().position(is_duplicate);
-            indices[corner as usize] =
-                duplicate.map_or(smoothed.len(), |nth| first_here + nth) as u32;
-            if duplicate.is_none() {
-                smoothed.push((vertex, original));
-            }
+            let normal: [f32; 3] = common.or_else(smoothed).unwrap_or(own).into();
+            let index = &mut indices[*corner as usize];
+            let mut recent = (first_here..normals.len()).rev().take(MAX_FAN_SIZE);
+            let known = recent.find(|nth| originals[*nth] == *index && normals[*nth] == normal);
+            *index = known.unwrap_or_else(|| {
+                originals.push(*index);
+                normals.push(normal);
+                normals.len() - 1
+            }) as u32;
         }
     }
-    smoothed
+    (originals, normals)
+}
+
+fn mean_normal<'a>(faces: impl Iterator<Item = &'a Face>) -> Option<Vector3<f32>> {
+    let sum: Vector3<f64> = faces.map(|face| (face.normal * face.weight).cast::<f64>()).sum();
+    Some(sum.try_normalize(1e-30)?.cast())
+}
+
+fn faces(positions: &[[f64; 3]], triangles: &[[u32; 3]]) -> Vec<Face> {
+    let crosses = triangles.iter().map(|triangle| {
+        let [a, b, c] = triangle.map(|index| Vector3::from(positions[index as usize]));
+        (b - a).cross(&(c - a))
+    });
+    let largest = crosses.clone().map(|cross| cross.norm_squared()).fold(0.0, f64::max).sqrt();
+    let face = |cross: Vector3<f64>| match cross.norm() {
+        length if length > 1e-150 => {
+            Face { normal: (cross / length).cast(), weight: (length / largest) as f32 }
+        }
+        _ => Face { normal: Vector3::y(), weight: 0.0 },
+    };
+    crosses.map(face).collect()
+}
+
+/// Sorts the corners, which are offsets into `indices`, so that those at one position are adjacent.
+/// Also returns where each position's run of corners ends.
+fn group_by_position(positions: &[[f64; 3]], indices: &[u32]) -> (Vec<u32>, Vec<u32>) {
+    let groups = weld(positions);
+    let mut next_free = vec![0; positions.len()];
+    for index in indices {
+        next_free[groups[*index as usize] as usize] += 1;
+    }
+    let mut total = 0;
+    for slot in &mut next_free {
+        total += std::mem::replace(slot, total);
+    }
+    let mut corners = vec![0; indices.len()];
+    for (corner, index) in (0..).zip(indices) {
+        let slot = &mut next_free[groups[*index as usize] as usize];
+        corners[*slot as usize] = corner;
+        *slot += 1;
+    }
+    (corners, next_free)
+}
+
+/// For each position, the index of the first that equals it.
+fn weld(positions: &[[f64; 3]]) -> Vec<u32> {
+    let mut first_at = HashMap::with_capacity_and_hasher(positions.len(), RandomState::default());
+    let origin = positions.iter().find(|position| position.iter().all(|x| x.is_finite()));
+    let origin = origin.copied().unwrap_or_default();
+    // Single precision also joins the sides of a seam that differ by rounding. Adding 0.0 turns
+    // -0.0 into 0.0, so that equal numbers have equal bits.
+    let key = |position: &[f64; 3]| -> [u32; 3] {
+        std::array::from_fn(|axis| ((position[axis] - origin[axis]) as f32 + 0.0).to_bits())
+    };
+    (0..).zip(positions).map(|(index, at)| *first_at.entry(key(at)).or_insert(index)).collect()
 }

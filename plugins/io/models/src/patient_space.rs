@@ -6,7 +6,7 @@ use madake_world::Axes;
 /// or in the first comments of another format.
 const HEADER_BYTES: usize = 4096;
 
-/// The axes that `SPACE=LPS` or `SPACE=RAS` declares near the start of an STL, OBJ or PLY file.
+/// The axes that `SPACE=LPS` or `SPACE=RAS` declares near the start of an STL, OBJ, PLY or VTK file.
 pub(crate) fn declared_axes(file: &[u8]) -> Option<Axes> {
     let header = &file[..file.len().min(HEADER_BYTES)];
     header.windows("SPACE=LPS".len()).find_map(|word| match word {

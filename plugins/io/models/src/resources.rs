@@ -1,26 +1,30 @@
-//! Reads the files that a model refers to: buffers, materials, textures and inlined worlds.
+//! Reads the files that a model refers to, and collects the warnings about the model.
 
-use image::{ImageError, ImageFormat, ImageReader};
+use crate::decompression::DecompressionBudget;
+use crate::images::ImageDecoder;
 use madake_module::Result;
 use madake_module::abi::{RArc, RString, RVec};
 use madake_world::{bundles::Files, models::Inhabitant, models::Texture};
 use sha2::{Digest, Sha256};
-use std::{borrow::Cow, collections::HashMap, io::Cursor};
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
 
-/// The most pixels in all of a model's textures together, equal to eight 8,192 × 8,192 textures.
-const MAX_TEXTURE_PIXELS: u64 = 1 << 29;
+/// The most names in the warning that lists what was left out.
+const MAX_LEFT_OUT_NAMES: usize = 40;
 
 pub(crate) struct ModelResources<'a> {
     files: &'a Files,
     /// The path of the model's folder: empty, or ending in a slash.
     prefix: &'a str,
     textures: HashMap<String, Option<RArc<Texture>>>,
-    pixel_budget: u64,
+    images: ImageDecoder,
+    left_out: BTreeSet<String>,
+    warnings: BTreeSet<String>,
+    pub(crate) decompression: DecompressionBudget,
     /// The paths of the files that the model consists of, the main file first.
     pub(crate) paths: RVec<RString>,
     /// The running hash of the contents of the files that have been read, for the model's digest.
     pub(crate) hasher: Sha256,
-    pub(crate) warnings: Vec<String>,
     pub(crate) inhabitants: RVec<Inhabitant>,
 }
 
@@ -31,12 +35,32 @@ impl<'a> ModelResources<'a> {
             files,
             prefix,
             textures: HashMap::new(),
-            pixel_budget: MAX_TEXTURE_PIXELS,
+            images: ImageDecoder::default(),
+            left_out: BTreeSet::new(),
+            warnings: BTreeSet::new(),
+            decompression: DecompressionBudget::default(),
             paths: vec![model.into()].into(),
             hasher: Sha256::new(),
-            warnings: Vec::new(),
             inhabitants: RVec::new(),
         }
+    }
+
+    pub(crate) fn warn(&mut self, text: impl Into<String>) {
+        self.warnings.insert(text.into());
+    }
+
+    /// Notes a feature of the file that is not shown, for a warning that names them all.
+    pub(crate) fn leave_out(&mut self, feature: &str) {
+        self.left_out.insert(format!("{feature:.60}"));
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut names = Vec::from_iter(self.left_out.iter().map(String::as_str));
+        if names.len() > MAX_LEFT_OUT_NAMES {
+            names.splice(MAX_LEFT_OUT_NAMES.., ["and more"]);
+        }
+        let left_out = (!names.is_empty()).then(|| format!("left out: {}", names.join(", ")));
+        left_out.into_iter().chain(self.warnings.iter().cloned()).collect()
     }
 
     /// Reads a file whose name must end in one of `extensions`. This is for formats that accept any
@@ -67,9 +91,16 @@ impl<'a> ModelResources<'a> {
         format!("{}{}", self.prefix, confine_to_folder(reference)).into()
     }
 
+    /// Reads the file that `reference` names or, failing that, one of that name beside the model.
     fn read(&mut self, reference: &str) -> Result<RVec<u8>> {
-        let path = self.locate(reference);
-        let bytes = self.files.read(&path).map_err(|why| {
+        let mut path = self.locate(reference);
+        let mut bytes = self.files.read(&path);
+        let beside = self.locate(path.rsplit('/').next().unwrap_or_default());
+        if bytes.is_err() && beside != path {
+            bytes = self.files.read(&beside);
+            path = beside;
+        }
+        let bytes = bytes.map_err(|why| {
             format!("it needs {reference:?} ({why}); put that file in the model's folder")
         })?;
         if !self.paths.contains(&path) {
@@ -99,33 +130,18 @@ impl<'a> ModelResources<'a> {
         }
         let read_before = self.paths.len();
         let hasher_before = self.hasher.clone();
-        let texture = match bytes(self).and_then(|bytes| self.decode(name, &bytes)) {
+        let texture = match bytes(self).and_then(|bytes| self.images.decode(name, &bytes)) {
             Ok(texture) => Some(texture),
             Err(why) => {
                 // The file is not published with the model, so it must not count in its digest.
                 self.paths.truncate(read_before);
                 self.hasher = hasher_before;
-                self.warnings.push(format!("a texture is left out: {why}"));
+                self.warn(format!("a texture is left out: {why}"));
                 None
             }
         };
         self.textures.insert(name.to_owned(), texture.clone());
         texture
-    }
-
-    fn decode(&mut self, name: &str, bytes: &[u8]) -> Result<RArc<Texture>> {
-        let broken = |why: ImageError| format!("{name:?} does not decode ({why}); save it as PNG");
-        // TGA has no magic number, so fall back on the file's extension.
-        let format =
-            image::guess_format(bytes).or_else(|_| ImageFormat::from_path(name)).map_err(broken)?;
-        let reader = || ImageReader::with_format(Cursor::new(bytes), format);
-        let (width, height) = reader().into_dimensions().map_err(broken)?;
-        let spare = self.pixel_budget.checked_sub(u64::from(width) * u64::from(height));
-        self.pixel_budget = spare.ok_or_else(|| {
-            format!("with {name:?}, the textures have over {MAX_TEXTURE_PIXELS} pixels; make them smaller")
-        })?;
-        let pixels = reader().decode().map_err(broken)?.into_rgba8().into_raw().into();
-        Ok(RArc::new(Texture { width, height, pixels }))
     }
 }
 
@@ -158,12 +174,12 @@ mod tests {
     fn textures_share_a_budget_and_each_file_counts_once() {
         let files = Files::new(|_| Ok(crate::tests::red_png()));
         for (pixel_budget, has_room) in [(4, true), (3, false)] {
-            let mut resources =
-                ModelResources { pixel_budget, ..ModelResources::of(&files, "a.obj") };
+            let images = ImageDecoder { pixel_budget };
+            let mut resources = ModelResources { images, ..ModelResources::of(&files, "a.obj") };
             let names = ["a.png", "./a.png", "C:/a.png", "b.png"];
             let found = names.map(|name| resources.texture_file(name).is_some());
             assert_eq!(found, [true, true, true, has_room]);
-            assert_eq!(resources.warnings.concat().contains("make them smaller"), !has_room);
+            assert_eq!(resources.warnings().concat().contains("make them smaller"), !has_room);
         }
     }
 }

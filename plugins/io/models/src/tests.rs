@@ -1,13 +1,18 @@
 //! Tests of the model readers, on small files that imitate the output of real tools.
 
 mod damage;
+mod gltf;
+mod obj;
+mod ply;
+mod stl;
+mod threemf;
+mod vtk;
 
 use crate::formats;
 use base64::Engine;
 use madake_module::Result;
 use madake_world::bundles::Files;
-use madake_world::models::{Inhabitant, Model};
-use serde_json::{Value, json};
+use madake_world::models::{MapRole, Model};
 use std::collections::HashMap;
 use std::io::Write;
 use std::sync::mpsc;
@@ -22,6 +27,108 @@ pub(crate) fn read(files: &[(&str, &[u8])]) -> Result<Model> {
         files.iter().map(|(path, bytes)| (path.to_string(), bytes.to_vec())).collect();
     let resources = Files::new(move |path| all.get(path).cloned().ok_or("no such file".into()));
     formats::read(&resources, files[0].0)
+}
+
+/// Reads a model of one file.
+fn open(path: &str, bytes: impl AsRef<[u8]>) -> Model {
+    read(&[(path, bytes.as_ref())]).unwrap()
+}
+
+fn error_of(path: &str, bytes: impl AsRef<[u8]>) -> String {
+    read(&[(path, bytes.as_ref())]).unwrap_err().to_string()
+}
+
+pub(crate) fn area(model: &Model) -> f64 {
+    (model.meshes.iter().map(crate::command::area).sum::<f64>() * 1e4).round() / 1e4
+}
+
+/// The numbers of triangles, lines and points.
+pub(crate) fn counts(model: &Model) -> [usize; 3] {
+    let lines = model.meshes.iter().map(|mesh| mesh.lines().len()).sum();
+    [model.triangles(), lines, model.meshes.iter().map(|mesh| mesh.points().len()).sum()]
+}
+
+/// The first pixel of a mesh's base colour texture.
+pub(crate) fn base_pixel(model: &Model, mesh: usize) -> [u8; 4] {
+    let map = model.meshes[mesh].material.map(MapRole::BaseColour).unwrap();
+    *map.texture.pixels.first_chunk().unwrap()
+}
+
+pub(crate) fn encode_image(pixel: [u8; 4], format: image::ImageFormat) -> Vec<u8> {
+    let mut file = std::io::Cursor::new(Vec::new());
+    image::RgbaImage::from_pixel(2, 1, image::Rgba(pixel)).write_to(&mut file, format).unwrap();
+    file.into_inner()
+}
+
+/// The corners of a U whose area is 700, and of a square with a hole whose area is 800.
+const OUTLINES: [(&[[u8; 2]], f64); 2] = [
+    (&[[0, 0], [30, 0], [30, 30], [20, 30], [20, 10], [10, 10], [10, 30], [0, 30]], 700.0),
+    (
+        &[
+            [0, 0],
+            [30, 0],
+            [30, 30],
+            [0, 30],
+            [0, 0],
+            [10, 10],
+            [10, 20],
+            [20, 20],
+            [20, 10],
+            [10, 10],
+        ],
+        800.0,
+    ),
+];
+
+#[test]
+fn concave_and_holed_faces_keep_their_area_in_every_format() {
+    for (outline, expected) in OUTLINES {
+        let count = outline.len();
+        let points =
+            |prefix| String::from_iter(outline.iter().map(|[x, y]| format!("{prefix}{x} 5 {y}\n")));
+        let indices = |first: usize| {
+            String::from_iter((first..first + count).map(|index| format!(" {index}")))
+        };
+        let (listed, from_zero) = (points(""), indices(0));
+        let ply = format!(
+            "ply\nformat ascii 1.0\nelement vertex {count}\nproperty int x\nproperty int y\nproperty int z\n\
+            element face 1\nproperty list uchar int vertex_indices\nend_header\n{listed}{count}{from_zero}\n"
+        );
+        let vtk = format!(
+            "# vtk DataFile Version 2.0\n\nASCII\nDATASET POLYDATA\nPOINTS {count} float\n{listed}\
+            POLYGONS 1 {}\n{count}{from_zero}\n",
+            count + 1
+        );
+        let vrml = format!(
+            "#VRML V2.0 utf8\nShape {{ geometry IndexedFaceSet {{ coord Coordinate {{ point [{listed}] }} \
+            coordIndex [{from_zero}] }} }}"
+        );
+        let obj = format!("{}f{}\n", points("v "), indices(1));
+        let stl =
+            format!("solid\nfacet\nouter loop\n{}endloop\nendfacet\nendsolid", points("vertex "));
+        for (path, text) in
+            [("a.ply", ply), ("a.vtk", vtk), ("a.wrl", vrml), ("a.obj", obj), ("a.stl", stl)]
+        {
+            assert_eq!(area(&open(path, text)), expected, "{path}");
+        }
+    }
+}
+
+#[test]
+fn a_concave_face_has_a_limit_on_its_corners_and_a_convex_one_has_none() {
+    let star = |corners: u32, notch: f64| {
+        let vertex = |nth: u32| {
+            let (sin, cos) =
+                (f64::from(nth) * std::f64::consts::TAU / f64::from(corners)).sin_cos();
+            let radius = if nth == 2 { notch } else { 1.0 };
+            format!("v {} {} 0\n", radius * cos, radius * sin)
+        };
+        let indices = String::from_iter((1..=corners).map(|index| format!(" {index}")));
+        format!("{}f{indices}\n", String::from_iter((0..corners).map(vertex)))
+    };
+    assert_eq!(open("a.obj", star(10_000, 0.5)).triangles(), 9998);
+    assert!(error_of("a.obj", star(10_001, 0.5)).contains("over 10000 corners"));
+    assert_eq!(open("a.obj", star(20_000, 1.0)).triangles(), 19_998);
 }
 
 fn triangle_bytes() -> Vec<u8> {
@@ -57,10 +164,7 @@ fn embedded_gltf(nodes: &str) -> Vec<u8> {
 }
 
 pub(crate) fn red_png() -> Vec<u8> {
-    let mut png = std::io::Cursor::new(Vec::new());
-    let image = image::RgbImage::from_pixel(2, 1, image::Rgb([255, 0, 0]));
-    image.write_to(&mut png, image::ImageFormat::Png).unwrap();
-    png.into_inner()
+    encode_image([255, 0, 0, 255], image::ImageFormat::Png)
 }
 
 pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -70,37 +174,13 @@ pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 #[test]
-fn stl_reads_however_it_was_saved() {
-    let shouted =
-        format!("\u{feff}SOLID\r\n{}ENDSOLID", FACET.to_uppercase().replace('\n', "\r\n"));
-    let no_normal =
-        format!("solid a\n{}endsolid a\n\n", FACET.replace("0 0 1", "-1.#IND00 nan nan"));
-    for bytes in [shouted.as_bytes(), no_normal.as_bytes(), &binary_stl("solid part\n", 0)] {
-        let model = read(&[("Part.STL", bytes)]).unwrap();
-        assert_eq!((model.triangles(), model.max), (1, [2.0, 4.0, 0.0]));
-        assert_eq!(model.meshes[0].vertices[0].normal, [0.0, 0.0, 1.0]);
-        assert!(model.meshes[0].material.colour.is_none());
-    }
-    let two_solids = format!("solid a\n{FACET}endsolid a\nsolid b\n{FACET}endsolid b\n");
-    assert_eq!(read(&[("two.stl", two_solids.as_bytes())]).unwrap().triangles(), 2);
-}
-
-#[test]
-fn stl_colours_follow_both_conventions() {
-    for (header, attribute) in [("", 0xfc00), ("COLOR=aaaa", 0x001f)] {
-        let model = read(&[("red.stl", &binary_stl(header, attribute))]).unwrap();
-        assert_eq!(model.meshes[0].vertices[0].colour, [255, 0, 0, 255]);
-    }
-}
-
-#[test]
 fn every_truncation_is_an_error_that_names_the_file() {
     let files = [
         ("cut.stl", binary_stl("solid", 0)),
-        ("cut.stl", format!("solid a\n{FACET}endsolid").into_bytes()),
+        ("cut.stl", format!("solid a\n{}", FACET.trim()).into_bytes()),
         ("cut.ply", binary_ply()),
         ("cut.gltf", embedded_gltf(r#"[{"mesh":0}]"#)),
-        ("cut.obj", b"v 0 0 0\nv 2 0 0\nv 0 4 0\nf 1 2 3".to_vec()),
+        ("cut.3mf", threemf::sample()),
     ];
     for (path, bytes) in files {
         assert_eq!(read(&[(path, &bytes)]).unwrap().triangles(), 1, "{path}");
@@ -109,68 +189,6 @@ fn every_truncation_is_an_error_that_names_the_file() {
             assert!(error.contains(path) && !error.contains("panicked"), "{length}: {error}");
         }
     }
-}
-
-#[test]
-fn obj_brings_its_materials_and_textures_from_its_own_folder() {
-    let obj = b"mtllib jaw.mtl\nv 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nvt 0 0\nvt 1 1\n\
-        usemtl bone\nf 1/1 2/1 3/2 4/2\nusemtl tooth\nf 1 2 3\n";
-    let mtl =
-        b"newmtl bone\nmap_Kd C:\\Scans\\bone.png\nnewmtl tooth\nKd 0 1 0\nmap_Kd ../gone.png\n";
-    let png = red_png();
-    let files =
-        [("a/jaw.obj", &obj[..]), ("a/jaw.mtl", mtl), ("a/bone.png", &png), ("gone.png", &png)];
-    let model = read(&files).unwrap();
-
-    assert_eq!(model.paths.as_slice(), ["a/jaw.obj", "a/jaw.mtl", "a/bone.png"]);
-    assert_eq!(model.meshes[0].triangles.len(), 2);
-    assert_eq!(model.meshes[0].material.texture.as_ref().unwrap().pixels[..4], [255, 0, 0, 255]);
-    assert_eq!(model.meshes[1].material.colour.unwrap(), [0.0, 1.0, 0.0, 1.0]);
-    assert!(model.warnings[0].contains("gone.png"));
-}
-
-#[test]
-fn ply_keeps_its_colours_and_its_precision_far_from_the_origin() {
-    let ply = b"ply\nformat ascii 1.0\nelement vertex 4\nproperty double x\nproperty double y\n\
-        property double z\nproperty uchar red\nproperty uchar green\nproperty uchar blue\n\
-        element face 1\nproperty list uchar int vertex_index\nend_header\n\
-        5000000.001 0 0 9 8 7\n5000000.003 0 0 9 8 7\n5000000.003 1 0 9 8 7\n5000000.001 1 0 9 8 7\n\
-        4 0 1 2 3\n";
-    let model = read(&[("site.ply", ply)]).unwrap();
-    assert_eq!(model.triangles(), 2);
-    for vertex in &model.meshes[0].vertices {
-        assert_eq!(vertex.colour, [9, 8, 7, 255]);
-        assert!((vertex.position[0].abs() - 0.001).abs() < 1e-8);
-    }
-}
-
-#[test]
-fn gltf_applies_its_transforms_and_refuses_a_loop_of_nodes() {
-    let nodes = r#"[{"translation":[10,0,0],"children":[1]},{"scale":[-1,1,1],"mesh":0}]"#;
-    let files = [("a.gltf", &gltf("my%20data.bin", nodes)[..]), ("my data.bin", &triangle_bytes())];
-    let model = read(&files).unwrap();
-    assert_eq!((model.min, model.max), ([8.0, 0.0, 0.0], [10.0, 4.0, 0.0]));
-    assert_eq!(model.meshes[0].vertices[0].normal, [0.0, 0.0, 1.0], "a mirror keeps it outward");
-
-    let error = read(&[("loop.gltf", &embedded_gltf(r#"[{"children":[0]}]"#))]).unwrap_err();
-    assert!(error.to_string().contains("contain each other"));
-}
-
-#[test]
-fn a_gltf_node_names_a_module_in_its_extras() {
-    let nodes = |config: &str| {
-        let extras = format!(r#"{{"madake_module":"drone.bar","madake_config":{config}}}"#);
-        let node =
-            format!(r#"{{"name":"scout","mesh":0,"translation":[1,2,3],"extras":{extras}}}"#);
-        embedded_gltf(&format!(r#"[{{"mesh":0,"children":[1],"extras":7}},{node}]"#))
-    };
-    for config in [r#"{"size":2}"#, r#""{\"size\":2}""#] {
-        let model = read(&[("a.gltf", &nodes(config))]).unwrap();
-        let Inhabitant { name, source, config, pose } = &model.inhabitants[0];
-        assert_eq!([name, source, config], ["scout", "drone.bar", r#"{"size":2}"#]);
-        assert_eq!((model.triangles(), pose.position), (1, [1.0, 2.0, 3.0]));
-    }
-    assert!(read(&[("a.gltf", &nodes("[]"))]).unwrap_err().to_string().contains("node 1"));
 }
 
 #[test]
@@ -218,40 +236,5 @@ fn a_file_is_read_once_however_often_it_is_named_or_fails() {
         });
         formats::read(&files, model).unwrap();
         assert_eq!(Vec::from_iter(asked.try_iter()), expected);
-    }
-}
-
-#[test]
-fn a_gltf_keeps_eight_morph_targets_and_cannot_claim_vertices_that_it_does_not_store() {
-    let mut file: Value = serde_json::from_slice(&embedded_gltf(r#"[{"mesh":0}]"#)).unwrap();
-    let read = |file: &Value| read(&[("a.gltf", file.to_string().as_bytes())]);
-    for count in [8_usize, 9] {
-        file["meshes"][0]["primitives"][0]["targets"] =
-            vec![json!({ "POSITION": 0 }); count].into();
-        assert_eq!(read(&file).unwrap().meshes[0].targets.len(), 8);
-    }
-    let indices = json!({ "bufferView": 0, "componentType": 5121 });
-    file["accessors"][0] = json!({
-        "componentType": 5126, "count": 10_000_000, "type": "VEC3", "min": [0, 0, 0], "max": [0, 0, 0],
-        "sparse": { "count": 1, "indices": indices, "values": { "bufferView": 0 } },
-    });
-    assert!(read(&file).unwrap_err().to_string().contains("outside its buffer"));
-}
-
-#[test]
-fn ply_passes_over_elements_that_have_no_properties() {
-    let empty = String::from_iter((0..2000).map(|nth| format!("element e{nth} 10000000\r\n")));
-    let mut ply = binary_ply();
-    let start = "ply\r\nformat binary_little_endian 1.0\r\n".len();
-    ply.splice(start..start, empty.bytes());
-    ply.append(&mut vec![0; 10_000_000]);
-    assert_eq!(read(&[("a.ply", &ply)]).unwrap().triangles(), 1);
-}
-
-#[test]
-fn the_name_of_an_obj_group_has_a_limit() {
-    for (length, fits) in [(4094, true), (4095, false)] {
-        let obj = format!("g {}\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n", "a".repeat(length));
-        assert_eq!(read(&[("a.obj", obj.as_bytes())]).is_ok(), fits);
     }
 }

@@ -135,6 +135,6 @@ impl OutgoingObjects {
 
 /// The pose of a file's coordinates in the frame of the object's body.
 fn file_on_body(file: &ModelFile, model: &Model) -> Pose {
-    let centre = if file.centred { model.centre() } else { [0.0; 3] };
+    let centre = if file.centred { model.centre } else { [0.0; 3] };
     file.axes.rotation().then(Pose::at(centre.map(|coordinate| -coordinate * file.scale)))
 }

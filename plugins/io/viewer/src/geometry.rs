@@ -23,6 +23,14 @@ pub(crate) struct Sphere {
 }
 
 impl Sphere {
+    /// The sphere around the bounding box of `points`, of which there must be at least one.
+    pub(crate) fn around(points: impl Iterator<Item = Point3<f64>>) -> Self {
+        let empty = (Point3::from([f64::MAX; 3]), Point3::from([f64::MIN; 3]));
+        let (low, high) =
+            points.fold(empty, |(low, high), point| (low.inf(&point), high.sup(&point)));
+        Self { centre: nalgebra::center(&low, &high), radius: (high - low).norm() / 2.0 }
+    }
+
     /// The smallest sphere that encloses both spheres.
     pub(crate) fn union(self, other: Self) -> Self {
         let apart = other.centre - self.centre;
@@ -100,6 +108,24 @@ impl Ray {
     pub(crate) fn passes_through(&self, sphere: Sphere) -> bool {
         let miss = (sphere.centre - self.origin).cross(&self.direction).norm_squared();
         miss <= sphere.radius.powi(2) * self.direction.norm_squared()
+    }
+
+    /// The distance at which the ray is nearest to `point`, if it misses that by less than `angle`
+    /// radians.
+    pub(crate) fn passes_within(&self, point: Point3<f64>, angle: f64) -> Option<f64> {
+        let offset = point - self.origin;
+        let along = offset.dot(&self.direction);
+        let is_near =
+            along > 0.0 && offset.cross(&self.direction).norm_squared() < (along * angle).powi(2);
+        is_near.then(|| along / self.direction.norm_squared())
+    }
+
+    /// The point of a line segment that is nearest to the ray's line.
+    pub(crate) fn nearest_on_segment(&self, [from, to]: [Point3<f64>; 2]) -> Point3<f64> {
+        let across = (to - from).cross(&self.direction);
+        let share =
+            (self.origin - from).cross(&self.direction).dot(&across) / across.norm_squared();
+        if share > 0.0 { from + (to - from) * share.min(1.0) } else { from }
     }
 
     /// The distance at which the ray hits either side of a triangle, by the Möller–Trumbore

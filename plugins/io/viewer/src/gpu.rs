@@ -4,9 +4,14 @@ mod batches;
 mod compositor;
 mod descriptors;
 mod eye_targets;
+mod layers;
+mod materials;
+mod passes;
 mod pipelines;
 mod renderer;
 mod shadows;
+#[cfg(test)]
+mod tests;
 mod upload;
 
 pub(crate) use compositor::GuiOverlay;
@@ -44,10 +49,16 @@ impl Gpu {
         wgpu::Instance::new(descriptor.with_env())
     }
 
-    /// Requests the adapter's highest limits, and whichever [`MULTIVIEW`] features it supports.
+    /// Requests only what WebGL2 has, so that the same renderer can run in a browser. The exceptions
+    /// are the sizes of textures and buffers, and whichever [`MULTIVIEW`] features the adapter has.
     pub(crate) fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
         let required_features = adapter.features() & MULTIVIEW;
-        let required_limits = adapter.limits();
+        let offered = adapter.limits();
+        let required_limits = wgpu::Limits {
+            max_buffer_size: offered.max_buffer_size,
+            max_multiview_view_count: offered.max_multiview_view_count,
+            ..wgpu::Limits::downlevel_webgl2_defaults().using_resolution(offered)
+        };
         wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() }
     }
 

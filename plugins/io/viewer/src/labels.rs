@@ -170,7 +170,7 @@ fn rasterise_label(key: &LabelKey) -> Texture {
         image::Rgba(pixel)
     });
     line.draw(&mut image, |pixel, coverage| lighten(pixel, [255; 4], coverage.sqrt()));
-    Texture { width, height, pixels: image.into_raw().into() }
+    Texture { width, height, pixels: image.into_raw().into(), has_alpha: true }
 }
 
 fn lighten(pixel: &mut [u8; 4], colour: [u8; 4], coverage: f32) {

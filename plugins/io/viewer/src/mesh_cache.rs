@@ -113,8 +113,5 @@ fn load(file: &RArc<ModelFile>, to_kernel: &KernelSender) -> Option<Arc<RenderMo
             return None;
         }
     };
-    for warning in &model.warnings {
-        to_kernel.warn(warning);
-    }
     Some(RenderModel::new(model))
 }

@@ -2,7 +2,9 @@
 
 use crate::render_model::RenderModel;
 use madake_module::abi::{RArc, RVec};
-use madake_world::models::{Displacement, Material, Mesh, Model, Texture, Vertex};
+use madake_world::models::{
+    AlphaMode, Displacement, Elements, MapRole, Material, Mesh, Model, Texture, TextureMap, Vertex,
+};
 use madake_world::scene::Triangles;
 use nalgebra::Vector3;
 use std::f32::consts::{PI, TAU};
@@ -48,7 +50,9 @@ impl MeshBuilder {
 
     fn finish(self, material: Material) -> Arc<RenderModel> {
         let Self { vertices, triangles, targets } = self;
-        let meshes = vec![Mesh { vertices, triangles, material, targets }].into();
+        let elements = Elements::Triangles(triangles);
+        let meshes =
+            vec![Mesh { vertices, second_uvs: RVec::new(), elements, material, targets }].into();
         // The model's bounding box is left unset. `RenderModel` computes its own bounds, and the
         // box is used only for model files.
         let model = Model { meshes, usual_scale: 1.0, ..Model::default() };
@@ -122,8 +126,8 @@ pub(crate) fn textured_quad(texture: Texture) -> Arc<RenderModel> {
         [Vector3::new((u - 0.5) * width, (1.0 - v) * height, 0.0), Vector3::z()]
     });
     let colour = Some([1.0; 4]).into();
-    let texture = Some(RArc::new(texture)).into();
-    builder.finish(Material { colour, texture, is_see_through: true, ..Material::default() })
+    let maps = vec![TextureMap::new(MapRole::BaseColour, RArc::new(texture))].into();
+    builder.finish(Material { colour, maps, alpha_mode: AlphaMode::Blend, ..Material::default() })
 }
 
 /// Builds a model from an object's own triangles, with smooth normals at shared vertices.
@@ -174,8 +178,9 @@ mod tests {
     #[test]
     fn every_triangle_faces_the_way_of_its_normals() {
         for render_model in [cube(), sphere(), cylinder(), wire_cube()] {
-            let Mesh { vertices, triangles, .. } = &render_model.model.meshes[0];
-            for triangle in triangles {
+            let mesh = &render_model.model.meshes[0];
+            let vertices = &mesh.vertices;
+            for triangle in mesh.triangles() {
                 let [a, b, c] =
                     triangle.map(|index| Vector3::from(vertices[index as usize].position));
                 let normal = Vector3::from(vertices[triangle[0] as usize].normal);

@@ -2,7 +2,7 @@
 
 use crate::geometry::{Ray, Sphere};
 use madake_module::abi::RArc;
-use madake_world::models::{Mesh, Model};
+use madake_world::models::{Mesh, Model, Vertex};
 use madake_world::scene::Weights;
 use nalgebra::{Point3, Vector3};
 use std::ops::Range;
@@ -11,6 +11,10 @@ use std::sync::Arc;
 /// The number of consecutive triangles that share a bounding sphere for picking. Files usually list
 /// nearby triangles together, so the spheres are small and a ray misses most of them.
 const CLUSTER_SIZE: usize = 256;
+/// A ray hits a line or a point that it misses by less than this, in radians. That is a few pixels.
+const PICK_ANGLE: f64 = 0.005;
+/// The most lines or points of a mesh that a ray is tested against. Those of a denser mesh are sampled.
+const MAX_PICKED_ELEMENTS: usize = 500_000;
 
 /// Whether a surface encloses a volume, in which case a cutting plane shows it as solid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,17 +54,12 @@ impl RenderModel {
     /// Precomputes a model's data. This visits every vertex, so for a model file it must not run on
     /// the window's thread.
     pub(crate) fn new(model: RArc<Model>) -> Arc<Self> {
-        let bounding_sphere = |mesh: &Mesh, cluster: &[[u32; 3]]| {
-            let points = cluster.iter().flat_map(|triangle| corners(mesh, triangle));
-            let everything = (Point3::from([f64::MAX; 3]), Point3::from([f64::MIN; 3]));
-            let (low, high) =
-                points.fold(everything, |(low, high), point| (low.inf(&point), high.sup(&point)));
-            Sphere { centre: nalgebra::center(&low, &high), radius: (high - low).norm() / 2.0 }
-        };
         let clusters = |mesh: &Mesh| {
-            mesh.triangles
+            mesh.triangles()
                 .chunks(CLUSTER_SIZE)
-                .map(|cluster| bounding_sphere(mesh, cluster))
+                .map(|cluster| {
+                    Sphere::around(cluster.iter().flat_map(|triangle| corners(mesh, triangle)))
+                })
                 .collect()
         };
         let morph_radius = |nth: usize| {
@@ -84,43 +83,50 @@ impl RenderModel {
     }
 
     /// The nearest intersection of a model-space ray with the morphed model, at a distance in
-    /// `span`.
+    /// `span`. If `is_cut`, the backs of single-sided triangles are drawn, and so they can be hit.
     pub(crate) fn intersect(
         &self,
         ray: &Ray,
         span: &Range<f64>,
         weights: &Weights,
+        is_cut: bool,
     ) -> Option<Intersection> {
         let morph_radius = self.morph_radius(weights);
         let is_near = |sphere: &Sphere| {
             ray.passes_through(Sphere { radius: sphere.radius + morph_radius, ..*sphere })
         };
-        let candidates =
-            self.model.meshes.iter().zip(&self.clusters).flat_map(|(mesh, spheres)| {
-                let clusters = mesh
-                    .triangles
-                    .chunks(CLUSTER_SIZE)
-                    .zip(spheres)
-                    .filter(|(_, sphere)| is_near(sphere));
-                clusters
-                    .flat_map(|(cluster, _)| cluster)
-                    .map(|triangle| morphed(mesh, triangle, weights))
-            });
-        let hits = candidates.filter_map(|triangle| {
-            Some((
-                ray.intersect_triangle(triangle).filter(|distance| span.contains(distance))?,
-                triangle,
-            ))
-        });
-        let (distance, [a, b, c]) = hits.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        let normal = (b - a).cross(&(c - a));
-        let is_back = normal.dot(&ray.direction) > 0.0;
-        Some(Intersection {
-            distance,
-            normal: if is_back { -normal } else { normal },
-            is_from_inside: self.solidity
-                == if is_back { Solidity::Closed } else { Solidity::InsideOut },
-        })
+        let mut nearest: Option<Intersection> = None;
+        let mut consider = |hit: Intersection| {
+            if span.contains(&hit.distance)
+                && nearest.as_ref().is_none_or(|other| hit.distance < other.distance)
+            {
+                nearest = Some(hit);
+            }
+        };
+        for (mesh, spheres) in self.model.meshes.iter().zip(&self.clusters) {
+            let clusters = mesh.triangles().chunks(CLUSTER_SIZE).zip(spheres);
+            for triangle in
+                clusters.filter(|(_, sphere)| is_near(sphere)).flat_map(|(cluster, _)| cluster)
+            {
+                let [a, b, c] = morphed(mesh, triangle, weights);
+                let Some(distance) = ray.intersect_triangle([a, b, c]) else { continue };
+                let normal = (b - a).cross(&(c - a));
+                let is_back = normal.dot(&ray.direction) > 0.0;
+                if is_cut || !(is_back && mesh.material.is_single_sided) {
+                    let inside = if is_back { Solidity::Closed } else { Solidity::InsideOut };
+                    let normal = if is_back { -normal } else { normal };
+                    consider(Intersection {
+                        distance,
+                        normal,
+                        is_from_inside: self.solidity == inside,
+                    });
+                }
+            }
+            for distance in near_misses(mesh, ray) {
+                consider(Intersection { distance, normal: -ray.direction, is_from_inside: false });
+            }
+        }
+        nearest
     }
 
     fn morph_radius(&self, weights: &Weights) -> f64 {
@@ -130,6 +136,18 @@ impl RenderModel {
             .map(|(morph_radius, weight)| f64::from(morph_radius * weight.abs()))
             .sum()
     }
+}
+
+/// The distances at which a ray passes a mesh's lines and points within [`PICK_ANGLE`].
+fn near_misses(mesh: &Mesh, ray: &Ray) -> impl Iterator<Item = f64> {
+    let place = |vertex: &Vertex| Point3::from(vertex.position).cast::<f64>();
+    let stride = 1 + (mesh.lines().len() + mesh.points().len()) / MAX_PICKED_ELEMENTS;
+    let points = mesh.points().iter().step_by(stride).map(place);
+    let segments = mesh.lines().iter().step_by(stride);
+    let segments =
+        segments.map(move |ends| ends.map(|index| place(&mesh.vertices[index as usize])));
+    let nearest_points = points.chain(segments.map(|ends| ray.nearest_on_segment(ends)));
+    nearest_points.filter_map(|point| ray.passes_within(point, PICK_ANGLE))
 }
 
 fn morphed(mesh: &Mesh, triangle: &[u32; 3], weights: &Weights) -> [Point3<f64>; 3] {
@@ -173,14 +191,14 @@ fn solidity(model: &Model) -> Solidity {
     let mut area = 0.0;
     let mut volume = 0.0;
     for mesh in &model.meshes {
-        for [a, b, c] in mesh.triangles.iter().map(|triangle| corners(mesh, triangle)) {
+        for [a, b, c] in mesh.triangles().iter().map(|triangle| corners(mesh, triangle)) {
             let face = (b - a).cross(&(c - a));
             sum += face;
             area += face.norm();
             volume += face.dot(&a.coords);
         }
     }
-    if sum.norm() > area * 2e-3 {
+    if area == 0.0 || sum.norm() > area * 2e-3 {
         Solidity::Open
     } else if volume >= 0.0 {
         Solidity::Closed

@@ -253,7 +253,8 @@ impl SceneGraph {
         let origin = inverse.transform_point(&ray.origin);
         let local = Ray { origin, direction: inverse.transform_vector(&ray.direction) };
         let span = cut.map_or(0.0..f64::INFINITY, |plane| ray.span_below(plane));
-        let intersection = node.shape.render_model()?.intersect(&local, &span, &node.weights)?;
+        let intersection =
+            node.shape.render_model()?.intersect(&local, &span, &node.weights, cut.is_some())?;
         Some(match cut.filter(|_| intersection.is_from_inside && span.start > 0.0) {
             Some(plane) => (span.start, plane.normal),
             None => (

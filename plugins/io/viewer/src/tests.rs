@@ -226,6 +226,7 @@ fn a_mesh_over_the_gpu_limits_only_causes_a_warning() {
         width: 5000,
         height: 2,
         pixels: [200, 100, 50, 255].repeat(10_000).into(),
+        has_alpha: false,
     });
     let positions = vec![[0.0; 3], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]].into();
     let triangles = vec![[0, 1, 2]; 100_000].into();

@@ -59,5 +59,5 @@ pub(crate) fn rasterise_white(text: &str) -> Texture {
             *opacity = (*opacity).max((coverage * 255.0) as u8)
         });
     }
-    Texture { width, height, pixels: image.into_raw().into() }
+    Texture { width, height, pixels: image.into_raw().into(), has_alpha: true }
 }

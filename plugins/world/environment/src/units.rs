@@ -46,7 +46,7 @@ pub(crate) fn place_among_others(
     let session = UnitAndAxes::among(&Vec::from_iter(known.cloned()));
     let chosen = UnitAndAxes { scale: chosen_scale, axes: None };
     let mut config = ModelConfig::choose(model, chosen, session);
-    let upright = Pose::at(config.to_world(model.centre()));
+    let upright = Pose::at(config.to_world(model.centre));
     if !config.axes.is_some_and(Axes::is_patient_space) {
         return (config, upright);
     }
@@ -194,7 +194,7 @@ fn set_unit(
     metres: f64,
 ) -> Result<()> {
     let factor = metres / old.scale;
-    let file_pose = Pose::at(old.to_world(model.centre()));
+    let file_pose = Pose::at(old.to_world(model.centre));
     let reach = SAME_FRAME_RATIO * length(old.size(model).edges) * old.scale.abs();
     let mut description = table.description(id)?.clone();
     if description.pose.distance_to(file_pose) <= reach {

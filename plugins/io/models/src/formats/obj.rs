@@ -1,145 +1,202 @@
-//! Reads Wavefront OBJ files and their MTL materials.
+//! Reads Wavefront OBJ files.
 
-use crate::encoding::{decode_text, to_unorm8};
-use crate::errors::{catch_parser_panic, damaged};
-use crate::raw_mesh::RawMesh;
+mod materials;
+mod statements;
+
+use crate::colour::from_either_range;
+use crate::errors::{damaged, no_such_vertex};
+use crate::polygon::polyline;
+use crate::raw_mesh::{RawMesh, RawModel, from_bottom_left};
 use crate::resources::ModelResources;
-use madake_kit::to_linear;
-use madake_module::{Result, abi::RString};
-use madake_world::models::Material;
-use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::path::Path;
+use crate::text::decode_text;
+use foldhash::fast::RandomState;
+use madake_module::Result;
+use materials::MaterialLibrary;
+use statements::{Statement, statements};
+use std::collections::HashMap;
 
-/// The longest `g` or `o` line, in bytes. `tobj` copies the group's name at each change of
-/// material, so a long name could exhaust memory.
-const MAX_GROUP_LINE_BYTES: usize = 4096;
-
-pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
-    let shared = RefCell::new((&mut *resources, HashSet::<RString>::new()));
-    let read_materials = |path: &Path| {
-        let reference = path.to_string_lossy();
-        let mut shared = shared.borrow_mut();
-        let (resources, known) = &mut *shared;
-        if !known.insert(resources.locate(&reference)) {
-            return Ok(Default::default());
+pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
+    let text = decode_text(bytes);
+    let mut library = MaterialLibrary::default();
+    let mut file = ObjFile::default();
+    let mut has_free_forms = false;
+    for statement in statements(&text) {
+        match statement.keyword() {
+            "mtllib" => library.load(statement.text(), resources),
+            "curv" | "surf" => has_free_forms = true,
+            _ => file.add(&statement)?,
         }
-        let materials = resources.read_with_extension(&[".mtl"], &reference).and_then(|bytes| {
-            let text = decode_text(&bytes);
-            // `tobj` panics on a colour with fewer than three numbers.
-            catch_parser_panic(|| tobj::load_mtl_buf(&mut text.as_bytes()))?.map_err(damaged)
+    }
+    let colours = file.vertex_colours();
+    let mut meshes = Vec::new();
+    for group in &file.groups {
+        let mut raw_mesh = file.build(group, &colours)?;
+        raw_mesh.material = library.material(&group.material, !raw_mesh.uvs.is_empty(), resources);
+        meshes.push(raw_mesh);
+    }
+    if has_free_forms {
+        resources.leave_out("free-form curves and surfaces");
+    } else if meshes.is_empty() {
+        let ObjFile { positions, normals, .. } = file;
+        let mut cloud = RawMesh { positions, normals, colours, ..RawMesh::default() };
+        cloud.make_point_cloud();
+        meshes.push(cloud);
+    }
+    // Lines beside the faces of an OBJ file are mostly a modeller's construction curves.
+    Ok(RawModel { meshes, is_bounded_by_surfaces: true, ..RawModel::default() })
+}
+
+/// A corner's indices into the file's positions, texture coordinates and normals, counted from 0.
+/// [`ABSENT`] stands for one that the corner lacks.
+type Corner = [u32; 3];
+const ABSENT: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+enum ElementKind {
+    Face,
+    Line,
+    Points,
+}
+
+/// All the elements that have one material.
+#[derive(Default)]
+struct MaterialGroup {
+    material: String,
+    corners: Vec<Corner>,
+    /// Each element's kind, and how many of `corners` it takes.
+    elements: Vec<(ElementKind, u32)>,
+}
+
+#[derive(Default)]
+struct ObjFile {
+    positions: Vec<[f64; 3]>,
+    /// The colours that follow positions. Later positions may have none.
+    colours: Vec<[f32; 3]>,
+    /// The colours in ZBrush's `#MRGB` comments.
+    painted_colours: Vec<[u8; 4]>,
+    uvs: Vec<[f32; 2]>,
+    normals: Vec<[f32; 3]>,
+    groups: Vec<MaterialGroup>,
+    group_by_material: HashMap<String, usize>,
+    current_material: String,
+    /// The index in `groups` for `current_material`, once an element has used it.
+    current_group: Option<usize>,
+}
+
+impl ObjFile {
+    fn add(&mut self, statement: &Statement) -> Result<()> {
+        match statement.keyword() {
+            "v" => {
+                let ([x, y, z, red, green, blue], count) = statement.numbers()?;
+                if count < 3 {
+                    return Err(statement.damaged("a vertex has fewer than three coordinates"));
+                } else if count == 6 {
+                    self.colours.resize(self.positions.len(), [f32::NAN; 3]);
+                    self.colours.push([red, green, blue].map(|channel| channel as f32));
+                }
+                self.positions.push([x, y, z]);
+            }
+            "vt" => self.uvs.push(from_bottom_left(statement.numbers()?.0)),
+            "vn" => self.normals.push(statement.numbers()?.0.map(|number| number as f32)),
+            "f" | "fo" => self.add_element(ElementKind::Face, statement)?,
+            "l" => self.add_element(ElementKind::Line, statement)?,
+            "p" => self.add_element(ElementKind::Points, statement)?,
+            "usemtl" => {
+                self.current_material = statement.text().into();
+                self.current_group = None;
+            }
+            "#MRGB" => {
+                for digits in statement.text().as_bytes().chunks_exact(8) {
+                    let number = u32::from_str_radix(&String::from_utf8_lossy(digits), 16);
+                    let [_mask, red, green, blue] = number.unwrap_or(u32::MAX).to_be_bytes();
+                    self.painted_colours.push([red, green, blue, 255]);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_element(&mut self, kind: ElementKind, statement: &Statement) -> Result<()> {
+        let nth = *self.current_group.get_or_insert_with(|| {
+            let material = self.current_material.clone();
+            *self.group_by_material.entry(material.clone()).or_insert_with(|| {
+                self.groups.push(MaterialGroup { material, ..MaterialGroup::default() });
+                self.groups.len() - 1
+            })
         });
-        Ok(materials.unwrap_or_else(|why| {
-            resources.warnings.push(format!("its materials are left out: {why}"));
-            Default::default()
-        }))
-    };
-    let text = decode_text(&bytes);
-    check_last_line(&text)?;
-    if text
-        .lines()
-        .any(|line| line.len() > MAX_GROUP_LINE_BYTES && line.trim_start().starts_with(['g', 'o']))
-    {
-        return Err(
-            format!("a group's name has over {MAX_GROUP_LINE_BYTES} bytes; shorten it").into()
-        );
-    }
-    let (models, materials) = load_obj(&text, read_materials)?;
-    let raw_mesh = |tobj::Model { mesh, .. }| {
-        // Some scanners write colours from 0 to 255 instead of from 0 to 1.
-        let full_scale =
-            if mesh.vertex_color.iter().any(|channel| *channel > 1.5) { 255.0 } else { 1.0 };
-        let colour = |[r, g, b]: &[f64; 3]| {
-            [r, g, b, &full_scale].map(|channel| to_unorm8(channel / full_scale))
-        };
-        let material = mesh.material_id.and_then(|index| materials.get(index));
-        RawMesh {
-            positions: mesh.positions.as_chunks().0.to_vec(),
-            normals: mesh.normals.as_chunks().0.iter().map(|n| n.map(|x| x as f32)).collect(),
-            uvs: mesh
-                .texcoords
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&[u, v]| [u as f32, 1.0 - v as f32])
-                .collect(),
-            colours: mesh.vertex_color.as_chunks().0.iter().map(colour).collect(),
-            targets: Vec::new(),
-            triangles: mesh.indices.as_chunks().0.to_vec(),
-            material: material
-                .map(|material| convert_material(material, resources))
-                .unwrap_or_default(),
+        let group = &mut self.groups[nth];
+        let counts = [self.positions.len(), self.uvs.len(), self.normals.len()];
+        let mut corners = 0;
+        for word in statement.words() {
+            let corner = parse_corner(word, counts);
+            group
+                .corners
+                .push(corner.ok_or_else(|| statement.damaged("an index is not a number"))?);
+            corners += 1;
         }
-    };
-    Ok(models.into_iter().map(raw_mesh).collect())
-}
-
-/// Runs `tobj`, which can panic on a huge index, and reports such a panic as a damaged file.
-///
-/// `tobj` calls `read_materials` for each `mtllib` line. That callback is our code, so a panic in
-/// it is carried past [`catch_parser_panic`] and resumed.
-fn load_obj(
-    text: &str,
-    read_materials: impl Fn(&Path) -> tobj::MTLLoadResult,
-) -> Result<(Vec<tobj::Model>, Vec<tobj::Material>)> {
-    let callback_panic = Cell::new(None);
-    let callback = |path: &Path| {
-        catch_unwind(AssertUnwindSafe(|| read_materials(path))).unwrap_or_else(|panic| {
-            callback_panic.set(Some(panic));
-            Err(tobj::LoadError::GenericFailure)
-        })
-    };
-    let loaded = catch_parser_panic(|| {
-        tobj::load_obj_buf(&mut text.as_bytes(), &tobj::GPU_LOAD_OPTIONS, callback)
-    });
-    if let Some(panic) = callback_panic.take() {
-        resume_unwind(panic);
+        if matches!(kind, ElementKind::Face) && corners < 3 && statement.is_unterminated {
+            return Err(damaged("it ends in the middle of a face"));
+        }
+        group.elements.push((kind, corners));
+        Ok(())
     }
-    let (models, materials) = loaded?.map_err(damaged)?;
-    Ok((models, materials.unwrap_or_default()))
-}
 
-/// Fails if the file ends in the middle of a face. OBJ has no count and no end marker, so other
-/// truncations go undetected.
-fn check_last_line(text: &str) -> Result<()> {
-    let mut words = text.rsplit('\n').next().unwrap_or_default().split_whitespace();
-    if words.next() == Some("f") && words.count() < 3 {
-        return Err(damaged("it ends in the middle of a face"));
+    fn vertex_colours(&mut self) -> Vec<[u8; 4]> {
+        if self.colours.is_empty() {
+            return std::mem::take(&mut self.painted_colours);
+        }
+        self.colours.resize(self.positions.len(), [f32::NAN; 3]);
+        let mut colours = from_either_range(&self.colours);
+        for (colour, given) in colours.iter_mut().zip(&self.colours) {
+            if given[0].is_nan() {
+                *colour = [255; 4];
+            }
+        }
+        colours
     }
-    Ok(())
-}
 
-fn convert_material(material: &tobj::Material, resources: &mut ModelResources) -> Material {
-    let texture = material.diffuse_texture.as_deref().and_then(|statement| {
-        let has_options = statement.starts_with('-');
-        resources.texture_file(if has_options { statement.rsplit(' ').next()? } else { statement })
-    });
-    // Exporters write a black or grey `Kd` beside a texture that is meant to replace it.
-    let diffuse = if texture.is_some() { Some([1.0; 3]) } else { material.diffuse };
-    let opacity = material.dissolve.filter(|opacity| *opacity > 0.0).unwrap_or(1.0) as f32;
-    let colour = diffuse.map(|rgb| rgb.map(|channel| to_linear(channel as f32)));
-    Material {
-        colour: colour.map(|[r, g, b]| [r, g, b, opacity]).into(),
-        texture: texture.into(),
-        is_see_through: opacity < 1.0,
-        ..Material::default()
+    /// Builds a mesh with a vertex for each distinct corner of `group`.
+    fn build(&self, group: &MaterialGroup, colours: &[[u8; 4]]) -> Result<RawMesh> {
+        let has_uvs = group.corners.iter().any(|[_, uv, _]| (*uv as usize) < self.uvs.len());
+        let mut raw_mesh = RawMesh::default();
+        let mut vertex_of = HashMap::<Corner, u32, RandomState>::default();
+        let mut indices = Vec::with_capacity(group.corners.len());
+        for corner in &group.corners {
+            let next = raw_mesh.positions.len() as u32;
+            let index = *vertex_of.entry(*corner).or_insert(next);
+            indices.push(index);
+            if index == next {
+                let [position, uv, normal] = corner.map(|index| index as usize);
+                raw_mesh.positions.push(*self.positions.get(position).ok_or_else(no_such_vertex)?);
+                raw_mesh.colours.extend(colours.get(position));
+                raw_mesh.normals.extend(self.normals.get(normal));
+                raw_mesh.uvs.extend(has_uvs.then(|| self.uvs.get(uv).unwrap_or(&[0.0; 2])));
+            }
+        }
+        let mut rest = indices.as_slice();
+        for (kind, count) in &group.elements {
+            let corners = rest.split_off(..*count as usize).unwrap_or_default();
+            match kind {
+                ElementKind::Face if corners.len() >= 3 => raw_mesh.add_polygon(corners)?,
+                ElementKind::Face | ElementKind::Line => raw_mesh.lines.extend(polyline(corners)),
+                ElementKind::Points => raw_mesh.points.extend(corners),
+            }
+        }
+        Ok(raw_mesh)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_in_tobj_is_an_error() {
-        let text = "v 0 0 0\nvn 0 0 1\nf 1//1 1//1 1//9223372036854775807\n";
-        assert!(load_obj(text, |_| Ok(Default::default())).is_err());
+/// Parses `v`, `v/vt`, `v//vn` or `v/vt/vn`. An index counts from 1 or, if it is negative, back from
+/// the `counts` of what has been read so far.
+fn parse_corner(word: &str, counts: [usize; 3]) -> Option<Corner> {
+    let mut corner = [ABSENT; 3];
+    for ((digits, count), index) in word.split('/').zip(counts).zip(&mut corner) {
+        if !digits.is_empty() {
+            let number: i64 = digits.parse().ok()?;
+            let from_zero = if number < 0 { count as i64 + number } else { number - 1 };
+            *index = from_zero.try_into().unwrap_or(ABSENT);
+        }
     }
-
-    #[test]
-    #[should_panic = "in our callback"]
-    fn a_panic_in_the_material_callback_is_not_caught() {
-        let _ = load_obj("mtllib a.mtl\n", |_| panic!("in our callback"));
-    }
+    Some(corner)
 }

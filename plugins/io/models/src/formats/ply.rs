@@ -1,149 +1,217 @@
 //! Reads ASCII and binary PLY files.
 
-use crate::encoding::{strip_bom, to_unorm8};
+mod header;
+mod rows;
+
+use crate::colour::from_either_range;
 use crate::errors::damaged;
-use crate::raw_mesh::RawMesh;
+use crate::polygon;
+use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, from_bottom_left, too_many_elements};
 use crate::resources::ModelResources;
+use crate::scalar::{Scalar, to_index};
+use crate::text::{ByteCursor, strip_bom};
+use header::{Element, Header};
 use madake_module::Result;
-use ply_rs_bw::parser::{Parser, Reader};
-use ply_rs_bw::ply::{
-    ElementDef, Encoding, Header, Property, PropertyAccess, PropertyAccessResult,
-};
+use madake_world::models::{MapRole, TextureMap};
+use rows::{Row, RowReader};
+use std::collections::BTreeMap;
 
-struct PlyVertex {
-    position: [f64; 3],
-    normal: [f32; 3],
-    uv: [f32; 2],
-    colour: [u8; 4],
-}
+const INDEX_LISTS: &[&str] = &["vertex_indices", "vertex_index"];
 
-impl PropertyAccess for PlyVertex {
-    fn new() -> Self {
-        Self { position: [f64::NAN; 3], normal: [0.0; 3], uv: [0.0; 2], colour: [255; 4] }
-    }
-
-    fn set_property(&mut self, name: &str, property: Property) -> PropertyAccessResult {
-        let number = property.to_f32_lossy().unwrap_or(f32::NAN);
-        let precise = if let Property::Double(double) = property { double } else { number.into() };
-        let channel = || match property {
-            Property::Float(_) | Property::Double(_) => to_unorm8(precise),
-            Property::UShort(wide) => (wide >> 8) as u8,
-            _ => number as u8,
-        };
-        match name.strip_prefix("diffuse_").or(name.strip_prefix("texture_")).unwrap_or(name) {
-            "x" => self.position[0] = precise,
-            "y" => self.position[1] = precise,
-            "z" => self.position[2] = precise,
-            "nx" => self.normal[0] = number,
-            "ny" => self.normal[1] = number,
-            "nz" => self.normal[2] = number,
-            "s" | "u" => self.uv[0] = number,
-            "t" | "v" => self.uv[1] = 1.0 - number,
-            "red" => self.colour[0] = channel(),
-            "green" => self.colour[1] = channel(),
-            "blue" => self.colour[2] = channel(),
-            _ => return PropertyAccessResult::Ignored,
-        }
-        PropertyAccessResult::Set
-    }
-}
-
-#[derive(Default)]
-struct PlyFace {
-    corners: Vec<u32>,
-    /// Texture coordinates, two numbers for each corner, as MeshLab and most scanners write them.
-    uvs: Vec<f32>,
-    colour: Option<[u8; 4]>,
-}
-
-impl PropertyAccess for PlyFace {
-    fn new() -> Self {
-        Self::default()
-    }
-
-    fn set_property(&mut self, name: &str, property: Property) -> PropertyAccessResult {
-        match (name, property) {
-            ("vertex_indices" | "vertex_index", list) => {
-                self.corners = list.to_u32_list().unwrap_or(vec![u32::MAX; 3]);
-            }
-            ("texcoord", Property::ListFloat(uvs)) => self.uvs = uvs,
-            ("red", Property::UChar(byte)) => self.colour.get_or_insert([255; 4])[0] = byte,
-            ("green", Property::UChar(byte)) => self.colour.get_or_insert([255; 4])[1] = byte,
-            ("blue", Property::UChar(byte)) => self.colour.get_or_insert([255; 4])[2] = byte,
-            _ => return PropertyAccessResult::Ignored,
-        }
-        PropertyAccessResult::Set
-    }
-}
-
-pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
-    let mut reader = Reader::new(strip_bom(&bytes));
-    let header = Parser::<PlyFace>::new().read_header(&mut reader).map_err(damaged)?;
-    let mut raw_mesh = RawMesh::default();
-    let mut faces = Vec::<PlyFace>::new();
-    for element in header.elements.values() {
-        if element.count > bytes.len() {
-            return Err(damaged(format!("it announces {} of {}", element.count, element.name)));
-        }
+pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
+    let mut cursor = ByteCursor { rest: strip_bom(bytes) };
+    let header = Header::parse(&mut cursor)?;
+    let mut reader = RowReader { cursor, byte_order: header.byte_order };
+    let mut shared = RawMesh::default();
+    let mut faces = Faces::default();
+    for element in &header.elements {
         match element.name.as_str() {
-            // A binary element with no properties occupies no bytes, so a small file could declare
-            // enough of them to stall the reader.
-            _ if element.properties.is_empty() && header.encoding != Encoding::Ascii => {}
-            "vertex" => take_vertices(&mut raw_mesh, element, read(&mut reader, element, &header)?),
-            "face" => faces = read(&mut reader, element, &header)?,
-            _ => {
-                read::<PlyFace>(&mut reader, element, &header)?;
+            "vertex" => read_vertices(&mut reader, element, &mut shared)?,
+            "face" if element.count > 0 => faces = Faces::read(&mut reader, element)?,
+            "tristrips" => read_strips(&mut reader, element, &mut shared)?,
+            "edge" => read_edges(&mut reader, element, &mut shared)?,
+            name => {
+                reader.read(element, |_| Ok(()))?;
+                if element.count > 0 && name != "camera" {
+                    resources.leave_out(&format!("the element {name:?}"));
+                }
             }
         }
     }
-    let texture_path =
-        header.comments.iter().find_map(|comment| comment.strip_prefix("TextureFile "));
-    raw_mesh.material.texture =
-        texture_path.and_then(|file| resources.texture_file(file.trim())).into();
-    if faces.iter().any(|face| face.colour.is_some() || !face.uvs.is_empty()) {
-        raw_mesh = unshare_corners(&raw_mesh, &mut faces)?;
+    if faces.corners.is_empty() && shared.element_count() == 0 {
+        shared.make_point_cloud();
     }
-    for PlyFace { corners, .. } in &faces {
-        let fan = corners.get(1..).unwrap_or_default().windows(2);
-        raw_mesh.triangles.extend(fan.map(|edge| [corners[0], edge[0], edge[1]]));
-    }
-    Ok(vec![raw_mesh])
-}
-
-fn read<E: PropertyAccess>(
-    reader: &mut Reader<&[u8]>,
-    element: &ElementDef,
-    header: &Header,
-) -> Result<Vec<E>> {
-    Parser::new().read_payload_for_element(reader, element, header).map_err(damaged)
-}
-
-fn take_vertices(raw_mesh: &mut RawMesh, element: &ElementDef, vertices: Vec<PlyVertex>) {
-    raw_mesh.positions = vertices.iter().map(|vertex| vertex.position).collect();
-    raw_mesh.uvs = vertices.iter().map(|vertex| vertex.uv).collect();
-    if element.properties.contains_key("nx") {
-        raw_mesh.normals = vertices.iter().map(|vertex| vertex.normal).collect();
-    }
-    if element.properties.keys().any(|name| name.ends_with("red")) {
-        raw_mesh.colours = vertices.iter().map(|vertex| vertex.colour).collect();
-    }
-}
-
-/// Gives each face corner its own vertex, to carry the face's colour and texture coordinates.
-/// Rewrites the indices in `faces` to match.
-fn unshare_corners(shared: &RawMesh, faces: &mut [PlyFace]) -> Result<RawMesh> {
-    let mut raw_mesh = RawMesh { material: shared.material.clone(), ..RawMesh::default() };
-    for PlyFace { corners, uvs, colour } in faces {
-        for (nth, corner) in corners.iter_mut().enumerate() {
-            let old = std::mem::replace(corner, raw_mesh.positions.len() as u32) as usize;
-            let position = shared.positions.get(old);
-            raw_mesh.positions.push(*position.ok_or_else(|| damaged("a face names no vertex"))?);
-            raw_mesh.normals.extend(shared.normals.get(old));
-            raw_mesh.colours.extend(shared.colours.get(old).or(colour.as_ref()));
-            raw_mesh
-                .uvs
-                .push(uvs.as_chunks().0.get(nth).map_or(shared.uvs[old], |&[u, v]| [u, 1.0 - v]));
+    let mut meshes = Vec::new();
+    for (texture_number, mut raw_mesh) in faces.into_meshes(shared)? {
+        if let Some(file) = header.textures.get(texture_number as usize)
+            && !raw_mesh.uvs.is_empty()
+            && let Some(texture) = resources.texture_file(file)
+        {
+            raw_mesh.material.maps.push(TextureMap::new(MapRole::BaseColour, texture));
+            // MeshLab writes colours too, and shows the texture in their place.
+            raw_mesh.colours.clear();
         }
+        meshes.push(raw_mesh);
     }
-    Ok(raw_mesh)
+    Ok(meshes.into())
+}
+
+/// The indices of `N` properties, each of which may have several names. None unless all are there.
+fn find_all<const N: usize>(element: &Element, names: [&[&str]; N]) -> Option<[usize; N]> {
+    let found = Vec::from_iter(names.into_iter().filter_map(|names| element.find(names)));
+    found.try_into().ok()
+}
+
+/// Collects the colours of an element's rows, if they have any.
+struct ColourColumns {
+    channels: Option<[usize; 3]>,
+    /// What the channels are divided by. None for floating point, whose range depends on the exporter.
+    full_scale: Option<f64>,
+    colours: Vec<[f32; 3]>,
+}
+
+impl ColourColumns {
+    fn of(element: &Element) -> Self {
+        let names: [&[&str]; 3] = [
+            &["red", "r", "diffuse_red"],
+            &["green", "g", "diffuse_green"],
+            &["blue", "b", "diffuse_blue"],
+        ];
+        let channels = find_all(element, names);
+        let full_scale = channels.and_then(|[red, ..]| match element.properties[red].scalar {
+            Scalar::F32 | Scalar::F64 => None,
+            Scalar::U16 => Some(65_535.0),
+            _ => Some(255.0),
+        });
+        Self { channels, full_scale, colours: Vec::new() }
+    }
+
+    fn add(&mut self, row: &Row) {
+        let channel = |property| (row.number(property) / self.full_scale.unwrap_or(1.0)) as f32;
+        self.colours.extend(self.channels.map(|channels| channels.map(channel)));
+    }
+}
+
+fn read_vertices(reader: &mut RowReader, element: &Element, raw_mesh: &mut RawMesh) -> Result<()> {
+    if element.count > 3 * MAX_ELEMENTS {
+        return Err(too_many_elements());
+    }
+    let position = find_all(element, [&["x"], &["y"], &["z"]]);
+    let position = position.ok_or_else(|| damaged("its vertices lack x, y or z"))?;
+    let normal = find_all(element, [&["nx", "normal_x"], &["ny", "normal_y"], &["nz", "normal_z"]]);
+    let uv = find_all(
+        element,
+        [&["s", "u", "texture_u", "texture_s"], &["t", "v", "texture_v", "texture_t"]],
+    );
+    let mut colours = ColourColumns::of(element);
+    reader.read(element, |row| {
+        let number = |property| row.number(property);
+        raw_mesh.positions.push(position.map(number));
+        raw_mesh.normals.extend(normal.map(|normal| normal.map(|axis| number(axis) as f32)));
+        raw_mesh.uvs.extend(uv.map(|uv| from_bottom_left(uv.map(number))));
+        colours.add(row);
+        Ok(())
+    })?;
+    raw_mesh.colours = from_either_range(&colours.colours);
+    Ok(())
+}
+
+fn index_list(element: &Element) -> Result<usize> {
+    let any_list = || element.properties.iter().position(|property| property.list_length.is_some());
+    element.find(INDEX_LISTS).or_else(any_list).ok_or_else(|| damaged("its faces have no vertices"))
+}
+
+fn read_strips(reader: &mut RowReader, element: &Element, raw_mesh: &mut RawMesh) -> Result<()> {
+    let list = index_list(element)?;
+    reader.read(element, |row| {
+        for strip in row.list(list).split(|index| *index < 0.0) {
+            let indices = Vec::from_iter(strip.iter().copied().map(to_index));
+            raw_mesh.triangles.extend(polygon::strip(&indices));
+        }
+        Ok(())
+    })
+}
+
+fn read_edges(reader: &mut RowReader, element: &Element, raw_mesh: &mut RawMesh) -> Result<()> {
+    let ends = find_all(element, [&["vertex1"], &["vertex2"]]);
+    let list = element.find(INDEX_LISTS);
+    reader.read(element, |row| {
+        raw_mesh.lines.extend(ends.map(|ends| ends.map(|end| to_index(row.number(end)))));
+        if let Some(list) = list {
+            let indices = Vec::from_iter(row.list(list).iter().copied().map(to_index));
+            raw_mesh.lines.extend(polygon::polyline(&indices));
+        }
+        Ok(())
+    })
+}
+
+/// A file's faces. Each optional list is empty, or has an entry for every face or corner.
+#[derive(Default)]
+struct Faces {
+    corners: Vec<u32>,
+    /// For each face, how many of `corners` it takes.
+    sizes: Vec<u32>,
+    corner_uvs: Vec<[f32; 2]>,
+    colours: Vec<[u8; 4]>,
+    texture_numbers: Vec<u32>,
+}
+
+impl Faces {
+    fn read(reader: &mut RowReader, element: &Element) -> Result<Self> {
+        let list = index_list(element)?;
+        let uvs = element.find(&["texcoord"]);
+        let texture_number = element.find(&["texnumber"]);
+        let mut colours = ColourColumns::of(element);
+        let mut faces = Self::default();
+        reader.read(element, |row| {
+            faces.corners.extend(row.list(list).iter().copied().map(to_index));
+            faces.sizes.push(row.list(list).len() as u32);
+            if let Some(uvs) = uvs {
+                let uvs = row.list(uvs).as_chunks().0.iter();
+                faces.corner_uvs.extend(uvs.copied().map(from_bottom_left));
+                faces.corner_uvs.resize(faces.corners.len(), [0.0; 2]);
+            }
+            faces.texture_numbers.extend(texture_number.map(|number| to_index(row.number(number))));
+            colours.add(row);
+            Ok(())
+        })?;
+        Ok(Self { colours: from_either_range(&colours.colours), ..faces })
+    }
+
+    /// Returns the meshes, each with the number of its texture. `shared` has the file's vertices.
+    fn into_meshes(self, mut shared: RawMesh) -> Result<Vec<(u32, RawMesh)>> {
+        // Of the two, the vertices' colours are the more detailed, unless they are all the same.
+        let has_face_colours = !self.colours.is_empty()
+            && shared.colours.iter().all(|colour| *colour == shared.colours[0]);
+        let needs_own_corners =
+            has_face_colours || !self.corner_uvs.is_empty() || !self.texture_numbers.is_empty();
+        let mut by_texture = BTreeMap::<u32, RawMesh>::new();
+        let mut polygon = Vec::new();
+        let mut end = 0;
+        for (face, size) in self.sizes.iter().enumerate() {
+            let corners = end..end + *size as usize;
+            end = corners.end;
+            if !needs_own_corners {
+                shared.add_polygon(&self.corners[corners])?;
+                continue;
+            }
+            let texture_number = self.texture_numbers.get(face).copied().unwrap_or(0);
+            let raw_mesh = by_texture.entry(texture_number).or_default();
+            polygon.clear();
+            for corner in corners {
+                let index = raw_mesh.copy_vertex(&shared, self.corners[corner])?;
+                if let Some(uv) = self.corner_uvs.get(corner) {
+                    raw_mesh.uvs.truncate(index as usize);
+                    raw_mesh.uvs.push(*uv);
+                }
+                if has_face_colours {
+                    raw_mesh.colours.truncate(index as usize);
+                    raw_mesh.colours.push(self.colours[face]);
+                }
+                polygon.push(index);
+            }
+            raw_mesh.add_polygon(&polygon)?;
+        }
+        Ok(by_texture.into_iter().chain([(0, shared)]).collect())
+    }
 }

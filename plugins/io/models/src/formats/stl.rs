@@ -1,94 +1,168 @@
 //! Reads ASCII and binary STL files.
 
-use crate::encoding::{decode_text, strip_bom};
-use crate::errors::damaged;
-use crate::raw_mesh::{MAX_TRIANGLES, RawMesh, too_many_triangles};
+use crate::errors::{damaged, ends_early, not_a_number};
+use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, too_many_elements};
+use crate::resources::ModelResources;
+use crate::text::{decode_text, parse_number};
+use foldhash::fast::RandomState;
 use madake_module::Result;
-use std::io::Cursor;
+use std::collections::HashMap;
 
 const HEADER_BYTES: usize = 80;
 const FACET_BYTES: usize = 50;
+/// How much of a file's start is examined to tell text from binary.
+const SNIFFED_BYTES: usize = 512;
+/// The colour of a facet that has none, in a file where others have one.
+const GREY: [u8; 4] = [200, 200, 200, 255];
 
-pub(super) fn parse(mut bytes: Vec<u8>) -> Result<Vec<RawMesh>> {
-    let mut raw_mesh = RawMesh::default();
-    if is_ascii_stl(&bytes) {
-        bytes = normalise_ascii(&decode_text(&bytes)).into_bytes();
+type Facet = [u8; FACET_BYTES];
+
+pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
+    let raw_mesh = if is_text(bytes) {
+        parse_text(&decode_text(bytes), resources)?
     } else {
-        let facets = binary_facets(&bytes)?;
-        if facets.len() > MAX_TRIANGLES {
-            return Err(too_many_triangles());
-        }
-        raw_mesh.colours = facet_colours(&bytes[..HEADER_BYTES], facets);
-        // Some CAD programs start a binary file with "solid", which `stl_io` would mistake for
-        // ASCII.
-        bytes[..HEADER_BYTES].fill(0);
-    }
-    for triangle in stl_io::create_stl_reader(&mut Cursor::new(bytes)).map_err(damaged)? {
-        let first = raw_mesh.positions.len() as u32;
-        raw_mesh.positions.extend(triangle.map_err(damaged)?.vertices.map(|v| v.0.map(f64::from)));
-        raw_mesh.triangles.push([first, first + 1, first + 2]);
-    }
-    Ok(vec![raw_mesh])
-}
-
-/// Whether the file starts with "solid" and has no early zero byte. A binary file's facet count
-/// contains a zero byte unless it is over 16 million.
-fn is_ascii_stl(bytes: &[u8]) -> bool {
-    let start = strip_bom(bytes).trim_ascii_start().get(..5);
-    start.is_some_and(|word| word.eq_ignore_ascii_case(b"solid"))
-        && !bytes.iter().take(HEADER_BYTES + 4 + FACET_BYTES).any(|byte| *byte == 0)
-}
-
-fn binary_facets(bytes: &[u8]) -> Result<&[[u8; FACET_BYTES]]> {
-    let body = bytes.get(HEADER_BYTES..).and_then(|rest| rest.split_first_chunk());
-    let (count, facets) =
-        body.ok_or_else(|| damaged(format!("it has only {} bytes", bytes.len())))?;
-    let count = u32::from_le_bytes(*count) as usize;
-    let (facets, _) = facets.as_chunks();
-    let found = facets.len();
-    facets
-        .get(..count)
-        .ok_or_else(|| damaged(format!("it announces {count} triangles and holds {found}")))
-}
-
-/// Rewrites ASCII STL in the strict form that `stl_io` accepts: one solid, in lowercase, and with
-/// zero normals, because exporters often write normals that are not numbers. A missing `endsolid`
-/// stays missing, so that truncation is still detected.
-fn normalise_ascii(text: &str) -> String {
-    let mut normalised = String::from("solid model\n");
-    let mut has_ended = false;
-    for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
-        let line = line.to_ascii_lowercase();
-        has_ended = line.starts_with("endsolid") || line.starts_with("end solid");
-        if line.starts_with("facet") {
-            normalised.push_str("facet normal 0 0 0\n");
-        } else if !has_ended && !line.starts_with("solid") && !line.starts_with("color") {
-            normalised.extend([&line, "\n"]);
-        }
-    }
-    normalised + if has_ended { "endsolid" } else { "" }
-}
-
-/// The colour of each vertex, or an empty list if no facet has a colour.
-///
-/// A facet's last two bytes may hold 5-bit red, green and blue, and a flag that says they are
-/// valid. Materialise's files, which have `COLOR=` in the header, reverse both the channel order
-/// and the sense of the flag.
-fn facet_colours(header: &[u8], facets: &[[u8; FACET_BYTES]]) -> Vec<[u8; 4]> {
-    let default_colour = header.windows(9).find_map(|window| window.strip_prefix(b"COLOR="));
-    let colour = |facet: &[u8; FACET_BYTES]| {
-        let bits = u16::from_le_bytes([facet[FACET_BYTES - 2], facet[FACET_BYTES - 1]]);
-        let [low, middle, high] = [0, 5, 10].map(|shift| ((bits >> shift & 31) * 255 / 31) as u8);
-        match (default_colour, bits >> 15 == 1) {
-            (Some(_), false) if bits != 0 => Some([low, middle, high, 255]),
-            (Some(whole), true) => Some([whole[0], whole[1], whole[2], 255]),
-            (None, true) => Some([high, middle, low, 255]),
-            _ => None,
-        }
+        let facets = binary_facets(bytes, resources)?;
+        parse_facets(&bytes[..HEADER_BYTES], facets)?
     };
-    if facets.iter().any(|facet| colour(facet).is_some()) {
-        facets.iter().flat_map(|facet| [colour(facet).unwrap_or([200, 200, 200, 255]); 3]).collect()
-    } else {
-        Vec::new()
+    Ok(vec![raw_mesh].into())
+}
+
+/// Some CAD programs start a binary file with "solid" too. But a binary file's facet count contains
+/// a zero byte unless it is over 16 million.
+fn is_text(bytes: &[u8]) -> bool {
+    let start = decode_text(&bytes[..bytes.len().min(SNIFFED_BYTES)]).to_ascii_lowercase();
+    let is_binary = start.split_once('\0').is_some_and(|(before, _)| !before.contains("vertex"));
+    !is_binary && (start.trim_start().starts_with("solid") || start.contains("facet normal"))
+}
+
+/// Builds a mesh in which the corners that have the same position and colour share a vertex.
+struct Welder {
+    raw_mesh: RawMesh,
+    indices: HashMap<([u32; 3], [u8; 4]), u32, RandomState>,
+}
+
+impl Welder {
+    /// A closed surface has half as many vertices as triangles.
+    fn for_triangles(count: usize) -> Self {
+        let positions = Vec::with_capacity(count / 2 + 2);
+        let raw_mesh =
+            RawMesh { positions, triangles: Vec::with_capacity(count), ..RawMesh::default() };
+        Self { raw_mesh, indices: HashMap::with_capacity_and_hasher(count / 2, Default::default()) }
+    }
+
+    fn vertex(&mut self, position: [f32; 3], colour: Option<[u8; 4]>) -> u32 {
+        let key = (position.map(f32::to_bits), colour.unwrap_or_default());
+        *self.indices.entry(key).or_insert_with(|| {
+            self.raw_mesh.positions.push(position.map(f64::from));
+            self.raw_mesh.colours.extend(colour);
+            self.raw_mesh.positions.len() as u32 - 1
+        })
+    }
+}
+
+/// Reads the loops of vertices, and skips the rest: names, and normals, which are often wrong.
+fn parse_text(text: &str, resources: &mut ModelResources) -> Result<RawMesh> {
+    let mut welder = Welder::for_triangles(0);
+    let mut words = text.split_ascii_whitespace();
+    let mut corners = Vec::new();
+    let mut is_in_facet = false;
+    let mut has_ended = false;
+    while let Some(word) = words.next() {
+        let is = |keyword: &str| word.eq_ignore_ascii_case(keyword);
+        if is_in_facet && is("vertex") {
+            let mut coordinate = || {
+                let word = words.next().ok_or_else(ends_early)?;
+                parse_number(word).map(|number| number as f32).ok_or_else(|| not_a_number(word))
+            };
+            corners.push(welder.vertex([coordinate()?, coordinate()?, coordinate()?], None));
+        } else if is("loop") || is("outerloop") || is("endloop") || is("endfacet") {
+            welder.raw_mesh.add_polygon(&corners)?;
+            corners.clear();
+            is_in_facet = !is("endfacet");
+            has_ended = false;
+        } else if is("endsolid")
+            || is("end")
+                && words.clone().next().is_some_and(|next| next.eq_ignore_ascii_case("solid"))
+        {
+            has_ended = true;
+        }
+    }
+    let last_word = text.split_ascii_whitespace().next_back().unwrap_or_default();
+    if !corners.is_empty() || !has_ended && !last_word.eq_ignore_ascii_case("endfacet") {
+        return Err(ends_early());
+    } else if !has_ended {
+        resources.warn("it has no \"endsolid\", so its end may be missing");
+    }
+    Ok(welder.raw_mesh)
+}
+
+/// The facets of a binary file. Some exporters write a wrong count, and some append other data.
+fn binary_facets<'a>(bytes: &'a [u8], resources: &mut ModelResources) -> Result<&'a [Facet]> {
+    let body = bytes.get(HEADER_BYTES..).and_then(|rest| rest.split_first_chunk());
+    let (count, body) =
+        body.ok_or_else(|| damaged(format!("it has only {} bytes", bytes.len())))?;
+    let announced = u32::from_le_bytes(*count) as usize;
+    let (facets, remainder) = body.as_chunks();
+    let found = match facets.get(announced..) {
+        Some(further) => announced + further.iter().take_while(|facet| is_facet(facet)).count(),
+        None => facets.len(),
+    };
+    let mismatch = format!("it announces {announced} triangles and holds {found}");
+    if found < announced && (found == 0 || !remainder.is_empty()) {
+        return Err(damaged(mismatch));
+    } else if found < announced {
+        resources.warn(format!("{mismatch}, so its end may be missing"));
+    } else if found > announced {
+        resources.warn(format!("{mismatch}, which are all shown"));
+    }
+    Ok(&facets[..found])
+}
+
+/// A facet's normal, and then its three corners.
+fn vectors(facet: &Facet) -> [[f32; 3]; 4] {
+    let numbers = facet.as_chunks().0;
+    std::array::from_fn(|nth| {
+        std::array::from_fn(|axis| f32::from_le_bytes(numbers[3 * nth + axis]))
+    })
+}
+
+/// Whether bytes past the announced facets are a facet, as opposed to padding or text.
+fn is_facet(bytes: &Facet) -> bool {
+    let is_text =
+        bytes[..4].iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+            && bytes.is_ascii();
+    let [_, corners @ ..] = vectors(bytes);
+    !is_text
+        && bytes.iter().any(|byte| *byte != bytes[0])
+        && corners.as_flattened().iter().all(|number| number.abs() < 1e15)
+}
+
+fn parse_facets(header: &[u8], facets: &[Facet]) -> Result<RawMesh> {
+    if facets.len() > MAX_ELEMENTS {
+        return Err(too_many_elements());
+    }
+    let default_colour = header.windows(9).find_map(|window| window.strip_prefix(b"COLOR="));
+    let has_colours = facets.iter().any(|facet| facet_colour(facet, default_colour).is_some());
+    let mut welder = Welder::for_triangles(facets.len());
+    for facet in facets {
+        let colour = has_colours.then(|| facet_colour(facet, default_colour).unwrap_or(GREY));
+        let [_, corners @ ..] = vectors(facet);
+        let triangle = corners.map(|position| welder.vertex(position, colour));
+        welder.raw_mesh.triangles.push(triangle);
+    }
+    Ok(welder.raw_mesh)
+}
+
+/// A facet's last two bytes may hold 5-bit red, green and blue, and a flag that says they are
+/// valid. Materialise's files, which have a `default_colour` in the header, reverse both the channel
+/// order and the sense of the flag.
+fn facet_colour(facet: &Facet, default_colour: Option<&[u8]>) -> Option<[u8; 4]> {
+    let bits = u16::from_le_bytes([facet[FACET_BYTES - 2], facet[FACET_BYTES - 1]]);
+    let [low, middle, high] = [0, 5, 10].map(|shift| ((bits >> shift & 31) * 255 / 31) as u8);
+    match (default_colour, bits >> 15 == 1) {
+        (Some(_), false) if bits != 0 => Some([low, middle, high, 255]),
+        (Some(whole), true) => Some([whole[0], whole[1], whole[2], 255]),
+        (None, true) => Some([high, middle, low, 255]),
+        _ => None,
     }
 }

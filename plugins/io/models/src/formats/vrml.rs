@@ -5,8 +5,11 @@
 //! limits.
 
 mod appearance;
+mod elevation_grid;
+mod extrusion;
 mod face_set;
 mod files;
+mod geometry;
 mod graph;
 mod lexer;
 mod parser;
@@ -15,26 +18,25 @@ mod primitives;
 mod tests;
 mod traversal;
 
-use crate::raw_mesh::RawMesh;
+use crate::raw_mesh::{RawMesh, RawModel};
 use crate::resources::ModelResources;
-use appearance::MaterialKey;
+use appearance::Appearances;
 use madake_module::Result;
+use madake_world::models::{AlphaMode, Texture, Wrap};
 use std::collections::HashMap;
-use traversal::{Geometry, PlacedShape};
+use traversal::PlacedShape;
 
-pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Vec<RawMesh>> {
-    let (shapes, mut unsupported) = traversal::shapes(&bytes, resources)?;
+pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
+    let mut appearances = Appearances::default();
     let mut raw_meshes = Vec::<RawMesh>::new();
     let mut mesh_by_key = HashMap::new();
-    for PlacedShape { node, geometry, transform } in shapes {
-        let mut raw_mesh = match geometry {
-            Geometry::Faces(faces) => face_set::to_raw_mesh(&faces, &mut resources.warnings)?,
-            Geometry::Primitive(primitive) => primitive.to_raw_mesh(),
-        };
+    for PlacedShape { node, geometry, transform } in traversal::shapes(bytes, resources)? {
+        let mut raw_mesh = geometry.to_raw_mesh(resources)?;
         raw_mesh.apply_transform(&transform);
-        let key = MaterialKey::apply(&node, &mut raw_mesh, resources, &mut unsupported)?;
+        appearances.apply(&node, &mut raw_mesh, resources)?;
         // Merge shapes that have the same material: CAD programs write a shape for each face, and
         // each mesh costs a draw call.
+        let key = MergeKey::of(&raw_mesh);
         match mesh_by_key.get(&key) {
             Some(&nth) => RawMesh::append(&mut raw_meshes[nth], raw_mesh),
             None => {
@@ -43,11 +45,38 @@ pub(super) fn parse(bytes: Vec<u8>, resources: &mut ModelResources) -> Result<Ve
             }
         }
     }
-    resources.warnings.sort();
-    resources.warnings.dedup();
-    if !unsupported.is_empty() {
-        let kinds = Vec::from_iter(unsupported.iter().take(40).map(|kind| format!("{kind:.40}")));
-        resources.warnings.insert(0, format!("these nodes are left out: {}", kinds.join(", ")));
+    Ok(raw_meshes.into())
+}
+
+/// All that a shape's material and vertex attributes can differ in. Meshes with equal keys can be
+/// merged.
+#[derive(PartialEq, Eq, Hash)]
+struct MergeKey {
+    /// The bits of the material's numbers and of the crease angle.
+    numbers: Vec<Option<u32>>,
+    /// The texture's address, and its wrap modes.
+    texture: Option<(*const Texture, [Wrap; 2])>,
+    flags: [bool; 5],
+}
+
+impl MergeKey {
+    fn of(RawMesh { material, normals, colours, crease_angle, .. }: &RawMesh) -> Self {
+        let map = material.maps.first();
+        let mut numbers = vec![*crease_angle, Some(material.roughness)];
+        numbers.extend(
+            material.colour.into_option().into_iter().flatten().chain(material.emission).map(Some),
+        );
+        numbers.extend(map.iter().flat_map(|map| map.transform).flatten().map(Some));
+        Self {
+            numbers: numbers.into_iter().map(|number| number.map(f32::to_bits)).collect(),
+            texture: map.map(|map| (&raw const *map.texture, map.wrap)),
+            flags: [
+                normals.is_empty(),
+                colours.is_empty(),
+                material.is_single_sided,
+                material.is_unlit,
+                material.alpha_mode == AlphaMode::Blend,
+            ],
+        }
     }
-    Ok(raw_meshes)
 }

@@ -1,13 +1,13 @@
 //! Fuzz tests: a damaged file is either refused or yields a [`Model`] whose invariants hold.
 
-use super::{FACET, binary_ply, binary_stl, read, red_png, triangle_bytes};
+use super::{FACET, binary_ply, binary_stl, read, red_png, threemf, triangle_bytes, vtk};
 use madake_module::Result;
 use madake_world::models::{Mesh, Model};
 use nalgebra::Vector3;
 use std::sync::LazyLock;
 
 const OBJ: &str = "mtllib a.mtl\no jaw\nv 0 0 0 1 0 0\nv 1 0 0 0 1 0\nv 1 1 0 0 0 1\nv 0 1 0 1 1 1\n\
-    vt 0 0\nvt 1 1\nvn 0 0 1\nusemtl bone\nf 1/1/1 2/1/1 3/2/1 4/2/1\ng teeth\nusemtl tooth\nf -1 -2 -3\n";
+    vt 0 0\nvt 1 1\nvn 0 0 1\nusemtl bone\nf 1/1/1 2/1/1 3/2/1 4/2/1\ng teeth\nusemtl tooth\nf -1 -2 -3\nl 1 2\np 3\n";
 const MTL: &str = "newmtl bone\nmap_Kd -s 1 1 1 red.png\nnewmtl tooth\nKd 0 1 0.5\nd 0.5\n";
 
 const PLY: &str = "ply\nformat ascii 1.0\ncomment TextureFile red.png\nelement vertex 3\n\
@@ -16,9 +16,10 @@ const PLY: &str = "ply\nformat ascii 1.0\ncomment TextureFile red.png\nelement v
     end_header\n0 0 0 1 9\n2 0 0 1 9\n0 4 0 1 9\n3 0 1 2 6 0 0 1 0 0 1\n";
 
 const GLTF: &str = r#"{"asset":{"version":"2.0"},"scenes":[{"nodes":[0]}],
-"nodes":[{"children":[1,2],"translation":[1,2,3],"rotation":[0,1,0,0]},{"mesh":0,"scale":[-1,2,1]},
+"nodes":[{"children":[1,2],"translation":[1,2,3],"rotation":[0,1,0,0]},{"mesh":0,"skin":0,"scale":[-1,2,1],"extensions":{"EXT_mesh_gpu_instancing":{"attributes":{"SCALE":0}}}},
 {"name":"scout","extras":{"madake_module":"a.bar","madake_config":{"size":2}}}],
-"meshes":[{"weights":[0.5],"primitives":[{"attributes":{"POSITION":0},"mode":5},
+"skins":[{"joints":[0,1],"inverseBindMatrices":0}],
+"meshes":[{"weights":[0.5],"primitives":[{"attributes":{"POSITION":0,"JOINTS_0":0,"WEIGHTS_0":0},"mode":5},
 {"attributes":{"POSITION":0,"NORMAL":0,"COLOR_0":0,"TEXCOORD_0":3},"indices":1,"material":0,"targets":[{"POSITION":2}]}]}],
 "materials":[{"pbrMetallicRoughness":{"baseColorFactor":[1,1,0,1],"roughnessFactor":0.5,
 "baseColorTexture":{"index":0,"extensions":{"KHR_texture_transform":{"scale":[2,2]}}}}}],
@@ -45,6 +46,15 @@ texCoord TextureCoordinate { point [ 0 0, 1 0, 1 1, .5 .5, 0 1 ] } } }
 Switch { whichChoice 0 choice USE face } Inline { url "b.wrl" } ] }
 LOD { level Shape { geometry IndexedFaceSet { coord USE points coordIndex [ 0 1 2 ] } } }
 DEF scout Anchor { url "é.bar" parameter "size=2" } ROUTE a.b TO c.d"#;
+
+const SWEPT_AND_THIN: &str = "#VRML V2.0 utf8
+Shape { appearance Appearance { texture PixelTexture { image 2 1 3 0xFF0000 0x00FF00 repeatS FALSE }
+textureTransform TextureTransform { scale 2 2 rotation 1 } }
+geometry Extrusion { spine [ 0 0 0, 0 1 0, 0 1 0, 1 2 0 ] scale [ 1 1, 2 2 ] orientation 0 1 0 1
+crossSection [ 0 0, 1 0, 0 1, 0 0 ] creaseAngle 1 } }
+Shape { geometry ElevationGrid { xDimension 2 zDimension 2 height [ 0 1 2 3 ] xSpacing 2 } }
+Shape { geometry IndexedLineSet { coord DEF p Coordinate { point [ 0 0 0, 1 0 0 ] } coordIndex [ 0 1 ] } }
+Shape { geometry PointSet { coord USE p color Color { color [ 1 0 0, 0 1 0 ] } } }";
 
 const PRIMITIVES: &str = "#VRML V2.0 utf8
 Shape { geometry Box { size 1 2 3 } } Shape { geometry Sphere { radius 2 } }
@@ -85,8 +95,15 @@ fn assert_invariants(model: &Model) {
     assert!(model.min.iter().chain(&model.max).all(|number| number.is_finite()));
     assert!(model.inhabitants.iter().all(|node| node.pose.is_valid()));
     let is_finite = |numbers: &[f32]| numbers.iter().all(|number| number.is_finite());
-    for Mesh { vertices, triangles, material, targets } in model.meshes.iter() {
-        assert!(triangles.as_flattened().iter().all(|index| (*index as usize) < vertices.len()));
+    for mesh @ Mesh { vertices, second_uvs, material, targets, .. } in model.meshes.iter() {
+        let indices = [mesh.triangles().as_flattened(), mesh.lines().as_flattened()].concat();
+        assert!(
+            !vertices.is_empty() && indices.iter().all(|index| (*index as usize) < vertices.len())
+        );
+        assert!(
+            [0, vertices.len()].contains(&second_uvs.len()) && is_finite(second_uvs.as_flattened())
+        );
+        assert!(material.maps.iter().all(|map| is_finite(map.transform.as_flattened())));
         assert!(vertices.iter().all(|vertex| is_finite(&vertex.position) && is_finite(&vertex.uv)));
         assert!(
             vertices.iter().all(|vertex| (Vector3::from(vertex.normal).norm() - 1.0).abs() < 1e-3)
@@ -131,10 +148,22 @@ fn a_damaged_gltf_is_refused_or_sound() {
     fuzz("a.glb", &[GLTF.as_bytes(), &glb()], 2000);
 }
 
-/// The VRML parser is our own and runs outside `catch_parser_panic`, so any panic fails this test.
+#[test]
+fn a_damaged_vtk_file_is_refused_or_sound() {
+    fuzz("a.vtk", &[vtk::LEGACY.as_bytes(), vtk::GRID.as_bytes(), &vtk::xml()], 2000);
+}
+
+#[test]
+fn a_damaged_3mf_is_refused_or_sound() {
+    fuzz("a.3mf", &[&threemf::sample()], 300);
+    madake_fuzz::bytes(&[threemf::assembly()], 500, |part| {
+        read_with("a.3mf", ("a.3mf", &threemf::package(part))).is_ok()
+    });
+}
+
 #[test]
 fn a_damaged_world_is_refused_or_sound() {
-    for (sample, attempts) in [(FACE_SETS, 1000), (PRIMITIVES, 40)] {
+    for (sample, attempts) in [(FACE_SETS, 1000), (SWEPT_AND_THIN, 1000), (PRIMITIVES, 40)] {
         fuzz("a.wrl", &[sample.as_bytes()], attempts);
     }
 }

@@ -1,4 +1,4 @@
-// Draws the backdrop and the ground, and declares the per-frame uniforms that `mesh.wgsl` shares.
+// Draws the backdrop and the ground, and declares the per-frame uniforms that the meshes' shaders share.
 //
 // Positions and directions are in room space (see `camera.rs`), so the lights move with the user.
 
@@ -6,7 +6,9 @@ struct Eye {
     projection: mat4x4f,
     // Transforms normalised device coordinates to the direction of a view ray.
     to_ray: mat4x4f,
-    position: vec4f,
+    position: vec3f,
+    // The column at which this eye starts in the depth maps of the see-through layers.
+    layer_offset: f32,
 }
 
 struct Frame {
@@ -16,6 +18,11 @@ struct Frame {
     up: vec4f,
     key_light: vec3f,
     shadow_texel: f32,
+    // The size of an eye's image, in pixels.
+    viewport: vec2f,
+    // The height that a pixel covers at a depth of 1.
+    pixel_size: f32,
+    pixels_per_point: f32,
 }
 
 @group(0) @binding(0) var<uniform> frame: Frame;
@@ -53,7 +60,7 @@ fn vs_ground(ids: VertexIds) -> BackgroundOutput {
     let eye = frame.eyes[view_of(ids)];
     let on_ground = fullscreen_triangle(ids.vertex) * GROUND_RADIUS;
     let position = frame.from_ground_map * vec4(on_ground, 1.0, 1.0);
-    return BackgroundOutput(eye.projection * position, position.xyz - eye.position.xyz, on_ground);
+    return BackgroundOutput(eye.projection * position, position.xyz - eye.position, on_ground);
 }
 
 @fragment

@@ -26,8 +26,8 @@ impl InstanceData {
         array_stride: size_of::<Self>() as u64,
         step_mode: wgpu::VertexStepMode::Instance,
         attributes: &wgpu::vertex_attr_array![
-            4 => Float32x4, 5 => Float32x4, 6 => Float32x4, 7 => Float32x4,
-            8 => Float32x4, 9 => Float32x4, 10 => Float32x4, 11 => Uint32,
+            5 => Float32x4, 6 => Float32x4, 7 => Float32x4, 8 => Float32x4,
+            9 => Float32x4, 10 => Float32x4, 11 => Float32x4, 12 => Uint32,
         ],
     };
 
@@ -97,7 +97,7 @@ struct OpaqueItem<'a> {
 pub(super) struct Batches<'a> {
     pub(super) instances: Vec<InstanceData>,
     pub(super) opaque: Vec<Batch<'a>>,
-    /// The alpha-blended items, each with its instance index, sorted back to front.
+    /// The items that are wholly or partly see-through, each with its instance index.
     pub(super) transparent: Vec<(&'a DrawItem, u32)>,
     pub(super) overlays: Vec<(&'a DrawItem, u32)>,
     pub(super) triangles_in_view: u64,
@@ -154,19 +154,12 @@ impl<'a> Batches<'a> {
                         .model
                         .meshes
                         .iter()
-                        .any(|mesh| mesh.material.is_see_through)
+                        .any(|mesh| mesh.material.is_see_through())
                 {
                     batches.transparent.push((draw_item, add(&mut batches.instances, draw_item)));
                 }
             }
         }
-        // Sort by the near side of the bounding sphere, so that of two nested objects the inner one
-        // is drawn first.
-        let eye = view.head().isometry.translation.vector;
-        let nearness =
-            |item: &DrawItem| item.bounds.radius - (item.bounds.centre.coords - eye).norm();
-        batches.transparent.sort_by(|a, b| nearness(a.0).total_cmp(&nearness(b.0)));
-
         opaque.sort_by_key(|item| (item.batch_key, item.visibility));
         for group in opaque.chunk_by(|a, b| a.batch_key == b.batch_key) {
             let (_, style, is_cut) = group[0].batch_key;

@@ -14,19 +14,21 @@ pub(super) const DEPTH_FORMAT: TextureFormat = TextureFormat::Depth32Float;
 pub(super) const RENDER_AND_SAMPLE: TextureUsages =
     TextureUsages::RENDER_ATTACHMENT.union(TextureUsages::TEXTURE_BINDING);
 
-pub(super) const UNIFORM: BindingType = buffer_binding(wgpu::BufferBindingType::Uniform);
-pub(super) const STORAGE: BindingType =
-    buffer_binding(wgpu::BufferBindingType::Storage { read_only: true });
+pub(super) const UNIFORM: BindingType = BindingType::Buffer {
+    ty: wgpu::BufferBindingType::Uniform,
+    has_dynamic_offset: false,
+    min_binding_size: None,
+};
 pub(super) const SAMPLER: BindingType = BindingType::Sampler(wgpu::SamplerBindingType::Filtering);
 pub(super) const COMPARISON_SAMPLER: BindingType =
     BindingType::Sampler(wgpu::SamplerBindingType::Comparison);
 pub(super) const COLOUR_TEXTURE: BindingType =
     texture_binding(wgpu::TextureSampleType::Float { filterable: true });
 pub(super) const DEPTH_TEXTURE: BindingType = texture_binding(wgpu::TextureSampleType::Depth);
-
-const fn buffer_binding(ty: wgpu::BufferBindingType) -> BindingType {
-    BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None }
-}
+/// A depth texture that is read texel by texel. WebGL2 allows that only if it is bound as colour.
+pub(super) const DEPTH_TEXELS: BindingType =
+    texture_binding(wgpu::TextureSampleType::Float { filterable: false });
+pub(super) const INTEGER_TEXELS: BindingType = texture_binding(wgpu::TextureSampleType::Uint);
 
 const fn texture_binding(sample_type: wgpu::TextureSampleType) -> BindingType {
     BindingType::Texture {
@@ -46,10 +48,10 @@ pub(super) fn layout(device: &Device, types: &[BindingType]) -> wgpu::BindGroupL
 }
 
 /// Creates a bind group whose bindings are numbered from 0, in the order of `resources`.
-pub(super) fn bind<const N: usize>(
+pub(super) fn bind<'a>(
     device: &Device,
     layout: &wgpu::BindGroupLayout,
-    resources: [wgpu::BindingResource; N],
+    resources: impl IntoIterator<Item = wgpu::BindingResource<'a>>,
 ) -> wgpu::BindGroup {
     let entry = |(binding, resource)| wgpu::BindGroupEntry { binding, resource };
     let entries = &Vec::from_iter((0..).zip(resources).map(entry));
@@ -167,6 +169,9 @@ pub(super) struct PipelineSpec<'a> {
     pub(super) target: Option<wgpu::ColorTargetState>,
     /// The depth comparison, and whether depth writes are enabled.
     pub(super) depth: Option<(wgpu::CompareFunction, bool)>,
+    /// The values of the shader's `override` declarations.
+    pub(super) constants: &'a [(&'a str, f64)],
+    pub(super) topology: wgpu::PrimitiveTopology,
     pub(super) cull: Option<wgpu::Face>,
     pub(super) multisample: wgpu::MultisampleState,
     pub(super) multiview_mask: Option<NonZeroU32>,
@@ -183,16 +188,22 @@ impl PipelineSpec<'_> {
             ..Default::default()
         };
         let targets = self.target.map(Some);
+        let options =
+            wgpu::PipelineCompilationOptions { constants: self.constants, ..Default::default() };
         device.create_render_pipeline(&wgpu::RenderPipelineDescriptor {
             label: self.fragment_entry,
             layout: Some(&device.create_pipeline_layout(&layout)),
             vertex: wgpu::VertexState {
                 module,
                 entry_point: Some(self.vertex_entry),
-                compilation_options: Default::default(),
+                compilation_options: options.clone(),
                 buffers: self.buffers,
             },
-            primitive: wgpu::PrimitiveState { cull_mode: self.cull, ..Default::default() },
+            primitive: wgpu::PrimitiveState {
+                topology: self.topology,
+                cull_mode: self.cull,
+                ..Default::default()
+            },
             depth_stencil: self.depth.map(|(test, writes)| wgpu::DepthStencilState {
                 format: DEPTH_FORMAT,
                 depth_write_enabled: Some(writes),
@@ -204,7 +215,7 @@ impl PipelineSpec<'_> {
             fragment: self.fragment_entry.map(|name| wgpu::FragmentState {
                 module,
                 entry_point: Some(name),
-                compilation_options: Default::default(),
+                compilation_options: options.clone(),
                 targets: targets.as_slice(),
             }),
             multiview_mask: self.multiview_mask,

@@ -1,9 +1,11 @@
 //! The multisampled attachments and resolve targets of the passes that render the eye images.
 
 use super::descriptors::{self, DEPTH_FORMAT, PassTargets, RENDER_AND_SAMPLE};
+use super::layers::Layers;
 use super::pipelines::{BOTH_EYES, MSAA_SAMPLES};
 use madake_headset::COLOUR_FORMAT;
 use madake_world::viewer::Size;
+use std::cell::OnceCell;
 use wgpu::{TextureUsages, TextureView};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,6 +19,8 @@ pub(super) struct EyeTargets {
     pub(super) format: EyeTargetFormat,
     /// The resolved images of the left and the right eye. In mono, both view the same texture.
     pub(super) eye_images: [TextureView; 2],
+    /// Created when something see-through is first drawn.
+    pub(super) layers: OnceCell<Layers>,
     colour: TextureView,
     depth: TextureView,
     /// The resolve target of each pass: one for each eye, or one with two layers for multiview.
@@ -43,7 +47,7 @@ impl EyeTargets {
         let eye_images = [0, format.eyes - 1]
             .map(|eye| descriptors::layer(&textures[(eye / layers) as usize], eye % layers));
         let resolved = textures.iter().map(whole).collect();
-        Self { format, eye_images, colour, depth, resolved }
+        Self { format, eye_images, layers: OnceCell::new(), colour, depth, resolved }
     }
 
     pub(super) fn passes(&self) -> impl Iterator<Item = PassTargets<'_>> {

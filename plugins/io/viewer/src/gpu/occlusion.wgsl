@@ -1,7 +1,7 @@
 // Computes the ground's ambient occlusion map: the fraction of the sky hidden from each point.
 
 // The scene's depth as seen from below: 1 at the ground, and 0 one half-width of the map above it.
-@group(0) @binding(0) var ground_depth: texture_depth_2d;
+@group(0) @binding(0) var ground_depth: texture_2d<f32>;
 
 const RINGS = 64.0;
 
@@ -28,7 +28,7 @@ fn fs_main(in: VertexOutput) -> @location(0) vec4f {
         let radii = pow(vec2(ring, ring + 1.0) / RINGS, vec2(2.0)) * 0.7;
         let angle = ring * GOLDEN_ANGLE + turn * 6.283;
         let tap = in.on_ground + vec2(cos(angle), sin(angle)) * radii.y;
-        let depth = textureLoad(ground_depth, vec2i(clamp(to_uv(tap) * side, vec2(0.0), side - 1.0)), 0);
+        let depth = textureLoad(ground_depth, vec2i(clamp(to_uv(tap) * side, vec2(0.0), side - 1.0)), 0).r;
         let height = 1.02 - depth;
         let shares = radii * radii / (radii * radii + height * height);
         occlusion += select(0.0, shares.y - shares.x, depth > 0.0);

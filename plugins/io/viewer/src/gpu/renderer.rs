@@ -1,20 +1,23 @@
-//! Encodes a frame's passes: the ground's occlusion map, the shadow map, and then the eye images.
+//! Renders a frame: the ground's occlusion map, the shadow map, the see-through layers' depths, and
+//! then the eye images.
 
 use super::batches::{Batches, Visibility};
-use super::descriptors::{self, PassTargets, UNIFORM};
+use super::descriptors::{self, UNIFORM};
 use super::eye_targets::{EyeTargetFormat, EyeTargets};
-use super::pipelines::Pipelines;
+use super::layers::{Layers, SeeThroughDraws};
+use super::materials;
+use super::passes::PassEncoder;
+use super::pipelines::{Layouts, Pipelines};
 use super::shadows::{self, ShadowFrustum, ShadowMaps};
-use super::upload::{GpuMesh, GpuMeshCache};
-use crate::draw_list::{DrawList, DrawStyle};
+use super::upload::GpuMeshCache;
+use crate::draw_list::DrawList;
 use crate::geometry::Sphere;
 use crate::messages::KernelSender;
 use crate::settings::Background;
 use crate::view::Eye;
 use bytemuck::{Pod, Zeroable};
 use nalgebra::{Matrix4, Point3, Vector3};
-use std::collections::HashMap;
-use wgpu::{BufferUsages, RenderPass, RenderPipeline};
+use wgpu::BufferUsages;
 
 /// One eye's uniforms. The layout must match `Eye` in `background.wgsl`.
 #[repr(C)]
@@ -22,16 +25,17 @@ use wgpu::{BufferUsages, RenderPass, RenderPipeline};
 struct EyeUniform {
     projection: [[f32; 4]; 4],
     to_ray: [[f32; 4]; 4],
-    position: [f32; 4],
+    position: [f32; 3],
+    layer_offset: f32,
 }
 
-impl From<&Eye> for EyeUniform {
-    fn from(eye: &Eye) -> Self {
-        let position = eye.position().to_homogeneous().cast().into();
+impl EyeUniform {
+    fn new(eye: &Eye, layer_offset: u32) -> Self {
         Self {
             projection: eye.projection().cast().into(),
             to_ray: eye.to_ray().cast().into(),
-            position,
+            position: eye.position().cast().into(),
+            layer_offset: layer_offset as f32,
         }
     }
 }
@@ -44,6 +48,9 @@ struct FrameUniform {
     from_ground_map: [[f32; 4]; 4],
     up: [f32; 4],
     key_light_and_texel: [f32; 4],
+    viewport: [f32; 2],
+    pixel_size: f32,
+    pixels_per_point: f32,
 }
 
 /// The ground pass's index in `Renderer::frame_uniforms`. Each pass has its own [`FrameUniform`],
@@ -57,11 +64,9 @@ pub(super) struct Renderer {
     queue: wgpu::Queue,
     gpu_meshes: GpuMeshCache,
     shadows: ShadowMaps,
-    frame_layout: wgpu::BindGroupLayout,
     frame_uniforms: [(wgpu::Buffer, wgpu::BindGroup); 4],
     instances: wgpu::Buffer,
-    /// The pipelines, created on first use and keyed by whether they are for multiview.
-    pipelines: HashMap<bool, Pipelines>,
+    pipelines: Pipelines,
     eye_targets: Option<EyeTargets>,
     /// The scene revision for which the ground's occlusion map was last rendered.
     ground_revision: Option<u64>,
@@ -78,15 +83,23 @@ impl Renderer {
             );
             (buffer.clone(), descriptors::bind(device, &frame_layout, [buffer.as_entire_binding()]))
         };
+        let frame_uniforms = std::array::from_fn(frame);
+        let shadows = ShadowMaps::new(device);
+        let layouts = Layouts {
+            frame: frame_layout,
+            material: materials::layout(device),
+            shadow: shadows.shadow.layout.clone(),
+            ground: shadows.ground.layout.clone(),
+            layers: Layers::layout(device),
+        };
         Self {
             device: device.clone(),
             queue: queue.clone(),
-            gpu_meshes: GpuMeshCache::new(device, queue, to_kernel),
-            shadows: ShadowMaps::new(device),
-            frame_uniforms: std::array::from_fn(frame),
-            frame_layout,
+            gpu_meshes: GpuMeshCache::new(device, queue, &layouts.material, to_kernel),
+            shadows,
+            frame_uniforms,
             instances: descriptors::empty_buffer(device, BufferUsages::VERTEX, 1 << 16),
-            pipelines: HashMap::new(),
+            pipelines: Pipelines::new(device, layouts),
             eye_targets: None,
             ground_revision: None,
         }
@@ -109,16 +122,6 @@ impl Renderer {
         let eye_targets =
             self.eye_targets.take().filter(|eye_targets| eye_targets.format == format);
         let eye_targets = eye_targets.unwrap_or_else(|| EyeTargets::new(&self.device, format));
-        let layouts = [
-            &self.frame_layout,
-            &self.gpu_meshes.material_layout,
-            &self.shadows.shadow.layout,
-            &self.shadows.ground.layout,
-        ];
-        self.pipelines
-            .entry(format.is_multiview)
-            .or_insert_with(|| Pipelines::new(&self.device, format.is_multiview, layouts));
-
         let nothing = Sphere { centre: Point3::origin(), radius: 1.0 };
         let shadow_frustum = ShadowFrustum::over(
             draw_list.extent.map_or(nothing, |extent| extent.bounds.transformed_by(&view.to_room)),
@@ -139,32 +142,35 @@ impl Renderer {
         self.write_instances(bytemuck::cast_slice(&batches.instances));
 
         let encoder = PassEncoder {
-            renderer: self,
-            pipelines: &self.pipelines[&format.is_multiview],
+            pipelines: &self.pipelines,
+            gpu_meshes: &self.gpu_meshes,
+            shadows: &self.shadows,
+            instances: &self.instances,
             batches: &batches,
+            see_through: SeeThroughDraws::new(&batches, &self.gpu_meshes, view),
+            is_multiview: format.is_multiview,
         };
+        let frame = |nth: usize| &self.frame_uniforms[nth].1;
         let mut commands = self.device.create_command_encoder(&Default::default());
         if is_ground_stale {
-            encoder.depth_pass(
-                &mut commands,
-                &self.shadows.ground_depth,
-                GROUND_PASS,
-                Visibility::AboveGround,
-            );
-            self.shadows.render_ground_occlusion(&mut commands);
+            encoder.ground_pass(&mut commands, frame(GROUND_PASS));
         }
-        encoder.depth_pass(
-            &mut commands,
-            &self.shadows.shadow_map,
-            SHADOW_PASS,
-            Visibility::InShadowFrustum,
-        );
+        encoder.shadow_pass(&mut commands, frame(SHADOW_PASS));
+        let create =
+            || Layers::new(&self.device, &self.pipelines.layouts.layers, format.size, format.eyes);
+        let layers =
+            (!encoder.see_through.is_empty()).then(|| eye_targets.layers.get_or_init(create));
+        if let Some(layers) = layers {
+            encoder.peel(&mut commands, layers, &EYE_PASSES.map(frame)[..view.eyes.len()]);
+        }
         for (targets, nth) in eye_targets.passes().zip(EYE_PASSES) {
-            encoder.colour_pass(
-                &mut encoder.begin(&mut commands, &targets, nth),
-                is_studio,
-                ground.is_some(),
-            );
+            let mut pass = encoder.begin(&mut commands, &targets, frame(nth));
+            encoder.draw_opaque(&mut pass);
+            encoder.draw_background(&mut pass, is_studio, ground.is_some());
+            if let Some(layers) = layers {
+                encoder.draw_see_through(&mut pass, layers);
+            }
+            encoder.draw_overlays(&mut pass);
         }
         self.queue.submit([commands.finish()]);
         self.eye_targets = Some(eye_targets);
@@ -181,7 +187,8 @@ impl Renderer {
             projection: projection.cast().into(),
             ..Default::default()
         };
-        let [left, right] = [0, view.eyes.len() - 1].map(|nth| EyeUniform::from(&view.eyes[nth]));
+        let [left, right] = [0, view.eyes.len() - 1]
+            .map(|nth| EyeUniform::new(&view.eyes[nth], nth as u32 * view.size.width));
         let first_eyes = [
             light(ground.try_inverse().unwrap_or_default()),
             light(shadow_frustum.projection),
@@ -199,6 +206,9 @@ impl Renderer {
                     .push(shadow_frustum.texel())
                     .cast()
                     .into(),
+                viewport: [view.size.width, view.size.height].map(|side| side as f32),
+                pixel_size: view.pixel_size()[1] as f32,
+                pixels_per_point: view.pixels_per_point as f32,
             };
             self.queue.write_buffer(buffer, 0, bytemuck::bytes_of(&frame));
         }
@@ -213,92 +223,5 @@ impl Renderer {
             );
         }
         self.queue.write_buffer(&self.instances, 0, bytes);
-    }
-}
-
-struct PassEncoder<'a> {
-    renderer: &'a Renderer,
-    pipelines: &'a Pipelines,
-    batches: &'a Batches<'a>,
-}
-
-impl PassEncoder<'_> {
-    fn begin<'a>(
-        &self,
-        commands: &'a mut wgpu::CommandEncoder,
-        targets: &PassTargets,
-        nth: usize,
-    ) -> RenderPass<'a> {
-        let mut pass = targets.begin(commands);
-        pass.set_bind_group(0, &self.renderer.frame_uniforms[nth].1, &[]);
-        pass.set_vertex_buffer(1, self.renderer.instances.slice(..));
-        pass
-    }
-
-    fn depth_pass(
-        &self,
-        commands: &mut wgpu::CommandEncoder,
-        map: &wgpu::TextureView,
-        nth: usize,
-        visibility: Visibility,
-    ) {
-        let mut pass =
-            self.begin(commands, &PassTargets { depth: Some(map), ..Default::default() }, nth);
-        for batch in
-            self.batches.opaque.iter().filter(|batch| batch.style == DrawStyle::ShadowCaster)
-        {
-            for mesh in
-                self.renderer.gpu_meshes.of(batch.render_model).filter(|mesh| !mesh.is_see_through)
-            {
-                mesh.draw(
-                    &mut pass,
-                    &self.pipelines.shadow_casters[usize::from(batch.is_cut)],
-                    batch.instances(visibility),
-                );
-            }
-        }
-    }
-
-    fn colour_pass(&self, pass: &mut RenderPass, has_backdrop: bool, has_ground: bool) {
-        let Pipelines { opaque, backdrop, ground, transparent, overlay, .. } = self.pipelines;
-        let gpu_meshes = &self.renderer.gpu_meshes;
-        pass.set_bind_group(2, &self.renderer.shadows.shadow.group, &[]);
-        for batch in &self.batches.opaque {
-            for mesh in gpu_meshes.of(batch.render_model) {
-                mesh.draw(
-                    pass,
-                    &opaque[usize::from(batch.is_cut || mesh.is_see_through)],
-                    batch.instances(Visibility::InView),
-                );
-            }
-        }
-        for pipeline in
-            [has_backdrop.then_some(backdrop), has_ground.then_some(ground)].into_iter().flatten()
-        {
-            pass.set_pipeline(pipeline);
-            pass.set_bind_group(1, &self.renderer.shadows.ground.group, &[]);
-            pass.draw(0..3, 0..1);
-        }
-        let mut draw = |mesh: &GpuMesh, pipeline: &RenderPipeline, nth: u32| {
-            mesh.draw(pass, pipeline, nth..nth + 1)
-        };
-        for (side, (draw_item, nth)) in self
-            .batches
-            .transparent
-            .iter()
-            .flat_map(|item| transparent.iter().map(move |side| (side, item)))
-        {
-            let meshes = gpu_meshes
-                .of(&draw_item.render_model)
-                .filter(|mesh| mesh.is_see_through || draw_item.opacity < 1.0);
-            for mesh in meshes {
-                draw(mesh, side, *nth);
-            }
-        }
-        for (draw_item, nth) in &self.batches.overlays {
-            for mesh in gpu_meshes.of(&draw_item.render_model) {
-                draw(mesh, overlay, *nth);
-            }
-        }
     }
 }

@@ -4,8 +4,8 @@
 //! the ground.
 
 use super::descriptors::{
-    self, COLOUR_TEXTURE, COMPARISON_SAMPLER, DEPTH_FORMAT, DEPTH_TEXTURE, PassTargets,
-    PipelineSpec, SAMPLER,
+    self, COLOUR_TEXTURE, COMPARISON_SAMPLER, DEPTH_FORMAT, DEPTH_TEXELS, DEPTH_TEXTURE,
+    PassTargets, PipelineSpec, SAMPLER,
 };
 use crate::geometry::Sphere;
 use crate::scene_graph::SceneExtent;
@@ -109,7 +109,7 @@ impl ShadowMaps {
         let shadow =
             sampled(&[DEPTH_TEXTURE, COMPARISON_SAMPLER], &shadow_map, &comparison_sampler);
         let ground = sampled(&[COLOUR_TEXTURE, SAMPLER], &ground_map, &sampler);
-        let inputs = descriptors::layout(device, &[DEPTH_TEXTURE]);
+        let inputs = descriptors::layout(device, &[DEPTH_TEXELS]);
         let layouts = &[Some(&inputs)];
         let target = Some(TextureFormat::R8Unorm.into());
         let occlusion = (

@@ -1,95 +1,151 @@
-//! Converts VRML's `Appearance`, `Material` and `ImageTexture` nodes to materials.
+//! Converts VRML's `Appearance` node, with its material and its texture.
 
 use super::files;
-use super::graph::{NodeInstance, UnsupportedNodes};
-use crate::raw_mesh::RawMesh;
+use super::graph::NodeInstance;
+use crate::colour::roughness_of_phong;
+use crate::images;
+use crate::raw_mesh::{RawMesh, transform_from_bottom_left};
 use crate::resources::ModelResources;
 use madake_kit::to_linear;
-use madake_module::Result;
-use madake_world::models::Material;
+use madake_module::{Result, abi::RArc};
+use madake_world::models::{AlphaMode, MapRole, Material, Texture, TextureMap, Wrap};
+use nalgebra::{Matrix3, Vector2};
+use std::collections::HashMap;
 
 /// The most alternative URLs that are tried for one texture.
 const MAX_URLS: usize = 4;
 
-/// A mesh's material and vertex attributes. Meshes with equal keys can be merged.
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct MaterialKey {
-    colour: Option<[u32; 4]>,
-    roughness: u32,
-    texture: Option<String>,
-    has_normals: bool,
-    has_colours: bool,
+#[derive(Default)]
+pub(super) struct Appearances {
+    /// The textures of `PixelTexture` nodes, by the address of the `image` field's numbers.
+    pixel_textures: HashMap<*const f64, Option<RArc<Texture>>>,
 }
 
-impl MaterialKey {
-    /// Sets `raw_mesh`'s material from the appearance of `shape`, and returns the mesh's key.
+impl Appearances {
+    /// Sets `raw_mesh`'s material from the appearance of `shape`.
     pub(super) fn apply(
+        &mut self,
         shape: &NodeInstance,
         raw_mesh: &mut RawMesh,
         resources: &mut ModelResources,
-        unsupported: &mut UnsupportedNodes,
-    ) -> Result<Self> {
+    ) -> Result<()> {
         let appearance = shape.child("appearance")?;
-        let mut part = |field, kind: &str| {
-            let node =
-                appearance.as_ref().map_or(Ok(None), |appearance| appearance.child(field))?;
-            unsupported.extend(
-                node.iter().map(NodeInstance::kind).filter(|found| *found != kind).map(Into::into),
-            );
-            Result::<_>::Ok(node.filter(|node| node.kind() == kind))
-        };
-        let material_node = part("material", "Material")?;
-        let texture_node = part("texture", "ImageTexture")?;
-        part("textureTransform", "")?;
+        let part =
+            |field| appearance.as_ref().map_or(Ok(None), |appearance| appearance.child(field));
+        let is_surface = !raw_mesh.triangles.is_empty();
+        let mut material =
+            Material { is_single_sided: raw_mesh.material.is_single_sided, ..Material::default() };
+        match part("texture")?.filter(|_| is_surface) {
+            Some(node) => material.maps.extend(self.texture_map(
+                &node,
+                part("textureTransform")?,
+                resources,
+            )?),
+            None => raw_mesh.uvs.clear(),
+        }
+        let is_coloured = !material.maps.is_empty() || !raw_mesh.colours.is_empty();
+        match part("material")? {
+            Some(node) if node.kind() == "Material" => {
+                apply_material(&node, is_coloured, is_surface, &mut material)?
+            }
+            Some(node) => resources.leave_out(node.kind()),
+            None => material.is_unlit = !material.maps.is_empty(),
+        }
+        if material.maps.iter().any(|map| map.texture.has_alpha) {
+            material.alpha_mode = AlphaMode::Blend;
+        }
+        raw_mesh.material = material;
+        Ok(())
+    }
 
-        if texture_node.is_some() && raw_mesh.uvs.is_empty() {
-            unsupported.insert("ImageTexture with no texCoord".into());
+    fn texture_map(
+        &mut self,
+        node: &NodeInstance,
+        transform: Option<NodeInstance>,
+        resources: &mut ModelResources,
+    ) -> Result<Option<TextureMap>> {
+        let texture = match node.kind() {
+            "ImageTexture" => {
+                let mut urls = node.texts("url").iter().take(MAX_URLS);
+                urls.find_map(|url| resources.texture_file(&files::resolve(&node.graph.path, url)))
+            }
+            "PixelTexture" => {
+                let image = node.numbers("image");
+                self.pixel_textures
+                    .entry(image.as_ptr())
+                    .or_insert_with(|| pixel_texture(image))
+                    .clone()
+            }
+            kind => {
+                resources.leave_out(kind);
+                None
+            }
+        };
+        let Some(texture) = texture else { return Ok(None) };
+        let mut map = TextureMap::new(MapRole::BaseColour, texture);
+        map.wrap = ["repeatS", "repeatT"]
+            .map(|flag| if node.flag(flag) { Wrap::Repeat } else { Wrap::Clamp });
+        if let Some(transform) = transform {
+            map.transform = transform_from_bottom_left(texture_transform(&transform)?);
         }
-        let found = texture_node.filter(|_| !raw_mesh.uvs.is_empty()).and_then(|node| {
-            let mut paths = node
-                .texts("url")
-                .iter()
-                .take(MAX_URLS)
-                .map(|url| files::resolve(&node.graph.path, url));
-            paths.find_map(|path| Some((resources.texture_file(&path)?, path)))
-        });
-        let (texture, path) = found.unzip();
-        if texture.is_none() {
-            raw_mesh.uvs.clear();
-        }
-        let is_coloured = texture.is_some() || !raw_mesh.colours.is_empty();
-        let plain =
-            material_node.map_or(Ok(Material::default()), |node| material(&node, is_coloured))?;
-        raw_mesh.material = Material { texture: texture.into(), ..plain };
-        Ok(Self {
-            colour: raw_mesh.material.colour.map(|colour| colour.map(f32::to_bits)).into(),
-            roughness: raw_mesh.material.roughness.to_bits(),
-            texture: path.filter(|_| raw_mesh.material.texture.is_some()),
-            has_normals: !raw_mesh.normals.is_empty(),
-            has_colours: !raw_mesh.colours.is_empty(),
-        })
+        Ok(Some(map))
     }
 }
 
-/// Converts a `Material` node. If `is_coloured`, a texture or vertex colours replace the diffuse
-/// colour, so the base colour is white.
-fn material(node: &NodeInstance, is_coloured: bool) -> Result<Material> {
+/// Converts an `SFImage`: a width, a height, a number of channels, and the pixels from the bottom row up.
+fn pixel_texture(image: &[f64]) -> Option<RArc<Texture>> {
+    let (&[width, height, channels], pixels) = image.split_first_chunk()?;
+    let [width, height] = [width, height].map(|side| side as u32);
+    let pixels = pixels
+        .get(..(width as usize).checked_mul(height as usize)?)
+        .filter(|all| !all.is_empty())?;
+    let to_rgba = |pixel: &f64| match (channels as u8, (*pixel as i64 as u32).to_be_bytes()) {
+        (1, [.., grey]) => [grey, grey, grey, 255],
+        (2, [.., grey, alpha]) => [grey, grey, grey, alpha],
+        (3, [_, red, green, blue]) => [red, green, blue, 255],
+        (_, rgba) => rgba,
+    };
+    let rows = pixels.chunks(width as usize).rev();
+    Some(images::texture(width, height, rows.flatten().flat_map(to_rgba).collect()))
+}
+
+/// The transform of a `TextureTransform` node, which translates, rotates and then scales coordinates.
+fn texture_transform(node: &NodeInstance) -> Result<Matrix3<f64>> {
+    let vector = |name, default| node.vector(name, [default; 2]).map(Vector2::from);
+    let centre = vector("center", 0.0)?;
+    Ok(Matrix3::new_translation(&-centre)
+        * Matrix3::new_nonuniform_scaling(&vector("scale", 1.0)?)
+        * Matrix3::new_rotation(node.number("rotation", 0.0)?)
+        * Matrix3::new_translation(&(centre + vector("translation", 0.0)?)))
+}
+
+/// Applies a `Material` node. If `is_coloured`, a texture or vertex colours replace its colour.
+fn apply_material(
+    node: &NodeInstance,
+    is_coloured: bool,
+    is_surface: bool,
+    material: &mut Material,
+) -> Result<()> {
     let fraction = |number: f64| if number.is_nan() { 0.0 } else { number.clamp(0.0, 1.0) as f32 };
-    let diffuse = node.vector("diffuseColor", [0.8; 3])?;
-    let emissive = node.vector("emissiveColor", [0.0; 3])?;
-    let channel = |nth: usize| {
-        if is_coloured { 1.0 } else { to_linear(fraction(diffuse[nth] + emissive[nth])) }
+    let colour = |name, default| {
+        node.vector(name, [default; 3]).map(|rgb| rgb.map(|channel| to_linear(fraction(channel))))
     };
+    let diffuse = colour("diffuseColor", 0.8)?;
+    let emissive = colour("emissiveColor", 0.0)?;
+    // Lines and points take the emissive colour, but many exporters give them only a diffuse one.
+    let own = if is_surface || emissive == [0.0; 3] { diffuse } else { emissive };
+    let [red, green, blue] = if is_coloured { [1.0; 3] } else { own };
     let opacity = 1.0 - fraction(node.number("transparency", 0.0)?);
-    let mut material = Material {
-        colour: Some([channel(0), channel(1), channel(2), opacity]).into(),
-        is_see_through: opacity < 1.0,
-        ..Material::default()
-    };
-    if node.vector("specularColor", [0.0; 3])? != [0.0; 3] {
-        // Choose the roughness whose highlight is as wide as that of this Phong exponent.
-        let exponent = 128.0 * fraction(node.number("shininess", 0.2)?);
-        material.roughness = (2.0 / (exponent + 2.0)).powf(0.25);
+    material.colour = Some([red, green, blue, opacity]).into();
+    if is_surface {
+        material.emission = emissive;
     }
-    Ok(material)
+    if opacity < 1.0 {
+        material.alpha_mode = AlphaMode::Blend;
+    }
+    if node.vector("specularColor", [0.0; 3])? != [0.0; 3] {
+        material.roughness =
+            roughness_of_phong(128.0 * f64::from(fraction(node.number("shininess", 0.2)?)));
+    }
+    Ok(())
 }

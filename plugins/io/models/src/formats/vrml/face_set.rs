@@ -1,13 +1,30 @@
-//! Triangulates VRML's `IndexedFaceSet` node.
+//! Converts VRML's indexed faces and lines, and its point sets, with their colours, normals and
+//! texture coordinates.
 
 use super::graph::NodeInstance;
-use crate::encoding::to_unorm8;
-use crate::raw_mesh::RawMesh;
+use crate::colour::opaque;
+use crate::polygon::polyline;
+use crate::raw_mesh::{RawMesh, from_bottom_left};
+use crate::resources::ModelResources;
 use madake_module::Result;
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::f64::consts::PI;
 
-/// A face with more corners is treated as convex, because ear clipping can take quadratic time.
-const MAX_CONCAVE_CORNERS: usize = 10_000;
+/// The points of a geometry node, and its faces or lines in the form of a `coordIndex` field.
+#[derive(Default)]
+pub(super) struct Polygons<'a> {
+    pub(super) points: Cow<'a, [[f64; 3]]>,
+    indices: Cow<'a, [f64]>,
+    /// The texture coordinates of each point, for a node that has no `texCoord`.
+    pub(super) default_uvs: Vec<[f64; 2]>,
+}
+
+impl Polygons<'_> {
+    pub(super) fn add_face(&mut self, corners: impl IntoIterator<Item = usize>) {
+        self.indices.to_mut().extend(corners.into_iter().map(|corner| corner as f64).chain([-1.0]));
+    }
+}
 
 /// The range of `coordIndex` that each face occupies. A negative index ends a face.
 fn faces(indices: &[f64]) -> impl Iterator<Item = std::ops::Range<usize>> {
@@ -41,12 +58,12 @@ impl<'a, const N: usize> Attribute<'a, N> {
         set: &'a NodeInstance,
         name: &str,
         values: &'a [f64],
-        warnings: &mut Vec<String>,
+        corners: &'a [f64],
+        resources: &mut ModelResources,
     ) -> Option<Self> {
         if values.is_empty() {
             return None;
         }
-        let corners = set.numbers("coordIndex");
         let is_per_vertex = set.flag(&format!("{name}PerVertex"));
         let own = set.numbers(&format!("{name}Index"));
         let indices = if own.is_empty() && is_per_vertex { corners } else { own };
@@ -55,8 +72,8 @@ impl<'a, const N: usize> Attribute<'a, N> {
             corners.all(|corner| attribute.index(face, corner).is_some())
         });
         if !is_complete {
-            warnings
-                .push(format!("a face set's {name} is left out: it has too few values or indices"));
+            resources
+                .warn(format!("a shape's {name} is left out: it has too few values or indices"));
         }
         is_complete.then_some(attribute)
     }
@@ -77,31 +94,83 @@ fn values<'a>(node: &'a Option<NodeInstance>, field: &str) -> &'a [f64] {
     node.as_ref().map_or(&[], |node| node.numbers(field))
 }
 
-pub(super) fn to_raw_mesh(set: &NodeInstance, warnings: &mut Vec<String>) -> Result<RawMesh> {
+fn points_of<'a>(set: &NodeInstance, coord: &'a Option<NodeInstance>) -> Result<&'a [[f64; 3]]> {
+    match values(coord, "point").as_chunks() {
+        (points, []) => Ok(points),
+        _ => Err(set.error_at_line("a shape whose points do not each have three numbers")),
+    }
+}
+
+pub(super) fn point_count(set: &NodeInstance) -> Result<usize> {
+    Ok(values(&set.child("coord")?, "point").len() / 3)
+}
+
+pub(super) fn point_set(set: &NodeInstance) -> Result<RawMesh> {
+    let positions = points_of(set, &set.child("coord")?)?.to_vec();
+    let colour = set.child("color")?;
+    let colours = values(&colour, "color").as_chunks().0.iter().take(positions.len());
+    let mut raw_mesh = RawMesh {
+        colours: colours.copied().map(opaque).collect(),
+        positions,
+        ..RawMesh::default()
+    };
+    if raw_mesh.colours.len() < raw_mesh.positions.len() {
+        raw_mesh.colours.clear();
+    }
+    raw_mesh.make_point_cloud();
+    Ok(raw_mesh)
+}
+
+/// Converts an `IndexedFaceSet` or an `IndexedLineSet`.
+pub(super) fn indexed_set(set: &NodeInstance, resources: &mut ModelResources) -> Result<RawMesh> {
     let coord = set.child("coord")?;
+    let points = points_of(set, &coord)?.into();
+    let polygons =
+        Polygons { points, indices: set.numbers("coordIndex").into(), default_uvs: Vec::new() };
+    let mut raw_mesh = to_raw_mesh(set, &polygons, resources)?;
+    if raw_mesh.uvs.is_empty() {
+        raw_mesh.uvs = planar_uvs(&raw_mesh.positions);
+    }
+    Ok(raw_mesh)
+}
+
+/// A face set's default mapping, which runs along the two longest edges of its bounding box.
+fn planar_uvs(positions: &[[f64; 3]]) -> Vec<[f32; 2]> {
+    let along = |axis: usize| positions.iter().map(move |position| position[axis]);
+    let low = [0, 1, 2].map(|axis| along(axis).fold(f64::MAX, f64::min));
+    let size = [0, 1, 2].map(|axis| along(axis).fold(f64::MIN, f64::max) - low[axis]);
+    let mut axes = [0, 1, 2];
+    axes.sort_by(|a, b| size[*b].total_cmp(&size[*a]));
+    let [s, t, _] = axes;
+    let uv = |position: &[f64; 3]| [s, t].map(|axis| (position[axis] - low[axis]) / size[s]);
+    positions.iter().map(uv).map(from_bottom_left).collect()
+}
+
+/// Builds the mesh of a geometry node from its `polygons` and its other fields.
+pub(super) fn to_raw_mesh(
+    set: &NodeInstance,
+    polygons: &Polygons,
+    resources: &mut ModelResources,
+) -> Result<RawMesh> {
+    let Polygons { points, indices, default_uvs } = polygons;
     let normal = set.child("normal")?;
     let colour = set.child("color")?;
     let uv = set.child("texCoord")?;
-    let points = values(&coord, "point").as_chunks::<3>().0;
-    let indices = set.numbers("coordIndex");
-    let normals = Attribute::<3>::of(set, "normal", values(&normal, "vector"), warnings);
-    let colours = Attribute::<3>::of(set, "color", values(&colour, "color"), warnings);
-    let uvs = Attribute::<2>::of(set, "texCoord", values(&uv, "point"), warnings);
+    let uv_values = if uv.is_some() { values(&uv, "point") } else { default_uvs.as_flattened() };
+    let normals = Attribute::<3>::of(set, "normal", values(&normal, "vector"), indices, resources);
+    let colours = Attribute::<3>::of(set, "color", values(&colour, "color"), indices, resources);
+    let uvs = Attribute::<2>::of(set, "texCoord", uv_values, indices, resources);
 
-    if !values(&coord, "point").len().is_multiple_of(3) {
-        return Err(set.error_at_line("a face set whose points do not each have three numbers"));
-    }
     let mut raw_mesh = RawMesh::default();
     let mut known = HashMap::new();
     let mut polygon = Vec::new();
-    let is_convex = set.flag("convex");
     for (face, corners) in faces(indices).enumerate() {
         polygon.clear();
         for corner in corners {
             let point = indices[corner] as usize;
             let position = points.get(point).ok_or_else(|| {
                 set.error_at_line(format!(
-                    "a face set that names point {point} of only {}",
+                    "a shape that names point {point} of only {}",
                     points.len()
                 ))
             })?;
@@ -109,47 +178,25 @@ pub(super) fn to_raw_mesh(set: &NodeInstance, warnings: &mut Vec<String>) -> Res
             let colour = colours.as_ref().and_then(|colours| colours.index(face, corner));
             let uv = uvs.as_ref().and_then(|uvs| uvs.index(face, corner));
             polygon.push(*known.entry((point, normal, colour, uv)).or_insert_with(|| {
-                let opaque = |[r, g, b]: [f64; 3]| [r, g, b, 1.0].map(to_unorm8);
                 raw_mesh
                     .normals
                     .extend(Attribute::at(&normals, normal).map(|normal| normal.map(|x| x as f32)));
                 raw_mesh.colours.extend(Attribute::at(&colours, colour).map(opaque));
-                raw_mesh
-                    .uvs
-                    .extend(Attribute::at(&uvs, uv).map(|[u, v]| [u as f32, 1.0 - v as f32]));
+                raw_mesh.uvs.extend(Attribute::at(&uvs, uv).map(from_bottom_left));
                 raw_mesh.positions.push(*position);
                 raw_mesh.positions.len() as u32 - 1
             }));
         }
-        if is_convex || !triangulate_concave(&mut raw_mesh, &polygon) {
-            raw_mesh
-                .triangles
-                .extend(polygon[1..].windows(2).map(|edge| [polygon[0], edge[0], edge[1]]));
+        if set.kind() == "IndexedLineSet" {
+            raw_mesh.lines.extend(polyline(&polygon));
+        } else {
+            raw_mesh.add_polygon(&polygon)?;
         }
     }
     if !set.flag("ccw") {
-        for triangle in &mut raw_mesh.triangles {
-            triangle.swap(1, 2);
-        }
+        raw_mesh.reverse_winding();
     }
+    raw_mesh.material.is_single_sided = set.flag("solid");
+    raw_mesh.crease_angle = Some(set.number("creaseAngle", 0.0)?.clamp(0.0, PI) as f32);
     Ok(raw_mesh)
-}
-
-/// Triangulates a face by ear clipping. Returns false, and adds nothing, if the face has fewer than
-/// four corners or too many, or cannot be projected to a plane.
-fn triangulate_concave(raw_mesh: &mut RawMesh, polygon: &[u32]) -> bool {
-    let outline = Vec::from_iter(polygon.iter().map(|index| raw_mesh.positions[*index as usize]));
-    let mut flat = Vec::new();
-    let mut corners = Vec::<u32>::new();
-    let can_triangulate = (4..=MAX_CONCAVE_CORNERS).contains(&polygon.len())
-        && outline.as_flattened().iter().all(|number| (*number as f32).is_finite())
-        && earcut::utils3d::project3d_to_2d(&outline, outline.len(), &mut flat);
-    if can_triangulate {
-        earcut::Earcut::new().earcut(flat, &[], &mut corners);
-        let triangles = corners.as_chunks::<3>().0.iter();
-        raw_mesh
-            .triangles
-            .extend(triangles.map(|triangle| triangle.map(|corner| polygon[corner as usize])));
-    }
-    can_triangulate
 }

@@ -1,7 +1,7 @@
 //! The node graph of a parsed VRML file, with field look-up through `PROTO` instances.
 
 use madake_module::{Error, Result};
-use std::collections::BTreeSet;
+use nalgebra::{Rotation3, Vector3};
 use std::rc::Rc;
 
 /// The deepest nesting of nodes, including nesting through `USE`, `PROTO` and `Inline`.
@@ -10,9 +10,6 @@ pub(super) const MAX_DEPTH: usize = 200;
 /// An index into [`VrmlGraph::nodes`]. Nodes refer to each other by index, because dropping a long
 /// `USE` chain of `Rc`s would overflow the stack.
 pub(super) type NodeIndex = usize;
-
-/// The types of node that were skipped, for the warning that lists them.
-pub(super) type UnsupportedNodes = BTreeSet<String>;
 
 /// A field's value. The syntax does not give a field's type, so a single value is a list of one.
 pub(super) enum FieldValue {
@@ -55,6 +52,11 @@ pub(super) fn error_at_line(path: &str, line: usize, what: impl std::fmt::Displa
 
 pub(super) fn too_deep() -> String {
     format!("nodes nested more than {MAX_DEPTH} deep")
+}
+
+/// Converts an `SFRotation`, which is an axis and an angle.
+pub(super) fn rotation([x, y, z, angle]: [f64; 4]) -> Rotation3<f64> {
+    Rotation3::new(Vector3::new(x, y, z).try_normalize(0.0).unwrap_or_default() * angle)
 }
 
 /// One use of a node, with the prototype scope in which its `IS` fields are resolved.

@@ -1,7 +1,7 @@
 //! Tessellates `Box`, `Sphere`, `Cylinder` and `Cone`, with VRML's standard texture coordinates.
 
 use super::graph::NodeInstance;
-use crate::raw_mesh::RawMesh;
+use crate::raw_mesh::{RawMesh, from_bottom_left};
 use madake_module::Result;
 use std::f64::consts::{PI, TAU};
 
@@ -105,9 +105,9 @@ fn add_grid(
     let first = raw_mesh.positions.len();
     let stride = columns + 1;
     for (row, column) in (0..=rows).flat_map(|row| (0..=columns).map(move |column| (row, column))) {
-        let (position, [u, v]) = at(column as f64 / columns as f64, row as f64 / rows as f64);
+        let (position, uv) = at(column as f64 / columns as f64, row as f64 / rows as f64);
         raw_mesh.positions.push(position);
-        raw_mesh.uvs.push([u as f32, 1.0 - v as f32]);
+        raw_mesh.uvs.push(from_bottom_left(uv));
         if row > 0 && column > 0 {
             let here = first + row * stride + column;
             let below = here - stride;

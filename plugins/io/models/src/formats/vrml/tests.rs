@@ -1,7 +1,7 @@
 //! Tests of the VRML reader: its nodes, its limits, its error messages and exporters' quirks.
 
-use crate::tests::{gzip, read, red_png};
-use madake_world::models::Model;
+use crate::tests::{area, base_pixel, counts, gzip, read, red_png};
+use madake_world::models::{AlphaMode, Model, Wrap};
 use nalgebra::Vector3;
 
 const HEADER: &str = "#VRML V2.0 utf8\n";
@@ -29,7 +29,7 @@ fn assert_bounds(model: &Model, expected: [[f64; 3]; 2]) {
 /// For each triangle, its normal scaled to twice its area, and its first corner.
 fn triangles(model: &Model) -> impl Iterator<Item = [Vector3<f32>; 2]> {
     model.meshes.iter().flat_map(|mesh| {
-        mesh.triangles.iter().map(|triangle| {
+        mesh.triangles().iter().map(|triangle| {
             let [a, b, c] =
                 triangle.map(|index| Vector3::from(mesh.vertices[index as usize].position));
             [(b - a).cross(&(c - a)), a]
@@ -52,7 +52,7 @@ fn a_transform_scales_turns_and_shifts_about_its_centre() {
 #[test]
 fn primitives_are_closed_face_outwards_and_have_their_volumes() {
     use std::f32::consts::PI;
-    for (geometry, volume, corner) in [
+    for (geometry, expected, corner) in [
         ("Box { size 1 2 3 }", 6.0, [0.5, 1.0, 1.5]),
         ("Sphere { radius 2 }", 32.0 * PI / 3.0, [2.0; 3]),
         ("Cylinder { radius 2 height 1 }", 4.0 * PI, [2.0, 0.5, 2.0]),
@@ -60,11 +60,77 @@ fn primitives_are_closed_face_outwards_and_have_their_volumes() {
     ] {
         let model = world(&format!("Shape {{ geometry {geometry} }}"));
         assert_bounds(&model, [corner.map(|number: f64| -number), corner]);
-        let found: f32 = triangles(&model).map(|[area, corner]| area.dot(&corner) / 6.0).sum();
-        assert!((found / volume - 1.0).abs() < 0.02, "{geometry}: {found}");
+        let found = volume(&model);
+        assert!((found / expected - 1.0).abs() < 0.02, "{geometry}: {found}");
         assert!(triangles(&model).all(|[area, corner]| area.dot(&corner) > 0.0), "{geometry}");
     }
     assert_eq!(world("Shape { geometry Cylinder { side FALSE top FALSE } }").triangles(), 32);
+}
+
+fn volume(model: &Model) -> f32 {
+    triangles(model).map(|[area, corner]| area.dot(&corner) / 6.0).sum()
+}
+
+#[test]
+fn an_extrusion_follows_its_spine_and_faces_outwards() {
+    let extrusion = |fields: &str| world(&format!("Shape {{ geometry Extrusion {{ {fields} }} }}"));
+    for (fields, bounds, expected) in [
+        ("", [[-1.0, 0.0, -1.0], [1.0, 1.0, 1.0]], 4.0),
+        ("spine [ 0 0 0, 1 0 0, 3 0 0 ] scale 1 2", [[0.0, -1.0, -2.0], [3.0, 1.0, 2.0]], 24.0),
+        ("spine [ 0 0 0, 0 -3 0 ] scale [ 1 1, 0 0 ]", [[-1.0, -3.0, -1.0], [1.0, 0.0, 1.0]], 4.0),
+    ] {
+        let model = extrusion(fields);
+        assert_bounds(&model, bounds);
+        assert!((volume(&model) - expected).abs() < 1e-4, "{fields}: {}", volume(&model));
+    }
+    let ring =
+        extrusion("spine [ 5 0 0, 0 0 5, -5 0 0, 0 0 -5, 5 0 0 ] beginCap FALSE endCap FALSE");
+    assert_bounds(&ring, [[-6.0, -1.0, -6.0], [6.0, 1.0, 6.0]]);
+    assert!((volume(&ring) - 80.0).abs() < 1e-3, "{}", volume(&ring));
+}
+
+#[test]
+fn an_elevation_grid_faces_up_and_is_smoothed_up_to_its_crease_angle() {
+    let grid = |angle: f64| {
+        world(&format!(
+            "Shape {{ geometry ElevationGrid {{ xDimension 3 zDimension 2 xSpacing 4 zSpacing 2
+            height [ 0 3 0 0 3 0 ] creaseAngle {angle} }} }}"
+        ))
+    };
+    assert_bounds(&grid(0.0), [[0.0; 3], [8.0, 3.0, 2.0]]);
+    assert!(area(&grid(0.0)) == 20.0 && triangles(&grid(0.0)).all(|[area, _]| area.y > 0.0));
+    assert_eq!([1.2, 1.4].map(|angle| grid(angle).meshes[0].vertices.len()), [8, 6]);
+}
+
+#[test]
+fn lines_and_points_take_the_emissive_colour() {
+    let model = world(
+        "Shape { appearance DEF red Appearance { material Material { emissiveColor 1 0 0 } } geometry IndexedLineSet {
+        coord DEF points Coordinate { point [ 0 0 0, 1 0 0, 1 1 0 ] } coordIndex [ 0 1 2 -1 0 2 ] } }
+        Shape { appearance USE red geometry PointSet { coord USE points } }",
+    );
+    assert_eq!(counts(&model), [0, 3, 3]);
+    assert!(model.meshes.iter().all(|mesh| mesh.material.colour.unwrap() == [1.0, 0.0, 0.0, 1.0]));
+}
+
+#[test]
+fn a_texture_has_its_alpha_its_wrap_its_transform_and_default_coordinates() {
+    let model = world(
+        "Shape { appearance Appearance { texture PixelTexture { image 1 2 4 0xFF0000FF 0x00FF0080 repeatT FALSE }
+        textureTransform TextureTransform { scale 2 1 translation 1 0 } }
+        geometry IndexedFaceSet { coord Coordinate { point [ 0 0 0, 0 0 4, 0 2 0 ] } coordIndex [ 0 1 2 ] } }",
+    );
+    let mesh = &model.meshes[0];
+    let map = &mesh.material.maps[0];
+    assert_eq!(
+        (base_pixel(&model, 0), mesh.material.alpha_mode),
+        ([0, 255, 0, 128], AlphaMode::Blend)
+    );
+    assert_eq!((map.wrap, map.transform[0]), ([Wrap::Repeat, Wrap::Clamp], [2.0, 0.0, 2.0]));
+    assert_eq!(
+        Vec::from_iter(mesh.vertices.iter().map(|vertex| vertex.uv)),
+        [[0.0, 1.0], [1.0, 1.0], [0.0, 0.5]]
+    );
 }
 
 #[test]
@@ -93,9 +159,9 @@ fn switch_and_lod_show_one_child_and_unsupported_nodes_are_named() {
         Inline {{ url "http://example.org/b.wrl" }} ROUTE 1st.a TO 1st . go"#
     ));
     assert_eq!(model.triangles(), 24);
-    let warning = "a.wrl: these nodes are left out: Inline from the web, Nurbs, Script, Text";
+    let warning = "a.wrl: left out: Inline from the web, Nurbs, Script, Text";
     assert_eq!(model.warnings.as_slice(), [warning]);
-    assert!(error_of("Shape { geometry PointSet {} }").contains("PointSet"));
+    assert!(error_of("Shape { geometry Text {} }").contains("Text"));
 }
 
 #[test]
@@ -126,7 +192,7 @@ fn colours_go_by_corner_or_by_face_with_indices_or_without() {
         ));
         let mesh = &model.meshes[0];
         let reds = mesh
-            .triangles
+            .triangles()
             .as_flattened()
             .iter()
             .map(|index| mesh.vertices[*index as usize].colour[0]);
@@ -154,7 +220,7 @@ fn inlined_files_and_textures_are_found_from_the_file_that_names_them() {
         model.paths.as_slice(),
         ["m/a.wrl.gz", "m/parts/my b.wrz", "m/parts/c.wrl", "m/red.png"]
     );
-    assert!(model.triangles() == 24 && model.meshes[0].material.texture.is_some());
+    assert!(model.triangles() == 24 && base_pixel(&model, 0) == [255, 0, 0, 255]);
     assert!(error_of(r#"Inline { url "gone.wrl" }"#).contains("gone.wrl"));
     for private in ["../b.wrl", ".hidden/b.wrl", "b.txt"] {
         let inline = file(&format!("Inline {{ url {private:?} }}"));
@@ -189,7 +255,7 @@ fn errors_give_the_line_however_lines_end() {
         ("\nTransform { scale 1 2 }", "line 3 of a.wrl has a Transform whose scale has 2"),
         (
             "Shape {\ngeometry IndexedFaceSet { coordIndex [ 0 1 2 ] } }",
-            "line 3 of a.wrl has a face set",
+            "line 3 of a.wrl has a shape that names point 0",
         ),
         ("WorldInfo {\ntitle \"a }", "line 3 of a.wrl has a string with no end"),
     ] {

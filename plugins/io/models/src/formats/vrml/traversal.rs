@@ -1,13 +1,13 @@
 //! Traverses a VRML world to list its placed shapes, and the nodes that name modules.
 
 use super::files::{WorldFiles, is_remote, resolve};
-use super::graph::{MAX_DEPTH, NodeInstance, UnsupportedNodes, VrmlGraph, too_deep};
-use super::{face_set, primitives::Primitive};
+use super::geometry::Geometry;
+use super::graph::{MAX_DEPTH, NodeInstance, VrmlGraph, rotation, too_deep};
 use crate::module_nodes::is_module;
-use crate::raw_mesh::{MAX_TRIANGLES, too_many_triangles};
+use crate::raw_mesh::{MAX_ELEMENTS, too_many_elements};
 use crate::resources::ModelResources;
 use madake_module::Result;
-use nalgebra::{Matrix4, Rotation3, Vector3};
+use nalgebra::{Matrix4, Vector3};
 use serde_json::Value;
 use std::rc::Rc;
 
@@ -20,34 +20,25 @@ const BYTES_PER_NODE: usize = 64;
 /// bytes in a file.
 const MAX_PRIMITIVE_TRIANGLES: usize = 5_000_000;
 
-pub(super) enum Geometry {
-    Faces(NodeInstance),
-    Primitive(Primitive),
-}
-
 pub(super) struct PlacedShape {
     pub(super) node: NodeInstance,
     pub(super) geometry: Geometry,
     pub(super) transform: Matrix4<f64>,
 }
 
-pub(super) fn shapes(
-    bytes: &[u8],
-    resources: &mut ModelResources,
-) -> Result<(Vec<PlacedShape>, UnsupportedNodes)> {
+pub(super) fn shapes(bytes: &[u8], resources: &mut ModelResources) -> Result<Vec<PlacedShape>> {
     let (files, graph) = WorldFiles::of(bytes, resources)?;
     let mut traversal = Traversal {
         resources,
         files,
         inline_stack: Vec::new(),
         shapes: Vec::new(),
-        unsupported: UnsupportedNodes::new(),
         nodes: 0,
         triangles: 0,
         primitive_triangles: 0,
     };
     traversal.enter(&graph, &Matrix4::identity(), 0)?;
-    Ok((traversal.shapes, traversal.unsupported))
+    Ok(traversal.shapes)
 }
 
 struct Traversal<'a, 'f> {
@@ -56,7 +47,6 @@ struct Traversal<'a, 'f> {
     /// The paths of the files being traversed, the main file first. Used to detect `Inline` cycles.
     inline_stack: Vec<String>,
     shapes: Vec<PlacedShape>,
-    unsupported: UnsupportedNodes,
     nodes: usize,
     triangles: usize,
     primitive_triangles: usize,
@@ -131,7 +121,7 @@ impl Traversal<'_, '_> {
             "Shape" => self.shape(node, transform),
             "WorldInfo" => Ok(()),
             kind => {
-                self.unsupported.insert(kind.into());
+                self.resources.leave_out(kind);
                 Ok(())
             }
         }
@@ -139,17 +129,12 @@ impl Traversal<'_, '_> {
 
     fn shape(&mut self, node: NodeInstance, transform: &Matrix4<f64>) -> Result<()> {
         let Some(geometry) = node.child("geometry")? else { return Ok(()) };
-        let (triangles, geometry) = match Primitive::of(&geometry)? {
-            Some(primitive) => (primitive.max_triangles(), Geometry::Primitive(primitive)),
-            None if geometry.kind() == "IndexedFaceSet" => {
-                (face_set::max_triangles(&geometry), Geometry::Faces(geometry))
-            }
-            None => {
-                self.unsupported.insert(geometry.kind().into());
-                return Ok(());
-            }
+        let Some(geometry) = Geometry::of(&geometry)? else {
+            self.resources.leave_out(geometry.kind());
+            return Ok(());
         };
-        self.triangles += triangles;
+        let triangles = geometry.max_elements()?;
+        self.triangles = self.triangles.saturating_add(triangles);
         self.primitive_triangles +=
             if matches!(geometry, Geometry::Primitive(_)) { triangles } else { 0 };
         if self.primitive_triangles > MAX_PRIMITIVE_TRIANGLES {
@@ -159,7 +144,7 @@ impl Traversal<'_, '_> {
             .into());
         }
         self.shapes.push(PlacedShape { node, geometry, transform: *transform });
-        if self.triangles > MAX_TRIANGLES { Err(too_many_triangles()) } else { Ok(()) }
+        if self.triangles > MAX_ELEMENTS { Err(too_many_elements()) } else { Ok(()) }
     }
 
     /// Traverses the first of an `Inline` node's URLs that loads. Remote URLs are never fetched.
@@ -186,10 +171,10 @@ impl Traversal<'_, '_> {
             }
         }
         if node.texts("url").iter().any(|url| is_remote(url)) {
-            self.unsupported.insert("Inline from the web".into());
-            self.resources
-                .warnings
-                .extend(failure.map(|why| format!("an Inline is left out: {why}")));
+            self.resources.leave_out("Inline from the web");
+            if let Some(why) = failure {
+                self.resources.warn(format!("an Inline is left out: {why}"));
+            }
             return Ok(());
         }
         failure.map_or(Ok(()), Err)
@@ -218,11 +203,7 @@ impl Traversal<'_, '_> {
 
 fn matrix(node: &NodeInstance) -> Result<Matrix4<f64>> {
     let vector = |name, default| node.vector(name, [default; 3]).map(Vector3::from);
-    let rotation = |name| {
-        let [x, y, z, angle] = node.vector(name, [0.0; 4])?;
-        let axis = Vector3::new(x, y, z).try_normalize(0.0).unwrap_or_default();
-        Result::<_>::Ok(Rotation3::new(axis * angle).to_homogeneous())
-    };
+    let rotation = |name| node.vector(name, [0.0; 4]).map(|given| rotation(given).to_homogeneous());
     let centre = vector("center", 0.0)?;
     let scale_orientation = rotation("scaleOrientation")?;
     Ok(Matrix4::new_translation(&(vector("translation", 0.0)? + centre))
