@@ -58,7 +58,7 @@ fn every_encoding_that_vtk_writes_has_the_area_and_bounds_that_vtk_finds() {
             is_near(&bounds(&info), &corners, 1e-5) && is_near(&areas[..1], &areas[1..], 1e-5),
             "{file}: {info} {expected}"
         );
-        assert_eq!(info["space"] == "RAS", file.ends_with(".vtp"), "{file}");
+        assert_eq!(info["space"] == "RAS", expected["space"] == "RAS", "{file}");
     }
 }
 

@@ -58,7 +58,7 @@ def writers(is_grid):
 
 def write():
     files = {}
-    for data in [sphere(), *map(solids, [9, 10, 12, 13, 14, 24])]:
+    for data in [sphere(), *map(solids, [9, 10, 12, 13, 14, 24, 72])]:
         surface = through(core.vtkTriangleFilter(), through(vtkDataSetSurfaceFilter(), data))
         mass = core.vtkMassProperties()
         mass.SetInputData(surface)
@@ -67,7 +67,11 @@ def write():
             writer.SetFileName(name)
             writer.SetInputData(data)
             writer.Write()
-            files[name] = {"area": mass.GetSurfaceArea(), "bounds": data.GetBounds()}
+            files[name] = {
+                "area": mass.GetSurfaceArea(),
+                "bounds": data.GetBounds(),
+                "space": "RAS" if data.GetFieldData().HasArray("SPACE") else None,
+            }
     print(json.dumps(files))
 
 

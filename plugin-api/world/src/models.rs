@@ -83,6 +83,8 @@ pub struct TextureMap {
     pub uses_second_uvs: bool,
     /// The rows of an affine transform that is applied to `[u, v, 1]`. The numbers are finite.
     pub transform: [[f32; 3]; 2],
+    /// A finite factor on the effect of a normal map or an occlusion map.
+    pub strength: f32,
 }
 
 impl TextureMap {
@@ -95,6 +97,7 @@ impl TextureMap {
             is_pixelated: false,
             uses_second_uvs: false,
             transform: [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]],
+            strength: 1.0,
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Judges whether a model's unit is plausible, and describes a model's size for the user.
 
-use crate::Unit;
 use madake_world::units::ModelSize;
 use std::ops::RangeInclusive;
 
@@ -62,8 +61,16 @@ pub fn describe_size(edges: [f64; 3], scale: f64) -> String {
 /// A sentence for the user that gives a model's size and the unit in which its file was read.
 pub fn describe_model(name: &str, size: ModelSize) -> String {
     let edges = describe_size(size.edges, size.scale);
-    let unit = match Unit::ALL.iter().find(|unit| unit.metres == size.scale) {
-        Some(unit) => unit.name.to_owned(),
+    let units = [
+        (1e-6, "µm"),
+        (0.001, "mm"),
+        (0.01, "cm"),
+        (0.0254, "inches"),
+        (0.3048, "feet"),
+        (1.0, "m"),
+    ];
+    let unit = match units.into_iter().find(|(metres, _)| *metres == size.scale) {
+        Some((_, name)) => name.to_owned(),
         None => format!("units of {} m", size.scale),
     };
     if has_known_unit(size) {

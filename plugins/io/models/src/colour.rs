@@ -1,5 +1,8 @@
 //! Conversions between the ways in which files give colours and gloss.
 
+/// The colour of what has none, in a mesh whose other parts have one.
+pub(crate) const GREY: [u8; 4] = [200, 200, 200, 255];
+
 /// Converts a colour channel in the range 0 to 1 to a byte. Values outside the range saturate.
 pub(crate) fn to_unorm8(channel: f64) -> u8 {
     (channel * 255.0).round() as u8

@@ -17,6 +17,14 @@ pub(crate) fn catch_decoder_panic<T>(call: impl FnOnce() -> T) -> Result<T> {
     catch_panic(call).map_err(damaged)
 }
 
+pub(crate) fn unknown_extension(name: &str) -> Error {
+    let name = format!("{name:.100}");
+    format!(
+        "it requires the extension {name:?}, which Madake does not know; export it without that"
+    )
+    .into()
+}
+
 pub(crate) fn ends_early() -> Error {
     damaged("it ends too soon")
 }

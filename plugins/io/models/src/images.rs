@@ -44,8 +44,10 @@ impl ImageDecoder {
         let (width, height) = reader().into_dimensions().map_err(broken)?;
         self.spend(name, width, height)?;
         let mut reader = reader();
-        // The pixel budget is the limit. The crate's own would refuse a 16,384² scan texture.
-        reader.no_limits();
+        // The crate's own limit would refuse a scan's texture of 16,384² pixels.
+        let mut limits = image::Limits::default();
+        limits.max_alloc = Some(16 * u64::from(width) * u64::from(height) + (64 << 20));
+        reader.limits(limits);
         Ok(texture(width, height, reader.decode().map_err(broken)?.into_rgba8().into_raw()))
     }
 

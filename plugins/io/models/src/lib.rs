@@ -17,6 +17,7 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 mod text;
+mod welder;
 mod xml;
 
 use command::ModelsArguments;

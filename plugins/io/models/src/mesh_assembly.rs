@@ -13,7 +13,9 @@ const NO_NORMAL: [f32; 3] = [0.0, 1.0, 0.0];
 /// Returns a model that has only its meshes, its bounds and its centre.
 pub(crate) fn assemble(raw_model: RawModel, resources: &mut ModelResources) -> Result<Model> {
     let mut raw_meshes = raw_model.meshes;
-    if raw_meshes.iter().map(RawMesh::element_count).sum::<usize>() > MAX_ELEMENTS {
+    if raw_meshes.iter().map(RawMesh::element_count).sum::<usize>() > MAX_ELEMENTS
+        || raw_meshes.iter().any(|raw_mesh| raw_mesh.positions.len() > 3 * MAX_ELEMENTS)
+    {
         return Err(too_many_elements());
     }
     let mut dropped = 0;
@@ -43,8 +45,9 @@ pub(crate) fn assemble(raw_model: RawModel, resources: &mut ModelResources) -> R
     let centre = if surface_bounds.is_empty() { bounds } else { surface_bounds }.centre();
     let mut meshes = RVec::new();
     for raw_mesh in raw_meshes {
-        if !raw_mesh.points.is_empty() && !raw_mesh.material.maps.is_empty() {
-            resources.leave_out("textures on points");
+        let is_plain = raw_mesh.material.maps.is_empty() && raw_mesh.targets.is_empty();
+        if !raw_mesh.points.is_empty() && !is_plain {
+            resources.leave_out("textures and morph targets on points");
         }
         add_meshes(raw_mesh, centre, &mut meshes);
     }
@@ -61,10 +64,18 @@ impl Bounds {
     const EMPTY: Self = Self { min: [f64::INFINITY; 3], max: [f64::NEG_INFINITY; 3] };
 
     fn include(&mut self, raw_mesh: &RawMesh, indices: &[u32]) {
+        if indices.is_empty() {
+            return;
+        }
+        let mut is_used = vec![false; raw_mesh.positions.len()];
         for index in indices {
-            for (axis, coordinate) in raw_mesh.positions[*index as usize].into_iter().enumerate() {
-                self.min[axis] = self.min[axis].min(coordinate);
-                self.max[axis] = self.max[axis].max(coordinate);
+            is_used[*index as usize] = true;
+        }
+        for (position, _) in raw_mesh.positions.iter().zip(is_used).filter(|(_, is_used)| *is_used)
+        {
+            for (axis, coordinate) in position.iter().enumerate() {
+                self.min[axis] = self.min[axis].min(*coordinate);
+                self.max[axis] = self.max[axis].max(*coordinate);
             }
         }
     }
@@ -80,6 +91,9 @@ impl Bounds {
 
 /// Removes the elements that have a coordinate that is not finite as an `f32`, and counts them.
 fn drop_non_finite_elements(raw_mesh: &mut RawMesh) -> usize {
+    if raw_mesh.positions.as_flattened().iter().all(|x| (*x as f32).is_finite()) {
+        return 0;
+    }
     let before = raw_mesh.element_count();
     let RawMesh { positions, triangles, lines, points, .. } = raw_mesh;
     let is_finite =
@@ -94,10 +108,15 @@ fn finite(number: f32) -> f32 {
     if number.is_finite() { number } else { 0.0 }
 }
 
+/// Whether the file gives a usable normal for each of these vertices.
+fn has_normals(raw_mesh: &RawMesh, indices: &[u32]) -> bool {
+    let is_usable = |normal: &[f32; 3]| normal.iter().all(|x| x.is_finite()) && *normal != [0.0; 3];
+    indices.iter().all(|index| raw_mesh.normals.get(*index as usize).is_some_and(is_usable))
+}
+
 /// Normalises in double precision, because a normal's squared length may overflow an `f32`.
-fn unit_normal(normal: [f32; 3]) -> Option<[f32; 3]> {
-    let unit: [f32; 3] = Vector3::from(normal).cast::<f64>().normalize().cast::<f32>().into();
-    unit.iter().all(|x| x.is_finite()).then_some(unit)
+fn unit_normal(normal: [f32; 3]) -> [f32; 3] {
+    Vector3::from(normal).cast::<f64>().normalize().cast::<f32>().into()
 }
 
 /// Adds a mesh for each kind of element that `raw_mesh` has.
@@ -106,18 +125,16 @@ fn add_meshes(mut raw_mesh: RawMesh, centre: [f64; 3], meshes: &mut RVec<Mesh>) 
     sanitise_material(&mut raw_mesh);
     let mut triangles = std::mem::take(&mut raw_mesh.triangles);
     let mut lines = std::mem::take(&mut raw_mesh.lines);
-    let given_normals: Option<Vec<_>> = raw_mesh.normals.drain(..).map(unit_normal).collect();
-    let given_normals = given_normals.filter(|normals| !normals.is_empty());
     let source = VertexSource { raw_mesh: &raw_mesh, centre };
+    let given_normal = |index: u32| unit_normal(raw_mesh.normals[index as usize]);
 
     if !triangles.is_empty() {
-        let (originals, normals) = match &given_normals {
-            Some(given) => {
-                let originals = compact(triangles.as_flattened_mut(), given.len());
-                let normals = originals.iter().map(|index| given[*index as usize]).collect();
-                (originals, normals)
-            }
-            None => normals::generate(&raw_mesh.positions, &mut triangles, raw_mesh.crease_angle),
+        let (originals, normals) = if has_normals(&raw_mesh, triangles.as_flattened()) {
+            let originals = compact(triangles.as_flattened_mut(), raw_mesh.positions.len());
+            let normals = originals.iter().map(|index| given_normal(*index)).collect();
+            (originals, normals)
+        } else {
+            normals::generate(&raw_mesh, &mut triangles)
         };
         meshes.push(source.mesh(
             &originals,
@@ -134,11 +151,10 @@ fn add_meshes(mut raw_mesh: RawMesh, centre: [f64; 3], meshes: &mut RVec<Mesh>) 
     if !raw_mesh.points.is_empty() {
         let points = &raw_mesh.points;
         // A scan's colours include the lighting in which it was made.
-        let normals = given_normals.filter(|_| raw_mesh.colours.is_empty());
-        let normal =
-            |nth: usize| normals.as_ref().map_or(NO_NORMAL, |all| all[points[nth] as usize]);
+        let is_lit = raw_mesh.colours.is_empty() && has_normals(&raw_mesh, points);
+        let normal = |nth: usize| if is_lit { given_normal(points[nth]) } else { NO_NORMAL };
         let mut mesh = source.mesh(points, normal, Elements::Points);
-        mesh.material.is_unlit |= normals.is_none();
+        mesh.material.is_unlit |= !is_lit;
         mesh.material.maps.clear();
         mesh.targets.clear();
         meshes.push(mesh);
@@ -170,6 +186,7 @@ fn sanitise_material(RawMesh { material, colours, .. }: &mut RawMesh) {
         *share = fraction(*share);
     }
     for map in maps {
+        map.strength = finite(map.strength);
         map.transform = map.transform.map(|row| row.map(finite));
     }
 }

@@ -1,8 +1,8 @@
 //! Generates vertex normals for meshes that have none, keeping creases sharp.
 
-use foldhash::fast::RandomState;
+use crate::raw_mesh::RawMesh;
+use crate::welder::{vertex_key, weld};
 use nalgebra::Vector3;
-use std::collections::HashMap;
 
 /// Just under a chamfer's 45°. Faces whose normals differ by more are not smoothed together.
 const DEFAULT_CREASE_ANGLE: f32 = 44_f32.to_radians();
@@ -11,23 +11,27 @@ const MAX_FAN_SIZE: usize = 200;
 
 struct Face {
     normal: Vector3<f32>,
-    /// The face's area, as a share of the largest face's.
+    /// The face's area, as a multiple of the first face's.
     weight: f32,
 }
 
 /// Splits vertices along creases, and rewrites `triangles` to index the new vertices. Returns each
 /// new vertex's index in `positions`, and its area-weighted normal.
 pub(crate) fn generate(
-    positions: &[[f64; 3]],
+    RawMesh { positions, crease_angle, is_welded, .. }: &RawMesh,
     triangles: &mut [[u32; 3]],
-    crease_angle: Option<f32>,
 ) -> (Vec<u32>, Vec<[f32; 3]>) {
     let crease_angle = crease_angle.unwrap_or(DEFAULT_CREASE_ANGLE);
     let crease_cosine = crease_angle.cos();
     let half_crease_cosine = (crease_angle / 2.0).cos();
     let faces = faces(positions, triangles);
     let indices = triangles.as_flattened_mut();
-    let (corners, fan_ends) = group_by_position(positions, indices);
+    let groups = if *is_welded {
+        (0..positions.len() as u32).collect()
+    } else {
+        number_positions(positions)
+    };
+    let (corners, fan_ends) = group_by_position(&groups, indices);
 
     let mut originals = Vec::with_capacity(positions.len());
     let mut normals = Vec::with_capacity(positions.len());
@@ -40,6 +44,18 @@ pub(crate) fn generate(
         let common = mean_normal(fan_faces.clone()).filter(|mean| {
             fan_faces.clone().all(|face| face.normal.dot(mean) >= half_crease_cosine)
         });
+        let original = |corner: &u32| indices[*corner as usize];
+        // Most positions have one vertex and no crease.
+        if let Some(normal) = common
+            && fan.iter().all(|corner| original(corner) == original(&fan[0]))
+        {
+            originals.push(original(&fan[0]));
+            for corner in fan {
+                indices[*corner as usize] = normals.len() as u32;
+            }
+            normals.push(normal.into());
+            continue;
+        }
         let first_here = normals.len();
         for corner in fan {
             let own = faces[*corner as usize / 3].normal;
@@ -68,25 +84,28 @@ fn mean_normal<'a>(faces: impl Iterator<Item = &'a Face>) -> Option<Vector3<f32>
 }
 
 fn faces(positions: &[[f64; 3]], triangles: &[[u32; 3]]) -> Vec<Face> {
-    let crosses = triangles.iter().map(|triangle| {
+    let mut faces = Vec::with_capacity(triangles.len());
+    // An `f32` could not hold the areas themselves, for models of every size.
+    let mut per_first_area = None;
+    for triangle in triangles {
         let [a, b, c] = triangle.map(|index| Vector3::from(positions[index as usize]));
-        (b - a).cross(&(c - a))
-    });
-    let largest = crosses.clone().map(|cross| cross.norm_squared()).fold(0.0, f64::max).sqrt();
-    let face = |cross: Vector3<f64>| match cross.norm() {
-        length if length > 1e-150 => {
-            Face { normal: (cross / length).cast(), weight: (length / largest) as f32 }
-        }
-        _ => Face { normal: Vector3::y(), weight: 0.0 },
-    };
-    crosses.map(face).collect()
+        let cross = (b - a).cross(&(c - a));
+        let area = cross.norm();
+        faces.push(if area > 1e-150 {
+            let weight =
+                (area * *per_first_area.get_or_insert_with(|| area.recip())).clamp(1e-25, 1e25);
+            Face { normal: (cross * area.recip()).cast(), weight: weight as f32 }
+        } else {
+            Face { normal: Vector3::y(), weight: 0.0 }
+        });
+    }
+    faces
 }
 
 /// Sorts the corners, which are offsets into `indices`, so that those at one position are adjacent.
-/// Also returns where each position's run of corners ends.
-fn group_by_position(positions: &[[f64; 3]], indices: &[u32]) -> (Vec<u32>, Vec<u32>) {
-    let groups = weld(positions);
-    let mut next_free = vec![0; positions.len()];
+/// Also returns where each position's run of corners ends. `groups` is as [`number_positions`] returns it.
+fn group_by_position(groups: &[u32], indices: &[u32]) -> (Vec<u32>, Vec<u32>) {
+    let mut next_free = vec![0; groups.len()];
     for index in indices {
         next_free[groups[*index as usize] as usize] += 1;
     }
@@ -103,15 +122,13 @@ fn group_by_position(positions: &[[f64; 3]], indices: &[u32]) -> (Vec<u32>, Vec<
     (corners, next_free)
 }
 
-/// For each position, the index of the first that equals it.
-fn weld(positions: &[[f64; 3]]) -> Vec<u32> {
-    let mut first_at = HashMap::with_capacity_and_hasher(positions.len(), RandomState::default());
+/// For each position, a number that it shares with the positions that equal it.
+fn number_positions(positions: &[[f64; 3]]) -> Vec<u32> {
     let origin = positions.iter().find(|position| position.iter().all(|x| x.is_finite()));
     let origin = origin.copied().unwrap_or_default();
-    // Single precision also joins the sides of a seam that differ by rounding. Adding 0.0 turns
-    // -0.0 into 0.0, so that equal numbers have equal bits.
-    let key = |position: &[f64; 3]| -> [u32; 3] {
-        std::array::from_fn(|axis| ((position[axis] - origin[axis]) as f32 + 0.0).to_bits())
+    // Single precision also joins the sides of a seam that differ by rounding.
+    let key = |position: &[f64; 3]| {
+        [vertex_key(std::array::from_fn(|axis| (position[axis] - origin[axis]) as f32), [0; 4])]
     };
-    (0..).zip(positions).map(|(index, at)| *first_at.entry(key(at)).or_insert(index)).collect()
+    weld(positions.len() / 2, positions.iter().map(key)).1.into_flattened()
 }

@@ -9,9 +9,13 @@ const HEADER_BYTES: usize = 4096;
 /// The axes that `SPACE=LPS` or `SPACE=RAS` declares near the start of an STL, OBJ, PLY or VTK file.
 pub(crate) fn declared_axes(file: &[u8]) -> Option<Axes> {
     let header = &file[..file.len().min(HEADER_BYTES)];
-    header.windows("SPACE=LPS".len()).find_map(|word| match word {
-        b"SPACE=LPS" => Some(Axes::Lps),
-        b"SPACE=RAS" => Some(Axes::Ras),
+    header.windows("SPACE=LPS".len()).find_map(|word| axes_named(word.strip_prefix(b"SPACE=")?))
+}
+
+pub(crate) fn axes_named(name: &[u8]) -> Option<Axes> {
+    match name {
+        b"LPS" => Some(Axes::Lps),
+        b"RAS" => Some(Axes::Ras),
         _ => None,
-    })
+    }
 }

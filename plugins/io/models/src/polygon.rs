@@ -5,7 +5,7 @@ use madake_module::Result;
 use nalgebra::Vector3;
 
 /// The most corners of a concave polygon, because ear clipping can take quadratic time.
-const MAX_CONCAVE_CORNERS: usize = 10_000;
+pub(crate) const MAX_CONCAVE_CORNERS: usize = 10_000;
 
 /// Appends the triangles of the polygon whose `corners` index `positions`. They keep its winding.
 pub(crate) fn triangulate(

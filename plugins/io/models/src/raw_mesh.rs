@@ -48,6 +48,8 @@ pub(crate) struct RawMesh {
     pub(crate) targets: Vec<Vec<Displacement>>,
     /// The angle in radians up to which generated normals smooth an edge, if the file gives one.
     pub(crate) crease_angle: Option<f32>,
+    /// Whether no two positions are equal, which saves a search when normals are generated.
+    pub(crate) is_welded: bool,
 }
 
 /// An affine transform, with what it does to normals.

@@ -2,12 +2,12 @@
 
 use crate::decompression::DecompressionBudget;
 use crate::images::ImageDecoder;
-use madake_module::Result;
 use madake_module::abi::{RArc, RString, RVec};
+use madake_module::{Error, Result};
 use madake_world::{bundles::Files, models::Inhabitant, models::Texture};
 use sha2::{Digest, Sha256};
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// The most names in the warning that lists what was left out.
 const MAX_LEFT_OUT_NAMES: usize = 40;
@@ -16,8 +16,9 @@ pub(crate) struct ModelResources<'a> {
     files: &'a Files,
     /// The path of the model's folder: empty, or ending in a slash.
     prefix: &'a str,
-    textures: HashMap<String, Option<RArc<Texture>>>,
+    textures: HashMap<String, Result<RArc<Texture>>>,
     images: ImageDecoder,
+    lowercase_paths: HashSet<String>,
     left_out: BTreeSet<String>,
     warnings: BTreeSet<String>,
     pub(crate) decompression: DecompressionBudget,
@@ -36,6 +37,7 @@ impl<'a> ModelResources<'a> {
             prefix,
             textures: HashMap::new(),
             images: ImageDecoder::default(),
+            lowercase_paths: HashSet::new(),
             left_out: BTreeSet::new(),
             warnings: BTreeSet::new(),
             decompression: DecompressionBudget::default(),
@@ -96,13 +98,25 @@ impl<'a> ModelResources<'a> {
         let mut path = self.locate(reference);
         let mut bytes = self.files.read(&path);
         let beside = self.locate(path.rsplit('/').next().unwrap_or_default());
-        if bytes.is_err() && beside != path {
-            bytes = self.files.read(&beside);
+        if bytes.is_err()
+            && beside != path
+            && let Ok(found) = self.files.read(&beside)
+        {
+            self.warn(format!(
+                "{reference:?} is missing, so the file of that name beside the model is used"
+            ));
+            bytes = Ok(found);
             path = beside;
         }
         let bytes = bytes.map_err(|why| {
             format!("it needs {reference:?} ({why}); put that file in the model's folder")
         })?;
+        // Many spellings can lead to one file, and each reading of it takes memory.
+        if self.lowercase_paths.insert(path.to_lowercase()) {
+            self.decompression.allow_for(bytes.len());
+        } else {
+            self.decompression.spend(bytes.len())?;
+        }
         if !self.paths.contains(&path) {
             self.hasher.update(&bytes);
             self.paths.push(path);
@@ -113,33 +127,57 @@ impl<'a> ModelResources<'a> {
     /// Loads the texture in a file. A failure is only a warning, since the model is still worth
     /// showing.
     pub(crate) fn texture_file(&mut self, reference: &str) -> Option<RArc<Texture>> {
-        self.texture(&self.locate(reference), |resources| {
-            Ok(Vec::from(resources.read(reference)?).into())
-        })
+        self.first_texture_file([reference])
     }
 
-    /// Returns the texture cached under `name`. The first request calls `bytes` and decodes the
-    /// result. If that fails, adds a warning and returns `None`.
+    /// Loads the first of several alternative files that is a texture, and warns if none is.
+    pub(crate) fn first_texture_file(
+        &mut self,
+        references: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Option<RArc<Texture>> {
+        let mut first_failure = None;
+        for reference in references {
+            let reference = reference.as_ref();
+            let read = |resources: &mut Self| Ok(Vec::from(resources.read(reference)?).into());
+            match self.cached_texture(&self.locate(reference), read) {
+                Ok(texture) => return Some(texture),
+                Err(why) => first_failure = first_failure.or(Some(why)),
+            }
+        }
+        self.warn_of_texture(&first_failure?);
+        None
+    }
+
+    /// Loads a texture that is inside the model's file, and warns if that fails. `bytes` is called
+    /// only for the first request of each `name`.
     pub(crate) fn texture<'b>(
         &mut self,
         name: &str,
         bytes: impl FnOnce(&mut Self) -> Result<Cow<'b, [u8]>>,
     ) -> Option<RArc<Texture>> {
+        self.cached_texture(name, bytes).map_err(|why| self.warn_of_texture(&why)).ok()
+    }
+
+    fn warn_of_texture(&mut self, why: &Error) {
+        self.warn(format!("a texture is left out: {why}"));
+    }
+
+    fn cached_texture<'b>(
+        &mut self,
+        name: &str,
+        bytes: impl FnOnce(&mut Self) -> Result<Cow<'b, [u8]>>,
+    ) -> Result<RArc<Texture>> {
         if let Some(known) = self.textures.get(name) {
             return known.clone();
         }
         let read_before = self.paths.len();
         let hasher_before = self.hasher.clone();
-        let texture = match bytes(self).and_then(|bytes| self.images.decode(name, &bytes)) {
-            Ok(texture) => Some(texture),
-            Err(why) => {
-                // The file is not published with the model, so it must not count in its digest.
-                self.paths.truncate(read_before);
-                self.hasher = hasher_before;
-                self.warn(format!("a texture is left out: {why}"));
-                None
-            }
-        };
+        let texture = bytes(self).and_then(|bytes| self.images.decode(name, &bytes));
+        if texture.is_err() {
+            // The file is not published with the model, so it must not count in its digest.
+            self.paths.truncate(read_before);
+            self.hasher = hasher_before;
+        }
         self.textures.insert(name.to_owned(), texture.clone());
         texture
     }
@@ -151,6 +189,8 @@ impl<'a> ModelResources<'a> {
 /// that folder or enter a hidden one. Exporters often write such paths, and they are reduced to
 /// their file name, which means a file beside the model.
 pub(crate) fn confine_to_folder(reference: &str) -> String {
+    // Some exporters double their backslashes.
+    let reference = reference.replace("\\\\", "/");
     let mut steps: Vec<_> = reference.split(['/', '\\']).filter(|step| *step != ".").collect();
     if steps.iter().any(|step| step.is_empty() || step.starts_with('.') || step.contains(':')) {
         steps.drain(..steps.len() - 1);

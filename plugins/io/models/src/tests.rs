@@ -203,6 +203,14 @@ fn a_model_cannot_have_a_private_file_published_with_it() {
 }
 
 #[test]
+fn a_texture_cannot_hold_a_larger_frame_than_it_announces() {
+    let gif =
+        b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\xff\xff\xff\xff\0\x02\x02D\x01\0;";
+    let error = crate::images::ImageDecoder::default().decode("a.gif", gif).unwrap_err();
+    assert!(error.to_string().contains("limit"), "{error}");
+}
+
+#[test]
 fn a_gentle_bend_is_smoothed_and_a_crease_is_kept() {
     let vertices = |height: f64| {
         let obj = format!("v 0 0 0\nv 0 0 1\nv 1 0 0\nv -1 {height} 0\nf 1 2 3\nf 2 1 4\n");

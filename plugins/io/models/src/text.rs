@@ -10,9 +10,14 @@ pub(crate) fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// Removes a UTF-8 byte order mark from a file that may go on in binary.
-pub(crate) fn strip_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+/// Removes the byte order mark from a file that may go on in binary. UTF-16, which can only be text,
+/// becomes UTF-8.
+pub(crate) fn without_bom(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match encoding_rs::Encoding::for_bom(bytes) {
+        None => bytes.into(),
+        Some((encoding, length)) if encoding == encoding_rs::UTF_8 => bytes[length..].into(),
+        Some(_) => decode_text(bytes).into_owned().into_bytes().into(),
+    }
 }
 
 /// Parses a number. It may have a decimal comma, or be a NaN or an infinity as C libraries print
@@ -36,14 +41,15 @@ pub(crate) struct ByteCursor<'a> {
 }
 
 impl<'a> ByteCursor<'a> {
-    /// Reads a line and its end, which is LF, CR LF or CR. None at the end of the file.
+    /// Reads a line and its end, which is LF, CR, or an LF after one or two CRs. None at the end of the file.
     pub(crate) fn line(&mut self) -> Option<&'a [u8]> {
         if self.rest.is_empty() {
             return None;
         }
         let length = self.rest.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
         let (line, rest) = self.rest.split_at(length.unwrap_or(self.rest.len()));
-        self.rest = rest.strip_prefix(b"\r\n").or(rest.get(1..)).unwrap_or_default();
+        let after_lf = rest.strip_prefix(b"\r\n").or(rest.strip_prefix(b"\r\r\n"));
+        self.rest = after_lf.or(rest.get(1..)).unwrap_or_default();
         Some(line)
     }
 
@@ -56,9 +62,13 @@ impl<'a> ByteCursor<'a> {
         (!word.is_empty()).then_some(word)
     }
 
-    /// Reads the next word as a number.
+    /// Reads the next word as a number, and skips any comments before it.
     pub(crate) fn number(&mut self) -> Result<f64> {
-        let word = self.word().ok_or_else(ends_early)?;
+        let mut word = self.word().ok_or_else(ends_early)?;
+        while word.starts_with(b"#") || word == b"comment" {
+            self.line();
+            word = self.word().ok_or_else(ends_early)?;
+        }
         let number = std::str::from_utf8(word).ok().and_then(parse_number);
         number.ok_or_else(|| not_a_number(&String::from_utf8_lossy(word)))
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 const CLUSTER_SIZE: usize = 256;
 /// A ray hits a line or a point that it misses by less than this, in radians. That is a few pixels.
 const PICK_ANGLE: f64 = 0.005;
-/// The most lines or points of a mesh that a ray is tested against. Those of a denser mesh are sampled.
+/// The most lines or points of a model that a ray is tested against. Those of a denser model are sampled.
 const MAX_PICKED_ELEMENTS: usize = 500_000;
 
 /// Whether a surface encloses a volume, in which case a cutting plane shows it as solid.
@@ -95,6 +95,8 @@ impl RenderModel {
         let is_near = |sphere: &Sphere| {
             ray.passes_through(Sphere { radius: sphere.radius + morph_radius, ..*sphere })
         };
+        let thin = self.model.meshes.iter().map(|mesh| mesh.lines().len() + mesh.points().len());
+        let stride = 1 + thin.sum::<usize>() / MAX_PICKED_ELEMENTS;
         let mut nearest: Option<Intersection> = None;
         let mut consider = |hit: Intersection| {
             if span.contains(&hit.distance)
@@ -122,7 +124,7 @@ impl RenderModel {
                     });
                 }
             }
-            for distance in near_misses(mesh, ray) {
+            for distance in near_misses(mesh, ray, stride) {
                 consider(Intersection { distance, normal: -ray.direction, is_from_inside: false });
             }
         }
@@ -138,10 +140,10 @@ impl RenderModel {
     }
 }
 
-/// The distances at which a ray passes a mesh's lines and points within [`PICK_ANGLE`].
-fn near_misses(mesh: &Mesh, ray: &Ray) -> impl Iterator<Item = f64> {
+/// The distances at which a ray passes a mesh's lines and points within [`PICK_ANGLE`]. Only one in
+/// `stride` is tested.
+fn near_misses(mesh: &Mesh, ray: &Ray, stride: usize) -> impl Iterator<Item = f64> {
     let place = |vertex: &Vertex| Point3::from(vertex.position).cast::<f64>();
-    let stride = 1 + (mesh.lines().len() + mesh.points().len()) / MAX_PICKED_ELEMENTS;
     let points = mesh.points().iter().step_by(stride).map(place);
     let segments = mesh.lines().iter().step_by(stride);
     let segments =
@@ -204,5 +206,56 @@ fn solidity(model: &Model) -> Solidity {
         Solidity::Closed
     } else {
         Solidity::InsideOut
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_world::models::{Elements, Material};
+
+    /// The distance at which a ray along -Z, from `[x, y, 10]`, hits a mesh on a triangle's corners.
+    fn hit(elements: Elements, [x, y]: [f64; 2], is_cut: bool) -> Option<f64> {
+        let vertex =
+            |position| Vertex { position, normal: [0.0, 0.0, 1.0], uv: [0.0; 2], colour: [255; 4] };
+        let mesh = Mesh {
+            vertices: [[0.0; 3], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
+                .into_iter()
+                .map(vertex)
+                .collect(),
+            second_uvs: Default::default(),
+            elements,
+            material: Material { is_single_sided: true, ..Material::default() },
+            targets: Default::default(),
+        };
+        let model =
+            RenderModel::new(RArc::new(Model { meshes: vec![mesh].into(), ..Model::default() }));
+        let ray = Ray { origin: Point3::new(x, y, 10.0), direction: -Vector3::z() };
+        model
+            .intersect(&ray, &(0.0..f64::INFINITY), &Weights::default(), is_cut)
+            .map(|hit| hit.distance)
+    }
+
+    #[test]
+    fn lines_and_points_are_hit_by_a_ray_that_passes_close() {
+        let line = || Elements::Lines(vec![[0, 1]].into());
+        assert_eq!(
+            [[0.5, 0.04], [0.5, 0.06], [1.1, 0.0]].map(|at| hit(line(), at, false)),
+            [Some(10.0), None, None]
+        );
+        assert_eq!(
+            [[1.0, 0.04], [0.5, 0.0]].map(|at| hit(Elements::Points, at, false)),
+            [Some(10.0), None]
+        );
+    }
+
+    #[test]
+    fn the_back_of_a_single_sided_face_is_hit_only_while_a_cut_shows_it() {
+        let face =
+            |corners, is_cut| hit(Elements::Triangles(vec![corners].into()), [0.2, 0.2], is_cut);
+        assert_eq!(
+            [face([0, 1, 2], false), face([0, 2, 1], false), face([0, 2, 1], true)],
+            [Some(10.0), None, Some(10.0)]
+        );
     }
 }

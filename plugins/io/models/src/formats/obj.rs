@@ -17,7 +17,7 @@ use std::collections::HashMap;
 
 pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
     let text = decode_text(bytes);
-    let mut library = MaterialLibrary::default();
+    let mut library = MaterialLibrary::of(bytes);
     let mut file = ObjFile::default();
     let mut has_free_forms = false;
     for statement in statements(&text) {
@@ -58,7 +58,7 @@ enum ElementKind {
     Points,
 }
 
-/// All the elements that have one material.
+/// All the elements that have one material, and that either have normals or lack them.
 #[derive(Default)]
 struct MaterialGroup {
     material: String,
@@ -77,10 +77,11 @@ struct ObjFile {
     uvs: Vec<[f32; 2]>,
     normals: Vec<[f32; 3]>,
     groups: Vec<MaterialGroup>,
-    group_by_material: HashMap<String, usize>,
+    group_by_key: HashMap<(String, bool), usize>,
     current_material: String,
-    /// The index in `groups` for `current_material`, once an element has used it.
-    current_group: Option<usize>,
+    /// The index in `groups` for `current_material`, without normals and with them, once an element
+    /// has used it.
+    current_groups: [Option<usize>; 2],
 }
 
 impl ObjFile {
@@ -103,7 +104,7 @@ impl ObjFile {
             "p" => self.add_element(ElementKind::Points, statement)?,
             "usemtl" => {
                 self.current_material = statement.text().into();
-                self.current_group = None;
+                self.current_groups = [None; 2];
             }
             "#MRGB" => {
                 for digits in statement.text().as_bytes().chunks_exact(8) {
@@ -118,9 +119,13 @@ impl ObjFile {
     }
 
     fn add_element(&mut self, kind: ElementKind, statement: &Statement) -> Result<()> {
-        let nth = *self.current_group.get_or_insert_with(|| {
+        let has_normals = statement
+            .words()
+            .next()
+            .is_some_and(|word| word.split('/').nth(2).is_some_and(|index| !index.is_empty()));
+        let nth = *self.current_groups[usize::from(has_normals)].get_or_insert_with(|| {
             let material = self.current_material.clone();
-            *self.group_by_material.entry(material.clone()).or_insert_with(|| {
+            *self.group_by_key.entry((material.clone(), has_normals)).or_insert_with(|| {
                 self.groups.push(MaterialGroup { material, ..MaterialGroup::default() });
                 self.groups.len() - 1
             })
@@ -179,8 +184,10 @@ impl ObjFile {
             let corners = rest.split_off(..*count as usize).unwrap_or_default();
             match kind {
                 ElementKind::Face if corners.len() >= 3 => raw_mesh.add_polygon(corners)?,
-                ElementKind::Face | ElementKind::Line => raw_mesh.lines.extend(polyline(corners)),
-                ElementKind::Points => raw_mesh.points.extend(corners),
+                ElementKind::Face | ElementKind::Line if corners.len() >= 2 => {
+                    raw_mesh.lines.extend(polyline(corners))
+                }
+                _ => raw_mesh.points.extend(corners),
             }
         }
         Ok(raw_mesh)

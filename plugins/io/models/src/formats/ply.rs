@@ -9,17 +9,18 @@ use crate::polygon;
 use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, from_bottom_left, too_many_elements};
 use crate::resources::ModelResources;
 use crate::scalar::{Scalar, to_index};
-use crate::text::{ByteCursor, strip_bom};
+use crate::text::{ByteCursor, without_bom};
 use header::{Element, Header};
 use madake_module::Result;
 use madake_world::models::{MapRole, TextureMap};
 use rows::{Row, RowReader};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const INDEX_LISTS: &[&str] = &["vertex_indices", "vertex_index"];
 
 pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
-    let mut cursor = ByteCursor { rest: strip_bom(bytes) };
+    let bytes = without_bom(bytes);
+    let mut cursor = ByteCursor { rest: &bytes };
     let header = Header::parse(&mut cursor)?;
     let mut reader = RowReader { cursor, byte_order: header.byte_order };
     let mut shared = RawMesh::default();
@@ -35,23 +36,36 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
                 if element.count > 0 && name != "camera" {
                     resources.leave_out(&format!("the element {name:?}"));
                 }
+                continue;
             }
+        }
+        // MeshLab and VTK write flags, and an alpha that they do not show, into most files.
+        element.find(&["alpha"]);
+        element.find(&["flags"]);
+        for property in element.properties.iter().filter(|property| !property.is_used.get()) {
+            resources.leave_out(&format!("the property {:?}", property.name));
         }
     }
     if faces.corners.is_empty() && shared.element_count() == 0 {
         shared.make_point_cloud();
     }
     let mut meshes = Vec::new();
+    let mut unused_textures = BTreeSet::from_iter(&header.textures);
     for (texture_number, mut raw_mesh) in faces.into_meshes(shared)? {
         if let Some(file) = header.textures.get(texture_number as usize)
             && !raw_mesh.uvs.is_empty()
-            && let Some(texture) = resources.texture_file(file)
         {
-            raw_mesh.material.maps.push(TextureMap::new(MapRole::BaseColour, texture));
-            // MeshLab writes colours too, and shows the texture in their place.
-            raw_mesh.colours.clear();
+            unused_textures.remove(file);
+            if let Some(texture) = resources.texture_file(file) {
+                raw_mesh.material.maps.push(TextureMap::new(MapRole::BaseColour, texture));
+                // MeshLab writes colours too, and shows the texture in their place.
+                raw_mesh.colours.clear();
+            }
         }
         meshes.push(raw_mesh);
+    }
+    for file in unused_textures {
+        resources.leave_out(&format!("the unused texture {file:?}"));
     }
     Ok(meshes.into())
 }
@@ -181,7 +195,7 @@ impl Faces {
     /// Returns the meshes, each with the number of its texture. `shared` has the file's vertices.
     fn into_meshes(self, mut shared: RawMesh) -> Result<Vec<(u32, RawMesh)>> {
         // Of the two, the vertices' colours are the more detailed, unless they are all the same.
-        let has_face_colours = !self.colours.is_empty()
+        let has_face_colours = self.colours.iter().any(|colour| *colour != [255; 4])
             && shared.colours.iter().all(|colour| *colour == shared.colours[0]);
         let needs_own_corners =
             has_face_colours || !self.corner_uvs.is_empty() || !self.texture_numbers.is_empty();

@@ -1,19 +1,18 @@
 //! Reads ASCII and binary STL files.
 
+use crate::colour::GREY;
 use crate::errors::{damaged, ends_early, not_a_number};
+use crate::polygon::triangulate;
 use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, too_many_elements};
 use crate::resources::ModelResources;
 use crate::text::{decode_text, parse_number};
-use foldhash::fast::RandomState;
+use crate::welder::{self, VertexKey, vertex_key};
 use madake_module::Result;
-use std::collections::HashMap;
 
 const HEADER_BYTES: usize = 80;
 const FACET_BYTES: usize = 50;
 /// How much of a file's start is examined to tell text from binary.
 const SNIFFED_BYTES: usize = 512;
-/// The colour of a facet that has none, in a file where others have one.
-const GREY: [u8; 4] = [200, 200, 200, 255];
 
 type Facet = [u8; FACET_BYTES];
 
@@ -28,80 +27,89 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
 }
 
 /// Some CAD programs start a binary file with "solid" too. But a binary file's facet count contains
-/// a zero byte unless it is over 16 million.
+/// a zero byte unless it is over 16 million, and it usually matches the file's length.
 fn is_text(bytes: &[u8]) -> bool {
     let start = decode_text(&bytes[..bytes.len().min(SNIFFED_BYTES)]).to_ascii_lowercase();
-    let is_binary = start.split_once('\0').is_some_and(|(before, _)| !before.contains("vertex"));
+    let is_binary = start.split_once('\0').is_some_and(|(before, _)| !before.contains("vertex"))
+        || binary_body(bytes)
+            .is_some_and(|(count, body)| count.checked_mul(FACET_BYTES) == Some(body.len()));
     !is_binary && (start.trim_start().starts_with("solid") || start.contains("facet normal"))
 }
 
-/// Builds a mesh in which the corners that have the same position and colour share a vertex.
-struct Welder {
-    raw_mesh: RawMesh,
-    indices: HashMap<([u32; 3], [u8; 4]), u32, RandomState>,
+/// The number of facets that a binary file announces, and the bytes after that number.
+fn binary_body(bytes: &[u8]) -> Option<(usize, &[u8])> {
+    let (count, body) = bytes.get(HEADER_BYTES..)?.split_first_chunk()?;
+    Some((u32::from_le_bytes(*count) as usize, body))
 }
 
-impl Welder {
-    /// A closed surface has half as many vertices as triangles.
-    fn for_triangles(count: usize) -> Self {
-        let positions = Vec::with_capacity(count / 2 + 2);
-        let raw_mesh =
-            RawMesh { positions, triangles: Vec::with_capacity(count), ..RawMesh::default() };
-        Self { raw_mesh, indices: HashMap::with_capacity_and_hasher(count / 2, Default::default()) }
+/// Builds a mesh in which the corners that have the same position and colour share a vertex.
+fn weld(
+    triangles: impl ExactSizeIterator<Item = [VertexKey; 3]>,
+    has_colours: bool,
+) -> Result<RawMesh> {
+    if triangles.len() > MAX_ELEMENTS {
+        return Err(too_many_elements());
     }
-
-    fn vertex(&mut self, position: [f32; 3], colour: Option<[u8; 4]>) -> u32 {
-        let key = (position.map(f32::to_bits), colour.unwrap_or_default());
-        *self.indices.entry(key).or_insert_with(|| {
-            self.raw_mesh.positions.push(position.map(f64::from));
-            self.raw_mesh.colours.extend(colour);
-            self.raw_mesh.positions.len() as u32 - 1
-        })
+    // A closed surface has half as many vertices as triangles.
+    let (vertices, corners) = welder::weld(triangles.len() / 2 + 2, triangles);
+    let mut raw_mesh =
+        RawMesh { triangles: corners, is_welded: !has_colours, ..RawMesh::default() };
+    raw_mesh.positions = vertices
+        .iter()
+        .map(|&[x, y, z, _]| [x, y, z].map(|bits| f32::from_bits(bits).into()))
+        .collect();
+    if has_colours {
+        raw_mesh.colours = vertices.iter().map(|[.., colour]| colour.to_le_bytes()).collect();
     }
+    Ok(raw_mesh)
 }
 
 /// Reads the loops of vertices, and skips the rest: names, and normals, which are often wrong.
 fn parse_text(text: &str, resources: &mut ModelResources) -> Result<RawMesh> {
-    let mut welder = Welder::for_triangles(0);
+    let mut triangles = Vec::new();
     let mut words = text.split_ascii_whitespace();
+    let mut after_last_facet = None;
     let mut corners = Vec::new();
     let mut is_in_facet = false;
-    let mut has_ended = false;
+    let mut previous = "";
     while let Some(word) = words.next() {
         let is = |keyword: &str| word.eq_ignore_ascii_case(keyword);
         if is_in_facet && is("vertex") {
             let mut coordinate = || {
                 let word = words.next().ok_or_else(ends_early)?;
-                parse_number(word).map(|number| number as f32).ok_or_else(|| not_a_number(word))
+                parse_number(word).ok_or_else(|| not_a_number(word))
             };
-            corners.push(welder.vertex([coordinate()?, coordinate()?, coordinate()?], None));
-        } else if is("loop") || is("outerloop") || is("endloop") || is("endfacet") {
-            welder.raw_mesh.add_polygon(&corners)?;
+            corners.push([coordinate()?, coordinate()?, coordinate()?]);
+        } else if is("outerloop") || is("loop") && previous.eq_ignore_ascii_case("outer") {
+            is_in_facet = true;
+        } else if is("endloop") || is("endfacet") {
+            let mut in_loop = Vec::new();
+            triangulate(&corners, &Vec::from_iter(0..corners.len() as u32), &mut in_loop)?;
+            let key = |nth: u32| vertex_key(corners[nth as usize].map(|x| x as f32), GREY);
+            triangles.extend(in_loop.into_iter().map(|triangle| triangle.map(key)));
             corners.clear();
-            is_in_facet = !is("endfacet");
-            has_ended = false;
-        } else if is("endsolid")
-            || is("end")
-                && words.clone().next().is_some_and(|next| next.eq_ignore_ascii_case("solid"))
-        {
-            has_ended = true;
+            if is("endfacet") {
+                is_in_facet = false;
+                after_last_facet = Some(words.clone());
+            }
         }
+        previous = word;
     }
-    let last_word = text.split_ascii_whitespace().next_back().unwrap_or_default();
-    if !corners.is_empty() || !has_ended && !last_word.eq_ignore_ascii_case("endfacet") {
-        return Err(ends_early());
-    } else if !has_ended {
-        resources.warn("it has no \"endsolid\", so its end may be missing");
+    match after_last_facet.map(|words| String::from_iter(words.take(2)).to_ascii_lowercase()) {
+        _ if is_in_facet => return Err(ends_early()),
+        Some(end) if end.is_empty() => {
+            resources.warn("it has no \"endsolid\", so its end may be missing")
+        }
+        Some(end) if !end.starts_with("endsolid") => return Err(ends_early()),
+        _ => {}
     }
-    Ok(welder.raw_mesh)
+    weld(triangles.into_iter(), false)
 }
 
 /// The facets of a binary file. Some exporters write a wrong count, and some append other data.
 fn binary_facets<'a>(bytes: &'a [u8], resources: &mut ModelResources) -> Result<&'a [Facet]> {
-    let body = bytes.get(HEADER_BYTES..).and_then(|rest| rest.split_first_chunk());
-    let (count, body) =
-        body.ok_or_else(|| damaged(format!("it has only {} bytes", bytes.len())))?;
-    let announced = u32::from_le_bytes(*count) as usize;
+    let too_short = || damaged(format!("it has only {} bytes", bytes.len()));
+    let (announced, body) = binary_body(bytes).ok_or_else(too_short)?;
     let (facets, remainder) = body.as_chunks();
     let found = match facets.get(announced..) {
         Some(further) => announced + further.iter().take_while(|facet| is_facet(facet)).count(),
@@ -138,19 +146,14 @@ fn is_facet(bytes: &Facet) -> bool {
 }
 
 fn parse_facets(header: &[u8], facets: &[Facet]) -> Result<RawMesh> {
-    if facets.len() > MAX_ELEMENTS {
-        return Err(too_many_elements());
-    }
     let default_colour = header.windows(9).find_map(|window| window.strip_prefix(b"COLOR="));
     let has_colours = facets.iter().any(|facet| facet_colour(facet, default_colour).is_some());
-    let mut welder = Welder::for_triangles(facets.len());
-    for facet in facets {
-        let colour = has_colours.then(|| facet_colour(facet, default_colour).unwrap_or(GREY));
+    let triangle = |facet: &Facet| {
+        let colour = if has_colours { facet_colour(facet, default_colour) } else { None };
         let [_, corners @ ..] = vectors(facet);
-        let triangle = corners.map(|position| welder.vertex(position, colour));
-        welder.raw_mesh.triangles.push(triangle);
-    }
-    Ok(welder.raw_mesh)
+        corners.map(|position| vertex_key(position, colour.unwrap_or(GREY)))
+    };
+    weld(facets.iter().map(triangle), has_colours)
 }
 
 /// A facet's last two bytes may hold 5-bit red, green and blue, and a flag that says they are
@@ -161,6 +164,8 @@ fn facet_colour(facet: &Facet, default_colour: Option<&[u8]>) -> Option<[u8; 4]>
     let [low, middle, high] = [0, 5, 10].map(|shift| ((bits >> shift & 31) * 255 / 31) as u8);
     match (default_colour, bits >> 15 == 1) {
         (Some(_), false) if bits != 0 => Some([low, middle, high, 255]),
+        // MeshLab writes this header and Materialise's channel order, but sets the flag.
+        (Some([0x7f, 0x7f, 0x7f]), true) => Some([low, middle, high, 255]),
         (Some(whole), true) => Some([whole[0], whole[1], whole[2], 255]),
         (None, true) => Some([high, middle, low, 255]),
         _ => None,

@@ -23,7 +23,7 @@ const MAX_USES: usize = 1_000_000;
 
 pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
     let mut package = Package::open(bytes)?;
-    let path = package.root_part(&mut resources.decompression)?;
+    let path = part_name(&package.root_part(&mut resources.decompression)?);
     let mut reader = BuildReader {
         package,
         resources,

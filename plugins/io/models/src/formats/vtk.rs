@@ -8,14 +8,15 @@ mod xml_file;
 
 use crate::raw_mesh::RawModel;
 use crate::resources::ModelResources;
-use crate::text::strip_bom;
+use crate::text::without_bom;
 use madake_module::Result;
 
 pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
-    let bytes = strip_bom(bytes).trim_ascii_start();
+    let bytes = without_bom(bytes);
+    let bytes = bytes.trim_ascii_start();
     if bytes.starts_with(b"<") {
         xml_file::parse(bytes, resources)
     } else {
-        Ok(vec![legacy::parse(bytes, resources)?.into_raw_mesh(resources)?].into())
+        legacy::parse(bytes, resources)
     }
 }

@@ -103,6 +103,19 @@ fn instances_are_shown_and_hidden_nodes_are_not() {
 }
 
 #[test]
+fn many_primitives_may_share_one_long_accessor_and_a_property_may_be_null() {
+    let mut file = File::new();
+    let positions =
+        file.floats(&Vec::from_iter((0..60_000).map(|nth| [nth as f32, (nth % 2) as f32, 0.0])));
+    let indices = file.accessor(5123, "SCALAR", 3, bytemuck::cast_slice(&[59_999_u16, 0, 2]));
+    let primitive =
+        json!({ "attributes": { "POSITION": positions }, "indices": indices, "extensions": null });
+    file.0["meshes"][0]["primitives"] = vec![primitive; 2000].into();
+    let model = file.open();
+    assert_eq!((model.triangles(), area(&model), model.max[0]), (2000, 2000.0, 59_999.0));
+}
+
+#[test]
 fn each_mode_gives_its_own_elements() {
     let expected = [[0, 0, 4], [0, 2, 0], [0, 4, 0], [0, 3, 0], [1, 0, 0], [2, 0, 0], [2, 0, 0]];
     for (mode, expected) in expected.into_iter().enumerate() {
@@ -217,12 +230,13 @@ fn each_map_has_its_own_coordinates() {
     let mut file = File::new();
     let transform =
         json!({ "KHR_texture_transform": { "offset": [1, 2], "scale": [3, 4], "texCoord": 2 } });
-    let material = json!({ "normalTexture": { "index": 0 }, "emissiveTexture": { "index": 0, "extensions": transform } });
+    let material = json!({ "normalTexture": { "index": 0, "scale": 0.25 }, "emissiveTexture": { "index": 0, "extensions": transform } });
     file.paint(material, json!({ "source": 0 }), &super::red_png());
     file.primitive()["attributes"]["TEXCOORD_2"] = file.floats(&[[0.5; 2]; 3]).into();
     let mesh = &file.open().meshes[0];
     let [normal, emission] =
         [MapRole::Normal, MapRole::Emission].map(|role| mesh.material.map(role).unwrap());
+    assert_eq!([normal.strength, emission.strength], [0.25, 1.0]);
     assert_eq!([normal.uses_second_uvs, emission.uses_second_uvs], [false, true]);
     assert_eq!(
         (emission.transform, mesh.second_uvs[2]),

@@ -75,9 +75,24 @@ fn colours_read_as_their_exporters_mean_them() {
 }
 
 #[test]
+fn an_opaque_colour_texture_is_no_opacity_map_and_a_name_may_have_a_hash() {
+    let (found, _) = material("map_Kd my tex.png #red\nmap_d my tex.png #red\n\\\né 1");
+    assert_eq!((found.maps.len(), found.alpha_mode), (1, AlphaMode::Opaque));
+    assert!(material("map_Kd Material #25.png").1.contains("\"Material #25.png\""));
+    assert!(material("map_Kd gone/n.png").1.contains("beside the model is used"));
+}
+
+#[test]
+fn a_loose_edge_does_not_cost_the_faces_their_normals() {
+    let model = open("a.obj", SQUARE.replace("f 1 2 3 4", "vn 0 1 0\nf 1//1 2//1 3//1\nl 3 4"));
+    assert_eq!(model.meshes[0].vertices[0].normal, [0.0, 1.0, 0.0]);
+}
+
+#[test]
 fn a_map_has_options_and_a_name_with_spaces() {
-    let (found, warnings) =
-        material("map_Kd -bm 1 -s 2 4 1 -o 0.5 0 -clamp on \"gone/my tex.png\"\nmap_d my tex.png");
+    let (found, warnings) = material(
+        "map_Kd -bm 1 -s 2 4 1 -o 0.5 0 -clamp on \"C:\\\\gone\\\\my tex.png\"\nmap_d n.png # alpha",
+    );
     let map = found.map(MapRole::BaseColour).unwrap();
     assert_eq!((map.transform, map.wrap), ([[2.0, 0.0, 0.5], [0.0, 4.0, -3.0]], [Wrap::Clamp; 2]));
     assert_eq!((found.alpha_mode, warnings.as_str()), (AlphaMode::Blend, ""));

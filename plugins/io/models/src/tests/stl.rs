@@ -23,10 +23,10 @@ fn a_binary_file_with_a_wrong_count_is_read_whole_with_a_warning() {
 #[test]
 fn text_may_have_decimal_commas_one_line_no_end_or_another_encoding() {
     let whole =
-        format!("solid vertex loop\n{}endsolid vertex", FACET.replace("2 0 0", "2,5 0,0 0,0"));
+        format!("solid vertex loop\n{}endsolid bowel loop", FACET.replace("2 0 0", "2,5 0,0 0,0"));
     let utf16 =
         Vec::from_iter(format!("\u{feff}{whole}").encode_utf16().flat_map(u16::to_le_bytes));
-    let unended = whole.replace("endsolid vertex", "");
+    let unended = whole.replace("endsolid bowel loop", "");
     for (bytes, warnings) in
         [(whole.replace('\n', " ").as_bytes(), 0), (&utf16, 0), (unended.as_bytes(), 1)]
     {
@@ -41,7 +41,9 @@ fn stl_reads_however_it_was_saved() {
         format!("\u{feff}SOLID\r\n{}ENDSOLID", FACET.to_uppercase().replace('\n', "\r\n"));
     let no_normal =
         format!("solid a\n{}endsolid a\n\n", FACET.replace("0 0 1", "-1.#IND00 nan nan"));
-    for bytes in [shouted.as_bytes(), no_normal.as_bytes(), &binary_stl("solid part\n", 0)] {
+    for bytes in
+        [shouted.as_bytes(), no_normal.as_bytes(), &binary_stl("solid vertex colours\n", 0)]
+    {
         let model = read(&[("Part.STL", bytes)]).unwrap();
         assert_eq!((model.triangles(), model.max), (1, [2.0, 4.0, 0.0]));
         assert_eq!(model.meshes[0].vertices[0].normal, [0.0, 0.0, 1.0]);
@@ -52,8 +54,10 @@ fn stl_reads_however_it_was_saved() {
 }
 
 #[test]
-fn stl_colours_follow_both_conventions() {
-    for (header, attribute) in [("", 0xfc00), ("COLOR=aaaa", 0x001f)] {
+fn stl_colours_follow_each_convention() {
+    for (header, attribute) in
+        [("", 0xfc00), ("COLOR=aaaa", 0x001f), ("COLOR=\x7f\x7f\x7f ", 0x801f)]
+    {
         let model = read(&[("red.stl", &binary_stl(header, attribute))]).unwrap();
         assert_eq!(model.meshes[0].vertices[0].colour, [255, 0, 0, 255]);
     }

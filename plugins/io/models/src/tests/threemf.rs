@@ -56,6 +56,12 @@ fn a_build_has_its_components_colours_and_textures() {
 }
 
 #[test]
+fn each_mesh_of_an_object_has_its_own_vertices() {
+    let resources = format!(r#"<object id="1">{MESH}{}</object>"#, MESH.replace('4', "9"));
+    assert_eq!(open("a.3mf", package(model("", &resources).as_bytes())).max[1], 9.0);
+}
+
+#[test]
 fn its_unit_is_certain_and_is_neither_taken_from_other_models_nor_passed_on() {
     let model = open("a.3mf", package(assembly().as_bytes()));
     let session = UnitAndAxes { scale: Some(0.01), axes: None };

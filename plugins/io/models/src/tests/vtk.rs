@@ -6,7 +6,7 @@ use madake_world::Axes;
 use std::io::Write;
 
 pub(super) const LEGACY: &str = "# vtk DataFile Version 5.1\n3D Slicer output. SPACE=RAS\nASCII\nDATASET POLYDATA\n\
-    FIELD FieldData 1\nname 1 1 string\nmy%20jaw\n\nPOINTS 4 float\n0 0 0 2 0 0 0 4 0 2 4 0\nMETADATA\nINFORMATION 0\n\n\
+    FIELD FieldData 1\nname 1 1 string\nmy%20jaw\n\nPOINTS 4 float\n0 0 0 2 0 0 0 4 0 2 4 0\nMETADATA\nCOMPONENT_NAMES\nx\n\nz\nINFORMATION 0\n\n\
     LINES 2 3\nOFFSETS vtktypeint64\n0 3\nCONNECTIVITY vtktypeint64\n0 1 2\nTRIANGLE_STRIPS 1 5\n4 0 1 2 3\n\
     CELL_DATA 2\nCOLOR_SCALARS rgb 3\n1 0 0 0 0 1\nPOINT_DATA 4\nSCALARS heat float\nLOOKUP_TABLE default\n1 2 3 4\n";
 
@@ -49,6 +49,19 @@ fn a_legacy_file_has_its_cells_colours_and_space_and_names_its_arrays() {
         [[0, 0, 255, 255], [255, 0, 0, 255]]
     );
     assert_eq!(model.warnings.as_slice(), ["a.vtk: left out: the array \"heat\""]);
+}
+
+#[test]
+fn a_legacy_file_reads_however_its_text_was_saved() {
+    let utf16 = Vec::from_iter(format!("\u{feff}{GRID}").encode_utf16().flat_map(u16::to_be_bytes));
+    for bytes in [
+        GRID.replace('\n', "\r\r\n").into_bytes(),
+        format!("{GRID}\0\x1a").into(),
+        GRID.replace("int\n", "int\n# corners\n").into(),
+        utf16,
+    ] {
+        assert_eq!(area(&open("a.vtk", bytes)), 10.0);
+    }
 }
 
 #[test]

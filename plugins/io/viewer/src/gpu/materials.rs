@@ -33,9 +33,9 @@ const MAPS: [(MapRole, TextureFormat); 7] = [
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 struct MapPlacement {
     first_row: [f32; 3],
-    is_present: u32,
+    flags: u32,
     second_row: [f32; 3],
-    uses_second_uvs: u32,
+    strength: f32,
 }
 
 /// The layout must match `Material` in `mesh.wgsl`.
@@ -56,14 +56,15 @@ struct MaterialUniform {
 }
 
 impl MaterialUniform {
-    fn new(Mesh { material, targets, .. }: &Mesh, point_spacing: f32) -> Self {
+    fn new(mesh: &Mesh, point_spacing: f32) -> Self {
+        let Mesh { material, targets, .. } = mesh;
         let cutoff =
             if let AlphaMode::Mask(cutoff) = material.alpha_mode { Some(cutoff) } else { None };
         let placement = |map: &TextureMap| MapPlacement {
             first_row: map.transform[0],
-            is_present: 1,
+            flags: flags([true, map.uses_second_uvs]),
             second_row: map.transform[1],
-            uses_second_uvs: map.uses_second_uvs.into(),
+            strength: map.strength,
         };
         Self {
             colour: material.colour.unwrap_or([1.0; 4]),
@@ -78,6 +79,7 @@ impl MaterialUniform {
                 cutoff.is_some(),
                 material.is_unlit,
                 material.map(MapRole::Opacity).is_some_and(|map| map.texture.has_alpha),
+                !mesh.triangles().is_empty(),
             ]),
             targets: targets.len() as u32,
             point_spacing,

@@ -23,13 +23,18 @@ const IS_BLENDED = 2u;
 const IS_MASKED = 4u;
 const IS_UNLIT = 8u;
 const OPACITY_IS_ALPHA = 16u;
+const HAS_FACES = 32u;
+
+// The bits of `MapPlacement.flags`.
+const IS_PRESENT = 1u;
+const USES_SECOND_UVS = 2u;
 
 // How a texture lies on a mesh. The rows transform `vec3(uv, 1)`.
 struct MapPlacement {
     first_row: vec3f,
-    is_present: u32,
+    flags: u32,
     second_row: vec3f,
-    uses_second_uvs: u32,
+    strength: f32,
 }
 
 struct Material {

@@ -37,12 +37,12 @@ const TRANSMISSION = 6;
 @group(3) @binding(4) var fourth_depths: texture_2d<f32>;
 
 fn has_map(nth: i32) -> bool {
-    return HAS_MAPS && material.maps[nth].is_present != 0u;
+    return HAS_MAPS && has(material.maps[nth].flags, IS_PRESENT);
 }
 
 fn uv_of(nth: i32, in: VertexOutput) -> vec2f {
     let map = material.maps[nth];
-    let uv = vec3(select(in.uvs.xy, in.uvs.zw, map.uses_second_uvs != 0u), 1.0);
+    let uv = vec3(select(in.uvs.xy, in.uvs.zw, has(map.flags, USES_SECOND_UVS)), 1.0);
     return vec2(dot(map.first_row, uv), dot(map.second_row, uv));
 }
 
@@ -77,7 +77,7 @@ fn normal_at(in: VertexOutput) -> vec3f {
     let axes = mat2x3(cross(normal, down), cross(across, normal)) * transpose(mat2x2(dpdx(uv), dpdy(uv)));
     let size = max(max(length(axes[0]), length(axes[1])), 1e-18);
     let bump = textureSample(normal_map, normal_sampler, uv).xyz * 2.0 - 1.0;
-    return normalize(axes * vec2(bump.x, -bump.y) / size + normal * max(bump.z, 0.01));
+    return normalize(axes * vec2(bump.x, -bump.y) * material.maps[NORMAL].strength / size + normal * max(bump.z, 0.01));
 }
 
 // A material's properties at one fragment.
@@ -106,7 +106,8 @@ fn sample_material(in: VertexOutput) -> Sampled {
         emission *= textureSample(emission_map, emission_sampler, uv_of(EMISSION, in)).rgb;
     }
     if has_map(OCCLUSION) {
-        occlusion = textureSample(occlusion_map, occlusion_sampler, uv_of(OCCLUSION, in)).r;
+        let texel = textureSample(occlusion_map, occlusion_sampler, uv_of(OCCLUSION, in));
+        occlusion = mix(1.0, texel.r, saturate(material.maps[OCCLUSION].strength));
     }
     if has_map(TRANSMISSION) {
         transmission *= textureSample(transmission_map, transmission_sampler, uv_of(TRANSMISSION, in)).r;
@@ -153,7 +154,7 @@ fn fs_clipped(in: VertexOutput, @builtin(front_facing) is_front: bool) -> @locat
     if is_trimmed(in) || sampled.coverage < MIN_OPAQUE {
         discard;
     }
-    if has(in.flags, select(BACK_IS_INSIDE, FRONT_IS_INSIDE, is_front)) {
+    if has(material.flags, HAS_FACES) && has(in.flags, select(BACK_IS_INSIDE, FRONT_IS_INSIDE, is_front)) {
         let face = Surface(in.cut.xyz, in.cut.xyz, in.colour.rgb * vec3(0.8, 0.36, 0.3), vec3(0.0), 1.0, 1.0);
         return vec4(lighting(face, 0.8) + face.diffuse * 0.2, 1.0);
     }

@@ -6,6 +6,7 @@ use crate::errors::damaged;
 use crate::resources::ModelResources;
 use crate::scalar::{ByteOrder, Scalar};
 use madake_module::Result;
+use std::collections::HashMap;
 
 /// The elements of an accessor.
 pub(super) struct Values {
@@ -70,46 +71,93 @@ impl Accessor {
     }
 }
 
+/// Which of an accessor's elements to read. Many small primitives may share one long accessor.
+pub(super) enum Selection {
+    First(usize),
+    Listed(Vec<u32>),
+}
+
+impl Selection {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::First(count) => *count,
+            Self::Listed(indices) => indices.len(),
+        }
+    }
+
+    pub(super) fn is_within(&self, count: usize) -> bool {
+        match self {
+            Self::First(selected) => *selected <= count,
+            Self::Listed(indices) => indices.iter().all(|index| (*index as usize) < count),
+        }
+    }
+
+    fn indices(&self) -> impl Iterator<Item = usize> {
+        (0..self.len()).map(|nth| match self {
+            Self::First(_) => nth,
+            Self::Listed(indices) => indices[nth] as usize,
+        })
+    }
+}
+
 /// Where a run of elements lies in a buffer view.
 struct Layout {
     view: usize,
     offset: usize,
-    count: usize,
     scalar: Scalar,
     components: usize,
 }
 
 impl Buffers<'_> {
-    pub(super) fn accessor(&self, index: usize, resources: &mut ModelResources) -> Result<Values> {
+    pub(super) fn count(&self, accessor: usize) -> Result<usize> {
+        Ok(get(&self.document.accessors, accessor, "accessor")?.count)
+    }
+
+    /// Reads elements of an accessor. Fails if it lacks any of them.
+    pub(super) fn accessor(
+        &self,
+        index: usize,
+        selection: &Selection,
+        resources: &mut ModelResources,
+    ) -> Result<Values> {
         let accessor = get(&self.document.accessors, index, "accessor")?;
-        let Accessor { byte_offset: offset, count, .. } = *accessor;
         let scalar = accessor.scalar()?;
         let components = accessor.components()?;
         let mut numbers = match accessor.buffer_view {
             Some(view) => {
-                self.numbers(Layout { view, offset, count, scalar, components }, resources)?
+                let layout = Layout { view, offset: accessor.byte_offset, scalar, components };
+                self.numbers(layout, selection, resources)?
             }
             None => {
                 resources
                     .decompression
-                    .spend(count.saturating_mul(components * size_of::<f64>()))?;
-                vec![0.0; count * components]
+                    .spend(selection.len().saturating_mul(components * size_of::<f64>()))?;
+                vec![0.0; selection.len() * components]
             }
         };
+        if !selection.is_within(accessor.count) {
+            return Err(damaged("an accessor has too few elements"));
+        }
         if let Some(Sparse { count, indices, values }) = &accessor.sparse {
-            let layout = |array: &SparseArray, scalar, components| Layout {
-                view: array.buffer_view,
-                offset: array.byte_offset,
-                count: *count,
-                scalar,
-                components,
+            let mut read = |array: &SparseArray, scalar, components| {
+                let layout = Layout {
+                    view: array.buffer_view,
+                    offset: array.byte_offset,
+                    scalar,
+                    components,
+                };
+                self.numbers(layout, &Selection::First(*count), resources)
             };
-            let places =
-                self.numbers(layout(indices, scalar_of(indices.component_type)?, 1), resources)?;
-            let values = self.numbers(layout(values, scalar, components), resources)?;
-            for (place, value) in places.into_iter().zip(values.chunks(components)) {
-                let element = numbers.chunks_mut(components).nth(place as usize);
-                element.ok_or_else(outside_buffer)?.copy_from_slice(value);
+            let places = read(indices, scalar_of(indices.component_type)?, 1)?;
+            let values = read(values, scalar, components)?;
+            // The whole list is read for each primitive that uses the accessor.
+            resources.decompression.spend(values.len())?;
+            let replacements: HashMap<_, _> =
+                places.iter().map(|place| *place as usize).zip(values.chunks(components)).collect();
+            for (element, index) in numbers.chunks_mut(components).zip(selection.indices()) {
+                if let Some(value) = replacements.get(&index) {
+                    element.copy_from_slice(value);
+                }
             }
         }
         let mut values = Values { numbers, components };
@@ -119,17 +167,21 @@ impl Buffers<'_> {
         Ok(values)
     }
 
-    fn numbers(&self, layout: Layout, resources: &mut ModelResources) -> Result<Vec<f64>> {
-        let Layout { view, offset, count, scalar, components } = layout;
+    fn numbers(
+        &self,
+        layout: Layout,
+        selection: &Selection,
+        resources: &mut ModelResources,
+    ) -> Result<Vec<f64>> {
+        let Layout { view, offset, scalar, components } = layout;
         let bytes = self.view(view, resources)?.get(offset..).ok_or_else(outside_buffer)?;
         let size = components * scalar.size();
-        let elements = bytes.chunks(self.document.buffer_views[view].byte_stride.max(size));
-        if elements.len() < count {
-            return Err(outside_buffer());
-        }
-        let mut numbers = Vec::with_capacity(count * components);
-        for element in elements.take(count) {
-            let element = element.get(..size).ok_or_else(outside_buffer)?.chunks(scalar.size());
+        let stride = self.document.buffer_views[view].byte_stride.max(size);
+        let mut numbers = Vec::with_capacity(selection.len().min(bytes.len() / size) * components);
+        for index in selection.indices() {
+            let element =
+                bytes.get(index.saturating_mul(stride)..).and_then(|rest| rest.get(..size));
+            let element = element.ok_or_else(outside_buffer)?.chunks(scalar.size());
             numbers.extend(element.map(|number| scalar.decode(number, ByteOrder::Little)));
         }
         Ok(numbers)

@@ -108,7 +108,6 @@ impl<'a> Buffers<'a> {
             return Ok(known.clone());
         }
         let bytes = Rc::new(resources.read_with_extension(BUFFER_EXTENSIONS, reference)?);
-        resources.decompression.allow_for(bytes.len());
         self.files.borrow_mut().insert(path, bytes.clone());
         Ok(bytes)
     }

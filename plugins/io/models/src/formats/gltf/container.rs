@@ -1,7 +1,7 @@
 //! Opens a `.gltf` or `.glb` file, and checks its version and its extensions.
 
 use super::document::Document;
-use crate::errors::{damaged, ends_early};
+use crate::errors::{damaged, ends_early, unknown_extension};
 use crate::resources::ModelResources;
 use crate::text::{ByteCursor, decode_text};
 use madake_module::{Error, Result};
@@ -13,6 +13,7 @@ const SUPPORTED_EXTENSIONS: &[&str] = &[
     "EXT_mesh_manifold",
     "EXT_meshopt_compression",
     "EXT_texture_webp",
+    "FB_ngon_encoding",
     "KHR_draco_mesh_compression",
     "KHR_materials_emissive_strength",
     "KHR_materials_pbrSpecularGlossiness",
@@ -69,11 +70,7 @@ pub(super) fn open<'a>(
     let is_supported = |name: &&String| SUPPORTED_EXTENSIONS.contains(&name.as_str());
     let mut required = document.extensions_required.iter().filter(|name| !is_supported(name));
     if let Some(name) = required.find(|name| !DISPENSABLE_EXTENSIONS.contains(&name.as_str())) {
-        let name = format!("{name:.60}");
-        return Err(format!(
-            "it requires the extension {name:?}, which Madake does not know; export it without that"
-        )
-        .into());
+        return Err(unknown_extension(name));
     }
     let named = document.extensions_used.iter().chain(&document.extensions_required);
     for name in named.filter(|name| !is_supported(name)) {

@@ -2,7 +2,7 @@
 
 use crate::errors::damaged;
 use madake_module::Result;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -11,8 +11,15 @@ macro_rules! json_objects {
     ($(struct $name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
-        pub(super) struct $name { $($(#[$attribute])* pub(super) $field: $type,)* }
+        pub(super) struct $name { $($(#[$attribute])* #[serde(deserialize_with = "null_as_default")] pub(super) $field: $type,)* }
     )*};
+}
+
+/// Some exporters write `null` in place of leaving a property out.
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// An accessor's index, or a Draco attribute's id, for each of a primitive's attributes.
@@ -200,6 +207,8 @@ json_objects! {
     struct TextureInfo {
         index: usize,
         tex_coord: u32,
+        #[serde(alias = "scale")]
+        strength: Option<f32>,
         extensions: TextureInfoExtensions,
     }
 

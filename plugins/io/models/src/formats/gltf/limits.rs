@@ -21,7 +21,7 @@ pub(super) fn check(document: &Document, scene: &FlatScene) -> Result<()> {
         let copies = counts.fold(0, u64::saturating_add).max(1);
         for primitive in &get(&document.meshes, *mesh, "mesh")?.primitives {
             let shapes = 1 + primitive.targets.len().min(MAX_WEIGHTS) as u64;
-            let per_copy = longest_accessor(document, primitive).saturating_mul(shapes);
+            let per_copy = corner_count(document, primitive).saturating_mul(shapes);
             primitives = primitives.saturating_add(copies);
             vertices = vertices.saturating_add(per_copy.saturating_mul(copies));
         }
@@ -36,11 +36,12 @@ pub(super) fn check(document: &Document, scene: &FlatScene) -> Result<()> {
     Err(format!("it has more than {excess}; simplify it").into())
 }
 
-/// The length of a primitive's longest attribute or index accessor.
-pub(super) fn longest_accessor(document: &Document, primitive: &Primitive) -> u64 {
-    let indices = primitive.attributes.values().chain(&primitive.indices);
-    let counts = indices.filter_map(|index| Some(document.accessors.get(*index)?.count as u64));
-    counts.max().unwrap_or(0)
+/// The number of a primitive's indices or, if it has none, of its vertices.
+pub(super) fn corner_count(document: &Document, primitive: &Primitive) -> u64 {
+    let index = primitive.indices.or(primitive.attributes.get("POSITION").copied());
+    index
+        .and_then(|index| document.accessors.get(index))
+        .map_or(0, |accessor| accessor.count as u64)
 }
 
 #[cfg(test)]

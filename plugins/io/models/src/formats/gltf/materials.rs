@@ -110,7 +110,8 @@ fn read_map(
         return Ok(None);
     };
     let Some(image) = read_image(buffers, image, resources)? else { return Ok(None) };
-    let mut map = TextureMap::new(role, image);
+    let mut map =
+        TextureMap { strength: info.strength.unwrap_or(1.0), ..TextureMap::new(role, image) };
     if let Some(sampler) = texture.sampler.and_then(|index| buffers.document.samplers.get(index)) {
         map.is_pixelated = sampler.mag_filter == NEAREST;
         map.wrap = [sampler.wrap_s, sampler.wrap_t].map(|mode| match mode {

@@ -1,13 +1,13 @@
 //! Reads a glTF primitive's geometry, from accessors or from Draco data.
 
-use super::accessors::Values;
+use super::accessors::{Selection, Values};
 use super::buffers::Buffers;
 use super::document::{Draco, Primitive, get};
 use super::limits;
 use super::materials::read_material;
 use super::skins::Influences;
 use crate::colour::{to_srgb, to_unorm8};
-use crate::errors::{catch_decoder_panic, damaged};
+use crate::errors::{catch_decoder_panic, damaged, no_such_vertex};
 use crate::polygon;
 use crate::raw_mesh::RawMesh;
 use crate::resources::ModelResources;
@@ -16,6 +16,7 @@ use draco_core::{DataType, DecodeLimits, DecoderBuffer, MeshDecoder};
 use madake_module::Result;
 use madake_world::MAX_WEIGHTS;
 use madake_world::models::Displacement;
+use std::collections::HashMap;
 
 const POINTS: u32 = 0;
 const LINES: u32 = 1;
@@ -29,6 +30,28 @@ pub(super) struct PrimitiveReader<'a> {
     buffers: &'a Buffers<'a>,
     primitive: &'a Primitive,
     draco: Option<(&'a Draco, draco_core::Mesh)>,
+    /// The elements of the attributes' accessors that become vertices.
+    vertices: Selection,
+    /// The indices into `vertices`, if the primitive has an accessor of them and no Draco data.
+    indices: Vec<u32>,
+}
+
+/// Selects the vertices that `indices` use, of `count`, and renumbers `indices` to match.
+fn select_vertices(indices: &mut [u32], count: usize) -> Result<Selection> {
+    if indices.iter().any(|index| *index as usize >= count) {
+        return Err(no_such_vertex());
+    } else if count <= indices.len() {
+        return Ok(Selection::First(count));
+    }
+    let mut used = Vec::new();
+    let mut renumbered = HashMap::new();
+    for index in indices {
+        *index = *renumbered.entry(*index).or_insert_with(|| {
+            used.push(*index);
+            used.len() as u32 - 1
+        });
+    }
+    Ok(Selection::Listed(used))
 }
 
 impl<'a> PrimitiveReader<'a> {
@@ -37,17 +60,31 @@ impl<'a> PrimitiveReader<'a> {
         primitive: &'a Primitive,
         resources: &mut ModelResources,
     ) -> Result<Self> {
-        let mut reader = Self { buffers, primitive, draco: None };
+        let positions = primitive.attributes.get("POSITION");
+        let count = positions.map_or(Ok(0), |index| buffers.count(*index))?;
+        let mut reader = Self {
+            buffers,
+            primitive,
+            draco: None,
+            vertices: Selection::First(count),
+            indices: Vec::new(),
+        };
         if let Some(draco) = &primitive.extensions.draco {
             // Compression can split vertices, so the accessors' counts need not be exact.
-            let most = 2 * limits::longest_accessor(buffers.document, primitive) + 1024;
+            let most = 2 * limits::corner_count(buffers.document, primitive) + 1024;
             let limits = DecodeLimits::default().with_max_points(most).with_max_faces(most);
             let mut source =
                 DecoderBuffer::new(buffers.view(draco.buffer_view, resources)?).with_limits(limits);
             let mut mesh = draco_core::Mesh::new();
             catch_decoder_panic(|| MeshDecoder::new().decode(&mut source, &mut mesh))?
                 .map_err(damaged)?;
+            reader.vertices = Selection::First(mesh.num_points());
             reader.draco = Some((draco, mesh));
+        } else if let Some(index) = primitive.indices.filter(|_| positions.is_some()) {
+            let values =
+                buffers.accessor(index, &Selection::First(buffers.count(index)?), resources)?;
+            reader.indices = values.elements().map(|[index]| to_index(index)).collect();
+            reader.vertices = select_vertices(&mut reader.indices, count)?;
         }
         Ok(reader)
     }
@@ -75,7 +112,7 @@ impl<'a> PrimitiveReader<'a> {
             raw_mesh.colours = colours.elements().map(encode).collect();
         }
         raw_mesh.targets = self.morph_targets(raw_mesh.positions.len(), resources)?;
-        self.add_elements(&mut raw_mesh, resources)?;
+        self.add_elements(&mut raw_mesh)?;
         raw_mesh.check_indices()?;
         Ok(raw_mesh)
     }
@@ -97,7 +134,13 @@ impl<'a> PrimitiveReader<'a> {
         let compressed =
             self.draco.as_ref().and_then(|(draco, mesh)| Some((draco.attributes.get(name)?, mesh)));
         let (mut values, is_raw_integers) = match compressed {
-            None => (self.buffers.accessor(*index, resources)?, !accessor.normalized),
+            None if !self.vertices.is_within(accessor.count) => {
+                resources.leave_out(&format!("{name}, which has too few values"));
+                return Ok(None);
+            }
+            None => {
+                (self.buffers.accessor(*index, &self.vertices, resources)?, !accessor.normalized)
+            }
             Some((id, mesh)) => {
                 let attribute = mesh.attribute_by_unique_id(*id as u32);
                 let attribute =
@@ -127,8 +170,9 @@ impl<'a> PrimitiveReader<'a> {
         let mut targets = Vec::new();
         for attributes in self.primitive.targets.iter().take(MAX_WEIGHTS) {
             let mut deltas = |name: &str| {
-                let values =
-                    attributes.get(name).map(|index| self.buffers.accessor(*index, resources));
+                let values = attributes
+                    .get(name)
+                    .map(|index| self.buffers.accessor(*index, &self.vertices, resources));
                 let given = values.transpose()?.map_or(Vec::new(), |values| values.to_f32());
                 Result::<_>::Ok(given.into_iter().chain(std::iter::repeat([0.0; 3])))
             };
@@ -139,7 +183,7 @@ impl<'a> PrimitiveReader<'a> {
         Ok(targets)
     }
 
-    fn add_elements(&self, raw_mesh: &mut RawMesh, resources: &mut ModelResources) -> Result<()> {
+    fn add_elements(&self, raw_mesh: &mut RawMesh) -> Result<()> {
         if let Some((_, mesh)) = &self.draco {
             raw_mesh.triangles =
                 mesh.faces().iter().map(|face| face.map(|point| point.0)).collect();
@@ -149,9 +193,7 @@ impl<'a> PrimitiveReader<'a> {
             return Ok(());
         }
         let mut indices: Vec<u32> = match self.primitive.indices {
-            Some(index) => {
-                self.buffers.accessor(index, resources)?.numbers.into_iter().map(to_index).collect()
-            }
+            Some(_) => self.indices.clone(),
             None => (0..raw_mesh.positions.len() as u32).collect(),
         };
         match self.primitive.mode.unwrap_or(TRIANGLES) {

@@ -1,5 +1,6 @@
 //! Walks a glTF file's default scene, to find where each mesh is shown.
 
+use super::accessors::Selection;
 use super::buffers::Buffers;
 use super::document::{Document, Node, get};
 use crate::errors::damaged;
@@ -114,8 +115,12 @@ impl Placement<'_> {
         resources: &mut ModelResources,
     ) -> Result<Vec<Matrix4<f64>>> {
         let attributes = &self.node.extensions.instancing.attributes;
+        let selection = Selection::First(self.copy_count(buffers.document));
         let mut read = |name: &str| {
-            attributes.get(name).map(|index| buffers.accessor(*index, resources)).transpose()
+            attributes
+                .get(name)
+                .map(|index| buffers.accessor(*index, &selection, resources))
+                .transpose()
         };
         let translations = read("TRANSLATION")?;
         let rotations = read("ROTATION")?;
@@ -125,7 +130,7 @@ impl Placement<'_> {
         let mut scales = scales.iter().flat_map(|values| values.elements());
         let copy =
             |_| self.transform * compose(translations.next(), rotations.next(), scales.next());
-        Ok((0..self.copy_count(buffers.document)).map(copy).collect())
+        Ok((0..selection.len()).map(copy).collect())
     }
 
     pub(super) fn copy_count(&self, document: &Document) -> usize {

@@ -1,5 +1,6 @@
 //! Poses a skinned glTF mesh by its joints' transforms at rest.
 
+use super::accessors::Selection;
 use super::buffers::Buffers;
 use super::document::get;
 use crate::raw_mesh::{RawMesh, VertexTransform};
@@ -22,8 +23,11 @@ pub(super) fn joint_matrices(
     resources: &mut ModelResources,
 ) -> Result<Vec<Matrix4<f64>>> {
     let skin = get(&buffers.document.skins, skin, "skin")?;
-    let given =
-        skin.inverse_bind_matrices.map(|index| buffers.accessor(index, resources)).transpose()?;
+    let selection = Selection::First(skin.joints.len());
+    let given = skin
+        .inverse_bind_matrices
+        .map(|index| buffers.accessor(index, &selection, resources))
+        .transpose()?;
     let inverse_binds = given.iter().flat_map(|values| values.elements::<16>());
     let inverse_binds = inverse_binds.map(|numbers| Matrix4::from_column_slice(&numbers));
     let joints =

@@ -2,6 +2,7 @@
 
 use super::statements::{Statement, statements};
 use crate::colour::roughness_of_phong;
+use crate::patient_space::declared_axes;
 use crate::raw_mesh::transform_from_bottom_left;
 use crate::resources::ModelResources;
 use crate::text::{decode_text, parse_number};
@@ -24,14 +25,20 @@ struct Definition {
 
 #[derive(Default)]
 pub(super) struct MaterialLibrary {
+    is_tagged_by_slicer: bool,
     loaded: HashSet<RString>,
     definitions: HashMap<String, Definition>,
 }
 
 impl MaterialLibrary {
+    /// Starts the library of the OBJ file that has these bytes.
+    pub(super) fn of(obj: &[u8]) -> Self {
+        Self { is_tagged_by_slicer: declared_axes(obj).is_some(), ..Self::default() }
+    }
+
     /// Reads the files that an `mtllib` statement names. Their names may contain spaces.
     pub(super) fn load(&mut self, names: &str, resources: &mut ModelResources) {
-        let names = names.split(" #").next().unwrap_or_default().replace('"', "");
+        let names = without_comment(names).replace('"', "");
         for name in names.split_inclusive(".mtl ").map(str::trim) {
             if !self.loaded.insert(resources.locate(name)) {
                 continue;
@@ -69,7 +76,9 @@ impl MaterialLibrary {
         resources: &mut ModelResources,
     ) -> Material {
         match self.definitions.get(without_comment(name)) {
-            Some(definition) => definition.to_material(has_uvs, resources),
+            Some(definition) => {
+                definition.to_material(has_uvs, self.is_tagged_by_slicer, resources)
+            }
             None => {
                 if !self.definitions.is_empty()
                     && !["", "(null)", "None", "default"].contains(&name)
@@ -82,9 +91,17 @@ impl MaterialLibrary {
     }
 }
 
-/// Removes a comment from a name. A `#` with no space after it stays, as in 3ds Max's `Material #25`.
-fn without_comment(name: &str) -> &str {
-    name.split(" # ").next().unwrap_or_default().trim()
+/// Removes a comment from a name. A `#` starts one only before a space or after a file's extension,
+/// because of names such as 3ds Max's `Material #25`.
+fn without_comment(text: &str) -> &str {
+    let is_comment = |at: &usize| {
+        let extension = text[..*at].trim_end().rsplit_once('.').map_or("", |(_, last)| last);
+        text[*at..].starts_with(" # ")
+            || !extension.is_empty()
+                && !extension.contains(|c: char| c.is_ascii_digit() || c == ' ')
+    };
+    let mut candidates = text.match_indices(" #").take(8).map(|(at, _)| at);
+    text[..candidates.find(is_comment).unwrap_or(text.len())].trim()
 }
 
 impl Definition {
@@ -105,17 +122,28 @@ impl Definition {
         self.values.get(keyword).map(|[first, ..]| *first)
     }
 
-    /// 3D Slicer writes a third of the colour in each of `Ka`, `Kd` and `Ks`, with `illum 3`.
-    fn diffuse(&self) -> Option<[f64; 3]> {
+    /// 3D Slicer writes a third of the colour in each of `Ka`, `Kd` and `Ks`, with `illum 3` or in a
+    /// file that it has tagged.
+    fn diffuse(&self, is_tagged: bool) -> Option<[f64; 3]> {
         let diffuse = self.values.get("kd")?;
         let is_from_slicer =
             ["ka", "ks"].iter().all(|other| self.values.get(*other) == Some(diffuse))
                 && diffuse.iter().all(|channel| *channel < 0.334)
-                && self.number("illum") == Some(3.0);
-        Some(diffuse.map(|channel| if is_from_slicer { 3.0 * channel } else { channel }))
+                && (is_tagged || self.number("illum") == Some(3.0));
+        let is_in_bytes = diffuse.iter().any(|channel| *channel > 10.0);
+        Some(diffuse.map(|channel| match channel {
+            _ if is_from_slicer => channel * 3.0,
+            _ if is_in_bytes => channel / 255.0,
+            _ => channel,
+        }))
     }
 
-    fn to_material(&self, has_uvs: bool, resources: &mut ModelResources) -> Material {
+    fn to_material(
+        &self,
+        has_uvs: bool,
+        is_tagged: bool,
+        resources: &mut ModelResources,
+    ) -> Material {
         let mut material = Material::default();
         if has_uvs {
             self.add_maps(&mut material, resources);
@@ -127,7 +155,7 @@ impl Definition {
             let colour = if material.map(role).is_some() { Some([1.0; 3]) } else { colour };
             colour.map(|rgb| rgb.map(|channel| to_linear(channel as f32)))
         };
-        let diffuse = or_white(MapRole::BaseColour, self.diffuse());
+        let diffuse = or_white(MapRole::BaseColour, self.diffuse(is_tagged));
         let emission = or_white(MapRole::Emission, self.values.get("ke").copied());
         // Exporters disagree on the sense of `d` and `Tr`, and none means a material to be invisible.
         let opacity = self.number("d").or(self.number("tr").map(|transparency| 1.0 - transparency));
@@ -163,9 +191,12 @@ impl Definition {
             let Some(texture) = resources.texture_file(&format!("{}{file}", self.folder)) else {
                 continue;
             };
+            // Blender names the colour's image for the sake of its alpha, even if that is all opaque.
+            let is_colour_as_opacity =
+                role == MapRole::Opacity && self.maps.get("map_kd") == Some(text);
             if role == MapRole::Normal && !is_normal_map(&texture) {
                 resources.leave_out("height maps");
-            } else if material.map(role).is_none() {
+            } else if material.map(role).is_none() && (texture.has_alpha || !is_colour_as_opacity) {
                 material.maps.push(TextureMap {
                     transform,
                     wrap,
@@ -197,7 +228,7 @@ impl<'a> MapStatement<'a> {
         let next_word = |rest: &'a str| {
             rest.split_once(char::is_whitespace).map(|(word, rest)| (word, rest.trim_start()))
         };
-        let mut rest = text.split(" #").next().unwrap_or_default().trim();
+        let mut rest = without_comment(text);
         let mut transform = Matrix3::identity();
         let mut wrap = Wrap::Repeat;
         while let Some((option, after)) = next_word(rest).filter(|(word, _)| word.starts_with('-'))

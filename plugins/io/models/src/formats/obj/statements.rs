@@ -37,7 +37,7 @@ impl Statement<'_> {
 
     /// All that follows the keyword. A `#` starts no comment here, since names often contain one.
     pub(super) fn text(&self) -> &str {
-        self.line[self.keyword().len()..].trim_ascii()
+        self.line.trim_ascii_start()[self.keyword().len()..].trim_ascii()
     }
 
     /// The words after the keyword, up to any comment.

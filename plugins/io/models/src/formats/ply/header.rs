@@ -4,6 +4,7 @@ use crate::errors::damaged;
 use crate::scalar::{ByteOrder, Scalar};
 use crate::text::ByteCursor;
 use madake_module::Result;
+use std::cell::Cell;
 
 pub(super) struct Property {
     /// The name, in lowercase.
@@ -11,6 +12,8 @@ pub(super) struct Property {
     pub(super) scalar: Scalar,
     /// The type of the length that precedes the values, if the property is a list.
     pub(super) list_length: Option<Scalar>,
+    /// Whether [`Element::find`] has found the property. The others are named as left out.
+    pub(super) is_used: Cell<bool>,
 }
 
 pub(super) struct Element {
@@ -22,7 +25,10 @@ pub(super) struct Element {
 impl Element {
     /// The index of the first property that has one of these names.
     pub(super) fn find(&self, names: &[&str]) -> Option<usize> {
-        self.properties.iter().position(|property| names.contains(&property.name.as_str()))
+        let found =
+            self.properties.iter().position(|property| names.contains(&property.name.as_str()))?;
+        self.properties[found].is_used.set(true);
+        Some(found)
     }
 }
 
@@ -91,7 +97,12 @@ impl Header {
         scalar: &str,
         list_length: Option<Scalar>,
     ) -> Option<()> {
-        let property = Property { name: name.into(), scalar: Scalar::named(scalar)?, list_length };
+        let property = Property {
+            name: name.into(),
+            scalar: Scalar::named(scalar)?,
+            list_length,
+            is_used: Cell::new(false),
+        };
         self.elements.last_mut()?.properties.push(property);
         Some(())
     }

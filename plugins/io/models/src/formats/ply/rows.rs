@@ -1,7 +1,7 @@
 //! Reads the rows of a PLY file's elements, from text or binary.
 
 use super::header::Element;
-use crate::errors::{damaged, ends_early};
+use crate::errors::ends_early;
 use crate::scalar::{ByteOrder, Scalar};
 use crate::text::ByteCursor;
 use madake_module::Result;
@@ -41,7 +41,7 @@ impl RowReader<'_> {
         if element.properties.is_empty() {
             return Ok(());
         } else if element.count > self.cursor.rest.len() {
-            return Err(damaged(format!("it announces {} of {}", element.count, element.name)));
+            return Err(ends_early());
         }
         let mut row = Row::default();
         for _ in 0..element.count {
@@ -71,10 +71,6 @@ impl RowReader<'_> {
         match self.byte_order {
             Some(order) => Ok(scalar.decode(self.cursor.take(scalar.size())?, order)),
             None => {
-                while self.cursor.rest.trim_ascii_start().starts_with(b"comment") {
-                    self.cursor.word();
-                    self.cursor.line();
-                }
                 let number = self.cursor.number()?;
                 Ok(if scalar == Scalar::F32 { (number as f32).into() } else { number })
             }

@@ -1,6 +1,7 @@
 //! Parses a model part of a 3MF file: its objects, their colours and textures, and its build.
 
-use crate::errors::{damaged, not_a_number};
+use crate::colour::GREY;
+use crate::errors::{damaged, not_a_number, unknown_extension};
 use crate::raw_mesh::from_bottom_left;
 use crate::resources::ModelResources;
 use crate::scalar::to_index;
@@ -11,6 +12,7 @@ use madake_world::models::Wrap;
 use nalgebra::{Matrix3x4, Matrix4};
 use std::collections::HashMap;
 
+const MAX_PATH_BYTES: usize = 1024;
 /// The ends of the namespaces of the extensions that a file may require.
 const KNOWN_EXTENSIONS: &[&str] = &["/core/2015/02", "/material/2015/02", "/production/2015/06"];
 
@@ -31,6 +33,8 @@ pub(super) struct Object {
     pub(super) triangles: Vec<([u32; 3], Option<Properties>)>,
     pub(super) components: Vec<Reference>,
     default_properties: Option<Properties>,
+    /// Where the current mesh's vertices start. Assimp writes several meshes into one object.
+    first_vertex: u32,
 }
 
 #[derive(Default)]
@@ -77,6 +81,7 @@ impl ModelPart {
                             tag.number("z")?,
                         ]);
                     }
+                    "mesh" => object.first_vertex = object.positions.len() as u32,
                     "triangle" => object.add_triangle(&tag, resources)?,
                     "component" => object.components.push(Reference::of(&tag)?),
                     "item" => part.build.push(Reference::of(&tag)?),
@@ -133,11 +138,7 @@ fn check_model(tag: &Tag) -> Result<f64> {
     for prefix in tag.text("requiredextensions").unwrap_or_default().split_ascii_whitespace() {
         let namespace = tag.text(prefix).unwrap_or(prefix.into());
         if !KNOWN_EXTENSIONS.iter().any(|known| namespace.ends_with(known)) {
-            let name = format!("{namespace:.100}");
-            return Err(format!(
-                "it requires the extension {name:?}, which Madake does not know; export it without that"
-            )
-            .into());
+            return Err(unknown_extension(&namespace));
         }
     }
     Ok(match tag.text("unit").as_deref() {
@@ -153,6 +154,9 @@ fn check_model(tag: &Tag) -> Result<f64> {
 
 impl Reference {
     fn of(tag: &Tag) -> Result<Self> {
+        if tag.text("path").is_some_and(|path| path.len() > MAX_PATH_BYTES) {
+            return Err(damaged(format!("a part's path has over {MAX_PATH_BYTES} bytes")));
+        }
         let mut transform = Matrix4::identity();
         if let Some(text) = tag.text("transform") {
             let numbers: Option<Vec<f64>> =
@@ -172,6 +176,7 @@ impl Reference {
 impl Object {
     fn add_triangle(&mut self, tag: &Tag, resources: &mut ModelResources) -> Result<()> {
         let corners = [index(tag, "v1")?, index(tag, "v2")?, index(tag, "v3")?];
+        let corners = corners.map(|corner| corner.saturating_add(self.first_vertex));
         let mut properties = self.default_properties;
         if let Some(first) = optional_index(tag, "p1")? {
             let second = optional_index(tag, "p2")?.unwrap_or(first);
@@ -191,9 +196,7 @@ impl PropertyGroup {
         match (tag.name(), &mut self.base_layer) {
             ("base" | "color", _) => {
                 let text = tag.text("displaycolor").or(tag.text("color"));
-                self.colours.push(
-                    text.and_then(|text| parse_colour(&text)).unwrap_or([200, 200, 200, 255]),
-                );
+                self.colours.push(text.and_then(|text| parse_colour(&text)).unwrap_or(GREY));
             }
             ("tex2coord", _) => {
                 self.uvs.push(from_bottom_left([tag.number("u")?, tag.number("v")?]))

@@ -66,8 +66,8 @@ impl Appearances {
     ) -> Result<Option<TextureMap>> {
         let texture = match node.kind() {
             "ImageTexture" => {
-                let mut urls = node.texts("url").iter().take(MAX_URLS);
-                urls.find_map(|url| resources.texture_file(&files::resolve(&node.graph.path, url)))
+                let urls = node.texts("url").iter().take(MAX_URLS);
+                resources.first_texture_file(urls.map(|url| files::resolve(&node.graph.path, url)))
             }
             "PixelTexture" => {
                 let image = node.numbers("image");

@@ -3,7 +3,7 @@
 
 use super::graph::NodeInstance;
 use crate::colour::opaque;
-use crate::polygon::polyline;
+use crate::polygon::{MAX_CONCAVE_CORNERS, polyline};
 use crate::raw_mesh::{RawMesh, from_bottom_left};
 use crate::resources::ModelResources;
 use madake_module::Result;
@@ -36,11 +36,14 @@ fn faces(indices: &[f64]) -> impl Iterator<Item = std::ops::Range<usize>> {
     faces.filter(|face| !face.is_empty())
 }
 
-/// An upper bound on a face set's triangles, for checking the limits. It is at least a quarter of
-/// the number of indices, because indices that form no triangle still take time to process.
+/// An upper bound on a face set's triangles, for checking the limits. Indices that form no triangle
+/// and faces with very many corners count for more, because they take time to process.
 pub(super) fn max_triangles(node: &NodeInstance) -> usize {
     let indices = node.numbers("coordIndex");
-    faces(indices).map(|face| face.len().saturating_sub(2)).sum::<usize>().max(indices.len() / 4)
+    let cost = |corners: usize| {
+        corners.saturating_sub(2).max(corners.min(MAX_CONCAVE_CORNERS).pow(2) / 200)
+    };
+    faces(indices).map(|face| cost(face.len())).sum::<usize>().max(indices.len() / 4)
 }
 
 /// A face set's normals, colours or texture coordinates, with `N` numbers to a value.

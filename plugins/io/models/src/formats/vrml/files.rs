@@ -37,10 +37,9 @@ impl WorldFiles {
         if let Some(known) = self.graphs.get(&path) {
             return known.clone();
         }
-        let graph = resources.read_with_extension(WORLD_EXTENSIONS, reference).and_then(|bytes| {
-            resources.decompression.allow_for(bytes.len());
-            self.parse(&path, &bytes, resources)
-        });
+        let graph = resources
+            .read_with_extension(WORLD_EXTENSIONS, reference)
+            .and_then(|bytes| self.parse(&path, &bytes, resources));
         self.graphs.entry(path).or_insert(graph).clone()
     }
 

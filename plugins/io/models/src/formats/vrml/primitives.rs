@@ -46,6 +46,7 @@ impl Primitive {
 
     pub(super) fn to_raw_mesh(&self) -> RawMesh {
         let mut raw_mesh = RawMesh::default();
+        raw_mesh.material.is_single_sided = true;
         match *self {
             Self::Box(size) => {
                 let [x, y, z] = size.map(|edge| edge / 2.0);

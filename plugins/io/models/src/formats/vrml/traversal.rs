@@ -34,7 +34,7 @@ pub(super) fn shapes(bytes: &[u8], resources: &mut ModelResources) -> Result<Vec
         inline_stack: Vec::new(),
         shapes: Vec::new(),
         nodes: 0,
-        triangles: 0,
+        elements: 0,
         primitive_triangles: 0,
     };
     traversal.enter(&graph, &Matrix4::identity(), 0)?;
@@ -48,7 +48,7 @@ struct Traversal<'a, 'f> {
     inline_stack: Vec<String>,
     shapes: Vec<PlacedShape>,
     nodes: usize,
-    triangles: usize,
+    elements: usize,
     primitive_triangles: usize,
 }
 
@@ -133,10 +133,10 @@ impl Traversal<'_, '_> {
             self.resources.leave_out(geometry.kind());
             return Ok(());
         };
-        let triangles = geometry.max_elements()?;
-        self.triangles = self.triangles.saturating_add(triangles);
+        let elements = geometry.max_elements()?;
+        self.elements = self.elements.saturating_add(elements);
         self.primitive_triangles +=
-            if matches!(geometry, Geometry::Primitive(_)) { triangles } else { 0 };
+            if matches!(geometry, Geometry::Primitive(_)) { elements } else { 0 };
         if self.primitive_triangles > MAX_PRIMITIVE_TRIANGLES {
             return Err(format!(
                 "its primitives make over {MAX_PRIMITIVE_TRIANGLES} triangles; simplify it"
@@ -144,7 +144,7 @@ impl Traversal<'_, '_> {
             .into());
         }
         self.shapes.push(PlacedShape { node, geometry, transform: *transform });
-        if self.triangles > MAX_ELEMENTS { Err(too_many_elements()) } else { Ok(()) }
+        if self.elements > MAX_ELEMENTS { Err(too_many_elements()) } else { Ok(()) }
     }
 
     /// Traverses the first of an `Inline` node's URLs that loads. Remote URLs are never fetched.

@@ -1,13 +1,14 @@
 //! A VTK dataset of points, cells and attributes, and its conversion to a mesh.
 
 use super::solids::{self, BoundaryFaces};
-use crate::colour::opaque;
+use crate::colour::to_unorm8;
 use crate::errors::damaged;
 use crate::polygon;
-use crate::raw_mesh::RawMesh;
+use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, too_many_elements};
 use crate::resources::ModelResources;
 use crate::scalar::to_index;
 use madake_module::{Error, Result};
+use madake_world::models::AlphaMode;
 
 const VERTEX: u8 = 1;
 const POLY_VERTEX: u8 = 2;
@@ -21,6 +22,11 @@ const QUAD: u8 = 9;
 const QUADRATIC_EDGE: u8 = 21;
 const QUADRATIC_TRIANGLE: u8 = 22;
 const QUADRATIC_QUAD: u8 = 23;
+const BIQUADRATIC_QUAD: u8 = 28;
+const BIQUADRATIC_TRIANGLE: u8 = 34;
+const POLYHEDRON: u8 = 42;
+const LAGRANGE_TRIANGLE: u8 = 69;
+const LAGRANGE_QUAD: u8 = 70;
 
 pub(super) fn unsupported_dataset(kind: &str) -> Error {
     let advice = "extract its surface, and save that as .vtp";
@@ -39,8 +45,12 @@ pub(super) struct Cells {
 
 /// Colours from 0 to 1: grey or RGB, either of which may be followed by an opacity.
 pub(super) fn to_colours(numbers: &[f64], components: usize) -> Vec<[u8; 4]> {
-    let colour = |tuple: &[f64]| opaque(tuple.first_chunk().copied().unwrap_or([tuple[0]; 3]));
-    numbers.chunks_exact(components.max(1)).map(colour).collect()
+    let colour = |tuple: &[f64]| match *tuple {
+        [red, green, blue, opacity, ..] => [red, green, blue, opacity],
+        [red, green, blue] => [red, green, blue, 1.0],
+        _ => [tuple[0], tuple[0], tuple[0], tuple.get(1).copied().unwrap_or(1.0)],
+    };
+    numbers.chunks_exact(components.max(1)).map(|tuple| colour(tuple).map(to_unorm8)).collect()
 }
 
 #[derive(Default)]
@@ -100,8 +110,13 @@ impl Dataset {
                 let cell_type = cell_type.ok_or_else(|| damaged("a cell has no type"))?;
                 if let Some(faces) = solids::faces_of(cell_type) {
                     boundary.add(cell, corners, faces)?;
+                } else if cell_type == POLYHEDRON {
+                    resources.leave_out("polyhedra, whose surface must be extracted first");
                 } else if !builder.add(cell, cell_type, corners)? {
                     resources.leave_out(&format!("cells of type {cell_type}"));
+                }
+                if builder.raw_mesh.element_count() + boundary.len() > MAX_ELEMENTS {
+                    return Err(too_many_elements());
                 }
                 start = end;
                 cell += 1;
@@ -112,6 +127,10 @@ impl Dataset {
         }
         if cell == 0 {
             builder.raw_mesh.make_point_cloud();
+        }
+        let opacities = || builder.raw_mesh.colours.iter().map(|[.., opacity]| *opacity);
+        if opacities().any(|opacity| opacity < 255) && opacities().any(|opacity| opacity > 0) {
+            builder.raw_mesh.material.alpha_mode = AlphaMode::Blend;
         }
         Ok(builder.raw_mesh)
     }
@@ -147,6 +166,12 @@ impl MeshBuilder {
             (QUADRATIC_QUAD, &[a, b, c, d, ab, bc, cd, da]) => {
                 raw_mesh.triangles.extend([[a, ab, da], [b, bc, ab], [c, cd, bc], [d, da, cd]]);
                 raw_mesh.add_polygon(&[ab, bc, cd, da])?;
+            }
+            (BIQUADRATIC_TRIANGLE | LAGRANGE_TRIANGLE, &[a, b, c, ..]) => {
+                raw_mesh.add_polygon(&[a, b, c])?
+            }
+            (BIQUADRATIC_QUAD | LAGRANGE_QUAD, &[a, b, c, d, ..]) => {
+                raw_mesh.add_polygon(&[a, b, c, d])?
             }
             _ => return Ok(false),
         }

@@ -2,12 +2,15 @@
 
 use super::dataset::{Cells, Dataset, to_colours, unsupported_dataset};
 use crate::errors::{damaged, ends_early};
+use crate::patient_space;
+use crate::raw_mesh::RawModel;
 use crate::resources::ModelResources;
 use crate::scalar::{ByteOrder, Scalar};
 use crate::text::ByteCursor;
 use madake_module::{Error, Result};
+use madake_world::Axes;
 
-pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<Dataset> {
+pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
     let mut cursor = ByteCursor { rest: bytes };
     if !cursor.line().is_some_and(|line| line.to_ascii_lowercase().starts_with(b"# vtk")) {
         return Err(damaged("it does not start with \"# vtk DataFile\""));
@@ -17,6 +20,8 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<Data
         cursor,
         is_binary: false,
         dataset: Dataset::default(),
+        axes: None,
+        last_components: 0,
         tuples: 0,
         is_point_data: true,
         resources,
@@ -24,7 +29,8 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<Data
     while let Some(line) = parser.line() {
         parser.section(&line)?;
     }
-    Ok(parser.dataset)
+    let Parser { dataset, axes, .. } = parser;
+    Ok(RawModel { meshes: vec![dataset.into_raw_mesh(resources)?], axes, ..RawModel::default() })
 }
 
 /// The words of a line that starts a section or an array.
@@ -52,22 +58,40 @@ struct Parser<'a, 'f> {
     cursor: ByteCursor<'a>,
     is_binary: bool,
     dataset: Dataset,
+    axes: Option<Axes>,
+    /// How many components each tuple of the last array has.
+    last_components: usize,
     /// How many points or cells the attributes that follow describe.
     tuples: usize,
     is_point_data: bool,
     resources: &'a mut ModelResources<'f>,
 }
 
-impl Parser<'_, '_> {
+impl<'a> Parser<'a, '_> {
     /// Reads the next line that is not blank, and skips any `METADATA` block before it.
     fn line(&mut self) -> Option<Line> {
         loop {
             let line = self.cursor.line()?.trim_ascii();
             if line.eq_ignore_ascii_case(b"METADATA") {
-                while !self.cursor.line()?.trim_ascii().is_empty() {}
-            } else if !line.is_empty() && !line.starts_with(b"#") {
+                self.skip_metadata()?;
+            } else if line.iter().any(u8::is_ascii_graphic) && !line.starts_with(b"#") {
                 let text = String::from_utf8_lossy(&line[..line.len().min(1024)]);
                 return Some(Line(text.split_ascii_whitespace().map(String::from).collect()));
+            }
+        }
+    }
+
+    /// A blank line ends the block, but it may also stand for a component that has no name.
+    fn skip_metadata(&mut self) -> Option<()> {
+        loop {
+            match self.cursor.line()?.trim_ascii() {
+                b"" => return Some(()),
+                b"COMPONENT_NAMES" => {
+                    for _ in 0..self.last_components {
+                        self.cursor.line()?;
+                    }
+                }
+                _ => {}
             }
         }
     }
@@ -180,30 +204,36 @@ impl Parser<'_, '_> {
             self.resources.leave_out(&format!("the array {name:?}"));
         }
         let count = tuples.saturating_mul(components);
+        self.last_components = components;
         match scalar {
-            "string" | "utf8_string" => (0..count).try_for_each(|_| self.skip_string()),
+            "string" if name == "SPACE" && count == 1 => {
+                self.axes = patient_space::axes_named(self.string()?);
+                Ok(())
+            }
+            "string" | "utf8_string" => (0..count).try_for_each(|_| self.string().map(drop)),
             "bit" if self.is_binary => self.cursor.take(count.div_ceil(8)).map(drop),
-            "bit" => self.numbers("int", count, 1).map(drop),
-            _ => self.numbers(scalar, count, 1).map(drop),
+            "bit" => self.numbers("int", tuples, components).map(drop),
+            _ => self.numbers(scalar, tuples, components).map(drop),
         }
     }
 
     /// In a binary file, the top two bits of a string's length say how many bytes that length has.
-    fn skip_string(&mut self) -> Result<()> {
+    fn string(&mut self) -> Result<&'a [u8]> {
         if !self.is_binary {
-            return self.cursor.line().map(drop).ok_or_else(ends_early);
+            return self.cursor.line().ok_or_else(ends_early);
         }
         let first = self.cursor.take(1)?[0];
         let others = self.cursor.take((8 >> (first >> 6)) - 1)?;
         let length =
             others.iter().fold(u64::from(first & 63), |high, low| high << 8 | u64::from(*low));
-        self.cursor.take(usize::try_from(length).unwrap_or(usize::MAX)).map(drop)
+        self.cursor.take(usize::try_from(length).unwrap_or(usize::MAX))
     }
 
     fn numbers(&mut self, scalar: &str, tuples: usize, components: usize) -> Result<Vec<f64>> {
         let unknown = || damaged(format!("an array has the type {scalar:?}"));
         let scalar = Scalar::named(scalar).ok_or_else(unknown)?;
         let count = tuples.saturating_mul(components);
+        self.last_components = components;
         if self.is_binary {
             let bytes = self.cursor.take(count.saturating_mul(scalar.size()))?;
             return Ok(scalar.decode_all(bytes, ByteOrder::Big));

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 type Faces = &'static [&'static [usize]];
 
-/// The faces of a solid of this cell type, each anticlockwise from outside. A quadratic solid gets
+/// The faces of a solid of this cell type, each anticlockwise from outside. A curved solid gets
 /// flat faces between its corners.
 pub(super) fn faces_of(cell_type: u8) -> Option<Faces> {
     const TETRAHEDRON: Faces = &[&[0, 1, 3], &[1, 2, 3], &[2, 0, 3], &[0, 2, 1]];
@@ -18,10 +18,10 @@ pub(super) fn faces_of(cell_type: u8) -> Option<Faces> {
     const WEDGE: Faces = &[&[0, 1, 2], &[3, 5, 4], &[0, 3, 4, 1], &[1, 4, 5, 2], &[2, 5, 3, 0]];
     const PYRAMID: Faces = &[&[0, 3, 2, 1], &[0, 1, 4], &[1, 2, 4], &[2, 3, 4], &[3, 0, 4]];
     Some(match cell_type {
-        10 | 24 => TETRAHEDRON,
+        10 | 24 | 71 => TETRAHEDRON,
         11 => VOXEL,
-        12 | 25 | 29 => HEXAHEDRON,
-        13 | 26 => WEDGE,
+        12 | 25 | 29 | 72 => HEXAHEDRON,
+        13 | 26 | 73 => WEDGE,
         14 | 27 => PYRAMID,
         _ => return None,
     })
@@ -47,6 +47,10 @@ impl BoundaryFaces {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.unshared.len()
     }
 
     /// The faces with their cells, in an order that is the same for every participant.

@@ -6,8 +6,12 @@ use crate::scalar::{ByteOrder, Scalar};
 use crate::text::ByteCursor;
 use crate::xml::Tag;
 use base64::Engine;
+use lzma_rust2::XzReader;
 use madake_module::Result;
 use std::io::Read;
+
+/// The memory that the LZMA decoder may take. The highest compression level needs 65 MiB.
+const MAX_LZMA_KIBIBYTES: u32 = 100 << 10;
 
 #[derive(Clone, Copy)]
 enum Compressor {
@@ -91,7 +95,9 @@ impl BinaryFormat {
     ) -> Result<Vec<u8>> {
         let Some(compressor) = self.compressor else {
             let length = self.lengths(&mut source, 1)?[0];
-            return source.take(length);
+            // Arrays may share appended bytes, so even uncompressed ones count towards the budget.
+            let bytes = source.take(length)?;
+            return budget.spend(length).map(|()| bytes);
         };
         let [blocks, block_length, last_length] = self.lengths(&mut source, 3)?[..] else {
             return Err(ends_early());
@@ -116,7 +122,7 @@ impl BinaryFormat {
 }
 
 impl Compressor {
-    fn decompress(self, mut compressed: &[u8], mut block: &mut [u8]) -> Result<()> {
+    fn decompress(self, compressed: &[u8], block: &mut [u8]) -> Result<()> {
         match self {
             Self::Zlib => {
                 flate2::read::ZlibDecoder::new(compressed).read_exact(block).map_err(damaged)
@@ -124,7 +130,9 @@ impl Compressor {
             Self::Lz4 => {
                 lz4_flex::block::decompress_into(compressed, block).map(drop).map_err(damaged)
             }
-            Self::Lzma => lzma_rs::xz_decompress(&mut compressed, &mut block).map_err(damaged),
+            Self::Lzma => XzReader::new_mem_limit(compressed, false, MAX_LZMA_KIBIBYTES)
+                .read_exact(block)
+                .map_err(damaged),
         }
     }
 }

@@ -3,13 +3,13 @@
 use super::dataset::{Dataset, to_colours, unsupported_dataset};
 use super::xml_arrays::{BinaryFormat, BinarySource};
 use crate::errors::{damaged, ends_early};
-use crate::raw_mesh::RawModel;
+use crate::patient_space;
+use crate::raw_mesh::{MAX_ELEMENTS, RawModel, too_many_elements};
 use crate::resources::ModelResources;
 use crate::scalar::Scalar;
 use crate::text::ByteCursor;
 use crate::xml::{Tag, XmlEvent, XmlReader};
 use madake_module::Result;
-use madake_world::Axes;
 use std::rc::Rc;
 
 /// A `DataArray` element. Its data may be at the end of the file, so it is decoded after parsing.
@@ -35,18 +35,20 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
     let mut model = RawModel::default();
     for array in file.field_data.iter().filter(|array| array.is("Name", "SPACE")) {
         let letters = file.numbers(array, resources)?.into_iter().map(|code| code as u8);
-        model.axes = match Vec::from_iter(letters.take(3)).as_slice() {
-            b"LPS" => Some(Axes::Lps),
-            b"RAS" => Some(Axes::Ras),
-            _ => None,
-        };
+        model.axes = patient_space::axes_named(&Vec::from_iter(letters.take(3)));
     }
+    let mut elements = 0;
     for arrays in &file.pieces {
         let mut dataset = Dataset::default();
         for array in arrays {
             file.add_array(array, &mut dataset, resources)?;
         }
-        model.meshes.push(dataset.into_raw_mesh(resources)?);
+        let raw_mesh = dataset.into_raw_mesh(resources)?;
+        elements += raw_mesh.element_count();
+        if elements > MAX_ELEMENTS {
+            return Err(too_many_elements());
+        }
+        model.meshes.push(raw_mesh);
     }
     Ok(model)
 }
@@ -185,8 +187,6 @@ impl<'a> XmlFile<'a> {
             scalar.ok_or_else(|| damaged(format!("an array has the type {type_name:?}")))?;
         let format = self.format.ok_or_else(|| damaged("it has no <VTKFile>"))?;
         let bytes = format.read(source, &mut resources.decompression)?;
-        // Arrays may share appended bytes, so even uncompressed ones count towards the budget.
-        resources.decompression.spend(bytes.len())?;
         Ok(scalar.decode_all(&bytes, format.byte_order))
     }
 }
