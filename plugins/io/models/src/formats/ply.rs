@@ -39,10 +39,12 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
                 continue;
             }
         }
-        // MeshLab and VTK write flags, and an alpha that they do not show, into most files.
-        element.find(&["alpha"]);
-        element.find(&["flags"]);
-        for property in element.properties.iter().filter(|property| !property.is_used.get()) {
+        // MeshLab's `flags` hold the state of its editor.
+        for property in element
+            .properties
+            .iter()
+            .filter(|property| !property.is_used.get() && property.name != "flags")
+        {
             resources.leave_out(&format!("the property {:?}", property.name));
         }
     }
@@ -81,6 +83,8 @@ struct ColourColumns {
     channels: Option<[usize; 3]>,
     /// What the channels are divided by. None for floating point, whose range depends on the exporter.
     full_scale: Option<f64>,
+    alpha: Option<usize>,
+    is_opaque: bool,
     colours: Vec<[f32; 3]>,
 }
 
@@ -97,12 +101,27 @@ impl ColourColumns {
             Scalar::U16 => Some(65_535.0),
             _ => Some(255.0),
         });
-        Self { channels, full_scale, colours: Vec::new() }
+        Self {
+            channels,
+            full_scale,
+            alpha: element.find(&["alpha"]),
+            is_opaque: true,
+            colours: Vec::new(),
+        }
     }
 
     fn add(&mut self, row: &Row) {
         let channel = |property| (row.number(property) / self.full_scale.unwrap_or(1.0)) as f32;
         self.colours.extend(self.channels.map(|channels| channels.map(channel)));
+        self.is_opaque &= self.alpha.is_none_or(|alpha| channel(alpha) >= 1.0);
+    }
+
+    /// Returns opaque colours, as MeshLab shows them. An alpha that says otherwise is left out.
+    fn finish(self, element: &Element) -> Vec<[u8; 4]> {
+        if let Some(alpha) = self.alpha {
+            element.properties[alpha].is_used.set(self.is_opaque);
+        }
+        from_either_range(&self.colours)
     }
 }
 
@@ -126,7 +145,7 @@ fn read_vertices(reader: &mut RowReader, element: &Element, raw_mesh: &mut RawMe
         colours.add(row);
         Ok(())
     })?;
-    raw_mesh.colours = from_either_range(&colours.colours);
+    raw_mesh.colours = colours.finish(element);
     Ok(())
 }
 
@@ -189,7 +208,7 @@ impl Faces {
             colours.add(row);
             Ok(())
         })?;
-        Ok(Self { colours: from_either_range(&colours.colours), ..faces })
+        Ok(Self { colours: colours.finish(element), ..faces })
     }
 
     /// Returns the meshes, each with the number of its texture. `shared` has the file's vertices.

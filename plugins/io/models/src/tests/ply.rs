@@ -46,6 +46,17 @@ fn vertices_alone_are_points_and_edges_are_lines() {
 }
 
 #[test]
+fn a_property_that_is_not_shown_is_named_and_so_is_an_alpha_that_is_not_opaque() {
+    let names = ["red", "green", "blue", "alpha", "quality"];
+    let header = FACES.to_owned() + &names.map(|name| format!("property uchar {name}\n")).concat();
+    for (alpha, named) in [(255, ""), (100, "the property \"alpha\", ")] {
+        let model = open("a.ply", ply(&header, &format!("3 0 1 2 9 8 7 {alpha} 1\n")));
+        assert_eq!(model.meshes[0].vertices[0].colour, [9, 8, 7, 255]);
+        assert_eq!(model.warnings[0], format!("a.ply: left out: {named}the property \"quality\""));
+    }
+}
+
+#[test]
 fn each_face_has_its_own_texture() {
     let header = format!(
         "comment TextureFile red.png\ncomment TextureFile my blue.png\n{}property list uchar float texcoord\n\

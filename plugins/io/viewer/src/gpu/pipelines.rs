@@ -2,7 +2,7 @@
 
 use super::batches::InstanceData;
 use super::descriptors::{self, PipelineSpec};
-use super::upload::GpuVertex;
+use super::upload::{GpuVertex, Topology};
 use madake_headset::COLOUR_FORMAT;
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -30,13 +30,6 @@ pub(super) fn scene_shader(is_multiview: bool) -> [&'static str; 5] {
         include_str!("mesh.wgsl"),
         include_str!("surface.wgsl"),
     ]
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Topology {
-    Triangles,
-    Lines,
-    Points,
 }
 
 /// What a mesh is drawn for. The clipped stages are slower, and can discard fragments.

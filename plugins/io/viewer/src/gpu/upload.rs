@@ -2,7 +2,6 @@
 
 use super::descriptors;
 use super::materials::{MaterialUploader, UploadedTextures};
-use super::pipelines::Topology;
 use crate::geometry::Sphere;
 use crate::messages::KernelSender;
 use crate::render_model::RenderModel;
@@ -47,6 +46,13 @@ struct TexelPair {
     colour: [u8; 4],
     normal: [f32; 3],
     padding: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Topology {
+    Triangles,
+    Lines,
+    Points,
 }
 
 pub(super) struct GpuMesh {

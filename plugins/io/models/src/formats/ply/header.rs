@@ -12,7 +12,7 @@ pub(super) struct Property {
     pub(super) scalar: Scalar,
     /// The type of the length that precedes the values, if the property is a list.
     pub(super) list_length: Option<Scalar>,
-    /// Whether [`Element::find`] has found the property. The others are named as left out.
+    /// Whether the property is shown, which [`Element::find`] assumes. The others are named as left out.
     pub(super) is_used: Cell<bool>,
 }
 
