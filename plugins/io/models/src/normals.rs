@@ -26,12 +26,12 @@ pub(crate) fn generate(
     let half_crease_cosine = (crease_angle / 2.0).cos();
     let faces = faces(positions, triangles);
     let indices = triangles.as_flattened_mut();
-    let groups = if *is_welded {
-        (0..positions.len() as u32).collect()
+    let (corners, fan_ends) = if *is_welded {
+        group_by_position(indices, positions.len(), |index| index)
     } else {
-        number_positions(positions)
+        let numbers = number_positions(positions);
+        group_by_position(indices, positions.len(), |index| numbers[index as usize])
     };
-    let (corners, fan_ends) = group_by_position(&groups, indices);
 
     let mut originals = Vec::with_capacity(positions.len());
     let mut normals = Vec::with_capacity(positions.len());
@@ -78,9 +78,14 @@ pub(crate) fn generate(
     (originals, normals)
 }
 
+#[inline]
 fn mean_normal<'a>(faces: impl Iterator<Item = &'a Face>) -> Option<Vector3<f32>> {
-    let sum: Vector3<f64> = faces.map(|face| (face.normal * face.weight).cast::<f64>()).sum();
-    Some(sum.try_normalize(1e-30)?.cast())
+    let mut sum = Vector3::zeros();
+    for face in faces {
+        sum += face.normal * face.weight;
+    }
+    let squared_length = sum.norm_squared();
+    squared_length.is_normal().then(|| sum * squared_length.sqrt().recip())
 }
 
 fn faces(positions: &[[f64; 3]], triangles: &[[u32; 3]]) -> Vec<Face> {
@@ -93,7 +98,7 @@ fn faces(positions: &[[f64; 3]], triangles: &[[u32; 3]]) -> Vec<Face> {
         let area = cross.norm();
         faces.push(if area > 1e-150 {
             let weight =
-                (area * *per_first_area.get_or_insert_with(|| area.recip())).clamp(1e-25, 1e25);
+                (area * *per_first_area.get_or_insert_with(|| area.recip())).clamp(1e-15, 1e15);
             Face { normal: (cross * area.recip()).cast(), weight: weight as f32 }
         } else {
             Face { normal: Vector3::y(), weight: 0.0 }
@@ -103,11 +108,16 @@ fn faces(positions: &[[f64; 3]], triangles: &[[u32; 3]]) -> Vec<Face> {
 }
 
 /// Sorts the corners, which are offsets into `indices`, so that those at one position are adjacent.
-/// Also returns where each position's run of corners ends. `groups` is as [`number_positions`] returns it.
-fn group_by_position(groups: &[u32], indices: &[u32]) -> (Vec<u32>, Vec<u32>) {
-    let mut next_free = vec![0; groups.len()];
+/// Also returns where each position's run of corners ends. `position_of` numbers a vertex's
+/// position, below `count`.
+fn group_by_position(
+    indices: &[u32],
+    count: usize,
+    position_of: impl Fn(u32) -> u32,
+) -> (Vec<u32>, Vec<u32>) {
+    let mut next_free = vec![0; count];
     for index in indices {
-        next_free[groups[*index as usize] as usize] += 1;
+        next_free[position_of(*index) as usize] += 1;
     }
     let mut total = 0;
     for slot in &mut next_free {
@@ -115,7 +125,7 @@ fn group_by_position(groups: &[u32], indices: &[u32]) -> (Vec<u32>, Vec<u32>) {
     }
     let mut corners = vec![0; indices.len()];
     for (corner, index) in (0..).zip(indices) {
-        let slot = &mut next_free[groups[*index as usize] as usize];
+        let slot = &mut next_free[position_of(*index) as usize];
         corners[*slot as usize] = corner;
         *slot += 1;
     }

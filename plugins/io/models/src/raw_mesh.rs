@@ -145,8 +145,9 @@ impl RawMesh {
     /// Fails if an element has an index that is out of range.
     pub(crate) fn check_indices(&self) -> Result<()> {
         let all = [self.triangles.as_flattened(), self.lines.as_flattened(), &self.points];
-        let is_in_range = |index: &u32| (*index as usize) < self.positions.len();
-        all.into_iter().flatten().all(is_in_range).then_some(()).ok_or_else(no_such_vertex)
+        let is_in_range = |index: u32| (index as usize) < self.positions.len();
+        let highest = all.into_iter().filter_map(|indices| indices.iter().copied().max()).max();
+        highest.is_none_or(is_in_range).then_some(()).ok_or_else(no_such_vertex)
     }
 
     /// Appends the geometry of a mesh that has the same vertex attributes and morph targets, and

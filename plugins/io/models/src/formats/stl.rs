@@ -95,12 +95,12 @@ fn parse_text(text: &str, resources: &mut ModelResources) -> Result<RawMesh> {
         }
         previous = word;
     }
-    match after_last_facet.map(|words| String::from_iter(words.take(2)).to_ascii_lowercase()) {
+    match after_last_facet.map(|words| String::from_iter(words).to_ascii_lowercase()) {
         _ if is_in_facet => return Err(ends_early()),
         Some(end) if end.is_empty() => {
             resources.warn("it has no \"endsolid\", so its end may be missing")
         }
-        Some(end) if !end.starts_with("endsolid") => return Err(ends_early()),
+        Some(end) if !end.contains("endsolid") => return Err(ends_early()),
         _ => {}
     }
     weld(triangles.into_iter(), false)

@@ -26,6 +26,8 @@ fn text_may_have_decimal_commas_one_line_no_end_or_another_encoding() {
         format!("solid vertex loop\n{}endsolid bowel loop", FACET.replace("2 0 0", "2,5 0,0 0,0"));
     let utf16 =
         Vec::from_iter(format!("\u{feff}{whole}").encode_utf16().flat_map(u16::to_le_bytes));
+    let commented = whole.replace('\n', " # a note\n# a line\n");
+    assert_eq!(open("a.stl", commented).triangles(), 1);
     let unended = whole.replace("endsolid bowel loop", "");
     for (bytes, warnings) in
         [(whole.replace('\n', " ").as_bytes(), 0), (&utf16, 0), (unended.as_bytes(), 1)]
