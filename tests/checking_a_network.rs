@@ -93,7 +93,7 @@ fn datagrams_that_overflow_the_receive_buffer_are_counted_and_our_own_echoes_are
 
     let address = link.parse::<madake_registry::Link>().unwrap().via.remove(0);
     let sender = UdpSocket::bind("127.0.0.1:0").unwrap();
-    kill_process(host.process(), Signal::STOP).unwrap();
+    host.suspend();
     for _ in 0..400 {
         sender.send_to(&[0; 60_000], &address).unwrap();
     }

@@ -285,7 +285,7 @@ fn what_overflows_the_receive_buffer_is_counted_and_warned_of() {
     let user = User::new();
     let (mut host, simulator) = bridge_and_simulator(&user);
     assert!(count(&mut host, "receive_buffer") > 0);
-    kill_process(host.process(), Signal::STOP).unwrap();
+    host.suspend();
     for _ in 0..DATAGRAMS {
         simulator.send(&[0; 60_000]).unwrap();
     }

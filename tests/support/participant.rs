@@ -296,6 +296,14 @@ impl Participant {
         rustix::process::Pid::from_child(&self.child)
     }
 
+    /// Stops the process, and waits until it has stopped: its threads run on for a while after the signal.
+    pub(crate) fn suspend(&self) {
+        use rustix::process::{Signal, WaitOptions, kill_process, waitpid};
+        kill_process(self.process(), Signal::STOP).unwrap();
+        let (_, status) = waitpid(Some(self.process()), WaitOptions::UNTRACED).unwrap().unwrap();
+        assert!(status.stopped());
+    }
+
     pub(crate) fn interrupt(&self) {
         rustix::process::kill_process(self.process(), rustix::process::Signal::INT).unwrap();
     }
