@@ -4,6 +4,7 @@
 //! thread, so it gets a short time slice in each turn of the event loop, and its unfinished work
 //! waits for the next turn.
 
+mod compiler;
 mod effect_limiter;
 mod event_queue;
 mod guest;
@@ -12,11 +13,10 @@ mod limits;
 mod wasm_instance;
 
 use guest::{BusyGuestCount, SandboxedModule};
-use instance_group::InstanceGroup;
 use madake_module::{Host, Module, Result, abi::RVec, provide};
 use madake_object::service::Objects;
 use madake_world::sandbox::{Program, Sandbox, SandboxProvider};
-use std::{rc::Rc, sync::mpsc};
+use std::rc::Rc;
 
 struct SandboxModule {
     host: Rc<Host<Self>>,
@@ -36,15 +36,7 @@ impl SandboxProvider for SandboxModule {
         let host = self.host.clone();
         let prefix = name.clone();
         let setting = move |key: &str| host.setting(&format!("{prefix}.{key}")).unwrap_or_default();
-        let (sender, compiled) = mpsc::channel();
-        let compile = move || {
-            // Sending fails only if the guest has been dropped meanwhile.
-            let _ = sender.send(InstanceGroup::new(&object, &libraries));
-        };
-        // Validating and compiling a large program takes longer than a turn may, so it has a thread
-        // of its own. The thread is detached, so that unloading does not wait for it. That is safe
-        // because it touches nothing of the kernel's.
-        std::thread::Builder::new().name("sandbox".into()).spawn(compile)?;
+        let compiled = compiler::compile(object, libraries)?;
         Ok(provide(SandboxedModule::new(
             name,
             compiled,
