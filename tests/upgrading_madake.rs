@@ -67,6 +67,12 @@ fn the_releases_modules_compile_unchanged_and_its_interfaces_keep_their_layouts(
 fn an_object_built_with_the_releases_interface_keeps_its_instances_alike() {
     let _alone = build_alone();
     let author = author_with_the_release();
+    // The build is offline, and the release's other crates need some that today's workspace does not fetch.
+    let workspace = author.read_text("release/Cargo.toml");
+    let shared = &workspace[workspace.find("[workspace.package]").unwrap()..];
+    let members =
+        "[workspace]\nresolver = '3'\nmembers = ['tests/veteran']\nexclude = ['tests/frozen']\n";
+    author.write("release/Cargo.toml", format!("{members}{shared}"));
     let bundle = "tally.bar";
     author.succeed(&["pack", "--debug", "release/tests/veteran", "-o", bundle]);
     author.write_model("jaw.stl", [0.0; 3], 80.0);
