@@ -128,3 +128,34 @@ fn a_nose_saved_as_ras_is_on_the_face_of_a_body_saved_as_lps() {
     let [x, y, z] = pose(&host.await_object("ras_nose", "state", "live")).position;
     assert!(x.abs() < 1e-5 && y > 0.09 && (z - 0.019).abs() < 1e-5, "{x} {y} {z}");
 }
+
+#[test]
+#[ignore = "needs Vulkan"]
+fn a_model_turns_about_all_that_is_shown_and_a_stored_one_keeps_its_centre() {
+    let user = User::new();
+    let extrusion = "Transform { translation 0.5 0 0 scale 0.05 0.05 0.05 children Shape { geometry Extrusion {} } }";
+    let world =
+        format!("#VRML V2.0 utf8\nShape {{ geometry Box {{ size 0.1 0.1 0.1 }} }} {extrusion}");
+    user.write("plan/pair.wrl", world);
+    let object =
+        "[[objects]]\nname = 'pair'\nmodule = 'madake/rigid'\nconfig = { model = 'pair.wrl' }";
+    user.write(
+        "plan/madake.toml",
+        format!(
+            "[module]\nname = 'a/plan'\nversion = '1.0.0'\n[pack]\ninclude = ['pair.wrl']\n{object}"
+        ),
+    );
+    let middles = ["plan/pair.wrl", "plan"].map(|source| {
+        let (mut host, _) = user.host(&[source]);
+        host.tell(json!({ "do": "screenshot", "path": "shot.png" }));
+        [
+            host.object("pair")["position"][0].as_f64().unwrap(),
+            host.tell(json!({ "do": "view" }))["target"][0].as_f64().unwrap(),
+        ]
+    });
+    // In both, the file's coordinates are the world's. Only the object's origin differs.
+    assert_eq!(
+        middles.map(|pair| pair.map(|metres| (metres * 100.0).round())),
+        [[25.0, 25.0], [0.0, 25.0]]
+    );
+}

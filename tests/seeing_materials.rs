@@ -114,7 +114,7 @@ impl Row {
     }
 
     /// Hosts the models, and has a guest join, who has only what the host has published.
-    fn show(&self, options: &[&str]) -> Viewing {
+    fn show(&self, options: &[&str]) -> ShownScene {
         let files = Vec::from_iter(self.files.iter().map(String::as_str));
         let (host, link) = self.user.host(&[&files[..], &["--units", "m", "--up", "y"]].concat());
         let user = User::new();
@@ -122,13 +122,13 @@ impl Row {
             ["--untrusted", "once", "--size", "400x200", "--set", "viewer.background=black"];
         let mut guest = user.start(&[&["open", &link], &settings[..], options].concat());
         guest.await_live(&Vec::from_iter(files.iter().map(|file| file.split('.').next().unwrap())));
-        let mut viewing = Viewing { host, guest, user, square: [0.0; 4] };
+        let mut viewing = ShownScene { host, guest, user, square: [0.0; 4] };
         viewing.square = find(&viewing.picture(0), |pixel| hue(pixel) != '.').1;
         viewing
     }
 }
 
-struct Viewing {
+struct ShownScene {
     host: Participant,
     guest: Participant,
     user: User,
@@ -136,7 +136,7 @@ struct Viewing {
     square: [f64; 4],
 }
 
-impl Viewing {
+impl ShownScene {
     fn picture(&mut self, model: usize) -> RgbImage {
         let x = SPACING * model as f32 + 0.5;
         self.guest.tell(json!({ "do": "view", "eye": [x, 0.5, 3], "target": [x, 0.5, 0] }));

@@ -39,7 +39,7 @@ impl ModelSession {
         for path in paths {
             let (files, file) = Files::around(path);
             let model =
-                runtime.wait_for(|reply| reader.read(files, file.as_str().into(), reply))?;
+                runtime.wait_for(|reply| reader.import(files, file.as_str().into(), reply))?;
             // The meshes are dropped, since the triangles of all the files might not fit in memory together.
             let has_meshes = !model.meshes.is_empty();
             let outline = Model {

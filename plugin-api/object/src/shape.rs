@@ -123,6 +123,8 @@ pub enum Shape {
         /// Whether `scale` was stated and not guessed. If it was guessed, rulers on the model show
         /// a length only while the model's size is plausible.
         is_unit_stated: bool,
+        /// The point of the file that `centred` takes as its centre, in place of the default.
+        centre: Option<[f64; 3]>,
     },
 }
 

@@ -250,6 +250,10 @@ pub struct Model {
     pub max: [f64; 3],
     /// The centre of the bounding box of the model's triangles or, if it has none, of the whole model.
     pub centre: [f64; 3],
+    /// The centre of a part that is given none. It differs from `centre` in counting triangles as
+    /// the file lists them: before skins, instancing and hiding, and without VRML's generated
+    /// surfaces. Stored positions and marks are relative to it, so this rule must never change.
+    pub default_centre: [f64; 3],
     /// The length of a unit in metres, as the file states it or by the convention of its format.
     pub usual_scale: f64,
     /// Whether the file itself states `usual_scale`.
@@ -278,14 +282,27 @@ impl Model {
     pub fn triangles(&self) -> usize {
         self.meshes.iter().map(|mesh| mesh.triangles().len()).sum()
     }
+
+    /// The total number of line segments in the model.
+    pub fn lines(&self) -> usize {
+        self.meshes.iter().map(|mesh| mesh.lines().len()).sum()
+    }
+
+    /// The total number of points in the model.
+    pub fn points(&self) -> usize {
+        self.meshes.iter().map(|mesh| mesh.points().len()).sum()
+    }
 }
 
 interface! {
     /// Reads model files on a background thread.
     pub struct Models = "models/2";
     pub trait ModelsProvider {
-        /// Reads the model at `path`, with any files that it refers to in its folder or below, and
-        /// replies when done.
+        /// Reads a session's model at `path`, with any files that it refers to in its folder or
+        /// below, and replies when done. What cannot be shown exactly causes a warning.
         fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()>;
+        /// Like `read`, for a file that a user is bringing and can still export again. It fails if
+        /// the model's shape might be wrong.
+        fn import(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()>;
     }
 }

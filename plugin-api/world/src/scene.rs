@@ -61,6 +61,8 @@ pub struct ModelFile {
     /// Whether the part's origin is the centre of the model's bounding box, instead of the file's
     /// origin.
     pub centred: bool,
+    /// The point of the file that `centred` takes as its centre, in place of the default.
+    pub centre: ROption<[f64; 3]>,
     /// The file's coordinate system, from which the model is rotated to the part's.
     pub axes: Axes,
     /// Whether `scale` was stated and not guessed.
@@ -68,6 +70,11 @@ pub struct ModelFile {
 }
 
 impl ModelFile {
+    /// The point of the file that is at the part's origin, given the `model` that was read from it.
+    pub fn origin(&self, model: &Model) -> [f64; 3] {
+        if self.centred { self.centre.unwrap_or(model.default_centre) } else { [0.0; 3] }
+    }
+
     /// Returns the model's size, given the `model` that was read from this file.
     pub fn size(&self, model: &Model) -> ModelSize {
         let edges = model.edges(self.axes);

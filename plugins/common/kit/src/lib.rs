@@ -23,7 +23,7 @@ pub use lag::LagChoice;
 pub use lengths::{Length, Unit, length};
 pub use log::{Log, LogProvider, LogSink, forward_tracing};
 pub use names::number_namesakes;
-pub use placement::{ModelConfig, UnitAndAxes, has_own_conventions};
+pub use placement::{ModelConfig, UnitAndAxes, has_extension, has_own_conventions};
 pub use relay_locator::{MAX_RELAYS, RELAY_PREFIX, RelayLocator};
 pub use replay_window::ReplayWindow;
 pub use router::{Router, RouterProvider};

@@ -10,7 +10,8 @@ pub fn has_own_conventions(path: &str) -> bool {
     !has_extension(path, &[".stl", ".obj", ".ply", ".vtk", ".vtp", ".vtu", ".3mf"])
 }
 
-fn has_extension(path: &str, extensions: &[&str]) -> bool {
+/// Whether `path` ends in one of `extensions`, which are in lower case. Its own case is ignored.
+pub fn has_extension(path: &str, extensions: &[&str]) -> bool {
     let path = path.to_ascii_lowercase();
     extensions.iter().any(|extension| path.ends_with(extension))
 }
@@ -60,6 +61,9 @@ pub struct ModelConfig {
     /// The file's coordinate convention. If it is unknown, the file's axes are used as the world's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub axes: Option<Axes>,
+    /// The point of the file that is at the object's position, if not the model's default centre.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub centre: Option<[f64; 3]>,
 }
 
 fn one() -> f64 {
@@ -86,6 +90,7 @@ impl ModelConfig {
             scale: chosen.scale.or(inherited).unwrap_or(model.usual_scale),
             unit_stated: chosen.scale.is_some() || is_unit_certain,
             axes: patient.or(chosen.axes).or(stated).or(session.axes),
+            centre: (model.centre != model.default_centre).then_some(model.centre),
         }
     }
 

@@ -31,8 +31,8 @@ impl ModelsArguments {
 
     pub(crate) fn describe(&self, model: &Model) -> String {
         let triangles = model.triangles();
-        let lines: usize = model.meshes.iter().map(|mesh| mesh.lines().len()).sum();
-        let points: usize = model.meshes.iter().map(|mesh| mesh.points().len()).sum();
+        let lines = model.lines();
+        let points = model.points();
         let area: f64 = model.meshes.iter().map(area).sum();
         let space = match model.stated_axes.into_option() {
             Some(Axes::Lps) => Some("LPS"),

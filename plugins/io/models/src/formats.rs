@@ -9,7 +9,7 @@ mod vrml;
 mod vtk;
 
 use crate::raw_mesh::RawModel;
-use crate::resources::ModelResources;
+use crate::resources::{ModelResources, Purpose};
 use crate::{mesh_assembly, patient_space};
 use madake_kit::has_own_conventions;
 use madake_module::{Error, Result, catch_panic};
@@ -23,8 +23,8 @@ const EXTENSIONS: &str = ".stl, .obj, .ply, .gltf, .glb, .wrl, .wrz, .vtk, .vtp,
 type Parser = fn(&[u8], &mut ModelResources) -> Result<RawModel>;
 
 /// Runs [`read`] for the worker thread, which must outlive a panic in order to serve later jobs.
-pub(crate) fn read_catching_panics(files: &Files, path: &str) -> Result<Model> {
-    catch_panic(|| read(files, path)).unwrap_or_else(|panic| {
+pub(crate) fn read_catching_panics(files: &Files, path: &str, purpose: Purpose) -> Result<Model> {
+    catch_panic(|| read(files, path, purpose)).unwrap_or_else(|panic| {
         let why = format!("Madake's reader has failed ({panic}); export it in another format");
         Err(cannot_read(path, why.into()))
     })
@@ -33,8 +33,8 @@ pub(crate) fn read_catching_panics(files: &Files, path: &str) -> Result<Model> {
 /// Reads the model at `path` and the files that it refers to. An error names `path`.
 ///
 /// Tests call this function directly, so that a panic in our code fails them.
-pub(crate) fn read(files: &Files, path: &str) -> Result<Model> {
-    parse_model(files, path).map_err(|why| cannot_read(path, why))
+pub(crate) fn read(files: &Files, path: &str, purpose: Purpose) -> Result<Model> {
+    parse_model(files, path, purpose).map_err(|why| cannot_read(path, why))
 }
 
 fn cannot_read(path: &str, why: Error) -> Error {
@@ -59,9 +59,9 @@ fn parser_for(path: &str) -> Result<Parser> {
     })
 }
 
-fn parse_model(files: &Files, path: &str) -> Result<Model> {
+fn parse_model(files: &Files, path: &str, purpose: Purpose) -> Result<Model> {
     let parse = parser_for(path)?;
-    let mut resources = ModelResources::of(files, path);
+    let mut resources = ModelResources::of(files, path, purpose);
     let bytes = files.read(path)?;
     resources.hasher.update(&bytes);
     resources.decompression.allow_for(bytes.len());

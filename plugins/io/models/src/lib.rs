@@ -1,5 +1,6 @@
 //! The `models` module: reads model files into meshes, and offers `madake models`.
 
+mod bounds;
 mod colour;
 mod command;
 mod decompression;
@@ -27,6 +28,7 @@ use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket, Waker};
 use madake_world::bundles::Files;
 use madake_world::console::{Command, CommandProvider, Console};
 use madake_world::models::{Model, Models, ModelsProvider};
+use resources::Purpose;
 use std::collections::HashSet;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -34,6 +36,7 @@ use std::thread::{self, JoinHandle};
 struct ReadJob {
     files: Files,
     path: String,
+    purpose: Purpose,
     reply: Reply<RArc<Model>>,
 }
 
@@ -65,6 +68,16 @@ impl Module for ModelsModule {
 
 impl ModelsProvider for ModelsModule {
     fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
+        self.queue(ReadJob { files, path: path.into(), purpose: Purpose::Display, reply })
+    }
+
+    fn import(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
+        self.queue(ReadJob { files, path: path.into(), purpose: Purpose::Import, reply })
+    }
+}
+
+impl ModelsModule {
+    fn queue(&mut self, job: ReadJob) -> Result<()> {
         let (jobs, _) = match &mut self.worker {
             Some(worker) => worker,
             none => {
@@ -75,16 +88,29 @@ impl ModelsProvider for ModelsModule {
                 none.insert((jobs, thread::Builder::new().name("models".into()).spawn(work)?))
             }
         };
-        jobs.send(ReadJob { files, path: path.into(), reply })
-            .map_err(|_| "the model reader has stopped".into())
+        jobs.send(job).map_err(|_| "the model reader has stopped".into())
+    }
+
+    fn report(&mut self) -> Result<()> {
+        let model = self.pending_info.as_ref().and_then(|info| info.model.redeem());
+        for warning in self.warnings.1.try_iter() {
+            self.host.warn(warning);
+        }
+        let Some(model) = model else { return Ok(()) };
+        let console = self.host.service::<Console>()?;
+        let Some(info) = self.pending_info.take() else { return Ok(()) };
+        info.exit_status.send(model.and_then(|model| {
+            console.print(info.arguments.describe(&model).as_str().into()).map(|()| 0)
+        }));
+        Ok(())
     }
 }
 
 /// The worker's loop. Several modules read each model, so only the first reading sends its warnings.
 fn read_models(queue: &mpsc::Receiver<ReadJob>, warnings: &mpsc::Sender<RString>, waker: &Waker) {
     let mut warned = HashSet::new();
-    for ReadJob { files, path, reply } in queue {
-        let model = formats::read_catching_panics(&files, &path);
+    for ReadJob { files, path, purpose, reply } in queue {
+        let model = formats::read_catching_panics(&files, &path, purpose);
         if let Ok(model) = &model
             && !model.warnings.is_empty()
             && warned.insert(model.digest)
@@ -105,24 +131,8 @@ impl CommandProvider for ModelsModule {
         };
         let (reply, ticket) = self.host.ticket(self.report);
         let (files, path) = Files::around(info.file());
-        self.read(files, path.as_str().into(), reply)?;
+        self.import(files, path.as_str().into(), reply)?;
         self.pending_info = Some(PendingInfo { arguments: info, model: ticket, exit_status: done });
-        Ok(())
-    }
-}
-
-impl ModelsModule {
-    fn report(&mut self) -> Result<()> {
-        let model = self.pending_info.as_ref().and_then(|info| info.model.redeem());
-        for warning in self.warnings.1.try_iter() {
-            self.host.warn(warning);
-        }
-        let Some(model) = model else { return Ok(()) };
-        let console = self.host.service::<Console>()?;
-        let Some(info) = self.pending_info.take() else { return Ok(()) };
-        info.exit_status.send(model.and_then(|model| {
-            console.print(info.arguments.describe(&model).as_str().into()).map(|()| 0)
-        }));
         Ok(())
     }
 }

@@ -1,8 +1,9 @@
 //! Validates the parsers' output, and converts it to meshes that are safe to draw.
 
-use crate::normals;
+use crate::bounds::Bounds;
 use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, too_many_elements};
 use crate::resources::ModelResources;
+use crate::{normals, polygon};
 use madake_module::{Result, abi::RVec};
 use madake_world::models::{Displacement, Elements, Material, Mesh, Model, Vertex};
 use nalgebra::Vector3;
@@ -10,7 +11,7 @@ use nalgebra::Vector3;
 /// The normal of a vertex that is not lit.
 const NO_NORMAL: [f32; 3] = [0.0, 1.0, 0.0];
 
-/// Returns a model that has only its meshes, its bounds and its centre.
+/// Returns a model that has only its meshes, its bounds and its centres.
 pub(crate) fn assemble(raw_model: RawModel, resources: &mut ModelResources) -> Result<Model> {
     let mut raw_meshes = raw_model.meshes;
     if raw_meshes.iter().map(RawMesh::element_count).sum::<usize>() > MAX_ELEMENTS
@@ -21,6 +22,9 @@ pub(crate) fn assemble(raw_model: RawModel, resources: &mut ModelResources) -> R
     let mut dropped = 0;
     for raw_mesh in &mut raw_meshes {
         raw_mesh.check_indices()?;
+        if raw_mesh.has_unclipped_face {
+            resources.doubt_shape(polygon::too_many_corners())?;
+        }
         dropped += drop_non_finite_elements(raw_mesh);
     }
     if dropped > 0 {
@@ -39,10 +43,10 @@ pub(crate) fn assemble(raw_model: RawModel, resources: &mut ModelResources) -> R
             bounds.include(raw_mesh, &raw_mesh.points);
         }
     }
-    if bounds.is_empty() {
+    let Some(centre) = surface_bounds.centre().or(bounds.centre()) else {
         return Ok(Model::default());
-    }
-    let centre = if surface_bounds.is_empty() { bounds } else { surface_bounds }.centre();
+    };
+    let default_centre = raw_model.default_centre.unwrap_or(centre);
     let mut meshes = RVec::new();
     for raw_mesh in raw_meshes {
         let is_plain = raw_mesh.material.maps.is_empty() && raw_mesh.targets.is_empty();
@@ -51,42 +55,14 @@ pub(crate) fn assemble(raw_model: RawModel, resources: &mut ModelResources) -> R
         }
         add_meshes(raw_mesh, centre, &mut meshes);
     }
-    Ok(Model { meshes, min: bounds.min, max: bounds.max, centre, ..Model::default() })
-}
-
-#[derive(Clone, Copy)]
-struct Bounds {
-    min: [f64; 3],
-    max: [f64; 3],
-}
-
-impl Bounds {
-    const EMPTY: Self = Self { min: [f64::INFINITY; 3], max: [f64::NEG_INFINITY; 3] };
-
-    fn include(&mut self, raw_mesh: &RawMesh, indices: &[u32]) {
-        if indices.is_empty() {
-            return;
-        }
-        let mut is_used = vec![false; raw_mesh.positions.len()];
-        for index in indices {
-            is_used[*index as usize] = true;
-        }
-        for (position, _) in raw_mesh.positions.iter().zip(is_used).filter(|(_, is_used)| *is_used)
-        {
-            for (axis, coordinate) in position.iter().enumerate() {
-                self.min[axis] = self.min[axis].min(*coordinate);
-                self.max[axis] = self.max[axis].max(*coordinate);
-            }
-        }
-    }
-
-    fn is_empty(&self) -> bool {
-        self.min[0] > self.max[0]
-    }
-
-    fn centre(&self) -> [f64; 3] {
-        std::array::from_fn(|axis| self.min[axis].midpoint(self.max[axis]))
-    }
+    Ok(Model {
+        meshes,
+        min: bounds.min,
+        max: bounds.max,
+        centre,
+        default_centre,
+        ..Model::default()
+    })
 }
 
 /// Removes the elements that have a coordinate that is not finite as an `f32`, and counts them.

@@ -9,7 +9,7 @@ const DEFAULT_CREASE_ANGLE: f32 = 44_f32.to_radians();
 /// A crease with more corners at one position is shaded flat, because comparing them is quadratic.
 const MAX_FAN_SIZE: usize = 200;
 
-struct Face {
+struct WeightedNormal {
     normal: Vector3<f32>,
     /// The face's area, as a multiple of the first face's.
     weight: f32,
@@ -60,7 +60,7 @@ pub(crate) fn generate(
         for corner in fan {
             let own = faces[*corner as usize / 3].normal;
             let smoothed = || {
-                let is_near = |face: &&Face| face.normal.dot(&own) >= crease_cosine;
+                let is_near = |face: &&WeightedNormal| face.normal.dot(&own) >= crease_cosine;
                 (fan.len() <= MAX_FAN_SIZE)
                     .then(|| mean_normal(fan_faces.clone().filter(is_near)))?
             };
@@ -79,7 +79,7 @@ pub(crate) fn generate(
 }
 
 #[inline]
-fn mean_normal<'a>(faces: impl Iterator<Item = &'a Face>) -> Option<Vector3<f32>> {
+fn mean_normal<'a>(faces: impl Iterator<Item = &'a WeightedNormal>) -> Option<Vector3<f32>> {
     let mut sum = Vector3::zeros();
     for face in faces {
         sum += face.normal * face.weight;
@@ -88,7 +88,7 @@ fn mean_normal<'a>(faces: impl Iterator<Item = &'a Face>) -> Option<Vector3<f32>
     squared_length.is_normal().then(|| sum * squared_length.sqrt().recip())
 }
 
-fn faces(positions: &[[f64; 3]], triangles: &[[u32; 3]]) -> Vec<Face> {
+fn faces(positions: &[[f64; 3]], triangles: &[[u32; 3]]) -> Vec<WeightedNormal> {
     let mut faces = Vec::with_capacity(triangles.len());
     // An `f32` could not hold the areas themselves, for models of every size.
     let mut per_first_area = None;
@@ -99,9 +99,9 @@ fn faces(positions: &[[f64; 3]], triangles: &[[u32; 3]]) -> Vec<Face> {
         faces.push(if area > 1e-150 {
             let weight =
                 (area * *per_first_area.get_or_insert_with(|| area.recip())).clamp(1e-15, 1e15);
-            Face { normal: (cross * area.recip()).cast(), weight: weight as f32 }
+            WeightedNormal { normal: (cross * area.recip()).cast(), weight: weight as f32 }
         } else {
-            Face { normal: Vector3::y(), weight: 0.0 }
+            WeightedNormal { normal: Vector3::y(), weight: 0.0 }
         });
     }
     faces

@@ -1,38 +1,48 @@
 //! Triangulates polygons, which may be concave or have holes that are joined to their outlines.
 
 use crate::errors::no_such_vertex;
-use madake_module::Result;
+use madake_module::{Error, Result};
 use nalgebra::Vector3;
 
 /// The most corners of a concave polygon, because ear clipping can take quadratic time.
 pub(crate) const MAX_CONCAVE_CORNERS: usize = 10_000;
+
+#[derive(PartialEq)]
+pub(crate) enum Triangulation {
+    Done,
+    /// The polygon is concave and has too many corners, so it has become a fan that overlaps itself.
+    Unclipped,
+}
+
+pub(crate) fn too_many_corners() -> Error {
+    let advice = "export it with its faces triangulated";
+    format!("a concave face has over {MAX_CONCAVE_CORNERS} corners; {advice}").into()
+}
 
 /// Appends the triangles of the polygon whose `corners` index `positions`. They keep its winding.
 pub(crate) fn triangulate(
     positions: &[[f64; 3]],
     corners: &[u32],
     triangles: &mut Vec<[u32; 3]>,
-) -> Result<()> {
+) -> Result<Triangulation> {
     if corners.iter().any(|corner| *corner as usize >= positions.len()) {
         return Err(no_such_vertex());
     }
-    let Some((first, others)) = corners.split_first() else { return Ok(()) };
+    let Some((first, others)) = corners.split_first() else { return Ok(Triangulation::Done) };
     let fan = others.windows(2).map(|edge| [*first, edge[0], edge[1]]);
     if corners.len() > 3 && overlaps_itself(positions, fan.clone()) {
         if corners.len() > MAX_CONCAVE_CORNERS {
-            let advice = "export it with its faces triangulated";
-            return Err(
-                format!("a concave face has over {MAX_CONCAVE_CORNERS} corners; {advice}").into()
-            );
+            triangles.extend(fan);
+            return Ok(Triangulation::Unclipped);
         }
         if let Some(ears) = clip_ears(positions, corners) {
             triangles
                 .extend(ears.as_chunks().0.iter().map(|ear| ear.map(|nth| corners[nth as usize])));
-            return Ok(());
+            return Ok(Triangulation::Done);
         }
     }
     triangles.extend(fan);
-    Ok(())
+    Ok(Triangulation::Done)
 }
 
 /// Whether some triangle of a fan faces away from the fan as a whole.

@@ -23,6 +23,9 @@ pub(crate) struct RawModel {
     pub(crate) axes: Option<Axes>,
     /// Whether lines and points count towards the model's bounds only if it has no triangles.
     pub(crate) is_bounded_by_surfaces: bool,
+    /// The model's [default centre](madake_world::models::Model::default_centre), if that may
+    /// differ from the centre of `meshes`.
+    pub(crate) default_centre: Option<[f64; 3]>,
 }
 
 impl From<Vec<RawMesh>> for RawModel {
@@ -50,6 +53,8 @@ pub(crate) struct RawMesh {
     pub(crate) crease_angle: Option<f32>,
     /// Whether no two positions are equal, which saves a search when normals are generated.
     pub(crate) is_welded: bool,
+    /// Whether a concave face has too many corners to be triangulated rightly.
+    pub(crate) has_unclipped_face: bool,
 }
 
 /// An affine transform, with what it does to normals.
@@ -93,7 +98,9 @@ impl RawMesh {
     }
 
     pub(crate) fn add_polygon(&mut self, corners: &[u32]) -> Result<()> {
-        polygon::triangulate(&self.positions, corners, &mut self.triangles)
+        let method = polygon::triangulate(&self.positions, corners, &mut self.triangles)?;
+        self.has_unclipped_face |= method == polygon::Triangulation::Unclipped;
+        Ok(())
     }
 
     /// Shows every vertex as a point.
@@ -136,6 +143,20 @@ impl RawMesh {
         }
     }
 
+    /// Bakes morph `weights` into the vertices.
+    pub(crate) fn apply_weights(&mut self, weights: &[f32]) {
+        let weighted = self.targets.iter().zip(weights).filter(|(_, weight)| weight.is_normal());
+        for (target, weight) in weighted {
+            for (position, shift) in self.positions.iter_mut().zip(target) {
+                let shift = (Vector3::from(shift.position) * *weight).cast();
+                *position = (Vector3::from(*position) + shift).into();
+            }
+            for (normal, shift) in self.normals.iter_mut().zip(target) {
+                *normal = (Vector3::from(*normal) + Vector3::from(shift.normal) * *weight).into();
+            }
+        }
+    }
+
     pub(crate) fn reverse_winding(&mut self) {
         for triangle in &mut self.triangles {
             triangle.swap(1, 2);
@@ -158,6 +179,7 @@ impl RawMesh {
         self.triangles.extend(other.triangles.into_iter().map(|triangle| triangle.map(shift)));
         self.lines.extend(other.lines.into_iter().map(|line| line.map(shift)));
         self.points.extend(other.points.into_iter().map(shift));
+        self.has_unclipped_face |= other.has_unclipped_face;
         self.positions.extend(other.positions);
         self.normals.extend(other.normals);
         self.uvs.extend(other.uvs);

@@ -12,7 +12,17 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 /// The most names in the warning that lists what was left out.
 const MAX_LEFT_OUT_NAMES: usize = 40;
 
+/// Why a model is read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// A user is bringing the file, and can export it again.
+    Import,
+    /// The file is in a session already, and must open as far as it can.
+    Display,
+}
+
 pub(crate) struct ModelResources<'a> {
+    purpose: Purpose,
     files: &'a Files,
     /// The path of the model's folder: empty, or ending in a slash.
     prefix: &'a str,
@@ -30,9 +40,10 @@ pub(crate) struct ModelResources<'a> {
 }
 
 impl<'a> ModelResources<'a> {
-    pub(crate) fn of(files: &'a Files, model: &'a str) -> Self {
+    pub(crate) fn of(files: &'a Files, model: &'a str, purpose: Purpose) -> Self {
         let prefix = model.trim_end_matches(|c| c != '/');
         Self {
+            purpose,
             files,
             prefix,
             textures: HashMap::new(),
@@ -49,6 +60,15 @@ impl<'a> ModelResources<'a> {
 
     pub(crate) fn warn(&mut self, text: impl Into<String>) {
         self.warnings.insert(text.into());
+    }
+
+    /// Reports that the model's shape might be wrong: as an error for an import, or else as a warning.
+    pub(crate) fn doubt_shape(&mut self, why: Error) -> Result<()> {
+        if self.purpose == Purpose::Import {
+            return Err(why);
+        }
+        self.warn(why.to_string());
+        Ok(())
     }
 
     /// Notes a feature of the file that is not shown, for a warning that names them all.
@@ -72,7 +92,7 @@ impl<'a> ModelResources<'a> {
         extensions: &[&str],
         reference: &str,
     ) -> Result<RVec<u8>> {
-        if !extensions.iter().any(|extension| reference.to_ascii_lowercase().ends_with(extension)) {
+        if !madake_kit::has_extension(reference, extensions) {
             return Err(format!(
                 "it refers to {reference:?}, whose name must end in {}",
                 extensions[0]
@@ -205,7 +225,7 @@ mod tests {
     #[test]
     fn a_texture_that_is_left_out_does_not_change_the_digest() {
         let files = Files::new(|_| Ok(b"no picture".into()));
-        let mut resources = ModelResources::of(&files, "a.obj");
+        let mut resources = ModelResources::of(&files, "a.obj", Purpose::Import);
         assert!(resources.texture_file("a.png").is_none());
         assert_eq!(resources.hasher.finalize(), Sha256::new().finalize());
     }
@@ -215,7 +235,8 @@ mod tests {
         let files = Files::new(|_| Ok(crate::tests::red_png()));
         for (pixel_budget, has_room) in [(4, true), (3, false)] {
             let images = ImageDecoder { pixel_budget };
-            let mut resources = ModelResources { images, ..ModelResources::of(&files, "a.obj") };
+            let mut resources =
+                ModelResources { images, ..ModelResources::of(&files, "a.obj", Purpose::Import) };
             let names = ["a.png", "./a.png", "C:/a.png", "b.png"];
             let found = names.map(|name| resources.texture_file(name).is_some());
             assert_eq!(found, [true, true, true, has_room]);

@@ -8,7 +8,7 @@ mod stl;
 mod threemf;
 mod vtk;
 
-use crate::formats;
+use crate::{formats, resources::Purpose};
 use base64::Engine;
 use madake_module::Result;
 use madake_world::bundles::Files;
@@ -23,10 +23,14 @@ const FACET: &str =
 
 /// Reads the first of `files` as a model, which may refer to the others.
 pub(crate) fn read(files: &[(&str, &[u8])]) -> Result<Model> {
+    read_for(Purpose::Import, files)
+}
+
+fn read_for(purpose: Purpose, files: &[(&str, &[u8])]) -> Result<Model> {
     let all: HashMap<_, _> =
         files.iter().map(|(path, bytes)| (path.to_string(), bytes.to_vec())).collect();
     let resources = Files::new(move |path| all.get(path).cloned().ok_or("no such file".into()));
-    formats::read(&resources, files[0].0)
+    formats::read(&resources, files[0].0, purpose)
 }
 
 /// Reads a model of one file.
@@ -44,8 +48,7 @@ pub(crate) fn area(model: &Model) -> f64 {
 
 /// The numbers of triangles, lines and points.
 pub(crate) fn counts(model: &Model) -> [usize; 3] {
-    let lines = model.meshes.iter().map(|mesh| mesh.lines().len()).sum();
-    [model.triangles(), lines, model.meshes.iter().map(|mesh| mesh.points().len()).sum()]
+    [model.triangles(), model.lines(), model.points()]
 }
 
 /// The first pixel of a mesh's base colour texture.
@@ -128,6 +131,8 @@ fn a_concave_face_has_a_limit_on_its_corners_and_a_convex_one_has_none() {
     };
     assert_eq!(open("a.obj", star(10_000, 0.5)).triangles(), 9998);
     assert!(error_of("a.obj", star(10_001, 0.5)).contains("over 10000 corners"));
+    let stored = read_for(Purpose::Display, &[("a.obj", star(10_001, 0.5).as_bytes())]).unwrap();
+    assert!(stored.triangles() == 9999 && stored.warnings[0].contains("over 10000 corners"));
     assert_eq!(open("a.obj", star(20_000, 1.0)).triangles(), 19_998);
 }
 
@@ -242,7 +247,22 @@ fn a_file_is_read_once_however_often_it_is_named_or_fails() {
                 _ => text.clone().into_bytes(),
             })
         });
-        formats::read(&files, model).unwrap();
+        formats::read(&files, model, Purpose::Import).unwrap();
         assert_eq!(Vec::from_iter(asked.try_iter()), expected);
     }
+}
+
+#[test]
+fn the_default_centre_counts_long_lines_and_only_announced_facets() {
+    let model =
+        open("a.obj", "v 0 0 0\nv 2 0 0\nv 0 4 0\nv 8 0 0\nv 0 0 9\nf 1 2 3\nl 1 2 4\nl 1 5\n");
+    assert_eq!([model.centre, model.default_centre], [[1.0, 2.0, 0.0], [4.0, 2.0, 0.0]]);
+
+    let mut stl = [vec![0; 80], 1_u32.to_le_bytes().into()].concat();
+    for scale in [1.0, 3.0] {
+        let corners = TRIANGLE.as_flattened().iter().flat_map(|x| (x * scale).to_le_bytes());
+        stl.extend([0; 12].into_iter().chain(corners).chain([0; 2]));
+    }
+    let model = open("a.stl", stl);
+    assert_eq!([model.centre, model.default_centre], [[3.0, 6.0, 0.0], [1.0, 2.0, 0.0]]);
 }

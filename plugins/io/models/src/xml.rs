@@ -7,15 +7,15 @@ use quick_xml::events::{BytesStart, Event};
 use std::borrow::Cow;
 
 pub(crate) enum XmlEvent<'a> {
-    Start(Tag<'a>),
+    Start(XmlTag<'a>),
     /// An end tag, which an empty element has too, with its name without a prefix.
     End(String),
     Text(Cow<'a, [u8]>),
 }
 
-pub(crate) struct Tag<'a>(BytesStart<'a>);
+pub(crate) struct XmlTag<'a>(BytesStart<'a>);
 
-impl Tag<'_> {
+impl XmlTag<'_> {
     /// The element's name, without a namespace prefix.
     pub(crate) fn name(&self) -> &str {
         std::str::from_utf8(self.0.local_name().into_inner()).unwrap_or_default()
@@ -61,7 +61,7 @@ impl<'a> XmlReader<'a> {
             return Ok(Some(match self.reader.read_event().map_err(damaged)? {
                 Event::Start(tag) => {
                     self.depth += 1;
-                    XmlEvent::Start(Tag(tag))
+                    XmlEvent::Start(XmlTag(tag))
                 }
                 Event::End(tag) => {
                     self.depth = self.depth.saturating_sub(1);

@@ -33,7 +33,9 @@ impl RemoteModel {
         match self {
             Self::Generic => false,
             Self::Loading(file, _) | Self::File(file, _) | Self::Unreadable(file) => {
-                let key = |file: &ModelFile| (file.bundle, file.scale, file.centred, file.axes);
+                let key = |file: &ModelFile| {
+                    (file.bundle, file.scale, file.centred, file.centre, file.axes)
+                };
                 key(file) == key(wanted) && file.path == wanted.path
             }
         }
@@ -135,6 +137,6 @@ impl OutgoingObjects {
 
 /// The pose of a file's coordinates in the frame of the object's body.
 fn file_on_body(file: &ModelFile, model: &Model) -> Pose {
-    let centre = if file.centred { model.centre } else { [0.0; 3] };
-    file.axes.rotation().then(Pose::at(centre.map(|coordinate| -coordinate * file.scale)))
+    let origin = file.origin(model);
+    file.axes.rotation().then(Pose::at(origin.map(|coordinate| -coordinate * file.scale)))
 }

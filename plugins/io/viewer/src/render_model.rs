@@ -95,8 +95,7 @@ impl RenderModel {
         let is_near = |sphere: &Sphere| {
             ray.passes_through(Sphere { radius: sphere.radius + morph_radius, ..*sphere })
         };
-        let thin = self.model.meshes.iter().map(|mesh| mesh.lines().len() + mesh.points().len());
-        let stride = 1 + thin.sum::<usize>() / MAX_PICKED_ELEMENTS;
+        let stride = 1 + (self.model.lines() + self.model.points()) / MAX_PICKED_ELEMENTS;
         let mut nearest: Option<Intersection> = None;
         let mut consider = |hit: Intersection| {
             if span.contains(&hit.distance)

@@ -24,6 +24,8 @@ pub(crate) struct Config {
     /// The coordinate convention of the model files.
     #[serde(default)]
     axes: Axes,
+    /// The point of the body's model file that is at the body's position, if not the default.
+    centre: Option<[f64; 3]>,
     /// The offset in metres that unit corrections have added to the body's position. Messages and
     /// saved states exclude it, so a correction and a concurrent move do not undo each other.
     #[serde(default)]
@@ -73,9 +75,10 @@ impl Config {
         let is_unit_stated = self.unit_stated || !self.parts.is_empty();
         let scale = self.scale.unwrap_or(1.0);
         let axes = self.axes;
+        let centre = self.centre;
         let shape =
             move |model: &Option<String>, shape: &Option<Shape>, centred| match model.clone() {
-                Some(path) => Shape::Model { path, scale, centred, axes, is_unit_stated },
+                Some(path) => Shape::Model { path, scale, centred, axes, is_unit_stated, centre },
                 None => shape.clone().unwrap_or(Shape::Cuboid { size: [DEFAULT_CUBE_EDGE; 3] }),
             };
         let jointed = self.parts.iter().map(move |part| {

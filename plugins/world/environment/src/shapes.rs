@@ -35,11 +35,17 @@ pub(crate) fn to_scene_shape(
         Shape::Text { text, height, align } => scene::Shape::Text(text.into(), height, align),
         Shape::Viewpoint { radius } => scene::Shape::Viewpoint(radius),
         Shape::File { path, scale, centred } => {
-            let model =
-                Shape::Model { path, scale, centred, axes: Axes::YUp, is_unit_stated: true };
+            let model = Shape::Model {
+                path,
+                scale,
+                centred,
+                axes: Axes::YUp,
+                is_unit_stated: true,
+                centre: None,
+            };
             to_scene_shape(model, folder, archives)?
         }
-        Shape::Model { path, scale, centred, axes, is_unit_stated } => {
+        Shape::Model { path, scale, centred, axes, is_unit_stated, centre } => {
             let candidates = [
                 (&archives.assets, format!("{folder}{path}").into()),
                 (&archives.module, path.as_str().into()),
@@ -54,6 +60,7 @@ pub(crate) fn to_scene_shape(
                 path,
                 scale,
                 centred,
+                centre: centre.filter(|point| point.iter().all(|x| x.is_finite())).into(),
                 axes,
                 is_unit_stated,
             }))

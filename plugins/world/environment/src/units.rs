@@ -28,7 +28,7 @@ pub(crate) fn read_local(services: &Services, path: &str) -> Result<(Ticket<RArc
     let (files, name) = Files::around(Path::new(path));
     let models = services.host.models()?;
     let ticket =
-        services.request(|reply| models.read(files.clone(), name.as_str().into(), reply))?;
+        services.request(|reply| models.import(files.clone(), name.as_str().into(), reply))?;
     Ok((ticket, files))
 }
 
@@ -194,7 +194,7 @@ fn set_unit(
     metres: f64,
 ) -> Result<()> {
     let factor = metres / old.scale;
-    let file_pose = Pose::at(old.to_world(model.centre));
+    let file_pose = Pose::at(old.to_world(old.centre.unwrap_or(model.default_centre)));
     let reach = SAME_FRAME_RATIO * length(old.size(model).edges) * old.scale.abs();
     let mut description = table.description(id)?.clone();
     if description.pose.distance_to(file_pose) <= reach {

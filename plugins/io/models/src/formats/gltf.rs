@@ -3,6 +3,7 @@
 mod accessors;
 mod buffers;
 mod container;
+mod default_centre;
 mod document;
 mod limits;
 mod materials;
@@ -16,7 +17,7 @@ use crate::resources::ModelResources;
 use buffers::Buffers;
 use document::{Mesh, Primitive, get};
 use madake_module::Result;
-use nalgebra::{Matrix4, Vector3};
+use nalgebra::Matrix4;
 use primitive::PrimitiveReader;
 use scene::Placement;
 use std::collections::HashMap;
@@ -29,8 +30,9 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
     }
     let scene = scene::flatten(&document, resources)?;
     limits::check(&document, &scene)?;
+    let buffers = Buffers::new(&document, binary_chunk);
     let mut builder = MeshBuilder {
-        buffers: &Buffers::new(&document, binary_chunk),
+        buffers: &buffers,
         node_transforms: &scene.node_transforms,
         joint_matrices: HashMap::new(),
         resources,
@@ -42,7 +44,9 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
             raw_meshes.push(builder.place(mesh, primitive, placements)?);
         }
     }
-    Ok(raw_meshes.into())
+    // A fault in a hidden node does not keep the visible ones from being shown.
+    let default_centre = default_centre::find(&buffers, resources).unwrap_or_default();
+    Ok(RawModel { default_centre, ..raw_meshes.into() })
 }
 
 struct MeshBuilder<'a, 'f> {
@@ -69,7 +73,7 @@ impl MeshBuilder<'_, '_> {
             let skin = placement.node.skin.filter(|_| !influences.sets.is_empty());
             for transform in placement.copies(self.buffers, self.resources)? {
                 let mut copy = original.clone();
-                apply_weights(&mut copy, placement.node.weights.as_ref().unwrap_or(&mesh.weights));
+                copy.apply_weights(placement.node.weights.as_ref().unwrap_or(&mesh.weights));
                 match skin {
                     Some(skin) => {
                         influences.pose(&mut copy, self.joint_matrices(skin)?, &transform)
@@ -95,19 +99,5 @@ impl MeshBuilder<'_, '_> {
                 self.resources,
             )?),
         })
-    }
-}
-
-/// Bakes the file's default morph `weights` into the vertices.
-fn apply_weights(raw_mesh: &mut RawMesh, weights: &[f32]) {
-    let weighted = raw_mesh.targets.iter().zip(weights).filter(|(_, weight)| weight.is_normal());
-    for (target, weight) in weighted {
-        for (position, shift) in raw_mesh.positions.iter_mut().zip(target) {
-            let shift = (Vector3::from(shift.position) * *weight).cast();
-            *position = (Vector3::from(*position) + shift).into();
-        }
-        for (normal, shift) in raw_mesh.normals.iter_mut().zip(target) {
-            *normal = (Vector3::from(*normal) + Vector3::from(shift.normal) * *weight).into();
-        }
     }
 }

@@ -3,6 +3,7 @@
 mod materials;
 mod statements;
 
+use crate::bounds::Bounds;
 use crate::colour::from_either_range;
 use crate::errors::{damaged, no_such_vertex};
 use crate::polygon::polyline;
@@ -29,8 +30,9 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
     }
     let colours = file.vertex_colours();
     let mut meshes = Vec::new();
+    let mut listed_bounds = Bounds::EMPTY;
     for group in &file.groups {
-        let mut raw_mesh = file.build(group, &colours)?;
+        let mut raw_mesh = file.build(group, &colours, &mut listed_bounds)?;
         raw_mesh.material = library.material(&group.material, !raw_mesh.uvs.is_empty(), resources);
         meshes.push(raw_mesh);
     }
@@ -42,8 +44,9 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
         cloud.make_point_cloud();
         meshes.push(cloud);
     }
+    let default_centre = listed_bounds.centre();
     // Lines beside the faces of an OBJ file are mostly a modeller's construction curves.
-    Ok(RawModel { meshes, is_bounded_by_surfaces: true, ..RawModel::default() })
+    Ok(RawModel { meshes, is_bounded_by_surfaces: true, default_centre, ..RawModel::default() })
 }
 
 /// A corner's indices into the file's positions, texture coordinates and normals, counted from 0.
@@ -161,8 +164,14 @@ impl ObjFile {
         colours
     }
 
-    /// Builds a mesh with a vertex for each distinct corner of `group`.
-    fn build(&self, group: &MaterialGroup, colours: &[[u8; 4]]) -> Result<RawMesh> {
+    /// Builds a mesh with a vertex for each distinct corner of `group`. `listed_bounds` grows by
+    /// what the default centre counts: the faces, and the lines of three or more corners.
+    fn build(
+        &self,
+        group: &MaterialGroup,
+        colours: &[[u8; 4]],
+        listed_bounds: &mut Bounds,
+    ) -> Result<RawMesh> {
         let has_uvs = group.corners.iter().any(|[_, uv, _]| (*uv as usize) < self.uvs.len());
         let mut raw_mesh = RawMesh::default();
         let mut vertex_of = HashMap::<Corner, u32, RandomState>::default();
@@ -180,8 +189,12 @@ impl ObjFile {
             }
         }
         let mut rest = indices.as_slice();
+        let mut long_lines = Vec::new();
         for (kind, count) in &group.elements {
             let corners = rest.split_off(..*count as usize).unwrap_or_default();
+            if matches!(kind, ElementKind::Line) && corners.len() >= 3 {
+                long_lines.extend(corners);
+            }
             match kind {
                 ElementKind::Face if corners.len() >= 3 => raw_mesh.add_polygon(corners)?,
                 ElementKind::Face | ElementKind::Line if corners.len() >= 2 => {
@@ -190,6 +203,8 @@ impl ObjFile {
                 _ => raw_mesh.points.extend(corners),
             }
         }
+        listed_bounds.include(&raw_mesh, raw_mesh.triangles.as_flattened());
+        listed_bounds.include(&raw_mesh, &long_lines);
         Ok(raw_mesh)
     }
 }

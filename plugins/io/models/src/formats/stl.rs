@@ -1,8 +1,9 @@
 //! Reads ASCII and binary STL files.
 
+use crate::bounds::Bounds;
 use crate::colour::GREY;
 use crate::errors::{damaged, ends_early, not_a_number};
-use crate::polygon::triangulate;
+use crate::polygon::{Triangulation, too_many_corners, triangulate};
 use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, too_many_elements};
 use crate::resources::ModelResources;
 use crate::text::{decode_text, parse_number};
@@ -17,13 +18,16 @@ const SNIFFED_BYTES: usize = 512;
 type Facet = [u8; FACET_BYTES];
 
 pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawModel> {
-    let raw_mesh = if is_text(bytes) {
-        parse_text(&decode_text(bytes), resources)?
-    } else {
-        let facets = binary_facets(bytes, resources)?;
-        parse_facets(&bytes[..HEADER_BYTES], facets)?
-    };
-    Ok(vec![raw_mesh].into())
+    if is_text(bytes) {
+        return Ok(vec![parse_text(&decode_text(bytes), resources)?].into());
+    }
+    let facets = binary_facets(bytes, resources)?;
+    let raw_mesh = parse_facets(&bytes[..HEADER_BYTES], facets)?;
+    let mut announced_bounds = Bounds::EMPTY;
+    if let Some((announced, _)) = binary_body(bytes).filter(|(count, _)| *count < facets.len()) {
+        announced_bounds.include(&raw_mesh, raw_mesh.triangles[..announced].as_flattened());
+    }
+    Ok(RawModel { default_centre: announced_bounds.centre(), ..vec![raw_mesh].into() })
 }
 
 /// Some CAD programs start a binary file with "solid" too. But a binary file's facet count contains
@@ -84,7 +88,10 @@ fn parse_text(text: &str, resources: &mut ModelResources) -> Result<RawMesh> {
             is_in_facet = true;
         } else if is("endloop") || is("endfacet") {
             let mut in_loop = Vec::new();
-            triangulate(&corners, &Vec::from_iter(0..corners.len() as u32), &mut in_loop)?;
+            let indices = Vec::from_iter(0..corners.len() as u32);
+            if triangulate(&corners, &indices, &mut in_loop)? == Triangulation::Unclipped {
+                return Err(too_many_corners());
+            }
             let key = |nth: u32| vertex_key(corners[nth as usize].map(|x| x as f32), GREY);
             triangles.extend(in_loop.into_iter().map(|triangle| triangle.map(key)));
             corners.clear();

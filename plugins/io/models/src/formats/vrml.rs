@@ -18,9 +18,11 @@ mod primitives;
 mod tests;
 mod traversal;
 
+use crate::bounds::Bounds;
 use crate::raw_mesh::{RawMesh, RawModel};
 use crate::resources::ModelResources;
 use appearance::Appearances;
+use geometry::Geometry;
 use madake_module::Result;
 use madake_world::models::{AlphaMode, Texture, Wrap};
 use std::collections::HashMap;
@@ -30,9 +32,13 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
     let mut appearances = Appearances::default();
     let mut raw_meshes = Vec::<RawMesh>::new();
     let mut mesh_by_key = HashMap::new();
+    let mut listed_bounds = Bounds::EMPTY;
     for PlacedShape { node, geometry, transform } in traversal::shapes(bytes, resources)? {
         let mut raw_mesh = geometry.to_raw_mesh(resources)?;
         raw_mesh.apply_transform(&transform);
+        if !matches!(geometry, Geometry::ElevationGrid(_) | Geometry::Extrusion(_)) {
+            listed_bounds.include(&raw_mesh, raw_mesh.triangles.as_flattened());
+        }
         appearances.apply(&node, &mut raw_mesh, resources)?;
         // Merge shapes that have the same material: CAD programs write a shape for each face, and
         // each mesh costs a draw call.
@@ -45,7 +51,7 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
             }
         }
     }
-    Ok(raw_meshes.into())
+    Ok(RawModel { default_centre: listed_bounds.centre(), ..raw_meshes.into() })
 }
 
 /// All that a shape's material and vertex attributes can differ in. Meshes with equal keys can be

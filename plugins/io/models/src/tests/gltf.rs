@@ -1,9 +1,10 @@
 //! Tests of the glTF reader.
 
 use super::{
-    area, base_pixel, counts, embedded_gltf, encode_image, error_of, gltf, open, read,
+    area, base_pixel, counts, embedded_gltf, encode_image, error_of, gltf, open, read, read_for,
     triangle_bytes,
 };
+use crate::resources::Purpose;
 use base64::Engine;
 use madake_world::models::{Inhabitant, MapRole, Model};
 use serde_json::{Value, json};
@@ -84,6 +85,7 @@ fn a_skin_is_posed_by_its_joints_and_not_by_its_node() {
     file.primitive()["attributes"]["WEIGHTS_0"] = file.floats(&weights).into();
     let model = file.open();
     assert_eq!([model.min, model.max], [[-1.0, 0.0, 0.0], [1.0, 8.0, 2.0]]);
+    assert_eq!(model.default_centre, [1.0, 2.0, 0.0]);
 }
 
 #[test]
@@ -96,9 +98,10 @@ fn instances_are_shown_and_hidden_nodes_are_not() {
     file.0["nodes"] = json!([
         { "mesh": 0, "children": [1], "extensions": { "EXT_mesh_gpu_instancing": { "attributes": attributes } } },
         { "mesh": 0, "children": [2], "extensions": { "KHR_node_visibility": { "visible": false } } },
-        { "mesh": 0 },
+        { "mesh": 0, "translation": [0, 0, 6] },
     ]);
     let model = file.open();
+    assert_eq!([model.centre, model.default_centre], [[6.5, 4.0, 0.0], [1.0, 2.0, 3.0]]);
     assert_eq!((model.triangles(), model.meshes.len(), model.max), (3, 1, [13.0, 8.0, 0.0]));
 }
 
@@ -255,6 +258,8 @@ fn what_cannot_be_shown_is_named_and_is_not_called_damage() {
         ["a.gltf: left out: ACME_fur, KHR_materials_sheen, animations"]
     );
     file.0["extensionsRequired"] = json!(["ACME_fur"]);
+    let stored = read_for(Purpose::Display, &[("a.gltf", file.0.to_string().as_bytes())]).unwrap();
+    assert!(stored.triangles() == 1 && stored.warnings[1].contains("requires the extension"));
     for (text, name) in
         [(file.0.to_string(), "ACME_fur"), (r#"{"meshes":{"a":{}}}"#.into(), "glTF 1.0")]
     {
@@ -308,4 +313,12 @@ fn a_gltf_keeps_eight_morph_targets_and_cannot_claim_vertices_that_it_does_not_s
         "sparse": { "count": 1, "indices": indices, "values": { "bufferView": 0 } },
     });
     assert!(read(&file).unwrap_err().to_string().contains("100 times its size"));
+}
+
+#[test]
+fn a_short_morph_target_is_left_out() {
+    let mut file = File::new();
+    file.primitive()["targets"] = json!([{ "POSITION": file.floats(&[[1.0; 3]]) }]);
+    let model = file.open();
+    assert!(model.triangles() == 1 && model.warnings[0].contains("too few values"));
 }

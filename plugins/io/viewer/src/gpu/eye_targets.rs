@@ -1,7 +1,7 @@
 //! The multisampled attachments and resolve targets of the passes that render the eye images.
 
 use super::descriptors::{self, DEPTH_FORMAT, PassTargets, RENDER_AND_SAMPLE};
-use super::layers::Layers;
+use super::layers::DepthLayers;
 use super::pipelines::{BOTH_EYES, MSAA_SAMPLES};
 use madake_headset::COLOUR_FORMAT;
 use madake_world::viewer::Size;
@@ -20,7 +20,7 @@ pub(super) struct EyeTargets {
     /// The resolved images of the left and the right eye. In mono, both view the same texture.
     pub(super) eye_images: [TextureView; 2],
     /// Created when something see-through is first drawn.
-    pub(super) layers: OnceCell<Layers>,
+    pub(super) layers: OnceCell<DepthLayers>,
     colour: TextureView,
     depth: TextureView,
     /// The resolve target of each pass: one for each eye, or one with two layers for multiview.

@@ -14,7 +14,7 @@ use wgpu::{BindGroup, BindingResource, BufferUsages, Face, TextureView};
 /// This must match the depth maps in `surface.wgsl`.
 const LAYERS: usize = 4;
 
-pub(super) struct Layer {
+pub(super) struct DepthLayer {
     /// The layer's depth at each pixel, with the eyes side by side.
     pub(super) depths: TextureView,
     /// The bindings for finding `depths`, which have the previous layer's in place of all the others.
@@ -22,13 +22,13 @@ pub(super) struct Layer {
     pub(super) blending: BindGroup,
 }
 
-pub(super) struct Layers {
+pub(super) struct DepthLayers {
     pub(super) eye_size: Size,
     /// The layers, nearest first.
-    pub(super) all: [Layer; LAYERS],
+    pub(super) all: [DepthLayer; LAYERS],
 }
 
-impl Layers {
+impl DepthLayers {
     pub(super) fn layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
         descriptors::layout(device, &[&[UNIFORM][..], &[DEPTH_TEXELS; LAYERS]].concat())
     }
@@ -50,7 +50,7 @@ impl Layers {
                     .chain(maps.map(BindingResource::TextureView));
                 descriptors::bind(device, layout, resources)
             };
-            Layer {
+            DepthLayer {
                 depths: depths[nth].clone(),
                 peeling: bind([&depths[(nth + LAYERS - 1) % LAYERS]; LAYERS]),
                 blending: bind(depths.each_ref()),

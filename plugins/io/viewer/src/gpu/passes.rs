@@ -2,7 +2,7 @@
 
 use super::batches::{Batches, Visibility};
 use super::descriptors::PassTargets;
-use super::layers::{Layers, SeeThroughDraw, SeeThroughDraws};
+use super::layers::{DepthLayers, SeeThroughDraw, SeeThroughDraws};
 use super::pipelines::{MeshPipeline, MeshStage, PipelineKey, Pipelines};
 use super::shadows::ShadowMaps;
 use super::upload::{GpuMesh, GpuMeshCache};
@@ -90,7 +90,12 @@ impl PassEncoder<'_> {
     }
 
     /// Finds the depths of the see-through layers. `eyes` has each eye's frame uniforms.
-    pub(super) fn peel(&self, commands: &mut CommandEncoder, layers: &Layers, eyes: &[&BindGroup]) {
+    pub(super) fn peel(
+        &self,
+        commands: &mut CommandEncoder,
+        layers: &DepthLayers,
+        eyes: &[&BindGroup],
+    ) {
         let [width, height] =
             [layers.eye_size.width, layers.eye_size.height].map(|side| side as f32);
         for layer in &layers.all {
@@ -147,7 +152,7 @@ impl PassEncoder<'_> {
         }
     }
 
-    pub(super) fn draw_see_through(&self, pass: &mut RenderPass, layers: &Layers) {
+    pub(super) fn draw_see_through(&self, pass: &mut RenderPass, layers: &DepthLayers) {
         for (from_back, layer) in layers.all.iter().rev().enumerate() {
             let draws =
                 if from_back == 0 { &self.see_through.sorted } else { &self.see_through.unsorted };

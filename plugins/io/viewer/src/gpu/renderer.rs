@@ -4,7 +4,7 @@
 use super::batches::{Batches, Visibility};
 use super::descriptors::{self, UNIFORM};
 use super::eye_targets::{EyeTargetFormat, EyeTargets};
-use super::layers::{Layers, SeeThroughDraws};
+use super::layers::{DepthLayers, SeeThroughDraws};
 use super::materials;
 use super::passes::PassEncoder;
 use super::pipelines::{Layouts, Pipelines};
@@ -90,7 +90,7 @@ impl Renderer {
             material: materials::layout(device),
             shadow: shadows.shadow.layout.clone(),
             ground: shadows.ground.layout.clone(),
-            layers: Layers::layout(device),
+            layers: DepthLayers::layout(device),
         };
         Self {
             device: device.clone(),
@@ -156,8 +156,9 @@ impl Renderer {
             encoder.ground_pass(&mut commands, frame(GROUND_PASS));
         }
         encoder.shadow_pass(&mut commands, frame(SHADOW_PASS));
-        let create =
-            || Layers::new(&self.device, &self.pipelines.layouts.layers, format.size, format.eyes);
+        let create = || {
+            DepthLayers::new(&self.device, &self.pipelines.layouts.layers, format.size, format.eyes)
+        };
         let layers =
             (!encoder.see_through.is_empty()).then(|| eye_targets.layers.get_or_init(create));
         if let Some(layers) = layers {

@@ -9,7 +9,7 @@ pub(super) const WARNING: Color32 = Color32::from_rgb(255, 190, 90);
 pub(super) const ROW_HEIGHT: f32 = 24.0;
 const BACKGROUND: Color32 = Color32::from_rgb(27, 29, 34);
 const BORDER: Color32 = Color32::from_rgb(52, 55, 63);
-/// How often egui may lay out one frame. A dialog with a grid in it settles in five passes.
+/// How often egui may lay out one frame. A dialog with a grid in it takes several passes to settle.
 const MAX_LAYOUT_PASSES: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
 pub(super) fn apply(context: &egui::Context) {

@@ -217,7 +217,8 @@ fn shape_and_label(piece: &Piece, mesh_cache: &mut MeshCache) -> (NodeShape, RSt
         Some(Shape::Mesh(mesh)) => solid(&mesh_cache.mesh(mesh), [1.0; 3]),
         Some(Shape::File(file)) => match mesh_cache.file(file) {
             ModelStatus::Loaded(render_model) => {
-                let offset = if file.centred { [0.0; 3] } else { render_model.model.centre };
+                let origin = file.origin(&render_model.model);
+                let offset = [0, 1, 2].map(|axis| render_model.model.centre[axis] - origin[axis]);
                 NodeShape::Solid { render_model, scale: [file.scale; 3], offset, axes: file.axes }
             }
             ModelStatus::Loading => {

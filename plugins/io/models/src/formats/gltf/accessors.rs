@@ -9,13 +9,13 @@ use madake_module::Result;
 use std::collections::HashMap;
 
 /// The elements of an accessor.
-pub(super) struct Values {
+pub(super) struct AccessorData {
     pub(super) numbers: Vec<f64>,
     /// How many numbers each element has. It is not 0.
     pub(super) components: usize,
 }
 
-impl Values {
+impl AccessorData {
     /// The first `N` components of each element. Missing ones are 1, which is an opaque alpha.
     pub(super) fn elements<const N: usize>(&self) -> impl Iterator<Item = [f64; N]> {
         let pad = |given: &[f64]| std::array::from_fn(|nth| given.get(nth).copied().unwrap_or(1.0));
@@ -72,12 +72,12 @@ impl Accessor {
 }
 
 /// Which of an accessor's elements to read. Many small primitives may share one long accessor.
-pub(super) enum Selection {
+pub(super) enum ElementSelection {
     First(usize),
     Listed(Vec<u32>),
 }
 
-impl Selection {
+impl ElementSelection {
     pub(super) fn len(&self) -> usize {
         match self {
             Self::First(count) => *count,
@@ -117,9 +117,9 @@ impl Buffers<'_> {
     pub(super) fn accessor(
         &self,
         index: usize,
-        selection: &Selection,
+        selection: &ElementSelection,
         resources: &mut ModelResources,
-    ) -> Result<Values> {
+    ) -> Result<AccessorData> {
         let accessor = get(&self.document.accessors, index, "accessor")?;
         let scalar = accessor.scalar()?;
         let components = accessor.components()?;
@@ -146,7 +146,7 @@ impl Buffers<'_> {
                     scalar,
                     components,
                 };
-                self.numbers(layout, &Selection::First(*count), resources)
+                self.numbers(layout, &ElementSelection::First(*count), resources)
             };
             let places = read(indices, scalar_of(indices.component_type)?, 1)?;
             let values = read(values, scalar, components)?;
@@ -160,7 +160,7 @@ impl Buffers<'_> {
                 }
             }
         }
-        let mut values = Values { numbers, components };
+        let mut values = AccessorData { numbers, components };
         if accessor.normalized {
             values.normalise(scalar);
         }
@@ -170,7 +170,7 @@ impl Buffers<'_> {
     fn numbers(
         &self,
         layout: Layout,
-        selection: &Selection,
+        selection: &ElementSelection,
         resources: &mut ModelResources,
     ) -> Result<Vec<f64>> {
         let Layout { view, offset, scalar, components } = layout;

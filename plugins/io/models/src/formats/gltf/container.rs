@@ -70,7 +70,7 @@ pub(super) fn open<'a>(
     let is_supported = |name: &&String| SUPPORTED_EXTENSIONS.contains(&name.as_str());
     let mut required = document.extensions_required.iter().filter(|name| !is_supported(name));
     if let Some(name) = required.find(|name| !DISPENSABLE_EXTENSIONS.contains(&name.as_str())) {
-        return Err(unknown_extension(name));
+        resources.doubt_shape(unknown_extension(name))?;
     }
     let named = document.extensions_used.iter().chain(&document.extensions_required);
     for name in named.filter(|name| !is_supported(name)) {

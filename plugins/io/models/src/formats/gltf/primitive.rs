@@ -1,6 +1,6 @@
 //! Reads a glTF primitive's geometry, from accessors or from Draco data.
 
-use super::accessors::{Selection, Values};
+use super::accessors::{AccessorData, ElementSelection};
 use super::buffers::Buffers;
 use super::document::{Draco, Primitive, get};
 use super::limits;
@@ -31,17 +31,18 @@ pub(super) struct PrimitiveReader<'a> {
     primitive: &'a Primitive,
     draco: Option<(&'a Draco, draco_core::Mesh)>,
     /// The elements of the attributes' accessors that become vertices.
-    vertices: Selection,
+    vertices: ElementSelection,
     /// The indices into `vertices`, if the primitive has an accessor of them and no Draco data.
     indices: Vec<u32>,
 }
 
-/// Selects the vertices that `indices` use, of `count`, and renumbers `indices` to match.
-fn select_vertices(indices: &mut [u32], count: usize) -> Result<Selection> {
+/// Selects the vertices that `indices` use, of `count`, and renumbers `indices` to match. The time
+/// does not depend on `count`, since thousands of primitives may share one long accessor.
+fn select_vertices(indices: &mut [u32], count: usize) -> Result<ElementSelection> {
     if indices.iter().any(|index| *index as usize >= count) {
         return Err(no_such_vertex());
     } else if count <= indices.len() {
-        return Ok(Selection::First(count));
+        return Ok(ElementSelection::First(count));
     }
     let mut used = Vec::new();
     let mut renumbered = HashMap::new();
@@ -51,7 +52,7 @@ fn select_vertices(indices: &mut [u32], count: usize) -> Result<Selection> {
             used.len() as u32 - 1
         });
     }
-    Ok(Selection::Listed(used))
+    Ok(ElementSelection::Listed(used))
 }
 
 impl<'a> PrimitiveReader<'a> {
@@ -66,7 +67,7 @@ impl<'a> PrimitiveReader<'a> {
             buffers,
             primitive,
             draco: None,
-            vertices: Selection::First(count),
+            vertices: ElementSelection::First(count),
             indices: Vec::new(),
         };
         if let Some(draco) = &primitive.extensions.draco {
@@ -78,26 +79,42 @@ impl<'a> PrimitiveReader<'a> {
             let mut mesh = draco_core::Mesh::new();
             catch_decoder_panic(|| MeshDecoder::new().decode(&mut source, &mut mesh))?
                 .map_err(damaged)?;
-            reader.vertices = Selection::First(mesh.num_points());
+            reader.vertices = ElementSelection::First(mesh.num_points());
             reader.draco = Some((draco, mesh));
         } else if let Some(index) = primitive.indices.filter(|_| positions.is_some()) {
-            let values =
-                buffers.accessor(index, &Selection::First(buffers.count(index)?), resources)?;
+            let values = buffers.accessor(
+                index,
+                &ElementSelection::First(buffers.count(index)?),
+                resources,
+            )?;
             reader.indices = values.elements().map(|[index]| to_index(index)).collect();
             reader.vertices = select_vertices(&mut reader.indices, count)?;
         }
         Ok(reader)
     }
 
-    /// Reads the geometry and the material. The indices of the result are in range.
-    pub(super) fn read(&self, resources: &mut ModelResources) -> Result<RawMesh> {
+    /// Reads the positions, the morph targets and the elements, whose indices are in range.
+    pub(super) fn shape(&self, resources: &mut ModelResources) -> Result<RawMesh> {
         let Some(positions) = self.attribute("POSITION", resources)? else {
             resources.leave_out("primitives that have no positions");
             return Ok(RawMesh::default());
         };
-        let (material, uv_sets) = read_material(self.buffers, self.primitive, resources)?;
         let mut raw_mesh =
-            RawMesh { positions: positions.elements().collect(), material, ..RawMesh::default() };
+            RawMesh { positions: positions.elements().collect(), ..RawMesh::default() };
+        raw_mesh.targets = self.morph_targets(raw_mesh.positions.len(), resources)?;
+        self.add_elements(&mut raw_mesh)?;
+        raw_mesh.check_indices()?;
+        Ok(raw_mesh)
+    }
+
+    /// Reads the shape, the other attributes and the material.
+    pub(super) fn read(&self, resources: &mut ModelResources) -> Result<RawMesh> {
+        let shape = self.shape(resources)?;
+        if shape.positions.is_empty() {
+            return Ok(shape);
+        }
+        let (material, uv_sets) = read_material(self.buffers, self.primitive, resources)?;
+        let mut raw_mesh = RawMesh { material, ..shape };
         if let Some(normals) = self.attribute("NORMAL", resources)? {
             raw_mesh.normals = normals.to_f32();
         }
@@ -111,9 +128,6 @@ impl<'a> PrimitiveReader<'a> {
                 |[r, g, b, a]: [f64; 4]| [to_srgb(r), to_srgb(g), to_srgb(b), a].map(to_unorm8);
             raw_mesh.colours = colours.elements().map(encode).collect();
         }
-        raw_mesh.targets = self.morph_targets(raw_mesh.positions.len(), resources)?;
-        self.add_elements(&mut raw_mesh)?;
-        raw_mesh.check_indices()?;
         Ok(raw_mesh)
     }
 
@@ -128,7 +142,11 @@ impl<'a> PrimitiveReader<'a> {
         Ok(Influences { sets })
     }
 
-    fn attribute(&self, name: &str, resources: &mut ModelResources) -> Result<Option<Values>> {
+    fn attribute(
+        &self,
+        name: &str,
+        resources: &mut ModelResources,
+    ) -> Result<Option<AccessorData>> {
         let Some(index) = self.primitive.attributes.get(name) else { return Ok(None) };
         let accessor = get(&self.buffers.document.accessors, *index, "accessor")?;
         let compressed =
@@ -149,7 +167,7 @@ impl<'a> PrimitiveReader<'a> {
                 let numbers =
                     catch_decoder_panic(|| attribute.read_f32s(mesh.num_points(), components))?;
                 let numbers = numbers.into_iter().map(f64::from).collect();
-                (Values { numbers, components }, attribute.data_type() != DataType::Float32)
+                (AccessorData { numbers, components }, attribute.data_type() != DataType::Float32)
             }
         };
         // Colours are always normalised, but some exporters do not say so.
@@ -170,10 +188,16 @@ impl<'a> PrimitiveReader<'a> {
         let mut targets = Vec::new();
         for attributes in self.primitive.targets.iter().take(MAX_WEIGHTS) {
             let mut deltas = |name: &str| {
-                let values = attributes
-                    .get(name)
-                    .map(|index| self.buffers.accessor(*index, &self.vertices, resources));
-                let given = values.transpose()?.map_or(Vec::new(), |values| values.to_f32());
+                let given = match attributes.get(name) {
+                    None => Vec::new(),
+                    Some(index) if self.vertices.is_within(self.buffers.count(*index)?) => {
+                        self.buffers.accessor(*index, &self.vertices, resources)?.to_f32()
+                    }
+                    Some(_) => {
+                        resources.leave_out("morph targets that have too few values");
+                        Vec::new()
+                    }
+                };
                 Result::<_>::Ok(given.into_iter().chain(std::iter::repeat([0.0; 3])))
             };
             let target = deltas("POSITION")?.zip(deltas("NORMAL")?).take(count);

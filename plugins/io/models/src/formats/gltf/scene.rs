@@ -1,6 +1,6 @@
 //! Walks a glTF file's default scene, to find where each mesh is shown.
 
-use super::accessors::Selection;
+use super::accessors::ElementSelection;
 use super::buffers::Buffers;
 use super::document::{Document, Node, get};
 use crate::errors::damaged;
@@ -42,9 +42,8 @@ pub(super) fn flatten<'a>(
     if document.scenes.len() > 1 {
         resources.leave_out("scenes other than the default one");
     }
-    let scene = document.scenes.get(document.scene.unwrap_or(0)).or(document.scenes.first());
     let mut placements = BTreeMap::<_, Vec<_>>::new();
-    walk(document, scene.map_or(&parentless, |scene| &scene.nodes), |index, node, transform| {
+    walk(document, &roots(document), |index, node, transform| {
         if node.extensions.visibility.visible == Some(false) {
             return Ok(false);
         } else if let Some((source, config)) = module_of(index, node)? {
@@ -57,6 +56,25 @@ pub(super) fn flatten<'a>(
         Ok(true)
     })?;
     Ok(FlatScene { placements, node_transforms })
+}
+
+/// Lists the scene's meshes whether they are visible or not, with no `node_transforms`.
+pub(super) fn flatten_with_hidden_nodes(document: &Document) -> Result<FlatScene<'_>> {
+    let mut placements = BTreeMap::<_, Vec<_>>::new();
+    walk(document, &roots(document), |index, node, transform| {
+        let is_module = module_of(index, node)?.is_some();
+        if let Some(mesh) = node.mesh.filter(|_| !is_module) {
+            placements.entry(mesh).or_default().push(Placement { node, transform: *transform });
+        }
+        Ok(!is_module)
+    })?;
+    Ok(FlatScene { placements, node_transforms: Vec::new() })
+}
+
+/// The root nodes of the default scene.
+fn roots(document: &Document) -> Vec<usize> {
+    let scene = document.scenes.get(document.scene.unwrap_or(0)).or(document.scenes.first());
+    scene.map_or_else(|| parentless_nodes(document), |scene| scene.nodes.clone())
 }
 
 fn parentless_nodes(document: &Document) -> Vec<usize> {
@@ -115,7 +133,7 @@ impl Placement<'_> {
         resources: &mut ModelResources,
     ) -> Result<Vec<Matrix4<f64>>> {
         let attributes = &self.node.extensions.instancing.attributes;
-        let selection = Selection::First(self.copy_count(buffers.document));
+        let selection = ElementSelection::First(self.copy_count(buffers.document));
         let mut read = |name: &str| {
             attributes
                 .get(name)

@@ -1,8 +1,9 @@
 //! Poses a skinned glTF mesh by its joints' transforms at rest.
 
-use super::accessors::Selection;
+use super::accessors::ElementSelection;
 use super::buffers::Buffers;
 use super::document::get;
+use crate::errors::damaged;
 use crate::raw_mesh::{RawMesh, VertexTransform};
 use crate::resources::ModelResources;
 use madake_module::Result;
@@ -23,11 +24,14 @@ pub(super) fn joint_matrices(
     resources: &mut ModelResources,
 ) -> Result<Vec<Matrix4<f64>>> {
     let skin = get(&buffers.document.skins, skin, "skin")?;
-    let selection = Selection::First(skin.joints.len());
-    let given = skin
-        .inverse_bind_matrices
-        .map(|index| buffers.accessor(index, &selection, resources))
-        .transpose()?;
+    let mut given = None;
+    if let Some(index) = skin.inverse_bind_matrices {
+        let count = buffers.count(index)?.min(skin.joints.len());
+        if count < skin.joints.len() {
+            resources.doubt_shape(damaged("a skin has fewer inverse bind matrices than joints"))?;
+        }
+        given = Some(buffers.accessor(index, &ElementSelection::First(count), resources)?);
+    }
     let inverse_binds = given.iter().flat_map(|values| values.elements::<16>());
     let inverse_binds = inverse_binds.map(|numbers| Matrix4::from_column_slice(&numbers));
     let joints =

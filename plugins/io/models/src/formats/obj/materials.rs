@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// A `newmtl` block.
 #[derive(Default)]
-struct Definition {
+struct MtlMaterial {
     /// The folder of the MTL file: empty, or ending in a slash.
     folder: String,
     /// The statements that hold numbers, by their keywords in lowercase. A single number is repeated.
@@ -27,7 +27,7 @@ struct Definition {
 pub(super) struct MaterialLibrary {
     is_tagged_by_slicer: bool,
     loaded: HashSet<RString>,
-    definitions: HashMap<String, Definition>,
+    definitions: HashMap<String, MtlMaterial>,
 }
 
 impl MaterialLibrary {
@@ -59,7 +59,7 @@ impl MaterialLibrary {
         let mut current = None;
         for statement in statements(text) {
             if statement.keyword().eq_ignore_ascii_case("newmtl") {
-                let definition = Definition { folder: folder.into(), ..Definition::default() };
+                let definition = MtlMaterial { folder: folder.into(), ..MtlMaterial::default() };
                 let entry = self.definitions.entry(without_comment(statement.text()).into());
                 current = Some(entry.insert_entry(definition).into_mut());
             } else if let Some(definition) = &mut current {
@@ -104,7 +104,7 @@ fn without_comment(text: &str) -> &str {
     text[..candidates.find(is_comment).unwrap_or(text.len())].trim()
 }
 
-impl Definition {
+impl MtlMaterial {
     fn add(&mut self, statement: &Statement) {
         let keyword = statement.keyword().to_ascii_lowercase();
         if keyword.starts_with("map_")

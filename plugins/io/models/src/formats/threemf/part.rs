@@ -6,7 +6,7 @@ use crate::raw_mesh::from_bottom_left;
 use crate::resources::ModelResources;
 use crate::scalar::to_index;
 use crate::text::parse_number;
-use crate::xml::{Tag, XmlEvent, XmlReader};
+use crate::xml::{XmlEvent, XmlReader, XmlTag};
 use madake_module::Result;
 use madake_world::models::Wrap;
 use nalgebra::{Matrix3x4, Matrix4};
@@ -121,20 +121,20 @@ fn is_property_group(name: &str) -> bool {
     ["basematerials", "colorgroup", "texture2dgroup", "multiproperties"].contains(&name)
 }
 
-fn index(tag: &Tag, name: &str) -> Result<u32> {
+fn index(tag: &XmlTag, name: &str) -> Result<u32> {
     tag.number(name).map(to_index)
 }
 
-fn optional_index(tag: &Tag, name: &str) -> Result<Option<u32>> {
+fn optional_index(tag: &XmlTag, name: &str) -> Result<Option<u32>> {
     Ok(tag.optional_number(name)?.map(to_index))
 }
 
-fn first_index(tag: &Tag, name: &str) -> Option<u32> {
+fn first_index(tag: &XmlTag, name: &str) -> Option<u32> {
     tag.text(name)?.split_ascii_whitespace().next()?.parse().ok()
 }
 
 /// Checks the `model` element's required extensions, and returns its unit in metres.
-fn check_model(tag: &Tag) -> Result<f64> {
+fn check_model(tag: &XmlTag) -> Result<f64> {
     for prefix in tag.text("requiredextensions").unwrap_or_default().split_ascii_whitespace() {
         let namespace = tag.text(prefix).unwrap_or(prefix.into());
         if !KNOWN_EXTENSIONS.iter().any(|known| namespace.ends_with(known)) {
@@ -153,7 +153,7 @@ fn check_model(tag: &Tag) -> Result<f64> {
 }
 
 impl Reference {
-    fn of(tag: &Tag) -> Result<Self> {
+    fn of(tag: &XmlTag) -> Result<Self> {
         if tag.text("path").is_some_and(|path| path.len() > MAX_PATH_BYTES) {
             return Err(damaged(format!("a part's path has over {MAX_PATH_BYTES} bytes")));
         }
@@ -174,7 +174,7 @@ impl Reference {
 }
 
 impl Object {
-    fn add_triangle(&mut self, tag: &Tag, resources: &mut ModelResources) -> Result<()> {
+    fn add_triangle(&mut self, tag: &XmlTag, resources: &mut ModelResources) -> Result<()> {
         let corners = [index(tag, "v1")?, index(tag, "v2")?, index(tag, "v3")?];
         let corners = corners.map(|corner| corner.saturating_add(self.first_vertex));
         let mut properties = self.default_properties;
@@ -192,7 +192,7 @@ impl Object {
 }
 
 impl PropertyGroup {
-    fn add(&mut self, tag: &Tag, resources: &mut ModelResources) -> Result<()> {
+    fn add(&mut self, tag: &XmlTag, resources: &mut ModelResources) -> Result<()> {
         match (tag.name(), &mut self.base_layer) {
             ("base" | "color", _) => {
                 let text = tag.text("displaycolor").or(tag.text("color"));
@@ -222,7 +222,7 @@ fn parse_colour(text: &str) -> Option<[u8; 4]> {
 }
 
 impl TextureResource {
-    fn of(tag: &Tag) -> Self {
+    fn of(tag: &XmlTag) -> Self {
         let wrap = ["tilestyleu", "tilestylev"].map(|name| match tag.text(name).as_deref() {
             Some("mirror") => Wrap::Mirror,
             Some("clamp" | "none") => Wrap::Clamp,

@@ -1,10 +1,10 @@
 //! Converts VRML's `ElevationGrid` node to the points and faces of a face set.
 
-use super::face_set::Polygons;
+use super::face_set::IndexedGeometry;
 use super::graph::NodeInstance;
 use madake_module::Result;
 
-pub(super) fn polygons(grid: &NodeInstance) -> Result<Polygons<'static>> {
+pub(super) fn polygons(grid: &NodeInstance) -> Result<IndexedGeometry<'static>> {
     let columns = grid.number("xDimension", 0.0)? as usize;
     let rows = grid.number("zDimension", 0.0)? as usize;
     let x_spacing = grid.number("xSpacing", 1.0)?;
@@ -12,7 +12,7 @@ pub(super) fn polygons(grid: &NodeInstance) -> Result<Polygons<'static>> {
     let heights = grid.numbers("height").get(..columns.saturating_mul(rows));
     let heights =
         heights.ok_or_else(|| grid.error_at_line("an ElevationGrid with too few heights"))?;
-    let mut polygons = Polygons::default();
+    let mut polygons = IndexedGeometry::default();
     for (nth, height) in heights.iter().enumerate() {
         let [column, row] = [nth % columns, nth / columns].map(|number| number as f64);
         polygons.points.to_mut().push([column * x_spacing, *height, row * z_spacing]);

@@ -1,6 +1,6 @@
 //! Converts VRML's `Extrusion` node, a cross-section that is swept along a spine, to a face set.
 
-use super::face_set::Polygons;
+use super::face_set::IndexedGeometry;
 use super::graph::{NodeInstance, rotation};
 use nalgebra::{Matrix3, Rotation3, Vector2, Vector3};
 use std::f64::consts::PI;
@@ -23,7 +23,7 @@ pub(super) fn max_triangles(node: &NodeInstance) -> usize {
     (2 * cross_section.len()).saturating_mul(list::<3>(node, "spine", &DEFAULT_SPINE).len())
 }
 
-pub(super) fn polygons(node: &NodeInstance) -> Polygons<'static> {
+pub(super) fn polygons(node: &NodeInstance) -> IndexedGeometry<'static> {
     let section = list::<2>(node, "crossSection", &DEFAULT_CROSS_SECTION);
     let spine = list::<3>(node, "spine", &DEFAULT_SPINE);
     let scales = list::<2>(node, "scale", &[1.0; 2]);
@@ -32,7 +32,7 @@ pub(super) fn polygons(node: &NodeInstance) -> Polygons<'static> {
     let along = length_fractions(spine);
     let width = section.len();
 
-    let mut polygons = Polygons::default();
+    let mut polygons = IndexedGeometry::default();
     for (ring, frame) in spine_frames(spine).into_iter().enumerate() {
         let [x_scale, z_scale] = scales[ring.min(scales.len() - 1)];
         let frame = frame * rotation(orientations[ring.min(orientations.len() - 1)]);
@@ -61,7 +61,7 @@ pub(super) fn polygons(node: &NodeInstance) -> Polygons<'static> {
 
 /// Copies the ring of points that starts at `first`, with a cap's texture coordinates.
 fn add_cap_points(
-    polygons: &mut Polygons,
+    polygons: &mut IndexedGeometry,
     outline: &[[f64; 2]],
     first: usize,
 ) -> std::ops::Range<usize> {

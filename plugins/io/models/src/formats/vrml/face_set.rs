@@ -13,14 +13,14 @@ use std::f64::consts::PI;
 
 /// The points of a geometry node, and its faces or lines in the form of a `coordIndex` field.
 #[derive(Default)]
-pub(super) struct Polygons<'a> {
+pub(super) struct IndexedGeometry<'a> {
     pub(super) points: Cow<'a, [[f64; 3]]>,
     indices: Cow<'a, [f64]>,
     /// The texture coordinates of each point, for a node that has no `texCoord`.
     pub(super) default_uvs: Vec<[f64; 2]>,
 }
 
-impl Polygons<'_> {
+impl IndexedGeometry<'_> {
     pub(super) fn add_face(&mut self, corners: impl IntoIterator<Item = usize>) {
         self.indices.to_mut().extend(corners.into_iter().map(|corner| corner as f64).chain([-1.0]));
     }
@@ -128,8 +128,11 @@ pub(super) fn point_set(set: &NodeInstance) -> Result<RawMesh> {
 pub(super) fn indexed_set(set: &NodeInstance, resources: &mut ModelResources) -> Result<RawMesh> {
     let coord = set.child("coord")?;
     let points = points_of(set, &coord)?.into();
-    let polygons =
-        Polygons { points, indices: set.numbers("coordIndex").into(), default_uvs: Vec::new() };
+    let polygons = IndexedGeometry {
+        points,
+        indices: set.numbers("coordIndex").into(),
+        default_uvs: Vec::new(),
+    };
     let mut raw_mesh = to_raw_mesh(set, &polygons, resources)?;
     if raw_mesh.uvs.is_empty() {
         raw_mesh.uvs = planar_uvs(&raw_mesh.positions);
@@ -152,10 +155,10 @@ fn planar_uvs(positions: &[[f64; 3]]) -> Vec<[f32; 2]> {
 /// Builds the mesh of a geometry node from its `polygons` and its other fields.
 pub(super) fn to_raw_mesh(
     set: &NodeInstance,
-    polygons: &Polygons,
+    polygons: &IndexedGeometry,
     resources: &mut ModelResources,
 ) -> Result<RawMesh> {
-    let Polygons { points, indices, default_uvs } = polygons;
+    let IndexedGeometry { points, indices, default_uvs } = polygons;
     let normal = set.child("normal")?;
     let colour = set.child("color")?;
     let uv = set.child("texCoord")?;

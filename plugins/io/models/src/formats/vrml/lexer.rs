@@ -54,6 +54,13 @@ impl<'a> Lexer<'a> {
         is_next
     }
 
+    /// Whether a comma and a digit directly follow the token `next`.
+    pub(super) fn is_before_inner_comma(&self) -> bool {
+        self.rest
+            .strip_prefix(',')
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    }
+
     pub(super) fn advance(&mut self) {
         let before = self.rest;
         loop {

@@ -8,18 +8,31 @@ use super::lexer::Token::{self, Bracket, End, Number, Text, Word};
 use madake_module::{Error, Result};
 use std::collections::HashMap;
 
+/// The standard takes a comma as a space. A file is read again with decimal commas if its
+/// coordinates have commas where no separator would be.
 pub(super) fn parse(path: &str, text: &str) -> Result<VrmlGraph> {
-    let mut parser = Parser {
-        path,
-        lexer: Lexer::of(text),
-        nodes: Vec::new(),
-        names: HashMap::new(),
-        prototypes: HashMap::new(),
-        shadowed: Vec::new(),
-        depth: 0,
-    };
-    let roots = parser.nodes_until(End)?;
-    Ok(VrmlGraph { path: path.into(), nodes: parser.nodes, roots })
+    let mut parser = Parser::new(path, text, false);
+    let mut roots = parser.nodes_until(End);
+    if parser.commas.are_decimal() {
+        parser = Parser::new(path, text, true);
+        roots = parser.nodes_until(End);
+    }
+    Ok(VrmlGraph { path: path.into(), roots: roots?, nodes: parser.nodes })
+}
+
+/// What the `point` fields of `Coordinate` nodes show of a file's way of writing numbers.
+#[derive(Default)]
+struct CommaEvidence {
+    /// Whether a comma stands between two digits, inside a triple of numbers.
+    has_comma_inside_point: bool,
+    /// Whether a number has a decimal point, or has such commas on both sides.
+    has_separators: bool,
+}
+
+impl CommaEvidence {
+    fn are_decimal(&self) -> bool {
+        self.has_comma_inside_point && !self.has_separators
+    }
 }
 
 struct Parser<'a> {
@@ -34,9 +47,25 @@ struct Parser<'a> {
     /// restored at the end of the enclosing prototype's body.
     shadowed: Vec<(&'a str, Option<NodeIndex>)>,
     depth: usize,
+    has_decimal_commas: bool,
+    commas: CommaEvidence,
 }
 
 impl<'a> Parser<'a> {
+    fn new(path: &'a str, text: &'a str, has_decimal_commas: bool) -> Self {
+        Self {
+            path,
+            lexer: Lexer::of(text),
+            nodes: Vec::new(),
+            names: HashMap::new(),
+            prototypes: HashMap::new(),
+            shadowed: Vec::new(),
+            depth: 0,
+            has_decimal_commas,
+            commas: CommaEvidence::default(),
+        }
+    }
+
     fn nodes_until(&mut self, end: Token) -> Result<Vec<NodeIndex>> {
         let mut nodes = Vec::new();
         while !self.lexer.skip(end) {
@@ -83,12 +112,12 @@ impl<'a> Parser<'a> {
             let has_default = self.name("a field or \"]\"")?.to_lowercase().ends_with("field");
             let name = self.name("a type").and(self.name("a field's name"))?;
             if has_default && !is_external {
-                fields.push((name.into(), self.value()?));
+                fields.push((name.into(), self.value(kind, name)?));
             }
         }
         if is_external {
             self.names = outer_names;
-            self.value()?;
+            self.value(kind, "url")?;
             return Ok(());
         }
         self.expect('{')?;
@@ -145,23 +174,43 @@ impl<'a> Parser<'a> {
                 self.name("a type").and(self.name("a field's name"))?;
             }
             if !is_event || self.lexer.next == Word("IS") {
-                fields.push((name.into(), self.value()?));
+                fields.push((name.into(), self.value(kind, name)?));
             }
         }
         Ok(self.add(kind, line, role, fields))
     }
 
-    fn value(&mut self) -> Result<FieldValue> {
+    fn numbers(&mut self, kind: &str, field: &str) -> Result<Vec<f64>> {
+        let is_coordinates = (kind, field) == ("Coordinate", "point");
+        let has_fractions =
+            self.has_decimal_commas && !field.ends_with("Index") && field != "image";
+        let mut numbers = Vec::new();
+        let mut is_after_comma = false;
+        while let Number(mut number) = self.lexer.next {
+            let whole = self.lexer.spelling;
+            let is_before_comma = self.lexer.is_before_inner_comma();
+            self.lexer.advance();
+            if has_fractions && is_before_comma {
+                let parsed = format!("{whole}.{}", self.lexer.spelling).parse();
+                number = parsed.map_err(|_| self.unexpected("decimals"))?;
+                self.lexer.advance();
+            }
+            numbers.push(number);
+            if is_coordinates {
+                self.commas.has_comma_inside_point |= is_before_comma && numbers.len() % 3 != 0;
+                self.commas.has_separators |=
+                    whole.contains('.') || is_before_comma && is_after_comma;
+            }
+            is_after_comma = is_before_comma;
+        }
+        Ok(numbers)
+    }
+
+    /// Parses the value of a `field` in a node of the type `kind`.
+    fn value(&mut self, kind: &str, field: &str) -> Result<FieldValue> {
         let is_list = self.lexer.skip(Bracket('['));
         let value = match self.lexer.next {
-            Number(_) => {
-                let mut numbers = Vec::new();
-                while let Number(number) = self.lexer.next {
-                    numbers.push(number);
-                    self.lexer.advance();
-                }
-                FieldValue::Numbers(numbers)
-            }
+            Number(_) => FieldValue::Numbers(self.numbers(kind, field)?),
             Text(_) => {
                 let mut texts = Vec::new();
                 while let Text(text) = self.lexer.next {

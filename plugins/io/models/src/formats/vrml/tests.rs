@@ -335,3 +335,27 @@ fn quirks_of_exporters_are_accepted() {
     }
     assert!(error_of(&triangle("0 0 0 9 9 9 1 0 0 0 1 0 1", "")).contains("three numbers"));
 }
+
+#[test]
+fn commas_are_decimal_only_where_no_separator_would_be() {
+    let cases = [
+        ("0,0 0,0 0,0, 1,50 0,0 0,0, 0,0 2,05 -0,5", [1.5, 2.05, 0.0]),
+        ("0 0 0, 1,5 0 0, 0 2 0", [1.5, 2.0, 0.0]),
+        ("0 0 0,1 0 0,0 2 0", [1.0, 2.0, 0.0]),
+        ("0,0,0, 1,0,0, 0,2,0", [1.0, 2.0, 0.0]),
+        ("0,0 0 1.5,0 0 0,2 0", [1.5, 2.0, 0.0]),
+    ];
+    for (points, max) in cases {
+        let faces = format!("coord Coordinate {{ point [{points}] }} coordIndex [0,1,2,-1]");
+        let model = world(&format!("Shape {{ geometry IndexedFaceSet {{ {faces} }} }}"));
+        assert_eq!((model.triangles(), model.max), (1, max), "{points}");
+    }
+}
+
+#[test]
+fn generated_surfaces_do_not_move_the_default_centre() {
+    let model = world(&format!(
+        "{CUBE} Transform {{ translation 10 0 0 children Shape {{ geometry Extrusion {{}} }} }}"
+    ));
+    assert_eq!([model.centre, model.default_centre], [[5.0, 0.0, 0.0], [0.0; 3]]);
+}

@@ -4,7 +4,7 @@ use crate::decompression::DecompressionBudget;
 use crate::errors::{catch_decoder_panic, damaged, ends_early};
 use crate::scalar::{ByteOrder, Scalar};
 use crate::text::ByteCursor;
-use crate::xml::Tag;
+use crate::xml::XmlTag;
 use base64::Engine;
 use lzma_rust2::XzReader;
 use madake_module::Result;
@@ -65,7 +65,7 @@ impl<'a> BinarySource<'a> {
 }
 
 impl BinaryFormat {
-    pub(super) fn of(vtk_file: &Tag) -> Result<Self> {
+    pub(super) fn of(vtk_file: &XmlTag) -> Result<Self> {
         let is = |name, value: &str| vtk_file.text(name).is_some_and(|found| found == value);
         Ok(Self {
             byte_order: if is("byte_order", "BigEndian") {

@@ -8,15 +8,15 @@ use crate::raw_mesh::{MAX_ELEMENTS, RawModel, too_many_elements};
 use crate::resources::ModelResources;
 use crate::scalar::Scalar;
 use crate::text::ByteCursor;
-use crate::xml::{Tag, XmlEvent, XmlReader};
+use crate::xml::{XmlEvent, XmlReader, XmlTag};
 use madake_module::Result;
 use std::rc::Rc;
 
 /// A `DataArray` element. Its data may be at the end of the file, so it is decoded after parsing.
 struct DataArray<'a> {
-    tag: Tag<'a>,
+    tag: XmlTag<'a>,
     /// The element that contains the array, such as `Points` or `PointData`.
-    parent: Rc<Tag<'a>>,
+    parent: Rc<XmlTag<'a>>,
     text: Vec<u8>,
 }
 
