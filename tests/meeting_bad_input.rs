@@ -232,3 +232,22 @@ fn a_dependency_that_is_a_device_is_refused_at_once() {
     user.make_probe("greedy", "[dependencies]\n'test/zero' = { url = '/dev/zero' }");
     user.run(&["open", "greedy.bar", "--headless"]).failed_saying(&["no ordinary file"]);
 }
+
+#[test]
+fn a_model_that_does_not_fit_in_memory_is_refused_and_the_session_goes_on() {
+    use rustix::process::{Resource, Rlimit, prlimit};
+    let user = User::new();
+    user.write_large_model("scan.stl", 700);
+    let (mut host, _) = user.host_jaw(&[]);
+    let status =
+        std::fs::read_to_string(format!("/proc/{}/status", host.process().as_raw_nonzero()))
+            .unwrap();
+    let kibibytes: u64 =
+        status.split_once("VmData:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    let limit = Some((kibibytes << 10) + (80 << 20));
+    prlimit(Some(host.process()), Resource::Data, Rlimit { current: limit, maximum: limit })
+        .unwrap();
+    let error = host.error_of(json!({ "do": "add", "name": "scan", "model": "scan.stl" }));
+    assert!(error.contains("more memory"), "{error}");
+    host.place("jaw", 1.0);
+}

@@ -10,8 +10,8 @@ mod vtk;
 
 use crate::raw_mesh::RawModel;
 use crate::resources::{ModelResources, Purpose};
-use crate::{mesh_assembly, patient_space};
-use madake_kit::has_own_conventions;
+use crate::{memory, mesh_assembly, patient_space};
+use madake_kit::{has_extension, has_own_conventions};
 use madake_module::{Error, Result, catch_panic};
 use madake_world::{Axes, bundles::Files, models::Model};
 use sha2::Digest;
@@ -59,6 +59,11 @@ fn parser_for(path: &str) -> Result<Parser> {
     })
 }
 
+/// How many times its size a file may take in memory while it is parsed.
+fn parsing_factor(path: &str) -> usize {
+    if has_extension(path, &[".stl"]) { 2 } else { 5 }
+}
+
 fn parse_model(files: &Files, path: &str, purpose: Purpose) -> Result<Model> {
     let parse = parser_for(path)?;
     let mut resources = ModelResources::of(files, path, purpose);
@@ -70,6 +75,7 @@ fn parse_model(files: &Files, path: &str, purpose: Purpose) -> Result<Model> {
     } else {
         (MILLIMETRE, patient_space::declared_axes(&bytes))
     };
+    memory::check_room(bytes.len().saturating_mul(parsing_factor(path)))?;
     let raw_model = parse(&bytes, &mut resources)?;
     // Generating normals takes the most memory, so the file's bytes are freed before it.
     drop(bytes);

@@ -7,6 +7,7 @@ mod decompression;
 mod errors;
 mod formats;
 mod images;
+mod memory;
 mod mesh_assembly;
 mod module_nodes;
 mod normals;

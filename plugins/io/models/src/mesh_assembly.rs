@@ -3,7 +3,7 @@
 use crate::bounds::Bounds;
 use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, too_many_elements};
 use crate::resources::ModelResources;
-use crate::{normals, polygon};
+use crate::{memory, normals, polygon};
 use madake_module::{Result, abi::RVec};
 use madake_world::models::{Displacement, Elements, Material, Mesh, Model, Vertex};
 use nalgebra::Vector3;
@@ -14,11 +14,13 @@ const NO_NORMAL: [f32; 3] = [0.0, 1.0, 0.0];
 /// Returns a model that has only its meshes, its bounds and its centres.
 pub(crate) fn assemble(raw_model: RawModel, resources: &mut ModelResources) -> Result<Model> {
     let mut raw_meshes = raw_model.meshes;
-    if raw_meshes.iter().map(RawMesh::element_count).sum::<usize>() > MAX_ELEMENTS
+    let elements: usize = raw_meshes.iter().map(RawMesh::element_count).sum();
+    if elements > MAX_ELEMENTS
         || raw_meshes.iter().any(|raw_mesh| raw_mesh.positions.len() > 3 * MAX_ELEMENTS)
     {
         return Err(too_many_elements());
     }
+    memory::check_room_for_elements(elements)?;
     let mut dropped = 0;
     for raw_mesh in &mut raw_meshes {
         raw_mesh.check_indices()?;

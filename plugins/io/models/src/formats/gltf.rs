@@ -12,6 +12,7 @@ mod primitive;
 mod scene;
 mod skins;
 
+use crate::memory;
 use crate::raw_mesh::{RawMesh, RawModel};
 use crate::resources::ModelResources;
 use buffers::Buffers;
@@ -29,7 +30,7 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
         resources.leave_out("animations");
     }
     let scene = scene::flatten(&document, resources)?;
-    limits::check(&document, &scene)?;
+    memory::check_room_for_elements(limits::check(&document, &scene)?)?;
     let buffers = Buffers::new(&document, binary_chunk);
     let mut builder = MeshBuilder {
         buffers: &buffers,

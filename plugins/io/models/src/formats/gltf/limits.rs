@@ -12,8 +12,8 @@ use madake_world::MAX_WEIGHTS;
 /// The most primitives in a model, counting each once for every copy that is shown.
 const MAX_PRIMITIVES: u64 = 1_000_000;
 
-/// Fails if the scene has too many primitives or vertices.
-pub(super) fn check(document: &Document, scene: &FlatScene) -> Result<()> {
+/// Fails if the scene has too many primitives or vertices. Returns about how many triangles it has.
+pub(super) fn check(document: &Document, scene: &FlatScene) -> Result<usize> {
     let mut primitives = 0_u64;
     let mut vertices = 0_u64;
     for (mesh, placements) in &scene.placements {
@@ -31,7 +31,7 @@ pub(super) fn check(document: &Document, scene: &FlatScene) -> Result<()> {
     } else if vertices > 3 * MAX_ELEMENTS as u64 {
         format!("{MAX_ELEMENTS} triangles, with their copies and morph targets")
     } else {
-        return Ok(());
+        return Ok(vertices as usize / 3);
     };
     Err(format!("it has more than {excess}; simplify it").into())
 }
