@@ -56,7 +56,9 @@ impl XrSession {
         match drawn.and(state) {
             Ok(HeadsetState::Running) => return,
             Ok(HeadsetState::Idle) => return std::thread::sleep(IDLE_POLL_INTERVAL),
-            Ok(HeadsetState::Ended) => display.to_kernel.send(KernelMessage::Quit),
+            Ok(HeadsetState::Ended) => {
+                warn_no_headset(display, &"the headset's runtime has ended".into())
+            }
             Err(why) => warn_no_headset(display, &why),
         }
         input.update([None; 2], display);
